@@ -1,0 +1,62 @@
+package emit
+
+import (
+	"strconv"
+
+	"github.com/dave/jennifer/jen"
+
+	"github.com/goccl/goccl/gen/internal/spec"
+)
+
+func tuningFile(s *spec.Spec) *jen.File {
+	f := newFile("tuning", "spec/",
+		"Package tuning lists the ways to run a collective and the figures that choose",
+		"among them. The figures may change in any release.")
+	enum{f, "Tier", s.Tiers}.declare("an instruction set that kernels are built for")
+	enum{f, "Protocol", s.Protocols}.declare("a way to pass one message over a link")
+	enum{f, "Algorithm", s.Algorithms}.declare("a pattern of messages that carries out a collective")
+	enum{f, "Collective", s.Collectives}.declare("an operation that all ranks call together")
+
+	links := enum{f, "Link", spec.Members(s.Links)}
+	links.declare("a kind of path between two ranks")
+	links.method("Latency", "returns the time that an empty message takes, one way", jen.Qual("time", "Duration"), jen.Lit(0),
+		func(i int) jen.Code { return number(s.Links[i].Latency.Value) })
+	links.method("Bandwidth", "returns bytes per second, one way", jen.Int64(), jen.Lit(0),
+		func(i int) jen.Code { return number(s.Links[i].Bandwidth.Value) })
+	links.method("Chunk", "returns the most bytes that one message carries", jen.Int(), jen.Lit(0),
+		func(i int) jen.Code { return number(s.Links[i].Chunk.Value) })
+	linkProtocol(f, s)
+
+	thresholds := enum{f, "Threshold", spec.Members(s.Thresholds)}
+	thresholds.declare("a figure that steers the data path or the way a rank waits")
+	thresholds.method("Value", "returns the figure, in bytes, slots or nanoseconds", jen.Int64(), jen.Lit(0),
+		func(i int) jen.Code { return number(s.Thresholds[i].Value) })
+	return f
+}
+
+func linkProtocol(f *jen.File, s *spec.Spec) {
+	goNames := map[string]string{}
+	for _, p := range s.Protocols {
+		goNames[p.Name] = p.GoName
+	}
+	f.Comment("Protocol returns the protocol for a call of the given size, and false for an unknown link.")
+	f.Func().Params(jen.Id("l").Id("Link")).Id("Protocol").Params(jen.Id("bytes").Int64()).Params(jen.Id("Protocol"), jen.Bool()).Block(
+		jen.Switch(jen.Id("l")).BlockFunc(func(g *jen.Group) {
+			for _, l := range s.Links {
+				g.Case(jen.Id(l.GoName)).BlockFunc(func(g *jen.Group) {
+					for _, r := range l.Ranges {
+						found := jen.Return(jen.Id(goNames[r.Protocol]), jen.True())
+						if r.Below != 0 {
+							found = jen.If(jen.Id("bytes").Op("<").Add(number(r.Below))).Block(found)
+						}
+						g.Add(found)
+					}
+				})
+			}
+		}),
+		jen.Return(jen.Lit(0), jen.False()),
+	)
+}
+
+// number is an untyped constant, which jen.Lit does not give for an int64.
+func number(n int64) jen.Code { return jen.Id(strconv.FormatInt(n, 10)) }

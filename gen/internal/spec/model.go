@@ -1,0 +1,126 @@
+// Package spec loads the CUE files in spec/ into plain Go values and checks
+// the rules that CUE cannot state.
+package spec
+
+// Spec is the whole specification. Lists keep the order of declaration.
+type Spec struct {
+	DTypes      []DType
+	Ops         []Op
+	Errors      []Error
+	Tiers       []Member
+	Protocols   []Member
+	Algorithms  []Member
+	Collectives []Member
+	Links       []Link
+	Thresholds  []Threshold
+	Timeouts    []Member
+	Params      []Param
+}
+
+// Entry is what every declaration has: its label and where it stands.
+type Entry struct {
+	Name string `json:"-"`
+	Pos  string `json:"-"` // file:line
+}
+
+func (e *Entry) entry() *Entry { return e }
+
+// Member is one constant of an enumeration.
+type Member struct {
+	Entry
+	Number      int      `json:"number"`
+	GoName      string   `json:"goName"`
+	Aliases     []string `json:"aliases"`
+	Description string   `json:"description"`
+}
+
+func (m Member) member() Member { return m }
+
+// Members returns the Member embedded in each item.
+func Members[T interface{ member() Member }](items []T) []Member {
+	members := make([]Member, len(items))
+	for i, item := range items {
+		members[i] = item.member()
+	}
+	return members
+}
+
+// DType is an element type.
+type DType struct {
+	Member
+	Element string  `json:"element"`
+	Size    int     `json:"size"`
+	Kind    string  `json:"kind"`
+	Format  *Format `json:"format"`
+}
+
+// IsFloat reports whether the type is a float of any width.
+func (d DType) IsFloat() bool { return d.Kind == "float" }
+
+// IsNarrowFloat reports whether the type is a float that accumulates in float32.
+func (d DType) IsNarrowFloat() bool { return d.IsFloat() && d.Size < 4 }
+
+// Format is the bit layout of a float.
+type Format struct {
+	ExponentBits int  `json:"exponentBits"`
+	MantissaBits int  `json:"mantissaBits"`
+	Infinities   bool `json:"infinities"`
+}
+
+// Op is a reduction.
+type Op struct {
+	Member
+	IntegersOnly bool `json:"integersOnly"`
+}
+
+// Accepts reports whether the op is defined on d.
+func (o Op) Accepts(d DType) bool { return !o.IntegersOnly || !d.IsFloat() }
+
+// Error is an error code.
+type Error struct {
+	Member
+	Hint string `json:"hint"`
+}
+
+// Figure is a number and where it is from.
+type Figure struct {
+	Value  int64  `json:"value"`
+	Origin string `json:"origin"`
+}
+
+// Range gives a protocol the sizes From <= bytes < Below. Below is 0 for no end.
+type Range struct {
+	Protocol string `json:"protocol"`
+	From     int64  `json:"from"`
+	Below    int64  `json:"below"`
+	Origin   string `json:"origin"`
+}
+
+// Link is a kind of path between two ranks.
+type Link struct {
+	Member
+	Latency   Figure  `json:"latency"`
+	Bandwidth Figure  `json:"bandwidth"`
+	Chunk     Figure  `json:"chunk"`
+	Ranges    []Range `json:"ranges"`
+}
+
+// Threshold is a figure that steers the data path.
+type Threshold struct {
+	Member
+	Figure
+	Unit string `json:"unit"`
+}
+
+// Param is a setting; its Name is its key.
+type Param struct {
+	Entry
+	GoName      string   `json:"goName"`
+	Type        string   `json:"type"`
+	Default     string   `json:"default"`
+	Choices     []string `json:"choices"`
+	Published   bool     `json:"published"`
+	MustAgree   bool     `json:"mustAgree"`
+	Secret      bool     `json:"secret"`
+	Description string   `json:"description"`
+}
