@@ -1,0 +1,88 @@
+// Package launch runs the ranks of one job on this host.
+//
+// The launcher, which calls [Run], starts a second copy of its executable, the
+// keeper, in a session of its own. The keeper starts the ranks, relays their
+// output and adopts whatever they leave behind. Each of the two kills the
+// whole job when the other dies, so SIGKILL leaves no orphan.
+package launch
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"os/exec"
+	"time"
+)
+
+// Defaults of the fields of [Job].
+const (
+	DefaultGrace     = 2 * time.Second
+	DefaultKillAfter = 5 * time.Second
+)
+
+// maxRanks keeps a mistyped count from exhausting the host's processes.
+const maxRanks = 4096
+
+// Exit statuses that shells use too.
+const (
+	statusCannotRun  = 126
+	statusNotFound   = 127
+	statusSignalBase = 128
+)
+
+// Job says what to run.
+type Job struct {
+	Args      []string      // the program and its arguments
+	Ranks     int           // how many copies to run
+	Bind      bool          // give each rank its own share of the allowed CPUs
+	NoPrefix  bool          // do not start each line of output with its rank
+	Grace     time.Duration // from the first failure until the other ranks get SIGTERM
+	KillAfter time.Duration // from a signal that ends the job until SIGKILL
+}
+
+// Failure is why a job failed.
+type Failure struct {
+	Status  int // what the launcher should exit with
+	Message string
+}
+
+func (f *Failure) Error() string { return f.Message }
+
+// Run runs job on this process's standard streams and environment, and returns
+// once none of its processes is left. If the program cannot start or a rank
+// fails, the error is a [*Failure]. The caller's main function must start with
+// [ServeIfKeeper].
+func Run(job Job) error {
+	if err := CheckRanks(job.Ranks); err != nil {
+		return err
+	}
+	if job.Grace < 0 {
+		return fmt.Errorf("--grace is %v, but must not be negative", job.Grace)
+	}
+	if job.KillAfter < 0 {
+		return fmt.Errorf("--kill-after is %v, but must not be negative", job.KillAfter)
+	}
+	if _, err := exec.LookPath(job.Args[0]); err != nil {
+		return cannotRun(job.Args[0], err)
+	}
+	return runKeeper(job)
+}
+
+// CheckRanks reports whether a job may have n ranks.
+func CheckRanks(n int) error {
+	if n < 1 || n > maxRanks {
+		return fmt.Errorf("-n is %d, but the number of ranks must be from 1 to %d", n, maxRanks)
+	}
+	return nil
+}
+
+func cannotRun(program string, err error) *Failure {
+	status := statusCannotRun
+	if errors.Is(err, exec.ErrNotFound) || errors.Is(err, fs.ErrNotExist) {
+		status = statusNotFound
+	}
+	for errors.Unwrap(err) != nil {
+		err = errors.Unwrap(err)
+	}
+	return &Failure{Status: status, Message: fmt.Sprintf("cannot run %q: %v", program, err)}
+}

@@ -1,0 +1,91 @@
+package launch
+
+import (
+	"bufio"
+	"bytes"
+	"fmt"
+	"io"
+	"strconv"
+	"sync"
+)
+
+// maxLine bounds the memory that one stream takes. A longer line is split.
+const maxLine = 16 << 20
+
+// output merges the ranks' streams, a whole line at a time.
+type output struct {
+	width int // digits of a rank in a prefix; 0 for no prefix
+
+	// One lock serves both streams, because they are often the same file.
+	mu sync.Mutex
+}
+
+func newOutput(job Job) *output {
+	if job.NoPrefix {
+		return &output{}
+	}
+	return &output{width: len(strconv.Itoa(job.Ranks - 1))}
+}
+
+// relay copies a rank's lines until from ends or to fails, and shows each to
+// note, if that is not nil.
+func (o *output) relay(to io.Writer, from io.Reader, rank int, note func(line []byte)) {
+	var prefix string
+	if o.width > 0 {
+		prefix = fmt.Sprintf("[%*d] ", o.width, rank)
+	}
+	scanner := bufio.NewScanner(from)
+	scanner.Buffer(make([]byte, 16<<10), maxLine)
+	scanner.Split(wholeLines)
+	var text []byte
+	for scanner.Scan() {
+		text = text[:0]
+		for lines := scanner.Bytes(); len(lines) > 0; {
+			line := lines[:firstLine(lines)]
+			lines = lines[len(line):]
+			if note != nil {
+				note(line)
+			}
+			text = append(append(text, prefix...), line...)
+		}
+		if last := text[len(text)-1]; last != '\n' && last != '\r' {
+			text = append(text, '\n')
+		}
+		o.mu.Lock()
+		_, err := to.Write(text)
+		o.mu.Unlock()
+		if err != nil {
+			return
+		}
+	}
+}
+
+// wholeLines is a [bufio.SplitFunc] that takes all the complete lines at once.
+// A lone carriage return ends a line too, so that progress bars move.
+func wholeLines(data []byte, atEOF bool) (advance int, lines []byte, err error) {
+	// A final carriage return may be the first half of CR LF.
+	settled := bytes.TrimSuffix(data, []byte("\r"))
+	end := 0
+	if bytes.IndexByte(settled, '\n') >= 0 || bytes.IndexByte(settled, '\r') >= 0 {
+		end = bytes.LastIndexAny(settled, "\r\n") + 1
+	}
+	if end == 0 && (atEOF || len(data) >= maxLine) {
+		end = len(data)
+	}
+	if end == 0 {
+		return 0, nil, nil
+	}
+	return end, data[:end], nil
+}
+
+// firstLine returns the length of the first line, with its ending.
+func firstLine(lines []byte) int {
+	i := bytes.IndexAny(lines, "\r\n")
+	switch {
+	case i < 0:
+		return len(lines)
+	case bytes.HasPrefix(lines[i:], []byte("\r\n")):
+		return i + 2
+	}
+	return i + 1
+}

@@ -1,0 +1,44 @@
+// Package runcmd is the command "goccl run".
+package runcmd
+
+import (
+	"errors"
+
+	"github.com/spf13/cobra"
+
+	"github.com/goccl/goccl/tools/goccl/internal/launch"
+)
+
+// New returns the command.
+func New() *cobra.Command {
+	var job launch.Job
+	cmd := &cobra.Command{
+		Use:   "run -n N [flags] [--] PROGRAM [ARG...]",
+		Short: "Run N ranks of a program on this host",
+		Long: `Run N ranks of a program on this host, with the variables that ccl.Init reads.
+
+Signals are passed on, rank 0 gets the standard input, and no process outlives
+the job. The exit status is that of the rank that failed first.`,
+		Example:               "  goccl run -n 4 -- ./train --epochs 3",
+		DisableFlagsInUseLine: true,
+		RunE: func(cmd *cobra.Command, args []string) error {
+			if !cmd.Flags().Changed("ranks") {
+				return errors.New("say how many ranks to run, as in 'goccl run -n 4 -- PROGRAM'")
+			}
+			if len(args) == 0 {
+				return errors.New("name a program to run, as in 'goccl run -n 4 -- PROGRAM'")
+			}
+			job.Args = args
+			return launch.Run(job)
+		},
+	}
+	flags := cmd.Flags()
+	flags.SetInterspersed(false)
+	flags.SortFlags = false
+	flags.IntVarP(&job.Ranks, "ranks", "n", 0, "number of ranks")
+	flags.BoolVar(&job.Bind, "bind", false, "bind each rank to its own share of the allowed cores")
+	flags.BoolVar(&job.NoPrefix, "no-prefix", false, "do not start each line of output with its rank")
+	flags.DurationVar(&job.Grace, "grace", launch.DefaultGrace, "time from a rank's failure until the others get SIGTERM")
+	flags.DurationVar(&job.KillAfter, "kill-after", launch.DefaultKillAfter, "time from a signal that ends the job until SIGKILL")
+	return cmd
+}

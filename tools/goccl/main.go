@@ -1,0 +1,42 @@
+// Command goccl starts, measures and inspects jobs. Its manual is docs/cli.md.
+package main
+
+import (
+	"errors"
+	"fmt"
+	"os"
+
+	"github.com/spf13/cobra"
+
+	"github.com/goccl/goccl/tools/goccl/internal/launch"
+	"github.com/goccl/goccl/tools/goccl/internal/runcmd"
+)
+
+func main() {
+	launch.ServeIfKeeper()
+	if err := newRoot().Execute(); err != nil {
+		fmt.Fprintln(os.Stderr, "goccl:", err)
+		os.Exit(exitStatus(err))
+	}
+}
+
+func newRoot() *cobra.Command {
+	root := &cobra.Command{
+		Use:           "goccl",
+		Short:         "Start, measure and inspect collective communication jobs",
+		SilenceErrors: true,
+		SilenceUsage:  true,
+	}
+	root.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error {
+		return fmt.Errorf("%w (see '%s --help')", err, cmd.CommandPath())
+	})
+	root.AddCommand(runcmd.New())
+	return root
+}
+
+func exitStatus(err error) int {
+	if failure, ok := errors.AsType[*launch.Failure](err); ok {
+		return failure.Status
+	}
+	return 1
+}
