@@ -9,6 +9,7 @@ import (
 	"path/filepath"
 	"strings"
 
+	"github.com/goccl/goccl/gen/internal/asm"
 	"github.com/goccl/goccl/gen/internal/emit"
 	"github.com/goccl/goccl/gen/internal/output"
 	"github.com/goccl/goccl/gen/internal/spec"
@@ -17,6 +18,7 @@ import (
 // emitters each add their files to the output.
 var emitters = []func(*spec.Spec, output.Files) error{
 	emit.Packages,
+	asm.Kernels,
 }
 
 func main() {

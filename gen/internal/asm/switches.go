@@ -1,0 +1,77 @@
+package asm
+
+import (
+	"bytes"
+	"fmt"
+
+	"github.com/dave/jennifer/jen"
+
+	"github.com/goccl/goccl/gen/internal/output"
+	"github.com/goccl/goccl/gen/internal/spec"
+)
+
+const (
+	source    = "spec/dtype.cue"
+	dtypePath = "github.com/goccl/goccl/generated/dtype"
+)
+
+func newFile() *jen.File {
+	f := jen.NewFile("kernels")
+	f.HeaderComment(output.Header(source))
+	f.ImportName(dtypePath, "dtype")
+	return f
+}
+
+func render(files output.Files, path string, f *jen.File) error {
+	var text bytes.Buffer
+	if err := f.Render(&text); err != nil {
+		return fmt.Errorf("rendering %s: %w", path, err)
+	}
+	files[path] = text.Bytes()
+	return nil
+}
+
+func typeParam() jen.Code { return jen.Id("t").Qual(dtypePath, "Type") }
+func opParam() jen.Code   { return jen.Id("op").Qual(dtypePath, "Op") }
+
+// typesFile ties each element type to its twin and its format.
+func typesFile(s *spec.Spec) *jen.File {
+	f := newFile()
+	f.Comment("One more than the highest number in each enumeration.")
+	f.Const().Defs(
+		jen.Id("tierLimit").Op("=").Lit(limit(s.Tiers)),
+		jen.Id("typeLimit").Op("=").Lit(limit(spec.Members(s.DTypes))),
+		jen.Id("opLimit").Op("=").Lit(limit(spec.Members(s.Ops))),
+	)
+
+	var twins, formats []jen.Code
+	for _, d := range s.DTypes {
+		twin := jen.Id("integerTwin").Types(jen.Id(d.Element))
+		switch {
+		case d.IsNarrowFloat():
+			twin = jen.Id("narrowTwin").Types(jen.Qual(dtypePath, d.Element))
+			formats = append(formats, jen.Case(jen.Qual(dtypePath, d.GoName)).Block(jen.Return(
+				jen.Id("newFormat").Call(jen.Lit(d.Format.ExponentBits), jen.Lit(d.Format.MantissaBits), jen.Lit(d.Format.Infinities)))))
+		case d.IsFloat():
+			twin = jen.Id("floatTwin").Types(jen.Id(d.Element))
+		}
+		twins = append(twins, jen.Case(jen.Qual(dtypePath, d.GoName)).Block(jen.Return(twin.Call(jen.Id("op")))))
+	}
+	f.Func().Id("reduceTwin").Params(typeParam(), opParam()).Id("routine").Block(
+		jen.Switch(jen.Id("t")).Block(twins...),
+		jen.Return(jen.Nil()),
+	).Line()
+	f.Func().Id("formatOf").Params(typeParam()).Id("format").Block(
+		jen.Switch(jen.Id("t")).Block(formats...),
+		jen.Return(jen.Id("format").Values()),
+	)
+	return f
+}
+
+func limit(members []spec.Member) int {
+	n := 0
+	for _, m := range members {
+		n = max(n, m.Number+1)
+	}
+	return n
+}
