@@ -1,53 +1,193 @@
 package spec
 
-// #Param is a setting. Its field label is its key.
-#Param: {
-	goName!: =~"^[A-Z][A-Za-z0-9]*$"
-	type!:   "int32" | "bool" | "string" | "duration" | "size" | "enum" | "timeouts" | "selection"
-	// default is written as a user would write it; "" means unset.
-	default: string | *""
-	// choices are the names that an enum or a selection accepts.
-	choices: [...string]
-	published: bool | *true
-	mustAgree: bool | *false
-	// A secret is never shown.
-	secret:       bool | *false
-	description!: string & !=""
+#Variable: =~"^[A-Z][A-Z0-9_]*$"
+
+// #Alias is another library's variable that means the same as a parameter.
+#Alias: {
+	name!: #Variable & !~"^GOCCL_"
+	// unit is the unit of a bare number, if it is not the type's own.
+	unit: string | *""
+	// prefix goes before the value, to put it in the parameter's syntax.
+	prefix: string | *""
 }
 
-params: [=~"^GOCCL_[A-Z0-9_]+$"]: #Param
+// #Param is a setting. Its field label is its key. Values are text, in the
+// form that `goccl param` prints; "" means none.
+#Param: {
+	goName!: =~"^[A-Z][A-Za-z0-9]*$"
+	type!: or([for name, _ in paramTypes {name}])
+	parser: *"plain" | or([for name, _ in parsers {name}])
+	default: string | *""
+	// example is a value other than the default, for the manual and the tests.
+	example!: string & !=""
+	min:      string | *""
+	max:      string | *""
+	// choices are the names that an enum, a list or a selection accepts.
+	choices: [...string]
+	// synonyms map other spellings of a whole value, in lower case, to the value.
+	synonyms: [=~"^[^A-Z]+$"]: string
+	// aliases are tried in order, after the key.
+	aliases: [...#Alias]
+	description!: string & !=""
+
+	// See paramFlags. A replacement makes the parameter deprecated.
+	published:       bool | *true
+	replacement:     string | *""
+	cached:          bool | *true
+	unused:          bool | *false
+	noEnvPluginInit: bool | *false
+	mustAgree:       bool | *false
+	secret:          bool | *false
+}
+
+#Params: [=~"^GOCCL_[A-Z0-9_]+$"]: #Param
+params: #Params
+
+// Meeting.
 params: {
-	GOCCL_RANK: {goName: "Rank", type: "int32", description: "this process's rank; overrides a launcher's"}
-	GOCCL_SIZE: {goName: "Size", type: "int32", description: "the number of ranks; overrides a launcher's"}
-	GOCCL_COMM_ID: {goName: "CommID", type: "string", description: "rank 0's host:port, which names the meeting place"}
-	GOCCL_JOB_ID: {goName: "JobID", type: "string", description: "a name that tells this job from the user's others on the host; overrides a launcher's"}
-	GOCCL_TOKEN: {goName: "Token", type: "string", secret: true, description: "the job's secret"}
-	GOCCL_TOKEN_FILE: {goName: "TokenFile", type: "string", default: "~/.goccl/token", description: "a file that holds the job's secret, read if GOCCL_TOKEN is unset"}
-	GOCCL_CONNECT_TIMEOUT: {goName: "ConnectTimeout", type: "duration", default: "180s", description: "how long init waits for all ranks"}
-	GOCCL_TIMEOUT: {goName: "Timeout", type: "timeouts", default: "op=10s,node=30s,job=5m", description: "limits on waiting; one value alone sets all three"}
+	GOCCL_RANK: {
+		goName: "Rank", type: "int32", min: "0", example: "3"
+		description: "this process's rank; overrides a launcher's"
+	}
+	GOCCL_SIZE: {
+		goName: "Size", type: "int32", min: "1", example: "8"
+		description: "the number of ranks; overrides a launcher's"
+	}
+	GOCCL_COMM_ID: {
+		goName: "CommID", type: "string", parser: "address", example: "127.0.0.1:29600"
+		description: "rank 0's host:port, which names the meeting place"
+	}
+	GOCCL_JOB_ID: {
+		goName: "JobID", type: "string", example: "run-42"
+		description: "a name that tells this job from the user's others on the host; overrides a launcher's"
+	}
+	GOCCL_TOKEN: {
+		goName: "Token", type: "string", secret: true, cached: false, example: "a-long-random-string"
+		description: "the job's secret"
+	}
+	GOCCL_TOKEN_FILE: {
+		goName: "TokenFile", type: "string", parser: "path", default: "~/.goccl/token", cached: false, example: "/run/secrets/goccl"
+		description: "a file that holds the job's secret, read if GOCCL_TOKEN is unset"
+	}
+	GOCCL_RANK_TABLE_FILE: {
+		goName: "RankTableFile", type: "string", parser: "path", unused: true, example: "/etc/hccl.json"
+		aliases: [{name: "RANK_TABLE_FILE"}]
+		description: "an HCCL rank table that says where each rank is"
+	}
+}
+
+// Waiting and failures.
+params: {
+	GOCCL_CONNECT_TIMEOUT: {
+		goName: "ConnectTimeout", type: "duration", default: "180s", min: "1ms", cached: false, example: "10m"
+		aliases: [{name: "HCCL_CONNECT_TIMEOUT"}]
+		description: "how long init waits for all ranks"
+	}
+	GOCCL_TIMEOUT: {
+		goName: "Timeout", type: "timeouts", default: "op=10s,node=30s,job=5m", cached: false, example: "op=60s,node=30s,job=1h"
+		choices: [for name, _ in timeouts {name}]
+		aliases: [{name: "HCCL_TIMEOUT"}, {name: "HCCL_EXEC_TIMEOUT", prefix: "job="}]
+		description: "limits on waiting; one value alone sets all three"
+	}
+	GOCCL_HEARTBEAT_INTERVAL: {
+		goName: "HeartbeatInterval", type: "duration", default: "1s", min: "1ms", unused: true, example: "250ms"
+		aliases: [{name: "HCCL_HEARTBEAT_INTERVAL", unit: "ms"}]
+		description: "the time between heartbeats; at most a quarter of the node timeout"
+	}
+	GOCCL_RETRY_COUNT: {
+		goName: "RetryCount", type: "uint16", default: "3", unused: true, example: "10"
+		aliases: [{name: "HCCL_RETRY_COUNT"}]
+		description: "how often a broken connection is redialled before its peer counts as dead"
+	}
+	GOCCL_RECOVERY_ENABLE: {
+		goName: "RecoveryEnable", type: "bool", default: "false", mustAgree: true, unused: true, example: "true"
+		aliases: [{name: "HCCL_RECOVERY_ENABLE"}]
+		description: "go on with the live ranks after a failure"
+	}
+	GOCCL_RECOVERY_TIMEOUT: {
+		goName: "RecoveryTimeout", type: "duration", default: "120s", min: "1ms", unused: true, example: "30s"
+		aliases: [{name: "HCCL_RECOVERY_TIMEOUT"}]
+		description: "how long the survivors of a failure may take to agree"
+	}
+}
+
+// The data path.
+params: {
 	GOCCL_ALGO: {
-		goName: "Algo", type: "selection", mustAgree: true
+		goName: "Algo", type: "selection", mustAgree: true, example: "all-reduce:Ring"
 		choices: [for name, _ in algorithms {name}]
+		aliases: [{name: "NCCL_ALGO"}]
 		description: "the algorithms to choose from, in NCCL's syntax"
 	}
 	GOCCL_PROTO: {
-		goName: "Proto", type: "selection", mustAgree: true
+		goName: "Proto", type: "selection", mustAgree: true, example: "LL,Simple"
 		choices: [for name, _ in protocols {name}]
+		aliases: [{name: "NCCL_PROTO"}]
 		description: "the protocols to choose from, in NCCL's syntax"
 	}
-	GOCCL_BUFFSIZE: {goName: "BuffSize", type: "size", default: "4MiB", mustAgree: true, description: "the most shared memory that a rank reserves for a communicator"}
-	GOCCL_DETERMINISTIC: {goName: "Deterministic", type: "bool", default: "false", mustAgree: true, description: "fold contributions in rank order and round once, at every size"}
+	GOCCL_BUFFSIZE: {
+		goName: "BuffSize", type: "size", default: "4MiB", min: "4KiB", max: "64GiB", mustAgree: true, example: "16MiB"
+		aliases: [{name: "NCCL_BUFFSIZE"}, {name: "HCCL_BUFFSIZE", unit: "MiB"}]
+		description: "the most shared memory that a rank reserves for a communicator"
+	}
+	GOCCL_DETERMINISTIC: {
+		goName: "Deterministic", type: "bool", default: "false", mustAgree: true, example: "true"
+		synonyms: strict: "true"
+		aliases: [{name: "HCCL_DETERMINISTIC"}]
+		description: "fold contributions in rank order and round once, at every size"
+	}
 	GOCCL_CPU_TIER: {
-		goName: "CPUTier", type: "enum", default: "auto", published: false
+		goName: "CPUTier", type: "enum", default: "auto", published: false, example: "generic"
 		choices: ["auto", for name, _ in tiers {name}]
 		description: "the instruction set of the kernels"
 	}
+	GOCCL_SHM_DISABLE: {
+		goName: "SHMDisable", type: "bool", default: "false", unused: true, example: "true"
+		aliases: [{name: "NCCL_SHM_DISABLE"}]
+		description: "use TCP even between ranks on one host"
+	}
+	GOCCL_SOCKET_IFNAME: {
+		goName: "SocketIfname", type: "string", parser: "interfaces", unused: true, example: "^docker,lo"
+		aliases: [{name: "NCCL_SOCKET_IFNAME"}, {name: "HCCL_SOCKET_IFNAME"}, {name: "GLOO_SOCKET_IFNAME", prefix: "="}]
+		description: "the network interfaces to use"
+	}
+	GOCCL_TOPO_FILE: {
+		goName: "TopoFile", type: "string", parser: "path", unused: true, example: "/etc/topology.xml"
+		aliases: [{name: "NCCL_TOPO_FILE"}]
+		description: "a topology file in NCCL's XML format"
+	}
 }
 
-// timeouts are the parts of a parameter of type "timeouts".
-timeouts: [string]: #Member
-timeouts: {
-	op: {number: 0, goName: "Op", description: "how long a call may make no progress before a warning"}
-	node: {number: 1, goName: "Node", description: "how long a rank may be silent before it counts as dead"}
-	job: {number: 2, goName: "Job", description: "how long one call may wait before it fails; 0 means for ever"}
+// Logs, and the parameter system itself.
+params: {
+	GOCCL_DEBUG: {
+		goName: "Debug", type: "enum", default: "WARN", noEnvPluginInit: true, example: "INFO"
+		choices: ["NONE", "WARN", "INFO", "TRACE"]
+		synonyms: {off: "NONE", error: "NONE", version: "WARN", warning: "WARN", abort: "INFO", debug: "TRACE"}
+		aliases: [{name: "NCCL_DEBUG"}, {name: "HCCL_LOG_LEVEL"}]
+		description: "how much to log: NONE hides warnings, and INFO or TRACE adds each parameter that is set"
+	}
+	GOCCL_DEBUG_SUBSYS: {
+		goName: "DebugSubsys", type: "list", default: "INIT,ENV,BOOTSTRAP", noEnvPluginInit: true, unused: true, example: "COLL,TUNING"
+		choices: ["INIT", "COLL", "P2P", "SHM", "NET", "GRAPH", "TUNING", "ENV", "ALLOC", "BOOTSTRAP"]
+		aliases: [{name: "NCCL_DEBUG_SUBSYS"}]
+		description: "the subsystems that log at INFO and above"
+	}
+	GOCCL_DEBUG_FILE: {
+		goName: "DebugFile", type: "string", parser: "path", noEnvPluginInit: true, unused: true, example: "/var/log/goccl.%h.%p"
+		aliases: [{name: "NCCL_DEBUG_FILE"}]
+		description: "a file for the log; %h is the host and %p the process id"
+	}
+	GOCCL_CONF_FILE: {
+		goName: "ConfFile", type: "string", parser: "path", noEnvPluginInit: true, cached: false, example: "/dev/null"
+		description: "a file of KEY=VALUE lines, stronger than ~/.goccl.conf and /etc/goccl.conf"
+	}
+	GOCCL_NO_CACHE: {
+		goName: "NoCache", type: "list", parser: "keys", noEnvPluginInit: true, cached: false, example: "GOCCL_ALGO,GOCCL_PROTO"
+		description: "cached parameters to read again each time"
+	}
+	GOCCL_PARAM_DUMP_ALL: {
+		goName: "ParamDumpAll", type: "bool", default: "false", noEnvPluginInit: true, cached: false, example: "true"
+		description: "list and dump private parameters too"
+	}
 }

@@ -13,25 +13,39 @@ type Key[T any] string
 
 // The parameters.
 const (
-	Rank           Key[int32]         = "GOCCL_RANK"            // this process's rank; overrides a launcher's
-	Size           Key[int32]         = "GOCCL_SIZE"            // the number of ranks; overrides a launcher's
-	CommID         Key[string]        = "GOCCL_COMM_ID"         // rank 0's host:port, which names the meeting place
-	JobID          Key[string]        = "GOCCL_JOB_ID"          // a name that tells this job from the user's others on the host; overrides a launcher's
-	Token          Key[string]        = "GOCCL_TOKEN"           // the job's secret
-	TokenFile      Key[string]        = "GOCCL_TOKEN_FILE"      // a file that holds the job's secret, read if GOCCL_TOKEN is unset
-	ConnectTimeout Key[time.Duration] = "GOCCL_CONNECT_TIMEOUT" // how long init waits for all ranks
-	Timeout        Key[Timeouts]      = "GOCCL_TIMEOUT"         // limits on waiting; one value alone sets all three
-	Algo           Key[Selection]     = "GOCCL_ALGO"            // the algorithms to choose from, in NCCL's syntax
-	Proto          Key[Selection]     = "GOCCL_PROTO"           // the protocols to choose from, in NCCL's syntax
-	BuffSize       Key[int64]         = "GOCCL_BUFFSIZE"        // the most shared memory that a rank reserves for a communicator
-	Deterministic  Key[bool]          = "GOCCL_DETERMINISTIC"   // fold contributions in rank order and round once, at every size
-	CPUTier        Key[string]        = "GOCCL_CPU_TIER"        // the instruction set of the kernels
+	Rank              Key[int32]         = "GOCCL_RANK"               // this process's rank; overrides a launcher's
+	Size              Key[int32]         = "GOCCL_SIZE"               // the number of ranks; overrides a launcher's
+	CommID            Key[string]        = "GOCCL_COMM_ID"            // rank 0's host:port, which names the meeting place
+	JobID             Key[string]        = "GOCCL_JOB_ID"             // a name that tells this job from the user's others on the host; overrides a launcher's
+	Token             Key[string]        = "GOCCL_TOKEN"              // the job's secret
+	TokenFile         Key[string]        = "GOCCL_TOKEN_FILE"         // a file that holds the job's secret, read if GOCCL_TOKEN is unset
+	RankTableFile     Key[string]        = "GOCCL_RANK_TABLE_FILE"    // an HCCL rank table that says where each rank is
+	ConnectTimeout    Key[time.Duration] = "GOCCL_CONNECT_TIMEOUT"    // how long init waits for all ranks
+	Timeout           Key[Timeouts]      = "GOCCL_TIMEOUT"            // limits on waiting; one value alone sets all three
+	HeartbeatInterval Key[time.Duration] = "GOCCL_HEARTBEAT_INTERVAL" // the time between heartbeats; at most a quarter of the node timeout
+	RetryCount        Key[uint16]        = "GOCCL_RETRY_COUNT"        // how often a broken connection is redialled before its peer counts as dead
+	RecoveryEnable    Key[bool]          = "GOCCL_RECOVERY_ENABLE"    // go on with the live ranks after a failure
+	RecoveryTimeout   Key[time.Duration] = "GOCCL_RECOVERY_TIMEOUT"   // how long the survivors of a failure may take to agree
+	Algo              Key[Selection]     = "GOCCL_ALGO"               // the algorithms to choose from, in NCCL's syntax
+	Proto             Key[Selection]     = "GOCCL_PROTO"              // the protocols to choose from, in NCCL's syntax
+	BuffSize          Key[int64]         = "GOCCL_BUFFSIZE"           // the most shared memory that a rank reserves for a communicator
+	Deterministic     Key[bool]          = "GOCCL_DETERMINISTIC"      // fold contributions in rank order and round once, at every size
+	CPUTier           Key[string]        = "GOCCL_CPU_TIER"           // the instruction set of the kernels
+	SHMDisable        Key[bool]          = "GOCCL_SHM_DISABLE"        // use TCP even between ranks on one host
+	SocketIfname      Key[string]        = "GOCCL_SOCKET_IFNAME"      // the network interfaces to use
+	TopoFile          Key[string]        = "GOCCL_TOPO_FILE"          // a topology file in NCCL's XML format
+	Debug             Key[string]        = "GOCCL_DEBUG"              // how much to log: NONE hides warnings, and INFO or TRACE adds each parameter that is set
+	DebugSubsys       Key[[]string]      = "GOCCL_DEBUG_SUBSYS"       // the subsystems that log at INFO and above
+	DebugFile         Key[string]        = "GOCCL_DEBUG_FILE"         // a file for the log; %h is the host and %p the process id
+	ConfFile          Key[string]        = "GOCCL_CONF_FILE"          // a file of KEY=VALUE lines, stronger than ~/.goccl.conf and /etc/goccl.conf
+	NoCache           Key[[]string]      = "GOCCL_NO_CACHE"           // cached parameters to read again each time
+	ParamDumpAll      Key[bool]          = "GOCCL_PARAM_DUMP_ALL"     // list and dump private parameters too
 )
 
 // Timeouts is the value of Timeout.
 type Timeouts struct {
-	Op   time.Duration // how long a call may make no progress before a warning
-	Node time.Duration // how long a rank may be silent before it counts as dead
+	Op   time.Duration // how long a call may make no progress before a warning; 0 means for ever
+	Node time.Duration // how long a rank may be silent before it counts as dead; 0 means for ever
 	Job  time.Duration // how long one call may wait before it fails; 0 means for ever
 }
 

@@ -16,10 +16,12 @@ const generatedPath = "github.com/goccl/goccl/generated/"
 // Packages adds the Go packages to files.
 func Packages(s *spec.Spec, files output.Files) error {
 	for path, file := range map[string]*jen.File{
-		"generated/dtype/dtype.go":     dtypeFile(s),
-		"generated/errcode/errcode.go": errcodeFile(s),
-		"generated/param/param.go":     paramFile(s),
-		"generated/tuning/tuning.go":   tuningFile(s),
+		"generated/dtype/dtype.go":      dtypeFile(s),
+		"generated/errcode/errcode.go":  errcodeFile(s),
+		"generated/param/param.go":      paramFile(s),
+		"generated/param/definition.go": definitionFile(s),
+		"generated/param/launcher.go":   launcherFile(s),
+		"generated/tuning/tuning.go":    tuningFile(s),
 	} {
 		var text bytes.Buffer
 		if err := file.Render(&text); err != nil {
@@ -37,4 +39,63 @@ func newFile(name, source string, doc ...string) *jen.File {
 		f.PackageComment(line)
 	}
 	return f
+}
+
+// field is one field of a generated struct.
+type field struct{ name, goType, doc string }
+
+func declareStruct(f *jen.File, name, doc string, fields ...field) {
+	f.Commentf("%s is %s.", name, doc)
+	f.Type().Id(name).StructFunc(func(g *jen.Group) {
+		for _, field := range fields {
+			g.Id(field.name).Add(goType(field.goType)).Comment(field.doc)
+		}
+	})
+}
+
+// goType is the type with the given spelling, which names no package but time.
+func goType(name string) *jen.Statement {
+	if name == "time.Duration" {
+		return jen.Qual("time", "Duration")
+	}
+	return jen.Id(name)
+}
+
+// literal is a struct literal without its type, one field a line. Pairs are a
+// field's name and its value: a string, a list of strings, or code. Empty
+// values are left out.
+func literal(pairs ...any) jen.Code {
+	var fields []jen.Code
+	for i := 0; i < len(pairs); i += 2 {
+		var value jen.Code
+		switch v := pairs[i+1].(type) {
+		case string:
+			if v != "" {
+				value = jen.Lit(v)
+			}
+		case []string:
+			if len(v) > 0 {
+				value = stringList(v)
+			}
+		case jen.Code:
+			value = v
+		}
+		if value != nil {
+			fields = append(fields, jen.Id(pairs[i].(string)).Op(":").Add(value))
+		}
+	}
+	return lines(fields...)
+}
+
+// lines is a composite literal's braces, with one item a line.
+func lines(items ...jen.Code) *jen.Statement {
+	return jen.Custom(jen.Options{Open: "{", Close: "}", Separator: ",", Multi: true}, items...)
+}
+
+func stringList(items []string) jen.Code {
+	return jen.Index().String().ValuesFunc(func(g *jen.Group) {
+		for _, item := range items {
+			g.Lit(item)
+		}
+	})
 }

@@ -14,33 +14,113 @@ func paramFile(s *spec.Spec) *jen.File {
 	f.Comment("The parameters.")
 	f.Const().DefsFunc(func(g *jen.Group) {
 		for _, p := range s.Params {
-			g.Id(p.GoName).Id("Key").Types(valueType(p)).Op("=").Lit(p.Name).Comment(p.Description)
+			if p.Replacement != "" {
+				g.Commentf("Deprecated: use %s.", spec.Find(s.Params, p.Replacement).GoName)
+			}
+			g.Id(p.GoName).Id("Key").Types(goType(spec.Find(s.ParamTypes, p.Type).GoType)).Op("=").Lit(p.Name).Comment(p.Description)
 		}
 	})
 
-	f.Comment("Timeouts is the value of Timeout.")
-	f.Type().Id("Timeouts").StructFunc(func(g *jen.Group) {
-		for _, t := range s.Timeouts {
-			g.Id(t.GoName).Qual("time", "Duration").Comment(t.Description)
-		}
-	})
+	var parts []field
+	for _, t := range s.Timeouts {
+		parts = append(parts, field{t.GoName, "time.Duration", t.Description})
+	}
+	declareStruct(f, "Timeouts", "the value of Timeout", parts...)
 	f.Comment("Selection holds the choices that are allowed for each collective. It is nil when unset.")
 	f.Type().Id("Selection").Map(jen.Qual(generatedPath+"tuning", "Collective")).Index().String()
 	return f
 }
 
-func valueType(p spec.Param) jen.Code {
-	switch p.Type {
-	case "duration":
-		return jen.Qual("time", "Duration")
-	case "size":
-		return jen.Int64()
-	case "enum":
-		return jen.String()
-	case "timeouts":
-		return jen.Id("Timeouts")
-	case "selection":
-		return jen.Id("Selection")
+func definitionFile(s *spec.Spec) *jen.File {
+	f := newFile("param", "spec/params.cue and spec/paramtypes.cue")
+	declareStruct(f, "Definition", "what the spec says of a parameter. Values are text, and \"\" means none",
+		field{"Key", "string", "the variable's name"},
+		field{"Type", "Type", "the type of its value"},
+		field{"Parser", "Parser", "narrows what the type accepts"},
+		field{"Flags", "Flag", "all its flags together"},
+		field{"Default", "string", "the value when no source gives one"},
+		field{"Min", "string", "the least value"},
+		field{"Max", "string", "the greatest value"},
+		field{"Choices", "[]string", "the names that a value is made of"},
+		field{"Synonyms", "map[string]string", "other spellings of a whole value, in lower case"},
+		field{"Aliases", "[]Alias", "tried in order, after Key"},
+		field{"Replacement", "string", "the key to use instead of a deprecated one"},
+		field{"Accepted", "string", "the values that it takes, in words"},
+		field{"Description", "string", "what it does"})
+	declareStruct(f, "Alias", "another library's variable that means the same as a parameter",
+		field{"Name", "string", "the variable's name"},
+		field{"Unit", "string", "the unit of a bare number, if it is not the type's own"},
+		field{"Prefix", "string", "goes before the value, to put it in the parameter's syntax"})
+
+	var definitions []jen.Code
+	for _, p := range s.Params {
+		definitions = append(definitions, definition(s, p))
 	}
-	return jen.Id(p.Type)
+	f.Comment("Definitions returns every parameter, private ones too.")
+	f.Func().Id("Definitions").Params().Index().Id("Definition").Block(
+		jen.Return(jen.Index().Id("Definition").Add(lines(definitions...))))
+
+	types := enum{f, "Type", spec.Members(s.ParamTypes)}
+	types.declare("the type of a parameter")
+	types.method("Zero", "returns the value of an unset parameter without a default", jen.Any(), jen.Nil(),
+		func(i int) jen.Code { return jen.Op("*").New(goType(s.ParamTypes[i].GoType)) })
+	enum{f, "Parser", spec.Members(s.Parsers)}.declare("a rule that narrows what a type accepts")
+	enum{f, "Flag", s.ParamFlags}.declare("a property of a parameter, as one bit")
+	return f
+}
+
+func definition(s *spec.Spec, p spec.Param) jen.Code {
+	var flags, synonyms, aliases jen.Code
+	for _, flag := range s.FlagsOf(p) {
+		if flags == nil {
+			flags = jen.Id(flag.GoName)
+		} else {
+			flags = jen.Add(flags).Op("|").Id(flag.GoName)
+		}
+	}
+	if len(p.Synonyms) > 0 {
+		pairs := jen.Dict{}
+		for synonym, value := range p.Synonyms {
+			pairs[jen.Lit(synonym)] = jen.Lit(value)
+		}
+		synonyms = jen.Map(jen.String()).String().Values(pairs)
+	}
+	if len(p.Aliases) > 0 {
+		aliases = jen.Index().Id("Alias").ValuesFunc(func(g *jen.Group) {
+			for _, a := range p.Aliases {
+				g.Values(jen.Lit(a.Name), jen.Lit(a.Unit), jen.Lit(a.Prefix))
+			}
+		})
+	}
+	return literal(
+		"Key", p.Name,
+		"Type", jen.Id(spec.Find(s.ParamTypes, p.Type).GoName),
+		"Parser", jen.Id(spec.Find(s.Parsers, p.Parser).GoName),
+		"Flags", flags,
+		"Default", p.Default, "Min", p.Min, "Max", p.Max,
+		"Choices", p.Choices, "Synonyms", synonyms, "Aliases", aliases,
+		"Replacement", p.Replacement, "Accepted", s.Accepted(p), "Description", p.Description)
+}
+
+func launcherFile(s *spec.Spec) *jen.File {
+	f := newFile("param", "spec/launchers.cue")
+	declareStruct(f, "Launcher", "a program that starts ranks. The fields after Name hold the names of its variables",
+		field{"Name", "string", "as users read it"},
+		field{"Markers", "[]string", "if any, one must be set for the others to count"},
+		field{"Rank", "string", "this process's rank"},
+		field{"Size", "[]string", "the number of ranks, in the first that is set"},
+		field{"LocalRank", "string", "the rank among those on this host"},
+		field{"LocalSize", "string", "the number of ranks on this host"},
+		field{"Node", "string", "if given, this host's index in LocalSize, a list such as 2(x3),1"},
+		field{"ID", "[]string", "together they tell a job from others and from its restarts"},
+		field{"Socket", "string", "if given, a descriptor whose peer is the launcher's process on this host"})
+	var launchers []jen.Code
+	for _, l := range s.Launchers {
+		launchers = append(launchers, literal("Name", l.Name, "Markers", l.Markers, "Rank", l.Rank, "Size", l.Size,
+			"LocalRank", l.LocalRank, "LocalSize", l.LocalSize, "Node", l.Node, "ID", l.ID, "Socket", l.Socket))
+	}
+	f.Comment("Launchers returns the launchers in the order to try them: they nest, and the innermost is first.")
+	f.Func().Id("Launchers").Params().Index().Id("Launcher").Block(
+		jen.Return(jen.Index().Id("Launcher").Add(lines(launchers...))))
+	return f
 }

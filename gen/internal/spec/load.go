@@ -38,7 +38,11 @@ func Load(dir string) (*Spec, error) {
 		decode(root, "links", &s.Links),
 		decode(root, "thresholds", &s.Thresholds),
 		decode(root, "timeouts", &s.Timeouts),
+		decode(root, "paramTypes", &s.ParamTypes),
+		decode(root, "parsers", &s.Parsers),
+		decode(root, "paramFlags", &s.ParamFlags),
 		decode(root, "params", &s.Params),
+		decode(root, "launchers", &s.Launchers),
 	); err != nil {
 		return nil, err
 	}

@@ -14,7 +14,11 @@ type Spec struct {
 	Links       []Link
 	Thresholds  []Threshold
 	Timeouts    []Member
+	ParamTypes  []ParamType
+	Parsers     []Parser
+	ParamFlags  []Member
 	Params      []Param
+	Launchers   []Launcher
 }
 
 // Entry is what every declaration has: its label and where it stands.
@@ -24,6 +28,9 @@ type Entry struct {
 }
 
 func (e *Entry) entry() *Entry { return e }
+
+// Declared returns the Entry that a declaration embeds.
+func (e Entry) Declared() Entry { return e }
 
 // Member is one constant of an enumeration.
 type Member struct {
@@ -112,15 +119,12 @@ type Threshold struct {
 	Unit string `json:"unit"`
 }
 
-// Param is a setting; its Name is its key.
-type Param struct {
-	Entry
-	GoName      string   `json:"goName"`
-	Type        string   `json:"type"`
-	Default     string   `json:"default"`
-	Choices     []string `json:"choices"`
-	Published   bool     `json:"published"`
-	MustAgree   bool     `json:"mustAgree"`
-	Secret      bool     `json:"secret"`
-	Description string   `json:"description"`
+// Find returns the item with the given name, or the zero item.
+func Find[T interface{ Declared() Entry }](items []T, name string) (found T) {
+	for _, item := range items {
+		if item.Declared().Name == name {
+			return item
+		}
+	}
+	return found
 }

@@ -1,0 +1,140 @@
+package config
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"strings"
+	"syscall"
+
+	"github.com/goccl/goccl/generated/errcode"
+	"github.com/goccl/goccl/generated/param"
+	"github.com/goccl/goccl/runtime/config/internal/syntax"
+)
+
+const (
+	userFile    = "~/.goccl.conf"
+	maxFileSize = 1 << 20
+)
+
+// expandHome replaces a leading ~ or $HOME, if there is a home directory.
+func expandHome(path string) string {
+	for _, prefix := range []string{"~/", "$HOME/", "${HOME}/"} {
+		if rest, ok := strings.CutPrefix(path, prefix); ok {
+			if home, err := os.UserHomeDir(); err == nil {
+				return strings.TrimSuffix(home, "/") + "/" + rest
+			}
+		}
+	}
+	return path
+}
+
+// readFile reads a small regular file. A pipe could block, and would be empty
+// when it is read again.
+func readFile(path string) ([]byte, error) {
+	if path == os.DevNull {
+		return nil, nil
+	}
+	info, err := os.Stat(path)
+	if err != nil {
+		return nil, err
+	}
+	if !info.Mode().IsRegular() {
+		return nil, fmt.Errorf("%s is not a regular file", path)
+	}
+	tooLarge := fmt.Errorf("%s is larger than the limit of 1 MiB", path)
+	if info.Size() > maxFileSize {
+		return nil, tooLarge
+	}
+	f, err := os.Open(path)
+	if err != nil {
+		return nil, err
+	}
+	defer f.Close()
+	data, err := io.ReadAll(io.LimitReader(f, maxFileSize+1))
+	if len(data) > maxFileSize {
+		return nil, tooLarge
+	}
+	return data, err
+}
+
+// absent reports whether a file that nobody asked for can be done without. It
+// warns of one that may be there, but is out of reach.
+func (r *reading) absent(err error) bool {
+	if errors.Is(err, fs.ErrPermission) {
+		r.warn("%v; going on without it", err)
+		return true
+	}
+	return errors.Is(err, fs.ErrNotExist) || errors.Is(err, syscall.ENOTDIR)
+}
+
+// addFiles appends the configuration files to the sources, strongest first.
+func (r *reading) addFiles() error {
+	if named := r.resolve(r.byName[string(param.ConfFile)]); named.Text != "" {
+		path := named.Typed.(string)
+		data, err := readFile(path)
+		if err != nil {
+			return errorf(errcode.InvalidArgument, "%s (%v): %w", param.ConfFile, named.source, err)
+		}
+		if err := r.addFile(path, data); err != nil {
+			return err
+		}
+	}
+	for _, path := range []string{expandHome(userFile), r.systemFile} {
+		data, err := readFile(path)
+		if r.absent(err) {
+			continue
+		}
+		if err != nil {
+			return errorf(errcode.InvalidArgument, "configuration file: %w", err)
+		}
+		if err := r.addFile(path, data); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// addFile appends one file to the sources. The file may be shared with other
+// programs, so only a broken line that starts with a GOCCL_ key is an error.
+func (r *reading) addFile(path string, data []byte) error {
+	if strings.ContainsRune(syntax.Decode(data), 0) {
+		return errorf(errcode.InvalidArgument, "%s is not text in UTF-8 or UTF-16", path)
+	}
+	assigned := map[string]assignment{}
+	var broken []syntax.Line
+	for _, line := range syntax.Lines(data) {
+		source := Source{Kind: FromFile, Name: path, Line: line.Number}
+		ours := strings.HasPrefix(line.Name, keyPrefix)
+		switch earlier, repeated := assigned[line.Name]; {
+		case line.Err != nil && ours:
+			return errorf(errcode.InvalidArgument, "%v: %w", source, line.Err)
+		case line.Err != nil:
+			broken = append(broken, line)
+		case line.Name == string(param.ConfFile):
+			r.warn("%s (%v) is ignored: one configuration file cannot name another", line.Name, source)
+		case r.byName[line.Name] == nil:
+			if ours || !isForeign(line.Name) && r.suggest(line.Name) != "" {
+				r.warnUnknown(line.Name, source)
+			}
+		default:
+			if repeated && earlier.text != line.Text {
+				r.warn("%s (%v) overrides line %d of the same file", line.Name, source, earlier.source.Line)
+			}
+			assigned[line.Name] = assignment{line.Text, source}
+		}
+	}
+	if len(broken) > 0 {
+		r.warn("%s:%d: %v; lines ignored in this file: %d", path, broken[0].Number, broken[0].Err, len(broken))
+	}
+	r.files = append(r.files, func(name string) assignment { return assigned[name] })
+	return nil
+}
+
+// isForeign reports whether name belongs to a library that goccl has aliases from.
+func isForeign(name string) bool {
+	library, _, _ := strings.Cut(name, "_")
+	return library == "NCCL" || library == "HCCL" || library == "GLOO"
+}

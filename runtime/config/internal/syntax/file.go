@@ -1,0 +1,120 @@
+package syntax
+
+import (
+	"bytes"
+	"encoding/binary"
+	"errors"
+	"strings"
+	"unicode"
+	"unicode/utf16"
+)
+
+// Decode returns the text of a file in UTF-8 or UTF-16, without a byte order
+// mark. Other bytes pass unchanged.
+func Decode(data []byte) string {
+	if order := utf16Order(data); order != nil {
+		units := make([]uint16, len(data)/2)
+		for i := range units {
+			units[i] = order.Uint16(data[2*i:])
+		}
+		data = []byte(string(utf16.Decode(units)))
+	}
+	return strings.TrimLeft(string(data), "\ufeff")
+}
+
+// utf16Order goes by the byte order mark, or else by the zero bytes of ASCII.
+func utf16Order(data []byte) binary.ByteOrder {
+	var zeros [2]int
+	for i, b := range data {
+		if b == 0 {
+			zeros[i%2]++
+		}
+	}
+	switch {
+	case len(data)%2 != 0:
+		return nil
+	case bytes.HasPrefix(data, []byte{0xff, 0xfe}):
+		return binary.LittleEndian
+	case bytes.HasPrefix(data, []byte{0xfe, 0xff}):
+		return binary.BigEndian
+	case zeros[1] > len(data)/4:
+		return binary.LittleEndian
+	case zeros[0] > len(data)/4:
+		return binary.BigEndian
+	}
+	return nil
+}
+
+// Line is a line of a configuration file that is neither blank nor a comment.
+type Line struct {
+	Number int
+	Name   string // the word that it starts with, in upper case
+	Text   string // the value, without quotes or a comment
+	Err    error  // why it is not NAME=VALUE; never quotes the line
+}
+
+// Lines reads a configuration file.
+func Lines(data []byte) []Line {
+	text := strings.NewReplacer("\r\n", "\n", "\r", "\n").Replace(Decode(data))
+	var lines []Line
+	for i, text := range strings.Split(text, "\n") {
+		text = strings.TrimFunc(text, isBlank)
+		if text == "" || text[0] == '#' || text[0] == ';' {
+			continue
+		}
+		line := Line{Number: i + 1}
+		name, rest := cutName(text)
+		if name == "EXPORT" && !strings.HasPrefix(rest, "=") {
+			name, rest = cutName(rest)
+		}
+		line.Name = name
+		if value, ok := strings.CutPrefix(rest, "="); ok && name != "" {
+			line.Text, line.Err = lineValue(value)
+		} else {
+			line.Err = errors.New("not of the form KEY=VALUE")
+		}
+		lines = append(lines, line)
+	}
+	return lines
+}
+
+// isBlank also covers what joined files and pasted text leave behind.
+func isBlank(c rune) bool {
+	return unicode.IsSpace(c) || c == '\ufeff' || c == '\u200b' || c == '\x1a'
+}
+
+func cutName(text string) (name, rest string) {
+	rest = strings.TrimLeftFunc(text, func(c rune) bool { return c == '_' || unicode.IsLetter(c) || unicode.IsDigit(c) })
+	return strings.ToUpper(text[:len(text)-len(rest)]), strings.TrimLeftFunc(rest, isBlank)
+}
+
+// quotes pairs each opening quote with its closing one.
+var quotes = [][2]string{{`"`, `"`}, {`'`, `'`}, {"“", "”"}, {"‘", "’"}}
+
+// lineValue reads what follows the equals sign. As in a shell, # starts a
+// comment only outside quotes and after a blank.
+func lineValue(text string) (string, error) {
+	for _, pair := range quotes {
+		quoted, ok := strings.CutPrefix(strings.TrimLeftFunc(text, isBlank), pair[0])
+		if !ok {
+			continue
+		}
+		value, rest, closed := strings.Cut(quoted, pair[1])
+		if !closed {
+			return "", errors.New("the quote is not closed")
+		}
+		if rest = strings.TrimLeftFunc(rest, isBlank); rest != "" && rest[0] != '#' {
+			return "", errors.New("text follows the closing quote")
+		}
+		return value, nil
+	}
+	afterBlank := false
+	for i, c := range text {
+		if c == '#' && afterBlank {
+			text = text[:i]
+			break
+		}
+		afterBlank = isBlank(c)
+	}
+	return strings.TrimFunc(text, isBlank), nil
+}

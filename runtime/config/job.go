@@ -1,0 +1,183 @@
+package config
+
+import (
+	"fmt"
+	"os"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/goccl/goccl/generated/errcode"
+	"github.com/goccl/goccl/generated/param"
+)
+
+// Job is this process's place among the ranks.
+type Job struct {
+	// Launcher is the Name of a param.Launcher, or "goccl" if GOCCL_RANK or
+	// GOCCL_SIZE is set. It is "" for a process that is alone: rank 0 of 1.
+	Launcher   string
+	Rank, Size int
+	// LocalRank and LocalSize count the ranks on this host. Each is -1 if unknown.
+	LocalRank, LocalSize int
+	// ID is the same for all ranks of a job on one host, and differs between
+	// concurrent jobs and between restarts. It is free text of any length, and
+	// "" if none can be derived.
+	ID string
+}
+
+// launcherVariables returns those variables of all launchers that are set.
+func launcherVariables() map[string]string {
+	set := map[string]string{}
+	for _, l := range param.Launchers() {
+		for _, name := range slices.Concat(l.Markers, l.Size, l.ID, []string{l.Rank, l.LocalRank, l.LocalSize, l.Node, l.Socket}) {
+			if text := getenv(name); text != "" {
+				set[name] = text
+			}
+		}
+	}
+	return set
+}
+
+// variable is a name and its text, which is "" if it is unset.
+type variable struct{ name, text string }
+
+// first returns the first of a launcher's variables that is set, or else the first.
+func (v *Values) first(names ...string) variable {
+	for _, name := range names {
+		if text := v.launcher[name]; text != "" {
+			return variable{name, text}
+		}
+	}
+	return variable{name: names[0]}
+}
+
+// Job returns the rank and the size that the launcher gave this process.
+// GOCCL_RANK, GOCCL_SIZE and GOCCL_JOB_ID each override the launcher's.
+func (v *Values) Job() (Job, error) {
+	job := Job{LocalRank: -1, LocalSize: -1, ID: Get(v, param.JobID)}
+	rank, size := variable{name: string(param.Rank)}, variable{name: string(param.Size)}
+	launchers := v.launchers()
+	if len(launchers) > 0 {
+		l := launchers[0]
+		job.Launcher, rank, size = l.Name, v.first(l.Rank), v.first(l.Size...)
+		job.LocalRank, job.LocalSize = v.local(l)
+	}
+	for key, overridden := range map[param.Key[int32]]*variable{param.Rank: &rank, param.Size: &size} {
+		if v.IsSet(string(key)) {
+			*overridden = variable{string(key), v.settings[string(key)].Text}
+			job.Launcher, job.LocalRank, job.LocalSize = "goccl", -1, -1
+		}
+	}
+	if rank.text == "" && (size.text == "" || size.text == "1") {
+		return Job{Size: 1, LocalSize: 1, ID: job.ID}, nil
+	}
+	var err error
+	if job.Rank, job.Size, err = place(rank, size); err != nil {
+		return Job{}, err
+	}
+	for _, l := range launchers {
+		if job.ID == "" {
+			job.ID = v.jobID(l)
+		}
+	}
+	return job, nil
+}
+
+// launchers returns those that gave this process a rank, innermost first.
+// Scripts often export a size for ranks that srun then starts, so a launcher
+// with only a size counts just when none gave a rank.
+func (v *Values) launchers() []param.Launcher {
+	var ranked, sized []param.Launcher
+	for _, l := range param.Launchers() {
+		switch {
+		case len(l.Markers) > 0 && v.first(l.Markers...).text == "":
+		case v.launcher[l.Rank] != "":
+			ranked = append(ranked, l)
+		case v.first(l.Size...).text != "":
+			sized = append(sized, l)
+		}
+	}
+	if len(ranked) == 0 {
+		return sized
+	}
+	return ranked
+}
+
+func place(rank, size variable) (r, n int, err error) {
+	r, n = count(rank.text), count(size.text)
+	switch {
+	case size.text == "":
+		err = fmt.Errorf("%s is set, but %s is not; set both or neither", rank.name, size.name)
+	case rank.text == "":
+		err = fmt.Errorf("%s is set, but %s is not; set both or neither", size.name, rank.name)
+	case n < 1:
+		err = fmt.Errorf("%s=%.40q is not a number of ranks, from 1", size.name, size.text)
+	case r < 0:
+		err = fmt.Errorf("%s=%.40q is not a rank, from 0", rank.name, rank.text)
+	case r >= n:
+		err = fmt.Errorf("%s=%d must be less than %s=%d", rank.name, r, size.name, n)
+	default:
+		return r, n, nil
+	}
+	return 0, 0, codedError{err, errcode.InvalidArgument}
+}
+
+// count returns the number in text, or -1 unless it is from 0 to 2^31-1.
+func count(text string) int {
+	n, err := strconv.ParseUint(text, 10, 31)
+	if err != nil {
+		return -1
+	}
+	return int(n)
+}
+
+// local returns the local rank and size. They are hints, so bad ones are unknown.
+func (v *Values) local(l param.Launcher) (rank, size int) {
+	rank, size = count(v.launcher[l.LocalRank]), count(v.launcher[l.LocalSize])
+	if l.Node != "" {
+		size = countAt(v.launcher[l.LocalSize], count(v.launcher[l.Node]))
+	}
+	if size < 1 || rank >= size {
+		size = -1
+	}
+	return rank, size
+}
+
+// countAt indexes a list of counts in which 2(x3) stands for 2,2,2. It returns -1 if it cannot.
+func countAt(list string, index int) int {
+	for item := range strings.SplitSeq(list, ",") {
+		repeat := 1
+		item, times, repeated := strings.Cut(item, "(x")
+		if repeated {
+			repeat = count(strings.TrimSuffix(times, ")"))
+		}
+		if index < 0 || repeat < 1 {
+			break
+		}
+		if index < repeat {
+			return count(item)
+		}
+		index -= repeat
+	}
+	return -1
+}
+
+func (v *Values) jobID(l param.Launcher) string {
+	var parts []string
+	for _, name := range l.ID {
+		parts = append(parts, v.launcher[name])
+	}
+	if l.Socket != "" {
+		// The socket's peer stays the same when a script stands between the
+		// launcher and the rank, which the parent does not.
+		pid, ok := peerPID(count(v.launcher[l.Socket]))
+		if !ok {
+			pid = os.Getppid()
+		}
+		parts = append(parts, strconv.Itoa(pid))
+	}
+	if strings.Join(parts, "") == "" {
+		return ""
+	}
+	return l.Name + "/" + strings.Join(parts, "/")
+}

@@ -1,0 +1,80 @@
+package config
+
+import (
+	"fmt"
+	"os"
+	"strings"
+	"testing"
+
+	"github.com/google/go-cmp/cmp"
+)
+
+const (
+	torchrunEnv = "RANK=5 WORLD_SIZE=8 LOCAL_RANK=1 LOCAL_WORLD_SIZE=4 MASTER_ADDR=n1 MASTER_PORT=29500 TORCHELASTIC_RUN_ID=none TORCHELASTIC_RESTART_COUNT=2 "
+	sbatchEnv   = "SLURM_JOB_ID=77 SLURM_PROCID=0 SLURM_NTASKS=16 SLURM_LOCALID=0 SLURM_NODEID=0 "
+	srunEnv     = sbatchEnv + "SLURM_STEP_ID=3 SLURM_STEP_NUM_TASKS=7 SLURM_PROCID=6 SLURM_NODEID=3 SLURM_STEP_TASKS_PER_NODE=2(x3),1 "
+)
+
+func jobIn(t *testing.T, env string) (Job, error) {
+	s := isolate(t)
+	s.setenv(strings.Fields(env)...)
+	return s.load(nil).Job()
+}
+
+func TestJob(t *testing.T) {
+	alone := Job{Size: 1, LocalSize: 1}
+	torchrun := Job{"torchrun", 5, 8, 1, 4, "torchrun/none/n1/29500/2"}
+	srun := Job{"slurm", 6, 7, 0, 1, "slurm/77/3/"}
+	for name, c := range map[string]struct {
+		env  string
+		want Job
+	}{
+		"alone":               {"", alone},
+		"size one":            {"GOCCL_SIZE=1", alone},
+		"batch script":        {sbatchEnv, alone},
+		"goccl run":           {"GOCCL_RANK=1 GOCCL_SIZE=2 GOCCL_JOB_ID=j", Job{"goccl", 1, 2, -1, -1, "j"}},
+		"by hand":             {"GOCCL_RANK=1 GOCCL_SIZE=2", Job{"goccl", 1, 2, -1, -1, ""}},
+		"torchrun":            {torchrunEnv, torchrun},
+		"srun":                {srunEnv, srun},
+		"srun, repeated node": {srunEnv + "SLURM_NODEID=2", Job{"slurm", 6, 7, 0, 2, srun.ID}},
+		"srun, unknown node":  {srunEnv + "SLURM_NODEID=4", Job{"slurm", 6, 7, 0, -1, srun.ID}},
+		"torchrun in srun":    {srunEnv + torchrunEnv, torchrun},
+		"size exported":       {srunEnv + "WORLD_SIZE=7", srun},
+		"ranks mapped":        {srunEnv + "RANK=6 WORLD_SIZE=7", Job{"torchrun", 6, 7, -1, -1, srun.ID}},
+		"rank overridden":     {torchrunEnv + "GOCCL_RANK=2", Job{"goccl", 2, 8, -1, -1, torchrun.ID}},
+		"all overridden":      {"RANK=x GOCCL_RANK=0 GOCCL_SIZE=2 GOCCL_JOB_ID=j MASTER_PORT=1", Job{"goccl", 0, 2, -1, -1, "j"}},
+		"open mpi": {
+			"OMPI_COMM_WORLD_RANK=2 OMPI_COMM_WORLD_SIZE=3 OMPI_COMM_WORLD_LOCAL_RANK=2 OMPI_COMM_WORLD_LOCAL_SIZE=3 PMIX_NAMESPACE=prterun-h-9@1",
+			Job{"openmpi", 2, 3, 2, 3, "openmpi/prterun-h-9@1"},
+		},
+		"hydra without a socket": {
+			"PMI_RANK=1 PMI_SIZE=2 MPI_LOCALRANKID=1 MPI_LOCALNRANKS=2",
+			Job{"hydra", 1, 2, 1, 2, fmt.Sprint("hydra/", os.Getppid())},
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			got, err := jobIn(t, c.env)
+			if diff := cmp.Diff(c.want, got); err != nil || diff != "" {
+				t.Errorf("error %v, difference (-want +got):\n%s", err, diff)
+			}
+		})
+	}
+}
+
+func TestBadJob(t *testing.T) {
+	for env, want := range map[string]string{
+		"GOCCL_RANK=0":                       "GOCCL_RANK is set, but GOCCL_SIZE is not",
+		"GOCCL_SIZE=2":                       "GOCCL_SIZE is set, but GOCCL_RANK is not",
+		"RANK=0":                             "RANK is set, but WORLD_SIZE is not",
+		"WORLD_SIZE=4":                       "WORLD_SIZE is set, but RANK is not",
+		"GOCCL_RANK=2 GOCCL_SIZE=2":          "GOCCL_RANK=2 must be less than GOCCL_SIZE=2",
+		"PMI_RANK=3 PMI_SIZE=4 GOCCL_SIZE=2": "PMI_RANK=3 must be less than GOCCL_SIZE=2",
+		"RANK=-1 WORLD_SIZE=2":               `RANK="-1" is not a rank`,
+		"RANK=0 WORLD_SIZE=0":                `WORLD_SIZE="0" is not a number of ranks`,
+	} {
+		t.Run(env, func(t *testing.T) {
+			_, err := jobIn(t, env)
+			wantInvalid(t, err, want)
+		})
+	}
+}

@@ -1,0 +1,105 @@
+package config
+
+import (
+	"errors"
+	"os"
+	"strings"
+
+	"github.com/goccl/goccl/generated/errcode"
+	"github.com/goccl/goccl/generated/param"
+	"github.com/goccl/goccl/runtime/config/internal/syntax"
+)
+
+// Values is a snapshot of every parameter. It never changes.
+type Values struct {
+	registry *registry
+	settings map[string]*setting // by key
+	launcher map[string]string   // the launchers' variables that were set
+}
+
+// Load reads all sources afresh, with options (text by key) as the strongest.
+// It fails on an option's unknown key and on every bad value of a GOCCL_ key
+// that would take effect.
+func Load(options map[string]string) (*Values, error) {
+	r, err := process().read(options)
+	if err != nil {
+		return nil, err
+	}
+	defer r.flush()
+	v := &Values{registry: r.registry, settings: map[string]*setting{}, launcher: launcherVariables()}
+	var problems []error
+	for _, p := range r.params {
+		s := r.resolve(p)
+		v.settings[p.Key] = s
+		if !p.has(param.FlagDeprecated) { // or its replacement would report the same
+			problems = append(problems, s.err)
+		}
+	}
+	if err := errors.Join(problems...); err != nil {
+		return nil, err
+	}
+	return v, nil
+}
+
+// Get returns the value of one of package param's keys. A parameter that is
+// unset and has no default gives T's zero.
+func Get[T any](v *Values, key param.Key[T]) (value T) {
+	if s := v.settings[string(key)]; s != nil {
+		value, _ = s.Typed.(T)
+	}
+	return value
+}
+
+// IsSet reports whether key has a value from any source but the default.
+func (v *Values) IsSet(key string) bool {
+	s := v.settings[key]
+	return s != nil && s.source.Kind != FromDefault
+}
+
+// Lookup is like the function [Lookup], for the snapshot.
+func (v *Values) Lookup(key string) (Setting, error) {
+	p, err := v.registry.find(key)
+	if err != nil {
+		return Setting{}, err
+	}
+	return p.describe(v.settings[p.Key]), nil
+}
+
+// Agreed returns the parameters that all ranks must agree on. Equal values
+// have equal text, however they were written; an unset one is "".
+func (v *Values) Agreed() map[string]string {
+	agreed := map[string]string{}
+	for _, p := range v.registry.params {
+		if p.has(param.FlagMustAgree) && !p.has(param.FlagDeprecated) {
+			agreed[p.Key] = v.settings[p.Key].Text
+		}
+	}
+	return agreed
+}
+
+// Secret returns the job's secret: GOCCL_TOKEN, or else the text of the token
+// file without the white space around it. It returns nil if neither is set and
+// the default file is missing.
+func (v *Values) Secret() ([]byte, error) {
+	if token := Get(v, param.Token); token != "" {
+		return []byte(token), nil
+	}
+	r := &reading{registry: v.registry, options: map[string]string{string(param.Debug): Get(v, param.Debug)}}
+	defer r.flush()
+	path, source := Get(v, param.TokenFile), v.settings[string(param.TokenFile)].source
+	data, err := readFile(path)
+	if source.Kind == FromDefault && r.absent(err) {
+		return nil, nil
+	}
+	if err != nil {
+		return nil, errorf(errcode.InvalidArgument, "%s (%v): %w", param.TokenFile, source, err)
+	}
+	secret := strings.TrimSpace(strings.ReplaceAll(syntax.Decode(data), "\r\n", "\n"))
+	if secret == "" {
+		return nil, errorf(errcode.InvalidArgument, "%s (%v): %s is empty; write a long random string to it", param.TokenFile, source, path)
+	}
+	if info, err := os.Stat(path); err == nil && info.Mode().Perm()&0o004 != 0 {
+		r.warn("every user can read the token file; run: chmod 600 %s", path)
+	}
+	return []byte(secret), nil
+}

@@ -1,0 +1,82 @@
+package spec
+
+// #ParamType is a type that a parameter can have.
+#ParamType: {
+	#Member
+	// goType is the type of the value in Go.
+	goType!: string
+	// bounded says whether a parameter of this type may have a min and a max.
+	bounded: bool | *false
+	// units are those that an alias may give to a bare number.
+	units: [...string]
+}
+
+paramTypes: [string]: #ParamType
+paramTypes: {
+	"int8": {number: 0, goName: "TypeInt8", goType: "int8", bounded: true, description: "a signed 8-bit integer"}
+	"int16": {number: 1, goName: "TypeInt16", goType: "int16", bounded: true, description: "a signed 16-bit integer"}
+	"int32": {number: 2, goName: "TypeInt32", goType: "int32", bounded: true, description: "a signed 32-bit integer"}
+	"int64": {number: 3, goName: "TypeInt64", goType: "int64", bounded: true, description: "a signed 64-bit integer"}
+	"uint8": {number: 4, goName: "TypeUint8", goType: "uint8", bounded: true, description: "an unsigned 8-bit integer"}
+	"uint16": {number: 5, goName: "TypeUint16", goType: "uint16", bounded: true, description: "an unsigned 16-bit integer"}
+	"uint32": {number: 6, goName: "TypeUint32", goType: "uint32", bounded: true, description: "an unsigned 32-bit integer"}
+	"uint64": {number: 7, goName: "TypeUint64", goType: "uint64", bounded: true, description: "an unsigned 64-bit integer"}
+	"bool": {number: 8, goName: "TypeBool", goType: "bool", description: "true or false (also 1/0, T/F, on/off, yes/no)"}
+	"string": {number: 9, goName: "TypeString", goType: "string", description: "any text"}
+	"bytes": {number: 10, goName: "TypeBytes", goType: "[]byte", description: "bytes in hexadecimal"}
+	duration: {
+		number: 11, goName: "TypeDuration", goType: "time.Duration", bounded: true
+		units: ["ms", "s"]
+		description: "seconds, or a time such as 500ms or 1m30s"
+	}
+	size: {
+		number: 12, goName: "TypeSize", goType: "int64", bounded: true
+		units: ["KiB", "MiB"]
+		description: "bytes, or a size such as 64K or 4MiB (powers of 1024)"
+	}
+	enum: {number: 13, goName: "TypeEnum", goType: "string", description: "one name"}
+	list: {number: 14, goName: "TypeList", goType: "[]string", description: "names with commas between"}
+	timeouts: {
+		number: 15, goName: "TypeTimeouts", goType: "Timeouts"
+		units: ["ms", "s"]
+		description: "one time for all parts, or PART=TIME,... with times such as 30 or 5m"
+	}
+	selection: {number: 16, goName: "TypeSelection", goType: "Selection", description: "[COLLECTIVE:][^]NAME,... with ; between entries"}
+}
+
+// #Parser narrows what a type accepts.
+#Parser: {
+	#Member
+	// type is the one type that it applies to; absent for all.
+	type?: or([for name, _ in paramTypes {name}])
+}
+
+parsers: [string]: #Parser
+parsers: {
+	plain: {number: 0, goName: "ParserPlain", description: "whatever the type accepts"}
+	path: {number: 1, goName: "ParserPath", type: "string", description: "a file's path; ~ is the home directory"}
+	address: {number: 2, goName: "ParserAddress", type: "string", description: "HOST:PORT, or [ADDRESS]:PORT for IPv6"}
+	interfaces: {number: 3, goName: "ParserInterfaces", type: "string", description: "[^][=]PREFIX,... where ^ excludes and = matches whole names"}
+	keys: {number: 4, goName: "ParserKeys", type: "list", description: "parameter keys with commas between, or ALL"}
+}
+
+// paramFlags are the flags of a parameter. A number is the flag's bit, and
+// the first five are NCCL's.
+paramFlags: [string]: #Member
+paramFlags: {
+	Published: {number: 1, goName: "FlagPublished", description: "listed and supported; a private parameter lacks it, and may change in any release"}
+	Deprecated: {number: 2, goName: "FlagDeprecated", description: "stands in for its replacement, with a warning"}
+	Cached: {number: 4, goName: "FlagCached", description: "a handle or a lookup keeps the first value that it reads"}
+	Unused: {number: 8, goName: "FlagUnused", description: "checked, but has no effect in this version"}
+	NoEnvPluginInit: {number: 16, goName: "FlagNoEnvPluginInit", description: "env plugins are not asked, so a plugin may read it"}
+	MustAgree: {number: 32, goName: "FlagMustAgree", description: "init fails unless all ranks have the same value"}
+	Secret: {number: 64, goName: "FlagSecret", description: "never shown in a log, an error or a dump"}
+}
+
+// timeouts are the parts of a parameter of type "timeouts".
+timeouts: [string]: #Member
+timeouts: {
+	op: {number: 0, goName: "Op", description: "how long a call may make no progress before a warning; 0 means for ever"}
+	node: {number: 1, goName: "Node", description: "how long a rank may be silent before it counts as dead; 0 means for ever"}
+	job: {number: 2, goName: "Job", description: "how long one call may wait before it fails; 0 means for ever"}
+}
