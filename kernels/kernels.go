@@ -117,12 +117,11 @@ func Copy(tier tuning.Tier) Kernel {
 // Run makes the pass that a describes. It does not allocate, and neither
 // changes nor keeps a.
 func (k Kernel) Run(a *Args) {
-	a = noescape(a)
 	if a.Count <= shortCount && a.Count*(len(a.Srcs)+len(a.Dsts)) <= int(k.budget) {
-		k.run(a, 0, a.Count)
+		k.run(noescape(a), 0, a.Count)
 		return
 	}
-	k.split(a)
+	k.split(noescape(a))
 }
 
 // split runs up to the first cache line boundary of Dsts[0], and from there in

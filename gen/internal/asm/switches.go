@@ -11,14 +11,16 @@ import (
 )
 
 const (
-	source    = "spec/dtype.cue"
-	dtypePath = "github.com/goccl/goccl/generated/dtype"
+	source     = "spec/dtype.cue"
+	dtypePath  = "github.com/goccl/goccl/generated/dtype"
+	tuningPath = "github.com/goccl/goccl/generated/tuning"
 )
 
 func newFile() *jen.File {
 	f := jen.NewFile("kernels")
 	f.HeaderComment(output.Header(source))
 	f.ImportName(dtypePath, "dtype")
+	f.ImportName(tuningPath, "tuning")
 	return f
 }
 
@@ -31,6 +33,7 @@ func render(files output.Files, path string, f *jen.File) error {
 	return nil
 }
 
+func tierParam() jen.Code { return jen.Id("tier").Qual(tuningPath, "Tier") }
 func typeParam() jen.Code { return jen.Id("t").Qual(dtypePath, "Type") }
 func opParam() jen.Code   { return jen.Id("op").Qual(dtypePath, "Op") }
 
@@ -74,4 +77,61 @@ func limit(members []spec.Member) int {
 		n = max(n, m.Number+1)
 	}
 	return n
+}
+
+// routinesFile declares the assembly of the given tiers and the functions that
+// find it, which return nil where there is none.
+func routinesFile(routines []*routine, tiers []string) *jen.File {
+	f := newFile()
+	f.HeaderComment("//go:build !purego")
+	lookUp := func(j job, params ...jen.Code) {
+		var cases []jen.Code
+		for _, tier := range tiers {
+			cases = append(cases, jen.Case(jen.Qual(tuningPath, tier)).Block(findRoutine(routines, j, tier)))
+		}
+		f.Func().Id(string(j)+"Assembly").Params(params...).Id("routine").Block(
+			jen.Switch(jen.Id("tier")).Block(cases...),
+			jen.Return(jen.Nil()),
+		).Line()
+	}
+	lookUp(reduce, tierParam(), typeParam(), opParam())
+	lookUp(copier, tierParam())
+	lookUp(widen, tierParam(), typeParam())
+	lookUp(narrow, tierParam(), typeParam())
+	for _, tier := range tiers {
+		for _, r := range routines {
+			f.Func().Id(r.name+tier).Params(jen.Id("a").Op("*").Id("Args"), jen.List(jen.Id("from"), jen.Id("to")).Int())
+		}
+	}
+	return f
+}
+
+// findRoutine returns the statement that picks among one tier's routines for j.
+func findRoutine(routines []*routine, j job, tier string) jen.Code {
+	var ops []string
+	cases := map[string][]jen.Code{}
+	for _, r := range routines {
+		if r.job != j {
+			continue
+		}
+		if j == copier {
+			return jen.Return(jen.Id(r.name + tier))
+		}
+		var served []jen.Code
+		for _, d := range r.serves {
+			served = append(served, jen.Qual(dtypePath, d.GoName))
+		}
+		if cases[r.op.GoName] == nil {
+			ops = append(ops, r.op.GoName)
+		}
+		cases[r.op.GoName] = append(cases[r.op.GoName], jen.Case(served...).Block(jen.Return(jen.Id(r.name+tier))))
+	}
+	if j != reduce {
+		return jen.Switch(jen.Id("t")).Block(cases[""]...)
+	}
+	return jen.Switch(jen.Id("op")).BlockFunc(func(g *jen.Group) {
+		for _, op := range ops {
+			g.Case(jen.Qual(dtypePath, op)).Block(jen.Switch(jen.Id("t")).Block(cases[op]...))
+		}
+	})
 }

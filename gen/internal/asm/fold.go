@@ -1,0 +1,49 @@
+package asm
+
+import (
+	"fmt"
+
+	"github.com/mmcloughlin/avo/operand"
+	"github.com/mmcloughlin/avo/reg"
+
+	"github.com/goccl/goccl/gen/internal/spec"
+)
+
+// A fold is the arithmetic of one op. Each function updates acc in place.
+type fold struct {
+	start  func(acc reg.Register) // after the first source; may be nil
+	add    combiner               // for each further source
+	finish func(acc reg.Register) // may be nil
+}
+
+type combiner func(v value, acc reg.Register)
+
+func inPlace(op instruction) combiner {
+	return func(v value, acc reg.Register) { op(v, acc, acc) }
+}
+
+// newFold also emits what the fold needs before the first step.
+func (l *loop) newFold(d spec.DType, op spec.Op) (*fold, error) {
+	combiners := l.integerCombiners(d)
+	if d.IsFloat() {
+		combiners = l.floatCombiners(max(d.Size, 4))
+	}
+	if op.Name != "avg" {
+		if combiners[op.Name] == nil {
+			return nil, fmt.Errorf("%s: no assembly computes %s of %s", op.Pos, op.Name, d.Name)
+		}
+		return &fold{add: combiners[op.Name]}, nil
+	}
+
+	weight, divisor := l.positive("Weight", l.word(operand.U32(1))), l.positive("Divisor", l.srcCount)
+	f := &fold{add: combiners["sum"]}
+	if size := max(d.Size, 4); d.IsFloat() {
+		weight = l.spreadFloat(size, weight)
+		f.finish = l.floatDivider(size, divisor)
+	} else {
+		weight = l.spreadInteger(d.Size, weight)
+		f.finish = l.integerDivider(d, divisor)
+	}
+	f.start = func(acc reg.Register) { combiners["prod"](weight, acc) }
+	return f, nil
+}

@@ -1,0 +1,66 @@
+package asm
+
+import (
+	"github.com/mmcloughlin/avo/operand"
+	"github.com/mmcloughlin/avo/reg"
+)
+
+// load returns one packed vector of step s. It reads no byte outside the step,
+// and lanes outside it are zero.
+func (l *loop) load(s step, m operand.Mem) value {
+	if s.mask == nil && s.elements == 0 {
+		return m
+	}
+	v := l.part(l.in.bytes())
+	switch bytes := s.elements * l.in.size; {
+	case s.mask != nil:
+		bySize(l.in.size, l.VMOVDQU8_Z, l.VMOVDQU16_Z, l.VMOVDQU32_Z, l.VMOVDQU64_Z)(m, s.mask, v)
+	case bytes == 8:
+		l.VMOVQ(m, view(v, bytes))
+	case bytes == 4:
+		l.VMOVD(m, view(v, bytes))
+	default:
+		r := l.GP32()
+		if bytes == 2 {
+			l.MOVWLZX(m, r)
+		} else {
+			l.MOVBLZX(m, r)
+		}
+		l.VMOVD(r, view(v, bytes))
+	}
+	return v
+}
+
+// store writes the part of the packed vector v that belongs to step s.
+func (l *loop) store(s step, v reg.Register, m operand.Mem) {
+	bytes := l.out.bytes()
+	if s.elements > 0 {
+		bytes = s.elements * l.out.size
+	}
+	v = view(v, bytes)
+	switch {
+	case s.mask != nil:
+		bySize(l.out.size, l.VMOVDQU8, l.VMOVDQU16, l.VMOVDQU32, l.VMOVDQU64)(v, s.mask, m)
+	case bytes == 1:
+		l.VPEXTRB(operand.U8(0), v, m)
+	case bytes == 2:
+		l.VPEXTRW(operand.U8(0), v, m)
+	case bytes == 4:
+		l.VMOVD(v, m)
+	case bytes == 8:
+		l.VMOVQ(v, m)
+	default:
+		l.VMOVUPS(v, m)
+	}
+}
+
+// stream writes the packed vector v past the cache. m must be aligned to its size.
+func (l *loop) stream(v reg.Register, m operand.Mem) {
+	if l.out.bytes() > 8 {
+		l.VMOVNTPS(v, m)
+		return
+	}
+	r := l.GP64()
+	l.VMOVQ(v, r)
+	l.MOVNTIQ(r, m)
+}

@@ -1,0 +1,92 @@
+package asm
+
+import (
+	"slices"
+	"strings"
+
+	"github.com/goccl/goccl/gen/internal/spec"
+)
+
+// A job is the kind of work that a routine does. It starts the name of the
+// function that finds such routines.
+type job string
+
+const (
+	reduce job = "reduce"
+	copier job = "copy"
+	widen  job = "widen"
+	narrow job = "narrow"
+)
+
+// A routine is one assembly function in each tier.
+type routine struct {
+	name    string // without the tier
+	job     job
+	op      spec.Op // for reduce
+	in, out spec.DType
+	// serves lists the types that are looked up to find this routine.
+	serves []spec.DType
+}
+
+func listRoutines(s *spec.Spec) []*routine {
+	octet := spec.DType{Size: 1, Kind: "unsigned"}
+	routines := []*routine{{name: "copy", job: copier, in: octet, out: octet}}
+	for _, op := range s.Ops {
+		for _, d := range s.DTypes {
+			if !op.Accepts(d) {
+				continue
+			}
+			i := slices.IndexFunc(routines, func(r *routine) bool {
+				return r.op.Name == op.Name && ignoresSign(op) && r.in.Size == d.Size && !r.in.IsFloat() && !d.IsFloat()
+			})
+			if i < 0 {
+				i = len(routines)
+				name := strings.ToLower(op.GoName[:1]) + op.GoName[1:] + d.GoName
+				routines = append(routines, &routine{name: name, job: reduce, op: op, in: d, out: d})
+			}
+			routines[i].serves = append(routines[i].serves, d)
+		}
+	}
+	wide := spec.DType{Size: 4, Kind: "float"}
+	for _, d := range s.DTypes {
+		if d.IsNarrowFloat() {
+			routines = append(routines,
+				&routine{name: "widen" + d.GoName, job: widen, in: d, out: wide, serves: []spec.DType{d}},
+				&routine{name: "narrow" + d.GoName, job: narrow, in: wide, out: d, serves: []spec.DType{d}})
+		}
+	}
+	return routines
+}
+
+// ignoresSign reports whether signed and unsigned integers give the same bits.
+func ignoresSign(op spec.Op) bool { return op.Name == "sum" || op.Name == "prod" || op.IntegersOnly }
+
+// family names the file that holds the routine.
+func (r *routine) family() string {
+	switch {
+	case r.job != reduce:
+		return "move"
+	case r.in.IsFloat():
+		return "float"
+	}
+	return "integer"
+}
+
+// hot reports whether the routine is used enough to be worth longer code.
+func (r *routine) hot() bool { return r.job == copier || r.op.Name == "sum" }
+
+// unroll is how many vectors the main loop takes at once. The more work each
+// one is, the less the loop's own cost matters.
+func (r *routine) unroll() int {
+	switch {
+	case r.op.Name == "avg" && !r.in.IsFloat():
+		return 1
+	case r.job == widen, r.job == narrow, r.in.IsFloat() && r.in.Size == 1:
+		return 2
+	case r.in.IsNarrowFloat() && !r.hot():
+		return 2
+	case r.in.IsNarrowFloat() || !r.hot():
+		return 4
+	}
+	return 8
+}

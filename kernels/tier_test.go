@@ -1,0 +1,254 @@
+//go:build unix
+
+package kernels
+
+import (
+	"bytes"
+	"math"
+	"os"
+	"slices"
+	"strconv"
+	"testing"
+	"unsafe"
+
+	"pgregory.net/rapid"
+
+	"github.com/goccl/goccl/generated/dtype"
+	"github.com/goccl/goccl/generated/tuning"
+)
+
+const (
+	maxBuffers = 400
+	maxBytes   = 8 << 10
+)
+
+// A pass is a drawn call. Its buffers are the sources, then any other destinations.
+type pass struct {
+	args     Args // without the pointers
+	size     int
+	contents [][]byte
+	places   []placement
+	sources  int
+	dsts     []int // indices of buffers
+}
+
+func drawPass(t *rapid.T, typ dtype.Type, maxSources int) pass {
+	p := pass{size: typ.Size()}
+	most, dsts := maxBytes, rapid.IntRange(1, 3).Draw(t, "destinations")
+	p.sources = rapid.IntRange(1, min(9, maxSources)).Draw(t, "sources")
+	if rapid.IntRange(0, 15).Draw(t, "crowd") == 7 {
+		most = 3 * blockBytes
+		dsts = rapid.IntRange(1, maxBuffers/2).Draw(t, "destinations")
+		p.sources = rapid.IntRange(1, maxSources).Draw(t, "sources")
+	}
+	// Two draws, because each favours small numbers.
+	n := rapid.IntRange(0, most/lineBytes-1).Draw(t, "lines")*lineBytes + rapid.IntRange(0, lineBytes).Draw(t, "bytes")
+	p.args = Args{Count: n / p.size, Stream: rapid.IntRange(0, dsts).Draw(t, "stream"),
+		Weight: factors.Draw(t, "weight"), Divisor: factors.Draw(t, "divisor")}
+
+	buffers := p.sources
+	for range dsts {
+		i := buffers
+		if rapid.Bool().Draw(t, "in place") {
+			i = rapid.IntRange(0, p.sources-1).Draw(t, "source")
+		} else {
+			buffers++
+		}
+		p.dsts = append(p.dsts, i)
+	}
+	fill := drawFiller(t, typ)
+	for i := range buffers {
+		p.contents = append(p.contents, make([]byte, p.args.Count*p.size))
+		fill(p.contents[i])
+	}
+	p.places = rapid.SliceOfN(placements, buffers, buffers).Draw(t, "placements")
+	return p
+}
+
+// check runs k and requires want in each destination and no change elsewhere.
+func (p pass) check(t *rapid.T, arenas []arena, tier tuning.Tier, k Kernel, want []byte) {
+	a := p.args
+	buffers := make([]guarded, len(p.contents))
+	var all []unsafe.Pointer
+	for i, content := range p.contents {
+		buffers[i] = arenas[i].place(p.places[i], len(content))
+		copy(buffers[i].data, content)
+		all = append(all, pointers(buffers[i].data)...)
+	}
+	a.Srcs = slices.Clone(all[:p.sources])
+	for _, i := range p.dsts {
+		a.Dsts = append(a.Dsts, all[i])
+	}
+	k.Run(&a)
+
+	for i, b := range buffers {
+		expected := p.contents[i]
+		if slices.Contains(p.dsts, i) {
+			expected = want
+		}
+		if j := firstDifference(b.data, expected, p.size); j >= 0 {
+			t.Fatalf("%v: element %d of buffer %d is %#x, want %#x", tier, j, i, bitsAt(b.data, p.size, j), bitsAt(expected, p.size, j))
+		}
+		if !b.intact() {
+			t.Fatalf("%v wrote outside buffer %d", tier, i)
+		}
+	}
+}
+
+func firstDifference(got, want []byte, size int) int {
+	if bytes.Equal(got, want) {
+		return -1
+	}
+	i := 0
+	for got[i] == want[i] {
+		i++
+	}
+	return i / size
+}
+
+// byTwin returns the result of one undivided call of the twin.
+func byTwin(t dtype.Type, op dtype.Op, a Args, srcs ...[]byte) []byte {
+	dst := make([]byte, a.Count*t.Size())
+	a.Dsts, a.Srcs = pointers(dst), pointers(srcs...)
+	reduceTwin(t, op)(&a, 0, a.Count)
+	return dst
+}
+
+func TestTiersMatchTwins(t *testing.T) {
+	arenas := newArenas(t, maxBuffers, maxBytes)
+	eachReduction(t, func(t *testing.T, typ dtype.Type, op dtype.Op) {
+		checkGuarded(t, func(t *rapid.T) {
+			p := drawPass(t, typ, maxBuffers/2)
+			want := byTwin(typ, op, p.args, p.contents[:p.sources]...)
+			for _, tier := range supportedTiers() {
+				p.check(t, arenas, tier, reduction(tier, typ, op), want)
+			}
+		})
+	})
+}
+
+func TestCopy(t *testing.T) {
+	arenas := newArenas(t, maxBuffers, maxBytes)
+	checkGuarded(t, func(t *rapid.T) {
+		p := drawPass(t, dtype.U8, 1)
+		for _, tier := range tuning.Tiers() {
+			p.check(t, arenas, tier, Copy(tier), p.contents[0])
+		}
+	})
+}
+
+// Drawn lengths may miss a rung of a routine's ladder; this takes them all.
+func TestEveryShortLength(t *testing.T) {
+	const most = blockBytes + 2*lineBytes
+	arenas := newArenas(t, 3, most)
+	x, y := make([]byte, most), make([]byte, most)
+	for i := range most {
+		x[i], y[i] = byte(i*37), byte(i*i+11)
+	}
+	sweep := func(t *testing.T, tier tuning.Tier, k Kernel, want []byte) {
+		for n := 0; n <= most; n += int(k.size) {
+			for _, at := range []placement{0, -1} {
+				dst, a, b := arenas[0].place(at, n), arenas[1].place(at, n), arenas[2].place(at, n)
+				clear(dst.data)
+				copy(a.data, x)
+				copy(b.data, y)
+				k.Run(&Args{Dsts: pointers(dst.data), Srcs: pointers(a.data, b.data), Count: n / int(k.size), Stream: n / 8 % 2})
+				if !bytes.Equal(dst.data, want[:n]) || !dst.intact() {
+					t.Fatalf("%v is wrong for %d bytes at %d", tier, n, at)
+				}
+			}
+		}
+	}
+	for _, tier := range supportedTiers() {
+		sweep(t, tier, Copy(tier), x)
+	}
+	eachReduction(t, func(t *testing.T, typ dtype.Type, op dtype.Op) {
+		want := byTwin(typ, op, Args{Count: most / typ.Size()}, x, y)
+		for _, tier := range supportedTiers() {
+			sweep(t, tier, reduction(tier, typ, op), want)
+		}
+	})
+}
+
+func checkTiers(t *testing.T, typ dtype.Type, op dtype.Op, a Args, srcs ...[]byte) {
+	t.Helper()
+	want := byTwin(typ, op, a, srcs...)
+	for _, tier := range supportedTiers() {
+		got := make([]byte, len(want))
+		a.Dsts, a.Srcs = pointers(got), pointers(srcs...)
+		reduction(tier, typ, op).Run(&a)
+		if i := firstDifference(got, want, typ.Size()); i >= 0 {
+			t.Fatalf("%v, divisor %d: element %d is %#x, want %#x", tier, a.Divisor, i, bitsAt(got, typ.Size(), i), bitsAt(want, typ.Size(), i))
+		}
+	}
+}
+
+// Every pair of values for one-byte types, and every pair of edges for the others.
+func TestPairs(t *testing.T) {
+	eachReduction(t, func(t *testing.T, typ dtype.Type, op dtype.Op) {
+		values := edges(typ)
+		if typ.Size() == 1 {
+			values = make([]uint64, 256)
+			for i := range values {
+				values[i] = uint64(i)
+			}
+		}
+		count := len(values) * len(values)
+		x, y := make([]byte, count*typ.Size()), make([]byte, count*typ.Size())
+		for i := range count {
+			setBits(x, typ.Size(), i, values[i/len(values)])
+			setBits(y, typ.Size(), i, values[i%len(values)])
+		}
+		checkTiers(t, typ, op, Args{Count: count}, x, y)
+	})
+}
+
+// Assembly divides integers as floats, which would go wrong beside a multiple
+// of the divisor if anywhere.
+func TestIntegerDivision(t *testing.T) {
+	const count = 3 * 1024
+	for _, typ := range dtype.Types() {
+		if typ.IsFloat() {
+			continue
+		}
+		t.Run(typ.String(), func(t *testing.T) {
+			src, top := make([]byte, count*typ.Size()), uint64(1)<<(8*typ.Size()-1)
+			for _, d := range []int{1, 2, 3, 7, 49, 127, 128, 255, 256, 32767, 32768, 65535, 65536, 1<<24 + 1, math.MaxInt32, math.MaxInt>>31 | 1, math.MaxInt} {
+				for i := range count {
+					near := []uint64{0, top - 1, 2*top - 1}[i/3%3] / uint64(d)
+					multiple := (near - uint64(i/18)) * uint64(d)
+					if i/9%2 == 1 {
+						multiple = -multiple
+					}
+					setBits(src, typ.Size(), i, multiple+uint64(i%3)-1)
+				}
+				checkTiers(t, typ, dtype.Avg, Args{Count: count, Divisor: d}, src)
+			}
+		})
+	}
+}
+
+// Only the pages around element 2^32 are ever backed by memory.
+func TestIndicesPast32Bits(t *testing.T) {
+	if strconv.IntSize < 64 {
+		t.Skip("needs 64-bit addresses")
+	}
+	const before, after = blockBytes + 3, blockBytes + 77
+	middle := math.MaxInt>>31 + 1
+	mem, window := reserve(t, 9*middle), max(os.Getpagesize(), 8<<10)
+	eachReduction(t, func(t *testing.T, typ dtype.Type, op dtype.Op) {
+		size := typ.Size()
+		open(t, mem[middle*size-window:][:2*window])
+		part := mem[(middle-before)*size : (middle+after)*size]
+		for _, tier := range supportedTiers() {
+			for i := range part {
+				part[i] = byte(i * 29)
+			}
+			want := byTwin(typ, op, Args{Count: before + after}, part, part)
+			reduction(tier, typ, op).run(&Args{Dsts: pointers(mem), Srcs: pointers(mem, mem)}, middle-before, middle+after)
+			if i := firstDifference(part, want, size); i >= 0 {
+				t.Fatalf("%v: element %d is wrong", tier, middle-before+i)
+			}
+		}
+	})
+}
