@@ -11,6 +11,7 @@ import (
 
 	"github.com/goccl/goccl/gen/internal/asm"
 	"github.com/goccl/goccl/gen/internal/emit"
+	"github.com/goccl/goccl/gen/internal/manual"
 	"github.com/goccl/goccl/gen/internal/output"
 	"github.com/goccl/goccl/gen/internal/spec"
 )
@@ -18,6 +19,7 @@ import (
 // emitters each add their files to the output.
 var emitters = []func(*spec.Spec, output.Files) error{
 	emit.Packages,
+	manual.Pages,
 	asm.Kernels,
 }
 
@@ -35,33 +37,36 @@ func main() {
 	}
 }
 
-func render(root string) (output.Files, error) {
+func render(root string) (*spec.Spec, output.Files, error) {
 	s, err := spec.Load(filepath.Join(root, "spec"))
 	if err != nil {
-		return nil, err
+		return nil, nil, err
 	}
 	files := output.Files{}
 	for _, emitter := range emitters {
 		if err := emitter(s, files); err != nil {
-			return nil, err
+			return nil, nil, err
 		}
 	}
-	return files, nil
+	return s, files, nil
 }
 
 func generate(root string) error {
-	files, err := render(root)
+	s, files, err := render(root)
 	if err != nil {
 		return err
 	}
 	if err := files.TypeCheck(root); err != nil {
 		return err
 	}
+	if err := checkValues(root, s, files); err != nil {
+		return err
+	}
 	return files.Write(root)
 }
 
 func checkFresh(root string) error {
-	files, err := render(root)
+	_, files, err := render(root)
 	if err != nil {
 		return err
 	}

@@ -6,82 +6,92 @@ package spec
 	number!: >0
 	// hint says what to try.
 	hint!: string & !=""
+	retry!: or([for name, _ in retries {name}])
+}
+
+// retries say whether trying again can help, and how.
+retries: [string]: #Member
+retries: {
+	never: {number: 0, goName: "RetryNever", description: "it fails again until the program or its settings change"}
+	later: {number: 1, goName: "RetryLater", description: "wait, longer each time, and repeat the call"}
+	"new-communicator": {number: 2, goName: "RetryNewCommunicator", description: "make a new communicator and repeat the call there"}
+	restart: {number: 3, goName: "RetryRestart", description: "restart the job from its last good state"}
 }
 
 errors: [string]: #Error
 errors: {
 	"unhandled-system": {
-		number: 1, goName: "UnhandledSystem"
+		number: 1, goName: "UnhandledSystem", retry: "restart"
 		description: "a device runtime reported an error"
 		hint:        "check the device's driver and its log"
 	}
 	system: {
-		number: 2, goName: "System"
+		number: 2, goName: "System", retry: "new-communicator"
 		description: "a system call failed"
 		hint:        "check the limits and permissions that the message names"
 	}
 	internal: {
-		number: 3, goName: "Internal"
+		number: 3, goName: "Internal", retry: "never"
 		description: "goccl broke one of its own rules"
 		hint:        "report it as a bug, with the message"
 	}
 	"invalid-argument": {
-		number: 4, goName: "InvalidArgument"
+		number: 4, goName: "InvalidArgument", retry: "never"
 		description: "an argument or parameter has a bad value"
 		hint:        "correct the value that the message names"
 	}
 	"invalid-usage": {
-		number: 5, goName: "InvalidUsage"
+		number: 5, goName: "InvalidUsage", retry: "never"
 		description: "the call is not allowed here"
 		hint:        "give each process its own rank and the job's secret, and call a communicator from one goroutine at a time, before Close"
 	}
 	remote: {
-		number: 6, goName: "Remote"
+		number: 6, goName: "Remote", retry: "new-communicator"
 		description: "a peer or the connection to it failed"
 		hint:        "read the peer's own output for the cause"
 	}
 	"in-progress": {
-		number: 7, goName: "InProgress"
+		number: 7, goName: "InProgress", retry: "later"
 		description: "the operation has not finished yet"
 		hint:        "ask again later"
 	}
 	timeout: {
-		number: 8, goName: "Timeout"
+		number: 8, goName: "Timeout", retry: "new-communicator"
 		description: "a rank did not arrive in time"
 		hint:        "find out what the named ranks are doing, or raise GOCCL_CONNECT_TIMEOUT or GOCCL_TIMEOUT"
 	}
 	mismatch: {
-		number: 100, goName: "Mismatch"
+		number: 100, goName: "Mismatch", retry: "never"
 		description: "ranks disagree about a call or a setting"
 		hint:        "make every rank issue the same calls in the same order, with the same version and settings"
 	}
 	"rank-failed": {
-		number: 101, goName: "RankFailed"
+		number: 101, goName: "RankFailed", retry: "new-communicator"
 		description: "a rank that the call needs is gone"
 		hint:        "read the named rank's output, then make a new communicator"
 	}
 	"no-quorum": {
-		number: 102, goName: "NoQuorum"
+		number: 102, goName: "NoQuorum", retry: "restart"
 		description: "too few ranks are left to go on"
 		hint:        "restart the job"
 	}
 	"inconsistent-data": {
-		number: 103, goName: "InconsistentData"
+		number: 103, goName: "InconsistentData", retry: "restart"
 		description: "ranks hold different data"
 		hint:        "roll back to a state that all ranks have"
 	}
 	"out-of-memory": {
-		number: 104, goName: "OutOfMemory"
+		number: 104, goName: "OutOfMemory", retry: "later"
 		description: "memory could not be reserved"
 		hint:        "ask for less, lower GOCCL_BUFFSIZE, or raise the memory limit"
 	}
 	unsupported: {
-		number: 105, goName: "Unsupported"
+		number: 105, goName: "Unsupported", retry: "never"
 		description: "this build or machine cannot do that"
 		hint:        "choose one of the alternatives that the message lists"
 	}
 	aborted: {
-		number: 106, goName: "Aborted"
+		number: 106, goName: "Aborted", retry: "new-communicator"
 		description: "the communicator was aborted or a call was cancelled"
 		hint:        "make a new communicator"
 	}

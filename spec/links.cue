@@ -23,7 +23,7 @@ package spec
 	#Member
 	// latency is in nanoseconds, one way.
 	latency!: #Figure
-	// bandwidth is in bytes per second, one way.
+	// bandwidth is in bytes per second.
 	bandwidth!: #Figure
 	// chunk is the most bytes that one message carries.
 	chunk!: #Figure
@@ -31,3 +31,41 @@ package spec
 }
 
 links: [string]: #Link
+
+// Accelerator links. Nothing here is measured; shared memory is in shm.cue.
+#AcceleratorLink: #Link & {
+	chunk: {value: int | *512Ki, origin: #Origin | *"nominal"}
+	ranges: [
+		{protocol: "LL", from: 0, below: 8Ki, origin: "nominal"},
+		{protocol: "LL128", from: 8Ki, below: 128Ki + 1, origin: "nominal"},
+		{protocol: "Simple", from: 128Ki + 1, origin: "nominal"},
+	]
+}
+
+links: {
+	nvlink: #AcceleratorLink & {
+		number: 1, goName: "NVLink", description: "NVLink, all links of one GPU together"
+		latency: {value: 1K, origin: "nominal"}
+		bandwidth: {value: 600G, origin: "nominal"}
+	}
+	pcie: #AcceleratorLink & {
+		number: 2, goName: "PCIe", description: "PCIe 4.0 x16"
+		latency: {value: 2K, origin: "nominal"}
+		bandwidth: {value: 32G, origin: "nominal"}
+	}
+	network: #AcceleratorLink & {
+		number: 3, goName: "Network", description: "a 100 Gb/s network between hosts"
+		latency: {value: 10K, origin: "nominal"}
+		bandwidth: {value: 12.5G, origin: "nominal"}
+	}
+	hccs: #AcceleratorLink & {
+		number: 4, goName: "HCCS", description: "HCCS, all links of one Ascend NPU together"
+		latency: {value: 1K, origin: "nominal"}
+		bandwidth: {value: 392G, origin: "nominal"}
+	}
+	roce: #AcceleratorLink & {
+		number: 5, goName: "RoCE", description: "RDMA over 200 Gb/s Ethernet"
+		latency: {value: 5K, origin: "nominal"}
+		bandwidth: {value: 25G, origin: "nominal"}
+	}
+}

@@ -7,6 +7,8 @@ package spec
 	goType!: string
 	// bounded says whether a parameter of this type may have a min and a max.
 	bounded: bool | *false
+	// choices says whether a parameter of this type lists the names that it accepts.
+	choices: *"none" | "optional" | "required"
 	// units are those that an alias may give to a bare number.
 	units: [...string]
 }
@@ -34,14 +36,14 @@ paramTypes: {
 		units: ["KiB", "MiB"]
 		description: "bytes, or a size such as 64K or 4MiB (powers of 1024)"
 	}
-	enum: {number: 13, goName: "TypeEnum", goType: "string", description: "one name"}
-	list: {number: 14, goName: "TypeList", goType: "[]string", description: "names with commas between"}
+	enum: {number: 13, goName: "TypeEnum", goType: "string", choices: "required", description: "one name"}
+	list: {number: 14, goName: "TypeList", goType: "[]string", choices: "optional", description: "names with commas between"}
 	timeouts: {
-		number: 15, goName: "TypeTimeouts", goType: "Timeouts"
+		number: 15, goName: "TypeTimeouts", goType: "Timeouts", choices: "required"
 		units: ["ms", "s"]
 		description: "one time for all parts, or PART=TIME,... with times such as 30 or 5m"
 	}
-	selection: {number: 16, goName: "TypeSelection", goType: "Selection", description: "[COLLECTIVE:][^]NAME,... with ; between entries"}
+	selection: {number: 16, goName: "TypeSelection", goType: "Selection", choices: "required", description: "[COLLECTIVE:][^]NAME,... with ; between entries"}
 }
 
 // #Parser narrows what a type accepts.

@@ -183,3 +183,80 @@ func (c Code) Hint() string {
 	}
 	return ""
 }
+
+// Retry says whether trying again can help, and how.
+func (c Code) Retry() Retry {
+	switch c {
+	case UnhandledSystem:
+		return RetryRestart
+	case System:
+		return RetryNewCommunicator
+	case Internal, InvalidArgument, InvalidUsage:
+		return RetryNever
+	case Remote:
+		return RetryNewCommunicator
+	case InProgress:
+		return RetryLater
+	case Timeout:
+		return RetryNewCommunicator
+	case Mismatch:
+		return RetryNever
+	case RankFailed:
+		return RetryNewCommunicator
+	case NoQuorum, InconsistentData:
+		return RetryRestart
+	case OutOfMemory:
+		return RetryLater
+	case Unsupported:
+		return RetryNever
+	case Aborted:
+		return RetryNewCommunicator
+	}
+	return RetryNever
+}
+
+// Retry is a way to try again after an error.
+type Retry uint8
+
+// The values of Retry. Their numbers never change.
+const (
+	RetryNever           Retry = 0 // it fails again until the program or its settings change
+	RetryLater           Retry = 1 // wait, longer each time, and repeat the call
+	RetryNewCommunicator Retry = 2 // make a new communicator and repeat the call there
+	RetryRestart         Retry = 3 // restart the job from its last good state
+)
+
+// Retries returns every Retry.
+func Retries() []Retry {
+	return []Retry{RetryNever, RetryLater, RetryNewCommunicator, RetryRestart}
+}
+
+// String returns the name that users read and write.
+func (r Retry) String() string {
+	switch r {
+	case RetryNever:
+		return "never"
+	case RetryLater:
+		return "later"
+	case RetryNewCommunicator:
+		return "new-communicator"
+	case RetryRestart:
+		return "restart"
+	}
+	return "Retry(" + strconv.Itoa(int(r)) + ")"
+}
+
+// ParseRetry finds the Retry with the given name or alias, in any case.
+func ParseRetry(name string) (Retry, bool) {
+	switch strings.ToLower(name) {
+	case "never":
+		return RetryNever, true
+	case "later":
+		return RetryLater, true
+	case "new-communicator":
+		return RetryNewCommunicator, true
+	case "restart":
+		return RetryRestart, true
+	}
+	return 0, false
+}

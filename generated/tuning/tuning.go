@@ -174,12 +174,17 @@ type Link uint8
 
 // The values of Link. Their numbers never change.
 const (
-	SHM Link = 0 // shared memory between ranks on one host
+	SHM     Link = 0 // shared memory between ranks on one host
+	NVLink  Link = 1 // NVLink, all links of one GPU together
+	PCIe    Link = 2 // PCIe 4.0 x16
+	Network Link = 3 // a 100 Gb/s network between hosts
+	HCCS    Link = 4 // HCCS, all links of one Ascend NPU together
+	RoCE    Link = 5 // RDMA over 200 Gb/s Ethernet
 )
 
 // Links returns every Link.
 func Links() []Link {
-	return []Link{SHM}
+	return []Link{SHM, NVLink, PCIe, Network, HCCS, RoCE}
 }
 
 // String returns the name that users read and write.
@@ -187,6 +192,16 @@ func (l Link) String() string {
 	switch l {
 	case SHM:
 		return "shm"
+	case NVLink:
+		return "nvlink"
+	case PCIe:
+		return "pcie"
+	case Network:
+		return "network"
+	case HCCS:
+		return "hccs"
+	case RoCE:
+		return "roce"
 	}
 	return "Link(" + strconv.Itoa(int(l)) + ")"
 }
@@ -196,6 +211,16 @@ func ParseLink(name string) (Link, bool) {
 	switch strings.ToLower(name) {
 	case "shm":
 		return SHM, true
+	case "nvlink":
+		return NVLink, true
+	case "pcie":
+		return PCIe, true
+	case "network":
+		return Network, true
+	case "hccs":
+		return HCCS, true
+	case "roce":
+		return RoCE, true
 	}
 	return 0, false
 }
@@ -205,15 +230,35 @@ func (l Link) Latency() time.Duration {
 	switch l {
 	case SHM:
 		return 200
+	case NVLink:
+		return 1000
+	case PCIe:
+		return 2000
+	case Network:
+		return 10000
+	case HCCS:
+		return 1000
+	case RoCE:
+		return 5000
 	}
 	return 0
 }
 
-// Bandwidth returns bytes per second, one way.
+// Bandwidth returns bytes per second.
 func (l Link) Bandwidth() int64 {
 	switch l {
 	case SHM:
 		return 10000000000
+	case NVLink:
+		return 600000000000
+	case PCIe:
+		return 32000000000
+	case Network:
+		return 12500000000
+	case HCCS:
+		return 392000000000
+	case RoCE:
+		return 25000000000
 	}
 	return 0
 }
@@ -223,6 +268,8 @@ func (l Link) Chunk() int {
 	switch l {
 	case SHM:
 		return 65536
+	case NVLink, PCIe, Network, HCCS, RoCE:
+		return 524288
 	}
 	return 0
 }
@@ -235,6 +282,46 @@ func (l Link) Protocol(bytes int64) (Protocol, bool) {
 			return LL, true
 		}
 		if bytes < 1024 {
+			return LL128, true
+		}
+		return Simple, true
+	case NVLink:
+		if bytes < 8192 {
+			return LL, true
+		}
+		if bytes < 131073 {
+			return LL128, true
+		}
+		return Simple, true
+	case PCIe:
+		if bytes < 8192 {
+			return LL, true
+		}
+		if bytes < 131073 {
+			return LL128, true
+		}
+		return Simple, true
+	case Network:
+		if bytes < 8192 {
+			return LL, true
+		}
+		if bytes < 131073 {
+			return LL128, true
+		}
+		return Simple, true
+	case HCCS:
+		if bytes < 8192 {
+			return LL, true
+		}
+		if bytes < 131073 {
+			return LL128, true
+		}
+		return Simple, true
+	case RoCE:
+		if bytes < 8192 {
+			return LL, true
+		}
+		if bytes < 131073 {
 			return LL128, true
 		}
 		return Simple, true

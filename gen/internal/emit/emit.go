@@ -13,15 +13,17 @@ import (
 
 const generatedPath = "github.com/goccl/goccl/generated/"
 
-// Packages adds the Go packages to files.
+// Packages adds the Go packages, and the tables that test them, to files.
 func Packages(s *spec.Spec, files output.Files) error {
 	for path, file := range map[string]*jen.File{
-		"generated/dtype/dtype.go":      dtypeFile(s),
-		"generated/errcode/errcode.go":  errcodeFile(s),
-		"generated/param/param.go":      paramFile(s),
-		"generated/param/definition.go": definitionFile(s),
-		"generated/param/launcher.go":   launcherFile(s),
-		"generated/tuning/tuning.go":    tuningFile(s),
+		"generated/backend/backend.go":        backendFile(s),
+		"testsuite/spectables/tables_test.go": tablesFile(s),
+		"generated/dtype/dtype.go":            dtypeFile(s),
+		"generated/errcode/errcode.go":        errcodeFile(s),
+		"generated/param/param.go":            paramFile(s),
+		"generated/param/definition.go":       definitionFile(s),
+		"generated/param/launcher.go":         launcherFile(s),
+		"generated/tuning/tuning.go":          tuningFile(s),
 	} {
 		var text bytes.Buffer
 		if err := file.Render(&text); err != nil {
@@ -61,10 +63,12 @@ func goType(name string) *jen.Statement {
 	return jen.Id(name)
 }
 
-// literal is a struct literal without its type, one field a line. Pairs are a
-// field's name and its value: a string, a list of strings, or code. Empty
-// values are left out.
-func literal(pairs ...any) jen.Code {
+// literal is a struct literal without its type, one field a line.
+func literal(pairs ...any) jen.Code { return lines(fields(pairs...)...) }
+
+// fields takes pairs of a field's name and its value: a string, a list of
+// strings, or code. Empty values are left out.
+func fields(pairs ...any) []jen.Code {
 	var fields []jen.Code
 	for i := 0; i < len(pairs); i += 2 {
 		var value jen.Code
@@ -84,7 +88,7 @@ func literal(pairs ...any) jen.Code {
 			fields = append(fields, jen.Id(pairs[i].(string)).Op(":").Add(value))
 		}
 	}
-	return lines(fields...)
+	return fields
 }
 
 // lines is a composite literal's braces, with one item a line.

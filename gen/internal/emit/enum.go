@@ -30,8 +30,12 @@ func (e enum) declare(doc string) {
 		}
 	})
 
-	f.Commentf("%ss returns every %s.", e.name, e.name)
-	f.Func().Id(e.name + "s").Params().Index().Id(e.name).Block(
+	plural := e.name + "s"
+	if stem, ok := strings.CutSuffix(e.name, "y"); ok {
+		plural = stem + "ies"
+	}
+	f.Commentf("%s returns every %s.", plural, e.name)
+	f.Func().Id(plural).Params().Index().Id(e.name).Block(
 		jen.Return(jen.Index().Id(e.name).ValuesFunc(func(g *jen.Group) {
 			for _, m := range e.members {
 				g.Id(m.GoName)

@@ -16,5 +16,8 @@ func errcodeFile(s *spec.Spec) *jen.File {
 		func(i int) jen.Code { return jen.Lit(s.Errors[i].Description) })
 	codes.method("Hint", "says what to try", jen.String(), jen.Lit(""),
 		func(i int) jen.Code { return jen.Lit(s.Errors[i].Hint) })
+	codes.method("Retry", "says whether trying again can help, and how", jen.Id("Retry"), jen.Id(s.Retries[0].GoName),
+		func(i int) jen.Code { return jen.Id(spec.Find(s.Retries, s.Errors[i].Retry).GoName) })
+	enum{f, "Retry", s.Retries}.declare("a way to try again after an error")
 	return f
 }

@@ -88,7 +88,7 @@ func definition(s *spec.Spec, p spec.Param) jen.Code {
 	if len(p.Aliases) > 0 {
 		aliases = jen.Index().Id("Alias").ValuesFunc(func(g *jen.Group) {
 			for _, a := range p.Aliases {
-				g.Values(jen.Lit(a.Name), jen.Lit(a.Unit), jen.Lit(a.Prefix))
+				g.Add(alias(a))
 			}
 		})
 	}
@@ -100,6 +100,10 @@ func definition(s *spec.Spec, p spec.Param) jen.Code {
 		"Default", p.Default, "Min", p.Min, "Max", p.Max,
 		"Choices", p.Choices, "Synonyms", synonyms, "Aliases", aliases,
 		"Replacement", p.Replacement, "Accepted", s.Accepted(p), "Description", p.Description)
+}
+
+func alias(a spec.Alias) jen.Code {
+	return jen.Values(fields("Name", a.Name, "Unit", a.Unit, "Prefix", a.Prefix)...)
 }
 
 func launcherFile(s *spec.Spec) *jen.File {

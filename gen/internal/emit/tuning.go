@@ -21,7 +21,7 @@ func tuningFile(s *spec.Spec) *jen.File {
 	links.declare("a kind of path between two ranks")
 	links.method("Latency", "returns the time that an empty message takes, one way", jen.Qual("time", "Duration"), jen.Lit(0),
 		func(i int) jen.Code { return number(s.Links[i].Latency.Value) })
-	links.method("Bandwidth", "returns bytes per second, one way", jen.Int64(), jen.Lit(0),
+	links.method("Bandwidth", "returns bytes per second", jen.Int64(), jen.Lit(0),
 		func(i int) jen.Code { return number(s.Links[i].Bandwidth.Value) })
 	links.method("Chunk", "returns the most bytes that one message carries", jen.Int(), jen.Lit(0),
 		func(i int) jen.Code { return number(s.Links[i].Chunk.Value) })

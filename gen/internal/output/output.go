@@ -92,6 +92,9 @@ func (f Files) orphans(root string) ([]string, error) {
 			return nil
 		}
 		content, err := fs.ReadFile(tree, path)
+		if errors.Is(err, fs.ErrNotExist) { // an editor's or a build's, gone since it was listed
+			return nil
+		}
 		if headerPattern.Match(content) {
 			orphans = append(orphans, path)
 		}

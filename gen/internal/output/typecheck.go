@@ -19,17 +19,12 @@ func (f Files) TypeCheck(root string) error {
 	if err != nil {
 		return err
 	}
-	orphans, err := f.orphans(root)
+	overlay, err := f.overlay(root)
 	if err != nil {
 		return err
 	}
-	overlay := map[string][]byte{}
-	for _, orphan := range orphans {
-		overlay[filepath.Join(root, orphan)] = []byte("//go:build ignore\n\npackage orphan\n")
-	}
 	var patterns []string
 	for _, name := range f.Paths() {
-		overlay[filepath.Join(root, name)] = f[name]
 		if strings.HasSuffix(name, ".go") && !strings.HasSuffix(name, "_test.go") {
 			patterns = append(patterns, "./"+path.Dir(name))
 		}

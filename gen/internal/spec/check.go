@@ -3,6 +3,8 @@ package spec
 import (
 	"errors"
 	"fmt"
+	"path"
+	"slices"
 	"strings"
 )
 
@@ -18,6 +20,7 @@ func (s *Spec) check() error {
 	for _, members := range [][]Member{
 		Members(s.DTypes), Members(s.Ops), Members(s.Errors), Members(s.Links), Members(s.Thresholds),
 		s.Tiers, s.Protocols, s.Algorithms, s.Collectives, s.Timeouts,
+		s.Retries, Members(s.Devices), s.Backends(), Members(s.ParamTypes), Members(s.Parsers), s.ParamFlags,
 	} {
 		v.checkUnique(members)
 	}
@@ -29,21 +32,74 @@ func (s *Spec) check() error {
 	for _, l := range s.Links {
 		v.checkRanges(l)
 	}
+	for _, d := range s.Devices {
+		v.checkDevice(d)
+	}
+	v.checkParams(s)
 	return errors.Join(v...)
 }
 
 func (v *violations) checkUnique(members []Member) {
 	owners := map[string]Entry{}
 	for _, m := range members {
-		claims := []string{fmt.Sprint("number ", m.Number), "Go name " + m.GoName}
+		v.claim(owners, m.Entry, fmt.Sprint("number ", m.Number))
+		v.claim(owners, m.Entry, "Go name "+m.GoName)
 		for _, spelling := range append([]string{m.Name}, m.Aliases...) {
-			claims = append(claims, "spelling "+strings.ToLower(spelling))
+			v.claim(owners, m.Entry, "spelling "+strings.ToLower(spelling))
 		}
-		for _, claim := range claims {
-			if owner, taken := owners[claim]; taken {
-				v.add(m.Entry, "%s is taken by %s (%s)", claim, owner.Name, owner.Pos)
+	}
+}
+
+// claim makes e the owner of what, which must have had none.
+func (v *violations) claim(owners map[string]Entry, e Entry, what string) {
+	if owner, taken := owners[what]; taken {
+		v.add(e, "%s is taken by %s (%s)", what, owner.Name, owner.Pos)
+	}
+	owners[what] = e
+}
+
+func (v *violations) checkDevice(d Device) {
+	if (len(d.Nodes) == 0) != (len(d.Backend.Libraries) == 0) {
+		v.add(d.Entry, "an accelerator needs both nodes to detect it by and libraries")
+	}
+	for _, pattern := range d.Nodes {
+		if _, err := path.Match(pattern, ""); err != nil {
+			v.add(d.Entry, "node %q: %v", pattern, err)
+		}
+	}
+}
+
+func (v *violations) checkParams(s *Spec) {
+	owners := map[string]Entry{}
+	for _, p := range s.Params {
+		typ := Find(s.ParamTypes, p.Type)
+		v.claim(owners, p.Entry, "Go name "+p.GoName)
+		for _, alias := range p.Aliases {
+			v.claim(owners, p.Entry, "alias "+alias.Name)
+			if alias.Unit != "" && !slices.Contains(typ.Units, alias.Unit) {
+				v.add(p.Entry, "alias %s: %q is not a unit of type %s", alias.Name, alias.Unit, p.Type)
 			}
-			owners[claim] = m.Entry
+		}
+		for _, choice := range p.Choices {
+			v.claim(owners, p.Entry, "choice "+strings.ToLower(choice)+" of "+p.Name)
+		}
+		if only := Find(s.Parsers, p.Parser).Type; only != "" && only != p.Type {
+			v.add(p.Entry, "parser %s is for type %s, not %s", p.Parser, only, p.Type)
+		}
+		if !typ.Bounded && p.Min+p.Max != "" {
+			v.add(p.Entry, "type %s takes no min or max", p.Type)
+		}
+		if typ.Choices == "required" && len(p.Choices) == 0 || typ.Choices == "none" && len(p.Choices) > 0 {
+			v.add(p.Entry, "the choices of type %s are %s", p.Type, typ.Choices)
+		}
+		if p.Example == p.Default {
+			v.add(p.Entry, "the example must differ from the default")
+		}
+		if p.Secret && (p.MustAgree || p.Default != "") {
+			v.add(p.Entry, "a secret has no default and cannot be must-agree, since both are shown")
+		}
+		if r := Find(s.Params, p.Replacement); p.Replacement != "" && (r.Type != p.Type || r.Replacement != "" || r.Secret != p.Secret) {
+			v.add(p.Entry, "replacement %s must be a parameter of the same type and secrecy that is not deprecated", p.Replacement)
 		}
 	}
 }

@@ -4,83 +4,67 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"path/filepath"
-
-	"cuelang.org/go/cue"
-	"cuelang.org/go/cue/cuecontext"
-	cueerrors "cuelang.org/go/cue/errors"
-	"cuelang.org/go/cue/load"
+	"maps"
+	"slices"
 )
 
-// Load reads and validates the CUE package in dir.
+// Load reads and validates the CUE package in dir. Each violation is a line
+// that starts with its file and line.
 func Load(dir string) (*Spec, error) {
-	dir, err := filepath.Abs(dir)
+	tables, err := ReadTables(dir)
 	if err != nil {
 		return nil, err
 	}
-	instance := load.Instances([]string{"."}, &load.Config{Dir: dir})[0]
-	if instance.Err != nil {
-		return nil, explain(instance.Err, dir)
-	}
-	root := cuecontext.New().BuildInstance(instance)
-	if err := root.Validate(cue.Concrete(true)); err != nil {
-		return nil, explain(err, dir)
-	}
 	s := new(Spec)
-	if err := errors.Join(
-		decode(root, "dtypes", &s.DTypes),
-		decode(root, "ops", &s.Ops),
-		decode(root, "errors", &s.Errors),
-		decode(root, "tiers", &s.Tiers),
-		decode(root, "protocols", &s.Protocols),
-		decode(root, "algorithms", &s.Algorithms),
-		decode(root, "collectives", &s.Collectives),
-		decode(root, "links", &s.Links),
-		decode(root, "thresholds", &s.Thresholds),
-		decode(root, "timeouts", &s.Timeouts),
-		decode(root, "paramTypes", &s.ParamTypes),
-		decode(root, "parsers", &s.Parsers),
-		decode(root, "paramFlags", &s.ParamFlags),
-		decode(root, "params", &s.Params),
-		decode(root, "launchers", &s.Launchers),
-	); err != nil {
+	problems := []error{
+		decode(tables, "dtypes", &s.DTypes),
+		decode(tables, "ops", &s.Ops),
+		decode(tables, "errors", &s.Errors),
+		decode(tables, "retries", &s.Retries),
+		decode(tables, "devices", &s.Devices),
+		decode(tables, "tiers", &s.Tiers),
+		decode(tables, "protocols", &s.Protocols),
+		decode(tables, "algorithms", &s.Algorithms),
+		decode(tables, "collectives", &s.Collectives),
+		decode(tables, "links", &s.Links),
+		decode(tables, "thresholds", &s.Thresholds),
+		decode(tables, "timeouts", &s.Timeouts),
+		decode(tables, "paramTypes", &s.ParamTypes),
+		decode(tables, "parsers", &s.Parsers),
+		decode(tables, "paramFlags", &s.ParamFlags),
+		decode(tables, "params", &s.Params),
+		decode(tables, "launchers", &s.Launchers),
+	}
+	for _, name := range slices.Sorted(maps.Keys(tables)) {
+		problems = append(problems, fmt.Errorf("%s: %s: the generator knows no such table", tables[name].Pos, name))
+	}
+	if err := errors.Join(problems...); err != nil {
 		return nil, err
 	}
+	// CUE orders fields by file name, and links are spread over files.
+	slices.SortStableFunc(s.Links, func(a, b Link) int { return a.Number - b.Number })
 	if err := s.check(); err != nil {
 		return nil, err
 	}
 	return s, nil
 }
 
-// explain spells out every CUE error with its files and lines.
-func explain(err error, dir string) error {
-	return errors.New(cueerrors.Details(err, &cueerrors.Config{Cwd: filepath.Dir(dir)}))
-}
-
-// decode appends each field of the named struct to list.
+// decode moves the rows of the named table from tables to list.
 func decode[T any, P interface {
 	*T
 	entry() *Entry
-}](root cue.Value, name string, list *[]T) error {
-	fields, err := root.LookupPath(cue.MakePath(cue.Str(name))).Fields()
-	if err != nil {
-		return fmt.Errorf("%s: %w", name, err)
+}](tables map[string]Table, name string, list *[]T) error {
+	table := tables[name]
+	delete(tables, name)
+	if len(table.Rows) == 0 {
+		return fmt.Errorf("spec: table %s is missing or empty", name)
 	}
-	for fields.Next() {
-		pos := fields.Value().Pos()
-		entry := Entry{
-			Name: fields.Selector().Unquoted(),
-			Pos:  fmt.Sprintf("spec/%s:%d", filepath.Base(pos.Filename()), pos.Line()),
-		}
+	for _, row := range table.Rows {
 		var item T
-		text, err := fields.Value().MarshalJSON()
-		if err == nil {
-			err = json.Unmarshal(text, &item)
+		if err := json.Unmarshal(row.JSON, &item); err != nil {
+			return fmt.Errorf("%s: %s: %w", row.Pos, row.Name, err)
 		}
-		if err != nil {
-			return fmt.Errorf("%s: %s: %w", entry.Pos, entry.Name, err)
-		}
-		*P(&item).entry() = entry
+		*P(&item).entry() = row.Entry
 		*list = append(*list, item)
 	}
 	return nil

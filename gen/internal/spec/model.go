@@ -7,6 +7,8 @@ type Spec struct {
 	DTypes      []DType
 	Ops         []Op
 	Errors      []Error
+	Retries     []Member
+	Devices     []Device
 	Tiers       []Member
 	Protocols   []Member
 	Algorithms  []Member
@@ -86,7 +88,36 @@ func (o Op) Accepts(d DType) bool { return !o.IntegersOnly || !d.IsFloat() }
 // Error is an error code.
 type Error struct {
 	Member
-	Hint string `json:"hint"`
+	Hint  string `json:"hint"`
+	Retry string `json:"retry"`
+}
+
+// Device is a kind of memory.
+type Device struct {
+	Member
+	Backend   Backend  `json:"backend"`
+	Nodes     []string `json:"nodes"`
+	PCIVendor string   `json:"pciVendor"`
+}
+
+// Backend is the library that runs collectives on one device.
+type Backend struct {
+	Name        string   `json:"name"`
+	GoName      string   `json:"goName"`
+	Aliases     []string `json:"aliases"`
+	Description string   `json:"description"`
+	Libraries   []string `json:"libraries"`
+	Directories []string `json:"directories"`
+}
+
+// Backends returns each device's backend as a member, with the device's number.
+func (s *Spec) Backends() []Member {
+	var members []Member
+	for _, d := range s.Devices {
+		b := d.Backend
+		members = append(members, Member{Entry{b.Name, d.Pos}, d.Number, b.GoName, b.Aliases, b.Description})
+	}
+	return members
 }
 
 // Figure is a number and where it is from.

@@ -10,6 +10,7 @@ type ParamType struct {
 	Member
 	GoType  string   `json:"goType"`
 	Bounded bool     `json:"bounded"`
+	Choices string   `json:"choices"`
 	Units   []string `json:"units"`
 }
 

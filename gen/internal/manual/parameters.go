@@ -1,0 +1,114 @@
+package manual
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/goccl/goccl/gen/internal/spec"
+)
+
+func parameters(p *page, s *spec.Spec) {
+	p.block("# Parameters")
+	p.block("[Configuration](../configuration.md) says where values come from and how to write them.",
+		"`goccl param` shows the values in effect.")
+	for _, group := range []string{"In use", "Private", "Without effect in this version", "Deprecated"} {
+		params := slices.DeleteFunc(slices.Clone(s.Params), func(q spec.Param) bool { return groupOf(q) != group })
+		if len(params) == 0 {
+			continue
+		}
+		p.block("## " + group)
+		p.table("Key", "Default", "Meaning")
+		for _, q := range params {
+			p.row(fmt.Sprintf("[`%s`](#%s)", q.Name, strings.ToLower(q.Name)), code(q.Default), q.Description)
+		}
+	}
+	p.block("## Flags")
+	p.members("Flag", s.ParamFlags)
+	p.block("## Parts of a timeout")
+	p.members("Part", s.Timeouts)
+	p.block("## Each parameter")
+	for _, q := range s.Params {
+		parameter(p, s, q)
+	}
+}
+
+func groupOf(q spec.Param) string {
+	switch {
+	case q.Replacement != "":
+		return "Deprecated"
+	case q.Unused:
+		return "Without effect in this version"
+	case !q.Published:
+		return "Private"
+	}
+	return "In use"
+}
+
+func parameter(p *page, s *spec.Spec, q spec.Param) {
+	var flags, synonyms, aliases []string
+	for _, flag := range s.FlagsOf(q) {
+		flags = append(flags, flag.Name)
+	}
+	for _, synonym := range slices.Sorted(maps.Keys(q.Synonyms)) {
+		synonyms = append(synonyms, code(synonym)+" for "+code(q.Synonyms[synonym]))
+	}
+	for _, alias := range q.Aliases {
+		text := code(alias.Name)
+		if alias.Unit != "" {
+			text += " (a bare number is in " + alias.Unit + ")"
+		}
+		if alias.Prefix != "" {
+			text += " (read as " + code(alias.Prefix+"VALUE") + ")"
+		}
+		aliases = append(aliases, text)
+	}
+	p.block("### " + q.Name)
+	p.block(fmt.Sprintf("`param.%s` (%s): %s.", q.GoName, q.Type, q.Description))
+	p.WriteByte('\n')
+	for _, fact := range [][2]string{
+		{"Accepts", strings.ReplaceAll(s.Accepted(q), "[", `\[`)},
+		{"Also accepts", strings.Join(synonyms, ", ")},
+		{"Default", cmp.Or(code(q.Default), "unset")},
+		{"Example", code(q.Example)},
+		{"Aliases", strings.Join(aliases, ", ")},
+		{"Flags", strings.Join(flags, ", ")},
+		{"Replaced by", code(q.Replacement)},
+	} {
+		if fact[1] != "" {
+			fmt.Fprintf(p, "- %s: %s\n", fact[0], fact[1])
+		}
+	}
+}
+
+func launchers(p *page, s *spec.Spec) {
+	p.block("# Launchers")
+	p.block("A process takes its rank and the job's size from the first launcher below whose rank variable is set.",
+		"`GOCCL_RANK`, `GOCCL_SIZE` and `GOCCL_JOB_ID` each override the launcher's. With none of these, it is",
+		"rank 0 of 1. A rank without a size, a size above 1 without a rank, or a rank that is not less than the",
+		"size is an error.")
+	for _, l := range s.Launchers {
+		p.block("## " + l.Name)
+		p.block("For " + l.Description + ".")
+		p.table("Fact", "Read from")
+		if len(l.Markers) > 0 {
+			p.row("Counts only with one of", code(l.Markers...))
+		}
+		p.row("Rank", code(l.Rank))
+		p.row("Size", strings.ReplaceAll(code(l.Size...), ", ", ", else "))
+		p.row("Local rank", code(l.LocalRank))
+		if l.Node != "" {
+			p.row("Local size", code(l.LocalSize)+" at index "+code(l.Node))
+		} else {
+			p.row("Local size", code(l.LocalSize))
+		}
+		if len(l.ID) > 0 {
+			p.row("Job id", code(l.ID...))
+		}
+		if l.Socket != "" {
+			p.row("Job id", "the process at the other end of "+code(l.Socket)+", else the parent process")
+		}
+	}
+}

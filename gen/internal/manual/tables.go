@@ -1,0 +1,99 @@
+package manual
+
+import (
+	"fmt"
+	"time"
+
+	"github.com/goccl/goccl/gen/internal/spec"
+)
+
+func backends(p *page, s *spec.Spec) {
+	p.block("# Devices and backends")
+	p.block("Each device has one backend. `goccl backend [DEVICE]` shows which are present and why one is chosen.",
+		"It looks for the files below, and loads no library: collectives run on host memory only.",
+		"With no device named, it chooses the first accelerator in this table that is present.")
+	p.table("Device", "Hardware", "Detected by", "Backend", "Libraries", "Also looked for in")
+	for i, d := range s.Devices {
+		detected := code(d.Nodes...)
+		if len(d.Nodes) == 0 {
+			detected = "always present"
+		}
+		if d.PCIVendor != "" {
+			detected += " with PCI vendor " + d.PCIVendor
+		}
+		p.row(names(d.Member), d.Description, detected, names(s.Backends()[i])+": "+d.Backend.Description,
+			code(d.Backend.Libraries...), code(d.Backend.Directories...))
+	}
+}
+
+func errorCodes(p *page, s *spec.Spec) {
+	p.block("# Error codes")
+	p.block("Every error wraps an `errcode.Code`. Test for one with `errors.Is(err, errcode.Timeout)`, or get it with",
+		"`errors.As`. Numbers never change, and those below 100 are NCCL's.")
+	p.table("Number", "Name", "In Go", "Meaning", "What to try", "Retry")
+	for _, e := range s.Errors {
+		p.row(fmt.Sprint(e.Number), names(e.Member), code(e.GoName), e.Description, e.Hint, code(e.Retry))
+	}
+	p.block("## Retrying")
+	p.block("`Code.Retry` returns one of these.")
+	p.members("Retry", s.Retries)
+}
+
+func types(p *page, s *spec.Spec) {
+	p.block("# Element types and reductions")
+	p.table("Number", "Type", "In Go", "Bytes", "Meaning")
+	for _, d := range s.DTypes {
+		p.row(fmt.Sprint(d.Number), names(d.Member), code(d.Element), fmt.Sprint(d.Size), d.Description)
+	}
+	p.table("Number", "Reduction", "In Go", "Meaning")
+	for _, op := range s.Ops {
+		p.row(fmt.Sprint(op.Number), names(op.Member), code(op.GoName), op.Description)
+	}
+}
+
+func tuning(p *page, s *spec.Spec) {
+	p.block("# Methods, links and thresholds")
+	p.block("A figure is *measured* by goccl's benchmarks, or *nominal*: a vendor's rating, or a choice that no",
+		"measurement backs. Figures may change in any release.")
+	p.block("## Methods")
+	p.members("Collective", s.Collectives)
+	p.members("Algorithm", s.Algorithms)
+	p.members("Protocol", s.Protocols)
+	p.members("CPU tier", s.Tiers)
+	p.block("## Links")
+	p.table("Link", "Meaning", "Latency", "Bandwidth", "Chunk")
+	for _, l := range s.Links {
+		p.row(names(l.Member), l.Description, figure(l.Latency, "nanoseconds"), figure(l.Bandwidth, "bytes per second"), figure(l.Chunk, "bytes"))
+	}
+	p.block("## Protocol by size")
+	p.table("Link", "Protocol", "From (bytes)", "To (bytes)", "Origin")
+	for _, l := range s.Links {
+		for _, r := range l.Ranges {
+			last := "any"
+			if r.Below != 0 {
+				last = fmt.Sprint(r.Below - 1)
+			}
+			p.row(code(l.Name), code(r.Protocol), fmt.Sprint(r.From), last, r.Origin)
+		}
+	}
+	p.block("## Thresholds")
+	p.table("Threshold", "Value", "Meaning")
+	for _, t := range s.Thresholds {
+		p.row(names(t.Member), figure(t.Figure, t.Unit), t.Description)
+	}
+}
+
+func figure(f spec.Figure, unit string) string {
+	text := fmt.Sprint(f.Value, " ", unit)
+	switch {
+	case unit == "nanoseconds":
+		text = time.Duration(f.Value).String()
+	case unit == "bytes per second":
+		text = fmt.Sprintf("%g GB/s", float64(f.Value)/1e9)
+	case unit == "bytes" && f.Value%(1<<20) == 0:
+		text = fmt.Sprint(f.Value>>20, " MiB")
+	case unit == "bytes" && f.Value%(1<<10) == 0:
+		text = fmt.Sprint(f.Value>>10, " KiB")
+	}
+	return text + " (" + f.Origin + ")"
+}

@@ -1,0 +1,112 @@
+// Package spectables checks every row of the spec through the public API. The
+// rows are generated, in tables_test.go.
+package spectables
+
+import (
+	"errors"
+	"fmt"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/google/go-cmp/cmp"
+
+	"github.com/goccl/goccl/generated/backend"
+	"github.com/goccl/goccl/generated/errcode"
+	"github.com/goccl/goccl/generated/tuning"
+)
+
+func same[T any](t *testing.T, what string, want, got T) {
+	t.Helper()
+	if diff := cmp.Diff(want, got); diff != "" {
+		t.Errorf("%s (-spec +got):\n%s", what, diff)
+	}
+}
+
+type deviceCase struct {
+	Device                        backend.Device
+	Backend                       backend.Backend
+	DeviceNames, BackendNames     []string
+	PCIVendor                     string
+	Nodes, Libraries, Directories []string
+}
+
+// parsed returns the value's own name, then those aliases that parse to it.
+func parsed[T interface {
+	comparable
+	fmt.Stringer
+}](value T, names []string, parse func(string) (T, bool)) (found []string) {
+	for _, name := range append([]string{value.String()}, names[1:]...) {
+		if got, ok := parse(strings.ToUpper(name)); ok && got == value {
+			found = append(found, name)
+		}
+	}
+	return found
+}
+
+func TestDevices(t *testing.T) {
+	same(t, "number of devices", len(deviceCases), len(backend.Devices()))
+	for _, c := range deviceCases {
+		d, b := c.Device, c.Backend
+		same(t, d.String(), c, deviceCase{
+			b.Device(), d.Backend(),
+			parsed(d, c.DeviceNames, backend.ParseDevice), parsed(b, c.BackendNames, backend.ParseBackend),
+			d.PCIVendor(), d.Nodes(), b.Libraries(), b.Directories(),
+		})
+	}
+}
+
+func TestUnknownDeviceIsNotTheCPU(t *testing.T) {
+	if _, err := backend.Dispatch[int](backend.Device(200).Backend(), nil); !errors.Is(err, errcode.Unsupported) {
+		t.Errorf("got %v, want %v", err, errcode.Unsupported)
+	}
+}
+
+type errorCase struct {
+	Code                       errcode.Code
+	Number                     int
+	Name, Message, Hint, Retry string
+}
+
+func TestErrors(t *testing.T) {
+	same(t, "number of codes", len(errorCases), len(errcode.Codes()))
+	for _, c := range errorCases {
+		code, _ := errcode.ParseCode(c.Name)
+		same(t, c.Name, c, errorCase{code, int(code), code.String(), code.Error(), code.Hint(), code.Retry().String()})
+		wrapped := fmt.Errorf("rank 3: %w", c.Code)
+		for _, other := range errcode.Codes() {
+			same(t, c.Name+" is "+other.String(), other == c.Code, errors.Is(wrapped, other))
+		}
+	}
+}
+
+type linkCase struct {
+	Link      tuning.Link
+	Latency   time.Duration
+	Bandwidth int64
+	Chunk     int
+}
+
+type edgeCase struct {
+	link     tuning.Link
+	bytes    int64
+	protocol string
+}
+
+type thresholdCase struct {
+	threshold tuning.Threshold
+	value     int64
+}
+
+func TestTuning(t *testing.T) {
+	for _, c := range linkCases {
+		same(t, c.Link.String(), c, linkCase{c.Link, c.Link.Latency(), c.Link.Bandwidth(), c.Link.Chunk()})
+	}
+	for _, c := range edgeCases {
+		protocol, ok := c.link.Protocol(c.bytes)
+		same(t, fmt.Sprintf("%v at %d bytes", c.link, c.bytes), []any{c.protocol, true}, []any{protocol.String(), ok})
+	}
+	for _, c := range thresholdCases {
+		same(t, c.threshold.String(), c.value, c.threshold.Value())
+	}
+}
