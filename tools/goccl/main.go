@@ -5,9 +5,11 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"strings"
 
 	"github.com/spf13/cobra"
 
+	"github.com/goccl/goccl/tools/goccl/internal/benchcmd"
 	"github.com/goccl/goccl/tools/goccl/internal/launch"
 	"github.com/goccl/goccl/tools/goccl/internal/runcmd"
 )
@@ -15,7 +17,7 @@ import (
 func main() {
 	launch.ServeIfKeeper()
 	if err := newRoot().Execute(); err != nil {
-		fmt.Fprintln(os.Stderr, "goccl:", err)
+		fmt.Fprintln(os.Stderr, "goccl:", strings.TrimPrefix(err.Error(), "goccl: "))
 		os.Exit(exitStatus(err))
 	}
 }
@@ -31,6 +33,7 @@ func newRoot() *cobra.Command {
 		return fmt.Errorf("%w (see '%s --help')", err, cmd.CommandPath())
 	})
 	root.AddCommand(runcmd.New())
+	root.AddCommand(benchcmd.New())
 	return root
 }
 

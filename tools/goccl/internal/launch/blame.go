@@ -27,11 +27,12 @@ type rank struct {
 	witness  bool // it printed an error that puts the fault on a peer
 }
 
-// peerFaults are the texts of the errors that a rank gets when another fails.
+// peerFaults mark the errors that a rank gets when another fails, as the text
+// of a ccl.Error shows their codes.
 var peerFaults = [][]byte{
-	[]byte(errcode.RankFailed.Error()),
-	[]byte(errcode.Remote.Error()),
-	[]byte(errcode.Aborted.Error()),
+	[]byte("[" + errcode.RankFailed.String() + ":"),
+	[]byte("[" + errcode.Remote.String() + ":"),
+	[]byte("[" + errcode.Aborted.String() + ":"),
 }
 
 // note takes in one line of the rank's standard error.

@@ -1,0 +1,109 @@
+// Package benchcmd is the command "goccl bench", which times collectives and
+// checks their results as nccl-tests does.
+package benchcmd
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+
+	"github.com/spf13/cobra"
+
+	"github.com/goccl/goccl/runtime/ccl"
+	"github.com/goccl/goccl/runtime/config"
+	"github.com/goccl/goccl/tools/goccl/internal/launch"
+)
+
+// New returns the command, which has a subcommand for each collective.
+func New() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:                   "bench",
+		Short:                 "Time a collective and check its results",
+		Example:               "  goccl bench allreduce -n 4",
+		DisableFlagsInUseLine: true,
+		Args:                  cobra.ArbitraryArgs,
+		FParseErrWhitelist:    cobra.FParseErrWhitelist{UnknownFlags: true},
+		RunE: func(_ *cobra.Command, args []string) error {
+			if len(args) > 0 {
+				return fmt.Errorf("unknown collective %q (see 'goccl bench --help')", args[0])
+			}
+			return errors.New("name a collective, as in 'goccl bench allreduce -n 4'")
+		},
+	}
+	cmd.AddCommand(newCommand(allReduce))
+	return cmd
+}
+
+func newCommand(c collective) *cobra.Command {
+	var opts options
+	cmd := &cobra.Command{
+		Use:     c.name,
+		Aliases: c.aliases,
+		Short:   "Time " + c.title + " and check its results",
+		Long: "Time " + c.title + ` over a range of sizes, and check every result.
+
+It starts -n processes on this host; under a launcher it is one rank of the job.
+The flags are those of nccl-tests, except that -n is the number of ranks.`,
+		Args: cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			if err := opts.settle(cmd.Flags().Changed); err != nil {
+				return err
+			}
+			values, err := config.Load(nil)
+			if err != nil {
+				return err
+			}
+			job, err := values.Job()
+			if err != nil {
+				return err
+			}
+			switch {
+			case job.Launcher == "":
+				return startRanks(&opts)
+			case cmd.Flags().Changed("ranks") && opts.ranks != job.Size:
+				return fmt.Errorf("-n is %d, but the launcher (%s) started %d ranks", opts.ranks, job.Launcher, job.Size)
+			case opts.bind && !cmd.Flags().Changed("ranks"):
+				return fmt.Errorf("--bind is for the ranks that -n starts; ask the launcher (%s) to bind its own", job.Launcher)
+			}
+			return runRank(cmd.Context(), c, &opts, cmd.OutOrStdout())
+		},
+	}
+	opts.define(cmd)
+	return cmd
+}
+
+// startRanks runs this command line again, once for each rank.
+func startRanks(opts *options) error {
+	self, err := os.Executable()
+	if err != nil {
+		return err
+	}
+	args := append([]string{self}, os.Args[1:]...)
+	return launch.Run(launch.Job{
+		Args:      append(args, fmt.Sprint("--ranks=", opts.ranks)),
+		Ranks:     opts.ranks,
+		Bind:      opts.bind,
+		NoPrefix:  true,
+		Grace:     launch.DefaultGrace,
+		KillAfter: launch.DefaultKillAfter,
+	})
+}
+
+// runRank is one rank's part of the benchmark. Only rank 0 prints.
+func runRank(ctx context.Context, c collective, opts *options, stdout io.Writer) error {
+	comm, err := ccl.Init(ctx)
+	if err != nil {
+		return err
+	}
+	defer comm.Close()
+	out := &printer{table: io.Discard}
+	if comm.Rank() == 0 {
+		if out, err = newPrinter(opts, stdout); err != nil {
+			return err
+		}
+		defer out.close()
+	}
+	return sweep(ctx, comm, c, opts, out)
+}

@@ -1,0 +1,153 @@
+package benchcmd
+
+import (
+	"bytes"
+	"context"
+	"slices"
+	"strings"
+	"sync"
+	"testing"
+
+	"github.com/spf13/cobra"
+
+	"github.com/goccl/goccl/generated/dtype"
+	"github.com/goccl/goccl/kernels"
+	"github.com/goccl/goccl/runtime/ccl"
+)
+
+func parse(t *testing.T, line string) *options {
+	t.Helper()
+	var opts options
+	var cmd cobra.Command
+	opts.define(&cmd)
+	if err := cmd.ParseFlags(strings.Fields(line)); err != nil {
+		t.Fatal(err)
+	}
+	if err := opts.settle(cmd.Flags().Changed); err != nil {
+		t.Fatal(err)
+	}
+	return &opts
+}
+
+func TestSizes(t *testing.T) {
+	for line, want := range map[string][]int{
+		"-e 200":                {8, 32, 128},
+		"-b 0 -e 4 -f 2":        {0, 1, 2, 4},
+		"-b 1k -e 2KiB -i 0.5K": {1024, 1536, 2048},
+		"-b 1M -e 2M -f 1":      {1 << 20, 2 << 20},
+		"-b 1 -e 3 -i 1 -f 3":   {1, 3},
+		"-b 1G":                 {1 << 30},
+		"-e 4":                  {4},
+	} {
+		if got := slices.Collect(parse(t, line).sizes()); !slices.Equal(got, want) {
+			t.Errorf("%s: got %v, want %v", line, got, want)
+		}
+	}
+	for _, text := range []string{"", "K", "-1", "1.5", "1KM", "NaN", "1e30", "8 K"} {
+		if size := byteSize(0); size.Set(text) == nil {
+			t.Errorf("%q was taken as %v", text, size)
+		}
+	}
+}
+
+func TestAverage(t *testing.T) {
+	for kind, want := range []float64{averageRank0: 4, averageMean: 5, averageMin: 1, averageMax: 10} {
+		if got := average(kind, []int64{4, 10, 1}); got != want {
+			t.Errorf("%s: got %v, want %v", averageNames[kind], got, want)
+		}
+	}
+}
+
+func TestEveryTypeHasAnElement(t *testing.T) {
+	for _, want := range dtype.Types() {
+		if !slices.ContainsFunc(elements, func(e *element) bool { return e.Type == want }) {
+			t.Errorf("%v is missing", want)
+		}
+	}
+}
+
+// A call that does nothing, or returns one rank's input or an earlier result,
+// must not pass.
+func TestPatternsTellWrongResults(t *testing.T) {
+	for _, tc := range parse(t, "-d all -o all").cases {
+		for _, ranks := range []int{2, 5} {
+			p := tc.element.newPattern(tc.op, 1, ranks)
+			input := make([]byte, period*p.size)
+			p.fill(input, 3)
+			if got := p.wrong(p.from(p.want, 3), 3); got != 0 {
+				t.Errorf("%v %v: %d elements of the right result count as wrong", tc.element, tc.op, got)
+			}
+			for name, buf := range map[string][]byte{"zeros": make([]byte, len(input)), "input": input, "stale": p.from(p.want, 2)} {
+				if got := p.wrong(buf, 3); got < period/10 {
+					t.Errorf("%v %v on %d ranks: only %d elements of %s count as wrong", tc.element, tc.op, ranks, got, name)
+				}
+			}
+		}
+	}
+}
+
+// The narrowest float must get the expected result even if it is rounded at
+// each hop, in an order other than the ranks'.
+func TestPatternsSurviveRounding(t *testing.T) {
+	e := parse(t, "-d f8e5m2").cases[0].element
+	for _, op := range []dtype.Op{dtype.Sum, dtype.Prod, dtype.Max, dtype.Avg} {
+		for _, ranks := range []int{1, 3, 8, 13} {
+			var p *pattern
+			acc, input := make([]float32, period), make([]float32, period)
+			result := make([]dtype.Float8E5M2, period)
+			for hop := range ranks {
+				p = e.newPattern(op, ranks-1-hop, ranks)
+				kernels.ToFloat32(input, view[dtype.Float8E5M2](p.from(p.input, 0)))
+				for i, x := range input {
+					switch {
+					case hop == 0:
+						acc[i] = x
+					case op == dtype.Avg:
+						acc[i] = (acc[i]*float32(hop) + x) / float32(hop+1)
+					default:
+						acc[i] = float32(foldFloat(op, float64(acc[i]), float64(x)))
+					}
+				}
+				kernels.FromFloat32(result, acc)
+				kernels.ToFloat32(acc, result)
+			}
+			if got := p.wrong(view[byte](result), 0); got != 0 {
+				t.Errorf("%v on %d ranks: %d elements count as wrong", op, ranks, got)
+			}
+		}
+	}
+}
+
+func TestOneWrongElementFailsEveryRank(t *testing.T) {
+	comms, err := ccl.InitAll(t.Context(), 2)
+	if err != nil {
+		t.Fatal(err)
+	}
+	calls := 0
+	faulty := allReduce
+	faulty.call = func(ctx context.Context, c *ccl.Comm, e *element, dst, src []byte, op dtype.Op) error {
+		err := allReduce.call(ctx, c, e, dst, src, op)
+		if c.Rank() == 1 {
+			if calls++; calls == 2 {
+				dst[len(dst)-1] ^= 1
+			}
+		}
+		return err
+	}
+	opts := parse(t, "-b 10000 -e 10000 --iters 3 -w 0")
+	var tables [2]bytes.Buffer
+	var ranks sync.WaitGroup
+	for rank, comm := range comms {
+		ranks.Go(func() {
+			defer comm.Close()
+			err := sweep(t.Context(), comm, faulty, opts, &printer{table: &tables[rank]})
+			if err == nil || !strings.Contains(err.Error(), "wrong elements in the results: 1,") {
+				t.Errorf("rank %d: got error %v", rank, err)
+			}
+		})
+	}
+	ranks.Wait()
+	if table := tables[0].String(); !strings.Contains(table, "Out of bounds values : 1 FAILED") {
+		t.Errorf("got table:\n%s", table)
+	}
+}

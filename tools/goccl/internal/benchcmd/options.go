@@ -1,0 +1,201 @@
+package benchcmd
+
+import (
+	"errors"
+	"fmt"
+	"iter"
+	"math"
+	"slices"
+	"strings"
+
+	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
+
+	"github.com/goccl/goccl/generated/dtype"
+	"github.com/goccl/goccl/tools/goccl/internal/launch"
+)
+
+// The values of --memory.
+const (
+	sliceMemory = "slice"
+	allocMemory = "alloc"
+)
+
+// The values of --average, which says whose time is reported.
+const (
+	averageRank0 = iota
+	averageMean
+	averageMin
+	averageMax
+)
+
+var averageNames = [...]string{"rank0", "mean", "min", "max"}
+
+// options are the flags of a collective.
+type options struct {
+	ranks                         int
+	minBytes, maxBytes, stepBytes byteSize
+	stepFactor                    int
+	iters, warmupIters, aggIters  int
+	runCycles, average, check     int
+	timeout, unalign              int
+	typeNames, opNames            []string
+	memory, outputFile            string
+	bind, json                    bool
+	threads, gpus, blocking, root int // only so that nccl-tests' command lines work
+
+	cases []testCase // set by settle
+}
+
+// testCase is what one run over the sizes reduces.
+type testCase struct {
+	element *element
+	op      dtype.Op
+}
+
+func (o *options) define(cmd *cobra.Command) {
+	o.minBytes, o.maxBytes, o.stepBytes = 8, 32<<20, 1<<20
+	f := cmd.Flags()
+	f.SortFlags = false
+	f.SetNormalizeFunc(func(_ *pflag.FlagSet, name string) pflag.NormalizedName {
+		return pflag.NormalizedName(strings.ReplaceAll(name, "_", "-"))
+	})
+	f.IntVarP(&o.ranks, "ranks", "n", 2, "number of ranks to start")
+	f.VarP(&o.minBytes, "minbytes", "b", "first size, with K, M or G")
+	f.VarP(&o.maxBytes, "maxbytes", "e", "last size")
+	f.IntVarP(&o.stepFactor, "stepfactor", "f", 4, "multiply the size by this; 1 adds --stepbytes")
+	f.VarP(&o.stepBytes, "stepbytes", "i", "add this to the size instead")
+	f.StringSliceVarP(&o.typeNames, "datatype", "d", []string{dtype.F32.String()}, "element types, or all")
+	f.StringSliceVarP(&o.opNames, "op", "o", []string{dtype.Sum.String()}, "reductions, or all")
+	f.IntVar(&o.iters, "iters", 20, "timed iterations of each size")
+	f.IntVarP(&o.warmupIters, "warmup-iters", "w", 5, "untimed iterations before them")
+	f.IntVarP(&o.aggIters, "agg-iters", "m", 1, "calls in an iteration, each on its own buffers")
+	f.IntVarP(&o.runCycles, "run-cycles", "N", 1, "times to run the whole sweep; 0 for ever")
+	f.IntVarP(&o.average, "average", "a", averageMean, "whose time to report: 0 rank 0's, 1 the mean, 2 the least, 3 the greatest")
+	f.IntVarP(&o.check, "check", "c", 1, "check every result, unless 0")
+	f.IntVarP(&o.timeout, "timeout", "T", 0, "seconds that one size may take; 0 for no limit")
+	f.IntVarP(&o.unalign, "unalign", "u", 0, "start the buffers this many elements late")
+	f.StringVar(&o.memory, "memory", sliceMemory, "kind of buffers: slice, or alloc for ccl.Alloc")
+	f.BoolVar(&o.bind, "bind", false, "bind each rank to its own share of the allowed cores")
+	f.BoolVar(&o.json, "json", false, "print JSON instead of the table")
+	f.StringVarP(&o.outputFile, "output-file", "J", "", "also write the JSON to this `file`")
+
+	f.IntVarP(&o.threads, "nthreads", "t", 1, "")
+	f.IntVarP(&o.gpus, "ngpus", "g", 1, "")
+	f.IntVarP(&o.blocking, "blocking", "z", 0, "")
+	f.IntVarP(&o.root, "root", "r", 0, "")
+	for _, name := range []string{"nthreads", "ngpus", "blocking", "root"} {
+		f.Lookup(name).Hidden = true
+	}
+}
+
+// settle adapts the defaults to the flags that were given, and checks the whole.
+func (o *options) settle(given func(flag string) bool) error {
+	if !given("maxbytes") {
+		o.maxBytes = max(o.maxBytes, o.minBytes)
+	}
+	if !given("minbytes") {
+		o.minBytes = min(o.minBytes, o.maxBytes)
+	}
+	if given("stepbytes") && !given("stepfactor") {
+		o.stepFactor = 1
+	}
+	if err := launch.CheckRanks(o.ranks); err != nil {
+		return err
+	}
+	const most = math.MaxInt32
+	for _, r := range []struct {
+		flag             string
+		value, low, high int
+	}{
+		{"stepfactor", o.stepFactor, 1, 1024},
+		{"stepbytes", int(o.stepBytes), 1, maxBytes},
+		{"iters", o.iters, 1, most},
+		{"warmup-iters", o.warmupIters, 0, most},
+		{"agg-iters", o.aggIters, 1, most},
+		{"run-cycles", o.runCycles, 0, most},
+		{"average", o.average, 0, len(averageNames) - 1},
+		{"check", o.check, 0, most},
+		{"timeout", o.timeout, 0, most},
+		{"unalign", o.unalign, 0, 1 << 20},
+	} {
+		if r.value < r.low {
+			return fmt.Errorf("--%s is %d, but must be at least %d", r.flag, r.value, r.low)
+		}
+		if r.value > r.high {
+			return fmt.Errorf("--%s is %d, but must be at most %d", r.flag, r.value, r.high)
+		}
+	}
+	switch {
+	case o.minBytes > o.maxBytes:
+		return fmt.Errorf("--minbytes (%v) is more than --maxbytes (%v)", o.minBytes, o.maxBytes)
+	case int(o.maxBytes) > maxBytes/o.aggIters:
+		return fmt.Errorf("--agg-iters (%d) times --maxbytes (%v) is too large", o.aggIters, o.maxBytes)
+	case o.memory != sliceMemory && o.memory != allocMemory:
+		return fmt.Errorf("--memory is %q, but must be %s or %s", o.memory, sliceMemory, allocMemory)
+	case o.threads != 1 || o.gpus != 1:
+		return errors.New("--nthreads and --ngpus must be 1: each rank is a process, and -n says how many")
+	case o.runCycles == 0 && (o.json || o.outputFile != ""):
+		return errors.New("--run-cycles 0 never ends, so it would never write its JSON")
+	}
+	return o.findCases()
+}
+
+// findCases pairs the types with the reductions that are defined on them.
+func (o *options) findCases() error {
+	types, err := choose("datatype", o.typeNames, elements, func(name string) (*element, bool) {
+		t, ok := dtype.ParseType(name)
+		return elements[slices.IndexFunc(elements, func(e *element) bool { return e.Type == t })], ok
+	})
+	if err != nil {
+		return err
+	}
+	ops, err := choose("op", o.opNames, dtype.Ops(), dtype.ParseOp)
+	if err != nil {
+		return err
+	}
+	for _, t := range types {
+		for _, op := range ops {
+			if op.Accepts(t.Type) {
+				o.cases = append(o.cases, testCase{t, op})
+			}
+		}
+	}
+	if len(o.cases) == 0 {
+		return fmt.Errorf("--op %v is not defined on --datatype %v", ops[0], types[0])
+	}
+	return nil
+}
+
+// choose returns the values that names stand for.
+func choose[T fmt.Stringer](flag string, names []string, all []T, parse func(string) (T, bool)) ([]T, error) {
+	if len(names) == 0 {
+		names = []string{""}
+	}
+	var chosen []T
+	for _, name := range names {
+		if strings.EqualFold(name, "all") {
+			chosen = append(chosen, all...)
+			continue
+		}
+		value, ok := parse(name)
+		if !ok {
+			return nil, fmt.Errorf("--%s has %q, but takes all, or some of %v", flag, name, all)
+		}
+		chosen = append(chosen, value)
+	}
+	return chosen, nil
+}
+
+// sizes yields the bytes of each step of the sweep.
+func (o *options) sizes() iter.Seq[int] {
+	return func(yield func(int) bool) {
+		for size := int(o.minBytes); size <= int(o.maxBytes) && yield(size); {
+			if o.stepFactor > 1 {
+				size = max(size*o.stepFactor, 1)
+			} else {
+				size += int(o.stepBytes)
+			}
+		}
+	}
+}

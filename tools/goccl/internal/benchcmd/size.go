@@ -1,0 +1,47 @@
+package benchcmd
+
+import (
+	"errors"
+	"math"
+	"strconv"
+	"strings"
+)
+
+// maxBytes is far beyond any memory, and leaves room for arithmetic in an int.
+const maxBytes = math.MaxInt >> 10
+
+// byteSize is a flag such as 64K. Its suffixes are powers of 1024.
+type byteSize int
+
+var sizeShifts = map[string]int{
+	"": 0, "B": 0,
+	"K": 10, "KB": 10, "KIB": 10,
+	"M": 20, "MB": 20, "MIB": 20,
+	"G": 30, "GB": 30, "GIB": 30,
+}
+
+func (s *byteSize) Set(text string) error {
+	number := strings.TrimRight(text, "BGIKMbgikm")
+	shift, ok := sizeShifts[strings.ToUpper(text[len(number):])]
+	value, err := strconv.ParseFloat(number, 64)
+	value = math.Ldexp(value, shift)
+	if !ok || err != nil || value < 0 || value != math.Trunc(value) {
+		return errors.New("want a number of bytes such as 512, 64K, 8M or 1G")
+	}
+	if value > maxBytes {
+		return errors.New("too large")
+	}
+	*s = byteSize(value)
+	return nil
+}
+
+func (s byteSize) String() string {
+	for _, suffix := range []string{"G", "M", "K"} {
+		if unit := byteSize(1) << sizeShifts[suffix]; s > 0 && s%unit == 0 {
+			return strconv.Itoa(int(s/unit)) + suffix
+		}
+	}
+	return strconv.Itoa(int(s))
+}
+
+func (byteSize) Type() string { return "size" }

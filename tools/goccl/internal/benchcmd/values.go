@@ -1,0 +1,154 @@
+package benchcmd
+
+import (
+	"math"
+	"math/rand/v2"
+
+	"github.com/goccl/goccl/generated/dtype"
+)
+
+// random returns bits that depend only on a rank and an index, so each rank
+// can work out every other's input, and from those the result.
+func random(rank, i int) uint64 {
+	return rand.NewPCG(uint64(rank), uint64(i)).Uint64()
+}
+
+type integer interface {
+	int8 | uint8 | int16 | uint16 | int32 | uint32 | int64 | uint64
+}
+
+func integerPattern[T integer](op dtype.Op, rank, ranks int) *pattern {
+	input, want := make([]T, period), make([]T, period)
+	for i := range period {
+		input[i] = integerInput[T](op, rank, i)
+		result := integerInput[T](op, 0, i)
+		for r := 1; r < ranks; r++ {
+			result = foldInteger(op, result, integerInput[T](op, r, i))
+		}
+		switch {
+		case op != dtype.Avg:
+		case result < 0:
+			result = T(int64(result) / int64(ranks))
+		default:
+			result = T(uint64(result) / uint64(ranks))
+		}
+		want[i] = result
+	}
+	return newPattern(view[byte](input), view[byte](want))
+}
+
+// integerInput covers T's whole range, but keeps the result from settling on
+// all zeros or all ones as ranks are added.
+func integerInput[T integer](op dtype.Op, rank, i int) T {
+	x := random(rank, i)
+	bit := T(1) << (x % uint64(8*dtype.Of[T]().Size()))
+	switch op {
+	case dtype.Prod:
+		return T(x | 1)
+	case dtype.BitAnd:
+		return ^bit
+	case dtype.BitOr:
+		return bit
+	}
+	return T(x)
+}
+
+func foldInteger[T integer](op dtype.Op, a, b T) T {
+	switch op {
+	case dtype.Prod:
+		return a * b
+	case dtype.Max:
+		return max(a, b)
+	case dtype.Min:
+		return min(a, b)
+	case dtype.BitAnd:
+		return a & b
+	case dtype.BitOr:
+		return a | b
+	case dtype.BitXor:
+		return a ^ b
+	}
+	return a + b
+}
+
+// floatFormat converts between a float type and float64.
+type floatFormat[T dtype.Element] struct {
+	narrow func(float64) T
+	widen  func(T) float64
+}
+
+// exactLimit returns the power of two up to which T holds every integer.
+func (f floatFormat[T]) exactLimit() int64 {
+	limit := int64(1)
+	for int64(f.widen(f.narrow(float64(limit+1)))) == limit+1 {
+		limit *= 2
+	}
+	return limit
+}
+
+func (f floatFormat[T]) pattern(op dtype.Op, rank, ranks int) *pattern {
+	limit := f.exactLimit()
+	input, want := make([]T, period), make([]T, period)
+	exact, largest := make([]float64, period), make([]float64, period)
+	for i := range period {
+		for r := range ranks {
+			x := floatInput(op, r, ranks, i, limit)
+			if r == rank {
+				input[i] = f.narrow(x)
+			}
+			largest[i] = max(largest[i], math.Abs(x))
+			if r > 0 {
+				x = foldFloat(op, exact[i], x)
+			}
+			exact[i] = x
+		}
+		if op == dtype.Avg {
+			exact[i] /= float64(ranks)
+		}
+		want[i] = f.narrow(exact[i])
+	}
+	p := newPattern(view[byte](input), view[byte](want))
+	if op == dtype.Avg {
+		// A mean may be rounded at each hop: once to T, and thrice in the type that
+		// it accumulates in. Hop k has a weight of k/ranks in the result.
+		rounding := 1/float64(limit) + 3*min(1/float64(limit), 0x1p-24)
+		tolerance := rounding * float64(ranks+1) / 2
+		p.near = func(i int, got []byte) bool {
+			return math.Abs(f.widen(view[T](got)[0])-exact[i]) <= tolerance*largest[i]
+		}
+	}
+	return p
+}
+
+// floatInput returns values whose every partial result is exact in a type that
+// holds the integers up to limit, so the order of the folding does not matter.
+func floatInput(op dtype.Op, rank, ranks, i int, limit int64) float64 {
+	x := random(rank, i)
+	within := func(bound int64) float64 { return float64(int64(x%uint64(2*bound+1)) - bound) }
+	turn := int64((rank + i) % ranks)
+	switch {
+	case op == dtype.Max || op == dtype.Min:
+		return within(limit)
+	case op == dtype.Prod:
+		sign := 1 - 2*float64(x&1)
+		if turn < 2 {
+			return sign * float64(3-turn)
+		}
+		return sign
+	case turn >= limit: // with more ranks than that, they take turns to contribute
+		return 0
+	}
+	return within(max(limit/int64(ranks), 1))
+}
+
+func foldFloat(op dtype.Op, a, b float64) float64 {
+	switch op {
+	case dtype.Prod:
+		return a * b
+	case dtype.Max:
+		return max(a, b)
+	case dtype.Min:
+		return min(a, b)
+	}
+	return a + b
+}
