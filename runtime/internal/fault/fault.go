@@ -1,0 +1,88 @@
+// Package fault is the error that the runtime's parts and ranks hand each other.
+package fault
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+	"syscall"
+
+	"github.com/goccl/goccl/generated/errcode"
+)
+
+// Error is immutable. Its message reads the same on every rank, so it names
+// ranks by number and never says "this rank".
+type Error struct {
+	Code    errcode.Code `json:"code"`
+	Ranks   []int        `json:"ranks,omitempty"` // at fault, ascending
+	Message string       `json:"message"`
+	Cause   error        `json:"-"` // stays in its process
+}
+
+func (e *Error) Error() string { return e.Message }
+
+// New formats an error that blames no rank. A %w operand becomes its cause.
+func New(code errcode.Code, format string, args ...any) *Error {
+	err := fmt.Errorf(format, args...)
+	return &Error{Code: code, Message: err.Error(), Cause: errors.Unwrap(err)}
+}
+
+// Blaming returns a copy of e with the given ranks at fault.
+func (e *Error) Blaming(ranks ...int) *Error {
+	blamed := *e
+	blamed.Ranks = slices.Compact(slices.Sorted(slices.Values(ranks)))
+	return &blamed
+}
+
+// In returns a copy of e whose message starts with where it happened.
+func (e *Error) In(format string, args ...any) *Error {
+	placed := *e
+	placed.Message = fmt.Sprintf(format, args...) + ": " + e.Message
+	return &placed
+}
+
+// From gives any non-nil error a code.
+func From(err error) *Error {
+	if e, ok := errors.AsType[*Error](err); ok {
+		return e
+	}
+	return &Error{Code: codeOf(err), Message: err.Error(), Cause: err}
+}
+
+func codeOf(err error) errcode.Code {
+	if code, ok := errors.AsType[errcode.Code](err); ok {
+		return code
+	}
+	switch {
+	case errors.Is(err, context.DeadlineExceeded):
+		return errcode.Timeout
+	case errors.Is(err, context.Canceled):
+		return errcode.Aborted
+	case errors.Is(err, syscall.ENOMEM), errors.Is(err, syscall.ENOSPC):
+		return errcode.OutOfMemory
+	}
+	return errcode.System
+}
+
+// Ranks writes ascending ranks as "rank 2" or "ranks 0-1,3".
+func Ranks(ranks []int) string {
+	if len(ranks) == 1 {
+		return "rank " + strconv.Itoa(ranks[0])
+	}
+	var runs []string
+	for i := 0; i < len(ranks); i++ {
+		first := i
+		for i+1 < len(ranks) && ranks[i+1] == ranks[i]+1 {
+			i++
+		}
+		run := strconv.Itoa(ranks[first])
+		if i > first {
+			run += "-" + strconv.Itoa(ranks[i])
+		}
+		runs = append(runs, run)
+	}
+	return "ranks " + strings.Join(runs, ",")
+}
