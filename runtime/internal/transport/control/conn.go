@@ -1,0 +1,166 @@
+// Package control carries the messages that are not data: the handshake,
+// failure notices and shared-memory descriptors. They are length-prefixed JSON
+// on abstract Unix sockets, which leave nothing behind in any file system.
+package control
+
+import (
+	"context"
+	"encoding/binary"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"os"
+	"runtime"
+	"sync"
+	"time"
+
+	"golang.org/x/sys/unix"
+)
+
+const (
+	maxFrame = 16 << 20
+	// sendTimeout keeps a stopped peer with a full socket from holding up a sender.
+	sendTimeout = 5 * time.Second
+)
+
+// Conn is a connection between two ranks, or a rank and a rendezvous. Send and
+// Close are safe from any goroutine; one goroutine at a time may Receive.
+type Conn struct {
+	socket  *net.UnixConn
+	sending sync.Mutex
+}
+
+// Listener accepts connections at an abstract name.
+type Listener struct{ socket *net.UnixListener }
+
+// Listen fails with EADDRINUSE if the name is taken.
+func Listen(name string) (*Listener, error) {
+	socket, err := net.ListenUnix("unix", &net.UnixAddr{Name: "@" + name, Net: "unix"})
+	if err != nil {
+		return nil, err
+	}
+	return &Listener{socket}, nil
+}
+
+// Accept returns a connection that has proved nothing yet.
+func (l *Listener) Accept() (*Conn, error) {
+	socket, err := l.socket.AcceptUnix()
+	if err != nil {
+		return nil, err
+	}
+	return &Conn{socket: socket}, nil
+}
+
+// Close frees the name and interrupts Accept.
+func (l *Listener) Close() { _ = l.socket.Close() }
+
+// Dial returns a connection that has proved nothing yet. It fails with
+// ECONNREFUSED if nobody listens, and waits while the listener's queue is full.
+func Dial(ctx context.Context, name string) (*Conn, error) {
+	var dialer net.Dialer
+	for {
+		socket, err := dialer.DialUnix(ctx, "unix", nil, &net.UnixAddr{Name: "@" + name, Net: "unix"})
+		if err == nil {
+			return &Conn{socket: socket}, nil
+		}
+		if !errors.Is(err, unix.EAGAIN) {
+			return nil, err
+		}
+		time.Sleep(time.Millisecond)
+	}
+}
+
+// Close interrupts Send and Receive. The peer can still read what was sent.
+func (c *Conn) Close() { _ = c.socket.Close() }
+
+// Send writes a message.
+func (c *Conn) Send(message any) error { return c.SendFile(message, nil) }
+
+// SendFile writes a message and gives the peer a duplicate of file, if not nil.
+func (c *Conn) SendFile(message any, file *os.File) error {
+	body, err := json.Marshal(message)
+	if err != nil {
+		return err
+	}
+	frame := append(binary.LittleEndian.AppendUint32(nil, uint32(len(body))), body...)
+	var rights []byte
+	if file != nil {
+		rights = unix.UnixRights(int(file.Fd()))
+		defer runtime.KeepAlive(file)
+	}
+
+	c.sending.Lock()
+	defer c.sending.Unlock()
+	if err := c.socket.SetWriteDeadline(time.Now().Add(sendTimeout)); err != nil {
+		return err
+	}
+	n, _, err := c.socket.WriteMsgUnix(frame, rights, nil)
+	if err == nil && n < len(frame) {
+		if _, err = c.socket.Write(frame[n:]); err != nil {
+			_ = c.socket.CloseWrite() // nothing can follow half a frame
+		}
+	}
+	return err
+}
+
+// Receive reads a message that comes without a file.
+func (c *Conn) Receive(message any) error {
+	file, err := c.ReceiveFile(message)
+	if file != nil {
+		_ = file.Close()
+	}
+	return err
+}
+
+// ReceiveFile reads a message. The caller owns the file, which is nil if none
+// was sent or this process has no descriptor left for it.
+func (c *Conn) ReceiveFile(message any) (*os.File, error) {
+	var prefix [4]byte
+	rights := make([]byte, unix.CmsgSpace(4))
+	n, rightsLen, _, _, err := c.socket.ReadMsgUnix(prefix[:], rights)
+	if err != nil {
+		return nil, err
+	}
+	file := fileOf(rights[:rightsLen])
+	if err := c.readRest(prefix[:], n, message); err != nil {
+		if file != nil {
+			_ = file.Close()
+		}
+		return nil, err
+	}
+	return file, nil
+}
+
+func (c *Conn) readRest(prefix []byte, have int, message any) error {
+	if _, err := io.ReadFull(c.socket, prefix[have:]); err != nil {
+		return err
+	}
+	size := binary.LittleEndian.Uint32(prefix)
+	if size > maxFrame {
+		return fmt.Errorf("a control message of %d bytes is over the limit of %d", size, maxFrame)
+	}
+	body := make([]byte, size)
+	if _, err := io.ReadFull(c.socket, body); err != nil {
+		return err
+	}
+	return json.Unmarshal(body, message)
+}
+
+// fileOf keeps the first descriptor in a socket's ancillary data.
+func fileOf(rights []byte) *os.File {
+	messages, _ := unix.ParseSocketControlMessage(rights)
+	var file *os.File
+	for _, m := range messages {
+		fds, _ := unix.ParseUnixRights(&m)
+		for _, fd := range fds {
+			if file == nil {
+				file = os.NewFile(uintptr(fd), "shared memory")
+			} else {
+				_ = unix.Close(fd)
+			}
+		}
+	}
+	return file
+}

@@ -1,0 +1,102 @@
+package shm
+
+import (
+	"cmp"
+	"slices"
+	"sync"
+	"unsafe"
+
+	"github.com/goccl/goccl/generated/errcode"
+	"github.com/goccl/goccl/runtime/internal/fault"
+)
+
+// Block is a region that holds a user's buffer. Blocks belong to the process,
+// not to a communicator.
+type Block struct {
+	*Region
+	// ID is not 0 and is never reused in this process.
+	ID uint64
+}
+
+// A Lender has given blocks to peers, and must hear when one is freed.
+type Lender interface{ Recall(id uint64) }
+
+var blocks struct {
+	sync.Mutex
+	live    []Block // by address
+	lastID  uint64
+	lenders []Lender
+}
+
+// Alloc returns the start of a new zeroed block.
+func Alloc(bytes int) (unsafe.Pointer, error) {
+	r, err := NewRegion(bytes)
+	if err != nil {
+		return nil, err
+	}
+	blocks.Lock()
+	defer blocks.Unlock()
+	blocks.lastID++
+	i, _ := search(r.At(0))
+	blocks.live = slices.Insert(blocks.live, i, Block{r, blocks.lastID})
+	return r.At(0), nil
+}
+
+// Free ends the block that starts at p. A call that is using it keeps it mapped.
+func Free(p unsafe.Pointer) error {
+	blocks.Lock()
+	i, found := search(p)
+	if !found {
+		blocks.Unlock()
+		return fault.New(errcode.InvalidArgument, "the buffer is not the start of one from Alloc, or was freed before")
+	}
+	b := blocks.live[i]
+	blocks.live = slices.Delete(blocks.live, i, i+1)
+	lenders := slices.Clone(blocks.lenders)
+	blocks.Unlock()
+
+	for _, l := range lenders {
+		l.Recall(b.ID)
+	}
+	b.Release()
+	return nil
+}
+
+// Find returns the block that holds all the bytes at p, and p's offset in it.
+// The caller must release the block.
+func Find(p unsafe.Pointer, bytes int) (b Block, offset int, ok bool) {
+	blocks.Lock()
+	defer blocks.Unlock()
+	i, found := search(p)
+	if !found {
+		i--
+	}
+	if i < 0 {
+		return Block{}, 0, false
+	}
+	b = blocks.live[i]
+	distance := uintptr(p) - uintptr(b.At(0))
+	if distance+uintptr(bytes) > uintptr(b.Size()) {
+		return Block{}, 0, false
+	}
+	b.Retain()
+	return b, int(distance), true
+}
+
+// AddLender tells l of every Free until the returned function is called.
+func AddLender(l Lender) (remove func()) {
+	blocks.Lock()
+	defer blocks.Unlock()
+	blocks.lenders = append(blocks.lenders, l)
+	return func() {
+		blocks.Lock()
+		defer blocks.Unlock()
+		blocks.lenders = slices.DeleteFunc(blocks.lenders, func(other Lender) bool { return other == l })
+	}
+}
+
+func search(p unsafe.Pointer) (int, bool) {
+	return slices.BinarySearchFunc(blocks.live, uintptr(p), func(b Block, address uintptr) int {
+		return cmp.Compare(uintptr(b.At(0)), address)
+	})
+}

@@ -1,0 +1,56 @@
+package shm
+
+import (
+	"runtime"
+	"sync/atomic"
+	"unsafe"
+
+	"github.com/goccl/goccl/generated/tuning"
+)
+
+// Protocols lists what this CPU can run. LL128 needs stores to become visible
+// in program order, or each of its lines would need a barrier.
+func Protocols() []tuning.Protocol {
+	if runtime.GOARCH == "amd64" {
+		return tuning.Protocols()
+	}
+	return []tuning.Protocol{tuning.LL, tuning.Simple}
+}
+
+// The functions below are the plain twins of order_amd64.s.
+
+// publishPlain stores data, call and flag, in that order, after all earlier stores.
+func publishPlain(h *header, data, call, flag uint64) {
+	atomic.StoreUint64(&h.signature.Data, data)
+	atomic.StoreUint64(&h.signature.Call, call)
+	atomic.StoreUint64(&h.flag, flag)
+}
+
+type line struct {
+	data [lineData]byte
+	flag uint64
+}
+
+// packPlain spreads bytes from src over lines, and sets each line's flag after its data.
+func packPlain(lines, src unsafe.Pointer, bytes int, flag uint64) {
+	rest := unsafe.Slice((*byte)(src), bytes)
+	for i := 0; len(rest) > 0; i++ {
+		l := (*line)(unsafe.Add(lines, i*Line))
+		rest = rest[copy(l.data[:], rest):]
+		atomic.StoreUint64(&l.flag, flag)
+	}
+}
+
+// unpackPlain gathers up to bytes into dst, stops at the first line without the
+// flag, and returns how many it gathered.
+func unpackPlain(dst, lines unsafe.Pointer, bytes int, flag uint64) int {
+	rest := unsafe.Slice((*byte)(dst), bytes)
+	for i := 0; len(rest) > 0; i++ {
+		l := (*line)(unsafe.Add(lines, i*Line))
+		if atomic.LoadUint64(&l.flag) != flag {
+			break
+		}
+		rest = rest[copy(rest, l.data[:]):]
+	}
+	return bytes - len(rest)
+}

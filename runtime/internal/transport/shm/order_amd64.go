@@ -1,0 +1,23 @@
+//go:build !purego
+
+package shm
+
+import "unsafe"
+
+// On amd64 a plain store is a release store, while atomic.Store is an XCHG that
+// waits for the cache line. order.go has the twins and their contracts.
+
+//go:noescape
+func storeRelease(word *uint32, value uint32)
+
+//go:noescape
+func publish(h *header, data, call, flag uint64)
+
+//go:noescape
+func pack(lines, src unsafe.Pointer, bytes int, flag uint64)
+
+//go:noescape
+func unpack(dst, lines unsafe.Pointer, bytes int, flag uint64) int
+
+// relax tells the CPU that this is a spin loop.
+func relax()

@@ -1,0 +1,20 @@
+//go:build !amd64 || purego
+
+package shm
+
+import (
+	"sync/atomic"
+	"unsafe"
+)
+
+func storeRelease(word *uint32, value uint32) { atomic.StoreUint32(word, value) }
+
+func publish(h *header, data, call, flag uint64) { publishPlain(h, data, call, flag) }
+
+func pack(lines, src unsafe.Pointer, bytes int, flag uint64) { packPlain(lines, src, bytes, flag) }
+
+func unpack(dst, lines unsafe.Pointer, bytes int, flag uint64) int {
+	return unpackPlain(dst, lines, bytes, flag)
+}
+
+func relax() {}

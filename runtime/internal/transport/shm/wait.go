@@ -1,0 +1,105 @@
+package shm
+
+import (
+	"runtime"
+	"sync/atomic"
+	"time"
+
+	"github.com/goccl/goccl/generated/tuning"
+)
+
+const (
+	// spinsPerClock keeps reading the clock out of short waits.
+	spinsPerClock = 128
+	shortestNap   = 100 * time.Microsecond
+)
+
+// A Watcher decides whether a call may go on waiting.
+type Watcher interface {
+	// Check is called before each nap, with the peer that is awaited and the time
+	// that the call has waited in all. It returns the longest nap allowed.
+	// Whatever changes its answer sooner than that must ring the rank's bell.
+	Check(peer int, waited time.Duration) (time.Duration, error)
+}
+
+// Crowding says what a waiting rank's peers may be short of.
+type Crowding struct {
+	Cores   bool // there are more ranks than cores
+	Threads bool // this process has more ranks than Go runs at once
+}
+
+// Waiter paces one rank's polling: it spins, then yields, then sleeps.
+type Waiter struct {
+	status   *Status
+	watcher  Watcher
+	crowding Crowding
+	spin     time.Duration
+	epoch    time.Time
+
+	waited      time.Duration // by this call
+	began, last time.Duration // clock readings of this wait; began is 0 before the first
+	spinning    bool
+	nap         time.Duration
+}
+
+// NewWaiter returns the waiter of the rank that owns status.
+func NewWaiter(status *Status, watcher Watcher, crowding Crowding) *Waiter {
+	w := &Waiter{status: status, watcher: watcher, crowding: crowding, epoch: time.Now().Add(-1)}
+	if crowding == (Crowding{}) {
+		w.spin = time.Duration(tuning.SpinTime.Value())
+	}
+	return w
+}
+
+// Reset starts a new call.
+func (w *Waiter) Reset() { w.waited = 0 }
+
+// Pause passes some time between two polls of a peer. turn counts the failed
+// polls of this wait from 0.
+func (w *Waiter) Pause(peer, turn int) error {
+	if turn == 0 {
+		w.began, w.spinning = 0, w.spin > 0
+	}
+	if w.spinning && turn%spinsPerClock != spinsPerClock-1 {
+		relax()
+		return nil
+	}
+
+	now := time.Since(w.epoch)
+	if w.began == 0 {
+		w.began, w.last, w.nap = now, now, shortestNap
+	}
+	w.waited += now - w.last
+	w.last = now
+	switch elapsed := now - w.began; {
+	case elapsed < w.spin:
+	case elapsed < w.spin+time.Duration(tuning.YieldTime.Value()):
+		w.spinning = false
+		if w.crowding.Threads {
+			runtime.Gosched()
+		} else {
+			yieldCore()
+		}
+	default:
+		w.spinning = false
+		return w.sleep(peer)
+	}
+	return nil
+}
+
+// sleep arms the bell and has the caller poll once more before it lies down.
+func (w *Waiter) sleep(peer int) error {
+	bell := &w.status.bell
+	if atomic.SwapUint32(bell, 1) == 0 {
+		w.nap = shortestNap
+		return nil
+	}
+	limit, err := w.watcher.Check(peer, w.waited)
+	if err != nil {
+		return err
+	}
+	w.nap = min(w.nap, max(limit, shortestNap))
+	futexWait(bell, w.nap)
+	w.nap *= 2
+	return nil
+}
