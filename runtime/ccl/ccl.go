@@ -1,0 +1,99 @@
+// Package ccl is goccl's public API: communicators and the collectives on them.
+//
+// Every rank of a communicator makes the same calls in the same order. A call
+// that cannot succeed returns an [*Error] that names the ranks at fault, and
+// the communicator is then failed on all ranks: close it and make another.
+// After an error, the contents of dst are undefined.
+package ccl
+
+import (
+	"context"
+
+	"github.com/goccl/goccl/runtime/internal/comm"
+)
+
+// Comm is one rank's communicator. One goroutine at a time may run a collective
+// on it; a second is refused. Separate communicators progress independently.
+type Comm struct{ inner *comm.Comm }
+
+func (c *Comm) unwrap() *comm.Comm {
+	if c == nil {
+		return nil
+	}
+	return c.inner
+}
+
+func wrap(inner *comm.Comm, err error) (*Comm, error) {
+	if err != nil {
+		return nil, public(err, "init")
+	}
+	return &Comm{inner}, nil
+}
+
+// An Option adjusts one communicator.
+type Option struct{ key, value string }
+
+// WithParam overrides a parameter, such as "GOCCL_ALGO", with a value written
+// as it would be in the environment. Of two options for one key, the last wins.
+func WithParam(key, value string) Option { return Option{key, value} }
+
+func collect(opts []Option) comm.Options {
+	options := comm.Options{}
+	for _, o := range opts {
+		if o != (Option{}) {
+			options[o.key] = o.value
+		}
+	}
+	return options
+}
+
+// Init joins the job that the launcher's environment describes, and returns once
+// all its ranks have. Without a launcher it gives a communicator of size 1.
+// Calling it again on all ranks, after it has returned, gives another
+// communicator. ctx bounds only the construction.
+func Init(ctx context.Context, opts ...Option) (*Comm, error) {
+	return wrap(comm.Init(ctx, collect(opts)))
+}
+
+// InitRank joins a communicator of n ranks that meet by id, and returns once all have.
+func InitRank(ctx context.Context, n int, id UniqueID, rank int, opts ...Option) (*Comm, error) {
+	return wrap(comm.InitRank(ctx, n, comm.ID(id), rank, collect(opts)))
+}
+
+// InitAll makes n ranks in this process. Each needs a goroutine of its own for its calls.
+func InitAll(ctx context.Context, n int, opts ...Option) ([]*Comm, error) {
+	inner, err := comm.InitAll(ctx, n, collect(opts))
+	if err != nil {
+		return nil, public(err, "init")
+	}
+	comms := make([]*Comm, n)
+	for rank := range comms {
+		comms[rank] = &Comm{inner[rank]}
+	}
+	return comms, nil
+}
+
+// Rank returns this rank's number, from 0. It is safe from any goroutine.
+func (c *Comm) Rank() int { return c.unwrap().Rank() }
+
+// Size returns the number of ranks. It is safe from any goroutine.
+func (c *Comm) Size() int { return c.unwrap().Size() }
+
+// Live returns the ranks that took part in the last completed collective, in
+// ascending order. A collective completes only with all ranks.
+func (c *Comm) Live() []int {
+	ranks := make([]int, c.Size())
+	for rank := range ranks {
+		ranks[rank] = rank
+	}
+	return ranks
+}
+
+// Abort fails the communicator on all ranks, and interrupts a call in progress.
+// It is safe from any goroutine. Close must still be called.
+func (c *Comm) Abort() { c.unwrap().Abort() }
+
+// Close frees this rank's communicator without waiting for the others. Their
+// calls fail only if they still need this rank. Closing twice does nothing.
+// While another goroutine is in a call, Close is refused unless Abort came first.
+func (c *Comm) Close() error { return public(c.unwrap().Close(), "close") }

@@ -1,0 +1,52 @@
+package ccl
+
+import (
+	"slices"
+
+	"github.com/goccl/goccl/generated/errcode"
+	"github.com/goccl/goccl/runtime/internal/fault"
+)
+
+// Error is the type of every error that this package returns. errors.Is matches
+// its Code and, on the rank where it arose, its cause, such as context.Canceled.
+type Error struct {
+	Code errcode.Code
+	// Ranks are the ranks at fault, in ascending order. It may be empty.
+	Ranks []int
+
+	message string
+	cause   error
+}
+
+// Error says what happened, then the code and what to try.
+func (e *Error) Error() string {
+	message := e.message
+	if message == "" {
+		message = e.Code.Error()
+	}
+	return "goccl: " + message + " [" + e.Code.String() + ": " + e.Code.Hint() + "]"
+}
+
+// Unwrap returns the code, and the cause if there is one.
+func (e *Error) Unwrap() []error {
+	if e.cause == nil {
+		return []error{e.Code}
+	}
+	return []error{e.Code, e.cause}
+}
+
+// public is small enough to inline, so that success costs one comparison.
+func public(err error, during string) error {
+	if err == nil {
+		return nil
+	}
+	return newError(err, during)
+}
+
+func newError(err error, during string) *Error {
+	f := fault.From(err)
+	if during != "" {
+		f = f.In("%s", during)
+	}
+	return &Error{Code: f.Code, Ranks: slices.Clone(f.Ranks), message: f.Message, cause: f.Cause}
+}

@@ -1,0 +1,51 @@
+package ccl
+
+import (
+	"context"
+	"encoding/hex"
+	"log/slog"
+	"strings"
+
+	"github.com/goccl/goccl/generated/errcode"
+	"github.com/goccl/goccl/runtime/internal/comm"
+	"github.com/goccl/goccl/runtime/internal/fault"
+)
+
+// UniqueID names one meeting of ranks and carries its secret. Pass it to the
+// ranks as bytes or as MarshalText gives it. Printing and logging hide the secret.
+type UniqueID [128]byte
+
+// NewUniqueID serves one rendezvous from this process, which need not be a rank
+// but must run until all ranks have met. The id expires if no rank comes within
+// GOCCL_CONNECT_TIMEOUT. ctx bounds only this call.
+func NewUniqueID(ctx context.Context, opts ...Option) (UniqueID, error) {
+	id, err := comm.NewID(ctx, collect(opts))
+	return UniqueID(id), public(err, "new unique id")
+}
+
+// String identifies the id without its secret.
+func (id UniqueID) String() string { return "goccl-id-" + comm.ID(id).Label() }
+
+// GoString is String, so that %#v hides the secret too.
+func (id UniqueID) GoString() string { return id.String() }
+
+// LogValue is String, so that log/slog does not call MarshalText.
+func (id UniqueID) LogValue() slog.Value { return slog.StringValue(id.String()) }
+
+// MarshalText returns the whole id in hexadecimal, secret included.
+func (id UniqueID) MarshalText() ([]byte, error) { return hex.AppendEncode(nil, id[:]), nil }
+
+// UnmarshalText reads what MarshalText wrote, with any white space around it.
+func (id *UniqueID) UnmarshalText(text []byte) error {
+	trimmed := strings.TrimSpace(string(text))
+	raw, err := hex.DecodeString(trimmed)
+	if err != nil || len(raw) != len(id) {
+		return public(fault.New(errcode.InvalidArgument, "a unique id is the %d hexadecimal digits that MarshalText gives (String leaves out the secret); this text of %d characters is not",
+			hex.EncodedLen(len(id)), len(trimmed)), "")
+	}
+	if _, err := comm.ID(raw).Place(); err != nil {
+		return public(err, "")
+	}
+	*id = UniqueID(raw)
+	return nil
+}
