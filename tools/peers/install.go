@@ -1,0 +1,75 @@
+//go:build linux
+
+package main
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"syscall"
+)
+
+// installedMark is a file in a prefix whose installation finished.
+const installedMark = ".installed"
+
+// install returns the folder that holds a conda-forge package, and installs it
+// there the first time. The MPIs share file names, so each has its own.
+func install(ctx context.Context, pkg string, progress io.Writer) (prefix string, err error) {
+	cache, err := os.UserCacheDir()
+	if err != nil {
+		return "", fmt.Errorf("find a folder for %s: %w", pkg, err)
+	}
+	prefix = filepath.Join(cache, "goccl", "peers", pkg)
+	unlock, err := lock(prefix + ".lock")
+	if err != nil {
+		return "", err
+	}
+	defer unlock()
+	mark := filepath.Join(prefix, installedMark)
+	if _, err := os.Stat(mark); err == nil {
+		return prefix, nil
+	}
+
+	installer := findInstaller()
+	if installer == "" {
+		return "", fmt.Errorf("installing %s needs micromamba, mamba or conda on PATH; --peers none times goccl alone", pkg)
+	}
+	fmt.Fprintf(progress, "installing %s into %s\n", pkg, prefix)
+	if err := os.RemoveAll(prefix); err != nil {
+		return "", err
+	}
+	cmd := exec.CommandContext(ctx, installer, "create", "--yes", "--quiet", "--prefix", prefix,
+		"--override-channels", "--channel", "conda-forge", pkg)
+	if out, err := cmd.CombinedOutput(); err != nil {
+		return "", withOutput(fmt.Errorf("install %s with %s: %w", pkg, filepath.Base(installer), err), out)
+	}
+	return prefix, os.WriteFile(mark, nil, 0o666)
+}
+
+func findInstaller() string {
+	for _, name := range []string{"micromamba", "mamba", "conda"} {
+		if path, err := exec.LookPath(name); err == nil {
+			return path
+		}
+	}
+	return ""
+}
+
+// lock waits until no other run of the tool holds the file at path.
+func lock(path string) (unlock func(), err error) {
+	if err := os.MkdirAll(filepath.Dir(path), 0o777); err != nil {
+		return nil, err
+	}
+	file, err := os.Create(path)
+	if err != nil {
+		return nil, err
+	}
+	if err := syscall.Flock(int(file.Fd()), syscall.LOCK_EX); err != nil {
+		file.Close()
+		return nil, fmt.Errorf("lock %s: %w", path, err)
+	}
+	return func() { file.Close() }, nil
+}

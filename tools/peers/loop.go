@@ -1,0 +1,210 @@
+//go:build linux
+
+package main
+
+import (
+	"bytes"
+	"context"
+	"fmt"
+	"os"
+	"runtime"
+	"runtime/debug"
+	"slices"
+	"sync/atomic"
+	"time"
+	"unsafe"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/goccl/goccl/runtime/ccl"
+)
+
+// This file and c/loop.c are twins: change both or neither.
+const (
+	elementSize = 4
+	pageSize    = 4096
+	boardSize   = 4096
+	clockReads  = 10000
+
+	// The input repeats after this many elements, and moves on by one with each
+	// call. A prime never lines up with a library's chunks, and a short copy
+	// uses plain vector stores in both languages.
+	period = 251
+)
+
+// board is the page that a run's ranks share.
+type board struct {
+	arrivals atomic.Uint64 // how many times any rank has come to a meeting
+	_        [120]byte
+	lastCall atomic.Uint64 // the call that ends the batch; rank 0 writes it
+}
+
+// loop is one rank's state.
+type loop struct {
+	plan
+	comm        *ccl.Comm
+	board       *board
+	epoch       time.Time
+	calls       uint64 // made so far
+	arrivals    uint64 // the board's count once all have come to the last meeting
+	dst, src    []float32
+	input, want [2 * period]float32
+}
+
+func runLoop(memory string, args []string) error {
+	p, err := parsePlan(args)
+	if err != nil {
+		return err
+	}
+	ctx := context.Background()
+	comm, err := ccl.Init(ctx)
+	if err != nil {
+		return err
+	}
+	defer comm.Close()
+	l := &loop{plan: p, comm: comm, epoch: time.Now()}
+	if err := l.prepare(memory); err != nil {
+		return err
+	}
+	if err := comm.Barrier(ctx); err != nil {
+		return err
+	}
+
+	r := record{Version: version(), Batches: make([][]float64, len(p.sizes))}
+	for i, size := range p.sizes {
+		r.Batches[i] = make([]float64, p.batches)
+		for batch := range p.batches {
+			if r.Batches[i][batch], err = l.runBatch(ctx, size/elementSize); err != nil {
+				return err
+			}
+		}
+	}
+	r.Clock = l.clockCost()
+	if r.CPUs, err = allowedCPUs(); err != nil {
+		return err
+	}
+	return p.writeRecord(comm.Rank(), r)
+}
+
+// prepare maps the board and makes the buffers, which last until the process exits.
+func (l *loop) prepare(memory string) error {
+	file, err := os.OpenFile(l.boardPath(), os.O_RDWR, 0)
+	if err != nil {
+		return err
+	}
+	defer file.Close()
+	page, err := unix.Mmap(int(file.Fd()), 0, boardSize, unix.PROT_READ|unix.PROT_WRITE, unix.MAP_SHARED)
+	if err != nil {
+		return fmt.Errorf("map %s: %w", file.Name(), err)
+	}
+	l.board = (*board)(unsafe.Pointer(&page[0]))
+
+	rank, ranks := l.comm.Rank(), l.comm.Size()
+	for i := range l.input {
+		l.input[i] = float32((i%period + 1) * (rank + 1))
+		l.want[i] = float32((i%period + 1) * ranks * (ranks + 1) / 2)
+	}
+	if l.src, err = l.buffer(memory); err != nil {
+		return err
+	}
+	l.dst, err = l.buffer(memory)
+	return err
+}
+
+func (l *loop) buffer(memory string) (buf []float32, err error) {
+	count := (slices.Max(l.sizes) + pageSize) / elementSize
+	if memory == allocMemory {
+		if buf, err = ccl.Alloc[float32](l.comm, count); err != nil {
+			return nil, err
+		}
+	} else {
+		buf = make([]float32, count)
+	}
+	return buf[-uintptr(unsafe.Pointer(&buf[0]))%pageSize/elementSize:], nil
+}
+
+// runBatch returns the mean nanoseconds of a batch's calls.
+func (l *loop) runBatch(ctx context.Context, count int) (float64, error) {
+	dst, src := l.dst[:count], l.src[:count]
+	leads := l.comm.Rank() == 0
+	deadline := time.Since(l.epoch) + l.batch
+	var total time.Duration
+	for calls := 1; ; calls++ {
+		l.calls++
+		shift := l.calls % period
+		fill(src, l.input[shift:][:period])
+
+		l.meet()
+		start := time.Since(l.epoch)
+		err := ccl.AllReduce(ctx, l.comm, dst, src, ccl.Sum)
+		end := time.Since(l.epoch)
+		if err != nil {
+			return 0, err
+		}
+		total += end - start
+		if leads && end >= deadline {
+			l.board.lastCall.Store(l.calls)
+		}
+		l.meet()
+		last := l.board.lastCall.Load() == l.calls
+
+		if !repeats(dst, l.want[shift:][:period]) {
+			return 0, fmt.Errorf("rank %d: wrong result at %d bytes", l.comm.Rank(), count*elementSize)
+		}
+		if last {
+			return float64(total) / float64(calls), nil
+		}
+	}
+}
+
+// meet returns once every rank has called it as often as this one.
+func (l *loop) meet() {
+	l.arrivals += uint64(l.comm.Size())
+	l.board.arrivals.Add(1)
+	for l.board.arrivals.Load() < l.arrivals {
+		if l.crowded {
+			_, _, _ = unix.RawSyscall(unix.SYS_SCHED_YIELD, 0, 0, 0)
+		}
+	}
+}
+
+// clockCost returns the nanoseconds that an empty timed region takes: the least
+// mean of several batches, since only interruptions make one differ.
+func (l *loop) clockCost() float64 {
+	var totals [5]time.Duration
+	for batch := range totals {
+		for range clockReads {
+			start := time.Since(l.epoch)
+			totals[batch] += time.Since(l.epoch) - start
+		}
+	}
+	return float64(slices.Min(totals[:])) / clockReads
+}
+
+func fill(buf, pattern []float32) {
+	for len(buf) > 0 {
+		buf = buf[copy(buf, pattern):]
+	}
+}
+
+// repeats reports whether buf holds the bits of pattern over and over.
+func repeats(buf, pattern []float32) bool {
+	for part := range slices.Chunk(buf, len(pattern)) {
+		if !bytes.Equal(asBytes(part), asBytes(pattern[:len(part)])) {
+			return false
+		}
+	}
+	return true
+}
+
+func asBytes(buf []float32) []byte {
+	return unsafe.Slice((*byte)(unsafe.Pointer(unsafe.SliceData(buf))), len(buf)*elementSize)
+}
+
+func version() string {
+	text := "goccl"
+	if info, ok := debug.ReadBuildInfo(); ok {
+		text += " " + info.Main.Version
+	}
+	return text + ", " + runtime.Version()
+}

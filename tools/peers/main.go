@@ -1,0 +1,137 @@
+//go:build linux
+
+// Command peers times goccl's all-reduce (float32 sum, out of place) beside
+// Open MPI, MPICH and Intel MPI on this host.
+//
+//	go run ./tools/peers [flags]
+//
+//	-n, --ranks N      number of ranks (2)
+//	--sizes LIST       bytes per rank, with K, M or G (8,256,4K,64K,1M,16M,128M)
+//	--rounds N         runs of each library (5)
+//	--peers LIST       openmpi, mpich, intelmpi, or none for goccl alone (all three)
+//	--memory KIND      goccl's buffers: slice, or alloc for ccl.Alloc (slice)
+//	--json             print JSON instead of a table
+//
+// The first run installs the MPIs from conda-forge into goccl/peers in the
+// user's cache folder, with micromamba, mamba or conda. Their side of the
+// benchmark is built with cc. GOCCL_ variables reach goccl's ranks.
+//
+// # Method
+//
+// Every library runs one loop, written in Go (loop.go) and in C (c/loop.c):
+// rewrite the input, meet, time one call, meet, check every element. Ranks meet
+// at the loop's own counter in shared memory, not in the library's barrier, so
+// all libraries start a call with the same skew. Both loops read the monotonic
+// clock twice a call; what that costs is printed and never subtracted. Buffers
+// start on a page boundary.
+//
+// A batch is as many calls as fit in 10 ms, and at least one. Its time is the
+// mean of its calls on the slowest rank. A round starts each library afresh, in
+// an order that rotates, for 2 warm-up batches and 9 timed ones per size. The
+// time printed is the median over the batches of all rounds. The ratio is the
+// fastest MPI's time over goccl's, so above 1 goccl is ahead.
+//
+// Rank i of every library is bound to the same CPU, on a core of its own while
+// there are enough; with more ranks than CPUs, every rank may use them all.
+// The MPIs run with default settings, apart from those in mpi.go that let them
+// run as root or oversubscribed and keep them off the network.
+package main
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"os"
+	"os/signal"
+	"slices"
+	"syscall"
+
+	"github.com/spf13/cobra"
+)
+
+// First arguments with which the tool starts itself.
+const (
+	bindMode = "__bind" // CPUS PROGRAM ARG...: become PROGRAM on those CPUs
+	loopMode = "__loop" // MEMORY PLAN...: be one of goccl's ranks
+)
+
+func main() {
+	if err := run(os.Args[1:]); err != nil {
+		fmt.Fprintln(os.Stderr, "peers:", err)
+		os.Exit(1)
+	}
+}
+
+func run(args []string) error {
+	if len(args) > 2 {
+		switch args[0] {
+		case bindMode:
+			return execBound(args[1], args[2:])
+		case loopMode:
+			return runLoop(args[1], args[2:])
+		}
+	}
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	defer stop()
+	cmd := newCommand()
+	cmd.SetArgs(args)
+	return cmd.ExecuteContext(ctx)
+}
+
+func newCommand() *cobra.Command {
+	var f flags
+	cmd := &cobra.Command{
+		Use:           "peers",
+		Short:         "Time goccl's all-reduce beside Open MPI, MPICH and Intel MPI",
+		Args:          cobra.NoArgs,
+		SilenceErrors: true,
+		SilenceUsage:  true,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			opts, err := f.options()
+			if err != nil {
+				return err
+			}
+			r, err := compare(cmd.Context(), opts, cmd.ErrOrStderr())
+			if err != nil {
+				return err
+			}
+			if f.json {
+				return r.writeJSON(cmd.OutOrStdout())
+			}
+			return r.writeTable(cmd.OutOrStdout())
+		},
+	}
+	f.define(cmd)
+	return cmd
+}
+
+// compare measures every library, and tells progress what it is doing.
+func compare(ctx context.Context, opts options, progress io.Writer) (*report, error) {
+	dir, err := os.MkdirTemp("", "goccl-peers-")
+	if err != nil {
+		return nil, err
+	}
+	defer os.RemoveAll(dir)
+	b, err := newBench(opts, dir)
+	if err != nil {
+		return nil, err
+	}
+	libraries := []*library{b.goccl()}
+	for _, m := range opts.peers {
+		lib, err := m.prepare(ctx, b, progress)
+		if err != nil {
+			return nil, err
+		}
+		libraries = append(libraries, lib)
+	}
+	for round := range opts.rounds {
+		fmt.Fprintf(progress, "round %d of %d\n", round+1, opts.rounds)
+		first := round % len(libraries)
+		for _, lib := range slices.Concat(libraries[first:], libraries[:first]) {
+			if err := b.measure(ctx, lib); err != nil {
+				return nil, fmt.Errorf("%s: %w", lib.name, err)
+			}
+		}
+	}
+	return newReport(opts, b.cpus, libraries), nil
+}

@@ -1,0 +1,210 @@
+//go:build linux
+
+package main
+
+import (
+	"bytes"
+	"encoding/json"
+	"io"
+	"math"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/google/go-cmp/cmp"
+)
+
+func TestMain(m *testing.M) {
+	if len(os.Args) > 1 && (os.Args[1] == bindMode || os.Args[1] == loopMode) {
+		main()
+		return
+	}
+	os.Exit(m.Run())
+}
+
+func execute(t *testing.T, line string) (stdout string, err error) {
+	t.Helper()
+	var out bytes.Buffer
+	cmd := newCommand()
+	cmd.SetArgs(strings.Fields(line))
+	cmd.SetOut(&out)
+	cmd.SetErr(io.Discard)
+	err = cmd.ExecuteContext(t.Context())
+	return out.String(), err
+}
+
+func wantError(t *testing.T, err error, text string) {
+	t.Helper()
+	if err == nil || !strings.Contains(err.Error(), text) {
+		t.Errorf("got error %v, want %q", err, text)
+	}
+}
+
+func TestGocclAlone(t *testing.T) {
+	tmp := t.TempDir()
+	t.Setenv("TMPDIR", tmp)
+	t.Setenv("GORACE", "atexit_sleep_ms=0")
+	for _, line := range []string{"-n 2 --memory slice", "-n 3 --memory alloc"} {
+		out, err := execute(t, line+" --peers none --sizes 8,6K --rounds 1 --json")
+		if err != nil {
+			t.Fatal(err)
+		}
+		var r report
+		if err := json.Unmarshal([]byte(out), &r); err != nil {
+			t.Fatal(err)
+		}
+		if len(r.Results) != 2 || r.Results[1].Size != 6<<10 || r.Results[1].Times["goccl"] <= 0 || strings.Contains(out, "ratio") {
+			t.Errorf("%s: got %s", line, out)
+		}
+	}
+	if left, _ := os.ReadDir(tmp); len(left) > 0 {
+		t.Errorf("left %v in the temporary folder", left)
+	}
+}
+
+func TestParametersReachTheRanks(t *testing.T) {
+	t.Setenv("GOCCL_PROTO", "carrier-pigeon")
+	_, err := execute(t, "--peers none --sizes 8")
+	wantError(t, err, "GOCCL_PROTO")
+}
+
+func TestBadFlags(t *testing.T) {
+	for line, want := range map[string]string{
+		"-n 0":               "--ranks is 0",
+		"--rounds 0":         "--rounds is 0",
+		"--memory huge":      `--memory is "huge"`,
+		"--sizes=":           "--sizes is empty",
+		"--sizes 8,6":        `--sizes has "6"`,
+		"--sizes 0":          `--sizes has "0"`,
+		"--sizes 5G":         `--sizes has "5G"`,
+		"--sizes 4KK":        `--sizes has "4KK"`,
+		"--peers lam":        `--peers has "lam"`,
+		"--peers mpich,none": `--peers has "none"`,
+	} {
+		_, err := execute(t, line)
+		wantError(t, err, want)
+	}
+}
+
+func TestPlace(t *testing.T) {
+	core := func(cpu int) string { return string(rune('a' + cpu/2)) }
+	allowed := []int{2, 3, 4}
+	for ranks, want := range map[int][][]int{
+		2: {{2}, {4}},
+		3: {{2}, {4}, {3}},
+		4: {allowed, allowed, allowed, allowed},
+	} {
+		if diff := cmp.Diff(want, place(allowed, core, ranks)); diff != "" {
+			t.Errorf("%d ranks (-want +got):\n%s", ranks, diff)
+		}
+	}
+}
+
+func TestReport(t *testing.T) {
+	// batches puts a slow warm-up before the nanoseconds of each size's batches.
+	batches := func(sizes ...[]float64) record {
+		var r record
+		for _, timed := range sizes {
+			r.Batches = append(r.Batches, append([]float64{0: 1e9, warmupBatches - 1: 1e9}, timed...))
+		}
+		return r
+	}
+	goccl, a, b := &library{name: "goccl"}, &library{name: "a"}, &library{name: "b"}
+	// The slowest ranks take 1000, 9000 and 500 at the first size.
+	goccl.add([]record{batches([]float64{1000, 100}, []float64{4000, 4000}), batches([]float64{100, 9000}, []float64{1, 1})})
+	goccl.add([]record{batches([]float64{500}, []float64{4000}), batches([]float64{400}, []float64{1})})
+	a.add([]record{batches([]float64{7000, 9000}, []float64{3000})})
+	b.add([]record{batches([]float64{9000}, []float64{2000})})
+
+	r := newReport(options{sizes: []int{8, 1 << 20}}, nil, []*library{goccl, a, b})
+	want := []result{
+		{Size: 8, Times: map[string]float64{"goccl": 1, "a": 8, "b": 9}, FastestMPI: "a", Ratio: 8},
+		{Size: 1 << 20, Times: map[string]float64{"goccl": 4, "a": 3, "b": 2}, FastestMPI: "b", Ratio: 0.5},
+	}
+	if diff := cmp.Diff(want, r.Results); diff != "" {
+		t.Errorf("(-want +got):\n%s", diff)
+	}
+	if math.Abs(r.GeometricMean-2) > 1e-12 {
+		t.Errorf("got a geometric mean of %v, want 2", r.GeometricMean)
+	}
+	var table strings.Builder
+	if err := r.writeTable(&table); err != nil {
+		t.Fatal(err)
+	}
+	if text := strings.Join(strings.Fields(table.String()), " "); !strings.Contains(text, "1 MiB 4.000 3.000 2.000 b 0.50x # geometric mean of the ratios: 2.00x") {
+		t.Errorf("got table:\n%s", &table)
+	}
+}
+
+func TestGoLoopChecksEveryElement(t *testing.T) {
+	pattern, buf := []float32{1, 2, 3}, make([]float32, 8)
+	fill(buf, pattern)
+	if !repeats(buf, pattern) {
+		t.Fatalf("%v does not repeat %v", buf, pattern)
+	}
+	for i := range buf {
+		fill(buf, pattern)
+		if buf[i]++; repeats(buf, pattern) {
+			t.Errorf("%v passed", buf)
+		}
+	}
+}
+
+// testdata/mpi.h is an MPI of one rank, which a macro makes faulty.
+func TestCLoop(t *testing.T) {
+	if _, err := exec.LookPath("cc"); err != nil {
+		t.Skip(err)
+	}
+	run := func(flags ...string) (record, error) {
+		p := plan{dir: t.TempDir(), batches: 2, batch: time.Millisecond, sizes: []int{8, 4000}}
+		program := filepath.Join(p.dir, "loop")
+		if err := buildLoop(t.Context(), program, append(flags, "-Itestdata")...); err != nil {
+			t.Fatal(err)
+		}
+		if err := os.WriteFile(p.boardPath(), make([]byte, boardSize), 0o600); err != nil {
+			t.Fatal(err)
+		}
+		if out, err := exec.Command(program, p.args()...).CombinedOutput(); err != nil {
+			return record{}, withOutput(err, out)
+		}
+		return p.readRecord(0)
+	}
+	r, err := run()
+	if err != nil || r.Version != "Solo MPI 1" || len(r.CPUs) == 0 {
+		t.Errorf("got %+v and error %v", r, err)
+	}
+	_, err = run("-DMOST_ELEMENTS=999")
+	wantError(t, err, "wrong result at 4000 bytes")
+}
+
+func TestInstall(t *testing.T) {
+	bin, cache := t.TempDir(), t.TempDir()
+	t.Setenv("PATH", bin)
+	t.Setenv("XDG_CACHE_HOME", cache)
+	conda := func(script string) {
+		if err := os.WriteFile(filepath.Join(bin, "conda"), []byte("#!/bin/sh\n"+script), 0o755); err != nil {
+			t.Fatal(err)
+		}
+	}
+	_, err := install(t.Context(), "mpich", io.Discard)
+	wantError(t, err, "needs micromamba, mamba or conda")
+
+	conda(`/bin/mkdir "$5"; echo no space left; exit 1`)
+	_, err = install(t.Context(), "mpich", io.Discard)
+	wantError(t, err, "no space left")
+
+	// The failed attempt's folder is cleared, and a finished one is kept.
+	for _, script := range []string{`/bin/mkdir "$5" && echo "$6 $7 $8 $9" > "$5/args"`, "exit 1"} {
+		conda(script)
+		if _, err := install(t.Context(), "mpich", io.Discard); err != nil {
+			t.Fatal(err)
+		}
+	}
+	args, err := os.ReadFile(filepath.Join(cache, "goccl", "peers", "mpich", "args"))
+	if want := "--override-channels --channel conda-forge mpich\n"; string(args) != want {
+		t.Errorf("got arguments %q and error %v, want %q", args, err, want)
+	}
+}
