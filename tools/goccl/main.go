@@ -9,8 +9,10 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/goccl/goccl/tools/goccl/internal/backendcmd"
 	"github.com/goccl/goccl/tools/goccl/internal/benchcmd"
 	"github.com/goccl/goccl/tools/goccl/internal/launch"
+	"github.com/goccl/goccl/tools/goccl/internal/paramcmd"
 	"github.com/goccl/goccl/tools/goccl/internal/runcmd"
 )
 
@@ -34,6 +36,8 @@ func newRoot() *cobra.Command {
 	})
 	root.AddCommand(runcmd.New())
 	root.AddCommand(benchcmd.New())
+	root.AddCommand(paramcmd.Command())
+	root.AddCommand(backendcmd.Command())
 	return root
 }
 

@@ -1,0 +1,109 @@
+package backendcmd
+
+import (
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/goccl/goccl/generated/backend"
+)
+
+// machine looks for devices and their software. Paths are as seen from root.
+type machine struct {
+	root        string
+	libraryPath []string // LD_LIBRARY_PATH
+}
+
+// finding is what a machine has of one device.
+type finding struct {
+	Device  string   `json:"device"`
+	Backend string   `json:"backend"`
+	Present bool     `json:"present"`
+	Nodes   []string `json:"nodes,omitempty"`
+	software
+}
+
+// software is what was found of a backend; "" for each part that was not.
+type software struct {
+	Library string `json:"library,omitempty"`
+	Driver  string `json:"driver,omitempty"` // its version
+}
+
+func (m machine) find(d backend.Device) (finding, error) {
+	found, err := backend.Dispatch[software](d.Backend(), m)
+	nodes := m.nodes(d)
+	return finding{d.String(), d.Backend().String(), len(nodes) > 0 || len(d.Nodes()) == 0, nodes, found}, err
+}
+
+func (machine) GOCCL() software { return software{Library: "built in"} }
+
+func (m machine) NCCL() software { return software{m.library(backend.NCCL), m.module("nvidia")} }
+
+func (m machine) RCCL() software { return software{m.library(backend.RCCL), m.module("amdgpu")} }
+
+func (m machine) HCCL() software {
+	found := software{Library: m.library(backend.HCCL)}
+	for line := range strings.Lines(m.read("/usr/local/Ascend/driver/version.info")) {
+		if version, ok := strings.CutPrefix(line, "Version="); ok {
+			found.Driver = strings.TrimSpace(version)
+		}
+	}
+	return found
+}
+
+func (m machine) CNCL() software { return software{m.library(backend.CNCL), m.module("cambricon_drv")} }
+
+func (m machine) MCCL() software { return software{m.library(backend.MCCL), m.module("mtgpu")} }
+
+// XCCL finds no driver version: Intel's drivers are part of the kernel.
+func (m machine) XCCL() software { return software{Library: m.library(backend.XCCL)} }
+
+// read returns a file's trimmed text, or "" if it cannot be read.
+func (m machine) read(path string) string {
+	text, _ := os.ReadFile(filepath.Join(m.root, path))
+	return strings.TrimSpace(string(text))
+}
+
+// module returns the version of a loaded kernel module.
+func (m machine) module(name string) string { return m.read("/sys/module/" + name + "/version") }
+
+func (m machine) nodes(d backend.Device) (nodes []string) {
+	for _, pattern := range d.Nodes() {
+		dir, name := filepath.Split(pattern)
+		entries, _ := os.ReadDir(filepath.Join(m.root, dir))
+		for _, entry := range entries {
+			if matched, _ := filepath.Match(name, entry.Name()); !matched {
+				continue
+			}
+			if d.PCIVendor() == "" || d.PCIVendor() == m.read("/sys/class/drm/"+entry.Name()+"/device/vendor") {
+				nodes = append(nodes, dir+entry.Name())
+			}
+		}
+	}
+	return nodes
+}
+
+// library looks where the dynamic loader would, and then where the vendor installs.
+func (m machine) library(b backend.Backend) string {
+	// The loader's cache holds each library's path as a C string.
+	cached := strings.Split(m.read("/etc/ld.so.cache"), "\x00")
+	for _, name := range b.Libraries() {
+		directories := slices.Clone(m.libraryPath)
+		for _, path := range cached {
+			if strings.HasSuffix(path, "/"+name) {
+				directories = append(directories, filepath.Dir(path))
+			}
+		}
+		for _, dir := range slices.Concat(directories, []string{"/usr/lib64", "/usr/lib"}, b.Directories()) {
+			path, err := filepath.Abs(filepath.Join(dir, name))
+			if err != nil {
+				continue
+			}
+			if info, err := os.Stat(filepath.Join(m.root, path)); err == nil && info.Mode().IsRegular() {
+				return path
+			}
+		}
+	}
+	return ""
+}

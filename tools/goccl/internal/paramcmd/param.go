@@ -1,0 +1,133 @@
+// Package paramcmd is goccl param.
+package paramcmd
+
+import (
+	"cmp"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"text/tabwriter"
+
+	"github.com/spf13/cobra"
+
+	"github.com/goccl/goccl/generated/param"
+	"github.com/goccl/goccl/runtime/config"
+)
+
+// Command returns the command.
+func Command() *cobra.Command {
+	var long, all, asJSON bool
+	cmd := &cobra.Command{
+		Use:   "param [KEY]",
+		Short: "Show the parameters, their values and where each is from",
+		Long: `Show the value that each parameter has in this environment, and its source.
+With KEY (a key or an alias, in any case), show that parameter in full.
+The exit status is 1 if a value that is shown would fail init.`,
+		Example: "  goccl param\n  goccl param -la\n  goccl param GOCCL_TIMEOUT --json",
+		Args:    cobra.MaximumNArgs(1),
+		RunE: func(cmd *cobra.Command, args []string) error {
+			settings, err := find(args, all)
+			if err != nil {
+				return err
+			}
+			switch out, one := cmd.OutOrStdout(), len(args) == 1; {
+			case asJSON:
+				err = writeJSON(out, settings, one)
+			case long || one:
+				err = writeLong(out, settings)
+			default:
+				err = writeTable(out, settings)
+			}
+			for _, s := range settings {
+				err = errors.Join(err, s.Err)
+			}
+			return err
+		},
+	}
+	cmd.Flags().BoolVarP(&long, "long", "l", false, "also show type, flags, default, accepted values and aliases")
+	cmd.Flags().BoolVarP(&all, "all", "a", false, "also show private parameters")
+	cmd.Flags().BoolVar(&asJSON, "json", false, "print everything as JSON")
+	return cmd
+}
+
+// find returns the settings to show. A bad value is no error here.
+func find(keys []string, private bool) ([]config.Setting, error) {
+	if len(keys) == 0 {
+		return config.Settings(private)
+	}
+	s, err := config.Lookup(keys[0])
+	if err != nil && s.Err == nil {
+		return nil, err
+	}
+	return []config.Setting{s}, nil
+}
+
+func writeTable(w io.Writer, settings []config.Setting) error {
+	table := tabwriter.NewWriter(w, 0, 0, 2, ' ', 0)
+	fmt.Fprintln(table, "KEY\tVALUE\tSOURCE")
+	for _, s := range settings {
+		note := ""
+		switch {
+		case s.Err != nil:
+			note = " (bad value)"
+		case s.Flags&param.FlagDeprecated != 0:
+			note = " (deprecated)"
+		case s.Flags&param.FlagUnused != 0:
+			note = " (no effect in this version)"
+		case s.Flags&param.FlagPublished == 0:
+			note = " (private)"
+		}
+		fmt.Fprintf(table, "%s\t%s\t%v%s\n", s.Key, cmp.Or(s.Value, "-"), s.Source, note)
+	}
+	return table.Flush()
+}
+
+func writeLong(w io.Writer, settings []config.Setting) error {
+	for _, s := range settings {
+		if _, err := fmt.Fprintln(w, s); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// record is a parameter in JSON.
+type record struct {
+	Key         string        `json:"key"`
+	Type        string        `json:"type"`
+	Flags       []string      `json:"flags"`
+	Value       string        `json:"value"`
+	Source      config.Source `json:"source"`
+	Default     string        `json:"default"`
+	Accepted    string        `json:"accepted"`
+	Aliases     []string      `json:"aliases,omitempty"`
+	Replacement string        `json:"replacement,omitempty"`
+	Description string        `json:"description"`
+	Error       string        `json:"error,omitempty"`
+}
+
+// writeJSON writes a list of records, or with one the first record alone.
+func writeJSON(w io.Writer, settings []config.Setting, one bool) error {
+	var records []record
+	for _, s := range settings {
+		r := record{
+			Key: s.Key, Type: s.Type.String(), Flags: s.FlagNames(), Value: s.Value, Source: s.Source,
+			Default: s.Default, Accepted: s.Accepted, Replacement: s.Replacement, Description: s.Description,
+		}
+		for _, alias := range s.Aliases {
+			r.Aliases = append(r.Aliases, alias.Name)
+		}
+		if s.Err != nil {
+			r.Error = s.Err.Error()
+		}
+		records = append(records, r)
+	}
+	encoder := json.NewEncoder(w)
+	encoder.SetIndent("", "  ")
+	encoder.SetEscapeHTML(false)
+	if one {
+		return encoder.Encode(records[0])
+	}
+	return encoder.Encode(records)
+}
