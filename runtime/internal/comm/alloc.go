@@ -1,11 +1,11 @@
 package comm
 
 import (
+	"math"
 	"unsafe"
 
 	"github.com/goccl/goccl/generated/errcode"
 	"github.com/goccl/goccl/runtime/internal/fault"
-	"github.com/goccl/goccl/runtime/internal/plan"
 	"github.com/goccl/goccl/runtime/internal/transport/shm"
 )
 
@@ -19,7 +19,7 @@ func (c *Comm) Alloc(count, size int) (unsafe.Pointer, error) {
 		return nil, errClosed
 	case count < 0:
 		return nil, fault.New(errcode.InvalidArgument, "the count is %d", count)
-	case int64(count) > plan.MaxCount:
+	case count > math.MaxInt/size:
 		return nil, fault.New(errcode.OutOfMemory, "%d elements do not fit in any address space", count)
 	case count == 0:
 		return nil, nil

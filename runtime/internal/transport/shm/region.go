@@ -41,8 +41,8 @@ func newRegion(size int) (_ *Region, err error) {
 	// The kernel would answer such a request by killing processes.
 	var info unix.Sysinfo_t
 	if unix.Sysinfo(&info) == nil {
-		if total := (uint64(info.Totalram) + uint64(info.Totalswap)) * uint64(info.Unit); uint64(size) > total {
-			return nil, fault.New(errcode.OutOfMemory, "the machine has %d", total)
+		if total := (float64(info.Totalram) + float64(info.Totalswap)) * float64(info.Unit); float64(size) > total {
+			return nil, fault.New(errcode.OutOfMemory, "the machine has %.0f", total)
 		}
 	}
 	fd, err := unix.MemfdCreate("goccl", unix.MFD_CLOEXEC|unix.MFD_ALLOW_SEALING)

@@ -1,0 +1,119 @@
+package control
+
+import (
+	"crypto/rand"
+	"errors"
+	"io"
+	"os"
+	"runtime"
+	"strings"
+	"testing"
+
+	"golang.org/x/sys/unix"
+)
+
+func pair(t *testing.T, dial func(name string) (*Conn, error)) (dialer, acceptor *Conn) {
+	t.Helper()
+	name := "goccl/test/" + rand.Text()
+	listener, err := Listen(name)
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer listener.Close()
+	if dial == nil {
+		dial = func(name string) (*Conn, error) { return Dial(t.Context(), name) }
+	}
+	if dialer, err = dial(name); err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(dialer.Close)
+	if acceptor, err = listener.Accept(); err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(acceptor.Close)
+	return dialer, acceptor
+}
+
+func says(err error, phrase string) bool {
+	if err == nil {
+		return phrase == ""
+	}
+	return phrase != "" && strings.Contains(err.Error(), phrase)
+}
+
+func TestProve(t *testing.T) {
+	for _, c := range []struct{ dialer, acceptor, refusal string }{
+		{"", "", ""},
+		{"secret", "secret", ""},
+		{"secret", "Secret", "different secrets"},
+		{"", "secret", "only one end"},
+		{"secret", "", "only one end"},
+	} {
+		dialer, acceptor := pair(t, nil)
+		dialed := make(chan error)
+		go func() { dialed <- dialer.Prove(Dialer, []byte(c.dialer)) }()
+		for _, err := range []error{acceptor.Prove(Acceptor, []byte(c.acceptor)), <-dialed} {
+			if !says(err, c.refusal) {
+				t.Errorf("%+v: got %v", c, err)
+			}
+		}
+	}
+}
+
+func TestAnotherUserNeedsASecret(t *testing.T) {
+	if os.Geteuid() != 0 {
+		t.Skip("only root can dial as another user")
+	}
+	dialer, acceptor := pair(t, func(name string) (conn *Conn, err error) {
+		done := make(chan struct{})
+		go func() {
+			defer close(done)
+			runtime.LockOSThread() // the thread, which alone changes user, ends with the goroutine
+			if _, _, errno := unix.RawSyscall(unix.SYS_SETRESUID, 65534, 65534, 65534); errno != 0 {
+				err = errno
+				return
+			}
+			conn, err = Dial(t.Context(), name)
+		}()
+		<-done
+		return conn, err
+	})
+	go func() { _ = dialer.Prove(Dialer, nil) }()
+	if err := acceptor.Prove(Acceptor, nil); !says(err, "user 65534") {
+		t.Errorf("got %v", err)
+	}
+}
+
+func TestJunkIsRefused(t *testing.T) {
+	dialer, acceptor := pair(t, nil)
+	if _, err := dialer.socket.Write([]byte(strings.Repeat("junk", 20))); err != nil {
+		t.Fatal(err)
+	}
+	if err := acceptor.Prove(Acceptor, nil); !says(err, "not goccl") {
+		t.Errorf("got %v", err)
+	}
+	if err := acceptor.Receive(new(int)); !says(err, "over the limit") {
+		t.Errorf("got %v", err)
+	}
+}
+
+func TestAFileArrivesWithItsOwnMessage(t *testing.T) {
+	dialer, acceptor := pair(t, nil)
+	long := strings.Repeat("x", 1<<20)
+	sent := make(chan error)
+	go func() {
+		err := errors.Join(dialer.Send("before"), dialer.SendFile(long, os.Stderr), dialer.Send("after"))
+		dialer.Close()
+		sent <- err
+	}()
+	for _, want := range []string{"before", long, "after"} {
+		var got string
+		file, err := acceptor.ReceiveFile(&got)
+		if err != nil || got != want || (file != nil) != (want == long) {
+			t.Fatalf("got %.10q with file %v (%v)", got, file, err)
+		}
+	}
+	if err := acceptor.Receive(new(string)); !errors.Is(err, io.EOF) || <-sent != nil {
+		t.Errorf("got %v at the end", err)
+	}
+}

@@ -1,0 +1,156 @@
+package shm
+
+import (
+	"bytes"
+	"errors"
+	"math"
+	"math/rand/v2"
+	"os"
+	"testing"
+	"time"
+	"unsafe"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/goccl/goccl/runtime/internal/plan"
+)
+
+var errStuck = errors.New("stuck")
+
+// patience gives up once a call has waited that long.
+type patience time.Duration
+
+func (p patience) Check(_ int, waited time.Duration) (time.Duration, error) {
+	if waited >= time.Duration(p) {
+		return 0, errStuck
+	}
+	return time.Second, nil
+}
+
+// pair returns both ends of a link that has already carried sent messages each way.
+func pair(t *testing.T, sent uint64, p patience) (Layout, [2]*Link) {
+	t.Helper()
+	layout, err := NewLayout(2, 16<<10)
+	if err != nil {
+		t.Fatal(err)
+	}
+	segments := make([]*Region, 2)
+	for rank := range segments {
+		if segments[rank], err = NewRegion(layout.Size()); err != nil {
+			t.Fatal(err)
+		}
+		t.Cleanup(segments[rank].Release)
+	}
+	var links [2]*Link
+	for rank := range links {
+		l := NewLink(layout, segments, rank, 1-rank, NewWaiter(StatusOf(segments[rank]), p, Crowding{}))
+		l.sent, l.taken, l.freed, *l.in.released = sent, sent, uint32(sent), uint32(sent)
+		for _, s := range l.in.slots {
+			s.header.flag = uint64(uint32(sent))
+		}
+		links[rank] = l
+	}
+	return layout, links
+}
+
+func TestMixedProtocolsAcrossTheCountersWrap(t *testing.T) {
+	const messages = 5000
+	layout, links := pair(t, math.MaxUint32-messages/2, patience(time.Minute))
+	// Both ends draw the same messages.
+	run := func(l *Link, receive bool) error {
+		source := rand.NewChaCha8([32]byte{})
+		draw := rand.New(source)
+		for i := range uint64(messages) {
+			p := Protocols()[draw.IntN(len(Protocols()))]
+			data, sig := make([]byte, draw.IntN(layout.Capacity(p)+1)), plan.Signature{Data: i}
+			_, _ = source.Read(data)
+			if !receive {
+				if err := l.Put(sig, p, unsafe.Pointer(unsafe.SliceData(data)), len(data)); err != nil {
+					return err
+				}
+				continue
+			}
+			got, err := l.Peek(sig, p, len(data))
+			if err != nil {
+				return err
+			}
+			if !bytes.Equal(unsafe.Slice((*byte)(got), len(data)), data) {
+				t.Errorf("message %d, under %v, is damaged", i, p)
+			}
+			l.Release()
+		}
+		return nil
+	}
+	sender := make(chan error)
+	go func() { sender <- run(links[0], false) }()
+	if err := errors.Join(run(links[1], true), <-sender); err != nil {
+		t.Error(err)
+	}
+}
+
+func TestMismatchShowsUnderAnyPairOfProtocols(t *testing.T) {
+	var data [100]byte
+	for _, sent := range Protocols() {
+		for _, expected := range Protocols() {
+			_, links := pair(t, 0, 0)
+			if err := links[0].Put(plan.Signature{Call: 1}, sent, unsafe.Pointer(&data), len(data)); err != nil {
+				t.Fatal(err)
+			}
+			if _, err := links[1].Peek(plan.Signature{Call: 2}, expected, 2*len(data)); !errors.Is(err, ErrMismatch) {
+				t.Errorf("%v for %v: got %v", sent, expected, err)
+			}
+		}
+	}
+}
+
+func TestSenderWaitsForAFreeSlot(t *testing.T) {
+	layout, links := pair(t, 0, 0)
+	for i := range layout.depth + 1 {
+		err := links[0].Put(plan.Signature{}, Protocols()[0], nil, 0)
+		if full := i == layout.depth; errors.Is(err, errStuck) != full {
+			t.Errorf("message %d: got %v", i, err)
+		}
+	}
+}
+
+func TestCrowdedRankDoesNotSpin(t *testing.T) {
+	for _, crowding := range []Crowding{{}, {Cores: true}, {Threads: true}} {
+		w := NewWaiter(new(Status), patience(time.Minute), crowding)
+		if err := w.Pause(0, 0); err != nil || w.spinning != (crowding == Crowding{}) {
+			t.Errorf("%+v: spinning is %v (%v)", crowding, w.spinning, err)
+		}
+	}
+}
+
+func TestLayoutFitsItsLimit(t *testing.T) {
+	for _, ranks := range []int{1, 2, 9, 1024} {
+		for _, limit := range []int64{3 << 20, 4 << 20, 1 << 40} {
+			l, err := NewLayout(ranks, limit)
+			if err != nil || int64(l.Size()) > limit || l.small%Line != 0 || l.large%Line != 0 {
+				t.Errorf("%d ranks in %d bytes: %+v (%v)", ranks, limit, l, err)
+			}
+			if l.depth < 2 || l.depth&(l.depth-1) != 0 {
+				t.Errorf("the depth is %d, want a power of two from 2", l.depth)
+			}
+		}
+	}
+}
+
+func TestRegionsAreSealed(t *testing.T) {
+	r, err := NewRegion(4096)
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer r.Release()
+	if r.File().Truncate(0) == nil {
+		t.Error("a region can shrink under its users")
+	}
+
+	fd, err := unix.MemfdCreate("unsealed", unix.MFD_CLOEXEC)
+	if err != nil || unix.Ftruncate(fd, 4096) != nil {
+		t.Fatal(err)
+	}
+	if _, err := Attach(os.NewFile(uintptr(fd), ""), 4096); err == nil {
+		t.Error("unsealed memory was attached")
+	}
+}

@@ -1,0 +1,46 @@
+package shm
+
+import (
+	"bytes"
+	"testing"
+	"unsafe"
+
+	"pgregory.net/rapid"
+)
+
+const testLines = 8
+
+func TestPublishMatchesItsTwin(t *testing.T) {
+	var got, want header
+	publish(&got, 1<<63|1, 2<<40|2, 3<<50|3)
+	publishPlain(&want, 1<<63|1, 2<<40|2, 3<<50|3)
+	words := [3]uint32{1, 2, 3}
+	storeRelease(&words[1], 1<<31|9)
+	if got != want || words != [3]uint32{1, 1<<31 | 9, 3} {
+		t.Errorf("got %+v and %v, want %+v", got, words, want)
+	}
+}
+
+func TestLinesMatchTheirTwins(t *testing.T) {
+	rapid.Check(t, func(t *rapid.T) {
+		var src, got, want [testLines * lineData]byte
+		copy(src[:], rapid.SliceOfN(rapid.Byte(), len(src), len(src)).Draw(t, "data"))
+		n, flag := rapid.IntRange(0, len(src)).Draw(t, "bytes"), rapid.Uint64Min(1).Draw(t, "flag")
+
+		var lines, twinLines [testLines + 1]line
+		pack(unsafe.Pointer(&lines), unsafe.Pointer(&src), n, flag)
+		packPlain(unsafe.Pointer(&twinLines), unsafe.Pointer(&src), n, flag)
+		if lines != twinLines {
+			t.Fatal("the lines differ")
+		}
+
+		late := rapid.IntRange(0, testLines).Draw(t, "late line")
+		lines[late].flag = flag ^ 1<<40
+		arrived := min(n, late*lineData)
+		gotN := unpack(unsafe.Pointer(&got), unsafe.Pointer(&lines), n, flag)
+		wantN := unpackPlain(unsafe.Pointer(&want), unsafe.Pointer(&lines), n, flag)
+		if gotN != arrived || wantN != arrived || got != want || !bytes.Equal(got[:arrived], src[:arrived]) {
+			t.Fatalf("unpacked %d bytes and the twin %d, want %d", gotN, wantN, arrived)
+		}
+	})
+}
