@@ -1,0 +1,86 @@
+// Package ranks runs communicators inside one test.
+package ranks
+
+import (
+	"errors"
+	"slices"
+	"strings"
+	"sync"
+	"testing"
+
+	"github.com/goccl/goccl/generated/errcode"
+	"github.com/goccl/goccl/runtime/ccl"
+)
+
+// Params turns "KEY=value" settings into options.
+func Params(settings ...string) []ccl.Option {
+	var opts []ccl.Option
+	for _, s := range settings {
+		key, value, _ := strings.Cut(s, "=")
+		opts = append(opts, ccl.WithParam(key, value))
+	}
+	return opts
+}
+
+// New makes n ranks that are closed with the test.
+func New(t testing.TB, n int, settings ...string) []*ccl.Comm {
+	t.Helper()
+	comms, err := ccl.InitAll(t.Context(), n, Params(settings...)...)
+	if err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(func() {
+		for _, c := range comms {
+			if err := c.Close(); err != nil {
+				t.Error(err)
+			}
+		}
+	})
+	return comms
+}
+
+// Each runs f for every rank at once, and returns their errors by rank.
+func Each(comms []*ccl.Comm, f func(c *ccl.Comm) error) []error {
+	errs := make([]error, len(comms))
+	var running sync.WaitGroup
+	for i, c := range comms {
+		running.Go(func() { errs[i] = f(c) })
+	}
+	running.Wait()
+	return errs
+}
+
+// Must is Each for calls that have to succeed. A rank that fails aborts the others.
+func Must(t testing.TB, comms []*ccl.Comm, f func(c *ccl.Comm) error) {
+	t.Helper()
+	errs := Each(comms, func(c *ccl.Comm) error {
+		err := f(c)
+		if err != nil {
+			c.Abort()
+		}
+		return err
+	})
+	if err := errors.Join(errs...); err != nil {
+		t.Fatal(err)
+	}
+}
+
+// Want checks that err is a *ccl.Error with this code and these ranks at fault,
+// and that its text holds every phrase.
+func Want(t testing.TB, err error, code errcode.Code, blamed []int, phrases ...string) {
+	t.Helper()
+	e, ok := errors.AsType[*ccl.Error](err)
+	if !ok || e.Code != code || !errors.Is(err, code) || !slices.Equal(e.Ranks, blamed) {
+		var got []int
+		if ok {
+			got = e.Ranks
+		}
+		t.Errorf("got %v, blaming %v; want %s, blaming %v", err, got, code.String(), blamed)
+		return
+	}
+	for _, phrase := range phrases {
+		if !strings.Contains(err.Error(), phrase) {
+			t.Errorf("%q lacks %q", err, phrase)
+		}
+	}
+}

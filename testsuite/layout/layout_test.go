@@ -1,0 +1,115 @@
+// Package layout holds the repository to its shape.
+package layout
+
+import (
+	"debug/elf"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+)
+
+const module = "github.com/goccl/goccl/"
+
+// order lists the parts, lowest first. A part imports only itself and lower layers.
+var order = [][]string{
+	{"generated"},
+	{"kernels", "runtime/config", "runtime/internal/plan", "runtime/internal/fault"},
+	{"runtime/internal/algo", "runtime/internal/transport"},
+	{"runtime/internal/member", "runtime/internal/tune"},
+	{"runtime/internal/bootstrap", "runtime/internal/engine"},
+	{"runtime/internal/comm"},
+	{"runtime/ccl"},
+	{"tools", "testsuite", "docs"},
+}
+
+// pure parts do no I/O and read no clock, so they import nothing else from the standard library.
+var (
+	pure        = []string{"runtime/internal/plan", "runtime/internal/algo", "runtime/internal/tune"}
+	pureImports = []string{"cmp", "errors", "fmt", "maps", "math", "math/bits", "slices", "strconv", "strings"}
+)
+
+func goTool(t *testing.T, env []string, args ...string) []string {
+	t.Helper()
+	cmd := exec.CommandContext(t.Context(), "go", args...)
+	cmd.Dir, cmd.Env, cmd.Stderr = "../..", append(os.Environ(), env...), os.Stderr
+	out, err := cmd.Output()
+	if err != nil {
+		t.Fatalf("go %v: %v", args, err)
+	}
+	// The test cache sees only the files that this process touches.
+	for _, dir := range []string{"generated", "kernels", "runtime", "tools", "testsuite"} {
+		if err := filepath.Walk(filepath.Join(cmd.Dir, dir), func(_ string, _ os.FileInfo, err error) error { return err }); err != nil {
+			t.Fatal(err)
+		}
+	}
+	return strings.Split(strings.TrimSpace(string(out)), "\n")
+}
+
+func locate(t *testing.T, path string) (part string, layer int) {
+	t.Helper()
+	for layer, parts := range order {
+		for _, part := range parts {
+			if strings.HasPrefix(path+"/", module+part+"/") {
+				return part, layer
+			}
+		}
+	}
+	t.Fatalf("%s has no place in the order", path)
+	return "", 0
+}
+
+func standard(path string) bool {
+	first, _, _ := strings.Cut(path, "/")
+	return !strings.Contains(first, ".")
+}
+
+func TestImportsPointOneWay(t *testing.T) {
+	for _, line := range goTool(t, nil, "list", "-f", `{{.ImportPath}} {{join .Imports " "}}`, "./...") {
+		paths := strings.Fields(line)
+		part, layer := locate(t, paths[0])
+		for _, imported := range paths[1:] {
+			allowed := true
+			switch {
+			case strings.HasPrefix(imported, module):
+				otherPart, otherLayer := locate(t, imported)
+				allowed = otherPart == part || otherLayer < layer
+			case slices.Contains(pure, part):
+				allowed = slices.Contains(pureImports, imported)
+			case part == "generated":
+				allowed = standard(imported)
+			}
+			if !allowed {
+				t.Errorf("%s may not import %s", paths[0], imported)
+			}
+		}
+	}
+}
+
+func TestCCLDependsOnXSysAlone(t *testing.T) {
+	for _, path := range goTool(t, nil, "list", "-deps", "-f", "{{if not .Standard}}{{.ImportPath}}{{end}}", "./runtime/ccl") {
+		if !strings.HasPrefix(path, module) && !strings.HasPrefix(path, "golang.org/x/sys/") {
+			t.Errorf("ccl depends on %s", path)
+		}
+	}
+}
+
+func TestExampleIsStaticAndRuns(t *testing.T) {
+	binary := filepath.Join(t.TempDir(), "example")
+	goTool(t, []string{"CGO_ENABLED=0"}, "build", "-o", binary, "./docs/examples/allreduce")
+	file, err := elf.Open(binary)
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer func() { _ = file.Close() }()
+	if slices.ContainsFunc(file.Progs, func(p *elf.Prog) bool { return p.Type == elf.PT_INTERP }) {
+		t.Error("it needs a dynamic loader")
+	}
+	cmd := exec.CommandContext(t.Context(), binary)
+	cmd.Env = []string{}
+	if out, err := cmd.CombinedOutput(); err != nil || string(out) != "rank 0 of 1: [1 10]\n" {
+		t.Errorf("it printed %q (%v)", out, err)
+	}
+}
