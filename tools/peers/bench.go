@@ -98,7 +98,7 @@ func (b *bench) measure(ctx context.Context, lib *library) error {
 	if err := os.WriteFile(p.boardPath(), make([]byte, boardSize), 0o600); err != nil {
 		return err
 	}
-	ctx, cancel := context.WithTimeoutCause(ctx, runLimit, fmt.Errorf("no result after %v", runLimit))
+	ctx, cancel := context.WithTimeoutCause(ctx, runLimit, fmt.Errorf("no result after %v; try other --peers or smaller --sizes", runLimit))
 	defer cancel()
 	if err := runAll(ctx, func(ctx context.Context) []*exec.Cmd { return lib.commands(ctx, p.args()) }); err != nil {
 		return err

@@ -34,7 +34,9 @@
 // Rank i of every library is bound to the same CPU, on a core of its own while
 // there are enough; with more ranks than CPUs, every rank may use them all.
 // The MPIs run with default settings, apart from those in mpi.go that let them
-// run as root or oversubscribed and keep them off the network.
+// run as root or oversubscribed and keep them off the network. MPICH spins
+// while it waits, so with more ranks than CPUs one of its large calls takes
+// seconds: leave it out of --peers there.
 package main
 
 import (
