@@ -18,6 +18,134 @@ TEXT ·sumF16AVX2(SB), NOSPLIT, $0-24
 	MOVQ Args_Srcs+8(AX), R8
 	CMPQ DX, $+8
 	JLT  tail
+	CMPQ R8, $0x02
+	JNE  general
+	CMPQ Args_Stream+0(AX), $0x00
+	JGT  general
+	MOVQ (DI), R9
+	MOVQ 8(DI), R10
+	MOVQ (BX), R11
+	CMPQ SI, $0x01
+	JNE  pair_to1_end
+	CMPQ DX, $+32
+	JLT  pair_to1_vector
+
+pair_to1_block:
+	VCVTPH2PS (R9)(CX*2), Y0
+	VCVTPH2PS (R10)(CX*2), Y1
+	VADDPS    Y1, Y0, Y0
+	VCMPPS    $0x03, Y0, Y0, Y1
+	VMOVUPS   x7fc000007fc00000<>+0(SB), Y2
+	VBLENDVPS Y1, Y2, Y0, Y0
+	VCVTPS2PH $0x00, Y0, X0
+	VMOVUPS   X0, (R11)(CX*2)
+	VCVTPH2PS 16(R9)(CX*2), Y0
+	VCVTPH2PS 16(R10)(CX*2), Y1
+	VADDPS    Y1, Y0, Y0
+	VCMPPS    $0x03, Y0, Y0, Y1
+	VBLENDVPS Y1, Y2, Y0, Y0
+	VCVTPS2PH $0x00, Y0, X0
+	VMOVUPS   X0, 16(R11)(CX*2)
+	VCVTPH2PS 32(R9)(CX*2), Y0
+	VCVTPH2PS 32(R10)(CX*2), Y1
+	VADDPS    Y1, Y0, Y0
+	VCMPPS    $0x03, Y0, Y0, Y1
+	VBLENDVPS Y1, Y2, Y0, Y0
+	VCVTPS2PH $0x00, Y0, X0
+	VMOVUPS   X0, 32(R11)(CX*2)
+	VCVTPH2PS 48(R9)(CX*2), Y0
+	VCVTPH2PS 48(R10)(CX*2), Y1
+	VADDPS    Y1, Y0, Y0
+	VCMPPS    $0x03, Y0, Y0, Y1
+	VBLENDVPS Y1, Y2, Y0, Y0
+	VCVTPS2PH $0x00, Y0, X0
+	VMOVUPS   X0, 48(R11)(CX*2)
+	ADDQ      $+32, CX
+	SUBQ      $+32, DX
+	CMPQ      DX, $+32
+	JGE       pair_to1_block
+	CMPQ      DX, $+8
+	JLT       tail
+
+pair_to1_vector:
+	VCVTPH2PS (R9)(CX*2), Y0
+	VCVTPH2PS (R10)(CX*2), Y1
+	VADDPS    Y1, Y0, Y0
+	VCMPPS    $0x03, Y0, Y0, Y1
+	VBLENDVPS Y1, x7fc000007fc00000<>+0(SB), Y0, Y0
+	VCVTPS2PH $0x00, Y0, X0
+	VMOVUPS   X0, (R11)(CX*2)
+	ADDQ      $+8, CX
+	SUBQ      $+8, DX
+	CMPQ      DX, $+8
+	JGE       pair_to1_vector
+	JMP       tail
+
+pair_to1_end:
+	MOVQ 8(BX), R12
+	CMPQ SI, $0x02
+	JNE  pair_to2_end
+	CMPQ DX, $+32
+	JLT  pair_to2_vector
+
+pair_to2_block:
+	VCVTPH2PS (R9)(CX*2), Y0
+	VCVTPH2PS (R10)(CX*2), Y1
+	VADDPS    Y1, Y0, Y0
+	VCMPPS    $0x03, Y0, Y0, Y1
+	VMOVUPS   x7fc000007fc00000<>+0(SB), Y2
+	VBLENDVPS Y1, Y2, Y0, Y0
+	VCVTPS2PH $0x00, Y0, X0
+	VMOVUPS   X0, (R11)(CX*2)
+	VMOVUPS   X0, (R12)(CX*2)
+	VCVTPH2PS 16(R9)(CX*2), Y0
+	VCVTPH2PS 16(R10)(CX*2), Y1
+	VADDPS    Y1, Y0, Y0
+	VCMPPS    $0x03, Y0, Y0, Y1
+	VBLENDVPS Y1, Y2, Y0, Y0
+	VCVTPS2PH $0x00, Y0, X0
+	VMOVUPS   X0, 16(R11)(CX*2)
+	VMOVUPS   X0, 16(R12)(CX*2)
+	VCVTPH2PS 32(R9)(CX*2), Y0
+	VCVTPH2PS 32(R10)(CX*2), Y1
+	VADDPS    Y1, Y0, Y0
+	VCMPPS    $0x03, Y0, Y0, Y1
+	VBLENDVPS Y1, Y2, Y0, Y0
+	VCVTPS2PH $0x00, Y0, X0
+	VMOVUPS   X0, 32(R11)(CX*2)
+	VMOVUPS   X0, 32(R12)(CX*2)
+	VCVTPH2PS 48(R9)(CX*2), Y0
+	VCVTPH2PS 48(R10)(CX*2), Y1
+	VADDPS    Y1, Y0, Y0
+	VCMPPS    $0x03, Y0, Y0, Y1
+	VBLENDVPS Y1, Y2, Y0, Y0
+	VCVTPS2PH $0x00, Y0, X0
+	VMOVUPS   X0, 48(R11)(CX*2)
+	VMOVUPS   X0, 48(R12)(CX*2)
+	ADDQ      $+32, CX
+	SUBQ      $+32, DX
+	CMPQ      DX, $+32
+	JGE       pair_to2_block
+	CMPQ      DX, $+8
+	JLT       tail
+
+pair_to2_vector:
+	VCVTPH2PS (R9)(CX*2), Y0
+	VCVTPH2PS (R10)(CX*2), Y1
+	VADDPS    Y1, Y0, Y0
+	VCMPPS    $0x03, Y0, Y0, Y1
+	VBLENDVPS Y1, x7fc000007fc00000<>+0(SB), Y0, Y0
+	VCVTPS2PH $0x00, Y0, X0
+	VMOVUPS   X0, (R11)(CX*2)
+	VMOVUPS   X0, (R12)(CX*2)
+	ADDQ      $+8, CX
+	SUBQ      $+8, DX
+	CMPQ      DX, $+8
+	JGE       pair_to2_vector
+	JMP       tail
+
+pair_to2_end:
+general:
 	CMPQ DX, $+32
 	JLT  vector
 
@@ -231,6 +359,114 @@ TEXT ·sumF32AVX2(SB), NOSPLIT, $0-24
 	MOVQ Args_Srcs+8(AX), R8
 	CMPQ DX, $+8
 	JLT  tail
+	CMPQ R8, $0x02
+	JNE  general
+	CMPQ Args_Stream+0(AX), $0x00
+	JGT  general
+	MOVQ (DI), R9
+	MOVQ 8(DI), R10
+	MOVQ (BX), R11
+	CMPQ SI, $0x01
+	JNE  pair_to1_end
+	CMPQ DX, $+32
+	JLT  pair_to1_vector
+
+pair_to1_block:
+	VMOVUPS   (R9)(CX*4), Y0
+	VADDPS    (R10)(CX*4), Y0, Y0
+	VCMPPS    $0x03, Y0, Y0, Y1
+	VMOVUPS   x7fc000007fc00000<>+0(SB), Y2
+	VBLENDVPS Y1, Y2, Y0, Y0
+	VMOVUPS   Y0, (R11)(CX*4)
+	VMOVUPS   32(R9)(CX*4), Y0
+	VADDPS    32(R10)(CX*4), Y0, Y0
+	VCMPPS    $0x03, Y0, Y0, Y1
+	VBLENDVPS Y1, Y2, Y0, Y0
+	VMOVUPS   Y0, 32(R11)(CX*4)
+	VMOVUPS   64(R9)(CX*4), Y0
+	VADDPS    64(R10)(CX*4), Y0, Y0
+	VCMPPS    $0x03, Y0, Y0, Y1
+	VBLENDVPS Y1, Y2, Y0, Y0
+	VMOVUPS   Y0, 64(R11)(CX*4)
+	VMOVUPS   96(R9)(CX*4), Y0
+	VADDPS    96(R10)(CX*4), Y0, Y0
+	VCMPPS    $0x03, Y0, Y0, Y1
+	VBLENDVPS Y1, Y2, Y0, Y0
+	VMOVUPS   Y0, 96(R11)(CX*4)
+	ADDQ      $+32, CX
+	SUBQ      $+32, DX
+	CMPQ      DX, $+32
+	JGE       pair_to1_block
+	CMPQ      DX, $+8
+	JLT       tail
+
+pair_to1_vector:
+	VMOVUPS   (R9)(CX*4), Y0
+	VADDPS    (R10)(CX*4), Y0, Y0
+	VCMPPS    $0x03, Y0, Y0, Y1
+	VBLENDVPS Y1, x7fc000007fc00000<>+0(SB), Y0, Y0
+	VMOVUPS   Y0, (R11)(CX*4)
+	ADDQ      $+8, CX
+	SUBQ      $+8, DX
+	CMPQ      DX, $+8
+	JGE       pair_to1_vector
+	JMP       tail
+
+pair_to1_end:
+	MOVQ 8(BX), R12
+	CMPQ SI, $0x02
+	JNE  pair_to2_end
+	CMPQ DX, $+32
+	JLT  pair_to2_vector
+
+pair_to2_block:
+	VMOVUPS   (R9)(CX*4), Y0
+	VADDPS    (R10)(CX*4), Y0, Y0
+	VCMPPS    $0x03, Y0, Y0, Y1
+	VMOVUPS   x7fc000007fc00000<>+0(SB), Y2
+	VBLENDVPS Y1, Y2, Y0, Y0
+	VMOVUPS   Y0, (R11)(CX*4)
+	VMOVUPS   Y0, (R12)(CX*4)
+	VMOVUPS   32(R9)(CX*4), Y0
+	VADDPS    32(R10)(CX*4), Y0, Y0
+	VCMPPS    $0x03, Y0, Y0, Y1
+	VBLENDVPS Y1, Y2, Y0, Y0
+	VMOVUPS   Y0, 32(R11)(CX*4)
+	VMOVUPS   Y0, 32(R12)(CX*4)
+	VMOVUPS   64(R9)(CX*4), Y0
+	VADDPS    64(R10)(CX*4), Y0, Y0
+	VCMPPS    $0x03, Y0, Y0, Y1
+	VBLENDVPS Y1, Y2, Y0, Y0
+	VMOVUPS   Y0, 64(R11)(CX*4)
+	VMOVUPS   Y0, 64(R12)(CX*4)
+	VMOVUPS   96(R9)(CX*4), Y0
+	VADDPS    96(R10)(CX*4), Y0, Y0
+	VCMPPS    $0x03, Y0, Y0, Y1
+	VBLENDVPS Y1, Y2, Y0, Y0
+	VMOVUPS   Y0, 96(R11)(CX*4)
+	VMOVUPS   Y0, 96(R12)(CX*4)
+	ADDQ      $+32, CX
+	SUBQ      $+32, DX
+	CMPQ      DX, $+32
+	JGE       pair_to2_block
+	CMPQ      DX, $+8
+	JLT       tail
+
+pair_to2_vector:
+	VMOVUPS   (R9)(CX*4), Y0
+	VADDPS    (R10)(CX*4), Y0, Y0
+	VCMPPS    $0x03, Y0, Y0, Y1
+	VBLENDVPS Y1, x7fc000007fc00000<>+0(SB), Y0, Y0
+	VMOVUPS   Y0, (R11)(CX*4)
+	VMOVUPS   Y0, (R12)(CX*4)
+	ADDQ      $+8, CX
+	SUBQ      $+8, DX
+	CMPQ      DX, $+8
+	JGE       pair_to2_vector
+	JMP       tail
+
+pair_to2_end:
+general:
 	CMPQ DX, $+64
 	JLT  vector
 
@@ -444,6 +680,114 @@ TEXT ·sumF64AVX2(SB), NOSPLIT, $0-24
 	MOVQ Args_Srcs+8(AX), R8
 	CMPQ DX, $+4
 	JLT  tail
+	CMPQ R8, $0x02
+	JNE  general
+	CMPQ Args_Stream+0(AX), $0x00
+	JGT  general
+	MOVQ (DI), R9
+	MOVQ 8(DI), R10
+	MOVQ (BX), R11
+	CMPQ SI, $0x01
+	JNE  pair_to1_end
+	CMPQ DX, $+16
+	JLT  pair_to1_vector
+
+pair_to1_block:
+	VMOVUPS   (R9)(CX*8), Y0
+	VADDPD    (R10)(CX*8), Y0, Y0
+	VCMPPD    $0x03, Y0, Y0, Y1
+	VMOVUPS   x7ff8000000000000<>+0(SB), Y2
+	VBLENDVPS Y1, Y2, Y0, Y0
+	VMOVUPS   Y0, (R11)(CX*8)
+	VMOVUPS   32(R9)(CX*8), Y0
+	VADDPD    32(R10)(CX*8), Y0, Y0
+	VCMPPD    $0x03, Y0, Y0, Y1
+	VBLENDVPS Y1, Y2, Y0, Y0
+	VMOVUPS   Y0, 32(R11)(CX*8)
+	VMOVUPS   64(R9)(CX*8), Y0
+	VADDPD    64(R10)(CX*8), Y0, Y0
+	VCMPPD    $0x03, Y0, Y0, Y1
+	VBLENDVPS Y1, Y2, Y0, Y0
+	VMOVUPS   Y0, 64(R11)(CX*8)
+	VMOVUPS   96(R9)(CX*8), Y0
+	VADDPD    96(R10)(CX*8), Y0, Y0
+	VCMPPD    $0x03, Y0, Y0, Y1
+	VBLENDVPS Y1, Y2, Y0, Y0
+	VMOVUPS   Y0, 96(R11)(CX*8)
+	ADDQ      $+16, CX
+	SUBQ      $+16, DX
+	CMPQ      DX, $+16
+	JGE       pair_to1_block
+	CMPQ      DX, $+4
+	JLT       tail
+
+pair_to1_vector:
+	VMOVUPS   (R9)(CX*8), Y0
+	VADDPD    (R10)(CX*8), Y0, Y0
+	VCMPPD    $0x03, Y0, Y0, Y1
+	VBLENDVPS Y1, x7ff8000000000000<>+0(SB), Y0, Y0
+	VMOVUPS   Y0, (R11)(CX*8)
+	ADDQ      $+4, CX
+	SUBQ      $+4, DX
+	CMPQ      DX, $+4
+	JGE       pair_to1_vector
+	JMP       tail
+
+pair_to1_end:
+	MOVQ 8(BX), R12
+	CMPQ SI, $0x02
+	JNE  pair_to2_end
+	CMPQ DX, $+16
+	JLT  pair_to2_vector
+
+pair_to2_block:
+	VMOVUPS   (R9)(CX*8), Y0
+	VADDPD    (R10)(CX*8), Y0, Y0
+	VCMPPD    $0x03, Y0, Y0, Y1
+	VMOVUPS   x7ff8000000000000<>+0(SB), Y2
+	VBLENDVPS Y1, Y2, Y0, Y0
+	VMOVUPS   Y0, (R11)(CX*8)
+	VMOVUPS   Y0, (R12)(CX*8)
+	VMOVUPS   32(R9)(CX*8), Y0
+	VADDPD    32(R10)(CX*8), Y0, Y0
+	VCMPPD    $0x03, Y0, Y0, Y1
+	VBLENDVPS Y1, Y2, Y0, Y0
+	VMOVUPS   Y0, 32(R11)(CX*8)
+	VMOVUPS   Y0, 32(R12)(CX*8)
+	VMOVUPS   64(R9)(CX*8), Y0
+	VADDPD    64(R10)(CX*8), Y0, Y0
+	VCMPPD    $0x03, Y0, Y0, Y1
+	VBLENDVPS Y1, Y2, Y0, Y0
+	VMOVUPS   Y0, 64(R11)(CX*8)
+	VMOVUPS   Y0, 64(R12)(CX*8)
+	VMOVUPS   96(R9)(CX*8), Y0
+	VADDPD    96(R10)(CX*8), Y0, Y0
+	VCMPPD    $0x03, Y0, Y0, Y1
+	VBLENDVPS Y1, Y2, Y0, Y0
+	VMOVUPS   Y0, 96(R11)(CX*8)
+	VMOVUPS   Y0, 96(R12)(CX*8)
+	ADDQ      $+16, CX
+	SUBQ      $+16, DX
+	CMPQ      DX, $+16
+	JGE       pair_to2_block
+	CMPQ      DX, $+4
+	JLT       tail
+
+pair_to2_vector:
+	VMOVUPS   (R9)(CX*8), Y0
+	VADDPD    (R10)(CX*8), Y0, Y0
+	VCMPPD    $0x03, Y0, Y0, Y1
+	VBLENDVPS Y1, x7ff8000000000000<>+0(SB), Y0, Y0
+	VMOVUPS   Y0, (R11)(CX*8)
+	VMOVUPS   Y0, (R12)(CX*8)
+	ADDQ      $+4, CX
+	SUBQ      $+4, DX
+	CMPQ      DX, $+4
+	JGE       pair_to2_vector
+	JMP       tail
+
+pair_to2_end:
+general:
 	CMPQ DX, $+32
 	JLT  vector
 
@@ -628,6 +972,300 @@ TEXT ·sumBF16AVX2(SB), NOSPLIT, $0-24
 	MOVQ Args_Srcs+8(AX), R8
 	CMPQ DX, $+16
 	JLT  tail
+	CMPQ R8, $0x02
+	JNE  general
+	CMPQ Args_Stream+0(AX), $0x00
+	JGT  general
+	MOVQ (DI), R9
+	MOVQ 8(DI), R10
+	MOVQ (BX), R11
+	CMPQ SI, $0x01
+	JNE  pair_to1_end
+	CMPQ DX, $+64
+	JLT  pair_to1_vector
+
+pair_to1_block:
+	VMOVUPS   (R9)(CX*2), Y0
+	VPSLLD    $0x10, Y0, Y1
+	VMOVUPS   xffff0000ffff0000<>+0(SB), Y2
+	VANDPS    Y2, Y0, Y0
+	VMOVUPS   (R10)(CX*2), Y3
+	VPSLLD    $0x10, Y3, Y4
+	VANDPS    Y2, Y3, Y3
+	VADDPS    Y4, Y1, Y1
+	VADDPS    Y3, Y0, Y0
+	VCMPPS    $0x03, Y1, Y1, Y3
+	VMOVUPS   x7fc000007fc00000<>+0(SB), Y4
+	VBLENDVPS Y3, Y4, Y1, Y1
+	VMOVUPS   x00007fff00007fff<>+0(SB), Y3
+	VPADDD    Y3, Y1, Y5
+	VMOVUPS   x0000000100000001<>+0(SB), Y6
+	VPSRLD    $0x10, Y1, Y1
+	VANDPS    Y6, Y1, Y1
+	VPADDD    Y1, Y5, Y1
+	VPSRLD    $0x10, Y1, Y1
+	VCMPPS    $0x03, Y0, Y0, Y5
+	VBLENDVPS Y5, Y4, Y0, Y0
+	VPADDD    Y3, Y0, Y5
+	VPSRLD    $0x10, Y0, Y0
+	VANDPS    Y6, Y0, Y0
+	VPADDD    Y0, Y5, Y0
+	VPBLENDW  $0xaa, Y0, Y1, Y1
+	VMOVUPS   Y1, (R11)(CX*2)
+	VMOVUPS   32(R9)(CX*2), Y0
+	VPSLLD    $0x10, Y0, Y1
+	VANDPS    Y2, Y0, Y0
+	VMOVUPS   32(R10)(CX*2), Y5
+	VPSLLD    $0x10, Y5, Y7
+	VANDPS    Y2, Y5, Y5
+	VADDPS    Y7, Y1, Y1
+	VADDPS    Y5, Y0, Y0
+	VCMPPS    $0x03, Y1, Y1, Y5
+	VBLENDVPS Y5, Y4, Y1, Y1
+	VPADDD    Y3, Y1, Y5
+	VPSRLD    $0x10, Y1, Y1
+	VANDPS    Y6, Y1, Y1
+	VPADDD    Y1, Y5, Y1
+	VPSRLD    $0x10, Y1, Y1
+	VCMPPS    $0x03, Y0, Y0, Y5
+	VBLENDVPS Y5, Y4, Y0, Y0
+	VPADDD    Y3, Y0, Y5
+	VPSRLD    $0x10, Y0, Y0
+	VANDPS    Y6, Y0, Y0
+	VPADDD    Y0, Y5, Y0
+	VPBLENDW  $0xaa, Y0, Y1, Y1
+	VMOVUPS   Y1, 32(R11)(CX*2)
+	VMOVUPS   64(R9)(CX*2), Y0
+	VPSLLD    $0x10, Y0, Y1
+	VANDPS    Y2, Y0, Y0
+	VMOVUPS   64(R10)(CX*2), Y5
+	VPSLLD    $0x10, Y5, Y7
+	VANDPS    Y2, Y5, Y5
+	VADDPS    Y7, Y1, Y1
+	VADDPS    Y5, Y0, Y0
+	VCMPPS    $0x03, Y1, Y1, Y5
+	VBLENDVPS Y5, Y4, Y1, Y1
+	VPADDD    Y3, Y1, Y5
+	VPSRLD    $0x10, Y1, Y1
+	VANDPS    Y6, Y1, Y1
+	VPADDD    Y1, Y5, Y1
+	VPSRLD    $0x10, Y1, Y1
+	VCMPPS    $0x03, Y0, Y0, Y5
+	VBLENDVPS Y5, Y4, Y0, Y0
+	VPADDD    Y3, Y0, Y5
+	VPSRLD    $0x10, Y0, Y0
+	VANDPS    Y6, Y0, Y0
+	VPADDD    Y0, Y5, Y0
+	VPBLENDW  $0xaa, Y0, Y1, Y1
+	VMOVUPS   Y1, 64(R11)(CX*2)
+	VMOVUPS   96(R9)(CX*2), Y0
+	VPSLLD    $0x10, Y0, Y1
+	VANDPS    Y2, Y0, Y0
+	VMOVUPS   96(R10)(CX*2), Y5
+	VPSLLD    $0x10, Y5, Y7
+	VANDPS    Y2, Y5, Y2
+	VADDPS    Y7, Y1, Y1
+	VADDPS    Y2, Y0, Y0
+	VCMPPS    $0x03, Y1, Y1, Y2
+	VBLENDVPS Y2, Y4, Y1, Y1
+	VPADDD    Y3, Y1, Y2
+	VPSRLD    $0x10, Y1, Y1
+	VANDPS    Y6, Y1, Y1
+	VPADDD    Y1, Y2, Y1
+	VPSRLD    $0x10, Y1, Y1
+	VCMPPS    $0x03, Y0, Y0, Y2
+	VBLENDVPS Y2, Y4, Y0, Y0
+	VPADDD    Y3, Y0, Y2
+	VPSRLD    $0x10, Y0, Y0
+	VANDPS    Y6, Y0, Y0
+	VPADDD    Y0, Y2, Y0
+	VPBLENDW  $0xaa, Y0, Y1, Y1
+	VMOVUPS   Y1, 96(R11)(CX*2)
+	ADDQ      $+64, CX
+	SUBQ      $+64, DX
+	CMPQ      DX, $+64
+	JGE       pair_to1_block
+	CMPQ      DX, $+16
+	JLT       tail
+
+pair_to1_vector:
+	VMOVUPS   (R9)(CX*2), Y0
+	VPSLLD    $0x10, Y0, Y1
+	VANDPS    xffff0000ffff0000<>+0(SB), Y0, Y0
+	VMOVUPS   (R10)(CX*2), Y2
+	VPSLLD    $0x10, Y2, Y3
+	VANDPS    xffff0000ffff0000<>+0(SB), Y2, Y2
+	VADDPS    Y3, Y1, Y1
+	VADDPS    Y2, Y0, Y0
+	VCMPPS    $0x03, Y1, Y1, Y2
+	VBLENDVPS Y2, x7fc000007fc00000<>+0(SB), Y1, Y1
+	VPADDD    x00007fff00007fff<>+0(SB), Y1, Y2
+	VPSRLD    $0x10, Y1, Y1
+	VANDPS    x0000000100000001<>+0(SB), Y1, Y1
+	VPADDD    Y1, Y2, Y1
+	VPSRLD    $0x10, Y1, Y1
+	VCMPPS    $0x03, Y0, Y0, Y2
+	VBLENDVPS Y2, x7fc000007fc00000<>+0(SB), Y0, Y0
+	VPADDD    x00007fff00007fff<>+0(SB), Y0, Y2
+	VPSRLD    $0x10, Y0, Y0
+	VANDPS    x0000000100000001<>+0(SB), Y0, Y0
+	VPADDD    Y0, Y2, Y0
+	VPBLENDW  $0xaa, Y0, Y1, Y1
+	VMOVUPS   Y1, (R11)(CX*2)
+	ADDQ      $+16, CX
+	SUBQ      $+16, DX
+	CMPQ      DX, $+16
+	JGE       pair_to1_vector
+	JMP       tail
+
+pair_to1_end:
+	MOVQ 8(BX), R12
+	CMPQ SI, $0x02
+	JNE  pair_to2_end
+	CMPQ DX, $+64
+	JLT  pair_to2_vector
+
+pair_to2_block:
+	VMOVUPS   (R9)(CX*2), Y0
+	VPSLLD    $0x10, Y0, Y1
+	VMOVUPS   xffff0000ffff0000<>+0(SB), Y2
+	VANDPS    Y2, Y0, Y0
+	VMOVUPS   (R10)(CX*2), Y3
+	VPSLLD    $0x10, Y3, Y4
+	VANDPS    Y2, Y3, Y3
+	VADDPS    Y4, Y1, Y1
+	VADDPS    Y3, Y0, Y0
+	VCMPPS    $0x03, Y1, Y1, Y3
+	VMOVUPS   x7fc000007fc00000<>+0(SB), Y4
+	VBLENDVPS Y3, Y4, Y1, Y1
+	VMOVUPS   x00007fff00007fff<>+0(SB), Y3
+	VPADDD    Y3, Y1, Y5
+	VMOVUPS   x0000000100000001<>+0(SB), Y6
+	VPSRLD    $0x10, Y1, Y1
+	VANDPS    Y6, Y1, Y1
+	VPADDD    Y1, Y5, Y1
+	VPSRLD    $0x10, Y1, Y1
+	VCMPPS    $0x03, Y0, Y0, Y5
+	VBLENDVPS Y5, Y4, Y0, Y0
+	VPADDD    Y3, Y0, Y5
+	VPSRLD    $0x10, Y0, Y0
+	VANDPS    Y6, Y0, Y0
+	VPADDD    Y0, Y5, Y0
+	VPBLENDW  $0xaa, Y0, Y1, Y1
+	VMOVUPS   Y1, (R11)(CX*2)
+	VMOVUPS   Y1, (R12)(CX*2)
+	VMOVUPS   32(R9)(CX*2), Y0
+	VPSLLD    $0x10, Y0, Y1
+	VANDPS    Y2, Y0, Y0
+	VMOVUPS   32(R10)(CX*2), Y5
+	VPSLLD    $0x10, Y5, Y7
+	VANDPS    Y2, Y5, Y5
+	VADDPS    Y7, Y1, Y1
+	VADDPS    Y5, Y0, Y0
+	VCMPPS    $0x03, Y1, Y1, Y5
+	VBLENDVPS Y5, Y4, Y1, Y1
+	VPADDD    Y3, Y1, Y5
+	VPSRLD    $0x10, Y1, Y1
+	VANDPS    Y6, Y1, Y1
+	VPADDD    Y1, Y5, Y1
+	VPSRLD    $0x10, Y1, Y1
+	VCMPPS    $0x03, Y0, Y0, Y5
+	VBLENDVPS Y5, Y4, Y0, Y0
+	VPADDD    Y3, Y0, Y5
+	VPSRLD    $0x10, Y0, Y0
+	VANDPS    Y6, Y0, Y0
+	VPADDD    Y0, Y5, Y0
+	VPBLENDW  $0xaa, Y0, Y1, Y1
+	VMOVUPS   Y1, 32(R11)(CX*2)
+	VMOVUPS   Y1, 32(R12)(CX*2)
+	VMOVUPS   64(R9)(CX*2), Y0
+	VPSLLD    $0x10, Y0, Y1
+	VANDPS    Y2, Y0, Y0
+	VMOVUPS   64(R10)(CX*2), Y5
+	VPSLLD    $0x10, Y5, Y7
+	VANDPS    Y2, Y5, Y5
+	VADDPS    Y7, Y1, Y1
+	VADDPS    Y5, Y0, Y0
+	VCMPPS    $0x03, Y1, Y1, Y5
+	VBLENDVPS Y5, Y4, Y1, Y1
+	VPADDD    Y3, Y1, Y5
+	VPSRLD    $0x10, Y1, Y1
+	VANDPS    Y6, Y1, Y1
+	VPADDD    Y1, Y5, Y1
+	VPSRLD    $0x10, Y1, Y1
+	VCMPPS    $0x03, Y0, Y0, Y5
+	VBLENDVPS Y5, Y4, Y0, Y0
+	VPADDD    Y3, Y0, Y5
+	VPSRLD    $0x10, Y0, Y0
+	VANDPS    Y6, Y0, Y0
+	VPADDD    Y0, Y5, Y0
+	VPBLENDW  $0xaa, Y0, Y1, Y1
+	VMOVUPS   Y1, 64(R11)(CX*2)
+	VMOVUPS   Y1, 64(R12)(CX*2)
+	VMOVUPS   96(R9)(CX*2), Y0
+	VPSLLD    $0x10, Y0, Y1
+	VANDPS    Y2, Y0, Y0
+	VMOVUPS   96(R10)(CX*2), Y5
+	VPSLLD    $0x10, Y5, Y7
+	VANDPS    Y2, Y5, Y2
+	VADDPS    Y7, Y1, Y1
+	VADDPS    Y2, Y0, Y0
+	VCMPPS    $0x03, Y1, Y1, Y2
+	VBLENDVPS Y2, Y4, Y1, Y1
+	VPADDD    Y3, Y1, Y2
+	VPSRLD    $0x10, Y1, Y1
+	VANDPS    Y6, Y1, Y1
+	VPADDD    Y1, Y2, Y1
+	VPSRLD    $0x10, Y1, Y1
+	VCMPPS    $0x03, Y0, Y0, Y2
+	VBLENDVPS Y2, Y4, Y0, Y0
+	VPADDD    Y3, Y0, Y2
+	VPSRLD    $0x10, Y0, Y0
+	VANDPS    Y6, Y0, Y0
+	VPADDD    Y0, Y2, Y0
+	VPBLENDW  $0xaa, Y0, Y1, Y1
+	VMOVUPS   Y1, 96(R11)(CX*2)
+	VMOVUPS   Y1, 96(R12)(CX*2)
+	ADDQ      $+64, CX
+	SUBQ      $+64, DX
+	CMPQ      DX, $+64
+	JGE       pair_to2_block
+	CMPQ      DX, $+16
+	JLT       tail
+
+pair_to2_vector:
+	VMOVUPS   (R9)(CX*2), Y0
+	VPSLLD    $0x10, Y0, Y1
+	VANDPS    xffff0000ffff0000<>+0(SB), Y0, Y0
+	VMOVUPS   (R10)(CX*2), Y2
+	VPSLLD    $0x10, Y2, Y3
+	VANDPS    xffff0000ffff0000<>+0(SB), Y2, Y2
+	VADDPS    Y3, Y1, Y1
+	VADDPS    Y2, Y0, Y0
+	VCMPPS    $0x03, Y1, Y1, Y2
+	VBLENDVPS Y2, x7fc000007fc00000<>+0(SB), Y1, Y1
+	VPADDD    x00007fff00007fff<>+0(SB), Y1, Y2
+	VPSRLD    $0x10, Y1, Y1
+	VANDPS    x0000000100000001<>+0(SB), Y1, Y1
+	VPADDD    Y1, Y2, Y1
+	VPSRLD    $0x10, Y1, Y1
+	VCMPPS    $0x03, Y0, Y0, Y2
+	VBLENDVPS Y2, x7fc000007fc00000<>+0(SB), Y0, Y0
+	VPADDD    x00007fff00007fff<>+0(SB), Y0, Y2
+	VPSRLD    $0x10, Y0, Y0
+	VANDPS    x0000000100000001<>+0(SB), Y0, Y0
+	VPADDD    Y0, Y2, Y0
+	VPBLENDW  $0xaa, Y0, Y1, Y1
+	VMOVUPS   Y1, (R11)(CX*2)
+	VMOVUPS   Y1, (R12)(CX*2)
+	ADDQ      $+16, CX
+	SUBQ      $+16, DX
+	CMPQ      DX, $+16
+	JGE       pair_to2_vector
+	JMP       tail
+
+pair_to2_end:
+general:
 	CMPQ DX, $+64
 	JLT  vector
 
@@ -683,67 +1321,62 @@ block_folded:
 	VCMPPS    $0x03, Y1, Y1, Y7
 	VMOVUPS   x7fc000007fc00000<>+0(SB), Y9
 	VBLENDVPS Y7, Y9, Y1, Y1
-	VMOVUPS   x0000000100000001<>+0(SB), Y7
-	VPSRLD    $0x10, Y1, Y10
-	VANDPS    Y7, Y10, Y10
-	VMOVUPS   x00007fff00007fff<>+0(SB), Y11
-	VPADDD    Y11, Y1, Y1
-	VPADDD    Y10, Y1, Y1
+	VMOVUPS   x00007fff00007fff<>+0(SB), Y7
+	VPADDD    Y7, Y1, Y10
+	VMOVUPS   x0000000100000001<>+0(SB), Y11
+	VPSRLD    $0x10, Y1, Y1
+	VANDPS    Y11, Y1, Y1
+	VPADDD    Y1, Y10, Y1
 	VPSRLD    $0x10, Y1, Y1
 	VCMPPS    $0x03, Y0, Y0, Y10
 	VBLENDVPS Y10, Y9, Y0, Y0
-	VPSRLD    $0x10, Y0, Y10
-	VANDPS    Y7, Y10, Y10
-	VPADDD    Y11, Y0, Y0
-	VPADDD    Y10, Y0, Y0
-	VMOVUPS   xffff0000ffff0000<>+0(SB), Y10
-	VANDPS    Y10, Y0, Y0
-	VORPS     Y1, Y0, Y0
-	VCMPPS    $0x03, Y4, Y4, Y1
-	VBLENDVPS Y1, Y9, Y4, Y4
-	VPSRLD    $0x10, Y4, Y1
-	VANDPS    Y7, Y1, Y1
-	VPADDD    Y11, Y4, Y4
-	VPADDD    Y1, Y4, Y1
-	VPSRLD    $0x10, Y1, Y1
+	VPADDD    Y7, Y0, Y10
+	VPSRLD    $0x10, Y0, Y0
+	VANDPS    Y11, Y0, Y0
+	VPADDD    Y0, Y10, Y0
+	VPBLENDW  $0xaa, Y0, Y1, Y1
+	VCMPPS    $0x03, Y4, Y4, Y0
+	VBLENDVPS Y0, Y9, Y4, Y4
+	VPADDD    Y7, Y4, Y0
+	VPSRLD    $0x10, Y4, Y4
+	VANDPS    Y11, Y4, Y4
+	VPADDD    Y4, Y0, Y0
+	VPSRLD    $0x10, Y0, Y0
 	VCMPPS    $0x03, Y3, Y3, Y4
 	VBLENDVPS Y4, Y9, Y3, Y3
-	VPSRLD    $0x10, Y3, Y4
-	VANDPS    Y7, Y4, Y4
-	VPADDD    Y11, Y3, Y3
-	VPADDD    Y4, Y3, Y3
-	VANDPS    Y10, Y3, Y3
-	VORPS     Y1, Y3, Y1
+	VPADDD    Y7, Y3, Y4
+	VPSRLD    $0x10, Y3, Y3
+	VANDPS    Y11, Y3, Y3
+	VPADDD    Y3, Y4, Y3
+	VPBLENDW  $0xaa, Y3, Y0, Y0
 	VCMPPS    $0x03, Y6, Y6, Y3
 	VBLENDVPS Y3, Y9, Y6, Y6
-	VPSRLD    $0x10, Y6, Y3
-	VANDPS    Y7, Y3, Y3
-	VPADDD    Y11, Y6, Y4
-	VPADDD    Y3, Y4, Y3
+	VPADDD    Y7, Y6, Y3
+	VPSRLD    $0x10, Y6, Y4
+	VANDPS    Y11, Y4, Y4
+	VPADDD    Y4, Y3, Y3
 	VPSRLD    $0x10, Y3, Y3
 	VCMPPS    $0x03, Y5, Y5, Y4
 	VBLENDVPS Y4, Y9, Y5, Y5
-	VPSRLD    $0x10, Y5, Y4
-	VANDPS    Y7, Y4, Y4
-	VPADDD    Y11, Y5, Y5
-	VPADDD    Y4, Y5, Y4
-	VANDPS    Y10, Y4, Y4
-	VORPS     Y3, Y4, Y3
+	VPADDD    Y7, Y5, Y4
+	VPSRLD    $0x10, Y5, Y5
+	VANDPS    Y11, Y5, Y5
+	VPADDD    Y5, Y4, Y4
+	VPBLENDW  $0xaa, Y4, Y3, Y3
 	VCMPPS    $0x03, Y8, Y8, Y4
 	VBLENDVPS Y4, Y9, Y8, Y8
-	VPSRLD    $0x10, Y8, Y4
-	VANDPS    Y7, Y4, Y4
-	VPADDD    Y11, Y8, Y5
-	VPADDD    Y4, Y5, Y4
+	VPADDD    Y7, Y8, Y4
+	VPSRLD    $0x10, Y8, Y5
+	VANDPS    Y11, Y5, Y5
+	VPADDD    Y5, Y4, Y4
 	VPSRLD    $0x10, Y4, Y4
 	VCMPPS    $0x03, Y2, Y2, Y5
 	VBLENDVPS Y5, Y9, Y2, Y2
-	VPSRLD    $0x10, Y2, Y5
-	VANDPS    Y7, Y5, Y5
-	VPADDD    Y11, Y2, Y2
-	VPADDD    Y5, Y2, Y2
-	VANDPS    Y10, Y2, Y2
-	VORPS     Y4, Y2, Y2
+	VPADDD    Y7, Y2, Y5
+	VPSRLD    $0x10, Y2, Y2
+	VANDPS    Y11, Y2, Y2
+	VPADDD    Y2, Y5, Y2
+	VPBLENDW  $0xaa, Y2, Y4, Y4
 	MOVL      $0x00000000, R9
 
 block_destination:
@@ -753,17 +1386,17 @@ block_destination:
 	JGE      block_cached
 	TESTQ    $0x0000001f, R10
 	JNE      block_cached
-	VMOVNTPS Y0, (R10)
-	VMOVNTPS Y1, 32(R10)
+	VMOVNTPS Y1, (R10)
+	VMOVNTPS Y0, 32(R10)
 	VMOVNTPS Y3, 64(R10)
-	VMOVNTPS Y2, 96(R10)
+	VMOVNTPS Y4, 96(R10)
 	JMP      block_stored
 
 block_cached:
-	VMOVUPS Y0, (R10)
-	VMOVUPS Y1, 32(R10)
+	VMOVUPS Y1, (R10)
+	VMOVUPS Y0, 32(R10)
 	VMOVUPS Y3, 64(R10)
-	VMOVUPS Y2, 96(R10)
+	VMOVUPS Y4, 96(R10)
 
 block_stored:
 	INCQ R9
@@ -804,24 +1437,23 @@ vector_source:
 vector_folded:
 	VCMPPS    $0x03, Y1, Y1, Y2
 	VBLENDVPS Y2, x7fc000007fc00000<>+0(SB), Y1, Y1
-	VPSRLD    $0x10, Y1, Y2
-	VANDPS    x0000000100000001<>+0(SB), Y2, Y2
-	VPADDD    x00007fff00007fff<>+0(SB), Y1, Y1
-	VPADDD    Y2, Y1, Y1
+	VPADDD    x00007fff00007fff<>+0(SB), Y1, Y2
+	VPSRLD    $0x10, Y1, Y1
+	VANDPS    x0000000100000001<>+0(SB), Y1, Y1
+	VPADDD    Y1, Y2, Y1
 	VPSRLD    $0x10, Y1, Y1
 	VCMPPS    $0x03, Y0, Y0, Y2
 	VBLENDVPS Y2, x7fc000007fc00000<>+0(SB), Y0, Y0
-	VPSRLD    $0x10, Y0, Y2
-	VANDPS    x0000000100000001<>+0(SB), Y2, Y2
-	VPADDD    x00007fff00007fff<>+0(SB), Y0, Y0
-	VPADDD    Y2, Y0, Y0
-	VANDPS    xffff0000ffff0000<>+0(SB), Y0, Y0
-	VORPS     Y1, Y0, Y0
+	VPADDD    x00007fff00007fff<>+0(SB), Y0, Y2
+	VPSRLD    $0x10, Y0, Y0
+	VANDPS    x0000000100000001<>+0(SB), Y0, Y0
+	VPADDD    Y0, Y2, Y0
+	VPBLENDW  $0xaa, Y0, Y1, Y1
 	MOVL      $0x00000000, AX
 
 vector_destination:
 	MOVQ    (BX)(AX*8), R9
-	VMOVUPS Y0, (R9)(CX*2)
+	VMOVUPS Y1, (R9)(CX*2)
 	INCQ    AX
 	CMPQ    AX, SI
 	JLT     vector_destination
@@ -857,24 +1489,23 @@ word_source:
 word_folded:
 	VCMPPS    $0x03, Y1, Y1, Y2
 	VBLENDVPS Y2, x7fc000007fc00000<>+0(SB), Y1, Y1
-	VPSRLD    $0x10, Y1, Y2
-	VANDPS    x0000000100000001<>+0(SB), Y2, Y2
-	VPADDD    x00007fff00007fff<>+0(SB), Y1, Y1
-	VPADDD    Y2, Y1, Y1
+	VPADDD    x00007fff00007fff<>+0(SB), Y1, Y2
+	VPSRLD    $0x10, Y1, Y1
+	VANDPS    x0000000100000001<>+0(SB), Y1, Y1
+	VPADDD    Y1, Y2, Y1
 	VPSRLD    $0x10, Y1, Y1
 	VCMPPS    $0x03, Y0, Y0, Y2
 	VBLENDVPS Y2, x7fc000007fc00000<>+0(SB), Y0, Y0
-	VPSRLD    $0x10, Y0, Y2
-	VANDPS    x0000000100000001<>+0(SB), Y2, Y2
-	VPADDD    x00007fff00007fff<>+0(SB), Y0, Y0
-	VPADDD    Y2, Y0, Y0
-	VANDPS    xffff0000ffff0000<>+0(SB), Y0, Y0
-	VORPS     Y1, Y0, Y0
+	VPADDD    x00007fff00007fff<>+0(SB), Y0, Y2
+	VPSRLD    $0x10, Y0, Y0
+	VANDPS    x0000000100000001<>+0(SB), Y0, Y0
+	VPADDD    Y0, Y2, Y0
+	VPBLENDW  $0xaa, Y0, Y1, Y1
 	MOVL      $0x00000000, AX
 
 word_destination:
 	MOVQ  (BX)(AX*8), R9
-	VMOVQ X0, (R9)(CX*2)
+	VMOVQ X1, (R9)(CX*2)
 	INCQ  AX
 	CMPQ  AX, SI
 	JLT   word_destination
@@ -912,24 +1543,23 @@ element_source:
 element_folded:
 	VCMPPS    $0x03, Y1, Y1, Y2
 	VBLENDVPS Y2, x7fc000007fc00000<>+0(SB), Y1, Y1
-	VPSRLD    $0x10, Y1, Y2
-	VANDPS    x0000000100000001<>+0(SB), Y2, Y2
-	VPADDD    x00007fff00007fff<>+0(SB), Y1, Y1
-	VPADDD    Y2, Y1, Y1
+	VPADDD    x00007fff00007fff<>+0(SB), Y1, Y2
+	VPSRLD    $0x10, Y1, Y1
+	VANDPS    x0000000100000001<>+0(SB), Y1, Y1
+	VPADDD    Y1, Y2, Y1
 	VPSRLD    $0x10, Y1, Y1
 	VCMPPS    $0x03, Y0, Y0, Y2
 	VBLENDVPS Y2, x7fc000007fc00000<>+0(SB), Y0, Y0
-	VPSRLD    $0x10, Y0, Y2
-	VANDPS    x0000000100000001<>+0(SB), Y2, Y2
-	VPADDD    x00007fff00007fff<>+0(SB), Y0, Y0
-	VPADDD    Y2, Y0, Y0
-	VANDPS    xffff0000ffff0000<>+0(SB), Y0, Y0
-	VORPS     Y1, Y0, Y0
+	VPADDD    x00007fff00007fff<>+0(SB), Y0, Y2
+	VPSRLD    $0x10, Y0, Y0
+	VANDPS    x0000000100000001<>+0(SB), Y0, Y0
+	VPADDD    Y0, Y2, Y0
+	VPBLENDW  $0xaa, Y0, Y1, Y1
 	MOVL      $0x00000000, AX
 
 element_destination:
 	MOVQ    (BX)(AX*8), R9
-	VPEXTRW $0x00, X0, (R9)(CX*2)
+	VPEXTRW $0x00, X1, (R9)(CX*2)
 	INCQ    AX
 	CMPQ    AX, SI
 	JLT     element_destination
@@ -948,17 +1578,17 @@ DATA xffff0000ffff0000<>+16(SB)/8, $0xffff0000ffff0000
 DATA xffff0000ffff0000<>+24(SB)/8, $0xffff0000ffff0000
 GLOBL xffff0000ffff0000<>(SB), RODATA|NOPTR, $32
 
-DATA x0000000100000001<>+0(SB)/8, $0x0000000100000001
-DATA x0000000100000001<>+8(SB)/8, $0x0000000100000001
-DATA x0000000100000001<>+16(SB)/8, $0x0000000100000001
-DATA x0000000100000001<>+24(SB)/8, $0x0000000100000001
-GLOBL x0000000100000001<>(SB), RODATA|NOPTR, $32
-
 DATA x00007fff00007fff<>+0(SB)/8, $0x00007fff00007fff
 DATA x00007fff00007fff<>+8(SB)/8, $0x00007fff00007fff
 DATA x00007fff00007fff<>+16(SB)/8, $0x00007fff00007fff
 DATA x00007fff00007fff<>+24(SB)/8, $0x00007fff00007fff
 GLOBL x00007fff00007fff<>(SB), RODATA|NOPTR, $32
+
+DATA x0000000100000001<>+0(SB)/8, $0x0000000100000001
+DATA x0000000100000001<>+8(SB)/8, $0x0000000100000001
+DATA x0000000100000001<>+16(SB)/8, $0x0000000100000001
+DATA x0000000100000001<>+24(SB)/8, $0x0000000100000001
+GLOBL x0000000100000001<>(SB), RODATA|NOPTR, $32
 
 // func sumF8E4M3AVX2(a *Args, from int, to int)
 // Requires: AVX, AVX2, F16C, MMX+, SSE2
@@ -2132,34 +2762,32 @@ block_source:
 block_folded:
 	VCMPPS    $0x03, Y1, Y1, Y4
 	VBLENDVPS Y4, x7fc000007fc00000<>+0(SB), Y1, Y1
-	VPSRLD    $0x10, Y1, Y4
-	VANDPS    x0000000100000001<>+0(SB), Y4, Y4
-	VPADDD    x00007fff00007fff<>+0(SB), Y1, Y1
-	VPADDD    Y4, Y1, Y1
+	VPADDD    x00007fff00007fff<>+0(SB), Y1, Y4
+	VPSRLD    $0x10, Y1, Y1
+	VANDPS    x0000000100000001<>+0(SB), Y1, Y1
+	VPADDD    Y1, Y4, Y1
 	VPSRLD    $0x10, Y1, Y1
 	VCMPPS    $0x03, Y0, Y0, Y4
 	VBLENDVPS Y4, x7fc000007fc00000<>+0(SB), Y0, Y0
-	VPSRLD    $0x10, Y0, Y4
-	VANDPS    x0000000100000001<>+0(SB), Y4, Y4
-	VPADDD    x00007fff00007fff<>+0(SB), Y0, Y0
-	VPADDD    Y4, Y0, Y0
-	VANDPS    xffff0000ffff0000<>+0(SB), Y0, Y0
-	VORPS     Y1, Y0, Y0
-	VCMPPS    $0x03, Y3, Y3, Y1
-	VBLENDVPS Y1, x7fc000007fc00000<>+0(SB), Y3, Y3
-	VPSRLD    $0x10, Y3, Y1
-	VANDPS    x0000000100000001<>+0(SB), Y1, Y1
-	VPADDD    x00007fff00007fff<>+0(SB), Y3, Y3
-	VPADDD    Y1, Y3, Y1
-	VPSRLD    $0x10, Y1, Y1
+	VPADDD    x00007fff00007fff<>+0(SB), Y0, Y4
+	VPSRLD    $0x10, Y0, Y0
+	VANDPS    x0000000100000001<>+0(SB), Y0, Y0
+	VPADDD    Y0, Y4, Y0
+	VPBLENDW  $0xaa, Y0, Y1, Y1
+	VCMPPS    $0x03, Y3, Y3, Y0
+	VBLENDVPS Y0, x7fc000007fc00000<>+0(SB), Y3, Y3
+	VPADDD    x00007fff00007fff<>+0(SB), Y3, Y0
+	VPSRLD    $0x10, Y3, Y3
+	VANDPS    x0000000100000001<>+0(SB), Y3, Y3
+	VPADDD    Y3, Y0, Y0
+	VPSRLD    $0x10, Y0, Y0
 	VCMPPS    $0x03, Y2, Y2, Y3
 	VBLENDVPS Y3, x7fc000007fc00000<>+0(SB), Y2, Y2
-	VPSRLD    $0x10, Y2, Y3
-	VANDPS    x0000000100000001<>+0(SB), Y3, Y3
-	VPADDD    x00007fff00007fff<>+0(SB), Y2, Y2
-	VPADDD    Y3, Y2, Y2
-	VANDPS    xffff0000ffff0000<>+0(SB), Y2, Y2
-	VORPS     Y1, Y2, Y1
+	VPADDD    x00007fff00007fff<>+0(SB), Y2, Y3
+	VPSRLD    $0x10, Y2, Y2
+	VANDPS    x0000000100000001<>+0(SB), Y2, Y2
+	VPADDD    Y2, Y3, Y2
+	VPBLENDW  $0xaa, Y2, Y0, Y0
 	MOVL      $0x00000000, R9
 
 block_destination:
@@ -2169,13 +2797,13 @@ block_destination:
 	JGE      block_cached
 	TESTQ    $0x0000001f, R10
 	JNE      block_cached
-	VMOVNTPS Y0, (R10)
-	VMOVNTPS Y1, 32(R10)
+	VMOVNTPS Y1, (R10)
+	VMOVNTPS Y0, 32(R10)
 	JMP      block_stored
 
 block_cached:
-	VMOVUPS Y0, (R10)
-	VMOVUPS Y1, 32(R10)
+	VMOVUPS Y1, (R10)
+	VMOVUPS Y0, 32(R10)
 
 block_stored:
 	INCQ R9
@@ -2216,24 +2844,23 @@ vector_source:
 vector_folded:
 	VCMPPS    $0x03, Y1, Y1, Y2
 	VBLENDVPS Y2, x7fc000007fc00000<>+0(SB), Y1, Y1
-	VPSRLD    $0x10, Y1, Y2
-	VANDPS    x0000000100000001<>+0(SB), Y2, Y2
-	VPADDD    x00007fff00007fff<>+0(SB), Y1, Y1
-	VPADDD    Y2, Y1, Y1
+	VPADDD    x00007fff00007fff<>+0(SB), Y1, Y2
+	VPSRLD    $0x10, Y1, Y1
+	VANDPS    x0000000100000001<>+0(SB), Y1, Y1
+	VPADDD    Y1, Y2, Y1
 	VPSRLD    $0x10, Y1, Y1
 	VCMPPS    $0x03, Y0, Y0, Y2
 	VBLENDVPS Y2, x7fc000007fc00000<>+0(SB), Y0, Y0
-	VPSRLD    $0x10, Y0, Y2
-	VANDPS    x0000000100000001<>+0(SB), Y2, Y2
-	VPADDD    x00007fff00007fff<>+0(SB), Y0, Y0
-	VPADDD    Y2, Y0, Y0
-	VANDPS    xffff0000ffff0000<>+0(SB), Y0, Y0
-	VORPS     Y1, Y0, Y0
+	VPADDD    x00007fff00007fff<>+0(SB), Y0, Y2
+	VPSRLD    $0x10, Y0, Y0
+	VANDPS    x0000000100000001<>+0(SB), Y0, Y0
+	VPADDD    Y0, Y2, Y0
+	VPBLENDW  $0xaa, Y0, Y1, Y1
 	MOVL      $0x00000000, AX
 
 vector_destination:
 	MOVQ    (BX)(AX*8), R9
-	VMOVUPS Y0, (R9)(CX*2)
+	VMOVUPS Y1, (R9)(CX*2)
 	INCQ    AX
 	CMPQ    AX, SI
 	JLT     vector_destination
@@ -2269,24 +2896,23 @@ word_source:
 word_folded:
 	VCMPPS    $0x03, Y1, Y1, Y2
 	VBLENDVPS Y2, x7fc000007fc00000<>+0(SB), Y1, Y1
-	VPSRLD    $0x10, Y1, Y2
-	VANDPS    x0000000100000001<>+0(SB), Y2, Y2
-	VPADDD    x00007fff00007fff<>+0(SB), Y1, Y1
-	VPADDD    Y2, Y1, Y1
+	VPADDD    x00007fff00007fff<>+0(SB), Y1, Y2
+	VPSRLD    $0x10, Y1, Y1
+	VANDPS    x0000000100000001<>+0(SB), Y1, Y1
+	VPADDD    Y1, Y2, Y1
 	VPSRLD    $0x10, Y1, Y1
 	VCMPPS    $0x03, Y0, Y0, Y2
 	VBLENDVPS Y2, x7fc000007fc00000<>+0(SB), Y0, Y0
-	VPSRLD    $0x10, Y0, Y2
-	VANDPS    x0000000100000001<>+0(SB), Y2, Y2
-	VPADDD    x00007fff00007fff<>+0(SB), Y0, Y0
-	VPADDD    Y2, Y0, Y0
-	VANDPS    xffff0000ffff0000<>+0(SB), Y0, Y0
-	VORPS     Y1, Y0, Y0
+	VPADDD    x00007fff00007fff<>+0(SB), Y0, Y2
+	VPSRLD    $0x10, Y0, Y0
+	VANDPS    x0000000100000001<>+0(SB), Y0, Y0
+	VPADDD    Y0, Y2, Y0
+	VPBLENDW  $0xaa, Y0, Y1, Y1
 	MOVL      $0x00000000, AX
 
 word_destination:
 	MOVQ  (BX)(AX*8), R9
-	VMOVQ X0, (R9)(CX*2)
+	VMOVQ X1, (R9)(CX*2)
 	INCQ  AX
 	CMPQ  AX, SI
 	JLT   word_destination
@@ -2324,24 +2950,23 @@ element_source:
 element_folded:
 	VCMPPS    $0x03, Y1, Y1, Y2
 	VBLENDVPS Y2, x7fc000007fc00000<>+0(SB), Y1, Y1
-	VPSRLD    $0x10, Y1, Y2
-	VANDPS    x0000000100000001<>+0(SB), Y2, Y2
-	VPADDD    x00007fff00007fff<>+0(SB), Y1, Y1
-	VPADDD    Y2, Y1, Y1
+	VPADDD    x00007fff00007fff<>+0(SB), Y1, Y2
+	VPSRLD    $0x10, Y1, Y1
+	VANDPS    x0000000100000001<>+0(SB), Y1, Y1
+	VPADDD    Y1, Y2, Y1
 	VPSRLD    $0x10, Y1, Y1
 	VCMPPS    $0x03, Y0, Y0, Y2
 	VBLENDVPS Y2, x7fc000007fc00000<>+0(SB), Y0, Y0
-	VPSRLD    $0x10, Y0, Y2
-	VANDPS    x0000000100000001<>+0(SB), Y2, Y2
-	VPADDD    x00007fff00007fff<>+0(SB), Y0, Y0
-	VPADDD    Y2, Y0, Y0
-	VANDPS    xffff0000ffff0000<>+0(SB), Y0, Y0
-	VORPS     Y1, Y0, Y0
+	VPADDD    x00007fff00007fff<>+0(SB), Y0, Y2
+	VPSRLD    $0x10, Y0, Y0
+	VANDPS    x0000000100000001<>+0(SB), Y0, Y0
+	VPADDD    Y0, Y2, Y0
+	VPBLENDW  $0xaa, Y0, Y1, Y1
 	MOVL      $0x00000000, AX
 
 element_destination:
 	MOVQ    (BX)(AX*8), R9
-	VPEXTRW $0x00, X0, (R9)(CX*2)
+	VPEXTRW $0x00, X1, (R9)(CX*2)
 	INCQ    AX
 	CMPQ    AX, SI
 	JLT     element_destination
@@ -3536,34 +4161,32 @@ block_source:
 block_folded:
 	VCMPPS    $0x03, Y1, Y1, Y4
 	VBLENDVPS Y4, x7fc000007fc00000<>+0(SB), Y1, Y1
-	VPSRLD    $0x10, Y1, Y4
-	VANDPS    x0000000100000001<>+0(SB), Y4, Y4
-	VPADDD    x00007fff00007fff<>+0(SB), Y1, Y1
-	VPADDD    Y4, Y1, Y1
+	VPADDD    x00007fff00007fff<>+0(SB), Y1, Y4
+	VPSRLD    $0x10, Y1, Y1
+	VANDPS    x0000000100000001<>+0(SB), Y1, Y1
+	VPADDD    Y1, Y4, Y1
 	VPSRLD    $0x10, Y1, Y1
 	VCMPPS    $0x03, Y0, Y0, Y4
 	VBLENDVPS Y4, x7fc000007fc00000<>+0(SB), Y0, Y0
-	VPSRLD    $0x10, Y0, Y4
-	VANDPS    x0000000100000001<>+0(SB), Y4, Y4
-	VPADDD    x00007fff00007fff<>+0(SB), Y0, Y0
-	VPADDD    Y4, Y0, Y0
-	VANDPS    xffff0000ffff0000<>+0(SB), Y0, Y0
-	VORPS     Y1, Y0, Y0
-	VCMPPS    $0x03, Y3, Y3, Y1
-	VBLENDVPS Y1, x7fc000007fc00000<>+0(SB), Y3, Y3
-	VPSRLD    $0x10, Y3, Y1
-	VANDPS    x0000000100000001<>+0(SB), Y1, Y1
-	VPADDD    x00007fff00007fff<>+0(SB), Y3, Y3
-	VPADDD    Y1, Y3, Y1
-	VPSRLD    $0x10, Y1, Y1
+	VPADDD    x00007fff00007fff<>+0(SB), Y0, Y4
+	VPSRLD    $0x10, Y0, Y0
+	VANDPS    x0000000100000001<>+0(SB), Y0, Y0
+	VPADDD    Y0, Y4, Y0
+	VPBLENDW  $0xaa, Y0, Y1, Y1
+	VCMPPS    $0x03, Y3, Y3, Y0
+	VBLENDVPS Y0, x7fc000007fc00000<>+0(SB), Y3, Y3
+	VPADDD    x00007fff00007fff<>+0(SB), Y3, Y0
+	VPSRLD    $0x10, Y3, Y3
+	VANDPS    x0000000100000001<>+0(SB), Y3, Y3
+	VPADDD    Y3, Y0, Y0
+	VPSRLD    $0x10, Y0, Y0
 	VCMPPS    $0x03, Y2, Y2, Y3
 	VBLENDVPS Y3, x7fc000007fc00000<>+0(SB), Y2, Y2
-	VPSRLD    $0x10, Y2, Y3
-	VANDPS    x0000000100000001<>+0(SB), Y3, Y3
-	VPADDD    x00007fff00007fff<>+0(SB), Y2, Y2
-	VPADDD    Y3, Y2, Y2
-	VANDPS    xffff0000ffff0000<>+0(SB), Y2, Y2
-	VORPS     Y1, Y2, Y1
+	VPADDD    x00007fff00007fff<>+0(SB), Y2, Y3
+	VPSRLD    $0x10, Y2, Y2
+	VANDPS    x0000000100000001<>+0(SB), Y2, Y2
+	VPADDD    Y2, Y3, Y2
+	VPBLENDW  $0xaa, Y2, Y0, Y0
 	MOVL      $0x00000000, R9
 
 block_destination:
@@ -3573,13 +4196,13 @@ block_destination:
 	JGE      block_cached
 	TESTQ    $0x0000001f, R10
 	JNE      block_cached
-	VMOVNTPS Y0, (R10)
-	VMOVNTPS Y1, 32(R10)
+	VMOVNTPS Y1, (R10)
+	VMOVNTPS Y0, 32(R10)
 	JMP      block_stored
 
 block_cached:
-	VMOVUPS Y0, (R10)
-	VMOVUPS Y1, 32(R10)
+	VMOVUPS Y1, (R10)
+	VMOVUPS Y0, 32(R10)
 
 block_stored:
 	INCQ R9
@@ -3628,24 +4251,23 @@ vector_source:
 vector_folded:
 	VCMPPS    $0x03, Y1, Y1, Y2
 	VBLENDVPS Y2, x7fc000007fc00000<>+0(SB), Y1, Y1
-	VPSRLD    $0x10, Y1, Y2
-	VANDPS    x0000000100000001<>+0(SB), Y2, Y2
-	VPADDD    x00007fff00007fff<>+0(SB), Y1, Y1
-	VPADDD    Y2, Y1, Y1
+	VPADDD    x00007fff00007fff<>+0(SB), Y1, Y2
+	VPSRLD    $0x10, Y1, Y1
+	VANDPS    x0000000100000001<>+0(SB), Y1, Y1
+	VPADDD    Y1, Y2, Y1
 	VPSRLD    $0x10, Y1, Y1
 	VCMPPS    $0x03, Y0, Y0, Y2
 	VBLENDVPS Y2, x7fc000007fc00000<>+0(SB), Y0, Y0
-	VPSRLD    $0x10, Y0, Y2
-	VANDPS    x0000000100000001<>+0(SB), Y2, Y2
-	VPADDD    x00007fff00007fff<>+0(SB), Y0, Y0
-	VPADDD    Y2, Y0, Y0
-	VANDPS    xffff0000ffff0000<>+0(SB), Y0, Y0
-	VORPS     Y1, Y0, Y0
+	VPADDD    x00007fff00007fff<>+0(SB), Y0, Y2
+	VPSRLD    $0x10, Y0, Y0
+	VANDPS    x0000000100000001<>+0(SB), Y0, Y0
+	VPADDD    Y0, Y2, Y0
+	VPBLENDW  $0xaa, Y0, Y1, Y1
 	MOVL      $0x00000000, AX
 
 vector_destination:
 	MOVQ    (BX)(AX*8), R9
-	VMOVUPS Y0, (R9)(CX*2)
+	VMOVUPS Y1, (R9)(CX*2)
 	INCQ    AX
 	CMPQ    AX, SI
 	JLT     vector_destination
@@ -3689,24 +4311,23 @@ word_source:
 word_folded:
 	VCMPPS    $0x03, Y1, Y1, Y2
 	VBLENDVPS Y2, x7fc000007fc00000<>+0(SB), Y1, Y1
-	VPSRLD    $0x10, Y1, Y2
-	VANDPS    x0000000100000001<>+0(SB), Y2, Y2
-	VPADDD    x00007fff00007fff<>+0(SB), Y1, Y1
-	VPADDD    Y2, Y1, Y1
+	VPADDD    x00007fff00007fff<>+0(SB), Y1, Y2
+	VPSRLD    $0x10, Y1, Y1
+	VANDPS    x0000000100000001<>+0(SB), Y1, Y1
+	VPADDD    Y1, Y2, Y1
 	VPSRLD    $0x10, Y1, Y1
 	VCMPPS    $0x03, Y0, Y0, Y2
 	VBLENDVPS Y2, x7fc000007fc00000<>+0(SB), Y0, Y0
-	VPSRLD    $0x10, Y0, Y2
-	VANDPS    x0000000100000001<>+0(SB), Y2, Y2
-	VPADDD    x00007fff00007fff<>+0(SB), Y0, Y0
-	VPADDD    Y2, Y0, Y0
-	VANDPS    xffff0000ffff0000<>+0(SB), Y0, Y0
-	VORPS     Y1, Y0, Y0
+	VPADDD    x00007fff00007fff<>+0(SB), Y0, Y2
+	VPSRLD    $0x10, Y0, Y0
+	VANDPS    x0000000100000001<>+0(SB), Y0, Y0
+	VPADDD    Y0, Y2, Y0
+	VPBLENDW  $0xaa, Y0, Y1, Y1
 	MOVL      $0x00000000, AX
 
 word_destination:
 	MOVQ  (BX)(AX*8), R9
-	VMOVQ X0, (R9)(CX*2)
+	VMOVQ X1, (R9)(CX*2)
 	INCQ  AX
 	CMPQ  AX, SI
 	JLT   word_destination
@@ -3752,24 +4373,23 @@ element_source:
 element_folded:
 	VCMPPS    $0x03, Y1, Y1, Y2
 	VBLENDVPS Y2, x7fc000007fc00000<>+0(SB), Y1, Y1
-	VPSRLD    $0x10, Y1, Y2
-	VANDPS    x0000000100000001<>+0(SB), Y2, Y2
-	VPADDD    x00007fff00007fff<>+0(SB), Y1, Y1
-	VPADDD    Y2, Y1, Y1
+	VPADDD    x00007fff00007fff<>+0(SB), Y1, Y2
+	VPSRLD    $0x10, Y1, Y1
+	VANDPS    x0000000100000001<>+0(SB), Y1, Y1
+	VPADDD    Y1, Y2, Y1
 	VPSRLD    $0x10, Y1, Y1
 	VCMPPS    $0x03, Y0, Y0, Y2
 	VBLENDVPS Y2, x7fc000007fc00000<>+0(SB), Y0, Y0
-	VPSRLD    $0x10, Y0, Y2
-	VANDPS    x0000000100000001<>+0(SB), Y2, Y2
-	VPADDD    x00007fff00007fff<>+0(SB), Y0, Y0
-	VPADDD    Y2, Y0, Y0
-	VANDPS    xffff0000ffff0000<>+0(SB), Y0, Y0
-	VORPS     Y1, Y0, Y0
+	VPADDD    x00007fff00007fff<>+0(SB), Y0, Y2
+	VPSRLD    $0x10, Y0, Y0
+	VANDPS    x0000000100000001<>+0(SB), Y0, Y0
+	VPADDD    Y0, Y2, Y0
+	VPBLENDW  $0xaa, Y0, Y1, Y1
 	MOVL      $0x00000000, AX
 
 element_destination:
 	MOVQ    (BX)(AX*8), R9
-	VPEXTRW $0x00, X0, (R9)(CX*2)
+	VPEXTRW $0x00, X1, (R9)(CX*2)
 	INCQ    AX
 	CMPQ    AX, SI
 	JLT     element_destination
@@ -4950,34 +5570,32 @@ block_source:
 block_folded:
 	VCMPPS    $0x03, Y1, Y1, Y4
 	VBLENDVPS Y4, x7fc000007fc00000<>+0(SB), Y1, Y1
-	VPSRLD    $0x10, Y1, Y4
-	VANDPS    x0000000100000001<>+0(SB), Y4, Y4
-	VPADDD    x00007fff00007fff<>+0(SB), Y1, Y1
-	VPADDD    Y4, Y1, Y1
+	VPADDD    x00007fff00007fff<>+0(SB), Y1, Y4
+	VPSRLD    $0x10, Y1, Y1
+	VANDPS    x0000000100000001<>+0(SB), Y1, Y1
+	VPADDD    Y1, Y4, Y1
 	VPSRLD    $0x10, Y1, Y1
 	VCMPPS    $0x03, Y0, Y0, Y4
 	VBLENDVPS Y4, x7fc000007fc00000<>+0(SB), Y0, Y0
-	VPSRLD    $0x10, Y0, Y4
-	VANDPS    x0000000100000001<>+0(SB), Y4, Y4
-	VPADDD    x00007fff00007fff<>+0(SB), Y0, Y0
-	VPADDD    Y4, Y0, Y0
-	VANDPS    xffff0000ffff0000<>+0(SB), Y0, Y0
-	VORPS     Y1, Y0, Y0
-	VCMPPS    $0x03, Y3, Y3, Y1
-	VBLENDVPS Y1, x7fc000007fc00000<>+0(SB), Y3, Y3
-	VPSRLD    $0x10, Y3, Y1
-	VANDPS    x0000000100000001<>+0(SB), Y1, Y1
-	VPADDD    x00007fff00007fff<>+0(SB), Y3, Y3
-	VPADDD    Y1, Y3, Y1
-	VPSRLD    $0x10, Y1, Y1
+	VPADDD    x00007fff00007fff<>+0(SB), Y0, Y4
+	VPSRLD    $0x10, Y0, Y0
+	VANDPS    x0000000100000001<>+0(SB), Y0, Y0
+	VPADDD    Y0, Y4, Y0
+	VPBLENDW  $0xaa, Y0, Y1, Y1
+	VCMPPS    $0x03, Y3, Y3, Y0
+	VBLENDVPS Y0, x7fc000007fc00000<>+0(SB), Y3, Y3
+	VPADDD    x00007fff00007fff<>+0(SB), Y3, Y0
+	VPSRLD    $0x10, Y3, Y3
+	VANDPS    x0000000100000001<>+0(SB), Y3, Y3
+	VPADDD    Y3, Y0, Y0
+	VPSRLD    $0x10, Y0, Y0
 	VCMPPS    $0x03, Y2, Y2, Y3
 	VBLENDVPS Y3, x7fc000007fc00000<>+0(SB), Y2, Y2
-	VPSRLD    $0x10, Y2, Y3
-	VANDPS    x0000000100000001<>+0(SB), Y3, Y3
-	VPADDD    x00007fff00007fff<>+0(SB), Y2, Y2
-	VPADDD    Y3, Y2, Y2
-	VANDPS    xffff0000ffff0000<>+0(SB), Y2, Y2
-	VORPS     Y1, Y2, Y1
+	VPADDD    x00007fff00007fff<>+0(SB), Y2, Y3
+	VPSRLD    $0x10, Y2, Y2
+	VANDPS    x0000000100000001<>+0(SB), Y2, Y2
+	VPADDD    Y2, Y3, Y2
+	VPBLENDW  $0xaa, Y2, Y0, Y0
 	MOVL      $0x00000000, R9
 
 block_destination:
@@ -4987,13 +5605,13 @@ block_destination:
 	JGE      block_cached
 	TESTQ    $0x0000001f, R10
 	JNE      block_cached
-	VMOVNTPS Y0, (R10)
-	VMOVNTPS Y1, 32(R10)
+	VMOVNTPS Y1, (R10)
+	VMOVNTPS Y0, 32(R10)
 	JMP      block_stored
 
 block_cached:
-	VMOVUPS Y0, (R10)
-	VMOVUPS Y1, 32(R10)
+	VMOVUPS Y1, (R10)
+	VMOVUPS Y0, 32(R10)
 
 block_stored:
 	INCQ R9
@@ -5038,24 +5656,23 @@ vector_source:
 vector_folded:
 	VCMPPS    $0x03, Y1, Y1, Y2
 	VBLENDVPS Y2, x7fc000007fc00000<>+0(SB), Y1, Y1
-	VPSRLD    $0x10, Y1, Y2
-	VANDPS    x0000000100000001<>+0(SB), Y2, Y2
-	VPADDD    x00007fff00007fff<>+0(SB), Y1, Y1
-	VPADDD    Y2, Y1, Y1
+	VPADDD    x00007fff00007fff<>+0(SB), Y1, Y2
+	VPSRLD    $0x10, Y1, Y1
+	VANDPS    x0000000100000001<>+0(SB), Y1, Y1
+	VPADDD    Y1, Y2, Y1
 	VPSRLD    $0x10, Y1, Y1
 	VCMPPS    $0x03, Y0, Y0, Y2
 	VBLENDVPS Y2, x7fc000007fc00000<>+0(SB), Y0, Y0
-	VPSRLD    $0x10, Y0, Y2
-	VANDPS    x0000000100000001<>+0(SB), Y2, Y2
-	VPADDD    x00007fff00007fff<>+0(SB), Y0, Y0
-	VPADDD    Y2, Y0, Y0
-	VANDPS    xffff0000ffff0000<>+0(SB), Y0, Y0
-	VORPS     Y1, Y0, Y0
+	VPADDD    x00007fff00007fff<>+0(SB), Y0, Y2
+	VPSRLD    $0x10, Y0, Y0
+	VANDPS    x0000000100000001<>+0(SB), Y0, Y0
+	VPADDD    Y0, Y2, Y0
+	VPBLENDW  $0xaa, Y0, Y1, Y1
 	MOVL      $0x00000000, AX
 
 vector_destination:
 	MOVQ    (BX)(AX*8), R9
-	VMOVUPS Y0, (R9)(CX*2)
+	VMOVUPS Y1, (R9)(CX*2)
 	INCQ    AX
 	CMPQ    AX, SI
 	JLT     vector_destination
@@ -5095,24 +5712,23 @@ word_source:
 word_folded:
 	VCMPPS    $0x03, Y1, Y1, Y2
 	VBLENDVPS Y2, x7fc000007fc00000<>+0(SB), Y1, Y1
-	VPSRLD    $0x10, Y1, Y2
-	VANDPS    x0000000100000001<>+0(SB), Y2, Y2
-	VPADDD    x00007fff00007fff<>+0(SB), Y1, Y1
-	VPADDD    Y2, Y1, Y1
+	VPADDD    x00007fff00007fff<>+0(SB), Y1, Y2
+	VPSRLD    $0x10, Y1, Y1
+	VANDPS    x0000000100000001<>+0(SB), Y1, Y1
+	VPADDD    Y1, Y2, Y1
 	VPSRLD    $0x10, Y1, Y1
 	VCMPPS    $0x03, Y0, Y0, Y2
 	VBLENDVPS Y2, x7fc000007fc00000<>+0(SB), Y0, Y0
-	VPSRLD    $0x10, Y0, Y2
-	VANDPS    x0000000100000001<>+0(SB), Y2, Y2
-	VPADDD    x00007fff00007fff<>+0(SB), Y0, Y0
-	VPADDD    Y2, Y0, Y0
-	VANDPS    xffff0000ffff0000<>+0(SB), Y0, Y0
-	VORPS     Y1, Y0, Y0
+	VPADDD    x00007fff00007fff<>+0(SB), Y0, Y2
+	VPSRLD    $0x10, Y0, Y0
+	VANDPS    x0000000100000001<>+0(SB), Y0, Y0
+	VPADDD    Y0, Y2, Y0
+	VPBLENDW  $0xaa, Y0, Y1, Y1
 	MOVL      $0x00000000, AX
 
 word_destination:
 	MOVQ  (BX)(AX*8), R9
-	VMOVQ X0, (R9)(CX*2)
+	VMOVQ X1, (R9)(CX*2)
 	INCQ  AX
 	CMPQ  AX, SI
 	JLT   word_destination
@@ -5154,24 +5770,23 @@ element_source:
 element_folded:
 	VCMPPS    $0x03, Y1, Y1, Y2
 	VBLENDVPS Y2, x7fc000007fc00000<>+0(SB), Y1, Y1
-	VPSRLD    $0x10, Y1, Y2
-	VANDPS    x0000000100000001<>+0(SB), Y2, Y2
-	VPADDD    x00007fff00007fff<>+0(SB), Y1, Y1
-	VPADDD    Y2, Y1, Y1
+	VPADDD    x00007fff00007fff<>+0(SB), Y1, Y2
+	VPSRLD    $0x10, Y1, Y1
+	VANDPS    x0000000100000001<>+0(SB), Y1, Y1
+	VPADDD    Y1, Y2, Y1
 	VPSRLD    $0x10, Y1, Y1
 	VCMPPS    $0x03, Y0, Y0, Y2
 	VBLENDVPS Y2, x7fc000007fc00000<>+0(SB), Y0, Y0
-	VPSRLD    $0x10, Y0, Y2
-	VANDPS    x0000000100000001<>+0(SB), Y2, Y2
-	VPADDD    x00007fff00007fff<>+0(SB), Y0, Y0
-	VPADDD    Y2, Y0, Y0
-	VANDPS    xffff0000ffff0000<>+0(SB), Y0, Y0
-	VORPS     Y1, Y0, Y0
+	VPADDD    x00007fff00007fff<>+0(SB), Y0, Y2
+	VPSRLD    $0x10, Y0, Y0
+	VANDPS    x0000000100000001<>+0(SB), Y0, Y0
+	VPADDD    Y0, Y2, Y0
+	VPBLENDW  $0xaa, Y0, Y1, Y1
 	MOVL      $0x00000000, AX
 
 element_destination:
 	MOVQ    (BX)(AX*8), R9
-	VPEXTRW $0x00, X0, (R9)(CX*2)
+	VPEXTRW $0x00, X1, (R9)(CX*2)
 	INCQ    AX
 	CMPQ    AX, SI
 	JLT     element_destination
@@ -6378,34 +6993,32 @@ block_folded:
 	VDIVPS    Y1, Y4, Y4
 	VCMPPS    $0x03, Y3, Y3, Y6
 	VBLENDVPS Y6, x7fc000007fc00000<>+0(SB), Y3, Y3
-	VPSRLD    $0x10, Y3, Y6
-	VANDPS    x0000000100000001<>+0(SB), Y6, Y6
-	VPADDD    x00007fff00007fff<>+0(SB), Y3, Y3
-	VPADDD    Y6, Y3, Y3
+	VPADDD    x00007fff00007fff<>+0(SB), Y3, Y6
+	VPSRLD    $0x10, Y3, Y3
+	VANDPS    x0000000100000001<>+0(SB), Y3, Y3
+	VPADDD    Y3, Y6, Y3
 	VPSRLD    $0x10, Y3, Y3
 	VCMPPS    $0x03, Y2, Y2, Y6
 	VBLENDVPS Y6, x7fc000007fc00000<>+0(SB), Y2, Y2
-	VPSRLD    $0x10, Y2, Y6
-	VANDPS    x0000000100000001<>+0(SB), Y6, Y6
-	VPADDD    x00007fff00007fff<>+0(SB), Y2, Y2
-	VPADDD    Y6, Y2, Y2
-	VANDPS    xffff0000ffff0000<>+0(SB), Y2, Y2
-	VORPS     Y3, Y2, Y2
-	VCMPPS    $0x03, Y5, Y5, Y3
-	VBLENDVPS Y3, x7fc000007fc00000<>+0(SB), Y5, Y5
-	VPSRLD    $0x10, Y5, Y3
-	VANDPS    x0000000100000001<>+0(SB), Y3, Y3
-	VPADDD    x00007fff00007fff<>+0(SB), Y5, Y5
-	VPADDD    Y3, Y5, Y3
-	VPSRLD    $0x10, Y3, Y3
+	VPADDD    x00007fff00007fff<>+0(SB), Y2, Y6
+	VPSRLD    $0x10, Y2, Y2
+	VANDPS    x0000000100000001<>+0(SB), Y2, Y2
+	VPADDD    Y2, Y6, Y2
+	VPBLENDW  $0xaa, Y2, Y3, Y3
+	VCMPPS    $0x03, Y5, Y5, Y2
+	VBLENDVPS Y2, x7fc000007fc00000<>+0(SB), Y5, Y5
+	VPADDD    x00007fff00007fff<>+0(SB), Y5, Y2
+	VPSRLD    $0x10, Y5, Y5
+	VANDPS    x0000000100000001<>+0(SB), Y5, Y5
+	VPADDD    Y5, Y2, Y2
+	VPSRLD    $0x10, Y2, Y2
 	VCMPPS    $0x03, Y4, Y4, Y5
 	VBLENDVPS Y5, x7fc000007fc00000<>+0(SB), Y4, Y4
-	VPSRLD    $0x10, Y4, Y5
-	VANDPS    x0000000100000001<>+0(SB), Y5, Y5
-	VPADDD    x00007fff00007fff<>+0(SB), Y4, Y4
-	VPADDD    Y5, Y4, Y4
-	VANDPS    xffff0000ffff0000<>+0(SB), Y4, Y4
-	VORPS     Y3, Y4, Y3
+	VPADDD    x00007fff00007fff<>+0(SB), Y4, Y5
+	VPSRLD    $0x10, Y4, Y4
+	VANDPS    x0000000100000001<>+0(SB), Y4, Y4
+	VPADDD    Y4, Y5, Y4
+	VPBLENDW  $0xaa, Y4, Y2, Y2
 	MOVL      $0x00000000, R9
 
 block_destination:
@@ -6415,13 +7028,13 @@ block_destination:
 	JGE      block_cached
 	TESTQ    $0x0000001f, R10
 	JNE      block_cached
-	VMOVNTPS Y2, (R10)
-	VMOVNTPS Y3, 32(R10)
+	VMOVNTPS Y3, (R10)
+	VMOVNTPS Y2, 32(R10)
 	JMP      block_stored
 
 block_cached:
-	VMOVUPS Y2, (R10)
-	VMOVUPS Y3, 32(R10)
+	VMOVUPS Y3, (R10)
+	VMOVUPS Y2, 32(R10)
 
 block_stored:
 	INCQ R9
@@ -6466,24 +7079,23 @@ vector_folded:
 	VDIVPS    Y1, Y2, Y2
 	VCMPPS    $0x03, Y3, Y3, Y4
 	VBLENDVPS Y4, x7fc000007fc00000<>+0(SB), Y3, Y3
-	VPSRLD    $0x10, Y3, Y4
-	VANDPS    x0000000100000001<>+0(SB), Y4, Y4
-	VPADDD    x00007fff00007fff<>+0(SB), Y3, Y3
-	VPADDD    Y4, Y3, Y3
+	VPADDD    x00007fff00007fff<>+0(SB), Y3, Y4
+	VPSRLD    $0x10, Y3, Y3
+	VANDPS    x0000000100000001<>+0(SB), Y3, Y3
+	VPADDD    Y3, Y4, Y3
 	VPSRLD    $0x10, Y3, Y3
 	VCMPPS    $0x03, Y2, Y2, Y4
 	VBLENDVPS Y4, x7fc000007fc00000<>+0(SB), Y2, Y2
-	VPSRLD    $0x10, Y2, Y4
-	VANDPS    x0000000100000001<>+0(SB), Y4, Y4
-	VPADDD    x00007fff00007fff<>+0(SB), Y2, Y2
-	VPADDD    Y4, Y2, Y2
-	VANDPS    xffff0000ffff0000<>+0(SB), Y2, Y2
-	VORPS     Y3, Y2, Y2
+	VPADDD    x00007fff00007fff<>+0(SB), Y2, Y4
+	VPSRLD    $0x10, Y2, Y2
+	VANDPS    x0000000100000001<>+0(SB), Y2, Y2
+	VPADDD    Y2, Y4, Y2
+	VPBLENDW  $0xaa, Y2, Y3, Y3
 	MOVL      $0x00000000, AX
 
 vector_destination:
 	MOVQ    (BX)(AX*8), R9
-	VMOVUPS Y2, (R9)(CX*2)
+	VMOVUPS Y3, (R9)(CX*2)
 	INCQ    AX
 	CMPQ    AX, SI
 	JLT     vector_destination
@@ -6523,24 +7135,23 @@ word_folded:
 	VDIVPS    Y1, Y2, Y2
 	VCMPPS    $0x03, Y3, Y3, Y4
 	VBLENDVPS Y4, x7fc000007fc00000<>+0(SB), Y3, Y3
-	VPSRLD    $0x10, Y3, Y4
-	VANDPS    x0000000100000001<>+0(SB), Y4, Y4
-	VPADDD    x00007fff00007fff<>+0(SB), Y3, Y3
-	VPADDD    Y4, Y3, Y3
+	VPADDD    x00007fff00007fff<>+0(SB), Y3, Y4
+	VPSRLD    $0x10, Y3, Y3
+	VANDPS    x0000000100000001<>+0(SB), Y3, Y3
+	VPADDD    Y3, Y4, Y3
 	VPSRLD    $0x10, Y3, Y3
 	VCMPPS    $0x03, Y2, Y2, Y4
 	VBLENDVPS Y4, x7fc000007fc00000<>+0(SB), Y2, Y2
-	VPSRLD    $0x10, Y2, Y4
-	VANDPS    x0000000100000001<>+0(SB), Y4, Y4
-	VPADDD    x00007fff00007fff<>+0(SB), Y2, Y2
-	VPADDD    Y4, Y2, Y2
-	VANDPS    xffff0000ffff0000<>+0(SB), Y2, Y2
-	VORPS     Y3, Y2, Y2
+	VPADDD    x00007fff00007fff<>+0(SB), Y2, Y4
+	VPSRLD    $0x10, Y2, Y2
+	VANDPS    x0000000100000001<>+0(SB), Y2, Y2
+	VPADDD    Y2, Y4, Y2
+	VPBLENDW  $0xaa, Y2, Y3, Y3
 	MOVL      $0x00000000, AX
 
 word_destination:
 	MOVQ  (BX)(AX*8), R9
-	VMOVQ X2, (R9)(CX*2)
+	VMOVQ X3, (R9)(CX*2)
 	INCQ  AX
 	CMPQ  AX, SI
 	JLT   word_destination
@@ -6582,24 +7193,23 @@ element_folded:
 	VDIVPS    Y1, Y2, Y2
 	VCMPPS    $0x03, Y3, Y3, Y4
 	VBLENDVPS Y4, x7fc000007fc00000<>+0(SB), Y3, Y3
-	VPSRLD    $0x10, Y3, Y4
-	VANDPS    x0000000100000001<>+0(SB), Y4, Y4
-	VPADDD    x00007fff00007fff<>+0(SB), Y3, Y3
-	VPADDD    Y4, Y3, Y3
+	VPADDD    x00007fff00007fff<>+0(SB), Y3, Y4
+	VPSRLD    $0x10, Y3, Y3
+	VANDPS    x0000000100000001<>+0(SB), Y3, Y3
+	VPADDD    Y3, Y4, Y3
 	VPSRLD    $0x10, Y3, Y3
 	VCMPPS    $0x03, Y2, Y2, Y4
 	VBLENDVPS Y4, x7fc000007fc00000<>+0(SB), Y2, Y2
-	VPSRLD    $0x10, Y2, Y4
-	VANDPS    x0000000100000001<>+0(SB), Y4, Y4
-	VPADDD    x00007fff00007fff<>+0(SB), Y2, Y2
-	VPADDD    Y4, Y2, Y2
-	VANDPS    xffff0000ffff0000<>+0(SB), Y2, Y2
-	VORPS     Y3, Y2, Y2
+	VPADDD    x00007fff00007fff<>+0(SB), Y2, Y4
+	VPSRLD    $0x10, Y2, Y2
+	VANDPS    x0000000100000001<>+0(SB), Y2, Y2
+	VPADDD    Y2, Y4, Y2
+	VPBLENDW  $0xaa, Y2, Y3, Y3
 	MOVL      $0x00000000, AX
 
 element_destination:
 	MOVQ    (BX)(AX*8), R9
-	VPEXTRW $0x00, X2, (R9)(CX*2)
+	VPEXTRW $0x00, X3, (R9)(CX*2)
 	INCQ    AX
 	CMPQ    AX, SI
 	JLT     element_destination

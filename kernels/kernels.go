@@ -146,6 +146,10 @@ func (k Kernel) split(a *Args) {
 
 // noescape hides a from escape analysis, which would otherwise move the
 // caller's Args and buffers to the heap because routines are called indirectly.
+// The directives keep the stack from moving while the pointer is an integer.
+//
+//go:nosplit
+//go:nocheckptr
 func noescape(a *Args) *Args {
 	address := uintptr(unsafe.Pointer(a))
 	return *(**Args)(unsafe.Pointer(&address))

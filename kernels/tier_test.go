@@ -148,13 +148,16 @@ func TestEveryShortLength(t *testing.T) {
 	sweep := func(t *testing.T, tier tuning.Tier, k Kernel, want []byte) {
 		for n := 0; n <= most; n += int(k.size) {
 			for _, at := range []placement{0, -1} {
-				dst, a, b := arenas[0].place(at, n), arenas[1].place(at, n), arenas[2].place(at, n)
-				clear(dst.data)
-				copy(a.data, x)
-				copy(b.data, y)
-				k.Run(&Args{Dsts: pointers(dst.data), Srcs: pointers(a.data, b.data), Count: n / int(k.size), Stream: n / 8 % 2})
-				if !bytes.Equal(dst.data, want[:n]) || !dst.intact() {
-					t.Fatalf("%v is wrong for %d bytes at %d", tier, n, at)
+				for _, s := range []struct{ dsts, stream int }{{1, 0}, {2, 0}, {2, 1}} {
+					dst, a, b := arenas[0].place(at, n), arenas[1].place(at, n), arenas[2].place(at, n)
+					clear(dst.data)
+					copy(a.data, x)
+					copy(b.data, y)
+					k.Run(&Args{Dsts: pointers(dst.data, b.data)[:s.dsts], Srcs: pointers(a.data, b.data), Count: n / int(k.size), Stream: s.stream})
+					second := [][]byte{y, want}[s.dsts-1]
+					if !bytes.Equal(dst.data, want[:n]) || !bytes.Equal(b.data, second[:n]) || !dst.intact() || !b.intact() {
+						t.Fatalf("%v is wrong for %d bytes at %d with %+v", tier, n, at, s)
+					}
 				}
 			}
 		}

@@ -114,7 +114,7 @@ func narrowTwin[T dtype.NarrowFloat](op dtype.Op) routine {
 // fuse it with the addition that follows.
 func scale[T integer | float](acc []T, weight T) {
 	for i, x := range acc {
-		acc[i] = T(x * weight)
+		acc[i] = T(x * weight) //nolint:unconvert // it rounds
 	}
 }
 

@@ -89,17 +89,24 @@ func (e *emitter) halfCodec() codec {
 // upperHalfCodec is for a format that is the upper half of a float32. It keeps
 // even and odd elements in two vectors, so that none has to change its lane.
 func (e *emitter) upperHalfCodec() codec {
-	upper := func(v reg.Register) reg.Register { return e.apply(e.VANDPS, e.constant(4, 0xffff0000), v) }
 	return codec{
 		size:  2,
 		lanes: e.tier.bytes / 2,
 		widen: func(packed value) []value {
 			v := e.register(packed)
-			return []value{e.shift(e.VPSLLD, 16, v), upper(v)}
+			return []value{e.shift(e.VPSLLD, 16, v), e.apply(e.VANDPS, e.constant(4, 0xffff0000), v)}
 		},
 		narrow: func(accs []reg.Register) reg.Register {
 			even := e.shift(e.VPSRLD, 16, e.roundUpperHalf(accs[0]))
-			return e.apply(e.VORPS, even, upper(e.roundUpperHalf(accs[1])))
+			odd := e.roundUpperHalf(accs[1])
+			if e.tier.masks {
+				const andOr = 0xf8 // even | odd & constant
+				e.VPTERNLOGD(operand.U8(andOr), e.constant(4, 0xffff0000), odd, even)
+			} else {
+				const oddWords = 0xaa
+				e.VPBLENDW(operand.U8(oddWords), odd, even, even)
+			}
+			return even
 		},
 	}
 }
@@ -121,8 +128,13 @@ func (e *emitter) orderedUpperHalfCodec() codec {
 // The CPU's own instruction for this would flush subnormals.
 func (e *emitter) roundUpperHalf(v reg.Register) reg.Register {
 	e.quiet(4, v)
-	odd := e.apply(e.VANDPS, e.constant(4, 1), e.shift(e.VPSRLD, 16, v))
-	return e.apply(e.VPADDD, odd, e.apply(e.VPADDD, e.constant(4, 0x7fff), v))
+	rounded := e.apply(e.VPADDD, e.constant(4, 0x7fff), v)
+	if e.tier.masks {
+		isOdd := e.compare(e.VPTESTMD, e.constant(4, 1<<16), v)
+		e.VPADDD(e.constant(4, 1), rounded, isOdd, rounded)
+		return rounded
+	}
+	return e.apply(e.VPADDD, e.apply(e.VANDPS, e.constant(4, 1), e.shift(e.VPSRLD, 16, v)), rounded)
 }
 
 func (e *emitter) byteCodec(f spec.Format) codec {

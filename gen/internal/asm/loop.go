@@ -101,17 +101,20 @@ func (e *emitter) routine(r *routine, name string) (err error) {
 func (l *loop) ladder(r *routine) {
 	lanes, unroll := l.in.lanes, r.unroll()
 	l.jumpIfFewer(lanes, "tail")
+	if r.hot() && r.in.IsFloat() && r.in.Size > 1 {
+		l.pairs()
+	}
 	if unroll > 1 {
 		l.jumpIfFewer(unroll*lanes, "vector")
 	}
-	l.repeat(step{name: "block", vectors: unroll, streams: true})
+	l.repeat(step{name: "block", vectors: unroll, streams: true}, l.step)
 	l.CMPQ(l.field("Stream"), operand.U8(0))
 	l.JLE(operand.LabelRef("fenced"))
 	l.SFENCE()
 	l.label("fenced")
 	if unroll > 1 {
 		l.jumpIfFewer(lanes, "tail")
-		l.repeat(step{name: "vector", vectors: 1})
+		l.repeat(step{name: "vector", vectors: 1}, l.step)
 	}
 
 	l.label("tail")
@@ -133,7 +136,7 @@ func (l *loop) ladder(r *routine) {
 func (l *loop) exactTail(steps []step) {
 	for _, s := range steps {
 		l.jumpIfFewer(s.elements, s.name+"_end")
-		l.repeat(s)
+		l.repeat(s, l.step)
 		l.label(s.name + "_end")
 	}
 	l.leave()
@@ -168,13 +171,17 @@ func (l *loop) jumpIfFewer(elements int, label string) {
 }
 
 // repeat takes s once, and again while enough elements are left.
-func (l *loop) repeat(s step) {
+func (l *loop) repeat(s step, body func(step)) {
 	n := operand.I32(s.elements)
 	if n == 0 {
 		n = operand.I32(s.vectors * l.in.lanes)
 	}
 	l.label(s.name)
-	l.step(s)
+	if s.vectors >= 4 {
+		l.held = map[uint64]reg.Register{}
+	}
+	body(s)
+	l.held = nil
 	l.ADDQ(n, l.index)
 	l.SUBQ(n, l.left)
 	l.CMPQ(l.left, n)
@@ -182,16 +189,10 @@ func (l *loop) repeat(s step) {
 }
 
 func (l *loop) step(s step) {
-	if s.vectors >= 4 {
-		l.held = map[uint64]reg.Register{}
-		defer func() { l.held = nil }()
-	}
 	accs := make([][]reg.Register, s.vectors)
 	first := l.position(s, l.in, operand.Mem{Base: l.srcs})
 	for i := range accs {
-		for _, v := range l.in.widen(l.load(s, first.Offset(i*l.in.bytes()))) {
-			accs[i] = append(accs[i], l.register(v))
-		}
+		accs[i] = l.accumulators(l.load(s, first.Offset(i*l.in.bytes())))
 	}
 	if l.fold != nil {
 		l.foldSources(s, accs)
@@ -201,6 +202,20 @@ func (l *loop) step(s step) {
 		results[i] = l.out.narrow(acc)
 	}
 	l.storeAll(s, results)
+}
+
+// accumulators widens a packed vector of the first source into registers.
+func (l *loop) accumulators(packed value) (accs []reg.Register) {
+	for _, v := range l.in.widen(packed) {
+		accs = append(accs, l.register(v))
+	}
+	return accs
+}
+
+func (l *loop) accumulate(packed value, accs []reg.Register) {
+	for i, v := range l.in.widen(packed) {
+		l.fold.add(v, accs[i])
+	}
 }
 
 func (l *loop) foldSources(s step, accs [][]reg.Register) {
@@ -220,9 +235,7 @@ func (l *loop) foldSources(s step, accs [][]reg.Register) {
 	l.label(s.name + "_source")
 	src := l.position(s, l.in, operand.Mem{Base: l.srcs, Index: j, Scale: 8})
 	for i, group := range accs {
-		for k, v := range l.in.widen(l.load(s, src.Offset(i*l.in.bytes()))) {
-			l.fold.add(v, group[k])
-		}
+		l.accumulate(l.load(s, src.Offset(i*l.in.bytes())), group)
 	}
 	l.next(j, l.srcCount, s.name+"_source")
 	l.label(s.name + "_folded")
