@@ -13,6 +13,7 @@ import (
 // Handle reads one parameter of the process. [Bind] makes one.
 type Handle[T any] struct {
 	cached   atomic.Pointer[T] // set once the parameter's own cache is
+	miss     func() (T, error) // load, as a value for cachedOr
 	registry *registry
 	param    *parameter
 }
@@ -29,17 +30,23 @@ func Bind[T any](key param.Key[T]) (*Handle[T], error) {
 	if _, ok := p.Type.Zero().(T); !ok {
 		return nil, errorf(errcode.InvalidArgument, "%s is read as %T, not as %T", p.Key, p.Type.Zero(), *new(T))
 	}
-	return &Handle[T]{registry: r, param: p}, nil
+	h := &Handle[T]{registry: r, param: p}
+	h.miss = h.load
+	return h, nil
 }
 
 // Get returns the value. The first good value of a cached parameter is kept
 // for the whole process, and then read without a lock or an allocation. Any
 // other parameter is read from its sources each time.
-func (h *Handle[T]) Get() (T, error) {
+func (h *Handle[T]) Get() (T, error) { return h.cachedOr(h.miss) }
+
+// cachedOr takes the slow path as an argument, because only then does the
+// compiler count that call as cheap enough to inline Get.
+func (h *Handle[T]) cachedOr(miss func() (T, error)) (T, error) {
 	if value := h.cached.Load(); value != nil {
 		return *value, nil
 	}
-	return h.load()
+	return miss()
 }
 
 func (h *Handle[T]) load() (T, error) {

@@ -2,7 +2,6 @@ package config
 
 import (
 	"fmt"
-	"slices"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -87,12 +86,12 @@ func (r *registry) suggest(name string) string {
 
 // distance counts the bytes to insert, delete or replace to turn a into b.
 func distance(a, b string) int {
-	row := make([]int, len(b)+1)
+	row, above := make([]int, len(b)+1), make([]int, len(b)+1)
 	for j := range row {
 		row[j] = j
 	}
 	for i := range len(a) {
-		above := slices.Clone(row)
+		row, above = above, row
 		row[0] = i + 1
 		for j := range len(b) {
 			replace := above[j]

@@ -1,0 +1,63 @@
+package config
+
+import (
+	"os"
+	"strings"
+	"testing"
+
+	"github.com/goccl/goccl/generated/param"
+)
+
+func TestFileSharedWithOtherPrograms(t *testing.T) {
+	s := isolate(t)
+	s.write(".goccl.conf", `#!/bin/sh
+set -a
+export PATH=/bin OMP_NUM_THREADS=1
+NCCL_IB_TIMEOUT=22
+NCCL_BUFFSIZE=8388608
+GOCCL_JOB_ID=first
+GOCCL_JOB_ID=last
+GOCCL_TIMEOUTS=5
+deterministic=1
+GOCCL_CONF_FILE=other
+GOCCL_TOKEN_FILE=$HOME/token
+[section]
+`)
+	v := s.load(nil)
+	same(t, []any{int64(8 << 20), "last", s.home + "/token"}, []any{Get(v, param.BuffSize), Get(v, param.JobID), Get(v, param.TokenFile)})
+	s.wantLog(":2: not of the form KEY=VALUE; lines ignored in this file: 2", ":7) overrides line 6",
+		":8); did you mean GOCCL_TIMEOUT?", ":9); did you mean GOCCL_DETERMINISTIC?", ":10) is ignored")
+}
+
+func TestRefusedFiles(t *testing.T) {
+	s := isolate(t)
+	huge := s.write("huge", "")
+	if err := os.Truncate(huge, 1<<32); err != nil {
+		t.Fatal(err)
+	}
+	for path, want := range map[string]string{
+		huge: "larger than the limit of 1 MiB",
+		s.write("over", strings.Repeat("#", maxFileSize+1)): "larger than the limit of 1 MiB",
+		s.write("binary", "\x7fELF\x00\x01\x02"):            "not text",
+		s.write("yaml", "\nGOCCL_RANK: 1"):                  "yaml:2: not of the form KEY=VALUE",
+		s.write("quote", `GOCCL_JOB_ID="a`):                 "quote:1: the quote is not closed",
+		s.home:                                              "not a regular file",
+		"/dev/zero":                                         "not a regular file",
+		"~/missing":                                         "no such file",
+	} {
+		_, err := Load(map[string]string{"GOCCL_CONF_FILE": path})
+		wantInvalid(t, err, want)
+	}
+	s.load(map[string]string{"GOCCL_CONF_FILE": s.write("limit", strings.Repeat("#", maxFileSize))})
+	s.load(map[string]string{"GOCCL_CONF_FILE": os.DevNull})
+}
+
+func TestNoHome(t *testing.T) {
+	for _, home := range []string{"", os.DevNull} {
+		s := isolate(t)
+		s.Setenv("HOME", home)
+		if secret, err := s.load(nil).Secret(); secret != nil || err != nil {
+			t.Errorf("HOME=%q: got %q, %v", home, secret, err)
+		}
+	}
+}
