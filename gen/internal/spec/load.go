@@ -41,7 +41,7 @@ func Load(dir string) (*Spec, error) {
 	if err := errors.Join(problems...); err != nil {
 		return nil, err
 	}
-	// CUE orders fields by file name, and links are spread over files.
+	// Links are spread over files, whose names should not decide their order.
 	slices.SortStableFunc(s.Links, func(a, b Link) int { return a.Number - b.Number })
 	if err := s.check(); err != nil {
 		return nil, err

@@ -67,9 +67,17 @@ func ReadTables(dir string) (map[string]Table, error) {
 			}
 			table.Rows = append(table.Rows, row)
 		}
+		slices.SortStableFunc(table.Rows, inSourceOrder)
 		tables[name] = table
 	}
 	return tables, nil
+}
+
+// inSourceOrder orders rows by file and line, which CUE does not promise.
+func inSourceOrder(a, b Row) int {
+	fileA, lineA, _ := strings.Cut(a.Pos, ":")
+	fileB, lineB, _ := strings.Cut(b.Pos, ":")
+	return cmp.Or(cmp.Compare(fileA, fileB), cmp.Compare(len(lineA), len(lineB)), cmp.Compare(lineA, lineB))
 }
 
 // positions maps {table, row} and {table, ""} to the file and line of its label.

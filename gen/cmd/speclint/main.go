@@ -1,0 +1,36 @@
+// Command speclint reports hand-written code that has drifted from the spec.
+// Run it through `make lint`. docs/spec.md lists its rules.
+package main
+
+import (
+	"errors"
+	"flag"
+	"fmt"
+	"os"
+	"path/filepath"
+	"strings"
+
+	"github.com/goccl/goccl/gen/internal/lint"
+	"github.com/goccl/goccl/gen/internal/spec"
+)
+
+func main() {
+	root := flag.String("root", "..", "the repository")
+	flag.Parse()
+	if err := run(*root); err != nil {
+		fmt.Fprintln(os.Stderr, err)
+		os.Exit(1)
+	}
+}
+
+func run(root string) error {
+	s, err := spec.Load(filepath.Join(root, "spec"))
+	if err != nil {
+		return err
+	}
+	findings, err := lint.Run(root, s.Params)
+	if len(findings) > 0 {
+		return errors.New(strings.Join(findings, "\n"))
+	}
+	return err
+}
