@@ -6,6 +6,7 @@ import (
 	"io"
 	"io/fs"
 	"os"
+	"slices"
 	"strings"
 	"syscall"
 
@@ -116,7 +117,7 @@ func (r *reading) addFile(path string, data []byte) error {
 		case line.Name == string(param.ConfFile):
 			r.warn("%s (%v) is ignored: one configuration file cannot name another", line.Name, source)
 		case r.byName[line.Name] == nil:
-			if ours || !isForeign(line.Name) && r.suggest(line.Name) != "" {
+			if ours || r.meantAsKey(line.Name) {
 				r.warnUnknown(line.Name, source)
 			}
 		default:
@@ -133,8 +134,10 @@ func (r *reading) addFile(path string, data []byte) error {
 	return nil
 }
 
-// isForeign reports whether name belongs to a library that goccl has aliases from.
-func isForeign(name string) bool {
-	library, _, _ := strings.Cut(name, "_")
-	return library == "NCCL" || library == "HCCL" || library == "GLOO"
+// meantAsKey reports whether name is a key without its prefix, or one letter
+// off a key. Anything further may well be another program's variable.
+func (r *registry) meantAsKey(name string) bool {
+	return slices.ContainsFunc(r.params, func(p *parameter) bool {
+		return p.Key == keyPrefix+name || len(name) <= len(p.Key)+1 && distance(name, p.Key) == 1
+	})
 }

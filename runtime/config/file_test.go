@@ -22,11 +22,16 @@ deterministic=1
 GOCCL_CONF_FILE=other
 GOCCL_TOKEN_FILE=$HOME/token
 [section]
+LANG=C
+HF_TOKEN=x
+NCCL_TIMEOUT=1
+GOCL_SIZE=1
 `)
 	v := s.load(nil)
 	same(t, []any{int64(8 << 20), "last", s.home + "/token"}, []any{Get(v, param.BuffSize), Get(v, param.JobID), Get(v, param.TokenFile)})
 	s.wantLog(":2: not of the form KEY=VALUE; lines ignored in this file: 2", ":7) overrides line 6",
-		":8); did you mean GOCCL_TIMEOUT?", ":9); did you mean GOCCL_DETERMINISTIC?", ":10) is ignored")
+		":8); did you mean GOCCL_TIMEOUT?", ":9); did you mean GOCCL_DETERMINISTIC?", ":10) is ignored",
+		":16); did you mean GOCCL_SIZE?")
 }
 
 func TestRefusedFiles(t *testing.T) {

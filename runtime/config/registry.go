@@ -64,7 +64,7 @@ func (r *registry) find(name string) (*parameter, error) {
 // suggest returns "; did you mean KEY?", or "" if no key is near name.
 func (r *registry) suggest(name string) string {
 	name = strings.TrimPrefix(strings.ToUpper(name), keyPrefix)
-	if len(name) > 80 {
+	if name == "" || len(name) > 80 {
 		return ""
 	}
 	nearest, least := "", len(name)/3+2
