@@ -33,8 +33,14 @@ type library struct {
 	commands func(ctx context.Context, plan []string) []*exec.Cmd
 
 	version string
-	clock   []float64   // nanoseconds that an empty timed region takes, per rank and round
-	batches [][]float64 // per size, each timed batch's nanoseconds per call
+	clock   []float64 // nanoseconds that an empty timed region takes, per rank and round
+	batches [][]batch // per size, the timed ones
+}
+
+// batch is in nanoseconds.
+type batch struct {
+	time          float64 // per call
+	before, after float64 // the distance between the ranks' cores
 }
 
 // bench is what the runs of all libraries have in common.
@@ -124,15 +130,16 @@ func (lib *library) add(records []record) {
 		lib.clock = append(lib.clock, r.Clock)
 	}
 	if lib.batches == nil {
-		lib.batches = make([][]float64, len(records[0].Batches))
+		lib.batches = make([][]batch, len(records[0].Batches))
 	}
 	for size, batches := range records[0].Batches {
-		for batch := warmupBatches; batch < len(batches); batch++ {
+		distances := records[0].Distances[size]
+		for i := warmupBatches; i < len(batches); i++ {
 			slowest := 0.0
 			for _, r := range records {
-				slowest = max(slowest, r.Batches[size][batch])
+				slowest = max(slowest, r.Batches[size][i])
 			}
-			lib.batches[size] = append(lib.batches[size], slowest)
+			lib.batches[size] = append(lib.batches[size], batch{slowest, distances[i-1], distances[i]})
 		}
 	}
 }

@@ -25,6 +25,7 @@ const (
 	pageSize    = 4096
 	boardSize   = 4096
 	clockReads  = 10000
+	meetings    = 100
 
 	// The input repeats after this many elements, and moves on by one with each
 	// call. A prime never lines up with a library's chunks, and a short copy
@@ -70,13 +71,14 @@ func runLoop(memory string, args []string) error {
 		return err
 	}
 
-	r := record{Version: version(), Batches: make([][]float64, len(p.sizes))}
+	r := record{Version: version(), Batches: make([][]float64, len(p.sizes)), Distances: make([][]float64, len(p.sizes))}
 	for i, size := range p.sizes {
 		r.Batches[i] = make([]float64, p.batches)
 		for batch := range p.batches {
 			if r.Batches[i][batch], err = l.runBatch(ctx, size/elementSize); err != nil {
 				return err
 			}
+			r.Distances[i] = append(r.Distances[i], l.distance())
 		}
 	}
 	r.Clock = l.clockCost()
@@ -166,6 +168,23 @@ func (l *loop) meet() {
 			_, _, _ = unix.RawSyscall(unix.SYS_SCHED_YIELD, 0, 0, 0)
 		}
 	}
+}
+
+// distance returns the nanoseconds that a meeting takes, which tell how far
+// apart the ranks' cores are just now. Ranks that share cores have none.
+func (l *loop) distance() float64 {
+	if l.crowded {
+		return 0
+	}
+	var totals [5]time.Duration
+	for batch := range totals {
+		start := time.Since(l.epoch)
+		for range meetings {
+			l.meet()
+		}
+		totals[batch] = time.Since(l.epoch) - start
+	}
+	return float64(slices.Min(totals[:])) / meetings
 }
 
 // clockCost returns the nanoseconds that an empty timed region takes: the least

@@ -31,6 +31,11 @@
 // time printed is the median over the batches of all rounds. The ratio is the
 // fastest MPI's time over goccl's, so above 1 goccl is ahead.
 //
+// After each batch the ranks time their own meeting, as the distance between
+// their cores. If it varies by more than 2 times in a run, as when a hypervisor
+// moves virtual CPUs between dies, there is one table for near and one for far,
+// and a batch counts only if it began and ended at that table's distance.
+//
 // Rank i of every library is bound to the same CPU, on a core of its own while
 // there are enough; with more ranks than CPUs, every rank may use them all.
 // The MPIs run with default settings, apart from those in mpi.go that let them

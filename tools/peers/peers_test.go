@@ -10,11 +10,13 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 	"time"
 
 	"github.com/google/go-cmp/cmp"
+	"github.com/google/go-cmp/cmp/cmpopts"
 )
 
 func TestMain(m *testing.M) {
@@ -48,15 +50,18 @@ func TestGocclAlone(t *testing.T) {
 	t.Setenv("TMPDIR", tmp)
 	t.Setenv("GORACE", "atexit_sleep_ms=0")
 	for _, line := range []string{"-n 2 --memory slice", "-n 3 --memory alloc"} {
-		out, err := execute(t, line+" --peers none --sizes 8,6K --rounds 1 --json")
+		out, err := execute(t, line+" --peers none --sizes 8,6K --rounds 2 --json")
 		if err != nil {
 			t.Fatal(err)
+		}
+		timed := func(t table) bool {
+			return slices.ContainsFunc(t.Results, func(r result) bool { return r.Size == 6<<10 && r.Times["goccl"] > 0 })
 		}
 		var r report
 		if err := json.Unmarshal([]byte(out), &r); err != nil {
 			t.Fatal(err)
 		}
-		if len(r.Results) != 2 || r.Results[1].Size != 6<<10 || r.Results[1].Times["goccl"] <= 0 || strings.Contains(out, "ratio") {
+		if !slices.ContainsFunc(r.Tables, timed) || strings.Contains(out, "ratio") {
 			t.Errorf("%s: got %s", line, out)
 		}
 	}
@@ -109,6 +114,7 @@ func TestReport(t *testing.T) {
 		var r record
 		for _, timed := range sizes {
 			r.Batches = append(r.Batches, append([]float64{0: 1e9, warmupBatches - 1: 1e9}, timed...))
+			r.Distances = append(r.Distances, make([]float64, warmupBatches+len(timed)))
 		}
 		return r
 	}
@@ -116,19 +122,19 @@ func TestReport(t *testing.T) {
 	// The slowest ranks take 1000, 9000 and 500 at the first size.
 	goccl.add([]record{batches([]float64{1000, 100}, []float64{4000, 4000}), batches([]float64{100, 9000}, []float64{1, 1})})
 	goccl.add([]record{batches([]float64{500}, []float64{4000}), batches([]float64{400}, []float64{1})})
-	a.add([]record{batches([]float64{7000, 9000}, []float64{3000})})
-	b.add([]record{batches([]float64{9000}, []float64{2000})})
+	a.add([]record{batches([]float64{7000, 9000, 8000}, []float64{3000, 3000, 1})})
+	b.add([]record{batches([]float64{9000, 9000, 1}, []float64{2000, 2000, 1})})
 
 	r := newReport(options{sizes: []int{8, 1 << 20}}, nil, []*library{goccl, a, b})
 	want := []result{
 		{Size: 8, Times: map[string]float64{"goccl": 1, "a": 8, "b": 9}, FastestMPI: "a", Ratio: 8},
 		{Size: 1 << 20, Times: map[string]float64{"goccl": 4, "a": 3, "b": 2}, FastestMPI: "b", Ratio: 0.5},
 	}
-	if diff := cmp.Diff(want, r.Results); diff != "" {
+	if diff := cmp.Diff(want, r.Tables[0].Results); diff != "" {
 		t.Errorf("(-want +got):\n%s", diff)
 	}
-	if math.Abs(r.GeometricMean-2) > 1e-12 {
-		t.Errorf("got a geometric mean of %v, want 2", r.GeometricMean)
+	if math.Abs(r.Tables[0].GeometricMean-2) > 1e-12 {
+		t.Errorf("got a geometric mean of %v, want 2", r.Tables[0].GeometricMean)
 	}
 	var table strings.Builder
 	if err := r.writeTable(&table); err != nil {
@@ -136,6 +142,26 @@ func TestReport(t *testing.T) {
 	}
 	if text := strings.Join(strings.Fields(table.String()), " "); !strings.Contains(text, "1 MiB 4.000 3.000 2.000 b 0.50x # geometric mean of the ratios: 2.00x") {
 		t.Errorf("got table:\n%s", &table)
+	}
+}
+
+func TestOnlyBatchesAtOneDistanceAreCompared(t *testing.T) {
+	near := func(time float64) []batch { return slices.Repeat([]batch{{time, 50, 50}}, leastBatches) }
+	far := func(time float64) []batch { return slices.Repeat([]batch{{time, 250, 250}}, leastBatches) }
+	moved := slices.Repeat([]batch{{1, 50, 250}}, 9)
+	goccl := &library{name: "goccl", clock: []float64{30}, batches: [][]batch{slices.Concat(near(1000), far(4000), far(4000), moved), far(1000)}}
+	mpi := &library{name: "a", clock: []float64{30}, batches: [][]batch{slices.Concat(near(2000), near(2000), far(6000)), slices.Concat(near(1), far(1500))}}
+
+	got := newReport(options{sizes: []int{8, 16}}, nil, []*library{goccl, mpi}).Tables
+	want := []table{
+		{Distance: 0.05, Results: []result{{8, map[string]float64{"goccl": 1, "a": 2}, "a", 2}}},
+		{Distance: 0.25, Complete: true, GeometricMean: 1.5, Results: []result{
+			{8, map[string]float64{"goccl": 4, "a": 6}, "a", 1.5},
+			{16, map[string]float64{"goccl": 1, "a": 1.5}, "a", 1.5},
+		}},
+	}
+	if diff := cmp.Diff(want, got, cmpopts.EquateApprox(1e-12, 0)); diff != "" {
+		t.Errorf("(-want +got):\n%s", diff)
 	}
 }
 

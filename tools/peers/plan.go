@@ -27,6 +27,8 @@ type record struct {
 	CPUs    []int       `json:"cpus"`    // the rank's binding when it finished
 	Clock   float64     `json:"clock"`   // nanoseconds that an empty timed region takes
 	Batches [][]float64 `json:"batches"` // per size, each batch's mean nanoseconds per call
+	// Distances holds, per size, the nanoseconds that a meeting took after each batch.
+	Distances [][]float64 `json:"distances"`
 }
 
 // args returns the plan as DIR CROWDED BATCHES NANOSECONDS SIZE...
@@ -77,8 +79,10 @@ func (p plan) readRecord(rank int) (record, error) {
 	if err != nil {
 		return r, fmt.Errorf("read rank %d's times: %w", rank, err)
 	}
-	if len(r.Batches) != len(p.sizes) || slices.ContainsFunc(r.Batches, func(b []float64) bool { return len(b) != p.batches }) {
-		return r, fmt.Errorf("rank %d did not time %d batches of %d sizes", rank, p.batches, len(p.sizes))
+	for _, times := range [][][]float64{r.Batches, r.Distances} {
+		if len(times) != len(p.sizes) || slices.ContainsFunc(times, func(b []float64) bool { return len(b) != p.batches }) {
+			return r, fmt.Errorf("rank %d did not time %d batches of %d sizes", rank, p.batches, len(p.sizes))
+		}
 	}
 	return r, nil
 }

@@ -13,7 +13,7 @@
 #include <sys/mman.h>
 #include <time.h>
 
-enum { PAGE = 4096, BOARD_SIZE = 4096, CLOCK_READS = 10000, PERIOD = 251 };
+enum { PAGE = 4096, BOARD_SIZE = 4096, CLOCK_READS = 10000, MEETINGS = 100, PERIOD = 251 };
 
 static struct board {
 	_Atomic uint64_t arrivals;
@@ -100,6 +100,21 @@ static double run_batch(size_t count, int64_t batch_time) {
 	}
 }
 
+static double distance(void) {
+	if (crowded)
+		return 0;
+	int64_t least = INT64_MAX;
+	for (int batch = 0; batch < 5; batch++) {
+		int64_t start = now();
+		for (int i = 0; i < MEETINGS; i++)
+			meet();
+		int64_t total = now() - start;
+		if (total < least)
+			least = total;
+	}
+	return (double)least / MEETINGS;
+}
+
 static double clock_cost(void) {
 	int64_t least = INT64_MAX;
 	for (int batch = 0; batch < 5; batch++) {
@@ -137,7 +152,18 @@ static void print_version(FILE *out) {
 		fputc(*c < ' ' || *c == '"' || *c == '\\' ? ' ' : *c, out);
 }
 
-static void write_record(const char *dir, const double *means, int sizes, int batches) {
+static void print_times(FILE *out, const char *name, const double *times, int sizes, int batches) {
+	fprintf(out, ",\"%s\":[", name);
+	for (int size = 0; size < sizes; size++) {
+		fprintf(out, "%s[", size ? "," : "");
+		for (int batch = 0; batch < batches; batch++)
+			fprintf(out, "%s%f", batch ? "," : "", *times++);
+		fprintf(out, "]");
+	}
+	fprintf(out, "]");
+}
+
+static void write_record(const char *dir, const double *means, const double *distances, int sizes, int batches) {
 	char path[PAGE];
 	snprintf(path, sizeof path, "%s/%d", dir, rank);
 	FILE *out = fopen(path, "w");
@@ -150,14 +176,10 @@ static void write_record(const char *dir, const double *means, int sizes, int ba
 	for (int cpu = 0, printed = 0; cpu < CPU_SETSIZE; cpu++)
 		if (CPU_ISSET(cpu, &cpus))
 			fprintf(out, "%s%d", printed++ ? "," : "", cpu);
-	fprintf(out, "],\"batches\":[");
-	for (int size = 0; size < sizes; size++) {
-		fprintf(out, "%s[", size ? "," : "");
-		for (int batch = 0; batch < batches; batch++)
-			fprintf(out, "%s%f", batch ? "," : "", *means++);
-		fprintf(out, "]");
-	}
-	fprintf(out, "]}\n");
+	fprintf(out, "]");
+	print_times(out, "batches", means, sizes, batches);
+	print_times(out, "distances", distances, sizes, batches);
+	fprintf(out, "}\n");
 	if (fclose(out) != 0)
 		fail("cannot write the record");
 }
@@ -180,14 +202,17 @@ int main(int argc, char **argv) {
 			max_size = atoll(size_args[size]);
 	prepare(dir, max_size);
 	double *means = malloc(sizeof(double) * sizes * batches);
-	if (!means)
+	double *distances = malloc(sizeof(double) * sizes * batches);
+	if (!means || !distances)
 		fail("out of memory");
 	MPI_Barrier(MPI_COMM_WORLD);
 
 	for (int size = 0; size < sizes; size++)
-		for (int batch = 0; batch < batches; batch++)
+		for (int batch = 0; batch < batches; batch++) {
 			means[size * batches + batch] = run_batch(atoll(size_args[size]) / sizeof(float), batch_time);
-	write_record(dir, means, sizes, batches);
+			distances[size * batches + batch] = distance();
+		}
+	write_record(dir, means, distances, sizes, batches);
 	MPI_Finalize();
 	return 0;
 }
