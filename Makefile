@@ -4,13 +4,13 @@ GOLANGCI_LINT ?= golangci-lint
 # Packages with assembly, and the tests that drive them.
 TWINS = ./kernels/... ./runtime/internal/... ./testsuite/collective
 
-.PHONY: test generate fresh lint vet bench bench-peers
+.PHONY: test generate fresh lint vet spec-diff bench bench-peers
 
 test:
 	$(GO) test ./...
 	$(GO) test -race -short ./runtime/... ./tools/... ./testsuite/...
 	$(GO) test -tags purego -short $(TWINS)
-	$(GO) -C gen test ./...
+	$(GO) -C gen test -count=1 ./...
 
 generate:
 	$(GO) -C gen run .
@@ -26,8 +26,13 @@ vet:
 	$(GO) -C gen vet ./...
 
 lint: vet
+	$(GO) -C gen run ./cmd/speclint
 	$(GOLANGCI_LINT) run ./...
 	cd gen && $(GOLANGCI_LINT) run ./...
+
+# Prints the spec's changes since BASE as Markdown, and fails on a breaking one.
+spec-diff:
+	@$(GO) -C gen run ./cmd/specdiff -base '$(BASE)'
 
 bench:
 	$(GO) test -p 1 -run '^$$' -bench . ./...

@@ -138,8 +138,8 @@ func fold[T integer | float](op dtype.Op, acc, src []T) {
 		for i, x := range src {
 			acc[i] = min(acc[i], x)
 		}
-	default:
-		panic("kernels: no twin for " + op.String())
+	case dtype.BitAnd, dtype.BitOr, dtype.BitXor:
+		panic("kernels: " + op.String() + " is for integers")
 	}
 }
 
@@ -158,7 +158,7 @@ func foldIntegers[T integer](op dtype.Op, acc, src []T) {
 		for i, x := range src {
 			acc[i] ^= x
 		}
-	default:
+	case dtype.Sum, dtype.Prod, dtype.Max, dtype.Min, dtype.Avg:
 		fold(op, acc, src)
 	}
 }

@@ -30,8 +30,12 @@ thresholds: {
 		number: 1, goName: "LowLatencyChunk", value: 4Ki, unit: "bytes", origin: "nominal"
 		description: "the most that one LL or LL128 message carries"
 	}
+	"swap-span": {
+		number: 8, goName: "SwapSpan", value: 256Ki, unit: "bytes", origin: "nominal"
+		description: "what a rank's swapped messages to all its peers carry together, if that is more than a chunk each"
+	}
 	"one-shot-limit": {
-		number: 2, goName: "OneShotLimit", value: 8Ki, unit: "bytes", origin: "nominal"
+		number: 2, goName: "OneShotLimit", value: 32Ki, unit: "bytes", origin: "nominal"
 		description: "one-shot is chosen while a rank sends at most this much in all"
 	}
 	"direct-from": {

@@ -336,6 +336,7 @@ type Threshold uint8
 const (
 	Depth           Threshold = 0 // messages that one rank can send another before it must wait; a power of two
 	LowLatencyChunk Threshold = 1 // the most that one LL or LL128 message carries
+	SwapSpan        Threshold = 8 // what a rank's swapped messages to all its peers carry together, if that is more than a chunk each
 	OneShotLimit    Threshold = 2 // one-shot is chosen while a rank sends at most this much in all
 	DirectFrom      Threshold = 3 // from this size, ranks whose buffers all come from Alloc use them without a copy
 	StreamFrom      Threshold = 4 // from this size, results are written with non-temporal stores
@@ -346,7 +347,7 @@ const (
 
 // Thresholds returns every Threshold.
 func Thresholds() []Threshold {
-	return []Threshold{Depth, LowLatencyChunk, OneShotLimit, DirectFrom, StreamFrom, SpinTime, YieldTime, CompareTime}
+	return []Threshold{Depth, LowLatencyChunk, SwapSpan, OneShotLimit, DirectFrom, StreamFrom, SpinTime, YieldTime, CompareTime}
 }
 
 // String returns the name that users read and write.
@@ -356,6 +357,8 @@ func (t Threshold) String() string {
 		return "depth"
 	case LowLatencyChunk:
 		return "low-latency-chunk"
+	case SwapSpan:
+		return "swap-span"
 	case OneShotLimit:
 		return "one-shot-limit"
 	case DirectFrom:
@@ -379,6 +382,8 @@ func ParseThreshold(name string) (Threshold, bool) {
 		return Depth, true
 	case "low-latency-chunk":
 		return LowLatencyChunk, true
+	case "swap-span":
+		return SwapSpan, true
 	case "one-shot-limit":
 		return OneShotLimit, true
 	case "direct-from":
@@ -402,8 +407,10 @@ func (t Threshold) Value() int64 {
 		return 4
 	case LowLatencyChunk:
 		return 4096
+	case SwapSpan:
+		return 262144
 	case OneShotLimit:
-		return 8192
+		return 32768
 	case DirectFrom:
 		return 262144
 	case StreamFrom:

@@ -475,7 +475,8 @@ var edgeCases = []edgeCase{
 var thresholdCases = []thresholdCase{
 	{tuning.Depth, 4},
 	{tuning.LowLatencyChunk, 4096},
-	{tuning.OneShotLimit, 8192},
+	{tuning.SwapSpan, 262144},
+	{tuning.OneShotLimit, 32768},
 	{tuning.DirectFrom, 262144},
 	{tuning.StreamFrom, 8388608},
 	{tuning.SpinTime, 20000},

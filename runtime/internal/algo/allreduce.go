@@ -22,27 +22,27 @@ func AllReduce(a tuning.Algorithm, g Group) *plan.Plan {
 }
 
 func oneShot(g Group) *plan.Plan {
-	return &plan.Plan{Chunks: 1, Steps: []plan.Step{
-		move(0, g.input(), g.others(plan.Peer)...),
-		{Srcs: g.contributions(plan.Peer), Dsts: list(g.output()), Weight: 1},
+	return &plan.Plan{Chunks: 1, Swapped: true, Steps: []plan.Step{
+		move(0, g.input(), g.others(plan.Swap)...),
+		{Srcs: g.contributions(plan.Swap), Dsts: list(g.output()), Weight: 1},
 	}}
 }
 
 // twoShot has the rank at index i reduce chunk i.
 func twoShot(g Group) *plan.Plan {
 	n := len(g.Ranks)
-	p := &plan.Plan{Chunks: n}
+	p := &plan.Plan{Chunks: n, Swapped: true}
 	for d := 1; d < n; d++ {
-		p.Steps = append(p.Steps, move(g.index(d), g.input(), g.at(plan.Peer, d)))
+		p.Steps = append(p.Steps, move(g.index(d), g.input(), g.at(plan.Swap, d)))
 	}
 	p.Steps = append(p.Steps, plan.Step{
 		Chunk:  g.Self,
-		Srcs:   g.contributions(plan.Peer),
-		Dsts:   append(list(g.output()), g.others(plan.Reply)...),
+		Srcs:   g.contributions(plan.Swap),
+		Dsts:   append(list(g.output()), g.others(plan.Swap)...),
 		Weight: 1,
 	})
 	for d := 1; d < n; d++ {
-		p.Steps = append(p.Steps, move(g.index(d), g.at(plan.Reply, d), g.output()))
+		p.Steps = append(p.Steps, move(g.index(d), g.at(plan.Swap, d), g.output()))
 	}
 	return p
 }

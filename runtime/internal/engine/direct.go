@@ -82,21 +82,22 @@ func (e *Engine) offer(c *Call) offer {
 
 // exchange swaps offers with all peers, and reports whether none is zero.
 func (e *Engine) exchange(c *Call, mine offer) (bool, error) {
+	way := shm.Way{Protocol: tuning.LL}
 	e.direct.offers[e.rank] = mine
 	for _, l := range e.peers {
-		if err := l.Put(c.Signature, tuning.LL, unsafe.Pointer(&e.direct.offers[e.rank]), offerSize); err != nil {
+		if err := l.Put(&c.Signature, way, unsafe.Pointer(&e.direct.offers[e.rank]), offerSize); err != nil {
 			return false, err
 		}
 	}
 	all := true
 	for rank, l := range e.links {
 		if l != nil {
-			p, err := l.Peek(c.Signature, tuning.LL, offerSize)
+			p, err := l.Peek(&c.Signature, way, offerSize)
 			if err != nil {
 				return false, err
 			}
 			e.direct.offers[rank] = *(*offer)(p)
-			l.Release()
+			l.Release(way)
 		}
 		all = all && e.direct.offers[rank] != offer{}
 	}

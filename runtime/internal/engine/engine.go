@@ -39,7 +39,6 @@ type Engine struct {
 	// Scratch, kept so that calls do not allocate.
 	args       kernels.Args
 	srcs, dsts []unsafe.Pointer
-	held       []unsafe.Pointer // the message peeked from each rank
 	direct     direct
 }
 
@@ -52,7 +51,6 @@ func New(rank int, tier tuning.Tier, layout shm.Layout, segments []*shm.Region, 
 		links:  make([]*shm.Link, n),
 		srcs:   make([]unsafe.Pointer, n),
 		dsts:   make([]unsafe.Pointer, n),
-		held:   make([]unsafe.Pointer, n),
 		direct: newDirect(n),
 	}
 	for d := 1; d < n; d++ {
@@ -68,7 +66,7 @@ func (e *Engine) Begin() { e.waiter.Reset() }
 
 // Run carries out a plan. An empty call still sends all its messages.
 func (e *Engine) Run(p *plan.Plan, c *Call) error {
-	return e.run(p, c, e.layout.Capacity(c.Protocol), e.group.Poll)
+	return e.run(p, c, e.layout.Capacity(shm.Way{Protocol: c.Protocol, Swap: p.Swapped}), e.group.Poll)
 }
 
 // run cuts the call into segments with chunks of at most capacity bytes, and
@@ -128,42 +126,34 @@ func (e *Engine) step(s *plan.Step, c *Call, offset, bytes int) (err error) {
 		e.combine(s, c, bytes)
 	}
 	for _, o := range s.Dsts {
-		if isMessage(o, c) {
-			e.links[o.Rank].Send(c.Signature, c.Protocol, bytes)
+		if isMessage(o) {
+			e.links[o.Rank].Send(&c.Signature, c.way(o), bytes)
 		}
 	}
 	for _, o := range s.Srcs {
-		if isMessage(o, c) {
-			e.links[o.Rank].Release()
+		if isMessage(o) {
+			e.links[o.Rank].Release(c.way(o))
 		}
 	}
 	return nil
 }
 
-// isMessage reports whether an operand takes a slot of its own. Under Simple a
-// reply overwrites the question, whose lines the replier has just fetched.
-func isMessage(o plan.Operand, c *Call) bool {
-	return o.Place == plan.Peer || o.Place == plan.Reply && c.Protocol != tuning.Simple
+func isMessage(o plan.Operand) bool { return o.Place == plan.Peer || o.Place == plan.Swap }
+
+func (c *Call) way(o plan.Operand) shm.Way {
+	return shm.Way{Protocol: c.Protocol, Swap: o.Place == plan.Swap}
 }
 
-func (e *Engine) source(o plan.Operand, c *Call, offset, bytes int) (p unsafe.Pointer, err error) {
-	switch {
-	case isMessage(o, c):
-		p, err = e.links[o.Rank].Peek(c.Signature, c.Protocol, bytes)
-		e.held[o.Rank] = p
-		return p, err
-	case o.Place == plan.Reply:
-		return e.links[o.Rank].Reply()
+func (e *Engine) source(o plan.Operand, c *Call, offset, bytes int) (unsafe.Pointer, error) {
+	if isMessage(o) {
+		return e.links[o.Rank].Peek(&c.Signature, c.way(o), bytes)
 	}
 	return unsafe.Add(e.buffer(o, c), offset), nil
 }
 
 func (e *Engine) destination(o plan.Operand, c *Call, offset int) (unsafe.Pointer, error) {
-	switch {
-	case isMessage(o, c):
-		return e.links[o.Rank].Reserve(c.Protocol)
-	case o.Place == plan.Reply:
-		return e.held[o.Rank], nil
+	if isMessage(o) {
+		return e.links[o.Rank].Reserve(c.way(o))
 	}
 	return unsafe.Add(e.buffer(o, c), offset), nil
 }

@@ -12,10 +12,10 @@ const (
 	Output
 	// Peer is the next message from or to a rank.
 	Peer
-	// Reply is a message that answers one. As a destination it answers the
-	// Peer source of the same step; as a source it is the answer to the last
-	// message sent to that rank. A transport may put it in the question's slot.
-	Reply
+	// Swap is Peer for two ranks that send each other equally many messages, in
+	// turns: a rank sends its next only in or after the step that takes the
+	// peer's last. A transport may then reuse that one's memory.
+	Swap
 	// PeerInput is another rank's source buffer, read where it lies.
 	PeerInput
 	// PeerOutput is another rank's destination buffer, written where it lies.
@@ -47,4 +47,6 @@ const NoChunk = -1
 type Plan struct {
 	Chunks int
 	Steps  []Step
+	// Swapped says that no operand is a Peer.
+	Swapped bool
 }

@@ -12,17 +12,30 @@ import (
 // ErrMismatch reports a message from a different call.
 var ErrMismatch = errors.New("a message belongs to a different call")
 
+// Way is how a message travels. Both ends must use the same.
+type Way struct {
+	Protocol tuning.Protocol
+	// Swap puts the data where this end read the peer's last swapped message,
+	// whose cache lines it still holds. See plan.Swap for when that is free.
+	Swap bool
+}
+
 // Link is one rank's end of the path to a peer: a queue of messages each way.
-// Both ends know each message's protocol and length. It is for one goroutine.
+// Both ends know each message's way and length. It is for one goroutine at a time.
 type Link struct {
 	out, in inbox
 	mask    uint64 // depth - 1
 	sent    uint64
 	taken   uint64 // messages released from in
 	freed   uint32 // messages known to be released from out
-	peer    int
-	status  *Status // the peer's
-	waiter  *Waiter
+
+	// Swapped message k of this end lies in swaps[k%2], and the peer's in the other.
+	swaps                 [2]buffer
+	swapsSent, swapsTaken uint64
+
+	peer   int
+	status *Status // the peer's
+	waiter *Waiter
 	// LL128 data is staged here, since its lines are not contiguous.
 	outStage, inStage unsafe.Pointer
 }
@@ -30,10 +43,11 @@ type Link struct {
 // NewLink joins rank to peer. segments holds every rank's segment.
 func NewLink(l Layout, segments []*Region, rank, peer int, w *Waiter) *Link {
 	stages := make([]uint64, 2*l.small/8)
+	out, in := l.inbox(segments[peer], peer, rank), l.inbox(segments[rank], rank, peer)
 	return &Link{
-		out:      l.inbox(segments[peer], peer, rank),
-		in:       l.inbox(segments[rank], rank, peer),
+		out: out, in: in,
 		mask:     uint64(l.depth - 1),
+		swaps:    [2]buffer{out.swap, in.swap},
 		peer:     peer,
 		status:   StatusOf(segments[peer]),
 		waiter:   w,
@@ -43,113 +57,107 @@ func NewLink(l Layout, segments []*Region, rank, peer int, w *Waiter) *Link {
 }
 
 // Reserve waits for a free slot, and returns where to write the next message.
-func (l *Link) Reserve(p tuning.Protocol) (unsafe.Pointer, error) {
-	if err := l.awaitFreed(uint32(l.sent - l.mask)); err != nil {
-		return nil, err
+func (l *Link) Reserve(w Way) (unsafe.Pointer, error) {
+	if count := uint32(l.sent - l.mask); !plan.Reached(l.freed, count) {
+		if err := l.awaitFreed(count); err != nil {
+			return nil, err
+		}
 	}
 	s := &l.out.slots[l.sent&l.mask]
-	switch p {
+	switch w.Protocol {
 	case tuning.LL:
 		return s.inline(), nil
 	case tuning.LL128:
 		return l.outStage, nil
 	case tuning.Simple:
 	}
+	if w.Swap {
+		return l.swaps[l.swapsSent&1].chunk, nil
+	}
 	return s.chunk, nil
 }
 
 // Send hands over the message that was written at Reserve's address.
-func (l *Link) Send(sig plan.Signature, p tuning.Protocol, bytes int) {
-	l.send(sig, p, l.outStage, bytes)
-}
+func (l *Link) Send(sig *plan.Signature, w Way, bytes int) { l.send(sig, w, l.outStage, bytes) }
 
 // Put is Reserve, a copy from src, and Send.
-func (l *Link) Put(sig plan.Signature, p tuning.Protocol, src unsafe.Pointer, bytes int) error {
-	dst, err := l.Reserve(p)
+func (l *Link) Put(sig *plan.Signature, w Way, src unsafe.Pointer, bytes int) error {
+	dst, err := l.Reserve(w)
 	if err != nil {
 		return err
 	}
-	if p != tuning.LL128 {
+	if w.Protocol != tuning.LL128 {
 		copy(unsafe.Slice((*byte)(dst), bytes), unsafe.Slice((*byte)(src), bytes))
 	}
-	l.send(sig, p, src, bytes)
+	l.send(sig, w, src, bytes)
 	return nil
 }
 
-func (l *Link) send(sig plan.Signature, p tuning.Protocol, unpacked unsafe.Pointer, bytes int) {
+func (l *Link) send(sig *plan.Signature, w Way, unpacked unsafe.Pointer, bytes int) {
 	s := &l.out.slots[l.sent&l.mask]
 	l.sent++
+	lines, number := s.lines, l.sent
+	if w.Swap && w.Protocol != tuning.LL {
+		lines = l.swaps[l.swapsSent&1].lines
+		l.swapsSent++
+		number = l.swapsSent
+	}
 	publish(s.header, sig.Data, sig.Call, l.taken<<32|uint64(uint32(l.sent)))
-	if p == tuning.LL128 {
-		pack(s.lines, unpacked, bytes, l.sent)
+	if w.Protocol == tuning.LL128 {
+		pack(lines, unpacked, bytes, number)
 	}
 	l.status.Ring()
 }
 
-// Peek waits for the next message and returns its data, which is valid until
-// Release. Under Simple the caller may overwrite it with a reply.
-func (l *Link) Peek(sig plan.Signature, p tuning.Protocol, bytes int) (unsafe.Pointer, error) {
+// Peek waits for the next message and returns its data, which is valid until Release.
+func (l *Link) Peek(sig *plan.Signature, w Way, bytes int) (unsafe.Pointer, error) {
 	s := &l.in.slots[l.taken&l.mask]
-	number := l.taken + 1
-	missing := 0 // bytes of LL128 lines
-	if p == tuning.LL128 {
-		missing = bytes
+	b, number := &s.buffer, l.taken+1
+	if w.Swap {
+		number = l.swapsTaken + 1
+		b = &l.swaps[number&1]
+	}
+	data, missing := b.chunk, 0 // missing is the bytes of LL128 lines yet to come
+	switch w.Protocol {
+	case tuning.LL:
+		data = s.inline()
+	case tuning.LL128:
+		data, missing = l.inStage, bytes
+	case tuning.Simple:
 	}
 	for turn := 0; ; turn++ {
 		if missing > 0 {
 			// The lines are fetched beside the header, not after it.
 			have := bytes - missing
-			missing -= unpack(unsafe.Add(l.inStage, have), unsafe.Add(s.lines, have/lineData*Line), missing, number)
+			missing -= unpack(unsafe.Add(data, have), unsafe.Add(b.lines, have/lineData*Line), missing, number)
 		}
-		if flag := atomic.LoadUint64(&s.header.flag); uint32(flag) == uint32(number) {
-			if s.header.signature != sig {
+		if flag := atomic.LoadUint64(&s.header.flag); uint32(flag) == uint32(l.taken+1) {
+			if s.header.signature != *sig {
 				return nil, ErrMismatch
 			}
 			if missing == 0 {
 				l.noteFreed(uint32(flag >> 32))
-				break
+				return data, nil
 			}
 		}
 		if err := l.waiter.Pause(l.peer, turn); err != nil {
 			return nil, err
 		}
 	}
-	switch p {
-	case tuning.LL:
-		return s.inline(), nil
-	case tuning.LL128:
-		return l.inStage, nil
-	case tuning.Simple:
-	}
-	return s.chunk, nil
 }
 
 // Release gives the peeked message's slot back to the peer.
-func (l *Link) Release() {
+func (l *Link) Release(w Way) {
 	l.taken++
+	if w.Swap && w.Protocol != tuning.LL {
+		l.swapsTaken++
+	}
 	storeRelease(l.in.released, uint32(l.taken))
 	l.status.Ring()
 }
 
-// Reply waits until the peer has released the last message sent under Simple,
-// and returns what it left in the slot. That is valid until the next Send.
-// The peer releases only a message whose signature it has matched.
-func (l *Link) Reply() (unsafe.Pointer, error) {
-	if err := l.awaitFreed(uint32(l.sent)); err != nil {
-		return nil, err
-	}
-	return l.out.slots[(l.sent-1)&l.mask].chunk, nil
-}
-
-// awaitFreed reads the peer's word only if its headers have not told enough.
+// awaitFreed reads the peer's word, for when its headers have not told enough.
 func (l *Link) awaitFreed(count uint32) error {
-	if plan.Reached(l.freed, count) {
-		return nil
-	}
-	return l.pollFreed(count)
-}
-
-func (l *Link) pollFreed(count uint32) error {
 	for turn := 0; ; turn++ {
 		if l.freed = atomic.LoadUint32(l.out.released); plan.Reached(l.freed, count) {
 			return nil

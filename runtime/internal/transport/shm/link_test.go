@@ -61,23 +61,23 @@ func TestMixedProtocolsAcrossTheCountersWrap(t *testing.T) {
 		source := rand.NewChaCha8([32]byte{})
 		draw := rand.New(source)
 		for i := range uint64(messages) {
-			p := Protocols()[draw.IntN(len(Protocols()))]
+			p := Way{Protocol: Protocols()[draw.IntN(len(Protocols()))]}
 			data, sig := make([]byte, draw.IntN(layout.Capacity(p)+1)), plan.Signature{Data: i}
 			_, _ = source.Read(data)
 			if !receive {
-				if err := l.Put(sig, p, unsafe.Pointer(unsafe.SliceData(data)), len(data)); err != nil {
+				if err := l.Put(&sig, p, unsafe.Pointer(unsafe.SliceData(data)), len(data)); err != nil {
 					return err
 				}
 				continue
 			}
-			got, err := l.Peek(sig, p, len(data))
+			got, err := l.Peek(&sig, p, len(data))
 			if err != nil {
 				return err
 			}
 			if !bytes.Equal(unsafe.Slice((*byte)(got), len(data)), data) {
 				t.Errorf("message %d, under %v, is damaged", i, p)
 			}
-			l.Release()
+			l.Release(p)
 		}
 		return nil
 	}
@@ -93,10 +93,10 @@ func TestMismatchShowsUnderAnyPairOfProtocols(t *testing.T) {
 	for _, sent := range Protocols() {
 		for _, expected := range Protocols() {
 			_, links := pair(t, 0, 0)
-			if err := links[0].Put(plan.Signature{Call: 1}, sent, unsafe.Pointer(&data), len(data)); err != nil {
+			if err := links[0].Put(&plan.Signature{Call: 1}, Way{Protocol: sent}, unsafe.Pointer(&data), len(data)); err != nil {
 				t.Fatal(err)
 			}
-			if _, err := links[1].Peek(plan.Signature{Call: 2}, expected, 2*len(data)); !errors.Is(err, ErrMismatch) {
+			if _, err := links[1].Peek(&plan.Signature{Call: 2}, Way{Protocol: expected}, 2*len(data)); !errors.Is(err, ErrMismatch) {
 				t.Errorf("%v for %v: got %v", sent, expected, err)
 			}
 		}
@@ -106,7 +106,7 @@ func TestMismatchShowsUnderAnyPairOfProtocols(t *testing.T) {
 func TestSenderWaitsForAFreeSlot(t *testing.T) {
 	layout, links := pair(t, 0, 0)
 	for i := range layout.depth + 1 {
-		err := links[0].Put(plan.Signature{}, Protocols()[0], nil, 0)
+		err := links[0].Put(&plan.Signature{}, Way{}, nil, 0)
 		if full := i == layout.depth; errors.Is(err, errStuck) != full {
 			t.Errorf("message %d: got %v", i, err)
 		}

@@ -49,6 +49,7 @@ func integerInput[T integer](op dtype.Op, rank, i int) T {
 		return ^bit
 	case dtype.BitOr:
 		return bit
+	case dtype.Sum, dtype.Max, dtype.Min, dtype.Avg, dtype.BitXor:
 	}
 	return T(x)
 }
@@ -67,6 +68,7 @@ func foldInteger[T integer](op dtype.Op, a, b T) T {
 		return a | b
 	case dtype.BitXor:
 		return a ^ b
+	case dtype.Sum, dtype.Avg:
 	}
 	return a + b
 }
@@ -149,6 +151,7 @@ func foldFloat(op dtype.Op, a, b float64) float64 {
 		return max(a, b)
 	case dtype.Min:
 		return min(a, b)
+	case dtype.Sum, dtype.Avg, dtype.BitAnd, dtype.BitOr, dtype.BitXor:
 	}
 	return a + b
 }
