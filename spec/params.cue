@@ -61,6 +61,11 @@ params: {
 		goName: "JobID", type: "string", example: "run-42"
 		description: "a name that tells this job from the user's others on the host; overrides a launcher's"
 	}
+	GOCCL_HOST_ID: {
+		goName: "HostID", type: "string", example: "node-3"
+		aliases: [{name: "NCCL_HOSTID"}]
+		description: "the host that this rank counts as being on; algorithms treat ranks with different values as being on different hosts"
+	}
 	GOCCL_TOKEN: {
 		goName: "Token", type: "string", secret: true, cached: false, example: "a-long-random-string"
 		description: "the job's secret"
@@ -128,7 +133,21 @@ params: {
 	GOCCL_BUFFSIZE: {
 		goName: "BuffSize", type: "size", default: "4MiB", min: "4KiB", max: "64GiB", mustAgree: true, example: "16MiB"
 		aliases: [{name: "NCCL_BUFFSIZE"}, {name: "HCCL_BUFFSIZE", unit: "MiB"}]
-		description: "the most shared memory that a rank reserves for a communicator"
+		description: "the buffer pool that a rank reserves at init, and the most that one communicator takes from it"
+	}
+	GOCCL_BUFFSIZE_MAX: {
+		goName: "BuffSizeMax", type: "size", default: "4GiB", min: "4KiB", example: "64MiB"
+		description: "how far the pool may grow for further communicators; at GOCCL_BUFFSIZE or less it is fixed"
+	}
+	GOCCL_COMPRESS_FLOAT32: {
+		goName: "CompressFloat32", type: "enum", default: "none", mustAgree: true, example: "bfloat16"
+		choices: ["none", "bfloat16", "float16"]
+		description: "what float32 travels as between hosts in a large all-reduce, at a loss of precision"
+	}
+	GOCCL_COMPRESS_16BIT: {
+		goName: "Compress16Bit", type: "enum", default: "none", mustAgree: true, example: "float8e4m3"
+		choices: ["none", "float8e4m3"]
+		description: "what float16 and bfloat16 travel as between hosts in a large all-reduce, at a loss of precision"
 	}
 	GOCCL_DETERMINISTIC: {
 		goName: "Deterministic", type: "bool", default: "false", mustAgree: true, example: "true"

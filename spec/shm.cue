@@ -4,7 +4,7 @@ links: shm: {
 	number: 0, goName: "SHM"
 	description: "shared memory between ranks on one host"
 	latency: {value: 200, origin: "nominal"}
-	bandwidth: {value: 10G, origin: "nominal"}
+	bandwidth: {value: 70G, origin: "nominal"}
 	chunk: {value: 64Ki, origin: "nominal"}
 	ranges: [
 		{protocol: "LL", from: 0, below: 64, origin: "nominal"},
@@ -34,9 +34,25 @@ thresholds: {
 		number: 8, goName: "SwapSpan", value: 256Ki, unit: "bytes", origin: "nominal"
 		description: "what a rank's swapped messages to all its peers carry together, if that is more than a chunk each"
 	}
-	"one-shot-limit": {
-		number: 2, goName: "OneShotLimit", value: 32Ki, unit: "bytes", origin: "nominal"
-		description: "one-shot is chosen while a rank sends at most this much in all"
+	"message-cost": {
+		number: 2, goName: "MessageCost", value: 30, unit: "nanoseconds", origin: "nominal"
+		description: "the work of sending one message and receiving one, in cost estimates"
+	}
+	"turn-time": {
+		number: 9, goName: "TurnTime", value: 1K, unit: "nanoseconds", origin: "nominal"
+		description: "what each other rank on a core adds to a message's latency, in cost estimates"
+	}
+	"fuse-limit": {
+		number: 10, goName: "FuseLimit", value: 8Ki, unit: "bytes", origin: "nominal"
+		description: "the largest all-reduce that a group fuses with its neighbours"
+	}
+	"fuse-span": {
+		number: 11, goName: "FuseSpan", value: 128Ki, unit: "bytes", origin: "nominal"
+		description: "the most that one fused all-reduce carries"
+	}
+	"compress-from": {
+		number: 12, goName: "CompressFrom", value: 256Ki, unit: "bytes", origin: "nominal"
+		description: "from this size, an all-reduce across hosts is compressed if a parameter asks for it"
 	}
 	"direct-from": {
 		number: 3, goName: "DirectFrom", value: 256Ki, unit: "bytes", origin: "nominal"

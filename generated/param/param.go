@@ -17,6 +17,7 @@ const (
 	Size              Key[int32]         = "GOCCL_SIZE"               // the number of ranks; overrides a launcher's
 	CommID            Key[string]        = "GOCCL_COMM_ID"            // rank 0's host:port, which names the meeting place
 	JobID             Key[string]        = "GOCCL_JOB_ID"             // a name that tells this job from the user's others on the host; overrides a launcher's
+	HostID            Key[string]        = "GOCCL_HOST_ID"            // the host that this rank counts as being on; algorithms treat ranks with different values as being on different hosts
 	Token             Key[string]        = "GOCCL_TOKEN"              // the job's secret
 	TokenFile         Key[string]        = "GOCCL_TOKEN_FILE"         // a file that holds the job's secret, read if GOCCL_TOKEN is unset
 	RankTableFile     Key[string]        = "GOCCL_RANK_TABLE_FILE"    // an HCCL rank table that says where each rank is
@@ -28,7 +29,10 @@ const (
 	RecoveryTimeout   Key[time.Duration] = "GOCCL_RECOVERY_TIMEOUT"   // how long the survivors of a failure may take to agree
 	Algo              Key[Selection]     = "GOCCL_ALGO"               // the algorithms to choose from, in NCCL's syntax
 	Proto             Key[Selection]     = "GOCCL_PROTO"              // the protocols to choose from, in NCCL's syntax
-	BuffSize          Key[int64]         = "GOCCL_BUFFSIZE"           // the most shared memory that a rank reserves for a communicator
+	BuffSize          Key[int64]         = "GOCCL_BUFFSIZE"           // the buffer pool that a rank reserves at init, and the most that one communicator takes from it
+	BuffSizeMax       Key[int64]         = "GOCCL_BUFFSIZE_MAX"       // how far the pool may grow for further communicators; at GOCCL_BUFFSIZE or less it is fixed
+	CompressFloat32   Key[string]        = "GOCCL_COMPRESS_FLOAT32"   // what float32 travels as between hosts in a large all-reduce, at a loss of precision
+	Compress16Bit     Key[string]        = "GOCCL_COMPRESS_16BIT"     // what float16 and bfloat16 travel as between hosts in a large all-reduce, at a loss of precision
 	Deterministic     Key[bool]          = "GOCCL_DETERMINISTIC"      // fold contributions in rank order and round once, at every size
 	CPUTier           Key[string]        = "GOCCL_CPU_TIER"           // the instruction set of the kernels
 	SHMDisable        Key[bool]          = "GOCCL_SHM_DISABLE"        // use TCP even between ranks on one host

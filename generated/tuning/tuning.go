@@ -97,14 +97,20 @@ type Algorithm uint8
 
 // The values of Algorithm. Their numbers never change.
 const (
-	OneShot Algorithm = 0 // every rank sends everything to every rank, and each reduces it all
-	TwoShot Algorithm = 1 // each rank reduces one chunk and hands the result to all
-	Ring    Algorithm = 2 // chunks go round the ranks twice, first reduced and then copied
+	OneShot         Algorithm = 0 // data goes straight to each rank that needs it, which reduces all of it
+	TwoShot         Algorithm = 1 // each rank reduces one chunk and hands the result on
+	Ring            Algorithm = 2 // chunks go from each rank to the next; with a root, a pipelined chain
+	Tree            Algorithm = 3 // two binary trees each reduce half and send it back down; no rank is inside both
+	HalvingDoubling Algorithm = 4 // pairs of ranks split what is left to reduce, then join the results
+	Binomial        Algorithm = 5 // a tree in which the ranks reached double in each round
+	Pairwise        Algorithm = 6 // each rank swaps a block with one other in each round
+	Bruck           Algorithm = 7 // blocks travel 1, 2, 4... ranks on, many in one message
+	Hierarchy       Algorithm = 8 // within each host, across hosts, then within each host
 )
 
 // Algorithms returns every Algorithm.
 func Algorithms() []Algorithm {
-	return []Algorithm{OneShot, TwoShot, Ring}
+	return []Algorithm{OneShot, TwoShot, Ring, Tree, HalvingDoubling, Binomial, Pairwise, Bruck, Hierarchy}
 }
 
 // String returns the name that users read and write.
@@ -116,6 +122,18 @@ func (a Algorithm) String() string {
 		return "TwoShot"
 	case Ring:
 		return "Ring"
+	case Tree:
+		return "Tree"
+	case HalvingDoubling:
+		return "HalvingDoubling"
+	case Binomial:
+		return "Binomial"
+	case Pairwise:
+		return "Pairwise"
+	case Bruck:
+		return "Bruck"
+	case Hierarchy:
+		return "Hierarchy"
 	}
 	return "Algorithm(" + strconv.Itoa(int(a)) + ")"
 }
@@ -129,22 +147,44 @@ func ParseAlgorithm(name string) (Algorithm, bool) {
 		return TwoShot, true
 	case "ring":
 		return Ring, true
+	case "tree":
+		return Tree, true
+	case "halvingdoubling":
+		return HalvingDoubling, true
+	case "binomial":
+		return Binomial, true
+	case "pairwise":
+		return Pairwise, true
+	case "bruck":
+		return Bruck, true
+	case "hierarchy":
+		return Hierarchy, true
 	}
 	return 0, false
 }
 
-// Collective is an operation that all ranks call together.
+// Collective is a kind of call on a communicator.
 type Collective uint8
 
 // The values of Collective. Their numbers never change.
 const (
-	AllReduce Collective = 1 // every rank gets the reduction of all inputs
-	Barrier   Collective = 2 // no rank leaves before all have entered
+	AllReduce     Collective = 1  // every rank gets the reduction of all inputs
+	Barrier       Collective = 2  // no rank leaves before all have entered
+	Broadcast     Collective = 3  // every rank gets the root's buffer
+	Reduce        Collective = 4  // the root gets the reduction of all inputs
+	AllGather     Collective = 5  // every rank gets all ranks' blocks
+	ReduceScatter Collective = 6  // each rank gets its block of the reduction of all inputs
+	Gather        Collective = 7  // the root gets all ranks' blocks
+	Scatter       Collective = 8  // each rank gets its block of the root's buffer
+	AllToAll      Collective = 9  // each rank gets its block of every rank's buffer
+	Send          Collective = 10 // one rank sends a buffer to another, and chooses the protocol
+	Recv          Collective = 11 // one rank receives a buffer from another
+	Split         Collective = 12 // the ranks form smaller communicators
 )
 
 // Collectives returns every Collective.
 func Collectives() []Collective {
-	return []Collective{AllReduce, Barrier}
+	return []Collective{AllReduce, Barrier, Broadcast, Reduce, AllGather, ReduceScatter, Gather, Scatter, AllToAll, Send, Recv, Split}
 }
 
 // String returns the name that users read and write.
@@ -154,6 +194,26 @@ func (c Collective) String() string {
 		return "all-reduce"
 	case Barrier:
 		return "barrier"
+	case Broadcast:
+		return "broadcast"
+	case Reduce:
+		return "reduce"
+	case AllGather:
+		return "all-gather"
+	case ReduceScatter:
+		return "reduce-scatter"
+	case Gather:
+		return "gather"
+	case Scatter:
+		return "scatter"
+	case AllToAll:
+		return "all-to-all"
+	case Send:
+		return "send"
+	case Recv:
+		return "recv"
+	case Split:
+		return "split"
 	}
 	return "Collective(" + strconv.Itoa(int(c)) + ")"
 }
@@ -165,8 +225,53 @@ func ParseCollective(name string) (Collective, bool) {
 		return AllReduce, true
 	case "barrier":
 		return Barrier, true
+	case "broadcast":
+		return Broadcast, true
+	case "reduce":
+		return Reduce, true
+	case "all-gather", "allgather", "all_gather":
+		return AllGather, true
+	case "reduce-scatter", "reducescatter", "reduce_scatter":
+		return ReduceScatter, true
+	case "gather":
+		return Gather, true
+	case "scatter":
+		return Scatter, true
+	case "all-to-all", "alltoall", "all_to_all":
+		return AllToAll, true
+	case "send", "sendrecv":
+		return Send, true
+	case "recv":
+		return Recv, true
+	case "split":
+		return Split, true
 	}
 	return 0, false
+}
+
+// Algorithms returns those that can carry it out, or nil if there is no choice to make.
+func (c Collective) Algorithms() []Algorithm {
+	switch c {
+	case AllReduce:
+		return []Algorithm{OneShot, TwoShot, Ring, Tree, HalvingDoubling, Hierarchy}
+	case Barrier:
+		return nil
+	case Broadcast:
+		return []Algorithm{OneShot, Binomial, Ring, Hierarchy}
+	case Reduce:
+		return []Algorithm{OneShot, TwoShot, Binomial, Ring}
+	case AllGather:
+		return []Algorithm{OneShot, Ring, Bruck}
+	case ReduceScatter:
+		return []Algorithm{OneShot, Ring}
+	case Gather, Scatter:
+		return []Algorithm{OneShot}
+	case AllToAll:
+		return []Algorithm{OneShot, Pairwise, Bruck}
+	case Send, Recv, Split:
+		return nil
+	}
+	return nil
 }
 
 // Link is a kind of path between two ranks.
@@ -248,7 +353,7 @@ func (l Link) Latency() time.Duration {
 func (l Link) Bandwidth() int64 {
 	switch l {
 	case SHM:
-		return 10000000000
+		return 70000000000
 	case NVLink:
 		return 600000000000
 	case PCIe:
@@ -334,20 +439,24 @@ type Threshold uint8
 
 // The values of Threshold. Their numbers never change.
 const (
-	Depth           Threshold = 0 // messages that one rank can send another before it must wait; a power of two
-	LowLatencyChunk Threshold = 1 // the most that one LL or LL128 message carries
-	SwapSpan        Threshold = 8 // what a rank's swapped messages to all its peers carry together, if that is more than a chunk each
-	OneShotLimit    Threshold = 2 // one-shot is chosen while a rank sends at most this much in all
-	DirectFrom      Threshold = 3 // from this size, ranks whose buffers all come from Alloc use them without a copy
-	StreamFrom      Threshold = 4 // from this size, results are written with non-temporal stores
-	SpinTime        Threshold = 5 // how long a waiting rank spins, if every rank has a core
-	YieldTime       Threshold = 6 // how long a waiting rank then yields its core, before it sleeps
-	CompareTime     Threshold = 7 // how long a rank waits before it compares its call with the others'
+	Depth           Threshold = 0  // messages that one rank can send another before it must wait; a power of two
+	LowLatencyChunk Threshold = 1  // the most that one LL or LL128 message carries
+	SwapSpan        Threshold = 8  // what a rank's swapped messages to all its peers carry together, if that is more than a chunk each
+	MessageCost     Threshold = 2  // the work of sending one message and receiving one, in cost estimates
+	TurnTime        Threshold = 9  // what each other rank on a core adds to a message's latency, in cost estimates
+	FuseLimit       Threshold = 10 // the largest all-reduce that a group fuses with its neighbours
+	FuseSpan        Threshold = 11 // the most that one fused all-reduce carries
+	CompressFrom    Threshold = 12 // from this size, an all-reduce across hosts is compressed if a parameter asks for it
+	DirectFrom      Threshold = 3  // from this size, ranks whose buffers all come from Alloc use them without a copy
+	StreamFrom      Threshold = 4  // from this size, results are written with non-temporal stores
+	SpinTime        Threshold = 5  // how long a waiting rank spins, if every rank has a core
+	YieldTime       Threshold = 6  // how long a waiting rank then yields its core, before it sleeps
+	CompareTime     Threshold = 7  // how long a rank waits before it compares its call with the others'
 )
 
 // Thresholds returns every Threshold.
 func Thresholds() []Threshold {
-	return []Threshold{Depth, LowLatencyChunk, SwapSpan, OneShotLimit, DirectFrom, StreamFrom, SpinTime, YieldTime, CompareTime}
+	return []Threshold{Depth, LowLatencyChunk, SwapSpan, MessageCost, TurnTime, FuseLimit, FuseSpan, CompressFrom, DirectFrom, StreamFrom, SpinTime, YieldTime, CompareTime}
 }
 
 // String returns the name that users read and write.
@@ -359,8 +468,16 @@ func (t Threshold) String() string {
 		return "low-latency-chunk"
 	case SwapSpan:
 		return "swap-span"
-	case OneShotLimit:
-		return "one-shot-limit"
+	case MessageCost:
+		return "message-cost"
+	case TurnTime:
+		return "turn-time"
+	case FuseLimit:
+		return "fuse-limit"
+	case FuseSpan:
+		return "fuse-span"
+	case CompressFrom:
+		return "compress-from"
 	case DirectFrom:
 		return "direct-from"
 	case StreamFrom:
@@ -384,8 +501,16 @@ func ParseThreshold(name string) (Threshold, bool) {
 		return LowLatencyChunk, true
 	case "swap-span":
 		return SwapSpan, true
-	case "one-shot-limit":
-		return OneShotLimit, true
+	case "message-cost":
+		return MessageCost, true
+	case "turn-time":
+		return TurnTime, true
+	case "fuse-limit":
+		return FuseLimit, true
+	case "fuse-span":
+		return FuseSpan, true
+	case "compress-from":
+		return CompressFrom, true
 	case "direct-from":
 		return DirectFrom, true
 	case "stream-from":
@@ -409,9 +534,15 @@ func (t Threshold) Value() int64 {
 		return 4096
 	case SwapSpan:
 		return 262144
-	case OneShotLimit:
-		return 32768
-	case DirectFrom:
+	case MessageCost:
+		return 30
+	case TurnTime:
+		return 1000
+	case FuseLimit:
+		return 8192
+	case FuseSpan:
+		return 131072
+	case CompressFrom, DirectFrom:
 		return 262144
 	case StreamFrom:
 		return 8388608

@@ -29,5 +29,5 @@ func Free[T Element](buf []T) error {
 	if cap(buf) == 0 {
 		return nil
 	}
-	return public(comm.Free(buffer(buf).Data), "free")
+	return public(comm.Free(address(buf)), "free")
 }

@@ -12,9 +12,12 @@ import (
 	"github.com/goccl/goccl/runtime/internal/comm"
 )
 
-// Comm is one rank's communicator. One goroutine at a time may run a collective
-// on it; a second is refused. Separate communicators progress independently.
-type Comm struct{ inner *comm.Comm }
+// Comm is one rank's communicator. One goroutine at a time may call into
+// it; a second is refused. Separate communicators progress independently.
+type Comm struct {
+	inner *comm.Comm
+	batch *comm.Batch // not nil in the communicator of a record function
+}
 
 func (c *Comm) unwrap() *comm.Comm {
 	if c == nil {
@@ -23,11 +26,19 @@ func (c *Comm) unwrap() *comm.Comm {
 	return c.inner
 }
 
+// do makes a call, or records it.
+func (c *Comm) do(ctx context.Context, r *comm.Request) error {
+	if c.recording() {
+		return public(c.batch.Record(ctx, r), "")
+	}
+	return public(c.unwrap().Do(ctx, r), "")
+}
+
 func wrap(inner *comm.Comm, err error) (*Comm, error) {
 	if err != nil {
 		return nil, public(err, "init")
 	}
-	return &Comm{inner}, nil
+	return &Comm{inner: inner}, nil
 }
 
 // An Option adjusts one communicator.
@@ -68,7 +79,7 @@ func InitAll(ctx context.Context, n int, opts ...Option) ([]*Comm, error) {
 	}
 	comms := make([]*Comm, n)
 	for rank := range comms {
-		comms[rank] = &Comm{inner[rank]}
+		comms[rank] = &Comm{inner: inner[rank]}
 	}
 	return comms, nil
 }
@@ -93,7 +104,13 @@ func (c *Comm) Live() []int {
 // It is safe from any goroutine. Close must still be called.
 func (c *Comm) Abort() { c.unwrap().Abort() }
 
-// Close frees this rank's communicator without waiting for the others. Their
-// calls fail only if they still need this rank. Closing twice does nothing.
-// While another goroutine is in a call, Close is refused unless Abort came first.
-func (c *Comm) Close() error { return public(c.unwrap().Close(), "close") }
+// Close waits for this rank's started calls and frees its communicator, without
+// waiting for the other ranks. Their calls fail only if they still need this
+// one. Closing twice does nothing. While another goroutine is in a call, Close
+// is refused unless Abort came first.
+func (c *Comm) Close() error {
+	if c.recording() {
+		return public(notInGroup("Close"), "")
+	}
+	return public(c.unwrap().Close(), "close")
+}

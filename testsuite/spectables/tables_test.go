@@ -41,6 +41,14 @@ var paramCases = []paramCase{
 		example: "run-42",
 	},
 	{
+		key:     "GOCCL_HOST_ID",
+		typ:     "string",
+		read:    reader(param.HostID),
+		flags:   []string{"Published", "Cached"},
+		example: "node-3",
+		aliases: []param.Alias{{Name: "NCCL_HOSTID"}},
+	},
+	{
 		key:     "GOCCL_TOKEN",
 		typ:     "string",
 		read:    reader(param.Token),
@@ -146,6 +154,31 @@ var paramCases = []paramCase{
 		min:     "4KiB",
 		max:     "64GiB",
 		aliases: []param.Alias{{Name: "NCCL_BUFFSIZE"}, {Name: "HCCL_BUFFSIZE", Unit: "MiB"}},
+	},
+	{
+		key:     "GOCCL_BUFFSIZE_MAX",
+		typ:     "size",
+		read:    reader(param.BuffSizeMax),
+		flags:   []string{"Published", "Cached"},
+		def:     "4GiB",
+		example: "64MiB",
+		min:     "4KiB",
+	},
+	{
+		key:     "GOCCL_COMPRESS_FLOAT32",
+		typ:     "enum",
+		read:    reader(param.CompressFloat32),
+		flags:   []string{"Published", "Cached", "MustAgree"},
+		def:     "none",
+		example: "bfloat16",
+	},
+	{
+		key:     "GOCCL_COMPRESS_16BIT",
+		typ:     "enum",
+		read:    reader(param.Compress16Bit),
+		flags:   []string{"Published", "Cached", "MustAgree"},
+		def:     "none",
+		example: "float8e4m3",
 	},
 	{
 		key:     "GOCCL_DETERMINISTIC",
@@ -425,7 +458,7 @@ var errorCases = []errorCase{
 }
 
 var linkCases = []linkCase{
-	{tuning.SHM, 200, 10000000000, 65536},
+	{tuning.SHM, 200, 70000000000, 65536},
 	{tuning.NVLink, 1000, 600000000000, 524288},
 	{tuning.PCIe, 2000, 32000000000, 524288},
 	{tuning.Network, 10000, 12500000000, 524288},
@@ -476,7 +509,11 @@ var thresholdCases = []thresholdCase{
 	{tuning.Depth, 4},
 	{tuning.LowLatencyChunk, 4096},
 	{tuning.SwapSpan, 262144},
-	{tuning.OneShotLimit, 32768},
+	{tuning.MessageCost, 30},
+	{tuning.TurnTime, 1000},
+	{tuning.FuseLimit, 8192},
+	{tuning.FuseSpan, 131072},
+	{tuning.CompressFrom, 262144},
 	{tuning.DirectFrom, 262144},
 	{tuning.StreamFrom, 8388608},
 	{tuning.SpinTime, 20000},

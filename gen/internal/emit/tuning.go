@@ -1,6 +1,7 @@
 package emit
 
 import (
+	"slices"
 	"strconv"
 
 	"github.com/dave/jennifer/jen"
@@ -15,7 +16,10 @@ func tuningFile(s *spec.Spec) *jen.File {
 	enum{f, "Tier", s.Tiers}.declare("an instruction set that kernels are built for")
 	enum{f, "Protocol", s.Protocols}.declare("a way to pass one message over a link")
 	enum{f, "Algorithm", s.Algorithms}.declare("a pattern of messages that carries out a collective")
-	enum{f, "Collective", s.Collectives}.declare("an operation that all ranks call together")
+	collectives := enum{f, "Collective", spec.Members(s.Collectives)}
+	collectives.declare("a kind of call on a communicator")
+	collectives.method("Algorithms", "returns those that can carry it out, or nil if there is no choice to make", jen.Index().Id("Algorithm"), jen.Nil(),
+		func(i int) jen.Code { return algorithmList(s, s.Collectives[i].By) })
 
 	links := enum{f, "Link", spec.Members(s.Links)}
 	links.declare("a kind of path between two ranks")
@@ -32,6 +36,17 @@ func tuningFile(s *spec.Spec) *jen.File {
 	thresholds.method("Value", "returns the figure, in bytes, slots or nanoseconds", jen.Int64(), jen.Lit(0),
 		func(i int) jen.Code { return number(s.Thresholds[i].Value) })
 	return f
+}
+
+func algorithmList(s *spec.Spec, names []string) jen.Code {
+	if len(names) == 0 {
+		return jen.Nil()
+	}
+	return jen.Index().Id("Algorithm").ValuesFunc(func(g *jen.Group) {
+		for _, name := range names {
+			g.Id(s.Algorithms[slices.IndexFunc(s.Algorithms, func(a spec.Member) bool { return a.Name == name })].GoName)
+		}
+	})
 }
 
 func linkProtocol(f *jen.File, s *spec.Spec) {

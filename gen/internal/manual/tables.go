@@ -2,6 +2,7 @@ package manual
 
 import (
 	"fmt"
+	"strings"
 	"time"
 
 	"github.com/goccl/goccl/gen/internal/spec"
@@ -56,7 +57,10 @@ func tuning(p *page, s *spec.Spec) {
 	p.block("A figure is *measured* by goccl's benchmarks, or *nominal*: a vendor's rating, or a choice that no",
 		"measurement backs. Figures may change in any release.")
 	p.block("## Methods")
-	p.members("Collective", s.Collectives)
+	p.table("Collective", "Meaning", "Algorithms")
+	for _, c := range s.Collectives {
+		p.row(names(c.Member), c.Description, strings.Join(c.By, ", "))
+	}
 	p.members("Algorithm", s.Algorithms)
 	p.members("Protocol", s.Protocols)
 	p.members("CPU tier", s.Tiers)

@@ -19,7 +19,7 @@ func (s *Spec) check() error {
 	var v violations
 	for _, members := range [][]Member{
 		Members(s.DTypes), Members(s.Ops), Members(s.Errors), Members(s.Links), Members(s.Thresholds),
-		s.Tiers, s.Protocols, s.Algorithms, s.Collectives, s.Timeouts,
+		s.Tiers, s.Protocols, s.Algorithms, Members(s.Collectives), s.Timeouts,
 		s.Retries, Members(s.Devices), s.Backends(), Members(s.ParamTypes), Members(s.Parsers), s.ParamFlags,
 	} {
 		v.checkUnique(members)

@@ -12,7 +12,7 @@ type Spec struct {
 	Tiers       []Member
 	Protocols   []Member
 	Algorithms  []Member
-	Collectives []Member
+	Collectives []Collective
 	Links       []Link
 	Thresholds  []Threshold
 	Timeouts    []Member
@@ -84,6 +84,12 @@ type Op struct {
 
 // Accepts reports whether the op is defined on d.
 func (o Op) Accepts(d DType) bool { return !o.IntegersOnly || !d.IsFloat() }
+
+// Collective is a kind of call.
+type Collective struct {
+	Member
+	By []string `json:"by"` // names of algorithms
+}
 
 // Error is an error code.
 type Error struct {

@@ -1,61 +1,90 @@
 // Package algo holds the algorithms: pure functions from a rank and its group
-// to that rank's plan.
+// to that rank's plan, and to an estimate of what the plan costs.
 package algo
 
-import "github.com/goccl/goccl/runtime/internal/plan"
+import (
+	"github.com/goccl/goccl/generated/tuning"
+	"github.com/goccl/goccl/runtime/internal/plan"
+)
 
-// Group is an ordered set of ranks, seen from one of them. Contributions that
-// are folded in one step are folded in this order.
-type Group struct {
-	Ranks []int
-	Self  int // index into Ranks
+// Request asks for one rank's plan.
+type Request struct {
+	Collective tuning.Collective
+	Algorithm  tuning.Algorithm
+	Rank, Root int
+	// Hosts gives each rank's host. Hosts are numbered from 0 with no gaps.
+	Hosts []int
+	// Compress makes the messages between hosts of a hierarchical all-reduce Lossy.
+	Compress bool
 }
 
-// World is the group of ranks 0 to size-1.
-func World(rank, size int) Group {
-	g := Group{Ranks: make([]int, size), Self: rank}
-	for i := range g.Ranks {
-		g.Ranks[i] = i
+type method struct {
+	collective tuning.Collective
+	algorithm  tuning.Algorithm
+}
+
+// A recipe is one way to carry out a collective on two or more ranks.
+type recipe struct {
+	build func(*builder, Request)
+	cost  func(Shape) Cost
+}
+
+var recipes = map[method]recipe{
+	{tuning.AllReduce, tuning.OneShot}:         {oneShotAllReduce, oneShotAllReduceCost},
+	{tuning.AllReduce, tuning.TwoShot}:         {twoShotAllReduce, twoShotAllReduceCost},
+	{tuning.AllReduce, tuning.Ring}:            {ringAllReduce, ringAllReduceCost},
+	{tuning.AllReduce, tuning.Tree}:            {treeAllReduce, treeAllReduceCost},
+	{tuning.AllReduce, tuning.HalvingDoubling}: {halvingAllReduce, halvingAllReduceCost},
+	{tuning.AllReduce, tuning.Hierarchy}:       {hierarchyAllReduce, hierarchyAllReduceCost},
+	{tuning.Broadcast, tuning.OneShot}:         {oneShotBroadcast, oneShotRootedCost},
+	{tuning.Broadcast, tuning.Binomial}:        {binomialBroadcast, binomialCost},
+	{tuning.Broadcast, tuning.Ring}:            {chainBroadcast, chainCost},
+	{tuning.Broadcast, tuning.Hierarchy}:       {hierarchyBroadcast, hierarchyBroadcastCost},
+	{tuning.Reduce, tuning.OneShot}:            {oneShotReduce, oneShotRootedCost},
+	{tuning.Reduce, tuning.TwoShot}:            {twoShotReduce, twoShotReduceCost},
+	{tuning.Reduce, tuning.Binomial}:           {binomialReduce, binomialCost},
+	{tuning.Reduce, tuning.Ring}:               {chainReduce, chainCost},
+	{tuning.AllGather, tuning.OneShot}:         {oneShotAllGather, oneShotBlocksCost},
+	{tuning.AllGather, tuning.Ring}:            {ringAllGather, ringBlocksCost},
+	{tuning.AllGather, tuning.Bruck}:           {bruckAllGather, bruckAllGatherCost},
+	{tuning.ReduceScatter, tuning.OneShot}:     {oneShotReduceScatter, oneShotBlocksCost},
+	{tuning.ReduceScatter, tuning.Ring}:        {ringReduceScatter, ringBlocksCost},
+	{tuning.Gather, tuning.OneShot}:            {gather, oneShotRootedCost},
+	{tuning.Scatter, tuning.OneShot}:           {scatter, oneShotRootedCost},
+	{tuning.AllToAll, tuning.OneShot}:          {oneShotAllToAll, oneShotAllToAllCost},
+	{tuning.AllToAll, tuning.Pairwise}:         {pairwiseAllToAll, pairwiseAllToAllCost},
+	{tuning.AllToAll, tuning.Bruck}:            {bruckAllToAll, bruckAllToAllCost},
+}
+
+// Build returns a plan, or nil if the collective has no such algorithm.
+func Build(r Request) *plan.Plan {
+	recipe, ok := recipes[method{r.Collective, r.Algorithm}]
+	if !ok {
+		return nil
 	}
-	return g
-}
-
-// index is the position that lies distance places after this rank's, going round.
-func (g Group) index(distance int) int {
-	n := len(g.Ranks)
-	return ((g.Self+distance)%n + n) % n
-}
-
-// at is a place of the rank that lies distance places after this one.
-func (g Group) at(place plan.Place, distance int) plan.Operand {
-	return plan.Operand{Place: place, Rank: g.Ranks[g.index(distance)]}
-}
-
-func (g Group) input() plan.Operand  { return g.at(plan.Input, 0) }
-func (g Group) output() plan.Operand { return g.at(plan.Output, 0) }
-
-// others lists a place of every other rank, the next one first, so that ranks
-// do not all start with the same peer.
-func (g Group) others(place plan.Place) []plan.Operand {
-	var operands []plan.Operand
-	for d := 1; d < len(g.Ranks); d++ {
-		operands = append(operands, g.at(place, d))
+	b := newBuilder(r.Rank, len(r.Hosts))
+	if len(r.Hosts) == 1 {
+		b.move(b.local(plan.Input, 0), b.local(plan.Output, 0))
+	} else {
+		recipe.build(b, r)
 	}
-	return operands
+	return b.Plan
 }
 
-// contributions lists all ranks' data in group order, the others' at place.
-func (g Group) contributions(place plan.Place) []plan.Operand {
-	operands := make([]plan.Operand, len(g.Ranks))
-	for i, rank := range g.Ranks {
-		operands[i] = plan.Operand{Place: place, Rank: rank}
+// Barrier is the dissemination barrier: in round k each rank signals the rank
+// 2^k places on, and hears from the one 2^k places back.
+func Barrier(rank, size int) *plan.Plan {
+	b := newBuilder(rank, size)
+	for d := 1; d < size; d *= 2 {
+		b.Steps = append(b.Steps,
+			plan.Step{Dsts: list(b.at(plan.Peer, b.index(d), 0))},
+			plan.Step{Srcs: list(b.at(plan.Peer, b.index(-d), 0))})
 	}
-	operands[g.Self] = g.input()
-	return operands
+	return b.Plan
 }
 
-func list(operands ...plan.Operand) []plan.Operand { return operands }
+// FoldsOnce reports whether an algorithm reduces each element in one step, in rank order.
+func FoldsOnce(a tuning.Algorithm) bool { return a == tuning.OneShot || a == tuning.TwoShot }
 
-func move(chunk int, src plan.Operand, dsts ...plan.Operand) plan.Step {
-	return plan.Step{Chunk: chunk, Srcs: list(src), Dsts: dsts}
-}
+// Relays reports whether an all-to-all passes blocks through ranks that do not know their length.
+func Relays(a tuning.Algorithm) bool { return a == tuning.Bruck }

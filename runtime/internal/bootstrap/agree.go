@@ -20,18 +20,22 @@ type Capabilities struct {
 	Protocols []string `json:"protocols"`
 	// Agreed holds the must-agree parameters and the figures of the build, by name.
 	Agreed map[string]string `json:"agreed"`
+	// Host is the rank's GOCCL_HOST_ID.
+	Host string `json:"host"`
 	// Cores are those that the rank may run on. It is empty if unknown.
 	Cores []int `json:"cores"`
 }
 
 // Describe returns this process's capabilities.
-func Describe(tier tuning.Tier, params map[string]string) Capabilities {
-	c := Capabilities{Tier: tier.String(), Agreed: map[string]string{}}
+func Describe(tier tuning.Tier, host string, params map[string]string) Capabilities {
+	c := Capabilities{Tier: tier.String(), Host: host, Agreed: map[string]string{}}
 	for _, p := range shm.Protocols() {
 		c.Protocols = append(c.Protocols, p.String())
 	}
 	maps.Copy(c.Agreed, params)
-	c.Agreed["built-in chunk size"] = fmt.Sprint(tuning.SHM.Chunk())
+	for _, l := range tuning.Links() {
+		c.Agreed["built-in link "+l.String()] = fmt.Sprint(l.Latency(), l.Bandwidth(), l.Chunk())
+	}
 	for _, t := range tuning.Thresholds() {
 		c.Agreed["built-in threshold "+t.String()] = fmt.Sprint(t.Value())
 	}
@@ -49,10 +53,12 @@ func Describe(tier tuning.Tier, params map[string]string) Capabilities {
 // Agreement is what follows from all ranks' capabilities.
 type Agreement struct {
 	Protocols []tuning.Protocol // that every rank can run
-	Crowding  shm.Crowding
+	Hosts     []string          // by rank
+	Sharers   int               // how many ranks take turns on a core
+	Crowding  shm.Crowding      // this rank's own
 }
 
-// agree gives every rank the same error, or the same protocols.
+// agree gives every rank the same error, or the same agreement.
 func agree(joins []join, rank int) (Agreement, error) {
 	keys := map[string]bool{}
 	for _, j := range joins {
@@ -80,6 +86,7 @@ func agree(joins []join, rank int) (Agreement, error) {
 		a.Protocols = slices.DeleteFunc(a.Protocols, func(p tuning.Protocol) bool {
 			return !slices.Contains(j.Capabilities.Protocols, p.String())
 		})
+		a.Hosts = append(a.Hosts, j.Capabilities.Host)
 		for _, core := range j.Capabilities.Cores {
 			cores[core] = true
 		}
@@ -87,6 +94,7 @@ func agree(joins []join, rank int) (Agreement, error) {
 			housemates++
 		}
 	}
-	a.Crowding = shm.Crowding{Cores: len(joins) > len(cores), Threads: housemates > runtime.GOMAXPROCS(0)}
+	a.Sharers = (len(joins)-1)/max(len(cores), 1) + 1
+	a.Crowding = shm.Crowding{Cores: a.Sharers > 1, Threads: housemates > runtime.GOMAXPROCS(0)}
 	return a, nil
 }

@@ -2,7 +2,7 @@
 //
 // Ranks meet at a rendezvous, in three stages. Identity: each proves the secret
 // and claims a rank. Capabilities: each gets all ranks' and draws the same
-// agreement from them. Resources: each reserves its segment, connects to every
+// agreement from them. Resources: each reserves its pool, connects to every
 // peer and attaches theirs. The rendezvous then gives all ranks one verdict.
 package bootstrap
 
@@ -24,32 +24,33 @@ const verdictGrace = 2 * time.Second
 
 // Request is one rank's wish to join.
 type Request struct {
-	Place        Place
-	Rank, Size   int
-	Capabilities Capabilities
-	BuffSize     int64
-	Timeout      time.Duration // 0 means none
+	Place                 Place
+	Rank, Size            int
+	Capabilities          Capabilities
+	BuffSize, BuffSizeMax int64
+	Timeout               time.Duration // 0 means none
 }
 
 // World is what a rank has once all have met. Slices are indexed by rank.
 type World struct {
 	Agreement
-	Layout   shm.Layout
-	Segments []*shm.Region
+	Layout shm.Layout
+	Pool   *shm.Pool
+	// Segments each start the first block of their owner's pool.
+	Segments []shm.Segment
 	Conns    []*control.Conn // nil at the rank's own place
 }
 
-// Close closes the connections and unmaps the segments.
+// Close is for a world that no session has taken over.
 func (w *World) Close() {
-	for _, c := range w.Conns {
+	for peer, c := range w.Conns {
 		if c != nil {
 			c.Close()
+			w.Segments[peer].Release()
 		}
 	}
-	for _, s := range w.Segments {
-		if s != nil {
-			s.Release()
-		}
+	if w.Pool != nil {
+		w.Pool.Close()
 	}
 }
 

@@ -16,7 +16,7 @@ import (
 func onCores(sets ...[]int) []join {
 	var joins []join
 	for rank, cores := range sets {
-		c := Describe(tuning.Generic, nil)
+		c := Describe(tuning.Generic, "", nil)
 		c.Cores = cores
 		joins = append(joins, join{Rank: rank, Process: randomName(), Capabilities: c})
 	}

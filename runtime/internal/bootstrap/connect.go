@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"net"
-	"os"
 	"sync"
 	"time"
 
@@ -31,9 +30,12 @@ func connect(ctx context.Context, r Request, all *roster, listener *control.List
 	if err != nil {
 		return nil, err
 	}
-	w := &World{Agreement: agreement, Layout: layout, Segments: make([]*shm.Region, r.Size), Conns: make([]*control.Conn, r.Size)}
-	if w.Segments[r.Rank], err = shm.NewRegion(layout.Size()); err == nil && r.Size > 1 {
-		m := mesh{world: w, rank: r.Rank, secret: r.Place.Secret, segment: w.Segments[r.Rank].File()}
+	w := &World{Agreement: agreement, Layout: layout, Segments: make([]shm.Segment, r.Size), Conns: make([]*control.Conn, r.Size)}
+	if w.Pool, err = shm.NewPool(r.BuffSize, r.BuffSizeMax); err == nil {
+		w.Segments[r.Rank], err = w.Pool.Take(&layout)
+	}
+	if err == nil && r.Size > 1 {
+		m := mesh{world: w, rank: r.Rank, secret: r.Place.Secret, block: w.Segments[r.Rank].Block}
 		err = m.build(ctx, all, listener)
 	}
 	if err != nil {
@@ -45,9 +47,9 @@ func connect(ctx context.Context, r Request, all *roster, listener *control.List
 
 // mesh connects a rank to all its peers: it dials those below and accepts those above.
 type mesh struct {
-	rank    int
-	secret  []byte
-	segment *os.File
+	rank   int
+	secret []byte
+	block  shm.Block // all ranks' are of one size
 
 	mu      sync.Mutex
 	world   *World
@@ -98,7 +100,7 @@ func (m *mesh) build(parent context.Context, all *roster, listener *control.List
 	return nil
 }
 
-// greet swaps segments with the rank at the other end, and adds it to the world.
+// greet swaps pools with the rank at the other end, and adds it to the world.
 func (m *mesh) greet(ctx context.Context, conn *control.Conn, role control.Role) (err error) {
 	stop := context.AfterFunc(ctx, conn.Close)
 	defer func() {
@@ -110,7 +112,7 @@ func (m *mesh) greet(ctx context.Context, conn *control.Conn, role control.Role)
 	if err := conn.Prove(role, m.secret); err != nil {
 		return err
 	}
-	if err := conn.SendFile(hello{m.rank}, m.segment); err != nil {
+	if err := conn.SendFile(hello{m.rank, m.block.ID}, m.block.File()); err != nil {
 		return err
 	}
 	var h hello
@@ -118,19 +120,19 @@ func (m *mesh) greet(ctx context.Context, conn *control.Conn, role control.Role)
 	if err != nil {
 		return err
 	}
-	segment, err := shm.Attach(file, m.world.Layout.Size())
+	region, err := shm.Attach(file, m.block.Size())
 	if err != nil {
-		m.end(fault.From(err).In("attaching the segment of rank %d", h.Rank))
+		m.end(fault.From(err).In("attaching the pool of rank %d", h.Rank))
 		return err
 	}
 
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	if h.Rank < 0 || h.Rank >= len(m.world.Segments) || m.world.Segments[h.Rank] != nil || !stop() {
-		segment.Release()
+	if h.Rank < 0 || h.Rank >= len(m.world.Segments) || m.world.Segments[h.Rank].Region != nil || !stop() {
+		region.Release()
 		return fmt.Errorf("rank %d was not expected", h.Rank)
 	}
-	m.world.Segments[h.Rank], m.world.Conns[h.Rank] = segment, conn
+	m.world.Segments[h.Rank], m.world.Conns[h.Rank] = shm.Segment{Block: shm.Block{Region: region, ID: h.Block}}, conn
 	if m.waiting--; m.waiting == 0 {
 		m.end(errComplete)
 	}

@@ -52,7 +52,8 @@ type roster struct {
 	Joins []join `json:"joins"` // by rank
 }
 
-// hello goes each way between two peers, with the sender's segment.
+// hello goes each way between two peers, with the first block of the sender's pool.
 type hello struct {
-	Rank int `json:"rank"`
+	Rank  int    `json:"rank"`
+	Block uint64 `json:"block"`
 }

@@ -1,22 +1,26 @@
 // Package comm is the communicator: it checks a call, has tune choose how to
-// carry it out, and hands it to the engine.
+// carry it out, and hands it to the engine or to the endpoint for transfers.
 package comm
 
 import (
+	"context"
+	"slices"
 	"sync/atomic"
 	"time"
 
 	"github.com/goccl/goccl/generated/errcode"
 	"github.com/goccl/goccl/generated/tuning"
-	"github.com/goccl/goccl/runtime/internal/bootstrap"
+	"github.com/goccl/goccl/runtime/internal/algo"
 	"github.com/goccl/goccl/runtime/internal/engine"
 	"github.com/goccl/goccl/runtime/internal/fault"
 	"github.com/goccl/goccl/runtime/internal/member"
 	"github.com/goccl/goccl/runtime/internal/plan"
+	"github.com/goccl/goccl/runtime/internal/transfer"
+	"github.com/goccl/goccl/runtime/internal/transport/shm"
 	"github.com/goccl/goccl/runtime/internal/tune"
 )
 
-// The states of a communicator. Whoever moves it from idle owns what is not constant in it.
+// The states of a communicator. Whoever moves it from idle is its one caller.
 const (
 	idle uint32 = iota
 	busy
@@ -25,24 +29,69 @@ const (
 
 var (
 	errNil    = fault.New(errcode.InvalidArgument, "the communicator is nil or did not come from an Init function")
-	errBusy   = fault.New(errcode.InvalidUsage, "another goroutine is in a call on this communicator")
+	errBusy   = fault.New(errcode.InvalidUsage, "another goroutine is in a call on this communicator, or it is recording a group")
 	errClosed = fault.New(errcode.InvalidUsage, "the communicator is closed")
 )
+
+// family is what the communicators that stem from one init have in common.
+type family struct {
+	tier     tuning.Tier
+	buffSize int64
+	crowding shm.Crowding
+	settings tune.Settings // without Shape and MaxSpan
+}
 
 // Comm is one rank's communicator. Its methods accept a nil receiver.
 type Comm struct {
 	state atomic.Uint32
-	seq   uint32 // of the last call
-
+	*family
+	blueprint
 	rank, size int
-	tier       tuning.Tier
-	world      *bootstrap.World
 	group      *member.Group
 	engine     *engine.Engine
-	tuner      *tune.Tuner
+	endpoint   *transfer.Endpoint
 
-	allReduce       []*plan.Plan // by algorithm
-	direct, barrier *plan.Plan
+	runner
+	queue queue
+
+	// The caller's own, kept so that blocking calls do not allocate.
+	single transfer.Batch
+	spare  recording
+}
+
+// blueprint is what follows from the hosts of a communicator's ranks.
+type blueprint struct {
+	hosts  []int // by rank, numbered in order of appearance
+	layout shm.Layout
+	tuner  *tune.Tuner
+}
+
+// design gives all ranks the same blueprint, or the same error.
+func design[T comparable](f *family, hosts []T) (b blueprint, err error) {
+	var seen []T
+	for _, host := range hosts {
+		if !slices.Contains(seen, host) {
+			seen = append(seen, host)
+		}
+		b.hosts = append(b.hosts, slices.Index(seen, host))
+	}
+	if b.layout, err = shm.NewLayout(len(hosts), f.buffSize); err != nil {
+		return b, err
+	}
+	settings := f.settings
+	settings.Shape, settings.MaxSpan = algo.ShapeOf(b.hosts), engine.MaxSpan(&b.layout)
+	b.tuner, err = tune.New(settings)
+	return b, err
+}
+
+// build makes the communicator of an attached group.
+func build(f *family, b blueprint, rank int, group *member.Group) *Comm {
+	c := &Comm{family: f, blueprint: b, rank: rank, size: len(b.hosts), group: group}
+	c.engine = engine.New(rank, f.tier, &c.layout, group, f.crowding)
+	c.endpoint = transfer.New(rank, &c.layout, group, c.tuner, f.crowding)
+	c.barrier, c.plans = algo.Barrier(rank, c.size), map[planKey]*plan.Plan{}
+	c.single.Ops = make([]transfer.Op, 1)
+	return c
 }
 
 // Rank is -1 for nil.
@@ -76,6 +125,61 @@ func (c *Comm) acquire() error {
 
 func (c *Comm) release() { c.state.Store(idle) }
 
+// Do makes a blocking call.
+func (c *Comm) Do(ctx context.Context, r *Request) error {
+	if err := c.acquire(); err != nil {
+		return err
+	}
+	defer c.release()
+	if r.isTransfer() {
+		return c.transfer(ctx, r)
+	}
+	if err := c.takeTurn(ctx, r.Collective); err != nil {
+		return err
+	}
+	if err := c.check(r); err != nil {
+		return c.refuse(err, "%v #%d", r.Collective, c.seq+1)
+	}
+	return c.run(ctx, r)
+}
+
+func (c *Comm) transfer(ctx context.Context, r *Request) error {
+	bad := c.check(r)
+	if ctx == nil {
+		bad = errNilContext
+	}
+	if bad != nil {
+		return c.refuse(bad, "%v", r.Collective)
+	}
+	op := &c.single.Ops[0]
+	r.asOp(op)
+	c.single.Context = ctx
+	err := c.endpoint.Run(&c.single)
+	c.single.Context, op.Data, op.From = nil, nil, nil
+	return err
+}
+
+// takeTurn waits for the collectives that were started earlier. The caller then owns the runner.
+func (c *Comm) takeTurn(ctx context.Context, collective tuning.Collective) error {
+	switch {
+	case ctx == nil:
+		return c.refuse(errNilContext, "%v", collective)
+	case c.queue.pending.Load() == 0:
+		return nil
+	}
+	select {
+	case <-c.queue.last:
+		return nil
+	case <-ctx.Done():
+		return c.group.Fail(c.group.Interrupted(ctx, nil).In("%v, behind started calls", collective))
+	}
+}
+
+// refuse fails the communicator over a bad argument, since the peers have made their calls.
+func (c *Comm) refuse(err *fault.Error, call string, args ...any) error {
+	return c.group.Fail(err.In(call+" on rank %d", append(args, c.rank)...).Blaming(c.rank))
+}
+
 // Abort fails the communicator on all ranks. It is safe from any goroutine.
 func (c *Comm) Abort() {
 	if c != nil {
@@ -83,22 +187,27 @@ func (c *Comm) Abort() {
 	}
 }
 
-// Close frees the communicator. It refuses while a healthy call is in progress.
+// Close waits for started calls and frees the communicator. It refuses while
+// another goroutine is in a healthy call.
 func (c *Comm) Close() error {
 	if c == nil {
 		return nil
 	}
-	for !c.state.CompareAndSwap(idle, closed) {
+	for start := time.Now(); !c.state.CompareAndSwap(idle, closed); time.Sleep(100 * time.Microsecond) {
 		switch {
 		case c.state.Load() == closed:
 			return nil
-		case !c.group.Failed():
+		case !c.group.Failed(), time.Since(start) > leaveGrace:
 			return errBusy
 		}
-		time.Sleep(100 * time.Microsecond) // a failed call is on its way out
 	}
+	c.queue.workers.Wait()
+	c.endpoint.Wait()
 	c.group.Close()
-	c.world.Close()
-	c.engine = nil // it points into the segments
+	c.engine, c.endpoint = nil, nil // they point into the segments
 	return nil
 }
+
+// leaveGrace is how long Close waits for a failed call to return. Only a record
+// function, which Close may have been called from, takes longer.
+const leaveGrace = 10 * time.Second

@@ -4,14 +4,13 @@ import (
 	"context"
 	"sync"
 
+	"github.com/goccl/goccl/generated/dtype"
 	"github.com/goccl/goccl/generated/errcode"
 	"github.com/goccl/goccl/generated/param"
 	"github.com/goccl/goccl/generated/tuning"
 	"github.com/goccl/goccl/kernels"
 	"github.com/goccl/goccl/runtime/config"
-	"github.com/goccl/goccl/runtime/internal/algo"
 	"github.com/goccl/goccl/runtime/internal/bootstrap"
-	"github.com/goccl/goccl/runtime/internal/engine"
 	"github.com/goccl/goccl/runtime/internal/fault"
 	"github.com/goccl/goccl/runtime/internal/member"
 	"github.com/goccl/goccl/runtime/internal/transport/shm"
@@ -134,45 +133,49 @@ func join(ctx context.Context, values *config.Values, place bootstrap.Place, ran
 	if err != nil {
 		return nil, err
 	}
-	// Settings that cannot work here fail at once, without waiting for peers.
-	settings := tune.Settings{
-		Size:          size,
+	f := &family{tier: tier, buffSize: config.Get(values, param.BuffSize), settings: tune.Settings{
+		Sharers:       1,
 		Algorithms:    config.Get(values, param.Algo),
 		Protocols:     config.Get(values, param.Proto),
 		Deterministic: config.Get(values, param.Deterministic),
 		Usable:        shm.Protocols(),
-	}
-	if _, err := tune.New(settings); err != nil {
+		Wires:         wires(values),
+	}}
+	// Settings that cannot work fail at once, without waiting for peers.
+	if _, err := design(f, make([]int, size)); err != nil {
 		return nil, err
 	}
 	world, err := bootstrap.Meet(ctx, bootstrap.Request{
 		Place: place, Rank: rank, Size: size,
-		Capabilities: bootstrap.Describe(tier, values.Agreed()),
-		BuffSize:     config.Get(values, param.BuffSize),
+		Capabilities: bootstrap.Describe(tier, config.Get(values, param.HostID), values.Agreed()),
+		BuffSize:     f.buffSize,
+		BuffSizeMax:  config.Get(values, param.BuffSizeMax),
 		Timeout:      config.Get(values, param.ConnectTimeout),
 	})
 	if err != nil {
 		return nil, err
 	}
-	settings.Usable = world.Protocols
-	tuner, err := tune.New(settings)
+	f.crowding, f.settings.Usable, f.settings.Sharers = world.Crowding, world.Protocols, world.Sharers
+	b, err := design(f, world.Hosts)
 	if err != nil {
 		world.Close()
 		return nil, err
 	}
+	group := member.Start(rank, world.Conns, world.Pool, world.Segments)
+	group.JobTimeout = config.Get(values, param.Timeout).Job
+	return build(f, b, rank, group), nil
+}
 
-	group := member.New(rank, world.Conns, world.Segments, config.Get(values, param.Timeout).Job)
-	everyone := algo.World(rank, size)
-	c := &Comm{
-		rank: rank, size: size, tier: tier, world: world, group: group, tuner: tuner,
-		engine:  engine.New(rank, tier, world.Layout, world.Segments, group, world.Crowding),
-		barrier: algo.Barrier(everyone),
-		direct:  algo.DirectAllReduce(everyone),
+// wires says what each type is compressed to, if anything.
+func wires(values *config.Values) map[dtype.Type]dtype.Type {
+	wires := map[dtype.Type]dtype.Type{}
+	if wire, ok := dtype.ParseType(config.Get(values, param.CompressFloat32)); ok {
+		wires[dtype.F32] = wire
 	}
-	for _, a := range tuning.Algorithms() {
-		c.allReduce = append(c.allReduce, algo.AllReduce(a, everyone))
+	if wire, ok := dtype.ParseType(config.Get(values, param.Compress16Bit)); ok {
+		wires[dtype.F16], wires[dtype.BF16] = wire, wire
 	}
-	return c, nil
+	return wires
 }
 
 func pickTier(values *config.Values) (tuning.Tier, error) {

@@ -10,26 +10,17 @@ import (
 
 	"github.com/goccl/goccl/generated/dtype"
 	"github.com/goccl/goccl/generated/tuning"
-	"github.com/goccl/goccl/kernels"
-	"github.com/goccl/goccl/runtime/internal/engine"
-	"github.com/goccl/goccl/runtime/internal/plan"
 	"github.com/goccl/goccl/runtime/internal/transport/shm"
 )
 
 // oneShot runs a call by the one-shot plan, never by the small-message executor.
-func (c *Comm) oneShot(t *testing.T, dst, src Buffer, typ dtype.Type, op dtype.Op, p tuning.Protocol) error {
-	c.seq++
-	kernel, _ := kernels.For(c.tier, typ, op)
-	call := engine.Call{
-		Signature: plan.Sign(c.seq, tuning.AllReduce, tuning.OneShot, p, src.Count, typ, op), Protocol: p,
-		Dst: dst.Data, Src: src.Data, Count: src.Count, Size: typ.Size(), Type: typ, Op: op, Reduce: kernel,
-	}
-	if !c.engine.FitsOneMessage(&call) {
+func (c *Comm) oneShot(t *testing.T, r *Request) error {
+	err := c.enter(t.Context(), r)
+	if !c.engine.FitsOneMessage(&c.call) {
 		t.Error("the other ranks do not use the executor")
 	}
-	err := c.group.Enter(t.Context(), call.Signature)
 	if err == nil {
-		err = c.engine.Run(c.allReduce[tuning.OneShot], &call)
+		err = c.engine.Run(c.plan(tuning.AllReduce, tuning.OneShot, 0, plainPlan), &c.call)
 	}
 	return c.group.Leave(err)
 }
@@ -51,12 +42,13 @@ func TestSmallExecutorMatchesThePlan(t *testing.T) {
 				results[rank] = make([]byte, len(input))
 				dst := Buffer{unsafe.Pointer(unsafe.SliceData(results[rank])), count}
 				src := Buffer{unsafe.Pointer(unsafe.SliceData(input)), count}
+				r := &Request{Collective: tuning.AllReduce, Type: typ, Op: op, Dst: dst, Src: src}
 				running.Go(func() {
 					var err error
 					if rank == 1 {
-						err = c.oneShot(t, dst, src, typ, op, p)
+						err = c.oneShot(t, r)
 					} else {
-						err = c.AllReduce(t.Context(), dst, src, typ, op)
+						err = c.Do(t.Context(), r)
 					}
 					if err != nil {
 						t.Error(err)

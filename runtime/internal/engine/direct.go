@@ -53,6 +53,17 @@ func (e *Engine) Direct(p, barrier *plan.Plan, c *Call) (ran bool, err error) {
 	return ran, err
 }
 
+// writesPeers reports whether the direct plan of a call needs the peers' Dst.
+func (c *Call) writesPeers() bool { return c.Signature.Collective() == tuning.AllReduce }
+
+// extent is the size of a whole buffer of a call on equal blocks.
+func (e *Engine) extent(c *Call, b *Buffer) int {
+	if c.Cut || b.Single {
+		return c.Bytes
+	}
+	return c.Bytes * len(e.links)
+}
+
 func (e *Engine) unpin() {
 	for _, r := range e.direct.pinned {
 		r.Release()
@@ -62,22 +73,31 @@ func (e *Engine) unpin() {
 	clear(e.direct.outputs)
 }
 
-// offer is zero unless both buffers are shared and every peer has been sent them.
+// offer is zero unless peers can use this rank's buffers, and have been sent them.
 func (e *Engine) offer(c *Call) offer {
-	var blocks [2]shm.Block
-	var locations [2]location
-	for i, p := range [2]unsafe.Pointer{c.Src, c.Dst} {
-		b, offset, ok := shm.Find(p, c.Count*c.Size)
-		if !ok {
-			return offer{}
-		}
-		e.direct.pinned = append(e.direct.pinned, b.Region)
-		blocks[i], locations[i] = b, location{b.ID, uint64(offset)}
-	}
-	if !e.group.Lend(blocks[0]) || !e.group.Lend(blocks[1]) {
+	if c.Factor != nil || c.Signature.Collective() == tuning.AllToAll && c.Dst.Base == c.Src.Base {
 		return offer{}
 	}
-	return offer{locations[0], locations[1]}
+	src := e.lend(c, &c.Src)
+	if src.block == 0 || !c.writesPeers() {
+		return offer{src: src}
+	}
+	if dst := e.lend(c, &c.Dst); dst.block != 0 {
+		return offer{src, dst}
+	}
+	return offer{}
+}
+
+func (e *Engine) lend(c *Call, buffer *Buffer) location {
+	b, offset, ok := shm.Find(buffer.Base, e.extent(c, buffer))
+	if !ok {
+		return location{}
+	}
+	e.direct.pinned = append(e.direct.pinned, b.Region)
+	if e.group.Lend(b) != nil {
+		return location{} // copying still works
+	}
+	return location{b.ID, uint64(offset)}
 }
 
 // exchange swaps offers with all peers, and reports whether none is zero.
@@ -109,15 +129,15 @@ func (e *Engine) runDirect(p, barrier *plan.Plan, c *Call) (err error) {
 		if rank == e.rank {
 			continue
 		}
-		if e.direct.inputs[rank], err = e.reach(rank, o.src, c); err != nil {
-			return err
+		if e.direct.inputs[rank], err = e.reach(rank, o.src, e.extent(c, &c.Src)); err == nil && c.writesPeers() {
+			e.direct.outputs[rank], err = e.reach(rank, o.dst, e.extent(c, &c.Dst))
 		}
-		if e.direct.outputs[rank], err = e.reach(rank, o.dst, c); err != nil {
+		if err != nil {
 			return err
 		}
 	}
 
-	e.group.SetWriting(true)
+	e.group.SetWriting(c.writesPeers())
 	if err = e.checkOwners(); err == nil {
 		err = e.run(p, c, directChunk, e.checkOwners)
 	}
@@ -129,22 +149,33 @@ func (e *Engine) runDirect(p, barrier *plan.Plan, c *Call) (err error) {
 	if err := e.checkOwners(); err != nil {
 		return err
 	}
-	return e.Run(barrier, &Call{Signature: c.Signature, Protocol: tuning.LL})
+	return e.Signal(barrier, &c.Signature)
 }
 
-// reach waits for a peer's block to be mapped, and returns the buffer in it.
-func (e *Engine) reach(peer int, at location, c *Call) (unsafe.Pointer, error) {
+// reach returns a peer's buffer, which stays mapped until the call ends.
+func (e *Engine) reach(peer int, at location, bytes int) (unsafe.Pointer, error) {
+	r, err := e.Borrow(peer, at.block, at.offset, bytes)
+	if err != nil {
+		return nil, err
+	}
+	e.direct.pinned = append(e.direct.pinned, r)
+	return r.At(int(at.offset)), nil
+}
+
+// Borrow waits, within a call, for a block that a peer has lent, and checks
+// that it has the given bytes. The caller must release it.
+func (e *Engine) Borrow(peer int, block, offset uint64, bytes int) (*shm.Region, error) {
 	for turn := 0; ; turn++ {
-		r, err := e.group.Borrow(peer, at.block)
+		r, err := e.group.Borrow(peer, block)
 		if err != nil {
 			return nil, err
 		}
 		if r != nil {
-			e.direct.pinned = append(e.direct.pinned, r)
-			if size := uint64(r.Size()); at.offset >= size || uint64(c.Count*c.Size) > size-at.offset {
-				return nil, fault.New(errcode.Internal, "%s: rank %d offered a buffer outside its block", c.Signature.Name(), peer).Blaming(peer)
+			if size := uint64(r.Size()); offset >= size || uint64(bytes) > size-offset {
+				r.Release()
+				return nil, fault.New(errcode.Internal, "rank %d offered memory outside its block", peer).Blaming(peer)
 			}
-			return r.At(int(at.offset)), nil
+			return r, nil
 		}
 		if err := e.waiter.Pause(peer, turn); err != nil {
 			return nil, err

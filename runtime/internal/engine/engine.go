@@ -4,7 +4,6 @@ package engine
 import (
 	"unsafe"
 
-	"github.com/goccl/goccl/generated/dtype"
 	"github.com/goccl/goccl/generated/tuning"
 	"github.com/goccl/goccl/kernels"
 	"github.com/goccl/goccl/runtime/internal/member"
@@ -12,183 +11,120 @@ import (
 	"github.com/goccl/goccl/runtime/internal/transport/shm"
 )
 
-// Call is a checked call. Dst is Src or does not overlap it.
-type Call struct {
-	Signature plan.Signature
-	Protocol  tuning.Protocol
-	Dst, Src  unsafe.Pointer
-	Count     int
-	Size      int // of an element
-	Type      dtype.Type
-	Op        dtype.Op
-	Reduce    kernels.Kernel // for Type and Op
-	Stream    bool           // write Dst past the cache
-}
+// widest is the size of the largest element.
+const widest = 8
 
 // Engine belongs to one rank of one communicator, and to one goroutine at a time.
 type Engine struct {
 	rank   int
 	tier   tuning.Tier
 	copier kernels.Kernel
-	layout shm.Layout
+	layout *shm.Layout
 	group  *member.Group
 	waiter *shm.Waiter
 	links  []*shm.Link // by rank; nil at this one
 	peers  []*shm.Link // the others, the next rank first
 
-	// Scratch, kept so that calls do not allocate.
-	args       kernels.Args
-	srcs, dsts []unsafe.Pointer
-	direct     direct
+	// Working memory, kept so that calls do not allocate.
+	args            kernels.Args
+	srcs, dsts      []unsafe.Pointer // of the kernel
+	inbox, outbox   []unsafe.Pointer // the step's messages, by operand
+	scratch, scaled room
+	decoded, plain  room // of a Lossy step
+	factors, wide   room
+	direct          direct
 }
 
-// New links rank to the owners of segments, which must outlive the engine.
-func New(rank int, tier tuning.Tier, layout shm.Layout, segments []*shm.Region, group *member.Group, crowding shm.Crowding) *Engine {
+// room is memory that grows to the most that was asked of it.
+type room []uint64
+
+func (r *room) of(bytes int) unsafe.Pointer {
+	if words := bytes/8 + 1; len(*r) < words {
+		*r = make(room, words)
+	}
+	return unsafe.Pointer(&(*r)[0])
+}
+
+// New links rank to the other members of an attached group.
+func New(rank int, tier tuning.Tier, layout *shm.Layout, group *member.Group, crowding shm.Crowding) *Engine {
+	segments := group.Segments()
 	n := len(segments)
 	e := &Engine{
 		rank: rank, tier: tier, copier: kernels.Copy(tier), layout: layout, group: group,
-		waiter: shm.NewWaiter(shm.StatusOf(segments[rank]), group, crowding),
-		links:  make([]*shm.Link, n),
-		srcs:   make([]unsafe.Pointer, n),
-		dsts:   make([]unsafe.Pointer, n),
+		waiter: shm.NewWaiter(segments[rank].Status(), shm.Collectives, group, crowding),
+		srcs:   make([]unsafe.Pointer, n+1),
+		dsts:   make([]unsafe.Pointer, n+1),
+		inbox:  make([]unsafe.Pointer, n+1),
+		outbox: make([]unsafe.Pointer, n+1),
 		direct: newDirect(n),
 	}
+	e.links = shm.NewLinks(layout, segments, rank, e.waiter)
 	for d := 1; d < n; d++ {
-		peer := (rank + d) % n
-		e.links[peer] = shm.NewLink(layout, segments, rank, peer, e.waiter)
-		e.peers = append(e.peers, e.links[peer])
+		e.peers = append(e.peers, e.links[(rank+d)%n])
 	}
 	return e
 }
+
+// MaxSpan is the largest Span of a plan that fits a layout under every protocol.
+func MaxSpan(layout *shm.Layout) int { return layout.Capacity(shm.Collectives, shm.Way{}) / widest }
 
 // Begin comes before the first plan of each call.
 func (e *Engine) Begin() { e.waiter.Reset() }
 
 // Run carries out a plan. An empty call still sends all its messages.
 func (e *Engine) Run(p *plan.Plan, c *Call) error {
-	return e.run(p, c, e.layout.Capacity(shm.Way{Protocol: c.Protocol, Swap: p.Swapped}), e.group.Poll)
+	return e.run(p, c, e.layout.Capacity(shm.Collectives, shm.Way{Protocol: c.Protocol, Swap: p.Swapped}), e.group.Poll)
 }
 
-// run cuts the call into segments with chunks of at most capacity bytes, and
-// calls between after each segment but the last.
-func (e *Engine) run(p *plan.Plan, c *Call, capacity int, between func() error) error {
-	defer e.forget()
-	total := c.Count * c.Size
-	for start := 0; ; {
-		length := min(total-start, capacity*p.Chunks)
-		// Whole lines, so that two ranks seldom write one line of a shared buffer.
-		chunk := ((length+p.Chunks-1)/p.Chunks + shm.Line - 1) &^ (shm.Line - 1)
-		for i := range p.Steps {
-			s := &p.Steps[i]
-			offset, bytes := 0, 0
-			if from := s.Chunk * chunk; s.Chunk != plan.NoChunk && from < length {
-				offset, bytes = start+from, min(chunk, length-from)
+// run splits the call into segments whose messages have at most capacity bytes,
+// and calls between after each segment but the last.
+func (e *Engine) run(p *plan.Plan, c *Call, capacity int, between func() error) (err error) {
+	// Whole lines if possible, so that two ranks seldom write one line of a buffer.
+	unit := shm.Line
+	if p.Span > 1 {
+		if capacity /= p.Span; capacity < unit {
+			unit = widest
+		}
+		capacity &^= unit - 1
+	}
+	var s segment
+	for err == nil {
+		s.length = min(c.Bytes-s.start, capacity)
+		s.chunk = s.length
+		if c.Cut && p.Chunks > 1 {
+			s.length = min(c.Bytes-s.start, capacity*p.Chunks)
+			s.chunk = ((s.length+p.Chunks-1)/p.Chunks + unit - 1) &^ (unit - 1)
+		}
+		for i := 0; err == nil && i < len(p.Steps); i++ {
+			err = e.step(p, &p.Steps[i], c, &s)
+		}
+		if s.start += s.length; err != nil || s.start == c.Bytes {
+			break
+		}
+		err = between()
+	}
+	// Let the collector have the caller's buffers.
+	clear(e.srcs)
+	clear(e.dsts)
+	return err
+}
+
+// Signal carries out a plan whose steps only signal. Its messages are bare
+// headers, which are alike in every protocol.
+func (e *Engine) Signal(p *plan.Plan, sig *plan.Signature) error {
+	var way shm.Way
+	for i := range p.Steps {
+		for _, o := range p.Steps[i].Srcs {
+			if _, err := e.links[o.Rank].Peek(sig, way, 0); err != nil {
+				return err
 			}
-			if err := e.step(s, c, offset, bytes); err != nil {
+			e.links[o.Rank].Release(way)
+		}
+		for _, o := range p.Steps[i].Dsts {
+			if err := e.links[o.Rank].Put(sig, way, nil, 0); err != nil {
 				return err
 			}
 		}
-		if start += length; start == total {
-			return nil
-		}
-		if err := between(); err != nil {
-			return err
-		}
-	}
-}
-
-// forget lets the collector have the caller's buffers.
-func (e *Engine) forget() {
-	clear(e.srcs)
-	clear(e.dsts)
-}
-
-func (e *Engine) step(s *plan.Step, c *Call, offset, bytes int) (err error) {
-	for i, o := range s.Srcs {
-		if e.srcs[i], err = e.source(o, c, offset, bytes); err != nil {
-			return err
-		}
-	}
-	outputs := 0
-	for i, o := range s.Dsts {
-		if e.dsts[i], err = e.destination(o, c, offset); err != nil {
-			return err
-		}
-		if outputs == i && (o.Place == plan.Output || o.Place == plan.PeerOutput) {
-			outputs++
-		}
-	}
-	if bytes > 0 {
-		e.args = kernels.Args{Srcs: e.srcs[:len(s.Srcs)], Dsts: e.dsts[:len(s.Dsts)]}
-		if c.Stream {
-			e.args.Stream = outputs
-		}
-		e.combine(s, c, bytes)
-	}
-	for _, o := range s.Dsts {
-		if isMessage(o) {
-			e.links[o.Rank].Send(&c.Signature, c.way(o), bytes)
-		}
-	}
-	for _, o := range s.Srcs {
-		if isMessage(o) {
-			e.links[o.Rank].Release(c.way(o))
-		}
 	}
 	return nil
-}
-
-func isMessage(o plan.Operand) bool { return o.Place == plan.Peer || o.Place == plan.Swap }
-
-func (c *Call) way(o plan.Operand) shm.Way {
-	return shm.Way{Protocol: c.Protocol, Swap: o.Place == plan.Swap}
-}
-
-func (e *Engine) source(o plan.Operand, c *Call, offset, bytes int) (unsafe.Pointer, error) {
-	if isMessage(o) {
-		return e.links[o.Rank].Peek(&c.Signature, c.way(o), bytes)
-	}
-	return unsafe.Add(e.buffer(o, c), offset), nil
-}
-
-func (e *Engine) destination(o plan.Operand, c *Call, offset int) (unsafe.Pointer, error) {
-	if isMessage(o) {
-		return e.links[o.Rank].Reserve(c.way(o))
-	}
-	return unsafe.Add(e.buffer(o, c), offset), nil
-}
-
-func (e *Engine) buffer(o plan.Operand, c *Call) unsafe.Pointer {
-	switch o.Place {
-	case plan.Input:
-		return c.Src
-	case plan.PeerInput:
-		return e.direct.inputs[o.Rank]
-	case plan.PeerOutput:
-		return e.direct.outputs[o.Rank]
-	default:
-		return c.Dst
-	}
-}
-
-// combine runs the kernel on the operands in e.args.
-func (e *Engine) combine(s *plan.Step, c *Call, bytes int) {
-	if len(s.Srcs) == 1 {
-		e.args.Count = bytes
-		e.copier.Run(&e.args)
-		return
-	}
-	kernel := c.Reduce
-	e.args.Count = bytes / c.Size
-	if c.Op == dtype.Avg {
-		e.args.Divisor = s.Weight + len(s.Srcs) - 1
-		switch {
-		case c.Type.IsNarrowFloat():
-			// A partial result travels as a mean, since a sum could overflow the type.
-			e.args.Weight = s.Weight
-		case e.args.Divisor < len(e.links):
-			kernel, _ = kernels.For(e.tier, c.Type, dtype.Sum)
-		}
-	}
-	kernel.Run(&e.args)
 }

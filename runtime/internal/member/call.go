@@ -3,7 +3,6 @@ package member
 import (
 	"context"
 	"errors"
-	"slices"
 	"time"
 
 	"github.com/goccl/goccl/generated/errcode"
@@ -14,10 +13,10 @@ import (
 	"github.com/goccl/goccl/runtime/internal/transport/shm"
 )
 
-// The methods in this file are for the goroutine that makes the call.
+// The methods in this file are for the goroutine that runs a collective.
 
-// Enter begins a call. Leave must follow, whatever it returns.
-func (g *Group) Enter(ctx context.Context, sig plan.Signature) error {
+// Enter begins a collective. Leave must follow, whatever it returns, and sig must last until then.
+func (g *Group) Enter(ctx context.Context, sig *plan.Signature) error {
 	g.ctx, g.sig = ctx, sig
 	g.own.Enter(sig)
 	return g.Poll()
@@ -36,8 +35,8 @@ func (g *Group) Leave(err error) error {
 
 // FailCall fails the communicator, and returns the error that all ranks are told.
 func (g *Group) FailCall(err error) error {
-	if errors.Is(err, shm.ErrMismatch) {
-		err = g.explainMismatch()
+	if m, ok := errors.AsType[*shm.Mismatch](err); ok {
+		err = g.explain(m)
 	}
 	return g.Fail(fault.From(err))
 }
@@ -49,8 +48,8 @@ func (g *Group) Poll() error {
 			return err
 		}
 	}
-	if err := g.ctx.Err(); err != nil {
-		return g.interrupted(err)
+	if g.ctx.Err() != nil {
+		return g.Interrupted(g.ctx, g.late()).In("%s", g.sig.Name())
 	}
 	return nil
 }
@@ -64,7 +63,7 @@ func (g *Group) obstacle() *fault.Error {
 	}
 	for _, d := range g.departures {
 		switch {
-		case g.statuses[d.peer].Completed(g.sig.Seq()):
+		case g.statuses[d.rank].Completed(g.sig.Seq()):
 		case d.told:
 			return d.err
 		default:
@@ -74,15 +73,19 @@ func (g *Group) obstacle() *fault.Error {
 	return nil
 }
 
-func (g *Group) interrupted(cause error) *fault.Error {
-	err := fault.New(errcode.Aborted, "rank %d gave up: %w", g.rank, cause).Blaming(g.rank)
-	if errors.Is(cause, context.DeadlineExceeded) {
+// Interrupted is the error for a context that has ended while late ranks were
+// awaited. It is safe from any goroutine.
+func (g *Group) Interrupted(ctx context.Context, late []int) *fault.Error {
+	cause := context.Cause(ctx)
+	err := fault.New(errcode.Aborted, "rank %d gave up: %v", g.rank, cause).Blaming(g.rank)
+	if errors.Is(ctx.Err(), context.DeadlineExceeded) || errors.Is(cause, context.DeadlineExceeded) {
 		err.Code = errcode.Timeout
-		if late := g.late(); len(late) > 0 {
-			err = fault.New(errcode.Timeout, "%s had not arrived when rank %d gave up: %w", fault.Ranks(late), g.rank, cause).Blaming(late...)
+		if len(late) > 0 {
+			err = fault.New(errcode.Timeout, "%s had not arrived when rank %d gave up: %v", fault.Ranks(late), g.rank, cause).Blaming(late...)
 		}
 	}
-	return err.In("%s", g.sig.Name())
+	err.Cause = errors.Join(ctx.Err(), cause)
+	return err
 }
 
 // Check implements shm.Watcher.
@@ -93,29 +96,33 @@ func (g *Group) Check(peer int, waited time.Duration) (time.Duration, error) {
 	nap := time.Duration(tuning.CompareTime.Value())
 	if waited < nap {
 		nap -= waited
-	} else if g.dispute() != nil {
+	} else if _, differs := g.firstDifference(); differs {
 		// Ranks in different calls may never send each other anything.
-		return 0, shm.ErrMismatch
+		return 0, &shm.Mismatch{Peer: peer}
 	}
-	if g.jobTimeout > 0 {
-		if waited >= g.jobTimeout {
-			return 0, g.timedOut(peer)
+	if g.JobTimeout > 0 && waited >= g.JobTimeout {
+		if late := g.late(); len(late) > 0 {
+			return 0, g.Overdue(late, "did not arrive").In("%s", g.sig.Name())
 		}
-		nap = min(nap, g.jobTimeout-waited)
+		return 0, g.Overdue([]int{peer}, "arrived but did not answer").In("%s", g.sig.Name())
 	}
-	if deadline, ok := g.ctx.Deadline(); ok {
-		nap = min(nap, time.Until(deadline))
-	}
-	return nap, nil
+	return g.Limit(g.ctx, nap, waited), nil
 }
 
-func (g *Group) timedOut(awaited int) *fault.Error {
-	late, what := g.late(), "did not arrive"
-	if len(late) == 0 {
-		late, what = []int{awaited}, "arrived but did not answer"
+// Limit shortens a nap so that it ends with the job limit and with ctx. It is safe from any goroutine.
+func (g *Group) Limit(ctx context.Context, nap, waited time.Duration) time.Duration {
+	if g.JobTimeout > 0 {
+		nap = min(nap, g.JobTimeout-waited)
 	}
-	return fault.New(errcode.Timeout, "%s: %s %s within %v, the job limit of %s",
-		g.sig.Name(), fault.Ranks(late), what, g.jobTimeout, param.Timeout).Blaming(late...)
+	if deadline, ok := ctx.Deadline(); ok {
+		nap = min(nap, time.Until(deadline))
+	}
+	return nap
+}
+
+// Overdue is the error for a call that has reached the job limit. It is safe from any goroutine.
+func (g *Group) Overdue(late []int, what string) *fault.Error {
+	return fault.New(errcode.Timeout, "%s %s within %v, the job limit of %s", fault.Ranks(late), what, g.JobTimeout, param.Timeout).Blaming(late...)
 }
 
 // late lists the ranks that have not entered the call.
@@ -127,39 +134,6 @@ func (g *Group) late() []int {
 		}
 	}
 	return ranks
-}
-
-// dispute compares the calls of the ranks that are inside this one.
-func (g *Group) dispute() *fault.Error {
-	seq := g.sig.Seq()
-	differs := func(s *shm.Status) bool {
-		sig, ok := s.Current(seq)
-		return ok && sig != g.sig
-	}
-	if !slices.ContainsFunc(g.statuses, differs) {
-		return nil
-	}
-	var arguments, methods []fault.Claim
-	for rank, s := range g.statuses {
-		if sig, ok := s.Current(seq); ok {
-			arguments = append(arguments, fault.Claim{Rank: rank, Text: "called " + sig.Arguments()})
-			methods = append(methods, fault.Claim{Rank: rank, Text: "chose " + sig.Method()})
-		}
-	}
-	if err := fault.Dispute(arguments); err != nil {
-		return err
-	}
-	return fault.Dispute(methods)
-}
-
-// explainMismatch gives the other ranks a moment to arrive, so as to blame the minority.
-func (g *Group) explainMismatch() *fault.Error {
-	await(time.Duration(tuning.CompareTime.Value()), func() bool { return len(g.late()) == 0 || g.Failed() })
-	err := g.dispute()
-	if err == nil {
-		err = fault.New(errcode.Mismatch, "rank %d called %s and got a message from another call", g.rank, g.sig.Arguments())
-	}
-	return err.In("call #%d differs", g.sig.Seq())
 }
 
 // await polls on a path that has already failed, where a little delay is free.

@@ -1,9 +1,11 @@
 package member
 
 import (
+	"errors"
 	"os"
 	"slices"
 	"sync"
+	"syscall"
 	"time"
 
 	"github.com/goccl/goccl/runtime/internal/fault"
@@ -34,17 +36,25 @@ type loans struct {
 	unregister func()
 
 	mu       sync.Mutex
-	lent     map[uint64]bool // false if some peer did not get it
+	lent     map[loanKey]bool
 	borrowed map[loanKey]loan
 }
 
-func (l *loans) open(lender shm.Lender) {
-	l.lent, l.borrowed = map[uint64]bool{}, map[loanKey]loan{}
+// open starts with the first blocks of the pools, which init has swapped.
+func (l *loans) open(lender shm.Lender, rank int, segments []shm.Segment) {
+	l.lent, l.borrowed = map[loanKey]bool{}, map[loanKey]loan{}
+	for peer, s := range segments {
+		if peer != rank {
+			l.lent[loanKey{peer, segments[rank].ID}] = true
+			l.borrowed[loanKey{peer, s.ID}] = loan{region: s.Region}
+		}
+	}
 	l.unregister = shm.AddLender(lender)
 }
 
 func (l *loans) accept(peer int, terms loanTerms, file *os.File) {
 	region, err := shm.Attach(file, terms.Size)
+	l.giveBack(peer, terms.ID) // two groups may lend one block at once
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	l.borrowed[loanKey{peer, terms.ID}] = loan{region, err}
@@ -68,50 +78,59 @@ func (l *loans) close() {
 	}
 }
 
-// Lend sends a block to all peers, the first time, and reports whether all have it.
-func (g *Group) Lend(b shm.Block) bool {
-	g.loans.mu.Lock()
-	ok, tried := g.loans.lent[b.ID]
-	g.loans.mu.Unlock()
-	if tried {
-		return ok
-	}
-	ok = true
-	for _, c := range g.conns {
-		if c != nil && ok {
-			ok = c.SendFile(notice{Lend: &loanTerms{b.ID, b.Size()}}, b.File()) == nil
+// Lend sends a block to the members that do not have it yet. One that has gone does not need it.
+func (g *Group) Lend(b shm.Block) error {
+	l := &g.session.loans
+	for rank, peer := range g.peers {
+		key := loanKey{peer, b.ID}
+		l.mu.Lock()
+		lent := l.lent[key]
+		l.mu.Unlock()
+		if lent || rank == g.rank {
+			continue
 		}
+		if err := g.session.conns[peer].SendFile(notice{Lend: &loanTerms{b.ID, b.Size()}}, b.File()); err != nil && !hungUp(err) {
+			return err
+		}
+		l.mu.Lock()
+		l.lent[key] = true
+		l.mu.Unlock()
 	}
-	g.loans.mu.Lock()
-	defer g.loans.mu.Unlock()
-	g.loans.lent[b.ID] = ok
-	return ok
+	return nil
+}
+
+func hungUp(err error) bool {
+	return errors.Is(err, syscall.EPIPE) || errors.Is(err, syscall.ECONNRESET)
 }
 
 // Recall implements shm.Lender.
-func (g *Group) Recall(id uint64) {
-	g.loans.mu.Lock()
-	_, lent := g.loans.lent[id]
-	delete(g.loans.lent, id)
-	g.loans.mu.Unlock()
-	if lent {
-		g.tell(notice{Recall: id})
+func (s *Session) Recall(id uint64) {
+	var peers []int
+	s.loans.mu.Lock()
+	for peer := range s.conns {
+		if key := (loanKey{peer, id}); s.loans.lent[key] {
+			delete(s.loans.lent, key)
+			peers = append(peers, peer)
+		}
 	}
+	s.loans.mu.Unlock()
+	s.tell(peers, notice{Recall: id})
 }
 
-// Borrow returns a peer's block for the caller to release, or nil if it has not
-// arrived yet. Its arrival rings the bell.
-func (g *Group) Borrow(peer int, id uint64) (*shm.Region, error) {
-	g.loans.mu.Lock()
-	defer g.loans.mu.Unlock()
-	l := g.loans.borrowed[loanKey{peer, id}]
-	if l.err != nil {
-		return nil, fault.From(l.err).In("%s: rank %d cannot attach the buffer of rank %d", g.sig.Name(), g.rank, peer).Blaming(g.rank)
+// Borrow returns a member's block for the caller to release, or nil if it has
+// not arrived yet. Its arrival rings the bells.
+func (g *Group) Borrow(rank int, id uint64) (*shm.Region, error) {
+	l := &g.session.loans
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	b := l.borrowed[loanKey{g.peers[rank], id}]
+	if b.err != nil {
+		return nil, fault.From(b.err).In("%s: rank %d cannot attach the memory of rank %d", g.sig.Name(), g.rank, rank).Blaming(g.rank)
 	}
-	if l.region != nil {
-		l.region.Retain()
+	if b.region != nil {
+		b.region.Retain()
 	}
-	return l.region, nil
+	return b.region, nil
 }
 
 // SetWriting brackets this rank's writes to its peers' buffers.
@@ -124,8 +143,8 @@ func (g *Group) Withdrawn() int { return slices.IndexFunc(g.statuses, (*shm.Stat
 // AwaitWriters lets peers finish with this rank's buffers after Fail.
 func (g *Group) AwaitWriters() {
 	await(writerGrace, func() bool {
-		for peer, s := range g.statuses {
-			if s.Writing() && !g.exited(peer) {
+		for rank, s := range g.statuses {
+			if s.Writing() && !g.exited(rank) {
 				return false
 			}
 		}
@@ -133,8 +152,8 @@ func (g *Group) AwaitWriters() {
 	})
 }
 
-func (g *Group) exited(peer int) bool {
+func (g *Group) exited(rank int) bool {
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	return slices.ContainsFunc(g.departures, func(d departure) bool { return d.peer == peer && !d.told })
+	return slices.ContainsFunc(g.departures, func(d departure) bool { return d.rank == rank && !d.told })
 }

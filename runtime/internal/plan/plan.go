@@ -1,52 +1,101 @@
 // Package plan describes what one rank does in a collective, without sizes,
 // addresses or transports.
+//
+// A collective's buffers are split into chunks in one of two ways. All-reduce,
+// reduce and broadcast are cut: each segment of the buffer is divided into
+// Plan.Chunks adjacent chunks. The others work on blocks: chunk i is a segment
+// of rank i's block, and a buffer that holds a single block has only the chunk
+// of its owner's rank. Either way the engine runs all the steps once for each
+// segment, and in place, chunk i of Input is chunk i of Output.
 package plan
 
-// Place is where a step reads or writes a chunk.
+import "github.com/goccl/goccl/generated/tuning"
+
+// Place is where a step reads or writes.
 type Place uint8
 
 const (
 	// Input is the caller's source buffer. It is never a destination.
 	Input Place = iota
-	// Output is the caller's destination buffer, which may be the input.
+	// Output is the caller's destination buffer.
 	Output
-	// Peer is the next message from or to a rank.
-	Peer
-	// Swap is Peer for two ranks that send each other equally many messages, in
-	// turns: a rank sends its next only in or after the step that takes the
-	// peer's last. A transport may then reuse that one's memory.
-	Swap
+	// Scratch is the rank's own, for one segment. Only plans on equal blocks use it.
+	Scratch
 	// PeerInput is another rank's source buffer, read where it lies.
 	PeerInput
 	// PeerOutput is another rank's destination buffer, written where it lies.
 	PeerOutput
+	// Peer is the next message from or to a rank. Each pair of ranks has one
+	// queue in each direction, with room for at least MinDepth messages.
+	Peer
+	// Swap is Peer for two ranks that send each other equally many Swap messages,
+	// in turns: a rank sends its next only in or after the step that takes the
+	// peer's last. A transport may then reuse that one's memory.
+	Swap
+	// Lossy is Peer with the data compressed. A step with a Lossy destination
+	// writes to its other destinations what the receiver will decode, and one
+	// that only copies a Lossy source passes it on unchanged.
+	Lossy
 )
 
-// Operand is a place, and the rank that it belongs to.
+// MinDepth is the fewest messages that a queue holds.
+const MinDepth = 2
+
+// IsMessage reports whether the place is in a queue.
+func (p Place) IsMessage() bool { return p >= Peer }
+
+// Operand is a place, the rank that it belongs to, and the step's first chunk in it.
 type Operand struct {
-	Place Place
-	Rank  int
+	Place       Place
+	Rank, Chunk int32
+	// Weight is how many ranks' contributions a source holds, where a step has several.
+	Weight int32
 }
 
 // Step folds its sources in order and writes the result to each destination.
-// With one source it copies. With Chunk set to NoChunk it carries no data.
+// With one source it copies. It waits for each source, then for room at each
+// destination, and frees no source until it has sent to every destination.
 type Step struct {
-	Chunk int
-	Srcs  []Operand
-	Dsts  []Operand
-	// Weight is the number of ranks already folded into Srcs[0]; every other
-	// source holds one. It is set only where there are several sources.
-	Weight int
+	Srcs, Dsts []Operand
+	// Count is the number of chunks, which travel in one message. With 0 the step only signals.
+	Count int32
+	// Run, if not 0, has the step take Run chunks and skip Run, in turn.
+	Run int32
 }
 
-// NoChunk marks a step that only signals.
-const NoChunk = -1
-
-// Plan is one rank's steps. The engine cuts a buffer into segments and each
-// segment into Chunks chunks, and runs all the steps once for each segment.
+// Plan is one rank's steps.
 type Plan struct {
 	Chunks int
 	Steps  []Step
-	// Swapped says that no operand is a Peer.
+	// Span is at least the Count of any message. Swapped says that every message is
+	// a Swap. They set the size of a chunk, so they and Chunks are alike on all ranks.
+	Span    int
 	Swapped bool
+}
+
+// Chunk returns the operand's chunk for the step's j-th. In a plan that is cut,
+// a step's chunks are adjacent, do not wrap round, and are the same in all operands.
+func (p *Plan) Chunk(s *Step, o Operand, j int) int {
+	if s.Run != 0 {
+		j += j / int(s.Run) * int(s.Run)
+	}
+	if j += int(o.Chunk); j >= p.Chunks {
+		j -= p.Chunks
+	}
+	return j
+}
+
+// IsCut reports whether a collective's buffers are cut, and not made of blocks.
+func IsCut(c tuning.Collective) bool {
+	return c == tuning.AllReduce || c == tuning.Reduce || c == tuning.Broadcast
+}
+
+// HasRoot reports whether a collective has a root.
+func HasRoot(c tuning.Collective) bool {
+	return c == tuning.Broadcast || c == tuning.Reduce || c == tuning.Gather || c == tuning.Scatter
+}
+
+// Reduces reports whether a collective has an op.
+func Reduces(c tuning.Collective) bool {
+	return c == tuning.AllReduce || c == tuning.Reduce || c == tuning.ReduceScatter
 }

@@ -14,16 +14,16 @@ func TestSignatureHoldsEveryMember(t *testing.T) {
 	for _, c := range tuning.Collectives() {
 		for _, a := range tuning.Algorithms() {
 			for _, p := range tuning.Protocols() {
-				s := Sign(math.MaxUint32, c, a, p, MaxCount, dtype.U16, dtype.BitXor)
-				if s.Seq() != math.MaxUint32 || s.Collective() != c || s.Method() != fmt.Sprintf("%v with %v", a, p) {
-					t.Errorf("%v, %v, %v comes back as %s, %s", c, a, p, s.Name(), s.Method())
+				s := Signature{Call: CallWord(math.MaxUint32, MaxRoot, c, a, p)}
+				if s.Seq() != math.MaxUint32 || s.Root() != MaxRoot || s.Collective() != c || s.Algorithm() != a || s.Protocol() != p {
+					t.Errorf("%v, %v, %v comes back as %s, %v, %v", c, a, p, s.Name(), s.Algorithm(), s.Protocol())
 				}
 			}
 		}
 	}
-	got := Sign(1, tuning.AllReduce, 0, 0, MaxCount, dtype.U16, dtype.BitXor).Arguments()
-	if want := "all-reduce(281474976710655 × uint16, bitxor)"; got != want {
-		t.Errorf("got %q, want %q", got, want)
+	s := Signature{Data: DataWord(1<<48-1, dtype.U16, dtype.BitXor)}
+	if got := fmt.Sprint(s.Elements(), ", ", s.Op()); got != "281474976710655 × uint16, bitxor" {
+		t.Errorf("got %q", got)
 	}
 }
 

@@ -1,106 +1,162 @@
-// Package tune picks the algorithm and protocol of a call. Its choice depends
-// only on what all ranks have agreed, never on timings.
+// Package tune picks the algorithm and protocol of a call, by the estimated
+// cost of each on the spec's links. Its choice depends only on what all ranks
+// have agreed, never on timings.
 package tune
 
 import (
 	"fmt"
 	"slices"
 
+	"github.com/goccl/goccl/generated/dtype"
 	"github.com/goccl/goccl/generated/errcode"
 	"github.com/goccl/goccl/generated/param"
 	"github.com/goccl/goccl/generated/tuning"
+	"github.com/goccl/goccl/runtime/internal/algo"
 	"github.com/goccl/goccl/runtime/internal/fault"
+	"github.com/goccl/goccl/runtime/internal/plan"
 )
 
 // Settings are the same on all ranks of a communicator.
 type Settings struct {
-	Size          int
+	Shape algo.Shape
+	// Sharers is how many ranks take turns on a core, at least 1.
+	Sharers int
+	// MaxSpan is the most chunks that one message can carry.
+	MaxSpan       int
 	Algorithms    param.Selection
 	Protocols     param.Selection
 	Usable        []tuning.Protocol // what every rank can run
 	Deterministic bool
-}
-
-// Choice is how one call is carried out.
-type Choice struct {
-	Algorithm tuning.Algorithm
-	Protocol  tuning.Protocol
-	// Stream writes the result past the cache.
-	Stream bool
-	// Direct has the ranks first find out whether all their buffers are shared.
-	Direct bool
+	// Wires says what a type travels as between hosts, if it is compressed.
+	Wires map[dtype.Type]dtype.Type
 }
 
 // Tuner holds the choices of one communicator.
 type Tuner struct {
-	small, large tuning.Algorithm
-	smallLimit   int64
-	protocols    []tuning.Protocol // stand-ins, indexed by the spec's choice
+	tables []table // by collective
+	wires  map[dtype.Type]dtype.Type
 }
 
-// New refuses settings that leave nothing to choose from.
+type table struct {
+	// special is for reductions of narrow floats, and for uneven all-to-all.
+	usual, special ladder
+	protocols      []tuning.Protocol // stand-ins, indexed by the spec's choice
+	direct         bool
+}
+
+// New refuses settings that leave a collective nothing to choose from.
 func New(s Settings) (*Tuner, error) {
-	algorithms := allowed(s.Algorithms, tuning.Algorithms())
-	if s.Deterministic {
-		algorithms = slices.DeleteFunc(algorithms, func(a tuning.Algorithm) bool { return !foldsInRankOrder(a) })
-		if len(algorithms) == 0 {
-			return nil, fault.New(errcode.InvalidArgument, "%s needs %v or %v, which fold in rank order, but %s allows neither",
-				param.Deterministic, tuning.OneShot, tuning.TwoShot, param.Algo)
+	if s.Deterministic && len(s.Wires) > 0 {
+		return nil, fault.New(errcode.InvalidArgument, "%s rounds once, so it excludes %s and %s", param.Deterministic, param.CompressFloat32, param.Compress16Bit)
+	}
+	t := &Tuner{tables: make([]table, slices.Max(tuning.Collectives())+1)}
+	for _, c := range tuning.Collectives() {
+		var err error
+		if t.tables[c], err = newTable(c, s); err != nil {
+			return nil, err
 		}
 	}
-	if len(algorithms) == 0 {
-		return nil, fault.New(errcode.InvalidArgument, "%s leaves all-reduce none of %v", param.Algo, tuning.Algorithms())
+	if s.Shape.Hosts > 1 && s.Shape.Hosts <= s.MaxSpan && slices.Contains(algorithms(tuning.AllReduce, s), tuning.Hierarchy) {
+		t.wires = s.Wires
 	}
-	protocols := allowed(s.Protocols, s.Usable)
-	if len(protocols) == 0 {
-		return nil, fault.New(errcode.Unsupported, "%s leaves all-reduce none of %v, the protocols that these ranks can run", param.Proto, s.Usable)
-	}
+	return t, nil
+}
 
-	t := &Tuner{
-		small:      first(algorithms, tuning.OneShot, tuning.TwoShot),
-		large:      first(algorithms, tuning.TwoShot, tuning.Ring),
-		smallLimit: tuning.OneShotLimit.Value() / int64(max(s.Size-1, 1)),
+func newTable(c tuning.Collective, s Settings) (t table, err error) {
+	protocols := allowed(s.Protocols, c, s.Usable)
+	if len(protocols) == 0 {
+		return t, fault.New(errcode.Unsupported, "%s leaves %v none of %v, the protocols that these ranks can run", param.Proto, c, s.Usable)
 	}
 	for _, p := range tuning.Protocols() {
 		// The next protocol up stands in for a forbidden one, else the next one down.
 		i, _ := slices.BinarySearch(protocols, p)
 		t.protocols = append(t.protocols, protocols[min(i, len(protocols)-1)])
 	}
+	usual := algorithms(c, s)
+	if len(usual) == 0 {
+		return t, nil
+	}
+	restricted := len(usual) < len(c.Algorithms())
+	// A direct plan stands in for the one that has the same bits.
+	twin := tuning.OneShot
+	if c == tuning.AllReduce {
+		twin = tuning.TwoShot
+	}
+	t.direct = s.Shape.Ranks > 1 && s.Shape.Hosts == 1 && slices.Contains(usual, twin) && slices.Contains(protocols, tuning.Simple) && algo.Direct(c, 0, 2, 0) != nil
+
+	if s.Deterministic && plan.Reduces(c) {
+		if usual = filter(usual, algo.FoldsOnce); len(usual) == 0 {
+			return t, fault.New(errcode.InvalidArgument, "%s needs %v, which fold in rank order, but %s allows %v none of them",
+				param.Deterministic, filter(c.Algorithms(), algo.FoldsOnce), param.Algo, c)
+		}
+	}
+	fitting := filter(usual, func(a tuning.Algorithm) bool { return algo.Estimate(c, a, s.Shape).Span <= s.MaxSpan })
+	if len(fitting) == 0 {
+		return t, fault.New(errcode.InvalidArgument, "%s is too small for %v by %v on %d ranks", param.BuffSize, c, usual, s.Shape.Ranks)
+	}
+	special := fitting
+	switch direct := func(a tuning.Algorithm) bool { return !algo.Relays(a) }; {
+	case c == tuning.AllToAll:
+		if special = filter(fitting, direct); len(special) == 0 {
+			special = filter(c.Algorithms(), direct)
+		}
+	case plan.Reduces(c) && s.Shape.Hosts == 1 && !restricted:
+		special = filter(fitting, algo.FoldsOnce)
+	}
+	t.usual, t.special = cheapest(c, fitting, s), cheapest(c, special, s)
 	return t, nil
 }
 
-// AllReduce chooses for a buffer of the given size.
-func (t *Tuner) AllReduce(bytes int64) Choice {
+// algorithms returns the allowed ones. A setting that names none of a
+// collective's is meant for other collectives, and leaves it all.
+func algorithms(c tuning.Collective, s Settings) []tuning.Algorithm {
+	if some := allowed(s.Algorithms, c, c.Algorithms()); len(some) > 0 {
+		return some
+	}
+	return c.Algorithms()
+}
+
+// Algorithm chooses for a call on a buffer, or on blocks, of the given size.
+func (t *Tuner) Algorithm(c tuning.Collective, bytes int64, typ dtype.Type) tuning.Algorithm {
+	if typ.IsNarrowFloat() && plan.Reduces(c) {
+		return t.tables[c].special.at(bytes)
+	}
+	return t.tables[c].usual.at(bytes)
+}
+
+// UnevenAllToAll chooses without a size, since each rank knows only its own blocks.
+func (t *Tuner) UnevenAllToAll() (tuning.Algorithm, tuning.Protocol) {
+	bytes := int64(tuning.SHM.Chunk())
+	return t.tables[tuning.AllToAll].special.at(bytes), t.Protocol(tuning.AllToAll, bytes)
+}
+
+// Protocol chooses for a call of the given size.
+func (t *Tuner) Protocol(c tuning.Collective, bytes int64) tuning.Protocol {
 	p, _ := tuning.SHM.Protocol(bytes)
-	c := Choice{Algorithm: t.small, Protocol: t.protocols[p], Stream: bytes >= tuning.StreamFrom.Value()}
-	if bytes > t.smallLimit {
-		c.Algorithm = t.large
-		c.Direct = bytes >= tuning.DirectFrom.Value() && c.Algorithm == tuning.TwoShot && c.Protocol == tuning.Simple
-	}
-	return c
+	return t.tables[c].protocols[p]
 }
 
-func foldsInRankOrder(a tuning.Algorithm) bool {
-	switch a {
-	case tuning.OneShot, tuning.TwoShot:
-		return true
-	case tuning.Ring:
-	}
-	return false
+// Direct reports whether the ranks should first find out if all their buffers are shared.
+func (t *Tuner) Direct(c tuning.Collective, bytes int64) bool {
+	return bytes >= tuning.DirectFrom.Value() && t.tables[c].direct
 }
 
-// allowed returns the members of all that a selection leaves to all-reduce.
-func allowed[T fmt.Stringer](s param.Selection, all []T) []T {
-	names, restricted := s[tuning.AllReduce]
-	return slices.DeleteFunc(slices.Clone(all), func(m T) bool { return restricted && !slices.Contains(names, m.String()) })
+// Wire returns the type that a call's data crosses hosts as, if it is to be
+// compressed. The call then uses the hierarchy.
+func (t *Tuner) Wire(c tuning.Collective, bytes int64, typ dtype.Type, op dtype.Op) (dtype.Type, bool) {
+	if bytes < tuning.CompressFrom.Value() || c != tuning.AllReduce || op != dtype.Sum && op != dtype.Avg {
+		return 0, false
+	}
+	wire, ok := t.wires[typ]
+	return wire, ok
 }
 
-// first returns the first preferred algorithm that is allowed, else any allowed one.
-func first(allowed []tuning.Algorithm, preferred ...tuning.Algorithm) tuning.Algorithm {
-	for _, a := range preferred {
-		if slices.Contains(allowed, a) {
-			return a
-		}
-	}
-	return allowed[0]
+// allowed returns the members of all that a selection leaves to a collective.
+func allowed[T fmt.Stringer](s param.Selection, c tuning.Collective, all []T) []T {
+	names, restricted := s[c]
+	return filter(all, func(m T) bool { return !restricted || slices.Contains(names, m.String()) })
+}
+
+func filter[T any](all []T, keep func(T) bool) []T {
+	return slices.DeleteFunc(slices.Clone(all), func(m T) bool { return !keep(m) })
 }

@@ -4,14 +4,14 @@ import (
 	"cmp"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"unsafe"
 
 	"github.com/goccl/goccl/generated/errcode"
 	"github.com/goccl/goccl/runtime/internal/fault"
 )
 
-// Block is a region that holds a user's buffer. Blocks belong to the process,
-// not to a communicator.
+// Block is a region that can be lent to peers: a user's buffer or part of a pool.
 type Block struct {
 	*Region
 	// ID is not 0 and is never reused in this process.
@@ -24,22 +24,28 @@ type Lender interface{ Recall(id uint64) }
 var blocks struct {
 	sync.Mutex
 	live    []Block // by address
-	lastID  uint64
 	lenders []Lender
 }
 
-// Alloc returns the start of a new zeroed block.
-func Alloc(bytes int) (unsafe.Pointer, error) {
+var lastID atomic.Uint64
+
+func newBlock(bytes int) (Block, error) {
 	r, err := NewRegion(bytes)
+	return Block{r, lastID.Add(1)}, err
+}
+
+// Alloc returns the start of a new zeroed block for a user. Such blocks belong
+// to the process, not to a communicator.
+func Alloc(bytes int) (unsafe.Pointer, error) {
+	b, err := newBlock(bytes)
 	if err != nil {
 		return nil, err
 	}
 	blocks.Lock()
 	defer blocks.Unlock()
-	blocks.lastID++
-	i, _ := search(r.At(0))
-	blocks.live = slices.Insert(blocks.live, i, Block{r, blocks.lastID})
-	return r.At(0), nil
+	i, _ := search(b.At(0))
+	blocks.live = slices.Insert(blocks.live, i, b)
+	return b.At(0), nil
 }
 
 // Free ends the block that starts at p. A call that is using it keeps it mapped.

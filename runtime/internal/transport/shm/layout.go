@@ -11,7 +11,7 @@ import (
 )
 
 const (
-	// Line is the size of a cache line. Chunks are whole lines.
+	// Line is the size of a cache line.
 	Line = 64
 	// apart separates words with different writers: CPUs fetch lines in pairs.
 	apart      = 2 * Line
@@ -20,6 +20,17 @@ const (
 	headerSize = int(unsafe.Sizeof(header{}))
 	// lineData is what an LL128 line holds before its 8-byte flag.
 	lineData = Line - 8
+)
+
+// Channel is a set of links with a bell of its own, so that two goroutines can
+// use one communicator without holding each other up.
+type Channel int
+
+// The channels.
+const (
+	Collectives Channel = iota
+	Transfers           // sends and receives
+	channels
 )
 
 // header starts each slot. The sender writes it, flag last. Every protocol uses
@@ -31,50 +42,61 @@ type header struct {
 	signature plan.Signature
 }
 
-// Layout is the shape of every segment of a communicator. An inbox is its
-// acknowledgement word, then for each slot a header with room for LL data, then
-// the LL128 lines and the Simple chunk of each slot and of one swap buffer.
+// Layout is the shape of every segment of a communicator: the status page, a
+// word for each rank to say that it has left, and an inbox for each peer on each
+// channel. All their headers and flags come before the first Simple chunk.
 // LL128 has memory of its own, because another protocol's old data could pass
 // for one of its flags.
 type Layout struct {
 	ranks, depth int
-	// Capacities: under LL and LL128, under Simple, and under Simple when swapped.
-	small, large, swap int
+	// Capacities: under LL and LL128, under Simple on each channel, and when swapped.
+	small int
+	large [channels]int
+	swap  int
 }
 
 // NewLayout gives the largest chunks, up to the spec's, that fit in limit bytes.
 func NewLayout(ranks int, limit int64) (Layout, error) {
-	l := Layout{ranks: ranks, depth: int(tuning.Depth.Value()), small: int(tuning.LowLatencyChunk.Value()), large: tuning.SHM.Chunk()}
-	l.swap = max(roundUp(int(tuning.SwapSpan.Value())/max(ranks-1, 1), pageSize), l.large)
-	for int64(l.Size()) > limit && l.large > apart {
-		l.large, l.swap = roundUp(l.large/2, apart), roundUp(l.swap/2, apart)
-		l.small = min(l.small, l.large)
+	l := Layout{ranks: ranks, depth: int(tuning.Depth.Value())}
+	chunk := tuning.SHM.Chunk()
+	swap := max(roundUp(int(tuning.SwapSpan.Value())/max(ranks-1, 1), pageSize), chunk)
+	for shift := 0; ; shift++ {
+		l.large = [channels]int{Collectives: roundUp(chunk>>shift, Line), Transfers: roundUp(chunk>>shift/2, Line)}
+		l.small = min(int(tuning.LowLatencyChunk.Value()), l.large[Transfers])
+		l.swap = roundUp(swap>>shift, Line)
+		switch {
+		case int64(l.Size()) <= limit:
+			return l, nil
+		case l.large[Collectives] == Line:
+			return Layout{}, fault.New(errcode.InvalidArgument, "%s is %d bytes, but %d ranks need at least %d", param.BuffSize, limit, ranks, l.Size())
+		}
 	}
-	if int64(l.Size()) > limit {
-		return Layout{}, fault.New(errcode.InvalidArgument, "%s is %d bytes, but %d ranks need at least %d", param.BuffSize, limit, ranks, l.Size())
-	}
-	return l, nil
 }
 
-// Size is the length of a segment.
-func (l Layout) Size() int { return statusSize + (l.ranks-1)*l.inboxSize() }
+// Size is the length of a segment, in whole pages.
+func (l *Layout) Size() int { return roundUp(l.flagsSize()+(l.ranks-1)*l.chunksSize(), pageSize) }
 
 // Capacity is the most bytes that one message carries. Swapping never lowers it.
-func (l Layout) Capacity(w Way) int {
+func (l *Layout) Capacity(c Channel, w Way) int {
 	switch {
 	case w.Protocol != tuning.Simple:
 		return l.small
 	case w.Swap:
 		return l.swap
 	}
-	return l.large
+	return l.large[c]
 }
 
-func (l Layout) headerStride() int { return roundUp(headerSize+l.small, apart) }
-func (l Layout) linesStride() int  { return roundUp((l.small+lineData-1)/lineData*Line, apart) }
-func (l Layout) inboxSize() int {
-	return apart + l.depth*(l.headerStride()+l.large) + (l.depth+1)*l.linesStride() + l.swap
+func (l *Layout) headerStride() int { return roundUp(headerSize+l.small, apart) }
+func (l *Layout) linesStride() int  { return roundUp((l.small+lineData-1)/lineData*Line, apart) }
+
+// The sizes of the flagged part of an inbox and of a segment, and of one peer's chunks.
+func (l *Layout) inboxSize() int {
+	return apart + l.depth*l.headerStride() + (l.depth+1)*l.linesStride()
 }
+func (l *Layout) inboxesAt() int  { return statusSize + roundUp(4*l.ranks, apart) }
+func (l *Layout) flagsSize() int  { return l.inboxesAt() + (l.ranks-1)*int(channels)*l.inboxSize() }
+func (l *Layout) chunksSize() int { return l.depth*(l.large[Collectives]+l.large[Transfers]) + l.swap }
 
 // inbox is one direction of a link. It lies in the receiver's segment.
 type inbox struct {
@@ -97,21 +119,26 @@ type slot struct {
 
 func (s *slot) inline() unsafe.Pointer { return unsafe.Add(unsafe.Pointer(s.header), headerSize) }
 
-// inbox finds the inbox for sender in receiver's segment.
-func (l Layout) inbox(segment *Region, receiver, sender int) inbox {
+// inbox finds the inbox for sender in receiver's segment. Only Collectives swaps.
+func (l *Layout) inbox(s Segment, c Channel, receiver, sender int) inbox {
 	if sender > receiver {
 		sender--
 	}
-	start := statusSize + sender*l.inboxSize()
+	start := l.inboxesAt() + (sender*int(channels)+int(c))*l.inboxSize()
 	headers := start + apart
 	lines := headers + l.depth*l.headerStride()
-	chunks := lines + (l.depth+1)*l.linesStride()
-	bufferAt := func(i int) buffer {
-		return buffer{segment.At(lines + i*l.linesStride()), segment.At(chunks + i*l.large)}
+	swap := l.flagsSize() + sender*l.chunksSize()
+	chunks := swap + l.swap + int(c)*l.depth*l.large[Collectives]
+	in := inbox{
+		released: (*uint32)(s.at(start)),
+		slots:    make([]slot, l.depth),
+		swap:     buffer{s.at(lines + l.depth*l.linesStride()), s.at(swap)},
 	}
-	in := inbox{released: (*uint32)(segment.At(start)), slots: make([]slot, l.depth), swap: bufferAt(l.depth)}
 	for i := range in.slots {
-		in.slots[i] = slot{(*header)(segment.At(headers + i*l.headerStride())), bufferAt(i)}
+		in.slots[i] = slot{
+			(*header)(s.at(headers + i*l.headerStride())),
+			buffer{s.at(lines + i*l.linesStride()), s.at(chunks + i*l.large[c])},
+		}
 	}
 	return in
 }

@@ -1,7 +1,7 @@
 package shm
 
 import (
-	"errors"
+	"fmt"
 	"sync/atomic"
 	"unsafe"
 
@@ -9,8 +9,15 @@ import (
 	"github.com/goccl/goccl/runtime/internal/plan"
 )
 
-// ErrMismatch reports a message from a different call.
-var ErrMismatch = errors.New("a message belongs to a different call")
+// Mismatch is a message from a different call.
+type Mismatch struct {
+	Peer      int
+	Got, Want plan.Signature
+}
+
+func (m *Mismatch) Error() string {
+	return fmt.Sprintf("rank %d sent a message of a different call", m.Peer)
+}
 
 // Way is how a message travels. Both ends must use the same.
 type Way struct {
@@ -34,32 +41,58 @@ type Link struct {
 	swapsSent, swapsTaken uint64
 
 	peer   int
-	status *Status // the peer's
+	bell   *Bell // the peer's
 	waiter *Waiter
 	// LL128 data is staged here, since its lines are not contiguous.
 	outStage, inStage unsafe.Pointer
 }
 
-// NewLink joins rank to peer. segments holds every rank's segment.
-func NewLink(l Layout, segments []*Region, rank, peer int, w *Waiter) *Link {
-	stages := make([]uint64, 2*l.small/8)
-	out, in := l.inbox(segments[peer], peer, rank), l.inbox(segments[rank], rank, peer)
-	return &Link{
-		out: out, in: in,
-		mask:     uint64(l.depth - 1),
-		swaps:    [2]buffer{out.swap, in.swap},
-		peer:     peer,
-		status:   StatusOf(segments[peer]),
-		waiter:   w,
-		outStage: unsafe.Pointer(&stages[0]),
-		inStage:  unsafe.Pointer(&stages[len(stages)/2]),
+// NewLinks joins rank to each peer, on the waiter's channel. The rank's own place is nil.
+func NewLinks(l *Layout, segments []Segment, rank int, w *Waiter) []*Link {
+	links := make([]*Link, len(segments))
+	for peer := range links {
+		if peer == rank {
+			continue
+		}
+		stages := make([]uint64, 2*l.small/8)
+		out, in := l.inbox(segments[peer], w.channel, peer, rank), l.inbox(segments[rank], w.channel, rank, peer)
+		links[peer] = &Link{
+			out: out, in: in,
+			mask:     uint64(l.depth - 1),
+			swaps:    [2]buffer{out.swap, in.swap},
+			peer:     peer,
+			bell:     segments[peer].Status().Bell(w.channel),
+			waiter:   w,
+			outStage: unsafe.Pointer(&stages[0]),
+			inStage:  unsafe.Pointer(&stages[len(stages)/2]),
+		}
 	}
+	return links
+}
+
+// HasRoom reports whether Reserve would return at once.
+func (l *Link) HasRoom() bool {
+	count := uint32(l.sent - l.mask)
+	if !plan.Reached(l.freed, count) {
+		l.freed = atomic.LoadUint32(l.out.released)
+	}
+	return plan.Reached(l.freed, count)
+}
+
+// Next returns the signature of the next message, or nil if none has come. It
+// is valid until Release.
+func (l *Link) Next() *plan.Signature {
+	h := l.in.slots[l.taken&l.mask].header
+	if uint32(atomic.LoadUint64(&h.flag)) != uint32(l.taken+1) {
+		return nil
+	}
+	return &h.signature
 }
 
 // Reserve waits for a free slot, and returns where to write the next message.
 func (l *Link) Reserve(w Way) (unsafe.Pointer, error) {
-	if count := uint32(l.sent - l.mask); !plan.Reached(l.freed, count) {
-		if err := l.awaitFreed(count); err != nil {
+	for turn := 0; !l.HasRoom(); turn++ {
+		if err := l.waiter.Pause(l.peer, turn); err != nil {
 			return nil, err
 		}
 	}
@@ -102,11 +135,11 @@ func (l *Link) send(sig *plan.Signature, w Way, unpacked unsafe.Pointer, bytes i
 		l.swapsSent++
 		number = l.swapsSent
 	}
-	publish(s.header, sig.Data, sig.Call, l.taken<<32|uint64(uint32(l.sent)))
+	publish(s.header, sig, l.taken<<32|uint64(uint32(l.sent)))
 	if w.Protocol == tuning.LL128 {
 		pack(lines, unpacked, bytes, number)
 	}
-	l.status.Ring()
+	l.bell.Ring()
 }
 
 // Peek waits for the next message and returns its data, which is valid until Release.
@@ -132,8 +165,8 @@ func (l *Link) Peek(sig *plan.Signature, w Way, bytes int) (unsafe.Pointer, erro
 			missing -= unpack(unsafe.Add(data, have), unsafe.Add(b.lines, have/lineData*Line), missing, number)
 		}
 		if flag := atomic.LoadUint64(&s.header.flag); uint32(flag) == uint32(l.taken+1) {
-			if s.header.signature != *sig {
-				return nil, ErrMismatch
+			if got := &s.header.signature; got.Data != sig.Data || got.History != sig.History || got.Call != sig.Call {
+				return nil, &Mismatch{l.peer, *got, *sig}
 			}
 			if missing == 0 {
 				l.noteFreed(uint32(flag >> 32))
@@ -153,21 +186,10 @@ func (l *Link) Release(w Way) {
 		l.swapsTaken++
 	}
 	storeRelease(l.in.released, uint32(l.taken))
-	l.status.Ring()
+	l.bell.Ring()
 }
 
-// awaitFreed reads the peer's word, for when its headers have not told enough.
-func (l *Link) awaitFreed(count uint32) error {
-	for turn := 0; ; turn++ {
-		if l.freed = atomic.LoadUint32(l.out.released); plan.Reached(l.freed, count) {
-			return nil
-		}
-		if err := l.waiter.Pause(l.peer, turn); err != nil {
-			return err
-		}
-	}
-}
-
+// noteFreed takes the count from a header, which saves reading the peer's word.
 func (l *Link) noteFreed(count uint32) {
 	if plan.Reached(count, l.freed) {
 		l.freed = count

@@ -30,20 +30,19 @@ func (p patience) Check(_ int, waited time.Duration) (time.Duration, error) {
 // pair returns both ends of a link that has already carried sent messages each way.
 func pair(t *testing.T, sent uint64, p patience) (Layout, [2]*Link) {
 	t.Helper()
-	layout, err := NewLayout(2, 16<<10)
+	layout, err := NewLayout(2, 32<<10)
 	if err != nil {
 		t.Fatal(err)
 	}
-	segments := make([]*Region, 2)
+	segments := make([]Segment, 2)
 	for rank := range segments {
-		if segments[rank], err = NewRegion(layout.Size()); err != nil {
+		if segments[rank], err = newPool(t, layout.Size(), 0).Take(&layout); err != nil {
 			t.Fatal(err)
 		}
-		t.Cleanup(segments[rank].Release)
 	}
 	var links [2]*Link
 	for rank := range links {
-		l := NewLink(layout, segments, rank, 1-rank, NewWaiter(StatusOf(segments[rank]), p, Crowding{}))
+		l := NewLinks(&layout, segments, rank, NewWaiter(segments[rank].Status(), Collectives, p, Crowding{}))[1-rank]
 		l.sent, l.taken, l.freed, *l.in.released = sent, sent, uint32(sent), uint32(sent)
 		for _, s := range l.in.slots {
 			s.header.flag = uint64(uint32(sent))
@@ -62,7 +61,7 @@ func TestMixedProtocolsAcrossTheCountersWrap(t *testing.T) {
 		draw := rand.New(source)
 		for i := range uint64(messages) {
 			p := Way{Protocol: Protocols()[draw.IntN(len(Protocols()))]}
-			data, sig := make([]byte, draw.IntN(layout.Capacity(p)+1)), plan.Signature{Data: i}
+			data, sig := make([]byte, draw.IntN(layout.Capacity(Collectives, p)+1)), plan.Signature{Data: i}
 			_, _ = source.Read(data)
 			if !receive {
 				if err := l.Put(&sig, p, unsafe.Pointer(unsafe.SliceData(data)), len(data)); err != nil {
@@ -96,7 +95,7 @@ func TestMismatchShowsUnderAnyPairOfProtocols(t *testing.T) {
 			if err := links[0].Put(&plan.Signature{Call: 1}, Way{Protocol: sent}, unsafe.Pointer(&data), len(data)); err != nil {
 				t.Fatal(err)
 			}
-			if _, err := links[1].Peek(&plan.Signature{Call: 2}, Way{Protocol: expected}, 2*len(data)); !errors.Is(err, ErrMismatch) {
+			if _, err := links[1].Peek(&plan.Signature{Call: 2}, Way{Protocol: expected}, 2*len(data)); !errors.As(err, new(*Mismatch)) {
 				t.Errorf("%v for %v: got %v", sent, expected, err)
 			}
 		}
@@ -115,7 +114,7 @@ func TestSenderWaitsForAFreeSlot(t *testing.T) {
 
 func TestCrowdedRankDoesNotSpin(t *testing.T) {
 	for _, crowding := range []Crowding{{}, {Cores: true}, {Threads: true}} {
-		w := NewWaiter(new(Status), patience(time.Minute), crowding)
+		w := NewWaiter(new(Status), Collectives, patience(time.Minute), crowding)
 		if err := w.Pause(0, 0); err != nil || w.spinning != (crowding == Crowding{}) {
 			t.Errorf("%+v: spinning is %v (%v)", crowding, w.spinning, err)
 		}
@@ -123,13 +122,13 @@ func TestCrowdedRankDoesNotSpin(t *testing.T) {
 }
 
 func TestLayoutFitsItsLimit(t *testing.T) {
-	for _, ranks := range []int{1, 2, 9, 1024} {
-		for _, limit := range []int64{3 << 20, 4 << 20, 1 << 40} {
+	for _, ranks := range []int{1, 2, 9, 512} {
+		for _, limit := range []int64{4 << 20, 5 << 20, 1 << 40} {
 			l, err := NewLayout(ranks, limit)
-			if err != nil || int64(l.Size()) > limit || l.small%Line != 0 || l.large%Line != 0 {
+			if err != nil || int64(l.Size()) > limit || l.small%Line != 0 || l.swap%Line != 0 {
 				t.Errorf("%d ranks in %d bytes: %+v (%v)", ranks, limit, l, err)
 			}
-			if l.depth < 2 || l.depth&(l.depth-1) != 0 {
+			if l.depth < plan.MinDepth || l.depth&(l.depth-1) != 0 {
 				t.Errorf("the depth is %d, want a power of two from 2", l.depth)
 			}
 		}

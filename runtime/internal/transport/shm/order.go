@@ -6,6 +6,7 @@ import (
 	"unsafe"
 
 	"github.com/goccl/goccl/generated/tuning"
+	"github.com/goccl/goccl/runtime/internal/plan"
 )
 
 // Protocols lists what this CPU can run. LL128 needs stores to become visible
@@ -19,10 +20,11 @@ func Protocols() []tuning.Protocol {
 
 // The functions below are the plain twins of order_amd64.s.
 
-// publishPlain stores data, call and flag, in that order, after all earlier stores.
-func publishPlain(h *header, data, call, flag uint64) {
-	atomic.StoreUint64(&h.signature.Data, data)
-	atomic.StoreUint64(&h.signature.Call, call)
+// publishPlain stores the signature, its Call last, and then the flag, after all earlier stores.
+func publishPlain(h *header, sig *plan.Signature, flag uint64) {
+	atomic.StoreUint64(&h.signature.Data, sig.Data)
+	atomic.StoreUint64(&h.signature.History, sig.History)
+	atomic.StoreUint64(&h.signature.Call, sig.Call)
 	atomic.StoreUint64(&h.flag, flag)
 }
 

@@ -2,7 +2,11 @@
 
 package shm
 
-import "unsafe"
+import (
+	"unsafe"
+
+	"github.com/goccl/goccl/runtime/internal/plan"
+)
 
 // On amd64 a plain store is a release store, while atomic.Store is an XCHG that
 // waits for the cache line. order.go has the twins and their contracts.
@@ -11,7 +15,7 @@ import "unsafe"
 func storeRelease(word *uint32, value uint32)
 
 //go:noescape
-func publish(h *header, data, call, flag uint64)
+func publish(h *header, sig *plan.Signature, flag uint64)
 
 //go:noescape
 func pack(lines, src unsafe.Pointer, bytes int, flag uint64)

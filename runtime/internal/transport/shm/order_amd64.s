@@ -38,14 +38,17 @@ TEXT ·storeRelease(SB), NOSPLIT, $0-12
 	MOVL AX, (DI)
 	RET
 
-TEXT ·publish(SB), NOSPLIT, $0-32
+TEXT ·publish(SB), NOSPLIT, $0-24
 	MOVQ h+0(FP), DI
-	MOVQ data+8(FP), AX
-	MOVQ call+16(FP), BX
-	MOVQ flag+24(FP), CX
+	MOVQ sig+8(FP), SI
+	MOVQ flag+16(FP), DX
+	MOVQ 0(SI), AX
+	MOVQ 8(SI), BX
+	MOVQ 16(SI), CX
 	MOVQ AX, header_signature(DI)
 	MOVQ BX, header_signature+8(DI)
-	MOVQ CX, header_flag(DI)
+	MOVQ CX, header_signature+16(DI)
+	MOVQ DX, header_flag(DI)
 	RET
 
 TEXT ·pack(SB), NOSPLIT, $0-32

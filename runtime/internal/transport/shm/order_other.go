@@ -5,11 +5,13 @@ package shm
 import (
 	"sync/atomic"
 	"unsafe"
+
+	"github.com/goccl/goccl/runtime/internal/plan"
 )
 
 func storeRelease(word *uint32, value uint32) { atomic.StoreUint32(word, value) }
 
-func publish(h *header, data, call, flag uint64) { publishPlain(h, data, call, flag) }
+func publish(h *header, sig *plan.Signature, flag uint64) { publishPlain(h, sig, flag) }
 
 func pack(lines, src unsafe.Pointer, bytes int, flag uint64) { packPlain(lines, src, bytes, flag) }
 

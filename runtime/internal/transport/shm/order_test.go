@@ -6,14 +6,17 @@ import (
 	"unsafe"
 
 	"pgregory.net/rapid"
+
+	"github.com/goccl/goccl/runtime/internal/plan"
 )
 
 const testLines = 8
 
 func TestPublishMatchesItsTwin(t *testing.T) {
 	var got, want header
-	publish(&got, 1<<63|1, 2<<40|2, 3<<50|3)
-	publishPlain(&want, 1<<63|1, 2<<40|2, 3<<50|3)
+	sig := plan.Signature{Data: 1<<63 | 1, History: 5<<33 | 5, Call: 2<<40 | 2}
+	publish(&got, &sig, 3<<50|3)
+	publishPlain(&want, &sig, 3<<50|3)
 	words := [3]uint32{1, 2, 3}
 	storeRelease(&words[1], 1<<31|9)
 	if got != want || words != [3]uint32{1, 1<<31 | 9, 3} {

@@ -1,6 +1,6 @@
 // Package shm moves data between ranks on one host through shared memory.
 //
-// Each rank owns a segment: its status page, then one inbox for each peer.
+// In each communicator a rank owns a segment of its pool, which all members map.
 // Every shared word has one writer, named where the word is declared. Words
 // are published with release stores and read with acquire loads.
 package shm

@@ -6,50 +6,59 @@ import (
 	"github.com/goccl/goccl/runtime/internal/plan"
 )
 
+// Remembered is how many of its last calls a rank's status shows.
+const Remembered = 64
+
 // Status starts each segment and tells peers where its owner stands, even once
-// the owner is stopped or dead. Only the owner writes it, except for the bell.
+// the owner is stopped or dead. Only the owner writes it, except for the bells.
 type Status struct {
-	// bell is the futex that the owner sleeps on. The owner sets it to 1 before
-	// it sleeps, and whoever wakes the owner sets it to 0.
-	bell uint32
+	bells [channels]Bell
 	// failed is 1 once the owner may have returned an error to its caller.
 	failed atomic.Uint32
-	_      [apart - 8]byte
-
-	// call is the call that the owner entered last, with the flag unused.
-	call header
-	// done is the number of the call that the owner completed last.
-	done uint32
 	// writing is 1 while the owner may write to its peers' buffers.
 	writing atomic.Uint32
-	_       [apart - 32]byte
+	// done is the number of the call that the owner completed last.
+	done uint32
+	_    [apart - 12]byte
+	// calls holds the calls that the owner entered last, by number. The flags are unused.
+	calls [Remembered]header
 }
 
-// StatusOf returns the status page of a segment.
-func StatusOf(segment *Region) *Status { return (*Status)(segment.At(0)) }
+// Bell returns the bell of a channel.
+func (s *Status) Bell(c Channel) *Bell { return &s.bells[c] }
+
+// RingAll wakes the owner on every channel.
+func (s *Status) RingAll() {
+	for c := range s.bells {
+		s.bells[c].Ring()
+	}
+}
 
 // Enter records that the owner has begun a call.
-func (s *Status) Enter(sig plan.Signature) { publish(&s.call, sig.Data, sig.Call, 0) }
+func (s *Status) Enter(sig *plan.Signature) { publish(&s.calls[sig.Seq()%Remembered], sig, 0) }
 
 // Complete records that the owner has sent all that call seq owes to its peers.
 func (s *Status) Complete(seq uint32) { storeRelease(&s.done, seq) }
 
-// Entered reports whether the owner has begun call seq.
-func (s *Status) Entered(seq uint32) bool {
-	return plan.Reached(plan.Signature{Call: atomic.LoadUint64(&s.call.signature.Call)}.Seq(), seq)
-}
-
 // Completed reports whether the owner has completed call seq.
 func (s *Status) Completed(seq uint32) bool { return plan.Reached(atomic.LoadUint32(&s.done), seq) }
 
-// Current returns the owner's signature if it is inside call seq.
-func (s *Status) Current(seq uint32) (plan.Signature, bool) {
-	// The loads go against the order of the stores, so if Data belongs to a
-	// later call, this one shows as completed.
+// Entered reports whether the owner has begun call seq.
+func (s *Status) Entered(seq uint32) bool {
+	_, ok := s.Call(seq)
+	return ok || s.Completed(seq)
+}
+
+// Call returns the owner's signature of call seq, if it has begun that call and still remembers it.
+func (s *Status) Call(seq uint32) (plan.Signature, bool) {
+	// The loads go against the order of the stores, so a word of a later call
+	// shows in done.
+	kept := &s.calls[seq%Remembered].signature
 	var sig plan.Signature
-	sig.Call = atomic.LoadUint64(&s.call.signature.Call)
-	sig.Data = atomic.LoadUint64(&s.call.signature.Data)
-	return sig, sig.Seq() == seq && !s.Completed(seq)
+	sig.Call = atomic.LoadUint64(&kept.Call)
+	sig.History = atomic.LoadUint64(&kept.History)
+	sig.Data = atomic.LoadUint64(&kept.Data)
+	return sig, sig.Call != 0 && sig.Seq() == seq && !s.Completed(seq+Remembered-1)
 }
 
 // SetFailed and SetWriting are sequentially consistent. A rank that fails and
@@ -71,18 +80,25 @@ func (s *Status) SetWriting(on bool) {
 // Writing reports whether the owner may be writing to its peers' buffers.
 func (s *Status) Writing() bool { return s.writing.Load() != 0 }
 
+// Bell is the futex that a rank sleeps on. Its owner sets it to 1 before it
+// sleeps, and whoever wakes the owner sets it to 0.
+type Bell struct {
+	armed uint32
+	_     [apart - 4]byte
+}
+
 // Ring wakes the owner if it sleeps. To save a fence on every message, the load
 // may pass the caller's last store and miss an owner that is just lying down;
 // that is why a Waiter's first nap is short.
-func (s *Status) Ring() {
-	if atomic.LoadUint32(&s.bell) != 0 {
-		s.wake()
+func (b *Bell) Ring() {
+	if atomic.LoadUint32(&b.armed) != 0 {
+		b.wake()
 	}
 }
 
 //go:noinline
-func (s *Status) wake() {
-	if atomic.CompareAndSwapUint32(&s.bell, 1, 0) {
-		futexWake(&s.bell)
+func (b *Bell) wake() {
+	if atomic.CompareAndSwapUint32(&b.armed, 1, 0) {
+		futexWake(&b.armed)
 	}
 }

@@ -28,9 +28,14 @@ type Crowding struct {
 	Threads bool // this process has more ranks than Go runs at once
 }
 
+// Background counts this process's goroutines that work off started calls. While
+// there are any, a rank that waits lets other goroutines run.
+var Background atomic.Int32
+
 // Waiter paces one rank's polling: it spins, then yields, then sleeps.
 type Waiter struct {
-	status   *Status
+	channel  Channel
+	bell     *Bell
 	watcher  Watcher
 	crowding Crowding
 	spin     time.Duration
@@ -42,9 +47,9 @@ type Waiter struct {
 	nap         time.Duration
 }
 
-// NewWaiter returns the waiter of the rank that owns status.
-func NewWaiter(status *Status, watcher Watcher, crowding Crowding) *Waiter {
-	w := &Waiter{status: status, watcher: watcher, crowding: crowding, epoch: time.Now().Add(-1)}
+// NewWaiter returns a waiter for the rank that owns status.
+func NewWaiter(status *Status, c Channel, watcher Watcher, crowding Crowding) *Waiter {
+	w := &Waiter{channel: c, bell: status.Bell(c), watcher: watcher, crowding: crowding, epoch: time.Now().Add(-1)}
 	if crowding == (Crowding{}) {
 		w.spin = time.Duration(tuning.SpinTime.Value())
 	}
@@ -75,9 +80,10 @@ func (w *Waiter) Pause(peer, turn int) error {
 	case elapsed < w.spin:
 	case elapsed < w.spin+time.Duration(tuning.YieldTime.Value()):
 		w.spinning = false
-		if w.crowding.Threads {
+		if w.crowding.Threads || Background.Load() > 0 {
 			runtime.Gosched()
-		} else {
+		}
+		if !w.crowding.Threads {
 			yieldCore()
 		}
 	default:
@@ -89,9 +95,10 @@ func (w *Waiter) Pause(peer, turn int) error {
 
 // sleep arms the bell and has the caller poll once more before it lies down.
 func (w *Waiter) sleep(peer int) error {
-	bell := &w.status.bell
+	bell := &w.bell.armed
 	if atomic.SwapUint32(bell, 1) == 0 {
 		w.nap = shortestNap
+		runtime.Gosched() // a thread that sleeps may keep other goroutines waiting for milliseconds
 		return nil
 	}
 	limit, err := w.watcher.Check(peer, w.waited)

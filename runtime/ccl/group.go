@@ -1,0 +1,77 @@
+package ccl
+
+import (
+	"context"
+
+	"github.com/goccl/goccl/generated/errcode"
+	"github.com/goccl/goccl/runtime/internal/comm"
+	"github.com/goccl/goccl/runtime/internal/fault"
+)
+
+// Work is calls that have been started. Its methods are safe from any goroutine.
+type Work struct {
+	inner *comm.Work
+	comm  *Comm
+}
+
+// Start runs record at once. The calls that it makes on g are only recorded, and
+// then run in the background, so their buffers must be left alone until the work
+// has ended. g is dead once record returns. If record fails, no call is made,
+// and the communicator fails on all ranks.
+//
+// Collectives run in order, after those issued before. Sends and receives run
+// beside them. Consecutive small all-reduces of one type and op are fused into
+// one call, so all ranks must group those alike. The end of ctx, or of a
+// recorded call's context, fails the work and the communicator.
+func (c *Comm) Start(ctx context.Context, record func(g *Comm) error) *Work {
+	if c.recording() {
+		return &Work{comm.Failed(notInGroup("Start")), c}
+	}
+	return &Work{c.unwrap().Start(ctx, c.recorder(record)), c}
+}
+
+// Group is Start and then Wait. On the g of a record function, it adds to that group.
+func (c *Comm) Group(ctx context.Context, record func(g *Comm) error) error {
+	if !c.recording() {
+		return public(c.unwrap().Group(ctx, c.recorder(record)), "")
+	}
+	return public(c.batch.Nest(ctx, c.recorder(record)), "")
+}
+
+func (c *Comm) recorder(record func(g *Comm) error) func(*comm.Batch) error {
+	if record == nil {
+		return nil
+	}
+	return func(b *comm.Batch) error { return record(&Comm{inner: c.inner, batch: b}) }
+}
+
+// recording reports whether c is the g of a record function.
+func (c *Comm) recording() bool { return c != nil && c.batch != nil }
+
+func notInGroup(call string) error {
+	return fault.New(errcode.InvalidUsage, "%s cannot be part of a group", call)
+}
+
+var noWork = comm.Failed(fault.New(errcode.InvalidArgument, "the work is nil or did not come from Start"))
+
+func (w *Work) unwrap() *comm.Work {
+	if w == nil || w.inner == nil {
+		return noWork
+	}
+	return w.inner
+}
+
+// Wait returns once all the calls have ended, with the first error.
+func (w *Work) Wait() error { return public(w.unwrap().Wait(), "") }
+
+// Done is closed once all the calls have ended.
+func (w *Work) Done() <-chan struct{} { return w.unwrap().Done() }
+
+// Live waits for the work, and returns the ranks that took part in it, in
+// ascending order. After an error it returns nil.
+func (w *Work) Live() []int {
+	if w.Wait() != nil {
+		return nil
+	}
+	return w.comm.Live()
+}

@@ -1,0 +1,86 @@
+package ccl
+
+import (
+	"cmp"
+	"context"
+	"slices"
+
+	"github.com/goccl/goccl/generated/errcode"
+	"github.com/goccl/goccl/runtime/internal/comm"
+	"github.com/goccl/goccl/runtime/internal/fault"
+)
+
+// NoColor keeps a rank out of all the communicators of a Split.
+const NoColor = comm.NoColor
+
+// Split is a collective that gives the ranks of each color, from 0 up, a new
+// communicator. They are numbered by key, and then by their rank in c. A rank
+// with NoColor gets nil and no error.
+//
+// The new communicator shares c's connections and pool, and has its parameters.
+// It is otherwise independent, and outlives c. If a rank's pool has no room, all
+// ranks get an out-of-memory error, and c stays usable.
+func (c *Comm) Split(ctx context.Context, color, key int) (*Comm, error) {
+	if c.recording() {
+		return nil, public(notInGroup("Split"), "")
+	}
+	inner, err := c.unwrap().Split(ctx, color, key)
+	if inner == nil {
+		return nil, public(err, "")
+	}
+	return &Comm{inner: inner}, nil
+}
+
+// Axis is one dimension of a mesh. One axis may have Size -1, and then takes the ranks that the others leave.
+type Axis struct {
+	Name string
+	Size int
+}
+
+// Mesh arranges the ranks of a communicator in a grid with named axes.
+type Mesh struct {
+	names []string
+	comms []*Comm
+}
+
+// NewMesh is a collective that makes a communicator along each axis. The sizes
+// must multiply to c.Size(). The last axis is the innermost: each of its
+// communicators is on one host where the hosts allow. On one host, ranks keep
+// their order, and the last axis varies fastest.
+func NewMesh(ctx context.Context, c *Comm, axes ...Axis) (*Mesh, error) {
+	if c.recording() {
+		return nil, public(notInGroup("NewMesh"), "")
+	}
+	m, inner := &Mesh{}, make([]comm.Axis, len(axes))
+	for i, axis := range axes {
+		m.names, inner[i] = append(m.names, axis.Name), comm.Axis(axis)
+	}
+	comms, err := c.unwrap().Mesh(ctx, inner)
+	if err != nil {
+		return nil, public(err, "")
+	}
+	for _, c := range comms {
+		m.comms = append(m.comms, &Comm{inner: c})
+	}
+	return m, nil
+}
+
+// Comm returns the communicator of the ranks that differ from this one only
+// along an axis. Its Rank is this rank's place on that axis.
+func (m *Mesh) Comm(axis string) (*Comm, error) {
+	if m == nil {
+		m = &Mesh{}
+	}
+	if i := slices.Index(m.names, axis); i >= 0 {
+		return m.comms[i], nil
+	}
+	return nil, public(fault.New(errcode.InvalidArgument, "the mesh has no axis %q, only %q", axis, m.names), "")
+}
+
+// Close closes the communicator of every axis, and returns the first error.
+func (m *Mesh) Close() (err error) {
+	for i := 0; m != nil && i < len(m.comms); i++ {
+		err = cmp.Or(err, m.comms[i].Close())
+	}
+	return err
+}

@@ -1,0 +1,44 @@
+package ccl
+
+import (
+	"context"
+
+	"github.com/goccl/goccl/generated/tuning"
+	"github.com/goccl/goccl/runtime/internal/comm"
+)
+
+// The wildcards of a receive.
+const (
+	AnySource = comm.AnySource
+	AnyTag    = comm.AnyTag
+)
+
+// Envelope says which message a receive took.
+type Envelope struct{ Rank, Tag int }
+
+// Send sends buf to peer, which may be this rank, with tag 0. It returns once buf
+// may be reused, which for a large one is when peer has received most of it.
+// Messages to one peer arrive in order, and in no order with collectives.
+func Send[T Element](ctx context.Context, c *Comm, buf []T, peer int) error {
+	return SendTagged(ctx, c, buf, peer, 0)
+}
+
+// Recv fills buf with the next message with tag 0 from peer, or from AnySource.
+// The message must have buf's type and length.
+func Recv[T Element](ctx context.Context, c *Comm, buf []T, peer int) error {
+	return RecvTagged(ctx, c, buf, peer, 0, nil)
+}
+
+// SendTagged is Send with a tag from 0 to math.MaxInt32.
+func SendTagged[T Element](ctx context.Context, c *Comm, buf []T, peer, tag int) error {
+	r := comm.Request{Collective: tuning.Send, Root: peer, Tag: tag}
+	return c.do(ctx, with(&r, buf, buf))
+}
+
+// RecvTagged is Recv for the next message with a tag, or with AnyTag. Earlier
+// messages with other tags are kept on the heap until they are received. from,
+// if not nil, is filled by the time that the call or its group has ended.
+func RecvTagged[T Element](ctx context.Context, c *Comm, buf []T, peer, tag int, from *Envelope) error {
+	r := comm.Request{Collective: tuning.Recv, Root: peer, Tag: tag, From: (*comm.Envelope)(from)}
+	return c.do(ctx, with(&r, buf, buf))
+}

@@ -1,0 +1,97 @@
+package algo
+
+import (
+	"math/bits"
+
+	"github.com/goccl/goccl/runtime/internal/plan"
+)
+
+// This file has the algorithms in which the distance doubles in each round.
+
+func halvingAllReduce(b *builder, _ Request) {
+	b.Chunks, b.Span = floorPow2(b.size()), halvingSpan(b.size())
+	b.Swapped = b.Chunks == b.size()
+	b.halvingAllReduce()
+}
+
+func halvingSpan(n int) int {
+	if p := floorPow2(n); p < n {
+		return p
+	}
+	return n / 2
+}
+
+// halvingAllReduce works on p units, where p is the largest power of two that
+// fits. Members beyond p first hand everything to a neighbour, and get the
+// result from it. The nearest partners exchange the most.
+func (b *builder) halvingAllReduce() {
+	p := floorPow2(b.size())
+	pairs := b.size() - p
+	paired := b.self < 2*pairs
+	if paired && b.self%2 == 1 {
+		b.step(p, list(b.in(0)), list(b.at(plan.Peer, b.self-1, 0)))
+		b.step(p, list(b.at(plan.Peer, b.self-1, 0)), list(b.out(0)))
+		return
+	}
+	held := b.input
+	if paired {
+		b.step(p, list(b.in(0), b.at(plan.Peer, b.self+1, 0)), list(b.out(0)))
+		held = plan.Output
+	}
+
+	// The p members that are left have seats 0 to p-1.
+	member := func(seat int) int { return seat + min(seat, pairs) }
+	seat := b.self - min(b.self/2, pairs)
+	weight := func(seat, d int) (sum int) { // of the d seats around one
+		for m := member(seat &^ (d - 1)); m < member(seat&^(d-1)+d); m++ {
+			sum += b.weight(m)
+		}
+		return sum
+	}
+	// owned is the first of the units that a seat holds after meeting its partner at distance d.
+	owned := func(seat, d int) int { return int(bits.Reverse(uint(seat&(2*d-1))) >> (bits.UintSize - rounds(p))) }
+
+	for d := 1; d < p; d *= 2 {
+		partner, units, kept, given := member(seat^d), p/(2*d), owned(seat, d), owned(seat^d, d)
+		b.step(units, list(b.local(held, given)), list(b.at(plan.Swap, partner, given)))
+		b.step(units, list(weighing(b.local(held, kept), weight(seat, d)), weighing(b.at(plan.Swap, partner, kept), weight(seat^d, d))), list(b.out(kept)))
+		held = plan.Output
+	}
+	for d := p / 2; d >= 1; d /= 2 {
+		partner, units, kept, given := member(seat^d), p/(2*d), owned(seat, d), owned(seat^d, d)
+		b.step(units, list(b.out(kept)), list(b.at(plan.Swap, partner, kept)))
+		b.step(units, list(b.at(plan.Swap, partner, given)), list(b.out(given)))
+	}
+	if paired {
+		b.step(p, list(b.out(0)), list(b.at(plan.Peer, b.self+1, 0)))
+	}
+}
+
+// bruckAllGather has a rank hold the blocks from its own on, twice as many after each round.
+func bruckAllGather(b *builder, _ Request) {
+	n := b.size()
+	b.Chunks, b.Span = n, n/2
+	b.move(b.in(b.self), b.out(b.self))
+	for d := 1; d < n; d *= 2 {
+		units, from := min(d, n-d), b.index(d)
+		b.step(units, list(b.out(b.self)), list(b.at(plan.Peer, b.index(-d), b.self)))
+		b.step(units, list(b.at(plan.Peer, from, from)), list(b.out(from)))
+	}
+}
+
+// bruckAllToAll keeps in scratch chunk i a block that has i places to go in all.
+// It moves in the rounds of the bits of i.
+func bruckAllToAll(b *builder, _ Request) {
+	n := b.size()
+	b.Chunks, b.Span = n, n/2
+	b.step(n, list(b.in(b.self)), list(b.local(plan.Scratch, 0)))
+	for d := 1; d < n; d *= 2 {
+		count, moving := int32(n/(2*d)*d+max(n%(2*d)-d, 0)), list(b.local(plan.Scratch, d))
+		b.Steps = append(b.Steps,
+			plan.Step{Srcs: moving, Dsts: list(b.at(plan.Peer, b.index(d), d)), Count: count, Run: int32(d)},
+			plan.Step{Srcs: list(b.at(plan.Peer, b.index(-d), d)), Dsts: moving, Count: count, Run: int32(d)})
+	}
+	for i := range n {
+		b.move(b.local(plan.Scratch, i), b.out(b.index(-i)))
+	}
+}

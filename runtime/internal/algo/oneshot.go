@@ -1,0 +1,152 @@
+package algo
+
+import (
+	"github.com/goccl/goccl/generated/tuning"
+	"github.com/goccl/goccl/runtime/internal/plan"
+)
+
+// This file has the algorithms in which data goes straight to the rank that needs it.
+
+func oneShotAllReduce(b *builder, _ Request) {
+	b.Swapped = true
+	b.move(b.in(0), b.others(plan.Swap, 0)...)
+	b.step(1, b.contributions(plan.Swap, 0), list(b.out(0)))
+}
+
+// deal sends each of the first owners members its unit.
+func (b *builder) deal(via plan.Place, owners int) {
+	for d := 1; d < b.size(); d++ {
+		if member := b.index(d); member < owners {
+			b.move(b.in(member), b.at(via, member, member))
+		}
+	}
+}
+
+// collect takes its unit from each of the first owners members.
+func (b *builder) collect(via plan.Place, owners int) {
+	for d := 1; d < b.size(); d++ {
+		if member := b.index(-d); member < owners {
+			b.move(b.at(via, member, member), b.out(member))
+		}
+	}
+}
+
+func twoShotAllReduce(b *builder, _ Request) {
+	b.Chunks, b.Swapped = b.size(), true
+	b.deal(plan.Swap, b.size())
+	b.step(1, b.contributions(plan.Swap, b.self), append(list(b.out(b.self)), b.others(plan.Swap, b.self)...))
+	b.collect(plan.Swap, b.size())
+}
+
+func oneShotReduceScatter(b *builder, _ Request) {
+	b.Chunks, b.Swapped = b.size(), true
+	b.deal(plan.Swap, b.size())
+	b.step(1, b.contributions(plan.Swap, b.self), list(b.out(b.self)))
+}
+
+func oneShotAllGather(b *builder, _ Request) {
+	b.Chunks, b.Swapped = b.size(), true
+	b.move(b.in(b.self), append(list(b.out(b.self)), b.others(plan.Swap, b.self)...)...)
+	b.collect(plan.Swap, b.size())
+}
+
+func oneShotAllToAll(b *builder, _ Request) {
+	b.Chunks, b.Swapped = b.size(), true
+	b.deal(plan.Swap, b.size())
+	b.move(b.in(b.self), b.out(b.self))
+	b.collect(plan.Swap, b.size())
+}
+
+// pairwiseAllToAll pairs the ranks whose numbers add up to the round's.
+func pairwiseAllToAll(b *builder, _ Request) {
+	n := b.size()
+	b.Chunks, b.Swapped = n, true
+	for round := range n {
+		if partner := (round - b.self + n) % n; partner == b.self {
+			b.move(b.in(b.self), b.out(b.self))
+		} else {
+			b.move(b.in(partner), b.at(plan.Swap, partner, partner))
+			b.move(b.at(plan.Swap, partner, partner), b.out(partner))
+		}
+	}
+}
+
+func oneShotBroadcast(b *builder, r Request) { b.spread(r.Root) }
+
+// spread copies unit 0 from one member to all the others.
+func (b *builder) spread(root int) {
+	if b.self != root {
+		b.move(b.at(plan.Peer, root, 0), b.out(0))
+	} else if b.size() > 1 {
+		b.move(b.in(0), b.others(plan.Peer, 0)...)
+	}
+}
+
+func oneShotReduce(b *builder, r Request) {
+	if b.self == r.Root {
+		b.step(1, b.contributions(plan.Peer, 0), list(b.out(0)))
+	} else {
+		b.move(b.in(0), b.at(plan.Peer, r.Root, 0))
+	}
+}
+
+func twoShotReduce(b *builder, r Request) {
+	b.Chunks = b.size()
+	b.deal(plan.Swap, b.size())
+	if b.self == r.Root {
+		b.step(1, b.contributions(plan.Swap, b.self), list(b.out(b.self)))
+		b.collect(plan.Peer, b.size())
+	} else {
+		b.step(1, b.contributions(plan.Swap, b.self), list(b.at(plan.Peer, r.Root, b.self)))
+	}
+}
+
+func gather(b *builder, r Request) {
+	b.Chunks = b.size()
+	if b.self == r.Root {
+		b.move(b.in(b.self), b.out(b.self))
+		b.collect(plan.Peer, b.size())
+	} else {
+		b.move(b.in(b.self), b.at(plan.Peer, r.Root, b.self))
+	}
+}
+
+func scatter(b *builder, r Request) {
+	b.Chunks = b.size()
+	if b.self == r.Root {
+		b.deal(plan.Peer, b.size())
+		b.move(b.in(b.self), b.out(b.self))
+	} else {
+		b.move(b.at(plan.Peer, r.Root, b.self), b.out(b.self))
+	}
+}
+
+// Direct returns the plan for ranks that can reach each other's buffers, or nil
+// if the collective has none. It sends nothing, so all ranks must meet before it
+// and after it. Only all-reduce writes to peers, and all-to-all is not safe in place.
+func Direct(c tuning.Collective, rank, size, root int) *plan.Plan {
+	b := newBuilder(rank, size)
+	b.Chunks = size
+	//speclint:ignore a collective needs no direct plan
+	switch c {
+	case tuning.AllReduce:
+		b.step(1, b.contributions(plan.PeerInput, rank), append(list(b.out(rank)), b.others(plan.PeerOutput, rank)...))
+	case tuning.ReduceScatter:
+		b.step(1, b.contributions(plan.PeerInput, rank), list(b.out(rank)))
+	case tuning.AllGather:
+		b.move(b.in(rank), b.out(rank))
+		b.collect(plan.PeerInput, size)
+	case tuning.AllToAll:
+		b.move(b.in(rank), b.out(rank))
+		for _, o := range b.others(plan.PeerInput, rank) {
+			b.move(o, b.out(int(o.Rank)))
+		}
+	case tuning.Broadcast:
+		if b.Chunks = 1; rank != root {
+			b.move(b.at(plan.PeerInput, root, 0), b.out(0))
+		}
+	default:
+		return nil
+	}
+	return b.Plan
+}

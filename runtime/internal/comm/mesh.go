@@ -1,0 +1,107 @@
+package comm
+
+import (
+	"context"
+	"hash/fnv"
+	"slices"
+
+	"github.com/goccl/goccl/generated/tuning"
+	"github.com/goccl/goccl/runtime/internal/fault"
+	"github.com/goccl/goccl/runtime/internal/plan"
+)
+
+// Axis is one dimension of a mesh.
+type Axis struct {
+	Name string
+	Size int
+}
+
+// inferred is the size of the axis that takes the ranks that the others leave.
+const inferred = -1
+
+// Mesh returns this rank's communicator along each axis. The last axis is the innermost.
+func (c *Comm) Mesh(ctx context.Context, axes []Axis) ([]*Comm, error) {
+	if err := c.acquire(); err != nil {
+		return nil, err
+	}
+	defer c.release()
+	if err := c.takeTurn(ctx, tuning.Split); err != nil {
+		return nil, err
+	}
+	sizes, bad := axisSizes(axes, c.size)
+	if bad != nil {
+		return nil, c.refuse(bad, "mesh")
+	}
+	var detail uint64
+	for i, axis := range axes {
+		name := fnv.New64a()
+		name.Write([]byte(axis.Name))
+		detail = plan.Digest(plan.Digest(detail, name.Sum64()), uint64(sizes[i]))
+	}
+
+	cell := slices.Index(arrange(c.hosts, sizes[len(sizes)-1]), c.rank)
+	var comms []*Comm
+	stride := c.size
+	for _, size := range sizes {
+		stride /= size
+		along := cell / stride % size
+		child, err := c.split(ctx, cell-along*stride, along, detail)
+		if err != nil {
+			for _, made := range comms {
+				_ = made.Close() // nobody else has it
+			}
+			return nil, err
+		}
+		comms = append(comms, child)
+	}
+	return comms, nil
+}
+
+func axisSizes(axes []Axis, ranks int) ([]int, *fault.Error) {
+	if len(axes) == 0 {
+		return nil, invalid("there are no axes")
+	}
+	var sizes []int
+	cells := 1
+	for i, axis := range axes {
+		switch {
+		case axis.Name == "":
+			return nil, invalid("axis %d has no name", i)
+		case slices.ContainsFunc(axes[:i], func(a Axis) bool { return a.Name == axis.Name }):
+			return nil, invalid("two axes are named %q", axis.Name)
+		case axis.Size == inferred && slices.Contains(sizes, inferred):
+			return nil, invalid("only one axis may have size %d", inferred)
+		case axis.Size == inferred:
+		case axis.Size < 1:
+			return nil, invalid("axis %q has size %d", axis.Name, axis.Size)
+		case axis.Size > ranks || ranks%(cells*axis.Size) != 0:
+			return nil, invalid("the axes %v do not make %d ranks", axes, ranks)
+		default:
+			cells *= axis.Size
+		}
+		sizes = append(sizes, axis.Size)
+	}
+	if i := slices.Index(sizes, inferred); i >= 0 {
+		sizes[i] = ranks / cells
+	} else if cells != ranks {
+		return nil, invalid("the axes %v do not make %d ranks", axes, ranks)
+	}
+	return sizes, nil
+}
+
+// arrange orders the ranks in rows of the given length: first all the rows that
+// fit on one host, and then the ranks that are left over.
+func arrange(hosts []int, row int) []int {
+	var whole, rest []int
+	for host := range slices.Max(hosts) + 1 {
+		var ranks []int
+		for rank := range hosts {
+			if hosts[rank] == host {
+				ranks = append(ranks, rank)
+			}
+		}
+		fit := len(ranks) / row * row
+		whole, rest = append(whole, ranks[:fit]...), append(rest, ranks[fit:]...)
+	}
+	return append(whole, rest...)
+}

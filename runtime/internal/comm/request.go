@@ -1,0 +1,191 @@
+package comm
+
+import (
+	"math"
+	"slices"
+	"unsafe"
+
+	"github.com/goccl/goccl/generated/dtype"
+	"github.com/goccl/goccl/generated/errcode"
+	"github.com/goccl/goccl/generated/tuning"
+	"github.com/goccl/goccl/runtime/internal/fault"
+	"github.com/goccl/goccl/runtime/internal/plan"
+	"github.com/goccl/goccl/runtime/internal/transfer"
+)
+
+// Envelope says which message a receive took.
+type Envelope = transfer.Envelope
+
+// The wildcards of a receive.
+const (
+	AnySource = transfer.AnySource
+	AnyTag    = transfer.AnyTag
+)
+
+// Buffer is a slice without its type.
+type Buffer struct {
+	Data  unsafe.Pointer
+	Count int
+}
+
+// Request is a call as its caller made it. A call with one buffer has it in both Dst and Src.
+type Request struct {
+	Collective tuning.Collective
+	Type       dtype.Type
+	Op         dtype.Op
+	// Uneven calls have counts. All-gather and reduce-scatter have the same in both.
+	Uneven bool
+	// Scaled calls have an element in the first bytes of Factor.
+	Scaled               bool
+	Factor               uint64
+	Dst, Src             Buffer
+	Root                 int // or the peer of a send or receive
+	DstCounts, SrcCounts []int
+
+	Tag  int
+	From *Envelope
+
+	fused  int    // how many all-reduces it stands for, if several
+	detail uint64 // a digest of what else the ranks must agree on
+}
+
+func (r *Request) isTransfer() bool {
+	return r.Collective == tuning.Send || r.Collective == tuning.Recv
+}
+
+// singles reports which buffers hold one block, where the other holds one for each rank.
+func singles(c tuning.Collective) (dst, src bool) {
+	return c == tuning.ReduceScatter || c == tuning.Scatter, c == tuning.AllGather || c == tuning.Gather
+}
+
+func invalid(format string, args ...any) *fault.Error {
+	return fault.New(errcode.InvalidArgument, format, args...)
+}
+
+// check returns what is wrong with a request, as far as one rank can tell.
+func (c *Comm) check(r *Request) *fault.Error {
+	if plan.Reduces(r.Collective) && !r.Op.Accepts(r.Type) {
+		return invalid("%v is not an op for %v", r.Op, r.Type)
+	}
+	if plan.HasRoot(r.Collective) && (r.Root < 0 || r.Root >= c.size) {
+		return invalid("the root is %d, not between 0 and %d", r.Root, c.size-1)
+	}
+	switch r.Collective {
+	case tuning.AllReduce:
+		return checkAlike(r)
+	case tuning.Reduce:
+		if r.Root == c.rank {
+			return checkAlike(r)
+		}
+	case tuning.AllToAll:
+		return c.checkAllToAll(r)
+	case tuning.AllGather, tuning.ReduceScatter:
+		return c.checkBlocks(r)
+	case tuning.Gather, tuning.Scatter:
+		if r.Root == c.rank {
+			return c.checkBlocks(r)
+		}
+	case tuning.Send, tuning.Recv:
+		return c.checkTransfer(r)
+	case tuning.Broadcast, tuning.Barrier, tuning.Split:
+	}
+	return nil
+}
+
+func checkAlike(r *Request) *fault.Error {
+	switch {
+	case r.Dst.Count != r.Src.Count:
+		return invalid("dst has %d elements and src has %d", r.Dst.Count, r.Src.Count)
+	case r.Dst.Data != r.Src.Data && r.overlaps():
+		return invalid("dst overlaps src without being the same buffer")
+	}
+	return nil
+}
+
+func (r *Request) overlaps() bool {
+	dst, src, size := uintptr(r.Dst.Data), uintptr(r.Src.Data), uintptr(r.Type.Size())
+	return r.Dst.Count > 0 && r.Src.Count > 0 && dst < src+uintptr(r.Src.Count)*size && src < dst+uintptr(r.Dst.Count)*size
+}
+
+func (c *Comm) checkAllToAll(r *Request) *fault.Error {
+	if !r.Uneven {
+		if r.Src.Count%c.size != 0 {
+			return invalid("src has %d elements, which %d ranks cannot share equally", r.Src.Count, c.size)
+		}
+		return checkAlike(r)
+	}
+	if err := c.checkCounts("dstCounts", r.DstCounts, "dst", r.Dst); err != nil {
+		return err
+	}
+	if err := c.checkCounts("srcCounts", r.SrcCounts, "src", r.Src); err != nil {
+		return err
+	}
+	switch {
+	case r.DstCounts[c.rank] != r.SrcCounts[c.rank]:
+		return invalid("the rank sends itself %d elements and expects %d", r.SrcCounts[c.rank], r.DstCounts[c.rank])
+	case r.overlaps() && (r.Dst.Data != r.Src.Data || !slices.Equal(r.DstCounts, r.SrcCounts)):
+		return invalid("dst overlaps src without being the same buffer with the same counts")
+	}
+	return nil
+}
+
+// checkBlocks is for a call with one block in one buffer, and all ranks' in the other.
+func (c *Comm) checkBlocks(r *Request) *fault.Error {
+	one, all, oneName, allName := r.Src, r.Dst, "src", "dst"
+	if dst, _ := singles(r.Collective); dst {
+		one, all, oneName, allName = all, one, allName, oneName
+	}
+	before := c.rank * one.Count
+	if r.Uneven {
+		if err := c.checkCounts("counts", r.SrcCounts, allName, all); err != nil {
+			return err
+		}
+		if one.Count != r.SrcCounts[c.rank] {
+			return invalid("%s has %d elements and counts[%d] is %d", oneName, one.Count, c.rank, r.SrcCounts[c.rank])
+		}
+		before = 0
+		for _, count := range r.SrcCounts[:c.rank] {
+			before += count
+		}
+	} else if all.Count != c.size*one.Count {
+		return invalid("%s has %d elements, not %d ranks × the %d of %s", allName, all.Count, c.size, one.Count, oneName)
+	}
+	if r.overlaps() && uintptr(one.Data) != uintptr(all.Data)+uintptr(before*r.Type.Size()) {
+		return invalid("dst overlaps src, and %s is not the rank's own block of %s", oneName, allName)
+	}
+	return nil
+}
+
+func (c *Comm) checkCounts(name string, counts []int, bufferName string, b Buffer) *fault.Error {
+	if len(counts) != c.size {
+		return invalid("%s has %d entries for %d ranks", name, len(counts), c.size)
+	}
+	total := 0
+	for rank, count := range counts {
+		if count < 0 || count > b.Count {
+			return invalid("%s[%d] is %d, and %s has %d elements", name, rank, count, bufferName, b.Count)
+		}
+		total += count
+	}
+	if total != b.Count {
+		return invalid("%s has %d elements, and %s add up to %d", bufferName, b.Count, name, total)
+	}
+	return nil
+}
+
+func (c *Comm) checkTransfer(r *Request) *fault.Error {
+	receives := r.Collective == tuning.Recv
+	switch {
+	case (r.Root < 0 || r.Root >= c.size) && (!receives || r.Root != AnySource):
+		return invalid("the peer is %d, not between 0 and %d", r.Root, c.size-1)
+	case (r.Tag < 0 || r.Tag > math.MaxInt32) && (!receives || r.Tag != AnyTag):
+		return invalid("the tag is %d, not between 0 and %d", r.Tag, math.MaxInt32)
+	}
+	return nil
+}
+
+// asOp writes a checked send or receive to op.
+func (r *Request) asOp(op *transfer.Op) {
+	op.Send, op.Peer, op.Tag, op.From = r.Collective == tuning.Send, r.Root, r.Tag, r.From
+	op.Type, op.Data, op.Count = r.Type, r.Src.Data, r.Src.Count
+}

@@ -1,0 +1,129 @@
+package comm
+
+import (
+	"context"
+	"sync"
+	"sync/atomic"
+
+	"github.com/goccl/goccl/runtime/internal/transport/shm"
+)
+
+// Work is a batch that has been started.
+type Work struct {
+	done  chan struct{}
+	batch *Batch
+
+	mu    sync.Mutex
+	parts int // that have not ended: its collectives, and its transfers
+	err   error
+}
+
+// Failed returns work that has ended with err.
+func Failed(err error) *Work {
+	w := &Work{done: make(chan struct{}), err: err}
+	close(w.done)
+	return w
+}
+
+// Done is closed when all the calls have ended.
+func (w *Work) Done() <-chan struct{} { return w.done }
+
+// Wait returns the first error, once all the calls have ended.
+func (w *Work) Wait() error {
+	<-w.done
+	return w.err
+}
+
+func (w *Work) endPart(err error) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if w.err == nil {
+		w.err = err
+	}
+	if w.parts--; w.parts == 0 {
+		w.batch.unwatch()
+		w.batch = nil
+		close(w.done)
+	}
+}
+
+// queue holds started collectives. One worker at a time runs them in order, and ends with the last.
+type queue struct {
+	// pending counts the batches that have not ended. While it is 0, the runner is the caller's.
+	pending atomic.Int32
+	// last is closed when the latest batch has ended. Only the caller uses the field.
+	last    chan struct{}
+	workers sync.WaitGroup
+
+	mu      sync.Mutex
+	waiting []queued
+	working bool
+}
+
+type queued struct {
+	work  *Work
+	ended chan struct{}
+	// stop, if not nil, ends the watch on the context that holds until the batch's turn.
+	stop func() bool
+}
+
+func (c *Comm) start(b *Batch) *Work {
+	collectives, transfers := len(b.collectives) > 0, len(b.transfers.Ops) > 0
+	// One part is this call's, so that the work cannot end while it is being handed out.
+	w := &Work{done: make(chan struct{}), batch: b, parts: 1}
+	if collectives {
+		w.parts++
+	}
+	if transfers {
+		w.parts++
+		c.endpoint.Start(&b.transfers, w.endPart)
+	}
+	var err error
+	if collectives {
+		c.enqueue(b.ctx, w)
+	} else if trouble := c.group.Trouble(); trouble != nil && !transfers {
+		err = trouble
+	}
+	w.endPart(err)
+	return w
+}
+
+func (c *Comm) enqueue(ctx context.Context, w *Work) {
+	q := &c.queue
+	entry := queued{work: w, ended: make(chan struct{})}
+	if q.pending.Add(1) > 1 && ctx.Done() != nil {
+		entry.stop = context.AfterFunc(ctx, func() { _ = c.group.Fail(c.group.Interrupted(ctx, nil).In("a started group")) })
+	}
+	q.last = entry.ended
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	q.waiting = append(q.waiting, entry)
+	if !q.working {
+		q.working = true
+		shm.Background.Add(1)
+		q.workers.Go(c.work)
+	}
+}
+
+func (c *Comm) work() {
+	defer shm.Background.Add(-1)
+	for q := &c.queue; ; {
+		q.mu.Lock()
+		batches := q.waiting
+		q.waiting, q.working = nil, len(batches) > 0
+		q.mu.Unlock()
+		if len(batches) == 0 {
+			return
+		}
+		for _, entry := range batches {
+			if entry.stop != nil {
+				entry.stop()
+			}
+			b := entry.work.batch
+			err := c.runAll(b.ctx, b.collectives)
+			q.pending.Add(-1)
+			close(entry.ended)
+			entry.work.endPart(err)
+		}
+	}
+}

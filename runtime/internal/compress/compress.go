@@ -1,0 +1,127 @@
+// Package compress shrinks floats for the way between hosts.
+//
+// Each block of values is scaled by a power of two, which fits its largest
+// finite magnitude to the wire type, and rounded to that type. A message is all
+// the rounded values, and then one byte of exponent for each block.
+package compress
+
+import (
+	"math"
+	"unsafe"
+
+	"github.com/goccl/goccl/generated/dtype"
+	"github.com/goccl/goccl/kernels"
+)
+
+// Block is how many values share a scale.
+const Block = 256
+
+// Size is the bytes that count values take as wire.
+func Size(count int, wire dtype.Type) int { return count*wire.Size() + (count+Block-1)/Block }
+
+// top is the exponent below which a block's largest magnitude is put.
+func top(wire dtype.Type) int {
+	if wire == dtype.F8E4M3 {
+		return 8
+	}
+	return 15
+}
+
+// Encode writes count values of type t, from src, as a message at dst.
+func Encode(dst, src unsafe.Pointer, count int, t, wire dtype.Type) {
+	var room [Block]float32
+	for from := 0; from < count; from += Block {
+		values := room[:min(Block, count-from)]
+		Widen(values, unsafe.Add(src, from*t.Size()), t)
+		var largest uint32 // magnitudes order as their bits do
+		for _, v := range values {
+			if bits := math.Float32bits(v) &^ signBit; bits < infinity {
+				largest = max(largest, bits)
+			}
+		}
+		_, exponent := math.Frexp(float64(math.Float32frombits(largest)))
+		exponent = max(exponent-top(wire), -127)
+		scale := float32(math.Ldexp(1, -exponent))
+		for i := range values {
+			values[i] *= scale
+		}
+		Narrow(unsafe.Add(dst, from*wire.Size()), values, wire)
+		*exponentAt(dst, count, from, wire) = int8(exponent)
+	}
+}
+
+// Decode writes the count values of the message at src to dst, as type t. A
+// value that was rounded past t's range comes back as t's largest.
+func Decode(dst, src unsafe.Pointer, count int, t, wire dtype.Type) {
+	var room [Block]float32
+	limit := largestOf(t)
+	for from := 0; from < count; from += Block {
+		values := room[:min(Block, count-from)]
+		Widen(values, unsafe.Add(src, from*wire.Size()), wire)
+		scale := float32(math.Ldexp(1, int(*exponentAt(src, count, from, wire))))
+		for i, v := range values {
+			bits := math.Float32bits(v * scale)
+			if bits&^signBit > limit && math.Float32bits(v)&^signBit < infinity {
+				bits = bits&signBit | limit
+			}
+			values[i] = math.Float32frombits(bits)
+		}
+		Narrow(unsafe.Add(dst, from*t.Size()), values, t)
+	}
+}
+
+// Bits of a float32.
+const (
+	signBit  = 1 << 31
+	infinity = 0xff << 23
+)
+
+func exponentAt(message unsafe.Pointer, count, from int, wire dtype.Type) *int8 {
+	return (*int8)(unsafe.Add(message, count*wire.Size()+from/Block))
+}
+
+// largestOf returns the float32 bits of the largest finite value of float32 or a 16-bit float.
+func largestOf(t dtype.Type) uint32 {
+	if t == dtype.F32 {
+		return infinity - 1
+	}
+	value, bits := [1]float32{math.Float32frombits(infinity)}, uint16(0)
+	Narrow(unsafe.Pointer(&bits), value[:], t)
+	bits--
+	Widen(value[:], unsafe.Pointer(&bits), t)
+	return math.Float32bits(value[0])
+}
+
+// Widen fills dst from values of type t, which is float32 or a narrow float.
+func Widen(dst []float32, src unsafe.Pointer, t dtype.Type) {
+	switch t {
+	case dtype.F16:
+		kernels.ToFloat32(dst, unsafe.Slice((*dtype.Float16)(src), len(dst)))
+	case dtype.BF16:
+		kernels.ToFloat32(dst, unsafe.Slice((*dtype.BFloat16)(src), len(dst)))
+	case dtype.F8E4M3:
+		kernels.ToFloat32(dst, unsafe.Slice((*dtype.Float8E4M3)(src), len(dst)))
+	case dtype.F8E5M2:
+		kernels.ToFloat32(dst, unsafe.Slice((*dtype.Float8E5M2)(src), len(dst)))
+	case dtype.F32:
+		copy(dst, unsafe.Slice((*float32)(src), len(dst)))
+	case dtype.I8, dtype.U8, dtype.I16, dtype.U16, dtype.I32, dtype.U32, dtype.I64, dtype.U64, dtype.F64:
+	}
+}
+
+// Narrow rounds src to values of type t, which is float32 or a narrow float.
+func Narrow(dst unsafe.Pointer, src []float32, t dtype.Type) {
+	switch t {
+	case dtype.F16:
+		kernels.FromFloat32(unsafe.Slice((*dtype.Float16)(dst), len(src)), src)
+	case dtype.BF16:
+		kernels.FromFloat32(unsafe.Slice((*dtype.BFloat16)(dst), len(src)), src)
+	case dtype.F8E4M3:
+		kernels.FromFloat32(unsafe.Slice((*dtype.Float8E4M3)(dst), len(src)), src)
+	case dtype.F8E5M2:
+		kernels.FromFloat32(unsafe.Slice((*dtype.Float8E5M2)(dst), len(src)), src)
+	case dtype.F32:
+		copy(unsafe.Slice((*float32)(dst), len(src)), src)
+	case dtype.I8, dtype.U8, dtype.I16, dtype.U16, dtype.I32, dtype.U32, dtype.I64, dtype.U64, dtype.F64:
+	}
+}

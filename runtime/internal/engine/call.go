@@ -1,0 +1,80 @@
+package engine
+
+import (
+	"unsafe"
+
+	"github.com/goccl/goccl/generated/dtype"
+	"github.com/goccl/goccl/generated/tuning"
+	"github.com/goccl/goccl/kernels"
+	"github.com/goccl/goccl/runtime/internal/plan"
+	"github.com/goccl/goccl/runtime/internal/transport/shm"
+)
+
+// Buffer is one of the caller's buffers.
+type Buffer struct {
+	Base unsafe.Pointer
+	// Single marks a buffer that holds one block, not one for each rank.
+	Single bool
+	// Edges, for uneven blocks, has where each starts in bytes, and the last ends.
+	Edges []int
+}
+
+// Call is a checked call. Its buffers are in place or do not overlap.
+type Call struct {
+	Signature plan.Signature
+	Protocol  tuning.Protocol
+	Dst, Src  Buffer
+	// Bytes is the size of a buffer that is cut, or else of the longest block.
+	Bytes int
+	Cut   bool
+	// PerPair marks blocks whose length only their sender and receiver know.
+	PerPair bool
+	Stream  bool // write Dst past the cache
+
+	Type   dtype.Type
+	Size   int // of an element
+	Op     dtype.Op
+	Reduce kernels.Kernel // for Type and Op
+	// Compress marks a call whose Lossy messages are of type Wire.
+	Compress bool
+	Wire     dtype.Type
+	// Factor, if not nil, is an element by which the input is multiplied.
+	Factor unsafe.Pointer
+}
+
+func (c *Call) way(place plan.Place) shm.Way {
+	return shm.Way{Protocol: c.Protocol, Swap: place == plan.Swap}
+}
+
+// side returns the buffer whose shape a place has.
+func (c *Call) side(place plan.Place) *Buffer {
+	if place == plan.Input || place == plan.PeerInput {
+		return &c.Src
+	}
+	return &c.Dst
+}
+
+// segment is the part of a call that one pass over a plan handles.
+type segment struct {
+	start, length int // in the buffer that is cut, or in each block
+	chunk         int // the most bytes in a chunk
+}
+
+// piece returns where count chunks lie in a buffer. Only in one that is cut may count exceed 1.
+func (s *segment) piece(c *Call, b *Buffer, chunk, count int) (offset, bytes int) {
+	switch {
+	case c.Cut:
+		offset, bytes = chunk*s.chunk, min(count*s.chunk, s.length-chunk*s.chunk)
+	case b.Edges != nil:
+		offset, bytes = b.Edges[chunk], min(s.length, b.Edges[chunk+1]-b.Edges[chunk]-s.start)
+	default:
+		offset, bytes = chunk*c.Bytes, s.length
+	}
+	switch {
+	case bytes <= 0:
+		return 0, 0 // a pointer may not leave its buffer
+	case b.Single:
+		return s.start, bytes
+	}
+	return s.start + offset, bytes
+}

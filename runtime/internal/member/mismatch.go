@@ -1,0 +1,111 @@
+package member
+
+import (
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/goccl/goccl/generated/errcode"
+	"github.com/goccl/goccl/generated/tuning"
+	"github.com/goccl/goccl/runtime/internal/fault"
+	"github.com/goccl/goccl/runtime/internal/plan"
+	"github.com/goccl/goccl/runtime/internal/transport/shm"
+)
+
+// firstDifference finds the earliest remembered call that another rank made otherwise.
+func (g *Group) firstDifference() (seq uint32, found bool) {
+	for back := uint32(shm.Remembered); back > 0; back-- {
+		seq := g.sig.Seq() + 1 - back
+		own, ok := g.own.Call(seq)
+		for i := 0; ok && i < len(g.statuses); i++ {
+			if theirs, ok := g.statuses[i].Call(seq); ok && theirs != own {
+				return seq, true
+			}
+		}
+	}
+	return 0, false
+}
+
+// explain gives the other ranks a moment to arrive, so as to blame the minority.
+func (g *Group) explain(m *shm.Mismatch) *fault.Error {
+	seq, found := g.firstDifference()
+	if found {
+		absent := func(s *shm.Status) bool { return !s.Entered(seq) }
+		await(time.Duration(tuning.CompareTime.Value()), func() bool { return !slices.ContainsFunc(g.statuses, absent) || g.Failed() })
+		if err := g.dispute(seq); err != nil {
+			return err
+		}
+	}
+	if m.Got.Call == m.Want.Call && m.Got.History == m.Want.History && m.Got.Data != m.Want.Data {
+		return fault.New(errcode.Mismatch, "%s: rank %d passed %s for rank %d, which expected %s",
+			g.sig.Name(), m.Peer, m.Got.Elements(), g.rank, m.Want.Elements()).Blaming(m.Peer, g.rank)
+	}
+	return fault.New(errcode.Mismatch, "%s: ranks %d and %d differed in this call or one before", g.sig.Name(), g.rank, m.Peer).Blaming(m.Peer, g.rank)
+}
+
+// dispute shows how the ranks' calls number seq differ, in the fewest words that tell them apart.
+func (g *Group) dispute(seq uint32) *fault.Error {
+	var ranks []int
+	var calls []plan.Signature
+	for rank, s := range g.statuses {
+		if sig, ok := s.Call(seq); ok {
+			ranks, calls = append(ranks, rank), append(calls, sig)
+		}
+	}
+	compare := func(describe func(*plan.Signature) string) *fault.Error {
+		claims := make([]fault.Claim, len(calls))
+		for i := range calls {
+			claims[i] = fault.Claim{Rank: ranks[i], Text: describe(&calls[i])}
+		}
+		return fault.Dispute(claims)
+	}
+	varies := func(field func(*plan.Signature) int) bool {
+		return slices.ContainsFunc(calls, func(s plan.Signature) bool { return field(&s) != field(&calls[0]) })
+	}
+
+	if varies(func(s *plan.Signature) int { return int(s.Collective()) }) {
+		return compare(func(s *plan.Signature) string {
+			if c := s.Collective(); c == tuning.Barrier || c == tuning.Split {
+				return "called " + c.String()
+			}
+			return fmt.Sprintf("called %v with %s", s.Collective(), arguments(s, false, false))
+		}).In("call #%d", seq)
+	}
+	op, root := varies(func(s *plan.Signature) int { return int(s.Op()) }), varies((*plan.Signature).Root)
+	for _, describe := range []func(*plan.Signature) string{
+		func(s *plan.Signature) string { return "passed " + arguments(s, op, root) },
+		func(s *plan.Signature) string {
+			return fmt.Sprintf("passed %s with digest %06x", unsigned(s), s.History>>40)
+		},
+		func(s *plan.Signature) string { return fmt.Sprintf("chose %v with %v", s.Algorithm(), s.Protocol()) },
+	} {
+		if err := compare(describe); err != nil {
+			return err.In("%s", calls[0].Name())
+		}
+	}
+	return nil
+}
+
+func arguments(s *plan.Signature, op, root bool) string {
+	text := s.Elements()
+	if op {
+		text += " with op " + s.Op().String()
+	}
+	switch {
+	case s.Collective() == tuning.AllReduce && s.Root() > 0:
+		text += fmt.Sprintf(" in a group of %d calls", s.Root())
+	case root:
+		if plan.HasRoot(s.Collective()) {
+			text += fmt.Sprint(" with root ", s.Root())
+		}
+	}
+	return text
+}
+
+// unsigned names what a call has that shows only in its digest.
+func unsigned(s *plan.Signature) string {
+	if s.Collective() == tuning.Split {
+		return "mesh axes"
+	}
+	return "counts"
+}

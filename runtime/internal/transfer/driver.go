@@ -1,0 +1,240 @@
+package transfer
+
+import (
+	"slices"
+	"time"
+
+	"github.com/goccl/goccl/generated/errcode"
+	"github.com/goccl/goccl/generated/tuning"
+	"github.com/goccl/goccl/runtime/internal/fault"
+	"github.com/goccl/goccl/runtime/internal/transport/shm"
+)
+
+// driver is the state that only the driver uses.
+type driver struct {
+	waiter  *shm.Waiter
+	links   []*shm.Link // by rank; nil at this one
+	peers   []peer
+	fetched []*Batch
+	batches []*Batch // pending
+	recvs   []*Op    // that have no message yet, in order of issue
+	anyone  int      // how many of those are from AnySource
+	held    []*message
+	first   int // the peer that is looked at first, in turn
+}
+
+// peer is what is pending with one rank.
+type peer struct {
+	sends    []*Op // in order of issue
+	wanted   int   // receives that name it and have no message yet
+	incoming *message
+	direct   message // incoming, if it goes straight to a receive
+}
+
+// admit makes a batch pending, or ends it.
+func (e *Endpoint) admit(b *Batch) {
+	b.left, b.err = len(b.Ops), nil
+	e.batches = append(e.batches, b)
+	err := e.group.Trouble()
+	if err == nil && b.Context.Err() != nil {
+		err = e.group.Interrupted(b.Context, nil).In("%v", &b.Ops[0])
+	}
+	for i := 0; err == nil && i < len(b.Ops); i++ {
+		op := &b.Ops[i]
+		op.batch, op.sent = b, 0
+		switch {
+		case !op.Send:
+			err = e.post(op)
+		case op.Peer == e.rank:
+			err = e.sendToSelf(op)
+		default:
+			e.peers[op.Peer].sends = append(e.peers[op.Peer].sends, op)
+			if err = e.group.Departed(op.Peer); err != nil {
+				err = err.In("%v", op)
+			}
+		}
+	}
+	if err != nil {
+		e.fail(err)
+	}
+}
+
+// drive returns when nothing is pending.
+func (e *Endpoint) drive() {
+	for turn := 0; ; {
+		if e.news.Load() {
+			e.fetch()
+			turn = 0
+		}
+		if len(e.batches) == 0 {
+			return
+		}
+		if turn == 0 {
+			e.waiter.Reset()
+		}
+		moved, err := e.advance()
+		switch {
+		case err != nil:
+		case !moved:
+			err = e.waiter.Pause(e.rank, turn)
+			turn++
+		default:
+			turn = 0
+			if interruption := e.interruption(); interruption != nil && len(e.batches) > 0 {
+				err = interruption
+			}
+		}
+		if err != nil {
+			e.fail(fault.From(err))
+		}
+	}
+}
+
+// advance moves at most one message to and from each peer, and waits for none.
+func (e *Endpoint) advance() (moved bool, err error) {
+	for i := range e.peers {
+		rank := e.first + i
+		if rank >= len(e.peers) {
+			rank -= len(e.peers)
+		}
+		p, link := &e.peers[rank], e.links[rank]
+		if link == nil {
+			continue
+		}
+		if len(p.sends) > 0 && link.HasRoom() {
+			if moved, err = true, e.push(p, link); err != nil {
+				return moved, err
+			}
+		}
+		if (p.wanted > 0 || e.anyone > 0 || p.incoming != nil && p.incoming.op != nil) && link.Next() != nil {
+			if moved, err = true, e.pull(rank, link); err != nil {
+				return moved, err
+			}
+		}
+	}
+	if moved && len(e.peers) > 2 {
+		e.first = (e.first + 1) % len(e.peers)
+	}
+	return moved, nil
+}
+
+// finish ends an op, and its batch with the last. Neither may be used afterwards.
+func (e *Endpoint) finish(op *Op) {
+	b := op.batch
+	if b.left--; b.left == 0 {
+		e.batches = remove(e.batches, slices.Index(e.batches, b))
+		if b.done != nil {
+			b.done(nil)
+		}
+	}
+}
+
+// fail fails the communicator and ends all that is pending.
+func (e *Endpoint) fail(cause *fault.Error) {
+	err := e.group.Fail(cause)
+	batches := e.batches
+	e.batches, e.recvs, e.held, e.anyone = nil, nil, nil, 0
+	clear(e.peers)
+	for _, b := range batches {
+		if b.err = err; b.done != nil {
+			b.done(err)
+		}
+	}
+}
+
+// remove keeps the order and the capacity.
+func remove[T any](s []T, i int) []T { return slices.Delete(s, i, i+1) }
+
+// pending calls yield for each op that has not ended, with the rank that it waits for.
+func (e *Endpoint) pending(yield func(*Op, int) bool) {
+	for rank := range e.peers {
+		p := &e.peers[rank]
+		if p.incoming != nil && p.incoming.op != nil && !yield(p.incoming.op, rank) {
+			return
+		}
+		for _, op := range p.sends {
+			if !yield(op, rank) {
+				return
+			}
+		}
+	}
+	for _, op := range e.recvs {
+		if !yield(op, op.Peer) {
+			return
+		}
+	}
+}
+
+// interruption returns an error if the communicator has failed or a batch's context has ended.
+func (e *Endpoint) interruption() *fault.Error {
+	if err := e.group.Trouble(); err != nil {
+		return err
+	}
+	for _, b := range e.batches {
+		if b.Context.Err() == nil {
+			continue
+		}
+		for op, rank := range e.pending {
+			if op.batch == b {
+				return e.group.Interrupted(b.Context, e.suspects(rank)).In("%v", op)
+			}
+		}
+	}
+	return nil
+}
+
+// suspects lists the ranks that an op might be waiting for.
+func (e *Endpoint) suspects(rank int) []int {
+	if rank != AnySource {
+		return []int{rank}
+	}
+	var others []int
+	for other := range e.peers {
+		if other != e.rank || len(e.peers) == 1 {
+			others = append(others, other)
+		}
+	}
+	return others
+}
+
+// Check implements shm.Watcher.
+func (e *Endpoint) Check(awaited int, waited time.Duration) (time.Duration, error) {
+	if err := e.interruption(); err != nil {
+		return 0, err
+	}
+	if awaited != e.rank {
+		// A link waits for the rest of a piece. Its sender may have died in the middle.
+		if err := e.group.Departed(awaited); err != nil && waited > time.Duration(tuning.CompareTime.Value()) {
+			return 0, err.In("recv from rank %d", awaited)
+		}
+	}
+	nap := time.Duration(tuning.CompareTime.Value())
+	for op, rank := range e.pending {
+		err := e.abandoned(op, rank)
+		if err == nil && e.group.JobTimeout > 0 && waited >= e.group.JobTimeout {
+			err = e.group.Overdue(e.suspects(rank), "did not answer")
+		}
+		if err != nil {
+			return 0, err.In("%v", op)
+		}
+		nap = e.group.Limit(op.batch.Context, nap, waited)
+	}
+	return nap, nil
+}
+
+// abandoned returns an error if an op waits only for ranks that have gone.
+func (e *Endpoint) abandoned(op *Op, rank int) *fault.Error {
+	if rank != AnySource {
+		// The departure is read first, so a message sent before it is seen.
+		if err := e.group.Departed(rank); err != nil && (op.Send || e.links[rank].Next() == nil) {
+			return err
+		}
+		return nil
+	}
+	for other := range e.peers {
+		if other != e.rank && e.abandoned(op, other) == nil || len(e.peers) == 1 {
+			return nil
+		}
+	}
+	return fault.New(errcode.RankFailed, "all other ranks have closed or exited").Blaming(e.suspects(rank)...)
+}

@@ -1,0 +1,161 @@
+package transfer
+
+import (
+	"slices"
+	"unsafe"
+
+	"github.com/goccl/goccl/generated/errcode"
+	"github.com/goccl/goccl/generated/tuning"
+	"github.com/goccl/goccl/runtime/internal/fault"
+	"github.com/goccl/goccl/runtime/internal/plan"
+	"github.com/goccl/goccl/runtime/internal/transport/shm"
+)
+
+// message is one send as its receiver sees it. It comes in pieces that each
+// carry its signature. It is held on the heap only if a receive has to get past
+// it to a later one.
+type message struct {
+	from int
+	sig  plan.Signature
+	data []byte // the receive's buffer, or where it is held
+	have int    // bytes
+	op   *Op    // nil while it is held
+}
+
+func (m *message) tag() int { return int(m.sig.Seq()) }
+
+func (o *Op) takes(from, tag int) bool {
+	return (o.Peer == from || o.Peer == AnySource) && (o.Tag == tag || o.Tag == AnyTag)
+}
+
+func (o *Op) buffer() []byte { return unsafe.Slice((*byte)(o.Data), o.bytes()) }
+
+func (e *Endpoint) sign(sig *plan.Signature, op *Op) shm.Way {
+	protocol := e.tuner.Protocol(tuning.Send, int64(op.bytes()))
+	sig.Data = plan.DataWord(op.Count, op.Type, 0)
+	sig.Call = plan.CallWord(uint32(op.Tag), 0, tuning.Send, 0, protocol)
+	return shm.Way{Protocol: protocol}
+}
+
+// push sends the next piece of the first send. The link has room.
+func (e *Endpoint) push(p *peer, link *shm.Link) error {
+	op := p.sends[0]
+	var sig plan.Signature
+	way := e.sign(&sig, op)
+	rest := op.buffer()[op.sent:]
+	bytes := min(len(rest), e.layout.Capacity(shm.Transfers, way))
+	if err := link.Put(&sig, way, unsafe.Pointer(unsafe.SliceData(rest)), bytes); err != nil {
+		return err
+	}
+	if op.sent += bytes; bytes == len(rest) {
+		p.sends = remove(p.sends, 0)
+		e.finish(op)
+	}
+	return nil
+}
+
+// pull takes the next piece from a link that has one.
+func (e *Endpoint) pull(from int, link *shm.Link) error {
+	p := &e.peers[from]
+	if p.incoming == nil {
+		m, err := e.begin(from, link.Next())
+		if err != nil {
+			return err
+		}
+		p.incoming = m
+	}
+	m := p.incoming
+	way := shm.Way{Protocol: m.sig.Protocol()}
+	bytes := min(len(m.data)-m.have, e.layout.Capacity(shm.Transfers, way))
+	data, err := link.Peek(&m.sig, way, bytes)
+	if err != nil {
+		return err
+	}
+	m.have += copy(m.data[m.have:], unsafe.Slice((*byte)(data), bytes))
+	link.Release(way)
+	if m.have == len(m.data) {
+		p.incoming = nil
+		e.end(m)
+	}
+	return nil
+}
+
+func (e *Endpoint) sendToSelf(op *Op) *fault.Error {
+	var sig plan.Signature
+	e.sign(&sig, op)
+	m, err := e.begin(e.rank, &sig)
+	if err != nil {
+		return err
+	}
+	m.have = copy(m.data, op.buffer())
+	e.end(m)
+	e.finish(op)
+	return nil
+}
+
+// begin gives a new message to the first receive that takes it, or holds it.
+func (e *Endpoint) begin(from int, sig *plan.Signature) (*message, *fault.Error) {
+	i := slices.IndexFunc(e.recvs, func(op *Op) bool { return op.takes(from, int(sig.Seq())) })
+	if i < 0 {
+		m := &message{from: from, sig: *sig, data: make([]byte, sig.Count()*sig.Type().Size())}
+		e.held = append(e.held, m)
+		return m, nil
+	}
+	op := e.recvs[i]
+	e.recvs = remove(e.recvs, i)
+	*e.waiting(op)--
+	m := &e.peers[from].direct
+	m.from, m.sig, m.data, m.have = from, *sig, nil, 0
+	return m, e.match(m, op)
+}
+
+// post gives a new receive the first held message that it takes, or has it wait.
+func (e *Endpoint) post(op *Op) *fault.Error {
+	i := slices.IndexFunc(e.held, func(m *message) bool { return op.takes(m.from, m.tag()) })
+	if i < 0 {
+		e.recvs = append(e.recvs, op)
+		*e.waiting(op)++
+		return nil
+	}
+	m := e.held[i]
+	e.held = remove(e.held, i)
+	if err := e.match(m, op); err != nil {
+		return err
+	}
+	if m != e.peers[m.from].incoming {
+		e.end(m)
+	}
+	return nil
+}
+
+// waiting returns the count that a receive without a message is part of.
+func (e *Endpoint) waiting(op *Op) *int {
+	if op.Peer == AnySource {
+		return &e.anyone
+	}
+	return &e.peers[op.Peer].wanted
+}
+
+// match moves what has come of a message to a receive's buffer, where the rest will go.
+func (e *Endpoint) match(m *message, op *Op) *fault.Error {
+	if want := (plan.Signature{Data: plan.DataWord(op.Count, op.Type, 0)}); m.sig.Data != want.Data {
+		return fault.New(errcode.Mismatch, "%v: rank %d sent %s, rank %d expected %s",
+			op, m.from, m.sig.Elements(), e.rank, want.Elements()).Blaming(m.from, e.rank)
+	}
+	copy(op.buffer(), m.data[:m.have])
+	m.data, m.op = op.buffer(), op
+	return nil
+}
+
+// end finishes the receive of a whole message, if it has one.
+func (e *Endpoint) end(m *message) {
+	op := m.op
+	if op == nil {
+		return
+	}
+	if op.From != nil {
+		*op.From = Envelope{m.from, m.tag()}
+	}
+	m.op, m.data = nil, nil
+	e.finish(op)
+}

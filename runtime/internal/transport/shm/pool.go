@@ -1,0 +1,122 @@
+package shm
+
+import (
+	"slices"
+	"sync/atomic"
+	"unsafe"
+
+	"github.com/goccl/goccl/generated/errcode"
+	"github.com/goccl/goccl/generated/param"
+	"github.com/goccl/goccl/runtime/internal/fault"
+)
+
+// Segment is one rank's memory for one communicator. It holds no reference to its block.
+type Segment struct {
+	Block
+	Offset int
+}
+
+func (s Segment) at(offset int) unsafe.Pointer { return s.At(s.Offset + offset) }
+
+// Status returns the segment's status page.
+func (s Segment) Status() *Status { return (*Status)(s.at(0)) }
+
+// left is 1 once that member will never touch the segment again. The member writes it.
+func (s Segment) left(member int) *atomic.Uint32 {
+	return (*atomic.Uint32)(s.at(statusSize + 4*member))
+}
+
+// Leave is a member's last touch of the segment.
+func (s Segment) Leave(member int) { s.left(member).Store(1) }
+
+// Left reports whether a member has left the segment.
+func (s Segment) Left(member int) bool { return s.left(member).Load() != 0 }
+
+// Pool is the shared memory from which a rank takes a segment for each of its
+// communicators. Calls take nothing from it: they pass through the segments'
+// slots. It is not safe for concurrent use.
+type Pool struct {
+	arenas      []*arena // the first stays until Close
+	size, limit int64    // of an arena, and of all together
+}
+
+type arena struct {
+	block Block
+	taken []extent // ascending
+}
+
+type extent struct{ from, to int }
+
+// NewPool reserves size bytes, and may later grow in steps of that size up to limit.
+func NewPool(size, limit int64) (*Pool, error) {
+	p := &Pool{size: size, limit: limit}
+	if err := p.grow(size); err != nil {
+		return nil, err
+	}
+	return p, nil
+}
+
+func (p *Pool) grow(bytes int64) error {
+	b, err := newBlock(int(bytes))
+	if err != nil {
+		return fault.From(err).In("the pool of %s", param.BuffSize)
+	}
+	p.arenas = append(p.arenas, &arena{block: b})
+	return nil
+}
+
+// Take returns a segment that no message has been sent to. The first starts the first block.
+func (p *Pool) Take(l *Layout) (Segment, error) {
+	var reserved int64
+	for _, a := range p.arenas {
+		if s, ok := a.take(l); ok {
+			return s, nil
+		}
+		reserved += int64(a.block.Size())
+	}
+	more := min(p.size, p.limit-reserved)
+	if more < int64(l.Size()) {
+		return Segment{}, fault.New(errcode.OutOfMemory, "the pool of %d bytes has no room for %d more, and %s is %d: raise it, or close communicators",
+			reserved, l.Size(), param.BuffSizeMax, p.limit)
+	}
+	if err := p.grow(more); err != nil {
+		return Segment{}, err
+	}
+	s, _ := p.arenas[len(p.arenas)-1].take(l)
+	return s, nil
+}
+
+func (a *arena) take(l *Layout) (Segment, bool) {
+	from, i := 0, 0
+	for ; i < len(a.taken) && a.taken[i].from-from < l.Size(); i++ {
+		from = a.taken[i].to
+	}
+	if from+l.Size() > a.block.Size() {
+		return Segment{}, false
+	}
+	a.taken = slices.Insert(a.taken, i, extent{from, from + l.Size()})
+	s := Segment{a.block, from}
+	clear(unsafe.Slice((*byte)(s.at(0)), l.flagsSize()))
+	return s, true
+}
+
+// Return takes back a segment that nobody will touch again. If that frees a
+// block, it returns the block's id for the caller to recall, and otherwise 0.
+func (p *Pool) Return(s Segment) uint64 {
+	i := slices.IndexFunc(p.arenas, func(a *arena) bool { return a.block.ID == s.ID })
+	a := p.arenas[i]
+	if a.taken = slices.DeleteFunc(a.taken, func(e extent) bool { return e.from == s.Offset }); i == 0 || len(a.taken) > 0 {
+		return 0
+	}
+	p.arenas = slices.Delete(p.arenas, i, i+1)
+	a.block.Release()
+	return s.ID
+}
+
+// Close unmaps the pool. Peers keep what they have mapped.
+func (p *Pool) Close() {
+	for _, a := range p.arenas {
+		a.block.Release()
+	}
+	p.arenas = nil
+}

@@ -1,0 +1,83 @@
+package shm
+
+import (
+	"strings"
+	"testing"
+	"unsafe"
+
+	"github.com/goccl/goccl/generated/tuning"
+)
+
+func newPool(t *testing.T, size, limit int) *Pool {
+	t.Helper()
+	p, err := NewPool(int64(size), int64(limit))
+	if err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(p.Close)
+	return p
+}
+
+func TestPoolGrowsToItsLimitAndShrinks(t *testing.T) {
+	layout, err := NewLayout(2, 32<<10)
+	if err != nil {
+		t.Fatal(err)
+	}
+	p := newPool(t, 2*layout.Size(), 3*layout.Size())
+	var taken [3]Segment
+	for i := range taken {
+		if taken[i], err = p.Take(&layout); err != nil {
+			t.Fatal(err)
+		}
+		taken[i].Leave(1)
+	}
+	if _, err := p.Take(&layout); err == nil || !strings.Contains(err.Error(), "GOCCL_BUFFSIZE_MAX") {
+		t.Errorf("a fourth segment: got %v", err)
+	}
+	if p.Return(taken[2]) != taken[2].ID || p.Return(taken[0]) != 0 || len(p.arenas) != 1 {
+		t.Error("only the block that was added should be freed")
+	}
+	if again, err := p.Take(&layout); err != nil || again != taken[0] || again.Left(1) || !taken[1].Left(1) {
+		t.Errorf("got %+v (%v), want the first segment, cleared", again, err)
+	}
+}
+
+func TestPartsOfASegmentDoNotOverlap(t *testing.T) {
+	for _, limit := range []int64{20 << 10, 100 << 10, 4 << 20} {
+		const ranks, owner = 4, 1
+		l, err := NewLayout(ranks, limit)
+		if err != nil {
+			t.Fatal(err)
+		}
+		s, err := newPool(t, l.Size(), 0).Take(&l)
+		if err != nil {
+			t.Fatal(err)
+		}
+		used := make([]bool, l.Size())
+		claim := func(p unsafe.Pointer, bytes int) {
+			for i := range bytes {
+				at := int(uintptr(p)-uintptr(s.at(0))) + i
+				if used[at] {
+					t.Fatalf("limit %d: byte %d has two uses", limit, at)
+				}
+				used[at] = true
+			}
+		}
+		claim(s.at(0), statusSize+4*ranks)
+		for _, sender := range []int{0, 2, 3} {
+			for c := range channels {
+				in := l.inbox(s, c, owner, sender)
+				claim(unsafe.Pointer(in.released), 4)
+				for _, slot := range in.slots {
+					claim(unsafe.Pointer(slot.header), headerSize+l.small)
+					claim(slot.lines, l.linesStride())
+					claim(slot.chunk, l.Capacity(c, Way{Protocol: tuning.Simple}))
+				}
+				if c == Collectives {
+					claim(in.swap.lines, l.linesStride())
+					claim(in.swap.chunk, l.Capacity(c, Way{tuning.Simple, true}))
+				}
+			}
+		}
+	}
+}
