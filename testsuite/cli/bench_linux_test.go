@@ -40,3 +40,47 @@ func TestBenchJSON(t *testing.T) {
 		t.Errorf("(-want +got):\n%s", diff)
 	}
 }
+
+// The conventions are those of nccl-tests, here for 1000 bytes of float32 on 3 ranks.
+func TestBenchConventions(t *testing.T) {
+	t.Parallel()
+	type row struct {
+		Size   int `json:"size_bytes"`
+		Count  int
+		Op     string
+		Root   int
+		Factor float64
+	}
+	for name, want := range map[string]row{
+		"allreduce":      {1000, 250, "max", -1, 4. / 3},
+		"broadcast":      {1000, 250, "none", 1, 1},
+		"reduce":         {1000, 250, "max", 1, 1},
+		"sendrecv":       {1000, 250, "none", -1, 1},
+		"allgather":      {960, 80, "none", -1, 2. / 3},
+		"reducescatter":  {960, 80, "max", -1, 2. / 3},
+		"gather":         {960, 80, "none", 1, 2. / 3},
+		"scatter":        {960, 80, "none", 1, 2. / 3},
+		"alltoall":       {960, 80, "none", -1, 2. / 3},
+		"allgatherv":     {1000, 250, "none", -1, 2. / 3},
+		"reducescatterv": {1000, 250, "max", -1, 2. / 3},
+		"alltoallv":      {1000, 250, "none", -1, 2. / 3},
+	} {
+		j := start(t, "bench", name, "-n", "3", "-b", "1000", "-e", "1000", "-o", "max", "-r", "1", "--iters", "2", "--json")
+		var report struct {
+			Collective string
+			Results    []struct {
+				row
+				InPlace map[string]float64 `json:"in_place"`
+			}
+		}
+		if err := json.NewDecoder(j.stdout).Decode(&report); err != nil || report.Collective != name || len(report.Results) != 1 {
+			t.Fatalf("%s: got %+v and error %v", name, report, err)
+		}
+		j.wait(0, "")
+		got := report.Results[0]
+		got.Factor = got.InPlace["busbw_gb_per_s"] * got.InPlace["time_us"] * 1e3 / float64(got.Size)
+		if diff := cmp.Diff(want, got.row, cmpopts.EquateApprox(1e-9, 0)); diff != "" {
+			t.Errorf("%s (-want +got):\n%s", name, diff)
+		}
+	}
+}

@@ -32,17 +32,19 @@ func New() *cobra.Command {
 			return errors.New("name a collective, as in 'goccl bench allreduce -n 4'")
 		},
 	}
-	cmd.AddCommand(newCommand(allReduce))
+	for _, c := range collectives {
+		cmd.AddCommand(newCommand(c))
+	}
 	return cmd
 }
 
 func newCommand(c collective) *cobra.Command {
-	var opts options
+	opts := options{collective: c}
 	cmd := &cobra.Command{
-		Use:     c.name,
-		Aliases: c.aliases,
-		Short:   "Time " + c.title + " and check its results",
-		Long: "Time " + c.title + ` over a range of sizes, and check every result.
+		Use:     c.name(),
+		Aliases: c.aliases(),
+		Short:   "Time " + c.title,
+		Long: "Time " + c.title + ` and check every result.
 
 It starts -n processes on this host; under a launcher it is one rank of the job.
 The flags are those of nccl-tests, except that -n is the number of ranks.`,
@@ -67,7 +69,7 @@ The flags are those of nccl-tests, except that -n is the number of ranks.`,
 			case opts.bind && !cmd.Flags().Changed("ranks"):
 				return fmt.Errorf("--bind is for the ranks that -n starts; ask the launcher (%s) to bind its own", job.Launcher)
 			}
-			return runRank(cmd.Context(), c, &opts, cmd.OutOrStdout())
+			return runRank(cmd.Context(), &opts, cmd.OutOrStdout())
 		},
 	}
 	opts.define(cmd)
@@ -76,6 +78,9 @@ The flags are those of nccl-tests, except that -n is the number of ranks.`,
 
 // startRanks runs this command line again, once for each rank.
 func startRanks(opts *options) error {
+	if _, err := opts.root.roots(opts.collective, opts.ranks); err != nil {
+		return err
+	}
 	self, err := os.Executable()
 	if err != nil {
 		return err
@@ -92,7 +97,7 @@ func startRanks(opts *options) error {
 }
 
 // runRank is one rank's part of the benchmark. Only rank 0 prints.
-func runRank(ctx context.Context, c collective, opts *options, stdout io.Writer) error {
+func runRank(ctx context.Context, opts *options, stdout io.Writer) error {
 	comm, err := ccl.Init(ctx)
 	if err != nil {
 		return err
@@ -105,5 +110,5 @@ func runRank(ctx context.Context, c collective, opts *options, stdout io.Writer)
 		}
 		defer out.close()
 	}
-	return sweep(ctx, comm, c, opts, out)
+	return sweep(ctx, comm, opts, out)
 }

@@ -1,19 +1,17 @@
 package benchcmd
 
 import (
-	"context"
 	"unsafe"
 
 	"github.com/goccl/goccl/generated/dtype"
 	"github.com/goccl/goccl/kernels"
-	"github.com/goccl/goccl/runtime/ccl"
 )
 
 // element is all that depends on a Go type, so that the rest handles bytes.
 type element struct {
 	dtype.Type
-	newPattern func(op dtype.Op, rank, ranks int) *pattern
-	allReduce  func(ctx context.Context, c *ccl.Comm, dst, src []byte, op dtype.Op) error
+	caller     caller
+	newPattern func(op operation, rank, ranks int) *pattern
 }
 
 // elements has every type, in the order that a sweep takes them.
@@ -34,14 +32,8 @@ var elements = []*element{
 	wideElement[float64](),
 }
 
-func newElement[T dtype.Element](newPattern func(op dtype.Op, rank, ranks int) *pattern) *element {
-	return &element{
-		Type:       dtype.Of[T](),
-		newPattern: newPattern,
-		allReduce: func(ctx context.Context, c *ccl.Comm, dst, src []byte, op dtype.Op) error {
-			return ccl.AllReduce(ctx, c, view[T](dst), view[T](src), op)
-		},
-	}
+func newElement[T dtype.Element](newPattern func(op operation, rank, ranks int) *pattern) *element {
+	return &element{Type: dtype.Of[T](), caller: callerOf[T]{}, newPattern: newPattern}
 }
 
 func wideElement[T float32 | float64]() *element {

@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"iter"
 	"math"
-	"slices"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -33,6 +32,8 @@ var averageNames = [...]string{"rank0", "mean", "min", "max"}
 
 // options are the flags of a collective.
 type options struct {
+	collective collective
+
 	ranks                         int
 	minBytes, maxBytes, stepBytes byteSize
 	stepFactor                    int
@@ -42,15 +43,10 @@ type options struct {
 	typeNames, opNames            []string
 	memory, outputFile            string
 	bind, json                    bool
-	threads, gpus, blocking, root int // only so that nccl-tests' command lines work
+	root                          rootFlag
+	threads, gpus, blocking       int // only so that nccl-tests' command lines work
 
 	cases []testCase // set by settle
-}
-
-// testCase is what one run over the sizes reduces.
-type testCase struct {
-	element *element
-	op      dtype.Op
 }
 
 func (o *options) define(cmd *cobra.Command) {
@@ -67,9 +63,10 @@ func (o *options) define(cmd *cobra.Command) {
 	f.VarP(&o.stepBytes, "stepbytes", "i", "add this to the size instead")
 	f.StringSliceVarP(&o.typeNames, "datatype", "d", []string{dtype.F32.String()}, "element types, or all")
 	f.StringSliceVarP(&o.opNames, "op", "o", []string{dtype.Sum.String()}, "reductions, or all")
+	f.VarP(&o.root, "root", "r", "the root, or all")
 	f.IntVar(&o.iters, "iters", 20, "timed iterations of each size")
 	f.IntVarP(&o.warmupIters, "warmup-iters", "w", 5, "untimed iterations before them")
-	f.IntVarP(&o.aggIters, "agg-iters", "m", 1, "calls in an iteration, each on its own buffers")
+	f.IntVarP(&o.aggIters, "agg-iters", "m", 1, "calls in an iteration, in one Group and each on its own buffers")
 	f.IntVarP(&o.runCycles, "run-cycles", "N", 1, "times to run the whole sweep; 0 for ever")
 	f.IntVarP(&o.average, "average", "a", averageMean, "whose time to report: 0 rank 0's, 1 the mean, 2 the least, 3 the greatest")
 	f.IntVarP(&o.check, "check", "c", 1, "check every result, unless 0")
@@ -83,14 +80,23 @@ func (o *options) define(cmd *cobra.Command) {
 	f.IntVarP(&o.threads, "nthreads", "t", 1, "")
 	f.IntVarP(&o.gpus, "ngpus", "g", 1, "")
 	f.IntVarP(&o.blocking, "blocking", "z", 0, "")
-	f.IntVarP(&o.root, "root", "r", 0, "")
-	for _, name := range []string{"nthreads", "ngpus", "blocking", "root"} {
+	idle := []string{"nthreads", "ngpus", "blocking"}
+	if !o.collective.reduces {
+		idle = append(idle, "op")
+	}
+	if !o.collective.rooted {
+		idle = append(idle, "root")
+	}
+	if o.collective.empty {
+		idle = append(idle, "minbytes", "maxbytes", "stepfactor", "stepbytes", "datatype", "unalign", "memory")
+	}
+	for _, name := range idle {
 		f.Lookup(name).Hidden = true
 	}
 }
 
 // settle adapts the defaults to the flags that were given, and checks the whole.
-func (o *options) settle(given func(flag string) bool) error {
+func (o *options) settle(given func(flag string) bool) (err error) {
 	if !given("maxbytes") {
 		o.maxBytes = max(o.maxBytes, o.minBytes)
 	}
@@ -112,7 +118,7 @@ func (o *options) settle(given func(flag string) bool) error {
 		{"stepbytes", int(o.stepBytes), 1, maxBytes},
 		{"iters", o.iters, 1, most},
 		{"warmup-iters", o.warmupIters, 0, most},
-		{"agg-iters", o.aggIters, 1, most},
+		{"agg-iters", o.aggIters, 1, 1 << 20},
 		{"run-cycles", o.runCycles, 0, most},
 		{"average", o.average, 0, len(averageNames) - 1},
 		{"check", o.check, 0, most},
@@ -138,53 +144,11 @@ func (o *options) settle(given func(flag string) bool) error {
 	case o.runCycles == 0 && (o.json || o.outputFile != ""):
 		return errors.New("--run-cycles 0 never ends, so it would never write its JSON")
 	}
-	return o.findCases()
-}
-
-// findCases pairs the types with the reductions that are defined on them.
-func (o *options) findCases() error {
-	types, err := choose("datatype", o.typeNames, elements, func(name string) (*element, bool) {
-		t, ok := dtype.ParseType(name)
-		return elements[slices.IndexFunc(elements, func(e *element) bool { return e.Type == t })], ok
-	})
-	if err != nil {
-		return err
+	if o.collective.empty {
+		o.minBytes, o.maxBytes = 0, 0
 	}
-	ops, err := choose("op", o.opNames, dtype.Ops(), dtype.ParseOp)
-	if err != nil {
-		return err
-	}
-	for _, t := range types {
-		for _, op := range ops {
-			if op.Accepts(t.Type) {
-				o.cases = append(o.cases, testCase{t, op})
-			}
-		}
-	}
-	if len(o.cases) == 0 {
-		return fmt.Errorf("--op %v is not defined on --datatype %v", ops[0], types[0])
-	}
-	return nil
-}
-
-// choose returns the values that names stand for.
-func choose[T fmt.Stringer](flag string, names []string, all []T, parse func(string) (T, bool)) ([]T, error) {
-	if len(names) == 0 {
-		names = []string{""}
-	}
-	var chosen []T
-	for _, name := range names {
-		if strings.EqualFold(name, "all") {
-			chosen = append(chosen, all...)
-			continue
-		}
-		value, ok := parse(name)
-		if !ok {
-			return nil, fmt.Errorf("--%s has %q, but takes all, or some of %v", flag, name, all)
-		}
-		chosen = append(chosen, value)
-	}
-	return chosen, nil
+	o.cases, err = findCases(o.collective, o.typeNames, o.opNames)
+	return err
 }
 
 // sizes yields the bytes of each step of the sweep.

@@ -3,6 +3,8 @@ package benchcmd
 import (
 	"bytes"
 	"slices"
+
+	"github.com/goccl/goccl/generated/dtype"
 )
 
 // period is how many elements a pattern has before it repeats. A prime never
@@ -14,13 +16,31 @@ const period = 1021
 type pattern struct {
 	size        int    // bytes in an element
 	input, want []byte // two periods each
+	factor      []byte // one element: this rank's, if the operation is scaled
 	// near reports whether got is close enough to element i of want. It is nil
 	// if the result is exact.
 	near func(i int, got []byte) bool
 }
 
-func newPattern(input, want []byte) *pattern {
-	return &pattern{size: len(input) / period, input: slices.Repeat(input, 2), want: slices.Repeat(want, 2)}
+func newPattern[T dtype.Element](input, want []T, factor T) *pattern {
+	return &pattern{
+		size:   dtype.Of[T]().Size(),
+		input:  view[byte](slices.Repeat(input, 2)),
+		want:   view[byte](slices.Repeat(want, 2)),
+		factor: view[byte]([]T{factor}),
+	}
+}
+
+// copyPattern has rank's input as its result too. It holds any bits at all,
+// since a collective that only moves data must not alter one.
+func copyPattern(size, rank int) *pattern {
+	words := make([]uint64, 2*period)
+	periods := view[byte](words)[:2*period*size]
+	for i := range period {
+		words[i] = random(rank, i)
+	}
+	copy(periods[period*size:], periods)
+	return &pattern{size: size, input: periods, want: periods}
 }
 
 func (p *pattern) from(periods []byte, shift int) []byte {

@@ -8,9 +8,6 @@ import (
 	"strconv"
 )
 
-// noRoot is the root of a collective that has none, as nccl-tests prints it.
-const noRoot = -1
-
 const heading = `
 #                                                        out-of-place                        in-place
 #      size      count       type  redop root       time   algbw   busbw #wrong       time   algbw   busbw #wrong
@@ -89,9 +86,9 @@ func (p *printer) printf(format string, args ...any) {
 	}
 }
 
-func (p *printer) begin(c collective, ranks int, opts *options) {
+func (p *printer) begin(ranks int, opts *options) {
 	p.report = report{
-		Collective:  c.name,
+		Collective:  opts.collective.name(),
 		Ranks:       ranks,
 		Memory:      opts.memory,
 		Iters:       opts.iters,
@@ -101,7 +98,7 @@ func (p *printer) begin(c collective, ranks int, opts *options) {
 		Checked:     opts.check != 0,
 	}
 	p.printf("# goccl bench %s: ranks %d, memory %s, iters %d, warmup iters %d, agg iters %d, average %s\n#",
-		c.name, ranks, opts.memory, opts.iters, opts.warmupIters, opts.aggIters, p.report.Average)
+		p.report.Collective, ranks, opts.memory, opts.iters, opts.warmupIters, opts.aggIters, p.report.Average)
 	p.printf("%s", heading)
 }
 

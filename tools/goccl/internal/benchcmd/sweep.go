@@ -12,32 +12,41 @@ import (
 // sweeper is one rank's state while it measures.
 type sweeper struct {
 	*options
-	collective collective
-	comm       *ccl.Comm
-	dst, src   []byte
-	shift      int   // of the pattern, in the last call
-	ownWrong   int64 // counted here too, because the totals pass through the code under test
+	comm     *ccl.Comm
+	dst, src []byte
+
+	testCase
+	own      *pattern         // makes this rank's input
+	patterns map[int]*pattern // by the origin of a part
+	shift    int              // of the pattern, in the last call
+	ownWrong int64            // counted here too, because the totals pass through the code under test
 }
 
 // sweep measures every case at every size, and fails if any result was wrong.
-func sweep(ctx context.Context, comm *ccl.Comm, c collective, opts *options, out *printer) error {
-	s := &sweeper{options: opts, collective: c, comm: comm}
+func sweep(ctx context.Context, comm *ccl.Comm, opts *options, out *printer) error {
+	roots, err := opts.root.roots(opts.collective, comm.Size())
+	if err != nil {
+		return err
+	}
+	s := &sweeper{options: opts, comm: comm}
 	free, err := s.allocate()
 	if err != nil {
 		return err
 	}
 	defer free()
 
-	out.begin(c, comm.Size(), opts)
+	out.begin(comm.Size(), opts)
 	for cycle := 0; cycle < s.runCycles || s.runCycles == 0; cycle++ {
 		for _, tc := range s.cases {
-			p := tc.element.newPattern(tc.op, comm.Rank(), comm.Size())
-			for size := range s.sizes() {
-				r, err := s.measureSize(ctx, tc, p, size/p.size)
-				if err != nil {
-					return fmt.Errorf("%w (rank %d, %v %v of %d bytes)", err, comm.Rank(), tc.element, tc.op, size)
+			s.setCase(tc)
+			for _, root := range roots {
+				for size := range s.sizes() {
+					r, err := s.measureSize(ctx, root, size)
+					if err != nil {
+						return fmt.Errorf("%w (rank %d, type %s, op %s, %d bytes)", err, comm.Rank(), r.Type, r.Op, size)
+					}
+					out.add(r)
 				}
-				out.add(r)
 			}
 		}
 	}
@@ -77,55 +86,118 @@ func (s *sweeper) allocate() (free func(), err error) {
 	return func() { _, _ = ccl.Free(dst), ccl.Free(src) }, nil
 }
 
+func (s *sweeper) setCase(tc testCase) {
+	s.testCase = tc
+	if s.collective.reduces {
+		s.own = tc.element.newPattern(tc.op, s.comm.Rank(), s.comm.Size())
+		s.patterns = map[int]*pattern{allRanks: s.own}
+		return
+	}
+	s.patterns = map[int]*pattern{}
+	for rank := range s.comm.Size() {
+		s.patterns[rank] = copyPattern(tc.element.Size(), rank)
+	}
+	s.own = s.patterns[s.comm.Rank()]
+}
+
 // measureSize returns the same result on every rank.
-func (s *sweeper) measureSize(ctx context.Context, tc testCase, p *pattern, count int) (r result, err error) {
+func (s *sweeper) measureSize(ctx context.Context, root, size int) (r result, err error) {
 	if s.timeout > 0 {
 		var cancel context.CancelFunc
 		ctx, cancel = context.WithTimeout(ctx, time.Duration(s.timeout)*time.Second)
 		defer cancel()
 	}
-	size := count * p.size
-	r = result{Size: size, Count: count, Type: tc.element.String(), Op: tc.op.String(), Root: noRoot}
-	dst, src := s.dst[s.unalign*p.size:], s.src[s.unalign*p.size:]
-	if r.OutOfPlace, err = s.measure(ctx, tc, p, dst, src, size); err != nil {
+	set := setting{rank: s.comm.Rank(), ranks: s.comm.Size(), root: root, total: size / s.own.size, size: s.own.size}
+	l := s.collective.layout(set)
+	r = result{Size: l.total * set.size, Count: l.count, Type: none, Op: none, Root: root}
+	if !s.collective.empty {
+		r.Type = s.element.String()
+	}
+	if s.collective.reduces {
+		r.Op = s.op.String()
+	}
+	if r.OutOfPlace, err = s.measure(ctx, set); err != nil {
 		return r, err
 	}
-	r.InPlace, err = s.measure(ctx, tc, p, dst, dst, size)
+	set.inPlace = true
+	r.InPlace, err = s.measure(ctx, set)
 	return r, err
 }
 
-// measure times calls of size bytes. Barriers keep each rank's filling and
+// calls returns those of one iteration, each on its own stretch of the buffers.
+func (s *sweeper) calls(set setting, l layout) []args {
+	calls := make([]args, s.aggIters)
+	for i := range calls {
+		cut := func(buf []byte, at span) []byte {
+			return buf[(s.unalign+i*l.total+at.start)*set.size:][:at.count*set.size]
+		}
+		calls[i] = args{
+			dst: cut(s.dst, l.dst), src: cut(s.src, l.src),
+			dstCounts: l.dstCounts, srcCounts: l.srcCounts,
+			op: s.op, factor: s.own.factor, root: set.root,
+		}
+		if set.inPlace {
+			calls[i].src, calls[i].spare = cut(s.dst, l.src), cut(s.src, span{0, l.total})
+		}
+	}
+	return calls
+}
+
+// measure times the calls of one setting. Barriers keep each rank's filling and
 // checking out of the others' timed regions.
-func (s *sweeper) measure(ctx context.Context, tc testCase, p *pattern, dst, src []byte, size int) (timing, error) {
+func (s *sweeper) measure(ctx context.Context, set setting) (timing, error) {
+	l := s.collective.layout(set)
+	calls := s.calls(set, l)
+	issue := func(c *ccl.Comm) error {
+		for i := range calls {
+			if err := s.collective.run(s.element.caller, ctx, c, &calls[i]); err != nil {
+				return err
+			}
+		}
+		return nil
+	}
+	run := issue
+	if len(calls) > 1 {
+		run = func(c *ccl.Comm) error { return c.Group(ctx, issue) }
+	}
+
 	var total time.Duration
 	var wrong int64
 	epoch := time.Now()
-	for i := -s.warmupIters; i < s.iters; i++ {
+	for iter := -s.warmupIters; iter < s.iters; iter++ {
 		s.shift = (s.shift + 1) % period
-		for call := range s.aggIters {
-			p.fill(src[call*size:][:size], s.shift+call)
+		for i := range calls {
+			s.own.fill(calls[i].src, s.shift+i)
 		}
 		if err := s.comm.Barrier(ctx); err != nil {
 			return timing{}, err
 		}
 		start := time.Since(epoch)
-		for call := range s.aggIters {
-			if err := s.collective.call(ctx, s.comm, tc.element, dst[call*size:][:size], src[call*size:][:size], tc.op); err != nil {
-				return timing{}, err
-			}
+		if err := run(s.comm); err != nil {
+			return timing{}, err
 		}
-		if end := time.Since(epoch); i >= 0 {
+		if end := time.Since(epoch); iter >= 0 {
 			total += end - start
 		}
 		if err := s.comm.Barrier(ctx); err != nil {
 			return timing{}, err
 		}
-		for call := 0; call < s.aggIters && s.check != 0; call++ {
-			wrong += p.wrong(dst[call*size:][:size], s.shift+call)
+		for i := 0; i < len(calls) && s.check != 0; i++ {
+			wrong += s.wrong(calls[i].dst, l.parts, s.shift+i)
 		}
 	}
 	s.ownWrong += wrong
-	return s.combine(ctx, total, wrong, size)
+	return s.combine(ctx, total, wrong, l.total*set.size)
+}
+
+// wrong counts the elements of dst that are not those of parts.
+func (s *sweeper) wrong(dst []byte, parts []part, shift int) (count int64) {
+	for _, part := range parts {
+		p := s.patterns[part.from]
+		count += p.wrong(dst[:part.count*p.size], shift+part.start)
+		dst = dst[part.count*p.size:]
+	}
+	return count
 }
 
 // combine turns each rank's total time and wrong elements into one timing.

@@ -17,13 +17,20 @@ type integer interface {
 	int8 | uint8 | int16 | uint16 | int32 | uint32 | int64 | uint64
 }
 
-func integerPattern[T integer](op dtype.Op, rank, ranks int) *pattern {
+func integerPattern[T integer](o operation, rank, ranks int) *pattern {
+	op := o.Op
+	factor := func(rank int) T {
+		if o.scaled {
+			return T(2*rank + 3) // odd, so that no bit of the input is lost
+		}
+		return 1
+	}
 	input, want := make([]T, period), make([]T, period)
 	for i := range period {
 		input[i] = integerInput[T](op, rank, i)
-		result := integerInput[T](op, 0, i)
+		result := integerInput[T](op, 0, i) * factor(0)
 		for r := 1; r < ranks; r++ {
-			result = foldInteger(op, result, integerInput[T](op, r, i))
+			result = foldInteger(op, result, integerInput[T](op, r, i)*factor(r))
 		}
 		switch {
 		case op != dtype.Avg:
@@ -34,7 +41,7 @@ func integerPattern[T integer](op dtype.Op, rank, ranks int) *pattern {
 		}
 		want[i] = result
 	}
-	return newPattern(view[byte](input), view[byte](want))
+	return newPattern(input, want, factor(rank))
 }
 
 // integerInput covers T's whole range, but keeps the result from settling on
@@ -88,15 +95,18 @@ func (f floatFormat[T]) exactLimit() int64 {
 	return limit
 }
 
-func (f floatFormat[T]) pattern(op dtype.Op, rank, ranks int) *pattern {
-	limit := f.exactLimit()
+func (f floatFormat[T]) pattern(o operation, rank, ranks int) *pattern {
+	op, limit, factor := o.Op, f.exactLimit(), 1.0
+	if o.scaled {
+		factor = []float64{2, -0.5, -2, 0.5}[rank%4] // powers of two, so that products are exact
+	}
 	input, want := make([]T, period), make([]T, period)
 	exact, largest := make([]float64, period), make([]float64, period)
 	for i := range period {
 		for r := range ranks {
 			x := floatInput(op, r, ranks, i, limit)
 			if r == rank {
-				input[i] = f.narrow(x)
+				input[i] = f.narrow(x / factor)
 			}
 			largest[i] = max(largest[i], math.Abs(x))
 			if r > 0 {
@@ -109,7 +119,7 @@ func (f floatFormat[T]) pattern(op dtype.Op, rank, ranks int) *pattern {
 		}
 		want[i] = f.narrow(exact[i])
 	}
-	p := newPattern(view[byte](input), view[byte](want))
+	p := newPattern(input, want, f.narrow(factor))
 	if op == dtype.Avg {
 		// A mean may be rounded at each hop: once to T, and thrice in the type that
 		// it accumulates in. Hop k has a weight of k/ranks in the result.
