@@ -20,7 +20,6 @@ import (
 )
 
 const (
-	batchTime     = 10 * time.Millisecond
 	warmupBatches = 2
 	timedBatches  = 9
 	runLimit      = 10 * time.Minute // for one library in one round
@@ -30,11 +29,11 @@ const (
 type library struct {
 	name string
 	// commands returns the processes that run the loop on all ranks.
-	commands func(ctx context.Context, plan []string) []*exec.Cmd
+	commands func(ctx context.Context, dir runDir) []*exec.Cmd
 
 	version string
 	clock   []float64 // nanoseconds that an empty timed region takes, per rank and round
-	batches [][]batch // per size, the timed ones
+	batches [][]batch // per step, the timed ones
 }
 
 // batch is in nanoseconds.
@@ -70,49 +69,73 @@ func (b *bench) bound(rank int, args ...string) []string {
 	return append([]string{b.self, bindMode, string(list)}, args...)
 }
 
-func (b *bench) goccl() *library {
-	commands := func(ctx context.Context, plan []string) []*exec.Cmd {
+// gocclLibraries returns goccl and, with --group, its rival: the same calls one by one.
+func (b *bench) gocclLibraries() []*library {
+	if b.group == 0 {
+		return []*library{b.goccl("goccl", style{Memory: b.memory})}
+	}
+	return []*library{
+		b.goccl("grouped", style{Memory: b.memory, Pieces: b.group, Grouped: true}),
+		b.goccl("ungrouped", style{Memory: b.memory, Pieces: b.group}),
+	}
+}
+
+func (b *bench) goccl(name string, s style) *library {
+	styleJSON, _ := json.Marshal(s)
+	commands := func(ctx context.Context, dir runDir) []*exec.Cmd {
 		env := append(os.Environ(),
 			string(param.Size)+"="+strconv.Itoa(b.ranks),
 			string(param.JobID)+"="+rand.Text(),
 			string(param.Token)+"="+rand.Text())
 		var cmds []*exec.Cmd
 		for rank := range b.ranks {
-			args := append(b.bound(rank, b.self, loopMode, b.memory), plan...)
+			args := b.bound(rank, b.self, loopMode, string(styleJSON), string(dir))
 			cmd := exec.CommandContext(ctx, args[0], args[1:]...)
 			cmd.Env = append(slices.Clone(env), string(param.Rank)+"="+strconv.Itoa(rank))
 			cmds = append(cmds, cmd)
 		}
 		return cmds
 	}
-	return &library{name: "goccl", commands: commands}
+	return &library{name: name, commands: commands}
+}
+
+// plan returns rank's plan, which has a step for each size of each collective.
+func (b *bench) plan(rank int) plan {
+	p := plan{crowded: b.ranks > b.allowed, batches: warmupBatches + timedBatches, batch: b.batch}
+	for _, c := range b.collectives {
+		for _, size := range b.sizes {
+			p.steps = append(p.steps, c.step(size*max(b.group, 1), rank, b.ranks))
+		}
+	}
+	return p
 }
 
 // measure runs the loop once and adds its batches to lib.
 func (b *bench) measure(ctx context.Context, lib *library) error {
-	dir, err := os.MkdirTemp(b.dir, "run-")
+	path, err := os.MkdirTemp(b.dir, "run-")
 	if err != nil {
 		return err
 	}
-	p := plan{
-		dir:     dir,
-		crowded: b.ranks > b.allowed,
-		batches: warmupBatches + timedBatches,
-		batch:   batchTime,
-		sizes:   b.sizes,
-	}
-	if err := os.WriteFile(p.boardPath(), make([]byte, boardSize), 0o600); err != nil {
+	dir := runDir(path)
+	if err := os.WriteFile(dir.boardPath(), make([]byte, boardSize), 0o600); err != nil {
 		return err
 	}
-	ctx, cancel := context.WithTimeoutCause(ctx, runLimit, fmt.Errorf("no result after %v; try other --peers or smaller --sizes", runLimit))
+	plans := make([]plan, b.ranks)
+	for rank := range plans {
+		plans[rank] = b.plan(rank)
+		if err := dir.writePlan(rank, plans[rank]); err != nil {
+			return err
+		}
+	}
+	ctx, cancel := context.WithTimeoutCause(ctx, runLimit, fmt.Errorf("no result after %v; try other --peers, fewer --collectives or smaller --sizes", runLimit))
 	defer cancel()
-	if err := runAll(ctx, func(ctx context.Context) []*exec.Cmd { return lib.commands(ctx, p.args()) }); err != nil {
+	if err := runAll(ctx, func(ctx context.Context) []*exec.Cmd { return lib.commands(ctx, dir) }); err != nil {
 		return err
 	}
 
 	records := make([]record, b.ranks)
 	for rank := range records {
-		if records[rank], err = p.readRecord(rank); err != nil {
+		if records[rank], err = dir.readRecord(rank, plans[rank]); err != nil {
 			return err
 		}
 		if got := records[rank].CPUs; !slices.Equal(got, b.cpus[rank]) {
@@ -132,14 +155,14 @@ func (lib *library) add(records []record) {
 	if lib.batches == nil {
 		lib.batches = make([][]batch, len(records[0].Batches))
 	}
-	for size, batches := range records[0].Batches {
-		distances := records[0].Distances[size]
+	for step, batches := range records[0].Batches {
+		distances := records[0].Distances[step]
 		for i := warmupBatches; i < len(batches); i++ {
 			slowest := 0.0
 			for _, r := range records {
-				slowest = max(slowest, r.Batches[size][i])
+				slowest = max(slowest, r.Batches[step][i])
 			}
-			lib.batches[size] = append(lib.batches[size], batch{slowest, distances[i-1], distances[i]})
+			lib.batches[step] = append(lib.batches[step], batch{slowest, distances[i-1], distances[i]})
 		}
 	}
 }

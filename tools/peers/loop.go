@@ -5,6 +5,7 @@ package main
 import (
 	"bytes"
 	"context"
+	"encoding/json"
 	"fmt"
 	"os"
 	"runtime"
@@ -40,22 +41,31 @@ type board struct {
 	lastCall atomic.Uint64 // the call that ends the batch; rank 0 writes it
 }
 
+// style is how goccl's ranks make their calls.
+type style struct {
+	Memory string
+	// Pieces, unless 0, is how many all-reduces each step is divided into.
+	Pieces  int
+	Grouped bool // the pieces are issued in a Group
+}
+
 // loop is one rank's state.
 type loop struct {
 	plan
-	comm        *ccl.Comm
-	board       *board
-	epoch       time.Time
-	calls       uint64 // made so far
-	arrivals    uint64 // the board's count once all have come to the last meeting
-	dst, src    []float32
-	input, want [2 * period]float32
+	style
+	comm     *ccl.Comm
+	board    *board
+	epoch    time.Time
+	calls    uint64 // made so far
+	arrivals uint64 // the board's count once all have come to the last meeting
+	dst, src []float32
+	patterns [][2 * period]float32 // each rank's input, then their sum
 }
 
-func runLoop(memory string, args []string) error {
-	p, err := parsePlan(args)
-	if err != nil {
-		return err
+func runLoop(styleJSON string, dir runDir) error {
+	l := &loop{epoch: time.Now()}
+	if err := json.Unmarshal([]byte(styleJSON), &l.style); err != nil {
+		return fmt.Errorf("read the style %q: %w", styleJSON, err)
 	}
 	ctx := context.Background()
 	comm, err := ccl.Init(ctx)
@@ -63,19 +73,26 @@ func runLoop(memory string, args []string) error {
 		return err
 	}
 	defer comm.Close()
-	l := &loop{plan: p, comm: comm, epoch: time.Now()}
-	if err := l.prepare(memory); err != nil {
+	l.comm = comm
+	if l.plan, err = dir.readPlan(comm.Rank(), comm.Size()); err != nil {
+		return err
+	}
+	if err := l.prepare(dir); err != nil {
 		return err
 	}
 	if err := comm.Barrier(ctx); err != nil {
 		return err
 	}
 
-	r := record{Version: version(), Batches: make([][]float64, len(p.sizes)), Distances: make([][]float64, len(p.sizes))}
-	for i, size := range p.sizes {
-		r.Batches[i] = make([]float64, p.batches)
-		for batch := range p.batches {
-			if r.Batches[i][batch], err = l.runBatch(ctx, size/elementSize); err != nil {
+	r := record{Version: version(), Batches: make([][]float64, len(l.steps)), Distances: make([][]float64, len(l.steps))}
+	for i, s := range l.steps {
+		timed, err := l.call(ctx, s)
+		if err != nil {
+			return err
+		}
+		r.Batches[i] = make([]float64, l.batches)
+		for batch := range l.batches {
+			if r.Batches[i][batch], err = l.runBatch(s, timed); err != nil {
 				return err
 			}
 			r.Distances[i] = append(r.Distances[i], l.distance())
@@ -85,12 +102,12 @@ func runLoop(memory string, args []string) error {
 	if r.CPUs, err = allowedCPUs(); err != nil {
 		return err
 	}
-	return p.writeRecord(comm.Rank(), r)
+	return dir.writeRecord(comm.Rank(), r)
 }
 
 // prepare maps the board and makes the buffers, which last until the process exits.
-func (l *loop) prepare(memory string) error {
-	file, err := os.OpenFile(l.boardPath(), os.O_RDWR, 0)
+func (l *loop) prepare(dir runDir) error {
+	file, err := os.OpenFile(dir.boardPath(), os.O_RDWR, 0)
 	if err != nil {
 		return err
 	}
@@ -101,21 +118,28 @@ func (l *loop) prepare(memory string) error {
 	}
 	l.board = (*board)(unsafe.Pointer(&page[0]))
 
-	rank, ranks := l.comm.Rank(), l.comm.Size()
-	for i := range l.input {
-		l.input[i] = float32((i%period + 1) * (rank + 1))
-		l.want[i] = float32((i%period + 1) * ranks * (ranks + 1) / 2)
+	ranks := l.comm.Size()
+	l.patterns = make([][2 * period]float32, ranks+1)
+	for from := range ranks {
+		for i := range 2 * period {
+			l.patterns[from][i] = float32((i%period + 1) * (from + 1))
+			l.patterns[ranks][i] += l.patterns[from][i]
+		}
 	}
-	if l.src, err = l.buffer(memory); err != nil {
+	if l.src, err = l.buffer(); err != nil {
 		return err
 	}
-	l.dst, err = l.buffer(memory)
+	l.dst, err = l.buffer()
 	return err
 }
 
-func (l *loop) buffer(memory string) (buf []float32, err error) {
-	count := (slices.Max(l.sizes) + pageSize) / elementSize
-	if memory == allocMemory {
+func (l *loop) buffer() (buf []float32, err error) {
+	longest := 0
+	for _, s := range l.steps {
+		longest = max(longest, s.dst, s.src)
+	}
+	count := longest + pageSize/elementSize
+	if l.Memory == allocMemory {
 		if buf, err = ccl.Alloc[float32](l.comm, count); err != nil {
 			return nil, err
 		}
@@ -125,38 +149,56 @@ func (l *loop) buffer(memory string) (buf []float32, err error) {
 	return buf[-uintptr(unsafe.Pointer(&buf[0]))%pageSize/elementSize:], nil
 }
 
+func (l *loop) call(ctx context.Context, s step) (call, error) {
+	dst, src := l.dst[:s.dst], l.src[:s.src]
+	if l.Pieces > 0 {
+		return allReducePieces(ctx, l.comm, dst, src, l.Pieces, l.Grouped), nil
+	}
+	return newCall(ctx, l.comm, s, dst, src)
+}
+
 // runBatch returns the mean nanoseconds of a batch's calls.
-func (l *loop) runBatch(ctx context.Context, count int) (float64, error) {
-	dst, src := l.dst[:count], l.src[:count]
-	leads := l.comm.Rank() == 0
+func (l *loop) runBatch(s step, timed call) (float64, error) {
+	rank := l.comm.Rank()
 	deadline := time.Since(l.epoch) + l.batch
 	var total time.Duration
 	for calls := 1; ; calls++ {
 		l.calls++
-		shift := l.calls % period
-		fill(src, l.input[shift:][:period])
+		shift := int(l.calls % period)
+		fill(l.src[:s.src], l.patterns[rank][shift:][:period])
 
 		l.meet()
 		start := time.Since(l.epoch)
-		err := ccl.AllReduce(ctx, l.comm, dst, src, ccl.Sum)
+		err := timed()
 		end := time.Since(l.epoch)
 		if err != nil {
 			return 0, err
 		}
 		total += end - start
-		if leads && end >= deadline {
+		if rank == 0 && end >= deadline {
 			l.board.lastCall.Store(l.calls)
 		}
 		l.meet()
 		last := l.board.lastCall.Load() == l.calls
 
-		if !repeats(dst, l.want[shift:][:period]) {
-			return 0, fmt.Errorf("rank %d: wrong result at %d bytes", l.comm.Rank(), count*elementSize)
+		if !l.holds(l.dst, s.parts, shift) {
+			return 0, fmt.Errorf("rank %d: wrong result in %s of %d bytes", rank, s.collective, s.size)
 		}
 		if last {
 			return float64(total) / float64(calls), nil
 		}
 	}
+}
+
+// holds reports whether buf starts with parts, of inputs that had moved on by shift.
+func (l *loop) holds(buf []float32, parts []part, shift int) bool {
+	for _, p := range parts {
+		if !repeats(buf[:p.count], l.patterns[p.from][(shift+p.start)%period:][:period]) {
+			return false
+		}
+		buf = buf[p.count:]
+	}
+	return true
 }
 
 // meet returns once every rank has called it as often as this one.

@@ -1,15 +1,22 @@
 //go:build linux
 
-// Command peers times goccl's all-reduce (float32 sum, out of place) beside
-// Open MPI, MPICH and Intel MPI on this host.
+// Command peers times goccl's collectives (float32, sum, out of place, root 0)
+// beside Open MPI, MPICH and Intel MPI on this host.
 //
 //	go run ./tools/peers [flags]
 //
 //	-n, --ranks N      number of ranks (2)
-//	--sizes LIST       bytes per rank, with K, M or G (8,256,4K,64K,1M,16M,128M)
+//	--collectives LIST all, or some of allreduce, broadcast, reduce, allgather,
+//	                   reducescatter, gather, scatter, alltoall, sendrecv,
+//	                   allgatherv, reducescatterv, alltoallv (all)
+//	--sizes LIST       bytes in a rank's longer buffer, with K, M or G
+//	                   (8,256,4K,64K,1M,16M,128M)
 //	--rounds N         runs of each library (5)
+//	--batch TIME       how long a batch of calls goes on (10ms)
 //	--peers LIST       openmpi, mpich, intelmpi, or none for goccl alone (all three)
 //	--memory KIND      goccl's buffers: slice, or alloc for ccl.Alloc (slice)
+//	--group N          instead of MPIs, compare N all-reduces in a Group with N
+//	                   one by one; --sizes is that of each (64)
 //	--json             print JSON instead of a table
 //
 // The first run installs the MPIs from conda-forge into goccl/peers in the
@@ -25,11 +32,19 @@
 // clock twice a call; what that costs is printed and never subtracted. Buffers
 // start on a page boundary.
 //
-// A batch is as many calls as fit in 10 ms, and at least one. Its time is the
-// mean of its calls on the slowest rank. A round starts each library afresh, in
-// an order that rotates, for 2 warm-up batches and 9 timed ones per size. The
-// time printed is the median over the batches of all rounds. The ratio is the
-// fastest MPI's time over goccl's, so above 1 goccl is ahead.
+// Both loops are handed the same counts (step.go). A buffer that is divided
+// among the ranks has equal blocks or, in the uneven forms, blocks of 1, 2, 3...
+// shares. A share is rounded down, but is at least one element. In sendrecv each
+// rank sends to the next and receives from the previous: a Group in goccl, and
+// MPI_Sendrecv in C.
+//
+// A batch is as many calls as fit in --batch, and at least one. Its time is the
+// mean of its calls on the slowest rank, so a root that returns early gains
+// nothing. A round starts each library afresh, in an order that rotates, for 2
+// warm-up batches and 9 timed ones per collective and size. The time printed is
+// the median over the batches of all rounds. The ratio is the fastest MPI's time
+// over goccl's, so above 1 goccl is ahead. The summary has each collective's
+// geometric mean of the ratios.
 //
 // After each batch the ranks time their own meeting, as the distance between
 // their cores. If it varies by more than 2 times in a run, as when a hypervisor
@@ -59,7 +74,7 @@ import (
 // First arguments with which the tool starts itself.
 const (
 	bindMode = "__bind" // CPUS PROGRAM ARG...: become PROGRAM on those CPUs
-	loopMode = "__loop" // MEMORY PLAN...: be one of goccl's ranks
+	loopMode = "__loop" // STYLE DIR: be one of goccl's ranks
 )
 
 func main() {
@@ -75,7 +90,7 @@ func run(args []string) error {
 		case bindMode:
 			return execBound(args[1], args[2:])
 		case loopMode:
-			return runLoop(args[1], args[2:])
+			return runLoop(args[1], runDir(args[2]))
 		}
 	}
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
@@ -89,12 +104,12 @@ func newCommand() *cobra.Command {
 	var f flags
 	cmd := &cobra.Command{
 		Use:           "peers",
-		Short:         "Time goccl's all-reduce beside Open MPI, MPICH and Intel MPI",
+		Short:         "Time goccl's collectives beside Open MPI, MPICH and Intel MPI",
 		Args:          cobra.NoArgs,
 		SilenceErrors: true,
 		SilenceUsage:  true,
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			opts, err := f.options()
+			opts, err := f.options(cmd.Flags().Changed)
 			if err != nil {
 				return err
 			}
@@ -123,7 +138,7 @@ func compare(ctx context.Context, opts options, progress io.Writer) (*report, er
 	if err != nil {
 		return nil, err
 	}
-	libraries := []*library{b.goccl()}
+	libraries := b.gocclLibraries()
 	for _, m := range opts.peers {
 		lib, err := m.prepare(ctx, b, progress)
 		if err != nil {

@@ -15,8 +15,12 @@ import (
 	"strings"
 )
 
-//go:embed c/loop.c
-var loopSource string
+var (
+	//go:embed c/call.c
+	callSource string
+	//go:embed c/loop.c
+	loopSource string
+)
 
 // mpi is one MPI library.
 type mpi struct {
@@ -82,14 +86,14 @@ func (m mpi) prepare(ctx context.Context, b *bench, progress io.Writer) (*librar
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", m.name, err)
 	}
-	commands := func(ctx context.Context, plan []string) []*exec.Cmd {
+	commands := func(ctx context.Context, dir runDir) []*exec.Cmd {
 		args, env := m.settings(prefix, b.allowed)
 		args = slices.Clone(args)
 		for rank := range b.ranks {
 			if rank > 0 {
 				args = append(args, ":")
 			}
-			args = slices.Concat(args, []string{"-n", "1"}, b.bound(rank, program), plan)
+			args = slices.Concat(args, []string{"-n", "1"}, b.bound(rank, program, string(dir)))
 		}
 		cmd := exec.CommandContext(ctx, filepath.Join(prefix, "bin", "mpiexec"), args...)
 		cmd.Env = slices.Concat(slices.DeleteFunc(os.Environ(), steersMPI), fabricsLocal, env)
@@ -112,7 +116,7 @@ func steersMPI(variable string) bool {
 func buildLoop(ctx context.Context, program string, mpiFlags ...string) error {
 	args := []string{"-O2", "-o", program, "-x", "c", "-", "-x", "none", "-Wl,--allow-shlib-undefined"}
 	cmd := exec.CommandContext(ctx, "cc", append(args, mpiFlags...)...)
-	cmd.Stdin = strings.NewReader(loopSource)
+	cmd.Stdin = strings.NewReader(callSource + loopSource)
 	if out, err := cmd.CombinedOutput(); err != nil {
 		return withOutput(fmt.Errorf("build the C loop with cc: %w", err), out)
 	}

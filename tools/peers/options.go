@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"time"
 
 	"github.com/spf13/cobra"
 )
@@ -17,6 +18,9 @@ const (
 	maxSize  = 4 << 30 // keeps MPI's count within an int
 )
 
+// groupSize is the default of --sizes with --group.
+const groupSize = "64"
+
 // The kinds of memory for goccl's buffers.
 const (
 	sliceMemory = "slice"
@@ -25,15 +29,20 @@ const (
 
 // flags is the command line as typed.
 type flags struct {
-	ranks, rounds int
-	sizes, peers  []string
-	memory        string
-	json          bool
+	ranks, rounds             int
+	group                     int
+	batch                     time.Duration
+	collectives, sizes, peers []string
+	memory                    string
+	json                      bool
 }
 
 // options is the command line once checked.
 type options struct {
 	ranks, rounds int
+	group         int // all-reduces in a Group, or 0 to compare with MPIs
+	batch         time.Duration
+	collectives   []collective
 	sizes         []int // bytes
 	peers         []mpi
 	memory        string
@@ -43,15 +52,37 @@ func (f *flags) define(cmd *cobra.Command) {
 	set := cmd.Flags()
 	set.SortFlags = false
 	set.IntVarP(&f.ranks, "ranks", "n", 2, "number of ranks")
-	set.StringSliceVar(&f.sizes, "sizes", []string{"8", "256", "4K", "64K", "1M", "16M", "128M"}, "bytes per rank, with K, M or G")
+	set.StringSliceVar(&f.collectives, "collectives", []string{"all"}, "all, or some of "+strings.Join(collectiveNames(), ", "))
+	set.StringSliceVar(&f.sizes, "sizes", []string{"8", "256", "4K", "64K", "1M", "16M", "128M"}, "bytes in a rank's longer buffer, with K, M or G")
 	set.IntVar(&f.rounds, "rounds", 5, "runs of each library")
+	set.DurationVar(&f.batch, "batch", 10*time.Millisecond, "how long a batch of calls goes on")
 	set.StringSliceVar(&f.peers, "peers", mpiNames(), "MPIs to compare with, or none")
 	set.StringVar(&f.memory, "memory", sliceMemory, "goccl's buffers: slice, or alloc for ccl.Alloc")
+	set.IntVar(&f.group, "group", 0, "instead of MPIs, compare `N` all-reduces in a Group with N one by one (--sizes "+groupSize+")")
 	set.BoolVar(&f.json, "json", false, "print JSON instead of a table")
 }
 
-func (f *flags) options() (options, error) {
-	opts := options{ranks: f.ranks, rounds: f.rounds, memory: f.memory}
+// narrowToGroup adapts the defaults to --group.
+func (f *flags) narrowToGroup(given func(flag string) bool) error {
+	switch {
+	case f.group < 1:
+		return fmt.Errorf("--group is %d, but must be at least 1", f.group)
+	case given("collectives") || given("peers"):
+		return errors.New("--group compares goccl's all-reduce with itself, so it takes no --collectives or --peers")
+	case !given("sizes"):
+		f.sizes = []string{groupSize}
+	}
+	f.collectives, f.peers = []string{"allreduce"}, []string{"none"}
+	return nil
+}
+
+func (f *flags) options(given func(flag string) bool) (options, error) {
+	opts := options{ranks: f.ranks, rounds: f.rounds, group: f.group, batch: f.batch, memory: f.memory}
+	if given("group") {
+		if err := f.narrowToGroup(given); err != nil {
+			return opts, err
+		}
+	}
 	switch {
 	case f.ranks < 1 || f.ranks > maxRanks:
 		return opts, fmt.Errorf("--ranks is %d, but must be from 1 to %d", f.ranks, maxRanks)
@@ -59,6 +90,10 @@ func (f *flags) options() (options, error) {
 		return opts, fmt.Errorf("--rounds is %d, but must be at least 1", f.rounds)
 	case f.memory != sliceMemory && f.memory != allocMemory:
 		return opts, fmt.Errorf("--memory is %q, but must be %s or %s", f.memory, sliceMemory, allocMemory)
+	case f.batch <= 0:
+		return opts, fmt.Errorf("--batch is %v, but must be above 0", f.batch)
+	case len(f.collectives) == 0:
+		return opts, errors.New("--collectives is empty")
 	case len(f.sizes) == 0:
 		return opts, errors.New("--sizes is empty")
 	}
@@ -67,7 +102,20 @@ func (f *flags) options() (options, error) {
 		if err != nil {
 			return opts, err
 		}
+		if int64(f.group) > maxSize/int64(size) {
+			return opts, fmt.Errorf("--group (%d) times a size of %s is more than 4G", f.group, text)
+		}
 		opts.sizes = append(opts.sizes, size)
+	}
+	for _, name := range f.collectives {
+		if name != "all" && !slices.Contains(collectiveNames(), name) {
+			return opts, fmt.Errorf("--collectives has %q, but takes all, or some of %s", name, strings.Join(collectiveNames(), ", "))
+		}
+	}
+	for _, c := range collectives {
+		if slices.Contains(f.collectives, "all") || slices.Contains(f.collectives, c.name) {
+			opts.collectives = append(opts.collectives, c)
+		}
 	}
 	if slices.Equal(f.peers, []string{"none"}) {
 		return opts, nil

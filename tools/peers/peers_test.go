@@ -5,6 +5,7 @@ package main
 import (
 	"bytes"
 	"encoding/json"
+	"errors"
 	"io"
 	"math"
 	"os"
@@ -50,7 +51,7 @@ func TestGocclAlone(t *testing.T) {
 	t.Setenv("TMPDIR", tmp)
 	t.Setenv("GORACE", "atexit_sleep_ms=0")
 	for _, line := range []string{"-n 2 --memory slice", "-n 3 --memory alloc"} {
-		out, err := execute(t, line+" --peers none --sizes 8,6K --rounds 2 --json")
+		out, err := execute(t, line+" --peers none --sizes 8,6K --rounds 2 --batch 1us --json")
 		if err != nil {
 			t.Fatal(err)
 		}
@@ -61,12 +62,47 @@ func TestGocclAlone(t *testing.T) {
 		if err := json.Unmarshal([]byte(out), &r); err != nil {
 			t.Fatal(err)
 		}
-		if !slices.ContainsFunc(r.Tables, timed) || strings.Contains(out, "ratio") {
+		if len(r.Collectives) != len(collectives) || strings.Contains(out, "ratio") {
+			t.Errorf("%s: got %s", line, out)
+		}
+		// How many batches stay at one distance is up to the machine.
+		if !slices.ContainsFunc(r.Collectives, func(c collectiveReport) bool { return slices.ContainsFunc(c.Tables, timed) }) {
 			t.Errorf("%s: got %s", line, out)
 		}
 	}
 	if left, _ := os.ReadDir(tmp); len(left) > 0 {
 		t.Errorf("left %v in the temporary folder", left)
+	}
+}
+
+func TestGroup(t *testing.T) {
+	t.Setenv("GORACE", "atexit_sleep_ms=0")
+	out, err := execute(t, "-n 3 --group 16 --rounds 1 --batch 1us")
+	if err != nil {
+		t.Fatal(err)
+	}
+	for _, want := range []string{"# grouped: ", "# ungrouped: ", "16 all-reduces"} {
+		if !strings.Contains(out, want) {
+			t.Errorf("%q is not in:\n%s", want, out)
+		}
+	}
+}
+
+func TestSteps(t *testing.T) {
+	zeros := []int{0, 0, 0}
+	for _, want := range []step{
+		{"reduce", 100, 0, 25, zeros, zeros, nil},
+		{"broadcast", 100, 25, 0, zeros, zeros, []part{{0, 0, 25}}},
+		{"sendrecv", 100, 25, 25, zeros, zeros, []part{{0, 0, 25}}},
+		{"allgather", 8, 3, 1, []int{1, 1, 1}, zeros, []part{{0, 0, 1}, {1, 0, 1}, {2, 0, 1}}},
+		{"scatter", 100, 8, 0, zeros, []int{8, 8, 8}, []part{{0, 8, 8}}},
+		{"reducescatterv", 100, 8, 24, zeros, []int{4, 8, 12}, []part{{3, 4, 8}}},
+		{"alltoallv", 100, 24, 24, []int{8, 4, 12}, []int{12, 4, 8}, []part{{0, 4, 8}, {1, 12, 4}, {2, 8, 12}}},
+	} {
+		got := collectives[slices.Index(collectiveNames(), want.collective)].step(want.size, 1, 3)
+		if diff := cmp.Diff(want, got, cmp.AllowUnexported(step{}, part{})); diff != "" {
+			t.Errorf("(-want +got):\n%s", diff)
+		}
 	}
 }
 
@@ -78,16 +114,22 @@ func TestParametersReachTheRanks(t *testing.T) {
 
 func TestBadFlags(t *testing.T) {
 	for line, want := range map[string]string{
-		"-n 0":               "--ranks is 0",
-		"--rounds 0":         "--rounds is 0",
-		"--memory huge":      `--memory is "huge"`,
-		"--sizes=":           "--sizes is empty",
-		"--sizes 8,6":        `--sizes has "6"`,
-		"--sizes 0":          `--sizes has "0"`,
-		"--sizes 5G":         `--sizes has "5G"`,
-		"--sizes 4KK":        `--sizes has "4KK"`,
-		"--peers lam":        `--peers has "lam"`,
-		"--peers mpich,none": `--peers has "none"`,
+		"-n 0":                    "--ranks is 0",
+		"--rounds 0":              "--rounds is 0",
+		"--memory huge":           `--memory is "huge"`,
+		"--sizes=":                "--sizes is empty",
+		"--sizes 8,6":             `--sizes has "6"`,
+		"--sizes 0":               `--sizes has "0"`,
+		"--sizes 5G":              `--sizes has "5G"`,
+		"--sizes 4KK":             `--sizes has "4KK"`,
+		"--batch 0":               "--batch is 0s",
+		"--collectives=":          "--collectives is empty",
+		"--collectives scan":      `--collectives has "scan"`,
+		"--group 0":               "--group is 0",
+		"--group 2 --peers mpich": "takes no --collectives or --peers",
+		"--group 5 --sizes 1G":    "more than 4G",
+		"--peers lam":             `--peers has "lam"`,
+		"--peers mpich,none":      `--peers has "none"`,
 	} {
 		_, err := execute(t, line)
 		wantError(t, err, want)
@@ -125,16 +167,16 @@ func TestReport(t *testing.T) {
 	a.add([]record{batches([]float64{7000, 9000, 8000}, []float64{3000, 3000, 1})})
 	b.add([]record{batches([]float64{9000, 9000, 1}, []float64{2000, 2000, 1})})
 
-	r := newReport(options{sizes: []int{8, 1 << 20}}, nil, []*library{goccl, a, b})
+	r := newReport(options{collectives: collectives[:1], sizes: []int{8, 1 << 20}}, nil, []*library{goccl, a, b})
 	want := []result{
-		{Size: 8, Times: map[string]float64{"goccl": 1, "a": 8, "b": 9}, FastestMPI: "a", Ratio: 8},
-		{Size: 1 << 20, Times: map[string]float64{"goccl": 4, "a": 3, "b": 2}, FastestMPI: "b", Ratio: 0.5},
+		{Size: 8, Times: map[string]float64{"goccl": 1, "a": 8, "b": 9}, Rival: "a", Ratio: 8},
+		{Size: 1 << 20, Times: map[string]float64{"goccl": 4, "a": 3, "b": 2}, Rival: "b", Ratio: 0.5},
 	}
-	if diff := cmp.Diff(want, r.Tables[0].Results); diff != "" {
+	if diff := cmp.Diff(want, r.Collectives[0].Tables[0].Results); diff != "" {
 		t.Errorf("(-want +got):\n%s", diff)
 	}
-	if math.Abs(r.Tables[0].GeometricMean-2) > 1e-12 {
-		t.Errorf("got a geometric mean of %v, want 2", r.Tables[0].GeometricMean)
+	if math.Abs(r.Collectives[0].Tables[0].GeometricMean-2) > 1e-12 {
+		t.Errorf("got a geometric mean of %v, want 2", r.Collectives[0].Tables[0].GeometricMean)
 	}
 	var table strings.Builder
 	if err := r.writeTable(&table); err != nil {
@@ -152,7 +194,7 @@ func TestOnlyBatchesAtOneDistanceAreCompared(t *testing.T) {
 	goccl := &library{name: "goccl", clock: []float64{30}, batches: [][]batch{slices.Concat(near(1000), far(4000), far(4000), moved), far(1000)}}
 	mpi := &library{name: "a", clock: []float64{30}, batches: [][]batch{slices.Concat(near(2000), near(2000), far(6000)), slices.Concat(near(1), far(1500))}}
 
-	got := newReport(options{sizes: []int{8, 16}}, nil, []*library{goccl, mpi}).Tables
+	got := newReport(options{collectives: collectives[:1], sizes: []int{8, 16}}, nil, []*library{goccl, mpi}).Collectives[0].Tables
 	want := []table{
 		{Distance: 0.05, Results: []result{{8, map[string]float64{"goccl": 1, "a": 2}, "a", 2}}},
 		{Distance: 0.25, Complete: true, GeometricMean: 1.5, Results: []result{
@@ -165,17 +207,39 @@ func TestOnlyBatchesAtOneDistanceAreCompared(t *testing.T) {
 	}
 }
 
+func TestSummary(t *testing.T) {
+	at := func(distance, time float64) []batch {
+		return slices.Repeat([]batch{{time, distance, distance}}, leastBatches)
+	}
+	goccl := &library{name: "goccl", clock: []float64{30}, batches: [][]batch{slices.Concat(at(50, 1), at(250, 4)), at(250, 8)}}
+	mpi := &library{name: "a", clock: []float64{30}, batches: [][]batch{slices.Concat(at(50, 2), at(250, 6)), at(250, 4)}}
+	var out strings.Builder
+	if err := newReport(options{collectives: collectives[:2], sizes: []int{8}}, nil, []*library{goccl, mpi}).writeTable(&out); err != nil {
+		t.Fatal(err)
+	}
+	want := "collective 0.050 us apart 0.250 us apart allreduce 2.00x 1.50x broadcast - 0.50x"
+	text := strings.Join(strings.Fields(out.String()), " ")
+	if !strings.HasSuffix(text, want) || !strings.Contains(text, "size goccl (us) a (us) ratio 8 B 0.008 0.004 0.50x") {
+		t.Errorf("got:\n%s", &out)
+	}
+}
+
 func TestGoLoopChecksEveryElement(t *testing.T) {
-	pattern, buf := []float32{1, 2, 3}, make([]float32, 8)
-	fill(buf, pattern)
-	if !repeats(buf, pattern) {
-		t.Fatalf("%v does not repeat %v", buf, pattern)
+	l := loop{patterns: make([][2 * period]float32, 2)}
+	for i := range 2 * period {
+		l.patterns[0][i], l.patterns[1][i] = float32(i%period), -float32(i%period)
+	}
+	parts, buf := []part{{1, 0, 3}, {0, 5, period + 2}}, make([]float32, period+5)
+	fill(buf[:3], l.patterns[1][250:][:period])
+	fill(buf[3:], l.patterns[0][4:][:period])
+	if !l.holds(buf, parts, 250) {
+		t.Fatalf("%v does not hold %v", buf, parts)
 	}
 	for i := range buf {
-		fill(buf, pattern)
-		if buf[i]++; repeats(buf, pattern) {
-			t.Errorf("%v passed", buf)
+		if buf[i]++; l.holds(buf, parts, 250) {
+			t.Errorf("a wrong element %d passed", i)
 		}
+		buf[i]--
 	}
 }
 
@@ -184,26 +248,35 @@ func TestCLoop(t *testing.T) {
 	if _, err := exec.LookPath("cc"); err != nil {
 		t.Skip(err)
 	}
-	run := func(flags ...string) (record, error) {
-		p := plan{dir: t.TempDir(), batches: 2, batch: time.Millisecond, sizes: []int{8, 4000}}
-		program := filepath.Join(p.dir, "loop")
+	build := func(flags ...string) string {
+		program := filepath.Join(t.TempDir(), "loop")
 		if err := buildLoop(t.Context(), program, append(flags, "-Itestdata")...); err != nil {
 			t.Fatal(err)
 		}
-		if err := os.WriteFile(p.boardPath(), make([]byte, boardSize), 0o600); err != nil {
+		return program
+	}
+	run := func(program string, c collective) (record, error) {
+		dir := runDir(t.TempDir())
+		p := plan{batches: 2, batch: time.Microsecond, steps: []step{c.step(8, 0, 1), c.step(4000, 0, 1)}}
+		if err := errors.Join(dir.writePlan(0, p), os.WriteFile(dir.boardPath(), make([]byte, boardSize), 0o600)); err != nil {
 			t.Fatal(err)
 		}
-		if out, err := exec.Command(program, p.args()...).CombinedOutput(); err != nil {
+		if out, err := exec.Command(program, string(dir)).CombinedOutput(); err != nil {
 			return record{}, withOutput(err, out)
 		}
-		return p.readRecord(0)
+		return dir.readRecord(0, p)
 	}
-	r, err := run()
-	if err != nil || r.Version != "Solo MPI 1" || len(r.CPUs) == 0 {
-		t.Errorf("got %+v and error %v", r, err)
+	sound, faulty := build(), build("-DMOST_ELEMENTS=999")
+	for _, c := range collectives {
+		r, err := run(sound, c)
+		if err != nil || r.Version != "Solo MPI 1" || len(r.CPUs) == 0 {
+			t.Errorf("%s: got %+v and error %v", c.name, r, err)
+		}
+		if c.name != "broadcast" { // its root receives nothing
+			_, err = run(faulty, c)
+			wantError(t, err, "wrong result in "+c.name+" of 4000 bytes")
+		}
 	}
-	_, err = run("-DMOST_ELEMENTS=999")
-	wantError(t, err, "wrong result at 4000 bytes")
 }
 
 func TestInstall(t *testing.T) {

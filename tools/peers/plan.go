@@ -3,6 +3,8 @@
 package main
 
 import (
+	"bufio"
+	"bytes"
 	"encoding/json"
 	"fmt"
 	"os"
@@ -12,13 +14,16 @@ import (
 	"time"
 )
 
+// runDir is the folder of one run. It holds the board, and each rank's plan
+// and record.
+type runDir string
+
 // plan tells a rank's loop, in Go or in C, what to do.
 type plan struct {
-	dir     string        // holds the board, and gets each rank's record
 	crowded bool          // ranks share CPUs, so a rank that waits must yield
-	batches int           // per size, warm-up included
+	batches int           // per step, warm-up included
 	batch   time.Duration // how long a batch goes on
-	sizes   []int         // bytes
+	steps   []step
 }
 
 // record is what a rank's loop measured.
@@ -26,53 +31,90 @@ type record struct {
 	Version string      `json:"version"` // of the library
 	CPUs    []int       `json:"cpus"`    // the rank's binding when it finished
 	Clock   float64     `json:"clock"`   // nanoseconds that an empty timed region takes
-	Batches [][]float64 `json:"batches"` // per size, each batch's mean nanoseconds per call
-	// Distances holds, per size, the nanoseconds that a meeting took after each batch.
+	Batches [][]float64 `json:"batches"` // per step, each batch's mean nanoseconds per call
+	// Distances holds, per step, the nanoseconds that a meeting took after each batch.
 	Distances [][]float64 `json:"distances"`
 }
 
-// args returns the plan as DIR CROWDED BATCHES NANOSECONDS SIZE...
-func (p plan) args() []string {
+func (d runDir) boardPath() string { return filepath.Join(string(d), "board") }
+
+func (d runDir) planPath(rank int) string {
+	return filepath.Join(string(d), "plan-"+strconv.Itoa(rank))
+}
+
+func (d runDir) recordPath(rank int) string {
+	return filepath.Join(string(d), "record-"+strconv.Itoa(rank))
+}
+
+// writePlan writes words, which C reads easily:
+//
+//	CROWDED BATCHES NANOSECONDS STEPS
+//	COLLECTIVE SIZE DST SRC PARTS    for each step, followed by:
+//	DSTCOUNT SRCCOUNT                for each rank
+//	FROM START COUNT                 for each part
+func (d runDir) writePlan(rank int, p plan) error {
 	crowded := 0
 	if p.crowded {
 		crowded = 1
 	}
-	args := []string{p.dir}
-	for _, n := range append([]int{crowded, p.batches, int(p.batch)}, p.sizes...) {
-		args = append(args, strconv.Itoa(n))
-	}
-	return args
-}
-
-func parsePlan(args []string) (plan, error) {
-	if len(args) < 5 {
-		return plan{}, fmt.Errorf("plan %q is too short", args)
-	}
-	numbers := make([]int, len(args)-1)
-	for i, arg := range args[1:] {
-		var err error
-		if numbers[i], err = strconv.Atoi(arg); err != nil {
-			return plan{}, fmt.Errorf("plan %q: %w", args, err)
+	var text bytes.Buffer
+	fmt.Fprintln(&text, crowded, p.batches, int64(p.batch), len(p.steps))
+	for _, s := range p.steps {
+		fmt.Fprintln(&text, s.collective, s.size, s.dst, s.src, len(s.parts))
+		for i := range s.dstCounts {
+			fmt.Fprintln(&text, s.dstCounts[i], s.srcCounts[i])
+		}
+		for _, part := range s.parts {
+			fmt.Fprintln(&text, part.from, part.start, part.count)
 		}
 	}
-	return plan{args[0], numbers[0] != 0, numbers[1], time.Duration(numbers[2]), numbers[3:]}, nil
+	return os.WriteFile(d.planPath(rank), text.Bytes(), 0o600)
 }
 
-func (p plan) boardPath() string { return filepath.Join(p.dir, "board") }
+func (d runDir) readPlan(rank, ranks int) (p plan, err error) {
+	file, err := os.Open(d.planPath(rank))
+	if err != nil {
+		return p, err
+	}
+	defer file.Close()
+	text := bufio.NewReader(file)
+	scan := func(values ...any) {
+		if err == nil {
+			_, err = fmt.Fscan(text, values...)
+		}
+	}
+	var steps, parts int
+	scan(&p.crowded, &p.batches, &p.batch, &steps)
+	for range steps {
+		s := step{dstCounts: make([]int, ranks), srcCounts: make([]int, ranks)}
+		scan(&s.collective, &s.size, &s.dst, &s.src, &parts)
+		for i := range ranks {
+			scan(&s.dstCounts[i], &s.srcCounts[i])
+		}
+		s.parts = make([]part, parts)
+		for i := range s.parts {
+			scan(&s.parts[i].from, &s.parts[i].start, &s.parts[i].count)
+		}
+		p.steps = append(p.steps, s)
+	}
+	if err != nil {
+		return p, fmt.Errorf("read %s: %w", file.Name(), err)
+	}
+	return p, nil
+}
 
-func (p plan) recordPath(rank int) string { return filepath.Join(p.dir, strconv.Itoa(rank)) }
-
-func (p plan) writeRecord(rank int, r record) error {
+func (d runDir) writeRecord(rank int, r record) error {
 	data, err := json.Marshal(r)
 	if err != nil {
 		return err
 	}
-	return os.WriteFile(p.recordPath(rank), data, 0o600)
+	return os.WriteFile(d.recordPath(rank), data, 0o600)
 }
 
-func (p plan) readRecord(rank int) (record, error) {
+// readRecord returns the record of the rank that followed p.
+func (d runDir) readRecord(rank int, p plan) (record, error) {
 	var r record
-	data, err := os.ReadFile(p.recordPath(rank))
+	data, err := os.ReadFile(d.recordPath(rank))
 	if err == nil {
 		err = json.Unmarshal(data, &r)
 	}
@@ -80,8 +122,8 @@ func (p plan) readRecord(rank int) (record, error) {
 		return r, fmt.Errorf("read rank %d's times: %w", rank, err)
 	}
 	for _, times := range [][][]float64{r.Batches, r.Distances} {
-		if len(times) != len(p.sizes) || slices.ContainsFunc(times, func(b []float64) bool { return len(b) != p.batches }) {
-			return r, fmt.Errorf("rank %d did not time %d batches of %d sizes", rank, p.batches, len(p.sizes))
+		if len(times) != len(p.steps) || slices.ContainsFunc(times, func(b []float64) bool { return len(b) != p.batches }) {
+			return r, fmt.Errorf("rank %d did not time %d batches of %d steps", rank, p.batches, len(p.steps))
 		}
 	}
 	return r, nil

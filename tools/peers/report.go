@@ -3,26 +3,28 @@
 package main
 
 import (
-	"bytes"
 	"encoding/json"
-	"fmt"
 	"io"
 	"math"
 	"slices"
 	"strings"
-	"text/tabwriter"
 )
 
-// report is the outcome of a comparison. Ratios are absent without an MPI.
+// report is the outcome of a comparison. Ratios are absent without a rival.
 type report struct {
-	Collective string          `json:"collective"`
-	Ranks      int             `json:"ranks"`
-	Rounds     int             `json:"rounds"`
-	Memory     string          `json:"memory"`
-	CPU        string          `json:"cpu"`
-	Binding    [][]int         `json:"binding"` // each rank's CPUs
-	Libraries  []libraryReport `json:"libraries"`
-	Tables     []table         `json:"tables"`
+	Ranks       int                `json:"ranks"`
+	Rounds      int                `json:"rounds"`
+	Group       int                `json:"group,omitzero"` // all-reduces in each time
+	Memory      string             `json:"memory"`
+	CPU         string             `json:"cpu"`
+	Binding     [][]int            `json:"binding"` // each rank's CPUs
+	Libraries   []libraryReport    `json:"libraries"`
+	Collectives []collectiveReport `json:"collectives"`
+}
+
+type collectiveReport struct {
+	Name   string  `json:"name"`
+	Tables []table `json:"tables"` // every collective has the same placements, nearest first
 }
 
 // table compares the batches of one placement.
@@ -40,41 +42,47 @@ type libraryReport struct {
 }
 
 type result struct {
-	Size       int                `json:"size_bytes"`
-	Times      map[string]float64 `json:"time_us"` // by library
-	FastestMPI string             `json:"fastest_mpi,omitzero"`
-	Ratio      float64            `json:"ratio,omitzero"` // the fastest MPI's time over goccl's
+	Size  int                `json:"size_bytes"`
+	Times map[string]float64 `json:"time_us"`        // by library
+	Rival string             `json:"rival,omitzero"` // the fastest library after the first
+	Ratio float64            `json:"ratio,omitzero"` // the rival's time over the first library's
 }
 
 // newReport sums up libraries, the first of which is goccl.
 func newReport(opts options, binding [][]int, libraries []*library) *report {
 	r := &report{
-		Collective: "allreduce",
-		Ranks:      opts.ranks,
-		Rounds:     opts.rounds,
-		Memory:     opts.memory,
-		CPU:        cpuModel(),
-		Binding:    binding,
+		Ranks:   opts.ranks,
+		Rounds:  opts.rounds,
+		Group:   opts.group,
+		Memory:  opts.memory,
+		CPU:     cpuModel(),
+		Binding: binding,
 	}
 	for _, lib := range libraries {
 		version := strings.Join(strings.Fields(lib.version), " ")
 		r.Libraries = append(r.Libraries, libraryReport{lib.name, version, median(lib.clock) / 1e3})
 	}
-	for _, p := range placements(libraries) {
-		r.Tables = append(r.Tables, newTable(p, opts.sizes, libraries))
+	all := placements(libraries)
+	for i, c := range opts.collectives {
+		tables := make([]table, len(all))
+		for j, p := range all {
+			tables[j] = newTable(p, i*len(opts.sizes), opts.sizes, libraries)
+		}
+		r.Collectives = append(r.Collectives, collectiveReport{c.name, tables})
 	}
 	return r
 }
 
-// newTable leaves out a size at which some library has too few batches in p.
-func newTable(p placement, sizes []int, libraries []*library) table {
+// newTable compares the steps from first on, one for each size. It leaves out a
+// size at which some library has too few batches in p.
+func newTable(p placement, first int, sizes []int, libraries []*library) table {
 	t := table{Distance: p.distance / 1e3}
 	goccl, peers := libraries[0], libraries[1:]
 	logs := 0.0
 	for i, size := range sizes {
 		res := result{Size: size, Times: map[string]float64{}}
 		for _, lib := range libraries {
-			if times := p.times(lib.batches[i]); len(times) >= leastBatches {
+			if times := p.times(lib.batches[first+i]); len(times) >= leastBatches {
 				res.Times[lib.name] = median(times) / 1e3
 			}
 		}
@@ -82,8 +90,8 @@ func newTable(p placement, sizes []int, libraries []*library) table {
 			continue
 		}
 		for _, peer := range peers {
-			if res.FastestMPI == "" || res.Times[peer.name] < res.Times[res.FastestMPI] {
-				res.FastestMPI, res.Ratio = peer.name, res.Times[peer.name]/res.Times[goccl.name]
+			if res.Rival == "" || res.Times[peer.name] < res.Times[res.Rival] {
+				res.Rival, res.Ratio = peer.name, res.Times[peer.name]/res.Times[goccl.name]
 			}
 		}
 		t.Results = append(t.Results, res)
@@ -105,50 +113,4 @@ func (r *report) writeJSON(w io.Writer) error {
 	enc := json.NewEncoder(w)
 	enc.SetIndent("", "  ")
 	return enc.Encode(r)
-}
-
-func (r *report) writeTable(w io.Writer) error {
-	var out bytes.Buffer
-	fmt.Fprintf(&out, "# %s, float32 sum; ranks: %d, rounds: %d, goccl's memory: %s\n", r.Collective, r.Ranks, r.Rounds, r.Memory)
-	fmt.Fprintf(&out, "# %s; each rank's CPUs: %v\n", r.CPU, r.Binding)
-	for _, lib := range r.Libraries {
-		fmt.Fprintf(&out, "# %-9s %s (times include %.3f us of reading the clock)\n", lib.Name+":", lib.Version, lib.Clock)
-	}
-
-	for _, t := range r.Tables {
-		t.write(&out, r.Libraries)
-	}
-	_, err := out.WriteTo(w)
-	return err
-}
-
-func (t table) write(out *bytes.Buffer, libraries []libraryReport) {
-	compared := len(libraries) > 1
-	if t.Distance > 0 {
-		fmt.Fprintf(out, "\n# while the cores were %.3f us apart\n", t.Distance)
-	}
-	columns := tabwriter.NewWriter(out, 0, 0, 3, ' ', tabwriter.AlignRight)
-	fmt.Fprint(columns, "size\t")
-	for _, lib := range libraries {
-		fmt.Fprintf(columns, "%s (us)\t", lib.Name)
-	}
-	if compared {
-		fmt.Fprint(columns, "fastest MPI\tratio\t")
-	}
-	for _, res := range t.Results {
-		fmt.Fprintf(columns, "\n%s\t", formatSize(res.Size))
-		for _, lib := range libraries {
-			fmt.Fprintf(columns, "%.3f\t", res.Times[lib.Name])
-		}
-		if compared {
-			fmt.Fprintf(columns, "%s\t%.2fx\t", res.FastestMPI, res.Ratio)
-		}
-	}
-	fmt.Fprintln(columns)
-	columns.Flush()
-	if !t.Complete {
-		fmt.Fprintln(out, "# some sizes had too few batches at this distance; raise --rounds")
-	} else if compared {
-		fmt.Fprintf(out, "# geometric mean of the ratios: %.2fx (above 1, goccl is ahead)\n", t.GeometricMean)
-	}
 }

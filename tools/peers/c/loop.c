@@ -1,7 +1,7 @@
 // One MPI rank of the benchmark. This file and ../loop.go are twins: change
-// both or neither. ../plan.go describes the arguments and the record.
+// both or neither. ../plan.go describes the plan and the record.
+// It is compiled after call.c, as one text.
 
-#define _GNU_SOURCE
 #include <fcntl.h>
 #include <mpi.h>
 #include <sched.h>
@@ -21,14 +21,23 @@ static struct board {
 	_Atomic uint64_t last_call;
 } *board;
 
-static int rank, ranks, crowded;
+static int crowded, batches, step_count;
+static long long batch_time;
+static struct step *steps;
 static uint64_t calls_made, arrivals;
-static float *dst, *src, input[2 * PERIOD], want[2 * PERIOD];
+static float (*patterns)[2 * PERIOD]; // each rank's input, then their sum
 
 static void fail(const char *what) {
 	fprintf(stderr, "rank %d: %s\n", rank, what);
 	MPI_Abort(MPI_COMM_WORLD, 1);
 	exit(1);
+}
+
+static void *allocate(size_t count, size_t size) {
+	void *memory = calloc(count + 1, size);
+	if (!memory)
+		fail("out of memory");
+	return memory;
 }
 
 static int64_t now(void) {
@@ -71,30 +80,43 @@ static int repeats(const float *buf, size_t count, const float *pattern) {
 	return 1;
 }
 
-static double run_batch(size_t count, int64_t batch_time) {
+static int holds(const float *buf, const struct step *s, int shift) {
+	for (const struct part *p = s->parts; p < s->parts + s->part_count; buf += p++->count)
+		if (!repeats(buf, p->count, patterns[p->from] + (shift + p->start) % PERIOD))
+			return 0;
+	return 1;
+}
+
+static void fail_step(const char *what, const struct step *s) {
+	char text[128];
+	snprintf(text, sizeof text, "%s in %s of %lld bytes", what, s->collective, s->size);
+	fail(text);
+}
+
+static double run_batch(const struct step *s) {
+	call timed = find_call(s->collective);
+	if (!timed)
+		fail_step("no call", s);
 	int64_t deadline = now() + batch_time, total = 0;
 	for (int calls = 1;; calls++) {
 		calls_made++;
 		int shift = calls_made % PERIOD;
-		fill(src, count, input + shift);
+		fill(src, s->src, patterns[rank] + shift);
 
 		meet();
 		int64_t start = now();
-		int err = MPI_Allreduce(src, dst, (int)count, MPI_FLOAT, MPI_SUM, MPI_COMM_WORLD);
+		int err = timed(s);
 		int64_t end = now();
 		if (err != MPI_SUCCESS)
-			fail("MPI_Allreduce failed");
+			fail_step("MPI failed", s);
 		total += end - start;
 		if (rank == 0 && end >= deadline)
 			atomic_store(&board->last_call, calls_made);
 		meet();
 		int last = atomic_load(&board->last_call) == calls_made;
 
-		if (!repeats(dst, count, want + shift)) {
-			char text[64];
-			snprintf(text, sizeof text, "wrong result at %zu bytes", count * sizeof(float));
-			fail(text);
-		}
+		if (!holds(dst, s, shift))
+			fail_step("wrong result", s);
 		if (last)
 			return (double)total / calls;
 	}
@@ -129,17 +151,60 @@ static double clock_cost(void) {
 	return (double)least / CLOCK_READS;
 }
 
-static void prepare(const char *dir, size_t max_size) {
+static int read_step(FILE *in, struct step *s) {
+	if (fscanf(in, "%31s %lld %d %d %d", s->collective, &s->size, &s->dst, &s->src, &s->part_count) != 5)
+		return 0;
+	s->dst_counts = allocate(ranks, sizeof(int));
+	s->src_counts = allocate(ranks, sizeof(int));
+	s->dst_starts = allocate(ranks + 1, sizeof(int));
+	s->src_starts = allocate(ranks + 1, sizeof(int));
+	for (int i = 0; i < ranks; i++) {
+		if (fscanf(in, "%d %d", &s->dst_counts[i], &s->src_counts[i]) != 2)
+			return 0;
+		s->dst_starts[i + 1] = s->dst_starts[i] + s->dst_counts[i];
+		s->src_starts[i + 1] = s->src_starts[i] + s->src_counts[i];
+	}
+	s->parts = allocate(s->part_count, sizeof *s->parts);
+	for (struct part *p = s->parts; p < s->parts + s->part_count; p++)
+		if (fscanf(in, "%d %d %d", &p->from, &p->start, &p->count) != 3)
+			return 0;
+	return 1;
+}
+
+static void read_plan(const char *dir) {
+	char path[PAGE];
+	snprintf(path, sizeof path, "%s/plan-%d", dir, rank);
+	FILE *in = fopen(path, "r");
+	if (!in || fscanf(in, "%d %d %lld %d", &crowded, &batches, &batch_time, &step_count) != 4)
+		fail("cannot read the plan");
+	steps = allocate(step_count, sizeof *steps);
+	for (int i = 0; i < step_count; i++)
+		if (!read_step(in, &steps[i]))
+			fail("cannot read the plan");
+	fclose(in);
+}
+
+static void prepare(const char *dir) {
 	char path[PAGE];
 	snprintf(path, sizeof path, "%s/board", dir);
 	board = mmap(NULL, BOARD_SIZE, PROT_READ | PROT_WRITE, MAP_SHARED, open(path, O_RDWR), 0);
 	if (board == MAP_FAILED)
 		fail("cannot map the board");
-	for (int i = 0; i < 2 * PERIOD; i++) {
-		input[i] = (i % PERIOD + 1) * (rank + 1);
-		want[i] = (i % PERIOD + 1) * ranks * (ranks + 1) / 2;
+	next = (rank + 1) % ranks;
+	previous = (rank + ranks - 1) % ranks;
+	patterns = allocate(ranks + 1, sizeof *patterns);
+	for (int from = 0; from < ranks; from++)
+		for (int i = 0; i < 2 * PERIOD; i++) {
+			patterns[from][i] = (i % PERIOD + 1) * (from + 1);
+			patterns[ranks][i] += patterns[from][i];
+		}
+	int longest = 1;
+	for (const struct step *s = steps; s < steps + step_count; s++) {
+		longest = s->dst > longest ? s->dst : longest;
+		longest = s->src > longest ? s->src : longest;
 	}
-	if (posix_memalign((void **)&src, PAGE, max_size) || posix_memalign((void **)&dst, PAGE, max_size))
+	size_t size = longest * sizeof(float);
+	if (posix_memalign((void **)&src, PAGE, size) || posix_memalign((void **)&dst, PAGE, size))
 		fail("out of memory");
 }
 
@@ -152,10 +217,10 @@ static void print_version(FILE *out) {
 		fputc(*c < ' ' || *c == '"' || *c == '\\' ? ' ' : *c, out);
 }
 
-static void print_times(FILE *out, const char *name, const double *times, int sizes, int batches) {
+static void print_times(FILE *out, const char *name, const double *times) {
 	fprintf(out, ",\"%s\":[", name);
-	for (int size = 0; size < sizes; size++) {
-		fprintf(out, "%s[", size ? "," : "");
+	for (int step = 0; step < step_count; step++) {
+		fprintf(out, "%s[", step ? "," : "");
 		for (int batch = 0; batch < batches; batch++)
 			fprintf(out, "%s%f", batch ? "," : "", *times++);
 		fprintf(out, "]");
@@ -163,9 +228,9 @@ static void print_times(FILE *out, const char *name, const double *times, int si
 	fprintf(out, "]");
 }
 
-static void write_record(const char *dir, const double *means, const double *distances, int sizes, int batches) {
+static void write_record(const char *dir, const double *means, const double *distances) {
 	char path[PAGE];
-	snprintf(path, sizeof path, "%s/%d", dir, rank);
+	snprintf(path, sizeof path, "%s/record-%d", dir, rank);
 	FILE *out = fopen(path, "w");
 	cpu_set_t cpus;
 	if (!out || sched_getaffinity(0, sizeof cpus, &cpus) != 0)
@@ -177,8 +242,8 @@ static void write_record(const char *dir, const double *means, const double *dis
 		if (CPU_ISSET(cpu, &cpus))
 			fprintf(out, "%s%d", printed++ ? "," : "", cpu);
 	fprintf(out, "]");
-	print_times(out, "batches", means, sizes, batches);
-	print_times(out, "distances", distances, sizes, batches);
+	print_times(out, "batches", means);
+	print_times(out, "distances", distances);
 	fprintf(out, "}\n");
 	if (fclose(out) != 0)
 		fail("cannot write the record");
@@ -188,31 +253,21 @@ int main(int argc, char **argv) {
 	MPI_Init(&argc, &argv);
 	MPI_Comm_rank(MPI_COMM_WORLD, &rank);
 	MPI_Comm_size(MPI_COMM_WORLD, &ranks);
-	if (argc < 6)
-		fail("usage: loop DIR CROWDED BATCHES NANOSECONDS SIZE...");
+	if (argc != 2)
+		fail("usage: loop DIR");
 	const char *dir = argv[1];
-	crowded = atoi(argv[2]);
-	int batches = atoi(argv[3]), sizes = argc - 5;
-	int64_t batch_time = atoll(argv[4]);
-	char **size_args = argv + 5;
-
-	size_t max_size = 0;
-	for (int size = 0; size < sizes; size++)
-		if ((size_t)atoll(size_args[size]) > max_size)
-			max_size = atoll(size_args[size]);
-	prepare(dir, max_size);
-	double *means = malloc(sizeof(double) * sizes * batches);
-	double *distances = malloc(sizeof(double) * sizes * batches);
-	if (!means || !distances)
-		fail("out of memory");
+	read_plan(dir);
+	prepare(dir);
+	double *means = allocate(step_count * batches, sizeof(double));
+	double *distances = allocate(step_count * batches, sizeof(double));
 	MPI_Barrier(MPI_COMM_WORLD);
 
-	for (int size = 0; size < sizes; size++)
+	for (int step = 0; step < step_count; step++)
 		for (int batch = 0; batch < batches; batch++) {
-			means[size * batches + batch] = run_batch(atoll(size_args[size]) / sizeof(float), batch_time);
-			distances[size * batches + batch] = distance();
+			means[step * batches + batch] = run_batch(&steps[step]);
+			distances[step * batches + batch] = distance();
 		}
-	write_record(dir, means, distances, sizes, batches);
+	write_record(dir, means, distances);
 	MPI_Finalize();
 	return 0;
 }

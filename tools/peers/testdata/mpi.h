@@ -1,6 +1,7 @@
-// Just enough of an MPI with one rank to run c/loop.c. Its all-reduce leaves
+// Just enough of an MPI with one rank to run c/loop.c. Its collectives leave
 // out whatever comes after MOST_ELEMENTS.
 
+#pragma once
 #include <stdlib.h>
 #include <string.h>
 
@@ -18,5 +19,21 @@ enum { MPI_SUCCESS, MPI_MAX_LIBRARY_VERSION_STRING = 64 };
 #define MPI_Comm_size(comm, size) (*(size) = 1)
 #define MPI_Iprobe(source, tag, comm, found, status) (*(found) = 0)
 #define MPI_Get_library_version(text, length) (*(length) = strlen(strcpy(text, "Solo MPI 1, built today\n")))
-#define MPI_Allreduce(src, dst, count, type, op, comm) \
-	(memcpy(dst, src, sizeof(float) * ((count) < MOST_ELEMENTS ? (count) : MOST_ELEMENTS)), MPI_SUCCESS)
+
+static int move(const float *src, float *dst, int count) {
+	memcpy(dst, src, sizeof(float) * (count < MOST_ELEMENTS ? count : MOST_ELEMENTS));
+	return MPI_SUCCESS;
+}
+
+#define MPI_Bcast(buf, count, ...) MPI_SUCCESS
+#define MPI_Allreduce(src, dst, count, ...) move(src, dst, count)
+#define MPI_Reduce(src, dst, count, ...) move(src, dst, count)
+#define MPI_Reduce_scatter_block(src, dst, count, ...) move(src, dst, count)
+#define MPI_Reduce_scatter(src, dst, counts, ...) move(src, dst, (counts)[0])
+#define MPI_Allgather(src, count, type, dst, ...) move(src, dst, count)
+#define MPI_Allgatherv(src, count, type, dst, ...) move(src, dst, count)
+#define MPI_Gather(src, count, type, dst, ...) move(src, dst, count)
+#define MPI_Scatter(src, count, type, dst, ...) move(src, dst, count)
+#define MPI_Alltoall(src, count, type, dst, ...) move(src, dst, count)
+#define MPI_Alltoallv(src, counts, starts, type, dst, ...) move((src) + (starts)[0], dst, (counts)[0])
+#define MPI_Sendrecv(src, count, type, peer, tag, dst, ...) move(src, dst, count)

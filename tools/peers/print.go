@@ -1,0 +1,107 @@
+//go:build linux
+
+package main
+
+import (
+	"bytes"
+	"fmt"
+	"io"
+	"text/tabwriter"
+)
+
+func (r *report) writeTable(w io.Writer) error {
+	var out bytes.Buffer
+	fmt.Fprintf(&out, "# float32, sum; ranks: %d, rounds: %d, goccl's memory: %s\n", r.Ranks, r.Rounds, r.Memory)
+	fmt.Fprintf(&out, "# %s; each rank's CPUs: %v\n", r.CPU, r.Binding)
+	for _, lib := range r.Libraries {
+		fmt.Fprintf(&out, "# %-10s %s (times include %.3f us of reading the clock)\n", lib.Name+":", lib.Version, lib.Clock)
+	}
+	if r.Group > 0 {
+		fmt.Fprintf(&out, "# each time is that of %d all-reduces\n", r.Group)
+	}
+	for _, c := range r.Collectives {
+		for _, t := range c.Tables {
+			t.write(&out, c.Name, r.Libraries)
+		}
+	}
+	if len(r.Libraries) > 1 && len(r.Collectives) > 1 {
+		r.writeSummary(&out)
+	}
+	_, err := out.WriteTo(w)
+	return err
+}
+
+func newColumns(out io.Writer) *tabwriter.Writer {
+	return tabwriter.NewWriter(out, 0, 0, 3, ' ', tabwriter.AlignRight)
+}
+
+func (t table) write(out *bytes.Buffer, collective string, libraries []libraryReport) {
+	fmt.Fprintf(out, "\n# %s", collective)
+	if t.Distance > 0 {
+		fmt.Fprintf(out, ", while the cores were %.3f us apart", t.Distance)
+	}
+	fmt.Fprintln(out)
+	if len(t.Results) > 0 {
+		t.writeRows(out, libraries)
+	}
+	if !t.Complete {
+		fmt.Fprintln(out, "# some sizes had too few batches at this distance; raise --rounds")
+	} else if len(libraries) > 1 {
+		fmt.Fprintf(out, "# geometric mean of the ratios: %s (above 1, %s is ahead)\n", formatRatio(t.GeometricMean), libraries[0].Name)
+	}
+}
+
+func (t table) writeRows(out *bytes.Buffer, libraries []libraryReport) {
+	rivals := len(libraries) - 1
+	columns := newColumns(out)
+	endRow := func(rival, ratio string) {
+		if rivals > 1 {
+			fmt.Fprint(columns, rival, "\t")
+		}
+		if rivals > 0 {
+			fmt.Fprint(columns, ratio, "\t")
+		}
+		fmt.Fprintln(columns)
+	}
+	fmt.Fprint(columns, "size\t")
+	for _, lib := range libraries {
+		fmt.Fprintf(columns, "%s (us)\t", lib.Name)
+	}
+	endRow("fastest MPI", "ratio")
+	for _, res := range t.Results {
+		fmt.Fprintf(columns, "%s\t", formatSize(res.Size))
+		for _, lib := range libraries {
+			fmt.Fprintf(columns, "%.3f\t", res.Times[lib.Name])
+		}
+		endRow(res.Rival, formatRatio(res.Ratio))
+	}
+	columns.Flush()
+}
+
+// writeSummary writes a row for each collective and a column for each placement.
+func (r *report) writeSummary(out *bytes.Buffer) {
+	fmt.Fprintln(out, "\n# geometric means of the ratios (above 1, goccl is ahead; - lacks a size)")
+	columns := newColumns(out)
+	fmt.Fprint(columns, "collective\t")
+	for _, t := range r.Collectives[0].Tables {
+		if t.Distance > 0 {
+			fmt.Fprintf(columns, "%.3f us apart\t", t.Distance)
+		} else {
+			fmt.Fprint(columns, "shared cores\t")
+		}
+	}
+	for _, c := range r.Collectives {
+		fmt.Fprintf(columns, "\n%s\t", c.Name)
+		for _, t := range c.Tables {
+			mean := "-"
+			if t.Complete {
+				mean = formatRatio(t.GeometricMean)
+			}
+			fmt.Fprint(columns, mean, "\t")
+		}
+	}
+	fmt.Fprintln(columns)
+	columns.Flush()
+}
+
+func formatRatio(ratio float64) string { return fmt.Sprintf("%.2fx", ratio) }

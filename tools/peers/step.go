@@ -1,0 +1,154 @@
+//go:build linux
+
+package main
+
+import "slices"
+
+// root is the root of every collective that has one. It is ROOT in c/loop.c.
+const root = 0
+
+// step is one rank's part in one collective at one size, in elements. Both
+// loops are handed it ready-made, so they cannot differ in what they move.
+type step struct {
+	collective string
+	size       int // bytes, as asked for
+	dst, src   int // the buffers' lengths
+	// dstCounts and srcCounts divide the buffers among the ranks. They are zeros
+	// for a buffer that is not divided.
+	dstCounts, srcCounts []int
+	parts                []part // what dst must hold, from its start
+}
+
+// part is a stretch of one rank's src, or of the sum of all.
+type part struct {
+	from         int // a rank, or the number of ranks for the sum
+	start, count int
+}
+
+// collective is one value of --collectives.
+type collective struct {
+	name   string
+	uneven bool
+	shape  func(s *step, j job)
+}
+
+// job is what a step's shape depends on.
+type job struct {
+	rank, ranks int
+	total       int   // elements in a buffer that is not divided
+	counts      []int // the blocks of one that is
+}
+
+var collectives = []collective{
+	{name: "allreduce", shape: allReduceShape},
+	{name: "broadcast", shape: broadcastShape},
+	{name: "reduce", shape: atRoot(allReduceShape)},
+	{name: "allgather", shape: gatherShape},
+	{name: "reducescatter", shape: reduceScatterShape},
+	{name: "gather", shape: atRoot(gatherShape)},
+	{name: "scatter", shape: scatterShape},
+	{name: "alltoall", shape: allToAllShape},
+	{name: "sendrecv", shape: sendRecvShape},
+	{name: "allgatherv", shape: gatherShape, uneven: true},
+	{name: "reducescatterv", shape: reduceScatterShape, uneven: true},
+	{name: "alltoallv", shape: allToAllShape, uneven: true},
+}
+
+func collectiveNames() []string {
+	var names []string
+	for _, c := range collectives {
+		names = append(names, c.name)
+	}
+	return names
+}
+
+// step divides size among the ranks, equally or with i+1 shares for block i. A
+// share is rounded down, but is at least one element.
+func (c collective) step(size, rank, ranks int) step {
+	j := job{rank: rank, ranks: ranks, total: size / elementSize, counts: slices.Repeat([]int{1}, ranks)}
+	if c.uneven {
+		for i := range j.counts {
+			j.counts[i] += i
+		}
+	}
+	share := max(j.total/sum(j.counts), 1)
+	for i := range j.counts {
+		j.counts[i] *= share
+	}
+	s := step{collective: c.name, size: size, dstCounts: make([]int, ranks), srcCounts: make([]int, ranks)}
+	c.shape(&s, j)
+	return s
+}
+
+// expect adds a part to dst.
+func (s *step) expect(from, start, count int) {
+	s.parts = append(s.parts, part{from, start, count})
+	s.dst += count
+}
+
+func allReduceShape(s *step, j job) {
+	s.src = j.total
+	s.expect(j.ranks, 0, j.total)
+}
+
+// broadcastShape has one buffer: src on the root, and dst on the others.
+func broadcastShape(s *step, j job) {
+	if j.rank == root {
+		s.src = j.total
+	} else {
+		s.expect(root, 0, j.total)
+	}
+}
+
+func sendRecvShape(s *step, j job) {
+	s.src = j.total
+	s.expect((j.rank+j.ranks-1)%j.ranks, 0, j.total)
+}
+
+func gatherShape(s *step, j job) {
+	s.src, s.dstCounts = j.counts[j.rank], j.counts
+	for rank, count := range j.counts {
+		s.expect(rank, 0, count)
+	}
+}
+
+func reduceScatterShape(s *step, j job) {
+	s.src, s.srcCounts = sum(j.counts), j.counts
+	s.expect(j.ranks, sum(j.counts[:j.rank]), j.counts[j.rank])
+}
+
+func scatterShape(s *step, j job) {
+	reduceScatterShape(s, j)
+	s.parts[0].from = root
+	if j.rank != root {
+		s.src = 0
+	}
+}
+
+// allToAllShape rotates the blocks, so that each rank keeps the first.
+func allToAllShape(s *step, j job) {
+	sentBy := func(rank int) []int { return slices.Concat(j.counts[j.ranks-rank:], j.counts[:j.ranks-rank]) }
+	s.src, s.srcCounts = sum(j.counts), sentBy(j.rank)
+	for rank := range j.ranks {
+		counts := sentBy(rank)
+		s.dstCounts[rank] = counts[j.rank]
+		s.expect(rank, sum(counts[:j.rank]), counts[j.rank])
+	}
+}
+
+// atRoot gives only the root the result that every rank has in everywhere.
+func atRoot(everywhere func(*step, job)) func(*step, job) {
+	return func(s *step, j job) {
+		everywhere(s, j)
+		if j.rank != root {
+			s.dst, s.parts = 0, nil
+		}
+	}
+}
+
+func sum(counts []int) (total int) {
+	for _, count := range counts {
+		total += count
+	}
+	return total
+}
