@@ -80,7 +80,7 @@ func TestDifferingSizes(t *testing.T) {
 	first, second := j.start(0, "sum"), j.start(1, "sum")
 	first.awaitSockets(2)
 	second.awaitSockets(2)
-	fail(errcode.Mismatch, []int{2}, "rank 2 came with size 4; ranks 0-1 came with size 3", first, second, j.start(2, "sum", "GOCCL_SIZE=4"))
+	fail(errcode.Mismatch, []int{2}, "rank 2 came with size 4, ranks 0-1 came with size 3", first, second, j.start(2, "sum", "GOCCL_SIZE=4"))
 }
 
 func TestRankThatNeverComes(t *testing.T) {

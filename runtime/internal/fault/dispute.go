@@ -43,5 +43,5 @@ func Dispute(claims []Claim) *Error {
 			blamed = append(blamed, k.ranks...)
 		}
 	}
-	return New(errcode.Mismatch, "%s", strings.Join(parts, "; ")).Blaming(blamed...)
+	return New(errcode.Mismatch, "%s", strings.Join(parts, ", ")).Blaming(blamed...)
 }

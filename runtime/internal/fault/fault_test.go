@@ -41,8 +41,8 @@ func TestDispute(t *testing.T) {
 		want   *Error
 	}{
 		{[]Claim{{0, "a"}, {1, "a"}}, nil},
-		{[]Claim{{2, "a"}, {1, "b"}, {0, "a"}}, &Error{Code: errcode.Mismatch, Ranks: []int{1}, Message: "rank 1 b; ranks 0,2 a"}},
-		{[]Claim{{0, "a"}, {1, "b"}}, &Error{Code: errcode.Mismatch, Ranks: []int{0, 1}, Message: "rank 0 a; rank 1 b"}},
+		{[]Claim{{2, "a"}, {1, "b"}, {0, "a"}}, &Error{Code: errcode.Mismatch, Ranks: []int{1}, Message: "rank 1 b, ranks 0,2 a"}},
+		{[]Claim{{0, "a"}, {1, "b"}}, &Error{Code: errcode.Mismatch, Ranks: []int{0, 1}, Message: "rank 0 a, rank 1 b"}},
 	} {
 		if diff := cmp.Diff(c.want, Dispute(c.claims)); diff != "" {
 			t.Error(diff)
