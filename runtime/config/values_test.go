@@ -74,7 +74,7 @@ func TestAliases(t *testing.T) {
 	s := isolate(t)
 	s.write(".goccl.conf", "GOCCL_CONNECT_TIMEOUT=1")
 	s.setenv("HCCL_CONNECT_TIMEOUT=600", "HCCL_HEARTBEAT_INTERVAL=500", "HCCL_EXEC_TIMEOUT=0", "HCCL_DETERMINISTIC=strict",
-		"NCCL_BUFFSIZE=-2", "HCCL_BUFFSIZE=200", "GOCCL_PROTO=LL", "NCCL_PROTO=Simple", "NCCL_ALGO=Tree,Ring", "GLOO_SOCKET_IFNAME=eth0",
+		"NCCL_BUFFSIZE=-2", "HCCL_BUFFSIZE=200", "GOCCL_PROTO=LL", "NCCL_PROTO=Simple", "NCCL_ALGO=NVLS,Ring", "GLOO_SOCKET_IFNAME=eth0",
 		"NCCL_DEBUG=VERSION")
 	v := s.load(nil)
 	same(t, 10*time.Minute, Get(v, param.ConnectTimeout))
@@ -85,17 +85,17 @@ func TestAliases(t *testing.T) {
 	same(t, []string{"LL"}, Get(v, param.Proto)[tuning.AllReduce])
 	same(t, []string{"Ring"}, Get(v, param.Algo)[tuning.AllReduce])
 	same(t, "=eth0", Get(v, param.SocketIfname))
-	s.wantLog(`ignoring NCCL_BUFFSIZE="-2" (environment)`, "NCCL_ALGO (environment): ignoring Tree, which goccl lacks",
+	s.wantLog(`ignoring NCCL_BUFFSIZE="-2" (environment)`, "NCCL_ALGO (environment): ignoring NVLS, which goccl lacks",
 		"GOCCL_HEARTBEAT_INTERVAL (environment as HCCL_HEARTBEAT_INTERVAL) has no effect", "GOCCL_SOCKET_IFNAME")
 }
 
 func TestBadValues(t *testing.T) {
 	s := isolate(t)
 	path := s.write(".goccl.conf", "\nGOCCL_BUFFSIZE=1")
-	s.setenv("GOCCL_ALGO=Tree")
+	s.setenv("GOCCL_ALGO=NVLS")
 	_, err := Load(nil)
 	wantInvalid(t, err, `GOCCL_BUFFSIZE="1" (`+path+":2): less than 4KiB; GOCCL_BUFFSIZE accepts bytes",
-		`GOCCL_ALGO="Tree" (environment): unknown name "Tree"`, "OneShot")
+		`GOCCL_ALGO="NVLS" (environment): unknown name "NVLS"`, "OneShot")
 
 	s.load(map[string]string{"GOCCL_BUFFSIZE": "1M", "GOCCL_ALGO": "ring"})
 	s.wantLog("overridden, but wrong: GOCCL_BUFFSIZE", "overridden, but wrong: GOCCL_ALGO")

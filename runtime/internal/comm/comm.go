@@ -33,14 +33,6 @@ var (
 	errClosed = fault.New(errcode.InvalidUsage, "the communicator is closed")
 )
 
-// family is what the communicators that stem from one init have in common.
-type family struct {
-	tier     tuning.Tier
-	buffSize int64
-	crowding shm.Crowding
-	settings tune.Settings // without Shape and MaxSpan
-}
-
 // Comm is one rank's communicator. Its methods accept a nil receiver.
 type Comm struct {
 	state atomic.Uint32

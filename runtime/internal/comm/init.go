@@ -4,17 +4,12 @@ import (
 	"context"
 	"sync"
 
-	"github.com/goccl/goccl/generated/dtype"
 	"github.com/goccl/goccl/generated/errcode"
 	"github.com/goccl/goccl/generated/param"
-	"github.com/goccl/goccl/generated/tuning"
-	"github.com/goccl/goccl/kernels"
 	"github.com/goccl/goccl/runtime/config"
 	"github.com/goccl/goccl/runtime/internal/bootstrap"
 	"github.com/goccl/goccl/runtime/internal/fault"
 	"github.com/goccl/goccl/runtime/internal/member"
-	"github.com/goccl/goccl/runtime/internal/transport/shm"
-	"github.com/goccl/goccl/runtime/internal/tune"
 )
 
 // ID is a unique id.
@@ -49,7 +44,7 @@ func Init(ctx context.Context, options Options) (*Comm, error) {
 	if err != nil {
 		return nil, err
 	}
-	return join(ctx, values, place, job.Rank, job.Size)
+	return join(ctx, values, options, place, job.Rank, job.Size)
 }
 
 // NewID starts a rendezvous in this process.
@@ -75,7 +70,7 @@ func InitRank(ctx context.Context, size int, id ID, rank int, options Options) (
 	if err != nil {
 		return nil, err
 	}
-	return join(ctx, values, place, rank, size)
+	return join(ctx, values, options, place, rank, size)
 }
 
 // InitAll makes all ranks in this process.
@@ -107,7 +102,7 @@ func InitAll(ctx context.Context, size int, options Options) ([]*Comm, error) {
 	for rank := range comms {
 		ranks.Go(func() {
 			var err error
-			if comms[rank], err = join(ctx, values, place, rank, size); err != nil {
+			if comms[rank], err = join(ctx, values, options, place, rank, size); err != nil {
 				first.Do(func() { failure = err })
 				cancel()
 			}
@@ -125,29 +120,22 @@ func InitAll(ctx context.Context, size int, options Options) ([]*Comm, error) {
 	return nil, failure
 }
 
-func join(ctx context.Context, values *config.Values, place bootstrap.Place, rank, size int) (*Comm, error) {
+func join(ctx context.Context, values *config.Values, options Options, place bootstrap.Place, rank, size int) (*Comm, error) {
 	if err := bootstrap.CheckRank(rank, size); err != nil {
 		return nil, err
 	}
-	tier, err := pickTier(values)
+	f, err := newFamily(values, size)
 	if err != nil {
-		return nil, err
-	}
-	f := &family{tier: tier, buffSize: config.Get(values, param.BuffSize), settings: tune.Settings{
-		Sharers:       1,
-		Algorithms:    config.Get(values, param.Algo),
-		Protocols:     config.Get(values, param.Proto),
-		Deterministic: config.Get(values, param.Deterministic),
-		Usable:        shm.Protocols(),
-		Wires:         wires(values),
-	}}
-	// Settings that cannot work fail at once, without waiting for peers.
-	if _, err := design(f, make([]int, size)); err != nil {
-		return nil, err
+		if values = withoutAliases(values, options, size, err); values == nil {
+			return nil, err
+		}
+		if f, err = newFamily(values, size); err != nil {
+			return nil, err
+		}
 	}
 	world, err := bootstrap.Meet(ctx, bootstrap.Request{
 		Place: place, Rank: rank, Size: size,
-		Capabilities: bootstrap.Describe(tier, config.Get(values, param.HostID), values.Agreed()),
+		Capabilities: bootstrap.Describe(f.tier, config.Get(values, param.HostID), values.Agreed()),
 		BuffSize:     f.buffSize,
 		BuffSizeMax:  config.Get(values, param.BuffSizeMax),
 		Timeout:      config.Get(values, param.ConnectTimeout),
@@ -164,27 +152,4 @@ func join(ctx context.Context, values *config.Values, place bootstrap.Place, ran
 	group := member.Start(rank, world.Conns, world.Pool, world.Segments)
 	group.JobTimeout = config.Get(values, param.Timeout).Job
 	return build(f, b, rank, group), nil
-}
-
-// wires says what each type is compressed to, if anything.
-func wires(values *config.Values) map[dtype.Type]dtype.Type {
-	wires := map[dtype.Type]dtype.Type{}
-	if wire, ok := dtype.ParseType(config.Get(values, param.CompressFloat32)); ok {
-		wires[dtype.F32] = wire
-	}
-	if wire, ok := dtype.ParseType(config.Get(values, param.Compress16Bit)); ok {
-		wires[dtype.F16], wires[dtype.BF16] = wire, wire
-	}
-	return wires
-}
-
-func pickTier(values *config.Values) (tuning.Tier, error) {
-	tier, forced := tuning.ParseTier(config.Get(values, param.CPUTier))
-	if !forced {
-		return kernels.Best(), nil
-	}
-	if !kernels.Supported(tier) {
-		return 0, fault.New(errcode.Unsupported, "%s is %v, but this CPU and build go up to %v", param.CPUTier, tier, kernels.Best())
-	}
-	return tier, nil
 }

@@ -1,0 +1,95 @@
+package comm
+
+import (
+	"cmp"
+	"log/slog"
+	"maps"
+	"strings"
+	"sync"
+
+	"github.com/goccl/goccl/generated/dtype"
+	"github.com/goccl/goccl/generated/errcode"
+	"github.com/goccl/goccl/generated/param"
+	"github.com/goccl/goccl/generated/tuning"
+	"github.com/goccl/goccl/kernels"
+	"github.com/goccl/goccl/runtime/config"
+	"github.com/goccl/goccl/runtime/internal/fault"
+	"github.com/goccl/goccl/runtime/internal/transport/shm"
+	"github.com/goccl/goccl/runtime/internal/tune"
+)
+
+// family is what the communicators that stem from one init have in common.
+type family struct {
+	tier     tuning.Tier
+	buffSize int64
+	crowding shm.Crowding
+	settings tune.Settings // without Shape and MaxSpan
+}
+
+// newFamily refuses settings that cannot work, so that init need not wait for peers to find out.
+func newFamily(values *config.Values, size int) (*family, error) {
+	tier, err := pickTier(values)
+	if err != nil {
+		return nil, err
+	}
+	f := &family{tier: tier, buffSize: config.Get(values, param.BuffSize), settings: tune.Settings{
+		Sharers:       1,
+		Algorithms:    config.Get(values, param.Algo),
+		Protocols:     config.Get(values, param.Proto),
+		Deterministic: config.Get(values, param.Deterministic),
+		Usable:        shm.Protocols(),
+		Wires:         wires(values),
+	}}
+	_, err = design(f, make([]int, size))
+	return f, err
+}
+
+// warned holds the aliases that have been reported as ignored.
+var warned sync.Map
+
+// withoutAliases returns values that work once another library's variables are
+// ignored, since those may be meant for that library. It returns nil if that does not help.
+func withoutAliases(values *config.Values, options Options, size int, why error) *config.Values {
+	options = maps.Clone(options)
+	var aliases []string
+	for _, key := range []string{string(param.Algo), string(param.Proto), string(param.BuffSize)} {
+		if s, err := values.Lookup(key); err == nil && s.Source.Alias != "" {
+			options[key], aliases = cmp.Or(s.Default, strings.Join(s.Choices, ",")), append(aliases, s.Source.Alias)
+		}
+	}
+	values, err := config.Load(options)
+	if err == nil {
+		_, err = newFamily(values, size)
+	}
+	if err != nil {
+		return nil
+	}
+	ignored := strings.Join(aliases, ", ")
+	if _, before := warned.LoadOrStore(ignored, true); !before && config.Get(values, param.Debug) != "NONE" {
+		slog.Warn("goccl: ignoring " + ignored + ": " + why.Error())
+	}
+	return values
+}
+
+// wires says what each type is compressed to, if anything.
+func wires(values *config.Values) map[dtype.Type]dtype.Type {
+	wires := map[dtype.Type]dtype.Type{}
+	if wire, ok := dtype.ParseType(config.Get(values, param.CompressFloat32)); ok {
+		wires[dtype.F32] = wire
+	}
+	if wire, ok := dtype.ParseType(config.Get(values, param.Compress16Bit)); ok {
+		wires[dtype.F16], wires[dtype.BF16] = wire, wire
+	}
+	return wires
+}
+
+func pickTier(values *config.Values) (tuning.Tier, error) {
+	tier, forced := tuning.ParseTier(config.Get(values, param.CPUTier))
+	if !forced {
+		return kernels.Best(), nil
+	}
+	if !kernels.Supported(tier) {
+		return 0, fault.New(errcode.Unsupported, "%s is %v, but this CPU and build go up to %v", param.CPUTier, tier, kernels.Best())
+	}
+	return tier, nil
+}
