@@ -1,0 +1,136 @@
+package verify
+
+import (
+	"slices"
+
+	"github.com/goccl/goccl/generated/tuning"
+	"github.com/goccl/goccl/runtime/internal/plan"
+)
+
+// cell is a chunk of an output, with the step that wrote it last.
+type cell struct {
+	value  symbol
+	writer position
+}
+
+// memory is the model in which steps move and fold symbols.
+type memory struct {
+	Call
+	symbols
+	plans   []*plan.Plan
+	outputs []cell   // by rank, then chunk
+	scratch []symbol // likewise; made on first use
+	sent    []symbol // a payload is where a message's chunks start in it
+	sources []symbol
+	// wrongWeight is the first. It is reported last, since a lost or doubled contribution also causes it.
+	wrongWeight error
+}
+
+func newMemory(c Call, plans []*plan.Plan) *memory {
+	chunks := plans[0].Chunks
+	m := &memory{Call: c, symbols: newSymbols(chunks), plans: plans, outputs: make([]cell, len(plans)*chunks)}
+	if c.Collective == tuning.Broadcast {
+		for chunk := range chunks {
+			m.outputs[c.Root*chunks+chunk] = cell{m.contribution(c.Root, chunk), anyStep(c.Root)}
+		}
+	}
+	return m
+}
+
+// step finishes each chunk before it reads the next, as the engine does with blocks.
+func (m *memory) step(at position, s *plan.Step, inbox []payload) (payload, error) {
+	p, carried := m.plans[at.rank], payload(len(m.sent))
+	sends, rounds := false, false
+	for _, o := range s.Dsts {
+		sends, rounds = sends || o.Place.IsMessage(), rounds || o.Place == plan.Lossy
+	}
+	rounds = rounds && (len(s.Srcs) > 1 || s.Srcs[0].Place != plan.Lossy)
+	for j := range int(s.Count) {
+		m.sources = m.sources[:0]
+		for i, o := range s.Srcs {
+			if o.Place.IsMessage() {
+				m.sources = append(m.sources, m.sent[int(inbox[i])+j])
+				continue
+			}
+			value, err := m.read(at, o, p.Chunk(s, o, j))
+			if err != nil {
+				return 0, err
+			}
+			m.sources = append(m.sources, value)
+		}
+		value := m.sources[0]
+		if len(m.sources) > 1 {
+			value = m.fold(m.sources)
+			if err := m.checkFold(at, s, j, value); err != nil {
+				return 0, err
+			}
+		}
+		if rounds {
+			value = m.round(value)
+		}
+		if sends {
+			m.sent = append(m.sent, value)
+		}
+		for _, o := range s.Dsts {
+			if !o.Place.IsMessage() {
+				m.write(at, o, p.Chunk(s, o, j), value)
+			}
+		}
+	}
+	return carried, nil
+}
+
+func (m *memory) read(at position, o plan.Operand, chunk int) (value symbol, err error) {
+	switch i := int(o.Rank)*m.chunks + chunk; {
+	case o.Place == plan.Scratch:
+		if m.scratch != nil {
+			value = m.scratch[i]
+		}
+	case isOutput(o.Place) || m.Collective == tuning.Broadcast:
+		value = m.outputs[i].value
+	default:
+		value = m.contribution(int(o.Rank), chunk)
+		// In a reduction even a copy changes a chunk, since the engine may scale what it reads from Input.
+		if out := m.outputs[i]; !m.OutOfPlace && out.value != unwritten && (out.value != value || plan.Reduces(m.Collective)) {
+			return 0, at.broke(InPlace, chunk, "reads %s, which in place step %d has overwritten", placeNames[o.Place], out.writer.step)
+		}
+	}
+	if value == unwritten {
+		return 0, at.broke(Unwritten, chunk, "reads %s, which nothing has written", placeNames[o.Place])
+	}
+	return value, nil
+}
+
+func (m *memory) write(at position, o plan.Operand, chunk int, value symbol) {
+	i := int(o.Rank)*m.chunks + chunk
+	if o.Place != plan.Scratch {
+		m.outputs[i] = cell{value, at}
+		return
+	}
+	if m.scratch == nil {
+		m.scratch = make([]symbol, len(m.outputs))
+	}
+	m.scratch[i] = value
+}
+
+// checkFold checks the fold of a step's j-th chunks. By refusing one with too
+// many contributions, it bounds the size of every expression.
+func (m *memory) checkFold(at position, s *plan.Step, j int, fold symbol) error {
+	p := m.plans[at.rank]
+	if int(m.weight(fold)) > len(m.plans) {
+		all := m.appendContributions(nil, fold)
+		slices.Sort(all)
+		for i := 1; ; i++ {
+			before, _ := m.origin(all[i-1])
+			if rank, _ := m.origin(all[i]); rank == before {
+				return at.broke(Contribution, p.Chunk(s, s.Dsts[0], j), "folds in rank %d twice", rank)
+			}
+		}
+	}
+	for i, o := range s.Srcs {
+		if held := m.weight(m.sources[i]); held != o.Weight && m.wrongWeight == nil {
+			m.wrongWeight = at.broke(Weight, p.Chunk(s, o, j), "source %d has Weight %d, but holds %d contributions", i, o.Weight, held)
+		}
+	}
+	return nil
+}

@@ -1,0 +1,120 @@
+package verify
+
+import (
+	"fmt"
+	"strings"
+)
+
+// symbol is what a chunk holds. A contribution, which is one chunk of one rank's
+// input, is negative. A positive symbol is the number of a node.
+type symbol int32
+
+const unwritten symbol = 0
+
+// node is a fold of its operands in order or, with only one, a rounding.
+type node struct {
+	end    int32 // of its operands, which start where those of the node before end
+	weight int32 // the contributions in it
+}
+
+// symbols holds the nodes of a run. A copy of a chunk shares its node, so two
+// ranks' results are compared in depth only if each worked its own out.
+type symbols struct {
+	chunks   int
+	nodes    []node
+	operands []symbol
+}
+
+func newSymbols(chunks int) symbols { return symbols{chunks: chunks, nodes: make([]node, 1)} }
+
+func (t *symbols) contribution(rank, chunk int) symbol { return ^symbol(rank*t.chunks + chunk) }
+
+// origin is the inverse of contribution.
+func (t *symbols) origin(s symbol) (rank, chunk int) { return int(^s) / t.chunks, int(^s) % t.chunks }
+
+func (t *symbols) fold(operands []symbol) symbol {
+	var weight int32
+	for _, o := range operands {
+		weight += t.weight(o)
+	}
+	t.operands = append(t.operands, operands...)
+	t.nodes = append(t.nodes, node{int32(len(t.operands)), weight})
+	return symbol(len(t.nodes) - 1)
+}
+
+func (t *symbols) round(s symbol) symbol { return t.fold([]symbol{s}) }
+
+func (t *symbols) weight(s symbol) int32 {
+	if s < 0 {
+		return 1
+	}
+	return t.nodes[s].weight
+}
+
+func (t *symbols) operandsOf(s symbol) []symbol {
+	if s < 0 {
+		return nil
+	}
+	return t.operands[t.nodes[s-1].end:t.nodes[s].end]
+}
+
+// appendContributions lists those in s from left to right.
+func (t *symbols) appendContributions(list []symbol, s symbol) []symbol {
+	if s < 0 {
+		return append(list, s)
+	}
+	for _, o := range t.operandsOf(s) {
+		list = t.appendContributions(list, o)
+	}
+	return list
+}
+
+// same reports whether two symbols are one expression, and so have the same bits.
+func (t *symbols) same(a, b symbol) bool {
+	if a == b || a < 0 || b < 0 {
+		return a == b
+	}
+	as, bs := t.operandsOf(a), t.operandsOf(b)
+	if len(as) != len(bs) {
+		return false
+	}
+	for i := range as {
+		if !t.same(as[i], bs[i]) {
+			return false
+		}
+	}
+	return true
+}
+
+// format writes the start of an expression, with ranks for contributions: "(round((0 1)) 2)".
+func (t *symbols) format(s symbol) string {
+	const limit = 100
+	var text strings.Builder
+	var write func(symbol)
+	write = func(s symbol) {
+		operands := t.operandsOf(s)
+		switch len(operands) {
+		case 0:
+			rank, _ := t.origin(s)
+			fmt.Fprint(&text, rank)
+			return
+		case 1:
+			text.WriteString("round")
+		}
+		text.WriteByte('(')
+		for i, o := range operands {
+			if text.Len() > limit {
+				return
+			}
+			if i > 0 {
+				text.WriteByte(' ')
+			}
+			write(o)
+		}
+		text.WriteByte(')')
+	}
+	if write(s); text.Len() > limit {
+		return text.String()[:limit] + "..."
+	}
+	return text.String()
+}
