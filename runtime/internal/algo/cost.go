@@ -92,7 +92,7 @@ func halvingAllReduceCost(s Shape) Cost {
 		network = 2 * float64(s.Most) // even the first partners may be on two hosts
 	}
 	if p < s.Ranks {
-		hops, memory = hops+2, memory+9
+		hops, memory, network = hops+2, memory+9, network+1
 	}
 	return s.flat(hops, hops, memory, network).spanning(halvingSpan(s.Ranks))
 }
@@ -101,7 +101,7 @@ func hierarchyAllReduceCost(s Shape) Cost {
 	hosts, lanes, most := float64(s.Hosts), float64(s.Fewest), float64(s.Most)
 	c := Cost{NetworkHops: 2 * (hosts - 1), Memory: (6 - 4/hosts) / lanes, Network: 2 - 2/hosts, Span: s.Hosts}
 	if halvesAcross(s.Hosts) {
-		c.NetworkHops = 2 * float64(rounds(s.Hosts))
+		c.NetworkHops, c.Memory = 2*float64(rounds(s.Hosts)), (9-9/hosts)/lanes
 	}
 	if s.Most > 1 {
 		c.LocalHops, c.Memory = 2, c.Memory+4+(2*most-3)/lanes
@@ -112,6 +112,9 @@ func hierarchyAllReduceCost(s Shape) Cost {
 
 // The root does all the work, and all that crosses hosts goes through its link.
 func oneShotRootedCost(s Shape) Cost { return s.flat(1, s.n()-1, s.n()+1, float64(s.Ranks-s.Fewest)) }
+
+// The root copies each block, and scatter costs the same.
+func gatherCost(s Shape) Cost { return s.flat(1, s.n()-1, 2*s.n(), float64(s.Ranks-s.Fewest)) }
 
 func binomialCost(s Shape) Cost {
 	return s.flat(s.rounds(), s.rounds(), s.rounds()+2, float64(rounds(s.Hosts)+rounds(s.Most)/2))
