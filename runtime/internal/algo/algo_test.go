@@ -1,0 +1,220 @@
+package algo
+
+import (
+	"fmt"
+	"slices"
+	"testing"
+
+	"github.com/goccl/goccl/generated/tuning"
+	"github.com/goccl/goccl/runtime/internal/plan"
+	"github.com/goccl/goccl/runtime/internal/verify"
+)
+
+// layout places n ranks on hosts.
+type layout struct {
+	name string
+	host func(rank, n int) int
+}
+
+var (
+	singleHost = layout{"single host", func(int, int) int { return 0 }}
+	onePerHost = layout{"one per host", func(rank, _ int) int { return rank }}
+	// adjacent layouts are those that estimates assume.
+	adjacent = []layout{
+		singleHost,
+		onePerHost,
+		{"two halves", func(rank, n int) int { return 2 * rank / n }},
+		{"hosts of 2", func(rank, _ int) int { return rank / 2 }},
+		{"hosts of 8", func(rank, _ int) int { return rank / 8 }},
+	}
+	layouts = slices.Concat(adjacent, []layout{
+		{"interleaved on 3", func(rank, _ int) int { return rank % 3 }},
+		{"interleaved on 4", func(rank, _ int) int { return rank % 4 }},
+		{"hosts of 2, 3, 4...", func(rank, _ int) (host int) {
+			for ; rank >= host+2; host++ {
+				rank -= host + 2
+			}
+			return host
+		}},
+		{"rank 0 alone on the last host", func(rank, n int) int {
+			if rank == 0 {
+				return (n + 3) / 5
+			}
+			return (rank - 1) / 5
+		}},
+	})
+)
+
+func (l layout) hosts(n int) []int {
+	hosts := make([]int, n)
+	for rank := range hosts {
+		hosts[rank] = l.host(rank, n)
+	}
+	return hosts
+}
+
+func methods() (all []method) {
+	for _, c := range tuning.Collectives() {
+		for _, a := range c.Algorithms() {
+			all = append(all, method{c, a})
+		}
+	}
+	return all
+}
+
+func (m method) String() string { return fmt.Sprintf("%v/%v", m.collective, m.algorithm) }
+
+func smallSizes() []int {
+	sizes := []int{127}
+	for n := 64; n >= 1; n-- {
+		sizes = append(sizes, n)
+	}
+	slices.Reverse(sizes)
+	return sizes
+}
+
+func roots(c tuning.Collective, n int) []int {
+	switch {
+	case !plan.HasRoot(c):
+		return []int{0}
+	case n > 12:
+		return []int{0, n / 3, n - 1}
+	}
+	return onePerHost.hosts(n)
+}
+
+func eachRank(n int, build func(rank int) *plan.Plan) []*plan.Plan {
+	plans := make([]*plan.Plan, n)
+	for rank := range plans {
+		plans[rank] = build(rank)
+	}
+	return plans
+}
+
+func buildAll(r Request) []*plan.Plan {
+	return eachRank(len(r.Hosts), func(rank int) *plan.Plan {
+		r.Rank = rank
+		return Build(r)
+	})
+}
+
+// checkMethod verifies the plans under the strictest demands that a call can
+// make of them, and that the estimate's Span leaves room for their messages.
+func checkMethod(t *testing.T, m method, l layout, n, root int, compress bool) {
+	t.Helper()
+	c, a, hosts := m.collective, m.algorithm, l.hosts(n)
+	plans := buildAll(Request{Collective: c, Algorithm: a, Root: root, Hosts: hosts, Compress: compress})
+	call := verify.Call{
+		Collective: c, Root: root, Compress: compress, FoldsOnce: FoldsOnce(a),
+		Uneven: c == tuning.AllGather || c == tuning.ReduceScatter || c == tuning.AllToAll && !Relays(a),
+	}
+	if err := verify.Check(call, plans); err != nil {
+		t.Fatalf("%d ranks, %s, %+v: %v", n, l.name, call, err)
+	}
+	if span := Estimate(c, a, ShapeOf(hosts)).Span; span < plans[0].Span {
+		t.Fatalf("%d ranks, %s: the estimate's Span is %d, the plan's %d", n, l.name, span, plans[0].Span)
+	}
+}
+
+func checkBarrier(t *testing.T, n int) {
+	t.Helper()
+	plans := eachRank(n, func(rank int) *plan.Plan { return Barrier(rank, n) })
+	if err := verify.Check(verify.Call{Collective: tuning.Barrier}, plans); err != nil {
+		t.Fatalf("%d ranks: %v", n, err)
+	}
+}
+
+var directCollectives = []tuning.Collective{tuning.AllReduce, tuning.Broadcast, tuning.AllGather, tuning.ReduceScatter, tuning.AllToAll}
+
+func checkDirect(t *testing.T, n int) {
+	t.Helper()
+	for _, c := range directCollectives {
+		for _, root := range roots(c, n) {
+			call := verify.Call{
+				Collective: c, Root: root, Direct: true, FoldsOnce: true,
+				Uneven: c == tuning.AllGather || c == tuning.ReduceScatter, OutOfPlace: c == tuning.AllToAll,
+			}
+			if err := verify.Check(call, eachRank(n, func(rank int) *plan.Plan { return Direct(c, rank, n, root) })); err != nil {
+				t.Fatalf("%d ranks, %+v: %v", n, call, err)
+			}
+		}
+	}
+}
+
+func TestPlansExistForWhatTheSpecLists(t *testing.T) {
+	for _, c := range tuning.Collectives() {
+		for _, a := range tuning.Algorithms() {
+			built := Build(Request{Collective: c, Algorithm: a, Hosts: singleHost.hosts(2)}) != nil
+			if listed := slices.Contains(c.Algorithms(), a); built != listed {
+				t.Errorf("%v by %v: has a plan: %t, in the spec: %t", c, a, built, listed)
+			}
+		}
+		if built := Direct(c, 0, 2, 0) != nil; built != slices.Contains(directCollectives, c) {
+			t.Errorf("%v has a direct plan: %t", c, built)
+		}
+	}
+}
+
+func TestPlansVerify(t *testing.T) {
+	for _, m := range methods() {
+		t.Run(m.String(), func(t *testing.T) {
+			placed := []layout{singleHost}
+			if m.algorithm == tuning.Hierarchy {
+				placed = layouts
+			}
+			for _, n := range smallSizes() {
+				for _, l := range placed {
+					for _, root := range roots(m.collective, n) {
+						checkMethod(t, m, l, n, root, false)
+					}
+					if m == (method{tuning.AllReduce, tuning.Hierarchy}) {
+						checkMethod(t, m, l, n, 0, true)
+					}
+				}
+			}
+		})
+	}
+}
+
+func TestBarrierVerifies(t *testing.T) {
+	for _, n := range smallSizes() {
+		checkBarrier(t, n)
+	}
+}
+
+func TestDirectPlansVerify(t *testing.T) {
+	for _, n := range smallSizes() {
+		checkDirect(t, n)
+	}
+}
+
+func TestCompressMakesLossyJustWhatCrossesHosts(t *testing.T) {
+	for _, l := range layouts {
+		hosts := l.hosts(16)
+		for rank, p := range buildAll(Request{Collective: tuning.AllReduce, Algorithm: tuning.Hierarchy, Hosts: hosts, Compress: true}) {
+			for i, s := range p.Steps {
+				for _, o := range s.Dsts {
+					if crosses := hosts[o.Rank] != hosts[rank]; crosses != (o.Place == plan.Lossy) {
+						t.Fatalf("%s: rank %d, step %d: %+v crosses hosts: %t", l.name, rank, i, o, crosses)
+					}
+				}
+			}
+		}
+	}
+}
+
+func TestInnerMembersOfOneTreeAreLeavesOfTheOther(t *testing.T) {
+	for _, n := range append(smallSizes(), 1023, 1024, 1025) {
+		for rank := range n {
+			b := newBuilder(rank, n)
+			_, depth0, children0 := b.binary(0)
+			_, depth1, children1 := b.binary(1)
+			if len(children0) > 0 && len(children1) > 0 {
+				t.Fatalf("%d ranks: rank %d has children %v and %v", n, rank, children0, children1)
+			}
+			if depth := max(depth0, depth1); 1<<depth > n {
+				t.Fatalf("%d ranks: rank %d is at depth %d", n, rank, depth)
+			}
+		}
+	}
+}
