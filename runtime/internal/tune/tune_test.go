@@ -1,74 +1,323 @@
 package tune
 
 import (
+	"math/big"
+	"slices"
+	"strings"
 	"testing"
 
+	"github.com/goccl/goccl/generated/dtype"
 	"github.com/goccl/goccl/generated/errcode"
 	"github.com/goccl/goccl/generated/param"
 	"github.com/goccl/goccl/generated/tuning"
+	"github.com/goccl/goccl/runtime/internal/algo"
 	"github.com/goccl/goccl/runtime/internal/fault"
+	"github.com/goccl/goccl/runtime/internal/plan"
 )
 
-func only(names ...string) param.Selection { return param.Selection{tuning.AllReduce: names} }
+const small, large = 8, 1 << 30
 
-func tuner(t *testing.T, s Settings) *Tuner {
-	t.Helper()
-	s.Size = 5
+var (
+	shapes = []algo.Shape{
+		even(1, 1), even(1, 2), even(1, 5), even(1, 64), even(2, 4), even(7, 1), even(128, 8), even(2048, 8),
+		{Ranks: 13, Hosts: 3, Most: 8, Fewest: 1},
+	}
+	toBFloat16 = map[dtype.Type]dtype.Type{dtype.F32: dtype.BF16}
+)
+
+func even(hosts, each int) algo.Shape {
+	return algo.Shape{Ranks: hosts * each, Hosts: hosts, Most: each, Fewest: each}
+}
+
+func sizes() []int64 {
+	all := []int64{0}
+	for bytes := int64(1); bytes < 1<<40; bytes *= 2 {
+		all = append(all, bytes, bytes*3/2)
+	}
+	return all
+}
+
+// chosen lists the collectives that have algorithms.
+func chosen() []tuning.Collective {
+	return filter(tuning.Collectives(), func(c tuning.Collective) bool { return c.Algorithms() != nil })
+}
+
+// only is a setting that names no collective.
+func only(names ...string) param.Selection {
+	s := param.Selection{}
+	for _, c := range tuning.Collectives() {
+		s[c] = names
+	}
+	return s
+}
+
+// filled gives the settings that a test leaves out values that restrict nothing.
+func filled(s Settings) Settings {
+	s.Sharers = max(s.Sharers, 1)
+	if s.MaxSpan == 0 {
+		s.MaxSpan = s.Shape.Ranks
+	}
 	if s.Usable == nil {
 		s.Usable = tuning.Protocols()
 	}
-	tuner, err := New(s)
+	return s
+}
+
+func newTuner(t *testing.T, s Settings) *Tuner {
+	t.Helper()
+	tuner, err := New(filled(s))
 	if err != nil {
-		t.Fatal(err)
+		t.Fatalf("%+v: %v", s, err)
 	}
 	return tuner
 }
 
-func TestDefaultsFollowTheSpec(t *testing.T) {
-	tuner := tuner(t, Settings{})
-	limit, direct, stream := tuning.OneShotLimit.Value()/4, tuning.DirectFrom.Value(), tuning.StreamFrom.Value()
-	for _, bytes := range []int64{0, 8, 256, limit, limit + 1, direct - 1, direct, stream - 1, stream} {
-		want := Choice{Algorithm: tuning.TwoShot, Direct: bytes >= direct, Stream: bytes >= stream}
-		want.Protocol, _ = tuning.SHM.Protocol(bytes)
-		if bytes <= limit {
-			want.Algorithm = tuning.OneShot
-		}
-		if got := tuner.AllReduce(bytes); got != want {
-			t.Errorf("%d bytes: got %+v, want %+v", bytes, got, want)
-		}
-	}
-}
-
-func TestForcedChoicesHoldAtEverySize(t *testing.T) {
-	for _, a := range tuning.Algorithms() {
-		for _, p := range tuning.Protocols() {
-			tuner := tuner(t, Settings{Algorithms: only(a.String()), Protocols: only(p.String())})
-			for bytes := int64(1); bytes < 1<<40; bytes *= 2 {
-				got := tuner.AllReduce(bytes)
-				if got.Algorithm != a || got.Protocol != p || got.Direct && (a != tuning.TwoShot || p != tuning.Simple) {
-					t.Errorf("%v with %v at %d bytes: got %+v", a, p, bytes, got)
+func TestForcedAlgorithmHoldsWhereItExists(t *testing.T) {
+	for _, shape := range shapes {
+		free := newTuner(t, Settings{Shape: shape})
+		for _, a := range tuning.Algorithms() {
+			forced := newTuner(t, Settings{Shape: shape, Algorithms: only(a.String())})
+			for _, c := range chosen() {
+				for _, typ := range []dtype.Type{dtype.F32, dtype.BF16} {
+					for _, bytes := range sizes() {
+						want := a
+						if !slices.Contains(c.Algorithms(), a) {
+							want = free.Algorithm(c, bytes, typ)
+						}
+						if got := forced.Algorithm(c, bytes, typ); got != want {
+							t.Fatalf("%+v with %v: %v of %d bytes of %v uses %v, not %v", shape, a, c, bytes, typ, got, want)
+						}
+					}
 				}
 			}
 		}
 	}
 }
 
-func TestUnusableProtocolIsAvoidedOrRefused(t *testing.T) {
-	usable := []tuning.Protocol{tuning.LL, tuning.Simple}
-	tuner := tuner(t, Settings{Usable: usable})
-	for bytes := range int64(1 << 16) {
-		if tuner.AllReduce(bytes).Protocol == tuning.LL128 {
-			t.Fatalf("LL128 at %d bytes", bytes)
-		}
+func TestSelectionForOneCollectiveLeavesTheOthers(t *testing.T) {
+	tuner := newTuner(t, Settings{Shape: even(1, 4), Algorithms: param.Selection{tuning.AllReduce: {"Ring"}}, Protocols: param.Selection{tuning.AllReduce: {"Simple"}}})
+	if a, p := tuner.Algorithm(tuning.AllReduce, small, dtype.F32), tuner.Protocol(tuning.AllReduce, small); a != tuning.Ring || p != tuning.Simple {
+		t.Errorf("all-reduce uses %v and %v", a, p)
 	}
-	if _, err := New(Settings{Size: 2, Usable: usable, Protocols: only("LL128")}); err == nil || fault.From(err).Code != errcode.Unsupported {
-		t.Errorf("got %v", err)
+	if a, p := tuner.Algorithm(tuning.AllGather, small, dtype.F32), tuner.Protocol(tuning.AllGather, small); a != tuning.OneShot || p != tuning.LL {
+		t.Errorf("all-gather uses %v and %v", a, p)
 	}
 }
 
-func TestDeterministicAvoidsRing(t *testing.T) {
-	got := tuner(t, Settings{Deterministic: true, Algorithms: only("OneShot", "Ring")}).AllReduce(1 << 30)
-	if got.Algorithm != tuning.OneShot {
-		t.Errorf("got %v", got.Algorithm)
+func TestProtocols(t *testing.T) {
+	const ll, ll128, simple = tuning.LL, tuning.LL128, tuning.Simple
+	type standIns = [3]tuning.Protocol // by the spec's choice
+	for _, test := range []struct {
+		settings Settings
+		want     standIns
+	}{
+		{Settings{}, standIns{ll, ll128, simple}},
+		{Settings{Protocols: only("LL")}, standIns{ll, ll, ll}},
+		{Settings{Protocols: only("LL128")}, standIns{ll128, ll128, ll128}},
+		{Settings{Protocols: only("Simple")}, standIns{simple, simple, simple}},
+		{Settings{Protocols: only("LL", "LL128")}, standIns{ll, ll128, ll128}},
+		{Settings{Usable: []tuning.Protocol{ll, simple}}, standIns{ll, simple, simple}},
+		{Settings{Usable: []tuning.Protocol{ll, simple}, Protocols: only("LL", "LL128")}, standIns{ll, ll, ll}},
+	} {
+		test.settings.Shape = even(1, 4)
+		tuner := newTuner(t, test.settings)
+		for _, c := range tuning.Collectives() {
+			for _, bytes := range sizes() {
+				p, _ := tuning.SHM.Protocol(bytes)
+				if got := tuner.Protocol(c, bytes); got != test.want[p] {
+					t.Fatalf("%+v: %v of %d bytes uses %v, not %v", test.settings, c, bytes, got, test.want[p])
+				}
+			}
+		}
+	}
+}
+
+func TestSettingsThatLeaveNothingAreRefused(t *testing.T) {
+	for _, test := range []struct {
+		settings Settings
+		code     errcode.Code
+		names    string
+	}{
+		{Settings{Usable: []tuning.Protocol{tuning.LL, tuning.Simple}, Protocols: only("LL128")}, errcode.Unsupported, "GOCCL_PROTO"},
+		{Settings{Deterministic: true, Algorithms: only("Ring")}, errcode.InvalidArgument, "GOCCL_ALGO"},
+		{Settings{Deterministic: true, Wires: toBFloat16}, errcode.InvalidArgument, "GOCCL_DETERMINISTIC"},
+		{Settings{MaxSpan: 3, Algorithms: only("Bruck")}, errcode.InvalidArgument, "GOCCL_BUFFSIZE"},
+	} {
+		test.settings.Shape = even(2, 4)
+		if _, err := New(filled(test.settings)); err == nil || fault.From(err).Code != test.code || !strings.Contains(err.Error(), test.names) {
+			t.Errorf("%+v: got %v, want %v naming %s", test.settings, err, test.code, test.names)
+		}
+	}
+}
+
+func TestReductionsFoldOnceWherePromised(t *testing.T) {
+	for _, shape := range shapes {
+		usual := newTuner(t, Settings{Shape: shape})
+		deterministic := newTuner(t, Settings{Shape: shape, Deterministic: true})
+		restricted := newTuner(t, Settings{Shape: shape, Deterministic: true, Algorithms: only("OneShot", "Ring")})
+		for _, c := range chosen() {
+			for _, typ := range dtype.Types() {
+				for _, bytes := range sizes() {
+					expect := func(what string, holds bool) {
+						if !holds {
+							t.Fatalf("%+v: %v of %d bytes of %v: %s", shape, c, bytes, typ, what)
+						}
+					}
+					got := usual.Algorithm(c, bytes, typ)
+					if plan.Reduces(c) {
+						expect("deterministic, it folds more than once", algo.FoldsOnce(deterministic.Algorithm(c, bytes, typ)))
+						expect("deterministic, it uses the ring", restricted.Algorithm(c, bytes, typ) == tuning.OneShot)
+					} else {
+						expect("deterministic mode changes the choice", deterministic.Algorithm(c, bytes, typ) == got)
+					}
+					if plan.Reduces(c) && typ.IsNarrowFloat() && shape.Hosts == 1 {
+						expect("it rounds more than once", algo.FoldsOnce(got))
+					} else {
+						expect("the type changes the choice", got == usual.Algorithm(c, bytes, dtype.I32))
+					}
+				}
+			}
+		}
+	}
+}
+
+func TestChoicesFitMaxSpan(t *testing.T) {
+	for _, shape := range shapes {
+		for _, most := range []int{1, 4, 100} {
+			tuner := newTuner(t, Settings{Shape: shape, MaxSpan: most})
+			for _, c := range chosen() {
+				for _, bytes := range sizes() {
+					if a := tuner.Algorithm(c, bytes, dtype.F32); algo.Estimate(c, a, shape).Span > most {
+						t.Fatalf("%+v: %v of %d bytes uses %v, whose messages exceed %d chunks", shape, c, bytes, a, most)
+					}
+				}
+			}
+		}
+	}
+}
+
+func TestLadderIsTheMinimumOfThePrices(t *testing.T) {
+	for _, shape := range shapes {
+		for _, sharers := range []int{1, 2, 32} {
+			s := filled(Settings{Shape: shape, Sharers: sharers})
+			tuner := newTuner(t, s)
+			for _, c := range chosen() {
+				total := func(a tuning.Algorithm, bytes int64) *big.Int {
+					p := priceOf(algo.Estimate(c, a, shape), s)
+					if p.fixed < 0 || p.perKiB < 0 {
+						t.Fatalf("%+v: %v by %v has price %+v", s, c, a, p)
+					}
+					sum := new(big.Int).Mul(big.NewInt(p.perKiB), big.NewInt(bytes))
+					return sum.Add(sum, new(big.Int).Lsh(big.NewInt(p.fixed), 10))
+				}
+				probes := sizes()
+				for _, r := range tuner.tables[c].usual[1:] {
+					probes = append(probes, r.from-1, r.from, r.from+1)
+				}
+				for _, bytes := range probes {
+					got := tuner.Algorithm(c, bytes, dtype.F32)
+					for _, a := range c.Algorithms() {
+						if total(a, bytes).Cmp(total(got, bytes)) < 0 {
+							t.Fatalf("%+v: %v of %d bytes uses %v, but %v is cheaper", s, c, bytes, got, a)
+						}
+					}
+				}
+			}
+		}
+	}
+}
+
+func TestPicksAreSensible(t *testing.T) {
+	type oneOf = []tuning.Algorithm
+	for _, test := range []struct {
+		shape algo.Shape
+		c     tuning.Collective
+		bytes int64
+		want  oneOf
+	}{
+		{even(1, 2), tuning.AllReduce, small, oneOf{tuning.OneShot}},
+		{even(1, 2), tuning.AllReduce, large, oneOf{tuning.TwoShot}},
+		{even(1, 8), tuning.AllReduce, small, oneOf{tuning.OneShot}},
+		{even(1, 8), tuning.AllReduce, large, oneOf{tuning.TwoShot}},
+		{even(2, 4), tuning.AllReduce, large, oneOf{tuning.Hierarchy, tuning.Ring, tuning.HalvingDoubling}},
+		{even(2, 4), tuning.AllGather, large, oneOf{tuning.Ring}},
+		{even(2, 4), tuning.ReduceScatter, large, oneOf{tuning.Ring}},
+		{even(2, 4), tuning.Broadcast, large, oneOf{tuning.Hierarchy, tuning.Ring}},
+		{even(1, 1024), tuning.AllReduce, small, oneOf{tuning.Tree, tuning.HalvingDoubling}},
+		{even(1, 1024), tuning.Broadcast, small, oneOf{tuning.Binomial}},
+		{even(1, 1024), tuning.Reduce, small, oneOf{tuning.Binomial}},
+		{even(1, 1024), tuning.AllGather, small, oneOf{tuning.Bruck}},
+		{even(128, 8), tuning.AllReduce, 1 << 20, oneOf{tuning.Tree, tuning.HalvingDoubling, tuning.Hierarchy}},
+		{even(128, 8), tuning.AllReduce, large, oneOf{tuning.Hierarchy, tuning.Ring, tuning.HalvingDoubling}},
+		{even(128, 8), tuning.AllToAll, large, oneOf{tuning.OneShot, tuning.Pairwise}},
+		{even(2048, 8), tuning.AllReduce, small, oneOf{tuning.Tree, tuning.HalvingDoubling, tuning.Hierarchy}},
+	} {
+		if got := newTuner(t, Settings{Shape: test.shape}).Algorithm(test.c, test.bytes, dtype.F32); !slices.Contains(test.want, got) {
+			t.Errorf("%+v: %v of %d bytes uses %v, not one of %v", test.shape, test.c, test.bytes, got, test.want)
+		}
+	}
+}
+
+func TestUnevenAllToAllNeverRelays(t *testing.T) {
+	for _, shape := range shapes {
+		for _, a := range tuning.Algorithms() {
+			got, p := newTuner(t, Settings{Shape: shape, Algorithms: only(a.String()), Protocols: only("LL")}).UnevenAllToAll()
+			if !slices.Contains(tuning.AllToAll.Algorithms(), got) || algo.Relays(got) || a == tuning.Pairwise && got != a || p != tuning.LL {
+				t.Errorf("%+v with %v: got %v and %v", shape, a, got, p)
+			}
+		}
+	}
+}
+
+func TestWire(t *testing.T) {
+	from, hosts := tuning.CompressFrom.Value(), even(4, 2)
+	on := newTuner(t, Settings{Shape: hosts, Wires: toBFloat16})
+	for _, c := range tuning.Collectives() {
+		for _, typ := range dtype.Types() {
+			for _, op := range dtype.Ops() {
+				for _, bytes := range []int64{from - 1, from} {
+					want := c == tuning.AllReduce && typ == dtype.F32 && (op == dtype.Sum || op == dtype.Avg) && bytes == from
+					if wire, ok := on.Wire(c, bytes, typ, op); ok != want || ok && wire != dtype.BF16 {
+						t.Errorf("%v of %d bytes of %v with %v: got %v, %t", c, bytes, typ, op, wire, ok)
+					}
+				}
+			}
+		}
+	}
+	for name, s := range map[string]Settings{
+		"not asked for":       {Shape: hosts},
+		"one host":            {Shape: even(1, 8), Wires: toBFloat16},
+		"hierarchy forbidden": {Shape: hosts, Wires: toBFloat16, Algorithms: only("Ring")},
+		"hierarchy too wide":  {Shape: hosts, Wires: toBFloat16, MaxSpan: 3},
+	} {
+		if wire, ok := newTuner(t, s).Wire(tuning.AllReduce, large, dtype.F32, dtype.Sum); ok {
+			t.Errorf("%s: travels as %v", name, wire)
+		}
+	}
+}
+
+func TestDirect(t *testing.T) {
+	others := []tuning.Collective{tuning.Broadcast, tuning.AllGather, tuning.ReduceScatter, tuning.AllToAll}
+	all := append([]tuning.Collective{tuning.AllReduce}, others...)
+	from, host := tuning.DirectFrom.Value(), even(1, 4)
+	for _, test := range []struct {
+		settings Settings
+		want     []tuning.Collective
+	}{
+		{Settings{Shape: host}, all},
+		{Settings{Shape: host, Deterministic: true}, all},
+		{Settings{Shape: host, Algorithms: only("TwoShot"), Protocols: only("Simple")}, all},
+		{Settings{Shape: host, Algorithms: only("OneShot")}, others},
+		{Settings{Shape: host, Algorithms: only("Ring", "Pairwise")}, nil},
+		{Settings{Shape: host, Protocols: only("LL", "LL128")}, nil},
+		{Settings{Shape: even(1, 1)}, nil},
+		{Settings{Shape: even(2, 2)}, nil},
+	} {
+		tuner := newTuner(t, test.settings)
+		for _, c := range tuning.Collectives() {
+			if below, at := tuner.Direct(c, from-1), tuner.Direct(c, from); below || at != slices.Contains(test.want, c) {
+				t.Errorf("%+v: %v is direct below the threshold: %t, at it: %t", test.settings, c, below, at)
+			}
+		}
 	}
 }
