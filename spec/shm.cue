@@ -38,6 +38,10 @@ thresholds: {
 		number: 2, goName: "MessageCost", value: 30, unit: "nanoseconds", origin: "nominal"
 		description: "the work of sending one message and receiving one, in cost estimates"
 	}
+	"network-message-cost": {
+		number: 13, goName: "NetworkMessageCost", value: 2K, unit: "nanoseconds", origin: "nominal"
+		description: "message-cost between hosts"
+	}
 	"turn-time": {
 		number: 9, goName: "TurnTime", value: 1K, unit: "nanoseconds", origin: "nominal"
 		description: "what each other rank on a core adds to a message's latency, in cost estimates"

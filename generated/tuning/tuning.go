@@ -439,24 +439,25 @@ type Threshold uint8
 
 // The values of Threshold. Their numbers never change.
 const (
-	Depth           Threshold = 0  // messages that one rank can send another before it must wait; a power of two
-	LowLatencyChunk Threshold = 1  // the most that one LL or LL128 message carries
-	SwapSpan        Threshold = 8  // what a rank's swapped messages to all its peers carry together, if that is more than a chunk each
-	MessageCost     Threshold = 2  // the work of sending one message and receiving one, in cost estimates
-	TurnTime        Threshold = 9  // what each other rank on a core adds to a message's latency, in cost estimates
-	FuseLimit       Threshold = 10 // the largest all-reduce that a group fuses with its neighbours
-	FuseSpan        Threshold = 11 // the most that one fused all-reduce carries
-	CompressFrom    Threshold = 12 // from this size, an all-reduce across hosts is compressed if a parameter asks for it
-	DirectFrom      Threshold = 3  // from this size, ranks whose buffers all come from Alloc use them without a copy
-	StreamFrom      Threshold = 4  // from this size, results are written with non-temporal stores
-	SpinTime        Threshold = 5  // how long a waiting rank spins, if every rank has a core
-	YieldTime       Threshold = 6  // how long a waiting rank then yields its core, before it sleeps
-	CompareTime     Threshold = 7  // how long a rank waits before it compares its call with the others'
+	Depth              Threshold = 0  // messages that one rank can send another before it must wait; a power of two
+	LowLatencyChunk    Threshold = 1  // the most that one LL or LL128 message carries
+	SwapSpan           Threshold = 8  // what a rank's swapped messages to all its peers carry together, if that is more than a chunk each
+	MessageCost        Threshold = 2  // the work of sending one message and receiving one, in cost estimates
+	NetworkMessageCost Threshold = 13 // message-cost between hosts
+	TurnTime           Threshold = 9  // what each other rank on a core adds to a message's latency, in cost estimates
+	FuseLimit          Threshold = 10 // the largest all-reduce that a group fuses with its neighbours
+	FuseSpan           Threshold = 11 // the most that one fused all-reduce carries
+	CompressFrom       Threshold = 12 // from this size, an all-reduce across hosts is compressed if a parameter asks for it
+	DirectFrom         Threshold = 3  // from this size, ranks whose buffers all come from Alloc use them without a copy
+	StreamFrom         Threshold = 4  // from this size, results are written with non-temporal stores
+	SpinTime           Threshold = 5  // how long a waiting rank spins, if every rank has a core
+	YieldTime          Threshold = 6  // how long a waiting rank then yields its core, before it sleeps
+	CompareTime        Threshold = 7  // how long a rank waits before it compares its call with the others'
 )
 
 // Thresholds returns every Threshold.
 func Thresholds() []Threshold {
-	return []Threshold{Depth, LowLatencyChunk, SwapSpan, MessageCost, TurnTime, FuseLimit, FuseSpan, CompressFrom, DirectFrom, StreamFrom, SpinTime, YieldTime, CompareTime}
+	return []Threshold{Depth, LowLatencyChunk, SwapSpan, MessageCost, NetworkMessageCost, TurnTime, FuseLimit, FuseSpan, CompressFrom, DirectFrom, StreamFrom, SpinTime, YieldTime, CompareTime}
 }
 
 // String returns the name that users read and write.
@@ -470,6 +471,8 @@ func (t Threshold) String() string {
 		return "swap-span"
 	case MessageCost:
 		return "message-cost"
+	case NetworkMessageCost:
+		return "network-message-cost"
 	case TurnTime:
 		return "turn-time"
 	case FuseLimit:
@@ -503,6 +506,8 @@ func ParseThreshold(name string) (Threshold, bool) {
 		return SwapSpan, true
 	case "message-cost":
 		return MessageCost, true
+	case "network-message-cost":
+		return NetworkMessageCost, true
 	case "turn-time":
 		return TurnTime, true
 	case "fuse-limit":
@@ -536,6 +541,8 @@ func (t Threshold) Value() int64 {
 		return 262144
 	case MessageCost:
 		return 30
+	case NetworkMessageCost:
+		return 2000
 	case TurnTime:
 		return 1000
 	case FuseLimit:

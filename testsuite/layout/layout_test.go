@@ -28,7 +28,7 @@ var order = [][]string{
 
 // pure parts do no I/O and read no clock, so they import nothing else from the standard library.
 var (
-	pure        = []string{"runtime/internal/plan", "runtime/internal/algo", "runtime/internal/tune"}
+	pure        = []string{"runtime/internal/plan", "runtime/internal/algo", "runtime/internal/tune", "runtime/internal/verify"}
 	pureImports = []string{"cmp", "errors", "fmt", "maps", "math", "math/bits", "slices", "strconv", "strings"}
 )
 

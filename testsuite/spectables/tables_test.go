@@ -510,6 +510,7 @@ var thresholdCases = []thresholdCase{
 	{tuning.LowLatencyChunk, 4096},
 	{tuning.SwapSpan, 262144},
 	{tuning.MessageCost, 30},
+	{tuning.NetworkMessageCost, 2000},
 	{tuning.TurnTime, 1000},
 	{tuning.FuseLimit, 8192},
 	{tuning.FuseSpan, 131072},

@@ -20,10 +20,14 @@ func priceOf(cost algo.Cost, s Settings) price {
 	perGiB := func(l tuning.Link) int64 { return 1e9 << 30 / l.Bandwidth() }
 	sharers := int64(s.Sharers)
 	turns := (sharers - 1) * tuning.TurnTime.Value()
+	message := tuning.MessageCost
+	if cost.NetworkHops > 0 && cost.LocalHops == 0 {
+		message = tuning.NetworkMessageCost
+	}
 	return price{
 		fixed: term(cost.LocalHops, int64(tuning.SHM.Latency())+turns) +
 			term(cost.NetworkHops, int64(tuning.Network.Latency())+turns) +
-			term(cost.Messages, sharers*tuning.MessageCost.Value()),
+			term(cost.Messages, sharers*message.Value()),
 		perKiB: sharers*(term(cost.Memory, perGiB(tuning.SHM))>>20) + term(cost.Network, perGiB(tuning.Network))>>20,
 	}
 }

@@ -250,6 +250,7 @@ func TestPicksAreSensible(t *testing.T) {
 		{even(128, 8), tuning.AllReduce, 1 << 20, oneOf{tuning.Tree, tuning.HalvingDoubling, tuning.Hierarchy}},
 		{even(128, 8), tuning.AllReduce, large, oneOf{tuning.Hierarchy, tuning.Ring, tuning.HalvingDoubling}},
 		{even(128, 8), tuning.AllToAll, large, oneOf{tuning.OneShot, tuning.Pairwise}},
+		{even(128, 8), tuning.AllReduce, small, oneOf{tuning.Tree, tuning.HalvingDoubling, tuning.Hierarchy}},
 		{even(2048, 8), tuning.AllReduce, small, oneOf{tuning.Tree, tuning.HalvingDoubling, tuning.Hierarchy}},
 	} {
 		if got := newTuner(t, Settings{Shape: test.shape}).Algorithm(test.c, test.bytes, dtype.F32); !slices.Contains(test.want, got) {
