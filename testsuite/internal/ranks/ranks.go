@@ -3,13 +3,16 @@ package ranks
 
 import (
 	"errors"
+	"runtime"
 	"slices"
 	"strings"
 	"sync"
 	"testing"
 
 	"github.com/goccl/goccl/generated/errcode"
+	"github.com/goccl/goccl/generated/tuning"
 	"github.com/goccl/goccl/runtime/ccl"
+	"github.com/goccl/goccl/runtime/ccltest"
 )
 
 // Params turns "KEY=value" settings into options.
@@ -20,6 +23,18 @@ func Params(settings ...string) []ccl.Option {
 		opts = append(opts, ccl.WithParam(key, value))
 	}
 	return opts
+}
+
+// Protocols lists those that this architecture has.
+func Protocols() []tuning.Protocol {
+	return slices.DeleteFunc(tuning.Protocols(), func(p tuning.Protocol) bool {
+		return p == tuning.LL128 && runtime.GOARCH != "amd64"
+	})
+}
+
+// Job has a rank for each letter of hosts, on the host of that name.
+func Job(hosts string, settings ...string) ccltest.Job {
+	return ccltest.Job{Hosts: strings.Split(hosts, ""), Options: Params(settings...)}
 }
 
 // New makes n ranks that are closed with the test.
@@ -76,6 +91,16 @@ func Want(t testing.TB, err error, code errcode.Code, blamed []int, phrases ...s
 			got = e.Ranks
 		}
 		t.Errorf("got %v, blaming %v; want %s, blaming %v", err, got, code.String(), blamed)
+		return
+	}
+	WantCode(t, err, code, phrases...)
+}
+
+// WantCode is Want for an error whose ranks at fault depend on timing.
+func WantCode(t testing.TB, err error, code errcode.Code, phrases ...string) {
+	t.Helper()
+	if e, ok := errors.AsType[*ccl.Error](err); !ok || e.Code != code {
+		t.Errorf("got %v, want %s", err, code.String())
 		return
 	}
 	for _, phrase := range phrases {

@@ -1,0 +1,143 @@
+package conformance
+
+import (
+	"context"
+	"crypto/rand"
+	"flag"
+	"fmt"
+	"os"
+	"os/exec"
+	"slices"
+	"strings"
+	"sync"
+	"syscall"
+	"testing"
+	"time"
+
+	"github.com/goccl/goccl/runtime/ccl"
+	"github.com/goccl/goccl/runtime/ccltest"
+	"github.com/goccl/goccl/testsuite/internal/ranks"
+)
+
+var (
+	seed     = flag.Uint64("seed", 0, "run only the random program with this seed")
+	programs = flag.Uint64("programs", 24, "how many random programs to run")
+
+	// These make the test binary one rank of a suite.
+	suiteFlag = flag.String("rank.suite", "", "internal")
+	rankFlag  = flag.Int("rank.number", 0, "internal")
+	sizeFlag  = flag.Int("rank.size", 0, "internal")
+)
+
+// A suite returns its jobs for n ranks.
+var suites = map[string]func(n int) []job{"table": tableJobs, "programs": programJobs}
+
+// thinned keeps every job of up to 3 ranks under -short, and a few of the larger.
+func thinned(jobs []job, n int) (kept []job) {
+	for i, j := range jobs {
+		if !testing.Short() || n <= 3 || (i+n)%(3*n) == 0 {
+			kept = append(kept, j)
+		}
+	}
+	return kept
+}
+
+var rows = sync.OnceValue(table)
+
+func tableJobs(n int) (jobs []job) {
+	for _, r := range rows()[n] {
+		jobs = append(jobs, r.job())
+	}
+	return thinned(jobs, n)
+}
+
+func programJobs(n int) (jobs []job) {
+	first, last := uint64(1), *programs
+	if testing.Short() {
+		last /= 3
+	}
+	if *seed != 0 {
+		first, last = *seed, *seed
+	}
+	for s := first; s <= last; s++ {
+		if j := randomJob(s); len(j.hosts) == n {
+			jobs = append(jobs, j)
+		}
+	}
+	return jobs
+}
+
+func TestTableInOneProcess(t *testing.T)            { inOneProcess(t, "table") }
+func TestTableAcrossProcesses(t *testing.T)         { acrossProcesses(t, "table") }
+func TestRandomProgramInOneProcess(t *testing.T)    { inOneProcess(t, "programs") }
+func TestRandomProgramAcrossProcesses(t *testing.T) { acrossProcesses(t, "programs") }
+
+// options ends a hung job long before the test binary's own limit.
+func (j job) options(more ...string) []ccl.Option {
+	return ranks.Params(slices.Concat(j.settings, more, []string{"GOCCL_TIMEOUT=job=60s"})...)
+}
+
+func inOneProcess(t *testing.T, suite string) {
+	for n := 1; n <= mostRanks; n++ {
+		for _, j := range suites[suite](n) {
+			t.Run(j.name, func(t *testing.T) {
+				ccltest.Job{Hosts: strings.Split(j.hosts, ""), Options: j.options()}.Run(t, j.run)
+			})
+		}
+	}
+}
+
+// acrossProcesses starts n processes once for all the jobs of n ranks.
+func acrossProcesses(t *testing.T, suite string) {
+	self, err := os.Executable()
+	if err != nil {
+		t.Fatal(err)
+	}
+	for n := 1; n <= mostRanks; n++ {
+		if len(suites[suite](n)) == 0 {
+			continue
+		}
+		t.Run(fmt.Sprint(n, " ranks"), func(t *testing.T) {
+			ctx, cancel := context.WithCancel(t.Context())
+			defer cancel()
+			env := []string{"GOCCL_JOB_ID=" + rand.Text(), "HOME=" + t.TempDir(), "GORACE=atexit_sleep_ms=0"}
+			var running sync.WaitGroup
+			for rank := range n {
+				cmd := exec.CommandContext(ctx, self, "-rank.suite="+suite, fmt.Sprint("-rank.number=", rank), fmt.Sprint("-rank.size=", n),
+					fmt.Sprint("-test.short=", testing.Short()), fmt.Sprint("-seed=", *seed), fmt.Sprint("-programs=", *programs))
+				cmd.Env, cmd.SysProcAttr = env, &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL}
+				running.Go(func() {
+					if out, err := cmd.CombinedOutput(); err != nil {
+						t.Errorf("rank %d: %v\n%s", rank, err, out)
+						time.AfterFunc(time.Second, cancel) // the others may be waiting for the next job
+					}
+				})
+			}
+			running.Wait()
+		})
+	}
+}
+
+func TestMain(m *testing.M) {
+	flag.Parse()
+	if *suiteFlag == "" {
+		os.Exit(m.Run())
+	}
+	for _, j := range suites[*suiteFlag](*sizeFlag) {
+		if err := j.runAs(context.Background(), *rankFlag); err != nil {
+			fmt.Printf("%s: %v\n", j.name, err)
+			os.Exit(1)
+		}
+	}
+}
+
+func (j job) runAs(ctx context.Context, rank int) error {
+	c, err := ccl.Init(ctx, j.options(fmt.Sprint("GOCCL_RANK=", rank), fmt.Sprint("GOCCL_SIZE=", len(j.hosts)), "GOCCL_HOST_ID="+j.hosts[rank:rank+1])...)
+	if err != nil {
+		return err
+	}
+	if err := j.run(ctx, c); err != nil {
+		return err
+	}
+	return c.Close()
+}

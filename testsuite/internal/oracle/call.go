@@ -1,0 +1,127 @@
+// Package oracle makes calls through the public API, and checks them against
+// results that it works out without the runtime. Each rank does so on its own,
+// so the ranks may be goroutines or processes.
+package oracle
+
+import (
+	"context"
+	"fmt"
+	"slices"
+
+	"github.com/goccl/goccl/generated/dtype"
+	"github.com/goccl/goccl/generated/tuning"
+	"github.com/goccl/goccl/runtime/ccl"
+)
+
+// A Form is one of the API's ways to call a collective.
+type Form struct {
+	Collective tuning.Collective
+	// Uneven picks the form with a count for each rank, and Scaled the one with a factor.
+	Uneven, Scaled bool
+	// Tagged makes Send a shift: in one group, each rank sends to the rank that
+	// is Root places on, with Seed as the tag. A plain Send goes from Root to every other rank.
+	Tagged bool
+}
+
+// Forms lists every form. Those of Send include the receives.
+func Forms() []Form {
+	var forms []Form
+	for _, c := range tuning.Collectives() {
+		if c == tuning.Recv || c == tuning.Split {
+			continue
+		}
+		plain := Form{Collective: c}
+		forms = append(forms, plain)
+		if c == tuning.AllGather || c == tuning.ReduceScatter || c == tuning.AllToAll {
+			forms = append(forms, Form{Collective: c, Uneven: true})
+		}
+		if plain.Reduces() {
+			forms = append(forms, Form{Collective: c, Scaled: true})
+		}
+		if c == tuning.Send {
+			forms = append(forms, Form{Collective: c, Tagged: true})
+		}
+	}
+	return forms
+}
+
+// Reduces reports whether the form combines elements.
+func (f Form) Reduces() bool {
+	return f.Collective == tuning.AllReduce || f.Collective == tuning.Reduce || f.Collective == tuning.ReduceScatter
+}
+
+// Calls returns a call for each type and op that the form takes.
+func (f Form) Calls() []Call {
+	var calls []Call
+	for _, t := range dtype.Types() {
+		for _, op := range dtype.Ops() {
+			if op == ccl.Sum || f.Reduces() && !f.Scaled && op.Accepts(t) {
+				calls = append(calls, Call{Form: f, Type: t, Op: op})
+			}
+		}
+	}
+	return calls
+}
+
+func (f Form) String() string {
+	switch {
+	case f.Uneven:
+		return "uneven " + f.Collective.String()
+	case f.Scaled:
+		return "scaled " + f.Collective.String()
+	case f.Tagged:
+		return "tagged " + f.Collective.String()
+	}
+	return f.Collective.String()
+}
+
+// A Call describes one call, alike on all ranks.
+type Call struct {
+	Form
+	Type dtype.Type
+	Op   ccl.Op
+	// Count is the length of a block. Uneven blocks hold 0 to 1.5 times as much.
+	Count int
+	Root  int
+	// InPlace overlaps dst and src, if the form allows it. Alloc takes them from ccl.Alloc.
+	InPlace, Alloc bool
+	// Ordered demands the bits of a fold in rank order that rounds once.
+	// Otherwise floats get inputs whose result does not depend on the order.
+	Ordered bool
+	// Seed varies the data, the alignment and the uneven counts. It is not negative.
+	Seed int
+}
+
+func (k Call) String() string {
+	return fmt.Sprintf("%v of %d × %v (%v, root %d, in place %t, alloc %t, ordered %t, seed %d)",
+		k.Form, k.Count, k.Type, k.Op, k.Root, k.InPlace, k.Alloc, k.Ordered, k.Seed)
+}
+
+// Run makes the call and checks it.
+func (k Call) Run(ctx context.Context, c *ccl.Comm) error {
+	trial, err := k.Prepare(c)
+	if err != nil {
+		return err
+	}
+	return trial.Finish(trial.Issue(ctx, c))
+}
+
+// counts returns the length of each block of rank's long buffer, or in an
+// all-to-all of its src.
+func (k Call) counts(rank, n int) []int {
+	counts := slices.Repeat([]int{k.Count}, n)
+	if !k.Uneven {
+		return counts
+	}
+	shift := k.Seed
+	if k.Collective == tuning.AllToAll {
+		shift += rank
+		if !k.InPlace {
+			shift += rank // so that two ranks send each other different amounts
+		}
+	}
+	for peer := range counts {
+		counts[peer] = (k.Count*((peer+shift)%4) + 1) / 2
+	}
+	return counts
+}

@@ -1,0 +1,83 @@
+package oracle
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	"github.com/goccl/goccl/generated/tuning"
+	"github.com/goccl/goccl/runtime/ccl"
+)
+
+type issuer func(ctx context.Context, c *ccl.Comm, t *Trial) error
+
+func issue[T ccl.Element](ctx context.Context, c *ccl.Comm, t *Trial) error {
+	dst, src, factor := typed[T](t.dst), typed[T](t.src), typed[T](t.factor)[0]
+	switch t.Collective {
+	case tuning.AllReduce:
+		if t.Scaled {
+			return ccl.AllReduceScaled(ctx, c, dst, src, factor)
+		}
+		return ccl.AllReduce(ctx, c, dst, src, t.Op)
+	case tuning.Reduce:
+		if t.Scaled {
+			return ccl.ReduceScaled(ctx, c, dst, src, factor, t.Root)
+		}
+		return ccl.Reduce(ctx, c, dst, src, t.Op, t.Root)
+	case tuning.ReduceScatter:
+		if t.Scaled {
+			return ccl.ReduceScatterScaled(ctx, c, dst, src, factor)
+		}
+		if t.Uneven {
+			return ccl.ReduceScatterV(ctx, c, dst, src, t.counts, t.Op)
+		}
+		return ccl.ReduceScatter(ctx, c, dst, src, t.Op)
+	case tuning.AllGather:
+		if t.Uneven {
+			return ccl.AllGatherV(ctx, c, dst, src, t.counts)
+		}
+		return ccl.AllGather(ctx, c, dst, src)
+	case tuning.AllToAll:
+		if t.Uneven {
+			return ccl.AllToAllV(ctx, c, dst, src, t.dstCounts, t.counts)
+		}
+		return ccl.AllToAll(ctx, c, dst, src)
+	case tuning.Gather:
+		return ccl.Gather(ctx, c, dst, src, t.Root)
+	case tuning.Scatter:
+		return ccl.Scatter(ctx, c, dst, src, t.Root)
+	case tuning.Broadcast:
+		return ccl.Broadcast(ctx, c, dst, t.Root)
+	case tuning.Barrier:
+		return c.Barrier(ctx)
+	case tuning.Send:
+		if t.Tagged {
+			return shift(ctx, c, dst, src, t.Root, t.Seed)
+		}
+		return sendToAll(ctx, c, dst, t.Root)
+	case tuning.Recv, tuning.Split:
+	}
+	return fmt.Errorf("%v is not a form", t.Collective)
+}
+
+func shift[T ccl.Element](ctx context.Context, c *ccl.Comm, dst, src []T, places, tag int) error {
+	to, from := (c.Rank()+places)%c.Size(), (c.Rank()-places+c.Size())%c.Size()
+	return c.Group(ctx, func(g *ccl.Comm) error {
+		return errors.Join(ccl.SendTagged(ctx, g, src, to, tag), ccl.RecvTagged(ctx, g, dst, from, tag, nil))
+	})
+}
+
+func sendToAll[T ccl.Element](ctx context.Context, c *ccl.Comm, buf []T, root int) error {
+	if c.Rank() != root {
+		return ccl.Recv(ctx, c, buf, root)
+	}
+	for peer := range c.Size() {
+		if peer == root {
+			continue
+		}
+		if err := ccl.Send(ctx, c, buf, peer); err != nil {
+			return err
+		}
+	}
+	return nil
+}

@@ -1,0 +1,126 @@
+package oracle
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"math"
+
+	"github.com/goccl/goccl/runtime/ccl"
+)
+
+// A Trial is one rank's buffers for a call.
+type Trial struct {
+	Call
+	rank   int
+	recipe recipe
+	// memory holds dst and src between fences, and want is what it must hold afterwards.
+	memory, want []byte
+	dst, src     []byte
+	dstAt, srcAt int
+	// written is how many bytes of dst the call writes.
+	written int
+	factor  []byte
+	// The counts of an uneven form. Only an all-to-all needs dstCounts.
+	dstCounts, counts []int
+}
+
+const fenceByte = 0x4d
+
+// Prepare makes this rank's buffers. Finish must follow.
+func (k Call) Prepare(c *ccl.Comm) (*Trial, error) {
+	rank, n := c.Rank(), c.Size()
+	t := &Trial{Call: k, rank: rank, recipe: recipe{k.Type, k.Op, n, k.Scaled, k.Ordered}, counts: k.counts(rank, n)}
+	v := t.recipe.values()
+	r := k.reference(v, rank)
+	t.factor = v.factors[rank]
+	if k.Uneven {
+		for peer := range n {
+			t.dstCounts = append(t.dstCounts, k.counts(peer, n)[rank])
+		}
+	}
+
+	// Each rank has its own alignment.
+	fence := 64 + (k.Seed+rank)%8*k.Type.Size()
+	t.dstAt, t.srcAt = fence, 2*fence+len(r.result)
+	if k.oneBuffer() && !r.ignoresDst && !r.ignoresSrc {
+		if t.srcAt = fence; len(r.src) < len(r.result) {
+			t.srcAt += r.own
+		} else if len(r.result) < len(r.src) {
+			t.dstAt += r.own
+		}
+	}
+	if err := t.allocate(c, max(t.dstAt+len(r.result), t.srcAt+len(r.src))+fence); err != nil {
+		return nil, err
+	}
+	t.dst, t.src = t.memory[t.dstAt:][:len(r.result)], t.memory[t.srcAt:][:len(r.src)]
+	t.want = bytes.Repeat([]byte{fenceByte}, len(t.memory))
+	copy(t.want[t.srcAt:], r.src)
+	copy(t.memory, t.want)
+	if !r.ignoresDst {
+		t.written = copy(t.want[t.dstAt:], r.result)
+	}
+	if r.ignoresDst && k.Seed%2 == 0 {
+		t.dst = nil
+	}
+	if r.ignoresSrc && k.Seed%2 == 0 {
+		t.src = nil
+	}
+	return t, nil
+}
+
+func (t *Trial) allocate(c *ccl.Comm, size int) (err error) {
+	if t.Alloc {
+		t.memory, err = ccl.Alloc[byte](c, size)
+		return err
+	}
+	t.memory = Raw(make([]uint64, (size+7)/8))
+	return nil
+}
+
+// Issue makes the call on c, which may be recording. It allocates only in a tagged Send.
+func (t *Trial) Issue(ctx context.Context, c *ccl.Comm) error {
+	return elements[t.Type].issue(ctx, c, t)
+}
+
+// Finish takes the error of the completed call. If there is none, it checks dst,
+// and that src and the fences are unchanged. It frees the buffers.
+func (t *Trial) Finish(err error) error {
+	if err == nil {
+		err = t.check()
+	}
+	if t.Alloc {
+		err = errors.Join(err, ccl.Free(t.memory))
+	}
+	if err != nil {
+		return fmt.Errorf("%v, on rank %d of %d: %w", t.Call, t.rank, t.recipe.n, err)
+	}
+	return nil
+}
+
+func (t *Trial) check() error {
+	if bytes.Equal(t.memory, t.want) {
+		return nil
+	}
+	e, size := elements[t.Type], t.Type.Size()
+	// A mean rounds at most once for each rank, and so does the reference.
+	rough, bound := t.recipe.rough(), 2*float64(t.recipe.n)*e.roundoff*largestRough
+	for at := 0; at < len(t.memory); at += size {
+		if bytes.Equal(t.memory[at:at+size], t.want[at:at+size]) {
+			continue
+		}
+		got, want := e.number(t.memory[at:]), e.number(t.want[at:])
+		switch {
+		case at >= t.dstAt && at < t.dstAt+t.written:
+			if !rough || !(math.Abs(got-want) <= bound) {
+				return fmt.Errorf("dst[%d] is %v, want %v", (at-t.dstAt)/size, got, want)
+			}
+		case at >= t.srcAt && at < t.srcAt+len(t.src):
+			return fmt.Errorf("src[%d] was changed from %v to %v", (at-t.srcAt)/size, want, got)
+		default:
+			return fmt.Errorf("%v was written outside the result, at dst[%d]", got, (at-t.dstAt)/size)
+		}
+	}
+	return nil
+}
