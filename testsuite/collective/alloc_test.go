@@ -3,15 +3,15 @@ package collective
 import (
 	"context"
 	"fmt"
-	"os"
 	"slices"
-	"strings"
 	"testing"
 	"time"
 
+	"github.com/goccl/goccl/generated/dtype"
 	"github.com/goccl/goccl/generated/errcode"
 	"github.com/goccl/goccl/generated/tuning"
 	"github.com/goccl/goccl/runtime/ccl"
+	"github.com/goccl/goccl/testsuite/internal/oracle"
 	"github.com/goccl/goccl/testsuite/internal/ranks"
 )
 
@@ -40,8 +40,8 @@ func TestAllocGivesTheBitsOfOrdinarySlices(t *testing.T) {
 		}
 		for _, count := range counts {
 			t.Run(fmt.Sprintf("%d ranks/%d elements", n, count), func(t *testing.T) {
-				comms, inputs := ranks.New(t, n), anyBits[float32](n, count)
-				want := reduce(t, comms, ccl.Avg, inputs)
+				comms, inputs := ranks.New(t, n, "GOCCL_DETERMINISTIC=true"), anyBits[float32](n, count)
+				want := reduce(t, method("").job(n, "GOCCL_DETERMINISTIC=true"), ccl.Avg, inputs)
 				var blocks [][]float32
 				for _, c := range comms {
 					blocks = append(blocks, alloc[float32](t, c, 2*count+2*n))
@@ -63,7 +63,7 @@ func TestAllocGivesTheBitsOfOrdinarySlices(t *testing.T) {
 						if block[count] != 0 || block[2*count+1] != 0 {
 							return fmt.Errorf("%s: written past the end", way)
 						}
-						return same(way, dst, want)
+						return oracle.Same(way, dst, want)
 					})
 				}
 			})
@@ -71,22 +71,16 @@ func TestAllocGivesTheBitsOfOrdinarySlices(t *testing.T) {
 	}
 }
 
-func sharedMappings(t *testing.T) int {
-	t.Helper()
-	maps, err := os.ReadFile("/proc/self/maps")
-	if err != nil {
-		t.Fatal(err)
-	}
-	return strings.Count(string(maps), "memfd:goccl")
-}
-
-func eventually(t *testing.T, what string, holds func() bool) {
-	t.Helper()
-	for start := time.Now(); !holds(); time.Sleep(time.Millisecond) {
-		if time.Since(start) > 20*time.Second {
-			t.Fatal("never: " + what)
+// Rank 1 passes ordinary memory, so no rank can do without a copy.
+func TestOneRankWithoutAlloc(t *testing.T) {
+	method("").job(3).Run(t, func(ctx context.Context, c *ccl.Comm) error {
+		for _, f := range oracle.Forms() {
+			if err := (oracle.Call{Form: f, Type: dtype.F32, Op: ccl.Sum, Count: directCount, Root: 2, Alloc: c.Rank() != 1}).Run(ctx, c); err != nil {
+				return err
+			}
 		}
-	}
+		return nil
+	})
 }
 
 func TestPeersMapABufferUntilItIsFreed(t *testing.T) {
@@ -176,7 +170,7 @@ func TestCancelledRankGetsItsBufferBack(t *testing.T) {
 		})
 		for rank, err := range errs {
 			ranks.Want(t, err, errcode.Aborted, []int{0})
-			wantAll(t, buffers[rank], reused)
+			check(t, allAre(buffers[rank], reused))
 		}
 	}
 }

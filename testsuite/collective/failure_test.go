@@ -3,85 +3,24 @@ package collective
 import (
 	"context"
 	"errors"
-	"os"
-	"runtime"
 	"testing"
 	"time"
 
 	"github.com/goccl/goccl/generated/errcode"
+	"github.com/goccl/goccl/generated/tuning"
 	"github.com/goccl/goccl/runtime/ccl"
+	"github.com/goccl/goccl/testsuite/internal/oracle"
 	"github.com/goccl/goccl/testsuite/internal/ranks"
 )
 
-func sum[T ccl.Element](ctx context.Context, c *ccl.Comm, count int) error {
-	return ccl.AllReduce(ctx, c, make([]T, count), make([]T, count), ccl.Sum)
-}
-
-// oneDiffers has rank 2 of 4 make the odd call, and checks every rank's error and next call.
-func oneDiffers(t *testing.T, settings []string, usual int, odd func(*ccl.Comm) error, code errcode.Code, phrases ...string) {
-	t.Helper()
-	comms := ranks.New(t, 4, settings...)
-	ranks.Must(t, comms, func(c *ccl.Comm) error { return c.Barrier(t.Context()) })
-	errs := ranks.Each(comms, func(c *ccl.Comm) error {
-		if c.Rank() == 2 {
-			return odd(c)
-		}
-		return sum[float32](t.Context(), c, usual)
-	})
-	for rank, err := range errs {
-		ranks.Want(t, err, code, []int{2}, phrases...)
-		ranks.Want(t, comms[rank].Barrier(t.Context()), code, []int{2}, phrases...)
-	}
-}
-
-func TestMismatchShowsBothCalls(t *testing.T) {
-	ctx := t.Context()
-	for shown, odd := range map[string]func(*ccl.Comm) error{
-		"all-reduce(1000 × int32, sum)":     func(c *ccl.Comm) error { return sum[int32](ctx, c, 1000) },
-		"all-reduce(999 × float32, sum)":    func(c *ccl.Comm) error { return sum[float32](ctx, c, 999) },
-		"all-reduce(0 × float32, sum)":      func(c *ccl.Comm) error { return sum[float32](ctx, c, 0) },
-		"all-reduce(900000 × float32, sum)": func(c *ccl.Comm) error { return sum[float32](ctx, c, 900_000) },
-		"all-reduce(1000 × float32, max)": func(c *ccl.Comm) error {
-			return ccl.AllReduce(ctx, c, make([]float32, 1000), make([]float32, 1000), ccl.Max)
-		},
-		"barrier": func(c *ccl.Comm) error { return c.Barrier(ctx) },
-	} {
-		for _, m := range methods() {
-			t.Run(shown+"/"+m.name, func(t *testing.T) {
-				oneDiffers(t, m.settings, 1000, odd, errcode.Mismatch,
-					"call #2", "rank 2 called "+shown, "ranks 0-1,3 called all-reduce(1000 × float32, sum)")
+func TestRootMayCloseStraightAfterBroadcast(t *testing.T) {
+	for _, m := range methods(tuning.Broadcast) {
+		for _, count := range []int{1, 200_000} {
+			m.job(5).Run(t, func(ctx context.Context, c *ccl.Comm) error {
+				buf := message(c.Rank(), count)
+				return errors.Join(ccl.Broadcast(ctx, c, buf, 3), c.Close(), oracle.Same(string(m), buf, message(3, count)))
 			})
 		}
-	}
-}
-
-func TestEmptyCallsAreCompared(t *testing.T) {
-	oneDiffers(t, nil, 0, func(c *ccl.Comm) error { return sum[int8](t.Context(), c, 0) }, errcode.Mismatch, "0 × int8")
-}
-
-// In a ring, ranks 0 and 2 of 4 send each other nothing.
-func TestMismatchBetweenRanksThatNeverMeet(t *testing.T) {
-	comms := ranks.New(t, 4, "GOCCL_ALGO=Ring")
-	for _, err := range ranks.Each([]*ccl.Comm{comms[0], comms[2]}, func(c *ccl.Comm) error {
-		return sum[float32](t.Context(), c, 10+c.Rank())
-	}) {
-		ranks.Want(t, err, errcode.Mismatch, []int{0, 2}, "10 × float32", "12 × float32")
-	}
-}
-
-func TestBadArgumentFailsAllRanks(t *testing.T) {
-	ctx, buf := t.Context(), make([]float32, 20)
-	var noContext context.Context
-	for phrase, odd := range map[string]func(*ccl.Comm) error{
-		"dst has 9 elements and src has 10": func(c *ccl.Comm) error { return ccl.AllReduce(ctx, c, buf[:9], buf[10:], ccl.Sum) },
-		"dst overlaps src":                  func(c *ccl.Comm) error { return ccl.AllReduce(ctx, c, buf[9:19], buf[:10], ccl.Sum) },
-		"overlaps":                          func(c *ccl.Comm) error { return ccl.AllReduce(ctx, c, buf[:10], buf[9:19], ccl.Sum) },
-		"bitor is not an op for float32":    func(c *ccl.Comm) error { return ccl.AllReduce(ctx, c, buf, buf, ccl.BitOr) },
-		"200":                               func(c *ccl.Comm) error { return ccl.AllReduce(ctx, c, buf, buf, 200) },
-		"the context is nil":                func(c *ccl.Comm) error { return ccl.AllReduce(noContext, c, buf, buf, ccl.Sum) },
-		"barrier #2":                        func(c *ccl.Comm) error { return c.Barrier(noContext) },
-	} {
-		t.Run(phrase, func(t *testing.T) { oneDiffers(t, nil, 10, odd, errcode.InvalidArgument, "on rank 2", phrase) })
 	}
 }
 
@@ -105,12 +44,18 @@ func TestCloseFailsTheCallsThatNeedTheRank(t *testing.T) {
 	comms[1].Abort()
 }
 
-// stall returns once a goroutine is inside a barrier on c, and a second has been refused.
+// stall returns once a goroutine is inside a barrier on c.
 func stall(t *testing.T, c *ccl.Comm) <-chan error {
+	t.Helper()
+	return stallIn(t, func() error { return c.Barrier(t.Context()) })
+}
+
+// stallIn returns once a goroutine is inside the call, and a second has been refused.
+func stallIn(t *testing.T, call func() error) <-chan error {
 	t.Helper()
 	results := make(chan error, 2)
 	for range 2 {
-		go func() { results <- c.Barrier(t.Context()) }()
+		go func() { results <- call() }()
 	}
 	ranks.Want(t, <-results, errcode.InvalidUsage, nil, "another goroutine")
 	return results
@@ -168,48 +113,4 @@ func TestJobTimeoutNamesWhoNeverArrived(t *testing.T) {
 	for _, err := range ranks.Each(comms[:2], func(c *ccl.Comm) error { return sum[int8](t.Context(), c, 1) }) {
 		ranks.Want(t, err, errcode.Timeout, []int{2}, "all-reduce #1: rank 2 did not arrive within 300ms", "GOCCL_TIMEOUT")
 	}
-}
-
-func TestCommunicatorsThatWereNeverMade(t *testing.T) {
-	for _, c := range []*ccl.Comm{nil, {}} {
-		ranks.Want(t, c.Barrier(t.Context()), errcode.InvalidArgument, nil, "nil")
-		ranks.Want(t, sum[int8](t.Context(), c, 1), errcode.InvalidArgument, nil, "nil")
-		_, err := ccl.Alloc[int8](c, 1)
-		ranks.Want(t, err, errcode.InvalidArgument, nil, "nil")
-		c.Abort()
-		if err := c.Close(); err != nil || c.Rank() != -1 || c.Size() != 0 || len(c.Live()) != 0 {
-			t.Errorf("Close gives %v, for rank %d of %d", err, c.Rank(), c.Size())
-		}
-	}
-}
-
-func TestCloseLeavesNothingBehind(t *testing.T) {
-	census := func() [3]int {
-		descriptors, err := os.ReadDir("/proc/self/fd")
-		if err != nil {
-			t.Fatal(err)
-		}
-		return [3]int{len(descriptors), runtime.NumGoroutine(), sharedMappings(t)}
-	}
-	ranks.New(t, 2) // opens what Go's poller keeps
-	before := census()
-	for range 5 {
-		t.Run("", func(t *testing.T) {
-			comms := ranks.New(t, 4)
-			buffers := [][]float32{}
-			for _, c := range comms {
-				buffers = append(buffers, alloc[float32](t, c, directCount))
-			}
-			ranks.Must(t, comms, func(c *ccl.Comm) error {
-				return errors.Join(ccl.AllReduce(t.Context(), c, buffers[c.Rank()], buffers[c.Rank()], ccl.Sum), c.Close())
-			})
-			if _, err := ccl.InitAll(t.Context(), 4, ccl.WithParam("GOCCL_BUFFSIZE", "4K")); err == nil {
-				t.Error("four ranks fit in 4 KiB")
-			}
-		})
-	}
-	eventually(t, "descriptors, goroutines and mappings are as before", func() bool {
-		now := census()
-		return now[0] <= before[0] && now[1] <= before[1] && now[2] <= before[2]
-	})
 }

@@ -1,54 +1,67 @@
 package collective
 
 import (
-	"bytes"
-	"fmt"
+	"context"
+	"errors"
 	"testing"
+	"unsafe"
 
 	"golang.org/x/sys/unix"
 
 	"github.com/goccl/goccl/runtime/ccl"
-	"github.com/goccl/goccl/testsuite/internal/ranks"
+	"github.com/goccl/goccl/runtime/ccltest"
+	"github.com/goccl/goccl/testsuite/internal/oracle"
 )
 
-func TestMoreThanTwoToThe31Elements(t *testing.T) {
-	const n, count = 2, 1<<31 + 1021
-	var machine unix.Sysinfo_t
-	if err := unix.Sysinfo(&machine); testing.Short() || err != nil || machine.Totalram*uint64(machine.Unit) < 3*n*count {
-		t.Skip("needs 4 GiB to spare")
+const (
+	// tile is whole pages and does not divide 2^31, so an offset that wraps shows.
+	tile = 31 << 16
+	// huge is an even number of tiles. At least the last lies beyond 2^31.
+	huge = (1<<31/tile + 3) / 2 * 2 * tile
+)
+
+// tiled returns size bytes that take little memory: one tile is mapped over and
+// over, except for this many tiles at each end, which have memory of their own.
+func tiled(t *testing.T, size, ends int) []byte {
+	t.Helper()
+	buf, mapErr := unix.Mmap(-1, 0, size, unix.PROT_READ|unix.PROT_WRITE, unix.MAP_PRIVATE|unix.MAP_ANON|unix.MAP_NORESERVE)
+	fd, fdErr := unix.MemfdCreate("tile", unix.MFD_CLOEXEC)
+	if err := errors.Join(mapErr, fdErr, unix.Ftruncate(fd, tile)); err != nil {
+		t.Fatal(err)
 	}
-	// The period is prime, so an offset that wraps at 2^31 would show.
-	const period = 65521
-	pattern := func(factor int) []byte {
-		p := make([]byte, period)
-		for i := range p {
-			p[i] = byte((i + i>>8) * factor)
+	t.Cleanup(func() { check(t, unix.Munmap(buf), unix.Close(fd)) })
+	for at := ends * tile; at < size-ends*tile; at += tile {
+		if _, err := unix.MmapPtr(fd, 0, unsafe.Pointer(&buf[at]), tile, unix.PROT_READ|unix.PROT_WRITE, unix.MAP_SHARED|unix.MAP_FIXED|unix.MAP_POPULATE); err != nil {
+			t.Fatal(err)
 		}
-		return p
 	}
-	buffers := make([][]byte, n)
-	for rank := range buffers {
-		buffers[rank] = make([]byte, count)
+	return buf
+}
+
+func TestMoreThanTwoToThe31Elements(t *testing.T) {
+	if testing.Short() {
+		t.Skip("it moves many gigabytes")
 	}
-	var settings [][]string
-	for _, p := range protocols() {
-		settings = append(settings, []string{"GOCCL_PROTO=" + p.String()})
+	const ends, shift = 2, 1021
+	pattern := tiled(t, huge+tile, 0)
+	copy(pattern, anyBits[byte](1, tile)[0])
+	srcs, dsts := [][]byte{pattern[:huge], pattern[shift:][:huge]}, [][]byte{tiled(t, huge, ends), tiled(t, huge, ends)}
+	sums := make([]byte, ends*tile)
+	for i := range sums {
+		sums[i] = srcs[0][i] + srcs[1][i]
 	}
-	for _, s := range append(settings, []string{"GOCCL_ALGO=Ring"}, []string{"GOCCL_ALGO=OneShot"}) {
-		ranks.Must(t, ranks.New(t, n, s...), func(c *ccl.Comm) error {
-			buf, input, want := buffers[c.Rank()], pattern(c.Rank()+1), pattern(1+2)
-			for at := 0; at < count; at += period {
-				copy(buf[at:], input)
-			}
-			if err := ccl.AllReduce(t.Context(), c, buf, buf, ccl.Sum); err != nil {
-				return err
-			}
-			for at := 0; at < count; at += period {
-				if got := buf[at:min(at+period, count)]; !bytes.Equal(got, want[:len(got)]) {
-					return fmt.Errorf("%v: rank %d is wrong near element %d", s, c.Rank(), at)
-				}
-			}
-			return nil
-		})
-	}
+	ccltest.Run(t, 2, func(ctx context.Context, c *ccl.Comm) error {
+		dst, src, peer := dsts[c.Rank()], srcs[c.Rank()], 1-c.Rank()
+		endsAre := func(name string, first, last []byte) error {
+			head, tail := dst[:ends*tile], dst[huge-ends*tile:]
+			defer clear(head)
+			defer clear(tail)
+			return errors.Join(oracle.Same(name+": head", head, first[:len(head)]), oracle.Same(name+": tail", tail, last[:len(tail)]))
+		}
+		return errors.Join(
+			ccl.AllReduce(ctx, c, dst, src, ccl.Sum), endsAre("all-reduce", sums, sums),
+			ccl.AllGather(ctx, c, dst, src[:huge/2]), endsAre("all-gather", srcs[0], srcs[1]),
+			c.Group(ctx, func(g *ccl.Comm) error { return errors.Join(ccl.Send(ctx, g, src, peer), ccl.Recv(ctx, g, dst, peer)) }),
+			endsAre("send", srcs[peer], srcs[peer]))
+	})
 }

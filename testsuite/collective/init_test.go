@@ -12,10 +12,12 @@ import (
 	"testing"
 	"time"
 
+	"github.com/goccl/goccl/generated/dtype"
 	"github.com/goccl/goccl/generated/errcode"
 	"github.com/goccl/goccl/generated/tuning"
 	"github.com/goccl/goccl/kernels"
 	"github.com/goccl/goccl/runtime/ccl"
+	"github.com/goccl/goccl/testsuite/internal/oracle"
 	"github.com/goccl/goccl/testsuite/internal/ranks"
 )
 
@@ -55,7 +57,7 @@ func TestInitAlone(t *testing.T) {
 	if c.Rank() != 0 || c.Size() != 1 || !slices.Equal(c.Live(), []int{0}) {
 		t.Errorf("rank %d of %d, live %v", c.Rank(), c.Size(), c.Live())
 	}
-	if err := errors.Join(integers[int16](1, trial{op: ccl.Avg, count: 9})(c), c.Close()); err != nil {
+	if err := errors.Join(verify(t.Context(), c), c.Close()); err != nil {
 		t.Error(err)
 	}
 }
@@ -66,7 +68,8 @@ func TestRanksMayDifferInTier(t *testing.T) {
 		t.Fatal(err)
 	}
 	for _, count := range []int{100, 100_000} {
-		reduce(t, comms, ccl.Prod, anyBits[ccl.BFloat16](2, count))
+		call := oracle.Call{Form: oracle.Form{Collective: tuning.AllReduce}, Type: dtype.BF16, Op: ccl.Prod, Count: count, Ordered: true}
+		ranks.Must(t, comms, func(c *ccl.Comm) error { return call.Run(t.Context(), c) })
 	}
 }
 
@@ -172,6 +175,12 @@ func TestInitContextBoundsOnlyInit(t *testing.T) {
 	}
 }
 
+func TestInitRefusesAnotherHost(t *testing.T) {
+	// The address is reserved for documentation, and nothing is sent to it.
+	_, err := ccl.Init(t.Context(), ranks.Params("GOCCL_RANK=0", "GOCCL_SIZE=2", "GOCCL_COMM_ID=203.0.113.7:29501")...)
+	ranks.Want(t, err, errcode.Unsupported, nil, "another host")
+}
+
 func TestInitRefusesBadArguments(t *testing.T) {
 	ctx := t.Context()
 	var noContext context.Context
@@ -191,9 +200,6 @@ func TestInitRefusesBadArguments(t *testing.T) {
 	ranks.Want(t, err, errcode.InvalidArgument, nil, "GOCCL_BUFFSIZE", "9 ranks need at least")
 	_, err = ccl.Init(ctx, ranks.Params("GOCCL_RANK=0", "GOCCL_SIZE=2")...)
 	ranks.Want(t, err, errcode.InvalidUsage, nil, "GOCCL_COMM_ID")
-	// The address is reserved for documentation, and nothing is sent to it.
-	_, err = ccl.Init(ctx, ranks.Params("GOCCL_RANK=0", "GOCCL_SIZE=2", "GOCCL_COMM_ID=203.0.113.7:29501")...)
-	ranks.Want(t, err, errcode.Unsupported, nil, "another host")
 	if !kernels.Supported(tuning.AVX512) {
 		_, err = ccl.Init(ctx, ccl.WithParam("GOCCL_CPU_TIER", "avx512"))
 		ranks.Want(t, err, errcode.Unsupported, nil, "GOCCL_CPU_TIER")

@@ -1,9 +1,9 @@
 package collective
 
 import (
-	"fmt"
+	"context"
+	"errors"
 	"math"
-	"math/rand/v2"
 	"slices"
 	"testing"
 
@@ -12,145 +12,128 @@ import (
 	"github.com/goccl/goccl/generated/tuning"
 	"github.com/goccl/goccl/kernels"
 	"github.com/goccl/goccl/runtime/ccl"
+	"github.com/goccl/goccl/testsuite/internal/oracle"
 	"github.com/goccl/goccl/testsuite/internal/ranks"
 )
 
-// reduce returns the result, once it has seen that every rank has the same bits.
-func reduce[T ccl.Element](t *testing.T, comms []*ccl.Comm, op ccl.Op, inputs [][]T) []T {
+// reducesTo checks that a buffer full of each rank's value reduces to want, under
+// every reduction and, if no methods are given, every algorithm.
+func reducesTo[T ccl.Element](t *testing.T, op ccl.Op, values []T, want T, only ...method) {
 	t.Helper()
-	results := make([][]T, len(comms))
-	ranks.Must(t, comms, func(c *ccl.Comm) error {
-		results[c.Rank()] = make([]T, len(inputs[0]))
-		return ccl.AllReduce(t.Context(), c, results[c.Rank()], inputs[c.Rank()], op)
-	})
-	for rank, result := range results {
-		if err := same(fmt.Sprint("rank ", rank), result, results[0]); err != nil {
-			t.Fatal(err)
-		}
+	n, all := len(values), only
+	if all == nil {
+		all = slices.Concat(methods(tuning.AllReduce), methods(tuning.Reduce), methods(tuning.ReduceScatter))
+		slices.Sort(all)
 	}
-	return results[0]
-}
-
-// spread gives each rank a buffer full of its value.
-func spread[T any](count int, values ...T) [][]T {
-	inputs := make([][]T, len(values))
-	for rank, v := range values {
-		inputs[rank] = slices.Repeat([]T{v}, count)
+	for _, m := range slices.Compact(all) {
+		t.Run(string(m), func(t *testing.T) {
+			m.job(n).Run(t, func(ctx context.Context, c *ccl.Comm) error {
+				for _, block := range []int{1, 20_000} {
+					src := slices.Repeat(values[c.Rank():c.Rank()+1], n*block)
+					everywhere, scattered, atRoot := make([]T, n*block), make([]T, block), make([]T, n*block)
+					if c.Rank() != 1 {
+						atRoot = nil
+					}
+					if err := errors.Join(
+						ccl.AllReduce(ctx, c, everywhere, src, op), allAre(everywhere, want),
+						ccl.ReduceScatter(ctx, c, scattered, src, op), allAre(scattered, want),
+						ccl.Reduce(ctx, c, atRoot, src, op, 1), allAre(atRoot, want),
+					); err != nil {
+						return err
+					}
+				}
+				return nil
+			})
+		})
 	}
-	return inputs
-}
-
-func wantAll[T ccl.Element](t *testing.T, got []T, want T) {
-	t.Helper()
-	if err := same(dtype.Of[T]().String(), got, slices.Repeat([]T{want}, len(got))); err != nil {
-		t.Error(err)
-	}
-}
-
-func anyBits[T ccl.Element](n, count int) [][]T {
-	source := rand.NewChaCha8([32]byte{})
-	inputs := make([][]T, n)
-	for rank := range inputs {
-		inputs[rank] = make([]T, count)
-		_, _ = source.Read(raw(inputs[rank]))
-	}
-	return inputs
 }
 
 func TestBitsAgreeAndRepeat(t *testing.T) {
-	inputs := anyBits[ccl.Float16](5, 9001)
-	for _, m := range methods() {
-		first := reduce(t, ranks.New(t, 5, m.settings...), ccl.Sum, inputs)
-		if err := same(m.name, reduce(t, ranks.New(t, 5, m.settings...), ccl.Sum, inputs), first); err != nil {
-			t.Error(err)
+	for _, n := range []int{5, 6} {
+		inputs := anyBits[ccl.Float16](n, 9001)
+		for _, m := range methods(tuning.AllReduce) {
+			for _, op := range []ccl.Op{ccl.Sum, ccl.Avg, ccl.Min} {
+				check(t, oracle.Same(string(m), reduce(t, m.job(n), op, inputs), reduce(t, m.job(n), op, inputs)))
+			}
 		}
 	}
 }
 
-func TestDeterministicIgnoresSizeAndTier(t *testing.T) {
-	const n, count = 5, 100_003
-	inputs := anyBits[float32](n, count)
-	var want []float32
+// Min and Max may return either zero, but every rank must get the same one.
+func TestSignOfZeroAgrees(t *testing.T) {
+	inputs := anyBits[float32](6, 1001)
+	for _, input := range inputs {
+		for i, v := range input {
+			input[i] = float32(math.Copysign(0, float64(v)))
+		}
+	}
+	for _, m := range methods(tuning.AllReduce) {
+		reduce(t, m.job(len(inputs)), ccl.Min, inputs)
+		reduce(t, m.job(len(inputs)), ccl.Max, inputs)
+	}
+}
+
+func TestDeterministicIgnoresSizePlacementAndTier(t *testing.T) {
 	for _, tier := range slices.DeleteFunc(tuning.Tiers(), func(t tuning.Tier) bool { return !kernels.Supported(t) }) {
-		comms := ranks.New(t, n, "GOCCL_DETERMINISTIC=true", "GOCCL_CPU_TIER="+tier.String())
-		for _, length := range []int{count, 5000, 100, 3} {
-			var prefixes [][]float32
-			for _, input := range inputs {
-				prefixes = append(prefixes, input[:length])
-			}
-			got := reduce(t, comms, ccl.Sum, prefixes)
-			if want == nil {
-				want = got
-			}
-			if err := same(tier.String(), got, want[:length]); err != nil {
-				t.Error(err)
-			}
+		for _, hosts := range []string{"aaaaa", "abcab"} {
+			ranks.Job(hosts, "GOCCL_DETERMINISTIC=true", "GOCCL_CPU_TIER="+tier.String()).Run(t, func(ctx context.Context, c *ccl.Comm) error {
+				for _, f := range slices.DeleteFunc(oracle.Forms(), func(f oracle.Form) bool { return !f.Reduces() }) {
+					for _, count := range []int{3, 100, 5000, 70_003} {
+						typ := []dtype.Type{dtype.F32, dtype.BF16}[count/100%2]
+						if err := (oracle.Call{Form: f, Type: typ, Op: ccl.Sum, Count: count, Root: 3, Ordered: true}).Run(ctx, c); err != nil {
+							return err
+						}
+					}
+				}
+				return nil
+			})
 		}
 	}
 }
 
-func TestDeterministicRefusesRingAlone(t *testing.T) {
-	_, err := ccl.InitAll(t.Context(), 2, ranks.Params("GOCCL_DETERMINISTIC=true", "GOCCL_ALGO=Ring")...)
-	ranks.Want(t, err, errcode.InvalidArgument, nil, "GOCCL_DETERMINISTIC", "GOCCL_ALGO")
+func TestDeterministicRefusesOtherOrders(t *testing.T) {
+	for _, a := range []tuning.Algorithm{tuning.Ring, tuning.Tree, tuning.HalvingDoubling, tuning.Hierarchy, tuning.Binomial} {
+		_, err := ccl.InitAll(t.Context(), 2, ranks.Params("GOCCL_DETERMINISTIC=true", "GOCCL_ALGO="+a.String())...)
+		ranks.Want(t, err, errcode.InvalidArgument, nil, "GOCCL_DETERMINISTIC", "GOCCL_ALGO")
+	}
 }
 
 func TestNarrowFloatsRoundOnce(t *testing.T) {
-	comms := ranks.New(t, 5)
-	for _, count := range []int{1, 100_000} {
-		// Rounded at each step, the ones would be lost.
-		wantAll(t, reduce(t, comms, ccl.Sum, spread(count, narrow[ccl.BFloat16](256, 1, 1, 1, 1)...)), narrow[ccl.BFloat16](260)[0])
-		// 2049 and 2051 are ties.
-		wantAll(t, reduce(t, comms, ccl.Sum, spread(count, narrow[ccl.Float16](2048, 1, 0, 0, 0)...)), narrow[ccl.Float16](2048)[0])
-		wantAll(t, reduce(t, comms, ccl.Sum, spread(count, narrow[ccl.Float16](2048, 1, 1, 1, 0)...)), narrow[ccl.Float16](2052)[0])
-	}
+	brain, half := oracle.Narrow[ccl.BFloat16], oracle.Narrow[ccl.Float16]
+	// Rounded at each step, the ones would be lost.
+	reducesTo(t, ccl.Sum, brain(256, 1, 1, 1, 1), brain(260)[0], "")
+	// 2049 and 2051 are ties.
+	reducesTo(t, ccl.Sum, half(2048, 1, 0, 0, 0), half(2048)[0], "")
+	reducesTo(t, ccl.Sum, half(2048, 1, 1, 1, 0), half(2052)[0], "")
 }
 
 func TestAvgScalesBeforeItNarrows(t *testing.T) {
-	for _, m := range methods() {
-		comms := ranks.New(t, 4, m.settings...)
-		half, eighth := narrow[ccl.Float16](65504)[0], narrow[ccl.Float8E4M3](448)[0]
-		wantAll(t, reduce(t, comms, ccl.Avg, spread(5000, half, half, half, half)), half)
-		wantAll(t, reduce(t, comms, ccl.Avg, spread(5000, eighth, eighth, eighth, eighth)), eighth)
-	}
+	half, eighth := oracle.Narrow[ccl.Float16](65504), oracle.Narrow[ccl.Float8E4M3](448)
+	reducesTo(t, ccl.Avg, slices.Repeat(half, 5), half[0])
+	reducesTo(t, ccl.Avg, slices.Repeat(eighth, 7), eighth[0])
 }
 
-func TestRingAvgWeighsEveryRankAlike(t *testing.T) {
-	comms := ranks.New(t, 4, "GOCCL_ALGO=Ring")
-	for i, got := range widen(reduce(t, comms, ccl.Avg, spread(1000, narrow[ccl.Float16](0, 12, 24, 48)...))) {
-		if got != 21 {
-			t.Fatalf("element %d is %v, want 21", i, got)
-		}
-	}
+// The mean of any of these values is a whole number, so it is exact in any order.
+func TestAvgWeighsEveryRankAlike(t *testing.T) {
+	half := oracle.Narrow[ccl.Float16]
+	reducesTo(t, ccl.Avg, half(0, 60, 180, 420, 900), half(312)[0])
 }
 
 func TestNaNWinsFromAnyRank(t *testing.T) {
-	const n, count = 4, 1001
-	inputs := spread[float32](count, 1, float32(math.Inf(1)), -3, float32(math.Inf(-1)))
-	narrowed := make([][]ccl.BFloat16, n)
-	for rank := range inputs {
-		for i := rank; i < count; i += n {
-			inputs[rank][i] = float32(math.NaN())
-		}
-		narrowed[rank] = narrow[ccl.BFloat16](inputs[rank]...)
-	}
-	for _, m := range methods() {
-		comms := ranks.New(t, n, m.settings...)
+	nan := float32(math.NaN())
+	for rank := range 3 {
+		values := []float32{float32(math.Inf(1)), -3, float32(math.Inf(-1))}
+		values[rank] = nan
+		narrowed := oracle.Narrow[ccl.BFloat16](values...)
 		for _, op := range []ccl.Op{ccl.Min, ccl.Max} {
-			got := append(reduce(t, comms, op, inputs), widen(reduce(t, comms, op, narrowed))...)
-			if i := slices.IndexFunc(got, func(v float32) bool { return !math.IsNaN(float64(v)) }); i >= 0 {
-				t.Errorf("%s, %v: element %d is %v", m.name, op, i, got[i])
-			}
+			reducesTo(t, op, values, nan)
+			reducesTo(t, op, narrowed, narrowed[rank])
 		}
 	}
 }
 
 func TestIntegersWrap(t *testing.T) {
-	for _, m := range methods() {
-		comms := ranks.New(t, 3, m.settings...)
-		for _, count := range []int{1, 10_000} {
-			wantAll(t, reduce(t, comms, ccl.Sum, spread[int8](count, 100, 100, 1)), -55)
-			wantAll(t, reduce(t, comms, ccl.Avg, spread[int8](count, 100, 100, 1)), -18)
-			wantAll(t, reduce(t, comms, ccl.Prod, spread[uint16](count, 300, 300, 2)), 48928)
-		}
-	}
+	reducesTo(t, ccl.Sum, []int8{100, 100, 1}, -55)
+	reducesTo(t, ccl.Avg, []int8{100, 100, 1}, -18)
+	reducesTo(t, ccl.Prod, []uint16{300, 300, 2}, 48928)
 }

@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"io"
 	"os"
-	"runtime"
 	"syscall"
 	"time"
 
@@ -28,6 +27,7 @@ var roles = map[string]func(context.Context) error{
 	"idle":       joined(idle),
 	"warm":       joined(countAllocations),
 	"late":       joined(waitForLatePeer),
+	"outlive":    joined(outlive),
 	"small shm": func(ctx context.Context) error {
 		if err := unix.Mount("tmpfs", "/dev/shm", "tmpfs", 0, "size=1m"); err != nil {
 			return err
@@ -42,6 +42,14 @@ var roles = map[string]func(context.Context) error{
 		return err
 	},
 	"use id": useID,
+}
+
+func init() {
+	for _, more := range []map[string]body{callLoops, lastCalls} {
+		for name, f := range more {
+			roles[name] = joined(f)
+		}
+	}
 }
 
 type body = func(context.Context, *ccl.Comm) error
@@ -137,40 +145,6 @@ func idle(ctx context.Context, c *ccl.Comm) error {
 	}
 	fmt.Println("idle")
 	hold()
-	return nil
-}
-
-func countAllocations(ctx context.Context, c *ccl.Comm) error {
-	ctx, cancel := context.WithTimeout(ctx, time.Hour)
-	defer cancel()
-	longest := counts[len(counts)-1]
-	shared, err := ccl.Alloc[float32](c, longest)
-	if err != nil {
-		return err
-	}
-	buffers := [][]float32{shared, make([]float32, longest)}
-	const rounds = 200
-	var before, after runtime.MemStats
-	for round := -1; round < rounds; round++ {
-		if round == 0 {
-			runtime.ReadMemStats(&before)
-		}
-		for _, buf := range buffers {
-			for _, count := range counts {
-				if err := ccl.AllReduce(ctx, c, buf[:count], buf[:count], ccl.Sum); err != nil {
-					return err
-				}
-			}
-		}
-		if err := c.Barrier(ctx); err != nil {
-			return err
-		}
-	}
-	runtime.ReadMemStats(&after)
-	// Go allocates a little when it starts a thread. Any one call that allocated would reach rounds.
-	if n := after.Mallocs - before.Mallocs; n >= rounds/4 {
-		return fmt.Errorf("%d allocations in %d rounds", n, rounds)
-	}
 	return nil
 }
 

@@ -1,27 +1,14 @@
 package process
 
 import (
-	"fmt"
-	"runtime"
 	"syscall"
 	"testing"
 
 	"github.com/goccl/goccl/generated/errcode"
-	"github.com/goccl/goccl/generated/tuning"
 )
 
-func TestResults(t *testing.T) {
-	settings := []string{"GOCCL_PROTO=", "GOCCL_ALGO=Ring", "GOMAXPROCS=1"}
-	for _, p := range tuning.Protocols() {
-		if p != tuning.LL128 || runtime.GOARCH == "amd64" {
-			settings = append(settings, "GOCCL_PROTO="+p.String())
-		}
-	}
-	for size := 1; size <= 9 && (size <= 3 || !testing.Short()); size++ {
-		for _, s := range settings {
-			t.Run(fmt.Sprintf("%d ranks/%s", size, s), func(t *testing.T) { succeed(newJob(t, size, s).startAll("sum")...) })
-		}
-	}
+func TestRanksWithOneThread(t *testing.T) {
+	succeed(newJob(t, 3, "GOMAXPROCS=1").startAll("sum")...)
 }
 
 var loops = []string{"small loop", "large loop", "alloc loop"}
@@ -45,6 +32,28 @@ func TestKilledRankIsNamed(t *testing.T) {
 				fail(errcode.RankFailed, []int{2}, "rank 2 exited", all[0], all[1], all[3])
 			})
 		}
+	}
+}
+
+func TestKilledRankFailsEveryKindOfCall(t *testing.T) {
+	for role := range callLoops {
+		t.Run(role, func(t *testing.T) {
+			all := running(newJob(t, 3), role)
+			all[2].signal(syscall.SIGKILL)
+			fail(errcode.RankFailed, []int{2}, "rank 2 exited", all[0], all[1])
+		})
+	}
+}
+
+func TestKilledRankFailsOnlyCommunicatorsThatNeedIt(t *testing.T) {
+	all := running(newJob(t, 3), "outlive")
+	all[2].signal(syscall.SIGKILL)
+	succeed(all[0], all[1])
+}
+
+func TestRootExitsStraightAfterItsCall(t *testing.T) {
+	for role := range lastCalls {
+		t.Run(role, func(t *testing.T) { succeed(newJob(t, 4).startAll(role)...) })
 	}
 }
 

@@ -1,0 +1,119 @@
+// Package collective tests behaviour through the public API, with all ranks in
+// one process. Package conformance tests the results of every call.
+package collective
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"math/rand/v2"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/goccl/goccl/generated/dtype"
+	"github.com/goccl/goccl/generated/tuning"
+	"github.com/goccl/goccl/runtime/ccl"
+	"github.com/goccl/goccl/runtime/ccltest"
+	"github.com/goccl/goccl/testsuite/internal/oracle"
+	"github.com/goccl/goccl/testsuite/internal/ranks"
+)
+
+// large is a number of int32s that no link can hold, so its sender must wait.
+const large = 1<<20 + 3
+
+func rankCounts() []int {
+	if testing.Short() {
+		return []int{1, 2, 3}
+	}
+	return []int{1, 2, 3, 4, 5, 6, 7, 8, 9}
+}
+
+// A method forces one algorithm, or none.
+type method string
+
+// methods lists those for a collective.
+func methods(c tuning.Collective) []method {
+	all := []method{""}
+	for _, a := range c.Algorithms() {
+		all = append(all, method(a.String()))
+	}
+	return all
+}
+
+// smallPool makes init quick, which is mostly the reserving of the pool.
+const smallPool = "GOCCL_BUFFSIZE=256K"
+
+// job has n ranks: on one host, or two to a host for the hierarchy.
+func (m method) job(n int, settings ...string) ccltest.Job {
+	hosts := strings.Repeat("a", n)
+	if string(m) == tuning.Hierarchy.String() {
+		hosts = "aabbccdde"[:n]
+	}
+	return ranks.Job(hosts, append([]string{smallPool, "GOCCL_ALGO=" + string(m)}, settings...)...)
+}
+
+// verify makes a checked all-reduce, to show that c works.
+func verify(ctx context.Context, c *ccl.Comm) error {
+	return oracle.Call{Form: oracle.Form{Collective: tuning.AllReduce}, Type: dtype.I32, Op: ccl.Sum, Count: 1000}.Run(ctx, c)
+}
+
+func sum[T ccl.Element](ctx context.Context, c *ccl.Comm, count int) error {
+	return ccl.AllReduce(ctx, c, make([]T, count), make([]T, count), ccl.Sum)
+}
+
+// reduce returns an all-reduce's result, once it has seen that every rank has the same bits.
+func reduce[T ccl.Element](t *testing.T, job ccltest.Job, op ccl.Op, inputs [][]T) []T {
+	t.Helper()
+	results := make([][]T, len(inputs))
+	job.Run(t, func(ctx context.Context, c *ccl.Comm) error {
+		results[c.Rank()] = make([]T, len(inputs[0]))
+		return ccl.AllReduce(ctx, c, results[c.Rank()], inputs[c.Rank()], op)
+	})
+	for rank, result := range results {
+		if err := oracle.Same(fmt.Sprint("rank ", rank), result, results[0]); err != nil {
+			t.Fatal(err)
+		}
+	}
+	return results[0]
+}
+
+// message returns data that differs with the label.
+func message(label, count int) []int32 {
+	data := make([]int32, count)
+	for i := range data {
+		data[i] = int32(label<<24 + i)
+	}
+	return data
+}
+
+func anyBits[T ccl.Element](n, count int) [][]T {
+	source := rand.NewChaCha8([32]byte{})
+	inputs := make([][]T, n)
+	for rank := range inputs {
+		inputs[rank] = make([]T, count)
+		_, _ = source.Read(oracle.Raw(inputs[rank]))
+	}
+	return inputs
+}
+
+func allAre[T ccl.Element](got []T, want T) error {
+	return oracle.Same(dtype.Of[T]().String(), got, slices.Repeat([]T{want}, len(got)))
+}
+
+func check(t *testing.T, errs ...error) {
+	t.Helper()
+	if err := errors.Join(errs...); err != nil {
+		t.Error(err)
+	}
+}
+
+func eventually(t *testing.T, what string, holds func() bool) {
+	t.Helper()
+	for start := time.Now(); !holds(); time.Sleep(time.Millisecond) {
+		if time.Since(start) > 20*time.Second {
+			t.Fatal("never: " + what)
+		}
+	}
+}
