@@ -99,7 +99,7 @@ func (r *reading) addFiles() error {
 }
 
 // addFile appends one file to the sources. The file may be shared with other
-// programs, so only a broken line that starts with a GOCCL_ key is an error.
+// programs, so only a broken line that sets a GOCCL_ key is an error.
 func (r *reading) addFile(path string, data []byte) error {
 	if strings.ContainsRune(syntax.Decode(data), 0) {
 		return errorf(errcode.InvalidArgument, "%s has a zero byte, so it is not text in UTF-8 or UTF-16", path)

@@ -34,6 +34,33 @@ GOCL_SIZE=1
 		":16); did you mean GOCCL_SIZE?")
 }
 
+func TestSecondKeyOnALineIsRefused(t *testing.T) {
+	for _, line := range []string{
+		"export GOCCL_JOB_ID=a GOCCL_TOKEN=hunter2", "NCCL_DEBUG=INFO goccl_token=hunter2",
+		"GOCCL_BUFFSIZE=4M;GOCCL_TOKEN=hunter2", `export PATH="/bin" GOCCL_TOKEN=hunter2`,
+	} {
+		s := isolate(t)
+		s.write(".goccl.conf", line)
+		_, err := Load(nil)
+		wantInvalid(t, err, ".goccl.conf:1: two variables are set")
+		if strings.Contains(err.Error(), "hunter2") {
+			t.Errorf("%q shows the secret", err)
+		}
+		s.wantLog()
+	}
+	s := isolate(t)
+	s.write(".goccl.conf", "GOCCL_JOB_ID='a GOCCL_RANK=1'\nGOCCL_SIZE=2 # was GOCCL_SIZE=4")
+	v := s.load(nil)
+	same(t, []any{"a GOCCL_RANK=1", int32(2)}, []any{Get(v, param.JobID), Get(v, param.Size)})
+}
+
+func TestExportWithoutValue(t *testing.T) {
+	s := isolate(t)
+	s.write(".goccl.conf", "GOCCL_SIZE=2\nexport GOCCL_SIZE\nexport PATH # too\n")
+	same(t, int32(2), Get(s.load(nil), param.Size))
+	s.wantLog()
+}
+
 func TestRefusedFiles(t *testing.T) {
 	s := isolate(t)
 	huge := s.write("huge", "")

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"encoding/binary"
 	"errors"
+	"regexp"
 	"strings"
 	"unicode"
 	"unicode/utf16"
@@ -48,10 +49,13 @@ func utf16Order(data []byte) binary.ByteOrder {
 // Line is a line of a configuration file that is neither blank nor a comment.
 type Line struct {
 	Number int
-	Name   string // the word that it starts with, in upper case
+	Name   string // the word that it starts with, or a GOCCL_ key that it also sets; in upper case
 	Text   string // the value, without quotes or a comment
 	Err    error  // why it is not NAME=VALUE; never quotes the line
 }
+
+// laterKey finds a second assignment in what follows a line's first equals sign.
+var laterKey = regexp.MustCompile(`(?i)[\s;](GOCCL_\w+)\s*=`)
 
 // Lines reads a configuration file.
 func Lines(data []byte) []Line {
@@ -65,11 +69,17 @@ func Lines(data []byte) []Line {
 		line := Line{Number: i + 1}
 		name, rest := cutName(text)
 		if name == "EXPORT" && !strings.HasPrefix(rest, "=") {
-			name, rest = cutName(rest)
+			if name, rest = cutName(rest); name != "" && (rest == "" || rest[0] == '#') {
+				continue // it exports what another line sets
+			}
 		}
 		line.Name = name
 		if value, ok := strings.CutPrefix(rest, "="); ok && name != "" {
 			line.Text, line.Err = lineValue(value)
+			// Read as a value, the second assignment would be lost, and shown even if secret.
+			if second := laterKey.FindStringSubmatch(uncommented(value)); second != nil && (line.Err != nil || line.Text == uncommented(value)) {
+				line = Line{Number: line.Number, Name: strings.ToUpper(second[1]), Err: errors.New("two variables are set; give each its own line")}
+			}
 		} else {
 			line.Err = errors.New("not of the form KEY=VALUE")
 		}
@@ -108,6 +118,11 @@ func lineValue(text string) (string, error) {
 		}
 		return value, nil
 	}
+	return uncommented(text), nil
+}
+
+// uncommented returns text without its comment and the blanks around it.
+func uncommented(text string) string {
 	afterBlank := false
 	for i, c := range text {
 		if c == '#' && afterBlank {
@@ -116,5 +131,5 @@ func lineValue(text string) (string, error) {
 		}
 		afterBlank = isBlank(c)
 	}
-	return strings.TrimFunc(text, isBlank), nil
+	return strings.TrimFunc(text, isBlank)
 }

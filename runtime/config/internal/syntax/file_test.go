@@ -61,7 +61,7 @@ func TestLine(t *testing.T) {
 		"A='a":       "A  the quote is not closed",
 		"A='a' b":    "A  text follows the closing quote",
 		"A: 1":       "A  not of the form KEY=VALUE",
-		"export A":   "A  not of the form KEY=VALUE",
+		"export A 1": "A  not of the form KEY=VALUE",
 		"=1":         "  not of the form KEY=VALUE",
 	} {
 		if got := read(text); got != "[{1 "+want+"}]" {
