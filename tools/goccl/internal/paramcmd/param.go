@@ -23,7 +23,8 @@ func Command() *cobra.Command {
 		Short: "Show the parameters, their values and where each is from",
 		Long: `Show the value that each parameter has in this environment, and its source.
 With KEY (a key or an alias, in any case), show that parameter in full.
-The exit status is 1 if a value that is shown would fail init.`,
+The exit status is 1 if a value that is shown is bad. Without KEY, rank and size
+must also fit together, and the token file must be readable.`,
 		Example: "  goccl param\n  goccl param -la\n  goccl param GOCCL_TIMEOUT --json",
 		Args:    cobra.MaximumNArgs(1),
 		RunE: func(cmd *cobra.Command, args []string) error {
@@ -41,6 +42,9 @@ The exit status is 1 if a value that is shown would fail init.`,
 			}
 			for _, s := range settings {
 				err = errors.Join(err, s.Err)
+			}
+			if err == nil && len(args) == 0 {
+				err = checkTogether()
 			}
 			return err
 		},
@@ -61,6 +65,17 @@ func find(keys []string, private bool) ([]config.Setting, error) {
 		return nil, err
 	}
 	return []config.Setting{s}, nil
+}
+
+// checkTogether reports what init would refuse although each value parses.
+func checkTogether() error {
+	values, err := config.Load(nil)
+	if err != nil {
+		return err
+	}
+	_, badJob := values.Job()
+	_, badSecret := values.Secret()
+	return errors.Join(badJob, badSecret)
 }
 
 func writeTable(w io.Writer, settings []config.Setting) error {
