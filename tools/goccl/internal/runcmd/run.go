@@ -3,6 +3,8 @@ package runcmd
 
 import (
 	"errors"
+	"strings"
+	"time"
 
 	"github.com/spf13/cobra"
 
@@ -11,7 +13,7 @@ import (
 
 // New returns the command.
 func New() *cobra.Command {
-	var job launch.Job
+	job := launch.Job{Grace: launch.DefaultGrace, KillAfter: launch.DefaultKillAfter}
 	cmd := &cobra.Command{
 		Use:   "run -n N [flags] [--] PROGRAM [ARG...]",
 		Short: "Run N ranks of a program on this host",
@@ -38,7 +40,26 @@ the job. The exit status is that of the rank that failed first.`,
 	flags.IntVarP(&job.Ranks, "ranks", "n", 0, "number of ranks")
 	flags.BoolVar(&job.Bind, "bind", false, "bind each rank to its own share of the allowed cores")
 	flags.BoolVar(&job.NoPrefix, "no-prefix", false, "do not start each line of output with its rank")
-	flags.DurationVar(&job.Grace, "grace", launch.DefaultGrace, "time from a rank's failure until the others get SIGTERM")
-	flags.DurationVar(&job.KillAfter, "kill-after", launch.DefaultKillAfter, "time from a signal that ends the job until SIGKILL")
+	flags.Var((*duration)(&job.Grace), "grace", "time from a rank's failure until the others get SIGTERM")
+	flags.Var((*duration)(&job.KillAfter), "kill-after", "time from a signal that ends the job until SIGKILL")
 	return cmd
 }
+
+// duration is a flag in which, as in a parameter, a bare number is seconds.
+type duration time.Duration
+
+func (d *duration) Set(text string) error {
+	value, err := time.ParseDuration(text)
+	if err != nil && strings.Trim(text, "-.0123456789") == "" {
+		value, err = time.ParseDuration(text + "s")
+	}
+	if err != nil {
+		return errors.New("want seconds, or a time such as 500ms or 1m30s")
+	}
+	*d = duration(value)
+	return nil
+}
+
+func (d duration) String() string { return time.Duration(d).String() }
+
+func (duration) Type() string { return "time" }
