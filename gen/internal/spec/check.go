@@ -4,9 +4,13 @@ import (
 	"errors"
 	"fmt"
 	"path"
+	"regexp"
 	"slices"
 	"strings"
 )
+
+// word matches a name that users can write in a list, a selection or a flag.
+var word = regexp.MustCompile(`^[A-Za-z0-9][\w.-]*$`)
 
 // violations collects broken rules, so that one run reports them all.
 type violations []error
@@ -45,8 +49,15 @@ func (v *violations) checkUnique(members []Member) {
 		v.claim(owners, m.Entry, fmt.Sprint("number ", m.Number))
 		v.claim(owners, m.Entry, "Go name "+m.GoName)
 		for _, spelling := range append([]string{m.Name}, m.Aliases...) {
+			v.checkWord(m.Entry, spelling)
 			v.claim(owners, m.Entry, "spelling "+strings.ToLower(spelling))
 		}
+	}
+}
+
+func (v *violations) checkWord(e Entry, name string) {
+	if !word.MatchString(name) {
+		v.add(e, "%q must be letters and digits, with only _ . or - among them", name)
 	}
 }
 
@@ -81,7 +92,14 @@ func (v *violations) checkParams(s *Spec) {
 			}
 		}
 		for _, choice := range p.Choices {
+			v.checkWord(p.Entry, choice)
 			v.claim(owners, p.Entry, "choice "+strings.ToLower(choice)+" of "+p.Name)
+			if _, hidden := p.Synonyms[strings.ToLower(choice)]; hidden {
+				v.add(p.Entry, "a synonym hides the choice %s", choice)
+			}
+		}
+		if p.Type == "timeouts" && !slices.EqualFunc(p.Choices, s.Timeouts, func(choice string, part Member) bool { return choice == part.Name }) {
+			v.add(p.Entry, "the choices of type timeouts are the rows of table timeouts, in order")
 		}
 		if only := Find(s.Parsers, p.Parser).Type; only != "" && only != p.Type {
 			v.add(p.Entry, "parser %s is for type %s, not %s", p.Parser, only, p.Type)

@@ -46,6 +46,16 @@ func TestValidAdditions(t *testing.T) {
 	}
 }
 
+func TestUnknownNameIsOneLine(t *testing.T) {
+	tree := fixture.Copy(t, "spec")
+	tree.Declare(param(`type: "float"`))
+	_, err := spec.Load(tree.Path("spec"))
+	fixture.WantError(t, err, `spec/zz.cue:2: params.GOCCL_X.type: "float" is not allowed here (see spec/params.cue:`)
+	if err != nil && strings.Contains(err.Error(), "\n") {
+		t.Errorf("%q has several lines", err)
+	}
+}
+
 func TestInvalidSpec(t *testing.T) {
 	for name, c := range map[string]struct{ declaration, reason string }{
 		"syntax":                {`params: ]`, "expected operand"},
@@ -66,6 +76,10 @@ func TestInvalidSpec(t *testing.T) {
 		"enum without choices":  {param(`type: "enum"`), "choices of type enum are required"},
 		"choices on a number":   {param(`type: "int8", choices: ["1"]`), "choices of type int8 are none"},
 		"choice twice":          {param(`type: "enum", choices: ["a", "A"]`), "choice a of GOCCL_X is taken"},
+		"choice with a comma":   {param(`type: "list", choices: ["a,b"]`), `"a,b" must be letters and digits`},
+		"synonym is a choice":   {param(`type: "enum", choices: ["a", "B"], synonyms: b: "a"`), "synonym hides the choice B"},
+		"other timeout parts":   {param(`type: "timeouts", choices: ["job"]`), "the rows of table timeouts"},
+		"name with a space":     {code(`"a b"`, `number: 200, goName: "X", retry: "never"`), `"a b" must be letters and digits`},
 		"example is default":    {param(`type: "int8", default: "1"`), "example must differ"},
 		"agreed secret":         {param(`type: "string", secret: true, mustAgree: true`), "cannot be must-agree"},
 		"unknown replacement":   {param(`type: "int8", replacement: "GOCCL_Y"`), "replacement GOCCL_Y must be"},

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -122,11 +123,29 @@ func eachField(decls []ast.Decl, visit func(label string, field *ast.Field)) {
 	}
 }
 
+// otherName matches CUE's error for a string other than the one that is required.
+var otherName = regexp.MustCompile(`^(\S+): conflicting values "[^"]*" and ("[^"]*")$`)
+
 // explain gives each CUE error a line that starts at the row at fault. CUE's
 // own positions follow, since they may name only the definition.
 func (at positions) explain(err error) error {
 	var problems []error
+	var disjunction []string // the path of the last one that failed
+	seen := map[string]bool{}
 	for _, e := range cueerrors.Errors(cueerrors.Sanitize(cueerrors.Promote(err, ""))) {
+		text := cueerrors.String(e)
+		if strings.HasSuffix(text, "in empty disjunction:") {
+			disjunction = e.Path()
+			continue // only a heading for those that follow
+		}
+		// CUE has an error for each of some of the names that a field allows.
+		if m := otherName.FindStringSubmatch(text); m != nil && slices.Equal(e.Path(), disjunction) {
+			text = fmt.Sprintf("%s: %s is not allowed here", m[1], m[2])
+		}
+		if seen[text] {
+			continue
+		}
+		seen[text] = true
 		var places []string
 		if path := e.Path(); len(path) >= 2 {
 			places = append(places, at[[2]string{path[0], strings.Trim(path[1], `"`)}])
@@ -137,7 +156,7 @@ func (at positions) explain(err error) error {
 			}
 		}
 		places = slices.DeleteFunc(places, func(place string) bool { return place == "" })
-		switch text := cueerrors.String(e); len(places) {
+		switch len(places) {
 		case 0:
 			problems = append(problems, fmt.Errorf("spec: %s", text))
 		case 1:
