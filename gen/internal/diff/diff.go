@@ -22,11 +22,12 @@ type Change struct {
 }
 
 // Programs and job scripts depend on every row, on the fields that are fixed,
-// and on each item of the lists that only grow.
+// on each item of the lists that only grow, and on the flags that make a promise.
 var (
 	fixed = regexp.MustCompile(`^(backend\.)?(name|number|goName|type|goType|element|size|kind|unit|format\..*)$|^aliases\..*\.(unit|prefix)$`)
 	grows = regexp.MustCompile(`^(backend\.)?(aliases|choices)$`)
 	stays = regexp.MustCompile(`^(aliases|synonyms)\.`)
+	holds = regexp.MustCompile(`^(published|secret)$`)
 )
 
 // Compare lists the changes from before to after, by table and row.
@@ -62,7 +63,8 @@ func compareRow(table, row string, before, after fields) (changes []Change) {
 		lost := slices.ContainsFunc(old, func(item string) bool { return !slices.Contains(now, item) })
 		// A launcher's size is a list of variables, not a width.
 		c.Breaking = had && table != "launchers" &&
-			(fixed.MatchString(field) || grows.MatchString(field) && lost || stays.MatchString(field) && !has)
+			(fixed.MatchString(field) || grows.MatchString(field) && lost || stays.MatchString(field) && !has ||
+				holds.MatchString(field) && c.Old == "true")
 		changes = append(changes, c)
 	}
 	return changes
