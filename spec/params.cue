@@ -92,7 +92,7 @@ params: {
 		goName: "Timeout", type: "timeouts", default: "op=10s,node=30s,job=5m", cached: false, example: "op=60s,node=30s,job=1h"
 		choices: [for name, _ in timeouts {name}]
 		aliases: [{name: "HCCL_TIMEOUT"}, {name: "HCCL_EXEC_TIMEOUT", prefix: "job="}]
-		description: "limits on waiting; one value alone sets all three"
+		description: "limits on waiting; one value alone sets all three, but only job has an effect in this version"
 	}
 	GOCCL_HEARTBEAT_INTERVAL: {
 		goName: "HeartbeatInterval", type: "duration", default: "1s", min: "1ms", unused: true, example: "250ms"

@@ -124,7 +124,7 @@ func Definitions() []Definition {
 			Choices:     []string{"op", "node", "job"},
 			Aliases:     []Alias{{Name: "HCCL_TIMEOUT"}, {Name: "HCCL_EXEC_TIMEOUT", Prefix: "job="}},
 			Accepted:    "one time for all parts, or PART=TIME,... with times such as 30 or 5m, from op, node, job",
-			Description: "limits on waiting; one value alone sets all three",
+			Description: "limits on waiting; one value alone sets all three, but only job has an effect in this version",
 		},
 		{
 			Key:         "GOCCL_HEARTBEAT_INTERVAL",

@@ -22,7 +22,7 @@ const (
 	TokenFile         Key[string]        = "GOCCL_TOKEN_FILE"         // a file that holds the job's secret, read if GOCCL_TOKEN is unset
 	RankTableFile     Key[string]        = "GOCCL_RANK_TABLE_FILE"    // an HCCL rank table that says where each rank is
 	ConnectTimeout    Key[time.Duration] = "GOCCL_CONNECT_TIMEOUT"    // how long init waits for all ranks
-	Timeout           Key[Timeouts]      = "GOCCL_TIMEOUT"            // limits on waiting; one value alone sets all three
+	Timeout           Key[Timeouts]      = "GOCCL_TIMEOUT"            // limits on waiting; one value alone sets all three, but only job has an effect in this version
 	HeartbeatInterval Key[time.Duration] = "GOCCL_HEARTBEAT_INTERVAL" // the time between heartbeats; at most a quarter of the node timeout
 	RetryCount        Key[uint16]        = "GOCCL_RETRY_COUNT"        // how often a broken connection is redialled before its peer counts as dead
 	RecoveryEnable    Key[bool]          = "GOCCL_RECOVERY_ENABLE"    // go on with the live ranks after a failure
