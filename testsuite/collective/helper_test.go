@@ -30,6 +30,14 @@ func rankCounts() []int {
 	return []int{1, 2, 3, 4, 5, 6, 7, 8, 9}
 }
 
+// thinned keeps only the last case under -short.
+func thinned[T any](cases ...T) []T {
+	if testing.Short() {
+		return cases[len(cases)-1:]
+	}
+	return cases
+}
+
 // A method forces one algorithm, or none.
 type method string
 

@@ -128,7 +128,7 @@ func TestEveryMethodCompares(t *testing.T) {
 	var cases sync.WaitGroup
 	for _, m := range methods(tuning.AllReduce) {
 		cases.Go(func() {
-			for _, p := range ranks.Protocols() {
+			for _, p := range thinned(ranks.Protocols()...) {
 				for _, d := range differences[:5] {
 					odd := plain(tuning.AllReduce)
 					d.change(&odd)

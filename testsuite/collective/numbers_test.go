@@ -49,7 +49,7 @@ func reducesTo[T ccl.Element](t *testing.T, op ccl.Op, values []T, want T, only 
 }
 
 func TestBitsAgreeAndRepeat(t *testing.T) {
-	for _, n := range []int{5, 6} {
+	for _, n := range thinned(6, 5) {
 		inputs := anyBits[ccl.Float16](n, 9001)
 		for _, m := range methods(tuning.AllReduce) {
 			for _, op := range []ccl.Op{ccl.Sum, ccl.Avg, ccl.Min} {
@@ -74,7 +74,7 @@ func TestSignOfZeroAgrees(t *testing.T) {
 }
 
 func TestDeterministicIgnoresSizePlacementAndTier(t *testing.T) {
-	for _, tier := range slices.DeleteFunc(tuning.Tiers(), func(t tuning.Tier) bool { return !kernels.Supported(t) }) {
+	for _, tier := range thinned(slices.DeleteFunc(tuning.Tiers(), func(t tuning.Tier) bool { return !kernels.Supported(t) })...) {
 		for _, hosts := range []string{"aaaaa", "abcab"} {
 			ranks.Job(hosts, "GOCCL_DETERMINISTIC=true", "GOCCL_CPU_TIER="+tier.String()).Run(t, func(ctx context.Context, c *ccl.Comm) error {
 				for _, f := range slices.DeleteFunc(oracle.Forms(), func(f oracle.Form) bool { return !f.Reduces() }) {
@@ -121,7 +121,7 @@ func TestAvgWeighsEveryRankAlike(t *testing.T) {
 
 func TestNaNWinsFromAnyRank(t *testing.T) {
 	nan := float32(math.NaN())
-	for rank := range 3 {
+	for _, rank := range thinned(0, 1, 2) {
 		values := []float32{float32(math.Inf(1)), -3, float32(math.Inf(-1))}
 		values[rank] = nan
 		narrowed := oracle.Narrow[ccl.BFloat16](values...)

@@ -14,17 +14,18 @@ import (
 
 // Sizes at each edge of the spec's figures, with the default buffers.
 func TestEverySizeEdge(t *testing.T) {
-	for _, n := range []int{2, 3} {
+	for _, n := range thinned(3, 2) {
 		edges := []int{40, 56, 64, 128, 1 << 10, int(tuning.DirectFrom.Value())}
 		for _, chunk := range []int{int(tuning.LowLatencyChunk.Value()), tuning.SHM.Chunk()} {
 			edges = append(edges, chunk, n*chunk)
 		}
-		protocols := []string{""}
+		var protocols []string
 		for _, p := range ranks.Protocols() {
 			protocols = append(protocols, p.String())
 		}
+		protocols = append(protocols, "") // the runtime's choice
 		for _, m := range methods(tuning.AllReduce) {
-			for _, p := range protocols {
+			for _, p := range thinned(protocols...) {
 				forms := []oracle.Form{{Collective: tuning.AllReduce}}
 				if m == "" && p == "" && !testing.Short() {
 					forms = oracle.Forms()
