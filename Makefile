@@ -2,7 +2,7 @@ GO ?= go
 GOLANGCI_LINT ?= golangci-lint
 
 # Packages with assembly, and the tests that drive them.
-TWINS = ./kernels/... ./runtime/internal/... ./testsuite/collective
+TWINS = ./kernels/... ./runtime/internal/... ./testsuite/collective ./testsuite/conformance
 
 .PHONY: test generate fresh lint vet spec-diff bench bench-peers
 

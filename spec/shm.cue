@@ -17,7 +17,7 @@ links: shm: {
 #Threshold: {
 	#Member
 	#Figure
-	unit!: "bytes" | "slots" | "nanoseconds"
+	unit!: "bytes" | "slots" | "ranks" | "nanoseconds"
 }
 
 thresholds: [string]: #Threshold
@@ -41,6 +41,10 @@ thresholds: {
 	"network-message-cost": {
 		number: 13, goName: "NetworkMessageCost", value: 2K, unit: "nanoseconds", origin: "nominal"
 		description: "message-cost between hosts"
+	}
+	"host-ranks": {
+		number: 14, goName: "HostRanks", value: 1024, unit: "ranks", origin: "nominal"
+		description: "the most ranks on one host, each of which has a connection and queues for every other"
 	}
 	"turn-time": {
 		number: 9, goName: "TurnTime", value: 1K, unit: "nanoseconds", origin: "nominal"

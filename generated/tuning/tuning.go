@@ -444,6 +444,7 @@ const (
 	SwapSpan           Threshold = 8  // what a rank's swapped messages to all its peers carry together, if that is more than a chunk each
 	MessageCost        Threshold = 2  // the work of sending one message and receiving one, in cost estimates
 	NetworkMessageCost Threshold = 13 // message-cost between hosts
+	HostRanks          Threshold = 14 // the most ranks on one host, each of which has a connection and queues for every other
 	TurnTime           Threshold = 9  // what each other rank on a core adds to a message's latency, in cost estimates
 	FuseLimit          Threshold = 10 // the largest all-reduce that a group fuses with its neighbours
 	FuseSpan           Threshold = 11 // the most that one fused all-reduce carries
@@ -457,7 +458,7 @@ const (
 
 // Thresholds returns every Threshold.
 func Thresholds() []Threshold {
-	return []Threshold{Depth, LowLatencyChunk, SwapSpan, MessageCost, NetworkMessageCost, TurnTime, FuseLimit, FuseSpan, CompressFrom, DirectFrom, StreamFrom, SpinTime, YieldTime, CompareTime}
+	return []Threshold{Depth, LowLatencyChunk, SwapSpan, MessageCost, NetworkMessageCost, HostRanks, TurnTime, FuseLimit, FuseSpan, CompressFrom, DirectFrom, StreamFrom, SpinTime, YieldTime, CompareTime}
 }
 
 // String returns the name that users read and write.
@@ -473,6 +474,8 @@ func (t Threshold) String() string {
 		return "message-cost"
 	case NetworkMessageCost:
 		return "network-message-cost"
+	case HostRanks:
+		return "host-ranks"
 	case TurnTime:
 		return "turn-time"
 	case FuseLimit:
@@ -508,6 +511,8 @@ func ParseThreshold(name string) (Threshold, bool) {
 		return MessageCost, true
 	case "network-message-cost":
 		return NetworkMessageCost, true
+	case "host-ranks":
+		return HostRanks, true
 	case "turn-time":
 		return TurnTime, true
 	case "fuse-limit":
@@ -530,7 +535,7 @@ func ParseThreshold(name string) (Threshold, bool) {
 	return 0, false
 }
 
-// Value returns the figure, in bytes, slots or nanoseconds.
+// Value returns the figure, in bytes, slots, ranks or nanoseconds.
 func (t Threshold) Value() int64 {
 	switch t {
 	case Depth:
@@ -543,6 +548,8 @@ func (t Threshold) Value() int64 {
 		return 30
 	case NetworkMessageCost:
 		return 2000
+	case HostRanks:
+		return 1024
 	case TurnTime:
 		return 1000
 	case FuseLimit:

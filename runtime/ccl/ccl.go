@@ -104,10 +104,12 @@ func (c *Comm) Live() []int {
 // It is safe from any goroutine. Close must still be called.
 func (c *Comm) Abort() { c.unwrap().Abort() }
 
-// Close waits for this rank's started calls and frees its communicator, without
-// waiting for the other ranks. Their calls fail only if they still need this
-// one. Closing twice does nothing. While another goroutine is in a call, Close
-// is refused unless Abort came first.
+// Close frees this rank's communicator. Other ranks' calls fail only if they
+// still need this one. Closing twice does nothing.
+//
+// Close first waits for this rank's started calls, which may in turn wait for
+// other ranks, and it is refused while another goroutine is in a call. To give
+// up on either, call Abort first.
 func (c *Comm) Close() error {
 	if c.recording() {
 		return public(notInGroup("Close"), "")

@@ -11,6 +11,7 @@ import (
 	"github.com/goccl/goccl/runtime/ccl"
 	"github.com/goccl/goccl/runtime/ccltest"
 	"github.com/goccl/goccl/testsuite/internal/oracle"
+	"github.com/goccl/goccl/testsuite/internal/ranks"
 )
 
 const (
@@ -50,7 +51,7 @@ func TestMoreThanTwoToThe31Elements(t *testing.T) {
 	for i := range sums {
 		sums[i] = srcs[0][i] + srcs[1][i]
 	}
-	ccltest.Run(t, 2, func(ctx context.Context, c *ccl.Comm) error {
+	calls := func(ctx context.Context, c *ccl.Comm) error {
 		dst, src, peer := dsts[c.Rank()], srcs[c.Rank()], 1-c.Rank()
 		endsAre := func(name string, first, last []byte) error {
 			head, tail := dst[:ends*tile], dst[huge-ends*tile:]
@@ -63,5 +64,8 @@ func TestMoreThanTwoToThe31Elements(t *testing.T) {
 			ccl.AllGather(ctx, c, dst, src[:huge/2]), endsAre("all-gather", srcs[0], srcs[1]),
 			c.Group(ctx, func(g *ccl.Comm) error { return errors.Join(ccl.Send(ctx, g, src, peer), ccl.Recv(ctx, g, dst, peer)) }),
 			endsAre("send", srcs[peer], srcs[peer]))
-	})
+	}
+	for _, p := range ranks.Protocols() {
+		t.Run(p.String(), func(t *testing.T) { ccltest.Run(t, 2, calls, ccl.WithParam("GOCCL_PROTO", p.String())) })
+	}
 }

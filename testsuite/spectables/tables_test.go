@@ -511,6 +511,7 @@ var thresholdCases = []thresholdCase{
 	{tuning.SwapSpan, 262144},
 	{tuning.MessageCost, 30},
 	{tuning.NetworkMessageCost, 2000},
+	{tuning.HostRanks, 1024},
 	{tuning.TurnTime, 1000},
 	{tuning.FuseLimit, 8192},
 	{tuning.FuseSpan, 131072},

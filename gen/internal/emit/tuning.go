@@ -33,7 +33,7 @@ func tuningFile(s *spec.Spec) *jen.File {
 
 	thresholds := enum{f, "Threshold", spec.Members(s.Thresholds)}
 	thresholds.declare("a figure that steers the data path or the way a rank waits")
-	thresholds.method("Value", "returns the figure, in bytes, slots or nanoseconds", jen.Int64(), jen.Lit(0),
+	thresholds.method("Value", "returns the figure, in bytes, slots, ranks or nanoseconds", jen.Int64(), jen.Lit(0),
 		func(i int) jen.Code { return number(s.Thresholds[i].Value) })
 	return f
 }

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/goccl/goccl/generated/errcode"
+	"github.com/goccl/goccl/generated/tuning"
 	"github.com/goccl/goccl/runtime/internal/fault"
 	"github.com/goccl/goccl/runtime/internal/transport/control"
 )
@@ -181,7 +182,7 @@ func (s *Server) admit(v *visitor) {
 		return
 	}
 	s.visitors = append(s.visitors, v)
-	s.size = max(s.size, min(v.join.Size, MaxSize))
+	s.size = max(s.size, min(v.join.Size, maxSize()))
 	if s.failure != nil {
 		_ = v.conn.Send(answer{Failed: s.failure})
 		return
@@ -286,13 +287,15 @@ func (s *Server) tell(a answer) {
 	}
 }
 
+func maxSize() int { return int(tuning.HostRanks.Value()) }
+
 // CheckRank refuses a rank or size that cannot be.
 func CheckRank(rank, size int) error {
 	switch {
 	case size < 1:
 		return fault.New(errcode.InvalidArgument, "the number of ranks is %d, and must be at least 1", size)
-	case size > MaxSize:
-		return fault.New(errcode.Unsupported, "the number of ranks is %d, and one host holds at most %d", size, MaxSize)
+	case size > maxSize():
+		return fault.New(errcode.Unsupported, "the number of ranks is %d, and one host holds at most %d: start fewer", size, maxSize())
 	case rank < 0 || rank >= size:
 		return fault.New(errcode.InvalidArgument, "rank %d is not between 0 and %d", rank, size-1)
 	}

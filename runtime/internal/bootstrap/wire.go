@@ -10,10 +10,6 @@ import (
 // segment and the order of each plan's messages. Raise it when any changes.
 const wireVersion = 1
 
-// MaxSize is the most ranks that meet on one host. Each holds a connection and
-// an inbox for every other.
-const MaxSize = 1024
-
 // noRank is the host of a rendezvous that is served on behalf of a unique id.
 const noRank = -1
 

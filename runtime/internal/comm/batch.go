@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"slices"
+	"sync"
 
 	"github.com/goccl/goccl/generated/errcode"
 	"github.com/goccl/goccl/runtime/internal/fault"
@@ -23,6 +24,8 @@ type recording struct {
 // Batch records calls while a record function runs.
 type Batch struct {
 	comm *Comm
+	// mu guards the rest until the batch is spent.
+	mu sync.Mutex
 	recording
 	spent bool
 	err   error // the first bad call
@@ -38,21 +41,42 @@ type watch struct {
 	stop func() bool
 }
 
-// Nest runs a record function on behalf of the one that is running.
-func (b *Batch) Nest(ctx context.Context, record func(*Batch) error) error {
+// admit locks the batch for one call, whatever it returns. A second goroutine fails it, since the
+// order of its calls would be left to chance.
+func (b *Batch) admit() error {
+	alone := b.mu.TryLock()
+	if !alone {
+		b.mu.Lock()
+	}
 	if b.spent {
 		return errSpent
 	}
-	if bad := checkRecord(ctx, record); bad != nil && b.err == nil {
-		b.err = b.comm.refuse(bad, "group")
-	}
-	if b.err == nil {
-		b.watch(ctx)
-		if cause := record(b); cause != nil && b.err == nil {
-			b.err = b.comm.abandon(cause)
-		}
+	if !alone && b.err == nil {
+		b.err = b.comm.refuse(fault.New(errcode.InvalidUsage, "two goroutines recorded calls at once"), "group")
 	}
 	return b.err
+}
+
+// Nest runs a record function on behalf of the one that is running.
+func (b *Batch) Nest(ctx context.Context, record func(*Batch) error) error {
+	err := b.admit()
+	if bad := checkRecord(ctx, record); err == nil && bad != nil {
+		b.err = b.comm.refuse(bad, "group")
+		err = b.err
+	} else if err == nil {
+		b.watch(ctx)
+	}
+	b.mu.Unlock()
+	if err != nil {
+		return err
+	}
+	cause := record(b)
+	defer b.mu.Unlock()
+	if err = b.admit(); err == nil && cause != nil {
+		b.err = b.comm.abandon(cause)
+		err = b.err
+	}
+	return err
 }
 
 func checkRecord(ctx context.Context, record func(*Batch) error) *fault.Error {
@@ -72,17 +96,16 @@ func (c *Comm) abandon(cause error) error {
 
 // Record checks a call and keeps it for later.
 func (b *Batch) Record(ctx context.Context, r *Request) error {
-	if b.spent {
-		return errSpent
+	defer b.mu.Unlock()
+	if err := b.admit(); err != nil {
+		return err
 	}
 	bad := b.comm.check(r)
 	if ctx == nil {
 		bad = errNilContext
 	}
-	if bad != nil && b.err == nil {
+	if bad != nil {
 		b.err = b.comm.refuse(bad, "%v in a group", r.Collective)
-	}
-	if b.err != nil {
 		return b.err
 	}
 	b.watch(ctx)
@@ -135,6 +158,8 @@ func (c *Comm) record(ctx context.Context, into recording, record func(*Batch) e
 	b = &Batch{comm: c, recording: into, ctx: ctx}
 	cause := errUnfinished
 	defer func() {
+		b.mu.Lock()
+		defer b.mu.Unlock()
 		b.spent, b.transfers.Context = true, b.ctx
 		if err = b.err; err == nil && cause != nil {
 			err = c.abandon(cause)

@@ -163,7 +163,7 @@ func (c *Comm) takeTurn(ctx context.Context, collective tuning.Collective) error
 	case <-c.queue.last:
 		return nil
 	case <-ctx.Done():
-		return c.group.Fail(c.group.Interrupted(ctx, nil).In("%v, behind started calls", collective))
+		return c.group.GiveUp(ctx, collective.String())
 	}
 }
 

@@ -66,7 +66,7 @@ func withoutAliases(values *config.Values, options Options, size int, why error)
 	}
 	ignored := strings.Join(aliases, ", ")
 	if _, before := warned.LoadOrStore(ignored, true); !before && config.Get(values, param.Debug) != "NONE" {
-		slog.Warn("goccl: ignoring " + ignored + ": " + why.Error())
+		slog.Warn("goccl: ignoring " + ignored + ", which goccl reads as its own keys: " + why.Error())
 	}
 	return values
 }

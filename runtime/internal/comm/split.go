@@ -51,6 +51,7 @@ func (c *Comm) split(ctx context.Context, color, key int, detail uint64) (*Comm,
 		child, shortage, err = c.found(&r, wish{int64(color), int64(key)})
 	}
 	if err := c.group.Leave(err); err != nil {
+		c.group.Renounce(c.history)
 		return nil, err
 	}
 	return child, shortage
@@ -87,8 +88,13 @@ func (c *Comm) found(r *Request, mine wish) (child *Comm, shortage, err error) {
 	var own shm.Segment
 	var put stake
 	if len(ranks) > 0 {
-		// The group hears notices from before any member can have finished the split.
+		// From here on the group hears its notices. A member that has sent one
+		// already has failed the parent first.
 		group = c.group.Open(c.history, ranks)
+		if err := c.group.Poll(); err != nil {
+			group.Discard()
+			return nil, nil, err
+		}
 		if b, shortage = design(c.family, hosts); shortage == nil {
 			own, shortage = group.Reserve(&b.layout)
 		}

@@ -92,7 +92,7 @@ func (c *Comm) enqueue(ctx context.Context, w *Work) {
 	q := &c.queue
 	entry := queued{work: w, ended: make(chan struct{})}
 	if q.pending.Add(1) > 1 && ctx.Done() != nil {
-		entry.stop = context.AfterFunc(ctx, func() { _ = c.group.Fail(c.group.Interrupted(ctx, nil).In("a started group")) })
+		entry.stop = context.AfterFunc(ctx, func() { _ = c.group.GiveUp(ctx, "a group") })
 	}
 	q.last = entry.ended
 	q.mu.Lock()

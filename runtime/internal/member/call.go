@@ -3,6 +3,7 @@ package member
 import (
 	"context"
 	"errors"
+	"slices"
 	"time"
 
 	"github.com/goccl/goccl/generated/errcode"
@@ -13,7 +14,7 @@ import (
 	"github.com/goccl/goccl/runtime/internal/transport/shm"
 )
 
-// The methods in this file are for the goroutine that runs a collective.
+// Unless they say otherwise, the methods in this file are for the goroutine that runs a collective.
 
 // Enter begins a collective. Leave must follow, whatever it returns, and sig must last until then.
 func (g *Group) Enter(ctx context.Context, sig *plan.Signature) error {
@@ -49,7 +50,7 @@ func (g *Group) Poll() error {
 		}
 	}
 	if g.ctx.Err() != nil {
-		return g.Interrupted(g.ctx, g.late()).In("%s", g.sig.Name())
+		return g.Interrupted(g.ctx, g.late(g.sig.Seq()), "had not arrived").In("%s", g.sig.Name())
 	}
 	return nil
 }
@@ -75,13 +76,13 @@ func (g *Group) obstacle() *fault.Error {
 
 // Interrupted is the error for a context that has ended while late ranks were
 // awaited. It is safe from any goroutine.
-func (g *Group) Interrupted(ctx context.Context, late []int) *fault.Error {
+func (g *Group) Interrupted(ctx context.Context, late []int, what string) *fault.Error {
 	cause := context.Cause(ctx)
 	err := fault.New(errcode.Aborted, "rank %d gave up: %v", g.rank, cause).Blaming(g.rank)
 	if errors.Is(ctx.Err(), context.DeadlineExceeded) || errors.Is(cause, context.DeadlineExceeded) {
 		err.Code = errcode.Timeout
 		if len(late) > 0 {
-			err = fault.New(errcode.Timeout, "%s had not arrived when rank %d gave up: %v", fault.Ranks(late), g.rank, cause).Blaming(late...)
+			err = fault.New(errcode.Timeout, "%s %s when rank %d gave up: %v", fault.Ranks(late), what, g.rank, cause).Blaming(late...)
 		}
 	}
 	err.Cause = errors.Join(ctx.Err(), cause)
@@ -90,8 +91,12 @@ func (g *Group) Interrupted(ctx context.Context, late []int) *fault.Error {
 
 // Check implements shm.Watcher.
 func (g *Group) Check(peer int, waited time.Duration) (time.Duration, error) {
-	if err := g.Poll(); err != nil {
+	if err := g.obstacle(); err != nil {
 		return 0, err
+	}
+	if g.ctx.Err() != nil {
+		late, what := g.suspects(peer, "had not arrived", "had arrived but not answered")
+		return 0, g.Interrupted(g.ctx, late, what).In("%s", g.sig.Name())
 	}
 	nap := time.Duration(tuning.CompareTime.Value())
 	if waited < nap {
@@ -101,10 +106,7 @@ func (g *Group) Check(peer int, waited time.Duration) (time.Duration, error) {
 		return 0, &shm.Mismatch{Peer: peer}
 	}
 	if g.JobTimeout > 0 && waited >= g.JobTimeout {
-		if late := g.late(); len(late) > 0 {
-			return 0, g.Overdue(late, "did not arrive").In("%s", g.sig.Name())
-		}
-		return 0, g.Overdue([]int{peer}, "arrived but did not answer").In("%s", g.sig.Name())
+		return 0, g.Overdue(g.suspects(peer, "did not arrive", "arrived but did not answer")).In("%s", g.sig.Name())
 	}
 	return g.Limit(g.ctx, nap, waited), nil
 }
@@ -125,11 +127,32 @@ func (g *Group) Overdue(late []int, what string) *fault.Error {
 	return fault.New(errcode.Timeout, "%s %s within %v, the job limit of %s", fault.Ranks(late), what, g.JobTimeout, param.Timeout).Blaming(late...)
 }
 
-// late lists the ranks that have not entered the call.
-func (g *Group) late() []int {
+// suspects returns the ranks that have not entered the call or, if all have, the
+// awaited one, each with the words for its case.
+func (g *Group) suspects(awaited int, absent, silent string) ([]int, string) {
+	if late := g.late(g.sig.Seq()); len(late) > 0 {
+		return late, absent
+	}
+	return []int{awaited}, silent
+}
+
+// GiveUp fails the communicator for a call whose context has ended while it
+// waited for its turn. It is safe from any goroutine.
+func (g *Group) GiveUp(ctx context.Context, call string) error {
+	var late []int
+	g.mu.Lock()
+	if g.attached {
+		late = slices.DeleteFunc(g.late(g.own.Done()+1), func(rank int) bool { return rank == g.rank })
+	}
+	g.mu.Unlock()
+	return g.Fail(g.Interrupted(ctx, late, "had not arrived").In("%s, behind started calls", call))
+}
+
+// late lists the ranks that have not entered a call.
+func (g *Group) late(seq uint32) []int {
 	var ranks []int
 	for rank, s := range g.statuses {
-		if !s.Entered(g.sig.Seq()) {
+		if !s.Entered(seq) {
 			ranks = append(ranks, rank)
 		}
 	}

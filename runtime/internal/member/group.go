@@ -38,6 +38,9 @@ type Group struct {
 	// alarm is set after failure or departures, so calls need no lock until then.
 	alarm atomic.Bool
 
+	// telling is held until a failure has been passed on, which Close must not cut short.
+	telling sync.Mutex
+
 	mu         sync.Mutex
 	failure    *fault.Error
 	departures []departure // in the order heard
@@ -56,9 +59,14 @@ func (g *Group) Open(name uint64, ranks []int) *Group {
 	for i, rank := range ranks {
 		peers[i] = g.peers[rank]
 	}
-	child := g.session.open(plan.Digest(plan.Digest(g.id, name), uint64(len(ranks))), slices.Index(ranks, g.rank), peers)
+	child := g.session.open(plan.Digest(g.id, name), slices.Index(ranks, g.rank), peers)
 	child.JobTimeout = g.JobTimeout
 	return child
+}
+
+// Renounce tells g's ranks that this one will never use the group of that name.
+func (g *Group) Renounce(name uint64) {
+	g.session.tell(g.peers, notice{Group: plan.Digest(g.id, name), Closed: true})
 }
 
 // Reserve takes this rank's segment from the pool, and lends it to the members.
@@ -66,7 +74,7 @@ func (g *Group) Reserve(l *shm.Layout) (_ shm.Segment, err error) {
 	if g.segment, err = g.session.take(l); err != nil {
 		return shm.Segment{}, err
 	}
-	return g.segment, g.Lend(g.segment.Block)
+	return g.segment, g.lend(g.segment.Block, true)
 }
 
 // Attach takes over a reference to each rank's segment. Calls may follow.
@@ -113,6 +121,8 @@ func (g *Group) ring() {
 // Fail fails the communicator on all ranks and interrupts the calls in progress.
 // It returns the first error that it was given. It is safe from any goroutine.
 func (g *Group) Fail(err *fault.Error) *fault.Error {
+	g.telling.Lock()
+	defer g.telling.Unlock()
 	g.mu.Lock()
 	if g.failure != nil {
 		defer g.mu.Unlock()
@@ -141,22 +151,21 @@ func (g *Group) Failed() bool {
 
 // Close leaves the group. No call may be in progress.
 func (g *Group) Close() {
+	g.telling.Lock()
+	defer g.telling.Unlock()
 	g.mu.Lock()
 	g.attached, g.closed = false, true
 	g.mu.Unlock()
-	if g.segment.Region != nil {
-		g.segment.Leave(g.rank)
-	}
 	for _, s := range g.segments {
 		s.Leave(g.rank)
 		s.Release()
 	}
 	g.session.tell(g.peers, notice{Group: g.id, Closed: true})
-	g.session.drop(g, g.peers)
+	g.session.drop(g, true)
 }
 
 // Discard ends a group that no member will attach.
-func (g *Group) Discard() { g.session.drop(g, nil) }
+func (g *Group) Discard() { g.session.drop(g, false) }
 
 // Trouble returns the error that has failed the communicator on any rank, or nil.
 // It is safe from any goroutine, and cheap while all is well.

@@ -19,6 +19,7 @@ const writerGrace = time.Second
 type loanTerms struct {
 	ID   uint64 `json:"id"`
 	Size int    `json:"size"`
+	Pool bool   `json:"pool"`
 }
 
 type loanKey struct {
@@ -29,6 +30,7 @@ type loanKey struct {
 type loan struct {
 	region *shm.Region
 	err    error
+	pool   bool
 }
 
 // loans are the blocks that this rank has given its peers, and has from them.
@@ -46,7 +48,7 @@ func (l *loans) open(lender shm.Lender, rank int, segments []shm.Segment) {
 	for peer, s := range segments {
 		if peer != rank {
 			l.lent[loanKey{peer, segments[rank].ID}] = true
-			l.borrowed[loanKey{peer, s.ID}] = loan{region: s.Region}
+			l.borrowed[loanKey{peer, s.ID}] = loan{region: s.Region, pool: true}
 		}
 	}
 	l.unregister = shm.AddLender(lender)
@@ -57,7 +59,7 @@ func (l *loans) accept(peer int, terms loanTerms, file *os.File) {
 	l.giveBack(peer, terms.ID) // two groups may lend one block at once
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	l.borrowed[loanKey{peer, terms.ID}] = loan{region, err}
+	l.borrowed[loanKey{peer, terms.ID}] = loan{region, err, terms.Pool}
 }
 
 func (l *loans) giveBack(peer int, id uint64) {
@@ -70,6 +72,19 @@ func (l *loans) giveBack(peer int, id uint64) {
 	}
 }
 
+// forget unmaps the buffers of a peer that has gone. Its pool stays, since a
+// split that it has finished may yet need that.
+func (l *loans) forget(peer int) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	for key, b := range l.borrowed {
+		if key.peer == peer && !b.pool && b.region != nil {
+			b.region.Release()
+			delete(l.borrowed, key)
+		}
+	}
+}
+
 // close needs the listeners to have ended.
 func (l *loans) close() {
 	l.unregister()
@@ -78,8 +93,10 @@ func (l *loans) close() {
 	}
 }
 
-// Lend sends a block to the members that do not have it yet. One that has gone does not need it.
-func (g *Group) Lend(b shm.Block) error {
+// Lend sends a user's block to the members that do not have it yet. One that has gone does not need it.
+func (g *Group) Lend(b shm.Block) error { return g.lend(b, false) }
+
+func (g *Group) lend(b shm.Block, pool bool) error {
 	l := &g.session.loans
 	for rank, peer := range g.peers {
 		key := loanKey{peer, b.ID}
@@ -89,7 +106,7 @@ func (g *Group) Lend(b shm.Block) error {
 		if lent || rank == g.rank {
 			continue
 		}
-		if err := g.session.conns[peer].SendFile(notice{Lend: &loanTerms{b.ID, b.Size()}}, b.File()); err != nil && !hungUp(err) {
+		if err := g.session.conns[peer].SendFile(notice{Lend: &loanTerms{b.ID, b.Size(), pool}}, b.File()); err != nil && !hungUp(err) {
 			return err
 		}
 		l.mu.Lock()
@@ -152,6 +169,7 @@ func (g *Group) AwaitWriters() {
 	})
 }
 
+// exited reports whether a rank has closed the group, or is gone.
 func (g *Group) exited(rank int) bool {
 	g.mu.Lock()
 	defer g.mu.Unlock()

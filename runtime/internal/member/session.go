@@ -40,8 +40,10 @@ type Session struct {
 
 // retiree is the segment of a closed group, which members may still be using.
 type retiree struct {
+	group   uint64
 	segment shm.Segment
-	peers   []int // by rank in the group
+	// users maps the peers that have not said that they have closed to their ranks.
+	users map[int]int
 }
 
 // Start takes over what init has gathered, and returns the group of all ranks.
@@ -99,12 +101,17 @@ func (s *Session) listen(peer int) {
 func (s *Session) deliver(peer int, n notice) {
 	s.mu.Lock()
 	g := s.groups[n.Group]
-	s.mu.Unlock()
 	if g != nil {
 		g.hear(peer, n)
-	} else if n.Closed {
-		// Not here: two listeners that both wrote might wait for each other to read.
-		s.listeners.Go(s.reclaim)
+	}
+	for _, r := range s.retired {
+		if r.group == n.Group && n.Closed {
+			delete(r.users, peer)
+		}
+	}
+	s.mu.Unlock()
+	if g == nil {
+		s.reclaim()
 	}
 }
 
@@ -115,6 +122,7 @@ func (s *Session) lose(peer int) {
 		g.hear(peer, notice{})
 	}
 	s.mu.Unlock()
+	s.loans.forget(peer)
 	s.reclaim()
 }
 
@@ -126,11 +134,11 @@ func (s *Session) ringAll() {
 	}
 }
 
-// tell sends n to peers. One that cannot be reached has gone, which its listener reports.
+// tell sends n to peers without waiting for them. One that cannot be reached has gone, which its listener reports.
 func (s *Session) tell(peers []int, n notice) {
 	for _, peer := range peers {
 		if c := s.conns[peer]; c != nil {
-			_ = c.Send(n)
+			c.Post(n)
 		}
 	}
 }
@@ -148,7 +156,7 @@ func (s *Session) reclaim() {
 	var freed []uint64
 	s.mu.Lock()
 	s.retired = slices.DeleteFunc(s.retired, func(r retiree) bool {
-		for rank, peer := range r.peers {
+		for peer, rank := range r.users {
 			if !s.gone[peer] && !r.segment.Left(rank) {
 				return false
 			}
@@ -164,12 +172,18 @@ func (s *Session) reclaim() {
 	}
 }
 
-// drop forgets a closed group. users are those that may still touch its segment.
-func (s *Session) drop(g *Group, users []int) {
+// drop forgets a closed group. If it is in use, its members may still touch its segment.
+func (s *Session) drop(g *Group, inUse bool) {
 	s.mu.Lock()
 	delete(s.groups, g.id)
 	if g.segment.Region != nil {
-		s.retired = append(s.retired, retiree{g.segment, users})
+		r := retiree{g.id, g.segment, map[int]int{}}
+		for rank, peer := range g.peers {
+			if inUse && rank != g.rank && !g.exited(rank) {
+				r.users[peer] = rank
+			}
+		}
+		s.retired = append(s.retired, r)
 	}
 	last := len(s.groups) == 0
 	s.mu.Unlock()

@@ -33,11 +33,11 @@ type peer struct {
 
 // admit makes a batch pending, or ends it.
 func (e *Endpoint) admit(b *Batch) {
-	b.left, b.err = len(b.Ops), nil
+	b.left, b.err, b.moved = len(b.Ops), nil, true
 	e.batches = append(e.batches, b)
 	err := e.group.Trouble()
 	if err == nil && b.Context.Err() != nil {
-		err = e.group.Interrupted(b.Context, nil).In("%v", &b.Ops[0])
+		err = e.group.Interrupted(b.Context, nil, "").In("%v", &b.Ops[0])
 	}
 	for i := 0; err == nil && i < len(b.Ops); i++ {
 		op := &b.Ops[i]
@@ -80,7 +80,7 @@ func (e *Endpoint) drive() {
 			turn++
 		default:
 			turn = 0
-			if interruption := e.interruption(); interruption != nil && len(e.batches) > 0 {
+			if interruption := e.interruption(); interruption != nil {
 				err = interruption
 			}
 		}
@@ -165,22 +165,41 @@ func (e *Endpoint) pending(yield func(*Op, int) bool) {
 	}
 }
 
-// interruption returns an error if the communicator has failed or a batch's context has ended.
+// interruption returns an error if a batch cannot go on: the communicator has
+// failed, its context has ended, or it has stood still for the job limit.
 func (e *Endpoint) interruption() *fault.Error {
-	if err := e.group.Trouble(); err != nil {
-		return err
-	}
 	for _, b := range e.batches {
-		if b.Context.Err() == nil {
+		if err := e.group.Trouble(); err != nil {
+			return err
+		}
+		b.noteStanding()
+		ended, overdue := b.Context.Err() != nil, e.group.JobTimeout > 0 && b.stood >= e.group.JobTimeout
+		if !ended && !overdue {
 			continue
 		}
 		for op, rank := range e.pending {
-			if op.batch == b {
-				return e.group.Interrupted(b.Context, e.suspects(rank)).In("%v", op)
+			switch {
+			case op.batch != b:
+			case ended:
+				return e.group.Interrupted(b.Context, e.suspects(rank), "had not arrived").In("%v", op)
+			default:
+				return e.group.Overdue(e.suspects(rank), "did not answer").In("%v", op)
 			}
 		}
 	}
 	return nil
+}
+
+// noteStanding updates how long the batch has stood still. It reads no clock while the batch moves.
+func (b *Batch) noteStanding() {
+	switch {
+	case b.moved:
+		b.moved, b.since, b.stood = false, time.Time{}, 0
+	case b.since.IsZero():
+		b.since = time.Now()
+	default:
+		b.stood = time.Since(b.since)
+	}
 }
 
 // suspects lists the ranks that an op might be waiting for.
@@ -210,14 +229,10 @@ func (e *Endpoint) Check(awaited int, waited time.Duration) (time.Duration, erro
 	}
 	nap := time.Duration(tuning.CompareTime.Value())
 	for op, rank := range e.pending {
-		err := e.abandoned(op, rank)
-		if err == nil && e.group.JobTimeout > 0 && waited >= e.group.JobTimeout {
-			err = e.group.Overdue(e.suspects(rank), "did not answer")
-		}
-		if err != nil {
+		if err := e.abandoned(op, rank); err != nil {
 			return 0, err.In("%v", op)
 		}
-		nap = e.group.Limit(op.batch.Context, nap, waited)
+		nap = e.group.Limit(op.batch.Context, nap, op.batch.stood)
 	}
 	return nap, nil
 }

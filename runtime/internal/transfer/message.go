@@ -40,6 +40,7 @@ func (e *Endpoint) sign(sig *plan.Signature, op *Op) shm.Way {
 // push sends the next piece of the first send. The link has room.
 func (e *Endpoint) push(p *peer, link *shm.Link) error {
 	op := p.sends[0]
+	op.batch.moved = true
 	var sig plan.Signature
 	way := e.sign(&sig, op)
 	rest := op.buffer()[op.sent:]
@@ -65,6 +66,9 @@ func (e *Endpoint) pull(from int, link *shm.Link) error {
 		p.incoming = m
 	}
 	m := p.incoming
+	if m.op != nil {
+		m.op.batch.moved = true
+	}
 	way := shm.Way{Protocol: m.sig.Protocol()}
 	bytes := min(len(m.data)-m.have, e.layout.Capacity(shm.Transfers, way))
 	data, err := link.Peek(&m.sig, way, bytes)

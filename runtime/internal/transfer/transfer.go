@@ -12,6 +12,7 @@ import (
 	"math"
 	"sync"
 	"sync/atomic"
+	"time"
 	"unsafe"
 
 	"github.com/goccl/goccl/generated/dtype"
@@ -62,9 +63,12 @@ type Batch struct {
 	Context context.Context
 	Ops     []Op
 
-	left int
-	err  error
-	done func(error) // nil if the driver is waiting for it
+	moved bool // since it was last looked at
+	since time.Time
+	stood time.Duration
+	left  int
+	err   error
+	done  func(error) // nil if the driver is waiting for it
 }
 
 // Endpoint is one rank's end of all transfers on a communicator. One goroutine

@@ -21,15 +21,20 @@ import (
 
 const (
 	maxFrame = 16 << 20
+	// wholeFrame is a size that Linux writes to a Unix socket whole or not at all.
+	wholeFrame = 2048
 	// sendTimeout keeps a stopped peer with a full socket from holding up a sender.
 	sendTimeout = 5 * time.Second
 )
 
-// Conn is a connection between two ranks, or a rank and a rendezvous. Send and
-// Close are safe from any goroutine; one goroutine at a time may Receive.
+// Conn is a connection between two ranks, or a rank and a rendezvous. Send, Post
+// and Close are safe from any goroutine; one goroutine at a time may Receive.
 type Conn struct {
 	socket  *net.UnixConn
-	sending sync.Mutex
+	sending sync.Mutex // held while a frame is written
+
+	posting sync.Mutex
+	backlog [][]byte // posted frames; a goroutine writes them while there are any
 }
 
 // Listener accepts connections at an abstract name.
@@ -78,19 +83,70 @@ func (c *Conn) Close() { _ = c.socket.Close() }
 // Send writes a message.
 func (c *Conn) Send(message any) error { return c.SendFile(message, nil) }
 
+// Post writes a message now if the socket has room, and otherwise as soon as it
+// has, in order. It never waits, and only the end of the connection loses a message.
+func (c *Conn) Post(message any) {
+	frame, err := frameOf(message)
+	if err != nil {
+		return
+	}
+	c.posting.Lock()
+	defer c.posting.Unlock()
+	if len(c.backlog) == 0 && c.tryWrite(frame) {
+		return
+	}
+	if c.backlog = append(c.backlog, frame); len(c.backlog) == 1 {
+		go c.flush(frame)
+	}
+}
+
+// tryWrite reports false if the frame would have had to wait.
+func (c *Conn) tryWrite(frame []byte) bool {
+	raw, err := c.socket.SyscallConn()
+	if err != nil || len(frame) > wholeFrame || !c.sending.TryLock() {
+		return false
+	}
+	defer c.sending.Unlock()
+	_ = raw.Control(func(fd uintptr) { err = unix.Sendto(int(fd), frame, unix.MSG_DONTWAIT|unix.MSG_NOSIGNAL, nil) })
+	return err != unix.EAGAIN && err != unix.EINTR //nolint:errorlint // it is a bare errno
+}
+
+func (c *Conn) flush(frame []byte) {
+	for {
+		// Each try lets go of the socket in time, so that SendFile gets its turn.
+		if errors.Is(c.write(frame, nil), os.ErrDeadlineExceeded) {
+			continue
+		}
+		c.posting.Lock()
+		if c.backlog = c.backlog[1:]; len(c.backlog) == 0 {
+			c.posting.Unlock()
+			return
+		}
+		frame = c.backlog[0]
+		c.posting.Unlock()
+	}
+}
+
+func frameOf(message any) ([]byte, error) {
+	body, err := json.Marshal(message)
+	return append(binary.LittleEndian.AppendUint32(nil, uint32(len(body))), body...), err
+}
+
 // SendFile writes a message and gives the peer a duplicate of file, if not nil.
 func (c *Conn) SendFile(message any, file *os.File) error {
-	body, err := json.Marshal(message)
+	frame, err := frameOf(message)
 	if err != nil {
 		return err
 	}
-	frame := append(binary.LittleEndian.AppendUint32(nil, uint32(len(body))), body...)
 	var rights []byte
 	if file != nil {
 		rights = unix.UnixRights(int(file.Fd()))
 		defer runtime.KeepAlive(file)
 	}
+	return c.write(frame, rights)
+}
 
+func (c *Conn) write(frame, rights []byte) error {
 	c.sending.Lock()
 	defer c.sending.Unlock()
 	if err := c.socket.SetWriteDeadline(time.Now().Add(sendTimeout)); err != nil {

@@ -117,3 +117,17 @@ func TestAFileArrivesWithItsOwnMessage(t *testing.T) {
 		t.Errorf("got %v at the end", err)
 	}
 }
+
+func TestPostNeverWaitsAndLosesNothing(t *testing.T) {
+	dialer, acceptor := pair(t, nil)
+	const messages = 5000 // far more than the socket holds
+	for i := range messages {
+		dialer.Post(strings.Repeat("x", i%3000))
+	}
+	for i := range messages {
+		var got string
+		if err := acceptor.Receive(&got); err != nil || len(got) != i%3000 {
+			t.Fatalf("message %d has %d bytes (%v)", i, len(got), err)
+		}
+	}
+}

@@ -40,8 +40,11 @@ func (s *Status) Enter(sig *plan.Signature) { publish(&s.calls[sig.Seq()%Remembe
 // Complete records that the owner has sent all that call seq owes to its peers.
 func (s *Status) Complete(seq uint32) { storeRelease(&s.done, seq) }
 
+// Done returns the number of the call that the owner completed last.
+func (s *Status) Done() uint32 { return atomic.LoadUint32(&s.done) }
+
 // Completed reports whether the owner has completed call seq.
-func (s *Status) Completed(seq uint32) bool { return plan.Reached(atomic.LoadUint32(&s.done), seq) }
+func (s *Status) Completed(seq uint32) bool { return plan.Reached(s.Done(), seq) }
 
 // Entered reports whether the owner has begun call seq.
 func (s *Status) Entered(seq uint32) bool {

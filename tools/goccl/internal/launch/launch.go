@@ -12,6 +12,8 @@ import (
 	"io/fs"
 	"os/exec"
 	"time"
+
+	"github.com/goccl/goccl/generated/tuning"
 )
 
 // Defaults of the fields of [Job].
@@ -19,9 +21,6 @@ const (
 	DefaultGrace     = 2 * time.Second
 	DefaultKillAfter = 5 * time.Second
 )
-
-// maxRanks keeps a mistyped count from exhausting the host's processes.
-const maxRanks = 4096
 
 // Exit statuses that shells use too.
 const (
@@ -70,8 +69,8 @@ func Run(job Job) error {
 
 // CheckRanks reports whether a job may have n ranks.
 func CheckRanks(n int) error {
-	if n < 1 || n > maxRanks {
-		return fmt.Errorf("-n is %d, but the number of ranks must be from 1 to %d", n, maxRanks)
+	if most := tuning.HostRanks.Value(); n < 1 || int64(n) > most {
+		return fmt.Errorf("-n is %d, but the number of ranks must be from 1 to %d", n, most)
 	}
 	return nil
 }
