@@ -29,6 +29,46 @@ TEXT ·sumF16AVX2(SB), NOSPLIT, $0-24
 	JNE  pair_to1_end
 	CMPQ DX, $+32
 	JLT  pair_to1_vector
+	CMPB Args_Prefetch+0(AX), $0x00
+	JEQ  pair_to1_block
+
+pair_to1_ahead:
+	PREFETCHT0 2048(R9)(CX*2)
+	PREFETCHT0 2048(R10)(CX*2)
+	VCVTPH2PS  (R9)(CX*2), Y0
+	VCVTPH2PS  (R10)(CX*2), Y1
+	VADDPS     Y1, Y0, Y0
+	VCMPPS     $0x03, Y0, Y0, Y1
+	VMOVUPS    x7fc000007fc00000<>+0(SB), Y2
+	VBLENDVPS  Y1, Y2, Y0, Y0
+	VCVTPS2PH  $0x00, Y0, X0
+	VMOVUPS    X0, (R11)(CX*2)
+	VCVTPH2PS  16(R9)(CX*2), Y0
+	VCVTPH2PS  16(R10)(CX*2), Y1
+	VADDPS     Y1, Y0, Y0
+	VCMPPS     $0x03, Y0, Y0, Y1
+	VBLENDVPS  Y1, Y2, Y0, Y0
+	VCVTPS2PH  $0x00, Y0, X0
+	VMOVUPS    X0, 16(R11)(CX*2)
+	VCVTPH2PS  32(R9)(CX*2), Y0
+	VCVTPH2PS  32(R10)(CX*2), Y1
+	VADDPS     Y1, Y0, Y0
+	VCMPPS     $0x03, Y0, Y0, Y1
+	VBLENDVPS  Y1, Y2, Y0, Y0
+	VCVTPS2PH  $0x00, Y0, X0
+	VMOVUPS    X0, 32(R11)(CX*2)
+	VCVTPH2PS  48(R9)(CX*2), Y0
+	VCVTPH2PS  48(R10)(CX*2), Y1
+	VADDPS     Y1, Y0, Y0
+	VCMPPS     $0x03, Y0, Y0, Y1
+	VBLENDVPS  Y1, Y2, Y0, Y0
+	VCVTPS2PH  $0x00, Y0, X0
+	VMOVUPS    X0, 48(R11)(CX*2)
+	ADDQ       $+32, CX
+	SUBQ       $+32, DX
+	CMPQ       DX, $+32
+	JGE        pair_to1_ahead
+	JMP        pair_to1_rest
 
 pair_to1_block:
 	VCVTPH2PS (R9)(CX*2), Y0
@@ -64,8 +104,10 @@ pair_to1_block:
 	SUBQ      $+32, DX
 	CMPQ      DX, $+32
 	JGE       pair_to1_block
-	CMPQ      DX, $+8
-	JLT       tail
+
+pair_to1_rest:
+	CMPQ DX, $+8
+	JLT  tail
 
 pair_to1_vector:
 	VCVTPH2PS (R9)(CX*2), Y0
@@ -87,6 +129,50 @@ pair_to1_end:
 	JNE  pair_to2_end
 	CMPQ DX, $+32
 	JLT  pair_to2_vector
+	CMPB Args_Prefetch+0(AX), $0x00
+	JEQ  pair_to2_block
+
+pair_to2_ahead:
+	PREFETCHT0 2048(R9)(CX*2)
+	PREFETCHT0 2048(R10)(CX*2)
+	VCVTPH2PS  (R9)(CX*2), Y0
+	VCVTPH2PS  (R10)(CX*2), Y1
+	VADDPS     Y1, Y0, Y0
+	VCMPPS     $0x03, Y0, Y0, Y1
+	VMOVUPS    x7fc000007fc00000<>+0(SB), Y2
+	VBLENDVPS  Y1, Y2, Y0, Y0
+	VCVTPS2PH  $0x00, Y0, X0
+	VMOVUPS    X0, (R11)(CX*2)
+	VMOVUPS    X0, (R12)(CX*2)
+	VCVTPH2PS  16(R9)(CX*2), Y0
+	VCVTPH2PS  16(R10)(CX*2), Y1
+	VADDPS     Y1, Y0, Y0
+	VCMPPS     $0x03, Y0, Y0, Y1
+	VBLENDVPS  Y1, Y2, Y0, Y0
+	VCVTPS2PH  $0x00, Y0, X0
+	VMOVUPS    X0, 16(R11)(CX*2)
+	VMOVUPS    X0, 16(R12)(CX*2)
+	VCVTPH2PS  32(R9)(CX*2), Y0
+	VCVTPH2PS  32(R10)(CX*2), Y1
+	VADDPS     Y1, Y0, Y0
+	VCMPPS     $0x03, Y0, Y0, Y1
+	VBLENDVPS  Y1, Y2, Y0, Y0
+	VCVTPS2PH  $0x00, Y0, X0
+	VMOVUPS    X0, 32(R11)(CX*2)
+	VMOVUPS    X0, 32(R12)(CX*2)
+	VCVTPH2PS  48(R9)(CX*2), Y0
+	VCVTPH2PS  48(R10)(CX*2), Y1
+	VADDPS     Y1, Y0, Y0
+	VCMPPS     $0x03, Y0, Y0, Y1
+	VBLENDVPS  Y1, Y2, Y0, Y0
+	VCVTPS2PH  $0x00, Y0, X0
+	VMOVUPS    X0, 48(R11)(CX*2)
+	VMOVUPS    X0, 48(R12)(CX*2)
+	ADDQ       $+32, CX
+	SUBQ       $+32, DX
+	CMPQ       DX, $+32
+	JGE        pair_to2_ahead
+	JMP        pair_to2_rest
 
 pair_to2_block:
 	VCVTPH2PS (R9)(CX*2), Y0
@@ -126,8 +212,10 @@ pair_to2_block:
 	SUBQ      $+32, DX
 	CMPQ      DX, $+32
 	JGE       pair_to2_block
-	CMPQ      DX, $+8
-	JLT       tail
+
+pair_to2_rest:
+	CMPQ DX, $+8
+	JLT  tail
 
 pair_to2_vector:
 	VCVTPH2PS (R9)(CX*2), Y0
@@ -150,8 +238,13 @@ general:
 	JLT  vector
 
 block:
-	MOVQ      (DI), R9
-	LEAQ      (R9)(CX*2), R9
+	MOVQ       (DI), R9
+	LEAQ       (R9)(CX*2), R9
+	CMPB       Args_Prefetch+0(AX), $0x00
+	JEQ        block_first_fetched
+	PREFETCHT0 2048(R9)
+
+block_first_fetched:
 	VCVTPH2PS (R9), Y0
 	VCVTPH2PS 16(R9), Y1
 	VCVTPH2PS 32(R9), Y2
@@ -161,8 +254,13 @@ block:
 	JGE       block_folded
 
 block_source:
-	MOVQ      (DI)(R9*8), R10
-	LEAQ      (R10)(CX*2), R10
+	MOVQ       (DI)(R9*8), R10
+	LEAQ       (R10)(CX*2), R10
+	CMPB       Args_Prefetch+0(AX), $0x00
+	JEQ        block_source_fetched
+	PREFETCHT0 2048(R10)
+
+block_source_fetched:
 	VCVTPH2PS (R10), Y4
 	VADDPS    Y4, Y0, Y0
 	VCVTPH2PS 16(R10), Y4
@@ -370,6 +468,40 @@ TEXT ·sumF32AVX2(SB), NOSPLIT, $0-24
 	JNE  pair_to1_end
 	CMPQ DX, $+32
 	JLT  pair_to1_vector
+	CMPB Args_Prefetch+0(AX), $0x00
+	JEQ  pair_to1_block
+
+pair_to1_ahead:
+	PREFETCHT0 2048(R9)(CX*4)
+	PREFETCHT0 2112(R9)(CX*4)
+	PREFETCHT0 2048(R10)(CX*4)
+	PREFETCHT0 2112(R10)(CX*4)
+	VMOVUPS    (R9)(CX*4), Y0
+	VADDPS     (R10)(CX*4), Y0, Y0
+	VCMPPS     $0x03, Y0, Y0, Y1
+	VMOVUPS    x7fc000007fc00000<>+0(SB), Y2
+	VBLENDVPS  Y1, Y2, Y0, Y0
+	VMOVUPS    Y0, (R11)(CX*4)
+	VMOVUPS    32(R9)(CX*4), Y0
+	VADDPS     32(R10)(CX*4), Y0, Y0
+	VCMPPS     $0x03, Y0, Y0, Y1
+	VBLENDVPS  Y1, Y2, Y0, Y0
+	VMOVUPS    Y0, 32(R11)(CX*4)
+	VMOVUPS    64(R9)(CX*4), Y0
+	VADDPS     64(R10)(CX*4), Y0, Y0
+	VCMPPS     $0x03, Y0, Y0, Y1
+	VBLENDVPS  Y1, Y2, Y0, Y0
+	VMOVUPS    Y0, 64(R11)(CX*4)
+	VMOVUPS    96(R9)(CX*4), Y0
+	VADDPS     96(R10)(CX*4), Y0, Y0
+	VCMPPS     $0x03, Y0, Y0, Y1
+	VBLENDVPS  Y1, Y2, Y0, Y0
+	VMOVUPS    Y0, 96(R11)(CX*4)
+	ADDQ       $+32, CX
+	SUBQ       $+32, DX
+	CMPQ       DX, $+32
+	JGE        pair_to1_ahead
+	JMP        pair_to1_rest
 
 pair_to1_block:
 	VMOVUPS   (R9)(CX*4), Y0
@@ -397,8 +529,10 @@ pair_to1_block:
 	SUBQ      $+32, DX
 	CMPQ      DX, $+32
 	JGE       pair_to1_block
-	CMPQ      DX, $+8
-	JLT       tail
+
+pair_to1_rest:
+	CMPQ DX, $+8
+	JLT  tail
 
 pair_to1_vector:
 	VMOVUPS   (R9)(CX*4), Y0
@@ -418,6 +552,44 @@ pair_to1_end:
 	JNE  pair_to2_end
 	CMPQ DX, $+32
 	JLT  pair_to2_vector
+	CMPB Args_Prefetch+0(AX), $0x00
+	JEQ  pair_to2_block
+
+pair_to2_ahead:
+	PREFETCHT0 2048(R9)(CX*4)
+	PREFETCHT0 2112(R9)(CX*4)
+	PREFETCHT0 2048(R10)(CX*4)
+	PREFETCHT0 2112(R10)(CX*4)
+	VMOVUPS    (R9)(CX*4), Y0
+	VADDPS     (R10)(CX*4), Y0, Y0
+	VCMPPS     $0x03, Y0, Y0, Y1
+	VMOVUPS    x7fc000007fc00000<>+0(SB), Y2
+	VBLENDVPS  Y1, Y2, Y0, Y0
+	VMOVUPS    Y0, (R11)(CX*4)
+	VMOVUPS    Y0, (R12)(CX*4)
+	VMOVUPS    32(R9)(CX*4), Y0
+	VADDPS     32(R10)(CX*4), Y0, Y0
+	VCMPPS     $0x03, Y0, Y0, Y1
+	VBLENDVPS  Y1, Y2, Y0, Y0
+	VMOVUPS    Y0, 32(R11)(CX*4)
+	VMOVUPS    Y0, 32(R12)(CX*4)
+	VMOVUPS    64(R9)(CX*4), Y0
+	VADDPS     64(R10)(CX*4), Y0, Y0
+	VCMPPS     $0x03, Y0, Y0, Y1
+	VBLENDVPS  Y1, Y2, Y0, Y0
+	VMOVUPS    Y0, 64(R11)(CX*4)
+	VMOVUPS    Y0, 64(R12)(CX*4)
+	VMOVUPS    96(R9)(CX*4), Y0
+	VADDPS     96(R10)(CX*4), Y0, Y0
+	VCMPPS     $0x03, Y0, Y0, Y1
+	VBLENDVPS  Y1, Y2, Y0, Y0
+	VMOVUPS    Y0, 96(R11)(CX*4)
+	VMOVUPS    Y0, 96(R12)(CX*4)
+	ADDQ       $+32, CX
+	SUBQ       $+32, DX
+	CMPQ       DX, $+32
+	JGE        pair_to2_ahead
+	JMP        pair_to2_rest
 
 pair_to2_block:
 	VMOVUPS   (R9)(CX*4), Y0
@@ -449,8 +621,10 @@ pair_to2_block:
 	SUBQ      $+32, DX
 	CMPQ      DX, $+32
 	JGE       pair_to2_block
-	CMPQ      DX, $+8
-	JLT       tail
+
+pair_to2_rest:
+	CMPQ DX, $+8
+	JLT  tail
 
 pair_to2_vector:
 	VMOVUPS   (R9)(CX*4), Y0
@@ -471,8 +645,16 @@ general:
 	JLT  vector
 
 block:
-	MOVQ    (DI), R9
-	LEAQ    (R9)(CX*4), R9
+	MOVQ       (DI), R9
+	LEAQ       (R9)(CX*4), R9
+	CMPB       Args_Prefetch+0(AX), $0x00
+	JEQ        block_first_fetched
+	PREFETCHT0 2048(R9)
+	PREFETCHT0 2112(R9)
+	PREFETCHT0 2176(R9)
+	PREFETCHT0 2240(R9)
+
+block_first_fetched:
 	VMOVUPS (R9), Y0
 	VMOVUPS 32(R9), Y1
 	VMOVUPS 64(R9), Y2
@@ -486,8 +668,16 @@ block:
 	JGE     block_folded
 
 block_source:
-	MOVQ   (DI)(R9*8), R10
-	LEAQ   (R10)(CX*4), R10
+	MOVQ       (DI)(R9*8), R10
+	LEAQ       (R10)(CX*4), R10
+	CMPB       Args_Prefetch+0(AX), $0x00
+	JEQ        block_source_fetched
+	PREFETCHT0 2048(R10)
+	PREFETCHT0 2112(R10)
+	PREFETCHT0 2176(R10)
+	PREFETCHT0 2240(R10)
+
+block_source_fetched:
 	VADDPS (R10), Y0, Y0
 	VADDPS 32(R10), Y1, Y1
 	VADDPS 64(R10), Y2, Y2
@@ -691,6 +881,40 @@ TEXT ·sumF64AVX2(SB), NOSPLIT, $0-24
 	JNE  pair_to1_end
 	CMPQ DX, $+16
 	JLT  pair_to1_vector
+	CMPB Args_Prefetch+0(AX), $0x00
+	JEQ  pair_to1_block
+
+pair_to1_ahead:
+	PREFETCHT0 2048(R9)(CX*8)
+	PREFETCHT0 2112(R9)(CX*8)
+	PREFETCHT0 2048(R10)(CX*8)
+	PREFETCHT0 2112(R10)(CX*8)
+	VMOVUPS    (R9)(CX*8), Y0
+	VADDPD     (R10)(CX*8), Y0, Y0
+	VCMPPD     $0x03, Y0, Y0, Y1
+	VMOVUPS    x7ff8000000000000<>+0(SB), Y2
+	VBLENDVPS  Y1, Y2, Y0, Y0
+	VMOVUPS    Y0, (R11)(CX*8)
+	VMOVUPS    32(R9)(CX*8), Y0
+	VADDPD     32(R10)(CX*8), Y0, Y0
+	VCMPPD     $0x03, Y0, Y0, Y1
+	VBLENDVPS  Y1, Y2, Y0, Y0
+	VMOVUPS    Y0, 32(R11)(CX*8)
+	VMOVUPS    64(R9)(CX*8), Y0
+	VADDPD     64(R10)(CX*8), Y0, Y0
+	VCMPPD     $0x03, Y0, Y0, Y1
+	VBLENDVPS  Y1, Y2, Y0, Y0
+	VMOVUPS    Y0, 64(R11)(CX*8)
+	VMOVUPS    96(R9)(CX*8), Y0
+	VADDPD     96(R10)(CX*8), Y0, Y0
+	VCMPPD     $0x03, Y0, Y0, Y1
+	VBLENDVPS  Y1, Y2, Y0, Y0
+	VMOVUPS    Y0, 96(R11)(CX*8)
+	ADDQ       $+16, CX
+	SUBQ       $+16, DX
+	CMPQ       DX, $+16
+	JGE        pair_to1_ahead
+	JMP        pair_to1_rest
 
 pair_to1_block:
 	VMOVUPS   (R9)(CX*8), Y0
@@ -718,8 +942,10 @@ pair_to1_block:
 	SUBQ      $+16, DX
 	CMPQ      DX, $+16
 	JGE       pair_to1_block
-	CMPQ      DX, $+4
-	JLT       tail
+
+pair_to1_rest:
+	CMPQ DX, $+4
+	JLT  tail
 
 pair_to1_vector:
 	VMOVUPS   (R9)(CX*8), Y0
@@ -739,6 +965,44 @@ pair_to1_end:
 	JNE  pair_to2_end
 	CMPQ DX, $+16
 	JLT  pair_to2_vector
+	CMPB Args_Prefetch+0(AX), $0x00
+	JEQ  pair_to2_block
+
+pair_to2_ahead:
+	PREFETCHT0 2048(R9)(CX*8)
+	PREFETCHT0 2112(R9)(CX*8)
+	PREFETCHT0 2048(R10)(CX*8)
+	PREFETCHT0 2112(R10)(CX*8)
+	VMOVUPS    (R9)(CX*8), Y0
+	VADDPD     (R10)(CX*8), Y0, Y0
+	VCMPPD     $0x03, Y0, Y0, Y1
+	VMOVUPS    x7ff8000000000000<>+0(SB), Y2
+	VBLENDVPS  Y1, Y2, Y0, Y0
+	VMOVUPS    Y0, (R11)(CX*8)
+	VMOVUPS    Y0, (R12)(CX*8)
+	VMOVUPS    32(R9)(CX*8), Y0
+	VADDPD     32(R10)(CX*8), Y0, Y0
+	VCMPPD     $0x03, Y0, Y0, Y1
+	VBLENDVPS  Y1, Y2, Y0, Y0
+	VMOVUPS    Y0, 32(R11)(CX*8)
+	VMOVUPS    Y0, 32(R12)(CX*8)
+	VMOVUPS    64(R9)(CX*8), Y0
+	VADDPD     64(R10)(CX*8), Y0, Y0
+	VCMPPD     $0x03, Y0, Y0, Y1
+	VBLENDVPS  Y1, Y2, Y0, Y0
+	VMOVUPS    Y0, 64(R11)(CX*8)
+	VMOVUPS    Y0, 64(R12)(CX*8)
+	VMOVUPS    96(R9)(CX*8), Y0
+	VADDPD     96(R10)(CX*8), Y0, Y0
+	VCMPPD     $0x03, Y0, Y0, Y1
+	VBLENDVPS  Y1, Y2, Y0, Y0
+	VMOVUPS    Y0, 96(R11)(CX*8)
+	VMOVUPS    Y0, 96(R12)(CX*8)
+	ADDQ       $+16, CX
+	SUBQ       $+16, DX
+	CMPQ       DX, $+16
+	JGE        pair_to2_ahead
+	JMP        pair_to2_rest
 
 pair_to2_block:
 	VMOVUPS   (R9)(CX*8), Y0
@@ -770,8 +1034,10 @@ pair_to2_block:
 	SUBQ      $+16, DX
 	CMPQ      DX, $+16
 	JGE       pair_to2_block
-	CMPQ      DX, $+4
-	JLT       tail
+
+pair_to2_rest:
+	CMPQ DX, $+4
+	JLT  tail
 
 pair_to2_vector:
 	VMOVUPS   (R9)(CX*8), Y0
@@ -792,8 +1058,16 @@ general:
 	JLT  vector
 
 block:
-	MOVQ    (DI), R9
-	LEAQ    (R9)(CX*8), R9
+	MOVQ       (DI), R9
+	LEAQ       (R9)(CX*8), R9
+	CMPB       Args_Prefetch+0(AX), $0x00
+	JEQ        block_first_fetched
+	PREFETCHT0 2048(R9)
+	PREFETCHT0 2112(R9)
+	PREFETCHT0 2176(R9)
+	PREFETCHT0 2240(R9)
+
+block_first_fetched:
 	VMOVUPS (R9), Y0
 	VMOVUPS 32(R9), Y1
 	VMOVUPS 64(R9), Y2
@@ -807,8 +1081,16 @@ block:
 	JGE     block_folded
 
 block_source:
-	MOVQ   (DI)(R9*8), R10
-	LEAQ   (R10)(CX*8), R10
+	MOVQ       (DI)(R9*8), R10
+	LEAQ       (R10)(CX*8), R10
+	CMPB       Args_Prefetch+0(AX), $0x00
+	JEQ        block_source_fetched
+	PREFETCHT0 2048(R10)
+	PREFETCHT0 2112(R10)
+	PREFETCHT0 2176(R10)
+	PREFETCHT0 2240(R10)
+
+block_source_fetched:
 	VADDPD (R10), Y0, Y0
 	VADDPD 32(R10), Y1, Y1
 	VADDPD 64(R10), Y2, Y2
@@ -983,6 +1265,115 @@ TEXT ·sumBF16AVX2(SB), NOSPLIT, $0-24
 	JNE  pair_to1_end
 	CMPQ DX, $+64
 	JLT  pair_to1_vector
+	CMPB Args_Prefetch+0(AX), $0x00
+	JEQ  pair_to1_block
+
+pair_to1_ahead:
+	PREFETCHT0 2048(R9)(CX*2)
+	PREFETCHT0 2112(R9)(CX*2)
+	PREFETCHT0 2048(R10)(CX*2)
+	PREFETCHT0 2112(R10)(CX*2)
+	VMOVUPS    (R9)(CX*2), Y0
+	VPSLLD     $0x10, Y0, Y1
+	VMOVUPS    xffff0000ffff0000<>+0(SB), Y2
+	VANDPS     Y2, Y0, Y0
+	VMOVUPS    (R10)(CX*2), Y3
+	VPSLLD     $0x10, Y3, Y4
+	VANDPS     Y2, Y3, Y3
+	VADDPS     Y4, Y1, Y1
+	VADDPS     Y3, Y0, Y0
+	VCMPPS     $0x03, Y1, Y1, Y3
+	VMOVUPS    x7fc000007fc00000<>+0(SB), Y4
+	VBLENDVPS  Y3, Y4, Y1, Y1
+	VMOVUPS    x00007fff00007fff<>+0(SB), Y3
+	VPADDD     Y3, Y1, Y5
+	VMOVUPS    x0000000100000001<>+0(SB), Y6
+	VPSRLD     $0x10, Y1, Y1
+	VANDPS     Y6, Y1, Y1
+	VPADDD     Y1, Y5, Y1
+	VPSRLD     $0x10, Y1, Y1
+	VCMPPS     $0x03, Y0, Y0, Y5
+	VBLENDVPS  Y5, Y4, Y0, Y0
+	VPADDD     Y3, Y0, Y5
+	VPSRLD     $0x10, Y0, Y0
+	VANDPS     Y6, Y0, Y0
+	VPADDD     Y0, Y5, Y0
+	VPBLENDW   $0xaa, Y0, Y1, Y1
+	VMOVUPS    Y1, (R11)(CX*2)
+	VMOVUPS    32(R9)(CX*2), Y0
+	VPSLLD     $0x10, Y0, Y1
+	VANDPS     Y2, Y0, Y0
+	VMOVUPS    32(R10)(CX*2), Y5
+	VPSLLD     $0x10, Y5, Y7
+	VANDPS     Y2, Y5, Y5
+	VADDPS     Y7, Y1, Y1
+	VADDPS     Y5, Y0, Y0
+	VCMPPS     $0x03, Y1, Y1, Y5
+	VBLENDVPS  Y5, Y4, Y1, Y1
+	VPADDD     Y3, Y1, Y5
+	VPSRLD     $0x10, Y1, Y1
+	VANDPS     Y6, Y1, Y1
+	VPADDD     Y1, Y5, Y1
+	VPSRLD     $0x10, Y1, Y1
+	VCMPPS     $0x03, Y0, Y0, Y5
+	VBLENDVPS  Y5, Y4, Y0, Y0
+	VPADDD     Y3, Y0, Y5
+	VPSRLD     $0x10, Y0, Y0
+	VANDPS     Y6, Y0, Y0
+	VPADDD     Y0, Y5, Y0
+	VPBLENDW   $0xaa, Y0, Y1, Y1
+	VMOVUPS    Y1, 32(R11)(CX*2)
+	VMOVUPS    64(R9)(CX*2), Y0
+	VPSLLD     $0x10, Y0, Y1
+	VANDPS     Y2, Y0, Y0
+	VMOVUPS    64(R10)(CX*2), Y5
+	VPSLLD     $0x10, Y5, Y7
+	VANDPS     Y2, Y5, Y5
+	VADDPS     Y7, Y1, Y1
+	VADDPS     Y5, Y0, Y0
+	VCMPPS     $0x03, Y1, Y1, Y5
+	VBLENDVPS  Y5, Y4, Y1, Y1
+	VPADDD     Y3, Y1, Y5
+	VPSRLD     $0x10, Y1, Y1
+	VANDPS     Y6, Y1, Y1
+	VPADDD     Y1, Y5, Y1
+	VPSRLD     $0x10, Y1, Y1
+	VCMPPS     $0x03, Y0, Y0, Y5
+	VBLENDVPS  Y5, Y4, Y0, Y0
+	VPADDD     Y3, Y0, Y5
+	VPSRLD     $0x10, Y0, Y0
+	VANDPS     Y6, Y0, Y0
+	VPADDD     Y0, Y5, Y0
+	VPBLENDW   $0xaa, Y0, Y1, Y1
+	VMOVUPS    Y1, 64(R11)(CX*2)
+	VMOVUPS    96(R9)(CX*2), Y0
+	VPSLLD     $0x10, Y0, Y1
+	VANDPS     Y2, Y0, Y0
+	VMOVUPS    96(R10)(CX*2), Y5
+	VPSLLD     $0x10, Y5, Y7
+	VANDPS     Y2, Y5, Y2
+	VADDPS     Y7, Y1, Y1
+	VADDPS     Y2, Y0, Y0
+	VCMPPS     $0x03, Y1, Y1, Y2
+	VBLENDVPS  Y2, Y4, Y1, Y1
+	VPADDD     Y3, Y1, Y2
+	VPSRLD     $0x10, Y1, Y1
+	VANDPS     Y6, Y1, Y1
+	VPADDD     Y1, Y2, Y1
+	VPSRLD     $0x10, Y1, Y1
+	VCMPPS     $0x03, Y0, Y0, Y2
+	VBLENDVPS  Y2, Y4, Y0, Y0
+	VPADDD     Y3, Y0, Y2
+	VPSRLD     $0x10, Y0, Y0
+	VANDPS     Y6, Y0, Y0
+	VPADDD     Y0, Y2, Y0
+	VPBLENDW   $0xaa, Y0, Y1, Y1
+	VMOVUPS    Y1, 96(R11)(CX*2)
+	ADDQ       $+64, CX
+	SUBQ       $+64, DX
+	CMPQ       DX, $+64
+	JGE        pair_to1_ahead
+	JMP        pair_to1_rest
 
 pair_to1_block:
 	VMOVUPS   (R9)(CX*2), Y0
@@ -1085,8 +1476,10 @@ pair_to1_block:
 	SUBQ      $+64, DX
 	CMPQ      DX, $+64
 	JGE       pair_to1_block
-	CMPQ      DX, $+16
-	JLT       tail
+
+pair_to1_rest:
+	CMPQ DX, $+16
+	JLT  tail
 
 pair_to1_vector:
 	VMOVUPS   (R9)(CX*2), Y0
@@ -1124,6 +1517,119 @@ pair_to1_end:
 	JNE  pair_to2_end
 	CMPQ DX, $+64
 	JLT  pair_to2_vector
+	CMPB Args_Prefetch+0(AX), $0x00
+	JEQ  pair_to2_block
+
+pair_to2_ahead:
+	PREFETCHT0 2048(R9)(CX*2)
+	PREFETCHT0 2112(R9)(CX*2)
+	PREFETCHT0 2048(R10)(CX*2)
+	PREFETCHT0 2112(R10)(CX*2)
+	VMOVUPS    (R9)(CX*2), Y0
+	VPSLLD     $0x10, Y0, Y1
+	VMOVUPS    xffff0000ffff0000<>+0(SB), Y2
+	VANDPS     Y2, Y0, Y0
+	VMOVUPS    (R10)(CX*2), Y3
+	VPSLLD     $0x10, Y3, Y4
+	VANDPS     Y2, Y3, Y3
+	VADDPS     Y4, Y1, Y1
+	VADDPS     Y3, Y0, Y0
+	VCMPPS     $0x03, Y1, Y1, Y3
+	VMOVUPS    x7fc000007fc00000<>+0(SB), Y4
+	VBLENDVPS  Y3, Y4, Y1, Y1
+	VMOVUPS    x00007fff00007fff<>+0(SB), Y3
+	VPADDD     Y3, Y1, Y5
+	VMOVUPS    x0000000100000001<>+0(SB), Y6
+	VPSRLD     $0x10, Y1, Y1
+	VANDPS     Y6, Y1, Y1
+	VPADDD     Y1, Y5, Y1
+	VPSRLD     $0x10, Y1, Y1
+	VCMPPS     $0x03, Y0, Y0, Y5
+	VBLENDVPS  Y5, Y4, Y0, Y0
+	VPADDD     Y3, Y0, Y5
+	VPSRLD     $0x10, Y0, Y0
+	VANDPS     Y6, Y0, Y0
+	VPADDD     Y0, Y5, Y0
+	VPBLENDW   $0xaa, Y0, Y1, Y1
+	VMOVUPS    Y1, (R11)(CX*2)
+	VMOVUPS    Y1, (R12)(CX*2)
+	VMOVUPS    32(R9)(CX*2), Y0
+	VPSLLD     $0x10, Y0, Y1
+	VANDPS     Y2, Y0, Y0
+	VMOVUPS    32(R10)(CX*2), Y5
+	VPSLLD     $0x10, Y5, Y7
+	VANDPS     Y2, Y5, Y5
+	VADDPS     Y7, Y1, Y1
+	VADDPS     Y5, Y0, Y0
+	VCMPPS     $0x03, Y1, Y1, Y5
+	VBLENDVPS  Y5, Y4, Y1, Y1
+	VPADDD     Y3, Y1, Y5
+	VPSRLD     $0x10, Y1, Y1
+	VANDPS     Y6, Y1, Y1
+	VPADDD     Y1, Y5, Y1
+	VPSRLD     $0x10, Y1, Y1
+	VCMPPS     $0x03, Y0, Y0, Y5
+	VBLENDVPS  Y5, Y4, Y0, Y0
+	VPADDD     Y3, Y0, Y5
+	VPSRLD     $0x10, Y0, Y0
+	VANDPS     Y6, Y0, Y0
+	VPADDD     Y0, Y5, Y0
+	VPBLENDW   $0xaa, Y0, Y1, Y1
+	VMOVUPS    Y1, 32(R11)(CX*2)
+	VMOVUPS    Y1, 32(R12)(CX*2)
+	VMOVUPS    64(R9)(CX*2), Y0
+	VPSLLD     $0x10, Y0, Y1
+	VANDPS     Y2, Y0, Y0
+	VMOVUPS    64(R10)(CX*2), Y5
+	VPSLLD     $0x10, Y5, Y7
+	VANDPS     Y2, Y5, Y5
+	VADDPS     Y7, Y1, Y1
+	VADDPS     Y5, Y0, Y0
+	VCMPPS     $0x03, Y1, Y1, Y5
+	VBLENDVPS  Y5, Y4, Y1, Y1
+	VPADDD     Y3, Y1, Y5
+	VPSRLD     $0x10, Y1, Y1
+	VANDPS     Y6, Y1, Y1
+	VPADDD     Y1, Y5, Y1
+	VPSRLD     $0x10, Y1, Y1
+	VCMPPS     $0x03, Y0, Y0, Y5
+	VBLENDVPS  Y5, Y4, Y0, Y0
+	VPADDD     Y3, Y0, Y5
+	VPSRLD     $0x10, Y0, Y0
+	VANDPS     Y6, Y0, Y0
+	VPADDD     Y0, Y5, Y0
+	VPBLENDW   $0xaa, Y0, Y1, Y1
+	VMOVUPS    Y1, 64(R11)(CX*2)
+	VMOVUPS    Y1, 64(R12)(CX*2)
+	VMOVUPS    96(R9)(CX*2), Y0
+	VPSLLD     $0x10, Y0, Y1
+	VANDPS     Y2, Y0, Y0
+	VMOVUPS    96(R10)(CX*2), Y5
+	VPSLLD     $0x10, Y5, Y7
+	VANDPS     Y2, Y5, Y2
+	VADDPS     Y7, Y1, Y1
+	VADDPS     Y2, Y0, Y0
+	VCMPPS     $0x03, Y1, Y1, Y2
+	VBLENDVPS  Y2, Y4, Y1, Y1
+	VPADDD     Y3, Y1, Y2
+	VPSRLD     $0x10, Y1, Y1
+	VANDPS     Y6, Y1, Y1
+	VPADDD     Y1, Y2, Y1
+	VPSRLD     $0x10, Y1, Y1
+	VCMPPS     $0x03, Y0, Y0, Y2
+	VBLENDVPS  Y2, Y4, Y0, Y0
+	VPADDD     Y3, Y0, Y2
+	VPSRLD     $0x10, Y0, Y0
+	VANDPS     Y6, Y0, Y0
+	VPADDD     Y0, Y2, Y0
+	VPBLENDW   $0xaa, Y0, Y1, Y1
+	VMOVUPS    Y1, 96(R11)(CX*2)
+	VMOVUPS    Y1, 96(R12)(CX*2)
+	ADDQ       $+64, CX
+	SUBQ       $+64, DX
+	CMPQ       DX, $+64
+	JGE        pair_to2_ahead
+	JMP        pair_to2_rest
 
 pair_to2_block:
 	VMOVUPS   (R9)(CX*2), Y0
@@ -1230,8 +1736,10 @@ pair_to2_block:
 	SUBQ      $+64, DX
 	CMPQ      DX, $+64
 	JGE       pair_to2_block
-	CMPQ      DX, $+16
-	JLT       tail
+
+pair_to2_rest:
+	CMPQ DX, $+16
+	JLT  tail
 
 pair_to2_vector:
 	VMOVUPS   (R9)(CX*2), Y0
@@ -1270,8 +1778,14 @@ general:
 	JLT  vector
 
 block:
-	MOVQ    (DI), R9
-	LEAQ    (R9)(CX*2), R9
+	MOVQ       (DI), R9
+	LEAQ       (R9)(CX*2), R9
+	CMPB       Args_Prefetch+0(AX), $0x00
+	JEQ        block_first_fetched
+	PREFETCHT0 2048(R9)
+	PREFETCHT0 2112(R9)
+
+block_first_fetched:
 	VMOVUPS (R9), Y0
 	VPSLLD  $0x10, Y0, Y1
 	VMOVUPS xffff0000ffff0000<>+0(SB), Y2
@@ -1290,8 +1804,14 @@ block:
 	JGE     block_folded
 
 block_source:
-	MOVQ    (DI)(R9*8), R10
-	LEAQ    (R10)(CX*2), R10
+	MOVQ       (DI)(R9*8), R10
+	LEAQ       (R10)(CX*2), R10
+	CMPB       Args_Prefetch+0(AX), $0x00
+	JEQ        block_source_fetched
+	PREFETCHT0 2048(R10)
+	PREFETCHT0 2112(R10)
+
+block_source_fetched:
 	VMOVUPS (R10), Y7
 	VPSLLD  $0x10, Y7, Y9
 	VMOVUPS xffff0000ffff0000<>+0(SB), Y10
@@ -1607,8 +2127,13 @@ TEXT ·sumF8E4M3AVX2(SB), NOSPLIT, $0-24
 	JLT  vector
 
 block:
-	MOVQ      (DI), R9
-	LEAQ      (R9)(CX*1), R9
+	MOVQ       (DI), R9
+	LEAQ       (R9)(CX*1), R9
+	CMPB       Args_Prefetch+0(AX), $0x00
+	JEQ        block_first_fetched
+	PREFETCHT0 2048(R9)
+
+block_first_fetched:
 	VPMOVSXBW (R9), X0
 	VPSLLW    $0x07, X0, X0
 	VANDPS    xbfffbfffbfffbfff<>+0(SB), X0, X0
@@ -1630,8 +2155,13 @@ block:
 	JGE       block_folded
 
 block_source:
-	MOVQ      (DI)(R9*8), R10
-	LEAQ      (R10)(CX*1), R10
+	MOVQ       (DI)(R9*8), R10
+	LEAQ       (R10)(CX*1), R10
+	CMPB       Args_Prefetch+0(AX), $0x00
+	JEQ        block_source_fetched
+	PREFETCHT0 2048(R10)
+
+block_source_fetched:
 	VPMOVSXBW (R10), X2
 	VPSLLW    $0x07, X2, X2
 	VANDPS    xbfffbfffbfffbfff<>+0(SB), X2, X2
@@ -1943,8 +2473,13 @@ TEXT ·sumF8E5M2AVX2(SB), NOSPLIT, $0-24
 	JLT  vector
 
 block:
-	MOVQ      (DI), R9
-	LEAQ      (R9)(CX*1), R9
+	MOVQ       (DI), R9
+	LEAQ       (R9)(CX*1), R9
+	CMPB       Args_Prefetch+0(AX), $0x00
+	JEQ        block_first_fetched
+	PREFETCHT0 2048(R9)
+
+block_first_fetched:
 	VPMOVSXBW (R9), X0
 	VPSLLW    $0x08, X0, X0
 	VCVTPH2PS X0, Y0
@@ -1956,8 +2491,13 @@ block:
 	JGE       block_folded
 
 block_source:
-	MOVQ      (DI)(R9*8), R10
-	LEAQ      (R10)(CX*1), R10
+	MOVQ       (DI)(R9*8), R10
+	LEAQ       (R10)(CX*1), R10
+	CMPB       Args_Prefetch+0(AX), $0x00
+	JEQ        block_source_fetched
+	PREFETCHT0 2048(R10)
+
+block_source_fetched:
 	VPMOVSXBW (R10), X2
 	VPSLLW    $0x08, X2, X2
 	VCVTPH2PS X2, Y2
@@ -2197,8 +2737,13 @@ TEXT ·prodF16AVX2(SB), NOSPLIT, $0-24
 	JLT  vector
 
 block:
-	MOVQ      (DI), R9
-	LEAQ      (R9)(CX*2), R9
+	MOVQ       (DI), R9
+	LEAQ       (R9)(CX*2), R9
+	CMPB       Args_Prefetch+0(AX), $0x00
+	JEQ        block_first_fetched
+	PREFETCHT0 2048(R9)
+
+block_first_fetched:
 	VCVTPH2PS (R9), Y0
 	VCVTPH2PS 16(R9), Y1
 	MOVQ      $0x00000001, R9
@@ -2206,8 +2751,13 @@ block:
 	JGE       block_folded
 
 block_source:
-	MOVQ      (DI)(R9*8), R10
-	LEAQ      (R10)(CX*2), R10
+	MOVQ       (DI)(R9*8), R10
+	LEAQ       (R10)(CX*2), R10
+	CMPB       Args_Prefetch+0(AX), $0x00
+	JEQ        block_source_fetched
+	PREFETCHT0 2048(R10)
+
+block_source_fetched:
 	VCVTPH2PS (R10), Y2
 	VMULPS    Y2, Y0, Y0
 	VCVTPH2PS 16(R10), Y2
@@ -2387,8 +2937,14 @@ TEXT ·prodF32AVX2(SB), NOSPLIT, $0-24
 	JLT  vector
 
 block:
-	MOVQ    (DI), R9
-	LEAQ    (R9)(CX*4), R9
+	MOVQ       (DI), R9
+	LEAQ       (R9)(CX*4), R9
+	CMPB       Args_Prefetch+0(AX), $0x00
+	JEQ        block_first_fetched
+	PREFETCHT0 2048(R9)
+	PREFETCHT0 2112(R9)
+
+block_first_fetched:
 	VMOVUPS (R9), Y0
 	VMOVUPS 32(R9), Y1
 	VMOVUPS 64(R9), Y2
@@ -2398,8 +2954,14 @@ block:
 	JGE     block_folded
 
 block_source:
-	MOVQ   (DI)(R9*8), R10
-	LEAQ   (R10)(CX*4), R10
+	MOVQ       (DI)(R9*8), R10
+	LEAQ       (R10)(CX*4), R10
+	CMPB       Args_Prefetch+0(AX), $0x00
+	JEQ        block_source_fetched
+	PREFETCHT0 2048(R10)
+	PREFETCHT0 2112(R10)
+
+block_source_fetched:
 	VMULPS (R10), Y0, Y0
 	VMULPS 32(R10), Y1, Y1
 	VMULPS 64(R10), Y2, Y2
@@ -2576,8 +3138,14 @@ TEXT ·prodF64AVX2(SB), NOSPLIT, $0-24
 	JLT  vector
 
 block:
-	MOVQ    (DI), R9
-	LEAQ    (R9)(CX*8), R9
+	MOVQ       (DI), R9
+	LEAQ       (R9)(CX*8), R9
+	CMPB       Args_Prefetch+0(AX), $0x00
+	JEQ        block_first_fetched
+	PREFETCHT0 2048(R9)
+	PREFETCHT0 2112(R9)
+
+block_first_fetched:
 	VMOVUPS (R9), Y0
 	VMOVUPS 32(R9), Y1
 	VMOVUPS 64(R9), Y2
@@ -2587,8 +3155,14 @@ block:
 	JGE     block_folded
 
 block_source:
-	MOVQ   (DI)(R9*8), R10
-	LEAQ   (R10)(CX*8), R10
+	MOVQ       (DI)(R9*8), R10
+	LEAQ       (R10)(CX*8), R10
+	CMPB       Args_Prefetch+0(AX), $0x00
+	JEQ        block_source_fetched
+	PREFETCHT0 2048(R10)
+	PREFETCHT0 2112(R10)
+
+block_source_fetched:
 	VMULPD (R10), Y0, Y0
 	VMULPD 32(R10), Y1, Y1
 	VMULPD 64(R10), Y2, Y2
@@ -2730,8 +3304,13 @@ TEXT ·prodBF16AVX2(SB), NOSPLIT, $0-24
 	JLT  vector
 
 block:
-	MOVQ    (DI), R9
-	LEAQ    (R9)(CX*2), R9
+	MOVQ       (DI), R9
+	LEAQ       (R9)(CX*2), R9
+	CMPB       Args_Prefetch+0(AX), $0x00
+	JEQ        block_first_fetched
+	PREFETCHT0 2048(R9)
+
+block_first_fetched:
 	VMOVUPS (R9), Y0
 	VPSLLD  $0x10, Y0, Y1
 	VANDPS  xffff0000ffff0000<>+0(SB), Y0, Y0
@@ -2743,8 +3322,13 @@ block:
 	JGE     block_folded
 
 block_source:
-	MOVQ    (DI)(R9*8), R10
-	LEAQ    (R10)(CX*2), R10
+	MOVQ       (DI)(R9*8), R10
+	LEAQ       (R10)(CX*2), R10
+	CMPB       Args_Prefetch+0(AX), $0x00
+	JEQ        block_source_fetched
+	PREFETCHT0 2048(R10)
+
+block_source_fetched:
 	VMOVUPS (R10), Y4
 	VPSLLD  $0x10, Y4, Y5
 	VANDPS  xffff0000ffff0000<>+0(SB), Y4, Y4
@@ -2996,8 +3580,13 @@ TEXT ·prodF8E4M3AVX2(SB), NOSPLIT, $0-24
 	JLT  vector
 
 block:
-	MOVQ      (DI), R9
-	LEAQ      (R9)(CX*1), R9
+	MOVQ       (DI), R9
+	LEAQ       (R9)(CX*1), R9
+	CMPB       Args_Prefetch+0(AX), $0x00
+	JEQ        block_first_fetched
+	PREFETCHT0 2048(R9)
+
+block_first_fetched:
 	VPMOVSXBW (R9), X0
 	VPSLLW    $0x07, X0, X0
 	VANDPS    xbfffbfffbfffbfff<>+0(SB), X0, X0
@@ -3019,8 +3608,13 @@ block:
 	JGE       block_folded
 
 block_source:
-	MOVQ      (DI)(R9*8), R10
-	LEAQ      (R10)(CX*1), R10
+	MOVQ       (DI)(R9*8), R10
+	LEAQ       (R10)(CX*1), R10
+	CMPB       Args_Prefetch+0(AX), $0x00
+	JEQ        block_source_fetched
+	PREFETCHT0 2048(R10)
+
+block_source_fetched:
 	VPMOVSXBW (R10), X2
 	VPSLLW    $0x07, X2, X2
 	VANDPS    xbfffbfffbfffbfff<>+0(SB), X2, X2
@@ -3266,8 +3860,13 @@ TEXT ·prodF8E5M2AVX2(SB), NOSPLIT, $0-24
 	JLT  vector
 
 block:
-	MOVQ      (DI), R9
-	LEAQ      (R9)(CX*1), R9
+	MOVQ       (DI), R9
+	LEAQ       (R9)(CX*1), R9
+	CMPB       Args_Prefetch+0(AX), $0x00
+	JEQ        block_first_fetched
+	PREFETCHT0 2048(R9)
+
+block_first_fetched:
 	VPMOVSXBW (R9), X0
 	VPSLLW    $0x08, X0, X0
 	VCVTPH2PS X0, Y0
@@ -3279,8 +3878,13 @@ block:
 	JGE       block_folded
 
 block_source:
-	MOVQ      (DI)(R9*8), R10
-	LEAQ      (R10)(CX*1), R10
+	MOVQ       (DI)(R9*8), R10
+	LEAQ       (R10)(CX*1), R10
+	CMPB       Args_Prefetch+0(AX), $0x00
+	JEQ        block_source_fetched
+	PREFETCHT0 2048(R10)
+
+block_source_fetched:
 	VPMOVSXBW (R10), X2
 	VPSLLW    $0x08, X2, X2
 	VCVTPH2PS X2, Y2
@@ -3496,8 +4100,13 @@ TEXT ·maxF16AVX2(SB), NOSPLIT, $0-24
 	JLT  vector
 
 block:
-	MOVQ      (DI), R9
-	LEAQ      (R9)(CX*2), R9
+	MOVQ       (DI), R9
+	LEAQ       (R9)(CX*2), R9
+	CMPB       Args_Prefetch+0(AX), $0x00
+	JEQ        block_first_fetched
+	PREFETCHT0 2048(R9)
+
+block_first_fetched:
 	VCVTPH2PS (R9), Y0
 	VCVTPH2PS 16(R9), Y1
 	MOVQ      $0x00000001, R9
@@ -3505,8 +4114,13 @@ block:
 	JGE       block_folded
 
 block_source:
-	MOVQ      (DI)(R9*8), R10
-	LEAQ      (R10)(CX*2), R10
+	MOVQ       (DI)(R9*8), R10
+	LEAQ       (R10)(CX*2), R10
+	CMPB       Args_Prefetch+0(AX), $0x00
+	JEQ        block_source_fetched
+	PREFETCHT0 2048(R10)
+
+block_source_fetched:
 	VCVTPH2PS (R10), Y2
 	VCMPPS    $0x03, Y2, Y0, Y3
 	VMAXPS    Y2, Y0, Y4
@@ -3706,8 +4320,14 @@ TEXT ·maxF32AVX2(SB), NOSPLIT, $0-24
 	JLT  vector
 
 block:
-	MOVQ    (DI), R9
-	LEAQ    (R9)(CX*4), R9
+	MOVQ       (DI), R9
+	LEAQ       (R9)(CX*4), R9
+	CMPB       Args_Prefetch+0(AX), $0x00
+	JEQ        block_first_fetched
+	PREFETCHT0 2048(R9)
+	PREFETCHT0 2112(R9)
+
+block_first_fetched:
 	VMOVUPS (R9), Y0
 	VMOVUPS 32(R9), Y1
 	VMOVUPS 64(R9), Y2
@@ -3717,8 +4337,14 @@ block:
 	JGE     block_folded
 
 block_source:
-	MOVQ      (DI)(R9*8), R10
-	LEAQ      (R10)(CX*4), R10
+	MOVQ       (DI)(R9*8), R10
+	LEAQ       (R10)(CX*4), R10
+	CMPB       Args_Prefetch+0(AX), $0x00
+	JEQ        block_source_fetched
+	PREFETCHT0 2048(R10)
+	PREFETCHT0 2112(R10)
+
+block_source_fetched:
 	VMOVUPS   (R10), Y4
 	VCMPPS    $0x03, Y4, Y0, Y5
 	VMAXPS    Y4, Y0, Y6
@@ -3929,8 +4555,14 @@ TEXT ·maxF64AVX2(SB), NOSPLIT, $0-24
 	JLT  vector
 
 block:
-	MOVQ    (DI), R9
-	LEAQ    (R9)(CX*8), R9
+	MOVQ       (DI), R9
+	LEAQ       (R9)(CX*8), R9
+	CMPB       Args_Prefetch+0(AX), $0x00
+	JEQ        block_first_fetched
+	PREFETCHT0 2048(R9)
+	PREFETCHT0 2112(R9)
+
+block_first_fetched:
 	VMOVUPS (R9), Y0
 	VMOVUPS 32(R9), Y1
 	VMOVUPS 64(R9), Y2
@@ -3940,8 +4572,14 @@ block:
 	JGE     block_folded
 
 block_source:
-	MOVQ      (DI)(R9*8), R10
-	LEAQ      (R10)(CX*8), R10
+	MOVQ       (DI)(R9*8), R10
+	LEAQ       (R10)(CX*8), R10
+	CMPB       Args_Prefetch+0(AX), $0x00
+	JEQ        block_source_fetched
+	PREFETCHT0 2048(R10)
+	PREFETCHT0 2112(R10)
+
+block_source_fetched:
 	VMOVUPS   (R10), Y4
 	VCMPPD    $0x03, Y4, Y0, Y5
 	VMAXPD    Y4, Y0, Y6
@@ -4113,8 +4751,13 @@ TEXT ·maxBF16AVX2(SB), NOSPLIT, $0-24
 	JLT  vector
 
 block:
-	MOVQ    (DI), R9
-	LEAQ    (R9)(CX*2), R9
+	MOVQ       (DI), R9
+	LEAQ       (R9)(CX*2), R9
+	CMPB       Args_Prefetch+0(AX), $0x00
+	JEQ        block_first_fetched
+	PREFETCHT0 2048(R9)
+
+block_first_fetched:
 	VMOVUPS (R9), Y0
 	VPSLLD  $0x10, Y0, Y1
 	VANDPS  xffff0000ffff0000<>+0(SB), Y0, Y0
@@ -4126,8 +4769,13 @@ block:
 	JGE     block_folded
 
 block_source:
-	MOVQ      (DI)(R9*8), R10
-	LEAQ      (R10)(CX*2), R10
+	MOVQ       (DI)(R9*8), R10
+	LEAQ       (R10)(CX*2), R10
+	CMPB       Args_Prefetch+0(AX), $0x00
+	JEQ        block_source_fetched
+	PREFETCHT0 2048(R10)
+
+block_source_fetched:
 	VMOVUPS   (R10), Y4
 	VPSLLD    $0x10, Y4, Y5
 	VANDPS    xffff0000ffff0000<>+0(SB), Y4, Y4
@@ -4419,8 +5067,13 @@ TEXT ·maxF8E4M3AVX2(SB), NOSPLIT, $0-24
 	JLT  vector
 
 block:
-	MOVQ      (DI), R9
-	LEAQ      (R9)(CX*1), R9
+	MOVQ       (DI), R9
+	LEAQ       (R9)(CX*1), R9
+	CMPB       Args_Prefetch+0(AX), $0x00
+	JEQ        block_first_fetched
+	PREFETCHT0 2048(R9)
+
+block_first_fetched:
 	VPMOVSXBW (R9), X0
 	VPSLLW    $0x07, X0, X0
 	VANDPS    xbfffbfffbfffbfff<>+0(SB), X0, X0
@@ -4442,8 +5095,13 @@ block:
 	JGE       block_folded
 
 block_source:
-	MOVQ      (DI)(R9*8), R10
-	LEAQ      (R10)(CX*1), R10
+	MOVQ       (DI)(R9*8), R10
+	LEAQ       (R10)(CX*1), R10
+	CMPB       Args_Prefetch+0(AX), $0x00
+	JEQ        block_source_fetched
+	PREFETCHT0 2048(R10)
+
+block_source_fetched:
 	VPMOVSXBW (R10), X2
 	VPSLLW    $0x07, X2, X2
 	VANDPS    xbfffbfffbfffbfff<>+0(SB), X2, X2
@@ -4705,8 +5363,13 @@ TEXT ·maxF8E5M2AVX2(SB), NOSPLIT, $0-24
 	JLT  vector
 
 block:
-	MOVQ      (DI), R9
-	LEAQ      (R9)(CX*1), R9
+	MOVQ       (DI), R9
+	LEAQ       (R9)(CX*1), R9
+	CMPB       Args_Prefetch+0(AX), $0x00
+	JEQ        block_first_fetched
+	PREFETCHT0 2048(R9)
+
+block_first_fetched:
 	VPMOVSXBW (R9), X0
 	VPSLLW    $0x08, X0, X0
 	VCVTPH2PS X0, Y0
@@ -4718,8 +5381,13 @@ block:
 	JGE       block_folded
 
 block_source:
-	MOVQ      (DI)(R9*8), R10
-	LEAQ      (R10)(CX*1), R10
+	MOVQ       (DI)(R9*8), R10
+	LEAQ       (R10)(CX*1), R10
+	CMPB       Args_Prefetch+0(AX), $0x00
+	JEQ        block_source_fetched
+	PREFETCHT0 2048(R10)
+
+block_source_fetched:
 	VPMOVSXBW (R10), X2
 	VPSLLW    $0x08, X2, X2
 	VCVTPH2PS X2, Y2
@@ -4951,8 +5619,13 @@ TEXT ·minF16AVX2(SB), NOSPLIT, $0-24
 	JLT  vector
 
 block:
-	MOVQ      (DI), R9
-	LEAQ      (R9)(CX*2), R9
+	MOVQ       (DI), R9
+	LEAQ       (R9)(CX*2), R9
+	CMPB       Args_Prefetch+0(AX), $0x00
+	JEQ        block_first_fetched
+	PREFETCHT0 2048(R9)
+
+block_first_fetched:
 	VCVTPH2PS (R9), Y0
 	VCVTPH2PS 16(R9), Y1
 	MOVQ      $0x00000001, R9
@@ -4960,8 +5633,13 @@ block:
 	JGE       block_folded
 
 block_source:
-	MOVQ      (DI)(R9*8), R10
-	LEAQ      (R10)(CX*2), R10
+	MOVQ       (DI)(R9*8), R10
+	LEAQ       (R10)(CX*2), R10
+	CMPB       Args_Prefetch+0(AX), $0x00
+	JEQ        block_source_fetched
+	PREFETCHT0 2048(R10)
+
+block_source_fetched:
 	VCVTPH2PS (R10), Y2
 	VMINPS    Y2, Y0, Y3
 	VMINPS    Y0, Y2, Y0
@@ -5151,8 +5829,14 @@ TEXT ·minF32AVX2(SB), NOSPLIT, $0-24
 	JLT  vector
 
 block:
-	MOVQ    (DI), R9
-	LEAQ    (R9)(CX*4), R9
+	MOVQ       (DI), R9
+	LEAQ       (R9)(CX*4), R9
+	CMPB       Args_Prefetch+0(AX), $0x00
+	JEQ        block_first_fetched
+	PREFETCHT0 2048(R9)
+	PREFETCHT0 2112(R9)
+
+block_first_fetched:
 	VMOVUPS (R9), Y0
 	VMOVUPS 32(R9), Y1
 	VMOVUPS 64(R9), Y2
@@ -5162,8 +5846,14 @@ block:
 	JGE     block_folded
 
 block_source:
-	MOVQ    (DI)(R9*8), R10
-	LEAQ    (R10)(CX*4), R10
+	MOVQ       (DI)(R9*8), R10
+	LEAQ       (R10)(CX*4), R10
+	CMPB       Args_Prefetch+0(AX), $0x00
+	JEQ        block_source_fetched
+	PREFETCHT0 2048(R10)
+	PREFETCHT0 2112(R10)
+
+block_source_fetched:
 	VMOVUPS (R10), Y4
 	VMINPS  Y4, Y0, Y5
 	VMINPS  Y0, Y4, Y0
@@ -5359,8 +6049,14 @@ TEXT ·minF64AVX2(SB), NOSPLIT, $0-24
 	JLT  vector
 
 block:
-	MOVQ    (DI), R9
-	LEAQ    (R9)(CX*8), R9
+	MOVQ       (DI), R9
+	LEAQ       (R9)(CX*8), R9
+	CMPB       Args_Prefetch+0(AX), $0x00
+	JEQ        block_first_fetched
+	PREFETCHT0 2048(R9)
+	PREFETCHT0 2112(R9)
+
+block_first_fetched:
 	VMOVUPS (R9), Y0
 	VMOVUPS 32(R9), Y1
 	VMOVUPS 64(R9), Y2
@@ -5370,8 +6066,14 @@ block:
 	JGE     block_folded
 
 block_source:
-	MOVQ    (DI)(R9*8), R10
-	LEAQ    (R10)(CX*8), R10
+	MOVQ       (DI)(R9*8), R10
+	LEAQ       (R10)(CX*8), R10
+	CMPB       Args_Prefetch+0(AX), $0x00
+	JEQ        block_source_fetched
+	PREFETCHT0 2048(R10)
+	PREFETCHT0 2112(R10)
+
+block_source_fetched:
 	VMOVUPS (R10), Y4
 	VMINPD  Y4, Y0, Y5
 	VMINPD  Y0, Y4, Y0
@@ -5530,8 +6232,13 @@ TEXT ·minBF16AVX2(SB), NOSPLIT, $0-24
 	JLT  vector
 
 block:
-	MOVQ    (DI), R9
-	LEAQ    (R9)(CX*2), R9
+	MOVQ       (DI), R9
+	LEAQ       (R9)(CX*2), R9
+	CMPB       Args_Prefetch+0(AX), $0x00
+	JEQ        block_first_fetched
+	PREFETCHT0 2048(R9)
+
+block_first_fetched:
 	VMOVUPS (R9), Y0
 	VPSLLD  $0x10, Y0, Y1
 	VANDPS  xffff0000ffff0000<>+0(SB), Y0, Y0
@@ -5543,8 +6250,13 @@ block:
 	JGE     block_folded
 
 block_source:
-	MOVQ    (DI)(R9*8), R10
-	LEAQ    (R10)(CX*2), R10
+	MOVQ       (DI)(R9*8), R10
+	LEAQ       (R10)(CX*2), R10
+	CMPB       Args_Prefetch+0(AX), $0x00
+	JEQ        block_source_fetched
+	PREFETCHT0 2048(R10)
+
+block_source_fetched:
 	VMOVUPS (R10), Y4
 	VPSLLD  $0x10, Y4, Y5
 	VANDPS  xffff0000ffff0000<>+0(SB), Y4, Y4
@@ -5816,8 +6528,13 @@ TEXT ·minF8E4M3AVX2(SB), NOSPLIT, $0-24
 	JLT  vector
 
 block:
-	MOVQ      (DI), R9
-	LEAQ      (R9)(CX*1), R9
+	MOVQ       (DI), R9
+	LEAQ       (R9)(CX*1), R9
+	CMPB       Args_Prefetch+0(AX), $0x00
+	JEQ        block_first_fetched
+	PREFETCHT0 2048(R9)
+
+block_first_fetched:
 	VPMOVSXBW (R9), X0
 	VPSLLW    $0x07, X0, X0
 	VANDPS    xbfffbfffbfffbfff<>+0(SB), X0, X0
@@ -5839,8 +6556,13 @@ block:
 	JGE       block_folded
 
 block_source:
-	MOVQ      (DI)(R9*8), R10
-	LEAQ      (R10)(CX*1), R10
+	MOVQ       (DI)(R9*8), R10
+	LEAQ       (R10)(CX*1), R10
+	CMPB       Args_Prefetch+0(AX), $0x00
+	JEQ        block_source_fetched
+	PREFETCHT0 2048(R10)
+
+block_source_fetched:
 	VPMOVSXBW (R10), X2
 	VPSLLW    $0x07, X2, X2
 	VANDPS    xbfffbfffbfffbfff<>+0(SB), X2, X2
@@ -6094,8 +6816,13 @@ TEXT ·minF8E5M2AVX2(SB), NOSPLIT, $0-24
 	JLT  vector
 
 block:
-	MOVQ      (DI), R9
-	LEAQ      (R9)(CX*1), R9
+	MOVQ       (DI), R9
+	LEAQ       (R9)(CX*1), R9
+	CMPB       Args_Prefetch+0(AX), $0x00
+	JEQ        block_first_fetched
+	PREFETCHT0 2048(R9)
+
+block_first_fetched:
 	VPMOVSXBW (R9), X0
 	VPSLLW    $0x08, X0, X0
 	VCVTPH2PS X0, Y0
@@ -6107,8 +6834,13 @@ block:
 	JGE       block_folded
 
 block_source:
-	MOVQ      (DI)(R9*8), R10
-	LEAQ      (R10)(CX*1), R10
+	MOVQ       (DI)(R9*8), R10
+	LEAQ       (R10)(CX*1), R10
+	CMPB       Args_Prefetch+0(AX), $0x00
+	JEQ        block_source_fetched
+	PREFETCHT0 2048(R10)
+
+block_source_fetched:
 	VPMOVSXBW (R10), X2
 	VPSLLW    $0x08, X2, X2
 	VCVTPH2PS X2, Y2
@@ -6345,8 +7077,13 @@ TEXT ·avgF16AVX2(SB), NOSPLIT, $0-24
 	JLT          vector
 
 block:
-	MOVQ      (DI), R9
-	LEAQ      (R9)(CX*2), R9
+	MOVQ       (DI), R9
+	LEAQ       (R9)(CX*2), R9
+	CMPB       Args_Prefetch+0(AX), $0x00
+	JEQ        block_first_fetched
+	PREFETCHT0 2048(R9)
+
+block_first_fetched:
 	VCVTPH2PS (R9), Y2
 	VCVTPH2PS 16(R9), Y3
 	VMULPS    Y0, Y2, Y2
@@ -6356,8 +7093,13 @@ block:
 	JGE       block_folded
 
 block_source:
-	MOVQ      (DI)(R9*8), R10
-	LEAQ      (R10)(CX*2), R10
+	MOVQ       (DI)(R9*8), R10
+	LEAQ       (R10)(CX*2), R10
+	CMPB       Args_Prefetch+0(AX), $0x00
+	JEQ        block_source_fetched
+	PREFETCHT0 2048(R10)
+
+block_source_fetched:
 	VCVTPH2PS (R10), Y4
 	VADDPS    Y4, Y2, Y2
 	VCVTPH2PS 16(R10), Y4
@@ -6558,8 +7300,14 @@ TEXT ·avgF32AVX2(SB), NOSPLIT, $0-24
 	JLT          vector
 
 block:
-	MOVQ    (DI), R9
-	LEAQ    (R9)(CX*4), R9
+	MOVQ       (DI), R9
+	LEAQ       (R9)(CX*4), R9
+	CMPB       Args_Prefetch+0(AX), $0x00
+	JEQ        block_first_fetched
+	PREFETCHT0 2048(R9)
+	PREFETCHT0 2112(R9)
+
+block_first_fetched:
 	VMOVUPS (R9), Y2
 	VMOVUPS 32(R9), Y3
 	VMOVUPS 64(R9), Y4
@@ -6573,8 +7321,14 @@ block:
 	JGE     block_folded
 
 block_source:
-	MOVQ   (DI)(R9*8), R10
-	LEAQ   (R10)(CX*4), R10
+	MOVQ       (DI)(R9*8), R10
+	LEAQ       (R10)(CX*4), R10
+	CMPB       Args_Prefetch+0(AX), $0x00
+	JEQ        block_source_fetched
+	PREFETCHT0 2048(R10)
+	PREFETCHT0 2112(R10)
+
+block_source_fetched:
 	VADDPS (R10), Y2, Y2
 	VADDPS 32(R10), Y3, Y3
 	VADDPS 64(R10), Y4, Y4
@@ -6774,8 +7528,14 @@ TEXT ·avgF64AVX2(SB), NOSPLIT, $0-24
 	JLT          vector
 
 block:
-	MOVQ    (DI), R9
-	LEAQ    (R9)(CX*8), R9
+	MOVQ       (DI), R9
+	LEAQ       (R9)(CX*8), R9
+	CMPB       Args_Prefetch+0(AX), $0x00
+	JEQ        block_first_fetched
+	PREFETCHT0 2048(R9)
+	PREFETCHT0 2112(R9)
+
+block_first_fetched:
 	VMOVUPS (R9), Y2
 	VMOVUPS 32(R9), Y3
 	VMOVUPS 64(R9), Y4
@@ -6789,8 +7549,14 @@ block:
 	JGE     block_folded
 
 block_source:
-	MOVQ   (DI)(R9*8), R10
-	LEAQ   (R10)(CX*8), R10
+	MOVQ       (DI)(R9*8), R10
+	LEAQ       (R10)(CX*8), R10
+	CMPB       Args_Prefetch+0(AX), $0x00
+	JEQ        block_source_fetched
+	PREFETCHT0 2048(R10)
+	PREFETCHT0 2112(R10)
+
+block_source_fetched:
 	VADDPD (R10), Y2, Y2
 	VADDPD 32(R10), Y3, Y3
 	VADDPD 64(R10), Y4, Y4
@@ -6953,8 +7719,13 @@ TEXT ·avgBF16AVX2(SB), NOSPLIT, $0-24
 	JLT          vector
 
 block:
-	MOVQ    (DI), R9
-	LEAQ    (R9)(CX*2), R9
+	MOVQ       (DI), R9
+	LEAQ       (R9)(CX*2), R9
+	CMPB       Args_Prefetch+0(AX), $0x00
+	JEQ        block_first_fetched
+	PREFETCHT0 2048(R9)
+
+block_first_fetched:
 	VMOVUPS (R9), Y2
 	VPSLLD  $0x10, Y2, Y3
 	VANDPS  xffff0000ffff0000<>+0(SB), Y2, Y2
@@ -6970,8 +7741,13 @@ block:
 	JGE     block_folded
 
 block_source:
-	MOVQ    (DI)(R9*8), R10
-	LEAQ    (R10)(CX*2), R10
+	MOVQ       (DI)(R9*8), R10
+	LEAQ       (R10)(CX*2), R10
+	CMPB       Args_Prefetch+0(AX), $0x00
+	JEQ        block_source_fetched
+	PREFETCHT0 2048(R10)
+
+block_source_fetched:
 	VMOVUPS (R10), Y6
 	VPSLLD  $0x10, Y6, Y7
 	VANDPS  xffff0000ffff0000<>+0(SB), Y6, Y6
@@ -7252,8 +8028,13 @@ TEXT ·avgF8E4M3AVX2(SB), NOSPLIT, $0-24
 	JLT          vector
 
 block:
-	MOVQ      (DI), R9
-	LEAQ      (R9)(CX*1), R9
+	MOVQ       (DI), R9
+	LEAQ       (R9)(CX*1), R9
+	CMPB       Args_Prefetch+0(AX), $0x00
+	JEQ        block_first_fetched
+	PREFETCHT0 2048(R9)
+
+block_first_fetched:
 	VPMOVSXBW (R9), X2
 	VPSLLW    $0x07, X2, X2
 	VANDPS    xbfffbfffbfffbfff<>+0(SB), X2, X2
@@ -7277,8 +8058,13 @@ block:
 	JGE       block_folded
 
 block_source:
-	MOVQ      (DI)(R9*8), R10
-	LEAQ      (R10)(CX*1), R10
+	MOVQ       (DI)(R9*8), R10
+	LEAQ       (R10)(CX*1), R10
+	CMPB       Args_Prefetch+0(AX), $0x00
+	JEQ        block_source_fetched
+	PREFETCHT0 2048(R10)
+
+block_source_fetched:
 	VPMOVSXBW (R10), X4
 	VPSLLW    $0x07, X4, X4
 	VANDPS    xbfffbfffbfffbfff<>+0(SB), X4, X4
@@ -7543,8 +8329,13 @@ TEXT ·avgF8E5M2AVX2(SB), NOSPLIT, $0-24
 	JLT          vector
 
 block:
-	MOVQ      (DI), R9
-	LEAQ      (R9)(CX*1), R9
+	MOVQ       (DI), R9
+	LEAQ       (R9)(CX*1), R9
+	CMPB       Args_Prefetch+0(AX), $0x00
+	JEQ        block_first_fetched
+	PREFETCHT0 2048(R9)
+
+block_first_fetched:
 	VPMOVSXBW (R9), X2
 	VPSLLW    $0x08, X2, X2
 	VCVTPH2PS X2, Y2
@@ -7558,8 +8349,13 @@ block:
 	JGE       block_folded
 
 block_source:
-	MOVQ      (DI)(R9*8), R10
-	LEAQ      (R10)(CX*1), R10
+	MOVQ       (DI)(R9*8), R10
+	LEAQ       (R10)(CX*1), R10
+	CMPB       Args_Prefetch+0(AX), $0x00
+	JEQ        block_source_fetched
+	PREFETCHT0 2048(R10)
+
+block_source_fetched:
 	VPMOVSXBW (R10), X4
 	VPSLLW    $0x08, X4, X4
 	VCVTPH2PS X4, Y4

@@ -29,6 +29,48 @@ TEXT ·sumF16AVX512(SB), NOSPLIT, $0-24
 	JNE  pair_to1_end
 	CMPQ DX, $+64
 	JLT  pair_to1_vector
+	CMPB Args_Prefetch+0(AX), $0x00
+	JEQ  pair_to1_block
+
+pair_to1_ahead:
+	PREFETCHT0 2048(R9)(CX*2)
+	PREFETCHT0 2112(R9)(CX*2)
+	PREFETCHT0 2048(R10)(CX*2)
+	PREFETCHT0 2112(R10)(CX*2)
+	VCVTPH2PS  (R9)(CX*2), Z0
+	VCVTPH2PS  (R10)(CX*2), Z1
+	VADDPS     Z1, Z0, Z0
+	VCMPPS     $0x03, Z0, Z0, K1
+	VMOVUPS    x7fc000007fc00000<>+0(SB), Z1
+	VBLENDMPS  Z1, Z0, K1, Z0
+	VCVTPS2PH  $0x00, Z0, Y0
+	VMOVUPS    Y0, (R11)(CX*2)
+	VCVTPH2PS  32(R9)(CX*2), Z0
+	VCVTPH2PS  32(R10)(CX*2), Z2
+	VADDPS     Z2, Z0, Z0
+	VCMPPS     $0x03, Z0, Z0, K1
+	VBLENDMPS  Z1, Z0, K1, Z0
+	VCVTPS2PH  $0x00, Z0, Y0
+	VMOVUPS    Y0, 32(R11)(CX*2)
+	VCVTPH2PS  64(R9)(CX*2), Z0
+	VCVTPH2PS  64(R10)(CX*2), Z2
+	VADDPS     Z2, Z0, Z0
+	VCMPPS     $0x03, Z0, Z0, K1
+	VBLENDMPS  Z1, Z0, K1, Z0
+	VCVTPS2PH  $0x00, Z0, Y0
+	VMOVUPS    Y0, 64(R11)(CX*2)
+	VCVTPH2PS  96(R9)(CX*2), Z0
+	VCVTPH2PS  96(R10)(CX*2), Z2
+	VADDPS     Z2, Z0, Z0
+	VCMPPS     $0x03, Z0, Z0, K1
+	VBLENDMPS  Z1, Z0, K1, Z0
+	VCVTPS2PH  $0x00, Z0, Y0
+	VMOVUPS    Y0, 96(R11)(CX*2)
+	ADDQ       $+64, CX
+	SUBQ       $+64, DX
+	CMPQ       DX, $+64
+	JGE        pair_to1_ahead
+	JMP        pair_to1_rest
 
 pair_to1_block:
 	VCVTPH2PS (R9)(CX*2), Z0
@@ -64,8 +106,10 @@ pair_to1_block:
 	SUBQ      $+64, DX
 	CMPQ      DX, $+64
 	JGE       pair_to1_block
-	CMPQ      DX, $+16
-	JLT       tail
+
+pair_to1_rest:
+	CMPQ DX, $+16
+	JLT  tail
 
 pair_to1_vector:
 	VCVTPH2PS (R9)(CX*2), Z0
@@ -87,6 +131,52 @@ pair_to1_end:
 	JNE  pair_to2_end
 	CMPQ DX, $+64
 	JLT  pair_to2_vector
+	CMPB Args_Prefetch+0(AX), $0x00
+	JEQ  pair_to2_block
+
+pair_to2_ahead:
+	PREFETCHT0 2048(R9)(CX*2)
+	PREFETCHT0 2112(R9)(CX*2)
+	PREFETCHT0 2048(R10)(CX*2)
+	PREFETCHT0 2112(R10)(CX*2)
+	VCVTPH2PS  (R9)(CX*2), Z0
+	VCVTPH2PS  (R10)(CX*2), Z1
+	VADDPS     Z1, Z0, Z0
+	VCMPPS     $0x03, Z0, Z0, K1
+	VMOVUPS    x7fc000007fc00000<>+0(SB), Z1
+	VBLENDMPS  Z1, Z0, K1, Z0
+	VCVTPS2PH  $0x00, Z0, Y0
+	VMOVUPS    Y0, (R11)(CX*2)
+	VMOVUPS    Y0, (R12)(CX*2)
+	VCVTPH2PS  32(R9)(CX*2), Z0
+	VCVTPH2PS  32(R10)(CX*2), Z2
+	VADDPS     Z2, Z0, Z0
+	VCMPPS     $0x03, Z0, Z0, K1
+	VBLENDMPS  Z1, Z0, K1, Z0
+	VCVTPS2PH  $0x00, Z0, Y0
+	VMOVUPS    Y0, 32(R11)(CX*2)
+	VMOVUPS    Y0, 32(R12)(CX*2)
+	VCVTPH2PS  64(R9)(CX*2), Z0
+	VCVTPH2PS  64(R10)(CX*2), Z2
+	VADDPS     Z2, Z0, Z0
+	VCMPPS     $0x03, Z0, Z0, K1
+	VBLENDMPS  Z1, Z0, K1, Z0
+	VCVTPS2PH  $0x00, Z0, Y0
+	VMOVUPS    Y0, 64(R11)(CX*2)
+	VMOVUPS    Y0, 64(R12)(CX*2)
+	VCVTPH2PS  96(R9)(CX*2), Z0
+	VCVTPH2PS  96(R10)(CX*2), Z2
+	VADDPS     Z2, Z0, Z0
+	VCMPPS     $0x03, Z0, Z0, K1
+	VBLENDMPS  Z1, Z0, K1, Z0
+	VCVTPS2PH  $0x00, Z0, Y0
+	VMOVUPS    Y0, 96(R11)(CX*2)
+	VMOVUPS    Y0, 96(R12)(CX*2)
+	ADDQ       $+64, CX
+	SUBQ       $+64, DX
+	CMPQ       DX, $+64
+	JGE        pair_to2_ahead
+	JMP        pair_to2_rest
 
 pair_to2_block:
 	VCVTPH2PS (R9)(CX*2), Z0
@@ -126,8 +216,10 @@ pair_to2_block:
 	SUBQ      $+64, DX
 	CMPQ      DX, $+64
 	JGE       pair_to2_block
-	CMPQ      DX, $+16
-	JLT       tail
+
+pair_to2_rest:
+	CMPQ DX, $+16
+	JLT  tail
 
 pair_to2_vector:
 	VCVTPH2PS (R9)(CX*2), Z0
@@ -150,8 +242,14 @@ general:
 	JLT  vector
 
 block:
-	MOVQ      (DI), R9
-	LEAQ      (R9)(CX*2), R9
+	MOVQ       (DI), R9
+	LEAQ       (R9)(CX*2), R9
+	CMPB       Args_Prefetch+0(AX), $0x00
+	JEQ        block_first_fetched
+	PREFETCHT0 2048(R9)
+	PREFETCHT0 2112(R9)
+
+block_first_fetched:
 	VCVTPH2PS (R9), Z0
 	VCVTPH2PS 32(R9), Z1
 	VCVTPH2PS 64(R9), Z2
@@ -161,8 +259,14 @@ block:
 	JGE       block_folded
 
 block_source:
-	MOVQ      (DI)(R9*8), R10
-	LEAQ      (R10)(CX*2), R10
+	MOVQ       (DI)(R9*8), R10
+	LEAQ       (R10)(CX*2), R10
+	CMPB       Args_Prefetch+0(AX), $0x00
+	JEQ        block_source_fetched
+	PREFETCHT0 2048(R10)
+	PREFETCHT0 2112(R10)
+
+block_source_fetched:
 	VCVTPH2PS (R10), Z4
 	VADDPS    Z4, Z0, Z0
 	VCVTPH2PS 32(R10), Z4
@@ -401,6 +505,44 @@ TEXT ·sumF32AVX512(SB), NOSPLIT, $0-24
 	JNE  pair_to1_end
 	CMPQ DX, $+64
 	JLT  pair_to1_vector
+	CMPB Args_Prefetch+0(AX), $0x00
+	JEQ  pair_to1_block
+
+pair_to1_ahead:
+	PREFETCHT0 2048(R9)(CX*4)
+	PREFETCHT0 2112(R9)(CX*4)
+	PREFETCHT0 2176(R9)(CX*4)
+	PREFETCHT0 2240(R9)(CX*4)
+	PREFETCHT0 2048(R10)(CX*4)
+	PREFETCHT0 2112(R10)(CX*4)
+	PREFETCHT0 2176(R10)(CX*4)
+	PREFETCHT0 2240(R10)(CX*4)
+	VMOVUPS    (R9)(CX*4), Z0
+	VADDPS     (R10)(CX*4), Z0, Z0
+	VCMPPS     $0x03, Z0, Z0, K1
+	VMOVUPS    x7fc000007fc00000<>+0(SB), Z1
+	VBLENDMPS  Z1, Z0, K1, Z0
+	VMOVUPS    Z0, (R11)(CX*4)
+	VMOVUPS    64(R9)(CX*4), Z0
+	VADDPS     64(R10)(CX*4), Z0, Z0
+	VCMPPS     $0x03, Z0, Z0, K1
+	VBLENDMPS  Z1, Z0, K1, Z0
+	VMOVUPS    Z0, 64(R11)(CX*4)
+	VMOVUPS    128(R9)(CX*4), Z0
+	VADDPS     128(R10)(CX*4), Z0, Z0
+	VCMPPS     $0x03, Z0, Z0, K1
+	VBLENDMPS  Z1, Z0, K1, Z0
+	VMOVUPS    Z0, 128(R11)(CX*4)
+	VMOVUPS    192(R9)(CX*4), Z0
+	VADDPS     192(R10)(CX*4), Z0, Z0
+	VCMPPS     $0x03, Z0, Z0, K1
+	VBLENDMPS  Z1, Z0, K1, Z0
+	VMOVUPS    Z0, 192(R11)(CX*4)
+	ADDQ       $+64, CX
+	SUBQ       $+64, DX
+	CMPQ       DX, $+64
+	JGE        pair_to1_ahead
+	JMP        pair_to1_rest
 
 pair_to1_block:
 	VMOVUPS   (R9)(CX*4), Z0
@@ -428,8 +570,10 @@ pair_to1_block:
 	SUBQ      $+64, DX
 	CMPQ      DX, $+64
 	JGE       pair_to1_block
-	CMPQ      DX, $+16
-	JLT       tail
+
+pair_to1_rest:
+	CMPQ DX, $+16
+	JLT  tail
 
 pair_to1_vector:
 	VMOVUPS   (R9)(CX*4), Z0
@@ -449,6 +593,48 @@ pair_to1_end:
 	JNE  pair_to2_end
 	CMPQ DX, $+64
 	JLT  pair_to2_vector
+	CMPB Args_Prefetch+0(AX), $0x00
+	JEQ  pair_to2_block
+
+pair_to2_ahead:
+	PREFETCHT0 2048(R9)(CX*4)
+	PREFETCHT0 2112(R9)(CX*4)
+	PREFETCHT0 2176(R9)(CX*4)
+	PREFETCHT0 2240(R9)(CX*4)
+	PREFETCHT0 2048(R10)(CX*4)
+	PREFETCHT0 2112(R10)(CX*4)
+	PREFETCHT0 2176(R10)(CX*4)
+	PREFETCHT0 2240(R10)(CX*4)
+	VMOVUPS    (R9)(CX*4), Z0
+	VADDPS     (R10)(CX*4), Z0, Z0
+	VCMPPS     $0x03, Z0, Z0, K1
+	VMOVUPS    x7fc000007fc00000<>+0(SB), Z1
+	VBLENDMPS  Z1, Z0, K1, Z0
+	VMOVUPS    Z0, (R11)(CX*4)
+	VMOVUPS    Z0, (R12)(CX*4)
+	VMOVUPS    64(R9)(CX*4), Z0
+	VADDPS     64(R10)(CX*4), Z0, Z0
+	VCMPPS     $0x03, Z0, Z0, K1
+	VBLENDMPS  Z1, Z0, K1, Z0
+	VMOVUPS    Z0, 64(R11)(CX*4)
+	VMOVUPS    Z0, 64(R12)(CX*4)
+	VMOVUPS    128(R9)(CX*4), Z0
+	VADDPS     128(R10)(CX*4), Z0, Z0
+	VCMPPS     $0x03, Z0, Z0, K1
+	VBLENDMPS  Z1, Z0, K1, Z0
+	VMOVUPS    Z0, 128(R11)(CX*4)
+	VMOVUPS    Z0, 128(R12)(CX*4)
+	VMOVUPS    192(R9)(CX*4), Z0
+	VADDPS     192(R10)(CX*4), Z0, Z0
+	VCMPPS     $0x03, Z0, Z0, K1
+	VBLENDMPS  Z1, Z0, K1, Z0
+	VMOVUPS    Z0, 192(R11)(CX*4)
+	VMOVUPS    Z0, 192(R12)(CX*4)
+	ADDQ       $+64, CX
+	SUBQ       $+64, DX
+	CMPQ       DX, $+64
+	JGE        pair_to2_ahead
+	JMP        pair_to2_rest
 
 pair_to2_block:
 	VMOVUPS   (R9)(CX*4), Z0
@@ -480,8 +666,10 @@ pair_to2_block:
 	SUBQ      $+64, DX
 	CMPQ      DX, $+64
 	JGE       pair_to2_block
-	CMPQ      DX, $+16
-	JLT       tail
+
+pair_to2_rest:
+	CMPQ DX, $+16
+	JLT  tail
 
 pair_to2_vector:
 	VMOVUPS   (R9)(CX*4), Z0
@@ -502,8 +690,20 @@ general:
 	JLT  vector
 
 block:
-	MOVQ    (DI), R9
-	LEAQ    (R9)(CX*4), R9
+	MOVQ       (DI), R9
+	LEAQ       (R9)(CX*4), R9
+	CMPB       Args_Prefetch+0(AX), $0x00
+	JEQ        block_first_fetched
+	PREFETCHT0 2048(R9)
+	PREFETCHT0 2112(R9)
+	PREFETCHT0 2176(R9)
+	PREFETCHT0 2240(R9)
+	PREFETCHT0 2304(R9)
+	PREFETCHT0 2368(R9)
+	PREFETCHT0 2432(R9)
+	PREFETCHT0 2496(R9)
+
+block_first_fetched:
 	VMOVUPS (R9), Z0
 	VMOVUPS 64(R9), Z1
 	VMOVUPS 128(R9), Z2
@@ -517,8 +717,20 @@ block:
 	JGE     block_folded
 
 block_source:
-	MOVQ   (DI)(R9*8), R10
-	LEAQ   (R10)(CX*4), R10
+	MOVQ       (DI)(R9*8), R10
+	LEAQ       (R10)(CX*4), R10
+	CMPB       Args_Prefetch+0(AX), $0x00
+	JEQ        block_source_fetched
+	PREFETCHT0 2048(R10)
+	PREFETCHT0 2112(R10)
+	PREFETCHT0 2176(R10)
+	PREFETCHT0 2240(R10)
+	PREFETCHT0 2304(R10)
+	PREFETCHT0 2368(R10)
+	PREFETCHT0 2432(R10)
+	PREFETCHT0 2496(R10)
+
+block_source_fetched:
 	VADDPS (R10), Z0, Z0
 	VADDPS 64(R10), Z1, Z1
 	VADDPS 128(R10), Z2, Z2
@@ -746,6 +958,44 @@ TEXT ·sumF64AVX512(SB), NOSPLIT, $0-24
 	JNE  pair_to1_end
 	CMPQ DX, $+32
 	JLT  pair_to1_vector
+	CMPB Args_Prefetch+0(AX), $0x00
+	JEQ  pair_to1_block
+
+pair_to1_ahead:
+	PREFETCHT0 2048(R9)(CX*8)
+	PREFETCHT0 2112(R9)(CX*8)
+	PREFETCHT0 2176(R9)(CX*8)
+	PREFETCHT0 2240(R9)(CX*8)
+	PREFETCHT0 2048(R10)(CX*8)
+	PREFETCHT0 2112(R10)(CX*8)
+	PREFETCHT0 2176(R10)(CX*8)
+	PREFETCHT0 2240(R10)(CX*8)
+	VMOVUPS    (R9)(CX*8), Z0
+	VADDPD     (R10)(CX*8), Z0, Z0
+	VCMPPD     $0x03, Z0, Z0, K1
+	VMOVUPS    x7ff8000000000000<>+0(SB), Z1
+	VBLENDMPD  Z1, Z0, K1, Z0
+	VMOVUPS    Z0, (R11)(CX*8)
+	VMOVUPS    64(R9)(CX*8), Z0
+	VADDPD     64(R10)(CX*8), Z0, Z0
+	VCMPPD     $0x03, Z0, Z0, K1
+	VBLENDMPD  Z1, Z0, K1, Z0
+	VMOVUPS    Z0, 64(R11)(CX*8)
+	VMOVUPS    128(R9)(CX*8), Z0
+	VADDPD     128(R10)(CX*8), Z0, Z0
+	VCMPPD     $0x03, Z0, Z0, K1
+	VBLENDMPD  Z1, Z0, K1, Z0
+	VMOVUPS    Z0, 128(R11)(CX*8)
+	VMOVUPS    192(R9)(CX*8), Z0
+	VADDPD     192(R10)(CX*8), Z0, Z0
+	VCMPPD     $0x03, Z0, Z0, K1
+	VBLENDMPD  Z1, Z0, K1, Z0
+	VMOVUPS    Z0, 192(R11)(CX*8)
+	ADDQ       $+32, CX
+	SUBQ       $+32, DX
+	CMPQ       DX, $+32
+	JGE        pair_to1_ahead
+	JMP        pair_to1_rest
 
 pair_to1_block:
 	VMOVUPS   (R9)(CX*8), Z0
@@ -773,8 +1023,10 @@ pair_to1_block:
 	SUBQ      $+32, DX
 	CMPQ      DX, $+32
 	JGE       pair_to1_block
-	CMPQ      DX, $+8
-	JLT       tail
+
+pair_to1_rest:
+	CMPQ DX, $+8
+	JLT  tail
 
 pair_to1_vector:
 	VMOVUPS   (R9)(CX*8), Z0
@@ -794,6 +1046,48 @@ pair_to1_end:
 	JNE  pair_to2_end
 	CMPQ DX, $+32
 	JLT  pair_to2_vector
+	CMPB Args_Prefetch+0(AX), $0x00
+	JEQ  pair_to2_block
+
+pair_to2_ahead:
+	PREFETCHT0 2048(R9)(CX*8)
+	PREFETCHT0 2112(R9)(CX*8)
+	PREFETCHT0 2176(R9)(CX*8)
+	PREFETCHT0 2240(R9)(CX*8)
+	PREFETCHT0 2048(R10)(CX*8)
+	PREFETCHT0 2112(R10)(CX*8)
+	PREFETCHT0 2176(R10)(CX*8)
+	PREFETCHT0 2240(R10)(CX*8)
+	VMOVUPS    (R9)(CX*8), Z0
+	VADDPD     (R10)(CX*8), Z0, Z0
+	VCMPPD     $0x03, Z0, Z0, K1
+	VMOVUPS    x7ff8000000000000<>+0(SB), Z1
+	VBLENDMPD  Z1, Z0, K1, Z0
+	VMOVUPS    Z0, (R11)(CX*8)
+	VMOVUPS    Z0, (R12)(CX*8)
+	VMOVUPS    64(R9)(CX*8), Z0
+	VADDPD     64(R10)(CX*8), Z0, Z0
+	VCMPPD     $0x03, Z0, Z0, K1
+	VBLENDMPD  Z1, Z0, K1, Z0
+	VMOVUPS    Z0, 64(R11)(CX*8)
+	VMOVUPS    Z0, 64(R12)(CX*8)
+	VMOVUPS    128(R9)(CX*8), Z0
+	VADDPD     128(R10)(CX*8), Z0, Z0
+	VCMPPD     $0x03, Z0, Z0, K1
+	VBLENDMPD  Z1, Z0, K1, Z0
+	VMOVUPS    Z0, 128(R11)(CX*8)
+	VMOVUPS    Z0, 128(R12)(CX*8)
+	VMOVUPS    192(R9)(CX*8), Z0
+	VADDPD     192(R10)(CX*8), Z0, Z0
+	VCMPPD     $0x03, Z0, Z0, K1
+	VBLENDMPD  Z1, Z0, K1, Z0
+	VMOVUPS    Z0, 192(R11)(CX*8)
+	VMOVUPS    Z0, 192(R12)(CX*8)
+	ADDQ       $+32, CX
+	SUBQ       $+32, DX
+	CMPQ       DX, $+32
+	JGE        pair_to2_ahead
+	JMP        pair_to2_rest
 
 pair_to2_block:
 	VMOVUPS   (R9)(CX*8), Z0
@@ -825,8 +1119,10 @@ pair_to2_block:
 	SUBQ      $+32, DX
 	CMPQ      DX, $+32
 	JGE       pair_to2_block
-	CMPQ      DX, $+8
-	JLT       tail
+
+pair_to2_rest:
+	CMPQ DX, $+8
+	JLT  tail
 
 pair_to2_vector:
 	VMOVUPS   (R9)(CX*8), Z0
@@ -847,8 +1143,20 @@ general:
 	JLT  vector
 
 block:
-	MOVQ    (DI), R9
-	LEAQ    (R9)(CX*8), R9
+	MOVQ       (DI), R9
+	LEAQ       (R9)(CX*8), R9
+	CMPB       Args_Prefetch+0(AX), $0x00
+	JEQ        block_first_fetched
+	PREFETCHT0 2048(R9)
+	PREFETCHT0 2112(R9)
+	PREFETCHT0 2176(R9)
+	PREFETCHT0 2240(R9)
+	PREFETCHT0 2304(R9)
+	PREFETCHT0 2368(R9)
+	PREFETCHT0 2432(R9)
+	PREFETCHT0 2496(R9)
+
+block_first_fetched:
 	VMOVUPS (R9), Z0
 	VMOVUPS 64(R9), Z1
 	VMOVUPS 128(R9), Z2
@@ -862,8 +1170,20 @@ block:
 	JGE     block_folded
 
 block_source:
-	MOVQ   (DI)(R9*8), R10
-	LEAQ   (R10)(CX*8), R10
+	MOVQ       (DI)(R9*8), R10
+	LEAQ       (R10)(CX*8), R10
+	CMPB       Args_Prefetch+0(AX), $0x00
+	JEQ        block_source_fetched
+	PREFETCHT0 2048(R10)
+	PREFETCHT0 2112(R10)
+	PREFETCHT0 2176(R10)
+	PREFETCHT0 2240(R10)
+	PREFETCHT0 2304(R10)
+	PREFETCHT0 2368(R10)
+	PREFETCHT0 2432(R10)
+	PREFETCHT0 2496(R10)
+
+block_source_fetched:
 	VADDPD (R10), Z0, Z0
 	VADDPD 64(R10), Z1, Z1
 	VADDPD 128(R10), Z2, Z2
@@ -1070,6 +1390,112 @@ TEXT ·sumBF16AVX512(SB), NOSPLIT, $0-24
 	JNE  pair_to1_end
 	CMPQ DX, $+128
 	JLT  pair_to1_vector
+	CMPB Args_Prefetch+0(AX), $0x00
+	JEQ  pair_to1_block
+
+pair_to1_ahead:
+	PREFETCHT0 2048(R9)(CX*2)
+	PREFETCHT0 2112(R9)(CX*2)
+	PREFETCHT0 2176(R9)(CX*2)
+	PREFETCHT0 2240(R9)(CX*2)
+	PREFETCHT0 2048(R10)(CX*2)
+	PREFETCHT0 2112(R10)(CX*2)
+	PREFETCHT0 2176(R10)(CX*2)
+	PREFETCHT0 2240(R10)(CX*2)
+	VMOVUPS    (R9)(CX*2), Z0
+	VPSLLD     $0x10, Z0, Z1
+	VMOVUPS    xffff0000ffff0000<>+0(SB), Z2
+	VANDPS     Z2, Z0, Z0
+	VMOVUPS    (R10)(CX*2), Z3
+	VPSLLD     $0x10, Z3, Z4
+	VANDPS     Z2, Z3, Z3
+	VADDPS     Z4, Z1, Z1
+	VADDPS     Z3, Z0, Z0
+	VCMPPS     $0x03, Z1, Z1, K1
+	VMOVUPS    x7fc000007fc00000<>+0(SB), Z3
+	VBLENDMPS  Z3, Z1, K1, Z1
+	VMOVUPS    x00007fff00007fff<>+0(SB), Z4
+	VPADDD     Z4, Z1, Z5
+	VMOVUPS    x0001000000010000<>+0(SB), Z6
+	VPTESTMD   Z6, Z1, K1
+	VMOVUPS    x0000000100000001<>+0(SB), Z1
+	VPADDD     Z1, Z5, K1, Z5
+	VPSRLD     $0x10, Z5, Z5
+	VCMPPS     $0x03, Z0, Z0, K1
+	VBLENDMPS  Z3, Z0, K1, Z0
+	VPADDD     Z4, Z0, Z7
+	VPTESTMD   Z6, Z0, K1
+	VPADDD     Z1, Z7, K1, Z7
+	VPTERNLOGD $0xf8, Z2, Z7, Z5
+	VMOVUPS    Z5, (R11)(CX*2)
+	VMOVUPS    64(R9)(CX*2), Z0
+	VPSLLD     $0x10, Z0, Z5
+	VANDPS     Z2, Z0, Z0
+	VMOVUPS    64(R10)(CX*2), Z7
+	VPSLLD     $0x10, Z7, Z8
+	VANDPS     Z2, Z7, Z7
+	VADDPS     Z8, Z5, Z5
+	VADDPS     Z7, Z0, Z0
+	VCMPPS     $0x03, Z5, Z5, K1
+	VBLENDMPS  Z3, Z5, K1, Z5
+	VPADDD     Z4, Z5, Z7
+	VPTESTMD   Z6, Z5, K1
+	VPADDD     Z1, Z7, K1, Z7
+	VPSRLD     $0x10, Z7, Z5
+	VCMPPS     $0x03, Z0, Z0, K1
+	VBLENDMPS  Z3, Z0, K1, Z0
+	VPADDD     Z4, Z0, Z7
+	VPTESTMD   Z6, Z0, K1
+	VPADDD     Z1, Z7, K1, Z7
+	VPTERNLOGD $0xf8, Z2, Z7, Z5
+	VMOVUPS    Z5, 64(R11)(CX*2)
+	VMOVUPS    128(R9)(CX*2), Z0
+	VPSLLD     $0x10, Z0, Z5
+	VANDPS     Z2, Z0, Z0
+	VMOVUPS    128(R10)(CX*2), Z7
+	VPSLLD     $0x10, Z7, Z8
+	VANDPS     Z2, Z7, Z7
+	VADDPS     Z8, Z5, Z5
+	VADDPS     Z7, Z0, Z0
+	VCMPPS     $0x03, Z5, Z5, K1
+	VBLENDMPS  Z3, Z5, K1, Z5
+	VPADDD     Z4, Z5, Z7
+	VPTESTMD   Z6, Z5, K1
+	VPADDD     Z1, Z7, K1, Z7
+	VPSRLD     $0x10, Z7, Z5
+	VCMPPS     $0x03, Z0, Z0, K1
+	VBLENDMPS  Z3, Z0, K1, Z0
+	VPADDD     Z4, Z0, Z7
+	VPTESTMD   Z6, Z0, K1
+	VPADDD     Z1, Z7, K1, Z7
+	VPTERNLOGD $0xf8, Z2, Z7, Z5
+	VMOVUPS    Z5, 128(R11)(CX*2)
+	VMOVUPS    192(R9)(CX*2), Z0
+	VPSLLD     $0x10, Z0, Z5
+	VANDPS     Z2, Z0, Z0
+	VMOVUPS    192(R10)(CX*2), Z7
+	VPSLLD     $0x10, Z7, Z8
+	VANDPS     Z2, Z7, Z7
+	VADDPS     Z8, Z5, Z5
+	VADDPS     Z7, Z0, Z0
+	VCMPPS     $0x03, Z5, Z5, K1
+	VBLENDMPS  Z3, Z5, K1, Z5
+	VPADDD     Z4, Z5, Z7
+	VPTESTMD   Z6, Z5, K1
+	VPADDD     Z1, Z7, K1, Z7
+	VPSRLD     $0x10, Z7, Z5
+	VCMPPS     $0x03, Z0, Z0, K1
+	VBLENDMPS  Z3, Z0, K1, Z0
+	VPADDD     Z4, Z0, Z3
+	VPTESTMD   Z6, Z0, K1
+	VPADDD     Z1, Z3, K1, Z3
+	VPTERNLOGD $0xf8, Z2, Z3, Z5
+	VMOVUPS    Z5, 192(R11)(CX*2)
+	ADDQ       $+128, CX
+	SUBQ       $+128, DX
+	CMPQ       DX, $+128
+	JGE        pair_to1_ahead
+	JMP        pair_to1_rest
 
 pair_to1_block:
 	VMOVUPS    (R9)(CX*2), Z0
@@ -1165,8 +1591,10 @@ pair_to1_block:
 	SUBQ       $+128, DX
 	CMPQ       DX, $+128
 	JGE        pair_to1_block
-	CMPQ       DX, $+32
-	JLT        tail
+
+pair_to1_rest:
+	CMPQ DX, $+32
+	JLT  tail
 
 pair_to1_vector:
 	VMOVUPS    (R9)(CX*2), Z0
@@ -1202,6 +1630,116 @@ pair_to1_end:
 	JNE  pair_to2_end
 	CMPQ DX, $+128
 	JLT  pair_to2_vector
+	CMPB Args_Prefetch+0(AX), $0x00
+	JEQ  pair_to2_block
+
+pair_to2_ahead:
+	PREFETCHT0 2048(R9)(CX*2)
+	PREFETCHT0 2112(R9)(CX*2)
+	PREFETCHT0 2176(R9)(CX*2)
+	PREFETCHT0 2240(R9)(CX*2)
+	PREFETCHT0 2048(R10)(CX*2)
+	PREFETCHT0 2112(R10)(CX*2)
+	PREFETCHT0 2176(R10)(CX*2)
+	PREFETCHT0 2240(R10)(CX*2)
+	VMOVUPS    (R9)(CX*2), Z0
+	VPSLLD     $0x10, Z0, Z1
+	VMOVUPS    xffff0000ffff0000<>+0(SB), Z2
+	VANDPS     Z2, Z0, Z0
+	VMOVUPS    (R10)(CX*2), Z3
+	VPSLLD     $0x10, Z3, Z4
+	VANDPS     Z2, Z3, Z3
+	VADDPS     Z4, Z1, Z1
+	VADDPS     Z3, Z0, Z0
+	VCMPPS     $0x03, Z1, Z1, K1
+	VMOVUPS    x7fc000007fc00000<>+0(SB), Z3
+	VBLENDMPS  Z3, Z1, K1, Z1
+	VMOVUPS    x00007fff00007fff<>+0(SB), Z4
+	VPADDD     Z4, Z1, Z5
+	VMOVUPS    x0001000000010000<>+0(SB), Z6
+	VPTESTMD   Z6, Z1, K1
+	VMOVUPS    x0000000100000001<>+0(SB), Z1
+	VPADDD     Z1, Z5, K1, Z5
+	VPSRLD     $0x10, Z5, Z5
+	VCMPPS     $0x03, Z0, Z0, K1
+	VBLENDMPS  Z3, Z0, K1, Z0
+	VPADDD     Z4, Z0, Z7
+	VPTESTMD   Z6, Z0, K1
+	VPADDD     Z1, Z7, K1, Z7
+	VPTERNLOGD $0xf8, Z2, Z7, Z5
+	VMOVUPS    Z5, (R11)(CX*2)
+	VMOVUPS    Z5, (R12)(CX*2)
+	VMOVUPS    64(R9)(CX*2), Z0
+	VPSLLD     $0x10, Z0, Z5
+	VANDPS     Z2, Z0, Z0
+	VMOVUPS    64(R10)(CX*2), Z7
+	VPSLLD     $0x10, Z7, Z8
+	VANDPS     Z2, Z7, Z7
+	VADDPS     Z8, Z5, Z5
+	VADDPS     Z7, Z0, Z0
+	VCMPPS     $0x03, Z5, Z5, K1
+	VBLENDMPS  Z3, Z5, K1, Z5
+	VPADDD     Z4, Z5, Z7
+	VPTESTMD   Z6, Z5, K1
+	VPADDD     Z1, Z7, K1, Z7
+	VPSRLD     $0x10, Z7, Z5
+	VCMPPS     $0x03, Z0, Z0, K1
+	VBLENDMPS  Z3, Z0, K1, Z0
+	VPADDD     Z4, Z0, Z7
+	VPTESTMD   Z6, Z0, K1
+	VPADDD     Z1, Z7, K1, Z7
+	VPTERNLOGD $0xf8, Z2, Z7, Z5
+	VMOVUPS    Z5, 64(R11)(CX*2)
+	VMOVUPS    Z5, 64(R12)(CX*2)
+	VMOVUPS    128(R9)(CX*2), Z0
+	VPSLLD     $0x10, Z0, Z5
+	VANDPS     Z2, Z0, Z0
+	VMOVUPS    128(R10)(CX*2), Z7
+	VPSLLD     $0x10, Z7, Z8
+	VANDPS     Z2, Z7, Z7
+	VADDPS     Z8, Z5, Z5
+	VADDPS     Z7, Z0, Z0
+	VCMPPS     $0x03, Z5, Z5, K1
+	VBLENDMPS  Z3, Z5, K1, Z5
+	VPADDD     Z4, Z5, Z7
+	VPTESTMD   Z6, Z5, K1
+	VPADDD     Z1, Z7, K1, Z7
+	VPSRLD     $0x10, Z7, Z5
+	VCMPPS     $0x03, Z0, Z0, K1
+	VBLENDMPS  Z3, Z0, K1, Z0
+	VPADDD     Z4, Z0, Z7
+	VPTESTMD   Z6, Z0, K1
+	VPADDD     Z1, Z7, K1, Z7
+	VPTERNLOGD $0xf8, Z2, Z7, Z5
+	VMOVUPS    Z5, 128(R11)(CX*2)
+	VMOVUPS    Z5, 128(R12)(CX*2)
+	VMOVUPS    192(R9)(CX*2), Z0
+	VPSLLD     $0x10, Z0, Z5
+	VANDPS     Z2, Z0, Z0
+	VMOVUPS    192(R10)(CX*2), Z7
+	VPSLLD     $0x10, Z7, Z8
+	VANDPS     Z2, Z7, Z7
+	VADDPS     Z8, Z5, Z5
+	VADDPS     Z7, Z0, Z0
+	VCMPPS     $0x03, Z5, Z5, K1
+	VBLENDMPS  Z3, Z5, K1, Z5
+	VPADDD     Z4, Z5, Z7
+	VPTESTMD   Z6, Z5, K1
+	VPADDD     Z1, Z7, K1, Z7
+	VPSRLD     $0x10, Z7, Z5
+	VCMPPS     $0x03, Z0, Z0, K1
+	VBLENDMPS  Z3, Z0, K1, Z0
+	VPADDD     Z4, Z0, Z3
+	VPTESTMD   Z6, Z0, K1
+	VPADDD     Z1, Z3, K1, Z3
+	VPTERNLOGD $0xf8, Z2, Z3, Z5
+	VMOVUPS    Z5, 192(R11)(CX*2)
+	VMOVUPS    Z5, 192(R12)(CX*2)
+	ADDQ       $+128, CX
+	SUBQ       $+128, DX
+	CMPQ       DX, $+128
+	JGE        pair_to2_ahead
+	JMP        pair_to2_rest
 
 pair_to2_block:
 	VMOVUPS    (R9)(CX*2), Z0
@@ -1301,8 +1839,10 @@ pair_to2_block:
 	SUBQ       $+128, DX
 	CMPQ       DX, $+128
 	JGE        pair_to2_block
-	CMPQ       DX, $+32
-	JLT        tail
+
+pair_to2_rest:
+	CMPQ DX, $+32
+	JLT  tail
 
 pair_to2_vector:
 	VMOVUPS    (R9)(CX*2), Z0
@@ -1339,8 +1879,16 @@ general:
 	JLT  vector
 
 block:
-	MOVQ    (DI), R9
-	LEAQ    (R9)(CX*2), R9
+	MOVQ       (DI), R9
+	LEAQ       (R9)(CX*2), R9
+	CMPB       Args_Prefetch+0(AX), $0x00
+	JEQ        block_first_fetched
+	PREFETCHT0 2048(R9)
+	PREFETCHT0 2112(R9)
+	PREFETCHT0 2176(R9)
+	PREFETCHT0 2240(R9)
+
+block_first_fetched:
 	VMOVUPS (R9), Z0
 	VPSLLD  $0x10, Z0, Z1
 	VMOVUPS xffff0000ffff0000<>+0(SB), Z2
@@ -1359,8 +1907,16 @@ block:
 	JGE     block_folded
 
 block_source:
-	MOVQ    (DI)(R9*8), R10
-	LEAQ    (R10)(CX*2), R10
+	MOVQ       (DI)(R9*8), R10
+	LEAQ       (R10)(CX*2), R10
+	CMPB       Args_Prefetch+0(AX), $0x00
+	JEQ        block_source_fetched
+	PREFETCHT0 2048(R10)
+	PREFETCHT0 2112(R10)
+	PREFETCHT0 2176(R10)
+	PREFETCHT0 2240(R10)
+
+block_source_fetched:
 	VMOVUPS (R10), Z7
 	VPSLLD  $0x10, Z7, Z9
 	VMOVUPS xffff0000ffff0000<>+0(SB), Z10
@@ -1725,8 +2281,13 @@ TEXT ·sumF8E4M3AVX512(SB), NOSPLIT, $0-24
 	JLT  vector
 
 block:
-	MOVQ      (DI), R9
-	LEAQ      (R9)(CX*1), R9
+	MOVQ       (DI), R9
+	LEAQ       (R9)(CX*1), R9
+	CMPB       Args_Prefetch+0(AX), $0x00
+	JEQ        block_first_fetched
+	PREFETCHT0 2048(R9)
+
+block_first_fetched:
 	VPMOVSXBW (R9), Y0
 	VPSLLW    $0x07, Y0, Y0
 	VANDPS    xbfffbfffbfffbfff<>+0(SB), Y0, Y0
@@ -1748,8 +2309,13 @@ block:
 	JGE       block_folded
 
 block_source:
-	MOVQ      (DI)(R9*8), R10
-	LEAQ      (R10)(CX*1), R10
+	MOVQ       (DI)(R9*8), R10
+	LEAQ       (R10)(CX*1), R10
+	CMPB       Args_Prefetch+0(AX), $0x00
+	JEQ        block_source_fetched
+	PREFETCHT0 2048(R10)
+
+block_source_fetched:
 	VPMOVSXBW (R10), Y2
 	VPSLLW    $0x07, Y2, Y2
 	VANDPS    xbfffbfffbfffbfff<>+0(SB), Y2, Y2
@@ -2214,8 +2780,13 @@ TEXT ·sumF8E5M2AVX512(SB), NOSPLIT, $0-24
 	JLT  vector
 
 block:
-	MOVQ      (DI), R9
-	LEAQ      (R9)(CX*1), R9
+	MOVQ       (DI), R9
+	LEAQ       (R9)(CX*1), R9
+	CMPB       Args_Prefetch+0(AX), $0x00
+	JEQ        block_first_fetched
+	PREFETCHT0 2048(R9)
+
+block_first_fetched:
 	VPMOVSXBW (R9), Y0
 	VPSLLW    $0x08, Y0, Y0
 	VCVTPH2PS Y0, Z0
@@ -2227,8 +2798,13 @@ block:
 	JGE       block_folded
 
 block_source:
-	MOVQ      (DI)(R9*8), R10
-	LEAQ      (R10)(CX*1), R10
+	MOVQ       (DI)(R9*8), R10
+	LEAQ       (R10)(CX*1), R10
+	CMPB       Args_Prefetch+0(AX), $0x00
+	JEQ        block_source_fetched
+	PREFETCHT0 2048(R10)
+
+block_source_fetched:
 	VPMOVSXBW (R10), Y2
 	VPSLLW    $0x08, Y2, Y2
 	VCVTPH2PS Y2, Z2
@@ -2573,8 +3149,13 @@ TEXT ·prodF16AVX512(SB), NOSPLIT, $0-24
 	JLT  vector
 
 block:
-	MOVQ      (DI), R9
-	LEAQ      (R9)(CX*2), R9
+	MOVQ       (DI), R9
+	LEAQ       (R9)(CX*2), R9
+	CMPB       Args_Prefetch+0(AX), $0x00
+	JEQ        block_first_fetched
+	PREFETCHT0 2048(R9)
+
+block_first_fetched:
 	VCVTPH2PS (R9), Z0
 	VCVTPH2PS 32(R9), Z1
 	MOVQ      $0x00000001, R9
@@ -2582,8 +3163,13 @@ block:
 	JGE       block_folded
 
 block_source:
-	MOVQ      (DI)(R9*8), R10
-	LEAQ      (R10)(CX*2), R10
+	MOVQ       (DI)(R9*8), R10
+	LEAQ       (R10)(CX*2), R10
+	CMPB       Args_Prefetch+0(AX), $0x00
+	JEQ        block_source_fetched
+	PREFETCHT0 2048(R10)
+
+block_source_fetched:
 	VCVTPH2PS (R10), Z2
 	VMULPS    Z2, Z0, Z0
 	VCVTPH2PS 32(R10), Z2
@@ -2720,8 +3306,16 @@ TEXT ·prodF32AVX512(SB), NOSPLIT, $0-24
 	JLT  vector
 
 block:
-	MOVQ    (DI), R9
-	LEAQ    (R9)(CX*4), R9
+	MOVQ       (DI), R9
+	LEAQ       (R9)(CX*4), R9
+	CMPB       Args_Prefetch+0(AX), $0x00
+	JEQ        block_first_fetched
+	PREFETCHT0 2048(R9)
+	PREFETCHT0 2112(R9)
+	PREFETCHT0 2176(R9)
+	PREFETCHT0 2240(R9)
+
+block_first_fetched:
 	VMOVUPS (R9), Z0
 	VMOVUPS 64(R9), Z1
 	VMOVUPS 128(R9), Z2
@@ -2731,8 +3325,16 @@ block:
 	JGE     block_folded
 
 block_source:
-	MOVQ   (DI)(R9*8), R10
-	LEAQ   (R10)(CX*4), R10
+	MOVQ       (DI)(R9*8), R10
+	LEAQ       (R10)(CX*4), R10
+	CMPB       Args_Prefetch+0(AX), $0x00
+	JEQ        block_source_fetched
+	PREFETCHT0 2048(R10)
+	PREFETCHT0 2112(R10)
+	PREFETCHT0 2176(R10)
+	PREFETCHT0 2240(R10)
+
+block_source_fetched:
 	VMULPS (R10), Z0, Z0
 	VMULPS 64(R10), Z1, Z1
 	VMULPS 128(R10), Z2, Z2
@@ -2871,8 +3473,16 @@ TEXT ·prodF64AVX512(SB), NOSPLIT, $0-24
 	JLT  vector
 
 block:
-	MOVQ    (DI), R9
-	LEAQ    (R9)(CX*8), R9
+	MOVQ       (DI), R9
+	LEAQ       (R9)(CX*8), R9
+	CMPB       Args_Prefetch+0(AX), $0x00
+	JEQ        block_first_fetched
+	PREFETCHT0 2048(R9)
+	PREFETCHT0 2112(R9)
+	PREFETCHT0 2176(R9)
+	PREFETCHT0 2240(R9)
+
+block_first_fetched:
 	VMOVUPS (R9), Z0
 	VMOVUPS 64(R9), Z1
 	VMOVUPS 128(R9), Z2
@@ -2882,8 +3492,16 @@ block:
 	JGE     block_folded
 
 block_source:
-	MOVQ   (DI)(R9*8), R10
-	LEAQ   (R10)(CX*8), R10
+	MOVQ       (DI)(R9*8), R10
+	LEAQ       (R10)(CX*8), R10
+	CMPB       Args_Prefetch+0(AX), $0x00
+	JEQ        block_source_fetched
+	PREFETCHT0 2048(R10)
+	PREFETCHT0 2112(R10)
+	PREFETCHT0 2176(R10)
+	PREFETCHT0 2240(R10)
+
+block_source_fetched:
 	VMULPD (R10), Z0, Z0
 	VMULPD 64(R10), Z1, Z1
 	VMULPD 128(R10), Z2, Z2
@@ -3022,8 +3640,14 @@ TEXT ·prodBF16AVX512(SB), NOSPLIT, $0-24
 	JLT  vector
 
 block:
-	MOVQ    (DI), R9
-	LEAQ    (R9)(CX*2), R9
+	MOVQ       (DI), R9
+	LEAQ       (R9)(CX*2), R9
+	CMPB       Args_Prefetch+0(AX), $0x00
+	JEQ        block_first_fetched
+	PREFETCHT0 2048(R9)
+	PREFETCHT0 2112(R9)
+
+block_first_fetched:
 	VMOVUPS (R9), Z0
 	VPSLLD  $0x10, Z0, Z1
 	VANDPS  xffff0000ffff0000<>+0(SB), Z0, Z0
@@ -3035,8 +3659,14 @@ block:
 	JGE     block_folded
 
 block_source:
-	MOVQ    (DI)(R9*8), R10
-	LEAQ    (R10)(CX*2), R10
+	MOVQ       (DI)(R9*8), R10
+	LEAQ       (R10)(CX*2), R10
+	CMPB       Args_Prefetch+0(AX), $0x00
+	JEQ        block_source_fetched
+	PREFETCHT0 2048(R10)
+	PREFETCHT0 2112(R10)
+
+block_source_fetched:
 	VMOVUPS (R10), Z4
 	VPSLLD  $0x10, Z4, Z5
 	VANDPS  xffff0000ffff0000<>+0(SB), Z4, Z4
@@ -3223,8 +3853,13 @@ TEXT ·prodF8E4M3AVX512(SB), NOSPLIT, $0-24
 	JLT  vector
 
 block:
-	MOVQ      (DI), R9
-	LEAQ      (R9)(CX*1), R9
+	MOVQ       (DI), R9
+	LEAQ       (R9)(CX*1), R9
+	CMPB       Args_Prefetch+0(AX), $0x00
+	JEQ        block_first_fetched
+	PREFETCHT0 2048(R9)
+
+block_first_fetched:
 	VPMOVSXBW (R9), Y0
 	VPSLLW    $0x07, Y0, Y0
 	VANDPS    xbfffbfffbfffbfff<>+0(SB), Y0, Y0
@@ -3246,8 +3881,13 @@ block:
 	JGE       block_folded
 
 block_source:
-	MOVQ      (DI)(R9*8), R10
-	LEAQ      (R10)(CX*1), R10
+	MOVQ       (DI)(R9*8), R10
+	LEAQ       (R10)(CX*1), R10
+	CMPB       Args_Prefetch+0(AX), $0x00
+	JEQ        block_source_fetched
+	PREFETCHT0 2048(R10)
+
+block_source_fetched:
 	VPMOVSXBW (R10), Y2
 	VPSLLW    $0x07, Y2, Y2
 	VANDPS    xbfffbfffbfffbfff<>+0(SB), Y2, Y2
@@ -3478,8 +4118,13 @@ TEXT ·prodF8E5M2AVX512(SB), NOSPLIT, $0-24
 	JLT  vector
 
 block:
-	MOVQ      (DI), R9
-	LEAQ      (R9)(CX*1), R9
+	MOVQ       (DI), R9
+	LEAQ       (R9)(CX*1), R9
+	CMPB       Args_Prefetch+0(AX), $0x00
+	JEQ        block_first_fetched
+	PREFETCHT0 2048(R9)
+
+block_first_fetched:
 	VPMOVSXBW (R9), Y0
 	VPSLLW    $0x08, Y0, Y0
 	VCVTPH2PS Y0, Z0
@@ -3491,8 +4136,13 @@ block:
 	JGE       block_folded
 
 block_source:
-	MOVQ      (DI)(R9*8), R10
-	LEAQ      (R10)(CX*1), R10
+	MOVQ       (DI)(R9*8), R10
+	LEAQ       (R10)(CX*1), R10
+	CMPB       Args_Prefetch+0(AX), $0x00
+	JEQ        block_source_fetched
+	PREFETCHT0 2048(R10)
+
+block_source_fetched:
 	VPMOVSXBW (R10), Y2
 	VPSLLW    $0x08, Y2, Y2
 	VCVTPH2PS Y2, Z2
@@ -3693,8 +4343,13 @@ TEXT ·maxF16AVX512(SB), NOSPLIT, $0-24
 	JLT  vector
 
 block:
-	MOVQ      (DI), R9
-	LEAQ      (R9)(CX*2), R9
+	MOVQ       (DI), R9
+	LEAQ       (R9)(CX*2), R9
+	CMPB       Args_Prefetch+0(AX), $0x00
+	JEQ        block_first_fetched
+	PREFETCHT0 2048(R9)
+
+block_first_fetched:
 	VCVTPH2PS (R9), Z0
 	VCVTPH2PS 32(R9), Z1
 	MOVQ      $0x00000001, R9
@@ -3702,8 +4357,13 @@ block:
 	JGE       block_folded
 
 block_source:
-	MOVQ      (DI)(R9*8), R10
-	LEAQ      (R10)(CX*2), R10
+	MOVQ       (DI)(R9*8), R10
+	LEAQ       (R10)(CX*2), R10
+	CMPB       Args_Prefetch+0(AX), $0x00
+	JEQ        block_source_fetched
+	PREFETCHT0 2048(R10)
+
+block_source_fetched:
 	VCVTPH2PS (R10), Z2
 	VCMPPS    $0x03, Z2, Z0, K1
 	VMAXPS    Z2, Z0, Z3
@@ -3856,8 +4516,16 @@ TEXT ·maxF32AVX512(SB), NOSPLIT, $0-24
 	JLT  vector
 
 block:
-	MOVQ    (DI), R9
-	LEAQ    (R9)(CX*4), R9
+	MOVQ       (DI), R9
+	LEAQ       (R9)(CX*4), R9
+	CMPB       Args_Prefetch+0(AX), $0x00
+	JEQ        block_first_fetched
+	PREFETCHT0 2048(R9)
+	PREFETCHT0 2112(R9)
+	PREFETCHT0 2176(R9)
+	PREFETCHT0 2240(R9)
+
+block_first_fetched:
 	VMOVUPS (R9), Z0
 	VMOVUPS 64(R9), Z1
 	VMOVUPS 128(R9), Z2
@@ -3867,8 +4535,16 @@ block:
 	JGE     block_folded
 
 block_source:
-	MOVQ      (DI)(R9*8), R10
-	LEAQ      (R10)(CX*4), R10
+	MOVQ       (DI)(R9*8), R10
+	LEAQ       (R10)(CX*4), R10
+	CMPB       Args_Prefetch+0(AX), $0x00
+	JEQ        block_source_fetched
+	PREFETCHT0 2048(R10)
+	PREFETCHT0 2112(R10)
+	PREFETCHT0 2176(R10)
+	PREFETCHT0 2240(R10)
+
+block_source_fetched:
 	VMOVUPS   (R10), Z4
 	VCMPPS    $0x03, Z4, Z0, K1
 	VMAXPS    Z4, Z0, Z5
@@ -4037,8 +4713,16 @@ TEXT ·maxF64AVX512(SB), NOSPLIT, $0-24
 	JLT  vector
 
 block:
-	MOVQ    (DI), R9
-	LEAQ    (R9)(CX*8), R9
+	MOVQ       (DI), R9
+	LEAQ       (R9)(CX*8), R9
+	CMPB       Args_Prefetch+0(AX), $0x00
+	JEQ        block_first_fetched
+	PREFETCHT0 2048(R9)
+	PREFETCHT0 2112(R9)
+	PREFETCHT0 2176(R9)
+	PREFETCHT0 2240(R9)
+
+block_first_fetched:
 	VMOVUPS (R9), Z0
 	VMOVUPS 64(R9), Z1
 	VMOVUPS 128(R9), Z2
@@ -4048,8 +4732,16 @@ block:
 	JGE     block_folded
 
 block_source:
-	MOVQ      (DI)(R9*8), R10
-	LEAQ      (R10)(CX*8), R10
+	MOVQ       (DI)(R9*8), R10
+	LEAQ       (R10)(CX*8), R10
+	CMPB       Args_Prefetch+0(AX), $0x00
+	JEQ        block_source_fetched
+	PREFETCHT0 2048(R10)
+	PREFETCHT0 2112(R10)
+	PREFETCHT0 2176(R10)
+	PREFETCHT0 2240(R10)
+
+block_source_fetched:
 	VMOVUPS   (R10), Z4
 	VCMPPD    $0x03, Z4, Z0, K1
 	VMAXPD    Z4, Z0, Z5
@@ -4218,8 +4910,14 @@ TEXT ·maxBF16AVX512(SB), NOSPLIT, $0-24
 	JLT  vector
 
 block:
-	MOVQ    (DI), R9
-	LEAQ    (R9)(CX*2), R9
+	MOVQ       (DI), R9
+	LEAQ       (R9)(CX*2), R9
+	CMPB       Args_Prefetch+0(AX), $0x00
+	JEQ        block_first_fetched
+	PREFETCHT0 2048(R9)
+	PREFETCHT0 2112(R9)
+
+block_first_fetched:
 	VMOVUPS (R9), Z0
 	VPSLLD  $0x10, Z0, Z1
 	VANDPS  xffff0000ffff0000<>+0(SB), Z0, Z0
@@ -4231,8 +4929,14 @@ block:
 	JGE     block_folded
 
 block_source:
-	MOVQ      (DI)(R9*8), R10
-	LEAQ      (R10)(CX*2), R10
+	MOVQ       (DI)(R9*8), R10
+	LEAQ       (R10)(CX*2), R10
+	CMPB       Args_Prefetch+0(AX), $0x00
+	JEQ        block_source_fetched
+	PREFETCHT0 2048(R10)
+	PREFETCHT0 2112(R10)
+
+block_source_fetched:
 	VMOVUPS   (R10), Z4
 	VPSLLD    $0x10, Z4, Z5
 	VANDPS    xffff0000ffff0000<>+0(SB), Z4, Z4
@@ -4451,8 +5155,13 @@ TEXT ·maxF8E4M3AVX512(SB), NOSPLIT, $0-24
 	JLT  vector
 
 block:
-	MOVQ      (DI), R9
-	LEAQ      (R9)(CX*1), R9
+	MOVQ       (DI), R9
+	LEAQ       (R9)(CX*1), R9
+	CMPB       Args_Prefetch+0(AX), $0x00
+	JEQ        block_first_fetched
+	PREFETCHT0 2048(R9)
+
+block_first_fetched:
 	VPMOVSXBW (R9), Y0
 	VPSLLW    $0x07, Y0, Y0
 	VANDPS    xbfffbfffbfffbfff<>+0(SB), Y0, Y0
@@ -4474,8 +5183,13 @@ block:
 	JGE       block_folded
 
 block_source:
-	MOVQ      (DI)(R9*8), R10
-	LEAQ      (R10)(CX*1), R10
+	MOVQ       (DI)(R9*8), R10
+	LEAQ       (R10)(CX*1), R10
+	CMPB       Args_Prefetch+0(AX), $0x00
+	JEQ        block_source_fetched
+	PREFETCHT0 2048(R10)
+
+block_source_fetched:
 	VPMOVSXBW (R10), Y2
 	VPSLLW    $0x07, Y2, Y2
 	VANDPS    xbfffbfffbfffbfff<>+0(SB), Y2, Y2
@@ -4722,8 +5436,13 @@ TEXT ·maxF8E5M2AVX512(SB), NOSPLIT, $0-24
 	JLT  vector
 
 block:
-	MOVQ      (DI), R9
-	LEAQ      (R9)(CX*1), R9
+	MOVQ       (DI), R9
+	LEAQ       (R9)(CX*1), R9
+	CMPB       Args_Prefetch+0(AX), $0x00
+	JEQ        block_first_fetched
+	PREFETCHT0 2048(R9)
+
+block_first_fetched:
 	VPMOVSXBW (R9), Y0
 	VPSLLW    $0x08, Y0, Y0
 	VCVTPH2PS Y0, Z0
@@ -4735,8 +5454,13 @@ block:
 	JGE       block_folded
 
 block_source:
-	MOVQ      (DI)(R9*8), R10
-	LEAQ      (R10)(CX*1), R10
+	MOVQ       (DI)(R9*8), R10
+	LEAQ       (R10)(CX*1), R10
+	CMPB       Args_Prefetch+0(AX), $0x00
+	JEQ        block_source_fetched
+	PREFETCHT0 2048(R10)
+
+block_source_fetched:
 	VPMOVSXBW (R10), Y2
 	VPSLLW    $0x08, Y2, Y2
 	VCVTPH2PS Y2, Z2
@@ -4953,8 +5677,13 @@ TEXT ·minF16AVX512(SB), NOSPLIT, $0-24
 	JLT  vector
 
 block:
-	MOVQ      (DI), R9
-	LEAQ      (R9)(CX*2), R9
+	MOVQ       (DI), R9
+	LEAQ       (R9)(CX*2), R9
+	CMPB       Args_Prefetch+0(AX), $0x00
+	JEQ        block_first_fetched
+	PREFETCHT0 2048(R9)
+
+block_first_fetched:
 	VCVTPH2PS (R9), Z0
 	VCVTPH2PS 32(R9), Z1
 	MOVQ      $0x00000001, R9
@@ -4962,8 +5691,13 @@ block:
 	JGE       block_folded
 
 block_source:
-	MOVQ      (DI)(R9*8), R10
-	LEAQ      (R10)(CX*2), R10
+	MOVQ       (DI)(R9*8), R10
+	LEAQ       (R10)(CX*2), R10
+	CMPB       Args_Prefetch+0(AX), $0x00
+	JEQ        block_source_fetched
+	PREFETCHT0 2048(R10)
+
+block_source_fetched:
 	VCVTPH2PS (R10), Z2
 	VMINPS    Z2, Z0, Z3
 	VMINPS    Z0, Z2, Z0
@@ -5108,8 +5842,16 @@ TEXT ·minF32AVX512(SB), NOSPLIT, $0-24
 	JLT  vector
 
 block:
-	MOVQ    (DI), R9
-	LEAQ    (R9)(CX*4), R9
+	MOVQ       (DI), R9
+	LEAQ       (R9)(CX*4), R9
+	CMPB       Args_Prefetch+0(AX), $0x00
+	JEQ        block_first_fetched
+	PREFETCHT0 2048(R9)
+	PREFETCHT0 2112(R9)
+	PREFETCHT0 2176(R9)
+	PREFETCHT0 2240(R9)
+
+block_first_fetched:
 	VMOVUPS (R9), Z0
 	VMOVUPS 64(R9), Z1
 	VMOVUPS 128(R9), Z2
@@ -5119,8 +5861,16 @@ block:
 	JGE     block_folded
 
 block_source:
-	MOVQ    (DI)(R9*8), R10
-	LEAQ    (R10)(CX*4), R10
+	MOVQ       (DI)(R9*8), R10
+	LEAQ       (R10)(CX*4), R10
+	CMPB       Args_Prefetch+0(AX), $0x00
+	JEQ        block_source_fetched
+	PREFETCHT0 2048(R10)
+	PREFETCHT0 2112(R10)
+	PREFETCHT0 2176(R10)
+	PREFETCHT0 2240(R10)
+
+block_source_fetched:
 	VMOVUPS (R10), Z4
 	VMINPS  Z4, Z0, Z5
 	VMINPS  Z0, Z4, Z0
@@ -5276,8 +6026,16 @@ TEXT ·minF64AVX512(SB), NOSPLIT, $0-24
 	JLT  vector
 
 block:
-	MOVQ    (DI), R9
-	LEAQ    (R9)(CX*8), R9
+	MOVQ       (DI), R9
+	LEAQ       (R9)(CX*8), R9
+	CMPB       Args_Prefetch+0(AX), $0x00
+	JEQ        block_first_fetched
+	PREFETCHT0 2048(R9)
+	PREFETCHT0 2112(R9)
+	PREFETCHT0 2176(R9)
+	PREFETCHT0 2240(R9)
+
+block_first_fetched:
 	VMOVUPS (R9), Z0
 	VMOVUPS 64(R9), Z1
 	VMOVUPS 128(R9), Z2
@@ -5287,8 +6045,16 @@ block:
 	JGE     block_folded
 
 block_source:
-	MOVQ    (DI)(R9*8), R10
-	LEAQ    (R10)(CX*8), R10
+	MOVQ       (DI)(R9*8), R10
+	LEAQ       (R10)(CX*8), R10
+	CMPB       Args_Prefetch+0(AX), $0x00
+	JEQ        block_source_fetched
+	PREFETCHT0 2048(R10)
+	PREFETCHT0 2112(R10)
+	PREFETCHT0 2176(R10)
+	PREFETCHT0 2240(R10)
+
+block_source_fetched:
 	VMOVUPS (R10), Z4
 	VMINPD  Z4, Z0, Z5
 	VMINPD  Z0, Z4, Z0
@@ -5444,8 +6210,14 @@ TEXT ·minBF16AVX512(SB), NOSPLIT, $0-24
 	JLT  vector
 
 block:
-	MOVQ    (DI), R9
-	LEAQ    (R9)(CX*2), R9
+	MOVQ       (DI), R9
+	LEAQ       (R9)(CX*2), R9
+	CMPB       Args_Prefetch+0(AX), $0x00
+	JEQ        block_first_fetched
+	PREFETCHT0 2048(R9)
+	PREFETCHT0 2112(R9)
+
+block_first_fetched:
 	VMOVUPS (R9), Z0
 	VPSLLD  $0x10, Z0, Z1
 	VANDPS  xffff0000ffff0000<>+0(SB), Z0, Z0
@@ -5457,8 +6229,14 @@ block:
 	JGE     block_folded
 
 block_source:
-	MOVQ    (DI)(R9*8), R10
-	LEAQ    (R10)(CX*2), R10
+	MOVQ       (DI)(R9*8), R10
+	LEAQ       (R10)(CX*2), R10
+	CMPB       Args_Prefetch+0(AX), $0x00
+	JEQ        block_source_fetched
+	PREFETCHT0 2048(R10)
+	PREFETCHT0 2112(R10)
+
+block_source_fetched:
 	VMOVUPS (R10), Z4
 	VPSLLD  $0x10, Z4, Z5
 	VANDPS  xffff0000ffff0000<>+0(SB), Z4, Z4
@@ -5661,8 +6439,13 @@ TEXT ·minF8E4M3AVX512(SB), NOSPLIT, $0-24
 	JLT  vector
 
 block:
-	MOVQ      (DI), R9
-	LEAQ      (R9)(CX*1), R9
+	MOVQ       (DI), R9
+	LEAQ       (R9)(CX*1), R9
+	CMPB       Args_Prefetch+0(AX), $0x00
+	JEQ        block_first_fetched
+	PREFETCHT0 2048(R9)
+
+block_first_fetched:
 	VPMOVSXBW (R9), Y0
 	VPSLLW    $0x07, Y0, Y0
 	VANDPS    xbfffbfffbfffbfff<>+0(SB), Y0, Y0
@@ -5684,8 +6467,13 @@ block:
 	JGE       block_folded
 
 block_source:
-	MOVQ      (DI)(R9*8), R10
-	LEAQ      (R10)(CX*1), R10
+	MOVQ       (DI)(R9*8), R10
+	LEAQ       (R10)(CX*1), R10
+	CMPB       Args_Prefetch+0(AX), $0x00
+	JEQ        block_source_fetched
+	PREFETCHT0 2048(R10)
+
+block_source_fetched:
 	VPMOVSXBW (R10), Y2
 	VPSLLW    $0x07, Y2, Y2
 	VANDPS    xbfffbfffbfffbfff<>+0(SB), Y2, Y2
@@ -5924,8 +6712,13 @@ TEXT ·minF8E5M2AVX512(SB), NOSPLIT, $0-24
 	JLT  vector
 
 block:
-	MOVQ      (DI), R9
-	LEAQ      (R9)(CX*1), R9
+	MOVQ       (DI), R9
+	LEAQ       (R9)(CX*1), R9
+	CMPB       Args_Prefetch+0(AX), $0x00
+	JEQ        block_first_fetched
+	PREFETCHT0 2048(R9)
+
+block_first_fetched:
 	VPMOVSXBW (R9), Y0
 	VPSLLW    $0x08, Y0, Y0
 	VCVTPH2PS Y0, Z0
@@ -5937,8 +6730,13 @@ block:
 	JGE       block_folded
 
 block_source:
-	MOVQ      (DI)(R9*8), R10
-	LEAQ      (R10)(CX*1), R10
+	MOVQ       (DI)(R9*8), R10
+	LEAQ       (R10)(CX*1), R10
+	CMPB       Args_Prefetch+0(AX), $0x00
+	JEQ        block_source_fetched
+	PREFETCHT0 2048(R10)
+
+block_source_fetched:
 	VPMOVSXBW (R10), Y2
 	VPSLLW    $0x08, Y2, Y2
 	VCVTPH2PS Y2, Z2
@@ -6160,8 +6958,13 @@ TEXT ·avgF16AVX512(SB), NOSPLIT, $0-24
 	JLT          vector
 
 block:
-	MOVQ      (DI), R9
-	LEAQ      (R9)(CX*2), R9
+	MOVQ       (DI), R9
+	LEAQ       (R9)(CX*2), R9
+	CMPB       Args_Prefetch+0(AX), $0x00
+	JEQ        block_first_fetched
+	PREFETCHT0 2048(R9)
+
+block_first_fetched:
 	VCVTPH2PS (R9), Z2
 	VCVTPH2PS 32(R9), Z3
 	VMULPS    Z0, Z2, Z2
@@ -6171,8 +6974,13 @@ block:
 	JGE       block_folded
 
 block_source:
-	MOVQ      (DI)(R9*8), R10
-	LEAQ      (R10)(CX*2), R10
+	MOVQ       (DI)(R9*8), R10
+	LEAQ       (R10)(CX*2), R10
+	CMPB       Args_Prefetch+0(AX), $0x00
+	JEQ        block_source_fetched
+	PREFETCHT0 2048(R10)
+
+block_source_fetched:
 	VCVTPH2PS (R10), Z4
 	VADDPS    Z4, Z2, Z2
 	VCVTPH2PS 32(R10), Z4
@@ -6328,8 +7136,16 @@ TEXT ·avgF32AVX512(SB), NOSPLIT, $0-24
 	JLT          vector
 
 block:
-	MOVQ    (DI), R9
-	LEAQ    (R9)(CX*4), R9
+	MOVQ       (DI), R9
+	LEAQ       (R9)(CX*4), R9
+	CMPB       Args_Prefetch+0(AX), $0x00
+	JEQ        block_first_fetched
+	PREFETCHT0 2048(R9)
+	PREFETCHT0 2112(R9)
+	PREFETCHT0 2176(R9)
+	PREFETCHT0 2240(R9)
+
+block_first_fetched:
 	VMOVUPS (R9), Z2
 	VMOVUPS 64(R9), Z3
 	VMOVUPS 128(R9), Z4
@@ -6343,8 +7159,16 @@ block:
 	JGE     block_folded
 
 block_source:
-	MOVQ   (DI)(R9*8), R10
-	LEAQ   (R10)(CX*4), R10
+	MOVQ       (DI)(R9*8), R10
+	LEAQ       (R10)(CX*4), R10
+	CMPB       Args_Prefetch+0(AX), $0x00
+	JEQ        block_source_fetched
+	PREFETCHT0 2048(R10)
+	PREFETCHT0 2112(R10)
+	PREFETCHT0 2176(R10)
+	PREFETCHT0 2240(R10)
+
+block_source_fetched:
 	VADDPS (R10), Z2, Z2
 	VADDPS 64(R10), Z3, Z3
 	VADDPS 128(R10), Z4, Z4
@@ -6504,8 +7328,16 @@ TEXT ·avgF64AVX512(SB), NOSPLIT, $0-24
 	JLT          vector
 
 block:
-	MOVQ    (DI), R9
-	LEAQ    (R9)(CX*8), R9
+	MOVQ       (DI), R9
+	LEAQ       (R9)(CX*8), R9
+	CMPB       Args_Prefetch+0(AX), $0x00
+	JEQ        block_first_fetched
+	PREFETCHT0 2048(R9)
+	PREFETCHT0 2112(R9)
+	PREFETCHT0 2176(R9)
+	PREFETCHT0 2240(R9)
+
+block_first_fetched:
 	VMOVUPS (R9), Z2
 	VMOVUPS 64(R9), Z3
 	VMOVUPS 128(R9), Z4
@@ -6519,8 +7351,16 @@ block:
 	JGE     block_folded
 
 block_source:
-	MOVQ   (DI)(R9*8), R10
-	LEAQ   (R10)(CX*8), R10
+	MOVQ       (DI)(R9*8), R10
+	LEAQ       (R10)(CX*8), R10
+	CMPB       Args_Prefetch+0(AX), $0x00
+	JEQ        block_source_fetched
+	PREFETCHT0 2048(R10)
+	PREFETCHT0 2112(R10)
+	PREFETCHT0 2176(R10)
+	PREFETCHT0 2240(R10)
+
+block_source_fetched:
 	VADDPD (R10), Z2, Z2
 	VADDPD 64(R10), Z3, Z3
 	VADDPD 128(R10), Z4, Z4
@@ -6680,8 +7520,14 @@ TEXT ·avgBF16AVX512(SB), NOSPLIT, $0-24
 	JLT          vector
 
 block:
-	MOVQ    (DI), R9
-	LEAQ    (R9)(CX*2), R9
+	MOVQ       (DI), R9
+	LEAQ       (R9)(CX*2), R9
+	CMPB       Args_Prefetch+0(AX), $0x00
+	JEQ        block_first_fetched
+	PREFETCHT0 2048(R9)
+	PREFETCHT0 2112(R9)
+
+block_first_fetched:
 	VMOVUPS (R9), Z2
 	VPSLLD  $0x10, Z2, Z3
 	VANDPS  xffff0000ffff0000<>+0(SB), Z2, Z2
@@ -6697,8 +7543,14 @@ block:
 	JGE     block_folded
 
 block_source:
-	MOVQ    (DI)(R9*8), R10
-	LEAQ    (R10)(CX*2), R10
+	MOVQ       (DI)(R9*8), R10
+	LEAQ       (R10)(CX*2), R10
+	CMPB       Args_Prefetch+0(AX), $0x00
+	JEQ        block_source_fetched
+	PREFETCHT0 2048(R10)
+	PREFETCHT0 2112(R10)
+
+block_source_fetched:
 	VMOVUPS (R10), Z6
 	VPSLLD  $0x10, Z6, Z7
 	VANDPS  xffff0000ffff0000<>+0(SB), Z6, Z6
@@ -6910,8 +7762,13 @@ TEXT ·avgF8E4M3AVX512(SB), NOSPLIT, $0-24
 	JLT          vector
 
 block:
-	MOVQ      (DI), R9
-	LEAQ      (R9)(CX*1), R9
+	MOVQ       (DI), R9
+	LEAQ       (R9)(CX*1), R9
+	CMPB       Args_Prefetch+0(AX), $0x00
+	JEQ        block_first_fetched
+	PREFETCHT0 2048(R9)
+
+block_first_fetched:
 	VPMOVSXBW (R9), Y2
 	VPSLLW    $0x07, Y2, Y2
 	VANDPS    xbfffbfffbfffbfff<>+0(SB), Y2, Y2
@@ -6935,8 +7792,13 @@ block:
 	JGE       block_folded
 
 block_source:
-	MOVQ      (DI)(R9*8), R10
-	LEAQ      (R10)(CX*1), R10
+	MOVQ       (DI)(R9*8), R10
+	LEAQ       (R10)(CX*1), R10
+	CMPB       Args_Prefetch+0(AX), $0x00
+	JEQ        block_source_fetched
+	PREFETCHT0 2048(R10)
+
+block_source_fetched:
 	VPMOVSXBW (R10), Y4
 	VPSLLW    $0x07, Y4, Y4
 	VANDPS    xbfffbfffbfffbfff<>+0(SB), Y4, Y4
@@ -7186,8 +8048,13 @@ TEXT ·avgF8E5M2AVX512(SB), NOSPLIT, $0-24
 	JLT          vector
 
 block:
-	MOVQ      (DI), R9
-	LEAQ      (R9)(CX*1), R9
+	MOVQ       (DI), R9
+	LEAQ       (R9)(CX*1), R9
+	CMPB       Args_Prefetch+0(AX), $0x00
+	JEQ        block_first_fetched
+	PREFETCHT0 2048(R9)
+
+block_first_fetched:
 	VPMOVSXBW (R9), Y2
 	VPSLLW    $0x08, Y2, Y2
 	VCVTPH2PS Y2, Z2
@@ -7201,8 +8068,13 @@ block:
 	JGE       block_folded
 
 block_source:
-	MOVQ      (DI)(R9*8), R10
-	LEAQ      (R10)(CX*1), R10
+	MOVQ       (DI)(R9*8), R10
+	LEAQ       (R10)(CX*1), R10
+	CMPB       Args_Prefetch+0(AX), $0x00
+	JEQ        block_source_fetched
+	PREFETCHT0 2048(R10)
+
+block_source_fetched:
 	VPMOVSXBW (R10), Y4
 	VPSLLW    $0x08, Y4, Y4
 	VCVTPH2PS Y4, Z4

@@ -22,8 +22,16 @@ TEXT ·sumI8AVX2(SB), NOSPLIT, $0-24
 	JLT  vector
 
 block:
-	MOVQ    (DI), R9
-	LEAQ    (R9)(CX*1), R9
+	MOVQ       (DI), R9
+	LEAQ       (R9)(CX*1), R9
+	CMPB       Args_Prefetch+0(AX), $0x00
+	JEQ        block_first_fetched
+	PREFETCHT0 2048(R9)
+	PREFETCHT0 2112(R9)
+	PREFETCHT0 2176(R9)
+	PREFETCHT0 2240(R9)
+
+block_first_fetched:
 	VMOVUPS (R9), Y0
 	VMOVUPS 32(R9), Y1
 	VMOVUPS 64(R9), Y2
@@ -37,8 +45,16 @@ block:
 	JGE     block_folded
 
 block_source:
-	MOVQ   (DI)(R9*8), R10
-	LEAQ   (R10)(CX*1), R10
+	MOVQ       (DI)(R9*8), R10
+	LEAQ       (R10)(CX*1), R10
+	CMPB       Args_Prefetch+0(AX), $0x00
+	JEQ        block_source_fetched
+	PREFETCHT0 2048(R10)
+	PREFETCHT0 2112(R10)
+	PREFETCHT0 2176(R10)
+	PREFETCHT0 2240(R10)
+
+block_source_fetched:
 	VPADDB (R10), Y0, Y0
 	VPADDB 32(R10), Y1, Y1
 	VPADDB 64(R10), Y2, Y2
@@ -214,8 +230,16 @@ TEXT ·sumI32AVX2(SB), NOSPLIT, $0-24
 	JLT  vector
 
 block:
-	MOVQ    (DI), R9
-	LEAQ    (R9)(CX*4), R9
+	MOVQ       (DI), R9
+	LEAQ       (R9)(CX*4), R9
+	CMPB       Args_Prefetch+0(AX), $0x00
+	JEQ        block_first_fetched
+	PREFETCHT0 2048(R9)
+	PREFETCHT0 2112(R9)
+	PREFETCHT0 2176(R9)
+	PREFETCHT0 2240(R9)
+
+block_first_fetched:
 	VMOVUPS (R9), Y0
 	VMOVUPS 32(R9), Y1
 	VMOVUPS 64(R9), Y2
@@ -229,8 +253,16 @@ block:
 	JGE     block_folded
 
 block_source:
-	MOVQ   (DI)(R9*8), R10
-	LEAQ   (R10)(CX*4), R10
+	MOVQ       (DI)(R9*8), R10
+	LEAQ       (R10)(CX*4), R10
+	CMPB       Args_Prefetch+0(AX), $0x00
+	JEQ        block_source_fetched
+	PREFETCHT0 2048(R10)
+	PREFETCHT0 2112(R10)
+	PREFETCHT0 2176(R10)
+	PREFETCHT0 2240(R10)
+
+block_source_fetched:
 	VPADDD (R10), Y0, Y0
 	VPADDD 32(R10), Y1, Y1
 	VPADDD 64(R10), Y2, Y2
@@ -404,8 +436,16 @@ TEXT ·sumI64AVX2(SB), NOSPLIT, $0-24
 	JLT  vector
 
 block:
-	MOVQ    (DI), R9
-	LEAQ    (R9)(CX*8), R9
+	MOVQ       (DI), R9
+	LEAQ       (R9)(CX*8), R9
+	CMPB       Args_Prefetch+0(AX), $0x00
+	JEQ        block_first_fetched
+	PREFETCHT0 2048(R9)
+	PREFETCHT0 2112(R9)
+	PREFETCHT0 2176(R9)
+	PREFETCHT0 2240(R9)
+
+block_first_fetched:
 	VMOVUPS (R9), Y0
 	VMOVUPS 32(R9), Y1
 	VMOVUPS 64(R9), Y2
@@ -419,8 +459,16 @@ block:
 	JGE     block_folded
 
 block_source:
-	MOVQ   (DI)(R9*8), R10
-	LEAQ   (R10)(CX*8), R10
+	MOVQ       (DI)(R9*8), R10
+	LEAQ       (R10)(CX*8), R10
+	CMPB       Args_Prefetch+0(AX), $0x00
+	JEQ        block_source_fetched
+	PREFETCHT0 2048(R10)
+	PREFETCHT0 2112(R10)
+	PREFETCHT0 2176(R10)
+	PREFETCHT0 2240(R10)
+
+block_source_fetched:
 	VPADDQ (R10), Y0, Y0
 	VPADDQ 32(R10), Y1, Y1
 	VPADDQ 64(R10), Y2, Y2
@@ -561,8 +609,16 @@ TEXT ·sumI16AVX2(SB), NOSPLIT, $0-24
 	JLT  vector
 
 block:
-	MOVQ    (DI), R9
-	LEAQ    (R9)(CX*2), R9
+	MOVQ       (DI), R9
+	LEAQ       (R9)(CX*2), R9
+	CMPB       Args_Prefetch+0(AX), $0x00
+	JEQ        block_first_fetched
+	PREFETCHT0 2048(R9)
+	PREFETCHT0 2112(R9)
+	PREFETCHT0 2176(R9)
+	PREFETCHT0 2240(R9)
+
+block_first_fetched:
 	VMOVUPS (R9), Y0
 	VMOVUPS 32(R9), Y1
 	VMOVUPS 64(R9), Y2
@@ -576,8 +632,16 @@ block:
 	JGE     block_folded
 
 block_source:
-	MOVQ   (DI)(R9*8), R10
-	LEAQ   (R10)(CX*2), R10
+	MOVQ       (DI)(R9*8), R10
+	LEAQ       (R10)(CX*2), R10
+	CMPB       Args_Prefetch+0(AX), $0x00
+	JEQ        block_source_fetched
+	PREFETCHT0 2048(R10)
+	PREFETCHT0 2112(R10)
+	PREFETCHT0 2176(R10)
+	PREFETCHT0 2240(R10)
+
+block_source_fetched:
 	VPADDW (R10), Y0, Y0
 	VPADDW 32(R10), Y1, Y1
 	VPADDW 64(R10), Y2, Y2
@@ -753,8 +817,14 @@ TEXT ·prodI8AVX2(SB), NOSPLIT, $0-24
 	JLT  vector
 
 block:
-	MOVQ    (DI), R9
-	LEAQ    (R9)(CX*1), R9
+	MOVQ       (DI), R9
+	LEAQ       (R9)(CX*1), R9
+	CMPB       Args_Prefetch+0(AX), $0x00
+	JEQ        block_first_fetched
+	PREFETCHT0 2048(R9)
+	PREFETCHT0 2112(R9)
+
+block_first_fetched:
 	VMOVUPS (R9), Y0
 	VMOVUPS 32(R9), Y1
 	VMOVUPS 64(R9), Y2
@@ -764,8 +834,14 @@ block:
 	JGE     block_folded
 
 block_source:
-	MOVQ    (DI)(R9*8), R10
-	LEAQ    (R10)(CX*1), R10
+	MOVQ       (DI)(R9*8), R10
+	LEAQ       (R10)(CX*1), R10
+	CMPB       Args_Prefetch+0(AX), $0x00
+	JEQ        block_source_fetched
+	PREFETCHT0 2048(R10)
+	PREFETCHT0 2112(R10)
+
+block_source_fetched:
 	VMOVUPS (R10), Y4
 	VMOVUPS x00ff00ff00ff00ff<>+0(SB), Y5
 	VPMULLW Y4, Y0, Y6
@@ -983,8 +1059,14 @@ TEXT ·prodI32AVX2(SB), NOSPLIT, $0-24
 	JLT  vector
 
 block:
-	MOVQ    (DI), R9
-	LEAQ    (R9)(CX*4), R9
+	MOVQ       (DI), R9
+	LEAQ       (R9)(CX*4), R9
+	CMPB       Args_Prefetch+0(AX), $0x00
+	JEQ        block_first_fetched
+	PREFETCHT0 2048(R9)
+	PREFETCHT0 2112(R9)
+
+block_first_fetched:
 	VMOVUPS (R9), Y0
 	VMOVUPS 32(R9), Y1
 	VMOVUPS 64(R9), Y2
@@ -994,8 +1076,14 @@ block:
 	JGE     block_folded
 
 block_source:
-	MOVQ    (DI)(R9*8), R10
-	LEAQ    (R10)(CX*4), R10
+	MOVQ       (DI)(R9*8), R10
+	LEAQ       (R10)(CX*4), R10
+	CMPB       Args_Prefetch+0(AX), $0x00
+	JEQ        block_source_fetched
+	PREFETCHT0 2048(R10)
+	PREFETCHT0 2112(R10)
+
+block_source_fetched:
 	VPMULLD (R10), Y0, Y0
 	VPMULLD 32(R10), Y1, Y1
 	VPMULLD 64(R10), Y2, Y2
@@ -1157,8 +1245,14 @@ TEXT ·prodI64AVX2(SB), NOSPLIT, $0-24
 	JLT  vector
 
 block:
-	MOVQ    (DI), R9
-	LEAQ    (R9)(CX*8), R9
+	MOVQ       (DI), R9
+	LEAQ       (R9)(CX*8), R9
+	CMPB       Args_Prefetch+0(AX), $0x00
+	JEQ        block_first_fetched
+	PREFETCHT0 2048(R9)
+	PREFETCHT0 2112(R9)
+
+block_first_fetched:
 	VMOVUPS (R9), Y0
 	VMOVUPS 32(R9), Y1
 	VMOVUPS 64(R9), Y2
@@ -1168,8 +1262,14 @@ block:
 	JGE     block_folded
 
 block_source:
-	MOVQ     (DI)(R9*8), R10
-	LEAQ     (R10)(CX*8), R10
+	MOVQ       (DI)(R9*8), R10
+	LEAQ       (R10)(CX*8), R10
+	CMPB       Args_Prefetch+0(AX), $0x00
+	JEQ        block_source_fetched
+	PREFETCHT0 2048(R10)
+	PREFETCHT0 2112(R10)
+
+block_source_fetched:
 	VMOVUPS  (R10), Y4
 	VPSRLQ   $0x20, Y0, Y5
 	VPMULUDQ Y4, Y5, Y5
@@ -1345,8 +1445,14 @@ TEXT ·prodI16AVX2(SB), NOSPLIT, $0-24
 	JLT  vector
 
 block:
-	MOVQ    (DI), R9
-	LEAQ    (R9)(CX*2), R9
+	MOVQ       (DI), R9
+	LEAQ       (R9)(CX*2), R9
+	CMPB       Args_Prefetch+0(AX), $0x00
+	JEQ        block_first_fetched
+	PREFETCHT0 2048(R9)
+	PREFETCHT0 2112(R9)
+
+block_first_fetched:
 	VMOVUPS (R9), Y0
 	VMOVUPS 32(R9), Y1
 	VMOVUPS 64(R9), Y2
@@ -1356,8 +1462,14 @@ block:
 	JGE     block_folded
 
 block_source:
-	MOVQ    (DI)(R9*8), R10
-	LEAQ    (R10)(CX*2), R10
+	MOVQ       (DI)(R9*8), R10
+	LEAQ       (R10)(CX*2), R10
+	CMPB       Args_Prefetch+0(AX), $0x00
+	JEQ        block_source_fetched
+	PREFETCHT0 2048(R10)
+	PREFETCHT0 2112(R10)
+
+block_source_fetched:
 	VPMULLW (R10), Y0, Y0
 	VPMULLW 32(R10), Y1, Y1
 	VPMULLW 64(R10), Y2, Y2
@@ -1521,8 +1633,14 @@ TEXT ·maxI8AVX2(SB), NOSPLIT, $0-24
 	JLT  vector
 
 block:
-	MOVQ    (DI), R9
-	LEAQ    (R9)(CX*1), R9
+	MOVQ       (DI), R9
+	LEAQ       (R9)(CX*1), R9
+	CMPB       Args_Prefetch+0(AX), $0x00
+	JEQ        block_first_fetched
+	PREFETCHT0 2048(R9)
+	PREFETCHT0 2112(R9)
+
+block_first_fetched:
 	VMOVUPS (R9), Y0
 	VMOVUPS 32(R9), Y1
 	VMOVUPS 64(R9), Y2
@@ -1532,8 +1650,14 @@ block:
 	JGE     block_folded
 
 block_source:
-	MOVQ    (DI)(R9*8), R10
-	LEAQ    (R10)(CX*1), R10
+	MOVQ       (DI)(R9*8), R10
+	LEAQ       (R10)(CX*1), R10
+	CMPB       Args_Prefetch+0(AX), $0x00
+	JEQ        block_source_fetched
+	PREFETCHT0 2048(R10)
+	PREFETCHT0 2112(R10)
+
+block_source_fetched:
 	VPMAXSB (R10), Y0, Y0
 	VPMAXSB 32(R10), Y1, Y1
 	VPMAXSB 64(R10), Y2, Y2
@@ -1697,8 +1821,14 @@ TEXT ·maxU8AVX2(SB), NOSPLIT, $0-24
 	JLT  vector
 
 block:
-	MOVQ    (DI), R9
-	LEAQ    (R9)(CX*1), R9
+	MOVQ       (DI), R9
+	LEAQ       (R9)(CX*1), R9
+	CMPB       Args_Prefetch+0(AX), $0x00
+	JEQ        block_first_fetched
+	PREFETCHT0 2048(R9)
+	PREFETCHT0 2112(R9)
+
+block_first_fetched:
 	VMOVUPS (R9), Y0
 	VMOVUPS 32(R9), Y1
 	VMOVUPS 64(R9), Y2
@@ -1708,8 +1838,14 @@ block:
 	JGE     block_folded
 
 block_source:
-	MOVQ    (DI)(R9*8), R10
-	LEAQ    (R10)(CX*1), R10
+	MOVQ       (DI)(R9*8), R10
+	LEAQ       (R10)(CX*1), R10
+	CMPB       Args_Prefetch+0(AX), $0x00
+	JEQ        block_source_fetched
+	PREFETCHT0 2048(R10)
+	PREFETCHT0 2112(R10)
+
+block_source_fetched:
 	VPMAXUB (R10), Y0, Y0
 	VPMAXUB 32(R10), Y1, Y1
 	VPMAXUB 64(R10), Y2, Y2
@@ -1873,8 +2009,14 @@ TEXT ·maxI32AVX2(SB), NOSPLIT, $0-24
 	JLT  vector
 
 block:
-	MOVQ    (DI), R9
-	LEAQ    (R9)(CX*4), R9
+	MOVQ       (DI), R9
+	LEAQ       (R9)(CX*4), R9
+	CMPB       Args_Prefetch+0(AX), $0x00
+	JEQ        block_first_fetched
+	PREFETCHT0 2048(R9)
+	PREFETCHT0 2112(R9)
+
+block_first_fetched:
 	VMOVUPS (R9), Y0
 	VMOVUPS 32(R9), Y1
 	VMOVUPS 64(R9), Y2
@@ -1884,8 +2026,14 @@ block:
 	JGE     block_folded
 
 block_source:
-	MOVQ    (DI)(R9*8), R10
-	LEAQ    (R10)(CX*4), R10
+	MOVQ       (DI)(R9*8), R10
+	LEAQ       (R10)(CX*4), R10
+	CMPB       Args_Prefetch+0(AX), $0x00
+	JEQ        block_source_fetched
+	PREFETCHT0 2048(R10)
+	PREFETCHT0 2112(R10)
+
+block_source_fetched:
 	VPMAXSD (R10), Y0, Y0
 	VPMAXSD 32(R10), Y1, Y1
 	VPMAXSD 64(R10), Y2, Y2
@@ -2047,8 +2195,14 @@ TEXT ·maxU32AVX2(SB), NOSPLIT, $0-24
 	JLT  vector
 
 block:
-	MOVQ    (DI), R9
-	LEAQ    (R9)(CX*4), R9
+	MOVQ       (DI), R9
+	LEAQ       (R9)(CX*4), R9
+	CMPB       Args_Prefetch+0(AX), $0x00
+	JEQ        block_first_fetched
+	PREFETCHT0 2048(R9)
+	PREFETCHT0 2112(R9)
+
+block_first_fetched:
 	VMOVUPS (R9), Y0
 	VMOVUPS 32(R9), Y1
 	VMOVUPS 64(R9), Y2
@@ -2058,8 +2212,14 @@ block:
 	JGE     block_folded
 
 block_source:
-	MOVQ    (DI)(R9*8), R10
-	LEAQ    (R10)(CX*4), R10
+	MOVQ       (DI)(R9*8), R10
+	LEAQ       (R10)(CX*4), R10
+	CMPB       Args_Prefetch+0(AX), $0x00
+	JEQ        block_source_fetched
+	PREFETCHT0 2048(R10)
+	PREFETCHT0 2112(R10)
+
+block_source_fetched:
 	VPMAXUD (R10), Y0, Y0
 	VPMAXUD 32(R10), Y1, Y1
 	VPMAXUD 64(R10), Y2, Y2
@@ -2221,8 +2381,14 @@ TEXT ·maxI64AVX2(SB), NOSPLIT, $0-24
 	JLT  vector
 
 block:
-	MOVQ    (DI), R9
-	LEAQ    (R9)(CX*8), R9
+	MOVQ       (DI), R9
+	LEAQ       (R9)(CX*8), R9
+	CMPB       Args_Prefetch+0(AX), $0x00
+	JEQ        block_first_fetched
+	PREFETCHT0 2048(R9)
+	PREFETCHT0 2112(R9)
+
+block_first_fetched:
 	VMOVUPS (R9), Y0
 	VMOVUPS 32(R9), Y1
 	VMOVUPS 64(R9), Y2
@@ -2232,8 +2398,14 @@ block:
 	JGE     block_folded
 
 block_source:
-	MOVQ      (DI)(R9*8), R10
-	LEAQ      (R10)(CX*8), R10
+	MOVQ       (DI)(R9*8), R10
+	LEAQ       (R10)(CX*8), R10
+	CMPB       Args_Prefetch+0(AX), $0x00
+	JEQ        block_source_fetched
+	PREFETCHT0 2048(R10)
+	PREFETCHT0 2112(R10)
+
+block_source_fetched:
 	VMOVUPS   (R10), Y4
 	VPCMPGTQ  Y0, Y4, Y5
 	VBLENDVPS Y5, Y4, Y0, Y0
@@ -2373,8 +2545,14 @@ TEXT ·maxU64AVX2(SB), NOSPLIT, $0-24
 	JLT  vector
 
 block:
-	MOVQ    (DI), R9
-	LEAQ    (R9)(CX*8), R9
+	MOVQ       (DI), R9
+	LEAQ       (R9)(CX*8), R9
+	CMPB       Args_Prefetch+0(AX), $0x00
+	JEQ        block_first_fetched
+	PREFETCHT0 2048(R9)
+	PREFETCHT0 2112(R9)
+
+block_first_fetched:
 	VMOVUPS (R9), Y0
 	VMOVUPS 32(R9), Y1
 	VMOVUPS 64(R9), Y2
@@ -2384,8 +2562,14 @@ block:
 	JGE     block_folded
 
 block_source:
-	MOVQ      (DI)(R9*8), R10
-	LEAQ      (R10)(CX*8), R10
+	MOVQ       (DI)(R9*8), R10
+	LEAQ       (R10)(CX*8), R10
+	CMPB       Args_Prefetch+0(AX), $0x00
+	JEQ        block_source_fetched
+	PREFETCHT0 2048(R10)
+	PREFETCHT0 2112(R10)
+
+block_source_fetched:
 	VMOVUPS   (R10), Y4
 	VMOVUPS   x8000000000000000<>+0(SB), Y5
 	VXORPS    Y5, Y0, Y6
@@ -2544,8 +2728,14 @@ TEXT ·maxI16AVX2(SB), NOSPLIT, $0-24
 	JLT  vector
 
 block:
-	MOVQ    (DI), R9
-	LEAQ    (R9)(CX*2), R9
+	MOVQ       (DI), R9
+	LEAQ       (R9)(CX*2), R9
+	CMPB       Args_Prefetch+0(AX), $0x00
+	JEQ        block_first_fetched
+	PREFETCHT0 2048(R9)
+	PREFETCHT0 2112(R9)
+
+block_first_fetched:
 	VMOVUPS (R9), Y0
 	VMOVUPS 32(R9), Y1
 	VMOVUPS 64(R9), Y2
@@ -2555,8 +2745,14 @@ block:
 	JGE     block_folded
 
 block_source:
-	MOVQ    (DI)(R9*8), R10
-	LEAQ    (R10)(CX*2), R10
+	MOVQ       (DI)(R9*8), R10
+	LEAQ       (R10)(CX*2), R10
+	CMPB       Args_Prefetch+0(AX), $0x00
+	JEQ        block_source_fetched
+	PREFETCHT0 2048(R10)
+	PREFETCHT0 2112(R10)
+
+block_source_fetched:
 	VPMAXSW (R10), Y0, Y0
 	VPMAXSW 32(R10), Y1, Y1
 	VPMAXSW 64(R10), Y2, Y2
@@ -2720,8 +2916,14 @@ TEXT ·maxU16AVX2(SB), NOSPLIT, $0-24
 	JLT  vector
 
 block:
-	MOVQ    (DI), R9
-	LEAQ    (R9)(CX*2), R9
+	MOVQ       (DI), R9
+	LEAQ       (R9)(CX*2), R9
+	CMPB       Args_Prefetch+0(AX), $0x00
+	JEQ        block_first_fetched
+	PREFETCHT0 2048(R9)
+	PREFETCHT0 2112(R9)
+
+block_first_fetched:
 	VMOVUPS (R9), Y0
 	VMOVUPS 32(R9), Y1
 	VMOVUPS 64(R9), Y2
@@ -2731,8 +2933,14 @@ block:
 	JGE     block_folded
 
 block_source:
-	MOVQ    (DI)(R9*8), R10
-	LEAQ    (R10)(CX*2), R10
+	MOVQ       (DI)(R9*8), R10
+	LEAQ       (R10)(CX*2), R10
+	CMPB       Args_Prefetch+0(AX), $0x00
+	JEQ        block_source_fetched
+	PREFETCHT0 2048(R10)
+	PREFETCHT0 2112(R10)
+
+block_source_fetched:
 	VPMAXUW (R10), Y0, Y0
 	VPMAXUW 32(R10), Y1, Y1
 	VPMAXUW 64(R10), Y2, Y2
@@ -2896,8 +3104,14 @@ TEXT ·minI8AVX2(SB), NOSPLIT, $0-24
 	JLT  vector
 
 block:
-	MOVQ    (DI), R9
-	LEAQ    (R9)(CX*1), R9
+	MOVQ       (DI), R9
+	LEAQ       (R9)(CX*1), R9
+	CMPB       Args_Prefetch+0(AX), $0x00
+	JEQ        block_first_fetched
+	PREFETCHT0 2048(R9)
+	PREFETCHT0 2112(R9)
+
+block_first_fetched:
 	VMOVUPS (R9), Y0
 	VMOVUPS 32(R9), Y1
 	VMOVUPS 64(R9), Y2
@@ -2907,8 +3121,14 @@ block:
 	JGE     block_folded
 
 block_source:
-	MOVQ    (DI)(R9*8), R10
-	LEAQ    (R10)(CX*1), R10
+	MOVQ       (DI)(R9*8), R10
+	LEAQ       (R10)(CX*1), R10
+	CMPB       Args_Prefetch+0(AX), $0x00
+	JEQ        block_source_fetched
+	PREFETCHT0 2048(R10)
+	PREFETCHT0 2112(R10)
+
+block_source_fetched:
 	VPMINSB (R10), Y0, Y0
 	VPMINSB 32(R10), Y1, Y1
 	VPMINSB 64(R10), Y2, Y2
@@ -3072,8 +3292,14 @@ TEXT ·minU8AVX2(SB), NOSPLIT, $0-24
 	JLT  vector
 
 block:
-	MOVQ    (DI), R9
-	LEAQ    (R9)(CX*1), R9
+	MOVQ       (DI), R9
+	LEAQ       (R9)(CX*1), R9
+	CMPB       Args_Prefetch+0(AX), $0x00
+	JEQ        block_first_fetched
+	PREFETCHT0 2048(R9)
+	PREFETCHT0 2112(R9)
+
+block_first_fetched:
 	VMOVUPS (R9), Y0
 	VMOVUPS 32(R9), Y1
 	VMOVUPS 64(R9), Y2
@@ -3083,8 +3309,14 @@ block:
 	JGE     block_folded
 
 block_source:
-	MOVQ    (DI)(R9*8), R10
-	LEAQ    (R10)(CX*1), R10
+	MOVQ       (DI)(R9*8), R10
+	LEAQ       (R10)(CX*1), R10
+	CMPB       Args_Prefetch+0(AX), $0x00
+	JEQ        block_source_fetched
+	PREFETCHT0 2048(R10)
+	PREFETCHT0 2112(R10)
+
+block_source_fetched:
 	VPMINUB (R10), Y0, Y0
 	VPMINUB 32(R10), Y1, Y1
 	VPMINUB 64(R10), Y2, Y2
@@ -3248,8 +3480,14 @@ TEXT ·minI32AVX2(SB), NOSPLIT, $0-24
 	JLT  vector
 
 block:
-	MOVQ    (DI), R9
-	LEAQ    (R9)(CX*4), R9
+	MOVQ       (DI), R9
+	LEAQ       (R9)(CX*4), R9
+	CMPB       Args_Prefetch+0(AX), $0x00
+	JEQ        block_first_fetched
+	PREFETCHT0 2048(R9)
+	PREFETCHT0 2112(R9)
+
+block_first_fetched:
 	VMOVUPS (R9), Y0
 	VMOVUPS 32(R9), Y1
 	VMOVUPS 64(R9), Y2
@@ -3259,8 +3497,14 @@ block:
 	JGE     block_folded
 
 block_source:
-	MOVQ    (DI)(R9*8), R10
-	LEAQ    (R10)(CX*4), R10
+	MOVQ       (DI)(R9*8), R10
+	LEAQ       (R10)(CX*4), R10
+	CMPB       Args_Prefetch+0(AX), $0x00
+	JEQ        block_source_fetched
+	PREFETCHT0 2048(R10)
+	PREFETCHT0 2112(R10)
+
+block_source_fetched:
 	VPMINSD (R10), Y0, Y0
 	VPMINSD 32(R10), Y1, Y1
 	VPMINSD 64(R10), Y2, Y2
@@ -3422,8 +3666,14 @@ TEXT ·minU32AVX2(SB), NOSPLIT, $0-24
 	JLT  vector
 
 block:
-	MOVQ    (DI), R9
-	LEAQ    (R9)(CX*4), R9
+	MOVQ       (DI), R9
+	LEAQ       (R9)(CX*4), R9
+	CMPB       Args_Prefetch+0(AX), $0x00
+	JEQ        block_first_fetched
+	PREFETCHT0 2048(R9)
+	PREFETCHT0 2112(R9)
+
+block_first_fetched:
 	VMOVUPS (R9), Y0
 	VMOVUPS 32(R9), Y1
 	VMOVUPS 64(R9), Y2
@@ -3433,8 +3683,14 @@ block:
 	JGE     block_folded
 
 block_source:
-	MOVQ    (DI)(R9*8), R10
-	LEAQ    (R10)(CX*4), R10
+	MOVQ       (DI)(R9*8), R10
+	LEAQ       (R10)(CX*4), R10
+	CMPB       Args_Prefetch+0(AX), $0x00
+	JEQ        block_source_fetched
+	PREFETCHT0 2048(R10)
+	PREFETCHT0 2112(R10)
+
+block_source_fetched:
 	VPMINUD (R10), Y0, Y0
 	VPMINUD 32(R10), Y1, Y1
 	VPMINUD 64(R10), Y2, Y2
@@ -3596,8 +3852,14 @@ TEXT ·minI64AVX2(SB), NOSPLIT, $0-24
 	JLT  vector
 
 block:
-	MOVQ    (DI), R9
-	LEAQ    (R9)(CX*8), R9
+	MOVQ       (DI), R9
+	LEAQ       (R9)(CX*8), R9
+	CMPB       Args_Prefetch+0(AX), $0x00
+	JEQ        block_first_fetched
+	PREFETCHT0 2048(R9)
+	PREFETCHT0 2112(R9)
+
+block_first_fetched:
 	VMOVUPS (R9), Y0
 	VMOVUPS 32(R9), Y1
 	VMOVUPS 64(R9), Y2
@@ -3607,8 +3869,14 @@ block:
 	JGE     block_folded
 
 block_source:
-	MOVQ      (DI)(R9*8), R10
-	LEAQ      (R10)(CX*8), R10
+	MOVQ       (DI)(R9*8), R10
+	LEAQ       (R10)(CX*8), R10
+	CMPB       Args_Prefetch+0(AX), $0x00
+	JEQ        block_source_fetched
+	PREFETCHT0 2048(R10)
+	PREFETCHT0 2112(R10)
+
+block_source_fetched:
 	VMOVUPS   (R10), Y4
 	VPCMPGTQ  Y4, Y0, Y5
 	VBLENDVPS Y5, Y4, Y0, Y0
@@ -3748,8 +4016,14 @@ TEXT ·minU64AVX2(SB), NOSPLIT, $0-24
 	JLT  vector
 
 block:
-	MOVQ    (DI), R9
-	LEAQ    (R9)(CX*8), R9
+	MOVQ       (DI), R9
+	LEAQ       (R9)(CX*8), R9
+	CMPB       Args_Prefetch+0(AX), $0x00
+	JEQ        block_first_fetched
+	PREFETCHT0 2048(R9)
+	PREFETCHT0 2112(R9)
+
+block_first_fetched:
 	VMOVUPS (R9), Y0
 	VMOVUPS 32(R9), Y1
 	VMOVUPS 64(R9), Y2
@@ -3759,8 +4033,14 @@ block:
 	JGE     block_folded
 
 block_source:
-	MOVQ      (DI)(R9*8), R10
-	LEAQ      (R10)(CX*8), R10
+	MOVQ       (DI)(R9*8), R10
+	LEAQ       (R10)(CX*8), R10
+	CMPB       Args_Prefetch+0(AX), $0x00
+	JEQ        block_source_fetched
+	PREFETCHT0 2048(R10)
+	PREFETCHT0 2112(R10)
+
+block_source_fetched:
 	VMOVUPS   (R10), Y4
 	VMOVUPS   x8000000000000000<>+0(SB), Y5
 	VXORPS    Y5, Y4, Y6
@@ -3913,8 +4193,14 @@ TEXT ·minI16AVX2(SB), NOSPLIT, $0-24
 	JLT  vector
 
 block:
-	MOVQ    (DI), R9
-	LEAQ    (R9)(CX*2), R9
+	MOVQ       (DI), R9
+	LEAQ       (R9)(CX*2), R9
+	CMPB       Args_Prefetch+0(AX), $0x00
+	JEQ        block_first_fetched
+	PREFETCHT0 2048(R9)
+	PREFETCHT0 2112(R9)
+
+block_first_fetched:
 	VMOVUPS (R9), Y0
 	VMOVUPS 32(R9), Y1
 	VMOVUPS 64(R9), Y2
@@ -3924,8 +4210,14 @@ block:
 	JGE     block_folded
 
 block_source:
-	MOVQ    (DI)(R9*8), R10
-	LEAQ    (R10)(CX*2), R10
+	MOVQ       (DI)(R9*8), R10
+	LEAQ       (R10)(CX*2), R10
+	CMPB       Args_Prefetch+0(AX), $0x00
+	JEQ        block_source_fetched
+	PREFETCHT0 2048(R10)
+	PREFETCHT0 2112(R10)
+
+block_source_fetched:
 	VPMINSW (R10), Y0, Y0
 	VPMINSW 32(R10), Y1, Y1
 	VPMINSW 64(R10), Y2, Y2
@@ -4089,8 +4381,14 @@ TEXT ·minU16AVX2(SB), NOSPLIT, $0-24
 	JLT  vector
 
 block:
-	MOVQ    (DI), R9
-	LEAQ    (R9)(CX*2), R9
+	MOVQ       (DI), R9
+	LEAQ       (R9)(CX*2), R9
+	CMPB       Args_Prefetch+0(AX), $0x00
+	JEQ        block_first_fetched
+	PREFETCHT0 2048(R9)
+	PREFETCHT0 2112(R9)
+
+block_first_fetched:
 	VMOVUPS (R9), Y0
 	VMOVUPS 32(R9), Y1
 	VMOVUPS 64(R9), Y2
@@ -4100,8 +4398,14 @@ block:
 	JGE     block_folded
 
 block_source:
-	MOVQ    (DI)(R9*8), R10
-	LEAQ    (R10)(CX*2), R10
+	MOVQ       (DI)(R9*8), R10
+	LEAQ       (R10)(CX*2), R10
+	CMPB       Args_Prefetch+0(AX), $0x00
+	JEQ        block_source_fetched
+	PREFETCHT0 2048(R10)
+	PREFETCHT0 2112(R10)
+
+block_source_fetched:
 	VPMINUW (R10), Y0, Y0
 	VPMINUW 32(R10), Y1, Y1
 	VPMINUW 64(R10), Y2, Y2
@@ -4275,8 +4579,13 @@ TEXT ·avgI8AVX2(SB), NOSPLIT, $0-24
 	JLT          tail
 
 block:
-	MOVQ    (DI), R9
-	LEAQ    (R9)(CX*1), R9
+	MOVQ       (DI), R9
+	LEAQ       (R9)(CX*1), R9
+	CMPB       Args_Prefetch+0(AX), $0x00
+	JEQ        block_first_fetched
+	PREFETCHT0 2048(R9)
+
+block_first_fetched:
 	VMOVUPS (R9), Y2
 	VPMULLW Y0, Y2, Y3
 	VANDPS  x00ff00ff00ff00ff<>+0(SB), Y3, Y3
@@ -4289,8 +4598,13 @@ block:
 	JGE     block_folded
 
 block_source:
-	MOVQ   (DI)(R9*8), R10
-	LEAQ   (R10)(CX*1), R10
+	MOVQ       (DI)(R9*8), R10
+	LEAQ       (R10)(CX*1), R10
+	CMPB       Args_Prefetch+0(AX), $0x00
+	JEQ        block_source_fetched
+	PREFETCHT0 2048(R10)
+
+block_source_fetched:
 	VPADDB (R10), Y2, Y2
 	INCQ   R9
 	CMPQ   R9, R8
@@ -4526,8 +4840,13 @@ TEXT ·avgU8AVX2(SB), NOSPLIT, $0-24
 	JLT          tail
 
 block:
-	MOVQ    (DI), R9
-	LEAQ    (R9)(CX*1), R9
+	MOVQ       (DI), R9
+	LEAQ       (R9)(CX*1), R9
+	CMPB       Args_Prefetch+0(AX), $0x00
+	JEQ        block_first_fetched
+	PREFETCHT0 2048(R9)
+
+block_first_fetched:
 	VMOVUPS (R9), Y2
 	VPMULLW Y0, Y2, Y3
 	VANDPS  x00ff00ff00ff00ff<>+0(SB), Y3, Y3
@@ -4540,8 +4859,13 @@ block:
 	JGE     block_folded
 
 block_source:
-	MOVQ   (DI)(R9*8), R10
-	LEAQ   (R10)(CX*1), R10
+	MOVQ       (DI)(R9*8), R10
+	LEAQ       (R10)(CX*1), R10
+	CMPB       Args_Prefetch+0(AX), $0x00
+	JEQ        block_source_fetched
+	PREFETCHT0 2048(R10)
+
+block_source_fetched:
 	VPADDB (R10), Y2, Y2
 	INCQ   R9
 	CMPQ   R9, R8
@@ -4777,8 +5101,13 @@ TEXT ·avgI32AVX2(SB), NOSPLIT, $0-24
 	JLT          tail
 
 block:
-	MOVQ    (DI), R9
-	LEAQ    (R9)(CX*4), R9
+	MOVQ       (DI), R9
+	LEAQ       (R9)(CX*4), R9
+	CMPB       Args_Prefetch+0(AX), $0x00
+	JEQ        block_first_fetched
+	PREFETCHT0 2048(R9)
+
+block_first_fetched:
 	VMOVUPS (R9), Y2
 	VPMULLD Y0, Y2, Y2
 	MOVQ    $0x00000001, R9
@@ -4786,8 +5115,13 @@ block:
 	JGE     block_folded
 
 block_source:
-	MOVQ   (DI)(R9*8), R10
-	LEAQ   (R10)(CX*4), R10
+	MOVQ       (DI)(R9*8), R10
+	LEAQ       (R10)(CX*4), R10
+	CMPB       Args_Prefetch+0(AX), $0x00
+	JEQ        block_source_fetched
+	PREFETCHT0 2048(R10)
+
+block_source_fetched:
 	VPADDD (R10), Y2, Y2
 	INCQ   R9
 	CMPQ   R9, R8
@@ -4948,8 +5282,13 @@ TEXT ·avgU32AVX2(SB), NOSPLIT, $0-24
 	JLT          tail
 
 block:
-	MOVQ    (DI), R9
-	LEAQ    (R9)(CX*4), R9
+	MOVQ       (DI), R9
+	LEAQ       (R9)(CX*4), R9
+	CMPB       Args_Prefetch+0(AX), $0x00
+	JEQ        block_first_fetched
+	PREFETCHT0 2048(R9)
+
+block_first_fetched:
 	VMOVUPS (R9), Y2
 	VPMULLD Y0, Y2, Y2
 	MOVQ    $0x00000001, R9
@@ -4957,8 +5296,13 @@ block:
 	JGE     block_folded
 
 block_source:
-	MOVQ   (DI)(R9*8), R10
-	LEAQ   (R10)(CX*4), R10
+	MOVQ       (DI)(R9*8), R10
+	LEAQ       (R10)(CX*4), R10
+	CMPB       Args_Prefetch+0(AX), $0x00
+	JEQ        block_source_fetched
+	PREFETCHT0 2048(R10)
+
+block_source_fetched:
 	VPADDD (R10), Y2, Y2
 	INCQ   R9
 	CMPQ   R9, R8
@@ -5158,8 +5502,13 @@ TEXT ·avgI64AVX2(SB), NOSPLIT, $32-24
 	JLT          tail
 
 block:
-	MOVQ     (R9), AX
-	LEAQ     (AX)(BX*8), AX
+	MOVQ       (R9), AX
+	LEAQ       (AX)(BX*8), AX
+	CMPB       Args_Prefetch+0(CX), $0x00
+	JEQ        block_first_fetched
+	PREFETCHT0 2048(AX)
+
+block_first_fetched:
 	VMOVUPS  (AX), Y1
 	VPSRLQ   $0x20, Y1, Y2
 	VPMULUDQ Y0, Y2, Y2
@@ -5174,8 +5523,13 @@ block:
 	JGE      block_folded
 
 block_source:
-	MOVQ   (R9)(AX*8), DX
-	LEAQ   (DX)(BX*8), DX
+	MOVQ       (R9)(AX*8), DX
+	LEAQ       (DX)(BX*8), DX
+	CMPB       Args_Prefetch+0(CX), $0x00
+	JEQ        block_source_fetched
+	PREFETCHT0 2048(DX)
+
+block_source_fetched:
 	VPADDQ (DX), Y1, Y1
 	INCQ   AX
 	CMPQ   AX, R10
@@ -5315,8 +5669,13 @@ TEXT ·avgU64AVX2(SB), NOSPLIT, $32-24
 	JLT          tail
 
 block:
-	MOVQ     (R9), AX
-	LEAQ     (AX)(BX*8), AX
+	MOVQ       (R9), AX
+	LEAQ       (AX)(BX*8), AX
+	CMPB       Args_Prefetch+0(CX), $0x00
+	JEQ        block_first_fetched
+	PREFETCHT0 2048(AX)
+
+block_first_fetched:
 	VMOVUPS  (AX), Y1
 	VPSRLQ   $0x20, Y1, Y2
 	VPMULUDQ Y0, Y2, Y2
@@ -5331,8 +5690,13 @@ block:
 	JGE      block_folded
 
 block_source:
-	MOVQ   (R9)(AX*8), DX
-	LEAQ   (DX)(BX*8), DX
+	MOVQ       (R9)(AX*8), DX
+	LEAQ       (DX)(BX*8), DX
+	CMPB       Args_Prefetch+0(CX), $0x00
+	JEQ        block_source_fetched
+	PREFETCHT0 2048(DX)
+
+block_source_fetched:
 	VPADDQ (DX), Y1, Y1
 	INCQ   AX
 	CMPQ   AX, R10
@@ -5475,8 +5839,13 @@ TEXT ·avgI16AVX2(SB), NOSPLIT, $0-24
 	JLT          tail
 
 block:
-	MOVQ    (DI), R9
-	LEAQ    (R9)(CX*2), R9
+	MOVQ       (DI), R9
+	LEAQ       (R9)(CX*2), R9
+	CMPB       Args_Prefetch+0(AX), $0x00
+	JEQ        block_first_fetched
+	PREFETCHT0 2048(R9)
+
+block_first_fetched:
 	VMOVUPS (R9), Y2
 	VPMULLW Y0, Y2, Y2
 	MOVQ    $0x00000001, R9
@@ -5484,8 +5853,13 @@ block:
 	JGE     block_folded
 
 block_source:
-	MOVQ   (DI)(R9*8), R10
-	LEAQ   (R10)(CX*2), R10
+	MOVQ       (DI)(R9*8), R10
+	LEAQ       (R10)(CX*2), R10
+	CMPB       Args_Prefetch+0(AX), $0x00
+	JEQ        block_source_fetched
+	PREFETCHT0 2048(R10)
+
+block_source_fetched:
 	VPADDW (R10), Y2, Y2
 	INCQ   R9
 	CMPQ   R9, R8
@@ -5663,8 +6037,13 @@ TEXT ·avgU16AVX2(SB), NOSPLIT, $0-24
 	JLT          tail
 
 block:
-	MOVQ    (DI), R9
-	LEAQ    (R9)(CX*2), R9
+	MOVQ       (DI), R9
+	LEAQ       (R9)(CX*2), R9
+	CMPB       Args_Prefetch+0(AX), $0x00
+	JEQ        block_first_fetched
+	PREFETCHT0 2048(R9)
+
+block_first_fetched:
 	VMOVUPS (R9), Y2
 	VPMULLW Y0, Y2, Y2
 	MOVQ    $0x00000001, R9
@@ -5672,8 +6051,13 @@ block:
 	JGE     block_folded
 
 block_source:
-	MOVQ   (DI)(R9*8), R10
-	LEAQ   (R10)(CX*2), R10
+	MOVQ       (DI)(R9*8), R10
+	LEAQ       (R10)(CX*2), R10
+	CMPB       Args_Prefetch+0(AX), $0x00
+	JEQ        block_source_fetched
+	PREFETCHT0 2048(R10)
+
+block_source_fetched:
 	VPADDW (R10), Y2, Y2
 	INCQ   R9
 	CMPQ   R9, R8
@@ -5841,8 +6225,14 @@ TEXT ·bitAndI8AVX2(SB), NOSPLIT, $0-24
 	JLT  vector
 
 block:
-	MOVQ    (DI), R9
-	LEAQ    (R9)(CX*1), R9
+	MOVQ       (DI), R9
+	LEAQ       (R9)(CX*1), R9
+	CMPB       Args_Prefetch+0(AX), $0x00
+	JEQ        block_first_fetched
+	PREFETCHT0 2048(R9)
+	PREFETCHT0 2112(R9)
+
+block_first_fetched:
 	VMOVUPS (R9), Y0
 	VMOVUPS 32(R9), Y1
 	VMOVUPS 64(R9), Y2
@@ -5852,8 +6242,14 @@ block:
 	JGE     block_folded
 
 block_source:
-	MOVQ   (DI)(R9*8), R10
-	LEAQ   (R10)(CX*1), R10
+	MOVQ       (DI)(R9*8), R10
+	LEAQ       (R10)(CX*1), R10
+	CMPB       Args_Prefetch+0(AX), $0x00
+	JEQ        block_source_fetched
+	PREFETCHT0 2048(R10)
+	PREFETCHT0 2112(R10)
+
+block_source_fetched:
 	VANDPS (R10), Y0, Y0
 	VANDPS 32(R10), Y1, Y1
 	VANDPS 64(R10), Y2, Y2
@@ -6017,8 +6413,14 @@ TEXT ·bitAndI32AVX2(SB), NOSPLIT, $0-24
 	JLT  vector
 
 block:
-	MOVQ    (DI), R9
-	LEAQ    (R9)(CX*4), R9
+	MOVQ       (DI), R9
+	LEAQ       (R9)(CX*4), R9
+	CMPB       Args_Prefetch+0(AX), $0x00
+	JEQ        block_first_fetched
+	PREFETCHT0 2048(R9)
+	PREFETCHT0 2112(R9)
+
+block_first_fetched:
 	VMOVUPS (R9), Y0
 	VMOVUPS 32(R9), Y1
 	VMOVUPS 64(R9), Y2
@@ -6028,8 +6430,14 @@ block:
 	JGE     block_folded
 
 block_source:
-	MOVQ   (DI)(R9*8), R10
-	LEAQ   (R10)(CX*4), R10
+	MOVQ       (DI)(R9*8), R10
+	LEAQ       (R10)(CX*4), R10
+	CMPB       Args_Prefetch+0(AX), $0x00
+	JEQ        block_source_fetched
+	PREFETCHT0 2048(R10)
+	PREFETCHT0 2112(R10)
+
+block_source_fetched:
 	VANDPS (R10), Y0, Y0
 	VANDPS 32(R10), Y1, Y1
 	VANDPS 64(R10), Y2, Y2
@@ -6191,8 +6599,14 @@ TEXT ·bitAndI64AVX2(SB), NOSPLIT, $0-24
 	JLT  vector
 
 block:
-	MOVQ    (DI), R9
-	LEAQ    (R9)(CX*8), R9
+	MOVQ       (DI), R9
+	LEAQ       (R9)(CX*8), R9
+	CMPB       Args_Prefetch+0(AX), $0x00
+	JEQ        block_first_fetched
+	PREFETCHT0 2048(R9)
+	PREFETCHT0 2112(R9)
+
+block_first_fetched:
 	VMOVUPS (R9), Y0
 	VMOVUPS 32(R9), Y1
 	VMOVUPS 64(R9), Y2
@@ -6202,8 +6616,14 @@ block:
 	JGE     block_folded
 
 block_source:
-	MOVQ   (DI)(R9*8), R10
-	LEAQ   (R10)(CX*8), R10
+	MOVQ       (DI)(R9*8), R10
+	LEAQ       (R10)(CX*8), R10
+	CMPB       Args_Prefetch+0(AX), $0x00
+	JEQ        block_source_fetched
+	PREFETCHT0 2048(R10)
+	PREFETCHT0 2112(R10)
+
+block_source_fetched:
 	VANDPS (R10), Y0, Y0
 	VANDPS 32(R10), Y1, Y1
 	VANDPS 64(R10), Y2, Y2
@@ -6332,8 +6752,14 @@ TEXT ·bitAndI16AVX2(SB), NOSPLIT, $0-24
 	JLT  vector
 
 block:
-	MOVQ    (DI), R9
-	LEAQ    (R9)(CX*2), R9
+	MOVQ       (DI), R9
+	LEAQ       (R9)(CX*2), R9
+	CMPB       Args_Prefetch+0(AX), $0x00
+	JEQ        block_first_fetched
+	PREFETCHT0 2048(R9)
+	PREFETCHT0 2112(R9)
+
+block_first_fetched:
 	VMOVUPS (R9), Y0
 	VMOVUPS 32(R9), Y1
 	VMOVUPS 64(R9), Y2
@@ -6343,8 +6769,14 @@ block:
 	JGE     block_folded
 
 block_source:
-	MOVQ   (DI)(R9*8), R10
-	LEAQ   (R10)(CX*2), R10
+	MOVQ       (DI)(R9*8), R10
+	LEAQ       (R10)(CX*2), R10
+	CMPB       Args_Prefetch+0(AX), $0x00
+	JEQ        block_source_fetched
+	PREFETCHT0 2048(R10)
+	PREFETCHT0 2112(R10)
+
+block_source_fetched:
 	VANDPS (R10), Y0, Y0
 	VANDPS 32(R10), Y1, Y1
 	VANDPS 64(R10), Y2, Y2
@@ -6508,8 +6940,14 @@ TEXT ·bitOrI8AVX2(SB), NOSPLIT, $0-24
 	JLT  vector
 
 block:
-	MOVQ    (DI), R9
-	LEAQ    (R9)(CX*1), R9
+	MOVQ       (DI), R9
+	LEAQ       (R9)(CX*1), R9
+	CMPB       Args_Prefetch+0(AX), $0x00
+	JEQ        block_first_fetched
+	PREFETCHT0 2048(R9)
+	PREFETCHT0 2112(R9)
+
+block_first_fetched:
 	VMOVUPS (R9), Y0
 	VMOVUPS 32(R9), Y1
 	VMOVUPS 64(R9), Y2
@@ -6519,8 +6957,14 @@ block:
 	JGE     block_folded
 
 block_source:
-	MOVQ  (DI)(R9*8), R10
-	LEAQ  (R10)(CX*1), R10
+	MOVQ       (DI)(R9*8), R10
+	LEAQ       (R10)(CX*1), R10
+	CMPB       Args_Prefetch+0(AX), $0x00
+	JEQ        block_source_fetched
+	PREFETCHT0 2048(R10)
+	PREFETCHT0 2112(R10)
+
+block_source_fetched:
 	VORPS (R10), Y0, Y0
 	VORPS 32(R10), Y1, Y1
 	VORPS 64(R10), Y2, Y2
@@ -6684,8 +7128,14 @@ TEXT ·bitOrI32AVX2(SB), NOSPLIT, $0-24
 	JLT  vector
 
 block:
-	MOVQ    (DI), R9
-	LEAQ    (R9)(CX*4), R9
+	MOVQ       (DI), R9
+	LEAQ       (R9)(CX*4), R9
+	CMPB       Args_Prefetch+0(AX), $0x00
+	JEQ        block_first_fetched
+	PREFETCHT0 2048(R9)
+	PREFETCHT0 2112(R9)
+
+block_first_fetched:
 	VMOVUPS (R9), Y0
 	VMOVUPS 32(R9), Y1
 	VMOVUPS 64(R9), Y2
@@ -6695,8 +7145,14 @@ block:
 	JGE     block_folded
 
 block_source:
-	MOVQ  (DI)(R9*8), R10
-	LEAQ  (R10)(CX*4), R10
+	MOVQ       (DI)(R9*8), R10
+	LEAQ       (R10)(CX*4), R10
+	CMPB       Args_Prefetch+0(AX), $0x00
+	JEQ        block_source_fetched
+	PREFETCHT0 2048(R10)
+	PREFETCHT0 2112(R10)
+
+block_source_fetched:
 	VORPS (R10), Y0, Y0
 	VORPS 32(R10), Y1, Y1
 	VORPS 64(R10), Y2, Y2
@@ -6858,8 +7314,14 @@ TEXT ·bitOrI64AVX2(SB), NOSPLIT, $0-24
 	JLT  vector
 
 block:
-	MOVQ    (DI), R9
-	LEAQ    (R9)(CX*8), R9
+	MOVQ       (DI), R9
+	LEAQ       (R9)(CX*8), R9
+	CMPB       Args_Prefetch+0(AX), $0x00
+	JEQ        block_first_fetched
+	PREFETCHT0 2048(R9)
+	PREFETCHT0 2112(R9)
+
+block_first_fetched:
 	VMOVUPS (R9), Y0
 	VMOVUPS 32(R9), Y1
 	VMOVUPS 64(R9), Y2
@@ -6869,8 +7331,14 @@ block:
 	JGE     block_folded
 
 block_source:
-	MOVQ  (DI)(R9*8), R10
-	LEAQ  (R10)(CX*8), R10
+	MOVQ       (DI)(R9*8), R10
+	LEAQ       (R10)(CX*8), R10
+	CMPB       Args_Prefetch+0(AX), $0x00
+	JEQ        block_source_fetched
+	PREFETCHT0 2048(R10)
+	PREFETCHT0 2112(R10)
+
+block_source_fetched:
 	VORPS (R10), Y0, Y0
 	VORPS 32(R10), Y1, Y1
 	VORPS 64(R10), Y2, Y2
@@ -6999,8 +7467,14 @@ TEXT ·bitOrI16AVX2(SB), NOSPLIT, $0-24
 	JLT  vector
 
 block:
-	MOVQ    (DI), R9
-	LEAQ    (R9)(CX*2), R9
+	MOVQ       (DI), R9
+	LEAQ       (R9)(CX*2), R9
+	CMPB       Args_Prefetch+0(AX), $0x00
+	JEQ        block_first_fetched
+	PREFETCHT0 2048(R9)
+	PREFETCHT0 2112(R9)
+
+block_first_fetched:
 	VMOVUPS (R9), Y0
 	VMOVUPS 32(R9), Y1
 	VMOVUPS 64(R9), Y2
@@ -7010,8 +7484,14 @@ block:
 	JGE     block_folded
 
 block_source:
-	MOVQ  (DI)(R9*8), R10
-	LEAQ  (R10)(CX*2), R10
+	MOVQ       (DI)(R9*8), R10
+	LEAQ       (R10)(CX*2), R10
+	CMPB       Args_Prefetch+0(AX), $0x00
+	JEQ        block_source_fetched
+	PREFETCHT0 2048(R10)
+	PREFETCHT0 2112(R10)
+
+block_source_fetched:
 	VORPS (R10), Y0, Y0
 	VORPS 32(R10), Y1, Y1
 	VORPS 64(R10), Y2, Y2
@@ -7175,8 +7655,14 @@ TEXT ·bitXorI8AVX2(SB), NOSPLIT, $0-24
 	JLT  vector
 
 block:
-	MOVQ    (DI), R9
-	LEAQ    (R9)(CX*1), R9
+	MOVQ       (DI), R9
+	LEAQ       (R9)(CX*1), R9
+	CMPB       Args_Prefetch+0(AX), $0x00
+	JEQ        block_first_fetched
+	PREFETCHT0 2048(R9)
+	PREFETCHT0 2112(R9)
+
+block_first_fetched:
 	VMOVUPS (R9), Y0
 	VMOVUPS 32(R9), Y1
 	VMOVUPS 64(R9), Y2
@@ -7186,8 +7672,14 @@ block:
 	JGE     block_folded
 
 block_source:
-	MOVQ   (DI)(R9*8), R10
-	LEAQ   (R10)(CX*1), R10
+	MOVQ       (DI)(R9*8), R10
+	LEAQ       (R10)(CX*1), R10
+	CMPB       Args_Prefetch+0(AX), $0x00
+	JEQ        block_source_fetched
+	PREFETCHT0 2048(R10)
+	PREFETCHT0 2112(R10)
+
+block_source_fetched:
 	VXORPS (R10), Y0, Y0
 	VXORPS 32(R10), Y1, Y1
 	VXORPS 64(R10), Y2, Y2
@@ -7351,8 +7843,14 @@ TEXT ·bitXorI32AVX2(SB), NOSPLIT, $0-24
 	JLT  vector
 
 block:
-	MOVQ    (DI), R9
-	LEAQ    (R9)(CX*4), R9
+	MOVQ       (DI), R9
+	LEAQ       (R9)(CX*4), R9
+	CMPB       Args_Prefetch+0(AX), $0x00
+	JEQ        block_first_fetched
+	PREFETCHT0 2048(R9)
+	PREFETCHT0 2112(R9)
+
+block_first_fetched:
 	VMOVUPS (R9), Y0
 	VMOVUPS 32(R9), Y1
 	VMOVUPS 64(R9), Y2
@@ -7362,8 +7860,14 @@ block:
 	JGE     block_folded
 
 block_source:
-	MOVQ   (DI)(R9*8), R10
-	LEAQ   (R10)(CX*4), R10
+	MOVQ       (DI)(R9*8), R10
+	LEAQ       (R10)(CX*4), R10
+	CMPB       Args_Prefetch+0(AX), $0x00
+	JEQ        block_source_fetched
+	PREFETCHT0 2048(R10)
+	PREFETCHT0 2112(R10)
+
+block_source_fetched:
 	VXORPS (R10), Y0, Y0
 	VXORPS 32(R10), Y1, Y1
 	VXORPS 64(R10), Y2, Y2
@@ -7525,8 +8029,14 @@ TEXT ·bitXorI64AVX2(SB), NOSPLIT, $0-24
 	JLT  vector
 
 block:
-	MOVQ    (DI), R9
-	LEAQ    (R9)(CX*8), R9
+	MOVQ       (DI), R9
+	LEAQ       (R9)(CX*8), R9
+	CMPB       Args_Prefetch+0(AX), $0x00
+	JEQ        block_first_fetched
+	PREFETCHT0 2048(R9)
+	PREFETCHT0 2112(R9)
+
+block_first_fetched:
 	VMOVUPS (R9), Y0
 	VMOVUPS 32(R9), Y1
 	VMOVUPS 64(R9), Y2
@@ -7536,8 +8046,14 @@ block:
 	JGE     block_folded
 
 block_source:
-	MOVQ   (DI)(R9*8), R10
-	LEAQ   (R10)(CX*8), R10
+	MOVQ       (DI)(R9*8), R10
+	LEAQ       (R10)(CX*8), R10
+	CMPB       Args_Prefetch+0(AX), $0x00
+	JEQ        block_source_fetched
+	PREFETCHT0 2048(R10)
+	PREFETCHT0 2112(R10)
+
+block_source_fetched:
 	VXORPS (R10), Y0, Y0
 	VXORPS 32(R10), Y1, Y1
 	VXORPS 64(R10), Y2, Y2
@@ -7666,8 +8182,14 @@ TEXT ·bitXorI16AVX2(SB), NOSPLIT, $0-24
 	JLT  vector
 
 block:
-	MOVQ    (DI), R9
-	LEAQ    (R9)(CX*2), R9
+	MOVQ       (DI), R9
+	LEAQ       (R9)(CX*2), R9
+	CMPB       Args_Prefetch+0(AX), $0x00
+	JEQ        block_first_fetched
+	PREFETCHT0 2048(R9)
+	PREFETCHT0 2112(R9)
+
+block_first_fetched:
 	VMOVUPS (R9), Y0
 	VMOVUPS 32(R9), Y1
 	VMOVUPS 64(R9), Y2
@@ -7677,8 +8199,14 @@ block:
 	JGE     block_folded
 
 block_source:
-	MOVQ   (DI)(R9*8), R10
-	LEAQ   (R10)(CX*2), R10
+	MOVQ       (DI)(R9*8), R10
+	LEAQ       (R10)(CX*2), R10
+	CMPB       Args_Prefetch+0(AX), $0x00
+	JEQ        block_source_fetched
+	PREFETCHT0 2048(R10)
+	PREFETCHT0 2112(R10)
+
+block_source_fetched:
 	VXORPS (R10), Y0, Y0
 	VXORPS 32(R10), Y1, Y1
 	VXORPS 64(R10), Y2, Y2

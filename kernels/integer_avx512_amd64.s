@@ -22,8 +22,20 @@ TEXT ·sumI8AVX512(SB), NOSPLIT, $0-24
 	JLT  vector
 
 block:
-	MOVQ    (DI), R9
-	LEAQ    (R9)(CX*1), R9
+	MOVQ       (DI), R9
+	LEAQ       (R9)(CX*1), R9
+	CMPB       Args_Prefetch+0(AX), $0x00
+	JEQ        block_first_fetched
+	PREFETCHT0 2048(R9)
+	PREFETCHT0 2112(R9)
+	PREFETCHT0 2176(R9)
+	PREFETCHT0 2240(R9)
+	PREFETCHT0 2304(R9)
+	PREFETCHT0 2368(R9)
+	PREFETCHT0 2432(R9)
+	PREFETCHT0 2496(R9)
+
+block_first_fetched:
 	VMOVUPS (R9), Z0
 	VMOVUPS 64(R9), Z1
 	VMOVUPS 128(R9), Z2
@@ -37,8 +49,20 @@ block:
 	JGE     block_folded
 
 block_source:
-	MOVQ   (DI)(R9*8), R10
-	LEAQ   (R10)(CX*1), R10
+	MOVQ       (DI)(R9*8), R10
+	LEAQ       (R10)(CX*1), R10
+	CMPB       Args_Prefetch+0(AX), $0x00
+	JEQ        block_source_fetched
+	PREFETCHT0 2048(R10)
+	PREFETCHT0 2112(R10)
+	PREFETCHT0 2176(R10)
+	PREFETCHT0 2240(R10)
+	PREFETCHT0 2304(R10)
+	PREFETCHT0 2368(R10)
+	PREFETCHT0 2432(R10)
+	PREFETCHT0 2496(R10)
+
+block_source_fetched:
 	VPADDB (R10), Z0, Z0
 	VPADDB 64(R10), Z1, Z1
 	VPADDB 128(R10), Z2, Z2
@@ -236,8 +260,20 @@ TEXT ·sumI32AVX512(SB), NOSPLIT, $0-24
 	JLT  vector
 
 block:
-	MOVQ    (DI), R9
-	LEAQ    (R9)(CX*4), R9
+	MOVQ       (DI), R9
+	LEAQ       (R9)(CX*4), R9
+	CMPB       Args_Prefetch+0(AX), $0x00
+	JEQ        block_first_fetched
+	PREFETCHT0 2048(R9)
+	PREFETCHT0 2112(R9)
+	PREFETCHT0 2176(R9)
+	PREFETCHT0 2240(R9)
+	PREFETCHT0 2304(R9)
+	PREFETCHT0 2368(R9)
+	PREFETCHT0 2432(R9)
+	PREFETCHT0 2496(R9)
+
+block_first_fetched:
 	VMOVUPS (R9), Z0
 	VMOVUPS 64(R9), Z1
 	VMOVUPS 128(R9), Z2
@@ -251,8 +287,20 @@ block:
 	JGE     block_folded
 
 block_source:
-	MOVQ   (DI)(R9*8), R10
-	LEAQ   (R10)(CX*4), R10
+	MOVQ       (DI)(R9*8), R10
+	LEAQ       (R10)(CX*4), R10
+	CMPB       Args_Prefetch+0(AX), $0x00
+	JEQ        block_source_fetched
+	PREFETCHT0 2048(R10)
+	PREFETCHT0 2112(R10)
+	PREFETCHT0 2176(R10)
+	PREFETCHT0 2240(R10)
+	PREFETCHT0 2304(R10)
+	PREFETCHT0 2368(R10)
+	PREFETCHT0 2432(R10)
+	PREFETCHT0 2496(R10)
+
+block_source_fetched:
 	VPADDD (R10), Z0, Z0
 	VPADDD 64(R10), Z1, Z1
 	VPADDD 128(R10), Z2, Z2
@@ -448,8 +496,20 @@ TEXT ·sumI64AVX512(SB), NOSPLIT, $0-24
 	JLT  vector
 
 block:
-	MOVQ    (DI), R9
-	LEAQ    (R9)(CX*8), R9
+	MOVQ       (DI), R9
+	LEAQ       (R9)(CX*8), R9
+	CMPB       Args_Prefetch+0(AX), $0x00
+	JEQ        block_first_fetched
+	PREFETCHT0 2048(R9)
+	PREFETCHT0 2112(R9)
+	PREFETCHT0 2176(R9)
+	PREFETCHT0 2240(R9)
+	PREFETCHT0 2304(R9)
+	PREFETCHT0 2368(R9)
+	PREFETCHT0 2432(R9)
+	PREFETCHT0 2496(R9)
+
+block_first_fetched:
 	VMOVUPS (R9), Z0
 	VMOVUPS 64(R9), Z1
 	VMOVUPS 128(R9), Z2
@@ -463,8 +523,20 @@ block:
 	JGE     block_folded
 
 block_source:
-	MOVQ   (DI)(R9*8), R10
-	LEAQ   (R10)(CX*8), R10
+	MOVQ       (DI)(R9*8), R10
+	LEAQ       (R10)(CX*8), R10
+	CMPB       Args_Prefetch+0(AX), $0x00
+	JEQ        block_source_fetched
+	PREFETCHT0 2048(R10)
+	PREFETCHT0 2112(R10)
+	PREFETCHT0 2176(R10)
+	PREFETCHT0 2240(R10)
+	PREFETCHT0 2304(R10)
+	PREFETCHT0 2368(R10)
+	PREFETCHT0 2432(R10)
+	PREFETCHT0 2496(R10)
+
+block_source_fetched:
 	VPADDQ (R10), Z0, Z0
 	VPADDQ 64(R10), Z1, Z1
 	VPADDQ 128(R10), Z2, Z2
@@ -631,8 +703,20 @@ TEXT ·sumI16AVX512(SB), NOSPLIT, $0-24
 	JLT  vector
 
 block:
-	MOVQ    (DI), R9
-	LEAQ    (R9)(CX*2), R9
+	MOVQ       (DI), R9
+	LEAQ       (R9)(CX*2), R9
+	CMPB       Args_Prefetch+0(AX), $0x00
+	JEQ        block_first_fetched
+	PREFETCHT0 2048(R9)
+	PREFETCHT0 2112(R9)
+	PREFETCHT0 2176(R9)
+	PREFETCHT0 2240(R9)
+	PREFETCHT0 2304(R9)
+	PREFETCHT0 2368(R9)
+	PREFETCHT0 2432(R9)
+	PREFETCHT0 2496(R9)
+
+block_first_fetched:
 	VMOVUPS (R9), Z0
 	VMOVUPS 64(R9), Z1
 	VMOVUPS 128(R9), Z2
@@ -646,8 +730,20 @@ block:
 	JGE     block_folded
 
 block_source:
-	MOVQ   (DI)(R9*8), R10
-	LEAQ   (R10)(CX*2), R10
+	MOVQ       (DI)(R9*8), R10
+	LEAQ       (R10)(CX*2), R10
+	CMPB       Args_Prefetch+0(AX), $0x00
+	JEQ        block_source_fetched
+	PREFETCHT0 2048(R10)
+	PREFETCHT0 2112(R10)
+	PREFETCHT0 2176(R10)
+	PREFETCHT0 2240(R10)
+	PREFETCHT0 2304(R10)
+	PREFETCHT0 2368(R10)
+	PREFETCHT0 2432(R10)
+	PREFETCHT0 2496(R10)
+
+block_source_fetched:
 	VPADDW (R10), Z0, Z0
 	VPADDW 64(R10), Z1, Z1
 	VPADDW 128(R10), Z2, Z2
@@ -845,8 +941,16 @@ TEXT ·prodI8AVX512(SB), NOSPLIT, $0-24
 	JLT  vector
 
 block:
-	MOVQ    (DI), R9
-	LEAQ    (R9)(CX*1), R9
+	MOVQ       (DI), R9
+	LEAQ       (R9)(CX*1), R9
+	CMPB       Args_Prefetch+0(AX), $0x00
+	JEQ        block_first_fetched
+	PREFETCHT0 2048(R9)
+	PREFETCHT0 2112(R9)
+	PREFETCHT0 2176(R9)
+	PREFETCHT0 2240(R9)
+
+block_first_fetched:
 	VMOVUPS (R9), Z0
 	VMOVUPS 64(R9), Z1
 	VMOVUPS 128(R9), Z2
@@ -856,8 +960,16 @@ block:
 	JGE     block_folded
 
 block_source:
-	MOVQ    (DI)(R9*8), R10
-	LEAQ    (R10)(CX*1), R10
+	MOVQ       (DI)(R9*8), R10
+	LEAQ       (R10)(CX*1), R10
+	CMPB       Args_Prefetch+0(AX), $0x00
+	JEQ        block_source_fetched
+	PREFETCHT0 2048(R10)
+	PREFETCHT0 2112(R10)
+	PREFETCHT0 2176(R10)
+	PREFETCHT0 2240(R10)
+
+block_source_fetched:
 	VMOVUPS (R10), Z4
 	VMOVUPS x00ff00ff00ff00ff<>+0(SB), Z5
 	VPMULLW Z4, Z0, Z6
@@ -1040,8 +1152,16 @@ TEXT ·prodI32AVX512(SB), NOSPLIT, $0-24
 	JLT  vector
 
 block:
-	MOVQ    (DI), R9
-	LEAQ    (R9)(CX*4), R9
+	MOVQ       (DI), R9
+	LEAQ       (R9)(CX*4), R9
+	CMPB       Args_Prefetch+0(AX), $0x00
+	JEQ        block_first_fetched
+	PREFETCHT0 2048(R9)
+	PREFETCHT0 2112(R9)
+	PREFETCHT0 2176(R9)
+	PREFETCHT0 2240(R9)
+
+block_first_fetched:
 	VMOVUPS (R9), Z0
 	VMOVUPS 64(R9), Z1
 	VMOVUPS 128(R9), Z2
@@ -1051,8 +1171,16 @@ block:
 	JGE     block_folded
 
 block_source:
-	MOVQ    (DI)(R9*8), R10
-	LEAQ    (R10)(CX*4), R10
+	MOVQ       (DI)(R9*8), R10
+	LEAQ       (R10)(CX*4), R10
+	CMPB       Args_Prefetch+0(AX), $0x00
+	JEQ        block_source_fetched
+	PREFETCHT0 2048(R10)
+	PREFETCHT0 2112(R10)
+	PREFETCHT0 2176(R10)
+	PREFETCHT0 2240(R10)
+
+block_source_fetched:
 	VPMULLD (R10), Z0, Z0
 	VPMULLD 64(R10), Z1, Z1
 	VPMULLD 128(R10), Z2, Z2
@@ -1178,8 +1306,16 @@ TEXT ·prodI64AVX512(SB), NOSPLIT, $0-24
 	JLT  vector
 
 block:
-	MOVQ    (DI), R9
-	LEAQ    (R9)(CX*8), R9
+	MOVQ       (DI), R9
+	LEAQ       (R9)(CX*8), R9
+	CMPB       Args_Prefetch+0(AX), $0x00
+	JEQ        block_first_fetched
+	PREFETCHT0 2048(R9)
+	PREFETCHT0 2112(R9)
+	PREFETCHT0 2176(R9)
+	PREFETCHT0 2240(R9)
+
+block_first_fetched:
 	VMOVUPS (R9), Z0
 	VMOVUPS 64(R9), Z1
 	VMOVUPS 128(R9), Z2
@@ -1189,8 +1325,16 @@ block:
 	JGE     block_folded
 
 block_source:
-	MOVQ    (DI)(R9*8), R10
-	LEAQ    (R10)(CX*8), R10
+	MOVQ       (DI)(R9*8), R10
+	LEAQ       (R10)(CX*8), R10
+	CMPB       Args_Prefetch+0(AX), $0x00
+	JEQ        block_source_fetched
+	PREFETCHT0 2048(R10)
+	PREFETCHT0 2112(R10)
+	PREFETCHT0 2176(R10)
+	PREFETCHT0 2240(R10)
+
+block_source_fetched:
 	VPMULLQ (R10), Z0, Z0
 	VPMULLQ 64(R10), Z1, Z1
 	VPMULLQ 128(R10), Z2, Z2
@@ -1316,8 +1460,16 @@ TEXT ·prodI16AVX512(SB), NOSPLIT, $0-24
 	JLT  vector
 
 block:
-	MOVQ    (DI), R9
-	LEAQ    (R9)(CX*2), R9
+	MOVQ       (DI), R9
+	LEAQ       (R9)(CX*2), R9
+	CMPB       Args_Prefetch+0(AX), $0x00
+	JEQ        block_first_fetched
+	PREFETCHT0 2048(R9)
+	PREFETCHT0 2112(R9)
+	PREFETCHT0 2176(R9)
+	PREFETCHT0 2240(R9)
+
+block_first_fetched:
 	VMOVUPS (R9), Z0
 	VMOVUPS 64(R9), Z1
 	VMOVUPS 128(R9), Z2
@@ -1327,8 +1479,16 @@ block:
 	JGE     block_folded
 
 block_source:
-	MOVQ    (DI)(R9*8), R10
-	LEAQ    (R10)(CX*2), R10
+	MOVQ       (DI)(R9*8), R10
+	LEAQ       (R10)(CX*2), R10
+	CMPB       Args_Prefetch+0(AX), $0x00
+	JEQ        block_source_fetched
+	PREFETCHT0 2048(R10)
+	PREFETCHT0 2112(R10)
+	PREFETCHT0 2176(R10)
+	PREFETCHT0 2240(R10)
+
+block_source_fetched:
 	VPMULLW (R10), Z0, Z0
 	VPMULLW 64(R10), Z1, Z1
 	VPMULLW 128(R10), Z2, Z2
@@ -1454,8 +1614,16 @@ TEXT ·maxI8AVX512(SB), NOSPLIT, $0-24
 	JLT  vector
 
 block:
-	MOVQ    (DI), R9
-	LEAQ    (R9)(CX*1), R9
+	MOVQ       (DI), R9
+	LEAQ       (R9)(CX*1), R9
+	CMPB       Args_Prefetch+0(AX), $0x00
+	JEQ        block_first_fetched
+	PREFETCHT0 2048(R9)
+	PREFETCHT0 2112(R9)
+	PREFETCHT0 2176(R9)
+	PREFETCHT0 2240(R9)
+
+block_first_fetched:
 	VMOVUPS (R9), Z0
 	VMOVUPS 64(R9), Z1
 	VMOVUPS 128(R9), Z2
@@ -1465,8 +1633,16 @@ block:
 	JGE     block_folded
 
 block_source:
-	MOVQ    (DI)(R9*8), R10
-	LEAQ    (R10)(CX*1), R10
+	MOVQ       (DI)(R9*8), R10
+	LEAQ       (R10)(CX*1), R10
+	CMPB       Args_Prefetch+0(AX), $0x00
+	JEQ        block_source_fetched
+	PREFETCHT0 2048(R10)
+	PREFETCHT0 2112(R10)
+	PREFETCHT0 2176(R10)
+	PREFETCHT0 2240(R10)
+
+block_source_fetched:
 	VPMAXSB (R10), Z0, Z0
 	VPMAXSB 64(R10), Z1, Z1
 	VPMAXSB 128(R10), Z2, Z2
@@ -1592,8 +1768,16 @@ TEXT ·maxU8AVX512(SB), NOSPLIT, $0-24
 	JLT  vector
 
 block:
-	MOVQ    (DI), R9
-	LEAQ    (R9)(CX*1), R9
+	MOVQ       (DI), R9
+	LEAQ       (R9)(CX*1), R9
+	CMPB       Args_Prefetch+0(AX), $0x00
+	JEQ        block_first_fetched
+	PREFETCHT0 2048(R9)
+	PREFETCHT0 2112(R9)
+	PREFETCHT0 2176(R9)
+	PREFETCHT0 2240(R9)
+
+block_first_fetched:
 	VMOVUPS (R9), Z0
 	VMOVUPS 64(R9), Z1
 	VMOVUPS 128(R9), Z2
@@ -1603,8 +1787,16 @@ block:
 	JGE     block_folded
 
 block_source:
-	MOVQ    (DI)(R9*8), R10
-	LEAQ    (R10)(CX*1), R10
+	MOVQ       (DI)(R9*8), R10
+	LEAQ       (R10)(CX*1), R10
+	CMPB       Args_Prefetch+0(AX), $0x00
+	JEQ        block_source_fetched
+	PREFETCHT0 2048(R10)
+	PREFETCHT0 2112(R10)
+	PREFETCHT0 2176(R10)
+	PREFETCHT0 2240(R10)
+
+block_source_fetched:
 	VPMAXUB (R10), Z0, Z0
 	VPMAXUB 64(R10), Z1, Z1
 	VPMAXUB 128(R10), Z2, Z2
@@ -1730,8 +1922,16 @@ TEXT ·maxI32AVX512(SB), NOSPLIT, $0-24
 	JLT  vector
 
 block:
-	MOVQ    (DI), R9
-	LEAQ    (R9)(CX*4), R9
+	MOVQ       (DI), R9
+	LEAQ       (R9)(CX*4), R9
+	CMPB       Args_Prefetch+0(AX), $0x00
+	JEQ        block_first_fetched
+	PREFETCHT0 2048(R9)
+	PREFETCHT0 2112(R9)
+	PREFETCHT0 2176(R9)
+	PREFETCHT0 2240(R9)
+
+block_first_fetched:
 	VMOVUPS (R9), Z0
 	VMOVUPS 64(R9), Z1
 	VMOVUPS 128(R9), Z2
@@ -1741,8 +1941,16 @@ block:
 	JGE     block_folded
 
 block_source:
-	MOVQ    (DI)(R9*8), R10
-	LEAQ    (R10)(CX*4), R10
+	MOVQ       (DI)(R9*8), R10
+	LEAQ       (R10)(CX*4), R10
+	CMPB       Args_Prefetch+0(AX), $0x00
+	JEQ        block_source_fetched
+	PREFETCHT0 2048(R10)
+	PREFETCHT0 2112(R10)
+	PREFETCHT0 2176(R10)
+	PREFETCHT0 2240(R10)
+
+block_source_fetched:
 	VPMAXSD (R10), Z0, Z0
 	VPMAXSD 64(R10), Z1, Z1
 	VPMAXSD 128(R10), Z2, Z2
@@ -1868,8 +2076,16 @@ TEXT ·maxU32AVX512(SB), NOSPLIT, $0-24
 	JLT  vector
 
 block:
-	MOVQ    (DI), R9
-	LEAQ    (R9)(CX*4), R9
+	MOVQ       (DI), R9
+	LEAQ       (R9)(CX*4), R9
+	CMPB       Args_Prefetch+0(AX), $0x00
+	JEQ        block_first_fetched
+	PREFETCHT0 2048(R9)
+	PREFETCHT0 2112(R9)
+	PREFETCHT0 2176(R9)
+	PREFETCHT0 2240(R9)
+
+block_first_fetched:
 	VMOVUPS (R9), Z0
 	VMOVUPS 64(R9), Z1
 	VMOVUPS 128(R9), Z2
@@ -1879,8 +2095,16 @@ block:
 	JGE     block_folded
 
 block_source:
-	MOVQ    (DI)(R9*8), R10
-	LEAQ    (R10)(CX*4), R10
+	MOVQ       (DI)(R9*8), R10
+	LEAQ       (R10)(CX*4), R10
+	CMPB       Args_Prefetch+0(AX), $0x00
+	JEQ        block_source_fetched
+	PREFETCHT0 2048(R10)
+	PREFETCHT0 2112(R10)
+	PREFETCHT0 2176(R10)
+	PREFETCHT0 2240(R10)
+
+block_source_fetched:
 	VPMAXUD (R10), Z0, Z0
 	VPMAXUD 64(R10), Z1, Z1
 	VPMAXUD 128(R10), Z2, Z2
@@ -2006,8 +2230,16 @@ TEXT ·maxI64AVX512(SB), NOSPLIT, $0-24
 	JLT  vector
 
 block:
-	MOVQ    (DI), R9
-	LEAQ    (R9)(CX*8), R9
+	MOVQ       (DI), R9
+	LEAQ       (R9)(CX*8), R9
+	CMPB       Args_Prefetch+0(AX), $0x00
+	JEQ        block_first_fetched
+	PREFETCHT0 2048(R9)
+	PREFETCHT0 2112(R9)
+	PREFETCHT0 2176(R9)
+	PREFETCHT0 2240(R9)
+
+block_first_fetched:
 	VMOVUPS (R9), Z0
 	VMOVUPS 64(R9), Z1
 	VMOVUPS 128(R9), Z2
@@ -2017,8 +2249,16 @@ block:
 	JGE     block_folded
 
 block_source:
-	MOVQ    (DI)(R9*8), R10
-	LEAQ    (R10)(CX*8), R10
+	MOVQ       (DI)(R9*8), R10
+	LEAQ       (R10)(CX*8), R10
+	CMPB       Args_Prefetch+0(AX), $0x00
+	JEQ        block_source_fetched
+	PREFETCHT0 2048(R10)
+	PREFETCHT0 2112(R10)
+	PREFETCHT0 2176(R10)
+	PREFETCHT0 2240(R10)
+
+block_source_fetched:
 	VPMAXSQ (R10), Z0, Z0
 	VPMAXSQ 64(R10), Z1, Z1
 	VPMAXSQ 128(R10), Z2, Z2
@@ -2144,8 +2384,16 @@ TEXT ·maxU64AVX512(SB), NOSPLIT, $0-24
 	JLT  vector
 
 block:
-	MOVQ    (DI), R9
-	LEAQ    (R9)(CX*8), R9
+	MOVQ       (DI), R9
+	LEAQ       (R9)(CX*8), R9
+	CMPB       Args_Prefetch+0(AX), $0x00
+	JEQ        block_first_fetched
+	PREFETCHT0 2048(R9)
+	PREFETCHT0 2112(R9)
+	PREFETCHT0 2176(R9)
+	PREFETCHT0 2240(R9)
+
+block_first_fetched:
 	VMOVUPS (R9), Z0
 	VMOVUPS 64(R9), Z1
 	VMOVUPS 128(R9), Z2
@@ -2155,8 +2403,16 @@ block:
 	JGE     block_folded
 
 block_source:
-	MOVQ    (DI)(R9*8), R10
-	LEAQ    (R10)(CX*8), R10
+	MOVQ       (DI)(R9*8), R10
+	LEAQ       (R10)(CX*8), R10
+	CMPB       Args_Prefetch+0(AX), $0x00
+	JEQ        block_source_fetched
+	PREFETCHT0 2048(R10)
+	PREFETCHT0 2112(R10)
+	PREFETCHT0 2176(R10)
+	PREFETCHT0 2240(R10)
+
+block_source_fetched:
 	VPMAXUQ (R10), Z0, Z0
 	VPMAXUQ 64(R10), Z1, Z1
 	VPMAXUQ 128(R10), Z2, Z2
@@ -2282,8 +2538,16 @@ TEXT ·maxI16AVX512(SB), NOSPLIT, $0-24
 	JLT  vector
 
 block:
-	MOVQ    (DI), R9
-	LEAQ    (R9)(CX*2), R9
+	MOVQ       (DI), R9
+	LEAQ       (R9)(CX*2), R9
+	CMPB       Args_Prefetch+0(AX), $0x00
+	JEQ        block_first_fetched
+	PREFETCHT0 2048(R9)
+	PREFETCHT0 2112(R9)
+	PREFETCHT0 2176(R9)
+	PREFETCHT0 2240(R9)
+
+block_first_fetched:
 	VMOVUPS (R9), Z0
 	VMOVUPS 64(R9), Z1
 	VMOVUPS 128(R9), Z2
@@ -2293,8 +2557,16 @@ block:
 	JGE     block_folded
 
 block_source:
-	MOVQ    (DI)(R9*8), R10
-	LEAQ    (R10)(CX*2), R10
+	MOVQ       (DI)(R9*8), R10
+	LEAQ       (R10)(CX*2), R10
+	CMPB       Args_Prefetch+0(AX), $0x00
+	JEQ        block_source_fetched
+	PREFETCHT0 2048(R10)
+	PREFETCHT0 2112(R10)
+	PREFETCHT0 2176(R10)
+	PREFETCHT0 2240(R10)
+
+block_source_fetched:
 	VPMAXSW (R10), Z0, Z0
 	VPMAXSW 64(R10), Z1, Z1
 	VPMAXSW 128(R10), Z2, Z2
@@ -2420,8 +2692,16 @@ TEXT ·maxU16AVX512(SB), NOSPLIT, $0-24
 	JLT  vector
 
 block:
-	MOVQ    (DI), R9
-	LEAQ    (R9)(CX*2), R9
+	MOVQ       (DI), R9
+	LEAQ       (R9)(CX*2), R9
+	CMPB       Args_Prefetch+0(AX), $0x00
+	JEQ        block_first_fetched
+	PREFETCHT0 2048(R9)
+	PREFETCHT0 2112(R9)
+	PREFETCHT0 2176(R9)
+	PREFETCHT0 2240(R9)
+
+block_first_fetched:
 	VMOVUPS (R9), Z0
 	VMOVUPS 64(R9), Z1
 	VMOVUPS 128(R9), Z2
@@ -2431,8 +2711,16 @@ block:
 	JGE     block_folded
 
 block_source:
-	MOVQ    (DI)(R9*8), R10
-	LEAQ    (R10)(CX*2), R10
+	MOVQ       (DI)(R9*8), R10
+	LEAQ       (R10)(CX*2), R10
+	CMPB       Args_Prefetch+0(AX), $0x00
+	JEQ        block_source_fetched
+	PREFETCHT0 2048(R10)
+	PREFETCHT0 2112(R10)
+	PREFETCHT0 2176(R10)
+	PREFETCHT0 2240(R10)
+
+block_source_fetched:
 	VPMAXUW (R10), Z0, Z0
 	VPMAXUW 64(R10), Z1, Z1
 	VPMAXUW 128(R10), Z2, Z2
@@ -2558,8 +2846,16 @@ TEXT ·minI8AVX512(SB), NOSPLIT, $0-24
 	JLT  vector
 
 block:
-	MOVQ    (DI), R9
-	LEAQ    (R9)(CX*1), R9
+	MOVQ       (DI), R9
+	LEAQ       (R9)(CX*1), R9
+	CMPB       Args_Prefetch+0(AX), $0x00
+	JEQ        block_first_fetched
+	PREFETCHT0 2048(R9)
+	PREFETCHT0 2112(R9)
+	PREFETCHT0 2176(R9)
+	PREFETCHT0 2240(R9)
+
+block_first_fetched:
 	VMOVUPS (R9), Z0
 	VMOVUPS 64(R9), Z1
 	VMOVUPS 128(R9), Z2
@@ -2569,8 +2865,16 @@ block:
 	JGE     block_folded
 
 block_source:
-	MOVQ    (DI)(R9*8), R10
-	LEAQ    (R10)(CX*1), R10
+	MOVQ       (DI)(R9*8), R10
+	LEAQ       (R10)(CX*1), R10
+	CMPB       Args_Prefetch+0(AX), $0x00
+	JEQ        block_source_fetched
+	PREFETCHT0 2048(R10)
+	PREFETCHT0 2112(R10)
+	PREFETCHT0 2176(R10)
+	PREFETCHT0 2240(R10)
+
+block_source_fetched:
 	VPMINSB (R10), Z0, Z0
 	VPMINSB 64(R10), Z1, Z1
 	VPMINSB 128(R10), Z2, Z2
@@ -2696,8 +3000,16 @@ TEXT ·minU8AVX512(SB), NOSPLIT, $0-24
 	JLT  vector
 
 block:
-	MOVQ    (DI), R9
-	LEAQ    (R9)(CX*1), R9
+	MOVQ       (DI), R9
+	LEAQ       (R9)(CX*1), R9
+	CMPB       Args_Prefetch+0(AX), $0x00
+	JEQ        block_first_fetched
+	PREFETCHT0 2048(R9)
+	PREFETCHT0 2112(R9)
+	PREFETCHT0 2176(R9)
+	PREFETCHT0 2240(R9)
+
+block_first_fetched:
 	VMOVUPS (R9), Z0
 	VMOVUPS 64(R9), Z1
 	VMOVUPS 128(R9), Z2
@@ -2707,8 +3019,16 @@ block:
 	JGE     block_folded
 
 block_source:
-	MOVQ    (DI)(R9*8), R10
-	LEAQ    (R10)(CX*1), R10
+	MOVQ       (DI)(R9*8), R10
+	LEAQ       (R10)(CX*1), R10
+	CMPB       Args_Prefetch+0(AX), $0x00
+	JEQ        block_source_fetched
+	PREFETCHT0 2048(R10)
+	PREFETCHT0 2112(R10)
+	PREFETCHT0 2176(R10)
+	PREFETCHT0 2240(R10)
+
+block_source_fetched:
 	VPMINUB (R10), Z0, Z0
 	VPMINUB 64(R10), Z1, Z1
 	VPMINUB 128(R10), Z2, Z2
@@ -2834,8 +3154,16 @@ TEXT ·minI32AVX512(SB), NOSPLIT, $0-24
 	JLT  vector
 
 block:
-	MOVQ    (DI), R9
-	LEAQ    (R9)(CX*4), R9
+	MOVQ       (DI), R9
+	LEAQ       (R9)(CX*4), R9
+	CMPB       Args_Prefetch+0(AX), $0x00
+	JEQ        block_first_fetched
+	PREFETCHT0 2048(R9)
+	PREFETCHT0 2112(R9)
+	PREFETCHT0 2176(R9)
+	PREFETCHT0 2240(R9)
+
+block_first_fetched:
 	VMOVUPS (R9), Z0
 	VMOVUPS 64(R9), Z1
 	VMOVUPS 128(R9), Z2
@@ -2845,8 +3173,16 @@ block:
 	JGE     block_folded
 
 block_source:
-	MOVQ    (DI)(R9*8), R10
-	LEAQ    (R10)(CX*4), R10
+	MOVQ       (DI)(R9*8), R10
+	LEAQ       (R10)(CX*4), R10
+	CMPB       Args_Prefetch+0(AX), $0x00
+	JEQ        block_source_fetched
+	PREFETCHT0 2048(R10)
+	PREFETCHT0 2112(R10)
+	PREFETCHT0 2176(R10)
+	PREFETCHT0 2240(R10)
+
+block_source_fetched:
 	VPMINSD (R10), Z0, Z0
 	VPMINSD 64(R10), Z1, Z1
 	VPMINSD 128(R10), Z2, Z2
@@ -2972,8 +3308,16 @@ TEXT ·minU32AVX512(SB), NOSPLIT, $0-24
 	JLT  vector
 
 block:
-	MOVQ    (DI), R9
-	LEAQ    (R9)(CX*4), R9
+	MOVQ       (DI), R9
+	LEAQ       (R9)(CX*4), R9
+	CMPB       Args_Prefetch+0(AX), $0x00
+	JEQ        block_first_fetched
+	PREFETCHT0 2048(R9)
+	PREFETCHT0 2112(R9)
+	PREFETCHT0 2176(R9)
+	PREFETCHT0 2240(R9)
+
+block_first_fetched:
 	VMOVUPS (R9), Z0
 	VMOVUPS 64(R9), Z1
 	VMOVUPS 128(R9), Z2
@@ -2983,8 +3327,16 @@ block:
 	JGE     block_folded
 
 block_source:
-	MOVQ    (DI)(R9*8), R10
-	LEAQ    (R10)(CX*4), R10
+	MOVQ       (DI)(R9*8), R10
+	LEAQ       (R10)(CX*4), R10
+	CMPB       Args_Prefetch+0(AX), $0x00
+	JEQ        block_source_fetched
+	PREFETCHT0 2048(R10)
+	PREFETCHT0 2112(R10)
+	PREFETCHT0 2176(R10)
+	PREFETCHT0 2240(R10)
+
+block_source_fetched:
 	VPMINUD (R10), Z0, Z0
 	VPMINUD 64(R10), Z1, Z1
 	VPMINUD 128(R10), Z2, Z2
@@ -3110,8 +3462,16 @@ TEXT ·minI64AVX512(SB), NOSPLIT, $0-24
 	JLT  vector
 
 block:
-	MOVQ    (DI), R9
-	LEAQ    (R9)(CX*8), R9
+	MOVQ       (DI), R9
+	LEAQ       (R9)(CX*8), R9
+	CMPB       Args_Prefetch+0(AX), $0x00
+	JEQ        block_first_fetched
+	PREFETCHT0 2048(R9)
+	PREFETCHT0 2112(R9)
+	PREFETCHT0 2176(R9)
+	PREFETCHT0 2240(R9)
+
+block_first_fetched:
 	VMOVUPS (R9), Z0
 	VMOVUPS 64(R9), Z1
 	VMOVUPS 128(R9), Z2
@@ -3121,8 +3481,16 @@ block:
 	JGE     block_folded
 
 block_source:
-	MOVQ    (DI)(R9*8), R10
-	LEAQ    (R10)(CX*8), R10
+	MOVQ       (DI)(R9*8), R10
+	LEAQ       (R10)(CX*8), R10
+	CMPB       Args_Prefetch+0(AX), $0x00
+	JEQ        block_source_fetched
+	PREFETCHT0 2048(R10)
+	PREFETCHT0 2112(R10)
+	PREFETCHT0 2176(R10)
+	PREFETCHT0 2240(R10)
+
+block_source_fetched:
 	VPMINSQ (R10), Z0, Z0
 	VPMINSQ 64(R10), Z1, Z1
 	VPMINSQ 128(R10), Z2, Z2
@@ -3248,8 +3616,16 @@ TEXT ·minU64AVX512(SB), NOSPLIT, $0-24
 	JLT  vector
 
 block:
-	MOVQ    (DI), R9
-	LEAQ    (R9)(CX*8), R9
+	MOVQ       (DI), R9
+	LEAQ       (R9)(CX*8), R9
+	CMPB       Args_Prefetch+0(AX), $0x00
+	JEQ        block_first_fetched
+	PREFETCHT0 2048(R9)
+	PREFETCHT0 2112(R9)
+	PREFETCHT0 2176(R9)
+	PREFETCHT0 2240(R9)
+
+block_first_fetched:
 	VMOVUPS (R9), Z0
 	VMOVUPS 64(R9), Z1
 	VMOVUPS 128(R9), Z2
@@ -3259,8 +3635,16 @@ block:
 	JGE     block_folded
 
 block_source:
-	MOVQ    (DI)(R9*8), R10
-	LEAQ    (R10)(CX*8), R10
+	MOVQ       (DI)(R9*8), R10
+	LEAQ       (R10)(CX*8), R10
+	CMPB       Args_Prefetch+0(AX), $0x00
+	JEQ        block_source_fetched
+	PREFETCHT0 2048(R10)
+	PREFETCHT0 2112(R10)
+	PREFETCHT0 2176(R10)
+	PREFETCHT0 2240(R10)
+
+block_source_fetched:
 	VPMINUQ (R10), Z0, Z0
 	VPMINUQ 64(R10), Z1, Z1
 	VPMINUQ 128(R10), Z2, Z2
@@ -3386,8 +3770,16 @@ TEXT ·minI16AVX512(SB), NOSPLIT, $0-24
 	JLT  vector
 
 block:
-	MOVQ    (DI), R9
-	LEAQ    (R9)(CX*2), R9
+	MOVQ       (DI), R9
+	LEAQ       (R9)(CX*2), R9
+	CMPB       Args_Prefetch+0(AX), $0x00
+	JEQ        block_first_fetched
+	PREFETCHT0 2048(R9)
+	PREFETCHT0 2112(R9)
+	PREFETCHT0 2176(R9)
+	PREFETCHT0 2240(R9)
+
+block_first_fetched:
 	VMOVUPS (R9), Z0
 	VMOVUPS 64(R9), Z1
 	VMOVUPS 128(R9), Z2
@@ -3397,8 +3789,16 @@ block:
 	JGE     block_folded
 
 block_source:
-	MOVQ    (DI)(R9*8), R10
-	LEAQ    (R10)(CX*2), R10
+	MOVQ       (DI)(R9*8), R10
+	LEAQ       (R10)(CX*2), R10
+	CMPB       Args_Prefetch+0(AX), $0x00
+	JEQ        block_source_fetched
+	PREFETCHT0 2048(R10)
+	PREFETCHT0 2112(R10)
+	PREFETCHT0 2176(R10)
+	PREFETCHT0 2240(R10)
+
+block_source_fetched:
 	VPMINSW (R10), Z0, Z0
 	VPMINSW 64(R10), Z1, Z1
 	VPMINSW 128(R10), Z2, Z2
@@ -3524,8 +3924,16 @@ TEXT ·minU16AVX512(SB), NOSPLIT, $0-24
 	JLT  vector
 
 block:
-	MOVQ    (DI), R9
-	LEAQ    (R9)(CX*2), R9
+	MOVQ       (DI), R9
+	LEAQ       (R9)(CX*2), R9
+	CMPB       Args_Prefetch+0(AX), $0x00
+	JEQ        block_first_fetched
+	PREFETCHT0 2048(R9)
+	PREFETCHT0 2112(R9)
+	PREFETCHT0 2176(R9)
+	PREFETCHT0 2240(R9)
+
+block_first_fetched:
 	VMOVUPS (R9), Z0
 	VMOVUPS 64(R9), Z1
 	VMOVUPS 128(R9), Z2
@@ -3535,8 +3943,16 @@ block:
 	JGE     block_folded
 
 block_source:
-	MOVQ    (DI)(R9*8), R10
-	LEAQ    (R10)(CX*2), R10
+	MOVQ       (DI)(R9*8), R10
+	LEAQ       (R10)(CX*2), R10
+	CMPB       Args_Prefetch+0(AX), $0x00
+	JEQ        block_source_fetched
+	PREFETCHT0 2048(R10)
+	PREFETCHT0 2112(R10)
+	PREFETCHT0 2176(R10)
+	PREFETCHT0 2240(R10)
+
+block_source_fetched:
 	VPMINUW (R10), Z0, Z0
 	VPMINUW 64(R10), Z1, Z1
 	VPMINUW 128(R10), Z2, Z2
@@ -3672,8 +4088,13 @@ TEXT ·avgI8AVX512(SB), NOSPLIT, $0-24
 	JLT          tail
 
 block:
-	MOVQ    (DI), R9
-	LEAQ    (R9)(CX*1), R9
+	MOVQ       (DI), R9
+	LEAQ       (R9)(CX*1), R9
+	CMPB       Args_Prefetch+0(AX), $0x00
+	JEQ        block_first_fetched
+	PREFETCHT0 2048(R9)
+
+block_first_fetched:
 	VMOVUPS (R9), Z2
 	VPMULLW Z0, Z2, Z3
 	VANDPS  x00ff00ff00ff00ff<>+0(SB), Z3, Z3
@@ -3686,8 +4107,13 @@ block:
 	JGE     block_folded
 
 block_source:
-	MOVQ   (DI)(R9*8), R10
-	LEAQ   (R10)(CX*1), R10
+	MOVQ       (DI)(R9*8), R10
+	LEAQ       (R10)(CX*1), R10
+	CMPB       Args_Prefetch+0(AX), $0x00
+	JEQ        block_source_fetched
+	PREFETCHT0 2048(R10)
+
+block_source_fetched:
 	VPADDB (R10), Z2, Z2
 	INCQ   R9
 	CMPQ   R9, R8
@@ -3849,8 +4275,13 @@ TEXT ·avgU8AVX512(SB), NOSPLIT, $0-24
 	JLT          tail
 
 block:
-	MOVQ    (DI), R9
-	LEAQ    (R9)(CX*1), R9
+	MOVQ       (DI), R9
+	LEAQ       (R9)(CX*1), R9
+	CMPB       Args_Prefetch+0(AX), $0x00
+	JEQ        block_first_fetched
+	PREFETCHT0 2048(R9)
+
+block_first_fetched:
 	VMOVUPS (R9), Z2
 	VPMULLW Z0, Z2, Z3
 	VANDPS  x00ff00ff00ff00ff<>+0(SB), Z3, Z3
@@ -3863,8 +4294,13 @@ block:
 	JGE     block_folded
 
 block_source:
-	MOVQ   (DI)(R9*8), R10
-	LEAQ   (R10)(CX*1), R10
+	MOVQ       (DI)(R9*8), R10
+	LEAQ       (R10)(CX*1), R10
+	CMPB       Args_Prefetch+0(AX), $0x00
+	JEQ        block_source_fetched
+	PREFETCHT0 2048(R10)
+
+block_source_fetched:
 	VPADDB (R10), Z2, Z2
 	INCQ   R9
 	CMPQ   R9, R8
@@ -4026,8 +4462,13 @@ TEXT ·avgI32AVX512(SB), NOSPLIT, $0-24
 	JLT          tail
 
 block:
-	MOVQ    (DI), R9
-	LEAQ    (R9)(CX*4), R9
+	MOVQ       (DI), R9
+	LEAQ       (R9)(CX*4), R9
+	CMPB       Args_Prefetch+0(AX), $0x00
+	JEQ        block_first_fetched
+	PREFETCHT0 2048(R9)
+
+block_first_fetched:
 	VMOVUPS (R9), Z2
 	VPMULLD Z0, Z2, Z2
 	MOVQ    $0x00000001, R9
@@ -4035,8 +4476,13 @@ block:
 	JGE     block_folded
 
 block_source:
-	MOVQ   (DI)(R9*8), R10
-	LEAQ   (R10)(CX*4), R10
+	MOVQ       (DI)(R9*8), R10
+	LEAQ       (R10)(CX*4), R10
+	CMPB       Args_Prefetch+0(AX), $0x00
+	JEQ        block_source_fetched
+	PREFETCHT0 2048(R10)
+
+block_source_fetched:
 	VPADDD (R10), Z2, Z2
 	INCQ   R9
 	CMPQ   R9, R8
@@ -4151,8 +4597,13 @@ TEXT ·avgU32AVX512(SB), NOSPLIT, $0-24
 	JLT          tail
 
 block:
-	MOVQ    (DI), R9
-	LEAQ    (R9)(CX*4), R9
+	MOVQ       (DI), R9
+	LEAQ       (R9)(CX*4), R9
+	CMPB       Args_Prefetch+0(AX), $0x00
+	JEQ        block_first_fetched
+	PREFETCHT0 2048(R9)
+
+block_first_fetched:
 	VMOVUPS (R9), Z2
 	VPMULLD Z0, Z2, Z2
 	MOVQ    $0x00000001, R9
@@ -4160,8 +4611,13 @@ block:
 	JGE     block_folded
 
 block_source:
-	MOVQ   (DI)(R9*8), R10
-	LEAQ   (R10)(CX*4), R10
+	MOVQ       (DI)(R9*8), R10
+	LEAQ       (R10)(CX*4), R10
+	CMPB       Args_Prefetch+0(AX), $0x00
+	JEQ        block_source_fetched
+	PREFETCHT0 2048(R10)
+
+block_source_fetched:
 	VPADDD (R10), Z2, Z2
 	INCQ   R9
 	CMPQ   R9, R8
@@ -4273,8 +4729,13 @@ TEXT ·avgI64AVX512(SB), NOSPLIT, $64-24
 	JLT          tail
 
 block:
-	MOVQ    (R9), AX
-	LEAQ    (AX)(BX*8), AX
+	MOVQ       (R9), AX
+	LEAQ       (AX)(BX*8), AX
+	CMPB       Args_Prefetch+0(CX), $0x00
+	JEQ        block_first_fetched
+	PREFETCHT0 2048(AX)
+
+block_first_fetched:
 	VMOVUPS (AX), Z1
 	VPMULLQ Z0, Z1, Z1
 	MOVQ    $0x00000001, AX
@@ -4282,8 +4743,13 @@ block:
 	JGE     block_folded
 
 block_source:
-	MOVQ   (R9)(AX*8), DX
-	LEAQ   (DX)(BX*8), DX
+	MOVQ       (R9)(AX*8), DX
+	LEAQ       (DX)(BX*8), DX
+	CMPB       Args_Prefetch+0(CX), $0x00
+	JEQ        block_source_fetched
+	PREFETCHT0 2048(DX)
+
+block_source_fetched:
 	VPADDQ (DX), Z1, Z1
 	INCQ   AX
 	CMPQ   AX, R10
@@ -4445,8 +4911,13 @@ TEXT ·avgU64AVX512(SB), NOSPLIT, $64-24
 	JLT          tail
 
 block:
-	MOVQ    (R9), AX
-	LEAQ    (AX)(BX*8), AX
+	MOVQ       (R9), AX
+	LEAQ       (AX)(BX*8), AX
+	CMPB       Args_Prefetch+0(CX), $0x00
+	JEQ        block_first_fetched
+	PREFETCHT0 2048(AX)
+
+block_first_fetched:
 	VMOVUPS (AX), Z1
 	VPMULLQ Z0, Z1, Z1
 	MOVQ    $0x00000001, AX
@@ -4454,8 +4925,13 @@ block:
 	JGE     block_folded
 
 block_source:
-	MOVQ   (R9)(AX*8), DX
-	LEAQ   (DX)(BX*8), DX
+	MOVQ       (R9)(AX*8), DX
+	LEAQ       (DX)(BX*8), DX
+	CMPB       Args_Prefetch+0(CX), $0x00
+	JEQ        block_source_fetched
+	PREFETCHT0 2048(DX)
+
+block_source_fetched:
 	VPADDQ (DX), Z1, Z1
 	INCQ   AX
 	CMPQ   AX, R10
@@ -4620,8 +5096,13 @@ TEXT ·avgI16AVX512(SB), NOSPLIT, $0-24
 	JLT          tail
 
 block:
-	MOVQ    (DI), R9
-	LEAQ    (R9)(CX*2), R9
+	MOVQ       (DI), R9
+	LEAQ       (R9)(CX*2), R9
+	CMPB       Args_Prefetch+0(AX), $0x00
+	JEQ        block_first_fetched
+	PREFETCHT0 2048(R9)
+
+block_first_fetched:
 	VMOVUPS (R9), Z2
 	VPMULLW Z0, Z2, Z2
 	MOVQ    $0x00000001, R9
@@ -4629,8 +5110,13 @@ block:
 	JGE     block_folded
 
 block_source:
-	MOVQ   (DI)(R9*8), R10
-	LEAQ   (R10)(CX*2), R10
+	MOVQ       (DI)(R9*8), R10
+	LEAQ       (R10)(CX*2), R10
+	CMPB       Args_Prefetch+0(AX), $0x00
+	JEQ        block_source_fetched
+	PREFETCHT0 2048(R10)
+
+block_source_fetched:
 	VPADDW (R10), Z2, Z2
 	INCQ   R9
 	CMPQ   R9, R8
@@ -4755,8 +5241,13 @@ TEXT ·avgU16AVX512(SB), NOSPLIT, $0-24
 	JLT          tail
 
 block:
-	MOVQ    (DI), R9
-	LEAQ    (R9)(CX*2), R9
+	MOVQ       (DI), R9
+	LEAQ       (R9)(CX*2), R9
+	CMPB       Args_Prefetch+0(AX), $0x00
+	JEQ        block_first_fetched
+	PREFETCHT0 2048(R9)
+
+block_first_fetched:
 	VMOVUPS (R9), Z2
 	VPMULLW Z0, Z2, Z2
 	MOVQ    $0x00000001, R9
@@ -4764,8 +5255,13 @@ block:
 	JGE     block_folded
 
 block_source:
-	MOVQ   (DI)(R9*8), R10
-	LEAQ   (R10)(CX*2), R10
+	MOVQ       (DI)(R9*8), R10
+	LEAQ       (R10)(CX*2), R10
+	CMPB       Args_Prefetch+0(AX), $0x00
+	JEQ        block_source_fetched
+	PREFETCHT0 2048(R10)
+
+block_source_fetched:
 	VPADDW (R10), Z2, Z2
 	INCQ   R9
 	CMPQ   R9, R8
@@ -4880,8 +5376,16 @@ TEXT ·bitAndI8AVX512(SB), NOSPLIT, $0-24
 	JLT  vector
 
 block:
-	MOVQ    (DI), R9
-	LEAQ    (R9)(CX*1), R9
+	MOVQ       (DI), R9
+	LEAQ       (R9)(CX*1), R9
+	CMPB       Args_Prefetch+0(AX), $0x00
+	JEQ        block_first_fetched
+	PREFETCHT0 2048(R9)
+	PREFETCHT0 2112(R9)
+	PREFETCHT0 2176(R9)
+	PREFETCHT0 2240(R9)
+
+block_first_fetched:
 	VMOVUPS (R9), Z0
 	VMOVUPS 64(R9), Z1
 	VMOVUPS 128(R9), Z2
@@ -4891,8 +5395,16 @@ block:
 	JGE     block_folded
 
 block_source:
-	MOVQ   (DI)(R9*8), R10
-	LEAQ   (R10)(CX*1), R10
+	MOVQ       (DI)(R9*8), R10
+	LEAQ       (R10)(CX*1), R10
+	CMPB       Args_Prefetch+0(AX), $0x00
+	JEQ        block_source_fetched
+	PREFETCHT0 2048(R10)
+	PREFETCHT0 2112(R10)
+	PREFETCHT0 2176(R10)
+	PREFETCHT0 2240(R10)
+
+block_source_fetched:
 	VANDPS (R10), Z0, Z0
 	VANDPS 64(R10), Z1, Z1
 	VANDPS 128(R10), Z2, Z2
@@ -5018,8 +5530,16 @@ TEXT ·bitAndI32AVX512(SB), NOSPLIT, $0-24
 	JLT  vector
 
 block:
-	MOVQ    (DI), R9
-	LEAQ    (R9)(CX*4), R9
+	MOVQ       (DI), R9
+	LEAQ       (R9)(CX*4), R9
+	CMPB       Args_Prefetch+0(AX), $0x00
+	JEQ        block_first_fetched
+	PREFETCHT0 2048(R9)
+	PREFETCHT0 2112(R9)
+	PREFETCHT0 2176(R9)
+	PREFETCHT0 2240(R9)
+
+block_first_fetched:
 	VMOVUPS (R9), Z0
 	VMOVUPS 64(R9), Z1
 	VMOVUPS 128(R9), Z2
@@ -5029,8 +5549,16 @@ block:
 	JGE     block_folded
 
 block_source:
-	MOVQ   (DI)(R9*8), R10
-	LEAQ   (R10)(CX*4), R10
+	MOVQ       (DI)(R9*8), R10
+	LEAQ       (R10)(CX*4), R10
+	CMPB       Args_Prefetch+0(AX), $0x00
+	JEQ        block_source_fetched
+	PREFETCHT0 2048(R10)
+	PREFETCHT0 2112(R10)
+	PREFETCHT0 2176(R10)
+	PREFETCHT0 2240(R10)
+
+block_source_fetched:
 	VANDPS (R10), Z0, Z0
 	VANDPS 64(R10), Z1, Z1
 	VANDPS 128(R10), Z2, Z2
@@ -5156,8 +5684,16 @@ TEXT ·bitAndI64AVX512(SB), NOSPLIT, $0-24
 	JLT  vector
 
 block:
-	MOVQ    (DI), R9
-	LEAQ    (R9)(CX*8), R9
+	MOVQ       (DI), R9
+	LEAQ       (R9)(CX*8), R9
+	CMPB       Args_Prefetch+0(AX), $0x00
+	JEQ        block_first_fetched
+	PREFETCHT0 2048(R9)
+	PREFETCHT0 2112(R9)
+	PREFETCHT0 2176(R9)
+	PREFETCHT0 2240(R9)
+
+block_first_fetched:
 	VMOVUPS (R9), Z0
 	VMOVUPS 64(R9), Z1
 	VMOVUPS 128(R9), Z2
@@ -5167,8 +5703,16 @@ block:
 	JGE     block_folded
 
 block_source:
-	MOVQ   (DI)(R9*8), R10
-	LEAQ   (R10)(CX*8), R10
+	MOVQ       (DI)(R9*8), R10
+	LEAQ       (R10)(CX*8), R10
+	CMPB       Args_Prefetch+0(AX), $0x00
+	JEQ        block_source_fetched
+	PREFETCHT0 2048(R10)
+	PREFETCHT0 2112(R10)
+	PREFETCHT0 2176(R10)
+	PREFETCHT0 2240(R10)
+
+block_source_fetched:
 	VANDPS (R10), Z0, Z0
 	VANDPS 64(R10), Z1, Z1
 	VANDPS 128(R10), Z2, Z2
@@ -5294,8 +5838,16 @@ TEXT ·bitAndI16AVX512(SB), NOSPLIT, $0-24
 	JLT  vector
 
 block:
-	MOVQ    (DI), R9
-	LEAQ    (R9)(CX*2), R9
+	MOVQ       (DI), R9
+	LEAQ       (R9)(CX*2), R9
+	CMPB       Args_Prefetch+0(AX), $0x00
+	JEQ        block_first_fetched
+	PREFETCHT0 2048(R9)
+	PREFETCHT0 2112(R9)
+	PREFETCHT0 2176(R9)
+	PREFETCHT0 2240(R9)
+
+block_first_fetched:
 	VMOVUPS (R9), Z0
 	VMOVUPS 64(R9), Z1
 	VMOVUPS 128(R9), Z2
@@ -5305,8 +5857,16 @@ block:
 	JGE     block_folded
 
 block_source:
-	MOVQ   (DI)(R9*8), R10
-	LEAQ   (R10)(CX*2), R10
+	MOVQ       (DI)(R9*8), R10
+	LEAQ       (R10)(CX*2), R10
+	CMPB       Args_Prefetch+0(AX), $0x00
+	JEQ        block_source_fetched
+	PREFETCHT0 2048(R10)
+	PREFETCHT0 2112(R10)
+	PREFETCHT0 2176(R10)
+	PREFETCHT0 2240(R10)
+
+block_source_fetched:
 	VANDPS (R10), Z0, Z0
 	VANDPS 64(R10), Z1, Z1
 	VANDPS 128(R10), Z2, Z2
@@ -5432,8 +5992,16 @@ TEXT ·bitOrI8AVX512(SB), NOSPLIT, $0-24
 	JLT  vector
 
 block:
-	MOVQ    (DI), R9
-	LEAQ    (R9)(CX*1), R9
+	MOVQ       (DI), R9
+	LEAQ       (R9)(CX*1), R9
+	CMPB       Args_Prefetch+0(AX), $0x00
+	JEQ        block_first_fetched
+	PREFETCHT0 2048(R9)
+	PREFETCHT0 2112(R9)
+	PREFETCHT0 2176(R9)
+	PREFETCHT0 2240(R9)
+
+block_first_fetched:
 	VMOVUPS (R9), Z0
 	VMOVUPS 64(R9), Z1
 	VMOVUPS 128(R9), Z2
@@ -5443,8 +6011,16 @@ block:
 	JGE     block_folded
 
 block_source:
-	MOVQ  (DI)(R9*8), R10
-	LEAQ  (R10)(CX*1), R10
+	MOVQ       (DI)(R9*8), R10
+	LEAQ       (R10)(CX*1), R10
+	CMPB       Args_Prefetch+0(AX), $0x00
+	JEQ        block_source_fetched
+	PREFETCHT0 2048(R10)
+	PREFETCHT0 2112(R10)
+	PREFETCHT0 2176(R10)
+	PREFETCHT0 2240(R10)
+
+block_source_fetched:
 	VORPS (R10), Z0, Z0
 	VORPS 64(R10), Z1, Z1
 	VORPS 128(R10), Z2, Z2
@@ -5570,8 +6146,16 @@ TEXT ·bitOrI32AVX512(SB), NOSPLIT, $0-24
 	JLT  vector
 
 block:
-	MOVQ    (DI), R9
-	LEAQ    (R9)(CX*4), R9
+	MOVQ       (DI), R9
+	LEAQ       (R9)(CX*4), R9
+	CMPB       Args_Prefetch+0(AX), $0x00
+	JEQ        block_first_fetched
+	PREFETCHT0 2048(R9)
+	PREFETCHT0 2112(R9)
+	PREFETCHT0 2176(R9)
+	PREFETCHT0 2240(R9)
+
+block_first_fetched:
 	VMOVUPS (R9), Z0
 	VMOVUPS 64(R9), Z1
 	VMOVUPS 128(R9), Z2
@@ -5581,8 +6165,16 @@ block:
 	JGE     block_folded
 
 block_source:
-	MOVQ  (DI)(R9*8), R10
-	LEAQ  (R10)(CX*4), R10
+	MOVQ       (DI)(R9*8), R10
+	LEAQ       (R10)(CX*4), R10
+	CMPB       Args_Prefetch+0(AX), $0x00
+	JEQ        block_source_fetched
+	PREFETCHT0 2048(R10)
+	PREFETCHT0 2112(R10)
+	PREFETCHT0 2176(R10)
+	PREFETCHT0 2240(R10)
+
+block_source_fetched:
 	VORPS (R10), Z0, Z0
 	VORPS 64(R10), Z1, Z1
 	VORPS 128(R10), Z2, Z2
@@ -5708,8 +6300,16 @@ TEXT ·bitOrI64AVX512(SB), NOSPLIT, $0-24
 	JLT  vector
 
 block:
-	MOVQ    (DI), R9
-	LEAQ    (R9)(CX*8), R9
+	MOVQ       (DI), R9
+	LEAQ       (R9)(CX*8), R9
+	CMPB       Args_Prefetch+0(AX), $0x00
+	JEQ        block_first_fetched
+	PREFETCHT0 2048(R9)
+	PREFETCHT0 2112(R9)
+	PREFETCHT0 2176(R9)
+	PREFETCHT0 2240(R9)
+
+block_first_fetched:
 	VMOVUPS (R9), Z0
 	VMOVUPS 64(R9), Z1
 	VMOVUPS 128(R9), Z2
@@ -5719,8 +6319,16 @@ block:
 	JGE     block_folded
 
 block_source:
-	MOVQ  (DI)(R9*8), R10
-	LEAQ  (R10)(CX*8), R10
+	MOVQ       (DI)(R9*8), R10
+	LEAQ       (R10)(CX*8), R10
+	CMPB       Args_Prefetch+0(AX), $0x00
+	JEQ        block_source_fetched
+	PREFETCHT0 2048(R10)
+	PREFETCHT0 2112(R10)
+	PREFETCHT0 2176(R10)
+	PREFETCHT0 2240(R10)
+
+block_source_fetched:
 	VORPS (R10), Z0, Z0
 	VORPS 64(R10), Z1, Z1
 	VORPS 128(R10), Z2, Z2
@@ -5846,8 +6454,16 @@ TEXT ·bitOrI16AVX512(SB), NOSPLIT, $0-24
 	JLT  vector
 
 block:
-	MOVQ    (DI), R9
-	LEAQ    (R9)(CX*2), R9
+	MOVQ       (DI), R9
+	LEAQ       (R9)(CX*2), R9
+	CMPB       Args_Prefetch+0(AX), $0x00
+	JEQ        block_first_fetched
+	PREFETCHT0 2048(R9)
+	PREFETCHT0 2112(R9)
+	PREFETCHT0 2176(R9)
+	PREFETCHT0 2240(R9)
+
+block_first_fetched:
 	VMOVUPS (R9), Z0
 	VMOVUPS 64(R9), Z1
 	VMOVUPS 128(R9), Z2
@@ -5857,8 +6473,16 @@ block:
 	JGE     block_folded
 
 block_source:
-	MOVQ  (DI)(R9*8), R10
-	LEAQ  (R10)(CX*2), R10
+	MOVQ       (DI)(R9*8), R10
+	LEAQ       (R10)(CX*2), R10
+	CMPB       Args_Prefetch+0(AX), $0x00
+	JEQ        block_source_fetched
+	PREFETCHT0 2048(R10)
+	PREFETCHT0 2112(R10)
+	PREFETCHT0 2176(R10)
+	PREFETCHT0 2240(R10)
+
+block_source_fetched:
 	VORPS (R10), Z0, Z0
 	VORPS 64(R10), Z1, Z1
 	VORPS 128(R10), Z2, Z2
@@ -5984,8 +6608,16 @@ TEXT ·bitXorI8AVX512(SB), NOSPLIT, $0-24
 	JLT  vector
 
 block:
-	MOVQ    (DI), R9
-	LEAQ    (R9)(CX*1), R9
+	MOVQ       (DI), R9
+	LEAQ       (R9)(CX*1), R9
+	CMPB       Args_Prefetch+0(AX), $0x00
+	JEQ        block_first_fetched
+	PREFETCHT0 2048(R9)
+	PREFETCHT0 2112(R9)
+	PREFETCHT0 2176(R9)
+	PREFETCHT0 2240(R9)
+
+block_first_fetched:
 	VMOVUPS (R9), Z0
 	VMOVUPS 64(R9), Z1
 	VMOVUPS 128(R9), Z2
@@ -5995,8 +6627,16 @@ block:
 	JGE     block_folded
 
 block_source:
-	MOVQ   (DI)(R9*8), R10
-	LEAQ   (R10)(CX*1), R10
+	MOVQ       (DI)(R9*8), R10
+	LEAQ       (R10)(CX*1), R10
+	CMPB       Args_Prefetch+0(AX), $0x00
+	JEQ        block_source_fetched
+	PREFETCHT0 2048(R10)
+	PREFETCHT0 2112(R10)
+	PREFETCHT0 2176(R10)
+	PREFETCHT0 2240(R10)
+
+block_source_fetched:
 	VXORPS (R10), Z0, Z0
 	VXORPS 64(R10), Z1, Z1
 	VXORPS 128(R10), Z2, Z2
@@ -6122,8 +6762,16 @@ TEXT ·bitXorI32AVX512(SB), NOSPLIT, $0-24
 	JLT  vector
 
 block:
-	MOVQ    (DI), R9
-	LEAQ    (R9)(CX*4), R9
+	MOVQ       (DI), R9
+	LEAQ       (R9)(CX*4), R9
+	CMPB       Args_Prefetch+0(AX), $0x00
+	JEQ        block_first_fetched
+	PREFETCHT0 2048(R9)
+	PREFETCHT0 2112(R9)
+	PREFETCHT0 2176(R9)
+	PREFETCHT0 2240(R9)
+
+block_first_fetched:
 	VMOVUPS (R9), Z0
 	VMOVUPS 64(R9), Z1
 	VMOVUPS 128(R9), Z2
@@ -6133,8 +6781,16 @@ block:
 	JGE     block_folded
 
 block_source:
-	MOVQ   (DI)(R9*8), R10
-	LEAQ   (R10)(CX*4), R10
+	MOVQ       (DI)(R9*8), R10
+	LEAQ       (R10)(CX*4), R10
+	CMPB       Args_Prefetch+0(AX), $0x00
+	JEQ        block_source_fetched
+	PREFETCHT0 2048(R10)
+	PREFETCHT0 2112(R10)
+	PREFETCHT0 2176(R10)
+	PREFETCHT0 2240(R10)
+
+block_source_fetched:
 	VXORPS (R10), Z0, Z0
 	VXORPS 64(R10), Z1, Z1
 	VXORPS 128(R10), Z2, Z2
@@ -6260,8 +6916,16 @@ TEXT ·bitXorI64AVX512(SB), NOSPLIT, $0-24
 	JLT  vector
 
 block:
-	MOVQ    (DI), R9
-	LEAQ    (R9)(CX*8), R9
+	MOVQ       (DI), R9
+	LEAQ       (R9)(CX*8), R9
+	CMPB       Args_Prefetch+0(AX), $0x00
+	JEQ        block_first_fetched
+	PREFETCHT0 2048(R9)
+	PREFETCHT0 2112(R9)
+	PREFETCHT0 2176(R9)
+	PREFETCHT0 2240(R9)
+
+block_first_fetched:
 	VMOVUPS (R9), Z0
 	VMOVUPS 64(R9), Z1
 	VMOVUPS 128(R9), Z2
@@ -6271,8 +6935,16 @@ block:
 	JGE     block_folded
 
 block_source:
-	MOVQ   (DI)(R9*8), R10
-	LEAQ   (R10)(CX*8), R10
+	MOVQ       (DI)(R9*8), R10
+	LEAQ       (R10)(CX*8), R10
+	CMPB       Args_Prefetch+0(AX), $0x00
+	JEQ        block_source_fetched
+	PREFETCHT0 2048(R10)
+	PREFETCHT0 2112(R10)
+	PREFETCHT0 2176(R10)
+	PREFETCHT0 2240(R10)
+
+block_source_fetched:
 	VXORPS (R10), Z0, Z0
 	VXORPS 64(R10), Z1, Z1
 	VXORPS 128(R10), Z2, Z2
@@ -6398,8 +7070,16 @@ TEXT ·bitXorI16AVX512(SB), NOSPLIT, $0-24
 	JLT  vector
 
 block:
-	MOVQ    (DI), R9
-	LEAQ    (R9)(CX*2), R9
+	MOVQ       (DI), R9
+	LEAQ       (R9)(CX*2), R9
+	CMPB       Args_Prefetch+0(AX), $0x00
+	JEQ        block_first_fetched
+	PREFETCHT0 2048(R9)
+	PREFETCHT0 2112(R9)
+	PREFETCHT0 2176(R9)
+	PREFETCHT0 2240(R9)
+
+block_first_fetched:
 	VMOVUPS (R9), Z0
 	VMOVUPS 64(R9), Z1
 	VMOVUPS 128(R9), Z2
@@ -6409,8 +7089,16 @@ block:
 	JGE     block_folded
 
 block_source:
-	MOVQ   (DI)(R9*8), R10
-	LEAQ   (R10)(CX*2), R10
+	MOVQ       (DI)(R9*8), R10
+	LEAQ       (R10)(CX*2), R10
+	CMPB       Args_Prefetch+0(AX), $0x00
+	JEQ        block_source_fetched
+	PREFETCHT0 2048(R10)
+	PREFETCHT0 2112(R10)
+	PREFETCHT0 2176(R10)
+	PREFETCHT0 2240(R10)
+
+block_source_fetched:
 	VXORPS (R10), Z0, Z0
 	VXORPS 64(R10), Z1, Z1
 	VXORPS 128(R10), Z2, Z2

@@ -25,6 +25,9 @@ type Args struct {
 	// It is a hint, taken for those that are aligned like Dsts[0], and never
 	// changes the result. The stores are fenced before Run returns.
 	Stream int
+	// Prefetch says that the sources are probably in another core's cache or in
+	// none. It is a hint, and never changes the result.
+	Prefetch bool
 	// Weight is how many times Avg counts Srcs[0]. Zero means once.
 	Weight int
 	// Divisor is what Avg divides by. Zero means len(Srcs).

@@ -21,8 +21,16 @@ TEXT ·copyAVX2(SB), NOSPLIT, $0-24
 	JLT  vector
 
 block:
-	MOVQ    (DI), R8
-	LEAQ    (R8)(CX*1), R8
+	MOVQ       (DI), R8
+	LEAQ       (R8)(CX*1), R8
+	CMPB       Args_Prefetch+0(AX), $0x00
+	JEQ        block_first_fetched
+	PREFETCHT0 2048(R8)
+	PREFETCHT0 2112(R8)
+	PREFETCHT0 2176(R8)
+	PREFETCHT0 2240(R8)
+
+block_first_fetched:
 	VMOVUPS (R8), Y0
 	VMOVUPS 32(R8), Y1
 	VMOVUPS 64(R8), Y2
@@ -153,8 +161,13 @@ TEXT ·widenF16AVX2(SB), NOSPLIT, $0-24
 	JLT  vector
 
 block:
-	MOVQ      (DI), R8
-	LEAQ      (R8)(CX*2), R8
+	MOVQ       (DI), R8
+	LEAQ       (R8)(CX*2), R8
+	CMPB       Args_Prefetch+0(AX), $0x00
+	JEQ        block_first_fetched
+	PREFETCHT0 2048(R8)
+
+block_first_fetched:
 	VCVTPH2PS (R8), Y0
 	VCVTPH2PS 16(R8), Y1
 	VCMPPS    $0x03, Y0, Y0, Y2
@@ -262,8 +275,13 @@ TEXT ·narrowF16AVX2(SB), NOSPLIT, $0-24
 	JLT  vector
 
 block:
-	MOVQ      (DI), R8
-	LEAQ      (R8)(CX*4), R8
+	MOVQ       (DI), R8
+	LEAQ       (R8)(CX*4), R8
+	CMPB       Args_Prefetch+0(AX), $0x00
+	JEQ        block_first_fetched
+	PREFETCHT0 2048(R8)
+
+block_first_fetched:
 	VMOVUPS   (R8), Y0
 	VMOVUPS   32(R8), Y1
 	VCMPPS    $0x03, Y0, Y0, Y2
@@ -367,8 +385,13 @@ TEXT ·widenBF16AVX2(SB), NOSPLIT, $0-24
 	JLT  vector
 
 block:
-	MOVQ      (DI), R8
-	LEAQ      (R8)(CX*2), R8
+	MOVQ       (DI), R8
+	LEAQ       (R8)(CX*2), R8
+	CMPB       Args_Prefetch+0(AX), $0x00
+	JEQ        block_first_fetched
+	PREFETCHT0 2048(R8)
+
+block_first_fetched:
 	VPMOVZXWD (R8), Y0
 	VPSLLD    $0x10, Y0, Y0
 	VPMOVZXWD 16(R8), Y1
@@ -474,8 +497,13 @@ TEXT ·narrowBF16AVX2(SB), NOSPLIT, $0-24
 	JLT  vector
 
 block:
-	MOVQ         (DI), R8
-	LEAQ         (R8)(CX*4), R8
+	MOVQ       (DI), R8
+	LEAQ       (R8)(CX*4), R8
+	CMPB       Args_Prefetch+0(AX), $0x00
+	JEQ        block_first_fetched
+	PREFETCHT0 2048(R8)
+
+block_first_fetched:
 	VMOVUPS      (R8), Y0
 	VMOVUPS      32(R8), Y1
 	VCMPPS       $0x03, Y0, Y0, Y2
@@ -615,8 +643,13 @@ TEXT ·widenF8E4M3AVX2(SB), NOSPLIT, $0-24
 	JLT  vector
 
 block:
-	MOVQ      (DI), R8
-	LEAQ      (R8)(CX*1), R8
+	MOVQ       (DI), R8
+	LEAQ       (R8)(CX*1), R8
+	CMPB       Args_Prefetch+0(AX), $0x00
+	JEQ        block_first_fetched
+	PREFETCHT0 2048(R8)
+
+block_first_fetched:
 	VPMOVSXBW (R8), X0
 	VPSLLW    $0x07, X0, X0
 	VANDPS    xbfffbfffbfffbfff<>+0(SB), X0, X0
@@ -770,8 +803,13 @@ TEXT ·narrowF8E4M3AVX2(SB), NOSPLIT, $0-24
 	JLT  vector
 
 block:
-	MOVQ         (DI), R8
-	LEAQ         (R8)(CX*4), R8
+	MOVQ       (DI), R8
+	LEAQ       (R8)(CX*4), R8
+	CMPB       Args_Prefetch+0(AX), $0x00
+	JEQ        block_first_fetched
+	PREFETCHT0 2048(R8)
+
+block_first_fetched:
 	VMOVUPS      (R8), Y0
 	VMOVUPS      32(R8), Y1
 	VANDPS       x7fffffff7fffffff<>+0(SB), Y0, Y2
@@ -979,8 +1017,13 @@ TEXT ·widenF8E5M2AVX2(SB), NOSPLIT, $0-24
 	JLT  vector
 
 block:
-	MOVQ      (DI), R8
-	LEAQ      (R8)(CX*1), R8
+	MOVQ       (DI), R8
+	LEAQ       (R8)(CX*1), R8
+	CMPB       Args_Prefetch+0(AX), $0x00
+	JEQ        block_first_fetched
+	PREFETCHT0 2048(R8)
+
+block_first_fetched:
 	VPMOVSXBW (R8), X0
 	VPSLLW    $0x08, X0, X0
 	VCVTPH2PS X0, Y0
@@ -1090,8 +1133,13 @@ TEXT ·narrowF8E5M2AVX2(SB), NOSPLIT, $0-24
 	JLT  vector
 
 block:
-	MOVQ         (DI), R8
-	LEAQ         (R8)(CX*4), R8
+	MOVQ       (DI), R8
+	LEAQ       (R8)(CX*4), R8
+	CMPB       Args_Prefetch+0(AX), $0x00
+	JEQ        block_first_fetched
+	PREFETCHT0 2048(R8)
+
+block_first_fetched:
 	VMOVUPS      (R8), Y0
 	VMOVUPS      32(R8), Y1
 	VANDPS       x7fffffff7fffffff<>+0(SB), Y0, Y2

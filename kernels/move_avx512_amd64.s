@@ -21,8 +21,20 @@ TEXT ·copyAVX512(SB), NOSPLIT, $0-24
 	JLT  vector
 
 block:
-	MOVQ    (DI), R8
-	LEAQ    (R8)(CX*1), R8
+	MOVQ       (DI), R8
+	LEAQ       (R8)(CX*1), R8
+	CMPB       Args_Prefetch+0(AX), $0x00
+	JEQ        block_first_fetched
+	PREFETCHT0 2048(R8)
+	PREFETCHT0 2112(R8)
+	PREFETCHT0 2176(R8)
+	PREFETCHT0 2240(R8)
+	PREFETCHT0 2304(R8)
+	PREFETCHT0 2368(R8)
+	PREFETCHT0 2432(R8)
+	PREFETCHT0 2496(R8)
+
+block_first_fetched:
 	VMOVUPS (R8), Z0
 	VMOVUPS 64(R8), Z1
 	VMOVUPS 128(R8), Z2
@@ -162,8 +174,13 @@ TEXT ·widenF16AVX512(SB), NOSPLIT, $0-24
 	JLT  vector
 
 block:
-	MOVQ      (DI), R8
-	LEAQ      (R8)(CX*2), R8
+	MOVQ       (DI), R8
+	LEAQ       (R8)(CX*2), R8
+	CMPB       Args_Prefetch+0(AX), $0x00
+	JEQ        block_first_fetched
+	PREFETCHT0 2048(R8)
+
+block_first_fetched:
 	VCVTPH2PS (R8), Z0
 	VCVTPH2PS 32(R8), Z1
 	VCMPPS    $0x03, Z0, Z0, K1
@@ -271,8 +288,14 @@ TEXT ·narrowF16AVX512(SB), NOSPLIT, $0-24
 	JLT  vector
 
 block:
-	MOVQ      (DI), R8
-	LEAQ      (R8)(CX*4), R8
+	MOVQ       (DI), R8
+	LEAQ       (R8)(CX*4), R8
+	CMPB       Args_Prefetch+0(AX), $0x00
+	JEQ        block_first_fetched
+	PREFETCHT0 2048(R8)
+	PREFETCHT0 2112(R8)
+
+block_first_fetched:
 	VMOVUPS   (R8), Z0
 	VMOVUPS   64(R8), Z1
 	VCMPPS    $0x03, Z0, Z0, K1
@@ -373,8 +396,13 @@ TEXT ·widenBF16AVX512(SB), NOSPLIT, $0-24
 	JLT  vector
 
 block:
-	MOVQ      (DI), R8
-	LEAQ      (R8)(CX*2), R8
+	MOVQ       (DI), R8
+	LEAQ       (R8)(CX*2), R8
+	CMPB       Args_Prefetch+0(AX), $0x00
+	JEQ        block_first_fetched
+	PREFETCHT0 2048(R8)
+
+block_first_fetched:
 	VPMOVZXWD (R8), Z0
 	VPSLLD    $0x10, Z0, Z0
 	VPMOVZXWD 32(R8), Z1
@@ -476,8 +504,14 @@ TEXT ·narrowBF16AVX512(SB), NOSPLIT, $0-24
 	JLT  vector
 
 block:
-	MOVQ      (DI), R8
-	LEAQ      (R8)(CX*4), R8
+	MOVQ       (DI), R8
+	LEAQ       (R8)(CX*4), R8
+	CMPB       Args_Prefetch+0(AX), $0x00
+	JEQ        block_first_fetched
+	PREFETCHT0 2048(R8)
+	PREFETCHT0 2112(R8)
+
+block_first_fetched:
 	VMOVUPS   (R8), Z0
 	VMOVUPS   64(R8), Z1
 	VCMPPS    $0x03, Z0, Z0, K1
@@ -624,8 +658,13 @@ TEXT ·widenF8E4M3AVX512(SB), NOSPLIT, $0-24
 	JLT  vector
 
 block:
-	MOVQ      (DI), R8
-	LEAQ      (R8)(CX*1), R8
+	MOVQ       (DI), R8
+	LEAQ       (R8)(CX*1), R8
+	CMPB       Args_Prefetch+0(AX), $0x00
+	JEQ        block_first_fetched
+	PREFETCHT0 2048(R8)
+
+block_first_fetched:
 	VPMOVSXBW (R8), Y0
 	VPSLLW    $0x07, Y0, Y0
 	VANDPS    xbfffbfffbfffbfff<>+0(SB), Y0, Y0
@@ -791,8 +830,14 @@ TEXT ·narrowF8E4M3AVX512(SB), NOSPLIT, $0-24
 	JLT  vector
 
 block:
-	MOVQ      (DI), R8
-	LEAQ      (R8)(CX*4), R8
+	MOVQ       (DI), R8
+	LEAQ       (R8)(CX*4), R8
+	CMPB       Args_Prefetch+0(AX), $0x00
+	JEQ        block_first_fetched
+	PREFETCHT0 2048(R8)
+	PREFETCHT0 2112(R8)
+
+block_first_fetched:
 	VMOVUPS   (R8), Z0
 	VMOVUPS   64(R8), Z1
 	VANDPS    x7fffffff7fffffff<>+0(SB), Z0, Z2
@@ -1015,8 +1060,13 @@ TEXT ·widenF8E5M2AVX512(SB), NOSPLIT, $0-24
 	JLT  vector
 
 block:
-	MOVQ      (DI), R8
-	LEAQ      (R8)(CX*1), R8
+	MOVQ       (DI), R8
+	LEAQ       (R8)(CX*1), R8
+	CMPB       Args_Prefetch+0(AX), $0x00
+	JEQ        block_first_fetched
+	PREFETCHT0 2048(R8)
+
+block_first_fetched:
 	VPMOVSXBW (R8), Y0
 	VPSLLW    $0x08, Y0, Y0
 	VCVTPH2PS Y0, Z0
@@ -1122,8 +1172,14 @@ TEXT ·narrowF8E5M2AVX512(SB), NOSPLIT, $0-24
 	JLT  vector
 
 block:
-	MOVQ      (DI), R8
-	LEAQ      (R8)(CX*4), R8
+	MOVQ       (DI), R8
+	LEAQ       (R8)(CX*4), R8
+	CMPB       Args_Prefetch+0(AX), $0x00
+	JEQ        block_first_fetched
+	PREFETCHT0 2048(R8)
+	PREFETCHT0 2112(R8)
+
+block_first_fetched:
 	VMOVUPS   (R8), Z0
 	VMOVUPS   64(R8), Z1
 	VANDPS    x7fffffff7fffffff<>+0(SB), Z0, Z2

@@ -43,7 +43,7 @@ func drawPass(t *rapid.T, typ dtype.Type, maxSources int) pass {
 	}
 	// Two draws, because each favours small numbers.
 	n := rapid.IntRange(0, most/lineBytes-1).Draw(t, "lines")*lineBytes + rapid.IntRange(0, lineBytes).Draw(t, "bytes")
-	p.args = Args{Count: n / p.size, Stream: rapid.IntRange(0, dsts).Draw(t, "stream"),
+	p.args = Args{Count: n / p.size, Stream: rapid.IntRange(0, dsts).Draw(t, "stream"), Prefetch: rapid.Bool().Draw(t, "prefetch"),
 		Weight: factors.Draw(t, "weight"), Divisor: factors.Draw(t, "divisor")}
 
 	buffers := p.sources

@@ -7,9 +7,9 @@ links: shm: {
 	bandwidth: {value: 70G, origin: "nominal"}
 	chunk: {value: 64Ki, origin: "nominal"}
 	ranges: [
-		{protocol: "LL", from: 0, below: 64, origin: "nominal"},
-		{protocol: "LL128", from: 64, below: 1Ki, origin: "nominal"},
-		{protocol: "Simple", from: 1Ki, origin: "nominal"},
+		{protocol: "LL", from: 0, below: 33, origin: "nominal"},
+		{protocol: "LL128", from: 33, below: 57, origin: "nominal"},
+		{protocol: "Simple", from: 57, origin: "nominal"},
 	]
 }
 
@@ -65,6 +65,10 @@ thresholds: {
 	"direct-from": {
 		number: 3, goName: "DirectFrom", value: 256Ki, unit: "bytes", origin: "nominal"
 		description: "from this size, ranks whose buffers all come from Alloc use them without a copy"
+	}
+	"prefetch-from": {
+		number: 15, goName: "PrefetchFrom", value: 8Ki, unit: "bytes", origin: "nominal"
+		description: "from this size of a chunk, kernels prefetch their sources"
 	}
 	"stream-from": {
 		number: 4, goName: "StreamFrom", value: 8Mi, unit: "bytes", origin: "nominal"

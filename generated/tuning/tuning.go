@@ -383,10 +383,10 @@ func (l Link) Chunk() int {
 func (l Link) Protocol(bytes int64) (Protocol, bool) {
 	switch l {
 	case SHM:
-		if bytes < 64 {
+		if bytes < 33 {
 			return LL, true
 		}
-		if bytes < 1024 {
+		if bytes < 57 {
 			return LL128, true
 		}
 		return Simple, true
@@ -450,6 +450,7 @@ const (
 	FuseSpan           Threshold = 11 // the most that one fused all-reduce carries
 	CompressFrom       Threshold = 12 // from this size, an all-reduce across hosts is compressed if a parameter asks for it
 	DirectFrom         Threshold = 3  // from this size, ranks whose buffers all come from Alloc use them without a copy
+	PrefetchFrom       Threshold = 15 // from this size of a chunk, kernels prefetch their sources
 	StreamFrom         Threshold = 4  // from this size, results are written with non-temporal stores
 	SpinTime           Threshold = 5  // how long a waiting rank spins, if every rank has a core
 	YieldTime          Threshold = 6  // how long a waiting rank then yields its core, before it sleeps
@@ -458,7 +459,7 @@ const (
 
 // Thresholds returns every Threshold.
 func Thresholds() []Threshold {
-	return []Threshold{Depth, LowLatencyChunk, SwapSpan, MessageCost, NetworkMessageCost, HostRanks, TurnTime, FuseLimit, FuseSpan, CompressFrom, DirectFrom, StreamFrom, SpinTime, YieldTime, CompareTime}
+	return []Threshold{Depth, LowLatencyChunk, SwapSpan, MessageCost, NetworkMessageCost, HostRanks, TurnTime, FuseLimit, FuseSpan, CompressFrom, DirectFrom, PrefetchFrom, StreamFrom, SpinTime, YieldTime, CompareTime}
 }
 
 // String returns the name that users read and write.
@@ -486,6 +487,8 @@ func (t Threshold) String() string {
 		return "compress-from"
 	case DirectFrom:
 		return "direct-from"
+	case PrefetchFrom:
+		return "prefetch-from"
 	case StreamFrom:
 		return "stream-from"
 	case SpinTime:
@@ -523,6 +526,8 @@ func ParseThreshold(name string) (Threshold, bool) {
 		return CompressFrom, true
 	case "direct-from":
 		return DirectFrom, true
+	case "prefetch-from":
+		return PrefetchFrom, true
 	case "stream-from":
 		return StreamFrom, true
 	case "spin-time":
@@ -558,6 +563,8 @@ func (t Threshold) Value() int64 {
 		return 131072
 	case CompressFrom, DirectFrom:
 		return 262144
+	case PrefetchFrom:
+		return 8192
 	case StreamFrom:
 		return 8388608
 	case SpinTime:

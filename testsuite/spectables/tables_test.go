@@ -468,10 +468,10 @@ var linkCases = []linkCase{
 
 var edgeCases = []edgeCase{
 	{tuning.SHM, 0, "LL"},
-	{tuning.SHM, 63, "LL"},
-	{tuning.SHM, 64, "LL128"},
-	{tuning.SHM, 1023, "LL128"},
-	{tuning.SHM, 1024, "Simple"},
+	{tuning.SHM, 32, "LL"},
+	{tuning.SHM, 33, "LL128"},
+	{tuning.SHM, 56, "LL128"},
+	{tuning.SHM, 57, "Simple"},
 	{tuning.SHM, 9223372036854775807, "Simple"},
 	{tuning.NVLink, 0, "LL"},
 	{tuning.NVLink, 8191, "LL"},
@@ -517,6 +517,7 @@ var thresholdCases = []thresholdCase{
 	{tuning.FuseSpan, 131072},
 	{tuning.CompressFrom, 262144},
 	{tuning.DirectFrom, 262144},
+	{tuning.PrefetchFrom, 8192},
 	{tuning.StreamFrom, 8388608},
 	{tuning.SpinTime, 20000},
 	{tuning.YieldTime, 200000},

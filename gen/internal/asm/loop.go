@@ -191,6 +191,7 @@ func (l *loop) repeat(s step, body func(step)) {
 func (l *loop) step(s step) {
 	accs := make([][]reg.Register, s.vectors)
 	first := l.position(s, l.in, operand.Mem{Base: l.srcs})
+	l.prefetchIfAsked(s, first, "first")
 	for i := range accs {
 		accs[i] = l.accumulators(l.load(s, first.Offset(i*l.in.bytes())))
 	}
@@ -234,6 +235,7 @@ func (l *loop) foldSources(s step, accs [][]reg.Register) {
 	l.JGE(operand.LabelRef(s.name + "_folded"))
 	l.label(s.name + "_source")
 	src := l.position(s, l.in, operand.Mem{Base: l.srcs, Index: j, Scale: 8})
+	l.prefetchIfAsked(s, src, "source")
 	for i, group := range accs {
 		l.accumulate(l.load(s, src.Offset(i*l.in.bytes())), group)
 	}

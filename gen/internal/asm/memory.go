@@ -31,6 +31,32 @@ func (l *loop) load(s step, m operand.Mem) value {
 	return v
 }
 
+// The size of a cache line, and how many bytes ahead of its loads a loop prefetches.
+const (
+	lineBytes     = 64
+	prefetchAhead = 2048
+)
+
+// prefetch asks for the lines that a later round of step s will load from m. A
+// prefetch cannot fault, so it may run past the buffer.
+func (l *loop) prefetch(s step, m operand.Mem) {
+	for at := 0; at < s.vectors*l.in.bytes(); at += lineBytes {
+		l.PREFETCHT0(m.Offset(prefetchAhead + at))
+	}
+}
+
+// prefetchIfAsked is prefetch for a block, under Args.Prefetch.
+func (l *loop) prefetchIfAsked(s step, m operand.Mem, name string) {
+	if !s.streams {
+		return
+	}
+	skip := s.name + "_" + name + "_fetched"
+	l.CMPB(l.field("Prefetch"), operand.U8(0))
+	l.JEQ(operand.LabelRef(skip))
+	l.prefetch(s, m)
+	l.label(skip)
+}
+
 // store writes the part of the packed vector v that belongs to step s.
 func (l *loop) store(s step, v reg.Register, m operand.Mem) {
 	bytes := l.out.bytes()

@@ -29,18 +29,26 @@ func (l *loop) pairs() {
 		l.CMPQ(l.dstCount, operand.U8(len(dsts)))
 		l.JNE(operand.LabelRef(name + "_end"))
 		l.jumpIfFewer(pairUnroll*l.in.lanes, name+"_vector")
-		l.pairLoop(name+"_block", pairUnroll, srcs, dsts)
+		l.CMPB(l.field("Prefetch"), operand.U8(0))
+		l.JEQ(operand.LabelRef(name + "_block"))
+		l.pairLoop(name+"_ahead", pairUnroll, srcs, dsts, true)
+		l.JMP(operand.LabelRef(name + "_rest"))
+		l.pairLoop(name+"_block", pairUnroll, srcs, dsts, false)
+		l.label(name + "_rest")
 		l.jumpIfFewer(l.in.lanes, "tail")
-		l.pairLoop(name+"_vector", 1, srcs, dsts)
+		l.pairLoop(name+"_vector", 1, srcs, dsts, false)
 		l.JMP(operand.LabelRef("tail"))
 		l.label(name + "_end")
 	}
 	l.label("general")
 }
 
-func (l *loop) pairLoop(name string, vectors int, srcs [2]reg.Register, dsts []reg.Register) {
+func (l *loop) pairLoop(name string, vectors int, srcs [2]reg.Register, dsts []reg.Register, prefetch bool) {
 	s := step{name: name, vectors: vectors}
 	l.repeat(s, func(s step) {
+		for i := 0; prefetch && i < len(srcs); i++ {
+			l.prefetch(s, operand.Mem{Base: srcs[i], Index: l.index, Scale: uint8(l.in.size)})
+		}
 		for i := range vectors {
 			at := func(p reg.Register) operand.Mem {
 				return operand.Mem{Base: p, Index: l.index, Scale: uint8(l.in.size), Disp: i * l.in.bytes()}

@@ -14,12 +14,13 @@ import (
 // runner is the state of a communicator's collectives. It belongs to the
 // goroutine that works off started calls while there is one, else to the caller.
 type runner struct {
-	seq     uint32 // of the last call
-	history uint64
-	call    engine.Call
-	factor  uint64
-	edges   [2][]int // of Dst and Src
-	fuser   fuser
+	seq      uint32 // of the last call
+	history  uint64
+	call     engine.Call
+	prepared prepared
+	factor   uint64
+	edges    [2][]int // of Dst and Src
+	fuser    fuser
 
 	barrier *plan.Plan
 	plans   map[planKey]*plan.Plan
@@ -56,8 +57,42 @@ func (c *Comm) run(ctx context.Context, r *Request) error {
 // enter describes r in c.call and begins it. Leave must follow, whatever it returns.
 // Fields are set one by one, because a copy of the struct would wait for these stores.
 func (c *Comm) enter(ctx context.Context, r *Request) error {
+	call, sig := &c.call, &c.call.Signature
+	if last := &c.prepared; r.Uneven || last.kind != r.kind() || last.dst != r.Dst.Count || last.src != r.Src.Count {
+		c.prepare(r)
+	}
+	call.Dst.Base, call.Src.Base, call.Factor = r.Dst.Data, r.Src.Data, nil
+	// In place, the lines to be written have just been read into the cache.
+	call.Stream = c.prepared.large && (r.Dst.Data != r.Src.Data || r.Collective == tuning.Broadcast)
+	if r.Scaled {
+		c.factor, call.Factor = r.Factor, unsafe.Pointer(&c.factor)
+	}
+	c.seq++
+	c.history = plan.Digest(c.history, c.prepared.digest+r.detail)
+	sig.History, sig.Call = c.history, plan.CallWord(c.seq, 0, 0, 0, 0)|c.prepared.call
+	c.engine.Begin()
+	return c.group.Enter(ctx, sig)
+}
+
+// prepared says what c.call was last prepared for, since calls tend to repeat.
+type prepared struct {
+	kind     uint64 // 0 if it fits no other call
+	dst, src int
+
+	call   uint64 // the signature's Call, without a sequence number
+	digest uint64
+	large  bool
+}
+
+// kind is never 0. With the lengths of its buffers, it decides how an even call is carried out.
+func (r *Request) kind() uint64 {
+	return uint64(r.Root+r.fused)<<24 | uint64(r.Collective)<<16 | uint64(r.Type)<<8 | uint64(r.Op)
+}
+
+// prepare fills in all of c.call that does not depend on addresses or on earlier calls.
+func (c *Comm) prepare(r *Request) {
 	call := &c.call
-	count, detail := c.shape(r), r.detail
+	count := c.shape(r)
 	bytes := int64(call.Bytes)
 	var algorithm tuning.Algorithm
 	switch {
@@ -73,21 +108,19 @@ func (c *Comm) enter(ctx context.Context, r *Request) error {
 	if call.Wire, call.Compress = c.tuner.Wire(r.Collective, bytes, r.Type, r.Op); call.Compress {
 		algorithm = tuning.Hierarchy
 	}
+
+	p := &c.prepared
+	p.kind, p.dst, p.src = r.kind(), r.Dst.Count, r.Src.Count
+	p.large = int64(r.Dst.Count*call.Size) >= tuning.StreamFrom.Value()
+	call.Signature.Data = plan.DataWord(count, r.Type, r.Op)
+	p.call = plan.CallWord(0, r.Root+r.fused, r.Collective, algorithm, call.Protocol)
+	p.digest = plan.Digest(plan.Digest(0, call.Signature.Data), p.call)
 	if r.Uneven {
-		detail = plan.Digest(detail, 0)
+		p.kind, p.digest = 0, plan.Digest(p.digest, 0)
 		for i := 0; !call.PerPair && i < len(r.SrcCounts); i++ {
-			detail = plan.Digest(detail, uint64(r.SrcCounts[i]))
+			p.digest = plan.Digest(p.digest, uint64(r.SrcCounts[i]))
 		}
 	}
-
-	c.seq++
-	sig := &call.Signature
-	sig.Data = plan.DataWord(count, r.Type, r.Op)
-	sig.Call = plan.CallWord(c.seq, r.Root+r.fused, r.Collective, algorithm, call.Protocol)
-	c.history = plan.Digest(plan.Digest(c.history+detail, sig.Data), sig.Call)
-	sig.History = c.history
-	c.engine.Begin()
-	return c.group.Enter(ctx, sig)
 }
 
 // shape describes r's buffers in c.call, and returns the count for its signature.
@@ -95,32 +128,25 @@ func (c *Comm) shape(r *Request) (count int) {
 	call := &c.call
 	call.Type, call.Size, call.Op = r.Type, r.Type.Size(), r.Op
 	call.Reduce, _ = kernels.For(c.tier, r.Type, r.Op)
-	call.Dst.Base, call.Src.Base = r.Dst.Data, r.Src.Data
 	call.Cut, call.PerPair = plan.IsCut(r.Collective), r.Uneven && r.Collective == tuning.AllToAll
 	call.Dst.Single, call.Src.Single = singles(r.Collective)
-	call.Dst.Edges, call.Src.Edges, call.Factor = nil, nil, nil
-	if r.Scaled {
-		c.factor, call.Factor = r.Factor, unsafe.Pointer(&c.factor)
-	}
+	call.Dst.Edges, call.Src.Edges = nil, nil
 
 	count = r.Src.Count
 	switch {
 	case r.Uneven:
 		call.Bytes = 0
 		call.Dst.Edges, call.Src.Edges = c.edgesOf(0, r.DstCounts), c.edgesOf(1, r.SrcCounts)
-		if count = max(count, r.Dst.Count); call.PerPair {
-			count = 0
+		if call.PerPair {
+			return 0
 		}
+		return max(count, r.Dst.Count)
 	case call.Dst.Single:
 		count = r.Dst.Count
 	case r.Collective == tuning.AllToAll:
 		count /= c.size
 	}
-	if !r.Uneven {
-		call.Bytes = count * call.Size
-	}
-	// In place, the lines to be written have just been read into the cache.
-	call.Stream = int64(r.Dst.Count*call.Size) >= tuning.StreamFrom.Value() && (r.Dst.Data != r.Src.Data || r.Collective == tuning.Broadcast)
+	call.Bytes = count * call.Size
 	return count
 }
 

@@ -5,6 +5,7 @@ import (
 	"unsafe"
 
 	"github.com/goccl/goccl/generated/dtype"
+	"github.com/goccl/goccl/generated/tuning"
 	"github.com/goccl/goccl/kernels"
 	"github.com/goccl/goccl/runtime/internal/compress"
 	"github.com/goccl/goccl/runtime/internal/plan"
@@ -18,7 +19,7 @@ func (e *Engine) combine(s *plan.Step, c *Call, dsts []unsafe.Pointer, bytes int
 	// Fields are set one by one: a copy of the struct would wait for these stores.
 	a := &e.args
 	a.Srcs, a.Dsts = e.srcs[:len(s.Srcs)], dsts
-	a.Stream, a.Weight, a.Divisor = 0, 0, 0
+	a.Stream, a.Weight, a.Divisor, a.Prefetch = 0, 0, 0, prefetches(bytes)
 	for c.Stream && a.Stream < len(dsts) && isOutput(s.Dsts[a.Stream].Place) {
 		a.Stream++
 	}
@@ -38,6 +39,8 @@ func (e *Engine) combine(s *plan.Step, c *Call, dsts []unsafe.Pointer, bytes int
 		c.Reduce.Run(a)
 	}
 }
+
+func prefetches(bytes int) bool { return int64(bytes) >= tuning.PrefetchFrom.Value() }
 
 func isOutput(p plan.Place) bool { return p == plan.Output || p == plan.PeerOutput }
 

@@ -20,7 +20,7 @@ func (e *Engine) Small(c *Call) (err error) {
 	e.srcs[e.rank], e.dsts[0] = c.Src.Base, c.Dst.Base
 	a := &e.args
 	a.Srcs, a.Dsts, a.Count = e.srcs[:len(e.links)], e.dsts[:1], c.Signature.Count()
-	a.Stream, a.Weight, a.Divisor = 0, 0, 0
+	a.Stream, a.Weight, a.Divisor, a.Prefetch = 0, 0, 0, prefetches(c.Bytes)
 	for rank, l := range e.links {
 		if l != nil && err == nil {
 			e.srcs[rank], err = l.Peek(&c.Signature, way, c.Bytes)
