@@ -70,6 +70,14 @@ thresholds: {
 		number: 15, goName: "PrefetchFrom", value: 8Ki, unit: "bytes", origin: "nominal"
 		description: "from this size of a chunk, kernels prefetch their sources"
 	}
+	"overwrite-from": {
+		number: 16, goName: "OverwriteFrom", value: 512, unit: "bytes", origin: "nominal"
+		description: "from this size, a message is copied into its slot by a string move"
+	}
+	"swap-overwrite-from": {
+		number: 17, goName: "SwapOverwriteFrom", value: 32Ki, unit: "bytes", origin: "nominal"
+		description: "overwrite-from for a swapped message, whose lines the sender already holds"
+	}
 	"stream-from": {
 		number: 4, goName: "StreamFrom", value: 8Mi, unit: "bytes", origin: "nominal"
 		description: "from this size, results are written with non-temporal stores"

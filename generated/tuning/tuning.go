@@ -451,6 +451,8 @@ const (
 	CompressFrom       Threshold = 12 // from this size, an all-reduce across hosts is compressed if a parameter asks for it
 	DirectFrom         Threshold = 3  // from this size, ranks whose buffers all come from Alloc use them without a copy
 	PrefetchFrom       Threshold = 15 // from this size of a chunk, kernels prefetch their sources
+	OverwriteFrom      Threshold = 16 // from this size, a message is copied into its slot by a string move
+	SwapOverwriteFrom  Threshold = 17 // overwrite-from for a swapped message, whose lines the sender already holds
 	StreamFrom         Threshold = 4  // from this size, results are written with non-temporal stores
 	SpinTime           Threshold = 5  // how long a waiting rank spins, if every rank has a core
 	YieldTime          Threshold = 6  // how long a waiting rank then yields its core, before it sleeps
@@ -459,7 +461,7 @@ const (
 
 // Thresholds returns every Threshold.
 func Thresholds() []Threshold {
-	return []Threshold{Depth, LowLatencyChunk, SwapSpan, MessageCost, NetworkMessageCost, HostRanks, TurnTime, FuseLimit, FuseSpan, CompressFrom, DirectFrom, PrefetchFrom, StreamFrom, SpinTime, YieldTime, CompareTime}
+	return []Threshold{Depth, LowLatencyChunk, SwapSpan, MessageCost, NetworkMessageCost, HostRanks, TurnTime, FuseLimit, FuseSpan, CompressFrom, DirectFrom, PrefetchFrom, OverwriteFrom, SwapOverwriteFrom, StreamFrom, SpinTime, YieldTime, CompareTime}
 }
 
 // String returns the name that users read and write.
@@ -489,6 +491,10 @@ func (t Threshold) String() string {
 		return "direct-from"
 	case PrefetchFrom:
 		return "prefetch-from"
+	case OverwriteFrom:
+		return "overwrite-from"
+	case SwapOverwriteFrom:
+		return "swap-overwrite-from"
 	case StreamFrom:
 		return "stream-from"
 	case SpinTime:
@@ -528,6 +534,10 @@ func ParseThreshold(name string) (Threshold, bool) {
 		return DirectFrom, true
 	case "prefetch-from":
 		return PrefetchFrom, true
+	case "overwrite-from":
+		return OverwriteFrom, true
+	case "swap-overwrite-from":
+		return SwapOverwriteFrom, true
 	case "stream-from":
 		return StreamFrom, true
 	case "spin-time":
@@ -565,6 +575,10 @@ func (t Threshold) Value() int64 {
 		return 262144
 	case PrefetchFrom:
 		return 8192
+	case OverwriteFrom:
+		return 512
+	case SwapOverwriteFrom:
+		return 32768
 	case StreamFrom:
 		return 8388608
 	case SpinTime:

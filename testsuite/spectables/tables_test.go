@@ -518,6 +518,8 @@ var thresholdCases = []thresholdCase{
 	{tuning.CompressFrom, 262144},
 	{tuning.DirectFrom, 262144},
 	{tuning.PrefetchFrom, 8192},
+	{tuning.OverwriteFrom, 512},
+	{tuning.SwapOverwriteFrom, 32768},
 	{tuning.StreamFrom, 8388608},
 	{tuning.SpinTime, 20000},
 	{tuning.YieldTime, 200000},

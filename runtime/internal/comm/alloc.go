@@ -2,6 +2,7 @@ package comm
 
 import (
 	"math"
+	"sync/atomic"
 	"unsafe"
 
 	"github.com/goccl/goccl/generated/errcode"
@@ -15,7 +16,7 @@ func (c *Comm) Alloc(count, size int) (unsafe.Pointer, error) {
 	switch {
 	case c == nil:
 		return nil, errNil
-	case c.state.Load() == closed:
+	case atomic.LoadUint32(&c.state) == closed:
 		return nil, errClosed
 	case count < 0:
 		return nil, fault.New(errcode.InvalidArgument, "the count is %d", count)

@@ -35,7 +35,7 @@ var (
 
 // Comm is one rank's communicator. Its methods accept a nil receiver.
 type Comm struct {
-	state atomic.Uint32
+	state uint32 // atomic
 	*family
 	blueprint
 	rank, size int
@@ -80,7 +80,7 @@ func design[T comparable](f *family, hosts []T) (b blueprint, err error) {
 func build(f *family, b blueprint, rank int, group *member.Group) *Comm {
 	c := &Comm{family: f, blueprint: b, rank: rank, size: len(b.hosts), group: group}
 	c.engine = engine.New(rank, f.tier, &c.layout, group, f.crowding)
-	c.endpoint = transfer.New(rank, &c.layout, group, c.tuner, f.crowding)
+	c.endpoint = transfer.New(rank, &c.layout, group, c.tuner, f.tier, f.crowding)
 	c.barrier, c.plans = algo.Barrier(rank, c.size), map[planKey]*plan.Plan{}
 	c.single.Ops = make([]transfer.Op, 1)
 	return c
@@ -107,15 +107,15 @@ func (c *Comm) acquire() error {
 	switch {
 	case c == nil:
 		return errNil
-	case c.state.CompareAndSwap(idle, busy):
+	case atomic.CompareAndSwapUint32(&c.state, idle, busy):
 		return nil
-	case c.state.Load() == closed:
+	case atomic.LoadUint32(&c.state) == closed:
 		return errClosed
 	}
 	return errBusy
 }
 
-func (c *Comm) release() { c.state.Store(idle) }
+func (c *Comm) release() { shm.StoreRelease(&c.state, idle) }
 
 // Do makes a blocking call.
 func (c *Comm) Do(ctx context.Context, r *Request) error {
@@ -185,9 +185,9 @@ func (c *Comm) Close() error {
 	if c == nil {
 		return nil
 	}
-	for start := time.Now(); !c.state.CompareAndSwap(idle, closed); time.Sleep(100 * time.Microsecond) {
+	for start := time.Now(); !atomic.CompareAndSwapUint32(&c.state, idle, closed); time.Sleep(100 * time.Microsecond) {
 		switch {
-		case c.state.Load() == closed:
+		case atomic.LoadUint32(&c.state) == closed:
 			return nil
 		case !c.group.Failed(), time.Since(start) > leaveGrace:
 			return errBusy

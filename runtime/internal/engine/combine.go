@@ -11,11 +11,19 @@ import (
 	"github.com/goccl/goccl/runtime/internal/plan"
 )
 
-// stride is the bytes that the slower paths in this file handle at a time.
-const stride = 4096
+const (
+	// stride is the bytes that the slower paths in this file handle at a time.
+	stride = 4096
+	// shortCopy is the most bytes for which setting up a kernel costs more than it saves.
+	shortCopy = 256
+)
 
 // combine folds one piece of the step's sources, which are in e.srcs, into dsts.
 func (e *Engine) combine(s *plan.Step, c *Call, dsts []unsafe.Pointer, bytes int) {
+	if len(s.Srcs) == 1 && len(dsts) == 1 && bytes <= shortCopy {
+		copy(unsafe.Slice((*byte)(dsts[0]), bytes), unsafe.Slice((*byte)(e.srcs[0]), bytes))
+		return
+	}
 	// Fields are set one by one: a copy of the struct would wait for these stores.
 	a := &e.args
 	a.Srcs, a.Dsts = e.srcs[:len(s.Srcs)], dsts
@@ -106,11 +114,15 @@ func (e *Engine) scale(c *Call, src unsafe.Pointer, bytes int) unsafe.Pointer {
 	return scaled
 }
 
-// combineLossy is combine for a step with a Lossy source or destination, or both.
+// combineLossy is combine for a step that may have a Lossy source or destination, or both.
 func (e *Engine) combineLossy(s *plan.Step, c *Call, bytes int) {
 	isLossy := func(o plan.Operand) bool { return o.Place == plan.Lossy }
 	from, to := slices.IndexFunc(s.Srcs, isLossy), slices.IndexFunc(s.Dsts, isLossy)
 	count := bytes / c.Size
+	if from < 0 && to < 0 {
+		e.combine(s, c, e.dsts[:len(s.Dsts)], bytes)
+		return
+	}
 	var message unsafe.Pointer // what the other destinations are decoded from
 	if from >= 0 && len(s.Srcs) == 1 {
 		if message = e.srcs[from]; to >= 0 {

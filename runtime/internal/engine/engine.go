@@ -16,6 +16,9 @@ const widest = 8
 
 // Engine belongs to one rank of one communicator, and to one goroutine at a time.
 type Engine struct {
+	// Plain turns off the short cut for steps of one piece, for tests to compare with.
+	Plain bool
+
 	rank   int
 	tier   tuning.Tier
 	copier kernels.Kernel
@@ -30,8 +33,9 @@ type Engine struct {
 	srcs, dsts      []unsafe.Pointer // of the kernel
 	inbox, outbox   []unsafe.Pointer // the step's messages, by operand
 	scratch, scaled room
-	decoded, plain  room // of a Lossy step
+	decoded, plain  room // a result on its way into messages
 	factors, wide   room
+	pair            plan.Signature
 	direct          direct
 }
 

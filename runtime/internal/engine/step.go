@@ -3,6 +3,7 @@ package engine
 import (
 	"unsafe"
 
+	"github.com/goccl/goccl/generated/tuning"
 	"github.com/goccl/goccl/runtime/internal/compress"
 	"github.com/goccl/goccl/runtime/internal/plan"
 )
@@ -22,57 +23,25 @@ func (e *Engine) step(p *plan.Plan, s *plan.Step, c *Call, seg *segment) (err er
 	}
 	sig := &c.Signature
 	if c.PerPair {
-		own, needed := c.pairSignature(lead, seg)
-		if !needed {
+		if sig = e.pairSignature(c, lead, seg); sig == nil {
 			return nil
 		}
-		sig = &own
 	}
 
-	lossy := false
 	for i, o := range s.Srcs {
 		if o.Place.IsMessage() {
-			lossy = lossy || o.Place == plan.Lossy
 			if e.inbox[i], err = e.links[o.Rank].Peek(sig, c.way(o.Place), c.onWire(o.Place, bytes)); err != nil {
 				return err
 			}
 		}
 	}
-	for i, o := range s.Dsts {
-		if o.Place.IsMessage() {
-			lossy = lossy || o.Place == plan.Lossy
-			if e.outbox[i], err = e.links[o.Rank].Reserve(c.way(o.Place)); err != nil {
-				return err
-			}
-		}
+	if pieces == 1 && bytes > 0 && !c.Compress && !e.Plain {
+		err = e.forward(s, c, seg, sig, bytes)
+	} else {
+		err = e.assemble(p, s, c, seg, sig, bytes)
 	}
-
-	for j, done := 0, 0; done < bytes; j++ {
-		_, n := seg.piece(c, c.side(lead.Place), p.Chunk(s, lead, j), count)
-		if n == 0 {
-			continue
-		}
-		for i, o := range s.Srcs {
-			e.srcs[i] = e.address(o, p.Chunk(s, o, j), c, seg, e.inbox[i], done)
-			if c.Factor != nil && o.Place == plan.Input {
-				e.srcs[i] = e.scale(c, e.srcs[i], n)
-			}
-		}
-		for i, o := range s.Dsts {
-			e.dsts[i] = e.address(o, p.Chunk(s, o, j), c, seg, e.outbox[i], done)
-		}
-		if lossy {
-			e.combineLossy(s, c, n)
-		} else {
-			e.combine(s, c, e.dsts[:len(s.Dsts)], n)
-		}
-		done += n
-	}
-
-	for _, o := range s.Dsts {
-		if o.Place.IsMessage() {
-			e.links[o.Rank].Send(sig, c.way(o.Place), c.onWire(o.Place, bytes))
-		}
+	if err != nil {
+		return err
 	}
 	for _, o := range s.Srcs {
 		if o.Place.IsMessage() {
@@ -80,6 +49,102 @@ func (e *Engine) step(p *plan.Plan, s *plan.Step, c *Call, seg *segment) (err er
 		}
 	}
 	return nil
+}
+
+// assemble does any step whose sources have come: it has the kernel write each
+// piece straight into every destination.
+func (e *Engine) assemble(p *plan.Plan, s *plan.Step, c *Call, seg *segment, sig *plan.Signature, bytes int) (err error) {
+	for i, o := range s.Dsts {
+		if o.Place.IsMessage() {
+			if e.outbox[i], err = e.links[o.Rank].Reserve(c.way(o.Place)); err != nil {
+				return err
+			}
+		}
+	}
+	lead := s.Srcs[0]
+	for j, done := 0, 0; done < bytes; j++ {
+		n := bytes
+		if !c.Cut {
+			if _, n = seg.piece(c, c.side(lead.Place), p.Chunk(s, lead, j), 1); n == 0 {
+				continue
+			}
+		}
+		for i, o := range s.Srcs {
+			e.srcs[i] = e.source(o, p.Chunk(s, o, j), c, seg, e.inbox[i], done, n)
+		}
+		for i, o := range s.Dsts {
+			e.dsts[i] = e.address(o, p.Chunk(s, o, j), c, seg, e.outbox[i], done)
+		}
+		if c.Compress {
+			e.combineLossy(s, c, n)
+		} else {
+			e.combine(s, c, e.dsts[:len(s.Dsts)], n)
+		}
+		done += n
+	}
+	for _, o := range s.Dsts {
+		if o.Place.IsMessage() {
+			e.links[o.Rank].Send(sig, c.way(o.Place), c.onWire(o.Place, bytes))
+		}
+	}
+	return nil
+}
+
+// forward is assemble for one piece. It leaves the writing of messages to the
+// links, which know how to take lines from another core cheaply. Only a fold
+// goes straight into a swapped buffer, whose lines this core already holds.
+func (e *Engine) forward(s *plan.Step, c *Call, seg *segment, sig *plan.Signature, bytes int) (err error) {
+	for i, o := range s.Srcs {
+		e.srcs[i] = e.source(o, int(o.Chunk), c, seg, e.inbox[i], 0, bytes)
+	}
+	folds, result := len(s.Srcs) > 1, e.srcs[0]
+	inPlace := func(o plan.Operand) bool { return folds && o.Place == plan.Swap && c.Protocol == tuning.Simple }
+	written, puts := 0, false
+	for _, o := range s.Dsts {
+		switch {
+		case !o.Place.IsMessage():
+			e.dsts[written] = e.address(o, int(o.Chunk), c, seg, nil, 0)
+		case inPlace(o):
+			if e.dsts[written], err = e.links[o.Rank].Reserve(c.way(o.Place)); err != nil {
+				return err
+			}
+		default:
+			puts = true
+			continue
+		}
+		written++
+	}
+	if folds {
+		if result = e.dsts[0]; puts && (written == 0 || c.Stream) {
+			result = e.plain.of(bytes)
+			e.dsts[written] = result
+			written++
+		}
+		e.combine(s, c, e.dsts[:written], bytes)
+	}
+	for _, o := range s.Dsts {
+		if inPlace(o) {
+			e.links[o.Rank].Send(sig, c.way(o.Place), bytes)
+		} else if o.Place.IsMessage() {
+			if err := e.links[o.Rank].Put(sig, c.way(o.Place), result, bytes); err != nil {
+				return err
+			}
+		}
+	}
+	// The peers have what they wait for before this rank takes its own copy.
+	if !folds && written > 0 {
+		e.combine(s, c, e.dsts[:written], bytes)
+	}
+	return nil
+}
+
+// source is address for a piece that is read, scaled if the call has a factor.
+func (e *Engine) source(o plan.Operand, chunk int, c *Call, seg *segment, message unsafe.Pointer, done, bytes int) unsafe.Pointer {
+	p := e.address(o, chunk, c, seg, message, done)
+	if c.Factor != nil && o.Place == plan.Input {
+		return e.scale(c, p, bytes)
+	}
+	return p
 }
 
 // address finds a piece that is not empty. In a message it lies done bytes in.
@@ -109,11 +174,14 @@ func (c *Call) onWire(place plan.Place, bytes int) int {
 	return bytes
 }
 
-// pairSignature signs a block with its own length. Two ranks exchange messages
-// until the longer of their two blocks has ended, and at least once.
-func (c *Call) pairSignature(lead plan.Operand, seg *segment) (sig plan.Signature, needed bool) {
+// pairSignature signs a block with its own length. It returns nil once the longer
+// of two ranks' blocks has ended, though they exchange messages at least once.
+func (e *Engine) pairSignature(c *Call, lead plan.Operand, seg *segment) *plan.Signature {
 	length := func(b *Buffer) int { return b.Edges[lead.Chunk+1] - b.Edges[lead.Chunk] }
-	sig = c.Signature
-	sig.Data = plan.DataWord(length(c.side(lead.Place))/c.Size, c.Type, c.Op)
-	return sig, seg.start == 0 || seg.start < max(length(&c.Src), length(&c.Dst))
+	if seg.start > 0 && seg.start >= max(length(&c.Src), length(&c.Dst)) {
+		return nil
+	}
+	e.pair.Data = plan.DataWord(length(c.side(lead.Place))/c.Size, c.Type, c.Op)
+	e.pair.History, e.pair.Call = c.Signature.History, c.Signature.Call
+	return &e.pair
 }

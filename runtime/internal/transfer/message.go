@@ -6,6 +6,7 @@ import (
 
 	"github.com/goccl/goccl/generated/errcode"
 	"github.com/goccl/goccl/generated/tuning"
+	"github.com/goccl/goccl/kernels"
 	"github.com/goccl/goccl/runtime/internal/fault"
 	"github.com/goccl/goccl/runtime/internal/plan"
 	"github.com/goccl/goccl/runtime/internal/transport/shm"
@@ -75,13 +76,27 @@ func (e *Endpoint) pull(from int, link *shm.Link) error {
 	if err != nil {
 		return err
 	}
-	m.have += copy(m.data[m.have:], unsafe.Slice((*byte)(data), bytes))
+	e.land(m, data, bytes)
 	link.Release(way)
 	if m.have == len(m.data) {
 		p.incoming = nil
 		e.end(m)
 	}
 	return nil
+}
+
+// land appends a piece to a message.
+func (e *Endpoint) land(m *message, piece unsafe.Pointer, bytes int) {
+	if int64(bytes) < tuning.PrefetchFrom.Value() {
+		copy(m.data[m.have:], unsafe.Slice((*byte)(piece), bytes))
+	} else {
+		a := kernels.Args{Dsts: []unsafe.Pointer{unsafe.Pointer(&m.data[m.have])}, Srcs: []unsafe.Pointer{piece}, Count: bytes, Prefetch: true}
+		if int64(len(m.data)) >= tuning.StreamFrom.Value() {
+			a.Stream = 1
+		}
+		e.copier.Run(&a)
+	}
+	m.have += bytes
 }
 
 func (e *Endpoint) sendToSelf(op *Op) *fault.Error {

@@ -16,6 +16,8 @@ import (
 	"unsafe"
 
 	"github.com/goccl/goccl/generated/dtype"
+	"github.com/goccl/goccl/generated/tuning"
+	"github.com/goccl/goccl/kernels"
 	"github.com/goccl/goccl/runtime/internal/member"
 	"github.com/goccl/goccl/runtime/internal/transport/shm"
 	"github.com/goccl/goccl/runtime/internal/tune"
@@ -79,6 +81,7 @@ type Endpoint struct {
 	tuner  *tune.Tuner
 	layout *shm.Layout
 	bell   *shm.Bell
+	copier kernels.Kernel
 
 	mu        sync.Mutex
 	driving   bool // a goroutine is the driver
@@ -92,10 +95,10 @@ type Endpoint struct {
 }
 
 // New links rank to the other members of an attached group.
-func New(rank int, layout *shm.Layout, group *member.Group, tuner *tune.Tuner, crowding shm.Crowding) *Endpoint {
+func New(rank int, layout *shm.Layout, group *member.Group, tuner *tune.Tuner, tier tuning.Tier, crowding shm.Crowding) *Endpoint {
 	segments := group.Segments()
 	own := segments[rank].Status()
-	e := &Endpoint{rank: rank, group: group, tuner: tuner, layout: layout, bell: own.Bell(shm.Transfers), result: make(chan error, 1)}
+	e := &Endpoint{rank: rank, group: group, tuner: tuner, layout: layout, copier: kernels.Copy(tier), bell: own.Bell(shm.Transfers), result: make(chan error, 1)}
 	e.report = func(err error) { e.result <- err }
 	e.waiter = shm.NewWaiter(own, shm.Transfers, e, crowding)
 	e.links = shm.NewLinks(layout, segments, rank, e.waiter)

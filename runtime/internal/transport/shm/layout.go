@@ -60,8 +60,10 @@ func NewLayout(ranks int, limit int64) (Layout, error) {
 	l := Layout{ranks: ranks, depth: int(tuning.Depth.Value())}
 	chunk := tuning.SHM.Chunk()
 	swap := max(roundUp(int(tuning.SwapSpan.Value())/max(ranks-1, 1), pageSize), chunk)
-	for shift := 0; ; shift++ {
-		l.large = [channels]int{Collectives: roundUp(chunk>>shift, Line), Transfers: roundUp(chunk>>shift/2, Line)}
+	for cuts := 0; ; cuts++ {
+		// The two channels are halved in turn.
+		shift := cuts / 2
+		l.large = [channels]int{Collectives: roundUp(chunk>>shift, Line), Transfers: roundUp(chunk>>(cuts-shift), Line)}
 		l.small = min(int(tuning.LowLatencyChunk.Value()), l.large[Transfers])
 		l.swap = roundUp(swap>>shift, Line)
 		switch {

@@ -119,8 +119,12 @@ func (l *Link) Put(sig *plan.Signature, w Way, src unsafe.Pointer, bytes int) er
 	if err != nil {
 		return err
 	}
-	if w.Protocol != tuning.LL128 {
-		copy(unsafe.Slice((*byte)(dst), bytes), unsafe.Slice((*byte)(src), bytes))
+	switch {
+	case w.Protocol == tuning.LL128:
+	case int64(bytes) >= tuning.OverwriteFrom.Value() && (!w.Swap || int64(bytes) >= tuning.SwapOverwriteFrom.Value()):
+		overwrite(dst, src, bytes)
+	default:
+		overwritePlain(dst, src, bytes)
 	}
 	l.send(sig, w, src, bytes)
 	return nil
@@ -140,6 +144,7 @@ func (l *Link) send(sig *plan.Signature, w Way, unpacked unsafe.Pointer, bytes i
 		pack(lines, unpacked, bytes, number)
 	}
 	l.bell.Ring()
+	l.HasRoom() // if the peer's count must be read, then now, and not before the next message
 }
 
 // Peek waits for the next message and returns its data, which is valid until Release.

@@ -28,6 +28,10 @@ func publishPlain(h *header, sig *plan.Signature, flag uint64) {
 	atomic.StoreUint64(&h.flag, flag)
 }
 
+func overwritePlain(dst, src unsafe.Pointer, bytes int) {
+	copy(unsafe.Slice((*byte)(dst), bytes), unsafe.Slice((*byte)(src), bytes))
+}
+
 type line struct {
 	data [lineData]byte
 	flag uint64

@@ -5,6 +5,8 @@ package shm
 import (
 	"unsafe"
 
+	"golang.org/x/sys/cpu"
+
 	"github.com/goccl/goccl/runtime/internal/plan"
 )
 
@@ -22,6 +24,21 @@ func pack(lines, src unsafe.Pointer, bytes int, flag uint64)
 
 //go:noescape
 func unpack(dst, lines unsafe.Pointer, bytes int, flag uint64) int
+
+// overwrite copies to lines that another core holds. A string move takes whole
+// lines without first fetching them, which is several times as fast.
+func overwrite(dst, src unsafe.Pointer, bytes int) {
+	if cpu.X86.HasERMS {
+		moveString(dst, src, bytes)
+	} else {
+		overwritePlain(dst, src, bytes)
+	}
+}
+
+// moveString's stores may be in any order among themselves, but all come before any later store.
+//
+//go:noescape
+func moveString(dst, src unsafe.Pointer, bytes int)
 
 // relax tells the CPU that this is a spin loop.
 func relax()

@@ -107,3 +107,11 @@ done:
 TEXT ·relax(SB), NOSPLIT, $0-0
 	PAUSE
 	RET
+
+TEXT ·moveString(SB), NOSPLIT, $0-24
+	MOVQ dst+0(FP), DI
+	MOVQ src+8(FP), SI
+	MOVQ bytes+16(FP), CX
+	REP
+	MOVSB
+	RET

@@ -19,4 +19,6 @@ func unpack(dst, lines unsafe.Pointer, bytes int, flag uint64) int {
 	return unpackPlain(dst, lines, bytes, flag)
 }
 
+func overwrite(dst, src unsafe.Pointer, bytes int) { overwritePlain(dst, src, bytes) }
+
 func relax() {}

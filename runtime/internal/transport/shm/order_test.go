@@ -47,3 +47,19 @@ func TestLinesMatchTheirTwins(t *testing.T) {
 		}
 	})
 }
+
+func TestOverwriteMatchesItsTwin(t *testing.T) {
+	rapid.Check(t, func(t *rapid.T) {
+		var src, got, want [5000]byte
+		for i := range src {
+			src[i] = byte(i%251 + 1)
+		}
+		offset := rapid.IntRange(0, 2*Line)
+		to, from, n := offset.Draw(t, "to"), offset.Draw(t, "from"), rapid.IntRange(0, 4096).Draw(t, "bytes")
+		overwrite(unsafe.Pointer(&got[to]), unsafe.Pointer(&src[from]), n)
+		overwritePlain(unsafe.Pointer(&want[to]), unsafe.Pointer(&src[from]), n)
+		if got != want {
+			t.Fatal("the copies differ")
+		}
+	})
+}

@@ -1,0 +1,8 @@
+//go:build race
+
+package shm
+
+import "sync/atomic"
+
+// StoreRelease is a store whose order the race detector can see.
+func StoreRelease(word *uint32, value uint32) { atomic.StoreUint32(word, value) }
