@@ -74,9 +74,13 @@ thresholds: {
 		number: 16, goName: "OverwriteFrom", value: 512, unit: "bytes", origin: "nominal"
 		description: "from this size, a message is copied into its slot by a string move"
 	}
-	"swap-overwrite-from": {
-		number: 17, goName: "SwapOverwriteFrom", value: 32Ki, unit: "bytes", origin: "nominal"
-		description: "overwrite-from for a swapped message, whose lines the sender already holds"
+	"string-move-from": {
+		number: 17, goName: "StringMoveFrom", value: 16Ki, unit: "bytes", origin: "nominal"
+		description: "from this size, so is any other copy into or out of a message"
+	}
+	"pipeline-chunk": {
+		number: 18, goName: "PipelineChunk", value: 16Ki, unit: "bytes", origin: "nominal"
+		description: "the least that a collective's one-way messages are cut down to, so that its sender and receiver copy at once"
 	}
 	"stream-from": {
 		number: 4, goName: "StreamFrom", value: 8Mi, unit: "bytes", origin: "nominal"

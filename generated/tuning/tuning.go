@@ -452,7 +452,8 @@ const (
 	DirectFrom         Threshold = 3  // from this size, ranks whose buffers all come from Alloc use them without a copy
 	PrefetchFrom       Threshold = 15 // from this size of a chunk, kernels prefetch their sources
 	OverwriteFrom      Threshold = 16 // from this size, a message is copied into its slot by a string move
-	SwapOverwriteFrom  Threshold = 17 // overwrite-from for a swapped message, whose lines the sender already holds
+	StringMoveFrom     Threshold = 17 // from this size, so is any other copy into or out of a message
+	PipelineChunk      Threshold = 18 // the least that a collective's one-way messages are cut down to, so that its sender and receiver copy at once
 	StreamFrom         Threshold = 4  // from this size, results are written with non-temporal stores
 	SpinTime           Threshold = 5  // how long a waiting rank spins, if every rank has a core
 	YieldTime          Threshold = 6  // how long a waiting rank then yields its core, before it sleeps
@@ -461,7 +462,7 @@ const (
 
 // Thresholds returns every Threshold.
 func Thresholds() []Threshold {
-	return []Threshold{Depth, LowLatencyChunk, SwapSpan, MessageCost, NetworkMessageCost, HostRanks, TurnTime, FuseLimit, FuseSpan, CompressFrom, DirectFrom, PrefetchFrom, OverwriteFrom, SwapOverwriteFrom, StreamFrom, SpinTime, YieldTime, CompareTime}
+	return []Threshold{Depth, LowLatencyChunk, SwapSpan, MessageCost, NetworkMessageCost, HostRanks, TurnTime, FuseLimit, FuseSpan, CompressFrom, DirectFrom, PrefetchFrom, OverwriteFrom, StringMoveFrom, PipelineChunk, StreamFrom, SpinTime, YieldTime, CompareTime}
 }
 
 // String returns the name that users read and write.
@@ -493,8 +494,10 @@ func (t Threshold) String() string {
 		return "prefetch-from"
 	case OverwriteFrom:
 		return "overwrite-from"
-	case SwapOverwriteFrom:
-		return "swap-overwrite-from"
+	case StringMoveFrom:
+		return "string-move-from"
+	case PipelineChunk:
+		return "pipeline-chunk"
 	case StreamFrom:
 		return "stream-from"
 	case SpinTime:
@@ -536,8 +539,10 @@ func ParseThreshold(name string) (Threshold, bool) {
 		return PrefetchFrom, true
 	case "overwrite-from":
 		return OverwriteFrom, true
-	case "swap-overwrite-from":
-		return SwapOverwriteFrom, true
+	case "string-move-from":
+		return StringMoveFrom, true
+	case "pipeline-chunk":
+		return PipelineChunk, true
 	case "stream-from":
 		return StreamFrom, true
 	case "spin-time":
@@ -577,8 +582,8 @@ func (t Threshold) Value() int64 {
 		return 8192
 	case OverwriteFrom:
 		return 512
-	case SwapOverwriteFrom:
-		return 32768
+	case StringMoveFrom, PipelineChunk:
+		return 16384
 	case StreamFrom:
 		return 8388608
 	case SpinTime:

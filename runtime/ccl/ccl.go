@@ -15,8 +15,10 @@ import (
 // Comm is one rank's communicator. One goroutine at a time may call into
 // it; a second is refused. Separate communicators progress independently.
 type Comm struct {
-	inner *comm.Comm
-	batch *comm.Batch // not nil in the communicator of a record function
+	inner    *comm.Comm
+	recorder comm.Recorder // exists in the g of a record function
+	// spare holds the g of later record functions. Each is used once, so that it stays dead.
+	spare []Comm
 }
 
 func (c *Comm) unwrap() *comm.Comm {
@@ -29,7 +31,7 @@ func (c *Comm) unwrap() *comm.Comm {
 // do makes a call, or records it.
 func (c *Comm) do(ctx context.Context, r *comm.Request) error {
 	if c.recording() {
-		return public(c.batch.Record(ctx, r), "")
+		return public(c.recorder.Record(ctx, r), "")
 	}
 	return public(c.unwrap().Do(ctx, r), "")
 }

@@ -27,26 +27,37 @@ func (c *Comm) Start(ctx context.Context, record func(g *Comm) error) *Work {
 	if c.recording() {
 		return &Work{comm.Failed(notInGroup("Start")), c}
 	}
-	return &Work{c.unwrap().Start(ctx, c.recorder(record)), c}
+	return &Work{c.unwrap().Start(ctx, c.adapt(record)), c}
 }
 
 // Group is Start and then Wait. On the g of a record function, it adds to that group.
 func (c *Comm) Group(ctx context.Context, record func(g *Comm) error) error {
 	if !c.recording() {
-		return public(c.unwrap().Group(ctx, c.recorder(record)), "")
+		return public(c.unwrap().Group(ctx, c.adapt(record)), "")
 	}
-	return public(c.batch.Nest(ctx, c.recorder(record)), "")
+	return public(c.recorder.Nest(ctx, c.adapt(record)), "")
 }
 
-func (c *Comm) recorder(record func(g *Comm) error) func(*comm.Batch) error {
+// adapt gives a record function its g. It runs while its caller has the communicator.
+func (c *Comm) adapt(record func(g *Comm) error) func(comm.Recorder) error {
 	if record == nil {
 		return nil
 	}
-	return func(b *comm.Batch) error { return record(&Comm{inner: c.inner, batch: b}) }
+	return func(r comm.Recorder) error {
+		if c.recording() {
+			return record(c)
+		}
+		if len(c.spare) == 0 {
+			c.spare = make([]Comm, 32)
+		}
+		g := &c.spare[0]
+		c.spare, g.inner, g.recorder = c.spare[1:], c.inner, r
+		return record(g)
+	}
 }
 
 // recording reports whether c is the g of a record function.
-func (c *Comm) recording() bool { return c != nil && c.batch != nil }
+func (c *Comm) recording() bool { return c != nil && c.recorder.Exists() }
 
 func notInGroup(call string) error {
 	return fault.New(errcode.InvalidUsage, "%s cannot be part of a group", call)

@@ -3,32 +3,31 @@ package comm
 import (
 	"context"
 	"errors"
+	"runtime"
 	"slices"
-	"sync"
+	"sync/atomic"
 
 	"github.com/goccl/goccl/generated/errcode"
 	"github.com/goccl/goccl/runtime/internal/fault"
 	"github.com/goccl/goccl/runtime/internal/transfer"
+	"github.com/goccl/goccl/runtime/internal/transport/shm"
 )
 
-var errSpent = fault.New(errcode.InvalidUsage, "a group's communicator was used after its record function returned")
+var (
+	errSpent      = fault.New(errcode.InvalidUsage, "a group's communicator was used after its record function returned")
+	errUnfinished = errors.New("it did not return")
+)
 
-var errUnfinished = errors.New("it did not return")
+// batch is the calls of one group. Whatever goes wrong while it is recorded
+// fails the communicator, because the other ranks may have made their calls.
+type batch struct {
+	comm *Comm
+	// state is even, and goes up by 2 when a recording ends. It is 1 more while
+	// a call is being recorded, and that call then owns the rest. It is atomic.
+	state uint32
 
-// recording is the calls of one group.
-type recording struct {
 	collectives []Request
 	transfers   transfer.Batch
-}
-
-// Batch records calls while a record function runs.
-type Batch struct {
-	comm *Comm
-	// mu guards the rest until the batch is spent.
-	mu sync.Mutex
-	recording
-	spent bool
-	err   error // the first bad call
 
 	ctx context.Context
 	// cancel ends ctx, once a call has brought a context of its own.
@@ -41,45 +40,77 @@ type watch struct {
 	stop func() bool
 }
 
-// admit locks the batch for one call, whatever it returns. A second goroutine fails it, since the
-// order of its calls would be left to chance.
-func (b *Batch) admit() error {
-	alone := b.mu.TryLock()
-	if !alone {
-		b.mu.Lock()
-	}
-	if b.spent {
+// Recorder records calls until its record function returns. The zero value is none.
+type Recorder struct {
+	batch *batch
+	state uint32
+}
+
+// Exists reports whether r was given to a record function.
+func (r Recorder) Exists() bool { return r.batch != nil }
+
+// admit lets one call at the batch, which must then call leave. A second
+// goroutine fails the group, since the order of its calls would be left to chance.
+func (r Recorder) admit() error {
+	switch b := r.batch; {
+	case atomic.CompareAndSwapUint32(&b.state, r.state, r.state+1):
+		return nil
+	case atomic.LoadUint32(&b.state)-r.state > 1:
 		return errSpent
+	default:
+		return b.comm.refuse(fault.New(errcode.InvalidUsage, "two goroutines recorded calls at once"), "group")
 	}
-	if !alone && b.err == nil {
-		b.err = b.comm.refuse(fault.New(errcode.InvalidUsage, "two goroutines recorded calls at once"), "group")
+}
+
+func (r Recorder) leave() { shm.StoreRelease(&r.batch.state, r.state) }
+
+// Record checks a call and keeps it for later.
+func (r Recorder) Record(ctx context.Context, call *Request) error {
+	if err := r.admit(); err != nil {
+		return err
 	}
-	return b.err
+	defer r.leave()
+	b := r.batch
+	bad := b.comm.check(call)
+	if ctx == nil {
+		bad = errNilContext
+	}
+	if bad != nil {
+		return b.comm.refuse(bad, "%v in a group", call.Collective)
+	}
+	b.watch(ctx)
+	if call.isTransfer() {
+		b.transfers.Ops = append(b.transfers.Ops, transfer.Op{})
+		call.asOp(&b.transfers.Ops[len(b.transfers.Ops)-1])
+		return nil
+	}
+	b.collectives = append(b.collectives, *call)
+	if kept := &b.collectives[len(b.collectives)-1]; call.Uneven {
+		kept.DstCounts, kept.SrcCounts = slices.Clone(call.DstCounts), slices.Clone(call.SrcCounts)
+	}
+	return nil
 }
 
 // Nest runs a record function on behalf of the one that is running.
-func (b *Batch) Nest(ctx context.Context, record func(*Batch) error) error {
-	err := b.admit()
-	if bad := checkRecord(ctx, record); err == nil && bad != nil {
-		b.err = b.comm.refuse(bad, "group")
-		err = b.err
-	} else if err == nil {
-		b.watch(ctx)
-	}
-	b.mu.Unlock()
-	if err != nil {
+func (r Recorder) Nest(ctx context.Context, record func(Recorder) error) error {
+	if err := r.admit(); err != nil {
 		return err
 	}
-	cause := record(b)
-	defer b.mu.Unlock()
-	if err = b.admit(); err == nil && cause != nil {
-		b.err = b.comm.abandon(cause)
-		err = b.err
+	bad := checkRecord(ctx, record)
+	if bad == nil {
+		r.batch.watch(ctx)
 	}
-	return err
+	r.leave()
+	if bad != nil {
+		return r.batch.comm.refuse(bad, "group")
+	}
+	if cause := record(r); cause != nil {
+		return r.batch.comm.abandon(cause)
+	}
+	return nil
 }
 
-func checkRecord(ctx context.Context, record func(*Batch) error) *fault.Error {
+func checkRecord(ctx context.Context, record func(Recorder) error) *fault.Error {
 	switch {
 	case ctx == nil:
 		return errNilContext
@@ -89,40 +120,12 @@ func checkRecord(ctx context.Context, record func(*Batch) error) *fault.Error {
 	return nil
 }
 
-// abandon fails the communicator over a record function, since the other ranks may have made their calls.
 func (c *Comm) abandon(cause error) error {
 	return c.group.Fail(fault.New(errcode.Aborted, "the record function of rank %d failed: %w", c.rank, cause).Blaming(c.rank))
 }
 
-// Record checks a call and keeps it for later.
-func (b *Batch) Record(ctx context.Context, r *Request) error {
-	defer b.mu.Unlock()
-	if err := b.admit(); err != nil {
-		return err
-	}
-	bad := b.comm.check(r)
-	if ctx == nil {
-		bad = errNilContext
-	}
-	if bad != nil {
-		b.err = b.comm.refuse(bad, "%v in a group", r.Collective)
-		return b.err
-	}
-	b.watch(ctx)
-	if r.isTransfer() {
-		b.transfers.Ops = append(b.transfers.Ops, transfer.Op{})
-		r.asOp(&b.transfers.Ops[len(b.transfers.Ops)-1])
-		return nil
-	}
-	b.collectives = append(b.collectives, *r)
-	if kept := &b.collectives[len(b.collectives)-1]; r.Uneven {
-		kept.DstCounts, kept.SrcCounts = slices.Clone(r.DstCounts), slices.Clone(r.SrcCounts)
-	}
-	return nil
-}
-
 // watch has a call's own context end the whole batch.
-func (b *Batch) watch(ctx context.Context) {
+func (b *batch) watch(ctx context.Context) {
 	done := ctx.Done()
 	if done == nil || done == b.ctx.Done() || slices.ContainsFunc(b.watching, func(w watch) bool { return w.done == done }) {
 		return
@@ -139,80 +142,84 @@ func (b *Batch) watch(ctx context.Context) {
 }
 
 // unwatch comes when all the batch's calls have ended.
-func (b *Batch) unwatch() {
-	for _, w := range b.watching {
-		if w.stop != nil {
-			w.stop()
-		}
+func (b *batch) unwatch() {
+	if b.cancel == nil {
+		return
 	}
-	if b.cancel != nil {
-		b.cancel(nil)
+	for _, w := range b.watching[1:] {
+		w.stop()
 	}
+	b.cancel(nil)
+	b.cancel, b.watching = nil, nil
 }
 
-// record runs a record function. If that fails or panics, so does the communicator.
-func (c *Comm) record(ctx context.Context, into recording, record func(*Batch) error) (b *Batch, err error) {
+// record fills an empty batch. After an error, none of its calls may be made.
+func (b *batch) record(ctx context.Context, record func(Recorder) error) (err error) {
+	c := b.comm
 	if bad := checkRecord(ctx, record); bad != nil {
-		return nil, c.refuse(bad, "group")
+		return c.refuse(bad, "group")
 	}
-	b = &Batch{comm: c, recording: into, ctx: ctx}
-	cause := errUnfinished
+	b.ctx = ctx
+	r, cause := Recorder{b, atomic.LoadUint32(&b.state)}, errUnfinished
 	defer func() {
-		b.mu.Lock()
-		defer b.mu.Unlock()
-		b.spent, b.transfers.Context = true, b.ctx
-		if err = b.err; err == nil && cause != nil {
+		for !atomic.CompareAndSwapUint32(&b.state, r.state, r.state+2) {
+			runtime.Gosched() // another goroutine is still recording
+		}
+		b.transfers.Context = b.ctx
+		if cause != nil {
 			err = c.abandon(cause)
+		} else if failure := c.group.Failure(); failure != nil {
+			err = failure
 		}
 		if err != nil {
-			b.unwatch()
+			b.empty()
 		}
 	}()
-	cause = record(b)
-	return b, nil
+	cause = record(r)
+	return nil
+}
+
+// empty makes a batch whose calls have ended ready to be recorded again.
+func (b *batch) empty() {
+	b.unwatch()
+	clear(b.collectives)
+	clear(b.transfers.Ops)
+	b.collectives, b.transfers.Ops = b.collectives[:0], b.transfers.Ops[:0]
+	b.ctx, b.transfers.Context = nil, nil
 }
 
 // Group records calls and makes them on this goroutine, as far as they allow.
-func (c *Comm) Group(ctx context.Context, record func(*Batch) error) error {
+func (c *Comm) Group(ctx context.Context, record func(Recorder) error) (err error) {
 	if err := c.acquire(); err != nil {
 		return err
 	}
 	defer c.release()
-	b, err := c.record(ctx, c.spare, record)
-	if err != nil {
-		c.spare = recording{}
+	b := &c.grouped
+	if err := b.record(ctx, record); err != nil {
 		return err
 	}
-	switch {
-	case len(b.transfers.Ops) == 0:
-		if len(b.collectives) > 0 {
-			if err = c.takeTurn(b.ctx, b.collectives[0].Collective); err == nil {
-				err = c.runAll(b.ctx, b.collectives)
-			}
-		} else if trouble := c.group.Trouble(); trouble != nil {
-			err = trouble
-		}
-		b.unwatch()
-	case len(b.collectives) == 0:
-		err = c.endpoint.Run(&b.transfers)
-		b.unwatch()
-	default:
+	switch collectives, transfers := len(b.collectives) > 0, len(b.transfers.Ops) > 0; {
+	case collectives == transfers:
 		err = c.start(b).Wait()
+	case transfers:
+		err = c.endpoint.Run(&b.transfers)
+	default:
+		if err = c.takeTurn(b.ctx, b.collectives[0].Collective); err == nil {
+			err = c.runAll(b.ctx, b.collectives)
+		}
 	}
-	clear(b.collectives)
-	clear(b.transfers.Ops)
-	c.spare = recording{b.collectives[:0], transfer.Batch{Ops: b.transfers.Ops[:0]}}
+	b.empty()
 	return err
 }
 
 // Start records calls and has other goroutines make them.
-func (c *Comm) Start(ctx context.Context, record func(*Batch) error) *Work {
+func (c *Comm) Start(ctx context.Context, record func(Recorder) error) *Work {
 	if err := c.acquire(); err != nil {
 		return Failed(err)
 	}
 	defer c.release()
-	b, err := c.record(ctx, recording{}, record)
-	if err != nil {
+	b := &batch{comm: c}
+	if err := b.record(ctx, record); err != nil {
 		return Failed(err)
 	}
 	return c.start(b)

@@ -47,8 +47,8 @@ type Comm struct {
 	queue queue
 
 	// The caller's own, kept so that blocking calls do not allocate.
-	single transfer.Batch
-	spare  recording
+	single  transfer.Batch
+	grouped batch
 }
 
 // blueprint is what follows from the hosts of a communicator's ranks.
@@ -82,6 +82,7 @@ func build(f *family, b blueprint, rank int, group *member.Group) *Comm {
 	c.engine = engine.New(rank, f.tier, &c.layout, group, f.crowding)
 	c.endpoint = transfer.New(rank, &c.layout, group, c.tuner, f.tier, f.crowding)
 	c.barrier, c.plans = algo.Barrier(rank, c.size), map[planKey]*plan.Plan{}
+	c.grouped.comm = c
 	c.single.Ops = make([]transfer.Op, 1)
 	return c
 }
@@ -189,7 +190,7 @@ func (c *Comm) Close() error {
 		switch {
 		case atomic.LoadUint32(&c.state) == closed:
 			return nil
-		case !c.group.Failed(), time.Since(start) > leaveGrace:
+		case c.group.Failure() == nil, time.Since(start) > leaveGrace:
 			return errBusy
 		}
 	}

@@ -11,7 +11,7 @@ import (
 // Work is a batch that has been started.
 type Work struct {
 	done  chan struct{}
-	batch *Batch
+	batch *batch
 
 	mu    sync.Mutex
 	parts int // that have not ended: its collectives, and its transfers
@@ -67,7 +67,7 @@ type queued struct {
 	stop func() bool
 }
 
-func (c *Comm) start(b *Batch) *Work {
+func (c *Comm) start(b *batch) *Work {
 	collectives, transfers := len(b.collectives) > 0, len(b.transfers.Ops) > 0
 	// One part is this call's, so that the work cannot end while it is being handed out.
 	w := &Work{done: make(chan struct{}), batch: b, parts: 1}

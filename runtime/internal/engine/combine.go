@@ -9,19 +9,18 @@ import (
 	"github.com/goccl/goccl/kernels"
 	"github.com/goccl/goccl/runtime/internal/compress"
 	"github.com/goccl/goccl/runtime/internal/plan"
+	"github.com/goccl/goccl/runtime/internal/transport/shm"
 )
 
-const (
-	// stride is the bytes that the slower paths in this file handle at a time.
-	stride = 4096
-	// shortCopy is the most bytes for which setting up a kernel costs more than it saves.
-	shortCopy = 256
-)
+// stride is the bytes that the slower paths in this file handle at a time.
+const stride = 4096
 
 // combine folds one piece of the step's sources, which are in e.srcs, into dsts.
 func (e *Engine) combine(s *plan.Step, c *Call, dsts []unsafe.Pointer, bytes int) {
-	if len(s.Srcs) == 1 && len(dsts) == 1 && bytes <= shortCopy {
-		copy(unsafe.Slice((*byte)(dsts[0]), bytes), unsafe.Slice((*byte)(e.srcs[0]), bytes))
+	if len(s.Srcs) == 1 && len(dsts) == 1 && !c.Stream {
+		if dsts[0] != e.srcs[0] {
+			shm.Copy(dsts[0], e.srcs[0], bytes)
+		}
 		return
 	}
 	// Fields are set one by one: a copy of the struct would wait for these stores.

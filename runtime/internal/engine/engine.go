@@ -11,8 +11,12 @@ import (
 	"github.com/goccl/goccl/runtime/internal/transport/shm"
 )
 
-// widest is the size of the largest element.
-const widest = 8
+const (
+	// widest is the size of the largest element.
+	widest = 8
+	// stages is how many segments a one-way call is cut into, if they are not too short.
+	stages = 8
+)
 
 // Engine belongs to one rank of one communicator, and to one goroutine at a time.
 type Engine struct {
@@ -77,7 +81,11 @@ func (e *Engine) Begin() { e.waiter.Reset() }
 
 // Run carries out a plan. An empty call still sends all its messages.
 func (e *Engine) Run(p *plan.Plan, c *Call) error {
-	return e.run(p, c, e.layout.Capacity(shm.Collectives, shm.Way{Protocol: c.Protocol, Swap: p.Swapped}), e.group.Poll)
+	capacity := e.layout.Capacity(shm.Collectives, shm.Way{Protocol: c.Protocol, Swap: p.Swapped})
+	if !p.Swapped && p.Span == 1 && plan.HasRoot(c.Signature.Collective()) {
+		capacity = min(capacity, max(c.Bytes/stages&^(shm.Line-1), int(tuning.PipelineChunk.Value())))
+	}
+	return e.run(p, c, capacity, e.group.Poll)
 }
 
 // run splits the call into segments whose messages have at most capacity bytes,

@@ -142,11 +142,14 @@ func (g *Group) Fail(err *fault.Error) *fault.Error {
 	return err
 }
 
-// Failed reports whether Fail has been called. It is safe from any goroutine.
-func (g *Group) Failed() bool {
+// Failure returns the error that Fail kept, or nil. It is safe from any goroutine, and cheap while all is well.
+func (g *Group) Failure() *fault.Error {
+	if !g.alarm.Load() {
+		return nil
+	}
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	return g.failure != nil
+	return g.failure
 }
 
 // Close leaves the group. No call may be in progress.

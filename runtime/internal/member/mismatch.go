@@ -31,7 +31,7 @@ func (g *Group) explain(m *shm.Mismatch) *fault.Error {
 	seq, found := g.firstDifference()
 	if found {
 		absent := func(s *shm.Status) bool { return !s.Entered(seq) }
-		await(time.Duration(tuning.CompareTime.Value()), func() bool { return !slices.ContainsFunc(g.statuses, absent) || g.Failed() })
+		await(time.Duration(tuning.CompareTime.Value()), func() bool { return !slices.ContainsFunc(g.statuses, absent) || g.Failure() != nil })
 		if err := g.dispute(seq); err != nil {
 			return err
 		}

@@ -87,14 +87,12 @@ func (e *Endpoint) pull(from int, link *shm.Link) error {
 
 // land appends a piece to a message.
 func (e *Endpoint) land(m *message, piece unsafe.Pointer, bytes int) {
-	if int64(bytes) < tuning.PrefetchFrom.Value() {
-		copy(m.data[m.have:], unsafe.Slice((*byte)(piece), bytes))
-	} else {
-		a := kernels.Args{Dsts: []unsafe.Pointer{unsafe.Pointer(&m.data[m.have])}, Srcs: []unsafe.Pointer{piece}, Count: bytes, Prefetch: true}
-		if int64(len(m.data)) >= tuning.StreamFrom.Value() {
-			a.Stream = 1
-		}
-		e.copier.Run(&a)
+	switch {
+	case bytes == 0:
+	case int64(len(m.data)) < tuning.StreamFrom.Value():
+		shm.Copy(unsafe.Pointer(&m.data[m.have]), piece, bytes)
+	default:
+		e.copier.Run(&kernels.Args{Dsts: []unsafe.Pointer{unsafe.Pointer(&m.data[m.have])}, Srcs: []unsafe.Pointer{piece}, Count: bytes, Stream: 1, Prefetch: true})
 	}
 	m.have += bytes
 }

@@ -84,7 +84,7 @@ type Endpoint struct {
 	copier kernels.Kernel
 
 	mu        sync.Mutex
-	driving   bool // a goroutine is the driver
+	driving   atomic.Bool // a goroutine is the driver; written under mu
 	submitted []*Batch
 	news      atomic.Bool // submitted is not empty
 	drivers   sync.WaitGroup
@@ -108,13 +108,10 @@ func New(rank int, layout *shm.Layout, group *member.Group, tuner *tune.Tuner, t
 
 // Run returns when all of a batch's ops have ended. An error fails the communicator.
 func (e *Endpoint) Run(b *Batch) error {
-	e.mu.Lock()
-	if e.driving {
-		e.submit(b, e.report)
-		e.mu.Unlock()
+	if e.driving.Load() {
+		e.Start(b, e.report)
 		return <-e.result
 	}
-	e.mu.Unlock()
 	b.done = nil
 	e.admit(b)
 	e.drive()
@@ -125,9 +122,11 @@ func (e *Endpoint) Run(b *Batch) error {
 func (e *Endpoint) Start(b *Batch, done func(error)) {
 	e.mu.Lock()
 	defer e.mu.Unlock()
-	e.submit(b, done)
-	if !e.driving {
-		e.driving = true
+	b.done = done
+	e.submitted = append(e.submitted, b)
+	e.news.Store(true)
+	e.bell.Ring()
+	if !e.driving.Swap(true) {
 		shm.Background.Add(1)
 		e.drivers.Go(e.background)
 	}
@@ -136,20 +135,13 @@ func (e *Endpoint) Start(b *Batch, done func(error)) {
 // Wait returns when no goroutine is the driver.
 func (e *Endpoint) Wait() { e.drivers.Wait() }
 
-func (e *Endpoint) submit(b *Batch, done func(error)) {
-	b.done = done
-	e.submitted = append(e.submitted, b)
-	e.news.Store(true)
-	e.bell.Ring()
-}
-
 func (e *Endpoint) background() {
 	defer shm.Background.Add(-1)
 	for {
 		e.drive()
 		e.mu.Lock()
-		e.driving = len(e.submitted) > 0
-		more := e.driving
+		more := len(e.submitted) > 0
+		e.driving.Store(more)
 		e.mu.Unlock()
 		if !more {
 			return

@@ -121,10 +121,10 @@ func (l *Link) Put(sig *plan.Signature, w Way, src unsafe.Pointer, bytes int) er
 	}
 	switch {
 	case w.Protocol == tuning.LL128:
-	case int64(bytes) >= tuning.OverwriteFrom.Value() && (!w.Swap || int64(bytes) >= tuning.SwapOverwriteFrom.Value()):
+	case !w.Swap && int64(bytes) >= tuning.OverwriteFrom.Value():
 		overwrite(dst, src, bytes)
 	default:
-		overwritePlain(dst, src, bytes)
+		Copy(dst, src, bytes)
 	}
 	l.send(sig, w, src, bytes)
 	return nil

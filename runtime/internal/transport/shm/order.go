@@ -18,6 +18,15 @@ func Protocols() []tuning.Protocol {
 	return []tuning.Protocol{tuning.LL, tuning.Simple}
 }
 
+// Copy copies between buffers that do not overlap, of which one may be in another core's cache.
+func Copy(dst, src unsafe.Pointer, bytes int) {
+	if int64(bytes) >= tuning.StringMoveFrom.Value() {
+		overwrite(dst, src, bytes)
+	} else {
+		overwritePlain(dst, src, bytes)
+	}
+}
+
 // The functions below are the plain twins of order_amd64.s.
 
 // publishPlain stores the signature, its Call last, and then the flag, after all earlier stores.
