@@ -142,6 +142,9 @@ func (g *Group) Fail(err *fault.Error) *fault.Error {
 	return err
 }
 
+// Alarmed reports whether any rank has failed or left. It is safe from any goroutine.
+func (g *Group) Alarmed() bool { return g.alarm.Load() }
+
 // Failure returns the error that Fail kept, or nil. It is safe from any goroutine, and cheap while all is well.
 func (g *Group) Failure() *fault.Error {
 	if !g.alarm.Load() {

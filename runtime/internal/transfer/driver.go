@@ -31,16 +31,16 @@ type peer struct {
 	direct   message // incoming, if it goes straight to a receive
 }
 
-// admit makes a batch pending, or ends it.
-func (e *Endpoint) admit(b *Batch) {
-	b.left, b.err, b.moved = len(b.Ops), nil, true
+// admit makes a batch pending with the ops that it has left, or ends it.
+func (e *Endpoint) admit(b *Batch, ops []Op) {
+	b.left, b.err, b.moved = len(ops), nil, true
 	e.batches = append(e.batches, b)
 	err := e.group.Trouble()
 	if err == nil && b.Context.Err() != nil {
-		err = e.group.Interrupted(b.Context, nil, "").In("%v", &b.Ops[0])
+		err = e.group.Interrupted(b.Context, nil, "").In("%v", &ops[0])
 	}
-	for i := 0; err == nil && i < len(b.Ops); i++ {
-		op := &b.Ops[i]
+	for i := 0; err == nil && i < len(ops); i++ {
+		op := &ops[i]
 		op.batch, op.sent = b, 0
 		switch {
 		case !op.Send:

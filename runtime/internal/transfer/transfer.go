@@ -112,8 +112,12 @@ func (e *Endpoint) Run(b *Batch) error {
 		e.Start(b, e.report)
 		return <-e.result
 	}
+	done := e.quick(b)
+	if done == len(b.Ops) {
+		return nil
+	}
 	b.done = nil
-	e.admit(b)
+	e.admit(b, b.Ops[done:])
 	e.drive()
 	return b.err
 }
@@ -156,7 +160,7 @@ func (e *Endpoint) fetch() {
 	e.news.Store(false)
 	e.mu.Unlock()
 	for _, b := range e.fetched {
-		e.admit(b)
+		e.admit(b, b.Ops)
 	}
 	clear(e.fetched)
 }

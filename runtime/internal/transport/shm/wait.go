@@ -59,6 +59,16 @@ func NewWaiter(status *Status, c Channel, watcher Watcher, crowding Crowding) *W
 // Reset starts a new call.
 func (w *Waiter) Reset() { w.waited = 0 }
 
+// Spin is the start of Pause, for a caller that has another way to wait. It
+// reports false when that is due.
+func (w *Waiter) Spin(turn int) bool {
+	if w.spin == 0 || turn >= spinsPerClock {
+		return false
+	}
+	relax()
+	return true
+}
+
 // Pause passes some time between two polls of a peer. turn counts the failed
 // polls of this wait from 0.
 func (w *Waiter) Pause(peer, turn int) error {

@@ -1,0 +1,102 @@
+package comm
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"math/rand/v2"
+	"sync"
+	"testing"
+	"unsafe"
+
+	"github.com/goccl/goccl/generated/dtype"
+	"github.com/goccl/goccl/generated/tuning"
+	"github.com/goccl/goccl/runtime/internal/transport/shm"
+)
+
+const twinRanks = 3
+
+// outputs runs calls on every rank, and returns each rank's dst.
+func outputs(t *testing.T, options Options, size int, calls func(c *Comm, dst, src unsafe.Pointer) error) [][]byte {
+	t.Helper()
+	options["GOCCL_BUFFSIZE"] = "128K"
+	comms, err := InitAll(t.Context(), twinRanks, options)
+	if err != nil {
+		t.Fatal(err)
+	}
+	dsts := make([][]byte, twinRanks)
+	var running sync.WaitGroup
+	for rank, c := range comms {
+		src := make([]byte, size)
+		_, _ = rand.NewChaCha8([32]byte{byte(rank)}).Read(src)
+		dsts[rank] = make([]byte, size)
+		running.Go(func() {
+			if err := errors.Join(calls(c, unsafe.Pointer(&dsts[rank][0]), unsafe.Pointer(&src[0])), c.Close()); err != nil {
+				t.Error(err)
+			}
+		})
+	}
+	running.Wait()
+	return dsts
+}
+
+func wantSame(t *testing.T, name string, got, want [][]byte) {
+	t.Helper()
+	if !bytes.Equal(bytes.Join(got, nil), bytes.Join(want, nil)) || bytes.Count(want[1], []byte{0}) == len(want[1]) {
+		t.Errorf("%s: the short cut and the plain way differ, or wrote nothing", name)
+	}
+}
+
+func TestOnePieceStepsMatchThePlainOnes(t *testing.T) {
+	const block = 3001
+	for _, collective := range tuning.Collectives() {
+		for _, a := range collective.Algorithms() {
+			for _, p := range shm.Protocols() {
+				run := func(plain bool) [][]byte {
+					return outputs(t, Options{"GOCCL_ALGO": a.String(), "GOCCL_PROTO": p.String()}, 2*twinRanks*block, func(c *Comm, dst, src unsafe.Pointer) error {
+						c.engine.Plain = plain
+						r := Request{Collective: collective, Type: dtype.BF16, Dst: Buffer{dst, twinRanks * block}, Src: Buffer{src, twinRanks * block}}
+						if oneDst, oneSrc := singles(collective); oneDst {
+							r.Dst.Count = block
+						} else if oneSrc {
+							r.Src.Count = block
+						}
+						if collective == tuning.Reduce || collective == tuning.Gather {
+							r.Root = 1
+						}
+						return c.Do(t.Context(), &r)
+					})
+				}
+				wantSame(t, fmt.Sprint(collective, a, p), run(false), run(true))
+			}
+		}
+	}
+}
+
+// Group takes the short cut where it can, and Start never does.
+func TestQuickTransfersMatchTheDriver(t *testing.T) {
+	counts := []int{0, 1, 40, 100, 1000, 9000, 7}
+	run := func(started bool) [][]byte {
+		return outputs(t, Options{}, 20000, func(c *Comm, dst, src unsafe.Pointer) (err error) {
+			for tag, count := range counts {
+				var from Envelope
+				record := func(r Recorder) error {
+					return errors.Join(
+						r.Record(t.Context(), &Request{Collective: tuning.Send, Root: (c.rank + 1) % twinRanks, Tag: tag, Src: Buffer{src, count}}),
+						r.Record(t.Context(), &Request{Collective: tuning.Recv, Root: (c.rank + 2) % twinRanks, Tag: AnyTag, From: &from, Src: Buffer{dst, count}}))
+				}
+				if started {
+					err = errors.Join(err, c.Start(t.Context(), record).Wait())
+				} else {
+					err = errors.Join(err, c.Group(t.Context(), record))
+				}
+				if from != (Envelope{Rank: (c.rank + 2) % twinRanks, Tag: tag}) {
+					t.Errorf("message %d came as %+v", tag, from)
+				}
+				dst = unsafe.Add(dst, count)
+			}
+			return err
+		})
+	}
+	wantSame(t, "transfers", run(false), run(true))
+}
