@@ -68,6 +68,7 @@ func Build(r Request) *plan.Plan {
 	} else {
 		recipe.build(b, r)
 	}
+	b.OnlyCopies = !plan.Reduces(r.Collective) && r.Algorithm != tuning.Bruck
 	return b.Plan
 }
 

@@ -179,7 +179,11 @@ func (c *Comm) execute(r *Request) error {
 			return err
 		}
 	}
-	return c.engine.Run(c.plan(collective, algorithm, r.Root, plainPlan), call)
+	p := c.plan(collective, algorithm, r.Root, plainPlan)
+	if ran, err := c.engine.Copies(p, call); ran {
+		return err
+	}
+	return c.engine.Run(p, call)
 }
 
 func (c *Comm) plan(collective tuning.Collective, algorithm tuning.Algorithm, root int, variant variant) *plan.Plan {

@@ -47,8 +47,12 @@ func wantSame(t *testing.T, name string, got, want [][]byte) {
 	}
 }
 
-func TestOnePieceStepsMatchThePlainOnes(t *testing.T) {
-	const block = 3001
+func TestShortCutsMatchThePlainSteps(t *testing.T) {
+	compareSteps(t, 9)    // one small message
+	compareSteps(t, 3001) // several segments
+}
+
+func compareSteps(t *testing.T, block int) {
 	for _, collective := range tuning.Collectives() {
 		for _, a := range collective.Algorithms() {
 			for _, p := range shm.Protocols() {

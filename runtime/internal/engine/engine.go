@@ -20,7 +20,7 @@ const (
 
 // Engine belongs to one rank of one communicator, and to one goroutine at a time.
 type Engine struct {
-	// Plain turns off the short cut for steps of one piece, for tests to compare with.
+	// Plain turns off Copies and the short cut for steps of one piece, for tests to compare with.
 	Plain bool
 
 	rank   int

@@ -1,10 +1,55 @@
 package engine
 
-import "github.com/goccl/goccl/runtime/internal/transport/shm"
+import (
+	"unsafe"
+
+	"github.com/goccl/goccl/runtime/internal/plan"
+	"github.com/goccl/goccl/runtime/internal/transport/shm"
+)
 
 // FitsOneMessage reports whether Small can run a call.
 func (e *Engine) FitsOneMessage(c *Call) bool {
 	return len(e.peers) > 0 && c.Factor == nil && c.Bytes <= e.layout.Capacity(shm.Collectives, shm.Way{Protocol: c.Protocol, Swap: true})
+}
+
+// Copies runs a plan that only copies single chunks, for a call on equal blocks
+// or one chunk that fits one small message. It reports false for any other.
+func (e *Engine) Copies(p *plan.Plan, c *Call) (ran bool, err error) {
+	if !p.OnlyCopies || e.Plain || c.Src.Edges != nil || c.Bytes == 0 || c.Bytes > e.layout.Capacity(shm.Collectives, shm.Way{}) {
+		return false, nil
+	}
+	at := func(b *Buffer, chunk int32) unsafe.Pointer {
+		if b.Single {
+			return b.Base
+		}
+		return unsafe.Add(b.Base, int(chunk)*c.Bytes)
+	}
+	for i := range p.Steps {
+		s := &p.Steps[i]
+		from := s.Srcs[0]
+		var src unsafe.Pointer
+		if !from.Place.IsMessage() {
+			src = at(c.side(from.Place), from.Chunk)
+		} else if src, err = e.links[from.Rank].Peek(&c.Signature, c.way(from.Place), c.Bytes); err != nil {
+			return true, err
+		}
+		for _, to := range s.Dsts {
+			if to.Place.IsMessage() {
+				if err := e.links[to.Rank].Put(&c.Signature, c.way(to.Place), src, c.Bytes); err != nil {
+					return true, err
+				}
+			}
+		}
+		for _, to := range s.Dsts {
+			if !to.Place.IsMessage() {
+				shm.Copy(at(&c.Dst, to.Chunk), src, c.Bytes)
+			}
+		}
+		if from.Place.IsMessage() {
+			e.links[from.Rank].Release(c.way(from.Place))
+		}
+	}
+	return true, nil
 }
 
 // Small is the one-shot all-reduce plan written out for a call that fits one

@@ -71,6 +71,8 @@ type Plan struct {
 	// a Swap. They set the size of a chunk, so they and Chunks are alike on all ranks.
 	Span    int
 	Swapped bool
+	// OnlyCopies says that each step copies one chunk among the buffers and messages.
+	OnlyCopies bool
 }
 
 // Chunk returns the operand's chunk for the step's j-th. In a plan that is cut,

@@ -76,7 +76,7 @@ func NewLayout(ranks int, limit int64) (Layout, error) {
 }
 
 // Size is the length of a segment, in whole pages.
-func (l *Layout) Size() int { return roundUp(l.flagsSize()+(l.ranks-1)*l.chunksSize(), pageSize) }
+func (l *Layout) Size() int { return roundUp(l.chunksAt()+(l.ranks-1)*l.chunksSize(), pageSize) }
 
 // Capacity is the most bytes that one message carries. Swapping never lowers it.
 func (l *Layout) Capacity(c Channel, w Way) int {
@@ -98,6 +98,7 @@ func (l *Layout) inboxSize() int {
 }
 func (l *Layout) inboxesAt() int  { return statusSize + roundUp(4*l.ranks, apart) }
 func (l *Layout) flagsSize() int  { return l.inboxesAt() + (l.ranks-1)*int(channels)*l.inboxSize() }
+func (l *Layout) chunksAt() int   { return roundUp(l.flagsSize(), min(l.large[Transfers], pageSize)) }
 func (l *Layout) chunksSize() int { return l.depth*(l.large[Collectives]+l.large[Transfers]) + l.swap }
 
 // inbox is one direction of a link. It lies in the receiver's segment.
@@ -129,7 +130,7 @@ func (l *Layout) inbox(s Segment, c Channel, receiver, sender int) inbox {
 	start := l.inboxesAt() + (sender*int(channels)+int(c))*l.inboxSize()
 	headers := start + apart
 	lines := headers + l.depth*l.headerStride()
-	swap := l.flagsSize() + sender*l.chunksSize()
+	swap := l.chunksAt() + sender*l.chunksSize()
 	chunks := swap + l.swap + int(c)*l.depth*l.large[Collectives]
 	in := inbox{
 		released: (*uint32)(s.at(start)),
