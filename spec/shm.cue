@@ -3,13 +3,14 @@ package spec
 links: shm: {
 	number: 0, goName: "SHM"
 	description: "shared memory between ranks on one host"
-	latency: {value: 200, origin: "nominal"}
-	bandwidth: {value: 70G, origin: "nominal"}
-	chunk: {value: 64Ki, origin: "nominal"}
+	latency: {value: 200, origin: "measured"}
+	// Bytes read plus bytes written by one core, as cost estimates count them.
+	bandwidth: {value: 110G, origin: "measured"}
+	chunk: {value: 64Ki, origin: "measured"}
 	ranges: [
 		{protocol: "LL", from: 0, below: 33, origin: "nominal"},
 		{protocol: "LL128", from: 33, below: 57, origin: "nominal"},
-		{protocol: "Simple", from: 57, origin: "nominal"},
+		{protocol: "Simple", from: 57, origin: "measured"},
 	]
 }
 
@@ -31,7 +32,7 @@ thresholds: {
 		description: "the most that one LL or LL128 message carries"
 	}
 	"swap-span": {
-		number: 8, goName: "SwapSpan", value: 256Ki, unit: "bytes", origin: "nominal"
+		number: 8, goName: "SwapSpan", value: 256Ki, unit: "bytes", origin: "measured"
 		description: "what a rank's swapped messages to all its peers carry together, if that is more than a chunk each"
 	}
 	"message-cost": {
@@ -63,7 +64,7 @@ thresholds: {
 		description: "from this size, an all-reduce across hosts is compressed if a parameter asks for it"
 	}
 	"direct-from": {
-		number: 3, goName: "DirectFrom", value: 256Ki, unit: "bytes", origin: "nominal"
+		number: 3, goName: "DirectFrom", value: 256Ki, unit: "bytes", origin: "measured"
 		description: "from this size, ranks whose buffers all come from Alloc use them without a copy"
 	}
 	"prefetch-from": {
@@ -83,7 +84,7 @@ thresholds: {
 		description: "the least that a collective's one-way messages are cut down to, so that its sender and receiver copy at once"
 	}
 	"stream-from": {
-		number: 4, goName: "StreamFrom", value: 8Mi, unit: "bytes", origin: "nominal"
+		number: 4, goName: "StreamFrom", value: 8Mi, unit: "bytes", origin: "measured"
 		description: "from this size, results are written with non-temporal stores"
 	}
 	"spin-time": {

@@ -353,7 +353,7 @@ func (l Link) Latency() time.Duration {
 func (l Link) Bandwidth() int64 {
 	switch l {
 	case SHM:
-		return 70000000000
+		return 110000000000
 	case NVLink:
 		return 600000000000
 	case PCIe:

@@ -458,7 +458,7 @@ var errorCases = []errorCase{
 }
 
 var linkCases = []linkCase{
-	{tuning.SHM, 200, 70000000000, 65536},
+	{tuning.SHM, 200, 110000000000, 65536},
 	{tuning.NVLink, 1000, 600000000000, 524288},
 	{tuning.PCIe, 2000, 32000000000, 524288},
 	{tuning.Network, 10000, 12500000000, 524288},

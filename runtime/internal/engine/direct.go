@@ -11,7 +11,7 @@ import (
 )
 
 // directChunk bounds what a rank writes to its peers between two looks at their health.
-const directChunk = 1 << 20
+const directChunk = 256 << 10
 
 // location is a buffer's place in its owner's blocks. Block 0 is private memory.
 type location struct{ block, offset uint64 }

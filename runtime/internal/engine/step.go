@@ -6,6 +6,7 @@ import (
 	"github.com/goccl/goccl/generated/tuning"
 	"github.com/goccl/goccl/runtime/internal/compress"
 	"github.com/goccl/goccl/runtime/internal/plan"
+	"github.com/goccl/goccl/runtime/internal/transport/shm"
 )
 
 // step runs one step on one segment. A step's chunks in a buffer that is cut are
@@ -90,18 +91,21 @@ func (e *Engine) assemble(p *plan.Plan, s *plan.Step, c *Call, seg *segment, sig
 	return nil
 }
 
-// forward is assemble for one piece. It leaves the writing of messages to the
-// links, which know how to take lines from another core cheaply. Only a fold
-// goes straight into a swapped buffer, whose lines this core already holds.
+// forward is assemble for one piece. It copies to messages and to peers' buffers
+// in a second pass, whose string moves take lines from another core cheaply. Only a
+// fold goes straight into a swapped buffer, whose lines this core already holds.
 func (e *Engine) forward(s *plan.Step, c *Call, seg *segment, sig *plan.Signature, bytes int) (err error) {
 	for i, o := range s.Srcs {
 		e.srcs[i] = e.source(o, int(o.Chunk), c, seg, e.inbox[i], 0, bytes)
 	}
 	folds, result := len(s.Srcs) > 1, e.srcs[0]
 	inPlace := func(o plan.Operand) bool { return folds && o.Place == plan.Swap && c.Protocol == tuning.Simple }
+	pushed := func(o plan.Operand) bool { return o.Place == plan.PeerOutput && !c.Stream }
 	written, puts := 0, false
 	for _, o := range s.Dsts {
 		switch {
+		case pushed(o):
+			continue
 		case !o.Place.IsMessage():
 			e.dsts[written] = e.address(o, int(o.Chunk), c, seg, nil, 0)
 		case inPlace(o):
@@ -125,6 +129,8 @@ func (e *Engine) forward(s *plan.Step, c *Call, seg *segment, sig *plan.Signatur
 	for _, o := range s.Dsts {
 		if inPlace(o) {
 			e.links[o.Rank].Send(sig, c.way(o.Place), bytes)
+		} else if pushed(o) {
+			shm.Copy(e.address(o, int(o.Chunk), c, seg, nil, 0), result, bytes)
 		} else if o.Place.IsMessage() {
 			if err := e.links[o.Rank].Put(sig, c.way(o.Place), result, bytes); err != nil {
 				return err
