@@ -66,6 +66,9 @@ func (f *fuser) overlapping(s span) (from, to int) {
 	if from == 0 || f.written[from-1].to <= s.from {
 		return from, from
 	}
+	if s.to <= f.written[0].from {
+		return 0, 0
+	}
 	from, _ = slices.BinarySearchFunc(f.written, s.from, func(w span, at uintptr) int {
 		if w.to <= at {
 			return -1
@@ -79,6 +82,10 @@ func (f *fuser) overlapping(s span) (from, to int) {
 }
 
 func (f *fuser) write(s span) {
+	if last := len(f.written) - 1; last >= 0 && f.written[last].to == s.from {
+		f.written[last].to = s.to
+		return
+	}
 	from, to := f.overlapping(s)
 	if from < to {
 		s = span{min(s.from, f.written[from].from), max(s.to, f.written[to-1].to)}
