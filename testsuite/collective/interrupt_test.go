@@ -3,10 +3,13 @@ package collective
 import (
 	"context"
 	"errors"
+	"runtime"
 	"slices"
+	"strings"
 	"sync"
 	"testing"
 	"time"
+	"weak"
 
 	"github.com/goccl/goccl/generated/errcode"
 	"github.com/goccl/goccl/runtime/ccl"
@@ -137,4 +140,25 @@ func TestBuffersOfARankThatHasGoneAreUnmapped(t *testing.T) {
 	check(t, comms[1].Close())
 	// Rank 1 unmaps both pools and its loan, and rank 0 its loan.
 	eventually(t, "rank 0 unmaps the buffer", func() bool { return sharedMappings(t) <= before-4 })
+}
+
+func TestALongFailureReachesThePeersBeforeClose(t *testing.T) {
+	for range 20 {
+		comms := ranks.New(t, 2, smallPool)
+		cause := errors.New(strings.Repeat("<stack>", 20_000))
+		ranks.Want(t, comms[0].Group(t.Context(), func(*ccl.Comm) error { return cause }), errcode.Aborted, []int{0})
+		check(t, comms[0].Close())
+		ranks.Want(t, comms[1].Barrier(t.Context()), errcode.Aborted, []int{0}, "<stack>")
+	}
+}
+
+func TestFinishedWorkLetsGoOfItsBuffers(t *testing.T) {
+	c := ranks.New(t, 1, smallPool)[0]
+	buf := make([]int8, 1<<20)
+	kept := weak.Make(&buf[0])
+	check(t, c.Start(t.Context(), func(g *ccl.Comm) error { return ccl.AllReduce(t.Context(), g, buf, buf, ccl.Sum) }).Wait())
+	eventually(t, "the buffer is collected", func() bool {
+		runtime.GC()
+		return kept.Value() == nil
+	})
 }

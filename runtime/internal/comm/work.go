@@ -41,7 +41,7 @@ func (w *Work) endPart(err error) {
 		w.err = err
 	}
 	if w.parts--; w.parts == 0 {
-		w.batch.unwatch()
+		w.batch.empty() // a dead g may keep the batch for long
 		w.batch = nil
 		close(w.done)
 	}

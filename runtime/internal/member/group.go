@@ -3,6 +3,7 @@ package member
 import (
 	"context"
 	"slices"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -137,9 +138,20 @@ func (g *Group) Fail(err *fault.Error) *fault.Error {
 	closed := g.closed
 	g.mu.Unlock()
 	if !closed {
-		g.session.tell(g.peers, notice{Group: g.id, Failed: err})
+		g.session.tell(g.peers, notice{Group: g.id, Failed: brief(err)})
 	}
 	return err
+}
+
+// brief cuts an error's text to what a socket takes at once, so that it is sent even if the process exits.
+func brief(err *fault.Error) *fault.Error {
+	const most = 4000
+	if len(err.Message) <= most {
+		return err
+	}
+	cut := *err
+	cut.Message = strings.ToValidUTF8(err.Message[:most], "") + "..."
+	return &cut
 }
 
 // Alarmed reports whether any rank has failed or left. It is safe from any goroutine.

@@ -10,11 +10,16 @@ package member
 import (
 	"slices"
 	"sync"
+	"time"
 
 	"github.com/goccl/goccl/runtime/internal/fault"
 	"github.com/goccl/goccl/runtime/internal/transport/control"
 	"github.com/goccl/goccl/runtime/internal/transport/shm"
 )
+
+// postGrace is how long the end of a session waits for its last notices to be
+// written. Only a peer that is stopped needs longer.
+const postGrace = 100 * time.Millisecond
 
 // notice is a message between two ranks. Failed and Closed are about Group.
 type notice struct {
@@ -191,6 +196,9 @@ func (s *Session) drop(g *Group, inUse bool) {
 		s.reclaim()
 		return
 	}
+	await(postGrace, func() bool {
+		return !slices.ContainsFunc(s.conns, func(c *control.Conn) bool { return c != nil && !c.Posted() })
+	})
 	for _, c := range s.conns {
 		if c != nil {
 			c.Close()

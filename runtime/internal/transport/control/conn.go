@@ -21,8 +21,9 @@ import (
 
 const (
 	maxFrame = 16 << 20
-	// wholeFrame is a size that Linux writes to a Unix socket whole or not at all.
-	wholeFrame = 2048
+	// wholeFrame is a size that Linux writes to a Unix socket whole or not at all,
+	// unless its buffers have been made very small.
+	wholeFrame = 32 << 10
 	// sendTimeout keeps a stopped peer with a full socket from holding up a sender.
 	sendTimeout = 5 * time.Second
 )
@@ -100,6 +101,13 @@ func (c *Conn) Post(message any) {
 	}
 }
 
+// Posted reports whether all that was posted has been written.
+func (c *Conn) Posted() bool {
+	c.posting.Lock()
+	defer c.posting.Unlock()
+	return len(c.backlog) == 0
+}
+
 // tryWrite reports false if the frame would have had to wait.
 func (c *Conn) tryWrite(frame []byte) bool {
 	raw, err := c.socket.SyscallConn()
@@ -107,7 +115,13 @@ func (c *Conn) tryWrite(frame []byte) bool {
 		return false
 	}
 	defer c.sending.Unlock()
-	_ = raw.Control(func(fd uintptr) { err = unix.Sendto(int(fd), frame, unix.MSG_DONTWAIT|unix.MSG_NOSIGNAL, nil) })
+	var n int
+	_ = raw.Control(func(fd uintptr) {
+		n, err = unix.SendmsgN(int(fd), frame, nil, nil, unix.MSG_DONTWAIT|unix.MSG_NOSIGNAL)
+	})
+	if err == nil && n < len(frame) {
+		_ = c.socket.CloseWrite() // nothing can follow half a frame
+	}
 	return err != unix.EAGAIN && err != unix.EINTR //nolint:errorlint // it is a bare errno
 }
 
