@@ -28,6 +28,7 @@ type caller interface {
 	scatter(ctx context.Context, c *ccl.Comm, a *args) error
 	allToAll(ctx context.Context, c *ccl.Comm, a *args) error
 	sendRecv(ctx context.Context, c *ccl.Comm, a *args) error
+	taggedSendRecv(ctx context.Context, c *ccl.Comm, a *args) error
 	allGatherV(ctx context.Context, c *ccl.Comm, a *args) error
 	reduceScatterV(ctx context.Context, c *ccl.Comm, a *args) error
 	allToAllV(ctx context.Context, c *ccl.Comm, a *args) error
@@ -81,18 +82,26 @@ func (callerOf[T]) allToAll(ctx context.Context, c *ccl.Comm, a *args) error {
 	return ccl.AllToAll(ctx, c, view[T](a.dst), view[T](a.src))
 }
 
-// sendRecv needs two buffers, so in place it sends a copy of its input.
-func (callerOf[T]) sendRecv(ctx context.Context, c *ccl.Comm, a *args) error {
+func (e callerOf[T]) sendRecv(ctx context.Context, c *ccl.Comm, a *args) error {
+	return e.shift(ctx, c, a, (c.Rank()+c.Size()-1)%c.Size(), 0)
+}
+
+func (e callerOf[T]) taggedSendRecv(ctx context.Context, c *ccl.Comm, a *args) error {
+	return e.shift(ctx, c, a, ccl.AnySource, 1)
+}
+
+// shift sends to the next rank and receives. It needs two buffers, so in place
+// it sends a copy of its input.
+func (callerOf[T]) shift(ctx context.Context, c *ccl.Comm, a *args, from, tag int) error {
 	src := a.src
 	if a.spare != nil {
 		src = a.spare[:copy(a.spare, src)]
 	}
-	rank, ranks := c.Rank(), c.Size()
 	return c.Group(ctx, func(g *ccl.Comm) error {
-		if err := ccl.Send(ctx, g, view[T](src), (rank+1)%ranks); err != nil {
+		if err := ccl.SendTagged(ctx, g, view[T](src), (c.Rank()+1)%c.Size(), tag); err != nil {
 			return err
 		}
-		return ccl.Recv(ctx, g, view[T](a.dst), (rank+ranks-1)%ranks)
+		return ccl.RecvTagged(ctx, g, view[T](a.dst), from, tag, nil)
 	})
 }
 

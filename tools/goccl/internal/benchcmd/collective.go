@@ -30,6 +30,7 @@ var collectives = []collective{
 	{title: "scatter", rooted: true, busFactor: others, layout: scatterLayout, run: caller.scatter},
 	{title: "all-to-all", busFactor: others, layout: allToAllLayout(evenBlocks), run: caller.allToAll},
 	{title: "send-recv", busFactor: whole, layout: sendRecvLayout, run: caller.sendRecv},
+	{title: "tagged-send-recv", busFactor: whole, layout: sendRecvLayout, run: caller.taggedSendRecv},
 	{title: "all-gatherv", busFactor: others, layout: gatherLayout(unevenBlocks), run: caller.allGatherV},
 	{title: "reduce-scatterv", reduces: true, unscaled: true, busFactor: others, layout: reduceScatterLayout(unevenBlocks), run: caller.reduceScatterV},
 	{title: "all-to-allv", busFactor: others, layout: allToAllLayout(unevenBlocks), run: caller.allToAllV},
