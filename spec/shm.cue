@@ -18,7 +18,7 @@ links: shm: {
 #Threshold: {
 	#Member
 	#Figure
-	unit!: "bytes" | "slots" | "ranks" | "nanoseconds"
+	unit!: "bytes" | "slots" | "segments" | "ranks" | "nanoseconds"
 }
 
 thresholds: [string]: #Threshold
@@ -82,6 +82,14 @@ thresholds: {
 	"pipeline-chunk": {
 		number: 18, goName: "PipelineChunk", value: 16Ki, unit: "bytes", origin: "nominal"
 		description: "the least that a collective's one-way messages are cut down to, so that its sender and receiver copy at once"
+	}
+	"pipeline-segments": {
+		number: 19, goName: "PipelineSegments", value: 8, unit: "segments", origin: "nominal"
+		description: "what a one-way call is cut into, unless that makes them shorter than pipeline-chunk"
+	}
+	"direct-chunk": {
+		number: 20, goName: "DirectChunk", value: 256Ki, unit: "bytes", origin: "nominal"
+		description: "the most that a rank writes into its peers' buffers between two looks at their health"
 	}
 	"stream-from": {
 		number: 4, goName: "StreamFrom", value: 8Mi, unit: "bytes", origin: "measured"

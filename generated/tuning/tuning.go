@@ -454,6 +454,8 @@ const (
 	OverwriteFrom      Threshold = 16 // from this size, a message is copied into its slot by a string move
 	StringMoveFrom     Threshold = 17 // from this size, so is any other copy into or out of a message
 	PipelineChunk      Threshold = 18 // the least that a collective's one-way messages are cut down to, so that its sender and receiver copy at once
+	PipelineSegments   Threshold = 19 // what a one-way call is cut into, unless that makes them shorter than pipeline-chunk
+	DirectChunk        Threshold = 20 // the most that a rank writes into its peers' buffers between two looks at their health
 	StreamFrom         Threshold = 4  // from this size, results are written with non-temporal stores
 	SpinTime           Threshold = 5  // how long a waiting rank spins, if every rank has a core
 	YieldTime          Threshold = 6  // how long a waiting rank then yields its core, before it sleeps
@@ -462,7 +464,7 @@ const (
 
 // Thresholds returns every Threshold.
 func Thresholds() []Threshold {
-	return []Threshold{Depth, LowLatencyChunk, SwapSpan, MessageCost, NetworkMessageCost, HostRanks, TurnTime, FuseLimit, FuseSpan, CompressFrom, DirectFrom, PrefetchFrom, OverwriteFrom, StringMoveFrom, PipelineChunk, StreamFrom, SpinTime, YieldTime, CompareTime}
+	return []Threshold{Depth, LowLatencyChunk, SwapSpan, MessageCost, NetworkMessageCost, HostRanks, TurnTime, FuseLimit, FuseSpan, CompressFrom, DirectFrom, PrefetchFrom, OverwriteFrom, StringMoveFrom, PipelineChunk, PipelineSegments, DirectChunk, StreamFrom, SpinTime, YieldTime, CompareTime}
 }
 
 // String returns the name that users read and write.
@@ -498,6 +500,10 @@ func (t Threshold) String() string {
 		return "string-move-from"
 	case PipelineChunk:
 		return "pipeline-chunk"
+	case PipelineSegments:
+		return "pipeline-segments"
+	case DirectChunk:
+		return "direct-chunk"
 	case StreamFrom:
 		return "stream-from"
 	case SpinTime:
@@ -543,6 +549,10 @@ func ParseThreshold(name string) (Threshold, bool) {
 		return StringMoveFrom, true
 	case "pipeline-chunk":
 		return PipelineChunk, true
+	case "pipeline-segments":
+		return PipelineSegments, true
+	case "direct-chunk":
+		return DirectChunk, true
 	case "stream-from":
 		return StreamFrom, true
 	case "spin-time":
@@ -555,43 +565,34 @@ func ParseThreshold(name string) (Threshold, bool) {
 	return 0, false
 }
 
-// Value returns the figure, in bytes, slots, ranks or nanoseconds.
+var thresholdValues = [...]int64{
+	CompareTime:        100000000,
+	CompressFrom:       262144,
+	Depth:              4,
+	DirectChunk:        262144,
+	DirectFrom:         262144,
+	FuseLimit:          8192,
+	FuseSpan:           131072,
+	HostRanks:          1024,
+	LowLatencyChunk:    4096,
+	MessageCost:        30,
+	NetworkMessageCost: 2000,
+	OverwriteFrom:      512,
+	PipelineChunk:      16384,
+	PipelineSegments:   8,
+	PrefetchFrom:       8192,
+	SpinTime:           20000,
+	StreamFrom:         8388608,
+	StringMoveFrom:     16384,
+	SwapSpan:           262144,
+	TurnTime:           1000,
+	YieldTime:          200000,
+}
+
+// Value returns the figure, in bytes, slots, segments, ranks or nanoseconds.
 func (t Threshold) Value() int64 {
-	switch t {
-	case Depth:
-		return 4
-	case LowLatencyChunk:
-		return 4096
-	case SwapSpan:
-		return 262144
-	case MessageCost:
-		return 30
-	case NetworkMessageCost:
-		return 2000
-	case HostRanks:
-		return 1024
-	case TurnTime:
-		return 1000
-	case FuseLimit:
-		return 8192
-	case FuseSpan:
-		return 131072
-	case CompressFrom, DirectFrom:
-		return 262144
-	case PrefetchFrom:
-		return 8192
-	case OverwriteFrom:
-		return 512
-	case StringMoveFrom, PipelineChunk:
-		return 16384
-	case StreamFrom:
-		return 8388608
-	case SpinTime:
-		return 20000
-	case YieldTime:
-		return 200000
-	case CompareTime:
-		return 100000000
+	if uint(t) < uint(len(thresholdValues)) {
+		return thresholdValues[t]
 	}
 	return 0
 }

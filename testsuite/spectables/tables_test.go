@@ -521,6 +521,8 @@ var thresholdCases = []thresholdCase{
 	{tuning.OverwriteFrom, 512},
 	{tuning.StringMoveFrom, 16384},
 	{tuning.PipelineChunk, 16384},
+	{tuning.PipelineSegments, 8},
+	{tuning.DirectChunk, 262144},
 	{tuning.StreamFrom, 8388608},
 	{tuning.SpinTime, 20000},
 	{tuning.YieldTime, 200000},

@@ -1,7 +1,6 @@
 package emit
 
 import (
-	"slices"
 	"strconv"
 
 	"github.com/dave/jennifer/jen"
@@ -31,11 +30,26 @@ func tuningFile(s *spec.Spec) *jen.File {
 		func(i int) jen.Code { return number(s.Links[i].Chunk.Value) })
 	linkProtocol(f, s)
 
-	thresholds := enum{f, "Threshold", spec.Members(s.Thresholds)}
-	thresholds.declare("a figure that steers the data path or the way a rank waits")
-	thresholds.method("Value", "returns the figure, in bytes, slots, ranks or nanoseconds", jen.Int64(), jen.Lit(0),
-		func(i int) jen.Code { return number(s.Thresholds[i].Value) })
+	enum{f, "Threshold", spec.Members(s.Thresholds)}.declare("a figure that steers the data path or the way a rank waits")
+	thresholdValue(f, s)
 	return f
+}
+
+// thresholdValue looks in a table: the data path needs Value inlined, and a switch grows too large for that.
+func thresholdValue(f *jen.File, s *spec.Spec) {
+	values := jen.Dict{}
+	for _, t := range s.Thresholds {
+		values[jen.Id(t.GoName)] = number(t.Value)
+	}
+	const table = "thresholdValues"
+	f.Var().Id(table).Op("=").Index(jen.Op("...")).Int64().Values(values)
+	f.Comment("Value returns the figure, in bytes, slots, segments, ranks or nanoseconds.")
+	f.Func().Params(jen.Id("t").Id("Threshold")).Id("Value").Params().Int64().Block(
+		jen.If(jen.Uint().Call(jen.Id("t")).Op("<").Uint().Call(jen.Len(jen.Id(table)))).Block(
+			jen.Return(jen.Id(table).Index(jen.Id("t"))),
+		),
+		jen.Return(jen.Lit(0)),
+	)
 }
 
 func algorithmList(s *spec.Spec, names []string) jen.Code {
@@ -44,23 +58,19 @@ func algorithmList(s *spec.Spec, names []string) jen.Code {
 	}
 	return jen.Index().Id("Algorithm").ValuesFunc(func(g *jen.Group) {
 		for _, name := range names {
-			g.Id(s.Algorithms[slices.IndexFunc(s.Algorithms, func(a spec.Member) bool { return a.Name == name })].GoName)
+			g.Id(spec.Find(s.Algorithms, name).GoName)
 		}
 	})
 }
 
 func linkProtocol(f *jen.File, s *spec.Spec) {
-	goNames := map[string]string{}
-	for _, p := range s.Protocols {
-		goNames[p.Name] = p.GoName
-	}
 	f.Comment("Protocol returns the protocol for a call of the given size, and false for an unknown link.")
 	f.Func().Params(jen.Id("l").Id("Link")).Id("Protocol").Params(jen.Id("bytes").Int64()).Params(jen.Id("Protocol"), jen.Bool()).Block(
 		jen.Switch(jen.Id("l")).BlockFunc(func(g *jen.Group) {
 			for _, l := range s.Links {
 				g.Case(jen.Id(l.GoName)).BlockFunc(func(g *jen.Group) {
 					for _, r := range l.Ranges {
-						found := jen.Return(jen.Id(goNames[r.Protocol]), jen.True())
+						found := jen.Return(jen.Id(spec.Find(s.Protocols, r.Protocol).GoName), jen.True())
 						if r.Below != 0 {
 							found = jen.If(jen.Id("bytes").Op("<").Add(number(r.Below))).Block(found)
 						}

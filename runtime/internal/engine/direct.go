@@ -10,9 +10,6 @@ import (
 	"github.com/goccl/goccl/runtime/internal/transport/shm"
 )
 
-// directChunk bounds what a rank writes to its peers between two looks at their health.
-const directChunk = 256 << 10
-
 // location is a buffer's place in its owner's blocks. Block 0 is private memory.
 type location struct{ block, offset uint64 }
 
@@ -139,7 +136,7 @@ func (e *Engine) runDirect(p, barrier *plan.Plan, c *Call) (err error) {
 
 	e.group.SetWriting(c.writesPeers())
 	if err = e.checkOwners(); err == nil {
-		err = e.run(p, c, directChunk, e.checkOwners)
+		err = e.run(p, c, int(tuning.DirectChunk.Value()), e.checkOwners)
 	}
 	e.group.SetWriting(false)
 	if err != nil {

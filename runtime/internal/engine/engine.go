@@ -11,12 +11,8 @@ import (
 	"github.com/goccl/goccl/runtime/internal/transport/shm"
 )
 
-const (
-	// widest is the size of the largest element.
-	widest = 8
-	// stages is how many segments a one-way call is cut into, if they are not too short.
-	stages = 8
-)
+// widest is the size of the largest element.
+const widest = 8
 
 // Engine belongs to one rank of one communicator, and to one goroutine at a time.
 type Engine struct {
@@ -83,7 +79,7 @@ func (e *Engine) Begin() { e.waiter.Reset() }
 func (e *Engine) Run(p *plan.Plan, c *Call) error {
 	capacity := e.layout.Capacity(shm.Collectives, shm.Way{Protocol: c.Protocol, Swap: p.Swapped})
 	if !p.Swapped && p.Span == 1 && plan.HasRoot(c.Signature.Collective()) {
-		capacity = min(capacity, max(c.Bytes/stages&^(shm.Line-1), int(tuning.PipelineChunk.Value())))
+		capacity = min(capacity, max(c.Bytes/int(tuning.PipelineSegments.Value())&^(shm.Line-1), int(tuning.PipelineChunk.Value())))
 	}
 	return e.run(p, c, capacity, e.group.Poll)
 }
