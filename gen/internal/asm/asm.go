@@ -65,10 +65,10 @@ func Kernels(s *spec.Spec, files output.Files) error {
 			files[path] = text
 		}
 	}
-	if err := render(files, "kernels/routines_amd64.go", routinesFile(routines, suffixes)); err != nil {
+	if err := files.Render("kernels/routines_amd64.go", routinesFile(routines, suffixes)); err != nil {
 		return err
 	}
-	return render(files, "kernels/types.go", typesFile(s))
+	return files.Render("kernels/types.go", typesFile(s))
 }
 
 func (e *emitter) compile() ([]byte, error) {

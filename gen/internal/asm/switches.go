@@ -1,9 +1,6 @@
 package asm
 
 import (
-	"bytes"
-	"fmt"
-
 	"github.com/dave/jennifer/jen"
 
 	"github.com/goccl/goccl/gen/internal/output"
@@ -22,15 +19,6 @@ func newFile() *jen.File {
 	f.ImportName(dtypePath, "dtype")
 	f.ImportName(tuningPath, "tuning")
 	return f
-}
-
-func render(files output.Files, path string, f *jen.File) error {
-	var text bytes.Buffer
-	if err := f.Render(&text); err != nil {
-		return fmt.Errorf("rendering %s: %w", path, err)
-	}
-	files[path] = text.Bytes()
-	return nil
 }
 
 func tierParam() jen.Code { return jen.Id("tier").Qual(tuningPath, "Tier") }

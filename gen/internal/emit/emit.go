@@ -2,9 +2,6 @@
 package emit
 
 import (
-	"bytes"
-	"fmt"
-
 	"github.com/dave/jennifer/jen"
 
 	"github.com/goccl/goccl/gen/internal/output"
@@ -25,11 +22,9 @@ func Packages(s *spec.Spec, files output.Files) error {
 		"generated/param/launcher.go":         launcherFile(s),
 		"generated/tuning/tuning.go":          tuningFile(s),
 	} {
-		var text bytes.Buffer
-		if err := file.Render(&text); err != nil {
-			return fmt.Errorf("rendering %s: %w", path, err)
+		if err := files.Render(path, file); err != nil {
+			return err
 		}
-		files[path] = text.Bytes()
 	}
 	return nil
 }

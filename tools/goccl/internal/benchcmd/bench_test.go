@@ -102,7 +102,7 @@ func TestPatternsSurviveRounding(t *testing.T) {
 					case op == dtype.Avg:
 						acc[i] = (acc[i]*float32(hop) + x) / float32(hop+1)
 					default:
-						acc[i] = float32(foldFloat(op, float64(acc[i]), float64(x)))
+						acc[i] = float32(foldNumber(op, float64(acc[i]), float64(x)))
 					}
 				}
 				kernels.FromFloat32(result, acc)

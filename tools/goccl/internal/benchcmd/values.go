@@ -63,21 +63,15 @@ func integerInput[T integer](op dtype.Op, rank, i int) T {
 
 func foldInteger[T integer](op dtype.Op, a, b T) T {
 	switch op {
-	case dtype.Prod:
-		return a * b
-	case dtype.Max:
-		return max(a, b)
-	case dtype.Min:
-		return min(a, b)
 	case dtype.BitAnd:
 		return a & b
 	case dtype.BitOr:
 		return a | b
 	case dtype.BitXor:
 		return a ^ b
-	case dtype.Sum, dtype.Avg:
+	case dtype.Sum, dtype.Prod, dtype.Max, dtype.Min, dtype.Avg:
 	}
-	return a + b
+	return foldNumber(op, a, b)
 }
 
 // floatFormat converts between a float type and float64.
@@ -110,7 +104,7 @@ func (f floatFormat[T]) pattern(o operation, rank, ranks int) *pattern {
 			}
 			largest[i] = max(largest[i], math.Abs(x))
 			if r > 0 {
-				x = foldFloat(op, exact[i], x)
+				x = foldNumber(op, exact[i], x)
 			}
 			exact[i] = x
 		}
@@ -153,7 +147,7 @@ func floatInput(op dtype.Op, rank, ranks, i int, limit int64) float64 {
 	return within(max(limit/int64(ranks), 1))
 }
 
-func foldFloat(op dtype.Op, a, b float64) float64 {
+func foldNumber[T integer | float64](op dtype.Op, a, b T) T {
 	switch op {
 	case dtype.Prod:
 		return a * b
