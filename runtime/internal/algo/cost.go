@@ -16,7 +16,7 @@ type Shape struct {
 // ShapeOf sums up each rank's host.
 func ShapeOf(hosts []int) Shape {
 	var sizes []int
-	for _, ranks := range byHost(hosts) {
+	for _, ranks := range ByHost(hosts) {
 		sizes = append(sizes, len(ranks))
 	}
 	return Shape{Ranks: len(hosts), Hosts: len(sizes), Most: slices.Max(sizes), Fewest: slices.Min(sizes)}

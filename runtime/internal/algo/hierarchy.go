@@ -6,8 +6,8 @@ import (
 	"github.com/goccl/goccl/runtime/internal/plan"
 )
 
-// byHost lists each host's ranks, ascending.
-func byHost(hosts []int) [][]int {
+// ByHost lists each host's ranks, ascending.
+func ByHost(hosts []int) [][]int {
 	ranks := make([][]int, slices.Max(hosts)+1)
 	for rank, host := range hosts {
 		ranks[host] = append(ranks[host], rank)
@@ -27,7 +27,7 @@ func halvesAcross(hosts int) bool { return hosts > 2 && floorPow2(hosts) == host
 // host, rank l reduces lane l, all-reduces it with the other hosts' ranks l, and
 // hands it to its neighbours.
 func hierarchyAllReduce(b *builder, r Request) {
-	hosts := byHost(r.Hosts)
+	hosts := ByHost(r.Hosts)
 	lanes := len(slices.MinFunc(hosts, func(x, y []int) int { return len(x) - len(y) }))
 	b.Chunks, b.Span = lanes*len(hosts), len(hosts)
 
@@ -67,7 +67,7 @@ func hierarchyAllReduce(b *builder, r Request) {
 
 // hierarchyBroadcast goes to one rank of each host, and from there to its neighbours.
 func hierarchyBroadcast(b *builder, r Request) {
-	hosts := byHost(r.Hosts)
+	hosts := ByHost(r.Hosts)
 	leaders := make([]int, len(hosts))
 	for host, ranks := range hosts {
 		leaders[host] = ranks[0]

@@ -34,8 +34,7 @@ type Request struct {
 // World is what a rank has once all have met. Slices are indexed by rank.
 type World struct {
 	Agreement
-	Layout shm.Layout
-	Pool   *shm.Pool
+	Pool *shm.Pool
 	// Segments each start the first block of their owner's pool.
 	Segments []shm.Segment
 	Conns    []*control.Conn // nil at the rank's own place

@@ -30,7 +30,7 @@ func connect(ctx context.Context, r Request, all *roster, listener *control.List
 	if err != nil {
 		return nil, err
 	}
-	w := &World{Agreement: agreement, Layout: layout, Segments: make([]shm.Segment, r.Size), Conns: make([]*control.Conn, r.Size)}
+	w := &World{Agreement: agreement, Segments: make([]shm.Segment, r.Size), Conns: make([]*control.Conn, r.Size)}
 	if w.Pool, err = shm.NewPool(r.BuffSize, r.BuffSizeMax); err == nil {
 		w.Segments[r.Rank], err = w.Pool.Take(&layout)
 	}

@@ -47,9 +47,13 @@ func newFamily(values *config.Values, size int) (*family, error) {
 // warned holds the aliases that have been reported as ignored.
 var warned sync.Map
 
-// withoutAliases returns values that work once another library's variables are
-// ignored, since those may be meant for that library. It returns nil if that does not help.
-func withoutAliases(values *config.Values, options Options, size int, why error) *config.Values {
+// usableFamily is newFamily, and the values that it used. It ignores another library's
+// variables if that makes the settings work, since those may be meant for that library.
+func usableFamily(values *config.Values, options Options, size int) (*family, *config.Values, error) {
+	f, why := newFamily(values, size)
+	if why == nil {
+		return f, values, nil
+	}
 	options = maps.Clone(options)
 	var aliases []string
 	for _, key := range []string{string(param.Algo), string(param.Proto), string(param.BuffSize)} {
@@ -57,18 +61,21 @@ func withoutAliases(values *config.Values, options Options, size int, why error)
 			options[key], aliases = cmp.Or(s.Default, strings.Join(s.Choices, ",")), append(aliases, s.Source.Alias)
 		}
 	}
+	if len(aliases) == 0 {
+		return nil, nil, why
+	}
 	values, err := config.Load(options)
 	if err == nil {
-		_, err = newFamily(values, size)
+		f, err = newFamily(values, size)
 	}
 	if err != nil {
-		return nil
+		return nil, nil, why
 	}
 	ignored := strings.Join(aliases, ", ")
 	if _, before := warned.LoadOrStore(ignored, true); !before && config.Get(values, param.Debug) != "NONE" {
 		slog.Warn("goccl: ignoring " + ignored + ", which goccl reads as its own keys: " + why.Error())
 	}
-	return values
+	return f, values, nil
 }
 
 // wires says what each type is compressed to, if anything.

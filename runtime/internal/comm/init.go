@@ -113,9 +113,7 @@ func InitAll(ctx context.Context, size int, options Options) ([]*Comm, error) {
 		return comms, nil
 	}
 	for _, c := range comms {
-		if c != nil {
-			_ = c.Close() // no call can be in progress
-		}
+		_ = c.Close() // no call can be in progress
 	}
 	return nil, failure
 }
@@ -124,14 +122,9 @@ func join(ctx context.Context, values *config.Values, options Options, place boo
 	if err := bootstrap.CheckRank(rank, size); err != nil {
 		return nil, err
 	}
-	f, err := newFamily(values, size)
+	f, values, err := usableFamily(values, options, size)
 	if err != nil {
-		if values = withoutAliases(values, options, size, err); values == nil {
-			return nil, err
-		}
-		if f, err = newFamily(values, size); err != nil {
-			return nil, err
-		}
+		return nil, err
 	}
 	world, err := bootstrap.Meet(ctx, bootstrap.Request{
 		Place: place, Rank: rank, Size: size,

@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/goccl/goccl/generated/tuning"
+	"github.com/goccl/goccl/runtime/internal/algo"
 	"github.com/goccl/goccl/runtime/internal/fault"
 	"github.com/goccl/goccl/runtime/internal/plan"
 )
@@ -93,13 +94,7 @@ func axisSizes(axes []Axis, ranks int) ([]int, *fault.Error) {
 // fit on one host, and then the ranks that are left over.
 func arrange(hosts []int, row int) []int {
 	var whole, rest []int
-	for host := range slices.Max(hosts) + 1 {
-		var ranks []int
-		for rank := range hosts {
-			if hosts[rank] == host {
-				ranks = append(ranks, rank)
-			}
-		}
+	for _, ranks := range algo.ByHost(hosts) {
 		fit := len(ranks) / row * row
 		whole, rest = append(whole, ranks[:fit]...), append(rest, ranks[fit:]...)
 	}

@@ -103,8 +103,8 @@ func checkAlike(r *Request) *fault.Error {
 }
 
 func (r *Request) overlaps() bool {
-	dst, src, size := uintptr(r.Dst.Data), uintptr(r.Src.Data), uintptr(r.Type.Size())
-	return r.Dst.Count > 0 && r.Src.Count > 0 && dst < src+uintptr(r.Src.Count)*size && src < dst+uintptr(r.Dst.Count)*size
+	dst, src := spanOf(r.Dst, r.Type.Size()), spanOf(r.Src, r.Type.Size())
+	return r.Dst.Count > 0 && r.Src.Count > 0 && dst.from < src.to && src.from < dst.to
 }
 
 func (c *Comm) checkAllToAll(r *Request) *fault.Error {

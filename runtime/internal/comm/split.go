@@ -116,14 +116,15 @@ func (c *Comm) found(r *Request, mine wish) (child *Comm, shortage, err error) {
 	if err == nil {
 		err = c.attach(group, &b.layout, ranks, stakes, own)
 	}
+	rank := slices.Index(ranks, c.rank)
 	if err != nil {
 		// Other members may have finished, and be waiting in the new communicator.
 		err = c.group.FailCall(err)
-		_ = group.Fail(fault.New(errcode.RankFailed, "rank %d did not finish the split: %w", slices.Index(ranks, c.rank), err).Blaming(slices.Index(ranks, c.rank)))
+		_ = group.Fail(fault.New(errcode.RankFailed, "rank %d did not finish the split: %w", rank, err).Blaming(rank))
 		group.Close()
 		return nil, nil, err
 	}
-	return build(c.family, b, slices.Index(ranks, c.rank), group), nil, nil
+	return build(c.family, b, rank, group), nil, nil
 }
 
 // shortage returns an error if any rank has no segment. own is this rank's reason.

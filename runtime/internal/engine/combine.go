@@ -118,10 +118,6 @@ func (e *Engine) combineLossy(s *plan.Step, c *Call, bytes int) {
 	isLossy := func(o plan.Operand) bool { return o.Place == plan.Lossy }
 	from, to := slices.IndexFunc(s.Srcs, isLossy), slices.IndexFunc(s.Dsts, isLossy)
 	count := bytes / c.Size
-	if from < 0 && to < 0 {
-		e.combine(s, c, e.dsts[:len(s.Dsts)], bytes)
-		return
-	}
 	var message unsafe.Pointer // what the other destinations are decoded from
 	if from >= 0 && len(s.Srcs) == 1 {
 		if message = e.srcs[from]; to >= 0 {

@@ -30,8 +30,7 @@ func (g *Group) firstDifference() (seq uint32, found bool) {
 func (g *Group) explain(m *shm.Mismatch) *fault.Error {
 	seq, found := g.firstDifference()
 	if found {
-		absent := func(s *shm.Status) bool { return !s.Entered(seq) }
-		await(time.Duration(tuning.CompareTime.Value()), func() bool { return !slices.ContainsFunc(g.statuses, absent) || g.Failure() != nil })
+		await(time.Duration(tuning.CompareTime.Value()), func() bool { return len(g.late(seq)) == 0 || g.Failure() != nil })
 		if err := g.dispute(seq); err != nil {
 			return err
 		}
@@ -94,10 +93,8 @@ func arguments(s *plan.Signature, op, root bool) string {
 	switch {
 	case s.Collective() == tuning.AllReduce && s.Root() > 0:
 		text += fmt.Sprintf(" in a group of %d calls", s.Root())
-	case root:
-		if plan.HasRoot(s.Collective()) {
-			text += fmt.Sprint(" with root ", s.Root())
-		}
+	case root && plan.HasRoot(s.Collective()):
+		text += fmt.Sprint(" with root ", s.Root())
 	}
 	return text
 }
