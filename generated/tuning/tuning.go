@@ -285,11 +285,12 @@ const (
 	Network Link = 3 // a 100 Gb/s network between hosts
 	HCCS    Link = 4 // HCCS, all links of one Ascend NPU together
 	RoCE    Link = 5 // RDMA over 200 Gb/s Ethernet
+	TCP     Link = 6 // TCP between hosts; the bandwidth counts only where a NIC does not give its speed
 )
 
 // Links returns every Link.
 func Links() []Link {
-	return []Link{SHM, NVLink, PCIe, Network, HCCS, RoCE}
+	return []Link{SHM, NVLink, PCIe, Network, HCCS, RoCE, TCP}
 }
 
 // String returns the name that users read and write.
@@ -307,6 +308,8 @@ func (l Link) String() string {
 		return "hccs"
 	case RoCE:
 		return "roce"
+	case TCP:
+		return "tcp"
 	}
 	return "Link(" + strconv.Itoa(int(l)) + ")"
 }
@@ -326,6 +329,8 @@ func ParseLink(name string) (Link, bool) {
 		return HCCS, true
 	case "roce":
 		return RoCE, true
+	case "tcp":
+		return TCP, true
 	}
 	return 0, false
 }
@@ -345,6 +350,8 @@ func (l Link) Latency() time.Duration {
 		return 1000
 	case RoCE:
 		return 5000
+	case TCP:
+		return 10000
 	}
 	return 0
 }
@@ -364,6 +371,8 @@ func (l Link) Bandwidth() int64 {
 		return 392000000000
 	case RoCE:
 		return 25000000000
+	case TCP:
+		return 1250000000
 	}
 	return 0
 }
@@ -375,6 +384,8 @@ func (l Link) Chunk() int {
 		return 65536
 	case NVLink, PCIe, Network, HCCS, RoCE:
 		return 524288
+	case TCP:
+		return 262144
 	}
 	return 0
 }
@@ -429,6 +440,8 @@ func (l Link) Protocol(bytes int64) (Protocol, bool) {
 		if bytes < 131073 {
 			return LL128, true
 		}
+		return Simple, true
+	case TCP:
 		return Simple, true
 	}
 	return 0, false

@@ -464,6 +464,7 @@ var linkCases = []linkCase{
 	{tuning.Network, 10000, 12500000000, 524288},
 	{tuning.HCCS, 1000, 392000000000, 524288},
 	{tuning.RoCE, 5000, 25000000000, 524288},
+	{tuning.TCP, 10000, 1250000000, 262144},
 }
 
 var edgeCases = []edgeCase{
@@ -503,6 +504,8 @@ var edgeCases = []edgeCase{
 	{tuning.RoCE, 131072, "LL128"},
 	{tuning.RoCE, 131073, "Simple"},
 	{tuning.RoCE, 9223372036854775807, "Simple"},
+	{tuning.TCP, 0, "Simple"},
+	{tuning.TCP, 9223372036854775807, "Simple"},
 }
 
 var thresholdCases = []thresholdCase{

@@ -14,6 +14,8 @@ type Request struct {
 	Rank, Root int
 	// Hosts gives each rank's host. Hosts are numbered from 0 with no gaps.
 	Hosts []int
+	// Nodes gives each rank's NUMA node on its host, or -1 if it is bound to none. It may be nil.
+	Nodes []int
 	// Compress makes the messages between hosts of a hierarchical all-reduce Lossy.
 	Compress bool
 }

@@ -54,27 +54,23 @@ func (c *Call) side(place plan.Place) *Buffer {
 	return &c.Dst
 }
 
-// segment is the part of a call that one pass over a plan handles.
-type segment struct {
-	start, length int // in the buffer that is cut, or in each block
-	chunk         int // the most bytes in a chunk
-}
+type segment struct{ plan.Segment }
 
 // piece returns where count chunks lie in a buffer. Only in one that is cut may count exceed 1.
 func (s *segment) piece(c *Call, b *Buffer, chunk, count int) (offset, bytes int) {
 	switch {
 	case c.Cut:
-		offset, bytes = chunk*s.chunk, min(count*s.chunk, s.length-chunk*s.chunk)
+		offset, bytes = chunk*s.Chunk, min(count*s.Chunk, s.Length-chunk*s.Chunk)
 	case b.Edges != nil:
-		offset, bytes = b.Edges[chunk], min(s.length, b.Edges[chunk+1]-b.Edges[chunk]-s.start)
+		offset, bytes = b.Edges[chunk], min(s.Length, b.Edges[chunk+1]-b.Edges[chunk]-s.Start)
 	default:
-		offset, bytes = chunk*c.Bytes, s.length
+		offset, bytes = chunk*c.Bytes, s.Length
 	}
 	switch {
 	case bytes <= 0:
 		return 0, 0 // a pointer may not leave its buffer
 	case b.Single:
-		return s.start, bytes
+		return s.Start, bytes
 	}
-	return s.start + offset, bytes
+	return s.Start + offset, bytes
 }

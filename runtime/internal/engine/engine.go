@@ -11,9 +11,6 @@ import (
 	"github.com/goccl/goccl/runtime/internal/transport/shm"
 )
 
-// widest is the size of the largest element.
-const widest = 8
-
 // Engine belongs to one rank of one communicator, and to one goroutine at a time.
 type Engine struct {
 	// Plain turns off Copies and the short cut for steps of one piece, for tests to compare with.
@@ -70,7 +67,9 @@ func New(rank int, tier tuning.Tier, layout *shm.Layout, group *member.Group, cr
 }
 
 // MaxSpan is the largest Span of a plan that fits a layout under every protocol.
-func MaxSpan(layout *shm.Layout) int { return layout.Capacity(shm.Collectives, shm.Way{}) / widest }
+func MaxSpan(layout *shm.Layout) int {
+	return layout.Capacity(shm.Collectives, shm.Way{}) / plan.Widest
+}
 
 // Begin comes before the first plan of each call.
 func (e *Engine) Begin() { e.waiter.Reset() }
@@ -78,35 +77,20 @@ func (e *Engine) Begin() { e.waiter.Reset() }
 // Run carries out a plan. An empty call still sends all its messages.
 func (e *Engine) Run(p *plan.Plan, c *Call) error {
 	capacity := e.layout.Capacity(shm.Collectives, shm.Way{Protocol: c.Protocol, Swap: p.Swapped})
-	if !p.Swapped && p.Span == 1 && plan.HasRoot(c.Signature.Collective()) {
-		capacity = min(capacity, max(c.Bytes/int(tuning.PipelineSegments.Value())&^(shm.Line-1), int(tuning.PipelineChunk.Value())))
-	}
-	return e.run(p, c, capacity, e.group.Poll)
+	return e.run(p, c, p.Capacity(c.Signature.Collective(), c.Bytes, capacity), e.group.Poll)
 }
 
 // run splits the call into segments whose messages have at most capacity bytes,
 // and calls between after each segment but the last.
 func (e *Engine) run(p *plan.Plan, c *Call, capacity int, between func() error) (err error) {
-	// Whole lines if possible, so that two ranks seldom write one line of a buffer.
-	unit := shm.Line
-	if p.Span > 1 {
-		if capacity /= p.Span; capacity < unit {
-			unit = widest
-		}
-		capacity &^= unit - 1
-	}
+	cutter := p.Cutter(c.Cut, c.Bytes, capacity)
 	var s segment
-	for err == nil {
-		s.length = min(c.Bytes-s.start, capacity)
-		s.chunk = s.length
-		if c.Cut && p.Chunks > 1 {
-			s.length = min(c.Bytes-s.start, capacity*p.Chunks)
-			s.chunk = ((s.length+p.Chunks-1)/p.Chunks + unit - 1) &^ (unit - 1)
-		}
+	for pass, segments := 0, cutter.Segments(); err == nil; {
+		cutter.Cut(&s.Segment, pass)
 		for i := 0; err == nil && i < len(p.Steps); i++ {
 			err = e.step(p, &p.Steps[i], c, &s)
 		}
-		if s.start += s.length; err != nil || s.start == c.Bytes {
+		if pass++; err != nil || pass == segments {
 			break
 		}
 		err = between()

@@ -162,7 +162,7 @@ func (e *Engine) address(o plan.Operand, chunk int, c *Call, seg *segment, messa
 	base := b.Base
 	switch o.Place {
 	case plan.Scratch:
-		return unsafe.Add(e.scratch.of(len(e.links)*seg.chunk), chunk*seg.chunk)
+		return unsafe.Add(e.scratch.of(len(e.links)*seg.Chunk), chunk*seg.Chunk)
 	case plan.PeerInput:
 		base = e.direct.inputs[o.Rank]
 	case plan.PeerOutput:
@@ -184,7 +184,7 @@ func (c *Call) onWire(place plan.Place, bytes int) int {
 // of two ranks' blocks has ended, though they exchange messages at least once.
 func (e *Engine) pairSignature(c *Call, lead plan.Operand, seg *segment) *plan.Signature {
 	length := func(b *Buffer) int { return b.Edges[lead.Chunk+1] - b.Edges[lead.Chunk] }
-	if seg.start > 0 && seg.start >= max(length(&c.Src), length(&c.Dst)) {
+	if seg.Start > 0 && seg.Start >= max(length(&c.Src), length(&c.Dst)) {
 		return nil
 	}
 	e.pair.Data = plan.DataWord(length(c.side(lead.Place))/c.Size, c.Type, c.Op)

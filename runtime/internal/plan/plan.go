@@ -61,6 +61,12 @@ type Step struct {
 	Count int32
 	// Run, if not 0, has the step take Run chunks and skip Run, in turn.
 	Run int32
+	// Stage is how many segments the step lags behind the first: in pass t the
+	// engine runs it on segment t-Stage, so that a message between hosts travels
+	// while the next pass starts. Stages never fall along a plan. A message
+	// within a host is taken at the stage that sent it, and all messages from one
+	// rank to another host's are taken equally many stages later, at most one.
+	Stage int32
 }
 
 // Plan is one rank's steps.
@@ -73,6 +79,14 @@ type Plan struct {
 	Swapped bool
 	// OnlyCopies says that each step copies one chunk among the buffers and messages.
 	OnlyCopies bool
+}
+
+// Stages is the last step's Stage.
+func (p *Plan) Stages() int {
+	if len(p.Steps) == 0 {
+		return 0
+	}
+	return int(p.Steps[len(p.Steps)-1].Stage)
 }
 
 // Chunk returns the operand's chunk for the step's j-th. In a plan that is cut,

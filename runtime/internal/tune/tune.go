@@ -22,7 +22,11 @@ type Settings struct {
 	// Sharers is how many ranks take turns on a core, at least 1.
 	Sharers int
 	// MaxSpan is the most chunks that one message can carry.
-	MaxSpan       int
+	MaxSpan int
+	// Bandwidth is what the slowest host's NICs carry, in bytes per second, or 0 if unknown.
+	Bandwidth int64
+	// LocalTCP says that some ranks of one host share no memory, and talk by TCP.
+	LocalTCP      bool
 	Algorithms    param.Selection
 	Protocols     param.Selection
 	Usable        []tuning.Protocol // what every rank can run
@@ -82,7 +86,7 @@ func newTable(c tuning.Collective, s Settings) (t table, err error) {
 	if c == tuning.AllReduce {
 		twin = tuning.TwoShot
 	}
-	t.direct = s.Shape.Ranks > 1 && s.Shape.Hosts == 1 && slices.Contains(usual, twin) && slices.Contains(protocols, tuning.Simple) && algo.Direct(c, 0, 2, 0) != nil
+	t.direct = s.Shape.Ranks > 1 && s.Shape.Hosts == 1 && !s.LocalTCP && slices.Contains(usual, twin) && slices.Contains(protocols, tuning.Simple) && algo.Direct(c, 0, 2, 0) != nil
 
 	if s.Deterministic && plan.Reduces(c) {
 		if usual = filter(usual, algo.FoldsOnce); len(usual) == 0 {

@@ -1,0 +1,65 @@
+package plan
+
+import "github.com/goccl/goccl/generated/tuning"
+
+const (
+	// Widest is the size of the largest element.
+	Widest = 8
+	// line is the size of a cache line.
+	line = 64
+)
+
+// Segment is the part of a call that each step handles at a time.
+type Segment struct {
+	Start, Length int // in the buffer that is cut, or in each block
+	Chunk         int // the most bytes in a chunk
+}
+
+// Cutter divides a call into segments.
+type Cutter struct {
+	bytes, stride int
+	chunks, unit  int // chunks is 1 unless the buffer is cut
+}
+
+// Capacity lowers the bytes that one message may carry for a call that goes one
+// way, so that its sender and receiver work at once.
+func (p *Plan) Capacity(c tuning.Collective, bytes, capacity int) int {
+	if p.Swapped || p.Span > 1 || !HasRoot(c) {
+		return capacity
+	}
+	return min(capacity, max(bytes/int(tuning.PipelineSegments.Value())&^(line-1), int(tuning.PipelineChunk.Value())))
+}
+
+// Cutter is for a buffer that is cut, or a longest block, of the given size, and messages of at most capacity bytes.
+func (p *Plan) Cutter(cut bool, bytes, capacity int) Cutter {
+	// Whole lines if possible, so that two ranks seldom write one line of a buffer.
+	unit, chunks := line, 1
+	if p.Span > 1 {
+		if capacity /= p.Span; capacity < unit {
+			unit = Widest
+		}
+		capacity &^= unit - 1
+	}
+	if cut {
+		chunks = p.Chunks
+	}
+	return Cutter{bytes, capacity * chunks, chunks, unit}
+}
+
+// Segments is at least 1, since an empty call still sends all its messages.
+func (c *Cutter) Segments() int {
+	if c.bytes <= c.stride {
+		return 1
+	}
+	return (c.bytes + c.stride - 1) / c.stride
+}
+
+// Cut sets s to segment i.
+func (c *Cutter) Cut(s *Segment, i int) {
+	s.Start = i * c.stride
+	s.Length = min(c.bytes-s.Start, c.stride)
+	s.Chunk = s.Length
+	if c.chunks > 1 {
+		s.Chunk = ((s.Length+c.chunks-1)/c.chunks + c.unit - 1) &^ (c.unit - 1)
+	}
+}
