@@ -9,8 +9,12 @@ package spec
 	rank!: #Variable
 	// size is read from the first of these that is set.
 	size!: [#Variable, ...#Variable]
-	localRank!: #Variable
-	localSize!: #Variable
+	// optional marks a rank variable that lone processes have too: it counts
+	// only if a size is given, or with rankTable if a rank table is.
+	optional:   bool | *false
+	rankTable:  bool | *false
+	localRank?: #Variable
+	localSize?: #Variable
 	// node, if given, is this host's index in localSize, a list such as 2(x3),1.
 	node?: #Variable
 	// id are the variables that together tell a job from others and from its restarts.
@@ -18,18 +22,56 @@ package spec
 	// socket, if given, holds a descriptor whose peer is the launcher's process
 	// on this host. That process, or else the parent, then identifies the job.
 	socket?: #Variable
+	// jobName are the variables that tell a job from others alike on all its hosts.
+	jobName: [...#Variable]
+	// perPod, if above 1 without localRank, shows that rank counts pods while size counts processes.
+	perPod?: #Variable
+	// daemons marks a launcher that, if it set localRank, has used a scheduler's
+	// step for its own daemons. That step then says nothing about the ranks.
+	daemons: bool | *false
+
+	// The rendezvous is on host, or else on the first of stepHosts or jobHosts,
+	// which are lists such as n[08-10],login.
+	host?:      #Variable
+	stepHosts?: #Variable
+	jobHosts?:  #Variable
+	// allocation tells apart the jobs that jobHosts can belong to.
+	allocation?: #Variable
+	// port is taken by the launcher itself, so the rendezvous has the next one.
+	port?: #Variable
+	// Without port, the job's name picks one from firstPort to lastPort.
+	firstPort?: #FixedPort
+	lastPort?:  #FixedPort & >=firstPort
 }
+
+// #FixedPort is below Linux's ephemeral ports and Kubernetes' node ports.
+#FixedPort: int & >=1024 & <30000
 
 // Launchers nest, so the innermost comes first.
 launchers: [string]: #Launcher
 launchers: {
+	goccl: {
+		description: "`goccl run`"
+		markers: ["GOCCL_LOCAL_SIZE"]
+		rank: "GOCCL_RANK"
+		size: ["GOCCL_SIZE"]
+		localRank: "GOCCL_LOCAL_RANK"
+		localSize: "GOCCL_LOCAL_SIZE"
+	}
 	torchrun: {
-		description: "torchrun, and others that set PyTorch's variables"
+		description: "torchrun, and others that set PyTorch's variables, such as a PyTorchJob"
 		rank:        "RANK"
 		size: ["WORLD_SIZE"]
 		localRank: "LOCAL_RANK"
 		localSize: "LOCAL_WORLD_SIZE"
 		id: ["TORCHELASTIC_RUN_ID", "MASTER_ADDR", "MASTER_PORT", "TORCHELASTIC_RESTART_COUNT"]
+		// Each host's agent counts restarts by itself.
+		jobName: ["TORCHELASTIC_RUN_ID"]
+		perPod:    "PET_NPROC_PER_NODE"
+		host:      "MASTER_ADDR"
+		port:      "MASTER_PORT"
+		firstPort: 29501
+		lastPort:  29501
 	}
 	openmpi: {
 		description: "Open MPI's mpirun"
@@ -38,6 +80,8 @@ launchers: {
 		localRank: "OMPI_COMM_WORLD_LOCAL_RANK"
 		localSize: "OMPI_COMM_WORLD_LOCAL_SIZE"
 		id: ["PMIX_NAMESPACE"]
+		jobName: id
+		daemons: true
 	}
 	hydra: {
 		description: "the mpiexec of MPICH and Intel MPI"
@@ -46,6 +90,15 @@ launchers: {
 		localRank: "MPI_LOCALRANKID"
 		localSize: "MPI_LOCALNRANKS"
 		socket:    "PMI_FD"
+		daemons:   true
+	}
+	ascend: {
+		description: "scripts that start the ranks of an HCCL rank table"
+		markers: [rank]
+		rank: "RANK_ID"
+		size: ["RANK_SIZE"]
+		optional:  true
+		rankTable: true
 	}
 	slurm: {
 		description: "Slurm's srun; a batch script outside a step is alone"
@@ -56,5 +109,18 @@ launchers: {
 		localSize: "SLURM_STEP_TASKS_PER_NODE"
 		node:      "SLURM_NODEID"
 		id: ["SLURM_JOB_ID", "SLURM_STEP_ID", "SLURM_RESTART_COUNT"]
+		jobName:    id
+		stepHosts:  "SLURM_STEP_NODELIST"
+		jobHosts:   "SLURM_JOB_NODELIST"
+		allocation: "SLURM_JOB_ID"
+		firstPort:  10000
+		lastPort:   22999
+	}
+	kubernetes: {
+		description: "a Kubernetes Indexed Job or JobSet, with one rank in each pod"
+		markers: [rank]
+		rank: "JOB_COMPLETION_INDEX"
+		size: ["WORLD_SIZE"]
+		optional: true
 	}
 }

@@ -2,22 +2,42 @@
 
 package param
 
-// Launcher is a program that starts ranks. The fields after Name hold the names of its variables.
+// Launcher is a program that starts ranks. The strings after Name are the names of its variables, or "" if it has none.
 type Launcher struct {
-	Name      string   // as users read it
-	Markers   []string // if any, one must be set for the others to count
-	Rank      string   // this process's rank
-	Size      []string // the number of ranks, in the first that is set
-	LocalRank string   // the rank among those on this host
-	LocalSize string   // the number of ranks on this host
-	Node      string   // if given, this host's index in LocalSize, a list such as 2(x3),1
-	ID        []string // together they tell a job from others and from its restarts
-	Socket    string   // if given, a descriptor whose peer is the launcher's process on this host
+	Name       string   // as users read it
+	Markers    []string // if any, one must be set for the others to count
+	Rank       string   // this process's rank
+	Size       []string // the number of ranks, in the first that is set
+	LocalRank  string   // the rank among those on this host
+	LocalSize  string   // the number of ranks on this host
+	Node       string   // if given, this host's index in LocalSize, a list such as 2(x3),1
+	ID         []string // together they tell a job from others and from its restarts
+	Socket     string   // if given, a descriptor whose peer is the launcher's process on this host
+	Optional   bool     // Rank counts only if a size is given
+	RankTable  bool     // or if a rank table is
+	JobName    []string // together they tell a job from others, alike on all its hosts
+	PerPod     string   // if above 1 without LocalRank, Rank counts pods while Size counts processes
+	Daemons    bool     // if it set LocalRank, a scheduler's step holds its daemons and not the ranks
+	Host       string   // rank 0's host
+	StepHosts  string   // the step's hosts, as a list such as n[08-10],login
+	JobHosts   string   // the allocation's hosts, likewise
+	Allocation string   // tells the allocation from others
+	Port       string   // the launcher's own port; the rendezvous has the next
+	FirstPort  int      // without Port, the least port that a job's name can pick
+	LastPort   int      // and the greatest
 }
 
 // Launchers returns the launchers in the order to try them: they nest, and the innermost is first.
 func Launchers() []Launcher {
 	return []Launcher{
+		{
+			Name:      "goccl",
+			Markers:   []string{"GOCCL_LOCAL_SIZE"},
+			Rank:      "GOCCL_RANK",
+			Size:      []string{"GOCCL_SIZE"},
+			LocalRank: "GOCCL_LOCAL_RANK",
+			LocalSize: "GOCCL_LOCAL_SIZE",
+		},
 		{
 			Name:      "torchrun",
 			Rank:      "RANK",
@@ -25,6 +45,12 @@ func Launchers() []Launcher {
 			LocalRank: "LOCAL_RANK",
 			LocalSize: "LOCAL_WORLD_SIZE",
 			ID:        []string{"TORCHELASTIC_RUN_ID", "MASTER_ADDR", "MASTER_PORT", "TORCHELASTIC_RESTART_COUNT"},
+			JobName:   []string{"TORCHELASTIC_RUN_ID"},
+			PerPod:    "PET_NPROC_PER_NODE",
+			Host:      "MASTER_ADDR",
+			Port:      "MASTER_PORT",
+			FirstPort: 29501,
+			LastPort:  29501,
 		},
 		{
 			Name:      "openmpi",
@@ -33,6 +59,8 @@ func Launchers() []Launcher {
 			LocalRank: "OMPI_COMM_WORLD_LOCAL_RANK",
 			LocalSize: "OMPI_COMM_WORLD_LOCAL_SIZE",
 			ID:        []string{"PMIX_NAMESPACE"},
+			JobName:   []string{"PMIX_NAMESPACE"},
+			Daemons:   true,
 		},
 		{
 			Name:      "hydra",
@@ -41,16 +69,38 @@ func Launchers() []Launcher {
 			LocalRank: "MPI_LOCALRANKID",
 			LocalSize: "MPI_LOCALNRANKS",
 			Socket:    "PMI_FD",
+			Daemons:   true,
 		},
 		{
-			Name:      "slurm",
-			Markers:   []string{"SLURM_STEP_ID", "SLURM_STEP_NUM_TASKS", "SLURM_STEP_NODELIST"},
-			Rank:      "SLURM_PROCID",
-			Size:      []string{"SLURM_STEP_NUM_TASKS", "SLURM_NTASKS"},
-			LocalRank: "SLURM_LOCALID",
-			LocalSize: "SLURM_STEP_TASKS_PER_NODE",
-			Node:      "SLURM_NODEID",
-			ID:        []string{"SLURM_JOB_ID", "SLURM_STEP_ID", "SLURM_RESTART_COUNT"},
+			Name:      "ascend",
+			Markers:   []string{"RANK_ID"},
+			Rank:      "RANK_ID",
+			Size:      []string{"RANK_SIZE"},
+			Optional:  true,
+			RankTable: true,
+		},
+		{
+			Name:       "slurm",
+			Markers:    []string{"SLURM_STEP_ID", "SLURM_STEP_NUM_TASKS", "SLURM_STEP_NODELIST"},
+			Rank:       "SLURM_PROCID",
+			Size:       []string{"SLURM_STEP_NUM_TASKS", "SLURM_NTASKS"},
+			LocalRank:  "SLURM_LOCALID",
+			LocalSize:  "SLURM_STEP_TASKS_PER_NODE",
+			Node:       "SLURM_NODEID",
+			ID:         []string{"SLURM_JOB_ID", "SLURM_STEP_ID", "SLURM_RESTART_COUNT"},
+			JobName:    []string{"SLURM_JOB_ID", "SLURM_STEP_ID", "SLURM_RESTART_COUNT"},
+			StepHosts:  "SLURM_STEP_NODELIST",
+			JobHosts:   "SLURM_JOB_NODELIST",
+			Allocation: "SLURM_JOB_ID",
+			FirstPort:  10000,
+			LastPort:   22999,
+		},
+		{
+			Name:     "kubernetes",
+			Markers:  []string{"JOB_COMPLETION_INDEX"},
+			Rank:     "JOB_COMPLETION_INDEX",
+			Size:     []string{"WORLD_SIZE"},
+			Optional: true,
 		},
 	}
 }

@@ -1,6 +1,7 @@
 package config
 
 import (
+	"cmp"
 	"fmt"
 	"os"
 	"slices"
@@ -15,7 +16,8 @@ import (
 type Job struct {
 	// Launcher is the Name of a param.Launcher, or "goccl" if GOCCL_RANK or
 	// GOCCL_SIZE is set. It is "" for a process that is alone: rank 0 of 1.
-	Launcher   string
+	Launcher string
+	// Size is 0 if only the rank table gives it.
 	Rank, Size int
 	// LocalRank and LocalSize count the ranks on this host. Each is -1 if unknown.
 	LocalRank, LocalSize int
@@ -23,19 +25,33 @@ type Job struct {
 	// concurrent jobs and between restarts. It is free text of any length, and
 	// "" if none can be derived.
 	ID string
+	// Name is the same on all hosts of a job and differs between jobs, or is "".
+	Name string
+	// Address is the host:port where ranks on several hosts meet, or "".
+	// AddressFrom names the variables that gave it.
+	Address, AddressFrom string
 }
+
+// ownLauncher is the Launcher of a rank that goccl's own variables place.
+const ownLauncher = "goccl"
 
 // launcherVariables returns those variables of all launchers that are set.
 func launcherVariables() map[string]string {
 	set := map[string]string{}
 	for _, l := range param.Launchers() {
-		for _, name := range slices.Concat(l.Markers, l.Size, l.ID, []string{l.Rank, l.LocalRank, l.LocalSize, l.Node, l.Socket}) {
+		single := []string{l.Rank, l.LocalRank, l.LocalSize, l.Node, l.Socket, l.PerPod, l.Host, l.StepHosts, l.JobHosts, l.Allocation, l.Port}
+		for _, name := range slices.Concat(l.Markers, l.Size, l.ID, l.JobName, single) {
 			if text := getenv(name); text != "" {
 				set[name] = text
 			}
 		}
 	}
 	return set
+}
+
+// isLocalVariable reports whether a launcher gives a rank its place on the host in name.
+func isLocalVariable(name string) bool {
+	return slices.ContainsFunc(param.Launchers(), func(l param.Launcher) bool { return name == l.LocalRank || name == l.LocalSize })
 }
 
 // variable is a name and its text, which is "" if it is unset.
@@ -51,8 +67,8 @@ func (v *Values) first(names ...string) variable {
 	return variable{name: names[0]}
 }
 
-// Job returns the rank and the size that the launcher gave this process.
-// GOCCL_RANK, GOCCL_SIZE and GOCCL_JOB_ID each override the launcher's.
+// Job returns what the launcher tells this process. GOCCL_RANK, GOCCL_SIZE,
+// GOCCL_JOB_ID and GOCCL_COMM_ID each override the launcher's. It reads no file.
 func (v *Values) Job() (Job, error) {
 	job := Job{LocalRank: -1, LocalSize: -1, ID: Get(v, param.JobID)}
 	rank, size := variable{name: string(param.Rank)}, variable{name: string(param.Size)}
@@ -62,25 +78,46 @@ func (v *Values) Job() (Job, error) {
 		job.Launcher, rank, size = l.Name, v.first(l.Rank), v.first(l.Size...)
 		job.LocalRank, job.LocalSize = v.local(l)
 	}
-	for key, overridden := range map[param.Key[int32]]*variable{param.Rank: &rank, param.Size: &size} {
-		if v.IsSet(string(key)) {
-			*overridden = variable{string(key), v.settings[string(key)].Text}
-			job.Launcher, job.LocalRank, job.LocalSize = "goccl", -1, -1
+	for key, given := range map[param.Key[int32]]*variable{param.Rank: &rank, param.Size: &size} {
+		if own := (variable{string(key), v.settings[string(key)].Text}); v.IsSet(own.name) && own != *given {
+			*given = own
+			job.Launcher, job.LocalRank, job.LocalSize = ownLauncher, -1, -1
 		}
 	}
 	if rank.text == "" && (size.text == "" || size.text == "1") {
 		return Job{Size: 1, LocalSize: 1, ID: job.ID}, nil
 	}
 	var err error
-	if job.Rank, job.Size, err = place(rank, size); err != nil {
+	if job.Rank, job.Size, err = place(rank, size, v.hasRankTable()); err != nil {
 		return Job{}, err
 	}
+	if job.Launcher != ownLauncher {
+		if err := v.checkPods(launchers[0]); err != nil {
+			return Job{}, err
+		}
+	}
+	job.Name = cmp.Or(job.ID, v.jobName(launchers, job.Size))
 	for _, l := range launchers {
 		if job.ID == "" {
 			job.ID = v.jobID(l)
 		}
 	}
+	if err := v.findAddress(&job, launchers); err != nil {
+		return Job{}, err
+	}
 	return job, nil
+}
+
+func (v *Values) hasRankTable() bool { return Get(v, param.RankTableFile) != "" }
+
+// checkPods refuses a job that would wait for processes that nobody starts.
+func (v *Values) checkPods(l param.Launcher) error {
+	n := count(v.launcher[l.PerPod])
+	if n <= 1 || v.launcher[l.LocalRank] != "" {
+		return nil
+	}
+	return errorf(errcode.InvalidUsage, "%s counts pods, but %s counts %s=%d processes in each: start them with torchrun or `goccl run --nnodes`, or set %s to the number of pods",
+		l.Rank, l.Size[0], l.PerPod, n, param.Size)
 }
 
 // launchers returns those that gave this process a rank, innermost first.
@@ -91,6 +128,7 @@ func (v *Values) launchers() []param.Launcher {
 	for _, l := range param.Launchers() {
 		switch {
 		case len(l.Markers) > 0 && v.first(l.Markers...).text == "":
+		case l.Optional && !v.hasSize(l):
 		case v.launcher[l.Rank] != "":
 			ranked = append(ranked, l)
 		case v.first(l.Size...).text != "":
@@ -103,17 +141,24 @@ func (v *Values) launchers() []param.Launcher {
 	return ranked
 }
 
-func place(rank, size variable) (r, n int, err error) {
+func (v *Values) hasSize(l param.Launcher) bool {
+	return v.first(l.Size...).text != "" || v.IsSet(string(param.Size)) || l.RankTable && v.hasRankTable()
+}
+
+// place checks a rank and a size. With a rank table the size may be missing, and is then 0.
+func place(rank, size variable, table bool) (r, n int, err error) {
 	r, n = count(rank.text), count(size.text)
 	switch {
+	case rank.text != "" && r < 0:
+		err = fmt.Errorf("%s=%.40q is not a rank, from 0", rank.name, rank.text)
+	case size.text == "" && table:
+		return r, 0, nil
 	case size.text == "":
 		err = fmt.Errorf("%s is set, but %s is not; set both or neither", rank.name, size.name)
 	case rank.text == "":
 		err = fmt.Errorf("%s is set, but %s is not; set both or neither", size.name, rank.name)
 	case n < 1:
 		err = fmt.Errorf("%s=%.40q is not a number of ranks, from 1", size.name, size.text)
-	case r < 0:
-		err = fmt.Errorf("%s=%.40q is not a rank, from 0", rank.name, rank.text)
 	case r >= n:
 		err = fmt.Errorf("%s=%d must be less than %s=%d", rank.name, r, size.name, n)
 	default:
@@ -163,10 +208,7 @@ func countAt(list string, index int) int {
 }
 
 func (v *Values) jobID(l param.Launcher) string {
-	var parts []string
-	for _, name := range l.ID {
-		parts = append(parts, v.launcher[name])
-	}
+	parts := v.texts(l.ID)
 	if l.Socket != "" {
 		// The socket's peer stays the same when a script stands between the
 		// launcher and the rank, which the parent does not.
@@ -176,6 +218,18 @@ func (v *Values) jobID(l param.Launcher) string {
 		}
 		parts = append(parts, strconv.Itoa(pid))
 	}
+	return label(l, parts)
+}
+
+func (v *Values) texts(names []string) (texts []string) {
+	for _, name := range names {
+		texts = append(texts, v.launcher[name])
+	}
+	return texts
+}
+
+// label joins the texts of a launcher's variables, and is "" if all are.
+func label(l param.Launcher, parts []string) string {
 	if strings.Join(parts, "") == "" {
 		return ""
 	}

@@ -56,7 +56,7 @@ func (r *registry) read(options map[string]string) (*reading, error) {
 	}
 	for _, pair := range os.Environ() {
 		name, _, _ := strings.Cut(pair, "=")
-		if strings.HasPrefix(strings.ToUpper(name), keyPrefix) && r.byName[name] == nil {
+		if strings.HasPrefix(strings.ToUpper(name), keyPrefix) && r.byName[name] == nil && !isLocalVariable(name) {
 			pass.warnUnknown(name, Source{Kind: FromEnvironment})
 		}
 	}

@@ -18,7 +18,7 @@ var order = [][]string{
 	{"generated"},
 	{"kernels", "runtime/config", "runtime/internal/plan", "runtime/internal/fault"},
 	{"runtime/internal/algo", "runtime/internal/transport", "runtime/internal/compress", "runtime/internal/verify"},
-	{"runtime/internal/member", "runtime/internal/tune"},
+	{"runtime/internal/job", "runtime/internal/member", "runtime/internal/tune"},
 	{"runtime/internal/bootstrap", "runtime/internal/engine", "runtime/internal/transfer"},
 	{"runtime/internal/comm"},
 	{"runtime/ccl"},

@@ -62,7 +62,7 @@ func goType(name string) *jen.Statement {
 func literal(pairs ...any) jen.Code { return lines(fields(pairs...)...) }
 
 // fields takes pairs of a field's name and its value: a string, a list of
-// strings, or code. Empty values are left out.
+// strings, a bool, an int, or code. Empty values are left out.
 func fields(pairs ...any) []jen.Code {
 	var fields []jen.Code
 	for i := 0; i < len(pairs); i += 2 {
@@ -75,6 +75,10 @@ func fields(pairs ...any) []jen.Code {
 		case []string:
 			if len(v) > 0 {
 				value = stringList(v)
+			}
+		case bool, int:
+			if v != false && v != 0 {
+				value = jen.Lit(v)
 			}
 		case jen.Code:
 			value = v

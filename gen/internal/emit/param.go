@@ -108,7 +108,7 @@ func alias(a spec.Alias) jen.Code {
 
 func launcherFile(s *spec.Spec) *jen.File {
 	f := newFile("param", "spec/launchers.cue")
-	declareStruct(f, "Launcher", "a program that starts ranks. The fields after Name hold the names of its variables",
+	declareStruct(f, "Launcher", "a program that starts ranks. The strings after Name are the names of its variables, or \"\" if it has none",
 		field{"Name", "string", "as users read it"},
 		field{"Markers", "[]string", "if any, one must be set for the others to count"},
 		field{"Rank", "string", "this process's rank"},
@@ -117,11 +117,26 @@ func launcherFile(s *spec.Spec) *jen.File {
 		field{"LocalSize", "string", "the number of ranks on this host"},
 		field{"Node", "string", "if given, this host's index in LocalSize, a list such as 2(x3),1"},
 		field{"ID", "[]string", "together they tell a job from others and from its restarts"},
-		field{"Socket", "string", "if given, a descriptor whose peer is the launcher's process on this host"})
+		field{"Socket", "string", "if given, a descriptor whose peer is the launcher's process on this host"},
+		field{"Optional", "bool", "Rank counts only if a size is given"},
+		field{"RankTable", "bool", "or if a rank table is"},
+		field{"JobName", "[]string", "together they tell a job from others, alike on all its hosts"},
+		field{"PerPod", "string", "if above 1 without LocalRank, Rank counts pods while Size counts processes"},
+		field{"Daemons", "bool", "if it set LocalRank, a scheduler's step holds its daemons and not the ranks"},
+		field{"Host", "string", "rank 0's host"},
+		field{"StepHosts", "string", "the step's hosts, as a list such as n[08-10],login"},
+		field{"JobHosts", "string", "the allocation's hosts, likewise"},
+		field{"Allocation", "string", "tells the allocation from others"},
+		field{"Port", "string", "the launcher's own port; the rendezvous has the next"},
+		field{"FirstPort", "int", "without Port, the least port that a job's name can pick"},
+		field{"LastPort", "int", "and the greatest"})
 	var launchers []jen.Code
 	for _, l := range s.Launchers {
 		launchers = append(launchers, literal("Name", l.Name, "Markers", l.Markers, "Rank", l.Rank, "Size", l.Size,
-			"LocalRank", l.LocalRank, "LocalSize", l.LocalSize, "Node", l.Node, "ID", l.ID, "Socket", l.Socket))
+			"LocalRank", l.LocalRank, "LocalSize", l.LocalSize, "Node", l.Node, "ID", l.ID, "Socket", l.Socket,
+			"Optional", l.Optional, "RankTable", l.RankTable, "JobName", l.JobName, "PerPod", l.PerPod, "Daemons", l.Daemons,
+			"Host", l.Host, "StepHosts", l.StepHosts, "JobHosts", l.JobHosts, "Allocation", l.Allocation,
+			"Port", l.Port, "FirstPort", l.FirstPort, "LastPort", l.LastPort))
 	}
 	f.Comment("Launchers returns the launchers in the order to try them: they nest, and the innermost is first.")
 	f.Func().Id("Launchers").Params().Index().Id("Launcher").Block(

@@ -82,33 +82,3 @@ func parameter(p *page, s *spec.Spec, q spec.Param) {
 		}
 	}
 }
-
-func launchers(p *page, s *spec.Spec) {
-	p.block("# Launchers")
-	p.block("A process takes its rank and the job's size from the first launcher below whose rank variable is set.",
-		"`GOCCL_RANK`, `GOCCL_SIZE` and `GOCCL_JOB_ID` each override the launcher's. With none of these, it is",
-		"rank 0 of 1. A rank without a size, a size above 1 without a rank, or a rank that is not less than the",
-		"size is an error.")
-	for _, l := range s.Launchers {
-		p.block("## " + l.Name)
-		p.block("For " + l.Description + ".")
-		p.table("Fact", "Read from")
-		if len(l.Markers) > 0 {
-			p.row("Counts only with one of", code(l.Markers...))
-		}
-		p.row("Rank", code(l.Rank))
-		p.row("Size", strings.ReplaceAll(code(l.Size...), ", ", ", else "))
-		p.row("Local rank", code(l.LocalRank))
-		if l.Node != "" {
-			p.row("Local size", code(l.LocalSize)+" at index "+code(l.Node))
-		} else {
-			p.row("Local size", code(l.LocalSize))
-		}
-		if len(l.ID) > 0 {
-			p.row("Job id", code(l.ID...))
-		}
-		if l.Socket != "" {
-			p.row("Job id", "the process at the other end of "+code(l.Socket)+", else the parent process")
-		}
-	}
-}

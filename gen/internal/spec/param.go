@@ -62,6 +62,18 @@ type Launcher struct {
 	Node        string   `json:"node"`
 	ID          []string `json:"id"`
 	Socket      string   `json:"socket"`
+	Optional    bool     `json:"optional"`
+	RankTable   bool     `json:"rankTable"`
+	JobName     []string `json:"jobName"`
+	PerPod      string   `json:"perPod"`
+	Daemons     bool     `json:"daemons"`
+	Host        string   `json:"host"`
+	StepHosts   string   `json:"stepHosts"`
+	JobHosts    string   `json:"jobHosts"`
+	Allocation  string   `json:"allocation"`
+	Port        string   `json:"port"`
+	FirstPort   int      `json:"firstPort"`
+	LastPort    int      `json:"lastPort"`
 }
 
 // FlagsOf returns the flags that p has.

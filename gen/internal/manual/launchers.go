@@ -1,0 +1,72 @@
+package manual
+
+import (
+	"fmt"
+	"strings"
+
+	"github.com/goccl/goccl/gen/internal/spec"
+)
+
+func launchers(p *page, s *spec.Spec) {
+	p.block("# Launchers")
+	p.block("A process takes its rank and the job's size from the first launcher below whose rank variable is set.",
+		"`GOCCL_RANK`, `GOCCL_SIZE` and `GOCCL_JOB_ID` each override the launcher's. With none of these, it is",
+		"rank 0 of 1. A rank without a size, a size above 1 without a rank, or a rank that is not less than the",
+		"size is an error.")
+	p.block("The rendezvous is at `GOCCL_COMM_ID`, or else at the first host that is set below, whichever launcher gave",
+		"the rank. The job id tells jobs apart on one host, and the job name across hosts.")
+	for _, l := range s.Launchers {
+		p.block("## " + l.Name)
+		p.block("For " + l.Description + ".")
+		p.table("Fact", "Read from")
+		rankRows(p, l)
+		meetingRows(p, l)
+	}
+}
+
+func rankRows(p *page, l spec.Launcher) {
+	switch {
+	case l.Optional && l.RankTable:
+		p.row("Counts only with", "a size or a rank table")
+	case l.Optional:
+		p.row("Counts only with", "a size")
+	case len(l.Markers) > 0:
+		p.row("Counts only with one of", code(l.Markers...))
+	}
+	p.row("Rank", code(l.Rank))
+	p.row("Size", strings.ReplaceAll(code(l.Size...), ", ", ", else "))
+	if l.LocalRank != "" {
+		p.row("Local rank", code(l.LocalRank))
+	}
+	if l.Node != "" {
+		p.row("Local size", code(l.LocalSize)+" at index "+code(l.Node))
+	} else if l.LocalSize != "" {
+		p.row("Local size", code(l.LocalSize))
+	}
+	if l.PerPod != "" {
+		p.row("Refused with", code(l.PerPod)+" above 1 and no "+code(l.LocalRank))
+	}
+}
+
+func meetingRows(p *page, l spec.Launcher) {
+	if len(l.ID) > 0 {
+		p.row("Job id", code(l.ID...))
+	}
+	if l.Socket != "" {
+		p.row("Job id", "the process at the other end of "+code(l.Socket)+", else the parent process")
+	}
+	if len(l.JobName) > 0 {
+		p.row("Job name", code(l.JobName...))
+	}
+	if l.Host != "" {
+		p.row("Rendezvous host", code(l.Host))
+	}
+	if l.JobHosts != "" {
+		p.row("Rendezvous host", "the first of "+code(l.StepHosts)+"; outside a step, in a step of one task, or under mpirun, the first of "+code(l.JobHosts))
+	}
+	if l.Port != "" {
+		p.row("Rendezvous port", fmt.Sprintf("%s plus 1 (65534 for 65535), else %d", code(l.Port), l.FirstPort))
+	} else if l.FirstPort != 0 {
+		p.row("Rendezvous port", fmt.Sprintf("from %d to %d, derived from %s and the job name", l.FirstPort, l.LastPort, code(l.Allocation)))
+	}
+}
