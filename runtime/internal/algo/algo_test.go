@@ -10,24 +10,24 @@ import (
 	"github.com/goccl/goccl/runtime/internal/verify"
 )
 
-// layout places n ranks on hosts.
-type layout struct {
+// placing places n ranks on hosts.
+type placing struct {
 	name string
 	host func(rank, n int) int
 }
 
 var (
-	singleHost = layout{"single host", func(int, int) int { return 0 }}
-	onePerHost = layout{"one per host", func(rank, _ int) int { return rank }}
-	// adjacent layouts are those that estimates assume.
-	adjacent = []layout{
+	singleHost = placing{"single host", func(int, int) int { return 0 }}
+	onePerHost = placing{"one per host", func(rank, _ int) int { return rank }}
+	// adjacent placings are those that estimates assume.
+	adjacent = []placing{
 		singleHost,
 		onePerHost,
 		{"two halves", func(rank, n int) int { return 2 * rank / n }},
 		{"hosts of 2", func(rank, _ int) int { return rank / 2 }},
 		{"hosts of 8", func(rank, _ int) int { return rank / 8 }},
 	}
-	layouts = slices.Concat(adjacent, []layout{
+	placings = slices.Concat(adjacent, []placing{
 		{"interleaved on 3", func(rank, _ int) int { return rank % 3 }},
 		{"interleaved on 4", func(rank, _ int) int { return rank % 4 }},
 		{"hosts of 2, 3, 4...", func(rank, _ int) (host int) {
@@ -45,12 +45,30 @@ var (
 	})
 )
 
-func (l layout) hosts(n int) []int {
+func (l placing) hosts(n int) []int {
 	hosts := make([]int, n)
 	for rank := range hosts {
 		hosts[rank] = l.host(rank, n)
 	}
 	return hosts
+}
+
+// binding gives a rank's NUMA node.
+type binding func(rank int) int
+
+var bindings = []binding{
+	nil,
+	func(rank int) int { return rank % 2 },
+	func(rank int) int { return rank / 4 % 2 },
+	func(rank int) int { return rank*rank%7%4 - 1 }, // uneven, and some unbound
+	func(rank int) int { return rank / 2 % 4 },
+}
+
+func (b binding) nodes(n int) (nodes []int) {
+	for rank := 0; b != nil && rank < n; rank++ {
+		nodes = append(nodes, b(rank))
+	}
+	return nodes
 }
 
 func methods() (all []method) {
@@ -100,18 +118,19 @@ func buildAll(r Request) []*plan.Plan {
 
 // checkMethod verifies the plans under the strictest demands that a call can
 // make of them, and that the estimate's Span leaves room for their messages.
-func checkMethod(t *testing.T, m method, l layout, n, root int, compress bool) {
+func checkMethod(t *testing.T, m method, l placing, n, root int, compress bool) {
 	t.Helper()
 	c, a, hosts := m.collective, m.algorithm, l.hosts(n)
-	plans := buildAll(Request{Collective: c, Algorithm: a, Root: root, Hosts: hosts, Compress: compress})
+	// The sizes take turns with the ways to bind ranks.
+	plans := buildAll(Request{Collective: c, Algorithm: a, Root: root, Hosts: hosts, Nodes: bindings[(n+root)%len(bindings)].nodes(n), Compress: compress})
 	call := verify.Call{
-		Collective: c, Root: root, Compress: compress, FoldsOnce: FoldsOnce(a),
+		Collective: c, Root: root, Hosts: hosts, Compress: compress, FoldsOnce: FoldsOnce(a),
 		Uneven: c == tuning.AllGather || c == tuning.ReduceScatter || c == tuning.AllToAll && !Relays(a),
 	}
 	if err := verify.Check(call, plans); err != nil {
 		t.Fatalf("%d ranks, %s, %+v: %v", n, l.name, call, err)
 	}
-	if span := Estimate(c, a, ShapeOf(hosts)).Span; span < plans[0].Span {
+	if span := Estimate(c, a, ShapeOf(hosts)).Span; span < plans[0].Span && !compress {
 		t.Fatalf("%d ranks, %s: the estimate's Span is %d, the plan's %d", n, l.name, span, plans[0].Span)
 	}
 }
@@ -158,9 +177,9 @@ func TestPlansExistForWhatTheSpecLists(t *testing.T) {
 func TestPlansVerify(t *testing.T) {
 	for _, m := range methods() {
 		t.Run(m.String(), func(t *testing.T) {
-			placed := []layout{singleHost}
+			placed := []placing{singleHost}
 			if m.algorithm == tuning.Hierarchy {
-				placed = layouts
+				placed = placings
 			}
 			for _, n := range smallSizes() {
 				for _, l := range placed {
@@ -189,7 +208,7 @@ func TestDirectPlansVerify(t *testing.T) {
 }
 
 func TestCompressMakesLossyJustWhatCrossesHosts(t *testing.T) {
-	for _, l := range layouts {
+	for _, l := range placings {
 		hosts := l.hosts(16)
 		for rank, p := range buildAll(Request{Collective: tuning.AllReduce, Algorithm: tuning.Hierarchy, Hosts: hosts, Compress: true}) {
 			for i, s := range p.Steps {

@@ -2,6 +2,7 @@ package algo
 
 import (
 	"math/bits"
+	"slices"
 
 	"github.com/goccl/goccl/runtime/internal/plan"
 )
@@ -19,6 +20,10 @@ type builder struct {
 	input plan.Place
 	// weights says how many ranks each member's contribution holds. nil means 1.
 	weights []int
+
+	stage int32
+	// staged has each step that takes a message start the next stage.
+	staged bool
 }
 
 func newBuilder(rank, size int) *builder {
@@ -29,6 +34,12 @@ func newBuilder(rank, size int) *builder {
 	return b
 }
 
+// among returns a builder for the same plan and a subgroup that this rank is in.
+func (b *builder) among(ranks []int) *builder {
+	return &builder{Plan: b.Plan, ranks: ranks, self: slices.Index(ranks, b.rank()), unit: 1}
+}
+
+func (b *builder) rank() int { return b.ranks[b.self] }
 func (b *builder) size() int { return len(b.ranks) }
 
 // index is the position that lies distance places after this rank's, going round.
@@ -75,7 +86,10 @@ func (b *builder) contributions(place plan.Place, unit int) []plan.Operand {
 
 // step adds a step on adjacent units.
 func (b *builder) step(units int, srcs, dsts []plan.Operand) {
-	b.Steps = append(b.Steps, plan.Step{Srcs: srcs, Dsts: dsts, Count: int32(units * b.unit)})
+	if b.staged && slices.ContainsFunc(srcs, func(o plan.Operand) bool { return o.Place.IsMessage() }) {
+		b.stage++
+	}
+	b.Steps = append(b.Steps, plan.Step{Srcs: srcs, Dsts: dsts, Count: int32(units * b.unit), Stage: b.stage})
 }
 
 // move adds a step that copies one unit.

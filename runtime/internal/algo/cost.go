@@ -99,9 +99,10 @@ func halvingAllReduceCost(s Shape) Cost {
 
 func hierarchyAllReduceCost(s Shape) Cost {
 	hosts, lanes, most := float64(s.Hosts), float64(s.Fewest), float64(s.Most)
-	c := Cost{NetworkHops: 2 * (hosts - 1), Memory: (6 - 4/hosts) / lanes, Network: 2 - 2/hosts, Span: s.Hosts}
-	if halvesAcross(s.Hosts) {
-		c.NetworkHops, c.Memory = 2*float64(rounds(s.Hosts)), (9-9/hosts)/lanes
+	span, hops := lane(s.Hosts, false)
+	c := Cost{NetworkHops: float64(hops), Memory: (6 - 4/hosts) / lanes, Network: 2 - 2/hosts, Span: span}
+	if s.Hosts > 1 && halvesAcross(s.Hosts) {
+		c.Memory = (9 - 8/hosts) / lanes
 	}
 	if s.Most > 1 {
 		c.LocalHops, c.Memory = 2, c.Memory+4+(2*most-3)/lanes

@@ -2,6 +2,7 @@ package algo
 
 import (
 	"math/bits"
+	"slices"
 
 	"github.com/goccl/goccl/runtime/internal/plan"
 )
@@ -38,8 +39,21 @@ func (b *builder) halvingAllReduce() {
 		b.step(p, list(b.in(0), b.at(plan.Peer, b.self+1, 0)), list(b.out(0)))
 		held = plan.Output
 	}
+	b.halve(plan.Swap, held, p)
+	if paired {
+		b.step(p, list(b.out(0)), list(b.at(plan.Peer, b.self+1, 0)))
+	}
+}
 
-	// The p members that are left have seats 0 to p-1.
+// halvingAcross is for a group whose size is a power of two, and half as many units.
+func (b *builder) halvingAcross() { b.halve(plan.Peer, b.input, b.size()/2) }
+
+// halve all-reduces the units at held among the p members that are not handed
+// over, which have seats 0 to p-1. If there are only p/2 units, the farthest
+// partners both reduce the last one, which saves a hop and sends no more.
+func (b *builder) halve(via, held plan.Place, units int) {
+	p := floorPow2(b.size())
+	pairs := b.size() - p
 	member := func(seat int) int { return seat + min(seat, pairs) }
 	seat := b.self - min(b.self/2, pairs)
 	weight := func(seat, d int) (sum int) { // of the d seats around one
@@ -49,21 +63,22 @@ func (b *builder) halvingAllReduce() {
 		return sum
 	}
 	// owned is the first of the units that a seat holds after meeting its partner at distance d.
-	owned := func(seat, d int) int { return int(bits.Reverse(uint(seat&(2*d-1))) >> (bits.UintSize - rounds(p))) }
+	owned := func(seat, d int) int { return int(bits.Reverse(uint(seat&(2*d-1))) >> (bits.UintSize - rounds(units))) }
 
 	for d := 1; d < p; d *= 2 {
-		partner, units, kept, given := member(seat^d), p/(2*d), owned(seat, d), owned(seat^d, d)
-		b.step(units, list(b.local(held, given)), list(b.at(plan.Swap, partner, given)))
-		b.step(units, list(weighing(b.local(held, kept), weight(seat, d)), weighing(b.at(plan.Swap, partner, kept), weight(seat^d, d))), list(b.out(kept)))
+		partner, count, kept, given := member(seat^d), max(units/(2*d), 1), owned(seat, d), owned(seat^d, d)
+		srcs := list(weighing(b.local(held, kept), weight(seat, d)), weighing(b.at(via, partner, kept), weight(seat^d, d)))
+		if kept == given && seat&d != 0 {
+			slices.Reverse(srcs) // both must get the same bits
+		}
+		b.step(count, list(b.local(held, given)), list(b.at(via, partner, given)))
+		b.step(count, srcs, list(b.out(kept)))
 		held = plan.Output
 	}
-	for d := p / 2; d >= 1; d /= 2 {
-		partner, units, kept, given := member(seat^d), p/(2*d), owned(seat, d), owned(seat^d, d)
-		b.step(units, list(b.out(kept)), list(b.at(plan.Swap, partner, kept)))
-		b.step(units, list(b.at(plan.Swap, partner, given)), list(b.out(given)))
-	}
-	if paired {
-		b.step(p, list(b.out(0)), list(b.at(plan.Peer, b.self+1, 0)))
+	for d := units / 2; d >= 1; d /= 2 {
+		partner, count, kept, given := member(seat^d), units/(2*d), owned(seat, d), owned(seat^d, d)
+		b.step(count, list(b.out(kept)), list(b.at(via, partner, kept)))
+		b.step(count, list(b.at(via, partner, given)), list(b.out(given)))
 	}
 }
 

@@ -19,7 +19,7 @@ func TestLargePlansVerify(t *testing.T) {
 	// One check's plans take hundreds of megabytes. Collecting between checks saves marking them.
 	defer debug.SetGCPercent(debug.SetGCPercent(-1))
 	defer debug.SetMemoryLimit(debug.SetMemoryLimit(3 << 29))
-	check := func(t *testing.T, m method, l layout, n, root int, compress bool) {
+	check := func(t *testing.T, m method, l placing, n, root int, compress bool) {
 		t.Helper()
 		runtime.GC()
 		checkMethod(t, m, l, n, root, compress)
@@ -29,17 +29,17 @@ func TestLargePlansVerify(t *testing.T) {
 	for i, n := range sizes {
 		for _, m := range methods() {
 			t.Run(fmt.Sprint(n, "/", m), func(t *testing.T) {
-				// The sizes take turns with the roots and the layouts.
+				// The sizes take turns with the roots and the placings.
 				roots := roots(m.collective, n)
 				root := roots[i%len(roots)]
 				if m.algorithm != tuning.Hierarchy {
 					check(t, m, singleHost, n, root, false)
 					return
 				}
-				for k := i; k < len(layouts); k += len(sizes) {
-					check(t, m, layouts[k], n, root, false)
+				for k := i; k < len(placings); k += len(sizes) {
+					check(t, m, placings[k], n, root, false)
 					if m.collective == tuning.AllReduce && k > 0 {
-						check(t, m, layouts[k], n, root, true)
+						check(t, m, placings[k], n, root, true)
 					}
 				}
 			})

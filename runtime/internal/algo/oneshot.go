@@ -13,48 +13,46 @@ func oneShotAllReduce(b *builder, _ Request) {
 	b.step(1, b.contributions(plan.Swap, 0), list(b.out(0)))
 }
 
-// deal sends each of the first owners members its unit.
-func (b *builder) deal(via plan.Place, owners int) {
+// deal sends each other member its unit.
+func (b *builder) deal(via plan.Place) {
 	for d := 1; d < b.size(); d++ {
-		if member := b.index(d); member < owners {
-			b.move(b.in(member), b.at(via, member, member))
-		}
+		member := b.index(d)
+		b.move(b.in(member), b.at(via, member, member))
 	}
 }
 
-// collect takes its unit from each of the first owners members.
-func (b *builder) collect(via plan.Place, owners int) {
+// collect takes its unit from each other member.
+func (b *builder) collect(via plan.Place) {
 	for d := 1; d < b.size(); d++ {
-		if member := b.index(-d); member < owners {
-			b.move(b.at(via, member, member), b.out(member))
-		}
+		member := b.index(-d)
+		b.move(b.at(via, member, member), b.out(member))
 	}
 }
 
 func twoShotAllReduce(b *builder, _ Request) {
 	b.Chunks, b.Swapped = b.size(), true
-	b.deal(plan.Swap, b.size())
+	b.deal(plan.Swap)
 	b.step(1, b.contributions(plan.Swap, b.self), append(list(b.out(b.self)), b.others(plan.Swap, b.self)...))
-	b.collect(plan.Swap, b.size())
+	b.collect(plan.Swap)
 }
 
 func oneShotReduceScatter(b *builder, _ Request) {
 	b.Chunks, b.Swapped = b.size(), true
-	b.deal(plan.Swap, b.size())
+	b.deal(plan.Swap)
 	b.step(1, b.contributions(plan.Swap, b.self), list(b.out(b.self)))
 }
 
 func oneShotAllGather(b *builder, _ Request) {
 	b.Chunks, b.Swapped = b.size(), true
 	b.move(b.in(b.self), append(list(b.out(b.self)), b.others(plan.Swap, b.self)...)...)
-	b.collect(plan.Swap, b.size())
+	b.collect(plan.Swap)
 }
 
 func oneShotAllToAll(b *builder, _ Request) {
 	b.Chunks, b.Swapped = b.size(), true
-	b.deal(plan.Swap, b.size())
+	b.deal(plan.Swap)
 	b.move(b.in(b.self), b.out(b.self))
-	b.collect(plan.Swap, b.size())
+	b.collect(plan.Swap)
 }
 
 // pairwiseAllToAll pairs the ranks whose numbers add up to the round's.
@@ -92,10 +90,10 @@ func oneShotReduce(b *builder, r Request) {
 
 func twoShotReduce(b *builder, r Request) {
 	b.Chunks = b.size()
-	b.deal(plan.Swap, b.size())
+	b.deal(plan.Swap)
 	if b.self == r.Root {
 		b.step(1, b.contributions(plan.Swap, b.self), list(b.out(b.self)))
-		b.collect(plan.Peer, b.size())
+		b.collect(plan.Peer)
 	} else {
 		b.step(1, b.contributions(plan.Swap, b.self), list(b.at(plan.Peer, r.Root, b.self)))
 	}
@@ -105,7 +103,7 @@ func gather(b *builder, r Request) {
 	b.Chunks = b.size()
 	if b.self == r.Root {
 		b.move(b.in(b.self), b.out(b.self))
-		b.collect(plan.Peer, b.size())
+		b.collect(plan.Peer)
 	} else {
 		b.move(b.in(b.self), b.at(plan.Peer, r.Root, b.self))
 	}
@@ -114,7 +112,7 @@ func gather(b *builder, r Request) {
 func scatter(b *builder, r Request) {
 	b.Chunks = b.size()
 	if b.self == r.Root {
-		b.deal(plan.Peer, b.size())
+		b.deal(plan.Peer)
 		b.move(b.in(b.self), b.out(b.self))
 	} else {
 		b.move(b.at(plan.Peer, r.Root, b.self), b.out(b.self))
@@ -135,7 +133,7 @@ func Direct(c tuning.Collective, rank, size, root int) *plan.Plan {
 		b.step(1, b.contributions(plan.PeerInput, rank), list(b.out(rank)))
 	case tuning.AllGather:
 		b.move(b.in(rank), b.out(rank))
-		b.collect(plan.PeerInput, size)
+		b.collect(plan.PeerInput)
 	case tuning.AllToAll:
 		b.move(b.in(rank), b.out(rank))
 		for _, o := range b.others(plan.PeerInput, rank) {

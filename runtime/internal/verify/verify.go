@@ -5,7 +5,7 @@
 // the result nor a deadlock depends on timing; queues end empty, so a segment
 // leaves nothing to the next; and a rank that never needs its input after
 // overwriting it sends the same messages in place and out of place, so the ranks
-// may mix the two.
+// may mix the two. Plans with stages also run several segments at once.
 package verify
 
 import (
@@ -19,6 +19,8 @@ import (
 type Call struct {
 	Collective tuning.Collective
 	Root       int
+	// Hosts gives each rank's host. If it is nil, all are on one.
+	Hosts []int
 	// FoldsOnce demands that each element is reduced in one step, in rank order.
 	FoldsOnce bool
 	// Uneven demands that the plans suit blocks of any lengths.
@@ -52,6 +54,8 @@ const (
 	Match Rule = "match"
 	// Deadlock: all ranks finish with queues of plan.MinDepth.
 	Deadlock Rule = "deadlock"
+	// Stage: the stages keep plan.Step's contract, and overlapping segments take their own messages.
+	Stage Rule = "stage"
 	// Unwritten: nothing is read before it is written.
 	Unwritten Rule = "unwritten"
 	// InPlace: no chunk of Input is needed after that chunk of Output has changed.
@@ -114,7 +118,10 @@ func Check(c Call, plans []*plan.Plan) error {
 	if err := run(c, plans, m); err != nil {
 		return err
 	}
-	return m.checkResult()
+	if err := m.checkResult(); err != nil {
+		return err
+	}
+	return checkStages(c, plans)
 }
 
 // extent is how much of a buffer a rank has.

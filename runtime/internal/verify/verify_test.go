@@ -44,9 +44,23 @@ func uneven(s *subject) *subject {
 
 // compressed is a Lossy ring of three hosts.
 func compressed() *subject {
-	return build(Call{Collective: tuning.AllReduce, Compress: true}, 3, func(rank int) *plan.Plan {
+	return build(Call{Collective: tuning.AllReduce, Compress: true, Hosts: []int{0, 1, 2}}, 3, func(rank int) *plan.Plan {
 		return algo.Build(algo.Request{Collective: tuning.AllReduce, Algorithm: tuning.Hierarchy, Rank: rank, Hosts: []int{0, 1, 2}, Compress: true})
 	})
+}
+
+// staged is the hierarchy, whose every hop between hosts is a stage.
+func staged(hosts ...int) *subject {
+	return build(Call{Collective: tuning.AllReduce, Hosts: hosts}, len(hosts), func(rank int) *plan.Plan {
+		return algo.Build(algo.Request{Collective: tuning.AllReduce, Algorithm: tuning.Hierarchy, Rank: rank, Hosts: hosts})
+	})
+}
+
+// delay puts a rank's steps from the i-th on one stage later.
+func (s *subject) delay(rank, i int) {
+	for ; i < len(s.plans[rank].Steps); i++ {
+		s.step(rank, i).Stage++
+	}
 }
 
 func direct(c tuning.Collective, n int) *subject {
@@ -168,6 +182,15 @@ func TestPlantedFaultsAreCaught(t *testing.T) {
 				s.insert(rank, plan.MinDepth, plan.Step{Srcs: other, Dsts: other})
 			}
 		}, "deadlock, rank 0, step 2, chunk 0: waits for room at rank 1"},
+
+		{"stage falls", staged(0, 1, 2), func(s *subject) { s.step(1, 2).Stage = 0 }, "stage, rank 1, step 2: falls to stage 0"},
+		{"stage within a host", staged(0, 0, 1), func(s *subject) { s.delay(1, 1) }, "stage, rank 1, step 1: takes a message 1 stages after rank 0"},
+		{"rank without a lane ends early", staged(0, 0, 1), func(s *subject) { s.step(1, 1).Stage = 0 }, "stage, rank 1, step 1: takes a message -1 stages after rank 0"},
+		{"two stages late", staged(0, 1), func(s *subject) { s.delay(1, 1) }, "stage, rank 1, step 1: takes a message 2 stages after rank 0"},
+		{"unequal lags", staged(0, 1, 2), func(s *subject) { s.step(1, 4).Stage-- }, "stage, rank 1, step 4: takes messages of rank 0 both 1 and 0"},
+		{"Scratch with stages", bruck(), func(s *subject) { s.delay(0, 1) }, "stage, rank 0, step 0, chunk 0: uses Scratch"},
+		{"Swap with stages", halving(), func(s *subject) { s.delay(0, 1) }, "stage, rank 0, step 0, chunk 2: uses Swap"},
+		{"more in a pass than a link holds", staged(0, 1, 2), func(s *subject) { s.each(func(_ int, p *plan.Plan) { p.Span = 1 }) }, "stage, rank 0, step 2, chunk 0: sends rank 1 over 2"},
 
 		{"Output read too soon", ring(), func(s *subject) { s.step(1, 0).Srcs[0].Place = plan.Output }, "unwritten, rank 1, step 0, chunk 0: reads Output"},
 		{"Scratch read too soon", bruck(), func(s *subject) { s.drop(0, 0) }, "unwritten, rank 0, step 0, chunk 1: reads Scratch"},

@@ -1,0 +1,67 @@
+package algo
+
+import (
+	"cmp"
+	"slices"
+)
+
+// ByHost lists each host's ranks, ascending.
+func ByHost(hosts []int) [][]int {
+	ranks := make([][]int, slices.Max(hosts)+1)
+	for rank, host := range hosts {
+		ranks[host] = append(ranks[host], rank)
+	}
+	return ranks
+}
+
+// host lists the ranks of each of a host's NUMA nodes. Unbound ranks count as one node.
+type host [][]int
+
+// layout has the hosts in the order of their numbers.
+type layout []host
+
+func layoutOf(r Request) layout {
+	node := func(rank int) int {
+		if r.Nodes == nil {
+			return 0
+		}
+		return r.Nodes[rank]
+	}
+	byHost := ByHost(r.Hosts)
+	l := make(layout, len(byHost))
+	for i, ranks := range byHost {
+		slices.SortStableFunc(ranks, func(x, y int) int { return cmp.Compare(node(x), node(y)) })
+		for start, end := 0, 1; end <= len(ranks); end++ {
+			if end == len(ranks) || node(ranks[end]) != node(ranks[start]) {
+				l[i], start = append(l[i], ranks[start:end]), end
+			}
+		}
+	}
+	return l
+}
+
+func (h host) size() (ranks int) {
+	for _, node := range h {
+		ranks += len(node)
+	}
+	return ranks
+}
+
+// find returns the indices of a rank that is on the host.
+func (h host) find(rank int) (node, seat int) {
+	node = slices.IndexFunc(h, func(ranks []int) bool { return slices.Contains(ranks, rank) })
+	return node, slices.Index(h[node], rank)
+}
+
+// spread returns count ranks, one from each node in turn.
+func (h host) spread(count int) []int {
+	ranks := make([]int, 0, count)
+	for seat := 0; len(ranks) < count; seat++ {
+		for _, node := range h {
+			if seat < len(node) && len(ranks) < count {
+				ranks = append(ranks, node[seat])
+			}
+		}
+	}
+	return ranks
+}
