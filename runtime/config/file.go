@@ -2,8 +2,6 @@ package config
 
 import (
 	"errors"
-	"fmt"
-	"io"
 	"io/fs"
 	"os"
 	"slices"
@@ -13,6 +11,7 @@ import (
 	"github.com/goccl/goccl/generated/errcode"
 	"github.com/goccl/goccl/generated/param"
 	"github.com/goccl/goccl/runtime/config/internal/syntax"
+	"github.com/goccl/goccl/runtime/internal/textfile"
 )
 
 const (
@@ -32,35 +31,6 @@ func expandHome(path string) string {
 	return path
 }
 
-// readFile reads a small regular file. A pipe could block, and would be empty
-// when it is read again.
-func readFile(path string) ([]byte, error) {
-	if path == os.DevNull {
-		return nil, nil
-	}
-	info, err := os.Stat(path)
-	if err != nil {
-		return nil, err
-	}
-	if !info.Mode().IsRegular() {
-		return nil, fmt.Errorf("%s is not a regular file", path)
-	}
-	tooLarge := fmt.Errorf("%s is larger than the limit of 1 MiB", path)
-	if info.Size() > maxFileSize {
-		return nil, tooLarge
-	}
-	f, err := os.Open(path)
-	if err != nil {
-		return nil, err
-	}
-	defer f.Close()
-	data, err := io.ReadAll(io.LimitReader(f, maxFileSize+1))
-	if len(data) > maxFileSize {
-		return nil, tooLarge
-	}
-	return data, err
-}
-
 // absent reports whether a file that nobody asked for can be done without. It
 // warns of one that may be there, but is out of reach.
 func (r *reading) absent(err error) bool {
@@ -75,7 +45,7 @@ func (r *reading) absent(err error) bool {
 func (r *reading) addFiles() error {
 	if named := r.resolve(r.byName[string(param.ConfFile)]); named.Text != "" {
 		path := named.Typed.(string)
-		data, err := readFile(path)
+		data, err := textfile.Read(path, maxFileSize)
 		if err != nil {
 			return errorf(errcode.InvalidArgument, "%s (%v): %w", param.ConfFile, named.source, err)
 		}
@@ -84,7 +54,7 @@ func (r *reading) addFiles() error {
 		}
 	}
 	for _, path := range []string{expandHome(userFile), r.systemFile} {
-		data, err := readFile(path)
+		data, err := textfile.Read(path, maxFileSize)
 		if r.absent(err) {
 			continue
 		}
@@ -101,7 +71,7 @@ func (r *reading) addFiles() error {
 // addFile appends one file to the sources. The file may be shared with other
 // programs, so only a broken line that sets a GOCCL_ key is an error.
 func (r *reading) addFile(path string, data []byte) error {
-	if strings.ContainsRune(syntax.Decode(data), 0) {
+	if strings.ContainsRune(textfile.Decode(data), 0) {
 		return errorf(errcode.InvalidArgument, "%s has a zero byte, so it is not text in UTF-8 or UTF-16", path)
 	}
 	assigned := map[string]assignment{}

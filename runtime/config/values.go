@@ -7,7 +7,7 @@ import (
 
 	"github.com/goccl/goccl/generated/errcode"
 	"github.com/goccl/goccl/generated/param"
-	"github.com/goccl/goccl/runtime/config/internal/syntax"
+	"github.com/goccl/goccl/runtime/internal/textfile"
 )
 
 // Values is a snapshot of every parameter. It never changes.
@@ -87,14 +87,14 @@ func (v *Values) Secret() ([]byte, error) {
 	r := &reading{registry: v.registry, options: map[string]string{string(param.Debug): Get(v, param.Debug)}}
 	defer r.flush()
 	path, source := Get(v, param.TokenFile), v.settings[string(param.TokenFile)].source
-	data, err := readFile(path)
+	data, err := textfile.Read(path, maxFileSize)
 	if source.Kind == FromDefault && r.absent(err) {
 		return nil, nil
 	}
 	if err != nil {
 		return nil, errorf(errcode.InvalidArgument, "%s (%v): %w", param.TokenFile, source, err)
 	}
-	secret := strings.TrimSpace(strings.ReplaceAll(syntax.Decode(data), "\r\n", "\n"))
+	secret := strings.TrimSpace(strings.ReplaceAll(textfile.Decode(data), "\r\n", "\n"))
 	if secret == "" {
 		return nil, errorf(errcode.InvalidArgument, "%s (%v): %s is empty; write a long random string to it", param.TokenFile, source, path)
 	}

@@ -15,9 +15,9 @@ const module = "github.com/goccl/goccl/"
 
 // order lists the parts, lowest first. A part imports only itself and lower layers.
 var order = [][]string{
-	{"generated"},
+	{"generated", "runtime/internal/textfile"},
 	{"kernels", "runtime/config", "runtime/internal/plan", "runtime/internal/fault"},
-	{"runtime/internal/algo", "runtime/internal/transport", "runtime/internal/compress", "runtime/internal/verify"},
+	{"runtime/topo", "runtime/internal/algo", "runtime/internal/transport", "runtime/internal/compress", "runtime/internal/verify"},
 	{"runtime/internal/job", "runtime/internal/member", "runtime/internal/tune"},
 	{"runtime/internal/bootstrap", "runtime/internal/engine", "runtime/internal/transfer"},
 	{"runtime/internal/comm"},

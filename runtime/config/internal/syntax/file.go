@@ -1,50 +1,13 @@
 package syntax
 
 import (
-	"bytes"
-	"encoding/binary"
 	"errors"
 	"regexp"
 	"strings"
 	"unicode"
-	"unicode/utf16"
+
+	"github.com/goccl/goccl/runtime/internal/textfile"
 )
-
-// Decode returns the text of a file in UTF-8 or UTF-16, without a byte order
-// mark. Other bytes pass unchanged.
-func Decode(data []byte) string {
-	if order := utf16Order(data); order != nil {
-		units := make([]uint16, len(data)/2)
-		for i := range units {
-			units[i] = order.Uint16(data[2*i:])
-		}
-		data = []byte(string(utf16.Decode(units)))
-	}
-	return strings.TrimLeft(string(data), "\ufeff")
-}
-
-// utf16Order goes by the byte order mark, or else by the zero bytes of ASCII.
-func utf16Order(data []byte) binary.ByteOrder {
-	var zeros [2]int
-	for i, b := range data {
-		if b == 0 {
-			zeros[i%2]++
-		}
-	}
-	switch {
-	case len(data)%2 != 0:
-		return nil
-	case bytes.HasPrefix(data, []byte{0xff, 0xfe}):
-		return binary.LittleEndian
-	case bytes.HasPrefix(data, []byte{0xfe, 0xff}):
-		return binary.BigEndian
-	case zeros[1] > len(data)/4:
-		return binary.LittleEndian
-	case zeros[0] > len(data)/4:
-		return binary.BigEndian
-	}
-	return nil
-}
 
 // Line is a line of a configuration file that is neither blank nor a comment.
 type Line struct {
@@ -59,9 +22,8 @@ var laterKey = regexp.MustCompile(`(?i)[\s;](GOCCL_\w+)\s*=`)
 
 // Lines reads a configuration file.
 func Lines(data []byte) []Line {
-	text := strings.NewReplacer("\r\n", "\n", "\r", "\n").Replace(Decode(data))
 	var lines []Line
-	for i, text := range strings.Split(text, "\n") {
+	for i, text := range strings.Split(textfile.Newlines(textfile.Decode(data)), "\n") {
 		text = strings.TrimFunc(text, isBlank)
 		if text == "" || text[0] == '#' || text[0] == ';' {
 			continue
