@@ -1,0 +1,5 @@
+//go:build !linux
+
+package topo
+
+func allowedCPUs() []int { return nil }

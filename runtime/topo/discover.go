@@ -1,0 +1,71 @@
+package topo
+
+import (
+	"cmp"
+	"fmt"
+	"os"
+	"slices"
+	"strconv"
+
+	"github.com/goccl/goccl/runtime/topo/internal/sysfs"
+)
+
+// Discover reads a host from the sys and proc folders in root, which is "/" for
+// this one. What is missing or unreadable there is left out; it fails only if
+// root is no directory.
+func Discover(root string) (*Host, error) {
+	if info, err := os.Stat(root); err != nil || !info.IsDir() {
+		return nil, invalid{fmt.Errorf("discover the topology: %q is not a directory", root)}
+	}
+	return discover(sysfs.Dir(root)), nil
+}
+
+func discover(root sysfs.Dir) *Host {
+	h := &Host{CPULimit: sysfs.CPULimit(root)}
+	h.discoverCPUs(root.Sub("sys/devices/system"))
+	h.discoverPCI(root.Sub("sys/bus/pci/devices"))
+	h.discoverInterfaces(root.Sub("sys/class/net"))
+	h.discoverRDMA(root.Sub("sys/class/infiniband"))
+	h.settleNodes()
+	return h
+}
+
+func (h *Host) discoverCPUs(system sysfs.Dir) {
+	cpus := system.List("cpu/online")
+	for _, name := range system.Sub("node").Names("node") {
+		if id, err := strconv.Atoi(name); err == nil {
+			h.Nodes = append(h.Nodes, Node{id, system.List("node/node" + name + "/cpulist")})
+		}
+	}
+	if len(h.Nodes) == 0 {
+		h.Nodes = []Node{{CPUs: cpus}}
+	}
+	seen := make(map[int]bool, len(cpus))
+	for _, cpu := range cpus {
+		if seen[cpu] {
+			continue
+		}
+		core := system.List("cpu/cpu" + strconv.Itoa(cpu) + "/topology/thread_siblings_list")
+		if !slices.Contains(core, cpu) {
+			core = []int{cpu}
+		}
+		for _, sibling := range core {
+			seen[sibling] = true
+		}
+		h.Cores = append(h.Cores, core)
+	}
+	if len(cpus) > 0 {
+		h.discoverCaches(system.Sub("cpu/cpu" + strconv.Itoa(cpus[0]) + "/cache"))
+	}
+}
+
+func (h *Host) discoverCaches(caches sysfs.Dir) {
+	for _, index := range caches.Names("index") {
+		dir := caches.Sub("index" + index)
+		// The kernel gives sizes in KiB, as in "32K".
+		if size := int64(sysfs.Leading(dir.Text("size"))) << 10; size > 0 && dir.Text("type") != "Instruction" {
+			h.Caches = append(h.Caches, Cache{dir.Int("level", 0), size, len(dir.List("shared_cpu_list"))})
+		}
+	}
+	slices.SortStableFunc(h.Caches, func(a, b Cache) int { return cmp.Compare(a.Level, b.Level) })
+}

@@ -1,0 +1,146 @@
+// Package topo says what hardware a host has, and which path joins two ranks.
+// It learns that from Linux's sysfs, from NCCL's topology files and from HCCL's
+// rank tables. Its manual is docs/topology.md.
+//
+// An error about a file matches errcode.InvalidArgument by errors.Is.
+package topo
+
+import (
+	"slices"
+	"sync"
+)
+
+// Host is the hardware of one machine. Whatever is not known is zero, except
+// that an unknown NUMA node is -1. One from Load is shared: do not change it.
+type Host struct {
+	Nodes        []Node        `json:"nodes"`                  // at least one, by ID
+	Cores        [][]int       `json:"cores,omitempty"`        // the CPUs of each
+	Caches       []Cache       `json:"caches,omitempty"`       // those of the first CPU that hold data, by level
+	CPULimit     float64       `json:"cpuLimit,omitempty"`     // the cgroup's quota in CPUs, or 0 if it has none
+	PCI          []PCI         `json:"pci,omitempty"`          // accelerators, NICs, the switches above them, and all that a file lists
+	Accelerators []Accelerator `json:"accelerators,omitempty"` // by Index
+	NICs         []NIC         `json:"nics,omitempty"`
+}
+
+// Node is a NUMA node.
+type Node struct {
+	ID   int   `json:"id"`
+	CPUs []int `json:"cpus,omitempty"` // ascending
+}
+
+// Cache is one level of a CPU's caches.
+type Cache struct {
+	Level    int   `json:"level"`
+	Size     int64 `json:"size"`     // in bytes
+	SharedBy int   `json:"sharedBy"` // how many CPUs use it
+}
+
+// PCI is a device or a switch in the PCIe tree. A switch's ports are not listed apart.
+type PCI struct {
+	BusID  string  `json:"busId"`            // as in 0000:3b:00.0, in lower case
+	Parent string  `json:"parent,omitempty"` // the switch above it, or "" at the CPU
+	Node   int     `json:"node"`
+	Class  int     `json:"class,omitempty"`
+	Vendor int     `json:"vendor,omitempty"`
+	Rate   float64 `json:"rate,omitempty"`  // of one lane to its parent, in GT/s
+	Width  int     `json:"width,omitempty"` // in lanes
+}
+
+// Accelerator is a GPU, an NPU or the like.
+type Accelerator struct {
+	Index int    `json:"index"` // as a file gives it, or else in the order of the bus
+	BusID string `json:"busId"`
+	Node  int    `json:"node"`
+	Wires []Wire `json:"wires,omitempty"` // known from files only
+}
+
+// Wire is a bundle of an accelerator's own connections, which bypass PCIe.
+type Wire struct {
+	Route  Route  `json:"route"`            // NVLink, XGMI, HCCS, or C2C to the CPU
+	Target string `json:"target,omitempty"` // another accelerator's BusID, or "" for the CPU or the host's switches
+	Count  int    `json:"count"`
+}
+
+var thisHost = sync.OnceValue(func() *Host { return discover("/") })
+
+// Load returns this host, which it discovers once for the process. Unless file
+// is "", what that NCCL topology file says overrides what was discovered.
+func Load(file string) (*Host, error) {
+	if file == "" {
+		return thisHost(), nil
+	}
+	return thisHost().Override(file)
+}
+
+// NodeOf returns the NUMA node that holds all of cpus, or -1 if none does.
+func (h *Host) NodeOf(cpus []int) int {
+	for _, node := range h.Nodes {
+		outside := func(cpu int) bool { return !slices.Contains(node.CPUs, cpu) }
+		if len(cpus) > 0 && !slices.ContainsFunc(cpus, outside) {
+			return node.ID
+		}
+	}
+	return -1
+}
+
+// CoresOf groups cpus by core, in the order of each core's first CPU among
+// them. A CPU whose core is unknown stands alone.
+func (h *Host) CoresOf(cpus []int) (groups [][]int) {
+	coreOf, groupOf := map[int]int{}, map[int]int{}
+	for core, siblings := range h.Cores {
+		for _, cpu := range siblings {
+			coreOf[cpu] = core + 1
+		}
+	}
+	for _, cpu := range cpus {
+		core := coreOf[cpu]
+		group, seen := groupOf[core]
+		if core == 0 || !seen {
+			group = len(groups)
+			groups, groupOf[core] = append(groups, nil), group
+		}
+		groups[group] = append(groups[group], cpu)
+	}
+	return groups
+}
+
+// pci returns the entry with a bus id, or nil.
+func (h *Host) pci(busID string) *PCI {
+	for i := range h.PCI {
+		if h.PCI[i].BusID == busID {
+			return &h.PCI[i]
+		}
+	}
+	return nil
+}
+
+// switchesAbove lists the switches from a device up to the CPU.
+func (h *Host) switchesAbove(busID string) (switches []string) {
+	for p := h.pci(busID); p != nil && p.Parent != "" && !slices.Contains(switches, p.Parent); p = h.pci(p.Parent) {
+		switches = append(switches, p.Parent)
+	}
+	return switches
+}
+
+// settleNodes puts each accelerator and NIC on the NUMA node of its place in the PCIe tree.
+func (h *Host) settleNodes() {
+	if len(h.Nodes) == 0 {
+		h.Nodes = []Node{{}}
+	}
+	nodes := make(map[string]int, len(h.PCI))
+	for i := range h.PCI {
+		p := &h.PCI[i]
+		if p.Node < 0 && len(h.Nodes) == 1 {
+			p.Node = h.Nodes[0].ID
+		}
+		nodes[p.BusID] = p.Node
+	}
+	for i := range h.Accelerators {
+		h.Accelerators[i].Node = nodes[h.Accelerators[i].BusID]
+	}
+	for i := range h.NICs {
+		if node, ok := nodes[h.NICs[i].BusID]; ok {
+			h.NICs[i].Node = node
+		}
+	}
+}
