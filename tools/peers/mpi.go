@@ -13,6 +13,8 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+
+	"github.com/goccl/goccl/internal/conda"
 )
 
 var (
@@ -73,11 +75,11 @@ func mpiNames() []string {
 
 // prepare installs m if need be and builds the loop against it.
 func (m mpi) prepare(ctx context.Context, b *bench, progress io.Writer) (*library, error) {
-	prefix, err := install(ctx, m.pkg, progress)
+	prefix, err := conda.Install(ctx, m.pkg, progress)
 	if err != nil {
-		return nil, err
+		return nil, fmt.Errorf("%w; --peers none times goccl alone", err)
 	}
-	headerPrefix, err := install(ctx, m.headerPkg, progress)
+	headerPrefix, err := conda.Install(ctx, m.headerPkg, progress)
 	if err != nil {
 		return nil, err
 	}

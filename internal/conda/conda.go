@@ -1,8 +1,10 @@
 //go:build linux
 
-package main
+// Package conda installs the programs that tests and benchmarks compare goccl with, or run it under.
+package conda
 
 import (
+	"bytes"
 	"context"
 	"fmt"
 	"io"
@@ -15,9 +17,9 @@ import (
 // installedMark is a file in a prefix whose installation finished.
 const installedMark = ".installed"
 
-// install returns the folder that holds a conda-forge package, and installs it
+// Install returns the folder that holds a conda-forge package, and installs it
 // there the first time. The MPIs share file names, so each has its own.
-func install(ctx context.Context, pkg string, progress io.Writer) (prefix string, err error) {
+func Install(ctx context.Context, pkg string, progress io.Writer) (prefix string, err error) {
 	cache, err := os.UserCacheDir()
 	if err != nil {
 		return "", fmt.Errorf("find a folder for %s: %w", pkg, err)
@@ -35,7 +37,7 @@ func install(ctx context.Context, pkg string, progress io.Writer) (prefix string
 
 	installer := findInstaller()
 	if installer == "" {
-		return "", fmt.Errorf("installing %s needs micromamba, mamba or conda on PATH; --peers none times goccl alone", pkg)
+		return "", fmt.Errorf("installing %s needs micromamba, mamba or conda on PATH", pkg)
 	}
 	fmt.Fprintf(progress, "installing %s into %s\n", pkg, prefix)
 	if err := os.RemoveAll(prefix); err != nil {
@@ -44,7 +46,7 @@ func install(ctx context.Context, pkg string, progress io.Writer) (prefix string
 	cmd := exec.CommandContext(ctx, installer, "create", "--yes", "--quiet", "--prefix", prefix,
 		"--override-channels", "--channel", "conda-forge", pkg)
 	if out, err := cmd.CombinedOutput(); err != nil {
-		return "", withOutput(fmt.Errorf("install %s with %s: %w", pkg, filepath.Base(installer), err), out)
+		return "", fmt.Errorf("install %s with %s: %w\n%s", pkg, filepath.Base(installer), err, bytes.TrimSpace(out))
 	}
 	return prefix, os.WriteFile(mark, nil, 0o666)
 }
@@ -58,7 +60,7 @@ func findInstaller() string {
 	return ""
 }
 
-// lock waits until no other run of the tool holds the file at path.
+// lock waits until no other process holds the file at path.
 func lock(path string) (unlock func(), err error) {
 	if err := os.MkdirAll(filepath.Dir(path), 0o777); err != nil {
 		return nil, err
