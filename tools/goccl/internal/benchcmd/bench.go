@@ -64,6 +64,8 @@ The flags are those of nccl-tests, except that -n is the number of ranks.`,
 			switch {
 			case job.Launcher == "":
 				return startRanks(&opts)
+			case cmd.Flags().Changed("ranks") && job.Size == 0:
+				return fmt.Errorf("-n is for ranks that this command starts; the launcher (%s) has a rank table instead", job.Launcher)
 			case cmd.Flags().Changed("ranks") && opts.ranks != job.Size:
 				return fmt.Errorf("-n is %d, but the launcher (%s) started %d ranks", opts.ranks, job.Launcher, job.Size)
 			case opts.bind && !cmd.Flags().Changed("ranks"):

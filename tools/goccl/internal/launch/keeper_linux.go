@@ -1,7 +1,6 @@
 package launch
 
 import (
-	"crypto/rand"
 	"encoding/gob"
 	"errors"
 	"fmt"
@@ -9,13 +8,12 @@ import (
 	"os/exec"
 	"os/signal"
 	"runtime"
+	"slices"
 	"strconv"
 	"sync"
 	"time"
 
 	"golang.org/x/sys/unix"
-
-	"github.com/goccl/goccl/generated/param"
 )
 
 // ServeIfKeeper returns at once, unless [Run] started this process as a job's
@@ -109,25 +107,22 @@ func (k *keeper) start() error {
 		}
 		shares = share(cores, k.job.Ranks)
 	}
-	env := []string{
-		string(param.Size) + "=" + strconv.Itoa(k.job.Ranks),
-		string(param.JobID) + "=" + rand.Text(),
-		string(param.Token) + "=" + rand.Text(),
-	}
+	env := k.job.variables()
 	out := newOutput(k.job)
-	for number := range k.job.Ranks {
+	for local := range k.job.Ranks {
 		var cpus []int
 		if shares != nil {
-			cpus = shares[number]
+			cpus = shares[local]
 		}
-		if err := k.startRank(number, env, cpus, out); err != nil {
+		if err := k.startRank(local, env, cpus, out); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-func (k *keeper) startRank(number int, env []string, cpus []int, out *output) error {
+func (k *keeper) startRank(local int, env []string, cpus []int, out *output) error {
+	number := k.job.first() + local
 	r := &rank{number: number}
 	stdout, err := k.pipe(func(from *os.File) { out.relay(os.Stdout, from, number, nil) })
 	if err != nil {
@@ -141,9 +136,9 @@ func (k *keeper) startRank(number int, env []string, cpus []int, out *output) er
 	defer stderr.Close()
 
 	cmd := exec.Command(k.job.Args[0], k.job.Args[1:]...)
-	cmd.Env = append(append(os.Environ(), env...), string(param.Rank)+"="+strconv.Itoa(number))
+	cmd.Env = slices.Concat(os.Environ(), env, k.job.rankVariables(local))
 	cmd.Stdout, cmd.Stderr = stdout, stderr
-	if number == 0 {
+	if local == 0 {
 		cmd.Stdin = os.Stdin
 	}
 	cmd.SysProcAttr = &unix.SysProcAttr{Setpgid: true, Pdeathsig: unix.SIGKILL}

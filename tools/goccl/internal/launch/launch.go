@@ -1,4 +1,4 @@
-// Package launch runs the ranks of one job on this host.
+// Package launch runs the ranks of one job, or of one part of a job, on this host.
 //
 // The launcher, which calls [Run], starts a second copy of its executable, the
 // keeper, in a session of its own. The keeper starts the ranks, relays their
@@ -37,6 +37,7 @@ type Job struct {
 	NoPrefix  bool          // do not start each line of output with its rank
 	Grace     time.Duration // from the first failure until the other ranks get SIGTERM
 	KillAfter time.Duration // from a signal that ends the job until SIGKILL
+	Part      *Part         // nil if these ranks are the whole job
 }
 
 // Failure is why a job failed.

@@ -24,7 +24,7 @@ func newOutput(job Job) *output {
 	if job.NoPrefix {
 		return &output{}
 	}
-	return &output{width: len(strconv.Itoa(job.Ranks - 1))}
+	return &output{width: len(strconv.Itoa(job.size() - 1))}
 }
 
 // relay copies a rank's lines until from ends or to fails, and shows each to

@@ -14,14 +14,19 @@ import (
 // New returns the command.
 func New() *cobra.Command {
 	job := launch.Job{Grace: launch.DefaultGrace, KillAfter: launch.DefaultKillAfter}
+	var nodes nodeFlags
 	cmd := &cobra.Command{
 		Use:   "run -n N [flags] [--] PROGRAM [ARG...]",
 		Short: "Run N ranks of a program on this host",
 		Long: `Run N ranks of a program on this host, with the variables that ccl.Init reads.
 
 Signals are passed on, rank 0 gets the standard input, and no process outlives
-the job. The exit status is that of the rank that failed first.`,
-		Example:               "  goccl run -n 4 -- ./train --epochs 3",
+the job. The exit status is that of the rank that failed first.
+
+With --nnodes, these ranks are one part of a job: run the command on each host,
+with the same token and its own --node-rank.`,
+		Example: `  goccl run -n 4 -- ./train --epochs 3
+  goccl run -n 4 --nnodes 2 --node-rank 1 --rendezvous node0:29600 -- ./train`,
 		DisableFlagsInUseLine: true,
 		RunE: func(cmd *cobra.Command, args []string) error {
 			if !cmd.Flags().Changed("ranks") {
@@ -30,6 +35,10 @@ the job. The exit status is that of the rank that failed first.`,
 			if len(args) == 0 {
 				return errors.New("name a program to run, as in 'goccl run -n 4 -- PROGRAM'")
 			}
+			var err error
+			if job.Part, err = nodes.part(job.Ranks, cmd.Flags().Changed("node-rank")); err != nil {
+				return err
+			}
 			job.Args = args
 			return launch.Run(job)
 		},
@@ -37,7 +46,8 @@ the job. The exit status is that of the rank that failed first.`,
 	flags := cmd.Flags()
 	flags.SetInterspersed(false)
 	flags.SortFlags = false
-	flags.IntVarP(&job.Ranks, "ranks", "n", 0, "number of ranks")
+	flags.IntVarP(&job.Ranks, "ranks", "n", 0, "number of ranks on this host")
+	nodes.define(flags)
 	flags.BoolVar(&job.Bind, "bind", false, "bind each rank to its own share of the allowed cores")
 	flags.BoolVar(&job.NoPrefix, "no-prefix", false, "do not start each line of output with its rank")
 	flags.Var((*duration)(&job.Grace), "grace", "time from a rank's failure until the others get SIGTERM")

@@ -1,0 +1,57 @@
+package launch
+
+import (
+	"crypto/rand"
+	"fmt"
+	"slices"
+
+	"github.com/goccl/goccl/generated/param"
+)
+
+// Part says which of a job's equal parts runs here.
+type Part struct {
+	Index, Count int
+	Address      string // of the rendezvous, or "" if the environment gives it
+}
+
+// first returns the lowest rank on this host.
+func (j Job) first() int {
+	if j.Part == nil {
+		return 0
+	}
+	return j.Part.Index * j.Ranks
+}
+
+// size returns the number of ranks in all parts.
+func (j Job) size() int {
+	if j.Part == nil {
+		return j.Ranks
+	}
+	return j.Part.Count * j.Ranks
+}
+
+// variables returns what all ranks get. A whole job has a new id and token each
+// time. Parts cannot agree on new ones, so they inherit the user's.
+func (j Job) variables() []string {
+	env := []string{variable(param.Size, j.size()), variable(own().LocalSize, j.Ranks)}
+	switch {
+	case j.Part == nil:
+		env = append(env, variable(param.JobID, rand.Text()), variable(param.Token, rand.Text()))
+	case j.Part.Address != "":
+		env = append(env, variable(param.CommID, j.Part.Address))
+	}
+	return env
+}
+
+// rankVariables returns what only one of this host's ranks gets.
+func (j Job) rankVariables(local int) []string {
+	return []string{variable(param.Rank, j.first()+local), variable(own().LocalRank, local)}
+}
+
+func variable[Name ~string](name Name, value any) string { return fmt.Sprint(string(name), "=", value) }
+
+// own returns the spec's description of this launcher.
+func own() param.Launcher {
+	all := param.Launchers()
+	return all[slices.IndexFunc(all, func(l param.Launcher) bool { return l.Rank == string(param.Rank) })]
+}
