@@ -99,6 +99,8 @@ launchers: {
 		size: ["RANK_SIZE"]
 		optional:  true
 		rankTable: true
+		firstPort: 29502
+		lastPort:  29502
 	}
 	slurm: {
 		description: "Slurm's srun; a batch script outside a step is alone"

@@ -75,7 +75,7 @@ params: {
 		description: "a file that holds the job's secret, read if GOCCL_TOKEN is unset"
 	}
 	GOCCL_RANK_TABLE_FILE: {
-		goName: "RankTableFile", type: "string", parser: "path", unused: true, example: "/etc/hccl.json"
+		goName: "RankTableFile", type: "string", parser: "path", example: "/etc/hccl.json"
 		aliases: [{name: "RANK_TABLE_FILE"}]
 		description: "an HCCL rank table that says where each rank is"
 	}

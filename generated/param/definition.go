@@ -99,7 +99,7 @@ func Definitions() []Definition {
 			Key:         "GOCCL_RANK_TABLE_FILE",
 			Type:        TypeString,
 			Parser:      ParserPath,
-			Flags:       FlagPublished | FlagCached | FlagUnused,
+			Flags:       FlagPublished | FlagCached,
 			Aliases:     []Alias{{Name: "RANK_TABLE_FILE"}},
 			Accepted:    "a file's path; ~ is the home directory",
 			Description: "an HCCL rank table that says where each rank is",

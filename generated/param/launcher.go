@@ -78,6 +78,8 @@ func Launchers() []Launcher {
 			Size:      []string{"RANK_SIZE"},
 			Optional:  true,
 			RankTable: true,
+			FirstPort: 29502,
+			LastPort:  29502,
 		},
 		{
 			Name:       "slurm",

@@ -51,10 +51,10 @@ func (v *Values) findAddress(job *Job, launchers []param.Launcher) error {
 		default:
 			continue
 		}
-		oneHost := job.Size == 1 || job.LocalSize == job.Size || job.LocalSize < 0 && isLoopback(a.host)
+		needless := job.Size == 1 || job.LocalSize == job.Size || job.LocalSize < 0 && isLoopback(a.host) || v.hasRankTable()
 		if err == nil {
 			job.Address, job.AddressFrom = net.JoinHostPort(a.host, strconv.Itoa(a.port)), a.from
-		} else if !oneHost {
+		} else if !needless {
 			return errorf(errcode.InvalidArgument, "%w; correct it, or set %s to rank 0's host:port", err, param.CommID)
 		}
 		break

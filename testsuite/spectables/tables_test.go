@@ -67,7 +67,7 @@ var paramCases = []paramCase{
 		key:     "GOCCL_RANK_TABLE_FILE",
 		typ:     "string",
 		read:    reader(param.RankTableFile),
-		flags:   []string{"Published", "Cached", "Unused"},
+		flags:   []string{"Published", "Cached"},
 		example: "/etc/hccl.json",
 		aliases: []param.Alias{{Name: "RANK_TABLE_FILE"}},
 	},

@@ -66,6 +66,8 @@ func meetingRows(p *page, l spec.Launcher) {
 	}
 	if l.Port != "" {
 		p.row("Rendezvous port", fmt.Sprintf("%s plus 1 (65534 for 65535), else %d", code(l.Port), l.FirstPort))
+	} else if l.RankTable {
+		p.row("Rendezvous, if no other is set", fmt.Sprintf("rank 0's server in the table, at its `host_port`, else %d", l.FirstPort))
 	} else if l.FirstPort != 0 {
 		p.row("Rendezvous port", fmt.Sprintf("from %d to %d, derived from %s and the job name", l.FirstPort, l.LastPort, code(l.Allocation)))
 	}
