@@ -76,12 +76,11 @@ func (v *Values) Job() (Job, error) {
 	if len(launchers) > 0 {
 		l := launchers[0]
 		job.Launcher, rank, size = l.Name, v.first(l.Rank), v.first(l.Size...)
-		job.LocalRank, job.LocalSize = v.local(l)
 	}
 	for key, given := range map[param.Key[int32]]*variable{param.Rank: &rank, param.Size: &size} {
-		if own := (variable{string(key), v.settings[string(key)].Text}); v.IsSet(own.name) && own != *given {
-			*given = own
-			job.Launcher, job.LocalRank, job.LocalSize = ownLauncher, -1, -1
+		if v.IsSet(string(key)) {
+			*given = variable{string(key), v.settings[string(key)].Text}
+			job.Launcher = ownLauncher
 		}
 	}
 	if rank.text == "" && (size.text == "" || size.text == "1") {
@@ -98,6 +97,10 @@ func (v *Values) Job() (Job, error) {
 	}
 	job.Name = cmp.Or(job.ID, v.jobName(launchers, job.Size))
 	for _, l := range launchers {
+		// Any launcher that started this many ranks knows how it spread them.
+		if job.LocalRank < 0 && job.LocalSize < 0 && v.size(l) == job.Size {
+			job.LocalRank, job.LocalSize = v.local(l)
+		}
 		if job.ID == "" {
 			job.ID = v.jobID(l)
 		}
@@ -140,6 +143,9 @@ func (v *Values) launchers() []param.Launcher {
 	}
 	return ranked
 }
+
+// size returns the number of ranks that l started, or -1.
+func (v *Values) size(l param.Launcher) int { return count(v.first(l.Size...).text) }
 
 func (v *Values) hasSize(l param.Launcher) bool {
 	return v.first(l.Size...).text != "" || v.IsSet(string(param.Size)) || l.RankTable && v.hasRankTable()

@@ -24,7 +24,7 @@ func (v *Values) hasDaemons(l param.Launcher) bool {
 // jobName returns the name that the innermost launcher of all size ranks gave them.
 func (v *Values) jobName(launchers []param.Launcher, size int) string {
 	for _, l := range launchers {
-		if count(v.first(l.Size...).text) != size {
+		if v.size(l) != size {
 			continue
 		}
 		if name := label(l, v.texts(l.JobName)); name != "" || v.hasDaemons(l) {
@@ -94,7 +94,7 @@ func (v *Values) namedAddress(l param.Launcher) (address, error) {
 func (v *Values) listedAddress(l param.Launcher, launchers []param.Launcher) (address, error) {
 	list, name := v.first(l.StepHosts), label(l, v.texts(l.JobName))
 	inner := slices.IndexFunc(launchers, v.hasDaemons)
-	if inner >= 0 || list.text == "" || count(v.first(l.Size...).text) < 2 {
+	if inner >= 0 || list.text == "" || v.size(l) < 2 {
 		list, name = v.first(l.JobHosts), v.launcher[l.Allocation]
 		if inner >= 0 {
 			name += label(launchers[inner], v.texts(launchers[inner].JobName))
