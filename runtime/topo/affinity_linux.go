@@ -1,10 +1,14 @@
 package topo
 
-import "golang.org/x/sys/unix"
+import (
+	"golang.org/x/sys/unix"
+
+	"github.com/goccl/goccl/runtime/topo/internal/sysfs"
+)
 
 func allowedCPUs() (cpus []int) {
-	var set unix.CPUSet
-	if unix.SchedGetaffinity(0, &set) != nil {
+	set := unix.NewCPUSet(sysfs.MaxCPUs)
+	if unix.SchedGetaffinityDynamic(0, set) != nil {
 		return nil
 	}
 	for cpu, count := 0, set.Count(); len(cpus) < count; cpu++ {

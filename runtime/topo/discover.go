@@ -6,6 +6,7 @@ import (
 	"os"
 	"slices"
 	"strconv"
+	"sync"
 
 	"github.com/goccl/goccl/runtime/topo/internal/sysfs"
 )
@@ -21,11 +22,17 @@ func Discover(root string) (*Host, error) {
 }
 
 func discover(root sysfs.Dir) *Host {
-	h := &Host{CPULimit: sysfs.CPULimit(root)}
+	// The time goes to system calls. Each goroutine fills fields of its own.
+	h := new(Host)
+	var parts sync.WaitGroup
+	parts.Go(func() { h.discoverPCI(root.Sub("sys/bus/pci/devices")) })
+	parts.Go(func() {
+		h.discoverInterfaces(root.Sub("sys/class/net"))
+		h.discoverRDMA(root.Sub("sys/class/infiniband"))
+	})
 	h.discoverCPUs(root.Sub("sys/devices/system"))
-	h.discoverPCI(root.Sub("sys/bus/pci/devices"))
-	h.discoverInterfaces(root.Sub("sys/class/net"))
-	h.discoverRDMA(root.Sub("sys/class/infiniband"))
+	h.CPULimit = sysfs.CPULimit(root)
+	parts.Wait()
 	h.settleNodes()
 	return h
 }

@@ -13,8 +13,8 @@ import (
 	"github.com/goccl/goccl/runtime/topo/internal/sysfs"
 )
 
-// maxParts bounds the nodes, PCI entries and NICs that a file lists, together.
-const maxParts = 4096
+// maxParts bounds the nodes, PCI entries, wires and NICs that a file lists, together.
+const maxParts = 16384
 
 // ReadHost returns the host that an NCCL topology file describes, with nothing of this one.
 func ReadHost(file string) (*Host, error) { return new(Host).Override(file) }
@@ -86,7 +86,7 @@ func (o *overrider) children(e *document.Element, busID string, node int) {
 
 func (o *overrider) count(e *document.Element) {
 	if o.parts++; o.parts > maxParts {
-		o.Fail(e.Line, "more than the limit of %d <cpu>, <pci> and <net> elements", maxParts)
+		o.Fail(e.Line, "more than the limit of %d nodes, devices and wires", maxParts)
 	}
 }
 
@@ -221,6 +221,7 @@ func (o *overrider) accelerator(e *document.Element, busID string) {
 		if !ok {
 			continue
 		}
+		o.count(child)
 		wire := Wire{Route: route, Count: o.Int(child, "count", 0, math.MaxInt16, 1)}
 		// A target of another class is a switch, or else the CPU, which has a class of NCCL's invention.
 		const cpuClass = 0x068001

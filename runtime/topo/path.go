@@ -12,7 +12,7 @@ type Route string
 
 // The routes, nearest first.
 const (
-	Local        Route = "LOC"  // within one process's memory, or one device's
+	Local        Route = "LOC"  // within one process's memory, or one device
 	SharedMemory Route = "SHM"  // between processes on one host
 	NVLink       Route = "NVL"  // directly or through NVSwitches
 	XGMI         Route = "XGMI" // AMD's wires
@@ -83,7 +83,7 @@ func (h *Host) wiredPath(a, b Place) Path {
 	if b.BusID == "" && !h.apart(a, b) {
 		return Path{C2C, tuning.NVLink, from.wires(C2C, "")}
 	}
-	if to.BusID == "" {
+	if from.BusID == "" || to.BusID == "" {
 		return Path{}
 	}
 	best := direct(from, to)
