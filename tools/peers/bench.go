@@ -17,6 +17,7 @@ import (
 	"time"
 
 	"github.com/goccl/goccl/generated/param"
+	"github.com/goccl/goccl/runtime/topo"
 )
 
 const (
@@ -56,11 +57,12 @@ func newBench(opts options, dir string) (*bench, error) {
 	if err != nil {
 		return nil, err
 	}
-	allowed, err := allowedCPUs()
+	host, err := topo.Load("")
 	if err != nil {
 		return nil, err
 	}
-	return &bench{options: opts, dir: dir, self: self, allowed: len(allowed), cpus: place(allowed, coreOf, opts.ranks)}, nil
+	allowed := topo.Affinity()
+	return &bench{options: opts, dir: dir, self: self, allowed: len(allowed), cpus: place(host.CoresOf(allowed), opts.ranks)}, nil
 }
 
 // bound returns a command line that runs args on rank's CPUs.

@@ -13,43 +13,17 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// allowedCPUs returns the CPUs that this thread may use, ascending.
-func allowedCPUs() ([]int, error) {
-	var set unix.CPUSet
-	if err := unix.SchedGetaffinity(0, &set); err != nil {
-		return nil, fmt.Errorf("read the allowed CPUs: %w", err)
-	}
-	var cpus []int
-	for cpu := 0; len(cpus) < set.Count(); cpu++ {
-		if set.IsSet(cpu) {
-			cpus = append(cpus, cpu)
-		}
-	}
-	return cpus, nil
-}
-
-// coreOf returns a name that is the same for the hardware threads of one core.
-func coreOf(cpu int) string {
-	siblings, _ := os.ReadFile(fmt.Sprintf("/sys/devices/system/cpu/cpu%d/topology/thread_siblings_list", cpu))
-	return string(siblings)
-}
-
-// place returns each rank's CPUs: one each, using every core before any core
-// twice, or all of them if there are more ranks than CPUs.
-func place(allowed []int, coreOf func(cpu int) string, ranks int) [][]int {
-	if ranks > len(allowed) {
+// place returns each rank's CPUs from those of cores: one each, using every core
+// before any core twice, or all of them if there are more ranks than CPUs.
+func place(cores [][]int, ranks int) [][]int {
+	if allowed := slices.Sorted(slices.Values(slices.Concat(cores...))); ranks > len(allowed) {
 		return slices.Repeat([][]int{allowed}, ranks)
 	}
-	var first, later [][]int
-	used := map[string]bool{}
-	for _, cpu := range allowed {
-		if core := coreOf(cpu); used[core] {
-			later = append(later, []int{cpu})
-		} else {
-			first, used[core] = append(first, []int{cpu}), true
-		}
+	var first, later []int
+	for _, cpus := range cores {
+		first, later = append(first, cpus[0]), append(later, cpus[1:]...)
 	}
-	return append(first, later...)[:ranks]
+	return slices.Collect(slices.Chunk(append(first, later...)[:ranks], 1))
 }
 
 // execBound becomes the program that args names, on the CPUs of a JSON list.

@@ -18,6 +18,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/goccl/goccl/runtime/ccl"
+	"github.com/goccl/goccl/runtime/topo"
 )
 
 // This file and c/loop.c are twins: change both or neither.
@@ -98,10 +99,7 @@ func runLoop(styleJSON string, dir runDir) error {
 			r.Distances[i] = append(r.Distances[i], l.distance())
 		}
 	}
-	r.Clock = l.clockCost()
-	if r.CPUs, err = allowedCPUs(); err != nil {
-		return err
-	}
+	r.Clock, r.CPUs = l.clockCost(), topo.Affinity()
 	return dir.writeRecord(comm.Rank(), r)
 }
 

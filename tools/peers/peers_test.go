@@ -137,14 +137,13 @@ func TestBadFlags(t *testing.T) {
 }
 
 func TestPlace(t *testing.T) {
-	core := func(cpu int) string { return string(rune('a' + cpu/2)) }
 	allowed := []int{2, 3, 4}
 	for ranks, want := range map[int][][]int{
 		2: {{2}, {4}},
 		3: {{2}, {4}, {3}},
 		4: {allowed, allowed, allowed, allowed},
 	} {
-		if diff := cmp.Diff(want, place(allowed, core, ranks)); diff != "" {
+		if diff := cmp.Diff(want, place([][]int{{2, 3}, {4}}, ranks)); diff != "" {
 			t.Errorf("%d ranks (-want +got):\n%s", ranks, diff)
 		}
 	}

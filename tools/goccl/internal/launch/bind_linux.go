@@ -1,35 +1,18 @@
 package launch
 
 import (
-	"fmt"
-	"os"
-
 	"golang.org/x/sys/unix"
+
+	"github.com/goccl/goccl/runtime/topo"
 )
 
-// allowedCores returns the CPUs that this thread may use, grouped by core.
+// allowedCores returns the CPUs that this process may use, grouped by core.
 func allowedCores() ([][]int, error) {
-	var allowed unix.CPUSet
-	if err := unix.SchedGetaffinity(0, &allowed); err != nil {
-		return nil, fmt.Errorf("read the allowed CPUs: %w", err)
+	host, err := topo.Load("")
+	if err != nil {
+		return nil, err
 	}
-	var cores [][]int
-	coreOf := map[string]int{}
-	for cpu, left := 0, allowed.Count(); left > 0; cpu++ {
-		if !allowed.IsSet(cpu) {
-			continue
-		}
-		left--
-		siblings, err := os.ReadFile(fmt.Sprintf("/sys/devices/system/cpu/cpu%d/topology/thread_siblings_list", cpu))
-		core, seen := coreOf[string(siblings)]
-		if err != nil || !seen {
-			core = len(cores)
-			coreOf[string(siblings)] = core
-			cores = append(cores, nil)
-		}
-		cores[core] = append(cores[core], cpu)
-	}
-	return cores, nil
+	return host.CoresOf(topo.Affinity()), nil
 }
 
 // bindThread confines the calling thread, which must be locked, to cpus.
