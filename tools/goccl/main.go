@@ -14,6 +14,7 @@ import (
 	"github.com/goccl/goccl/tools/goccl/internal/launch"
 	"github.com/goccl/goccl/tools/goccl/internal/paramcmd"
 	"github.com/goccl/goccl/tools/goccl/internal/runcmd"
+	"github.com/goccl/goccl/tools/goccl/internal/topocmd"
 )
 
 func main() {
@@ -38,6 +39,7 @@ func newRoot() *cobra.Command {
 	root.AddCommand(benchcmd.New())
 	root.AddCommand(paramcmd.Command())
 	root.AddCommand(backendcmd.Command())
+	root.AddCommand(topocmd.Command())
 	return root
 }
 

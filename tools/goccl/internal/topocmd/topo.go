@@ -1,0 +1,144 @@
+// Package topocmd is goccl topo.
+package topocmd
+
+import (
+	"bytes"
+	"context"
+	"encoding/json"
+	"fmt"
+	"io"
+	"os"
+	"path/filepath"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/goccl/goccl/generated/param"
+	"github.com/goccl/goccl/runtime/config"
+	"github.com/goccl/goccl/runtime/topo"
+)
+
+// Command returns the command.
+func Command() *cobra.Command { return command("/") }
+
+// command inspects the machine whose files are under root.
+func command(root string) *cobra.Command {
+	var asJSON, asDot bool
+	cmd := &cobra.Command{
+		Use:   "topo [FILE]",
+		Short: "Show the hardware as a tree, and the paths between its parts",
+		Long: `Show a host's NUMA nodes, PCIe switches, accelerators and NICs as a tree, and
+the path between each two as a matrix. Without FILE that is this host, with
+GOCCL_TOPO_FILE applied.
+
+FILE is an NCCL topology file, which is shown alone, or an HCCL rank table. A
+table that is initializing is awaited for GOCCL_CONNECT_TIMEOUT.`,
+		Example: "  goccl topo\n  goccl topo hccl.json --json\n  goccl topo topology.xml --dot | dot -Tsvg > topology.svg",
+		Args:    cobra.MaximumNArgs(1),
+		RunE: func(cmd *cobra.Command, args []string) error {
+			r, err := inspect(cmd, root, args)
+			switch out := cmd.OutOrStdout(); {
+			case err != nil:
+				return err
+			case asJSON:
+				encoder := json.NewEncoder(out)
+				encoder.SetIndent("", "  ")
+				return encoder.Encode(r)
+			case asDot:
+				_, err = io.WriteString(out, r.tree.dot(r.wires))
+			default:
+				_, err = io.WriteString(out, r.tree.text()+"\n"+r.Matrix.text())
+			}
+			return err
+		},
+	}
+	cmd.Flags().BoolVar(&asJSON, "json", false, "print as JSON")
+	cmd.Flags().BoolVar(&asDot, "dot", false, "print as a Graphviz graph")
+	cmd.MarkFlagsMutuallyExclusive("json", "dot")
+	return cmd
+}
+
+// report is what the command prints, of a host or of a rank table.
+type report struct {
+	Host   *topo.Host  `json:"host,omitempty"`
+	Ranks  []topo.Rank `json:"ranks,omitempty"`
+	Matrix matrix      `json:"matrix"`
+	tree   *part
+	wires  []edge
+}
+
+func inspect(cmd *cobra.Command, root string, args []string) (*report, error) {
+	if len(args) == 0 {
+		return inspectMachine(root)
+	}
+	file := args[0]
+	if isRankTable(file) {
+		table, err := awaitTable(cmd, file)
+		if err != nil {
+			return nil, err
+		}
+		return tableReport(file, table), nil
+	}
+	host, err := topo.ReadHost(file)
+	if err != nil {
+		return nil, err
+	}
+	return hostReport(file, host), nil
+}
+
+func inspectMachine(root string) (*report, error) {
+	file, err := setting(param.TopoFile)
+	if err != nil {
+		return nil, err
+	}
+	host, err := topo.Discover(root)
+	if err != nil {
+		return nil, err
+	}
+	if file == "" {
+		return hostReport("this host", host), nil
+	}
+	if host, err = host.Override(file); err != nil {
+		return nil, fmt.Errorf("%s: %w", param.TopoFile, err)
+	}
+	return hostReport("this host, with "+file, host), nil
+}
+
+// setting reads one parameter, so that a bad value of another does not get in the way.
+func setting[T any](key param.Key[T]) (value T, err error) {
+	handle, err := config.Bind(key)
+	if err != nil {
+		return value, err
+	}
+	return handle.Get()
+}
+
+// isRankTable goes by the file's first bracket, or else by its name. The
+// reader that it picks reports what is wrong with the file.
+func isRankTable(file string) bool {
+	head := make([]byte, 4096)
+	if info, err := os.Stat(file); err == nil && info.Mode().IsRegular() {
+		if f, err := os.Open(file); err == nil {
+			_, _ = io.ReadFull(f, head)
+			_ = f.Close()
+		}
+	}
+	if i := bytes.IndexAny(head, "<{["); i >= 0 {
+		return head[i] != '<'
+	}
+	return filepath.Ext(file) == ".json"
+}
+
+func awaitTable(cmd *cobra.Command, file string) (*topo.RankTable, error) {
+	limit, err := setting(param.ConnectTimeout)
+	if err != nil {
+		return nil, err
+	}
+	ctx, cancel := context.WithTimeout(cmd.Context(), limit)
+	defer cancel()
+	notice := time.AfterFunc(2*time.Second, func() {
+		cmd.PrintErrf("goccl: waiting up to %v (%s) for %s to be completed\n", limit, param.ConnectTimeout, file)
+	})
+	defer notice.Stop()
+	return topo.ReadRankTable(ctx, file)
+}

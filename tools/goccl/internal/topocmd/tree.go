@@ -1,0 +1,127 @@
+package topocmd
+
+import (
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+	"unicode"
+)
+
+// part is one line of the tree.
+type part struct {
+	name     string
+	facts    []string
+	children []*part
+}
+
+// edge is a connection beside the tree.
+type edge struct {
+	from, to *part
+	label    string
+}
+
+// newPart leaves out the facts that are "".
+func newPart(name string, facts ...string) *part {
+	return &part{name: name, facts: slices.DeleteFunc(facts, func(fact string) bool { return fact == "" })}
+}
+
+func (p *part) add(child *part) *part {
+	p.children = append(p.children, child)
+	return child
+}
+
+// known formats a value, unless it is zero.
+func known[T comparable](format string, value T) string {
+	if value == *new(T) {
+		return ""
+	}
+	return fmt.Sprintf(format, value)
+}
+
+// printable keeps a name from a file from upsetting the terminal or the layout.
+func printable(text string) string {
+	if strings.ContainsFunc(text, unicode.IsControl) {
+		return strconv.Quote(text)
+	}
+	return text
+}
+
+func (p *part) text() string {
+	var b strings.Builder
+	p.write(&b, "", "")
+	return b.String()
+}
+
+func (p *part) write(b *strings.Builder, first, later string) {
+	fmt.Fprintf(b, "%s%s%s\n", first, printable(p.name), known(": %s", printable(strings.Join(p.facts, ", "))))
+	for i, child := range p.children {
+		if i < len(p.children)-1 {
+			child.write(b, later+"├─ ", later+"│  ")
+		} else {
+			child.write(b, later+"└─ ", later+"   ")
+		}
+	}
+}
+
+func (p *part) dot(edges []edge) string {
+	var b strings.Builder
+	b.WriteString("graph topology {\n\trankdir=LR\n\tnode [shape=box]\n")
+	ids := map[*part]int{}
+	var declare func(*part)
+	declare = func(p *part) {
+		id := len(ids)
+		ids[p] = id
+		fmt.Fprintf(&b, "\tn%d [label=%q]\n", id, strings.Join(append([]string{p.name}, p.facts...), "\n"))
+		for _, child := range p.children {
+			declare(child)
+			fmt.Fprintf(&b, "\tn%d -- n%d\n", id, ids[child])
+		}
+	}
+	declare(p)
+	for _, e := range edges {
+		if _, declared := ids[e.to]; !declared {
+			declare(e.to)
+		}
+		fmt.Fprintf(&b, "\tn%d -- n%d [label=%q, style=dashed, constraint=false]\n", ids[e.from], ids[e.to], e.label)
+	}
+	return b.String() + "}\n"
+}
+
+// ranges writes ascending numbers as in "0-3,8", with a stride as in "0-62:2".
+func ranges(numbers []int) string {
+	var runs []string
+	for len(numbers) > 0 {
+		n, stride := 1, 0
+		if len(numbers) > 1 {
+			stride = numbers[1] - numbers[0]
+		}
+		for n < len(numbers) && numbers[n]-numbers[n-1] == stride {
+			n++
+		}
+		switch {
+		case stride == 1:
+			runs = append(runs, fmt.Sprintf("%d-%d", numbers[0], numbers[n-1]))
+		case n > 3:
+			runs = append(runs, fmt.Sprintf("%d-%d:%d", numbers[0], numbers[n-1], stride))
+		default:
+			runs, n = append(runs, strconv.Itoa(numbers[0])), 1
+		}
+		numbers = numbers[n:]
+	}
+	return strings.Join(runs, ",")
+}
+
+func counted(n int, noun string) string {
+	if n == 1 {
+		return "1 " + noun
+	}
+	return fmt.Sprintf("%d %ss", n, noun)
+}
+
+func size(bytes int64) string {
+	if bytes%(1<<20) == 0 {
+		return fmt.Sprint(bytes>>20, " MiB")
+	}
+	return fmt.Sprint(float64(bytes)/(1<<10), " KiB")
+}
