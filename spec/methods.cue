@@ -21,7 +21,7 @@ algorithms: {
 	OneShot: {number: 0, goName: "OneShot", description: "data goes straight to each rank that needs it, which reduces all of it"}
 	TwoShot: {number: 1, goName: "TwoShot", description: "each rank reduces one chunk and hands the result on"}
 	Ring: {number: 2, goName: "Ring", description: "chunks go from each rank to the next; with a root, a pipelined chain"}
-	Tree: {number: 3, goName: "Tree", description: "two binary trees each reduce half and send it back down; no rank is inside both"}
+	Tree: {number: 3, goName: "Tree", description: "two binary trees of hosts, or on one host of ranks, each reduce half and send it back down; none is inside both"}
 	HalvingDoubling: {number: 4, goName: "HalvingDoubling", description: "pairs of ranks split what is left to reduce, then join the results"}
 	Binomial: {number: 5, goName: "Binomial", description: "a tree in which the ranks reached double in each round"}
 	Pairwise: {number: 6, goName: "Pairwise", description: "each rank swaps a block with one other in each round"}
@@ -61,11 +61,11 @@ collectives: {
 	}
 	"reduce-scatter": {
 		number: 6, goName: "ReduceScatter", aliases: ["reducescatter", "reduce_scatter"]
-		by: ["OneShot", "Ring"]
+		by: ["OneShot", "Ring", "Bruck"]
 		description: "each rank gets its block of the reduction of all inputs"
 	}
-	gather: {number: 7, goName: "Gather", by: ["OneShot"], description: "the root gets all ranks' blocks"}
-	scatter: {number: 8, goName: "Scatter", by: ["OneShot"], description: "each rank gets its block of the root's buffer"}
+	gather: {number: 7, goName: "Gather", by: ["OneShot", "Binomial"], description: "the root gets all ranks' blocks"}
+	scatter: {number: 8, goName: "Scatter", by: ["OneShot", "Binomial"], description: "each rank gets its block of the root's buffer"}
 	"all-to-all": {
 		number: 9, goName: "AllToAll", aliases: ["alltoall", "all_to_all"]
 		by: ["OneShot", "Pairwise", "Bruck"]

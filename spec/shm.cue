@@ -18,7 +18,7 @@ links: shm: {
 #Threshold: {
 	#Member
 	#Figure
-	unit!: "bytes" | "slots" | "segments" | "ranks" | "nanoseconds"
+	unit!: "bytes" | "bytes per second" | "blocks" | "slots" | "segments" | "ranks" | "nanoseconds"
 }
 
 thresholds: [string]: #Threshold
@@ -90,6 +90,30 @@ thresholds: {
 	"direct-chunk": {
 		number: 20, goName: "DirectChunk", value: 256Ki, unit: "bytes", origin: "nominal"
 		description: "the most that a rank writes into its peers' buffers between two looks at their health"
+	}
+	bundle: {
+		number: 21, goName: "Bundle", value: 128, unit: "blocks", origin: "nominal"
+		description: "the most in one message of Bruck's all-gather or reduce-scatter, on several hosts"
+	}
+	"most-peers": {
+		number: 22, goName: "MostPeers", value: 16, unit: "ranks", origin: "nominal"
+		description: "an algorithm that connects a rank to all others is chosen only if that takes at most so many TCP peers, except in all-to-all"
+	}
+	"socket-bandwidth": {
+		number: 23, goName: "SocketBandwidth", value: 6G, unit: "bytes per second", origin: "nominal"
+		description: "what one core copies into or out of a socket, in cost estimates"
+	}
+	"write-overhead": {
+		number: 26, goName: "WriteOverhead", value: 128, unit: "bytes", origin: "nominal"
+		description: "what the headers of a small message and of its packet add on the wire, in cost estimates"
+	}
+	"memory-bandwidth": {
+		number: 24, goName: "MemoryBandwidth", value: 200G, unit: "bytes per second", origin: "nominal"
+		description: "what the ranks of one NUMA node read and write together, in the simulator"
+	}
+	"node-bandwidth": {
+		number: 25, goName: "NodeBandwidth", value: 40G, unit: "bytes per second", origin: "nominal"
+		description: "what one NUMA node takes from the others, in the simulator"
 	}
 	"stream-from": {
 		number: 4, goName: "StreamFrom", value: 8Mi, unit: "bytes", origin: "measured"

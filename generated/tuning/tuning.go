@@ -100,7 +100,7 @@ const (
 	OneShot         Algorithm = 0 // data goes straight to each rank that needs it, which reduces all of it
 	TwoShot         Algorithm = 1 // each rank reduces one chunk and hands the result on
 	Ring            Algorithm = 2 // chunks go from each rank to the next; with a root, a pipelined chain
-	Tree            Algorithm = 3 // two binary trees each reduce half and send it back down; no rank is inside both
+	Tree            Algorithm = 3 // two binary trees of hosts, or on one host of ranks, each reduce half and send it back down; none is inside both
 	HalvingDoubling Algorithm = 4 // pairs of ranks split what is left to reduce, then join the results
 	Binomial        Algorithm = 5 // a tree in which the ranks reached double in each round
 	Pairwise        Algorithm = 6 // each rank swaps a block with one other in each round
@@ -260,12 +260,10 @@ func (c Collective) Algorithms() []Algorithm {
 		return []Algorithm{OneShot, Binomial, Ring, Hierarchy}
 	case Reduce:
 		return []Algorithm{OneShot, TwoShot, Binomial, Ring}
-	case AllGather:
+	case AllGather, ReduceScatter:
 		return []Algorithm{OneShot, Ring, Bruck}
-	case ReduceScatter:
-		return []Algorithm{OneShot, Ring}
 	case Gather, Scatter:
-		return []Algorithm{OneShot}
+		return []Algorithm{OneShot, Binomial}
 	case AllToAll:
 		return []Algorithm{OneShot, Pairwise, Bruck}
 	case Send, Recv, Split:
@@ -469,6 +467,12 @@ const (
 	PipelineChunk      Threshold = 18 // the least that a collective's one-way messages are cut down to, so that its sender and receiver copy at once
 	PipelineSegments   Threshold = 19 // what a one-way call is cut into, unless that makes them shorter than pipeline-chunk
 	DirectChunk        Threshold = 20 // the most that a rank writes into its peers' buffers between two looks at their health
+	Bundle             Threshold = 21 // the most in one message of Bruck's all-gather or reduce-scatter, on several hosts
+	MostPeers          Threshold = 22 // an algorithm that connects a rank to all others is chosen only if that takes at most so many TCP peers, except in all-to-all
+	SocketBandwidth    Threshold = 23 // what one core copies into or out of a socket, in cost estimates
+	WriteOverhead      Threshold = 26 // what the headers of a small message and of its packet add on the wire, in cost estimates
+	MemoryBandwidth    Threshold = 24 // what the ranks of one NUMA node read and write together, in the simulator
+	NodeBandwidth      Threshold = 25 // what one NUMA node takes from the others, in the simulator
 	StreamFrom         Threshold = 4  // from this size, results are written with non-temporal stores
 	SpinTime           Threshold = 5  // how long a waiting rank spins, if every rank has a core
 	YieldTime          Threshold = 6  // how long a waiting rank then yields its core, before it sleeps
@@ -477,7 +481,7 @@ const (
 
 // Thresholds returns every Threshold.
 func Thresholds() []Threshold {
-	return []Threshold{Depth, LowLatencyChunk, SwapSpan, MessageCost, NetworkMessageCost, HostRanks, TurnTime, FuseLimit, FuseSpan, CompressFrom, DirectFrom, PrefetchFrom, OverwriteFrom, StringMoveFrom, PipelineChunk, PipelineSegments, DirectChunk, StreamFrom, SpinTime, YieldTime, CompareTime}
+	return []Threshold{Depth, LowLatencyChunk, SwapSpan, MessageCost, NetworkMessageCost, HostRanks, TurnTime, FuseLimit, FuseSpan, CompressFrom, DirectFrom, PrefetchFrom, OverwriteFrom, StringMoveFrom, PipelineChunk, PipelineSegments, DirectChunk, Bundle, MostPeers, SocketBandwidth, WriteOverhead, MemoryBandwidth, NodeBandwidth, StreamFrom, SpinTime, YieldTime, CompareTime}
 }
 
 // String returns the name that users read and write.
@@ -517,6 +521,18 @@ func (t Threshold) String() string {
 		return "pipeline-segments"
 	case DirectChunk:
 		return "direct-chunk"
+	case Bundle:
+		return "bundle"
+	case MostPeers:
+		return "most-peers"
+	case SocketBandwidth:
+		return "socket-bandwidth"
+	case WriteOverhead:
+		return "write-overhead"
+	case MemoryBandwidth:
+		return "memory-bandwidth"
+	case NodeBandwidth:
+		return "node-bandwidth"
 	case StreamFrom:
 		return "stream-from"
 	case SpinTime:
@@ -566,6 +582,18 @@ func ParseThreshold(name string) (Threshold, bool) {
 		return PipelineSegments, true
 	case "direct-chunk":
 		return DirectChunk, true
+	case "bundle":
+		return Bundle, true
+	case "most-peers":
+		return MostPeers, true
+	case "socket-bandwidth":
+		return SocketBandwidth, true
+	case "write-overhead":
+		return WriteOverhead, true
+	case "memory-bandwidth":
+		return MemoryBandwidth, true
+	case "node-bandwidth":
+		return NodeBandwidth, true
 	case "stream-from":
 		return StreamFrom, true
 	case "spin-time":
@@ -579,6 +607,7 @@ func ParseThreshold(name string) (Threshold, bool) {
 }
 
 var thresholdValues = [...]int64{
+	Bundle:             128,
 	CompareTime:        100000000,
 	CompressFrom:       262144,
 	Depth:              4,
@@ -588,17 +617,22 @@ var thresholdValues = [...]int64{
 	FuseSpan:           131072,
 	HostRanks:          1024,
 	LowLatencyChunk:    4096,
+	MemoryBandwidth:    200000000000,
 	MessageCost:        30,
+	MostPeers:          16,
 	NetworkMessageCost: 2000,
+	NodeBandwidth:      40000000000,
 	OverwriteFrom:      512,
 	PipelineChunk:      16384,
 	PipelineSegments:   8,
 	PrefetchFrom:       8192,
+	SocketBandwidth:    6000000000,
 	SpinTime:           20000,
 	StreamFrom:         8388608,
 	StringMoveFrom:     16384,
 	SwapSpan:           262144,
 	TurnTime:           1000,
+	WriteOverhead:      128,
 	YieldTime:          200000,
 }
 

@@ -51,8 +51,11 @@ var recipes = map[method]recipe{
 	{tuning.AllGather, tuning.Bruck}:           {bruckAllGather, bruckAllGatherCost},
 	{tuning.ReduceScatter, tuning.OneShot}:     {oneShotReduceScatter, oneShotBlocksCost},
 	{tuning.ReduceScatter, tuning.Ring}:        {ringReduceScatter, ringBlocksCost},
+	{tuning.ReduceScatter, tuning.Bruck}:       {bruckReduceScatter, bruckReduceScatterCost},
 	{tuning.Gather, tuning.OneShot}:            {gather, gatherCost},
+	{tuning.Gather, tuning.Binomial}:           {binomialGather, binomialGatherCost},
 	{tuning.Scatter, tuning.OneShot}:           {scatter, gatherCost},
+	{tuning.Scatter, tuning.Binomial}:          {binomialScatter, binomialGatherCost},
 	{tuning.AllToAll, tuning.OneShot}:          {oneShotAllToAll, oneShotAllToAllCost},
 	{tuning.AllToAll, tuning.Pairwise}:         {pairwiseAllToAll, pairwiseAllToAllCost},
 	{tuning.AllToAll, tuning.Bruck}:            {bruckAllToAll, bruckAllToAllCost},
@@ -88,6 +91,11 @@ func Barrier(rank, size int) *plan.Plan {
 
 // FoldsOnce reports whether an algorithm reduces each element in one step, in rank order.
 func FoldsOnce(a tuning.Algorithm) bool { return a == tuning.OneShot || a == tuning.TwoShot }
+
+// SavesConnections reports whether an algorithm is there only for ranks that talk by TCP.
+func SavesConnections(c tuning.Collective, a tuning.Algorithm) bool {
+	return a == tuning.Bruck && c == tuning.ReduceScatter || a == tuning.Binomial && !plan.IsCut(c)
+}
 
 // Relays reports whether an all-to-all passes blocks through ranks that do not know their length.
 func Relays(a tuning.Algorithm) bool { return a == tuning.Bruck }

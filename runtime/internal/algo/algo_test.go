@@ -19,7 +19,7 @@ type placing struct {
 var (
 	singleHost = placing{"single host", func(int, int) int { return 0 }}
 	onePerHost = placing{"one per host", func(rank, _ int) int { return rank }}
-	// adjacent placings are those that estimates assume.
+	// adjacent placings have each host's ranks together.
 	adjacent = []placing{
 		singleHost,
 		onePerHost,
@@ -177,11 +177,12 @@ func TestPlansExistForWhatTheSpecLists(t *testing.T) {
 func TestPlansVerify(t *testing.T) {
 	for _, m := range methods() {
 		t.Run(m.String(), func(t *testing.T) {
-			placed := []placing{singleHost}
-			if m.algorithm == tuning.Hierarchy {
-				placed = placings
-			}
 			for _, n := range smallSizes() {
+				// Beyond a few ranks, the sizes take turns with the placings.
+				placed := []placing{singleHost, placings[1+n%(len(placings)-1)]}
+				if m.algorithm == tuning.Hierarchy || n <= 20 {
+					placed = placings
+				}
 				for _, l := range placed {
 					for _, root := range roots(m.collective, n) {
 						checkMethod(t, m, l, n, root, false)
@@ -224,15 +225,32 @@ func TestCompressMakesLossyJustWhatCrossesHosts(t *testing.T) {
 
 func TestInnerMembersOfOneTreeAreLeavesOfTheOther(t *testing.T) {
 	for _, n := range append(smallSizes(), 1023, 1024, 1025) {
+		r := Request{Hosts: onePerHost.hosts(n)}
+		trees := []tree{doubleTree(r, 0), doubleTree(r, 1)}
 		for rank := range n {
-			b := newBuilder(rank, n)
-			_, depth0, children0 := b.binary(0)
-			_, depth1, children1 := b.binary(1)
-			if len(children0) > 0 && len(children1) > 0 {
-				t.Fatalf("%d ranks: rank %d has children %v and %v", n, rank, children0, children1)
+			if trees[0][rank].child != none && trees[1][rank].child != none {
+				t.Fatalf("%d ranks: rank %d has children in both trees", n, rank)
 			}
-			if depth := max(depth0, depth1); 1<<depth > n {
-				t.Fatalf("%d ranks: rank %d is at depth %d", n, rank, depth)
+			for _, tree := range trees {
+				depth := 0
+				for above := tree[rank].parent; above != none; above = tree[above].parent {
+					depth++
+				}
+				if depth > treeDepth(n) {
+					t.Fatalf("%d ranks: rank %d is at depth %d", n, rank, depth)
+				}
+			}
+		}
+	}
+}
+
+func TestBruckSplitsLongMessages(t *testing.T) {
+	bundle := int(tuning.Bundle.Value())
+	for _, c := range []tuning.Collective{tuning.AllGather, tuning.ReduceScatter} {
+		for _, n := range []int{3*bundle + 5, 7*bundle + 3} {
+			checkMethod(t, method{c, tuning.Bruck}, placings[3], n, 0, false)
+			if span := Build(Request{Collective: c, Algorithm: tuning.Bruck, Hosts: onePerHost.hosts(n)}).Span; span != bundle {
+				t.Errorf("%v on %d hosts: Span is %d", c, n, span)
 			}
 		}
 	}

@@ -16,6 +16,8 @@ type builder struct {
 
 	// The group works on units of unit chunks, starting at chunk first.
 	first, unit int
+	// byRank makes unit i the chunk of member i's rank, as blocks need.
+	byRank bool
 	// input is where this rank's contribution lies.
 	input plan.Place
 	// weights says how many ranks each member's contribution holds. nil means 1.
@@ -44,8 +46,11 @@ func (b *builder) size() int { return len(b.ranks) }
 
 // index is the position that lies distance places after this rank's, going round.
 func (b *builder) index(distance int) int {
-	n := b.size()
-	return ((b.self+distance)%n + n) % n
+	i := (b.self + distance) % b.size()
+	if i < 0 {
+		i += b.size()
+	}
+	return i
 }
 
 func (b *builder) weight(member int) int {
@@ -57,6 +62,9 @@ func (b *builder) weight(member int) int {
 
 // at is a unit in a place of a member. As a source it holds that member's contribution.
 func (b *builder) at(place plan.Place, member, unit int) plan.Operand {
+	if b.byRank {
+		unit = b.ranks[unit]
+	}
 	return plan.Operand{Place: place, Rank: int32(b.ranks[member]), Chunk: int32(b.first + unit*b.unit), Weight: int32(b.weight(member))}
 }
 

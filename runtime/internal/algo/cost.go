@@ -1,37 +1,43 @@
 package algo
 
 import (
-	"slices"
+	"math"
 
 	"github.com/goccl/goccl/generated/tuning"
 )
 
-// Shape is what a cost depends on.
-type Shape struct {
-	Ranks, Hosts int
-	// Most and Fewest are the ranks on the fullest and the emptiest host.
-	Most, Fewest int
-}
-
-// ShapeOf sums up each rank's host.
-func ShapeOf(hosts []int) Shape {
-	var sizes []int
-	for _, ranks := range ByHost(hosts) {
-		sizes = append(sizes, len(ranks))
-	}
-	return Shape{Ranks: len(hosts), Hosts: len(sizes), Most: slices.Max(sizes), Fewest: slices.Min(sizes)}
-}
-
-// Cost is what a plan asks of the machines, on its critical path. Traffic is
-// per byte of the call's size, which is one block where there are blocks.
-// Estimates assume that each host's ranks are adjacent.
+// Cost is what one segment of a plan asks of the machines. Bytes are per byte of
+// the segment, which is part of one block where there are blocks.
 type Cost struct {
-	LocalHops, NetworkHops float64 // messages that wait for each other
-	Messages               float64 // that a rank sends, or receives
-	Memory                 float64 // bytes read and written
-	Network                float64 // bytes through a host's link, one way
-	Span                   int     // the plan's
+	Local, Remote Traffic // within a host, and between hosts
+
+	Messages float64 // that the busiest rank sends, or takes
+	Fill     float64 // the time for a chain to fill, as a number of messages
+	Memory   float64 // bytes that it reads and writes
+	Network  float64 // bytes through a host's NICs, one way
+	Senders  float64 // the ranks of a host among which those are shared
+
+	// Overlap is how many segments can be under way at once.
+	Overlap int
+	// Circulates says that chunks follow each other round, so a link works while one of them waits.
+	Circulates bool
+	// Span is the plan's, and so is Chunks if the buffer is cut.
+	Span, Chunks int
 }
+
+// Traffic is a plan's messages on one kind of path.
+type Traffic struct {
+	// Hops are messages that wait for each other, and Path their bytes.
+	Hops, Path float64
+	// Calls are the busiest rank's sends and takes, with those that a socket joins
+	// counted as one, and Bytes what they carry.
+	Calls, Bytes float64
+	// Fan is a rank's peers if it talks to all of them, and else 0.
+	Fan int
+}
+
+// oneWay is the Overlap of a plan in which no rank waits for an answer.
+const oneWay = math.MaxInt32
 
 // Estimate returns the cost of one of a collective's algorithms.
 func Estimate(c tuning.Collective, a tuning.Algorithm, s Shape) Cost {
@@ -39,120 +45,256 @@ func Estimate(c tuning.Collective, a tuning.Algorithm, s Shape) Cost {
 	if s.Ranks > 1 {
 		cost = recipes[method{c, a}].cost(s)
 	}
-	cost.Span = max(cost.Span, 1)
+	cost.Span, cost.Chunks, cost.Overlap = max(cost.Span, 1), max(cost.Chunks, 1), max(cost.Overlap, 1)
+	cost.Senders = max(cost.Senders, 1)
+	if s.Hosts == 1 {
+		cost.Remote, cost.Network = Traffic{}, 0
+	}
 	return cost
 }
 
-func (s Shape) n() float64      { return float64(s.Ranks) }
-func (s Shape) rounds() float64 { return float64(rounds(s.Ranks)) }
-
-// pairs is the number of pairs of a rank on the fullest host and one elsewhere.
-func (s Shape) pairs() float64 { return float64(s.Most * (s.Ranks - s.Most)) }
-
-// flat is the cost of an algorithm that ignores hosts, so that any hop may cross.
-func (s Shape) flat(hops, messages, memory, network float64) Cost {
+// slowest is the traffic that sets the pace where each hop may cross.
+func (s Shape) slowest(c *Cost) *Traffic {
 	if s.Hosts == 1 {
-		return Cost{LocalHops: hops, Messages: messages, Memory: memory}
+		return &c.Local
 	}
-	return Cost{NetworkHops: hops, Messages: messages, Memory: memory, Network: network}
+	return &c.Remote
 }
 
-// round is the cost of hops between neighbours, of which laps times Hosts cross.
-func (s Shape) round(laps, messages, memory, network float64) Cost {
-	c := s.flat(laps*(s.n()-1), messages, memory, network)
-	if crossing := laps * float64(s.Hosts); c.NetworkHops > crossing {
-		c.LocalHops, c.NetworkHops = c.NetworkHops-crossing, crossing
+// direct is the cost of hops in which a rank makes calls with each other, for messages of size bytes.
+func (s Shape) direct(hops, calls, size float64) Cost {
+	with := func(peers float64) Traffic {
+		return Traffic{Calls: calls * peers, Bytes: calls * peers * size, Fan: int(peers)}
 	}
+	c := Cost{Local: with(s.near()), Remote: with(s.far()), Senders: float64(s.Most)}
+	s.slowest(&c).Hops, s.slowest(&c).Path = hops, hops*size
 	return c
 }
 
-func (c Cost) spanning(span int) Cost {
-	c.Span = span
-	return c
+// relayed is the cost of passing messages of size bytes along a ring or a chain.
+// crossings of the hops are between hosts.
+func (s Shape) relayed(messages, size, hops, crossings float64) Cost {
+	if s.Hosts == 1 {
+		crossings = 0
+	}
+	// A rank with neighbours either sends to another host or takes from one.
+	remote := messages * float64(3-min(s.Fewest, 2))
+	local := messages * min(s.near(), 2)
+	return Cost{
+		Local:    Traffic{Hops: hops - crossings, Path: (hops - crossings) * size, Calls: local, Bytes: local * size},
+		Remote:   Traffic{Hops: crossings, Path: crossings * size, Calls: remote, Bytes: remote * size},
+		Messages: messages, Network: messages * size, Circulates: true,
+	}
 }
 
-func oneShotAllReduceCost(s Shape) Cost { return s.flat(1, s.n()-1, 2*s.n()+1, s.pairs()) }
+func (s Shape) ring(laps, size float64) Cost {
+	hops := laps * (s.n() - 1)
+	return s.relayed(hops, size, hops, min(hops, laps*float64(s.Hosts)))
+}
+
+// exchange adds hops in which ranks send and take size bytes each time.
+func (t *Traffic) exchange(hops, size float64) {
+	t.Hops, t.Path, t.Calls, t.Bytes = t.Hops+hops, t.Path+hops*size, t.Calls+2*hops, t.Bytes+2*hops*size
+}
+
+func oneShotAllReduceCost(s Shape) Cost {
+	c := s.direct(1, 2, 1)
+	c.Messages, c.Memory, c.Network = s.n()-1, 2*s.n()+1, s.pairs()
+	return c
+}
 
 func twoShotAllReduceCost(s Shape) Cost {
-	return s.flat(2, 2*(s.n()-1), 6-4/s.n(), 2*s.pairs()/s.n())
+	c := s.direct(2, 4, 1/s.n())
+	c.Messages, c.Memory, c.Network, c.Chunks = 2*(s.n()-1), 6-4/s.n(), 2*s.pairs()/s.n(), s.Ranks
+	return c
 }
 
-func ringAllReduceCost(s Shape) Cost { return s.round(2, 2*(s.n()-1), 6-4/s.n(), 2-2/s.n()) }
+func ringAllReduceCost(s Shape) Cost {
+	c := s.ring(2, 1/s.n())
+	c.Memory, c.Chunks = 6-4/s.n(), s.Ranks
+	return c
+}
 
-// A tree is not pipelined: each level handles its half before the next starts.
 func treeAllReduceCost(s Shape) Cost {
-	levels := float64(rounds(s.Ranks + 1))
-	return s.flat(2*(levels-1), 4, 4*levels, 2*float64(rounds(s.Hosts+1)))
+	// In a binary tree a member has up to three edges, and the two below it share its link.
+	binary := func(members int) Traffic {
+		depth, edges := float64(treeDepth(members)), float64(min(members, 4))
+		return Traffic{Hops: 2 * depth, Path: depth * float64(min(members-1, 2)), Calls: 2 * edges, Bytes: edges}
+	}
+	if s.Hosts == 1 {
+		// There are no stages: each level handles its half before the next starts.
+		return Cost{Local: binary(s.Ranks), Messages: 4, Memory: 4 * float64(rounds(s.Ranks+1)), Chunks: 2}
+	}
+	below := float64(rounds(s.Most))
+	c := Cost{Remote: binary(s.Hosts), Overlap: 2*treeDepth(s.Hosts) + 1, Chunks: 2}
+	c.Network = c.Remote.Bytes / 2
+	if s.Fewest > 1 {
+		// One rank has a host's edge in the tree where it is a leaf, and another the rest.
+		c.Senders = c.Network / (c.Network - 0.5)
+		c.Remote.Calls, c.Remote.Bytes = c.Remote.Calls-2, c.Remote.Bytes-1
+	}
+	if s.Most > 1 {
+		c.Local = Traffic{Hops: 2 * float64(treeDepth(s.Most)), Path: 2 * below, Calls: 4 * below, Bytes: 2 * below}
+	}
+	c.Messages, c.Memory = (c.Local.Calls+c.Remote.Calls)/2, c.Local.Bytes+c.Remote.Bytes+2
+	return c
 }
 
 func halvingAllReduceCost(s Shape) Cost {
 	p := floorPow2(s.Ranks)
-	hops, memory, network := 2*float64(rounds(p)), 9-9/float64(p), 2-2/float64(s.Hosts)
-	if p < s.Ranks || s.Most != s.Fewest || floorPow2(s.Most) != s.Most {
-		network = 2 * float64(s.Most) // even the first partners may be on two hosts
+	c := Cost{Memory: 9 - 9/float64(p), Span: halvingSpan(s.Ranks), Chunks: p}
+	for round, leaving := range s.leaving[:rounds(p)] {
+		size, traffic := 1/float64(int(2)<<round), &c.Local
+		if leaving > 0 {
+			traffic = &c.Remote
+		}
+		traffic.exchange(2, size)
+		c.Network += 2 * size * float64(leaving)
 	}
 	if p < s.Ranks {
-		hops, memory, network = hops+2, memory+9, network+1
+		traffic := &c.Local
+		if s.straddles {
+			traffic, c.Network = &c.Remote, c.Network+2
+		}
+		traffic.Hops, traffic.Path, traffic.Calls, traffic.Bytes = traffic.Hops+2, traffic.Path+2, traffic.Calls+2, traffic.Bytes+2
+		c.Memory += 9
 	}
-	return s.flat(hops, hops, memory, network).spanning(halvingSpan(s.Ranks))
+	if c.Messages = c.Local.Hops + c.Remote.Hops; s.Hosts > 1 {
+		c.Senders = c.Network / c.Remote.Path
+	}
+	return c
 }
 
 func hierarchyAllReduceCost(s Shape) Cost {
 	hosts, lanes, most := float64(s.Hosts), float64(s.Fewest), float64(s.Most)
 	span, hops := lane(s.Hosts, false)
-	c := Cost{NetworkHops: float64(hops), Memory: (6 - 4/hosts) / lanes, Network: 2 - 2/hosts, Span: span}
+	c := Cost{
+		Messages: float64(hops) + 2*(most-1), Memory: (6 - 4/hosts) / lanes, Network: 2 - 2/hosts, Senders: lanes,
+		Overlap: hops + 1, Span: span, Chunks: s.Fewest * span,
+	}
+	c.Remote = Traffic{Hops: float64(hops), Path: c.Network / lanes, Calls: 2, Bytes: 2 * c.Network / lanes}
 	if s.Hosts > 1 && halvesAcross(s.Hosts) {
-		c.Memory = (9 - 8/hosts) / lanes
+		c.Memory, c.Remote.Calls = (9-8/hosts)/lanes, 2*float64(hops)
 	}
 	if s.Most > 1 {
-		c.LocalHops, c.Memory = 2, c.Memory+4+(2*most-3)/lanes
+		calls := 2 * (most + lanes - 2)
+		c.Local = Traffic{Hops: 2, Path: calls / lanes / 2, Calls: calls, Bytes: calls / lanes, Fan: s.Most - 1}
+		c.Memory += 4 + (2*most-3)/lanes
 	}
-	c.Messages = c.NetworkHops + 2*(most-1)
 	return c
 }
 
 // The root does all the work, and all that crosses hosts goes through its link.
-func oneShotRootedCost(s Shape) Cost { return s.flat(1, s.n()-1, s.n()+1, float64(s.Ranks-s.Fewest)) }
-
-// The root copies each block, and scatter costs the same.
-func gatherCost(s Shape) Cost { return s.flat(1, s.n()-1, 2*s.n(), float64(s.Ranks-s.Fewest)) }
-
-func binomialCost(s Shape) Cost {
-	return s.flat(s.rounds(), s.rounds(), s.rounds()+2, float64(rounds(s.Hosts)+rounds(s.Most)/2))
-}
-
-// Each hop of a chain also delays the first segment by the time that it takes to copy.
-func chainCost(s Shape) Cost {
-	c := s.round(1, 1, 3, 1)
-	c.Messages += (s.n() - 2) * chunkInMessages()
+func oneShotRootedCost(s Shape) Cost {
+	c := s.direct(1, 1, 1)
+	c.Messages, c.Memory, c.Network, c.Senders, c.Overlap = s.n()-1, s.n()+1, s.far(), 1, oneWay
 	return c
 }
 
-func chunkInMessages() float64 {
-	return 3e9 * float64(tuning.SHM.Chunk()) / float64(tuning.SHM.Bandwidth()) / float64(tuning.MessageCost.Value())
+// The root copies each block, and scatter costs the same.
+func gatherCost(s Shape) Cost {
+	c := oneShotRootedCost(s)
+	c.Memory = 2 * s.n()
+	return c
+}
+
+func binomialCost(s Shape) Cost {
+	among := func(members int) Traffic {
+		children := float64(rounds(members))
+		return Traffic{Hops: float64(treeDepth(members)), Path: children, Calls: children, Bytes: children}
+	}
+	c := Cost{Local: among(s.Most), Remote: among(s.Hosts), Overlap: oneWay}
+	if s.Hosts == 1 {
+		c.Local.Hops = s.rounds()
+	}
+	c.Messages, c.Network = c.Local.Calls+c.Remote.Calls, c.Remote.Bytes
+	c.Memory = c.Messages + 2
+	return c
+}
+
+func binomialGatherCost(s Shape) Cost {
+	c := binomialCost(s)
+	c.Local.Bytes, c.Remote.Bytes = s.near(), s.far()
+	c.Messages, c.Memory, c.Network = s.n()-1, 2*s.n(), s.far()
+	return c
 }
 
 func hierarchyBroadcastCost(s Shape) Cost {
-	across, most := float64(rounds(s.Hosts)), float64(s.Most)
-	return Cost{LocalHops: min(most-1, 1), NetworkHops: across, Messages: across + most - 1, Memory: across + most + 2, Network: across}
+	c := binomialCost(s)
+	c.Local = Traffic{Hops: min(s.near(), 1), Path: s.near(), Calls: s.near(), Bytes: s.near(), Fan: s.Most - 1}
+	c.Messages = c.Remote.Calls + s.near()
+	c.Memory = c.Messages + 3
+	return c
+}
+
+// Each hop of a chain delays the first segment by the time that it takes to copy.
+func chainCost(s Shape) Cost {
+	c := s.relayed(1, 1, s.n()-1, float64(s.Hosts-1))
+	chunkInMessages := 3e9 * float64(tuning.SHM.Chunk()) / float64(tuning.SHM.Bandwidth()) / float64(tuning.MessageCost.Value())
+	c.Fill, c.Memory, c.Overlap = (s.n()-2)*chunkInMessages, 3, oneWay
+	return c
 }
 
 func twoShotReduceCost(s Shape) Cost {
-	return s.flat(2, 2*(s.n()-1), 5-3/s.n(), (s.pairs()+float64(s.Ranks-s.Fewest))/s.n())
+	c := s.direct(2, 3, 1/s.n())
+	c.Messages, c.Memory, c.Network, c.Chunks = 2*(s.n()-1), 5-3/s.n(), (s.pairs()+s.far())/s.n(), s.Ranks
+	return c
 }
 
-func oneShotBlocksCost(s Shape) Cost { return s.flat(1, s.n()-1, 3*s.n()-1, s.pairs()) }
-func ringBlocksCost(s Shape) Cost    { return s.round(1, s.n()-1, 3*s.n()-1, s.n()-1) }
+func oneShotBlocksCost(s Shape) Cost {
+	c := s.direct(1, 2, 1)
+	c.Messages, c.Memory, c.Network = s.n()-1, 3*s.n()-1, s.pairs()
+	return c
+}
+
+func ringBlocksCost(s Shape) Cost {
+	c := s.ring(1, 1)
+	c.Memory = 3*s.n() - 1
+	return c
+}
+
+// bruck is the cost of rounds that move so many blocks, in messages of up to span.
+// It assumes that any of a host's ranks may send to another host.
+func (s Shape) bruck(span int, blocks func(d int) int) Cost {
+	c := Cost{Span: span, Senders: float64(min(s.Most, s.Ranks-s.Most))}
+	for d := 1; d < s.Ranks; d *= 2 {
+		messages := (blocks(d) + span - 1) / span
+		hops := float64((messages + 1) / 2)
+		s.slowest(&c).exchange(hops, float64(blocks(d))/hops)
+		c.Messages += float64(messages)
+		c.Network += c.Senders * float64(blocks(d))
+	}
+	return c
+}
 
 func bruckAllGatherCost(s Shape) Cost {
-	return s.flat(s.rounds(), s.rounds(), 4*s.n()-2, float64(s.Most)*(s.n()-1)).spanning(s.Ranks / 2)
+	c := s.bruck(bruckSpan(s.Ranks, s.Hosts), func(d int) int { return min(d, s.Ranks-d) })
+	c.Memory = 4*s.n() - 2
+	return c
 }
 
-func oneShotAllToAllCost(s Shape) Cost  { return s.flat(1, s.n()-1, 4*s.n()-2, s.pairs()) }
-func pairwiseAllToAllCost(s Shape) Cost { return s.flat(s.n()-1, s.n()-1, 4*s.n()-2, s.pairs()) }
+func bruckReduceScatterCost(s Shape) Cost {
+	c := bruckAllGatherCost(s)
+	c.Memory = 5 * (s.n() - 1)
+	return c
+}
+
+func oneShotAllToAllCost(s Shape) Cost {
+	c := oneShotBlocksCost(s)
+	c.Memory = 4*s.n() - 2
+	return c
+}
+
+func pairwiseAllToAllCost(s Shape) Cost {
+	c := oneShotAllToAllCost(s)
+	s.slowest(&c).Hops, s.slowest(&c).Path = s.n()-1, s.n()-1
+	return c
+}
 
 // Bruck copies each block on its own, which counts as a quarter of a message.
 func bruckAllToAllCost(s Shape) Cost {
+	c := s.bruck(s.Ranks/2, func(d int) int { return bruckMoves(s.Ranks, d) })
 	moved := s.rounds() * s.n() / 2
-	return s.flat(s.rounds(), s.rounds()+(s.n()+moved)/4, 4*s.n()+4*moved, float64(s.Most)*moved).spanning(s.Ranks / 2)
+	c.Messages, c.Memory = s.rounds()+(s.n()+moved)/4, 4*s.n()+4*moved
+	return c
 }

@@ -11,10 +11,10 @@ import (
 // count takes the figures of a Cost from the busiest rank or host.
 func count(m method, hosts []int) (c Cost) {
 	plans := buildAll(Request{Collective: m.collective, Algorithm: m.algorithm, Hosts: hosts})
-	chunk := 1.0
-	if plan.IsCut(m.collective) {
-		chunk /= float64(plans[0].Chunks)
+	if c.Chunks = 1; plan.IsCut(m.collective) {
+		c.Chunks = plans[0].Chunks
 	}
+	chunk := 1 / float64(c.Chunks)
 	network := make([][2]float64, len(hosts))
 	for rank, p := range plans {
 		var messages [2]float64
@@ -45,26 +45,29 @@ type ratios struct{ least, most float64 }
 var (
 	exact   = ratios{1, 1}
 	near    = ratios{0.7, 2}
+	worst   = ratios{1, 3}
 	atLeast = ratios{1, math.Inf(1)}
 )
 
 // inexact lists the estimates that round up for the worst rank or root, or that
-// add a pipeline's delay or a tree's levels to the work of one rank.
+// add a tree's levels to the work of one rank.
 var inexact = map[method]struct{ messages, memory, network ratios }{
-	{tuning.AllReduce, tuning.Tree}:            {near, atLeast, atLeast},
-	{tuning.AllReduce, tuning.HalvingDoubling}: {near, near, atLeast},
+	{tuning.AllReduce, tuning.Tree}:            {near, atLeast, near},
+	{tuning.AllReduce, tuning.HalvingDoubling}: {near, near, ratios{1, 2}},
 	{tuning.AllReduce, tuning.Hierarchy}:       {near, near, exact},
 	{tuning.Broadcast, tuning.OneShot}:         {exact, near, atLeast},
-	{tuning.Broadcast, tuning.Binomial}:        {exact, near, ratios{0.7, 3}},
-	{tuning.Broadcast, tuning.Ring}:            {atLeast, near, exact},
-	{tuning.Broadcast, tuning.Hierarchy}:       {exact, near, exact},
+	{tuning.Broadcast, tuning.Binomial}:        {worst, worst, exact},
+	{tuning.Broadcast, tuning.Ring}:            {exact, near, exact},
+	{tuning.Broadcast, tuning.Hierarchy}:       {worst, worst, exact},
 	{tuning.Reduce, tuning.OneShot}:            {exact, exact, atLeast},
 	{tuning.Reduce, tuning.TwoShot}:            {exact, exact, near},
-	{tuning.Reduce, tuning.Binomial}:           {exact, exact, ratios{0.7, 3}},
-	{tuning.Reduce, tuning.Ring}:               {atLeast, exact, exact},
-	{tuning.AllGather, tuning.Bruck}:           {exact, exact, ratios{1, 3}},
+	{tuning.Reduce, tuning.Binomial}:           {worst, worst, exact},
+	{tuning.AllGather, tuning.Bruck}:           {exact, exact, atLeast},
+	{tuning.ReduceScatter, tuning.Bruck}:       {ratios{0.5, 1}, exact, atLeast},
 	{tuning.Gather, tuning.OneShot}:            {exact, exact, atLeast},
+	{tuning.Gather, tuning.Binomial}:           {exact, exact, atLeast},
 	{tuning.Scatter, tuning.OneShot}:           {exact, exact, atLeast},
+	{tuning.Scatter, tuning.Binomial}:          {exact, exact, atLeast},
 	{tuning.AllToAll, tuning.Bruck}:            {atLeast, near, ratios{1, 4}},
 }
 
@@ -76,7 +79,7 @@ func TestEstimatesFollowThePlans(t *testing.T) {
 			want.messages, want.memory, want.network = exact, exact, exact
 		}
 		for _, n := range []int{2, 3, 4, 5, 8, 12, 16, 17, 24, 32, 63, 64} {
-			for _, l := range adjacent {
+			for _, l := range placings {
 				hosts := l.hosts(n)
 				estimated, counted := Estimate(m.collective, m.algorithm, ShapeOf(hosts)), count(m, hosts)
 				compare := func(figure string, estimated, counted float64, want ratios) {
@@ -84,10 +87,13 @@ func TestEstimatesFollowThePlans(t *testing.T) {
 						t.Errorf("%v on %d ranks, %s: %s is estimated at %.4g, and counted at %.4g", m, n, l.name, figure, estimated, counted)
 					}
 				}
+				if estimated.Chunks != counted.Chunks {
+					t.Errorf("%v on %d ranks, %s: Chunks is %d, and the plan's %d", m, n, l.name, estimated.Chunks, counted.Chunks)
+				}
 				compare("Messages", estimated.Messages, counted.Messages, want.messages)
 				compare("Memory", estimated.Memory, counted.Memory, want.memory)
 				compare("Network", estimated.Network, counted.Network, want.network)
-				if crosses := counted.Network > 0; crosses != (estimated.NetworkHops > 0) || estimated.LocalHops+estimated.NetworkHops < 1 {
+				if crosses := counted.Network > 0; crosses != (estimated.Remote.Hops > 0) || estimated.Local.Hops+estimated.Remote.Hops < 1 {
 					t.Errorf("%v on %d ranks, %s: the hops of %+v do not fit", m, n, l.name, estimated)
 				}
 			}
@@ -97,14 +103,14 @@ func TestEstimatesFollowThePlans(t *testing.T) {
 
 func TestOneRankCostsNothing(t *testing.T) {
 	for _, m := range methods() {
-		if got := Estimate(m.collective, m.algorithm, ShapeOf([]int{0})); got != (Cost{Span: 1}) {
+		if got := Estimate(m.collective, m.algorithm, ShapeOf([]int{0})); got != (Cost{Span: 1, Chunks: 1, Overlap: 1, Senders: 1}) {
 			t.Errorf("%v: got %+v", m, got)
 		}
 	}
 }
 
 func TestShapeOf(t *testing.T) {
-	if got, want := ShapeOf([]int{1, 0, 2, 1, 0, 1}), (Shape{Ranks: 6, Hosts: 3, Most: 3, Fewest: 1}); got != want {
+	if got, want := ShapeOf([]int{1, 0, 2, 1, 0, 1}), (Shape{Ranks: 6, Hosts: 3, Most: 3, Fewest: 1, leaving: [31]int32{2, 2}}); got != want {
 		t.Errorf("got %+v, want %+v", got, want)
 	}
 }

@@ -7,12 +7,10 @@ import (
 	"github.com/goccl/goccl/runtime/internal/plan"
 )
 
-// This file has the algorithms in which the distance doubles in each round.
-
-func halvingAllReduce(b *builder, _ Request) {
+func halvingAllReduce(b *builder, r Request) {
 	b.Chunks, b.Span = floorPow2(b.size()), halvingSpan(b.size())
 	b.Swapped = b.Chunks == b.size()
-	b.halvingAllReduce()
+	b.among(layoutOf(r).ranks()).halvingAllReduce()
 }
 
 func halvingSpan(n int) int {
@@ -45,6 +43,9 @@ func (b *builder) halvingAllReduce() {
 	}
 }
 
+// seated is the member in a seat, once the second of each of the first pairs has handed over.
+func seated(seat, pairs int) int { return seat + min(seat, pairs) }
+
 // halvingAcross is for a group whose size is a power of two, and half as many units.
 func (b *builder) halvingAcross() { b.halve(plan.Peer, b.input, b.size()/2) }
 
@@ -54,7 +55,7 @@ func (b *builder) halvingAcross() { b.halve(plan.Peer, b.input, b.size()/2) }
 func (b *builder) halve(via, held plan.Place, units int) {
 	p := floorPow2(b.size())
 	pairs := b.size() - p
-	member := func(seat int) int { return seat + min(seat, pairs) }
+	member := func(seat int) int { return seated(seat, pairs) }
 	seat := b.self - min(b.self/2, pairs)
 	weight := func(seat, d int) (sum int) { // of the d seats around one
 		for m := member(seat &^ (d - 1)); m < member(seat&^(d-1)+d); m++ {
@@ -79,34 +80,5 @@ func (b *builder) halve(via, held plan.Place, units int) {
 		partner, count, kept, given := member(seat^d), units/(2*d), owned(seat, d), owned(seat^d, d)
 		b.step(count, list(b.out(kept)), list(b.at(via, partner, kept)))
 		b.step(count, list(b.at(via, partner, given)), list(b.out(given)))
-	}
-}
-
-// bruckAllGather has a rank hold the blocks from its own on, twice as many after each round.
-func bruckAllGather(b *builder, _ Request) {
-	n := b.size()
-	b.Chunks, b.Span = n, n/2
-	b.move(b.in(b.self), b.out(b.self))
-	for d := 1; d < n; d *= 2 {
-		units, from := min(d, n-d), b.index(d)
-		b.step(units, list(b.out(b.self)), list(b.at(plan.Peer, b.index(-d), b.self)))
-		b.step(units, list(b.at(plan.Peer, from, from)), list(b.out(from)))
-	}
-}
-
-// bruckAllToAll keeps in scratch chunk i a block that has i places to go in all.
-// It moves in the rounds of the bits of i.
-func bruckAllToAll(b *builder, _ Request) {
-	n := b.size()
-	b.Chunks, b.Span = n, n/2
-	b.step(n, list(b.in(b.self)), list(b.local(plan.Scratch, 0)))
-	for d := 1; d < n; d *= 2 {
-		count, moving := int32(n/(2*d)*d+max(n%(2*d)-d, 0)), list(b.local(plan.Scratch, d))
-		b.Steps = append(b.Steps,
-			plan.Step{Srcs: moving, Dsts: list(b.at(plan.Peer, b.index(d), d)), Count: count, Run: int32(d)},
-			plan.Step{Srcs: list(b.at(plan.Peer, b.index(-d), d)), Dsts: moving, Count: count, Run: int32(d)})
-	}
-	for i := range n {
-		b.move(b.local(plan.Scratch, i), b.out(b.index(-i)))
 	}
 }

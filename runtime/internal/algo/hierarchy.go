@@ -150,23 +150,3 @@ func (c crew) collectLanes(shift []int) {
 		}
 	}
 }
-
-// hierarchyBroadcast goes to one rank of each host, and from there to its neighbours.
-func hierarchyBroadcast(b *builder, r Request) {
-	hosts := ByHost(r.Hosts)
-	leaders := make([]int, len(hosts))
-	for host, ranks := range hosts {
-		leaders[host] = ranks[0]
-	}
-	leaders[r.Hosts[r.Root]] = r.Root
-
-	home := r.Hosts[r.Rank]
-	if leaders[home] == r.Rank {
-		b.among(leaders).binomialBroadcast(r.Hosts[r.Root])
-	}
-	within := b.among(hosts[home])
-	if r.Rank != r.Root {
-		within.input = plan.Output
-	}
-	within.spread(slices.Index(hosts[home], leaders[home]))
-}

@@ -33,7 +33,7 @@ func TestLargePlansVerify(t *testing.T) {
 				roots := roots(m.collective, n)
 				root := roots[i%len(roots)]
 				if m.algorithm != tuning.Hierarchy {
-					check(t, m, singleHost, n, root, false)
+					check(t, m, []placing{singleHost, placings[4], placings[7]}[i], n, root, false)
 					return
 				}
 				for k := i; k < len(placings); k += len(sizes) {

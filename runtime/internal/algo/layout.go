@@ -65,3 +65,38 @@ func (h host) spread(count int) []int {
 	}
 	return ranks
 }
+
+// ranks lists the layout in order. A ring through it enters each host, and each
+// node, once.
+func (l layout) ranks() (all []int) {
+	for _, h := range l {
+		for _, node := range h {
+			all = append(all, node...)
+		}
+	}
+	return all
+}
+
+// from turns the hosts, each host's nodes and each node's ranks so that root comes
+// first, or with skip 1 last. All hosts turn alike, so that whatever the root,
+// ranks talk to those in the same seats elsewhere, and need few connections.
+func (l layout) from(r Request, skip int) layout {
+	home := r.Hosts[r.Root]
+	node, seat := l[home].find(r.Root)
+	for _, h := range l {
+		for _, ranks := range h {
+			rotate(ranks, seat+skip)
+		}
+		rotate(h, node+skip)
+	}
+	rotate(l, home+skip)
+	return l
+}
+
+// rotate moves element first, going round, to the front.
+func rotate[T any](s []T, first int) {
+	first %= len(s)
+	slices.Reverse(s[:first])
+	slices.Reverse(s[first:])
+	slices.Reverse(s)
+}

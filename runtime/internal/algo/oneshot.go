@@ -69,14 +69,11 @@ func pairwiseAllToAll(b *builder, _ Request) {
 	}
 }
 
-func oneShotBroadcast(b *builder, r Request) { b.spread(r.Root) }
-
-// spread copies unit 0 from one member to all the others.
-func (b *builder) spread(root int) {
-	if b.self != root {
-		b.move(b.at(plan.Peer, root, 0), b.out(0))
-	} else if b.size() > 1 {
+func oneShotBroadcast(b *builder, r Request) {
+	if b.self == r.Root {
 		b.move(b.in(0), b.others(plan.Peer, 0)...)
+	} else {
+		b.move(b.at(plan.Peer, r.Root, 0), b.out(0))
 	}
 }
 

@@ -5,23 +5,28 @@ import "github.com/goccl/goccl/runtime/internal/plan"
 // In a ring a step holds one message while it sends another, which is why a
 // queue needs room for two.
 
-func ringAllReduce(b *builder, _ Request) {
+// ring returns the builder for all ranks in the order of their layout, with a chunk for each.
+func (b *builder) ring(r Request) *builder {
 	b.Chunks = b.size()
-	b.ringAllReduce(plan.Peer)
+	ring := b.among(layoutOf(r).ranks())
+	ring.byRank = true
+	return ring
 }
+
+func ringAllReduce(b *builder, r Request) { b.ring(r).ringAllReduce(plan.Peer) }
 
 func (b *builder) ringAllReduce(via plan.Place) {
 	b.reduceRound(via, b.out(b.self), b.at(via, b.index(1), b.self))
 	b.copyRound(via)
 }
 
-func ringReduceScatter(b *builder, _ Request) {
-	b.Chunks = b.size()
+func ringReduceScatter(b *builder, r Request) {
+	b = b.ring(r)
 	b.reduceRound(plan.Peer, b.out(b.self))
 }
 
-func ringAllGather(b *builder, _ Request) {
-	b.Chunks = b.size()
+func ringAllGather(b *builder, r Request) {
+	b = b.ring(r)
 	b.move(b.in(b.self), b.out(b.self), b.at(plan.Peer, b.index(1), b.self))
 	b.copyRound(plan.Peer)
 }
@@ -58,25 +63,26 @@ func (b *builder) copyRound(via plan.Place) {
 
 // chainBroadcast is a pipeline: a rank passes a segment on while the next is on its way.
 func chainBroadcast(b *builder, r Request) {
+	b = b.among(layoutOf(r).from(r, 0).ranks())
 	prev, next := b.at(plan.Peer, b.index(-1), 0), b.at(plan.Peer, b.index(1), 0)
-	switch r.Root {
-	case b.self:
+	switch b.self {
+	case 0:
 		b.move(b.in(0), next)
-	case b.index(1):
+	case b.size() - 1:
 		b.move(prev, b.out(0))
 	default:
 		b.move(prev, b.out(0), next)
 	}
 }
 
-// chainReduce is the pipeline that starts after the root and ends at it.
+// chainReduce is the pipeline that ends at the root.
 func chainReduce(b *builder, r Request) {
-	behind := b.index(-r.Root - 1)
+	b = b.among(layoutOf(r).from(r, 1).ranks())
 	srcs, dst := list(b.in(0)), b.at(plan.Peer, b.index(1), 0)
-	if behind > 0 {
-		srcs = list(weighing(b.at(plan.Peer, b.index(-1), 0), behind), b.in(0))
+	if b.self > 0 {
+		srcs = list(weighing(b.at(plan.Peer, b.index(-1), 0), b.self), b.in(0))
 	}
-	if b.self == r.Root {
+	if r.Rank == r.Root {
 		dst = b.out(0)
 	}
 	b.step(1, srcs, list(dst))

@@ -19,7 +19,7 @@ const (
 	Input Place = iota
 	// Output is the caller's destination buffer.
 	Output
-	// Scratch is the rank's own, for one segment. Only plans on equal blocks use it.
+	// Scratch is the rank's own, for one segment. Only plans on blocks whose lengths all ranks know use it.
 	Scratch
 	// PeerInput is another rank's source buffer, read where it lies.
 	PeerInput

@@ -2,35 +2,11 @@ package tune
 
 import (
 	"math"
+	"math/bits"
 
 	"github.com/goccl/goccl/generated/tuning"
 	"github.com/goccl/goccl/runtime/internal/algo"
 )
-
-// price is an estimated time, in picoseconds. Each rank works it out for itself,
-// so it is compared in integers, which are the same on every CPU.
-type price struct {
-	fixed  int64
-	perKiB int64
-}
-
-func priceOf(cost algo.Cost, s Settings) price {
-	// term takes a figure of the cost to a thousandth, which hides how it was rounded.
-	term := func(figure float64, nanoseconds int64) int64 { return int64(math.Round(figure*1000)) * nanoseconds }
-	perGiB := func(l tuning.Link) int64 { return 1e9 << 30 / l.Bandwidth() }
-	sharers := int64(s.Sharers)
-	turns := (sharers - 1) * tuning.TurnTime.Value()
-	message := tuning.MessageCost
-	if cost.NetworkHops > 0 && cost.LocalHops == 0 {
-		message = tuning.NetworkMessageCost
-	}
-	return price{
-		fixed: term(cost.LocalHops, int64(tuning.SHM.Latency())+turns) +
-			term(cost.NetworkHops, int64(tuning.Network.Latency())+turns) +
-			term(cost.Messages, sharers*message.Value()),
-		perKiB: sharers*(term(cost.Memory, perGiB(tuning.SHM))>>20) + term(cost.Network, perGiB(tuning.Network))>>20,
-	}
-}
 
 // rung is an algorithm and the size from which it is the cheapest.
 type rung struct {
@@ -49,12 +25,58 @@ func (l ladder) at(bytes int64) tuning.Algorithm {
 	return l[i].algorithm
 }
 
-// cheapest works out the choice for all sizes at once, since each price is a straight line.
-func cheapest(c tuning.Collective, candidates []tuning.Algorithm, s Settings) ladder {
+// cheapest works out the choice for all sizes.
+func cheapest(c tuning.Collective, candidates []tuning.Algorithm, s *Settings) ladder {
+	if s.shareMemory() {
+		return sharedLadder(c, candidates, s)
+	}
+	return networkLadder(c, candidates, s)
+}
+
+// networkLadder tries four sizes in each doubling, and bisects where the choice changes.
+func networkLadder(c tuning.Collective, candidates []tuning.Algorithm, s *Settings) ladder {
+	prices := make([]*networkPrice, len(candidates))
+	for i, a := range candidates {
+		prices[i] = newNetworkPrice(c, algo.Estimate(c, a, s.Shape), s)
+	}
+	best := func(bytes int64, holder int) int {
+		least := prices[holder].at(bytes)
+		for i, p := range prices {
+			if t := p.at(bytes); t < least {
+				holder, least = i, t
+			}
+		}
+		return holder
+	}
+	held := best(0, 0)
+	l := ladder{{0, candidates[held]}}
+	for below, bytes := int64(0), int64(8); bytes <= largestTried && len(candidates) > 1; below, bytes = bytes, bytes+1<<(bits.Len64(uint64(bytes))-3) {
+		next := best(bytes, held)
+		if next == held {
+			continue
+		}
+		from := bytes
+		for below+1 < from {
+			if middle := (below + from) / 2; prices[next].at(middle) < prices[held].at(middle) {
+				from = middle
+			} else {
+				below = middle
+			}
+		}
+		held, l = next, append(l, rung{from, candidates[next]})
+	}
+	return l
+}
+
+// largestTried is a size whose choice holds for all above it.
+const largestTried = min(1<<36, math.MaxInt/2)
+
+// sharedLadder needs no search, since each price is a straight line.
+func sharedLadder(c tuning.Collective, candidates []tuning.Algorithm, s *Settings) ladder {
 	prices := make([]price, len(candidates))
 	best := 0
 	for i, a := range candidates {
-		prices[i] = priceOf(algo.Estimate(c, a, s.Shape), s)
+		prices[i] = sharedPrice(algo.Estimate(c, a, s.Shape), s)
 		if prices[i].fixed < prices[best].fixed {
 			best = i
 		}

@@ -4,6 +4,7 @@
 package tune
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 
@@ -25,6 +26,10 @@ type Settings struct {
 	MaxSpan int
 	// Bandwidth is what the slowest host's NICs carry, in bytes per second, or 0 if unknown.
 	Bandwidth int64
+	// NICs is how many of them share that, each rank using one. 0 means 1.
+	NICs int
+	// Capacity is the most bytes in a message under Simple. 0 means the link's chunk.
+	Capacity int
 	// LocalTCP says that some ranks of one host share no memory, and talk by TCP.
 	LocalTCP      bool
 	Algorithms    param.Selection
@@ -35,10 +40,39 @@ type Settings struct {
 	Wires map[dtype.Type]dtype.Type
 }
 
+// shareMemory reports whether no two ranks talk by TCP.
+func (s *Settings) shareMemory() bool { return s.Shape.Hosts == 1 && !s.LocalTCP }
+
+func (s *Settings) bandwidth() int64 { return cmp.Or(s.Bandwidth, tuning.TCP.Bandwidth()) }
+
+func (s *Settings) capacity() int {
+	link := tuning.SHM
+	if s.Shape.Most == 1 || s.LocalTCP {
+		link = tuning.TCP
+	}
+	return max(cmp.Or(s.Capacity, link.Chunk()), s.MaxSpan*plan.Widest)
+}
+
+// fits reports whether an algorithm's messages do.
+func (s *Settings) fits(c tuning.Collective, a tuning.Algorithm) bool {
+	return algo.Estimate(c, a, s.Shape).Span <= s.MaxSpan
+}
+
+// frugal reports whether an algorithm keeps a rank's TCP connections few.
+func (s *Settings) frugal(c tuning.Collective, a tuning.Algorithm) bool {
+	cost := algo.Estimate(c, a, s.Shape)
+	peers := cost.Remote.Fan
+	if s.LocalTCP {
+		peers += cost.Local.Fan
+	}
+	return int64(peers) <= tuning.MostPeers.Value()
+}
+
 // Tuner holds the choices of one communicator.
 type Tuner struct {
 	tables []table // by collective
 	wires  map[dtype.Type]dtype.Type
+	split  tuning.Algorithm
 }
 
 type table struct {
@@ -53,20 +87,20 @@ func New(s Settings) (*Tuner, error) {
 	if s.Deterministic && len(s.Wires) > 0 {
 		return nil, fault.New(errcode.InvalidArgument, "%s rounds once, so it excludes %s and %s", param.Deterministic, param.CompressFloat32, param.Compress16Bit)
 	}
-	t := &Tuner{tables: make([]table, slices.Max(tuning.Collectives())+1)}
+	t := &Tuner{tables: make([]table, slices.Max(tuning.Collectives())+1), split: splitBy(&s)}
 	for _, c := range tuning.Collectives() {
 		var err error
-		if t.tables[c], err = newTable(c, s); err != nil {
+		if t.tables[c], err = newTable(c, &s); err != nil {
 			return nil, err
 		}
 	}
-	if s.Shape.Hosts > 1 && s.Shape.Hosts <= s.MaxSpan && slices.Contains(algorithms(tuning.AllReduce, s), tuning.Hierarchy) {
+	if s.Shape.Hosts > 1 && s.Shape.Hosts <= s.MaxSpan && slices.Contains(algorithms(tuning.AllReduce, &s), tuning.Hierarchy) {
 		t.wires = s.Wires
 	}
 	return t, nil
 }
 
-func newTable(c tuning.Collective, s Settings) (t table, err error) {
+func newTable(c tuning.Collective, s *Settings) (t table, err error) {
 	protocols := allowed(s.Protocols, c, s.Usable)
 	if len(protocols) == 0 {
 		return t, fault.New(errcode.Unsupported, "%s leaves %v none of %v, the protocols that these ranks can run", param.Proto, c, s.Usable)
@@ -86,7 +120,7 @@ func newTable(c tuning.Collective, s Settings) (t table, err error) {
 	if c == tuning.AllReduce {
 		twin = tuning.TwoShot
 	}
-	t.direct = s.Shape.Ranks > 1 && s.Shape.Hosts == 1 && !s.LocalTCP && slices.Contains(usual, twin) && slices.Contains(protocols, tuning.Simple) && algo.Direct(c, 0, 2, 0) != nil
+	t.direct = s.Shape.Ranks > 1 && s.shareMemory() && slices.Contains(usual, twin) && slices.Contains(protocols, tuning.Simple) && algo.Direct(c, 0, 2, 0) != nil
 
 	if s.Deterministic && plan.Reduces(c) {
 		if usual = filter(usual, algo.FoldsOnce); len(usual) == 0 {
@@ -94,11 +128,20 @@ func newTable(c tuning.Collective, s Settings) (t table, err error) {
 				param.Deterministic, filter(c.Algorithms(), algo.FoldsOnce), param.Algo, c)
 		}
 	}
-	fitting := filter(usual, func(a tuning.Algorithm) bool { return algo.Estimate(c, a, s.Shape).Span <= s.MaxSpan })
+	fitting := filter(usual, func(a tuning.Algorithm) bool { return s.fits(c, a) })
 	if len(fitting) == 0 {
 		return t, fault.New(errcode.InvalidArgument, "%s is too small for %v by %v on %d ranks", param.BuffSize, c, usual, s.Shape.Ranks)
 	}
-	special := fitting
+	usual = fitting
+	switch {
+	case s.shareMemory() && !restricted:
+		usual = filter(fitting, func(a tuning.Algorithm) bool { return !algo.SavesConnections(c, a) })
+	case c != tuning.AllToAll:
+		if few := filter(fitting, func(a tuning.Algorithm) bool { return s.frugal(c, a) }); len(few) > 0 {
+			usual = few
+		}
+	}
+	special := usual
 	switch direct := func(a tuning.Algorithm) bool { return !algo.Relays(a) }; {
 	case c == tuning.AllToAll:
 		if special = filter(fitting, direct); len(special) == 0 {
@@ -107,13 +150,16 @@ func newTable(c tuning.Collective, s Settings) (t table, err error) {
 	case plan.Reduces(c) && s.Shape.Hosts == 1 && !restricted:
 		special = filter(fitting, algo.FoldsOnce)
 	}
-	t.usual, t.special = cheapest(c, fitting, s), cheapest(c, special, s)
+	t.usual = cheapest(c, usual, s)
+	if t.special = t.usual; !slices.Equal(special, usual) {
+		t.special = cheapest(c, special, s)
+	}
 	return t, nil
 }
 
 // algorithms returns the allowed ones. A setting that names none of a
 // collective's is meant for other collectives, and leaves it all.
-func algorithms(c tuning.Collective, s Settings) []tuning.Algorithm {
+func algorithms(c tuning.Collective, s *Settings) []tuning.Algorithm {
 	if some := allowed(s.Algorithms, c, c.Algorithms()); len(some) > 0 {
 		return some
 	}
@@ -126,6 +172,19 @@ func (t *Tuner) Algorithm(c tuning.Collective, bytes int64, typ dtype.Type) tuni
 		return t.tables[c].special.at(bytes)
 	}
 	return t.tables[c].usual.at(bytes)
+}
+
+// Split names the algorithm of a split's all-gathers, which no parameter restricts.
+func (t *Tuner) Split() tuning.Algorithm { return t.split }
+
+func splitBy(s *Settings) tuning.Algorithm {
+	switch {
+	case s.frugal(tuning.AllGather, tuning.OneShot):
+		return tuning.OneShot
+	case s.fits(tuning.AllGather, tuning.Bruck):
+		return tuning.Bruck
+	}
+	return tuning.Ring
 }
 
 // UnevenAllToAll chooses without a size, since each rank knows only its own blocks.

@@ -20,13 +20,21 @@ const small, large = 8, 1 << 30
 var (
 	shapes = []algo.Shape{
 		even(1, 1), even(1, 2), even(1, 5), even(1, 64), even(2, 4), even(7, 1), even(128, 8), even(2048, 8),
-		{Ranks: 13, Hosts: 3, Most: 8, Fewest: 1},
+		algo.ShapeOf(placed(8, 4, 1)),
 	}
 	toBFloat16 = map[dtype.Type]dtype.Type{dtype.F32: dtype.BF16}
 )
 
+// placed gives each rank's host, for hosts of these sizes.
+func placed(sizes ...int) (hosts []int) {
+	for host, size := range sizes {
+		hosts = append(hosts, slices.Repeat([]int{host}, size)...)
+	}
+	return hosts
+}
+
 func even(hosts, each int) algo.Shape {
-	return algo.Shape{Ranks: hosts * each, Hosts: hosts, Most: each, Fewest: each}
+	return algo.ShapeOf(placed(slices.Repeat([]int{each}, hosts)...))
 }
 
 func sizes() []int64 {
@@ -196,14 +204,14 @@ func TestChoicesFitMaxSpan(t *testing.T) {
 	}
 }
 
-func TestLadderIsTheMinimumOfThePrices(t *testing.T) {
-	for _, shape := range shapes {
+func TestSharedLadderIsTheMinimumOfThePrices(t *testing.T) {
+	for _, shape := range filter(shapes, func(s algo.Shape) bool { return s.Hosts == 1 }) {
 		for _, sharers := range []int{1, 2, 32} {
 			s := filled(Settings{Shape: shape, Sharers: sharers})
 			tuner := newTuner(t, s)
 			for _, c := range chosen() {
 				total := func(a tuning.Algorithm, bytes int64) *big.Int {
-					p := priceOf(algo.Estimate(c, a, shape), s)
+					p := sharedPrice(algo.Estimate(c, a, shape), &s)
 					if p.fixed < 0 || p.perKiB < 0 {
 						t.Fatalf("%+v: %v by %v has price %+v", s, c, a, p)
 					}
@@ -217,7 +225,7 @@ func TestLadderIsTheMinimumOfThePrices(t *testing.T) {
 				for _, bytes := range probes {
 					got := tuner.Algorithm(c, bytes, dtype.F32)
 					for _, a := range c.Algorithms() {
-						if total(a, bytes).Cmp(total(got, bytes)) < 0 {
+						if !algo.SavesConnections(c, a) && total(a, bytes).Cmp(total(got, bytes)) < 0 {
 							t.Fatalf("%+v: %v of %d bytes uses %v, but %v is cheaper", s, c, bytes, got, a)
 						}
 					}
@@ -242,7 +250,7 @@ func TestPicksAreSensible(t *testing.T) {
 		{even(2, 4), tuning.AllReduce, large, oneOf{tuning.Hierarchy, tuning.Ring, tuning.HalvingDoubling}},
 		{even(2, 4), tuning.AllGather, large, oneOf{tuning.Ring}},
 		{even(2, 4), tuning.ReduceScatter, large, oneOf{tuning.Ring}},
-		{even(2, 4), tuning.Broadcast, large, oneOf{tuning.Hierarchy, tuning.Ring}},
+		{even(2, 4), tuning.Broadcast, large, oneOf{tuning.Hierarchy, tuning.Binomial, tuning.Ring}},
 		{even(1, 1024), tuning.AllReduce, small, oneOf{tuning.Tree, tuning.HalvingDoubling}},
 		{even(1, 1024), tuning.Broadcast, small, oneOf{tuning.Binomial}},
 		{even(1, 1024), tuning.Reduce, small, oneOf{tuning.Binomial}},

@@ -180,8 +180,8 @@ func (f *form) checkBuffer(s *plan.Step, o plan.Operand, d direction) error {
 	switch {
 	case s.Count == 0:
 		return f.broke(Form, chunk, "only signals, so it cannot use %s", name)
-	case o.Place == plan.Scratch && f.lengthsDiffer():
-		return f.broke(Bounds, chunk, "uses Scratch, which only plans on equal blocks have")
+	case o.Place == plan.Scratch && (plan.IsCut(f.Collective) || f.perPair()):
+		return f.broke(Bounds, chunk, "uses Scratch, which only plans on blocks of known lengths have")
 	case o.Place == plan.Scratch:
 		return nil
 	case o.Rank != f.rank && !f.Direct:

@@ -1,0 +1,143 @@
+package algo
+
+import (
+	"slices"
+	"testing"
+
+	"github.com/goccl/goccl/generated/tuning"
+	"github.com/goccl/goccl/runtime/internal/plan"
+)
+
+// crossing sums up the messages between hosts, or between the nodes of a host.
+type crossing struct {
+	edges  map[[2]int]bool // sender and receiver
+	chunks int
+}
+
+func crossings(r Request) (hosts, nodes crossing) {
+	hosts.edges, nodes.edges = map[[2]int]bool{}, map[[2]int]bool{}
+	for rank, p := range buildAll(r) {
+		for _, s := range p.Steps {
+			for _, o := range s.Dsts {
+				c := &hosts
+				if r.Hosts[o.Rank] == r.Hosts[rank] {
+					if c = &nodes; r.Nodes[o.Rank] == r.Nodes[rank] {
+						continue
+					}
+				}
+				c.edges[[2]int{rank, int(o.Rank)}] = true
+				c.chunks += int(s.Count)
+			}
+		}
+	}
+	return hosts, nodes
+}
+
+// eachLayout passes requests with Hosts and Nodes, and how many of each there are in all.
+func eachLayout(test func(r Request, hosts, nodes int)) {
+	for _, n := range []int{2, 7, 16, 24, 33} {
+		for _, l := range placings {
+			for _, b := range bindings[1:] {
+				r, seen := Request{Hosts: l.hosts(n), Nodes: b.nodes(n)}, map[[2]int]bool{}
+				for rank := range n {
+					seen[[2]int{r.Hosts[rank], r.Nodes[rank]}] = true
+				}
+				test(r, slices.Max(r.Hosts)+1, len(seen))
+			}
+		}
+	}
+}
+
+func TestRingsEnterEachHostAndNodeOnce(t *testing.T) {
+	eachLayout(func(r Request, hosts, nodes int) {
+		wantHosts, wantNodes := hosts, nodes-hosts
+		if hosts == 1 {
+			if wantHosts = 0; nodes > 1 {
+				wantNodes = nodes
+			}
+		}
+		for _, r.Collective = range []tuning.Collective{tuning.AllReduce, tuning.AllGather, tuning.ReduceScatter} {
+			r.Algorithm = tuning.Ring
+			if h, n := crossings(r); len(h.edges) != wantHosts || len(n.edges) != wantNodes {
+				t.Fatalf("%+v: %d edges between hosts and %d between nodes, not %d and %d", r, len(h.edges), len(n.edges), wantHosts, wantNodes)
+			}
+		}
+	})
+}
+
+func TestChainsAndTreesEnterEachHostAndNodeOnce(t *testing.T) {
+	eachLayout(func(r Request, hosts, nodes int) {
+		for _, m := range methods() {
+			if !plan.HasRoot(m.collective) || FoldsOnce(m.algorithm) {
+				continue
+			}
+			r.Collective, r.Algorithm = m.collective, m.algorithm
+			for _, r.Root = range roots(m.collective, len(r.Hosts)) {
+				if h, n := crossings(r); len(h.edges) != hosts-1 || len(n.edges) != nodes-hosts {
+					t.Fatalf("%+v: %d edges between %d hosts, and %d between %d nodes", r, len(h.edges), hosts, len(n.edges), nodes)
+				}
+			}
+		}
+	})
+}
+
+// The least that an all-reduce can do is to send the buffer into and out of all but one.
+func TestAllReducesCrossTheLeastData(t *testing.T) {
+	eachLayout(func(r Request, hosts, nodes int) {
+		r.Collective = tuning.AllReduce
+		for _, r.Algorithm = range []tuning.Algorithm{tuning.Tree, tuning.Hierarchy} {
+			if r.Algorithm == tuning.Tree && hosts == 1 {
+				continue
+			}
+			buffer := Build(r).Chunks
+			if h, n := crossings(r); h.chunks != 2*(hosts-1)*buffer || n.chunks != 2*(nodes-hosts)*buffer {
+				t.Fatalf("%+v: of %d chunks, %d cross between hosts and %d between nodes", r, buffer, h.chunks, n.chunks)
+			}
+		}
+	})
+}
+
+func TestHalvingPairsNeighboursFirst(t *testing.T) {
+	r := Request{Collective: tuning.AllReduce, Algorithm: tuning.HalvingDoubling}
+	for rank := range 32 {
+		r.Hosts, r.Nodes = append(r.Hosts, rank%4), append(r.Nodes, rank/4%2)
+	}
+	if h, n := crossings(r); h.chunks != 2*3*32 || n.chunks != 2*4*32 {
+		t.Errorf("of 32 chunks, %d cross between hosts and %d between nodes", h.chunks, n.chunks)
+	}
+}
+
+func TestRanksThatTalkAcrossHostsAreSpreadOverNodes(t *testing.T) {
+	r := Request{
+		Collective: tuning.AllReduce,
+		Hosts:      []int{0, 0, 0, 0, 0, 0, 1, 1},
+		Nodes:      []int{0, 0, 0, 1, 1, 1, 0, 0},
+	}
+	for _, r.Algorithm = range []tuning.Algorithm{tuning.Tree, tuning.Hierarchy} {
+		var senders [2]int
+		hosts, _ := crossings(r)
+		for edge := range hosts.edges {
+			if r.Hosts[edge[0]] == 0 {
+				senders[r.Nodes[edge[0]]]++
+			}
+		}
+		if senders != [2]int{1, 1} {
+			t.Errorf("%v: the nodes have %v senders", r.Algorithm, senders)
+		}
+	}
+}
+
+func TestEachHopBetweenHostsIsAStage(t *testing.T) {
+	eachLayout(func(r Request, _, _ int) {
+		r.Collective = tuning.AllReduce
+		for _, r.Algorithm = range []tuning.Algorithm{tuning.Tree, tuning.Hierarchy} {
+			last := 0
+			for _, p := range buildAll(r) {
+				last = max(last, p.Stages())
+			}
+			if cost := Estimate(r.Collective, r.Algorithm, ShapeOf(r.Hosts)); float64(last) != cost.Remote.Hops || cost.Overlap != last+1 {
+				t.Fatalf("%+v: the last stage is %d, and the estimate %+v", r, last, cost)
+			}
+		}
+	})
+}

@@ -1,0 +1,51 @@
+package algo
+
+import "slices"
+
+// Shape is what a cost depends on. It comes from ShapeOf.
+type Shape struct {
+	Ranks, Hosts int
+	// Most and Fewest are the ranks on the fullest and the emptiest host.
+	Most, Fewest int
+
+	// leaving has, for each round of halving, the most ranks of one host whose
+	// partners are on another. straddles says that a rank hands over to another host first.
+	leaving   [31]int32
+	straddles bool
+}
+
+// ShapeOf sums up each rank's host.
+func ShapeOf(hosts []int) Shape {
+	var sizes, inOrder []int
+	for host, ranks := range ByHost(hosts) {
+		sizes = append(sizes, len(ranks))
+		inOrder = append(inOrder, slices.Repeat([]int{host}, len(ranks))...)
+	}
+	s := Shape{Ranks: len(hosts), Hosts: len(sizes), Most: slices.Max(sizes), Fewest: slices.Min(sizes)}
+
+	p := floorPow2(s.Ranks)
+	pairs := s.Ranks - p
+	for seat := range pairs {
+		s.straddles = s.straddles || inOrder[2*seat] != inOrder[2*seat+1]
+	}
+	for round := range rounds(p) {
+		leaving := make([]int32, s.Hosts)
+		for seat := range p {
+			if host := inOrder[seated(seat, pairs)]; host != inOrder[seated(seat^1<<round, pairs)] {
+				leaving[host]++
+			}
+		}
+		s.leaving[round] = slices.Max(leaving)
+	}
+	return s
+}
+
+func (s Shape) n() float64      { return float64(s.Ranks) }
+func (s Shape) rounds() float64 { return float64(rounds(s.Ranks)) }
+
+// near and far are the most peers that a rank has on its own host, and on others.
+func (s Shape) near() float64 { return float64(s.Most - 1) }
+func (s Shape) far() float64  { return float64(s.Ranks - s.Fewest) }
+
+// pairs is the number of pairs of a rank on the fullest host and one elsewhere.
+func (s Shape) pairs() float64 { return float64(s.Most * (s.Ranks - s.Most)) }
