@@ -64,7 +64,7 @@ params: {
 	GOCCL_HOST_ID: {
 		goName: "HostID", type: "string", example: "node-3"
 		aliases: [{name: "NCCL_HOSTID"}]
-		description: "the host that this rank counts as being on; algorithms treat ranks with different values as being on different hosts"
+		description: "the host that this rank counts as being on; ranks with different values share no memory, and algorithms treat them as being on different hosts"
 	}
 	GOCCL_TOKEN: {
 		goName: "Token", type: "string", secret: true, cached: false, example: "a-long-random-string"
@@ -161,17 +161,36 @@ params: {
 		description: "the instruction set of the kernels"
 	}
 	GOCCL_SHM_DISABLE: {
-		goName: "SHMDisable", type: "bool", default: "false", unused: true, example: "true"
+		goName: "SHMDisable", type: "bool", default: "false", example: "true"
 		aliases: [{name: "NCCL_SHM_DISABLE"}]
 		description: "use TCP even between ranks on one host"
 	}
 	GOCCL_SOCKET_IFNAME: {
-		goName: "SocketIfname", type: "string", parser: "interfaces", unused: true, example: "^docker,lo"
+		goName: "SocketIfname", type: "string", parser: "interfaces", example: "^docker,lo"
 		aliases: [{name: "NCCL_SOCKET_IFNAME"}, {name: "HCCL_SOCKET_IFNAME"}, {name: "GLOO_SOCKET_IFNAME", prefix: "="}]
 		description: "the network interfaces to use"
 	}
+	GOCCL_SOCKET_FAMILY: {
+		goName: "SocketFamily", type: "enum", default: "any", example: "AF_INET6"
+		choices: ["any", "AF_INET", "AF_INET6"]
+		synonyms: {ipv4: "AF_INET", ipv6: "AF_INET6"}
+		aliases: [{name: "NCCL_SOCKET_FAMILY"}]
+		description: "the kind of address that a rank offers its peers"
+	}
+	GOCCL_PORT_RANGE: {
+		goName: "PortRange", type: "string", parser: "ports", example: "50000-50063"
+		description: "the ports that ranks may listen on, one each; without it the kernel picks"
+	}
+	GOCCL_SOCKETS_PER_PEER: {
+		goName: "SocketsPerPeer", type: "uint8", default: "2", min: "1", max: "8", example: "4"
+		description: "how many TCP connections large messages to a rank on another host are spread over"
+	}
+	GOCCL_TLS: {
+		goName: "TLS", type: "bool", default: "false", mustAgree: true, example: "true"
+		description: "encrypt all TCP traffic with TLS 1.3, keyed from the job's secret"
+	}
 	GOCCL_TOPO_FILE: {
-		goName: "TopoFile", type: "string", parser: "path", unused: true, example: "/etc/topology.xml"
+		goName: "TopoFile", type: "string", parser: "path", example: "/etc/topology.xml"
 		aliases: [{name: "NCCL_TOPO_FILE"}]
 		description: "a topology file in NCCL's XML format"
 	}

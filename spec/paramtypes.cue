@@ -60,6 +60,7 @@ parsers: {
 	address: {number: 2, goName: "ParserAddress", type: "string", description: "HOST:PORT, or [ADDRESS]:PORT for IPv6"}
 	interfaces: {number: 3, goName: "ParserInterfaces", type: "string", description: "[^][=]PREFIX,... where ^ excludes and = matches whole names"}
 	keys: {number: 4, goName: "ParserKeys", type: "list", description: "parameter keys with commas between, or ALL"}
+	ports: {number: 5, goName: "ParserPorts", type: "string", description: "FIRST-LAST, or one port"}
 }
 
 // paramFlags are the flags of a parameter. A number is the flag's bit, and

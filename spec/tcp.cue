@@ -8,3 +8,30 @@ links: tcp: {
 	chunk: {value: 256Ki, origin: "nominal"}
 	ranges: [{protocol: "Simple", from: 0, origin: "nominal"}]
 }
+
+thresholds: {
+	"coalesce-below": {
+		number: 30, goName: "CoalesceBelow", value: 8Ki, unit: "bytes", origin: "nominal"
+		description: "below this size, a TCP message is copied, so that it can share a system call with others"
+	}
+	"rotate-from": {
+		number: 31, goName: "RotateFrom", value: 32Ki, unit: "bytes", origin: "nominal"
+		description: "after a TCP message of this size, a link goes on to its next socket"
+	}
+	"dial-stagger": {
+		number: 32, goName: "DialStagger", value: 50M, unit: "nanoseconds", origin: "nominal"
+		description: "how long one of a peer's addresses may be silent before the next is tried as well"
+	}
+	"dial-time": {
+		number: 33, goName: "DialTime", value: 10G, unit: "nanoseconds", origin: "nominal"
+		description: "how long an address may be silent in all, and how long a caller has to prove the secret"
+	}
+	"job-ranks": {
+		number: 34, goName: "JobRanks", value: 64Ki, unit: "ranks", origin: "nominal"
+		description: "the most ranks of one init"
+	}
+	"table-fanout": {
+		number: 35, goName: "TableFanout", value: 32, unit: "ranks", origin: "nominal"
+		description: "how many ranks the rendezvous, and then each of them, hands the table of addresses to"
+	}
+}

@@ -76,7 +76,7 @@ func Definitions() []Definition {
 			Flags:       FlagPublished | FlagCached,
 			Aliases:     []Alias{{Name: "NCCL_HOSTID"}},
 			Accepted:    "any text",
-			Description: "the host that this rank counts as being on; algorithms treat ranks with different values as being on different hosts",
+			Description: "the host that this rank counts as being on; ranks with different values share no memory, and algorithms treat them as being on different hosts",
 		},
 		{
 			Key:         "GOCCL_TOKEN",
@@ -255,7 +255,7 @@ func Definitions() []Definition {
 			Key:         "GOCCL_SHM_DISABLE",
 			Type:        TypeBool,
 			Parser:      ParserPlain,
-			Flags:       FlagPublished | FlagCached | FlagUnused,
+			Flags:       FlagPublished | FlagCached,
 			Default:     "false",
 			Aliases:     []Alias{{Name: "NCCL_SHM_DISABLE"}},
 			Accepted:    "true or false (also 1/0, T/F, on/off, yes/no)",
@@ -265,16 +265,59 @@ func Definitions() []Definition {
 			Key:         "GOCCL_SOCKET_IFNAME",
 			Type:        TypeString,
 			Parser:      ParserInterfaces,
-			Flags:       FlagPublished | FlagCached | FlagUnused,
+			Flags:       FlagPublished | FlagCached,
 			Aliases:     []Alias{{Name: "NCCL_SOCKET_IFNAME"}, {Name: "HCCL_SOCKET_IFNAME"}, {Name: "GLOO_SOCKET_IFNAME", Prefix: "="}},
 			Accepted:    "[^][=]PREFIX,... where ^ excludes and = matches whole names",
 			Description: "the network interfaces to use",
 		},
 		{
+			Key:     "GOCCL_SOCKET_FAMILY",
+			Type:    TypeEnum,
+			Parser:  ParserPlain,
+			Flags:   FlagPublished | FlagCached,
+			Default: "any",
+			Choices: []string{"any", "AF_INET", "AF_INET6"},
+			Synonyms: map[string]string{
+				"ipv4": "AF_INET",
+				"ipv6": "AF_INET6",
+			},
+			Aliases:     []Alias{{Name: "NCCL_SOCKET_FAMILY"}},
+			Accepted:    "one name, from any, AF_INET, AF_INET6",
+			Description: "the kind of address that a rank offers its peers",
+		},
+		{
+			Key:         "GOCCL_PORT_RANGE",
+			Type:        TypeString,
+			Parser:      ParserPorts,
+			Flags:       FlagPublished | FlagCached,
+			Accepted:    "FIRST-LAST, or one port",
+			Description: "the ports that ranks may listen on, one each; without it the kernel picks",
+		},
+		{
+			Key:         "GOCCL_SOCKETS_PER_PEER",
+			Type:        TypeUint8,
+			Parser:      ParserPlain,
+			Flags:       FlagPublished | FlagCached,
+			Default:     "2",
+			Min:         "1",
+			Max:         "8",
+			Accepted:    "an unsigned 8-bit integer, at least 1, at most 8",
+			Description: "how many TCP connections large messages to a rank on another host are spread over",
+		},
+		{
+			Key:         "GOCCL_TLS",
+			Type:        TypeBool,
+			Parser:      ParserPlain,
+			Flags:       FlagPublished | FlagCached | FlagMustAgree,
+			Default:     "false",
+			Accepted:    "true or false (also 1/0, T/F, on/off, yes/no)",
+			Description: "encrypt all TCP traffic with TLS 1.3, keyed from the job's secret",
+		},
+		{
 			Key:         "GOCCL_TOPO_FILE",
 			Type:        TypeString,
 			Parser:      ParserPath,
-			Flags:       FlagPublished | FlagCached | FlagUnused,
+			Flags:       FlagPublished | FlagCached,
 			Aliases:     []Alias{{Name: "NCCL_TOPO_FILE"}},
 			Accepted:    "a file's path; ~ is the home directory",
 			Description: "a topology file in NCCL's XML format",
@@ -508,11 +551,12 @@ const (
 	ParserAddress    Parser = 2 // HOST:PORT, or [ADDRESS]:PORT for IPv6
 	ParserInterfaces Parser = 3 // [^][=]PREFIX,... where ^ excludes and = matches whole names
 	ParserKeys       Parser = 4 // parameter keys with commas between, or ALL
+	ParserPorts      Parser = 5 // FIRST-LAST, or one port
 )
 
 // Parsers returns every Parser.
 func Parsers() []Parser {
-	return []Parser{ParserPlain, ParserPath, ParserAddress, ParserInterfaces, ParserKeys}
+	return []Parser{ParserPlain, ParserPath, ParserAddress, ParserInterfaces, ParserKeys, ParserPorts}
 }
 
 // String returns the name that users read and write.
@@ -528,6 +572,8 @@ func (p Parser) String() string {
 		return "interfaces"
 	case ParserKeys:
 		return "keys"
+	case ParserPorts:
+		return "ports"
 	}
 	return "Parser(" + strconv.Itoa(int(p)) + ")"
 }
@@ -545,6 +591,8 @@ func ParseParser(name string) (Parser, bool) {
 		return ParserInterfaces, true
 	case "keys":
 		return ParserKeys, true
+	case "ports":
+		return ParserPorts, true
 	}
 	return 0, false
 }

@@ -17,7 +17,7 @@ const (
 	Size              Key[int32]         = "GOCCL_SIZE"               // the number of ranks; overrides a launcher's
 	CommID            Key[string]        = "GOCCL_COMM_ID"            // rank 0's host:port, which names the meeting place
 	JobID             Key[string]        = "GOCCL_JOB_ID"             // a name that tells this job from the user's others on the host; overrides a launcher's
-	HostID            Key[string]        = "GOCCL_HOST_ID"            // the host that this rank counts as being on; algorithms treat ranks with different values as being on different hosts
+	HostID            Key[string]        = "GOCCL_HOST_ID"            // the host that this rank counts as being on; ranks with different values share no memory, and algorithms treat them as being on different hosts
 	Token             Key[string]        = "GOCCL_TOKEN"              // the job's secret
 	TokenFile         Key[string]        = "GOCCL_TOKEN_FILE"         // a file that holds the job's secret, read if GOCCL_TOKEN is unset
 	RankTableFile     Key[string]        = "GOCCL_RANK_TABLE_FILE"    // an HCCL rank table that says where each rank is
@@ -37,6 +37,10 @@ const (
 	CPUTier           Key[string]        = "GOCCL_CPU_TIER"           // the instruction set of the kernels
 	SHMDisable        Key[bool]          = "GOCCL_SHM_DISABLE"        // use TCP even between ranks on one host
 	SocketIfname      Key[string]        = "GOCCL_SOCKET_IFNAME"      // the network interfaces to use
+	SocketFamily      Key[string]        = "GOCCL_SOCKET_FAMILY"      // the kind of address that a rank offers its peers
+	PortRange         Key[string]        = "GOCCL_PORT_RANGE"         // the ports that ranks may listen on, one each; without it the kernel picks
+	SocketsPerPeer    Key[uint8]         = "GOCCL_SOCKETS_PER_PEER"   // how many TCP connections large messages to a rank on another host are spread over
+	TLS               Key[bool]          = "GOCCL_TLS"                // encrypt all TCP traffic with TLS 1.3, keyed from the job's secret
 	TopoFile          Key[string]        = "GOCCL_TOPO_FILE"          // a topology file in NCCL's XML format
 	Debug             Key[string]        = "GOCCL_DEBUG"              // how much to log: NONE hides warnings, and INFO or TRACE adds each parameter that is set
 	DebugSubsys       Key[[]string]      = "GOCCL_DEBUG_SUBSYS"       // the subsystems that log at INFO and above

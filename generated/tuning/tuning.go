@@ -477,11 +477,17 @@ const (
 	SpinTime           Threshold = 5  // how long a waiting rank spins, if every rank has a core
 	YieldTime          Threshold = 6  // how long a waiting rank then yields its core, before it sleeps
 	CompareTime        Threshold = 7  // how long a rank waits before it compares its call with the others'
+	CoalesceBelow      Threshold = 30 // below this size, a TCP message is copied, so that it can share a system call with others
+	RotateFrom         Threshold = 31 // after a TCP message of this size, a link goes on to its next socket
+	DialStagger        Threshold = 32 // how long one of a peer's addresses may be silent before the next is tried as well
+	DialTime           Threshold = 33 // how long an address may be silent in all, and how long a caller has to prove the secret
+	JobRanks           Threshold = 34 // the most ranks of one init
+	TableFanout        Threshold = 35 // how many ranks the rendezvous, and then each of them, hands the table of addresses to
 )
 
 // Thresholds returns every Threshold.
 func Thresholds() []Threshold {
-	return []Threshold{Depth, LowLatencyChunk, SwapSpan, MessageCost, NetworkMessageCost, HostRanks, TurnTime, FuseLimit, FuseSpan, CompressFrom, DirectFrom, PrefetchFrom, OverwriteFrom, StringMoveFrom, PipelineChunk, PipelineSegments, DirectChunk, Bundle, MostPeers, SocketBandwidth, WriteOverhead, MemoryBandwidth, NodeBandwidth, StreamFrom, SpinTime, YieldTime, CompareTime}
+	return []Threshold{Depth, LowLatencyChunk, SwapSpan, MessageCost, NetworkMessageCost, HostRanks, TurnTime, FuseLimit, FuseSpan, CompressFrom, DirectFrom, PrefetchFrom, OverwriteFrom, StringMoveFrom, PipelineChunk, PipelineSegments, DirectChunk, Bundle, MostPeers, SocketBandwidth, WriteOverhead, MemoryBandwidth, NodeBandwidth, StreamFrom, SpinTime, YieldTime, CompareTime, CoalesceBelow, RotateFrom, DialStagger, DialTime, JobRanks, TableFanout}
 }
 
 // String returns the name that users read and write.
@@ -541,6 +547,18 @@ func (t Threshold) String() string {
 		return "yield-time"
 	case CompareTime:
 		return "compare-time"
+	case CoalesceBelow:
+		return "coalesce-below"
+	case RotateFrom:
+		return "rotate-from"
+	case DialStagger:
+		return "dial-stagger"
+	case DialTime:
+		return "dial-time"
+	case JobRanks:
+		return "job-ranks"
+	case TableFanout:
+		return "table-fanout"
 	}
 	return "Threshold(" + strconv.Itoa(int(t)) + ")"
 }
@@ -602,20 +620,36 @@ func ParseThreshold(name string) (Threshold, bool) {
 		return YieldTime, true
 	case "compare-time":
 		return CompareTime, true
+	case "coalesce-below":
+		return CoalesceBelow, true
+	case "rotate-from":
+		return RotateFrom, true
+	case "dial-stagger":
+		return DialStagger, true
+	case "dial-time":
+		return DialTime, true
+	case "job-ranks":
+		return JobRanks, true
+	case "table-fanout":
+		return TableFanout, true
 	}
 	return 0, false
 }
 
 var thresholdValues = [...]int64{
 	Bundle:             128,
+	CoalesceBelow:      8192,
 	CompareTime:        100000000,
 	CompressFrom:       262144,
 	Depth:              4,
+	DialStagger:        50000000,
+	DialTime:           10000000000,
 	DirectChunk:        262144,
 	DirectFrom:         262144,
 	FuseLimit:          8192,
 	FuseSpan:           131072,
 	HostRanks:          1024,
+	JobRanks:           65536,
 	LowLatencyChunk:    4096,
 	MemoryBandwidth:    200000000000,
 	MessageCost:        30,
@@ -626,11 +660,13 @@ var thresholdValues = [...]int64{
 	PipelineChunk:      16384,
 	PipelineSegments:   8,
 	PrefetchFrom:       8192,
+	RotateFrom:         32768,
 	SocketBandwidth:    6000000000,
 	SpinTime:           20000,
 	StreamFrom:         8388608,
 	StringMoveFrom:     16384,
 	SwapSpan:           262144,
+	TableFanout:        32,
 	TurnTime:           1000,
 	WriteOverhead:      128,
 	YieldTime:          200000,

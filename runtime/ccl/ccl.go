@@ -8,6 +8,7 @@ package ccl
 
 import (
 	"context"
+	"time"
 
 	"github.com/goccl/goccl/runtime/internal/comm"
 )
@@ -100,6 +101,18 @@ func (c *Comm) Live() []int {
 		ranks[rank] = rank
 	}
 	return ranks
+}
+
+// Hosts returns each rank's host. Hosts are numbered from 0, in the order of
+// their lowest ranks. It is safe from any goroutine.
+func (c *Comm) Hosts() []int { return c.unwrap().Hosts() }
+
+// RoundTrip returns the shortest of a few round trips of a small message to a
+// rank, which answers whatever its program is doing. It is a local call and is
+// safe from any goroutine. An error does not fail the communicator.
+func (c *Comm) RoundTrip(ctx context.Context, peer int) (time.Duration, error) {
+	trip, err := c.unwrap().RoundTrip(ctx, peer)
+	return trip, public(err, "round trip")
 }
 
 // Abort fails the communicator on all ranks, and interrupts a call in progress.

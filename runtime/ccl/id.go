@@ -17,7 +17,8 @@ type UniqueID [128]byte
 
 // NewUniqueID serves one rendezvous from this process, which need not be a rank
 // but must run until all ranks have met. The id expires if no rank comes within
-// GOCCL_CONNECT_TIMEOUT. ctx bounds only this call.
+// GOCCL_CONNECT_TIMEOUT. It listens on a TCP port for ranks on other hosts,
+// unless GOCCL_SOCKET_IFNAME leaves only loopback. ctx bounds only this call.
 func NewUniqueID(ctx context.Context, opts ...Option) (UniqueID, error) {
 	id, err := comm.NewID(ctx, collect(opts))
 	return UniqueID(id), public(err, "new unique id")

@@ -21,8 +21,8 @@ func Run(t testing.TB, n int, f func(ctx context.Context, c *ccl.Comm) error, op
 type Job struct {
 	// Size is the number of ranks. It may be left out if Hosts is set.
 	Size int
-	// Hosts names a pretend host for each rank, as GOCCL_HOST_ID does. Without
-	// it, all ranks share a host.
+	// Hosts names a pretend host for each rank, as GOCCL_HOST_ID does, and ranks
+	// of different hosts talk by loopback TCP. Without it, all ranks share a host.
 	Hosts []string
 	// Options apply to every rank.
 	Options []ccl.Option

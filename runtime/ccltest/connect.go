@@ -19,7 +19,7 @@ func (j Job) connect(ctx context.Context) ([]*ccl.Comm, error) {
 	if j.Size != 0 && j.Size != n {
 		return nil, fmt.Errorf("the job has size %d, but names hosts for %d ranks", j.Size, n)
 	}
-	id, err := ccl.NewUniqueID(ctx, j.Options...)
+	id, err := ccl.NewUniqueID(ctx, append(slices.Clone(j.Options), ccl.WithParam(string(param.SocketIfname), "=lo"))...)
 	if err != nil {
 		return nil, err
 	}

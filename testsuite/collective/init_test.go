@@ -175,12 +175,6 @@ func TestInitContextBoundsOnlyInit(t *testing.T) {
 	}
 }
 
-func TestInitRefusesAnotherHost(t *testing.T) {
-	// The address is reserved for documentation, and nothing is sent to it.
-	_, err := ccl.Init(t.Context(), ranks.Params("GOCCL_RANK=0", "GOCCL_SIZE=2", "GOCCL_COMM_ID=203.0.113.7:29501")...)
-	ranks.Want(t, err, errcode.Unsupported, nil, "another host")
-}
-
 func TestInitRefusesBadArguments(t *testing.T) {
 	ctx := t.Context()
 	var noContext context.Context

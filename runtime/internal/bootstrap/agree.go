@@ -3,32 +3,38 @@ package bootstrap
 import (
 	"fmt"
 	"maps"
-	"runtime"
+	"os"
 	"slices"
+	"strings"
 
-	"golang.org/x/sys/unix"
-
+	"github.com/goccl/goccl/generated/errcode"
 	"github.com/goccl/goccl/generated/tuning"
 	"github.com/goccl/goccl/runtime/internal/fault"
 	"github.com/goccl/goccl/runtime/internal/transport/shm"
+	"github.com/goccl/goccl/runtime/topo"
 )
 
-// Capabilities are what a rank can do, and what it expects of the others.
+// Capabilities are what a rank can do, where it is, and what it expects of the others.
 type Capabilities struct {
-	// Tier may differ among ranks, since all tiers give the same bits.
-	Tier      string   `json:"tier"`
 	Protocols []string `json:"protocols"`
 	// Agreed holds the must-agree parameters and the figures of the build, by name.
 	Agreed map[string]string `json:"agreed"`
-	// Host is the rank's GOCCL_HOST_ID.
-	Host string `json:"host"`
-	// Cores are those that the rank may run on. It is empty if unknown.
+	// Host is the host that the rank counts as being on, or "" for its machine.
+	Host   string `json:"host"`
+	Shares bool   `json:"shares"` // it may share memory
+	// Cores are those that the rank may run on, and Node the NUMA node that has them all, or -1.
 	Cores []int `json:"cores"`
+	Node  int   `json:"node"`
+	// Ranks with different kernels share no core, and with different stacks no
+	// socket. Equal ones prove nothing, since machines may be cloned.
+	Kernel string `json:"kernel"`
+	Stack  string `json:"stack"`
 }
 
 // Describe returns this process's capabilities.
-func Describe(tier tuning.Tier, host string, params map[string]string) Capabilities {
-	c := Capabilities{Tier: tier.String(), Host: host, Agreed: map[string]string{}}
+func Describe(hardware *topo.Host, host string, shares bool, params map[string]string) Capabilities {
+	c := Capabilities{Host: host, Shares: shares && shm.Available(), Agreed: map[string]string{}, Cores: topo.Affinity()}
+	c.Node = hardware.NodeOf(c.Cores)
 	for _, p := range shm.Protocols() {
 		c.Protocols = append(c.Protocols, p.String())
 	}
@@ -39,31 +45,66 @@ func Describe(tier tuning.Tier, host string, params map[string]string) Capabilit
 	for _, t := range tuning.Thresholds() {
 		c.Agreed["built-in threshold "+t.String()] = fmt.Sprint(t.Value())
 	}
-	var set unix.CPUSet
-	if unix.SchedGetaffinity(0, &set) == nil {
-		for core := 0; len(c.Cores) < set.Count(); core++ {
-			if set.IsSet(core) {
-				c.Cores = append(c.Cores, core)
-			}
-		}
-	}
+	boot, _ := os.ReadFile("/proc/sys/kernel/random/boot_id")
+	namespace, _ := os.Readlink("/proc/thread-self/ns/net")
+	c.Kernel = strings.TrimSpace(string(boot))
+	c.Stack = c.Kernel + namespace
 	return c
 }
 
-// Agreement is what follows from all ranks' capabilities.
-type Agreement struct {
-	Protocols []tuning.Protocol // that every rank can run
-	Hosts     []string          // by rank
-	Sharers   int               // how many ranks take turns on a core
-	Crowding  shm.Crowding      // this rank's own
+// agree returns each rank's roster, without what concerns TCP. local says that all came by the Unix socket.
+func agree(joins []join, local bool) ([]roster, *fault.Error) {
+	if err := dispute(joins); err != nil {
+		return nil, err
+	}
+	protocols := slices.Clone(joins[0].Capabilities.Protocols)
+	type kernel struct {
+		ranks int
+		cores map[int]bool
+	}
+	kernels, stacks, processes := map[string]*kernel{}, map[string][]near{}, map[string]int{}
+	where := func(c *Capabilities) (kernel, stack string) {
+		if local {
+			return "", ""
+		}
+		return c.Kernel, c.Stack
+	}
+	for _, j := range joins {
+		c := &j.Capabilities
+		protocols = slices.DeleteFunc(protocols, func(p string) bool { return !slices.Contains(c.Protocols, p) })
+		name, stack := where(c)
+		if kernels[name] == nil {
+			kernels[name] = &kernel{cores: map[int]bool{}}
+		}
+		kernels[name].ranks++
+		for _, core := range c.Cores {
+			kernels[name].cores[core] = true
+		}
+		stacks[stack] = append(stacks[stack], near{j.Rank, j.Door, c.Node})
+		processes[j.Process]++
+	}
+	sharers := func(k *kernel) int { return (k.ranks-1)/max(len(k.cores), 1) + 1 }
+	most := 1
+	for _, k := range kernels {
+		most = max(most, sharers(k))
+	}
+	rosters := make([]roster, len(joins))
+	for rank, j := range joins {
+		name, stack := where(&j.Capabilities)
+		rosters[rank] = roster{Protocols: protocols, Sharers: most, Crowded: sharers(kernels[name]) > 1, Housemates: processes[j.Process], Near: stacks[stack]}
+	}
+	return rosters, nil
 }
 
-// agree gives every rank the same error, or the same agreement.
-func agree(joins []join, rank int) (Agreement, error) {
+func dispute(joins []join) *fault.Error {
 	keys := map[string]bool{}
 	for _, j := range joins {
-		for key := range j.Capabilities.Agreed {
-			keys[key] = true
+		if !maps.Equal(j.Capabilities.Agreed, joins[0].Capabilities.Agreed) {
+			for _, agreed := range []map[string]string{j.Capabilities.Agreed, joins[0].Capabilities.Agreed} {
+				for key := range agreed {
+					keys[key] = true
+				}
+			}
 		}
 	}
 	for _, key := range slices.Sorted(maps.Keys(keys)) {
@@ -76,25 +117,81 @@ func agree(joins []join, rank int) (Agreement, error) {
 			claims = append(claims, fault.Claim{Rank: j.Rank, Text: text})
 		}
 		if err := fault.Dispute(claims); err != nil {
-			return Agreement{}, err.In("%s must be the same on all ranks", key)
+			return err.In("%s must be the same on all ranks", key)
 		}
 	}
+	return nil
+}
 
-	a := Agreement{Protocols: tuning.Protocols()}
-	cores, housemates := map[int]bool{}, 0
-	for _, j := range joins {
-		a.Protocols = slices.DeleteFunc(a.Protocols, func(p tuning.Protocol) bool {
-			return !slices.Contains(j.Capabilities.Protocols, p.String())
-		})
-		a.Hosts = append(a.Hosts, j.Capabilities.Host)
-		for _, core := range j.Capabilities.Cores {
-			cores[core] = true
+// Site is where a rank is. Hosts and neighbourhoods are numbered in order of appearance.
+type Site struct {
+	Host int `json:"h"`
+	// Neighbourhood is the same for ranks of one host that share memory.
+	Neighbourhood int `json:"n"`
+	Node          int `json:"m"` // the NUMA node that the rank is bound to, or -1
+}
+
+// Numbering gives each value a number, in order of appearance.
+type Numbering[T comparable] map[T]int
+
+// Of returns a value's number.
+func (n Numbering[T]) Of(value T) int {
+	if _, ok := n[value]; !ok {
+		n[value] = len(n)
+	}
+	return n[value]
+}
+
+// MostNeighbours returns the size of the largest neighbourhood.
+func MostNeighbours(sites []Site) (most int) {
+	sizes := map[int]int{}
+	for _, s := range sites {
+		sizes[s.Neighbourhood]++
+		most = max(most, sizes[s.Neighbourhood])
+	}
+	return most
+}
+
+// tabulate places the ranks. Without posts, all are on one machine.
+func tabulate(joins []join, posts []*post) (*table, *fault.Error) {
+	type place struct {
+		host            string
+		machine, hermit int
+	}
+	t, hosts, neighbourhoods := &table{}, Numbering[place]{}, Numbering[place]{}
+	speeds := map[int]map[string]int64{} // by host and NIC
+	for rank, j := range joins {
+		c := &j.Capabilities
+		own := place{host: c.Host}
+		if posts != nil {
+			own.machine, t.Addresses = posts[rank].Machine, append(t.Addresses, posts[rank].Address)
 		}
-		if j.Process == joins[rank].Process {
-			housemates++
+		host := own
+		if c.Host != "" {
+			host.machine = 0
+		}
+		if !c.Shares {
+			own.hermit = rank + 1
+		}
+		site := Site{hosts.Of(host), neighbourhoods.Of(own), c.Node}
+		if t.Sites = append(t.Sites, site); posts != nil {
+			if speeds[site.Host] == nil {
+				speeds[site.Host] = map[string]int64{}
+			}
+			speeds[site.Host][posts[rank].NIC] = posts[rank].Speed
 		}
 	}
-	a.Sharers = (len(joins)-1)/max(len(cores), 1) + 1
-	a.Crowding = shm.Crowding{Cores: a.Sharers > 1, Threads: housemates > runtime.GOMAXPROCS(0)}
-	return a, nil
+	for _, nics := range speeds {
+		var sum int64
+		for _, speed := range nics {
+			sum += speed / 8
+		}
+		if sum > 0 && (t.Bandwidth == 0 || sum < t.Bandwidth) {
+			t.Bandwidth = sum
+		}
+	}
+	if most, limit := MostNeighbours(t.Sites), int(tuning.HostRanks.Value()); most > limit {
+		return nil, fault.New(errcode.Unsupported, "one host has %d ranks, and holds at most %d: start fewer", most, limit)
+	}
+	return t, nil
 }

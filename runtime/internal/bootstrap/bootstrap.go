@@ -1,20 +1,21 @@
 // Package bootstrap brings the ranks of a communicator together.
 //
-// Ranks meet at a rendezvous, in three stages. Identity: each proves the secret
-// and claims a rank. Capabilities: each gets all ranks' and draws the same
-// agreement from them. Resources: each reserves its pool, connects to every
-// peer and attaches theirs. The rendezvous then gives all ranks one verdict.
+// Ranks meet at a rendezvous, in stages. Identity: each proves the secret and
+// claims a rank. Capabilities: the rendezvous compares all ranks', and tells each
+// what follows. Addresses, if any need TCP: each opens a port, and all get the
+// table of where everybody is. Resources: each reserves its pool, attaches its
+// neighbours', and reaches a few other ranks. The rendezvous then gives one verdict.
 package bootstrap
 
 import (
 	"context"
-	"errors"
-	"syscall"
 	"time"
 
 	"github.com/goccl/goccl/generated/errcode"
 	"github.com/goccl/goccl/generated/param"
+	"github.com/goccl/goccl/generated/tuning"
 	"github.com/goccl/goccl/runtime/internal/fault"
+	"github.com/goccl/goccl/runtime/internal/member"
 	"github.com/goccl/goccl/runtime/internal/transport/control"
 	"github.com/goccl/goccl/runtime/internal/transport/shm"
 )
@@ -27,30 +28,20 @@ type Request struct {
 	Place                 Place
 	Rank, Size            int
 	Capabilities          Capabilities
+	Network               Network
 	BuffSize, BuffSizeMax int64
 	Timeout               time.Duration // 0 means none
 }
 
-// World is what a rank has once all have met. Slices are indexed by rank.
+// World is what a rank has once all have met.
 type World struct {
-	Agreement
-	Pool *shm.Pool
-	// Segments each start the first block of their owner's pool.
-	Segments []shm.Segment
-	Conns    []*control.Conn // nil at the rank's own place
-}
-
-// Close is for a world that no session has taken over.
-func (w *World) Close() {
-	for peer, c := range w.Conns {
-		if c != nil {
-			c.Close()
-			w.Segments[peer].Release()
-		}
-	}
-	if w.Pool != nil {
-		w.Pool.Close()
-	}
+	Group     *member.Group     // of all ranks; the caller must close it
+	Sites     []Site            // by rank
+	Protocols []tuning.Protocol // that every rank can run
+	Sharers   int               // the most ranks that take turns on a core
+	Crowding  shm.Crowding      // this rank's own
+	// Bandwidth is what the slowest host's NICs carry, in bytes per second, or 0 if unknown.
+	Bandwidth int64
 }
 
 // Meet returns once all ranks have succeeded, or all that came have been told why not.
@@ -62,7 +53,8 @@ func Meet(ctx context.Context, r Request) (*World, error) {
 		defer cancel()
 	}
 	if r.Size == 1 && r.Place.Name == "" {
-		return connect(ctx, r, &roster{Joins: []join{{Capabilities: r.Capabilities}}}, nil)
+		alone := &roster{Protocols: r.Capabilities.Protocols, Sharers: 1}
+		return connect(ctx, &r, alone, &table{Sites: []Site{{Node: r.Capabilities.Node}}}, nil, nil)
 	}
 
 	door := "goccl/rank/" + randomName()
@@ -71,102 +63,52 @@ func Meet(ctx context.Context, r Request) (*World, error) {
 		return nil, err
 	}
 	defer listener.Close()
-	me := join{Wire: wireVersion, Rank: r.Rank, Size: r.Size, Process: process, Door: door, Capabilities: r.Capabilities}
-
-	var server *Server
+	s := seeker{
+		place: r.Place, key: control.Key{Secret: r.Place.Secret, TLS: r.Network.TLS},
+		me: join{Wire: wireVersion, Rank: r.Rank, Size: r.Size, Job: r.Place.job, Process: process, Door: door, Capabilities: r.Capabilities},
+	}
 	defer func() {
 		// This process may exit as soon as it has the result.
-		if server != nil {
-			server.Wait(ctx)
+		if s.server != nil {
+			s.server.Wait(ctx)
 		}
 	}()
-	for pause := time.Millisecond; ; pause = min(2*pause, 100*time.Millisecond) {
-		if server == nil && r.Place.FirstComerServes {
-			if server, err = Serve(r.Place, r.Rank, 0); err != nil && !errors.Is(err, syscall.EADDRINUSE) {
-				return nil, err
-			}
-		}
-		g, err := arrive(ctx, r.Place, me)
-		if err == nil {
-			defer g.conn.Close()
-			return g.attend(ctx, r, listener)
-		}
-		if _, final := errors.AsType[*fault.Error](err); final {
-			return nil, err
-		}
-		if ctx.Err() == nil && (!r.Place.FirstComerServes || server != nil) {
-			return nil, fault.New(errcode.InvalidUsage, "nobody serves the rendezvous (%w): a unique id works once, "+
-				"on the host that made it, within %s and while the process that made it runs", err, param.ConnectTimeout)
-		}
-		// The server went away before it took this rank in: elect another.
-		select {
-		case <-time.After(pause):
-		case <-ctx.Done():
-			return nil, gaveUp(ctx, r.Rank).In("the rendezvous did not answer")
-		}
+	g, err := s.seek(ctx)
+	if err != nil {
+		return nil, err
 	}
+	defer g.conn.Close()
+	return g.attend(ctx, &r, listener)
 }
 
 // guest is a rank that the rendezvous has taken in.
 type guest struct {
-	conn *control.Conn
-	host int // the serving rank, or noRank
+	conn    *control.Conn
+	server  int // the serving rank, or noRank
+	rosters chan *roster
+	tables  chan *table
 }
 
-// arrive is the identity stage. Only a *fault.Error is final.
-func arrive(ctx context.Context, place Place, me join) (_ *guest, err error) {
-	conn, err := control.Dial(ctx, place.Name)
-	if err != nil {
-		return nil, err
-	}
-	stop := context.AfterFunc(ctx, conn.Close)
-	defer func() {
-		stop()
-		if err != nil {
-			conn.Close()
-		}
-	}()
-	if err := conn.Prove(control.Dialer, place.Secret); err != nil {
-		if refusal, ok := errors.AsType[*fault.Error](err); ok {
-			return nil, refusal.In("rank %d cannot enter the rendezvous", me.Rank)
-		}
-		return nil, err
-	}
-	if err := conn.Send(me); err != nil {
-		return nil, err
-	}
-	var a answer
-	if err := conn.Receive(&a); err != nil {
-		return nil, err
-	}
-	if a.Failed != nil {
-		return nil, a.Failed
-	}
-	return &guest{conn, a.Host}, nil
-}
-
-// attend goes through the other two stages.
-func (g *guest) attend(ctx context.Context, r Request, listener *control.Listener) (*World, error) {
-	rosters, verdicts := make(chan *roster, 1), make(chan *fault.Error, 1)
+// attend goes through the stages after the first.
+func (g *guest) attend(ctx context.Context, r *Request, listener *control.Listener) (*World, error) {
+	g.rosters, g.tables = make(chan *roster, 1), make(chan *table, 1)
+	verdicts := make(chan *fault.Error, 1)
 	working, interrupt := context.WithCancel(ctx)
 	defer interrupt()
 	go func() {
-		verdicts <- g.listen(rosters)
+		verdicts <- g.listen()
 		interrupt()
 	}()
 
-	var world *World
 	var own *fault.Error
-	select {
-	case all := <-rosters:
-		var err error
-		if world, err = connect(working, r, all, listener); err == nil {
-			_ = g.conn.Send(report{}) // a lost rendezvous shows in the verdict
-		} else if working.Err() == nil {
-			own = fault.From(err)
-			_ = g.conn.Send(report{Failed: own})
+	world, err := g.prepare(working, r, listener)
+	if err == nil {
+		_ = g.conn.Send(report{}) // a lost rendezvous shows in the verdict
+	} else if working.Err() == nil {
+		if own = fault.From(err); len(own.Ranks) == 0 {
+			own = own.In("rank %d", r.Rank).Blaming(r.Rank)
 		}
-	case <-working.Done():
+		_ = g.conn.Send(report{Failed: own})
 	}
 
 	var verdict *fault.Error
@@ -180,14 +122,14 @@ func (g *guest) attend(ctx context.Context, r Request, listener *control.Listene
 		select {
 		case verdict = <-verdicts:
 		case <-time.After(verdictGrace):
-			verdict = own.In("%s does not answer", g.hostName())
+			verdict = own.In("%s does not answer", g.serverName())
 		}
 	}
 	if verdict == nil && world != nil {
 		return world, nil
 	}
 	if world != nil {
-		world.Close()
+		world.Group.Close()
 	}
 	if verdict == nil {
 		verdict = fault.New(errcode.Internal, "the rendezvous ended before rank %d was ready", r.Rank)
@@ -198,30 +140,67 @@ func (g *guest) attend(ctx context.Context, r Request, listener *control.Listene
 	return nil, verdict
 }
 
-// listen passes on the roster, and returns the verdict: nil for success.
-func (g *guest) listen(rosters chan<- *roster) *fault.Error {
-	for {
+// prepare does this rank's part of each stage.
+func (g *guest) prepare(ctx context.Context, r *Request, listener *control.Listener) (_ *World, err error) {
+	var all *roster
+	select {
+	case all = <-g.rosters:
+	case <-ctx.Done():
+		return nil, ctx.Err()
+	}
+	var p *porter
+	var relayed chan *table
+	if all.Nonce != nil {
+		var own *post
+		if p, own, err = openDoor(r, all); err != nil {
+			return nil, err
+		}
+		defer func() {
+			if err != nil {
+				p.Door.Close()
+			}
+		}()
+		relayed = p.tables
+		_ = g.conn.Send(report{Post: own}) // a lost rendezvous ends ctx
+	}
+	var t *table
+	select {
+	case t = <-g.tables:
+	case t = <-relayed:
+	case <-ctx.Done():
+		return nil, ctx.Err()
+	}
+	return connect(ctx, r, all, t, listener, p)
+}
+
+// listen passes on the roster and the table, and returns the verdict: nil for success.
+func (g *guest) listen() *fault.Error {
+	for rosters, tables := g.rosters, g.tables; ; {
 		var a answer
-		if err := g.conn.Receive(&a); err != nil {
-			gone := fault.New(errcode.RankFailed, "%s exited", g.hostName())
-			if g.host != noRank {
-				gone = gone.Blaming(g.host)
+		switch err := g.conn.Receive(&a); {
+		case err != nil:
+			gone := fault.New(errcode.RankFailed, "%s exited", g.serverName())
+			if g.server != noRank {
+				gone = gone.Blaming(g.server)
 			}
 			return gone
-		}
-		if a.Roster == nil || rosters == nil {
+		case a.Roster != nil && rosters != nil:
+			rosters <- a.Roster
+			rosters = nil
+		case a.Table != nil && tables != nil:
+			tables <- a.Table
+			tables = nil
+		default:
 			return a.Failed
 		}
-		rosters <- a.Roster
-		rosters = nil
 	}
 }
 
-func (g *guest) hostName() string {
-	if g.host == noRank {
+func (g *guest) serverName() string {
+	if g.server == noRank {
 		return "the process that made the unique id"
 	}
-	return fault.Ranks([]int{g.host}) + ", which serves the rendezvous,"
+	return fault.Ranks([]int{g.server}) + ", which serves the rendezvous,"
 }
 
 func gaveUp(ctx context.Context, rank int) *fault.Error {

@@ -1,7 +1,8 @@
 package bootstrap
 
 import (
-	"runtime"
+	"bytes"
+	"fmt"
 	"slices"
 	"strings"
 	"testing"
@@ -9,14 +10,16 @@ import (
 	"github.com/goccl/goccl/generated/errcode"
 	"github.com/goccl/goccl/generated/tuning"
 	"github.com/goccl/goccl/runtime/internal/fault"
-	"github.com/goccl/goccl/runtime/internal/transport/shm"
+	"github.com/goccl/goccl/runtime/internal/member"
+	"github.com/goccl/goccl/runtime/internal/transport/control"
+	"github.com/goccl/goccl/runtime/topo"
 )
 
 // onCores makes one process for each set of cores.
 func onCores(sets ...[]int) []join {
 	var joins []join
 	for rank, cores := range sets {
-		c := Describe(tuning.Generic, "", nil)
+		c := Describe(&topo.Host{}, "", true, nil)
 		c.Cores = cores
 		joins = append(joins, join{Rank: rank, Process: randomName(), Capabilities: c})
 	}
@@ -24,21 +27,21 @@ func onCores(sets ...[]int) []join {
 }
 
 func TestCrowding(t *testing.T) {
-	defer runtime.GOMAXPROCS(runtime.GOMAXPROCS(1))
-	housemates := onCores([]int{0, 1}, []int{0, 1})
-	housemates[1].Process = housemates[0].Process
+	apart := onCores([]int{0}, []int{0}, []int{0})
+	apart[0].Capabilities.Kernel = "another"
 	for name, c := range map[string]struct {
-		joins []join
-		want  shm.Crowding
+		joins   []join
+		crowded bool
+		sharers int
 	}{
-		"bound to a core each": {onCores([]int{0}, []int{1}), shm.Crowding{}},
-		"free on enough cores": {onCores([]int{0, 1}, []int{0, 1}), shm.Crowding{}},
-		"bound to one core":    {onCores([]int{3}, []int{3}), shm.Crowding{Cores: true}},
-		"8 ranks on 2 cores":   {onCores(slices.Repeat([][]int{{0, 1}}, 8)...), shm.Crowding{Cores: true}},
-		"2 ranks on 1 thread":  {housemates, shm.Crowding{Threads: true}},
+		"bound to a core each":      {onCores([]int{0}, []int{1}), false, 1},
+		"free on enough cores":      {onCores([]int{0, 1}, []int{0, 1}), false, 1},
+		"bound to one core":         {onCores([]int{3}, []int{3}), true, 2},
+		"8 ranks on 2 cores":        {onCores(slices.Repeat([][]int{{0, 1}}, 8)...), true, 4},
+		"only another host crowded": {apart, false, 2},
 	} {
-		if got, err := agree(c.joins, 0); err != nil || got.Crowding != c.want {
-			t.Errorf("%s: got %+v (%v)", name, got.Crowding, err)
+		if got, err := agree(c.joins, false); err != nil || got[0].Crowded != c.crowded || got[0].Sharers != c.sharers {
+			t.Errorf("%s: got %+v (%v)", name, got, err)
 		}
 	}
 }
@@ -46,37 +49,100 @@ func TestCrowding(t *testing.T) {
 func TestProtocolsAreThoseAllCanRun(t *testing.T) {
 	joins := onCores(nil, nil)
 	joins[1].Capabilities.Protocols = []string{"Simple", "Future"}
-	if got, err := agree(joins, 0); err != nil || !slices.Equal(got.Protocols, []tuning.Protocol{tuning.Simple}) {
-		t.Errorf("got %v (%v)", got.Protocols, err)
+	if got, err := agree(joins, true); err != nil || !slices.Equal(got[0].Protocols, []string{"Simple"}) {
+		t.Errorf("got %v (%v)", got, err)
 	}
 }
 
 func TestBuildsWithOtherFiguresAreRefused(t *testing.T) {
 	joins := onCores(nil, nil, nil)
 	joins[2].Capabilities.Agreed["built-in threshold depth"] = "1024"
-	if _, err := agree(joins, 0); err == nil || !strings.Contains(err.Error(), "depth") || !slices.Equal(fault.From(err).Ranks, []int{2}) {
+	if _, err := agree(joins, true); err == nil || !strings.Contains(err.Error(), "depth") || !slices.Equal(err.Ranks, []int{2}) {
 		t.Errorf("got %v", err)
 	}
 }
 
+func TestTabulate(t *testing.T) {
+	joins := onCores(nil, nil, nil, nil, nil, nil)
+	on := func(machine int, nic string, speed int64) *post {
+		return &post{member.Address{Machine: machine}, nic, speed}
+	}
+	joins[2].Capabilities.Shares = false
+	joins[4].Capabilities.Host, joins[5].Capabilities.Host = "named", "named"
+	got, err := tabulate(joins, []*post{on(0, "a", 80), on(0, "b", 80), on(0, "a", 80), on(3, "a", 800), on(0, "a", 0), on(5, "a", 0)})
+	if err != nil {
+		t.Fatal(err)
+	}
+	want := []Site{{0, 0, -1}, {0, 0, -1}, {0, 1, -1}, {1, 2, -1}, {2, 3, -1}, {2, 4, -1}}
+	if !slices.Equal(got.Sites, want) || got.Bandwidth != 20 {
+		t.Errorf("got %v and %d bytes per second", got.Sites, got.Bandwidth)
+	}
+}
+
+// What one rank is sent, and sends, stays within a multiple of the size.
+func TestNobodyTellsEverybody(t *testing.T) {
+	const size, perHost = 4096, 8
+	joins := onCores(nil)
+	for rank := 1; rank < size; rank++ {
+		j := joins[0]
+		j.Rank, j.Capabilities.Stack = rank, fmt.Sprint(rank/perHost)
+		joins = append(joins, j)
+	}
+	rosters, err := agree(joins, false)
+	if err != nil {
+		t.Fatal(err)
+	}
+	told := make([]int, size)
+	for rank := noRank; rank < size; rank++ {
+		first, end := heirs(rank, size)
+		if int64(end-first) > tuning.TableFanout.Value() || first <= rank || rank >= 0 && len(rosters[rank].Near) > perHost {
+			t.Fatalf("rank %d tells %d to %d, or has a long roster", rank, first, end)
+		}
+		for ; first < end; first++ {
+			told[first]++
+		}
+	}
+	if slices.Min(told) != 1 || slices.Max(told) != 1 {
+		t.Error("not every rank gets the table once")
+	}
+}
+
 func TestWireVersionsMustMatch(t *testing.T) {
-	id, server, err := ServeID(0)
+	id, server, err := ServeID(nil, 0)
 	if err != nil {
 		t.Fatal(err)
 	}
 	defer server.Close()
-	first, err := arrive(t.Context(), id.place(), join{Wire: wireVersion, Rank: 0, Size: 2})
+	arrive := func(j join) (*guest, error) {
+		s := seeker{place: id.place(), key: control.Key{Secret: id.place().Secret}, me: j}
+		return s.arrive(t.Context())
+	}
+	first, err := arrive(join{Wire: wireVersion, Rank: 0, Size: 2})
 	if err != nil {
 		t.Fatal(err)
 	}
 	defer first.conn.Close()
-	_, err = arrive(t.Context(), id.place(), join{Wire: 99, Rank: 1, Size: 2})
+	_, err = arrive(join{Wire: 99, Rank: 1, Size: 2})
 	if err == nil {
 		t.Fatal("wire version 99 got in")
 	}
-	for _, e := range []*fault.Error{fault.From(err), first.listen(nil)} {
+	for _, e := range []*fault.Error{fault.From(err), first.listen()} {
 		if e == nil || e.Code != errcode.Mismatch || !strings.Contains(e.Message, "rank 1 came with wire version 99") {
 			t.Errorf("got %v", e)
 		}
 	}
+}
+
+func FuzzID(f *testing.F) {
+	f.Add([]byte{0, 80, 4, 10, 0, 0, 1, 16, 1})
+	f.Add(bytes.Repeat([]byte{16}, 72))
+	f.Fuzz(func(t *testing.T, tail []byte) {
+		var id ID
+		copy(id[idPortAt:], tail)
+		for _, at := range id.place().at {
+			if !at.Addr().IsValid() {
+				t.Errorf("got %v", at)
+			}
+		}
+	})
 }

@@ -5,10 +5,14 @@ import (
 	"errors"
 	"fmt"
 	"net"
+	"runtime"
+	"slices"
 	"sync"
 	"time"
 
+	"github.com/goccl/goccl/generated/tuning"
 	"github.com/goccl/goccl/runtime/internal/fault"
+	"github.com/goccl/goccl/runtime/internal/member"
 	"github.com/goccl/goccl/runtime/internal/transport/control"
 	"github.com/goccl/goccl/runtime/internal/transport/shm"
 )
@@ -17,52 +21,107 @@ import (
 // say why. The peer has usually failed for a reason of its own.
 const blameGrace = time.Second
 
-// connect draws the agreement and then gathers the resources.
-func connect(ctx context.Context, r Request, all *roster, listener *control.Listener) (*World, error) {
-	if len(all.Joins) != r.Size {
-		return nil, fmt.Errorf("the roster has %d ranks, not %d", len(all.Joins), r.Size)
+func awaitBlame(ctx context.Context) {
+	select {
+	case <-ctx.Done():
+	case <-time.After(blameGrace):
 	}
-	agreement, err := agree(all.Joins, r.Rank)
-	if err != nil {
+}
+
+// connect gathers the resources and starts the session. p is nil if all ranks are neighbours.
+func connect(ctx context.Context, r *Request, all *roster, t *table, listener *control.Listener, p *porter) (*World, error) {
+	if len(t.Sites) != r.Size || p != nil && len(t.Addresses) != r.Size {
+		return nil, fmt.Errorf("the table has %d ranks, not %d", len(t.Sites), r.Size)
+	}
+	var network *member.Network
+	if p != nil {
+		p.Peers, network = t.Addresses, &p.Network
+		dials, cancel := dialling(ctx)
+		defer cancel()
+		if rank, err := p.spread(dials, t); err != nil {
+			return nil, unreachable(ctx, r.Rank, rank, err)
+		}
+	}
+	m := mesh{rank: r.Rank, key: control.Key{Secret: r.Place.Secret}, segments: make([]shm.Segment, r.Size), conns: make([]*control.Conn, r.Size), doors: map[int]string{}}
+	for _, n := range all.Near {
+		if n.Rank != r.Rank && t.Sites[n.Rank].Neighbourhood == t.Sites[r.Rank].Neighbourhood {
+			m.doors[n.Rank] = n.Door
+		}
+	}
+	if err := m.gather(ctx, r, MostNeighbours(t.Sites), listener); err != nil {
+		m.close()
 		return nil, err
 	}
-	layout, err := shm.NewLayout(r.Size, r.BuffSize)
-	if err != nil {
-		return nil, err
+
+	w := &World{
+		Group: member.Start(r.Rank, m.conns, m.pool, m.segments, network),
+		Sites: t.Sites, Sharers: all.Sharers, Bandwidth: t.Bandwidth,
+		Crowding:  shm.Crowding{Cores: all.Crowded, Threads: all.Housemates > runtime.GOMAXPROCS(0)},
+		Protocols: slices.DeleteFunc(tuning.Protocols(), func(p tuning.Protocol) bool { return !slices.Contains(all.Protocols, p.String()) }),
 	}
-	w := &World{Agreement: agreement, Segments: make([]shm.Segment, r.Size), Conns: make([]*control.Conn, r.Size)}
-	if w.Pool, err = shm.NewPool(r.BuffSize, r.BuffSizeMax); err == nil {
-		w.Segments[r.Rank], err = w.Pool.Take(&layout)
-	}
-	if err == nil && r.Size > 1 {
-		m := mesh{world: w, rank: r.Rank, secret: r.Place.Secret, block: w.Segments[r.Rank].Block}
-		err = m.build(ctx, all, listener)
-	}
-	if err != nil {
-		w.Close()
-		return nil, fault.From(err).In("rank %d", r.Rank).Blaming(r.Rank)
+	if p != nil {
+		p.group = w.Group
+		close(p.started)
+		dials, cancel := dialling(ctx)
+		defer cancel()
+		if rank, err := w.Group.Reach(dials); err != nil {
+			defer w.Group.Close()
+			return nil, unreachable(ctx, r.Rank, rank, err)
+		}
 	}
 	return w, nil
 }
 
-// mesh connects a rank to all its peers: it dials those below and accepts those above.
+// mesh connects a rank to all its neighbours: it dials those below and accepts those above.
 type mesh struct {
-	rank   int
-	secret []byte
-	block  shm.Block // all ranks' are of one size
+	rank  int
+	key   control.Key
+	doors map[int]string // the neighbours', by rank
+	pool  *shm.Pool
+	block shm.Block // all ranks' are of one size
 
-	mu      sync.Mutex
-	world   *World
-	waiting int // peers not yet added
-	end     context.CancelCauseFunc
+	mu sync.Mutex
+	// Both are by rank. Each segment starts the first block of its owner's pool.
+	segments []shm.Segment
+	conns    []*control.Conn
+	waiting  int // neighbours not yet added
+	end      context.CancelCauseFunc
 }
 
-var errComplete = errors.New("all peers are connected")
+func (m *mesh) gather(ctx context.Context, r *Request, mostNeighbours int, listener *control.Listener) error {
+	layout, err := shm.NewLayout(mostNeighbours, r.BuffSize)
+	if err != nil {
+		return err
+	}
+	if m.pool, err = shm.NewPool(r.BuffSize, r.BuffSizeMax); err != nil {
+		return err
+	}
+	if m.segments[m.rank], err = m.pool.Take(&layout); err != nil || len(m.doors) == 0 {
+		return err
+	}
+	m.block = m.segments[m.rank].Block
+	return m.build(ctx, listener)
+}
 
-func (m *mesh) build(parent context.Context, all *roster, listener *control.Listener) error {
+// close is for a mesh that no session has taken over.
+func (m *mesh) close() {
+	for peer, c := range m.conns {
+		if c != nil {
+			c.Close()
+			m.segments[peer].Release()
+		}
+	}
+	if m.pool != nil {
+		m.pool.Close()
+	}
+}
+
+var errComplete = errors.New("all neighbours are connected")
+
+func (m *mesh) build(parent context.Context, listener *control.Listener) error {
 	var ctx context.Context
 	ctx, m.end = context.WithCancelCause(parent)
-	m.waiting = len(all.Joins) - 1
+	m.waiting = len(m.doors)
 	var work sync.WaitGroup
 	work.Go(func() {
 		for {
@@ -78,15 +137,16 @@ func (m *mesh) build(parent context.Context, all *roster, listener *control.List
 		}
 	})
 	for peer := range m.rank {
-		conn, err := control.Dial(ctx, all.Joins[peer].Door)
+		door, ok := m.doors[peer]
+		if !ok {
+			continue
+		}
+		conn, err := control.Dial(ctx, door)
 		if err == nil {
 			err = m.greet(ctx, conn, control.Dialer)
 		}
 		if err != nil {
-			select {
-			case <-ctx.Done():
-			case <-time.After(blameGrace):
-			}
+			awaitBlame(ctx)
 			m.end(fmt.Errorf("connecting to rank %d: %w", peer, err))
 			break
 		}
@@ -100,7 +160,7 @@ func (m *mesh) build(parent context.Context, all *roster, listener *control.List
 	return nil
 }
 
-// greet swaps pools with the rank at the other end, and adds it to the world.
+// greet swaps pools with the rank at the other end, and adds it to the mesh.
 func (m *mesh) greet(ctx context.Context, conn *control.Conn, role control.Role) (err error) {
 	stop := context.AfterFunc(ctx, conn.Close)
 	defer func() {
@@ -109,7 +169,7 @@ func (m *mesh) greet(ctx context.Context, conn *control.Conn, role control.Role)
 			conn.Close()
 		}
 	}()
-	if err := conn.Prove(role, m.secret); err != nil {
+	if err := conn.Prove(role, m.key); err != nil {
 		return err
 	}
 	if err := conn.SendFile(hello{m.rank, m.block.ID}, m.block.File()); err != nil {
@@ -128,11 +188,11 @@ func (m *mesh) greet(ctx context.Context, conn *control.Conn, role control.Role)
 
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	if h.Rank < 0 || h.Rank >= len(m.world.Segments) || m.world.Segments[h.Rank].Region != nil || !stop() {
+	if m.doors[h.Rank] == "" || m.conns[h.Rank] != nil || !stop() {
 		region.Release()
 		return fmt.Errorf("rank %d was not expected", h.Rank)
 	}
-	m.world.Segments[h.Rank], m.world.Conns[h.Rank] = shm.Segment{Block: shm.Block{Region: region, ID: h.Block}}, conn
+	m.segments[h.Rank], m.conns[h.Rank] = shm.Segment{Block: shm.Block{Region: region, ID: h.Block}}, conn
 	if m.waiting--; m.waiting == 0 {
 		m.end(errComplete)
 	}

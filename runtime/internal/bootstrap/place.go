@@ -1,9 +1,7 @@
 package bootstrap
 
 import (
-	"bytes"
 	"context"
-	"crypto/rand"
 	"crypto/sha256"
 	"fmt"
 	"net"
@@ -11,112 +9,136 @@ import (
 	"os"
 	"slices"
 	"strconv"
+	"strings"
 	"time"
 
 	"github.com/goccl/goccl/generated/errcode"
 	"github.com/goccl/goccl/generated/param"
+	"github.com/goccl/goccl/generated/tuning"
 	"github.com/goccl/goccl/runtime/config"
 	"github.com/goccl/goccl/runtime/internal/fault"
+	"github.com/goccl/goccl/runtime/internal/job"
+	"github.com/goccl/goccl/runtime/internal/transport/route"
 )
 
 // Place is where ranks meet. A rank that is alone needs none.
 type Place struct {
-	Name   string // of an abstract socket
+	Name   string // of the abstract socket, by which ranks on the server's machine come
 	Secret []byte
-	// FirstComerServes is false if somebody else is serving already.
-	FirstComerServes bool
+	server serverKind
+	// job keeps out the ranks of another job that has the same address, if both have a name.
+	job string
+	// Ranks on other machines come by the address of a job, or by those of a unique id.
+	address address
+	at      []netip.AddrPort
+}
+
+type serverKind int
+
+const (
+	idMaker serverKind = iota
+	firstComer
+	rankZero
+)
+
+// OneHost reports whether only the ranks of one machine can come.
+func (p Place) OneHost() bool { return p.server != rankZero && len(p.at) == 0 }
+
+// address is rank 0's, as the user or the launcher wrote it.
+type address struct {
+	host string
+	port uint16
+	from string
+}
+
+func (a address) String() string {
+	return fmt.Sprintf("%s (from %s)", net.JoinHostPort(a.host, fmt.Sprint(a.port)), a.from)
+}
+
+// loopback returns the address to bind if a was written as a loopback one. A host's
+// own name does not count: it often maps to 127.0.1.1 there, and to its real address elsewhere.
+func (a address) loopback() (netip.Addr, bool) {
+	if strings.EqualFold(a.host, "localhost") {
+		return netip.AddrFrom4([4]byte{127, 0, 0, 1}), true
+	}
+	ip, err := netip.ParseAddr(a.host)
+	return ip, err == nil && ip.Unmap().IsLoopback()
+}
+
+func (a address) resolve(ctx context.Context) ([]netip.AddrPort, error) {
+	if ip, err := netip.ParseAddr(a.host); err == nil {
+		return []netip.AddrPort{netip.AddrPortFrom(ip.Unmap(), a.port)}, nil
+	}
+	ctx, cancel := context.WithTimeout(ctx, time.Duration(tuning.DialTime.Value()))
+	defer cancel()
+	ips, err := net.DefaultResolver.LookupNetIP(ctx, "ip", a.host)
+	var at []netip.AddrPort
+	for _, ip := range ips {
+		at = append(at, netip.AddrPortFrom(ip.Unmap(), a.port))
+	}
+	return at, err
+}
+
+// isHere reports whether the address leads to this machine.
+func (a address) isHere(ctx context.Context) bool {
+	name, _ := os.Hostname()
+	if _, loopback := a.loopback(); loopback || a.host == name {
+		return true
+	}
+	at, _ := a.resolve(ctx)
+	own, _ := route.Interfaces()
+	return slices.ContainsFunc(at, func(at netip.AddrPort) bool { return route.IsOwn(own, at.Addr()) })
 }
 
 // JobPlace returns the place of a job that a launcher started.
-func JobPlace(ctx context.Context, values *config.Values, job config.Job) (Place, error) {
-	if job.Size == 1 {
+func JobPlace(ctx context.Context, values *config.Values, j job.Job) (Place, error) {
+	if j.Size == 1 {
 		return Place{}, nil
-	}
-	if job.LocalSize > 0 && job.LocalSize < job.Size {
-		return Place{}, fault.New(errcode.Unsupported, "%s put only %d of %d ranks on this host, and goccl needs all on one", job.Launcher, job.LocalSize, job.Size)
-	}
-	name := "job " + job.ID
-	if address := config.Get(values, param.CommID); address != "" {
-		port, err := localPort(ctx, address)
-		if err != nil {
-			return Place{}, fault.From(err).In("%s=%s", param.CommID, address)
-		}
-		name = fmt.Sprint("port ", port)
-	} else if job.ID == "" {
-		return Place{}, fault.New(errcode.InvalidUsage, "rank %d of %d has nowhere to meet the others: start it with `goccl run`, or give all ranks one %s or %s",
-			job.Rank, job.Size, param.JobID, param.CommID)
 	}
 	secret, err := values.Secret()
 	if err != nil {
 		return Place{}, err
 	}
+	p, name := Place{Secret: secret, server: firstComer}, "job "+j.ID
+	together, apart := j.LocalSize == j.Size, j.LocalSize > 0 && j.LocalSize < j.Size
+	switch {
+	case j.Address == "" && apart:
+		return Place{}, fault.New(errcode.InvalidUsage, "only %d of %d ranks are on this host, and they have nowhere to meet the others: give all ranks %s=HOST:PORT, with rank 0's host and a free port",
+			j.LocalSize, j.Size, param.CommID)
+	case j.Address == "" && j.ID == "":
+		return Place{}, fault.New(errcode.InvalidUsage, "rank %d of %d has nowhere to meet the others: start it with `goccl run`, or give all ranks %s=HOST:PORT, with rank 0's host and a free port",
+			j.Rank, j.Size, param.CommID)
+	case j.Address != "" && (!together || j.ID == "" || values.IsSet(string(param.CommID))):
+		if name, err = p.locate(ctx, j, together, apart); err != nil {
+			return Place{}, err
+		}
+	}
 	digest := sha256.Sum256([]byte(name))
-	return Place{Name: fmt.Sprintf("goccl/job/%d/%x", os.Geteuid(), digest[:16]), Secret: secret, FirstComerServes: true}, nil
+	p.Name = fmt.Sprintf("goccl/job/%d/%x", os.Geteuid(), digest[:16])
+	return p, nil
 }
 
-// localPort returns the port of an address of this host.
-func localPort(ctx context.Context, address string) (uint64, error) {
-	host, portText, err := net.SplitHostPort(address)
-	if err != nil {
-		return 0, fault.New(errcode.InvalidArgument, "want host:port, as in 127.0.0.1:29501")
-	}
+// locate is for a job that meets at its address. It returns what names the abstract socket.
+func (p *Place) locate(ctx context.Context, j job.Job, together, apart bool) (string, error) {
+	host, portText, _ := net.SplitHostPort(j.Address)
 	port, err := strconv.ParseUint(portText, 10, 16)
 	if err != nil || port == 0 {
-		return 0, fault.New(errcode.InvalidArgument, "the port must be between 1 and 65535")
+		return "", fault.New(errcode.InvalidArgument, "%s gives %q, which is not a host and a port", j.AddressFrom, j.Address)
 	}
-	if name, _ := os.Hostname(); host == name || host == "" {
-		return port, nil
+	p.address, p.job = address{host, uint16(port), j.AddressFrom}, j.Name
+	_, loopback := p.address.loopback()
+	here := p.address.isHere(ctx)
+	switch {
+	case together:
+	case len(p.Secret) > 0:
+		p.server = rankZero
+	case !here || apart && !loopback:
+		return "", fault.New(errcode.InvalidUsage, "a job across hosts, as this one at %v is, needs a secret: %s", p.address, secretAdvice)
 	}
-	addresses, err := net.DefaultResolver.LookupNetIP(ctx, "ip", host)
-	if err != nil {
-		return 0, fault.New(errcode.InvalidArgument, "%w", err)
+	if here {
+		return fmt.Sprint("port ", port), nil // however the host was written
 	}
-	if !slices.ContainsFunc(addresses, isLocal) {
-		return 0, fault.New(errcode.Unsupported, "%s is another host, and goccl needs all ranks on one", host)
-	}
-	return port, nil
+	return "address " + j.Address, nil
 }
 
-func isLocal(a netip.Addr) bool {
-	ip := net.IP(a.AsSlice())
-	own, _ := net.InterfaceAddrs()
-	return ip.IsLoopback() || ip.IsUnspecified() || slices.ContainsFunc(own, func(o net.Addr) bool {
-		network, ok := o.(*net.IPNet)
-		return ok && network.IP.Equal(ip)
-	})
-}
-
-// ID is a unique id: the magic with the format's version, a random name, the
-// secret, and zeros.
-type ID [128]byte
-
-const (
-	idMagic    = "goccl-i\x01"
-	idNameAt   = len(idMagic)
-	idSecretAt = idNameAt + 16
-	idEnd      = idSecretAt + 32
-)
-
-// ServeID makes an id and starts its rendezvous.
-func ServeID(expiry time.Duration) (ID, *Server, error) {
-	var id ID
-	copy(id[:], idMagic)
-	rand.Read(id[idNameAt:idEnd])
-	s, err := Serve(id.place(), noRank, expiry)
-	return id, s, err
-}
-
-// Label identifies an id without its secret.
-func (id ID) Label() string { return fmt.Sprintf("%x", id[idNameAt:idSecretAt]) }
-
-// Place returns where the id's ranks meet.
-func (id ID) Place() (Place, error) {
-	if !bytes.HasPrefix(id[:], []byte(idMagic)) {
-		return Place{}, fault.New(errcode.InvalidArgument, "the unique id does not come from NewUniqueID of this version of goccl")
-	}
-	return id.place(), nil
-}
-
-func (id ID) place() Place {
-	return Place{Name: "goccl/id/" + id.Label(), Secret: id[idSecretAt:idEnd]}
-}
+var secretAdvice = fmt.Sprintf("give all ranks the same %s, or with a shared home run: (umask 077; mkdir -p ~/.goccl; head -c 32 /dev/urandom | base64 > ~/.goccl/token)", param.Token)

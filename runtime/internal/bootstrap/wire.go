@@ -2,15 +2,17 @@ package bootstrap
 
 import (
 	"crypto/rand"
+	"net/netip"
 
 	"github.com/goccl/goccl/runtime/internal/fault"
+	"github.com/goccl/goccl/runtime/internal/member"
 )
 
-// wireVersion covers the control messages, the signature, the layout of a
-// segment and the order of each plan's messages. Raise it when any changes.
-const wireVersion = 1
+// wireVersion covers the control messages, the signature, the frame, the layout
+// of a segment and the order of each plan's messages. Raise it when any changes.
+const wireVersion = 2
 
-// noRank is the host of a rendezvous that is served on behalf of a unique id.
+// noRank is the server of a rendezvous that is held on behalf of a unique id.
 const noRank = -1
 
 // process tells this process from others, in any PID namespace.
@@ -24,31 +26,74 @@ type join struct {
 	Wire         int          `json:"wire"`
 	Rank         int          `json:"rank"`
 	Size         int          `json:"size"`
+	Job          string       `json:"job,omitempty"`
 	Process      string       `json:"process"`
-	Door         string       `json:"door"` // where the rank listens for its peers
+	Door         string       `json:"door"` // where the rank listens for its neighbours
 	Capabilities Capabilities `json:"capabilities"`
 }
 
-// report is a rank's last message to the rendezvous. Without Failed, it is ready.
+// report is any later message to the rendezvous. An empty one says that the rank is ready.
 type report struct {
+	Post   *post        `json:"post,omitempty"`
 	Failed *fault.Error `json:"failed,omitempty"`
 	// GaveUp marks a failure that is only the end of the rank's patience.
 	GaveUp bool `json:"gaveUp,omitempty"`
 }
 
-// answer is a message from the rendezvous. A rank gets a welcome (Host), the
-// roster, and an empty answer for success. Failed may take the place of any.
+// post is where a rank can be reached by TCP, and the NIC that it would rather use.
+type post struct {
+	member.Address
+	NIC   string `json:"nic"`
+	Speed int64  `json:"speed"` // in bits per second, or 0
+}
+
+// answer is a message from the rendezvous. A rank gets a welcome (Server) or is
+// sent away. It then gets the roster, perhaps the table, and an empty answer for
+// success. Failed may take the place of any.
 type answer struct {
-	Host   int          `json:"host"`
+	Server int          `json:"server"`
+	Away   string       `json:"away,omitempty"`
 	Roster *roster      `json:"roster,omitempty"`
+	Table  *table       `json:"table,omitempty"`
 	Failed *fault.Error `json:"failed,omitempty"`
 }
 
+// roster is what one rank is told once all have come. It grows with the ranks of a host, not of the job.
 type roster struct {
-	Joins []join `json:"joins"` // by rank
+	Protocols []string `json:"protocols"` // that every rank can run
+	Sharers   int      `json:"sharers"`   // the most ranks that take turns on a core
+	Crowded   bool     `json:"crowded"`   // this rank's kernel has more ranks than cores
+	// Housemates counts the ranks of this rank's process.
+	Housemates int `json:"housemates"`
+	// Near lists, by rank, those that seem to be on this rank's machine.
+	Near []near `json:"near"`
+
+	// Nonce is set if any ranks need TCP. It is a secret, and goes into their key.
+	Nonce []byte `json:"nonce,omitempty"`
+	// Via is an address of this rank's that another machine has used. It is invalid if there is only one machine.
+	Via netip.Addr `json:"via"`
 }
 
-// hello goes each way between two peers, with the first block of the sender's pool.
+type near struct {
+	Rank int    `json:"rank"`
+	Door string `json:"door"`
+	Node int    `json:"node"`
+}
+
+// table is the same for all ranks. Its slices are by rank.
+type table struct {
+	Sites     []Site           `json:"sites"`
+	Addresses []member.Address `json:"addresses,omitempty"`
+	Bandwidth int64            `json:"bandwidth,omitempty"`
+}
+
+// knock is the first message at a rank's TCP door: the table, or else a peer's hello.
+type knock struct {
+	member.Hello
+	Table *table `json:"table,omitempty"`
+}
+
+// hello goes each way between two neighbours, with the first block of the sender's pool.
 type hello struct {
 	Rank  int    `json:"rank"`
 	Block uint64 `json:"block"`

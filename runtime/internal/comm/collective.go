@@ -48,7 +48,9 @@ const (
 func (c *Comm) run(ctx context.Context, r *Request) error {
 	err := c.enter(ctx, r)
 	if err == nil {
-		err = c.execute(r)
+		if err = c.execute(r); err == nil {
+			err = c.engine.End()
+		}
 	}
 	c.call.Dst.Base, c.call.Src.Base = nil, nil // let the collector have them
 	return c.group.Leave(err)
@@ -196,9 +198,10 @@ func (c *Comm) plan(collective tuning.Collective, algorithm tuning.Algorithm, ro
 		if variant == directPlan {
 			p = algo.Direct(collective, c.rank, c.size, root)
 		} else {
-			p = algo.Build(algo.Request{Collective: collective, Algorithm: algorithm, Rank: c.rank, Root: root, Hosts: c.hosts, Compress: variant == compressedPlan})
+			p = algo.Build(algo.Request{Collective: collective, Algorithm: algorithm, Rank: c.rank, Root: root, Hosts: c.hosts, Nodes: c.nodes, Compress: variant == compressedPlan})
 		}
 		c.plans[key] = p
+		c.engine.Connect(p)
 	}
 	c.lastKey, c.lastPlan = key, p
 	return p

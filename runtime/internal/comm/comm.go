@@ -11,6 +11,7 @@ import (
 	"github.com/goccl/goccl/generated/errcode"
 	"github.com/goccl/goccl/generated/tuning"
 	"github.com/goccl/goccl/runtime/internal/algo"
+	"github.com/goccl/goccl/runtime/internal/bootstrap"
 	"github.com/goccl/goccl/runtime/internal/engine"
 	"github.com/goccl/goccl/runtime/internal/fault"
 	"github.com/goccl/goccl/runtime/internal/member"
@@ -51,27 +52,28 @@ type Comm struct {
 	grouped batch
 }
 
-// blueprint is what follows from the hosts of a communicator's ranks.
+// blueprint is what follows from where a communicator's ranks are.
 type blueprint struct {
-	hosts  []int // by rank, numbered in order of appearance
-	layout shm.Layout
-	tuner  *tune.Tuner
+	sites []bootstrap.Site // by rank
+	// Both are by rank. Hosts are numbered in order of appearance.
+	hosts, nodes []int
+	layout       shm.Layout
+	tuner        *tune.Tuner
 }
 
 // design gives all ranks the same blueprint, or the same error.
-func design[T comparable](f *family, hosts []T) (b blueprint, err error) {
-	var seen []T
-	for _, host := range hosts {
-		if !slices.Contains(seen, host) {
-			seen = append(seen, host)
-		}
-		b.hosts = append(b.hosts, slices.Index(seen, host))
+func design(f *family, sites []bootstrap.Site) (b blueprint, err error) {
+	b.sites = sites
+	hosts, neighbourhoods := bootstrap.Numbering[int]{}, bootstrap.Numbering[int]{}
+	for _, s := range sites {
+		b.hosts, b.nodes = append(b.hosts, hosts.Of(s.Host)), append(b.nodes, s.Node)
+		neighbourhoods.Of(s.Neighbourhood)
 	}
-	if b.layout, err = shm.NewLayout(len(hosts), f.buffSize); err != nil {
+	if b.layout, err = shm.NewLayout(bootstrap.MostNeighbours(sites), f.buffSize); err != nil {
 		return b, err
 	}
 	settings := f.settings
-	settings.Shape, settings.MaxSpan = algo.ShapeOf(b.hosts), engine.MaxSpan(&b.layout)
+	settings.Shape, settings.MaxSpan, settings.LocalTCP = algo.ShapeOf(b.hosts), engine.MaxSpan(&b.layout), len(neighbourhoods) > len(hosts)
 	b.tuner, err = tune.New(settings)
 	return b, err
 }
@@ -101,6 +103,29 @@ func (c *Comm) Size() int {
 		return 0
 	}
 	return c.size
+}
+
+// Hosts returns each rank's host. It is safe from any goroutine.
+func (c *Comm) Hosts() []int {
+	if c == nil {
+		return nil
+	}
+	return slices.Clone(c.hosts)
+}
+
+// RoundTrip times the control path to a rank. It is safe from any goroutine.
+func (c *Comm) RoundTrip(ctx context.Context, peer int) (time.Duration, error) {
+	switch {
+	case c == nil:
+		return 0, errNil
+	case ctx == nil:
+		return 0, errNilContext
+	case atomic.LoadUint32(&c.state) == closed:
+		return 0, errClosed
+	case peer < 0 || peer >= c.size:
+		return 0, invalid("the peer is %d, not between 0 and %d", peer, c.size-1)
+	}
+	return c.group.RoundTrip(ctx, peer)
 }
 
 // acquire admits one caller, which must call release.

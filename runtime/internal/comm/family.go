@@ -13,6 +13,7 @@ import (
 	"github.com/goccl/goccl/generated/tuning"
 	"github.com/goccl/goccl/kernels"
 	"github.com/goccl/goccl/runtime/config"
+	"github.com/goccl/goccl/runtime/internal/bootstrap"
 	"github.com/goccl/goccl/runtime/internal/fault"
 	"github.com/goccl/goccl/runtime/internal/transport/shm"
 	"github.com/goccl/goccl/runtime/internal/tune"
@@ -27,7 +28,7 @@ type family struct {
 }
 
 // newFamily refuses settings that cannot work, so that init need not wait for peers to find out.
-func newFamily(values *config.Values, size int) (*family, error) {
+func newFamily(values *config.Values, sites []bootstrap.Site) (*family, error) {
 	tier, err := pickTier(values)
 	if err != nil {
 		return nil, err
@@ -40,7 +41,7 @@ func newFamily(values *config.Values, size int) (*family, error) {
 		Usable:        shm.Protocols(),
 		Wires:         wires(values),
 	}}
-	_, err = design(f, make([]int, size))
+	_, err = design(f, sites)
 	return f, err
 }
 
@@ -49,8 +50,8 @@ var warned sync.Map
 
 // usableFamily is newFamily, and the values that it used. It ignores another library's
 // variables if that makes the settings work, since those may be meant for that library.
-func usableFamily(values *config.Values, options Options, size int) (*family, *config.Values, error) {
-	f, why := newFamily(values, size)
+func usableFamily(values *config.Values, options Options, sites []bootstrap.Site) (*family, *config.Values, error) {
+	f, why := newFamily(values, sites)
 	if why == nil {
 		return f, values, nil
 	}
@@ -66,16 +67,36 @@ func usableFamily(values *config.Values, options Options, size int) (*family, *c
 	}
 	values, err := config.Load(options)
 	if err == nil {
-		f, err = newFamily(values, size)
+		f, err = newFamily(values, sites)
 	}
 	if err != nil {
 		return nil, nil, why
 	}
-	ignored := strings.Join(aliases, ", ")
-	if _, before := warned.LoadOrStore(ignored, true); !before && config.Get(values, param.Debug) != "NONE" {
-		slog.Warn("goccl: ignoring " + ignored + ", which goccl reads as its own keys: " + why.Error())
-	}
+	warnIgnored(values, strings.Join(aliases, ", "), why)
 	return f, values, nil
+}
+
+func warnIgnored(values *config.Values, aliases string, why error) {
+	if _, before := warned.LoadOrStore(aliases, true); !before && config.Get(values, param.Debug) != "NONE" {
+		slog.Warn("goccl: ignoring " + aliases + ", which goccl reads as its own keys: " + why.Error())
+	}
+}
+
+// likelyFamily is usableFamily before the ranks have met. If they may be on several
+// hosts, it refuses only what would fail whether they are all on one or each on its own.
+func likelyFamily(values *config.Values, options Options, size int, oneHost bool) (*family, *config.Values, error) {
+	sites := make([]bootstrap.Site, size)
+	if limit := int(tuning.HostRanks.Value()); size <= limit {
+		if f, values, err := usableFamily(values, options, sites); err == nil || oneHost {
+			return f, values, err
+		}
+	} else if oneHost {
+		return nil, nil, fault.New(errcode.Unsupported, "the number of ranks is %d, and one host holds at most %d: start fewer", size, limit)
+	}
+	for rank := range sites {
+		sites[rank] = bootstrap.Site{Host: rank, Neighbourhood: rank}
+	}
+	return usableFamily(values, options, sites)
 }
 
 // wires says what each type is compressed to, if anything.

@@ -9,7 +9,7 @@ import (
 	"github.com/goccl/goccl/runtime/config"
 	"github.com/goccl/goccl/runtime/internal/bootstrap"
 	"github.com/goccl/goccl/runtime/internal/fault"
-	"github.com/goccl/goccl/runtime/internal/member"
+	"github.com/goccl/goccl/runtime/internal/job"
 )
 
 // ID is a unique id.
@@ -36,15 +36,15 @@ func Init(ctx context.Context, options Options) (*Comm, error) {
 	if err != nil {
 		return nil, err
 	}
-	job, err := values.Job()
+	j, err := job.Find(ctx, values)
 	if err != nil {
 		return nil, err
 	}
-	place, err := bootstrap.JobPlace(ctx, values, job)
+	place, err := bootstrap.JobPlace(ctx, values, j)
 	if err != nil {
 		return nil, err
 	}
-	return join(ctx, values, options, place, job.Rank, job.Size)
+	return join(ctx, values, options, place, j.Rank, j.Size, j.Host)
 }
 
 // NewID starts a rendezvous in this process.
@@ -53,7 +53,11 @@ func NewID(ctx context.Context, options Options) (ID, error) {
 	if err != nil {
 		return ID{}, err
 	}
-	id, _, err := bootstrap.ServeID(config.Get(values, param.ConnectTimeout))
+	network, err := networkOf(values)
+	if err != nil {
+		return ID{}, err
+	}
+	id, _, err := bootstrap.ServeID(&network, config.Get(values, param.ConnectTimeout))
 	if err != nil {
 		return ID{}, err
 	}
@@ -70,7 +74,7 @@ func InitRank(ctx context.Context, size int, id ID, rank int, options Options) (
 	if err != nil {
 		return nil, err
 	}
-	return join(ctx, values, options, place, rank, size)
+	return join(ctx, values, options, place, rank, size, config.Get(values, param.HostID))
 }
 
 // InitAll makes all ranks in this process.
@@ -82,7 +86,7 @@ func InitAll(ctx context.Context, size int, options Options) ([]*Comm, error) {
 	if err := bootstrap.CheckRank(0, size); err != nil {
 		return nil, err
 	}
-	id, server, err := bootstrap.ServeID(0)
+	id, server, err := bootstrap.ServeID(nil, 0)
 	if err != nil {
 		return nil, err
 	}
@@ -102,7 +106,7 @@ func InitAll(ctx context.Context, size int, options Options) ([]*Comm, error) {
 	for rank := range comms {
 		ranks.Go(func() {
 			var err error
-			if comms[rank], err = join(ctx, values, options, place, rank, size); err != nil {
+			if comms[rank], err = join(ctx, values, options, place, rank, size, config.Get(values, param.HostID)); err != nil {
 				first.Do(func() { failure = err })
 				cancel()
 			}
@@ -118,17 +122,22 @@ func InitAll(ctx context.Context, size int, options Options) ([]*Comm, error) {
 	return nil, failure
 }
 
-func join(ctx context.Context, values *config.Values, options Options, place bootstrap.Place, rank, size int) (*Comm, error) {
+func join(ctx context.Context, values *config.Values, options Options, place bootstrap.Place, rank, size int, host string) (*Comm, error) {
 	if err := bootstrap.CheckRank(rank, size); err != nil {
 		return nil, err
 	}
-	f, values, err := usableFamily(values, options, size)
+	shares := !config.Get(values, param.SHMDisable)
+	f, values, err := likelyFamily(values, options, size, place.OneHost() && host == "" && shares)
+	if err != nil {
+		return nil, err
+	}
+	network, err := networkOf(values)
 	if err != nil {
 		return nil, err
 	}
 	world, err := bootstrap.Meet(ctx, bootstrap.Request{
-		Place: place, Rank: rank, Size: size,
-		Capabilities: bootstrap.Describe(f.tier, config.Get(values, param.HostID), values.Agreed()),
+		Place: place, Rank: rank, Size: size, Network: network,
+		Capabilities: bootstrap.Describe(network.Hardware, host, shares, values.Agreed()),
 		BuffSize:     f.buffSize,
 		BuffSizeMax:  config.Get(values, param.BuffSizeMax),
 		Timeout:      config.Get(values, param.ConnectTimeout),
@@ -136,13 +145,12 @@ func join(ctx context.Context, values *config.Values, options Options, place boo
 	if err != nil {
 		return nil, err
 	}
-	f.crowding, f.settings.Usable, f.settings.Sharers = world.Crowding, world.Protocols, world.Sharers
-	b, err := design(f, world.Hosts)
+	f.crowding, f.settings.Usable, f.settings.Sharers, f.settings.Bandwidth = world.Crowding, world.Protocols, world.Sharers, world.Bandwidth
+	b, err := design(f, world.Sites)
 	if err != nil {
-		world.Close()
+		world.Group.Close()
 		return nil, err
 	}
-	group := member.Start(rank, world.Conns, world.Pool, world.Segments)
-	group.JobTimeout = config.Get(values, param.Timeout).Job
-	return build(f, b, rank, group), nil
+	world.Group.JobTimeout = config.Get(values, param.Timeout).Job
+	return build(f, b, rank, world.Group), nil
 }

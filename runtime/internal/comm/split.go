@@ -10,6 +10,7 @@ import (
 	"github.com/goccl/goccl/generated/errcode"
 	"github.com/goccl/goccl/generated/param"
 	"github.com/goccl/goccl/generated/tuning"
+	"github.com/goccl/goccl/runtime/internal/bootstrap"
 	"github.com/goccl/goccl/runtime/internal/fault"
 	"github.com/goccl/goccl/runtime/internal/member"
 	"github.com/goccl/goccl/runtime/internal/transport/shm"
@@ -64,7 +65,10 @@ func exchange[T any](c *Comm, r *Request, mine T) ([]T, error) {
 	call := &c.call
 	call.Type, call.Size, call.Bytes = dtype.U8, 1, int(unsafe.Sizeof(mine))
 	call.Dst.Base, call.Src.Base, call.Src.Single = unsafe.Pointer(&all[0]), unsafe.Pointer(&all[c.rank]), true
-	return all, c.execute(r)
+	if err := c.execute(r); err != nil {
+		return nil, err
+	}
+	return all, c.engine.End()
 }
 
 func (c *Comm) found(r *Request, mine wish) (child *Comm, shortage, err error) {
@@ -72,7 +76,8 @@ func (c *Comm) found(r *Request, mine wish) (child *Comm, shortage, err error) {
 	if err != nil {
 		return nil, nil, err
 	}
-	var ranks, hosts []int
+	var ranks []int
+	var sites []bootstrap.Site
 	for rank, w := range wishes {
 		if w.color == mine.color && mine.color != NoColor {
 			ranks = append(ranks, rank)
@@ -80,7 +85,7 @@ func (c *Comm) found(r *Request, mine wish) (child *Comm, shortage, err error) {
 	}
 	slices.SortStableFunc(ranks, func(a, b int) int { return cmp.Compare(wishes[a].key, wishes[b].key) })
 	for _, rank := range ranks {
-		hosts = append(hosts, c.hosts[rank])
+		sites = append(sites, c.sites[rank])
 	}
 
 	var group *member.Group
@@ -95,7 +100,7 @@ func (c *Comm) found(r *Request, mine wish) (child *Comm, shortage, err error) {
 			group.Discard()
 			return nil, nil, err
 		}
-		if b, shortage = design(c.family, hosts); shortage == nil {
+		if b, shortage = design(c.family, sites); shortage == nil {
 			own, shortage = group.Reserve(&b.layout)
 		}
 		if put = (stake{block: own.ID, offset: uint64(own.Offset)}); shortage != nil {
@@ -146,22 +151,26 @@ func (c *Comm) shortage(stakes []stake, own error) error {
 }
 
 func (c *Comm) attach(group *member.Group, layout *shm.Layout, ranks []int, stakes []stake, own shm.Segment) error {
-	var segments []shm.Segment
-	for _, rank := range ranks {
+	segments := make([]shm.Segment, len(ranks))
+	for i, rank := range ranks {
 		if rank == c.rank {
 			own.Retain()
-			segments = append(segments, own)
+			segments[i] = own
+		}
+		if rank == c.rank || !c.group.IsNeighbour(rank) {
 			continue
 		}
 		s := stakes[rank]
 		region, err := c.engine.Borrow(rank, s.block, s.offset, layout.Size())
 		if err != nil {
 			for _, s := range segments {
-				s.Release()
+				if s.Region != nil {
+					s.Release()
+				}
 			}
 			return err
 		}
-		segments = append(segments, shm.Segment{Block: shm.Block{Region: region, ID: s.block}, Offset: int(s.offset)})
+		segments[i] = shm.Segment{Block: shm.Block{Region: region, ID: s.block}, Offset: int(s.offset)}
 	}
 	group.Attach(segments)
 	return nil

@@ -7,7 +7,7 @@ import (
 	"github.com/goccl/goccl/generated/tuning"
 	"github.com/goccl/goccl/kernels"
 	"github.com/goccl/goccl/runtime/internal/plan"
-	"github.com/goccl/goccl/runtime/internal/transport/shm"
+	"github.com/goccl/goccl/runtime/internal/transport"
 )
 
 // Buffer is one of the caller's buffers.
@@ -42,8 +42,8 @@ type Call struct {
 	Factor unsafe.Pointer
 }
 
-func (c *Call) way(place plan.Place) shm.Way {
-	return shm.Way{Protocol: c.Protocol, Swap: place == plan.Swap}
+func (c *Call) way(place plan.Place) transport.Way {
+	return transport.Way{Protocol: c.Protocol, Swap: place == plan.Swap}
 }
 
 // side returns the buffer whose shape a place has.

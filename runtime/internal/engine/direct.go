@@ -7,6 +7,7 @@ import (
 	"github.com/goccl/goccl/generated/tuning"
 	"github.com/goccl/goccl/runtime/internal/fault"
 	"github.com/goccl/goccl/runtime/internal/plan"
+	"github.com/goccl/goccl/runtime/internal/transport"
 	"github.com/goccl/goccl/runtime/internal/transport/shm"
 )
 
@@ -99,7 +100,7 @@ func (e *Engine) lend(c *Call, buffer *Buffer) location {
 
 // exchange swaps offers with all peers, and reports whether none is zero.
 func (e *Engine) exchange(c *Call, mine offer) (bool, error) {
-	way := shm.Way{Protocol: tuning.LL}
+	way := transport.Way{Protocol: tuning.LL}
 	e.direct.offers[e.rank] = mine
 	for _, l := range e.peers {
 		if err := l.Put(&c.Signature, way, unsafe.Pointer(&e.direct.offers[e.rank]), offerSize); err != nil {

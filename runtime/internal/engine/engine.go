@@ -8,22 +8,25 @@ import (
 	"github.com/goccl/goccl/kernels"
 	"github.com/goccl/goccl/runtime/internal/member"
 	"github.com/goccl/goccl/runtime/internal/plan"
+	"github.com/goccl/goccl/runtime/internal/transport"
 	"github.com/goccl/goccl/runtime/internal/transport/shm"
+	"github.com/goccl/goccl/runtime/internal/transport/tcp"
 )
 
 // Engine belongs to one rank of one communicator, and to one goroutine at a time.
 type Engine struct {
-	// Plain turns off Copies and the short cut for steps of one piece, for tests to compare with.
+	// Plain turns off Copies, stages and the short cuts for steps of one piece, for tests to compare with.
 	Plain bool
 
-	rank   int
-	tier   tuning.Tier
-	copier kernels.Kernel
-	layout *shm.Layout
-	group  *member.Group
-	waiter *shm.Waiter
-	links  []*shm.Link // by rank; nil at this one
-	peers  []*shm.Link // the others, the next rank first
+	rank    int
+	tier    tuning.Tier
+	copier  kernels.Kernel
+	layout  *shm.Layout
+	group   *member.Group
+	waiter  *shm.Waiter
+	links   []transport.Link // by rank; nil at this one
+	peers   []transport.Link // the others, the next rank first
+	sockets *tcp.Links       // those that are not to neighbours; nil if none
 
 	// Working memory, kept so that calls do not allocate.
 	args            kernels.Args
@@ -48,18 +51,17 @@ func (r *room) of(bytes int) unsafe.Pointer {
 
 // New links rank to the other members of an attached group.
 func New(rank int, tier tuning.Tier, layout *shm.Layout, group *member.Group, crowding shm.Crowding) *Engine {
-	segments := group.Segments()
-	n := len(segments)
+	n := len(group.Segments())
 	e := &Engine{
 		rank: rank, tier: tier, copier: kernels.Copy(tier), layout: layout, group: group,
-		waiter: shm.NewWaiter(segments[rank].Status(), shm.Collectives, group, crowding),
-		srcs:   make([]unsafe.Pointer, n+1),
-		dsts:   make([]unsafe.Pointer, n+1),
-		inbox:  make([]unsafe.Pointer, n+1),
-		outbox: make([]unsafe.Pointer, n+1),
-		direct: newDirect(n),
+		sockets: group.Links(transport.Collectives),
+		srcs:    make([]unsafe.Pointer, n+1),
+		dsts:    make([]unsafe.Pointer, n+1),
+		inbox:   make([]unsafe.Pointer, n+1),
+		outbox:  make([]unsafe.Pointer, n+1),
+		direct:  newDirect(n),
 	}
-	e.links = shm.NewLinks(layout, segments, rank, e.waiter)
+	e.links, e.waiter = group.Join(transport.Collectives, layout, group, crowding)
 	for d := 1; d < n; d++ {
 		e.peers = append(e.peers, e.links[(rank+d)%n])
 	}
@@ -68,29 +70,70 @@ func New(rank int, tier tuning.Tier, layout *shm.Layout, group *member.Group, cr
 
 // MaxSpan is the largest Span of a plan that fits a layout under every protocol.
 func MaxSpan(layout *shm.Layout) int {
-	return layout.Capacity(shm.Collectives, shm.Way{}) / plan.Widest
+	return layout.Capacity(transport.Collectives, transport.Way{}) / plan.Widest
 }
 
 // Begin comes before the first plan of each call.
 func (e *Engine) Begin() { e.waiter.Reset() }
 
+// End comes after the last plan of a call. The caller may then exit, so nothing may be left to send.
+func (e *Engine) End() error {
+	if e.sockets == nil {
+		return nil
+	}
+	return e.sockets.Drain()
+}
+
+// Connect starts to make the connections that a plan needs, all at once.
+func (e *Engine) Connect(p *plan.Plan) {
+	for i := 0; e.sockets != nil && i < len(p.Steps); i++ {
+		for _, o := range p.Steps[i].Dsts {
+			if l := e.sockets.To(int(o.Rank)); l != nil {
+				l.Connect()
+			}
+		}
+	}
+}
+
 // Run carries out a plan. An empty call still sends all its messages.
 func (e *Engine) Run(p *plan.Plan, c *Call) error {
-	capacity := e.layout.Capacity(shm.Collectives, shm.Way{Protocol: c.Protocol, Swap: p.Swapped})
-	return e.run(p, c, p.Capacity(c.Signature.Collective(), c.Bytes, capacity), e.group.Poll)
+	capacity := e.layout.Capacity(transport.Collectives, transport.Way{Protocol: c.Protocol, Swap: p.Swapped})
+	return e.run(p, c, p.Capacity(c.Signature.Collective(), c.Bytes, capacity), e.poll)
+}
+
+func (e *Engine) poll() error {
+	if e.sockets != nil {
+		if _, err := e.sockets.Flush(); err != nil {
+			return err
+		}
+	}
+	return e.group.Poll()
 }
 
 // run splits the call into segments whose messages have at most capacity bytes,
-// and calls between after each segment but the last.
+// and calls between after each pass but the last.
 func (e *Engine) run(p *plan.Plan, c *Call, capacity int, between func() error) (err error) {
 	cutter := p.Cutter(c.Cut, c.Bytes, capacity)
+	segments, stages := cutter.Segments(), 0
+	if segments > 1 && !e.Plain {
+		stages = p.Stages()
+	}
 	var s segment
-	for pass, segments := 0, cutter.Segments(); err == nil; {
-		cutter.Cut(&s.Segment, pass)
+	for pass := 0; err == nil; {
+		if stages == 0 {
+			cutter.Cut(&s.Segment, pass)
+		}
 		for i := 0; err == nil && i < len(p.Steps); i++ {
+			if stages > 0 {
+				k := pass - int(p.Steps[i].Stage)
+				if k < 0 || k >= segments {
+					continue
+				}
+				cutter.Cut(&s.Segment, k)
+			}
 			err = e.step(p, &p.Steps[i], c, &s)
 		}
-		if pass++; err != nil || pass == segments {
+		if pass++; err != nil || pass == segments+stages {
 			break
 		}
 		err = between()
@@ -104,7 +147,7 @@ func (e *Engine) run(p *plan.Plan, c *Call, capacity int, between func() error) 
 // Signal carries out a plan whose steps only signal. Its messages are bare
 // headers, which are alike in every protocol.
 func (e *Engine) Signal(p *plan.Plan, sig *plan.Signature) error {
-	var way shm.Way
+	var way transport.Way
 	for i := range p.Steps {
 		for _, o := range p.Steps[i].Srcs {
 			if _, err := e.links[o.Rank].Peek(sig, way, 0); err != nil {

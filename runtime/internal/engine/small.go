@@ -4,18 +4,19 @@ import (
 	"unsafe"
 
 	"github.com/goccl/goccl/runtime/internal/plan"
+	"github.com/goccl/goccl/runtime/internal/transport"
 	"github.com/goccl/goccl/runtime/internal/transport/shm"
 )
 
 // FitsOneMessage reports whether Small can run a call.
 func (e *Engine) FitsOneMessage(c *Call) bool {
-	return len(e.peers) > 0 && c.Factor == nil && c.Bytes <= e.layout.Capacity(shm.Collectives, shm.Way{Protocol: c.Protocol, Swap: true})
+	return len(e.peers) > 0 && c.Factor == nil && c.Bytes <= e.layout.Capacity(transport.Collectives, transport.Way{Protocol: c.Protocol, Swap: true})
 }
 
 // Copies runs a plan that only copies single chunks, for a call on equal blocks
 // or one chunk that fits one small message. It reports false for any other.
 func (e *Engine) Copies(p *plan.Plan, c *Call) (ran bool, err error) {
-	if !p.OnlyCopies || e.Plain || c.Src.Edges != nil || c.Bytes == 0 || c.Bytes > e.layout.Capacity(shm.Collectives, shm.Way{}) {
+	if !p.OnlyCopies || e.Plain || c.Src.Edges != nil || c.Bytes == 0 || c.Bytes > e.layout.Capacity(transport.Collectives, transport.Way{}) {
 		return false, nil
 	}
 	at := func(b *Buffer, chunk int32) unsafe.Pointer {
@@ -55,7 +56,7 @@ func (e *Engine) Copies(p *plan.Plan, c *Call) (ran bool, err error) {
 // Small is the one-shot all-reduce plan written out for a call that fits one
 // message. It sends the same messages as the plan, so peers may use either.
 func (e *Engine) Small(c *Call) (err error) {
-	way := shm.Way{Protocol: c.Protocol, Swap: true}
+	way := transport.Way{Protocol: c.Protocol, Swap: true}
 	for _, l := range e.peers {
 		if err := l.Put(&c.Signature, way, c.Src.Base, c.Bytes); err != nil {
 			return err

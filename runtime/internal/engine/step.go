@@ -7,6 +7,7 @@ import (
 	"github.com/goccl/goccl/runtime/internal/compress"
 	"github.com/goccl/goccl/runtime/internal/plan"
 	"github.com/goccl/goccl/runtime/internal/transport/shm"
+	"github.com/goccl/goccl/runtime/internal/transport/tcp"
 )
 
 // step runs one step on one segment. A step's chunks in a buffer that is cut are
@@ -29,6 +30,10 @@ func (e *Engine) step(p *plan.Plan, s *plan.Step, c *Call, seg *segment) (err er
 		}
 	}
 
+	simple := pieces == 1 && bytes > 0 && !c.Compress && !e.Plain
+	if l := e.sockets.To(int(lead.Rank)); l != nil && simple && len(s.Srcs) == 1 && s.Dsts[0].Place == plan.Output {
+		return e.land(l, s, c, seg, sig, bytes)
+	}
 	for i, o := range s.Srcs {
 		if o.Place.IsMessage() {
 			if e.inbox[i], err = e.links[o.Rank].Peek(sig, c.way(o.Place), c.onWire(o.Place, bytes)); err != nil {
@@ -36,7 +41,7 @@ func (e *Engine) step(p *plan.Plan, s *plan.Step, c *Call, seg *segment) (err er
 			}
 		}
 	}
-	if pieces == 1 && bytes > 0 && !c.Compress && !e.Plain {
+	if simple {
 		err = e.forward(s, c, seg, sig, bytes)
 	} else {
 		err = e.assemble(p, s, c, seg, sig, bytes)
@@ -50,6 +55,23 @@ func (e *Engine) step(p *plan.Plan, s *plan.Step, c *Call, seg *segment) (err er
 		}
 	}
 	return nil
+}
+
+// land is for a step that copies one piece from a socket to Output, and perhaps
+// on to other ranks. The kernel writes Output, and the rest is copied from there.
+func (e *Engine) land(l *tcp.Link, s *plan.Step, c *Call, seg *segment, sig *plan.Signature, bytes int) error {
+	out := e.address(s.Dsts[0], int(s.Dsts[0].Chunk), c, seg, nil, 0)
+	err := l.Take(sig, out, bytes)
+	for _, o := range s.Dsts[1:] {
+		switch {
+		case err != nil:
+		case o.Place.IsMessage():
+			err = e.links[o.Rank].Put(sig, c.way(o.Place), out, bytes)
+		default:
+			shm.Copy(e.address(o, int(o.Chunk), c, seg, nil, 0), out, bytes)
+		}
+	}
+	return err
 }
 
 // assemble does any step whose sources have come: it has the kernel write each
@@ -99,7 +121,9 @@ func (e *Engine) forward(s *plan.Step, c *Call, seg *segment, sig *plan.Signatur
 		e.srcs[i] = e.source(o, int(o.Chunk), c, seg, e.inbox[i], 0, bytes)
 	}
 	folds, result := len(s.Srcs) > 1, e.srcs[0]
-	inPlace := func(o plan.Operand) bool { return folds && o.Place == plan.Swap && c.Protocol == tuning.Simple }
+	inPlace := func(o plan.Operand) bool {
+		return folds && o.Place == plan.Swap && c.Protocol == tuning.Simple && e.sockets.To(int(o.Rank)) == nil
+	}
 	pushed := func(o plan.Operand) bool { return o.Place == plan.PeerOutput && !c.Stream }
 	written, puts := 0, false
 	for _, o := range s.Dsts {

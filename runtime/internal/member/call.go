@@ -11,7 +11,7 @@ import (
 	"github.com/goccl/goccl/generated/tuning"
 	"github.com/goccl/goccl/runtime/internal/fault"
 	"github.com/goccl/goccl/runtime/internal/plan"
-	"github.com/goccl/goccl/runtime/internal/transport/shm"
+	"github.com/goccl/goccl/runtime/internal/transport"
 )
 
 // Unless they say otherwise, the methods in this file are for the goroutine that runs a collective.
@@ -36,8 +36,13 @@ func (g *Group) Leave(err error) error {
 
 // FailCall fails the communicator, and returns the error that all ranks are told.
 func (g *Group) FailCall(err error) error {
-	if m, ok := errors.AsType[*shm.Mismatch](err); ok {
+	if m, ok := errors.AsType[*transport.Mismatch](err); ok {
 		err = g.explain(m)
+	} else if l, ok := errors.AsType[*transport.Lost](err); ok {
+		err = g.Loss(l, g.sig.Name())
+		if _, differs := g.firstDifference(); differs {
+			err = g.explain(&transport.Mismatch{Peer: l.Peer}) // the peer has left after another call
+		}
 	}
 	return g.Fail(fault.From(err))
 }
@@ -50,12 +55,38 @@ func (g *Group) Poll() error {
 		}
 	}
 	if g.ctx.Err() != nil {
+		if err := g.census(timedOut(g.ctx)); err != nil {
+			return err
+		}
 		return g.Interrupted(g.ctx, g.late(g.sig.Seq()), "had not arrived").In("%s", g.sig.Name())
 	}
 	return nil
 }
 
-// obstacle ignores peers that completed this call before they left.
+// census brings all standings up to date, if due, so that a timeout can name who is
+// late. It returns the failure that cut it short.
+func (g *Group) census(due bool) *fault.Error {
+	if !due || !g.spread {
+		return nil
+	}
+	g.survey(g.everyone()...)
+	return g.Trouble()
+}
+
+func (g *Group) everyone() []int {
+	ranks := make([]int, len(g.peers))
+	for rank := range ranks {
+		ranks[rank] = rank
+	}
+	return ranks
+}
+
+func timedOut(ctx context.Context) bool {
+	return errors.Is(ctx.Err(), context.DeadlineExceeded) || errors.Is(context.Cause(ctx), context.DeadlineExceeded)
+}
+
+// obstacle ignores peers that completed this call before they left, or may have:
+// a call that still needs one of those finds its link lost.
 func (g *Group) obstacle() *fault.Error {
 	g.mu.Lock()
 	defer g.mu.Unlock()
@@ -64,7 +95,7 @@ func (g *Group) obstacle() *fault.Error {
 	}
 	for _, d := range g.departures {
 		switch {
-		case g.statuses[d.rank].Completed(g.sig.Seq()):
+		case !d.final, g.standing(d.rank).Completed(g.sig.Seq()):
 		case d.told:
 			return d.err
 		default:
@@ -79,7 +110,7 @@ func (g *Group) obstacle() *fault.Error {
 func (g *Group) Interrupted(ctx context.Context, late []int, what string) *fault.Error {
 	cause := context.Cause(ctx)
 	err := fault.New(errcode.Aborted, "rank %d gave up: %v", g.rank, cause).Blaming(g.rank)
-	if errors.Is(ctx.Err(), context.DeadlineExceeded) || errors.Is(cause, context.DeadlineExceeded) {
+	if timedOut(ctx) {
 		err.Code = errcode.Timeout
 		if len(late) > 0 {
 			err = fault.New(errcode.Timeout, "%s %s when rank %d gave up: %v", fault.Ranks(late), what, g.rank, cause).Blaming(late...)
@@ -94,7 +125,11 @@ func (g *Group) Check(peer int, waited time.Duration) (time.Duration, error) {
 	if err := g.obstacle(); err != nil {
 		return 0, err
 	}
-	if g.ctx.Err() != nil {
+	ended, overdue := g.ctx.Err() != nil, g.JobTimeout > 0 && waited >= g.JobTimeout
+	if err := g.census(overdue || timedOut(g.ctx)); err != nil {
+		return 0, err
+	}
+	if ended {
 		late, what := g.suspects(peer, "had not arrived", "had arrived but not answered")
 		return 0, g.Interrupted(g.ctx, late, what).In("%s", g.sig.Name())
 	}
@@ -103,9 +138,13 @@ func (g *Group) Check(peer int, waited time.Duration) (time.Duration, error) {
 		nap -= waited
 	} else if _, differs := g.firstDifference(); differs {
 		// Ranks in different calls may never send each other anything.
-		return 0, &shm.Mismatch{Peer: peer}
+		return 0, &transport.Mismatch{Peer: peer}
+	} else if !g.IsNeighbour(peer) && time.Since(g.asked) >= nap {
+		// If ranks differ and wait for each other, two that differ are side by side in that cycle.
+		g.asked = time.Now()
+		g.ask(peer)
 	}
-	if g.JobTimeout > 0 && waited >= g.JobTimeout {
+	if overdue {
 		return 0, g.Overdue(g.suspects(peer, "did not arrive", "arrived but did not answer")).In("%s", g.sig.Name())
 	}
 	return g.Limit(g.ctx, nap, waited), nil
@@ -139,6 +178,9 @@ func (g *Group) suspects(awaited int, absent, silent string) ([]int, string) {
 // GiveUp fails the communicator for a call whose context has ended while it
 // waited for its turn. It is safe from any goroutine.
 func (g *Group) GiveUp(ctx context.Context, call string) error {
+	if err := g.census(timedOut(ctx)); err != nil {
+		return g.Fail(err)
+	}
 	var late []int
 	g.mu.Lock()
 	if g.attached {
@@ -151,8 +193,8 @@ func (g *Group) GiveUp(ctx context.Context, call string) error {
 // late lists the ranks that have not entered a call.
 func (g *Group) late(seq uint32) []int {
 	var ranks []int
-	for rank, s := range g.statuses {
-		if !s.Entered(seq) {
+	for rank := range g.peers {
+		if !g.standing(rank).Entered(seq) {
 			ranks = append(ranks, rank)
 		}
 	}

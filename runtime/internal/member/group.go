@@ -9,9 +9,13 @@ import (
 	"time"
 
 	"github.com/goccl/goccl/generated/errcode"
+	"github.com/goccl/goccl/generated/param"
 	"github.com/goccl/goccl/runtime/internal/fault"
 	"github.com/goccl/goccl/runtime/internal/plan"
+	"github.com/goccl/goccl/runtime/internal/transport"
+	"github.com/goccl/goccl/runtime/internal/transport/route"
 	"github.com/goccl/goccl/runtime/internal/transport/shm"
+	"github.com/goccl/goccl/runtime/internal/transport/tcp"
 )
 
 // departure is a rank that will take part in no further call.
@@ -20,6 +24,8 @@ type departure struct {
 	err  *fault.Error
 	// told is true if the rank sent err, which then names its own call.
 	told bool
+	// final is true if the rank's standing shows the last call that it completed.
+	final bool
 }
 
 // Group is one rank's view of one communicator.
@@ -32,9 +38,16 @@ type Group struct {
 	JobTimeout time.Duration
 
 	segment  shm.Segment   // this rank's
-	segments []shm.Segment // all ranks', each with a reference to its block
-	statuses []*shm.Status
+	segments []shm.Segment // by rank; each neighbour's has a reference to its block
+	statuses []*shm.Status // by rank; nil except at this rank and its neighbours
 	own      *shm.Status
+
+	// spread says that not all members are neighbours. The next four are for that case.
+	spread  bool
+	links   [transport.Channels]*tcp.Links
+	open    context.Context // ends the dials of links
+	shut    context.CancelFunc
+	reports reports
 
 	// alarm is set after failure or departures, so calls need no lock until then.
 	alarm atomic.Bool
@@ -47,10 +60,13 @@ type Group struct {
 	departures []departure // in the order heard
 	attached   bool        // the status pages may be touched
 	closed     bool
+	earliest   *uint32 // the least Done of the failures that have been passed on
 
 	// The collective in progress. Only the goroutine that runs it uses these.
 	ctx context.Context
 	sig *plan.Signature
+	// asked is when it last asked an awaited rank for a report.
+	asked time.Time
 }
 
 // Open starts a group of some of g's ranks, this one among them. It hears their
@@ -78,44 +94,104 @@ func (g *Group) Reserve(l *shm.Layout) (_ shm.Segment, err error) {
 	return g.segment, g.lend(g.segment.Block, true)
 }
 
-// Attach takes over a reference to each rank's segment. Calls may follow.
+// IsNeighbour reports whether a rank is this one, or shares memory with it.
+func (g *Group) IsNeighbour(rank int) bool { return g.session.contacts[g.peers[rank]] == nil }
+
+// Attach takes over a reference to each neighbour's segment. Calls may follow.
 func (g *Group) Attach(segments []shm.Segment) {
+	g.attach(segments)
+	for _, c := range g.outposts() {
+		c.connect(g.session.running)
+	}
+}
+
+func (g *Group) attach(segments []shm.Segment) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	g.segments, g.attached = segments, true
-	for _, s := range segments {
-		g.statuses = append(g.statuses, s.Status())
+	g.statuses = make([]*shm.Status, len(segments))
+	for rank, s := range segments {
+		if s.Region != nil {
+			g.statuses[rank] = s.Status()
+		}
 	}
 	g.own = g.statuses[g.rank]
 }
 
-// Segments returns each rank's segment. They stay mapped until Close.
+// Segments returns the segments of this rank and its neighbours, by rank. They stay mapped until Close.
 func (g *Group) Segments() []shm.Segment { return g.segments }
 
-// hear takes a peer's notice. One that says nothing stands for the end of its connection.
+func (g *Group) rankOf(peer int) int { return slices.Index(g.peers, peer) }
+
+// hear takes a peer's notice.
 func (g *Group) hear(peer int, n notice) {
-	rank := slices.Index(g.peers, peer)
-	d := departure{rank: rank, err: n.Failed, told: n.Failed != nil}
-	switch {
-	case rank < 0:
-		return
-	case n.Closed:
-		d.err = fault.New(errcode.RankFailed, "rank %d closed its communicator", rank).Blaming(rank)
-	case !d.told:
-		d.err = fault.New(errcode.RankFailed, "rank %d exited", rank).Blaming(rank)
+	rank := g.rankOf(peer)
+	if rank >= 0 && n.Failed != nil {
+		rank = n.Rank
 	}
+	if rank < 0 || rank >= len(g.peers) || rank == g.rank {
+		return
+	}
+	final := n.Report != nil || g.IsNeighbour(rank)
+	if n.Report != nil {
+		g.reports.keep(rank, n)
+	}
+	switch {
+	case n.Failed != nil:
+		g.depart(departure{rank, n.Failed, true, final})
+	case n.Closed:
+		g.depart(departure{rank, fault.New(errcode.RankFailed, "rank %d closed its communicator", rank).Blaming(rank), false, final})
+	default:
+		g.Ring()
+	}
+}
+
+// lose takes the end of a peer's connection, or the failure to make one.
+func (g *Group) lose(peer int, cause error) {
+	rank := g.rankOf(peer)
+	if rank < 0 {
+		return
+	}
+	err := fault.New(errcode.RankFailed, "rank %d exited", rank).Blaming(rank)
+	switch {
+	case g.IsNeighbour(rank), route.HungUp(cause):
+	case route.Vacant(cause):
+		err.Message += " or closed its communicator"
+	default:
+		err = Unreachable(g.rank, rank, cause)
+	}
+	g.depart(departure{rank, err, false, g.IsNeighbour(rank)})
+}
+
+// Unreachable is the error of a rank that cannot connect to another.
+func Unreachable(from, to int, cause error) *fault.Error {
+	return fault.New(errcode.Remote, "rank %d cannot reach rank %d: %v; check firewalls, %s and %s", from, to, cause, param.SocketIfname, param.PortRange).Blaming(from, to)
+}
+
+func (g *Group) depart(d departure) {
 	g.mu.Lock()
-	g.departures = append(g.departures, d)
+	if !slices.ContainsFunc(g.departures, func(e departure) bool { return e.rank == d.rank && e.told == d.told && e.final == d.final }) {
+		g.departures = append(g.departures, d)
+	}
 	g.mu.Unlock()
 	g.alarm.Store(true)
+	g.Ring()
+}
+
+// Ring wakes the rank on every channel. It is safe from any goroutine.
+func (g *Group) Ring() {
+	g.mu.Lock()
+	defer g.mu.Unlock()
 	g.ring()
 }
 
+// ring needs g.mu.
 func (g *Group) ring() {
-	g.mu.Lock()
-	defer g.mu.Unlock()
 	if g.attached {
 		g.own.RingAll()
+		for _, ls := range g.links {
+			ls.Interrupt()
+		}
 	}
 }
 
@@ -133,13 +209,24 @@ func (g *Group) Fail(err *fault.Error) *fault.Error {
 	g.alarm.Store(true)
 	if g.attached {
 		g.own.SetFailed()
-		g.own.RingAll()
 	}
-	closed := g.closed
+	g.ring()
+	closed, n := g.closed, notice{Group: g.id, Rank: g.rank, Failed: brief(err), Report: g.report(parting)}
 	g.mu.Unlock()
-	if !closed {
-		g.session.tell(g.peers, notice{Group: g.id, Failed: brief(err)})
+	if closed {
+		return err
 	}
+	if !g.spread {
+		g.session.tell(g.peers, n)
+		return err
+	}
+	// A group that failed before it was attached has no outposts yet.
+	for _, c := range g.outposts() {
+		c.connect(g.session.running)
+	}
+	g.isEarliest(n.Report.Done)
+	g.session.tell(g.peers, n)
+	g.session.awaitPosts()
 	return err
 }
 
@@ -172,13 +259,17 @@ func (g *Group) Close() {
 	g.telling.Lock()
 	defer g.telling.Unlock()
 	g.mu.Lock()
+	n := notice{Group: g.id, Closed: true, Report: g.report(parting)}
 	g.attached, g.closed = false, true
 	g.mu.Unlock()
+	seats := shm.Seats(g.segments)
 	for _, s := range g.segments {
-		s.Leave(g.rank)
-		s.Release()
+		if s.Region != nil {
+			s.Leave(seats[g.rank])
+			s.Release()
+		}
 	}
-	g.session.tell(g.peers, notice{Group: g.id, Closed: true})
+	g.session.tell(g.peers, n)
 	g.session.drop(g, true)
 }
 
@@ -211,4 +302,22 @@ func (g *Group) Departed(rank int) *fault.Error {
 		return g.departures[i].err
 	}
 	return nil
+}
+
+// Join returns an attached group's links on a channel, by rank, and the waiter that they use. The rank's own link is nil.
+func (g *Group) Join(c transport.Channel, layout *shm.Layout, watcher shm.Watcher, crowding shm.Crowding) ([]transport.Link, *shm.Waiter) {
+	waiter := shm.NewWaiter(g.own, c, watcher, crowding)
+	if g.spread {
+		waiter.Sockets = g.links[c]
+		g.links[c].SetPauser(waiter)
+	}
+	links := make([]transport.Link, len(g.peers))
+	for rank, near := range shm.NewLinks(layout, g.segments, g.rank, waiter) {
+		if far := g.links[c].To(rank); far != nil {
+			links[rank] = far
+		} else if near != nil {
+			links[rank] = near
+		}
+	}
+	return links, waiter
 }

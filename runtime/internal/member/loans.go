@@ -46,7 +46,7 @@ type loans struct {
 func (l *loans) open(lender shm.Lender, rank int, segments []shm.Segment) {
 	l.lent, l.borrowed = map[loanKey]bool{}, map[loanKey]loan{}
 	for peer, s := range segments {
-		if peer != rank {
+		if peer != rank && s.Region != nil {
 			l.lent[loanKey{peer, segments[rank].ID}] = true
 			l.borrowed[loanKey{peer, s.ID}] = loan{region: s.Region, pool: true}
 		}
@@ -93,17 +93,17 @@ func (l *loans) close() {
 	}
 }
 
-// Lend sends a user's block to the members that do not have it yet. One that has gone does not need it.
+// Lend sends a user's block to the neighbours that do not have it yet. One that has gone does not need it.
 func (g *Group) Lend(b shm.Block) error { return g.lend(b, false) }
 
 func (g *Group) lend(b shm.Block, pool bool) error {
 	l := &g.session.loans
-	for rank, peer := range g.peers {
+	for _, peer := range g.peers {
 		key := loanKey{peer, b.ID}
 		l.mu.Lock()
 		lent := l.lent[key]
 		l.mu.Unlock()
-		if lent || rank == g.rank {
+		if lent || g.session.conns[peer] == nil {
 			continue
 		}
 		if err := g.session.conns[peer].SendFile(notice{Lend: &loanTerms{b.ID, b.Size(), pool}}, b.File()); err != nil && !hungUp(err) {

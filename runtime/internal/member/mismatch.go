@@ -9,16 +9,23 @@ import (
 	"github.com/goccl/goccl/generated/tuning"
 	"github.com/goccl/goccl/runtime/internal/fault"
 	"github.com/goccl/goccl/runtime/internal/plan"
+	"github.com/goccl/goccl/runtime/internal/transport"
 	"github.com/goccl/goccl/runtime/internal/transport/shm"
 )
 
 // firstDifference finds the earliest remembered call that another rank made otherwise.
 func (g *Group) firstDifference() (seq uint32, found bool) {
+	var known []standing
+	for rank := range g.peers {
+		if s := g.standing(rank); s != (*report)(nil) {
+			known = append(known, s)
+		}
+	}
 	for back := uint32(shm.Remembered); back > 0; back-- {
 		seq := g.sig.Seq() + 1 - back
 		own, ok := g.own.Call(seq)
-		for i := 0; ok && i < len(g.statuses); i++ {
-			if theirs, ok := g.statuses[i].Call(seq); ok && theirs != own {
+		for i := 0; ok && i < len(known); i++ {
+			if theirs, ok := known[i].Call(seq); ok && theirs != own {
 				return seq, true
 			}
 		}
@@ -27,10 +34,19 @@ func (g *Group) firstDifference() (seq uint32, found bool) {
 }
 
 // explain gives the other ranks a moment to arrive, so as to blame the minority.
-func (g *Group) explain(m *shm.Mismatch) *fault.Error {
+func (g *Group) explain(m *transport.Mismatch) *fault.Error {
+	if err := g.census(true); err != nil {
+		return err
+	}
 	seq, found := g.firstDifference()
 	if found {
-		await(time.Duration(tuning.CompareTime.Value()), func() bool { return len(g.late(seq)) == 0 || g.Failure() != nil })
+		await(time.Duration(tuning.CompareTime.Value()), func() bool {
+			g.survey(g.late(seq)...)
+			return len(g.late(seq)) == 0 || g.Failure() != nil
+		})
+		if err := g.Trouble(); err != nil && g.spread {
+			return err // the standings are not all in
+		}
 		if err := g.dispute(seq); err != nil {
 			return err
 		}
@@ -46,8 +62,8 @@ func (g *Group) explain(m *shm.Mismatch) *fault.Error {
 func (g *Group) dispute(seq uint32) *fault.Error {
 	var ranks []int
 	var calls []plan.Signature
-	for rank, s := range g.statuses {
-		if sig, ok := s.Call(seq); ok {
+	for rank := range g.peers {
+		if sig, ok := g.standing(rank).Call(seq); ok {
 			ranks, calls = append(ranks, rank), append(calls, sig)
 		}
 	}

@@ -1,13 +1,16 @@
 // Package member keeps track of ranks: who has failed or left a communicator,
 // and whether that ends the call in progress.
 //
-// The communicators that stem from one init share a Session, with one control
-// connection to each peer. In each of them, a rank tells every member, once, the
-// error that failed it, and then that it has closed. A connection that ends is
-// a process that has exited, or has closed them all.
+// The communicators that stem from one init share a Session. It has a control
+// connection to each neighbour, and to other peers as they are needed: a few
+// outposts in each group, and all that it exchanges data with. In each group, a
+// rank tells the members that it is connected to, once, the error that failed
+// it, which they relay, and then that it has closed. A connection that ends is
+// a process that has exited, or has closed all its groups.
 package member
 
 import (
+	"context"
 	"slices"
 	"sync"
 	"time"
@@ -17,28 +20,45 @@ import (
 	"github.com/goccl/goccl/runtime/internal/transport/shm"
 )
 
-// postGrace is how long the end of a session waits for its last notices to be
+// postGrace is how long a rank that may exit waits for its last notices to be
 // written. Only a peer that is stopped needs longer.
 const postGrace = 100 * time.Millisecond
 
-// notice is a message between two ranks. Failed and Closed are about Group.
+// notice is a message between two ranks.
 type notice struct {
+	// These are about a member of a group: the sender, unless it relays a failure.
 	Group  uint64       `json:"group,omitempty"`
+	Rank   int          `json:"rank,omitempty"`
 	Failed *fault.Error `json:"failed,omitempty"`
 	Closed bool         `json:"closed,omitempty"`
-	Lend   *loanTerms   `json:"lend,omitempty"`
-	Recall uint64       `json:"recall,omitempty"`
+	Report *report      `json:"report,omitempty"`
+	// Ask wants a Report, with the same number in Answer.
+	Ask    uint64 `json:"ask,omitempty"`
+	Answer uint64 `json:"answer,omitempty"`
+
+	Lend   *loanTerms `json:"lend,omitempty"`
+	Recall uint64     `json:"recall,omitempty"`
+	Ping   uint64     `json:"ping,omitempty"`
+	Pong   uint64     `json:"pong,omitempty"`
 }
 
 // Session numbers ranks as init did, and calls them peers. It ends with its last group.
 type Session struct {
-	conns     []*control.Conn // nil at this rank
-	listeners sync.WaitGroup
-	loans     loans
+	rank     int
+	conns    []*control.Conn // by peer; nil except at neighbours
+	contacts []*contact      // by peer; nil at neighbours and at this rank
+	network  *Network        // nil if all are neighbours
+	loans    loans
+	pings    pings
+
+	running    context.Context
+	end        context.CancelFunc
+	spawning   sync.Mutex // orders new goroutines and the end
+	goroutines sync.WaitGroup
 
 	mu      sync.Mutex // taken before any group's
 	groups  map[uint64]*Group
-	gone    []bool // by peer
+	gone    []error // by peer, what ended its connection
 	pool    *shm.Pool
 	retired []retiree
 }
@@ -47,25 +67,32 @@ type Session struct {
 type retiree struct {
 	group   uint64
 	segment shm.Segment
-	// users maps the peers that have not said that they have closed to their ranks.
+	// users maps the peers that have not said that they have closed to their seats.
 	users map[int]int
 }
 
 // Start takes over what init has gathered, and returns the group of all ranks.
-func Start(rank int, conns []*control.Conn, pool *shm.Pool, segments []shm.Segment) *Group {
-	s := &Session{conns: conns, groups: map[uint64]*Group{}, gone: make([]bool, len(conns)), pool: pool}
+// A peer that is not a neighbour has no connection and no segment.
+func Start(rank int, conns []*control.Conn, pool *shm.Pool, segments []shm.Segment, network *Network) *Group {
+	n := len(conns)
+	s := &Session{rank: rank, conns: conns, contacts: make([]*contact, n), network: network, groups: map[uint64]*Group{}, gone: make([]error, n), pool: pool}
+	s.running, s.end = context.WithCancel(context.Background())
+	s.pings.underway = map[uint64]ping{}
 	s.loans.open(s, rank, segments)
-	peers := make([]int, len(conns))
+	peers := make([]int, n)
 	for peer := range peers {
-		peers[peer] = peer
-		segments[peer].Retain()
+		if peers[peer] = peer; segments[peer].Region != nil {
+			segments[peer].Retain()
+		} else {
+			s.contacts[peer] = &contact{session: s, peer: peer, settled: make(chan struct{})}
+		}
 	}
 	g := s.open(0, rank, peers)
 	g.segment = segments[rank]
-	g.Attach(segments)
-	for peer := range conns {
-		if peer != rank {
-			s.listeners.Go(func() { s.listen(peer) })
+	g.attach(segments)
+	for peer, conn := range conns {
+		if conn != nil {
+			s.spawn(func() { s.listen(peer, conn) })
 		}
 	}
 	return g
@@ -73,30 +100,52 @@ func Start(rank int, conns []*control.Conn, pool *shm.Pool, segments []shm.Segme
 
 func (s *Session) open(id uint64, rank int, peers []int) *Group {
 	g := &Group{session: s, id: id, rank: rank, peers: peers}
+	g.link()
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.groups[id] = g
 	for _, peer := range peers {
-		if s.gone[peer] {
-			g.hear(peer, notice{})
+		if s.gone[peer] != nil {
+			g.lose(peer, s.gone[peer])
 		}
 	}
 	return g
 }
 
-func (s *Session) listen(peer int) {
+func (s *Session) group(id uint64) *Group {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.groups[id]
+}
+
+func (s *Session) listen(peer int, conn *control.Conn) {
+	defer context.AfterFunc(s.running, conn.Close)()
 	for {
 		var n notice
-		file, err := s.conns[peer].ReceiveFile(&n)
+		file, err := conn.ReceiveFile(&n)
 		switch {
 		case err != nil:
-			s.lose(peer)
+			if s.contacts[peer] != nil {
+				conn.Close()
+			}
+			s.lose(peer, err)
 			return
 		case n.Lend != nil:
 			s.loans.accept(peer, *n.Lend, file)
 			s.ringAll()
 		case n.Recall != 0:
 			s.loans.giveBack(peer, n.Recall)
+		case n.Ping != 0:
+			conn.Post(notice{Pong: n.Ping})
+		case n.Pong != 0:
+			s.pings.end(n.Pong, true)
+		case n.Ask != 0:
+			// A peer cannot know of a group before this rank has opened it.
+			if g := s.group(n.Group); g != nil {
+				g.answer(peer, n.Ask)
+			} else {
+				conn.Post(notice{Group: n.Group, Closed: true})
+			}
 		default:
 			s.deliver(peer, n)
 		}
@@ -104,6 +153,9 @@ func (s *Session) listen(peer int) {
 }
 
 func (s *Session) deliver(peer int, n notice) {
+	if g := s.group(n.Group); g != nil && n.Failed != nil {
+		g.relay(n)
+	}
 	s.mu.Lock()
 	g := s.groups[n.Group]
 	if g != nil {
@@ -120,11 +172,11 @@ func (s *Session) deliver(peer int, n notice) {
 	}
 }
 
-func (s *Session) lose(peer int) {
+func (s *Session) lose(peer int, cause error) {
 	s.mu.Lock()
-	s.gone[peer] = true
+	s.gone[peer] = cause
 	for _, g := range s.groups {
-		g.hear(peer, notice{})
+		g.lose(peer, cause)
 	}
 	s.mu.Unlock()
 	s.loans.forget(peer)
@@ -135,17 +187,45 @@ func (s *Session) ringAll() {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	for _, g := range s.groups {
-		g.ring()
+		g.Ring()
 	}
 }
 
-// tell sends n to peers without waiting for them. One that cannot be reached has gone, which its listener reports.
+// neighbour is the control path to a peer that shares memory.
+type neighbour struct{ *control.Conn }
+
+func (n neighbour) post(message notice) { n.Post(message) }
+
+// reach returns the control path to a peer, and starts to make it if need be.
+func (s *Session) reach(peer int) poster {
+	c := s.contacts[peer]
+	if c == nil {
+		return neighbour{s.conns[peer]}
+	}
+	c.connect(s.running)
+	return c
+}
+
+type poster interface{ post(notice) }
+
+// tell sends n to those of peers that are connected, without waiting for them.
+// One that cannot be reached has gone, which its listener reports.
 func (s *Session) tell(peers []int, n notice) {
 	for _, peer := range peers {
 		if c := s.conns[peer]; c != nil {
 			c.Post(n)
+		} else if c := s.contacts[peer]; c != nil {
+			c.post(n)
 		}
 	}
+}
+
+// awaitPosts gives notices a moment to reach the kernel.
+func (s *Session) awaitPosts() {
+	await(s.pings.stretch(postGrace), func() bool {
+		return !slices.ContainsFunc(s.conns, func(c *control.Conn) bool { return c != nil && !c.Posted() }) &&
+			!slices.ContainsFunc(s.contacts, func(c *contact) bool { return c != nil && !c.posted() })
+	})
 }
 
 // take returns a segment from the pool.
@@ -161,8 +241,8 @@ func (s *Session) reclaim() {
 	var freed []uint64
 	s.mu.Lock()
 	s.retired = slices.DeleteFunc(s.retired, func(r retiree) bool {
-		for peer, rank := range r.users {
-			if !s.gone[peer] && !r.segment.Left(rank) {
+		for peer, seat := range r.users {
+			if s.gone[peer] == nil && !r.segment.Left(seat) {
 				return false
 			}
 		}
@@ -179,14 +259,20 @@ func (s *Session) reclaim() {
 
 // drop forgets a closed group. If it is in use, its members may still touch its segment.
 func (s *Session) drop(g *Group, inUse bool) {
+	g.unlink()
 	s.mu.Lock()
 	delete(s.groups, g.id)
 	if g.segment.Region != nil {
 		r := retiree{g.id, g.segment, map[int]int{}}
+		seat := 0
 		for rank, peer := range g.peers {
-			if inUse && rank != g.rank && !g.exited(rank) {
-				r.users[peer] = rank
+			if s.contacts[peer] != nil {
+				continue
 			}
+			if inUse && rank != g.rank && !g.exited(rank) {
+				r.users[peer] = seat
+			}
+			seat++
 		}
 		s.retired = append(s.retired, r)
 	}
@@ -196,15 +282,19 @@ func (s *Session) drop(g *Group, inUse bool) {
 		s.reclaim()
 		return
 	}
-	await(postGrace, func() bool {
-		return !slices.ContainsFunc(s.conns, func(c *control.Conn) bool { return c != nil && !c.Posted() })
-	})
+	s.awaitPosts()
+	s.spawning.Lock()
+	s.end()
+	s.spawning.Unlock()
+	if s.network != nil {
+		s.network.Door.Close()
+	}
+	s.goroutines.Wait()
 	for _, c := range s.conns {
 		if c != nil {
 			c.Close()
 		}
 	}
-	s.listeners.Wait()
 	s.loans.close()
 	s.mu.Lock()
 	defer s.mu.Unlock()

@@ -1,19 +1,23 @@
 package transfer
 
 import (
+	"errors"
 	"slices"
 	"time"
 
 	"github.com/goccl/goccl/generated/errcode"
 	"github.com/goccl/goccl/generated/tuning"
 	"github.com/goccl/goccl/runtime/internal/fault"
+	"github.com/goccl/goccl/runtime/internal/plan"
+	"github.com/goccl/goccl/runtime/internal/transport"
 	"github.com/goccl/goccl/runtime/internal/transport/shm"
 )
 
 // driver is the state that only the driver uses.
 type driver struct {
 	waiter  *shm.Waiter
-	links   []*shm.Link // by rank; nil at this one
+	links   []transport.Link // by rank; nil at this one
+	sig     plan.Signature   // of the message being sent
 	peers   []peer
 	fetched []*Batch
 	batches []*Batch // pending
@@ -41,9 +45,12 @@ func (e *Endpoint) admit(b *Batch, ops []Op) {
 	}
 	for i := 0; err == nil && i < len(ops); i++ {
 		op := &ops[i]
-		op.batch, op.sent = b, 0
+		op.batch, op.sent, op.flushing = b, 0, false
 		switch {
 		case !op.Send:
+			if op.Peer != AnySource && e.sockets.To(op.Peer) != nil {
+				e.sockets.To(op.Peer).Connect()
+			}
 			err = e.post(op)
 		case op.Peer == e.rank:
 			err = e.sendToSelf(op)
@@ -85,9 +92,23 @@ func (e *Endpoint) drive() {
 			}
 		}
 		if err != nil {
-			e.fail(fault.From(err))
+			e.fail(e.explain(err))
 		}
 	}
+}
+
+// explain words the loss of a link for an op that needed it.
+func (e *Endpoint) explain(err error) *fault.Error {
+	lost, ok := errors.AsType[*transport.Lost](err)
+	if !ok {
+		return fault.From(err)
+	}
+	for op, rank := range e.pending {
+		if rank == lost.Peer {
+			return e.group.Loss(lost, op)
+		}
+	}
+	return e.group.Loss(lost, "recv from any rank")
 }
 
 // advance moves at most one message to and from each peer, and waits for none.
@@ -102,14 +123,19 @@ func (e *Endpoint) advance() (moved bool, err error) {
 			continue
 		}
 		if len(p.sends) > 0 && link.HasRoom() {
-			if moved, err = true, e.push(p, link); err != nil {
+			if moved, err = true, e.push(rank, link); err != nil {
 				return moved, err
 			}
 		}
-		if (p.wanted > 0 || e.anyone > 0 || p.incoming != nil && p.incoming.op != nil) && link.Next() != nil {
-			if moved, err = true, e.pull(rank, link); err != nil {
-				return moved, err
-			}
+		switch named := p.wanted > 0 || p.incoming != nil && p.incoming.op != nil; {
+		case !named && e.anyone == 0:
+		case link.Next() != nil:
+			moved, err = true, e.pull(rank, link)
+		case named && e.sockets.To(rank) != nil:
+			err = e.sockets.To(rank).Ended()
+		}
+		if err != nil {
+			return moved, err
 		}
 	}
 	if moved && len(e.peers) > 2 {
@@ -221,7 +247,7 @@ func (e *Endpoint) Check(awaited int, waited time.Duration) (time.Duration, erro
 	if err := e.interruption(); err != nil {
 		return 0, err
 	}
-	if awaited != e.rank {
+	if awaited != e.rank && e.group.IsNeighbour(awaited) {
 		// A link waits for the rest of a piece. Its sender may have died in the middle.
 		if err := e.group.Departed(awaited); err != nil && waited > time.Duration(tuning.CompareTime.Value()) {
 			return 0, err.In("recv from rank %d", awaited)
@@ -230,7 +256,7 @@ func (e *Endpoint) Check(awaited int, waited time.Duration) (time.Duration, erro
 	nap := time.Duration(tuning.CompareTime.Value())
 	for op, rank := range e.pending {
 		if err := e.abandoned(op, rank); err != nil {
-			return 0, err.In("%v", op)
+			return 0, err
 		}
 		nap = e.group.Limit(op.batch.Context, nap, op.batch.stood)
 	}
@@ -239,17 +265,34 @@ func (e *Endpoint) Check(awaited int, waited time.Duration) (time.Duration, erro
 
 // abandoned returns an error if an op waits only for ranks that have gone.
 func (e *Endpoint) abandoned(op *Op, rank int) *fault.Error {
-	if rank != AnySource {
-		// The departure is read first, so a message sent before it is seen.
-		if err := e.group.Departed(rank); err != nil && (op.Send || e.links[rank].Next() == nil) {
+	if rank == AnySource {
+		for other := range e.peers {
+			if other != e.rank && e.maySend(other) || len(e.peers) == 1 {
+				return nil
+			}
+		}
+		if err := e.group.Trouble(); err != nil {
 			return err
 		}
-		return nil
+		return fault.New(errcode.RankFailed, "%v: all other ranks have closed or exited", op).Blaming(e.suspects(rank)...)
 	}
-	for other := range e.peers {
-		if other != e.rank && e.abandoned(op, other) == nil || len(e.peers) == 1 {
-			return nil
-		}
+	switch err := e.group.Departed(rank); {
+	case err == nil:
+	case op.flushing && e.links[rank].HasRoom(): // it has ended
+	case !op.Send && (!e.group.IsNeighbour(rank) || e.maySend(rank)):
+		// What a rank has sent by TCP may still be on its way. Its link shows the end.
+	default:
+		return err.In("%v", op)
 	}
-	return fault.New(errcode.RankFailed, "all other ranks have closed or exited").Blaming(e.suspects(rank)...)
+	return nil
+}
+
+// maySend reports whether a message may yet come from a rank. If that is reached by TCP, it connects, so that its end will show.
+func (e *Endpoint) maySend(rank int) bool {
+	if l := e.sockets.To(rank); l != nil {
+		l.Connect()
+		return l.Ended() == nil
+	}
+	// The departure is read first, so a message sent before it is seen.
+	return e.group.Departed(rank) == nil || e.links[rank].Next() != nil
 }

@@ -9,6 +9,7 @@ import (
 	"github.com/goccl/goccl/kernels"
 	"github.com/goccl/goccl/runtime/internal/fault"
 	"github.com/goccl/goccl/runtime/internal/plan"
+	"github.com/goccl/goccl/runtime/internal/transport"
 	"github.com/goccl/goccl/runtime/internal/transport/shm"
 )
 
@@ -31,33 +32,50 @@ func (o *Op) takes(from, tag int) bool {
 
 func (o *Op) buffer() []byte { return unsafe.Slice((*byte)(o.Data), o.bytes()) }
 
-func (e *Endpoint) sign(sig *plan.Signature, op *Op) shm.Way {
+// sign describes a send in e.sig.
+func (e *Endpoint) sign(op *Op) transport.Way {
 	protocol := e.tuner.Protocol(tuning.Send, int64(op.bytes()))
-	sig.Data = plan.DataWord(op.Count, op.Type, 0)
-	sig.Call = plan.CallWord(uint32(op.Tag), 0, tuning.Send, 0, protocol)
-	return shm.Way{Protocol: protocol}
+	e.sig.Data = plan.DataWord(op.Count, op.Type, 0)
+	e.sig.Call = plan.CallWord(uint32(op.Tag), 0, tuning.Send, 0, protocol)
+	return transport.Way{Protocol: protocol}
+}
+
+// capacity is the most bytes in one piece to or from a rank.
+func (e *Endpoint) capacity(rank int, way transport.Way) int {
+	if e.sockets.To(rank) != nil {
+		return tuning.TCP.Chunk()
+	}
+	return e.layout.Capacity(transport.Transfers, way)
 }
 
 // push sends the next piece of the first send. The link has room.
-func (e *Endpoint) push(p *peer, link *shm.Link) error {
+func (e *Endpoint) push(to int, link transport.Link) error {
+	p := &e.peers[to]
 	op := p.sends[0]
 	op.batch.moved = true
-	var sig plan.Signature
-	way := e.sign(&sig, op)
-	rest := op.buffer()[op.sent:]
-	bytes := min(len(rest), e.layout.Capacity(shm.Transfers, way))
-	if err := link.Put(&sig, way, unsafe.Pointer(unsafe.SliceData(rest)), bytes); err != nil {
-		return err
+	if !op.flushing {
+		way := e.sign(op)
+		rest := op.buffer()[op.sent:]
+		bytes := min(len(rest), e.capacity(to, way))
+		if err := link.Put(&e.sig, way, unsafe.Pointer(unsafe.SliceData(rest)), bytes); err != nil {
+			return err
+		}
+		if op.sent += bytes; bytes < len(rest) {
+			return nil
+		}
 	}
-	if op.sent += bytes; bytes == len(rest) {
-		p.sends = remove(p.sends, 0)
-		e.finish(op)
+	if far := e.sockets.To(to); far != nil {
+		if op.flushing = !far.HasRoom(); op.flushing || far.Err() != nil {
+			return far.Err()
+		}
 	}
+	p.sends = remove(p.sends, 0)
+	e.finish(op)
 	return nil
 }
 
 // pull takes the next piece from a link that has one.
-func (e *Endpoint) pull(from int, link *shm.Link) error {
+func (e *Endpoint) pull(from int, link transport.Link) error {
 	p := &e.peers[from]
 	if p.incoming == nil {
 		m, err := e.begin(from, link.Next())
@@ -70,14 +88,21 @@ func (e *Endpoint) pull(from int, link *shm.Link) error {
 	if m.op != nil {
 		m.op.batch.moved = true
 	}
-	way := shm.Way{Protocol: m.sig.Protocol()}
-	bytes := min(len(m.data)-m.have, e.layout.Capacity(shm.Transfers, way))
-	data, err := link.Peek(&m.sig, way, bytes)
-	if err != nil {
-		return err
+	way := transport.Way{Protocol: m.sig.Protocol()}
+	bytes := min(len(m.data)-m.have, e.capacity(from, way))
+	if far := e.sockets.To(from); far != nil {
+		if err := far.Take(&m.sig, unsafe.Pointer(unsafe.SliceData(m.data[m.have:])), bytes); err != nil {
+			return err
+		}
+		m.have += bytes
+	} else {
+		data, err := link.Peek(&m.sig, way, bytes)
+		if err != nil {
+			return err
+		}
+		e.land(m, data, bytes)
+		link.Release(way)
 	}
-	e.land(m, data, bytes)
-	link.Release(way)
 	if m.have == len(m.data) {
 		p.incoming = nil
 		e.end(m)
@@ -98,9 +123,8 @@ func (e *Endpoint) land(m *message, piece unsafe.Pointer, bytes int) {
 }
 
 func (e *Endpoint) sendToSelf(op *Op) *fault.Error {
-	var sig plan.Signature
-	e.sign(&sig, op)
-	m, err := e.begin(e.rank, &sig)
+	e.sign(op)
+	m, err := e.begin(e.rank, &e.sig)
 	if err != nil {
 		return err
 	}

@@ -3,12 +3,13 @@ package transfer
 import (
 	"github.com/goccl/goccl/generated/tuning"
 	"github.com/goccl/goccl/runtime/internal/plan"
+	"github.com/goccl/goccl/runtime/internal/transport"
 	"github.com/goccl/goccl/runtime/internal/transport/shm"
 )
 
 // quick is a short cut for a caller that has nothing else pending. It does a
-// batch's leading ops for as long as each is one piece that needs at most a
-// short spin, and returns how many it did. The driver does the rest.
+// batch's leading ops for as long as each is one piece, with a neighbour,
+// that needs at most a short spin, and returns how many it did. The driver does the rest.
 func (e *Endpoint) quick(b *Batch) (done int) {
 	if len(e.held) > 0 || e.group.Alarmed() || b.Context.Err() != nil {
 		return 0
@@ -20,7 +21,7 @@ func (e *Endpoint) quick(b *Batch) (done int) {
 	}
 	for ; done < len(b.Ops); done++ {
 		op := &b.Ops[done]
-		if op.Peer == e.rank || op.Peer == AnySource || op.Send && !e.quickSend(op) || !op.Send && !e.quickRecv(op, done >= sends) {
+		if op.Peer == e.rank || op.Peer == AnySource || e.sockets.To(op.Peer) != nil || op.Send && !e.quickSend(op) || !op.Send && !e.quickRecv(op, done >= sends) {
 			break
 		}
 	}
@@ -28,9 +29,8 @@ func (e *Endpoint) quick(b *Batch) (done int) {
 }
 
 func (e *Endpoint) quickSend(op *Op) bool {
-	var sig plan.Signature
-	link, way, bytes := e.links[op.Peer], e.sign(&sig, op), op.bytes()
-	return bytes <= e.layout.Capacity(shm.Transfers, way) && link.HasRoom() && link.Put(&sig, way, op.Data, bytes) == nil
+	link, way, bytes := e.links[op.Peer], e.sign(op), op.bytes()
+	return bytes <= e.layout.Capacity(transport.Transfers, way) && link.HasRoom() && link.Put(&e.sig, way, op.Data, bytes) == nil
 }
 
 func (e *Endpoint) quickRecv(op *Op, spin bool) bool {
@@ -43,8 +43,8 @@ func (e *Endpoint) quickRecv(op *Op, spin bool) bool {
 		return false
 	}
 	// Under LL128, Peek might have to wait for the lines.
-	way := shm.Way{Protocol: sig.Protocol()}
-	if way.Protocol == tuning.LL128 || bytes > e.layout.Capacity(shm.Transfers, way) {
+	way := transport.Way{Protocol: sig.Protocol()}
+	if way.Protocol == tuning.LL128 || bytes > e.layout.Capacity(transport.Transfers, way) {
 		return false
 	}
 	data, err := link.Peek(sig, way, bytes)

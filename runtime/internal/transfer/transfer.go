@@ -19,7 +19,9 @@ import (
 	"github.com/goccl/goccl/generated/tuning"
 	"github.com/goccl/goccl/kernels"
 	"github.com/goccl/goccl/runtime/internal/member"
+	"github.com/goccl/goccl/runtime/internal/transport"
 	"github.com/goccl/goccl/runtime/internal/transport/shm"
+	"github.com/goccl/goccl/runtime/internal/transport/tcp"
 	"github.com/goccl/goccl/runtime/internal/tune"
 )
 
@@ -43,6 +45,8 @@ type Op struct {
 
 	batch *Batch
 	sent  int // bytes
+	// flushing marks a send whose last piece the kernel has yet to take.
+	flushing bool
 }
 
 func (o *Op) bytes() int { return o.Count * o.Type.Size() }
@@ -76,12 +80,13 @@ type Batch struct {
 // Endpoint is one rank's end of all transfers on a communicator. One goroutine
 // at a time may call Run or Start.
 type Endpoint struct {
-	rank   int
-	group  *member.Group
-	tuner  *tune.Tuner
-	layout *shm.Layout
-	bell   *shm.Bell
-	copier kernels.Kernel
+	rank    int
+	group   *member.Group
+	tuner   *tune.Tuner
+	layout  *shm.Layout
+	bell    *shm.Bell
+	sockets *tcp.Links // the links that are not to neighbours; nil if none
+	copier  kernels.Kernel
 
 	mu        sync.Mutex
 	driving   atomic.Bool // a goroutine is the driver; written under mu
@@ -98,10 +103,10 @@ type Endpoint struct {
 func New(rank int, layout *shm.Layout, group *member.Group, tuner *tune.Tuner, tier tuning.Tier, crowding shm.Crowding) *Endpoint {
 	segments := group.Segments()
 	own := segments[rank].Status()
-	e := &Endpoint{rank: rank, group: group, tuner: tuner, layout: layout, copier: kernels.Copy(tier), bell: own.Bell(shm.Transfers), result: make(chan error, 1)}
+	e := &Endpoint{rank: rank, group: group, tuner: tuner, layout: layout, copier: kernels.Copy(tier), bell: own.Bell(transport.Transfers), result: make(chan error, 1)}
 	e.report = func(err error) { e.result <- err }
-	e.waiter = shm.NewWaiter(own, shm.Transfers, e, crowding)
-	e.links = shm.NewLinks(layout, segments, rank, e.waiter)
+	e.links, e.waiter = group.Join(transport.Transfers, layout, e, crowding)
+	e.sockets = group.Links(transport.Transfers)
 	e.peers = make([]peer, len(segments))
 	return e
 }
@@ -130,6 +135,7 @@ func (e *Endpoint) Start(b *Batch, done func(error)) {
 	e.submitted = append(e.submitted, b)
 	e.news.Store(true)
 	e.bell.Ring()
+	e.sockets.Interrupt()
 	if !e.driving.Swap(true) {
 		shm.Background.Add(1)
 		e.drivers.Go(e.background)

@@ -160,6 +160,16 @@ func checkString(parser param.Parser, text string) error {
 				return fmt.Errorf("%q is not an interface's name", name)
 			}
 		}
+	case param.ParserPorts:
+		from, to, isRange := strings.Cut(text, "-")
+		if !isRange {
+			to = from
+		}
+		first, firstErr := strconv.ParseUint(strings.TrimSpace(from), 10, 16)
+		last, lastErr := strconv.ParseUint(strings.TrimSpace(to), 10, 16)
+		if firstErr != nil || lastErr != nil || first == 0 || first > last {
+			return errors.New("not a rising range of ports from 1 to 65535")
+		}
 	case param.ParserPlain, param.ParserPath, param.ParserKeys:
 	}
 	return nil

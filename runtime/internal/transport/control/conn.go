@@ -1,6 +1,7 @@
 // Package control carries the messages that are not data: the handshake,
 // failure notices and shared-memory descriptors. They are length-prefixed JSON
-// on abstract Unix sockets, which leave nothing behind in any file system.
+// on TCP or, between neighbours, on abstract Unix sockets, which leave nothing
+// behind in any file system.
 package control
 
 import (
@@ -11,9 +12,11 @@ import (
 	"fmt"
 	"io"
 	"net"
+	"net/netip"
 	"os"
 	"runtime"
 	"sync"
+	"syscall"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -31,11 +34,34 @@ const (
 // Conn is a connection between two ranks, or a rank and a rendezvous. Send, Post
 // and Close are safe from any goroutine; one goroutine at a time may Receive.
 type Conn struct {
-	socket  *net.UnixConn
+	socket  socket
+	unix    *net.UnixConn // socket, unless it is TCP
+	stream  io.ReadWriter // socket, or TLS on carrier
+	carrier *carrier
 	sending sync.Mutex // held while a frame is written
 
 	posting sync.Mutex
 	backlog [][]byte // posted frames; a goroutine writes them while there are any
+}
+
+type socket interface {
+	net.Conn
+	syscall.Conn
+	CloseWrite() error
+}
+
+func overUnix(s *net.UnixConn) *Conn { return &Conn{socket: s, unix: s, stream: s} }
+
+// OverTCP returns a connection that has proved nothing yet.
+func OverTCP(s *net.TCPConn) *Conn { return &Conn{socket: s, stream: s} }
+
+// Local and Remote return the addresses of the two ends, which are invalid unless c is TCP.
+func (c *Conn) Local() netip.Addr  { return addressOf(c.socket.LocalAddr()) }
+func (c *Conn) Remote() netip.Addr { return addressOf(c.socket.RemoteAddr()) }
+
+func addressOf(a net.Addr) netip.Addr {
+	tcp, _ := a.(*net.TCPAddr)
+	return tcp.AddrPort().Addr().Unmap()
 }
 
 // Listener accepts connections at an abstract name.
@@ -56,7 +82,7 @@ func (l *Listener) Accept() (*Conn, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &Conn{socket: socket}, nil
+	return overUnix(socket), nil
 }
 
 // Close frees the name and interrupts Accept.
@@ -69,7 +95,7 @@ func Dial(ctx context.Context, name string) (*Conn, error) {
 	for {
 		socket, err := dialer.DialUnix(ctx, "unix", nil, &net.UnixAddr{Name: "@" + name, Net: "unix"})
 		if err == nil {
-			return &Conn{socket: socket}, nil
+			return overUnix(socket), nil
 		}
 		if !errors.Is(err, unix.EAGAIN) {
 			return nil, err
@@ -78,14 +104,23 @@ func Dial(ctx context.Context, name string) (*Conn, error) {
 	}
 }
 
+// Listening reports whether anybody listens at an abstract name. The listener sees a caller that hangs up.
+func Listening(name string) bool {
+	socket, err := net.DialUnix("unix", nil, &net.UnixAddr{Name: "@" + name, Net: "unix"})
+	if err == nil {
+		_ = socket.Close()
+	}
+	return err == nil || errors.Is(err, unix.EAGAIN)
+}
+
 // Close interrupts Send and Receive. The peer can still read what was sent.
 func (c *Conn) Close() { _ = c.socket.Close() }
 
 // Send writes a message.
 func (c *Conn) Send(message any) error { return c.SendFile(message, nil) }
 
-// Post writes a message now if the socket has room, and otherwise as soon as it
-// has, in order. It never waits, and only the end of the connection loses a message.
+// Post writes a message now if a Unix socket has room, and otherwise as soon as it
+// can, in order. It never waits, and only the end of the connection loses a message.
 func (c *Conn) Post(message any) {
 	frame, err := frameOf(message)
 	if err != nil {
@@ -110,7 +145,10 @@ func (c *Conn) Posted() bool {
 
 // tryWrite reports false if the frame would have had to wait.
 func (c *Conn) tryWrite(frame []byte) bool {
-	raw, err := c.socket.SyscallConn()
+	if c.unix == nil {
+		return false
+	}
+	raw, err := c.unix.SyscallConn()
 	if err != nil || len(frame) > wholeFrame || !c.sending.TryLock() {
 		return false
 	}
@@ -128,7 +166,7 @@ func (c *Conn) tryWrite(frame []byte) bool {
 func (c *Conn) flush(frame []byte) {
 	for {
 		// Each try lets go of the socket in time, so that SendFile gets its turn.
-		if errors.Is(c.write(frame, nil), os.ErrDeadlineExceeded) {
+		if errors.Is(c.write(frame, nil), os.ErrDeadlineExceeded) && c.unix != nil {
 			continue
 		}
 		c.posting.Lock()
@@ -163,10 +201,15 @@ func (c *Conn) SendFile(message any, file *os.File) error {
 func (c *Conn) write(frame, rights []byte) error {
 	c.sending.Lock()
 	defer c.sending.Unlock()
+	if c.unix == nil {
+		// A slow network is no reason to lose a message, and TLS could not resume it.
+		_, err := c.stream.Write(frame)
+		return err
+	}
 	if err := c.socket.SetWriteDeadline(time.Now().Add(sendTimeout)); err != nil {
 		return err
 	}
-	n, _, err := c.socket.WriteMsgUnix(frame, rights, nil)
+	n, _, err := c.unix.WriteMsgUnix(frame, rights, nil)
 	if err == nil && n < len(frame) {
 		if _, err = c.socket.Write(frame[n:]); err != nil {
 			_ = c.socket.CloseWrite() // nothing can follow half a frame
@@ -188,8 +231,11 @@ func (c *Conn) Receive(message any) error {
 // was sent or this process has no descriptor left for it.
 func (c *Conn) ReceiveFile(message any) (*os.File, error) {
 	var prefix [4]byte
+	if c.unix == nil {
+		return nil, c.readRest(prefix[:], 0, message)
+	}
 	rights := make([]byte, unix.CmsgSpace(4))
-	n, rightsLen, _, _, err := c.socket.ReadMsgUnix(prefix[:], rights)
+	n, rightsLen, _, _, err := c.unix.ReadMsgUnix(prefix[:], rights)
 	if err != nil {
 		return nil, err
 	}
@@ -204,7 +250,7 @@ func (c *Conn) ReceiveFile(message any) (*os.File, error) {
 }
 
 func (c *Conn) readRest(prefix []byte, have int, message any) error {
-	if _, err := io.ReadFull(c.socket, prefix[have:]); err != nil {
+	if _, err := io.ReadFull(c.stream, prefix[have:]); err != nil {
 		return err
 	}
 	size := binary.LittleEndian.Uint32(prefix)
@@ -212,7 +258,7 @@ func (c *Conn) readRest(prefix []byte, have int, message any) error {
 		return fmt.Errorf("a control message of %d bytes is over the limit of %d", size, maxFrame)
 	}
 	body := make([]byte, size)
-	if _, err := io.ReadFull(c.socket, body); err != nil {
+	if _, err := io.ReadFull(c.stream, body); err != nil {
 		return err
 	}
 	return json.Unmarshal(body, message)

@@ -51,8 +51,8 @@ func TestProve(t *testing.T) {
 	} {
 		dialer, acceptor := pair(t, nil)
 		dialed := make(chan error)
-		go func() { dialed <- dialer.Prove(Dialer, []byte(c.dialer)) }()
-		for _, err := range []error{acceptor.Prove(Acceptor, []byte(c.acceptor)), <-dialed} {
+		go func() { dialed <- dialer.Prove(Dialer, Key{Secret: []byte(c.dialer)}) }()
+		for _, err := range []error{acceptor.Prove(Acceptor, Key{Secret: []byte(c.acceptor)}), <-dialed} {
 			if !says(err, c.refusal) {
 				t.Errorf("%+v: got %v", c, err)
 			}
@@ -78,8 +78,8 @@ func TestAnotherUserNeedsASecret(t *testing.T) {
 		<-done
 		return conn, err
 	})
-	go func() { _ = dialer.Prove(Dialer, nil) }()
-	if err := acceptor.Prove(Acceptor, nil); !says(err, "user 65534") {
+	go func() { _ = dialer.Prove(Dialer, Key{}) }()
+	if err := acceptor.Prove(Acceptor, Key{}); !says(err, "user 65534") {
 		t.Errorf("got %v", err)
 	}
 }
@@ -89,7 +89,7 @@ func TestJunkIsRefused(t *testing.T) {
 	if _, err := dialer.socket.Write([]byte(strings.Repeat("junk", 20))); err != nil {
 		t.Fatal(err)
 	}
-	if err := acceptor.Prove(Acceptor, nil); !says(err, "not goccl") {
+	if err := acceptor.Prove(Acceptor, Key{}); !says(err, "not goccl") {
 		t.Errorf("got %v", err)
 	}
 	if err := acceptor.Receive(new(int)); !says(err, "over the limit") {

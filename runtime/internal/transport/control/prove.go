@@ -25,38 +25,71 @@ const (
 	Acceptor Role = 'a'
 )
 
-// A greeting is the magic, one byte that is 1 if the sender has a secret, and a
-// challenge. It is the same in every wire version.
+// Key is what both ends of a connection must have.
+type Key struct {
+	Secret []byte
+	TLS    bool // over TCP
+}
+
+// For returns the key of a connection to one listener, which opens no other.
+func (k Key) For(listener string) Key {
+	return Key{proof('k', k.Secret, []byte(listener)), k.TLS}
+}
+
+// A greeting is the magic, one byte of flags, and a challenge. It is the same in every wire version.
 const (
 	magic        = "goccl\x00\x01"
 	greetingSize = len(magic) + 1 + 32
+
+	hasSecret = 1
+	wantsTLS  = 2
 )
+
+// ErrStranger is the refusal of something that is not goccl.
+var ErrStranger = fault.New(errcode.InvalidUsage, "the other end is not goccl")
 
 // Prove has each end show the other that it knows the secret or, if neither has
 // one, that both belong to one user. It must come before any message. A refusal
 // is a *fault.Error; any other error is the connection's. Close interrupts it.
-func (c *Conn) Prove(role Role, secret []byte) error {
+func (c *Conn) Prove(role Role, key Key) (err error) {
 	mine, theirs := make([]byte, greetingSize), make([]byte, greetingSize)
-	copy(mine, magic)
-	mine[len(magic)] = byte(min(len(secret), 1))
+	flags := &mine[copy(mine, magic)]
+	if len(key.Secret) > 0 {
+		*flags |= hasSecret
+	}
+	if key.TLS && c.unix == nil {
+		*flags |= wantsTLS
+	}
 	rand.Read(mine[len(magic)+1:])
 	if _, err := c.socket.Write(mine); err != nil {
 		return err
 	}
-	if _, err := io.ReadFull(c.socket, theirs); err != nil {
-		return err
+	n, err := io.ReadAtLeast(c.socket, theirs, len(magic))
+	if err == nil && !bytes.HasPrefix(theirs, []byte(magic)) {
+		return ErrStranger
 	}
-	switch {
-	case !bytes.HasPrefix(theirs, []byte(magic)):
-		return fault.New(errcode.InvalidUsage, "the other end is not goccl")
-	case theirs[len(magic)] != mine[len(magic)]:
+	if err == nil {
+		_, err = io.ReadFull(c.socket, theirs[n:])
+	}
+	greetings := slices.Concat(mine, theirs)
+	switch differing := theirs[len(magic)] ^ *flags; {
+	case err != nil:
+	case differing&hasSecret != 0:
 		return fault.New(errcode.InvalidUsage, "only one end has a secret: give all ranks the same %s", param.Token)
-	case len(secret) == 0:
+	case differing != 0:
+		return fault.New(errcode.Mismatch, "only one end uses TLS: give all ranks the same %s", param.TLS)
+	case len(key.Secret) == 0:
 		return c.checkUser()
 	case role == Dialer:
-		return c.proveFirst(secret, slices.Concat(mine, theirs))
+		err = c.proveFirst(key.Secret, greetings)
+	default:
+		greetings = slices.Concat(theirs, mine)
+		err = c.proveSecond(key.Secret, greetings)
 	}
-	return c.proveSecond(secret, slices.Concat(theirs, mine))
+	if err == nil && *flags&wantsTLS != 0 {
+		return c.secure(role, proof('t', key.Secret, greetings))
+	}
+	return err
 }
 
 var errSecret = fault.New(errcode.InvalidUsage, "the two ends have different secrets: give all ranks the same %s", param.Token)
@@ -97,6 +130,9 @@ func proof(role Role, secret, greetings []byte) []byte {
 }
 
 func (c *Conn) checkUser() error {
+	if c.unix == nil {
+		return fault.New(errcode.InvalidUsage, "without %s only one host's processes may meet", param.Token)
+	}
 	raw, err := c.socket.SyscallConn()
 	if err != nil {
 		return err

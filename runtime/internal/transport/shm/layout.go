@@ -8,6 +8,7 @@ import (
 	"github.com/goccl/goccl/generated/tuning"
 	"github.com/goccl/goccl/runtime/internal/fault"
 	"github.com/goccl/goccl/runtime/internal/plan"
+	"github.com/goccl/goccl/runtime/internal/transport"
 )
 
 const (
@@ -20,17 +21,6 @@ const (
 	headerSize = int(unsafe.Sizeof(header{}))
 	// lineData is what an LL128 line holds before its 8-byte flag.
 	lineData = Line - 8
-)
-
-// Channel is a set of links with a bell of its own, so that two goroutines can
-// use one communicator without holding each other up.
-type Channel int
-
-// The channels.
-const (
-	Collectives Channel = iota
-	Transfers           // sends and receives
-	channels
 )
 
 // header starts each slot. The sender writes it, flag last. Every protocol uses
@@ -51,25 +41,30 @@ type Layout struct {
 	ranks, depth int
 	// Capacities: under LL and LL128, under Simple on each channel, and when swapped.
 	small int
-	large [channels]int
+	large [transport.Channels]int
 	swap  int
 }
 
 // NewLayout gives the largest chunks, up to the spec's, that fit in limit bytes.
+// ranks is the most that are neighbours of each other. If none are, chunks take
+// no memory, and are those of TCP.
 func NewLayout(ranks int, limit int64) (Layout, error) {
 	l := Layout{ranks: ranks, depth: int(tuning.Depth.Value())}
 	chunk := tuning.SHM.Chunk()
+	if ranks == 1 {
+		chunk = tuning.TCP.Chunk()
+	}
 	swap := max(roundUp(int(tuning.SwapSpan.Value())/max(ranks-1, 1), pageSize), chunk)
 	for cuts := 0; ; cuts++ {
 		// The two channels are halved in turn.
 		shift := cuts / 2
-		l.large = [channels]int{Collectives: roundUp(chunk>>shift, Line), Transfers: roundUp(chunk>>(cuts-shift), Line)}
-		l.small = min(int(tuning.LowLatencyChunk.Value()), l.large[Transfers])
+		l.large = [transport.Channels]int{transport.Collectives: roundUp(chunk>>shift, Line), transport.Transfers: roundUp(chunk>>(cuts-shift), Line)}
+		l.small = min(int(tuning.LowLatencyChunk.Value()), l.large[transport.Transfers])
 		l.swap = roundUp(swap>>shift, Line)
 		switch {
 		case int64(l.Size()) <= limit:
 			return l, nil
-		case l.large[Collectives] == Line:
+		case l.large[transport.Collectives] == Line:
 			return Layout{}, fault.New(errcode.InvalidArgument, "%s is %d bytes, but %d ranks need at least %d", param.BuffSize, limit, ranks, l.Size())
 		}
 	}
@@ -79,7 +74,7 @@ func NewLayout(ranks int, limit int64) (Layout, error) {
 func (l *Layout) Size() int { return roundUp(l.chunksAt()+(l.ranks-1)*l.chunksSize(), pageSize) }
 
 // Capacity is the most bytes that one message carries. Swapping never lowers it.
-func (l *Layout) Capacity(c Channel, w Way) int {
+func (l *Layout) Capacity(c transport.Channel, w transport.Way) int {
 	switch {
 	case w.Protocol != tuning.Simple:
 		return l.small
@@ -96,10 +91,16 @@ func (l *Layout) linesStride() int  { return roundUp((l.small+lineData-1)/lineDa
 func (l *Layout) inboxSize() int {
 	return apart + l.depth*l.headerStride() + (l.depth+1)*l.linesStride()
 }
-func (l *Layout) inboxesAt() int  { return statusSize + roundUp(4*l.ranks, apart) }
-func (l *Layout) flagsSize() int  { return l.inboxesAt() + (l.ranks-1)*int(channels)*l.inboxSize() }
-func (l *Layout) chunksAt() int   { return roundUp(l.flagsSize(), min(l.large[Transfers], pageSize)) }
-func (l *Layout) chunksSize() int { return l.depth*(l.large[Collectives]+l.large[Transfers]) + l.swap }
+func (l *Layout) inboxesAt() int { return statusSize + roundUp(4*l.ranks, apart) }
+func (l *Layout) flagsSize() int {
+	return l.inboxesAt() + (l.ranks-1)*int(transport.Channels)*l.inboxSize()
+}
+func (l *Layout) chunksAt() int {
+	return roundUp(l.flagsSize(), min(l.large[transport.Transfers], pageSize))
+}
+func (l *Layout) chunksSize() int {
+	return l.depth*(l.large[transport.Collectives]+l.large[transport.Transfers]) + l.swap
+}
 
 // inbox is one direction of a link. It lies in the receiver's segment.
 type inbox struct {
@@ -123,15 +124,15 @@ type slot struct {
 func (s *slot) inline() unsafe.Pointer { return unsafe.Add(unsafe.Pointer(s.header), headerSize) }
 
 // inbox finds the inbox for sender in receiver's segment. Only Collectives swaps.
-func (l *Layout) inbox(s Segment, c Channel, receiver, sender int) inbox {
+func (l *Layout) inbox(s Segment, c transport.Channel, receiver, sender int) inbox {
 	if sender > receiver {
 		sender--
 	}
-	start := l.inboxesAt() + (sender*int(channels)+int(c))*l.inboxSize()
+	start := l.inboxesAt() + (sender*int(transport.Channels)+int(c))*l.inboxSize()
 	headers := start + apart
 	lines := headers + l.depth*l.headerStride()
 	swap := l.chunksAt() + sender*l.chunksSize()
-	chunks := swap + l.swap + int(c)*l.depth*l.large[Collectives]
+	chunks := swap + l.swap + int(c)*l.depth*l.large[transport.Collectives]
 	in := inbox{
 		released: (*uint32)(s.at(start)),
 		slots:    make([]slot, l.depth),

@@ -1,34 +1,15 @@
 package shm
 
 import (
-	"fmt"
 	"sync/atomic"
 	"unsafe"
 
 	"github.com/goccl/goccl/generated/tuning"
 	"github.com/goccl/goccl/runtime/internal/plan"
+	"github.com/goccl/goccl/runtime/internal/transport"
 )
 
-// Mismatch is a message from a different call.
-type Mismatch struct {
-	Peer      int
-	Got, Want plan.Signature
-}
-
-func (m *Mismatch) Error() string {
-	return fmt.Sprintf("rank %d sent a message of a different call", m.Peer)
-}
-
-// Way is how a message travels. Both ends must use the same.
-type Way struct {
-	Protocol tuning.Protocol
-	// Swap puts the data where this end read the peer's last swapped message,
-	// whose cache lines it still holds. See plan.Swap for when that is free.
-	Swap bool
-}
-
-// Link is one rank's end of the path to a peer: a queue of messages each way.
-// Both ends know each message's way and length. It is for one goroutine at a time.
+// Link implements transport.Link between neighbours.
 type Link struct {
 	out, in inbox
 	mask    uint64 // depth - 1
@@ -47,15 +28,16 @@ type Link struct {
 	outStage, inStage unsafe.Pointer
 }
 
-// NewLinks joins rank to each peer, on the waiter's channel. The rank's own place is nil.
+// NewLinks joins rank to each neighbour, on the waiter's channel. segments is by
+// rank, and has no region for a rank that is not one. Its link is nil, as is the rank's own.
 func NewLinks(l *Layout, segments []Segment, rank int, w *Waiter) []*Link {
-	links := make([]*Link, len(segments))
+	links, seats := make([]*Link, len(segments)), Seats(segments)
 	for peer := range links {
-		if peer == rank {
+		if peer == rank || seats[peer] < 0 {
 			continue
 		}
 		stages := make([]uint64, 2*l.small/8)
-		out, in := l.inbox(segments[peer], w.channel, peer, rank), l.inbox(segments[rank], w.channel, rank, peer)
+		out, in := l.inbox(segments[peer], w.channel, seats[peer], seats[rank]), l.inbox(segments[rank], w.channel, seats[rank], seats[peer])
 		links[peer] = &Link{
 			out: out, in: in,
 			mask:     uint64(l.depth - 1),
@@ -70,7 +52,7 @@ func NewLinks(l *Layout, segments []Segment, rank int, w *Waiter) []*Link {
 	return links
 }
 
-// HasRoom reports whether Reserve would return at once.
+// HasRoom implements transport.Link.
 func (l *Link) HasRoom() bool {
 	count := uint32(l.sent - l.mask)
 	if !plan.Reached(l.freed, count) {
@@ -79,8 +61,7 @@ func (l *Link) HasRoom() bool {
 	return plan.Reached(l.freed, count)
 }
 
-// Next returns the signature of the next message, or nil if none has come. It
-// is valid until Release.
+// Next implements transport.Link.
 func (l *Link) Next() *plan.Signature {
 	h := l.in.slots[l.taken&l.mask].header
 	if uint32(atomic.LoadUint64(&h.flag)) != uint32(l.taken+1) {
@@ -89,8 +70,8 @@ func (l *Link) Next() *plan.Signature {
 	return &h.signature
 }
 
-// Reserve waits for a free slot, and returns where to write the next message.
-func (l *Link) Reserve(w Way) (unsafe.Pointer, error) {
+// Reserve implements transport.Link.
+func (l *Link) Reserve(w transport.Way) (unsafe.Pointer, error) {
 	for turn := 0; !l.HasRoom(); turn++ {
 		if err := l.waiter.Pause(l.peer, turn); err != nil {
 			return nil, err
@@ -110,11 +91,13 @@ func (l *Link) Reserve(w Way) (unsafe.Pointer, error) {
 	return s.chunk, nil
 }
 
-// Send hands over the message that was written at Reserve's address.
-func (l *Link) Send(sig *plan.Signature, w Way, bytes int) { l.send(sig, w, l.outStage, bytes) }
+// Send implements transport.Link.
+func (l *Link) Send(sig *plan.Signature, w transport.Way, bytes int) {
+	l.send(sig, w, l.outStage, bytes)
+}
 
-// Put is Reserve, a copy from src, and Send.
-func (l *Link) Put(sig *plan.Signature, w Way, src unsafe.Pointer, bytes int) error {
+// Put implements transport.Link.
+func (l *Link) Put(sig *plan.Signature, w transport.Way, src unsafe.Pointer, bytes int) error {
 	dst, err := l.Reserve(w)
 	if err != nil {
 		return err
@@ -130,7 +113,7 @@ func (l *Link) Put(sig *plan.Signature, w Way, src unsafe.Pointer, bytes int) er
 	return nil
 }
 
-func (l *Link) send(sig *plan.Signature, w Way, unpacked unsafe.Pointer, bytes int) {
+func (l *Link) send(sig *plan.Signature, w transport.Way, unpacked unsafe.Pointer, bytes int) {
 	s := &l.out.slots[l.sent&l.mask]
 	l.sent++
 	lines, number := s.lines, l.sent
@@ -147,8 +130,8 @@ func (l *Link) send(sig *plan.Signature, w Way, unpacked unsafe.Pointer, bytes i
 	l.HasRoom() // if the peer's count must be read, then now, and not before the next message
 }
 
-// Peek waits for the next message and returns its data, which is valid until Release.
-func (l *Link) Peek(sig *plan.Signature, w Way, bytes int) (unsafe.Pointer, error) {
+// Peek implements transport.Link.
+func (l *Link) Peek(sig *plan.Signature, w transport.Way, bytes int) (unsafe.Pointer, error) {
 	s := &l.in.slots[l.taken&l.mask]
 	b, number := &s.buffer, l.taken+1
 	if w.Swap {
@@ -171,7 +154,7 @@ func (l *Link) Peek(sig *plan.Signature, w Way, bytes int) (unsafe.Pointer, erro
 		}
 		if flag := atomic.LoadUint64(&s.header.flag); uint32(flag) == uint32(l.taken+1) {
 			if got := &s.header.signature; got.Data != sig.Data || got.History != sig.History || got.Call != sig.Call {
-				return nil, &Mismatch{l.peer, *got, *sig}
+				return nil, &transport.Mismatch{Peer: l.peer, Got: *got, Want: *sig}
 			}
 			if missing == 0 {
 				l.noteFreed(uint32(flag >> 32))
@@ -185,7 +168,7 @@ func (l *Link) Peek(sig *plan.Signature, w Way, bytes int) (unsafe.Pointer, erro
 }
 
 // Release gives the peeked message's slot back to the peer.
-func (l *Link) Release(w Way) {
+func (l *Link) Release(w transport.Way) {
 	l.taken++
 	if w.Swap && w.Protocol != tuning.LL {
 		l.swapsTaken++

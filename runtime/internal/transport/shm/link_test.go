@@ -13,6 +13,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/goccl/goccl/runtime/internal/plan"
+	"github.com/goccl/goccl/runtime/internal/transport"
 )
 
 var errStuck = errors.New("stuck")
@@ -42,7 +43,7 @@ func pair(t *testing.T, sent uint64, p patience) (Layout, [2]*Link) {
 	}
 	var links [2]*Link
 	for rank := range links {
-		l := NewLinks(&layout, segments, rank, NewWaiter(segments[rank].Status(), Collectives, p, Crowding{}))[1-rank]
+		l := NewLinks(&layout, segments, rank, NewWaiter(segments[rank].Status(), transport.Collectives, p, Crowding{}))[1-rank]
 		l.sent, l.taken, l.freed, *l.in.released = sent, sent, uint32(sent), uint32(sent)
 		for _, s := range l.in.slots {
 			s.header.flag = uint64(uint32(sent))
@@ -60,8 +61,8 @@ func TestMixedProtocolsAcrossTheCountersWrap(t *testing.T) {
 		source := rand.NewChaCha8([32]byte{})
 		draw := rand.New(source)
 		for i := range uint64(messages) {
-			p := Way{Protocol: Protocols()[draw.IntN(len(Protocols()))]}
-			data, sig := make([]byte, draw.IntN(layout.Capacity(Collectives, p)+1)), plan.Signature{Data: i}
+			p := transport.Way{Protocol: Protocols()[draw.IntN(len(Protocols()))]}
+			data, sig := make([]byte, draw.IntN(layout.Capacity(transport.Collectives, p)+1)), plan.Signature{Data: i}
 			_, _ = source.Read(data)
 			if !receive {
 				if err := l.Put(&sig, p, unsafe.Pointer(unsafe.SliceData(data)), len(data)); err != nil {
@@ -92,10 +93,10 @@ func TestMismatchShowsUnderAnyPairOfProtocols(t *testing.T) {
 	for _, sent := range Protocols() {
 		for _, expected := range Protocols() {
 			_, links := pair(t, 0, 0)
-			if err := links[0].Put(&plan.Signature{Call: 1}, Way{Protocol: sent}, unsafe.Pointer(&data), len(data)); err != nil {
+			if err := links[0].Put(&plan.Signature{Call: 1}, transport.Way{Protocol: sent}, unsafe.Pointer(&data), len(data)); err != nil {
 				t.Fatal(err)
 			}
-			if _, err := links[1].Peek(&plan.Signature{Call: 2}, Way{Protocol: expected}, 2*len(data)); !errors.As(err, new(*Mismatch)) {
+			if _, err := links[1].Peek(&plan.Signature{Call: 2}, transport.Way{Protocol: expected}, 2*len(data)); !errors.As(err, new(*transport.Mismatch)) {
 				t.Errorf("%v for %v: got %v", sent, expected, err)
 			}
 		}
@@ -105,7 +106,7 @@ func TestMismatchShowsUnderAnyPairOfProtocols(t *testing.T) {
 func TestSenderWaitsForAFreeSlot(t *testing.T) {
 	layout, links := pair(t, 0, 0)
 	for i := range layout.depth + 1 {
-		err := links[0].Put(&plan.Signature{}, Way{}, nil, 0)
+		err := links[0].Put(&plan.Signature{}, transport.Way{}, nil, 0)
 		if full := i == layout.depth; errors.Is(err, errStuck) != full {
 			t.Errorf("message %d: got %v", i, err)
 		}
@@ -114,7 +115,7 @@ func TestSenderWaitsForAFreeSlot(t *testing.T) {
 
 func TestCrowdedRankDoesNotSpin(t *testing.T) {
 	for _, crowding := range []Crowding{{}, {Cores: true}, {Threads: true}} {
-		w := NewWaiter(new(Status), Collectives, patience(time.Minute), crowding)
+		w := NewWaiter(new(Status), transport.Collectives, patience(time.Minute), crowding)
 		if err := w.Pause(0, 0); err != nil || w.spinning != (crowding == Crowding{}) {
 			t.Errorf("%+v: spinning is %v (%v)", crowding, w.spinning, err)
 		}

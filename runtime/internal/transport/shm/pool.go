@@ -21,16 +21,27 @@ func (s Segment) at(offset int) unsafe.Pointer { return s.At(s.Offset + offset) 
 // Status returns the segment's status page.
 func (s Segment) Status() *Status { return (*Status)(s.at(0)) }
 
-// left is 1 once that member will never touch the segment again. The member writes it.
-func (s Segment) left(member int) *atomic.Uint32 {
-	return (*atomic.Uint32)(s.at(statusSize + 4*member))
+// Seats numbers the ranks that have a segment, from 0. The others get -1.
+func Seats(segments []Segment) []int {
+	seats, taken := make([]int, len(segments)), 0
+	for rank, s := range segments {
+		if seats[rank] = -1; s.Region != nil {
+			seats[rank], taken = taken, taken+1
+		}
+	}
+	return seats
+}
+
+// left is 1 once the member in that seat will never touch the segment again. The member writes it.
+func (s Segment) left(seat int) *atomic.Uint32 {
+	return (*atomic.Uint32)(s.at(statusSize + 4*seat))
 }
 
 // Leave is a member's last touch of the segment.
-func (s Segment) Leave(member int) { s.left(member).Store(1) }
+func (s Segment) Leave(seat int) { s.left(seat).Store(1) }
 
 // Left reports whether a member has left the segment.
-func (s Segment) Left(member int) bool { return s.left(member).Load() != 0 }
+func (s Segment) Left(seat int) bool { return s.left(seat).Load() != 0 }
 
 // Pool is the shared memory from which a rank takes a segment for each of its
 // communicators. Calls take nothing from it: they pass through the segments'

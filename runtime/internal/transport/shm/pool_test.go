@@ -6,6 +6,7 @@ import (
 	"unsafe"
 
 	"github.com/goccl/goccl/generated/tuning"
+	"github.com/goccl/goccl/runtime/internal/transport"
 )
 
 func newPool(t *testing.T, size, limit int) *Pool {
@@ -65,17 +66,17 @@ func TestPartsOfASegmentDoNotOverlap(t *testing.T) {
 		}
 		claim(s.at(0), statusSize+4*ranks)
 		for _, sender := range []int{0, 2, 3} {
-			for c := range channels {
+			for c := range transport.Channels {
 				in := l.inbox(s, c, owner, sender)
 				claim(unsafe.Pointer(in.released), 4)
 				for _, slot := range in.slots {
 					claim(unsafe.Pointer(slot.header), headerSize+l.small)
 					claim(slot.lines, l.linesStride())
-					claim(slot.chunk, l.Capacity(c, Way{Protocol: tuning.Simple}))
+					claim(slot.chunk, l.Capacity(c, transport.Way{Protocol: tuning.Simple}))
 				}
-				if c == Collectives {
+				if c == transport.Collectives {
 					claim(in.swap.lines, l.linesStride())
-					claim(in.swap.chunk, l.Capacity(c, Way{tuning.Simple, true}))
+					claim(in.swap.chunk, l.Capacity(c, transport.Way{Protocol: tuning.Simple, Swap: true}))
 				}
 			}
 		}

@@ -6,6 +6,7 @@
 package shm
 
 import (
+	"errors"
 	"fmt"
 	"os"
 	"sync/atomic"
@@ -21,7 +22,7 @@ import (
 // its last user. It starts with one reference.
 type Region struct {
 	bytes []byte
-	file  *os.File // nil if attached
+	file  *os.File // nil if attached, or not Available
 	refs  atomic.Int32
 }
 
@@ -46,6 +47,9 @@ func newRegion(size int) (_ *Region, err error) {
 		}
 	}
 	fd, err := unix.MemfdCreate("goccl", unix.MFD_CLOEXEC|unix.MFD_ALLOW_SEALING)
+	if forbidden(err) {
+		return mapFile(-1, size, unix.MAP_ANONYMOUS|unix.MAP_POPULATE)
+	}
 	if err != nil {
 		return nil, os.NewSyscallError("memfd_create", err)
 	}
@@ -61,11 +65,25 @@ func newRegion(size int) (_ *Region, err error) {
 	if _, err := unix.FcntlInt(uintptr(fd), unix.F_ADD_SEALS, seals); err != nil {
 		return nil, os.NewSyscallError("fcntl", err)
 	}
-	r, err := mapFile(file, size)
+	r, err := mapFile(fd, size, 0)
 	if err == nil {
 		r.file = file
 	}
 	return r, err
+}
+
+// Available reports whether this process can make memory that others can attach.
+// If not, as in some sandboxes, its regions are its own.
+func Available() bool {
+	fd, err := unix.MemfdCreate("goccl", unix.MFD_CLOEXEC|unix.MFD_ALLOW_SEALING)
+	if err == nil {
+		_ = unix.Close(fd)
+	}
+	return !forbidden(err)
+}
+
+func forbidden(err error) bool {
+	return errors.Is(err, unix.ENOSYS) || errors.Is(err, unix.EPERM) || errors.Is(err, unix.EACCES)
 }
 
 // reserve works in pieces, because a signal undoes the call that it interrupts.
@@ -100,11 +118,11 @@ func Attach(file *os.File, size int) (*Region, error) {
 	if info.Size() != int64(size) {
 		return nil, fault.New(errcode.Remote, "shared memory has %d bytes, not %d", info.Size(), size)
 	}
-	return mapFile(file, size)
+	return mapFile(int(file.Fd()), size, 0)
 }
 
-func mapFile(file *os.File, size int) (*Region, error) {
-	bytes, err := unix.Mmap(int(file.Fd()), 0, size, unix.PROT_READ|unix.PROT_WRITE, unix.MAP_SHARED)
+func mapFile(fd, size, flags int) (*Region, error) {
+	bytes, err := unix.Mmap(fd, 0, size, unix.PROT_READ|unix.PROT_WRITE, unix.MAP_SHARED|flags)
 	if err != nil {
 		return nil, fmt.Errorf("mapping %d bytes: %w", size, err)
 	}

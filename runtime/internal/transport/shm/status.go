@@ -4,6 +4,7 @@ import (
 	"sync/atomic"
 
 	"github.com/goccl/goccl/runtime/internal/plan"
+	"github.com/goccl/goccl/runtime/internal/transport"
 )
 
 // Remembered is how many of its last calls a rank's status shows.
@@ -12,7 +13,7 @@ const Remembered = 64
 // Status starts each segment and tells peers where its owner stands, even once
 // the owner is stopped or dead. Only the owner writes it, except for the bells.
 type Status struct {
-	bells [channels]Bell
+	bells [transport.Channels]Bell
 	// failed is 1 once the owner may have returned an error to its caller.
 	failed atomic.Uint32
 	// writing is 1 while the owner may write to its peers' buffers.
@@ -25,7 +26,7 @@ type Status struct {
 }
 
 // Bell returns the bell of a channel.
-func (s *Status) Bell(c Channel) *Bell { return &s.bells[c] }
+func (s *Status) Bell(c transport.Channel) *Bell { return &s.bells[c] }
 
 // RingAll wakes the owner on every channel.
 func (s *Status) RingAll() {

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/goccl/goccl/generated/tuning"
+	"github.com/goccl/goccl/runtime/internal/transport"
 )
 
 const (
@@ -22,6 +23,19 @@ type Watcher interface {
 	Check(peer int, waited time.Duration) (time.Duration, error)
 }
 
+// Sockets are a rank's links to those that are not its neighbours, as a wait sees them.
+type Sockets interface {
+	// Flush works off what is waiting to be written, and reports whether any was.
+	Flush() (moved bool, err error)
+	// Only reports whether no neighbour can end a wait for this peer.
+	Only(peer int) bool
+	// Pending reports whether there is a socket to wait for.
+	Pending() bool
+	// Park sleeps until a socket is ready, Interrupt is called, or limit has passed.
+	Park(limit time.Duration) error
+	Interrupt()
+}
+
 // Crowding says what a waiting rank's peers may be short of.
 type Crowding struct {
 	Cores   bool // there are more ranks than cores
@@ -34,7 +48,10 @@ var Background atomic.Int32
 
 // Waiter paces one rank's polling: it spins, then yields, then sleeps.
 type Waiter struct {
-	channel  Channel
+	// Sockets is nil if all ranks are neighbours. It is set before the first Pause.
+	Sockets Sockets
+
+	channel  transport.Channel
 	bell     *Bell
 	watcher  Watcher
 	crowding Crowding
@@ -48,7 +65,7 @@ type Waiter struct {
 }
 
 // NewWaiter returns a waiter for the rank that owns status.
-func NewWaiter(status *Status, c Channel, watcher Watcher, crowding Crowding) *Waiter {
+func NewWaiter(status *Status, c transport.Channel, watcher Watcher, crowding Crowding) *Waiter {
 	w := &Waiter{channel: c, bell: status.Bell(c), watcher: watcher, crowding: crowding, epoch: time.Now().Add(-1)}
 	if crowding == (Crowding{}) {
 		w.spin = time.Duration(tuning.SpinTime.Value())
@@ -74,6 +91,11 @@ func (w *Waiter) Spin(turn int) bool {
 func (w *Waiter) Pause(peer, turn int) error {
 	if turn == 0 {
 		w.began, w.spinning = 0, w.spin > 0
+	}
+	if w.Sockets != nil {
+		if moved, err := w.Sockets.Flush(); moved || err != nil {
+			return err
+		}
 	}
 	if w.spinning && turn%spinsPerClock != spinsPerClock-1 {
 		relax()
@@ -116,7 +138,37 @@ func (w *Waiter) sleep(peer int) error {
 		return err
 	}
 	w.nap = min(w.nap, max(limit, shortestNap))
-	futexWait(bell, w.nap)
+	switch {
+	case w.Sockets != nil && w.Sockets.Only(peer):
+		err = w.Sockets.Park(w.nap)
+	case w.Sockets != nil && w.Sockets.Pending():
+		err = w.sleepOnBoth()
+	default:
+		futexWait(bell, w.nap)
+	}
 	w.nap *= 2
-	return nil
+	return err
+}
+
+// sleepOnBoth has a goroutine turn a ready socket into a ring of the bell, since no system call waits for both.
+func (w *Waiter) sleepOnBoth() error {
+	var over atomic.Bool
+	parked := make(chan error)
+	go func() {
+		err := w.Sockets.Park(time.Hour)
+		over.Store(true)
+		w.bell.Ring()
+		parked <- err
+	}()
+	runtime.Gosched()
+	futexWait(&w.bell.armed, w.nap)
+	rung := atomic.SwapUint32(&w.bell.armed, 0) == 0
+	if !over.Load() {
+		w.Sockets.Interrupt()
+	}
+	err := <-parked
+	if !rung {
+		atomic.StoreUint32(&w.bell.armed, 1) // so that naps go on growing
+	}
+	return err
 }

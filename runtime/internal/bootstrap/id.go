@@ -1,0 +1,96 @@
+package bootstrap
+
+import (
+	"bytes"
+	"crypto/rand"
+	"encoding/binary"
+	"fmt"
+	"net/netip"
+	"slices"
+	"time"
+
+	"github.com/goccl/goccl/generated/errcode"
+	"github.com/goccl/goccl/runtime/internal/fault"
+	"github.com/goccl/goccl/runtime/internal/transport/route"
+)
+
+// ID is a unique id: the magic with the format's version, a random name, the
+// secret, a port, as many addresses as fit, each after its length, and zeros.
+type ID [128]byte
+
+const (
+	idMagic       = "goccl-i\x01"
+	idNameAt      = len(idMagic)
+	idSecretAt    = idNameAt + 16
+	idPortAt      = idSecretAt + 32
+	idAddressesAt = idPortAt + 2
+)
+
+// ServeID makes an id and starts its rendezvous. Without a network, only this machine's ranks can come.
+func ServeID(network *Network, expiry time.Duration) (id ID, _ *Server, err error) {
+	copy(id[:], idMagic)
+	rand.Read(id[idNameAt:idPortAt])
+	var door *route.Door
+	if network != nil {
+		if door, err = id.open(network); err != nil {
+			return ID{}, nil, err
+		}
+	}
+	s, err := listen(id.place(), noRank)
+	if err != nil {
+		if door != nil {
+			door.Close()
+		}
+		return ID{}, nil, err
+	}
+	s.start(door, network != nil && network.TLS, expiry)
+	return id, s, nil
+}
+
+// open writes where other machines can come. It returns no door if they cannot.
+func (id *ID) open(n *Network) (*route.Door, error) {
+	own, err := route.Interfaces()
+	if err != nil || len(own) == 0 {
+		return nil, nil // a sandbox, whose ranks can still meet
+	}
+	offer, _, err := n.offer(own, -1, 0, netip.Addr{})
+	if err != nil || len(offer) == 0 || offer[0].IsLoopback() {
+		return nil, err
+	}
+	door, err := n.Listen(own, offer)
+	if err != nil {
+		return nil, err
+	}
+	binary.BigEndian.PutUint16(id[idPortAt:], door.Port)
+	rest := id[idAddressesAt:]
+	for _, a := range offer {
+		if raw := a.AsSlice(); len(raw) < len(rest) {
+			rest[0] = byte(copy(rest[1:], raw))
+			rest = rest[1+len(raw):]
+		}
+	}
+	return door, nil
+}
+
+// Label identifies an id without its secret.
+func (id ID) Label() string { return fmt.Sprintf("%x", id[idNameAt:idSecretAt]) }
+
+// Place returns where the id's ranks meet.
+func (id ID) Place() (Place, error) {
+	if !bytes.HasPrefix(id[:], []byte(idMagic)) {
+		return Place{}, fault.New(errcode.InvalidArgument, "the unique id does not come from NewUniqueID of this version of goccl")
+	}
+	return id.place(), nil
+}
+
+func (id ID) place() Place {
+	p := Place{Name: "goccl/id/" + id.Label(), Secret: slices.Clone(id[idSecretAt:idPortAt])}
+	for rest := id[idAddressesAt:]; len(rest) > 0 && int(rest[0]) < len(rest); rest = rest[1+rest[0]:] {
+		a, ok := netip.AddrFromSlice(rest[1 : 1+rest[0]])
+		if !ok {
+			break
+		}
+		p.at = append(p.at, netip.AddrPortFrom(a, binary.BigEndian.Uint16(id[idPortAt:])))
+	}
+	return p
+}

@@ -1,0 +1,223 @@
+package bootstrap
+
+import (
+	"fmt"
+	"net/netip"
+	"slices"
+	"time"
+
+	"github.com/goccl/goccl/generated/errcode"
+	"github.com/goccl/goccl/generated/tuning"
+	"github.com/goccl/goccl/runtime/internal/fault"
+)
+
+// This file has the rendezvous's rules. Only the run goroutine calls into it.
+
+func (s *Server) finished() bool {
+	if s.failure != nil {
+		return len(s.claimed) >= s.size
+	}
+	return s.met && s.ready == s.size
+}
+
+func (s *Server) handle(e event) {
+	switch v := e.visitor; {
+	case e.refused != nil:
+		s.refused = e.refused
+	case e.report == nil && !e.gone:
+		s.admit(v)
+	case s.failure != nil || !v.admitted:
+	case e.gone:
+		s.fail(fault.New(errcode.RankFailed, "rank %d exited", v.join.Rank).Blaming(v.join.Rank))
+	case e.report.Failed != nil && e.report.GaveUp && e.report.Failed.Code == errcode.Timeout:
+		s.fail(s.overdue(e.report.Failed))
+	case e.report.Failed != nil:
+		s.fail(e.report.Failed)
+	case e.report.Post != nil && v.post == nil:
+		if v.post, s.posts = e.report.Post, s.posts+1; s.posts == s.size {
+			s.publish()
+		}
+	case !v.ready:
+		if v.ready, s.ready = true, s.ready+1; s.ready == s.size {
+			s.conclude(answer{}, s.visitors...)
+		}
+	}
+}
+
+func (s *Server) admit(v *visitor) {
+	j := &v.join
+	if s.met && s.failure == nil {
+		// It slipped in as the door closed. Dropped, it looks for the next rendezvous.
+		v.conn.Close()
+		return
+	}
+	if j.Job != "" && s.place.job != "" && j.Job != s.place.job {
+		s.refused = fault.New(errcode.InvalidUsage, "job %q meets here, and a rank of %q came", s.place.job, j.Job)
+		v.conn.Post(answer{Away: s.refused.Message})
+		return
+	}
+	twice := s.claimed[j.Rank]
+	s.visitors, s.size, v.admitted = append(s.visitors, v), max(s.size, min(j.Size, maxSize())), true
+	if j.Rank >= 0 && j.Rank < s.size {
+		s.claimed[j.Rank] = true
+	}
+	if s.failure != nil {
+		s.conclude(answer{Failed: s.failure}, v)
+		return
+	}
+	if err := s.conflict(j, twice); err != nil {
+		s.fail(err)
+		return
+	}
+	v.conn.Post(answer{Server: s.rank})
+	if len(s.visitors) == s.size {
+		s.meet()
+	}
+}
+
+// conflict checks the latest visitor against the earlier ones, which agree with each other.
+func (s *Server) conflict(j *join, twice bool) *fault.Error {
+	dispute := func(format string, field func(*join) int) *fault.Error {
+		if field(j) == field(&s.visitors[0].join) {
+			return nil
+		}
+		var claims []fault.Claim
+		for _, v := range s.visitors {
+			claims = append(claims, fault.Claim{Rank: v.join.Rank, Text: fmt.Sprintf(format, field(&v.join))})
+		}
+		return fault.Dispute(claims)
+	}
+	if err := dispute("came with wire version %d", func(j *join) int { return j.Wire }); err != nil {
+		return err
+	}
+	if j.Wire != wireVersion {
+		return fault.New(errcode.Mismatch, "rank %d came with wire version %d, and the rendezvous has %d", j.Rank, j.Wire, wireVersion).Blaming(j.Rank)
+	}
+	if err := CheckRank(j.Rank, j.Size); err != nil {
+		return fault.From(err).Blaming(j.Rank)
+	}
+	if twice {
+		return fault.New(errcode.InvalidUsage, "rank %d came twice", j.Rank).Blaming(j.Rank)
+	}
+	return dispute("came with size %d", func(j *join) int { return j.Size })
+}
+
+func (s *Server) joins() []join {
+	joins := make([]join, s.size)
+	for rank, v := range s.visitors {
+		joins[rank] = v.join
+	}
+	return joins
+}
+
+// meet is the capabilities stage.
+func (s *Server) meet() {
+	// The place is free before any rank can return and meet there again.
+	s.met = true
+	if s.listener.Close(); s.door != nil {
+		s.door.Stop()
+	}
+	slices.SortFunc(s.visitors, func(a, b *visitor) int { return a.join.Rank - b.join.Rank })
+	var via netip.Addr // by which other machines came here
+	for _, v := range s.visitors {
+		if at := v.conn.Local(); at.IsValid() && !at.IsLoopback() {
+			via = at
+		}
+	}
+	joins := s.joins()
+	rosters, err := agree(joins, !via.IsValid())
+	var t *table
+	if err == nil && !via.IsValid() {
+		t, err = tabulate(joins, nil)
+	}
+	if err != nil {
+		s.fail(err)
+		return
+	}
+	var nonce []byte
+	if t == nil || MostNeighbours(t.Sites) < s.size {
+		t, nonce = nil, []byte(randomName())
+	}
+	for rank, v := range s.visitors {
+		r := &rosters[rank]
+		if r.Nonce, r.Via = nonce, via; v.conn.Remote().IsValid() && !v.conn.Remote().IsLoopback() {
+			r.Via = v.conn.Remote()
+		}
+		if v.conn.Post(answer{Roster: r}); t != nil {
+			v.conn.Post(answer{Table: t})
+		}
+	}
+}
+
+// publish ends the addresses stage.
+func (s *Server) publish() {
+	posts := make([]*post, s.size)
+	for rank, v := range s.visitors {
+		posts[rank] = v.post
+	}
+	t, err := tabulate(s.joins(), posts)
+	if err != nil {
+		s.fail(err)
+		return
+	}
+	first, end := heirs(noRank, s.size)
+	for _, v := range s.visitors[first:end] {
+		v.conn.Post(answer{Table: t})
+	}
+}
+
+// overdue names the ranks that one rank has tired of waiting for.
+func (s *Server) overdue(gaveUp *fault.Error) *fault.Error {
+	var late []int
+	for rank := range s.size {
+		if !s.met && !s.claimed[rank] || s.met && !s.visitors[rank].ready && (s.visitors[rank].post == nil || s.posts == s.size) {
+			late = append(late, rank)
+		}
+	}
+	what := "never came"
+	if s.met {
+		what = "came but did not get ready"
+	}
+	err := gaveUp.In("%s of %d %s", fault.Ranks(late), s.size, what).Blaming(late...)
+	if s.refused != nil {
+		err.Message += "; a caller was turned away: " + s.refused.Message
+	}
+	if _, loopback := s.place.address.loopback(); !s.met && s.place.address.port != 0 && len(s.place.Secret) == 0 && !loopback {
+		err.Message += "; ranks on other hosts need a secret: " + secretAdvice
+	}
+	return err
+}
+
+func (s *Server) fail(err *fault.Error) {
+	s.failure = err
+	s.conclude(answer{Failed: err}, s.visitors...)
+}
+
+// conclude gives a verdict. This process's own ranks get it last, since they may exit on hearing it.
+func (s *Server) conclude(a answer, visitors ...*visitor) {
+	for _, own := range []bool{false, true} {
+		for _, v := range visitors {
+			if (v.join.Process == process) == own {
+				v.conn.Post(a) // its receiver reports a broken connection
+			}
+		}
+		for start := time.Now(); time.Since(start) < linger && slices.ContainsFunc(visitors, func(v *visitor) bool { return !v.conn.Posted() }); {
+			time.Sleep(100 * time.Microsecond)
+		}
+	}
+}
+
+func maxSize() int { return int(tuning.JobRanks.Value()) }
+
+// CheckRank refuses a rank or size that cannot be.
+func CheckRank(rank, size int) error {
+	switch {
+	case size < 1:
+		return fault.New(errcode.InvalidArgument, "the number of ranks is %d, and must be at least 1", size)
+	case size > maxSize():
+		return fault.New(errcode.Unsupported, "the number of ranks is %d, and a job holds at most %d: start fewer", size, maxSize())
+	case rank < 0 || rank >= size:
+		return fault.New(errcode.InvalidArgument, "rank %d is not between 0 and %d", rank, size-1)
+	}
+	return nil
+}

@@ -1,0 +1,275 @@
+package member
+
+import (
+	"context"
+	"errors"
+	"net/netip"
+	"strconv"
+	"sync"
+	"time"
+
+	"github.com/goccl/goccl/runtime/internal/transport"
+	"github.com/goccl/goccl/runtime/internal/transport/control"
+	"github.com/goccl/goccl/runtime/internal/transport/route"
+	"github.com/goccl/goccl/runtime/internal/transport/tcp"
+)
+
+// Network is how a rank reaches the peers that are not its neighbours.
+type Network struct {
+	Rank   int
+	Door   *route.Door // the session closes it
+	Dialer *route.Dialer
+	Key    control.Key // the session's; see KeyOf
+	Peers  []Address
+	// Sockets is how many carry large messages to another machine.
+	Sockets int
+}
+
+// Address is where a peer listens.
+type Address struct {
+	// Machine is the same for ranks that share a network stack, whatever their GOCCL_HOST_ID.
+	Machine int              `json:"machine"`
+	At      []netip.AddrPort `json:"at"` // best first
+}
+
+// KeyOf returns the key to a peer's door, so that a dial that reaches anybody else fails.
+func (n *Network) KeyOf(peer int) control.Key { return n.Key.For(strconv.Itoa(peer)) }
+
+func (n *Network) elsewhere(peer int) bool { return n.Peers[peer].Machine != n.Peers[n.Rank].Machine }
+
+// Dial returns a new connection to a peer, which must then be sent a Hello.
+func (n *Network) Dial(ctx context.Context, peer int) (conn *control.Conn, err error) {
+	// A door hangs up on a caller that has been stopped for long in the handshake.
+	for range 2 {
+		if conn, err = n.Dialer.Dial(ctx, n.Peers[peer].At, n.elsewhere(peer), n.KeyOf(peer)); !route.HungUp(err) {
+			break
+		}
+	}
+	return conn, err
+}
+
+// Hello says what a connection is for: the control path, or else a socket of a group's link.
+type Hello struct {
+	From int         `json:"from"`
+	Link *linkSocket `json:"link,omitempty"`
+}
+
+type linkSocket struct {
+	Group   uint64            `json:"group"`
+	Channel transport.Channel `json:"channel"`
+	Index   int               `json:"index"`
+}
+
+type settler = func(*control.Conn, error)
+
+var errNoGroup = errors.New("it has closed the communicator")
+
+// spawn runs f unless the session has ended, which waits for it.
+func (s *Session) spawn(f func()) bool {
+	s.spawning.Lock()
+	defer s.spawning.Unlock()
+	if s.running.Err() == nil {
+		s.goroutines.Go(f)
+	}
+	return s.running.Err() == nil
+}
+
+// pair dials a peer in the background, unless either has begun to. It calls settle unless the peer's dial wins.
+func (s *Session) pair(ctx context.Context, peer int, link *linkSocket, p *route.Pairing, settle settler) {
+	if !p.Begin() {
+		return
+	}
+	s.spawn(func() {
+		for pause := time.Millisecond; !p.Accepted(); pause = min(2*pause, 100*time.Millisecond) {
+			conn, verdict, err := s.knock(ctx, peer, link)
+			switch {
+			case verdict == route.Accepted:
+				settle(conn, nil)
+				return
+			case verdict == route.Crossed && peer < s.rank:
+				// The peer's dial is on its way, unless it has died, which the next try shows.
+				time.Sleep(pause)
+			default:
+				if p.GiveUp() {
+					settle(nil, err)
+				}
+				return
+			}
+		}
+	})
+}
+
+func (s *Session) knock(ctx context.Context, peer int, link *linkSocket) (conn *control.Conn, verdict route.Verdict, err error) {
+	if conn, err = s.network.Dial(ctx, peer); err != nil {
+		return nil, "", err
+	}
+	stop := context.AfterFunc(ctx, conn.Close)
+	if err = conn.Send(Hello{s.rank, link}); err == nil {
+		err = conn.Receive(&verdict)
+	}
+	switch {
+	case !stop():
+		return nil, "", context.Cause(ctx)
+	case verdict == route.Accepted:
+		return conn, verdict, nil
+	case err == nil:
+		err = errNoGroup
+	}
+	conn.Close()
+	return nil, verdict, err
+}
+
+// Accept takes over a connection that a peer has made to the session's door. It is safe from any goroutine.
+func (g *Group) Accept(conn *control.Conn, h Hello) {
+	s := g.session
+	verdict := route.Closed
+	p, settle := s.pairingOf(h)
+	if p != nil {
+		verdict = p.Judge(s.rank < h.From)
+	}
+	// The verdict is written before anybody else can use the connection.
+	err := conn.Send(verdict)
+	if err != nil || verdict != route.Accepted {
+		conn.Close()
+	}
+	if verdict == route.Accepted {
+		settle(conn, err)
+	}
+}
+
+func (s *Session) pairingOf(h Hello) (*route.Pairing, settler) {
+	if h.From < 0 || h.From >= len(s.contacts) || s.contacts[h.From] == nil {
+		return nil, nil
+	}
+	l := h.Link
+	if l == nil {
+		c := s.contacts[h.From]
+		return &c.pairing, c.settle
+	}
+	if g := s.group(l.Group); g != nil && l.Channel >= 0 && l.Channel < transport.Channels && l.Index >= 0 && l.Index < tcp.MaxSockets {
+		if rank := g.rankOf(h.From); rank >= 0 {
+			return g.links[l.Channel].To(rank).Accept(l.Index)
+		}
+	}
+	return nil, nil
+}
+
+// contact is the control path to a peer that is not a neighbour. It is made when first needed.
+type contact struct {
+	session *Session
+	peer    int
+	pairing route.Pairing
+	settled chan struct{} // closed once there is a connection, or will be none
+
+	mu     sync.Mutex
+	conn   *control.Conn
+	err    error    // why there is none
+	queued []notice // for the connection to come
+}
+
+func (c *contact) connect(ctx context.Context) {
+	c.session.pair(ctx, c.peer, nil, &c.pairing, c.settle)
+}
+
+func (c *contact) settle(conn *control.Conn, err error) {
+	s := c.session
+	defer close(c.settled)
+	c.mu.Lock()
+	queued := c.queued
+	if c.err, c.queued = err, nil; err == nil {
+		c.conn = conn
+		for _, n := range queued {
+			conn.Post(n)
+		}
+	}
+	c.mu.Unlock()
+	switch {
+	case err != nil:
+		s.lose(c.peer, err)
+	case s.spawn(func() { s.listen(c.peer, conn) }):
+		s.pings.send(c, nil)
+	default:
+		conn.Close()
+	}
+}
+
+// post sends n if there is a connection or one is being made.
+func (c *contact) post(n notice) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.conn != nil {
+		c.conn.Post(n)
+	} else if c.err == nil && c.pairing.Begun() {
+		c.queued = append(c.queued, n)
+	}
+}
+
+func (c *contact) posted() bool {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return len(c.queued) == 0 && (c.conn == nil || c.conn.Posted())
+}
+
+// outposts returns the members 1, 2, 4... ranks on that are not neighbours.
+// With a connection to each, every member can pass news to every other, even past dead ones.
+func (g *Group) outposts() (contacts []*contact) {
+	for d := 1; d < len(g.peers); d *= 2 {
+		if c := g.session.contacts[g.peers[(g.rank+d)%len(g.peers)]]; c != nil {
+			contacts = append(contacts, c)
+		}
+	}
+	return contacts
+}
+
+// Reach connects the group of all ranks to its outposts, and returns one that it cannot reach, and why.
+func (g *Group) Reach(ctx context.Context) (rank int, err error) {
+	outposts := g.outposts()
+	for _, c := range outposts {
+		c.connect(ctx)
+	}
+	for _, c := range outposts {
+		<-c.settled // its dial ends with ctx
+		if c.err != nil {
+			return c.peer, c.err
+		}
+	}
+	return 0, nil
+}
+
+// Connect implements tcp.Connector. The control path is made beside each link, to tell why it ends.
+func (g *Group) Connect(c transport.Channel, rank, index int, p *route.Pairing, settle settler) {
+	s, peer := g.session, g.peers[rank]
+	s.contacts[peer].connect(s.running)
+	s.pair(g.open, peer, &linkSocket{g.id, c, index}, p, settle)
+}
+
+// Links returns the TCP links of a channel, or nil if all ranks are neighbours.
+func (g *Group) Links(c transport.Channel) *tcp.Links { return g.links[c] }
+
+// link gives a new group its TCP links, so that peers can connect as soon as they know of it.
+func (g *Group) link() {
+	s := g.session
+	sockets := make([]int, len(g.peers))
+	for rank, peer := range g.peers {
+		if s.contacts[peer] != nil {
+			if sockets[rank], g.spread = 1, true; s.network.elsewhere(peer) {
+				sockets[rank] = s.network.Sockets
+			}
+		}
+	}
+	if g.spread {
+		g.open, g.shut = context.WithCancel(s.running)
+		for c := range transport.Channels {
+			g.links[c] = tcp.NewLinks(c, sockets, g)
+		}
+	}
+}
+
+func (g *Group) unlink() {
+	if g.spread {
+		g.shut()
+		for _, ls := range g.links {
+			ls.Close()
+		}
+	}
+}

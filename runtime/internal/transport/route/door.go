@@ -1,0 +1,171 @@
+package route
+
+import (
+	"context"
+	"errors"
+	"math/rand/v2"
+	"net"
+	"net/netip"
+	"strconv"
+	"strings"
+	"sync"
+	"syscall"
+	"time"
+
+	"github.com/goccl/goccl/generated/errcode"
+	"github.com/goccl/goccl/generated/param"
+	"github.com/goccl/goccl/generated/tuning"
+	"github.com/goccl/goccl/runtime/internal/fault"
+	"github.com/goccl/goccl/runtime/internal/transport/control"
+)
+
+// Door is a TCP port that a rank or a rendezvous listens on.
+type Door struct {
+	Port      uint16
+	listeners []*net.TCPListener
+	open      context.Context
+	shut      context.CancelFunc
+	work      sync.WaitGroup
+}
+
+// Listen opens a port, or any if it is 0, on the given addresses, or on all if there are none.
+func Listen(addresses []netip.Addr, port uint16) (*Door, error) {
+	d := &Door{Port: port}
+	d.open, d.shut = context.WithCancel(context.Background())
+	if len(addresses) == 0 {
+		addresses = []netip.Addr{{}}
+	}
+	for _, a := range addresses {
+		// Go would listen for multipath TCP, whose sockets are slower.
+		var config net.ListenConfig
+		config.SetMultipathTCP(false)
+		l, err := config.Listen(d.open, "tcp", net.TCPAddrFromAddrPort(netip.AddrPortFrom(a, d.Port)).String())
+		if err != nil {
+			d.Close()
+			return nil, err
+		}
+		d.listeners, d.Port = append(d.listeners, l.(*net.TCPListener)), uint16(l.Addr().(*net.TCPAddr).Port)
+	}
+	return d, nil
+}
+
+// Listen opens a free port of the range. It binds only the given addresses if
+// the settings name interfaces or all are loopback ones, and otherwise all.
+func (s Settings) Listen(own []Interface, addresses []netip.Addr) (*Door, error) {
+	var bound []netip.Addr
+	if s.Names != "" || addresses[0].IsLoopback() {
+		for _, a := range addresses {
+			for _, i := range own {
+				if i.Has(a) {
+					bound = append(bound, zoned(a, i))
+					break
+				}
+			}
+		}
+	}
+	first, last := s.portRange()
+	count := max(last-first+1, 8) // any port may yet be taken on a second address
+	for try, start := 0, rand.IntN(count); ; try++ {
+		d, err := Listen(bound, uint16(first+(start+try)%(last-first+1)))
+		switch {
+		case err == nil:
+			return d, nil
+		case !errors.Is(err, syscall.EADDRINUSE) || first == 0 && try == count:
+			return nil, fault.From(err).In("opening a port for other ranks")
+		case try == count:
+			return nil, fault.New(errcode.System, "every port of %s=%s is taken: each rank on a host needs one", param.PortRange, s.Ports)
+		}
+	}
+}
+
+func zoned(a netip.Addr, i Interface) netip.Addr {
+	if a.Is6() && a.IsLinkLocalUnicast() {
+		return a.WithZone(i.Name)
+	}
+	return a
+}
+
+// portRange reads text that config has checked. It gives 0 to 0 for any port.
+func (s Settings) portRange() (first, last int) {
+	from, to, isRange := strings.Cut(s.Ports, "-")
+	first, _ = strconv.Atoi(strings.TrimSpace(from))
+	if last = first; isRange {
+		last, _ = strconv.Atoi(strings.TrimSpace(to))
+	}
+	return first, last
+}
+
+// Loopback returns this host's loopback address.
+func (s Settings) Loopback(own []Interface) (netip.Addr, error) {
+	for _, i := range own {
+		for _, a := range i.Addresses {
+			if a.IsLoopback() && s.allows(a) {
+				return a, nil
+			}
+		}
+	}
+	return netip.Addr{}, fault.New(errcode.System, "ranks of one host that share no memory need a loopback interface that is up")
+}
+
+// Serve has each caller prove the key, and then calls admit with its connection,
+// or turnAway, which may be nil. Each gets a goroutine. Close cancels the context.
+func (d *Door) Serve(key control.Key, admit func(context.Context, *control.Conn), turnAway func(error)) {
+	if turnAway == nil {
+		turnAway = func(error) {}
+	}
+	for _, l := range d.listeners {
+		d.work.Go(func() {
+			for {
+				socket, err := l.AcceptTCP()
+				switch {
+				case err == nil:
+					d.work.Go(func() { d.greet(control.OverTCP(socket), key, admit, turnAway) })
+				case errors.Is(err, net.ErrClosed):
+					return
+				default:
+					turnAway(fault.From(err))
+					time.Sleep(10 * time.Millisecond) // out of descriptors, perhaps not for long
+				}
+			}
+		})
+	}
+}
+
+func (d *Door) greet(c *control.Conn, key control.Key, admit func(context.Context, *control.Conn), turnAway func(error)) {
+	patience, cancel := context.WithTimeout(d.open, time.Duration(tuning.DialTime.Value()))
+	stop := context.AfterFunc(patience, c.Close)
+	err := c.Prove(control.Acceptor, key)
+	inTime := stop()
+	cancel()
+	if err == nil && inTime {
+		admit(d.open, c)
+		return
+	}
+	if refusal, ok := errors.AsType[*fault.Error](err); ok {
+		turnAway(refusal.In("from %v", c.Remote()))
+	}
+	c.Close()
+}
+
+// Stop frees the port. Callers that have come are still attended to.
+func (d *Door) Stop() {
+	for _, l := range d.listeners {
+		_ = l.Close()
+	}
+}
+
+// Close frees the port, and waits for the goroutines of Serve.
+func (d *Door) Close() {
+	d.Stop()
+	d.shut()
+	d.work.Wait()
+}
+
+// At lists the door under each address.
+func (d *Door) At(addresses []netip.Addr) []netip.AddrPort {
+	at := make([]netip.AddrPort, len(addresses))
+	for i, a := range addresses {
+		at[i] = netip.AddrPortFrom(a, d.Port)
+	}
+	return at
+}

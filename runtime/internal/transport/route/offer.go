@@ -1,0 +1,180 @@
+// Package route connects ranks over TCP: it chooses the addresses that a rank
+// offers, listens on them, and tries a peer's until one proves to be that peer.
+package route
+
+import (
+	"cmp"
+	"fmt"
+	"net"
+	"net/netip"
+	"slices"
+	"strings"
+
+	"github.com/goccl/goccl/generated/errcode"
+	"github.com/goccl/goccl/generated/param"
+	"github.com/goccl/goccl/runtime/internal/fault"
+)
+
+// Interface is a network interface that is up.
+type Interface struct {
+	Name      string
+	Addresses []netip.Addr // a link-local one has no zone
+}
+
+// Interfaces lists this host's, in the system's order.
+func Interfaces() ([]Interface, error) {
+	all, err := net.Interfaces()
+	if err != nil {
+		return nil, fault.From(err).In("listing the network interfaces")
+	}
+	var up []Interface
+	for _, i := range all {
+		if i.Flags&net.FlagUp == 0 {
+			continue
+		}
+		found := Interface{Name: i.Name}
+		addresses, _ := i.Addrs() // one that has just gone has none
+		for _, a := range addresses {
+			if p, err := netip.ParsePrefix(a.String()); err == nil {
+				found.Addresses = append(found.Addresses, p.Addr())
+			}
+		}
+		up = append(up, found)
+	}
+	return up, nil
+}
+
+// Has reports whether a is one of the interface's addresses.
+func (i Interface) Has(a netip.Addr) bool {
+	return slices.Contains(i.Addresses, a.WithZone("").Unmap())
+}
+
+// IsOwn reports whether an address leads to this host.
+func IsOwn(own []Interface, a netip.Addr) bool {
+	return a.IsLoopback() || a.IsUnspecified() || slices.ContainsFunc(own, func(i Interface) bool { return i.Has(a) })
+}
+
+// Settings are what a user may say about sockets.
+type Settings struct {
+	// Names selects interfaces, in NCCL's syntax, and NamesFrom is the variable that it came from.
+	Names, NamesFrom string
+	// Family is "AF_INET" or "AF_INET6". Anything else allows both.
+	Family string
+	// Ports is FIRST-LAST, one port, or "" for any.
+	Ports string
+}
+
+func (s Settings) selects(name string) bool {
+	list, exclude := strings.CutPrefix(s.Names, "^")
+	list, exact := strings.CutPrefix(list, "=")
+	for item := range strings.SplitSeq(list, ",") {
+		if item = strings.TrimSpace(item); name == item || !exact && strings.HasPrefix(name, item) {
+			return !exclude
+		}
+	}
+	return exclude
+}
+
+func (s Settings) allows(a netip.Addr) bool {
+	return (s.Family != "AF_INET" || a.Is4()) && (s.Family != "AF_INET6" || a.Is6())
+}
+
+// Select returns the interfaces and addresses that the settings leave, or an error that lists all.
+func (s Settings) Select(all []Interface) ([]Interface, error) {
+	var chosen []Interface
+	var list []string
+	for _, i := range all {
+		list = append(list, fmt.Sprint(i.Name, " ", i.Addresses))
+		i.Addresses = slices.DeleteFunc(slices.Clone(i.Addresses), func(a netip.Addr) bool { return !s.allows(a) })
+		if len(i.Addresses) > 0 && s.selects(i.Name) {
+			chosen = append(chosen, i)
+		}
+	}
+	if len(chosen) > 0 {
+		return chosen, nil
+	}
+	var causes []string
+	if s.Names != "" {
+		causes = append(causes, s.NamesFrom+"="+s.Names)
+	}
+	if !s.allows(netip.IPv4Unspecified()) || !s.allows(netip.IPv6Unspecified()) {
+		causes = append(causes, fmt.Sprint(param.SocketFamily, "=", s.Family))
+	}
+	why := "there is no interface with an address"
+	if len(causes) > 0 {
+		why = "no interface with an address matches " + strings.Join(causes, " and ")
+	}
+	return nil, fault.New(errcode.InvalidArgument, "%s; those that are up are %s", why, cmp.Or(strings.Join(list, ", "), "none"))
+}
+
+// NIC is what the hardware says of an interface.
+type NIC struct {
+	Name    string
+	Speed   int64 // in bits per second, or 0
+	Virtual bool
+}
+
+// bridges start the names of interfaces that seldom lead to another host.
+var bridges = []string{"docker", "virbr", "br-", "cni", "podman", "lxc", "lxd", "veth"}
+
+// Offer returns the addresses of the chosen interfaces, best first, and the NIC
+// of the first. nics is in the order that suits the rank. via, if valid, is an
+// address by which another host has been reached.
+func Offer(chosen []Interface, nics []NIC, via netip.Addr) ([]netip.Addr, NIC) {
+	place := func(i Interface) int { return slices.IndexFunc(nics, func(n NIC) bool { return n.Name == i.Name }) }
+	nic := func(i Interface) NIC {
+		if p := place(i); p >= 0 {
+			return nics[p]
+		}
+		return NIC{Name: i.Name, Virtual: true}
+	}
+	var fastest int64
+	for _, i := range chosen {
+		if n := nic(i); !n.Virtual {
+			fastest = max(fastest, n.Speed)
+		}
+	}
+	class := func(i Interface) int {
+		switch n := nic(i); {
+		case i.Has(via) && (n.Virtual && n.Speed >= fastest || fastest == 0):
+			return 0 // a bond, a VLAN or a container's end, which is known to work
+		case !n.Virtual:
+			return 1
+		case i.Has(via):
+			return 2
+		case !slices.ContainsFunc(bridges, func(prefix string) bool { return strings.HasPrefix(i.Name, prefix) }):
+			return 3
+		}
+		return 4
+	}
+	ordered := slices.SortedStableFunc(slices.Values(chosen), func(a, b Interface) int {
+		return cmp.Or(class(a)-class(b), cmp.Compare(uint(place(a)), uint(place(b))))
+	})
+
+	// Loopback and link-local addresses count only for want of others, or where one is known to work.
+	for _, usable := range []func(netip.Addr) bool{
+		func(a netip.Addr) bool { return a.IsGlobalUnicast() || a == via.WithZone("") && !a.IsLoopback() },
+		netip.Addr.IsLinkLocalUnicast,
+		netip.Addr.IsLoopback,
+	} {
+		var offer []netip.Addr
+		var first NIC
+		for _, i := range ordered {
+			addresses := slices.DeleteFunc(slices.Clone(i.Addresses), func(a netip.Addr) bool { return !usable(a) })
+			if at := slices.Index(addresses, via.WithZone("")); at > 0 {
+				addresses[0], addresses[at] = addresses[at], addresses[0]
+			}
+			if len(offer) == 0 {
+				first = nic(i)
+			}
+			offer = append(offer, addresses...)
+		}
+		if len(offer) > 0 {
+			return offer[:min(len(offer), maxOffer)], first
+		}
+	}
+	return nil, NIC{}
+}
+
+// maxOffer bounds the table of addresses on hosts with hundreds of virtual interfaces.
+const maxOffer = 16

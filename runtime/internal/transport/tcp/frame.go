@@ -1,0 +1,56 @@
+package tcp
+
+import (
+	"encoding/binary"
+	"errors"
+	"fmt"
+
+	"github.com/goccl/goccl/generated/tuning"
+	"github.com/goccl/goccl/runtime/internal/plan"
+)
+
+// A frame is one message: a header, and then its data. The header is the three
+// words of the signature, the data's length in 32 bits, the socket of the next
+// frame, and the mark. Numbers are little-endian.
+const (
+	headerSize = 32
+	mark       = "ccl"
+)
+
+// MaxSockets is the most sockets that one link has.
+const MaxSockets = 8
+
+// maxData is the most that a frame carries: the largest message under any layout.
+var maxData = max(tuning.TCP.Chunk(), tuning.SHM.Chunk(), int(tuning.SwapSpan.Value()))
+
+type header struct {
+	signature plan.Signature
+	length    int
+	next      int
+}
+
+func appendHeader(b []byte, sig *plan.Signature, length, next int) []byte {
+	b = binary.LittleEndian.AppendUint64(b, sig.Data)
+	b = binary.LittleEndian.AppendUint64(b, sig.History)
+	b = binary.LittleEndian.AppendUint64(b, sig.Call)
+	b = binary.LittleEndian.AppendUint32(b, uint32(length))
+	return append(append(b, byte(next)), mark...)
+}
+
+// decode reads the first headerSize bytes of b.
+func (h *header) decode(b []byte) error {
+	length, next := binary.LittleEndian.Uint32(b[24:]), b[28]
+	switch {
+	case string(b[29:headerSize]) != mark:
+		return errors.New("it sent something other than a frame")
+	case length > uint32(maxData):
+		return fmt.Errorf("it sent a frame of %d bytes, over the limit of %d", length, maxData)
+	case next >= MaxSockets:
+		return fmt.Errorf("it named socket %d of %d", next, MaxSockets)
+	}
+	h.signature.Data = binary.LittleEndian.Uint64(b)
+	h.signature.History = binary.LittleEndian.Uint64(b[8:])
+	h.signature.Call = binary.LittleEndian.Uint64(b[16:])
+	h.length, h.next = int(length), int(next)
+	return nil
+}

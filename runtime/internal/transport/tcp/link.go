@@ -1,0 +1,188 @@
+// Package tcp moves data between ranks that share no memory.
+//
+// Each channel of each communicator has sockets of its own, made when they are
+// first needed. The goroutine that makes a call does all the reading and
+// writing. It never waits for the kernel to take a message, which could
+// deadlock a plan: what is left over goes to a backlog, which every later wait
+// works off, and which is empty when a call returns.
+package tcp
+
+import (
+	"sync"
+	"sync/atomic"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/goccl/goccl/runtime/internal/transport"
+	"github.com/goccl/goccl/runtime/internal/transport/control"
+	"github.com/goccl/goccl/runtime/internal/transport/route"
+)
+
+// Link implements transport.Link. Frames come in order on one socket after
+// another, each naming the socket of the next.
+type Link struct {
+	links   *Links
+	peer    int
+	sockets int // how many this end sends on
+	// all has the sockets that either end has asked for. Whoever asks first stores it.
+	all [MaxSockets]atomic.Pointer[socket]
+
+	out      *socket
+	outIndex int
+	used     []*socket // for sending, by index
+	stage    []byte    // what Reserve returns
+	dirty    bool      // it is on the list of links to flush
+	sendErr  error
+
+	in         *socket
+	inIndex    int
+	header     header
+	parsed     bool // header is that of the next message
+	receiveErr error
+}
+
+// A Pauser passes the time between two polls of a peer, and has Links flush meanwhile.
+type Pauser interface{ Pause(peer, turn int) error }
+
+// A Connector makes sockets in the background.
+type Connector interface {
+	// Connect has p paired, by dialling the peer, and then calls settle, on another goroutine.
+	// It does not call settle if the peer's own dial has won.
+	Connect(c transport.Channel, peer, index int, p *route.Pairing, settle func(*control.Conn, error))
+	// Ring wakes the rank.
+	Ring()
+}
+
+// Links are a rank's links on one channel of one communicator. Unless they say
+// otherwise, their methods are for the channel's one user.
+type Links struct {
+	channel   transport.Channel
+	connector Connector
+	pauser    Pauser
+	links     []*Link // by rank; nil at the rank itself and at its neighbours
+	alone     bool    // it has no neighbours
+
+	frame  []byte    // the header being sent
+	dirty  []*Link   // that may have a backlog
+	wanted []*socket // that had nothing to read, since the last Park
+	poller poller
+
+	mu     sync.Mutex // orders Close and the settling of sockets
+	closed bool
+}
+
+// NewLinks takes the number of sockets to send each rank large messages on: 0
+// for the rank itself and its neighbours.
+func NewLinks(c transport.Channel, sockets []int, connector Connector) *Links {
+	ls := &Links{channel: c, connector: connector, links: make([]*Link, len(sockets))}
+	near := 0
+	for peer, n := range sockets {
+		if n == 0 {
+			near++
+		} else {
+			ls.links[peer] = &Link{links: ls, peer: peer, sockets: min(n, MaxSockets)}
+		}
+	}
+	ls.alone = near == 1
+	return ls
+}
+
+// SetPauser comes before any use of a link.
+func (ls *Links) SetPauser(p Pauser) { ls.pauser = p }
+
+// To returns the link to a rank, or nil if it is not reached by TCP. ls may be nil.
+func (ls *Links) To(rank int) *Link {
+	if ls == nil {
+		return nil
+	}
+	return ls.links[rank]
+}
+
+func (l *Link) lost(cause error) error {
+	if cause == nil {
+		return nil
+	}
+	return &transport.Lost{Peer: l.peer, Cause: cause}
+}
+
+// socket is safe from any goroutine.
+func (l *Link) socket(index int) *socket {
+	if l.all[index].Load() == nil {
+		l.all[index].CompareAndSwap(nil, new(socket))
+	}
+	return l.all[index].Load()
+}
+
+// Connect starts to make the link's first socket, if neither end has.
+func (l *Link) Connect() { l.connect(0) }
+
+func (l *Link) connect(index int) *socket {
+	s := l.socket(index)
+	if !s.dialled {
+		s.dialled = true
+		l.links.connector.Connect(l.links.channel, l.peer, index, &s.pairing, func(c *control.Conn, err error) { l.links.settle(s, c, err) })
+	}
+	return s
+}
+
+// Accept is for a socket that the peer has dialled. It returns what must agree
+// to it, and what then takes it over. It is safe from any goroutine.
+func (l *Link) Accept(index int) (*route.Pairing, func(*control.Conn, error)) {
+	s := l.socket(index)
+	return &s.pairing, func(c *control.Conn, err error) { l.links.settle(s, c, err) }
+}
+
+// settle is called once for each socket, with a connection or with why there is none.
+func (ls *Links) settle(s *socket, c *control.Conn, err error) {
+	ls.mu.Lock()
+	if !ls.closed {
+		if s.failure = err; err == nil {
+			s.fd, s.tls, s.failure = c.Detach(wire{s})
+		}
+		s.settled.Store(true)
+	} else if err == nil {
+		c.Close()
+	}
+	ls.mu.Unlock()
+	ls.connector.Ring()
+}
+
+// Flush gives the kernel what it will take of every backlog, and reports whether it took any.
+func (ls *Links) Flush() (moved bool, err error) {
+	kept := ls.dirty[:0]
+	for _, l := range ls.dirty {
+		moved = l.flush() || moved
+		if err == nil {
+			err = l.sendErr
+		}
+		if l.dirty = l.sendErr != nil || l.unsent() > 0; l.dirty {
+			kept = append(kept, l)
+		}
+	}
+	ls.dirty = kept
+	return moved, err
+}
+
+// Drain waits until the kernel has all that was sent.
+func (ls *Links) Drain() error {
+	_, err := ls.Flush()
+	for turn := 0; err == nil && len(ls.dirty) > 0; turn++ {
+		err = ls.pauser.Pause(ls.dirty[0].peer, turn)
+	}
+	return err
+}
+
+// Close ends all sockets. The kernel still delivers what it has taken.
+func (ls *Links) Close() {
+	ls.mu.Lock()
+	defer ls.mu.Unlock()
+	ls.closed = true
+	ls.poller.close()
+	for _, l := range ls.links {
+		for i := 0; l != nil && i < MaxSockets; i++ {
+			if s := l.all[i].Load(); s != nil && s.open() {
+				_ = unix.Close(s.fd)
+			}
+		}
+	}
+}

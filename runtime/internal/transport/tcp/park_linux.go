@@ -1,0 +1,113 @@
+package tcp
+
+import (
+	"errors"
+	"os"
+	"sync/atomic"
+	"syscall"
+	"time"
+
+	"golang.org/x/sys/unix"
+)
+
+// poller is an epoll set that Go's own poller watches. The sockets themselves
+// are kept out of Go's, which would wake a thread for every packet. Here each
+// is armed for one event, and only when the rank is about to sleep.
+type poller struct {
+	file  *os.File // nil until the first Park
+	raw   syscall.RawConn
+	fd    int
+	ready func(uintptr) bool
+
+	// The sleeper sets parked and then reads woken. A waker does the reverse.
+	parked, woken atomic.Bool
+}
+
+func (p *poller) open() error {
+	fd, err := unix.EpollCreate1(unix.EPOLL_CLOEXEC)
+	if err != nil {
+		return os.NewSyscallError("epoll_create1", err)
+	}
+	_ = unix.SetNonblock(fd, true) // it cannot fail on an open descriptor
+	p.fd, p.file = fd, os.NewFile(uintptr(fd), "poller")
+	events := make([]unix.EpollEvent, 64)
+	p.ready = func(uintptr) bool {
+		n, _ := unix.EpollWait(fd, events, 0)
+		return n != 0
+	}
+	p.raw, err = p.file.SyscallConn()
+	return err
+}
+
+func (p *poller) close() {
+	if p.file != nil {
+		_ = p.file.Close()
+	}
+}
+
+func (p *poller) arm(s *socket) error {
+	event, op := unix.EpollEvent{Events: unix.EPOLLONESHOT}, unix.EPOLL_CTL_MOD
+	if s.wanted {
+		event.Events |= unix.EPOLLIN
+	}
+	if s.writing {
+		event.Events |= unix.EPOLLOUT
+	}
+	if !s.watched {
+		op = unix.EPOLL_CTL_ADD
+	}
+	s.watched, s.wanted, s.writing = true, false, false
+	return os.NewSyscallError("epoll_ctl", unix.EpollCtl(p.fd, op, s.fd, &event))
+}
+
+// Only reports whether a wait for a rank is a wait for sockets alone. The rank's own number stands for any.
+func (ls *Links) Only(rank int) bool { return ls.alone || ls.links[rank] != nil }
+
+// Pending reports whether Park would watch any socket.
+func (ls *Links) Pending() bool { return len(ls.wanted)+len(ls.dirty) > 0 }
+
+// Park sleeps until a socket that had nothing to read has something, one with a
+// backlog has room, Interrupt is called, or limit has passed. It may return early.
+func (ls *Links) Park(limit time.Duration) (err error) {
+	p := &ls.poller
+	if p.file == nil {
+		if err := p.open(); err != nil {
+			return err
+		}
+	}
+	for _, l := range ls.dirty {
+		for _, s := range l.used {
+			if s.writing = s.unsent() > 0; s.writing && !s.wanted {
+				ls.wanted = append(ls.wanted, s)
+			}
+		}
+	}
+	for _, s := range ls.wanted {
+		err = errors.Join(err, p.arm(s))
+	}
+	ls.wanted = ls.wanted[:0]
+	if err == nil {
+		err = p.file.SetReadDeadline(time.Now().Add(limit))
+	}
+	if err != nil {
+		return err
+	}
+	p.parked.Store(true)
+	if !p.woken.Load() {
+		_ = p.raw.Read(p.ready) // the only error is the deadline
+	}
+	p.parked.Store(false)
+	p.woken.Store(false)
+	return nil
+}
+
+// Interrupt ends the Park in progress, or else the next. It is safe from any goroutine, and ls may be nil.
+func (ls *Links) Interrupt() {
+	if ls == nil {
+		return
+	}
+	p := &ls.poller
+	if p.woken.Store(true); p.parked.Load() {
+		_ = p.file.SetReadDeadline(time.Unix(1, 0))
+	}
+}

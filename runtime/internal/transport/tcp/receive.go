@@ -1,0 +1,170 @@
+package tcp
+
+import (
+	"fmt"
+	"unsafe"
+
+	"github.com/goccl/goccl/generated/tuning"
+	"github.com/goccl/goccl/runtime/internal/plan"
+	"github.com/goccl/goccl/runtime/internal/transport"
+)
+
+// canReceive reports whether the next frame's socket is connected.
+func (l *Link) canReceive() bool {
+	if l.in == nil && l.receiveErr == nil {
+		if s := l.all[l.inIndex].Load(); s != nil && s.settled.Load() {
+			l.in, l.receiveErr = s, l.lost(s.failure)
+		}
+	}
+	return l.in != nil && l.receiveErr == nil
+}
+
+// read is socket.read, and notes an error or that the socket is worth waiting for.
+func (l *Link) read(first, second []byte) int {
+	s := l.in
+	n, err := s.read(first, second)
+	if l.receiveErr = l.lost(err); n == 0 && !s.wanted {
+		s.wanted, l.links.wanted = true, append(l.links.wanted, s)
+	}
+	return n
+}
+
+// fill reads towards bytes in the buffer, and reports whether any came.
+func (l *Link) fill(bytes int) bool {
+	n := l.read(nil, l.in.space(bytes))
+	l.in.to += n
+	return n > 0
+}
+
+// parse takes the next header out of the buffer, if it has not yet and can.
+func (l *Link) parse() bool {
+	if s := l.in; !l.parsed && s.buffered() >= headerSize {
+		l.receiveErr = l.lost(l.header.decode(s.buffer[s.from:]))
+		s.from, l.parsed = s.from+headerSize, l.receiveErr == nil
+	}
+	return l.parsed
+}
+
+// Next implements transport.Link. It does not connect.
+func (l *Link) Next() *plan.Signature {
+	if l.canReceive() && (l.parse() || l.receiveErr == nil && l.fill(headerSize) && l.parse()) {
+		return &l.header.signature
+	}
+	return nil
+}
+
+// Ended returns why nothing more will come, once Next has found that, or nil.
+func (l *Link) Ended() error { return l.receiveErr }
+
+func (l *Link) check(sig *plan.Signature, bytes int) error {
+	switch h := &l.header; {
+	case h.signature != *sig:
+		return &transport.Mismatch{Peer: l.peer, Got: h.signature, Want: *sig}
+	case h.length != bytes:
+		l.receiveErr = l.lost(fmt.Errorf("it sent a frame of %d bytes in place of %d", h.length, bytes))
+	}
+	return l.receiveErr
+}
+
+// begin comes before a wait for a message. The peer may be waiting for what this rank has kept back.
+func (l *Link) begin() error {
+	if l.in == nil {
+		l.connect(0)
+	} else if l.in.buffered() >= headerSize {
+		return nil
+	}
+	_, err := l.links.Flush()
+	return err
+}
+
+// pause follows a poll that brought nothing, or restarts the count after one that did.
+func (l *Link) pause(moved bool, turn *int) error {
+	switch {
+	case l.receiveErr != nil:
+		return l.receiveErr
+	case moved:
+		*turn = 0
+		return nil
+	}
+	*turn++
+	return l.links.pauser.Pause(l.peer, *turn-1)
+}
+
+// Peek implements transport.Link.
+func (l *Link) Peek(sig *plan.Signature, _ transport.Way, bytes int) (unsafe.Pointer, error) {
+	err := l.begin()
+	for turn := 0; err == nil; {
+		moved := false
+		switch s := l.in; {
+		case !l.canReceive():
+		case s == nil:
+			moved = true
+		case !l.parse():
+			moved = l.receiveErr == nil && l.fill(headerSize+bytes)
+		default:
+			if err := l.check(sig, bytes); err != nil {
+				return nil, err
+			}
+			if s.buffered() >= bytes {
+				return unsafe.Pointer(unsafe.SliceData(s.buffer[s.from:])), nil
+			}
+			moved = l.fill(bytes)
+		}
+		err = l.pause(moved, &turn)
+	}
+	return nil, err
+}
+
+// Release implements transport.Link.
+func (l *Link) Release(transport.Way) {
+	l.in.from += l.header.length
+	l.advance()
+}
+
+func (l *Link) advance() {
+	if l.parsed = false; l.header.next != l.inIndex {
+		l.inIndex, l.in = l.header.next, l.all[l.header.next].Load()
+		if l.in != nil && !l.in.open() {
+			l.in = nil
+		}
+	}
+}
+
+// Take is Peek, a copy to dst, and Release, but has the kernel put a large
+// message straight into dst. So it may write dst though it fails.
+func (l *Link) Take(sig *plan.Signature, dst unsafe.Pointer, bytes int) error {
+	rest := unsafe.Slice((*byte)(dst), bytes)
+	err := l.begin()
+	for turn := 0; err == nil; {
+		moved := false
+		if l.canReceive() {
+			s := l.in
+			var head []byte // where the rest of the header goes
+			if l.parse() {
+				if err := l.check(sig, bytes); err != nil {
+					return err
+				}
+				n := copy(rest, s.buffer[s.from:s.to])
+				if s.from, rest = s.from+n, rest[n:]; len(rest) == 0 {
+					l.advance()
+					return nil
+				}
+			} else if l.receiveErr != nil {
+				break
+			} else {
+				head = s.space(headerSize)[:headerSize-s.buffered()]
+			}
+			if int64(len(rest)) < tuning.CoalesceBelow.Value() {
+				moved = l.fill(len(head) + len(rest))
+			} else if n := l.read(head, rest); n > 0 {
+				s.to += min(n, len(head))
+				moved, rest = true, rest[max(n-len(head), 0):]
+			}
+		}
+		err = l.pause(moved, &turn)
+	}
+	if err == nil {
+		err = l.receiveErr
+	}
+	return err
+}

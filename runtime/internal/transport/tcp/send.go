@@ -1,0 +1,135 @@
+package tcp
+
+import (
+	"unsafe"
+
+	"github.com/goccl/goccl/generated/tuning"
+	"github.com/goccl/goccl/runtime/internal/plan"
+	"github.com/goccl/goccl/runtime/internal/transport"
+)
+
+// maxBacklog is the bytes that a link keeps for the kernel before a sender has
+// to wait. It holds a queue of the largest messages, and all that a plan with
+// stages has on the way.
+var maxBacklog = 2 * int(tuning.Depth.Value()) * maxData
+
+func (l *Link) unsent() (bytes int) {
+	for _, s := range l.used {
+		bytes += s.unsent()
+	}
+	return bytes
+}
+
+// flush gives the kernel what it will take, and reports whether it took any.
+func (l *Link) flush() (moved bool) {
+	for _, s := range l.used {
+		if s.unsent() > 0 && l.sendErr == nil {
+			n, err := s.write(nil)
+			moved = moved || n > 0
+			l.sendErr = l.lost(err)
+		}
+	}
+	return moved
+}
+
+// canSend starts to connect if need be, and reports whether there is a socket or an error.
+func (l *Link) canSend() bool {
+	if l.out == nil {
+		s := l.connect(0)
+		if !s.settled.Load() {
+			return false
+		}
+		if l.out, l.sendErr = s, l.lost(s.failure); l.sendErr == nil {
+			l.used = append(l.used, s)
+		}
+	}
+	return true
+}
+
+// HasRoom reports whether the link is connected and the kernel has all that was sent, or Put would fail.
+func (l *Link) HasRoom() bool {
+	if !l.canSend() {
+		return false
+	}
+	l.flush()
+	return l.sendErr != nil || l.unsent() == 0
+}
+
+// Err returns why the link can send no more, or nil.
+func (l *Link) Err() error { return l.sendErr }
+
+func (l *Link) awaitRoom() error {
+	for turn := 0; !l.canSend() || l.sendErr == nil && l.unsent() >= maxBacklog; turn++ {
+		if err := l.links.pauser.Pause(l.peer, turn); err != nil {
+			return err
+		}
+	}
+	return l.sendErr
+}
+
+// Reserve implements transport.Link.
+func (l *Link) Reserve(transport.Way) (unsafe.Pointer, error) {
+	if l.stage == nil {
+		l.stage = make([]byte, maxData)
+	}
+	return unsafe.Pointer(&l.stage[0]), l.awaitRoom()
+}
+
+// Send implements transport.Link. An error shows at the next flush.
+func (l *Link) Send(sig *plan.Signature, _ transport.Way, bytes int) { l.send(sig, l.stage[:bytes]) }
+
+// Put implements transport.Link. It copies only a small message, to be written
+// with the next ones, or what the kernel has no room for.
+func (l *Link) Put(sig *plan.Signature, _ transport.Way, src unsafe.Pointer, bytes int) error {
+	if err := l.awaitRoom(); err != nil {
+		return err
+	}
+	l.send(sig, unsafe.Slice((*byte)(src), bytes))
+	return l.sendErr
+}
+
+func (l *Link) send(sig *plan.Signature, data []byte) {
+	s := l.out
+	if int64(len(data)) >= tuning.RotateFrom.Value() {
+		l.rotate()
+	}
+	frame := appendHeader(l.links.frame[:0], sig, len(data), l.outIndex)
+	small := int64(len(data)) < tuning.CoalesceBelow.Value()
+	var err error
+	switch {
+	case s.tls == nil && small:
+		s.enqueue(frame)
+		s.enqueue(data)
+	case s.tls == nil:
+		s.enqueue(frame)
+		_, err = s.write(data)
+	case small:
+		frame = append(frame, data...)
+		_, err = s.tls.Write(frame)
+	default:
+		if _, err = s.tls.Write(frame); err == nil {
+			_, err = s.tls.Write(data)
+		}
+	}
+	if l.links.frame = frame; l.sendErr == nil {
+		l.sendErr = l.lost(err)
+	}
+	if (small || s.tls != nil) && s.unsent() >= int(tuning.RotateFrom.Value()) {
+		l.flush()
+	}
+	if !l.dirty && (s.unsent() > 0 || l.sendErr != nil) {
+		l.dirty, l.links.dirty = true, append(l.links.dirty, l)
+	}
+}
+
+// rotate moves on to the next socket if it is connected, and else starts to connect it.
+func (l *Link) rotate() {
+	next := (l.outIndex + 1) % l.sockets
+	s := l.connect(next)
+	if !s.open() {
+		next, s = 0, l.used[0]
+	} else if next == len(l.used) {
+		l.used = append(l.used, s)
+	}
+	l.outIndex, l.out = next, s
+}

@@ -1,0 +1,114 @@
+package tcp
+
+import (
+	"errors"
+	"io"
+	"sync/atomic"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/goccl/goccl/runtime/internal/transport/route"
+)
+
+// readAhead is how far a read goes past what is wanted, so that small frames share a system call.
+const readAhead = 16 << 10
+
+// socket is one connection of a link.
+type socket struct {
+	pairing route.Pairing
+	// settled is set once, by the goroutine that connects, after it has written
+	// the next three fields. From then on all fields belong to the link's user.
+	settled atomic.Bool
+	failure error // why there is no connection
+	fd      int
+	tls     io.ReadWriter // nil for plain TCP; it reads and writes a wire
+
+	backlog []byte // backlog[written:] is what the kernel has yet to take
+	written int
+	buffer  []byte // buffer[from:to] has been read and not used
+	from    int
+	to      int
+
+	dialled bool // or found not to need it
+	wanted  bool // it is on the list of sockets to read
+	watched bool // the poller knows it
+	writing bool // the poller is to watch for room
+}
+
+func (s *socket) open() bool { return s.settled.Load() && s.failure == nil }
+
+func (s *socket) unsent() int { return len(s.backlog) - s.written }
+
+// enqueue adds to the backlog.
+func (s *socket) enqueue(b []byte) {
+	if s.written > 0 && len(s.backlog)+len(b) > cap(s.backlog) && s.written >= s.unsent() {
+		s.backlog, s.written = s.backlog[:copy(s.backlog, s.backlog[s.written:])], 0
+	}
+	s.backlog = append(s.backlog, b...)
+}
+
+// write hands the kernel what it will take of the backlog and then of data, in
+// one call, and keeps the rest. It returns how much the kernel took.
+func (s *socket) write(data []byte) (n int, err error) {
+	waiting := s.backlog[s.written:]
+	if len(data) == 0 {
+		n, err = send(s.fd, nil, waiting)
+	} else {
+		n, err = send(s.fd, waiting, data)
+	}
+	if n >= len(waiting) {
+		s.backlog, s.written, data = s.backlog[:0], 0, data[n-len(waiting):]
+	} else {
+		s.written += n
+	}
+	s.enqueue(data)
+	return n, err
+}
+
+// read fills first and then second with what has come. first may be empty.
+func (s *socket) read(first, second []byte) (int, error) {
+	if s.tls == nil {
+		return receive(s.fd, first, second)
+	}
+	if len(first) > 0 {
+		second = first
+	}
+	n, err := s.tls.Read(second)
+	if n > 0 || errors.Is(err, unix.EAGAIN) {
+		return n, nil // an error that came with data comes again
+	}
+	return 0, err
+}
+
+func (s *socket) buffered() int { return s.to - s.from }
+
+// space returns room for the buffer to hold bytes and the read-ahead, in one piece.
+func (s *socket) space(bytes int) []byte {
+	size := bytes + readAhead
+	if s.from == s.to || s.from+size > len(s.buffer) {
+		old := s.buffer[s.from:s.to]
+		if len(s.buffer) < headerSize+size {
+			s.buffer = make([]byte, headerSize+size+readAhead)
+		}
+		// After a header, data then starts on a cache line.
+		s.from, s.to = headerSize, headerSize+copy(s.buffer[headerSize:], old)
+	}
+	return s.buffer[s.to : s.from+size]
+}
+
+// wire is a socket as TLS sees it. Writes go to the backlog, and so never fail.
+type wire struct{ *socket }
+
+func (w wire) Write(b []byte) (int, error) {
+	w.enqueue(b)
+	return len(b), nil
+}
+
+// Read returns a temporary error, which TLS survives, if nothing has come.
+func (w wire) Read(b []byte) (int, error) {
+	n, err := receive(w.fd, nil, b)
+	if n == 0 && err == nil {
+		return 0, unix.EAGAIN
+	}
+	return n, err
+}

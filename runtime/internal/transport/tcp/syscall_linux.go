@@ -1,0 +1,47 @@
+package tcp
+
+import (
+	"io"
+	"unsafe"
+
+	"golang.org/x/sys/unix"
+)
+
+// The sockets never block, so these calls bypass Go's scheduler. Each returns 0
+// and no error where it would have had to wait. Only first may be empty.
+
+func send(fd int, first, second []byte) (int, error) {
+	n, errno := transfer(unix.SYS_SENDTO, unix.SYS_SENDMSG, fd, first, second, unix.MSG_NOSIGNAL)
+	return outcome(n, errno)
+}
+
+func receive(fd int, first, second []byte) (int, error) {
+	n, errno := transfer(unix.SYS_RECVFROM, unix.SYS_RECVMSG, fd, first, second, 0)
+	if n == 0 && errno == 0 {
+		return 0, io.EOF
+	}
+	return outcome(n, errno)
+}
+
+func transfer(plain, vectored uintptr, fd int, first, second []byte, flags uintptr) (n uintptr, errno unix.Errno) {
+	if len(first) == 0 {
+		n, _, errno = unix.RawSyscall6(plain, uintptr(fd), uintptr(unsafe.Pointer(&second[0])), uintptr(len(second)), flags, 0, 0)
+		return n, errno
+	}
+	vector := [2]unix.Iovec{{Base: &first[0]}, {Base: &second[0]}}
+	vector[0].SetLen(len(first))
+	vector[1].SetLen(len(second))
+	message := unix.Msghdr{Iov: &vector[0], Iovlen: 2}
+	n, _, errno = unix.RawSyscall(vectored, uintptr(fd), uintptr(unsafe.Pointer(&message)), flags)
+	return n, errno
+}
+
+func outcome(n uintptr, errno unix.Errno) (int, error) {
+	switch errno {
+	case 0:
+		return int(n), nil
+	case unix.EAGAIN, unix.EINTR:
+		return 0, nil
+	}
+	return 0, errno
+}
