@@ -187,7 +187,7 @@ func tabulate(joins []join, posts []*post) (*table, *fault.Error) {
 			sum += speed / 8
 		}
 		if sum > 0 && (t.Bandwidth == 0 || sum < t.Bandwidth) {
-			t.Bandwidth = sum
+			t.Bandwidth, t.NICs = sum, len(nics)
 		}
 	}
 	if most, limit := MostNeighbours(t.Sites), int(tuning.HostRanks.Value()); most > limit {

@@ -42,6 +42,7 @@ type World struct {
 	Crowding  shm.Crowding      // this rank's own
 	// Bandwidth is what the slowest host's NICs carry, in bytes per second, or 0 if unknown.
 	Bandwidth int64
+	NICs      int // how many those are
 }
 
 // Meet returns once all ranks have succeeded, or all that came have been told why not.

@@ -85,6 +85,7 @@ type table struct {
 	Sites     []Site           `json:"sites"`
 	Addresses []member.Address `json:"addresses,omitempty"`
 	Bandwidth int64            `json:"bandwidth,omitempty"`
+	NICs      int              `json:"nics,omitempty"`
 }
 
 // knock is the first message at a rank's TCP door: the table, or else a peer's hello.

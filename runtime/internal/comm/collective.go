@@ -101,7 +101,7 @@ func (c *Comm) prepare(r *Request) {
 	case r.Collective == tuning.Barrier:
 		call.Protocol = tuning.LL
 	case r.Collective == tuning.Split:
-		algorithm, call.Protocol = tuning.OneShot, tuning.LL
+		algorithm, call.Protocol = c.tuner.Split(), tuning.LL
 	case call.PerPair:
 		algorithm, call.Protocol = c.tuner.UnevenAllToAll()
 	default:

@@ -17,6 +17,7 @@ import (
 	"github.com/goccl/goccl/runtime/internal/member"
 	"github.com/goccl/goccl/runtime/internal/plan"
 	"github.com/goccl/goccl/runtime/internal/transfer"
+	"github.com/goccl/goccl/runtime/internal/transport"
 	"github.com/goccl/goccl/runtime/internal/transport/shm"
 	"github.com/goccl/goccl/runtime/internal/tune"
 )
@@ -74,6 +75,7 @@ func design(f *family, sites []bootstrap.Site) (b blueprint, err error) {
 	}
 	settings := f.settings
 	settings.Shape, settings.MaxSpan, settings.LocalTCP = algo.ShapeOf(b.hosts), engine.MaxSpan(&b.layout), len(neighbourhoods) > len(hosts)
+	settings.Capacity = b.layout.Capacity(transport.Collectives, transport.Way{Protocol: tuning.Simple})
 	b.tuner, err = tune.New(settings)
 	return b, err
 }

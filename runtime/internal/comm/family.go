@@ -24,7 +24,7 @@ type family struct {
 	tier     tuning.Tier
 	buffSize int64
 	crowding shm.Crowding
-	settings tune.Settings // without Shape and MaxSpan
+	settings tune.Settings // without what follows from a blueprint
 }
 
 // newFamily refuses settings that cannot work, so that init need not wait for peers to find out.

@@ -145,7 +145,8 @@ func join(ctx context.Context, values *config.Values, options Options, place boo
 	if err != nil {
 		return nil, err
 	}
-	f.crowding, f.settings.Usable, f.settings.Sharers, f.settings.Bandwidth = world.Crowding, world.Protocols, world.Sharers, world.Bandwidth
+	f.crowding, f.settings.Usable, f.settings.Sharers = world.Crowding, world.Protocols, world.Sharers
+	f.settings.Bandwidth, f.settings.NICs = world.Bandwidth, world.NICs
 	b, err := design(f, world.Sites)
 	if err != nil {
 		world.Group.Close()
