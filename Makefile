@@ -4,13 +4,18 @@ GOLANGCI_LINT ?= golangci-lint
 # Packages with assembly, and the tests that drive them.
 TWINS = ./kernels/... ./runtime/internal/... ./testsuite/collective ./testsuite/conformance
 
-.PHONY: test generate fresh lint vet spec-diff bench bench-peers
+.PHONY: test interop generate fresh lint vet spec-diff bench bench-peers
 
 test:
 	$(GO) test ./...
 	$(GO) test -race -short ./runtime/... ./tools/... ./testsuite/...
 	$(GO) test -tags purego -short $(TWINS)
 	$(GO) -C gen test -count=1 ./...
+
+# Runs jobs under the real launchers. It needs root, apt-get, and micromamba,
+# mamba or conda. Pass go test's flags in ARGS.
+interop:
+	REQUIRE_NAMESPACES=1 $(GO) test -tags interop -count=1 -timeout 15m $(ARGS) ./testsuite/interop
 
 generate:
 	$(GO) -C gen run .
@@ -20,7 +25,7 @@ fresh:
 	$(GO) -C gen run . -check
 
 vet:
-	$(GO) vet ./...
+	$(GO) vet -tags interop ./...
 	$(GO) vet -tags purego ./...
 	GOARCH=arm64 $(GO) vet ./...
 	$(GO) -C gen vet ./...
