@@ -176,6 +176,9 @@ func (ls *Links) Drain() error {
 func (ls *Links) Close() {
 	ls.mu.Lock()
 	defer ls.mu.Unlock()
+	if ls.closed {
+		return
+	}
 	ls.closed = true
 	ls.poller.close()
 	for _, l := range ls.links {

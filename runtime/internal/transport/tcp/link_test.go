@@ -1,0 +1,287 @@
+package tcp
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"io"
+	"math/rand/v2"
+	"net"
+	"sync"
+	"testing"
+	"time"
+	"unsafe"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/goccl/goccl/runtime/internal/plan"
+	"github.com/goccl/goccl/runtime/internal/transport"
+	"github.com/goccl/goccl/runtime/internal/transport/control"
+	"github.com/goccl/goccl/runtime/internal/transport/route"
+)
+
+var errStuck = errors.New("stuck")
+
+// end is one of two ranks. It parks at every pause, and its naps are too long to hide a lost wake-up.
+type end struct {
+	*Links
+	rank  int
+	other *end
+	key   control.Key
+	dials *sync.WaitGroup
+}
+
+func (e *end) Ring() { e.Interrupt() }
+
+func (e *end) Pause(int, int) error {
+	if moved, err := e.Flush(); moved || err != nil {
+		return err
+	}
+	const nap = 30 * time.Second
+	start := time.Now()
+	if err := e.Park(nap); err != nil || time.Since(start) < nap {
+		return err
+	}
+	return errStuck
+}
+
+func (e *end) link() *Link { return e.To(1 - e.rank) }
+
+// Connect pairs loopback sockets whose send buffers are far smaller than a message.
+func (e *end) Connect(_ transport.Channel, _, index int, p *route.Pairing, settle func(*control.Conn, error)) {
+	theirs, accept := e.other.link().Accept(index)
+	if !p.Begin() || theirs.Judge(e.other.rank < e.rank) != route.Accepted {
+		return
+	}
+	e.dials.Go(func() {
+		listener, err := net.ListenTCP("tcp", &net.TCPAddr{IP: net.IPv4(127, 0, 0, 1)})
+		if err != nil {
+			settle(nil, err)
+			return
+		}
+		defer listener.Close()
+		finish := func(role control.Role, done func(*control.Conn, error), socket *net.TCPConn, err error) {
+			if err != nil {
+				done(nil, err)
+				return
+			}
+			c := control.OverTCP(socket)
+			done(c, errors.Join(socket.SetWriteBuffer(64<<10), c.Prove(role, e.key)))
+		}
+		dialled, err := net.DialTCP("tcp", nil, listener.Addr().(*net.TCPAddr))
+		e.dials.Go(func() { finish(control.Dialer, settle, dialled, err) })
+		accepted, acceptErr := listener.AcceptTCP()
+		finish(control.Acceptor, accept, accepted, acceptErr)
+	})
+}
+
+func pair(t *testing.T, sockets int, tls bool) (ends [2]*end) {
+	var dials sync.WaitGroup
+	for rank := range ends {
+		e := &end{rank: rank, key: control.Key{Secret: []byte("secret"), TLS: tls}, dials: &dials}
+		counts := []int{sockets, sockets}
+		counts[rank] = 0
+		e.Links, ends[rank] = NewLinks(transport.Collectives, counts, e), e
+		e.SetPauser(e)
+	}
+	ends[0].other, ends[1].other = ends[1], ends[0]
+	t.Cleanup(func() {
+		dials.Wait()
+		ends[0].Close()
+		ends[1].Close()
+	})
+	return ends
+}
+
+func both(t *testing.T, ends [2]*end, f func(*end) error) {
+	t.Helper()
+	result := make(chan error)
+	go func() { result <- f(ends[1]) }()
+	if err := errors.Join(f(ends[0]), <-result); err != nil {
+		t.Fatal(err)
+	}
+}
+
+func pointer(b []byte) unsafe.Pointer { return unsafe.Pointer(unsafe.SliceData(b)) }
+
+// receiveBy returns the next message, by Take or by its plain twin.
+func receiveBy(take bool, l *Link, sig *plan.Signature, length int) ([]byte, error) {
+	got := make([]byte, length)
+	if take {
+		return got, l.Take(sig, pointer(got), length)
+	}
+	p, err := l.Peek(sig, transport.Way{}, length)
+	if err == nil {
+		copy(got, unsafe.Slice((*byte)(p), length))
+		l.Release(transport.Way{})
+	}
+	return got, err
+}
+
+// Both ends send a queue's worth before either reads, which the kernel alone could not hold.
+func TestBothWaysInOrder(t *testing.T) {
+	noise := make([]byte, 2*maxData)
+	_, _ = rand.NewChaCha8([32]byte{}).Read(noise)
+	for _, c := range []struct {
+		sockets int
+		tls     bool
+	}{{1, false}, {3, false}, {MaxSockets, false}, {2, true}} {
+		t.Run(fmt.Sprintf("%+v", c), func(t *testing.T) {
+			ends := pair(t, c.sockets, c.tls)
+			both(t, ends, func(e *end) error {
+				l, own := e.link(), rand.New(rand.NewPCG(1, uint64(e.rank)))
+				message := func(from, i int) (*plan.Signature, []byte) {
+					draw := rand.New(rand.NewPCG(uint64(from), uint64(i)))
+					length := []int{0, draw.IntN(100), draw.IntN(40_000), draw.IntN(maxData), maxData}[draw.IntN(5)]
+					return &plan.Signature{Data: uint64(i), History: draw.Uint64(), Call: uint64(from)}, noise[draw.IntN(maxData):][:length]
+				}
+				const depth = 4
+				for first := 0; first < 200; first += depth {
+					for i := first; i < first+depth; i++ {
+						sig, data := message(e.rank, i)
+						if own.IntN(2) == 0 {
+							if err := l.Put(sig, transport.Way{}, pointer(data), len(data)); err != nil {
+								return err
+							}
+							continue
+						}
+						p, err := l.Reserve(transport.Way{})
+						if err != nil {
+							return err
+						}
+						l.Send(sig, transport.Way{}, copy(unsafe.Slice((*byte)(p), len(data)), data))
+					}
+					for i := first; i < first+depth; i++ {
+						sig, want := message(1-e.rank, i)
+						if got, err := receiveBy(own.IntN(2) == 0, l, sig, len(want)); err != nil || !bytes.Equal(got, want) {
+							return fmt.Errorf("message %d of %d bytes is wrong (%w)", i, len(want), err)
+						}
+					}
+				}
+				if len(l.used) != c.sockets {
+					return fmt.Errorf("rank %d sent on %d sockets", e.rank, len(l.used))
+				}
+				return e.Drain()
+			})
+		})
+	}
+}
+
+func TestWhatWasSentOutlivesItsSender(t *testing.T) {
+	for _, tls := range []bool{false, true} {
+		ends, sig, data := pair(t, 1, tls), &plan.Signature{}, bytes.Repeat([]byte{7}, 20_000)
+		if err := errors.Join(ends[0].link().Put(sig, transport.Way{}, pointer(data), len(data)), ends[0].Drain()); err != nil {
+			t.Fatal(err)
+		}
+		ends[0].Close()
+		if got, err := receiveBy(true, ends[1].link(), sig, len(data)); err != nil || !bytes.Equal(got, data) {
+			t.Errorf("the message is wrong (%v)", err)
+		}
+		_, err := receiveBy(false, ends[1].link(), sig, 1)
+		if lost, ok := errors.AsType[*transport.Lost](err); !ok || lost.Peer != 0 || !errors.Is(err, io.EOF) {
+			t.Errorf("after the end, got %v", err)
+		}
+	}
+}
+
+func TestSenderWaitsForASlowReceiver(t *testing.T) {
+	ends, sig, data := pair(t, 1, false), &plan.Signature{}, make([]byte, maxData)
+	both(t, ends, func(e *end) (err error) {
+		for i := 0; i < 100 && err == nil; i++ {
+			if e.rank == 1 {
+				time.Sleep(200 * time.Microsecond)
+				_, err = receiveBy(true, e.link(), sig, len(data))
+			} else if err = e.link().Put(sig, transport.Way{}, pointer(data), len(data)); e.link().unsent() > maxBacklog+headerSize+maxData {
+				return fmt.Errorf("the backlog has %d bytes", e.link().unsent())
+			}
+		}
+		return errors.Join(err, e.Drain())
+	})
+}
+
+// feeder writes the next few bytes of a stream whenever its link has read all before.
+type feeder struct {
+	fd     int
+	stream []byte
+	step   int
+}
+
+func (*feeder) Connect(transport.Channel, int, int, *route.Pairing, func(*control.Conn, error)) {}
+func (*feeder) Ring()                                                                           {}
+
+func (f *feeder) Pause(int, int) error {
+	if f.fd < 0 {
+		return errStuck
+	}
+	if len(f.stream) == 0 {
+		defer func() { f.fd = -1 }()
+		return unix.Shutdown(f.fd, unix.SHUT_WR)
+	}
+	n, err := unix.Write(f.fd, f.stream[:min(f.step, len(f.stream))])
+	f.stream = f.stream[max(n, 0):]
+	return err
+}
+
+// FuzzReceive has a link read any bytes, cut up anyhow. It must deliver exactly
+// the frames that lie whole and valid at the start, and then fail.
+func FuzzReceive(f *testing.F) {
+	frame := func(length, claimed, next int) []byte {
+		return append(appendHeader(nil, &plan.Signature{Data: uint64(length)}, claimed, next), bytes.Repeat([]byte{byte(length)}, length)...)
+	}
+	good := bytes.Join([][]byte{frame(0, 0, 0), frame(5, 5, 0), frame(9000, 9000, 0), frame(1, 1, 0)}, nil)
+	for _, tail := range [][]byte{nil, frame(3, 4, 0), frame(3, maxData+1, 0), frame(3, -1, 0), frame(3, 3, 1), frame(3, 3, MaxSockets), []byte("GET / HTTP/1.1\r\nHost: localhost\r\n\r\n")} {
+		for _, step := range []uint16{0, 30, 60_000} {
+			f.Add(append(bytes.Clone(good), tail...), step, uint64(step)*0x9e3779b97f4a7c15)
+		}
+	}
+	f.Fuzz(func(t *testing.T, stream []byte, step uint16, takes uint64) {
+		fds, err := unix.Socketpair(unix.AF_UNIX, unix.SOCK_STREAM|unix.SOCK_NONBLOCK|unix.SOCK_CLOEXEC, 0)
+		if err != nil {
+			t.Fatal(err)
+		}
+		defer unix.Close(fds[1])
+		source := &feeder{fds[1], stream, int(step) + 1}
+		links := NewLinks(transport.Collectives, []int{0, 1}, source)
+		defer links.Close()
+		links.SetPauser(source)
+		l := links.To(1)
+		l.socket(0).fd = fds[0]
+		l.socket(0).settled.Store(true)
+
+		for onSocket := true; ; takes = takes>>1 | takes<<63 {
+			var h header
+			valid := onSocket && len(stream) >= headerSize && h.decode(stream) == nil
+			if valid && (h.length > maxData || !bytes.Equal(appendHeader(nil, &h.signature, h.length, h.next), stream[:headerSize])) {
+				t.Fatalf("%x is decoded as %+v", stream[:headerSize], h)
+			}
+			whole := valid && headerSize+h.length <= len(stream)
+			got, err := receiveBy(takes&1 == 1, l, &h.signature, h.length)
+			if !whole {
+				if err == nil {
+					t.Fatalf("got %d bytes from a broken frame", len(got))
+				}
+				return
+			}
+			if err != nil || !bytes.Equal(got, stream[headerSize:][:h.length]) {
+				t.Fatalf("a frame of %d bytes is wrong (%v)", h.length, err)
+			}
+			stream, onSocket = stream[headerSize+h.length:], h.next == 0
+		}
+	})
+}
+
+func TestOtherCallsAndLengthsAreRefused(t *testing.T) {
+	for _, take := range []bool{false, true} {
+		ends, data := pair(t, 1, false), make([]byte, 10)
+		if err := errors.Join(ends[0].link().Put(&plan.Signature{Call: 1}, transport.Way{}, pointer(data), len(data)), ends[0].Drain()); err != nil {
+			t.Fatal(err)
+		}
+		_, err := receiveBy(take, ends[1].link(), &plan.Signature{Call: 2}, 100)
+		if m, ok := errors.AsType[*transport.Mismatch](err); !ok || m.Got.Call != 1 || m.Want.Call != 2 {
+			t.Errorf("another call gave %v", err)
+		}
+		if _, err = receiveBy(take, ends[1].link(), &plan.Signature{Call: 1}, 4); !errors.As(err, new(*transport.Lost)) {
+			t.Errorf("another length gave %v", err)
+		}
+	}
+}
