@@ -17,6 +17,7 @@ import (
 	"time"
 
 	"github.com/goccl/goccl/generated/param"
+	"github.com/goccl/goccl/internal/netns"
 	"github.com/goccl/goccl/runtime/topo"
 )
 
@@ -50,6 +51,7 @@ type bench struct {
 	self    string  // this executable
 	allowed int     // how many CPUs the tool may use
 	cpus    [][]int // each rank's CPUs
+	hosts   []*netns.Host
 }
 
 func newBench(opts options, dir string) (*bench, error) {
@@ -71,10 +73,16 @@ func (b *bench) bound(rank int, args ...string) []string {
 	return append([]string{b.self, bindMode, string(list)}, args...)
 }
 
-// gocclLibraries returns goccl and, with --group, its rival: the same calls one by one.
+// gocclLibraries returns goccl and its rivals that are not MPIs: each forced algorithm, or a group's calls one by one.
 func (b *bench) gocclLibraries() []*library {
 	if b.group == 0 {
-		return []*library{b.goccl("goccl", style{Memory: b.memory})}
+		libraries := []*library{b.goccl("goccl", style{Memory: b.memory})}
+		if b.forced {
+			for _, a := range algorithmsOf(b.collectives[0].name) {
+				libraries = append(libraries, b.goccl(a.String(), style{Memory: b.memory}, string(param.Algo)+"="+a.String()))
+			}
+		}
+		return libraries
 	}
 	return []*library{
 		b.goccl("grouped", style{Memory: b.memory, Pieces: b.group, Grouped: true}),
@@ -82,10 +90,10 @@ func (b *bench) gocclLibraries() []*library {
 	}
 }
 
-func (b *bench) goccl(name string, s style) *library {
+func (b *bench) goccl(name string, s style, settings ...string) *library {
 	styleJSON, _ := json.Marshal(s)
 	commands := func(ctx context.Context, dir runDir) []*exec.Cmd {
-		env := append(os.Environ(),
+		env := append(slices.Concat(os.Environ(), b.networkSettings(), settings),
 			string(param.Size)+"="+strconv.Itoa(b.ranks),
 			string(param.JobID)+"="+rand.Text(),
 			string(param.Token)+"="+rand.Text())
@@ -93,6 +101,9 @@ func (b *bench) goccl(name string, s style) *library {
 		for rank := range b.ranks {
 			args := b.bound(rank, b.self, loopMode, string(styleJSON), string(dir))
 			cmd := exec.CommandContext(ctx, args[0], args[1:]...)
+			if len(b.hosts) > 0 {
+				cmd = b.hosts[b.hostOf(rank, b.ranks)].Command(ctx, args[0], args[1:]...)
+			}
 			cmd.Env = append(slices.Clone(env), string(param.Rank)+"="+strconv.Itoa(rank))
 			cmds = append(cmds, cmd)
 		}

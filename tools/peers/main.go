@@ -17,6 +17,12 @@
 //	--memory KIND      goccl's buffers: slice, or alloc for ccl.Alloc (slice)
 //	--group N          instead of MPIs, compare N all-reduces in a Group with N
 //	                   one by one; --sizes is that of each (64)
+//	--algorithms       instead of MPIs, compare goccl's choice with each
+//	                   algorithm of the one collective that is named
+//	--tcp              loopback TCP in place of shared memory, against Open MPI
+//	--hosts N          goccl alone, with runs of ranks in N network namespaces
+//	                   on a bridge; it needs root and iproute2
+//	--rate MBIT        with --hosts, limit each host's link both ways (tc tbf)
 //	--json             print JSON instead of a table
 //
 // The first run installs the MPIs from conda-forge into goccl/peers in the
@@ -138,6 +144,11 @@ func compare(ctx context.Context, opts options, progress io.Writer) (*report, er
 	if err != nil {
 		return nil, err
 	}
+	removeHosts, err := b.connect()
+	if err != nil {
+		return nil, err
+	}
+	defer removeHosts()
 	libraries := b.gocclLibraries()
 	for _, m := range opts.peers {
 		lib, err := m.prepare(ctx, b, progress)

@@ -90,7 +90,9 @@ func (m mpi) prepare(ctx context.Context, b *bench, progress io.Writer) (*librar
 	}
 	commands := func(ctx context.Context, dir runDir) []*exec.Cmd {
 		args, env := m.settings(prefix, b.allowed)
-		args = slices.Clone(args)
+		if args = slices.Clone(args); b.TCP {
+			env = append(env, openMPIOnTCP...)
+		}
 		for rank := range b.ranks {
 			if rank > 0 {
 				args = append(args, ":")

@@ -34,7 +34,8 @@ type flags struct {
 	batch                     time.Duration
 	collectives, sizes, peers []string
 	memory                    string
-	json                      bool
+	json, forced              bool
+	network
 }
 
 // options is the command line once checked.
@@ -46,6 +47,8 @@ type options struct {
 	sizes         []int // bytes
 	peers         []mpi
 	memory        string
+	forced        bool // compare with each algorithm forced
+	network
 }
 
 func (f *flags) define(cmd *cobra.Command) {
@@ -59,6 +62,10 @@ func (f *flags) define(cmd *cobra.Command) {
 	set.StringSliceVar(&f.peers, "peers", mpiNames(), "MPIs to compare with, or none")
 	set.StringVar(&f.memory, "memory", sliceMemory, "goccl's buffers: slice, or alloc for ccl.Alloc")
 	set.IntVar(&f.group, "group", 0, "instead of MPIs, compare `N` all-reduces in a Group with N one by one (--sizes "+groupSize+")")
+	set.BoolVar(&f.forced, "algorithms", false, "instead of MPIs, compare goccl's choice with each algorithm of one collective")
+	set.BoolVar(&f.TCP, "tcp", false, "use loopback TCP in place of shared memory, and compare with "+tcpPeer)
+	set.IntVar(&f.Hosts, "hosts", 0, "spread goccl's ranks over `N` network namespaces; needs root")
+	set.IntVar(&f.Rate, "rate", 0, "limit each host's link to `MBIT` Mbit/s")
 	set.BoolVar(&f.json, "json", false, "print JSON instead of a table")
 }
 
@@ -77,7 +84,10 @@ func (f *flags) narrowToGroup(given func(flag string) bool) error {
 }
 
 func (f *flags) options(given func(flag string) bool) (options, error) {
-	opts := options{ranks: f.ranks, rounds: f.rounds, group: f.group, batch: f.batch, memory: f.memory}
+	opts := options{ranks: f.ranks, rounds: f.rounds, group: f.group, batch: f.batch, memory: f.memory, forced: f.forced, network: f.network}
+	if err := f.narrowToNetwork(given); err != nil {
+		return opts, err
+	}
 	if given("group") {
 		if err := f.narrowToGroup(given); err != nil {
 			return opts, err

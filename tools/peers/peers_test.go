@@ -18,6 +18,8 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 	"github.com/google/go-cmp/cmp/cmpopts"
+
+	"github.com/goccl/goccl/internal/netns"
 )
 
 func TestMain(m *testing.M) {
@@ -88,6 +90,18 @@ func TestGroup(t *testing.T) {
 	}
 }
 
+func TestAlgorithmsOnANetwork(t *testing.T) {
+	t.Setenv("GORACE", "atexit_sleep_ms=0")
+	for flags, want := range map[string]string{"--tcp": "# TCP within a host", "--hosts 2 --rate 1000": "of the link"} {
+		out, err := execute(t, "-n 3 --algorithms --collectives allreduce --sizes 8 --rounds 1 --batch 1us "+flags)
+		if errors.Is(err, netns.ErrUnavailable) {
+			t.Log(err)
+		} else if err != nil || !strings.Contains(out, "# Hierarchy:") || !strings.Contains(out, want) {
+			t.Errorf("%s: got %v and:\n%s", flags, err, out)
+		}
+	}
+}
+
 func TestSteps(t *testing.T) {
 	zeros := []int{0, 0, 0}
 	for _, want := range []step{
@@ -128,6 +142,11 @@ func TestBadFlags(t *testing.T) {
 		"--group 0":               "--group is 0",
 		"--group 2 --peers mpich": "takes no --collectives or --peers",
 		"--group 5 --sizes 1G":    "more than 4G",
+		"--hosts 3":               "--hosts is 3",
+		"--rate 100":              "--hosts of 2 or more",
+		"--algorithms":            "to name one",
+		"--hosts 2 --peers mpich": "take no --peers",
+		"--tcp --peers mpich":     "only with openmpi",
 		"--peers lam":             `--peers has "lam"`,
 		"--peers mpich,none":      `--peers has "none"`,
 	} {
@@ -195,10 +214,10 @@ func TestOnlyBatchesAtOneDistanceAreCompared(t *testing.T) {
 
 	got := newReport(options{collectives: collectives[:1], sizes: []int{8, 16}}, nil, []*library{goccl, mpi}).Collectives[0].Tables
 	want := []table{
-		{Distance: 0.05, Results: []result{{8, map[string]float64{"goccl": 1, "a": 2}, "a", 2}}},
+		{Distance: 0.05, Results: []result{{8, map[string]float64{"goccl": 1, "a": 2}, "a", 2, 0}}},
 		{Distance: 0.25, Complete: true, GeometricMean: 1.5, Results: []result{
-			{8, map[string]float64{"goccl": 4, "a": 6}, "a", 1.5},
-			{16, map[string]float64{"goccl": 1, "a": 1.5}, "a", 1.5},
+			{8, map[string]float64{"goccl": 4, "a": 6}, "a", 1.5, 0},
+			{16, map[string]float64{"goccl": 1, "a": 1.5}, "a", 1.5, 0},
 		}},
 	}
 	if diff := cmp.Diff(want, got, cmpopts.EquateApprox(1e-12, 0)); diff != "" {

@@ -13,6 +13,9 @@ func (r *report) writeTable(w io.Writer) error {
 	var out bytes.Buffer
 	fmt.Fprintf(&out, "# float32, sum; ranks: %d, rounds: %d, goccl's memory: %s\n", r.Ranks, r.Rounds, r.Memory)
 	fmt.Fprintf(&out, "# %s; each rank's CPUs: %v\n", r.CPU, r.Binding)
+	if r.Network != (network{}) {
+		fmt.Fprintf(&out, "# %v\n", r.Network)
+	}
 	for _, lib := range r.Libraries {
 		fmt.Fprintf(&out, "# %-10s %s (times include %.3f us of reading the clock)\n", lib.Name+":", lib.Version, lib.Clock)
 	}
@@ -54,12 +57,15 @@ func (t table) write(out *bytes.Buffer, collective string, libraries []libraryRe
 func (t table) writeRows(out *bytes.Buffer, libraries []libraryReport) {
 	rivals := len(libraries) - 1
 	columns := newColumns(out)
-	endRow := func(rival, ratio string) {
+	endRow := func(rival, ratio, share string) {
 		if rivals > 1 {
 			fmt.Fprint(columns, rival, "\t")
 		}
 		if rivals > 0 {
 			fmt.Fprint(columns, ratio, "\t")
+		}
+		if t.Results[0].LinkShare > 0 {
+			fmt.Fprint(columns, share, "\t")
 		}
 		fmt.Fprintln(columns)
 	}
@@ -67,13 +73,13 @@ func (t table) writeRows(out *bytes.Buffer, libraries []libraryReport) {
 	for _, lib := range libraries {
 		fmt.Fprintf(columns, "%s (us)\t", lib.Name)
 	}
-	endRow("fastest MPI", "ratio")
+	endRow("fastest rival", "ratio", "of the link")
 	for _, res := range t.Results {
 		fmt.Fprintf(columns, "%s\t", formatSize(res.Size))
 		for _, lib := range libraries {
 			fmt.Fprintf(columns, "%.3f\t", res.Times[lib.Name])
 		}
-		endRow(res.Rival, formatRatio(res.Ratio))
+		endRow(res.Rival, formatRatio(res.Ratio), fmt.Sprintf("%.1f%%", 100*res.LinkShare))
 	}
 	columns.Flush()
 }

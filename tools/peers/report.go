@@ -16,6 +16,7 @@ type report struct {
 	Rounds      int                `json:"rounds"`
 	Group       int                `json:"group,omitzero"` // all-reduces in each time
 	Memory      string             `json:"memory"`
+	Network     network            `json:"network,omitzero"`
 	CPU         string             `json:"cpu"`
 	Binding     [][]int            `json:"binding"` // each rank's CPUs
 	Libraries   []libraryReport    `json:"libraries"`
@@ -46,6 +47,8 @@ type result struct {
 	Times map[string]float64 `json:"time_us"`        // by library
 	Rival string             `json:"rival,omitzero"` // the fastest library after the first
 	Ratio float64            `json:"ratio,omitzero"` // the rival's time over the first library's
+	// LinkShare is the time that the bare payload would take on a link, over the first library's.
+	LinkShare float64 `json:"link_share,omitzero"`
 }
 
 // newReport sums up libraries, the first of which is goccl.
@@ -55,6 +58,7 @@ func newReport(opts options, binding [][]int, libraries []*library) *report {
 		Rounds:  opts.rounds,
 		Group:   opts.group,
 		Memory:  opts.memory,
+		Network: opts.network,
 		CPU:     cpuModel(),
 		Binding: binding,
 	}
@@ -67,6 +71,10 @@ func newReport(opts options, binding [][]int, libraries []*library) *report {
 		tables := make([]table, len(all))
 		for j, p := range all {
 			tables[j] = newTable(p, i*len(opts.sizes), opts.sizes, libraries)
+			for k := range tables[j].Results {
+				res := &tables[j].Results[k]
+				res.LinkShare = opts.linkTime(c.name, res.Size) / res.Times[libraries[0].name]
+			}
 		}
 		r.Collectives = append(r.Collectives, collectiveReport{c.name, tables})
 	}
