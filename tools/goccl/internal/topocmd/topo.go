@@ -5,6 +5,7 @@ import (
 	"bytes"
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"io"
 	"os"
@@ -23,7 +24,7 @@ func Command() *cobra.Command { return command("/") }
 
 // command inspects the machine whose files are under root.
 func command(root string) *cobra.Command {
-	var asJSON, asDot bool
+	var asJSON, asDot, pinging bool
 	cmd := &cobra.Command{
 		Use:   "topo [FILE]",
 		Short: "Show the hardware as a tree, and the paths between its parts",
@@ -32,10 +33,18 @@ the path between each two as a matrix. Without FILE that is this host, with
 GOCCL_TOPO_FILE applied.
 
 FILE is an NCCL topology file, which is shown alone, or an HCCL rank table. A
-table that is initializing is awaited for GOCCL_CONNECT_TIMEOUT.`,
-		Example: "  goccl topo\n  goccl topo hccl.json --json\n  goccl topo topology.xml --dot | dot -Tsvg > topology.svg",
+table that is initializing is awaited for GOCCL_CONNECT_TIMEOUT.
+
+With --ping it is one rank of a job, under any launcher, and shows which ranks
+are on which host and the round trip between each two hosts.`,
+		Example: "  goccl topo\n  goccl topo hccl.json --json\n  goccl topo topology.xml --dot | dot -Tsvg > topology.svg\n  srun -N 4 goccl topo --ping",
 		Args:    cobra.MaximumNArgs(1),
 		RunE: func(cmd *cobra.Command, args []string) error {
+			if pinging && len(args) > 0 {
+				return errors.New("--ping measures a running job, so it takes no FILE")
+			} else if pinging {
+				return ping(cmd.Context(), cmd.OutOrStdout(), asJSON)
+			}
 			r, err := inspect(cmd, root, args)
 			switch out := cmd.OutOrStdout(); {
 			case err != nil:
@@ -54,7 +63,9 @@ table that is initializing is awaited for GOCCL_CONNECT_TIMEOUT.`,
 	}
 	cmd.Flags().BoolVar(&asJSON, "json", false, "print as JSON")
 	cmd.Flags().BoolVar(&asDot, "dot", false, "print as a Graphviz graph")
+	cmd.Flags().BoolVar(&pinging, "ping", false, "as a rank of a job, time the round trips between its hosts")
 	cmd.MarkFlagsMutuallyExclusive("json", "dot")
+	cmd.MarkFlagsMutuallyExclusive("ping", "dot")
 	return cmd
 }
 
