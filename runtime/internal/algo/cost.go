@@ -29,9 +29,10 @@ type Cost struct {
 type Traffic struct {
 	// Hops are messages that wait for each other, and Path their bytes.
 	Hops, Path float64
-	// Calls are the busiest rank's sends and takes, with those that a socket joins
-	// counted as one, and Bytes what they carry.
+	// Calls are the busiest rank's sends and takes, and Bytes what they carry.
 	Calls, Bytes float64
+	// Joined is how many of the calls a socket saves if chunks are small.
+	Joined float64
 	// Fan is a rank's peers if it talks to all of them, and else 0.
 	Fan int
 }
@@ -83,13 +84,15 @@ func (s Shape) relayed(messages, size, hops, crossings float64) Cost {
 	return Cost{
 		Local:    Traffic{Hops: hops - crossings, Path: (hops - crossings) * size, Calls: local, Bytes: local * size},
 		Remote:   Traffic{Hops: crossings, Path: crossings * size, Calls: remote, Bytes: remote * size},
-		Messages: messages, Network: messages * size, Circulates: true,
+		Messages: messages, Network: messages * size,
 	}
 }
 
 func (s Shape) ring(laps, size float64) Cost {
 	hops := laps * (s.n() - 1)
-	return s.relayed(hops, size, hops, min(hops, laps*float64(s.Hosts)))
+	c := s.relayed(hops, size, hops, min(hops, laps*float64(s.Hosts)))
+	c.Circulates = true
+	return c
 }
 
 // exchange adds hops in which ranks send and take size bytes each time.
@@ -129,9 +132,9 @@ func treeAllReduceCost(s Shape) Cost {
 	c := Cost{Remote: binary(s.Hosts), Overlap: 2*treeDepth(s.Hosts) + 1, Chunks: 2}
 	c.Network = c.Remote.Bytes / 2
 	if s.Fewest > 1 {
-		// One rank has a host's edge in the tree where it is a leaf, and another the rest.
+		// One rank has the edge in the tree where the host is a leaf, and another the
+		// rest. They wait for each other, so their work adds up.
 		c.Senders = c.Network / (c.Network - 0.5)
-		c.Remote.Calls, c.Remote.Bytes = c.Remote.Calls-2, c.Remote.Bytes-1
 	}
 	if s.Most > 1 {
 		c.Local = Traffic{Hops: 2 * float64(treeDepth(s.Most)), Path: 2 * below, Calls: 4 * below, Bytes: 2 * below}
@@ -172,9 +175,11 @@ func hierarchyAllReduceCost(s Shape) Cost {
 		Messages: float64(hops) + 2*(most-1), Memory: (6 - 4/hosts) / lanes, Network: 2 - 2/hosts, Senders: lanes,
 		Overlap: hops + 1, Span: span, Chunks: s.Fewest * span,
 	}
-	c.Remote = Traffic{Hops: float64(hops), Path: c.Network / lanes, Calls: 2, Bytes: 2 * c.Network / lanes}
+	c.Remote = Traffic{Hops: float64(hops), Path: c.Network / lanes, Calls: 2 * float64(hops), Bytes: 2 * c.Network / lanes}
 	if s.Hosts > 1 && halvesAcross(s.Hosts) {
-		c.Memory, c.Remote.Calls = (9-8/hosts)/lanes, 2*float64(hops)
+		c.Memory = (9 - 8/hosts) / lanes
+	} else if s.Hosts > 1 {
+		c.Circulates, c.Remote.Joined = true, c.Remote.Calls-2
 	}
 	if s.Most > 1 {
 		calls := 2 * (most + lanes - 2)
@@ -214,7 +219,9 @@ func binomialCost(s Shape) Cost {
 
 func binomialGatherCost(s Shape) Cost {
 	c := binomialCost(s)
-	c.Local.Bytes, c.Remote.Bytes = s.near(), s.far()
+	carry := func(t *Traffic, blocks float64) { t.Calls, t.Bytes, t.Joined = blocks, blocks, blocks-t.Calls }
+	carry(&c.Local, s.near())
+	carry(&c.Remote, s.far())
 	c.Messages, c.Memory, c.Network = s.n()-1, 2*s.n(), s.far()
 	return c
 }
@@ -254,7 +261,6 @@ func ringBlocksCost(s Shape) Cost {
 }
 
 // bruck is the cost of rounds that move so many blocks, in messages of up to span.
-// It assumes that any of a host's ranks may send to another host.
 func (s Shape) bruck(span int, blocks func(d int) int) Cost {
 	c := Cost{Span: span, Senders: float64(min(s.Most, s.Ranks-s.Most))}
 	for d := 1; d < s.Ranks; d *= 2 {
@@ -262,7 +268,16 @@ func (s Shape) bruck(span int, blocks func(d int) int) Cost {
 		hops := float64((messages + 1) / 2)
 		s.slowest(&c).exchange(hops, float64(blocks(d))/hops)
 		c.Messages += float64(messages)
-		c.Network += c.Senders * float64(blocks(d))
+		senders := c.Senders
+		if s.adjacent {
+			senders = min(senders, float64(d))
+		}
+		c.Network += senders * float64(blocks(d))
+	}
+	if s.adjacent && s.Hosts > 1 {
+		// Together, the rounds that reach less far than a host leave it at most once.
+		c.Local.Hops = float64(max(treeDepth(s.Fewest)-1, 0))
+		c.Remote.Hops -= c.Local.Hops
 	}
 	return c
 }

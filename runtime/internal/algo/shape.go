@@ -8,6 +8,7 @@ type Shape struct {
 	// Most and Fewest are the ranks on the fullest and the emptiest host.
 	Most, Fewest int
 
+	adjacent bool // each host's ranks are
 	// leaving has, for each round of halving, the most ranks of one host whose
 	// partners are on another. straddles says that a rank hands over to another host first.
 	leaving   [31]int32
@@ -21,7 +22,7 @@ func ShapeOf(hosts []int) Shape {
 		sizes = append(sizes, len(ranks))
 		inOrder = append(inOrder, slices.Repeat([]int{host}, len(ranks))...)
 	}
-	s := Shape{Ranks: len(hosts), Hosts: len(sizes), Most: slices.Max(sizes), Fewest: slices.Min(sizes)}
+	s := Shape{Ranks: len(hosts), Hosts: len(sizes), Most: slices.Max(sizes), Fewest: slices.Min(sizes), adjacent: slices.IsSorted(hosts)}
 
 	p := floorPow2(s.Ranks)
 	pairs := s.Ranks - p

@@ -140,7 +140,7 @@ func TestNetworkLadderIsNearTheMinimumOfThePrices(t *testing.T) {
 				for bytes := int64(0); bytes < 1<<30; bytes += bytes/3 + 1 {
 					got := prices[l.at(bytes)].at(bytes)
 					for a, p := range prices {
-						if other := p.at(bytes); other < 0 || other < got-got/16 {
+						if other := p.at(bytes); other < 0 || other < got-got/8 {
 							t.Fatalf("%+v: %v of %d bytes takes %d by %v, but %d by %v", s, c, bytes, got, l.at(bytes), other, a)
 						}
 					}

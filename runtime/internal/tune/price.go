@@ -65,11 +65,18 @@ func sharedPrice(cost algo.Cost, s *Settings) price {
 // networkPrice is for a call that uses TCP. Each part is for one segment.
 type networkPrice struct {
 	path price // the longest chain of messages, with nothing in its way
-	idle price // the part of it in which the busiest core and link rest
+	idle price // the part of it in which the busiest core and NIC rest
 	work price // of the busiest core
-	wire price // of the busiest link
+	wire price // of the busiest NIC
+	// lead is the system calls on the path, in which the NIC rests too.
+	lead price
+	// drift is the hops after the first, if several ranks of a host make them.
+	drift price
+	// What work and wire save if small messages share their system calls.
+	joinedWork, joinedWire price
 
 	overlap    int64
+	circulates bool
 	collective tuning.Collective
 	header     plan.Plan // it cuts the segments
 	capacity   int
@@ -78,59 +85,81 @@ type networkPrice struct {
 func newNetworkPrice(c tuning.Collective, cost algo.Cost, s *Settings) *networkPrice {
 	p := &networkPrice{
 		work:    each(cost.Messages, tuning.MessageCost.Value()).plus(moving(cost.Memory, tuning.SHM.Bandwidth())),
-		overlap: int64(cost.Overlap), collective: c, header: plan.Plan{Chunks: cost.Chunks, Span: cost.Span}, capacity: s.capacity(),
+		overlap: int64(cost.Overlap), circulates: cost.Circulates,
+		collective: c, header: plan.Plan{Chunks: cost.Chunks, Span: cost.Span}, capacity: s.capacity(),
 	}
-	p.addSockets(cost.Remote, cost.Circulates, s)
-	if s.LocalTCP {
-		p.addSockets(cost.Local, cost.Circulates, s)
-	} else {
-		p.addHops(cost.Local.Hops, int64(tuning.SHM.Latency())+s.turns(), cost.Circulates)
-		p.path = p.path.plus(moving(3*cost.Local.Path, tuning.SHM.Bandwidth())) // one read, two writes
-	}
-	p.work = p.work.times(int64(s.Sharers))
-
 	// A rank uses one NIC.
 	nics := int64(max(s.NICs, 1))
 	one := s.bandwidth() / nics
-	used := one * min(nics*1000, thousandths(cost.Senders)) / 1000
-	framing := moving(cost.Senders*cost.Remote.Calls/2, used).at(tuning.WriteOverhead.Value())
-	p.wire = moving(cost.Network, used).plus(price{fixed: framing})
-	p.path = p.path.plus(moving(cost.Remote.Path, one))
+	p.addSockets(cost.Remote, one, s)
+	if s.LocalTCP {
+		p.addSockets(cost.Local, math.MaxInt64, s)
+	} else {
+		p.addHops(cost.Local.Hops, int64(tuning.SHM.Latency())+s.turns(), 0)
+		p.path = p.path.plus(moving(3*cost.Local.Path, tuning.SHM.Bandwidth())) // one read, two writes
+	}
+	p.work, p.joinedWork = p.work.times(int64(s.Sharers)), p.joinedWork.times(int64(s.Sharers))
+
+	if t := cost.Remote; t.Bytes > 0 {
+		rate := times(one, min(nics*1000, thousandths(cost.Senders))) / 1000
+		framing := func(calls float64) price {
+			return price{fixed: moving(calls*cost.Network/t.Bytes, rate).at(tuning.WriteOverhead.Value())}
+		}
+		if thousandths(cost.Senders) >= 2000 && !cost.Circulates {
+			p.drift = each(max(t.Hops-1, 0), int64(tuning.TCP.Latency())+tuning.NetworkMessageCost.Value())
+		}
+		// A joined message still has its own header.
+		p.wire, p.joinedWire = moving(cost.Network, rate).plus(framing(t.Calls)), framing(t.Joined*3/4)
+	}
 	return p
 }
 
-func (p *networkPrice) addHops(hops float64, nanoseconds int64, circulates bool) {
-	p.path = p.path.plus(each(hops, nanoseconds))
-	if circulates {
+// addHops takes the nanoseconds that each spends under way, and in system calls.
+func (p *networkPrice) addHops(hops float64, latency, calls int64) {
+	p.path = p.path.plus(each(hops, latency+calls))
+	if p.circulates {
 		hops = min(hops, 1)
 	}
-	p.idle = p.idle.plus(each(hops, nanoseconds))
+	p.idle, p.lead = p.idle.plus(each(hops, latency)), p.lead.plus(each(hops, calls))
 }
 
-func (p *networkPrice) addSockets(t algo.Traffic, circulates bool, s *Settings) {
+// addSockets takes a message to be copied and on the wire at once.
+func (p *networkPrice) addSockets(t algo.Traffic, wire int64, s *Settings) {
 	message, copying := tuning.NetworkMessageCost.Value(), tuning.SocketBandwidth.Value()
-	p.addHops(t.Hops, int64(tuning.TCP.Latency())+s.turns(), circulates)
-	p.path = p.path.plus(each(t.Hops, message)).plus(moving(2*t.Path, copying))
+	p.addHops(t.Hops, int64(tuning.TCP.Latency())+s.turns(), message)
+	p.path = p.path.plus(moving(t.Path, min(copying, wire)))
 	p.work = p.work.plus(each(t.Calls/2, message)).plus(moving(t.Bytes, copying))
+	p.joinedWork = p.joinedWork.plus(each(t.Joined/2, message))
 }
 
-// segment returns its time with no other under way, and what it adds to the time of those before it.
-func (p *networkPrice) segment(bytes int64) (alone, period int64) {
-	busy := max(p.work.at(bytes), p.wire.at(bytes))
-	alone = max(p.path.at(bytes), p.idle.at(bytes)+busy)
-	return alone, max(busy, alone/p.overlap)
+// segment returns its time with no other under way, and how long it keeps the busiest core or NIC.
+func (p *networkPrice) segment(s plan.Segment) (alone, busy int64) {
+	bytes := int64(s.Length)
+	work, wire := p.work.at(bytes), p.wire.at(bytes)
+	if int64(s.Chunk) < tuning.CoalesceBelow.Value() {
+		work, wire = work-p.joinedWork.fixed, wire-p.joinedWire.fixed
+	}
+	// A core and a NIC never quite work at once, and ranks that share a NIC drift
+	// apart, so that it serves one while another waits. The simulator gave the fractions.
+	alone = p.idle.fixed + max(work, wire+p.lead.fixed) + min(work, wire)/4 - min(p.drift.fixed, wire)/2
+	return max(p.path.at(bytes), alone), max(work, wire)
 }
 
 func (p *networkPrice) at(bytes int64) int64 {
 	cutter := p.header.Cutter(plan.IsCut(p.collective), int(bytes), p.header.Capacity(p.collective, int(bytes), p.capacity))
-	var first, last plan.Segment
-	segments := cutter.Segments()
-	cutter.Cut(&first, 0)
-	cutter.Cut(&last, segments-1)
-	total, period := p.segment(int64(first.Length))
-	if segments > 1 {
-		_, rest := p.segment(int64(last.Length))
-		total += times(period, int64(segments-2)) + rest
+	var s plan.Segment
+	cutter.Cut(&s, 0)
+	alone, busy := p.segment(s)
+	between := int64(cutter.Segments() - 2)
+	if between < 0 {
+		return min(alone, never)
 	}
-	return min(total, never)
+	cutter.Cut(&s, cutter.Segments()-1)
+	lastAlone, lastBusy := p.segment(s)
+	// The later segments take what the overlap allows, or what the busiest core or NIC does.
+	waiting, working := times(alone/p.overlap, between)+lastAlone/p.overlap, times(busy, between)+lastBusy
+	if p.circulates {
+		working -= alone - busy - p.idle.fixed // they fill the gaps that the first leaves
+	}
+	return min(alone+max(waiting, working), never)
 }

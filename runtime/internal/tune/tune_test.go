@@ -256,7 +256,7 @@ func TestPicksAreSensible(t *testing.T) {
 		{even(1, 1024), tuning.Reduce, small, oneOf{tuning.Binomial}},
 		{even(1, 1024), tuning.AllGather, small, oneOf{tuning.Bruck}},
 		{even(128, 8), tuning.AllReduce, 1 << 20, oneOf{tuning.Tree, tuning.HalvingDoubling, tuning.Hierarchy}},
-		{even(128, 8), tuning.AllReduce, large, oneOf{tuning.Hierarchy, tuning.Ring, tuning.HalvingDoubling}},
+		{even(128, 8), tuning.AllReduce, large, oneOf{tuning.Hierarchy, tuning.Ring, tuning.Tree}},
 		{even(128, 8), tuning.AllToAll, large, oneOf{tuning.OneShot, tuning.Pairwise}},
 		{even(128, 8), tuning.AllReduce, small, oneOf{tuning.Tree, tuning.HalvingDoubling, tuning.Hierarchy}},
 		{even(2048, 8), tuning.AllReduce, small, oneOf{tuning.Tree, tuning.HalvingDoubling, tuning.Hierarchy}},

@@ -31,8 +31,12 @@ func checkStages(c Call, plans []*plan.Plan) error {
 		return err
 	}
 	// Too few segments to fill the stages, and then enough if that takes little time.
-	const most = 24
-	for _, segments := range []int{2, min(last+2, most)} {
+	const quick = 1 << 14
+	uses := 1
+	for _, some := range s.uses {
+		uses += len(some)
+	}
+	for _, segments := range slices.Compact([]int{2, min(last+2, max(quick/uses, 2))}) {
 		if err := s.run(segments); err != nil {
 			return err
 		}
@@ -131,8 +135,8 @@ func (s *skew) addUses(at position, p *plan.Plan) error {
 	return nil
 }
 
-// cursor is a rank's next use.
-type cursor struct{ pass, use int }
+// cursor is a rank's next use, and its first that has segments left.
+type cursor struct{ pass, use, first int }
 
 // run has queues of plan.MinDepth within a host, and unbounded ones between hosts.
 func (s *skew) run(segments int) error {
@@ -158,23 +162,27 @@ func (s *skew) run(segments int) error {
 // advance runs a rank until it waits or has finished.
 func (s *skew) advance(rank int, c *cursor, segments int) error {
 	p, uses := s.plans[rank], s.uses[rank]
-	for ; c.pass < segments+p.Stages(); c.pass, c.use = c.pass+1, 0 {
+	for ; c.pass < segments+p.Stages(); c.pass, c.use = c.pass+1, c.first {
 		for c.use < len(uses) {
 			step, end := uses[c.use].step, c.use
 			for end < len(uses) && uses[end].step == step {
 				end++
 			}
-			if segment := c.pass - int(p.Steps[step].Stage); segment >= 0 && segment < segments {
-				if slices.ContainsFunc(uses[c.use:end], use.waits) {
-					return nil
-				}
-				for _, u := range uses[c.use:end] {
-					if err := u.pass(int32(segment)); err != nil {
-						return err
-					}
+			segment := c.pass - int(p.Steps[step].Stage)
+			if segment < 0 {
+				break
+			}
+			if slices.ContainsFunc(uses[c.use:end], use.waits) {
+				return nil
+			}
+			for _, u := range uses[c.use:end] {
+				if err := u.pass(int32(segment)); err != nil {
+					return err
 				}
 			}
-			c.use = end
+			if c.use = end; segment == segments-1 {
+				c.first = end
+			}
 		}
 	}
 	return nil

@@ -3,8 +3,6 @@ package verify
 import (
 	"strings"
 	"testing"
-
-	"github.com/goccl/goccl/runtime/internal/plan"
 )
 
 // Plans that keep the contract pass the skewed run, so these break it once their routes are known.
@@ -16,9 +14,7 @@ func TestSkewedRunCatchesDisorderAndDeadlock(t *testing.T) {
 		want    string
 	}{
 		{"unequal lags", staged(0, 1, 2), func(s *subject) { s.delay(1, 4) }, "stage, rank 1, step "},
-		{"taken before it is sent", staged(0, 1), func(s *subject) {
-			s.each(func(_ int, p *plan.Plan) { p.Steps[0].Stage, p.Steps[1].Stage = 1, 0 })
-		}, "deadlock, rank 0, step 1: waits for ever in pass 0"},
+		{"taken before it is sent", staged(0, 0, 1), func(s *subject) { s.step(1, 1).Stage = 0 }, "deadlock, rank 0, step 0: waits for ever in pass 1"},
 	} {
 		s := skew{Call: test.subject.Call, plans: test.subject.plans, routes: make([][]*route, len(test.subject.plans))}
 		if err := s.checkRoutes(); err != nil {
