@@ -21,7 +21,7 @@ var order = [][]string{
 	{"runtime/internal/job", "runtime/internal/member", "runtime/internal/tune"},
 	{"runtime/internal/bootstrap", "runtime/internal/engine", "runtime/internal/transfer"},
 	{"runtime/internal/comm"},
-	{"runtime/ccl"},
+	{"runtime/ccl", "runtime/sim"},
 	{"runtime/ccltest", "internal"},
 	{"tools", "testsuite", "docs"},
 }

@@ -14,6 +14,7 @@ import (
 	"github.com/goccl/goccl/tools/goccl/internal/launch"
 	"github.com/goccl/goccl/tools/goccl/internal/paramcmd"
 	"github.com/goccl/goccl/tools/goccl/internal/runcmd"
+	"github.com/goccl/goccl/tools/goccl/internal/simcmd"
 	"github.com/goccl/goccl/tools/goccl/internal/topocmd"
 )
 
@@ -40,6 +41,7 @@ func newRoot() *cobra.Command {
 	root.AddCommand(paramcmd.Command())
 	root.AddCommand(backendcmd.Command())
 	root.AddCommand(topocmd.Command())
+	root.AddCommand(simcmd.Command())
 	return root
 }
 

@@ -9,6 +9,7 @@ import (
 
 	"github.com/goccl/goccl/generated/dtype"
 	"github.com/goccl/goccl/kernels"
+	"github.com/goccl/goccl/tools/goccl/internal/sizeflag"
 )
 
 func parse(t *testing.T, line string) *options {
@@ -41,7 +42,7 @@ func TestSizes(t *testing.T) {
 		}
 	}
 	for _, text := range []string{"", "K", "-1", "1.5", "1KM", "NaN", "1e30", "8 K"} {
-		if size := byteSize(0); size.Set(text) == nil {
+		if size := sizeflag.Bytes(0); size.Set(text) == nil {
 			t.Errorf("%q was taken as %v", text, size)
 		}
 	}

@@ -12,6 +12,7 @@ import (
 
 	"github.com/goccl/goccl/generated/dtype"
 	"github.com/goccl/goccl/tools/goccl/internal/launch"
+	"github.com/goccl/goccl/tools/goccl/internal/sizeflag"
 )
 
 // The values of --memory.
@@ -35,7 +36,7 @@ type options struct {
 	collective collective
 
 	ranks                         int
-	minBytes, maxBytes, stepBytes byteSize
+	minBytes, maxBytes, stepBytes sizeflag.Bytes
 	stepFactor                    int
 	iters, warmupIters, aggIters  int
 	runCycles, average, check     int
@@ -115,7 +116,7 @@ func (o *options) settle(given func(flag string) bool) (err error) {
 		value, low, high int
 	}{
 		{"stepfactor", o.stepFactor, 1, 1024},
-		{"stepbytes", int(o.stepBytes), 1, maxBytes},
+		{"stepbytes", int(o.stepBytes), 1, sizeflag.Max},
 		{"iters", o.iters, 1, most},
 		{"warmup-iters", o.warmupIters, 0, most},
 		{"agg-iters", o.aggIters, 1, 1 << 20},
@@ -135,7 +136,7 @@ func (o *options) settle(given func(flag string) bool) (err error) {
 	switch {
 	case o.minBytes > o.maxBytes:
 		return fmt.Errorf("--minbytes (%v) is more than --maxbytes (%v)", o.minBytes, o.maxBytes)
-	case int(o.maxBytes) > maxBytes/o.aggIters:
+	case int(o.maxBytes) > sizeflag.Max/o.aggIters:
 		return fmt.Errorf("--agg-iters (%d) times --maxbytes (%v) is too large", o.aggIters, o.maxBytes)
 	case o.memory != sliceMemory && o.memory != allocMemory:
 		return fmt.Errorf("--memory is %q, but must be %s or %s", o.memory, sliceMemory, allocMemory)

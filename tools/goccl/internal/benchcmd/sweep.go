@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/goccl/goccl/runtime/ccl"
+	"github.com/goccl/goccl/tools/goccl/internal/sizeflag"
 )
 
 // sweeper is one rank's state while it measures.
@@ -67,7 +68,7 @@ func sweep(ctx context.Context, comm *ccl.Comm, opts *options, out *printer) err
 func (s *sweeper) allocate() (free func(), err error) {
 	words := (int(s.maxBytes)*s.aggIters+7)/8 + s.unalign
 	if total, ok := hostMemory(); ok && uint64(words)*2*8 > total {
-		return nil, fmt.Errorf("two buffers of %v (--maxbytes times --agg-iters) are more than this host's memory", s.maxBytes*byteSize(s.aggIters))
+		return nil, fmt.Errorf("two buffers of %v (--maxbytes times --agg-iters) are more than this host's memory", s.maxBytes*sizeflag.Bytes(s.aggIters))
 	}
 	if s.memory == sliceMemory {
 		s.dst, s.src = view[byte](make([]uint64, words)), view[byte](make([]uint64, words))

@@ -1,4 +1,5 @@
-package benchcmd
+// Package sizeflag is the flag for a number of bytes.
+package sizeflag
 
 import (
 	"errors"
@@ -7,11 +8,11 @@ import (
 	"strings"
 )
 
-// maxBytes is far beyond any memory, and leaves room for arithmetic in an int.
-const maxBytes = math.MaxInt >> 10
+// Max is far beyond any memory, and leaves room for arithmetic in an int.
+const Max = math.MaxInt >> 10
 
-// byteSize is a flag such as 64K. Its suffixes are powers of 1024.
-type byteSize int
+// Bytes is a flag such as 64K. Its suffixes are powers of 1024.
+type Bytes int
 
 var sizeShifts = map[string]int{
 	"": 0, "B": 0,
@@ -20,7 +21,8 @@ var sizeShifts = map[string]int{
 	"G": 30, "GB": 30, "GIB": 30,
 }
 
-func (s *byteSize) Set(text string) error {
+// Set implements pflag.Value.
+func (s *Bytes) Set(text string) error {
 	number := strings.TrimRight(text, "BGIKMbgikm")
 	shift, ok := sizeShifts[strings.ToUpper(text[len(number):])]
 	value, err := strconv.ParseFloat(number, 64)
@@ -28,20 +30,21 @@ func (s *byteSize) Set(text string) error {
 	if !ok || err != nil || value < 0 || value != math.Trunc(value) {
 		return errors.New("want a number of bytes such as 512, 64K, 8M or 1G")
 	}
-	if value > maxBytes {
+	if value > Max {
 		return errors.New("too large")
 	}
-	*s = byteSize(value)
+	*s = Bytes(value)
 	return nil
 }
 
-func (s byteSize) String() string {
+func (s Bytes) String() string {
 	for _, suffix := range []string{"G", "M", "K"} {
-		if unit := byteSize(1) << sizeShifts[suffix]; s > 0 && s%unit == 0 {
+		if unit := Bytes(1) << sizeShifts[suffix]; s > 0 && s%unit == 0 {
 			return strconv.Itoa(int(s/unit)) + suffix
 		}
 	}
 	return strconv.Itoa(int(s))
 }
 
-func (byteSize) Type() string { return "size" }
+// Type implements pflag.Value.
+func (Bytes) Type() string { return "size" }

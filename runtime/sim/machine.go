@@ -1,0 +1,178 @@
+package sim
+
+import (
+	"context"
+	"fmt"
+
+	"github.com/goccl/goccl/generated/errcode"
+	"github.com/goccl/goccl/generated/tuning"
+	"github.com/goccl/goccl/runtime/internal/plan"
+)
+
+// The spec's figures, in nanoseconds for one operand, system call or byte.
+var (
+	operandTime = float64(tuning.MessageCost.Value()) / 2
+	callTime    = float64(tuning.NetworkMessageCost.Value()) / 2
+	coreTime    = 1e9 / float64(tuning.SHM.Bandwidth())
+	socketTime  = 1e9 / float64(tuning.SocketBandwidth.Value())
+	memoryTime  = 1e9 / float64(tuning.MemoryBandwidth.Value())
+	nodeTime    = 1e9 / float64(tuning.NodeBandwidth.Value())
+)
+
+// resource serves one use at a time, in the order of asking. It is when the last ends.
+type resource float64
+
+func (r *resource) use(from, length float64) (end float64) {
+	*r = resource(max(from, float64(*r)) + length)
+	return float64(*r)
+}
+
+// node is a NUMA node's memory, and its link from the others.
+type node struct{ memory, link resource }
+
+// cursor is a step of a script, and its first use.
+type cursor struct{ step, use int }
+
+// core is a rank's progress. Its clock may be ahead of the machine's, but it
+// lets earlier events happen before it waits or uses a resource.
+type core struct {
+	*script
+	number  int32
+	clock   float64
+	pass    int
+	next    cursor
+	first   cursor   // the first step that has segments left
+	ready   int32    // the step's routes that it need not wait for
+	waitsOn *queue   // nil if it is on the agenda, or has finished
+	dirty   []*queue // that may have messages to write
+}
+
+// machine runs a program once, in the engine's order.
+type machine struct {
+	*model
+	*program
+	agenda
+	cutter   plan.Cutter
+	segments int
+
+	now     float64
+	cores   []core
+	queues  []queue
+	shared  []node
+	out, in []resource // by NIC
+}
+
+func newMachine(m *model, p *program, cutter plan.Cutter) *machine {
+	x := &machine{
+		model: m, program: p, cutter: cutter, segments: cutter.Segments(),
+		cores: make([]core, len(p.ranks)), queues: make([]queue, len(p.routes)),
+		shared: make([]node, m.memories), out: make([]resource, len(m.nics)), in: make([]resource, len(m.nics)),
+	}
+	for i, r := range p.routes {
+		x.queues[i] = queue{route: r, number: int32(i), lastRead: -1}
+	}
+	for i := range x.cores {
+		x.cores[i] = core{script: &p.ranks[i], number: int32(i)}
+		x.add(event{what: resume, who: int32(i)})
+	}
+	return x
+}
+
+// run returns when the last rank finishes.
+func (x *machine) run(ctx context.Context) (end float64, err error) {
+	for count := 0; len(x.events) > 0; count++ {
+		if count%4096 == 0 && ctx.Err() != nil {
+			return 0, ctx.Err()
+		}
+		e := x.next()
+		switch x.now = e.time; e.what {
+		case resume:
+			x.advance(&x.cores[e.who])
+		case depart:
+			x.depart(&x.queues[e.who], e.write)
+		case enter:
+			x.enter(&x.queues[e.who], e.write)
+		}
+	}
+	for i := range x.cores {
+		if x.cores[i].waitsOn != nil {
+			return 0, fmt.Errorf("%w: a simulated rank waits for ever, in step %d", errcode.Internal, x.cores[i].next.step)
+		}
+		end = max(end, x.cores[i].clock)
+	}
+	return end, nil
+}
+
+// advance runs a rank until it has to wait, or has finished.
+func (x *machine) advance(c *core) {
+	c.clock = max(c.clock, x.now)
+	var seg plan.Segment
+	for ; c.pass < x.segments+x.stages; c.pass, c.next = c.pass+1, c.first {
+		for c.next.step < len(c.steps) && int(c.steps[c.next.step].stage) <= c.pass {
+			s := &c.steps[c.next.step]
+			segment := c.pass - int(s.stage)
+			x.cutter.Cut(&seg, segment)
+			uses, bytes := c.uses[c.next.use:][:s.srcs+s.dsts], x.bytes(s, &seg)
+			if !x.await(c, s, uses, bytes) || x.yields(c) {
+				return
+			}
+			x.perform(c, s, uses, bytes)
+			if c.next, c.ready = (cursor{c.next.step + 1, c.next.use + len(uses)}), 0; segment == x.segments-1 {
+				c.first = c.next
+			}
+		}
+		x.flush(c)
+	}
+}
+
+// yields puts a rank on the agenda if anything happens before its clock.
+func (x *machine) yields(c *core) bool {
+	if !x.has(c.clock) {
+		return false
+	}
+	x.add(event{time: c.clock, what: resume, who: c.number})
+	return true
+}
+
+// await reports whether the step has all its sources, and room at its destinations.
+func (x *machine) await(c *core, s *step, uses []int32, bytes int) bool {
+	for ; int(c.ready) < len(uses); c.ready++ {
+		q, source := &x.queues[uses[c.ready]], c.ready < s.srcs
+		if source && len(q.arrivals) == 0 || !source && q.isFull() {
+			if !x.yields(c) {
+				x.flush(c)
+				c.waitsOn = q
+			}
+			return false
+		}
+		if source {
+			x.receive(c, q, bytes)
+		}
+	}
+	return true
+}
+
+// perform does a step that has nothing to wait for.
+func (x *machine) perform(c *core, s *step, uses []int32, bytes int) {
+	start, touched, home := c.clock, float64(bytes)*float64(s.operands), &x.shared[c.memory]
+	c.clock = max(start+float64(len(uses))*operandTime+touched*coreTime, home.memory.use(start, touched*memoryTime))
+	for _, use := range uses[:s.srcs] {
+		if x.queues[use].medium == otherNode {
+			c.clock = max(c.clock, home.link.use(start, float64(bytes)*nodeTime))
+		}
+	}
+	for _, use := range uses[s.srcs:] {
+		x.send(c, &x.queues[use], bytes)
+	}
+	for _, use := range uses[:s.srcs] {
+		x.release(c, &x.queues[use], bytes)
+	}
+}
+
+// wake has a rank look again at a time, if it waits on the queue.
+func (x *machine) wake(rank int32, q *queue, time float64) {
+	if c := &x.cores[rank]; c.waitsOn == q {
+		c.waitsOn = nil
+		x.add(event{time: max(time, x.now), what: resume, who: rank})
+	}
+}

@@ -1,0 +1,161 @@
+package sim
+
+import (
+	"cmp"
+	"math"
+	"slices"
+	"time"
+
+	"github.com/goccl/goccl/generated/param"
+	"github.com/goccl/goccl/generated/tuning"
+	"github.com/goccl/goccl/runtime/config"
+	"github.com/goccl/goccl/runtime/internal/algo"
+	"github.com/goccl/goccl/runtime/internal/engine"
+	"github.com/goccl/goccl/runtime/internal/transport"
+	"github.com/goccl/goccl/runtime/internal/transport/shm"
+	"github.com/goccl/goccl/runtime/internal/tune"
+	"github.com/goccl/goccl/runtime/topo"
+)
+
+const (
+	// mostRanks bounds the time to build all ranks' plans, which grows as their square.
+	mostRanks = 1 << 14
+
+	usualMTU, leastMTU, mostMTU = 1500, 68, 1 << 16
+	// packetHeaders are IPv4's and TCP's with timestamps, which count towards the
+	// MTU. Ethernet's header, checksum, preamble and gap do not.
+	packetHeaders, ethernetFraming = 52, 38
+)
+
+// model is a checked Cluster, and what a communicator on it would work out.
+type model struct {
+	hosts, nodes []int   // by rank, as algo takes them
+	byHost       [][]int // each host's ranks
+	seats        []seat  // by rank
+	nics         []nic   // those in use, on all hosts
+	memories     int     // the NUMA nodes in use, on all hosts
+	latency      float64 // in nanoseconds, as are all times
+
+	layout   shm.Layout
+	settings tune.Settings
+	tuner    *tune.Tuner
+
+	// plain turns off the short cuts, for tests to compare with.
+	plain bool
+}
+
+// seat is a rank's index on its host, and in the model's NICs and memories.
+type seat struct{ index, nic, memory int }
+
+type nic struct {
+	speed      int64 // in bits per second
+	mtu        int
+	efficiency float64
+}
+
+// time is how long a write takes on the wire.
+func (n *nic) time(bytes int) float64 {
+	onWire := float64(bytes) / n.efficiency
+	if n.efficiency == 0 {
+		payload := n.mtu - packetHeaders
+		onWire = float64(bytes + (bytes+payload-1)/payload*(packetHeaders+ethernetFraming))
+	}
+	return onWire * 8e9 / float64(n.speed)
+}
+
+func (c *Cluster) check() error {
+	switch {
+	case len(c.Hosts) < 1 || len(c.Hosts) > mostRanks:
+		return invalid("the cluster has %d ranks, but must have from 1 to %d", len(c.Hosts), mostRanks)
+	case c.Speed < 0:
+		return invalid("the speed is %d bits per second, but must not be negative", c.Speed)
+	case c.Latency < 0 || c.Latency > time.Hour:
+		return invalid("the latency is %v, but must be from 0 to an hour", c.Latency)
+	case !(c.Efficiency >= 0 && c.Efficiency <= 1):
+		return invalid("the efficiency is %v, but must be from 0 to 1", c.Efficiency)
+	}
+	return nil
+}
+
+func newModel(c Cluster, values *config.Values) (*model, error) {
+	if err := c.check(); err != nil {
+		return nil, err
+	}
+	m := &model{latency: float64(cmp.Or(c.Latency, tuning.TCP.Latency()))}
+	numbers := map[int]int{}
+	for _, host := range c.Hosts {
+		if _, ok := numbers[host]; !ok {
+			numbers[host] = len(numbers)
+		}
+		m.hosts = append(m.hosts, numbers[host])
+	}
+	m.byHost, m.nodes, m.seats = algo.ByHost(m.hosts), make([]int, len(m.hosts)), make([]seat, len(m.hosts))
+	m.settings = tune.Settings{
+		Shape: algo.ShapeOf(m.hosts), Sharers: 1, Bandwidth: math.MaxInt64, Usable: tuning.Protocols(),
+		Algorithms: config.Get(values, param.Algo), Protocols: config.Get(values, param.Proto),
+		Deterministic: config.Get(values, param.Deterministic),
+	}
+	s := &m.settings
+	if most := tuning.HostRanks.Value(); int64(s.Shape.Most) > most {
+		return nil, invalid("a host has %d ranks, but may have at most %d", s.Shape.Most, most)
+	}
+	for _, ranks := range m.byHost {
+		if err := m.addHost(&c, ranks); err != nil {
+			return nil, err
+		}
+	}
+	neighbours := s.Shape.Most
+	if config.Get(values, param.SHMDisable) {
+		s.LocalTCP, neighbours = neighbours > 1, 1
+	}
+	var err error
+	if m.layout, err = shm.NewLayout(neighbours, config.Get(values, param.BuffSize)); err != nil {
+		return nil, invalid("%w", err)
+	}
+	s.MaxSpan, s.Capacity = engine.MaxSpan(&m.layout), m.capacity(tuning.Simple, false)
+	if m.tuner, err = tune.New(*s); err != nil {
+		return nil, invalid("%w", err)
+	}
+	return m, nil
+}
+
+// addHost divides ranks evenly among the NUMA nodes, in order, and gives each the NIC that is best in its turn.
+func (m *model) addHost(c *Cluster, ranks []int) error {
+	hardware := cmp.Or(c.Hardware, &topo.Host{})
+	nodes := slices.DeleteFunc(slices.Clone(hardware.Nodes), func(n topo.Node) bool { return len(n.CPUs) == 0 })
+	if len(nodes) == 0 {
+		nodes = hardware.Nodes // a file need not name CPUs
+	}
+	var used []topo.NIC
+	var bandwidth float64
+	first, turn := len(m.nics), 0
+	for i, rank := range ranks {
+		if m.nodes[rank] = -1; len(nodes) > 0 {
+			m.nodes[rank] = nodes[i*len(nodes)/len(ranks)].ID
+		}
+		if turn++; i == 0 || m.nodes[rank] != m.nodes[ranks[i-1]] {
+			m.memories, turn = m.memories+1, 0
+		}
+		var best topo.NIC
+		if all := hardware.NICsFor(m.nodes[rank], turn); len(all) > 0 {
+			best = all[0]
+		}
+		if !slices.Contains(used, best) {
+			n := nic{cmp.Or(c.Speed, max(best.Speed, 0), 8*tuning.TCP.Bandwidth()), cmp.Or(c.MTU, best.MTU, usualMTU), c.Efficiency}
+			if n.mtu < leastMTU || n.mtu > mostMTU {
+				return invalid("the MTU is %d, but must be from %d to %d", n.mtu, leastMTU, mostMTU)
+			}
+			used, m.nics, bandwidth = append(used, best), append(m.nics, n), bandwidth+float64(n.speed)/8
+		}
+		m.seats[rank] = seat{i, first + slices.Index(used, best), m.memories - 1}
+	}
+	if s, total := &m.settings, int64(min(math.Ceil(bandwidth), 1<<50)); total < s.Bandwidth {
+		s.Bandwidth, s.NICs = total, len(used)
+	}
+	return nil
+}
+
+// capacity is the most bytes in a message.
+func (m *model) capacity(p tuning.Protocol, swapped bool) int {
+	return m.layout.Capacity(transport.Collectives, transport.Way{Protocol: p, Swap: swapped})
+}

@@ -1,0 +1,100 @@
+package simcmd
+
+import (
+	"encoding/json"
+	"fmt"
+	"io"
+	"slices"
+	"strings"
+	"text/tabwriter"
+
+	"github.com/goccl/goccl/generated/tuning"
+	"github.com/goccl/goccl/runtime/sim"
+)
+
+// report is what the command prints.
+type report struct {
+	Simulated  bool   `json:"simulated"`
+	Collective string `json:"collective"`
+	Ranks      int    `json:"ranks"`
+	Hosts      int    `json:"hosts"`
+	Sizes      []row  `json:"sizes"`
+}
+
+type row struct {
+	Bytes      int64     `json:"bytes"`
+	Chosen     string    `json:"chosen"`
+	Algorithms []outcome `json:"algorithms"`
+}
+
+// outcome has no figures if the algorithm was not simulated.
+type outcome struct {
+	Name         string   `json:"name"`
+	Microseconds *float64 `json:"timeUs"`
+	BusBandwidth *float64 `json:"busbwGBps"`
+}
+
+func newReport(c tuning.Collective, hosts []int, results []sim.Result) *report {
+	r := &report{Simulated: true, Collective: c.String(), Ranks: len(hosts), Hosts: len(slices.Compact(slices.Sorted(slices.Values(hosts))))}
+	for size := range slices.Chunk(results, len(c.Algorithms())) {
+		row := row{Bytes: size[0].Bytes}
+		for _, result := range size {
+			o := outcome{Name: result.Algorithm.String()}
+			if result.Time > 0 {
+				o.Microseconds, o.BusBandwidth = new(float64(result.Time)/1e3), new(result.BusBandwidth/1e9)
+			}
+			if row.Algorithms = append(row.Algorithms, o); result.Chosen {
+				row.Chosen = o.Name
+			}
+		}
+		r.Sizes = append(r.Sizes, row)
+	}
+	return r
+}
+
+func (r *report) writeJSON(w io.Writer) error {
+	encoder := json.NewEncoder(w)
+	encoder.SetIndent("", "  ")
+	return encoder.Encode(r)
+}
+
+func (r *report) writeText(w io.Writer) error {
+	var text strings.Builder
+	fmt.Fprintf(&text, "# Simulated, not measured: %s of float32, ranks %d, hosts %d. * marks goccl's choice.\n", r.Collective, r.Ranks, r.Hosts)
+	text.WriteString(r.table("time (us)", "%.1f", func(o outcome) *float64 { return o.Microseconds }))
+	text.WriteString(r.table("bus bandwidth (GB/s)", "%.3f", func(o outcome) *float64 { return o.BusBandwidth }))
+	if slices.ContainsFunc(r.Sizes, func(row row) bool {
+		return slices.ContainsFunc(row.Algorithms, func(o outcome) bool { return o.Microseconds == nil })
+	}) {
+		text.WriteString("\n# -: does not fit GOCCL_BUFFSIZE, or has too many steps to simulate\n")
+	}
+	_, err := io.WriteString(w, text.String())
+	return err
+}
+
+func (r *report) table(title, format string, figure func(outcome) *float64) string {
+	lines := []string{"size (B)\t"}
+	for _, o := range r.Sizes[0].Algorithms {
+		lines[0] += o.Name + " \t"
+	}
+	for _, row := range r.Sizes {
+		line := fmt.Sprint(row.Bytes, "\t")
+		for _, o := range row.Algorithms {
+			cell, mark := "-", " "
+			if value := figure(o); value != nil {
+				cell = fmt.Sprintf(format, *value)
+			}
+			if o.Name == row.Chosen {
+				mark = "*"
+			}
+			line += cell + mark + "\t"
+		}
+		lines = append(lines, line)
+	}
+	var text strings.Builder
+	w := tabwriter.NewWriter(&text, 0, 0, 2, ' ', tabwriter.AlignRight)
+	// Writes to a strings.Builder cannot fail.
+	_, _ = io.WriteString(w, strings.Join(lines, "\n")+"\n")
+	_ = w.Flush()
+	return "\n# Simulated " + title + "\n" + strings.ReplaceAll(text.String(), " \n", "\n")
+}
