@@ -139,15 +139,29 @@ func (g *Group) Check(peer int, waited time.Duration) (time.Duration, error) {
 	} else if _, differs := g.firstDifference(); differs {
 		// Ranks in different calls may never send each other anything.
 		return 0, &transport.Mismatch{Peer: peer}
-	} else if !g.IsNeighbour(peer) && time.Since(g.asked) >= nap {
-		// If ranks differ and wait for each other, two that differ are side by side in that cycle.
-		g.asked = time.Now()
-		g.ask(peer)
+	} else if g.spread {
+		g.inquire(peer, waited)
 	}
 	if overdue {
 		return 0, g.Overdue(g.suspects(peer, "did not arrive", "arrived but did not answer")).In("%s", g.sig.Name())
 	}
 	return g.Limit(g.ctx, nap, waited), nil
+}
+
+// inquire asks for the reports that would show a mismatch. If ranks differ and
+// wait for each other, two that differ are side by side in that cycle, so the
+// awaited rank is asked often. The outposts, asked ever more seldom, may show
+// one before the last ranks have arrived.
+func (g *Group) inquire(awaited int, waited time.Duration) {
+	now := time.Now()
+	if !g.IsNeighbour(awaited) && now.Sub(g.asked) >= time.Duration(tuning.CompareTime.Value()) {
+		g.asked = now
+		g.ask(awaited)
+	}
+	if now.Sub(g.askedAround) >= waited/2 {
+		g.askedAround = now
+		g.ask(g.outpostRanks()...)
+	}
 }
 
 // Limit shortens a nap so that it ends with the job limit and with ctx. It is safe from any goroutine.

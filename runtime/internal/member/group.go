@@ -65,8 +65,8 @@ type Group struct {
 	// The collective in progress. Only the goroutine that runs it uses these.
 	ctx context.Context
 	sig *plan.Signature
-	// asked is when it last asked an awaited rank for a report.
-	asked time.Time
+	// These are when it last asked an awaited rank, and the outposts, for a report.
+	asked, askedAround time.Time
 }
 
 // Open starts a group of some of g's ranks, this one among them. It hears their

@@ -210,13 +210,20 @@ func (c *contact) posted() bool {
 	return len(c.queued) == 0 && (c.conn == nil || c.conn.Posted())
 }
 
-// outposts returns the members 1, 2, 4... ranks on that are not neighbours.
+// outpostRanks returns the members 1, 2, 4... ranks on that are not neighbours.
 // With a connection to each, every member can pass news to every other, even past dead ones.
-func (g *Group) outposts() (contacts []*contact) {
+func (g *Group) outpostRanks() (ranks []int) {
 	for d := 1; d < len(g.peers); d *= 2 {
-		if c := g.session.contacts[g.peers[(g.rank+d)%len(g.peers)]]; c != nil {
-			contacts = append(contacts, c)
+		if rank := (g.rank + d) % len(g.peers); !g.IsNeighbour(rank) {
+			ranks = append(ranks, rank)
 		}
+	}
+	return ranks
+}
+
+func (g *Group) outposts() (contacts []*contact) {
+	for _, rank := range g.outpostRanks() {
+		contacts = append(contacts, g.session.contacts[g.peers[rank]])
 	}
 	return contacts
 }
