@@ -165,7 +165,8 @@ func (g *Group) lose(peer int, cause error) {
 
 // Unreachable is the error of a rank that cannot connect to another.
 func Unreachable(from, to int, cause error) *fault.Error {
-	return fault.New(errcode.Remote, "rank %d cannot reach rank %d: %v; check firewalls, %s and %s", from, to, cause, param.SocketIfname, param.PortRange).Blaming(from, to)
+	return fault.New(errcode.Remote, "rank %d cannot reach rank %d: %v; check firewalls, %s, %s and %s",
+		from, to, cause, param.SocketIfname, param.SocketFamily, param.PortRange).Blaming(from, to)
 }
 
 func (g *Group) depart(d departure) {
