@@ -150,7 +150,12 @@ func (s *seeker) dial(ctx context.Context) (*control.Conn, error) {
 		conn.Close()
 	} else if !s.place.OneHost() && ctx.Err() == nil {
 		if conn, err = s.dialPort(ctx); err == nil {
-			return conn, nil
+			if !control.Listening(s.place.Name) {
+				return conn, nil
+			}
+			// The server started between the two dials. By the port, this rank would count as another machine's.
+			conn.Close()
+			return s.dial(ctx)
 		}
 	}
 	causes := []error{err}
