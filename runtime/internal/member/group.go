@@ -133,15 +133,13 @@ func (g *Group) hear(peer int, n notice) {
 		return
 	}
 	final := n.Report != nil || g.IsNeighbour(rank)
-	if n.Report != nil {
-		g.reports.keep(rank, n)
-	}
+	news := n.Report == nil || g.reports.keep(rank, n)
 	switch {
 	case n.Failed != nil:
 		g.depart(departure{rank, n.Failed, true, final})
 	case n.Closed:
 		g.depart(departure{rank, fault.New(errcode.RankFailed, "rank %d closed its communicator", rank).Blaming(rank), false, final})
-	default:
+	case news:
 		g.Ring()
 	}
 }

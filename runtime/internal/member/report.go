@@ -77,17 +77,20 @@ type reports struct {
 	answered map[int]uint64 // by rank, the last round
 }
 
-func (rs *reports) keep(rank int, n notice) {
+// keep reports whether the notice says anything new.
+func (rs *reports) keep(rank int, n notice) bool {
 	rs.mu.Lock()
 	defer rs.mu.Unlock()
 	if rs.latest == nil {
 		rs.latest, rs.answered = map[int]*report{}, map[int]uint64{}
 	}
 	// A relayed notice may come after a later report.
-	if last := rs.latest[rank]; n.Answer != 0 || last == nil || plan.Reached(n.Report.Done, last.Done) {
+	last := rs.latest[rank]
+	if n.Answer != 0 || last == nil || plan.Reached(n.Report.Done, last.Done) {
 		rs.latest[rank] = n.Report
 	}
 	rs.answered[rank] = max(rs.answered[rank], n.Answer)
+	return last == nil || last.Done != n.Report.Done || !slices.Equal(last.Calls, n.Report.Calls)
 }
 
 func (g *Group) standing(rank int) standing {
