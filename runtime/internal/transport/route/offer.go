@@ -68,11 +68,11 @@ func (s Settings) selects(name string) bool {
 	list, exclude := strings.CutPrefix(s.Names, "^")
 	list, exact := strings.CutPrefix(list, "=")
 	for item := range strings.SplitSeq(list, ",") {
-		if item = strings.TrimSpace(item); name == item || !exact && strings.HasPrefix(name, item) {
+		if item = strings.TrimSpace(item); name == item || !exact && item != "" && strings.HasPrefix(name, item) {
 			return !exclude
 		}
 	}
-	return exclude
+	return exclude || s.Names == ""
 }
 
 func (s Settings) allows(a netip.Addr) bool {
