@@ -12,6 +12,7 @@ import (
 	"github.com/goccl/goccl/generated/tuning"
 	"github.com/goccl/goccl/runtime/ccl"
 	"github.com/goccl/goccl/testsuite/internal/oracle"
+	"github.com/goccl/goccl/testsuite/internal/procs"
 )
 
 // forever repeats step until it fails.
@@ -78,7 +79,7 @@ func outlive(ctx context.Context, c *ccl.Comm) error {
 	}
 	fmt.Println("running")
 	if c.Rank() == 2 {
-		hold()
+		procs.Hold()
 	}
 	for _, doomed := range []*ccl.Comm{c, all} {
 		if err := doomed.Barrier(ctx); !errors.Is(err, errcode.RankFailed) {
@@ -124,23 +125,38 @@ func countAllocations(ctx context.Context, c *ccl.Comm) error {
 			}
 			trials = append(trials, trial)
 		}
-		const rounds = 50
-		var before, after runtime.MemStats
-		for round := -2; round < rounds; round++ {
-			if round == 0 {
-				runtime.ReadMemStats(&before)
-			}
-			for _, trial := range trials {
-				if err := trial.Issue(ctx, c); err != nil {
-					return err
-				}
-			}
-		}
-		runtime.ReadMemStats(&after)
 		// Go allocates a little when it starts a thread. Any one call that allocated would reach rounds.
-		if n := after.Mallocs - before.Mallocs; n >= rounds {
-			return fmt.Errorf("%v: %d allocations in %d rounds", f, n, rounds)
+		// So may the control path, if a busy machine makes a rank wait, but not time after time.
+		const rounds, tries = 20, 8
+		most := []uint64{rounds}
+		for try := 0; most[0] >= rounds; try++ {
+			if try == tries {
+				return fmt.Errorf("%v: %d allocations in %d rounds", f, most[0], rounds)
+			}
+			n, err := allocationsOf(ctx, c, trials, rounds)
+			if err == nil {
+				err = ccl.AllReduce(ctx, c, most, []uint64{n}, ccl.Max)
+			}
+			if err != nil {
+				return err
+			}
 		}
 	}
 	return nil
+}
+
+func allocationsOf(ctx context.Context, c *ccl.Comm, trials []*oracle.Trial, rounds int) (uint64, error) {
+	var before, after runtime.MemStats
+	for round := -2; round < rounds; round++ {
+		if round == 0 {
+			runtime.ReadMemStats(&before)
+		}
+		for _, trial := range trials {
+			if err := trial.Issue(ctx, c); err != nil {
+				return 0, err
+			}
+		}
+	}
+	runtime.ReadMemStats(&after)
+	return after.Mallocs - before.Mallocs, nil
 }

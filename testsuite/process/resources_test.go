@@ -10,6 +10,8 @@ import (
 	"syscall"
 	"testing"
 	"time"
+
+	"github.com/goccl/goccl/testsuite/internal/procs"
 )
 
 func skipUnderRaceDetector(t *testing.T) {
@@ -22,41 +24,55 @@ func skipUnderRaceDetector(t *testing.T) {
 func TestWarmCallsDoNotAllocate(t *testing.T) {
 	skipUnderRaceDetector(t)
 	for _, setting := range []string{"GOCCL_ALGO=", "GOCCL_ALGO=Ring"} {
-		for _, size := range []int{2, 3} {
-			t.Run(fmt.Sprint(size, setting), func(t *testing.T) { succeed(newJob(t, size, setting).startAll("warm")...) })
+		for _, on := range []layout{"aa", "aaa"} {
+			t.Run(fmt.Sprint(on, setting), func(t *testing.T) { procs.Succeed(procs.NewJob(t, len(on), setting).StartAll("warm")...) })
 		}
+	}
+	for _, on := range []string{"ab", "abb"} {
+		t.Run(on, func(t *testing.T) { procs.Succeed(procs.Pretending(t, on).StartAll("warm")...) })
 	}
 }
 
+// Rank 1 is late. Rank 2 waits for it both in a collective and as one of all sources.
 func TestWaitingRankSleeps(t *testing.T) {
 	t.Parallel()
 	skipUnderRaceDetector(t)
-	all := newJob(t, 2).startAll("late")
-	used, err := time.ParseDuration(all[0].line() + "ns")
-	t.Logf("waiting 3 s took %v of CPU", used)
-	if err != nil || used >= 50*time.Millisecond {
-		t.Errorf("want under 50 ms (%v)", err)
+	jobs := map[layout][]*procs.Rank{}
+	for _, on := range []layout{oneHost, "abc", "abb", "aba"} {
+		jobs[on] = on.job(t, 3).StartAll("late")
 	}
-	all[1].line()
-	succeed(all...)
+	for on, all := range jobs {
+		for number, r := range all {
+			limit := 50 * time.Millisecond
+			if number == 2 {
+				limit *= 3 // it has two waits, and each may be for sockets and memory at once
+			}
+			used, err := time.ParseDuration(r.Line() + "ns")
+			t.Logf("%s of %s took %v of CPU in 3 s", r.Name, on, used)
+			if err != nil || used >= limit {
+				t.Errorf("want under %v (%v)", limit, err)
+			}
+		}
+		procs.Succeed(all...)
+	}
 }
 
 func TestIdleRankIsSmall(t *testing.T) {
 	skipUnderRaceDetector(t)
-	all := newJob(t, 8).startAll("idle")
+	all := procs.NewJob(t, 8).StartAll("idle")
 	for _, r := range all {
-		r.await("idle")
-		status, err := os.ReadFile(r.proc("status"))
+		r.Await("idle")
+		status, err := os.ReadFile(r.Proc("status"))
 		if err != nil {
 			t.Fatal(err)
 		}
 		resident, err := strconv.Atoi(string(regexp.MustCompile(`VmRSS:\s*(\d+) kB`).FindSubmatch(status)[1]))
-		t.Logf("%s holds %d KiB", r.name, resident)
+		t.Logf("%s holds %d KiB", r.Name, resident)
 		if err != nil || resident >= 16<<10 {
 			t.Errorf("want under 16 MiB (%v)", err)
 		}
 	}
-	succeed(all...)
+	procs.Succeed(all...)
 }
 
 func wantEmpty(t *testing.T, dir string) {
@@ -68,39 +84,39 @@ func wantEmpty(t *testing.T, dir string) {
 
 func TestKillLeavesNoFiles(t *testing.T) {
 	dir := t.TempDir()
-	all := running(newJob(t, 3, "TMPDIR="+dir, "XDG_RUNTIME_DIR="+dir, "HOME="+dir), "alloc loop")
+	all := procs.NewJob(t, 3, "TMPDIR="+dir, "XDG_RUNTIME_DIR="+dir, "HOME="+dir).Running("alloc loop")
 	for _, r := range all {
-		maps, err := os.ReadFile(r.proc("maps"))
+		maps, err := os.ReadFile(r.Proc("maps"))
 		if err != nil {
 			t.Fatal(err)
 		}
 		shared := regexp.MustCompile(`(?m)^\S+ rw-s .* (/\S+)`).FindAllSubmatch(maps, -1)
 		if len(shared) == 0 || slices.ContainsFunc(shared, func(m [][]byte) bool { return string(m[1]) != "/memfd:goccl" }) {
-			t.Errorf("%s shares %q, want only memory with no name", r.name, shared)
+			t.Errorf("%s shares %q, want only memory with no name", r.Name, shared)
 		}
 	}
 	for _, r := range all {
-		r.signal(syscall.SIGSTOP)
+		r.Signal(syscall.SIGSTOP)
 	}
 	for _, r := range all {
-		r.signal(syscall.SIGKILL)
-		_ = r.cmd.Wait()
+		r.Signal(syscall.SIGKILL)
+		_ = r.Cmd.Wait()
 	}
 	wantEmpty(t, dir)
 }
 
 // Each rank mounts a /dev/shm of 1 MB, in a namespace of its own.
 func TestSmallDevShm(t *testing.T) {
-	j := newJob(t, 4)
-	j.attr.Unshareflags = syscall.CLONE_NEWNS
-	first, err := j.try(0, "small shm")
+	j := procs.NewJob(t, 4)
+	j.Attr.Unshareflags = syscall.CLONE_NEWNS
+	first, err := j.Try(0, "small shm")
 	if err != nil {
 		t.Skipf("cannot make a mount namespace: %v", err)
 	}
-	all := []*rank{first, j.start(1, "small shm"), j.start(2, "small shm"), j.start(3, "small shm")}
+	all := []*procs.Rank{first, j.Start(1, "small shm"), j.Start(2, "small shm"), j.Start(3, "small shm")}
 	for _, r := range all {
-		r.await("idle")
-		wantEmpty(t, r.proc("root/dev/shm"))
+		r.Await("idle")
+		wantEmpty(t, r.Proc("root/dev/shm"))
 	}
-	succeed(all...)
+	procs.Succeed(all...)
 }

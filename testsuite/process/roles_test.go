@@ -1,88 +1,61 @@
+// Package process tests ranks that are real processes on this machine.
 package process
 
 import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
-	"os"
 	"syscall"
+	"testing"
 	"time"
 
 	"golang.org/x/sys/unix"
 
 	"github.com/goccl/goccl/generated/tuning"
 	"github.com/goccl/goccl/runtime/ccl"
+	"github.com/goccl/goccl/testsuite/internal/procs"
 )
 
 // No role closes its communicator: each exits straight after its last call.
-var roles = map[string]func(context.Context) error{
-	"sum": joined(sumAllSizes),
+var roles = map[string]procs.Role{
+	"sum": procs.Joined(sumAllSizes),
 	"sum twice": func(ctx context.Context) error {
-		return errors.Join(joined(sumAllSizes)(ctx), joined(sumAllSizes)(ctx))
+		return errors.Join(procs.Joined(sumAllSizes)(ctx), procs.Joined(sumAllSizes)(ctx))
 	},
-	"small loop": joined(loop(ordinary, 2)),
-	"large loop": joined(loop(ordinary, 1<<18)),
-	"alloc loop": joined(loop(ccl.Alloc[float32], 1<<18)),
-	"idle":       joined(idle),
-	"warm":       joined(countAllocations),
-	"late":       joined(waitForLatePeer),
-	"outlive":    joined(outlive),
+	"small loop": procs.Joined(loop(ordinary, 2)),
+	"large loop": procs.Joined(loop(ordinary, 1<<18)),
+	"alloc loop": procs.Joined(loop(ccl.Alloc[float32], 1<<18)),
+	"idle":       procs.Joined(idle),
+	"warm":       procs.Joined(countAllocations),
+	"late":       procs.Joined(waitForLatePeer),
+	"outlive":    procs.Joined(outlive),
 	"small shm": func(ctx context.Context) error {
 		if err := unix.Mount("tmpfs", "/dev/shm", "tmpfs", 0, "size=1m"); err != nil {
 			return err
 		}
-		return joined(idle)(ctx)
+		return procs.Joined(idle)(ctx)
 	},
-	"make id": func(ctx context.Context) error {
-		id, err := ccl.NewUniqueID(ctx)
-		text, _ := id.MarshalText()
-		fmt.Printf("%s\n", text)
-		hold()
-		return err
+	"no memfd": func(ctx context.Context) error {
+		if err := forbidMemfd(); err != nil {
+			return err
+		}
+		return procs.Joined(sumByTCP)(ctx)
 	},
-	"use id": useID,
+	"make id": procs.MakeID,
+	"use id":  procs.ByID(sumAllSizes),
 }
 
 func init() {
-	for _, more := range []map[string]body{callLoops, lastCalls} {
+	for _, more := range []map[string]body{callLoops, lastCalls, tcpRoles} {
 		for name, f := range more {
-			roles[name] = joined(f)
+			roles[name] = procs.Joined(f)
 		}
 	}
 }
 
-type body = func(context.Context, *ccl.Comm) error
+type body = procs.Body
 
-func joined(f body) func(context.Context) error {
-	return func(ctx context.Context) error {
-		c, err := ccl.Init(ctx)
-		if err != nil {
-			return err
-		}
-		return f(ctx, c)
-	}
-}
-
-// hold waits until the test asks for the outcome.
-func hold() { _, _ = io.Copy(io.Discard, os.Stdin) }
-
-func useID(ctx context.Context) error {
-	var text string
-	var rank, size int
-	var id ccl.UniqueID
-	if _, err := fmt.Scan(&text, &rank, &size); err != nil {
-		return err
-	}
-	if err := id.UnmarshalText([]byte(text)); err != nil {
-		return err
-	}
-	c, err := ccl.InitRank(ctx, size, id, rank)
-	if err != nil {
-		return err
-	}
-	return sumAllSizes(ctx, c)
-}
+func TestMain(m *testing.M) { procs.Main(m, roles) }
 
 type allocator = func(*ccl.Comm, int) ([]float32, error)
 
@@ -144,7 +117,7 @@ func idle(ctx context.Context, c *ccl.Comm) error {
 		}
 	}
 	fmt.Println("idle")
-	hold()
+	procs.Hold()
 	return nil
 }
 
@@ -153,7 +126,16 @@ func waitForLatePeer(ctx context.Context, c *ccl.Comm) error {
 		time.Sleep(3 * time.Second)
 	}
 	before := cpuTime()
-	err := sum(ctx, c, make([]float32, 2), 0)
+	transfer := c.Start(ctx, func(g *ccl.Comm) error {
+		switch c.Rank() {
+		case 1:
+			return ccl.Send(ctx, g, []int8{1}, 2)
+		case 2:
+			return ccl.Recv(ctx, g, []int8{0}, ccl.AnySource)
+		}
+		return nil
+	})
+	err := errors.Join(sum(ctx, c, make([]float32, 2), 0), transfer.Wait())
 	fmt.Println(int64(cpuTime() - before))
 	return err
 }

@@ -1,74 +1,101 @@
 package process
 
 import (
+	"fmt"
 	"syscall"
 	"testing"
 
 	"github.com/goccl/goccl/generated/errcode"
+	"github.com/goccl/goccl/testsuite/internal/procs"
 )
 
+// A layout names the pretend host of each rank. A job takes as many as it needs.
+type layout string
+
+const oneHost layout = "aaaaaaaa"
+
+// everywhere runs a test on shared memory, on TCP, and on both at once.
+func everywhere(t *testing.T, test func(t *testing.T, on layout)) {
+	for _, on := range []layout{oneHost, "abcdefgh", "abbacacc"} {
+		t.Run(string(on), func(t *testing.T) {
+			t.Parallel()
+			test(t, on)
+		})
+	}
+}
+
+func (on layout) job(t *testing.T, size int, env ...string) *procs.Job {
+	if on == oneHost {
+		return procs.NewJob(t, size, env...)
+	}
+	return procs.Pretending(t, string(on[:size]), env...)
+}
+
 func TestRanksWithOneThread(t *testing.T) {
-	succeed(newJob(t, 3, "GOMAXPROCS=1").startAll("sum")...)
+	everywhere(t, func(t *testing.T, on layout) { procs.Succeed(on.job(t, 3, "GOMAXPROCS=1").StartAll("sum")...) })
 }
 
 var loops = []string{"small loop", "large loop", "alloc loop"}
 
-func running(j *job, role string) []*rank {
-	j.t.Helper()
-	all := j.startAll(role)
-	for _, r := range all {
-		r.await("running")
-	}
-	return all
-}
-
 // Survivors exit as they fail, and those still running must not blame them.
 func TestKilledRankIsNamed(t *testing.T) {
-	for _, role := range loops {
-		for _, algo := range []string{"", "Ring"} {
-			t.Run(role+"/"+algo, func(t *testing.T) {
-				all := running(newJob(t, 4, "GOCCL_ALGO="+algo), role)
-				all[2].signal(syscall.SIGKILL)
-				fail(errcode.RankFailed, []int{2}, "rank 2 exited", all[0], all[1], all[3])
-			})
+	everywhere(t, func(t *testing.T, on layout) {
+		for _, role := range loops {
+			for _, algo := range []string{"", "Ring"} {
+				t.Run(role+"/"+algo, func(t *testing.T) {
+					all := on.job(t, 4, "GOCCL_ALGO="+algo).Running(role)
+					all[2].Signal(syscall.SIGKILL)
+					procs.Fail(errcode.RankFailed, []int{2}, "rank 2 exited", all[0], all[1], all[3])
+				})
+			}
 		}
-	}
+	})
 }
 
 func TestKilledRankFailsEveryKindOfCall(t *testing.T) {
-	for role := range callLoops {
-		t.Run(role, func(t *testing.T) {
-			all := running(newJob(t, 3), role)
-			all[2].signal(syscall.SIGKILL)
-			fail(errcode.RankFailed, []int{2}, "rank 2 exited", all[0], all[1])
-		})
-	}
+	everywhere(t, func(t *testing.T, on layout) {
+		for role := range callLoops {
+			t.Run(role, func(t *testing.T) {
+				all := on.job(t, 3).Running(role)
+				all[2].Signal(syscall.SIGKILL)
+				procs.Fail(errcode.RankFailed, []int{2}, "rank 2 exited", all[0], all[1])
+			})
+		}
+	})
 }
 
 func TestKilledRankFailsOnlyCommunicatorsThatNeedIt(t *testing.T) {
-	all := running(newJob(t, 3), "outlive")
-	all[2].signal(syscall.SIGKILL)
-	succeed(all[0], all[1])
+	everywhere(t, func(t *testing.T, on layout) {
+		all := on.job(t, 3).Running("outlive")
+		all[2].Signal(syscall.SIGKILL)
+		procs.Succeed(all[0], all[1])
+	})
 }
 
 func TestRootExitsStraightAfterItsCall(t *testing.T) {
-	for role := range lastCalls {
-		t.Run(role, func(t *testing.T) { succeed(newJob(t, 4).startAll(role)...) })
-	}
+	everywhere(t, func(t *testing.T, on layout) {
+		for role := range lastCalls {
+			t.Run(role, func(t *testing.T) { procs.Succeed(on.job(t, 4).StartAll(role)...) })
+		}
+	})
 }
 
 func TestStoppedRankTimesOut(t *testing.T) {
-	for _, role := range loops {
-		t.Run(role, func(t *testing.T) {
+	run := func(role string, on layout) {
+		t.Run(fmt.Sprint(role, "/", on), func(t *testing.T) {
 			t.Parallel()
-			j := newJob(t, 2)
-			patient, stopped := j.start(0, role, "GOCCL_TIMEOUT=job=2s"), j.start(1, role)
-			patient.await("running")
-			stopped.await("running")
-			stopped.signal(syscall.SIGSTOP)
-			fail(errcode.Timeout, []int{1}, "within 2s", patient)
-			stopped.signal(syscall.SIGCONT)
-			fail(errcode.Timeout, []int{1}, "within 2s", stopped)
+			j := on.job(t, 2)
+			patient, stopped := j.Start(0, role, "GOCCL_TIMEOUT=job=2s"), j.Start(1, role)
+			patient.Await("running")
+			stopped.Await("running")
+			stopped.Signal(syscall.SIGSTOP)
+			procs.Fail(errcode.Timeout, []int{1}, "within 2s", patient)
+			stopped.Signal(syscall.SIGCONT)
+			procs.Fail(errcode.Timeout, []int{1}, "within 2s", stopped)
 		})
 	}
+	for _, role := range loops {
+		run(role, oneHost)
+	}
+	run("large loop", "ab")
 }

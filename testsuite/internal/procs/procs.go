@@ -1,0 +1,234 @@
+//go:build linux
+
+// Package procs runs ranks that are real processes: copies of the test binary, each playing a role.
+package procs
+
+import (
+	"bufio"
+	"context"
+	"crypto/rand"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"os/exec"
+	"slices"
+	"strings"
+	"syscall"
+	"testing"
+	"time"
+
+	"github.com/goccl/goccl/generated/errcode"
+	"github.com/goccl/goccl/runtime/ccl"
+	"github.com/goccl/goccl/testsuite/internal/hosts"
+)
+
+const roleFlag = "-role="
+
+// Secret is the token of jobs across hosts. An outcome that shows it fails the test.
+const Secret = "open-sesame-7c1f09"
+
+// Outcome is the last line that a rank prints.
+type Outcome struct {
+	Code    errcode.Code
+	Ranks   []int
+	Message string
+}
+
+// Main is a TestMain that runs the tests, or plays the role that the process was started for.
+func Main(m *testing.M, roles map[string]Role) {
+	if len(os.Args) < 2 || !strings.HasPrefix(os.Args[1], roleFlag) {
+		os.Exit(m.Run())
+	}
+	var o Outcome
+	if err := roles[strings.TrimPrefix(os.Args[1], roleFlag)](context.Background()); err != nil {
+		o.Message = err.Error()
+		if e, ok := errors.AsType[*ccl.Error](err); ok {
+			o.Code, o.Ranks = e.Code, e.Ranks
+		}
+	}
+	_ = json.NewEncoder(os.Stdout).Encode(o)
+}
+
+// Job starts ranks that belong together.
+type Job struct {
+	Size int
+	Attr syscall.SysProcAttr
+
+	t       *testing.T
+	env     []string
+	pretend string        // by rank, or empty
+	on      []*hosts.Host // by rank, or nil
+}
+
+func newJob(t *testing.T, size int, env ...[]string) *Job {
+	env = append([][]string{{"HOME=" + t.TempDir(), "GORACE=atexit_sleep_ms=0"}}, env...)
+	return &Job{Size: size, Attr: syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL}, t: t, env: slices.Concat(env...)}
+}
+
+// NewJob returns a job on this host, whose ranks meet by a job id.
+func NewJob(t *testing.T, size int, env ...string) *Job {
+	return newJob(t, size, []string{"GOCCL_JOB_ID=" + rand.Text()}, env)
+}
+
+// Pretending is NewJob with a rank for each letter of layout, on the pretend host of that name.
+func Pretending(t *testing.T, layout string, env ...string) *Job {
+	j := NewJob(t, len(layout), env...)
+	j.pretend = layout
+	return j
+}
+
+// Across returns a job with a rank for each letter of layout, where a is the first
+// of the hosts. Its ranks are given only the address and Secret.
+func Across(t *testing.T, all []*hosts.Host, layout, address string, env ...string) *Job {
+	j := newJob(t, len(layout), []string{"GOCCL_COMM_ID=" + address, "GOCCL_TOKEN=" + Secret}, env)
+	for _, letter := range layout {
+		j.on = append(j.on, all[letter-'a'])
+	}
+	return j
+}
+
+// Rank is a running process, which is killed with the test or after two minutes.
+type Rank struct {
+	Name string
+	Cmd  *exec.Cmd
+
+	t     *testing.T
+	stdin io.WriteCloser
+	lines *bufio.Scanner
+}
+
+// Try is Start for a process that the machine may refuse.
+func (j *Job) Try(number int, role string, env ...string) (*Rank, error) {
+	self, err := os.Executable()
+	if err != nil {
+		return nil, err
+	}
+	ctx, cancel := context.WithTimeout(j.t.Context(), 2*time.Minute)
+	j.t.Cleanup(cancel)
+	command := exec.CommandContext
+	if j.on != nil {
+		command = j.on[number].Command
+	}
+	cmd := command(ctx, self, roleFlag+role)
+	cmd.Env = slices.Concat(j.env, []string{fmt.Sprint("GOCCL_RANK=", number), fmt.Sprint("GOCCL_SIZE=", j.Size)}, env)
+	if j.pretend != "" {
+		cmd.Env = append(cmd.Env, "GOCCL_HOST_ID="+j.pretend[number:number+1])
+	}
+	cmd.Stderr, cmd.SysProcAttr = os.Stderr, &j.Attr
+	stdin, inErr := cmd.StdinPipe()
+	stdout, outErr := cmd.StdoutPipe()
+	if err := errors.Join(inErr, outErr, cmd.Start()); err != nil {
+		return nil, err
+	}
+	j.t.Cleanup(func() { _ = cmd.Wait() })
+	return &Rank{fmt.Sprint("rank ", number), cmd, j.t, stdin, bufio.NewScanner(stdout)}, nil
+}
+
+// Start starts a rank. env overrides the job's.
+func (j *Job) Start(number int, role string, env ...string) *Rank {
+	j.t.Helper()
+	r, err := j.Try(number, role, env...)
+	if err != nil {
+		j.t.Fatal(err)
+	}
+	return r
+}
+
+// StartAll starts every rank.
+func (j *Job) StartAll(role string) []*Rank {
+	j.t.Helper()
+	var all []*Rank
+	for number := range j.Size {
+		all = append(all, j.Start(number, role))
+	}
+	return all
+}
+
+// Running starts every rank, and returns once each has said "running".
+func (j *Job) Running(role string) []*Rank {
+	j.t.Helper()
+	all := j.StartAll(role)
+	for _, r := range all {
+		r.Await("running")
+	}
+	return all
+}
+
+// Line returns the next line that the rank prints.
+func (r *Rank) Line() string {
+	r.t.Helper()
+	if !r.lines.Scan() {
+		r.t.Fatalf("%s ended without a word", r.Name)
+	}
+	return r.lines.Text()
+}
+
+// Await reads a line that the role prints on its way.
+func (r *Rank) Await(want string) {
+	r.t.Helper()
+	if got := r.Line(); got != want {
+		r.t.Fatalf("%s said %q, want %q", r.Name, got, want)
+	}
+}
+
+// Tell writes a line to the rank's input.
+func (r *Rank) Tell(words ...any) {
+	r.t.Helper()
+	if _, err := fmt.Fprintln(r.stdin, words...); err != nil {
+		r.t.Fatal(err)
+	}
+}
+
+// Signal signals the rank.
+func (r *Rank) Signal(s syscall.Signal) {
+	r.t.Helper()
+	if err := r.Cmd.Process.Signal(s); err != nil {
+		r.t.Fatal(err)
+	}
+}
+
+// Proc is the path of one of the rank's files under /proc.
+func (r *Rank) Proc(name string) string { return fmt.Sprintf("/proc/%d/%s", r.Cmd.Process.Pid, name) }
+
+// Release ends the rank's Hold.
+func (r *Rank) Release() { _ = r.stdin.Close() }
+
+// Outcome releases the rank, and waits for its role to end.
+func (r *Rank) Outcome() Outcome {
+	r.t.Helper()
+	r.Release()
+	var o Outcome
+	line := r.Line()
+	if json.Unmarshal([]byte(line), &o) != nil {
+		r.t.Fatalf("%s said %q", r.Name, line)
+	}
+	if strings.Contains(line, Secret) {
+		r.t.Errorf("%s shows the secret: %s", r.Name, o.Message)
+	}
+	return o
+}
+
+// Succeed releases the ranks, and checks that each ends without an error.
+func Succeed(all ...*Rank) {
+	for _, r := range all {
+		r.Release()
+	}
+	for _, r := range all {
+		r.t.Helper()
+		if o := r.Outcome(); o.Message != "" {
+			r.t.Errorf("%s: %s", r.Name, o.Message)
+		}
+	}
+}
+
+// Fail checks that each rank, released in turn, ends with such an error.
+func Fail(code errcode.Code, blamed []int, phrase string, all ...*Rank) {
+	for _, r := range all {
+		r.t.Helper()
+		if o := r.Outcome(); o.Code != code || !slices.Equal(o.Ranks, blamed) || !strings.Contains(o.Message, phrase) {
+			r.t.Errorf("%s got %q, blaming %v; want %s, blaming %v, with %q", r.Name, o.Message, o.Ranks, code.String(), blamed, phrase)
+		}
+	}
+}
