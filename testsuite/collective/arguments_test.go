@@ -74,7 +74,7 @@ func TestBadArgumentFailsAllRanks(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			barrier := func(ctx context.Context, c *ccl.Comm) error { return c.Barrier(ctx) }
-			for _, err := range oneDiffers(t, barrier, func(_ context.Context, comm *ccl.Comm) error { return c.call(comm) }) {
+			for _, err := range oneHost.oneDiffers(t, barrier, func(_ context.Context, comm *ccl.Comm) error { return c.call(comm) }) {
 				ranks.Want(t, err, errcode.InvalidArgument, []int{2}, "rank 2", c.phrase)
 			}
 		})

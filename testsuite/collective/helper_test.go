@@ -62,6 +62,41 @@ func (m method) job(n int, settings ...string) ccltest.Job {
 	return ranks.Job(hosts, append([]string{smallPool, "GOCCL_ALGO=" + string(m)}, settings...)...)
 }
 
+// A layout names the pretend host of each rank. A job takes as many as it needs.
+type layout string
+
+const oneHost layout = "aaaaaaaa"
+
+// everywhere runs a test on shared memory, on TCP, and on both at once.
+func everywhere(t *testing.T, test func(t *testing.T, on layout)) {
+	for _, on := range []layout{oneHost, "abcdefgh", "abbacacc"} {
+		t.Run(string(on), func(t *testing.T) {
+			t.Parallel()
+			test(t, on)
+		})
+	}
+}
+
+// stride thins out the repeats of a test on TCP, where each takes that much longer.
+func (on layout) stride() int {
+	if on == oneHost {
+		return 1
+	}
+	return 5
+}
+
+func (on layout) comms(t *testing.T, n int, settings ...string) []*ccl.Comm {
+	t.Helper()
+	if on == oneHost {
+		return ranks.New(t, n, settings...)
+	}
+	return ranks.On(t, string(on[:n]), settings...)
+}
+
+func (on layout) job(n int, settings ...string) ccltest.Job {
+	return ranks.Job(string(on[:n]), settings...)
+}
+
 // verify makes a checked all-reduce, to show that c works.
 func verify(ctx context.Context, c *ccl.Comm) error {
 	return oracle.Call{Form: oracle.Form{Collective: tuning.AllReduce}, Type: dtype.I32, Op: ccl.Sum, Count: 1000}.Run(ctx, c)

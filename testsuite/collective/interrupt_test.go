@@ -44,90 +44,98 @@ func TestRecordingFromTwoGoroutinesLosesNoCall(t *testing.T) {
 }
 
 func TestCloseDoesNotCutAnAbortShort(t *testing.T) {
-	for range 40 {
-		comms := ranks.New(t, 6, smallPool, "GOCCL_TIMEOUT=20s")
-		time.AfterFunc(time.Millisecond, comms[0].Abort)
-		// Rank 5 waits for rank 4, so only the notice can end its call.
-		for _, err := range ranks.Each([]*ccl.Comm{comms[0], comms[5]}, func(c *ccl.Comm) error {
-			defer func() { check(t, c.Close()) }()
-			return ccl.Recv(t.Context(), c, []int8{0}, 4)
-		}) {
-			ranks.Want(t, err, errcode.Aborted, []int{0})
+	everywhere(t, func(t *testing.T, on layout) {
+		for range 40 / on.stride() {
+			comms := on.comms(t, 6, smallPool, "GOCCL_TIMEOUT=20s")
+			time.AfterFunc(time.Millisecond, comms[0].Abort)
+			// Rank 5 waits for rank 4, so only the notice can end its call.
+			for _, err := range ranks.Each([]*ccl.Comm{comms[0], comms[5]}, func(c *ccl.Comm) error {
+				defer func() { check(t, c.Close()) }()
+				return ccl.Recv(t.Context(), c, []int8{0}, 4)
+			}) {
+				ranks.Want(t, err, errcode.Aborted, []int{0})
+			}
 		}
-	}
+	})
 }
 
 func TestDeadlineBehindStartedCallsNamesTheLateRank(t *testing.T) {
-	for _, blocking := range []bool{false, true} {
-		c := ranks.New(t, 2, smallPool)[0]
-		barrier := func(g *ccl.Comm) error { return g.Barrier(context.Background()) }
-		first := c.Start(t.Context(), barrier)
-		ctx, cancel := context.WithTimeout(t.Context(), 20*time.Millisecond)
-		if blocking {
-			ranks.Want(t, c.Barrier(ctx), errcode.Timeout, []int{1})
-		} else {
-			ranks.Want(t, c.Start(ctx, barrier).Wait(), errcode.Timeout, []int{1})
+	everywhere(t, func(t *testing.T, on layout) {
+		for _, blocking := range []bool{false, true} {
+			c := on.comms(t, 2, smallPool)[0]
+			barrier := func(g *ccl.Comm) error { return g.Barrier(context.Background()) }
+			first := c.Start(t.Context(), barrier)
+			ctx, cancel := context.WithTimeout(t.Context(), 20*time.Millisecond)
+			if blocking {
+				ranks.Want(t, c.Barrier(ctx), errcode.Timeout, []int{1})
+			} else {
+				ranks.Want(t, c.Start(ctx, barrier).Wait(), errcode.Timeout, []int{1})
+			}
+			ranks.Want(t, first.Wait(), errcode.Timeout, []int{1})
+			cancel()
 		}
-		ranks.Want(t, first.Wait(), errcode.Timeout, []int{1})
-		cancel()
-	}
+	})
 }
 
 func TestOtherTrafficDoesNotHoldOffTheJobLimit(t *testing.T) {
-	comms := ranks.New(t, 2, smallPool, "GOCCL_TIMEOUT=200ms")
-	c, ctx := comms[0], t.Context()
-	stuck := c.Start(ctx, func(g *ccl.Comm) error { return ccl.Recv(ctx, g, []int8{0}, 1) })
-	eventually(t, "the limit is reached", func() bool {
-		return errors.Join(ccl.Send(ctx, c, []int8{0}, 0), ccl.Recv(ctx, c, []int8{0}, 0)) != nil
+	everywhere(t, func(t *testing.T, on layout) {
+		comms := on.comms(t, 2, smallPool, "GOCCL_TIMEOUT=200ms")
+		c, ctx := comms[0], t.Context()
+		stuck := c.Start(ctx, func(g *ccl.Comm) error { return ccl.Recv(ctx, g, []int8{0}, 1) })
+		eventually(t, "the limit is reached", func() bool {
+			return errors.Join(ccl.Send(ctx, c, []int8{0}, 0), ccl.Recv(ctx, c, []int8{0}, 0)) != nil
+		})
+		ranks.Want(t, stuck.Wait(), errcode.Timeout, []int{1}, "recv from rank 1")
 	})
-	ranks.Want(t, stuck.Wait(), errcode.Timeout, []int{1}, "recv from rank 1")
 }
 
 // A split that is aborted half-way neither leaves a child that waits for a rank
 // which has none, nor keeps memory from a fixed pool.
 func TestAbortedSplitsLeaveNothingBehind(t *testing.T) {
-	ctx := t.Context()
-	world := ranks.New(t, 2, "GOCCL_BUFFSIZE=8M", "GOCCL_BUFFSIZE_MAX=8M", "GOCCL_TIMEOUT=20s")
-	room := func() (fitted int) {
-		ranks.Must(t, world, func(c *ccl.Comm) error {
-			for n := 0; ; n++ {
-				child, err := c.Split(ctx, 0, 0)
-				if errors.Is(err, errcode.OutOfMemory) {
-					if c.Rank() == 0 {
-						fitted = n
+	everywhere(t, func(t *testing.T, on layout) {
+		ctx := t.Context()
+		world := on.comms(t, 2, "GOCCL_BUFFSIZE=8M", "GOCCL_BUFFSIZE_MAX=8M", "GOCCL_TIMEOUT=20s")
+		room := func() (fitted int) {
+			ranks.Must(t, world, func(c *ccl.Comm) error {
+				for n := 0; ; n++ {
+					child, err := c.Split(ctx, 0, 0)
+					if errors.Is(err, errcode.OutOfMemory) {
+						if c.Rank() == 0 {
+							fitted = n
+						}
+						return nil
 					}
-					return nil
+					if err != nil {
+						return err
+					}
+					defer func() { check(t, child.Close()) }()
 				}
+			})
+			return fitted
+		}
+		before := room()
+		for round := 0; round < 200; round += on.stride() {
+			ranks.Must(t, world, func(c *ccl.Comm) error {
+				parent, err := c.Split(ctx, 0, 0)
 				if err != nil {
 					return err
 				}
-				defer func() { check(t, child.Close()) }()
-			}
-		})
-		return fitted
-	}
-	before := room()
-	for round := range 200 {
-		ranks.Must(t, world, func(c *ccl.Comm) error {
-			parent, err := c.Split(ctx, 0, 0)
-			if err != nil {
-				return err
-			}
-			if c.Rank() == 0 {
-				time.AfterFunc(time.Duration(round)*2*time.Microsecond, parent.Abort)
-			}
-			for err == nil {
-				var child *ccl.Comm
-				if child, err = parent.Split(ctx, 0, 0); err == nil {
-					if err := errors.Join(child.Barrier(ctx), child.Close()); errors.Is(err, errcode.Timeout) {
-						return err
+				if c.Rank() == 0 {
+					time.AfterFunc(time.Duration(round*on.stride())*2*time.Microsecond, parent.Abort)
+				}
+				for err == nil {
+					var child *ccl.Comm
+					if child, err = parent.Split(ctx, 0, 0); err == nil {
+						if err := errors.Join(child.Barrier(ctx), child.Close()); errors.Is(err, errcode.Timeout) {
+							return err
+						}
 					}
 				}
-			}
-			return parent.Close()
-		})
-	}
-	eventually(t, "the pool is whole again", func() bool { return room() == before })
+				return parent.Close()
+			})
+		}
+		eventually(t, "the pool is whole again", func() bool { return room() == before })
+	})
 }
 
 func TestBuffersOfARankThatHasGoneAreUnmapped(t *testing.T) {
@@ -143,13 +151,15 @@ func TestBuffersOfARankThatHasGoneAreUnmapped(t *testing.T) {
 }
 
 func TestALongFailureReachesThePeersBeforeClose(t *testing.T) {
-	for range 20 {
-		comms := ranks.New(t, 2, smallPool)
-		cause := errors.New(strings.Repeat("<stack>", 20_000))
-		ranks.Want(t, comms[0].Group(t.Context(), func(*ccl.Comm) error { return cause }), errcode.Aborted, []int{0})
-		check(t, comms[0].Close())
-		ranks.Want(t, comms[1].Barrier(t.Context()), errcode.Aborted, []int{0}, "<stack>")
-	}
+	everywhere(t, func(t *testing.T, on layout) {
+		for range 20 {
+			comms := on.comms(t, 2, smallPool)
+			cause := errors.New(strings.Repeat("<stack>", 20_000))
+			ranks.Want(t, comms[0].Group(t.Context(), func(*ccl.Comm) error { return cause }), errcode.Aborted, []int{0})
+			check(t, comms[0].Close())
+			ranks.Want(t, comms[1].Barrier(t.Context()), errcode.Aborted, []int{0}, "<stack>")
+		}
+	})
 }
 
 func TestFinishedWorkLetsGoOfItsBuffers(t *testing.T) {

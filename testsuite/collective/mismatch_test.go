@@ -19,9 +19,9 @@ type body = func(context.Context, *ccl.Comm) error
 // oneDiffers has rank 2 of 4 make the odd call after a barrier, and returns each
 // rank's error. A rank that only sends may succeed, so its error is that of its
 // next barrier. It checks that the communicator stays failed.
-func oneDiffers(t *testing.T, usual, odd body, settings ...string) []error {
+func (on layout) oneDiffers(t *testing.T, usual, odd body, settings ...string) []error {
 	t.Helper()
-	comms := ranks.New(t, 4, append(settings, smallPool, "GOCCL_TIMEOUT=job=30s")...)
+	comms := on.comms(t, 4, append(settings, smallPool, "GOCCL_TIMEOUT=job=30s")...)
 	ranks.Must(t, comms, func(c *ccl.Comm) error { return c.Barrier(t.Context()) })
 	return ranks.Each(comms, func(c *ccl.Comm) error {
 		call := usual
@@ -53,27 +53,29 @@ func plain(c tuning.Collective) oracle.Call {
 
 // Rank 2 comes last, so that the error can show every rank.
 func TestMismatchShowsBothCalls(t *testing.T) {
-	for name, c := range map[string]struct {
-		odd  body
-		text string
-	}{
-		"type": {func(ctx context.Context, c *ccl.Comm) error { return sum[int32](ctx, c, 1000) },
-			"all-reduce #1: rank 2 passed 1000 × int32, ranks 0-1,3 passed 1000 × float32"},
-		"count": {func(ctx context.Context, c *ccl.Comm) error { return sum[float32](ctx, c, 900_000) },
-			"all-reduce #1: rank 2 passed 900000 × float32, ranks 0-1,3 passed 1000 × float32"},
-		"collective": {plain(tuning.Barrier).Run, "rank 2 called barrier, ranks 0-1,3 called all-reduce"},
-	} {
-		t.Run(name, func(t *testing.T) {
-			comms := ranks.New(t, 4)
-			var usual []<-chan error
-			for _, rank := range []int{0, 1, 3} {
-				usual = append(usual, stallIn(t, func() error { return sum[float32](t.Context(), comms[rank], 1000) }))
-			}
-			for _, err := range []error{c.odd(t.Context(), comms[2]), <-usual[0], <-usual[1], <-usual[2]} {
-				ranks.Want(t, err, errcode.Mismatch, []int{2}, c.text)
-			}
-		})
-	}
+	everywhere(t, func(t *testing.T, on layout) {
+		for name, c := range map[string]struct {
+			odd  body
+			text string
+		}{
+			"type": {func(ctx context.Context, c *ccl.Comm) error { return sum[int32](ctx, c, 1000) },
+				"all-reduce #1: rank 2 passed 1000 × int32, ranks 0-1,3 passed 1000 × float32"},
+			"count": {func(ctx context.Context, c *ccl.Comm) error { return sum[float32](ctx, c, 900_000) },
+				"all-reduce #1: rank 2 passed 900000 × float32, ranks 0-1,3 passed 1000 × float32"},
+			"collective": {plain(tuning.Barrier).Run, "rank 2 called barrier, ranks 0-1,3 called all-reduce"},
+		} {
+			t.Run(name, func(t *testing.T) {
+				comms := on.comms(t, 4)
+				var usual []<-chan error
+				for _, rank := range []int{0, 1, 3} {
+					usual = append(usual, stallIn(t, func() error { return sum[float32](t.Context(), comms[rank], 1000) }))
+				}
+				for _, err := range []error{c.odd(t.Context(), comms[2]), <-usual[0], <-usual[1], <-usual[2]} {
+					ranks.Want(t, err, errcode.Mismatch, []int{2}, c.text)
+				}
+			})
+		}
+	})
 }
 
 // A difference changes one argument, and lists what the error must show.
@@ -103,136 +105,155 @@ var differences = []difference{
 
 // The cases mostly sleep, so many run at once.
 func TestEveryArgumentIsCompared(t *testing.T) {
-	var cases sync.WaitGroup
-	for _, f := range oracle.Forms() {
-		if f.Collective == tuning.Send {
-			continue
-		}
-		cases.Go(func() {
-			for _, d := range differences {
-				if !d.applies(f) {
-					continue
-				}
-				usual := plain(f.Collective)
-				usual.Form = f
-				odd := usual
-				d.change(&odd)
-				t.Run(fmt.Sprint(f, "/", d.name), func(t *testing.T) { wantMismatch(t, oneDiffers(t, usual.Run, odd.Run), d.phrases...) })
+	everywhere(t, func(t *testing.T, on layout) {
+		var cases sync.WaitGroup
+		for _, f := range oracle.Forms() {
+			if f.Collective == tuning.Send {
+				continue
 			}
-		})
-	}
-	cases.Wait()
+			cases.Go(func() {
+				for _, d := range differences {
+					if !d.applies(f) {
+						continue
+					}
+					usual := plain(f.Collective)
+					usual.Form = f
+					odd := usual
+					d.change(&odd)
+					t.Run(fmt.Sprint(f, "/", d.name), func(t *testing.T) { wantMismatch(t, on.oneDiffers(t, usual.Run, odd.Run), d.phrases...) })
+				}
+			})
+		}
+		cases.Wait()
+	})
 }
 
 func TestEveryMethodCompares(t *testing.T) {
-	var cases sync.WaitGroup
-	for _, m := range methods(tuning.AllReduce) {
-		cases.Go(func() {
-			for _, p := range thinned(ranks.Protocols()...) {
-				for _, d := range differences[:5] {
-					odd := plain(tuning.AllReduce)
-					d.change(&odd)
-					t.Run(fmt.Sprint(m, "-", p, "/", d.name), func(t *testing.T) {
-						wantMismatch(t, oneDiffers(t, plain(tuning.AllReduce).Run, odd.Run, "GOCCL_ALGO="+string(m), "GOCCL_PROTO="+p.String()), d.phrases...)
-					})
+	everywhere(t, func(t *testing.T, on layout) {
+		var cases sync.WaitGroup
+		for _, m := range methods(tuning.AllReduce) {
+			cases.Go(func() {
+				for _, p := range thinned(ranks.Protocols()...) {
+					if on != oneHost && p != tuning.Simple {
+						continue // TCP has one protocol
+					}
+					for _, d := range differences[:5] {
+						odd := plain(tuning.AllReduce)
+						d.change(&odd)
+						t.Run(fmt.Sprint(m, "-", p, "/", d.name), func(t *testing.T) {
+							wantMismatch(t, on.oneDiffers(t, plain(tuning.AllReduce).Run, odd.Run, "GOCCL_ALGO="+string(m), "GOCCL_PROTO="+p.String()), d.phrases...)
+						})
+					}
 				}
-			}
-		})
-	}
-	cases.Wait()
+			})
+		}
+		cases.Wait()
+	})
 }
 
 func TestDifferentCollectivesShowBothNames(t *testing.T) {
-	all := []tuning.Collective{tuning.AllReduce, tuning.Barrier, tuning.Broadcast, tuning.Reduce, tuning.AllGather, tuning.ReduceScatter, tuning.Gather, tuning.Scatter, tuning.AllToAll}
-	var cases sync.WaitGroup
-	for _, usual := range all {
-		cases.Go(func() {
-			for _, odd := range all {
-				if odd != usual {
-					t.Run(fmt.Sprint(usual, "/", odd), func(t *testing.T) {
-						wantMismatch(t, oneDiffers(t, plain(usual).Run, plain(odd).Run), usual.String(), odd.String())
-					})
+	everywhere(t, func(t *testing.T, on layout) {
+		all := []tuning.Collective{tuning.AllReduce, tuning.Barrier, tuning.Broadcast, tuning.Reduce, tuning.AllGather, tuning.ReduceScatter, tuning.Gather, tuning.Scatter, tuning.AllToAll}
+		var cases sync.WaitGroup
+		for _, usual := range all {
+			cases.Go(func() {
+				for _, odd := range all {
+					if odd != usual {
+						t.Run(fmt.Sprint(usual, "/", odd), func(t *testing.T) {
+							wantMismatch(t, on.oneDiffers(t, plain(usual).Run, plain(odd).Run), usual.String(), odd.String())
+						})
+					}
 				}
-			}
-		})
-	}
-	cases.Wait()
-	split := func(ctx context.Context, c *ccl.Comm) error {
-		_, err := c.Split(ctx, 0, 0)
-		return err
-	}
-	wantMismatch(t, oneDiffers(t, plain(tuning.AllGather).Run, split), "all-gather", "split")
+			})
+		}
+		cases.Wait()
+		split := func(ctx context.Context, c *ccl.Comm) error {
+			_, err := c.Split(ctx, 0, 0)
+			return err
+		}
+		wantMismatch(t, on.oneDiffers(t, plain(tuning.AllGather).Run, split), "all-gather", "split")
+	})
 }
 
 func TestEmptyCallsAreCompared(t *testing.T) {
-	wantMismatch(t, oneDiffers(t,
-		func(ctx context.Context, c *ccl.Comm) error { return sum[float32](ctx, c, 0) },
-		func(ctx context.Context, c *ccl.Comm) error { return sum[int8](ctx, c, 0) }), "0 × int8", "0 × float32")
+	everywhere(t, func(t *testing.T, on layout) {
+		wantMismatch(t, on.oneDiffers(t,
+			func(ctx context.Context, c *ccl.Comm) error { return sum[float32](ctx, c, 0) },
+			func(ctx context.Context, c *ccl.Comm) error { return sum[int8](ctx, c, 0) }), "0 × int8", "0 × float32")
+	})
 }
 
 // In a ring, ranks 0 and 2 of 4 send each other nothing.
 func TestMismatchBetweenRanksThatNeverMeet(t *testing.T) {
-	comms := ranks.New(t, 4, "GOCCL_ALGO=Ring")
-	for _, err := range ranks.Each([]*ccl.Comm{comms[0], comms[2]}, func(c *ccl.Comm) error {
-		return sum[float32](t.Context(), c, 10+c.Rank())
-	}) {
-		ranks.Want(t, err, errcode.Mismatch, []int{0, 2}, "10 × float32", "12 × float32")
-	}
+	everywhere(t, func(t *testing.T, on layout) {
+		comms := on.comms(t, 4, "GOCCL_ALGO=Ring")
+		for _, err := range ranks.Each([]*ccl.Comm{comms[0], comms[2]}, func(c *ccl.Comm) error {
+			return sum[float32](t.Context(), c, 10+c.Rank())
+		}) {
+			ranks.Want(t, err, errcode.Mismatch, []int{0, 2}, "10 × float32", "12 × float32")
+		}
+	})
 }
 
 // Each rank takes itself for the root, so nobody receives anything.
 func TestRanksThatOnlySendLearnAtTheBarrier(t *testing.T) {
-	call := func(ctx context.Context, c *ccl.Comm) error { return ccl.Broadcast(ctx, c, []int8{1}, c.Rank()) }
-	wantMismatch(t, oneDiffers(t, call, call), "broadcast", "root")
+	everywhere(t, func(t *testing.T, on layout) {
+		call := func(ctx context.Context, c *ccl.Comm) error { return ccl.Broadcast(ctx, c, []int8{1}, c.Rank()) }
+		wantMismatch(t, on.oneDiffers(t, call, call), "broadcast", "root")
+	})
 }
 
 func TestSendAndRecvAreCompared(t *testing.T) {
-	for name, c := range map[string]struct {
-		sent    int
-		receive body
-		phrases []string
-	}{
-		"type":    {10, func(ctx context.Context, c *ccl.Comm) error { return ccl.Recv(ctx, c, make([]float32, 10), 0) }, []string{"10 × int32", "10 × float32"}},
-		"shorter": {large, func(ctx context.Context, c *ccl.Comm) error { return ccl.Recv(ctx, c, make([]int32, 10), 0) }, []string{fmt.Sprint(large, " × int32"), "10 × int32"}},
-		"longer":  {0, func(ctx context.Context, c *ccl.Comm) error { return ccl.Recv(ctx, c, make([]int32, 10), 0) }, []string{" 0 × int32", "10 × int32"}},
-	} {
-		t.Run(name, func(t *testing.T) {
-			send := func(ctx context.Context, comm *ccl.Comm) error {
-				if comm.Rank() != 0 {
-					return nil
+	everywhere(t, func(t *testing.T, on layout) {
+		for name, c := range map[string]struct {
+			sent    int
+			receive body
+			phrases []string
+		}{
+			"type":    {10, func(ctx context.Context, c *ccl.Comm) error { return ccl.Recv(ctx, c, make([]float32, 10), 0) }, []string{"10 × int32", "10 × float32"}},
+			"shorter": {large, func(ctx context.Context, c *ccl.Comm) error { return ccl.Recv(ctx, c, make([]int32, 10), 0) }, []string{fmt.Sprint(large, " × int32"), "10 × int32"}},
+			"longer":  {0, func(ctx context.Context, c *ccl.Comm) error { return ccl.Recv(ctx, c, make([]int32, 10), 0) }, []string{" 0 × int32", "10 × int32"}},
+		} {
+			t.Run(name, func(t *testing.T) {
+				send := func(ctx context.Context, comm *ccl.Comm) error {
+					if comm.Rank() != 0 {
+						return nil
+					}
+					return ccl.Send(ctx, comm, make([]int32, c.sent), 2)
 				}
-				return ccl.Send(ctx, comm, make([]int32, c.sent), 2)
-			}
-			wantMismatch(t, oneDiffers(t, send, c.receive), c.phrases...)
-		})
-	}
+				wantMismatch(t, on.oneDiffers(t, send, c.receive), c.phrases...)
+			})
+		}
+	})
 }
 
 func TestFusedCallsAreCompared(t *testing.T) {
-	// groups makes a group of all-reduces for each list of counts.
-	groups := func(lists ...[]int) body {
-		return func(ctx context.Context, c *ccl.Comm) error {
-			for _, counts := range lists {
-				if err := c.Group(ctx, func(g *ccl.Comm) error {
-					for _, count := range counts {
-						if err := sum[int32](ctx, g, count); err != nil {
-							return err
+	everywhere(t, func(t *testing.T, on layout) {
+		// groups makes a group of all-reduces for each list of counts.
+		groups := func(lists ...[]int) body {
+			return func(ctx context.Context, c *ccl.Comm) error {
+				for _, counts := range lists {
+					if err := c.Group(ctx, func(g *ccl.Comm) error {
+						for _, count := range counts {
+							if err := sum[int32](ctx, g, count); err != nil {
+								return err
+							}
 						}
+						return nil
+					}); err != nil {
+						return err
 					}
-					return nil
-				}); err != nil {
-					return err
 				}
+				return nil
 			}
-			return nil
 		}
-	}
-	for name, odd := range map[string]body{
-		"order of counts": groups([]int{6, 4, 5}),
-		"same total":      groups([]int{15}),
-		"grouping":        groups([]int{4, 5}, []int{6}),
-		"one more":        groups([]int{4, 5, 6, 0}),
-	} {
-		t.Run(name, func(t *testing.T) { wantMismatch(t, oneDiffers(t, groups([]int{4, 5, 6}), odd), "all-reduce") })
-	}
+		for name, odd := range map[string]body{
+			"order of counts": groups([]int{6, 4, 5}),
+			"same total":      groups([]int{15}),
+			"grouping":        groups([]int{4, 5}, []int{6}),
+			"one more":        groups([]int{4, 5, 6, 0}),
+		} {
+			t.Run(name, func(t *testing.T) { wantMismatch(t, on.oneDiffers(t, groups([]int{4, 5, 6}), odd), "all-reduce") })
+		}
+	})
 }

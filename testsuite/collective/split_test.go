@@ -38,82 +38,92 @@ func splitAll(t *testing.T, comms []*ccl.Comm, colors ...int) []*ccl.Comm {
 }
 
 func TestSplitGroupsByColorAndOrdersByKey(t *testing.T) {
-	colors := []int{5, 0, 5, ccl.NoColor, 0, 5, math.MaxInt, 5}
-	keys := []int{1, math.MaxInt, 1, 0, math.MinInt, -3, 0, 1}
-	want := map[int][]int32{0: {4, 1}, 5: {5, 0, 2, 7}, math.MaxInt: {6}}
-	ccltest.Run(t, len(colors), func(ctx context.Context, c *ccl.Comm) error {
-		color := colors[c.Rank()]
-		sub, err := c.Split(ctx, color, keys[c.Rank()])
-		if err != nil {
-			return err
-		}
-		defer sub.Close()
-		if (sub == nil) != (color == ccl.NoColor) {
-			return fmt.Errorf("color %d gives %v", color, sub)
-		}
-		if sub != nil {
-			got, err := members(ctx, c, sub)
-			if err != nil || !slices.Equal(got, want[color]) {
-				return errors.Join(err, fmt.Errorf("color %d has ranks %v, want %v", color, got, want[color]))
+	everywhere(t, func(t *testing.T, on layout) {
+		colors := []int{5, 0, 5, ccl.NoColor, 0, 5, math.MaxInt, 5}
+		keys := []int{1, math.MaxInt, 1, 0, math.MinInt, -3, 0, 1}
+		want := map[int][]int32{0: {4, 1}, 5: {5, 0, 2, 7}, math.MaxInt: {6}}
+		on.job(len(colors)).Run(t, func(ctx context.Context, c *ccl.Comm) error {
+			color := colors[c.Rank()]
+			sub, err := c.Split(ctx, color, keys[c.Rank()])
+			if err != nil {
+				return err
 			}
-		}
-		return verify(ctx, c)
+			defer sub.Close()
+			if (sub == nil) != (color == ccl.NoColor) {
+				return fmt.Errorf("color %d gives %v", color, sub)
+			}
+			if sub != nil {
+				got, err := members(ctx, c, sub)
+				if err != nil || !slices.Equal(got, want[color]) {
+					return errors.Join(err, fmt.Errorf("color %d has ranks %v, want %v", color, got, want[color]))
+				}
+			}
+			return verify(ctx, c)
+		})
 	})
 }
 
 func TestPartsOutliveTheirParent(t *testing.T) {
-	comms := ranks.New(t, 4)
-	all := splitAll(t, comms, 0, 0, 0, 0)
-	ranks.Must(t, comms, (*ccl.Comm).Close)
-	halves := splitAll(t, all, 0, 1, 0, 1)
-	ranks.Must(t, all, (*ccl.Comm).Close)
-	ranks.Must(t, halves, func(c *ccl.Comm) error { return verify(t.Context(), c) })
+	everywhere(t, func(t *testing.T, on layout) {
+		comms := on.comms(t, 4)
+		all := splitAll(t, comms, 0, 0, 0, 0)
+		ranks.Must(t, comms, (*ccl.Comm).Close)
+		halves := splitAll(t, all, 0, 1, 0, 1)
+		ranks.Must(t, all, (*ccl.Comm).Close)
+		ranks.Must(t, halves, func(c *ccl.Comm) error { return verify(t.Context(), c) })
+	})
 }
 
 func TestFailureStaysInItsCommunicator(t *testing.T) {
-	comms, ctx := ranks.New(t, 4), t.Context()
-	rows, columns := splitAll(t, comms, 0, 0, 1, 1), splitAll(t, comms, 0, 1, 0, 1)
-	rows[3].Abort()
-	ranks.Want(t, rows[2].Barrier(ctx), errcode.Aborted, []int{1}, "rank 1 aborted")
-	ranks.Must(t, slices.Concat(comms, rows[:2], columns), func(c *ccl.Comm) error { return verify(ctx, c) })
+	everywhere(t, func(t *testing.T, on layout) {
+		comms, ctx := on.comms(t, 4), t.Context()
+		rows, columns := splitAll(t, comms, 0, 0, 1, 1), splitAll(t, comms, 0, 1, 0, 1)
+		rows[3].Abort()
+		ranks.Want(t, rows[2].Barrier(ctx), errcode.Aborted, []int{1}, "rank 1 aborted")
+		ranks.Must(t, slices.Concat(comms, rows[:2], columns), func(c *ccl.Comm) error { return verify(ctx, c) })
 
-	comms[0].Abort()
-	ranks.Want(t, comms[3].Barrier(ctx), errcode.Aborted, []int{0})
-	check(t, columns[1].Close())
-	ranks.Want(t, columns[3].Barrier(ctx), errcode.RankFailed, []int{0}, "rank 0 closed")
-	ranks.Must(t, []*ccl.Comm{rows[0], rows[1], columns[0], columns[2]}, func(c *ccl.Comm) error { return verify(ctx, c) })
+		comms[0].Abort()
+		ranks.Want(t, comms[3].Barrier(ctx), errcode.Aborted, []int{0})
+		check(t, columns[1].Close())
+		ranks.Want(t, columns[3].Barrier(ctx), errcode.RankFailed, []int{0}, "rank 0 closed")
+		ranks.Must(t, []*ccl.Comm{rows[0], rows[1], columns[0], columns[2]}, func(c *ccl.Comm) error { return verify(ctx, c) })
+	})
 }
 
 // Rank 0 fills its links on the first communicator, which rank 1 turns to last.
 func TestCommunicatorsProgressIndependently(t *testing.T) {
-	comms, ctx := ranks.New(t, 2), t.Context()
-	for _, second := range [][]*ccl.Comm{splitAll(t, comms, 0, 0), ranks.New(t, 2)} {
-		buf := make([]int32, large)
-		stalled := []*ccl.Work{startSum(ctx, comms[0], buf, buf), startSend(ctx, comms[0], message(1, large), 1, 0)}
-		sent := startSend(ctx, second[0], message(2, large), 1, 0)
-		ranks.Must(t, second, func(c *ccl.Comm) error { return verify(ctx, c) })
-		check(t, expect(ctx, second[1], 2, large, 0, 0), sent.Wait())
-		check(t, expect(ctx, comms[1], 1, large, 0, 0), sum[int32](ctx, comms[1], large), waitAll(stalled...))
-	}
+	everywhere(t, func(t *testing.T, on layout) {
+		comms, ctx := on.comms(t, 2), t.Context()
+		for _, second := range [][]*ccl.Comm{splitAll(t, comms, 0, 0), on.comms(t, 2)} {
+			buf := make([]int32, large)
+			stalled := []*ccl.Work{startSum(ctx, comms[0], buf, buf), startSend(ctx, comms[0], message(1, large), 1, 0)}
+			sent := startSend(ctx, second[0], message(2, large), 1, 0)
+			ranks.Must(t, second, func(c *ccl.Comm) error { return verify(ctx, c) })
+			check(t, expect(ctx, second[1], 2, large, 0, 0), sent.Wait())
+			check(t, expect(ctx, comms[1], 1, large, 0, 0), sum[int32](ctx, comms[1], large), waitAll(stalled...))
+		}
+	})
 }
 
 func TestCommunicatorsAreUsedAndSplitAtOnce(t *testing.T) {
-	comms := ranks.New(t, 3)
-	var parts []*ccl.Comm
-	for range 4 {
-		parts = append(parts, splitAll(t, comms, 0, 0, 0)...)
-	}
-	ranks.Must(t, parts, func(c *ccl.Comm) error {
-		for range 10 {
-			sub, err := c.Split(t.Context(), c.Rank()%2, 0)
-			if err != nil {
-				return err
-			}
-			if err := errors.Join(verify(t.Context(), sub), verify(t.Context(), c), sub.Close()); err != nil {
-				return err
-			}
+	everywhere(t, func(t *testing.T, on layout) {
+		comms := on.comms(t, 3)
+		var parts []*ccl.Comm
+		for range 4 {
+			parts = append(parts, splitAll(t, comms, 0, 0, 0)...)
 		}
-		return nil
+		ranks.Must(t, parts, func(c *ccl.Comm) error {
+			for range 10 {
+				sub, err := c.Split(t.Context(), c.Rank()%2, 0)
+				if err != nil {
+					return err
+				}
+				if err := errors.Join(verify(t.Context(), sub), verify(t.Context(), c), sub.Close()); err != nil {
+					return err
+				}
+			}
+			return nil
+		})
 	})
 }
 
@@ -195,27 +205,29 @@ func newMesh(axes ...ccl.Axis) body {
 }
 
 func TestMeshRefusesBadAxes(t *testing.T) {
-	axis := func(name string, size int) ccl.Axis { return ccl.Axis{Name: name, Size: size} }
-	good := newMesh(axis("a", 2), axis("b", 2))
-	for name, axes := range map[string][]ccl.Axis{
-		"none":         nil,
-		"too few":      {axis("a", 2), axis("b", 1)},
-		"too many":     {axis("a", 2), axis("b", 3)},
-		"no divisor":   {axis("a", -1), axis("b", 3)},
-		"two inferred": {axis("a", -1), axis("b", -1)},
-		"zero":         {axis("a", -1), axis("b", 0)},
-		"negative":     {axis("a", -2), axis("b", -2)},
-		"wraps to 4":   {axis("a", 1<<62+1), axis("b", 4)},
-		"same name":    {axis("a", 2), axis("a", 2)},
-		"no name":      {axis("", 4)},
-	} {
-		t.Run(name, func(t *testing.T) {
-			for _, err := range oneDiffers(t, good, newMesh(axes...)) {
-				ranks.Want(t, err, errcode.InvalidArgument, []int{2})
-			}
-		})
-	}
-	t.Run("differing", func(t *testing.T) { wantMismatch(t, oneDiffers(t, good, newMesh(axis("a", 1), axis("b", 4)))) })
+	everywhere(t, func(t *testing.T, on layout) {
+		axis := func(name string, size int) ccl.Axis { return ccl.Axis{Name: name, Size: size} }
+		good := newMesh(axis("a", 2), axis("b", 2))
+		for name, axes := range map[string][]ccl.Axis{
+			"none":         nil,
+			"too few":      {axis("a", 2), axis("b", 1)},
+			"too many":     {axis("a", 2), axis("b", 3)},
+			"no divisor":   {axis("a", -1), axis("b", 3)},
+			"two inferred": {axis("a", -1), axis("b", -1)},
+			"zero":         {axis("a", -1), axis("b", 0)},
+			"negative":     {axis("a", -2), axis("b", -2)},
+			"wraps to 4":   {axis("a", 1<<62+1), axis("b", 4)},
+			"same name":    {axis("a", 2), axis("a", 2)},
+			"no name":      {axis("", 4)},
+		} {
+			t.Run(name, func(t *testing.T) {
+				for _, err := range on.oneDiffers(t, good, newMesh(axes...)) {
+					ranks.Want(t, err, errcode.InvalidArgument, []int{2})
+				}
+			})
+		}
+		t.Run("differing", func(t *testing.T) { wantMismatch(t, on.oneDiffers(t, good, newMesh(axis("a", 1), axis("b", 4)))) })
+	})
 }
 
 func TestMeshOwnsItsCommunicators(t *testing.T) {

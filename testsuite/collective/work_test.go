@@ -29,43 +29,47 @@ func startSum(ctx context.Context, c *ccl.Comm, dst, src []int32) *ccl.Work {
 }
 
 func TestWorkRunsWithoutBeingWaitedFor(t *testing.T) {
-	comms, ctx := ranks.New(t, 2), t.Context()
-	first, second := slices.Repeat([]int32{1}, large), slices.Repeat([]int32{2}, large)
-	work := startSum(ctx, comms[0], first, first)
-	if done(work) {
-		t.Error("the work is done before rank 1 has called")
-	}
-	check(t, ccl.AllReduce(ctx, comms[1], second, second, ccl.Sum), allAre(second, 3))
-	<-work.Done()
-	check(t, allAre(first, 3), work.Wait(), work.Wait())
-	if !slices.Equal(work.Live(), []int{0, 1}) {
-		t.Errorf("live ranks are %v", work.Live())
-	}
+	everywhere(t, func(t *testing.T, on layout) {
+		comms, ctx := on.comms(t, 2), t.Context()
+		first, second := slices.Repeat([]int32{1}, large), slices.Repeat([]int32{2}, large)
+		work := startSum(ctx, comms[0], first, first)
+		if done(work) {
+			t.Error("the work is done before rank 1 has called")
+		}
+		check(t, ccl.AllReduce(ctx, comms[1], second, second, ccl.Sum), allAre(second, 3))
+		<-work.Done()
+		check(t, allAre(first, 3), work.Wait(), work.Wait())
+		if !slices.Equal(work.Live(), []int{0, 1}) {
+			t.Errorf("live ranks are %v", work.Live())
+		}
+	})
 }
 
 // Each call reads the result of the one before.
 func TestCollectivesRunInIssueOrder(t *testing.T) {
-	for _, count := range []int{1, 50_000} {
-		ccltest.Run(t, 3, func(ctx context.Context, c *ccl.Comm) error {
-			const calls = 9
-			bufs := [][]int32{slices.Repeat([]int32{1}, count)}
-			var works []*ccl.Work
-			for i := range calls {
-				bufs = append(bufs, make([]int32, count))
-				if (i+c.Rank())%4 != 3 {
-					works = append(works, startSum(ctx, c, bufs[i+1], bufs[i]))
-				} else if err := ccl.AllReduce(ctx, c, bufs[i+1], bufs[i], ccl.Sum); err != nil {
-					return err
+	everywhere(t, func(t *testing.T, on layout) {
+		for _, count := range []int{1, 50_000} {
+			on.job(3).Run(t, func(ctx context.Context, c *ccl.Comm) error {
+				const calls = 9
+				bufs := [][]int32{slices.Repeat([]int32{1}, count)}
+				var works []*ccl.Work
+				for i := range calls {
+					bufs = append(bufs, make([]int32, count))
+					if (i+c.Rank())%4 != 3 {
+						works = append(works, startSum(ctx, c, bufs[i+1], bufs[i]))
+					} else if err := ccl.AllReduce(ctx, c, bufs[i+1], bufs[i], ccl.Sum); err != nil {
+						return err
+					}
 				}
-			}
-			for _, w := range slices.Backward(works) {
-				if err := w.Wait(); err != nil {
-					return err
+				for _, w := range slices.Backward(works) {
+					if err := w.Wait(); err != nil {
+						return err
+					}
 				}
-			}
-			return allAre(bufs[calls], 19683) // 3⁹
-		})
-	}
+				return allAre(bufs[calls], 19683) // 3⁹
+			})
+		}
+	})
 }
 
 func TestRecordedCallsOnlyRecord(t *testing.T) {
@@ -126,16 +130,18 @@ func TestRecorderIsDeadAfterwards(t *testing.T) {
 }
 
 func TestErrorFromRecordRunsNothing(t *testing.T) {
-	comms, ctx, cause := ranks.New(t, 2), t.Context(), errors.New("the batch is missing")
-	buf := []int32{1}
-	peer := startSum(ctx, comms[1], make([]int32, 1), []int32{2})
-	err := comms[0].Group(ctx, func(g *ccl.Comm) error { return errors.Join(ccl.AllReduce(ctx, g, buf, buf, ccl.Sum), cause) })
-	if !errors.Is(err, cause) {
-		t.Errorf("%v does not wrap the cause", err)
-	}
-	ranks.Want(t, err, errcode.Aborted, []int{0})
-	ranks.Want(t, peer.Wait(), errcode.Aborted, []int{0})
-	check(t, allAre(buf, 1))
+	everywhere(t, func(t *testing.T, on layout) {
+		comms, ctx, cause := on.comms(t, 2), t.Context(), errors.New("the batch is missing")
+		buf := []int32{1}
+		peer := startSum(ctx, comms[1], make([]int32, 1), []int32{2})
+		err := comms[0].Group(ctx, func(g *ccl.Comm) error { return errors.Join(ccl.AllReduce(ctx, g, buf, buf, ccl.Sum), cause) })
+		if !errors.Is(err, cause) {
+			t.Errorf("%v does not wrap the cause", err)
+		}
+		ranks.Want(t, err, errcode.Aborted, []int{0})
+		ranks.Want(t, peer.Wait(), errcode.Aborted, []int{0})
+		check(t, allAre(buf, 1))
+	})
 }
 
 func TestPanicInRecordLeavesTheCommunicatorClosable(t *testing.T) {
@@ -150,39 +156,43 @@ func TestPanicInRecordLeavesTheCommunicatorClosable(t *testing.T) {
 }
 
 func TestCloseWaitsForWork(t *testing.T) {
-	ccltest.Run(t, 3, func(ctx context.Context, c *ccl.Comm) error {
-		buf := slices.Repeat([]int32{1}, large)
-		work := startSum(ctx, c, buf, buf)
-		if err := c.Close(); err != nil || !done(work) {
-			return errors.Join(err, errors.New("closed before the work was done"))
-		}
-		ranks.Want(t, startSum(ctx, c, buf, buf).Wait(), errcode.InvalidUsage, nil, "closed")
-		return errors.Join(work.Wait(), allAre(buf, 3))
+	everywhere(t, func(t *testing.T, on layout) {
+		on.job(3).Run(t, func(ctx context.Context, c *ccl.Comm) error {
+			buf := slices.Repeat([]int32{1}, large)
+			work := startSum(ctx, c, buf, buf)
+			if err := c.Close(); err != nil || !done(work) {
+				return errors.Join(err, errors.New("closed before the work was done"))
+			}
+			ranks.Want(t, startSum(ctx, c, buf, buf).Wait(), errcode.InvalidUsage, nil, "closed")
+			return errors.Join(work.Wait(), allAre(buf, 3))
+		})
 	})
 }
 
 func TestInterruptionEndsAllWork(t *testing.T) {
-	for _, way := range []string{"abort", "cancel"} {
-		t.Run(way, func(t *testing.T) {
-			comms := ranks.New(t, 3)
-			ctx, cancel := context.WithCancel(t.Context())
-			defer cancel()
-			var works []*ccl.Work
-			for rank, ctx := range []context.Context{ctx, t.Context()} {
-				c := comms[rank]
-				works = append(works, startSum(ctx, c, nil, nil), startSum(t.Context(), c, nil, nil),
-					c.Start(t.Context(), func(g *ccl.Comm) error { return ccl.Recv(t.Context(), g, []int8{0}, 2) }))
-			}
-			if way == "abort" {
-				comms[0].Abort()
-			} else {
-				cancel()
-			}
-			for _, w := range works {
-				ranks.Want(t, w.Wait(), errcode.Aborted, []int{0})
-			}
-		})
-	}
+	everywhere(t, func(t *testing.T, on layout) {
+		for _, way := range []string{"abort", "cancel"} {
+			t.Run(way, func(t *testing.T) {
+				comms := on.comms(t, 3)
+				ctx, cancel := context.WithCancel(t.Context())
+				defer cancel()
+				var works []*ccl.Work
+				for rank, ctx := range []context.Context{ctx, t.Context()} {
+					c := comms[rank]
+					works = append(works, startSum(ctx, c, nil, nil), startSum(t.Context(), c, nil, nil),
+						c.Start(t.Context(), func(g *ccl.Comm) error { return ccl.Recv(t.Context(), g, []int8{0}, 2) }))
+				}
+				if way == "abort" {
+					comms[0].Abort()
+				} else {
+					cancel()
+				}
+				for _, w := range works {
+					ranks.Want(t, w.Wait(), errcode.Aborted, []int{0})
+				}
+			})
+		}
+	})
 }
 
 // More than one transfer can hold, with changes of type and op between runs.
@@ -254,8 +264,10 @@ func TestGroupedCallsMayDependOnEachOther(t *testing.T) {
 
 // A call that reads an earlier one's result ends a fused run, and all ranks must have the same runs.
 func TestDependenceOnOneRankIsAMismatch(t *testing.T) {
-	grouped := func(ch chain) body {
-		return func(ctx context.Context, c *ccl.Comm) error { return ch.group(ctx, c, make([]int32, 16)) }
-	}
-	wantMismatch(t, oneDiffers(t, grouped(chain{{4, 0}, {12, 8}}), grouped(chain{{4, 0}, {12, 4}})), "in a group of 2 calls")
+	everywhere(t, func(t *testing.T, on layout) {
+		grouped := func(ch chain) body {
+			return func(ctx context.Context, c *ccl.Comm) error { return ch.group(ctx, c, make([]int32, 16)) }
+		}
+		wantMismatch(t, on.oneDiffers(t, grouped(chain{{4, 0}, {12, 8}}), grouped(chain{{4, 0}, {12, 4}})), "in a group of 2 calls")
+	})
 }

@@ -44,6 +44,32 @@ func New(t testing.TB, n int, settings ...string) []*ccl.Comm {
 	if err != nil {
 		t.Fatal(err)
 	}
+	closeWith(t, comms)
+	return comms
+}
+
+// On is New with a rank for each letter of hosts, on the pretend host of that name.
+func On(t testing.TB, hosts string, settings ...string) []*ccl.Comm {
+	t.Helper()
+	id, err := ccl.NewUniqueID(t.Context(), Params("GOCCL_SOCKET_IFNAME==lo")...)
+	if err != nil {
+		t.Fatal(err)
+	}
+	comms, errs := make([]*ccl.Comm, len(hosts)), make([]error, len(hosts))
+	var joining sync.WaitGroup
+	for rank, host := range hosts {
+		opts := append(Params(settings...), ccl.WithParam("GOCCL_HOST_ID", string(host)))
+		joining.Go(func() { comms[rank], errs[rank] = ccl.InitRank(t.Context(), len(hosts), id, rank, opts...) })
+	}
+	joining.Wait()
+	closeWith(t, comms)
+	if err := errors.Join(errs...); err != nil {
+		t.Fatal(err)
+	}
+	return comms
+}
+
+func closeWith(t testing.TB, comms []*ccl.Comm) {
 	t.Cleanup(func() {
 		for _, c := range comms {
 			if err := c.Close(); err != nil {
@@ -51,7 +77,6 @@ func New(t testing.TB, n int, settings ...string) []*ccl.Comm {
 			}
 		}
 	})
-	return comms
 }
 
 // Each runs f for every rank at once, and returns their errors by rank.
