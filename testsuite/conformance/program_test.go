@@ -68,7 +68,7 @@ func randomJob(seed uint64) job {
 	for range 80 {
 		p.steps = append(p.steps, randomStep(random, len(p.splits)+1))
 	}
-	return job{fmt.Sprint("seed=", seed), string(hosts), settings, p.run}
+	return job{name: fmt.Sprint("seed=", seed), hosts: string(hosts), settings: settings, run: p.run}
 }
 
 func randomStep(random *rand.Rand, comms int) step {

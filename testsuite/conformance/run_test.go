@@ -30,7 +30,10 @@ var (
 )
 
 // A suite returns its jobs for n ranks.
-var suites = map[string]func(n int) []job{"table": tableJobs, "programs": programJobs}
+var suites = map[string]func(n int) []job{
+	"table": tableJobs, "programs": programJobs, "tcp": tcpJobs,
+	"in runs": realJobs(inRuns, 2), "interleaved": realJobs(interleaved, 4),
+}
 
 // thinned keeps every job of up to 3 ranks under -short, and a few of the larger.
 func thinned(jobs []job, n int) (kept []job) {
@@ -51,6 +54,23 @@ func tableJobs(n int) (jobs []job) {
 	return thinned(jobs, n)
 }
 
+// tcpJobs are the table's with no shared memory, every fourth with TLS.
+func tcpJobs(n int) (jobs []job) {
+	for _, r := range rows()[n] {
+		j := r.job().with("GOCCL_SHM_DISABLE=true")
+		if len(jobs)%4 == 0 {
+			j = j.with("GOCCL_TLS=true")
+		}
+		jobs = append(jobs, j)
+	}
+	return thinned(jobs, n)
+}
+
+func (j job) with(setting string) job {
+	j.name, j.settings = j.name+","+setting, append(slices.Clone(j.settings), setting)
+	return j
+}
+
 func programJobs(n int) (jobs []job) {
 	first, last := uint64(1), *programs
 	if testing.Short() {
@@ -69,6 +89,7 @@ func programJobs(n int) (jobs []job) {
 
 func TestTableInOneProcess(t *testing.T)            { inOneProcess(t, "table") }
 func TestTableAcrossProcesses(t *testing.T)         { acrossProcesses(t, "table") }
+func TestTableOnTCPAlone(t *testing.T)              { inOneProcess(t, "tcp") }
 func TestRandomProgramInOneProcess(t *testing.T)    { inOneProcess(t, "programs") }
 func TestRandomProgramAcrossProcesses(t *testing.T) { acrossProcesses(t, "programs") }
 
@@ -89,33 +110,39 @@ func inOneProcess(t *testing.T, suite string) {
 
 // acrossProcesses starts n processes once for all the jobs of n ranks.
 func acrossProcesses(t *testing.T, suite string) {
+	for n := 1; n <= mostRanks; n++ {
+		if len(suites[suite](n)) > 0 {
+			t.Run(fmt.Sprint(n, " ranks"), func(t *testing.T) {
+				play(t, suite, slices.Repeat([]starter{exec.CommandContext}, n), "GOCCL_JOB_ID="+rand.Text())
+			})
+		}
+	}
+}
+
+type starter = func(ctx context.Context, program string, args ...string) *exec.Cmd
+
+// play runs a suite in a process for each rank.
+func play(t *testing.T, suite string, starters []starter, env ...string) {
 	self, err := os.Executable()
 	if err != nil {
 		t.Fatal(err)
 	}
-	for n := 1; n <= mostRanks; n++ {
-		if len(suites[suite](n)) == 0 {
-			continue
-		}
-		t.Run(fmt.Sprint(n, " ranks"), func(t *testing.T) {
-			ctx, cancel := context.WithCancel(t.Context())
-			defer cancel()
-			env := []string{"GOCCL_JOB_ID=" + rand.Text(), "HOME=" + t.TempDir(), "GORACE=atexit_sleep_ms=0"}
-			var running sync.WaitGroup
-			for rank := range n {
-				cmd := exec.CommandContext(ctx, self, "-rank.suite="+suite, fmt.Sprint("-rank.number=", rank), fmt.Sprint("-rank.size=", n),
-					fmt.Sprint("-test.short=", testing.Short()), fmt.Sprint("-seed=", *seed), fmt.Sprint("-programs=", *programs))
-				cmd.Env, cmd.SysProcAttr = env, &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL}
-				running.Go(func() {
-					if out, err := cmd.CombinedOutput(); err != nil {
-						t.Errorf("rank %d: %v\n%s", rank, err, out)
-						time.AfterFunc(time.Second, cancel) // the others may be waiting for the next job
-					}
-				})
+	ctx, cancel := context.WithCancel(t.Context())
+	defer cancel()
+	env = append(env, "HOME="+t.TempDir(), "GORACE=atexit_sleep_ms=0")
+	var running sync.WaitGroup
+	for rank, command := range starters {
+		cmd := command(ctx, self, "-rank.suite="+suite, fmt.Sprint("-rank.number=", rank), fmt.Sprint("-rank.size=", len(starters)),
+			fmt.Sprint("-test.short=", testing.Short()), fmt.Sprint("-seed=", *seed), fmt.Sprint("-programs=", *programs))
+		cmd.Env, cmd.SysProcAttr = env, &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL}
+		running.Go(func() {
+			if out, err := cmd.CombinedOutput(); err != nil {
+				t.Errorf("rank %d: %v\n%s", rank, err, out)
+				time.AfterFunc(time.Second, cancel) // the others may be waiting for the next job
 			}
-			running.Wait()
 		})
 	}
+	running.Wait()
 }
 
 func TestMain(m *testing.M) {
@@ -132,9 +159,18 @@ func TestMain(m *testing.M) {
 }
 
 func (j job) runAs(ctx context.Context, rank int) error {
-	c, err := ccl.Init(ctx, j.options(fmt.Sprint("GOCCL_RANK=", rank), fmt.Sprint("GOCCL_SIZE=", len(j.hosts)), "GOCCL_HOST_ID="+j.hosts[rank:rank+1])...)
+	place := []string{fmt.Sprint("GOCCL_RANK=", rank), fmt.Sprint("GOCCL_SIZE=", len(j.hosts))}
+	if !j.real {
+		place = append(place, "GOCCL_HOST_ID="+j.hosts[rank:rank+1])
+	}
+	c, err := ccl.Init(ctx, j.options(place...)...)
 	if err != nil {
 		return err
+	}
+	for rank, host := range c.Hosts() {
+		if slices.Index(c.Hosts(), host) != strings.IndexByte(j.hosts, j.hosts[rank]) {
+			return fmt.Errorf("the ranks are on hosts %v", c.Hosts())
+		}
 	}
 	if err := j.run(ctx, c); err != nil {
 		return err

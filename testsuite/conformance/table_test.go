@@ -21,7 +21,9 @@ import (
 type job struct {
 	name string
 	// hosts has a letter for each rank, which names its host.
-	hosts    string
+	hosts string
+	// real says that the ranks are on such hosts, and need not pretend.
+	real     bool
 	settings []string
 	run      func(context.Context, *ccl.Comm) error
 }
@@ -53,7 +55,7 @@ func (r row) job() job {
 		name += ",deterministic"
 	}
 	// Nothing separates the calls, so fast ranks run ahead into the next one.
-	return job{name, r.hosts, settings, func(ctx context.Context, c *ccl.Comm) error {
+	return job{name: name, hosts: r.hosts, settings: settings, run: func(ctx context.Context, c *ccl.Comm) error {
 		for _, call := range r.calls {
 			if err := call.Run(ctx, c); err != nil {
 				return err
@@ -92,6 +94,10 @@ func layouts(n int) []string {
 type dealer struct {
 	random *rand.Rand
 	decks  map[oracle.Form][]oracle.Call
+}
+
+func newDealer() *dealer {
+	return &dealer{rand.New(rand.NewPCG(1, 1)), map[oracle.Form][]oracle.Call{}}
 }
 
 func (d *dealer) deal(f oracle.Form) oracle.Call {
@@ -156,27 +162,37 @@ func (d *dealer) spreadAllReduce(rows []row) {
 	}
 }
 
+// algorithms starts with the runtime's own choice.
+func algorithms() []string {
+	all := []string{""}
+	for _, a := range tuning.Algorithms() {
+		all = append(all, a.String())
+	}
+	return all
+}
+
+// product returns a row that forces nothing, and one for each protocol and algorithm.
+func (d *dealer) product(hosts string) []row {
+	rows := []row{d.fill(row{hosts: hosts}, empty, single, odd, segmented, direct)}
+	for _, p := range ranks.Protocols() {
+		first := len(rows)
+		for _, a := range algorithms() {
+			rows = append(rows, d.fill(row{hosts: hosts, algorithm: a, protocol: p.String()}, empty, single, odd, segmented))
+		}
+		d.spreadAllReduce(rows[first:])
+	}
+	return rows
+}
+
 // table returns the rows by rank count. The whole product is too large to run;
 // TestTableCoversTheProduct says which parts of it are complete.
 func table() map[int][]row {
-	d := &dealer{rand.New(rand.NewPCG(1, 1)), map[oracle.Form][]oracle.Call{}}
-	algorithms, protocols := []string{""}, ranks.Protocols()
-	for _, a := range tuning.Algorithms() {
-		algorithms = append(algorithms, a.String())
-	}
+	d, algorithms, protocols := newDealer(), algorithms(), ranks.Protocols()
 	anyProtocol := func() string { return protocols[d.random.IntN(len(protocols))].String() }
 
 	all, turn := map[int][]row{}, 0
 	for n := 1; n <= mostRanks; n++ {
-		oneHost := strings.Repeat("a", n)
-		rows := []row{d.fill(row{hosts: oneHost}, empty, single, odd, segmented, direct)}
-		for _, p := range protocols {
-			first := len(rows)
-			for _, a := range algorithms {
-				rows = append(rows, d.fill(row{hosts: oneHost, algorithm: a, protocol: p.String()}, empty, single, odd, segmented))
-			}
-			d.spreadAllReduce(rows[first:])
-		}
+		rows := d.product(strings.Repeat("a", n))
 		for i, hosts := range layouts(n) {
 			turn++
 			rows = append(rows,
