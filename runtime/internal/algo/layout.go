@@ -8,6 +8,13 @@ import (
 // ByHost lists each host's ranks, ascending.
 func ByHost(hosts []int) [][]int {
 	ranks := make([][]int, slices.Max(hosts)+1)
+	sizes, room := make([]int, len(ranks)), make([]int, len(hosts))
+	for _, host := range hosts {
+		sizes[host]++
+	}
+	for host, size := range sizes {
+		ranks[host], room = room[:0:size], room[size:]
+	}
 	for rank, host := range hosts {
 		ranks[host] = append(ranks[host], rank)
 	}
@@ -28,8 +35,9 @@ func layoutOf(r Request) layout {
 		return r.Nodes[rank]
 	}
 	byHost := ByHost(r.Hosts)
-	l := make(layout, len(byHost))
+	l, firsts := make(layout, len(byHost)), make(host, len(byHost))
 	for i, ranks := range byHost {
+		l[i] = firsts[i : i : i+1] // a host of one node allocates nothing
 		slices.SortStableFunc(ranks, func(x, y int) int { return cmp.Compare(node(x), node(y)) })
 		for start, end := 0, 1; end <= len(ranks); end++ {
 			if end == len(ranks) || node(ranks[end]) != node(ranks[start]) {
