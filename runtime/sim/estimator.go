@@ -2,81 +2,193 @@ package sim
 
 import (
 	"context"
-	"slices"
 
 	"github.com/goccl/goccl/generated/tuning"
 	"github.com/goccl/goccl/runtime/internal/algo"
 	"github.com/goccl/goccl/runtime/internal/plan"
 )
 
-// quickUses is how many uses of routes a run may have before it is worth a short cut.
-const quickUses = 1 << 18
+// effort says how much to simulate. Its unit is one use of a route, by a step on a segment.
+type effort struct {
+	// quick is what a run may take before it is worth a short cut.
+	quick int
+	// filling is what a run may take to fill a plan's stages.
+	filling int
+	// sweep is what all runs may take before algorithms that are not chosen are left out.
+	sweep int
+}
 
-// estimator times one algorithm at any size. It has two short cuts: where all
-// hosts do the same it runs one, and of many segments it runs a few.
+var usualEffort = effort{quick: 1 << 18, filling: 1 << 20, sweep: 14 << 20}
+
+const (
+	// driftSegments is how long Pairwise slows down, as its ranks fall out of step and meet at NICs.
+	driftSegments = 4
+	// One run of a dense program, on a segment over sliver, serves several sizes.
+	sliver = 64
+	// closeEnough is the ratio of two bounds on a time at which a run is not needed.
+	closeEnough = 1.1
+)
+
+// estimator times one algorithm at any size. Its short cuts are to run one host
+// where all do the same, and a few segments of many.
 type estimator struct {
 	*model
 	collective tuning.Collective
 	algorithm  tuning.Algorithm
 
 	first         *plan.Plan // rank 0's, for what all plans share
+	guess         int        // at the whole program's uses, from a few ranks
 	whole, folded *program   // made on first use; folded stays nil without a symmetry
-	times         map[call]float64
+	runs          map[call]outcome
 }
 
 // call is what decides a time.
 type call struct{ bytes, capacity int }
 
-func (m *model) newEstimator(c tuning.Collective, a tuning.Algorithm) *estimator {
-	return &estimator{model: m, collective: c, algorithm: a, times: map[call]float64{}}
+func (m *model) newEstimator(ctx context.Context, c tuning.Collective, a tuning.Algorithm) (e *estimator, err error) {
+	e = &estimator{model: m, collective: c, algorithm: a, runs: map[call]outcome{}}
+	e.first = e.plan(0)
+	e.guess = len(m.hosts) * min(usesOf(e.first), usesOf(e.plan(len(m.hosts)/3)), usesOf(e.plan(len(m.hosts)-1)))
+	if by := e.findSymmetry(); by != nil && !e.plain {
+		e.folded, err = e.compile(ctx, by)
+	}
+	return e, err
 }
 
 func (e *estimator) plan(rank int) *plan.Plan {
 	return algo.Build(algo.Request{Collective: e.collective, Algorithm: e.algorithm, Rank: rank, Hosts: e.hosts, Nodes: e.nodes})
 }
 
-func (e *estimator) prepare(ctx context.Context) (err error) {
-	if e.first = e.plan(0); e.first.Span > e.settings.MaxSpan {
-		return errTooLarge
+// uses is those of one segment, as far as is known.
+func (e *estimator) uses() int {
+	if e.folded != nil {
+		return e.folded.uses
 	}
-	if by := e.findSymmetry(); by != nil && !e.plain {
-		e.folded, err = e.compile(ctx, by)
-	}
-	return err
+	return e.guess
 }
 
-// time is for a buffer, or blocks, of the given size.
-func (e *estimator) time(ctx context.Context, bytes int) (_ float64, err error) {
-	if e.first == nil {
-		if err := e.prepare(ctx); err != nil {
-			return 0, err
-		}
+// time is for a buffer, or blocks, of the given size. It gives ErrSlow in place
+// of taking more effort than allowed.
+func (e *estimator) time(ctx context.Context, bytes, allowed int) (float64, error) {
+	if e.first.Span > e.settings.MaxSpan {
+		return 0, errNoRoom
 	}
 	c := e.call(bytes)
-	cutter := e.cutter(c)
-
-	p := e.folded
-	if p == nil || p.uses*len(e.byHost) <= quickUses/cutter.Segments() {
-		if e.whole == nil {
-			if e.whole, err = e.compile(ctx, nil); err != nil {
-				return 0, err
-			}
-		}
-		p = e.whole
-	}
-	// So many segments fill the stages, and keep all of a host's ranks busy unless that takes long.
-	warm := 2*p.stages + min(max(quickUses/max(p.uses, 1), 1), max(e.settings.Shape.Most, 16))
-	if e.plain || cutter.Segments() <= 2*warm {
-		return e.run(ctx, p, c)
-	}
-	var full plan.Segment
-	cutter.Cut(&full, 0)
-	short, err := e.run(ctx, p, call{warm * full.Length, c.capacity})
+	p, err := e.program(ctx, c, allowed)
 	if err != nil {
 		return 0, err
 	}
-	long, err := e.run(ctx, p, call{2 * warm * full.Length, c.capacity})
-	return short + (long-short)*(float64(bytes)/float64(warm*full.Length)-1), err
+	if full := e.fullSegment(e.call(mostBytes)); e.isDense(p) && e.segments(c) == 1 && bytes > full.bytes/sliver && bytes < full.bytes {
+		// The time is at most on the line between two sizes, and at least the busiest part's share.
+		short := call{full.bytes / sliver, full.capacity}
+		o, err := e.run(ctx, p, []call{short, full}, allowed)
+		if err != nil {
+			return 0, err
+		}
+		most := o[0].end + (o[1].end-o[0].end)*float64(bytes-short.bytes)/float64(full.bytes-short.bytes)
+		if least := max(o[0].end, o[1].busiest*float64(bytes)/float64(full.bytes)); most <= closeEnough*least {
+			return most, nil
+		}
+	}
+	calls, combine := e.method(p, c)
+	outcomes, err := e.run(ctx, p, calls, allowed)
+	if err != nil {
+		return 0, err
+	}
+	return combine(outcomes), nil
+}
+
+// run does those of the calls that it has not done before, if the effort allows for all.
+func (e *estimator) run(ctx context.Context, p *program, calls []call, allowed int) (_ []outcome, err error) {
+	cost := 0
+	for i, c := range calls {
+		if e.first.Span == 1 && c.bytes <= c.capacity {
+			c.capacity = max(c.bytes, 1) // any more has no bearing, so that such calls share a run
+			calls[i] = c
+		}
+		if _, ok := e.runs[c]; !ok {
+			cost += p.cost(e.segments(c))
+		}
+	}
+	if cost > allowed {
+		return nil, ErrSlow
+	}
+	e.spent += cost
+	outcomes := make([]outcome, len(calls))
+	for i, c := range calls {
+		if _, ok := e.runs[c]; !ok {
+			if outcomes[i], err = newMachine(e.model, p, e.cutter(c)).run(ctx); err != nil {
+				return nil, err
+			}
+			e.runs[c] = outcomes[i]
+		}
+		outcomes[i] = e.runs[c]
+	}
+	return outcomes, nil
+}
+
+// program returns the one to run for a call: the folded one, unless the whole is quick.
+func (e *estimator) program(ctx context.Context, c call, allowed int) (_ *program, err error) {
+	switch {
+	case e.folded != nil && e.folded.uses*len(e.byHost) > e.effort.quick/e.segments(c):
+		return e.folded, nil
+	case e.whole != nil:
+		return e.whole, nil
+	case e.guess > mostUses:
+		return nil, errTooLarge
+	case e.guess > allowed/3: // to compile it, and run it at least once
+		return nil, ErrSlow
+	}
+	if e.whole, err = e.compile(ctx, nil); err != nil {
+		e.guess = mostUses + 1
+		return nil, err
+	}
+	e.spent += e.whole.cost(1)
+	return e.whole, nil
+}
+
+// method returns the calls to run in place of one, and how their outcomes give its time.
+func (e *estimator) method(p *program, c call) ([]call, func([]outcome) float64) {
+	cutter := e.cutter(c)
+	segments, uses := cutter.Segments(), max(p.uses, 1)
+	// So many segments fill the stages, and keep all of a host's ranks busy unless that takes long.
+	warm := 2*p.stages + min(max(e.effort.quick/uses, 1), max(e.settings.Shape.Most, 16))
+	warm = min(warm, max(e.effort.filling/uses, 1))
+	if e.algorithm == tuning.Pairwise {
+		warm = max(warm, driftSegments)
+	}
+	var full, last plan.Segment
+	cutter.Cut(&full, 0)
+	cutter.Cut(&last, segments-1)
+	switch {
+	case e.plain || segments == 1:
+	case e.isDense(p):
+		// Its segments hardly overlap.
+		return []call{{full.Length, c.capacity}, {max(last.Length, full.Length/sliver), c.capacity}}, func(o []outcome) float64 {
+			return float64(segments-1)*o[0].end + o[1].end
+		}
+	case segments > 2*warm:
+		times := float64(c.bytes) / float64(warm*full.Length)
+		return []call{{warm * full.Length, c.capacity}, {2 * warm * full.Length, c.capacity}}, func(o []outcome) float64 {
+			// Until the stages are full, latency can hide the work that more segments add.
+			return max(o[0].end+(o[1].end-o[0].end)*(times-1), o[1].busiest*times/2)
+		}
+	}
+	return []call{c}, func(o []outcome) float64 { return o[0].end }
+}
+
+// isDense reports whether one segment takes long to run, and has all ranks wait for each other.
+func (e *estimator) isDense(p *program) bool {
+	return !e.plain && 2*p.uses > e.effort.filling && p.uses >= len(e.hosts)*(len(e.hosts)-1) &&
+		p.stages == 0 && !plan.HasRoot(e.collective) && e.algorithm != tuning.Pairwise
+}
+
+// fullSegment is the call of a longer one's first segment.
+func (e *estimator) fullSegment(c call) call {
+	var first plan.Segment
+	cutter := e.cutter(c)
+	cutter.Cut(&first, 0)
+	return call{first.Length, c.capacity}
 }
 
 func (e *estimator) call(bytes int) call {
@@ -88,62 +200,7 @@ func (e *estimator) cutter(c call) plan.Cutter {
 	return e.first.Cutter(plan.IsCut(e.collective), c.bytes, c.capacity)
 }
 
-func (e *estimator) run(ctx context.Context, p *program, c call) (t float64, err error) {
-	t, ok := e.times[c]
-	if !ok {
-		if t, err = newMachine(e.model, p, e.cutter(c)).run(ctx); err == nil {
-			e.times[c] = t
-		}
-	}
-	return t, err
-}
-
-// A symmetry gives the offset from one of so many hosts to another. Plans have it
-// if each host does the same with the host at each offset.
-type symmetry func(from, to, hosts int) int
-
-func rotation(from, to, hosts int) int { return (to - from + hosts) % hosts }
-func reflection(from, to, _ int) int   { return from ^ to }
-
-// findSymmetry compares the first host's plans with those of the second, the middle and the last.
-func (e *estimator) findSymmetry() symmetry {
-	hosts := len(e.byHost)
-	if s := e.settings.Shape; hosts == 1 || s.Most != s.Fewest {
-		return nil
-	}
-	candidates := []symmetry{rotation}
-	if hosts&(hosts-1) == 0 {
-		candidates = append(candidates, reflection)
-	}
-	for index, rank := range e.byHost[0] {
-		own := e.plan(rank)
-		for _, host := range []int{1, hosts / 2, hosts - 1} {
-			other := e.plan(e.byHost[host][index])
-			if candidates = slices.DeleteFunc(candidates, func(by symmetry) bool {
-				return e.digest(own, 0, by) != e.digest(other, host, by)
-			}); len(candidates) == 0 {
-				return nil
-			}
-		}
-	}
-	return candidates[0]
-}
-
-// digest sums up a plan as its host sees it. The order of a step's sources does not count.
-func (m *model) digest(p *plan.Plan, host int, by symmetry) (digest uint64) {
-	word := func(o plan.Operand) uint64 {
-		return uint64(by(host, m.hosts[o.Rank], len(m.byHost)))<<32 | uint64(m.seats[o.Rank].index)
-	}
-	for i := range p.Steps {
-		s := &p.Steps[i]
-		sum := uint64(s.Stage)<<32 | uint64(s.Count)
-		for _, o := range s.Srcs {
-			sum += plan.Digest(0, word(o))
-		}
-		digest = plan.Digest(digest, sum)
-		for _, o := range s.Dsts {
-			digest = plan.Digest(digest, word(o))
-		}
-	}
-	return digest
+func (e *estimator) segments(c call) int {
+	cutter := e.cutter(c)
+	return cutter.Segments()
 }

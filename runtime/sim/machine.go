@@ -3,6 +3,7 @@ package sim
 import (
 	"context"
 	"fmt"
+	"slices"
 
 	"github.com/goccl/goccl/generated/errcode"
 	"github.com/goccl/goccl/generated/tuning"
@@ -19,13 +20,27 @@ var (
 	nodeTime    = 1e9 / float64(tuning.NodeBandwidth.Value())
 )
 
-// resource serves one use at a time, in the order of asking. It is when the last ends.
-type resource float64
+// resource serves one use at a time, in the order of asking.
+type resource struct {
+	free float64 // when the last use ends
+	busy float64 // all uses together
+}
 
 func (r *resource) use(from, length float64) (end float64) {
-	*r = resource(max(from, float64(*r)) + length)
-	return float64(*r)
+	r.free, r.busy = later(from, r.free)+length, r.busy+length
+	return r.free
 }
+
+// later is max without its care for NaN, which costs.
+func later(x, y float64) float64 {
+	if x > y {
+		return x
+	}
+	return y
+}
+
+// outcome is when a run's last rank finishes, and how long its busiest part works.
+type outcome struct{ end, busiest float64 }
 
 // node is a NUMA node's memory, and its link from the others.
 type node struct{ memory, link resource }
@@ -37,14 +52,16 @@ type cursor struct{ step, use int }
 // lets earlier events happen before it waits or uses a resource.
 type core struct {
 	*script
-	number  int32
+	number  int
 	clock   float64
+	busy    float64 // without the system calls that small messages share
 	pass    int
 	next    cursor
 	first   cursor   // the first step that has segments left
 	ready   int32    // the step's routes that it need not wait for
 	waitsOn *queue   // nil if it is on the agenda, or has finished
 	dirty   []*queue // that may have messages to write
+	written line     // on their way to the NIC
 }
 
 // machine runs a program once, in the engine's order.
@@ -55,57 +72,76 @@ type machine struct {
 	cutter   plan.Cutter
 	segments int
 
-	now     float64
-	cores   []core
-	queues  []queue
-	shared  []node
-	out, in []resource // by NIC
+	now      float64
+	cores    []core
+	queues   []queue
+	shared   []node
+	out, in  []resource // by NIC
+	sent     []line     // by NIC
+	arrivals arrivals
+}
+
+// spare is the memory that a finished run leaves to the next.
+type spare struct {
+	queues   []queue
+	sent     []line
+	arrivals []arrival
 }
 
 func newMachine(m *model, p *program, cutter plan.Cutter) *machine {
 	x := &machine{
 		model: m, program: p, cutter: cutter, segments: cutter.Segments(),
-		cores: make([]core, len(p.ranks)), queues: make([]queue, len(p.routes)),
+		cores: make([]core, len(p.ranks)), queues: slices.Grow(m.spare.queues[:0], len(p.routes))[:len(p.routes)],
 		shared: make([]node, m.memories), out: make([]resource, len(m.nics)), in: make([]resource, len(m.nics)),
+		sent: m.spare.sent, arrivals: arrivals{all: append(m.spare.arrivals[:0], arrival{})},
+	}
+	if m.spare = (spare{}); x.sent == nil {
+		x.sent = make([]line, len(m.nics))
 	}
 	for i, r := range p.routes {
 		x.queues[i] = queue{route: r, number: int32(i), lastRead: -1}
 	}
 	for i := range x.cores {
-		x.cores[i] = core{script: &p.ranks[i], number: int32(i)}
-		x.add(event{what: resume, who: int32(i)})
+		x.cores[i] = core{script: &p.ranks[i], number: i}
+		x.add(x.event(0, resume, i))
 	}
 	return x
 }
 
-// run returns when the last rank finishes.
-func (x *machine) run(ctx context.Context) (end float64, err error) {
+func (x *machine) run(ctx context.Context) (o outcome, err error) {
 	for count := 0; len(x.events) > 0; count++ {
 		if count%4096 == 0 && ctx.Err() != nil {
-			return 0, ctx.Err()
+			return o, ctx.Err()
 		}
 		e := x.next()
-		switch x.now = e.time; e.what {
+		switch x.now = e.time(); e.what() {
 		case resume:
-			x.advance(&x.cores[e.who])
+			x.advance(&x.cores[e.who()])
 		case depart:
-			x.depart(&x.queues[e.who], e.write)
+			x.depart(e.who(), x.leave(&x.cores[e.who()].written))
 		case enter:
-			x.enter(&x.queues[e.who], e.write)
+			x.enter(x.leave(&x.sent[e.who()]))
 		}
 	}
 	for i := range x.cores {
 		if x.cores[i].waitsOn != nil {
-			return 0, fmt.Errorf("%w: a simulated rank waits for ever, in step %d", errcode.Internal, x.cores[i].next.step)
+			return o, fmt.Errorf("%w: a simulated rank waits for ever, in step %d", errcode.Internal, x.cores[i].next.step)
 		}
-		end = max(end, x.cores[i].clock)
+		o = outcome{max(o.end, x.cores[i].clock), max(o.busiest, x.cores[i].busy)}
 	}
-	return end, nil
+	for i := range x.out {
+		o.busiest = max(o.busiest, x.out[i].busy, x.in[i].busy)
+	}
+	for _, n := range x.shared {
+		o.busiest = max(o.busiest, n.memory.busy, n.link.busy)
+	}
+	x.spare = spare{x.queues, x.sent, x.arrivals.all}
+	return o, nil
 }
 
 // advance runs a rank until it has to wait, or has finished.
 func (x *machine) advance(c *core) {
-	c.clock = max(c.clock, x.now)
+	c.clock = later(c.clock, x.now)
 	var seg plan.Segment
 	for ; c.pass < x.segments+x.stages; c.pass, c.next = c.pass+1, c.first {
 		for c.next.step < len(c.steps) && int(c.steps[c.next.step].stage) <= c.pass {
@@ -130,7 +166,7 @@ func (x *machine) yields(c *core) bool {
 	if !x.has(c.clock) {
 		return false
 	}
-	x.add(event{time: c.clock, what: resume, who: c.number})
+	x.add(x.event(c.clock, resume, c.number))
 	return true
 }
 
@@ -138,7 +174,7 @@ func (x *machine) yields(c *core) bool {
 func (x *machine) await(c *core, s *step, uses []int32, bytes int) bool {
 	for ; int(c.ready) < len(uses); c.ready++ {
 		q, source := &x.queues[uses[c.ready]], c.ready < s.srcs
-		if source && len(q.arrivals) == 0 || !source && q.isFull() {
+		if source && q.oldest == 0 || !source && q.isFull() {
 			if !x.yields(c) {
 				x.flush(c)
 				c.waitsOn = q
@@ -155,10 +191,12 @@ func (x *machine) await(c *core, s *step, uses []int32, bytes int) bool {
 // perform does a step that has nothing to wait for.
 func (x *machine) perform(c *core, s *step, uses []int32, bytes int) {
 	start, touched, home := c.clock, float64(bytes)*float64(s.operands), &x.shared[c.memory]
-	c.clock = max(start+float64(len(uses))*operandTime+touched*coreTime, home.memory.use(start, touched*memoryTime))
+	work := float64(len(uses))*operandTime + touched*coreTime
+	c.busy += work
+	c.clock = later(start+work, home.memory.use(start, touched*memoryTime))
 	for _, use := range uses[:s.srcs] {
 		if x.queues[use].medium == otherNode {
-			c.clock = max(c.clock, home.link.use(start, float64(bytes)*nodeTime))
+			c.clock = later(c.clock, home.link.use(start, float64(bytes)*nodeTime))
 		}
 	}
 	for _, use := range uses[s.srcs:] {
@@ -173,6 +211,6 @@ func (x *machine) perform(c *core, s *step, uses []int32, bytes int) {
 func (x *machine) wake(rank int32, q *queue, time float64) {
 	if c := &x.cores[rank]; c.waitsOn == q {
 		c.waitsOn = nil
-		x.add(event{time: max(time, x.now), what: resume, who: rank})
+		x.add(x.event(later(time, x.now), resume, int(rank)))
 	}
 }

@@ -40,6 +40,9 @@ type model struct {
 	settings tune.Settings
 	tuner    *tune.Tuner
 
+	effort effort
+	spent  int
+	spare  spare
 	// plain turns off the short cuts, for tests to compare with.
 	plain bool
 }
@@ -81,7 +84,7 @@ func newModel(c Cluster, values *config.Values) (*model, error) {
 	if err := c.check(); err != nil {
 		return nil, err
 	}
-	m := &model{latency: float64(cmp.Or(c.Latency, tuning.TCP.Latency()))}
+	m := &model{effort: usualEffort, latency: float64(cmp.Or(c.Latency, tuning.TCP.Latency()))}
 	numbers := map[int]int{}
 	for _, host := range c.Hosts {
 		if _, ok := numbers[host]; !ok {

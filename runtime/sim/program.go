@@ -2,16 +2,14 @@ package sim
 
 import (
 	"context"
-	"errors"
+	"math"
+	"slices"
 
 	"github.com/goccl/goccl/runtime/internal/plan"
 )
 
-// errTooLarge says that an algorithm cannot be simulated on a cluster.
-var errTooLarge = errors.New("too large")
-
-// mostUses bounds a program's memory, to a few hundred megabytes.
-const mostUses = 1 << 23
+// mostUses bounds a program's memory, to a few gigabytes. All algorithms on 4,096 ranks are within it.
+const mostUses = 1 << 26
 
 // program is ranks' plans, with all that does not bear on time left out.
 type program struct {
@@ -22,6 +20,25 @@ type program struct {
 	ranks  []script
 	routes []route
 	uses   int // of routes, by all steps
+}
+
+// cost is the effort of a run. Routes count too, since each misses the caches.
+func (p *program) cost(segments int) int {
+	return int(min(int64(p.uses+2*len(p.routes))*int64(segments), math.MaxInt32>>1))
+}
+
+// usesOf counts a plan's operands that are messages.
+func usesOf(p *plan.Plan) (uses int) {
+	for i := range p.Steps {
+		for _, operands := range [][]plan.Operand{p.Steps[i].Srcs, p.Steps[i].Dsts} {
+			for _, o := range operands {
+				if o.Place.IsMessage() {
+					uses++
+				}
+			}
+		}
+	}
+	return uses
 }
 
 // script is one rank's part.
@@ -35,6 +52,11 @@ type step struct {
 	stage, chunk, count int32
 	srcs, dsts          int32 // that are messages
 	operands            int32
+}
+
+// continues reports whether two steps on blocks can count as one, since they are alike and have no messages.
+func (s *step) continues(last *step) bool {
+	return s.srcs+s.dsts+last.srcs+last.dsts == 0 && s.stage == last.stage && s.operands == last.operands
 }
 
 // medium is what a route's messages go through.
@@ -72,12 +94,19 @@ type compiler struct {
 	*model
 	*program
 	symmetry symmetry
-	known    map[[3]int32]int32 // routes, by their ends and the offset between their hosts
+	// Routes are known by their ends and the offset between their hosts or, where
+	// most pairs of ranks have one, by a table of their numbers plus 1.
+	known map[[3]int32]int32
+	table []int32
+	steps []step // of the rank being added
 }
 
 // compile takes all ranks' plans or, with a symmetry, those of the first host.
 func (e *estimator) compile(ctx context.Context, by symmetry) (*program, error) {
-	c := compiler{e.model, &program{cut: plan.IsCut(e.collective), folded: by != nil}, by, map[[3]int32]int32{}}
+	c := compiler{model: e.model, program: &program{cut: plan.IsCut(e.collective), folded: by != nil}, symmetry: by, known: map[[3]int32]int32{}}
+	if pairs := len(e.hosts) * len(e.hosts); by == nil && e.guess >= pairs {
+		c.table = make([]int32, pairs)
+	}
 	for rank, host := range e.hosts {
 		if by != nil && host != 0 {
 			continue
@@ -89,14 +118,40 @@ func (e *estimator) compile(ctx context.Context, by symmetry) (*program, error) 
 			return nil, err
 		}
 	}
+	if c.table != nil {
+		c.sortRoutes()
+	}
 	return c.program, nil
 }
 
+// sortRoutes numbers routes by the distance between their ends. Ranks work on
+// about the same distance at a time, so a run then stays in the caches.
+func (c *compiler) sortRoutes() {
+	n, numbers, sorted := len(c.hosts), make([]int32, len(c.routes)), make([]route, 0, len(c.routes))
+	for distance := range n {
+		for from := range n {
+			if old := c.table[from*n+(from+distance)%n] - 1; old >= 0 {
+				numbers[old], sorted = int32(len(sorted)), append(sorted, c.routes[old])
+			}
+		}
+	}
+	c.routes = sorted
+	for _, sc := range c.ranks {
+		for i, old := range sc.uses {
+			sc.uses[i] = numbers[old]
+		}
+	}
+}
+
 func (c *compiler) add(rank int, p *plan.Plan) {
-	sc := script{seat: c.seats[rank], steps: make([]step, len(p.Steps))}
+	sc := script{seat: c.seats[rank], uses: make([]int32, 0, usesOf(p))}
+	c.steps = c.steps[:0]
 	for i := range p.Steps {
-		from, s := &p.Steps[i], &sc.steps[i]
-		*s = step{stage: from.Stage, chunk: from.Srcs[0].Chunk, count: from.Count, operands: int32(len(from.Srcs) + len(from.Dsts))}
+		from := &p.Steps[i]
+		s := step{stage: from.Stage, count: from.Count, operands: int32(len(from.Srcs) + len(from.Dsts))}
+		if c.cut {
+			s.chunk = from.Srcs[0].Chunk
+		}
 		for _, o := range from.Srcs {
 			if o.Place.IsMessage() {
 				sc.uses, s.srcs = append(sc.uses, c.route(int(o.Rank), rank)), s.srcs+1
@@ -107,6 +162,17 @@ func (c *compiler) add(rank int, p *plan.Plan) {
 				sc.uses, s.dsts = append(sc.uses, c.route(rank, int(o.Rank))), s.dsts+1
 			}
 		}
+		if last := len(c.steps) - 1; last >= 0 && !c.cut && !c.plain && s.continues(&c.steps[last]) {
+			c.steps[last].count += s.count
+		} else {
+			c.steps = append(c.steps, s)
+		}
+	}
+	// Ranks with the same steps share them, which keeps them in the caches.
+	if last := len(c.ranks) - 1; last >= 0 && slices.Equal(c.ranks[last].steps, c.steps) {
+		sc.steps = c.ranks[last].steps
+	} else {
+		sc.steps = slices.Clone(c.steps)
 	}
 	c.ranks, c.uses, c.stages = append(c.ranks, sc), c.uses+len(sc.uses), max(c.stages, p.Stages())
 }
@@ -115,6 +181,14 @@ func (c *compiler) add(rank int, p *plan.Plan) {
 // host sends to the host at some offset comes back as what it takes from the
 // host to which it is at that offset.
 func (c *compiler) route(from, to int) int32 {
+	if c.table != nil {
+		entry := &c.table[from*len(c.hosts)+to]
+		if *entry == 0 {
+			c.routes = append(c.routes, route{int32(from), int32(to), c.medium(from, to)})
+			*entry = int32(len(c.routes))
+		}
+		return *entry - 1
+	}
 	key := [3]int32{int32(from), int32(to)}
 	if c.folded {
 		key = [3]int32{int32(c.seats[from].index), int32(c.seats[to].index), int32(c.symmetry(c.hosts[from], c.hosts[to], len(c.byHost)))}

@@ -26,10 +26,42 @@ type queue struct {
 	number int32
 	// held counts the messages that are sent and not released, and heldBytes their frames.
 	held, heldBytes int32
-	unwritten       write
-	// arrivals has a time, which may lie ahead, for each that is past the NICs.
-	arrivals []float64
-	lastRead float64
+	// These count what is held back for one write.
+	unwritten, unwrittenBytes int32
+	// oldest and newest are the ends of its list of arrivals.
+	oldest, newest int32
+	lastRead       float64
+}
+
+// arrival is the time, which may lie ahead, of a message that is past the NICs.
+type arrival struct {
+	time float64
+	next int32
+}
+
+// arrivals holds all queues' lists, and one of free entries. Index 0 ends a list.
+type arrivals struct {
+	all  []arrival
+	free int32
+}
+
+func (a *arrivals) push(q *queue, time float64) {
+	i := a.free
+	if i == 0 {
+		i, a.all = int32(len(a.all)), append(a.all, arrival{})
+	}
+	a.free, a.all[i] = a.all[i].next, arrival{time: time}
+	if q.oldest == 0 {
+		q.oldest = i
+	} else {
+		a.all[q.newest].next = i
+	}
+	q.newest = i
+}
+
+func (a *arrivals) pop(q *queue) {
+	i := q.oldest
+	q.oldest, a.all[i].next, a.free = a.all[i].next, a.free, i
 }
 
 func (q *queue) isFull() bool {
@@ -45,12 +77,15 @@ func (x *machine) send(c *core, q *queue, bytes int) {
 		x.deliver(q, 1, c.clock+sharedLatency)
 		return
 	}
-	if q.unwritten.messages == 0 {
+	if q.unwritten == 0 {
 		c.dirty = append(c.dirty, q)
 	}
+	if bytes >= coalesceBelow {
+		c.busy += callTime
+	}
 	frame := int32(frameHeader + bytes)
-	q.heldBytes, q.unwritten.bytes = q.heldBytes+frame, q.unwritten.bytes+frame
-	if q.unwritten.messages++; bytes >= coalesceBelow || int(q.unwritten.bytes) >= flushFrom {
+	q.heldBytes, q.unwrittenBytes = q.heldBytes+frame, q.unwrittenBytes+frame
+	if q.unwritten++; bytes >= coalesceBelow || int(q.unwrittenBytes) >= flushFrom {
 		x.write(c, q)
 	}
 }
@@ -58,7 +93,7 @@ func (x *machine) send(c *core, q *queue, bytes int) {
 // flush writes all that a rank has held back.
 func (x *machine) flush(c *core) {
 	for _, q := range c.dirty {
-		if q.unwritten.messages > 0 {
+		if q.unwritten > 0 {
 			x.write(c, q)
 		}
 	}
@@ -67,30 +102,37 @@ func (x *machine) flush(c *core) {
 
 // write is one system call. The wire starts while the core still copies.
 func (x *machine) write(c *core, q *queue) {
-	w, start := q.unwritten, c.clock+callTime
-	c.clock, q.unwritten = start+float64(w.bytes)*socketTime, write{}
+	w, start := write{messages: q.unwritten, bytes: q.unwrittenBytes}, c.clock+callTime
+	c.clock, q.unwritten, q.unwrittenBytes = start+float64(w.bytes)*socketTime, 0, 0
+	c.busy += float64(w.bytes) * socketTime
 	if w.end = c.clock; q.medium == loopback {
 		x.deliver(q, w.messages, w.end+loopbackLatency)
 	} else {
-		x.add(event{time: start, what: depart, who: q.number, write: w})
+		x.join(&c.written, transit{x.event(start, depart, c.number), w, q.number})
 	}
 }
 
-func (x *machine) depart(q *queue, w write) {
-	nic := x.cores[q.from].nic
-	start := max(x.now, float64(x.out[nic]))
-	w.end = max(w.end, x.out[nic].use(start, x.nics[nic].time(int(w.bytes))))
-	x.add(event{time: start, what: enter, who: q.number, write: w})
+func (x *machine) depart(rank int, t transit) {
+	nic := x.cores[rank].nic
+	start := later(x.now, x.out[nic].free)
+	t.end = later(t.end, x.out[nic].use(start, x.nics[nic].time(int(t.bytes))))
+	if start == x.now && len(x.sent[nic].writes) == 0 {
+		x.enter(t)
+		return
+	}
+	t.event = x.event(start, enter, nic)
+	x.join(&x.sent[nic], t)
 }
 
-func (x *machine) enter(q *queue, w write) {
+func (x *machine) enter(t transit) {
+	q := &x.queues[t.route]
 	nic := x.cores[q.to].nic
-	x.deliver(q, w.messages, max(w.end, x.in[nic].use(x.now, x.nics[nic].time(int(w.bytes))))+x.latency)
+	x.deliver(q, t.messages, later(t.end, x.in[nic].use(x.now, x.nics[nic].time(int(t.bytes))))+x.latency)
 }
 
 func (x *machine) deliver(q *queue, messages int32, time float64) {
 	for range messages {
-		q.arrivals = append(q.arrivals, time)
+		x.arrivals.push(q, time)
 	}
 	// The receiver is woken now, so that it can copy while the message arrives.
 	x.wake(q.to, q, x.now)
@@ -98,15 +140,19 @@ func (x *machine) deliver(q *queue, messages int32, time float64) {
 
 // receive waits for the next message. One system call reads all small ones that have come.
 func (x *machine) receive(c *core, q *queue, bytes int) {
-	arrival := q.arrivals[0]
+	arrival := x.arrivals.all[q.oldest].time
 	if arrival > c.clock {
 		x.flush(c)
 	}
 	if !q.medium.isSocket() {
-		c.clock = max(c.clock, arrival)
+		c.clock = later(c.clock, arrival)
 		return
 	}
-	c.clock = max(c.clock+float64(bytes)*socketTime, arrival)
+	c.clock = later(c.clock+float64(bytes)*socketTime, arrival)
+	c.busy += float64(bytes) * socketTime
+	if bytes >= coalesceBelow {
+		c.busy += callTime
+	}
 	if arrival > q.lastRead || bytes >= coalesceBelow {
 		q.lastRead = c.clock
 		c.clock += callTime
@@ -117,10 +163,6 @@ func (x *machine) release(c *core, q *queue, bytes int) {
 	if q.held--; q.medium.isSocket() {
 		q.heldBytes -= int32(frameHeader + bytes)
 	}
-	if len(q.arrivals) == 1 {
-		q.arrivals = q.arrivals[:0] // keep its memory
-	} else {
-		q.arrivals = q.arrivals[1:]
-	}
+	x.arrivals.pop(q)
 	x.wake(q.from, q, c.clock)
 }

@@ -51,9 +51,18 @@ func modelOf(t *testing.T, c Cluster, params map[string]string) *model {
 	return m
 }
 
+func estimatorOf(t *testing.T, m *model, c tuning.Collective, a tuning.Algorithm) *estimator {
+	t.Helper()
+	e, err := m.newEstimator(t.Context(), c, a)
+	if err != nil {
+		t.Fatal(err)
+	}
+	return e
+}
+
 func timeOf(t *testing.T, m *model, c tuning.Collective, a tuning.Algorithm, bytes int) float64 {
 	t.Helper()
-	nanoseconds, err := m.newEstimator(c, a).time(t.Context(), bytes)
+	nanoseconds, err := estimatorOf(t, m, c, a).time(t.Context(), bytes, math.MaxInt)
 	if err != nil {
 		t.Fatalf("%v by %v: %v", c, a, err)
 	}
@@ -132,7 +141,7 @@ func TestParametersHold(t *testing.T) {
 		t.Errorf("over loopback it takes %v ns", got)
 	}
 	t.Setenv("GOCCL_ALGO", "Tree")
-	results, err := Run(t.Context(), c, tuning.AllReduce, []int64{8})
+	results, err := Run(t.Context(), c, Sweep{Collective: tuning.AllReduce, Sizes: []int64{8}})
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -149,7 +158,7 @@ func TestSizesAndBusBandwidth(t *testing.T) {
 		if c == tuning.AllGather {
 			want = []int64{0, 992}
 		}
-		results, err := Run(t.Context(), Cluster{Hosts: even(2, 2)}, c, []int64{3, 9, 1001})
+		results, err := Run(t.Context(), Cluster{Hosts: even(2, 2)}, Sweep{Collective: c, Sizes: []int64{3, 9, 1001}})
 		if err != nil || len(results) != len(want)*len(c.Algorithms()) {
 			t.Fatalf("%v: got %v, %v", c, results, err)
 		}
@@ -177,8 +186,8 @@ func TestShortCutsAgreeWithTheFullRun(t *testing.T) {
 					}
 				}
 				const large = 3<<20 + 4096
-				e := quick.newEstimator(c, a)
-				got, err := e.time(t.Context(), large)
+				e := estimatorOf(t, quick, c, a)
+				got, err := e.time(t.Context(), large, math.MaxInt)
 				if err != nil {
 					t.Fatal(err)
 				}
@@ -187,10 +196,11 @@ func TestShortCutsAgreeWithTheFullRun(t *testing.T) {
 					if e.folded == nil {
 						break
 					}
-					if got, err = newMachine(quick, e.folded, e.cutter(e.call(bytes))).run(t.Context()); err != nil {
+					o, err := newMachine(quick, e.folded, e.cutter(e.call(bytes))).run(t.Context())
+					if err != nil {
 						t.Fatal(err)
 					}
-					compare("on one host for all", bytes, got, 0.1)
+					compare("on one host for all", bytes, o.end, 0.1)
 				}
 			}
 		}
@@ -205,7 +215,7 @@ func TestSymmetries(t *testing.T) {
 		m := modelOf(t, Cluster{Hosts: even(hosts, 4)}, nil)
 		for _, c := range collectives() {
 			for _, a := range c.Algorithms() {
-				e := m.newEstimator(c, a)
+				e := estimatorOf(t, m, c, a)
 				by := e.findSymmetry()
 				if c == tuning.AllReduce && (by != nil) != slices.Contains(want, a) {
 					t.Errorf("%d hosts: %v has a symmetry: %t", hosts, a, by != nil)
@@ -224,7 +234,7 @@ func TestSymmetries(t *testing.T) {
 // checkChoice compares the chosen algorithm with the best that the tuner may choose.
 func checkChoice(t *testing.T, m *model, c tuning.Collective, sizes []int64, most float64) {
 	t.Helper()
-	results, err := m.sweep(t.Context(), c, sizes)
+	results, err := m.sweep(t.Context(), Sweep{Collective: c, Sizes: sizes, Wait: true})
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -261,7 +271,7 @@ func TestAllReduceOnTwoHostsIsRightWhenTheNICOverstatesItsSpeed(t *testing.T) {
 
 func TestBadArgumentsAreNamed(t *testing.T) {
 	check := func(want string, c Cluster, collective tuning.Collective, size int64) {
-		if _, err := Run(t.Context(), c, collective, []int64{size}); !errors.Is(err, errcode.InvalidArgument) || !strings.Contains(err.Error(), want) {
+		if _, err := Run(t.Context(), c, Sweep{Collective: collective, Sizes: []int64{size}}); !errors.Is(err, errcode.InvalidArgument) || !strings.Contains(err.Error(), want) {
 			t.Errorf("got %v, want %s", err, want)
 		}
 	}
@@ -283,16 +293,7 @@ func TestBadArgumentsAreNamed(t *testing.T) {
 func TestRunStopsWithItsContext(t *testing.T) {
 	ctx, cancel := context.WithCancel(t.Context())
 	cancel()
-	if _, err := Run(ctx, Cluster{Hosts: even(2, 2)}, tuning.AllReduce, []int64{8}); !errors.Is(err, context.Canceled) {
+	if _, err := Run(ctx, Cluster{Hosts: even(2, 2)}, Sweep{Collective: tuning.AllReduce, Sizes: []int64{8}}); !errors.Is(err, context.Canceled) {
 		t.Errorf("got %v", err)
-	}
-}
-
-// BenchmarkSweep is goccl sim's default sweep on 128 hosts of 8 ranks.
-func BenchmarkSweep(b *testing.B) {
-	for b.Loop() {
-		if _, err := Run(b.Context(), Cluster{Hosts: even(128, 8)}, tuning.AllReduce, sizes(4, 128<<20)); err != nil {
-			b.Fatal(err)
-		}
 	}
 }

@@ -2,6 +2,7 @@ package simcmd
 
 import (
 	"encoding/json"
+	"errors"
 	"fmt"
 	"io"
 	"slices"
@@ -27,11 +28,12 @@ type row struct {
 	Algorithms []outcome `json:"algorithms"`
 }
 
-// outcome has no figures if the algorithm was not simulated.
+// outcome has figures, or the reason why the algorithm was skipped.
 type outcome struct {
 	Name         string   `json:"name"`
 	Microseconds *float64 `json:"timeUs"`
 	BusBandwidth *float64 `json:"busbwGBps"`
+	Skipped      string   `json:"skipped,omitempty"`
 }
 
 func newReport(c tuning.Collective, hosts []int, results []sim.Result) *report {
@@ -40,7 +42,12 @@ func newReport(c tuning.Collective, hosts []int, results []sim.Result) *report {
 		row := row{Bytes: size[0].Bytes}
 		for _, result := range size {
 			o := outcome{Name: result.Algorithm.String()}
-			if result.Time > 0 {
+			switch {
+			case errors.Is(result.Skipped, sim.ErrSlow):
+				o.Skipped = result.Skipped.Error() + "; --wait includes it"
+			case result.Skipped != nil:
+				o.Skipped = result.Skipped.Error()
+			default:
 				o.Microseconds, o.BusBandwidth = new(float64(result.Time)/1e3), new(result.BusBandwidth/1e9)
 			}
 			if row.Algorithms = append(row.Algorithms, o); result.Chosen {
@@ -63,10 +70,16 @@ func (r *report) writeText(w io.Writer) error {
 	fmt.Fprintf(&text, "# Simulated, not measured: %s of float32, ranks %d, hosts %d. * marks goccl's choice.\n", r.Collective, r.Ranks, r.Hosts)
 	text.WriteString(r.table("time (us)", "%.1f", func(o outcome) *float64 { return o.Microseconds }))
 	text.WriteString(r.table("bus bandwidth (GB/s)", "%.3f", func(o outcome) *float64 { return o.BusBandwidth }))
-	if slices.ContainsFunc(r.Sizes, func(row row) bool {
-		return slices.ContainsFunc(row.Algorithms, func(o outcome) bool { return o.Microseconds == nil })
-	}) {
-		text.WriteString("\n# -: does not fit GOCCL_BUFFSIZE, or has too many steps to simulate\n")
+	var notes []string
+	for _, row := range r.Sizes {
+		for _, o := range row.Algorithms {
+			if note := fmt.Sprintf("# -: %s %s\n", o.Name, o.Skipped); o.Skipped != "" && !slices.Contains(notes, note) {
+				notes = append(notes, note)
+			}
+		}
+	}
+	if len(notes) > 0 {
+		text.WriteString("\n" + strings.Join(notes, ""))
 	}
 	_, err := io.WriteString(w, text.String())
 	return err

@@ -19,6 +19,9 @@ import (
 // tableWait is how long a rank table may be in the middle of being written.
 const tableWait = 2 * time.Second
 
+// mostBytes is the largest size that sim.Run takes.
+const mostBytes int64 = 1 << 40
+
 type options struct {
 	hosts               int
 	ranksPerHost        []int
@@ -28,7 +31,7 @@ type options struct {
 
 	minBytes, maxBytes sizeflag.Bytes
 	stepFactor         int
-	json               bool
+	wait, json         bool
 }
 
 // Command returns the command.
@@ -41,7 +44,8 @@ func Command() *cobra.Command {
 bandwidth of each algorithm at each size. Nothing is measured, and nothing is sent.
 
 COLLECTIVE is one of %v.
-The default is the first. Parameters such as GOCCL_ALGO hold as they would in a job.`, collectives()),
+The default is the first. Parameters such as GOCCL_ALGO hold as they would in a job.
+Where each rank has a block, a size is all blocks together, rounded down to whole elements.`, collectives()),
 		Example: "  goccl sim --hosts 128 --ranks-per-host 8 --gbps 100\n  goccl sim all-gather --ranks-per-host 1,2,3 --gbps 1 --latency 50us\n" +
 			"  goccl sim --rank-table hccl.json --topo topology.xml --json",
 		Args: cobra.MaximumNArgs(1),
@@ -60,6 +64,7 @@ The default is the first. Parameters such as GOCCL_ALGO hold as they would in a 
 	f.VarP(&o.minBytes, "minbytes", "b", "first size, with K, M or G")
 	f.VarP(&o.maxBytes, "maxbytes", "e", "last size")
 	f.IntVarP(&o.stepFactor, "stepfactor", "f", 4, "multiply the size by this")
+	f.BoolVar(&o.wait, "wait", false, "also simulate the algorithms that take long, which can take minutes")
 	f.BoolVar(&o.json, "json", false, "print JSON instead of the tables")
 	cmd.MarkFlagsMutuallyExclusive("rank-table", "hosts")
 	cmd.MarkFlagsMutuallyExclusive("rank-table", "ranks-per-host")
@@ -87,7 +92,7 @@ func (o *options) run(cmd *cobra.Command, args []string) error {
 	if err := o.describe(cmd.Context(), cmd.Flags().Changed); err != nil {
 		return err
 	}
-	results, err := sim.Run(cmd.Context(), o.cluster, collective, sizes)
+	results, err := sim.Run(cmd.Context(), o.cluster, sim.Sweep{Collective: collective, Sizes: sizes, Wait: o.wait})
 	if err != nil {
 		return err
 	}
@@ -108,6 +113,8 @@ func (o *options) sizes(given func(flag string) bool) (sizes []int64, err error)
 	switch {
 	case o.minBytes > o.maxBytes:
 		return nil, fmt.Errorf("--minbytes (%v) is more than --maxbytes (%v)", o.minBytes, o.maxBytes)
+	case int64(o.maxBytes) > mostBytes:
+		return nil, fmt.Errorf("the last size is %v, but must be at most %dG", o.maxBytes, mostBytes>>30)
 	case o.stepFactor < 2 || o.stepFactor > 1024:
 		return nil, fmt.Errorf("--stepfactor is %d, but must be from 2 to 1024", o.stepFactor)
 	}
@@ -124,6 +131,14 @@ func (o *options) describe(ctx context.Context, given func(flag string) bool) (e
 		return fmt.Errorf("--gbps is %v, but must be from 0.000001 to 1000000", o.gbps)
 	case o.cluster.Latency <= 0:
 		return fmt.Errorf("--latency is %v, but must be more than 0", o.cluster.Latency)
+	case given("mtu") && o.cluster.MTU == 0:
+		return errors.New("--mtu is 0, but must be a packet's size, such as 1500 or 9000")
+	case given("efficiency") && !(o.cluster.Efficiency > 0 && o.cluster.Efficiency <= 1):
+		return fmt.Errorf("--efficiency is %v, but must be more than 0 and at most 1", o.cluster.Efficiency)
+	case given("topo") && o.topoFile == "":
+		return errors.New("--topo is empty, but must name a file")
+	case given("rank-table") && o.rankTable == "":
+		return errors.New("--rank-table is empty, but must name a file")
 	}
 	o.cluster.Speed = int64(o.gbps * 1e9)
 	if o.topoFile != "" {
@@ -159,8 +174,10 @@ func readHosts(ctx context.Context, file string) (hosts []int, err error) {
 func (o *options) countHosts(hostsGiven bool) (hosts []int, err error) {
 	most, sizes := int(tuning.JobRanks.Value()), o.ranksPerHost
 	switch {
-	case o.hosts < 1 || o.hosts > most:
-		return nil, fmt.Errorf("--hosts is %d, but must be from 1 to %d", o.hosts, most)
+	case o.hosts < 1:
+		return nil, fmt.Errorf("--hosts is %d, but must be at least 1", o.hosts)
+	case o.hosts > most:
+		return nil, fmt.Errorf("--hosts is %d, which makes more ranks than a job can have", o.hosts)
 	case len(sizes) == 1:
 		sizes = slices.Repeat(sizes, o.hosts)
 	case hostsGiven && len(sizes) != o.hosts:

@@ -48,8 +48,16 @@ func TestTablesSayThatTheyAreSimulatedAndMarkOneChoiceASize(t *testing.T) {
 		t.Fatal(err)
 	}
 	_, tables, _ := strings.Cut(out, "\n")
-	if strings.Count(out, "# Simulated") != 3 || !strings.Contains(out, "ranks 80, hosts 40") || strings.Count(tables, "*") != 4 || !strings.Contains(out, "# -: ") {
+	if strings.Count(out, "# Simulated") != 3 || !strings.Contains(out, "ranks 80, hosts 40") || strings.Count(tables, "*") != 4 || !strings.Contains(out, "# -: Bruck does not fit GOCCL_BUFFSIZE") {
 		t.Errorf("got\n%s", out)
+	}
+}
+
+func TestSlowAlgorithmsSayHowToWaitForThem(t *testing.T) {
+	for _, o := range decode(t, "reduce --hosts 512 -e 8").Sizes[0].Algorithms {
+		if slow := o.Name == "TwoShot"; slow != strings.Contains(o.Skipped, "--wait") || slow != (o.Microseconds == nil) {
+			t.Errorf("got %+v", o)
+		}
 	}
 }
 
@@ -91,8 +99,10 @@ func TestBadArgumentsAreNamed(t *testing.T) {
 		"barrier": "must be one of [all-reduce", "--hosts 0": "--hosts is 0", "--ranks-per-host 2,0": "--ranks-per-host has 0",
 		"--hosts 3 --ranks-per-host 1,2": "lists 2", "--hosts 60000": "more ranks than", "--hosts 4000": "32000 ranks",
 		"--gbps 0": "--gbps is 0", "--gbps NaN": "--gbps is NaN", "--latency 0": "--latency is 0s", "--mtu 40": "MTU is 40",
-		"--efficiency 95": "efficiency is 95", "-b 2K -e 1K": "--minbytes (2K)", "-f 1": "--stepfactor is 1", "-b 9000G": "a size is",
-		"--topo " + missing: missing, "--rank-table " + missing: missing, "--rank-table x --hosts 2": "rank-table",
+		"--efficiency 95": "efficiency is 95", "-b 2K -e 1K": "--minbytes (2K)", "-f 1": "--stepfactor is 1", "-b 9000G": "last size is 9000G",
+		"--mtu 0": "--mtu is 0", "--efficiency 0": "--efficiency is 0", "--topo=": "--topo is empty", "--rank-table=": "--rank-table is empty",
+		"-b 1024G --gbps 0.000001": "centuries",
+		"--topo " + missing:        missing, "--rank-table " + missing: missing, "--rank-table x --hosts 2": "rank-table",
 	} {
 		if _, err := execute(t, line); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%s: got %v, want %s", line, err, want)
