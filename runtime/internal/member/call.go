@@ -3,6 +3,7 @@ package member
 import (
 	"context"
 	"errors"
+	"math/bits"
 	"slices"
 	"time"
 
@@ -69,6 +70,10 @@ func (g *Group) census(due bool) *fault.Error {
 	if !due || !g.spread {
 		return nil
 	}
+	// A census takes a connection to every rank, and ranks tend to fail together.
+	// So they go in waves of doubling size, and the first to finish tells the rest.
+	wave := min(time.Duration(len(g.peers))*censusPerRank, longestWave)
+	await(time.Duration(bits.Len(uint(g.rank)))*wave, func() bool { return g.Trouble() != nil })
 	g.survey(g.everyone()...)
 	return g.Trouble()
 }

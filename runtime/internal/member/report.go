@@ -17,6 +17,9 @@ const (
 	answerGrace = 500 * time.Millisecond
 	// relayGrace is how long the news of a failure may lag behind the exit that it caused.
 	relayGrace = 20 * time.Millisecond
+	// censusPerRank is about what it takes to connect to a rank and ask it.
+	censusPerRank = time.Millisecond
+	longestWave   = 100 * time.Millisecond
 	// parting is how many of its last calls a rank reports unasked, when it fails or closes.
 	parting = 4
 )
@@ -115,8 +118,8 @@ func (g *Group) answer(peer int, round uint64) {
 	g.session.tell([]int{peer}, n)
 }
 
-// ask has those of the ranks that are not neighbours report, and returns a test of whether all have, or have gone.
-func (g *Group) ask(ranks ...int) (answered func() bool) {
+// ask has those of the ranks that are not neighbours report, and returns a count of those that have neither done so nor gone.
+func (g *Group) ask(ranks ...int) (owing func() int) {
 	rs := &g.reports
 	rs.mu.Lock()
 	rs.round++
@@ -126,22 +129,25 @@ func (g *Group) ask(ranks ...int) (answered func() bool) {
 	for _, rank := range ranks {
 		g.session.reach(g.peers[rank]).post(notice{Group: g.id, Ask: round})
 	}
-	return func() bool {
+	return func() int {
 		ranks = slices.DeleteFunc(ranks, func(rank int) bool {
 			gone := g.exited(rank)
 			rs.mu.Lock()
 			defer rs.mu.Unlock()
 			return gone || rs.answered[rank] >= round
 		})
-		return len(ranks) == 0
+		return len(ranks)
 	}
 }
 
-// survey asks, and waits a moment for the answers. It stops for a failure elsewhere, which then says more.
+// survey asks, and waits for as long as answers keep coming. It stops for a failure elsewhere, which then says more.
 func (g *Group) survey(ranks ...int) {
-	if g.spread && g.Trouble() == nil {
-		answered := g.ask(ranks...)
-		await(g.session.pings.stretch(answerGrace), func() bool { return answered() || g.Trouble() != nil })
+	if !g.spread || g.Trouble() != nil {
+		return
+	}
+	owing := g.ask(ranks...)
+	for before, left := len(ranks)+1, owing(); left > 0 && left < before && g.Trouble() == nil; before, left = left, owing() {
+		await(g.session.pings.stretch(answerGrace), func() bool { return owing() < left || g.Trouble() != nil })
 	}
 }
 
