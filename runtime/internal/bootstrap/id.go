@@ -57,7 +57,7 @@ func (id *ID) open(n *Network) (*route.Door, error) {
 	if err != nil || len(offer) == 0 || offer[0].IsLoopback() {
 		return nil, err
 	}
-	door, err := n.Listen(own, offer)
+	door, err := n.Listen(own, offer, 0)
 	if err != nil {
 		return nil, err
 	}

@@ -79,7 +79,7 @@ func openDoor(r *Request, all *roster) (*porter, *post, error) {
 	if err != nil {
 		return nil, nil, err
 	}
-	door, err := r.Network.Listen(own, offer)
+	door, err := r.Network.Listen(own, offer, r.Place.address.port)
 	if err != nil {
 		return nil, nil, err
 	}

@@ -6,6 +6,7 @@ import (
 	"math/rand/v2"
 	"net"
 	"net/netip"
+	"slices"
 	"strconv"
 	"strings"
 	"sync"
@@ -51,7 +52,8 @@ func Listen(addresses []netip.Addr, port uint16) (*Door, error) {
 
 // Listen opens a free port of the range. It binds only the given addresses if
 // the settings name interfaces or all are loopback ones, and otherwise all.
-func (s Settings) Listen(own []Interface, addresses []netip.Addr) (*Door, error) {
+// It takes the port spare only if no other is free.
+func (s Settings) Listen(own []Interface, addresses []netip.Addr, spare uint16) (*Door, error) {
 	var bound []netip.Addr
 	if s.Names != "" || addresses[0].IsLoopback() {
 		for _, a := range addresses {
@@ -63,19 +65,36 @@ func (s Settings) Listen(own []Interface, addresses []netip.Addr) (*Door, error)
 			}
 		}
 	}
-	first, last := s.portRange()
-	count := max(last-first+1, 8) // any port may yet be taken on a second address
-	for try, start := 0, rand.IntN(count); ; try++ {
-		d, err := Listen(bound, uint16(first+(start+try)%(last-first+1)))
-		switch {
-		case err == nil:
+	var err error
+	for _, port := range s.ports(spare) {
+		var d *Door
+		if d, err = Listen(bound, port); err == nil {
 			return d, nil
-		case !errors.Is(err, syscall.EADDRINUSE) || first == 0 && try == count:
-			return nil, fault.From(err).In("opening a port for other ranks")
-		case try == count:
-			return nil, fault.New(errcode.System, "every port of %s=%s is taken: each rank on a host needs one", param.PortRange, s.Ports)
+		}
+		if !errors.Is(err, syscall.EADDRINUSE) {
+			break
 		}
 	}
+	if s.Ports != "" && errors.Is(err, syscall.EADDRINUSE) {
+		return nil, fault.New(errcode.System, "every port of %s=%s is taken: each rank on a host needs one", param.PortRange, s.Ports)
+	}
+	return nil, fault.From(err).In("opening a port for other ranks")
+}
+
+// ports lists those to try, from a random one on, with spare last.
+func (s Settings) ports(spare uint16) []uint16 {
+	first, last := s.portRange()
+	if first == 0 {
+		return make([]uint16, 8) // any port may yet be taken on a second address
+	}
+	ports := make([]uint16, last-first+1)
+	for i, start := 0, rand.IntN(len(ports)); i < len(ports); i++ {
+		ports[i] = uint16(first + (start+i)%len(ports))
+	}
+	if i := slices.Index(ports, spare); i >= 0 {
+		ports = append(slices.Delete(ports, i, i+1), spare)
+	}
+	return ports
 }
 
 func zoned(a netip.Addr, i Interface) netip.Addr {
