@@ -169,12 +169,12 @@ func Unreachable(from, to int, cause error) *fault.Error {
 
 func (g *Group) depart(d departure) {
 	g.mu.Lock()
+	defer g.mu.Unlock()
 	if !slices.ContainsFunc(g.departures, func(e departure) bool { return e.rank == d.rank && e.told == d.told && e.final == d.final }) {
 		g.departures = append(g.departures, d)
 	}
-	g.mu.Unlock()
 	g.alarm.Store(true)
-	g.Ring()
+	g.ring()
 }
 
 // Ring wakes the rank on every channel. It is safe from any goroutine.
