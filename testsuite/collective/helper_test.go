@@ -67,9 +67,13 @@ type layout string
 
 const oneHost layout = "aaaaaaaa"
 
-// everywhere runs a test on shared memory, on TCP, and on both at once.
+// everywhere runs a test on shared memory, on that and TCP at once, and unless -short on TCP alone.
 func everywhere(t *testing.T, test func(t *testing.T, on layout)) {
-	for _, on := range []layout{oneHost, "abcdefgh", "abbacacc"} {
+	layouts := []layout{oneHost, "abbacacc"}
+	if !testing.Short() {
+		layouts = append(layouts, "abcdefgh")
+	}
+	for _, on := range layouts {
 		t.Run(string(on), func(t *testing.T) {
 			t.Parallel()
 			test(t, on)

@@ -94,7 +94,11 @@ func TestOtherTrafficDoesNotHoldOffTheJobLimit(t *testing.T) {
 func TestAbortedSplitsLeaveNothingBehind(t *testing.T) {
 	everywhere(t, func(t *testing.T, on layout) {
 		ctx := t.Context()
-		world := on.comms(t, 2, "GOCCL_BUFFSIZE=8M", "GOCCL_BUFFSIZE_MAX=8M", "GOCCL_TIMEOUT=20s")
+		pool := "8M"
+		if on != oneHost {
+			pool = "256K" // a communicator without neighbours takes little
+		}
+		world := on.comms(t, 2, "GOCCL_BUFFSIZE="+pool, "GOCCL_BUFFSIZE_MAX="+pool, "GOCCL_TIMEOUT=20s")
 		room := func() (fitted int) {
 			ranks.Must(t, world, func(c *ccl.Comm) error {
 				for n := 0; ; n++ {

@@ -34,6 +34,17 @@ func TestMain(m *testing.M) {
 			procs.Hold()
 			return work(ctx, c)
 		}),
+		"loop": procs.Joined(func(ctx context.Context, c *ccl.Comm) error {
+			defer c.Close()
+			for turn := 0; ; turn++ {
+				if err := call(tuning.AllReduce, 100_000).Run(ctx, c); err != nil {
+					return err
+				}
+				if turn == 2 {
+					fmt.Println("running")
+				}
+			}
+		}),
 		"reduce":     procs.Joined(reduce),
 		"payload":    procs.Joined(sendPayload),
 		"stream":     procs.Joined(stream),

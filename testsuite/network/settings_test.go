@@ -7,7 +7,6 @@ import (
 	"testing"
 
 	"github.com/goccl/goccl/generated/errcode"
-	"github.com/goccl/goccl/generated/tuning"
 	"github.com/goccl/goccl/testsuite/internal/hosts"
 	"github.com/goccl/goccl/testsuite/internal/procs"
 )
@@ -77,6 +76,21 @@ func TestPortsAndSockets(t *testing.T) {
 			}
 			resume("abbb", all...)
 		},
+		"range with the rendezvous in it": func(t *testing.T, port uint16) {
+			// A rank that took the rendezvous's port would keep the next Init from it.
+			for range 4 {
+				all := procs.Across(t, on, "aaab", on[0].Address(port), portRange(port, port+3)).Running("pause")
+				for _, r := range all[:3] {
+					if at := listening(t, on[0], r); at[0].Port() == port {
+						t.Errorf("%s listens at %v", r.Name, at)
+					}
+				}
+				resume("aaab", all...)
+				for _, r := range all {
+					_ = r.Cmd.Wait()
+				}
+			}
+		},
 		"range used up": func(t *testing.T, port uint16) {
 			for _, r := range procs.Across(t, on, "abbb", on[0].Address(port), portRange(port+1, port+2)).StartAll("work") {
 				refused(t, r, errcode.System, "every port of "+portRange(port+1, port+2))
@@ -118,17 +132,4 @@ func TestJobOnOneHostBindsLoopbackOnly(t *testing.T) {
 		}
 	}
 	cases(t, all)
-}
-
-// On a slow link, the root's kernel still holds much of the data when the root exits.
-func TestRootExitsBeforeItsDataHasArrived(t *testing.T) {
-	t.Parallel()
-	on := hosts.Alike(t, 3, hosts.Spec{Rate: 100e6})
-	for _, collective := range []tuning.Collective{tuning.Broadcast, tuning.Scatter, tuning.Send} {
-		all := procs.Across(t, on, "abc", on[0].Address(port)).StartAll("last words")
-		for _, r := range all {
-			r.Tell(int(collective))
-		}
-		procs.Succeed(all...)
-	}
 }

@@ -2,6 +2,8 @@ package process
 
 import (
 	"fmt"
+	"maps"
+	"slices"
 	"syscall"
 	"testing"
 
@@ -14,9 +16,13 @@ type layout string
 
 const oneHost layout = "aaaaaaaa"
 
-// everywhere runs a test on shared memory, on TCP, and on both at once.
+// everywhere runs a test on shared memory, on that and TCP at once, and unless -short on TCP alone.
 func everywhere(t *testing.T, test func(t *testing.T, on layout)) {
-	for _, on := range []layout{oneHost, "abcdefgh", "abbacacc"} {
+	layouts := []layout{oneHost, "abbacacc"}
+	if !testing.Short() {
+		layouts = append(layouts, "abcdefgh")
+	}
+	for _, on := range layouts {
 		t.Run(string(on), func(t *testing.T) {
 			t.Parallel()
 			test(t, on)
@@ -29,6 +35,16 @@ func (on layout) job(t *testing.T, size int, env ...string) *procs.Job {
 		return procs.NewJob(t, size, env...)
 	}
 	return procs.Pretending(t, string(on[:size]), env...)
+}
+
+// share names the roles to run. Under -short, TCP gets every fifth.
+func (on layout) share(roles map[string]body) (names []string) {
+	for i, name := range slices.Sorted(maps.Keys(roles)) {
+		if on == oneHost || !testing.Short() || i%5 == 1 {
+			names = append(names, name)
+		}
+	}
+	return names
 }
 
 func TestRanksWithOneThread(t *testing.T) {
@@ -54,7 +70,7 @@ func TestKilledRankIsNamed(t *testing.T) {
 
 func TestKilledRankFailsEveryKindOfCall(t *testing.T) {
 	everywhere(t, func(t *testing.T, on layout) {
-		for role := range callLoops {
+		for _, role := range on.share(callLoops) {
 			t.Run(role, func(t *testing.T) {
 				all := on.job(t, 3).Running(role)
 				all[2].Signal(syscall.SIGKILL)
@@ -74,7 +90,7 @@ func TestKilledRankFailsOnlyCommunicatorsThatNeedIt(t *testing.T) {
 
 func TestRootExitsStraightAfterItsCall(t *testing.T) {
 	everywhere(t, func(t *testing.T, on layout) {
-		for role := range lastCalls {
+		for _, role := range on.share(lastCalls) {
 			t.Run(role, func(t *testing.T) { procs.Succeed(on.job(t, 4).StartAll(role)...) })
 		}
 	})

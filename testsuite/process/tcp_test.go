@@ -41,7 +41,8 @@ func pausing(f body) body {
 }
 
 var tcpRoles = map[string]body{
-	"barrier": pausing(call(tuning.Barrier, 0).Run),
+	"barrier":    pausing(call(tuning.Barrier, 0).Run),
+	"all-to-all": pausing(oracle.Call{Form: oracle.Form{Collective: tuning.AllToAll, Uneven: true}, Type: dtype.I32, Op: ccl.Sum, Count: 10}.Run),
 	"abort": pausing(func(_ context.Context, c *ccl.Comm) error {
 		c.Abort()
 		return nil
@@ -87,6 +88,24 @@ func TestKilledRankIsNamedByRanksThatNeverMetIt(t *testing.T) {
 			procs.Fail(errcode.RankFailed, []int{2}, "rank 2 exited", without(all, 2)...)
 		}
 	}
+}
+
+// Survivors exit as they fail, so others find their ports closed, and must not blame them.
+func TestRankKilledBeforeAnyLinkIsMade(t *testing.T) {
+	all := procs.NewJob(t, 16, "GOCCL_SHM_DISABLE=true").Running("all-to-all")
+	all[2].Signal(syscall.SIGKILL)
+	release(all...)
+	procs.Fail(errcode.RankFailed, []int{2}, "rank 2 exited", without(all, 2)...)
+}
+
+// Every rank reaches its limit at once, and asks every other where it stands.
+func TestLateRankIsNamedAmongMany(t *testing.T) {
+	if testing.Short() {
+		t.Skip("it starts many processes")
+	}
+	all := procs.NewJob(t, 64, "GOCCL_SHM_DISABLE=true", "GOCCL_TIMEOUT=job=2s").Running("barrier")
+	release(without(all, 2)...)
+	procs.Fail(errcode.Timeout, []int{2}, "rank 2 did not arrive", without(all, 2)...)
 }
 
 func TestAbsentRankIsNamedByAll(t *testing.T) {
