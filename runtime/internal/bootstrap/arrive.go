@@ -55,6 +55,9 @@ func (s *seeker) seek(ctx context.Context) (*guest, error) {
 		if refusal, final := err.(*fault.Error); final { //nolint:errorlint // one that is wrapped is not final
 			return nil, refusal
 		}
+		if deadline, ok := ctx.Deadline(); ok && time.Until(deadline) <= 0 {
+			<-ctx.Done() // a dial may notice first
+		}
 		if last == nil || ctx.Err() == nil {
 			last = err
 		}
