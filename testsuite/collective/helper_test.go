@@ -89,6 +89,16 @@ func (on layout) stride() int {
 	return 5
 }
 
+// share keeps every fourth case for TCP under -short, and otherwise all.
+func share[T any](on layout, cases []T) (kept []T) {
+	for i, c := range cases {
+		if on == oneHost || !testing.Short() || i%4 == 2 {
+			kept = append(kept, c)
+		}
+	}
+	return kept
+}
+
 func (on layout) comms(t *testing.T, n int, settings ...string) []*ccl.Comm {
 	t.Helper()
 	if on == oneHost {

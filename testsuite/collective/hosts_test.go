@@ -61,16 +61,16 @@ func TestSplitsOverTCPLeaveNoSockets(t *testing.T) {
 			use := func(total, batch int) {
 				ranks.Must(t, comms, func(c *ccl.Comm) error { return churn(t.Context(), c, total, batch) })
 			}
-			use(100, 50)
+			use(20, 20)
 			// Nothing may pile up while the parent is open. It has two pollers to each rank, which open when first needed.
 			before := takeCensus(t)
-			use(200, 1)
+			use(thinned(200, 20)[0], 1)
 			eventually(t, fmt.Sprintf("back to %+v", before), func() bool {
 				now := takeCensus(t)
 				return now.descriptors <= before.descriptors+4 && now.goroutines <= before.goroutines
 			})
 		})
-		for round := range 10 {
+		for round := range thinned(10, 2)[0] {
 			ranks.Job("abbca", smallPool, fmt.Sprint("GOCCL_TLS=", round%2 == 0)).Run(t, func(ctx context.Context, c *ccl.Comm) error {
 				sub, err := c.Split(ctx, c.Rank()%2, 0)
 				if err != nil {

@@ -107,7 +107,7 @@ var differences = []difference{
 func TestEveryArgumentIsCompared(t *testing.T) {
 	everywhere(t, func(t *testing.T, on layout) {
 		var cases sync.WaitGroup
-		for _, f := range oracle.Forms() {
+		for _, f := range share(on, oracle.Forms()) {
 			if f.Collective == tuning.Send {
 				continue
 			}
@@ -131,7 +131,7 @@ func TestEveryArgumentIsCompared(t *testing.T) {
 func TestEveryMethodCompares(t *testing.T) {
 	everywhere(t, func(t *testing.T, on layout) {
 		var cases sync.WaitGroup
-		for _, m := range methods(tuning.AllReduce) {
+		for _, m := range share(on, methods(tuning.AllReduce)) {
 			cases.Go(func() {
 				for _, p := range thinned(ranks.Protocols()...) {
 					if on != oneHost && p != tuning.Simple {
@@ -155,7 +155,7 @@ func TestDifferentCollectivesShowBothNames(t *testing.T) {
 	everywhere(t, func(t *testing.T, on layout) {
 		all := []tuning.Collective{tuning.AllReduce, tuning.Barrier, tuning.Broadcast, tuning.Reduce, tuning.AllGather, tuning.ReduceScatter, tuning.Gather, tuning.Scatter, tuning.AllToAll}
 		var cases sync.WaitGroup
-		for _, usual := range all {
+		for _, usual := range share(on, all) {
 			cases.Go(func() {
 				for _, odd := range all {
 					if odd != usual {

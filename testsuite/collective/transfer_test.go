@@ -70,7 +70,7 @@ func TestTagsAreReceivedOutOfOrder(t *testing.T) {
 	everywhere(t, func(t *testing.T, on layout) {
 		tags := []int{0, 7, math.MaxInt32}
 		for n := 1; n <= 2; n++ {
-			for _, count := range transferCounts {
+			for _, count := range share(on, transferCounts) {
 				on.job(n).Run(t, func(ctx context.Context, c *ccl.Comm) error {
 					// Two messages for each tag, which keep their order.
 					peer := n - 1 - c.Rank()

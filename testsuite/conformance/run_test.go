@@ -63,7 +63,7 @@ func tcpJobs(n int) (jobs []job) {
 		}
 		jobs = append(jobs, j)
 	}
-	return thinned(jobs, n)
+	return thinned(jobs, n+3) // each takes longer than on shared memory
 }
 
 func (j job) with(setting string) job {

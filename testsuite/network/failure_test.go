@@ -12,6 +12,7 @@ import (
 
 // On a slow link, the root's kernel still holds much of the data when the root exits.
 func TestRootExitsBeforeItsDataHasArrived(t *testing.T) {
+	long(t)
 	t.Parallel()
 	on := hosts.Alike(t, 3, hosts.Spec{Rate: 100e6})
 	for _, collective := range []tuning.Collective{tuning.Broadcast, tuning.Scatter, tuning.Send} {
@@ -36,6 +37,7 @@ func TestKilledRankIsNamedAcrossHosts(t *testing.T) {
 }
 
 func TestHostThatFallsSilentIsNamedAtTheLimit(t *testing.T) {
+	long(t)
 	t.Parallel()
 	on := hosts.Alike(t, 3, hosts.Spec{})
 	all := procs.Across(t, on, "abc", on[0].Address(port), "GOCCL_TIMEOUT=job=1s").Running("loop")

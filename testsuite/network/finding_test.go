@@ -134,6 +134,7 @@ func TestJobsShareHosts(t *testing.T) {
 
 // Ranks beyond the rendezvous's fanout get the table of addresses from another rank.
 func TestTableIsRelayed(t *testing.T) {
+	long(t)
 	on, layout := hosts.Alike(t, 4, hosts.Spec{}), strings.Repeat("abcd", 9)
 	finish(layout, procs.Across(t, on, layout, on[0].Address(port)).StartAll("reduce")...)
 }

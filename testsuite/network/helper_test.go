@@ -17,6 +17,14 @@ import (
 // port is the rendezvous's, where a test has its hosts to itself.
 const port = 7000
 
+// long marks a test that sits out a time limit or starts many processes.
+func long(t *testing.T) {
+	t.Helper()
+	if testing.Short() {
+		t.Skip("it takes seconds")
+	}
+}
+
 // finish checks that the ranks work, and find themselves on the hosts of layout.
 func finish(layout string, all ...*procs.Rank) {
 	for _, r := range all {

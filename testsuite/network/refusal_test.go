@@ -28,8 +28,12 @@ func TestCallersThatDoNotBelong(t *testing.T) {
 		"no secret":      turnedAway(errcode.InvalidUsage, "needs a secret: give all ranks the same GOCCL_TOKEN", "GOCCL_TOKEN="),
 		"wrong secret":   turnedAway(errcode.InvalidUsage, "different secrets", "GOCCL_TOKEN="+procs.Secret+"x"),
 		"TLS on one end": turnedAway(errcode.Mismatch, "GOCCL_TLS", "GOCCL_TLS=true"),
-		"another job":    turnedAway(errcode.Timeout, `theirs`, "GOCCL_JOB_ID=theirs", "GOCCL_CONNECT_TIMEOUT=2s"),
+		"another job": func(t *testing.T, port uint16) {
+			long(t)
+			turnedAway(errcode.Timeout, `a rank of "theirs" came`, "GOCCL_JOB_ID=theirs", "GOCCL_CONNECT_TIMEOUT=2s")(t, port)
+		},
 		"no secret at rank 0": func(t *testing.T, port uint16) {
+			long(t)
 			first := procs.Across(t, on, "ab", on[0].Address(port), "GOCCL_TOKEN=", impatient).Start(0, "work")
 			refused(t, first, errcode.Timeout, "rank 1 of 2 never came", "need a secret: give all ranks the same GOCCL_TOKEN")
 		},
@@ -48,6 +52,7 @@ func TestCallersThatDoNotBelong(t *testing.T) {
 			procs.Succeed(caller)
 		},
 		"port held": func(t *testing.T, port uint16) {
+			long(t)
 			holder := tool(t, on[0], "squatter", on[0].Address(port))
 			holder.Await("listening")
 			j := procs.Across(t, on, "ab", on[0].Address(port))
@@ -68,6 +73,7 @@ func TestCallersThatDoNotBelong(t *testing.T) {
 }
 
 func TestErrorSaysWhatWasTried(t *testing.T) {
+	long(t)
 	t.Parallel()
 	on := hosts.Alike(t, 2, hosts.Spec{Docker: true, DeadEnd: true})
 	alone := func(host string, phrase string) func(*testing.T, uint16) {

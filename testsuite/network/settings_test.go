@@ -77,6 +77,7 @@ func TestPortsAndSockets(t *testing.T) {
 			resume("abbb", all...)
 		},
 		"range with the rendezvous in it": func(t *testing.T, port uint16) {
+			long(t)
 			// A rank that took the rendezvous's port would keep the next Init from it.
 			for range 4 {
 				all := procs.Across(t, on, "aaab", on[0].Address(port), portRange(port, port+3)).Running("pause")
