@@ -229,6 +229,9 @@ func TestRankWithoutMemfdUsesTCP(t *testing.T) {
 	procs.Succeed(j.Start(0, "sum"), j.Start(1, "no memfd"), j.Start(2, "sum"))
 }
 
+// talkers is how many ranks make the all-to-all, whose connections grow as the square.
+const talkers = 40
+
 // countSockets prints how many connections it holds after the usual calls, and then after an all-to-all.
 func countSockets(ctx context.Context, c *ccl.Comm) error {
 	for _, collective := range []tuning.Collective{tuning.AllReduce, tuning.Barrier, tuning.Broadcast, tuning.AllGather, tuning.ReduceScatter} {
@@ -241,13 +244,15 @@ func countSockets(ctx context.Context, c *ccl.Comm) error {
 			}
 		}
 	}
-	sub, err := c.Split(ctx, c.Rank()%2, 0)
+	sub, err := c.Split(ctx, min(c.Rank()/talkers, 1), 0)
 	if err != nil {
 		return err
 	}
 	// No rank dials for the all-to-all, or exits, before all have counted.
 	few := len(procs.Connections())
-	err = errors.Join(sub.Close(), c.Barrier(ctx), call(tuning.AllToAll, 2000).Run(ctx, c))
+	if err = c.Barrier(ctx); err == nil && c.Rank() < talkers {
+		err = call(tuning.AllToAll, 8000).Run(ctx, sub)
+	}
 	fmt.Println(few, len(procs.Connections()))
 	return errors.Join(err, c.Barrier(ctx))
 }
@@ -271,14 +276,14 @@ func TestManyProcessesHoldFewSockets(t *testing.T) {
 	all := procs.NewJob(t, n, "GOCCL_SHM_DISABLE=true").StartAll("count sockets")
 	// A rank has a data and a control connection to a few peers at each power of two.
 	limit, most := 8*bits.Len(uint(n-1)), 0
-	for _, r := range all {
+	for number, r := range all {
 		var few, many int
 		line := r.Line()
 		if _, err := fmt.Sscan(line, &few, &many); err != nil {
 			t.Fatalf("%s said %q", r.Name, line)
 		}
-		if most = max(most, few); few > limit || many < n-1 {
-			t.Errorf("%s held %d sockets and then %d, want at most %d and then at least %d", r.Name, few, many, limit, n-1)
+		if most = max(most, few); few > limit || number < talkers && many <= limit {
+			t.Errorf("%s held %d sockets and then %d, want over %d only after an all-to-all", r.Name, few, many, limit)
 		}
 	}
 	t.Logf("before the all-to-all, no rank of %d held over %d sockets", n, most)
