@@ -14,9 +14,13 @@ thresholds: {
 		number: 30, goName: "CoalesceBelow", value: 8Ki, unit: "bytes", origin: "nominal"
 		description: "below this size, a TCP message is copied, so that it can share a system call with others"
 	}
-	"rotate-from": {
-		number: 31, goName: "RotateFrom", value: 32Ki, unit: "bytes", origin: "nominal"
-		description: "after a TCP message of this size, a link goes on to its next socket"
+	stripe: {
+		number: 31, goName: "Stripe", value: 32Ki, unit: "bytes", origin: "nominal"
+		description: "the least that one socket carries of a message that is spread over several"
+	}
+	"lane-bytes": {
+		number: 36, goName: "LaneBytes", value: 4Ki, unit: "bytes", origin: "nominal"
+		description: "a small hierarchical all-reduce uses one rank of each host to talk across for each so many bytes"
 	}
 	"dial-stagger": {
 		number: 32, goName: "DialStagger", value: 50M, unit: "nanoseconds", origin: "nominal"

@@ -478,7 +478,8 @@ const (
 	YieldTime          Threshold = 6  // how long a waiting rank then yields its core, before it sleeps
 	CompareTime        Threshold = 7  // how long a rank waits before it compares its call with the others'
 	CoalesceBelow      Threshold = 30 // below this size, a TCP message is copied, so that it can share a system call with others
-	RotateFrom         Threshold = 31 // after a TCP message of this size, a link goes on to its next socket
+	Stripe             Threshold = 31 // the least that one socket carries of a message that is spread over several
+	LaneBytes          Threshold = 36 // a small hierarchical all-reduce uses one rank of each host to talk across for each so many bytes
 	DialStagger        Threshold = 32 // how long one of a peer's addresses may be silent before the next is tried as well
 	DialTime           Threshold = 33 // how long an address may be silent in all, and how long a caller has to prove the secret
 	JobRanks           Threshold = 34 // the most ranks of one init
@@ -487,7 +488,7 @@ const (
 
 // Thresholds returns every Threshold.
 func Thresholds() []Threshold {
-	return []Threshold{Depth, LowLatencyChunk, SwapSpan, MessageCost, NetworkMessageCost, HostRanks, TurnTime, FuseLimit, FuseSpan, CompressFrom, DirectFrom, PrefetchFrom, OverwriteFrom, StringMoveFrom, PipelineChunk, PipelineSegments, DirectChunk, Bundle, MostPeers, SocketBandwidth, WriteOverhead, MemoryBandwidth, NodeBandwidth, StreamFrom, SpinTime, YieldTime, CompareTime, CoalesceBelow, RotateFrom, DialStagger, DialTime, JobRanks, TableFanout}
+	return []Threshold{Depth, LowLatencyChunk, SwapSpan, MessageCost, NetworkMessageCost, HostRanks, TurnTime, FuseLimit, FuseSpan, CompressFrom, DirectFrom, PrefetchFrom, OverwriteFrom, StringMoveFrom, PipelineChunk, PipelineSegments, DirectChunk, Bundle, MostPeers, SocketBandwidth, WriteOverhead, MemoryBandwidth, NodeBandwidth, StreamFrom, SpinTime, YieldTime, CompareTime, CoalesceBelow, Stripe, LaneBytes, DialStagger, DialTime, JobRanks, TableFanout}
 }
 
 // String returns the name that users read and write.
@@ -549,8 +550,10 @@ func (t Threshold) String() string {
 		return "compare-time"
 	case CoalesceBelow:
 		return "coalesce-below"
-	case RotateFrom:
-		return "rotate-from"
+	case Stripe:
+		return "stripe"
+	case LaneBytes:
+		return "lane-bytes"
 	case DialStagger:
 		return "dial-stagger"
 	case DialTime:
@@ -622,8 +625,10 @@ func ParseThreshold(name string) (Threshold, bool) {
 		return CompareTime, true
 	case "coalesce-below":
 		return CoalesceBelow, true
-	case "rotate-from":
-		return RotateFrom, true
+	case "stripe":
+		return Stripe, true
+	case "lane-bytes":
+		return LaneBytes, true
 	case "dial-stagger":
 		return DialStagger, true
 	case "dial-time":
@@ -650,6 +655,7 @@ var thresholdValues = [...]int64{
 	FuseSpan:           131072,
 	HostRanks:          1024,
 	JobRanks:           65536,
+	LaneBytes:          4096,
 	LowLatencyChunk:    4096,
 	MemoryBandwidth:    200000000000,
 	MessageCost:        30,
@@ -660,11 +666,11 @@ var thresholdValues = [...]int64{
 	PipelineChunk:      16384,
 	PipelineSegments:   8,
 	PrefetchFrom:       8192,
-	RotateFrom:         32768,
 	SocketBandwidth:    6000000000,
 	SpinTime:           20000,
 	StreamFrom:         8388608,
 	StringMoveFrom:     16384,
+	Stripe:             32768,
 	SwapSpan:           262144,
 	TableFanout:        32,
 	TurnTime:           1000,

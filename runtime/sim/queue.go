@@ -15,7 +15,7 @@ var (
 	// window is the bytes that a socket's two ends hold between them.
 	window = 2 * depth * tuning.TCP.Chunk()
 	// A message below coalesceBelow waits for others, until they add up to flushFrom.
-	coalesceBelow, flushFrom = int(tuning.CoalesceBelow.Value()), int(tuning.RotateFrom.Value())
+	coalesceBelow, flushFrom = int(tuning.CoalesceBelow.Value()), int(tuning.Stripe.Value())
 
 	sharedLatency, loopbackLatency = float64(tuning.SHM.Latency()), float64(tuning.TCP.Latency())
 )

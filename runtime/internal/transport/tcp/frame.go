@@ -9,7 +9,7 @@ import (
 	"github.com/goccl/goccl/runtime/internal/plan"
 )
 
-// A frame is one message: a header, and then its data. The header is the three
+// A frame is a message, or a stripe of one: a header, and then its data. The header is the three
 // words of the signature, the data's length in 32 bits, the socket of the next
 // frame, and the mark. Numbers are little-endian.
 const (
@@ -22,6 +22,9 @@ const MaxSockets = 8
 
 // maxData is the most that a frame carries: the largest message under any layout.
 var maxData = max(tuning.TCP.Chunk(), tuning.SHM.Chunk(), int(tuning.SwapSpan.Value()))
+
+// stripe is the least that a frame carries, unless it is a whole message.
+var stripe = int(tuning.Stripe.Value())
 
 type header struct {
 	signature plan.Signature

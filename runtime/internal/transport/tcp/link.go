@@ -18,8 +18,8 @@ import (
 	"github.com/goccl/goccl/runtime/internal/transport/route"
 )
 
-// Link implements transport.Link. Frames come in order on one socket after
-// another, each naming the socket of the next.
+// Link implements transport.Link. Each frame names the socket of the next, so the
+// receiver need not know how many the sender uses.
 type Link struct {
 	links   *Links
 	peer    int
@@ -27,17 +27,16 @@ type Link struct {
 	// all has the sockets that either end has asked for. Whoever asks first stores it.
 	all [MaxSockets]atomic.Pointer[socket]
 
-	out      *socket
-	outIndex int
-	used     []*socket // for sending, by index
-	stage    []byte    // what Reserve returns
-	dirty    bool      // it is on the list of links to flush
-	sendErr  error
+	used    []*socket // for sending, by index
+	stage   []byte    // what Reserve returns
+	dirty   bool      // it is on the list of links to flush
+	sendErr error
 
 	in         *socket
 	inIndex    int
 	header     header
-	parsed     bool // header is that of the next message
+	parsed     bool   // header is that of the next frame
+	landing    []byte // where Peek puts a message that may have several frames
 	receiveErr error
 }
 

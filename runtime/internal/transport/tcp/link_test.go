@@ -7,6 +7,7 @@ import (
 	"io"
 	"math/rand/v2"
 	"net"
+	"slices"
 	"sync"
 	"testing"
 	"time"
@@ -222,6 +223,25 @@ func (f *feeder) Pause(int, int) error {
 	return err
 }
 
+// fed returns a link whose first socket delivers a stream, step bytes at a time.
+func fed(t *testing.T, stream []byte, step int) *Link {
+	fds, err := unix.Socketpair(unix.AF_UNIX, unix.SOCK_STREAM|unix.SOCK_NONBLOCK|unix.SOCK_CLOEXEC, 0)
+	if err != nil {
+		t.Fatal(err)
+	}
+	source := &feeder{fds[1], stream, step}
+	links := NewLinks(transport.Collectives, []int{0, 1}, source)
+	t.Cleanup(func() {
+		links.Close()
+		_ = unix.Close(fds[1])
+	})
+	links.SetPauser(source)
+	l := links.To(1)
+	l.socket(0).fd = fds[0]
+	l.socket(0).settled.Store(true)
+	return l
+}
+
 // FuzzReceive has a link read any bytes, cut up anyhow. It must deliver exactly
 // the frames that lie whole and valid at the start, and then fail.
 func FuzzReceive(f *testing.F) {
@@ -235,19 +255,7 @@ func FuzzReceive(f *testing.F) {
 		}
 	}
 	f.Fuzz(func(t *testing.T, stream []byte, step uint16, takes uint64) {
-		fds, err := unix.Socketpair(unix.AF_UNIX, unix.SOCK_STREAM|unix.SOCK_NONBLOCK|unix.SOCK_CLOEXEC, 0)
-		if err != nil {
-			t.Fatal(err)
-		}
-		defer unix.Close(fds[1])
-		source := &feeder{fds[1], stream, int(step) + 1}
-		links := NewLinks(transport.Collectives, []int{0, 1}, source)
-		defer links.Close()
-		links.SetPauser(source)
-		l := links.To(1)
-		l.socket(0).fd = fds[0]
-		l.socket(0).settled.Store(true)
-
+		l := fed(t, stream, int(step)+1)
 		for onSocket := true; ; takes = takes>>1 | takes<<63 {
 			var h header
 			valid := onSocket && len(stream) >= headerSize && h.decode(stream) == nil
@@ -268,6 +276,21 @@ func FuzzReceive(f *testing.F) {
 			stream, onSocket = stream[headerSize+h.length:], h.next == 0
 		}
 	})
+}
+
+// Stripes may come in any pieces, and one that is too short or too long is refused.
+func TestStripes(t *testing.T) {
+	data, sig := make([]byte, 3*stripe+1), &plan.Signature{Call: 1}
+	_, _ = rand.NewChaCha8([32]byte{}).Read(data)
+	for first, valid := range map[int]bool{stripe - 1: false, stripe: true, 2*stripe + 1: true, 2*stripe + 2: false} {
+		for _, step := range []int{31, 1000, len(data)} {
+			stream := slices.Concat(appendHeader(nil, sig, first, 0), data[:first], appendHeader(nil, sig, len(data)-first, 0), data[first:])
+			got, err := receiveBy(step%2 == 0, fed(t, stream, step), sig, len(data))
+			if (err == nil) != valid || valid && !bytes.Equal(got, data) {
+				t.Errorf("a first stripe of %d bytes, in pieces of %d, gave %v", first, step, err)
+			}
+		}
+	}
 }
 
 func TestOtherCallsAndLengthsAreRefused(t *testing.T) {

@@ -56,11 +56,12 @@ func (l *Link) Next() *plan.Signature {
 // Ended returns why nothing more will come, once Next has found that, or nil.
 func (l *Link) Ended() error { return l.receiveErr }
 
+// check holds the header to a message of which so many bytes are yet to come.
 func (l *Link) check(sig *plan.Signature, bytes int) error {
 	switch h := &l.header; {
 	case h.signature != *sig:
 		return &transport.Mismatch{Peer: l.peer, Got: h.signature, Want: *sig}
-	case h.length != bytes:
+	case h.length != bytes && (h.length < stripe || h.length > bytes-stripe):
 		l.receiveErr = l.lost(fmt.Errorf("it sent a frame of %d bytes in place of %d", h.length, bytes))
 	}
 	return l.receiveErr
@@ -92,6 +93,12 @@ func (l *Link) pause(moved bool, turn *int) error {
 
 // Peek implements transport.Link.
 func (l *Link) Peek(sig *plan.Signature, _ transport.Way, bytes int) (unsafe.Pointer, error) {
+	if bytes >= 2*stripe {
+		if len(l.landing) < bytes {
+			l.landing = make([]byte, bytes)
+		}
+		return unsafe.Pointer(&l.landing[0]), l.Take(sig, unsafe.Pointer(&l.landing[0]), bytes)
+	}
 	err := l.begin()
 	for turn := 0; err == nil; {
 		moved := false
@@ -117,8 +124,10 @@ func (l *Link) Peek(sig *plan.Signature, _ transport.Way, bytes int) (unsafe.Poi
 
 // Release implements transport.Link.
 func (l *Link) Release(transport.Way) {
-	l.in.from += l.header.length
-	l.advance()
+	if l.parsed { // else Peek has taken it
+		l.in.from += l.header.length
+		l.advance()
+	}
 }
 
 func (l *Link) advance() {
@@ -135,36 +144,48 @@ func (l *Link) advance() {
 func (l *Link) Take(sig *plan.Signature, dst unsafe.Pointer, bytes int) error {
 	rest := unsafe.Slice((*byte)(dst), bytes)
 	err := l.begin()
+	for first := true; err == nil && (first || len(rest) > 0); first = false {
+		var n int
+		n, err = l.takeFrame(sig, rest)
+		rest = rest[n:]
+	}
+	return err
+}
+
+// takeFrame reads one frame into the start of dst, which is all that its message lacks.
+func (l *Link) takeFrame(sig *plan.Signature, dst []byte) (have int, err error) {
 	for turn := 0; err == nil; {
 		moved := false
 		if l.canReceive() {
 			s := l.in
-			var head []byte // where the rest of the header goes
-			if l.parse() {
-				if err := l.check(sig, bytes); err != nil {
-					return err
+			var head, rest []byte // where the frame's missing parts go
+			switch {
+			case l.parse():
+				if err := l.check(sig, len(dst)); err != nil {
+					return 0, err
 				}
-				n := copy(rest, s.buffer[s.from:s.to])
-				if s.from, rest = s.from+n, rest[n:]; len(rest) == 0 {
+				n := copy(dst[have:l.header.length], s.buffer[s.from:s.to])
+				if s.from, have = s.from+n, have+n; have == l.header.length {
 					l.advance()
-					return nil
+					return have, nil
 				}
-			} else if l.receiveErr != nil {
-				break
-			} else {
-				head = s.space(headerSize)[:headerSize-s.buffered()]
+				rest = dst[have:l.header.length]
+			case l.receiveErr != nil:
+				return 0, l.receiveErr
+			default:
+				// Until the header has come, only so much is sure to be this frame's.
+				if head, rest = s.space(headerSize)[:headerSize-s.buffered()], dst; len(dst) >= 2*stripe {
+					rest = dst[:stripe]
+				}
 			}
 			if int64(len(rest)) < tuning.CoalesceBelow.Value() {
 				moved = l.fill(len(head) + len(rest))
 			} else if n := l.read(head, rest); n > 0 {
 				s.to += min(n, len(head))
-				moved, rest = true, rest[max(n-len(head), 0):]
+				moved, have = true, have+max(n-len(head), 0)
 			}
 		}
 		err = l.pause(moved, &turn)
 	}
-	if err == nil {
-		err = l.receiveErr
-	}
-	return err
+	return 0, err
 }

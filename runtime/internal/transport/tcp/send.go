@@ -34,12 +34,12 @@ func (l *Link) flush() (moved bool) {
 
 // canSend starts to connect if need be, and reports whether there is a socket or an error.
 func (l *Link) canSend() bool {
-	if l.out == nil {
+	if len(l.used) == 0 && l.sendErr == nil {
 		s := l.connect(0)
 		if !s.settled.Load() {
 			return false
 		}
-		if l.out, l.sendErr = s, l.lost(s.failure); l.sendErr == nil {
+		if l.sendErr = l.lost(s.failure); l.sendErr == nil {
 			l.used = append(l.used, s)
 		}
 	}
@@ -88,48 +88,54 @@ func (l *Link) Put(sig *plan.Signature, _ transport.Way, src unsafe.Pointer, byt
 	return l.sendErr
 }
 
+// send spreads a large message over the sockets, so that all are busy at once.
+// Were they to take turns, a kernel that paces would slow each to its share.
 func (l *Link) send(sig *plan.Signature, data []byte) {
-	s := l.out
-	if int64(len(data)) >= tuning.RotateFrom.Value() {
-		l.rotate()
+	stripes := l.stripes(len(data) / stripe)
+	for i, s := range l.used[:stripes] {
+		length := len(data) / (stripes - i)
+		l.sendFrame(s, appendHeader(l.links.frame[:0], sig, length, (i+1)%stripes), data[:length])
+		data = data[length:]
 	}
-	frame := appendHeader(l.links.frame[:0], sig, len(data), l.outIndex)
+}
+
+// stripes returns how many of the wanted sockets are connected, at least 1, and starts to connect the next.
+func (l *Link) stripes(wanted int) int {
+	for len(l.used) < min(wanted, l.sockets) {
+		s := l.connect(len(l.used))
+		if !s.open() {
+			break
+		}
+		l.used = append(l.used, s)
+	}
+	return max(min(wanted, len(l.used)), 1)
+}
+
+func (l *Link) sendFrame(s *socket, head, data []byte) {
 	small := int64(len(data)) < tuning.CoalesceBelow.Value()
 	var err error
 	switch {
 	case s.tls == nil && small:
-		s.enqueue(frame)
+		s.enqueue(head)
 		s.enqueue(data)
 	case s.tls == nil:
-		s.enqueue(frame)
+		s.enqueue(head)
 		_, err = s.write(data)
 	case small:
-		frame = append(frame, data...)
-		_, err = s.tls.Write(frame)
+		head = append(head, data...)
+		_, err = s.tls.Write(head)
 	default:
-		if _, err = s.tls.Write(frame); err == nil {
+		if _, err = s.tls.Write(head); err == nil {
 			_, err = s.tls.Write(data)
 		}
 	}
-	if l.links.frame = frame; l.sendErr == nil {
+	if l.links.frame = head; l.sendErr == nil {
 		l.sendErr = l.lost(err)
 	}
-	if (small || s.tls != nil) && s.unsent() >= int(tuning.RotateFrom.Value()) {
+	if (small || s.tls != nil) && s.unsent() >= stripe {
 		l.flush()
 	}
 	if !l.dirty && (s.unsent() > 0 || l.sendErr != nil) {
 		l.dirty, l.links.dirty = true, append(l.links.dirty, l)
 	}
-}
-
-// rotate moves on to the next socket if it is connected, and else starts to connect it.
-func (l *Link) rotate() {
-	next := (l.outIndex + 1) % l.sockets
-	s := l.connect(next)
-	if !s.open() {
-		next, s = 0, l.used[0]
-	} else if next == len(l.used) {
-		l.used = append(l.used, s)
-	}
-	l.outIndex, l.out = next, s
 }
