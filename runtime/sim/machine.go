@@ -149,10 +149,12 @@ func (x *machine) advance(c *core) {
 			segment := c.pass - int(s.stage)
 			x.cutter.Cut(&seg, segment)
 			uses, bytes := c.uses[c.next.use:][:s.srcs+s.dsts], x.bytes(s, &seg)
-			if !x.await(c, s, uses, bytes) || x.yields(c) {
-				return
+			if int(s.chunk) < seg.Chunks {
+				if !x.await(c, s, uses, bytes) || x.yields(c) {
+					return
+				}
+				x.perform(c, s, uses, bytes)
 			}
-			x.perform(c, s, uses, bytes)
 			if c.next, c.ready = (cursor{c.next.step + 1, c.next.use + len(uses)}), 0; segment == x.segments-1 {
 				c.first = c.next
 			}

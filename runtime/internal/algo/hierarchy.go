@@ -28,7 +28,7 @@ func hierarchyAllReduce(b *builder, r Request) {
 	}
 	lanes := slices.Min(weights)
 	chunks, hops := lane(len(l), r.Compress)
-	b.Chunks, b.Span = lanes*chunks, chunks
+	b.Chunks, b.Span, b.Lanes = lanes*chunks, chunks, len(l) > 1
 
 	within := newCrew(b, l[r.Hosts[r.Rank]], lanes, chunks)
 	within.reduce()

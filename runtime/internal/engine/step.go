@@ -18,6 +18,9 @@ func (e *Engine) step(p *plan.Plan, s *plan.Step, c *Call, seg *segment) (err er
 		pieces, count = 1, int(s.Count)
 	}
 	lead := s.Srcs[0]
+	if int(lead.Chunk) >= seg.Chunks {
+		return nil
+	}
 	bytes := 0
 	for j := range pieces {
 		_, n := seg.piece(c, c.side(lead.Place), p.Chunk(s, lead, j), count)

@@ -77,6 +77,10 @@ type Plan struct {
 	// a Swap. They set the size of a chunk, so they and Chunks are alike on all ranks.
 	Span    int
 	Swapped bool
+	// Lanes marks a plan that is cut into runs of Span chunks that do not depend on
+	// each other, and has no Swap within a host. A short segment fills only the
+	// first few, and the steps of the others are left out.
+	Lanes bool
 	// OnlyCopies says that each step copies one chunk among the buffers and messages.
 	OnlyCopies bool
 }

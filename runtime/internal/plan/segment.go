@@ -1,6 +1,10 @@
 package plan
 
-import "github.com/goccl/goccl/generated/tuning"
+import (
+	"math"
+
+	"github.com/goccl/goccl/generated/tuning"
+)
 
 const (
 	// Widest is the size of the largest element.
@@ -13,12 +17,15 @@ const (
 type Segment struct {
 	Start, Length int // in the buffer that is cut, or in each block
 	Chunk         int // the most bytes in a chunk
+	// Chunks is how many are in use. A step on a later one is left out.
+	Chunks int
 }
 
 // Cutter divides a call into segments.
 type Cutter struct {
 	bytes, stride int
 	chunks, unit  int // chunks is 1 unless the buffer is cut
+	lane          int // the chunks in one, if the plan has lanes
 }
 
 // Capacity lowers the bytes that one message may carry for a call that goes one
@@ -43,7 +50,11 @@ func (p *Plan) Cutter(cut bool, bytes, capacity int) Cutter {
 	if cut {
 		chunks = p.Chunks
 	}
-	return Cutter{bytes, capacity * chunks, chunks, unit}
+	c := Cutter{bytes: bytes, stride: capacity * chunks, chunks: chunks, unit: unit}
+	if p.Lanes {
+		c.lane = p.Span
+	}
+	return c
 }
 
 // Segments is at least 1, since an empty call still sends all its messages.
@@ -58,8 +69,14 @@ func (c *Cutter) Segments() int {
 func (c *Cutter) Cut(s *Segment, i int) {
 	s.Start = i * c.stride
 	s.Length = min(c.bytes-s.Start, c.stride)
-	s.Chunk = s.Length
-	if c.chunks > 1 {
-		s.Chunk = ((s.Length+c.chunks-1)/c.chunks + c.unit - 1) &^ (c.unit - 1)
+	s.Chunk, s.Chunks = s.Length, math.MaxInt
+	chunks := c.chunks
+	if c.lane > 0 {
+		least := min(int(tuning.LaneBytes.Value()), c.stride/c.chunks*c.lane)
+		chunks = min(chunks, c.lane*max((s.Length+least-1)/least, 1))
+		s.Chunks = chunks
+	}
+	if chunks > 1 {
+		s.Chunk = ((s.Length+chunks-1)/chunks + c.unit - 1) &^ (c.unit - 1)
 	}
 }
