@@ -22,7 +22,8 @@
 //	--tcp              loopback TCP in place of shared memory, against Open MPI
 //	--hosts N          goccl alone, with runs of ranks in N network namespaces
 //	                   on a bridge; it needs root and iproute2
-//	--rate MBIT        with --hosts, limit each host's link both ways (tc tbf)
+//	--rate MBIT        with --hosts, limit each host's link both ways (tc tbf);
+//	                   with --algorithms, also compare with the simulator
 //	--json             print JSON instead of a table
 //
 // The first run installs the MPIs from conda-forge into goccl/peers in the
@@ -166,5 +167,9 @@ func compare(ctx context.Context, opts options, progress io.Writer) (*report, er
 			}
 		}
 	}
-	return newReport(opts, b.cpus, libraries), nil
+	r := newReport(opts, b.cpus, libraries)
+	if opts.forced && opts.Rate > 0 {
+		err = r.simulate(ctx)
+	}
+	return r, err
 }

@@ -3,6 +3,7 @@
 package main
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"slices"
@@ -11,6 +12,7 @@ import (
 	"github.com/goccl/goccl/generated/param"
 	"github.com/goccl/goccl/generated/tuning"
 	"github.com/goccl/goccl/internal/netns"
+	"github.com/goccl/goccl/runtime/sim"
 )
 
 // rendezvousPort is free, since the hosts are new.
@@ -109,4 +111,31 @@ func (n network) linkTime(collective string, size int) float64 {
 		return 0
 	}
 	return float64(size) * 8 * 2 * float64(n.Hosts-1) / float64(n.Hosts) / float64(n.Rate)
+}
+
+// tbfEfficiency is the payload's share of what tc tbf counts of a full packet, at an MTU of 1500.
+const tbfEfficiency = 1448.0 / 1514
+
+// simulate adds to a comparison of algorithms on limited links what package sim says of each.
+func (r *report) simulate(ctx context.Context) error {
+	cluster := sim.Cluster{Speed: int64(r.Network.Rate) * 1e6, Efficiency: tbfEfficiency}
+	for rank := range r.Ranks {
+		cluster.Hosts = append(cluster.Hosts, r.Network.hostOf(rank, r.Ranks))
+	}
+	c := r.Collectives[0]
+	collective, _ := tuning.ParseCollective(c.Name)
+	for _, t := range c.Tables {
+		for i := range t.Results {
+			res := &t.Results[i]
+			all, err := sim.Run(ctx, cluster, sim.Sweep{Collective: collective, Sizes: []int64{int64(res.Size)}, Wait: true})
+			if err != nil {
+				return err
+			}
+			res.Simulated = map[string]float64{}
+			for _, s := range all {
+				res.Simulated[s.Algorithm.String()] = s.Time.Seconds() * 1e6
+			}
+		}
+	}
+	return nil
 }

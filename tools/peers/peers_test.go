@@ -92,7 +92,7 @@ func TestGroup(t *testing.T) {
 
 func TestAlgorithmsOnANetwork(t *testing.T) {
 	t.Setenv("GORACE", "atexit_sleep_ms=0")
-	for flags, want := range map[string]string{"--tcp": "# TCP within a host", "--hosts 2 --rate 1000": "of the link"} {
+	for flags, want := range map[string]string{"--tcp": "# TCP within a host", "--hosts 2 --rate 1000": "simulated time over"} {
 		out, err := execute(t, "-n 3 --algorithms --collectives allreduce --sizes 8 --rounds 1 --batch 1us "+flags)
 		if errors.Is(err, netns.ErrUnavailable) {
 			t.Log(err)
@@ -214,10 +214,10 @@ func TestOnlyBatchesAtOneDistanceAreCompared(t *testing.T) {
 
 	got := newReport(options{collectives: collectives[:1], sizes: []int{8, 16}}, nil, []*library{goccl, mpi}).Collectives[0].Tables
 	want := []table{
-		{Distance: 0.05, Results: []result{{8, map[string]float64{"goccl": 1, "a": 2}, "a", 2, 0}}},
+		{Distance: 0.05, Results: []result{{Size: 8, Times: map[string]float64{"goccl": 1, "a": 2}, Rival: "a", Ratio: 2}}},
 		{Distance: 0.25, Complete: true, GeometricMean: 1.5, Results: []result{
-			{8, map[string]float64{"goccl": 4, "a": 6}, "a", 1.5, 0},
-			{16, map[string]float64{"goccl": 1, "a": 1.5}, "a", 1.5, 0},
+			{Size: 8, Times: map[string]float64{"goccl": 4, "a": 6}, Rival: "a", Ratio: 1.5},
+			{Size: 16, Times: map[string]float64{"goccl": 1, "a": 1.5}, Rival: "a", Ratio: 1.5},
 		}},
 	}
 	if diff := cmp.Diff(want, got, cmpopts.EquateApprox(1e-12, 0)); diff != "" {

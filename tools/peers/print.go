@@ -52,6 +52,27 @@ func (t table) write(out *bytes.Buffer, collective string, libraries []libraryRe
 	} else if len(libraries) > 1 {
 		fmt.Fprintf(out, "# geometric mean of the ratios: %s (above 1, %s is ahead)\n", formatRatio(t.GeometricMean), libraries[0].Name)
 	}
+	if len(t.Results) > 0 && t.Results[0].Simulated != nil {
+		t.writeSimulated(out, libraries[1:])
+	}
+}
+
+// writeSimulated writes each simulated time over the measured one.
+func (t table) writeSimulated(out *bytes.Buffer, algorithms []libraryReport) {
+	fmt.Fprintln(out, "\n# simulated time over measured time")
+	columns := newColumns(out)
+	fmt.Fprint(columns, "size\t")
+	for _, a := range algorithms {
+		fmt.Fprint(columns, a.Name, "\t")
+	}
+	for _, res := range t.Results {
+		fmt.Fprint(columns, "\n", formatSize(res.Size), "\t")
+		for _, a := range algorithms {
+			fmt.Fprint(columns, formatRatio(res.Simulated[a.Name]/res.Times[a.Name]), "\t")
+		}
+	}
+	fmt.Fprintln(columns)
+	columns.Flush()
 }
 
 func (t table) writeRows(out *bytes.Buffer, libraries []libraryReport) {

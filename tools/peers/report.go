@@ -48,7 +48,8 @@ type result struct {
 	Rival string             `json:"rival,omitzero"` // the fastest library after the first
 	Ratio float64            `json:"ratio,omitzero"` // the rival's time over the first library's
 	// LinkShare is the time that the bare payload would take on a link, over the first library's.
-	LinkShare float64 `json:"link_share,omitzero"`
+	LinkShare float64            `json:"link_share,omitzero"`
+	Simulated map[string]float64 `json:"simulated_us,omitzero"` // by algorithm
 }
 
 // newReport sums up libraries, the first of which is goccl.
