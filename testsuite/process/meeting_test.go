@@ -47,6 +47,17 @@ func TestTwoJobsAtOnce(t *testing.T) {
 	procs.Succeed(a.Start(0, "sum"), b.Start(0, "sum"), b.Start(1, "sum"), a.Start(1, "sum"), b.Start(2, "sum"))
 }
 
+func TestTwoJobsOfOneHostMayInheritOneAddress(t *testing.T) {
+	var all []*procs.Rank
+	env := []string{"GOCCL_COMM_ID=127.0.0.1:29600", "GOCCL_LOCAL_SIZE=2"} // nothing binds it
+	a, b := procs.NewJob(t, 2, env...), procs.NewJob(t, 2, env...)
+	for rank := range 2 {
+		local := fmt.Sprint("GOCCL_LOCAL_RANK=", rank)
+		all = append(all, a.Start(rank, "sum", local, "GOCCL_TOKEN=a"), b.Start(rank, "sum", local, "GOCCL_TOKEN=b"))
+	}
+	procs.Succeed(all...)
+}
+
 func TestMeetByAddress(t *testing.T) {
 	port := 1024 + os.Getpid()%60000 // it only names the meeting; nothing binds it
 	j := procs.NewJob(t, 2)

@@ -108,7 +108,9 @@ func JobPlace(ctx context.Context, values *config.Values, j job.Job) (Place, err
 	case j.Address == "" && j.ID == "":
 		return Place{}, fault.New(errcode.InvalidUsage, "rank %d of %d has nowhere to meet the others: start it with `goccl run`, or give all ranks %s=HOST:PORT, with rank 0's host and a free port",
 			j.Rank, j.Size, param.CommID)
-	case j.Address != "" && (!together || j.ID == "" || values.IsSet(string(param.CommID))):
+	case together && j.ID != "" && (j.Name != "" || !values.IsSet(string(param.CommID))):
+		// Two such jobs may have inherited one address.
+	case j.Address != "":
 		if name, err = p.locate(ctx, j, together, apart); err != nil {
 			return Place{}, err
 		}
