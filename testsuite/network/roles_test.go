@@ -25,7 +25,8 @@ import (
 
 func TestMain(m *testing.M) {
 	procs.Main(m, map[string]procs.Role{
-		"work": procs.Joined(work),
+		"time init": timeInit,
+		"work":      procs.Joined(work),
 		"work twice": func(ctx context.Context) error {
 			return errors.Join(procs.Joined(work)(ctx), procs.Joined(work)(ctx))
 		},

@@ -56,24 +56,24 @@ type Job struct {
 	Size int
 	Attr syscall.SysProcAttr
 
-	t       *testing.T
+	t       testing.TB
 	env     []string
 	pretend string        // by rank, or empty
 	on      []*hosts.Host // by rank, or nil
 }
 
-func newJob(t *testing.T, size int, env ...[]string) *Job {
+func newJob(t testing.TB, size int, env ...[]string) *Job {
 	env = append([][]string{{"HOME=" + t.TempDir(), "GORACE=atexit_sleep_ms=0"}}, env...)
 	return &Job{Size: size, Attr: syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL}, t: t, env: slices.Concat(env...)}
 }
 
 // NewJob returns a job on this host, whose ranks meet by a job id.
-func NewJob(t *testing.T, size int, env ...string) *Job {
+func NewJob(t testing.TB, size int, env ...string) *Job {
 	return newJob(t, size, []string{"GOCCL_JOB_ID=" + rand.Text()}, env)
 }
 
 // Pretending is NewJob with a rank for each letter of layout, on the pretend host of that name.
-func Pretending(t *testing.T, layout string, env ...string) *Job {
+func Pretending(t testing.TB, layout string, env ...string) *Job {
 	j := NewJob(t, len(layout), env...)
 	j.pretend = layout
 	return j
@@ -81,7 +81,7 @@ func Pretending(t *testing.T, layout string, env ...string) *Job {
 
 // Across returns a job with a rank for each letter of layout, where a is the first
 // of the hosts. Its ranks are given only the address and Secret.
-func Across(t *testing.T, all []*hosts.Host, layout, address string, env ...string) *Job {
+func Across(t testing.TB, all []*hosts.Host, layout, address string, env ...string) *Job {
 	j := newJob(t, len(layout), []string{"GOCCL_COMM_ID=" + address, "GOCCL_TOKEN=" + Secret}, env)
 	for _, letter := range layout {
 		j.on = append(j.on, all[letter-'a'])
@@ -94,7 +94,7 @@ type Rank struct {
 	Name string
 	Cmd  *exec.Cmd
 
-	t     *testing.T
+	t     testing.TB
 	stdin io.WriteCloser
 	lines *bufio.Scanner
 }
