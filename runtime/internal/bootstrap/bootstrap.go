@@ -3,8 +3,8 @@
 // Ranks meet at a rendezvous, in stages. Identity: each proves the secret and
 // claims a rank. Capabilities: the rendezvous compares all ranks', and tells each
 // what follows. Addresses, if any need TCP: each opens a port, and all get the
-// table of where everybody is. Resources: each reserves its pool, attaches its
-// neighbours', and reaches a few other ranks. The rendezvous then gives one verdict.
+// table of where everybody is. Resources: each attaches its
+// neighbours' pools, and reaches a few other ranks. The rendezvous then gives one verdict.
 package bootstrap
 
 import (
@@ -31,6 +31,9 @@ type Request struct {
 	Network               Network
 	BuffSize, BuffSizeMax int64
 	Timeout               time.Duration // 0 means none
+
+	pool     *shm.Pool
+	shortage error // why there is no pool
 }
 
 // World is what a rank has once all have met.
@@ -46,13 +49,20 @@ type World struct {
 }
 
 // Meet returns once all ranks have succeeded, or all that came have been told why not.
-func Meet(ctx context.Context, r Request) (*World, error) {
+func Meet(ctx context.Context, r Request) (_ *World, err error) {
 	if r.Timeout > 0 {
 		var cancel context.CancelFunc
 		ctx, cancel = context.WithTimeoutCause(ctx, r.Timeout,
 			fault.New(errcode.Timeout, "%s of %v ran out", param.ConnectTimeout, r.Timeout))
 		defer cancel()
 	}
+	// Ranks that come early have this behind them when the last arrives. All are told of a shortage.
+	r.pool, r.shortage = shm.NewPool(r.BuffSize, r.BuffSizeMax)
+	defer func() {
+		if err != nil && r.pool != nil {
+			r.pool.Close()
+		}
+	}()
 	if r.Size == 1 && r.Place.Name == "" {
 		alone := &roster{Protocols: r.Capabilities.Protocols, Sharers: 1}
 		return connect(ctx, &r, alone, &table{Sites: []Site{{Node: r.Capabilities.Node}}}, nil, nil)

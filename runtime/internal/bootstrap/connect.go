@@ -54,7 +54,7 @@ func connect(ctx context.Context, r *Request, all *roster, t *table, listener *c
 	}
 
 	w := &World{
-		Group: member.Start(r.Rank, m.conns, m.pool, m.segments, network),
+		Group: member.Start(r.Rank, m.conns, r.pool, m.segments, network),
 		Sites: t.Sites, Sharers: all.Sharers, Bandwidth: t.Bandwidth, NICs: t.NICs,
 		Crowding:  shm.Crowding{Cores: all.Crowded, Threads: all.Housemates > runtime.GOMAXPROCS(0)},
 		Protocols: slices.DeleteFunc(tuning.Protocols(), func(p tuning.Protocol) bool { return !slices.Contains(all.Protocols, p.String()) }),
@@ -77,7 +77,6 @@ type mesh struct {
 	rank  int
 	key   control.Key
 	doors map[int]string // the neighbours', by rank
-	pool  *shm.Pool
 	block shm.Block // all ranks' are of one size
 
 	mu sync.Mutex
@@ -93,10 +92,10 @@ func (m *mesh) gather(ctx context.Context, r *Request, mostNeighbours int, liste
 	if err != nil {
 		return err
 	}
-	if m.pool, err = shm.NewPool(r.BuffSize, r.BuffSizeMax); err != nil {
-		return err
+	if r.shortage != nil {
+		return r.shortage
 	}
-	if m.segments[m.rank], err = m.pool.Take(&layout); err != nil || len(m.doors) == 0 {
+	if m.segments[m.rank], err = r.pool.Take(&layout); err != nil || len(m.doors) == 0 {
 		return err
 	}
 	m.block = m.segments[m.rank].Block
@@ -110,9 +109,6 @@ func (m *mesh) close() {
 			c.Close()
 			m.segments[peer].Release()
 		}
-	}
-	if m.pool != nil {
-		m.pool.Close()
 	}
 }
 
