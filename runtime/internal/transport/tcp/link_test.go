@@ -293,6 +293,17 @@ func TestStripes(t *testing.T) {
 	}
 }
 
+// A rank parks once Next has found nothing, so the rest of a header must wake it.
+func TestPartOfAHeaderLeavesTheSocketWatched(t *testing.T) {
+	l := fed(t, appendHeader(nil, &plan.Signature{}, 0, 0), headerSize/2)
+	if err := l.links.pauser.Pause(1, 0); err != nil {
+		t.Fatal(err)
+	}
+	if sig := l.Next(); sig != nil || !l.links.Pending() {
+		t.Errorf("Next gives %v, and Pending %t", sig, l.links.Pending())
+	}
+}
+
 func TestOtherCallsAndLengthsAreRefused(t *testing.T) {
 	for _, take := range []bool{false, true} {
 		ends, data := pair(t, 1, false), make([]byte, 10)

@@ -47,8 +47,14 @@ func (l *Link) parse() bool {
 
 // Next implements transport.Link. It does not connect.
 func (l *Link) Next() *plan.Signature {
-	if l.canReceive() && (l.parse() || l.receiveErr == nil && l.fill(headerSize) && l.parse()) {
-		return &l.header.signature
+	// It reads until nothing comes, since only then does Park watch the socket.
+	for l.canReceive() {
+		if l.parse() {
+			return &l.header.signature
+		}
+		if l.receiveErr != nil || !l.fill(headerSize) {
+			break
+		}
 	}
 	return nil
 }
