@@ -177,6 +177,7 @@ func TestPlansExistForWhatTheSpecLists(t *testing.T) {
 func TestPlansVerify(t *testing.T) {
 	for _, m := range methods() {
 		t.Run(m.String(), func(t *testing.T) {
+			t.Parallel()
 			for _, n := range smallSizes() {
 				// Beyond a few ranks, the sizes take turns with the placings.
 				placed := []placing{singleHost, placings[1+n%(len(placings)-1)]}

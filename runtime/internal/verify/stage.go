@@ -26,7 +26,7 @@ func checkStages(c Call, plans []*plan.Plan) error {
 	if last == 0 {
 		return nil
 	}
-	s := skew{Call: c, plans: plans, routes: make([][]*route, len(plans))}
+	s := skew{Call: c, plans: plans}
 	if err := s.checkRoutes(); err != nil {
 		return err
 	}
@@ -70,22 +70,23 @@ type use struct {
 type skew struct {
 	Call
 	plans  []*plan.Plan
-	routes [][]*route // by sender
-	uses   [][]use    // by rank, in the order of waiting
+	routes []*route // by sender, then receiver; made on first use
+	uses   [][]use  // by rank, in the order of waiting
 }
 
 func (s *skew) route(from, to int32) *route {
-	i := slices.IndexFunc(s.routes[from], func(r *route) bool { return r.to == to })
-	if i < 0 {
-		i = len(s.routes[from])
-		s.routes[from] = append(s.routes[from], &route{from: from, to: to, crosses: s.crosses(from, to)})
+	r := &s.routes[int(from)*len(s.plans)+int(to)]
+	if *r == nil {
+		*r = &route{from: from, to: to, crosses: s.crosses(from, to)}
 	}
-	return s.routes[from][i]
+	return *r
 }
 
 func (s *skew) checkRoutes() error {
-	s.uses = make([][]use, len(s.plans))
+	n := len(s.plans)
+	s.routes, s.uses = make([]*route, n*n), make([][]use, n)
 	for rank, p := range s.plans {
+		s.uses[rank] = make([]use, 0, 2*len(p.Steps))
 		for i := range p.Steps {
 			if err := s.addUses(position{int32(rank), int32(i)}, p); err != nil {
 				return err

@@ -16,7 +16,7 @@ func TestSkewedRunCatchesDisorderAndDeadlock(t *testing.T) {
 		{"unequal lags", staged(0, 1, 2), func(s *subject) { s.delay(1, 4) }, "stage, rank 1, step "},
 		{"taken before it is sent", staged(0, 0, 1), func(s *subject) { s.step(1, 1).Stage = 0 }, "deadlock, rank 0, step 0: waits for ever in pass 1"},
 	} {
-		s := skew{Call: test.subject.Call, plans: test.subject.plans, routes: make([][]*route, len(test.subject.plans))}
+		s := skew{Call: test.subject.Call, plans: test.subject.plans}
 		if err := s.checkRoutes(); err != nil {
 			t.Fatalf("%s: %v", test.name, err)
 		}
