@@ -33,8 +33,12 @@ func checkHeaders(c Call, plans []*plan.Plan) error {
 		case p.Chunks != first.Chunks || p.Span != first.Span || p.Swapped != first.Swapped:
 			return at.broke(Header, None, "Chunks, Span and Swapped are %d, %d and %t, but on rank 0 they are %d, %d and %t",
 				p.Chunks, p.Span, p.Swapped, first.Chunks, first.Span, first.Swapped)
+		case p.Lanes != first.Lanes:
+			return at.broke(Header, None, "Lanes is %t, but on rank 0 it is %t", p.Lanes, first.Lanes)
 		case p.Chunks < 1 || p.Span < 1:
 			return at.broke(Header, None, "Chunks is %d and Span is %d, but neither may be under 1", p.Chunks, p.Span)
+		case p.Lanes && (!plan.IsCut(c.Collective) || p.Chunks%p.Span != 0):
+			return at.broke(Header, None, "has Lanes, but is not cut into whole runs of %d chunks", p.Span)
 		case blocks && p.Chunks != len(plans):
 			return at.broke(Header, None, "Chunks is %d for %d blocks", p.Chunks, len(plans))
 		}
@@ -161,6 +165,8 @@ func (f *form) checkMessage(s *plan.Step, o plan.Operand, d direction) error {
 		return f.broke(Header, chunk, "has a message of %d chunks, but Span is %d", s.Count, f.plan.Span)
 	case o.Place != plan.Swap && f.plan.Swapped:
 		return f.broke(Header, chunk, "has a %s message, but the plan is Swapped", placeNames[o.Place])
+	case o.Place == plan.Swap && f.plan.Lanes && !f.crosses(f.rank, o.Rank):
+		return f.broke(Header, chunk, "has a Swap message within a host, but the plan has Lanes")
 	case o.Place == plan.Swap && d == destination && peer.swaps[destination] > peer.swaps[source]:
 		return f.broke(Turn, chunk, "sends rank %d another Swap message before taking one", o.Rank)
 	}
@@ -203,6 +209,9 @@ func (f *form) checkLengths(s *plan.Step) error {
 	first := s.Srcs[0].Chunk
 	if plan.IsCut(f.Collective) && (reach(s) != int(s.Count) || int(first+s.Count) > f.plan.Chunks) {
 		return f.broke(Length, int(first), "its %d chunks of a buffer that is cut have gaps, or wrap round", s.Count)
+	}
+	if f.plan.Lanes && int(first)%f.plan.Span+int(s.Count) > f.plan.Span {
+		return f.broke(Header, int(first), "its %d chunks lie in several lanes of %d", s.Count, f.plan.Span)
 	}
 	if f.perPair() && s.Count > 1 {
 		return f.broke(Length, int(first), "moves %d blocks of an uneven all-to-all, not 1", s.Count)

@@ -40,7 +40,7 @@ type Rule string
 const (
 	// Form: each step is one that the engine can run.
 	Form Rule = "form"
-	// Header: Chunks, Span and Swapped are true, and alike on all ranks.
+	// Header: Chunks, Span, Swapped and Lanes are true, and alike on all ranks.
 	Header Rule = "header"
 	// Bounds: a rank touches only the chunks that the collective gives it, and writes no Input.
 	Bounds Rule = "bounds"
