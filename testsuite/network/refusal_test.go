@@ -88,6 +88,14 @@ func TestErrorSaysWhatWasTried(t *testing.T) {
 		"dead end":        alone("10.66.0.1", "tried 10.66.0.1:"),
 		"no route":        alone("10.99.0.1", "(network is unreachable)"),
 		"unknown name":    alone("nowhere", "lookup nowhere"),
+		"another host's address": func(t *testing.T, port uint16) {
+			refused(t, procs.Across(t, on, "ab", on[1].Address(port), impatient).Start(0, "work"), errcode.Timeout,
+				"rank 1 of 2 never came", on[1].Address(port)+" (from GOCCL_COMM_ID), which may not be its host")
+		},
+		"loopback address": func(t *testing.T, port uint16) {
+			refused(t, procs.Across(t, on, "ab", fmt.Sprint("localhost:", port), "GOCCL_LOCAL_RANK=0", "GOCCL_LOCAL_SIZE=1", impatient).Start(0, "work"), errcode.Timeout,
+				"rank 1 of 2 never came", "cannot come to a loopback address")
+		},
 		"ports filtered": func(t *testing.T, port uint16) {
 			for _, h := range on {
 				if err := h.Shell(fmt.Sprint("ip rule add sport ", port+1, " blackhole")); err != nil {

@@ -77,7 +77,7 @@ type mesh struct {
 	rank  int
 	key   control.Key
 	doors map[int]string // the neighbours', by rank
-	block shm.Block // all ranks' are of one size
+	block shm.Block      // all ranks' are of one size
 
 	mu sync.Mutex
 	// Both are by rank. Each segment starts the first block of its owner's pool.

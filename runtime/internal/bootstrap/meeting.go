@@ -182,8 +182,8 @@ func (s *Server) overdue(gaveUp *fault.Error) *fault.Error {
 	if s.refused != nil {
 		err.Message += "; a caller was turned away: " + s.refused.Message
 	}
-	if _, loopback := s.place.address.loopback(); !s.met && s.place.address.port != 0 && len(s.place.Secret) == 0 && !loopback {
-		err.Message += "; ranks on other hosts need a secret: " + secretAdvice
+	if !s.met && s.place.obstacle != "" {
+		err.Message += "; " + s.place.obstacle
 	}
 	return err
 }

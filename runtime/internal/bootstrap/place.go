@@ -31,6 +31,8 @@ type Place struct {
 	// Ranks on other machines come by the address of a job, or by those of a unique id.
 	address address
 	at      []netip.AddrPort
+	// obstacle is what may keep the ranks of other hosts away, or "".
+	obstacle string
 }
 
 type serverKind int
@@ -136,6 +138,15 @@ func (p *Place) locate(ctx context.Context, j job.Job, together, apart bool) (st
 		p.server = rankZero
 	case !here || apart && !loopback:
 		return "", fault.New(errcode.InvalidUsage, "a job across hosts, as this one at %v is, needs a secret: %s", p.address, secretAdvice)
+	}
+	switch {
+	case together:
+	case len(p.Secret) == 0 && !loopback:
+		p.obstacle = "ranks on other hosts need a secret: " + secretAdvice
+	case loopback && apart:
+		p.obstacle = fmt.Sprintf("ranks on other hosts cannot come to a loopback address, as %v is", p.address)
+	case !here:
+		p.obstacle = fmt.Sprintf("they look for rank 0 at %v, which may not be its host", p.address)
 	}
 	if here {
 		return fmt.Sprint("port ", port), nil // however the host was written
