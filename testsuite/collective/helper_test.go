@@ -65,21 +65,9 @@ func (m method) job(n int, settings ...string) ccltest.Job {
 // A layout names the pretend host of each rank. A job takes as many as it needs.
 type layout string
 
-const oneHost layout = "aaaaaaaa"
+const oneHost layout = ranks.OneHost
 
-// everywhere runs a test on shared memory, on that and TCP at once, and unless -short on TCP alone.
-func everywhere(t *testing.T, test func(t *testing.T, on layout)) {
-	layouts := []layout{oneHost, "abbacacc"}
-	if !testing.Short() {
-		layouts = append(layouts, "abcdefgh")
-	}
-	for _, on := range layouts {
-		t.Run(string(on), func(t *testing.T) {
-			t.Parallel()
-			test(t, on)
-		})
-	}
-}
+var everywhere = ranks.Everywhere[layout]
 
 // stride thins out the repeats of a test on TCP, where each takes that much longer.
 func (on layout) stride() int {

@@ -9,26 +9,15 @@ import (
 
 	"github.com/goccl/goccl/generated/errcode"
 	"github.com/goccl/goccl/testsuite/internal/procs"
+	"github.com/goccl/goccl/testsuite/internal/ranks"
 )
 
 // A layout names the pretend host of each rank. A job takes as many as it needs.
 type layout string
 
-const oneHost layout = "aaaaaaaa"
+const oneHost layout = ranks.OneHost
 
-// everywhere runs a test on shared memory, on that and TCP at once, and unless -short on TCP alone.
-func everywhere(t *testing.T, test func(t *testing.T, on layout)) {
-	layouts := []layout{oneHost, "abbacacc"}
-	if !testing.Short() {
-		layouts = append(layouts, "abcdefgh")
-	}
-	for _, on := range layouts {
-		t.Run(string(on), func(t *testing.T) {
-			t.Parallel()
-			test(t, on)
-		})
-	}
-}
+var everywhere = ranks.Everywhere[layout]
 
 func (on layout) job(t *testing.T, size int, env ...string) *procs.Job {
 	if on == oneHost {

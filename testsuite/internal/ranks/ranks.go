@@ -37,6 +37,24 @@ func Job(hosts string, settings ...string) ccltest.Job {
 	return ccltest.Job{Hosts: strings.Split(hosts, ""), Options: Params(settings...)}
 }
 
+// OneHost puts up to 8 ranks on one host.
+const OneHost = "aaaaaaaa"
+
+// Everywhere runs a test on shared memory, on that and TCP at once, and unless
+// -short on TCP alone. It passes the pretend host of each of 8 ranks.
+func Everywhere[Hosts ~string](t *testing.T, test func(t *testing.T, on Hosts)) {
+	layouts := []Hosts{OneHost, "abbacacc"}
+	if !testing.Short() {
+		layouts = append(layouts, "abcdefgh")
+	}
+	for _, on := range layouts {
+		t.Run(string(on), func(t *testing.T) {
+			t.Parallel()
+			test(t, on)
+		})
+	}
+}
+
 // New makes n ranks that are closed with the test.
 func New(t testing.TB, n int, settings ...string) []*ccl.Comm {
 	t.Helper()
