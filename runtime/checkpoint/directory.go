@@ -1,0 +1,256 @@
+package checkpoint
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"strings"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/goccl/goccl/generated/errcode"
+	"github.com/goccl/goccl/runtime/internal/fault"
+)
+
+// A kind is the ending of a step's file.
+type kind string
+
+const (
+	manifestFile kind = ".manifest" // a step exists once this does
+	draftFile    kind = ".draft"    // a manifest that is being written
+	blocksFile   kind = ".blocks"   // the blocks that a step was the first to hold
+)
+
+func (k kind) name(step int) string { return fmt.Sprintf("step-%012d%s", step, k) }
+
+// step is the inverse of name.
+func (k kind) step(name string) (int, bool) {
+	step, err := strconv.Atoi(strings.TrimSuffix(strings.TrimPrefix(name, "step-"), string(k)))
+	return step, err == nil && step >= 0 && name == k.name(step)
+}
+
+// A history tells apart steps of one number that were saved before and after a
+// rollback. The current one is in the name of an empty file, so that a full disk
+// does not keep it from changing. It is 0 until the first rollback.
+type history uint64
+
+func (h history) name() string { return fmt.Sprintf("history-%016x", uint64(h)) }
+
+func parseHistory(name string) (history, bool) {
+	h, err := strconv.ParseUint(strings.TrimPrefix(name, "history-"), 16, 64)
+	return history(h), err == nil && name == history(h).name()
+}
+
+// directory is a store's files, under its lock.
+type directory struct {
+	root *os.Root
+	self *os.File // holds the lock
+}
+
+func openDirectory(path string) (*directory, error) {
+	if err := makeDirectory(filepath.Clean(path)); err != nil {
+		return nil, err
+	}
+	root, err := os.OpenRoot(filepath.Clean(path))
+	if err != nil {
+		return nil, err
+	}
+	self, err := root.Open(".")
+	if err != nil {
+		_ = root.Close()
+		return nil, err
+	}
+	d := &directory{root, self}
+	if err := unix.Flock(int(self.Fd()), unix.LOCK_EX|unix.LOCK_NB); err != nil {
+		_ = d.close()
+		if errors.Is(err, unix.EWOULDBLOCK) {
+			return nil, fault.New(errcode.InvalidUsage, "the directory is in use; give each rank its own, or end the process that has it open (flock: %w)", err)
+		}
+		return nil, os.NewSyscallError("flock", err)
+	}
+	return d, nil
+}
+
+// makeDirectory is os.MkdirAll whose result outlasts a loss of power.
+func makeDirectory(path string) error {
+	parent := filepath.Dir(path)
+	if _, err := os.Stat(path); !errors.Is(err, fs.ErrNotExist) || parent == path {
+		return err
+	}
+	if err := makeDirectory(parent); err != nil {
+		return err
+	}
+	if err := os.Mkdir(path, 0o777); err != nil && !errors.Is(err, fs.ErrExist) {
+		return err
+	}
+	file, err := os.Open(parent)
+	if err != nil {
+		return err
+	}
+	return syncAndClose(file)
+}
+
+func syncAndClose(file *os.File) error {
+	if err := file.Sync(); err != nil {
+		_ = file.Close()
+		return err
+	}
+	return file.Close()
+}
+
+func (d *directory) close() error {
+	// A child between fork and exec shares the lock, so closing alone may not end it.
+	_ = unix.Flock(int(d.self.Fd()), unix.LOCK_UN)
+	return errors.Join(d.self.Close(), d.root.Close())
+}
+
+func (d *directory) sync() error { return d.self.Sync() }
+
+// A listing has the steps of each kind of file, in ascending order.
+type listing struct {
+	manifests, drafts, blocks []int
+	history                   history
+}
+
+// newest is -1 if there is no step.
+func (l listing) newest() int {
+	if len(l.manifests) == 0 {
+		return -1
+	}
+	return l.manifests[len(l.manifests)-1]
+}
+
+// list passes over files that are not a store's.
+func (d *directory) list() (l listing, err error) {
+	entries, err := fs.ReadDir(d.root.FS(), ".")
+	if err != nil {
+		return l, err
+	}
+	for _, entry := range entries {
+		if h, ok := parseHistory(entry.Name()); ok {
+			l.history = h
+		}
+	}
+	for k, steps := range map[kind]*[]int{manifestFile: &l.manifests, draftFile: &l.drafts, blocksFile: &l.blocks} {
+		for _, entry := range entries {
+			if step, ok := k.step(entry.Name()); ok {
+				*steps = append(*steps, step)
+			}
+		}
+		slices.Sort(*steps)
+	}
+	return l, nil
+}
+
+func (d *directory) remove(k kind, steps ...int) error {
+	for _, step := range steps {
+		if err := d.root.Remove(k.name(step)); err != nil && !errors.Is(err, fs.ErrNotExist) {
+			return err
+		}
+	}
+	return nil
+}
+
+// removeUnfinished removes drafts, and blocks that are newer than every step.
+func (d *directory) removeUnfinished() error {
+	files, err := d.list()
+	if err != nil {
+		return err
+	}
+	if err := d.remove(draftFile, files.drafts...); err != nil {
+		return err
+	}
+	return d.remove(blocksFile, slices.DeleteFunc(files.blocks, func(step int) bool { return step <= files.newest() })...)
+}
+
+func (d *directory) setHistory(h history) error {
+	files, err := d.list()
+	if err != nil {
+		return err
+	}
+	if err = d.root.Rename(files.history.name(), h.name()); errors.Is(err, fs.ErrNotExist) {
+		err = d.root.WriteFile(h.name(), nil, 0o666)
+	}
+	if err != nil {
+		return err
+	}
+	return d.sync()
+}
+
+// checkVersions refuses a directory that a later release has written to.
+func (d *directory) checkVersions() error {
+	files, err := d.list()
+	if err != nil {
+		return err
+	}
+	for _, step := range files.manifests {
+		if err := d.checkVersion(manifestFile.name(step)); err != nil && !isDamage(err) {
+			return err
+		}
+	}
+	return nil
+}
+
+func (d *directory) checkVersion(name string) error {
+	file, err := d.root.Open(name)
+	if err != nil {
+		return readError(name, err)
+	}
+	defer file.Close()
+	header := make([]byte, headerSize)
+	if _, err := file.ReadAt(header, 0); err != nil {
+		return readError(name, err)
+	}
+	return checkHeader(name, header)
+}
+
+func (d *directory) readManifest(step int) (*manifest, error) {
+	data, err := d.root.ReadFile(manifestFile.name(step))
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil, invalid("there is %w %d", ErrNoStep, step)
+	}
+	if err != nil {
+		return nil, readError(manifestFile.name(step), err)
+	}
+	return decodeManifest(step, data)
+}
+
+// newestManifest returns the newest undamaged manifest up to a step, or nil.
+func (d *directory) newestManifest(files listing, upTo int) (*manifest, error) {
+	for _, step := range slices.Backward(files.manifests) {
+		if step > upTo {
+			continue
+		}
+		if m, err := d.readManifest(step); !isDamage(err) {
+			return m, err
+		}
+	}
+	return nil, nil
+}
+
+// commit makes a step exist. Its blocks must have been synced.
+func (d *directory) commit(m *manifest) error {
+	file, err := d.root.Create(draftFile.name(m.step))
+	if err != nil {
+		return err
+	}
+	if _, err := file.Write(m.encode()); err != nil {
+		_ = file.Close()
+		return err
+	}
+	if err := syncAndClose(file); err != nil {
+		return err
+	}
+	// The name of the blocks must reach the disk before that of the manifest.
+	if err := d.sync(); err != nil {
+		return err
+	}
+	if err := d.root.Rename(draftFile.name(m.step), manifestFile.name(m.step)); err != nil {
+		return err
+	}
+	return d.sync()
+}

@@ -1,0 +1,163 @@
+package checkpoint
+
+import (
+	"crypto/sha256"
+	"encoding/binary"
+	"hash/crc32"
+	"math"
+
+	"github.com/goccl/goccl/generated/errcode"
+	"github.com/goccl/goccl/runtime/internal/fault"
+)
+
+// docs/checkpoints.md describes the format. The header is the same in all versions.
+const (
+	magic         = "gocclckp"
+	formatVersion = 1
+	headerSize    = len(magic) + 4 + 4
+
+	maxText      = math.MaxUint16
+	maxBlockSize = 1 << 24
+	maxOffset    = 1 << 62
+)
+
+var le = binary.LittleEndian
+
+type digest = [sha256.Size]byte
+
+// A manifest says what a step holds, and where.
+type manifest struct {
+	step    int
+	history history
+	entries []entry
+}
+
+// An entry is a saved slice. Its bytes are those of its blocks, in order.
+type entry struct {
+	name    string
+	element string
+	length  int
+	blocks  []block
+}
+
+func (e entry) size() (bytes int) {
+	for _, b := range e.blocks {
+		bytes += b.size
+	}
+	return bytes
+}
+
+type block struct {
+	step   int // whose file holds it
+	offset int64
+	size   int
+	digest digest
+}
+
+func encodeHeader(version uint32) []byte {
+	header := le.AppendUint32([]byte(magic), version)
+	return le.AppendUint32(header, crc32.ChecksumIEEE(header))
+}
+
+// checkHeader relies on the header's own checksum to tell a newer version from damage.
+func checkHeader(file string, header []byte) error {
+	version := le.Uint32(header[len(magic):])
+	switch {
+	case version == 0 || string(header) != string(encodeHeader(version)):
+		return damaged(file, "its header is not a manifest's")
+	case version > formatVersion:
+		return fault.New(errcode.Unsupported, "%s has format version %d, and this release reads up to version %d; use a newer goccl", file, version, formatVersion)
+	}
+	return nil
+}
+
+func (m *manifest) encode() []byte {
+	data := encodeHeader(formatVersion)
+	data = le.AppendUint64(data, uint64(m.step))
+	data = le.AppendUint64(data, uint64(m.history))
+	data = le.AppendUint64(data, uint64(len(m.entries)))
+	for _, e := range m.entries {
+		data = appendText(appendText(data, e.name), e.element)
+		data = le.AppendUint64(data, uint64(e.length))
+		data = le.AppendUint64(data, uint64(len(e.blocks)))
+		for _, b := range e.blocks {
+			data = le.AppendUint64(data, uint64(b.step))
+			data = le.AppendUint64(data, uint64(b.offset))
+			data = le.AppendUint32(data, uint32(b.size))
+			data = append(data, b.digest[:]...)
+		}
+	}
+	sum := sha256.Sum256(data)
+	return append(data, sum[:]...)
+}
+
+func appendText(data []byte, text string) []byte {
+	return append(le.AppendUint16(data, uint16(len(text))), text...)
+}
+
+// decodeManifest takes any bytes, and allocates in proportion to their number.
+func decodeManifest(step int, data []byte) (*manifest, error) {
+	file := manifestFile.name(step)
+	if len(data) < headerSize {
+		return nil, damaged(file, "it is cut short")
+	}
+	if err := checkHeader(file, data[:headerSize]); err != nil {
+		return nil, err
+	}
+	end := len(data) - sha256.Size
+	if end < headerSize || sha256.Sum256(data[:end]) != digest(data[end:]) {
+		return nil, damaged(file, "it does not match its digest")
+	}
+	d := decoder{rest: data[headerSize:end]}
+	m := &manifest{step: int(d.number(8, math.MaxInt)), history: history(d.number(8, math.MaxUint64))}
+	names := map[string]bool{}
+	for n := d.number(8, math.MaxUint64); n > 0 && !d.bad; n-- {
+		e := d.entry(m.step)
+		d.require(!names[e.name])
+		names[e.name], m.entries = true, append(m.entries, e)
+	}
+	switch {
+	case d.bad || len(d.rest) > 0:
+		return nil, damaged(file, "it breaks the format")
+	case m.step != step:
+		return nil, damaged(file, "it holds step %d", m.step)
+	}
+	return m, nil
+}
+
+// A decoder reads fields in turn. Once it is bad, their values mean nothing.
+type decoder struct {
+	rest []byte
+	bad  bool
+}
+
+func (d *decoder) require(holds bool) { d.bad = d.bad || !holds }
+
+func (d *decoder) take(size int) (field []byte) {
+	if d.require(size <= len(d.rest)); !d.bad {
+		field, d.rest = d.rest[:size], d.rest[size:]
+	}
+	return field
+}
+
+func (d *decoder) number(size int, most uint64) uint64 {
+	var field [8]byte
+	copy(field[:], d.take(size))
+	n := le.Uint64(field[:])
+	d.require(n <= most)
+	return n
+}
+
+func (d *decoder) text() string { return string(d.take(int(d.number(2, maxText)))) }
+
+func (d *decoder) entry(step int) entry {
+	e := entry{name: d.text(), element: d.text(), length: int(d.number(8, math.MaxInt))}
+	for n := d.number(8, math.MaxUint64); n > 0 && !d.bad; n-- {
+		b := block{step: int(d.number(8, uint64(step))), offset: int64(d.number(8, maxOffset)), size: int(d.number(4, maxBlockSize))}
+		copy(b.digest[:], d.take(sha256.Size))
+		d.require(b.size > 0)
+		e.blocks = append(e.blocks, b)
+	}
+	d.require(e.name != "" && e.length <= e.size())
+	return e
+}

@@ -1,0 +1,130 @@
+package checkpoint
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"slices"
+	"syscall"
+
+	"golang.org/x/sys/unix"
+)
+
+// Prune removes all but the newest keep steps, and frees the blocks that only
+// the others used. A step whose manifest is damaged does not count as kept.
+// It is a local call.
+//
+// keep is at least 1. Ranks that will roll back need at least 2, since one may
+// die before it has saved the newest step.
+func (s *Store) Prune(keep int) error {
+	return s.do(context.Background(), "prune", func() error {
+		if keep < 1 {
+			return invalid("keep is %d, not 1 or more", keep)
+		}
+		files, err := s.dir.list()
+		if err != nil {
+			return err
+		}
+		used, old := map[int][]extent{}, files.manifests
+		for ; keep > 0 && len(old) > 0; old = old[:len(old)-1] {
+			m, err := s.dir.readManifest(old[len(old)-1])
+			if isDamage(err) {
+				continue
+			} else if err != nil {
+				return err
+			}
+			keep--
+			for _, e := range m.entries {
+				for _, b := range e.blocks {
+					used[b.step] = append(used[b.step], extent{b.offset, b.offset + int64(b.size)})
+				}
+			}
+		}
+		if err := s.dir.remove(manifestFile, old...); err != nil {
+			return err
+		}
+		// A step must be gone for good before its blocks go.
+		if err := s.dir.sync(); err != nil {
+			return err
+		}
+		for _, step := range files.blocks {
+			if err := s.dir.freeUnused(step, used[step]); err != nil {
+				return err
+			}
+		}
+		return nil
+	})
+}
+
+// Discard removes a step and all later ones, so that their numbers can be saved
+// again. Discard(0) empties the store. It is a local call: to take several ranks
+// back, use Rollback.
+func (s *Store) Discard(from int) error {
+	return s.do(context.Background(), fmt.Sprint("discard from step ", from), func() error {
+		if from < 0 {
+			return invalid("the step is negative")
+		}
+		return s.dir.discardAfter(from - 1)
+	})
+}
+
+// discardAfter removes the newest first, so that an interruption leaves no gap.
+func (d *directory) discardAfter(last int) error {
+	files, err := d.list()
+	if err != nil {
+		return err
+	}
+	later := slices.DeleteFunc(files.manifests, func(step int) bool { return step <= last })
+	slices.Reverse(later)
+	if err := d.remove(manifestFile, later...); err != nil {
+		return err
+	}
+	if err := d.sync(); err != nil {
+		return err
+	}
+	return d.removeUnfinished()
+}
+
+type extent struct{ start, end int64 }
+
+// holeUnit aligns holes, so that no page with data in use is rewritten.
+const holeUnit = 4096
+
+// freeUnused removes a step's file of blocks, or makes holes of all but the used extents.
+func (d *directory) freeUnused(step int, used []extent) error {
+	if len(used) == 0 {
+		return d.remove(blocksFile, step)
+	}
+	file, err := d.root.OpenFile(blocksFile.name(step), os.O_WRONLY, 0)
+	if err != nil {
+		return err
+	}
+	defer file.Close()
+	info, err := file.Stat()
+	if err != nil {
+		return err
+	}
+	// A hole would also damage a copy of the directory that was made with hard links.
+	if stat, ok := info.Sys().(*syscall.Stat_t); ok && stat.Nlink > 1 {
+		return nil
+	}
+	size := roundUp(info.Size())
+	slices.SortFunc(used, func(a, b extent) int { return cmp.Compare(a.start, b.start) })
+	var start int64
+	for _, next := range append(used, extent{size, size}) {
+		if end := min(size, next.start-next.start%holeUnit); start < end {
+			err := unix.Fallocate(int(file.Fd()), unix.FALLOC_FL_PUNCH_HOLE|unix.FALLOC_FL_KEEP_SIZE, start, end-start)
+			if errors.Is(err, errors.ErrUnsupported) {
+				return nil
+			} else if err != nil {
+				return &os.PathError{Op: "fallocate", Path: blocksFile.name(step), Err: err}
+			}
+		}
+		start = max(start, roundUp(next.end))
+	}
+	return nil
+}
+
+func roundUp(offset int64) int64 { return (offset + holeUnit - 1) / holeUnit * holeUnit }

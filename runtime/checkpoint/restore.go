@@ -1,0 +1,122 @@
+package checkpoint
+
+import (
+	"context"
+	"fmt"
+	"slices"
+)
+
+// Restore fills state from a step, which may also hold other names. Each slice
+// must have the type and length that were saved. It is a local call, and changes
+// nothing on the disk.
+//
+// It checks all before it writes to any slice. So an error leaves the slices as
+// they were, unless ctx ends or the disk fails after that check.
+func (s *Store) Restore(ctx context.Context, step int, state ...Slice) error {
+	return s.do(ctx, fmt.Sprint("restore step ", step), func() error {
+		m, err := s.dir.readManifest(step)
+		if err != nil {
+			return err
+		}
+		entries, err := m.match(state)
+		if err != nil {
+			return err
+		}
+		if err := s.dir.checkBlocks(ctx, entries); err != nil {
+			return err
+		}
+		return s.dir.readBlocks(ctx, entries, state)
+	})
+}
+
+// Len returns the number of elements that a step holds under a name, for a
+// slice whose length the caller does not know before it restores it.
+func (s *Store) Len(step int, name string) (length int, err error) {
+	err = s.do(context.Background(), fmt.Sprint("read step ", step), func() error {
+		m, err := s.dir.readManifest(step)
+		if err != nil {
+			return err
+		}
+		i := slices.IndexFunc(m.entries, func(e entry) bool { return e.name == name })
+		if i < 0 {
+			return m.lacks(name)
+		}
+		length = m.entries[i].length
+		return nil
+	})
+	return length, err
+}
+
+// match returns the entry of each slice, if all fit.
+func (m *manifest) match(state []Slice) ([]entry, error) {
+	if err := checkNames(state); err != nil {
+		return nil, err
+	}
+	byName := make(map[string]entry, len(m.entries))
+	for _, e := range m.entries {
+		byName[e.name] = e
+	}
+	entries := make([]entry, len(state))
+	for i, slice := range state {
+		e, ok := byName[slice.name]
+		switch {
+		case !ok:
+			return nil, m.lacks(slice.name)
+		case e.element != slice.element || e.length != slice.length:
+			return nil, invalid("step %d holds %q as %d of %s, but the slice is %d of %s", m.step, e.name, e.length, e.element, slice.length, slice.element)
+		case e.size() != len(slice.bytes):
+			return nil, damaged(manifestFile.name(m.step), "the blocks of %q do not add up to its length", e.name)
+		}
+		entries[i] = e
+	}
+	return entries, nil
+}
+
+func (m *manifest) lacks(name string) error {
+	const most = 8
+	var names []string
+	for _, e := range m.entries[:min(most, len(m.entries))] {
+		names = append(names, e.name)
+	}
+	more := ""
+	if len(m.entries) > most {
+		more = fmt.Sprintf(" and %d more", len(m.entries)-most)
+	}
+	return invalid("step %d has no slice named %q; it has %q%s", m.step, name, names, more)
+}
+
+// checkBlocks reads the entries' blocks, and keeps nothing.
+func (d *directory) checkBlocks(ctx context.Context, entries []entry) error {
+	r := blockReader{dir: d}
+	defer r.close()
+	for _, e := range entries {
+		for _, b := range e.blocks {
+			if err := ctx.Err(); err != nil {
+				return err
+			}
+			if err := r.read(b, r.buffer(b.size)); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+// readBlocks fills each slice from the entry that match gave it.
+func (d *directory) readBlocks(ctx context.Context, entries []entry, state []Slice) error {
+	r := blockReader{dir: d}
+	defer r.close()
+	for i, e := range entries {
+		rest := state[i].bytes
+		for _, b := range e.blocks {
+			if err := ctx.Err(); err != nil {
+				return err
+			}
+			if err := r.read(b, rest[:b.size]); err != nil {
+				return err
+			}
+			rest = rest[b.size:]
+		}
+	}
+	return nil
+}

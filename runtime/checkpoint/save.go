@@ -1,0 +1,79 @@
+package checkpoint
+
+import (
+	"context"
+	"crypto/sha256"
+	"fmt"
+	"slices"
+)
+
+// Save writes state as a step, which must be 0 or more and above all saved steps.
+// It is a local call. Nobody may change the slices until it returns.
+//
+// Blocks that the previous step has are not written again, unless they have been
+// damaged. After success the step is on the disk. After an error, the end of ctx
+// included, the store is as it was.
+func (s *Store) Save(ctx context.Context, step int, state ...Slice) error {
+	return s.do(ctx, fmt.Sprint("save step ", step), func() error {
+		if step < 0 {
+			return invalid("the step is negative")
+		}
+		if err := checkNames(state); err != nil {
+			return err
+		}
+		files, err := s.dir.list()
+		if err != nil {
+			return err
+		}
+		if step <= files.newest() {
+			return invalid("step %d is already saved; save a later one, or first call Rollback or Discard", files.newest())
+		}
+		previous, err := s.dir.newestManifest(files, step)
+		if err != nil {
+			return err
+		}
+		m := &manifest{step: step, history: files.history}
+		if m.entries, err = s.writeBlocks(ctx, step, previous, state); err == nil {
+			err = s.dir.commit(m)
+		}
+		if err != nil {
+			_ = s.dir.discardAfter(step - 1) // the next Open tries again
+		}
+		return err
+	})
+}
+
+// writeBlocks writes those that previous, which may be nil, does not have.
+func (s *Store) writeBlocks(ctx context.Context, step int, previous *manifest, state []Slice) ([]entry, error) {
+	known := map[digest]block{}
+	if previous != nil {
+		for _, e := range previous.entries {
+			for _, b := range e.blocks {
+				known[b.digest] = b
+			}
+		}
+	}
+	r, w := blockReader{dir: s.dir}, blockWriter{dir: s.dir, step: step}
+	defer r.close()
+	defer w.close()
+	entries := make([]entry, len(state))
+	for i, slice := range state {
+		entries[i] = entry{name: slice.name, element: slice.element, length: slice.length}
+		for data := range slices.Chunk(slice.bytes, s.blockSize) {
+			err := ctx.Err()
+			if err != nil {
+				return nil, err
+			}
+			sum := sha256.Sum256(data)
+			b, ok := known[sum]
+			if !ok || b.step != step && !r.holds(b, data) {
+				if b, err = w.write(data, sum); err != nil {
+					return nil, err
+				}
+				known[sum] = b
+			}
+			entries[i].blocks = append(entries[i].blocks, b)
+		}
+	}
+	return entries, w.finish()
+}
