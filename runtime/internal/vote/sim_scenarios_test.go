@@ -1,0 +1,306 @@
+package vote
+
+import (
+	"slices"
+	"time"
+)
+
+// scenario is a kind of run. The checks of safety hold in all; each adds what must come of its faults.
+type scenario struct {
+	name   string
+	fewest int  // ranks
+	scales bool // it is also played with many
+	play   func(w *world, size int)
+}
+
+var scenarios = []scenario{
+	{"exits on one host", 2, true, playExits},
+	{"failures close together", 3, true, playBurst},
+	{"host death", 2, true, playHostDeath},
+	{"stall", 2, true, playStall},
+	{"slow ranks", 3, true, playSlow},
+	{"partition", 2, true, playPartition},
+	{"one-way partition", 2, true, playOneWay},
+	{"lone accuser", 3, true, playLoneAccuser},
+	{"broken link", 2, true, playBrokenLink},
+	{"flapping link", 2, true, playFlappingLink},
+	{"exits during the vote", 3, true, playCascade},
+	{"rival leaders", 3, false, playRivals},
+	{"rival leaders", 3, false, playRivals},
+	{"chaos", 2, true, playChaos},
+	{"chaos", 2, false, playChaos},
+	{"chaos", 2, false, playChaos},
+}
+
+// sides divides the ranks into enough to go on and the rest.
+func (w *world) sides(size int) (winners, losers []int) {
+	losers = w.some(w.between(1, size-1), size)
+	if winners = allBut(size, losers).ranks(true); enough(losers, allBut(size, nil).ranks(true)) {
+		return losers, winners
+	}
+	return winners, losers
+}
+
+// pause goes on to some step of what the last fault has set off, or for some time.
+func (w *world) pause() {
+	if w.oneIn(4) {
+		w.run(w.upTo(pick(w, w.Resend, w.Patience, 2*w.Patience)))
+	} else {
+		w.runSteps(w.rand.IntN(pick(w, 2, 6)*len(w.ranks)), 2*w.Patience)
+	}
+}
+
+// Proven exits need no majority and no timeout, even if one rank is left.
+func playExits(w *world, size int) {
+	w.boot(make([]int, size))
+	victims := w.some(w.between(1, size-1), size)
+	for _, rank := range victims {
+		w.ranks[rank].exit()
+	}
+	w.settle(100 * w.Latency)
+	w.expect(w.others(victims...))
+}
+
+// Ranks that fail together are left out together, however far apart each is noticed.
+func playBurst(w *world, size int) {
+	winners, losers := w.sides(size)
+	w.boot(w.spread(size))
+	for _, rank := range losers {
+		w.ranks[rank].stop()
+		if !w.oneIn(3) {
+			w.after(w.upTo(w.Patience), w.ranks[rank].exit)
+		}
+	}
+	w.settle(w.round())
+	w.expect(winners)
+}
+
+func playHostDeath(w *world, size int) {
+	winners, losers := w.sides(size)
+	victims := pick(w, losers, losers, winners)
+	w.boot(w.spread(size, victims...))
+	for _, rank := range victims {
+		w.killHost(w.ranks[rank].host)
+	}
+	if w.settle(w.round()); slices.Equal(victims, losers) {
+		w.expect(winners)
+	} else {
+		w.expectFate(NoQuorum, losers)
+	}
+}
+
+// A stopped rank is evicted, and learns that when it wakes.
+func playStall(w *world, size int) {
+	winners, losers := w.sides(size)
+	w.boot(w.spread(size))
+	for _, rank := range losers {
+		w.ranks[rank].stop()
+	}
+	w.settle(w.round())
+	for _, rank := range losers {
+		w.pause()
+		w.ranks[rank].resume()
+	}
+	w.settle(w.round())
+	if w.expect(winners); !w.Severs {
+		w.expectFate(Evicted, losers)
+	}
+}
+
+// Ranks that lag and stall for less than Patience stay, while another is voted out.
+func playSlow(w *world, size int) {
+	w.boot(w.spread(size))
+	victim := w.rand.IntN(size)
+	for _, rank := range w.some(w.between(1, min(size, 9)), size) {
+		w.ranks[rank].lag = w.upTo(w.Patience / 16)
+	}
+	w.ranks[victim].exit()
+	for range w.between(1, 4) {
+		w.pause()
+		p := w.ranks[w.rand.IntN(size)]
+		p.stop()
+		w.run(w.upTo(w.Patience / 2))
+		p.resume()
+		w.run(w.Patience / 2)
+	}
+	w.settle(2 * w.round())
+	w.expect(w.others(victim))
+}
+
+func playPartition(w *world, size int) {
+	winners, losers := w.sides(size)
+	w.boot(w.spread(size, losers...))
+	w.partition(winners, losers)
+	w.settle(w.round())
+	w.expect(winners)
+	w.expectFate(NoQuorum, losers)
+}
+
+func playOneWay(w *world, size int) {
+	winners, losers := w.sides(size)
+	w.boot(w.spread(size, losers...))
+	if w.oneIn(2) {
+		w.cut(winners, losers)
+	} else {
+		w.cut(losers, winners)
+	}
+	w.settle(w.round())
+	w.expect(winners)
+}
+
+// The word of one rank that hears nobody evicts none of those whom it accuses.
+func playLoneAccuser(w *world, size int) {
+	accuser := w.rand.IntN(size)
+	w.boot(w.spread(size, accuser))
+	rest := w.others(accuser)
+	w.cut(rest, []int{accuser})
+	for range w.between(1, 3) {
+		w.ranks[accuser].accuse(pick(w, rest...))
+		w.pause()
+	}
+	w.settle(w.round())
+	w.expect(rest)
+}
+
+// bootPair returns two ranks on different hosts.
+func (w *world) bootPair(size int) (a, b []int) {
+	pair := w.rand.Perm(size)
+	w.boot(w.spread(size, pair[0]))
+	return pair[:1], pair[1:2]
+}
+
+// expectAllButOneOf allows a bad link to cost one of its ends.
+func (w *world) expectAllButOneOf(a, b []int) {
+	if out := w.others(w.group()...); len(out) > 0 && !slices.Equal(out, a) && !slices.Equal(out, b) {
+		w.failf("the link between %v and %v costs %v", a, b, out)
+	}
+}
+
+func playBrokenLink(w *world, size int) {
+	a, b := w.bootPair(size)
+	if w.cut(a, b); w.oneIn(2) {
+		w.cut(b, a)
+	}
+	w.moreCalls(1)
+	w.run(w.round())
+	w.settle(w.round())
+	w.expectAllButOneOf(a, b)
+}
+
+func playFlappingLink(w *world, size int) {
+	a, b := w.bootPair(size)
+	for range w.between(2, 12) {
+		w.moreCalls(1)
+		if w.cut(a, b); w.oneIn(2) {
+			w.cut(b, a)
+		}
+		if w.pause(); w.oneIn(2) {
+			w.reset(a, b)
+		}
+		w.heal(a, b)
+		w.runSteps(w.rand.IntN(2*size), w.upTo(w.Patience/2))
+	}
+	w.settle(w.round())
+	w.expectAllButOneOf(a, b)
+}
+
+// Leaders and voters exit at any step of the vote, and the majority goes on.
+func playCascade(w *world, size int) {
+	w.boot(make([]int, size))
+	victims := w.rand.Perm(pick(w, size, (size+1)/2))[:w.between(1, min((size-1)/2, 4))]
+	for i, rank := range victims {
+		if p := w.ranks[rank]; i > 0 && w.oneIn(2) {
+			p.dying = true
+			w.after(w.Patience, p.exit)
+		} else {
+			p.exit()
+		}
+		w.moreCalls(1)
+		w.runSteps(w.rand.IntN(8*size), w.Resend)
+	}
+	w.run(w.Patience)
+	w.settle(w.round())
+	if !slices.Equal(w.group(), w.others(victims...)) {
+		w.failf("%v go on after the exits of %v", w.group(), victims)
+	}
+}
+
+// Ranks accuse each other, and the network changes sides every few steps.
+func playRivals(w *world, size int) {
+	w.boot(pick(w, allBut(size, nil).ranks(true), w.spread(size)))
+	for range w.between(3, 20) {
+		a, b := w.sides(size)
+		w.heal(w.all(), w.all())
+		w.partition(a, b)
+		if p := w.ranks[pick(w, pick(w, a, b)...)]; w.oneIn(3) {
+			accused := pick(w, w.others(p.rank)[:2]...)
+			p.do(func() { p.accuse(accused) })
+		} else if w.oneIn(8) {
+			p.dying = true
+		}
+		w.runSteps(w.rand.IntN(3*size), 20*w.Resend)
+	}
+	w.calm()
+}
+
+func playChaos(w *world, size int) {
+	w.boot(w.spread(size))
+	for range w.between(1, 12) {
+		w.anyFault()
+		w.moreCalls(uint64(w.rand.IntN(2)))
+		w.pause()
+	}
+	w.calm()
+}
+
+func (w *world) anyFault() {
+	p := pick(w, w.ranks...)
+	a, b := w.sides(len(w.ranks))
+	if w.oneIn(2) {
+		a, b = b, a
+	}
+	if w.oneIn(3) {
+		a, b = a[:1], []int{pick(w, b...)}
+	}
+	switch w.rand.IntN(14) {
+	case 0:
+		p.exit()
+	case 1:
+		p.dying = true
+	case 2:
+		if w.oneIn(2) {
+			w.killHost(p.host)
+		}
+	case 3, 4:
+		p.stop()
+		w.after(w.upTo(pick(w, w.Resend, 3*w.Patience)), p.resume)
+	case 5:
+		p.lag = w.upTo(w.Patience)
+		w.fault("%d lags by %v", p.rank, p.lag)
+	case 6, 7:
+		w.partition(a, b)
+	case 8:
+		w.cut(a, b)
+	case 9, 10:
+		w.reset(a, b)
+	case 11, 12:
+		w.heal(w.all(), w.all())
+	case 13:
+		p.do(func() { p.accuse(a[0]) })
+	}
+}
+
+// calm ends the faults, though cuts may stay, and has the ranks settle.
+func (w *world) calm() {
+	if !w.oneIn(4) {
+		w.heal(w.all(), w.all())
+	}
+	var lag time.Duration
+	for _, p := range w.ranks {
+		lag = max(lag, p.lag)
+		p.lag, p.dying = 0, false
+		p.resume()
+	}
+	w.changed = w.now + 2*lag // when the last slow message has come
+	w.settle(3 * w.round())
+}
