@@ -11,7 +11,9 @@ package checkpoint
 
 import (
 	"context"
+	"encoding/binary"
 	"sync"
+	"sync/atomic"
 
 	"github.com/goccl/goccl/generated/errcode"
 	"github.com/goccl/goccl/runtime/internal/fault"
@@ -24,6 +26,8 @@ type Store struct {
 	path      string
 	dir       *directory // nil once closed
 	blockSize int
+
+	rollingBack atomic.Bool
 }
 
 // Open takes the directory at path, which it creates if need be, and clears
@@ -32,6 +36,9 @@ type Store struct {
 func Open(path string) (*Store, error) {
 	if path == "" {
 		return nil, public(invalid("the directory's path is empty"), "", "open")
+	}
+	if binary.NativeEndian.Uint16([]byte{1, 0}) != 1 {
+		return nil, public(fault.New(errcode.Unsupported, "checkpoints need a little-endian machine"), path, "open")
 	}
 	dir, err := openDirectory(path)
 	if err != nil {
@@ -84,6 +91,8 @@ func (s *Store) do(ctx context.Context, during string, f func() error) error {
 	case err != nil:
 	case ctx == nil:
 		err = invalid("the context is nil")
+	case ctx.Err() != nil:
+		err = ctx.Err()
 	default:
 		err = f()
 	}
@@ -103,4 +112,5 @@ func (s *Store) usable() error {
 var (
 	errNoStore = invalid("the store is nil or did not come from Open")
 	errClosed  = fault.New(errcode.InvalidUsage, "the store is closed")
+	errShared  = fault.New(errcode.InvalidUsage, "the store is already in a rollback; give each rank its own")
 )

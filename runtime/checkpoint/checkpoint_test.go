@@ -128,6 +128,18 @@ func TestOpenRefusesAFile(t *testing.T) {
 	}
 }
 
+func TestOpenReadsAPathAsTheKernelDoes(t *testing.T) {
+	t.Chdir(t.TempDir())
+	must(t, os.MkdirAll("disk/job", 0o777))
+	must(t, os.Symlink("disk/job", "link"))
+	open(t, "link/../new/0")
+	open(t, "plain")
+	for _, path := range []string{"disk/new/0", "plain"} {
+		_, err := os.Stat(path)
+		must(t, err)
+	}
+}
+
 func TestOneOpenerAtATime(t *testing.T) {
 	first, link := open(t, t.TempDir()), filepath.Join(t.TempDir(), "link")
 	must(t, os.Symlink(first.path, link))

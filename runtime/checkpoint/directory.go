@@ -1,6 +1,7 @@
 package checkpoint
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -52,10 +53,10 @@ type directory struct {
 }
 
 func openDirectory(path string) (*directory, error) {
-	if err := makeDirectory(filepath.Clean(path)); err != nil {
+	if err := makeDirectory(path); err != nil {
 		return nil, err
 	}
-	root, err := os.OpenRoot(filepath.Clean(path))
+	root, err := os.OpenRoot(path)
 	if err != nil {
 		return nil, err
 	}
@@ -77,7 +78,9 @@ func openDirectory(path string) (*directory, error) {
 
 // makeDirectory is os.MkdirAll whose result outlasts a loss of power.
 func makeDirectory(path string) error {
-	parent := filepath.Dir(path)
+	// filepath.Dir would resolve ".." without regard to symbolic links.
+	parent, _ := filepath.Split(strings.TrimRight(path, "/"))
+	parent = cmp.Or(parent, ".")
 	if _, err := os.Stat(path); !errors.Is(err, fs.ErrNotExist) || parent == path {
 		return err
 	}
@@ -113,7 +116,14 @@ func (d *directory) sync() error { return d.self.Sync() }
 // A listing has the steps of each kind of file, in ascending order.
 type listing struct {
 	manifests, drafts, blocks []int
-	history                   history
+	histories                 []history // several only if one directory was copied over another
+}
+
+func (l listing) history() history {
+	if len(l.histories) == 0 {
+		return 0
+	}
+	return l.histories[0]
 }
 
 // newest is -1 if there is no step.
@@ -132,7 +142,7 @@ func (d *directory) list() (l listing, err error) {
 	}
 	for _, entry := range entries {
 		if h, ok := parseHistory(entry.Name()); ok {
-			l.history = h
+			l.histories = append(l.histories, h)
 		}
 	}
 	for k, steps := range map[kind]*[]int{manifestFile: &l.manifests, draftFile: &l.drafts, blocksFile: &l.blocks} {
@@ -172,11 +182,15 @@ func (d *directory) setHistory(h history) error {
 	if err != nil {
 		return err
 	}
-	if err = d.root.Rename(files.history.name(), h.name()); errors.Is(err, fs.ErrNotExist) {
-		err = d.root.WriteFile(h.name(), nil, 0o666)
+	if len(files.histories) == 0 {
+		if err := d.root.WriteFile(h.name(), nil, 0o666); err != nil {
+			return err
+		}
 	}
-	if err != nil {
-		return err
+	for _, old := range files.histories {
+		if err := d.root.Rename(old.name(), h.name()); err != nil {
+			return err
+		}
 	}
 	return d.sync()
 }
@@ -210,13 +224,18 @@ func (d *directory) checkVersion(name string) error {
 
 func (d *directory) readManifest(step int) (*manifest, error) {
 	data, err := d.root.ReadFile(manifestFile.name(step))
-	if errors.Is(err, fs.ErrNotExist) {
-		return nil, invalid("there is %w %d", ErrNoStep, step)
-	}
 	if err != nil {
 		return nil, readError(manifestFile.name(step), err)
 	}
 	return decodeManifest(step, data)
+}
+
+// findManifest is readManifest for a step that the caller chose.
+func (d *directory) findManifest(step int) (*manifest, error) {
+	if _, err := d.root.Lstat(manifestFile.name(step)); errors.Is(err, fs.ErrNotExist) {
+		return nil, invalid("there is %w %d", ErrNoStep, step)
+	}
+	return d.readManifest(step)
 }
 
 // newestManifest returns the newest undamaged manifest up to a step, or nil.

@@ -17,7 +17,8 @@ import (
 // It is a local call.
 //
 // keep is at least 1. Ranks that will roll back need at least 2, since one may
-// die before it has saved the newest step.
+// die before it has saved the newest step, and must meet between saves, as in an
+// all-reduce, so that none gets further ahead.
 func (s *Store) Prune(keep int) error {
 	return s.do(context.Background(), "prune", func() error {
 		if keep < 1 {
@@ -49,6 +50,8 @@ func (s *Store) Prune(keep int) error {
 		if err := s.dir.sync(); err != nil {
 			return err
 		}
+		// Whole files go first, since on a full disk a hole may itself need space.
+		slices.SortStableFunc(files.blocks, func(a, b int) int { return cmp.Compare(len(used[a]), len(used[b])) })
 		for _, step := range files.blocks {
 			if err := s.dir.freeUnused(step, used[step]); err != nil {
 				return err
@@ -59,8 +62,8 @@ func (s *Store) Prune(keep int) error {
 }
 
 // Discard removes a step and all later ones, so that their numbers can be saved
-// again. Discard(0) empties the store. It is a local call: to take several ranks
-// back, use Rollback.
+// again. Discard(0) empties the store. It is a local call: ranks that discard
+// steps call Rollback before they next save.
 func (s *Store) Discard(from int) error {
 	return s.do(context.Background(), fmt.Sprint("discard from step ", from), func() error {
 		if from < 0 {

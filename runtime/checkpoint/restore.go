@@ -14,7 +14,7 @@ import (
 // they were, unless ctx ends or the disk fails after that check.
 func (s *Store) Restore(ctx context.Context, step int, state ...Slice) error {
 	return s.do(ctx, fmt.Sprint("restore step ", step), func() error {
-		m, err := s.dir.readManifest(step)
+		m, err := s.dir.findManifest(step)
 		if err != nil {
 			return err
 		}
@@ -33,7 +33,7 @@ func (s *Store) Restore(ctx context.Context, step int, state ...Slice) error {
 // slice whose length the caller does not know before it restores it.
 func (s *Store) Len(step int, name string) (length int, err error) {
 	err = s.do(context.Background(), fmt.Sprint("read step ", step), func() error {
-		m, err := s.dir.readManifest(step)
+		m, err := s.dir.findManifest(step)
 		if err != nil {
 			return err
 		}

@@ -1,6 +1,7 @@
 package checkpoint
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"math"
@@ -18,20 +19,50 @@ import (
 // their saves, so after any rank has joined with a directory, all call Rollback
 // before they next save.
 //
-// If there is no such step, every rank gets an error that wraps [ErrNoStep], and
-// no step or slice is changed. Its Ranks are those that lack a step; there are
-// none if no rank has saved any. If a rank fails, as when its slices do not fit
-// the step, every rank gets an error that names it. Nothing is discarded until
-// all ranks have restored. These errors leave c usable, and come with step 0.
+// If no rank has saved a step, as at a job's first start, every rank gets an
+// error that wraps [ErrNoStep]. If there are steps but none is common to all, the
+// error instead has the code InconsistentData, and its Ranks are those that lack
+// one. Neither changes a step or a slice.
+//
+// If a rank fails, as when its slices do not fit the step, every rank gets an
+// error that names it. Nothing is discarded until all ranks have restored.
+//
+// All these errors leave c usable, and come with step 0. Like [ccl.Verify], which
+// it calls, Rollback cannot be part of a group.
 func (s *Store) Rollback(ctx context.Context, c *ccl.Comm, state ...Slice) (step int, err error) {
 	if s == nil {
 		s = &Store{}
 	}
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	r := rollback{ctx: ctx, comm: c, dir: s.dir, state: state}
+	// This refuses the g of a record function, on which an all-reduce would only be recorded.
+	if err := ccl.Verify[uint8](ctx, c, nil); err != nil {
+		return 0, err
+	}
+	return s.rollback(ctx, team{c.Rank(), c.Size(), func(slots []int64) ([]int, error) {
+		err := ccl.AllReduce(ctx, c, slots, slots, ccl.BitOr)
+		return c.Live(), err
+	}}, state)
+}
+
+// A team is all that a rollback needs of a communicator.
+type team struct {
+	rank, size int
+	// or is an all-reduce, which unlike an all-gather can go on without dead ranks.
+	or func(slots []int64) (live []int, err error)
+}
+
+func (s *Store) rollback(ctx context.Context, t team, state []Slice) (int, error) {
+	r := rollback{ctx: ctx, team: t, state: state}
+	// Two ranks with one store would wait for each other, one of them on the lock.
+	unusable := error(errShared)
+	if s.rollingBack.CompareAndSwap(false, true) {
+		defer s.rollingBack.Store(false)
+		s.mu.Lock()
+		defer s.mu.Unlock()
+		r.dir, unusable = s.dir, cmp.Or(s.usable(), checkNames(state))
+	}
 	// An unusable store still takes part, so that the other ranks do not wait for it.
-	if step, err = r.run(s.usable()); err != nil {
+	step, err := r.run(unusable)
+	if err != nil {
 		return 0, public(err, s.path, "roll back")
 	}
 	return step, nil
@@ -41,7 +72,7 @@ func (s *Store) Rollback(ctx context.Context, c *ccl.Comm, state ...Slice) (step
 // only on the results of earlier ones, so all ranks make the same.
 type rollback struct {
 	ctx   context.Context
-	comm  *ccl.Comm
+	team  team
 	dir   *directory
 	state []Slice
 
@@ -50,11 +81,7 @@ type rollback struct {
 }
 
 func (r *rollback) run(unusable error) (int, error) {
-	// This refuses the g of a record function, on which an all-reduce would only be recorded.
-	if err := ccl.Verify[uint8](r.ctx, r.comm, nil); err != nil {
-		return 0, err
-	}
-	next, saved, err := r.begin(unusable)
+	next, newest, err := r.begin(unusable)
 	if err != nil {
 		return 0, err
 	}
@@ -63,14 +90,16 @@ func (r *rollback) run(unusable error) (int, error) {
 		return 0, err
 	}
 	if m == nil {
+		saved := r.ranks(func(rank int) bool { return newest[rank].step >= 0 }) != nil
 		// The ranks may go on to save together, and those steps must match.
 		if err := r.together(r.dir.setHistory(next)); err != nil {
 			return 0, err
 		}
 		if !saved {
-			return 0, fault.New(errcode.InconsistentData, "%w is saved on any rank", ErrNoStep)
+			return 0, invalid("%w is saved on any rank", ErrNoStep)
 		}
-		return 0, fault.New(errcode.InconsistentData, "%w is common to all ranks: %s", ErrNoStep, lacking.reason).Blaming(lacking.ranks...)
+		return 0, fault.New(errcode.InconsistentData, "no step is common to all ranks: %s; check their directories, or empty all of them to start afresh",
+			lacking.reason).Blaming(lacking.ranks...)
 	}
 	entries, err := m.match(r.state)
 	if err == nil {
@@ -85,19 +114,19 @@ func (r *rollback) run(unusable error) (int, error) {
 	return m.step, r.together(err)
 }
 
-// begin lists the steps. It returns the next history, and whether any rank has a step.
-func (r *rollback) begin(err error) (next history, saved bool, _ error) {
+// begin lists the steps. It returns the next history, and each rank's newest step.
+func (r *rollback) begin(err error) (next history, _ []report, _ error) {
 	if err == nil {
 		r.files, err = r.dir.list()
 	}
 	reports, err := r.exchange(report{r.files.newest(), history(rand.Uint64())}, err)
 	if err != nil {
-		return 0, false, err
+		return 0, nil, err
 	}
 	for _, rank := range r.live {
-		next, saved = next^reports[rank].history, saved || reports[rank].step >= 0
+		next ^= reports[rank].history
 	}
-	return next, saved, nil
+	return next, reports, nil
 }
 
 // A lack is why a step was passed over.
@@ -183,20 +212,19 @@ type report struct {
 var noStep = report{step: -1}
 
 // exchange returns the reports by rank; only those of r.live mean anything. If
-// any rank passes a failure, all get an error. It uses an all-reduce, which
-// unlike an all-gather can go on without dead ranks.
+// any rank passes a failure, all get an error.
 func (r *rollback) exchange(own report, failure error) ([]report, error) {
 	const width = 3
-	slots := make([]int64, width*r.comm.Size())
+	slots := make([]int64, width*r.team.size)
 	var code errcode.Code
 	if failure != nil {
 		code = classify(failure).Code
 	}
-	copy(slots[width*r.comm.Rank():], []int64{int64(code), int64(own.step), int64(own.history)})
-	if err := ccl.AllReduce(r.ctx, r.comm, slots, slots, ccl.BitOr); err != nil {
+	copy(slots[width*r.team.rank:], []int64{int64(code), int64(own.step), int64(own.history)})
+	var err error
+	if r.live, err = r.team.or(slots); err != nil {
 		return nil, err
 	}
-	r.live = r.comm.Live()
 	if failed := r.ranks(func(rank int) bool { return slots[width*rank] != 0 }); failed != nil {
 		if failure == nil {
 			failure = fault.New(errcode.Code(slots[width*failed[0]]), "it failed on %s, whose own error says why", fault.Ranks(failed))

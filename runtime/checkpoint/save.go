@@ -32,7 +32,7 @@ func (s *Store) Save(ctx context.Context, step int, state ...Slice) error {
 		if err != nil {
 			return err
 		}
-		m := &manifest{step: step, history: files.history}
+		m := &manifest{step: step, history: files.history()}
 		if m.entries, err = s.writeBlocks(ctx, step, previous, state); err == nil {
 			err = s.dir.commit(m)
 		}
