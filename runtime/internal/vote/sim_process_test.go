@@ -34,6 +34,7 @@ type process struct {
 	inbox []func()      // while it is stopped
 	lag   time.Duration // added to the latency of its messages
 	dying bool          // it exits in the middle of its next sending
+	idle  bool          // its program wants no vote on the exits that it sees
 	page  uint64        // the last vote that it recorded
 	wake  time.Duration
 
@@ -150,14 +151,16 @@ func (p *process) enact() {
 	p.later(w.upTo(w.Latency), p.muster)
 }
 
-// doom ends the rank's calls. Its program exits some time after the error.
+// doom ends the rank's calls. Its program may exit some time after the error.
 func (p *process) doom(fate Fate) {
 	w := p.w
 	w.logf("%d is doomed: %s", p.rank, fateNames[fate])
 	if p.fate = fate; fate == NoQuorum {
 		w.checkGivingUp(p)
 	}
-	p.later(w.upTo(pick(w, w.Latency, w.Patience)), p.exit)
+	if !w.Lingers {
+		p.later(w.upTo(pick(w, w.Latency, w.Patience)), p.exit)
+	}
 }
 
 func (p *process) accuse(rank int) {
@@ -186,12 +189,26 @@ func (p *process) exit() {
 				w.logf("%d sees the exit of %d", q.rank, p.rank)
 				q.gone[p.rank], q.proven[p.rank] = true, w.now
 				q.node.Exited(p.rank, p.page)
-				q.node.Want()
+				if !q.idle {
+					q.node.Want()
+				}
 				q.advance()
 			})
 		case w.oneIn(min(len(w.ranks), 8)):
 			w.send(p, q, true, func() { q.accuse(p.rank) })
 		}
+	}
+}
+
+// attend has an idle program ask for the vote that its doubts need.
+func (p *process) attend() {
+	if p.idle {
+		p.w.fault("%d attends", p.rank)
+		p.idle = false
+		p.do(func() {
+			p.node.Want()
+			p.advance()
+		})
 	}
 }
 
@@ -216,7 +233,9 @@ func (p *process) resume() {
 }
 
 // hears reports whether q would answer a beat now.
-func (p *process) hears(q *process) bool { return p.w.talk(p, q) && !q.gone[p.rank] }
+func (p *process) hears(q *process) bool {
+	return p.w.talk(p, q) && !q.gone[p.rank] && q.fate == Member
+}
 
 // beat watches the members 1, 2, 4... places on, and those that a call waits for.
 func (p *process) beat() {
@@ -224,7 +243,9 @@ func (p *process) beat() {
 		return
 	}
 	w, period := p.w, p.w.Patience/beatsPerPatience
-	p.later(period, p.beat)
+	if p.later(period, p.beat); w.patient {
+		return
+	}
 	var others []*process
 	for d := 1; d < len(w.ranks); d++ {
 		if q := w.ranks[(p.rank+d)%len(w.ranks)]; !p.gone[q.rank] {

@@ -1,35 +1,38 @@
 package vote
 
-import (
-	"slices"
-	"time"
-)
+import "slices"
 
 // scenario is a kind of run. The checks of safety hold in all; each adds what must come of its faults.
 type scenario struct {
-	name   string
-	fewest int  // ranks
-	scales bool // it is also played with many
-	play   func(w *world, size int)
+	name         string
+	fewest, most int // ranks; more than usual only with some seeds
+	play         func(w *world, size int)
 }
 
+const usual, many = 9, 128
+
+// scenarios are drawn evenly, so one that is listed twice is played twice as often.
 var scenarios = []scenario{
-	{"exits on one host", 2, true, playExits},
-	{"failures close together", 3, true, playBurst},
-	{"host death", 2, true, playHostDeath},
-	{"stall", 2, true, playStall},
-	{"slow ranks", 3, true, playSlow},
-	{"partition", 2, true, playPartition},
-	{"one-way partition", 2, true, playOneWay},
-	{"lone accuser", 3, true, playLoneAccuser},
-	{"broken link", 2, true, playBrokenLink},
-	{"flapping link", 2, true, playFlappingLink},
-	{"exits during the vote", 3, true, playCascade},
-	{"rival leaders", 3, false, playRivals},
-	{"rival leaders", 3, false, playRivals},
-	{"chaos", 2, true, playChaos},
-	{"chaos", 2, false, playChaos},
-	{"chaos", 2, false, playChaos},
+	{"one of two exits", 2, 2, playExits},
+	{"partition of three and two", 5, 5, playThreeAndTwo},
+	{"one rank wants a vote", 3, many, playOneWants},
+	{"no limit on silence", 3, many, playPatient},
+	{"exits on one host", 2, many, playExits},
+	{"failures close together", 3, many, playBurst},
+	{"host death", 2, many, playHostDeath},
+	{"stall", 2, many, playStall},
+	{"slow ranks", 3, many, playSlow},
+	{"partition", 2, many, playPartition},
+	{"one-way partition", 2, many, playOneWay},
+	{"lone accuser", 3, many, playLoneAccuser},
+	{"broken link", 2, many, playBrokenLink},
+	{"flapping link", 2, many, playFlappingLink},
+	{"exits during the vote", 3, many, playCascade},
+	{"rival leaders", 3, usual, playRivals},
+	{"rival leaders", 3, usual, playRivals},
+	{"chaos", 2, many, playChaos},
+	{"chaos", 2, usual, playChaos},
+	{"chaos", 2, usual, playChaos},
 }
 
 // sides divides the ranks into enough to go on and the rest.
@@ -59,6 +62,51 @@ func playExits(w *world, size int) {
 	}
 	w.settle(100 * w.Latency)
 	w.expect(w.others(victims...))
+}
+
+// Ranks vote whether or not their programs have asked to.
+func playOneWants(w *world, size int) {
+	w.boot(make([]int, size))
+	order := w.rand.Perm(size)
+	for _, rank := range order[1:] {
+		w.ranks[rank].idle = true
+	}
+	victims := order[w.between(1, size-1):]
+	for _, rank := range victims {
+		w.ranks[rank].exit()
+	}
+	w.settle(100 * w.Latency)
+	w.expect(w.others(victims...))
+}
+
+// Without Patience a vote waits for a stopped rank, until that resumes or Patience is set.
+func playPatient(w *world, size int) {
+	w.boot(make([]int, size))
+	w.patient = true
+	for _, p := range w.ranks {
+		p.node.SetPatience(0)
+	}
+	order := w.rand.Perm(size)
+	w.ranks[order[0]].exit()
+	sleeper := w.ranks[pick(w, w.others(order[0])[1:]...)]
+	sleeper.stop()
+	if w.run(w.Patience + w.upTo(w.Patience)); len(w.memberships) > 1 {
+		w.failf("%v go on without waiting", w.memberships[1])
+	}
+	out := order[:1]
+	if w.oneIn(2) {
+		sleeper.resume()
+	} else {
+		out = append(out, sleeper.rank)
+		for _, p := range w.ranks {
+			p.do(func() {
+				p.node.SetPatience(w.Patience)
+				p.advance()
+			})
+		}
+	}
+	w.settle(w.round())
+	w.expect(w.others(out...))
 }
 
 // Ranks that fail together are left out together, however far apart each is noticed.
@@ -129,7 +177,17 @@ func playSlow(w *world, size int) {
 
 func playPartition(w *world, size int) {
 	winners, losers := w.sides(size)
-	w.boot(w.spread(size, losers...))
+	w.divide(winners, losers)
+}
+
+func playThreeAndTwo(w *world, size int) {
+	order := w.rand.Perm(size)
+	w.divide(slices.Sorted(slices.Values(order[:3])), order[3:])
+}
+
+// divide has one side of a partition go on, and the other find that it has no quorum.
+func (w *world) divide(winners, losers []int) {
+	w.boot(w.spread(len(winners)+len(losers), losers...))
 	w.partition(winners, losers)
 	w.settle(w.round())
 	w.expect(winners)
@@ -223,84 +281,4 @@ func playCascade(w *world, size int) {
 	if !slices.Equal(w.group(), w.others(victims...)) {
 		w.failf("%v go on after the exits of %v", w.group(), victims)
 	}
-}
-
-// Ranks accuse each other, and the network changes sides every few steps.
-func playRivals(w *world, size int) {
-	w.boot(pick(w, allBut(size, nil).ranks(true), w.spread(size)))
-	for range w.between(3, 20) {
-		a, b := w.sides(size)
-		w.heal(w.all(), w.all())
-		w.partition(a, b)
-		if p := w.ranks[pick(w, pick(w, a, b)...)]; w.oneIn(3) {
-			accused := pick(w, w.others(p.rank)[:2]...)
-			p.do(func() { p.accuse(accused) })
-		} else if w.oneIn(8) {
-			p.dying = true
-		}
-		w.runSteps(w.rand.IntN(3*size), 20*w.Resend)
-	}
-	w.calm()
-}
-
-func playChaos(w *world, size int) {
-	w.boot(w.spread(size))
-	for range w.between(1, 12) {
-		w.anyFault()
-		w.moreCalls(uint64(w.rand.IntN(2)))
-		w.pause()
-	}
-	w.calm()
-}
-
-func (w *world) anyFault() {
-	p := pick(w, w.ranks...)
-	a, b := w.sides(len(w.ranks))
-	if w.oneIn(2) {
-		a, b = b, a
-	}
-	if w.oneIn(3) {
-		a, b = a[:1], []int{pick(w, b...)}
-	}
-	switch w.rand.IntN(14) {
-	case 0:
-		p.exit()
-	case 1:
-		p.dying = true
-	case 2:
-		if w.oneIn(2) {
-			w.killHost(p.host)
-		}
-	case 3, 4:
-		p.stop()
-		w.after(w.upTo(pick(w, w.Resend, 3*w.Patience)), p.resume)
-	case 5:
-		p.lag = w.upTo(w.Patience)
-		w.fault("%d lags by %v", p.rank, p.lag)
-	case 6, 7:
-		w.partition(a, b)
-	case 8:
-		w.cut(a, b)
-	case 9, 10:
-		w.reset(a, b)
-	case 11, 12:
-		w.heal(w.all(), w.all())
-	case 13:
-		p.do(func() { p.accuse(a[0]) })
-	}
-}
-
-// calm ends the faults, though cuts may stay, and has the ranks settle.
-func (w *world) calm() {
-	if !w.oneIn(4) {
-		w.heal(w.all(), w.all())
-	}
-	var lag time.Duration
-	for _, p := range w.ranks {
-		lag = max(lag, p.lag)
-		p.lag, p.dying = 0, false
-		p.resume()
-	}
-	w.changed = w.now + 2*lag // when the last slow message has come
-	w.settle(3 * w.round())
 }

@@ -18,26 +18,31 @@ var (
 type violation string
 
 // simulate plays the run that a seed stands for. trace may be nil.
-func simulate(seed int, trace io.Writer) (err error) {
+func simulate(seed int, trace io.Writer) error {
 	w := newWorld(seed, trace)
-	s := scenarios[w.rand.IntN(len(scenarios))]
-	size := w.between(s.fewest, 9)
-	if s.scales && seed%500 == 0 {
-		size = 128
-	} else if s.scales && seed%100 == 0 {
-		size = 32
+	s := pick(w, scenarios...)
+	size := w.between(s.fewest, min(s.most, usual))
+	if seed%500 == 0 {
+		size = s.most
+	} else if seed%100 == 0 {
+		size = min(s.most, 32)
 	}
+	return w.try(s.name, size, s.play)
+}
+
+// try returns the first promise that play breaks.
+func (w *world) try(name string, size int, play func(*world, int)) (err error) {
 	defer func() {
 		switch r := recover().(type) {
 		case nil:
 		case violation:
-			err = fmt.Errorf("%s, %d ranks, at %v: %s", s.name, size, w.now, r)
+			err = fmt.Errorf("%s, %d ranks, at %v: %s", name, size, w.now, r)
 		default:
-			err = fmt.Errorf("%s, %d ranks, at %v: %v\n%s", s.name, size, w.now, r, debug.Stack())
+			err = fmt.Errorf("%s, %d ranks, at %v: %v\n%s", name, size, w.now, r, debug.Stack())
 		}
 	}()
-	w.logf("%s, %d ranks, %+v", s.name, size, w.habits)
-	s.play(w, size)
+	w.logf("%s, %d ranks, %+v", name, size, w.habits)
+	play(w, size)
 	return nil
 }
 

@@ -19,6 +19,7 @@ type habits struct {
 	Severs    bool // giving up on a remote rank may end the link to it for good
 	Asks      bool // a later epoch in a report is fetched with Ask
 	Broadcast bool // a call's result needs no contributions
+	Lingers   bool // a doomed rank stays, and answers the vote but no beat
 }
 
 // world is the virtual time, network and processes of one run.
@@ -37,6 +38,7 @@ type world struct {
 	links   [][]link      // by sender and receiver
 	calls   uint64        // how many each rank is to make
 	changed time.Duration // when a fault last began or ended
+	patient bool          // no heartbeat runs
 }
 
 // link is one direction between two ranks. Only those between hosts fail.
@@ -75,6 +77,7 @@ func newWorld(seed int, trace io.Writer) *world {
 		Patience: pick(w, 2*time.Second, 5*time.Second, 30*time.Second),
 		Latency:  pick(w, ms/10, ms, 10*ms),
 		Lossy:    w.oneIn(2), Unordered: w.oneIn(3), Severs: w.oneIn(2), Asks: w.oneIn(2), Broadcast: w.oneIn(3),
+		Lingers: w.oneIn(2),
 	}
 	return w
 }
@@ -96,8 +99,14 @@ func (w *world) logf(format string, args ...any) {
 
 func (w *world) failf(format string, args ...any) { panic(violation(fmt.Sprintf(format, args...))) }
 
-// boot starts a rank on each of hosts, and returns at some step of their first calls.
+// boot starts the ranks, and returns at some step of their first calls.
 func (w *world) boot(hosts []int) {
+	w.start(hosts)
+	w.runSteps(w.rand.IntN(9*len(hosts)), w.Patience)
+}
+
+// start gives a rank on each of hosts its first calls to make.
+func (w *world) start(hosts []int) {
 	w.logf("hosts %v", hosts)
 	w.memberships = [][]int{allBut(len(hosts), nil).ranks(true)}
 	for rank, host := range hosts {
@@ -105,7 +114,6 @@ func (w *world) boot(hosts []int) {
 		w.ranks = append(w.ranks, newProcess(w, rank, host, len(hosts)))
 	}
 	w.moreCalls(3)
-	w.runSteps(w.rand.IntN(9*len(hosts)), w.Patience)
 }
 
 func (w *world) after(d time.Duration, do func()) {
