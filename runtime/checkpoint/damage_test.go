@@ -16,6 +16,8 @@ func TestDamageIsNamedAndHealed(t *testing.T) {
 	halve := change(func(data []byte) []byte { return data[:len(data)/2] })
 	empty := change(func([]byte) []byte { return nil })
 	zero := change(func(data []byte) []byte { return make([]byte, len(data)) })
+	crlf := change(func(data []byte) []byte { return bytes.ReplaceAll(data, []byte("\n"), []byte("\r\n")) })
+	bom := change(func(data []byte) []byte { return append([]byte("\ufeff"), data...) })
 	remove := func(t *testing.T, file string) { must(t, os.Remove(file)) }
 	for _, c := range []struct {
 		name   string
@@ -27,11 +29,13 @@ func TestDamageIsNamedAndHealed(t *testing.T) {
 		{"halved", manifestFile, halve, "it does not match its digest"},
 		{"empty", manifestFile, empty, "it is cut short"},
 		{"zeroed", manifestFile, zero, "its header is not a manifest's"},
+		{"bom", manifestFile, bom, "its header is not a manifest's"},
 		{"renamed", manifestFile, change(func([]byte) []byte { return (&manifest{step: 9}).encode() }), "it holds step 9"},
 		{"flipped", blocksFile, change(flipLast), "the 100 bytes at offset 131072 do not match their digest"},
 		{"halved", blocksFile, halve, "it is cut short"},
 		{"empty", blocksFile, empty, "it is cut short"},
 		{"zeroed", blocksFile, zero, "the 65536 bytes at offset 0"},
+		{"crlf", blocksFile, crlf, "do not match their digest"},
 		{"missing", blocksFile, remove, "no such file"},
 	} {
 		t.Run(c.name+string(c.kind), func(t *testing.T) {
