@@ -48,7 +48,7 @@ func (p *process) tell(to *process, word func(*process)) {
 			word(to)
 		}
 	}
-	p.w.send(p, to, false, hear)
+	p.w.send(p, to, 0, hear)
 }
 
 func (p *process) tellAll(word func(*process)) {
@@ -118,7 +118,7 @@ func (p *process) muster() {
 	p.team, p.mustered, p.calling, p.early = p.epoch, true, false, nil
 	hub, epoch, standing := p.hub(), p.epoch, p.standing
 	p.w.logf("%d reports for epoch %d: %+v", p.rank, epoch, standing)
-	p.w.send(p, hub, false, func() { hub.onReport(p.rank, epoch, standing) })
+	p.w.send(p, hub, 0, func() { hub.onReport(p.rank, epoch, standing) })
 }
 
 func (p *process) onReport(from int, epoch uint64, standing Standing) {
@@ -133,7 +133,7 @@ func (p *process) onReport(from int, epoch uint64, standing Standing) {
 		}
 		w.checkOutcome(p.reports[epoch], complete)
 		for _, rank := range w.memberships[epoch] {
-			w.send(p, w.ranks[rank], false, func() { w.ranks[rank].onOutcome(epoch, complete) })
+			w.send(p, w.ranks[rank], 0, func() { w.ranks[rank].onOutcome(epoch, complete) })
 		}
 	}
 	if w.Asks && epoch > p.epoch {

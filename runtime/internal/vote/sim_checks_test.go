@@ -10,6 +10,7 @@ import (
 // use none of the package's own reasoning.
 type history struct {
 	memberships [][]int  // by epoch
+	polls       []*poll  // by the epoch that votes
 	teams       []uint64 // by call, from 0
 }
 
@@ -39,16 +40,16 @@ func (w *world) counted(epoch uint64, seers []int, before time.Duration) []int {
 	})
 }
 
-// checkSent holds a rank to recording its vote before it sends it, and to the one membership of the epoch it names.
+// checkSent takes a message as its sender's word on an epoch's membership, and as any vote that it casts.
 func (w *world) checkSent(p *process, e Envelope) {
 	m := e.Message
 	if e.To == p.rank || !m.wellFormed(len(w.ranks)) {
 		w.failf("rank %d sends %+v", p.rank, e)
 	}
-	if slices.Contains([]Kind{kindPrepare, kindPromise, kindAccept, kindAccepted}, m.Kind) && p.page <= m.Epoch {
-		w.failf("rank %d has recorded vote %d and sends %s", p.rank, p.page, describe(m))
-	}
 	w.checkMembership(p, m.Epoch, w.others(m.Out...))
+	if slices.Contains([]Kind{kindPrepare, kindPromise, kindAccept, kindAccepted}, m.Kind) {
+		w.checkVote(p, m)
+	}
 }
 
 // checkNode allows no way back, and no fate that belies the membership.
@@ -70,6 +71,7 @@ func (w *world) checkMembership(p *process, epoch uint64, members []int) {
 		w.failf("rank %d skips to epoch %d", p.rank, epoch)
 	case epoch == uint64(len(w.memberships)):
 		w.checkSuccessor(epoch-1, members)
+		w.checkDecided(p, epoch-1, members)
 		w.memberships = append(w.memberships, slices.Clone(members))
 	case !slices.Equal(members, w.memberships[epoch]):
 		w.failf("two groups in epoch %d: %v, and %v at rank %d", epoch, w.memberships[epoch], members, p.rank)

@@ -13,6 +13,9 @@ const (
 	redialTime       = 3 * time.Second // granted to a silent rank that answers a witness
 )
 
+// hangUp is the kind that the network takes a closing socket for: it may be lost.
+const hangUp = kindWant
+
 var retries = []time.Duration{time.Second, 2 * time.Second}
 
 type state uint8
@@ -121,7 +124,7 @@ func (p *process) emit(out Output) {
 	w := p.w
 	for _, e := range out.Send {
 		to := w.ranks[e.To]
-		w.send(p, to, true, func() {
+		w.send(p, to, e.Message.Kind, func() {
 			if w.trace != nil {
 				w.logf("%d to %d: %s", p.rank, to.rank, describe(e.Message))
 			}
@@ -195,7 +198,7 @@ func (p *process) exit() {
 				q.advance()
 			})
 		case w.oneIn(min(len(w.ranks), 8)):
-			w.send(p, q, true, func() { q.accuse(p.rank) })
+			w.send(p, q, hangUp, func() { q.accuse(p.rank) })
 		}
 	}
 }

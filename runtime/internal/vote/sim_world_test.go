@@ -34,6 +34,8 @@ type world struct {
 	serial int
 	steps  int // messages delivered
 
+	adversary *adversary // carries the messages, unless it is nil
+
 	ranks   []*process
 	links   [][]link      // by sender and receiver
 	calls   uint64        // how many each rank is to make
@@ -134,16 +136,16 @@ func (w *world) runSteps(steps int, d time.Duration) {
 		e := heap.Pop(&w.agenda).(*event)
 		w.now = e.at
 		e.do()
-		if w.steps > 3000*len(w.ranks)*len(w.ranks) {
-			w.failf("a storm of %d messages", w.steps)
+		if w.serial > 3000*len(w.ranks)*len(w.ranks) {
+			w.failf("a storm of %d messages and timers", w.serial)
 		}
 	}
 }
 
-// send carries a message. Only a lossy one, as the vote's are, can be lost on a link that comes back.
-func (w *world) send(from, to *process, lossy bool, deliver func()) {
+// send carries a message of the vote, or for kind 0 one of a call, which is never lost on a link that comes back.
+func (w *world) send(from, to *process, kind Kind, deliver func()) {
 	l := &w.links[from.rank][to.rank]
-	resets := l.resets
+	resets, lossy := l.resets, kind != 0
 	var arrive func()
 	arrive = func() {
 		switch {
@@ -156,6 +158,10 @@ func (w *world) send(from, to *process, lossy bool, deliver func()) {
 				deliver()
 			})
 		}
+	}
+	if a := w.adversary; a != nil {
+		a.parcels = append(a.parcels, parcel{from.rank, to.rank, kind, arrive})
+		return
 	}
 	delay := w.upTo(w.Latency + from.lag + to.lag)
 	if !lossy || !w.Unordered {
