@@ -23,7 +23,8 @@ type Config struct {
 	// Patience is how long a member that nobody has accused may stay silent
 	// before a leader leaves it out. Zero means for ever.
 	Patience time.Duration
-	// Retries are the pauses between further tries when no quorum answers.
+	// Retries are the pauses between further tries when no quorum answers. An
+	// accused rank that a quorum needs has these and at most 16 Resends to answer.
 	Retries []time.Duration
 }
 
@@ -90,7 +91,8 @@ func New(cfg Config) *Node {
 	return n
 }
 
-// Epoch returns the number of the latest membership that this rank knows.
+// Epoch returns the number of the latest membership that this rank knows. One
+// Step or Advance may raise it by more than one.
 func (n *Node) Epoch() uint64 { return n.epoch }
 
 // Members returns that membership in ascending order. The slice never changes,
@@ -98,7 +100,8 @@ func (n *Node) Epoch() uint64 { return n.epoch }
 func (n *Node) Members() []int { return n.members }
 
 // Fate reports whether this rank goes on. Unless it is Member, the rank must
-// not, whatever Members holds.
+// not, whatever Members holds. The others may still count it a member, so the
+// caller must then give them cause to accuse it, as by no longer answering beats.
 func (n *Node) Fate() Fate { return n.fate }
 
 // SetPatience changes Config.Patience, also for the vote in progress.

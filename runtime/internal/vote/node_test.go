@@ -173,3 +173,89 @@ func TestPartitionLeavesOneSide(t *testing.T) {
 		b.expectFate(NoQuorum, c.losers...)
 	}
 }
+
+func TestCutThatHealsBeforeTheLastTryCostsNobody(t *testing.T) {
+	b := newBench(t, 3)
+	b.down[2], b.cut = true, func(int, int) bool { return true }
+	b.accuse(0, 2)
+	b.run(patience + 200*time.Millisecond)
+	b.cut = func(int, int) bool { return false }
+	b.run(time.Minute)
+	b.expect(1, 0, 1)
+}
+
+func TestRankThatGaveUpIsLeftOut(t *testing.T) {
+	b := newBench(t, 5)
+	b.down[4], b.cut = true, func(int, int) bool { return true }
+	b.accuse(3, 4)
+	b.run(time.Minute)
+	b.expectFate(NoQuorum, 3)
+	b.cut = func(int, int) bool { return false }
+	b.accuse(0, 4)
+	b.run(2 * time.Minute)
+	b.expect(1, 0, 1, 2)
+}
+
+func TestStoppedLeaderTakesNobodyForSilent(t *testing.T) {
+	b := newBench(t, 5)
+	b.kill(4)
+	for b.queue[0].from != 3 || b.queue[0].Message.Kind != kindPromise {
+		b.deliver()
+	}
+	b.now += 10 * patience
+	b.advance(0)
+	b.run(time.Minute)
+	b.expect(1, 0, 1, 2, 3)
+}
+
+func TestAskFetchesALaterEpoch(t *testing.T) {
+	b := newBench(t, 3)
+	b.down[2] = true
+	b.accuse(0, 2)
+	b.run(0)
+	b.down[2] = false
+	b.nodes[2].Ask(1)
+	b.advance(2)
+	b.run(time.Minute)
+	b.expectFate(Evicted, 2)
+}
+
+func TestMalformedMessagesAreIgnored(t *testing.T) {
+	for _, m := range []Message{
+		{Epoch: 1, Out: []int{2}},
+		{Kind: kindAsk + 1, Epoch: 1, Out: []int{2}},
+		{Kind: kindDecided, Epoch: 1, Out: []int{3}},
+		{Kind: kindDecided, Epoch: 1, Out: []int{-1}},
+		{Kind: kindDecided, Epoch: 1, Out: []int{2, 2}},
+		{Kind: kindDecided, Epoch: 1, Out: []int{0, 1, 2}},
+		{Kind: kindDecided, Epoch: 1 << 63, Out: []int{2}},
+		{Kind: kindPrepare, Ballot: Ballot{0, 1}},
+		{Kind: kindPrepare, Ballot: Ballot{1, 2}},
+		{Kind: kindAccept, Ballot: Ballot{1, 1}, Value: []int{7}},
+		{Kind: kindWant, Exits: []Exit{{Rank: 9}, {Rank: 0}}, Accusations: []Accusation{{-1, 1}, {1, 3}}},
+	} {
+		n := New(config(0, 3))
+		n.Step(1, m)
+		if out := n.Advance(0); n.Epoch() != 0 || out.Vote != 0 || len(out.Send) > 0 || out.Wake != 0 {
+			t.Errorf("%+v gives epoch %d and %+v", m, n.Epoch(), out)
+		}
+	}
+}
+
+func TestLeaderProposesTheLatestAcceptedValue(t *testing.T) {
+	older, newer := Message{Prior: Ballot{1, 3}, Value: []int{4}}, Message{Prior: Ballot{1, 4}, Value: []int{3}}
+	for _, promises := range [][]Message{{older, newer}, {newer, older}} {
+		n := New(config(0, 5))
+		n.Step(1, Message{Kind: kindRefuse, Ballot: newer.Prior})
+		n.Accuse(4)
+		n.Want()
+		ballot := n.Advance(0).Send[0].Message.Ballot
+		for i, m := range promises {
+			m.Kind, m.Ballot = kindPromise, ballot
+			n.Step(1+i, m)
+		}
+		if m := n.Advance(0).Send[0].Message; m.Kind != kindAccept || !slices.Equal(m.Value, newer.Value) {
+			t.Errorf("after %+v it sends %+v", promises, m)
+		}
+	}
+}

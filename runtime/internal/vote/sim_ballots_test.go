@@ -5,7 +5,8 @@ import "slices"
 // poll is what the messages show of the vote on one epoch. Its checks fail as
 // soon as two groups have become possible, whether or not they come about.
 type poll struct {
-	promised  []Ballot // by rank
+	promised  []Ballot         // by rank
+	backers   map[Ballot][]int // whose promises have reached the leader
 	proposals []*motion
 }
 
@@ -24,7 +25,7 @@ func (w *world) checkVote(p *process, m Message) {
 		w.failf("rank %d has recorded vote %d and sends %s", p.rank, p.page, describe(m))
 	}
 	for uint64(len(w.polls)) <= m.Epoch {
-		w.polls = append(w.polls, &poll{promised: make([]Ballot, len(w.ranks))})
+		w.polls = append(w.polls, &poll{promised: make([]Ballot, len(w.ranks)), backers: map[Ballot][]int{}})
 	}
 	poll := w.polls[m.Epoch]
 	if below(m.Ballot, poll.promised[p.rank]) {
@@ -39,6 +40,7 @@ func (w *world) checkVote(p *process, m Message) {
 		w.checkPrior(p, poll, m)
 		return
 	case i < 0 && m.Kind == kindAccept:
+		w.checkProposal(p, poll, m)
 		i, poll.proposals = len(poll.proposals), append(poll.proposals, &motion{ballot: m.Ballot, out: m.Value})
 	case i < 0 || m.Kind == kindAccept && !slices.Equal(m.Value, poll.proposals[i].out):
 		w.failf("rank %d sends %s, which is not what was proposed", p.rank, describe(m))
@@ -46,6 +48,38 @@ func (w *world) checkVote(p *process, m Message) {
 	if o := poll.proposals[i]; !slices.Contains(o.voters, p.rank) {
 		o.voters = append(o.voters, p.rank)
 		w.checkChosen(m.Epoch)
+	}
+}
+
+// noteArrival counts a promise for the leader that it has reached.
+func (w *world) noteArrival(from *process, m Message) {
+	if m.Kind == kindPromise {
+		backers := w.polls[m.Epoch].backers
+		backers[m.Ballot] = append(backers[m.Ballot], from.rank)
+	}
+}
+
+// latest returns the proposal with the highest ballot of those that fit, or nil.
+func (p *poll) latest(fits func(*motion) bool) (found *motion) {
+	for _, o := range p.proposals {
+		if fits(o) && (found == nil || below(found.ballot, o.ballot)) {
+			found = o
+		}
+	}
+	return found
+}
+
+// checkProposal needs enough promises, and the last value that any of their senders had accepted.
+func (w *world) checkProposal(p *process, poll *poll, m Message) {
+	backers := append(poll.backers[m.Ballot], p.rank)
+	if !enough(backers, w.counted(m.Epoch, w.all(), w.now)) {
+		w.failf("rank %d has the promises of %v and sends %s", p.rank, backers, describe(m))
+	}
+	prior := poll.latest(func(o *motion) bool {
+		return below(o.ballot, m.Ballot) && slices.ContainsFunc(o.voters, func(rank int) bool { return slices.Contains(backers, rank) })
+	})
+	if prior != nil && !slices.Equal(prior.out, m.Value) {
+		w.failf("rank %d knows of %v under %v and sends %s", p.rank, prior.out, prior.ballot, describe(m))
 	}
 }
 
@@ -74,12 +108,26 @@ func (w *world) checkChosen(epoch uint64) {
 // A leader that is enough by itself needs no message for that.
 func (w *world) checkDecided(p *process, last uint64, members []int) {
 	counted := w.counted(last, w.all(), w.now)
-	if enough([]int{p.rank}, counted) {
-		return
+	var chosen *motion
+	if last < uint64(len(w.polls)) {
+		chosen = w.polls[last].latest(func(o *motion) bool { return enough(o.voters, counted) })
 	}
-	if last >= uint64(len(w.polls)) || !slices.ContainsFunc(w.polls[last].proposals, func(o *motion) bool {
-		return slices.Equal(w.others(o.out...), members) && enough(o.voters, counted)
-	}) {
+	switch {
+	case chosen == nil && !enough([]int{p.rank}, counted):
 		w.failf("%v go on after epoch %d, which too few have accepted", members, last)
+	case chosen != nil && !slices.Equal(w.others(chosen.out...), members):
+		w.failf("%v go on after epoch %d, though %v have chosen to leave out %v", members, last, chosen.voters, chosen.out)
+	}
+}
+
+// checkUntold checks the epoch that a last survivor passes through within one
+// Advance, with nobody to tell. It must have been proposed while there was.
+func (w *world) checkUntold(p *process) {
+	last := len(w.memberships) - 1
+	alone := !slices.ContainsFunc(w.memberships[last], func(rank int) bool { return rank != p.rank && w.ranks[rank].state != dead })
+	if alone && last < len(w.polls) {
+		if o := w.polls[last].latest(func(o *motion) bool { return !slices.Contains(o.out, p.rank) }); o != nil {
+			w.checkMembership(p, uint64(last+1), w.others(o.out...))
+		}
 	}
 }

@@ -66,6 +66,9 @@ func (w *world) checkNode(p *process) {
 
 // checkMembership allows one membership for each epoch.
 func (w *world) checkMembership(p *process, epoch uint64, members []int) {
+	if epoch == uint64(len(w.memberships))+1 {
+		w.checkUntold(p)
+	}
 	switch {
 	case epoch > uint64(len(w.memberships)):
 		w.failf("rank %d skips to epoch %d", p.rank, epoch)

@@ -128,6 +128,7 @@ func (p *process) emit(out Output) {
 			if w.trace != nil {
 				w.logf("%d to %d: %s", p.rank, to.rank, describe(e.Message))
 			}
+			w.noteArrival(p, e.Message)
 			to.node.Step(p.rank, e.Message)
 			to.advance()
 		})
