@@ -92,27 +92,39 @@ params: {
 		goName: "Timeout", type: "timeouts", default: "op=10s,node=30s,job=5m", cached: false, example: "op=60s,node=30s,job=1h"
 		choices: [for name, _ in timeouts {name}]
 		aliases: [{name: "HCCL_TIMEOUT"}, {name: "HCCL_EXEC_TIMEOUT", prefix: "job="}]
-		description: "limits on waiting; one value alone sets all three, but only job has an effect in this version"
+		description: "limits on waiting; one value alone sets all three"
+	}
+	GOCCL_TIMEOUT_ADAPTIVE: {
+		goName: "TimeoutAdaptive", type: "bool", default: "false", example: "true"
+		description: "stretch the node timeout for each peer by its measured round trips and their jitter, up to eightfold"
 	}
 	GOCCL_HEARTBEAT_INTERVAL: {
-		goName: "HeartbeatInterval", type: "duration", default: "1s", min: "1ms", unused: true, example: "250ms"
+		goName: "HeartbeatInterval", type: "duration", default: "1s", min: "1ms", example: "250ms"
 		aliases: [{name: "HCCL_HEARTBEAT_INTERVAL", unit: "ms"}]
 		description: "the time between heartbeats; at most a quarter of the node timeout"
 	}
 	GOCCL_RETRY_COUNT: {
-		goName: "RetryCount", type: "uint16", default: "3", unused: true, example: "10"
+		goName: "RetryCount", type: "uint16", default: "3", example: "10"
 		aliases: [{name: "HCCL_RETRY_COUNT"}]
 		description: "how often a broken connection is redialled before its peer counts as dead"
 	}
 	GOCCL_RECOVERY_ENABLE: {
-		goName: "RecoveryEnable", type: "bool", default: "false", mustAgree: true, unused: true, example: "true"
+		goName: "RecoveryEnable", type: "bool", default: "false", mustAgree: true, example: "true"
 		aliases: [{name: "HCCL_RECOVERY_ENABLE"}]
 		description: "go on with the live ranks after a failure"
 	}
 	GOCCL_RECOVERY_TIMEOUT: {
-		goName: "RecoveryTimeout", type: "duration", default: "120s", min: "1ms", unused: true, example: "30s"
+		goName: "RecoveryTimeout", type: "duration", default: "120s", min: "1ms", example: "30s"
 		aliases: [{name: "HCCL_RECOVERY_TIMEOUT"}]
-		description: "how long the survivors of a failure may take to agree"
+		description: "how long the survivors of a failure may take to go on, by recovery or by Shrink"
+	}
+	GOCCL_RECOVERY_INTERVAL: {
+		goName: "RecoveryInterval", type: "duration", default: "100ms", example: "1s"
+		description: "the least time from a recovery that lost no rank to another such"
+	}
+	GOCCL_RECOVERY_LIMIT: {
+		goName: "RecoveryLimit", type: "uint16", default: "16", example: "3"
+		description: "how often the connection between two live ranks may break, each time within GOCCL_RECOVERY_TIMEOUT of the last, before one of them is evicted"
 	}
 }
 

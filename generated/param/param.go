@@ -22,11 +22,14 @@ const (
 	TokenFile         Key[string]        = "GOCCL_TOKEN_FILE"         // a file that holds the job's secret, read if GOCCL_TOKEN is unset
 	RankTableFile     Key[string]        = "GOCCL_RANK_TABLE_FILE"    // an HCCL rank table that says where each rank is
 	ConnectTimeout    Key[time.Duration] = "GOCCL_CONNECT_TIMEOUT"    // how long init waits for all ranks
-	Timeout           Key[Timeouts]      = "GOCCL_TIMEOUT"            // limits on waiting; one value alone sets all three, but only job has an effect in this version
+	Timeout           Key[Timeouts]      = "GOCCL_TIMEOUT"            // limits on waiting; one value alone sets all three
+	TimeoutAdaptive   Key[bool]          = "GOCCL_TIMEOUT_ADAPTIVE"   // stretch the node timeout for each peer by its measured round trips and their jitter, up to eightfold
 	HeartbeatInterval Key[time.Duration] = "GOCCL_HEARTBEAT_INTERVAL" // the time between heartbeats; at most a quarter of the node timeout
 	RetryCount        Key[uint16]        = "GOCCL_RETRY_COUNT"        // how often a broken connection is redialled before its peer counts as dead
 	RecoveryEnable    Key[bool]          = "GOCCL_RECOVERY_ENABLE"    // go on with the live ranks after a failure
-	RecoveryTimeout   Key[time.Duration] = "GOCCL_RECOVERY_TIMEOUT"   // how long the survivors of a failure may take to agree
+	RecoveryTimeout   Key[time.Duration] = "GOCCL_RECOVERY_TIMEOUT"   // how long the survivors of a failure may take to go on, by recovery or by Shrink
+	RecoveryInterval  Key[time.Duration] = "GOCCL_RECOVERY_INTERVAL"  // the least time from a recovery that lost no rank to another such
+	RecoveryLimit     Key[uint16]        = "GOCCL_RECOVERY_LIMIT"     // how often the connection between two live ranks may break, each time within GOCCL_RECOVERY_TIMEOUT of the last, before one of them is evicted
 	Algo              Key[Selection]     = "GOCCL_ALGO"               // the algorithms to choose from, in NCCL's syntax
 	Proto             Key[Selection]     = "GOCCL_PROTO"              // the protocols to choose from, in NCCL's syntax
 	BuffSize          Key[int64]         = "GOCCL_BUFFSIZE"           // the buffer pool that a rank reserves at init, and the most that one communicator takes from it

@@ -450,6 +450,13 @@ type Threshold uint8
 
 // The values of Threshold. Their numbers never change.
 const (
+	NetworkRetries     Threshold = 40 // how often a broken connection is redialled while the network does not answer
+	NetworkRetryPause  Threshold = 41 // the pause before the first of those
+	NodeRetries        Threshold = 42 // how often a vote is tried again that lacks a quorum for ranks whose death is unproven
+	NodeRetryPause     Threshold = 43 // the pause before the first of those
+	RetryPause         Threshold = 44 // the pause before the first of GOCCL_RETRY_COUNT redials after any other error
+	VoteResend         Threshold = 45 // how long a rank waits for an answer in a vote before it asks again, or asks another
+	Witnesses          Threshold = 46 // how many other ranks are asked to try one that has been silent for half the node timeout
 	Depth              Threshold = 0  // messages that one rank can send another before it must wait; a power of two
 	LowLatencyChunk    Threshold = 1  // the most that one LL or LL128 message carries
 	SwapSpan           Threshold = 8  // what a rank's swapped messages to all its peers carry together, if that is more than a chunk each
@@ -488,12 +495,26 @@ const (
 
 // Thresholds returns every Threshold.
 func Thresholds() []Threshold {
-	return []Threshold{Depth, LowLatencyChunk, SwapSpan, MessageCost, NetworkMessageCost, HostRanks, TurnTime, FuseLimit, FuseSpan, CompressFrom, DirectFrom, PrefetchFrom, OverwriteFrom, StringMoveFrom, PipelineChunk, PipelineSegments, DirectChunk, Bundle, MostPeers, SocketBandwidth, WriteOverhead, MemoryBandwidth, NodeBandwidth, StreamFrom, SpinTime, YieldTime, CompareTime, CoalesceBelow, Stripe, LaneBytes, DialStagger, DialTime, JobRanks, TableFanout}
+	return []Threshold{NetworkRetries, NetworkRetryPause, NodeRetries, NodeRetryPause, RetryPause, VoteResend, Witnesses, Depth, LowLatencyChunk, SwapSpan, MessageCost, NetworkMessageCost, HostRanks, TurnTime, FuseLimit, FuseSpan, CompressFrom, DirectFrom, PrefetchFrom, OverwriteFrom, StringMoveFrom, PipelineChunk, PipelineSegments, DirectChunk, Bundle, MostPeers, SocketBandwidth, WriteOverhead, MemoryBandwidth, NodeBandwidth, StreamFrom, SpinTime, YieldTime, CompareTime, CoalesceBelow, Stripe, LaneBytes, DialStagger, DialTime, JobRanks, TableFanout}
 }
 
 // String returns the name that users read and write.
 func (t Threshold) String() string {
 	switch t {
+	case NetworkRetries:
+		return "network-retries"
+	case NetworkRetryPause:
+		return "network-retry-pause"
+	case NodeRetries:
+		return "node-retries"
+	case NodeRetryPause:
+		return "node-retry-pause"
+	case RetryPause:
+		return "retry-pause"
+	case VoteResend:
+		return "vote-resend"
+	case Witnesses:
+		return "witnesses"
 	case Depth:
 		return "depth"
 	case LowLatencyChunk:
@@ -569,6 +590,20 @@ func (t Threshold) String() string {
 // ParseThreshold finds the Threshold with the given name or alias, in any case.
 func ParseThreshold(name string) (Threshold, bool) {
 	switch strings.ToLower(name) {
+	case "network-retries":
+		return NetworkRetries, true
+	case "network-retry-pause":
+		return NetworkRetryPause, true
+	case "node-retries":
+		return NodeRetries, true
+	case "node-retry-pause":
+		return NodeRetryPause, true
+	case "retry-pause":
+		return RetryPause, true
+	case "vote-resend":
+		return VoteResend, true
+	case "witnesses":
+		return Witnesses, true
 	case "depth":
 		return Depth, true
 	case "low-latency-chunk":
@@ -661,11 +696,16 @@ var thresholdValues = [...]int64{
 	MessageCost:        30,
 	MostPeers:          16,
 	NetworkMessageCost: 2000,
+	NetworkRetries:     5,
+	NetworkRetryPause:  100000000,
 	NodeBandwidth:      40000000000,
+	NodeRetries:        2,
+	NodeRetryPause:     1000000000,
 	OverwriteFrom:      512,
 	PipelineChunk:      16384,
 	PipelineSegments:   8,
 	PrefetchFrom:       8192,
+	RetryPause:         500000000,
 	SocketBandwidth:    6000000000,
 	SpinTime:           20000,
 	StreamFrom:         8388608,
@@ -674,6 +714,8 @@ var thresholdValues = [...]int64{
 	SwapSpan:           262144,
 	TableFanout:        32,
 	TurnTime:           1000,
+	VoteResend:         250000000,
+	Witnesses:          2,
 	WriteOverhead:      128,
 	YieldTime:          200000,
 }

@@ -2,8 +2,9 @@
 //
 // Every rank of a communicator makes the same calls in the same order. A call
 // that cannot succeed returns an [*Error] that names the ranks at fault, and
-// the communicator is then failed on all ranks: close it and make another.
-// After an error, the contents of dst are undefined.
+// the communicator is then failed on all ranks: close it, or get one of the
+// survivors from [Comm.Shrink]. After an error, the contents of dst are undefined.
+// With GOCCL_RECOVERY_ENABLE, a communicator instead goes on without dead ranks.
 package ccl
 
 import (
@@ -44,18 +45,20 @@ func wrap(inner *comm.Comm, err error) (*Comm, error) {
 	return &Comm{inner: inner}, nil
 }
 
-// An Option adjusts one communicator.
-type Option struct{ key, value string }
+// An Option adjusts one communicator, and those that are made from it.
+type Option struct{ apply func(*comm.Options) }
 
 // WithParam overrides a parameter, such as "GOCCL_ALGO", with a value written
 // as it would be in the environment. Of two options for one key, the last wins.
-func WithParam(key, value string) Option { return Option{key, value} }
+func WithParam(key, value string) Option {
+	return Option{func(o *comm.Options) { o.Params[key] = value }}
+}
 
 func collect(opts []Option) comm.Options {
-	options := comm.Options{}
+	options := comm.Options{Params: map[string]string{}}
 	for _, o := range opts {
-		if o != (Option{}) {
-			options[o.key] = o.value
+		if o.apply != nil {
+			o.apply(&options)
 		}
 	}
 	return options
@@ -94,14 +97,9 @@ func (c *Comm) Rank() int { return c.unwrap().Rank() }
 func (c *Comm) Size() int { return c.unwrap().Size() }
 
 // Live returns the ranks that took part in the last completed collective, in
-// ascending order. A collective completes only with all ranks.
-func (c *Comm) Live() []int {
-	ranks := make([]int, c.Size())
-	for rank := range ranks {
-		ranks[rank] = rank
-	}
-	return ranks
-}
+// ascending order. Only with recovery on may that be fewer than all. It is safe
+// from any goroutine.
+func (c *Comm) Live() []int { return c.unwrap().Live() }
 
 // Hosts returns each rank's host. Hosts are numbered from 0, in the order of
 // their lowest ranks. It is safe from any goroutine.

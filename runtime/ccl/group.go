@@ -9,10 +9,7 @@ import (
 )
 
 // Work is calls that have been started. Its methods are safe from any goroutine.
-type Work struct {
-	inner *comm.Work
-	comm  *Comm
-}
+type Work struct{ inner *comm.Work }
 
 // Start runs record at once. The calls that it makes on g are only recorded, and
 // then run in the background, so their buffers must be left alone until the work
@@ -25,9 +22,9 @@ type Work struct {
 // recorded call's context, fails the work and the communicator.
 func (c *Comm) Start(ctx context.Context, record func(g *Comm) error) *Work {
 	if c.recording() {
-		return &Work{comm.Failed(notInGroup("Start")), c}
+		return &Work{comm.Failed(notInGroup("Start"))}
 	}
-	return &Work{c.unwrap().Start(ctx, c.adapt(record)), c}
+	return &Work{c.unwrap().Start(ctx, c.adapt(record))}
 }
 
 // Group is Start and then Wait. On the g of a record function, it adds to that group.
@@ -78,11 +75,6 @@ func (w *Work) Wait() error { return public(w.unwrap().Wait(), "") }
 // Done is closed once all the calls have ended.
 func (w *Work) Done() <-chan struct{} { return w.unwrap().Done() }
 
-// Live waits for the work, and returns the ranks that took part in it, in
+// Live waits for the work, and returns the ranks that took part in its last collective, in
 // ascending order. After an error it returns nil.
-func (w *Work) Live() []int {
-	if w.Wait() != nil {
-		return nil
-	}
-	return w.comm.Live()
-}
+func (w *Work) Live() []int { return w.unwrap().Live() }

@@ -73,7 +73,7 @@ func TestNoCache(t *testing.T) {
 
 func TestConcurrentFirstReads(t *testing.T) {
 	s := isolate(t)
-	s.setenv("GOCCL_RETRY_COUNT=7")
+	s.setenv("GOCCL_RETRY_COUNT=7", "GOCCL_DEBUG_FILE=log")
 	h := bind(t, param.RetryCount)
 	var wg sync.WaitGroup
 	for range 8 {

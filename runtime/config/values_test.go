@@ -75,7 +75,7 @@ func TestAliases(t *testing.T) {
 	s.write(".goccl.conf", "GOCCL_CONNECT_TIMEOUT=1")
 	s.setenv("HCCL_CONNECT_TIMEOUT=600", "HCCL_HEARTBEAT_INTERVAL=500", "HCCL_EXEC_TIMEOUT=0", "HCCL_DETERMINISTIC=strict",
 		"NCCL_BUFFSIZE=-2", "HCCL_BUFFSIZE=200", "GOCCL_PROTO=LL", "NCCL_PROTO=Simple", "NCCL_ALGO=NVLS,Ring", "GLOO_SOCKET_IFNAME=eth0",
-		"NCCL_DEBUG=VERSION")
+		"NCCL_DEBUG=VERSION", "NCCL_DEBUG_FILE=log")
 	v := s.load(nil)
 	same(t, 10*time.Minute, Get(v, param.ConnectTimeout))
 	same(t, 500*time.Millisecond, Get(v, param.HeartbeatInterval))
@@ -86,7 +86,7 @@ func TestAliases(t *testing.T) {
 	same(t, []string{"Ring"}, Get(v, param.Algo)[tuning.AllReduce])
 	same(t, "=eth0", Get(v, param.SocketIfname))
 	s.wantLog(`ignoring NCCL_BUFFSIZE="-2" (environment)`, "NCCL_ALGO (environment): ignoring NVLS, which goccl lacks",
-		"GOCCL_HEARTBEAT_INTERVAL (environment as HCCL_HEARTBEAT_INTERVAL) has no effect", "GOCCL_SOCKET_IFNAME")
+		"GOCCL_DEBUG_FILE (environment as NCCL_DEBUG_FILE) has no effect")
 }
 
 func TestBadValues(t *testing.T) {
@@ -129,11 +129,11 @@ var deprecated = param.Definition{
 
 func TestWarningsComeOnce(t *testing.T) {
 	s := isolate(t, deprecated)
-	s.setenv("GOCCL_BUFFER=1M", "GOCCL_CPU_TIER=generic", "GOCCL_RETRY_COUNT=1", "GOCCL_DEBG=INFO")
+	s.setenv("GOCCL_BUFFER=1M", "GOCCL_CPU_TIER=generic", "GOCCL_DEBUG_FILE=log", "GOCCL_DEBG=INFO")
 	s.load(nil)
 	same(t, 1<<20, Get(s.load(nil), param.BuffSize))
 	s.wantLog("GOCCL_BUFFER (environment) is deprecated; use GOCCL_BUFFSIZE", "GOCCL_CPU_TIER (environment) is private",
-		"GOCCL_RETRY_COUNT (environment) has no effect", "unknown parameter GOCCL_DEBG (environment); did you mean GOCCL_DEBUG?")
+		"GOCCL_DEBUG_FILE (environment) has no effect", "unknown parameter GOCCL_DEBG (environment); did you mean GOCCL_DEBUG?")
 
 	s.setenv("GOCCL_BUFFSIZE=2M")
 	same(t, 2<<20, Get(s.load(nil), param.BuffSize))

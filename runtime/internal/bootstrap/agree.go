@@ -1,6 +1,7 @@
 package bootstrap
 
 import (
+	"cmp"
 	"fmt"
 	"maps"
 	"os"
@@ -21,6 +22,7 @@ type Capabilities struct {
 	Agreed map[string]string `json:"agreed"`
 	// Host is the host that the rank counts as being on, or "" for its machine.
 	Host   string `json:"host"`
+	Name   string `json:"name"`   // of that host
 	Shares bool   `json:"shares"` // it may share memory
 	// Cores are those that the rank may run on, and Node the NUMA node that has them all, or -1.
 	Cores []int `json:"cores"`
@@ -34,6 +36,8 @@ type Capabilities struct {
 // Describe returns this process's capabilities.
 func Describe(hardware *topo.Host, host string, shares bool, params map[string]string) Capabilities {
 	c := Capabilities{Host: host, Shares: shares && shm.Available(), Agreed: map[string]string{}, Cores: topo.Affinity()}
+	c.Name, _ = os.Hostname()
+	c.Name = cmp.Or(host, c.Name)
 	c.Node = hardware.NodeOf(c.Cores)
 	for _, p := range shm.Protocols() {
 		c.Protocols = append(c.Protocols, p.String())
@@ -174,6 +178,9 @@ func tabulate(joins []join, posts []*post) (*table, *fault.Error) {
 			own.hermit = rank + 1
 		}
 		site := Site{hosts.Of(host), neighbourhoods.Of(own), c.Node}
+		if site.Host == len(t.HostNames) {
+			t.HostNames = append(t.HostNames, c.Name)
+		}
 		if t.Sites = append(t.Sites, site); posts != nil {
 			if speeds[site.Host] == nil {
 				speeds[site.Host] = map[string]int64{}

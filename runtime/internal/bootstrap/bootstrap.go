@@ -30,6 +30,7 @@ type Request struct {
 	Capabilities          Capabilities
 	Network               Network
 	BuffSize, BuffSizeMax int64
+	Segments              int           // how many of BuffSize to reserve at once
 	Timeout               time.Duration // 0 means none
 
 	pool     *shm.Pool
@@ -39,6 +40,7 @@ type Request struct {
 // World is what a rank has once all have met.
 type World struct {
 	Group     *member.Group     // of all ranks; the caller must close it
+	HostNames []string          // by host
 	Sites     []Site            // by rank
 	Protocols []tuning.Protocol // that every rank can run
 	Sharers   int               // the most ranks that take turns on a core
@@ -57,7 +59,7 @@ func Meet(ctx context.Context, r Request) (_ *World, err error) {
 		defer cancel()
 	}
 	// Ranks that come early have this behind them when the last arrives. All are told of a shortage.
-	r.pool, r.shortage = shm.NewPool(r.BuffSize, r.BuffSizeMax)
+	r.pool, r.shortage = shm.NewPagedPool(max(r.Segments, 1), r.BuffSize, r.BuffSizeMax)
 	defer func() {
 		if err != nil && r.pool != nil {
 			r.pool.Close()
@@ -65,7 +67,7 @@ func Meet(ctx context.Context, r Request) (_ *World, err error) {
 	}()
 	if r.Size == 1 && r.Place.Name == "" {
 		alone := &roster{Protocols: r.Capabilities.Protocols, Sharers: 1}
-		return connect(ctx, &r, alone, &table{Sites: []Site{{Node: r.Capabilities.Node}}}, nil, nil)
+		return connect(ctx, &r, alone, &table{HostNames: []string{r.Capabilities.Name}, Sites: []Site{{Node: r.Capabilities.Node}}}, nil, nil)
 	}
 
 	door := "goccl/rank/" + randomName()

@@ -55,7 +55,7 @@ func connect(ctx context.Context, r *Request, all *roster, t *table, listener *c
 
 	w := &World{
 		Group: member.Start(r.Rank, m.conns, r.pool, m.segments, network),
-		Sites: t.Sites, Sharers: all.Sharers, Bandwidth: t.Bandwidth, NICs: t.NICs,
+		Sites: t.Sites, HostNames: t.HostNames, Sharers: all.Sharers, Bandwidth: t.Bandwidth, NICs: t.NICs,
 		Crowding:  shm.Crowding{Cores: all.Crowded, Threads: all.Housemates > runtime.GOMAXPROCS(0)},
 		Protocols: slices.DeleteFunc(tuning.Protocols(), func(p tuning.Protocol) bool { return !slices.Contains(all.Protocols, p.String()) }),
 	}

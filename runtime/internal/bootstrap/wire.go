@@ -80,8 +80,9 @@ type near struct {
 	Node int    `json:"node"`
 }
 
-// table is the same for all ranks. Its slices are by rank.
+// table is the same for all ranks. Its other slices are by rank.
 type table struct {
+	HostNames []string         `json:"hostNames"` // by host
 	Sites     []Site           `json:"sites"`
 	Addresses []member.Address `json:"addresses,omitempty"`
 	Bandwidth int64            `json:"bandwidth,omitempty"`

@@ -2,7 +2,6 @@ package comm
 
 import (
 	"math"
-	"sync/atomic"
 	"unsafe"
 
 	"github.com/goccl/goccl/generated/errcode"
@@ -13,11 +12,9 @@ import (
 // Alloc returns zeroed memory that neighbours can map, or nil for a count of 0.
 // It is safe from any goroutine.
 func (c *Comm) Alloc(count, size int) (unsafe.Pointer, error) {
-	switch {
-	case c == nil:
-		return nil, errNil
-	case atomic.LoadUint32(&c.state) == closed:
-		return nil, errClosed
+	switch err := c.usable(); {
+	case err != nil:
+		return nil, err
 	case count < 0:
 		return nil, fault.New(errcode.InvalidArgument, "the count is %d", count)
 	case count > math.MaxInt/size:

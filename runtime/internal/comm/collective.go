@@ -22,41 +22,29 @@ type runner struct {
 	edges    [2][]int // of Dst and Src
 	fuser    fuser
 
-	barrier *plan.Plan
-	plans   map[planKey]*plan.Plan
-	// The last plan is at hand without a look in the map.
-	lastKey  planKey
-	lastPlan *plan.Plan
+	crew
 }
-
-type planKey struct {
-	collective tuning.Collective
-	algorithm  tuning.Algorithm
-	variant    variant
-	root       int32
-}
-
-type variant uint16
-
-const (
-	plainPlan variant = iota
-	compressedPlan
-	directPlan
-)
 
 // run carries out a checked collective.
 func (c *Comm) run(ctx context.Context, r *Request) error {
+	if c.recovery != nil {
+		return c.runAcknowledged(ctx, r)
+	}
 	err := c.enter(ctx, r)
 	if err == nil {
 		if err = c.execute(r); err == nil {
 			err = c.engine.End()
 		}
 	}
-	c.call.Dst.Base, c.call.Src.Base = nil, nil // let the collector have them
-	return c.group.Leave(err)
+	return c.leave(err)
 }
 
-// enter describes r in c.call and begins it. Leave must follow, whatever it returns.
+func (c *Comm) leave(err error) error {
+	c.call.Dst.Base, c.call.Src.Base = nil, nil // let the collector have them
+	return c.team.Leave(err)
+}
+
+// enter describes r in c.call and begins it. leave must follow, whatever it returns.
 // Fields are set one by one, because a copy of the struct would wait for these stores.
 func (c *Comm) enter(ctx context.Context, r *Request) error {
 	call, sig := &c.call, &c.call.Signature
@@ -73,7 +61,7 @@ func (c *Comm) enter(ctx context.Context, r *Request) error {
 	c.history = plan.Digest(c.history, c.prepared.digest+r.detail)
 	sig.History, sig.Call = c.history, plan.CallWord(c.seq, 0, 0, 0, 0)|c.prepared.call
 	c.engine.Begin()
-	return c.group.Enter(ctx, sig)
+	return c.team.Enter(ctx, sig)
 }
 
 // prepared says what c.call was last prepared for, since calls tend to repeat.
@@ -101,13 +89,13 @@ func (c *Comm) prepare(r *Request) {
 	case r.Collective == tuning.Barrier:
 		call.Protocol = tuning.LL
 	case r.Collective == tuning.Split:
-		algorithm, call.Protocol = c.tuner.Split(), tuning.LL
+		algorithm, call.Protocol = c.roster.tuner.Split(), tuning.LL
 	case call.PerPair:
-		algorithm, call.Protocol = c.tuner.UnevenAllToAll()
+		algorithm, call.Protocol = c.roster.tuner.UnevenAllToAll()
 	default:
-		algorithm, call.Protocol = c.tuner.Algorithm(r.Collective, bytes, r.Type), c.tuner.Protocol(r.Collective, bytes)
+		algorithm, call.Protocol = c.roster.tuner.Algorithm(r.Collective, bytes, r.Type), c.roster.tuner.Protocol(r.Collective, bytes)
 	}
-	if call.Wire, call.Compress = c.tuner.Wire(r.Collective, bytes, r.Type, r.Op); call.Compress {
+	if call.Wire, call.Compress = c.roster.tuner.Wire(r.Collective, bytes, r.Type, r.Op); call.Compress {
 		algorithm = tuning.Hierarchy
 	}
 
@@ -176,7 +164,7 @@ func (c *Comm) execute(r *Request) error {
 		collective = tuning.AllGather
 	case call.Compress:
 		return c.engine.Run(c.plan(collective, algorithm, 0, compressedPlan), call)
-	case c.tuner.Direct(collective, int64(call.Bytes)) && !r.Uneven && (algo.FoldsOnce(algorithm) || !plan.Reduces(collective)):
+	case c.recovery == nil && c.roster.tuner.Direct(collective, int64(call.Bytes)) && !r.Uneven && (algo.FoldsOnce(algorithm) || !plan.Reduces(collective)):
 		if ran, err := c.engine.Direct(c.plan(collective, 0, r.Root, directPlan), c.barrier, call); ran || err != nil {
 			return err
 		}
@@ -186,23 +174,4 @@ func (c *Comm) execute(r *Request) error {
 		return err
 	}
 	return c.engine.Run(p, call)
-}
-
-func (c *Comm) plan(collective tuning.Collective, algorithm tuning.Algorithm, root int, variant variant) *plan.Plan {
-	key := planKey{collective, algorithm, variant, int32(root)}
-	if key == c.lastKey {
-		return c.lastPlan
-	}
-	p := c.plans[key]
-	if p == nil {
-		if variant == directPlan {
-			p = algo.Direct(collective, c.rank, c.size, root)
-		} else {
-			p = algo.Build(algo.Request{Collective: collective, Algorithm: algorithm, Rank: c.rank, Root: root, Hosts: c.hosts, Nodes: c.nodes, Compress: variant == compressedPlan})
-		}
-		c.plans[key] = p
-		c.engine.Connect(p)
-	}
-	c.lastKey, c.lastPlan = key, p
-	return p
 }

@@ -15,7 +15,6 @@ import (
 	"github.com/goccl/goccl/runtime/internal/engine"
 	"github.com/goccl/goccl/runtime/internal/fault"
 	"github.com/goccl/goccl/runtime/internal/member"
-	"github.com/goccl/goccl/runtime/internal/plan"
 	"github.com/goccl/goccl/runtime/internal/transfer"
 	"github.com/goccl/goccl/runtime/internal/transport"
 	"github.com/goccl/goccl/runtime/internal/transport/shm"
@@ -42,8 +41,10 @@ type Comm struct {
 	blueprint
 	rank, size int
 	group      *member.Group
-	engine     *engine.Engine
 	endpoint   *transfer.Endpoint
+	recovery   *recovery             // nil if it is off
+	live       atomic.Pointer[[]int] // the runner's owner writes it
+	shrunk     bool
 
 	runner
 	queue queue
@@ -80,15 +81,37 @@ func design(f *family, sites []bootstrap.Site) (b blueprint, err error) {
 	return b, err
 }
 
-// build makes the communicator of an attached group.
-func build(f *family, b blueprint, rank int, group *member.Group) *Comm {
+func (b *blueprint) sitesOf(ranks []int) (sites []bootstrap.Site) {
+	for _, rank := range ranks {
+		sites = append(sites, b.sites[rank])
+	}
+	return sites
+}
+
+// build makes the communicator of an attached group, which it closes after an error.
+func build(ctx context.Context, f *family, b blueprint, rank int, group *member.Group) (*Comm, error) {
 	c := &Comm{family: f, blueprint: b, rank: rank, size: len(b.hosts), group: group}
-	c.engine = engine.New(rank, f.tier, &c.layout, group, f.crowding)
 	c.endpoint = transfer.New(rank, &c.layout, group, c.tuner, f.tier, f.crowding)
-	c.barrier, c.plans = algo.Barrier(rank, c.size), map[planKey]*plan.Plan{}
 	c.grouped.comm = c
 	c.single.Ops = make([]transfer.Op, 1)
-	return c
+	c.setLive(group.Members())
+	if !group.Recovers() || c.size == 1 {
+		c.enlist(group, b)
+	} else if err := c.startRecovery(ctx); err != nil {
+		_ = c.Close() // nobody else has it
+		return nil, err
+	}
+	return c, nil
+}
+
+func (c *Comm) setLive(ranks []int) { c.live.Store(&ranks) }
+
+// Live returns the ranks of the last completed collective. It is safe from any goroutine.
+func (c *Comm) Live() []int {
+	if c == nil {
+		return nil
+	}
+	return slices.Clone(*c.live.Load())
 }
 
 // Rank is -1 for nil.
@@ -117,17 +140,26 @@ func (c *Comm) Hosts() []int {
 
 // RoundTrip times the control path to a rank. It is safe from any goroutine.
 func (c *Comm) RoundTrip(ctx context.Context, peer int) (time.Duration, error) {
-	switch {
-	case c == nil:
-		return 0, errNil
+	switch err := c.usable(); {
+	case err != nil:
+		return 0, err
 	case ctx == nil:
 		return 0, errNilContext
-	case atomic.LoadUint32(&c.state) == closed:
-		return 0, errClosed
 	case peer < 0 || peer >= c.size:
 		return 0, invalid("the peer is %d, not between 0 and %d", peer, c.size-1)
 	}
 	return c.group.RoundTrip(ctx, peer)
+}
+
+// usable is the check of a call that is safe from any goroutine.
+func (c *Comm) usable() error {
+	switch {
+	case c == nil:
+		return errNil
+	case atomic.LoadUint32(&c.state) == closed:
+		return errClosed
+	}
+	return nil
 }
 
 // acquire admits one caller, which must call release.
@@ -223,6 +255,9 @@ func (c *Comm) Close() error {
 	}
 	c.queue.workers.Wait()
 	c.endpoint.Wait()
+	if c.recovery != nil {
+		c.endRecovery()
+	}
 	c.group.Close()
 	c.engine, c.endpoint = nil, nil // they point into the segments
 	return nil

@@ -25,6 +25,9 @@ type family struct {
 	buffSize int64
 	crowding shm.Crowding
 	settings tune.Settings // without what follows from a blueprint
+	options  Options
+	policy   policy
+	launched bool // by Init
 }
 
 // newFamily refuses settings that cannot work, so that init need not wait for peers to find out.
@@ -50,7 +53,7 @@ var warned sync.Map
 
 // usableFamily is newFamily, and the values that it used. It ignores another library's
 // variables if that makes the settings work, since those may be meant for that library.
-func usableFamily(values *config.Values, options Options, sites []bootstrap.Site) (*family, *config.Values, error) {
+func usableFamily(values *config.Values, options map[string]string, sites []bootstrap.Site) (*family, *config.Values, error) {
 	f, why := newFamily(values, sites)
 	if why == nil {
 		return f, values, nil
@@ -77,14 +80,16 @@ func usableFamily(values *config.Values, options Options, sites []bootstrap.Site
 }
 
 func warnIgnored(values *config.Values, aliases string, why error) {
-	if _, before := warned.LoadOrStore(aliases, true); !before && config.Get(values, param.Debug) != "NONE" {
+	if _, before := warned.LoadOrStore(aliases, true); !before && !isQuiet(values) {
 		slog.Warn("goccl: ignoring " + aliases + ", which goccl reads as its own keys: " + why.Error())
 	}
 }
 
+func isQuiet(values *config.Values) bool { return config.Get(values, param.Debug) == "NONE" }
+
 // likelyFamily is usableFamily before the ranks have met. If they may be on several
 // hosts, it refuses only what would fail whether they are all on one or each on its own.
-func likelyFamily(values *config.Values, options Options, size int, oneHost bool) (*family, *config.Values, error) {
+func likelyFamily(values *config.Values, options map[string]string, size int, oneHost bool) (*family, *config.Values, error) {
 	sites := make([]bootstrap.Site, size)
 	if limit := int(tuning.HostRanks.Value()); size <= limit {
 		if f, values, err := usableFamily(values, options, sites); err == nil || oneHost {

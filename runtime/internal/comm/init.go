@@ -10,13 +10,18 @@ import (
 	"github.com/goccl/goccl/runtime/internal/bootstrap"
 	"github.com/goccl/goccl/runtime/internal/fault"
 	"github.com/goccl/goccl/runtime/internal/job"
+	"github.com/goccl/goccl/runtime/internal/member"
 )
 
 // ID is a unique id.
 type ID = bootstrap.ID
 
-// Options override parameters, by key.
-type Options = map[string]string
+// Options hold for all the communicators that stem from an init. Callbacks may be nil.
+type Options struct {
+	Params     map[string]string // overrides, by key
+	OnTimeout  func(member.Timeout) member.Action
+	OnRecovery func(Progress)
+}
 
 var errNilContext = fault.New(errcode.InvalidArgument, "the context is nil")
 
@@ -27,7 +32,7 @@ func load(ctx context.Context, options Options) (*config.Values, error) {
 	if err := ctx.Err(); err != nil {
 		return nil, err
 	}
-	return config.Load(options)
+	return config.Load(options.Params)
 }
 
 // Init joins the job that started this process.
@@ -44,7 +49,11 @@ func Init(ctx context.Context, options Options) (*Comm, error) {
 	if err != nil {
 		return nil, err
 	}
-	return join(ctx, values, options, place, j.Rank, j.Size, j.Host)
+	c, err := join(ctx, values, options, place, j.Rank, j.Size, j.Host)
+	if err == nil {
+		c.launched = true
+	}
+	return c, err
 }
 
 // NewID starts a rendezvous in this process.
@@ -127,7 +136,7 @@ func join(ctx context.Context, values *config.Values, options Options, place boo
 		return nil, err
 	}
 	shares := !config.Get(values, param.SHMDisable)
-	f, values, err := likelyFamily(values, options, size, place.OneHost() && host == "" && shares)
+	f, values, err := likelyFamily(values, options.Params, size, place.OneHost() && host == "" && shares)
 	if err != nil {
 		return nil, err
 	}
@@ -135,10 +144,15 @@ func join(ctx context.Context, values *config.Values, options Options, place boo
 	if err != nil {
 		return nil, err
 	}
+	recovers, segments := config.Get(values, param.RecoveryEnable), 1
+	if recovers && size > 1 {
+		segments = 3 // the group's, its team's, and the next team's, so that a recovery need not wait for memory
+	}
 	world, err := bootstrap.Meet(ctx, bootstrap.Request{
 		Place: place, Rank: rank, Size: size, Network: network,
 		Capabilities: bootstrap.Describe(network.Hardware, host, shares, values.Agreed()),
 		BuffSize:     f.buffSize,
+		Segments:     segments,
 		BuffSizeMax:  config.Get(values, param.BuffSizeMax),
 		Timeout:      config.Get(values, param.ConnectTimeout),
 	})
@@ -152,6 +166,17 @@ func join(ctx context.Context, values *config.Values, options Options, place boo
 		world.Group.Close()
 		return nil, err
 	}
-	world.Group.JobTimeout = config.Get(values, param.Timeout).Job
-	return build(f, b, rank, world.Group), nil
+	f.options, f.policy = options, policy{
+		timeout: config.Get(values, param.RecoveryTimeout), interval: config.Get(values, param.RecoveryInterval),
+		limit: int(config.Get(values, param.RecoveryLimit)),
+	}
+	settings := member.Settings{
+		Recovery: recovers, Adaptive: config.Get(values, param.TimeoutAdaptive), Retries: int(config.Get(values, param.RetryCount)),
+		Quiet: isQuiet(values), OnTimeout: options.OnTimeout,
+	}
+	for _, site := range world.Sites {
+		settings.Hosts = append(settings.Hosts, world.HostNames[site.Host])
+	}
+	world.Group.Configure(settings, Limits{Timeouts: config.Get(values, param.Timeout), Heartbeat: config.Get(values, param.HeartbeatInterval)})
+	return build(ctx, f, b, rank, world.Group)
 }

@@ -29,7 +29,7 @@ func (c *Comm) oneShot(t *testing.T, r *Request) error {
 func TestSmallExecutorMatchesThePlan(t *testing.T) {
 	source := rand.NewChaCha8([32]byte{})
 	for _, p := range shm.Protocols() {
-		comms, err := InitAll(t.Context(), 3, Options{"GOCCL_ALGO": "OneShot", "GOCCL_PROTO": p.String()})
+		comms, err := InitAll(t.Context(), 3, Options{Params: map[string]string{"GOCCL_ALGO": "OneShot", "GOCCL_PROTO": p.String()}})
 		if err != nil {
 			t.Fatal(err)
 		}

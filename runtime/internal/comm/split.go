@@ -10,7 +10,6 @@ import (
 	"github.com/goccl/goccl/generated/errcode"
 	"github.com/goccl/goccl/generated/param"
 	"github.com/goccl/goccl/generated/tuning"
-	"github.com/goccl/goccl/runtime/internal/bootstrap"
 	"github.com/goccl/goccl/runtime/internal/fault"
 	"github.com/goccl/goccl/runtime/internal/member"
 	"github.com/goccl/goccl/runtime/internal/transport/shm"
@@ -44,12 +43,16 @@ func (c *Comm) Split(ctx context.Context, color, key int) (*Comm, error) {
 // split needs the runner. All ranks must pass the same detail. If a rank lacks
 // memory, all get an error and the communicator goes on.
 func (c *Comm) split(ctx context.Context, color, key int, detail uint64) (*Comm, error) {
+	mine := wish{int64(color), int64(key)}
+	if c.recovery != nil {
+		return c.splitLive(ctx, mine, detail)
+	}
 	r := Request{Collective: tuning.Split, detail: detail}
 	err := c.enter(ctx, &r)
 	var child *Comm
 	var shortage error
 	if err == nil {
-		child, shortage, err = c.found(&r, wish{int64(color), int64(key)})
+		child, shortage, err = c.found(ctx, &r, mine)
 	}
 	if err := c.group.Leave(err); err != nil {
 		c.group.Renounce(c.history)
@@ -71,65 +74,79 @@ func exchange[T any](c *Comm, r *Request, mine T) ([]T, error) {
 	return all, c.engine.End()
 }
 
-func (c *Comm) found(r *Request, mine wish) (child *Comm, shortage, err error) {
+// founding is a rank's part in a new communicator. It has no group for NoColor.
+type founding struct {
+	ranks []int // of the parent, in their new order
+	group *member.Group
+	blueprint
+	own      shm.Segment
+	shortage error
+}
+
+// begin opens the group that this rank has wished for, which from then on hears its notices.
+func (c *Comm) begin(wishes []wish) (f founding) {
+	for rank, w := range wishes {
+		if w.color == wishes[c.rank].color && w.color != NoColor {
+			f.ranks = append(f.ranks, rank)
+		}
+	}
+	slices.SortStableFunc(f.ranks, func(a, b int) int { return cmp.Compare(wishes[a].key, wishes[b].key) })
+	if len(f.ranks) > 0 {
+		f.group = c.group.Open(c.history, f.ranks)
+	}
+	return f
+}
+
+func (f *founding) reserve(c *Comm) (put stake) {
+	if f.group == nil {
+		return put
+	}
+	if f.blueprint, f.shortage = design(c.family, c.sitesOf(f.ranks)); f.shortage == nil {
+		f.own, f.shortage = f.group.Reserve(&f.layout)
+	}
+	if put = (stake{block: f.own.ID, offset: uint64(f.own.Offset)}); f.shortage != nil {
+		put.code = uint64(fault.From(f.shortage).Code)
+	}
+	return put
+}
+
+func (c *Comm) found(ctx context.Context, r *Request, mine wish) (child *Comm, shortage, err error) {
 	wishes, err := exchange(c, r, mine)
 	if err != nil {
 		return nil, nil, err
 	}
-	var ranks []int
-	var sites []bootstrap.Site
-	for rank, w := range wishes {
-		if w.color == mine.color && mine.color != NoColor {
-			ranks = append(ranks, rank)
-		}
-	}
-	slices.SortStableFunc(ranks, func(a, b int) int { return cmp.Compare(wishes[a].key, wishes[b].key) })
-	for _, rank := range ranks {
-		sites = append(sites, c.sites[rank])
-	}
-
-	var group *member.Group
-	var b blueprint
-	var own shm.Segment
-	var put stake
-	if len(ranks) > 0 {
-		// From here on the group hears its notices. A member that has sent one
-		// already has failed the parent first.
-		group = c.group.Open(c.history, ranks)
+	f := c.begin(wishes)
+	if f.group != nil {
+		// A member that has sent the group a notice already has failed the parent first.
 		if err := c.group.Poll(); err != nil {
-			group.Discard()
+			f.group.Discard()
 			return nil, nil, err
 		}
-		if b, shortage = design(c.family, sites); shortage == nil {
-			own, shortage = group.Reserve(&b.layout)
-		}
-		if put = (stake{block: own.ID, offset: uint64(own.Offset)}); shortage != nil {
-			put.code = uint64(fault.From(shortage).Code)
-		}
 	}
-	stakes, err := exchange(c, r, put)
+	stakes, err := exchange(c, r, f.reserve(c))
 	if err == nil {
-		shortage = c.shortage(stakes, shortage)
+		shortage = c.shortage(stakes, f.shortage)
 	}
-	if group == nil {
+	if f.group == nil {
 		return nil, shortage, err
 	}
-	if err == nil && shortage != nil {
-		group.Discard()
+	if shortage != nil {
+		f.group.Discard()
 		return nil, shortage, nil
 	}
 	if err == nil {
-		err = c.attach(group, &b.layout, ranks, stakes, own)
+		err = c.attach(f.group, &f.layout, f.ranks, stakes, f.own)
 	}
-	rank := slices.Index(ranks, c.rank)
+	rank := slices.Index(f.ranks, c.rank)
 	if err != nil {
 		// Other members may have finished, and be waiting in the new communicator.
 		err = c.group.FailCall(err)
-		_ = group.Fail(fault.New(errcode.RankFailed, "rank %d did not finish the split: %w", rank, err).Blaming(rank))
-		group.Close()
+		_ = f.group.Fail(fault.New(errcode.RankFailed, "rank %d did not finish the split: %w", rank, err).Blaming(rank))
+		f.group.Close()
 		return nil, nil, err
 	}
-	return build(c.family, b, rank, group), nil, nil
+	child, err = build(ctx, c.family, f.blueprint, rank, f.group)
+	return child, nil, err
 }
 
 // shortage returns an error if any rank has no segment. own is this rank's reason.
@@ -147,7 +164,7 @@ func (c *Comm) shortage(stakes []stake, own error) error {
 	if own != nil {
 		err = fault.From(own)
 	}
-	return err.In("%s: %s got no buffers", c.call.Signature.Name(), fault.Ranks(short)).Blaming(short...)
+	return err.In("%v #%d: %s got no buffers", tuning.Split, c.seq, fault.Ranks(short)).Blaming(short...)
 }
 
 func (c *Comm) attach(group *member.Group, layout *shm.Layout, ranks []int, stakes []stake, own shm.Segment) error {

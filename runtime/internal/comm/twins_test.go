@@ -19,7 +19,7 @@ const twinRanks = 3
 // outputs runs calls on every rank, and returns each rank's dst.
 func outputs(t *testing.T, options Options, size int, calls func(c *Comm, dst, src unsafe.Pointer) error) [][]byte {
 	t.Helper()
-	options["GOCCL_BUFFSIZE"] = "128K"
+	options.Params["GOCCL_BUFFSIZE"] = "128K"
 	comms, err := InitAll(t.Context(), twinRanks, options)
 	if err != nil {
 		t.Fatal(err)
@@ -57,7 +57,7 @@ func compareSteps(t *testing.T, block int) {
 		for _, a := range collective.Algorithms() {
 			for _, p := range shm.Protocols() {
 				run := func(plain bool) [][]byte {
-					return outputs(t, Options{"GOCCL_ALGO": a.String(), "GOCCL_PROTO": p.String()}, 2*twinRanks*block, func(c *Comm, dst, src unsafe.Pointer) error {
+					return outputs(t, Options{Params: map[string]string{"GOCCL_ALGO": a.String(), "GOCCL_PROTO": p.String()}}, 2*twinRanks*block, func(c *Comm, dst, src unsafe.Pointer) error {
 						c.engine.Plain = plain
 						r := Request{Collective: collective, Type: dtype.BF16, Dst: Buffer{dst, twinRanks * block}, Src: Buffer{src, twinRanks * block}}
 						if oneDst, oneSrc := singles(collective); oneDst {
@@ -81,7 +81,7 @@ func compareSteps(t *testing.T, block int) {
 func TestQuickTransfersMatchTheDriver(t *testing.T) {
 	counts := []int{0, 1, 40, 100, 1000, 9000, 7}
 	run := func(started bool) [][]byte {
-		return outputs(t, Options{}, 20000, func(c *Comm, dst, src unsafe.Pointer) (err error) {
+		return outputs(t, Options{Params: map[string]string{}}, 20000, func(c *Comm, dst, src unsafe.Pointer) (err error) {
 			for tag, count := range counts {
 				var from Envelope
 				record := func(r Recorder) error {

@@ -2,6 +2,7 @@ package comm
 
 import (
 	"context"
+	"slices"
 	"sync"
 	"sync/atomic"
 
@@ -16,6 +17,7 @@ type Work struct {
 	mu    sync.Mutex
 	parts int // that have not ended: its collectives, and its transfers
 	err   error
+	live  []int // as its last collective left them, or else as it found them
 }
 
 // Failed returns work that has ended with err.
@@ -32,6 +34,14 @@ func (w *Work) Done() <-chan struct{} { return w.done }
 func (w *Work) Wait() error {
 	<-w.done
 	return w.err
+}
+
+// Live waits for the work, and returns the ranks that took part, or nil after an error.
+func (w *Work) Live() []int {
+	if w.Wait() != nil {
+		return nil
+	}
+	return slices.Clone(w.live)
 }
 
 func (w *Work) endPart(err error) {
@@ -70,7 +80,7 @@ type queued struct {
 func (c *Comm) start(b *batch) *Work {
 	collectives, transfers := len(b.collectives) > 0, len(b.transfers.Ops) > 0
 	// One part is this call's, so that the work cannot end while it is being handed out.
-	w := &Work{done: make(chan struct{}), batch: b, parts: 1}
+	w := &Work{done: make(chan struct{}), batch: b, parts: 1, live: *c.live.Load()}
 	if collectives {
 		w.parts++
 	}
@@ -121,6 +131,7 @@ func (c *Comm) work() {
 			}
 			b := entry.work.batch
 			err := c.runAll(b.ctx, b.collectives)
+			entry.work.live = *c.live.Load()
 			q.pending.Add(-1)
 			close(entry.ended)
 			entry.work.endPart(err)

@@ -26,6 +26,7 @@ type Engine struct {
 	waiter  *shm.Waiter
 	links   []transport.Link // by rank; nil at this one
 	peers   []transport.Link // the others, the next rank first
+	far     []*tcp.Link      // by rank; nil at this one and its neighbours
 	sockets *tcp.Links       // those that are not to neighbours; nil if none
 
 	// Working memory, kept so that calls do not allocate.
@@ -49,9 +50,9 @@ func (r *room) of(bytes int) unsafe.Pointer {
 	return unsafe.Pointer(&(*r)[0])
 }
 
-// New links rank to the other members of an attached group.
+// New links a rank to the other members of an attached group. The engine and its plans number only the members.
 func New(rank int, tier tuning.Tier, layout *shm.Layout, group *member.Group, crowding shm.Crowding) *Engine {
-	n := len(group.Segments())
+	n := len(group.Members())
 	e := &Engine{
 		rank: rank, tier: tier, copier: kernels.Copy(tier), layout: layout, group: group,
 		sockets: group.Links(transport.Collectives),
@@ -61,7 +62,11 @@ func New(rank int, tier tuning.Tier, layout *shm.Layout, group *member.Group, cr
 		outbox:  make([]unsafe.Pointer, n+1),
 		direct:  newDirect(n),
 	}
-	e.links, e.waiter = group.Join(transport.Collectives, layout, group, crowding)
+	links, waiter := group.Join(transport.Collectives, layout, group, crowding)
+	e.waiter = waiter
+	for _, member := range group.Members() {
+		e.links, e.far = append(e.links, links[member]), append(e.far, e.sockets.To(member))
+	}
 	for d := 1; d < n; d++ {
 		e.peers = append(e.peers, e.links[(rank+d)%n])
 	}
@@ -88,7 +93,7 @@ func (e *Engine) End() error {
 func (e *Engine) Connect(p *plan.Plan) {
 	for i := 0; e.sockets != nil && i < len(p.Steps); i++ {
 		for _, o := range p.Steps[i].Dsts {
-			if l := e.sockets.To(int(o.Rank)); l != nil {
+			if l := e.far[o.Rank]; l != nil {
 				l.Connect()
 			}
 		}

@@ -34,7 +34,7 @@ func (e *Engine) step(p *plan.Plan, s *plan.Step, c *Call, seg *segment) (err er
 	}
 
 	simple := pieces == 1 && bytes > 0 && !c.Compress && !e.Plain
-	if l := e.sockets.To(int(lead.Rank)); l != nil && simple && len(s.Srcs) == 1 && s.Dsts[0].Place == plan.Output {
+	if l := e.far[lead.Rank]; l != nil && simple && len(s.Srcs) == 1 && s.Dsts[0].Place == plan.Output {
 		return e.land(l, s, c, seg, sig, bytes)
 	}
 	for i, o := range s.Srcs {
@@ -125,7 +125,7 @@ func (e *Engine) forward(s *plan.Step, c *Call, seg *segment, sig *plan.Signatur
 	}
 	folds, result := len(s.Srcs) > 1, e.srcs[0]
 	inPlace := func(o plan.Operand) bool {
-		return folds && o.Place == plan.Swap && c.Protocol == tuning.Simple && e.sockets.To(int(o.Rank)) == nil
+		return folds && o.Place == plan.Swap && c.Protocol == tuning.Simple && e.far[o.Rank] == nil
 	}
 	pushed := func(o plan.Operand) bool { return o.Place == plan.PeerOutput && !c.Stream }
 	written, puts := 0, false

@@ -8,7 +8,6 @@ import (
 	"time"
 
 	"github.com/goccl/goccl/generated/errcode"
-	"github.com/goccl/goccl/generated/param"
 	"github.com/goccl/goccl/generated/tuning"
 	"github.com/goccl/goccl/runtime/internal/fault"
 	"github.com/goccl/goccl/runtime/internal/plan"
@@ -19,7 +18,7 @@ import (
 
 // Enter begins a collective. Leave must follow, whatever it returns, and sig must last until then.
 func (g *Group) Enter(ctx context.Context, sig *plan.Signature) error {
-	g.ctx, g.sig = ctx, sig
+	g.ctx, g.sig, g.patience = ctx, sig, Patience{}
 	g.own.Enter(sig)
 	return g.Poll()
 }
@@ -74,16 +73,8 @@ func (g *Group) census(due bool) *fault.Error {
 	// So they go in waves of doubling size, and the first to finish tells the rest.
 	wave := min(time.Duration(len(g.peers))*censusPerRank, longestWave)
 	await(time.Duration(bits.Len(uint(g.rank)))*wave, func() bool { return g.Trouble() != nil })
-	g.survey(g.everyone()...)
+	g.survey(g.members...)
 	return g.Trouble()
-}
-
-func (g *Group) everyone() []int {
-	ranks := make([]int, len(g.peers))
-	for rank := range ranks {
-		ranks[rank] = rank
-	}
-	return ranks
 }
 
 func timedOut(ctx context.Context) bool {
@@ -126,15 +117,14 @@ func (g *Group) Interrupted(ctx context.Context, late []int, what string) *fault
 }
 
 // Check implements shm.Watcher.
-func (g *Group) Check(peer int, waited time.Duration) (time.Duration, error) {
+func (g *Group) Check(peer int, stood, waited time.Duration) (time.Duration, error) {
 	if err := g.obstacle(); err != nil {
 		return 0, err
 	}
-	ended, overdue := g.ctx.Err() != nil, g.JobTimeout > 0 && waited >= g.JobTimeout
-	if err := g.census(overdue || timedOut(g.ctx)); err != nil {
-		return 0, err
-	}
-	if ended {
+	if g.ctx.Err() != nil {
+		if err := g.census(timedOut(g.ctx)); err != nil {
+			return 0, err
+		}
 		late, what := g.suspects(peer, "had not arrived", "had arrived but not answered")
 		return 0, g.Interrupted(g.ctx, late, what).In("%s", g.sig.Name())
 	}
@@ -147,10 +137,25 @@ func (g *Group) Check(peer int, waited time.Duration) (time.Duration, error) {
 	} else if g.spread {
 		g.inquire(peer, waited)
 	}
-	if overdue {
-		return 0, g.Overdue(g.suspects(peer, "did not arrive", "arrived but did not answer")).In("%s", g.sig.Name())
+	if g.Left(&g.patience, stood, waited) <= 0 {
+		if err := g.Weigh(Wait{&g.patience, g.sig.Name(), stood, waited, func(thorough bool) ([]int, string) { return g.blame(peer, thorough) }}); err != nil {
+			return 0, err
+		}
 	}
-	return g.Limit(g.ctx, nap, waited), nil
+	return Until(g.ctx, min(nap, g.Left(&g.patience, stood, waited))), nil
+}
+
+// blame names who is holding the call up. Unless it is thorough, it leaves out ranks that it has not been asking.
+func (g *Group) blame(awaited int, thorough bool) ([]int, string) {
+	_ = g.census(thorough) // Weigh looks for a failure
+	late, what := g.suspects(awaited, "did not arrive", "arrived but did not answer")
+	if !thorough {
+		asked := append(g.outpostRanks(), awaited)
+		if late = slices.DeleteFunc(late, func(rank int) bool { return !g.IsNeighbour(rank) && !slices.Contains(asked, rank) }); len(late) == 0 {
+			return []int{awaited}, "arrived but did not answer"
+		}
+	}
+	return late, what
 }
 
 // inquire asks for the reports that would show a mismatch. If ranks differ and
@@ -169,20 +174,12 @@ func (g *Group) inquire(awaited int, waited time.Duration) {
 	}
 }
 
-// Limit shortens a nap so that it ends with the job limit and with ctx. It is safe from any goroutine.
-func (g *Group) Limit(ctx context.Context, nap, waited time.Duration) time.Duration {
-	if g.JobTimeout > 0 {
-		nap = min(nap, g.JobTimeout-waited)
-	}
+// Until shortens a nap so that it ends with ctx.
+func Until(ctx context.Context, nap time.Duration) time.Duration {
 	if deadline, ok := ctx.Deadline(); ok {
-		nap = min(nap, time.Until(deadline))
+		return min(nap, time.Until(deadline))
 	}
 	return nap
-}
-
-// Overdue is the error for a call that has reached the job limit. It is safe from any goroutine.
-func (g *Group) Overdue(late []int, what string) *fault.Error {
-	return fault.New(errcode.Timeout, "%s %s within %v, the job limit of %s", fault.Ranks(late), what, g.JobTimeout, param.Timeout).Blaming(late...)
 }
 
 // suspects returns the ranks that have not entered the call or, if all have, the
@@ -212,7 +209,7 @@ func (g *Group) GiveUp(ctx context.Context, call string) error {
 // late lists the ranks that have not entered a call.
 func (g *Group) late(seq uint32) []int {
 	var ranks []int
-	for rank := range g.peers {
+	for _, rank := range g.members {
 		if !g.standing(rank).Entered(seq) {
 			ranks = append(ranks, rank)
 		}

@@ -2,6 +2,7 @@ package member
 
 import (
 	"context"
+	"fmt"
 	"slices"
 	"strings"
 	"sync"
@@ -26,6 +27,8 @@ type departure struct {
 	told bool
 	// final is true if the rank's standing shows the last call that it completed.
 	final bool
+	// silent is true if the rank may still be running, and touching shared memory.
+	silent bool
 }
 
 // Group is one rank's view of one communicator.
@@ -34,8 +37,14 @@ type Group struct {
 	id      uint64 // the same on all members, and on no other group of theirs
 	rank    int
 	peers   []int // by rank
-	// JobTimeout is how long a call may wait in all, or 0. It is set before the first call.
-	JobTimeout time.Duration
+	// members are the ranks that take part, ascending, and audience their peers. Only a team lacks any.
+	members, audience []int
+	lineage           *lineage
+	limits            *atomic.Pointer[Limits]
+	// A team runs the collectives of a communicator with recovery on, until a member
+	// is lost. It keeps its failure to itself, and takes on that of the communicator's group.
+	isTeam bool
+	team   atomic.Pointer[Group]
 
 	segment  shm.Segment   // this rank's
 	segments []shm.Segment // by rank; each neighbour's has a reference to its block
@@ -60,13 +69,15 @@ type Group struct {
 	departures []departure // in the order heard
 	attached   bool        // the status pages may be touched
 	closed     bool
-	earliest   *uint32 // the least Done of the failures that have been passed on
+	troubled   chan struct{} // closed once Trouble is not nil
+	earliest   *uint32       // the least Done of the failures that have been passed on
 
 	// The collective in progress. Only the goroutine that runs it uses these.
 	ctx context.Context
 	sig *plan.Signature
 	// These are when it last asked an awaited rank, and the outposts, for a report.
 	asked, askedAround time.Time
+	patience           Patience
 }
 
 // Open starts a group of some of g's ranks, this one among them. It hears their
@@ -76,9 +87,8 @@ func (g *Group) Open(name uint64, ranks []int) *Group {
 	for i, rank := range ranks {
 		peers[i] = g.peers[rank]
 	}
-	child := g.session.open(plan.Digest(g.id, name), slices.Index(ranks, g.rank), peers)
-	child.JobTimeout = g.JobTimeout
-	return child
+	id := plan.Digest(g.id, name)
+	return g.session.open(&Group{id: id, rank: slices.Index(ranks, g.rank), peers: peers, limits: newLimits(g.Limits())}, id)
 }
 
 // Renounce tells g's ranks that this one will never use the group of that name.
@@ -121,7 +131,29 @@ func (g *Group) attach(segments []shm.Segment) {
 // Segments returns the segments of this rank and its neighbours, by rank. They stay mapped until Close.
 func (g *Group) Segments() []shm.Segment { return g.segments }
 
-func (g *Group) rankOf(peer int) int { return slices.Index(g.peers, peer) }
+// Members returns the ranks that take part, ascending, and Peers each rank's number at init. Neither may be changed.
+func (g *Group) Members() []int { return g.members }
+func (g *Group) Peers() []int   { return g.peers }
+
+// PeersOf returns the numbers that ranks had at init, ascending.
+func (g *Group) PeersOf(ranks []int) (peers []int) {
+	for _, rank := range ranks {
+		peers = append(peers, g.peers[rank])
+	}
+	slices.Sort(peers)
+	return peers
+}
+
+// Recovers reports whether the session goes on without the dead.
+func (g *Group) Recovers() bool { return g.session.settings.Load().Recovery }
+
+// rankOf is -1 for a peer that is no member.
+func (g *Group) rankOf(peer int) int {
+	if i := slices.Index(g.audience, peer); i >= 0 {
+		return g.members[i]
+	}
+	return -1
+}
 
 // hear takes a peer's notice.
 func (g *Group) hear(peer int, n notice) {
@@ -129,16 +161,16 @@ func (g *Group) hear(peer int, n notice) {
 	if rank >= 0 && n.Failed != nil {
 		rank = n.Rank
 	}
-	if rank < 0 || rank >= len(g.peers) || rank == g.rank {
+	if rank < 0 || rank >= len(g.peers) || rank == g.rank || n.Failed != nil && g.session.out[g.peers[rank]] {
 		return
 	}
 	final := n.Report != nil || g.IsNeighbour(rank)
 	news := n.Report == nil || g.reports.keep(rank, n)
 	switch {
 	case n.Failed != nil:
-		g.depart(departure{rank, n.Failed, true, final})
+		g.depart(departure{rank: rank, err: n.Failed, told: true, final: final})
 	case n.Closed:
-		g.depart(departure{rank, fault.New(errcode.RankFailed, "rank %d closed its communicator", rank).Blaming(rank), false, final})
+		g.depart(departure{rank: rank, err: fault.New(errcode.RankFailed, "rank %d closed its communicator", rank).Blaming(rank), final: final})
 	case news:
 		g.Ring()
 	}
@@ -151,14 +183,23 @@ func (g *Group) lose(peer int, cause error) {
 		return
 	}
 	err := fault.New(errcode.RankFailed, "rank %d exited", rank).Blaming(rank)
+	silent := isSilence(cause)
 	switch {
+	case silent:
+		err.Message = fmt.Sprint("rank ", rank, " ", cause)
 	case g.IsNeighbour(rank), route.HungUp(cause):
 	case route.Vacant(cause):
 		err.Message += " or closed its communicator"
 	default:
 		err = Unreachable(g.rank, rank, cause)
 	}
-	g.depart(departure{rank, err, false, g.IsNeighbour(rank)})
+	if hosts := g.session.settings.Load().Hosts; hosts != nil && err.Code == errcode.RankFailed {
+		err.Message += " (on host " + hosts[peer] + ")"
+	}
+	g.depart(departure{rank: rank, err: err, final: silent || g.IsNeighbour(rank), silent: silent})
+	for i := 0; silent && i < len(g.links); i++ {
+		g.links[i].Sever(rank)
+	}
 }
 
 // Unreachable is the error of a rank that cannot connect to another.
@@ -174,7 +215,38 @@ func (g *Group) depart(d departure) {
 		g.departures = append(g.departures, d)
 	}
 	g.alarm.Store(true)
+	if g.ring(); d.told {
+		g.upset(d.err)
+	}
+}
+
+// upset follows a failure of any rank. It needs g.mu.
+func (g *Group) upset(err *fault.Error) {
+	select {
+	case <-g.troubled:
+	default:
+		close(g.troubled)
+	}
+	if team := g.team.Load(); team != nil {
+		team.Break(err)
+	}
+}
+
+// Break is Fail on this rank alone. It reports whether err is the first. It is safe from any goroutine.
+func (g *Group) Break(err *fault.Error) bool {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	if g.failure != nil {
+		return false
+	}
+	g.failure = err
+	g.alarm.Store(true)
+	if g.attached {
+		g.own.SetFailed()
+	}
 	g.ring()
+	g.upset(err)
+	return true
 }
 
 // Ring wakes the rank on every channel. It is safe from any goroutine.
@@ -182,6 +254,9 @@ func (g *Group) Ring() {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	g.ring()
+	if team := g.team.Load(); team != nil {
+		team.Ring()
+	}
 }
 
 // ring needs g.mu.
@@ -199,17 +274,10 @@ func (g *Group) ring() {
 func (g *Group) Fail(err *fault.Error) *fault.Error {
 	g.telling.Lock()
 	defer g.telling.Unlock()
+	if !g.Break(err) || g.isTeam {
+		return g.Failure()
+	}
 	g.mu.Lock()
-	if g.failure != nil {
-		defer g.mu.Unlock()
-		return g.failure
-	}
-	g.failure = err
-	g.alarm.Store(true)
-	if g.attached {
-		g.own.SetFailed()
-	}
-	g.ring()
 	closed, n := g.closed, notice{Group: g.id, Rank: g.rank, Failed: brief(err), Report: g.report(parting)}
 	g.mu.Unlock()
 	if closed {
@@ -260,6 +328,7 @@ func (g *Group) Close() {
 	g.mu.Lock()
 	n := notice{Group: g.id, Closed: true, Report: g.report(parting)}
 	g.attached, g.closed = false, true
+	disbanded := g.isTeam && g.failure != nil // its members are being summoned
 	g.mu.Unlock()
 	seats := shm.Seats(g.segments)
 	for _, s := range g.segments {
@@ -268,7 +337,9 @@ func (g *Group) Close() {
 			s.Release()
 		}
 	}
-	g.session.tell(g.peers, n)
+	if !disbanded {
+		g.session.tell(g.audience, n)
+	}
 	g.session.drop(g, true)
 }
 

@@ -2,6 +2,7 @@ package member
 
 import (
 	"errors"
+	"net"
 	"os"
 	"slices"
 	"sync"
@@ -98,7 +99,7 @@ func (g *Group) Lend(b shm.Block) error { return g.lend(b, false) }
 
 func (g *Group) lend(b shm.Block, pool bool) error {
 	l := &g.session.loans
-	for _, peer := range g.peers {
+	for _, peer := range g.audience {
 		key := loanKey{peer, b.ID}
 		l.mu.Lock()
 		lent := l.lent[key]
@@ -117,7 +118,7 @@ func (g *Group) lend(b shm.Block, pool bool) error {
 }
 
 func hungUp(err error) bool {
-	return errors.Is(err, syscall.EPIPE) || errors.Is(err, syscall.ECONNRESET)
+	return errors.Is(err, syscall.EPIPE) || errors.Is(err, syscall.ECONNRESET) || errors.Is(err, net.ErrClosed)
 }
 
 // Recall implements shm.Lender.
@@ -137,12 +138,20 @@ func (s *Session) Recall(id uint64) {
 // Borrow returns a member's block for the caller to release, or nil if it has
 // not arrived yet. Its arrival rings the bells.
 func (g *Group) Borrow(rank int, id uint64) (*shm.Region, error) {
+	r, err := g.borrow(rank, id)
+	if err != nil {
+		return nil, err.In("%s", g.sig.Name())
+	}
+	return r, nil
+}
+
+func (g *Group) borrow(rank int, id uint64) (*shm.Region, *fault.Error) {
 	l := &g.session.loans
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	b := l.borrowed[loanKey{g.peers[rank], id}]
 	if b.err != nil {
-		return nil, fault.From(b.err).In("%s: rank %d cannot attach the memory of rank %d", g.sig.Name(), g.rank, rank).Blaming(g.rank)
+		return nil, fault.From(b.err).In("rank %d cannot attach the memory of rank %d", g.rank, rank).Blaming(g.rank)
 	}
 	if b.region != nil {
 		b.region.Retain()
@@ -161,7 +170,7 @@ func (g *Group) Withdrawn() int { return slices.IndexFunc(g.statuses, (*shm.Stat
 func (g *Group) AwaitWriters() {
 	await(writerGrace, func() bool {
 		for rank, s := range g.statuses {
-			if s.Writing() && !g.exited(rank) {
+			if s.Writing() && !g.hasLeft(rank) {
 				return false
 			}
 		}
@@ -174,4 +183,11 @@ func (g *Group) exited(rank int) bool {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	return slices.ContainsFunc(g.departures, func(d departure) bool { return d.rank == rank && !d.told })
+}
+
+// hasLeft reports whether a rank has exited in a way that keeps it from touching the group's memory.
+func (g *Group) hasLeft(rank int) bool {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	return slices.ContainsFunc(g.departures, func(d departure) bool { return d.rank == rank && !d.told && !d.silent })
 }

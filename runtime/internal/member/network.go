@@ -4,10 +4,12 @@ import (
 	"context"
 	"errors"
 	"net/netip"
+	"slices"
 	"strconv"
-	"sync"
+	"syscall"
 	"time"
 
+	"github.com/goccl/goccl/generated/errcode"
 	"github.com/goccl/goccl/runtime/internal/transport"
 	"github.com/goccl/goccl/runtime/internal/transport/control"
 	"github.com/goccl/goccl/runtime/internal/transport/route"
@@ -51,6 +53,7 @@ func (n *Network) Dial(ctx context.Context, peer int) (conn *control.Conn, err e
 // Hello says what a connection is for: the control path, or else a socket of a group's link.
 type Hello struct {
 	From int         `json:"from"`
+	Life int         `json:"life,omitempty"` // of a control path; see contact
 	Link *linkSocket `json:"link,omitempty"`
 }
 
@@ -61,6 +64,16 @@ type linkSocket struct {
 }
 
 type settler = func(*control.Conn, error)
+
+const (
+	evicted  route.Verdict = "evicted"  // the dialler has been voted out
+	outdated route.Verdict = "outdated" // it must dial for a later life of the control path
+)
+
+// setback is a control path that broke while it was being made, which says nothing of the peer.
+type setback struct{ error }
+
+func (s setback) Unwrap() error { return s.error }
 
 var errNoGroup = errors.New("it has closed the communicator")
 
@@ -75,13 +88,18 @@ func (s *Session) spawn(f func()) bool {
 }
 
 // pair dials a peer in the background, unless either has begun to. It calls settle unless the peer's dial wins.
-func (s *Session) pair(ctx context.Context, peer int, link *linkSocket, p *route.Pairing, settle settler) {
+func (s *Session) pair(ctx context.Context, c *contact, h Hello, p *route.Pairing, settle settler) {
 	if !p.Begin() {
 		return
 	}
+	peer := c.peer
+	h.From = s.rank
 	s.spawn(func() {
+		ctx, cancel := context.WithCancel(ctx)
+		defer cancel()
+		defer context.AfterFunc(c.wanted, cancel)()
 		for pause := time.Millisecond; !p.Accepted(); pause = min(2*pause, 100*time.Millisecond) {
-			conn, verdict, err := s.knock(ctx, peer, link)
+			conn, verdict, err := s.knock(ctx, peer, h)
 			switch {
 			case verdict == route.Accepted:
 				settle(conn, nil)
@@ -99,12 +117,16 @@ func (s *Session) pair(ctx context.Context, peer int, link *linkSocket, p *route
 	})
 }
 
-func (s *Session) knock(ctx context.Context, peer int, link *linkSocket) (conn *control.Conn, verdict route.Verdict, err error) {
-	if conn, err = s.network.Dial(ctx, peer); err != nil {
+func (s *Session) knock(ctx context.Context, peer int, h Hello) (conn *control.Conn, verdict route.Verdict, err error) {
+	dial, persists := s.network.Dial, h.Link == nil && (h.Life > 0 || s.settings.Load().Recovery)
+	if persists {
+		dial = s.persist
+	}
+	if conn, err = dial(ctx, peer); err != nil {
 		return nil, "", err
 	}
 	stop := context.AfterFunc(ctx, conn.Close)
-	if err = conn.Send(Hello{s.rank, link}); err == nil {
+	if err = conn.Send(h); err == nil {
 		err = conn.Receive(&verdict)
 	}
 	switch {
@@ -112,8 +134,15 @@ func (s *Session) knock(ctx context.Context, peer int, link *linkSocket) (conn *
 		return nil, "", context.Cause(ctx)
 	case verdict == route.Accepted:
 		return conn, verdict, nil
+	case verdict == evicted:
+		s.doom(errcode.RankFailed)
+		err = errEvicted
+	case verdict == outdated:
+		err = setback{syscall.ECONNRESET}
 	case err == nil:
 		err = errNoGroup
+	case persists:
+		err = setback{err}
 	}
 	conn.Close()
 	return nil, verdict, err
@@ -124,27 +153,41 @@ func (g *Group) Accept(conn *control.Conn, h Hello) {
 	s := g.session
 	verdict := route.Closed
 	p, settle := s.pairingOf(h)
-	if p != nil {
+	s.mu.Lock()
+	out := h.From >= 0 && h.From < len(s.out) && s.out[h.From]
+	s.mu.Unlock()
+	if out {
+		verdict = evicted
+	} else if p != nil {
 		verdict = p.Judge(s.rank < h.From)
+	}
+	if verdict == route.Closed && h.Link == nil && s.isContact(h.From) && s.contacts[h.From].alive() {
+		verdict = outdated
 	}
 	// The verdict is written before anybody else can use the connection.
 	err := conn.Send(verdict)
 	if err != nil || verdict != route.Accepted {
 		conn.Close()
 	}
+	if err != nil && h.Link == nil {
+		err = setback{err}
+	}
 	if verdict == route.Accepted {
 		settle(conn, err)
 	}
 }
 
+func (s *Session) isContact(peer int) bool {
+	return peer >= 0 && peer < len(s.contacts) && s.contacts[peer] != nil
+}
+
 func (s *Session) pairingOf(h Hello) (*route.Pairing, settler) {
-	if h.From < 0 || h.From >= len(s.contacts) || s.contacts[h.From] == nil {
+	if !s.isContact(h.From) {
 		return nil, nil
 	}
 	l := h.Link
 	if l == nil {
-		c := s.contacts[h.From]
-		return &c.pairing, c.settle
+		return s.contacts[h.From].accept(h.Life)
 	}
 	if g := s.group(l.Group); g != nil && l.Channel >= 0 && l.Channel < transport.Channels && l.Index >= 0 && l.Index < tcp.MaxSockets {
 		if rank := g.rankOf(h.From); rank >= 0 {
@@ -154,67 +197,12 @@ func (s *Session) pairingOf(h Hello) (*route.Pairing, settler) {
 	return nil, nil
 }
 
-// contact is the control path to a peer that is not a neighbour. It is made when first needed.
-type contact struct {
-	session *Session
-	peer    int
-	pairing route.Pairing
-	settled chan struct{} // closed once there is a connection, or will be none
-
-	mu     sync.Mutex
-	conn   *control.Conn
-	err    error    // why there is none
-	queued []notice // for the connection to come
-}
-
-func (c *contact) connect(ctx context.Context) {
-	c.session.pair(ctx, c.peer, nil, &c.pairing, c.settle)
-}
-
-func (c *contact) settle(conn *control.Conn, err error) {
-	s := c.session
-	defer close(c.settled)
-	c.mu.Lock()
-	queued := c.queued
-	if c.err, c.queued = err, nil; err == nil {
-		c.conn = conn
-		for _, n := range queued {
-			conn.Post(n)
-		}
-	}
-	c.mu.Unlock()
-	switch {
-	case err != nil:
-		s.lose(c.peer, err)
-	case s.spawn(func() { s.listen(c.peer, conn) }):
-		s.pings.send(c, nil)
-	default:
-		conn.Close()
-	}
-}
-
-// post sends n if there is a connection or one is being made.
-func (c *contact) post(n notice) {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	if c.conn != nil {
-		c.conn.Post(n)
-	} else if c.err == nil && c.pairing.Begun() {
-		c.queued = append(c.queued, n)
-	}
-}
-
-func (c *contact) posted() bool {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	return len(c.queued) == 0 && (c.conn == nil || c.conn.Posted())
-}
-
 // outpostRanks returns the members 1, 2, 4... ranks on that are not neighbours.
 // With a connection to each, every member can pass news to every other, even past dead ones.
 func (g *Group) outpostRanks() (ranks []int) {
-	for d := 1; d < len(g.peers); d *= 2 {
-		if rank := (g.rank + d) % len(g.peers); !g.IsNeighbour(rank) {
+	seat, _ := slices.BinarySearch(g.members, g.rank)
+	for d := 1; d < len(g.members); d *= 2 {
+		if rank := g.members[(seat+d)%len(g.members)]; !g.IsNeighbour(rank) {
 			ranks = append(ranks, rank)
 		}
 	}
@@ -236,8 +224,11 @@ func (g *Group) Reach(ctx context.Context) (rank int, err error) {
 	}
 	for _, c := range outposts {
 		<-c.settled // its dial ends with ctx
-		if c.err != nil {
-			return c.peer, c.err
+		c.mu.Lock()
+		rank, err = c.peer, c.err
+		c.mu.Unlock()
+		if err != nil {
+			return rank, err
 		}
 	}
 	return 0, nil
@@ -247,7 +238,7 @@ func (g *Group) Reach(ctx context.Context) (rank int, err error) {
 func (g *Group) Connect(c transport.Channel, rank, index int, p *route.Pairing, settle settler) {
 	s, peer := g.session, g.peers[rank]
 	s.contacts[peer].connect(s.running)
-	s.pair(g.open, peer, &linkSocket{g.id, c, index}, p, settle)
+	s.pair(g.open, s.contacts[peer], Hello{Link: &linkSocket{g.id, c, index}}, p, settle)
 }
 
 // Links returns the TCP links of a channel, or nil if all ranks are neighbours.
@@ -257,8 +248,8 @@ func (g *Group) Links(c transport.Channel) *tcp.Links { return g.links[c] }
 func (g *Group) link() {
 	s := g.session
 	sockets := make([]int, len(g.peers))
-	for rank, peer := range g.peers {
-		if s.contacts[peer] != nil {
+	for _, rank := range g.members {
+		if peer := g.peers[rank]; s.contacts[peer] != nil {
 			if sockets[rank], g.spread = 1, true; s.network.elsewhere(peer) {
 				sockets[rank] = s.network.Sockets
 			}

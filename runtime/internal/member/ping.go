@@ -89,8 +89,8 @@ func (g *Group) roundTrip(ctx context.Context, rank int) (time.Duration, error) 
 		if err := g.Departed(rank); err != nil && g.exited(rank) {
 			return 0, err
 		}
-		if g.JobTimeout > 0 && time.Since(start) >= g.JobTimeout {
-			return 0, g.Overdue([]int{rank}, "did not answer")
+		if job := g.Limits().Job; job > 0 && time.Since(start) >= job {
+			return 0, g.overdue([]int{rank}, "did not answer")
 		}
 	}
 }

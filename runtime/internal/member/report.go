@@ -107,11 +107,14 @@ func (g *Group) standing(rank int) standing {
 
 // answer tells a peer where this rank stands.
 func (g *Group) answer(peer int, round uint64) {
+	g.session.mu.Lock()
+	doomed := g.session.fate != nil // that is this rank's own affair
+	g.session.mu.Unlock()
 	g.mu.Lock()
 	n := notice{Group: g.id, Rank: g.rank, Answer: round, Report: g.report(shm.Remembered), Closed: g.closed}
 	if g.closed {
 		n.Report = nil // the page is gone
-	} else if g.failure != nil {
+	} else if g.failure != nil && !g.isTeam && !doomed {
 		n.Failed = brief(g.failure)
 	}
 	g.mu.Unlock()
@@ -153,9 +156,11 @@ func (g *Group) survey(ranks ...int) {
 
 // Loss finds out why a link has ended, and words that for a call. It is safe from any goroutine.
 func (g *Group) Loss(l *transport.Lost, call any) *fault.Error {
-	g.survey(l.Peer)
+	if !g.isTeam { // whose muster finds out
+		g.survey(l.Peer)
+	}
 	gone := g.Departed(l.Peer)
-	if gone != nil {
+	if gone != nil && !g.isTeam {
 		await(g.session.pings.stretch(relayGrace), func() bool { return g.Trouble() != nil })
 	}
 	switch trouble := g.Trouble(); {

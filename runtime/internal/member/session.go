@@ -11,13 +11,17 @@ package member
 
 import (
 	"context"
+	"io"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
+	"github.com/goccl/goccl/generated/errcode"
 	"github.com/goccl/goccl/runtime/internal/fault"
 	"github.com/goccl/goccl/runtime/internal/transport/control"
 	"github.com/goccl/goccl/runtime/internal/transport/shm"
+	"github.com/goccl/goccl/runtime/internal/vote"
 )
 
 // postGrace is how long a rank that may exit waits for its last notices to be
@@ -40,6 +44,18 @@ type notice struct {
 	Recall uint64     `json:"recall,omitempty"`
 	Ping   uint64     `json:"ping,omitempty"`
 	Pong   uint64     `json:"pong,omitempty"`
+
+	// The heartbeat. Echo returns a Beat, and Alive answers a request to Try a third peer.
+	Beat  time.Duration `json:"beat,omitempty"`
+	Echo  time.Duration `json:"echo,omitempty"`
+	Try   *int          `json:"try,omitempty"`
+	Alive *int          `json:"alive,omitempty"`
+
+	Vote *vote.Message `json:"vote,omitempty"`
+	Word *word         `json:"word,omitempty"`
+	// Bye ends the sender's session, and has the last epoch that it voted on.
+	Bye     *uint64 `json:"bye,omitempty"`
+	Evicted bool    `json:"evicted,omitempty"` // the receiver has been
 }
 
 // Session numbers ranks as init did, and calls them peers. It ends with its last group.
@@ -50,17 +66,28 @@ type Session struct {
 	network  *Network        // nil if all are neighbours
 	loans    loans
 	pings    pings
+	watch    watch
+	ballot   ballot
+	settings atomic.Pointer[Settings]
 
 	running    context.Context
 	end        context.CancelFunc
 	spawning   sync.Mutex // orders new goroutines and the end
 	goroutines sync.WaitGroup
 
-	mu      sync.Mutex // taken before any group's
-	groups  map[uint64]*Group
-	gone    []error // by peer, what ended its connection
-	pool    *shm.Pool
-	retired []retiree
+	mu     sync.Mutex // taken before any group's
+	groups map[uint64]*Group
+	// These three are by peer.
+	gone     []error // why this rank has given up on it
+	ended    []bool  // it is a neighbour that will never touch shared memory again
+	out      []bool  // it has been voted out
+	epoch    uint64
+	fate     *errcode.Code // why this rank cannot go on
+	redials  int
+	lineages map[uint64]*lineage
+	stirred  chan struct{} // closed and replaced when a muster may have something to do
+	pool     *shm.Pool
+	retired  []retiree
 }
 
 // retiree is the segment of a closed group, which members may still be using.
@@ -77,6 +104,10 @@ func Start(rank int, conns []*control.Conn, pool *shm.Pool, segments []shm.Segme
 	n := len(conns)
 	s := &Session{rank: rank, conns: conns, contacts: make([]*contact, n), network: network, groups: map[uint64]*Group{}, gone: make([]error, n), pool: pool}
 	s.running, s.end = context.WithCancel(context.Background())
+	s.ended, s.out, s.lineages, s.stirred = make([]bool, n), make([]bool, n), map[uint64]*lineage{}, make(chan struct{})
+	s.watch = watch{session: s, origin: time.Now(), nudged: make(chan struct{}, 1), wards: map[int]*ward{}, askers: map[int][]int{}}
+	s.ballot.open(s, shm.PageOf(segments[rank].Region))
+	s.settings.Store(&Settings{})
 	s.pings.underway = map[uint64]ping{}
 	s.loans.open(s, rank, segments)
 	peers := make([]int, n)
@@ -84,30 +115,41 @@ func Start(rank int, conns []*control.Conn, pool *shm.Pool, segments []shm.Segme
 		if peers[peer] = peer; segments[peer].Region != nil {
 			segments[peer].Retain()
 		} else {
-			s.contacts[peer] = &contact{session: s, peer: peer, settled: make(chan struct{})}
+			s.contacts[peer] = newContact(s, peer)
 		}
 	}
-	g := s.open(0, rank, peers)
+	g := s.open(&Group{rank: rank, peers: peers, limits: newLimits(Limits{})}, 0)
 	g.segment = segments[rank]
 	g.attach(segments)
 	for peer, conn := range conns {
 		if conn != nil {
-			s.spawn(func() { s.listen(peer, conn) })
+			segments[peer].Retain()
+			s.spawn(func() { s.attend(peer, segments[peer].Region) })
 		}
 	}
 	return g
 }
 
-func (s *Session) open(id uint64, rank int, peers []int) *Group {
-	g := &Group{session: s, id: id, rank: rank, peers: peers}
+// open completes a group that has its id, rank, peers and limits, and its members if it is a team.
+func (s *Session) open(g *Group, lineage uint64) *Group {
+	g.session, g.troubled = s, make(chan struct{})
+	for rank := 0; !g.isTeam && rank < len(g.peers); rank++ {
+		g.members = append(g.members, rank)
+	}
+	for _, rank := range g.members {
+		g.audience = append(g.audience, g.peers[rank])
+	}
 	g.link()
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.groups[id] = g
-	for _, peer := range peers {
+	s.groups[g.id], g.lineage = g, s.join(lineage, g.peers)
+	for _, peer := range g.audience {
 		if s.gone[peer] != nil {
 			g.lose(peer, s.gone[peer])
 		}
+	}
+	if s.fate != nil {
+		g.Break(g.doomed(*s.fate))
 	}
 	return g
 }
@@ -118,18 +160,31 @@ func (s *Session) group(id uint64) *Group {
 	return s.groups[id]
 }
 
-func (s *Session) listen(peer int, conn *control.Conn) {
+// listen returns what ended the connection.
+func (s *Session) listen(peer int, conn *control.Conn) error {
 	defer context.AfterFunc(s.running, conn.Close)()
 	for {
 		var n notice
 		file, err := conn.ReceiveFile(&n)
 		switch {
 		case err != nil:
-			if s.contacts[peer] != nil {
-				conn.Close()
+			return err
+		case n.Vote != nil:
+			s.ballot.do(func(node *vote.Node) { node.Step(peer, *n.Vote) })
+		case n.Evicted:
+			s.doom(errcode.RankFailed)
+		case s.shuns(peer):
+			if file != nil {
+				_ = file.Close()
 			}
-			s.lose(peer, err)
-			return
+		case n.Beat != 0, n.Echo != 0, n.Try != nil, n.Alive != nil:
+			s.watch.hear(peer, &n)
+		case n.Word != nil:
+			s.hearWord(peer, n.Word)
+		case n.Bye != nil && s.contacts[peer] != nil:
+			s.contacts[peer].dismiss()
+			s.lose(peer, io.EOF)
+			s.testify(peer, n.Bye)
 		case n.Lend != nil:
 			s.loans.accept(peer, *n.Lend, file)
 			s.ringAll()
@@ -152,6 +207,13 @@ func (s *Session) listen(peer int, conn *control.Conn) {
 	}
 }
 
+// shuns reports whether a peer has been given up on while it may still be running. Only its votes count then.
+func (s *Session) shuns(peer int) bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.gone[peer] != nil && isSilence(s.gone[peer])
+}
+
 func (s *Session) deliver(peer int, n notice) {
 	if g := s.group(n.Group); g != nil && n.Failed != nil {
 		g.relay(n)
@@ -161,6 +223,7 @@ func (s *Session) deliver(peer int, n notice) {
 	if g != nil {
 		g.hear(peer, n)
 	}
+	s.stir()
 	for _, r := range s.retired {
 		if r.group == n.Group && n.Closed {
 			delete(r.users, peer)
@@ -174,13 +237,21 @@ func (s *Session) deliver(peer int, n notice) {
 
 func (s *Session) lose(peer int, cause error) {
 	s.mu.Lock()
+	if s.gone[peer] != nil {
+		s.mu.Unlock()
+		return
+	}
 	s.gone[peer] = cause
 	for _, g := range s.groups {
 		g.lose(peer, cause)
 	}
+	s.stir()
 	s.mu.Unlock()
+	if c := s.contacts[peer]; c != nil && isSilence(cause) {
+		c.sever()
+	}
 	s.loans.forget(peer)
-	s.reclaim()
+	s.watch.nudge()
 }
 
 func (s *Session) ringAll() {
@@ -189,6 +260,7 @@ func (s *Session) ringAll() {
 	for _, g := range s.groups {
 		g.Ring()
 	}
+	s.stir()
 }
 
 // neighbour is the control path to a peer that shares memory.
@@ -223,8 +295,12 @@ func (s *Session) tell(peers []int, n notice) {
 // awaitPosts gives notices a moment to reach the kernel.
 func (s *Session) awaitPosts() {
 	await(s.pings.stretch(postGrace), func() bool {
-		return !slices.ContainsFunc(s.conns, func(c *control.Conn) bool { return c != nil && !c.Posted() }) &&
-			!slices.ContainsFunc(s.contacts, func(c *contact) bool { return c != nil && !c.posted() })
+		for peer, conn := range s.conns {
+			if c := s.contacts[peer]; (conn != nil && !conn.Posted() || c != nil && !c.posted()) && !s.shuns(peer) {
+				return false
+			}
+		}
+		return true
 	})
 }
 
@@ -242,7 +318,7 @@ func (s *Session) reclaim() {
 	s.mu.Lock()
 	s.retired = slices.DeleteFunc(s.retired, func(r retiree) bool {
 		for peer, seat := range r.users {
-			if s.gone[peer] == nil && !r.segment.Left(seat) {
+			if !s.ended[peer] && !r.segment.Left(seat) {
 				return false
 			}
 		}
@@ -262,14 +338,16 @@ func (s *Session) drop(g *Group, inUse bool) {
 	g.unlink()
 	s.mu.Lock()
 	delete(s.groups, g.id)
+	s.part(g.lineage)
 	if g.segment.Region != nil {
 		r := retiree{g.id, g.segment, map[int]int{}}
 		seat := 0
-		for rank, peer := range g.peers {
+		for _, rank := range g.members {
+			peer := g.peers[rank]
 			if s.contacts[peer] != nil {
 				continue
 			}
-			if inUse && rank != g.rank && !g.exited(rank) {
+			if inUse && rank != g.rank && !g.hasLeft(rank) {
 				r.users[peer] = seat
 			}
 			seat++
@@ -279,8 +357,15 @@ func (s *Session) drop(g *Group, inUse bool) {
 	last := len(s.groups) == 0
 	s.mu.Unlock()
 	if !last {
+		s.watch.nudge()
 		s.reclaim()
 		return
+	}
+	lastVote := s.ballot.close()
+	for _, c := range s.contacts {
+		if c != nil {
+			c.post(notice{Bye: &lastVote})
+		}
 	}
 	s.awaitPosts()
 	s.spawning.Lock()

@@ -1,13 +1,13 @@
 package transfer
 
 import (
-	"errors"
 	"slices"
 	"time"
 
 	"github.com/goccl/goccl/generated/errcode"
 	"github.com/goccl/goccl/generated/tuning"
 	"github.com/goccl/goccl/runtime/internal/fault"
+	"github.com/goccl/goccl/runtime/internal/member"
 	"github.com/goccl/goccl/runtime/internal/plan"
 	"github.com/goccl/goccl/runtime/internal/transport"
 	"github.com/goccl/goccl/runtime/internal/transport/shm"
@@ -37,7 +37,7 @@ type peer struct {
 
 // admit makes a batch pending with the ops that it has left, or ends it.
 func (e *Endpoint) admit(b *Batch, ops []Op) {
-	b.left, b.err, b.moved = len(ops), nil, true
+	b.left, b.err, b.moved, b.patience = len(ops), nil, true, member.Patience{}
 	e.batches = append(e.batches, b)
 	err := e.group.Trouble()
 	if err == nil && b.Context.Err() != nil {
@@ -55,9 +55,13 @@ func (e *Endpoint) admit(b *Batch, ops []Op) {
 		case op.Peer == e.rank:
 			err = e.sendToSelf(op)
 		default:
-			e.peers[op.Peer].sends = append(e.peers[op.Peer].sends, op)
-			if err = e.group.Departed(op.Peer); err != nil {
-				err = err.In("%v", op)
+			if gone := e.group.Departed(op.Peer); gone == nil {
+				e.peers[op.Peer].sends = append(e.peers[op.Peer].sends, op)
+			} else if e.survives() {
+				b.err = gone.In("%v", op)
+				e.finish(op)
+			} else {
+				err = gone.In("%v", op)
 			}
 		}
 	}
@@ -92,23 +96,9 @@ func (e *Endpoint) drive() {
 			}
 		}
 		if err != nil {
-			e.fail(e.explain(err))
+			e.handle(err)
 		}
 	}
-}
-
-// explain words the loss of a link for an op that needed it.
-func (e *Endpoint) explain(err error) *fault.Error {
-	lost, ok := errors.AsType[*transport.Lost](err)
-	if !ok {
-		return fault.From(err)
-	}
-	for op, rank := range e.pending {
-		if rank == lost.Peer {
-			return e.group.Loss(lost, op)
-		}
-	}
-	return e.group.Loss(lost, "recv from any rank")
 }
 
 // advance moves at most one message to and from each peer, and waits for none.
@@ -150,7 +140,7 @@ func (e *Endpoint) finish(op *Op) {
 	if b.left--; b.left == 0 {
 		e.batches = remove(e.batches, slices.Index(e.batches, b))
 		if b.done != nil {
-			b.done(nil)
+			b.done(b.err)
 		}
 	}
 }
@@ -199,7 +189,7 @@ func (e *Endpoint) interruption() *fault.Error {
 			return err
 		}
 		b.noteStanding()
-		ended, overdue := b.Context.Err() != nil, e.group.JobTimeout > 0 && b.stood >= e.group.JobTimeout
+		ended, overdue := b.Context.Err() != nil, e.group.Left(&b.patience, b.stood, b.stood) <= 0
 		if !ended && !overdue {
 			continue
 		}
@@ -208,8 +198,12 @@ func (e *Endpoint) interruption() *fault.Error {
 			case op.batch != b:
 			case ended:
 				return e.group.Interrupted(b.Context, e.suspects(rank), "had not arrived").In("%v", op)
-			default:
-				return e.group.Overdue(e.suspects(rank), "did not answer").In("%v", op)
+			case overdue:
+				late := func(bool) ([]int, string) { return e.suspects(rank), "did not answer" }
+				if err := e.group.Weigh(member.Wait{Patience: &b.patience, Call: op, Stood: b.stood, Waited: b.stood, Late: late}); err != nil {
+					return err
+				}
+				overdue = false
 			}
 		}
 	}
@@ -220,7 +214,7 @@ func (e *Endpoint) interruption() *fault.Error {
 func (b *Batch) noteStanding() {
 	switch {
 	case b.moved:
-		b.moved, b.since, b.stood = false, time.Time{}, 0
+		b.moved, b.since, b.stood, b.patience = false, time.Time{}, 0, member.Patience{}
 	case b.since.IsZero():
 		b.since = time.Now()
 	default:
@@ -243,22 +237,24 @@ func (e *Endpoint) suspects(rank int) []int {
 }
 
 // Check implements shm.Watcher.
-func (e *Endpoint) Check(awaited int, waited time.Duration) (time.Duration, error) {
+func (e *Endpoint) Check(awaited int, _, waited time.Duration) (time.Duration, error) {
 	if err := e.interruption(); err != nil {
 		return 0, err
 	}
 	if awaited != e.rank && e.group.IsNeighbour(awaited) {
 		// A link waits for the rest of a piece. Its sender may have died in the middle.
 		if err := e.group.Departed(awaited); err != nil && waited > time.Duration(tuning.CompareTime.Value()) {
-			return 0, err.In("recv from rank %d", awaited)
+			return 0, &desertion{awaited, err.In("recv from rank %d", awaited)}
 		}
 	}
 	nap := time.Duration(tuning.CompareTime.Value())
 	for op, rank := range e.pending {
-		if err := e.abandoned(op, rank); err != nil {
-			return 0, err
+		// With recovery on, the piece that a link is in the middle of comes first.
+		if err := e.abandoned(op, rank); err != nil && (awaited == e.rank || !e.survives()) {
+			return 0, &desertion{rank, err}
 		}
-		nap = e.group.Limit(op.batch.Context, nap, op.batch.stood)
+		b := op.batch
+		nap = member.Until(b.Context, min(nap, e.group.Left(&b.patience, b.stood, b.stood)))
 	}
 	return nap, nil
 }

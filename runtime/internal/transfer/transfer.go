@@ -69,12 +69,13 @@ type Batch struct {
 	Context context.Context
 	Ops     []Op
 
-	moved bool // since it was last looked at
-	since time.Time
-	stood time.Duration
-	left  int
-	err   error
-	done  func(error) // nil if the driver is waiting for it
+	moved    bool // since it was last looked at
+	since    time.Time
+	stood    time.Duration
+	patience member.Patience
+	left     int
+	err      error
+	done     func(error) // nil if the driver is waiting for it
 }
 
 // Endpoint is one rank's end of all transfers on a communicator. One goroutine

@@ -79,9 +79,10 @@ func Vacant(err error) bool {
 	return other || errors.Is(err, syscall.ECONNREFUSED) || HungUp(err)
 }
 
-// HungUp reports whether err is the other end closing a connection.
+// HungUp reports whether err is the other end closing a connection, or a reset.
 func HungUp(err error) bool {
-	return errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF) || errors.Is(err, syscall.ECONNRESET) || errors.Is(err, syscall.EPIPE)
+	return errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF) || errors.Is(err, syscall.ECONNRESET) || errors.Is(err, syscall.EPIPE) ||
+		errors.Is(err, syscall.ECONNABORTED)
 }
 
 // order puts what has been silent last, and gives a link-local address each zone that it might be in.

@@ -21,7 +21,7 @@ var errStuck = errors.New("stuck")
 // patience gives up once a call has waited that long.
 type patience time.Duration
 
-func (p patience) Check(_ int, waited time.Duration) (time.Duration, error) {
+func (p patience) Check(_ int, _, waited time.Duration) (time.Duration, error) {
 	if waited >= time.Duration(p) {
 		return 0, errStuck
 	}

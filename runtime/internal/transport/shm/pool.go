@@ -53,6 +53,7 @@ type Pool struct {
 
 type arena struct {
 	block Block
+	room  int      // the bytes that segments may take
 	taken []extent // ascending
 }
 
@@ -72,7 +73,7 @@ func (p *Pool) grow(bytes int64) error {
 	if err != nil {
 		return fault.From(err).In("the pool of %s", param.BuffSize)
 	}
-	p.arenas = append(p.arenas, &arena{block: b})
+	p.arenas = append(p.arenas, &arena{block: b, room: int(bytes)})
 	return nil
 }
 
@@ -83,7 +84,7 @@ func (p *Pool) Take(l *Layout) (Segment, error) {
 		if s, ok := a.take(l); ok {
 			return s, nil
 		}
-		reserved += int64(a.block.Size())
+		reserved += int64(a.room)
 	}
 	more := min(p.size, p.limit-reserved)
 	if more < int64(l.Size()) {
@@ -102,7 +103,7 @@ func (a *arena) take(l *Layout) (Segment, bool) {
 	for ; i < len(a.taken) && a.taken[i].from-from < l.Size(); i++ {
 		from = a.taken[i].to
 	}
-	if from+l.Size() > a.block.Size() {
+	if from+l.Size() > a.room {
 		return Segment{}, false
 	}
 	a.taken = slices.Insert(a.taken, i, extent{from, from + l.Size()})

@@ -17,10 +17,10 @@ const (
 
 // A Watcher decides whether a call may go on waiting.
 type Watcher interface {
-	// Check is called before each nap, with the peer that is awaited and the time
-	// that the call has waited in all. It returns the longest nap allowed.
+	// Check is called before each nap, with the peer that is awaited, the length of
+	// this wait, and the time that the call has waited in all. It returns the longest nap allowed.
 	// Whatever changes its answer sooner than that must ring the rank's bell.
-	Check(peer int, waited time.Duration) (time.Duration, error)
+	Check(peer int, stood, waited time.Duration) (time.Duration, error)
 }
 
 // Sockets are a rank's links to those that are not its neighbours, as a wait sees them.
@@ -133,7 +133,7 @@ func (w *Waiter) sleep(peer int) error {
 		runtime.Gosched() // a thread that sleeps may keep other goroutines waiting for milliseconds
 		return nil
 	}
-	limit, err := w.watcher.Check(peer, w.waited)
+	limit, err := w.watcher.Check(peer, w.last-w.began, w.waited)
 	if err != nil {
 		return err
 	}

@@ -151,10 +151,12 @@ func (ls *Links) Flush() (moved bool, err error) {
 	kept := ls.dirty[:0]
 	for _, l := range ls.dirty {
 		moved = l.flush() || moved
-		if err == nil {
+		// A transfer asks its own link, so that the end of one peer need not cut into another's message.
+		failed := l.sendErr != nil && ls.channel == transport.Collectives
+		if failed && err == nil {
 			err = l.sendErr
 		}
-		if l.dirty = l.sendErr != nil || l.unsent() > 0; l.dirty {
+		if l.dirty = failed || l.sendErr == nil && l.unsent() > 0; l.dirty {
 			kept = append(kept, l)
 		}
 	}
@@ -169,6 +171,21 @@ func (ls *Links) Drain() error {
 		err = ls.pauser.Pause(ls.dirty[0].peer, turn)
 	}
 	return err
+}
+
+// Sever makes the link to a rank end, for a peer that will never close it. It is safe from any goroutine, and ls may be nil.
+func (ls *Links) Sever(rank int) {
+	l := ls.To(rank)
+	if l == nil {
+		return
+	}
+	ls.mu.Lock()
+	defer ls.mu.Unlock()
+	for i := 0; i < MaxSockets && !ls.closed; i++ {
+		if s := l.all[i].Load(); s != nil && s.open() {
+			_ = unix.Shutdown(s.fd, unix.SHUT_RDWR)
+		}
+	}
 }
 
 // Close ends all sockets. The kernel still delivers what it has taken.

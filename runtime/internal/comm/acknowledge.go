@@ -1,0 +1,136 @@
+package comm
+
+import (
+	"context"
+	"encoding/binary"
+	"hash/crc32"
+	"slices"
+	"unsafe"
+
+	"github.com/goccl/goccl/generated/errcode"
+	"github.com/goccl/goccl/generated/tuning"
+	"github.com/goccl/goccl/runtime/internal/fault"
+	"github.com/goccl/goccl/runtime/internal/plan"
+	"github.com/goccl/goccl/runtime/internal/vote"
+)
+
+// runAcknowledged is run with recovery on. It returns once every member holds
+// the result, and redoes the call in each new team until then.
+func (c *Comm) runAcknowledged(ctx context.Context, r *Request) error {
+	rec := c.recovery
+	if !rec.mu.TryLock() {
+		name := r.Collective.String() // r must not escape
+		stop := context.AfterFunc(ctx, func() { _ = c.group.GiveUp(ctx, name) })
+		rec.mu.Lock()
+		stop()
+	}
+	defer rec.mu.Unlock()
+
+	call, seq, history := *r, c.seq, c.history
+	rec.keepInput(&call)
+	for s := &rec.standing; ; c.seq, c.history = seq, history {
+		if err := c.group.Trouble(); err != nil {
+			return c.group.Fail(err)
+		}
+		members := c.team.Members()
+		if len(members) < c.size {
+			if err := c.reseat(&call, r.Root); err != nil {
+				return err
+			}
+		}
+		err := c.attempt(ctx, &call)
+		if err != nil {
+			if s.Holds {
+				s.Whole = uint64(crc32.ChecksumIEEE(commonResult(&call)))
+			}
+			complete, err := c.mend(ctx, fault.From(err))
+			if err != nil {
+				return err
+			}
+			if complete == s.Returned {
+				*s = vote.Standing{Returned: s.Returned, Last: s.Last}
+				continue
+			}
+		}
+		*s = vote.Standing{Returned: s.Returned + 1, Last: s.Held}
+		if len(members) != len(*c.live.Load()) {
+			c.setLive(members)
+		}
+		return nil
+	}
+}
+
+// attempt makes a call in the present team, and then passes its barrier.
+func (c *Comm) attempt(ctx context.Context, r *Request) error {
+	err := c.enter(ctx, r)
+	if err == nil {
+		err = c.execute(r)
+	}
+	if err == nil {
+		s := &c.recovery.standing
+		s.Holds, s.Held, s.Team = true, sample(c.history, commonResult(r)), c.recovery.generation
+		if err = c.engine.Signal(c.barrier, &c.call.Signature); err == nil {
+			err = c.engine.End()
+		}
+	}
+	return c.leave(err)
+}
+
+// keepInput has a call that would overwrite its input read a copy.
+func (rec *recovery) keepInput(r *Request) {
+	if !plan.Reduces(r.Collective) && r.Collective != tuning.AllToAll || !r.overlaps() {
+		return
+	}
+	input := bytesOf(r.Src, r.Type.Size())
+	if words := len(input)/8 + 1; len(rec.kept) < words {
+		rec.kept = make([]uint64, words)
+	}
+	r.Src.Data = unsafe.Pointer(&rec.kept[0])
+	copy(bytesOf(r.Src, r.Type.Size()), input)
+}
+
+// reseat fits a call to a team that lacks ranks, or says which of them it needs.
+func (c *Comm) reseat(r *Request, root int) error {
+	members := c.team.Members()
+	var needed []int
+	switch r.Collective {
+	case tuning.AllReduce, tuning.Barrier:
+	case tuning.Broadcast, tuning.Reduce:
+		if r.Root = slices.Index(members, root); r.Root < 0 {
+			needed = []int{root}
+		}
+	default:
+		needed = without(c.group.Members(), members)
+	}
+	if needed == nil {
+		return nil
+	}
+	return fault.New(errcode.RankFailed, "%v #%d needs %s, which the communicator has lost: call Shrink for one of the live ranks",
+		r.Collective, c.seq+1, fault.Ranks(needed)).Blaming(needed...)
+}
+
+func without(ranks, others []int) []int {
+	return slices.DeleteFunc(slices.Clone(ranks), func(rank int) bool { return slices.Contains(others, rank) })
+}
+
+// commonResult returns a call's result if all ranks get the same.
+func commonResult(r *Request) []byte {
+	if r.Collective == tuning.AllReduce || r.Collective == tuning.Broadcast || r.Collective == tuning.AllGather {
+		return bytesOf(r.Dst, r.Type.Size())
+	}
+	return nil
+}
+
+// sample digests the ends and the middle of a result, which is cheap enough for every call.
+func sample(digest uint64, result []byte) uint64 {
+	last := len(result) - 8
+	if last < 0 {
+		var word [8]byte
+		copy(word[:], result)
+		return plan.Digest(digest, binary.LittleEndian.Uint64(word[:]))
+	}
+	for _, at := range [...]int{0, last / 2, last} {
+		digest = plan.Digest(digest, binary.LittleEndian.Uint64(result[at:]))
+	}
+	return digest
+}

@@ -1,0 +1,231 @@
+package member
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/goccl/goccl/generated/errcode"
+	"github.com/goccl/goccl/generated/tuning"
+	"github.com/goccl/goccl/runtime/internal/fault"
+	"github.com/goccl/goccl/runtime/internal/transport/control"
+	"github.com/goccl/goccl/runtime/internal/transport/shm"
+	"github.com/goccl/goccl/runtime/internal/vote"
+)
+
+// exitGrace is how long a process may take to exit once its sockets have closed.
+const exitGrace = 200 * time.Millisecond
+
+// silence is why a peer that may still be running counts as gone, worded to follow its name.
+type silence string
+
+func (s silence) Error() string { return string(s) }
+
+const (
+	errEvicted    = silence("was evicted by the other ranks")
+	errSilentPath = silence("does not answer on this path")
+)
+
+func isSilence(cause error) bool { return errors.As(cause, new(silence)) }
+
+// ballot drives the session's vote on who is a member.
+type ballot struct {
+	session *Session
+	origin  time.Time
+
+	mu    sync.Mutex // taken before the session's
+	node  *vote.Node
+	page  *shm.Page // nil once the session has ended
+	timer *time.Timer
+	epoch uint64 // the last that has been carried out
+}
+
+func (b *ballot) open(s *Session, page *shm.Page) {
+	b.session, b.origin, b.page = s, time.Now(), page
+	b.node = vote.New(vote.Config{
+		Self: s.rank, Size: len(s.conns), Resend: time.Duration(tuning.VoteResend.Value()),
+		Retries: backoff(tuning.NodeRetries.Value(), tuning.NodeRetryPause.Value()),
+	})
+	b.timer = time.AfterFunc(time.Hour, func() { b.do(func(*vote.Node) {}) })
+}
+
+// close ends this rank's voting for good, and returns the last epoch that it voted on.
+func (b *ballot) close() uint64 {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	page := b.page
+	b.timer.Stop()
+	b.page = nil
+	page.Left.Store(1)
+	return page.Vote.Load()
+}
+
+func (b *ballot) setPatience(d time.Duration) { b.do(func(n *vote.Node) { n.SetPatience(d) }) }
+
+// do gives the node an input, and carries out what follows.
+func (b *ballot) do(input func(*vote.Node)) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if b.page == nil {
+		return
+	}
+	s, now := b.session, time.Since(b.origin)
+	input(b.node)
+	out := b.node.Advance(now)
+	if out.Vote != 0 {
+		b.page.Vote.Store(out.Vote)
+	}
+	for _, e := range out.Send {
+		s.reach(e.To).post(notice{Vote: &e.Message})
+	}
+	if b.timer.Stop(); out.Wake != 0 {
+		b.timer.Reset(out.Wake - now)
+	}
+	switch b.node.Fate() {
+	case vote.Evicted:
+		s.doom(errcode.RankFailed)
+	case vote.NoQuorum:
+		s.doom(errcode.NoQuorum)
+	case vote.Member:
+		if b.epoch != b.node.Epoch() {
+			b.epoch = b.node.Epoch()
+			s.enact(b.epoch, b.node.Members())
+		}
+	}
+}
+
+// accuse gives up on a peer that may still be running, and has the members vote.
+func (s *Session) accuse(peer int, why silence) {
+	s.lose(peer, why)
+	s.ballot.do(func(n *vote.Node) {
+		n.Accuse(peer)
+		n.Want()
+	})
+}
+
+// testify hands the vote what is known of a peer that has gone. proof is its last vote, if it will never act again.
+func (s *Session) testify(peer int, proof *uint64) {
+	s.ballot.do(func(n *vote.Node) {
+		if proof != nil {
+			n.Exited(peer, *proof)
+		} else {
+			n.Accuse(peer)
+		}
+	})
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.stir()
+}
+
+// attend listens to a neighbour and watches its process, and releases its first block when both have ended.
+func (s *Session) attend(peer int, first *shm.Region) {
+	defer first.Release()
+	conn, page := s.conns[peer], shm.PageOf(first)
+	exited, done := make(chan struct{}), make(chan struct{})
+	process := conn.Process()
+	if process == nil {
+		close(done)
+	} else {
+		defer func() {
+			process.Close()
+			<-done
+		}()
+		go func() {
+			defer close(done)
+			if process.Wait() {
+				close(exited)
+				conn.CloseRead()
+			}
+		}()
+	}
+	s.lose(peer, s.listen(peer, conn))
+
+	// A closed socket proves no exit.
+	if page.Left.Load() == 0 {
+		select {
+		case <-exited:
+		case <-s.running.Done():
+			return
+		case <-time.After(exitGrace):
+			if s.testify(peer, nil); !awaitEither(s.running, exited) {
+				return
+			}
+		}
+	}
+	last := page.Vote.Load()
+	s.mu.Lock()
+	s.ended[peer] = true
+	s.mu.Unlock()
+	s.testify(peer, &last)
+	s.reclaim()
+}
+
+func awaitEither(ctx context.Context, event <-chan struct{}) bool {
+	select {
+	case <-event:
+		return true
+	case <-ctx.Done():
+		return false
+	}
+}
+
+// enact drops the peers that a membership leaves out. It needs the ballot's lock.
+func (s *Session) enact(epoch uint64, members []int) {
+	var dropped []int
+	s.mu.Lock()
+	for peer, out := range s.out {
+		if _, member := slices.BinarySearch(members, peer); !member && !out {
+			s.out[peer], dropped = true, append(dropped, peer)
+		}
+	}
+	s.epoch = epoch
+	s.mu.Unlock()
+	for _, peer := range dropped {
+		s.lose(peer, errEvicted)
+		s.tell([]int{peer}, notice{Evicted: true})
+		if c := s.contacts[peer]; c != nil {
+			c.dismiss()
+		}
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.stir()
+}
+
+// doom fails all this rank's groups, now and to come, and tells nobody.
+func (s *Session) doom(code errcode.Code) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.fate == nil {
+		s.fate = &code
+		for _, g := range s.groups {
+			g.Break(g.doomed(code))
+		}
+		s.stir()
+	}
+}
+
+// doomed needs the session's lock.
+func (g *Group) doomed(code errcode.Code) *fault.Error {
+	if code != errcode.NoQuorum {
+		return fault.New(code, "rank %d %v", g.rank, errEvicted).Blaming(g.rank)
+	}
+	var lost []int
+	for rank, peer := range g.peers {
+		if g.session.gone[peer] != nil {
+			lost = append(lost, rank)
+		}
+	}
+	err := fault.New(code, "rank %d is cut off from half the job or more, which may be going on without it", g.rank)
+	if len(lost) > 0 {
+		err.Message += "; it has lost " + fault.Ranks(lost)
+	}
+	return err.Blaming(lost...)
+}
+
+func hangUp(conn *control.Conn) {
+	await(postGrace, conn.Posted)
+	conn.Close()
+}

@@ -1,0 +1,198 @@
+package member
+
+import (
+	"context"
+	"errors"
+	"sync"
+	"syscall"
+	"time"
+
+	"github.com/goccl/goccl/generated/tuning"
+	"github.com/goccl/goccl/runtime/internal/fault"
+	"github.com/goccl/goccl/runtime/internal/transport/control"
+	"github.com/goccl/goccl/runtime/internal/transport/route"
+)
+
+// contact is the control path to a peer that is not a neighbour. It is made when first needed, and again if it breaks.
+type contact struct {
+	session *Session
+	peer    int
+	settled chan struct{} // closed once there has been a connection, or will be none
+	settle1 sync.Once
+	// wanted ends all dials to the peer, once it has been given up on.
+	wanted context.Context
+	sever  context.CancelFunc
+
+	mu sync.Mutex
+	// life counts the connections that have broken. Both ends pair anew for each.
+	life     int
+	pairing  *route.Pairing
+	conn     *control.Conn
+	broke    error    // what ended the last connection
+	err      error    // why there will be no other
+	setbacks int64    // since the last connection
+	queued   []notice // for the connection to come
+}
+
+func newContact(s *Session, peer int) *contact {
+	c := &contact{session: s, peer: peer, settled: make(chan struct{}), pairing: new(route.Pairing)}
+	c.wanted, c.sever = context.WithCancel(context.Background())
+	return c
+}
+
+func (c *contact) connect(ctx context.Context) {
+	c.mu.Lock()
+	life, pairing, over := c.life, c.pairing, c.err != nil
+	c.mu.Unlock()
+	if !over {
+		c.session.pair(ctx, c, Hello{Life: life}, pairing, c.settler(life))
+	}
+}
+
+// renew needs c.mu.
+func (c *contact) renew(life int, cause error) {
+	if c.conn != nil {
+		c.conn.Close()
+	}
+	c.life, c.pairing, c.conn, c.broke = life, new(route.Pairing), nil, cause
+}
+
+// redial replaces a connection, or whichever there is for nil.
+func (c *contact) redial(conn *control.Conn, cause error) {
+	c.mu.Lock()
+	current := c.conn != nil && (conn == nil || conn == c.conn)
+	if current {
+		c.renew(c.life+1, cause)
+	}
+	c.mu.Unlock()
+	if current {
+		c.connect(c.session.running)
+	}
+}
+
+// accept is for the peer's dial, which may be the first sign that the last connection broke.
+func (c *contact) accept(life int) (*route.Pairing, settler) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.err != nil || life < c.life {
+		return nil, nil
+	}
+	if life > c.life {
+		c.renew(life, syscall.ECONNRESET)
+	}
+	return c.pairing, c.settler(life)
+}
+
+func (c *contact) settler(life int) settler {
+	return func(conn *control.Conn, err error) {
+		s := c.session
+		if c.retries(life, err) {
+			return
+		}
+		defer c.settle1.Do(func() { close(c.settled) })
+		c.mu.Lock()
+		stale := life != c.life || c.err != nil
+		if !stale {
+			if route.Vacant(err) && route.HungUp(c.broke) {
+				err = c.broke
+			}
+			if c.err = err; err == nil {
+				c.conn, c.setbacks = conn, 0
+				for _, n := range c.queued {
+					conn.Post(n)
+				}
+			}
+			c.queued = nil
+		}
+		c.mu.Unlock()
+		switch {
+		case err != nil && !stale:
+			s.lose(c.peer, err)
+			s.testify(c.peer, nil)
+		case err != nil:
+		case stale || !s.spawn(func() { c.redial(conn, s.listen(c.peer, conn)) }):
+			conn.Close()
+		case life > 0:
+			s.mu.Lock()
+			s.redials++ // notices may have been lost
+			s.stir()
+			s.mu.Unlock()
+		default:
+			s.pings.send(c, nil)
+		}
+	}
+}
+
+// retries answers a setback with a dial for the next life, if there have not been too many.
+func (c *contact) retries(life int, err error) bool {
+	c.mu.Lock()
+	again := errors.As(err, new(setback)) && life == c.life && c.err == nil && c.setbacks < tuning.NetworkRetries.Value()
+	if again {
+		c.setbacks++
+		c.renew(life+1, err)
+	}
+	c.mu.Unlock()
+	if again {
+		c.connect(c.session.running)
+	}
+	return again
+}
+
+func (c *contact) alive() bool {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return c.err == nil
+}
+
+// dismiss ends the contact for good, once what was posted has gone out.
+func (c *contact) dismiss() {
+	c.mu.Lock()
+	conn := c.conn
+	if c.conn, c.queued = nil, nil; c.err == nil {
+		c.err = errEvicted
+	}
+	c.mu.Unlock()
+	if conn != nil && !c.session.spawn(func() { hangUp(conn) }) {
+		conn.Close()
+	}
+}
+
+// post sends n if there is a connection or one is being made.
+func (c *contact) post(n notice) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.conn != nil {
+		c.conn.Post(n)
+	} else if c.err == nil && (c.life > 0 || c.pairing.Begun()) {
+		c.queued = append(c.queued, n)
+	}
+}
+
+func (c *contact) posted() bool {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return len(c.queued) == 0 && (c.conn == nil || c.conn.Posted())
+}
+
+// persist dials until the retries for its kind of error have run out. A port that is closed is not retried.
+func (s *Session) persist(ctx context.Context, peer int) (*control.Conn, error) {
+	silent, other := backoff(tuning.NetworkRetries.Value(), tuning.NetworkRetryPause.Value()), backoff(int64(s.settings.Load().Retries), tuning.RetryPause.Value())
+	for {
+		conn, err := s.network.Dial(ctx, peer)
+		pauses := &silent
+		if _, stranger := errors.AsType[*fault.Error](err); err == nil || stranger || errors.Is(err, syscall.ECONNREFUSED) {
+			return conn, err
+		} else if route.HungUp(err) {
+			pauses = &other
+		}
+		if len(*pauses) == 0 {
+			return nil, err
+		}
+		select {
+		case <-time.After((*pauses)[0]):
+			*pauses = (*pauses)[1:]
+		case <-ctx.Done():
+			return nil, err
+		}
+	}
+}

@@ -1,0 +1,188 @@
+package member
+
+import (
+	"fmt"
+	"log/slog"
+	"math/rand/v2"
+	"slices"
+	"sync/atomic"
+	"time"
+
+	"github.com/goccl/goccl/generated/errcode"
+	"github.com/goccl/goccl/generated/param"
+	"github.com/goccl/goccl/runtime/internal/fault"
+)
+
+// Settings are a session's. They never change.
+type Settings struct {
+	Recovery bool
+	Adaptive bool // stretch the node limit by each peer's round trips
+	Retries  int
+	Quiet    bool     // no warnings
+	Hosts    []string // each peer's, by name
+	// OnTimeout may be nil. It is called on any goroutine, with no lock held.
+	OnTimeout func(Timeout) Action
+}
+
+// Limits are a communicator's. The session takes the shortest node limit and heartbeat of all.
+type Limits struct {
+	param.Timeouts
+	Heartbeat time.Duration
+}
+
+// Limit names one of the three timeouts.
+type Limit int
+
+// The limits.
+const (
+	OpLimit Limit = iota
+	NodeLimit
+	JobLimit
+)
+
+// Timeout is a limit that has run out. Ranks are peers.
+type Timeout struct {
+	Limit  Limit
+	Ranks  []int
+	Call   string
+	Waited time.Duration
+}
+
+// Action is what to do about a Timeout.
+type Action int
+
+// The actions.
+const (
+	Default Action = iota
+	KeepWaiting
+	Isolate
+)
+
+// Configure comes once, after init and before any call on the group of all ranks. It starts the heartbeat.
+func (g *Group) Configure(settings Settings, limits Limits) {
+	s := g.session
+	s.settings.Store(&settings)
+	g.SetLimits(limits)
+	if len(g.peers) > 1 {
+		s.spawn(s.watch.run)
+	}
+}
+
+// Limits is safe from any goroutine.
+func (g *Group) Limits() Limits { return *g.limits.Load() }
+
+// SetLimits also holds for a call in progress. It is safe from any goroutine.
+func (g *Group) SetLimits(l Limits) {
+	g.limits.Store(&l)
+	g.session.watch.nudge()
+	g.Ring()
+}
+
+func newLimits(l Limits) *atomic.Pointer[Limits] {
+	p := new(atomic.Pointer[Limits])
+	p.Store(&l)
+	return p
+}
+
+func (s *Session) consult(t Timeout) Action {
+	if f := s.settings.Load().OnTimeout; f != nil {
+		return f(t)
+	}
+	return Default
+}
+
+func (s *Session) warn(message string) {
+	if !s.settings.Load().Quiet {
+		slog.Warn("goccl: " + message)
+	}
+}
+
+// Patience is how much of one call's waiting has been accounted for. Its zero value starts a call.
+type Patience struct {
+	warned, excused time.Duration
+	warnings        int
+}
+
+// Wait is a call that is waiting.
+type Wait struct {
+	*Patience
+	Call any
+	// Stood is the time since it last made progress, and Waited all its time that counts for the job limit.
+	Stood, Waited time.Duration
+	// Late returns who is to blame, and the words for it. thorough says that the call is about to fail.
+	Late func(thorough bool) ([]int, string)
+}
+
+// Left returns the time until Weigh is next due.
+func (g *Group) Left(p *Patience, stood, waited time.Duration) time.Duration {
+	l, left := g.limits.Load(), time.Hour
+	if stood < p.warned {
+		p.warned = 0
+	}
+	if l.Op > 0 {
+		left = p.warned + l.Op - stood
+	}
+	if l.Job > 0 {
+		left = min(left, p.excused+l.Job-waited)
+	}
+	return left
+}
+
+// Weigh acts on the op and job limits, and returns an error if the call is to fail. It is safe from any goroutine.
+func (g *Group) Weigh(w Wait) *fault.Error {
+	s, l := g.session, g.limits.Load()
+	overdue := l.Job > 0 && w.Waited >= w.excused+l.Job
+	late, what := w.Late(overdue)
+	if err := g.Trouble(); err != nil && overdue && g.spread {
+		return err // it has cut the census short
+	}
+	t := Timeout{OpLimit, g.PeersOf(late), fmt.Sprint(w.Call), w.Stood}
+	if overdue {
+		t.Limit, t.Waited, w.excused = JobLimit, w.Waited, w.Waited
+	}
+	w.warned = w.Stood
+	action := s.consult(t)
+	for _, rank := range late {
+		if action == Isolate && rank != g.rank {
+			s.accuse(g.peers[rank], silence("was isolated by a timeout callback"))
+		} else if !overdue {
+			s.watch.probe(g.peers[rank])
+		}
+	}
+	switch {
+	case action != Default:
+	case overdue:
+		return g.overdue(late, what).In("%v", w.Call)
+	default:
+		// The first, second, fourth... time.
+		if w.warnings++; w.warnings&(w.warnings-1) == 0 {
+			s.warn(fmt.Sprintf("%v: rank %d is still waiting: %s %s within %v", w.Call, g.rank, fault.Ranks(late), what, w.Stood.Round(time.Millisecond)))
+		}
+	}
+	return nil
+}
+
+func (g *Group) overdue(late []int, what string) *fault.Error {
+	return fault.New(errcode.Timeout, "%s %s within %v, the job limit of %s", fault.Ranks(late), what, g.Limits().Job, param.Timeout).Blaming(late...)
+}
+
+// backoff returns the pauses before so many retries.
+func backoff(retries int64, first int64) []time.Duration {
+	pauses := make([]time.Duration, retries)
+	for i := range pauses {
+		pause := time.Duration(first) << min(i, 6)
+		pauses[i] = pause*3/4 + rand.N(pause/2)
+	}
+	return pauses
+}
+
+// Evict gives up on a rank that may still be running. It is safe from any goroutine.
+func (g *Group) Evict(rank int, why string) { g.session.accuse(g.peers[rank], silence(why)) }
+
+// Lost returns the members that this rank has given up on. It is safe from any goroutine.
+func (g *Group) Lost() []int {
+	s := g.session
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return slices.DeleteFunc(slices.Clone(g.members), func(rank int) bool { return s.gone[g.peers[rank]] == nil })
+}

@@ -1,0 +1,232 @@
+package member
+
+import (
+	"fmt"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/goccl/goccl/generated/param"
+	"github.com/goccl/goccl/generated/tuning"
+)
+
+// watch is the heartbeat. A rank pings the members 1, 2, 4... places on, so that
+// each is watched by a few, some of them on other hosts. Their listeners answer,
+// whatever their programs are doing.
+type watch struct {
+	session *Session
+	origin  time.Time
+	nudged  chan struct{}
+
+	mu     sync.Mutex
+	wards  map[int]*ward // by peer
+	askers map[int][]int // by peer, those who want to know if it answers
+}
+
+// ward is a peer that is being watched. Times count from the watch's origin.
+type ward struct {
+	heard, vouched time.Duration
+	excused        time.Duration // since it was heard
+	redialled      bool
+	// once marks a peer that is watched only until it answers.
+	once         bool
+	trip, jitter time.Duration // smoothed, as TCP does
+}
+
+func (w *watch) now() time.Duration { return time.Since(w.origin) + 1 }
+
+func (w *watch) nudge() {
+	select {
+	case w.nudged <- struct{}{}:
+	default:
+	}
+}
+
+// probe tries the path to a peer that a call has long been waiting for.
+func (w *watch) probe(peer int) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if w.wards[peer] == nil && peer != w.session.rank {
+		w.wards[peer] = &ward{heard: w.now(), once: true}
+	}
+}
+
+// hear takes the notices of the heartbeat.
+func (w *watch) hear(peer int, n *notice) {
+	s := w.session
+	switch {
+	case n.Beat != 0:
+		s.tell([]int{peer}, notice{Echo: n.Beat})
+	case n.Echo != 0:
+		w.mu.Lock()
+		if ward := w.wards[peer]; ward != nil {
+			now := w.now()
+			miss := now - n.Echo - ward.trip
+			ward.trip, ward.jitter = ward.trip+miss/8, ward.jitter+(miss.Abs()-ward.jitter)/4
+			if ward.heard, ward.excused, ward.redialled = now, 0, false; ward.once {
+				delete(w.wards, peer)
+			}
+		}
+		askers := w.askers[peer]
+		delete(w.askers, peer)
+		w.mu.Unlock()
+		s.tell(askers, notice{Alive: &peer})
+	case n.Try != nil && *n.Try >= 0 && *n.Try < len(s.conns) && *n.Try != s.rank:
+		w.mu.Lock()
+		if !slices.Contains(w.askers[*n.Try], peer) {
+			w.askers[*n.Try] = append(w.askers[*n.Try], peer)
+		}
+		w.mu.Unlock()
+		s.reach(*n.Try).post(notice{Beat: w.now()})
+	case n.Alive != nil:
+		w.mu.Lock()
+		defer w.mu.Unlock()
+		if ward := w.wards[*n.Alive]; ward != nil {
+			ward.vouched = w.now()
+		}
+	}
+}
+
+// pace returns the shortest node limit of all groups, or 0, and the time between beats.
+func (s *Session) pace() (node, period time.Duration) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	period = time.Hour
+	for _, g := range s.groups {
+		l := g.Limits()
+		if period = min(period, l.Heartbeat); l.Node > 0 && (node == 0 || l.Node < node) {
+			node = l.Node
+		}
+	}
+	return node, max(min(period, node/4), time.Millisecond)
+}
+
+func (w *watch) run() {
+	s := w.session
+	timer := time.NewTimer(0)
+	defer timer.Stop()
+	var due, beaten, last time.Duration
+	for {
+		select {
+		case <-s.running.Done():
+			return
+		case <-timer.C:
+		case <-w.nudged:
+		}
+		node, period := s.pace()
+		now := w.now()
+		// Silence proves nothing if this rank was not listening, or had been asking less often.
+		deaf := max(now-due, 0)
+		if node != last {
+			s.ballot.setPatience(node)
+			deaf, last = now, node
+		}
+		if due = now + time.Hour; node > 0 {
+			beat := now >= beaten+period || deaf == now
+			if beat {
+				beaten = now
+			}
+			due = min(w.round(now, deaf, node, beat), beaten+period)
+		}
+		timer.Reset(due - w.now())
+	}
+}
+
+// round pings if beat is set, judges those that are overdue, and returns when the next may be.
+func (w *watch) round(now, deaf, node time.Duration, beat bool) (due time.Duration) {
+	s := w.session
+	wanted, others := s.wards()
+	var pinged, doubted, overdue []int
+	due = now + node
+
+	w.mu.Lock()
+	for _, peer := range wanted {
+		if w.wards[peer] == nil {
+			w.wards[peer] = &ward{heard: now}
+		}
+		w.wards[peer].once = false
+	}
+	for peer, ward := range w.wards {
+		if !slices.Contains(wanted, peer) && (!ward.once || !slices.Contains(others, peer)) {
+			delete(w.wards, peer)
+			continue
+		}
+		ward.heard = min(ward.heard+deaf, now)
+		limit := node + ward.excused
+		if s.settings.Load().Adaptive {
+			limit += min(8*(ward.trip+4*ward.jitter), 7*node)
+		}
+		if pinged = append(pinged, peer); now >= ward.heard+limit {
+			overdue = append(overdue, peer)
+			continue
+		}
+		if due = min(due, ward.heard+limit); now >= ward.heard+node/2 {
+			doubted = append(doubted, peer)
+		}
+	}
+	w.mu.Unlock()
+
+	for i := 0; beat && i < len(pinged); i++ {
+		s.reach(pinged[i]).post(notice{Beat: now})
+	}
+	if beat && len(doubted) > 0 {
+		// Ranks that are known to answer make the best witnesses.
+		witnesses := slices.DeleteFunc(slices.Concat(wanted, others), func(peer int) bool { return slices.Contains(doubted, peer) })
+		for _, witness := range slices.Compact(witnesses[:min(len(witnesses), int(tuning.Witnesses.Value()))]) {
+			for _, peer := range doubted {
+				s.reach(witness).post(notice{Try: &peer})
+			}
+		}
+	}
+	for _, peer := range overdue {
+		w.judge(peer, now, node)
+	}
+	return due
+}
+
+// judge accuses a silent peer, unless a witness has heard it or the program would rather wait.
+func (w *watch) judge(peer int, now, node time.Duration) {
+	s := w.session
+	w.mu.Lock()
+	ward := w.wards[peer]
+	if ward == nil || ward.heard >= now {
+		w.mu.Unlock()
+		return
+	}
+	silent, vouched := now-ward.heard, ward.vouched > ward.heard+node/2 && ward.vouched > now-node/2
+	retry := vouched && !ward.redialled
+	if retry {
+		ward.redialled = true
+		ward.excused += time.Duration(tuning.NetworkRetryPause.Value()) * (1<<tuning.NetworkRetries.Value() - 1)
+	}
+	w.mu.Unlock()
+
+	switch c := s.contacts[peer]; {
+	case retry && c != nil:
+		c.redial(nil, errSilentPath)
+	case retry:
+	case s.consult(Timeout{Limit: NodeLimit, Ranks: []int{peer}, Waited: silent}) == KeepWaiting:
+		w.mu.Lock()
+		ward.excused += node
+		w.mu.Unlock()
+	case vouched:
+		s.accuse(peer, silence(fmt.Sprintf("is cut off from one rank, though it answers others, for longer than the node limit of %s", param.Timeout)))
+	default:
+		s.accuse(peer, silence(fmt.Sprintf("has been silent for %v, the node limit of %s", node, param.Timeout)))
+	}
+}
+
+// wards returns the peers to watch, and all the others that have not gone, starting after this rank.
+func (s *Session) wards() (wanted, others []int) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for d := 1; d < len(s.gone) && s.fate == nil; d++ {
+		if peer := (s.rank + d) % len(s.gone); s.gone[peer] == nil {
+			others = append(others, peer)
+		}
+	}
+	for d := 1; d <= len(others); d *= 2 {
+		wanted = append(wanted, others[d-1])
+	}
+	return wanted, others
+}

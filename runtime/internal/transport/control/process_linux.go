@@ -1,0 +1,58 @@
+package control
+
+import (
+	"os"
+
+	"golang.org/x/sys/unix"
+)
+
+// Process is the one at the other end of a Unix socket.
+type Process struct{ pidfd *os.File }
+
+// Process returns nil if that is this process, or the kernel cannot watch it.
+func (c *Conn) Process() *Process {
+	raw, err := c.socket.SyscallConn()
+	if err != nil || c.unix == nil {
+		return nil
+	}
+	pidfd := -1
+	_ = raw.Control(func(fd uintptr) {
+		peer, err := unix.GetsockoptUcred(int(fd), unix.SOL_SOCKET, unix.SO_PEERCRED)
+		if err != nil || int(peer.Pid) == os.Getpid() {
+			return
+		}
+		// The first way also reaches into another PID namespace, but needs Linux 6.5.
+		if pidfd, err = unix.GetsockoptInt(int(fd), unix.SOL_SOCKET, unix.SO_PEERPIDFD); err != nil {
+			if pidfd, err = unix.PidfdOpen(int(peer.Pid), 0); err != nil {
+				pidfd = -1
+			}
+		}
+	})
+	if pidfd < 0 {
+		return nil
+	}
+	_ = unix.SetNonblock(pidfd, true) // it cannot fail on an open descriptor
+	return &Process{os.NewFile(uintptr(pidfd), "process")}
+}
+
+// Wait reports true once the process has exited, and false if Close came first.
+func (p *Process) Wait() bool {
+	raw, err := p.pidfd.SyscallConn()
+	return err == nil && raw.Read(func(fd uintptr) bool {
+		for {
+			if n, err := unix.Poll([]unix.PollFd{{Fd: int32(fd), Events: unix.POLLIN}}, 0); err != unix.EINTR { //nolint:errorlint // it is a bare errno
+				return n > 0
+			}
+		}
+	}) == nil
+}
+
+// Close interrupts Wait.
+func (p *Process) Close() { _ = p.pidfd.Close() }
+
+// CloseRead has Receive end after what has come, though a forked child may hold the other end.
+func (c *Conn) CloseRead() {
+	if c.unix != nil {
+		_ = c.unix.CloseRead()
+	}
+}
