@@ -4,7 +4,7 @@ GOLANGCI_LINT ?= golangci-lint
 # Packages with assembly, and the tests that drive them.
 TWINS = ./kernels/... ./runtime/internal/... ./testsuite/collective ./testsuite/conformance
 
-.PHONY: test interop generate fresh lint vet spec-diff bench bench-peers
+.PHONY: test interop chaos generate fresh lint vet spec-diff bench bench-peers
 
 test:
 	$(GO) test ./...
@@ -16,6 +16,12 @@ test:
 # mamba or conda. Pass go test's flags in ARGS.
 interop:
 	REQUIRE_NAMESPACES=1 $(GO) test -tags interop -count=1 -timeout 15m $(ARGS) ./testsuite/interop
+
+# Kills ranks at random moments. SEED replays the victims and calls of a failure.
+KILLS ?= 1000
+SEED ?= 0
+chaos:
+	$(GO) test -count=1 -timeout 1h -v -run TestChaos ./testsuite/recovery -kills $(KILLS) -seed $(SEED)
 
 generate:
 	$(GO) -C gen run .

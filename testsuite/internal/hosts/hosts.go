@@ -6,6 +6,7 @@ package hosts
 import (
 	"errors"
 	"os"
+	"os/exec"
 	"slices"
 	"testing"
 
@@ -48,4 +49,17 @@ func New(t testing.TB, specs ...Spec) []*Host {
 func Alike(t testing.TB, n int, spec Spec) []*Host {
 	t.Helper()
 	return New(t, slices.Repeat([]Spec{spec}, n)...)
+}
+
+// Need skips the test, as New would, unless a program is installed.
+func Need(t testing.TB, program string) {
+	t.Helper()
+	_, err := exec.LookPath(program)
+	//speclint:ignore it steers tests, and is no parameter
+	if err != nil && os.Getenv(required) == "" {
+		t.Skip(err)
+	}
+	if err != nil {
+		t.Fatal(err)
+	}
 }

@@ -1,0 +1,171 @@
+package recovery
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"runtime"
+	"slices"
+	"strings"
+	"sync"
+	"syscall"
+	"testing"
+	"time"
+
+	"github.com/goccl/goccl/generated/errcode"
+	"github.com/goccl/goccl/runtime/ccl"
+	"github.com/goccl/goccl/testsuite/internal/procs"
+	"github.com/goccl/goccl/testsuite/internal/ranks"
+)
+
+func long(t *testing.T) {
+	t.Helper()
+	if testing.Short() {
+		t.Skip("it takes seconds")
+	}
+}
+
+// ways has the roles that go on, each with its setting.
+var ways = map[string]string{"loop": recovering, "large": recovering, "in place": recovering, "shrinking": "GOCCL_RECOVERY_ENABLE=false"}
+
+func TestSurvivorsGoOn(t *testing.T) {
+	ranks.Everywhere(t, func(t *testing.T, on string) {
+		for name, blows := range map[string][][]int{
+			"one": {{5}}, "rank 0": {{0}}, "two at once": {{1, 6}}, "one after another": {{0}, {1}, {7}, {4}},
+		} {
+			for role, setting := range ways {
+				if name != "one after another" && (role != "loop" || testing.Short()) {
+					continue
+				}
+				t.Run(name+"/"+role, func(t *testing.T) {
+					h := start(t, procs.Pretending(t, on, setting), role)
+					for _, victims := range blows {
+						h.strike(syscall.SIGKILL, victims...)
+						h.goesOn()
+					}
+					h.finish()
+				})
+			}
+		}
+	})
+}
+
+// A neighbour that has seen the exit needs no majority.
+func TestLastRankGoesOn(t *testing.T) {
+	for role, setting := range ways {
+		for _, victims := range [][]int{{0}, {1}, {0, 1, 3, 4}} {
+			t.Run(fmt.Sprint(role, victims), func(t *testing.T) {
+				h := start(t, procs.NewJob(t, len(victims)+1, setting), role)
+				h.strike(syscall.SIGKILL, victims...)
+				h.goesOn()
+				h.finish()
+			})
+		}
+	}
+}
+
+// A closed socket proves no exit, so a tie goes to the lower rank.
+func TestOneOfTwoHosts(t *testing.T) {
+	long(t)
+	t.Parallel()
+	h := start(t, procs.Pretending(t, "ab", recovering), "loop")
+	h.strike(syscall.SIGKILL, 1)
+	h.goesOn()
+	h.finish()
+
+	h = start(t, procs.Pretending(t, "ab", recovering), "loop")
+	h.strike(syscall.SIGKILL, 0)
+	h.stops(1)
+	procs.Fail(errcode.NoQuorum, []int{0}, "cut off", h.all[1])
+}
+
+func TestErrorNamesRankHostAndCall(t *testing.T) {
+	for _, blow := range []struct {
+		signal syscall.Signal
+		phrase string
+	}{{syscall.SIGKILL, "rank 2 exited"}, {syscall.SIGSTOP, "rank 2 "}} {
+		for _, on := range []string{"bbbb", "aabb", "acbd"} {
+			t.Run(fmt.Sprint(blow.signal, "/", on), func(t *testing.T) {
+				t.Parallel()
+				h := start(t, procs.Pretending(t, on, brisk), "loop")
+				h.strike(blow.signal, 2)
+				h.stops(h.live...)
+				for _, r := range h.ranks(h.live...) {
+					o := r.Outcome()
+					wantOutcome(t, o, errcode.RankFailed, []int{2}, "all-reduce #", blow.phrase, "(on host b)")
+				}
+			})
+		}
+	}
+}
+
+func TestEvictedRankWakesToAnError(t *testing.T) {
+	long(t)
+	for _, on := range []string{"aaaa", "aabb", "abcd"} {
+		for _, role := range []string{"loop", "in place"} {
+			t.Run(on+"/"+role, func(t *testing.T) {
+				t.Parallel()
+				h := start(t, procs.Pretending(t, on, recovering, brisk), role)
+				h.strike(syscall.SIGSTOP, 0)
+				h.goesOn()
+				h.all[0].Signal(syscall.SIGCONT)
+				h.stops(0)
+				procs.Fail(errcode.RankFailed, []int{0}, "evicted", h.all[0])
+				h.finish()
+			})
+		}
+	}
+}
+
+// busy computes without a pause, and then fills its links on several communicators, each for longer than the node limit.
+func busy(ctx context.Context) error {
+	c, err := ccl.Init(ctx)
+	if err != nil {
+		return err
+	}
+	limit := 2 * c.Timeouts().Node
+	for began := time.Now(); c.Rank() == 1 && time.Since(began) < limit; {
+		for i := range 1 << 28 {
+			runtime.KeepAlive(i)
+		}
+	}
+	errs := make([]error, 6)
+	var running sync.WaitGroup
+	for i := range errs {
+		child, err := c.Split(ctx, 0, 0)
+		if err != nil {
+			return err
+		}
+		running.Go(func() {
+			data := make([]int64, 1<<19)
+			for began := time.Now(); data[0] == 0 && errs[i] == nil; {
+				if time.Since(began) > limit {
+					data[0] = 1
+				}
+				errs[i] = ccl.AllReduce(ctx, child, data, data, ccl.Max)
+			}
+		})
+	}
+	running.Wait()
+	if err := errors.Join(append(errs, c.Barrier(ctx))...); err != nil || len(c.Live()) < c.Size() {
+		return fmt.Errorf("%v are left (%w)", c.Live(), err)
+	}
+	return nil
+}
+
+func TestBusyRankIsNotDead(t *testing.T) {
+	long(t)
+	for _, adaptive := range []string{"false", "true"} {
+		t.Run("adaptive="+adaptive, func(t *testing.T) {
+			t.Parallel()
+			procs.Succeed(procs.Pretending(t, "aab", "GOCCL_RECOVERY_ENABLE="+adaptive, "GOCCL_TIMEOUT_ADAPTIVE="+adaptive, brisk, "GOMAXPROCS=1").StartAll("busy")...)
+		})
+	}
+}
+
+func wantOutcome(t *testing.T, o procs.Outcome, code errcode.Code, blamed []int, phrases ...string) {
+	t.Helper()
+	if o.Code != code || !slices.Equal(o.Ranks, blamed) || slices.ContainsFunc(phrases, func(p string) bool { return !strings.Contains(o.Message, p) }) {
+		t.Errorf("got %q, blaming %v; want %s, blaming %v, with %q", o.Message, o.Ranks, code.String(), blamed, phrases)
+	}
+}

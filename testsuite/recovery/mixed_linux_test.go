@@ -1,0 +1,210 @@
+package recovery
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"math"
+	"math/rand/v2"
+	"os"
+	"runtime"
+	"slices"
+	"strconv"
+	"strings"
+	"sync/atomic"
+	"time"
+
+	"github.com/goccl/goccl/generated/errcode"
+	"github.com/goccl/goccl/runtime/ccl"
+)
+
+const seedVariable = "CHAOS_SEED"
+
+// chaos makes mixed calls and checks each result. Told a number, it has the job
+// grow back once only so many ranks are left. Released, it has the job end, and checks for leaks.
+func chaos(ctx context.Context) error {
+	var order atomic.Int64
+	ordered := make(chan struct{})
+	go func() {
+		for n := int64(0); order.Load() != end; order.Store(n) {
+			if _, err := fmt.Scan(&n); err != nil {
+				n = end
+			}
+		}
+		<-ordered
+	}()
+	defer close(ordered)
+	if r, w, err := os.Pipe(); err == nil { // the runtime keeps its poller's files
+		_ = errors.Join(r.Close(), w.Close())
+	}
+	before := holdings()
+	seed, _ := strconv.ParseUint(os.Getenv(seedVariable), 10, 64)
+	dice := rand.New(rand.NewPCG(seed, 0))
+	c, err := ccl.Init(ctx)
+	for err == nil {
+		fmt.Println("running")
+		m := mixer{c: c}
+		if err = m.run(ctx, &order, dice); err != nil {
+			return err
+		}
+		if m.ends {
+			return errors.Join(m.c.Close(), awaitHoldings(before))
+		}
+		order.Store(0)
+		c, err = m.c.Grow(ctx)
+		err = errors.Join(err, m.c.Close())
+	}
+	return err
+}
+
+const end = math.MaxInt64
+
+// holdings counts what a process may leak.
+func holdings() string {
+	files, _ := os.ReadDir("/proc/self/fd")
+	maps, _ := os.ReadFile("/proc/self/maps")
+	return fmt.Sprintf("%d files, %d shared mappings and %d goroutines", len(files), strings.Count(string(maps), " rw-s "), runtime.NumGoroutine())
+}
+
+func awaitHoldings(want string) error {
+	for began := time.Now(); holdings() != want; time.Sleep(time.Millisecond) {
+		if time.Since(began) > 10*time.Second {
+			return fmt.Errorf("the rank has %s, and began with %s", holdings(), want)
+		}
+	}
+	return nil
+}
+
+// A mixer's state is the same on all live ranks.
+type mixer struct {
+	c    *ccl.Comm
+	seed uint64
+	step int
+	// outcomes digests who took part in each call.
+	outcomes int64
+	ends     bool
+}
+
+func (m *mixer) run(ctx context.Context, order *atomic.Int64, dice *rand.Rand) error {
+	for ; ; m.step++ {
+		var err error
+		if m.step%4 > 0 {
+			err = m.call(ctx)
+		} else {
+			state := []int64{order.Load(), m.outcomes, -m.outcomes, dice.Int64()}
+			if err = ccl.AllReduce(ctx, m.c, state, state, ccl.Max); err == nil && state[1] != -state[2] {
+				return fmt.Errorf("before step %d, a call had different outcomes", m.step)
+			}
+			m.seed = uint64(state[3])
+			if m.ends = state[0] == end; err == nil && (m.ends || state[0] == int64(len(m.c.Live()))) {
+				return nil
+			}
+		}
+		for _, rank := range m.c.Live() {
+			m.outcomes = (31*m.outcomes + int64(rank) + 1) % math.MaxInt32
+		}
+		if errors.Is(err, errcode.RankFailed) {
+			old := m.c
+			m.c, err = old.Shrink(ctx)
+			err, m.step, m.outcomes = errors.Join(err, old.Close()), -1, 0
+		}
+		if err != nil {
+			return fmt.Errorf("step %d: %w", m.step, err)
+		}
+	}
+}
+
+// value is element i of a rank's input. Sums and means of them are exact.
+func (m *mixer) value(rank, i int) float64 {
+	return float64(60 * (rank*rank + 1) * (1 + (i+m.step)%1009))
+}
+
+func (m *mixer) sum(ranks []int, i int) (sum float64) {
+	for _, rank := range ranks {
+		sum += m.value(rank, i)
+	}
+	return sum
+}
+
+func check(name string, got []float64, want func(i int) float64) error {
+	for i := range got {
+		if math.Abs(got[i]-want(i)) > 1e-6 {
+			return fmt.Errorf("%s: element %d of %d is %v, not %v", name, i, len(got), got[i], want(i))
+		}
+	}
+	return nil
+}
+
+func (m *mixer) call(ctx context.Context) error {
+	c, dice := m.c, rand.New(rand.NewPCG(m.seed, uint64(m.step)))
+	self, size := c.Rank(), c.Size()
+	n, root := dice.IntN(1<<dice.IntN(16)), dice.IntN(size)
+	src, dst := make([]float64, n*size), make([]float64, n*size)
+	for i := range src {
+		src[i] = m.value(self, i)
+	}
+	if dice.IntN(2) == 0 {
+		dst = src
+	}
+	var name string
+	var err error
+	var live []int
+	want := func(i int) float64 { return m.sum(live, i) }
+	// Calls that can go on without the dead come most often, or every recovery would end in Shrink at once.
+	switch dice.IntN(24) {
+	default:
+		name, err = "sum", ccl.AllReduce(ctx, c, dst, src, ccl.Sum)
+	case 0, 1, 2:
+		name, err = "mean", ccl.AllReduce(ctx, c, dst, src, ccl.Avg)
+		want = func(i int) float64 { return m.sum(live, i) / float64(len(live)) }
+	case 3, 4, 5:
+		name, dst, err = "broadcast", src, ccl.Broadcast(ctx, c, src, root)
+		want = func(i int) float64 { return m.value(root, i) }
+	case 6, 7, 8:
+		if name, err = "reduce", ccl.Reduce(ctx, c, dst, src, ccl.Sum, root); self != root {
+			dst = nil
+		}
+	case 9, 10:
+		name, dst, err = "barrier", nil, c.Barrier(ctx)
+	case 11, 12, 13:
+		work := c.Start(ctx, func(g *ccl.Comm) error {
+			return errors.Join(ccl.AllReduce(ctx, g, dst[:n/2], src[:n/2], ccl.Sum), ccl.AllReduce(ctx, g, dst[n/2:n], src[n/2:n], ccl.Sum))
+		})
+		if name, err = "started", work.Wait(); err == nil && !slices.Equal(work.Live(), c.Live()) {
+			return fmt.Errorf("the work had %v, and its last call %v", work.Live(), c.Live())
+		}
+		dst, want = dst[n/2:n], func(i int) float64 { return m.sum(live, n/2+i) }
+	case 14:
+		name, err = "all-gather", ccl.AllGather(ctx, c, dst, src[self*n:][:n])
+		want = func(i int) float64 { return m.value(i/n, i) }
+	case 15:
+		dst = dst[self*n:][:n]
+		name, err = "reduce-scatter", ccl.ReduceScatter(ctx, c, dst, src, ccl.Sum)
+		want = func(i int) float64 { return m.sum(live, self*n+i) }
+	case 16:
+		name, err = "all-to-all", ccl.AllToAll(ctx, c, dst, src)
+		want = func(i int) float64 { return m.value(i/n, self*n+i%n) }
+	case 17:
+		return m.split(ctx)
+	}
+	if err != nil {
+		return err
+	}
+	live = c.Live()
+	return check(name, dst, want)
+}
+
+// split counts the ranks of a new communicator, which a kill may fail by itself.
+func (m *mixer) split(ctx context.Context) error {
+	child, err := m.c.Split(ctx, m.c.Rank()%2, 0)
+	if err != nil {
+		return err
+	}
+	count := []float64{1}
+	if err = ccl.AllReduce(ctx, child, count, count, ccl.Sum); err == nil {
+		err = check("split", count, func(int) float64 { return float64(len(child.Live())) })
+	} else if errors.Is(err, errcode.RankFailed) {
+		err = nil
+	}
+	return errors.Join(err, child.Close())
+}

@@ -1,0 +1,161 @@
+package recovery
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/goccl/goccl/generated/errcode"
+	"github.com/goccl/goccl/testsuite/internal/hosts"
+	"github.com/goccl/goccl/testsuite/internal/procs"
+)
+
+// across starts a loop on hosts of its own.
+func across(t *testing.T, layout, role string, env ...string) (*herd, []*hosts.Host) {
+	t.Helper()
+	long(t)
+	t.Parallel()
+	on := hosts.Alike(t, int(slices.Max([]byte(layout))-'a'+1), hosts.Spec{})
+	hosts.Need(t, "nft")
+	for _, h := range on {
+		shell(t, h, "nft add table inet cut; nft add chain inet cut in '{ type filter hook input priority 0; }'")
+	}
+	return start(t, procs.Across(t, on, layout, on[0].Address(7000), append([]string{brisk}, env...)...), role), on
+}
+
+func shell(t *testing.T, h *hosts.Host, script string) {
+	t.Helper()
+	if err := h.Shell(script); err != nil {
+		t.Fatal(err)
+	}
+}
+
+// deafen has hosts drop all that comes from others.
+func deafen(t *testing.T, deaf, to []*hosts.Host) {
+	t.Helper()
+	var addresses []string
+	for _, h := range to {
+		addresses = append(addresses, h.Addr().String())
+	}
+	for _, h := range deaf {
+		shell(t, h, fmt.Sprintf("nft add rule inet cut in ip saddr '{ %s }' drop", strings.Join(addresses, ", ")))
+	}
+}
+
+func heal(t *testing.T, all ...*hosts.Host) {
+	t.Helper()
+	for _, h := range all {
+		shell(t, h, "nft flush chain inet cut in")
+	}
+}
+
+// reset ends all connections between two hosts.
+func reset(t *testing.T, a, b *hosts.Host) {
+	t.Helper()
+	out, err := a.Command(t.Context(), "ss", "-HKt", "dst", b.Addr().String()).Output()
+	if err != nil || len(out) == 0 {
+		t.Skipf("ss -K has ended no connection (%v); the kernel may lack INET_DIAG_DESTROY", err)
+	}
+}
+
+func TestPartition(t *testing.T) {
+	for _, c := range []struct{ layout, role, setting string }{
+		{"abcde", "loop", recovering}, {"aabbc", "in place", recovering}, {"abcde", "shrinking", "GOCCL_RECOVERY_ENABLE=false"},
+	} {
+		t.Run(c.layout+"/"+c.role, func(t *testing.T) {
+			h, on := across(t, c.layout, c.role, c.setting)
+			few := c.layout[2] - 'a' // the hosts of ranks 0 and 1
+			deafen(t, on[:few], on[few:])
+			deafen(t, on[few:], on[:few])
+			h.drop(0, 1)
+			h.goesOn()
+			if c.role != "shrinking" {
+				h.stops(0, 1)
+			}
+			for _, r := range h.ranks(0, 1) {
+				if o := r.Outcome(); o.Code != errcode.NoQuorum {
+					t.Errorf("%s got %q, want no quorum", r.Name, o.Message)
+				}
+			}
+			heal(t, on...)
+			h.finish()
+		})
+	}
+}
+
+// oneGroup waits for the first loss. It checks that those lost get an error, and that the others go on together.
+func (h *herd) oneGroup(witness int, suspects ...int) {
+	h.t.Helper()
+	n := h.next(witness)
+	for len(n.Live) == len(h.live) {
+		n = h.next(witness)
+	}
+	lost := slices.DeleteFunc(slices.Clone(h.live), func(rank int) bool { return slices.Contains(n.Live, rank) })
+	if len(lost) != 1 || !slices.Contains(suspects, lost[0]) {
+		h.t.Fatalf("%v were lost, want one of %v", lost, suspects)
+	}
+	h.drop(lost...)
+	h.stops(lost...)
+	if o := h.all[lost[0]].Outcome(); o.Code != errcode.RankFailed && o.Code != errcode.NoQuorum {
+		h.t.Errorf("rank %d got %q", lost[0], o.Message)
+	}
+	h.drop(witness)
+	live := slices.Clone(h.live)
+	h.live = n.Live
+	for _, rank := range live {
+		for n := h.next(rank); !slices.Equal(n.Live, h.live); n = h.next(rank) {
+			if len(n.Live) <= len(h.live) {
+				h.t.Fatalf("rank %d has %v, want %v", rank, n.Live, h.live)
+			}
+		}
+	}
+	h.finish()
+}
+
+func TestOneWayCut(t *testing.T) {
+	for _, ends := range [][2]int{{0, 1}, {3, 1}} {
+		t.Run(fmt.Sprint(ends), func(t *testing.T) {
+			h, on := across(t, "abcde", "loop", recovering)
+			deafen(t, on[ends[0]:][:1], on[ends[1]:][:1])
+			h.oneGroup(4, ends[:]...)
+		})
+	}
+}
+
+func TestResetEvictsNobody(t *testing.T) {
+	for _, role := range []string{"loop", "in place"} {
+		t.Run(role, func(t *testing.T) {
+			h, on := across(t, "aabc", role, recovering)
+			for range 5 {
+				reset(t, on[0], on[1])
+				h.goesOn()
+			}
+			h.finish()
+		})
+	}
+}
+
+func TestLinkThatKeepsResettingLosesOneEnd(t *testing.T) {
+	h, on := across(t, "abcde", "loop", recovering, "GOCCL_RECOVERY_LIMIT=3")
+	reset(t, on[1], on[0])
+	flapping := on[1].Command(t.Context(), "sh", "-c", `for i in $(seq 100); do sleep 0.1; ss -HKt dst "$0"; done`, on[0].Addr().String())
+	if err := flapping.Start(); err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(func() { _ = flapping.Wait() })
+	h.oneGroup(4, 0, 1)
+}
+
+// The link is down for ever longer, until that is too long.
+func TestFlappingLink(t *testing.T) {
+	h, on := across(t, "abcde", "loop", recovering)
+	for down := 50 * time.Millisecond; down < 4*time.Second; down *= 2 {
+		deafen(t, on[:1], on[1:])
+		time.Sleep(down)
+		heal(t, on[0])
+		time.Sleep(100 * time.Millisecond)
+	}
+	h.oneGroup(4, 0)
+}
