@@ -242,3 +242,27 @@ func TestRollbackGoesOnWithoutADeadRank(t *testing.T) {
 	outcomes, _ := rollBackLosing(t, storesWith(t, []int{1}, nil, nil), 1)
 	wantRefused(t, outcomes, errcode.InvalidArgument, nil)
 }
+
+func TestRollbackWithRecoveryAfterARankHasGone(t *testing.T) {
+	for _, hosts := range [][]string{{"a", "a", "a"}, {"a", "a", "b"}} {
+		stores := storesWith(t, []int{1}, []int{1, 2, 3}, []int{1, 2})
+		outcomes := make([]outcome, 3)
+		job := ccltest.Job{Hosts: hosts, Options: []ccl.Option{ccl.WithParam("GOCCL_RECOVERY_ENABLE", "true")}}
+		job.Run(t, func(ctx context.Context, c *ccl.Comm) error {
+			if c.Rank() == 0 {
+				return c.Close()
+			}
+			o := &outcomes[c.Rank()]
+			o.data = make([]byte, stateSize)
+			o.step, o.err = stores[c.Rank()].Rollback(ctx, c, Named("w", o.data))
+			if live := c.Live(); !slices.Equal(live, []int{1, 2}) {
+				t.Errorf("rank %d rolled back with ranks %v", c.Rank(), live)
+			}
+			return c.Barrier(ctx)
+		})
+		// Rank 0 holds nobody back while it is away, and keeps its step for its return.
+		wantRolledBack(t, outcomes[1:], 2)
+		wantSteps(t, stores[1], 1, 2)
+		wantRolledBack(t, rollBack(t, stores...), 1)
+	}
+}
