@@ -34,7 +34,7 @@ func (s suite) Run() int {
 }
 
 func TestMain(m *testing.M) {
-	testscript.Main(suite{m}, map[string]func(){"rank": rankMain})
+	testscript.Main(suite{m}, map[string]func(){"rank": rankMain, "regrow": regrowMain})
 }
 
 var build = sync.OnceValue(func() error {

@@ -15,11 +15,14 @@ const maxMessage = 400
 
 // rank is what the keeper knows about one rank's end.
 type rank struct {
-	number int
-	status int    // its exit status, or 128 plus the signal that killed it
-	signal string // that signal's name
-	early  bool   // it was exiting or gone when the first failure was seen
-	ended  bool   // it was still there when the keeper began to end the job
+	number  int
+	pid     int
+	before  *rank  // the one that it replaced, or nil
+	restart int    // which of the job's restarts that was
+	status  int    // its exit status, or 128 plus the signal that killed it
+	signal  string // that signal's name
+	early   bool   // it was exiting or gone when the first failure was seen
+	ended   bool   // it was still there when the keeper began to end the job
 
 	mu       sync.Mutex // guards the rest, which comes from its standard error
 	message  []byte     // the line that opens a Go panic, or else the last line
@@ -75,7 +78,10 @@ func blame(failed []*rank) *Failure {
 	if len(failed) == 0 {
 		return nil
 	}
-	r := slices.MinFunc(failed, func(a, b *rank) int { return a.doubt() - b.doubt() })
+	return slices.MinFunc(failed, func(a, b *rank) int { return a.doubt() - b.doubt() }).failure()
+}
+
+func (r *rank) failure() *Failure {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	text := fmt.Sprintf("rank %d exited with status %d", r.number, r.status)

@@ -50,14 +50,19 @@ func ServeIfKeeper() {
 // keeper is one running job. Only the main goroutine uses it.
 type keeper struct {
 	job     Job
+	env     []string // what all ranks get
+	shares  [][]int  // each rank's CPUs; nil without binding
+	out     *output
 	running map[int]*rank // by process id, until reaped
-	failed  []*rank       // in the order they were reaped
+	failed  []*rank       // not replaced, in the order they were reaped
 	relays  sync.WaitGroup
+	restarts
 
 	terminate   <-chan time.Time // when to send SIGTERM; set by the first failure
 	kill        <-chan time.Time // when to send SIGKILL
 	ending      bool             // the keeper has begun to end the ranks
 	interrupted bool             // SIGINT has been passed on
+	suspended   bool             // the ranks have been stopped
 }
 
 // run returns when no process of the job is left. Closing signals means that
@@ -72,7 +77,7 @@ func (k *keeper) run(signals <-chan unix.Signal) *Failure {
 		}
 		return &Failure{Status: 1, Message: err.Error()}
 	}
-	for len(k.running) > 0 {
+	for len(k.running) > 0 || k.decide != nil {
 		select {
 		case <-exits:
 			k.reap()
@@ -82,6 +87,10 @@ func (k *keeper) run(signals <-chan unix.Signal) *Failure {
 				return nil
 			}
 			k.pass(sig)
+		case <-k.decide:
+			k.replaceFailed()
+		case <-k.watch:
+			k.checkStranded()
 		case <-k.terminate:
 			k.ending = true
 			k.pass(unix.SIGTERM)
@@ -99,50 +108,44 @@ func (k *keeper) start() error {
 	if err := adoptOrphans(); err != nil {
 		return err
 	}
-	var shares [][]int
 	if k.job.Bind {
 		cores, err := allowedCores()
 		if err != nil {
 			return err
 		}
-		shares = share(cores, k.job.Ranks)
+		k.shares = share(cores, k.job.Ranks)
 	}
-	env := k.job.variables()
-	out := newOutput(k.job)
+	k.env, k.out = k.job.variables(), newOutput(k.job)
 	for local := range k.job.Ranks {
-		var cpus []int
-		if shares != nil {
-			cpus = shares[local]
-		}
-		if err := k.startRank(local, env, cpus, out); err != nil {
+		if err := k.startRank(&rank{number: k.job.first() + local}); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-func (k *keeper) startRank(local int, env []string, cpus []int, out *output) error {
-	number := k.job.first() + local
-	r := &rank{number: number}
-	stdout, err := k.pipe(func(from *os.File) { out.relay(os.Stdout, from, number, nil) })
+func (k *keeper) startRank(r *rank) error {
+	number, local := r.number, r.number-k.job.first()
+	stdout, err := k.pipe(func(from *os.File) { k.out.relay(os.Stdout, from, number, nil) })
 	if err != nil {
 		return fmt.Errorf("start rank %d: %w", number, err)
 	}
 	defer stdout.Close()
-	stderr, err := k.pipe(func(from *os.File) { out.relay(os.Stderr, from, number, r.note) })
+	stderr, err := k.pipe(func(from *os.File) { k.out.relay(os.Stderr, from, number, r.note) })
 	if err != nil {
 		return fmt.Errorf("start rank %d: %w", number, err)
 	}
 	defer stderr.Close()
 
 	cmd := exec.Command(k.job.Args[0], k.job.Args[1:]...)
-	cmd.Env = slices.Concat(os.Environ(), env, k.job.rankVariables(local))
+	cmd.Env = slices.Concat(os.Environ(), k.env, k.job.rankVariables(local))
 	cmd.Stdout, cmd.Stderr = stdout, stderr
 	if local == 0 {
 		cmd.Stdin = os.Stdin
 	}
 	cmd.SysProcAttr = &unix.SysProcAttr{Setpgid: true, Pdeathsig: unix.SIGKILL}
-	if cpus != nil {
+	if k.shares != nil {
+		cpus := k.shares[local]
 		restore, err := bindThread(cpus)
 		if err != nil {
 			return fmt.Errorf("bind rank %d to CPUs %v: %w", number, cpus, err)
@@ -152,7 +155,8 @@ func (k *keeper) startRank(local int, env []string, cpus []int, out *output) err
 	if err := cmd.Start(); err != nil {
 		return cannotRun(k.job.Args[0], err)
 	}
-	k.running[cmd.Process.Pid] = r
+	r.pid = cmd.Process.Pid
+	k.running[r.pid] = r
 	return cmd.Process.Release()
 }
 
@@ -174,7 +178,9 @@ func (k *keeper) pipe(relay func(from *os.File)) (*os.File, error) {
 func (k *keeper) pass(sig unix.Signal) {
 	switch {
 	case sig == unix.SIGTSTP: // which a rank might not obey outside a terminal's session
-		sig = unix.SIGSTOP
+		sig, k.suspended = unix.SIGSTOP, true
+	case sig == unix.SIGCONT:
+		k.suspended = false
 	case sig == unix.SIGINT && k.interrupted:
 		sig = unix.SIGKILL
 	case endsJob(sig):
@@ -204,7 +210,11 @@ func (k *keeper) reap() {
 		}
 		r := k.running[pid]
 		delete(k.running, pid)
-		if r == nil || status.ExitStatus() == 0 {
+		if r == nil {
+			continue
+		}
+		if status.ExitStatus() == 0 {
+			k.succeeded(r)
 			continue
 		}
 		if len(k.failed) == 0 {
@@ -225,6 +235,15 @@ func (k *keeper) firstFailure(r *rank) {
 	for pid, other := range k.running {
 		other.early = isExiting(pid)
 	}
+	if k.used < k.job.MaxRestarts {
+		k.decide = time.After(restartDelay)
+	} else {
+		k.giveUp()
+	}
+}
+
+// giveUp starts the grace.
+func (k *keeper) giveUp() {
 	// Ranks that were told to end have until the SIGKILL that is already due.
 	if k.kill == nil {
 		k.terminate = time.After(k.job.Grace)

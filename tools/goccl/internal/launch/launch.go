@@ -38,6 +38,8 @@ type Job struct {
 	Grace     time.Duration // from the first failure until the other ranks get SIGTERM
 	KillAfter time.Duration // from a signal that ends the job until SIGKILL
 	Part      *Part         // nil if these ranks are the whole job
+	// MaxRestarts is how many failed ranks may be replaced, in all.
+	MaxRestarts int
 }
 
 // Failure is why a job failed.
@@ -50,8 +52,8 @@ func (f *Failure) Error() string { return f.Message }
 
 // Run runs job on this process's standard streams and environment, and returns
 // once none of its processes is left. If the program cannot start or a rank
-// fails, the error is a [*Failure]. The caller's main function must start with
-// [ServeIfKeeper].
+// fails for good, the error is a [*Failure]. The caller's main function must
+// start with [ServeIfKeeper].
 func Run(job Job) error {
 	if err := CheckRanks(job.Ranks); err != nil {
 		return err
@@ -61,6 +63,9 @@ func Run(job Job) error {
 	}
 	if job.KillAfter < 0 {
 		return fmt.Errorf("--kill-after is %v, but must not be negative", job.KillAfter)
+	}
+	if job.MaxRestarts < 0 {
+		return fmt.Errorf("--max-restarts is %d, but must not be negative", job.MaxRestarts)
 	}
 	if _, err := exec.LookPath(job.Args[0]); err != nil {
 		return cannotRun(job.Args[0], err)

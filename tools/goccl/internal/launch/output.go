@@ -7,6 +7,7 @@ import (
 	"io"
 	"strconv"
 	"sync"
+	"sync/atomic"
 )
 
 // maxLine bounds the memory that one stream takes. A longer line is split.
@@ -15,6 +16,8 @@ const maxLine = 16 << 20
 // output merges the ranks' streams, a whole line at a time.
 type output struct {
 	width int // digits of a rank in a prefix; 0 for no prefix
+
+	broken atomic.Bool // a write has failed
 
 	// One lock serves both streams, because they are often the same file.
 	mu sync.Mutex
@@ -51,13 +54,21 @@ func (o *output) relay(to io.Writer, from io.Reader, rank int, note func(line []
 		if last := text[len(text)-1]; last != '\n' && last != '\r' {
 			text = append(text, '\n')
 		}
-		o.mu.Lock()
-		_, err := to.Write(text)
-		o.mu.Unlock()
-		if err != nil {
+		if !o.write(to, text) {
 			return
 		}
 	}
+}
+
+// write reports whether to took the lines.
+func (o *output) write(to io.Writer, lines []byte) bool {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	_, err := to.Write(lines)
+	if err != nil {
+		o.broken.Store(true)
+	}
+	return err == nil
 }
 
 // wholeLines is a [bufio.SplitFunc] that takes all the complete lines at once.

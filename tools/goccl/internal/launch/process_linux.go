@@ -39,12 +39,32 @@ func killDescendants(spare []int) {
 	}
 }
 
-func children() []int {
+// killGroup kills a process group and reaps this process's children in it. It
+// signals only while there is such a child, so the id cannot have been reused.
+func killGroup(group int) {
+	for {
+		pid, err := unix.Wait4(-group, nil, unix.WNOHANG, nil)
+		if err != nil {
+			return
+		}
+		if pid == 0 {
+			if unix.Kill(-group, unix.SIGKILL) != nil {
+				return
+			}
+			_, _ = unix.Wait4(-group, nil, 0, nil)
+		}
+	}
+}
+
+func children() []int { return processesWhose(statParent) }
+
+// processesWhose returns the processes that have this one's id in a field.
+func processesWhose(field int) []int {
 	entries, _ := os.ReadDir("/proc")
 	self := os.Getpid()
 	var pids []int
 	for _, entry := range entries {
-		if pid, err := strconv.Atoi(entry.Name()); err == nil && statField(pid, statParent) == self {
+		if pid, err := strconv.Atoi(entry.Name()); err == nil && statField(pid, field) == self {
 			pids = append(pids, pid)
 		}
 	}
@@ -60,8 +80,9 @@ func isExiting(pid int) bool {
 
 // Fields of /proc/PID/stat, counted from the one after the command's name.
 const (
-	statParent = 1
-	statFlags  = 6
+	statParent  = 1
+	statSession = 3
+	statFlags   = 6
 )
 
 // statField returns 0 if the process is gone.

@@ -23,6 +23,9 @@ func New() *cobra.Command {
 Signals are passed on, rank 0 gets the standard input, and no process outlives
 the job. The exit status is that of the rank that failed first.
 
+With --max-restarts, a rank that fails is started again while the others keep
+running. They meet the replacement by calling Comm.Grow.
+
 With --nnodes, these ranks are one part of a job: run the command on each host,
 with the same token and its own --node-rank.`,
 		Example: `  goccl run -n 4 -- ./train --epochs 3
@@ -50,6 +53,7 @@ with the same token and its own --node-rank.`,
 	nodes.define(flags)
 	flags.BoolVar(&job.Bind, "bind", false, "bind each rank to its own share of the allowed cores")
 	flags.BoolVar(&job.NoPrefix, "no-prefix", false, "do not start each line of output with its rank")
+	flags.IntVar(&job.MaxRestarts, "max-restarts", 0, "how many failed ranks to replace, in all, while the others keep running")
 	flags.Var((*duration)(&job.Grace), "grace", "time from a rank's failure until the others get SIGTERM")
 	flags.Var((*duration)(&job.KillAfter), "kill-after", "time from a signal that ends the job until SIGKILL")
 	return cmd
