@@ -9,6 +9,7 @@ import (
 	"testing"
 
 	"github.com/goccl/goccl/runtime/ccl"
+	"github.com/goccl/goccl/runtime/internal/comm"
 )
 
 // Run calls f on n ranks of one host, as [Job.Run] does.
@@ -26,6 +27,8 @@ type Job struct {
 	Hosts []string
 	// Options apply to every rank.
 	Options []ccl.Option
+	// Faults strike while the job runs. The test fails if one's step is never reached.
+	Faults []Fault
 }
 
 // Run calls f once for each rank, each on a goroutine of its own, and returns
@@ -42,7 +45,15 @@ func (j Job) Run(t testing.TB, f func(ctx context.Context, c *ccl.Comm) error) {
 	// Unlike t.Context, this one also works in a function passed to t.Cleanup.
 	ctx, cancel := context.WithCancel(context.Background())
 	defer cancel()
-	comms, err := j.connect(ctx)
+	faults, err := newSaboteur(j.Faults, max(j.Size, len(j.Hosts), 0))
+	if err != nil {
+		t.Fatalf("ccltest: %v", err)
+	}
+	joining := ctx
+	if len(j.Faults) > 0 {
+		joining = comm.WithSaboteur(ctx, faults.strike)
+	}
+	comms, err := j.connect(joining)
 	if err != nil {
 		t.Fatalf("ccltest: %v", err)
 	}
@@ -56,6 +67,7 @@ func (j Job) Run(t testing.TB, f func(ctx context.Context, c *ccl.Comm) error) {
 			c.Abort()
 		}
 		ranks.Go(func() {
+			defer faults.retire()
 			err := errGoexit
 			defer func() {
 				if p := recover(); p != nil {
@@ -69,9 +81,14 @@ func (j Job) Run(t testing.TB, f func(ctx context.Context, c *ccl.Comm) error) {
 					_ = c.Close()
 				}
 			}()
-			err = f(ctx, c)
+			if err = f(ctx, c); faults.hasKilled(rank) {
+				err = nil
+			}
 		})
 	}
 	ranks.Wait()
 	failed.report(t)
+	if err := faults.missed(); err != nil {
+		t.Fatalf("ccltest: %v", err)
+	}
 }

@@ -27,6 +27,9 @@ type runner struct {
 
 // run carries out a checked collective.
 func (c *Comm) run(ctx context.Context, r *Request) error {
+	if c.saboteur != nil {
+		c.saboteur(ctx, c.group.Peers()[c.rank], c.group, c.Live())
+	}
 	if c.recovery != nil {
 		return c.runAcknowledged(ctx, r)
 	}

@@ -27,7 +27,8 @@ type family struct {
 	settings tune.Settings // without what follows from a blueprint
 	options  Options
 	policy   policy
-	launched bool // by Init
+	saboteur Saboteur // nil outside tests
+	launched bool     // by Init
 }
 
 // newFamily refuses settings that cannot work, so that init need not wait for peers to find out.

@@ -170,6 +170,7 @@ func join(ctx context.Context, values *config.Values, options Options, place boo
 		timeout: config.Get(values, param.RecoveryTimeout), interval: config.Get(values, param.RecoveryInterval),
 		limit: int(config.Get(values, param.RecoveryLimit)),
 	}
+	f.saboteur, _ = ctx.Value(saboteurKey{}).(Saboteur)
 	settings := member.Settings{
 		Recovery: recovers, Adaptive: config.Get(values, param.TimeoutAdaptive), Retries: int(config.Get(values, param.RetryCount)),
 		Quiet: isQuiet(values), OnTimeout: options.OnTimeout,

@@ -35,11 +35,12 @@ type ballot struct {
 	session *Session
 	origin  time.Time
 
-	mu    sync.Mutex // taken before the session's
-	node  *vote.Node
-	page  *shm.Page // nil once the session has ended
-	timer *time.Timer
-	epoch uint64 // the last that has been carried out
+	mu       sync.Mutex // taken before the session's
+	node     *vote.Node
+	page     *shm.Page // nil once the session has ended
+	timer    *time.Timer
+	lastVote uint64 // once the session has ended
+	epoch    uint64 // the last that has been carried out
 }
 
 func (b *ballot) open(s *Session, page *shm.Page) {
@@ -55,11 +56,12 @@ func (b *ballot) open(s *Session, page *shm.Page) {
 func (b *ballot) close() uint64 {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	page := b.page
-	b.timer.Stop()
-	b.page = nil
-	page.Left.Store(1)
-	return page.Vote.Load()
+	if b.page != nil {
+		b.timer.Stop()
+		b.page.Left.Store(1)
+		b.lastVote, b.page = b.page.Vote.Load(), nil
+	}
+	return b.lastVote
 }
 
 func (b *ballot) setPatience(d time.Duration) { b.do(func(n *vote.Node) { n.SetPatience(d) }) }
@@ -207,9 +209,17 @@ func (s *Session) doom(code errcode.Code) {
 	}
 }
 
+func (s *Session) isDoomed() bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.fate != nil
+}
+
 // doomed needs the session's lock.
 func (g *Group) doomed(code errcode.Code) *fault.Error {
-	if code != errcode.NoQuorum {
+	if code == errcode.Aborted {
+		return fault.New(code, "a test has killed rank %d", g.rank).Blaming(g.rank)
+	} else if code != errcode.NoQuorum {
 		return fault.New(code, "rank %d %v", g.rank, errEvicted).Blaming(g.rank)
 	}
 	var lost []int
@@ -225,7 +235,7 @@ func (g *Group) doomed(code errcode.Code) *fault.Error {
 	return err.Blaming(lost...)
 }
 
-func hangUp(conn *control.Conn) {
+func closeWhenPosted(conn *control.Conn) {
 	await(postGrace, conn.Posted)
 	conn.Close()
 }

@@ -152,7 +152,7 @@ func (c *contact) dismiss() {
 		c.err = errEvicted
 	}
 	c.mu.Unlock()
-	if conn != nil && !c.session.spawn(func() { hangUp(conn) }) {
+	if conn != nil && !c.session.spawn(func() { closeWhenPosted(conn) }) {
 		conn.Close()
 	}
 }

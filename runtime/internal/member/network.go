@@ -151,6 +151,10 @@ func (s *Session) knock(ctx context.Context, peer int, h Hello) (conn *control.C
 // Accept takes over a connection that a peer has made to the session's door. It is safe from any goroutine.
 func (g *Group) Accept(conn *control.Conn, h Hello) {
 	s := g.session
+	if !s.sabotage.hears(h.From) {
+		conn.Close()
+		return
+	}
 	verdict := route.Closed
 	p, settle := s.pairingOf(h)
 	s.mu.Lock()

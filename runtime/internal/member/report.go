@@ -107,9 +107,7 @@ func (g *Group) standing(rank int) standing {
 
 // answer tells a peer where this rank stands.
 func (g *Group) answer(peer int, round uint64) {
-	g.session.mu.Lock()
-	doomed := g.session.fate != nil // that is this rank's own affair
-	g.session.mu.Unlock()
+	doomed := g.session.isDoomed() // that is this rank's own affair
 	g.mu.Lock()
 	n := notice{Group: g.id, Rank: g.rank, Answer: round, Report: g.report(shm.Remembered), Closed: g.closed}
 	if g.closed {

@@ -12,7 +12,7 @@ package member
 import (
 	"context"
 	"io"
-	"slices"
+	"os"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -68,6 +68,7 @@ type Session struct {
 	pings    pings
 	watch    watch
 	ballot   ballot
+	sabotage sabotage
 	settings atomic.Pointer[Settings]
 
 	running    context.Context
@@ -88,14 +89,6 @@ type Session struct {
 	stirred  chan struct{} // closed and replaced when a muster may have something to do
 	pool     *shm.Pool
 	retired  []retiree
-}
-
-// retiree is the segment of a closed group, which members may still be using.
-type retiree struct {
-	group   uint64
-	segment shm.Segment
-	// users maps the peers that have not said that they have closed to their seats.
-	users map[int]int
 }
 
 // Start takes over what init has gathered, and returns the group of all ranks.
@@ -166,17 +159,18 @@ func (s *Session) listen(peer int, conn *control.Conn) error {
 	for {
 		var n notice
 		file, err := conn.ReceiveFile(&n)
+		s.sabotage.awaitThaw()
 		switch {
 		case err != nil:
 			return err
+		case !s.sabotage.hears(peer):
+			discard(file)
 		case n.Vote != nil:
 			s.ballot.do(func(node *vote.Node) { node.Step(peer, *n.Vote) })
 		case n.Evicted:
 			s.doom(errcode.RankFailed)
 		case s.shuns(peer):
-			if file != nil {
-				_ = file.Close()
-			}
+			discard(file)
 		case n.Beat != 0, n.Echo != 0, n.Try != nil, n.Alive != nil:
 			s.watch.hear(peer, &n)
 		case n.Word != nil:
@@ -204,6 +198,12 @@ func (s *Session) listen(peer int, conn *control.Conn) error {
 		default:
 			s.deliver(peer, n)
 		}
+	}
+}
+
+func discard(file *os.File) {
+	if file != nil {
+		_ = file.Close()
 	}
 }
 
@@ -302,87 +302,4 @@ func (s *Session) awaitPosts() {
 		}
 		return true
 	})
-}
-
-// take returns a segment from the pool.
-func (s *Session) take(l *shm.Layout) (shm.Segment, error) {
-	s.reclaim()
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	return s.pool.Take(l)
-}
-
-// reclaim returns to the pool the segments that all their members have left.
-func (s *Session) reclaim() {
-	var freed []uint64
-	s.mu.Lock()
-	s.retired = slices.DeleteFunc(s.retired, func(r retiree) bool {
-		for peer, seat := range r.users {
-			if !s.ended[peer] && !r.segment.Left(seat) {
-				return false
-			}
-		}
-		if id := s.pool.Return(r.segment); id != 0 {
-			freed = append(freed, id)
-		}
-		return true
-	})
-	s.mu.Unlock()
-	for _, id := range freed {
-		s.Recall(id)
-	}
-}
-
-// drop forgets a closed group. If it is in use, its members may still touch its segment.
-func (s *Session) drop(g *Group, inUse bool) {
-	g.unlink()
-	s.mu.Lock()
-	delete(s.groups, g.id)
-	s.part(g.lineage)
-	if g.segment.Region != nil {
-		r := retiree{g.id, g.segment, map[int]int{}}
-		seat := 0
-		for _, rank := range g.members {
-			peer := g.peers[rank]
-			if s.contacts[peer] != nil {
-				continue
-			}
-			if inUse && rank != g.rank && !g.hasLeft(rank) {
-				r.users[peer] = seat
-			}
-			seat++
-		}
-		s.retired = append(s.retired, r)
-	}
-	last := len(s.groups) == 0
-	s.mu.Unlock()
-	if !last {
-		s.watch.nudge()
-		s.reclaim()
-		return
-	}
-	lastVote := s.ballot.close()
-	for _, c := range s.contacts {
-		if c != nil {
-			c.post(notice{Bye: &lastVote})
-		}
-	}
-	s.awaitPosts()
-	s.spawning.Lock()
-	s.end()
-	s.spawning.Unlock()
-	if s.network != nil {
-		s.network.Door.Close()
-	}
-	s.goroutines.Wait()
-	for _, c := range s.conns {
-		if c != nil {
-			c.Close()
-		}
-	}
-	s.loans.close()
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	s.retired = nil
-	s.pool.Close()
 }

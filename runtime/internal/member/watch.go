@@ -56,7 +56,10 @@ func (w *watch) hear(peer int, n *notice) {
 	s := w.session
 	switch {
 	case n.Beat != 0:
-		s.tell([]int{peer}, notice{Echo: n.Beat})
+		// A doomed rank falls silent, or those who still count it would wait for it.
+		if !s.isDoomed() {
+			s.tell([]int{peer}, notice{Echo: n.Beat})
+		}
 	case n.Echo != 0:
 		w.mu.Lock()
 		if ward := w.wards[peer]; ward != nil {
@@ -113,6 +116,7 @@ func (w *watch) run() {
 		case <-timer.C:
 		case <-w.nudged:
 		}
+		s.sabotage.awaitThaw()
 		node, period := s.pace()
 		now := w.now()
 		// Silence proves nothing if this rank was not listening, or had been asking less often.

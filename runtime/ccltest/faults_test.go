@@ -1,0 +1,81 @@
+package ccltest_test
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/goccl/goccl/generated/errcode"
+	"github.com/goccl/goccl/runtime/ccl"
+	"github.com/goccl/goccl/runtime/ccltest"
+)
+
+// Each rank counts the live ranks in four steps, and notes the code of an error.
+func TestFaults(t *testing.T) {
+	const all, evicted, outvoted, killed = "5 5 5 5", "5 5 rank-failed", "5 5 no-quorum", "5 5 aborted"
+	for name, c := range map[string]struct {
+		fault ccltest.Fault
+		want  []string
+	}{
+		"kill":         {ccltest.Kill(0, 3), []string{killed, "5 5 4 4", "5 5 4 4", "5 5 4 4", "5 5 4 4"}},
+		"stall":        {ccltest.Stall(4, 3, 0), []string{"5 5 4 4", "5 5 4 4", "5 5 4 4", "5 5 4 4", evicted}},
+		"short stall":  {ccltest.Stall(4, 3, 100*time.Millisecond), []string{all, all, all, all, all}},
+		"delay":        {ccltest.Delay(4, 3, 2*time.Second), []string{all, all, all, all, all}},
+		"few cut off":  {ccltest.Partition(3, 0, 1), []string{outvoted, outvoted, "5 5 3 3", "5 5 3 3", "5 5 3 3"}},
+		"most cut off": {ccltest.Partition(3, 2, 3, 4), []string{outvoted, outvoted, "5 5 3 3", "5 5 3 3", "5 5 3 3"}},
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			hosts := "aabbc"
+			got := make([]string, len(hosts))
+			ccltest.Job{
+				Hosts: strings.Split(hosts, ""), Faults: []ccltest.Fault{c.fault},
+				Options: []ccl.Option{ccl.WithParam("GOCCL_RECOVERY_ENABLE", "true"), ccl.WithParam("GOCCL_TIMEOUT", "node=1s")},
+			}.Run(t, func(ctx context.Context, c *ccl.Comm) error {
+				var seen []string
+				for range 4 {
+					count := []int32{1}
+					if e, ok := errors.AsType[*ccl.Error](ccl.AllReduce(ctx, c, count, count, ccl.Sum)); ok {
+						seen = append(seen, e.Code.String())
+						break
+					}
+					seen = append(seen, fmt.Sprint(count[0]))
+				}
+				got[c.Rank()] = strings.Join(seen, " ")
+				return nil
+			})
+			if !slices.Equal(got, c.want) {
+				t.Errorf("got %q, want %q", got, c.want)
+			}
+		})
+	}
+}
+
+func TestKilledRanksErrorIsIgnored(t *testing.T) {
+	ccltest.Job{Size: 3, Faults: []ccltest.Fault{ccltest.Kill(1, 1)}}.Run(t, func(ctx context.Context, c *ccl.Comm) error {
+		if err := c.Barrier(ctx); c.Rank() == 1 {
+			return err
+		} else if !errors.Is(err, errcode.RankFailed) || !strings.Contains(err.Error(), "rank 1 exited") {
+			return fmt.Errorf("want the exit of rank 1, got %w", err)
+		}
+		return nil
+	})
+}
+
+func TestBadFaults(t *testing.T) {
+	for phrase, faults := range map[string][]ccltest.Fault{
+		"steps count from 1":      {{}},
+		"has ranks 0 to 1":        {ccltest.Kill(2, 1)},
+		"Delay lasts -1ns":        {ccltest.Delay(0, 1, -1)},
+		"more than one Partition": {ccltest.Partition(1, 0), ccltest.Partition(2, 1)},
+		"never struck":            {ccltest.Kill(0, 2)},
+	} {
+		r := &recorder{TB: t}
+		r.run(ccltest.Job{Size: 2, Faults: faults}, func(ctx context.Context, c *ccl.Comm) error { return c.Barrier(ctx) })
+		r.want(phrase)
+	}
+}

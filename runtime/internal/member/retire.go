@@ -1,0 +1,104 @@
+package member
+
+import (
+	"slices"
+
+	"github.com/goccl/goccl/runtime/internal/transport/shm"
+)
+
+// retiree is the segment of a closed group, which members may still be using.
+type retiree struct {
+	group   uint64
+	segment shm.Segment
+	// users maps the peers that have not said that they have closed to their seats.
+	users map[int]int
+}
+
+// take returns a segment from the pool.
+func (s *Session) take(l *shm.Layout) (shm.Segment, error) {
+	s.reclaim()
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.pool.Take(l)
+}
+
+// reclaim returns to the pool the segments that all their members have left.
+func (s *Session) reclaim() {
+	var freed []uint64
+	s.mu.Lock()
+	s.retired = slices.DeleteFunc(s.retired, func(r retiree) bool {
+		for peer, seat := range r.users {
+			if !s.ended[peer] && !r.segment.Left(seat) {
+				return false
+			}
+		}
+		if id := s.pool.Return(r.segment); id != 0 {
+			freed = append(freed, id)
+		}
+		return true
+	})
+	s.mu.Unlock()
+	for _, id := range freed {
+		s.Recall(id)
+	}
+}
+
+// drop forgets a closed group. If it is in use, its members may still touch its segment.
+func (s *Session) drop(g *Group, inUse bool) {
+	g.unlink()
+	s.mu.Lock()
+	delete(s.groups, g.id)
+	s.part(g.lineage)
+	if g.segment.Region != nil {
+		r := retiree{g.id, g.segment, map[int]int{}}
+		seat := 0
+		for _, rank := range g.members {
+			peer := g.peers[rank]
+			if s.contacts[peer] != nil {
+				continue
+			}
+			if inUse && rank != g.rank && !g.hasLeft(rank) {
+				r.users[peer] = seat
+			}
+			seat++
+		}
+		s.retired = append(s.retired, r)
+	}
+	last := len(s.groups) == 0
+	s.mu.Unlock()
+	if !last {
+		s.watch.nudge()
+		s.reclaim()
+		return
+	}
+	lastVote := s.ballot.close()
+	for _, c := range s.contacts {
+		if c != nil {
+			c.post(notice{Bye: &lastVote})
+		}
+	}
+	s.awaitPosts()
+	s.hangUp()
+	s.goroutines.Wait()
+	s.loans.close()
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.retired = nil
+	s.pool.Close()
+}
+
+// hangUp closes the session's door and its control connections.
+func (s *Session) hangUp() {
+	s.spawning.Lock()
+	over := s.running.Err() != nil
+	s.end()
+	s.spawning.Unlock()
+	if s.network != nil && !over {
+		s.network.Door.Close()
+	}
+	for _, c := range s.conns {
+		if c != nil {
+			c.Close()
+		}
+	}
+}
