@@ -1,0 +1,48 @@
+package comm
+
+import (
+	"errors"
+	"sync"
+	"testing"
+
+	"github.com/goccl/goccl/generated/errcode"
+	"github.com/goccl/goccl/generated/tuning"
+	"github.com/goccl/goccl/runtime/internal/fault"
+	"github.com/goccl/goccl/runtime/internal/vote"
+)
+
+func TestSurvivorsThatDisagreeAllFail(t *testing.T) {
+	for name, corrupt := range map[string]func(*vote.Standing){
+		"sequence number": func(s *vote.Standing) { s.Returned += 2 },
+		"last result":     func(s *vote.Standing) { s.Last++ },
+	} {
+		t.Run(name, func(t *testing.T) {
+			comms, err := InitAll(t.Context(), 4, Options{Params: map[string]string{"GOCCL_RECOVERY_ENABLE": "true"}})
+			if err != nil {
+				t.Fatal(err)
+			}
+			barrier := func(comms []*Comm, want error) {
+				var running sync.WaitGroup
+				for _, c := range comms {
+					running.Go(func() {
+						err := c.Do(t.Context(), &Request{Collective: tuning.Barrier})
+						if err != nil {
+							err = fault.From(err).Code
+						}
+						if !errors.Is(err, want) {
+							t.Errorf("rank %d got %v, want %v", c.rank, err, want)
+						}
+					})
+				}
+				running.Wait()
+			}
+			barrier(comms, nil)
+			corrupt(&comms[1].recovery.standing)
+			err = comms[3].Close()
+			barrier(comms[:3], errcode.InconsistentData)
+			if err = errors.Join(err, comms[0].Close(), comms[1].Close(), comms[2].Close()); err != nil {
+				t.Error(err)
+			}
+		})
+	}
+}
