@@ -16,7 +16,7 @@ func (l *Link) canReceive() bool {
 			l.in, l.receiveErr = s, l.lost(s.failure)
 		}
 	}
-	return l.in != nil && l.receiveErr == nil
+	return l.in != nil && l.receiveErr == nil && (l.in.fence == nil || l.passFence())
 }
 
 // read is socket.read, and notes an error or that the socket is worth waiting for.

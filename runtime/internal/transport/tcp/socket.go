@@ -29,6 +29,9 @@ type socket struct {
 	from    int
 	to      int
 
+	origin uint64 // of a Spare; 0 before
+	fence  []byte // all before it is to be dropped; nil once it has come
+
 	dialled bool // or found not to need it
 	wanted  bool // it is on the list of sockets to read
 	watched bool // the poller knows it

@@ -45,3 +45,8 @@ func outcome(n uintptr, errno unix.Errno) (int, error) {
 	}
 	return 0, errno
 }
+
+func established(fd int) bool {
+	info, err := unix.GetsockoptTCPInfo(fd, unix.IPPROTO_TCP, unix.TCP_INFO)
+	return err == nil && info.State == unix.BPF_TCP_ESTABLISHED
+}
