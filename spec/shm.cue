@@ -89,7 +89,7 @@ thresholds: {
 	}
 	"direct-chunk": {
 		number: 20, goName: "DirectChunk", value: 256Ki, unit: "bytes", origin: "nominal"
-		description: "the most that a rank writes into its peers' buffers between two looks at their health"
+		description: "the most that a rank moves in its peers' buffers between two looks at their health"
 	}
 	bundle: {
 		number: 21, goName: "Bundle", value: 128, unit: "blocks", origin: "nominal"

@@ -473,7 +473,7 @@ const (
 	StringMoveFrom     Threshold = 17 // from this size, so is any other copy into or out of a message
 	PipelineChunk      Threshold = 18 // the least that a collective's one-way messages are cut down to, so that its sender and receiver copy at once
 	PipelineSegments   Threshold = 19 // what a one-way call is cut into, unless that makes them shorter than pipeline-chunk
-	DirectChunk        Threshold = 20 // the most that a rank writes into its peers' buffers between two looks at their health
+	DirectChunk        Threshold = 20 // the most that a rank moves in its peers' buffers between two looks at their health
 	Bundle             Threshold = 21 // the most in one message of Bruck's all-gather or reduce-scatter, on several hosts
 	MostPeers          Threshold = 22 // an algorithm that connects a rank to all others is chosen only if that takes at most so many TCP peers, except in all-to-all
 	SocketBandwidth    Threshold = 23 // what one core copies into or out of a socket, in cost estimates

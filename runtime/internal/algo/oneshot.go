@@ -116,6 +116,15 @@ func scatter(b *builder, r Request) {
 	}
 }
 
+// Pull is the direct all-reduce that writes to no peer. All ranks must also meet after its first step.
+func Pull(rank, size int) *plan.Plan {
+	b := newBuilder(rank, size)
+	b.Chunks = size
+	b.step(1, b.contributions(plan.PeerInput, rank), list(b.out(rank)))
+	b.collect(plan.PeerOutput)
+	return b.Plan
+}
+
 // Direct returns the plan for ranks that can reach each other's buffers, or nil
 // if the collective has none. It sends nothing, so all ranks must meet before it
 // and after it. Only all-reduce writes to peers, and all-to-all is not safe in place.

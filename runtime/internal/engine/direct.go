@@ -51,8 +51,8 @@ func (e *Engine) Direct(p, barrier *plan.Plan, c *Call) (ran bool, err error) {
 	return ran, err
 }
 
-// writesPeers reports whether the direct plan of a call needs the peers' Dst.
-func (c *Call) writesPeers() bool { return c.Signature.Collective() == tuning.AllReduce }
+// needsOutputs reports whether the direct plan of a call needs the peers' Dst.
+func (c *Call) needsOutputs() bool { return c.Signature.Collective() == tuning.AllReduce }
 
 // extent is the size of a whole buffer of a call on equal blocks.
 func (e *Engine) extent(c *Call, b *Buffer) int {
@@ -77,7 +77,7 @@ func (e *Engine) offer(c *Call) offer {
 		return offer{}
 	}
 	src := e.lend(c, &c.Src)
-	if src.block == 0 || !c.writesPeers() {
+	if src.block == 0 || !c.needsOutputs() {
 		return offer{src: src}
 	}
 	if dst := e.lend(c, &c.Dst); dst.block != 0 {
@@ -127,7 +127,7 @@ func (e *Engine) runDirect(p, barrier *plan.Plan, c *Call) (err error) {
 		if rank == e.rank {
 			continue
 		}
-		if e.direct.inputs[rank], err = e.reach(rank, o.src, e.extent(c, &c.Src)); err == nil && c.writesPeers() {
+		if e.direct.inputs[rank], err = e.reach(rank, o.src, e.extent(c, &c.Src)); err == nil && c.needsOutputs() {
 			e.direct.outputs[rank], err = e.reach(rank, o.dst, e.extent(c, &c.Dst))
 		}
 		if err != nil {
@@ -135,8 +135,12 @@ func (e *Engine) runDirect(p, barrier *plan.Plan, c *Call) (err error) {
 		}
 	}
 
-	e.group.SetWriting(c.writesPeers())
-	if err = e.checkOwners(); err == nil {
+	e.group.SetWriting(c.needsOutputs() && !e.Acknowledged)
+	switch err = e.checkOwners(); {
+	case err != nil:
+	case e.Acknowledged && c.needsOutputs():
+		err = e.pull(p, barrier, c)
+	default:
 		err = e.run(p, c, int(tuning.DirectChunk.Value()), e.checkOwners)
 	}
 	e.group.SetWriting(false)
@@ -144,7 +148,7 @@ func (e *Engine) runDirect(p, barrier *plan.Plan, c *Call) (err error) {
 		return err
 	}
 	// What was read counts only if its owners were still in the call after it.
-	if err := e.checkOwners(); err != nil {
+	if err := e.checkOwners(); err != nil || e.Acknowledged {
 		return err
 	}
 	return e.Signal(barrier, &c.Signature)
@@ -160,9 +164,10 @@ func (e *Engine) reach(peer int, at location, bytes int) (unsafe.Pointer, error)
 	return r.At(int(at.offset)), nil
 }
 
-// Borrow waits, within a call, for a block that a peer has lent, and checks
+// Borrow waits, within a call, for a block that the member in a seat has lent, and checks
 // that it has the given bytes. The caller must release it.
 func (e *Engine) Borrow(peer int, block, offset uint64, bytes int) (*shm.Region, error) {
+	peer = e.group.Members()[peer]
 	for turn := 0; ; turn++ {
 		r, err := e.group.Borrow(peer, block)
 		if err != nil {

@@ -17,6 +17,8 @@ import (
 type Engine struct {
 	// Plain turns off Copies, stages and the short cuts for steps of one piece, for tests to compare with.
 	Plain bool
+	// Acknowledged says that the ranks meet after every call, and that no plan writes to a peer.
+	Acknowledged bool
 
 	rank    int
 	tier    tuning.Tier

@@ -23,7 +23,7 @@ const (
 	Scratch
 	// PeerInput is another rank's source buffer, read where it lies.
 	PeerInput
-	// PeerOutput is another rank's destination buffer, written where it lies.
+	// PeerOutput is another rank's destination buffer, used where it lies.
 	PeerOutput
 	// Peer is the next message from or to a rank. Each pair of ranks has one
 	// queue in each direction, with room for at least MinDepth messages.
