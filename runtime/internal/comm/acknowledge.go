@@ -56,6 +56,10 @@ func (c *Comm) runAcknowledged(ctx context.Context, r *Request) error {
 		if len(members) != len(*c.live.Load()) {
 			c.setLive(members)
 		}
+		if !rec.groomed {
+			rec.groomed = true
+			c.group.Groom(c.roster.layout)
+		}
 		return nil
 	}
 }
@@ -93,6 +97,7 @@ func (rec *recovery) keepInput(r *Request) {
 func (c *Comm) reseat(r *Request, root int) error {
 	members := c.team.Members()
 	var needed []int
+	//speclint:ignore every other collective needs all ranks
 	switch r.Collective {
 	case tuning.AllReduce, tuning.Barrier:
 	case tuning.Broadcast, tuning.Reduce:

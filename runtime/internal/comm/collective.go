@@ -51,7 +51,7 @@ func (c *Comm) leave(err error) error {
 // Fields are set one by one, because a copy of the struct would wait for these stores.
 func (c *Comm) enter(ctx context.Context, r *Request) error {
 	call, sig := &c.call, &c.call.Signature
-	if last := &c.prepared; r.Uneven || last.kind != r.kind() || last.dst != r.Dst.Count || last.src != r.Src.Count {
+	if last := &c.prepared; r.Uneven || r.splits || last.kind != r.kind() || last.dst != r.Dst.Count || last.src != r.Src.Count {
 		c.prepare(r)
 	}
 	call.Dst.Base, call.Src.Base, call.Factor = r.Dst.Data, r.Src.Data, nil
@@ -106,7 +106,9 @@ func (c *Comm) prepare(r *Request) {
 	p.kind, p.dst, p.src = r.kind(), r.Dst.Count, r.Src.Count
 	p.large = int64(r.Dst.Count*call.Size) >= tuning.StreamFrom.Value()
 	call.Signature.Data = plan.DataWord(count, r.Type, r.Op)
-	p.call = plan.CallWord(0, r.Root+r.fused, r.Collective, algorithm, call.Protocol)
+	if p.call = plan.CallWord(0, r.Root+r.fused, r.Collective, algorithm, call.Protocol); r.splits {
+		p.kind, p.call = 0, plan.CallWord(0, 0, tuning.Split, algorithm, call.Protocol)
+	}
 	p.digest = plan.Digest(plan.Digest(0, call.Signature.Data), p.call)
 	if r.Uneven {
 		p.kind, p.digest = 0, plan.Digest(p.digest, 0)
@@ -167,7 +169,7 @@ func (c *Comm) execute(r *Request) error {
 		collective = tuning.AllGather
 	case call.Compress:
 		return c.engine.Run(c.plan(collective, algorithm, 0, compressedPlan), call)
-	case c.recovery == nil && c.roster.tuner.Direct(collective, int64(call.Bytes)) && !r.Uneven && (algo.FoldsOnce(algorithm) || !plan.Reduces(collective)):
+	case c.roster.tuner.Direct(collective, int64(call.Bytes)) && !r.Uneven && !r.splits && (algo.FoldsOnce(algorithm) || !plan.Reduces(collective)):
 		if ran, err := c.engine.Direct(c.plan(collective, 0, r.Root, directPlan), c.barrier, call); ran || err != nil {
 			return err
 		}

@@ -64,15 +64,20 @@ type blueprint struct {
 }
 
 // design gives all ranks the same blueprint, or the same error.
-func design(f *family, sites []bootstrap.Site) (b blueprint, err error) {
-	b.sites = sites
+func design(f *family, sites []bootstrap.Site) (blueprint, error) {
+	layout, err := shm.NewLayout(bootstrap.MostNeighbours(sites), f.buffSize)
+	if err != nil {
+		return blueprint{}, err
+	}
+	return designWithin(f, sites, layout)
+}
+
+func designWithin(f *family, sites []bootstrap.Site, layout shm.Layout) (b blueprint, err error) {
+	b.sites, b.layout = sites, layout
 	hosts, neighbourhoods := bootstrap.Numbering[int]{}, bootstrap.Numbering[int]{}
 	for _, s := range sites {
 		b.hosts, b.nodes = append(b.hosts, hosts.Of(s.Host)), append(b.nodes, s.Node)
 		neighbourhoods.Of(s.Neighbourhood)
-	}
-	if b.layout, err = shm.NewLayout(bootstrap.MostNeighbours(sites), f.buffSize); err != nil {
-		return b, err
 	}
 	settings := f.settings
 	settings.Shape, settings.MaxSpan, settings.LocalTCP = algo.ShapeOf(b.hosts), engine.MaxSpan(&b.layout), len(neighbourhoods) > len(hosts)

@@ -45,6 +45,7 @@ func (c *Comm) enlist(team *member.Group, roster blueprint) {
 	seat := slices.Index(team.Members(), c.rank)
 	c.crew = crew{team: team, roster: roster, seat: seat, barrier: algo.Barrier(seat, len(roster.hosts)), plans: map[planKey]*plan.Plan{}}
 	c.engine, c.prepared = engine.New(seat, c.tier, &c.roster.layout, team, c.crowding), prepared{}
+	c.engine.Acknowledged = c.recovery != nil
 }
 
 func (c *crew) plan(collective tuning.Collective, algorithm tuning.Algorithm, root int, variant variant) *plan.Plan {
@@ -54,9 +55,12 @@ func (c *crew) plan(collective tuning.Collective, algorithm tuning.Algorithm, ro
 	}
 	p := c.plans[key]
 	if p == nil {
-		if variant == directPlan {
+		switch {
+		case variant == directPlan && collective == tuning.AllReduce && c.engine.Acknowledged:
+			p = algo.Pull(c.seat, len(c.roster.hosts))
+		case variant == directPlan:
 			p = algo.Direct(collective, c.seat, len(c.roster.hosts), root)
-		} else {
+		default:
 			p = algo.Build(algo.Request{
 				Collective: collective, Algorithm: algorithm, Rank: c.seat, Root: root,
 				Hosts: c.roster.hosts, Nodes: c.roster.nodes, Compress: variant == compressedPlan,

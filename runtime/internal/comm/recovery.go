@@ -34,6 +34,7 @@ type recovery struct {
 	mu         sync.Mutex
 	standing   vote.Standing
 	generation uint64   // of the team
+	groomed    bool     // the next team's memory has been seen to
 	kept       []uint64 // the input of a call in place
 	strikes    map[int]strikes
 	fruitless  time.Time // when a recovery last ended that had lost no rank
@@ -52,8 +53,10 @@ func (c *Comm) startRecovery(ctx context.Context) error {
 	c.recovery = rec
 	rec.mu.Lock()
 	defer rec.mu.Unlock()
-	if _, err := c.replaceTeam(ctx, nil); err != nil && c.group.Trouble() == nil {
+	if _, err := c.replaceTeam(ctx, nil); err != nil && (err.Code == errcode.OutOfMemory || c.group.Trouble() == nil) {
 		return c.group.Fail(err)
+	} else if err == nil {
+		_, rec.groomed = c.group.Room(&c.roster.layout), true // a recovery would report a shortage
 	}
 	return nil
 }
@@ -144,7 +147,7 @@ func (c *Comm) replaceTeam(ctx context.Context, p *passage) (complete uint64, _ 
 	if err != nil {
 		return 0, err
 	}
-	c.recovery.generation = done.Generation
+	c.recovery.generation, c.recovery.groomed = done.Generation, false
 	c.enlist(done.Group, roster)
 	c.group.Employ(done.Group, c.summon)
 	return done.Complete, nil
@@ -155,13 +158,15 @@ func (c *Comm) muster(ctx context.Context, wish member.Muster, p *passage) (_ me
 	ctx, cancel := context.WithTimeoutCause(ctx, c.policy.timeout, fault.New(errcode.Timeout, "%s of %v ran out", param.RecoveryTimeout, c.policy.timeout))
 	defer cancel()
 	wish.Prepare = func(peers []int) (_ *shm.Layout, err error) {
-		if !wish.Shrink {
+		left := slices.DeleteFunc(slices.Clone(c.group.Members()), func(rank int) bool { return !slices.Contains(peers, c.group.Peers()[rank]) })
+		if p.regroup(left); wish.Shrink {
+			b, err = design(c.family, c.sitesOf(left))
+		} else {
 			// Any sooner, a member might take the end of its links for a broken connection.
 			c.disband()
+			// With one layout for all teams, each fits where an earlier one was.
+			b, err = designWithin(c.family, c.sitesOf(left), c.layout)
 		}
-		left := slices.DeleteFunc(slices.Clone(c.group.Members()), func(rank int) bool { return !slices.Contains(peers, c.group.Peers()[rank]) })
-		p.regroup(left)
-		b, err = design(c.family, c.sitesOf(left))
 		return &b.layout, err
 	}
 	p.advance(Isolation)

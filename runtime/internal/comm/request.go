@@ -46,6 +46,7 @@ type Request struct {
 	From *Envelope
 
 	fused  int    // how many all-reduces it stands for, if several
+	splits bool   // it is an all-reduce within a split, and signed as that
 	detail uint64 // a digest of what else the ranks must agree on
 }
 

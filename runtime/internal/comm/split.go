@@ -104,6 +104,9 @@ func (f *founding) reserve(c *Comm) (put stake) {
 	if f.blueprint, f.shortage = design(c.family, c.sitesOf(f.ranks)); f.shortage == nil {
 		f.own, f.shortage = f.group.Reserve(&f.layout)
 	}
+	if f.shortage == nil && c.recovery != nil {
+		f.shortage = f.group.Room(&f.layout) // for its team
+	}
 	if put = (stake{block: f.own.ID, offset: uint64(f.own.Offset)}); f.shortage != nil {
 		put.code = uint64(fault.From(f.shortage).Code)
 	}

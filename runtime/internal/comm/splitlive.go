@@ -9,12 +9,10 @@ import (
 	"github.com/goccl/goccl/generated/errcode"
 	"github.com/goccl/goccl/generated/tuning"
 	"github.com/goccl/goccl/runtime/internal/fault"
-	"github.com/goccl/goccl/runtime/internal/plan"
 )
 
 // splitLive is split with recovery on. It is made of acknowledged calls, and begins again if a rank is lost between them.
 func (c *Comm) splitLive(ctx context.Context, mine wish, detail uint64) (*Comm, error) {
-	detail = plan.Digest(detail, uint64(tuning.Split))
 	for {
 		wishes, err := tally(ctx, c, mine, detail)
 		if err != nil {
@@ -72,5 +70,5 @@ func tally[T any](ctx context.Context, c *Comm, mine T, detail uint64) ([]T, err
 	all := make([]T, c.size)
 	all[c.rank] = mine
 	words := Buffer{unsafe.Pointer(&all[0]), c.size * int(unsafe.Sizeof(mine)) / 8}
-	return all, c.runAcknowledged(ctx, &Request{Collective: tuning.AllReduce, Type: dtype.U64, Op: dtype.BitOr, Dst: words, Src: words, detail: detail})
+	return all, c.runAcknowledged(ctx, &Request{Collective: tuning.AllReduce, Type: dtype.U64, Op: dtype.BitOr, Dst: words, Src: words, detail: detail, splits: true})
 }

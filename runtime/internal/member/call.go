@@ -131,7 +131,7 @@ func (g *Group) Check(peer int, stood, waited time.Duration) (time.Duration, err
 	nap := time.Duration(tuning.CompareTime.Value())
 	if waited < nap {
 		nap -= waited
-	} else if _, differs := g.firstDifference(); differs {
+	} else if g.differs(waited) {
 		// Ranks in different calls may never send each other anything.
 		return 0, &transport.Mismatch{Peer: peer}
 	} else if g.spread {
@@ -143,6 +143,15 @@ func (g *Group) Check(peer int, stood, waited time.Duration) (time.Duration, err
 		}
 	}
 	return Until(g.ctx, min(nap, g.Left(&g.patience, stood, waited))), nil
+}
+
+// differs compares the ranks' calls, unless it has just done so.
+func (g *Group) differs(waited time.Duration) (found bool) {
+	if waited-g.patience.compared >= time.Duration(tuning.CompareTime.Value())/2 {
+		g.patience.compared = waited
+		_, found = g.firstDifference()
+	}
+	return found
 }
 
 // blame names who is holding the call up. Unless it is thorough, it leaves out ranks that it has not been asking.

@@ -337,7 +337,9 @@ func (g *Group) Close() {
 			s.Release()
 		}
 	}
-	if !disbanded {
+	if disbanded {
+		g.bequeath()
+	} else {
 		g.session.tell(g.audience, n)
 	}
 	g.session.drop(g, true)

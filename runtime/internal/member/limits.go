@@ -99,8 +99,8 @@ func (s *Session) warn(message string) {
 
 // Patience is how much of one call's waiting has been accounted for. Its zero value starts a call.
 type Patience struct {
-	warned, excused time.Duration
-	warnings        int
+	warned, excused, compared time.Duration
+	warnings                  int
 }
 
 // Wait is a call that is waiting.

@@ -5,6 +5,7 @@ import (
 
 	"github.com/goccl/goccl/generated/errcode"
 	"github.com/goccl/goccl/runtime/internal/fault"
+	"github.com/goccl/goccl/runtime/internal/transport/tcp"
 	"github.com/goccl/goccl/runtime/internal/vote"
 )
 
@@ -23,8 +24,9 @@ type lineage struct {
 	attempts uint64 // that this rank has made as the marshal
 	entered  uint64 // the last attempt that it has answered
 	// team runs the collectives, with recovery on. mend is called, with the lock held, when others want another.
-	team *Group
-	mend func()
+	team   *Group
+	mend   func()
+	spares map[socketName]tcp.Spare // of teams that have failed
 }
 
 type slot struct {
@@ -59,7 +61,9 @@ type word struct {
 	Absent   []int          `json:"absent,omitempty"` // peers
 	Complete uint64         `json:"complete,omitempty"`
 	// Stakes has three numbers for each: the peer, the block and the offset.
-	Stakes []uint64     `json:"stakes,omitempty"`
+	Stakes []uint64 `json:"stakes,omitempty"`
+	// Spares are the sockets that a member has kept, and then those that it is to adopt.
+	Spares []socketName `json:"spares,omitempty"`
 	Failed *fault.Error `json:"failed,omitempty"`
 }
 
@@ -75,7 +79,7 @@ func (s *Session) stir() {
 func (s *Session) join(id uint64, peers []int) *lineage {
 	l := s.lineages[id]
 	if l == nil {
-		l = &lineage{id: id, peers: peers}
+		l = &lineage{id: id, peers: peers, spares: map[socketName]tcp.Spare{}}
 		s.lineages[id] = l
 	}
 	l.groups++
@@ -88,6 +92,7 @@ func (s *Session) part(l *lineage) {
 		return
 	}
 	delete(s.lineages, l.id)
+	l.closeSpares()
 	for from := range l.inbox {
 		s.tell([]int{from.peer}, notice{Word: &word{Lineage: l.id, Kind: quit}})
 	}

@@ -164,13 +164,15 @@ func (g *Group) SetWriting(on bool) { g.own.SetWriting(on) }
 
 // Withdrawn returns a rank whose buffers may be back with its caller, or -1.
 // Poll reports the reason soon after.
-func (g *Group) Withdrawn() int { return slices.IndexFunc(g.statuses, (*shm.Status).Failed) }
+func (g *Group) Withdrawn() int {
+	return slices.IndexFunc(g.statuses, func(s *shm.Status) bool { return s != nil && s.Failed() })
+}
 
 // AwaitWriters lets peers finish with this rank's buffers after Fail.
 func (g *Group) AwaitWriters() {
 	await(writerGrace, func() bool {
 		for rank, s := range g.statuses {
-			if s.Writing() && !g.hasLeft(rank) {
+			if s != nil && s.Writing() && !g.hasLeft(rank) {
 				return false
 			}
 		}

@@ -15,8 +15,8 @@ import (
 
 // firstDifference finds the earliest remembered call that another rank made otherwise.
 func (g *Group) firstDifference() (seq uint32, found bool) {
-	var known []standing
-	for rank := range g.peers {
+	known := make([]standing, 0, len(g.members))
+	for _, rank := range g.members {
 		if s := g.standing(rank); s != (*report)(nil) {
 			known = append(known, s)
 		}

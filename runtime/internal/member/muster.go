@@ -262,6 +262,7 @@ func (m *mustering) build(r *word, marshal bool) (_ *Group, err error) {
 	} else {
 		g.segment.Status().Complete(uint32(r.Complete))
 	}
+	own.Spares = m.spares()
 	if m.send(m.peers[0], own); marshal {
 		err = m.callStart()
 	}
@@ -281,6 +282,9 @@ func (m *mustering) build(r *word, marshal bool) (_ *Group, err error) {
 	if err = g.Gather(m.ctx, layout, func(rank int) [2]uint64 { return stakes[g.peers[rank]] }); err != nil && m.ctx.Err() == nil && fault.From(err).Code == errcode.RankFailed {
 		err = errAgain
 	}
+	if err == nil {
+		g.inherit(r.Spares)
+	}
 	return g, err
 }
 
@@ -290,7 +294,8 @@ func (m *mustering) callStart() error {
 		return err
 	}
 	var failed *fault.Error
-	nearby := map[int][]uint64{} // by machine
+	held := map[int][]socketName{} // by peer
+	nearby := map[int][]uint64{}   // by machine
 	machine := func(peer int) int {
 		if m.network == nil {
 			return 0
@@ -302,11 +307,12 @@ func (m *mustering) callStart() error {
 			failed = w.Failed
 		} else if len(w.Stakes) == 3 && w.Stakes[0] < uint64(len(m.conns)) {
 			at := machine(int(w.Stakes[0]))
-			nearby[at] = append(nearby[at], w.Stakes...)
+			nearby[at], held[int(w.Stakes[0])] = append(nearby[at], w.Stakes...), w.Spares
 		}
 	}
+	spares := mutual(held)
 	for _, peer := range m.peers {
-		m.send(peer, word{Kind: start, Stakes: nearby[machine(peer)], Failed: failed})
+		m.send(peer, word{Kind: start, Stakes: nearby[machine(peer)], Spares: spares[peer], Failed: failed})
 	}
 	return nil
 }
@@ -321,52 +327,4 @@ func (g *Group) successor(id uint64, peers []int, shrink bool) *Group {
 		team.members = append(team.members, g.rankOf(peer))
 	}
 	return g.session.open(team, g.lineage.id)
-}
-
-// Gather attaches a group whose segment has been reserved, given the block and offset of each neighbour's.
-func (g *Group) Gather(ctx context.Context, layout *shm.Layout, stake func(rank int) [2]uint64) (err error) {
-	segments := make([]shm.Segment, len(g.peers))
-	g.segment.Retain()
-	segments[g.rank] = g.segment
-	for _, rank := range g.members {
-		if rank == g.rank || !g.IsNeighbour(rank) {
-			continue
-		}
-		at := stake(rank)
-		segments[rank].ID, segments[rank].Offset = at[0], int(at[1])
-		if segments[rank].Region, err = g.awaitLoan(ctx, rank, at[0]); err == nil && at[1]+uint64(layout.Size()) > uint64(segments[rank].Size()) {
-			err = fault.New(errcode.Internal, "rank %d offered memory outside its block", rank).Blaming(rank)
-		}
-		if err != nil {
-			for _, s := range segments {
-				if s.Region != nil {
-					s.Release()
-				}
-			}
-			return err
-		}
-	}
-	g.Attach(segments)
-	return nil
-}
-
-// awaitLoan returns a block that a neighbour lent before it named it.
-func (g *Group) awaitLoan(ctx context.Context, rank int, id uint64) (*shm.Region, error) {
-	for s := g.session; ; {
-		s.mu.Lock()
-		stirred := s.stirred
-		s.mu.Unlock()
-		gone := g.Departed(rank)
-		switch r, err := g.borrow(rank, id); {
-		case r != nil:
-			return r, nil
-		case err != nil:
-			return nil, err
-		case gone != nil:
-			return nil, fault.New(errcode.RankFailed, "%w", gone).Blaming(rank)
-		}
-		if !awaitEither(ctx, stirred) {
-			return nil, g.Interrupted(ctx, []int{rank}, "had not answered")
-		}
-	}
 }

@@ -2,6 +2,7 @@ package member
 
 import (
 	"slices"
+	"time"
 
 	"github.com/goccl/goccl/runtime/internal/transport/shm"
 )
@@ -20,6 +21,30 @@ func (s *Session) take(l *shm.Layout) (shm.Segment, error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	return s.pool.Take(l)
+}
+
+// Room returns an error unless the pool could give another segment.
+func (g *Group) Room(l *shm.Layout) error {
+	s := g.session
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.pool.Groom(l)
+}
+
+// groomPause, for each rank, lets the others finish the call that has ended a recovery.
+const groomPause = 4 * time.Millisecond
+
+// Groom gets a segment ready in the background, so that the next recovery need not.
+func (g *Group) Groom(l shm.Layout) {
+	s := g.session
+	s.spawn(func() {
+		select {
+		case <-time.After(groomPause * time.Duration(len(g.members))):
+			s.reclaim()
+			_ = g.Room(&l) // a recovery would report it
+		case <-s.running.Done():
+		}
+	})
 }
 
 // reclaim returns to the pool the segments that all their members have left.

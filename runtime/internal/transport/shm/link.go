@@ -24,8 +24,9 @@ type Link struct {
 	peer   int
 	bell   *Bell // the peer's
 	waiter *Waiter
-	// LL128 data is staged here, since its lines are not contiguous.
+	// LL128 data is staged here, since its lines are not contiguous. Each is made when first needed.
 	outStage, inStage unsafe.Pointer
+	small             int
 }
 
 // NewLinks joins rank to each neighbour, on the waiter's channel. segments is by
@@ -36,20 +37,25 @@ func NewLinks(l *Layout, segments []Segment, rank int, w *Waiter) []*Link {
 		if peer == rank || seats[peer] < 0 {
 			continue
 		}
-		stages := make([]uint64, 2*l.small/8)
 		out, in := l.inbox(segments[peer], w.channel, seats[peer], seats[rank]), l.inbox(segments[rank], w.channel, seats[rank], seats[peer])
 		links[peer] = &Link{
 			out: out, in: in,
-			mask:     uint64(l.depth - 1),
-			swaps:    [2]buffer{out.swap, in.swap},
-			peer:     peer,
-			bell:     segments[peer].Status().Bell(w.channel),
-			waiter:   w,
-			outStage: unsafe.Pointer(&stages[0]),
-			inStage:  unsafe.Pointer(&stages[len(stages)/2]),
+			mask:   uint64(l.depth - 1),
+			swaps:  [2]buffer{out.swap, in.swap},
+			peer:   peer,
+			bell:   segments[peer].Status().Bell(w.channel),
+			waiter: w,
+			small:  l.small,
 		}
 	}
 	return links
+}
+
+func (l *Link) staging(stage *unsafe.Pointer) unsafe.Pointer {
+	if *stage == nil {
+		*stage = unsafe.Pointer(&make([]uint64, l.small/8)[0])
+	}
+	return *stage
 }
 
 // HasRoom implements transport.Link.
@@ -82,7 +88,7 @@ func (l *Link) Reserve(w transport.Way) (unsafe.Pointer, error) {
 	case tuning.LL:
 		return s.inline(), nil
 	case tuning.LL128:
-		return l.outStage, nil
+		return l.staging(&l.outStage), nil
 	case tuning.Simple:
 	}
 	if w.Swap {
@@ -143,7 +149,7 @@ func (l *Link) Peek(sig *plan.Signature, w transport.Way, bytes int) (unsafe.Poi
 	case tuning.LL:
 		data = s.inline()
 	case tuning.LL128:
-		data, missing = l.inStage, bytes
+		data, missing = l.staging(&l.inStage), bytes
 	case tuning.Simple:
 	}
 	for turn := 0; ; turn++ {

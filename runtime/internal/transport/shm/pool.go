@@ -55,6 +55,7 @@ type arena struct {
 	block Block
 	room  int      // the bytes that segments may take
 	taken []extent // ascending
+	clean extent   // not taken, and all zeros
 }
 
 type extent struct{ from, to int }
@@ -107,17 +108,40 @@ func (a *arena) take(l *Layout) (Segment, bool) {
 		return Segment{}, false
 	}
 	a.taken = slices.Insert(a.taken, i, extent{from, from + l.Size()})
-	s := Segment{a.block, from}
-	clear(unsafe.Slice((*byte)(s.at(0)), l.flagsSize()))
+	s, clean := Segment{a.block, from}, 0
+	if a.clean.from == from {
+		clean = min(a.clean.to-from, l.flagsSize())
+	}
+	if a.clean.from < from+l.Size() && from < a.clean.to {
+		a.clean = extent{}
+	}
+	clear(unsafe.Slice((*byte)(s.at(0)), l.flagsSize())[clean:])
 	return s, true
+}
+
+// Groom does the work of the next Take, and keeps the memory until that has been returned.
+func (p *Pool) Groom(l *Layout) error {
+	s, err := p.Take(l)
+	if err == nil {
+		a := p.arenas[p.free(s)]
+		a.clean = extent{s.Offset, s.Offset + l.flagsSize()}
+	}
+	return err
+}
+
+// free returns the index of the segment's arena.
+func (p *Pool) free(s Segment) int {
+	i := slices.IndexFunc(p.arenas, func(a *arena) bool { return a.block.ID == s.ID })
+	p.arenas[i].taken = slices.DeleteFunc(p.arenas[i].taken, func(e extent) bool { return e.from == s.Offset })
+	return i
 }
 
 // Return takes back a segment that nobody will touch again. If that frees a
 // block, it returns the block's id for the caller to recall, and otherwise 0.
 func (p *Pool) Return(s Segment) uint64 {
-	i := slices.IndexFunc(p.arenas, func(a *arena) bool { return a.block.ID == s.ID })
+	i := p.free(s)
 	a := p.arenas[i]
-	if a.taken = slices.DeleteFunc(a.taken, func(e extent) bool { return e.from == s.Offset }); i == 0 || len(a.taken) > 0 {
+	if i == 0 || len(a.taken) > 0 {
 		return 0
 	}
 	p.arenas = slices.Delete(p.arenas, i, i+1)

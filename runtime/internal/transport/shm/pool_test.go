@@ -43,6 +43,33 @@ func TestPoolGrowsToItsLimitAndShrinks(t *testing.T) {
 	}
 }
 
+// Groom's zeros count only until something else has been there.
+func TestGroomedSegmentIsClear(t *testing.T) {
+	small, _ := NewLayout(2, 32<<10)
+	large, _ := NewLayout(4, 256<<10)
+	for _, groomed := range []*Layout{&small, &large} {
+		p := newPool(t, large.Size(), 0)
+		for round := range 4 {
+			if round%2 == 1 {
+				if err := p.Groom(groomed); err != nil {
+					t.Fatal(err)
+				}
+			}
+			s, err := p.Take(&large)
+			if err != nil {
+				t.Fatal(err)
+			}
+			flags := unsafe.Slice((*byte)(s.at(0)), large.flagsSize())
+			for i := range flags {
+				if flags[i]++; flags[i] != 1 {
+					t.Fatalf("round %d: byte %d is not clear", round, i)
+				}
+			}
+			p.Return(s)
+		}
+	}
+}
+
 func TestPartsOfASegmentDoNotOverlap(t *testing.T) {
 	for _, limit := range []int64{20 << 10, 100 << 10, 4 << 20} {
 		const ranks, owner = 4, 1
