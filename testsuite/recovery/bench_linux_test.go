@@ -32,8 +32,8 @@ func job(b *testing.B, size, hosts int, env ...string) *procs.Job {
 	return procs.Pretending(b, on.String(), env...)
 }
 
-// settle lets ranks get past the lines that they have printed.
-const settle = 50 * time.Millisecond
+// settle lets a job get back to making calls at its usual pace.
+func settle(size int) { time.Sleep(50*time.Millisecond + time.Duration(size)*5*time.Millisecond) }
 
 // BenchmarkRecovery times from a kill to the first good 4 KiB all-reduce on the last survivor.
 func BenchmarkRecovery(b *testing.B) {
@@ -56,11 +56,14 @@ func BenchmarkRecovery(b *testing.B) {
 				median(b, func() (times []time.Duration) {
 					h := start(b, job(b, size, shape[1], ways[c.role]), c.role)
 					for _, victims := range c.blows {
-						time.Sleep(settle)
+						settle(size)
 						at := h.strike(syscall.SIGKILL, victims...)
 						times = append(times, h.goesOn()-at)
 					}
 					h.finish()
+					for _, r := range h.all {
+						_ = r.Cmd.Wait()
+					}
 					return times
 				})
 			})
@@ -75,10 +78,13 @@ func BenchmarkDetection(b *testing.B) {
 			b.Run(fmt.Sprintf("%s/ranks=%d/hosts=%d", name, shape[0], shape[1]), func(b *testing.B) {
 				median(b, func() []time.Duration {
 					h := start(b, job(b, shape[0], shape[1], "GOCCL_TIMEOUT=node=1s", "GOCCL_HEARTBEAT_INTERVAL=100ms"), "loop")
-					time.Sleep(settle)
+					settle(shape[0])
 					at := h.strike(signal, 3)
 					took := h.stops(h.live...) - at
-					_ = h.all[3].Cmd.Process.Kill()
+					for _, r := range h.all {
+						_ = r.Cmd.Process.Kill()
+						_ = r.Cmd.Wait()
+					}
 					return []time.Duration{took}
 				})
 			})

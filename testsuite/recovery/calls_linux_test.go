@@ -61,6 +61,32 @@ func TestCallsWithoutARank(t *testing.T) {
 	})
 }
 
+// With recovery on, an all-reduce on Alloc memory reads what it would otherwise be written.
+func TestAllocMemoryGivesTheSameBits(t *testing.T) {
+	for _, size := range []int{2, 3, 5} {
+		ccltest.Run(t, size, func(ctx context.Context, c *ccl.Comm) error {
+			for _, count := range []int{1<<16 + 1, 1<<21 + 77} {
+				shared, err := ccl.Alloc[float32](c, 2*count)
+				if err != nil {
+					return err
+				}
+				src, got, want := shared[:count], shared[count:], make([]float32, count)
+				for i := range src {
+					src[i] = 1 / float32(1+i+c.Rank())
+				}
+				err = errors.Join(ccl.AllReduce(ctx, c, got, src, ccl.Avg), ccl.AllReduce(ctx, c, want, slices.Clone(src), ccl.Avg))
+				if !slices.Equal(got, want) {
+					t.Errorf("%d ranks get other means of %d elements", size, count)
+				}
+				if err := errors.Join(err, ccl.Free(shared)); err != nil {
+					return err
+				}
+			}
+			return nil
+		}, ranks.Params(recovering, "GOCCL_ALGO=all-reduce:TwoShot")...)
+	}
+}
+
 func TestShrinkRenumbers(t *testing.T) {
 	for _, setting := range []string{recovering, "GOCCL_RECOVERY_ENABLE=false"} {
 		t.Run(setting, func(t *testing.T) {

@@ -4,6 +4,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"os"
+	"path/filepath"
 	"runtime"
 	"slices"
 	"strings"
@@ -26,7 +28,7 @@ func long(t *testing.T) {
 }
 
 // ways has the roles that go on, each with its setting.
-var ways = map[string]string{"loop": recovering, "large": recovering, "in place": recovering, "shrinking": "GOCCL_RECOVERY_ENABLE=false"}
+var ways = map[string]string{"loop": recovering, "large": recovering, "in place": recovering, "alloc": recovering, "shrinking": "GOCCL_RECOVERY_ENABLE=false"}
 
 func TestSurvivorsGoOn(t *testing.T) {
 	ranks.Everywhere(t, func(t *testing.T, on string) {
@@ -79,6 +81,30 @@ func TestOneOfTwoHosts(t *testing.T) {
 	procs.Fail(errcode.NoQuorum, []int{0}, "cut off", h.all[1])
 }
 
+func TestHealthyConnectionsAreKept(t *testing.T) {
+	for _, tls := range []string{"GOCCL_TLS=false", "GOCCL_TLS=true"} {
+		h := start(t, procs.Pretending(t, "abcd", recovering, tls, "GOCCL_TOKEN="+procs.Secret), "large")
+		sockets := func() (names []string) {
+			links, _ := filepath.Glob(h.all[0].Proc("fd/*"))
+			for _, link := range links {
+				if name, _ := os.Readlink(link); strings.HasPrefix(name, "socket:") {
+					names = append(names, name)
+				}
+			}
+			return names
+		}
+		before := sockets()
+		for _, victim := range []int{3, 2} {
+			h.strike(syscall.SIGKILL, victim)
+			h.goesOn()
+		}
+		if after := sockets(); len(after) >= len(before) || slices.ContainsFunc(after, func(s string) bool { return !slices.Contains(before, s) }) {
+			t.Errorf("with %s, rank 0 had %v, and now has %v", tls, before, after)
+		}
+		h.finish()
+	}
+}
+
 func TestErrorNamesRankHostAndCall(t *testing.T) {
 	for _, blow := range []struct {
 		signal syscall.Signal
@@ -102,7 +128,7 @@ func TestErrorNamesRankHostAndCall(t *testing.T) {
 func TestEvictedRankWakesToAnError(t *testing.T) {
 	long(t)
 	for _, on := range []string{"aaaa", "aabb", "abcd"} {
-		for _, role := range []string{"loop", "in place"} {
+		for _, role := range []string{"alloc", "in place"} {
 			t.Run(on+"/"+role, func(t *testing.T) {
 				t.Parallel()
 				h := start(t, procs.Pretending(t, on, recovering, brisk), role)

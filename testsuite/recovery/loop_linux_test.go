@@ -30,9 +30,11 @@ func TestMain(m *testing.M) {
 		"loop":      loop{count: 1024}.run,
 		"large":     loop{count: 1 << 18}.run,
 		"in place":  loop{count: 1 << 18, inPlace: true}.run,
+		"alloc":     loop{count: 1 << 18, alloc: true}.run,
 		"shrinking": loop{count: 1024, shrinks: true}.run,
 		"chaos":     chaos,
 		"busy":      busy,
+		"cost":      cost,
 	})
 }
 
@@ -52,8 +54,8 @@ type news struct {
 
 // loop checks all-reduces of 32-bit elements until any rank is released.
 type loop struct {
-	count            int
-	inPlace, shrinks bool
+	count                   int
+	inPlace, alloc, shrinks bool
 }
 
 func (l loop) run(ctx context.Context) error {
@@ -62,12 +64,21 @@ func (l loop) run(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
+	held := make(chan struct{})
 	go func() {
+		defer close(held)
 		procs.Hold()
 		released.Store(true)
 	}()
 	self, size := c.Rank(), c.Size()
 	src, dst := make([]int32, l.count), make([]int32, l.count)
+	if l.alloc {
+		both, err := ccl.Alloc[int32](c, 2*l.count)
+		if err != nil {
+			return err
+		}
+		src, dst = both[:l.count], both[l.count:]
+	}
 	if l.inPlace {
 		dst = src
 	}
@@ -93,6 +104,7 @@ func (l loop) run(ctx context.Context) error {
 			continue
 		} else if err != nil {
 			_ = json.NewEncoder(os.Stdout).Encode(news{At: at})
+			<-held // an exit would slow the others down
 			return err
 		}
 		live, err := checkSum(dst, size, step)

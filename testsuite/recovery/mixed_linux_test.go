@@ -140,6 +140,14 @@ func (m *mixer) call(ctx context.Context) error {
 	self, size := c.Rank(), c.Size()
 	n, root := dice.IntN(1<<dice.IntN(16)), dice.IntN(size)
 	src, dst := make([]float64, n*size), make([]float64, n*size)
+	if dice.IntN(2) == 0 && n > 0 {
+		shared, err := ccl.Alloc[float64](c, 2*n*size)
+		if err != nil {
+			return err
+		}
+		defer ccl.Free(shared) //nolint:errcheck // a leak would show
+		src, dst = shared[:n*size], shared[n*size:]
+	}
 	for i := range src {
 		src[i] = m.value(self, i)
 	}

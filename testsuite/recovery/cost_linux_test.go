@@ -1,0 +1,92 @@
+package recovery
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"testing"
+	"time"
+
+	"github.com/goccl/goccl/runtime/ccl"
+	"github.com/goccl/goccl/testsuite/internal/procs"
+)
+
+// cost is told a kind of all-reduce, and prints its median time with recovery off and on. The two take turns.
+func cost(ctx context.Context) error {
+	var bytes int
+	var alloc, inPlace bool
+	_, err := fmt.Scan(&bytes, &alloc, &inPlace)
+	var comms [2]*ccl.Comm
+	for i := 0; err == nil && i < len(comms); i++ {
+		comms[i], err = ccl.Init(ctx, ccl.WithParam("GOCCL_RECOVERY_ENABLE", fmt.Sprint(i == 1)))
+	}
+	both := make([]float32, bytes/2)
+	if alloc && err == nil {
+		both, err = ccl.Alloc[float32](comms[0], len(both))
+	}
+	if err != nil {
+		return err
+	}
+	clear(both)
+	dst, src := both[:bytes/4], both[bytes/4:]
+	if inPlace {
+		dst = src
+	}
+	const rounds = 41
+	calls := min(max(16<<20/bytes, 2), 1000)
+	var times [2][]time.Duration
+	for turn := 0; err == nil && turn < 2*rounds; turn++ {
+		c := comms[turn%2]
+		err = errors.Join(ccl.AllReduce(ctx, c, dst, src, ccl.Sum), c.Barrier(ctx))
+		began := time.Now()
+		for i := 0; err == nil && i < calls; i++ {
+			err = ccl.AllReduce(ctx, c, dst, src, ccl.Sum)
+		}
+		times[turn%2] = append(times[turn%2], time.Since(began)/time.Duration(calls))
+	}
+	if err == nil {
+		fmt.Printf("%d %d\n", slices.Sorted(slices.Values(times[0]))[rounds/2], slices.Sorted(slices.Values(times[1]))[rounds/2])
+	}
+	return err
+}
+
+// BenchmarkCost compares healthy all-reduces with recovery off and on.
+func BenchmarkCost(b *testing.B) {
+	for _, on := range []string{"aa", "aaaa", "ab"} {
+		for _, kind := range []struct {
+			name           string
+			alloc, inPlace bool
+		}{{"slice", false, false}, {"alloc", true, false}, {"slice-in-place", false, true}, {"alloc-in-place", true, true}} {
+			for _, bytes := range []int{8, 4 << 10, 64 << 10, 1 << 20, 4 << 20, 32 << 20} {
+				if kind.alloc && (on == "ab" || bytes < 1<<20) {
+					continue // the memory makes no difference
+				}
+				b.Run(fmt.Sprintf("%s/%s/%d", on, kind.name, bytes), func(b *testing.B) {
+					off, on := measureCost(b, on, bytes, kind.alloc, kind.inPlace)
+					b.ReportMetric(off, "ns/op")
+					b.ReportMetric(on/off, "on/off")
+				})
+			}
+		}
+	}
+}
+
+func measureCost(b *testing.B, layout string, bytes int, alloc, inPlace bool) (off, on float64) {
+	for b.Loop() {
+		all := procs.Pretending(b, layout).StartAll("cost")
+		for _, r := range all {
+			r.Tell(bytes, alloc, inPlace)
+		}
+		for _, r := range all {
+			var times [2]float64
+			if _, err := fmt.Sscan(r.Line(), &times[0], &times[1]); err != nil {
+				b.Fatal(err)
+			}
+			off, on = off+times[0], on+times[1]
+		}
+		procs.Succeed(all...)
+	}
+	samples := float64(b.N * len(layout))
+	return off / samples, on / samples
+}
