@@ -5,7 +5,6 @@ import (
 	"encoding/binary"
 	"hash/crc32"
 	"slices"
-	"unsafe"
 
 	"github.com/goccl/goccl/generated/errcode"
 	"github.com/goccl/goccl/generated/tuning"
@@ -27,7 +26,7 @@ func (c *Comm) runAcknowledged(ctx context.Context, r *Request) error {
 	defer rec.mu.Unlock()
 
 	call, seq, history := *r, c.seq, c.history
-	rec.keepInput(&call)
+	rec.kept.divert(&call)
 	for s := &rec.standing; ; c.seq, c.history = seq, history {
 		if err := c.group.Trouble(); err != nil {
 			return c.group.Fail(err)
@@ -78,19 +77,6 @@ func (c *Comm) attempt(ctx context.Context, r *Request) error {
 		}
 	}
 	return c.leave(err)
-}
-
-// keepInput has a call that would overwrite its input read a copy.
-func (rec *recovery) keepInput(r *Request) {
-	if !plan.Reduces(r.Collective) && r.Collective != tuning.AllToAll || !r.overlaps() {
-		return
-	}
-	input := bytesOf(r.Src, r.Type.Size())
-	if words := len(input)/8 + 1; len(rec.kept) < words {
-		rec.kept = make([]uint64, words)
-	}
-	r.Src.Data = unsafe.Pointer(&rec.kept[0])
-	copy(bytesOf(r.Src, r.Type.Size()), input)
 }
 
 // reseat fits a call to a team that lacks ranks, or says which of them it needs.

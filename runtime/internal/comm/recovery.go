@@ -33,9 +33,9 @@ type recovery struct {
 	// mu is held through each collective and each recovery. It guards the crew and the rest.
 	mu         sync.Mutex
 	standing   vote.Standing
-	generation uint64   // of the team
-	groomed    bool     // the next team's memory has been seen to
-	kept       []uint64 // the input of a call in place
+	generation uint64 // of the team
+	groomed    bool   // the next team's memory has been seen to
+	kept       kept
 	strikes    map[int]strikes
 	fruitless  time.Time // when a recovery last ended that had lost no rank
 }
@@ -67,6 +67,7 @@ func (c *Comm) endRecovery() {
 	rec.mu.Lock()
 	c.group.Employ(nil, nil)
 	c.disband()
+	rec.kept.free()
 	rec.mu.Unlock()
 	rec.menders.Wait()
 }
