@@ -7,6 +7,7 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
+	"sync"
 
 	"github.com/goccl/goccl/generated/dtype"
 	"github.com/goccl/goccl/generated/errcode"
@@ -77,7 +78,8 @@ type Tuner struct {
 
 type table struct {
 	// special is for reductions of narrow floats, and for uneven all-to-all.
-	usual, special ladder
+	// Each is priced when first needed, which keeps init and recovery short.
+	usual, special func() ladder
 	protocols      []tuning.Protocol // stand-ins, indexed by the spec's choice
 	direct         bool
 }
@@ -112,6 +114,8 @@ func newTable(c tuning.Collective, s *Settings) (t table, err error) {
 	}
 	usual := algorithms(c, s)
 	if len(usual) == 0 {
+		t.usual = func() (none ladder) { return none }
+		t.special = t.usual
 		return t, nil
 	}
 	restricted := len(usual) < len(c.Algorithms())
@@ -150,9 +154,9 @@ func newTable(c tuning.Collective, s *Settings) (t table, err error) {
 	case plan.Reduces(c) && s.Shape.Hosts == 1 && !restricted:
 		special = filter(fitting, algo.FoldsOnce)
 	}
-	t.usual = cheapest(c, usual, s)
+	t.usual = sync.OnceValue(func() ladder { return cheapest(c, usual, s) })
 	if t.special = t.usual; !slices.Equal(special, usual) {
-		t.special = cheapest(c, special, s)
+		t.special = sync.OnceValue(func() ladder { return cheapest(c, special, s) })
 	}
 	return t, nil
 }
@@ -169,9 +173,9 @@ func algorithms(c tuning.Collective, s *Settings) []tuning.Algorithm {
 // Algorithm chooses for a call on a buffer, or on blocks, of the given size.
 func (t *Tuner) Algorithm(c tuning.Collective, bytes int64, typ dtype.Type) tuning.Algorithm {
 	if typ.IsNarrowFloat() && plan.Reduces(c) {
-		return t.tables[c].special.at(bytes)
+		return t.tables[c].special().at(bytes)
 	}
-	return t.tables[c].usual.at(bytes)
+	return t.tables[c].usual().at(bytes)
 }
 
 // Split names the algorithm of a split's all-gathers, which no parameter restricts.
@@ -190,7 +194,7 @@ func splitBy(s *Settings) tuning.Algorithm {
 // UnevenAllToAll chooses without a size, since each rank knows only its own blocks.
 func (t *Tuner) UnevenAllToAll() (tuning.Algorithm, tuning.Protocol) {
 	bytes := int64(tuning.SHM.Chunk())
-	return t.tables[tuning.AllToAll].special.at(bytes), t.Protocol(tuning.AllToAll, bytes)
+	return t.tables[tuning.AllToAll].special().at(bytes), t.Protocol(tuning.AllToAll, bytes)
 }
 
 // Protocol chooses for a call of the given size.

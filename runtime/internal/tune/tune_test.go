@@ -219,7 +219,7 @@ func TestSharedLadderIsTheMinimumOfThePrices(t *testing.T) {
 					return sum.Add(sum, new(big.Int).Lsh(big.NewInt(p.fixed), 10))
 				}
 				probes := sizes()
-				for _, r := range tuner.tables[c].usual[1:] {
+				for _, r := range tuner.tables[c].usual()[1:] {
 					probes = append(probes, r.from-1, r.from, r.from+1)
 				}
 				for _, bytes := range probes {
