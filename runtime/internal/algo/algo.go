@@ -3,6 +3,8 @@
 package algo
 
 import (
+	"slices"
+
 	"github.com/goccl/goccl/generated/tuning"
 	"github.com/goccl/goccl/runtime/internal/plan"
 )
@@ -86,6 +88,34 @@ func Barrier(rank, size int) *plan.Plan {
 			plan.Step{Dsts: list(b.at(plan.Peer, b.index(d), 0))},
 			plan.Step{Srcs: list(b.at(plan.Peer, b.index(-d), 0))})
 	}
+	return b.Plan
+}
+
+// HostBarrier is a barrier in which only the first rank of each host talks to other hosts.
+// So the loss of another rank calls for no new connection.
+func HostBarrier(rank int, hosts []int) *plan.Plan {
+	byHost := ByHost(hosts)
+	if len(byHost) == 1 {
+		return Barrier(rank, len(hosts))
+	}
+	b := newBuilder(rank, len(hosts))
+	own := slices.IndexFunc(byHost, func(ranks []int) bool { return slices.Contains(ranks, rank) })
+	peers := func(ranks ...int) (operands []plan.Operand) {
+		for _, r := range ranks {
+			operands = append(operands, b.at(plan.Peer, r, 0))
+		}
+		return operands
+	}
+	if first := byHost[own][0]; rank != first {
+		b.Steps = []plan.Step{{Dsts: peers(first)}, {Srcs: peers(first)}}
+		return b.Plan
+	}
+	b.Steps = []plan.Step{{Srcs: peers(byHost[own][1:]...)}}
+	for d, n := 1, len(byHost); d < n; d *= 2 {
+		b.Steps = append(b.Steps, plan.Step{Dsts: peers(byHost[(own+d)%n][0])}, plan.Step{Srcs: peers(byHost[(own-d+n)%n][0])})
+	}
+	b.Steps = append(b.Steps, plan.Step{Dsts: peers(byHost[own][1:]...)})
+	b.Steps = slices.DeleteFunc(b.Steps, func(s plan.Step) bool { return len(s.Srcs)+len(s.Dsts) == 0 })
 	return b.Plan
 }
 

@@ -141,6 +141,21 @@ func checkBarrier(t *testing.T, n int) {
 	if err := verify.Check(verify.Call{Collective: tuning.Barrier}, plans); err != nil {
 		t.Fatalf("%d ranks: %v", n, err)
 	}
+	hosts := make([]int, n)
+	for rank := range hosts {
+		hosts[rank] = rank * rank % 11
+	}
+	numbers := map[int]int{}
+	for rank, host := range hosts {
+		if _, ok := numbers[host]; !ok {
+			numbers[host] = len(numbers)
+		}
+		hosts[rank] = numbers[host]
+	}
+	plans = eachRank(n, func(rank int) *plan.Plan { return HostBarrier(rank, hosts) })
+	if err := verify.Check(verify.Call{Collective: tuning.Barrier}, plans); err != nil {
+		t.Fatalf("hosts %v: %v", hosts, err)
+	}
 }
 
 var directCollectives = []tuning.Collective{tuning.AllReduce, tuning.Broadcast, tuning.AllGather, tuning.ReduceScatter, tuning.AllToAll}

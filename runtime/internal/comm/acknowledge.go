@@ -57,7 +57,7 @@ func (c *Comm) runAcknowledged(ctx context.Context, r *Request) error {
 		}
 		if !rec.groomed {
 			rec.groomed = true
-			c.group.Groom(c.roster.layout)
+			c.team.GroomSoon(c.roster.layout)
 		}
 		return nil
 	}

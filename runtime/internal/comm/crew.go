@@ -45,7 +45,9 @@ func (c *Comm) enlist(team *member.Group, roster blueprint) {
 	seat := slices.Index(team.Members(), c.rank)
 	c.crew = crew{team: team, roster: roster, seat: seat, barrier: algo.Barrier(seat, len(roster.hosts)), plans: map[planKey]*plan.Plan{}}
 	c.engine, c.prepared = engine.New(seat, c.tier, &c.roster.layout, team, c.crowding), prepared{}
-	c.engine.Acknowledged = c.recovery != nil
+	if c.recovery != nil {
+		c.engine.Acknowledged, c.barrier = true, algo.HostBarrier(seat, roster.hosts)
+	}
 }
 
 func (c *crew) plan(collective tuning.Collective, algorithm tuning.Algorithm, root int, variant variant) *plan.Plan {

@@ -56,7 +56,8 @@ func (c *Comm) startRecovery(ctx context.Context) error {
 	if _, err := c.replaceTeam(ctx, nil); err != nil && (err.Code == errcode.OutOfMemory || c.group.Trouble() == nil) {
 		return c.group.Fail(err)
 	} else if err == nil {
-		_, rec.groomed = c.group.Room(&c.roster.layout), true // a recovery would report a shortage
+		c.team.Groom(c.roster.layout)
+		rec.groomed = true
 	}
 	return nil
 }

@@ -4,7 +4,6 @@ import (
 	"context"
 	"fmt"
 	"slices"
-	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -110,6 +109,9 @@ func (g *Group) IsNeighbour(rank int) bool { return g.session.contacts[g.peers[r
 // Attach takes over a reference to each neighbour's segment. Calls may follow.
 func (g *Group) Attach(segments []shm.Segment) {
 	g.attach(segments)
+	if g.isTeam {
+		return // it has no failure to relay
+	}
 	for _, c := range g.outposts() {
 		c.connect(g.session.running)
 	}
@@ -267,45 +269,6 @@ func (g *Group) ring() {
 			ls.Interrupt()
 		}
 	}
-}
-
-// Fail fails the communicator on all ranks and interrupts the calls in progress.
-// It returns the first error that it was given. It is safe from any goroutine.
-func (g *Group) Fail(err *fault.Error) *fault.Error {
-	g.telling.Lock()
-	defer g.telling.Unlock()
-	if !g.Break(err) || g.isTeam {
-		return g.Failure()
-	}
-	g.mu.Lock()
-	closed, n := g.closed, notice{Group: g.id, Rank: g.rank, Failed: brief(err), Report: g.report(parting)}
-	g.mu.Unlock()
-	if closed {
-		return err
-	}
-	if !g.spread {
-		g.session.tell(g.peers, n)
-		return err
-	}
-	// A group that failed before it was attached has no outposts yet.
-	for _, c := range g.outposts() {
-		c.connect(g.session.running)
-	}
-	g.isEarliest(n.Report.Done)
-	g.session.tell(g.peers, n)
-	g.session.awaitPosts()
-	return err
-}
-
-// brief cuts an error's text to what a socket takes at once, so that it is sent even if the process exits.
-func brief(err *fault.Error) *fault.Error {
-	const most = 4000
-	if len(err.Message) <= most {
-		return err
-	}
-	cut := *err
-	cut.Message = strings.ToValidUTF8(err.Message[:most], "") + "..."
-	return &cut
 }
 
 // Alarmed reports whether any rank has failed or left. It is safe from any goroutine.

@@ -28,21 +28,46 @@ func (g *Group) Room(l *shm.Layout) error {
 	s := g.session
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	return s.pool.Groom(l)
+	_, err := s.pool.Groom(l)
+	return err
 }
 
 // groomPause, for each rank, lets the others finish the call that has ended a recovery.
 const groomPause = 4 * time.Millisecond
 
-// Groom gets a segment ready in the background, so that the next recovery need not.
+// Groom does what it can of the next recovery's work on a team: it clears a
+// segment, and maps the pages that the first call is likely to touch.
 func (g *Group) Groom(l shm.Layout) {
 	s := g.session
-	s.spawn(func() {
+	s.reclaim()
+	s.mu.Lock()
+	next, err := s.pool.Groom(&l)
+	// Neighbours' pools have mostly seen the same communicators come and go.
+	likely := make([]shm.Segment, len(g.peers))
+	g.mu.Lock()
+	for rank, segment := range g.segments {
+		if err == nil && g.attached && segment.Region != nil && segment.Size() >= next.Offset+l.Size() {
+			segment.Retain()
+			likely[rank] = shm.Segment{Block: segment.Block, Offset: next.Offset}
+		}
+	}
+	g.mu.Unlock()
+	s.mu.Unlock()
+	l.Warm(likely, g.rank)
+	for _, segment := range likely {
+		if segment.Region != nil {
+			segment.Release()
+		}
+	}
+}
+
+// GroomSoon is Groom in the background.
+func (g *Group) GroomSoon(l shm.Layout) {
+	g.session.spawn(func() {
 		select {
 		case <-time.After(groomPause * time.Duration(len(g.members))):
-			s.reclaim()
-			_ = g.Room(&l) // a recovery would report it
-		case <-s.running.Done():
+			g.Groom(l)
+		case <-g.session.running.Done():
 		}
 	})
 }

@@ -1,6 +1,7 @@
 package shm
 
 import (
+	"sync/atomic"
 	"unsafe"
 
 	"github.com/goccl/goccl/generated/errcode"
@@ -145,6 +146,27 @@ func (l *Layout) inbox(s Segment, c transport.Channel, receiver, sender int) inb
 		}
 	}
 	return in
+}
+
+// Warm maps the pages that a rank's first small messages touch, whether or not it
+// has moved up a seat by then. It only reads, so the segments may be in any use.
+func (l *Layout) Warm(segments []Segment, rank int) {
+	seats := Seats(segments)
+	touch := func(s Segment, receiver, sender int) {
+		if sender >= 0 && sender != receiver {
+			in := l.inbox(s, transport.Collectives, receiver, sender)
+			for _, p := range [...]unsafe.Pointer{s.at(0), unsafe.Pointer(in.released), unsafe.Pointer(in.slots[1].header), in.swap.chunk} {
+				atomic.LoadUint32((*uint32)(p))
+			}
+		}
+	}
+	for peer, s := range segments {
+		if seats[peer] >= 0 && seats[rank] >= 0 && peer != rank {
+			touch(s, seats[peer], seats[rank])
+			touch(s, seats[peer], seats[rank]-1)
+			touch(segments[rank], seats[rank], seats[peer])
+		}
+	}
 }
 
 func roundUp(n, unit int) int { return (n + unit - 1) / unit * unit }

@@ -120,13 +120,14 @@ func (a *arena) take(l *Layout) (Segment, bool) {
 }
 
 // Groom does the work of the next Take, and keeps the memory until that has been returned.
-func (p *Pool) Groom(l *Layout) error {
+// The segment that it returns is not taken.
+func (p *Pool) Groom(l *Layout) (Segment, error) {
 	s, err := p.Take(l)
 	if err == nil {
 		a := p.arenas[p.free(s)]
 		a.clean = extent{s.Offset, s.Offset + l.flagsSize()}
 	}
-	return err
+	return s, err
 }
 
 // free returns the index of the segment's arena.

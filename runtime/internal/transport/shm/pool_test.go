@@ -51,7 +51,7 @@ func TestGroomedSegmentIsClear(t *testing.T) {
 		p := newPool(t, large.Size(), 0)
 		for round := range 4 {
 			if round%2 == 1 {
-				if err := p.Groom(groomed); err != nil {
+				if _, err := p.Groom(groomed); err != nil {
 					t.Fatal(err)
 				}
 			}
