@@ -38,7 +38,7 @@ func (g *Group) Fail(err *fault.Error) *fault.Error {
 	}
 	g.isEarliest(n.Report.Done)
 	g.session.tell(unaware, n)
-	g.session.awaitPosts()
+	g.session.awaitPosts(g.mourned(err)...)
 	return err
 }
 
@@ -54,6 +54,16 @@ func (g *Group) unaware() (peers []int) {
 	for rank, peer := range g.peers {
 		if !g.attached || g.statuses[rank] == nil || !g.statuses[rank].Failed() {
 			peers = append(peers, peer)
+		}
+	}
+	return peers
+}
+
+// mourned returns the peers that an error says have gone.
+func (g *Group) mourned(err *fault.Error) (peers []int) {
+	for _, rank := range err.Ranks {
+		if err.Code == errcode.RankFailed && rank >= 0 && rank < len(g.peers) {
+			peers = append(peers, g.peers[rank])
 		}
 	}
 	return peers

@@ -182,7 +182,7 @@ func (g *Group) relay(n notice) {
 		peers = slices.DeleteFunc(slices.Clone(peers), func(peer int) bool { return s.contacts[peer] == nil })
 	}
 	s.tell(peers, notice{Group: n.Group, Rank: n.Rank, Failed: n.Failed, Report: n.Report})
-	s.awaitPosts() // this rank may exit once it has heard
+	s.awaitPosts(g.mourned(n.Failed)...) // this rank may exit once it has heard
 }
 
 func (g *Group) isEarliest(done uint32) bool {

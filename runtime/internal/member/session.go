@@ -13,6 +13,7 @@ import (
 	"context"
 	"io"
 	"os"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -292,11 +293,11 @@ func (s *Session) tell(peers []int, n notice) {
 	}
 }
 
-// awaitPosts gives notices a moment to reach the kernel.
-func (s *Session) awaitPosts() {
+// awaitPosts gives notices a moment to reach the kernel, but for those to lost peers.
+func (s *Session) awaitPosts(lost ...int) {
 	await(s.pings.stretch(postGrace), func() bool {
 		for peer, conn := range s.conns {
-			if c := s.contacts[peer]; (conn != nil && !conn.Posted() || c != nil && !c.posted()) && !s.shuns(peer) {
+			if c := s.contacts[peer]; (conn != nil && !conn.Posted() || c != nil && !c.posted()) && !s.shuns(peer) && !slices.Contains(lost, peer) {
 				return false
 			}
 		}
