@@ -13,6 +13,8 @@ const (
 	// spinsPerClock keeps reading the clock out of short waits.
 	spinsPerClock = 128
 	shortestNap   = 100 * time.Microsecond
+	// crowdedNaps makes naps grow faster where each waking takes a core from a rank with work.
+	crowdedNaps = 32
 )
 
 // A Watcher decides whether a call may go on waiting.
@@ -146,7 +148,9 @@ func (w *Waiter) sleep(peer int) error {
 	default:
 		futexWait(bell, w.nap)
 	}
-	w.nap *= 2
+	if w.nap *= 2; w.crowding.Cores {
+		w.nap *= crowdedNaps
+	}
 	return err
 }
 
