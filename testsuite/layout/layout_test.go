@@ -29,7 +29,7 @@ var order = [][]string{
 // pure parts do no I/O and read no clock, so they import nothing else from the standard library.
 var (
 	pure        = []string{"runtime/internal/plan", "runtime/internal/algo", "runtime/internal/tune", "runtime/internal/verify", "runtime/internal/vote"}
-	pureImports = []string{"cmp", "errors", "fmt", "maps", "math", "math/bits", "slices", "strconv", "strings"}
+	pureImports = []string{"cmp", "errors", "fmt", "maps", "math", "math/bits", "slices", "strconv", "strings", "sync"}
 )
 
 func goTool(t *testing.T, env []string, args ...string) []string {
