@@ -6,41 +6,41 @@ import (
 	"github.com/goccl/goccl/runtime/internal/comm"
 )
 
-// Phase is a state of a communicator's recovery.
-type Phase int
+// RecoveryPhase is a state of a communicator's recovery.
+type RecoveryPhase int
 
 // A recovery goes from PhaseDetection to PhaseResuming and ends in PhaseNormal.
 // A further failure leads from PhaseReconstruction back to PhaseIsolation.
 const (
-	PhaseNormal         = Phase(comm.Normal)
-	PhaseDetection      = Phase(comm.Detection)      // a call was interrupted, or another rank has begun to recover
-	PhaseIsolation      = Phase(comm.Isolation)      // the survivors vote the dead out, and compare their last calls
-	PhaseReconstruction = Phase(comm.Reconstruction) // they make buffers, links and plans
-	PhaseResuming       = Phase(comm.Resuming)       // the interrupted call is about to complete or be redone
-	PhaseAbandoned      = Phase(comm.Abandoned)      // the recovery has failed, or the communicator was closed during it
+	PhaseNormal         = RecoveryPhase(comm.Normal)
+	PhaseDetection      = RecoveryPhase(comm.Detection)      // a call was interrupted, or another rank has begun to recover
+	PhaseIsolation      = RecoveryPhase(comm.Isolation)      // the survivors vote the dead out, and compare their last calls
+	PhaseReconstruction = RecoveryPhase(comm.Reconstruction) // they make buffers, links and plans
+	PhaseResuming       = RecoveryPhase(comm.Resuming)       // the interrupted call is about to complete or be redone
+	PhaseAbandoned      = RecoveryPhase(comm.Abandoned)      // the recovery has failed, or the communicator was closed during it
 )
 
 // String returns the phase's name in lower case.
-func (p Phase) String() string {
+func (p RecoveryPhase) String() string {
 	return nameOf(p, "normal", "detection", "isolation", "reconstruction", "resuming", "abandoned")
 }
 
 // RecoveryEvent says that a recovery has entered a phase.
 type RecoveryEvent struct {
-	Phase Phase
-	// Ranks are those lost, with the numbers that the init gave them. The list may
+	Phase RecoveryPhase
+	// Ranks are those lost, numbered as in [Comm.JobRanks]. The list may
 	// be short before PhaseReconstruction, and is empty if only a connection broke.
 	Ranks   []int
 	Elapsed time.Duration // since PhaseDetection
 	Err     error         // what began the recovery or, for PhaseAbandoned, ended it
 }
 
-// OnRecovery has f told of each phase of a recovery, and of a Shrink of a failed
-// communicator. The same rules hold for f as in [OnTimeout].
+// OnRecovery has f told of each phase of a recovery, and of a Shrink.
+// The same rules hold for f as in [OnTimeout].
 func OnRecovery(f func(RecoveryEvent)) Option {
 	return Option{func(o *comm.Options) {
 		if o.OnRecovery = nil; f != nil {
-			o.OnRecovery = func(p comm.Progress) { f(RecoveryEvent{Phase(p.Phase), p.Lost, p.Elapsed, public(p.Err, "")}) }
+			o.OnRecovery = func(p comm.Progress) { f(RecoveryEvent{RecoveryPhase(p.Phase), p.Lost, p.Elapsed, public(p.Err, "")}) }
 		}
 	}}
 }

@@ -8,7 +8,8 @@ import (
 
 // Shrink is a collective of the survivors, and works on a failed communicator too.
 // It gives them a new one, in which they are numbered from 0 in their old order.
-// It first waits for started calls. Afterwards c is only to be closed.
+// It waits for started collectives, and then fails c on all ranks, which ends the
+// calls that they are waiting in. Afterwards c is only to be closed.
 //
 // The survivors must be more than half of the ranks that are not known to have
 // exited; the others get NoQuorum. GOCCL_RECOVERY_TIMEOUT bounds the wait for them.

@@ -33,18 +33,18 @@ func (c *Comm) SetTimeouts(t Timeouts) error {
 	return public(c.unwrap().SetLimits(comm.Limits{Timeouts: param.Timeouts{Op: t.Op, Node: t.Node, Job: t.Job}, Heartbeat: t.Heartbeat}), "set timeouts")
 }
 
-// Limit names one of the [Timeouts].
-type Limit int
+// TimeoutKind names one of the [Timeouts].
+type TimeoutKind int
 
 // The limits that can run out.
 const (
-	OpLimit   = Limit(member.OpLimit)
-	NodeLimit = Limit(member.NodeLimit)
-	JobLimit  = Limit(member.JobLimit)
+	TimeoutOp   = TimeoutKind(member.OpLimit)
+	TimeoutNode = TimeoutKind(member.NodeLimit)
+	TimeoutJob  = TimeoutKind(member.JobLimit)
 )
 
 // String returns the limit's name in GOCCL_TIMEOUT.
-func (l Limit) String() string { return nameOf(l, "op", "node", "job") }
+func (l TimeoutKind) String() string { return nameOf(l, "op", "node", "job") }
 
 func nameOf[T ~int](value T, names ...string) string {
 	if value < 0 || int(value) >= len(names) {
@@ -55,10 +55,10 @@ func nameOf[T ~int](value T, names ...string) string {
 
 // TimeoutEvent says that a limit has run out.
 type TimeoutEvent struct {
-	Limit Limit
-	// Ranks are late or silent. They have the numbers that the init gave them.
+	Kind TimeoutKind
+	// Ranks are late or silent. They are numbered as in [Comm.JobRanks].
 	Ranks  []int
-	Call   string // such as "all-reduce #7"; empty for NodeLimit
+	Call   string // such as "all-reduce #7"; empty for TimeoutNode
 	Waited time.Duration
 }
 
@@ -66,12 +66,13 @@ type TimeoutEvent struct {
 type TimeoutAction int
 
 const (
-	// DefaultAction warns for OpLimit, isolates for NodeLimit and fails the call for JobLimit.
-	DefaultAction = TimeoutAction(member.Default)
-	// KeepWaiting allows the limit's time once more. Each rank decides for itself.
-	KeepWaiting = TimeoutAction(member.KeepWaiting)
-	// Isolate has the late ranks voted out, as if they were dead.
-	Isolate = TimeoutAction(member.Isolate)
+	// ActionDefault warns for TimeoutOp, isolates for TimeoutNode and fails the call for TimeoutJob.
+	ActionDefault = TimeoutAction(member.Default)
+	// ActionKeepWaiting allows the limit's time once more. Each rank decides for itself.
+	ActionKeepWaiting = TimeoutAction(member.KeepWaiting)
+	// ActionIsolate has the silent ranks, or those that have not entered the call, voted out.
+	// If they are the majority, this rank may be the one to go. If there are none, it is ActionDefault.
+	ActionIsolate = TimeoutAction(member.Isolate)
 )
 
 // OnTimeout has f decide what follows each timeout on this rank. f may run on
@@ -81,7 +82,7 @@ func OnTimeout(f func(TimeoutEvent) TimeoutAction) Option {
 	return Option{func(o *comm.Options) {
 		if o.OnTimeout = nil; f != nil {
 			o.OnTimeout = func(t member.Timeout) member.Action {
-				if action := f(TimeoutEvent{Limit(t.Limit), t.Ranks, t.Call, t.Waited}); action == KeepWaiting || action == Isolate {
+				if action := f(TimeoutEvent{TimeoutKind(t.Limit), t.Ranks, t.Call, t.Waited}); action == ActionKeepWaiting || action == ActionIsolate {
 					return member.Action(action)
 				}
 				return member.Default

@@ -47,10 +47,12 @@ func TestCallsWithoutARank(t *testing.T) {
 		} {
 			ranks.Want(t, err, errcode.RankFailed, []int{1}, "Shrink")
 		}
+		_, err := ccl.NewMesh(ctx, c, ccl.Axis{Name: "rows", Size: 2}, ccl.Axis{Name: "columns", Size: 2})
+		ranks.Want(t, err, errcode.RankFailed, []int{1}, "Shrink")
 		ranks.Want(t, ccl.Recv(ctx, c, one, 1), errcode.RankFailed, []int{1})
 
 		mean, cast, sum, passed := mine(), mine(), mine(), mine()
-		err := errors.Join(ccl.AllReduce(ctx, c, mean, mean, ccl.Avg), ccl.Broadcast(ctx, c, cast, 3), ccl.Reduce(ctx, c, sum, sum, ccl.Sum, 2), ccl.Verify(ctx, c, mean))
+		err = errors.Join(ccl.AllReduce(ctx, c, mean, mean, ccl.Avg), ccl.Broadcast(ctx, c, cast, 3), ccl.Reduce(ctx, c, sum, sum, ccl.Sum, 2), ccl.Verify(ctx, c, mean))
 		switch c.Rank() {
 		case 2:
 			err = errors.Join(err, ccl.Recv(ctx, c, passed, 3), same("the sum", sum, 15), same("the message", passed, 9))
@@ -198,7 +200,7 @@ func TestIdleRankTakesPartInARecovery(t *testing.T) {
 }
 
 func TestTimeoutCallback(t *testing.T) {
-	run := func(t *testing.T, limits string, fault ccltest.Fault, limit ccl.Limit, action ccl.TimeoutAction, want ...int) {
+	run := func(t *testing.T, limits string, fault ccltest.Fault, limit ccl.TimeoutKind, action ccl.TimeoutAction, want ...int) {
 		t.Parallel()
 		var asked sync.Once
 		var first ccl.TimeoutEvent
@@ -215,15 +217,15 @@ func TestTimeoutCallback(t *testing.T) {
 			}
 			return errors.Join(err, same("Live", c.Live(), want...))
 		})
-		if first.Limit != limit || !slices.Equal(first.Ranks, []int{2}) || first.Waited <= 0 || (first.Call == "barrier #1") == (limit == ccl.NodeLimit) {
+		if first.Kind != limit || !slices.Equal(first.Ranks, []int{2}) || first.Waited <= 0 || (first.Call == "barrier #1") == (limit == ccl.TimeoutNode) {
 			t.Errorf("the first event is %+v", first)
 		}
 	}
 	late, stopped := ccltest.Delay(2, 1, 2*time.Second), ccltest.Stall(2, 1, 2*time.Second)
-	t.Run("warn", func(t *testing.T) { run(t, "op=700ms", late, ccl.OpLimit, ccl.DefaultAction, 0, 1, 2) })
-	t.Run("isolate the late", func(t *testing.T) { run(t, "op=700ms", late, ccl.OpLimit, ccl.Isolate, 0, 1) })
-	t.Run("wait for the late", func(t *testing.T) { run(t, "job=700ms", late, ccl.JobLimit, ccl.KeepWaiting, 0, 1, 2) })
-	t.Run("wait for the silent", func(t *testing.T) { run(t, "node=700ms", stopped, ccl.NodeLimit, ccl.KeepWaiting, 0, 1, 2) })
+	t.Run("warn", func(t *testing.T) { run(t, "op=700ms", late, ccl.TimeoutOp, ccl.ActionDefault, 0, 1, 2) })
+	t.Run("isolate the late", func(t *testing.T) { run(t, "op=700ms", late, ccl.TimeoutOp, ccl.ActionIsolate, 0, 1) })
+	t.Run("wait for the late", func(t *testing.T) { run(t, "job=700ms", late, ccl.TimeoutJob, ccl.ActionKeepWaiting, 0, 1, 2) })
+	t.Run("wait for the silent", func(t *testing.T) { run(t, "node=700ms", stopped, ccl.TimeoutNode, ccl.ActionKeepWaiting, 0, 1, 2) })
 }
 
 func TestTimeoutsChangeInACall(t *testing.T) {

@@ -52,10 +52,11 @@ func (c *Comm) runAcknowledged(ctx context.Context, r *Request) error {
 			}
 		}
 		*s = vote.Standing{Returned: s.Returned + 1, Last: s.Held}
+		c.group.Returned(uint32(s.Returned))
 		if len(members) != len(*c.live.Load()) {
 			c.setLive(members)
 		}
-		if !rec.groomed {
+		if !rec.groomed && c.team != nil {
 			rec.groomed = true
 			c.team.GroomSoon(c.roster.layout)
 		}

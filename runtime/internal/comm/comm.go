@@ -42,8 +42,9 @@ type Comm struct {
 	rank, size int
 	group      *member.Group
 	endpoint   *transfer.Endpoint
-	recovery   *recovery             // nil if it is off
-	live       atomic.Pointer[[]int] // the runner's owner writes it
+	recovery   *recovery                          // nil if it is off
+	live       atomic.Pointer[[]int]              // the runner's owner writes it
+	interrupt  atomic.Pointer[context.CancelFunc] // of the last Shrink or Grow; its caller writes it
 	shrunk     bool
 
 	runner
@@ -143,6 +144,14 @@ func (c *Comm) Hosts() []int {
 	return slices.Clone(c.hosts)
 }
 
+// Peers returns each rank's number at init. It is safe from any goroutine.
+func (c *Comm) Peers() []int {
+	if c == nil {
+		return nil
+	}
+	return slices.Clone(c.group.Peers())
+}
+
 // RoundTrip times the control path to a rank. It is safe from any goroutine.
 func (c *Comm) RoundTrip(ctx context.Context, peer int) (time.Duration, error) {
 	switch err := c.usable(); {
@@ -239,8 +248,12 @@ func (c *Comm) refuse(err *fault.Error, call string, args ...any) error {
 
 // Abort fails the communicator on all ranks. It is safe from any goroutine.
 func (c *Comm) Abort() {
-	if c != nil {
-		_ = c.group.Fail(fault.New(errcode.Aborted, "rank %d aborted the communicator", c.rank).Blaming(c.rank))
+	if c == nil {
+		return
+	}
+	_ = c.group.Fail(fault.New(errcode.Aborted, "rank %d aborted the communicator", c.rank).Blaming(c.rank))
+	if cancel := c.interrupt.Load(); cancel != nil {
+		(*cancel)()
 	}
 }
 

@@ -101,7 +101,7 @@ func (c *Comm) summon() {
 func (c *Comm) mend(ctx context.Context, cause *fault.Error) (complete uint64, err error) {
 	rec := c.recovery
 	if trouble := c.group.Trouble(); trouble != nil {
-		return 0, c.group.Fail(trouble)
+		return c.concede(trouble)
 	}
 	if cause.Code != errcode.RankFailed && cause.Code != errcode.Remote {
 		return 0, c.group.Fail(cause)
@@ -111,6 +111,10 @@ func (c *Comm) mend(ctx context.Context, cause *fault.Error) (complete uint64, e
 		c.damp(ctx, cause.Ranks)
 	}
 	complete, failure := c.replaceTeam(ctx, p)
+	if trouble := c.group.Trouble(); failure != nil && trouble != nil {
+		p.end(trouble)
+		return c.concede(trouble)
+	}
 	if failure != nil && rec.open.Err() == nil {
 		failure = c.group.Fail(failure.In("recovery"))
 	}
@@ -121,6 +125,14 @@ func (c *Comm) mend(ctx context.Context, cause *fault.Error) (complete uint64, e
 		rec.fruitless = time.Now()
 	}
 	return complete, nil
+}
+
+// concede takes on another rank's failure, unless that came after the call whose result this rank holds.
+func (c *Comm) concede(trouble *fault.Error) (complete uint64, err error) {
+	if s := c.recovery.standing; s.Holds && c.group.FailedAfter(uint32(s.Returned+1)) {
+		return s.Returned + 1, nil
+	}
+	return 0, c.group.Fail(trouble)
 }
 
 // damp keeps a connection that breaks again and again from holding the job in recovery.

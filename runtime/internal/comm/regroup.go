@@ -1,6 +1,7 @@
 package comm
 
 import (
+	"cmp"
 	"context"
 	"slices"
 
@@ -10,11 +11,9 @@ import (
 	"github.com/goccl/goccl/runtime/internal/member"
 )
 
-// shrinkDetail tells the split that stands for a Shrink from any other.
-const shrinkDetail = 1
-
-// Shrink returns a communicator of the ranks that are left, in their order.
-func (c *Comm) Shrink(ctx context.Context) (child *Comm, err error) {
+// Shrink returns a communicator of the ranks that are left, in their order. It
+// fails c first, which frees them from their calls.
+func (c *Comm) Shrink(ctx context.Context) (*Comm, error) {
 	if err := c.acquire(); err != nil {
 		return nil, err
 	}
@@ -22,44 +21,48 @@ func (c *Comm) Shrink(ctx context.Context) (child *Comm, err error) {
 	if c.shrunk {
 		return nil, fault.New(errcode.InvalidUsage, "the communicator has been shrunk before: shrink the one that came of it")
 	}
-	if err = c.takeTurn(ctx, tuning.Split); err != nil {
+	if err := c.takeTurn(ctx, tuning.Split); err != nil {
 		return nil, err
 	}
-	if c.recovery != nil && c.group.Trouble() == nil {
-		child, err = c.split(ctx, 0, 0, shrinkDetail)
+	ctx, cancel := c.abortable(ctx)
+	defer cancel()
+	cause := c.group.Fail(c.reasonToShrink())
+	if c.recovery != nil {
+		c.endRecovery()
 	}
-	if child == nil && (err == nil || c.group.Trouble() != nil && ctx.Err() == nil) {
-		child, err = c.salvage(ctx)
+	p := c.detect(cause, c.group.Members())
+	done, b, failure := c.muster(ctx, member.Muster{Shrink: true}, p)
+	if p.end(failure); failure != nil {
+		return nil, failure.In("shrink")
 	}
-	c.shrunk = err == nil
+	child, err := build(ctx, c.family, b, slices.Index(done.Group.Peers(), c.group.Peers()[c.rank]), done.Group)
+	if c.shrunk = err == nil; c.shrunk {
+		c.group.Resign()
+	}
 	return child, err
 }
 
-// salvage fails the communicator, which frees its ranks from their calls, and musters them.
-func (c *Comm) salvage(ctx context.Context) (*Comm, error) {
-	cause := c.group.Trouble()
-	if lost := c.group.Lost(); cause == nil && len(lost) > 0 {
-		cause = c.group.Departed(lost[0])
+func (c *Comm) reasonToShrink() *fault.Error {
+	reason := c.group.Trouble()
+	for rank := 0; reason == nil && rank < c.size; rank++ {
+		reason = c.group.Departed(rank)
 	}
-	if cause == nil {
-		cause = fault.New(errcode.Aborted, "rank %d has called Shrink", c.rank).Blaming(c.rank)
+	if lost := without(c.group.Members(), c.Live()); reason == nil && len(lost) > 0 {
+		reason = fault.New(errcode.RankFailed, "rank %d has called Shrink, to go on without %s", c.rank, fault.Ranks(lost)).Blaming(lost...)
 	}
-	cause = c.group.Fail(cause)
-	if rec := c.recovery; rec != nil {
-		rec.mu.Lock() // a recovery in the background has ended
-		defer rec.mu.Unlock()
-	}
-	p := c.detect(cause, c.group.Members())
-	done, b, err := c.muster(ctx, member.Muster{Shrink: true}, p)
-	if p.end(err); err != nil {
-		return nil, err.In("shrink")
-	}
-	return build(ctx, c.family, b, slices.Index(done.Group.Peers(), c.group.Peers()[c.rank]), done.Group)
+	return cmp.Or(reason, fault.New(errcode.Aborted, "rank %d has called Shrink", c.rank).Blaming(c.rank))
+}
+
+// abortable is for a call that goes on though the communicator has failed.
+func (c *Comm) abortable(ctx context.Context) (context.Context, context.CancelFunc) {
+	ctx, cancel := context.WithCancel(ctx)
+	c.interrupt.Store(&cancel)
+	return ctx, cancel
 }
 
 // Grow meets the whole job again, as its Init did.
 func (c *Comm) Grow(ctx context.Context) (*Comm, error) {
-	return c.grow(func() (*Comm, error) {
+	return c.grow(ctx, func(ctx context.Context) (*Comm, error) {
 		if !c.launched {
 			return nil, fault.New(errcode.InvalidUsage, "the communicator does not stem from Init, so newcomers have nowhere to meet it: use GrowByID")
 		}
@@ -69,7 +72,7 @@ func (c *Comm) Grow(ctx context.Context) (*Comm, error) {
 
 // GrowByID joins the rendezvous of id with this rank's number.
 func (c *Comm) GrowByID(ctx context.Context, size int, id ID) (*Comm, error) {
-	return c.grow(func() (*Comm, error) {
+	return c.grow(ctx, func(ctx context.Context) (*Comm, error) {
 		if size < c.size {
 			return nil, invalid("n is %d, and the communicator has %d ranks already", size, c.size)
 		}
@@ -77,12 +80,17 @@ func (c *Comm) GrowByID(ctx context.Context, size int, id ID) (*Comm, error) {
 	})
 }
 
-func (c *Comm) grow(meet func() (*Comm, error)) (*Comm, error) {
+func (c *Comm) grow(ctx context.Context, meet func(context.Context) (*Comm, error)) (*Comm, error) {
 	if err := c.acquire(); err != nil {
 		return nil, err
 	}
 	defer c.release()
-	grown, err := meet()
+	if ctx == nil {
+		return nil, errNilContext
+	}
+	ctx, cancel := c.abortable(ctx)
+	defer cancel()
+	grown, err := meet(ctx)
 	if err == nil {
 		grown.group.SetLimits(c.group.Limits())
 	}

@@ -118,7 +118,21 @@ func (s *Session) testify(peer int, proof *uint64) {
 	})
 	s.mu.Lock()
 	defer s.mu.Unlock()
+	if proof != nil {
+		s.exits[peer] = *proof
+	}
 	s.stir()
+}
+
+func (s *Session) hearExits(exits map[int]uint64) {
+	for peer, last := range exits {
+		s.mu.Lock()
+		_, known := s.exits[peer]
+		s.mu.Unlock()
+		if !known && s.isContact(peer) {
+			s.testify(peer, &last)
+		}
+	}
 }
 
 // attend listens to a neighbour and watches its process, and releases its first block when both have ended.

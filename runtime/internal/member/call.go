@@ -137,12 +137,40 @@ func (g *Group) Check(peer int, stood, waited time.Duration) (time.Duration, err
 	} else if g.spread {
 		g.inquire(peer, waited)
 	}
+	if gone := g.unexplained(); gone != nil && stood < exitDoubt {
+		nap = min(nap, exitDoubt-stood)
+	} else if gone != nil && g.someoneIsLate() {
+		return 0, gone.In("%s", g.sig.Name())
+	}
 	if g.Left(&g.patience, stood, waited) <= 0 {
 		if err := g.Weigh(Wait{&g.patience, g.sig.Name(), stood, waited, func(thorough bool) ([]int, string) { return g.blame(peer, thorough) }}); err != nil {
 			return 0, err
 		}
 	}
 	return Until(g.ctx, min(nap, g.Left(&g.patience, stood, waited))), nil
+}
+
+// exitDoubt is how long a call waits for what a rank may have sent before it exited.
+const exitDoubt = 20 * time.Millisecond
+
+// unexplained returns the exit of a rank that may have completed this call, if only with all others in it.
+func (g *Group) unexplained() *fault.Error {
+	if !g.alarm.Load() || g.patience.surveyed || plan.HasRoot(g.sig.Collective()) {
+		return nil
+	}
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	if i := slices.IndexFunc(g.departures, func(d departure) bool { return !d.final && !d.told }); i >= 0 {
+		return g.departures[i].err
+	}
+	return nil
+}
+
+// someoneIsLate asks all ranks, once in a call.
+func (g *Group) someoneIsLate() bool {
+	g.patience.surveyed = true
+	g.survey(g.members...)
+	return g.Trouble() == nil && slices.ContainsFunc(g.late(g.sig.Seq()), func(rank int) bool { return g.Departed(rank) == nil })
 }
 
 // differs compares the ranks' calls, unless it has just done so.
@@ -154,14 +182,16 @@ func (g *Group) differs(waited time.Duration) (found bool) {
 	return found
 }
 
+const unanswering = "arrived but did not answer"
+
 // blame names who is holding the call up. Unless it is thorough, it leaves out ranks that it has not been asking.
 func (g *Group) blame(awaited int, thorough bool) ([]int, string) {
 	_ = g.census(thorough) // Weigh looks for a failure
-	late, what := g.suspects(awaited, "did not arrive", "arrived but did not answer")
+	late, what := g.suspects(awaited, "did not arrive", unanswering)
 	if !thorough {
 		asked := append(g.outpostRanks(), awaited)
 		if late = slices.DeleteFunc(late, func(rank int) bool { return !g.IsNeighbour(rank) && !slices.Contains(asked, rank) }); len(late) == 0 {
-			return []int{awaited}, "arrived but did not answer"
+			return []int{awaited}, unanswering
 		}
 	}
 	return late, what

@@ -39,6 +39,7 @@ type Group struct {
 	// members are the ranks that take part, ascending, and audience their peers. Only a team lacks any.
 	members, audience []int
 	lineage           *lineage
+	resigned          bool // from the lineage; the session's lock guards it
 	limits            *atomic.Pointer[Limits]
 	// A team runs the collectives of a communicator with recovery on, until a member
 	// is lost. It keeps its failure to itself, and takes on that of the communicator's group.

@@ -100,6 +100,7 @@ func (s *Session) warn(message string) {
 // Patience is how much of one call's waiting has been accounted for. Its zero value starts a call.
 type Patience struct {
 	warned, excused, compared time.Duration
+	surveyed                  bool
 	warnings                  int
 }
 
@@ -142,12 +143,11 @@ func (g *Group) Weigh(w Wait) *fault.Error {
 	}
 	w.warned = w.Stood
 	action := s.consult(t)
-	for _, rank := range late {
-		if action == Isolate && rank != g.rank {
-			s.accuse(g.peers[rank], silence("was isolated by a timeout callback"))
-		} else if !overdue {
-			s.watch.probe(g.peers[rank])
-		}
+	if action == Isolate && !g.isolate(late, w) {
+		action = Default
+	}
+	for i := 0; !overdue && i < len(late); i++ {
+		s.watch.probe(g.peers[late[i]])
 	}
 	switch {
 	case action != Default:
@@ -160,6 +160,18 @@ func (g *Group) Weigh(w Wait) *fault.Error {
 		}
 	}
 	return nil
+}
+
+// isolate accuses those of the named ranks that a census shows not to be waiting themselves, and reports whether any are.
+func (g *Group) isolate(named []int, w Wait) (some bool) {
+	late, what := w.Late(true)
+	for _, rank := range late {
+		if what != unanswering && rank != g.rank && slices.Contains(named, rank) {
+			some = true
+			g.Evict(rank, "was isolated by a timeout callback")
+		}
+	}
+	return some
 }
 
 func (g *Group) overdue(late []int, what string) *fault.Error {

@@ -44,6 +44,7 @@ const (
 	roll                    // who takes part, and what becomes of their last call
 	stake                   // the member's segment
 	start                   // its neighbours' segments
+	retreat                 // to all: the sender has given up the group of a Shrink, which they may not have opened yet
 	quit                    // in answer to anything: the sender has closed the lineage
 )
 
@@ -163,6 +164,31 @@ func (g *Group) Employ(team *Group, mend func()) {
 			l.disband()
 		}
 	}
+}
+
+// Resign leaves the lineage to the group that has been shrunk from g, though g stays open.
+func (g *Group) Resign() {
+	g.session.mu.Lock()
+	defer g.session.mu.Unlock()
+	g.resign()
+}
+
+// resign needs the session's lock.
+func (g *Group) resign() {
+	if !g.resigned {
+		g.resigned = true
+		g.session.part(g.lineage)
+	}
+}
+
+// Returned records, on a communicator's own group, that a call in one of its teams has returned.
+func (g *Group) Returned(seq uint32) { g.own.Complete(seq) }
+
+// FailedAfter reports whether a rank that has told of a failure had returned from a call.
+func (g *Group) FailedAfter(seq uint32) bool {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	return slices.ContainsFunc(g.departures, func(d departure) bool { return d.told && g.standing(d.rank).Completed(seq) })
 }
 
 // left returns the peers that have neither been voted out nor quit, by rank, and whether any of those has gone.

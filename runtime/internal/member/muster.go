@@ -72,7 +72,7 @@ func (m *mustering) await(done func() bool) error {
 			return nil
 		case !m.Shrink && m.base.Trouble() != nil:
 			err = m.base.Trouble()
-		case m.peers != nil && (m.redials != m.Session.redials || peers[0] != m.peers[0] || peers[0] == m.rank && (!slices.Equal(peers, m.peers) || m.deserted())):
+		case m.peers != nil && (m.redials != m.Session.redials || peers[0] != m.peers[0] || peers[0] == m.rank && (!slices.Equal(peers, m.peers) || m.anySaid(m.peers, plea))):
 			err = errAgain
 		}
 		m.mu.Unlock()
@@ -94,10 +94,10 @@ func (m *mustering) await(done func() bool) error {
 	}
 }
 
-// deserted reports whether a member has left the marshal's attempt, and wants another. It needs the session's lock.
-func (m *mustering) deserted() bool {
-	return slices.ContainsFunc(m.peers, func(peer int) bool {
-		w := m.lineage.inbox[slot{peer, plea}]
+// anySaid reports whether a word of that kind names this attempt, which its sender has then left. It needs the session's lock.
+func (m *mustering) anySaid(peers []int, kind wordKind) bool {
+	return slices.ContainsFunc(peers, func(peer int) bool {
+		w := m.lineage.inbox[slot{peer, kind}]
 		return w != nil && w.Attempt == m.attempt
 	})
 }
@@ -245,7 +245,8 @@ func (m *mustering) build(r *word, marshal bool) (_ *Group, err error) {
 	defer func() {
 		if err != nil && m.Shrink {
 			// Other members may have finished, and must shrink again.
-			_ = g.Fail(fault.New(errcode.RankFailed, "a rank was lost during the Shrink that made the communicator"))
+			m.tell(g.audience, notice{Word: &word{Lineage: l.id, Kind: retreat, Shrink: true, Attempt: m.attempt}})
+			_ = g.Fail(fault.New(errcode.RankFailed, "a rank did not finish the Shrink that made the communicator"))
 		}
 		if err != nil {
 			g.Close()
@@ -282,10 +283,19 @@ func (m *mustering) build(r *word, marshal bool) (_ *Group, err error) {
 	if err = g.Gather(m.ctx, layout, func(rank int) [2]uint64 { return stakes[g.peers[rank]] }); err != nil && m.ctx.Err() == nil && fault.From(err).Code == errcode.RankFailed {
 		err = errAgain
 	}
+	if err == nil && m.retreated(peers) {
+		err = errAgain
+	}
 	if err == nil {
 		g.inherit(r.Spares)
 	}
 	return g, err
+}
+
+func (m *mustering) retreated(peers []int) bool {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	return m.anySaid(peers, retreat)
 }
 
 func (m *mustering) callStart() error {

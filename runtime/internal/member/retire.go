@@ -1,6 +1,7 @@
 package member
 
 import (
+	"maps"
 	"slices"
 	"time"
 
@@ -98,7 +99,7 @@ func (s *Session) drop(g *Group, inUse bool) {
 	g.unlink()
 	s.mu.Lock()
 	delete(s.groups, g.id)
-	s.part(g.lineage)
+	g.resign()
 	if g.segment.Region != nil {
 		r := retiree{g.id, g.segment, map[int]int{}}
 		seat := 0
@@ -122,9 +123,14 @@ func (s *Session) drop(g *Group, inUse bool) {
 		return
 	}
 	lastVote := s.ballot.close()
+	bye := notice{Bye: &lastVote}
+	if s.mu.Lock(); s.settings.Load().Recovery {
+		bye.Exits = maps.Clone(s.exits) // this rank may be the last that knows
+	}
+	s.mu.Unlock()
 	for _, c := range s.contacts {
 		if c != nil {
-			c.post(notice{Bye: &lastVote})
+			c.post(bye)
 		}
 	}
 	s.awaitPosts()

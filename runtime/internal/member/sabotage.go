@@ -40,6 +40,11 @@ func (g *Group) Crash() {
 	s.doom(errcode.Aborted)
 	s.ballot.close()
 	s.hangUp()
+	for _, c := range s.contacts {
+		if c != nil {
+			c.dismiss() // at once, since the session has ended
+		}
+	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	for _, g := range s.groups {

@@ -55,8 +55,9 @@ type notice struct {
 	Vote *vote.Message `json:"vote,omitempty"`
 	Word *word         `json:"word,omitempty"`
 	// Bye ends the sender's session, and has the last epoch that it voted on.
-	Bye     *uint64 `json:"bye,omitempty"`
-	Evicted bool    `json:"evicted,omitempty"` // the receiver has been
+	Bye     *uint64        `json:"bye,omitempty"`
+	Exits   map[int]uint64 `json:"exits,omitempty"`   // the same of other peers that will never act again
+	Evicted bool           `json:"evicted,omitempty"` // the receiver has been
 }
 
 // Session numbers ranks as init did, and calls them peers. It ends with its last group.
@@ -80,9 +81,10 @@ type Session struct {
 	mu     sync.Mutex // taken before any group's
 	groups map[uint64]*Group
 	// These three are by peer.
-	gone     []error // why this rank has given up on it
-	ended    []bool  // it is a neighbour that will never touch shared memory again
-	out      []bool  // it has been voted out
+	gone     []error        // why this rank has given up on it
+	ended    []bool         // it is a neighbour that will never touch shared memory again
+	out      []bool         // it has been voted out
+	exits    map[int]uint64 // the last votes of the peers that will never act again
 	epoch    uint64
 	fate     *errcode.Code // why this rank cannot go on
 	redials  int
@@ -96,7 +98,7 @@ type Session struct {
 // A peer that is not a neighbour has no connection and no segment.
 func Start(rank int, conns []*control.Conn, pool *shm.Pool, segments []shm.Segment, network *Network) *Group {
 	n := len(conns)
-	s := &Session{rank: rank, conns: conns, contacts: make([]*contact, n), network: network, groups: map[uint64]*Group{}, gone: make([]error, n), pool: pool}
+	s := &Session{rank: rank, conns: conns, contacts: make([]*contact, n), network: network, groups: map[uint64]*Group{}, gone: make([]error, n), exits: map[int]uint64{}, pool: pool}
 	s.running, s.end = context.WithCancel(context.Background())
 	s.ended, s.out, s.lineages, s.stirred = make([]bool, n), make([]bool, n), map[uint64]*lineage{}, make(chan struct{})
 	s.watch = watch{session: s, origin: time.Now(), nudged: make(chan struct{}, 1), wards: map[int]*ward{}, askers: map[int][]int{}}
@@ -180,6 +182,7 @@ func (s *Session) listen(peer int, conn *control.Conn) error {
 			s.contacts[peer].dismiss()
 			s.lose(peer, io.EOF)
 			s.testify(peer, n.Bye)
+			s.hearExits(n.Exits)
 		case n.Lend != nil:
 			s.loans.accept(peer, *n.Lend, file)
 			s.ringAll()
