@@ -4,11 +4,14 @@ GOLANGCI_LINT ?= golangci-lint
 # Packages with assembly, and the tests that drive them.
 TWINS = ./kernels/... ./runtime/internal/... ./testsuite/collective ./testsuite/conformance
 
+# Slow packages that start no goroutine, where the race detector would find nothing.
+SERIAL = /(algo|vote|sim|simcmd)$$
+
 .PHONY: test interop chaos generate fresh lint vet spec-diff bench bench-peers
 
 test:
 	$(GO) test ./...
-	$(GO) test -race -short ./runtime/... ./tools/... ./testsuite/...
+	$(GO) test -race -short $$($(GO) list ./runtime/... ./tools/... ./testsuite/... | grep -Ev '$(SERIAL)')
 	$(GO) test -tags purego -short $(TWINS)
 	$(GO) -C gen test -count=1 ./...
 
