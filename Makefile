@@ -53,4 +53,4 @@ bench:
 
 # Pass flags in ARGS; `make bench-peers ARGS=-h` lists them.
 bench-peers:
-	$(GO) run ./tools/peers $(ARGS)
+	$(GO) run ./testsuite/peers $(ARGS)

@@ -9,7 +9,7 @@ import (
 	"sync"
 	"testing"
 
-	"github.com/goccl/goccl/internal/conda"
+	"github.com/goccl/goccl/testsuite/internal/conda"
 )
 
 // fromConda returns the path of a program in a conda-forge package.

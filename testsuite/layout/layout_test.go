@@ -22,7 +22,7 @@ var order = [][]string{
 	{"runtime/internal/bootstrap", "runtime/internal/engine", "runtime/internal/transfer"},
 	{"runtime/internal/comm"},
 	{"runtime/ccl", "runtime/sim"},
-	{"runtime/ccltest", "runtime/checkpoint", "internal"},
+	{"runtime/ccltest", "runtime/checkpoint"},
 	{"tools", "testsuite", "docs"},
 }
 

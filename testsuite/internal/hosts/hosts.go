@@ -10,7 +10,7 @@ import (
 	"slices"
 	"testing"
 
-	"github.com/goccl/goccl/internal/netns"
+	"github.com/goccl/goccl/testsuite/internal/netns"
 )
 
 // The types of package netns.

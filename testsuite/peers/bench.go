@@ -17,8 +17,8 @@ import (
 	"time"
 
 	"github.com/goccl/goccl/generated/param"
-	"github.com/goccl/goccl/internal/netns"
 	"github.com/goccl/goccl/runtime/topo"
+	"github.com/goccl/goccl/testsuite/internal/netns"
 )
 
 const (

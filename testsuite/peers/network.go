@@ -11,8 +11,8 @@ import (
 
 	"github.com/goccl/goccl/generated/param"
 	"github.com/goccl/goccl/generated/tuning"
-	"github.com/goccl/goccl/internal/netns"
 	"github.com/goccl/goccl/runtime/sim"
+	"github.com/goccl/goccl/testsuite/internal/netns"
 )
 
 // rendezvousPort is free, since the hosts are new.

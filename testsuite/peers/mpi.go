@@ -14,7 +14,7 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/goccl/goccl/internal/conda"
+	"github.com/goccl/goccl/testsuite/internal/conda"
 )
 
 var (

@@ -3,7 +3,7 @@
 // Command peers times goccl's collectives (float32, sum, out of place, root 0)
 // beside Open MPI, MPICH and Intel MPI on this host.
 //
-//	go run ./tools/peers [flags]
+//	go run ./testsuite/peers [flags]
 //
 //	-n, --ranks N      number of ranks (2)
 //	--collectives LIST all, or some of allreduce, broadcast, reduce, allgather,

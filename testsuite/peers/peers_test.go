@@ -19,7 +19,7 @@ import (
 	"github.com/google/go-cmp/cmp"
 	"github.com/google/go-cmp/cmp/cmpopts"
 
-	"github.com/goccl/goccl/internal/netns"
+	"github.com/goccl/goccl/testsuite/internal/netns"
 )
 
 func TestMain(m *testing.M) {
