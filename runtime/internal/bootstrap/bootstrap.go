@@ -59,7 +59,7 @@ func Meet(ctx context.Context, r Request) (_ *World, err error) {
 		defer cancel()
 	}
 	// Ranks that come early have this behind them when the last arrives. All are told of a shortage.
-	r.pool, r.shortage = shm.NewPagedPool(max(r.Segments, 1), r.BuffSize, r.BuffSizeMax)
+	r.pool, r.shortage = shm.NewPool(max(r.Segments, 1), r.BuffSize, r.BuffSizeMax)
 	defer func() {
 		if err != nil && r.pool != nil {
 			r.pool.Close()

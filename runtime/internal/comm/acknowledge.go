@@ -3,6 +3,7 @@ package comm
 import (
 	"context"
 	"encoding/binary"
+	"fmt"
 	"hash/crc32"
 	"slices"
 
@@ -97,9 +98,16 @@ func (c *Comm) reseat(r *Request, root int) error {
 	if needed == nil {
 		return nil
 	}
-	return fault.New(errcode.RankFailed, "%v #%d needs %s, which the communicator has lost: call Shrink for one of the live ranks",
-		r.Collective, c.seq+1, fault.Ranks(needed)).Blaming(needed...)
+	return lacking(fmt.Sprintf("%v #%d", r.Collective, c.seq+1), needed)
 }
+
+// lacking is the error of a call that needs lost ranks. It does not fail the communicator.
+func lacking(call string, lost []int) error {
+	return fault.New(errcode.RankFailed, "%s needs %s, which the communicator has lost: call Shrink for one of the live ranks", call, fault.Ranks(lost)).Blaming(lost...)
+}
+
+// absent returns the ranks that Live does not.
+func (c *Comm) absent() []int { return without(c.group.Members(), *c.live.Load()) }
 
 func without(ranks, others []int) []int {
 	return slices.DeleteFunc(slices.Clone(ranks), func(rank int) bool { return slices.Contains(others, rank) })

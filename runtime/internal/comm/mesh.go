@@ -5,7 +5,6 @@ import (
 	"hash/fnv"
 	"slices"
 
-	"github.com/goccl/goccl/generated/errcode"
 	"github.com/goccl/goccl/generated/tuning"
 	"github.com/goccl/goccl/runtime/internal/algo"
 	"github.com/goccl/goccl/runtime/internal/fault"
@@ -48,9 +47,9 @@ func (c *Comm) Mesh(ctx context.Context, axes []Axis) ([]*Comm, error) {
 		stride /= size
 		along := cell / stride % size
 		child, err := c.split(ctx, cell-along*stride, along, detail)
-		if lost := without(c.group.Members(), c.Live()); err == nil && len(lost) > 0 {
+		if lost := c.absent(); err == nil && len(lost) > 0 {
 			comms = append(comms, child)
-			err = fault.New(errcode.RankFailed, "a mesh needs %s, which the communicator has lost: call Shrink for one of the live ranks", fault.Ranks(lost)).Blaming(lost...)
+			err = lacking("a mesh", lost)
 		}
 		if err != nil {
 			for _, made := range comms {

@@ -47,7 +47,7 @@ func (c *Comm) reasonToShrink() *fault.Error {
 	for rank := 0; reason == nil && rank < c.size; rank++ {
 		reason = c.group.Departed(rank)
 	}
-	if lost := without(c.group.Members(), c.Live()); reason == nil && len(lost) > 0 {
+	if lost := c.absent(); reason == nil && len(lost) > 0 {
 		reason = fault.New(errcode.RankFailed, "rank %d has called Shrink, to go on without %s", c.rank, fault.Ranks(lost)).Blaming(lost...)
 	}
 	return cmp.Or(reason, fault.New(errcode.Aborted, "rank %d has called Shrink", c.rank).Blaming(c.rank))
@@ -95,30 +95,4 @@ func (c *Comm) grow(ctx context.Context, meet func(context.Context) (*Comm, erro
 		grown.group.SetLimits(c.group.Limits())
 	}
 	return grown, err
-}
-
-// Limits are a communicator's timeouts and heartbeat.
-type Limits = member.Limits
-
-// Limits is safe from any goroutine.
-func (c *Comm) Limits() Limits {
-	if c == nil {
-		return Limits{}
-	}
-	return c.group.Limits()
-}
-
-// SetLimits is safe from any goroutine.
-func (c *Comm) SetLimits(l Limits) error {
-	if err := c.usable(); err != nil {
-		return err
-	}
-	if l.Op < 0 || l.Node < 0 || l.Job < 0 {
-		return invalid("a timeout is negative: op %v, node %v, job %v", l.Op, l.Node, l.Job)
-	}
-	if l.Heartbeat <= 0 {
-		return invalid("the heartbeat is %v, and must be above 0", l.Heartbeat)
-	}
-	c.group.SetLimits(l)
-	return nil
 }

@@ -183,11 +183,7 @@ func (c *Comm) attach(group *member.Group, layout *shm.Layout, ranks []int, stak
 		s := stakes[rank]
 		region, err := c.engine.Borrow(rank, s.block, s.offset, layout.Size())
 		if err != nil {
-			for _, s := range segments {
-				if s.Region != nil {
-					s.Release()
-				}
-			}
+			shm.ReleaseAll(segments)
 			return err
 		}
 		segments[i] = shm.Segment{Block: shm.Block{Region: region, ID: s.block}, Offset: int(s.offset)}

@@ -18,12 +18,11 @@ func (c *Comm) splitLive(ctx context.Context, mine wish, detail uint64) (*Comm, 
 		if err != nil {
 			return nil, err
 		}
-		live := c.Live()
-		for _, rank := range without(c.group.Members(), live) {
+		for _, rank := range c.absent() {
 			wishes[rank].color = NoColor
 		}
 		f := c.begin(wishes)
-		settled, err := c.settle(ctx, &f, len(live), detail)
+		settled, err := c.settle(ctx, &f, len(c.Live()), detail)
 		switch {
 		case settled && f.group == nil:
 			return nil, nil

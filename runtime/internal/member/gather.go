@@ -23,11 +23,7 @@ func (g *Group) Gather(ctx context.Context, layout *shm.Layout, stake func(rank 
 			err = fault.New(errcode.Internal, "rank %d offered memory outside its block", rank).Blaming(rank)
 		}
 		if err != nil {
-			for _, s := range segments {
-				if s.Region != nil {
-					s.Release()
-				}
-			}
+			shm.ReleaseAll(segments)
 			return err
 		}
 	}

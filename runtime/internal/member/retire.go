@@ -55,11 +55,7 @@ func (g *Group) Groom(l shm.Layout) {
 	g.mu.Unlock()
 	s.mu.Unlock()
 	l.Warm(likely, g.rank)
-	for _, segment := range likely {
-		if segment.Region != nil {
-			segment.Release()
-		}
-	}
+	shm.ReleaseAll(likely)
 }
 
 // GroomSoon is Groom in the background.

@@ -10,15 +10,5 @@ type Page struct {
 	Left atomic.Uint32
 }
 
-// PageOf returns the page of a block that NewPagedPool made.
+// PageOf returns the page of a pool's first block.
 func PageOf(r *Region) *Page { return (*Page)(r.At(r.Size() - pageSize)) }
-
-// NewPagedPool is NewPool with a Page, and with room from the start for so many times size.
-func NewPagedPool(times int, size, limit int64) (*Pool, error) {
-	p, room := &Pool{size: size, limit: limit}, int64(times)*size
-	if err := p.grow((room+pageSize-1)/pageSize*pageSize + pageSize); err != nil {
-		return nil, err
-	}
-	p.arenas[0].room = int(room)
-	return p, nil
-}

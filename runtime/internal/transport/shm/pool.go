@@ -32,6 +32,15 @@ func Seats(segments []Segment) []int {
 	return seats
 }
 
+// ReleaseAll gives up a reference to the block of each segment that has one.
+func ReleaseAll(segments []Segment) {
+	for _, s := range segments {
+		if s.Region != nil {
+			s.Release()
+		}
+	}
+}
+
 // left is 1 once the member in that seat will never touch the segment again. The member writes it.
 func (s Segment) left(seat int) *atomic.Uint32 {
 	return (*atomic.Uint32)(s.at(statusSize + 4*seat))
@@ -60,12 +69,13 @@ type arena struct {
 
 type extent struct{ from, to int }
 
-// NewPool reserves size bytes, and may later grow in steps of that size up to limit.
-func NewPool(size, limit int64) (*Pool, error) {
-	p := &Pool{size: size, limit: limit}
-	if err := p.grow(size); err != nil {
+// NewPool reserves so many times size bytes and a Page, and may later grow in steps of size up to limit.
+func NewPool(times int, size, limit int64) (*Pool, error) {
+	p, room := &Pool{size: size, limit: limit}, int64(times)*size
+	if err := p.grow((room+pageSize-1)/pageSize*pageSize + pageSize); err != nil {
 		return nil, err
 	}
+	p.arenas[0].room = int(room)
 	return p, nil
 }
 

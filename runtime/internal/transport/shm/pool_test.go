@@ -11,7 +11,7 @@ import (
 
 func newPool(t *testing.T, size, limit int) *Pool {
 	t.Helper()
-	p, err := NewPool(int64(size), int64(limit))
+	p, err := NewPool(1, int64(size), int64(limit))
 	if err != nil {
 		t.Fatal(err)
 	}

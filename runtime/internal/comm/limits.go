@@ -1,0 +1,29 @@
+package comm
+
+import "github.com/goccl/goccl/runtime/internal/member"
+
+// Limits are a communicator's timeouts and heartbeat.
+type Limits = member.Limits
+
+// Limits is safe from any goroutine.
+func (c *Comm) Limits() Limits {
+	if c == nil {
+		return Limits{}
+	}
+	return c.group.Limits()
+}
+
+// SetLimits is safe from any goroutine.
+func (c *Comm) SetLimits(l Limits) error {
+	if err := c.usable(); err != nil {
+		return err
+	}
+	if l.Op < 0 || l.Node < 0 || l.Job < 0 {
+		return invalid("a timeout is negative: op %v, node %v, job %v", l.Op, l.Node, l.Job)
+	}
+	if l.Heartbeat <= 0 {
+		return invalid("the heartbeat is %v, and must be above 0", l.Heartbeat)
+	}
+	c.group.SetLimits(l)
+	return nil
+}
