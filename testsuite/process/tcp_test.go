@@ -257,22 +257,23 @@ func countSockets(ctx context.Context, c *ccl.Comm) error {
 	return errors.Join(err, c.Barrier(ctx))
 }
 
-func manyRanks() int {
+func manyRanks(t *testing.T) int {
 	if testing.Short() {
 		return 16
 	}
+	procs.TakeTurn(t)
 	return 128
 }
 
 func TestManyProcessesOnSharedMemory(t *testing.T) {
-	procs.Succeed(procs.NewJob(t, manyRanks()).StartAll("reduce")...)
+	procs.Succeed(procs.NewJob(t, manyRanks(t)).StartAll("reduce")...)
 }
 
 func TestManyProcessesHoldFewSockets(t *testing.T) {
 	if testing.Short() {
 		t.Skip("it takes many ranks to tell few from all")
 	}
-	n := manyRanks()
+	n := manyRanks(t)
 	all := procs.NewJob(t, n, "GOCCL_SHM_DISABLE=true").StartAll("count sockets")
 	// A rank has a data and a control connection to a few peers at each power of two.
 	limit, most := 8*bits.Len(uint(n-1)), 0

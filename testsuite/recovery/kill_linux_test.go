@@ -127,6 +127,7 @@ func TestErrorNamesRankHostAndCall(t *testing.T) {
 
 func TestEvictedRankWakesToAnError(t *testing.T) {
 	long(t)
+	procs.TakeTurn(t)
 	for _, on := range []string{"aaaa", "aabb", "abcd"} {
 		for _, role := range []string{"alloc", "in place"} {
 			t.Run(on+"/"+role, func(t *testing.T) {
@@ -181,6 +182,7 @@ func busy(ctx context.Context) error {
 
 func TestBusyRankIsNotDead(t *testing.T) {
 	long(t)
+	procs.TakeTurn(t)
 	for _, adaptive := range []string{"false", "true"} {
 		t.Run("adaptive="+adaptive, func(t *testing.T) {
 			t.Parallel()
