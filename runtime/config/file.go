@@ -3,7 +3,6 @@ package config
 import (
 	"errors"
 	"io/fs"
-	"os"
 	"slices"
 	"strings"
 	"syscall"
@@ -18,18 +17,6 @@ const (
 	userFile    = "~/.goccl.conf"
 	maxFileSize = 1 << 20
 )
-
-// expandHome replaces a leading ~ or $HOME, if there is a home directory.
-func expandHome(path string) string {
-	for _, prefix := range []string{"~/", "$HOME/", "${HOME}/"} {
-		if rest, ok := strings.CutPrefix(path, prefix); ok {
-			if home, err := os.UserHomeDir(); err == nil {
-				return strings.TrimSuffix(home, "/") + "/" + rest
-			}
-		}
-	}
-	return path
-}
 
 // absent reports whether a file that nobody asked for can be done without. It
 // warns of one that may be there, but is out of reach.
@@ -53,7 +40,7 @@ func (r *reading) addFiles() error {
 			return err
 		}
 	}
-	for _, path := range []string{expandHome(userFile), r.systemFile} {
+	for _, path := range []string{r.env.expandHome(userFile), r.systemFile} {
 		data, err := textfile.Read(path, maxFileSize)
 		if r.absent(err) {
 			continue

@@ -36,12 +36,12 @@ type Job struct {
 const ownLauncher = "goccl"
 
 // launcherVariables returns those variables of all launchers that are set.
-func launcherVariables() map[string]string {
+func (e environment) launcherVariables() map[string]string {
 	set := map[string]string{}
 	for _, l := range param.Launchers() {
 		single := []string{l.Rank, l.LocalRank, l.LocalSize, l.Node, l.Socket, l.PerPod, l.Host, l.StepHosts, l.JobHosts, l.Allocation, l.Port}
 		for _, name := range slices.Concat(l.Markers, l.Size, l.ID, l.JobName, single) {
-			if text := getenv(name); text != "" {
+			if text := e.get(name); text != "" {
 				set[name] = text
 			}
 		}

@@ -4,7 +4,7 @@ import (
 	"context"
 	"fmt"
 	"log/slog"
-	"os"
+	"maps"
 	"slices"
 	"strings"
 
@@ -20,6 +20,7 @@ const hidden = "<hidden>"
 type reading struct {
 	*registry
 	options  map[string]string // by key or alias, in upper case
+	env      environment
 	files    []layer
 	messages []message // not logged yet
 }
@@ -39,7 +40,7 @@ type setting struct {
 
 // read starts a pass. The caller must call flush when it is done.
 func (r *registry) read(options map[string]string) (*reading, error) {
-	pass := &reading{registry: r, options: map[string]string{}}
+	pass := &reading{registry: r, env: readEnvironment(), options: map[string]string{}}
 	for name, text := range options {
 		p, err := r.find(name)
 		if err != nil {
@@ -54,8 +55,7 @@ func (r *registry) read(options map[string]string) (*reading, error) {
 	if err := pass.addFiles(); err != nil {
 		return nil, err
 	}
-	for _, pair := range os.Environ() {
-		name, _, _ := strings.Cut(pair, "=")
+	for _, name := range slices.Sorted(maps.Keys(pass.env)) {
 		if strings.HasPrefix(strings.ToUpper(name), keyPrefix) && r.byName[name] == nil && !isLocalVariable(name) {
 			pass.warnUnknown(name, Source{Kind: FromEnvironment})
 		}
@@ -69,7 +69,7 @@ func (r *reading) layers(p *parameter) []layer {
 	if !p.has(param.FlagNoEnvPluginInit) {
 		layers = append(layers, r.pluginLayers()...)
 	}
-	return slices.Concat(layers, []layer{environment}, r.files)
+	return slices.Concat(layers, []layer{r.env.layer}, r.files)
 }
 
 // resolve finds the value of p. A bad value that a stronger one overrides is
@@ -94,10 +94,12 @@ func (r *reading) resolve(p *parameter) *setting {
 	}
 	if found == nil {
 		value, err := syntax.Parse(&p.Definition, p.Default)
-		return p.settle(value, Source{Kind: FromDefault}, err)
-	}
-	if found.err == nil {
+		found = &setting{value, Source{Kind: FromDefault}, err}
+	} else if found.err == nil {
 		r.remark(p, found)
+	}
+	if path, ok := found.Typed.(string); ok && p.Parser == param.ParserPath {
+		found.Typed = r.env.expandHome(path)
 	}
 	return found
 }
@@ -139,14 +141,7 @@ func (p *parameter) parse(name string, given assignment, alias *param.Alias) *se
 		}
 		err = errorf(errcode.InvalidArgument, "%s=%s; %s accepts %s", name, problem, p.Key, p.Accepted)
 	}
-	return p.settle(value, given.source, err)
-}
-
-func (p *parameter) settle(value syntax.Value, source Source, err error) *setting {
-	if path, ok := value.Typed.(string); ok && p.Parser == param.ParserPath {
-		value.Typed = expandHome(path)
-	}
-	return &setting{value, source, err}
+	return &setting{value, given.source, err}
 }
 
 // shown returns the text of s as a log or a dump may have it.

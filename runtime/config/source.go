@@ -2,8 +2,6 @@ package config
 
 import (
 	"fmt"
-	"os"
-	"strings"
 
 	"github.com/goccl/goccl/generated/errcode"
 )
@@ -79,12 +77,6 @@ type assignment struct {
 
 // layer is one source. It returns empty text for a variable that it lacks.
 type layer func(name string) assignment
-
-func environment(name string) assignment {
-	return assignment{getenv(name), Source{Kind: FromEnvironment}}
-}
-
-func getenv(name string) string { return strings.TrimSpace(os.Getenv(name)) }
 
 func (r *registry) pluginLayers() []layer {
 	r.mu.Lock()

@@ -26,7 +26,7 @@ func Load(options map[string]string) (*Values, error) {
 		return nil, err
 	}
 	defer r.flush()
-	v := &Values{registry: r.registry, settings: map[string]*setting{}, launcher: launcherVariables()}
+	v := &Values{registry: r.registry, settings: map[string]*setting{}, launcher: r.env.launcherVariables()}
 	var problems []error
 	for _, p := range r.params {
 		s := r.resolve(p)
@@ -84,7 +84,7 @@ func (v *Values) Secret() ([]byte, error) {
 	if token := Get(v, param.Token); token != "" {
 		return []byte(token), nil
 	}
-	r := &reading{registry: v.registry, options: map[string]string{string(param.Debug): Get(v, param.Debug)}}
+	r := &reading{registry: v.registry, env: readEnvironment(), options: map[string]string{string(param.Debug): Get(v, param.Debug)}}
 	defer r.flush()
 	path, source := Get(v, param.TokenFile), v.settings[string(param.TokenFile)].source
 	data, err := textfile.Read(path, maxFileSize)

@@ -1,0 +1,53 @@
+package config
+
+import (
+	"os"
+	"strings"
+	"sync/atomic"
+)
+
+var environSource atomic.Pointer[func() []string]
+
+// SetEnviron has goccl take its variables from environ, which returns them as
+// [os.Environ] does and may be called from any goroutine. nil restores the default.
+// It is for Go code inside a C program, whose later changes Go does not see.
+func SetEnviron(environ func() []string) {
+	if environ == nil {
+		environ = os.Environ
+	}
+	environSource.Store(&environ)
+}
+
+// environment is a snapshot of the variables.
+type environment map[string]string
+
+func readEnvironment() environment {
+	environ := os.Environ
+	if source := environSource.Load(); source != nil {
+		environ = *source
+	}
+	env := environment{}
+	for _, pair := range environ() {
+		name, text, _ := strings.Cut(pair, "=")
+		if _, repeated := env[name]; !repeated {
+			env[name] = text
+		}
+	}
+	return env
+}
+
+func (e environment) get(name string) string { return strings.TrimSpace(e[name]) }
+
+func (e environment) layer(name string) assignment {
+	return assignment{e.get(name), Source{Kind: FromEnvironment}}
+}
+
+// expandHome replaces a leading ~ or $HOME, if there is a home directory.
+func (e environment) expandHome(path string) string {
+	for _, prefix := range []string{"~/", "$HOME/", "${HOME}/"} {
+		if rest, ok := strings.CutPrefix(path, prefix); ok && e["HOME"] != "" {
+			return strings.TrimSuffix(e["HOME"], "/") + "/" + rest
+		}
+	}
+	return path
+}
