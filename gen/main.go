@@ -10,6 +10,7 @@ import (
 	"strings"
 
 	"github.com/goccl/goccl/gen/internal/asm"
+	"github.com/goccl/goccl/gen/internal/bind"
 	"github.com/goccl/goccl/gen/internal/emit"
 	"github.com/goccl/goccl/gen/internal/manual"
 	"github.com/goccl/goccl/gen/internal/output"
@@ -21,6 +22,7 @@ var emitters = []func(*spec.Spec, output.Files) error{
 	emit.Packages,
 	manual.Pages,
 	asm.Kernels,
+	bind.Constants,
 }
 
 func main() {

@@ -4,6 +4,8 @@ package spec
 #Error: {
 	#Member
 	number!: >0
+	// cName follows "goccl" in C, where goName would not match NCCL's.
+	cName?: =~"^[A-Z][A-Za-z0-9]*$"
 	// hint says what to try.
 	hint!: string & !=""
 	retry!: or([for name, _ in retries {name}])
@@ -21,17 +23,17 @@ retries: {
 errors: [string]: #Error
 errors: {
 	"unhandled-system": {
-		number: 1, goName: "UnhandledSystem", retry: "restart"
+		number: 1, goName: "UnhandledSystem", cName: "UnhandledSystemError", retry: "restart"
 		description: "a device runtime reported an error"
 		hint:        "check the device's driver and its log"
 	}
 	system: {
-		number: 2, goName: "System", retry: "new-communicator"
+		number: 2, goName: "System", cName: "SystemError", retry: "new-communicator"
 		description: "a system call failed"
 		hint:        "check the limits and permissions that the message names"
 	}
 	internal: {
-		number: 3, goName: "Internal", retry: "never"
+		number: 3, goName: "Internal", cName: "InternalError", retry: "never"
 		description: "goccl broke one of its own rules"
 		hint:        "report it as a bug, with the message"
 	}
@@ -46,7 +48,7 @@ errors: {
 		hint:        "give each process its own rank and the job's secret, and call a communicator from one goroutine at a time, before Close"
 	}
 	remote: {
-		number: 6, goName: "Remote", retry: "new-communicator"
+		number: 6, goName: "Remote", cName: "RemoteError", retry: "new-communicator"
 		description: "a peer or the connection to it failed"
 		hint:        "read the peer's own output for the cause"
 	}

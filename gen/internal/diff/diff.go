@@ -24,7 +24,7 @@ type Change struct {
 // Programs and job scripts depend on every row, on the fields that are fixed,
 // on each item of the lists that only grow, and on the flags that make a promise.
 var (
-	fixed = regexp.MustCompile(`^(backend\.)?(name|number|goName|type|goType|element|size|kind|unit|format\..*)$|^aliases\..*\.(unit|prefix)$`)
+	fixed = regexp.MustCompile(`^(backend\.)?(name|number|goName|cName|type|goType|element|size|kind|unit|format\..*)$|^aliases\..*\.(unit|prefix)$`)
 	grows = regexp.MustCompile(`^(backend\.)?(aliases|choices)$`)
 	stays = regexp.MustCompile(`^(aliases|synonyms)\.`)
 	holds = regexp.MustCompile(`^(published|secret)$`)

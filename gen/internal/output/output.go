@@ -100,7 +100,9 @@ func (f Files) orphans(root string) ([]string, error) {
 		if entry.IsDir() && path != "." && (strings.HasPrefix(entry.Name(), ".") || entry.Name() == "testdata") {
 			return fs.SkipDir
 		}
-		if _, wanted := f[path]; wanted || !entry.Type().IsRegular() {
+		// Builds and installations leave copies of the bindings' files, which are not ours to remove.
+		ours := slices.Contains([]string{".go", ".s", ".md"}, filepath.Ext(path))
+		if _, wanted := f[path]; wanted || !ours || !entry.Type().IsRegular() {
 			return nil
 		}
 		content, err := fs.ReadFile(tree, path)

@@ -34,6 +34,7 @@ func Load(dir string) (*Spec, error) {
 		decode(tables, "paramFlags", &s.ParamFlags),
 		decode(tables, "params", &s.Params),
 		decode(tables, "launchers", &s.Launchers),
+		decode(tables, "versions", &s.Versions),
 	}
 	for _, name := range slices.Sorted(maps.Keys(tables)) {
 		problems = append(problems, fmt.Errorf("%s: %s: the generator knows no such table", tables[name].Pos, name))

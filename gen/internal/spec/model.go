@@ -21,6 +21,15 @@ type Spec struct {
 	ParamFlags  []Member
 	Params      []Param
 	Launchers   []Launcher
+	Versions    []Version
+}
+
+// Version is a release's number.
+type Version struct {
+	Entry
+	Major int `json:"major"`
+	Minor int `json:"minor"`
+	Patch int `json:"patch"`
 }
 
 // Entry is what every declaration has: its label and where it stands.
@@ -94,6 +103,7 @@ type Collective struct {
 // Error is an error code.
 type Error struct {
 	Member
+	CName string `json:"cName"`
 	Hint  string `json:"hint"`
 	Retry string `json:"retry"`
 }

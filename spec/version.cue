@@ -1,0 +1,14 @@
+package spec
+
+// #Version has the bounds that GOCCL_VERSION_CODE needs.
+#Version: {
+	major!: int & >=0
+	minor!: int & >=0 & <100
+	patch!: int & >=0 & <100
+}
+
+// versions has the one that the C library and the Python package report.
+versions: [string]: #Version
+versions: {
+	goccl: {major: 0, minor: 1, patch: 0}
+}
