@@ -67,6 +67,16 @@ func Broadcast[T Element](ctx context.Context, c *Comm, buf []T, root int) error
 	return c.do(ctx, with(&r, buf, buf))
 }
 
+// BroadcastFrom copies root's src to every rank's dst, root's too. The two have equal lengths,
+// and are one buffer or do not overlap. Other ranks' src is ignored, and they may call Broadcast.
+func BroadcastFrom[T Element](ctx context.Context, c *Comm, dst, src []T, root int) error {
+	if c.Rank() != root {
+		src = dst
+	}
+	r := comm.Request{Collective: tuning.Broadcast, Root: root}
+	return c.do(ctx, with(&r, dst, src))
+}
+
 // Barrier returns once every rank has entered it. It also fails if the ranks
 // differed in an earlier collective, which one that only sent may not have seen.
 func (c *Comm) Barrier(ctx context.Context) error {

@@ -271,3 +271,17 @@ func TestDependenceOnOneRankIsAMismatch(t *testing.T) {
 		wantMismatch(t, on.oneDiffers(t, grouped(chain{{4, 0}, {12, 8}}), grouped(chain{{4, 0}, {12, 4}})), "in a group of 2 calls")
 	})
 }
+
+func TestBroadcastFromCopiesInItsTurn(t *testing.T) {
+	everywhere(t, func(t *testing.T, on layout) {
+		on.job(3).Run(t, func(ctx context.Context, c *ccl.Comm) error {
+			src, dst := slices.Repeat([]int32{int32(c.Rank())}, large), make([]int32, large)
+			err := c.Group(ctx, func(g *ccl.Comm) error {
+				return errors.Join(ccl.Reduce(ctx, g, src, src, ccl.Sum, 1), ccl.BroadcastFrom(ctx, g, dst, src, 1), ccl.AllReduce(ctx, g, dst, dst, ccl.Sum))
+			})
+			return errors.Join(err, allAre(dst, 9), allAre(src, []int32{0, 3, 2}[c.Rank()]))
+		})
+		buf := make([]int32, 3)
+		ranks.WantCode(t, ccl.BroadcastFrom(t.Context(), on.comms(t, 2)[0], buf[1:], buf[:2], 0), errcode.InvalidArgument, "overlaps")
+	})
+}

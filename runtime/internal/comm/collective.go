@@ -30,6 +30,10 @@ func (c *Comm) run(ctx context.Context, r *Request) error {
 	if c.saboteur != nil {
 		c.saboteur(ctx, c.group.Peers()[c.rank], c.group, c.Live())
 	}
+	if r.Collective == tuning.Broadcast && r.Src.Data != r.Dst.Data {
+		copy(bytesOf(r.Dst, r.Type.Size()), bytesOf(r.Src, r.Type.Size()))
+		r.Src = r.Dst
+	}
 	if c.recovery != nil {
 		return c.runAcknowledged(ctx, r)
 	}

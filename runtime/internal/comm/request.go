@@ -72,7 +72,7 @@ func (c *Comm) check(r *Request) *fault.Error {
 		return invalid("the root is %d, not between 0 and %d", r.Root, c.size-1)
 	}
 	switch r.Collective {
-	case tuning.AllReduce:
+	case tuning.AllReduce, tuning.Broadcast:
 		return checkAlike(r)
 	case tuning.Reduce:
 		if r.Root == c.rank {
@@ -88,7 +88,7 @@ func (c *Comm) check(r *Request) *fault.Error {
 		}
 	case tuning.Send, tuning.Recv:
 		return c.checkTransfer(r)
-	case tuning.Broadcast, tuning.Barrier, tuning.Split:
+	case tuning.Barrier, tuning.Split:
 	}
 	return nil
 }
