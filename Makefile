@@ -7,13 +7,35 @@ TWINS = ./kernels/... ./runtime/internal/... ./testsuite/collective ./testsuite/
 # Slow packages that start no goroutine, where the race detector would find nothing.
 SERIAL = /(algo|vote|sim|simcmd)$$
 
-.PHONY: test interop chaos generate fresh lint vet spec-diff bench bench-peers
+# Where `make c` builds the C library, and where `make install` puts it.
+BUILD ?= bindings/c/build
+PREFIX ?= /usr/local
+LIBDIR ?= $(PREFIX)/lib
+VERSION = $(shell awk '/^.define GOCCL_(MAJOR|MINOR|PATCH) / { printf "%s%s", dot, $$3; dot = "." }' bindings/c/goccl_spec.h)
+# The number changes only if a program that was linked before would break.
+SONAME = libgoccl.so.0
+
+.PHONY: c install test interop chaos generate fresh lint vet spec-diff bench bench-peers
 
 test:
 	$(GO) test ./...
 	$(GO) test -race -short $$($(GO) list ./runtime/... ./tools/... ./testsuite/... | grep -Ev '$(SERIAL)')
 	$(GO) test -tags purego -short $(TWINS)
 	$(GO) -C gen test -count=1 ./...
+
+c:
+	CGO_ENABLED=1 $(GO) build -buildmode=c-shared -trimpath -buildvcs=false -o '$(BUILD)/$(SONAME)' \
+		-ldflags="-extldflags \"-Wl,-soname,$(SONAME) '-Wl,--version-script=$(CURDIR)/bindings/c/exports.map'\"" ./bindings/c
+	rm -f '$(BUILD)/$(basename $(SONAME)).h'
+	ln -sf $(SONAME) '$(BUILD)/libgoccl.so'
+
+install: c
+	install -D -t '$(DESTDIR)$(LIBDIR)' '$(BUILD)/$(SONAME)'
+	ln -sf $(SONAME) '$(DESTDIR)$(LIBDIR)/libgoccl.so'
+	install -D -m 644 -t '$(DESTDIR)$(PREFIX)/include' bindings/c/goccl.h bindings/c/goccl_spec.h
+	install -d '$(DESTDIR)$(LIBDIR)/pkgconfig'
+	sed -e 's|@PREFIX@|$(abspath $(PREFIX))|' -e 's|@LIBDIR@|$(abspath $(LIBDIR))|' -e 's|@VERSION@|$(VERSION)|' \
+		bindings/c/goccl.pc.in > '$(DESTDIR)$(LIBDIR)/pkgconfig/goccl.pc'
 
 # Runs jobs under the real launchers. It needs root, apt-get, and micromamba,
 # mamba or conda. Pass go test's flags in ARGS.

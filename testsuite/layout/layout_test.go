@@ -23,7 +23,7 @@ var order = [][]string{
 	{"runtime/internal/comm"},
 	{"runtime/ccl", "runtime/sim"},
 	{"runtime/ccltest", "runtime/checkpoint"},
-	{"tools", "testsuite", "docs"},
+	{"bindings", "tools", "testsuite", "docs"},
 }
 
 // pure parts do no I/O and read no clock, so they import nothing else from the standard library.
@@ -41,7 +41,7 @@ func goTool(t *testing.T, env []string, args ...string) []string {
 		t.Fatalf("go %v: %v", args, err)
 	}
 	// The test cache sees only the files that this process touches.
-	for _, dir := range []string{"generated", "kernels", "runtime", "tools", "testsuite"} {
+	for _, dir := range []string{"generated", "kernels", "runtime", "bindings", "tools", "testsuite"} {
 		if err := filepath.Walk(filepath.Join(cmd.Dir, dir), func(_ string, _ os.FileInfo, err error) error { return err }); err != nil {
 			t.Fatal(err)
 		}

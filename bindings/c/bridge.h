@@ -1,0 +1,40 @@
+/* What the C entry points and the Go code behind them share. It is not installed. */
+#ifndef GOCCL_BRIDGE_H
+#define GOCCL_BRIDGE_H
+
+#include "goccl.h"
+
+/* The blocks from malloc that a thread keeps for its caller. */
+enum { KEPT_ERROR, KEPT_RANKS, KEPT_STRING, KEPT_PARAMETER, KEPT_KEYS, KEPT_SLOTS };
+
+/* Only the thread itself reads and writes its state. */
+typedef struct {
+	void *kept[KEPT_SLOTS];
+	int ranks;       /* how many KEPT_RANKS holds */
+	uintptr_t group; /* the handle of the open group, or 0 */
+	int (*check)(void *);
+	void *check_arg;
+	int registered; /* its destructor will run */
+} thread_t;
+
+enum {
+	ALL_REDUCE, REDUCE, BROADCAST, ALL_GATHER, REDUCE_SCATTER, ALL_TO_ALL, GATHER, SCATTER,
+	ALL_GATHER_V, REDUCE_SCATTER_V, ALL_TO_ALL_V, BARRIER, SEND, RECV
+};
+
+/* The arguments of any call that moves data. Handles are integers, which Go must not take for pointers. */
+typedef struct {
+	int kind, dtype, op, root, tag;
+	const void *send;
+	void *recv;
+	size_t count;
+	const size_t *sendcounts, *recvcounts;
+	gocclEnvelope_t *from;
+	uintptr_t comm;
+	uintptr_t *work;
+} call_t;
+
+/* Runs the calling thread's interrupt check, if it has one. */
+int interrupted(void);
+
+#endif

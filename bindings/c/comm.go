@@ -1,0 +1,134 @@
+package main
+
+// #include "bridge.h"
+import "C"
+
+import (
+	"context"
+	"math"
+	"sync"
+	"sync/atomic"
+	"time"
+	"unsafe"
+
+	"github.com/goccl/goccl/generated/errcode"
+	"github.com/goccl/goccl/runtime/ccl"
+)
+
+var communicators = handles[communicator]{kind: "communicator"}
+
+type communicator struct {
+	*ccl.Comm
+	scalings sync.Map // by op
+
+	// These tell whether a blocking call would wait on its own thread.
+	recovers         bool
+	lastCollectives  atomic.Pointer[ccl.Work]
+	startedTransfers atomic.Bool
+}
+
+// refuse fails the communicator, which may be nil, over a call that the other ranks may have made. It returns err.
+func (c *communicator) refuse(err error) error {
+	if c != nil {
+		_ = c.Group(context.Background(), func(*ccl.Comm) error { return err })
+	}
+	return err
+}
+
+//export goCommRevoke
+func goCommRevoke(t *C.thread_t, handle C.uintptr_t) C.int {
+	return communicators.with(t, handle, func(c *communicator) error {
+		c.Abort()
+		return nil
+	})
+}
+
+//export goCommDestroy
+func goCommDestroy(t *C.thread_t, handle C.uintptr_t) C.int {
+	return communicators.with(t, handle, func(c *communicator) error {
+		err := c.Close()
+		if err == nil {
+			communicators.remove(handle)
+		}
+		return err
+	})
+}
+
+//export goCommCount
+func goCommCount(t *C.thread_t, handle C.uintptr_t, count *C.int) C.int {
+	return communicators.with(t, handle, func(c *communicator) error { return put(count, "count", C.int(c.Size())) })
+}
+
+//export goCommUserRank
+func goCommUserRank(t *C.thread_t, handle C.uintptr_t, rank *C.int) C.int {
+	return communicators.with(t, handle, func(c *communicator) error { return put(rank, "rank", C.int(c.Rank())) })
+}
+
+//export goCommLive
+func goCommLive(t *C.thread_t, handle C.uintptr_t, ranks *C.int, capacity C.int, count *C.int) C.int {
+	return communicators.with(t, handle, func(c *communicator) error { return putRanks(c.Live(), ranks, capacity, count) })
+}
+
+//export goCommGetTimeouts
+func goCommGetTimeouts(t *C.thread_t, handle C.uintptr_t, place *C.gocclTimeouts_t) C.int {
+	return communicators.with(t, handle, func(c *communicator) error {
+		l, seconds := c.Timeouts(), func(d time.Duration) C.double { return C.double(d.Seconds()) }
+		return put(place, "timeouts", C.gocclTimeouts_t{seconds(l.Op), seconds(l.Node), seconds(l.Job), seconds(l.Heartbeat)})
+	})
+}
+
+//export goCommSetTimeouts
+func goCommSetTimeouts(t *C.thread_t, handle C.uintptr_t, l *C.gocclTimeouts_t) C.int {
+	return communicators.with(t, handle, func(c *communicator) error {
+		if l == nil || math.IsNaN(float64(l.op+l.node+l.job+l.heartbeat)) {
+			return invalid("timeouts is NULL, or holds a NaN")
+		}
+		return c.SetTimeouts(ccl.Timeouts{Op: duration(l.op), Node: duration(l.node), Job: duration(l.job), Heartbeat: duration(l.heartbeat)})
+	})
+}
+
+// duration stops at a century, so that sums of times cannot overflow.
+func duration(seconds C.double) time.Duration {
+	const century = 100 * 365 * 24 * 3600
+	return time.Duration(math.Round(min(max(float64(seconds), -century), century) * float64(time.Second)))
+}
+
+//export goMemAlloc
+func goMemAlloc(t *C.thread_t, place *C.uintptr_t, bytes C.size_t, handle C.uintptr_t) C.int {
+	return communicators.with(t, handle, func(c *communicator) error {
+		if err := put(place, "the memory", 0); err != nil {
+			return err
+		}
+		memory, err := ccl.Alloc[byte](c.Comm, int(min(bytes, math.MaxInt)))
+		*place = C.uintptr_t(uintptr(unsafe.Pointer(unsafe.SliceData(memory))))
+		return err
+	})
+}
+
+//export goMemFree
+func goMemFree(t *C.thread_t, place *unsafe.Pointer) C.int {
+	return answer(t, func() error {
+		if *(*uintptr)(unsafe.Pointer(place)) == 0 {
+			return nil
+		}
+		memory, err := bufferAt(place, "ptr", 1, 1)
+		if err != nil {
+			return err
+		}
+		return ccl.Free(sliceOf[byte](memory))
+	})
+}
+
+//export goVerify
+func goVerify(t *C.thread_t, place *unsafe.Pointer, bytes C.size_t, handle C.uintptr_t) C.int {
+	return communicators.with(t, handle, func(c *communicator) error {
+		if t.group != 0 {
+			return errorf(errcode.InvalidUsage, "gocclVerify cannot be part of a group")
+		}
+		data, err := bufferAt(place, "buff", countOf(bytes), 1)
+		if err != nil {
+			return c.refuse(err)
+		}
+		return interruptibly(t, func(ctx context.Context) error { return ccl.Verify(ctx, c.Comm, sliceOf[byte](data)) })
+	})
+}

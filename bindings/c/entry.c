@@ -1,0 +1,251 @@
+/*
+ * The entry points. Each finds its thread's state and passes it to Go, unless
+ * this is a forked child, where Go's threads are gone and a call would hang.
+ */
+#include <pthread.h>
+#include <stdlib.h>
+
+#include "_cgo_export.h"
+
+static __thread thread_t self;
+static pthread_key_t exit_key;
+static int has_exit_key;
+static int forked; /* written in the child, before it can have a second thread */
+
+static void note_fork(void) { forked = 1; }
+
+static void end_thread(void *state) {
+	thread_t *t = state;
+	for (int i = 0; i < KEPT_SLOTS; i++) {
+		free(t->kept[i]);
+	}
+	*t = (thread_t){0};
+}
+
+__attribute__((constructor)) static void load(void) {
+	has_exit_key = pthread_key_create(&exit_key, end_thread) == 0;
+	pthread_atfork(NULL, NULL, note_fork);
+}
+
+static thread_t *thread(void) {
+	if (!self.registered && has_exit_key) {
+		self.registered = pthread_setspecific(exit_key, &self) == 0;
+	}
+	return &self;
+}
+
+#define GO(function, ...) (forked ? gocclInvalidUsage : (gocclResult_t)function(thread(), ##__VA_ARGS__))
+#define IN(handle) ((uintptr_t)(handle))
+#define OUT(place) ((uintptr_t *)(place))
+#define CALL(...) GO(goCall, &(call_t){__VA_ARGS__, .comm = IN(comm), .work = OUT(work)})
+
+const char *gocclGetLastError(gocclComm_t comm) {
+	(void)comm;
+	if (forked) {
+		return "goccl: this process was forked after goccl was loaded, and cannot call it: fork first, or exec a program in the child";
+	}
+	return self.kept[KEPT_ERROR] ? self.kept[KEPT_ERROR] : "";
+}
+
+const int *gocclGetLastErrorRanks(int *count) {
+	if (count) {
+		*count = forked ? 0 : self.ranks;
+	}
+	return self.kept[KEPT_RANKS];
+}
+
+gocclResult_t gocclSetInterruptCheck(int (*check)(void *), void *arg) {
+	if (forked) {
+		return gocclInvalidUsage;
+	}
+	self.check = check;
+	self.check_arg = arg;
+	return gocclSuccess;
+}
+
+int interrupted(void) {
+	int (*check)(void *) = self.check;
+	if (!check) {
+		return 0;
+	}
+	/* Calls that the check itself makes do not run it again. */
+	static __thread int checking;
+	if (checking) {
+		return 0;
+	}
+	checking = 1;
+	int answer = check(self.check_arg);
+	checking = 0;
+	return answer;
+}
+
+gocclResult_t gocclGetVersion(int *version) { return GO(goGetVersion, version); }
+
+gocclResult_t gocclGetUniqueId(gocclUniqueId *id) { return gocclGetUniqueIdConfig(id, NULL); }
+
+gocclResult_t gocclGetUniqueIdConfig(gocclUniqueId *id, const char *const *params) { return GO(goGetUniqueId, id, (char **)params); }
+
+gocclResult_t gocclCommInitRank(gocclComm_t *comm, int nranks, gocclUniqueId id, int rank) {
+	return gocclCommInitRankConfig(comm, nranks, id, rank, NULL);
+}
+
+gocclResult_t gocclCommInitRankConfig(gocclComm_t *comm, int nranks, gocclUniqueId id, int rank, const char *const *params) {
+	return GO(goCommInitRank, OUT(comm), nranks, &id, rank, (char **)params);
+}
+
+gocclResult_t gocclCommInit(gocclComm_t *comm, const char *const *params) { return GO(goCommInit, OUT(comm), (char **)params); }
+
+gocclResult_t gocclCommInitAll(gocclComm_t *comms, int nranks, const char *const *params) {
+	return GO(goCommInitAll, OUT(comms), nranks, (char **)params);
+}
+
+gocclResult_t gocclCommSplit(gocclComm_t comm, int color, int key, gocclComm_t *newcomm) {
+	return GO(goCommSplit, IN(comm), color, key, OUT(newcomm));
+}
+
+gocclResult_t gocclCommShrink(gocclComm_t comm, gocclComm_t *newcomm) { return GO(goCommShrink, IN(comm), OUT(newcomm)); }
+
+gocclResult_t gocclCommGrow(gocclComm_t comm, gocclComm_t *newcomm) { return GO(goCommGrow, IN(comm), OUT(newcomm)); }
+
+gocclResult_t gocclCommGrowById(gocclComm_t comm, int nranks, gocclUniqueId id, gocclComm_t *newcomm) {
+	return GO(goCommGrowByID, IN(comm), nranks, &id, OUT(newcomm));
+}
+
+gocclResult_t gocclCommRevoke(gocclComm_t comm) { return GO(goCommRevoke, IN(comm)); }
+
+gocclResult_t gocclCommDestroy(gocclComm_t comm) { return GO(goCommDestroy, IN(comm)); }
+
+gocclResult_t gocclCommAbort(gocclComm_t comm) {
+	gocclResult_t result = gocclCommRevoke(comm);
+	return result == gocclSuccess ? gocclCommDestroy(comm) : result;
+}
+
+gocclResult_t gocclCommCount(gocclComm_t comm, int *count) { return GO(goCommCount, IN(comm), count); }
+
+gocclResult_t gocclCommUserRank(gocclComm_t comm, int *rank) { return GO(goCommUserRank, IN(comm), rank); }
+
+gocclResult_t gocclCommLive(gocclComm_t comm, int *ranks, int capacity, int *count) { return GO(goCommLive, IN(comm), ranks, capacity, count); }
+
+gocclResult_t gocclCommGetTimeouts(gocclComm_t comm, gocclTimeouts_t *timeouts) { return GO(goCommGetTimeouts, IN(comm), timeouts); }
+
+gocclResult_t gocclCommSetTimeouts(gocclComm_t comm, const gocclTimeouts_t *timeouts) {
+	return GO(goCommSetTimeouts, IN(comm), (gocclTimeouts_t *)timeouts);
+}
+
+gocclResult_t gocclMemAlloc(void **ptr, size_t bytes, gocclComm_t comm) { return GO(goMemAlloc, OUT(ptr), bytes, IN(comm)); }
+
+gocclResult_t gocclMemFree(void *ptr) { return GO(goMemFree, &ptr); }
+
+gocclResult_t gocclRedOpCreatePreMulSum(gocclRedOp_t *op, const void *scalar, gocclDataType_t type, gocclComm_t comm) {
+	return GO(goRedOpCreatePreMulSum, op, (void *)scalar, type, IN(comm));
+}
+
+gocclResult_t gocclRedOpDestroy(gocclRedOp_t op, gocclComm_t comm) { return GO(goRedOpDestroy, op, IN(comm)); }
+
+gocclResult_t gocclAllReduce(const void *send, void *recv, size_t count, gocclDataType_t type, gocclRedOp_t op, gocclComm_t comm, gocclWork_t *work) {
+	return CALL(ALL_REDUCE, type, op, .send = send, .recv = recv, .count = count);
+}
+
+gocclResult_t gocclReduce(const void *send, void *recv, size_t count, gocclDataType_t type, gocclRedOp_t op, int root, gocclComm_t comm, gocclWork_t *work) {
+	return CALL(REDUCE, type, op, .root = root, .send = send, .recv = recv, .count = count);
+}
+
+gocclResult_t gocclBroadcast(const void *send, void *recv, size_t count, gocclDataType_t type, int root, gocclComm_t comm, gocclWork_t *work) {
+	return CALL(BROADCAST, type, .root = root, .send = send, .recv = recv, .count = count);
+}
+
+gocclResult_t gocclAllGather(const void *send, void *recv, size_t count, gocclDataType_t type, gocclComm_t comm, gocclWork_t *work) {
+	return CALL(ALL_GATHER, type, .send = send, .recv = recv, .count = count);
+}
+
+gocclResult_t gocclReduceScatter(const void *send, void *recv, size_t count, gocclDataType_t type, gocclRedOp_t op, gocclComm_t comm, gocclWork_t *work) {
+	return CALL(REDUCE_SCATTER, type, op, .send = send, .recv = recv, .count = count);
+}
+
+gocclResult_t gocclAlltoAll(const void *send, void *recv, size_t count, gocclDataType_t type, gocclComm_t comm, gocclWork_t *work) {
+	return CALL(ALL_TO_ALL, type, .send = send, .recv = recv, .count = count);
+}
+
+gocclResult_t gocclGather(const void *send, void *recv, size_t count, gocclDataType_t type, int root, gocclComm_t comm, gocclWork_t *work) {
+	return CALL(GATHER, type, .root = root, .send = send, .recv = recv, .count = count);
+}
+
+gocclResult_t gocclScatter(const void *send, void *recv, size_t count, gocclDataType_t type, int root, gocclComm_t comm, gocclWork_t *work) {
+	return CALL(SCATTER, type, .root = root, .send = send, .recv = recv, .count = count);
+}
+
+gocclResult_t gocclAllGatherV(const void *send, void *recv, const size_t *counts, gocclDataType_t type, gocclComm_t comm, gocclWork_t *work) {
+	return CALL(ALL_GATHER_V, type, .send = send, .recv = recv, .recvcounts = counts);
+}
+
+gocclResult_t gocclReduceScatterV(const void *send, void *recv, const size_t *counts, gocclDataType_t type, gocclRedOp_t op, gocclComm_t comm, gocclWork_t *work) {
+	return CALL(REDUCE_SCATTER_V, type, op, .send = send, .recv = recv, .sendcounts = counts);
+}
+
+gocclResult_t gocclAlltoAllV(const void *send, void *recv, const size_t *sendcounts, const size_t *recvcounts, gocclDataType_t type, gocclComm_t comm, gocclWork_t *work) {
+	return CALL(ALL_TO_ALL_V, type, .send = send, .recv = recv, .sendcounts = sendcounts, .recvcounts = recvcounts);
+}
+
+gocclResult_t gocclBarrier(gocclComm_t comm, gocclWork_t *work) { return CALL(BARRIER, gocclUint8); }
+
+gocclResult_t gocclVerify(const void *buff, size_t bytes, gocclComm_t comm) { return GO(goVerify, (void **)&buff, bytes, IN(comm)); }
+
+gocclResult_t gocclSend(const void *send, size_t count, gocclDataType_t type, int peer, gocclComm_t comm, gocclWork_t *work) {
+	return gocclSendTagged(send, count, type, peer, 0, comm, work);
+}
+
+gocclResult_t gocclRecv(void *recv, size_t count, gocclDataType_t type, int peer, gocclComm_t comm, gocclWork_t *work) {
+	return gocclRecvTagged(recv, count, type, peer, 0, NULL, comm, work);
+}
+
+gocclResult_t gocclSendTagged(const void *send, size_t count, gocclDataType_t type, int peer, int tag, gocclComm_t comm, gocclWork_t *work) {
+	return CALL(SEND, type, .root = peer, .tag = tag, .send = send, .count = count);
+}
+
+gocclResult_t gocclRecvTagged(void *recv, size_t count, gocclDataType_t type, int peer, int tag, gocclEnvelope_t *from, gocclComm_t comm, gocclWork_t *work) {
+	return CALL(RECV, type, .root = peer, .tag = tag, .recv = recv, .count = count, .from = from);
+}
+
+gocclResult_t gocclGroupStart(void) { return GO(goGroupStart); }
+
+gocclResult_t gocclGroupEnd(void) { return GO(goGroupEnd); }
+
+gocclResult_t gocclGroupEndAsync(gocclWork_t *work) { return GO(goGroupEndAsync, OUT(work)); }
+
+gocclResult_t gocclWorkWait(gocclWork_t work, double seconds) { return GO(goWorkWait, IN(work), seconds); }
+
+gocclResult_t gocclWorkNotify(gocclWork_t work, int fd, uint64_t token) { return GO(goWorkNotify, IN(work), fd, token); }
+
+gocclResult_t gocclWorkLive(gocclWork_t work, int *ranks, int capacity, int *count) { return GO(goWorkLive, IN(work), ranks, capacity, count); }
+
+gocclResult_t gocclWorkDestroy(gocclWork_t work) { return GO(goWorkDestroy, IN(work)); }
+
+gocclResult_t gocclParamBind(gocclParamHandle_t *handle, const char *key) { return GO(goParamBind, OUT(handle), (char *)key); }
+
+gocclResult_t gocclParamGetI8(gocclParamHandle_t handle, int8_t *value) { return GO(goParamGetNumber, IN(handle), value, gocclInt8); }
+
+gocclResult_t gocclParamGetI16(gocclParamHandle_t handle, int16_t *value) { return GO(goParamGetNumber, IN(handle), value, gocclInt16); }
+
+gocclResult_t gocclParamGetI32(gocclParamHandle_t handle, int32_t *value) { return GO(goParamGetNumber, IN(handle), value, gocclInt32); }
+
+gocclResult_t gocclParamGetI64(gocclParamHandle_t handle, int64_t *value) { return GO(goParamGetNumber, IN(handle), value, gocclInt64); }
+
+gocclResult_t gocclParamGetU8(gocclParamHandle_t handle, uint8_t *value) { return GO(goParamGetNumber, IN(handle), value, gocclUint8); }
+
+gocclResult_t gocclParamGetU16(gocclParamHandle_t handle, uint16_t *value) { return GO(goParamGetNumber, IN(handle), value, gocclUint16); }
+
+gocclResult_t gocclParamGetU32(gocclParamHandle_t handle, uint32_t *value) { return GO(goParamGetNumber, IN(handle), value, gocclUint32); }
+
+gocclResult_t gocclParamGetU64(gocclParamHandle_t handle, uint64_t *value) { return GO(goParamGetNumber, IN(handle), value, gocclUint64); }
+
+gocclResult_t gocclParamGetStr(gocclParamHandle_t handle, const char **value) { return GO(goParamGetStr, IN(handle), (char **)value); }
+
+gocclResult_t gocclParamGet(gocclParamHandle_t handle, void *buff, int capacity, int *length) { return GO(goParamGet, IN(handle), buff, capacity, length); }
+
+gocclResult_t gocclParamGetParameter(const char *key, const char **value, int *length) {
+	return GO(goParamGetParameter, (char *)key, (char **)value, length);
+}
+
+gocclResult_t gocclParamGetAllParameterKeys(const char ***table, int *length) { return GO(goParamGetAllParameterKeys, (char ***)table, length); }
+
+gocclResult_t gocclParamDumpAll(void) { return GO(goParamDumpAll); }

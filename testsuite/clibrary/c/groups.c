@@ -1,0 +1,132 @@
+/* Groups, work handles, and communicators that come of others. */
+#include <sys/eventfd.h>
+
+#include "check.h"
+
+CASE(one_thread_drives_all_ranks) {
+	enum { N = 4, COUNT = 1 << 20 };
+	static int out[N][COUNT], in[N][COUNT];
+	gocclUniqueId id;
+	gocclComm_t comms[N], halves[N], wholes[N];
+	int sums[N], size, place;
+	OK(gocclGetUniqueId(&id));
+	OK(gocclGroupStart());
+	for (int r = 0; r < N; r++) OK(gocclCommInitRank(&comms[r], N, id, r));
+	OK(gocclGroupEnd());
+
+	OK(gocclGroupStart());
+	for (int r = 0; r < N; r++) {
+		OK(gocclCommSplit(comms[r], r == 3 ? GOCCL_SPLIT_NOCOLOR : r % 2, -r, &halves[r]));
+		OK(gocclCommSplit(comms[r], 0, 0, &wholes[r]));
+	}
+	OK(gocclGroupEnd());
+	OK(gocclCommCount(halves[0], &size));
+	OK(gocclCommUserRank(halves[0], &place));
+	CHECK(size == 2 && place == 1 && !halves[3] && wholes[3]);
+
+	OK(gocclGroupStart());
+	for (int r = 0; r < N; r++) {
+		sums[r] = out[r][COUNT - 1] = r;
+		OK(gocclGroupStart());
+		OK(gocclSend(out[r], COUNT, gocclInt32, (r + 1) % N, comms[r], NULL));
+		OK(gocclRecv(in[r], COUNT, gocclInt32, (r + N - 1) % N, comms[r], NULL));
+		OK(gocclGroupEnd());
+		OK(gocclAllReduce(&sums[r], &sums[r], 1, gocclInt32, gocclSum, comms[r], NULL));
+	}
+	OK(gocclGroupEnd());
+	for (int r = 0; r < N; r++) CHECK(sums[r] == 6 && in[r][COUNT - 1] == (r + N - 1) % N);
+}
+
+CASE(work_runs_in_the_background) {
+	gocclComm_t comms[2];
+	gocclWork_t work;
+	int a = 1, b = 2, live[2], count, fd = eventfd(0, 0);
+	uint64_t token;
+	OK(gocclCommInitAll(comms, 2, NULL));
+	OK(gocclGroupStart());
+	OK(gocclAllReduce(&a, &a, 1, gocclInt32, gocclSum, comms[0], NULL));
+	OK(gocclGroupEndAsync(&work));
+	OK(gocclWorkNotify(work, fd, 77));
+	FAILS(gocclWorkNotify(work, -1, 0), gocclInvalidArgument, "not open");
+	CHECK(gocclWorkWait(work, 0) == gocclInProgress && gocclWorkWait(work, 0.01) == gocclInProgress);
+	CHECK(gocclWorkLive(work, live, 2, &count) == gocclInProgress);
+
+	OK(gocclAllReduce(&b, &b, 1, gocclInt32, gocclSum, comms[1], NULL));
+	CHECK(read(fd, &token, sizeof token) == sizeof token && token == 77);
+	OK(gocclWorkWait(work, 0));
+	CHECK(a == 3 && b == 3);
+	FAILS(gocclWorkLive(work, live, 1, &count), gocclInvalidArgument, "there are 2");
+	OK(gocclWorkLive(work, live, count, &count));
+	CHECK(count == 2 && live[0] == 0 && live[1] == 1);
+	OK(gocclWorkDestroy(work));
+	FAILS(gocclWorkWait(work, 0), gocclInvalidArgument, "destroyed");
+}
+
+CASE(refused_call_spoils_its_group) {
+	gocclComm_t comms[2];
+	gocclWork_t work;
+	int a = 1;
+	FAILS(gocclGroupEnd(), gocclInvalidUsage, "gocclGroupStart");
+	OK(gocclGroupStart());
+	OK(gocclGroupEnd());
+
+	OK(gocclCommInitAll(comms, 2, NULL));
+	OK(gocclGroupStart());
+	OK(gocclAllReduce(&a, &a, 1, gocclInt32, gocclSum, comms[0], NULL));
+	FAILS(gocclBarrier(NULL, NULL), gocclInvalidArgument, "NULL");
+	FAILS(gocclGroupEndAsync(&work), gocclInvalidArgument, "NULL");
+	CHECK(!work);
+	FAILS(gocclBarrier(comms[1], NULL), gocclAborted, "NULL");
+
+	OK(gocclCommInitAll(comms, 1, NULL));
+	OK(gocclGroupStart());
+	FAILS(gocclBarrier(comms[0], &work), gocclInvalidUsage, "gocclGroupEndAsync");
+	CHECK(gocclGroupEnd() == gocclInvalidUsage);
+}
+
+CASE(shrink_and_grow) {
+	gocclComm_t comms[3], small[2], grown[3];
+	gocclUniqueId id;
+	int place, sums[] = {1, 2, 4};
+	OK(gocclCommInitAll(comms, 3, NULL));
+	OK(gocclCommDestroy(comms[1]));
+	FAILS(gocclBarrier(comms[0], NULL), gocclRankFailed, "rank 1");
+	CHECK(only_blames(1));
+
+	OK(gocclGroupStart());
+	OK(gocclCommShrink(comms[0], &small[0]));
+	OK(gocclCommShrink(comms[2], &small[1]));
+	OK(gocclGroupEnd());
+	OK(gocclCommUserRank(small[1], &place));
+	CHECK(place == 1);
+
+	FAILS(gocclCommGrow(small[0], &grown[0]), gocclInvalidUsage, "Init");
+	OK(gocclGetUniqueId(&id));
+	OK(gocclGroupStart());
+	for (int r = 0; r < 2; r++) OK(gocclCommGrowById(small[r], 3, id, &grown[r]));
+	OK(gocclCommInitRank(&grown[2], 3, id, 2));
+	OK(gocclGroupEnd());
+	OK(gocclGroupStart());
+	for (int r = 0; r < 3; r++) OK(gocclAllReduce(&sums[r], &sums[r], 1, gocclInt32, gocclSum, grown[r], NULL));
+	OK(gocclGroupEnd());
+	CHECK(sums[0] == 7 && sums[2] == 7);
+}
+
+static void churn(gocclComm_t comm, int rank, int n) {
+	for (int round = 0; round < 50; round++) {
+		gocclComm_t part;
+		gocclWork_t work;
+		int sum = round;
+		OK(gocclCommSplit(comm, (rank + round) % 2, 0, &part));
+		OK(gocclGroupStart());
+		OK(gocclAllReduce(&sum, &sum, 1, gocclInt32, gocclSum, part, NULL));
+		OK(gocclAllReduce(NULL, NULL, 0, gocclInt32, gocclSum, comm, NULL));
+		OK(gocclGroupEndAsync(&work));
+		OK(gocclWorkWait(work, -1));
+		CHECK(sum == round * n / 2);
+		OK(gocclWorkDestroy(work));
+		OK(gocclCommDestroy(part));
+	}
+}
+
+CASE(threads_make_and_free_handles) { on_threads(6, NULL, churn); }
