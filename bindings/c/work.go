@@ -151,10 +151,13 @@ func goWorkLive(t *C.thread_t, handle C.uintptr_t, ranks *C.int, capacity C.int,
 		if err := w.wait(0); err != nil {
 			return err
 		}
-		if len(w.parts) != 1 {
+		var live []int
+		if len(w.parts) > 1 {
 			return errorf(errcode.InvalidUsage, "the work has calls on %d communicators, not on one", len(w.parts))
+		} else if len(w.parts) == 1 {
+			live = w.parts[0].Live()
 		}
-		return putRanks(w.parts[0].Live(), ranks, capacity, count)
+		return putRanks(live, ranks, capacity, count)
 	})
 }
 

@@ -111,3 +111,18 @@ SIZES = {
     Type.INT16: 2,
     Type.UINT16: 2,
 }
+
+FLOATS = {
+    Type.FLOAT16,
+    Type.FLOAT32,
+    Type.FLOAT64,
+    Type.BFLOAT16,
+    Type.FLOAT8E4M3,
+    Type.FLOAT8E5M2,
+}
+
+INTEGERS_ONLY = {
+    Op.BITAND,
+    Op.BITOR,
+    Op.BITXOR,
+}

@@ -1,0 +1,148 @@
+"""Turns spans of memory into calls of the library, and checks what C cannot: their lengths."""
+
+import ctypes
+import dataclasses
+from collections.abc import Callable, Sequence
+
+from ._library import ANY_SOURCE, ANY_TAG, Envelope, integer, load
+from ._spec import FLOATS, INTEGERS_ONLY, Op, Type
+
+
+@dataclasses.dataclass(frozen=True, slots=True)
+class Element:
+    """How a caller's element travels: as `width` values of `type`."""
+
+    name: str = dataclasses.field(compare=False)
+    type: Type
+    width: int
+    ops: dict[Op, Op]
+    """What the library is asked for, by each op that the element has."""
+
+    def op(self, op: Op) -> Op:
+        if op not in self.ops:
+            raise ValueError(f"goccl: {Op(op).name} is not an op for {self.name}")
+        return self.ops[op]
+
+
+def _complex(name: str, part: Type) -> Element:
+    return Element(name, part, 2, {Op.SUM: Op.SUM, Op.AVG: Op.AVG})
+
+
+def opaque(name: str, size: int) -> Element:
+    """An element that can be moved, but not reduced."""
+    return Element(name, Type.UINT8, size, {})
+
+
+NUMBERS = {t: Element(t.name.lower(), t, 1, {op: op for op in Op if t not in FLOATS or op not in INTEGERS_ONLY}) for t in Type}
+
+_LOGICAL = {Op.SUM: Op.MAX, Op.PROD: Op.MIN, **{op: op for op in (Op.MIN, Op.MAX, *INTEGERS_ONLY)}}
+
+# By the name that NumPy and PyTorch both use.
+ELEMENTS = {
+    **{element.name: element for element in NUMBERS.values()},
+    "float8_e4m3fn": NUMBERS[Type.FLOAT8E4M3],
+    "float8_e5m2": NUMBERS[Type.FLOAT8E5M2],
+    "bool": Element("bool", Type.UINT8, 1, _LOGICAL),
+    "complex32": _complex("complex32", Type.FLOAT16),
+    "complex64": _complex("complex64", Type.FLOAT32),
+    "complex128": _complex("complex128", Type.FLOAT64),
+}
+
+# An address, a count and an element.
+Span = tuple[int, int, Element]
+
+# A function of the library, and its arguments before the communicator.
+Call = tuple[Callable[..., int], tuple[object, ...]]
+
+
+def _address(name: str, span: Span | None, count: int, element: Element) -> int:
+    if span is None:
+        raise ValueError(f"goccl: the root needs {name}")
+    if span[2] is not element and span[2] != element:
+        raise TypeError(f"goccl: {name} holds {span[2].name}, and the other buffer {element.name}")
+    if span[1] != count:
+        raise ValueError(f"goccl: {name} has {span[1]} elements, and the call needs {count}")
+    return span[0]
+
+
+class Calls:
+    """The calls of one rank. A list of counts makes a call uneven."""
+
+    def __init__(self, rank: int, size: int) -> None:
+        self._lib, self.rank, self._size = load(), rank, size
+
+    def _peer(self, name: str, rank: int) -> int:
+        return integer(name, rank, 0, self._size - 1)
+
+    def _counts(self, name: str, counts: Sequence[int], whole: Span) -> object:
+        if len(counts) != self._size:
+            raise ValueError(f"goccl: {name} has {len(counts)} entries for {self._size} ranks")
+        checked = [integer(f"an entry of {name}", count, 0, whole[1]) for count in counts]
+        if sum(checked) != whole[1]:
+            raise ValueError(f"goccl: {name} add up to {sum(checked)}, and their buffer has {whole[1]} elements")
+        return (ctypes.c_size_t * self._size)(*(count * whole[2].width for count in checked))
+
+    def all_reduce(self, dst: Span, src: Span, op: Op) -> Call:
+        address, count, e = src
+        return self._lib.gocclAllReduce, (address, _address("dst", dst, count, e), count * e.width, e.type, e.op(op))
+
+    def reduce(self, dst: Span | None, src: Span, op: Op, root: int) -> Call:
+        address, count, e = src
+        to = _address("dst", dst, count, e) if self._peer("root", root) == self.rank else None
+        return self._lib.gocclReduce, (address, to, count * e.width, e.type, e.op(op), root)
+
+    def broadcast(self, buf: Span, root: int) -> Call:
+        address, count, e = buf
+        return self._lib.gocclBroadcast, (address, address, count * e.width, e.type, self._peer("root", root))
+
+    def all_gather(self, dst: Span, src: Span, counts: Sequence[int] | None = None) -> Call:
+        address, count, e = src
+        if counts is None:
+            return self._lib.gocclAllGather, (address, _address("dst", dst, self._size * count, e), count * e.width, e.type)
+        blocks = self._counts("counts", counts, dst)
+        return self._lib.gocclAllGatherV, (_address("src", src, counts[self.rank], dst[2]), dst[0], blocks, e.type)
+
+    def reduce_scatter(self, dst: Span, src: Span, op: Op, counts: Sequence[int] | None = None) -> Call:
+        address, count, e = dst
+        if counts is None:
+            whole = _address("src", src, self._size * count, e)
+            return self._lib.gocclReduceScatter, (whole, address, count * e.width, e.type, e.op(op))
+        blocks = self._counts("counts", counts, src)
+        return self._lib.gocclReduceScatterV, (src[0], _address("dst", dst, counts[self.rank], src[2]), blocks, e.type, e.op(op))
+
+    def all_to_all(self, dst: Span, src: Span, dst_counts: Sequence[int] | None, src_counts: Sequence[int] | None) -> Call:
+        address, count, e = src
+        if dst_counts is None and src_counts is None:
+            block = self._shares("src", src)[0]
+            return self._lib.gocclAlltoAll, (address, _address("dst", dst, count, e), block * e.width, e.type)
+        sent = self._counts("src_counts", self._shares("src", src) if src_counts is None else src_counts, src)
+        received = self._counts("dst_counts", self._shares("dst", dst) if dst_counts is None else dst_counts, dst)
+        return self._lib.gocclAlltoAllV, (address, _address("dst", dst, dst[1], e), sent, received, e.type)
+
+    def _shares(self, name: str, span: Span) -> list[int]:
+        if span[1] % self._size:
+            raise ValueError(f"goccl: {name} has {span[1]} elements, which {self._size} ranks cannot share equally")
+        return [span[1] // self._size] * self._size
+
+    def gather(self, dst: Span | None, src: Span, root: int) -> Call:
+        address, count, e = src
+        to = _address("dst", dst, self._size * count, e) if self._peer("root", root) == self.rank else None
+        return self._lib.gocclGather, (address, to, count * e.width, e.type, root)
+
+    def scatter(self, dst: Span, src: Span | None, root: int) -> Call:
+        address, count, e = dst
+        whole = _address("src", src, self._size * count, e) if self._peer("root", root) == self.rank else None
+        return self._lib.gocclScatter, (whole, address, count * e.width, e.type, root)
+
+    def barrier(self) -> Call:
+        return self._lib.gocclBarrier, ()
+
+    def send(self, buf: Span, peer: int, tag: int) -> Call:
+        address, count, e = buf
+        return self._lib.gocclSendTagged, (address, count * e.width, e.type, self._peer("peer", peer), integer("tag", tag))
+
+    def recv(self, buf: Span, peer: int | None, tag: int | None, envelope: Envelope) -> Call:
+        address, count, e = buf
+        source = ANY_SOURCE if peer is None else self._peer("peer", peer)
+        wanted = ANY_TAG if tag is None else integer("tag", tag)
+        return self._lib.gocclRecvTagged, (address, count * e.width, e.type, source, wanted, ctypes.byref(envelope))

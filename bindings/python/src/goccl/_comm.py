@@ -1,0 +1,133 @@
+"""Communicators."""
+
+import ctypes
+from collections.abc import Callable
+from types import TracebackType
+
+from ._buffers import Data, span_of
+from ._calls import Call
+from ._handle import Handle, Params, c_id, c_params, make
+from ._library import UniqueId, check, integer, load
+from ._operations import Group, Operations
+from ._spec import SIZES
+from ._work import Work
+
+
+class Comm(Operations):
+    """One rank's communicator, from `init`, `init_rank` or `init_all`.
+
+    All ranks make the same collectives in the same order. An Error fails the communicator on all
+    of them. A TypeError or ValueError comes before anything is sent, and leaves it as it was.
+    """
+
+    def __init__(self, handle: Handle | None) -> None:
+        if not isinstance(handle, Handle):
+            raise TypeError("goccl: a Comm comes from init, init_rank or init_all")
+        self._handle, self._calls = handle, handle.calls
+
+    def __repr__(self) -> str:
+        return f"<goccl.Comm: rank {self.rank} of {self.size}>"
+
+    def __enter__(self) -> "Comm":
+        return self
+
+    def __exit__(self, kind: type[BaseException] | None, error: BaseException | None, trace: TracebackType | None) -> None:
+        if kind is not None and not self._handle.is_idle():
+            self.abort()  # its peers may never end the started calls
+        self.close()
+
+    def _issue(self, call: Call, held: list[object]) -> None:
+        self._handle.run((call,))
+
+    @property
+    def rank(self) -> int:
+        return self._handle.rank
+
+    @property
+    def size(self) -> int:
+        return self._handle.size
+
+    def live(self) -> list[int]:
+        """Return the ranks that took part in the last collective. Only with recovery on may that be fewer than all."""
+        return self._handle.live()
+
+    def _record(self, record: Callable[[Group], object]) -> tuple[list[Call], list[object]]:
+        group = Group(self._calls)
+        try:
+            record(group)
+            return group._recorded or [], group._held
+        finally:
+            group._recorded, group._held = None, []
+
+    def group(self, record: Callable[[Group], object]) -> None:
+        """Make together the calls that `record` makes on its argument. If it raises, none is made."""
+        calls, _held = self._record(record)
+        self._handle.run(calls)
+
+    def start(self, record: Callable[[Group], object]) -> Work:
+        """Like `group`, but the calls run in the background."""
+        return self._handle.start(*self._record(record))
+
+    def verify(self, buf: Data) -> None:
+        """Check that all ranks hold the same bytes. Code.INCONSISTENT_DATA leaves the communicator usable."""
+        held: list[object] = []
+        address, count, e = span_of("buf", buf, False, held)
+        check(self._handle.call(load().gocclVerify, address, count * e.width * SIZES[e.type], self._handle.value))
+
+    def split(self, color: int | None, key: int = 0) -> "Comm | None":
+        """Give the ranks of each color a communicator, numbered by key. A rank with None gets None."""
+        handle = self._handle.split(color, key)
+        return None if handle is None else Comm(handle)
+
+    def shrink(self) -> "Comm":
+        """Give the survivors a new communicator, even if this one has failed. This one is then only to be closed."""
+        return Comm(self._handle.derive(load().gocclCommShrink))
+
+    def grow(self) -> "Comm":
+        """Meet the replacements of lost ranks, which call `init`."""
+        return Comm(self._handle.derive(load().gocclCommGrow))
+
+    def grow_by_id(self, size: int, unique_id: bytes) -> "Comm":
+        """Meet newcomers that call `init_rank`. This rank keeps its number."""
+        return Comm(self._handle.derive(load().gocclCommGrowById, integer("size", size), c_id(unique_id)))
+
+    def alloc(self, nbytes: int) -> memoryview:
+        """Return zeroed memory that ranks on this host use without a copy. It is freed with its last user."""
+        return self._handle.alloc(nbytes)
+
+    def set_timeouts(self, *, op: float | None = None, node: float | None = None, job: float | None = None) -> None:
+        """Replace parts of GOCCL_TIMEOUT on this rank, in seconds. 0 turns one off."""
+        self._handle.set_timeouts(op=op, node=node, job=job)
+
+    def abort(self) -> None:
+        """Fail the communicator on all ranks, and end the calls in progress."""
+        self._handle.abort()
+
+    def close(self) -> None:
+        """Wait for this rank's started calls, and free the communicator. Closing twice does nothing."""
+        self._handle.close()
+
+
+def init(*, params: Params | None = None) -> Comm:
+    """Join the job that a launcher started. Without one, the size is 1. `params` override the environment."""
+    return Comm(make(lambda place: load().gocclCommInit(place, c_params(params))))
+
+
+def new_unique_id(*, params: Params | None = None) -> bytes:
+    """Serve one rendezvous from this process. The id carries its secret."""
+    unique_id = UniqueId()
+    check(load().gocclGetUniqueIdConfig(ctypes.byref(unique_id), c_params(params)))
+    return bytes(unique_id)
+
+
+def init_rank(size: int, unique_id: bytes, rank: int, *, params: Params | None = None) -> Comm:
+    """Join the ranks that meet by an id, and return once all have come."""
+    arguments = integer("size", size), c_id(unique_id), integer("rank", rank), c_params(params)
+    return Comm(make(lambda place: load().gocclCommInitRankConfig(place, *arguments)))
+
+
+def init_all(size: int, *, params: Params | None = None) -> list[Comm]:
+    """Make all ranks in this process. Each needs a thread of its own for its blocking calls."""
+    places = (ctypes.c_void_p * integer("size", size, 1, 2**20))()
+    check(load().gocclCommInitAll(places, size, c_params(params)))
+    return [Comm(Handle(value)) for value in places if value]

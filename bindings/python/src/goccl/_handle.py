@@ -1,0 +1,182 @@
+"""A communicator of the library, with its lock and its life."""
+
+import atexit
+import contextlib
+import ctypes
+import math
+import os
+import threading
+import weakref
+from collections.abc import Callable, Iterator, Mapping, Sequence
+
+from . import _work
+from ._calls import Call, Calls
+from ._library import INT_MAX, NO_COLOR, Timeouts, UniqueId, check, heed_signals, integer, list_ranks, load
+
+Params = Mapping[str, object]
+
+
+def c_params(params: Params | None) -> object:
+    pairs = [os.fsencode(f"{key}={value}") for key, value in (params or {}).items()]
+    if any(0 in pair for pair in pairs):
+        raise ValueError("goccl: a parameter has a zero byte")
+    return (ctypes.c_char_p * (len(pairs) + 1))(*pairs)
+
+
+def c_id(unique_id: bytes) -> UniqueId:
+    if len(unique_id) != ctypes.sizeof(UniqueId):
+        raise ValueError(f"goccl: a unique id has {ctypes.sizeof(UniqueId)} bytes, not {len(unique_id)}")
+    return UniqueId.from_buffer_copy(unique_id)
+
+
+def make(function: Callable[[object], int]) -> "Handle | None":
+    """Call a function that stores a new communicator, or none."""
+    place = ctypes.c_void_p()
+    heed_signals()
+    result = function(ctypes.byref(place))
+    handle = Handle(place.value) if place.value else None
+    check(result)
+    return handle
+
+
+class Handle:
+    """Threads take turns at it. It is closed when nothing refers to it any more."""
+
+    def __init__(self, value: int) -> None:
+        self._lib, self.value = load(), value
+        rank, size = ctypes.c_int(), ctypes.c_int()
+        self._lib.gocclCommUserRank(value, ctypes.byref(rank))
+        self._lib.gocclCommCount(value, ctypes.byref(size))
+        self.rank, self.size = rank.value, size.value
+        self.calls = Calls(self.rank, self.size)
+        # A signal handler that calls in during its thread's call is refused by the library.
+        self._lock = threading.RLock()
+        self._depth = 0  # of calls in progress, on the thread that has the lock
+        _open.add(self)
+
+    def __del__(self) -> None:
+        self._lib.gocclCommDestroy(self.value)
+
+    def call(self, function: Callable[..., int], *arguments: object) -> int:
+        """Make a blocking call in this thread's turn, and return its result."""
+        heed_signals()
+        with self._lock:
+            self._depth += 1
+            try:
+                return function(*arguments)
+            finally:
+                self._depth -= 1
+
+    def run(self, calls: Sequence[Call]) -> None:
+        if len(calls) == 1:
+            function, arguments = calls[0]
+            check(self.call(function, *arguments, self.value, None))
+        else:
+            check(self.call(self._group, calls, self._lib.gocclGroupEnd))
+
+    def start(self, calls: Sequence[Call], held: object, finish: Callable[[], None] | None = None) -> _work.Work:
+        def begin(work: object) -> None:
+            if len(calls) == 1:
+                function, arguments = calls[0]
+                check(self.call(function, *arguments, self.value, work))
+            else:
+                check(self.call(self._group, calls, self._lib.gocclGroupEndAsync, work))
+
+        return _work.start(self, begin, (calls, held), finish)
+
+    def _group(self, calls: Sequence[Call], end: Callable[..., int], *end_arguments: object) -> int:
+        try:
+            self._lib.gocclGroupStart()
+            for function, arguments in calls:
+                function(*arguments, self.value, None)  # the end repeats an error
+        except BaseException:
+            self.abort()
+            self._lib.gocclGroupEnd()
+            raise
+        return end(*end_arguments)
+
+    def derive(self, function: Callable[..., int], *arguments: object) -> "Handle | None":
+        return make(lambda place: self.call(function, self.value, *arguments, place))
+
+    def split(self, color: int | None, key: int) -> "Handle | None":
+        number = NO_COLOR if color is None else integer("color", color)
+        return self.derive(self._lib.gocclCommSplit, number, integer("key", key, -INT_MAX - 1))
+
+    def live(self) -> list[int]:
+        return list_ranks(self._lib.gocclCommLive, self.value, self.size)
+
+    def set_timeouts(self, **seconds: float | None) -> Timeouts:
+        """Replace the limits that are not None, and return the old ones."""
+        old = Timeouts()
+        check(self._lib.gocclCommGetTimeouts(self.value, ctypes.byref(old)))
+        new = Timeouts.from_buffer_copy(old)
+        for name, limit in seconds.items():
+            if limit is not None:
+                setattr(new, name, limit)
+        check(self._lib.gocclCommSetTimeouts(self.value, ctypes.byref(new)))
+        return old
+
+    @contextlib.contextmanager
+    def job_limit(self, seconds: float) -> Iterator[None]:
+        """Give this thread's calls another limit for a while."""
+        with self._lock:
+            old = self.set_timeouts(job=seconds)
+            try:
+                yield
+            finally:
+                self.set_timeouts(job=old.job)
+
+    def alloc(self, nbytes: int) -> memoryview:
+        place = ctypes.c_void_p()
+        check(self._lib.gocclMemAlloc(ctypes.byref(place), integer("the size", nbytes, 0, 2**63 - 1), self.value))
+        if not place.value:
+            return memoryview(bytearray())
+        memory = (ctypes.c_ubyte * nbytes).from_address(place.value)
+        weakref.finalize(memory, self._lib.gocclMemFree, place.value).atexit = False  # type: ignore[misc]
+        return memoryview(memory).cast("B")
+
+    def abort(self) -> None:
+        self._lib.gocclCommRevoke(self.value)  # it fails only if there is nothing to abort
+
+    def close(self) -> None:
+        """Wait for started calls, and for another thread's call. Their errors stay theirs."""
+        while True:
+            for work in _work.pending(self):
+                work._await(math.inf)
+            with self._lock:
+                if self._depth > 0:
+                    return self.abort()  # a signal handler cannot free what its thread is in
+                if not _work.pending(self):
+                    self._lib.gocclCommDestroy(self.value)
+                    return None
+
+    def is_idle(self) -> bool:
+        return all(work.done() for work in _work.pending(self))
+
+    def close_if_idle(self) -> None:
+        if self._lock.acquire(blocking=False):
+            try:
+                if self._depth == 0 and self.is_idle():
+                    self.close()
+            finally:
+                self._lock.release()
+
+
+_open: weakref.WeakSet[Handle] = weakref.WeakSet()
+
+
+@atexit.register
+def _exit() -> None:
+    # A program that ends with calls in progress must not wait for them. Its peers see the exit.
+    for handle in list(_open):
+        handle.close_if_idle()
+    _work.stop()
+
+
+def _forget() -> None:
+    _work.forget()
+    for handle in list(_open):
+        handle._lock = threading.RLock()
+
+
+os.register_at_fork(after_in_child=_forget)

@@ -1,0 +1,164 @@
+"""libgoccl through ctypes: its signatures, its errors, and signals during its calls."""
+
+import ctypes
+import functools
+import operator
+import os
+import threading
+from collections.abc import Callable, Generator, Iterable
+from ctypes import POINTER, c_char_p, c_double, c_int, c_size_t, c_uint64, c_void_p
+
+from ._spec import Code
+
+ANY_SOURCE = -(2**31)
+ANY_TAG = -(2**31) + 1
+NO_COLOR = -1
+INT_MAX = 2**31 - 1
+
+
+class Error(RuntimeError):
+    """A call has failed. `ranks` are those at fault, and may be empty."""
+
+    def __init__(self, message: str, code: Code, ranks: Iterable[int] = ()) -> None:
+        super().__init__(message)
+        self.code = code
+        self.ranks = list(ranks)
+
+    def __reduce__(self) -> tuple[type["Error"], tuple[str, Code, list[int]]]:
+        return type(self), (str(self), self.code, self.ranks)
+
+
+class Envelope(ctypes.Structure):
+    """Which message a receive took. It is filled by the time that the receive has ended."""
+
+    _fields_ = (("rank", c_int), ("tag", c_int))
+    rank: int
+    tag: int
+
+    def __repr__(self) -> str:
+        return f"Envelope(rank={self.rank}, tag={self.tag})"
+
+
+class UniqueId(ctypes.Structure):
+    _fields_ = (("internal", ctypes.c_ubyte * 128),)
+
+
+class Timeouts(ctypes.Structure):
+    _fields_ = (("op", c_double), ("node", c_double), ("job", c_double), ("heartbeat", c_double))
+
+
+_Check = ctypes.CFUNCTYPE(c_int, c_void_p)
+_P, _I, _N = c_void_p, c_int, c_size_t
+
+# The arguments of each function that returns a result.
+_SIGNATURES = {
+    "SetInterruptCheck": (_Check, _P),
+    "GetUniqueIdConfig": (_P, _P),
+    "CommInit": (_P, _P),
+    "CommInitRankConfig": (_P, _I, UniqueId, _I, _P),
+    "CommInitAll": (_P, _I, _P),
+    "CommSplit": (_P, _I, _I, _P),
+    "CommShrink": (_P, _P),
+    "CommGrow": (_P, _P),
+    "CommGrowById": (_P, _I, UniqueId, _P),
+    "CommRevoke": (_P,),
+    "CommDestroy": (_P,),
+    "CommCount": (_P, _P),
+    "CommUserRank": (_P, _P),
+    "CommLive": (_P, _P, _I, _P),
+    "CommGetTimeouts": (_P, _P),
+    "CommSetTimeouts": (_P, _P),
+    "MemAlloc": (_P, _N, _P),
+    "MemFree": (_P,),
+    "AllReduce": (_P, _P, _N, _I, _I, _P, _P),
+    "Reduce": (_P, _P, _N, _I, _I, _I, _P, _P),
+    "Broadcast": (_P, _P, _N, _I, _I, _P, _P),
+    "AllGather": (_P, _P, _N, _I, _P, _P),
+    "ReduceScatter": (_P, _P, _N, _I, _I, _P, _P),
+    "AlltoAll": (_P, _P, _N, _I, _P, _P),
+    "Gather": (_P, _P, _N, _I, _I, _P, _P),
+    "Scatter": (_P, _P, _N, _I, _I, _P, _P),
+    "AllGatherV": (_P, _P, _P, _I, _P, _P),
+    "ReduceScatterV": (_P, _P, _P, _I, _I, _P, _P),
+    "AlltoAllV": (_P, _P, _P, _P, _I, _P, _P),
+    "Barrier": (_P, _P),
+    "Verify": (_P, _N, _P),
+    "SendTagged": (_P, _N, _I, _I, _I, _P, _P),
+    "RecvTagged": (_P, _N, _I, _I, _I, _P, _P, _P),
+    "GroupStart": (),
+    "GroupEnd": (),
+    "GroupEndAsync": (_P,),
+    "WorkWait": (_P, c_double),
+    "WorkNotify": (_P, _I, c_uint64),
+    "WorkLive": (_P, _P, _I, _P),
+    "WorkDestroy": (_P,),
+}
+
+
+@functools.cache
+def load() -> ctypes.CDLL:
+    """Load the library. Children that are forked from now on cannot use it."""
+    lib = ctypes.CDLL(os.path.join(os.path.dirname(__file__), "libgoccl.so"))
+    for name, arguments in _SIGNATURES.items():
+        getattr(lib, "goccl" + name).argtypes = arguments
+    lib.gocclGetLastError.argtypes, lib.gocclGetLastError.restype = (_P,), c_char_p
+    lib.gocclGetLastErrorRanks.argtypes, lib.gocclGetLastErrorRanks.restype = (_P,), POINTER(c_int)
+    return lib
+
+
+def last_error(result: int) -> Error:
+    """Describe the result of this thread's last call."""
+    lib, count = load(), c_int()
+    ranks = lib.gocclGetLastErrorRanks(ctypes.byref(count))
+    return Error(lib.gocclGetLastError(None).decode(errors="replace"), Code(result), (ranks[i] for i in range(count.value)))
+
+
+def check(result: int) -> None:
+    """Raise what a signal handler raised during a call, or else the call's error."""
+    if _raised and threading.current_thread() is threading.main_thread():
+        interruption = _raised[0]
+        _raised.clear()
+        raise interruption
+    if result:
+        raise last_error(result)
+
+
+def integer(name: str, value: int, low: int = 0, high: int = INT_MAX) -> int:
+    """Check an argument, which ctypes would wrap round without a word."""
+    number = operator.index(value)
+    if not low <= number <= high:
+        raise ValueError(f"goccl: {name} is {number}, not between {low} and {high}")
+    return number
+
+
+def list_ranks(function: Callable[..., int], handle: int | None, size: int) -> list[int]:
+    ranks, count = (c_int * size)(), c_int()
+    check(function(handle, ranks, size, ctypes.byref(count)))
+    return ranks[: count.value]
+
+
+# Only the main thread writes these two.
+_raised: list[BaseException] = []
+_installed: list[object] = []
+
+
+def _run_signal_handlers() -> Generator[int, None, None]:
+    # Python runs pending handlers as soon as it runs any code. A function would
+    # be interrupted before its first try; a generator resumes inside one.
+    while True:
+        try:
+            while True:
+                yield len(_raised)
+        except GeneratorExit:
+            return
+        except BaseException as interruption:
+            _raised.append(interruption)
+
+
+def heed_signals() -> None:
+    """Have the main thread's blocking calls run signal handlers, and give up if one raises."""
+    if not _installed and threading.current_thread() is threading.main_thread():
+        handlers = _run_signal_handlers()
+        next(handlers)
+        _installed.append(callback := _Check(handlers.send))
+        load().gocclSetInterruptCheck(callback, None)

@@ -1,0 +1,97 @@
+"""The calls that a communicator and a group have in common."""
+
+import abc
+from collections.abc import Sequence
+
+from ._buffers import Data, span_of
+from ._calls import Call, Calls
+from ._library import Envelope, Error
+from ._spec import Code, Op
+
+
+class Operations(abc.ABC):
+    """Buffers are contiguous, and of one type. Only their numbers of elements count, not their shapes."""
+
+    _calls: Calls
+
+    @abc.abstractmethod
+    def _issue(self, call: Call, held: list[object]) -> None: ...
+
+    def all_reduce(self, dst: Data, src: Data | None = None, *, op: Op = Op.SUM) -> None:
+        """Combine all ranks' `src`, or `dst` itself, and leave the same bits in every `dst`."""
+        held: list[object] = []
+        to = span_of("dst", dst, True, held)
+        self._issue(self._calls.all_reduce(to, to if src is None else span_of("src", src, False, held), op), held)
+
+    def reduce(self, dst: Data | None, src: Data, *, root: int, op: Op = Op.SUM) -> None:
+        """Like all_reduce, with a result on `root` only. Other ranks may pass None for `dst`."""
+        held: list[object] = []
+        to = None if dst is None else span_of("dst", dst, True, held)
+        self._issue(self._calls.reduce(to, span_of("src", src, False, held), op, root), held)
+
+    def broadcast(self, buf: Data, *, root: int) -> None:
+        """Copy the `buf` of `root`, which may be read-only, to every other rank's."""
+        held: list[object] = []
+        self._issue(self._calls.broadcast(span_of("buf", buf, root != self._calls.rank, held), root), held)
+
+    def all_gather(self, dst: Data, src: Data, *, counts: Sequence[int] | None = None) -> None:
+        """Leave all ranks' `src` in every `dst`, in rank order. If their lengths differ, all ranks pass `counts`."""
+        held: list[object] = []
+        self._issue(self._calls.all_gather(span_of("dst", dst, True, held), span_of("src", src, False, held), counts), held)
+
+    def reduce_scatter(self, dst: Data, src: Data, *, op: Op = Op.SUM, counts: Sequence[int] | None = None) -> None:
+        """Combine all ranks' `src`, and leave block i in the `dst` of rank i."""
+        held: list[object] = []
+        call = self._calls.reduce_scatter(span_of("dst", dst, True, held), span_of("src", src, False, held), op, counts)
+        self._issue(call, held)
+
+    def all_to_all(
+        self, dst: Data, src: Data, *, dst_counts: Sequence[int] | None = None, src_counts: Sequence[int] | None = None
+    ) -> None:
+        """Leave block j of the `src` of rank i in block i of the `dst` of rank j. All ranks pass counts, or none does."""
+        held: list[object] = []
+        call = self._calls.all_to_all(span_of("dst", dst, True, held), span_of("src", src, False, held), dst_counts, src_counts)
+        self._issue(call, held)
+
+    def gather(self, dst: Data | None, src: Data, *, root: int) -> None:
+        """Like all_gather, with a result on `root` only. Other ranks may pass None for `dst`."""
+        held: list[object] = []
+        to = None if dst is None else span_of("dst", dst, True, held)
+        self._issue(self._calls.gather(to, span_of("src", src, False, held), root), held)
+
+    def scatter(self, dst: Data, src: Data | None, *, root: int) -> None:
+        """Leave block i of the `src` of `root` in the `dst` of rank i. Other ranks may pass None for `src`."""
+        held: list[object] = []
+        whole = None if src is None else span_of("src", src, False, held)
+        self._issue(self._calls.scatter(span_of("dst", dst, True, held), whole, root), held)
+
+    def barrier(self) -> None:
+        """Return once every rank has entered."""
+        self._issue(self._calls.barrier(), [])
+
+    def send(self, buf: Data, peer: int, *, tag: int = 0) -> None:
+        """Send `buf`. A large one waits for its receiver."""
+        held: list[object] = []
+        self._issue(self._calls.send(span_of("buf", buf, False, held), peer, tag), held)
+
+    def recv(self, buf: Data, peer: int | None, *, tag: int | None = 0) -> Envelope:
+        """Fill `buf` with a message of its type and length. None takes any peer, or any tag."""
+        held: list[object] = []
+        envelope = Envelope(-1, -1)
+        self._issue(self._calls.recv(span_of("buf", buf, True, held), peer, tag, envelope), held)
+        return envelope
+
+
+class Group(Operations):
+    """What a record function is given. Its calls are only recorded, and it is dead once the function has returned."""
+
+    def __init__(self, calls: Calls) -> None:
+        self._calls = calls
+        self._recorded: list[Call] | None = []
+        self._held: list[object] = []
+
+    def _issue(self, call: Call, held: list[object]) -> None:
+        if self._recorded is None:
+            raise Error("goccl: a group was used after its record function returned", Code.INVALID_USAGE)
+        self._recorded.append(call)
+        self._held += held

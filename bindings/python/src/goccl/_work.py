@@ -1,0 +1,172 @@
+"""Started calls, and the one thread that learns of their end."""
+
+import ctypes
+import itertools
+import logging
+import math
+import os
+import threading
+import time
+from collections.abc import Callable
+from typing import TYPE_CHECKING
+
+from ._library import Error, check, last_error, list_ranks, load
+from ._spec import Code
+
+if TYPE_CHECKING:
+    from ._handle import Handle
+
+# How long a wait stays in the library, where Python runs no signal handlers.
+_SLICE = 0.05
+# How long the end of a failed call, or of a callback at exit, is waited for.
+_GRACE = 2.0
+
+
+class Work:
+    """Calls that have been started. Their buffers are kept alive, and must be left alone, until they have ended."""
+
+    def __init__(self, comm: "Handle", held: object, finish: Callable[[], None] | None) -> None:
+        self._comm, self._held, self._finish = comm, held, finish
+        self._handle = ctypes.c_void_p()
+        self._token = next(_tokens)
+        self._lock = threading.RLock()  # guards the rest
+        self._ended = False
+        self._error: Exception | None = None
+        self._live: list[int] = []
+        self._callbacks: list[Callable[[Work], object]] = []
+
+    def done(self) -> bool:
+        """Report whether the calls have ended, well or not."""
+        return self._await(0)
+
+    def wait(self, timeout: float | None = None) -> None:
+        """Wait for the calls, and raise their error.
+
+        After `timeout` seconds it raises an Error with Code.IN_PROGRESS, and the calls go on.
+        An exception from a signal handler, such as KeyboardInterrupt, aborts the communicator.
+        """
+        if not self._await(math.inf if timeout is None else timeout):
+            raise Error(f"goccl: the work has timed out after {timeout:g}s, and is still in progress", Code.IN_PROGRESS)
+        if self._error is not None:
+            raise self._error
+
+    def live(self) -> list[int]:
+        """Wait, and return the ranks that took part in the last collective."""
+        self.wait()
+        return list(self._live)
+
+    def add_done_callback(self, callback: Callable[["Work"], object]) -> None:
+        """Have `callback(work)` called at the end: on a thread that waits for it, or on goccl's own, which it must not block."""
+        with self._lock:
+            if not self._ended:
+                self._callbacks.append(callback)
+                return
+        callback(self)
+
+    def _await(self, timeout: float) -> bool:
+        lib, deadline = load(), time.monotonic() + timeout
+        try:
+            # If another thread settles the work meanwhile, the handle is refused.
+            while not self._ended and lib.gocclWorkWait(self._handle, max(0, min(timeout, _SLICE))) == Code.IN_PROGRESS:
+                timeout = deadline - time.monotonic()
+                if not timeout > 0:
+                    return False
+        except BaseException:
+            self._comm.abort()
+            lib.gocclWorkWait(self._handle, _GRACE)
+            raise
+        self._settle()
+        return True
+
+    def _settle(self) -> None:
+        """Take the result of calls that the library has ended."""
+        lib = load()
+        with self._lock:
+            if self._ended:
+                return
+            result = lib.gocclWorkWait(self._handle, 0)
+            try:
+                if result:
+                    raise last_error(result)
+                self._live = list_ranks(lib.gocclWorkLive, self._handle.value, self._comm.size)
+                if self._finish is not None:
+                    self._finish()
+            except Exception as error:
+                self._error = error
+            self._ended, self._held, self._finish = True, None, None
+            callbacks, self._callbacks = self._callbacks, []
+            _pending.pop(self._token, None)
+            lib.gocclWorkDestroy(self._handle)
+        for callback in callbacks:
+            try:
+                callback(self)
+            except Exception:
+                logging.getLogger("goccl").exception("a work's callback failed")
+
+
+class _Completer(threading.Thread):
+    """Settles the works whose tokens the library writes to a pipe. A token of 0 ends it."""
+
+    def __init__(self) -> None:
+        super().__init__(name="goccl", daemon=True)
+        self._reader, self.writer = os.pipe()
+        self.start()
+
+    def run(self) -> None:
+        while True:
+            for token in memoryview(os.read(self._reader, 4096)).cast("Q"):
+                if token == 0:
+                    return
+                self._complete(token)
+
+    def _complete(self, token: int) -> None:
+        if (work := _pending.get(token)) is not None:
+            work._settle()
+
+
+_tokens = itertools.count(1)
+_pending: dict[int, Work] = {}
+_starting = threading.RLock()
+_completer: _Completer | None = None
+
+
+def start(comm: "Handle", begin: Callable[[object], None], held: object, finish: Callable[[], None] | None) -> Work:
+    """Have `begin` start calls and store their handle. `finish` runs after success, before anybody hears of it."""
+    global _completer
+    with _starting:
+        completer = _completer = _completer or _Completer()
+    work = Work(comm, held, finish)
+    try:
+        _pending[work._token] = work
+        begin(ctypes.byref(work._handle))
+    finally:
+        if work._handle:
+            check(load().gocclWorkNotify(work._handle, completer.writer, work._token))
+        else:
+            _pending.pop(work._token, None)
+    return work
+
+
+def pending(comm: "Handle") -> list[Work]:
+    return [work for work in _pending.copy().values() if work._comm is comm]
+
+
+def on_completer() -> bool:
+    return threading.current_thread() is _completer
+
+
+def stop() -> None:
+    """End the thread before Python does, and keep for ever the buffers that the library may still use."""
+    if _completer is not None:
+        os.write(_completer.writer, bytes(8))
+        _completer.join(_GRACE)
+    ctypes.pythonapi.Py_IncRef(ctypes.py_object(_pending.copy()))
+
+
+def forget() -> None:
+    """In a forked child, let go of the parent's thread and locks."""
+    global _completer, _starting
+    _completer, _starting = None, threading.RLock()
+    for work in _pending.values():
+        work._lock = threading.RLock()
+    _pending.clear()

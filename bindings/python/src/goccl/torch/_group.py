@@ -1,0 +1,293 @@
+"""The process group. Its methods have the names and arguments that PyTorch calls, from Python and from C++."""
+
+import math
+from collections.abc import Mapping, Sequence
+from datetime import timedelta
+from typing import Any
+
+import torch
+import torch.distributed as dist
+from torch import Tensor
+from torch._C._distributed_c10d import Store
+
+from .. import _work
+from .._calls import Call
+from .._library import Envelope
+from .._register import NAME
+from .._spec import Op
+from . import _sparse
+from ._meeting import meet
+from ._tensors import Staging
+from ._work import Work, seconds
+
+# The short forms pass one tensor, or one list, without the list round it.
+One = Tensor | Sequence[Tensor]
+Many = Sequence[Tensor] | Sequence[Sequence[Tensor]]
+
+_c10d: Any = torch._C._distributed_c10d
+_RENAMED = {"PRODUCT": "PROD", "BAND": "BITAND", "BOR": "BITOR", "BXOR": "BITXOR"}
+_OPS = {op: Op.__members__.get(_RENAMED.get(name, name)) for name, op in _c10d.ReduceOp.RedOpType.__members__.items()}
+_FIELDS = {"op": "reduceOp", "root": "rootRank", "timeout": "timeout"}
+
+
+def _options(kind: Any, args: tuple[Any, ...], kwargs: dict[str, Any], *fields: str) -> Any:
+    """Return the options that were passed, or make them from the arguments of a short form."""
+    given = args[0] if args else kwargs.get("opts")
+    if hasattr(given, "asyncOp"):
+        return given
+    options = kind()
+    for name, value in (*zip((*fields, "timeout"), args, strict=False), *kwargs.items()):
+        if value is not None:
+            setattr(options, _FIELDS[name], value)
+    return options
+
+
+def _op(options: Any) -> Op:
+    op = _OPS[options.reduceOp.op]
+    if op is None:
+        raise ValueError(f"goccl: {options.reduceOp.op} is not supported")
+    return op
+
+
+def _one(tensors: One) -> Tensor:
+    if isinstance(tensors, Tensor):
+        return tensors
+    if len(tensors) != 1:
+        raise ValueError(f"goccl: the call takes one tensor, not {len(tensors)}")
+    return tensors[0]
+
+
+def _counts(tensors: Sequence[Tensor]) -> list[int]:
+    return [tensor.numel() for tensor in tensors]
+
+
+def _uneven(tensors: Sequence[Tensor]) -> list[int] | None:
+    counts = _counts(tensors)
+    return counts if len(set(counts)) > 1 else None
+
+
+class ProcessGroup(dist.ProcessGroup):
+    def __init__(self, store: Store, rank: int, size: int, timeout: timedelta, params: object) -> None:
+        super().__init__(rank, size)  # type: ignore[call-arg, arg-type]
+        self._store, self._name, self._description = store, "", ""
+        self._coalesced: list[Work] | None = None
+        self.collectives = meet(store, rank, size, seconds(timeout) or 0, params if isinstance(params, Mapping) else {})
+        # With a communicator of their own, one thread's sends never wait for another's blocking collective.
+        transfers = self.collectives.split(0, 0)
+        assert transfers is not None
+        self._transfers, self._calls = transfers, transfers.calls
+        self._receives: set[_work.Work] = set()
+        self.set_timeout(timeout)
+
+    def _issue(self, options: Any, staging: Staging, outputs: list[Tensor], *calls: Call) -> Work | None:
+        limit = seconds(options.timeout)
+        if options.asyncOp:
+            staging.pin()
+            return self._started(Work([self.collectives.start(calls, staging, staging.finish)], outputs, limit))
+        if limit is None:
+            self.collectives.run(calls)
+        else:
+            with self.collectives.job_limit(limit):
+                self.collectives.run(calls)
+        staging.finish()
+        return None
+
+    def _started(self, work: Work) -> Work:
+        if self._coalesced is not None:
+            self._coalesced.append(work)
+        return work
+
+    def _per_rank(self, tensors: Any, even: bool = False) -> list[Tensor]:
+        listed = list(tensors[0] if len(tensors) == 1 and not isinstance(tensors[0], Tensor) else tensors)
+        if len(listed) != self.collectives.size:
+            raise ValueError(f"goccl: the list has {len(listed)} tensors for {self.collectives.size} ranks")
+        if even and _uneven(listed):
+            raise ValueError(f"goccl: the list's tensors must have one size, not {_counts(listed)} elements")
+        return listed
+
+    def allreduce(self, tensors: One, *args: Any, **kwargs: Any) -> Work | None:
+        options, tensor = _options(_c10d.AllreduceOptions, args, kwargs, "op"), _one(tensors)
+        if tensor.is_sparse:
+            _sparse.all_reduce(self.collectives, tensor, _op(options))
+            return Work([], [tensor])
+        span = (s := Staging()).write(tensor, reads=True)
+        return self._issue(options, s, [tensor], self._calls.all_reduce(span, span, _op(options)))
+
+    def allreduce_coalesced(self, tensors: Sequence[Tensor], *args: Any, **kwargs: Any) -> Work | None:
+        options, s = _options(_c10d.AllreduceCoalescedOptions, args, kwargs, "op"), Staging()
+        spans = [s.write(tensor, reads=True) for tensor in tensors]
+        return self._issue(options, s, list(tensors), *(self._calls.all_reduce(span, span, _op(options)) for span in spans))
+
+    def reduce(self, tensors: One, *args: Any, **kwargs: Any) -> Work | None:
+        options, tensor, s = _options(_c10d.ReduceOptions, args, kwargs, "root", "op"), _one(tensors), Staging()
+        span = s.write(tensor, reads=True) if options.rootRank == self._calls.rank else s.read(tensor)
+        return self._issue(options, s, [tensor], self._calls.reduce(span, span, _op(options), options.rootRank))
+
+    def broadcast(self, tensors: One, *args: Any, **kwargs: Any) -> Work | None:
+        options, tensor, s = _options(_c10d.BroadcastOptions, args, kwargs, "root"), _one(tensors), Staging()
+        span = s.read(tensor) if options.rootRank == self._calls.rank else s.write(tensor)
+        return self._issue(options, s, [tensor], self._calls.broadcast(span, options.rootRank))
+
+    def allgather(self, outputs: Many, inputs: One, *args: Any, **kwargs: Any) -> Work | None:
+        options, listed, s = _options(_c10d.AllgatherOptions, args, kwargs), self._per_rank(outputs), Staging()
+        return self._issue(options, s, listed, self._calls.all_gather(s.write_all(listed), s.read(_one(inputs)), _uneven(listed)))
+
+    def allgather_coalesced(
+        self, outputs: Sequence[Sequence[Tensor]], inputs: Sequence[Tensor], *args: Any, **kwargs: Any
+    ) -> Work | None:
+        options, s = _options(_c10d.AllgatherOptions, args, kwargs), Staging()
+        if len(outputs) != self.collectives.size or any(_counts(row) != _counts(inputs) for row in outputs):
+            raise ValueError(f"goccl: the output needs, for each rank, a list of tensors with {_counts(inputs)} elements")
+        flat = [tensor for row in outputs for tensor in row]
+        return self._issue(options, s, flat, self._calls.all_gather(s.write_all(flat), s.read_all(inputs)))
+
+    def all_gather_single(self, output: Tensor, input: Tensor, *args: Any, **kwargs: Any) -> Work | None:
+        return self.all_gather_single_coalesced([output], [input], *args, **kwargs)
+
+    def all_gather_single_coalesced(
+        self, outputs: Sequence[Tensor], inputs: Sequence[Tensor], *args: Any, **kwargs: Any
+    ) -> Work | None:
+        options, s, calls = _options(_c10d.AllgatherOptions, args, kwargs), Staging(), []
+        for output, input in zip(outputs, inputs, strict=True):
+            dst = s.write(output)
+            calls.append(self._calls.all_gather(dst, s.read(input, dst, self._calls.rank)))
+        return self._issue(options, s, list(outputs), *calls)
+
+    def gather(self, outputs: Many, inputs: One, *args: Any, **kwargs: Any) -> Work | None:
+        options, s = _options(_c10d.GatherOptions, args, kwargs, "root"), Staging()
+        listed = self._per_rank(outputs, even=True) if options.rootRank == self._calls.rank else []
+        call = self._calls.gather(s.write_all(listed) if listed else None, s.read(_one(inputs)), options.rootRank)
+        return self._issue(options, s, listed, call)
+
+    def scatter(self, outputs: One, inputs: Many, *args: Any, **kwargs: Any) -> Work | None:
+        options, output, s = _options(_c10d.ScatterOptions, args, kwargs, "root"), _one(outputs), Staging()
+        src = s.read_all(self._per_rank(inputs, even=True)) if options.rootRank == self._calls.rank else None
+        return self._issue(options, s, [output], self._calls.scatter(s.write(output), src, options.rootRank))
+
+    def reduce_scatter(self, outputs: One, inputs: Many, *args: Any, **kwargs: Any) -> Work | None:
+        options, output, s = _options(_c10d.ReduceScatterOptions, args, kwargs, "op"), _one(outputs), Staging()
+        listed = self._per_rank(inputs)
+        call = self._calls.reduce_scatter(s.write(output), s.read_all(listed), _op(options), _uneven(listed))
+        return self._issue(options, s, [output], call)
+
+    def reduce_scatter_single(self, output: Tensor, input: Tensor, *args: Any, **kwargs: Any) -> Work | None:
+        return self.reduce_scatter_single_coalesced([output], [input], *args, **kwargs)
+
+    def reduce_scatter_single_coalesced(
+        self, outputs: Sequence[Tensor], inputs: Sequence[Tensor], *args: Any, **kwargs: Any
+    ) -> Work | None:
+        options, s, calls = _options(_c10d.ReduceScatterOptions, args, kwargs, "op"), Staging(), []
+        for output, input in zip(outputs, inputs, strict=True):
+            dst = s.write(output)
+            calls.append(self._calls.reduce_scatter(dst, s.read(input, dst, self._calls.rank), _op(options)))
+        return self._issue(options, s, list(outputs), *calls)
+
+    def alltoall(self, outputs: Sequence[Tensor], inputs: Sequence[Tensor], *args: Any, **kwargs: Any) -> Work | None:
+        options, s = _options(_c10d.AllToAllOptions, args, kwargs), Staging()
+        received, sent = self._per_rank(outputs), self._per_rank(inputs)
+        call = self._calls.all_to_all(s.write_all(received), s.read_all(sent), _counts(received), _counts(sent))
+        return self._issue(options, s, received, call)
+
+    def all_to_all_single(
+        self, output: Tensor, input: Tensor, output_rows: Sequence[int], input_rows: Sequence[int], *args: Any, **kwargs: Any
+    ) -> Work | None:
+        options, s = _options(_c10d.AllToAllOptions, args, kwargs), Staging()
+        dst = s.write(output)
+        call = self._calls.all_to_all(dst, s.read(input, dst), self._blocks(output, output_rows), self._blocks(input, input_rows))
+        return self._issue(options, s, [output], call)
+
+    def _blocks(self, tensor: Tensor, rows: Sequence[int]) -> list[int] | None:
+        if not rows and tensor.dim() > 0 and len(tensor) % self.collectives.size:
+            raise ValueError(f"goccl: {self.collectives.size} ranks cannot share {len(tensor)} rows equally")
+        return [count * math.prod(tensor.shape[1:]) for count in rows] or None
+
+    # Older names, which PyTorch still has.
+    _allgather_base = all_gather_single
+    _reduce_scatter_base = reduce_scatter_single
+    allgather_into_tensor_coalesced = all_gather_single_coalesced
+    reduce_scatter_tensor_coalesced = reduce_scatter_single_coalesced
+    alltoall_base = all_to_all_single
+
+    def barrier(self, *args: Any, **kwargs: Any) -> Work | None:
+        return self._issue(_options(_c10d.BarrierOptions, args, kwargs), Staging(), [], self._calls.barrier())
+
+    def monitored_barrier(self, timeout: timedelta | None = None, wait_all_ranks: bool = False) -> None:
+        """Any barrier's timeout names all the ranks that are late."""
+        options = _options(_c10d.BarrierOptions, (timeout,), {})
+        options.asyncOp = False
+        self.barrier(options)
+
+    def send(self, tensors: One, dstRank: int, tag: int) -> Work:
+        tensor, s = _one(tensors), Staging()
+        call = self._calls.send(s.read(tensor), dstRank, tag)
+        s.pin()
+        return self._started(Work([self._transfers.start([call], s)], [tensor]))
+
+    def recv(self, tensors: One, srcRank: int | None, tag: int) -> Work:
+        tensor, s, envelope = _one(tensors), Staging(), Envelope()
+        call = self._calls.recv(s.write(tensor), srcRank, tag, envelope)
+        s.pin()
+        receive = self._transfers.start([call], s, s.finish)
+        self._receives.add(receive)
+        receive.add_done_callback(self._receives.discard)
+        return self._started(Work([receive], [tensor], envelope=envelope))
+
+    def recv_anysource(self, tensors: One, tag: int) -> Work:
+        return self.recv(tensors, None, tag)
+
+    def _start_coalescing(self, device: torch.device) -> None:
+        self._coalesced = []
+
+    def _end_coalescing(self, device: torch.device) -> Work:
+        works, self._coalesced = self._coalesced or [], None
+        return Work([part for work in works for part in work.parts], [tensor for work in works for tensor in work.outputs])
+
+    def set_timeout(self, timeout: timedelta) -> None:
+        for comm in (self.collectives, self._transfers):
+            comm.set_timeouts(job=seconds(timeout) or 0)
+
+    def abort(self) -> None:
+        for comm in (self.collectives, self._transfers):
+            comm.abort()
+
+    def shutdown(self) -> None:
+        """Wait for collectives and sends. As with Gloo, a receive that nobody answers holds nothing up."""
+        self.collectives.close()
+        for work in _work.pending(self._transfers):
+            if work not in self._receives:
+                work._await(math.inf)
+        self._transfers.close_if_idle()
+
+    # The base class keeps the rest in C++ backends, and this group has none.
+
+    def getBackendName(self) -> str:
+        return NAME
+
+    def _get_backend_name(self) -> str:
+        return NAME
+
+    def getGroupName(self) -> str:
+        return self._name
+
+    def setGroupName(self, name: str) -> None:
+        self._name = name
+
+    def getGroupDesc(self) -> str:
+        return self._description
+
+    def setGroupDesc(self, description: str) -> None:
+        self._description = description
+
+    def get_group_store(self) -> Store:
+        return self._store
+
+    @property
+    def _device_types(self) -> list[torch.device]:
+        return [torch.device("cpu")]
+
+    def _get_backend(self, device: torch.device) -> "ProcessGroup":
+        if torch.device(device).type != "cpu":
+            raise RuntimeError(f"goccl: no backend for {device}; this one is for the CPU")
+        return self
+
+    supports_coalescing = supports_splitting = supports_shrinking = False

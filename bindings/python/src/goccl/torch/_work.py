@@ -1,0 +1,86 @@
+"""PyTorch's Work and Future, over goccl's."""
+
+import functools
+from collections.abc import Callable, Sequence
+from datetime import timedelta
+
+import torch
+import torch.distributed as dist
+from torch import Tensor
+from torch.futures import Future
+
+from .. import _work
+from .._library import Envelope
+
+
+def seconds(timeout: timedelta | None) -> float | None:
+    """PyTorch writes "no limit" as None, 0 or -1 ms."""
+    limit = 0 if timeout is None else timeout.total_seconds()
+    return limit if limit > 0 else None
+
+
+class Work(dist.Work):
+    def __init__(
+        self, parts: Sequence[_work.Work], outputs: list[Tensor], limit: float | None = None, envelope: Envelope | None = None
+    ) -> None:
+        super().__init__()
+        self.parts, self.outputs = parts, outputs
+        self._limit, self._envelope = limit, envelope
+        self._future: Future[list[Tensor]] | None = None
+
+    def wait(self, timeout: timedelta | None = None) -> bool:
+        for part in self.parts:
+            part.wait(seconds(timeout) or self._limit)
+        return True
+
+    def synchronize(self) -> None:
+        self.wait()
+
+    def is_completed(self) -> bool:
+        return all(part.done() for part in self.parts)
+
+    def exception(self) -> Exception | None:
+        return next((part._error for part in self.parts if part.done() and part._error), None)
+
+    def is_success(self) -> bool:
+        return self.exception() is None
+
+    def result(self) -> list[Tensor]:
+        self.wait()
+        return self.outputs
+
+    def _source_rank(self) -> int:
+        if self._envelope is None:
+            raise RuntimeError("goccl: only a receive has a source rank")
+        self.wait()
+        return self._envelope.rank
+
+    source_rank = _source_rank
+
+    def get_future(self) -> Future[list[Tensor]]:
+        if self._future is None:
+            ended: Future[None] = Future()
+            # A future that set_exception has failed crashes DDP. One whose callback has raised does not.
+            self._future = ended.then(functools.partial(_outcome, self.parts, self.outputs))
+            _after(self.parts, lambda: ended.set_result(None))
+            if _work.on_completer():
+                # A callback that waited for the future would block the thread that is to complete it.
+                for part in self.parts:
+                    part._await(float("inf"))
+            elif torch._C._current_graph_task_id() != -1:
+                # DDP is about to wait for the future, where Ctrl-C is not heeded. This wait comes first.
+                torch.autograd.Variable._execution_engine.queue_callback(self.synchronize)
+        return self._future
+
+
+def _outcome(parts: Sequence[_work.Work], outputs: list[Tensor], _: object) -> list[Tensor]:
+    for part in parts:
+        part.wait()
+    return outputs
+
+
+def _after(parts: Sequence[_work.Work], then: Callable[[], None]) -> None:
+    if parts:
+        parts[0].add_done_callback(lambda _: _after(parts[1:], then))
+    else:
+        then()
