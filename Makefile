@@ -15,7 +15,10 @@ VERSION = $(shell awk '/^.define GOCCL_(MAJOR|MINOR|PATCH) / { printf "%s%s", do
 # The number changes only if a program that was linked before would break.
 SONAME = libgoccl.so.0
 
-.PHONY: c install test interop chaos generate fresh lint vet spec-diff bench bench-peers
+# A folder whose bin has PyTorch, ruff and mypy. This one is installed from conda-forge when first needed.
+PYTHON_ENV ?= $$($(GO) run ./testsuite/internal/pyenv)
+
+.PHONY: c install test interop chaos generate fresh lint lint-python vet spec-diff bench bench-peers bench-torch
 
 test:
 	$(GO) test ./...
@@ -37,8 +40,8 @@ install: c
 	sed -e 's|@PREFIX@|$(abspath $(PREFIX))|' -e 's|@LIBDIR@|$(abspath $(LIBDIR))|' -e 's|@VERSION@|$(VERSION)|' \
 		bindings/c/goccl.pc.in > '$(DESTDIR)$(LIBDIR)/pkgconfig/goccl.pc'
 
-# Runs jobs under the real launchers. It needs root, apt-get, and micromamba,
-# mamba or conda. Pass go test's flags in ARGS.
+# Runs jobs under the real launchers, and tests the Python package. It needs root,
+# apt-get, and micromamba, mamba or conda. Pass go test's flags in ARGS.
 interop:
 	REQUIRE_NAMESPACES=1 $(GO) test -tags interop -count=1 -timeout 15m $(ARGS) ./testsuite/interop
 
@@ -61,10 +64,14 @@ vet:
 	GOARCH=arm64 $(GO) vet ./...
 	$(GO) -C gen vet ./...
 
-lint: vet
+lint: vet lint-python
 	$(GO) -C gen run ./cmd/speclint
 	$(GOLANGCI_LINT) run ./...
 	cd gen && $(GOLANGCI_LINT) run ./...
+
+lint-python:
+	bin="$(PYTHON_ENV)/bin" && "$$bin/ruff" check --no-cache . && "$$bin/ruff" format --no-cache --check . && \
+		cd bindings/python && "$$bin/mypy"
 
 # Prints the spec's changes since BASE as Markdown, and fails on a breaking one.
 spec-diff:
@@ -76,3 +83,11 @@ bench:
 # Pass flags in ARGS; `make bench-peers ARGS=-h` lists them.
 bench-peers:
 	$(GO) run ./testsuite/peers $(ARGS)
+
+# Compares the PyTorch backend with Gloo, on loopback.
+RANKS ?= 2
+bench-torch:
+	bin="$(PYTHON_ENV)/bin" site='$(abspath $(BUILD))/python' && \
+		"$$bin/pip" install --quiet --no-index --no-build-isolation --upgrade --target "$$site" ./bindings/python && \
+		PYTHONPATH="$$site" GLOO_SOCKET_IFNAME=lo OMP_NUM_THREADS=1 \
+		"$$bin/torchrun" --master-addr 127.0.0.1 --nproc-per-node $(RANKS) testsuite/python/bench.py $(ARGS)

@@ -178,7 +178,9 @@ func goCall(t *C.thread_t, args *C.call_t) C.int {
 		case t.check != nil && !c.waitsOnThread(k.isTransfer()):
 			return run(t, []batch{{c, []call{k}}})
 		}
-		if err = k.issue(contextOf(t), c.Comm); err == nil {
+		ctx := contextOf(t)
+		defer release(ctx)
+		if err = k.issue(ctx, c.Comm); err == nil {
 			k.receipt.deliver()
 		}
 		return err

@@ -6,13 +6,17 @@ import "C"
 import (
 	"context"
 	"errors"
+	"sync"
 	"time"
 )
 
 // checkPeriod is the least time between two runs of a thread's interrupt check.
 const checkPeriod = 50 * time.Millisecond
 
-var errInterrupted = errors.New("it was interrupted")
+var (
+	errInterrupted = errors.New("it was interrupted")
+	loaded         = time.Now()
+)
 
 // checkingContext runs the interrupt check from Err, which a waiting call asks
 // before each nap. That spares the call a hand-off to another thread, which
@@ -20,26 +24,39 @@ var errInterrupted = errors.New("it was interrupted")
 type checkingContext struct {
 	context.Context
 	cancel  context.CancelCauseFunc
-	checked time.Time
+	checked time.Duration // since loaded
 }
 
 func (c *checkingContext) Err() error {
-	if time.Since(c.checked) >= checkPeriod && c.Context.Err() == nil {
+	if time.Since(loaded)-c.checked >= checkPeriod && c.Context.Err() == nil {
 		if C.interrupted() != 0 {
 			c.cancel(errInterrupted)
 		}
-		c.checked = time.Now()
+		c.checked = time.Since(loaded)
 	}
 	return c.Context.Err()
 }
 
-// contextOf is for a call that waits on its caller's thread.
+// spareContexts have not been cancelled.
+var spareContexts = sync.Pool{New: func() any {
+	ctx, cancel := context.WithCancelCause(context.Background())
+	return &checkingContext{Context: ctx, cancel: cancel}
+}}
+
+// contextOf is for a call that waits on its caller's thread. release should follow.
 func contextOf(t *C.thread_t) context.Context {
 	if t.check == nil {
 		return context.Background()
 	}
-	ctx, cancel := context.WithCancelCause(context.Background())
-	return &checkingContext{ctx, cancel, time.Now()}
+	c := spareContexts.Get().(*checkingContext)
+	c.checked = time.Since(loaded)
+	return c
+}
+
+func release(ctx context.Context) {
+	if c, ok := ctx.(*checkingContext); ok && c.Context.Err() == nil {
+		spareContexts.Put(c)
+	}
 }
 
 // waitsOnThread reports whether blocking transfers, or collectives, would do

@@ -50,6 +50,7 @@ func run(t *C.thread_t, batches []batch) error {
 	b := batches[0]
 	if transfers := b.has(true); len(batches) == 1 && (t.check == nil || transfers != b.has(false) && b.comm.waitsOnThread(transfers)) {
 		ctx := contextOf(t)
+		defer release(ctx)
 		err := b.comm.Group(ctx, b.record(ctx))
 		if err == nil {
 			b.deliver()

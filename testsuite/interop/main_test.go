@@ -1,8 +1,8 @@
 //go:build interop && linux
 
-// Package interop runs jobs under the real launchers, on hosts made of network
-// namespaces. `make interop` runs it, and the first run installs the launchers
-// into the user's cache folder.
+// Package interop runs jobs under the real launchers and PyTorch, on hosts made
+// of network namespaces. `make interop` runs it, and the first run installs
+// those into the user's cache folder.
 package interop
 
 import (
@@ -84,7 +84,7 @@ type process struct {
 // variables, and it inherits none.
 func start(t *testing.T, h *hosts.Host, words ...string) *process {
 	t.Helper()
-	ctx, cancel := context.WithTimeout(t.Context(), 3*time.Minute)
+	ctx, cancel := context.WithTimeout(t.Context(), 8*time.Minute)
 	t.Cleanup(cancel)
 	program := slices.IndexFunc(words, func(word string) bool { return !strings.Contains(word, "=") })
 	p := &process{t: t, cmd: h.Command(ctx, words[program], words[program+1:]...)}

@@ -9,7 +9,7 @@ import (
 	"github.com/goccl/goccl/testsuite/internal/hosts"
 )
 
-func torchrun(t *testing.T) string { return fromConda(t, "pytorch-cpu", "torchrun") }
+func torchrun(t *testing.T) string { return pythonProgram(t, "torchrun") }
 
 func TestTorchrun(t *testing.T) {
 	t.Parallel()

@@ -121,7 +121,7 @@ CASE(abort_ends_another_threads_call) {
 	CHECK(gocclCommDestroy(comms[0]) == gocclInvalidUsage);
 	OK(gocclCommAbort(comms[0]));
 	CHECK(pthread_join(thread, NULL) == 0);
-	FAILS(gocclBarrier(comms[1], NULL), gocclAborted, "rank 0 aborted");
+	FAILS(gocclRecv(&x, 1, gocclInt32, 0, comms[1], NULL), gocclAborted, "rank 0 aborted");
 }
 
 CASE(timeouts) {

@@ -7,6 +7,7 @@ import (
 	"bytes"
 	"context"
 	"fmt"
+	"hash/crc32"
 	"io"
 	"os"
 	"os/exec"
@@ -20,6 +21,16 @@ const installedMark = ".installed"
 // Install returns the folder that holds a conda-forge package, and installs it
 // there the first time. The MPIs share file names, so each has its own.
 func Install(ctx context.Context, pkg string, progress io.Writer) (prefix string, err error) {
+	return install(ctx, pkg, []string{pkg}, progress)
+}
+
+// Python is Install for PyTorch, with all else that the Python package's tests and linters need.
+func Python(ctx context.Context, progress io.Writer) (prefix string, err error) {
+	packages := []string{"pytorch-cpu=2.13", "accelerate", "numpy", "ml_dtypes", "pip", "setuptools", "pytest>=8.4", "ruff", "mypy"}
+	return install(ctx, fmt.Sprintf("python-%08x", crc32.ChecksumIEEE(fmt.Append(nil, packages))), packages, progress)
+}
+
+func install(ctx context.Context, pkg string, packages []string, progress io.Writer) (prefix string, err error) {
 	cache, err := os.UserCacheDir()
 	if err != nil {
 		return "", fmt.Errorf("find a folder for %s: %w", pkg, err)
@@ -43,8 +54,8 @@ func Install(ctx context.Context, pkg string, progress io.Writer) (prefix string
 	if err := os.RemoveAll(prefix); err != nil {
 		return "", err
 	}
-	cmd := exec.CommandContext(ctx, installer, "create", "--yes", "--quiet", "--prefix", prefix,
-		"--override-channels", "--channel", "conda-forge", pkg)
+	args := []string{"create", "--yes", "--quiet", "--prefix", prefix, "--override-channels", "--channel", "conda-forge"}
+	cmd := exec.CommandContext(ctx, installer, append(args, packages...)...)
 	if out, err := cmd.CombinedOutput(); err != nil {
 		return "", fmt.Errorf("install %s with %s: %w\n%s", pkg, filepath.Base(installer), err, bytes.TrimSpace(out))
 	}

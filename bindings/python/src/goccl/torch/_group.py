@@ -1,6 +1,8 @@
 """The process group. Its methods have the names and arguments that PyTorch calls, from Python and from C++."""
 
+import collections
 import math
+import sys
 from collections.abc import Mapping, Sequence
 from datetime import timedelta
 from typing import Any
@@ -12,12 +14,12 @@ from torch._C._distributed_c10d import Store
 
 from .. import _work
 from .._calls import Call
-from .._library import Envelope
+from .._library import Envelope, check, load
 from .._register import NAME
 from .._spec import Op
-from . import _sparse
+from . import _buckets, _sparse
 from ._meeting import meet
-from ._tensors import Staging
+from ._tensors import TORCH_ELEMENTS, Staging
 from ._work import Work, seconds
 
 # The short forms pass one tensor, or one list, without the list round it.
@@ -26,7 +28,19 @@ Many = Sequence[Tensor] | Sequence[Sequence[Tensor]]
 
 _c10d: Any = torch._C._distributed_c10d
 _RENAMED = {"PRODUCT": "PROD", "BAND": "BITAND", "BOR": "BITOR", "BXOR": "BITXOR"}
-_OPS = {op: Op.__members__.get(_RENAMED.get(name, name)) for name, op in _c10d.ReduceOp.RedOpType.__members__.items()}
+# By a ReduceOp's hash, which is its number and much quicker to read than its name.
+_OPS = {
+    hash(_c10d.ReduceOp(op)): Op[_RENAMED.get(name, name)]
+    for name, op in _c10d.ReduceOp.RedOpType.__members__.items()
+    if _RENAMED.get(name, name) in Op.__members__
+}
+_PLAIN_REDUCTIONS = {
+    (dtype, number): (int(e.type), int(e.ops[op]))
+    for dtype, e in TORCH_ELEMENTS.items()
+    for number, op in _OPS.items()
+    if e.width == 1 and op in e.ops
+}
+_AllreduceOptions, _NO_TIMEOUT = _c10d.AllreduceOptions, _c10d.AllreduceOptions().timeout
 _FIELDS = {"op": "reduceOp", "root": "rootRank", "timeout": "timeout"}
 
 
@@ -43,7 +57,7 @@ def _options(kind: Any, args: tuple[Any, ...], kwargs: dict[str, Any], *fields: 
 
 
 def _op(options: Any) -> Op:
-    op = _OPS[options.reduceOp.op]
+    op = _OPS.get(hash(options.reduceOp))
     if op is None:
         raise ValueError(f"goccl: {options.reduceOp.op} is not supported")
     return op
@@ -76,6 +90,9 @@ class ProcessGroup(dist.ProcessGroup):
         transfers = self.collectives.split(0, 0)
         assert transfers is not None
         self._transfers, self._calls = transfers, transfers.calls
+        # DDP.join hands C++ the work of a one-number all-reduce and drops it. Without its Python half, a wait on it never ends.
+        self._tallies: collections.deque[Work] = collections.deque(maxlen=1024)
+        self._all_reduce = load().gocclAllReduce
         self._receives: set[_work.Work] = set()
         self.set_timeout(timeout)
 
@@ -105,13 +122,26 @@ class ProcessGroup(dist.ProcessGroup):
             raise ValueError(f"goccl: the list's tensors must have one size, not {_counts(listed)} elements")
         return listed
 
-    def allreduce(self, tensors: One, *args: Any, **kwargs: Any) -> Work | None:
-        options, tensor = _options(_c10d.AllreduceOptions, args, kwargs, "op"), _one(tensors)
+    def allreduce(self, tensors: One, opts: Any = None, *args: Any, **kwargs: Any) -> Work | None:
+        # A small call costs what Python does round it, so the commonest has a short cut.
+        if type(opts) is _AllreduceOptions and type(tensors) is list and len(tensors) == 1 and not opts.asyncOp:
+            t = tensors[0]
+            if type(t) is Tensor and t.is_cpu and t.layout is torch.strided and t.is_contiguous() and not t.is_neg():
+                how, address = _PLAIN_REDUCTIONS.get((t.dtype, hash(opts.reduceOp))), t.data_ptr()
+                if how and address and opts.timeout == _NO_TIMEOUT:
+                    comm = self.collectives
+                    check(comm.call(self._all_reduce, address, address, t.numel(), how[0], how[1], comm.value, None))
+                    return None
+        options, tensor = _options(_AllreduceOptions, (opts, *args), kwargs, "op"), _one(tensors)
         if tensor.is_sparse:
             _sparse.all_reduce(self.collectives, tensor, _op(options))
             return Work([], [tensor])
+        _buckets.adopt(self.collectives, tensor, sys._getframe().f_back)
         span = (s := Staging()).write(tensor, reads=True)
-        return self._issue(options, s, [tensor], self._calls.all_reduce(span, span, _op(options)))
+        work = self._issue(options, s, [tensor], self._calls.all_reduce(span, span, _op(options)))
+        if work is not None and tensor.untyped_storage().nbytes() <= 8 and not tensor.requires_grad:
+            self._tallies.append(work)
+        return work
 
     def allreduce_coalesced(self, tensors: Sequence[Tensor], *args: Any, **kwargs: Any) -> Work | None:
         options, s = _options(_c10d.AllreduceCoalescedOptions, args, kwargs, "op"), Staging()

@@ -7,7 +7,7 @@ from torch import Tensor
 
 from .._calls import ELEMENTS, Span, opaque
 
-_ELEMENTS = {getattr(torch, name): e for name, e in ELEMENTS.items() if isinstance(getattr(torch, name, None), torch.dtype)}
+TORCH_ELEMENTS = {getattr(torch, name): e for name, e in ELEMENTS.items() if isinstance(getattr(torch, name, None), torch.dtype)}
 
 
 def _real(tensor: Tensor) -> Tensor:
@@ -53,7 +53,7 @@ class Staging:
         if count and not address:
             raise ValueError("goccl: the tensor's storage has been freed")
         self._held.append(dense)
-        return address, count, _ELEMENTS.get(dense.dtype) or opaque(str(dense.dtype), dense.element_size())
+        return address, count, TORCH_ELEMENTS.get(dense.dtype) or opaque(str(dense.dtype), dense.element_size())
 
     def read(self, tensor: Tensor, beside: Span | None = None, block: int | None = None) -> Span:
         """Present an input. It is copied if it overlaps the output `beside`, unless the smaller is that `block` of the larger."""

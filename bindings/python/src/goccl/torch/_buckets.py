@@ -1,0 +1,38 @@
+"""Moves DDP's gradient buckets into memory that ranks on one host use without a copy."""
+
+import weakref
+from types import FrameType
+
+import torch
+from torch import Tensor
+
+from .._handle import Handle
+from .._library import Error
+
+# A smaller bucket gains too little for its descriptor. A larger one is likely DDP's
+# first, which has all gradients and lasts one step: it is not worth holding twice.
+_SIZES = range(1 << 20, (256 << 20) + 1)
+
+_met: weakref.WeakSet[torch.UntypedStorage] = weakref.WeakSet()
+
+
+def adopt(comm: Handle, tensor: Tensor, caller: FrameType | None) -> None:
+    """Give a bucket new memory, as share_memory_ would. All its views follow.
+
+    Only DDP's reducer calls straight from the autograd engine. Anybody else's tensor stays
+    where it is, since its address may have been handed out.
+    """
+    if caller is None or caller.f_code.co_name != "_engine_run_backward" or comm.size == 1 or tensor.nbytes not in _SIZES:
+        return
+    storage = tensor.untyped_storage()
+    # A storage that NumPy has a view of is not resizable.
+    if storage in _met or storage.nbytes() != tensor.nbytes or not storage.resizable() or storage.is_shared():
+        return
+    _met.add(storage)
+    try:
+        swap = storage._swap_data_ptr_  # type: ignore[attr-defined]
+        shared = torch.frombuffer(comm.alloc(tensor.nbytes), dtype=torch.uint8).untyped_storage()
+    except (AttributeError, Error):
+        return  # an older PyTorch, or no memory or descriptors: the bucket works where it is
+    shared.copy_(storage)
+    swap(shared)

@@ -1,0 +1,202 @@
+//go:build interop && linux
+
+package interop
+
+import (
+	"encoding/xml"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strings"
+	"sync"
+	"testing"
+
+	"github.com/goccl/goccl/testsuite/internal/conda"
+	"github.com/goccl/goccl/testsuite/internal/hosts"
+)
+
+// pythonProgram returns the path of a program in the tests' Python environment.
+func pythonProgram(t *testing.T, name string) string {
+	t.Helper()
+	prefix, err := conda.Python(t.Context(), t.Output())
+	if err != nil {
+		t.Fatal(err)
+	}
+	return filepath.Join(prefix, "bin", name)
+}
+
+func inRepository(t *testing.T, path string) string {
+	t.Helper()
+	full, err := filepath.Abs(filepath.Join("../..", path))
+	if err != nil {
+		t.Fatal(err)
+	}
+	return full
+}
+
+// build runs a command that may need Go, with this process's variables and no index of packages.
+func build(t *testing.T, words ...string) {
+	t.Helper()
+	cmd := exec.CommandContext(t.Context(), words[0], words[1:]...)
+	cmd.Env = append(os.Environ(), "PIP_NO_INDEX=1", "PIP_DISABLE_PIP_VERSION_CHECK=1")
+	if out, err := cmd.CombinedOutput(); err != nil {
+		t.Fatalf("%q: %v\n%s", words, err, out)
+	}
+}
+
+var (
+	// building keeps two runs of pip out of the source folder, where they build.
+	building  sync.Mutex
+	installed bool
+)
+
+// withPackage returns the words of a command, after the variables that give it the package.
+func withPackage(t *testing.T, words ...string) []string {
+	t.Helper()
+	site, pip := filepath.Join(filepath.Dir(goccl), "site"), pythonProgram(t, "pip")
+	building.Lock()
+	defer building.Unlock()
+	if !installed {
+		build(t, pip, "install", "--no-build-isolation", "--target", site, inRepository(t, "bindings/python"))
+		installed = true
+	}
+	return slices.Concat([]string{"PYTHONPATH=" + site, "OMP_NUM_THREADS=1"}, words)
+}
+
+// packSetuptools makes a wheel of the installed setuptools in the folder argv[1], so that an isolated build needs no index.
+const packSetuptools = `
+import importlib.metadata, sys, zipfile
+d = importlib.metadata.distribution("setuptools")
+info = f"setuptools-{d.version}.dist-info"
+with zipfile.ZipFile(f"{sys.argv[1]}/setuptools-{d.version}-py3-none-any.whl", "w") as wheel:
+    for top in ("setuptools", "_distutils_hack"):
+        for path in d.locate_file(top).rglob("*"):
+            if path.is_file() and path.suffix != ".pyc":
+                wheel.write(path, path.relative_to(d.locate_file("")))
+    wheel.writestr(f"{info}/METADATA", f"Metadata-Version: 2.1\nName: setuptools\nVersion: {d.version}\n")
+    wheel.writestr(f"{info}/WHEEL", "Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: py3-none-any\n")
+    wheel.writestr(f"{info}/entry_points.txt", d.read_text("entry_points.txt"))
+    wheel.writestr(f"{info}/RECORD", "")
+`
+
+func TestWheelNeedsNoGo(t *testing.T) {
+	t.Parallel()
+	python, dir := pythonProgram(t, "python"), t.TempDir()
+	build(t, python, "-c", packSetuptools, dir)
+	func() {
+		building.Lock()
+		defer building.Unlock()
+		build(t, python, "-m", "pip", "wheel", "--find-links", dir, "--wheel-dir", dir, inRepository(t, "bindings/python"))
+	}()
+	wheels, _ := filepath.Glob(filepath.Join(dir, "goccl-*-py3-none-linux_*.whl")) // the pattern is valid
+	if len(wheels) != 1 {
+		t.Fatalf("the wheels are %v", wheels)
+	}
+	h, site := hosts.New(t, hosts.Spec{})[0], filepath.Join(dir, "site")
+	output(start(t, h, python, "-m", "pip", "install", "--no-index", "--target", site, wheels[0]))
+	out := output(start(t, h, "PYTHONPATH="+site, goccl, "run", "-n", "3", "--", python, example(t, "arrays")))
+	wantLines(t, out, "has [3. 3. 3.]", 0, 1, 2)
+}
+
+func example(t *testing.T, name string) string {
+	return inRepository(t, "docs/examples/python/"+name+".py")
+}
+
+func wantLines(t *testing.T, out, text string, ranks ...int) {
+	t.Helper()
+	for _, rank := range ranks {
+		if line := fmt.Sprintf("rank %d %s\n", rank, text); !strings.Contains(out, line) {
+			t.Errorf("want %q in:\n%s", line, out)
+		}
+	}
+}
+
+// pytest runs the tests that args pick in testsuite/python, and returns how many passed and why others were skipped.
+func pytest(t *testing.T, path string, args ...string) (passed int, skips []string) {
+	t.Helper()
+	report := filepath.Join(t.TempDir(), "report.xml")
+	words := withPackage(t, "TEMP_DIR="+t.TempDir(), pythonProgram(t, "pytest"), "-q", "--junitxml", report, inRepository(t, "testsuite/python/"+path))
+	output(start(t, hosts.New(t, hosts.Spec{})[0], append(words, args...)...))
+	var results struct {
+		Cases []struct {
+			Skipped *struct {
+				Message string `xml:"message,attr"`
+			} `xml:"skipped"`
+		} `xml:"testsuite>testcase"`
+	}
+	data, err := os.ReadFile(report)
+	if err == nil {
+		err = xml.Unmarshal(data, &results)
+	}
+	if err != nil {
+		t.Fatal(err)
+	}
+	for _, c := range results.Cases {
+		if c.Skipped == nil {
+			passed++
+		} else {
+			skips = append(skips, c.Skipped.Message)
+		}
+	}
+	return passed, skips
+}
+
+func TestPythonPackage(t *testing.T) {
+	t.Parallel()
+	if passed, skips := pytest(t, ""); passed == 0 || len(skips) > 0 {
+		t.Errorf("%d passed, and these were skipped: %q", passed, skips)
+	}
+}
+
+// skipCauses sort PyTorch's reasons to skip a test, as docs/pytorch.md lists them. The first that matches counts.
+var skipCauses = []struct {
+	name    string
+	pattern *regexp.Regexp
+}{
+	{"GPU", regexp.MustCompile(`CUDA|stream`)},
+	{"ranks", regexp.MustCompile(`world size`)},
+	{"backend's name", regexp.MustCompile(`(?i)gloo|nccl|mpi`)},
+	{"disabled by PyTorch", regexp.MustCompile(`github.com/pytorch`)},
+	{"torchvision", regexp.MustCompile(`torchvision`)},
+}
+
+func TestPyTorchsOwnSuite(t *testing.T) {
+	t.Parallel()
+	passed, skips := pytest(t, "pytorch_suite.py")
+	for _, cause := range skipCauses {
+		before := len(skips)
+		skips = slices.DeleteFunc(skips, cause.pattern.MatchString)
+		t.Logf("skipped for %s: %d", cause.name, before-len(skips))
+	}
+	if passed < 66 || len(skips) > 0 {
+		t.Errorf("%d passed, want 66; skipped for no known cause: %q", passed, skips)
+	}
+}
+
+const fitted = "has y = 3.00 x + 1.00"
+
+func TestDDPOnTwoHosts(t *testing.T) {
+	t.Parallel()
+	var agents []*process
+	for i, h := range hosts.Alike(t, 2, hosts.Spec{Docker: true}) {
+		agents = append(agents, start(t, h, withPackage(t, torchrun(t), "--nnodes=2", fmt.Sprint("--node-rank=", i), "--master-addr=host0", example(t, "ddp"))...))
+	}
+	wantLines(t, output(agents...), fitted, 0, 1)
+}
+
+func TestAccelerateUnderTorchrun(t *testing.T) {
+	t.Parallel()
+	p := start(t, hosts.New(t, hosts.Spec{})[0], withPackage(t, torchrun(t), "--nproc-per-node=2", example(t, "accelerated"))...)
+	wantLines(t, output(p), fitted, 0, 1)
+}
+
+func TestTrainingOutlivesARankUnderGocclRun(t *testing.T) {
+	t.Parallel()
+	words := withPackage(t, "TMPDIR="+t.TempDir(), goccl, "run", "-n", "3", "--grace", "24h", "--", pythonProgram(t, "python"), example(t, "survive"))
+	p := start(t, hosts.New(t, hosts.Spec{})[0], words...)
+	wantFailure(p, "rank 0 was killed by SIGKILL")
+	wantLines(t, p.out.String(), fitted+" with [1, 2]", 1, 2)
+}
