@@ -200,3 +200,30 @@ func TestTrainingOutlivesARankUnderGocclRun(t *testing.T) {
 	wantFailure(p, "rank 0 was killed by SIGKILL")
 	wantLines(t, p.out.String(), fitted+" with [1, 2]", 1, 2)
 }
+
+func TestTrainingOutlivesARankUnderSrun(t *testing.T) {
+	t.Parallel()
+	const script = `GOCCL_RANK=$SLURM_PROCID GOCCL_SIZE=$SLURM_NTASKS GOCCL_JOB_ID=$SLURM_JOB_ID exec "$@"`
+	words := withPackage(t, "TMPDIR="+t.TempDir(), "srun", "-n", "3", "--kill-on-bad-exit=0", "--wait=0",
+		"sh", "-c", script, "sh", pythonProgram(t, "python"), example(t, "survive"))
+	p := newCluster(t, 1).start(t, words...)
+	wantFailure(p, "task 0: Killed")
+	wantLines(t, p.out.String(), fitted+" with [1, 2]", 1, 2)
+}
+
+// restarted loses rank 1 at torchrun's first attempt, whose store the second inherits.
+const restarted = `
+import os, torch, torch.distributed as dist
+dist.init_process_group("goccl")
+attempt, total = os.environ["TORCHELASTIC_RESTART_COUNT"], torch.ones(1)
+if attempt == "0" and dist.get_rank() == 1:
+    os._exit(1)
+dist.all_reduce(total)
+print(f"rank {dist.get_rank()} has {total.item()} at attempt {attempt}\n", end="")
+`
+
+func TestTorchrunRestartsAGroup(t *testing.T) {
+	t.Parallel()
+	words := withPackage(t, torchrun(t), "--nproc-per-node=2", "--max-restarts=1", "--no-python", pythonProgram(t, "python"), "-c", restarted)
+	wantLines(t, output(start(t, hosts.New(t, hosts.Spec{})[0], words...)), "has 2.0 at attempt 1", 0, 1)
+}

@@ -1,6 +1,7 @@
 """The package's own API."""
 
 import array
+import contextlib
 import gc
 import os
 import pickle
@@ -191,16 +192,21 @@ def test_memory_and_communicators_end_with_their_last_user(comm):
     def descriptors():
         gc.collect()
         comm.barrier()
-        return len(os.listdir("/proc/self/fd"))
+        files = set()
+        for fd in os.listdir("/proc/self/fd"):
+            with contextlib.suppress(OSError):  # the listing's own, or one that init is still closing
+                status = os.fstat(int(fd))
+                files.add((status.st_dev, status.st_ino))
+        return files
 
     before = descriptors()
     tail = np.frombuffer(comm.alloc(1 << 20), "f")[1:]
     tail += 1
     comm.all_reduce(tail)
-    assert descriptors() > before and tail.min() == 2
+    assert descriptors() - before and tail.min() == 2
     del tail
     goccl.init_all(2)
-    assert descriptors() == before and len(comm.alloc(0)) == 0
+    assert descriptors() <= before and len(comm.alloc(0)) == 0
 
 
 @on_comms(1)
