@@ -92,6 +92,21 @@ def test_ddp_all_reduces_while_backward_goes_on(rank, size):
     assert len(waited) == 1 and len(futures) > 1
 
 
+@on_groups(2)
+def test_compiled_code_calls_the_backend(rank, size):
+    def step(x):
+        dist.all_reduce(x, async_op=True).wait()
+        dist.barrier()
+        return x + len(goccl.torch.live()) + goccl.torch.alloc(1)
+
+    assert torch.compile(step, backend="aot_eager")(torch.ones(1)) == 4
+    for hook in (None, goccl.torch.average_hook):
+        model = DDP(mlp())
+        if hook:
+            model.register_comm_hook(None, hook)
+        assert_same_weights(train(torch.compile(model, backend="aot_eager"), own(rank)), reference(size))
+
+
 def sharded(mesh=None, **options):
     model = mlp()
     for module in (model[0], model[2], model):

@@ -8,6 +8,7 @@ import torch.distributed as dist
 from torch._C._distributed_c10d import GradBucket
 
 from .._register import register as _register
+from ._eager import eager as _eager
 from ._group import ProcessGroup as _ProcessGroup
 
 __all__ = ["alloc", "average_hook", "live"]
@@ -22,6 +23,7 @@ def _ours(group: dist.ProcessGroup | None) -> _ProcessGroup:
     return group
 
 
+@_eager
 def alloc(shape: int | Sequence[int], dtype: torch.dtype | None = None, group: dist.ProcessGroup | None = None) -> torch.Tensor:
     """Return a zeroed tensor that ranks on this host use without a copy, in any group.
 
@@ -34,11 +36,13 @@ def alloc(shape: int | Sequence[int], dtype: torch.dtype | None = None, group: d
     return torch.frombuffer(memory, dtype=model.dtype).view(model.shape)
 
 
+@_eager
 def live(group: dist.ProcessGroup | None = None) -> list[int]:
     """Return the group's ranks that took part in its last collective. Only with recovery on may that be fewer than all."""
     return _ours(group).collectives.live()
 
 
+@_eager
 def average_hook(group: dist.ProcessGroup | None, bucket: GradBucket) -> torch.futures.Future[torch.Tensor]:
     """A DDP communication hook that divides gradients by the number of live ranks, where DDP would use the group's size."""
     options = dist.AllreduceOptions()

@@ -18,6 +18,7 @@ from .._library import Envelope, check, load
 from .._register import NAME
 from .._spec import Op
 from . import _buckets, _sparse
+from ._eager import eager
 from ._meeting import meet
 from ._tensors import TORCH_ELEMENTS, Staging
 from ._work import Work, seconds
@@ -80,6 +81,7 @@ def _uneven(tensors: Sequence[Tensor]) -> list[int] | None:
     return counts if len(set(counts)) > 1 else None
 
 
+@eager
 class ProcessGroup(dist.ProcessGroup):
     def __init__(self, store: Store, rank: int, size: int, timeout: timedelta, params: object) -> None:
         super().__init__(rank, size)  # type: ignore[call-arg, arg-type]

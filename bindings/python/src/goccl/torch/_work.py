@@ -11,6 +11,7 @@ from torch.futures import Future
 
 from .. import _work
 from .._library import Envelope
+from ._eager import eager
 
 
 def seconds(timeout: timedelta | None) -> float | None:
@@ -19,6 +20,7 @@ def seconds(timeout: timedelta | None) -> float | None:
     return limit if limit > 0 else None
 
 
+@eager
 class Work(dist.Work):
     def __init__(
         self, parts: Sequence[_work.Work], outputs: list[Tensor], limit: float | None = None, envelope: Envelope | None = None
