@@ -232,6 +232,16 @@ def test_work_and_futures(rank, size):
 
 
 @on_groups(2)
+def test_a_future_is_done_once_its_work_is(rank, size):
+    for turn in range(1000):
+        work = dist.all_reduce(torch.ones(1), async_op=True)
+        future = work.get_future()
+        while not (work.wait() if turn % 10 else work.is_completed()):
+            pass
+        assert future.value()[0] == 2
+
+
+@on_groups(2)
 def test_the_groups_short_forms(rank, size):
     group, tensor, outs = dist.group.WORLD, torch.tensor([rank + 2]), [torch.tensor([0]), torch.tensor([0])]
     group.allgather(outs, tensor).wait()

@@ -29,17 +29,22 @@ class Work(dist.Work):
         self.parts, self.outputs = parts, outputs
         self._limit, self._envelope = limit, envelope
         self._future: Future[list[Tensor]] | None = None
+        self._unset: list[Future[None]] = []  # what completes _future, until a thread takes it
 
     def wait(self, timeout: timedelta | None = None) -> bool:
         for part in self.parts:
             part.wait(seconds(timeout) or self._limit)
+        if self._future is not None:
+            # Another thread may have seen the end first, and not yet have completed the future.
+            _set(self._unset)
+            self._future.wait()
         return True
 
     def synchronize(self) -> None:
         self.wait()
 
     def is_completed(self) -> bool:
-        return all(part.done() for part in self.parts)
+        return all(part.done() for part in self.parts) and (self._future is None or self._future.done())
 
     def exception(self) -> Exception | None:
         return next((part._error for part in self.parts if part.done() and part._error), None)
@@ -62,9 +67,10 @@ class Work(dist.Work):
     def get_future(self) -> Future[list[Tensor]]:
         if self._future is None:
             ended: Future[None] = Future()
+            self._unset.append(ended)
             # A future that set_exception has failed crashes DDP. One whose callback has raised does not.
             self._future = ended.then(functools.partial(_outcome, self.parts, self.outputs))
-            _after(self.parts, lambda: ended.set_result(None))
+            _after(self.parts, functools.partial(_set, self._unset))
             if _work.on_completer():
                 # A callback that waited for the future would block the thread that is to complete it.
                 for part in self.parts:
@@ -73,6 +79,14 @@ class Work(dist.Work):
                 # DDP is about to wait for the future, where Ctrl-C is not heeded. This wait comes first.
                 torch.autograd.Variable._execution_engine.queue_callback(self.synchronize)
         return self._future
+
+
+def _set(unset: list[Future[None]]) -> None:
+    try:
+        ended = unset.pop()
+    except IndexError:
+        return
+    ended.set_result(None)
 
 
 def _outcome(parts: Sequence[_work.Work], outputs: list[Tensor], _: object) -> list[Tensor]:
