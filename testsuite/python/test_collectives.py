@@ -286,12 +286,15 @@ def test_allocated_tensors(rank, size):
 
 @on_groups(2)
 def test_bad_arguments_leave_the_group_usable(rank, size):
-    x, freed = torch.ones(4), torch.ones(4)
+    x, freed = torch.ones(4), torch.ones(9000)
+    tail, gaps = freed[5000:], freed[5000::2]
     freed.untyped_storage().resize_(0)
     mesh = dist.init_device_mesh("cpu", (size,))
     for phrase, call in [
         ("on meta", lambda: dist.all_reduce(torch.ones(1, device="meta"))),
         ("freed", lambda: dist.all_reduce(freed)),
+        ("freed", lambda: dist.all_reduce(tail)),
+        ("freed", lambda: dist.broadcast(gaps, 0)),
         ("DTensor has no memory", lambda: dist.all_reduce(dist.tensor.DTensor.from_local(x, mesh))),
         ("BITAND is not an op for float32", lambda: dist.all_reduce(x, ReduceOp.BAND)),
         ("AVG is not an op for bool", lambda: dist.all_reduce(x.bool(), ReduceOp.AVG)),

@@ -130,7 +130,7 @@ class ProcessGroup(dist.ProcessGroup):
             t = tensors[0]
             if type(t) is Tensor and t.is_cpu and t.layout is torch.strided and t.is_contiguous() and not t.is_neg():
                 how, address = _PLAIN_REDUCTIONS.get((t.dtype, hash(opts.reduceOp))), t.data_ptr()
-                if how and address and opts.timeout == _NO_TIMEOUT:
+                if how and address > t.storage_offset() * t.itemsize and opts.timeout == _NO_TIMEOUT:
                     comm = self.collectives
                     check(comm.call(self._all_reduce, address, address, t.numel(), how[0], how[1], comm.value, None))
                     return None

@@ -21,6 +21,9 @@ def _real(tensor: Tensor) -> Tensor:
         raise ValueError(f"goccl: the tensor is on {tensor.device}, and this backend is for the CPU")
     if tensor.layout is not torch.strided:
         raise ValueError(f"goccl: the tensor's layout is {tensor.layout}; only all_reduce takes sparse tensors, in COO form")
+    # A view of a freed storage has its offset for an address.
+    if tensor.data_ptr() == tensor.storage_offset() * tensor.itemsize and tensor.numel():
+        raise ValueError("goccl: the tensor's storage has been freed")
     return tensor
 
 
@@ -49,11 +52,8 @@ class Staging:
         self._copies: list[tuple[Tensor, Tensor]] = []
 
     def _span(self, dense: Tensor) -> Span:
-        address, count = dense.data_ptr(), dense.numel()
-        if count and not address:
-            raise ValueError("goccl: the tensor's storage has been freed")
         self._held.append(dense)
-        return address, count, TORCH_ELEMENTS.get(dense.dtype) or opaque(str(dense.dtype), dense.element_size())
+        return dense.data_ptr(), dense.numel(), TORCH_ELEMENTS.get(dense.dtype) or opaque(str(dense.dtype), dense.element_size())
 
     def read(self, tensor: Tensor, beside: Span | None = None, block: int | None = None) -> Span:
         """Present an input. It is copied if it overlaps the output `beside`, unless the smaller is that `block` of the larger."""
