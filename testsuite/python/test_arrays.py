@@ -84,7 +84,7 @@ def test_types_and_buffers(comm):
     comm.all_reduce(goccl.view(bits, goccl.Type.BFLOAT16))
     comm.all_reduce(scalar)
     assert (numbers[0], text, bits[0], scalar) == (1, b"0!1!", 0x4000, 4)
-    for dtype in (">i4", "M8[s]", "U3", [("Odd", "i2"), ("y", "f8")]):
+    for dtype in (">i4", "M8[s]", "U3", [("Odd", "i2"), ("y", "f8")], [("when", "M8[s]"), ("y", "f4")]):
         moved = np.full(2, me).astype(dtype)
         comm.broadcast(moved, root=1)
         assert_array_equal(moved, np.full(2, 1).astype(dtype))
@@ -92,11 +92,16 @@ def test_types_and_buffers(comm):
 
 @on_comms(2)
 def test_bad_arguments_leave_the_communicator_usable(comm):
-    x = np.ones(4, "f")
+    x, released = np.ones(4, "f"), memoryview(bytearray(1))
+    released.release()
     for kind, phrase, call in [
         (TypeError, "dst is a list", lambda: comm.all_reduce([1.0])),
         (TypeError, "dst holds float32, and the other buffer float64", lambda: comm.all_reduce(x, np.ones(4))),
         (TypeError, "Python objects", lambda: comm.broadcast(np.array([None]), root=0)),
+        (TypeError, "Python objects", lambda: comm.broadcast(goccl.view(np.array([None]), goccl.Type.UINT8), root=0)),
+        (TypeError, "Python objects", lambda: comm.broadcast(np.zeros(1, "M8[s],O"), root=0)),
+        (TypeError, "other pointers", lambda: comm.broadcast(np.array(["text"], "T"), root=0)),
+        (ValueError, "dst cannot be read: .*released", lambda: comm.all_reduce(released)),
         (TypeError, "integer", lambda: comm.broadcast(x, root=0.0)),
         (ValueError, "read-only", lambda: comm.all_reduce(b"1234")),
         (ValueError, "not contiguous", lambda: comm.all_reduce(x[::2])),

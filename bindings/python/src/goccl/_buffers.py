@@ -40,9 +40,26 @@ def _element(memory: memoryview) -> Element:
         return ELEMENTS[f"{_KINDS[code]}{8 * memory.itemsize}"]
     if code == "?":
         return ELEMENTS["bool"]
-    if code == "O" or code.startswith("T{") and any("O" in field for field in code.split(":")[::2]):
-        raise TypeError("goccl: a buffer of Python objects means nothing to another process")
     return opaque(f"the format {memory.format!r}", memory.itemsize)
+
+
+def _export(name: str, source: Any) -> tuple[memoryview, Element]:
+    try:
+        memory = memoryview(source)
+    except TypeError:
+        raise TypeError(f"goccl: {name} is a {type(source).__name__}, not an array or another buffer") from None
+    except ValueError as error:
+        # NumPy does not export the arrays of ml_dtypes, of dates, or of records with either.
+        dtype = getattr(source, "dtype", None)
+        if dtype is None:
+            raise ValueError(f"goccl: {name} cannot be read: {error}") from None
+        if not dtype.hasobject:
+            return memoryview(source.view(f"V{dtype.itemsize}")), ELEMENTS.get(dtype.name) or opaque(dtype.name, dtype.itemsize)
+    else:
+        # A record's format has the names of its fields between colons.
+        if "O" not in memory.format or not any("O" in field for field in memory.format.split(":")[::2]):
+            return memory, _element(memory)
+    raise TypeError(f"goccl: {name} holds Python objects or other pointers, which mean nothing to another process")
 
 
 class _Exported(ctypes.Structure):
@@ -59,24 +76,14 @@ _release_buffer = ctypes.PYFUNCTYPE(None, ctypes.c_void_p)(("PyBuffer_Release", 
 
 def span_of(name: str, buffer: Data, writes: bool, held: list[object]) -> Span:
     """Describe a buffer. It cannot move or be resized while `held` lasts."""
-    source: Any = buffer
-    element = None
     if isinstance(buffer, View):
-        source, element = buffer.buffer, NUMBERS[buffer.type]
-    try:
-        memory = memoryview(source)
-    except TypeError:
-        raise TypeError(f"goccl: {name} is a {type(source).__name__}, not an array or another buffer") from None
-    except ValueError:
-        # NumPy does not export the arrays of ml_dtypes, or of dates.
-        dtype = source.dtype
-        memory = memoryview(source.view(f"u{dtype.itemsize}"))
-        element = element or ELEMENTS.get(dtype.name) or opaque(dtype.name, dtype.itemsize)
+        memory, element = _export(name, buffer.buffer)[0], NUMBERS[buffer.type]
+    else:
+        memory, element = _export(name, buffer)
     if not memory.c_contiguous:
         raise ValueError(f"goccl: {name} is not contiguous in C order: copy it first, as numpy.ascontiguousarray does")
     if writes and memory.readonly:
         raise ValueError(f"goccl: {name} is read-only")
-    element = element or _element(memory)
     count, rest = divmod(memory.nbytes, SIZES[element.type] * element.width or 1)
     if rest:
         raise ValueError(f"goccl: {name} has {memory.nbytes} bytes, which is not a whole number of {element.name}")
