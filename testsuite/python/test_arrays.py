@@ -6,6 +6,7 @@ import gc
 import os
 import pickle
 import signal
+import sys
 import threading
 import weakref
 
@@ -147,6 +148,7 @@ def test_work_keeps_its_buffers_and_reports_its_end(comm):
     data, called = np.ones(1 << 20), threading.Event()
     alive = weakref.ref(data)
     work = comm.start(lambda g: g.all_reduce(alive()))
+    work.add_done_callback(sys.exit)  # it must not end the thread that calls back
     work.add_done_callback(lambda _: called.set())
     del data
     with fails(Code.IN_PROGRESS, "timed out after 0.01s"):

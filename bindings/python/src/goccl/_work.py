@@ -100,7 +100,10 @@ class Work:
         for callback in callbacks:
             try:
                 callback(self)
-            except Exception:
+            except BaseException as error:
+                # SystemExit would end the thread that all other works need.
+                if not isinstance(error, Exception) and not on_completer():
+                    raise
                 logging.getLogger("goccl").exception("a work's callback failed")
 
 
