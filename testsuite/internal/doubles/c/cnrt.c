@@ -1,0 +1,29 @@
+/* Cambricon's CNRT. Its error numbers are not the real ones. */
+#include "core.h"
+
+enum { NO_DEVICE = 100001, INVALID_DEVICE, INVALID_QUEUE };
+
+int cnrtGetDeviceCount(unsigned *count) {
+	ENTER();
+	return (*count = double_devices()) ? 0 : NO_DEVICE;
+}
+
+int cnrtSetDevice(int device) {
+	ENTER();
+	return double_select(MLU, device) ? 0 : INVALID_DEVICE;
+}
+
+int cnrtQueueSync(void *queue) {
+	ENTER();
+	return double_wait(MLU, queue) ? 0 : INVALID_QUEUE;
+}
+
+const char *cnrtGetErrorStr(int code) {
+	switch (code) {
+	case 0: return "success";
+	case NO_DEVICE: return "no device is detected";
+	case INVALID_DEVICE: return "invalid device ordinal";
+	case INVALID_QUEUE: return "invalid queue";
+	}
+	return "unknown error";
+}

@@ -1,0 +1,91 @@
+/* What libdouble.so gives the doubles. No number here is a vendor's. */
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+enum kind { CUDA, ROCM, NPU, MLU, MUSA, XPU, KINDS };
+enum type { NO_TYPE, BF16, E4M3, E5M2, F16, F32, F64, I8, I16, I32, I64, U8, U16, U32, U64 };
+enum op { NO_OP, AVG, MAX, MIN, PROD, SUM };
+enum verb { ALL_REDUCE, REDUCE, BROADCAST, ALL_GATHER, REDUCE_SCATTER, SEND, RECV };
+enum { MAX_DEVICES = 16, MAX_RANKS = 16 };
+
+/* probe.c */
+
+/* double_fatal ends the process over a use that would corrupt or hang a real library. */
+_Noreturn void double_fatal(const char *format, ...) __attribute__((format(printf, 1, 2)));
+/* double_enter counts a call, and returns the code injected into it, or 0. */
+int double_enter(const char *symbol);
+#define ENTER() \
+	do { \
+		int injected = double_enter(__func__); \
+		if (injected) return injected; \
+	} while (0)
+
+/* stream.c */
+
+struct stream;
+int double_devices(void);
+/* double_select sets this thread's device, unless there is no such device. */
+bool double_select(enum kind, int device);
+void double_deselect(enum kind);
+/* double_current returns this thread's device, or -1. */
+int double_current(enum kind);
+struct stream *double_stream_new(enum kind, int device);
+/* double_stream resolves a handle, where NULL is the default stream. It returns NULL unless the stream is open and on this thread's device. */
+struct stream *double_stream(enum kind, void *handle);
+void double_stream_close(struct stream *);
+/* double_enqueue has the stream's thread call run. Lazy work waits for later work or a wait, so that a missing wait always shows. */
+void double_enqueue(struct stream *, void (*run)(void *), void *arg, bool lazy);
+/* double_wait waits for a stream's work. It returns false if double_stream refuses the handle. */
+bool double_wait(enum kind, void *handle);
+void double_wait_device(enum kind, int device);
+
+/* memory.c: CUDA's memory. The host faults if it touches a device address. */
+
+void *double_alloc(size_t bytes, bool pinned);
+bool double_free(void *address, bool pinned);
+/* double_resolve returns where a range of device or pinned memory really is, or NULL if it is not within one allocation. */
+void *double_resolve(const void *address, size_t bytes, bool pinned);
+
+/* reduce.c */
+
+size_t double_size(enum type);
+/* double_reduce folds n blocks of count elements, which lie back to back. */
+void double_reduce(void *dst, const char *blocks, int n, size_t count, enum type, enum op);
+
+/* comm.c and call.c */
+
+struct vendor {
+	enum kind kind;
+	size_t id_bytes;
+	enum type types[64]; /* by the vendor's number */
+	enum op ops[8];      /* likewise */
+	unsigned reducible;  /* a bit for each enum type, or 0 for all */
+	bool own_device;     /* ranks on one host may not share a device */
+	bool no_null;        /* even a buffer that the call ignores may not be NULL */
+	int bad_argument, null_pointer, bad_usage, unsupported, system;
+};
+
+/* A call has the vendor's numbers for type and op. A send uses only src, and a receive only dst. */
+struct call {
+	enum verb verb;
+	const void *src;
+	void *dst;
+	uint64_t count;
+	int type, op;
+	int64_t peer; /* or root */
+};
+
+struct comm;
+int double_id(const struct vendor *, void *id);
+/* double_init returns once all n ranks have called it. */
+int double_init(const struct vendor *, struct comm **, uint64_t n, const void *id, int64_t rank);
+/* double_destroy waits for the communicator's work, and double_abort ends it. */
+int double_destroy(const struct vendor *, struct comm *);
+int double_abort(const struct vendor *, struct comm *);
+int double_async_error(const struct vendor *, struct comm *);
+bool double_busy(struct comm *);
+const char *double_last_error(void);
+int double_call(const struct vendor *, struct comm *, void *stream, struct call);
+int double_group_start(const struct vendor *);
+int double_group_end(const struct vendor *);

@@ -1,0 +1,142 @@
+/* The thread's device, and streams: queues of work with a thread each. */
+#include <pthread.h>
+#include <signal.h>
+#include <stdlib.h>
+
+#include "core.h"
+
+struct work {
+	struct work *next;
+	void (*run)(void *);
+	void *arg;
+};
+
+/* Streams are never freed, so that a stale handle stays recognizable. */
+struct stream {
+	struct stream *next;
+	enum kind kind;
+	int device;
+	bool closed;
+	struct work *first, **last;
+	uint64_t queued, released, done;
+	pthread_cond_t has_work, did_work;
+};
+
+static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+static struct stream *streams, *defaults[KINDS][MAX_DEVICES];
+static __thread int selected[KINDS]; /* the device plus 1 */
+
+int double_devices(void) {
+	const char *text = getenv("DOUBLE_DEVICES");
+	int count = text ? atoi(text) : 8;
+	return count < MAX_DEVICES ? count : MAX_DEVICES;
+}
+
+static int devices;
+__attribute__((constructor)) static void count_devices(void) { devices = double_devices(); }
+
+bool double_select(enum kind kind, int device) {
+	if (device < 0 || device >= devices) return false;
+	selected[kind] = device + 1;
+	return true;
+}
+
+void double_deselect(enum kind kind) { selected[kind] = 0; }
+
+int double_current(enum kind kind) { return selected[kind] - 1; }
+
+static void *serve(void *arg) {
+	struct stream *s = arg;
+	pthread_mutex_lock(&lock);
+	while (!s->closed || s->first) {
+		if (s->done == s->released) {
+			pthread_cond_wait(&s->has_work, &lock);
+			continue;
+		}
+		struct work *w = s->first;
+		if (!(s->first = w->next)) s->last = &s->first;
+		pthread_mutex_unlock(&lock);
+		w->run(w->arg);
+		free(w);
+		pthread_mutex_lock(&lock);
+		s->done++;
+		pthread_cond_broadcast(&s->did_work);
+	}
+	pthread_mutex_unlock(&lock);
+	return NULL;
+}
+
+static struct stream *start(enum kind kind, int device) {
+	struct stream *s = malloc(sizeof *s);
+	*s = (struct stream){streams, kind, device, .last = &s->first, .has_work = PTHREAD_COND_INITIALIZER, .did_work = PTHREAD_COND_INITIALIZER};
+	sigset_t all, old;
+	pthread_t thread;
+	sigfillset(&all);
+	pthread_sigmask(SIG_SETMASK, &all, &old);
+	if (pthread_create(&thread, NULL, serve, s)) double_fatal("no thread for a stream");
+	pthread_detach(thread);
+	pthread_sigmask(SIG_SETMASK, &old, NULL);
+	return streams = s;
+}
+
+struct stream *double_stream_new(enum kind kind, int device) {
+	pthread_mutex_lock(&lock);
+	struct stream *s = start(kind, device);
+	pthread_mutex_unlock(&lock);
+	return s;
+}
+
+struct stream *double_stream(enum kind kind, void *handle) {
+	int device = double_current(kind);
+	if (device < 0) return NULL;
+	pthread_mutex_lock(&lock);
+	if (!handle && !(handle = defaults[kind][device])) handle = defaults[kind][device] = start(kind, device);
+	struct stream *s = streams;
+	while (s && (s != handle || s->closed || s->kind != kind || s->device != device)) s = s->next;
+	pthread_mutex_unlock(&lock);
+	return s;
+}
+
+static void release(struct stream *s) {
+	s->released = s->queued;
+	pthread_cond_signal(&s->has_work);
+}
+
+void double_stream_close(struct stream *s) {
+	pthread_mutex_lock(&lock);
+	s->closed = true;
+	release(s);
+	pthread_mutex_unlock(&lock);
+}
+
+void double_enqueue(struct stream *s, void (*run)(void *), void *arg, bool lazy) {
+	struct work *w = malloc(sizeof *w);
+	*w = (struct work){NULL, run, arg};
+	pthread_mutex_lock(&lock);
+	*s->last = w;
+	s->last = &w->next;
+	s->queued++;
+	if (!lazy) release(s);
+	pthread_mutex_unlock(&lock);
+}
+
+static void drain(struct stream *s) {
+	release(s);
+	for (uint64_t queued = s->queued; s->done < queued;) pthread_cond_wait(&s->did_work, &lock);
+}
+
+bool double_wait(enum kind kind, void *handle) {
+	struct stream *s = double_stream(kind, handle);
+	if (!s) return false;
+	pthread_mutex_lock(&lock);
+	drain(s);
+	pthread_mutex_unlock(&lock);
+	return true;
+}
+
+void double_wait_device(enum kind kind, int device) {
+	pthread_mutex_lock(&lock);
+	for (struct stream *s = streams; s; s = s->next)
+		if (s->kind == kind && s->device == device) drain(s);
+	pthread_mutex_unlock(&lock);
+}

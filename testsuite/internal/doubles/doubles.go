@@ -1,0 +1,123 @@
+//go:build linux
+
+// Package doubles builds stand-ins for the vendors' collective libraries and device
+// runtimes. They have the vendors' ABIs, and move data between processes in host memory.
+// Their numbers are written apart from the spec, so that the two can disagree.
+//
+// Calls only enqueue, and a stream waits for a lost peer until the communicator is aborted.
+// A use that would corrupt a real library, such as a call after an abort or on a thread
+// with another device, ends the process with status 70. They read these variables:
+//
+//	DOUBLE_DEVICES  the number of devices of each kind, 8 by default
+//	DOUBLE_FAIL     what [Inject] takes
+//	GOCCL_HOST_ID   the host, on which NCCL and RCCL want a device for each rank
+package doubles
+
+import (
+	"embed"
+	"errors"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"strings"
+	"sync"
+	"testing"
+)
+
+//go:embed c
+var sources embed.FS
+
+const (
+	core    = "libdouble.so"
+	oldHCCL = "libhccl-without-groups.so"
+)
+
+// stages gives the compiler's arguments for each library. A library links only those of earlier stages.
+var stages = []map[string]string{
+	{core: "probe.c stream.c memory.c reduce.c comm.c call.c flow.c -pthread -lm -ldl"},
+	{
+		"libcuda.so.1":   "cuda.c " + core,
+		"libamdhip64.so": "hip.c " + core,
+		"libmusart.so":   "musa.c " + core,
+		"libascendcl.so": "acl.c " + core,
+		"libcnrt.so":     "cnrt.c " + core,
+		"libnccl.so.2":   "nccl.c " + core,
+		"libccl.so.2":    "oneccl.c " + core,
+	},
+	{
+		"librccl.so.1": "rccl.c libamdhip64.so " + core,
+		"libmccl.so.2": "mccl.c libmusart.so " + core,
+		"libcncl.so":   "cncl.c libcnrt.so " + core,
+		"libhccl.so":   "hccl.c libascendcl.so " + core,
+		oldHCCL:        "hccl.c -DNO_GROUPS libascendcl.so " + core,
+	},
+}
+
+var flags = strings.Fields("-shared -fPIC -pipe -std=gnu11 -D_GNU_SOURCE -Wall -Werror -Wl,--no-as-needed,-Bsymbolic,-z,defs,-rpath,$ORIGIN")
+
+// compiled returns each library's bytes by its file name.
+var compiled = sync.OnceValues(func() (map[string][]byte, error) {
+	dir, err := os.MkdirTemp("", "doubles")
+	if err != nil {
+		return nil, err
+	}
+	defer os.RemoveAll(dir)
+	if err := os.CopyFS(dir, sources); err != nil {
+		return nil, err
+	}
+	libraries := map[string][]byte{}
+	for _, stage := range stages {
+		var compiling sync.WaitGroup
+		var mu sync.Mutex
+		for name, args := range stage {
+			compiling.Go(func() {
+				library, failure := compile(filepath.Join(dir, "c"), name, args)
+				mu.Lock()
+				defer mu.Unlock()
+				libraries[name], err = library, errors.Join(err, failure)
+			})
+		}
+		if compiling.Wait(); err != nil {
+			return nil, err
+		}
+	}
+	return libraries, nil
+})
+
+func compile(dir, name, args string) ([]byte, error) {
+	cmd := exec.Command("cc", slices.Concat(flags, []string{"-o", name, "-Wl,-soname," + name}, strings.Fields(args))...)
+	cmd.Dir = dir
+	if out, err := cmd.CombinedOutput(); err != nil {
+		return nil, fmt.Errorf("compiling %s: %w\n%s", name, err, out)
+	}
+	return os.ReadFile(filepath.Join(dir, name))
+}
+
+// Build returns a new folder for LD_LIBRARY_PATH, with all six libraries and the runtimes.
+// The test may remove some. Ranks meet in the folder, so those of one job need the same.
+func Build(t testing.TB) (dir string) {
+	t.Helper()
+	libraries, err := compiled()
+	if err != nil {
+		t.Fatal(err)
+	}
+	dir = t.TempDir()
+	for name, library := range libraries {
+		if err := os.WriteFile(filepath.Join(dir, name), library, 0o755); err != nil {
+			t.Fatal(err)
+		}
+	}
+	return dir
+}
+
+// BuildWithoutGroups is Build with an HCCL that has HcclBatchSendRecv but no groups.
+func BuildWithoutGroups(t testing.TB) (dir string) {
+	t.Helper()
+	dir = Build(t)
+	if err := os.Rename(filepath.Join(dir, oldHCCL), filepath.Join(dir, "libhccl.so")); err != nil {
+		t.Fatal(err)
+	}
+	return dir
+}

@@ -1,0 +1,24 @@
+//go:build linux
+
+package doubles
+
+import (
+	"debug/elf"
+	"path/filepath"
+	"slices"
+	"testing"
+)
+
+func TestOnlyOneHCCLHasGroups(t *testing.T) {
+	for dir, want := range map[string]bool{Build(t): true, BuildWithoutGroups(t): false} {
+		file, err := elf.Open(filepath.Join(dir, "libhccl.so"))
+		if err != nil {
+			t.Fatal(err)
+		}
+		defer file.Close()
+		symbols, err := file.DynamicSymbols()
+		if got := slices.ContainsFunc(symbols, func(s elf.Symbol) bool { return s.Name == "HcclGroupStart" }); err != nil || got != want {
+			t.Errorf("it has groups: %t, want %t (%v)", got, want, err)
+		}
+	}
+}
