@@ -186,7 +186,7 @@ gocclResult_t gocclGroupEndAsync(gocclWork_t *work);
 /* Returns the work's result, or gocclInProgress once the seconds have passed. 0 only looks, and below 0 is for ever. */
 gocclResult_t gocclWorkWait(gocclWork_t work, double seconds);
 
-/* Has token's 8 bytes written to fd, such as a pipe or an eventfd, once the work has ended. fd is duplicated. */
+/* Has token's 8 bytes written to fd, such as a pipe or an eventfd, once the work has ended. fd is duplicated: once for all works, if it is a pipe. */
 gocclResult_t gocclWorkNotify(gocclWork_t work, int fd, uint64_t token);
 
 /* Is gocclCommLive as the work's last collective left it. Before success, it returns what gocclWorkWait would. */

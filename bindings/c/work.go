@@ -6,13 +6,10 @@ import "C"
 import (
 	"cmp"
 	"context"
-	"encoding/binary"
 	"math"
 	"slices"
 	"sync"
 	"time"
-
-	"golang.org/x/sys/unix"
 
 	"github.com/goccl/goccl/generated/errcode"
 	"github.com/goccl/goccl/runtime/ccl"
@@ -160,36 +157,6 @@ func goWorkLive(t *C.thread_t, handle C.uintptr_t, ranks *C.int, capacity C.int,
 		}
 		return putRanks(live, ranks, capacity, count)
 	})
-}
-
-//export goWorkNotify
-func goWorkNotify(t *C.thread_t, handle C.uintptr_t, fd C.int, token C.uint64_t) C.int {
-	return works.with(t, handle, func(w *work) error {
-		own, err := unix.FcntlInt(uintptr(fd), unix.F_DUPFD_CLOEXEC, 0)
-		if err == unix.EBADF { //nolint:errorlint // it is a bare errno
-			return invalid("descriptor %d is not open", fd)
-		} else if err != nil {
-			return errorf(errcode.System, "duplicating descriptor %d: %v", fd, err)
-		}
-		go func() {
-			defer unix.Close(own) //nolint:errcheck // nothing is buffered
-			for _, part := range w.parts {
-				<-part.Done()
-			}
-			notify(own, binary.NativeEndian.AppendUint64(nil, uint64(token)))
-		}()
-		return nil
-	})
-}
-
-// notify waits for room. It gives up if nobody is reading any more.
-func notify(fd int, token []byte) {
-	for {
-		if _, err := unix.Write(fd, token); err != unix.EAGAIN && err != unix.EINTR { //nolint:errorlint // it is a bare errno
-			return
-		}
-		_, _ = unix.Poll([]unix.PollFd{{Fd: int32(fd), Events: unix.POLLOUT}}, -1)
-	}
 }
 
 //export goWorkDestroy

@@ -1,5 +1,6 @@
 /* Groups, work handles, and communicators that come of others. */
 #include <sys/eventfd.h>
+#include <sys/resource.h>
 
 #include "check.h"
 
@@ -60,6 +61,24 @@ CASE(work_runs_in_the_background) {
 	CHECK(count == 2 && live[0] == 0 && live[1] == 1);
 	OK(gocclWorkDestroy(work));
 	FAILS(gocclWorkWait(work, 0), gocclInvalidArgument, "destroyed");
+}
+
+/* More works than there are descriptors, or room in the pipe, or threads that Go allows. */
+CASE(many_works_notify_one_pipe) {
+	enum { N = 20000 };
+	gocclComm_t comms[2];
+	gocclWork_t work;
+	int ends[2];
+	uint64_t token, sum = 0;
+	OK(gocclCommInitAll(comms, 2, NULL));
+	CHECK(pipe(ends) == 0 && setrlimit(RLIMIT_NOFILE, &(struct rlimit){100, 100}) == 0);
+	OK(gocclBarrier(comms[0], &work));
+	FAILS(gocclWorkNotify(work, ends[0], 0), gocclInvalidArgument, "not open for writing");
+	for (int i = 0; i < N; i++) OK(gocclWorkNotify(work, ends[1], i));
+	close(ends[1]);
+	OK(gocclBarrier(comms[1], NULL));
+	while (read(ends[0], &token, sizeof token) > 0) sum += token;
+	CHECK(sum == (uint64_t)N * (N - 1) / 2);
 }
 
 CASE(refused_call_spoils_its_group) {
