@@ -145,4 +145,4 @@ class Calls:
         address, count, e = buf
         source = ANY_SOURCE if peer is None else self._peer("peer", peer)
         wanted = ANY_TAG if tag is None else integer("tag", tag)
-        return self._lib.gocclRecvTagged, (address, count * e.width, e.type, source, wanted, ctypes.byref(envelope))
+        return self._lib.gocclRecvTagged, (address, count * e.width, e.type, source, wanted, envelope._fields)

@@ -28,12 +28,21 @@ class Error(RuntimeError):
         return type(self), (str(self), self.code, self.ranks)
 
 
-class Envelope(ctypes.Structure):
-    """Which message a receive took. It is filled by the time that the receive has ended."""
+class Envelope:
+    """Which message a receive took. Its rank and tag are -1 until the receive has ended."""
 
-    _fields_ = (("rank", c_int), ("tag", c_int))
-    rank: int
-    tag: int
+    __slots__ = ("_fields",)
+
+    def __init__(self) -> None:
+        self._fields = (c_int * 2)(-1, -1)
+
+    @property
+    def rank(self) -> int:
+        return int(self._fields[0])
+
+    @property
+    def tag(self) -> int:
+        return int(self._fields[1])
 
     def __repr__(self) -> str:
         return f"Envelope(rank={self.rank}, tag={self.tag})"

@@ -77,7 +77,7 @@ class Operations(abc.ABC):
     def recv(self, buf: Data, peer: int | None, *, tag: int | None = 0) -> Envelope:
         """Fill `buf` with a message of its type and length. None takes any peer, or any tag."""
         held: list[object] = []
-        envelope = Envelope(-1, -1)
+        envelope = Envelope()
         self._issue(self._calls.recv(span_of("buf", buf, True, held), peer, tag, envelope), held)
         return envelope
 

@@ -30,7 +30,7 @@ def alloc(shape: int | Sequence[int], dtype: torch.dtype | None = None, group: d
     Each holds a file descriptor until its last view is gone, so make a few large ones and slice them.
     """
     model = torch.empty((shape,) if isinstance(shape, int) else shape, dtype=dtype, device="meta")
-    memory = _ours(group).collectives.alloc(math.prod(model.shape) * model.element_size())
+    memory = _ours(group)._collectives.alloc(math.prod(model.shape) * model.element_size())
     if not memory:
         return torch.empty_like(model, device="cpu")
     return torch.frombuffer(memory, dtype=model.dtype).view(model.shape)
@@ -39,7 +39,7 @@ def alloc(shape: int | Sequence[int], dtype: torch.dtype | None = None, group: d
 @_eager
 def live(group: dist.ProcessGroup | None = None) -> list[int]:
     """Return the group's ranks that took part in its last collective. Only with recovery on may that be fewer than all."""
-    return _ours(group).collectives.live()
+    return _ours(group)._collectives.live()
 
 
 @_eager

@@ -87,9 +87,9 @@ class ProcessGroup(dist.ProcessGroup):
         super().__init__(rank, size)  # type: ignore[call-arg, arg-type]
         self._store, self._name, self._description = store, "", ""
         self._coalesced: list[Work] | None = None
-        self.collectives = meet(store, rank, size, seconds(timeout) or 0, params if isinstance(params, Mapping) else {})
+        self._collectives = meet(store, rank, size, seconds(timeout) or 0, params if isinstance(params, Mapping) else {})
         # With a communicator of their own, one thread's sends never wait for another's blocking collective.
-        transfers = self.collectives.split(0, 0)
+        transfers = self._collectives.split(0, 0)
         assert transfers is not None
         self._transfers, self._calls = transfers, transfers.calls
         # DDP.join hands C++ the work of a one-number all-reduce and drops it. Without its Python half, a wait on it never ends.
@@ -102,12 +102,12 @@ class ProcessGroup(dist.ProcessGroup):
         limit = seconds(options.timeout)
         if options.asyncOp:
             staging.pin()
-            return self._started(Work([self.collectives.start(calls, staging, staging.finish)], outputs, limit))
+            return self._started(Work([self._collectives.start(calls, staging, staging.finish)], outputs, limit))
         if limit is None:
-            self.collectives.run(calls)
+            self._collectives.run(calls)
         else:
-            with self.collectives.job_limit(limit):
-                self.collectives.run(calls)
+            with self._collectives.job_limit(limit):
+                self._collectives.run(calls)
         staging.finish()
         return None
 
@@ -118,8 +118,8 @@ class ProcessGroup(dist.ProcessGroup):
 
     def _per_rank(self, tensors: Any, even: bool = False) -> list[Tensor]:
         listed = list(tensors[0] if len(tensors) == 1 and not isinstance(tensors[0], Tensor) else tensors)
-        if len(listed) != self.collectives.size:
-            raise ValueError(f"goccl: the list has {len(listed)} tensors for {self.collectives.size} ranks")
+        if len(listed) != self._collectives.size:
+            raise ValueError(f"goccl: the list has {len(listed)} tensors for {self._collectives.size} ranks")
         if even and _uneven(listed):
             raise ValueError(f"goccl: the list's tensors must have one size, not {_counts(listed)} elements")
         return listed
@@ -131,14 +131,14 @@ class ProcessGroup(dist.ProcessGroup):
             if type(t) is Tensor and t.is_cpu and t.layout is torch.strided and t.is_contiguous() and not t.is_neg():
                 how, address = _PLAIN_REDUCTIONS.get((t.dtype, hash(opts.reduceOp))), t.data_ptr()
                 if how and address > t.storage_offset() * t.itemsize and opts.timeout == _NO_TIMEOUT:
-                    comm = self.collectives
+                    comm = self._collectives
                     check(comm.call(self._all_reduce, address, address, t.numel(), how[0], how[1], comm.value, None))
                     return None
         options, tensor = _options(_AllreduceOptions, (opts, *args), kwargs, "op"), _one(tensors)
         if tensor.is_sparse:
-            _sparse.all_reduce(self.collectives, tensor, _op(options))
+            _sparse.all_reduce(self._collectives, tensor, _op(options))
             return Work([], [tensor])
-        _buckets.adopt(self.collectives, tensor, sys._getframe().f_back)
+        _buckets.adopt(self._collectives, tensor, sys._getframe().f_back)
         span = (s := Staging()).write(tensor, reads=True)
         work = self._issue(options, s, [tensor], self._calls.all_reduce(span, span, _op(options)))
         if work is not None and tensor.untyped_storage().nbytes() <= 8 and not tensor.requires_grad:
@@ -168,7 +168,7 @@ class ProcessGroup(dist.ProcessGroup):
         self, outputs: Sequence[Sequence[Tensor]], inputs: Sequence[Tensor], *args: Any, **kwargs: Any
     ) -> Work | None:
         options, s = _options(_c10d.AllgatherOptions, args, kwargs), Staging()
-        if len(outputs) != self.collectives.size or any(_counts(row) != _counts(inputs) for row in outputs):
+        if len(outputs) != self._collectives.size or any(_counts(row) != _counts(inputs) for row in outputs):
             raise ValueError(f"goccl: the output needs, for each rank, a list of tensors with {_counts(inputs)} elements")
         flat = [tensor for row in outputs for tensor in row]
         return self._issue(options, s, flat, self._calls.all_gather(s.write_all(flat), s.read_all(inputs)))
@@ -229,8 +229,8 @@ class ProcessGroup(dist.ProcessGroup):
         return self._issue(options, s, [output], call)
 
     def _blocks(self, tensor: Tensor, rows: Sequence[int]) -> list[int] | None:
-        if not rows and tensor.dim() > 0 and len(tensor) % self.collectives.size:
-            raise ValueError(f"goccl: {self.collectives.size} ranks cannot share {len(tensor)} rows equally")
+        if not rows and tensor.dim() > 0 and len(tensor) % self._collectives.size:
+            raise ValueError(f"goccl: {self._collectives.size} ranks cannot share {len(tensor)} rows equally")
         return [count * math.prod(tensor.shape[1:]) for count in rows] or None
 
     # Older names, which PyTorch still has.
@@ -272,19 +272,19 @@ class ProcessGroup(dist.ProcessGroup):
 
     def _end_coalescing(self, device: torch.device) -> Work:
         works, self._coalesced = self._coalesced or [], None
-        return Work([part for work in works for part in work.parts], [tensor for work in works for tensor in work.outputs])
+        return Work([part for work in works for part in work._parts], [tensor for work in works for tensor in work._outputs])
 
     def set_timeout(self, timeout: timedelta) -> None:
-        for comm in (self.collectives, self._transfers):
+        for comm in (self._collectives, self._transfers):
             comm.set_timeouts(job=seconds(timeout) or 0)
 
     def abort(self) -> None:
-        for comm in (self.collectives, self._transfers):
+        for comm in (self._collectives, self._transfers):
             comm.abort()
 
     def shutdown(self) -> None:
         """Wait for collectives and sends. As with Gloo, a receive that nobody answers holds nothing up."""
-        self.collectives.close()
+        self._collectives.close()
         for work in _work.pending(self._transfers):
             if work not in self._receives:
                 work._await(math.inf)

@@ -26,13 +26,13 @@ class Work(dist.Work):
         self, parts: Sequence[_work.Work], outputs: list[Tensor], limit: float | None = None, envelope: Envelope | None = None
     ) -> None:
         super().__init__()
-        self.parts, self.outputs = parts, outputs
+        self._parts, self._outputs = parts, outputs
         self._limit, self._envelope = limit, envelope
         self._future: Future[list[Tensor]] | None = None
         self._unset: list[Future[None]] = []  # what completes _future, until a thread takes it
 
     def wait(self, timeout: timedelta | None = None) -> bool:
-        for part in self.parts:
+        for part in self._parts:
             part.wait(seconds(timeout) or self._limit)
         if self._future is not None:
             # Another thread may have seen the end first, and not yet have completed the future.
@@ -44,17 +44,17 @@ class Work(dist.Work):
         self.wait()
 
     def is_completed(self) -> bool:
-        return all(part.done() for part in self.parts) and (self._future is None or self._future.done())
+        return all(part.done() for part in self._parts) and (self._future is None or self._future.done())
 
     def exception(self) -> Exception | None:
-        return next((part._error for part in self.parts if part.done() and part._error), None)
+        return next((part._error for part in self._parts if part.done() and part._error), None)
 
     def is_success(self) -> bool:
         return self.exception() is None
 
     def result(self) -> list[Tensor]:
         self.wait()
-        return self.outputs
+        return self._outputs
 
     def _source_rank(self) -> int:
         if self._envelope is None:
@@ -69,11 +69,11 @@ class Work(dist.Work):
             ended: Future[None] = Future()
             self._unset.append(ended)
             # A future that set_exception has failed crashes DDP. One whose callback has raised does not.
-            self._future = ended.then(functools.partial(_outcome, self.parts, self.outputs))
-            _after(self.parts, functools.partial(_set, self._unset))
+            self._future = ended.then(functools.partial(_outcome, self._parts, self._outputs))
+            _after(self._parts, functools.partial(_set, self._unset))
             if _work.on_completer():
                 # A callback that waited for the future would block the thread that is to complete it.
-                for part in self.parts:
+                for part in self._parts:
                     part._await(float("inf"))
             elif torch._C._current_graph_task_id() != -1:
                 # DDP is about to wait for the future, where Ctrl-C is not heeded. This wait comes first.
