@@ -103,6 +103,7 @@ def test_bad_arguments_leave_the_communicator_usable(comm):
         (TypeError, "Python objects", lambda: comm.broadcast(np.zeros(1, "M8[s],O"), root=0)),
         (TypeError, "other pointers", lambda: comm.broadcast(np.array(["text"], "T"), root=0)),
         (ValueError, "dst cannot be read: .*released", lambda: comm.all_reduce(released)),
+        (TypeError, "cannot be copied or pickled", lambda: pickle.dumps(comm)),
         (TypeError, "integer", lambda: comm.broadcast(x, root=0.0)),
         (ValueError, "read-only", lambda: comm.all_reduce(b"1234")),
         (ValueError, "not contiguous", lambda: comm.all_reduce(x[::2])),

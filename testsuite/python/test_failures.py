@@ -123,7 +123,10 @@ def test_a_store_may_hold_the_remains_of_earlier_groups():
 
 def test_options_are_parameters():
     def body(rank, folder):
+        join(rank, 2, folder, pg_options=dist.ProcessGroupGloo._Options())
+        with pytest.raises(TypeError, match="pg_options is a str, not a dict"):
+            dist.new_group(pg_options="GOCCL_ALGO=Ring")
         with pytest.raises(goccl.Error, match="GOCCL_DETERMINISTIC"):
-            join(rank, 2, folder, pg_options={"GOCCL_DETERMINISTIC": rank == 0})
+            dist.new_group(pg_options={"GOCCL_DETERMINISTIC": rank == 0})
 
     run(2, body)

@@ -8,6 +8,7 @@ import os
 import threading
 import weakref
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import NoReturn
 
 from . import _work
 from ._calls import Call, Calls
@@ -56,6 +57,9 @@ class Handle:
 
     def __del__(self) -> None:
         self._lib.gocclCommDestroy(self.value)
+
+    def __reduce__(self) -> NoReturn:
+        raise TypeError("goccl: a communicator cannot be copied or pickled: each process makes its own")
 
     def call(self, function: Callable[..., int], *arguments: object) -> int:
         """Make a blocking call in this thread's turn, and return its result."""

@@ -14,6 +14,7 @@ from torch._C._distributed_c10d import Store
 
 from .. import _work
 from .._calls import Call
+from .._handle import Params
 from .._library import Envelope, check, load
 from .._register import NAME
 from .._spec import Op
@@ -57,6 +58,14 @@ def _options(kind: Any, args: tuple[Any, ...], kwargs: dict[str, Any], *fields: 
     return options
 
 
+def _params(options: object) -> Params:
+    if isinstance(options, Mapping):
+        return options
+    if options is None or isinstance(options, _c10d.Backend.Options):  # Gloo's may have been left in the program
+        return {}
+    raise TypeError(f'goccl: pg_options is a {type(options).__name__}, not a dict such as {{"GOCCL_ALGO": "Ring"}}')
+
+
 def _op(options: Any) -> Op:
     op = _OPS.get(hash(options.reduceOp))
     if op is None:
@@ -87,7 +96,7 @@ class ProcessGroup(dist.ProcessGroup):
         super().__init__(rank, size)  # type: ignore[call-arg, arg-type]
         self._store, self._name, self._description = store, "", ""
         self._coalesced: list[Work] | None = None
-        self._collectives = meet(store, rank, size, seconds(timeout) or 0, params if isinstance(params, Mapping) else {})
+        self._collectives = meet(store, rank, size, seconds(timeout) or 0, _params(params))
         # With a communicator of their own, one thread's sends never wait for another's blocking collective.
         transfers = self._collectives.split(0, 0)
         assert transfers is not None
