@@ -3,10 +3,10 @@
  * memory and a work handle in place of a stream. docs/c.md is the guide.
  *
  * A function that returns a gocclResult_t returns gocclInvalidArgument for a
- * null or stale handle, and gocclInvalidUsage in a process that was forked
- * after the library was loaded. All are safe from any thread, but a
- * communicator takes one thread at a time into the calls that involve other
- * ranks, and refuses a second.
+ * null or stale handle. In a process that was forked after the library was
+ * loaded, it returns gocclInvalidUsage and writes nothing. All are safe from any
+ * thread, but a communicator takes one thread at a time into the calls that
+ * involve other ranks, and refuses a second.
  */
 #ifndef GOCCL_H
 #define GOCCL_H
@@ -174,8 +174,10 @@ gocclResult_t gocclRecvTagged(void *recvbuff, size_t count, gocclDataType_t type
 /*
  * Groups belong to a thread, and nest. Within one, calls that move data (with
  * work NULL) or that make one communicator are only recorded. The outermost end
- * makes them together, on any number of communicators. If one was refused, none
- * is made, the end returns that error, and all the group's communicators fail.
+ * makes them together, on any number of communicators. If a call returned an
+ * error, none is made, the end returns that error, and all the group's
+ * communicators fail. What only the end finds, such as a bad root or an overlap,
+ * fails the call's own communicator; the others' calls are made.
  */
 gocclResult_t gocclGroupStart(void);
 gocclResult_t gocclGroupEnd(void);
