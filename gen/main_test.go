@@ -66,12 +66,13 @@ var _ = config.Get[string](nil, param.BuffSize)`)
 
 func TestNewDeviceBreaksTheBuildUntilHandled(t *testing.T) {
 	t.Parallel()
-	tree := sources(t, "generated", backendCommand)
+	tree := fixture.Copy(t, "go.mod", "go.sum", "spec", "generated", "kernels", "runtime", backendCommand)
 	must(t, build(tree, backendCommand))
 	tree.Declare(`devices: sdaa: {
 		number: 99, goName: "SDAA", description: "a new accelerator", nodes: ["/dev/tcaicard[0-9]*"]
 		backend: {name: "tccl", goName: "TCCL", description: "its library", libraries: ["libtccl.so"]}
-	}`)
+	}
+	vendors: tccl: vendors.mccl`)
 	must(t, generate(tree.Root))
 	fixture.WantError(t, build(tree, backendCommand), "missing method TCCL")
 	tree.Write(backendCommand+"/tccl.go", "package backendcmd\n\nfunc (machine) TCCL() software { return software{} }\n")

@@ -491,11 +491,14 @@ const (
 	DialTime           Threshold = 33 // how long an address may be silent in all, and how long a caller has to prove the secret
 	JobRanks           Threshold = 34 // the most ranks of one init
 	TableFanout        Threshold = 35 // how many ranks the rendezvous, and then each of them, hands the table of addresses to
+	VendorPoll         Threshold = 50 // how often a vendor's library is asked for an asynchronous error
+	VendorDoubt        Threshold = 51 // how long a vendor's error is held back, in case a rank that has died explains it
+	VendorGrace        Threshold = 52 // how long a vendor's call may go on after a failure, before it is aborted or left behind
 )
 
 // Thresholds returns every Threshold.
 func Thresholds() []Threshold {
-	return []Threshold{NetworkRetries, NetworkRetryPause, NodeRetries, NodeRetryPause, RetryPause, VoteResend, Witnesses, Depth, LowLatencyChunk, SwapSpan, MessageCost, NetworkMessageCost, HostRanks, TurnTime, FuseLimit, FuseSpan, CompressFrom, DirectFrom, PrefetchFrom, OverwriteFrom, StringMoveFrom, PipelineChunk, PipelineSegments, DirectChunk, Bundle, MostPeers, SocketBandwidth, WriteOverhead, MemoryBandwidth, NodeBandwidth, StreamFrom, SpinTime, YieldTime, CompareTime, CoalesceBelow, Stripe, LaneBytes, DialStagger, DialTime, JobRanks, TableFanout}
+	return []Threshold{NetworkRetries, NetworkRetryPause, NodeRetries, NodeRetryPause, RetryPause, VoteResend, Witnesses, Depth, LowLatencyChunk, SwapSpan, MessageCost, NetworkMessageCost, HostRanks, TurnTime, FuseLimit, FuseSpan, CompressFrom, DirectFrom, PrefetchFrom, OverwriteFrom, StringMoveFrom, PipelineChunk, PipelineSegments, DirectChunk, Bundle, MostPeers, SocketBandwidth, WriteOverhead, MemoryBandwidth, NodeBandwidth, StreamFrom, SpinTime, YieldTime, CompareTime, CoalesceBelow, Stripe, LaneBytes, DialStagger, DialTime, JobRanks, TableFanout, VendorPoll, VendorDoubt, VendorGrace}
 }
 
 // String returns the name that users read and write.
@@ -583,6 +586,12 @@ func (t Threshold) String() string {
 		return "job-ranks"
 	case TableFanout:
 		return "table-fanout"
+	case VendorPoll:
+		return "vendor-poll"
+	case VendorDoubt:
+		return "vendor-doubt"
+	case VendorGrace:
+		return "vendor-grace"
 	}
 	return "Threshold(" + strconv.Itoa(int(t)) + ")"
 }
@@ -672,6 +681,12 @@ func ParseThreshold(name string) (Threshold, bool) {
 		return JobRanks, true
 	case "table-fanout":
 		return TableFanout, true
+	case "vendor-poll":
+		return VendorPoll, true
+	case "vendor-doubt":
+		return VendorDoubt, true
+	case "vendor-grace":
+		return VendorGrace, true
 	}
 	return 0, false
 }
@@ -714,6 +729,9 @@ var thresholdValues = [...]int64{
 	SwapSpan:           262144,
 	TableFanout:        32,
 	TurnTime:           1000,
+	VendorDoubt:        200000000,
+	VendorGrace:        500000000,
+	VendorPoll:         100000000,
 	VoteResend:         250000000,
 	Witnesses:          2,
 	WriteOverhead:      128,

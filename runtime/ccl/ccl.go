@@ -30,6 +30,16 @@ func (c *Comm) unwrap() *comm.Comm {
 	return c.inner
 }
 
+func init() {
+	comm.Front.Public = public
+	comm.Front.Unwrap = func(c any) (*comm.Comm, error) {
+		if c.(*Comm).recording() {
+			return nil, notInGroup("this call")
+		}
+		return c.(*Comm).unwrap(), nil
+	}
+}
+
 // do makes a call, or records it.
 func (c *Comm) do(ctx context.Context, r *comm.Request) error {
 	if c.recording() {

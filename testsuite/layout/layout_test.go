@@ -22,7 +22,7 @@ var order = [][]string{
 	{"runtime/internal/bootstrap", "runtime/internal/engine", "runtime/internal/transfer"},
 	{"runtime/internal/comm"},
 	{"runtime/ccl", "runtime/sim"},
-	{"runtime/ccltest", "runtime/checkpoint"},
+	{"runtime/ccltest", "runtime/checkpoint", "runtime/device"},
 	{"bindings", "tools", "testsuite", "docs"},
 }
 

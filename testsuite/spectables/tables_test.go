@@ -608,4 +608,7 @@ var thresholdCases = []thresholdCase{
 	{tuning.DialTime, 10000000000},
 	{tuning.JobRanks, 65536},
 	{tuning.TableFanout, 32},
+	{tuning.VendorPoll, 100000000},
+	{tuning.VendorDoubt, 200000000},
+	{tuning.VendorGrace, 500000000},
 }

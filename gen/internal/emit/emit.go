@@ -1,4 +1,4 @@
-// Package emit turns the spec into the Go packages under generated/.
+// Package emit turns the spec into Go packages: those under generated/, and the vendors' tables.
 package emit
 
 import (
@@ -21,6 +21,7 @@ func Packages(s *spec.Spec, files output.Files) error {
 		"generated/param/definition.go":       definitionFile(s),
 		"generated/param/launcher.go":         launcherFile(s),
 		"generated/tuning/tuning.go":          tuningFile(s),
+		"runtime/device/internal/abi/abi.go":  abiFile(s),
 	} {
 		if err := files.Render(path, file); err != nil {
 			return err

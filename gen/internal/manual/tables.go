@@ -1,6 +1,7 @@
 package manual
 
 import (
+	"cmp"
 	"fmt"
 	"strings"
 	"time"
@@ -11,8 +12,8 @@ import (
 func backends(p *page, s *spec.Spec) {
 	p.block("# Devices and backends")
 	p.block("Each device has one backend. `goccl backend [DEVICE]` shows which are present and why one is chosen.",
-		"It looks for the files below, and loads no library: collectives run on host memory only.",
-		"With no device named, it chooses the first accelerator in this table that is present.")
+		"With no device named, the first accelerator in this table that is present is chosen.",
+		"[backends.md](../backends.md) says how to use them, and what each has been run against.")
 	p.table("Device", "Hardware", "Detected by", "Backend", "Libraries", "Also looked for in")
 	for i, d := range s.Devices {
 		detected := code(d.Nodes...)
@@ -24,6 +25,28 @@ func backends(p *page, s *spec.Spec) {
 		}
 		p.row(names(d.Member), d.Description, detected, names(s.Backends()[i])+": "+d.Backend.Description,
 			code(d.Backend.Libraries...), code(d.Backend.Directories...))
+	}
+	p.block("## What each backend lacks")
+	p.block("A reduction with one of these is `unsupported`. Copies take every type.")
+	p.table("Backend", "Ops", "Types", "Can abort")
+	for _, v := range s.Vendors {
+		var ops, types []string
+		for _, op := range s.Ops {
+			if _, has := v.Ops[op.Name]; !has {
+				ops = append(ops, op.Name)
+			}
+		}
+		for _, t := range s.DTypes {
+			if !v.Reducible(t) {
+				types = append(types, t.Name)
+			}
+		}
+		p.row(code(v.Name), code(ops...), code(types...), map[bool]string{true: "yes", false: "no"}[v.Symbols["abort"] != ""])
+	}
+	p.block("## Runtimes")
+	p.table("Backend", "Selects the device through", "Visibility variables")
+	for _, v := range s.Vendors {
+		p.row(code(v.Name), cmp.Or(code(v.Runtime.Libraries...), "its own library"), code(v.Visibility...))
 	}
 }
 

@@ -24,7 +24,7 @@ func (s *Spec) check() error {
 	for _, members := range [][]Member{
 		Members(s.DTypes), Members(s.Ops), Members(s.Errors), Members(s.Links), Members(s.Thresholds),
 		s.Tiers, s.Protocols, s.Algorithms, Members(s.Collectives), s.Timeouts,
-		s.Retries, Members(s.Devices), s.Backends(), Members(s.ParamTypes), Members(s.Parsers), s.ParamFlags,
+		s.Retries, Members(s.Devices), s.Backends(), Members(s.ParamTypes), Members(s.Parsers), s.ParamFlags, Members(s.Functions),
 	} {
 		v.checkUnique(members)
 	}
@@ -39,6 +39,7 @@ func (s *Spec) check() error {
 	for _, d := range s.Devices {
 		v.checkDevice(d)
 	}
+	v.checkVendors(s)
 	v.checkParams(s)
 	return errors.Join(v...)
 }

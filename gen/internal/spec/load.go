@@ -22,6 +22,8 @@ func Load(dir string) (*Spec, error) {
 		decode(tables, "errors", &s.Errors),
 		decode(tables, "retries", &s.Retries),
 		decode(tables, "devices", &s.Devices),
+		decode(tables, "functions", &s.Functions),
+		decode(tables, "vendors", &s.Vendors),
 		decode(tables, "tiers", &s.Tiers),
 		decode(tables, "protocols", &s.Protocols),
 		decode(tables, "algorithms", &s.Algorithms),

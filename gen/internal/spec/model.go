@@ -9,6 +9,8 @@ type Spec struct {
 	Errors      []Error
 	Retries     []Member
 	Devices     []Device
+	Functions   []Function
+	Vendors     []Vendor
 	Tiers       []Member
 	Protocols   []Member
 	Algorithms  []Member

@@ -29,6 +29,8 @@ type family struct {
 	policy   policy
 	saboteur Saboteur // nil outside tests
 	launched bool     // by Init
+
+	localRank int
 }
 
 // newFamily refuses settings that cannot work, so that init need not wait for peers to find out.

@@ -175,7 +175,10 @@ func join(ctx context.Context, values *config.Values, options Options, place boo
 		Recovery: recovers, Adaptive: config.Get(values, param.TimeoutAdaptive), Retries: int(config.Get(values, param.RetryCount)),
 		Quiet: isQuiet(values), OnTimeout: options.OnTimeout,
 	}
-	for _, site := range world.Sites {
+	for peer, site := range world.Sites {
+		if peer < rank && site.Host == world.Sites[rank].Host {
+			f.localRank++
+		}
 		settings.Hosts = append(settings.Hosts, world.HostNames[site.Host])
 	}
 	world.Group.Configure(settings, Limits{Timeouts: config.Get(values, param.Timeout), Heartbeat: config.Get(values, param.HeartbeatInterval)})

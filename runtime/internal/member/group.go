@@ -28,6 +28,8 @@ type departure struct {
 	final bool
 	// silent is true if the rank may still be running, and touching shared memory.
 	silent bool
+	// closed is true if the rank said that it closed the group.
+	closed bool
 }
 
 // Group is one rank's view of one communicator.
@@ -173,7 +175,7 @@ func (g *Group) hear(peer int, n notice) {
 	case n.Failed != nil:
 		g.depart(departure{rank: rank, err: n.Failed, told: true, final: final})
 	case n.Closed:
-		g.depart(departure{rank: rank, err: fault.New(errcode.RankFailed, "rank %d closed its communicator", rank).Blaming(rank), final: final})
+		g.depart(departure{rank: rank, err: fault.New(errcode.RankFailed, "rank %d closed its communicator", rank).Blaming(rank), final: final, closed: true})
 	case news:
 		g.Ring()
 	}

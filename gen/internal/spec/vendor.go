@@ -1,0 +1,119 @@
+package spec
+
+import (
+	"maps"
+	"slices"
+)
+
+// Function is a C function that a vendor's library may have.
+type Function struct {
+	Member
+	Need string `json:"need"`
+}
+
+// Interface is what goccl calls in one C library.
+type Interface struct {
+	Symbols   map[string]string `json:"symbols"` // by function
+	Optional  []string          `json:"optional"`
+	Results   []Result          `json:"results"`
+	ClassMask int               `json:"classMask"`
+}
+
+// Result gives a library's error number one of goccl's codes.
+type Result struct {
+	Value int    `json:"value"`
+	Code  string `json:"code"`
+}
+
+// Runtime is the library that selects a device.
+type Runtime struct {
+	Interface
+	Libraries []string `json:"libraries"`
+	Linked    bool     `json:"linked"`
+	Started   int      `json:"started"`
+}
+
+// Vendor is the C interface of the backend of the same name.
+type Vendor struct {
+	Entry
+	Interface
+	IDBytes    int            `json:"idBytes"`
+	Types      map[string]int `json:"types"`
+	Ops        map[string]int `json:"ops"`
+	Reduces    []string       `json:"reduces"`
+	Runtime    Runtime        `json:"runtime"`
+	Visibility []string       `json:"visibility"`
+}
+
+// Reducible reports whether the vendor's reductions take a type.
+func (v Vendor) Reducible(d DType) bool {
+	_, has := v.Types[d.Name]
+	return has && (len(v.Reduces) == 0 || slices.Contains(v.Reduces, d.Name))
+}
+
+// Accelerators returns the devices that have a vendor.
+func (s *Spec) Accelerators() []Device {
+	return slices.DeleteFunc(slices.Clone(s.Devices), func(d Device) bool { return len(d.Backend.Libraries) == 0 })
+}
+
+func (v *violations) checkVendors(s *Spec) {
+	for _, d := range s.Accelerators() {
+		if Find(s.Vendors, d.Backend.Name).Name == "" {
+			v.add(d.Entry, "backend %s has no row in table vendors", d.Backend.Name)
+		}
+	}
+	for _, vendor := range s.Vendors {
+		if !slices.ContainsFunc(s.Accelerators(), func(d Device) bool { return d.Backend.Name == vendor.Name }) {
+			v.add(vendor.Entry, "no accelerator has a backend of this name")
+		}
+		v.checkNumbers(vendor.Entry, "type", vendor.Types, Members(s.DTypes))
+		v.checkNumbers(vendor.Entry, "op", vendor.Ops, Members(s.Ops))
+		if _, has := vendor.Types["uint8"]; !has {
+			v.add(vendor.Entry, "it needs uint8, as which the types that it lacks are copied")
+		}
+		for _, name := range vendor.Reduces {
+			if _, has := vendor.Types[name]; !has {
+				v.add(vendor.Entry, "it reduces %s, which is not among its types", name)
+			}
+		}
+		v.checkFunctions(vendor, s.Functions)
+	}
+}
+
+func (v *violations) checkNumbers(e Entry, what string, numbers map[string]int, members []Member) {
+	owners := map[int]string{}
+	for _, name := range slices.Sorted(maps.Keys(numbers)) {
+		if Find(members, name).Name == "" {
+			v.add(e, "there is no %s %s", what, name)
+		}
+		if owner, taken := owners[numbers[name]]; taken {
+			v.add(e, "%ss %s and %s have one number", what, owner, name)
+		}
+		owners[numbers[name]] = name
+	}
+}
+
+func (v *violations) checkFunctions(vendor Vendor, functions []Function) {
+	met := map[string]int{}
+	for _, f := range functions {
+		met[f.Need] = 0
+	}
+	for _, i := range []Interface{vendor.Interface, vendor.Runtime.Interface} {
+		for _, name := range slices.Sorted(maps.Keys(i.Symbols)) {
+			f := Find(functions, name)
+			if met[f.Need]++; f.Name == "" {
+				v.add(vendor.Entry, "there is no function %s", name)
+			}
+		}
+		for _, name := range i.Optional {
+			if i.Symbols[name] == "" {
+				v.add(vendor.Entry, "optional function %s has no symbol", name)
+			}
+		}
+	}
+	for _, need := range slices.Sorted(maps.Keys(met)) {
+		if need != "" && met[need] != 1 {
+			v.add(vendor.Entry, "it has %d functions for %s, not one", met[need], need)
+		}
+	}
+}

@@ -1,0 +1,98 @@
+package device
+
+import (
+	"fmt"
+	"os"
+	"path/filepath"
+	"strings"
+
+	"github.com/goccl/goccl/generated/backend"
+	"github.com/goccl/goccl/generated/errcode"
+	"github.com/goccl/goccl/runtime/device/internal/abi"
+	"github.com/goccl/goccl/runtime/internal/fault"
+)
+
+// Presence is what a machine shows of one kind of accelerator.
+type Presence struct {
+	Kind  backend.Device
+	Nodes []string // its files under /dev
+	// HiddenBy is a visibility variable that leaves this process none of them, or is empty.
+	HiddenBy string
+
+	count int // of visible devices, as far as nodes and variables tell
+}
+
+// Usable reports whether a device is there and is not hidden.
+func (p Presence) Usable() bool { return len(p.Nodes) > 0 && p.HiddenBy == "" }
+
+// lack says why the kind is not usable.
+func (p Presence) lack() string {
+	if p.HiddenBy != "" {
+		return fmt.Sprintf("%s hides every %v device", p.HiddenBy, p.Kind)
+	}
+	return fmt.Sprintf("no %v device is present (%s)", p.Kind, strings.Join(p.Kind.Nodes(), ", "))
+}
+
+// Detect looks for each kind of accelerator, in order of preference, and loads nothing.
+// root is "/", or a folder with copies of another machine's dev and sys.
+func Detect(root string) []Presence {
+	var all []Presence
+	for _, kind := range backend.Devices() {
+		if abi.Vendors[kind.Backend()] != nil {
+			all = append(all, detect(root, kind))
+		}
+	}
+	return all
+}
+
+func detect(root string, kind backend.Device) Presence {
+	p := Presence{Kind: kind}
+	for _, pattern := range kind.Nodes() {
+		dir, name := filepath.Split(pattern)
+		entries, _ := os.ReadDir(filepath.Join(root, dir))
+		for _, entry := range entries {
+			if matched, _ := filepath.Match(name, entry.Name()); matched && isVendors(root, kind, entry.Name()) {
+				p.Nodes = append(p.Nodes, dir+entry.Name())
+			}
+		}
+	}
+	p.count = len(p.Nodes)
+	for _, variable := range abi.Vendors[kind.Backend()].Visibility {
+		//speclint:ignore the vendor's variable, not a parameter
+		if value, set := os.LookupEnv(variable); set {
+			// Runtimes stop at the first entry that is no device.
+			if value = strings.TrimSpace(value); value == "" || value == "NoDevFiles" || strings.HasPrefix(value, "-") {
+				p.HiddenBy = variable
+			} else {
+				p.count = 1 + strings.Count(value, ",")
+			}
+			break
+		}
+	}
+	return p
+}
+
+func isVendors(root string, kind backend.Device, node string) bool {
+	if kind.PCIVendor() == "" {
+		return true
+	}
+	id, _ := os.ReadFile(filepath.Join(root, "sys/class/drm", node, "device/vendor"))
+	return strings.TrimSpace(string(id)) == kind.PCIVendor()
+}
+
+// choose returns the name of the first usable kind.
+func choose(all []Presence) (string, error) {
+	var patterns, hidden []string
+	for _, p := range all {
+		if p.Usable() {
+			return p.Kind.String(), nil
+		} else if len(p.Nodes) > 0 {
+			hidden = append(hidden, p.lack())
+		}
+		patterns = append(patterns, p.Kind.Nodes()...)
+	}
+	if len(hidden) > 0 {
+		return "", fault.New(errcode.Unsupported, "no accelerator is visible: %s", strings.Join(hidden, "; "))
+	}
+	return "", fault.New(errcode.Unsupported, "no accelerator is present: looked for %s", strings.Join(patterns, ", "))
+}

@@ -1,0 +1,78 @@
+package native
+
+import (
+	"fmt"
+	"unsafe"
+
+	"github.com/goccl/goccl/generated/backend"
+	"github.com/goccl/goccl/runtime/device/internal/abi"
+)
+
+// Backend is a vendor's library of collectives.
+type Backend struct {
+	*library
+	name   backend.Backend
+	vendor *abi.Vendor
+}
+
+// LoadBackend loads an accelerator's backend, which needs no device.
+func LoadBackend(name backend.Backend) (Backend, error) {
+	vendor := abi.Vendors[name]
+	l, err := load(&vendor.Library, name.String())
+	return Backend{l, name, vendor}, err
+}
+
+// Path returns the library's file.
+func (b Backend) Path() string { return b.path }
+
+// Version is empty if the library does not tell.
+func (b Backend) Version() (_ string, err error) {
+	var major, minor, patch int32
+	switch {
+	case b.has(abi.VersionParts):
+		err = b.call(abi.VersionParts, uintptr(unsafe.Pointer(&major)), uintptr(unsafe.Pointer(&minor)), uintptr(unsafe.Pointer(&patch)))
+	case b.has(abi.Version):
+		code, scale := int32(0), int32(10000)
+		if err = b.call(abi.Version, uintptr(unsafe.Pointer(&code))); code < scale {
+			scale = 1000
+		}
+		major, minor, patch = code/scale, code%scale/100, code%100
+	default:
+		return "", nil
+	}
+	return fmt.Sprintf("%d.%d.%d", major, minor, patch), err
+}
+
+// CanAbort reports whether anything ends a call that waits for a dead rank.
+func (b Backend) CanAbort() bool { return b.has(abi.Abort) }
+
+// ID is a unique id of the vendor's. It is made of words for their alignment.
+type ID []uint64
+
+// BlankID returns room for an id.
+func (b Backend) BlankID() ID { return make(ID, (b.vendor.IDBytes+7)/8) }
+
+// FillID starts the vendor's rendezvous in this process.
+func (b Backend) FillID(d *Device, id ID) error {
+	return d.on(func() error { return b.fillID(id) })
+}
+
+func (b Backend) fillID(id ID) error { return b.call(abi.UniqueID, uintptr(unsafe.Pointer(&id[0]))) }
+
+// Join returns once all ranks have joined. Nothing interrupts it.
+func (b Backend) Join(d *Device, id ID, rank, size int) (*Comm, error) {
+	c := &Comm{Backend: b, device: d}
+	return c, d.on(func() error { return c.init(id, rank, size) })
+}
+
+func (c *Comm) init(id ID, rank, size int) error {
+	switch {
+	case c.has(abi.InitFromRoot):
+		return c.call(abi.InitFromRoot, uintptr(size), uintptr(unsafe.Pointer(&id[0])), uintptr(rank), uintptr(unsafe.Pointer(&c.handle)))
+	case c.has(abi.InitLocal):
+		device, rank := int32(c.device.Index), int32(rank)
+		return c.call(abi.InitLocal, uintptr(unsafe.Pointer(&c.handle)), 1, uintptr(unsafe.Pointer(&device)), uintptr(unsafe.Pointer(&rank)),
+			uintptr(size), uintptr(unsafe.Pointer(&id[0])))
+	}
+	return c.check(abi.InitByValue, initByValue(c.addresses[abi.InitByValue], &c.handle, size, id, rank))
+}

@@ -1,0 +1,194 @@
+package native
+
+import (
+	"cmp"
+	"slices"
+	"strings"
+	"structs"
+	"unsafe"
+
+	"github.com/goccl/goccl/generated/dtype"
+	"github.com/goccl/goccl/generated/errcode"
+	"github.com/goccl/goccl/generated/tuning"
+	"github.com/goccl/goccl/runtime/device/internal/abi"
+	"github.com/goccl/goccl/runtime/internal/fault"
+	"github.com/goccl/goccl/runtime/internal/plan"
+)
+
+// Call is a call on device memory. One with a single buffer has it in both Dst and Src.
+type Call struct {
+	Collective tuning.Collective
+	Type       dtype.Type
+	Op         dtype.Op
+	Dst, Src   uintptr
+	Count      int // of one rank's block
+	Root       int // or the peer
+	Stream     uintptr
+}
+
+// IsTransfer reports whether the call is a send or a receive.
+func (c Call) IsTransfer() bool { return c.Collective == tuning.Send || c.Collective == tuning.Recv }
+
+var functions = map[tuning.Collective]abi.Function{
+	tuning.AllReduce: abi.AllReduce, tuning.Reduce: abi.Reduce, tuning.Broadcast: abi.Broadcast,
+	tuning.AllGather: abi.AllGather, tuning.ReduceScatter: abi.ReduceScatter, tuning.Send: abi.Send, tuning.Recv: abi.Recv,
+}
+
+// Admit returns an error if the vendor lacks something for the last of the calls, which are made together.
+func (b Backend) Admit(calls []Call) *fault.Error {
+	call := &calls[len(calls)-1]
+	if call.IsTransfer() && !b.groups() && !b.has(abi.Batch) && slices.ContainsFunc(calls[:len(calls)-1], Call.IsTransfer) {
+		return fault.New(errcode.Unsupported, "this release of %v cannot group sends and receives", b.name)
+	}
+	if !plan.Reduces(call.Collective) {
+		return nil
+	}
+	if _, has := b.vendor.Ops[call.Op]; !has {
+		ops := slices.DeleteFunc(dtype.Ops(), func(op dtype.Op) bool { _, has := b.vendor.Ops[op]; return !has })
+		return fault.New(errcode.Unsupported, "%v has no %v, only %s", b.name, call.Op, List(ops))
+	}
+	if !slices.Contains(b.vendor.Reduces, call.Type) {
+		return fault.New(errcode.Unsupported, "%v cannot reduce %v, only %s", b.name, call.Type, List(b.vendor.Reduces))
+	}
+	return nil
+}
+
+// List joins names with commas.
+func List[T interface{ String() string }](items []T) string {
+	names := make([]string, len(items))
+	for i, item := range items {
+		names[i] = item.String()
+	}
+	return strings.Join(names, ", ")
+}
+
+func (b Backend) groups() bool { return b.has(abi.GroupStart) && b.has(abi.GroupEnd) }
+
+// Comm is a vendor's communicator. No call may begin after Abort or Destroy has.
+type Comm struct {
+	Backend
+	device *Device
+	handle uintptr
+}
+
+// Issue enqueues admitted calls that are not empty, as one group.
+func (c *Comm) Issue(calls []Call) error {
+	return c.device.on(func() error {
+		switch {
+		case len(calls) == 1:
+			return c.enqueue(&calls[0])
+		case !c.groups():
+			return c.enqueueUngrouped(calls)
+		}
+		err := c.call(abi.GroupStart)
+		if err != nil {
+			return err
+		}
+		for i := 0; err == nil && i < len(calls); i++ {
+			err = c.enqueue(&calls[i])
+		}
+		// The thread must not be left in a group.
+		return cmp.Or(err, c.call(abi.GroupEnd))
+	})
+}
+
+// elements returns the vendor's count and type. A type that it lacks goes as bytes.
+func (c *Comm) elements(call *Call) (count, number uintptr) {
+	if number, has := c.vendor.Types[call.Type]; has {
+		return uintptr(call.Count), number
+	}
+	return uintptr(call.Count * call.Type.Size()), c.vendor.Types[dtype.U8]
+}
+
+func (c *Comm) enqueue(call *Call) error {
+	f := functions[call.Collective]
+	if f == abi.Broadcast && !c.has(f) {
+		f = abi.BroadcastInPlace
+	}
+	args := append(make([]uintptr, 0, 8), call.Src)
+	if f != abi.BroadcastInPlace && !call.IsTransfer() {
+		// Not every vendor takes a null dst away from the root of a reduce.
+		args = append(args, cmp.Or(call.Dst, call.Src))
+	}
+	count, number := c.elements(call)
+	args = append(args, count, number)
+	if plan.Reduces(call.Collective) {
+		args = append(args, c.vendor.Ops[call.Op])
+	}
+	if plan.HasRoot(call.Collective) || call.IsTransfer() {
+		args = append(args, uintptr(call.Root))
+	}
+	return c.call(f, append(args, c.handle, call.Stream)...)
+}
+
+// batchItem is HCCL's HcclSendRecvItem.
+type batchItem struct {
+	_        structs.HostLayout
+	receives uint32
+	buffer   uintptr
+	count    uintptr
+	dtype    uint32
+	peer     uint32
+}
+
+// enqueueUngrouped makes the collectives one by one, and then a batch of each stream's sends and receives.
+func (c *Comm) enqueueUngrouped(calls []Call) error {
+	var streams []uintptr
+	batches := map[uintptr][]batchItem{}
+	for i := range calls {
+		call := &calls[i]
+		if !call.IsTransfer() || !c.has(abi.Batch) {
+			if err := c.enqueue(call); err != nil {
+				return err
+			}
+			continue
+		}
+		count, number := c.elements(call)
+		item := batchItem{buffer: call.Src, count: count, dtype: uint32(number), peer: uint32(call.Root)}
+		if call.Collective == tuning.Recv {
+			item.receives = 1
+		}
+		if batches[call.Stream] == nil {
+			streams = append(streams, call.Stream)
+		}
+		batches[call.Stream] = append(batches[call.Stream], item)
+	}
+	for _, stream := range streams {
+		items := batches[stream]
+		if err := c.call(abi.Batch, uintptr(unsafe.Pointer(&items[0])), uintptr(len(items)), c.handle, stream); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// AsyncError returns the error that an enqueued call has met, if the vendor tells. It is safe beside Issue.
+func (c *Comm) AsyncError() error {
+	f, result := abi.AsyncError, int32(0)
+	if !c.has(f) {
+		if f = abi.AsyncResult; !c.has(f) {
+			return nil
+		}
+	}
+	return c.device.on(func() error {
+		if f == abi.AsyncResult {
+			result = int32(c.invoke(f, c.handle))
+		} else if err := c.call(f, c.handle, uintptr(unsafe.Pointer(&result))); err != nil {
+			return err
+		}
+		if c.Results[result] == errcode.InProgress {
+			return nil
+		}
+		return c.check(f, result)
+	})
+}
+
+// Abort ends the calls in progress and frees the communicator. It needs CanAbort.
+func (c *Comm) Abort() error {
+	return c.device.on(func() error { return c.call(abi.Abort, c.handle) })
+}
+
+// Destroy waits for the enqueued calls and frees the communicator.
+func (c *Comm) Destroy() error {
+	return c.device.on(func() error { return c.call(abi.Destroy, c.handle) })
+}

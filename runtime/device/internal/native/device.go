@@ -1,0 +1,130 @@
+package native
+
+import (
+	"runtime"
+	"sync"
+	"unsafe"
+
+	"github.com/goccl/goccl/generated/backend"
+	"github.com/goccl/goccl/generated/errcode"
+	"github.com/goccl/goccl/runtime/device/internal/abi"
+	"github.com/goccl/goccl/runtime/internal/fault"
+)
+
+// Runtime is the library that selects one kind of device.
+type Runtime struct {
+	*library
+	Kind backend.Device
+}
+
+var (
+	starting sync.Mutex
+	started  = map[backend.Device]bool{}
+)
+
+// LoadRuntime loads and starts an accelerator's runtime.
+func LoadRuntime(kind backend.Device) (Runtime, error) {
+	vendor := abi.Vendors[kind.Backend()]
+	l, err := load(&vendor.Runtime, "the runtime of "+kind.String())
+	if err != nil {
+		return Runtime{}, err
+	}
+	starting.Lock()
+	defer starting.Unlock()
+	if l.has(abi.Start) && !started[kind] {
+		if result := int32(l.invoke(abi.Start, 0)); result != 0 && result != vendor.Started {
+			return Runtime{}, l.check(abi.Start, result)
+		}
+		started[kind] = true
+	}
+	return Runtime{l, kind}, nil
+}
+
+// Count returns the number of visible devices, or -1 if the runtime cannot tell.
+func (r Runtime) Count() (int, error) {
+	count := int32(-1)
+	if !r.has(abi.DeviceCount) {
+		return -1, nil
+	}
+	err := r.call(abi.DeviceCount, uintptr(unsafe.Pointer(&count)))
+	return int(count), err
+}
+
+// Device is one accelerator. It is immutable, and its context lasts as long as the process.
+type Device struct {
+	Runtime
+	Index   int
+	context uintptr // if the runtime has them
+}
+
+// Open prepares a device for use from any thread.
+func (r Runtime) Open(index int) (_ *Device, err error) {
+	runtime.LockOSThread()
+	defer runtime.UnlockOSThread()
+	d := &Device{Runtime: r, Index: index}
+	if r.has(abi.RetainContext) {
+		var device int32
+		if err = r.call(abi.GetDevice, uintptr(unsafe.Pointer(&device)), uintptr(index)); err == nil {
+			err = r.call(abi.RetainContext, uintptr(unsafe.Pointer(&d.context)), uintptr(device))
+		}
+	} else if err = r.call(abi.SetDevice, uintptr(index)); err == nil && r.has(abi.GetContext) {
+		err = r.call(abi.GetContext, uintptr(unsafe.Pointer(&d.context)))
+	}
+	return d, err
+}
+
+// on runs f on a locked thread that has the device selected. Other goroutines
+// may have used the thread for other devices, so it is selected every time.
+func (d *Device) on(f func() error) (err error) {
+	runtime.LockOSThread()
+	defer runtime.UnlockOSThread()
+	if d.has(abi.SetContext) {
+		err = d.call(abi.SetContext, d.context)
+	} else {
+		err = d.call(abi.SetDevice, uintptr(d.Index))
+	}
+	if err != nil {
+		return err
+	}
+	return f()
+}
+
+// Offers returns an error unless the runtime has a function.
+func (d *Device) Offers(f abi.Function) error {
+	if d.has(f) {
+		return nil
+	}
+	return fault.New(errcode.Unsupported, "goccl cannot do that on %v, only on %v: use the vendor's runtime", d.Kind, backend.CUDA)
+}
+
+// Do calls one of the runtime's functions. A pointer must be converted in the call itself.
+//
+//go:uintptrescapes
+func (d *Device) Do(f abi.Function, args ...uintptr) error {
+	if err := d.Offers(f); err != nil {
+		return err
+	}
+	return d.on(func() error { return d.call(f, args...) })
+}
+
+// AllocPinned returns host memory that the device copies to and from by itself.
+func (d *Device) AllocPinned(bytes int) ([]byte, error) {
+	var address uintptr
+	if err := d.Do(abi.AllocPinned, uintptr(unsafe.Pointer(&address)), uintptr(bytes)); err != nil {
+		return nil, err
+	}
+	return unsafe.Slice(pointer(address), bytes), nil
+}
+
+// FreePinned returns memory from AllocPinned.
+func (d *Device) FreePinned(memory []byte) error {
+	return d.Do(abi.FreePinned, uintptr(unsafe.Pointer(&memory[0])))
+}
+
+// Copy enqueues an Upload or a Download. host is not empty, and must stay where it is until that has ended.
+func (d *Device) Copy(f abi.Function, address uintptr, host []byte, stream uintptr) error {
+	if f == abi.Upload {
+		return d.Do(f, address, uintptr(unsafe.Pointer(&host[0])), uintptr(len(host)), stream)
+	}
+	return d.Do(f, uintptr(unsafe.Pointer(&host[0])), address, uintptr(len(host)), stream)
+}

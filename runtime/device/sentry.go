@@ -1,0 +1,142 @@
+package device
+
+import (
+	"context"
+	"sync/atomic"
+	"time"
+
+	"github.com/goccl/goccl/generated/errcode"
+	"github.com/goccl/goccl/generated/tuning"
+	"github.com/goccl/goccl/runtime/internal/fault"
+	"github.com/goccl/goccl/runtime/internal/member"
+)
+
+// abortLimit is how long Close waits for a vendor's abort, or for a call that it is to end.
+const abortLimit = 10 * time.Second
+
+func grace() time.Duration { return time.Duration(tuning.VendorGrace.Value()) }
+
+// sentry turns a dead rank, a timeout or a vendor's error into the communicator's failure,
+// and keeps its caller from waiting long in the vendor's library after one.
+type sentry struct {
+	vigil member.Vigil
+	rank  int
+	// doing is the call that the limits apply to, or nil. The communicator's caller writes it.
+	doing          atomic.Pointer[string]
+	stop, finished chan struct{}
+}
+
+// post starts the watch, which calls failed at most once.
+func (s *sentry) post(c carrier, failed func()) {
+	s.stop, s.finished = make(chan struct{}), make(chan struct{})
+	go func() {
+		defer close(s.finished)
+		if s.watch(c) {
+			failed()
+		}
+	}()
+}
+
+// dismiss must come before the host communicator closes.
+func (s *sentry) dismiss() {
+	if s.stop != nil {
+		close(s.stop)
+		<-s.finished
+	}
+}
+
+// watch reports whether it has ended for a failure.
+func (s *sentry) watch(c carrier) bool {
+	ticker := time.NewTicker(time.Duration(tuning.VendorPoll.Value()))
+	defer ticker.Stop()
+	var call *string
+	var since time.Time
+	var patience member.Patience
+	for {
+		stirred := s.vigil.Stirred()
+		if s.vigil.Check() != nil {
+			return true
+		}
+		select {
+		case <-s.stop:
+			return false
+		case <-stirred:
+		case <-s.vigil.Troubled():
+		case <-ticker.C:
+			s.inspect(c)
+			if doing := s.doing.Load(); doing != call {
+				call, since, patience = doing, time.Now(), member.Patience{}
+			} else if call != nil {
+				_ = s.vigil.Weigh(&patience, *call, time.Since(since)) // Check finds it
+			}
+		}
+	}
+}
+
+// inspect fails the communicator if the carrier has met an error. It is safe from any goroutine.
+func (s *sentry) inspect(c carrier) {
+	if s.vigil.Check() == nil {
+		_ = s.verdict(c.poll(), "an enqueued call")
+	}
+}
+
+// refuse fails the communicator over an error of this rank's, since the peers have made their calls.
+func (s *sentry) refuse(err *fault.Error, name string) *fault.Error {
+	return s.vigil.Fail(err.In("%s on rank %d", name, s.rank).Blaming(s.rank))
+}
+
+// verdict takes the result of a vendor's call, and returns the communicator's failure.
+// An aborted call may report success, and one that lost a peer does not know which.
+func (s *sentry) verdict(result error, name string) error {
+	if result == nil {
+		if err := s.vigil.Trouble(); err != nil {
+			return err
+		}
+		return nil
+	}
+	own, doubt := fault.From(result), time.Duration(tuning.VendorDoubt.Value())
+	if own.Code == errcode.InvalidArgument || own.Code == errcode.Unsupported {
+		doubt = 0
+	}
+	for start := time.Now(); s.vigil.Check() == nil && time.Since(start) < doubt; {
+		time.Sleep(time.Millisecond)
+	}
+	return s.refuse(own, name)
+}
+
+// begin puts a call under the op and job limits, until end.
+func (s *sentry) begin(name string) { s.doing.Store(&name) }
+func (s *sentry) end()              { s.doing.Store(nil) }
+
+// aside runs f on a goroutine of its own, and returns its result. It leaves f behind if
+// that outlasts a failure, so f must not touch what the caller or Close may then free.
+func (s *sentry) aside(ctx context.Context, name string, f func() error) error {
+	s.begin(name)
+	defer s.end()
+	done := make(chan error, 1)
+	go func() { done <- f() }()
+	select {
+	case err := <-done:
+		return err
+	case <-ctx.Done():
+		_ = s.vigil.GiveUp(ctx, name)
+	case <-s.vigil.Troubled():
+	}
+	select {
+	case err := <-done:
+		return err
+	case <-time.After(grace()):
+		return s.vigil.Trouble()
+	}
+}
+
+// attend is aside on a healthy communicator, and then verdict.
+func (s *sentry) attend(ctx context.Context, name string, f func() error) error {
+	if err := s.vigil.Check(); err != nil {
+		return err
+	}
+	if ctx.Err() != nil {
+		return s.vigil.GiveUp(ctx, name)
+	}
+	return s.verdict(s.aside(ctx, name, f), name)
+}

@@ -1,0 +1,22 @@
+package comm
+
+import "github.com/goccl/goccl/runtime/internal/member"
+
+// Front gives other public packages what ccl does not export. ccl's init function writes it.
+var Front struct {
+	// Unwrap returns the communicator in a *ccl.Comm, or an error for the g of a record function.
+	Unwrap func(c any) (*Comm, error)
+	// Public turns an error that is not nil into a *ccl.Error, which starts with during unless that is empty.
+	Public func(err error, during string) error
+}
+
+// LocalRank returns this rank's place among those of its init that are on its host.
+func (c *Comm) LocalRank() int {
+	if c == nil {
+		return 0
+	}
+	return c.localRank
+}
+
+// Vigil is for a communicator that stands for another library's.
+func (c *Comm) Vigil() member.Vigil { return c.group.Vigil() }

@@ -1,0 +1,120 @@
+package member
+
+import (
+	"context"
+	"slices"
+	"time"
+
+	"github.com/goccl/goccl/runtime/internal/fault"
+)
+
+// Vigil watches a group's ranks while another library carries their calls. Nothing tells
+// it which of those have ended, so a rank that goes without closing fails the group.
+// Its methods are safe from any goroutine until the group closes, unless they say otherwise.
+type Vigil struct{ g *Group }
+
+// Vigil returns once this rank's outposts would tell it that they close. A barrier
+// must follow before any rank may.
+func (g *Group) Vigil() Vigil {
+	g.survey(g.outpostRanks()...)
+	return Vigil{g}
+}
+
+// Count records a collective that the other library has been given. It is for the
+// communicator's caller, which can make no collective of its own afterwards.
+func (v Vigil) Count() { v.g.own.Complete(v.g.own.Done() + 1) }
+
+// Fail fails the group on all ranks, and returns the first error.
+func (v Vigil) Fail(err *fault.Error) *fault.Error { return v.g.Fail(err) }
+
+// Trouble returns the error that has failed the group on any rank. It may follow Close.
+func (v Vigil) Trouble() *fault.Error { return v.g.Trouble() }
+
+// Troubled is closed once Trouble is not nil.
+func (v Vigil) Troubled() <-chan struct{} { return v.g.troubled }
+
+// Stirred is closed when Check may next find something.
+func (v Vigil) Stirred() <-chan struct{} {
+	s := v.g.session
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.stirred
+}
+
+// Check fails the group if a rank has died, or has closed without making a collective
+// that this rank has counted. It returns the group's failure, and is cheap while all is well.
+func (v Vigil) Check() *fault.Error {
+	if !v.g.alarm.Load() {
+		return nil
+	}
+	err := v.Trouble()
+	if err == nil {
+		err = v.casualty()
+	}
+	if err == nil {
+		return nil
+	}
+	return v.Fail(err)
+}
+
+func (v Vigil) casualty() *fault.Error {
+	g := v.g
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	for _, d := range g.departures {
+		switch {
+		case !g.attached, d.told:
+		case d.closed:
+			if d.final && !g.standing(d.rank).Completed(g.own.Done()) {
+				return d.err
+			}
+		case slices.ContainsFunc(g.departures, func(e departure) bool { return e.rank == d.rank && e.closed }):
+		case d.silent, v.hears(d.rank): // any other may have closed unheard
+			return d.err
+		}
+	}
+	return nil
+}
+
+// hears reports whether a rank is always connected to this one.
+func (v Vigil) hears(rank int) bool {
+	return v.g.IsNeighbour(rank) || slices.Contains(v.g.outpostRanks(), rank)
+}
+
+// behind returns the ranks that have counted fewer collectives. Unless it is thorough, it asks only those that it hears.
+func (v Vigil) behind(thorough bool) []int {
+	g := v.g
+	if _ = g.census(thorough); !thorough {
+		g.survey(g.outpostRanks()...)
+	}
+	return slices.DeleteFunc(g.late(g.own.Done()), func(rank int) bool { return !thorough && !v.hears(rank) })
+}
+
+// Weigh acts on the op and job limits for a call that has waited so long, and returns the failure if it makes one.
+func (v Vigil) Weigh(p *Patience, call string, waited time.Duration) *fault.Error {
+	if v.g.Left(p, waited, waited) > 0 {
+		return nil
+	}
+	err := v.g.Weigh(Wait{p, call, waited, waited, func(thorough bool) ([]int, string) {
+		if late := v.behind(thorough); len(late) > 0 {
+			return late, "did not arrive"
+		}
+		return []int{v.g.rank}, "had no answer from its device"
+	}})
+	if err == nil {
+		return nil
+	}
+	return v.Fail(err)
+}
+
+// GiveUp fails the group for a call whose context has ended.
+func (v Vigil) GiveUp(ctx context.Context, call string) *fault.Error {
+	var late []int
+	if timedOut(ctx) {
+		late = v.behind(true)
+	}
+	if err := v.Trouble(); err != nil {
+		return v.Fail(err)
+	}
+	return v.Fail(v.g.Interrupted(ctx, late, "had not arrived").In("%s", call))
+}

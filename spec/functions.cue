@@ -1,0 +1,57 @@
+package spec
+
+// #Function is a C function that a vendor's library may have, under a name of
+// its own. Where vendors' signatures differ, each is a function. All return a
+// 32-bit result, 0 for success, unless the description says otherwise.
+#Function: {
+	#Member
+	// Every backend, or its runtime, has exactly one function for each need.
+	need?: string
+}
+
+functions: [string]: #Function
+functions: {
+	uniqueID: {number: 0, goName: "UniqueID", need: "id", description: "(id*)"}
+	initByValue: {number: 1, goName: "InitByValue", need: "init", description: "(comm*, n, id, rank), with the id by value"}
+	initLocal: {number: 2, goName: "InitLocal", need: "init", description: "(comm*, 1, device*, rank*, n, id*)"}
+	initFromRoot: {number: 3, goName: "InitFromRoot", need: "init", description: "(n, id*, rank, comm*)"}
+	destroy: {number: 4, goName: "Destroy", need: "destroy", description: "(comm)"}
+	abort: {number: 5, goName: "Abort", description: "(comm), which also frees it"}
+	asyncError: {number: 6, goName: "AsyncError", description: "(comm, result*)"}
+	asyncResult: {number: 7, goName: "AsyncResult", description: "(comm), and returns the asynchronous error"}
+	errorText: {number: 8, goName: "ErrorText", description: "(result), and returns a string"}
+	storeErrorText: {number: 9, goName: "StoreErrorText", description: "(result, char**)"}
+	lastError: {number: 10, goName: "LastError", description: "(null), and returns the last warning as a string"}
+	version: {number: 11, goName: "Version", description: "(int*): major × 10000 + minor × 100 + patch, or major × 1000 below 10000"}
+	versionParts: {number: 12, goName: "VersionParts", description: "(major*, minor*, patch*)"}
+
+	allReduce: {number: 20, goName: "AllReduce", need: "all-reduce", description: "(src, dst, count, type, op, comm, stream)"}
+	reduce: {number: 21, goName: "Reduce", need: "reduce", description: "(src, dst, count, type, op, root, comm, stream)"}
+	broadcast: {number: 22, goName: "Broadcast", need: "broadcast", description: "(src, dst, count, type, root, comm, stream)"}
+	broadcastInPlace: {number: 23, goName: "BroadcastInPlace", need: "broadcast", description: "(buffer, count, type, root, comm, stream)"}
+	allGather: {number: 24, goName: "AllGather", need: "all-gather", description: "(src, dst, count, type, comm, stream)"}
+	reduceScatter: {number: 25, goName: "ReduceScatter", need: "reduce-scatter", description: "(src, dst, count, type, op, comm, stream)"}
+	send: {number: 26, goName: "Send", need: "send", description: "(buffer, count, type, peer, comm, stream)"}
+	recv: {number: 27, goName: "Recv", need: "receive", description: "(buffer, count, type, peer, comm, stream)"}
+	groupStart: {number: 28, goName: "GroupStart", need: "group start", description: "()"}
+	groupEnd: {number: 29, goName: "GroupEnd", need: "group end", description: "()"}
+	batch: {number: 30, goName: "Batch", description: "(items*, count, comm, stream): sends and receives, where there are no groups"}
+
+	// Of the device's runtime.
+	start: {number: 40, goName: "Start", description: "(0), once in a process"}
+	deviceCount: {number: 41, goName: "DeviceCount", description: "(int*), of those that are visible"}
+	setDevice: {number: 42, goName: "SetDevice", need: "selection", description: "(index), for the calling thread"}
+	getDevice: {number: 43, goName: "GetDevice", description: "(device*, index)"}
+	retainContext: {number: 44, goName: "RetainContext", need: "selection", description: "(context*, device): the primary one"}
+	getContext: {number: 45, goName: "GetContext", description: "(context*), of the calling thread"}
+	setContext: {number: 46, goName: "SetContext", description: "(context), for the calling thread"}
+	synchronize: {number: 47, goName: "Synchronize", description: "(stream)"}
+	newStream: {number: 48, goName: "NewStream", description: "(stream*, flags)"}
+	closeStream: {number: 49, goName: "CloseStream", description: "(stream)"}
+	alloc: {number: 50, goName: "Alloc", description: "(address*, bytes)"}
+	free: {number: 51, goName: "Free", description: "(address)"}
+	allocPinned: {number: 52, goName: "AllocPinned", description: "(void**, bytes)"}
+	freePinned: {number: 53, goName: "FreePinned", description: "(void*)"}
+	upload: {number: 54, goName: "Upload", description: "(address, void*, bytes, stream)"}
+	download: {number: 55, goName: "Download", description: "(void*, address, bytes, stream)"}
+}

@@ -1,0 +1,233 @@
+package spec
+
+// #Interface is what goccl calls in one C library.
+#Interface: {
+	// symbols are by the names in functions.cue.
+	symbols!: [string]: =~"^[A-Za-z_]\\w*$"
+	// optional names the functions that some releases lack.
+	optional: [...string]
+	// results gives the library's error numbers goccl's codes. A number that is not
+	// listed is looked up again by its bits in classMask, and is then unhandled-system.
+	results: [...{value!: int & >0, code!: or([for name, _ in errors {name}])}]
+	classMask?: int & >0
+}
+
+// #Vendor is the C interface of a backend, whose name is its label.
+#Vendor: {
+	#Interface
+	idBytes!: int & >0
+	// types and ops hold the vendor's numbers for those that it has.
+	types!: [string]: uint8
+	ops!: [string]:   uint8
+	// reduces names the types that reductions take, if not all do.
+	reduces: [...string]
+	// runtime selects the device, and waits for its streams.
+	runtime!: {
+		#Interface
+		libraries: [...=~"^lib[^/]+$"]
+		// linked says to look first in the backend's library and what that links, so that both use one runtime.
+		linked: bool | *true
+		// started is what start returns the second time, if that is not success.
+		started?: int & >0
+	}
+	// Each of visibility lists the devices that a process may use.
+	visibility!: [...=~"^[A-Z_]+$"]
+}
+
+_fourOps: {sum: 0, prod: 1, max: 2, min: 3}
+_ncclTypes: {"int8": 0, "uint8": 1, "int32": 2, "uint32": 3, "int64": 4, "uint64": 5, "float16": 6, "float32": 7, "float64": 8, "bfloat16": 9}
+_ncclFloat8: {"float8e4m3": 10, "float8e5m2": 11}
+_ncclResults: ["unhandled-system", "system", "internal", "invalid-argument", "invalid-usage", "remote", "in-progress", "timeout"]
+
+// _likeNCCL is what the libraries that copy NCCL's interface have in common.
+_likeNCCL: {
+	_prefix: string
+	symbols: {
+		uniqueID:      "\(_prefix)GetUniqueId"
+		initByValue:   "\(_prefix)CommInitRank"
+		destroy:       "\(_prefix)CommDestroy"
+		errorText:     "\(_prefix)GetErrorString"
+		version:       "\(_prefix)GetVersion"
+		allReduce:     "\(_prefix)AllReduce"
+		reduce:        "\(_prefix)Reduce"
+		broadcast:     "\(_prefix)Broadcast"
+		allGather:     "\(_prefix)AllGather"
+		reduceScatter: "\(_prefix)ReduceScatter"
+		send:          "\(_prefix)Send"
+		recv:          "\(_prefix)Recv"
+		groupStart:    "\(_prefix)GroupStart"
+		groupEnd:      "\(_prefix)GroupEnd"
+	}
+	ops: {_fourOps, avg: 4}
+}
+
+vendors: [string]: #Vendor
+vendors: {
+	nccl: _likeNCCL & {
+		_prefix: "nccl"
+		symbols: {abort: "ncclCommAbort", asyncError: "ncclCommGetAsyncError", lastError: "ncclGetLastError"}
+		optional: ["lastError"]
+		idBytes: 128
+		types: {_ncclTypes, _ncclFloat8}
+		results: [for i, c in _ncclResults {value: i + 1, code: c}]
+		visibility: ["CUDA_VISIBLE_DEVICES"]
+		runtime: {
+			libraries: ["libcuda.so.1"]
+			linked: false
+			symbols: {
+				start:          "cuInit"
+				deviceCount:    "cuDeviceGetCount"
+				getDevice:      "cuDeviceGet"
+				retainContext:  "cuDevicePrimaryCtxRetain"
+				setContext:     "cuCtxSetCurrent"
+				storeErrorText: "cuGetErrorString"
+				synchronize:    "cuStreamSynchronize"
+				newStream:      "cuStreamCreate"
+				closeStream:    "cuStreamDestroy_v2"
+				alloc:          "cuMemAlloc_v2"
+				free:           "cuMemFree_v2"
+				allocPinned:    "cuMemAllocHost_v2"
+				freePinned:     "cuMemFreeHost"
+				upload:         "cuMemcpyHtoDAsync_v2"
+				download:       "cuMemcpyDtoHAsync_v2"
+			}
+			results: [{value: 1, code: "invalid-argument"}, {value: 2, code: "out-of-memory"}, {value: 100, code: "unsupported"}]
+		}
+	}
+	rccl: _likeNCCL & {
+		_prefix: "nccl"
+		symbols: {abort: "ncclCommAbort", asyncError: "ncclCommGetAsyncError", lastError: "ncclGetLastError"}
+		optional: ["lastError"]
+		idBytes: 128
+		types: {_ncclTypes, _ncclFloat8}
+		results: [for i, c in _ncclResults if i < 7 {value: i + 1, code: c}]
+		visibility: ["HIP_VISIBLE_DEVICES", "ROCR_VISIBLE_DEVICES", "CUDA_VISIBLE_DEVICES"]
+		runtime: {
+			libraries: ["libamdhip64.so"]
+			symbols: {deviceCount: "hipGetDeviceCount", setDevice: "hipSetDevice", synchronize: "hipStreamSynchronize", errorText: "hipGetErrorString"}
+		}
+	}
+	hccl: {
+		symbols: {
+			uniqueID:         "HcclGetRootInfo"
+			initFromRoot:     "HcclCommInitRootInfo"
+			destroy:          "HcclCommDestroy"
+			asyncError:       "HcclGetCommAsyncError"
+			errorText:        "HcclGetErrorString"
+			allReduce:        "HcclAllReduce"
+			reduce:           "HcclReduce"
+			broadcastInPlace: "HcclBroadcast"
+			allGather:        "HcclAllGather"
+			reduceScatter:    "HcclReduceScatter"
+			send:             "HcclSend"
+			recv:             "HcclRecv"
+			groupStart:       "HcclGroupStart"
+			groupEnd:         "HcclGroupEnd"
+			batch:            "HcclBatchSendRecv"
+		}
+		optional: ["asyncError", "errorText", "groupStart", "groupEnd", "batch"]
+		idBytes: 4108
+		types: {
+			"int8":    0, "int16":  1, "int32":  2, "float16": 3, "float32":   4, "int64":       5, "uint64":      6
+			"uint8":   7, "uint16": 8, "uint32": 9, "float64": 10, "bfloat16": 11, "float8e4m3": 15, "float8e5m2": 16
+		}
+		reduces: ["int8", "int16", "int32", "float16", "float32", "bfloat16"]
+		ops: _fourOps
+		results: [
+			{value: 1, code: "invalid-argument"}, {value: 2, code: "invalid-argument"}, {value: 3, code: "out-of-memory"},
+			{value: 4, code: "internal"}, {value: 5, code: "unsupported"}, {value: 8, code: "system"}, {value: 9, code: "timeout"},
+			{value: 10, code: "system"},
+			for n in [11, 12, 13, 14, 19, 21] {value: n, code: "remote"},
+		]
+		visibility: ["ASCEND_RT_VISIBLE_DEVICES"]
+		runtime: {
+			libraries: ["libascendcl.so"]
+			symbols: {
+				start:       "aclInit"
+				deviceCount: "aclrtGetDeviceCount"
+				setDevice:   "aclrtSetDevice"
+				getContext:  "aclrtGetCurrentContext"
+				setContext:  "aclrtSetCurrentContext"
+				synchronize: "aclrtSynchronizeStream"
+			}
+			started: 100002
+		}
+	}
+	cncl: {
+		symbols: {
+			uniqueID:      "cnclGetCliqueId"
+			initLocal:     "cnclInitComms"
+			destroy:       "cnclFreeComm"
+			abort:         "cnclAbortComm"
+			asyncResult:   "cnclGetCommAsyncError"
+			errorText:     "cnclGetErrorStr"
+			versionParts:  "cnclGetLibVersion"
+			allReduce:     "cnclAllReduce"
+			reduce:        "cnclReduce"
+			broadcast:     "cnclBroadcast"
+			allGather:     "cnclAllGather"
+			reduceScatter: "cnclReduceScatter"
+			send:          "cnclSend"
+			recv:          "cnclRecv"
+			groupStart:    "cnclGroupStart"
+			groupEnd:      "cnclGroupEnd"
+		}
+		idBytes: 136
+		types: {
+			"float16": 0x10, "bfloat16": 0x11, "float32": 0x12
+			"int8":    0x20, "int16":    0x21, "int32":   0x22, "int64":  0x23
+			"uint8":   0x30, "uint16":   0x31, "uint32":  0x32, "uint64": 0x33
+		}
+		ops:       _fourOps
+		classMask: 0xf
+		results: [
+			{value: 0x01, code: "internal"}, {value: 0x11, code: "unsupported"}, {value: 0x02, code: "system"},
+			{value: 0x06, code: "in-progress"}, {value: 0x16, code: "remote"}, {value: 0x07, code: "invalid-argument"},
+			{value: 0x08, code: "out-of-memory"},
+		]
+		visibility: ["MLU_VISIBLE_DEVICES"]
+		runtime: {
+			libraries: ["libcnrt.so"]
+			symbols: {deviceCount: "cnrtGetDeviceCount", setDevice: "cnrtSetDevice", synchronize: "cnrtQueueSync", errorText: "cnrtGetErrorStr"}
+		}
+	}
+	mccl: _likeNCCL & {
+		_prefix: "mccl"
+		symbols: {abort: "mcclCommAbort", asyncError: "mcclCommGetAsyncError"}
+		idBytes: 128
+		types:   _ncclTypes
+		results: [for i, c in _ncclResults if i < 6 {value: i + 1, code: c}]
+		visibility: ["MUSA_VISIBLE_DEVICES"]
+		runtime: {
+			libraries: ["libmusart.so"]
+			symbols: {deviceCount: "musaGetDeviceCount", setDevice: "musaSetDevice", synchronize: "musaStreamSynchronize", errorText: "musaGetErrorString"}
+		}
+	}
+	// oneCCL declares an abort and an asynchronous error, but implements neither. Its queues are SYCL's, which has no C interface.
+	xccl: _likeNCCL & {
+		_prefix: "oneccl"
+		idBytes: 4096
+		types:   _ncclTypes
+		results: [
+			for i, c in _ncclResults if i < 5 {value: i + 1, code: c},
+			{value: 6, code: "in-progress"}, {value: 9, code: "out-of-memory"}, {value: 10, code: "out-of-memory"}, {value: 12, code: "unsupported"},
+		]
+		visibility: ["ZE_AFFINITY_MASK"]
+		runtime: symbols: {setDevice: "onecclSetDevice", errorText: "onecclGetErrorString"}
+	}
+}
+
+thresholds: {
+	"vendor-poll": {
+		number: 50, goName: "VendorPoll", value: 100M, unit: "nanoseconds", origin: "nominal"
+		description: "how often a vendor's library is asked for an asynchronous error"
+	}
+	"vendor-doubt": {
+		number: 51, goName: "VendorDoubt", value: 200M, unit: "nanoseconds", origin: "nominal"
+		description: "how long a vendor's error is held back, in case a rank that has died explains it"
+	}
+	"vendor-grace": {
+		number: 52, goName: "VendorGrace", value: 500M, unit: "nanoseconds", origin: "nominal"
+		description: "how long a vendor's call may go on after a failure, before it is aborted or left behind"
+	}
+}
