@@ -15,6 +15,8 @@ import (
 	"testing"
 
 	"github.com/rogpeppe/go-internal/testscript"
+
+	"github.com/goccl/goccl/testsuite/internal/doubles"
 )
 
 // binDir gets the goccl executable.
@@ -76,7 +78,11 @@ func TestScripts(t *testing.T) {
 			env.Setenv("GORACE", noExitDelay)
 			return nil
 		},
-		Cmds: map[string]func(*testscript.TestScript, bool, []string){"exits": exits},
+		Cmds: map[string]func(*testscript.TestScript, bool, []string){
+			"exits": exits,
+			// doubles puts the stand-ins for the vendors' libraries on the loader's path.
+			"doubles": func(ts *testscript.TestScript, _ bool, _ []string) { ts.Setenv("LD_LIBRARY_PATH", doubles.Build(t)) },
+		},
 	})
 }
 

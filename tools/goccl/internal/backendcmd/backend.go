@@ -4,17 +4,18 @@ package backendcmd
 import (
 	"cmp"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"io"
 	"os"
 	"path/filepath"
-	"strconv"
 	"strings"
 	"text/tabwriter"
 
 	"github.com/spf13/cobra"
 
 	"github.com/goccl/goccl/generated/backend"
+	"github.com/goccl/goccl/runtime/device"
 )
 
 // Command returns the command.
@@ -31,8 +32,8 @@ func command(root string) *cobra.Command {
 and which backend is chosen and why. Without DEVICE or --backend, that is the
 first accelerator that is present.
 
-The command looks for files and loads no library. Collectives run on host
-memory only.`,
+It loads the chosen backend and prints its version, or why it cannot be used.
+For the others it only looks for files.`,
 		Example: "  goccl backend\n  goccl backend cuda\n  goccl backend npu --backend hccl --json",
 		Args:    cobra.MaximumNArgs(1),
 		RunE: func(cmd *cobra.Command, args []string) error {
@@ -61,6 +62,8 @@ type report struct {
 	Device   string    `json:"device"`
 	Backend  string    `json:"backend"`
 	Reason   string    `json:"reason"`
+	Loaded   string    `json:"loaded,omitempty"` // the backend's file
+	Version  string    `json:"version,omitempty"`
 	Problems []string  `json:"problems,omitempty"` // with the choice
 }
 
@@ -76,62 +79,78 @@ func inspect(m machine, args []string, wanted string) (report, error) {
 		findings[d] = f
 		r.Devices = append(r.Devices, f)
 	}
-	device, reason, err := choose(findings, args, wanted)
+	kind, because, err := choose(findings, args, wanted)
 	if err != nil {
 		return r, err
 	}
-	chosen := findings[device]
+	chosen := findings[kind]
 	if len(args) > 0 {
 		r.Devices = []finding{chosen}
 	}
-	r.Device, r.Backend, r.Reason = chosen.Device, chosen.Backend, reason
-	if !chosen.Present {
-		r.Problems = append(r.Problems, fmt.Sprintf("no %v device is present: looked for %s", device, strings.Join(device.Nodes(), ", ")))
+	r.Device, r.Backend, r.Reason = chosen.Device, chosen.Backend, because
+	switch {
+	case !chosen.Present:
+		r.Problems = append(r.Problems, fmt.Sprintf("no %v device is present: looked for %s", kind, strings.Join(kind.Nodes(), ", ")))
+	case chosen.HiddenBy != "":
+		r.Problems = append(r.Problems, fmt.Sprintf("%s hides every %v device", chosen.HiddenBy, kind))
 	}
-	if chosen.Library == "" {
-		r.Problems = append(r.Problems, fmt.Sprintf("no library was found: looked for %s", strings.Join(device.Backend().Libraries(), ", ")))
-	}
-	if device != backend.CPU {
-		r.Problems = append(r.Problems, "this version runs collectives on host memory only")
+	if kind != backend.CPU {
+		r.try(kind, args)
 	}
 	return r, nil
 }
 
+// try loads the chosen backend, and opens the device if nothing speaks against it.
+func (r *report) try(kind backend.Device, args []string) {
+	name := kind.String()
+	if len(args) > 0 {
+		name = args[0]
+	}
+	if len(r.Problems) == 0 {
+		if _, err := device.Open(nil, name); err != nil {
+			r.Problems = append(r.Problems, reason(err))
+		}
+	}
+	library, err := device.Load(kind.Backend())
+	if err != nil {
+		r.Problems = append(r.Problems, reason(err))
+	}
+	r.Loaded, r.Version = library.Path, library.Version
+}
+
+// reason leaves out an error's prefix and its hint.
+func reason(err error) string {
+	text := strings.TrimPrefix(err.Error(), "goccl: ")
+	if hint := strings.LastIndex(text, " ["); hint >= 0 {
+		return text[:hint]
+	}
+	return text
+}
+
 // choose never falls back: what is named is chosen, present or not.
-func choose(findings map[backend.Device]finding, args []string, wanted string) (device backend.Device, reason string, err error) {
+func choose(findings map[backend.Device]finding, args []string, wanted string) (kind backend.Device, because string, err error) {
 	b, known := backend.ParseBackend(wanted)
 	if wanted != "" && !known {
 		return 0, "", fmt.Errorf("unknown backend %q; supported: %s", wanted, list(backend.Backends()))
 	}
 	if len(args) > 0 {
-		if device, err = parseDevice(args[0]); err != nil {
-			return 0, "", err
+		if kind, _, err = device.ParseName(args[0]); err != nil {
+			return 0, "", errors.New(reason(err))
 		}
-		if known && b != device.Backend() {
-			return 0, "", fmt.Errorf("backend %v is for %v; device %v takes %v", b, b.Device(), device, device.Backend())
+		if known && b != kind.Backend() {
+			return 0, "", fmt.Errorf("backend %v is for %v; device %v takes %v", b, b.Device(), kind, kind.Backend())
 		}
-		return device, fmt.Sprintf("device %v was named", device), nil
+		return kind, fmt.Sprintf("device %v was named", kind), nil
 	}
 	if known {
 		return b.Device(), fmt.Sprintf("backend %v was named", b), nil
 	}
 	for _, d := range backend.Devices() {
-		if nodes := findings[d].Nodes; len(nodes) > 0 {
+		if nodes := findings[d].Nodes; len(nodes) > 0 && findings[d].HiddenBy == "" {
 			return d, fmt.Sprintf("%v is the first accelerator present (%s)", d, nodes[0]), nil
 		}
 	}
-	return backend.CPU, "no accelerator is present", nil
-}
-
-// parseDevice takes a device's name, with or without an index as in cuda:0.
-func parseDevice(text string) (backend.Device, error) {
-	name, index, indexed := strings.Cut(text, ":")
-	_, badIndex := strconv.ParseUint(index, 10, 16)
-	device, ok := backend.ParseDevice(name)
-	if !ok || indexed && badIndex != nil {
-		return 0, fmt.Errorf("unknown device %q; supported: %s", text, list(backend.Devices()))
-	}
-	return device, nil
+	return backend.CPU, "no accelerator is present and visible", nil
 }
 
 func list[T fmt.Stringer](items []T) string {
@@ -150,9 +169,15 @@ func (r report) write(w io.Writer) error {
 		if f.Present {
 			present = "yes"
 		}
+		if f.Present && f.HiddenBy != "" {
+			present = "hidden"
+		}
 		fmt.Fprintf(table, "%s\t%s\t%s\t%s\t%s\n", f.Device, f.Backend, present, cmp.Or(f.Driver, "-"), cmp.Or(f.Library, "-"))
 	}
 	fmt.Fprintf(table, "\nchosen: %s on %s, because %s\n", r.Backend, r.Device, r.Reason)
+	if r.Loaded != "" {
+		fmt.Fprintf(table, "loaded: %s, version %s\n", r.Loaded, cmp.Or(r.Version, "not told"))
+	}
 	for _, problem := range r.Problems {
 		fmt.Fprintln(table, "but:", problem)
 	}

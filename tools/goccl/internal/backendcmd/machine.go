@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/goccl/goccl/generated/backend"
+	"github.com/goccl/goccl/runtime/device"
 )
 
 // machine looks for devices and their software. Paths are as seen from root.
@@ -21,6 +22,8 @@ type finding struct {
 	Backend string   `json:"backend"`
 	Present bool     `json:"present"`
 	Nodes   []string `json:"nodes,omitempty"`
+	// HiddenBy is a visibility variable.
+	HiddenBy string `json:"hidden_by,omitempty"`
 	software
 }
 
@@ -32,8 +35,13 @@ type software struct {
 
 func (m machine) find(d backend.Device) (finding, error) {
 	found, err := backend.Dispatch[software](d.Backend(), m)
-	nodes := m.nodes(d)
-	return finding{d.String(), d.Backend().String(), len(nodes) > 0 || len(d.Nodes()) == 0, nodes, found}, err
+	f := finding{Device: d.String(), Backend: d.Backend().String(), Present: len(d.Nodes()) == 0, software: found}
+	for _, p := range device.Detect(m.root) {
+		if p.Kind == d {
+			f.Present, f.Nodes, f.HiddenBy = len(p.Nodes) > 0, p.Nodes, p.HiddenBy
+		}
+	}
+	return f, err
 }
 
 func (machine) GOCCL() software { return software{Library: "built in"} }
@@ -67,22 +75,6 @@ func (m machine) read(path string) string {
 
 // module returns the version of a loaded kernel module.
 func (m machine) module(name string) string { return m.read("/sys/module/" + name + "/version") }
-
-func (m machine) nodes(d backend.Device) (nodes []string) {
-	for _, pattern := range d.Nodes() {
-		dir, name := filepath.Split(pattern)
-		entries, _ := os.ReadDir(filepath.Join(m.root, dir))
-		for _, entry := range entries {
-			if matched, _ := filepath.Match(name, entry.Name()); !matched {
-				continue
-			}
-			if d.PCIVendor() == "" || d.PCIVendor() == m.read("/sys/class/drm/"+entry.Name()+"/device/vendor") {
-				nodes = append(nodes, dir+entry.Name())
-			}
-		}
-	}
-	return nodes
-}
 
 // library looks where the dynamic loader would, and then where the vendor installs.
 func (m machine) library(b backend.Backend) string {

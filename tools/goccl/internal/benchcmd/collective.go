@@ -18,18 +18,20 @@ type collective struct {
 	busFactor func(ranks int) float64
 	layout    func(s setting) layout
 	run       func(e caller, ctx context.Context, c *ccl.Comm, a *args) error
+	// runOnDevice is nil if devices lack the collective.
+	runOnDevice *deviceCall
 }
 
 var collectives = []collective{
-	{title: "all-reduce", reduces: true, busFactor: othersTwice, layout: allReduceLayout, run: caller.allReduce},
-	{title: "broadcast", rooted: true, busFactor: whole, layout: broadcastLayout, run: caller.broadcast},
-	{title: "reduce", reduces: true, rooted: true, busFactor: whole, layout: atRoot(allReduceLayout), run: caller.reduce},
-	{title: "all-gather", busFactor: others, layout: gatherLayout(evenBlocks), run: caller.allGather},
-	{title: "reduce-scatter", reduces: true, busFactor: others, layout: reduceScatterLayout(evenBlocks), run: caller.reduceScatter},
+	{title: "all-reduce", reduces: true, busFactor: othersTwice, layout: allReduceLayout, run: caller.allReduce, runOnDevice: deviceAllReduce},
+	{title: "broadcast", rooted: true, busFactor: whole, layout: broadcastLayout, run: caller.broadcast, runOnDevice: deviceBroadcast},
+	{title: "reduce", reduces: true, rooted: true, busFactor: whole, layout: atRoot(allReduceLayout), run: caller.reduce, runOnDevice: deviceReduce},
+	{title: "all-gather", busFactor: others, layout: gatherLayout(evenBlocks), run: caller.allGather, runOnDevice: deviceAllGather},
+	{title: "reduce-scatter", reduces: true, busFactor: others, layout: reduceScatterLayout(evenBlocks), run: caller.reduceScatter, runOnDevice: deviceReduceScatter},
 	{title: "gather", rooted: true, busFactor: others, layout: atRoot(gatherLayout(evenBlocks)), run: caller.gather},
 	{title: "scatter", rooted: true, busFactor: others, layout: scatterLayout, run: caller.scatter},
 	{title: "all-to-all", busFactor: others, layout: allToAllLayout(evenBlocks), run: caller.allToAll},
-	{title: "send-recv", busFactor: whole, layout: sendRecvLayout, run: caller.sendRecv},
+	{title: "send-recv", busFactor: whole, layout: sendRecvLayout, run: caller.sendRecv, runOnDevice: deviceSendRecv},
 	{title: "tagged-send-recv", busFactor: whole, layout: sendRecvLayout, run: caller.taggedSendRecv},
 	{title: "all-gatherv", busFactor: others, layout: gatherLayout(unevenBlocks), run: caller.allGatherV},
 	{title: "reduce-scatterv", reduces: true, unscaled: true, busFactor: others, layout: reduceScatterLayout(unevenBlocks), run: caller.reduceScatterV},

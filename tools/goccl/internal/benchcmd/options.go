@@ -10,6 +10,7 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
+	"github.com/goccl/goccl/generated/backend"
 	"github.com/goccl/goccl/generated/dtype"
 	"github.com/goccl/goccl/tools/goccl/internal/launch"
 	"github.com/goccl/goccl/tools/goccl/internal/sizeflag"
@@ -43,11 +44,14 @@ type options struct {
 	timeout, unalign              int
 	typeNames, opNames            []string
 	memory, outputFile            string
-	bind, json                    bool
+	device                        string
+	bind, json, staged            bool
 	root                          rootFlag
 	threads, gpus, blocking       int // only so that nccl-tests' command lines work
 
-	cases []testCase // set by settle
+	// These are set by settle.
+	cases    []testCase
+	onDevice bool
 }
 
 func (o *options) define(cmd *cobra.Command) {
@@ -74,6 +78,8 @@ func (o *options) define(cmd *cobra.Command) {
 	f.IntVarP(&o.timeout, "timeout", "T", 0, "seconds that one size may take; 0 for no limit")
 	f.IntVarP(&o.unalign, "unalign", "u", 0, "start the buffers this many elements late")
 	f.StringVar(&o.memory, "memory", sliceMemory, "kind of buffers: slice, or alloc for ccl.Alloc")
+	f.StringVar(&o.device, "device", backend.CPU.String(), "where the buffers are: cpu, cuda for a GPU each, or one such as cuda:0")
+	f.BoolVar(&o.staged, "staged", false, "with --device cuda, go through host memory instead of NCCL")
 	f.BoolVar(&o.bind, "bind", false, "bind each rank to its own share of the allowed cores")
 	f.BoolVar(&o.json, "json", false, "print JSON instead of the table")
 	f.StringVarP(&o.outputFile, "output-file", "J", "", "also write the JSON to this `file`")
@@ -87,6 +93,9 @@ func (o *options) define(cmd *cobra.Command) {
 	}
 	if !o.collective.rooted {
 		idle = append(idle, "root")
+	}
+	if o.collective.runOnDevice == nil {
+		idle = append(idle, "device", "staged")
 	}
 	if o.collective.empty {
 		idle = append(idle, "minbytes", "maxbytes", "stepfactor", "stepbytes", "datatype", "unalign", "memory")
@@ -148,8 +157,10 @@ func (o *options) settle(given func(flag string) bool) (err error) {
 	if o.collective.empty {
 		o.minBytes, o.maxBytes = 0, 0
 	}
-	o.cases, err = findCases(o.collective, o.typeNames, o.opNames)
-	return err
+	if o.cases, err = findCases(o.collective, o.typeNames, o.opNames); err != nil {
+		return err
+	}
+	return o.settleDevice(given)
 }
 
 // sizes yields the bytes of each step of the sweep.

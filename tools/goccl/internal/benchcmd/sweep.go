@@ -2,10 +2,12 @@ package benchcmd
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"time"
 
+	"github.com/goccl/goccl/generated/errcode"
 	"github.com/goccl/goccl/runtime/ccl"
 	"github.com/goccl/goccl/tools/goccl/internal/sizeflag"
 )
@@ -13,8 +15,9 @@ import (
 // sweeper is one rank's state while it measures.
 type sweeper struct {
 	*options
-	comm     *ccl.Comm
-	dst, src []byte
+	comm        *ccl.Comm
+	dst, src    []byte
+	accelerator *accelerator // nil on the host
 
 	testCase
 	own      *pattern         // makes this rank's input
@@ -35,20 +38,32 @@ func sweep(ctx context.Context, comm *ccl.Comm, opts *options, out *printer) err
 		return err
 	}
 	defer free()
+	if s.onDevice {
+		s.accelerator = new(accelerator)
+		defer s.accelerator.close()
+		if err := s.accelerator.open(ctx, s); err != nil {
+			return err
+		}
+	}
 
 	out.begin(comm.Size(), opts)
+	var skipped error
+	var measured bool
 	for cycle := 0; cycle < s.runCycles || s.runCycles == 0; cycle++ {
 		for _, tc := range s.cases {
 			s.setCase(tc)
-			for _, root := range roots {
-				for size := range s.sizes() {
-					r, err := s.measureSize(ctx, root, size)
-					if err != nil {
-						return fmt.Errorf("%w (rank %d, type %s, op %s, %d bytes)", err, comm.Rank(), r.Type, r.Op, size)
-					}
-					out.add(r)
-				}
+			// What a backend lacks is refused alike on all ranks, and leaves the communicator usable.
+			if err = s.measureCase(ctx, roots, out); s.onDevice && errors.Is(err, errcode.Unsupported) && s.accelerator.comm.Err() == nil {
+				out.printf("# skipped %v of %v, which the backend lacks\n", tc.op, tc.element)
+				skipped = err
+			} else if err != nil {
+				return err
+			} else {
+				measured = true
 			}
+		}
+		if !measured {
+			return skipped
 		}
 	}
 	if err := out.end(); err != nil {
@@ -64,13 +79,26 @@ func sweep(ctx context.Context, comm *ccl.Comm, opts *options, out *printer) err
 	return nil
 }
 
+func (s *sweeper) measureCase(ctx context.Context, roots []int, out *printer) error {
+	for _, root := range roots {
+		for size := range s.sizes() {
+			r, err := s.measureSize(ctx, root, size)
+			if err != nil {
+				return fmt.Errorf("%w (rank %d, type %s, op %s, %d bytes)", err, s.comm.Rank(), r.Type, r.Op, size)
+			}
+			out.add(r)
+		}
+	}
+	return nil
+}
+
 // allocate makes buffers that hold the largest size, aligned for any type.
 func (s *sweeper) allocate() (free func(), err error) {
 	words := (int(s.maxBytes)*s.aggIters+7)/8 + s.unalign
 	if total, ok := hostMemory(); ok && uint64(words)*2*8 > total {
 		return nil, fmt.Errorf("two buffers of %v (--maxbytes times --agg-iters) are more than this host's memory", s.maxBytes*sizeflag.Bytes(s.aggIters))
 	}
-	if s.memory == sliceMemory {
+	if s.memory != allocMemory {
 		s.dst, s.src = view[byte](make([]uint64, words)), view[byte](make([]uint64, words))
 		return func() {}, nil
 	}
@@ -144,11 +172,13 @@ func (s *sweeper) calls(set setting, l layout) []args {
 	return calls
 }
 
-// measure times the calls of one setting. Barriers keep each rank's filling and
-// checking out of the others' timed regions.
-func (s *sweeper) measure(ctx context.Context, set setting) (timing, error) {
-	l := s.collective.layout(set)
-	calls := s.calls(set, l)
+// iteration is the timed step, between those that move its input and its result.
+type iteration struct{ before, run, after func() error }
+
+func (s *sweeper) iteration(ctx context.Context, calls []args) iteration {
+	if s.onDevice {
+		return s.accelerator.iteration(ctx, s, calls)
+	}
 	issue := func(c *ccl.Comm) error {
 		for i := range calls {
 			if err := s.collective.run(s.element.caller, ctx, c, &calls[i]); err != nil {
@@ -157,11 +187,19 @@ func (s *sweeper) measure(ctx context.Context, set setting) (timing, error) {
 		}
 		return nil
 	}
-	run := issue
+	nothing := func() error { return nil }
 	if len(calls) > 1 {
-		run = func(c *ccl.Comm) error { return c.Group(ctx, issue) }
+		return iteration{nothing, func() error { return s.comm.Group(ctx, issue) }, nothing}
 	}
+	return iteration{nothing, func() error { return issue(s.comm) }, nothing}
+}
 
+// measure times the calls of one setting. Barriers keep each rank's filling and
+// checking out of the others' timed regions.
+func (s *sweeper) measure(ctx context.Context, set setting) (timing, error) {
+	l := s.collective.layout(set)
+	calls := s.calls(set, l)
+	steps := s.iteration(ctx, calls)
 	var total time.Duration
 	var wrong int64
 	epoch := time.Now()
@@ -170,17 +208,23 @@ func (s *sweeper) measure(ctx context.Context, set setting) (timing, error) {
 		for i := range calls {
 			s.own.fill(calls[i].src, s.shift+i)
 		}
+		if err := steps.before(); err != nil {
+			return timing{}, err
+		}
 		if err := s.comm.Barrier(ctx); err != nil {
 			return timing{}, err
 		}
 		start := time.Since(epoch)
-		if err := run(s.comm); err != nil {
+		if err := steps.run(); err != nil {
 			return timing{}, err
 		}
 		if end := time.Since(epoch); iter >= 0 {
 			total += end - start
 		}
 		if err := s.comm.Barrier(ctx); err != nil {
+			return timing{}, err
+		}
+		if err := steps.after(); err != nil {
 			return timing{}, err
 		}
 		for i := 0; i < len(calls) && s.check != 0; i++ {
