@@ -40,7 +40,7 @@ install: c
 	sed -e 's|@PREFIX@|$(abspath $(PREFIX))|' -e 's|@LIBDIR@|$(abspath $(LIBDIR))|' -e 's|@VERSION@|$(VERSION)|' \
 		bindings/c/goccl.pc.in > '$(DESTDIR)$(LIBDIR)/pkgconfig/goccl.pc'
 
-# Runs jobs under the real launchers, and tests the Python package. It needs root,
+# Runs jobs under the real launchers, and tests the Python package and the real NCCL. It needs root,
 # apt-get, and micromamba, mamba or conda. Pass go test's flags in ARGS.
 interop:
 	REQUIRE_NAMESPACES=1 $(GO) test -tags interop -count=1 -timeout 15m $(ARGS) ./testsuite/interop

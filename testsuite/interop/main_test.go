@@ -1,7 +1,7 @@
 //go:build interop && linux
 
-// Package interop runs jobs under the real launchers and PyTorch, on hosts made
-// of network namespaces. `make interop` runs it, and the first run installs
+// Package interop runs jobs under the real launchers and PyTorch, and loads NCCL, on
+// hosts made of network namespaces. `make interop` runs it, and the first run installs
 // those into the user's cache folder.
 package interop
 

@@ -30,6 +30,11 @@ func Python(ctx context.Context, progress io.Writer) (prefix string, err error) 
 	return install(ctx, fmt.Sprintf("python-%08x", crc32.ChecksumIEEE(fmt.Append(nil, packages))), packages, progress)
 }
 
+// NCCL is Install for NVIDIA's library and its header, with the stub of the CUDA driver.
+func NCCL(ctx context.Context, progress io.Writer) (prefix string, err error) {
+	return install(ctx, "nccl", []string{"nccl>=2.30", "cuda-driver-dev"}, progress)
+}
+
 func install(ctx context.Context, pkg string, packages []string, progress io.Writer) (prefix string, err error) {
 	cache, err := os.UserCacheDir()
 	if err != nil {
