@@ -31,6 +31,11 @@ func link(ranges ...string) string {
 
 const tccl = `backend: {name: "tccl", goName: "TCCL", description: "x", libraries: ["libtccl.so"]}`
 
+// vendor declares a device whose backend is CNCL with more fields.
+func vendor(fields string) string {
+	return device(`nodes: ["/dev/tpu"], `+tccl) + "\nvendors: tccl: vendors.cncl & {" + fields + "}"
+}
+
 func TestValidAdditions(t *testing.T) {
 	tree := fixture.Copy(t, "spec")
 	tree.Declare(strings.Join([]string{
@@ -94,12 +99,12 @@ func TestInvalidSpec(t *testing.T) {
 		"bad node pattern":        {device(`nodes: ["/dev/tpu["], ` + tccl), "syntax error in pattern"},
 		"no vendor":               {device(`nodes: ["/dev/tpu"], ` + tccl), "no row in table vendors"},
 		"vendor of nothing":       {`vendors: tccl: vendors.cncl`, "no accelerator has a backend of this name"},
-		"unknown vendor type":     {`vendors: cncl: types: int128: 99`, "there is no type int128"},
-		"vendor number twice":     {`vendors: cncl: ops: avg: 3`, "ops avg and min have one number"},
-		"reduces what it lacks":   {`vendors: cncl: reduces: ["float64"]`, "not among its types"},
-		"unknown function":        {`vendors: cncl: symbols: split: "cnclSplit"`, "there is no function split"},
-		"two inits":               {`vendors: cncl: symbols: initByValue: "cnclInit"`, "2 functions for init"},
-		"optional without symbol": {`vendors: cncl: optional: ["batch"]`, "batch has no symbol"},
+		"unknown vendor type":     {vendor(`types: int128: 99`), "there is no type int128"},
+		"vendor number twice":     {vendor(`ops: avg: 3`), "ops avg and min have one number"},
+		"reduces what it lacks":   {vendor(`reduces: ["float64"]`), "not among its types"},
+		"unknown function":        {vendor(`symbols: split: "cnclSplit"`), "there is no function split"},
+		"two inits":               {vendor(`symbols: initByValue: "cnclInit"`), "2 functions for init"},
+		"optional without symbol": {vendor(`optional: ["batch"]`), "batch has no symbol"},
 		"gap at zero":             {link(`from: 1`), "gap: no protocol for sizes from 0 to 0"},
 		"gap between":             {link(`from: 0, below: 8`, `from: 10`), "gap: no protocol for sizes from 8 to 9"},
 		"gap at the end":          {link(`from: 0, below: 8`), "gap: no protocol for sizes from 8 up"},
