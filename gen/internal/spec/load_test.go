@@ -33,7 +33,7 @@ const tccl = `backend: {name: "tccl", goName: "TCCL", description: "x", librarie
 
 // vendor declares a device whose backend is CNCL with more fields.
 func vendor(fields string) string {
-	return device(`nodes: ["/dev/tpu"], `+tccl) + "\nvendors: tccl: vendors.cncl & {" + fields + "}"
+	return device(`nodes: ["/dev/tpu"], `+tccl) + ", vendors: tccl: vendors.cncl & {" + fields + "}"
 }
 
 func TestValidAdditions(t *testing.T) {
