@@ -84,6 +84,15 @@ func (t *Trial) Issue(ctx context.Context, c *ccl.Comm) error {
 	return elements[t.Type].issue(ctx, c, t)
 }
 
+// Layout is for making the call on a copy of the buffers, which must be copied back before Finish.
+// It returns their memory, and the offsets of dst and src in it. That of a nil dst is -1.
+func (t *Trial) Layout() (memory []byte, dst, src int) {
+	if t.dst == nil {
+		return t.memory, -1, t.srcAt
+	}
+	return t.memory, t.dstAt, t.srcAt
+}
+
 // Finish takes the error of the completed call. If there is none, it checks dst,
 // and that src and the fences are unchanged. It frees the buffers.
 func (t *Trial) Finish(err error) error {

@@ -61,6 +61,12 @@ int double_group_end(const struct vendor *v) {
 		return g.error;
 	}
 	comm_check(v, l.comm, "the end of a group");
+	int error = double_enter("connect");
+	if (error) {
+		AWAIT(l.comm, l.comm->aborted);
+		free(l.steps);
+		return error;
+	}
 	l.turn = l.comm->launched++;
 	for (int i = 1; i < l.count; i++)
 		if (l.steps[i].stream != l.steps[0].stream) enqueue(l.steps[i].stream, follow, l);

@@ -1,0 +1,204 @@
+//go:build linux
+
+package device
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"testing"
+
+	"github.com/goccl/goccl/generated/dtype"
+	"github.com/goccl/goccl/generated/errcode"
+	"github.com/goccl/goccl/generated/tuning"
+	"github.com/goccl/goccl/runtime/ccl"
+	"github.com/goccl/goccl/runtime/device"
+	"github.com/goccl/goccl/testsuite/internal/doubles"
+	"github.com/goccl/goccl/testsuite/internal/oracle"
+)
+
+// forms are those that a device communicator has. The tagged Send stands for a shift in a group.
+var forms = []oracle.Form{
+	{Collective: tuning.AllReduce}, {Collective: tuning.Reduce}, {Collective: tuning.ReduceScatter},
+	{Collective: tuning.Broadcast}, {Collective: tuning.AllGather}, {Collective: tuning.Send}, {Collective: tuning.Send, Tagged: true},
+}
+
+// A trial is the oracle's, with a copy of its memory on the device.
+type trial struct {
+	*oracle.Trial
+	memory   []byte
+	copy     buffer
+	dst, src device.Address
+}
+
+func (s *seat) prepare(k oracle.Call) trial {
+	t := trial{Trial: get(k.Prepare(s.c))}
+	memory, dst, src := t.Layout()
+	t.memory, t.copy = memory, s.alloc(len(memory))
+	s.write(t.copy, memory)
+	if t.src = t.copy.at + device.Address(src); dst >= 0 {
+		t.dst = t.copy.at + device.Address(dst)
+	}
+	return t
+}
+
+func (t trial) issue(c *device.Comm, s device.Stream) error {
+	rank, n := c.Rank(), c.Size()
+	switch {
+	case t.Collective == tuning.AllReduce:
+		return c.AllReduce(t.dst, t.src, t.Count, t.Type, t.Op, s)
+	case t.Collective == tuning.Reduce:
+		return c.Reduce(t.dst, t.src, t.Count, t.Type, t.Op, t.Root, s)
+	case t.Collective == tuning.ReduceScatter:
+		return c.ReduceScatter(t.dst, t.src, t.Count, t.Type, t.Op, s)
+	case t.Collective == tuning.Broadcast:
+		return c.Broadcast(t.dst, t.Count, t.Type, t.Root, s)
+	case t.Collective == tuning.AllGather:
+		return c.AllGather(t.dst, t.src, t.Count, t.Type, s)
+	case t.Tagged:
+		return c.Group(func(g *device.Comm) error {
+			return errors.Join(g.Send(t.src, t.Count, t.Type, (rank+t.Root)%n, s), g.Recv(t.dst, t.Count, t.Type, (rank-t.Root+n)%n, s))
+		})
+	case rank != t.Root:
+		return c.Recv(t.dst, t.Count, t.Type, t.Root, s)
+	}
+	var err error
+	for peer := range n {
+		if peer != rank && err == nil {
+			err = c.Send(t.src, t.Count, t.Type, peer, s)
+		}
+	}
+	return err
+}
+
+// check takes the error of the completed call, and checks the result and all memory round it.
+func (s *seat) check(t trial, err error) {
+	if err == nil {
+		s.read(t.memory, t.copy)
+		s.free(t.copy)
+	}
+	must(t.Finish(err))
+}
+
+func (v target) has(k oracle.Call) bool {
+	return !k.Reduces() || slices.Contains(v.reduces, k.Type) && slices.Contains(v.ops, k.Op)
+}
+
+// try makes a call, which gives the right result unless the target lacks its type or op.
+func (s *seat) try(k oracle.Call) {
+	t := s.prepare(k)
+	err := t.issue(s.comm, s.stream)
+	if s.has(k) {
+		s.check(t, s.complete(err))
+		return
+	}
+	if !errors.Is(err, errcode.Unsupported) {
+		failf("%v: got %v, want %s", k, err, errcode.Unsupported.String())
+	}
+	must(s.comm.Err())
+	s.free(t.copy)
+}
+
+// everyTypeAndOp varies the other properties of a call as it goes.
+func (s *seat) everyTypeAndOp() {
+	seed := 0
+	for _, form := range forms {
+		for _, k := range form.Calls() {
+			seed++
+			k.Seed, k.Count, k.Root, k.InPlace = seed, 30+seed%11, seed%s.c.Size(), seed%5 < 2
+			s.try(k)
+		}
+	}
+}
+
+// everyShape goes through the roots, counts and placements of each form. The types are one
+// that all vendors reduce, and two of which each vendor but HCCL has to copy one as bytes.
+func (s *seat) everyShape() {
+	seed := 0
+	for _, form := range forms {
+		types := []dtype.Type{dtype.F32}
+		if !form.Reduces() {
+			types = []dtype.Type{dtype.U16, dtype.F64}
+		}
+		for root := range s.c.Size() {
+			for _, count := range []int{0, 1, 20011} {
+				for _, inPlace := range []bool{false, true} {
+					seed++
+					s.try(oracle.Call{Form: form, Type: types[seed/3%len(types)], Count: count, Root: root, InPlace: inPlace, Seed: seed + root})
+				}
+			}
+		}
+	}
+}
+
+// batch enqueues a call of each form with enqueue, and waits only once.
+func (s *seat) batch(enqueue func(issue func(*device.Comm) error) error) {
+	var trials []trial
+	for i, form := range slices.Concat(forms, forms) {
+		trials = append(trials, s.prepare(oracle.Call{Form: form, Type: dtype.I32, Count: 100 + i, Root: i % s.c.Size(), InPlace: i%2 == 0, Seed: i}))
+	}
+	err := s.complete(enqueue(func(c *device.Comm) error {
+		for _, t := range trials {
+			if err := t.issue(c, s.stream); err != nil {
+				return fmt.Errorf("%v: %w", t.Call, err)
+			}
+		}
+		return nil
+	}))
+	for _, t := range trials {
+		s.check(t, err)
+	}
+}
+
+func (s *seat) conform() {
+	s.everyTypeAndOp()
+	s.batch(func(issue func(*device.Comm) error) error { return issue(s.comm) })
+	s.batch(s.comm.Group)
+	s.stream = 0
+	s.everyShape()
+	must(s.comm.Close())
+}
+
+var conforms = seated("conforms", (*seat).conform)
+
+func TestConformance(t *testing.T) {
+	each(t, targets, func(t *testing.T, v target) {
+		layouts := []string{"a", "aa", "aab"}
+		if testing.Short() {
+			layouts = layouts[2:]
+		}
+		for _, layout := range layouts {
+			t.Run(layout, func(t *testing.T) { run(t, v.job(t, layout), conforms) })
+		}
+	})
+}
+
+var stagesMuch = seated("stages much", func(s *seat) {
+	for i, form := range forms {
+		s.try(oracle.Call{Form: form, Type: dtype.F32, Count: 5<<18 + i, Root: 1, InPlace: i%2 == 0, Seed: i})
+	}
+	must(s.comm.Close())
+	equal("allocations after Close", doubles.Allocations(), 0)
+})
+
+func TestStagingOfLargeBuffersOnASharedDevice(t *testing.T) {
+	t.Parallel()
+	run(t, staged.job(t, "aa", deviceKey+"=cuda:0"), stagesMuch)
+}
+
+var takesNothing = seated("takes nothing", func(s *seat) {
+	c, peer := s.comm, 1-s.rank()
+	must(s.complete(errors.Join(
+		c.AllReduce(0, 0, 0, dtype.F32, ccl.Sum, s.stream), c.Reduce(0, 0, 0, dtype.F32, ccl.Sum, 1, s.stream),
+		c.ReduceScatter(0, 0, 0, dtype.F32, ccl.Sum, s.stream), c.AllGather(0, 0, 0, dtype.F32, s.stream),
+		c.Broadcast(0, 0, dtype.F32, 1, s.stream), c.Group(func(*device.Comm) error { return nil }),
+		c.Group(func(g *device.Comm) error {
+			return errors.Join(g.Send(0, 0, dtype.F32, peer, s.stream), g.Recv(0, 0, dtype.F32, peer, s.stream))
+		}),
+	)))
+	s.works()
+})
+
+func TestEmptyCallsNeedNoAddresses(t *testing.T) {
+	each(t, pick(targets), func(t *testing.T, v target) { run(t, v.job(t, "aa"), takesNothing) })
+}

@@ -1,0 +1,231 @@
+//go:build linux
+
+package device
+
+import (
+	"fmt"
+	"os"
+	"strconv"
+	"syscall"
+	"testing"
+
+	"github.com/goccl/goccl/generated/errcode"
+	"github.com/goccl/goccl/runtime/ccl"
+	"github.com/goccl/goccl/testsuite/internal/doubles"
+	"github.com/goccl/goccl/testsuite/internal/procs"
+)
+
+// goOn makes a device communicator of the survivors.
+func (s *seat) goOn() {
+	size := s.c.Size()
+	s.c = get(s.c.Shrink(s.ctx))
+	equal("survivors", s.c.Size(), size-1)
+	s.connect()
+	s.works()
+	must(s.comm.Close())
+}
+
+// Rank 0 is waiting when the culprit is lost, and rank 2 has made no call.
+var losesRank = seated("loses a rank", func(s *seat) {
+	s.works()
+	b := s.holding(1)
+	s.barrier()
+	fmt.Println("running")
+	var err error
+	switch s.rank() {
+	case culprit:
+		procs.Hold()
+		os.Exit(0)
+	case 0:
+		err = s.complete(s.sum(b))
+	default:
+		err = s.idle(b)
+	}
+	s.failed(err, b, errcode.RankFailed, []int{culprit}, "rank 1")
+	s.goOn()
+})
+
+func recovery(on bool) string { return "GOCCL_RECOVERY_ENABLE=" + strconv.FormatBool(on) }
+
+func TestLostRankIsNamedAndSurvivorsGoOn(t *testing.T) {
+	kill := func(r *procs.Rank) { r.Signal(syscall.SIGKILL) }
+	each(t, pick(targets), func(t *testing.T, v target) {
+		for _, c := range []struct {
+			name, layout string
+			recovers     bool
+			lose         func(*procs.Rank)
+		}{
+			{"killed", "aaa", false, kill},
+			{"killed on another host", "abc", true, kill},
+			{"exits", "aba", false, (*procs.Rank).Release},
+			{"exits with recovery on", "aaa", true, (*procs.Rank).Release},
+		} {
+			t.Run(c.name, func(t *testing.T) {
+				all := v.job(t, c.layout, recovery(c.recovers)).Running(losesRank)
+				c.lose(all[culprit])
+				finish(t, all[0], all[2])
+			})
+		}
+	})
+}
+
+// All jobs run at once, so that their limits run out together.
+func TestStoppedRankIsNamedAndSurvivorsGoOn(t *testing.T) {
+	if testing.Short() {
+		t.Skip("it takes seconds")
+	}
+	procs.TakeTurn(t)
+	var jobs [][]*procs.Rank
+	for i, v := range []target{nccl, nccl, cncl, hccl, oneccl, staged, staged} {
+		all := v.job(t, []string{"aaa", "abc", "aab"}[i%3], recovery(i%2 == 1), "GOCCL_TIMEOUT=node=2s").Running(losesRank)
+		all[culprit].Signal(syscall.SIGSTOP)
+		jobs = append(jobs, all)
+	}
+	for _, all := range jobs {
+		finish(t, all[0], all[2])
+	}
+}
+
+// The ranks call without a pause, so that the abort meets calls in progress.
+var loopsUntilLoss = seated("loops until a loss", func(s *seat) {
+	b := s.holding(0)
+	var err error
+	for i := 1; err == nil; i++ {
+		if i == 50 {
+			fmt.Println("running")
+		}
+		if err = s.sum(b); i%1000 == 0 {
+			err = s.complete(err)
+		}
+	}
+	s.failed(err, b, errcode.RankFailed, []int{culprit})
+	s.goOn()
+})
+
+func TestRankIsLostAmidCalls(t *testing.T) {
+	each(t, sample, func(t *testing.T, v target) {
+		all := v.job(t, "aab").Running(loopsUntilLoss)
+		all[culprit].Signal(syscall.SIGKILL)
+		finish(t, all[0], all[2])
+	})
+}
+
+// A vendor's call blocks while it connects. The culprit is lost once rank 0 is in such a call.
+var losesRankInCall = seated("loses a rank in a call", func(s *seat) {
+	b := s.holding(1)
+	if s.rank() == culprit {
+		pause("running")
+	}
+	doubles.Inject(fmt.Sprint("connect:", s.system))
+	go func() {
+		s.until("the call blocks", func() bool { return doubles.Calls("connect") > 0 })
+		fmt.Println("running")
+	}()
+	s.failed(s.sum(b), b, errcode.RankFailed, []int{culprit})
+})
+
+// Close waits for a call that the culprit never makes.
+var losesRankInClose = seated("loses a rank in Close", func(s *seat) {
+	if s.rank() == culprit {
+		pause("running")
+	}
+	must(s.sum(s.holding(1)))
+	go func() {
+		s.until("Close has begun", func() bool { return doubles.Calls(s.destroy) > 0 })
+		fmt.Println("running")
+	}()
+	want(s.comm.Close(), errcode.RankFailed, []int{culprit})
+})
+
+func TestLossEndsACallThatBlocksInTheVendor(t *testing.T) {
+	each(t, pick(vendors), func(t *testing.T, v target) {
+		for _, role := range []string{losesRankInCall, losesRankInClose} {
+			t.Run(role, func(t *testing.T) {
+				t.Parallel()
+				all := v.job(t, "ab").Running(role)
+				all[culprit].Signal(syscall.SIGKILL)
+				finish(t, all[0])
+			})
+		}
+	})
+}
+
+// The culprit is killed inside the vendor's init, where the others wait for it.
+var losesRankInInit = role("loses a rank in init", func(s *seat) {
+	s.join()
+	if s.rank() == culprit {
+		doubles.Inject(s.init + ":kill")
+	}
+	want(errorOf(s.newComm(s.ctx)), errcode.RankFailed, []int{culprit})
+	s.goOn()
+})
+
+func TestRankIsLostInInit(t *testing.T) {
+	each(t, []target{nccl, hccl}, func(t *testing.T, v target) {
+		for _, recovers := range []bool{false, true} {
+			t.Run(recovery(recovers), func(t *testing.T) {
+				all := v.job(t, "aab", recovery(recovers)).StartAll(losesRankInInit)
+				finish(t, all[0], all[2])
+			})
+		}
+	})
+}
+
+// The others wait for their last call only after the culprit has closed and exited.
+var outlivesClosed = seated("outlives a closed rank", func(s *seat) {
+	b := s.holding(1)
+	must(s.sum(b))
+	if s.rank() == culprit {
+		must(s.wait())
+		must(s.comm.Close())
+		must(s.c.Close())
+		return
+	}
+	pause("enqueued")
+	must(s.wait())
+	s.holds(b, 3)
+	must(s.comm.Err())
+	pause("waited")
+	s.failed(s.complete(s.sum(b)), b, errcode.RankFailed, []int{culprit}, "closed")
+})
+
+func TestClosedRankFailsOnlyCallsThatItDidNotMake(t *testing.T) {
+	each(t, pick(targets), func(t *testing.T, v target) {
+		all := v.job(t, "aab").StartAll(outlivesClosed)
+		finish(t, all[culprit])
+		_, _ = all[culprit].Cmd.Process.Wait()
+		for _, word := range []string{"enqueued", "waited"} {
+			all[0].Await(word)
+			all[2].Await(word)
+			all[0].Tell()
+			all[2].Tell()
+		}
+		finish(t, all[0], all[2])
+	})
+}
+
+// Rank 2 is in no device communicator, and the others are numbered apart from their init.
+var losesOutsider = role("loses an outsider", func(s *seat) {
+	s.join()
+	whole := s.c
+	if s.rank() == 2 {
+		get(whole.Split(s.ctx, ccl.NoColor, 0))
+		pause("running")
+	}
+	s.c = get(whole.Split(s.ctx, 0, -s.rank()))
+	s.connect()
+	fmt.Println("running")
+	wantCode(whole.Barrier(s.ctx), errcode.RankFailed)
+	s.suffer(func(buffer) error {
+		s.comm.Abort()
+		return s.comm.Err()
+	}, errcode.Aborted)
+})
+
+func TestLossOfAnOutsiderDoesNoHarm(t *testing.T) {
+	each(t, []target{nccl, staged}, func(t *testing.T, v target) {
+		all := v.job(t, "aab").Running(losesOutsider)
+		all[2].Signal(syscall.SIGKILL)
+		finish(t, all[0], all[1])
+	})
+}
