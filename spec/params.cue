@@ -212,21 +212,33 @@ params: {
 params: {
 	GOCCL_DEBUG: {
 		goName: "Debug", type: "enum", default: "WARN", noEnvPluginInit: true, example: "INFO"
-		choices: ["NONE", "WARN", "INFO", "TRACE"]
-		synonyms: {off: "NONE", error: "NONE", version: "WARN", warning: "WARN", abort: "INFO", debug: "TRACE"}
+		choices: ["NONE", "WARN", "VERSION", "GRAPH", "INFO", "TRACE"]
+		synonyms: {off: "NONE", error: "NONE", warning: "WARN", abort: "INFO", debug: "TRACE"}
 		aliases: [{name: "NCCL_DEBUG"}, {name: "HCCL_LOG_LEVEL"}]
-		description: "how much to log: NONE hides warnings, and INFO or TRACE adds each parameter that is set"
+		description: "how much to log besides warnings, which NONE hides: the VERSION, the GRAPH of paths to peers, INFO on what was chosen and why, or a TRACE of each call"
 	}
 	GOCCL_DEBUG_SUBSYS: {
-		goName: "DebugSubsys", type: "list", default: "INIT,ENV,BOOTSTRAP", noEnvPluginInit: true, unused: true, example: "COLL,TUNING"
+		goName: "DebugSubsys", type: "list", default: "INIT,NET,TUNING,ENV,BOOTSTRAP", noEnvPluginInit: true, example: "COLL,TUNING"
 		choices: ["INIT", "COLL", "P2P", "SHM", "NET", "GRAPH", "TUNING", "ENV", "ALLOC", "BOOTSTRAP"]
 		aliases: [{name: "NCCL_DEBUG_SUBSYS"}]
-		description: "the subsystems that log at INFO and above"
+		description: "the subsystems that log at INFO and TRACE; unless this is set, TRACE adds COLL and P2P"
 	}
 	GOCCL_DEBUG_FILE: {
-		goName: "DebugFile", type: "string", parser: "path", noEnvPluginInit: true, unused: true, example: "/var/log/goccl.%h.%p"
+		goName: "DebugFile", type: "string", parser: "path", noEnvPluginInit: true, example: "/var/log/goccl.%h.%p"
 		aliases: [{name: "NCCL_DEBUG_FILE"}]
-		description: "a file for the log; %h is the host and %p the process id"
+		description: "a file that the log is added to; %h is the host, %p the process id and %% a percent sign"
+	}
+	GOCCL_PROFILE_DIR: {
+		goName: "ProfileDir", type: "string", parser: "path", cached: false, example: "/tmp/profile"
+		description: "a folder where each rank writes a trace of its calls, for Perfetto and goccl timeline"
+	}
+	GOCCL_PROFILE_MAX: {
+		goName: "ProfileMax", type: "size", default: "1GiB", min: "64KiB", example: "100MiB"
+		description: "the size at which a rank's trace stops growing"
+	}
+	GOCCL_MONITOR_ADDR: {
+		goName: "MonitorAddr", type: "string", parser: "address", example: "0.0.0.0:29700"
+		description: "host:port where one rank of each host answers a goccl monitor that has the job's secret"
 	}
 	GOCCL_CONF_FILE: {
 		goName: "ConfFile", type: "string", parser: "path", noEnvPluginInit: true, cached: false, example: "/dev/null"

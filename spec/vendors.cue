@@ -213,7 +213,10 @@ vendors: {
 			{value: 6, code: "in-progress"}, {value: 9, code: "out-of-memory"}, {value: 10, code: "out-of-memory"}, {value: 12, code: "unsupported"},
 		]
 		visibility: ["ZE_AFFINITY_MASK"]
-		runtime: symbols: {setDevice: "onecclSetDevice", errorText: "onecclGetErrorString"}
+		runtime: {
+			symbols: {setDevice: "onecclSetDevice", errorText: "onecclGetErrorString"}
+			results: [{value: 4, code: "invalid-argument"}]
+		}
 	}
 }
 

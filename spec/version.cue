@@ -7,7 +7,7 @@ package spec
 	patch!: int & >=0 & <100
 }
 
-// versions has the one that the C library and the Python package report.
+// versions has the one that the library and its bindings report.
 versions: [string]: #Version
 versions: {
 	goccl: {major: 0, minor: 1, patch: 0}

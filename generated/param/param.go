@@ -45,9 +45,12 @@ const (
 	SocketsPerPeer    Key[uint8]         = "GOCCL_SOCKETS_PER_PEER"   // how many TCP connections large messages to a rank on another host are spread over
 	TLS               Key[bool]          = "GOCCL_TLS"                // encrypt all TCP traffic with TLS 1.3, keyed from the job's secret
 	TopoFile          Key[string]        = "GOCCL_TOPO_FILE"          // a topology file in NCCL's XML format
-	Debug             Key[string]        = "GOCCL_DEBUG"              // how much to log: NONE hides warnings, and INFO or TRACE adds each parameter that is set
-	DebugSubsys       Key[[]string]      = "GOCCL_DEBUG_SUBSYS"       // the subsystems that log at INFO and above
-	DebugFile         Key[string]        = "GOCCL_DEBUG_FILE"         // a file for the log; %h is the host and %p the process id
+	Debug             Key[string]        = "GOCCL_DEBUG"              // how much to log besides warnings, which NONE hides: the VERSION, the GRAPH of paths to peers, INFO on what was chosen and why, or a TRACE of each call
+	DebugSubsys       Key[[]string]      = "GOCCL_DEBUG_SUBSYS"       // the subsystems that log at INFO and TRACE; unless this is set, TRACE adds COLL and P2P
+	DebugFile         Key[string]        = "GOCCL_DEBUG_FILE"         // a file that the log is added to; %h is the host, %p the process id and %% a percent sign
+	ProfileDir        Key[string]        = "GOCCL_PROFILE_DIR"        // a folder where each rank writes a trace of its calls, for Perfetto and goccl timeline
+	ProfileMax        Key[int64]         = "GOCCL_PROFILE_MAX"        // the size at which a rank's trace stops growing
+	MonitorAddr       Key[string]        = "GOCCL_MONITOR_ADDR"       // host:port where one rank of each host answers a goccl monitor that has the job's secret
 	ConfFile          Key[string]        = "GOCCL_CONF_FILE"          // a file of KEY=VALUE lines, stronger than ~/.goccl.conf and /etc/goccl.conf
 	NoCache           Key[[]string]      = "GOCCL_NO_CACHE"           // cached parameters to read again each time
 	ParamDumpAll      Key[bool]          = "GOCCL_PARAM_DUMP_ALL"     // list and dump private parameters too

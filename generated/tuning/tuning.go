@@ -457,6 +457,13 @@ const (
 	RetryPause         Threshold = 44 // the pause before the first of GOCCL_RETRY_COUNT redials after any other error
 	VoteResend         Threshold = 45 // how long a rank waits for an answer in a vote before it asks again, or asks another
 	Witnesses          Threshold = 46 // how many other ranks are asked to try one that has been silent for half the node timeout
+	TimedFrom          Threshold = 60 // calls of this size are always timed; of smaller ones, a sample
+	StallTime          Threshold = 61 // how long a call must have waited before the monitor says who holds it up
+	AnswerTime         Threshold = 62 // how long the monitor waits for a rank's answer, by default
+	ProfileFlush       Threshold = 63 // how often a profile is written
+	ProfilePace        Threshold = 64 // a profile merges identical calls that keep coming more often than this
+	ClockSync          Threshold = 65 // how often a profiled rank on another machine compares its clock with rank 0's
+	LinkSamples        Threshold = 66 // how many heartbeats in a row a link must be poor for a warning, and good for a history
 	Depth              Threshold = 0  // messages that one rank can send another before it must wait; a power of two
 	LowLatencyChunk    Threshold = 1  // the most that one LL or LL128 message carries
 	SwapSpan           Threshold = 8  // what a rank's swapped messages to all its peers carry together, if that is more than a chunk each
@@ -498,7 +505,7 @@ const (
 
 // Thresholds returns every Threshold.
 func Thresholds() []Threshold {
-	return []Threshold{NetworkRetries, NetworkRetryPause, NodeRetries, NodeRetryPause, RetryPause, VoteResend, Witnesses, Depth, LowLatencyChunk, SwapSpan, MessageCost, NetworkMessageCost, HostRanks, TurnTime, FuseLimit, FuseSpan, CompressFrom, DirectFrom, PrefetchFrom, OverwriteFrom, StringMoveFrom, PipelineChunk, PipelineSegments, DirectChunk, Bundle, MostPeers, SocketBandwidth, WriteOverhead, MemoryBandwidth, NodeBandwidth, StreamFrom, SpinTime, YieldTime, CompareTime, CoalesceBelow, Stripe, LaneBytes, DialStagger, DialTime, JobRanks, TableFanout, VendorPoll, VendorDoubt, VendorGrace}
+	return []Threshold{NetworkRetries, NetworkRetryPause, NodeRetries, NodeRetryPause, RetryPause, VoteResend, Witnesses, TimedFrom, StallTime, AnswerTime, ProfileFlush, ProfilePace, ClockSync, LinkSamples, Depth, LowLatencyChunk, SwapSpan, MessageCost, NetworkMessageCost, HostRanks, TurnTime, FuseLimit, FuseSpan, CompressFrom, DirectFrom, PrefetchFrom, OverwriteFrom, StringMoveFrom, PipelineChunk, PipelineSegments, DirectChunk, Bundle, MostPeers, SocketBandwidth, WriteOverhead, MemoryBandwidth, NodeBandwidth, StreamFrom, SpinTime, YieldTime, CompareTime, CoalesceBelow, Stripe, LaneBytes, DialStagger, DialTime, JobRanks, TableFanout, VendorPoll, VendorDoubt, VendorGrace}
 }
 
 // String returns the name that users read and write.
@@ -518,6 +525,20 @@ func (t Threshold) String() string {
 		return "vote-resend"
 	case Witnesses:
 		return "witnesses"
+	case TimedFrom:
+		return "timed-from"
+	case StallTime:
+		return "stall-time"
+	case AnswerTime:
+		return "answer-time"
+	case ProfileFlush:
+		return "profile-flush"
+	case ProfilePace:
+		return "profile-pace"
+	case ClockSync:
+		return "clock-sync"
+	case LinkSamples:
+		return "link-samples"
 	case Depth:
 		return "depth"
 	case LowLatencyChunk:
@@ -613,6 +634,20 @@ func ParseThreshold(name string) (Threshold, bool) {
 		return VoteResend, true
 	case "witnesses":
 		return Witnesses, true
+	case "timed-from":
+		return TimedFrom, true
+	case "stall-time":
+		return StallTime, true
+	case "answer-time":
+		return AnswerTime, true
+	case "profile-flush":
+		return ProfileFlush, true
+	case "profile-pace":
+		return ProfilePace, true
+	case "clock-sync":
+		return ClockSync, true
+	case "link-samples":
+		return LinkSamples, true
 	case "depth":
 		return Depth, true
 	case "low-latency-chunk":
@@ -692,7 +727,9 @@ func ParseThreshold(name string) (Threshold, bool) {
 }
 
 var thresholdValues = [...]int64{
+	AnswerTime:         500000000,
 	Bundle:             128,
+	ClockSync:          10000000000,
 	CoalesceBelow:      8192,
 	CompareTime:        100000000,
 	CompressFrom:       262144,
@@ -706,6 +743,7 @@ var thresholdValues = [...]int64{
 	HostRanks:          1024,
 	JobRanks:           65536,
 	LaneBytes:          4096,
+	LinkSamples:        3,
 	LowLatencyChunk:    4096,
 	MemoryBandwidth:    200000000000,
 	MessageCost:        30,
@@ -720,14 +758,18 @@ var thresholdValues = [...]int64{
 	PipelineChunk:      16384,
 	PipelineSegments:   8,
 	PrefetchFrom:       8192,
+	ProfileFlush:       100000000,
+	ProfilePace:        100000,
 	RetryPause:         500000000,
 	SocketBandwidth:    6000000000,
 	SpinTime:           20000,
+	StallTime:          200000000,
 	StreamFrom:         8388608,
 	StringMoveFrom:     16384,
 	Stripe:             32768,
 	SwapSpan:           262144,
 	TableFanout:        32,
+	TimedFrom:          262144,
 	TurnTime:           1000,
 	VendorDoubt:        200000000,
 	VendorGrace:        500000000,

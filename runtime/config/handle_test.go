@@ -72,8 +72,8 @@ func TestNoCache(t *testing.T) {
 }
 
 func TestConcurrentFirstReads(t *testing.T) {
-	s := isolate(t)
-	s.setenv("GOCCL_RETRY_COUNT=7", "GOCCL_DEBUG_FILE=log")
+	s := isolate(t, unused)
+	s.setenv("GOCCL_RETRY_COUNT=7", "GOCCL_IDLE=1")
 	h := bind(t, param.RetryCount)
 	var wg sync.WaitGroup
 	for range 8 {

@@ -1,9 +1,7 @@
 package config
 
 import (
-	"context"
 	"fmt"
-	"log/slog"
 	"maps"
 	"slices"
 	"strings"
@@ -11,6 +9,7 @@ import (
 	"github.com/goccl/goccl/generated/errcode"
 	"github.com/goccl/goccl/generated/param"
 	"github.com/goccl/goccl/runtime/config/internal/syntax"
+	"github.com/goccl/goccl/runtime/internal/logs"
 )
 
 // hidden stands for the value of a secret.
@@ -26,7 +25,7 @@ type reading struct {
 }
 
 type message struct {
-	level slog.Level
+	warns bool
 	text  string
 }
 
@@ -165,11 +164,11 @@ func (r *reading) remark(p *parameter, s *setting) {
 	case !p.has(param.FlagPublished):
 		r.warn("%s (%v) is private, and may change in any release", p.Key, s.source)
 	}
-	r.messages = append(r.messages, message{slog.LevelInfo, fmt.Sprintf("%s=%s (%v)", p.Key, p.shown(s), s.source)})
+	r.messages = append(r.messages, message{false, fmt.Sprintf("%s=%s (%v)", p.Key, p.shown(s), s.source)})
 }
 
 func (r *reading) warn(format string, args ...any) {
-	r.messages = append(r.messages, message{slog.LevelWarn, fmt.Sprintf(format, args...)})
+	r.messages = append(r.messages, message{true, fmt.Sprintf(format, args...)})
 }
 
 func (r *reading) warnDeprecated(p *parameter, source Source) {
@@ -182,19 +181,20 @@ func (r *reading) warnUnknown(name string, source Source) {
 
 // flush logs the messages that GOCCL_DEBUG allows and that are new to the process.
 func (r *reading) flush() {
-	least := slog.LevelWarn
-	switch r.resolve(r.byName[string(param.Debug)]).Typed {
-	case "NONE":
-		least = slog.LevelError
-	case "INFO", "TRACE":
-		least = slog.LevelInfo
-	}
+	debug, subsystems, file := r.resolve(r.byName[string(param.Debug)]), r.resolve(r.byName[string(param.DebugSubsys)]), r.resolve(r.byName[string(param.DebugFile)])
+	var s logs.Settings
+	s.Debug, _ = debug.Typed.(string)
+	s.Subsystems, _ = subsystems.Typed.([]string)
+	s.File, _ = file.Typed.(string)
+	log := logs.New(s)
 	for _, m := range r.messages {
-		if m.level < least {
+		if m.warns && !log.Warns() || !m.warns && !log.Informs(logs.Env) {
 			continue
 		}
-		if _, logged := r.logged.LoadOrStore(m.text, true); !logged {
-			slog.Log(context.Background(), m.level, "goccl: "+m.text)
+		if _, logged := r.logged.LoadOrStore(m.text, true); !logged && m.warns {
+			log.Warn(m.text)
+		} else if !logged {
+			log.Infof(logs.Env, "%s", m.text)
 		}
 	}
 	r.messages = nil

@@ -84,7 +84,7 @@ func (v *Values) Secret() ([]byte, error) {
 	if token := Get(v, param.Token); token != "" {
 		return []byte(token), nil
 	}
-	r := &reading{registry: v.registry, env: readEnvironment(), options: map[string]string{string(param.Debug): Get(v, param.Debug)}}
+	r := &reading{registry: v.registry, env: readEnvironment(), options: map[string]string{string(param.Debug): Get(v, param.Debug), string(param.DebugFile): Get(v, param.DebugFile)}}
 	defer r.flush()
 	path, source := Get(v, param.TokenFile), v.settings[string(param.TokenFile)].source
 	data, err := textfile.Read(path, maxFileSize)

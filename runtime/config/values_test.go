@@ -75,7 +75,7 @@ func TestAliases(t *testing.T) {
 	s.write(".goccl.conf", "GOCCL_CONNECT_TIMEOUT=1")
 	s.setenv("HCCL_CONNECT_TIMEOUT=600", "HCCL_HEARTBEAT_INTERVAL=500", "HCCL_EXEC_TIMEOUT=0", "HCCL_DETERMINISTIC=strict",
 		"NCCL_BUFFSIZE=-2", "HCCL_BUFFSIZE=200", "GOCCL_PROTO=LL", "NCCL_PROTO=Simple", "NCCL_ALGO=NVLS,Ring", "GLOO_SOCKET_IFNAME=eth0",
-		"NCCL_DEBUG=VERSION", "NCCL_DEBUG_FILE=log")
+		"NCCL_DEBUG=VERSION")
 	v := s.load(nil)
 	same(t, 10*time.Minute, Get(v, param.ConnectTimeout))
 	same(t, 500*time.Millisecond, Get(v, param.HeartbeatInterval))
@@ -85,8 +85,7 @@ func TestAliases(t *testing.T) {
 	same(t, []string{"LL"}, Get(v, param.Proto)[tuning.AllReduce])
 	same(t, []string{"Ring"}, Get(v, param.Algo)[tuning.AllReduce])
 	same(t, "=eth0", Get(v, param.SocketIfname))
-	s.wantLog(`ignoring NCCL_BUFFSIZE="-2" (environment)`, "NCCL_ALGO (environment): ignoring NVLS, which goccl lacks",
-		"GOCCL_DEBUG_FILE (environment as NCCL_DEBUG_FILE) has no effect")
+	s.wantLog(`ignoring NCCL_BUFFSIZE="-2" (environment)`, "NCCL_ALGO (environment): ignoring NVLS, which goccl lacks")
 }
 
 func TestBadValues(t *testing.T) {
@@ -127,13 +126,15 @@ var deprecated = param.Definition{
 	Key: "GOCCL_BUFFER", Type: param.TypeSize, Flags: param.FlagPublished | param.FlagDeprecated, Replacement: "GOCCL_BUFFSIZE",
 }
 
+var unused = param.Definition{Key: "GOCCL_IDLE", Type: param.TypeSize, Flags: param.FlagPublished | param.FlagUnused}
+
 func TestWarningsComeOnce(t *testing.T) {
-	s := isolate(t, deprecated)
-	s.setenv("GOCCL_BUFFER=1M", "GOCCL_CPU_TIER=generic", "GOCCL_DEBUG_FILE=log", "GOCCL_DEBG=INFO")
+	s := isolate(t, deprecated, unused)
+	s.setenv("GOCCL_BUFFER=1M", "GOCCL_CPU_TIER=generic", "GOCCL_IDLE=1", "GOCCL_DEBG=INFO")
 	s.load(nil)
 	same(t, 1<<20, Get(s.load(nil), param.BuffSize))
 	s.wantLog("GOCCL_BUFFER (environment) is deprecated; use GOCCL_BUFFSIZE", "GOCCL_CPU_TIER (environment) is private",
-		"GOCCL_DEBUG_FILE (environment) has no effect", "unknown parameter GOCCL_DEBG (environment); did you mean GOCCL_DEBUG?")
+		"GOCCL_IDLE (environment) has no effect", "unknown parameter GOCCL_DEBG (environment); did you mean GOCCL_DEBUG?")
 
 	s.setenv("GOCCL_BUFFSIZE=2M")
 	same(t, 2<<20, Get(s.load(nil), param.BuffSize))

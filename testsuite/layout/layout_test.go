@@ -16,12 +16,14 @@ const module = "github.com/goccl/goccl/"
 // order lists the parts, lowest first. A part imports only itself and lower layers.
 var order = [][]string{
 	{"generated", "runtime/internal/textfile"},
+	{"runtime/internal/logs", "runtime/status"},
 	{"kernels", "runtime/config", "runtime/internal/plan", "runtime/internal/fault", "runtime/internal/vote"},
+	{"runtime/internal/trace"},
 	{"runtime/topo", "runtime/internal/algo", "runtime/internal/transport", "runtime/internal/compress", "runtime/internal/verify"},
-	{"runtime/internal/job", "runtime/internal/member", "runtime/internal/tune"},
+	{"runtime/internal/job", "runtime/internal/member", "runtime/internal/inquiry", "runtime/internal/tune"},
 	{"runtime/internal/bootstrap", "runtime/internal/engine", "runtime/internal/transfer"},
 	{"runtime/internal/comm"},
-	{"runtime/ccl", "runtime/sim"},
+	{"runtime/ccl", "runtime/sim", "runtime/monitor"},
 	{"runtime/ccltest", "runtime/checkpoint", "runtime/device"},
 	{"bindings", "tools", "testsuite", "docs"},
 }

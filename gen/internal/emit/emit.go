@@ -2,6 +2,8 @@
 package emit
 
 import (
+	"fmt"
+
 	"github.com/dave/jennifer/jen"
 
 	"github.com/goccl/goccl/gen/internal/output"
@@ -21,6 +23,7 @@ func Packages(s *spec.Spec, files output.Files) error {
 		"generated/param/definition.go":       definitionFile(s),
 		"generated/param/launcher.go":         launcherFile(s),
 		"generated/tuning/tuning.go":          tuningFile(s),
+		"generated/version/version.go":        versionFile(s),
 		"runtime/device/internal/abi/abi.go":  abiFile(s),
 	} {
 		if err := files.Render(path, file); err != nil {
@@ -28,6 +31,14 @@ func Packages(s *spec.Spec, files output.Files) error {
 		}
 	}
 	return nil
+}
+
+func versionFile(s *spec.Spec) *jen.File {
+	v := spec.Find(s.Versions, "goccl")
+	f := newFile("version", "spec/version.cue", "Package version says which release of goccl this is.")
+	f.Comment("Release is MAJOR.MINOR.PATCH.")
+	f.Const().Id("Release").Op("=").Lit(fmt.Sprintf("%d.%d.%d", v.Major, v.Minor, v.Patch))
+	return f
 }
 
 func newFile(name, source string, doc ...string) *jen.File {

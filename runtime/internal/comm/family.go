@@ -2,7 +2,6 @@ package comm
 
 import (
 	"cmp"
-	"log/slog"
 	"maps"
 	"strings"
 	"sync"
@@ -83,8 +82,8 @@ func usableFamily(values *config.Values, options map[string]string, sites []boot
 }
 
 func warnIgnored(values *config.Values, aliases string, why error) {
-	if _, before := warned.LoadOrStore(aliases, true); !before && !isQuiet(values) {
-		slog.Warn("goccl: ignoring " + aliases + ", which goccl reads as its own keys: " + why.Error())
+	if _, before := warned.LoadOrStore(aliases, true); !before {
+		logOf(values).Warn("ignoring " + aliases + ", which goccl reads as its own keys: " + why.Error())
 	}
 }
 

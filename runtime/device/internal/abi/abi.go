@@ -402,7 +402,9 @@ var Vendors = map[backend.Backend]*Vendor{
 				SetDevice: "onecclSetDevice",
 			},
 			Optional: []Function{},
-			Results:  map[int32]errcode.Code{},
+			Results: map[int32]errcode.Code{
+				4: errcode.InvalidArgument,
+			},
 		},
 		IDBytes:    4096,
 		Types:      map[dtype.Type]uintptr{dtype.I8: 0, dtype.U8: 1, dtype.I32: 2, dtype.U32: 3, dtype.I64: 4, dtype.U64: 5, dtype.F16: 6, dtype.F32: 7, dtype.F64: 8, dtype.BF16: 9},
