@@ -16,6 +16,7 @@ import (
 
 	"github.com/goccl/goccl/generated/backend"
 	"github.com/goccl/goccl/runtime/device"
+	"github.com/goccl/goccl/tools/goccl/internal/words"
 )
 
 // Command returns the command.
@@ -108,23 +109,14 @@ func (r *report) try(kind backend.Device, args []string) {
 	}
 	if len(r.Problems) == 0 {
 		if _, err := device.Open(nil, name); err != nil {
-			r.Problems = append(r.Problems, reason(err))
+			r.Problems = append(r.Problems, words.Reason(err))
 		}
 	}
 	library, err := device.Load(kind.Backend())
 	if err != nil {
-		r.Problems = append(r.Problems, reason(err))
+		r.Problems = append(r.Problems, words.Reason(err))
 	}
 	r.Loaded, r.Version = library.Path, library.Version
-}
-
-// reason leaves out an error's prefix and its hint.
-func reason(err error) string {
-	text := strings.TrimPrefix(err.Error(), "goccl: ")
-	if hint := strings.LastIndex(text, " ["); hint >= 0 {
-		return text[:hint]
-	}
-	return text
 }
 
 // choose never falls back: what is named is chosen, present or not.
@@ -135,7 +127,7 @@ func choose(findings map[backend.Device]finding, args []string, wanted string) (
 	}
 	if len(args) > 0 {
 		if kind, _, err = device.ParseName(args[0]); err != nil {
-			return 0, "", errors.New(reason(err))
+			return 0, "", errors.New(words.Reason(err))
 		}
 		if known && b != kind.Backend() {
 			return 0, "", fmt.Errorf("backend %v is for %v; device %v takes %v", b, b.Device(), kind, kind.Backend())

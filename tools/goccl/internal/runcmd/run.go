@@ -3,12 +3,11 @@ package runcmd
 
 import (
 	"errors"
-	"strings"
-	"time"
 
 	"github.com/spf13/cobra"
 
 	"github.com/goccl/goccl/tools/goccl/internal/launch"
+	"github.com/goccl/goccl/tools/goccl/internal/timeflag"
 )
 
 // New returns the command.
@@ -54,26 +53,7 @@ with the same token and its own --node-rank.`,
 	flags.BoolVar(&job.Bind, "bind", false, "bind each rank to its own share of the allowed cores")
 	flags.BoolVar(&job.NoPrefix, "no-prefix", false, "do not start each line of output with its rank")
 	flags.IntVar(&job.MaxRestarts, "max-restarts", 0, "how many failed ranks to replace, in all, while the others keep running")
-	flags.Var((*duration)(&job.Grace), "grace", "time from a rank's failure until the others get SIGTERM")
-	flags.Var((*duration)(&job.KillAfter), "kill-after", "time from a signal that ends the job until SIGKILL")
+	flags.Var((*timeflag.Value)(&job.Grace), "grace", "time from a rank's failure until the others get SIGTERM")
+	flags.Var((*timeflag.Value)(&job.KillAfter), "kill-after", "time from a signal that ends the job until SIGKILL")
 	return cmd
 }
-
-// duration is a flag in which, as in a parameter, a bare number is seconds.
-type duration time.Duration
-
-func (d *duration) Set(text string) error {
-	value, err := time.ParseDuration(text)
-	if err != nil && strings.Trim(text, "-.0123456789") == "" {
-		value, err = time.ParseDuration(text + "s")
-	}
-	if err != nil {
-		return errors.New("want seconds, or a time such as 500ms or 1m30s")
-	}
-	*d = duration(value)
-	return nil
-}
-
-func (d duration) String() string { return time.Duration(d).String() }
-
-func (duration) Type() string { return "time" }

@@ -7,6 +7,7 @@ import (
 	"strconv"
 
 	"github.com/goccl/goccl/runtime/topo"
+	"github.com/goccl/goccl/tools/goccl/internal/words"
 )
 
 // hostView lays a host out as a tree, and gathers the rows of its matrix.
@@ -22,7 +23,7 @@ type hostView struct {
 func hostReport(title string, h *topo.Host) *report {
 	v := hostView{Host: h, root: newPart(title, hostFacts(h)...), nodes: map[int]*part{}, pci: map[string]*part{}}
 	for _, node := range h.Nodes {
-		v.nodes[node.ID] = v.root.add(newPart(fmt.Sprint("NUMA", node.ID), known("CPUs %s", ranges(node.CPUs))))
+		v.nodes[node.ID] = v.root.add(newPart(fmt.Sprint("NUMA", node.ID), known("CPUs %s", words.Ranges(node.CPUs))))
 	}
 	v.addPCI()
 	for _, a := range h.Accelerators {
@@ -42,10 +43,10 @@ func hostFacts(h *topo.Host) (facts []string) {
 		cpus += len(node.CPUs)
 	}
 	if cpus > 0 {
-		facts = append(facts, counted(cpus, "CPU"))
+		facts = append(facts, words.Counted(cpus, "CPU"))
 	}
 	if len(h.Cores) > 0 {
-		facts = append(facts, counted(len(h.Cores), "core"))
+		facts = append(facts, words.Counted(len(h.Cores), "core"))
 	}
 	for _, cache := range h.Caches {
 		facts = append(facts, fmt.Sprintf("L%d %s", cache.Level, size(cache.Size)))
@@ -139,7 +140,7 @@ func (v *hostView) matrix() matrix {
 	for row := range m.notes {
 		id, cpus := "-", ""
 		if i := slices.IndexFunc(v.Nodes, func(n topo.Node) bool { return n.ID == v.places[row].Node }); i >= 0 {
-			id, cpus = strconv.Itoa(v.Nodes[i].ID), ranges(v.Nodes[i].CPUs)
+			id, cpus = strconv.Itoa(v.Nodes[i].ID), words.Ranges(v.Nodes[i].CPUs)
 		}
 		m.notes[row] = "\t" + id + "\t" + cmp.Or(cpus, "-")
 	}

@@ -4,6 +4,7 @@ import (
 	"fmt"
 
 	"github.com/goccl/goccl/runtime/topo"
+	"github.com/goccl/goccl/tools/goccl/internal/words"
 )
 
 // maxRankRows is the most ranks that get a row each. A larger table has a row for each server.
@@ -24,7 +25,7 @@ func tableReport(file string, table *topo.RankTable) *report {
 }
 
 func tableTree(file string, table *topo.RankTable, servers [][]int) *part {
-	root := newPart(file, counted(len(table.Ranks), "rank"), counted(len(servers), "server"))
+	root := newPart(file, words.Counted(len(table.Ranks), "rank"), words.Counted(len(servers), "server"))
 	pods := map[string]*part{"": root}
 	for i, ranks := range servers {
 		first := table.Ranks[ranks[0]]
@@ -60,7 +61,7 @@ func tableMatrix(table *topo.RankTable, servers [][]int) matrix {
 	})
 	m.headings = "\tRANKS"
 	for row := range m.notes {
-		m.notes[row] = "\t" + ranges(servers[row])
+		m.notes[row] = "\t" + words.Ranges(servers[row])
 	}
 	return m
 }

@@ -88,37 +88,6 @@ func (p *part) dot(edges []edge) string {
 	return b.String() + "}\n"
 }
 
-// ranges writes ascending numbers as in "0-3,8", with a stride as in "0-62:2".
-func ranges(numbers []int) string {
-	var runs []string
-	for len(numbers) > 0 {
-		n, stride := 1, 0
-		if len(numbers) > 1 {
-			stride = numbers[1] - numbers[0]
-		}
-		for n < len(numbers) && numbers[n]-numbers[n-1] == stride {
-			n++
-		}
-		switch {
-		case stride == 1:
-			runs = append(runs, fmt.Sprintf("%d-%d", numbers[0], numbers[n-1]))
-		case n > 3:
-			runs = append(runs, fmt.Sprintf("%d-%d:%d", numbers[0], numbers[n-1], stride))
-		default:
-			runs, n = append(runs, strconv.Itoa(numbers[0])), 1
-		}
-		numbers = numbers[n:]
-	}
-	return strings.Join(runs, ",")
-}
-
-func counted(n int, noun string) string {
-	if n == 1 {
-		return "1 " + noun
-	}
-	return fmt.Sprintf("%d %ss", n, noun)
-}
-
 func size(bytes int64) string {
 	if bytes%(1<<20) == 0 {
 		return fmt.Sprint(bytes>>20, " MiB")

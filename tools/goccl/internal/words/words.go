@@ -1,0 +1,52 @@
+// Package words has the phrases that commands share.
+package words
+
+import (
+	"errors"
+	"fmt"
+	"strconv"
+	"strings"
+
+	"github.com/goccl/goccl/generated/errcode"
+)
+
+// Ranges writes ascending numbers as in "0-3,8", with a stride as in "0-62:2".
+func Ranges(numbers []int) string {
+	var runs []string
+	for len(numbers) > 0 {
+		n, stride := 1, 0
+		if len(numbers) > 1 {
+			stride = numbers[1] - numbers[0]
+		}
+		for n < len(numbers) && numbers[n]-numbers[n-1] == stride {
+			n++
+		}
+		switch {
+		case stride == 1:
+			runs = append(runs, fmt.Sprintf("%d-%d", numbers[0], numbers[n-1]))
+		case n > 3:
+			runs = append(runs, fmt.Sprintf("%d-%d:%d", numbers[0], numbers[n-1], stride))
+		default:
+			runs, n = append(runs, strconv.Itoa(numbers[0])), 1
+		}
+		numbers = numbers[n:]
+	}
+	return strings.Join(runs, ",")
+}
+
+// Counted writes "1 rank" or "2 ranks".
+func Counted(n int, noun string) string {
+	if n == 1 {
+		return "1 " + noun
+	}
+	return fmt.Sprintf("%d %ss", n, noun)
+}
+
+// Reason leaves out an error's prefix and its hint.
+func Reason(err error) string {
+	text := strings.TrimPrefix(err.Error(), "goccl: ")
+	if code, ok := errors.AsType[errcode.Code](err); ok {
+		return strings.TrimSuffix(text, " ["+code.String()+": "+code.Hint()+"]")
+	}
+	return text
+}
