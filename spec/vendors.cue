@@ -105,6 +105,7 @@ vendors: {
 		runtime: {
 			libraries: ["libamdhip64.so"]
 			symbols: {deviceCount: "hipGetDeviceCount", setDevice: "hipSetDevice", synchronize: "hipStreamSynchronize", errorText: "hipGetErrorString"}
+			results: [{value: 100, code: "unsupported"}]
 		}
 	}
 	hccl: {
@@ -201,6 +202,7 @@ vendors: {
 		runtime: {
 			libraries: ["libmusart.so"]
 			symbols: {deviceCount: "musaGetDeviceCount", setDevice: "musaSetDevice", synchronize: "musaStreamSynchronize", errorText: "musaGetErrorString"}
+			results: [{value: 100, code: "unsupported"}]
 		}
 	}
 	// oneCCL declares an abort and an asynchronous error, but implements neither. Its queues are SYCL's, which has no C interface.

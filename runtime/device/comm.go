@@ -143,8 +143,9 @@ func (c *Comm) Abort() {
 	}
 }
 
-// Close frees the communicator, which may wait for its enqueued calls and for other ranks
-// to close. Their calls fail only if this rank has not made them. Closing twice does nothing.
+// Close frees the communicator, and may wait for other ranks to close. Synchronize first: nothing
+// can abort a call once Close has begun. Other ranks' collectives fail only if this one has
+// not made them. Closing twice does nothing.
 // It is refused while another goroutine is in a call, unless the communicator has failed.
 func (c *Comm) Close() error {
 	if !c.exists() {

@@ -193,7 +193,9 @@ var Vendors = map[backend.Backend]*Vendor{
 				Synchronize: "hipStreamSynchronize",
 			},
 			Optional: []Function{},
-			Results:  map[int32]errcode.Code{},
+			Results: map[int32]errcode.Code{
+				100: errcode.Unsupported,
+			},
 		},
 		IDBytes:    128,
 		Types:      map[dtype.Type]uintptr{dtype.I8: 0, dtype.U8: 1, dtype.I32: 2, dtype.U32: 3, dtype.I64: 4, dtype.U64: 5, dtype.F16: 6, dtype.F32: 7, dtype.F64: 8, dtype.BF16: 9, dtype.F8E4M3: 10, dtype.F8E5M2: 11},
@@ -355,7 +357,9 @@ var Vendors = map[backend.Backend]*Vendor{
 				Synchronize: "musaStreamSynchronize",
 			},
 			Optional: []Function{},
-			Results:  map[int32]errcode.Code{},
+			Results: map[int32]errcode.Code{
+				100: errcode.Unsupported,
+			},
 		},
 		IDBytes:    128,
 		Types:      map[dtype.Type]uintptr{dtype.I8: 0, dtype.U8: 1, dtype.I32: 2, dtype.U32: 3, dtype.I64: 4, dtype.U64: 5, dtype.F16: 6, dtype.F32: 7, dtype.F64: 8, dtype.BF16: 9},
