@@ -21,9 +21,7 @@ const (
 )
 
 // String returns the phase's name in lower case.
-func (p RecoveryPhase) String() string {
-	return nameOf(p, "normal", "detection", "isolation", "reconstruction", "resuming", "abandoned")
-}
+func (p RecoveryPhase) String() string { return comm.Phase(p).String() }
 
 // RecoveryEvent says that a recovery has entered a phase.
 type RecoveryEvent struct {

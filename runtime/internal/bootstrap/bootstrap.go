@@ -15,7 +15,9 @@ import (
 	"github.com/goccl/goccl/generated/param"
 	"github.com/goccl/goccl/generated/tuning"
 	"github.com/goccl/goccl/runtime/internal/fault"
+	"github.com/goccl/goccl/runtime/internal/inquiry"
 	"github.com/goccl/goccl/runtime/internal/member"
+	"github.com/goccl/goccl/runtime/internal/trace"
 	"github.com/goccl/goccl/runtime/internal/transport/control"
 	"github.com/goccl/goccl/runtime/internal/transport/shm"
 )
@@ -32,6 +34,7 @@ type Request struct {
 	BuffSize, BuffSizeMax int64
 	Segments              int           // how many of BuffSize to reserve at once
 	Timeout               time.Duration // 0 means none
+	Desk                  *inquiry.Desk // takes the inquiries at the rank's door
 
 	pool     *shm.Pool
 	shortage error // why there is no pool
@@ -48,6 +51,13 @@ type World struct {
 	// Bandwidth is what the slowest host's NICs carry, in bytes per second, or 0 if unknown.
 	Bandwidth int64
 	NICs      int // how many those are
+
+	Tag   string        // names the job
+	Began time.Duration // by trace.Now where they met
+	// The rest is zero if all ranks are neighbours. NIC is also empty if all are on one machine.
+	Network     *member.Network
+	NIC, WhyNIC string
+	Inquire     func(rank int) inquiry.Dial
 }
 
 // Meet returns once all ranks have succeeded, or all that came have been told why not.
@@ -66,7 +76,7 @@ func Meet(ctx context.Context, r Request) (_ *World, err error) {
 		}
 	}()
 	if r.Size == 1 && r.Place.Name == "" {
-		alone := &roster{Protocols: r.Capabilities.Protocols, Sharers: 1}
+		alone := &roster{Tag: newTag(), Began: trace.Now(), Protocols: r.Capabilities.Protocols, Sharers: 1}
 		return connect(ctx, &r, alone, &table{HostNames: []string{r.Capabilities.Name}, Sites: []Site{{Node: r.Capabilities.Node}}}, nil, nil)
 	}
 

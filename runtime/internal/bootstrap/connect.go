@@ -55,12 +55,13 @@ func connect(ctx context.Context, r *Request, all *roster, t *table, listener *c
 
 	w := &World{
 		Group: member.Start(r.Rank, m.conns, r.pool, m.segments, network),
+		Tag:   all.Tag, Began: all.Began, Network: network,
 		Sites: t.Sites, HostNames: t.HostNames, Sharers: all.Sharers, Bandwidth: t.Bandwidth, NICs: t.NICs,
 		Crowding:  shm.Crowding{Cores: all.Crowded, Threads: all.Housemates > runtime.GOMAXPROCS(0)},
 		Protocols: slices.DeleteFunc(tuning.Protocols(), func(p tuning.Protocol) bool { return !slices.Contains(all.Protocols, p.String()) }),
 	}
 	if p != nil {
-		p.group = w.Group
+		p.group, w.NIC, w.WhyNIC, w.Inquire = w.Group, p.nic, p.why, p.inquire
 		close(p.started)
 		dials, cancel := dialling(ctx)
 		defer cancel()

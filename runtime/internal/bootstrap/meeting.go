@@ -9,6 +9,7 @@ import (
 	"github.com/goccl/goccl/generated/errcode"
 	"github.com/goccl/goccl/generated/tuning"
 	"github.com/goccl/goccl/runtime/internal/fault"
+	"github.com/goccl/goccl/runtime/internal/trace"
 )
 
 // This file has the rendezvous's rules. Only the run goroutine calls into it.
@@ -138,8 +139,10 @@ func (s *Server) meet() {
 	if t == nil || MostNeighbours(t.Sites) < s.size {
 		t, nonce = nil, []byte(randomName())
 	}
+	tag, began := newTag(), trace.Now()
 	for rank, v := range s.visitors {
 		r := &rosters[rank]
+		r.Tag, r.Began = tag, began
 		if r.Nonce, r.Via = nonce, via; v.conn.Remote().IsValid() && !v.conn.Remote().IsLoopback() {
 			r.Via = v.conn.Remote()
 		}

@@ -10,6 +10,7 @@ import (
 	"github.com/goccl/goccl/generated/errcode"
 	"github.com/goccl/goccl/generated/tuning"
 	"github.com/goccl/goccl/runtime/internal/fault"
+	"github.com/goccl/goccl/runtime/internal/inquiry"
 	"github.com/goccl/goccl/runtime/internal/member"
 	"github.com/goccl/goccl/runtime/internal/transport/control"
 	"github.com/goccl/goccl/runtime/internal/transport/route"
@@ -50,9 +51,11 @@ func (n *Network) offer(own []route.Interface, node, turn int, via netip.Addr) (
 // porter keeps a rank's TCP door while it is in init, and then sends callers on to its session.
 type porter struct {
 	member.Network
-	tables  chan *table
-	started chan struct{} // closed once group is set
-	group   *member.Group
+	tables   chan *table
+	started  chan struct{} // closed once group is set
+	group    *member.Group
+	desk     *inquiry.Desk
+	nic, why string // the interface that it offers first, and the reason
 }
 
 // openDoor returns a porter that is listening, and what to tell the rendezvous.
@@ -88,9 +91,38 @@ func openDoor(r *Request, all *roster) (*porter, *post, error) {
 	porter := &porter{
 		Network: member.Network{Rank: r.Rank, Door: door, Dialer: route.NewDialer(own), Key: key, Sockets: r.Network.Sockets},
 		tables:  make(chan *table, 1), started: make(chan struct{}),
+		desk: r.Desk, nic: p.NIC, why: r.Network.reason(offer[0], all.Via),
 	}
 	door.Serve(porter.KeyOf(r.Rank), porter.admit, nil)
 	return porter, p, nil
+}
+
+// reason says why an address is the first that a rank offers.
+func (n *Network) reason(first, via netip.Addr) string {
+	switch {
+	case !via.IsValid():
+		return "all ranks are on one machine"
+	case n.Names != "":
+		return "it is the best that " + n.NamesFrom + "=" + n.Names + " leaves"
+	case first == via.WithZone(""):
+		return "the rendezvous went through it, and no physical NIC is better"
+	}
+	return "it is the best by kind, speed and nearness to the rank"
+}
+
+// inquire returns how to ask a rank through its door.
+func (p *porter) inquire(rank int) inquiry.Dial {
+	return func(ctx context.Context) (*control.Conn, error) {
+		conn, err := p.Dial(ctx, rank)
+		if err != nil {
+			return nil, err
+		}
+		if err := conn.Send(knock{Inquiry: true}); err != nil {
+			conn.Close()
+			return nil, err
+		}
+		return conn, nil
+	}
 }
 
 // findMachine names a rank's machine by the lowest rank whose abstract socket it
@@ -112,7 +144,11 @@ func (p *porter) admit(ctx context.Context, conn *control.Conn) {
 	stop := context.AfterFunc(ctx, conn.Close)
 	var k knock
 	err := conn.Receive(&k)
-	if stop(); err == nil && k.Table == nil {
+	if stop(); err == nil && k.Inquiry {
+		p.desk.Attend(ctx, conn)
+		return
+	}
+	if err == nil && k.Table == nil {
 		select {
 		case <-p.started:
 			p.group.Accept(conn, k.Hello)

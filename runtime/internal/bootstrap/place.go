@@ -10,11 +10,9 @@ import (
 	"slices"
 	"strconv"
 	"strings"
-	"time"
 
 	"github.com/goccl/goccl/generated/errcode"
 	"github.com/goccl/goccl/generated/param"
-	"github.com/goccl/goccl/generated/tuning"
 	"github.com/goccl/goccl/runtime/config"
 	"github.com/goccl/goccl/runtime/internal/fault"
 	"github.com/goccl/goccl/runtime/internal/job"
@@ -46,6 +44,25 @@ const (
 // OneHost reports whether only the ranks of one machine can come.
 func (p Place) OneHost() bool { return p.server != rankZero && len(p.at) == 0 }
 
+// Tag names the ranks that are waiting at a place, on one machine. It does not give the place away.
+func (p Place) Tag() string {
+	digest := sha256.Sum256([]byte(p.Name))
+	return fmt.Sprintf("init-%x", digest[:4])
+}
+
+// String says where ranks meet, without the secret.
+func (p Place) String() string {
+	switch {
+	case p.Name == "":
+		return "no place, being alone"
+	case p.server == rankZero:
+		return "rank 0's address " + p.address.String()
+	case p.server == idMaker:
+		return "the process that made the unique id"
+	}
+	return "a socket on this host"
+}
+
 // address is rank 0's, as the user or the launcher wrote it.
 type address struct {
 	host string
@@ -68,17 +85,7 @@ func (a address) loopback() (netip.Addr, bool) {
 }
 
 func (a address) resolve(ctx context.Context) ([]netip.AddrPort, error) {
-	if ip, err := netip.ParseAddr(a.host); err == nil {
-		return []netip.AddrPort{netip.AddrPortFrom(ip.Unmap(), a.port)}, nil
-	}
-	ctx, cancel := context.WithTimeout(ctx, time.Duration(tuning.DialTime.Value()))
-	defer cancel()
-	ips, err := net.DefaultResolver.LookupNetIP(ctx, "ip", a.host)
-	var at []netip.AddrPort
-	for _, ip := range ips {
-		at = append(at, netip.AddrPortFrom(ip.Unmap(), a.port))
-	}
-	return at, err
+	return route.Resolve(ctx, net.JoinHostPort(a.host, fmt.Sprint(a.port)))
 }
 
 // isHere reports whether the address leads to this machine.

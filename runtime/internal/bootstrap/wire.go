@@ -3,6 +3,8 @@ package bootstrap
 import (
 	"crypto/rand"
 	"net/netip"
+	"strings"
+	"time"
 
 	"github.com/goccl/goccl/runtime/internal/fault"
 	"github.com/goccl/goccl/runtime/internal/member"
@@ -19,6 +21,8 @@ const noRank = -1
 var process = randomName()
 
 func randomName() string { return rand.Text() }
+
+func newTag() string { return strings.ToLower(randomName()[:8]) }
 
 // join is a rank's first message to the rendezvous. Wire, Rank and Size, and
 // answer.Failed, keep their names in every wire version.
@@ -60,6 +64,10 @@ type answer struct {
 
 // roster is what one rank is told once all have come. It grows with the ranks of a host, not of the job.
 type roster struct {
+	// Tag names this meeting, and is no secret. Began is its time, by the server's clock.
+	Tag   string        `json:"tag"`
+	Began time.Duration `json:"began"`
+
 	Protocols []string `json:"protocols"` // that every rank can run
 	Sharers   int      `json:"sharers"`   // the most ranks that take turns on a core
 	Crowded   bool     `json:"crowded"`   // this rank's kernel has more ranks than cores
@@ -89,10 +97,11 @@ type table struct {
 	NICs      int              `json:"nics,omitempty"`
 }
 
-// knock is the first message at a rank's TCP door: the table, or else a peer's hello.
+// knock is the first message at a rank's TCP door: the table, an inquiry, or else a peer's hello.
 type knock struct {
 	member.Hello
-	Table *table `json:"table,omitempty"`
+	Table   *table `json:"table,omitempty"`
+	Inquiry bool   `json:"inquiry,omitempty"`
 }
 
 // hello goes each way between two neighbours, with the first block of the sender's pool.

@@ -6,6 +6,7 @@ import (
 
 	"github.com/goccl/goccl/generated/errcode"
 	"github.com/goccl/goccl/runtime/internal/fault"
+	"github.com/goccl/goccl/runtime/internal/logs"
 	"github.com/goccl/goccl/runtime/internal/transport/shm"
 )
 
@@ -22,6 +23,7 @@ func (c *Comm) Alloc(count, size int) (unsafe.Pointer, error) {
 	case count == 0:
 		return nil, nil
 	}
+	c.observer.Log.Infof(logs.Alloc, "%d B of shared memory", count*size)
 	return shm.Alloc(count * size)
 }
 

@@ -8,7 +8,9 @@ import (
 	"github.com/goccl/goccl/kernels"
 	"github.com/goccl/goccl/runtime/internal/algo"
 	"github.com/goccl/goccl/runtime/internal/engine"
+	"github.com/goccl/goccl/runtime/internal/logs"
 	"github.com/goccl/goccl/runtime/internal/plan"
+	"github.com/goccl/goccl/runtime/internal/trace"
 )
 
 // runner is the state of a communicator's collectives. It belongs to the
@@ -16,6 +18,7 @@ import (
 type runner struct {
 	seq      uint32 // of the last call
 	history  uint64
+	meter    *trace.Meter
 	call     engine.Call
 	prepared prepared
 	factor   uint64
@@ -35,7 +38,7 @@ func (c *Comm) run(ctx context.Context, r *Request) error {
 		r.Src = r.Dst
 	}
 	if c.recovery != nil {
-		return c.runAcknowledged(ctx, r)
+		return c.ended(c.runAcknowledged(ctx, r))
 	}
 	err := c.enter(ctx, r)
 	if err == nil {
@@ -43,7 +46,13 @@ func (c *Comm) run(ctx context.Context, r *Request) error {
 			err = c.engine.End()
 		}
 	}
-	return c.leave(err)
+	return c.ended(c.leave(err))
+}
+
+// ended tells the flight recorder, after the last attempt at a call.
+func (c *Comm) ended(err error) error {
+	c.meter.Leave(err != nil)
+	return err
 }
 
 func (c *Comm) leave(err error) error {
@@ -67,6 +76,7 @@ func (c *Comm) enter(ctx context.Context, r *Request) error {
 	c.seq++
 	c.history = plan.Digest(c.history, c.prepared.digest+r.detail)
 	sig.History, sig.Call = c.history, plan.CallWord(c.seq, 0, 0, 0, 0)|c.prepared.call
+	c.meter.Enter(sig, c.prepared.bytes)
 	c.engine.Begin()
 	return c.team.Enter(ctx, sig)
 }
@@ -78,6 +88,7 @@ type prepared struct {
 
 	call   uint64 // the signature's Call, without a sequence number
 	digest uint64
+	bytes  int // of the larger buffer
 	large  bool
 }
 
@@ -106,7 +117,12 @@ func (c *Comm) prepare(r *Request) {
 		algorithm = tuning.Hierarchy
 	}
 
+	if c.observer.Log.Informs(logs.Tuning) {
+		c.logChoice(r, algorithm)
+	}
+
 	p := &c.prepared
+	p.bytes = max(r.Dst.Count, r.Src.Count) * call.Size
 	p.kind, p.dst, p.src = r.kind(), r.Dst.Count, r.Src.Count
 	p.large = int64(r.Dst.Count*call.Size) >= tuning.StreamFrom.Value()
 	call.Signature.Data = plan.DataWord(count, r.Type, r.Op)

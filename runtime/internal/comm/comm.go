@@ -14,7 +14,9 @@ import (
 	"github.com/goccl/goccl/runtime/internal/bootstrap"
 	"github.com/goccl/goccl/runtime/internal/engine"
 	"github.com/goccl/goccl/runtime/internal/fault"
+	"github.com/goccl/goccl/runtime/internal/logs"
 	"github.com/goccl/goccl/runtime/internal/member"
+	"github.com/goccl/goccl/runtime/internal/trace"
 	"github.com/goccl/goccl/runtime/internal/transfer"
 	"github.com/goccl/goccl/runtime/internal/transport"
 	"github.com/goccl/goccl/runtime/internal/transport/shm"
@@ -42,6 +44,7 @@ type Comm struct {
 	rank, size int
 	group      *member.Group
 	endpoint   *transfer.Endpoint
+	record     *trace.Comm
 	recovery   *recovery                          // nil if it is off
 	live       atomic.Pointer[[]int]              // the runner's owner writes it
 	interrupt  atomic.Pointer[context.CancelFunc] // of the last Shrink or Grow; its caller writes it
@@ -97,7 +100,11 @@ func (b *blueprint) sitesOf(ranks []int) (sites []bootstrap.Site) {
 // build makes the communicator of an attached group, which it closes after an error.
 func build(ctx context.Context, f *family, b blueprint, rank int, group *member.Group) (*Comm, error) {
 	c := &Comm{family: f, blueprint: b, rank: rank, size: len(b.hosts), group: group}
-	c.endpoint = transfer.New(rank, &c.layout, group, c.tuner, f.tier, f.crowding)
+	c.record = f.observer.Open(group.ID(), group.Peers(), b.paths(rank), group.Trouble)
+	c.meter = &c.record.Collectives
+	f.observer.Log.Infof(logs.Init, "communicator %s: rank %d of %d", c.record.ID(), rank, c.size)
+	f.observer.Log.Infof(logs.SHM, "communicator %s: %d B of the pool", c.record.ID(), c.layout.Size())
+	c.endpoint = transfer.New(rank, &c.layout, group, c.tuner, f.tier, f.crowding, &c.record.Transfers)
 	c.grouped.comm = c
 	c.single.Ops = make([]transfer.Op, 1)
 	c.setLive(group.Members())
@@ -276,6 +283,8 @@ func (c *Comm) Close() error {
 	if c.recovery != nil {
 		c.endRecovery()
 	}
+	c.record.Close()
+	c.observer.Log.Infof(logs.Init, "communicator %s: closed", c.record.ID())
 	c.group.Close()
 	c.engine, c.endpoint = nil, nil // they point into the segments
 	return nil

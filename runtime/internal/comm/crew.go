@@ -23,6 +23,8 @@ type crew struct {
 	// The last plan is at hand without a look in the map.
 	lastKey  planKey
 	lastPlan *plan.Plan
+
+	explained []choice // in the log
 }
 
 type planKey struct {
@@ -44,7 +46,7 @@ const (
 func (c *Comm) enlist(team *member.Group, roster blueprint) {
 	seat := slices.Index(team.Members(), c.rank)
 	c.crew = crew{team: team, roster: roster, seat: seat, barrier: algo.Barrier(seat, len(roster.hosts)), plans: map[planKey]*plan.Plan{}}
-	c.engine, c.prepared = engine.New(seat, c.tier, &c.roster.layout, team, c.crowding), prepared{}
+	c.engine, c.prepared = engine.New(seat, c.tier, &c.roster.layout, team, c.crowding, &c.meter.Tally), prepared{}
 	if c.recovery != nil {
 		c.engine.Acknowledged, c.barrier = true, algo.HostBarrier(seat, roster.hosts)
 	}

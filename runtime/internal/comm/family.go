@@ -30,6 +30,7 @@ type family struct {
 	launched bool     // by Init
 
 	localRank int
+	observer  *observer
 }
 
 // newFamily refuses settings that cannot work, so that init need not wait for peers to find out.
@@ -86,8 +87,6 @@ func warnIgnored(values *config.Values, aliases string, why error) {
 		logOf(values).Warn("ignoring " + aliases + ", which goccl reads as its own keys: " + why.Error())
 	}
 }
-
-func isQuiet(values *config.Values) bool { return config.Get(values, param.Debug) == "NONE" }
 
 // likelyFamily is usableFamily before the ranks have met. If they may be on several
 // hosts, it refuses only what would fail whether they are all on one or each on its own.

@@ -2,6 +2,7 @@ package comm
 
 import (
 	"context"
+	"log/slog"
 	"sync"
 
 	"github.com/goccl/goccl/generated/errcode"
@@ -10,6 +11,7 @@ import (
 	"github.com/goccl/goccl/runtime/internal/bootstrap"
 	"github.com/goccl/goccl/runtime/internal/fault"
 	"github.com/goccl/goccl/runtime/internal/job"
+	"github.com/goccl/goccl/runtime/internal/logs"
 	"github.com/goccl/goccl/runtime/internal/member"
 )
 
@@ -148,15 +150,22 @@ func join(ctx context.Context, values *config.Values, options Options, place boo
 	if recovers && size > 1 {
 		segments = 3 // the group's, its team's, and the next team's, so that a recovery need not wait for memory
 	}
-	world, err := bootstrap.Meet(ctx, bootstrap.Request{
+	request := bootstrap.Request{
 		Place: place, Rank: rank, Size: size, Network: network,
 		Capabilities: bootstrap.Describe(network.Hardware, host, shares, values.Agreed()),
 		BuffSize:     f.buffSize,
 		Segments:     segments,
 		BuffSizeMax:  config.Get(values, param.BuffSizeMax),
 		Timeout:      config.Get(values, param.ConnectTimeout),
-	})
+	}
+	log := logOf(values, slog.Int("rank", rank))
+	log.Version()
+	log.Infof(logs.Bootstrap, "rank %d of %d meets the others at %v", rank, size, place)
+	f.observer = newObserver(log, values, &request)
+	request.Desk = f.observer.desk
+	world, err := bootstrap.Meet(ctx, request)
 	if err != nil {
+		f.observer.close()
 		return nil, err
 	}
 	f.crowding, f.settings.Usable, f.settings.Sharers = world.Crowding, world.Protocols, world.Sharers
@@ -164,6 +173,7 @@ func join(ctx context.Context, values *config.Values, options Options, place boo
 	b, err := design(f, world.Sites)
 	if err != nil {
 		world.Group.Close()
+		f.observer.close()
 		return nil, err
 	}
 	f.options, f.policy = options, policy{
@@ -173,7 +183,7 @@ func join(ctx context.Context, values *config.Values, options Options, place boo
 	f.saboteur, _ = ctx.Value(saboteurKey{}).(Saboteur)
 	settings := member.Settings{
 		Recovery: recovers, Adaptive: config.Get(values, param.TimeoutAdaptive), Retries: int(config.Get(values, param.RetryCount)),
-		Quiet: isQuiet(values), OnTimeout: options.OnTimeout,
+		OnTimeout: options.OnTimeout, Warn: f.observer.Warn, End: f.observer.close,
 	}
 	for peer, site := range world.Sites {
 		if peer < rank && site.Host == world.Sites[rank].Host {
@@ -182,5 +192,7 @@ func join(ctx context.Context, values *config.Values, options Options, place boo
 		settings.Hosts = append(settings.Hosts, world.HostNames[site.Host])
 	}
 	world.Group.Configure(settings, Limits{Timeouts: config.Get(values, param.Timeout), Heartbeat: config.Get(values, param.HeartbeatInterval)})
+	f.observer.joined(values, &request, world, settings.Hosts)
+	f.logWorld(&request, world, settings.Hosts, b.paths(rank))
 	return build(ctx, f, b, rank, world.Group)
 }

@@ -1,11 +1,18 @@
 package comm
 
 import (
+	"cmp"
+	"fmt"
 	"log/slog"
+	"slices"
 
 	"github.com/goccl/goccl/generated/param"
+	"github.com/goccl/goccl/generated/tuning"
 	"github.com/goccl/goccl/runtime/config"
+	"github.com/goccl/goccl/runtime/internal/bootstrap"
+	"github.com/goccl/goccl/runtime/internal/fault"
 	"github.com/goccl/goccl/runtime/internal/logs"
+	"github.com/goccl/goccl/runtime/internal/trace"
 )
 
 func logOf(values *config.Values, attrs ...slog.Attr) *logs.Log {
@@ -13,4 +20,65 @@ func logOf(values *config.Values, attrs ...slog.Attr) *logs.Log {
 		Debug: config.Get(values, param.Debug), File: config.Get(values, param.DebugFile),
 		Subsystems: config.Get(values, param.DebugSubsys), Chosen: values.IsSet(string(param.DebugSubsys)),
 	}, attrs...)
+}
+
+// logWorld says what init has chosen, and why.
+func (f *family) logWorld(r *bootstrap.Request, world *bootstrap.World, hosts []string, paths []trace.Path) {
+	log := f.observer.Log
+	log.Infof(logs.Init, "rank %d of %d has joined job %s on %s, with %v kernels; hosts: %d; ranks for each core: up to %d",
+		r.Rank, r.Size, world.Tag, hosts[r.Rank], f.tier, len(world.HostNames), world.Sharers)
+	if n := world.Network; n != nil {
+		log.Infof(logs.Net, "interface %s, listening at %v, because %s", cmp.Or(world.NIC, "lo"), n.Peers[r.Rank].At, world.WhyNIC)
+	}
+	if !log.Informs(logs.Net) && !log.Informs(logs.Graph) {
+		return
+	}
+	reasons := [trace.Paths]string{
+		trace.SHM:     "shared memory, because they are on this host",
+		trace.TCP:     fmt.Sprintf("TCP, because %s is set on one side or its memory cannot be shared", param.SHMDisable),
+		trace.Network: "TCP, because they are on other hosts",
+	}
+	var ranks [trace.Paths][]int
+	for peer, path := range paths {
+		switch {
+		case peer == r.Rank:
+			continue
+		case path == trace.SHM:
+			log.Infof(logs.Graph, "rank %d -> rank %d on %s: shared memory, from NUMA node %d to %d",
+				r.Rank, peer, hosts[peer], world.Sites[r.Rank].Node, world.Sites[peer].Node)
+		default:
+			log.Infof(logs.Graph, "rank %d -> rank %d on %s: TCP to %v, TLS %t", r.Rank, peer, hosts[peer], world.Network.Peers[peer].At, r.Network.TLS)
+		}
+		ranks[path] = append(ranks[path], peer)
+	}
+	for path, list := range ranks {
+		if len(list) > 0 {
+			log.Infof(logs.Net, "transport to %s: %s", fault.Ranks(list), reasons[path])
+		}
+	}
+}
+
+// choice is how a call is carried out.
+type choice struct {
+	collective tuning.Collective
+	algorithm  tuning.Algorithm
+	protocol   tuning.Protocol
+}
+
+// logChoice explains the first call of a crew that has made a choice.
+func (c *Comm) logChoice(r *Request, algorithm tuning.Algorithm) {
+	call, tuner := &c.call, c.roster.tuner
+	made := choice{r.Collective, algorithm, call.Protocol}
+	if r.Collective == tuning.Barrier || r.Collective == tuning.Split || r.splits || slices.Contains(c.explained, made) {
+		return
+	}
+	c.explained = append(c.explained, made)
+	why := tuner.WhyAlgorithm(r.Collective, int64(call.Bytes), r.Type)
+	if call.Compress {
+		why = fmt.Sprintf("it travels between hosts as %v", call.Wire)
+	} else if call.PerPair {
+		why = "an uneven all-to-all cannot be relayed"
+	}
+	c.observer.Log.Infof(logs.Tuning, "communicator %s: %v of %d B: algorithm %v, because %s; protocol %v, because %s",
+		c.record.ID(), r.Collective, call.Bytes, algorithm, why, call.Protocol, tuner.WhyProtocol(r.Collective, int64(call.Bytes)))
 }

@@ -1,9 +1,11 @@
 package comm
 
 import (
+	"slices"
 	"time"
 
 	"github.com/goccl/goccl/runtime/internal/fault"
+	"github.com/goccl/goccl/runtime/status"
 )
 
 // Phase is a state of a communicator's recovery.
@@ -18,6 +20,13 @@ const (
 	Resuming             // the interrupted call completes or is redone
 	Abandoned
 )
+
+func (p Phase) String() string {
+	if p < Normal || p > Abandoned {
+		return "unknown"
+	}
+	return [...]string{"normal", "detection", "isolation", "reconstruction", "resuming", "abandoned"}[p]
+}
 
 // Progress is the entry into a Phase.
 type Progress struct {
@@ -78,7 +87,10 @@ func (p *passage) end(err *fault.Error) {
 
 func (p *passage) enter(phase Phase) {
 	p.phase = phase
+	progress := Progress{phase, p.comm.group.PeersOf(p.lost), time.Since(p.began), p.cause}
+	step := status.Recovery{Phase: phase.String(), Lost: slices.Clone(progress.Lost), Elapsed: progress.Elapsed, Cause: p.cause.Message}
+	p.comm.record.Recover(step, phase == Normal || phase == Abandoned)
 	if notify := p.comm.options.OnRecovery; notify != nil {
-		notify(Progress{phase, p.comm.group.PeersOf(p.lost), time.Since(p.began), p.cause})
+		notify(progress)
 	}
 }

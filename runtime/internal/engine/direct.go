@@ -43,6 +43,7 @@ func (e *Engine) Direct(p, barrier *plan.Plan, c *Call) (ran bool, err error) {
 	mine := e.offer(c)
 	if ran, err = e.exchange(c, mine); ran {
 		err = e.runDirect(p, barrier, c)
+		e.waiter.Tally.Share(c.Bytes)
 	}
 	if err != nil && mine != (offer{}) {
 		err = e.group.FailCall(err)

@@ -8,6 +8,7 @@ import (
 	"github.com/goccl/goccl/kernels"
 	"github.com/goccl/goccl/runtime/internal/member"
 	"github.com/goccl/goccl/runtime/internal/plan"
+	"github.com/goccl/goccl/runtime/internal/trace"
 	"github.com/goccl/goccl/runtime/internal/transport"
 	"github.com/goccl/goccl/runtime/internal/transport/shm"
 	"github.com/goccl/goccl/runtime/internal/transport/tcp"
@@ -53,7 +54,7 @@ func (r *room) of(bytes int) unsafe.Pointer {
 }
 
 // New links a rank to the other members of an attached group. The engine and its plans number only the members.
-func New(rank int, tier tuning.Tier, layout *shm.Layout, group *member.Group, crowding shm.Crowding) *Engine {
+func New(rank int, tier tuning.Tier, layout *shm.Layout, group *member.Group, crowding shm.Crowding, tally *trace.Tally) *Engine {
 	n := len(group.Members())
 	e := &Engine{
 		rank: rank, tier: tier, copier: kernels.Copy(tier), layout: layout, group: group,
@@ -64,7 +65,7 @@ func New(rank int, tier tuning.Tier, layout *shm.Layout, group *member.Group, cr
 		outbox:  make([]unsafe.Pointer, n+1),
 		direct:  newDirect(n),
 	}
-	links, waiter := group.Join(transport.Collectives, layout, group, crowding)
+	links, waiter := group.Join(transport.Collectives, layout, group, crowding, tally)
 	e.waiter = waiter
 	for _, member := range group.Members() {
 		e.links, e.far = append(e.links, links[member]), append(e.far, e.sockets.To(member))

@@ -58,7 +58,7 @@ func (g *Group) Poll() error {
 		if err := g.census(timedOut(g.ctx)); err != nil {
 			return err
 		}
-		return g.Interrupted(g.ctx, g.late(g.sig.Seq()), "had not arrived").In("%s", g.sig.Name())
+		return g.interrupted(g.late(g.sig.Seq()), "had not arrived")
 	}
 	return nil
 }
@@ -116,6 +116,14 @@ func (g *Group) Interrupted(ctx context.Context, late []int, what string) *fault
 	return err
 }
 
+func (g *Group) interrupted(late []int, what string) *fault.Error {
+	err := g.Interrupted(g.ctx, late, what).In("%s", g.sig.Name())
+	if err.Code == errcode.Timeout {
+		err.Message += g.whereabouts(late, g.sig.Seq())
+	}
+	return err
+}
+
 // Check implements shm.Watcher.
 func (g *Group) Check(peer int, stood, waited time.Duration) (time.Duration, error) {
 	if err := g.obstacle(); err != nil {
@@ -126,7 +134,7 @@ func (g *Group) Check(peer int, stood, waited time.Duration) (time.Duration, err
 			return 0, err
 		}
 		late, what := g.suspects(peer, "had not arrived", "had arrived but not answered")
-		return 0, g.Interrupted(g.ctx, late, what).In("%s", g.sig.Name())
+		return 0, g.interrupted(late, what)
 	}
 	nap := time.Duration(tuning.CompareTime.Value())
 	if waited < nap {
@@ -143,7 +151,9 @@ func (g *Group) Check(peer int, stood, waited time.Duration) (time.Duration, err
 		return 0, gone.In("%s", g.sig.Name())
 	}
 	if g.Left(&g.patience, stood, waited) <= 0 {
-		if err := g.Weigh(Wait{&g.patience, g.sig.Name(), stood, waited, func(thorough bool) ([]int, string) { return g.blame(peer, thorough) }}); err != nil {
+		late := func(thorough bool) ([]int, string) { return g.blame(peer, thorough) }
+		where := func(late []int) string { return g.whereabouts(late, g.sig.Seq()) }
+		if err := g.Weigh(Wait{&g.patience, g.sig.Name(), stood, waited, late, where}); err != nil {
 			return 0, err
 		}
 	}

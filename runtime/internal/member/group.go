@@ -12,6 +12,7 @@ import (
 	"github.com/goccl/goccl/generated/param"
 	"github.com/goccl/goccl/runtime/internal/fault"
 	"github.com/goccl/goccl/runtime/internal/plan"
+	"github.com/goccl/goccl/runtime/internal/trace"
 	"github.com/goccl/goccl/runtime/internal/transport"
 	"github.com/goccl/goccl/runtime/internal/transport/route"
 	"github.com/goccl/goccl/runtime/internal/transport/shm"
@@ -343,10 +344,11 @@ func (g *Group) Departed(rank int) *fault.Error {
 }
 
 // Join returns an attached group's links on a channel, by rank, and the waiter that they use. The rank's own link is nil.
-func (g *Group) Join(c transport.Channel, layout *shm.Layout, watcher shm.Watcher, crowding shm.Crowding) ([]transport.Link, *shm.Waiter) {
+func (g *Group) Join(c transport.Channel, layout *shm.Layout, watcher shm.Watcher, crowding shm.Crowding, tally *trace.Tally) ([]transport.Link, *shm.Waiter) {
 	waiter := shm.NewWaiter(g.own, c, watcher, crowding)
-	if g.spread {
+	if waiter.Tally = tally; g.spread {
 		waiter.Sockets = g.links[c]
+		g.links[c].SetTally(tally)
 		g.links[c].SetPauser(waiter)
 	}
 	links := make([]transport.Link, len(g.peers))

@@ -2,7 +2,6 @@ package member
 
 import (
 	"fmt"
-	"log/slog"
 	"math/rand/v2"
 	"slices"
 	"sync/atomic"
@@ -18,10 +17,12 @@ type Settings struct {
 	Recovery bool
 	Adaptive bool // stretch the node limit by each peer's round trips
 	Retries  int
-	Quiet    bool     // no warnings
 	Hosts    []string // each peer's, by name
 	// OnTimeout may be nil. It is called on any goroutine, with no lock held.
 	OnTimeout func(Timeout) Action
+	// So is Warn. End is called once the last group has closed.
+	Warn func(string)
+	End  func()
 }
 
 // Limits are a communicator's. The session takes the shortest node limit and heartbeat of all.
@@ -92,8 +93,8 @@ func (s *Session) consult(t Timeout) Action {
 }
 
 func (s *Session) warn(message string) {
-	if !s.settings.Load().Quiet {
-		slog.Warn("goccl: " + message)
+	if f := s.settings.Load().Warn; f != nil {
+		f(message)
 	}
 }
 
@@ -112,6 +113,8 @@ type Wait struct {
 	Stood, Waited time.Duration
 	// Late returns who is to blame, and the words for it. thorough says that the call is about to fail.
 	Late func(thorough bool) ([]int, string)
+	// Where, if not nil, returns words on the late ranks for the end of a message.
+	Where func(late []int) string
 }
 
 // Left returns the time until Weigh is next due.
@@ -149,14 +152,20 @@ func (g *Group) Weigh(w Wait) *fault.Error {
 	for i := 0; !overdue && i < len(late); i++ {
 		s.watch.probe(g.peers[late[i]])
 	}
+	where := ""
+	if w.Where != nil {
+		where = w.Where(late)
+	}
 	switch {
 	case action != Default:
 	case overdue:
-		return g.overdue(late, what).In("%v", w.Call)
+		err := g.overdue(late, what).In("%v", w.Call)
+		err.Message += where
+		return err
 	default:
 		// The first, second, fourth... time.
 		if w.warnings++; w.warnings&(w.warnings-1) == 0 {
-			s.warn(fmt.Sprintf("%v: rank %d is still waiting: %s %s within %v", w.Call, g.rank, fault.Ranks(late), what, w.Stood.Round(time.Millisecond)))
+			s.warn(fmt.Sprintf("%v: rank %d is still waiting: %s %s within %v%s", w.Call, g.rank, fault.Ranks(late), what, w.Stood.Round(time.Millisecond), where))
 		}
 	}
 	return nil

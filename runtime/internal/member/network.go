@@ -37,13 +37,14 @@ type Address struct {
 // KeyOf returns the key to a peer's door, so that a dial that reaches anybody else fails.
 func (n *Network) KeyOf(peer int) control.Key { return n.Key.For(strconv.Itoa(peer)) }
 
-func (n *Network) elsewhere(peer int) bool { return n.Peers[peer].Machine != n.Peers[n.Rank].Machine }
+// Elsewhere reports whether a peer is on another machine.
+func (n *Network) Elsewhere(peer int) bool { return n.Peers[peer].Machine != n.Peers[n.Rank].Machine }
 
 // Dial returns a new connection to a peer, which must then be sent a Hello.
 func (n *Network) Dial(ctx context.Context, peer int) (conn *control.Conn, err error) {
 	// A door hangs up on a caller that has been stopped for long in the handshake.
 	for range 2 {
-		if conn, err = n.Dialer.Dial(ctx, n.Peers[peer].At, n.elsewhere(peer), n.KeyOf(peer)); !route.HungUp(err) {
+		if conn, err = n.Dialer.Dial(ctx, n.Peers[peer].At, n.Elsewhere(peer), n.KeyOf(peer)); !route.HungUp(err) {
 			break
 		}
 	}
@@ -254,7 +255,7 @@ func (g *Group) link() {
 	sockets := make([]int, len(g.peers))
 	for _, rank := range g.members {
 		if peer := g.peers[rank]; s.contacts[peer] != nil {
-			if sockets[rank], g.spread = 1, true; s.network.elsewhere(peer) {
+			if sockets[rank], g.spread = 1, true; s.network.Elsewhere(peer) {
 				sockets[rank] = s.network.Sockets
 			}
 		}

@@ -118,6 +118,9 @@ func (s *Session) drop(g *Group, inUse bool) {
 		s.reclaim()
 		return
 	}
+	if end := s.settings.Load().End; end != nil {
+		defer end()
+	}
 	lastVote := s.ballot.close()
 	bye := notice{Bye: &lastVote}
 	if s.mu.Lock(); s.settings.Load().Recovery {

@@ -100,7 +100,7 @@ func (v Vigil) Weigh(p *Patience, call string, waited time.Duration) *fault.Erro
 			return late, "did not arrive"
 		}
 		return []int{v.g.rank}, "had no answer from its device"
-	}})
+	}, nil})
 	if err == nil {
 		return nil
 	}

@@ -139,6 +139,8 @@ func (e *Endpoint) finish(op *Op) {
 	b := op.batch
 	if b.left--; b.left == 0 {
 		e.batches = remove(e.batches, slices.Index(e.batches, b))
+		e.endSpan(b, b.err != nil)
+		e.meter.ShowPending(nil)
 		if b.done != nil {
 			b.done(b.err)
 		}
@@ -151,7 +153,9 @@ func (e *Endpoint) fail(cause *fault.Error) {
 	batches := e.batches
 	e.batches, e.recvs, e.held, e.anyone = nil, nil, nil, 0
 	clear(e.peers)
+	e.meter.ShowPending(nil)
 	for _, b := range batches {
+		e.endSpan(b, true)
 		if b.err = err; b.done != nil {
 			b.done(err)
 		}
@@ -247,6 +251,7 @@ func (e *Endpoint) Check(awaited int, _, waited time.Duration) (time.Duration, e
 			return 0, &desertion{awaited, err.In("recv from rank %d", awaited)}
 		}
 	}
+	e.showPending()
 	nap := time.Duration(tuning.CompareTime.Value())
 	for op, rank := range e.pending {
 		// With recovery on, the piece that a link is in the middle of comes first.

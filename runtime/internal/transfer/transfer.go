@@ -19,6 +19,7 @@ import (
 	"github.com/goccl/goccl/generated/tuning"
 	"github.com/goccl/goccl/kernels"
 	"github.com/goccl/goccl/runtime/internal/member"
+	"github.com/goccl/goccl/runtime/internal/trace"
 	"github.com/goccl/goccl/runtime/internal/transport"
 	"github.com/goccl/goccl/runtime/internal/transport/shm"
 	"github.com/goccl/goccl/runtime/internal/transport/tcp"
@@ -69,6 +70,7 @@ type Batch struct {
 	Context context.Context
 	Ops     []Op
 
+	span     trace.Span
 	moved    bool // since it was last looked at
 	since    time.Time
 	stood    time.Duration
@@ -88,6 +90,7 @@ type Endpoint struct {
 	bell    *shm.Bell
 	sockets *tcp.Links // the links that are not to neighbours; nil if none
 	copier  kernels.Kernel
+	meter   *trace.Meter
 
 	mu        sync.Mutex
 	driving   atomic.Bool // a goroutine is the driver; written under mu
@@ -101,12 +104,12 @@ type Endpoint struct {
 }
 
 // New links rank to the other members of an attached group.
-func New(rank int, layout *shm.Layout, group *member.Group, tuner *tune.Tuner, tier tuning.Tier, crowding shm.Crowding) *Endpoint {
+func New(rank int, layout *shm.Layout, group *member.Group, tuner *tune.Tuner, tier tuning.Tier, crowding shm.Crowding, meter *trace.Meter) *Endpoint {
 	segments := group.Segments()
 	own := segments[rank].Status()
-	e := &Endpoint{rank: rank, group: group, tuner: tuner, layout: layout, copier: kernels.Copy(tier), bell: own.Bell(transport.Transfers), result: make(chan error, 1)}
+	e := &Endpoint{rank: rank, group: group, tuner: tuner, meter: meter, layout: layout, copier: kernels.Copy(tier), bell: own.Bell(transport.Transfers), result: make(chan error, 1)}
 	e.report = func(err error) { e.result <- err }
-	e.links, e.waiter = group.Join(transport.Transfers, layout, e, crowding)
+	e.links, e.waiter = group.Join(transport.Transfers, layout, e, crowding, &meter.Tally)
 	e.sockets = group.Links(transport.Transfers)
 	e.peers = make([]peer, len(segments))
 	return e
@@ -118,8 +121,10 @@ func (e *Endpoint) Run(b *Batch) error {
 		e.Start(b, e.report)
 		return <-e.result
 	}
+	e.startSpan(b)
 	done := e.quick(b)
 	if done == len(b.Ops) {
+		e.endSpan(b, false)
 		return nil
 	}
 	b.done = nil
@@ -167,6 +172,7 @@ func (e *Endpoint) fetch() {
 	e.news.Store(false)
 	e.mu.Unlock()
 	for _, b := range e.fetched {
+		e.startSpan(b)
 		e.admit(b, b.Ops)
 	}
 	clear(e.fetched)

@@ -82,6 +82,9 @@ type table struct {
 	usual, special func() ladder
 	protocols      []tuning.Protocol // stand-ins, indexed by the spec's choice
 	direct         bool
+	// among has the candidates of both ladders, and limit what has left those.
+	among [2][]tuning.Algorithm
+	limit string
 }
 
 // New refuses settings that leave a collective nothing to choose from.
@@ -154,6 +157,7 @@ func newTable(c tuning.Collective, s *Settings) (t table, err error) {
 	case plan.Reduces(c) && s.Shape.Hosts == 1 && !restricted:
 		special = filter(fitting, algo.FoldsOnce)
 	}
+	t.among, t.limit = [2][]tuning.Algorithm{usual, special}, limitOf(c, s, restricted)
 	t.usual = sync.OnceValue(func() ladder { return cheapest(c, usual, s) })
 	if t.special = t.usual; !slices.Equal(special, usual) {
 		t.special = sync.OnceValue(func() ladder { return cheapest(c, special, s) })

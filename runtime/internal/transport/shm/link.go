@@ -133,6 +133,7 @@ func (l *Link) send(sig *plan.Signature, w transport.Way, unpacked unsafe.Pointe
 		pack(lines, unpacked, bytes, number)
 	}
 	l.bell.Ring()
+	l.waiter.Tally.Share(bytes)
 	l.HasRoom() // if the peer's count must be read, then now, and not before the next message
 }
 
@@ -164,6 +165,7 @@ func (l *Link) Peek(sig *plan.Signature, w transport.Way, bytes int) (unsafe.Poi
 			}
 			if missing == 0 {
 				l.noteFreed(uint32(flag >> 32))
+				l.waiter.Tally.Share(bytes)
 				return data, nil
 			}
 		}

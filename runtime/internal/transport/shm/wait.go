@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/goccl/goccl/generated/tuning"
+	"github.com/goccl/goccl/runtime/internal/trace"
 	"github.com/goccl/goccl/runtime/internal/transport"
 )
 
@@ -52,6 +53,8 @@ var Background atomic.Int32
 type Waiter struct {
 	// Sockets is nil if all ranks are neighbours. It is set before the first Pause.
 	Sockets Sockets
+	// Tally takes the waits and the links' bytes. It may be replaced before the first use.
+	Tally *trace.Tally
 
 	channel  transport.Channel
 	bell     *Bell
@@ -68,7 +71,7 @@ type Waiter struct {
 
 // NewWaiter returns a waiter for the rank that owns status.
 func NewWaiter(status *Status, c transport.Channel, watcher Watcher, crowding Crowding) *Waiter {
-	w := &Waiter{channel: c, bell: status.Bell(c), watcher: watcher, crowding: crowding, epoch: time.Now().Add(-1)}
+	w := &Waiter{Tally: new(trace.Tally), channel: c, bell: status.Bell(c), watcher: watcher, crowding: crowding, epoch: time.Now().Add(-1)}
 	if crowding == (Crowding{}) {
 		w.spin = time.Duration(tuning.SpinTime.Value())
 	}
@@ -99,7 +102,7 @@ func (w *Waiter) Pause(peer, turn int) error {
 			return err
 		}
 	}
-	if w.spinning && turn%spinsPerClock != spinsPerClock-1 {
+	if w.spinning && turn%spinsPerClock != spinsPerClock-1 && !w.Tally.Exact {
 		relax()
 		return nil
 	}
@@ -108,10 +111,11 @@ func (w *Waiter) Pause(peer, turn int) error {
 	if w.began == 0 {
 		w.began, w.last, w.nap = now, now, shortestNap
 	}
-	w.waited += now - w.last
-	w.last = now
+	w.account(peer, now)
+	var err error
 	switch elapsed := now - w.began; {
 	case elapsed < w.spin:
+		return nil
 	case elapsed < w.spin+time.Duration(tuning.YieldTime.Value()):
 		w.spinning = false
 		if w.crowding.Threads || Background.Load() > 0 {
@@ -122,9 +126,15 @@ func (w *Waiter) Pause(peer, turn int) error {
 		}
 	default:
 		w.spinning = false
-		return w.sleep(peer)
+		err = w.sleep(peer)
 	}
-	return nil
+	w.account(peer, time.Since(w.epoch)) // this pause may be the last
+	return err
+}
+
+func (w *Waiter) account(peer int, now time.Duration) {
+	w.Tally.Wait(peer, now-w.last)
+	w.waited, w.last = w.waited+now-w.last, now
 }
 
 // sleep arms the bell and has the caller poll once more before it lies down.

@@ -137,6 +137,7 @@ func (l *Link) Release(transport.Way) {
 }
 
 func (l *Link) advance() {
+	l.links.tally.Carry(l.peer, l.header.length)
 	if l.parsed = false; l.header.next != l.inIndex {
 		l.inIndex, l.in = l.header.next, l.all[l.header.next].Load()
 		if l.in != nil && !l.in.open() {

@@ -1,0 +1,153 @@
+package comm
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"os"
+	"path/filepath"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/goccl/goccl/generated/param"
+	"github.com/goccl/goccl/runtime/config"
+	"github.com/goccl/goccl/runtime/internal/bootstrap"
+	"github.com/goccl/goccl/runtime/internal/inquiry"
+	"github.com/goccl/goccl/runtime/internal/logs"
+	"github.com/goccl/goccl/runtime/internal/member"
+	"github.com/goccl/goccl/runtime/internal/trace"
+	"github.com/goccl/goccl/runtime/status"
+)
+
+// observer is all that watches one rank from the start of its init until its last communicator closes.
+type observer struct {
+	*trace.Recorder
+	desk *inquiry.Desk
+	// session is stored by joined, after health.
+	session atomic.Pointer[member.Session]
+	health  trace.Health
+
+	open    context.Context
+	shut    context.CancelFunc
+	workers sync.WaitGroup
+}
+
+func newObserver(log *logs.Log, values *config.Values, r *bootstrap.Request) *observer {
+	j, _ := values.Job() // it only gives a name
+	program, _ := os.Executable()
+	o := &observer{Recorder: trace.NewRecorder(log, status.Report{
+		Job: r.Place.Tag(), Name: cmp.Or(j.Name, filepath.Base(program)), Rank: r.Rank, Size: r.Size, Host: r.Capabilities.Name, PID: os.Getpid(),
+	})}
+	o.open, o.shut = context.WithCancel(context.Background())
+	if o.desk = inquiry.NewDesk(r.Rank, o.report); r.Size > 1 {
+		_ = o.desk.Seat(r.Place.Tag(), r.Size, nil) // init says so if the rank has come twice
+	}
+	return o
+}
+
+func (o *observer) report() status.Report {
+	report := o.Report()
+	if s := o.session.Load(); s != nil {
+		report.Heard, report.Lost, report.Links = s.Heard(), s.Lost(), o.health.Links()
+	}
+	return report
+}
+
+// joined comes once the ranks have met, before their first communicator is built.
+func (o *observer) joined(values *config.Values, r *bootstrap.Request, world *bootstrap.World, hosts []string) {
+	o.health.Rank, o.health.Hosts, o.health.Warn = r.Rank, hosts, o.Warn
+	o.session.Store(world.Group.Session())
+	o.Joined(world.Tag)
+	if err := o.desk.Seat(world.Tag, r.Size, world.Inquire); err != nil {
+		o.Warn(fmt.Sprintf("goccl monitor will not find rank %d: %v", r.Rank, err))
+	}
+	if address := config.Get(values, param.MonitorAddr); address != "" {
+		warn := func(err error) { o.Warn(fmt.Sprintf("nobody answers at %s=%s: %v", param.MonitorAddr, address, err)) }
+		if secret, err := values.Secret(); len(secret) > 0 {
+			o.desk.Listen(address, inquiry.MonitorKey(secret, r.Network.TLS), warn)
+		} else {
+			warn(cmp.Or(err, fmt.Errorf("it needs a secret: set %s", param.Token)))
+		}
+	}
+	if dir := config.Get(values, param.ProfileDir); dir != "" {
+		p := trace.Profile{Dir: dir, Most: config.Get(values, param.ProfileMax), Began: world.Began}
+		if n := world.Network; n != nil && n.Elsewhere(0) {
+			p.Compare = func(ctx context.Context) (offset, doubt time.Duration, err error) {
+				return inquiry.CompareClocks(ctx, world.Inquire(0))
+			}
+		}
+		o.StartProfile(p)
+	}
+	if world.Network != nil {
+		o.workers.Go(func() { o.watchLinks(world.NIC) })
+	}
+}
+
+// watchLinks samples them with each heartbeat, but not so often that a sample shows only noise.
+func (o *observer) watchLinks(nic string) {
+	const shortest = 100 * time.Millisecond
+	s := o.session.Load()
+	for last := time.Now(); ; {
+		select {
+		case <-o.open.Done():
+			return
+		case <-time.After(min(max(s.Heartbeat(), shortest), time.Minute)):
+		}
+		now := time.Now()
+		if o.health.Sample(s.Sockets(), now.Sub(last)); nic != "" {
+			o.health.SampleNIC(nic, trace.ReadNIC("/", nic))
+		}
+		last = now
+	}
+}
+
+func (o *observer) close() {
+	o.shut()
+	o.workers.Wait()
+	o.desk.Close()
+	o.Close()
+}
+
+// paths returns the way from a rank to each.
+func (b *blueprint) paths(rank int) []trace.Path {
+	paths := make([]trace.Path, len(b.sites))
+	for other, site := range b.sites {
+		if site.Host != b.sites[rank].Host {
+			paths[other] = trace.Network
+		} else if site.Neighbourhood != b.sites[rank].Neighbourhood {
+			paths[other] = trace.TCP
+		}
+	}
+	return paths
+}
+
+// Counters is safe from any goroutine, as are Report, SetName and Mark.
+func (c *Comm) Counters() []status.Counter {
+	if c == nil {
+		return nil
+	}
+	return c.record.Counters()
+}
+
+// Report returns what a monitor would be told.
+func (c *Comm) Report() status.Report {
+	if c == nil {
+		return status.Report{}
+	}
+	return c.observer.report()
+}
+
+// SetName labels the communicator.
+func (c *Comm) SetName(name string) {
+	if c != nil {
+		c.record.SetName(name)
+	}
+}
+
+// Mark labels this moment in the profile.
+func (c *Comm) Mark(label string) {
+	if c != nil {
+		c.observer.Mark(label)
+	}
+}

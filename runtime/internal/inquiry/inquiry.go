@@ -1,0 +1,157 @@
+// Package inquiry asks ranks how they are. Each question has a connection of its own, apart
+// from the job's, so that asking changes nothing there and works while the job hangs.
+package inquiry
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"slices"
+	"strconv"
+	"strings"
+	"syscall"
+	"time"
+
+	"github.com/goccl/goccl/runtime/internal/trace"
+	"github.com/goccl/goccl/runtime/internal/transport/control"
+	"github.com/goccl/goccl/runtime/status"
+)
+
+// Question is for one rank. Monitors and ranks may be of different releases, so fields are only ever added.
+type Question struct {
+	// Clock asks for the time. Relay asks for an answer from each of those ranks. With neither, the rank reports.
+	Clock    bool          `json:"clock,omitempty"`
+	Relay    []int         `json:"relay,omitempty"`
+	Patience time.Duration `json:"patience,omitempty"` // with each
+}
+
+// Answer is a rank's report, or why there is none.
+type Answer struct {
+	Rank    int            `json:"rank"`
+	Report  *status.Report `json:"report,omitempty"`
+	Problem string         `json:"problem,omitempty"`
+	Gone    bool           `json:"gone,omitempty"` // nobody listens
+	Now     time.Duration  `json:"now,omitempty"`
+}
+
+// Dial returns a connection that is ready for a question.
+type Dial func(context.Context) (*control.Conn, error)
+
+func prefix() string { return fmt.Sprintf("goccl/status/%d/", os.Geteuid()) }
+
+func socketName(job string, rank int) string { return fmt.Sprintf("%s%s/%d", prefix(), job, rank) }
+
+// Local returns the ranks of this user that listen on this machine, ascending, by job.
+func Local() (map[string][]int, error) {
+	table, err := os.ReadFile("/proc/net/unix")
+	jobs := map[string][]int{}
+	for line := range strings.Lines(string(table)) {
+		_, name, _ := strings.Cut(strings.TrimSpace(line), " @"+prefix())
+		job, number, _ := strings.Cut(name, "/")
+		if rank, err := strconv.ParseUint(number, 10, 20); err == nil {
+			jobs[job] = append(jobs[job], int(rank))
+		}
+	}
+	for job, ranks := range jobs {
+		slices.Sort(ranks)
+		jobs[job] = slices.Compact(ranks)
+	}
+	return jobs, err
+}
+
+// DialLocal reaches a rank on this machine. Both ends must be the same user's.
+func DialLocal(job string, rank int) Dial {
+	return func(ctx context.Context) (*control.Conn, error) {
+		conn, err := control.Dial(ctx, socketName(job, rank))
+		if err != nil {
+			return nil, err
+		}
+		defer context.AfterFunc(ctx, conn.Close)()
+		if err := conn.Prove(control.Dialer, control.Key{}); err != nil {
+			conn.Close()
+			return nil, err
+		}
+		return conn, nil
+	}
+}
+
+// converse runs f on a new connection, which the end of ctx closes.
+func converse(ctx context.Context, dial Dial, f func(*control.Conn) error) error {
+	conn, err := dial(ctx)
+	if err != nil {
+		return err
+	}
+	defer conn.Close()
+	defer context.AfterFunc(ctx, conn.Close)()
+	return f(conn)
+}
+
+func exchange(conn *control.Conn, q Question) (a Answer, err error) {
+	if err = conn.Send(q); err == nil {
+		err = conn.Receive(&a)
+	}
+	return a, err
+}
+
+// Ask returns a rank's answer, or why it gave none in time.
+func Ask(ctx context.Context, dial Dial, rank int, patience time.Duration) (a Answer) {
+	ctx, cancel := context.WithTimeout(ctx, patience)
+	defer cancel()
+	deadline, _ := ctx.Deadline()
+	err := converse(ctx, dial, func(conn *control.Conn) (err error) {
+		a, err = exchange(conn, Question{})
+		return err
+	})
+	switch {
+	case err == nil && a.Report != nil:
+		return a
+	case err == nil:
+		return Answer{Rank: rank, Problem: "it gave no report"}
+	case ctx.Err() != nil || time.Until(deadline) <= 0:
+		return Answer{Rank: rank, Problem: fmt.Sprint("no answer within ", patience)}
+	}
+	gone := errors.Is(err, syscall.ECONNREFUSED) || errors.Is(err, syscall.ECONNRESET)
+	return Answer{Rank: rank, Problem: err.Error(), Gone: gone}
+}
+
+// Relay has one rank ask others, and returns the answers that come before it falls silent.
+func Relay(ctx context.Context, dial Dial, ranks []int, patience time.Duration) (answers []Answer) {
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	silence := time.AfterFunc(2*patience, cancel)
+	defer silence.Stop()
+	_ = converse(ctx, dial, func(conn *control.Conn) error { // those left out show the error
+		err := conn.Send(Question{Relay: ranks, Patience: patience})
+		for err == nil && len(answers) < len(ranks) {
+			var a Answer
+			silence.Reset(2 * patience)
+			if err = conn.Receive(&a); err == nil {
+				answers = append(answers, a)
+			}
+		}
+		return err
+	})
+	return answers
+}
+
+// CompareClocks returns how far a rank's clock is ahead, to within doubt: half the shortest of a few round trips.
+func CompareClocks(ctx context.Context, dial Dial) (offset, doubt time.Duration, err error) {
+	const trips, patience = 8, 2 * time.Second
+	ctx, cancel := context.WithTimeout(ctx, patience)
+	defer cancel()
+	err = converse(ctx, dial, func(conn *control.Conn) error {
+		for trip := range trips {
+			sent := trace.Now()
+			a, err := exchange(conn, Question{Clock: true})
+			if err != nil {
+				return err
+			}
+			if half := (trace.Now() - sent) / 2; trip == 0 || half < doubt {
+				offset, doubt = a.Now-sent-half, half
+			}
+		}
+		return nil
+	})
+	return offset, doubt, err
+}

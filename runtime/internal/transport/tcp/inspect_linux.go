@@ -1,0 +1,35 @@
+package tcp
+
+import (
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/goccl/goccl/runtime/internal/trace"
+)
+
+// Inspect appends a reading of each open socket. peers is by rank. It is safe from any goroutine, and ls may be nil.
+func (ls *Links) Inspect(readings []trace.Reading, peers []int) []trace.Reading {
+	if ls == nil {
+		return readings
+	}
+	ls.mu.Lock()
+	defer ls.mu.Unlock()
+	for rank, l := range ls.links {
+		for i := 0; l != nil && !ls.closed && i < MaxSockets; i++ {
+			s := l.all[i].Load()
+			if s == nil || !s.open() {
+				continue
+			}
+			if info, err := unix.GetsockoptTCPInfo(s.fd, unix.IPPROTO_TCP, unix.TCP_INFO); err == nil {
+				readings = append(readings, trace.Reading{
+					Socket: s, Peer: peers[rank], Sent: info.Bytes_acked, Received: info.Bytes_received,
+					Segments: info.Data_segs_out, Retransmits: info.Total_retrans,
+					Busy:     time.Duration(info.Busy_time-info.Rwnd_limited) * time.Microsecond,
+					Delivery: float64(info.Delivery_rate), RoundTrip: time.Duration(info.Rtt) * time.Microsecond,
+				})
+			}
+		}
+	}
+	return readings
+}

@@ -1,0 +1,50 @@
+package tune
+
+import (
+	"fmt"
+
+	"github.com/goccl/goccl/generated/dtype"
+	"github.com/goccl/goccl/generated/param"
+	"github.com/goccl/goccl/generated/tuning"
+	"github.com/goccl/goccl/runtime/internal/plan"
+)
+
+// WhyAlgorithm gives the reason for Algorithm's choice.
+func (t *Tuner) WhyAlgorithm(c tuning.Collective, bytes int64, typ dtype.Type) string {
+	table := &t.tables[c]
+	rungs, among := table.usual(), table.among[0]
+	if typ.IsNarrowFloat() && plan.Reduces(c) {
+		rungs, among = table.special(), table.among[1]
+	}
+	sizes := "at every size"
+	for i, r := range rungs {
+		if last := i+1 == len(rungs); bytes >= r.from && !last {
+			sizes = fmt.Sprintf("from %d to %d B", r.from, rungs[i+1].from-1)
+		} else if bytes >= r.from && i > 0 {
+			sizes = fmt.Sprintf("from %d B up", r.from)
+		}
+	}
+	if len(among) == 1 {
+		return fmt.Sprintf("it is the only one that %s", table.limit)
+	}
+	return fmt.Sprintf("it has the lowest estimated cost %s among %v, those that %s", sizes, among, table.limit)
+}
+
+// limitOf says what has narrowed a collective's algorithms down.
+func limitOf(c tuning.Collective, s *Settings, restricted bool) string {
+	switch {
+	case restricted:
+		return fmt.Sprint(param.Algo, " leaves")
+	case s.Deterministic && plan.Reduces(c):
+		return fmt.Sprint(param.Deterministic, " leaves")
+	}
+	return "this layout and type allow"
+}
+
+// WhyProtocol gives the reason for Protocol's choice.
+func (t *Tuner) WhyProtocol(c tuning.Collective, bytes int64) string {
+	if usual, _ := tuning.SHM.Protocol(bytes); usual != t.Protocol(c, bytes) {
+		return fmt.Sprintf("%s or a rank's CPU rules out %v", param.Proto, usual)
+	}
+	return "it is the one for this size"
+}
