@@ -3,12 +3,15 @@
 // nanoseconds. Fields may be added.
 package status
 
-import "time"
+import (
+	"fmt"
+	"time"
+)
 
 // Report is a rank's state in one init. Its parts are read while the rank runs, so they may be a call apart.
 type Report struct {
 	Job  string `json:"job"`  // the same for all ranks of the init
-	Name string `json:"name"` // the launcher's for the job, or else the program's
+	Name string `json:"name"` // the program's
 	Rank int    `json:"rank"`
 	Size int    `json:"size"`
 	Host string `json:"host"`
@@ -36,12 +39,15 @@ type Comm struct {
 	ID    string `json:"id"` // the same on all its ranks
 	Name  string `json:"name,omitempty"`
 	Ranks string `json:"ranks"` // such as "0-3,6"
+	// Made is the rank's Uptime when it made the communicator.
+	Made time.Duration `json:"made_ns"`
 	// Entered is the Number of the last collective that the rank has begun.
 	Entered uint32 `json:"entered"`
 	// Calls are the last collectives, and then the last sends and receives. Each part is oldest first.
 	Calls   []Call `json:"calls,omitempty"`
 	Phase   string `json:"phase,omitempty"` // of a recovery in progress
 	Failure string `json:"failure,omitempty"`
+	Blamed  []int  `json:"blamed,omitempty"` // for the failure
 }
 
 // CallState is how far a call has come.
@@ -69,6 +75,16 @@ type Call struct {
 	Peer int `json:"peer"`
 	// Waited is how long a running call has waited for other ranks.
 	Waited time.Duration `json:"waited_ns,omitempty"`
+}
+
+// String returns, for example, "all-reduce #7" or "send with rank 2".
+func (c Call) String() string {
+	if c.Number > 0 {
+		return fmt.Sprintf("%s #%d", c.Collective, c.Number)
+	} else if c.Peer >= 0 {
+		return fmt.Sprintf("%s with rank %d", c.Collective, c.Peer)
+	}
+	return c.Collective
 }
 
 // Counter sums the ended calls of one collective. All-reduces that were fused are one call.

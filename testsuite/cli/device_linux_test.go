@@ -8,6 +8,7 @@ import (
 	"testing"
 
 	"github.com/goccl/goccl/testsuite/internal/doubles"
+	"github.com/goccl/goccl/testsuite/internal/procs"
 )
 
 func TestDeviceExampleNeedsNoCgo(t *testing.T) {
@@ -18,7 +19,7 @@ func TestDeviceExampleNeedsNoCgo(t *testing.T) {
 	if out, err := build.CombinedOutput(); err != nil {
 		t.Fatalf("%v\n%s", err, out)
 	}
-	run := exec.CommandContext(t.Context(), gocclPath(t), "run", "-n", "2", "--", example)
+	run := exec.CommandContext(t.Context(), procs.Goccl(t), "run", "-n", "2", "--", example)
 	run.Env = []string{"LD_LIBRARY_PATH=" + doubles.Build(t), "GORACE=" + noExitDelay}
 	out, err := run.CombinedOutput()
 	for _, want := range []string{"rank 0 on cuda:0: [0.5 10]", "rank 1 on cuda:1: [0.5 10]"} {

@@ -3,35 +3,22 @@ package cli_test
 
 import (
 	"errors"
-	"fmt"
-	"io/fs"
-	"os"
 	"os/exec"
 	"path/filepath"
-	"runtime/debug"
-	"slices"
 	"strconv"
-	"sync"
 	"testing"
 
 	"github.com/rogpeppe/go-internal/testscript"
 
 	"github.com/goccl/goccl/testsuite/internal/doubles"
+	"github.com/goccl/goccl/testsuite/internal/procs"
 )
 
-// binDir gets the goccl executable.
-var binDir string
-
-// suite gives the tests a binDir for as long as they run.
+// suite removes the command after the tests.
 type suite struct{ *testing.M }
 
 func (s suite) Run() int {
-	var err error
-	if binDir, err = os.MkdirTemp("", "goccl-cli-"); err != nil {
-		fmt.Fprintln(os.Stderr, err)
-		return 1
-	}
-	defer os.RemoveAll(binDir)
+	defer procs.RemoveGoccl()
 	return s.M.Run()
 }
 
@@ -39,37 +26,11 @@ func TestMain(m *testing.M) {
 	testscript.Main(suite{m}, map[string]func(){"rank": rankMain, "regrow": regrowMain})
 }
 
-var build = sync.OnceValue(func() error {
-	// Listing the sources makes go test's cached result depend on them.
-	for _, dir := range []string{"generated", "kernels", "runtime", "tools/goccl"} {
-		if err := filepath.WalkDir("../../"+dir, func(_ string, _ fs.DirEntry, err error) error { return err }); err != nil {
-			return err
-		}
-	}
-	args := []string{"build", "-buildvcs=false", "-o", binDir}
-	if info, ok := debug.ReadBuildInfo(); ok && slices.Contains(info.Settings, debug.BuildSetting{Key: "-race", Value: "true"}) {
-		args = append(args, "-race")
-	}
-	if out, err := exec.Command("go", append(args, "../../tools/goccl")...).CombinedOutput(); err != nil {
-		return fmt.Errorf("build goccl: %w\n%s", err, out)
-	}
-	return nil
-})
-
-// gocclPath returns the executable, which has the race detector if the tests do.
-func gocclPath(t *testing.T) string {
-	t.Helper()
-	if err := build(); err != nil {
-		t.Fatal(err)
-	}
-	return filepath.Join(binDir, "goccl")
-}
-
 // noExitDelay stops the race detector from sleeping a second in each process.
 const noExitDelay = "atexit_sleep_ms=0"
 
 func TestScripts(t *testing.T) {
-	bin := filepath.Dir(gocclPath(t))
+	bin := filepath.Dir(procs.Goccl(t))
 	testscript.Run(t, testscript.Params{
 		Dir:                 "testdata",
 		RequireExplicitExec: true,

@@ -11,6 +11,8 @@ import (
 	"syscall"
 	"testing"
 	"time"
+
+	"github.com/goccl/goccl/testsuite/internal/procs"
 )
 
 // patience turns a hang into a failure. No test depends on its length.
@@ -28,7 +30,7 @@ type job struct {
 // start runs goccl in a process group of its own, as a shell does.
 func start(t *testing.T, args ...string) *job {
 	t.Helper()
-	return startCommand(t, gocclPath(t), args...)
+	return startCommand(t, procs.Goccl(t), args...)
 }
 
 func startCommand(t *testing.T, program string, args ...string) *job {

@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"github.com/goccl/goccl/runtime/ccl"
+	"github.com/goccl/goccl/testsuite/internal/procs"
 )
 
 // regrowMain is the program "regrow grow|leave" of the scripts. Rank 0 is killed
@@ -89,7 +90,7 @@ func TestRestartEndsTheOldProcessGroup(t *testing.T) {
 
 func TestAPartReplacesItsRank(t *testing.T) {
 	t.Setenv("GOCCL_TOKEN", "shared")
-	program := gocclPath(t)
+	program := procs.Goccl(t)
 	t.Chdir(t.TempDir())
 	free, err := net.Listen("tcp", "127.0.0.1:0")
 	if err != nil {

@@ -9,6 +9,8 @@ import (
 	"testing"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/goccl/goccl/testsuite/internal/procs"
 )
 
 // family starts a child, and an orphan in a session of its own, all deaf to
@@ -103,7 +105,7 @@ func TestSecondInterruptKills(t *testing.T) {
 
 func TestNohupIsKept(t *testing.T) {
 	t.Parallel()
-	j := startCommand(t, "nohup", gocclPath(t), "run", "-n", "1", "sh", "-c", "echo ready; exec sleep 300")
+	j := startCommand(t, "nohup", procs.Goccl(t), "run", "-n", "1", "sh", "-c", "echo ready; exec sleep 300")
 	j.lines(1)
 	j.signal(syscall.SIGHUP)
 	j.signal(syscall.SIGTERM)
@@ -163,7 +165,7 @@ func TestBind(t *testing.T) {
 		t.Skip("needs 2 CPUs")
 	}
 	rankCPUs := func(t *testing.T, prefix []string, flags ...string) [2][]int {
-		args := slices.Concat(prefix, []string{gocclPath(t), "run", "-n", "2", "--no-prefix"}, flags, []string{"sh", "-c", "echo $$; exec sleep 300"})
+		args := slices.Concat(prefix, []string{procs.Goccl(t), "run", "-n", "2", "--no-prefix"}, flags, []string{"sh", "-c", "echo $$; exec sleep 300"})
 		j := startCommand(t, args[0], args[1:]...)
 		pids := j.pids(2)
 		cpus := [2][]int{cpusOf(t, pids[0]), cpusOf(t, pids[1])}

@@ -12,6 +12,7 @@ import (
 	"github.com/goccl/goccl/tools/goccl/internal/backendcmd"
 	"github.com/goccl/goccl/tools/goccl/internal/benchcmd"
 	"github.com/goccl/goccl/tools/goccl/internal/launch"
+	"github.com/goccl/goccl/tools/goccl/internal/monitorcmd"
 	"github.com/goccl/goccl/tools/goccl/internal/paramcmd"
 	"github.com/goccl/goccl/tools/goccl/internal/runcmd"
 	"github.com/goccl/goccl/tools/goccl/internal/simcmd"
@@ -42,6 +43,7 @@ func newRoot() *cobra.Command {
 	root.AddCommand(backendcmd.Command())
 	root.AddCommand(topocmd.Command())
 	root.AddCommand(simcmd.Command())
+	root.AddCommand(monitorcmd.Command())
 	return root
 }
 

@@ -161,7 +161,7 @@ func join(ctx context.Context, values *config.Values, options Options, place boo
 	log := logOf(values, slog.Int("rank", rank))
 	log.Version()
 	log.Infof(logs.Bootstrap, "rank %d of %d meets the others at %v", rank, size, place)
-	f.observer = newObserver(log, values, &request)
+	f.observer = newObserver(log, &request)
 	request.Desk = f.observer.desk
 	world, err := bootstrap.Meet(ctx, request)
 	if err != nil {

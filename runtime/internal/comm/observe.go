@@ -33,11 +33,10 @@ type observer struct {
 	workers sync.WaitGroup
 }
 
-func newObserver(log *logs.Log, values *config.Values, r *bootstrap.Request) *observer {
-	j, _ := values.Job() // it only gives a name
+func newObserver(log *logs.Log, r *bootstrap.Request) *observer {
 	program, _ := os.Executable()
 	o := &observer{Recorder: trace.NewRecorder(log, status.Report{
-		Job: r.Place.Tag(), Name: cmp.Or(j.Name, filepath.Base(program)), Rank: r.Rank, Size: r.Size, Host: r.Capabilities.Name, PID: os.Getpid(),
+		Job: r.Place.Tag(), Name: filepath.Base(program), Rank: r.Rank, Size: r.Size, Host: r.Capabilities.Name, PID: os.Getpid(),
 	})}
 	o.open, o.shut = context.WithCancel(context.Background())
 	if o.desk = inquiry.NewDesk(r.Rank, o.report); r.Size > 1 {

@@ -15,6 +15,7 @@ import (
 
 	"github.com/goccl/goccl/runtime/internal/trace"
 	"github.com/goccl/goccl/runtime/internal/transport/control"
+	"github.com/goccl/goccl/runtime/internal/transport/route"
 	"github.com/goccl/goccl/runtime/status"
 )
 
@@ -76,6 +77,17 @@ func DialLocal(job string, rank int) Dial {
 	}
 }
 
+// DialAddress reaches the rank that listens at a monitor address.
+func DialAddress(address string, key control.Key) Dial {
+	return func(ctx context.Context) (*control.Conn, error) {
+		at, err := route.Resolve(ctx, address)
+		if err != nil {
+			return nil, err
+		}
+		return route.NewDialer(nil).Dial(ctx, at, false, key)
+	}
+}
+
 // converse runs f on a new connection, which the end of ctx closes.
 func converse(ctx context.Context, dial Dial, f func(*control.Conn) error) error {
 	conn, err := dial(ctx)
@@ -94,45 +106,56 @@ func exchange(conn *control.Conn, q Question) (a Answer, err error) {
 	return a, err
 }
 
-// Ask returns a rank's answer, or why it gave none in time.
-func Ask(ctx context.Context, dial Dial, rank int, patience time.Duration) (a Answer) {
+// silence is the error of a rank that has not answered in time.
+type silence time.Duration
+
+func (s silence) Error() string { return fmt.Sprint("no answer within ", time.Duration(s)) }
+
+func (silence) Unwrap() error { return context.DeadlineExceeded }
+
+// Report returns an answer that has a report.
+func Report(ctx context.Context, dial Dial, patience time.Duration) (a Answer, err error) {
 	ctx, cancel := context.WithTimeout(ctx, patience)
 	defer cancel()
 	deadline, _ := ctx.Deadline()
-	err := converse(ctx, dial, func(conn *control.Conn) (err error) {
+	err = converse(ctx, dial, func(conn *control.Conn) (err error) {
 		a, err = exchange(conn, Question{})
 		return err
 	})
-	switch {
-	case err == nil && a.Report != nil:
-		return a
-	case err == nil:
-		return Answer{Rank: rank, Problem: "it gave no report"}
-	case ctx.Err() != nil || time.Until(deadline) <= 0:
-		return Answer{Rank: rank, Problem: fmt.Sprint("no answer within ", patience)}
+	if err == nil && a.Report == nil {
+		err = errors.New("it gave no report")
+	} else if err != nil && (ctx.Err() != nil || time.Until(deadline) <= 0) {
+		err = silence(patience)
 	}
-	gone := errors.Is(err, syscall.ECONNREFUSED) || errors.Is(err, syscall.ECONNRESET)
-	return Answer{Rank: rank, Problem: err.Error(), Gone: gone}
+	return a, err
 }
 
-// Relay has one rank ask others, and returns the answers that come before it falls silent.
-func Relay(ctx context.Context, dial Dial, ranks []int, patience time.Duration) (answers []Answer) {
+// Ask returns a rank's answer, or why it gave none in time.
+func Ask(ctx context.Context, dial Dial, rank int, patience time.Duration) Answer {
+	a, err := Report(ctx, dial, patience)
+	if err != nil {
+		return Answer{Rank: rank, Problem: err.Error(), Gone: errors.Is(err, syscall.ECONNREFUSED) || route.HungUp(err)}
+	}
+	return a
+}
+
+// Relay has one rank ask others, and hands over each answer that comes before it falls silent.
+func Relay(ctx context.Context, dial Dial, ranks []int, patience time.Duration, take func(Answer)) {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
-	silence := time.AfterFunc(2*patience, cancel)
-	defer silence.Stop()
+	quiet := time.AfterFunc(2*patience, cancel)
+	defer quiet.Stop()
 	_ = converse(ctx, dial, func(conn *control.Conn) error { // those left out show the error
 		err := conn.Send(Question{Relay: ranks, Patience: patience})
-		for err == nil && len(answers) < len(ranks) {
+		for left := len(ranks); err == nil && left > 0; left-- {
 			var a Answer
-			silence.Reset(2 * patience)
+			quiet.Reset(2 * patience)
 			if err = conn.Receive(&a); err == nil {
-				answers = append(answers, a)
+				take(a)
 			}
 		}
 		return err
 	})
-	return answers
 }
 
 // CompareClocks returns how far a rank's clock is ahead, to within doubt: half the shortest of a few round trips.

@@ -21,6 +21,7 @@ type Comm struct {
 	id       string
 	peers    []int // by rank
 	ranks    string
+	made     time.Duration
 	trouble  func() *fault.Error
 
 	// The recorder's lock guards these.
@@ -39,7 +40,7 @@ func runs(ranks []int) string {
 
 // Open starts a communicator's record. paths and peers are by rank, and are kept. trouble returns its failure.
 func (r *Recorder) Open(id uint64, peers []int, paths []Path, trouble func() *fault.Error) *Comm {
-	c := &Comm{recorder: r, id: fmt.Sprintf("%x", id), peers: peers, ranks: runs(peers), trouble: trouble}
+	c := &Comm{recorder: r, id: fmt.Sprintf("%x", id), peers: peers, ranks: runs(peers), made: time.Since(r.began), trouble: trouble}
 	if slices.Max(paths) == SHM {
 		paths = nil
 	}
@@ -147,7 +148,7 @@ func (c *Comm) describe(e *Entry) status.Call {
 
 // report needs the recorder's lock.
 func (c *Comm) report() (report status.Comm, busy bool) {
-	report = status.Comm{ID: c.id, Name: c.name, Ranks: c.ranks}
+	report = status.Comm{ID: c.id, Name: c.name, Ranks: c.ranks, Made: c.made}
 	for _, m := range []*Meter{&c.Collectives, &c.Transfers} {
 		v := m.view()
 		for i := range v.entries {
@@ -172,6 +173,9 @@ func (c *Comm) report() (report status.Comm, busy bool) {
 	}
 	if err := c.trouble(); err != nil {
 		report.Failure, busy = clip(err.Message), true
+		for _, rank := range err.Ranks {
+			report.Blamed = append(report.Blamed, c.peer(rank))
+		}
 	}
 	return report, busy
 }
@@ -193,13 +197,8 @@ func (m *Meter) Tell(s *Span, e *Entry, took time.Duration, failed bool) {
 		return
 	}
 	call := c.describe(e)
-	text := fmt.Sprintf("communicator %s: %s", c.id, nameOf(e))
-	if call.Number > 0 {
-		text += fmt.Sprint(" #", call.Number)
-	} else if call.Peer >= 0 {
-		text += fmt.Sprint(" with rank ", call.Peer)
-	}
-	text += fmt.Sprintf(" %s: %s", call.State, strings.Join(strings.Fields(fmt.Sprint(call.Bytes, " B ", call.Type, " ", call.Op, " ", call.Algorithm, " ", call.Protocol)), " "))
+	call.Collective = nameOf(e)
+	text := fmt.Sprintf("communicator %s: %s %s: %s", c.id, call, call.State, strings.Join(strings.Fields(fmt.Sprint(call.Bytes, " B ", call.Type, " ", call.Op, " ", call.Algorithm, " ", call.Protocol)), " "))
 	if log.Traces(subsystem) {
 		log.Tracef(subsystem, "%s, in %v of which %v waiting", text, took, m.waited-s.before.waited)
 	} else {

@@ -39,7 +39,9 @@ type Outcome struct {
 // Main is a TestMain that runs the tests, or plays the role that the process was started for.
 func Main(m *testing.M, roles map[string]Role) {
 	if len(os.Args) < 2 || !strings.HasPrefix(os.Args[1], roleFlag) {
-		os.Exit(m.Run())
+		status := m.Run()
+		RemoveGoccl()
+		os.Exit(status)
 	}
 	var o Outcome
 	if err := roles[strings.TrimPrefix(os.Args[1], roleFlag)](context.Background()); err != nil {

@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/goccl/goccl/generated/param"
+	"github.com/goccl/goccl/runtime/config"
 )
 
 // Part says which of a job's equal parts runs here.
@@ -31,16 +32,23 @@ func (j Job) size() int {
 }
 
 // variables returns what all ranks get. A whole job has a new id and token each
-// time. Parts cannot agree on new ones, so they inherit the user's.
+// time. Parts cannot agree on new ones, so they inherit the user's. So does a job that a monitor may ask by address.
 func (j Job) variables() []string {
 	env := []string{variable(param.Size, j.size()), variable(own().LocalSize, j.Ranks)}
 	switch {
+	case j.Part == nil && monitored():
+		env = append(env, variable(param.JobID, rand.Text()))
 	case j.Part == nil:
 		env = append(env, variable(param.JobID, rand.Text()), variable(param.Token, rand.Text()))
 	case j.Part.Address != "":
 		env = append(env, variable(param.CommID, j.Part.Address))
 	}
 	return env
+}
+
+func monitored() bool {
+	setting, _ := config.Lookup(string(param.MonitorAddr)) // the ranks report a bad value
+	return setting.Value != ""
 }
 
 // rankVariables returns what only one of this host's ranks gets.

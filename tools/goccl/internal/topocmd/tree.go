@@ -3,9 +3,9 @@ package topocmd
 import (
 	"fmt"
 	"slices"
-	"strconv"
 	"strings"
-	"unicode"
+
+	"github.com/goccl/goccl/tools/goccl/internal/words"
 )
 
 // part is one line of the tree.
@@ -39,14 +39,6 @@ func known[T comparable](format string, value T) string {
 	return fmt.Sprintf(format, value)
 }
 
-// printable keeps a name from a file from upsetting the terminal or the layout.
-func printable(text string) string {
-	if strings.ContainsFunc(text, unicode.IsControl) {
-		return strconv.Quote(text)
-	}
-	return text
-}
-
 func (p *part) text() string {
 	var b strings.Builder
 	p.write(&b, "", "")
@@ -54,7 +46,7 @@ func (p *part) text() string {
 }
 
 func (p *part) write(b *strings.Builder, first, later string) {
-	fmt.Fprintf(b, "%s%s%s\n", first, printable(p.name), known(": %s", printable(strings.Join(p.facts, ", "))))
+	fmt.Fprintf(b, "%s%s%s\n", first, words.Printable(p.name), known(": %s", words.Printable(strings.Join(p.facts, ", "))))
 	for i, child := range p.children {
 		if i < len(p.children)-1 {
 			child.write(b, later+"├─ ", later+"│  ")

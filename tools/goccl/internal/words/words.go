@@ -6,6 +6,8 @@ import (
 	"fmt"
 	"strconv"
 	"strings"
+	"unicode"
+	"unicode/utf8"
 
 	"github.com/goccl/goccl/generated/errcode"
 )
@@ -40,6 +42,14 @@ func Counted(n int, noun string) string {
 		return "1 " + noun
 	}
 	return fmt.Sprintf("%d %ss", n, noun)
+}
+
+// Printable keeps text from a file or a rank from upsetting the terminal or the layout.
+func Printable(text string) string {
+	if strings.ContainsFunc(text, func(r rune) bool { return !unicode.IsGraphic(r) || r == utf8.RuneError }) {
+		return strconv.QuoteToGraphic(text)
+	}
+	return text
 }
 
 // Reason leaves out an error's prefix and its hint.

@@ -1,0 +1,187 @@
+package monitorcmd
+
+import (
+	"cmp"
+	"fmt"
+	"io"
+	"slices"
+	"strings"
+	"text/tabwriter"
+	"time"
+
+	"github.com/goccl/goccl/runtime/monitor"
+	"github.com/goccl/goccl/runtime/status"
+	"github.com/goccl/goccl/tools/goccl/internal/words"
+)
+
+const findingMark = "! "
+
+// row writes a line of cells. All text passes here, since ranks choose some of it.
+func row(w io.Writer, cells ...any) {
+	texts := make([]string, len(cells))
+	for i, cell := range cells {
+		texts[i] = words.Printable(fmt.Sprint(cell))
+	}
+	fmt.Fprintln(w, strings.Join(texts, "\t"))
+}
+
+func line(w io.Writer, format string, args ...any) { row(w, fmt.Sprintf(format, args...)) }
+
+// text is for a screen of so many lines, or 0 for any number.
+func (o *options) text(l look, height int) string {
+	var b strings.Builder
+	w := tabwriter.NewWriter(&b, 0, 0, 2, ' ', 0)
+	now := l.Time.Format(time.TimeOnly)
+	switch {
+	case l.Error != "":
+		line(w, "%s  %s", now, l.Error)
+	case len(l.Jobs) == 0 && o.job != "":
+		line(w, "%s  no job's id starts with %q", now, o.job)
+	case len(l.Jobs) == 0:
+		line(w, "%s  you have no job on this host", now)
+	}
+	for i, job := range l.Jobs {
+		if i > 0 {
+			row(w)
+		}
+		line(w, "%s  job %s: %s on %s", now, job.ID, cmp.Or(job.Name, "a program"), words.Counted(len(job.Ranks), "rank"))
+		for _, f := range job.Findings {
+			row(w, findingMark+f.Text)
+		}
+		ranks := job.Ranks
+		if height > 0 && len(ranks) > height/2 {
+			ranks = suspectsFirst(job)
+		}
+		table(w, ranks)
+		history(w, job.Recoveries)
+		for _, r := range ranks {
+			if o.detail && r.Report != nil {
+				detail(w, r.Report)
+			}
+		}
+	}
+	if o.follow && len(l.Jobs) > 0 {
+		row(w)
+	}
+	w.Flush()
+	return b.String()
+}
+
+func suspectsFirst(job monitor.Job) []monitor.Rank {
+	order := map[int]int{}
+	for i, f := range slices.Backward(job.Findings) {
+		for _, rank := range f.Ranks {
+			order[rank] = i - len(job.Findings)
+		}
+	}
+	return slices.SortedStableFunc(slices.Values(job.Ranks), func(a, b monitor.Rank) int { return order[a.Rank] - order[b.Rank] })
+}
+
+func table(w io.Writer, ranks []monitor.Rank) {
+	row(w, "RANK", "HOST", "PID", "STATE", "BEHIND", "HEARTBEAT", "THROUGHPUT", "CALL")
+	known := func(is bool, value any) any {
+		if is {
+			return value
+		}
+		return "-"
+	}
+	for _, r := range ranks {
+		state, call := string(r.State), r.Problem
+		if r.Phase != "" {
+			state += ":" + r.Phase
+		}
+		if r.Call != nil {
+			call = callText(*r.Call)
+		}
+		row(w, r.Rank, cmp.Or(r.Host, "-"), known(r.PID > 0, r.PID), state, known(r.Report != nil, r.Behind),
+			known(r.HeartbeatAge >= 0, short(r.HeartbeatAge)), known(r.Throughput >= 0, size(r.Throughput)+"/s"), cmp.Or(call, "-"))
+	}
+}
+
+func callText(c status.Call) string {
+	text := c.String()
+	if c.Type != "" {
+		text += " of " + size(float64(c.Bytes))
+	}
+	switch {
+	case c.State != status.Running:
+		text += ", " + string(c.State)
+	case c.Waited >= time.Millisecond && c.Number > 0 && c.Peer >= 0:
+		text += fmt.Sprintf(", has waited %v, last for rank %d", short(c.Waited), c.Peer)
+	case c.Waited >= time.Millisecond:
+		text += fmt.Sprint(", has waited ", short(c.Waited))
+	}
+	return text
+}
+
+func history(w io.Writer, steps []status.Recovery) {
+	const most = 12
+	for _, s := range steps[max(len(steps)-most, 0):] {
+		text := fmt.Sprintf("recovery at %s on communicator %s: %s after %v", s.Time.Local().Format("15:04:05.000"), s.Comm, s.Phase, short(s.Elapsed))
+		if len(s.Lost) > 0 {
+			text += "; lost " + words.Ranges(s.Lost)
+		}
+		if s.Cause != "" {
+			text += "; " + s.Cause
+		}
+		row(w, text)
+	}
+}
+
+func detail(w io.Writer, r *status.Report) {
+	const mostCalls = 5
+	row(w)
+	line(w, "rank %d, up for %v", r.Rank, short(r.Uptime))
+	for _, c := range r.Comms {
+		line(w, "  communicator %s of ranks %s", strings.TrimSpace(c.ID+" "+c.Name), c.Ranks)
+		if c.Failure != "" {
+			line(w, "    failed: %s", c.Failure)
+		}
+		transfers := slices.IndexFunc(append(slices.Clip(c.Calls), status.Call{}), func(c status.Call) bool { return c.Number == 0 })
+		for _, calls := range [][]status.Call{c.Calls[:transfers], c.Calls[transfers:]} {
+			for _, call := range calls[max(len(calls)-mostCalls, 0):] {
+				line(w, "    %s", strings.Join(append([]string{callText(call)}, strings.Fields(call.Type+" "+call.Op+" "+call.Algorithm+" "+call.Protocol)...), ", "))
+			}
+		}
+	}
+	for _, c := range r.Counters {
+		line(w, "  %s: %d done, %d failed, %s in %v, of which %v waiting; half within %v, 99%% within %v",
+			c.Collective, c.Calls-c.Failed, c.Failed, size(float64(c.Bytes)), short(c.Time), short(c.Waited), short(within(c, 0.5)), short(within(c, 0.99)))
+	}
+	for _, l := range r.Links {
+		text := fmt.Sprintf("  link to rank %d: sent %s, received %s, round trip %v, %d packets sent again", l.Peer, size(float64(l.Sent)), size(float64(l.Received)), short(l.RoundTrip), l.Retransmits)
+		if l.Usual > 0 {
+			text += fmt.Sprintf(", %s/s, usually %s/s", size(l.Rate), size(l.Usual))
+		}
+		row(w, text)
+	}
+	for _, warning := range r.Warnings {
+		line(w, "  warning at %s: %s", warning.Time.Local().Format(time.TimeOnly), warning.Text)
+	}
+}
+
+// within returns a time that bounds a share of the calls.
+func within(c status.Counter, share float64) (bound time.Duration) {
+	left := share * float64(c.Calls)
+	for i := 0; i < len(c.Latency) && left > 0; i++ {
+		bound, left = c.Latency[i].Below, left-float64(c.Latency[i].Calls)
+	}
+	return bound
+}
+
+// short keeps two digits.
+func short(d time.Duration) time.Duration {
+	unit := time.Nanosecond
+	for unit < time.Second && d >= 100*unit {
+		unit *= 10
+	}
+	return d.Round(unit)
+}
+
+func size(bytes float64) string {
+	units := []string{"B", "KiB", "MiB", "GiB", "TiB"}
+	for len(units) > 1 && bytes >= 1024 {
+		bytes, units = bytes/1024, units[1:]
+	}
+	return strings.TrimSuffix(fmt.Sprintf("%.1f", bytes), ".0") + " " + units[0]
+}
