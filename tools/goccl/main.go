@@ -16,6 +16,7 @@ import (
 	"github.com/goccl/goccl/tools/goccl/internal/paramcmd"
 	"github.com/goccl/goccl/tools/goccl/internal/runcmd"
 	"github.com/goccl/goccl/tools/goccl/internal/simcmd"
+	"github.com/goccl/goccl/tools/goccl/internal/timelinecmd"
 	"github.com/goccl/goccl/tools/goccl/internal/topocmd"
 )
 
@@ -44,6 +45,7 @@ func newRoot() *cobra.Command {
 	root.AddCommand(topocmd.Command())
 	root.AddCommand(simcmd.Command())
 	root.AddCommand(monitorcmd.Command())
+	root.AddCommand(timelinecmd.Command())
 	return root
 }
 

@@ -1,0 +1,120 @@
+package summary
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/goccl/goccl/tools/goccl/internal/timelinecmd/trace"
+	"github.com/goccl/goccl/tools/goccl/internal/timelinecmd/units"
+	"github.com/goccl/goccl/tools/goccl/internal/words"
+)
+
+// These sentences are shared by the terminal and the page, each of which escapes them.
+
+const calendar = "2006-01-02 15:04:05 -07:00"
+
+// Extent says which jobs, ranks and times are summed up.
+func (s *Summary) Extent() string {
+	jobs := "job " + s.Jobs[0].Tag
+	if more := len(s.Jobs) - 1; more > 0 {
+		jobs += " and " + words.Counted(more, "later job") + " of the same processes"
+	}
+	ranks := map[int]bool{}
+	for _, r := range s.Ranks {
+		ranks[r.Rank] = true
+	}
+	return fmt.Sprintf("%s on %s, %s, began %s; %s from %s", words.Counted(len(ranks), "rank"), words.Counted(s.Hosts, "host"),
+		jobs, s.Began.Format(calendar), units.Time(s.To-s.From), units.Moment(s.From))
+}
+
+// Omitted describes the jobs that were left out, the latest first.
+func (s *Summary) Omitted() (lines []string) {
+	for _, j := range slices.Backward(s.LeftOut) {
+		lines = append(lines, describe(j))
+	}
+	return lines
+}
+
+// Included describes the run's jobs, if it has several.
+func (s *Summary) Included() (lines []string) {
+	for _, j := range s.Jobs {
+		if len(s.Jobs) > 1 {
+			lines = append(lines, describe(j))
+		}
+	}
+	return lines
+}
+
+func describe(j *trace.Job) string {
+	return fmt.Sprintf("%s: %s, %s, began %s", j.Tag, j.Name, words.Counted(j.Size, "rank"), j.Began.Format(calendar))
+}
+
+// Advice says what a high share is most likely due to. It is empty for a share that is not high.
+func (s *Summary) Advice() string {
+	advice := fmt.Sprintf("That is over %.0f%%. ", 100*HighShare)
+	switch c := s.Communication; {
+	case !c.High:
+		return ""
+	case len(s.Stragglers) > 0:
+		return advice + "It includes waiting for stragglers, so look at those first."
+	case c.Between > c.Within:
+		return advice + "Most is between hosts: check the network with goccl doctor."
+	}
+	return advice + "Try fewer and larger calls, or overlap them with computing."
+}
+
+// NoStraggler says why none is named.
+func (s *Summary) NoStraggler() string {
+	if slices.ContainsFunc(s.Ranks, func(r *Rank) bool { return r.Compared > 0 }) {
+		return "No rank is much later than the others."
+	}
+	return "No collective can be compared between ranks."
+}
+
+// Blame says what a straggler did.
+func (r *Rank) Blame() string {
+	return fmt.Sprintf("%s on %s kept others waiting for %s, %s of its time, and came last to %d of %s",
+		r.Label, r.Host, units.Time(r.Late), units.Percent(r.Late/r.Span), r.Last, words.Counted(int(r.Compared), "collective"))
+}
+
+// Size is the row's size, or its range.
+func (b Bandwidth) Size() string {
+	if b.MinBytes == b.MaxBytes {
+		return units.Bytes(b.MinBytes)
+	}
+	return units.Bytes(b.MinBytes) + " to " + units.Bytes(b.MaxBytes)
+}
+
+func (in Incomplete) String() string {
+	text := in.Name
+	if in.Seq != nil {
+		text += fmt.Sprint(" #", *in.Seq)
+	} else if in.Peer != nil {
+		text += fmt.Sprint(" with rank ", *in.Peer)
+	}
+	text += fmt.Sprintf(" of %s: %s after %s on %s", in.Comm, in.State, units.Time(in.Dur), trace.NameRanks(in.Ranks))
+	if len(in.Absent) > 0 {
+		text += "; not seen on " + trace.NameRanks(in.Absent)
+	}
+	return text
+}
+
+func (r *Recovery) String() string {
+	lost := "no rank"
+	if len(r.Lost) > 0 {
+		lost = trace.NameRanks(r.Lost)
+	}
+	return fmt.Sprintf("%s lost %s: %s after %s on %s", r.Comm, lost, r.Outcome, units.Time(r.Dur), trace.NameRanks(r.Ranks))
+}
+
+// Steps lists the phases with their times.
+func (r *Recovery) Steps() string {
+	var steps []string
+	for _, p := range r.Phases {
+		steps = append(steps, p.Name+" "+units.Time(p.Dur))
+	}
+	return strings.Join(steps, ", ")
+}
+
+func (w *Warning) String() string { return trace.NameRanks(w.Ranks) + ": " + w.Text }

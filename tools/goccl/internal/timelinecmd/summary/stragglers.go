@@ -1,0 +1,144 @@
+package summary
+
+import (
+	"cmp"
+	"slices"
+	"sort"
+
+	"github.com/goccl/goccl/tools/goccl/internal/timelinecmd/trace"
+)
+
+// A straggler is late for at least lateShare of its time, for lateFloor in all,
+// and for lateFactor times as long as the median rank.
+const (
+	lateShare  = 0.05
+	lateFloor  = 1000
+	lateFactor = 3
+)
+
+// rooted collectives let some ranks return before others have come.
+var rooted = []string{"broadcast", "reduce", "gather", "scatter"}
+
+// lateness charges each rank with the time for which it was in no call while
+// others waited for it. So a rank that was itself held up elsewhere is not blamed.
+type lateness struct {
+	run   *trace.Run
+	ranks []*Rank
+	byEnd [][]*trace.Call // of each lane
+	// counted is the moment up to which each lane has been charged on each communicator.
+	counted []map[*trace.Comm]float64
+}
+
+func newLateness(run *trace.Run, ranks []*Rank) *lateness {
+	l := &lateness{run: run, ranks: ranks}
+	for _, lane := range run.Lanes {
+		calls := make([]*trace.Call, len(lane.Calls))
+		for i := range calls {
+			calls[i] = &lane.Calls[i]
+		}
+		slices.SortFunc(calls, func(a, b *trace.Call) int { return cmp.Compare(a.End(), b.End()) })
+		l.byEnd, l.counted = append(l.byEnd, calls), append(l.counted, map[*trace.Comm]float64{})
+	}
+	return l
+}
+
+func (l *lateness) add(m meeting) {
+	switch {
+	case len(m.parts) < 2:
+		return
+	case !m.merged():
+		l.byArrival(m.parts)
+	case slices.Contains(rooted, m.parts[0].Name):
+		return
+	default:
+		l.byDuration(m)
+	}
+	for _, p := range m.parts {
+		l.ranks[p.lane].Compared += m.count
+	}
+	l.ranks[m.parts[len(m.parts)-1].lane].Last += m.count
+}
+
+func (l *lateness) charge(p part, late float64) {
+	if late > 0 {
+		l.ranks[p.lane].Late += late
+		l.ranks[p.lane].LateBy[p.index] += late
+	}
+}
+
+// byArrival measures from the median arrival, and leaves the last to arrive last.
+func (l *lateness) byArrival(parts []part) {
+	slices.SortFunc(parts, func(a, b part) int { return cmp.Compare(a.Start, b.Start) })
+	median := parts[(len(parts)-1)/2]
+	awaited := parts[0].End()
+	for _, p := range parts[1:] {
+		from := max(median.Start+l.doubt(median, p), l.run.From)
+		if counted, ok := l.counted[p.lane][p.Comm]; ok {
+			from = max(from, counted)
+		}
+		l.charge(p, l.idle(p, from, min(p.Start, awaited)))
+		l.counted[p.lane][p.Comm], awaited = p.Start, max(awaited, p.End())
+	}
+}
+
+// doubt is how far two lanes' clocks may be apart.
+func (l *lateness) doubt(p, q part) float64 {
+	a, b := l.run.Lanes[p.lane], l.run.Lanes[q.lane]
+	if a.Host == b.Host {
+		return 0
+	}
+	return a.ClockError + b.ClockError
+}
+
+// idle is the time between from and to that p's lane spent outside calls. A call
+// that was still open when p began ran in the background, and is no excuse.
+func (l *lateness) idle(p part, from, to float64) float64 {
+	if to <= from {
+		return 0
+	}
+	calls, idle := l.byEnd[p.lane], to-from
+	for i := l.endedBefore(p) - 1; i >= 0 && calls[i].End() > from && to > from; i-- {
+		c := calls[i]
+		if overlap := min(c.End(), to) - max(c.Start, from); overlap > 0 {
+			idle, to = idle-overlap*c.Inside()/c.Dur, c.Start
+		}
+	}
+	return idle
+}
+
+func (l *lateness) endedBefore(p part) int {
+	calls := l.byEnd[p.lane]
+	return sort.Search(len(calls), func(i int) bool { return calls[i].End() > p.Start })
+}
+
+// byDuration is for merged calls, whose arrivals are unknown. All leave a call
+// together, so the rank that spent least time in it came last, and is left last.
+func (l *lateness) byDuration(m meeting) {
+	slices.SortFunc(m.parts, func(a, b part) int { return cmp.Compare(b.each(), a.each()) })
+	usual := m.parts[(len(m.parts)-1)/2].each()
+	for _, p := range m.parts {
+		l.charge(p, min(usual-p.each(), l.pause(p))*float64(m.count))
+	}
+}
+
+// pause is the mean time outside calls before each of p's.
+func (l *lateness) pause(p part) float64 {
+	previous := l.run.Lanes[p.lane].First
+	if i := l.endedBefore(p); i > 0 {
+		previous = l.byEnd[p.lane][i-1].End()
+	}
+	return (p.End() - previous - p.Inside()) / float64(p.Count)
+}
+
+// stragglers marks and returns them, the worst first.
+func stragglers(ranks []*Rank) []*Rank {
+	sorted := slices.DeleteFunc(slices.Clone(ranks), func(r *Rank) bool { return r.Compared == 0 })
+	slices.SortStableFunc(sorted, func(a, b *Rank) int { return cmp.Compare(b.Late, a.Late) })
+	found := []*Rank{}
+	for _, r := range sorted {
+		if r.Late >= max(lateShare*r.Span, lateFloor, lateFactor*sorted[len(sorted)/2].Late) {
+			r.Straggler, found = true, append(found, r)
+		}
+	}
+	return found
+}

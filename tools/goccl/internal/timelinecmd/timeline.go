@@ -1,0 +1,87 @@
+// Package timelinecmd is goccl timeline.
+package timelinecmd
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"io"
+
+	"github.com/spf13/cobra"
+
+	"github.com/goccl/goccl/tools/goccl/internal/timelinecmd/page"
+	"github.com/goccl/goccl/tools/goccl/internal/timelinecmd/summary"
+	"github.com/goccl/goccl/tools/goccl/internal/timelinecmd/trace"
+	"github.com/goccl/goccl/tools/goccl/internal/words"
+)
+
+type options struct {
+	output, job string
+	since       since
+	asJSON      bool
+}
+
+// Command returns the command.
+func Command() *cobra.Command {
+	var o options
+	cmd := &cobra.Command{
+		Use:   "timeline DIR...",
+		Short: "Show where a profiled job's time went",
+		Long: `Read the traces that a job wrote under GOCCL_PROFILE_DIR. Print communication's
+share of the run, the stragglers, bandwidth by size and the recovery log, or
+with -o write them as one web page, with a lane for each rank.
+
+It shows the latest job, together with the others of the same processes. A
+trace's file may stand in place of DIR. The job may still be running.`,
+		Example: "  GOCCL_PROFILE_DIR=prof goccl run -n 4 -- ./train\n  goccl timeline prof -o train.html\n  goccl timeline prof --since 10m",
+		RunE: func(cmd *cobra.Command, args []string) error {
+			if len(args) == 0 {
+				return errors.New("name the folder that GOCCL_PROFILE_DIR was set to")
+			} else if cmd.Flags().Changed("output") && o.output == "" {
+				return errors.New("-o needs a file's name")
+			}
+			if err := o.run(args, cmd.OutOrStdout(), cmd.ErrOrStderr()); err != nil {
+				return errors.New(words.Printable(err.Error()))
+			}
+			return nil
+		},
+	}
+	cmd.Flags().StringVarP(&o.output, "output", "o", "", "write a web page to this `file`, or - for the standard output")
+	cmd.Flags().StringVar(&o.job, "job", "", "show only the job whose `tag` starts so, or the latest run of this name")
+	cmd.Flags().Var(&o.since, "since", "show only the last 10m, from +30s after the start, or from 2026-01-31T09:30:00Z")
+	cmd.Flags().BoolVar(&o.asJSON, "json", false, "print the summary as JSON")
+	cmd.MarkFlagsMutuallyExclusive("output", "json")
+	return cmd
+}
+
+func (o *options) run(paths []string, out, messages io.Writer) error {
+	if o.output != "" && trace.IsTrace(o.output) {
+		return fmt.Errorf("-o %s would overwrite a trace", o.output)
+	}
+	run, err := trace.Read(paths, o.job)
+	if err != nil {
+		return err
+	}
+	if err := o.since.apply(run); err != nil {
+		return err
+	}
+	s := summary.Of(run)
+	if o.asJSON {
+		return printJSON(out, s)
+	} else if o.output == "" {
+		return printText(out, s)
+	}
+	var html bytes.Buffer
+	if err := page.Write(&html, run, s); err != nil {
+		return err
+	}
+	if o.output == "-" {
+		_, err = out.Write(html.Bytes())
+	} else {
+		err = replaceFile(o.output, html.Bytes())
+	}
+	if err != nil {
+		return err
+	}
+	return printOmissions(messages, s)
+}
