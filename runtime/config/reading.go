@@ -181,14 +181,15 @@ func (r *reading) warnUnknown(name string, source Source) {
 
 // flush logs the messages that GOCCL_DEBUG allows and that are new to the process.
 func (r *reading) flush() {
+	asked := len(r.messages) // the rest are about the logging's own parameters
 	debug, subsystems, file := r.resolve(r.byName[string(param.Debug)]), r.resolve(r.byName[string(param.DebugSubsys)]), r.resolve(r.byName[string(param.DebugFile)])
 	var s logs.Settings
 	s.Debug, _ = debug.Typed.(string)
 	s.Subsystems, _ = subsystems.Typed.([]string)
 	s.File, _ = file.Typed.(string)
 	log := logs.New(s)
-	for _, m := range r.messages {
-		if m.warns && !log.Warns() || !m.warns && !log.Informs(logs.Env) {
+	for i, m := range r.messages {
+		if m.warns && !log.Warns() || !m.warns && (i >= asked || !log.Informs(logs.Env)) {
 			continue
 		}
 		if _, logged := r.logged.LoadOrStore(m.text, true); !logged && m.warns {

@@ -137,7 +137,9 @@ func TestMonitorAcrossHosts(t *testing.T) {
 		func() *exec.Cmd { return command(t, on[0]) },
 		func() *exec.Cmd { return command(t, on[2], on[1].Address(7001), on[0].Address(7001)) },
 	} {
-		eventually(t, func() error { return prints(cmd(), "^! ranks 2-3 do not answer.*ranks 0-1 have waited", "^3 .* silent ") })
+		eventually(t, func() error {
+			return prints(cmd(), "^! ranks 2-3 do not answer.*ranks 0-1 have waited", "^3 .* silent ")
+		})
 	}
 	all[1].Signal(syscall.SIGCONT)
 	all[2].Signal(syscall.SIGCONT)

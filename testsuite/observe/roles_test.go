@@ -26,6 +26,7 @@ func TestMain(m *testing.M) {
 		"deadlock": procs.Joined(deadlock),
 		"chain":    procs.Joined(chain),
 		"brief":    procs.Joined(brief),
+		"compare":  compare,
 	})
 }
 

@@ -20,6 +20,7 @@ const format = 1
 type traceFile struct {
 	*os.File
 	pid       int
+	most      int64
 	size, end int64 // without and with the tail
 	hasTail   bool  // with events in it
 	text      []byte
@@ -75,12 +76,12 @@ func (f *traceFile) commit(lasting int) error {
 	return err
 }
 
-// write adds events, whose times are shifted, and replaces the tail.
+// write adds events, whose times are shifted, and replaces the tail. Beyond the limit it adds only the first.
 func (f *traceFile) write(events, tail []event, shift time.Duration) error {
 	if len(events) == 0 && len(tail) == 0 && !f.hasTail {
 		return nil
 	}
-	for i := range events {
+	for i := 0; i < len(events) && (i == 0 || f.size+int64(len(f.text)) < f.most); i++ {
 		f.event(&events[i], shift)
 	}
 	lasting, lanes := len(f.text), slices.Clone(f.lanes)

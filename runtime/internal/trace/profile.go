@@ -75,7 +75,7 @@ var pace = time.Duration(tuning.ProfilePace.Value())
 
 // StartProfile comes between Joined and the first Open. A trace that cannot be written is a warning.
 func (r *Recorder) StartProfile(settings Profile) {
-	p := &profile{Profile: settings, recorder: r, crowded: make(chan struct{}, 1)}
+	p := &profile{Profile: settings, recorder: r, file: traceFile{most: settings.Most}, crowded: make(chan struct{}, 1)}
 	err := os.MkdirAll(p.Dir, 0o777)
 	if err == nil {
 		err = p.file.create(filepath.Join(p.Dir, fmt.Sprintf("%s.%d.json", r.identity.Job, r.identity.Rank)), &r.identity, p.Began)

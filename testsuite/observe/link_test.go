@@ -1,0 +1,52 @@
+//go:build linux
+
+package observe
+
+import (
+	"fmt"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"github.com/goccl/goccl/testsuite/internal/hosts"
+	"github.com/goccl/goccl/testsuite/internal/procs"
+)
+
+func TestThrottledLinkIsNamed(t *testing.T) {
+	if testing.Short() {
+		t.Skip("it takes seconds")
+	}
+	procs.Goccl(t)
+	procs.TakeTurn(t)
+	on := hosts.Alike(t, 3, hosts.Spec{Rate: 1e9})
+	file := filepath.Join(t.TempDir(), "log")
+	_, all := start(procs.Across(t, on, "abc", on[0].Address(7000), "GOCCL_ALGO=ring", "GOCCL_HEARTBEAT_INTERVAL=200ms", "GOCCL_DEBUG_FILE="+file), "bulk")
+	// It takes some seconds to send that much, and so to have a history.
+	eventually(t, func() error {
+		return prints(command(t, on[1], "--detail"), `link to rank 2: sent \d{3}.* MiB.*usually`)
+	})
+	if text, _ := os.ReadFile(file); len(text) > 0 {
+		t.Errorf("before the change, the log has:\n%s", text)
+	}
+
+	const shape = "tc qdisc change dev eth0 root tbf burst 96k latency 50ms rate "
+	if err := on[1].Shell(shape + "20mbit"); err != nil {
+		t.Fatal(err)
+	}
+	const warning = "the link from rank 1 (on host1) to rank 2 (on host2) has slowed"
+	eventually(t, func() error {
+		if text, _ := os.ReadFile(file); !strings.Contains(string(text), warning) {
+			return fmt.Errorf("the log has:\n%s", text)
+		}
+		return prints(command(t, on[0]), "^! the link from rank 1 .* to rank 2 .* has slowed to")
+	})
+	if err := on[1].Shell(shape + "1gbit"); err != nil {
+		t.Fatal(err)
+	}
+	procs.Succeed(all...)
+	text, _ := os.ReadFile(file)
+	if t.Logf("the log has:\n%s", text); strings.Count(string(text), "has slowed") != 1 {
+		t.Error("want one warning of a slow link")
+	}
+}
