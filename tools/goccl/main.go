@@ -11,6 +11,7 @@ import (
 
 	"github.com/goccl/goccl/tools/goccl/internal/backendcmd"
 	"github.com/goccl/goccl/tools/goccl/internal/benchcmd"
+	"github.com/goccl/goccl/tools/goccl/internal/doctorcmd"
 	"github.com/goccl/goccl/tools/goccl/internal/launch"
 	"github.com/goccl/goccl/tools/goccl/internal/monitorcmd"
 	"github.com/goccl/goccl/tools/goccl/internal/paramcmd"
@@ -44,6 +45,7 @@ func newRoot() *cobra.Command {
 	root.AddCommand(backendcmd.Command())
 	root.AddCommand(topocmd.Command())
 	root.AddCommand(simcmd.Command())
+	root.AddCommand(doctorcmd.Command())
 	root.AddCommand(monitorcmd.Command())
 	root.AddCommand(timelinecmd.Command())
 	return root

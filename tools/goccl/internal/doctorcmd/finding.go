@@ -1,0 +1,108 @@
+package doctorcmd
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+)
+
+// level says how much a finding matters.
+type level string
+
+const (
+	fine    level = "ok"
+	note    level = "note"    // it may well be meant
+	warning level = "warning" // a job runs, but slowly or at risk
+	serious level = "error"   // a job fails or hangs
+)
+
+var levels = []level{fine, note, warning, serious}
+
+// check names what a finding is about.
+type check string
+
+const (
+	cpuCheck         check = "cpu"
+	coresCheck       check = "cores"
+	memfdCheck       check = "memfd"
+	descriptorsCheck check = "descriptors"
+	interfacesCheck  check = "interfaces"
+	devicesCheck     check = "devices"
+	settingsCheck    check = "settings"
+	initCheck        check = "init"
+	versionCheck     check = "version"
+	mtuCheck         check = "mtu"
+	reachCheck       check = "reach"
+	latencyCheck     check = "latency"
+	bandwidthCheck   check = "bandwidth"
+)
+
+var checks = []check{
+	cpuCheck, coresCheck, memfdCheck, descriptorsCheck, interfacesCheck, devicesCheck, settingsCheck,
+	initCheck, versionCheck, mtuCheck, reachCheck, latencyCheck, bandwidthCheck,
+}
+
+// finding is one result. All but a fine one have a Fix.
+type finding struct {
+	Level   level  `json:"level"`
+	Check   check  `json:"check"`
+	Message string `json:"message"`
+	Fix     string `json:"fix,omitempty"`
+	Ranks   []int  `json:"ranks,omitempty"` // that found it; none if it concerns the whole job
+}
+
+func (c check) passes(format string, args ...any) finding {
+	return c.finds(fine, "", format, args...)
+}
+
+func (c check) finds(l level, fix, format string, args ...any) finding {
+	return finding{Level: l, Check: c, Message: fmt.Sprintf(format, args...), Fix: fix}
+}
+
+// merge joins the findings that differ only in their ranks, and puts the worst last.
+func merge(all []finding) (merged []finding) {
+	index := map[[3]string]int{}
+	for _, f := range all {
+		key := [3]string{string(f.Level), string(f.Check), f.Message}
+		if i, seen := index[key]; seen {
+			merged[i].Ranks = append(merged[i].Ranks, f.Ranks...)
+			continue
+		}
+		f.Ranks = slices.Clone(f.Ranks)
+		index[key], merged = len(merged), append(merged, f)
+	}
+	for i, f := range merged {
+		slices.Sort(f.Ranks)
+		merged[i].Ranks = slices.Compact(f.Ranks)
+	}
+	slices.SortStableFunc(merged, func(a, b finding) int {
+		return cmp.Or(slices.Index(levels, a.Level)-slices.Index(levels, b.Level), slices.Index(checks, a.Check)-slices.Index(checks, b.Check))
+	})
+	return merged
+}
+
+// some joins the first few items, and counts the rest.
+func some(items []string, separator string) string {
+	const most = 4
+	if len(items) <= most {
+		return strings.Join(items, separator)
+	}
+	return fmt.Sprintf("%s and %d more", strings.Join(items[:most], separator), len(items)-most)
+}
+
+// rate writes bits per second.
+func rate(bits float64) string {
+	if bits >= 999.5e6 {
+		return fmt.Sprintf("%.3g Gb/s", bits/1e9)
+	}
+	return fmt.Sprintf("%.3g Mb/s", bits/1e6)
+}
+
+// delay writes microseconds.
+func delay(us float64) string {
+	if us >= 1000 {
+		return fmt.Sprintf("%.1f ms", us/1000)
+	}
+	return fmt.Sprintf("%.0f µs", us)
+}

@@ -1,0 +1,128 @@
+package doctorcmd
+
+import (
+	"cmp"
+	"errors"
+	"os"
+	"runtime"
+	"runtime/debug"
+	"slices"
+	"strings"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/goccl/goccl/generated/param"
+	"github.com/goccl/goccl/generated/tuning"
+	"github.com/goccl/goccl/generated/version"
+	"github.com/goccl/goccl/kernels"
+	"github.com/goccl/goccl/runtime/config"
+	"github.com/goccl/goccl/runtime/device"
+	"github.com/goccl/goccl/runtime/topo"
+	"github.com/goccl/goccl/tools/goccl/internal/words"
+)
+
+// facts are what one rank finds out by itself.
+type facts struct {
+	Rank        int
+	Host        string // the name that the job knows it by
+	Container   string // the system's host name; ranks with the same are taken to share a quota
+	CPUs        []int
+	Quota       float64 // in CPUs, or 0
+	Descriptors uint64
+	Traits      map[string]string // what to compare with other ranks, by name
+	Interfaces  []iface           // by which it is connected to other hosts
+	Findings    []finding
+
+	nics []iface
+}
+
+// examine checks this process, and the machine whose files are under root.
+func examine(root string, s settings) facts {
+	f := facts{Rank: s.job.Rank, CPUs: topo.Affinity(), Traits: map[string]string{releaseTrait: version.Release}}
+	f.Container, _ = os.Hostname()
+	f.Host = cmp.Or(s.lookup(string(param.HostID)).Value, f.Container)
+	var limit unix.Rlimit
+	_ = unix.Getrlimit(unix.RLIMIT_NOFILE, &limit) // it cannot fail
+	f.Descriptors = limit.Max                      // Go raises the soft limit to this
+	hardware, err := topo.Discover(root)
+	if err != nil {
+		hardware = &topo.Host{}
+	}
+	f.Quota, f.nics = hardware.CPULimit, listInterfaces(hardware)
+
+	if info, ok := debug.ReadBuildInfo(); ok {
+		if i := slices.IndexFunc(info.Settings, func(s debug.BuildSetting) bool { return s.Key == "vcs.revision" }); i >= 0 {
+			f.Traits[revisionTrait] = info.Settings[i].Value
+		}
+	}
+	for _, setting := range s.all {
+		if isTrait(setting) {
+			f.Traits[setting.Key] = cmp.Or(setting.Value, "unset")
+		}
+	}
+	f.Findings = slices.Concat(
+		[]finding{checkTier(runtime.GOARCH, kernels.Best(), s.lookup(string(param.CPUTier)).Value), checkMemfd()},
+		checkInterfaces(f.nics), f.checkDevices(root), s.findings)
+	return f
+}
+
+// isTrait reports whether a setting is good, and is neither secret nor each rank's or host's own.
+func isTrait(s config.Setting) bool {
+	own := []string{string(param.Rank), string(param.Size), string(param.JobID), string(param.HostID)}
+	return s.Err == nil && s.Flags&(param.FlagSecret|param.FlagDeprecated) == 0 &&
+		s.Parser != param.ParserPath && s.Parser != param.ParserAddress && !slices.Contains(own, s.Key)
+}
+
+func checkTier(arch string, best tuning.Tier, setting string) finding {
+	switch forced, ok := tuning.ParseTier(setting); {
+	case ok && forced < best:
+		return cpuCheck.finds(warning, "unset it", "%s holds the kernels to %v, and this CPU has %v", param.CPUTier, forced, best)
+	case best == tuning.Generic && arch == "amd64":
+		return cpuCheck.finds(warning, "pass the host's CPU features to the virtual machine, and build without the tag purego",
+			"the kernels are plain Go, which is slow: this CPU or build lacks AVX2, BMI2 or F16C")
+	}
+	return cpuCheck.passes("%v kernels", best)
+}
+
+func checkMemfd() finding {
+	fd, err := unix.MemfdCreate("goccl", unix.MFD_CLOEXEC|unix.MFD_ALLOW_SEALING)
+	if err == nil {
+		_ = unix.Close(fd)
+		return memfdCheck.passes("ranks can share memory")
+	}
+	if errors.Is(err, unix.ENOSYS) || errors.Is(err, unix.EPERM) || errors.Is(err, unix.EACCES) {
+		return memfdCheck.finds(warning, "allow memfd_create in the sandbox's seccomp profile",
+			"memfd_create is forbidden (%v), so the ranks of a host use TCP, which is many times slower", err)
+	}
+	return memfdCheck.finds(serious, "raise the limits on memory and descriptors", "memfd_create fails: %v", err)
+}
+
+// checkDevices loads the library of each accelerator that is present, and notes its version among the traits.
+func (f *facts) checkDevices(root string) (found []finding) {
+	for _, p := range device.Detect(root) {
+		if len(p.Nodes) == 0 {
+			continue
+		}
+		if !p.Usable() {
+			found = append(found, devicesCheck.finds(note, "unset it if the job is to use them", "%s hides every %v device", p.HiddenBy, p.Kind))
+			continue
+		}
+		b := p.Kind.Backend()
+		library, err := device.Load(b)
+		if err == nil {
+			f.Traits[b.String()] = cmp.Or(library.Version, "unknown")
+			found = append(found, devicesCheck.passes("%v: %s", p.Kind, strings.TrimSpace(library.Path+" "+library.Version)))
+			continue
+		}
+		l := warning
+		if p.Kind.PCIVendor() != "" {
+			l = note // a render node may be a desktop's graphics
+		}
+		found = append(found, devicesCheck.finds(l, "for calls on device memory, install "+b.String()+" or add its folder to LD_LIBRARY_PATH",
+			"there is a %v device, but %s", p.Kind, words.Reason(err)))
+	}
+	if found == nil {
+		return []finding{devicesCheck.passes("no accelerator, so no vendor library is needed")}
+	}
+	return found
+}

@@ -1,0 +1,186 @@
+package doctorcmd
+
+import (
+	"cmp"
+	"context"
+	"log/slog"
+	"slices"
+	"strconv"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/goccl/goccl/generated/param"
+	"github.com/goccl/goccl/runtime/ccl"
+	"github.com/goccl/goccl/runtime/config"
+	"github.com/goccl/goccl/tools/goccl/internal/words"
+)
+
+const (
+	fixSetting = "correct or unset it; 'goccl param -l' shows each value's source and what is accepted"
+
+	shortestNodeTimeout = 2 * time.Second
+	shortestSecret      = 16
+)
+
+// settings are this process's parameters, and what is wrong with them.
+type settings struct {
+	all      []config.Setting
+	findings []finding
+	// mended overrides the bad values, so that this rank can still join and report them.
+	mended map[string]string
+	values *config.Values // with mended; nil if no init can succeed
+	job    config.Job
+	logged *warningLog
+}
+
+func readSettings() settings {
+	s := settings{mended: map[string]string{string(param.Debug): "WARN"}, logged: &warningLog{}}
+	ccl.SetLogger(slog.New(s.logged))
+	var err error
+	s.all, err = config.Settings(true)
+	for _, setting := range s.all {
+		if setting.Err != nil {
+			s.refuse(setting.Err)
+			s.mended[setting.Key] = neutral(setting.Definition)
+		}
+	}
+	var values *config.Values
+	if err == nil {
+		values, err = config.Load(s.mended)
+	}
+	if err == nil {
+		s.job, err = values.Job()
+	}
+	if err != nil {
+		if len(s.findings) == 0 {
+			s.refuse(err)
+		}
+		s.findings = append(s.findings, s.warnings()...)
+		return s
+	}
+	s.values = values
+	s.checkSecret()
+	s.checkTimeouts()
+	s.checkTransport()
+	return s
+}
+
+// neutral returns a value that means the same as none, or "" if there is no such value.
+func neutral(d param.Definition) string { return cmp.Or(d.Default, strings.Join(d.Choices, ",")) }
+
+func (s *settings) add(l level, fix, format string, args ...any) {
+	s.findings = append(s.findings, settingsCheck.finds(l, fix, format, args...))
+}
+
+func (s *settings) refuse(err error) { s.add(serious, fixSetting, "%s", words.Reason(err)) }
+
+func (s *settings) checkSecret() {
+	switch secret, err := s.values.Secret(); {
+	case err != nil:
+		s.refuse(err)
+		if s.job.Size != 1 {
+			s.values = nil
+		}
+	case len(secret) > 0 && len(secret) < shortestSecret:
+		s.add(warning, "use a long random one, as from: head -c 32 /dev/urandom | base64", "the job's secret is short enough to guess")
+	}
+}
+
+func (s *settings) checkTimeouts() {
+	if s.values == nil {
+		return
+	}
+	t := config.Get(s.values, param.Timeout)
+	switch {
+	case t.Node == 0 && t.Job == 0:
+		s.add(warning, "set either, unless you are debugging", "%s has neither a node nor a job limit, so a silent host hangs the job for ever", param.Timeout)
+	case t.Node > 0 && t.Node < shortestNodeTimeout:
+		s.add(warning, "make it "+shortestNodeTimeout.String()+" or more", "%s has node=%v, so a busy rank may count as dead", param.Timeout, t.Node)
+	}
+	if config.Get(s.values, param.RecoveryEnable) && t.Job > 0 && (t.Node == 0 || t.Job <= t.Node) {
+		s.add(warning, "set node well below job", "%s has node=%v and job=%v, so a call fails before recovery can drop a silent rank", param.Timeout, t.Node, t.Job)
+	}
+}
+
+func (s *settings) checkTransport() {
+	if s.values != nil && config.Get(s.values, param.SHMDisable) {
+		s.add(warning, "unset it", "%s makes the ranks of a host use TCP, which is many times slower", s.variable(string(param.SHMDisable)))
+	}
+}
+
+// ports returns how many ports the ranks of a host may listen on, or 0 for any number.
+func (s *settings) ports() int {
+	if s.values == nil || config.Get(s.values, param.PortRange) == "" {
+		return 0
+	}
+	from, to, _ := strings.Cut(config.Get(s.values, param.PortRange), "-")
+	first, _ := strconv.Atoi(from)
+	last, _ := strconv.Atoi(cmp.Or(to, from))
+	return last - first + 1
+}
+
+// lookup returns the zero Setting if the parameters could not be read.
+func (s *settings) lookup(key string) config.Setting {
+	if i := slices.IndexFunc(s.all, func(s config.Setting) bool { return s.Key == key }); i >= 0 {
+		return s.all[i]
+	}
+	return config.Setting{}
+}
+
+// variable returns the name under which a parameter was set.
+func (s *settings) variable(key string) string { return cmp.Or(s.lookup(key).Source.Alias, key) }
+
+// checkInterfaceAlias has init check an alias as it would the key. A job does so only once it needs TCP.
+func (s *settings) checkInterfaceAlias(ctx context.Context) []finding {
+	names := s.lookup(string(param.SocketIfname))
+	if names.Source.Alias == "" {
+		return nil
+	}
+	options := s.options(true)
+	comms, err := ccl.InitAll(ctx, 1, append(options, ccl.WithParam(names.Key, names.Value))...)
+	if err == nil {
+		err = comms[0].Close()
+	}
+	if err == nil {
+		return nil
+	}
+	return []finding{interfacesCheck.finds(warning, "correct it, or override it with "+names.Key,
+		"%s would fail a job across hosts: %s", names.Source.Alias, words.Reason(err))}
+}
+
+// warnings returns what the library has warned of, except what is a finding already.
+func (s *settings) warnings() (found []finding) {
+	for _, text := range s.logged.take() {
+		if !slices.ContainsFunc(s.findings, func(f finding) bool { return strings.Contains(text, f.Message) }) {
+			found = append(found, settingsCheck.finds(warning, fixSetting, "%s", text))
+		}
+	}
+	return found
+}
+
+// warningLog is a slog.Handler that keeps warnings.
+type warningLog struct {
+	mu    sync.Mutex
+	texts []string
+}
+
+func (*warningLog) Enabled(_ context.Context, l slog.Level) bool { return l >= slog.LevelWarn }
+
+func (w *warningLog) WithAttrs([]slog.Attr) slog.Handler { return w }
+
+func (w *warningLog) WithGroup(string) slog.Handler { return w }
+
+func (w *warningLog) Handle(_ context.Context, r slog.Record) error {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	w.texts = append(w.texts, strings.TrimPrefix(r.Message, "goccl: "))
+	return nil
+}
+
+func (w *warningLog) take() (texts []string) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	texts, w.texts = w.texts, nil
+	return texts
+}

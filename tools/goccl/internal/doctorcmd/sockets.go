@@ -1,0 +1,104 @@
+package doctorcmd
+
+import (
+	"context"
+	"maps"
+	"net/netip"
+	"os"
+	"slices"
+	"strconv"
+	"sync"
+	"time"
+
+	"golang.org/x/sys/unix"
+)
+
+const (
+	// smallPacket is a payload that every path carries: IPv6's least MTU, less headers.
+	smallPacket = 1200
+	// stuckAfter is how many retransmissions in a row show that a packet does not pass.
+	stuckAfter = 2
+
+	fixLoss = "give both hosts, and every switch, bridge and tunnel between them, the same MTU; or lower the hosts': ip link set dev NAME mtu 1280"
+)
+
+// connection is a TCP connection that the library has made to another machine.
+type connection struct {
+	local, remote netip.AddrPort
+	mtu           int  // of the path, as the kernel believes
+	stuck         bool // small packets have passed, and a large one does not
+}
+
+func listConnections() (all []connection) {
+	entries, _ := os.ReadDir("/proc/self/fd") // without it, nothing is known of them
+	for _, entry := range entries {
+		fd, _ := strconv.Atoi(entry.Name())
+		info, err := unix.GetsockoptTCPInfo(fd, unix.IPPROTO_TCP, unix.TCP_INFO)
+		if err != nil || info.State != unix.BPF_TCP_ESTABLISHED {
+			continue
+		}
+		if flags, _ := unix.FcntlInt(uintptr(fd), unix.F_GETFD, 0); flags&unix.FD_CLOEXEC == 0 {
+			continue // the launcher's
+		}
+		waiting, _ := unix.IoctlGetInt(fd, unix.SIOCOUTQ)
+		c := connection{local: addrPort(unix.Getsockname(fd)), remote: addrPort(unix.Getpeername(fd)), mtu: int(info.Pmtu)}
+		c.stuck = info.Retransmits >= stuckAfter && info.Bytes_acked > 1 && min(waiting, int(info.Snd_mss)) > smallPacket
+		if c.remote.IsValid() && c.local.Addr() != c.remote.Addr() && !c.remote.Addr().IsLoopback() {
+			all = append(all, c)
+		}
+	}
+	return all
+}
+
+func addrPort(a unix.Sockaddr, _ error) netip.AddrPort {
+	switch a := a.(type) {
+	case *unix.SockaddrInet4:
+		return netip.AddrPortFrom(netip.AddrFrom4(a.Addr), uint16(a.Port))
+	case *unix.SockaddrInet6:
+		return netip.AddrPortFrom(netip.AddrFrom16(a.Addr).Unmap(), uint16(a.Port))
+	}
+	return netip.AddrPort{}
+}
+
+// lossWatch explains a timeout. It looks at the connections while they last, since a failed init closes them.
+type lossWatch struct {
+	stop context.CancelFunc
+	mu   sync.Mutex
+	last map[[2]netip.AddrPort]connection
+}
+
+func watchLosses() *lossWatch {
+	ctx, stop := context.WithCancel(context.Background())
+	w := &lossWatch{stop: stop, last: map[[2]netip.AddrPort]connection{}}
+	go func() {
+		for ticks := time.Tick(250 * time.Millisecond); ; {
+			select {
+			case <-ctx.Done():
+				return
+			case <-ticks:
+			}
+			w.mu.Lock()
+			for _, c := range listConnections() {
+				w.last[[2]netip.AddrPort{c.local, c.remote}] = c
+			}
+			w.mu.Unlock()
+		}
+	}()
+	return w
+}
+
+// findings names the peers whose connections were stuck when last seen.
+func (w *lossWatch) findings() []finding {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	peers := map[string]bool{}
+	for _, c := range w.last {
+		if c.stuck {
+			peers[c.remote.Addr().String()+" (MTU "+strconv.Itoa(c.mtu)+" here)"] = true
+		}
+	}
+	if len(peers) == 0 {
+		return nil
+	}
+	return []finding{mtuCheck.finds(serious, fixLoss, "small packets passed, but large ones are lost on the way to %s", some(slices.Sorted(maps.Keys(peers)), ", "))}
+}
