@@ -15,7 +15,7 @@ import (
 )
 
 // compare has a communicator with a profile and one without take turns, and prints the median of their
-// times, and of the ratios. A turn is long enough to include the writing of the profile.
+// times, and of the ratios. Writing the profile slows both alike, so it has a benchmark of its own.
 func compare(ctx context.Context) error {
 	var bytes, rounds int
 	var dir string
@@ -32,7 +32,7 @@ func compare(ctx context.Context) error {
 	for round := range rounds {
 		var means [2]float64
 		for turn := range 2 {
-			which, took, calls := (turn+round)%2, time.Duration(0), max(1<<31/bytes, 10)
+			which, took, calls := (turn+round)%2, time.Duration(0), max(1<<25/bytes, 4)
 			for range calls {
 				copy(src, fresh)
 				err = errors.Join(err, plain.Barrier(ctx))
@@ -51,7 +51,7 @@ func compare(ctx context.Context) error {
 	return errors.Join(err, profiled.Close())
 }
 
-// BenchmarkProfile shows what profiling adds to an all-reduce on two processes. Give it -benchtime 21x.
+// BenchmarkProfile shows what profiling adds to an all-reduce on two processes. Give it -benchtime 501x.
 func BenchmarkProfile(b *testing.B) {
 	for _, bytes := range []int{64 << 10, 1 << 20, 16 << 20} {
 		b.Run(fmt.Sprint(bytes>>10, "KiB"), func(b *testing.B) {

@@ -46,7 +46,10 @@ func (c *Comm) run(ctx context.Context, r *Request) error {
 			err = c.engine.End()
 		}
 	}
-	return c.ended(c.leave(err))
+	if err = c.leave(err); err == nil && c.meter.Pass() {
+		return nil
+	}
+	return c.ended(err)
 }
 
 // ended tells the flight recorder, after the last attempt at a call.
@@ -76,7 +79,9 @@ func (c *Comm) enter(ctx context.Context, r *Request) error {
 	c.seq++
 	c.history = plan.Digest(c.history, c.prepared.digest+r.detail)
 	sig.History, sig.Call = c.history, plan.CallWord(c.seq, 0, 0, 0, 0)|c.prepared.call
-	c.meter.Enter(sig, c.prepared.bytes)
+	if c.meter.Enter(sig) {
+		c.meter.Time()
+	}
 	c.engine.Begin()
 	return c.team.Enter(ctx, sig)
 }
@@ -88,7 +93,6 @@ type prepared struct {
 
 	call   uint64 // the signature's Call, without a sequence number
 	digest uint64
-	bytes  int // of the larger buffer
 	large  bool
 }
 
@@ -122,13 +126,13 @@ func (c *Comm) prepare(r *Request) {
 	}
 
 	p := &c.prepared
-	p.bytes = max(r.Dst.Count, r.Src.Count) * call.Size
 	p.kind, p.dst, p.src = r.kind(), r.Dst.Count, r.Src.Count
 	p.large = int64(r.Dst.Count*call.Size) >= tuning.StreamFrom.Value()
 	call.Signature.Data = plan.DataWord(count, r.Type, r.Op)
 	if p.call = plan.CallWord(0, r.Root+r.fused, r.Collective, algorithm, call.Protocol); r.splits {
 		p.kind, p.call = 0, plan.CallWord(0, 0, tuning.Split, algorithm, call.Protocol)
 	}
+	c.meter.Expect((&plan.Signature{Call: p.call}).Collective(), max(r.Dst.Count, r.Src.Count)*call.Size)
 	p.digest = plan.Digest(plan.Digest(0, call.Signature.Data), p.call)
 	if r.Uneven {
 		p.kind, p.digest = 0, plan.Digest(p.digest, 0)

@@ -1,6 +1,7 @@
 package trace
 
 import (
+	"math"
 	"math/bits"
 	"sync/atomic"
 	"time"
@@ -13,7 +14,7 @@ import (
 const (
 	remembered = 16 // calls
 	// Of the small calls of one collective and about one size, the first few are timed, and then one in so many.
-	alwaysTimed, timedEvery = 4, 32
+	alwaysTimed, timedEvery = 4, 128
 	sizeClasses             = 16
 	kinds                   = 16 // above every tuning.Collective
 )
@@ -40,13 +41,27 @@ func (e *Entry) signature() *plan.Signature { return &plan.Signature{Data: e.Dat
 func (e *Entry) kind() tuning.Collective { return e.signature().Collective() }
 
 type counter struct {
-	calls, failed, bytes uint64
-	time, waited         time.Duration
-	latency              [buckets]uint64
+	failed, bytes uint64
+	time, waited  time.Duration
+	latency       [buckets]uint64
+}
+
+func bucketOf(took time.Duration) uint8 {
+	return uint8(min(max(bits.Len64(uint64(took))-firstBucket, 0), buckets-1))
 }
 
 // sample is the time that a recent call took, without its waits.
-type sample struct{ calls, moving uint32 }
+type sample struct {
+	moving  uint32
+	bucket  uint8 // of moving
+	timed   uint8 // calls, up to alwaysTimed
+	untimed int16 // calls to come
+}
+
+// sampleOf has one for each factor of 4. A float's exponent costs less than counting bits.
+func (m *Meter) sampleOf(kind tuning.Collective, bytes int) *sample {
+	return &m.samples[kind%kinds][math.Float64bits(float64(min(bytes|1, timedFrom)))>>53%sizeClasses]
+}
 
 // Span is a call in progress, or a batch of sends and receives.
 type Span struct {
@@ -65,6 +80,8 @@ type Meter struct {
 	ended   uint64
 	running bool
 	span    Span
+	counter *counter // of the expected kind
+	bytes   int
 	entries [remembered]Entry
 	// pending has the sends and receives that have stood still for a while, or nil.
 	pending atomic.Pointer[[]Pending]
@@ -89,16 +106,44 @@ func (m *Meter) ShowPending(list []Pending) {
 	}
 }
 
-// Enter records that a collective has begun, or begins again. Leave must follow the last.
+// Expect gives the kind and the size of the collectives that are entered from now on.
+func (m *Meter) Expect(kind tuning.Collective, bytes int) {
+	m.span.sample, m.counter, m.bytes = m.sampleOf(kind, bytes), &m.counters[kind%kinds], bytes
+}
+
+// Enter records that a collective has begun, or begins again. If it reports true, Time must follow at once.
+// Leave must follow the last Enter. Enter and Pass are small enough to be inlined.
 //
 //go:norace
-func (m *Meter) Enter(sig *plan.Signature, bytes int) {
+func (m *Meter) Enter(sig *plan.Signature) (timed bool) {
 	e := &m.entries[m.ended%remembered]
-	e.Data, e.Call, e.Bytes, e.failed = sig.Data, sig.Call, bytes, false
-	if !m.running {
-		m.Start(&m.span, sig.Collective(), bytes)
-		m.running = true
+	e.Data, e.Call, e.Bytes, e.failed = sig.Data, sig.Call, m.bytes, false
+	if m.running {
+		return false
 	}
+	m.span.before.waited, m.running = m.waited, true
+	m.span.sample.untimed--
+	return m.span.sample.untimed < 0
+}
+
+// Time reads the clock for the collective that has been entered.
+func (m *Meter) Time() { m.time(&m.span, m.bytes) }
+
+// Pass is Leave for a collective that has been entered and has succeeded. It does nothing, and
+// reports false, if that was timed or has waited.
+//
+//go:norace
+func (m *Meter) Pass() bool {
+	if m.span.began != 0 || m.waited != m.span.before.waited {
+		return false
+	}
+	c, sample := m.counter, m.span.sample
+	c.bytes += uint64(m.bytes)
+	c.time += time.Duration(sample.moving)
+	c.latency[sample.bucket%buckets]++
+	m.ended++
+	m.running = false
+	return true
 }
 
 // Leave ends the collective that has been entered, if one has.
@@ -114,19 +159,31 @@ func (m *Meter) Leave(failed bool) {
 	if m.running = false; m.loud {
 		m.Tell(&m.span, e, took, failed)
 	}
+	m.span.began = 0
 }
 
 // Start begins a span.
 //
 //go:norace
 func (m *Meter) Start(s *Span, kind tuning.Collective, bytes int) {
-	sample := &m.samples[kind%kinds][min(bits.Len(uint(bytes))/2, sizeClasses-1)]
-	s.sample, s.began, s.before.waited = sample, 0, m.waited
-	if sample.calls++; m.loud {
-		s.began, s.before = Now(), m.sums
-	} else if sample.calls <= alwaysTimed || sample.calls%timedEvery == 0 || bytes >= timedFrom {
-		s.began = Now()
+	s.sample, s.began, s.before.waited = m.sampleOf(kind, bytes), 0, m.waited
+	if s.sample.untimed--; s.sample.untimed < 0 {
+		m.time(s, bytes)
 	}
+}
+
+// time reads the clock for a span, and says how many of its size may go without.
+//
+//go:norace
+func (m *Meter) time(s *Span, bytes int) {
+	if s.sample.untimed = 0; m.loud {
+		s.before = m.sums
+	} else if s.sample.timed < alwaysTimed {
+		s.sample.timed++
+	} else if bytes < timedFrom {
+		s.sample.untimed = timedEvery - 1
+	}
+	s.began = Now()
 }
 
 // Stop returns how long a span has taken, and how much of that it waited.
@@ -143,7 +200,7 @@ func (s *Span) stopTimed(waited time.Duration) time.Duration {
 	const longestSample = 200 * time.Microsecond
 	took := max(Now()-s.began, waited)
 	if took-waited < longestSample {
-		s.sample.moving = uint32(took - waited)
+		s.sample.moving, s.sample.bucket = uint32(took-waited), bucketOf(took-waited)
 	}
 	return took
 }
@@ -160,11 +217,10 @@ func (m *Meter) Add(data, call uint64, bytes int, took, waited time.Duration, fa
 //go:norace
 func (m *Meter) count(e *Entry, took, waited time.Duration, failed bool) {
 	c := &m.counters[e.kind()%kinds]
-	c.calls++
 	c.bytes += uint64(e.Bytes)
 	c.time += took
 	c.waited += waited
-	c.latency[min(max(bits.Len64(uint64(took))-firstBucket, 0), buckets-1)]++
+	c.latency[bucketOf(took)]++
 	if e.failed = failed; failed {
 		c.failed++
 	}
@@ -212,9 +268,9 @@ func (m *Meter) view() (v view) {
 func (m *Meter) addTo(totals *counters) {
 	for kind := range m.counters {
 		from, to := &m.counters[kind], &totals[kind]
-		to.calls, to.failed, to.bytes = to.calls+from.calls, to.failed+from.failed, to.bytes+from.bytes
+		to.failed, to.bytes = to.failed+from.failed, to.bytes+from.bytes
 		to.time, to.waited = to.time+from.time, to.waited+from.waited
-		for i := 0; from.calls > 0 && i < buckets; i++ {
+		for i := range buckets {
 			to.latency[i] += from.latency[i]
 		}
 	}
@@ -225,16 +281,16 @@ type counters [kinds]counter
 func (all *counters) public() (list []status.Counter) {
 	for kind := range all {
 		c := &all[kind]
-		if c.calls == 0 {
-			continue
-		}
-		public := status.Counter{Collective: tuning.Collective(kind).String(), Calls: c.calls, Failed: c.failed, Bytes: c.bytes, Time: c.time, Waited: c.waited}
+		public := status.Counter{Collective: tuning.Collective(kind).String(), Failed: c.failed, Bytes: c.bytes, Time: c.time, Waited: c.waited}
 		for i, calls := range c.latency {
 			if calls > 0 {
+				public.Calls += calls
 				public.Latency = append(public.Latency, status.Bucket{Below: status.FirstBucket << i, Calls: calls})
 			}
 		}
-		list = append(list, public)
+		if public.Calls > 0 {
+			list = append(list, public)
+		}
 	}
 	return list
 }

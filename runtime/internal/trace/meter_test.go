@@ -3,8 +3,10 @@ package trace
 import (
 	"context"
 	"encoding/json"
+	"math"
 	"os"
 	"path/filepath"
+	"slices"
 	"testing"
 	"time"
 
@@ -51,14 +53,60 @@ func TestProfileUsesRankZerosClock(t *testing.T) {
 	}
 }
 
-// BenchmarkRecorder is all that the flight recorder and the counters add to a small call.
+// A call that is not timed takes a short cut, which must count as the plain way does.
+func TestShortCutCountsAlike(t *testing.T) {
+	quick, plain := meterOf(NewRecorder(nil, status.Report{})), meterOf(NewRecorder(nil, status.Report{}))
+	for seq := range uint32(20) {
+		for _, m := range []*Meter{quick, plain} {
+			m.Expect(tuning.Reduce, 40)
+			*m.span.sample = sample{moving: 100 * seq, bucket: bucketOf(100 * time.Duration(seq)), untimed: 1}
+			m.Enter(&plan.Signature{Call: plan.CallWord(seq, 0, tuning.Reduce, 0, 0)})
+		}
+		if plain.Leave(false); !quick.Pass() {
+			t.Fatal("it has no short cut")
+		}
+	}
+	if quick.counters != plain.counters || quick.entries != plain.entries || quick.ended != 20 {
+		t.Errorf("got %+v, want %+v", quick.comm.Counters(), plain.comm.Counters())
+	}
+}
+
+// BenchmarkRecorder is what the flight recorder and the counters add to a small call: to one like the last, and to another.
 func BenchmarkRecorder(b *testing.B) {
-	m, sig := meterOf(NewRecorder(nil, status.Report{})), plan.Signature{Data: plan.DataWord(2, dtype.F32, dtype.Sum)}
-	for seq := uint32(1); b.Loop(); seq++ {
-		sig.Call = plan.CallWord(seq, 0, tuning.AllReduce, tuning.OneShot, tuning.LL)
-		m.Enter(&sig, 8)
-		m.Share(8)
-		m.Share(8)
-		m.Leave(false)
+	for _, name := range []string{"repeated", "changing"} {
+		b.Run(name, func(b *testing.B) {
+			m, changing := meterOf(NewRecorder(nil, status.Report{})), name == "changing"
+			sig := plan.Signature{Data: plan.DataWord(2, dtype.F32, dtype.Sum), Call: plan.CallWord(0, 0, tuning.AllReduce, tuning.OneShot, tuning.LL)}
+			for i := range b.N {
+				if changing || i == 0 {
+					m.Expect(tuning.AllReduce, 8+i&64)
+				}
+				if m.Enter(&sig) {
+					m.Time()
+				}
+				m.Share(8)
+				m.Share(8)
+				if !m.Pass() {
+					m.Leave(false)
+				}
+			}
+		})
+	}
+}
+
+// BenchmarkWriter is the background work for one event of a profile. At most one comes in each profile-pace.
+func BenchmarkWriter(b *testing.B) {
+	var f traceFile
+	if err := f.create(filepath.Join(b.TempDir(), "trace"), &status.Report{}, 0); err != nil {
+		b.Fatal(err)
+	}
+	defer f.Close()
+	entry := Entry{Data: plan.DataWord(2, dtype.F32, dtype.Sum), Call: plan.CallWord(1, 0, tuning.AllReduce, tuning.OneShot, tuning.LL), Bytes: 8}
+	events := slices.Repeat([]event{{meter: meterOf(NewRecorder(nil, status.Report{})), entry: entry, calls: 9}}, 1000)
+	f.most = math.MaxInt64
+	for left := b.N; left > 0; left -= len(events) {
+		if err := f.write(events[:min(left, len(events))], nil, 0); err != nil {
+			b.Fatal(err)
+		}
 	}
 }
