@@ -32,7 +32,7 @@ func (r *report) camps(byValue map[string][]int) string {
 	values := slices.SortedFunc(maps.Keys(byValue), func(a, b string) int {
 		return cmp.Or(len(byValue[a])-len(byValue[b]), cmp.Compare(a, b))
 	})
-	for i, value := range values {
+	for i, value := range values[:min(len(values), mostItems)] {
 		values[i] = value + " on " + r.where(byValue[value])
 	}
 	return some(values, "; ")
@@ -60,10 +60,11 @@ func weigh(name string) (check, level, string) {
 	const fixBuild, fixValue = "install the same build on all hosts", "give all ranks the same value"
 	definitions := param.Definitions()
 	i := slices.IndexFunc(definitions, func(d param.Definition) bool { return d.Key == name })
-	mayDiffer := []string{string(param.SocketIfname), string(param.PortRange), string(param.Debug), string(param.DebugSubsys)}
+	mayDiffer := []string{
+		string(param.SocketIfname), string(param.PortRange), string(param.CPUTier),
+		string(param.Debug), string(param.DebugSubsys), string(param.ProfileMax), string(param.ParamDumpAll),
+	}
 	switch {
-	case name == releaseTrait:
-		return versionCheck, serious, fixBuild
 	case i < 0:
 		return versionCheck, warning, fixBuild
 	case definitions[i].Flags&param.FlagMustAgree != 0:

@@ -6,9 +6,13 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"io"
+	"os"
+	"slices"
 	"time"
 
 	"github.com/spf13/cobra"
+	"golang.org/x/term"
 
 	"github.com/goccl/goccl/tools/goccl/internal/launch"
 	"github.com/goccl/goccl/tools/goccl/internal/timeflag"
@@ -38,25 +42,34 @@ The exit status is 1 if a finding is an error, and otherwise 0.`,
 			if d.patience <= 0 {
 				return fmt.Errorf("--timeout is %v, but must be positive", d.patience)
 			}
-			d.settings = readSettings()
+			d.settings, d.progress = readSettings(), cmd.ErrOrStderr()
 			if launcher := d.settings.job.Launcher; launcher != "" && cmd.Flags().Changed("ranks") {
 				return fmt.Errorf("-n is for a host alone; here the launcher (%s) gives the ranks", launcher)
 			}
 			d.print = func(r *report) error {
 				if !asJSON {
-					return r.write(cmd.OutOrStdout())
+					return r.write(cmd.OutOrStdout(), columns(cmd.OutOrStdout()))
 				}
 				encoder := json.NewEncoder(cmd.OutOrStdout())
 				encoder.SetIndent("", "  ")
+				encoder.SetEscapeHTML(false)
 				return encoder.Encode(r)
 			}
 			return d.run(cmd.Context())
 		},
 	}
 	cmd.Flags().IntVarP(&d.ranks, "ranks", "n", d.ranks, "without a launcher, how many ranks this host is to run")
-	cmd.Flags().Var((*timeflag.Value)(&d.patience), "timeout", "how long one measurement between hosts may take")
+	cmd.Flags().Var((*timeflag.Value)(&d.patience), "timeout", "how long one measurement, or loading a vendor's library, may take")
 	cmd.Flags().BoolVar(&asJSON, "json", false, "print as JSON")
 	return cmd
+}
+
+// columns returns a terminal's width, and 0 for any other writer.
+func columns(w io.Writer) (width int) {
+	if file, ok := w.(*os.File); ok {
+		width, _, _ = term.GetSize(int(file.Fd()))
+	}
+	return max(width, 0)
 }
 
 // doctor is one run of the command, in one process.
@@ -64,6 +77,7 @@ type doctor struct {
 	ranks    int           // on this host, without a launcher
 	patience time.Duration // for one measurement
 	print    func(*report) error
+	progress io.Writer
 
 	settings settings
 	own      facts
@@ -71,13 +85,14 @@ type doctor struct {
 }
 
 func (d *doctor) run(ctx context.Context) error {
-	d.own = examine("/", d.settings)
+	d.own = examine(d.settings, d.patience)
 	if d.settings.values == nil {
 		return d.giveUp()
 	}
 	d.losses = watchLosses()
 	defer d.losses.stop()
-	c, refusals := d.settings.join(ctx)
+	defer d.settings.divertProfile()()
+	c, refusals := d.settings.join(ctx, d.progress)
 	d.own.Findings = append(d.own.Findings, d.settings.warnings()...)
 	if c == nil {
 		return d.giveUp(append(refusals, d.losses.findings()...)...)
@@ -87,13 +102,16 @@ func (d *doctor) run(ctx context.Context) error {
 	return d.consult(ctx, c, refusals)
 }
 
-// giveUp reports what this rank knows by itself. Only a host's first rank prints it in full.
+// giveUp reports what this rank knows by itself. Rank 0 prints it all, another host's first rank the problems, and others the last of those.
 func (d *doctor) giveUp(why ...finding) error {
 	job := d.settings.job
 	d.own.Findings = append(d.own.Findings, why...)
 	r := &report{Findings: merge(d.assess([]facts{d.own}, max(job.LocalSize, 1), job.Size).Findings)}
 	for i := range r.Findings {
 		r.Findings[i].Ranks = nil
+	}
+	if job.Rank > 0 {
+		r.Findings = slices.DeleteFunc(r.Findings, func(f finding) bool { return f.Level == fine })
 	}
 	r.finish()
 	if job.LocalRank > 0 {

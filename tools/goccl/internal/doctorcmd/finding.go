@@ -82,13 +82,15 @@ func merge(all []finding) (merged []finding) {
 	return merged
 }
 
+// mostItems is how many of a list the text shows.
+const mostItems = 4
+
 // some joins the first few items, and counts the rest.
 func some(items []string, separator string) string {
-	const most = 4
-	if len(items) <= most {
+	if len(items) <= mostItems {
 		return strings.Join(items, separator)
 	}
-	return fmt.Sprintf("%s and %d more", strings.Join(items[:most], separator), len(items)-most)
+	return fmt.Sprintf("%s and %d more", strings.Join(items[:mostItems], separator), len(items)-mostItems)
 }
 
 // rate writes bits per second.

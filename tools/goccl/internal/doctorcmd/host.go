@@ -58,7 +58,7 @@ func (d *doctor) assess(all []facts, local, size int) summary {
 		for _, found := range f.Findings {
 			add(found, f.Rank)
 		}
-		add(checkDescriptors(f.Descriptors, local, max(size, local), sockets), f.Rank)
+		add(checkDescriptors(f.Descriptors, local, max(size, local), sockets, all[0].Rank == 0), f.Rank)
 		// A rank by itself cannot tell which CPUs its launcher gave the others.
 		if alone {
 			add(checkCores(len(cpus), local, f.Quota, local), f.Rank)
@@ -90,10 +90,14 @@ func checkCores(cpus, ranks int, quota float64, sharers int) finding {
 }
 
 // checkDescriptors is for a job of size ranks, of which local are on this host, with so many sockets to a TCP peer.
-func checkDescriptors(limit uint64, local, size, sockets int) finding {
+// serves says that the host holds the rendezvous.
+func checkDescriptors(limit uint64, local, size, sockets int, serves bool) finding {
 	const own, program = 12, 128 // the runtime's, and room for the program's
-	// A neighbour takes a socket and a pidfd, and the rendezvous a socket for each rank.
-	least := own + 2*(local-1) + size
+	// A neighbour takes a socket and a pidfd. The rendezvous takes a socket for each rank, until the pidfds come.
+	least := own + 2*(local-1)
+	if serves {
+		least = own + local - 1 + size
+	}
 	// A TCP peer takes a control connection, and sockets for collectives and for sends.
 	most := least + (size-local)*(1+2*sockets) + program
 	fix := fmt.Sprintf("raise the hard limit to %d or more: ulimit -n, LimitNOFILE or docker's --ulimit nofile", max(2*most, 4096))

@@ -15,10 +15,11 @@ import (
 // Rank 0 then gives the first ranks orders, and at last the verdict. So all reports
 // take the paths to rank 0, which init has proved, and none that is being measured.
 
-// order is what rank 0 asks of a host's first rank. Hosts are named by number.
+// order is what rank 0 asks of a host's first rank: one thing, or nothing. Hosts are named by number.
 type order struct {
 	Ping     []int // to time the round trips to
-	To, From int   // to send to and to receive from at once, or nobody
+	Split    bool  // to make the communicator for streams
+	To, From int   // to send a stream to, or to receive one from; or nobody
 	// Done ends the run, with so many errors.
 	Done   bool
 	Errors int
@@ -66,18 +67,23 @@ func (p post) receive(ctx context.Context, from int, value any) error {
 // consult plays this rank's part in the job. refusals are those of an earlier init.
 func (d *doctor) consult(ctx context.Context, c *ccl.Comm, refusals []finding) error {
 	hosts := c.Hosts()
-	ranks := make([][]int, slices.Max(hosts)+1) // by host
+	probes := &prober{job: c, ranks: make([][]int, slices.Max(hosts)+1), host: hosts[c.Rank()], patience: d.patience}
+	defer probes.close()
 	for rank, h := range hosts {
-		ranks[h] = append(ranks[h], rank)
+		probes.ranks[h] = append(probes.ranks[h], rank)
 	}
-	mates := ranks[hosts[c.Rank()]]
 	d.own.Interfaces = inUse(d.own.nics)
 	// Rank 0 allows for a measurement and its report. The others wait longer, so that it speaks first.
-	p := post{c, 3 * d.patience}
-	if c.Rank() == 0 {
-		return d.lead(ctx, post{c, 2 * d.patience}, ranks, refusals)
+	var errs int
+	var err error
+	switch first := probes.ranks[probes.host][0]; c.Rank() {
+	case 0:
+		return d.lead(ctx, post{c, 2 * d.patience}, probes, refusals)
+	case first:
+		errs, err = d.follow(ctx, post{c, 3 * d.patience}, probes)
+	default:
+		err = d.assist(ctx, post{c, 8 * d.patience}, first)
 	}
-	errs, err := d.follow(ctx, p, mates, len(ranks))
 	if err != nil {
 		return d.giveUp(d.breakdown(err)...)
 	}
@@ -100,52 +106,56 @@ func (d *doctor) sumUp(ctx context.Context, p post, mates []int) (summary, error
 	return d.assess(all, len(mates), p.c.Size()), nil
 }
 
-// follow returns the job's number of errors on a host's first rank, and 0 on the others, which leave early.
-func (d *doctor) follow(ctx context.Context, p post, mates []int, hosts int) (errs int, err error) {
-	if p.c.Rank() != mates[0] {
-		if err = p.send(ctx, mates[0], d.own); err == nil && hosts > 1 {
-			_, err = d.newProber(ctx, p, false)
-		}
-		return 0, err
+// assist is the part of a rank that is not its host's first. Its one order comes after the survey and two rounds of pings.
+func (d *doctor) assist(ctx context.Context, p post, first int) error {
+	var o order
+	err := p.send(ctx, first, d.own)
+	if err == nil {
+		err = p.receive(ctx, first, &o)
 	}
-	s, err := d.sumUp(ctx, p, mates)
+	if err == nil && o.Split {
+		_, err = split(ctx, p, false)
+	}
+	return err
+}
+
+// follow is the part of a host's first rank. It returns the job's number of errors.
+func (d *doctor) follow(ctx context.Context, p post, probes *prober) (errs int, err error) {
+	s, err := d.sumUp(ctx, p, probes.ranks[probes.host])
 	if err == nil {
 		err = p.send(ctx, 0, s)
 	}
-	if err != nil {
-		return 0, err
-	}
-	probes, err := d.newProber(ctx, p, true)
-	if err != nil {
-		return 0, err
-	}
-	defer probes.close()
-	for {
+	for err == nil {
 		var o order
-		if err := p.receive(ctx, 0, &o); err != nil || o.Done {
-			return o.Errors, err
+		if err = p.receive(ctx, 0, &o); err != nil {
+			break
 		}
-		if err := p.send(ctx, 0, probes.obey(ctx, o)); err != nil {
-			return 0, err
+		var paths []path
+		if paths, err = probes.obey(ctx, o); o.Done {
+			return o.Errors, nil // the report is out, whatever fails now
+		}
+		if err == nil {
+			err = p.send(ctx, 0, paths)
 		}
 	}
+	return 0, err
 }
 
 // lead is rank 0's part. It reports whatever it has learnt before a failure.
-func (d *doctor) lead(ctx context.Context, p post, ranks [][]int, refusals []finding) error {
+func (d *doctor) lead(ctx context.Context, p post, probes *prober, refusals []finding) error {
+	ranks := probes.ranks
 	r, err := d.survey(ctx, p, ranks)
 	if r == nil {
 		return d.giveUp(append(refusals, d.breakdown(err)...)...)
 	}
 	if !slices.ContainsFunc(r.Findings, func(f finding) bool { return f.Check == settingsCheck && f.Level == serious }) {
-		r.Findings = append(r.Findings, refusals...) // or they would say the same twice
+		r.Findings = append(r.Findings, refusals...) // otherwise that finding says the same
+	}
+	if refusals == nil && p.c.Size() > 1 {
+		r.Findings = append(r.Findings, initCheck.passes("%d ranks met on %s", p.c.Size(), words.Counted(len(ranks), "host")))
 	}
 	if err == nil && len(ranks) > 1 {
-		var probes *prober
-		if probes, err = d.newProber(ctx, p, true); err == nil {
-			defer probes.close()
-			err = r.measure(func(orders []order) ([]path, error) { return command(ctx, p, ranks, probes, orders) })
-		}
+		err = r.measure(func(orders []order) ([]path, error) { return command(ctx, p, probes, orders) })
 	}
 	if err != nil {
 		r.Findings = append(r.Findings, d.breakdown(err)...)
@@ -153,8 +163,12 @@ func (d *doctor) lead(ctx context.Context, p post, ranks [][]int, refusals []fin
 	r.finish()
 	// A launcher may end this rank as soon as another has failed, so the report comes first.
 	result := d.conclude(r)
+	done := order{Done: true, Errors: r.Errors}
+	if err == nil {
+		_, err = probes.obey(ctx, done)
+	}
 	for h := 1; h < len(ranks) && err == nil; h++ {
-		err = p.send(ctx, ranks[h][0], order{Done: true, Errors: r.Errors})
+		err = p.send(ctx, ranks[h][0], done)
 	}
 	return result
 }
@@ -190,19 +204,17 @@ func (d *doctor) survey(ctx context.Context, p post, ranks [][]int) (r *report, 
 }
 
 // command has each host obey its order, and returns what all have measured.
-func command(ctx context.Context, p post, ranks [][]int, probes *prober, orders []order) ([]path, error) {
-	for h := 1; h < len(ranks); h++ {
-		if err := p.send(ctx, ranks[h][0], orders[h]); err != nil {
+func command(ctx context.Context, p post, probes *prober, orders []order) ([]path, error) {
+	for h := 1; h < len(orders); h++ {
+		if err := p.send(ctx, probes.ranks[h][0], orders[h]); err != nil {
 			return nil, err
 		}
 	}
-	all := probes.obey(ctx, orders[0])
-	for _, mates := range ranks[1:] {
+	all, err := probes.obey(ctx, orders[0])
+	for h := 1; h < len(orders) && err == nil; h++ {
 		var measured []path
-		if err := p.receive(ctx, mates[0], &measured); err != nil {
-			return nil, err
-		}
+		err = p.receive(ctx, probes.ranks[h][0], &measured)
 		all = append(all, measured...)
 	}
-	return all, nil
+	return all, err
 }

@@ -3,17 +3,40 @@ package doctorcmd
 import (
 	"context"
 	"errors"
+	"fmt"
+	"io"
 	"maps"
 	"os"
+	"strings"
+	"time"
 
 	"github.com/goccl/goccl/generated/errcode"
 	"github.com/goccl/goccl/generated/param"
 	"github.com/goccl/goccl/runtime/ccl"
+	"github.com/goccl/goccl/runtime/config"
 	"github.com/goccl/goccl/tools/goccl/internal/words"
 )
 
-// connectTimeout replaces the default, which is meant for programs that are slow to start.
-const connectTimeout = "60s"
+// longWait is how long an init may take before the user is told of it.
+const longWait = 5 * time.Second
+
+// connectTimeout shortens the default, which is meant for programs that are slow to start.
+func (s *settings) connectTimeout() time.Duration {
+	if s.values.IsSet(string(param.ConnectTimeout)) {
+		return config.Get(s.values, param.ConnectTimeout)
+	}
+	return time.Minute
+}
+
+// divertProfile keeps the doctor's calls out of a job's traces, until undo. No option can unset a parameter.
+func (s *settings) divertProfile() (undo func()) {
+	if config.Get(s.values, param.ProfileDir) == "" {
+		return func() {}
+	}
+	dir, _ := os.MkdirTemp("", "goccl-doctor-") // "" leaves the setting as it is
+	s.mended[string(param.ProfileDir)] = dir
+	return func() { _ = os.RemoveAll(dir) }
+}
 
 // options are those of the doctor's own communicator. With alike, they also set
 // aside what init compares, except for TLS: no setting of the doctor's turns that off.
@@ -22,9 +45,7 @@ func (s *settings) options(alike bool) (options []ccl.Option) {
 	// The doctor keeps its own time, and must outlast a path that is silent.
 	params[string(param.Timeout)], params[string(param.RecoveryEnable)] = "0", "false"
 	params[string(param.BuffSizeMax)] = "1024GiB" // room for the probes' communicator
-	if !s.values.IsSet(string(param.ConnectTimeout)) {
-		params[string(param.ConnectTimeout)] = connectTimeout
-	}
+	params[string(param.ConnectTimeout)] = s.connectTimeout().String()
 	for _, d := range param.Definitions() {
 		if alike && d.Flags&param.FlagMustAgree != 0 && d.Key != string(param.TLS) {
 			params[d.Key] = neutral(d)
@@ -38,19 +59,25 @@ func (s *settings) options(alike bool) (options []ccl.Option) {
 
 // join inits as the job would. If the ranks disagree, it tries again without
 // their settings, so that all differences show. It returns nil if it cannot join.
-func (s *settings) join(ctx context.Context) (*ccl.Comm, []finding) {
-	// The doctor's calls do not belong among a job's traces.
-	_ = os.Unsetenv(string(param.ProfileDir))
+func (s *settings) join(ctx context.Context, progress io.Writer) (*ccl.Comm, []finding) {
+	if s.job.LocalRank <= 0 {
+		defer time.AfterFunc(longWait, func() {
+			fmt.Fprintf(progress, "goccl: waiting for the other ranks, for up to %v (%s)\n", s.connectTimeout(), param.ConnectTimeout)
+		}).Stop()
+	}
 	c, err := ccl.Init(ctx, s.options(false)...)
 	if err == nil {
 		return c, nil
 	}
-	refusal := []finding{initCheck.finds(serious, remedy(err), "%s", words.Reason(err))}
+	refusal := []finding{initCheck.finds(serious, remedy(err), "%s", reason(err))}
 	if errors.Is(err, errcode.Mismatch) {
 		c, _ = ccl.Init(ctx, s.options(true)...) // the first error says enough
 	}
 	return c, refusal
 }
+
+// reason says why an init failed.
+func reason(err error) string { return strings.TrimPrefix(words.Reason(err), "init: ") }
 
 // remedy says what to do about a failed init or call.
 func remedy(err error) string {
@@ -67,5 +94,5 @@ func remedy(err error) string {
 	if code, ok := errors.AsType[errcode.Code](err); ok && code != errcode.InvalidUsage && code != errcode.Unsupported {
 		return code.Hint()
 	}
-	return "change the launcher's variables or the settings as the message says"
+	return "change the settings or the launcher's variables as the message says"
 }

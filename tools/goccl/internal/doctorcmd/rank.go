@@ -7,7 +7,7 @@ import (
 	"runtime"
 	"runtime/debug"
 	"slices"
-	"strings"
+	"time"
 
 	"golang.org/x/sys/unix"
 
@@ -18,7 +18,6 @@ import (
 	"github.com/goccl/goccl/runtime/config"
 	"github.com/goccl/goccl/runtime/device"
 	"github.com/goccl/goccl/runtime/topo"
-	"github.com/goccl/goccl/tools/goccl/internal/words"
 )
 
 // facts are what one rank finds out by itself.
@@ -36,15 +35,15 @@ type facts struct {
 	nics []iface
 }
 
-// examine checks this process, and the machine whose files are under root.
-func examine(root string, s settings) facts {
+// examine checks this process and its machine.
+func examine(s settings, patience time.Duration) facts {
 	f := facts{Rank: s.job.Rank, CPUs: topo.Affinity(), Traits: map[string]string{releaseTrait: version.Release}}
 	f.Container, _ = os.Hostname()
 	f.Host = cmp.Or(s.lookup(string(param.HostID)).Value, f.Container)
 	var limit unix.Rlimit
 	_ = unix.Getrlimit(unix.RLIMIT_NOFILE, &limit) // it cannot fail
 	f.Descriptors = limit.Max                      // Go raises the soft limit to this
-	hardware, err := topo.Discover(root)
+	hardware, err := topo.Discover("/")
 	if err != nil {
 		hardware = &topo.Host{}
 	}
@@ -62,7 +61,7 @@ func examine(root string, s settings) facts {
 	}
 	f.Findings = slices.Concat(
 		[]finding{checkTier(runtime.GOARCH, kernels.Best(), s.lookup(string(param.CPUTier)).Value), checkMemfd()},
-		checkInterfaces(f.nics), f.checkDevices(root), s.findings)
+		checkInterfaces(f.nics), f.checkDevices(device.Detect("/"), within(patience, device.Load)), s.findings)
 	return f
 }
 
@@ -79,7 +78,7 @@ func checkTier(arch string, best tuning.Tier, setting string) finding {
 		return cpuCheck.finds(warning, "unset it", "%s holds the kernels to %v, and this CPU has %v", param.CPUTier, forced, best)
 	case best == tuning.Generic && arch == "amd64":
 		return cpuCheck.finds(warning, "pass the host's CPU features to the virtual machine, and build without the tag purego",
-			"the kernels are plain Go, which is slow: this CPU or build lacks AVX2, BMI2 or F16C")
+			"the kernels are plain Go, which is slow: this CPU or build lacks %v", tuning.AVX2)
 	}
 	return cpuCheck.passes("%v kernels", best)
 }
@@ -95,34 +94,4 @@ func checkMemfd() finding {
 			"memfd_create is forbidden (%v), so the ranks of a host use TCP, which is many times slower", err)
 	}
 	return memfdCheck.finds(serious, "raise the limits on memory and descriptors", "memfd_create fails: %v", err)
-}
-
-// checkDevices loads the library of each accelerator that is present, and notes its version among the traits.
-func (f *facts) checkDevices(root string) (found []finding) {
-	for _, p := range device.Detect(root) {
-		if len(p.Nodes) == 0 {
-			continue
-		}
-		if !p.Usable() {
-			found = append(found, devicesCheck.finds(note, "unset it if the job is to use them", "%s hides every %v device", p.HiddenBy, p.Kind))
-			continue
-		}
-		b := p.Kind.Backend()
-		library, err := device.Load(b)
-		if err == nil {
-			f.Traits[b.String()] = cmp.Or(library.Version, "unknown")
-			found = append(found, devicesCheck.passes("%v: %s", p.Kind, strings.TrimSpace(library.Path+" "+library.Version)))
-			continue
-		}
-		l := warning
-		if p.Kind.PCIVendor() != "" {
-			l = note // a render node may be a desktop's graphics
-		}
-		found = append(found, devicesCheck.finds(l, "for calls on device memory, install "+b.String()+" or add its folder to LD_LIBRARY_PATH",
-			"there is a %v device, but %s", p.Kind, words.Reason(err)))
-	}
-	if found == nil {
-		return []finding{devicesCheck.passes("no accelerator, so no vendor library is needed")}
-	}
-	return found
 }

@@ -3,12 +3,16 @@ package doctorcmd
 import (
 	"cmp"
 	"context"
+	"errors"
 	"log/slog"
+	"os"
+	"path/filepath"
 	"slices"
 	"strconv"
 	"strings"
-	"sync"
 	"time"
+
+	"golang.org/x/sys/unix"
 
 	"github.com/goccl/goccl/generated/param"
 	"github.com/goccl/goccl/runtime/ccl"
@@ -27,7 +31,7 @@ const (
 type settings struct {
 	all      []config.Setting
 	findings []finding
-	// mended overrides the bad values, so that this rank can still join and report them.
+	// mended overrides the bad values, so that this rank can still join and report them, and what the doctor sets for itself.
 	mended map[string]string
 	values *config.Values // with mended; nil if no init can succeed
 	job    config.Job
@@ -60,9 +64,10 @@ func readSettings() settings {
 		return s
 	}
 	s.values = values
-	s.checkSecret()
 	s.checkTimeouts()
 	s.checkTransport()
+	s.checkOutputs()
+	s.checkSecret()
 	return s
 }
 
@@ -88,9 +93,6 @@ func (s *settings) checkSecret() {
 }
 
 func (s *settings) checkTimeouts() {
-	if s.values == nil {
-		return
-	}
 	t := config.Get(s.values, param.Timeout)
 	switch {
 	case t.Node == 0 && t.Job == 0:
@@ -104,9 +106,37 @@ func (s *settings) checkTimeouts() {
 }
 
 func (s *settings) checkTransport() {
-	if s.values != nil && config.Get(s.values, param.SHMDisable) {
+	if config.Get(s.values, param.SHMDisable) {
 		s.add(warning, "unset it", "%s makes the ranks of a host use TCP, which is many times slower", s.variable(string(param.SHMDisable)))
 	}
+}
+
+// checkOutputs checks the places that a job would write to, and the doctor does not.
+func (s *settings) checkOutputs() {
+	const fix = "name a place that this user may write to"
+	if dir := config.Get(s.values, param.ProfileDir); dir != "" {
+		if err := writable(dir, true); err != nil {
+			s.add(warning, fix, "%s cannot be used, so a job writes no profile: %v", param.ProfileDir, err)
+		}
+	}
+	// Only the library expands a %.
+	if file := config.Get(s.values, param.DebugFile); file != "" && !strings.Contains(filepath.Dir(file), "%") && unix.Access(file, unix.W_OK) != nil {
+		if err := writable(filepath.Dir(file), false); err != nil {
+			s.add(warning, fix, "%s cannot be used: %v", s.variable(string(param.DebugFile)), err)
+		}
+	}
+}
+
+// writable checks that files can be made in a folder. With made, the folder may be missing.
+func writable(dir string, made bool) error {
+	err := unix.Access(dir+"/", unix.W_OK|unix.X_OK)
+	if parent := filepath.Dir(dir); made && errors.Is(err, unix.ENOENT) && parent != dir {
+		return writable(parent, made)
+	}
+	if err != nil {
+		return &os.PathError{Op: "write to", Path: dir, Err: err}
+	}
+	return nil
 }
 
 // ports returns how many ports the ranks of a host may listen on, or 0 for any number.
@@ -146,41 +176,5 @@ func (s *settings) checkInterfaceAlias(ctx context.Context) []finding {
 		return nil
 	}
 	return []finding{interfacesCheck.finds(warning, "correct it, or override it with "+names.Key,
-		"%s would fail a job across hosts: %s", names.Source.Alias, words.Reason(err))}
-}
-
-// warnings returns what the library has warned of, except what is a finding already.
-func (s *settings) warnings() (found []finding) {
-	for _, text := range s.logged.take() {
-		if !slices.ContainsFunc(s.findings, func(f finding) bool { return strings.Contains(text, f.Message) }) {
-			found = append(found, settingsCheck.finds(warning, fixSetting, "%s", text))
-		}
-	}
-	return found
-}
-
-// warningLog is a slog.Handler that keeps warnings.
-type warningLog struct {
-	mu    sync.Mutex
-	texts []string
-}
-
-func (*warningLog) Enabled(_ context.Context, l slog.Level) bool { return l >= slog.LevelWarn }
-
-func (w *warningLog) WithAttrs([]slog.Attr) slog.Handler { return w }
-
-func (w *warningLog) WithGroup(string) slog.Handler { return w }
-
-func (w *warningLog) Handle(_ context.Context, r slog.Record) error {
-	w.mu.Lock()
-	defer w.mu.Unlock()
-	w.texts = append(w.texts, strings.TrimPrefix(r.Message, "goccl: "))
-	return nil
-}
-
-func (w *warningLog) take() (texts []string) {
-	w.mu.Lock()
-	defer w.mu.Unlock()
-	texts, w.texts = w.texts, nil
-	return texts
+		"%s would fail a job across hosts: %s", names.Source.Alias, reason(err))}
 }

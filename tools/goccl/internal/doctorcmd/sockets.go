@@ -16,8 +16,8 @@ import (
 const (
 	// smallPacket is a payload that every path carries: IPv6's least MTU, less headers.
 	smallPacket = 1200
-	// stuckAfter is how many retransmissions in a row show that a packet does not pass.
-	stuckAfter = 2
+	// stuckAfter is how long a large packet may await its acknowledgement.
+	stuckAfter = time.Second
 
 	fixLoss = "give both hosts, and every switch, bridge and tunnel between them, the same MTU; or lower the hosts': ip link set dev NAME mtu 1280"
 )
@@ -25,8 +25,11 @@ const (
 // connection is a TCP connection that the library has made to another machine.
 type connection struct {
 	local, remote netip.AddrPort
-	mtu           int  // of the path, as the kernel believes
-	stuck         bool // small packets have passed, and a large one does not
+	mtu           int // of the path, as the kernel believes
+	acked         uint64
+	// blocked says that small packets have passed, and that a large one is due for which the peer has room.
+	blocked     bool
+	since, seen time.Time // when it was first and last seen so
 }
 
 func listConnections() (all []connection) {
@@ -42,7 +45,8 @@ func listConnections() (all []connection) {
 		}
 		waiting, _ := unix.IoctlGetInt(fd, unix.SIOCOUTQ)
 		c := connection{local: addrPort(unix.Getsockname(fd)), remote: addrPort(unix.Getpeername(fd)), mtu: int(info.Pmtu)}
-		c.stuck = info.Retransmits >= stuckAfter && info.Bytes_acked > 1 && min(waiting, int(info.Snd_mss)) > smallPacket
+		c.acked = info.Bytes_acked // the SYN counts as one
+		c.blocked = c.acked > 1 && min(waiting, int(info.Snd_mss)) > smallPacket && (info.Snd_wnd > smallPacket || info.Retransmits > 0)
 		if c.remote.IsValid() && c.local.Addr() != c.remote.Addr() && !c.remote.Addr().IsLoopback() {
 			all = append(all, c)
 		}
@@ -77,14 +81,23 @@ func watchLosses() *lossWatch {
 				return
 			case <-ticks:
 			}
-			w.mu.Lock()
-			for _, c := range listConnections() {
-				w.last[[2]netip.AddrPort{c.local, c.remote}] = c
-			}
-			w.mu.Unlock()
+			w.note(listConnections(), time.Now())
 		}
 	}()
 	return w
+}
+
+func (w *lossWatch) note(all []connection, now time.Time) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	for _, c := range all {
+		ends := [2]netip.AddrPort{c.local, c.remote}
+		c.since, c.seen = now, now
+		if last := w.last[ends]; last.blocked && c.blocked && last.acked == c.acked {
+			c.since = last.since
+		}
+		w.last[ends] = c
+	}
 }
 
 // findings names the peers whose connections were stuck when last seen.
@@ -93,7 +106,7 @@ func (w *lossWatch) findings() []finding {
 	defer w.mu.Unlock()
 	peers := map[string]bool{}
 	for _, c := range w.last {
-		if c.stuck {
+		if c.seen.Sub(c.since) >= stuckAfter {
 			peers[c.remote.Addr().String()+" (MTU "+strconv.Itoa(c.mtu)+" here)"] = true
 		}
 	}

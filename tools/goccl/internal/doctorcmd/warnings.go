@@ -1,0 +1,52 @@
+package doctorcmd
+
+import (
+	"context"
+	"log/slog"
+	"regexp"
+	"slices"
+	"strings"
+	"sync"
+)
+
+var variableName = regexp.MustCompile(`(?i:goccl)_|[A-Z]_[A-Z]`)
+
+// warnings returns what the library has warned of, except what is a finding already.
+func (s *settings) warnings() (found []finding) {
+	for _, text := range s.logged.take() {
+		switch {
+		case slices.ContainsFunc(s.findings, func(f finding) bool { return strings.Contains(text, f.Message) }):
+		case variableName.MatchString(text):
+			found = append(found, settingsCheck.finds(warning, fixSetting, "%s", text))
+		default:
+			found = append(found, initCheck.finds(warning, "mend the cause that it names; each job would warn of it", "%s", text))
+		}
+	}
+	return found
+}
+
+// warningLog is a slog.Handler that keeps warnings.
+type warningLog struct {
+	mu    sync.Mutex
+	texts []string
+}
+
+func (*warningLog) Enabled(_ context.Context, l slog.Level) bool { return l >= slog.LevelWarn }
+
+func (w *warningLog) WithAttrs([]slog.Attr) slog.Handler { return w }
+
+func (w *warningLog) WithGroup(string) slog.Handler { return w }
+
+func (w *warningLog) Handle(_ context.Context, r slog.Record) error {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	w.texts = append(w.texts, strings.TrimPrefix(r.Message, "goccl: "))
+	return nil
+}
+
+func (w *warningLog) take() (texts []string) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	texts, w.texts = w.texts, nil
+	return texts
+}
