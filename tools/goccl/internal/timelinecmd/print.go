@@ -142,7 +142,7 @@ func (p printer) recoveries(all []*summary.Recovery) {
 	}
 	p.heading("Recovery log")
 	for _, r := range all {
-		p.row("", r.Time.Format("2006-01-02 15:04:05.000"), units.Moment(r.At), r.String())
+		p.row("", r.Time.Format("2006-01-02T15:04:05.000Z07:00"), units.Moment(r.At), r.String())
 		if len(r.Phases) > 0 {
 			p.row("", "", "", r.Steps())
 		}

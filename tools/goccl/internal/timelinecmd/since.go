@@ -6,6 +6,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/goccl/goccl/tools/goccl/internal/timeflag"
 	"github.com/goccl/goccl/tools/goccl/internal/timelinecmd/trace"
 	"github.com/goccl/goccl/tools/goccl/internal/timelinecmd/units"
 )
@@ -23,10 +24,11 @@ func micro(d time.Duration) float64 { return float64(d) / float64(time.Microseco
 
 func (s *since) Set(text string) error {
 	s.text = text
-	if d, err := time.ParseDuration(strings.ReplaceAll(text, " ", "")); err == nil && d >= 0 {
-		s.from = func(run *trace.Run) float64 { return run.To - micro(d) }
-		if strings.HasPrefix(text, "+") {
-			s.from = func(*trace.Run) float64 { return micro(d) }
+	var d timeflag.Value
+	if length, fromStart := strings.CutPrefix(strings.ReplaceAll(text, " ", ""), "+"); d.Set(length) == nil && d >= 0 {
+		s.from = func(run *trace.Run) float64 { return run.To - micro(time.Duration(d)) }
+		if fromStart {
+			s.from = func(*trace.Run) float64 { return micro(time.Duration(d)) }
 		}
 		return nil
 	}

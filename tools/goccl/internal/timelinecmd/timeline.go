@@ -47,7 +47,7 @@ trace's file may stand in place of DIR. The job may still be running.`,
 		},
 	}
 	cmd.Flags().StringVarP(&o.output, "output", "o", "", "write a web page to this `file`, or - for the standard output")
-	cmd.Flags().StringVar(&o.job, "job", "", "show only the job whose `tag` starts so, or the latest run of this name")
+	cmd.Flags().StringVar(&o.job, "job", "", "show only the job whose `id` starts so, or the latest run of this name")
 	cmd.Flags().Var(&o.since, "since", "show only the last 10m, from +30s after the start, or from 2026-01-31T09:30:00Z")
 	cmd.Flags().BoolVar(&o.asJSON, "json", false, "print the summary as JSON")
 	cmd.MarkFlagsMutuallyExclusive("output", "json")
@@ -57,6 +57,8 @@ trace's file may stand in place of DIR. The job may still be running.`,
 func (o *options) run(paths []string, out, messages io.Writer) error {
 	if o.output != "" && trace.IsTrace(o.output) {
 		return fmt.Errorf("-o %s would overwrite a trace", o.output)
+	} else if trace.IsNamedLikeTrace(o.output) {
+		return fmt.Errorf("-o %s is named like a trace: end the page's name in .html, or use --json", o.output)
 	}
 	run, err := trace.Read(paths, o.job)
 	if err != nil {

@@ -114,4 +114,3 @@ addEventListener("resize", redraw);
 dark.addEventListener("change", redraw);
 fillLegend();
 draw();
-

@@ -102,6 +102,10 @@ function caption(g, color, text, [x, width], y) {
 function drawLane(g, theme, lane) {
   g.fillStyle = theme.track;
   box(g, lane.first, lane.last, lane.rowsTop, lane.rows.length * ROW - 2);
+  if (lane.last < run.to - (run.to - run.from) / 20) {
+    const x = Math.max(xOf(lane.last), GUTTER);
+    caption(g, theme.dim, "its trace has ended", [x, GUTTER + view.width - x], lane.rowsTop + ROW / 2 - 1);
+  }
   const late = new Float32Array(view.width + 1);
   lane.rows.forEach((row, i) => drawRow(g, theme, lane.calls, row, lane.rowsTop + i * ROW, late));
   g.fillStyle = theme.late;
@@ -196,4 +200,3 @@ function fillLegend() {
   }
   if (some((lane) => lane.instants.length)) legend.append(element("span", "▾ mark, or in red a warning"));
 }
-

@@ -10,7 +10,7 @@ const SHM = 9, TCP = 10, NET = 11, LATE = 12, FIELDS = 13;
 // Heights, in pixels. A lane has a strip for marks, one for recovery if it had any, and rows of calls.
 const AXIS = 24, STRIP = 9, PHASE = 16, ROW = 22, FOOT = 5, MAX_ROWS = 6;
 
-const PALETTE = ["#3b76d1", "#1a9677", "#8b4fc9", "#0e8fa8", "#6f8f1f", "#bd4f9c", "#5560c4", "#94704a", "#64748b"];
+const PALETTE = ["#3b76d1", "#1a9677", "#8b4fc9", "#bd4f9c", "#6f8f1f", "#64748b", "#0e8fa8", "#94704a", "#5560c4"];
 const FAILED = "#dc2626";
 const PHASE_COLORS = new Map([
   ["detection", "#e11d48"], ["isolation", "#ea580c"], ["reconstruction", "#a16207"], ["resuming", "#16a34a"],
@@ -69,7 +69,7 @@ function timeText(us) {
 // momentText has enough decimals to tell apart moments that differ by step.
 function momentText(us, step) {
   const [scale, unit] = run.to < 1e6 ? [1e3, " ms"] : [1e6, " s"];
-  return (us / scale).toFixed(clamp(Math.ceil(-Math.log10(step / scale) - 1e-9), 0, 9)) + unit;
+  return (us / scale).toFixed(clamp(Math.ceil(-Math.log10(step / scale) - 1e-9), 0, 9)).replace(/^-(?=[0.]+$)/, "") + unit;
 }
 
 function bytesText(n) {
@@ -110,4 +110,3 @@ function prepare(canvas) {
   for (const name of ["card", "ink", "dim", "line", "track", "flag", "late"]) theme[name] = style.getPropertyValue("--" + name);
   return { g, width, height, theme };
 }
-

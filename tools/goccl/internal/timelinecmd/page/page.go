@@ -3,6 +3,7 @@ package page
 
 import (
 	"embed"
+	"fmt"
 	"html/template"
 	"io"
 	"math"
@@ -19,8 +20,18 @@ var files embed.FS
 // scripts share one scope, and each uses only those before it.
 var scripts = []string{"model.js", "draw.js", "tooltip.js", "controls.js", "chart.js"}
 
+// maxEvents keeps the page's data well within the longest string that a browser holds.
+const maxEvents = 4_000_000
+
 // Write writes the page of a run and of its summary.
 func Write(out io.Writer, run *trace.Run, s *summary.Summary) error {
+	events := 0
+	for _, lane := range run.Lanes {
+		events += len(lane.Calls) + len(lane.Instants)
+	}
+	if events > maxEvents {
+		return fmt.Errorf("the run has %d events, and a page holds %d: use --since, or name fewer ranks' files", events, maxEvents)
+	}
 	page, err := template.New("page.html").Funcs(template.FuncMap{
 		"time": units.Time, "moment": units.Moment, "bytes": units.Bytes, "percent": units.Percent, "figures": units.Figures,
 	}).ParseFS(files, "page.html")

@@ -86,4 +86,3 @@ function showTooltip(found, event) {
   tooltip.style.left = beside(event.clientX, offsetWidth, page.clientWidth);
   tooltip.style.top = beside(event.clientY, offsetHeight, page.clientHeight);
 }
-

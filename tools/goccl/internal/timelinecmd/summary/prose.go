@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/goccl/goccl/tools/goccl/internal/timelinecmd/trace"
 	"github.com/goccl/goccl/tools/goccl/internal/timelinecmd/units"
@@ -12,11 +13,9 @@ import (
 
 // These sentences are shared by the terminal and the page, each of which escapes them.
 
-const calendar = "2006-01-02 15:04:05 -07:00"
-
 // Extent says which jobs, ranks and times are summed up.
 func (s *Summary) Extent() string {
-	jobs := "job " + s.Jobs[0].Tag
+	jobs := "job " + s.Jobs[0].ID
 	if more := len(s.Jobs) - 1; more > 0 {
 		jobs += " and " + words.Counted(more, "later job") + " of the same processes"
 	}
@@ -25,7 +24,7 @@ func (s *Summary) Extent() string {
 		ranks[r.Rank] = true
 	}
 	return fmt.Sprintf("%s on %s, %s, began %s; %s from %s", words.Counted(len(ranks), "rank"), words.Counted(s.Hosts, "host"),
-		jobs, s.Began.Format(calendar), units.Time(s.To-s.From), units.Moment(s.From))
+		jobs, s.Began.Format(time.RFC3339), units.Time(s.To-s.From), units.Moment(s.From))
 }
 
 // Omitted describes the jobs that were left out, the latest first.
@@ -47,7 +46,7 @@ func (s *Summary) Included() (lines []string) {
 }
 
 func describe(j *trace.Job) string {
-	return fmt.Sprintf("%s: %s, %s, began %s", j.Tag, j.Name, words.Counted(j.Size, "rank"), j.Began.Format(calendar))
+	return fmt.Sprintf("%s: %s, %s, began %s", j.ID, j.Name, words.Counted(j.Size, "rank"), j.Began.Format(time.RFC3339))
 }
 
 // Advice says what a high share is most likely due to. It is empty for a share that is not high.
@@ -58,6 +57,8 @@ func (s *Summary) Advice() string {
 		return ""
 	case len(s.Stragglers) > 0:
 		return advice + "It includes waiting for stragglers, so look at those first."
+	case len(s.Incomplete) > 0:
+		return advice + "It includes calls that did not complete, so look at those first."
 	case c.Between > c.Within:
 		return advice + "Most is between hosts: check the network with goccl doctor."
 	}
@@ -66,6 +67,11 @@ func (s *Summary) Advice() string {
 
 // NoStraggler says why none is named.
 func (s *Summary) NoStraggler() string {
+	for _, in := range s.Incomplete {
+		if len(in.Absent) > 0 {
+			return fmt.Sprintf("No straggler in the calls that completed, but %s #%d was not seen on %s.", in.Name, *in.Seq, trace.NameRanks(in.Absent))
+		}
+	}
 	if slices.ContainsFunc(s.Ranks, func(r *Rank) bool { return r.Compared > 0 }) {
 		return "No rank is much later than the others."
 	}
@@ -93,7 +99,7 @@ func (in Incomplete) String() string {
 	} else if in.Peer != nil {
 		text += fmt.Sprint(" with rank ", *in.Peer)
 	}
-	text += fmt.Sprintf(" of %s: %s after %s on %s", in.Comm, in.State, units.Time(in.Dur), trace.NameRanks(in.Ranks))
+	text += fmt.Sprintf(" of communicator %s: %s after %s on %s", in.Comm, in.State, units.Time(in.Dur), trace.NameRanks(in.Ranks))
 	if len(in.Absent) > 0 {
 		text += "; not seen on " + trace.NameRanks(in.Absent)
 	}
@@ -105,7 +111,7 @@ func (r *Recovery) String() string {
 	if len(r.Lost) > 0 {
 		lost = trace.NameRanks(r.Lost)
 	}
-	return fmt.Sprintf("%s lost %s: %s after %s on %s", r.Comm, lost, r.Outcome, units.Time(r.Dur), trace.NameRanks(r.Ranks))
+	return fmt.Sprintf("communicator %s lost %s: %s after %s on %s", r.Comm, lost, r.Outcome, units.Time(r.Dur), trace.NameRanks(r.Ranks))
 }
 
 // Steps lists the phases with their times.

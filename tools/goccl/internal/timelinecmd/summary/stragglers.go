@@ -12,7 +12,7 @@ import (
 // and for lateFactor times as long as the median rank.
 const (
 	lateShare  = 0.05
-	lateFloor  = 1000
+	lateFloor  = 20_000 // more than a few time slices
 	lateFactor = 3
 )
 

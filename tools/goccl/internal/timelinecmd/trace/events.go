@@ -74,11 +74,11 @@ func parse(data []byte) contents {
 			break
 		}
 		good = decoder.InputOffset()
-		read := readers[[2]string{e.Cat, e.Ph}]
-		if read == nil {
-			continue
+		if e.Ph == "M" {
+			continue // for Perfetto
 		}
-		if flaw := e.flaw(mistyped); flaw != "" {
+		read := readers[[2]string{e.Cat, e.Ph}]
+		if flaw := e.flaw(read != nil, mistyped); flaw != "" {
 			if skipped++; skipped == 1 {
 				firstSkipped = fmt.Sprintf("on line %d, %s", 1+bytes.Count(data[:good], []byte("\n")), flaw)
 			}
@@ -103,11 +103,14 @@ func cut(kept, rest []byte) string {
 		1+bytes.Count(kept, []byte("\n")), words.Counted(1+bytes.Count(rest, []byte("\n")), "line"))
 }
 
-// flaw says why a known event cannot be used, if it cannot.
-func (e *event) flaw(mistyped *json.UnmarshalTypeError) string {
-	if mistyped != nil {
+// flaw says why an event cannot be used, if it cannot.
+func (e *event) flaw(known bool, mistyped *json.UnmarshalTypeError) string {
+	switch {
+	case !known:
+		return fmt.Sprintf(`this goccl knows no event with "cat" %q and "ph" %q`, e.Cat, e.Ph)
+	case mistyped != nil:
 		return mistake(mistyped)
-	} else if e.Ts == nil {
+	case e.Ts == nil:
 		return `"ts" is missing`
 	}
 	a := &e.Args

@@ -20,7 +20,7 @@ import (
 const maxPause = time.Minute
 
 // Read reads the latest run in the given folders and files. If want is not
-// empty it reads the job whose tag starts so, or else the latest run of that name.
+// empty it reads the job whose id starts so, or else the latest run of that name.
 func Read(paths []string, want string) (*Run, error) {
 	var s shelf
 	for _, path := range paths {
@@ -51,6 +51,9 @@ func (s *shelf) notes() (notes []string) {
 	return notes
 }
 
+// IsNamedLikeTrace reports whether a folder's file of this name would be read.
+func IsNamedLikeTrace(path string) bool { return strings.EqualFold(filepath.Ext(path), ".json") }
+
 func (s *shelf) addPath(path string) error {
 	info, err := os.Stat(path)
 	if err != nil {
@@ -63,7 +66,7 @@ func (s *shelf) addPath(path string) error {
 		return err
 	}
 	for _, entry := range entries {
-		if name := entry.Name(); strings.EqualFold(filepath.Ext(name), ".json") && !strings.HasPrefix(name, "._") {
+		if name := entry.Name(); IsNamedLikeTrace(name) && !strings.HasPrefix(name, "._") {
 			if err := s.addFile(filepath.Join(path, name)); err != nil {
 				s.skipped = append(s.skipped, err)
 			}
@@ -77,14 +80,14 @@ func (s *shelf) addFile(path string) error {
 	if err != nil {
 		return fmt.Errorf("%s: %w", path, err)
 	}
-	i := slices.IndexFunc(s.jobs, func(j *Job) bool { return j.Tag == f.Job })
+	i := slices.IndexFunc(s.jobs, func(j *Job) bool { return j.ID == f.Job })
 	if i < 0 {
-		s.jobs = append(s.jobs, &Job{Tag: f.Job, Name: f.Name, Size: f.Size, Began: f.began, files: []*file{f}})
+		s.jobs = append(s.jobs, &Job{ID: f.Job, Name: f.Name, Size: f.Size, Began: f.began, files: []*file{f}})
 		return nil
 	}
 	job := s.jobs[i]
 	if f.Size != job.Size {
-		return fmt.Errorf("%s: it gives job %s %s, but %s gives it %d", path, job.Tag, words.Counted(f.Size, "rank"), job.files[0].path, job.Size)
+		return fmt.Errorf("%s: it gives job %s %s, but %s gives it %d", path, job.ID, words.Counted(f.Size, "rank"), job.files[0].path, job.Size)
 	}
 	at, found := slices.BinarySearchFunc(job.files, *f.Rank, func(f *file, rank int) int { return *f.Rank - rank })
 	if !found {
@@ -100,18 +103,18 @@ func (s *shelf) addFile(path string) error {
 
 // choose returns the wanted jobs, loaded.
 func (s *shelf) choose(paths []string, want string) ([]*Job, error) {
-	slices.SortFunc(s.jobs, func(a, b *Job) int { return cmp.Or(a.Began.Compare(b.Began), cmp.Compare(a.Tag, b.Tag)) })
-	tagged := s.matching(func(j *Job) bool { return j.Tag == want })
+	slices.SortFunc(s.jobs, func(a, b *Job) int { return cmp.Or(a.Began.Compare(b.Began), cmp.Compare(a.ID, b.ID)) })
+	byID := s.matching(func(j *Job) bool { return j.ID == want })
 	named := s.matching(func(j *Job) bool { return want == "" || j.Name == want })
-	if len(tagged)+len(named) == 0 {
-		tagged = s.matching(func(j *Job) bool { return strings.HasPrefix(j.Tag, want) })
+	if len(byID)+len(named) == 0 {
+		byID = s.matching(func(j *Job) bool { return strings.HasPrefix(j.ID, want) })
 	}
 	newer := slices.IndexFunc(s.skipped, func(err error) bool { return errors.Is(err, errNewer) })
 	switch {
-	case len(tagged) == 1:
-		return tagged, load(tagged)
-	case len(tagged) > 1:
-		return nil, fmt.Errorf("--job %s could be any of %s", want, list(tagged))
+	case len(byID) == 1:
+		return byID, load(byID)
+	case len(byID) > 1:
+		return nil, fmt.Errorf("--job %s could be any of %s", want, list(byID))
 	case newer >= 0:
 		return nil, s.skipped[newer]
 	case len(named) > 0:
@@ -131,7 +134,7 @@ func (s *shelf) matching(match func(*Job) bool) []*Job {
 func list(jobs []*Job) string {
 	var names []string
 	for _, j := range jobs {
-		names = append(names, fmt.Sprintf("%s (%s)", j.Tag, j.Name))
+		names = append(names, fmt.Sprintf("%s (%s)", j.ID, j.Name))
 	}
 	return strings.Join(names, ", ")
 }

@@ -123,8 +123,9 @@ func (f *file) checkHeader() (err error) {
 	case *f.Rank < 0 || *f.Rank >= f.Size || f.Size > maxRanks:
 		return fmt.Errorf("its first event claims rank %d of %d", *f.Rank, f.Size)
 	}
-	if f.began, err = time.Parse(time.RFC3339Nano, f.Began); err != nil {
+	if f.began, err = time.Parse(time.RFC3339Nano, strings.Replace(f.Began, " ", "T", 1)); err != nil {
 		return fmt.Errorf(`its "began" is %q, not a time such as 2026-01-31T09:30:00Z`, f.Began)
 	}
+	f.began = f.began.UTC()
 	return nil
 }

@@ -54,6 +54,9 @@ func (r *Run) add(job *Job) {
 		for _, damage := range f.damage {
 			r.Notes = append(r.Notes, f.path+": "+damage)
 		}
+		if f.lane.First > f.lane.Last && f.damage == nil {
+			r.Notes = append(r.Notes, f.path+": it has no events yet, or its rank was killed before it wrote any")
+		}
 		f.contents = contents{}
 	}
 	var missing []int
@@ -63,7 +66,7 @@ func (r *Run) add(job *Job) {
 		}
 	}
 	if len(missing) > 0 {
-		r.Notes = append(r.Notes, fmt.Sprintf("job %s has no trace of %s; if its hosts share no folder, copy their files into one", job.Tag, NameRanks(missing)))
+		r.Notes = append(r.Notes, fmt.Sprintf("job %s has no trace of %s; if its hosts share no folder, copy their files into one", job.ID, NameRanks(missing)))
 	}
 }
 

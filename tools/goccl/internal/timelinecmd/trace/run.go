@@ -18,7 +18,7 @@ type Run struct {
 
 // A Job is one init.
 type Job struct {
-	Tag   string    `json:"job"`
+	ID    string    `json:"job"`
 	Name  string    `json:"name"`
 	Size  int       `json:"size"`
 	Began time.Time `json:"began"`
