@@ -103,14 +103,18 @@ func (c *Comm) Recover(step status.Recovery, last bool) {
 	r.recoveries = keep(r.recoveries, step, 64)
 	r.mu.Unlock()
 
-	args := object{"comm": c.id, "lost": runs(step.Lost), "cause": step.Cause}
 	if before != nil {
-		r.profile.interval("recovery", before.Phase, step.Time.Sub(before.Time), args)
+		r.profile.interval(phaseNote(before.Phase, &step), at(before.Time), at(step.Time))
 	}
 	if last {
-		r.profile.note("recovery", step.Phase, args)
+		r.profile.interval(phaseNote(step.Phase, &step), at(step.Time), at(step.Time))
 	}
 	r.Log.Infof(logs.Init, "communicator %s: recovery phase %s after %v, lost [%s]: %s", c.id, step.Phase, step.Elapsed, runs(step.Lost), step.Cause)
+}
+
+// phaseNote has what was known at a step.
+func phaseNote(phase string, step *status.Recovery) *note {
+	return &note{"recovery", phase, object{"comm": step.Comm, "lost": runs(step.Lost), "cause": step.Cause}}
 }
 
 // peer turns a rank of the communicator into one of the init, or -1.

@@ -7,6 +7,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strings"
 	"testing"
 	"time"
 
@@ -50,6 +51,22 @@ func TestProfileUsesRankZerosClock(t *testing.T) {
 	}
 	if mark := events[len(events)-1]; mark.Name != "now" || mark.TS < 0 || mark.TS > micros(elapsed) {
 		t.Errorf("after %v, got %+v", elapsed, mark)
+	}
+}
+
+func TestProfileHasThePhaseInProgress(t *testing.T) {
+	dir, r := t.TempDir(), NewRecorder(nil, status.Report{})
+	r.Joined("job")
+	r.StartProfile(Profile{Dir: dir, Most: 1 << 20})
+	c := meterOf(r).comm
+	c.Recover(status.Recovery{Phase: "first"}, false)
+	c.Recover(status.Recovery{Phase: "stuck"}, false)
+	r.Close()
+	text, _ := os.ReadFile(filepath.Join(dir, "job.0.json"))
+	for _, phase := range []string{"first", "stuck"} {
+		if !strings.Contains(string(text), `"tid":2,"cat":"recovery","name":"`+phase) {
+			t.Errorf("%s is not on the first thread of calls in %s", phase, text)
+		}
 	}
 }
 

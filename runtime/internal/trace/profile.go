@@ -183,27 +183,33 @@ func (p *profile) next(now time.Duration) *event {
 }
 
 // note records an instant.
-func (p *profile) note(category, name string, args object) { p.interval(category, name, 0, args) }
+func (p *profile) note(category, name string, args object) {
+	now := Now()
+	p.interval(&note{category, name, args}, now, now)
+}
 
-// interval records something that has just ended.
-func (p *profile) interval(category, name string, took time.Duration, args object) {
+// interval records something that has ended.
+func (p *profile) interval(n *note, began, end time.Duration) {
 	if p == nil {
 		return
 	}
-	now := Now()
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if e := p.next(now); e != nil {
-		e.note, e.began, e.end = &note{category, name, args}, now-took, now
+	if e := p.next(end); e != nil {
+		e.note, e.began, e.end = n, began, end
 	}
 }
 
-// unfinished returns the calls that have been running for a while.
+// unfinished returns the phases in progress, and the calls that have been running for a while.
 func (r *Recorder) unfinished() (events []event) {
 	r.mu.Lock()
-	comms := slices.Clone(r.comms)
+	comms, now := slices.Clone(r.comms), Now()
+	for _, c := range comms {
+		if c.phase != nil {
+			events = append(events, event{note: phaseNote(c.phase.Phase, c.phase), began: at(c.phase.Time), end: now})
+		}
+	}
 	r.mu.Unlock()
-	now := Now()
 	add := func(m *Meter, e *Entry, began, waited time.Duration) {
 		if began > 0 && now-began > longestRun {
 			events = append(events, event{meter: m, entry: *e, began: began, end: now, took: now - began, sums: sums{waited: min(waited, now-began)}, unfinished: true})

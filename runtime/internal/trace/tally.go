@@ -16,6 +16,9 @@ var (
 // Now is the time since 1970, by a clock that is never set back.
 func Now() time.Duration { return originWall + time.Since(origin) }
 
+// at is what Now was at a reading of time.Now.
+func at(t time.Time) time.Duration { return originWall + t.Sub(origin) }
+
 // Path is a way to a peer.
 type Path uint8
 
