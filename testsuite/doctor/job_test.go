@@ -70,7 +70,9 @@ func TestMTUThatTheBridgeDoesNotCarry(t *testing.T) {
 	}
 	ranks := job(t, all, "ab", "--json", nil, "GOCCL_CONNECT_TIMEOUT=4")
 	ranks[0].report(1).has("error", "init")
-	ranks[1].report(1).has("error", "mtu", "large ones are lost", all[0].Addr().String(), "MTU 9000")
+	sender := ranks[1].report(1)
+	sender.has("error", "init", "GOCCL_CONNECT_TIMEOUT of 4s ran out", "took the connection and then fell silent")
+	sender.has("error", "mtu", "large ones are lost", all[0].Addr().String(), "MTU 9000")
 }
 
 func TestPathThatLosesLargePackets(t *testing.T) {
@@ -126,7 +128,10 @@ func TestCutPathThatInitNeeds(t *testing.T) {
 	all := hosts.Alike(t, 3, paced)
 	shell(t, all[1], `ip route add prohibit "$1"`, all[2].Addr().String())
 	shell(t, all[2], `ip route add prohibit "$1"`, all[1].Addr().String())
-	end(job(t, all, "abc", "--json", nil, "GOCCL_CONNECT_TIMEOUT=3"), 1, 1, 1).has("error", "init", "cannot reach rank")
+	f := end(job(t, all, "abc", "--json", nil, "GOCCL_CONNECT_TIMEOUT=3"), 1, 1, 1).has("error", "init")
+	if !strings.Contains(f.Message, "rank 1 cannot reach rank 2") && !strings.Contains(f.Message, "rank 2 cannot reach rank 1") {
+		t.Errorf("it blames another path: %s", f.Message)
+	}
 }
 
 func TestCutPathThatInitDoesNotTry(t *testing.T) {

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"net"
 	"net/netip"
 	"slices"
 	"syscall"
@@ -22,7 +23,12 @@ const (
 	portGrace = 2 * time.Second
 	// resolveEvery is how often the rendezvous's name is looked up again. Under Kubernetes it appears late.
 	resolveEvery = 500 * time.Millisecond
+	// unansweredFrom is how long the last try must have waited to say more than the one before it.
+	unansweredFrom = 500 * time.Millisecond
 )
+
+// errUnanswered is a try that was connected when time ran out.
+var errUnanswered = errors.New("it took the connection and then fell silent: it may be stopped, or the path may lose large packets (compare the MTUs)")
 
 // seeker takes a rank to the rendezvous, and serves that if it falls to this rank.
 type seeker struct {
@@ -48,6 +54,7 @@ func (s *seeker) seek(ctx context.Context) (*guest, error) {
 				return nil, err
 			}
 		}
+		tried := time.Now()
 		g, err := s.arrive(ctx)
 		if err == nil {
 			return g, nil
@@ -58,7 +65,7 @@ func (s *seeker) seek(ctx context.Context) (*guest, error) {
 		if deadline, ok := ctx.Deadline(); ok && time.Until(deadline) <= 0 {
 			<-ctx.Done() // a dial may notice first
 		}
-		if last == nil || ctx.Err() == nil {
+		if last == nil || ctx.Err() == nil || errors.Is(err, errUnanswered) && time.Since(tried) > unansweredFrom {
 			last = err
 		}
 		if ctx.Err() == nil && (s.place.server == idMaker || s.server != nil) {
@@ -117,6 +124,11 @@ func (s *seeker) openPort(ctx context.Context) (*route.Door, error) {
 
 // arrive makes one try. Only an error that is a *fault.Error itself is final.
 func (s *seeker) arrive(ctx context.Context) (_ *guest, err error) {
+	defer func() {
+		if ctx.Err() != nil && errors.Is(err, net.ErrClosed) {
+			err = errUnanswered
+		}
+	}()
 	conn, err := s.dial(ctx)
 	if err != nil {
 		return nil, err

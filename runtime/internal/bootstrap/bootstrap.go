@@ -148,7 +148,7 @@ func (g *guest) attend(ctx context.Context, r *Request, listener *control.Listen
 			verdict = own.In("%s does not answer", g.serverName())
 		}
 	}
-	if verdict == nil && world != nil {
+	if verdict == nil && err == nil {
 		return world, nil
 	}
 	if world != nil {
@@ -163,8 +163,8 @@ func (g *guest) attend(ctx context.Context, r *Request, listener *control.Listen
 	return nil, verdict
 }
 
-// prepare does this rank's part of each stage.
-func (g *guest) prepare(ctx context.Context, r *Request, listener *control.Listener) (_ *World, err error) {
+// prepare does this rank's part of each stage. Like connect, it may return a world with an error.
+func (g *guest) prepare(ctx context.Context, r *Request, listener *control.Listener) (world *World, err error) {
 	var all *roster
 	select {
 	case all = <-g.rosters:
@@ -179,7 +179,7 @@ func (g *guest) prepare(ctx context.Context, r *Request, listener *control.Liste
 			return nil, err
 		}
 		defer func() {
-			if err != nil {
+			if world == nil {
 				p.Door.Close()
 			}
 		}()

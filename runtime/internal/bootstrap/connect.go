@@ -29,6 +29,7 @@ func awaitBlame(ctx context.Context) {
 }
 
 // connect gathers the resources and starts the session. p is nil if all ranks are neighbours.
+// A world that comes with an error must stay open until the verdict, or its peers would report its leaving as the cause.
 func connect(ctx context.Context, r *Request, all *roster, t *table, listener *control.Listener, p *porter) (*World, error) {
 	if len(t.Sites) != r.Size || p != nil && len(t.Addresses) != r.Size {
 		return nil, fmt.Errorf("the table has %d ranks, not %d", len(t.Sites), r.Size)
@@ -66,8 +67,7 @@ func connect(ctx context.Context, r *Request, all *roster, t *table, listener *c
 		dials, cancel := dialling(ctx)
 		defer cancel()
 		if rank, err := w.Group.Reach(dials); err != nil {
-			defer w.Group.Close()
-			return nil, unreachable(ctx, r.Rank, rank, err)
+			return w, unreachable(ctx, r.Rank, rank, err)
 		}
 	}
 	return w, nil
