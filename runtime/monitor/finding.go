@@ -88,6 +88,8 @@ func (j *Job) findSilent(holds []hold) {
 	}
 	if i := slices.IndexFunc(holds, func(h hold) bool { return len(h.silent) > 0 }); i >= 0 {
 		text += "; " + holds[i].String()
+	} else if !slices.ContainsFunc(silent, func(rank int) bool { return !j.givenUp(rank) }) {
+		text += "; the others have given up on " + fault.Ranks(silent)
 	}
 	j.find(KindSilent, silent, "%s", text)
 }
@@ -99,10 +101,47 @@ func (j *Job) findFailures() {
 		for _, comm := range standingFailures(report) {
 			if !told[comm.ID] && comm.Phase == "" {
 				told[comm.ID] = true
-				j.find(KindFailure, slices.Sorted(slices.Values(comm.Blamed)), "%s has failed: %s", commName(&comm), comm.Failure)
+				j.find(KindFailure, slices.Sorted(slices.Values(comm.Blamed)), "%s", j.failure(&comm))
 			}
 		}
 	}
+}
+
+// failure also says where the communicator has not failed, and who keeps a Shrink waiting.
+func (j *Job) failure(comm *status.Comm) string {
+	var failed, shrinking, awaited []int
+	working := false
+	for _, rank := range j.members(comm) {
+		switch own := commOf(j.Ranks[rank].Report, comm.ID); {
+		case own == nil:
+		case own.Failure == "":
+			working = true
+		case own.Phase != "":
+			failed, shrinking = append(failed, rank), append(shrinking, rank)
+		default:
+			if failed = append(failed, rank); !j.givenUp(rank) && j.Ranks[rank].State == Failed {
+				awaited = append(awaited, rank)
+			}
+		}
+	}
+	text := commName(comm) + " has failed"
+	if working && len(failed) > 0 {
+		text += " on " + fault.Ranks(failed) + " only"
+	}
+	if text += ": " + comm.Failure; len(shrinking) > 0 && len(awaited) > 0 {
+		text += fmt.Sprintf("; %s in Shrink, which %s not called", say(shrinking, "waits", "wait"), say(awaited, "has", "have"))
+	}
+	return text
+}
+
+// givenUp reports whether any rank that answers counts this one as lost.
+func (j *Job) givenUp(rank int) bool {
+	for report := range j.reports {
+		if _, lost := report.Lost[rank]; lost {
+			return true
+		}
+	}
+	return false
 }
 
 // findLate names the ranks at the ends of the chains of waiting, and those in chains that have no end.
@@ -115,7 +154,10 @@ func (j *Job) findLate(holds []hold) {
 	}
 	for _, h := range holds {
 		if free := slices.DeleteFunc(slices.Clone(h.late), func(rank int) bool { return held[rank] }); len(free) > 0 {
-			j.find(KindBehind, free, "%s behind: %s; %s", say(free, "is", "are"), h, j.whereabouts(free[0]))
+			for _, rank := range free {
+				j.Ranks[rank].awaitedOn(h.comm.ID)
+			}
+			j.find(KindBehind, free, "%s behind: %s; %s", say(free, "is", "are"), h, j.whereabouts(free[0], h.comm.ID))
 		}
 	}
 	for freed := true; freed; {
@@ -142,7 +184,8 @@ func (j *Job) findLate(holds []hold) {
 	j.find(KindDeadlock, holds[0].late, "ranks wait for each other: %s", strings.Join(parts, "; "))
 }
 
-func (j *Job) whereabouts(rank int) string {
+// whereabouts is for a rank that is awaited on a communicator.
+func (j *Job) whereabouts(rank int, comm string) string {
 	r := &j.Ranks[rank]
 	where := fmt.Sprintf("rank %d (pid %d on %s)", rank, r.PID, r.Host)
 	switch {
@@ -150,8 +193,10 @@ func (j *Job) whereabouts(rank int) string {
 		return where + " has made no call"
 	case r.Call.State == status.Running:
 		return where + " is in " + r.Call.String()
+	case r.Comm != comm:
+		return where + " is in no call, and has made none on that communicator"
 	}
-	return where + " is in no call, and its last was " + r.Call.String()
+	return where + " is in no call, and its last there was " + r.Call.String()
 }
 
 func commName(c *status.Comm) string {

@@ -103,7 +103,7 @@ func (j *Job) transferHolds(seats []seat) (holds []hold) {
 		h := hold{comm: s.comm, waiters: []int{s.Rank.Rank}}
 		for _, call := range s.comm.Calls {
 			peer := j.rank(call.Peer)
-			if call.State != status.Running || call.Number > 0 || peer == nil || call.Waited < max(stallTime, h.call.Waited) {
+			if call.State != status.Running || call.Number > 0 || peer == nil || call.Waited < max(stallTime, h.call.Waited) || s.overtaken(s.comm, &call) {
 				continue
 			}
 			if peer.State == Silent {
@@ -119,8 +119,8 @@ func (j *Job) transferHolds(seats []seat) (holds []hold) {
 
 // hasMatch reports whether r is in the other half of another rank's send or receive, which then waits for the link.
 func (r *Rank) hasMatch(comm string, other int, half status.Call) bool {
-	i := slices.IndexFunc(r.Report.Comms, func(c status.Comm) bool { return c.ID == comm })
-	return i >= 0 && slices.ContainsFunc(r.Report.Comms[i].Calls, func(c status.Call) bool {
+	own := commOf(r.Report, comm)
+	return own != nil && slices.ContainsFunc(own.Calls, func(c status.Call) bool {
 		return c.State == status.Running && c.Number == 0 && c.Collective != half.Collective && (c.Peer == other || c.Peer < 0)
 	})
 }

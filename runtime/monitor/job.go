@@ -48,7 +48,8 @@ type Rank struct {
 	PID   int    `json:"pid,omitempty"`
 	// Problem says why it is silent or gone.
 	Problem string `json:"problem,omitempty"`
-	// Call is the one in progress that has waited longest, or else the last. Comm is the ID of its communicator.
+	// Call is the one in progress that has waited longest. Otherwise it is the last on the communicator on which the rank
+	// is awaited, or else on the one that it was last seen to use, or else on its newest. Comm is that communicator's ID.
 	Call  *status.Call `json:"call,omitempty"`
 	Comm  string       `json:"comm,omitempty"`
 	Phase string       `json:"phase,omitempty"` // of a recovery
@@ -57,11 +58,12 @@ type Rank struct {
 	// HeartbeatAge is the time since any rank last heard it, or -1 if none that answered watches it.
 	HeartbeatAge time.Duration `json:"heartbeat_age_ns"`
 	// Throughput is the bytes of its calls per second since this Monitor's last look, or -1 if it was not seen then.
-	Throughput float64 `json:"throughput"`
+	Throughput float64 `json:"bytes_per_s"`
 	// Report is its own answer, if it gave one. It is shared, and must not be changed.
 	Report *status.Report `json:"report,omitempty"`
 
 	answered time.Time
+	earlier  *status.Report // of the last look
 }
 
 // describe reports false for a job whose ranks have all gone.
@@ -85,7 +87,7 @@ func describe(id string, all *answers, last Job) (job Job, running bool) {
 		*r = Rank{Rank: number, State: Silent, Host: before.Host, PID: before.PID, Problem: a.Problem, HeartbeatAge: -1, Throughput: -1}
 		switch {
 		case a.Report != nil:
-			r.read(a, before.Report)
+			r.read(a, before)
 			if job.Name = cmp.Or(job.Name, a.Report.Name); len(a.Report.Recoveries) > len(job.Recoveries) {
 				job.Recoveries = a.Report.Recoveries
 			}
@@ -125,24 +127,16 @@ func (j *Job) reports(yield func(*status.Report) bool) {
 }
 
 // read fills in all that a rank says of itself.
-func (r *Rank) read(a answer, before *status.Report) {
-	report := a.Report
-	r.Report, r.answered, r.Host, r.PID, r.State = report, a.came, report.Host, report.PID, Computing
+func (r *Rank) read(a answer, last Rank) {
+	report, before := a.Report, last.Report
+	r.Report, r.earlier, r.answered, r.Host, r.PID, r.State = report, before, a.came, report.Host, report.PID, Computing
 	if before != nil && before.Uptime < report.Uptime && bytesOf(before) <= bytesOf(report) {
 		r.Throughput = float64(bytesOf(report)-bytesOf(before)) / (report.Uptime - before.Uptime).Seconds()
 	}
-	running := func(c *status.Call) bool { return c != nil && c.State == status.Running }
 	for _, comm := range report.Comms {
 		r.Phase = cmp.Or(r.Phase, comm.Phase)
-		for i := range comm.Calls {
-			call := &comm.Calls[i]
-			// Of ended calls, it takes the last of the newest communicator, and a collective before a transfer.
-			later := r.Call == nil || r.Comm != comm.ID || call.Number > 0 || r.Call.Number == 0
-			if !running(r.Call) && (later || running(call)) || running(call) && call.Waited > r.Call.Waited {
-				r.Call, r.Comm = call, comm.ID
-			}
-		}
 	}
+	r.chooseCall(last.Comm)
 	switch {
 	case report.Joining:
 		r.State = Joining

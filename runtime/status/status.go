@@ -20,7 +20,8 @@ type Report struct {
 	Joining bool          `json:"joining,omitempty"`
 	Uptime  time.Duration `json:"uptime_ns"`
 
-	// Comms has at most 64 communicators, first those that are in a call or have failed.
+	// Comms has at most 1024 communicators, first those that are in a call or have failed.
+	// Beyond the first 64, each has only its last collective and its calls in progress.
 	Comms []Comm `json:"comms,omitempty"`
 	// Counters are the sums over all communicators, closed ones too.
 	Counters []Counter `json:"counters,omitempty"`
@@ -122,8 +123,8 @@ type Link struct {
 	Received    uint64 `json:"received_bytes"`
 	Retransmits uint64 `json:"retransmits"`
 	// Rate is the bytes per second that it last carried while it had much to send, and Usual its history. Both are 0 until known.
-	Rate      float64       `json:"rate"`
-	Usual     float64       `json:"usual_rate"`
+	Rate      float64       `json:"bytes_per_s"`
+	Usual     float64       `json:"usual_bytes_per_s"`
 	RoundTrip time.Duration `json:"round_trip_ns"`
 	// Trouble is the warning that stands against the link, if any.
 	Trouble string `json:"trouble,omitempty"`

@@ -10,9 +10,11 @@ import (
 	"strings"
 	"syscall"
 	"testing"
+	"time"
 
 	"github.com/goccl/goccl/generated/errcode"
 	"github.com/goccl/goccl/runtime/monitor"
+	"github.com/goccl/goccl/runtime/status"
 	"github.com/goccl/goccl/testsuite/internal/procs"
 )
 
@@ -87,7 +89,7 @@ func TestMonitorNamesTheCause(t *testing.T) {
 		role  string
 		wants func(monitor.Job) bool
 	}{
-		{"skip", finding(monitor.KindBehind, []int{odd}, "ranks 0-4,6-7 have waited", `in all-reduce #4 on communicator "gradients"`, "is in no call, and its last was all-reduce #3")},
+		{"skip", finding(monitor.KindBehind, []int{odd}, "ranks 0-4,6-7 have waited", `in all-reduce #4 on communicator "gradients"`, "is in no call, and its last there was all-reduce #3")},
 		{"mistake", finding(monitor.KindFailure, []int{odd}, "barrier", "all-reduce")},
 		{"deadlock", finding(monitor.KindDeadlock, []int{odd}, "ranks 0-4,6-7 have waited", "rank 5 has waited", "in barrier #1")},
 		{"chain", finding(monitor.KindBehind, []int{7}, "rank 6 has waited", "in recv with rank 7", "has made no call")},
@@ -115,6 +117,43 @@ func TestMonitorShowsARecovery(t *testing.T) {
 		t.Errorf("the history is %+v", job.Recoveries)
 	}
 	procs.Succeed(all[1:]...)
+}
+
+func TestMonitorWithManyCommunicators(t *testing.T) {
+	id, _ := start(procs.NewJob(t, 3), "many")
+	job := await(t, &monitor.Monitor{Job: id}, finding(monitor.KindBehind, []int{1}, "in all-reduce #4", "its last there was all-reduce #3"))
+	if late := job.Ranks[1]; late.Behind != 1 || late.Comm != job.Ranks[0].Comm || late.Call.Number != 3 {
+		t.Errorf("the late rank is %+v, after %v", late, late.Call)
+	}
+}
+
+func TestReceiveStartedAheadIsNoFinding(t *testing.T) {
+	id, _ := start(procs.NewJob(t, 3), "posted")
+	await(t, &monitor.Monitor{Job: id}, func(job monitor.Job) bool {
+		r := job.Ranks[0]
+		return healthy(job) && r.State != monitor.Waiting && slices.ContainsFunc(r.Report.Comms[0].Calls, func(c status.Call) bool {
+			return c.Collective == "recv" && c.Waited > time.Second
+		})
+	})
+}
+
+func TestMonitorSaysWhoKeepsAShrinkWaiting(t *testing.T) {
+	id, all := start(procs.NewJob(t, 4), "shrink")
+	all[0].Signal(syscall.SIGKILL)
+	await(t, &monitor.Monitor{Job: id}, func(job monitor.Job) bool {
+		return len(job.Findings) > 0 && hasAll(job.Findings[0].Text, "has failed: ", "ranks 1,3 wait in Shrink, which rank 2 has not called")
+	})
+}
+
+func TestMonitorOnAJobThatGoesOnWithoutAStoppedRank(t *testing.T) {
+	id, all := start(procs.NewJob(t, 3, "GOCCL_RECOVERY_ENABLE=true", "GOCCL_TIMEOUT=node=2s"), "outlive")
+	m := &monitor.Monitor{Job: id}
+	all[1].Signal(syscall.SIGSTOP)
+	await(t, m, func(job monitor.Job) bool {
+		return finding(monitor.KindSilent, []int{1}, "the others have given up on rank 1")(job) && len(job.Recoveries) > 0 && job.Ranks[0].Phase == ""
+	})
+	all[1].Signal(syscall.SIGCONT)
+	await(t, m, finding(monitor.KindFailure, []int{1}, "has failed on rank 1 only", "evicted"))
 }
 
 func TestLookRefusesWhatCannotWork(t *testing.T) {

@@ -25,6 +25,10 @@ func TestMain(m *testing.M) {
 		"mistake":  procs.Joined(mistake),
 		"deadlock": procs.Joined(deadlock),
 		"chain":    procs.Joined(chain),
+		"many":     procs.Joined(many),
+		"posted":   procs.Joined(posted),
+		"shrink":   procs.Joined(shrink),
+		"outlive":  procs.Joined(outlive),
 		"brief":    procs.Joined(brief),
 		"compare":  compare,
 	})
@@ -114,6 +118,48 @@ func chain(ctx context.Context, c *ccl.Comm) (err error) {
 	if c.Rank() > 0 {
 		err = errors.Join(err, ccl.Send(ctx, c, message, c.Rank()-1))
 	}
+	return err
+}
+
+// many leaves rank 1 a call short on one of 100 communicators, which is neither among the first nor the newest.
+func many(ctx context.Context, c *ccl.Comm) (err error) {
+	all := make([]*ccl.Comm, 100)
+	for i := range all {
+		if all[i], err = c.Split(ctx, 0, 0); err == nil {
+			err = all[i].Barrier(ctx)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	err = sum(ctx, all[90], 2)
+	if announce(c); c.Rank() == 1 {
+		procs.Hold()
+	}
+	return errors.Join(err, sum(ctx, all[90], 1))
+}
+
+// posted loops while rank 0 has started a receive that nobody answers.
+func posted(ctx context.Context, c *ccl.Comm) error {
+	if c.Rank() == 0 {
+		c.Start(ctx, func(g *ccl.Comm) error { return ccl.Recv(ctx, g, make([]int8, 4), 1) })
+	}
+	return loop(256)(ctx, c)
+}
+
+// outlive loops, and stays after a failure.
+func outlive(ctx context.Context, c *ccl.Comm) error {
+	defer procs.Hold()
+	return loop(256)(ctx, c)
+}
+
+// shrink loops until a rank is lost. All but rank 2 then shrink.
+func shrink(ctx context.Context, c *ccl.Comm) error {
+	if err := loop(256)(ctx, c); c.Rank() == 2 {
+		procs.Hold()
+		return err
+	}
+	_, err := c.Shrink(ctx)
 	return err
 }
 

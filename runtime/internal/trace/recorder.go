@@ -76,7 +76,7 @@ func (r *Recorder) Mark(label string) {
 
 // Report returns all that the recorder knows.
 func (r *Recorder) Report() status.Report {
-	const mostComms = 64
+	const mostComms, mostInFull = 1024, 64
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	report, totals := r.identity, r.closed
@@ -92,6 +92,12 @@ func (r *Recorder) Report() status.Report {
 	}
 	report.Comms = append(report.Comms, quiet...)
 	report.Comms, report.Counters = report.Comms[:min(len(report.Comms), mostComms)], totals.public()
+	for i := mostInFull; i < len(report.Comms); i++ {
+		comm := &report.Comms[i]
+		comm.Calls = slices.DeleteFunc(comm.Calls, func(c status.Call) bool {
+			return c.State != status.Running && (c.Number == 0 || c.Number != comm.Entered)
+		})
+	}
 	return report
 }
 
