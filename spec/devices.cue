@@ -22,6 +22,8 @@ package spec
 	nodes: [...=~"^/dev/"]
 	// pciVendor tells this device's nodes from other vendors' of the same name.
 	pciVendor?: =~"^0x[0-9a-f]{4}$"
+	// module is the kernel module that tells the driver's version.
+	module?: =~"^[a-z0-9_]+$"
 }
 
 // When no device is named, the first accelerator that is present is chosen.
@@ -35,11 +37,13 @@ devices: {
 	cuda: {
 		number: 1, goName: "CUDA", description: "NVIDIA GPU"
 		nodes: ["/dev/nvidia[0-9]*"]
+		module: "nvidia"
 		backend: {name: "nccl", goName: "NCCL", description: "NVIDIA's NCCL", libraries: ["libnccl.so.2", "libnccl.so"]}
 	}
 	rocm: {
 		number: 2, goName: "ROCm", description: "AMD GPU"
 		nodes: ["/dev/kfd"]
+		module: "amdgpu"
 		backend: {
 			name: "rccl", goName: "RCCL", description: "AMD's RCCL"
 			libraries: ["librccl.so.1", "librccl.so"]
@@ -58,6 +62,7 @@ devices: {
 	mlu: {
 		number: 4, goName: "MLU", description: "Cambricon MLU"
 		nodes: ["/dev/cambricon_dev[0-9]*"]
+		module: "cambricon_drv"
 		backend: {
 			name: "cncl", goName: "CNCL", description: "Cambricon's CNCL"
 			libraries: ["libcncl.so"]
@@ -67,6 +72,7 @@ devices: {
 	musa: {
 		number: 5, goName: "MUSA", description: "Moore Threads GPU"
 		nodes: ["/dev/mtgpu.[0-9]*"]
+		module: "mtgpu"
 		backend: {
 			name: "mccl", goName: "MCCL", description: "Moore Threads' MCCL"
 			libraries: ["libmccl.so.2", "libmccl.so"]

@@ -30,4 +30,20 @@ thresholds: {
 		number: 66, goName: "LinkSamples", value: 3, unit: "tries", origin: "nominal"
 		description: "how many heartbeats in a row a link must be poor for a warning, and good for a history"
 	}
+	"link-bulk": {
+		number: 67, goName: "LinkBulk", value: 1Mi, unit: "bytes", origin: "nominal"
+		description: "what a link must carry between two heartbeats for its rate to count"
+	}
+	"link-delay": {
+		number: 68, goName: "LinkDelay", value: 100M, unit: "nanoseconds", origin: "nominal"
+		description: "the least rise of a link's round trip that is poor; above the 40 ms for which a peer may hold back an acknowledgement"
+	}
+	"late-path": {
+		number: 69, goName: "LatePath", value: 2M, unit: "nanoseconds", origin: "nominal"
+		description: "the least round trip that the doctor calls late"
+	}
+	"doctor-init-time": {
+		number: 70, goName: "DoctorInitTime", value: 60G, unit: "nanoseconds", origin: "nominal"
+		description: "how long the doctor waits in init, unless GOCCL_CONNECT_TIMEOUT is set"
+	}
 }

@@ -37,6 +37,7 @@ package spec
 	unused:          bool | *false
 	noEnvPluginInit: bool | *false
 	mustAgree:       bool | *false
+	mayDiffer:       bool | *false
 	secret:          bool | *false
 }
 
@@ -168,7 +169,7 @@ params: {
 		description: "fold contributions in rank order and round once, at every size"
 	}
 	GOCCL_CPU_TIER: {
-		goName: "CPUTier", type: "enum", default: "auto", published: false, example: "generic"
+		goName: "CPUTier", type: "enum", default: "auto", published: false, mayDiffer: true, example: "generic"
 		choices: ["auto", for name, _ in tiers {name}]
 		description: "the instruction set of the kernels"
 	}
@@ -178,7 +179,7 @@ params: {
 		description: "use TCP even between ranks on one host"
 	}
 	GOCCL_SOCKET_IFNAME: {
-		goName: "SocketIfname", type: "string", parser: "interfaces", example: "^docker,lo"
+		goName: "SocketIfname", type: "string", parser: "interfaces", mayDiffer: true, example: "^docker,lo"
 		aliases: [{name: "NCCL_SOCKET_IFNAME"}, {name: "HCCL_SOCKET_IFNAME"}, {name: "GLOO_SOCKET_IFNAME", prefix: "="}]
 		description: "the network interfaces to use"
 	}
@@ -190,7 +191,7 @@ params: {
 		description: "the kind of address that a rank offers its peers"
 	}
 	GOCCL_PORT_RANGE: {
-		goName: "PortRange", type: "string", parser: "ports", example: "50000-50063"
+		goName: "PortRange", type: "string", parser: "ports", mayDiffer: true, example: "50000-50063"
 		description: "the ports that ranks may listen on, one each; without it the kernel picks"
 	}
 	GOCCL_SOCKETS_PER_PEER: {
@@ -211,14 +212,14 @@ params: {
 // Logs, and the parameter system itself.
 params: {
 	GOCCL_DEBUG: {
-		goName: "Debug", type: "enum", default: "WARN", noEnvPluginInit: true, example: "INFO"
+		goName: "Debug", type: "enum", default: "WARN", noEnvPluginInit: true, mayDiffer: true, example: "INFO"
 		choices: ["NONE", "WARN", "VERSION", "GRAPH", "INFO", "TRACE"]
 		synonyms: {off: "NONE", error: "NONE", warning: "WARN", abort: "INFO", debug: "TRACE"}
 		aliases: [{name: "NCCL_DEBUG"}, {name: "HCCL_LOG_LEVEL"}]
 		description: "how much to log besides warnings, which NONE hides: the VERSION, the GRAPH of paths to peers, INFO on what was chosen and why, or a TRACE of each call"
 	}
 	GOCCL_DEBUG_SUBSYS: {
-		goName: "DebugSubsys", type: "list", default: "INIT,NET,TUNING,ENV,BOOTSTRAP", noEnvPluginInit: true, example: "COLL,TUNING"
+		goName: "DebugSubsys", type: "list", default: "INIT,NET,TUNING,ENV,BOOTSTRAP", noEnvPluginInit: true, mayDiffer: true, example: "COLL,TUNING"
 		choices: ["INIT", "COLL", "P2P", "SHM", "NET", "GRAPH", "TUNING", "ENV", "ALLOC", "BOOTSTRAP"]
 		aliases: [{name: "NCCL_DEBUG_SUBSYS"}]
 		description: "the subsystems that log at INFO and TRACE; unless this is set, TRACE adds COLL and P2P"
@@ -233,7 +234,7 @@ params: {
 		description: "a folder where each rank writes a trace of its calls, for Perfetto and goccl timeline"
 	}
 	GOCCL_PROFILE_MAX: {
-		goName: "ProfileMax", type: "size", default: "1GiB", min: "64KiB", example: "100MiB"
+		goName: "ProfileMax", type: "size", default: "1GiB", min: "64KiB", mayDiffer: true, example: "100MiB"
 		description: "the size at which a rank's trace stops growing"
 	}
 	GOCCL_MONITOR_ADDR: {
@@ -249,7 +250,7 @@ params: {
 		description: "cached parameters to read again each time"
 	}
 	GOCCL_PARAM_DUMP_ALL: {
-		goName: "ParamDumpAll", type: "bool", default: "false", noEnvPluginInit: true, cached: false, example: "true"
+		goName: "ParamDumpAll", type: "bool", default: "false", noEnvPluginInit: true, cached: false, mayDiffer: true, example: "true"
 		description: "list and dump private parameters too"
 	}
 }

@@ -74,6 +74,7 @@ paramFlags: {
 	NoEnvPluginInit: {number: 16, goName: "FlagNoEnvPluginInit", description: "env plugins are not asked, so a plugin may read it"}
 	MustAgree: {number: 32, goName: "FlagMustAgree", description: "init fails unless all ranks have the same value"}
 	Secret: {number: 64, goName: "FlagSecret", description: "never shown in a log, an error or a dump"}
+	MayDiffer: {number: 128, goName: "FlagMayDiffer", description: "ranks often have different values on purpose, so goccl doctor only notes it"}
 }
 
 // timeouts are the parts of a parameter of type "timeouts".

@@ -124,6 +124,27 @@ func (d Device) PCIVendor() string {
 	return ""
 }
 
+// Module returns the kernel module that tells the driver's version, or "".
+func (d Device) Module() string {
+	switch d {
+	case CPU:
+		return ""
+	case CUDA:
+		return "nvidia"
+	case ROCm:
+		return "amdgpu"
+	case NPU:
+		return ""
+	case MLU:
+		return "cambricon_drv"
+	case MUSA:
+		return "mtgpu"
+	case XPU:
+		return ""
+	}
+	return ""
+}
+
 // Backend is a library that runs collectives.
 type Backend uint8
 

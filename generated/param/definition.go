@@ -272,7 +272,7 @@ func Definitions() []Definition {
 			Key:         "GOCCL_CPU_TIER",
 			Type:        TypeEnum,
 			Parser:      ParserPlain,
-			Flags:       FlagCached,
+			Flags:       FlagCached | FlagMayDiffer,
 			Default:     "auto",
 			Choices:     []string{"auto", "generic", "avx2", "avx512"},
 			Accepted:    "one name, from auto, generic, avx2, avx512",
@@ -292,7 +292,7 @@ func Definitions() []Definition {
 			Key:         "GOCCL_SOCKET_IFNAME",
 			Type:        TypeString,
 			Parser:      ParserInterfaces,
-			Flags:       FlagPublished | FlagCached,
+			Flags:       FlagPublished | FlagCached | FlagMayDiffer,
 			Aliases:     []Alias{{Name: "NCCL_SOCKET_IFNAME"}, {Name: "HCCL_SOCKET_IFNAME"}, {Name: "GLOO_SOCKET_IFNAME", Prefix: "="}},
 			Accepted:    "[^][=]PREFIX,... where ^ excludes and = matches whole names",
 			Description: "the network interfaces to use",
@@ -316,7 +316,7 @@ func Definitions() []Definition {
 			Key:         "GOCCL_PORT_RANGE",
 			Type:        TypeString,
 			Parser:      ParserPorts,
-			Flags:       FlagPublished | FlagCached,
+			Flags:       FlagPublished | FlagCached | FlagMayDiffer,
 			Accepted:    "FIRST-LAST, or one port",
 			Description: "the ports that ranks may listen on, one each; without it the kernel picks",
 		},
@@ -353,7 +353,7 @@ func Definitions() []Definition {
 			Key:     "GOCCL_DEBUG",
 			Type:    TypeEnum,
 			Parser:  ParserPlain,
-			Flags:   FlagPublished | FlagCached | FlagNoEnvPluginInit,
+			Flags:   FlagPublished | FlagCached | FlagNoEnvPluginInit | FlagMayDiffer,
 			Default: "WARN",
 			Choices: []string{"NONE", "WARN", "VERSION", "GRAPH", "INFO", "TRACE"},
 			Synonyms: map[string]string{
@@ -371,7 +371,7 @@ func Definitions() []Definition {
 			Key:         "GOCCL_DEBUG_SUBSYS",
 			Type:        TypeList,
 			Parser:      ParserPlain,
-			Flags:       FlagPublished | FlagCached | FlagNoEnvPluginInit,
+			Flags:       FlagPublished | FlagCached | FlagNoEnvPluginInit | FlagMayDiffer,
 			Default:     "INIT,NET,TUNING,ENV,BOOTSTRAP",
 			Choices:     []string{"INIT", "COLL", "P2P", "SHM", "NET", "GRAPH", "TUNING", "ENV", "ALLOC", "BOOTSTRAP"},
 			Aliases:     []Alias{{Name: "NCCL_DEBUG_SUBSYS"}},
@@ -399,7 +399,7 @@ func Definitions() []Definition {
 			Key:         "GOCCL_PROFILE_MAX",
 			Type:        TypeSize,
 			Parser:      ParserPlain,
-			Flags:       FlagPublished | FlagCached,
+			Flags:       FlagPublished | FlagCached | FlagMayDiffer,
 			Default:     "1GiB",
 			Min:         "64KiB",
 			Accepted:    "bytes, or a size such as 64K or 4MiB (powers of 1024), at least 64KiB",
@@ -433,7 +433,7 @@ func Definitions() []Definition {
 			Key:         "GOCCL_PARAM_DUMP_ALL",
 			Type:        TypeBool,
 			Parser:      ParserPlain,
-			Flags:       FlagPublished | FlagNoEnvPluginInit,
+			Flags:       FlagPublished | FlagNoEnvPluginInit | FlagMayDiffer,
 			Default:     "false",
 			Accepted:    "true or false (also 1/0, T/F, on/off, yes/no)",
 			Description: "list and dump private parameters too",
@@ -650,22 +650,23 @@ func ParseParser(name string) (Parser, bool) {
 }
 
 // Flag is a property of a parameter, as one bit.
-type Flag uint8
+type Flag uint32
 
 // The values of Flag. Their numbers never change.
 const (
-	FlagPublished       Flag = 1  // listed and supported; a private parameter lacks it, and may change in any release
-	FlagDeprecated      Flag = 2  // stands in for its replacement, with a warning
-	FlagCached          Flag = 4  // a handle or a lookup keeps the first value that it reads
-	FlagUnused          Flag = 8  // checked, but has no effect in this version
-	FlagNoEnvPluginInit Flag = 16 // env plugins are not asked, so a plugin may read it
-	FlagMustAgree       Flag = 32 // init fails unless all ranks have the same value
-	FlagSecret          Flag = 64 // never shown in a log, an error or a dump
+	FlagPublished       Flag = 1   // listed and supported; a private parameter lacks it, and may change in any release
+	FlagDeprecated      Flag = 2   // stands in for its replacement, with a warning
+	FlagCached          Flag = 4   // a handle or a lookup keeps the first value that it reads
+	FlagUnused          Flag = 8   // checked, but has no effect in this version
+	FlagNoEnvPluginInit Flag = 16  // env plugins are not asked, so a plugin may read it
+	FlagMustAgree       Flag = 32  // init fails unless all ranks have the same value
+	FlagSecret          Flag = 64  // never shown in a log, an error or a dump
+	FlagMayDiffer       Flag = 128 // ranks often have different values on purpose, so goccl doctor only notes it
 )
 
 // Flags returns every Flag.
 func Flags() []Flag {
-	return []Flag{FlagPublished, FlagDeprecated, FlagCached, FlagUnused, FlagNoEnvPluginInit, FlagMustAgree, FlagSecret}
+	return []Flag{FlagPublished, FlagDeprecated, FlagCached, FlagUnused, FlagNoEnvPluginInit, FlagMustAgree, FlagSecret, FlagMayDiffer}
 }
 
 // String returns the name that users read and write.
@@ -685,6 +686,8 @@ func (f Flag) String() string {
 		return "MustAgree"
 	case FlagSecret:
 		return "Secret"
+	case FlagMayDiffer:
+		return "MayDiffer"
 	}
 	return "Flag(" + strconv.Itoa(int(f)) + ")"
 }
@@ -706,6 +709,8 @@ func ParseFlag(name string) (Flag, bool) {
 		return FlagMustAgree, true
 	case "secret":
 		return FlagSecret, true
+	case "maydiffer":
+		return FlagMayDiffer, true
 	}
 	return 0, false
 }

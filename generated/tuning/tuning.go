@@ -464,6 +464,10 @@ const (
 	ProfilePace        Threshold = 64 // a profile merges identical calls that keep coming more often than this
 	ClockSync          Threshold = 65 // how often a profiled rank on another machine compares its clock with rank 0's
 	LinkSamples        Threshold = 66 // how many heartbeats in a row a link must be poor for a warning, and good for a history
+	LinkBulk           Threshold = 67 // what a link must carry between two heartbeats for its rate to count
+	LinkDelay          Threshold = 68 // the least rise of a link's round trip that is poor; above the 40 ms for which a peer may hold back an acknowledgement
+	LatePath           Threshold = 69 // the least round trip that the doctor calls late
+	DoctorInitTime     Threshold = 70 // how long the doctor waits in init, unless GOCCL_CONNECT_TIMEOUT is set
 	Depth              Threshold = 0  // messages that one rank can send another before it must wait; a power of two
 	LowLatencyChunk    Threshold = 1  // the most that one LL or LL128 message carries
 	SwapSpan           Threshold = 8  // what a rank's swapped messages to all its peers carry together, if that is more than a chunk each
@@ -505,7 +509,7 @@ const (
 
 // Thresholds returns every Threshold.
 func Thresholds() []Threshold {
-	return []Threshold{NetworkRetries, NetworkRetryPause, NodeRetries, NodeRetryPause, RetryPause, VoteResend, Witnesses, TimedFrom, StallTime, AnswerTime, ProfileFlush, ProfilePace, ClockSync, LinkSamples, Depth, LowLatencyChunk, SwapSpan, MessageCost, NetworkMessageCost, HostRanks, TurnTime, FuseLimit, FuseSpan, CompressFrom, DirectFrom, PrefetchFrom, OverwriteFrom, StringMoveFrom, PipelineChunk, PipelineSegments, DirectChunk, Bundle, MostPeers, SocketBandwidth, WriteOverhead, MemoryBandwidth, NodeBandwidth, StreamFrom, SpinTime, YieldTime, CompareTime, CoalesceBelow, Stripe, LaneBytes, DialStagger, DialTime, JobRanks, TableFanout, VendorPoll, VendorDoubt, VendorGrace}
+	return []Threshold{NetworkRetries, NetworkRetryPause, NodeRetries, NodeRetryPause, RetryPause, VoteResend, Witnesses, TimedFrom, StallTime, AnswerTime, ProfileFlush, ProfilePace, ClockSync, LinkSamples, LinkBulk, LinkDelay, LatePath, DoctorInitTime, Depth, LowLatencyChunk, SwapSpan, MessageCost, NetworkMessageCost, HostRanks, TurnTime, FuseLimit, FuseSpan, CompressFrom, DirectFrom, PrefetchFrom, OverwriteFrom, StringMoveFrom, PipelineChunk, PipelineSegments, DirectChunk, Bundle, MostPeers, SocketBandwidth, WriteOverhead, MemoryBandwidth, NodeBandwidth, StreamFrom, SpinTime, YieldTime, CompareTime, CoalesceBelow, Stripe, LaneBytes, DialStagger, DialTime, JobRanks, TableFanout, VendorPoll, VendorDoubt, VendorGrace}
 }
 
 // String returns the name that users read and write.
@@ -539,6 +543,14 @@ func (t Threshold) String() string {
 		return "clock-sync"
 	case LinkSamples:
 		return "link-samples"
+	case LinkBulk:
+		return "link-bulk"
+	case LinkDelay:
+		return "link-delay"
+	case LatePath:
+		return "late-path"
+	case DoctorInitTime:
+		return "doctor-init-time"
 	case Depth:
 		return "depth"
 	case LowLatencyChunk:
@@ -648,6 +660,14 @@ func ParseThreshold(name string) (Threshold, bool) {
 		return ClockSync, true
 	case "link-samples":
 		return LinkSamples, true
+	case "link-bulk":
+		return LinkBulk, true
+	case "link-delay":
+		return LinkDelay, true
+	case "late-path":
+		return LatePath, true
+	case "doctor-init-time":
+		return DoctorInitTime, true
 	case "depth":
 		return Depth, true
 	case "low-latency-chunk":
@@ -738,11 +758,15 @@ var thresholdValues = [...]int64{
 	DialTime:           10000000000,
 	DirectChunk:        262144,
 	DirectFrom:         262144,
+	DoctorInitTime:     60000000000,
 	FuseLimit:          8192,
 	FuseSpan:           131072,
 	HostRanks:          1024,
 	JobRanks:           65536,
 	LaneBytes:          4096,
+	LatePath:           2000000,
+	LinkBulk:           1048576,
+	LinkDelay:          100000000,
 	LinkSamples:        3,
 	LowLatencyChunk:    4096,
 	MemoryBandwidth:    200000000000,

@@ -121,7 +121,7 @@ func TestPrivateKeysAreListedOnRequest(t *testing.T) {
 		}
 		same(t, []bool{true, all == "true", all == "true"}, []bool{
 			slices.Contains(keys, "GOCCL_RANK"), slices.Contains(keys, "GOCCL_CPU_TIER"),
-			strings.Contains(dump.String(), "GOCCL_CPU_TIER (enum) [Private,Cached]"),
+			strings.Contains(dump.String(), "GOCCL_CPU_TIER (enum) [Private,Cached,MayDiffer]"),
 		})
 	}
 }

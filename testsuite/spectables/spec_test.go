@@ -27,7 +27,7 @@ type deviceCase struct {
 	Device                        backend.Device
 	Backend                       backend.Backend
 	DeviceNames, BackendNames     []string
-	PCIVendor                     string
+	PCIVendor, Module             string
 	Nodes, Libraries, Directories []string
 }
 
@@ -51,7 +51,7 @@ func TestDevices(t *testing.T) {
 		same(t, d.String(), c, deviceCase{
 			b.Device(), d.Backend(),
 			parsed(d, c.DeviceNames, backend.ParseDevice), parsed(b, c.BackendNames, backend.ParseBackend),
-			d.PCIVendor(), d.Nodes(), b.Libraries(), b.Directories(),
+			d.PCIVendor(), d.Module(), d.Nodes(), b.Libraries(), b.Directories(),
 		})
 	}
 }

@@ -24,6 +24,8 @@ func backendFile(s *spec.Spec) *jen.File {
 		jen.Index().String(), jen.Nil(), func(i int) jen.Code { return listOrNil(s.Devices[i].Nodes) })
 	devices.method("PCIVendor", "returns the id, as sysfs spells it, that tells the device's nodes from other vendors', or \"\"",
 		jen.String(), jen.Lit(""), func(i int) jen.Code { return jen.Lit(s.Devices[i].PCIVendor) })
+	devices.method("Module", "returns the kernel module that tells the driver's version, or \"\"",
+		jen.String(), jen.Lit(""), func(i int) jen.Code { return jen.Lit(s.Devices[i].Module) })
 
 	backends := enum{f, "Backend", s.Backends()}
 	backends.declare("a library that runs collectives")

@@ -19,10 +19,13 @@ type enum struct {
 func (e enum) receiver() string { return strings.ToLower(e.name[:1]) }
 
 // declare emits the type, its constants, the list of them, String and Parse.
-func (e enum) declare(doc string) {
+func (e enum) declare(doc string) { e.declareAs(jen.Uint8(), doc) }
+
+// declareAs is declare with another underlying type.
+func (e enum) declareAs(underlying jen.Code, doc string) {
 	f := e.file
 	f.Commentf("%s is %s.", e.name, doc)
-	f.Type().Id(e.name).Uint8()
+	f.Type().Id(e.name).Add(underlying)
 	f.Commentf("The values of %s. Their numbers never change.", e.name)
 	f.Const().DefsFunc(func(g *jen.Group) {
 		for _, m := range e.members {

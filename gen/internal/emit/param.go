@@ -65,7 +65,7 @@ func definitionFile(s *spec.Spec) *jen.File {
 	types.method("Zero", "returns the value of an unset parameter without a default", jen.Any(), jen.Nil(),
 		func(i int) jen.Code { return jen.Op("*").New(goType(s.ParamTypes[i].GoType)) })
 	enum{f, "Parser", spec.Members(s.Parsers)}.declare("a rule that narrows what a type accepts")
-	enum{f, "Flag", s.ParamFlags}.declare("a property of a parameter, as one bit")
+	enum{f, "Flag", s.ParamFlags}.declareAs(jen.Uint32(), "a property of a parameter, as one bit")
 	return f
 }
 

@@ -61,7 +61,7 @@ func deviceRows(s *spec.Spec) (rows []jen.Code) {
 		rows = append(rows, literal(
 			"Device", jen.Qual(generatedPath+"backend", d.GoName), "Backend", jen.Qual(generatedPath+"backend", b.GoName),
 			"DeviceNames", append([]string{d.Name}, d.Aliases...), "BackendNames", append([]string{b.Name}, b.Aliases...),
-			"Nodes", d.Nodes, "PCIVendor", d.PCIVendor, "Libraries", b.Libraries, "Directories", b.Directories))
+			"Nodes", d.Nodes, "PCIVendor", d.PCIVendor, "Module", d.Module, "Libraries", b.Libraries, "Directories", b.Directories))
 	}
 	return rows
 }

@@ -114,6 +114,9 @@ func (v *violations) checkParams(s *Spec) {
 		if p.Example == p.Default {
 			v.add(p.Entry, "the example must differ from the default")
 		}
+		if p.MustAgree && p.MayDiffer {
+			v.add(p.Entry, "mustAgree and mayDiffer exclude each other")
+		}
 		if p.Secret && (p.MustAgree || p.Default != "") {
 			v.add(p.Entry, "a secret has no default and cannot be must-agree, since both are shown")
 		}

@@ -86,6 +86,7 @@ func TestInvalidSpec(t *testing.T) {
 		"other timeout parts":     {param(`type: "timeouts", choices: ["job"]`), "the rows of table timeouts"},
 		"name with a space":       {code(`"a b"`, `number: 200, goName: "X", retry: "never"`), `"a b" must be letters and digits`},
 		"example is default":      {param(`type: "int8", default: "1"`), "example must differ"},
+		"agreed and differing":    {param(`type: "string", mayDiffer: true, mustAgree: true`), "exclude each other"},
 		"agreed secret":           {param(`type: "string", secret: true, mustAgree: true`), "cannot be must-agree"},
 		"unknown replacement":     {param(`type: "int8", replacement: "GOCCL_Y"`), "replacement GOCCL_Y must be"},
 		"retyped replacement":     {param(`type: "int8", replacement: "GOCCL_RANK"`), "of the same type"},

@@ -116,6 +116,7 @@ type Device struct {
 	Backend   Backend  `json:"backend"`
 	Nodes     []string `json:"nodes"`
 	PCIVendor string   `json:"pciVendor"`
+	Module    string   `json:"module"`
 }
 
 // Backend is the library that runs collectives on one device.

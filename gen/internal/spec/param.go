@@ -47,6 +47,7 @@ type Param struct {
 	Unused          bool              `json:"unused"`
 	NoEnvPluginInit bool              `json:"noEnvPluginInit"`
 	MustAgree       bool              `json:"mustAgree"`
+	MayDiffer       bool              `json:"mayDiffer"`
 	Secret          bool              `json:"secret"`
 }
 
@@ -80,7 +81,7 @@ type Launcher struct {
 func (s *Spec) FlagsOf(p Param) []Member {
 	has := map[string]bool{
 		"Published": p.Published, "Deprecated": p.Replacement != "", "Cached": p.Cached, "Unused": p.Unused,
-		"NoEnvPluginInit": p.NoEnvPluginInit, "MustAgree": p.MustAgree, "Secret": p.Secret,
+		"NoEnvPluginInit": p.NoEnvPluginInit, "MustAgree": p.MustAgree, "MayDiffer": p.MayDiffer, "Secret": p.Secret,
 	}
 	return slices.DeleteFunc(slices.Clone(s.ParamFlags), func(flag Member) bool { return !has[flag.Name] })
 }

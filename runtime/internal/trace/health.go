@@ -26,14 +26,13 @@ type Reading struct {
 
 // What counts as well below a link's history.
 const (
-	bulk      = 1 << 20 // bytes in one sample, from which its rate means something
-	slowdown  = 4
-	delayRise = 10
-	// leastDelay is above the 40 ms for which a peer may hold back an acknowledgement.
-	leastDelay   = 100 * time.Millisecond
+	slowdown     = 4
+	delayRise    = 10
 	leastLoss    = 0.05
 	leastPackets = 10 // lost in one sample
 )
+
+var bulk, leastDelay = uint64(tuning.LinkBulk.Value()), time.Duration(tuning.LinkDelay.Value())
 
 // history is a figure's past, and how long it has been poor.
 type history struct {
@@ -152,9 +151,9 @@ func (h *Health) judge(l *link, change Reading, elapsed time.Duration, totalRate
 
 func speed(bitsPerSecond float64) string {
 	if bitsPerSecond >= 1e9 {
-		return fmt.Sprintf("%.1f Gbit/s", bitsPerSecond/1e9)
+		return fmt.Sprintf("%.1f Gb/s", bitsPerSecond/1e9)
 	}
-	return fmt.Sprintf("%.1f Mbit/s", bitsPerSecond/1e6)
+	return fmt.Sprintf("%.1f Mb/s", bitsPerSecond/1e6)
 }
 
 // Links is safe from any goroutine.

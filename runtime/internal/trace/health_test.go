@@ -42,7 +42,7 @@ func TestLinksAreJudgedByTheirHistory(t *testing.T) {
 		"at rest":        {Reading{}, ""},
 		"small messages": {Reading{Sent: 1e4, Segments: 100, Busy: time.Second / 10, Delivery: 1e5, RoundTrip: time.Millisecond}, ""},
 		"half as fast":   {Reading{Sent: 60e6, Segments: 40_000, Busy: time.Second, Delivery: 60e6, RoundTrip: time.Millisecond}, ""},
-		"throttled":      {Reading{Sent: 2.5e6, Segments: 2000, Busy: time.Second, Delivery: 2.5e6, RoundTrip: time.Second}, "has slowed to 20.0 Mbit/s, from its usual 1.0 Gbit/s"},
+		"throttled":      {Reading{Sent: 2.5e6, Segments: 2000, Busy: time.Second, Delivery: 2.5e6, RoundTrip: time.Second}, "has slowed to 20.0 Mb/s, from its usual 1.0 Gb/s"},
 		"delayed":        {Reading{Sent: 1e4, Segments: 10, Busy: time.Second / 10, RoundTrip: 300 * time.Millisecond}, "has a round trip of 300ms, up from its usual 1ms"},
 		"lossy":          {Reading{Sent: 100e6, Segments: 1000, Retransmits: 200, Busy: time.Second, Delivery: 100e6}, "sends 20% of its packets again"},
 	} {
@@ -82,7 +82,7 @@ func TestNICsAreJudgedByTheirHistory(t *testing.T) {
 	run(1, 0)
 	nic.Speed = 1e9
 	run(5, 0)
-	if len(w.warnings) != 2 || !strings.Contains(w.warnings[0], "interface eth0 of rank 0 (on here) drops 25%") || !strings.Contains(w.warnings[1], "now runs at 1.0 Gbit/s, down from 10.0 Gbit/s") {
+	if len(w.warnings) != 2 || !strings.Contains(w.warnings[0], "interface eth0 of rank 0 (on here) drops 25%") || !strings.Contains(w.warnings[1], "now runs at 1.0 Gb/s, down from 10.0 Gb/s") {
 		t.Errorf("got %q", w.warnings)
 	}
 }

@@ -46,9 +46,9 @@ func (m machine) find(d backend.Device) (finding, error) {
 
 func (machine) GOCCL() software { return software{Library: "built in"} }
 
-func (m machine) NCCL() software { return software{m.library(backend.NCCL), m.module("nvidia")} }
+func (m machine) NCCL() software { return m.withModule(backend.NCCL) }
 
-func (m machine) RCCL() software { return software{m.library(backend.RCCL), m.module("amdgpu")} }
+func (m machine) RCCL() software { return m.withModule(backend.RCCL) }
 
 func (m machine) HCCL() software {
 	found := software{Library: m.library(backend.HCCL)}
@@ -60,9 +60,9 @@ func (m machine) HCCL() software {
 	return found
 }
 
-func (m machine) CNCL() software { return software{m.library(backend.CNCL), m.module("cambricon_drv")} }
+func (m machine) CNCL() software { return m.withModule(backend.CNCL) }
 
-func (m machine) MCCL() software { return software{m.library(backend.MCCL), m.module("mtgpu")} }
+func (m machine) MCCL() software { return m.withModule(backend.MCCL) }
 
 // XCCL finds no driver version: Intel's drivers are part of the kernel.
 func (m machine) XCCL() software { return software{Library: m.library(backend.XCCL)} }
@@ -73,8 +73,10 @@ func (m machine) read(path string) string {
 	return strings.TrimSpace(string(text))
 }
 
-// module returns the version of a loaded kernel module.
-func (m machine) module(name string) string { return m.read("/sys/module/" + name + "/version") }
+// withModule is for a backend whose driver's version is that of a kernel module.
+func (m machine) withModule(b backend.Backend) software {
+	return software{m.library(b), m.read("/sys/module/" + b.Device().Module() + "/version")}
+}
 
 // library looks where the dynamic loader would, and then where the vendor installs.
 func (m machine) library(b backend.Backend) string {

@@ -60,16 +60,12 @@ func weigh(name string) (check, level, string) {
 	const fixBuild, fixValue = "install the same build on all hosts", "give all ranks the same value"
 	definitions := param.Definitions()
 	i := slices.IndexFunc(definitions, func(d param.Definition) bool { return d.Key == name })
-	mayDiffer := []string{
-		string(param.SocketIfname), string(param.PortRange), string(param.CPUTier),
-		string(param.Debug), string(param.DebugSubsys), string(param.ProfileMax), string(param.ParamDumpAll),
-	}
 	switch {
 	case i < 0:
 		return versionCheck, warning, fixBuild
 	case definitions[i].Flags&param.FlagMustAgree != 0:
 		return settingsCheck, serious, fixValue + ", or init fails"
-	case slices.Contains(mayDiffer, name):
+	case definitions[i].Flags&param.FlagMayDiffer != 0:
 		return settingsCheck, note, fixValue + ", unless this is meant"
 	}
 	return settingsCheck, warning, fixValue + "; init does not check this one"

@@ -12,6 +12,7 @@ import (
 
 	"github.com/goccl/goccl/generated/errcode"
 	"github.com/goccl/goccl/generated/param"
+	"github.com/goccl/goccl/generated/tuning"
 	"github.com/goccl/goccl/runtime/ccl"
 	"github.com/goccl/goccl/runtime/config"
 	"github.com/goccl/goccl/tools/goccl/internal/words"
@@ -25,7 +26,7 @@ func (s *settings) connectTimeout() time.Duration {
 	if s.values.IsSet(string(param.ConnectTimeout)) {
 		return config.Get(s.values, param.ConnectTimeout)
 	}
-	return time.Minute
+	return time.Duration(tuning.DoctorInitTime.Value())
 }
 
 // divertProfile keeps the doctor's calls out of a job's traces, until undo. No option can unset a parameter.

@@ -13,8 +13,8 @@ const (
 
 	// A path is slow with under this part of the good paths' bandwidth, or of what its NICs should give.
 	slowPart = 0.2
-	// A path is late with so many times the good paths' round trip, if that is also over lateFrom microseconds.
-	lateFactor, lateFrom = 10, 2000
+	// A path is late with so many times the good paths' round trip, if that is also over the threshold late-path.
+	lateFactor = 10
 )
 
 // distances says how many hosts on each host sends, round by round.
@@ -137,7 +137,7 @@ func (r *report) goodBandwidth() float64 {
 }
 
 func (r *report) late() func(path) bool {
-	limit := max(lateFactor*r.goodRoundTrip(), lateFrom)
+	limit := max(lateFactor*r.goodRoundTrip(), float64(tuning.LatePath.Value())/1e3)
 	return func(p path) bool { return p.RoundTrip > limit }
 }
 
