@@ -92,19 +92,3 @@ func some(items []string, separator string) string {
 	}
 	return fmt.Sprintf("%s and %d more", strings.Join(items[:mostItems], separator), len(items)-mostItems)
 }
-
-// rate writes bits per second.
-func rate(bits float64) string {
-	if bits >= 999.5e6 {
-		return fmt.Sprintf("%.3g Gb/s", bits/1e9)
-	}
-	return fmt.Sprintf("%.3g Mb/s", bits/1e6)
-}
-
-// delay writes microseconds.
-func delay(us float64) string {
-	if us >= 1000 {
-		return fmt.Sprintf("%.1f ms", us/1000)
-	}
-	return fmt.Sprintf("%.0f µs", us)
-}

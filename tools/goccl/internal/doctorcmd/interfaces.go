@@ -8,6 +8,7 @@ import (
 
 	"github.com/goccl/goccl/generated/param"
 	"github.com/goccl/goccl/runtime/topo"
+	"github.com/goccl/goccl/tools/goccl/internal/units"
 )
 
 // iface is a network interface that is up and has an address.
@@ -54,7 +55,7 @@ func checkInterfaces(all []iface) (found []finding) {
 		at := slices.IndexFunc(i.addresses, netip.Addr.IsGlobalUnicast)
 		switch {
 		case at >= 0 && i.carrier && i.Speed > 0:
-			usable = append(usable, fmt.Sprintf("%s %v, MTU %d, %s", i.Name, i.addresses[at], i.MTU, rate(float64(i.Speed))))
+			usable = append(usable, fmt.Sprintf("%s %v, MTU %d, %s", i.Name, i.addresses[at], i.MTU, units.BitRate(float64(i.Speed))))
 		case at >= 0 && i.carrier:
 			usable = append(usable, fmt.Sprintf("%s %v, MTU %d", i.Name, i.addresses[at], i.MTU))
 		case at >= 0 && i.physical:

@@ -5,6 +5,7 @@ import (
 	"strings"
 
 	"github.com/goccl/goccl/generated/param"
+	"github.com/goccl/goccl/tools/goccl/internal/units"
 )
 
 const fixReach = "open the ranks' ports both ways (" + string(param.PortRange) + "), or choose a network that all hosts share (" + string(param.SocketIfname) + ")"
@@ -23,23 +24,23 @@ func (r *report) judge() (found []finding) {
 
 	if late := pick(r.Paths, r.late()); len(late) > 0 {
 		found = append(found, latencyCheck.finds(warning, "look for load on those hosts and links, or place the job's hosts closer together",
-			"late %s: a round trip takes %s, against %s on good paths", r.name(late), span(figures(late, roundTrip), delay), delay(r.goodRoundTrip())))
+			"late %s: a round trip takes %s, against %s on good paths", r.name(late), span(figures(late, roundTrip), units.Time), units.Time(r.goodRoundTrip())))
 	} else if all := figures(r.Paths, roundTrip); all != nil {
-		found = append(found, latencyCheck.passes("a round trip takes %s", span(all, delay)))
+		found = append(found, latencyCheck.passes("a round trip takes %s", span(all, units.Time)))
 	}
 
 	if slow := pick(r.Paths, r.slow()); len(slow) > 0 {
 		f := bandwidthCheck.finds(warning, "check the link's speed, errors and load (ethtool, ip -s link), and the choice of interface ("+string(param.SocketIfname)+")",
-			"slow %s: %s, ", r.name(slow), span(figures(slow, bandwidth), rate))
+			"slow %s: %s, ", r.name(slow), span(figures(slow, bandwidth), units.BitRate))
 		if good := r.goodBandwidth(); slow[0].Bandwidth < slowPart*good {
-			f.Message += fmt.Sprintf("against %s on good paths", rate(good))
+			f.Message += fmt.Sprintf("against %s on good paths", units.BitRate(good))
 		} else {
-			f.Message += "with NICs of " + rate(r.rated(slow[0]))
+			f.Message += "with NICs of " + units.BitRate(r.rated(slow[0]))
 			f.Fix += "; if one flow is limited, raise " + string(param.SocketsPerPeer)
 		}
 		found = append(found, f)
 	} else if all := figures(r.Paths, bandwidth); len(all) == len(r.Paths) {
-		found = append(found, bandwidthCheck.passes("%s", span(all, rate)))
+		found = append(found, bandwidthCheck.passes("%s", span(all, units.BitRate)))
 	}
 	return found
 }

@@ -59,7 +59,7 @@ func TestWorkGrowsSlowly(t *testing.T) {
 		if len(r.Paths) != n*degree || rounds > 4*degree {
 			t.Errorf("%d hosts have %d paths in %d rounds", n, len(r.Paths), rounds)
 		}
-		expect(t, r.Findings, "ok reach", "ok latency a round trip takes 50 µs", "ok bandwidth 10 Gb/s")
+		expect(t, r.Findings, "ok reach", "ok latency a round trip takes 50.0 µs", "ok bandwidth 10 Gb/s")
 	}
 }
 
@@ -79,7 +79,7 @@ func TestBadPathsAreNamed(t *testing.T) {
 			if p.From == 2 || p.To == 2 {
 				p.RoundTrip = 30e3
 			}
-		}, []string{"ok reach", "warning latency late to and from h2: a round trip takes 30.0 ms, against 50 µs", "ok bandwidth"}},
+		}, []string{"ok reach", "warning latency late to and from h2: a round trip takes 30.0 ms, against 50.0 µs", "ok bandwidth"}},
 		{4, func(p *path) {
 			if p.From == 1 && p.To == 3 {
 				p.RoundTrip, p.Failure = 0, "refused"

@@ -60,9 +60,9 @@ func TestText(t *testing.T) {
 		by(settingsCheck.finds(serious, "unset it", "\x1b[2J"), 0, 1),
 		by(cpuCheck.passes("good"), 0, 1), by(cpuCheck.passes("good"), 2, 3),
 	}
-	const want = `HOST  RANKS  INTERFACE  MTU   ROUND TRIP   SENDS
-h0    0-1    -          -     -            -
-h1    2-3    eth0       1500  80 to 95 µs  900 Mb/s to 2 Gb/s
+	const want = `HOST  RANKS  INTERFACE  MTU   ROUND TRIP       SENDS
+h0    0-1    -          -     -                -
+h1    2-3    eth0       1500  80.0 to 95.0 µs  900 Mb/s to 2 Gb/s
 
 ok       cpu          good
 error    settings     rank 3 of h1: one two three four five

@@ -9,6 +9,7 @@ import (
 	"text/tabwriter"
 	"unicode/utf8"
 
+	"github.com/goccl/goccl/tools/goccl/internal/units"
 	"github.com/goccl/goccl/tools/goccl/internal/words"
 )
 
@@ -68,7 +69,7 @@ func (r *report) writeHosts(text *strings.Builder) {
 		}
 		out := pick(r.Paths, func(p path) bool { return p.From == number })
 		fmt.Fprintf(table, "%s\t%s\t%s\t%s\t%s\t%s\n", words.Printable(h.Name), words.Ranges(h.Ranks), cmp.Or(words.Printable(some(names, ",")), "-"),
-			cmp.Or(some(slices.Compact(mtus), ","), "-"), span(figures(out, roundTrip), delay), span(figures(out, bandwidth), rate))
+			cmp.Or(some(slices.Compact(mtus), ","), "-"), span(figures(out, roundTrip), units.Time), span(figures(out, bandwidth), units.BitRate))
 	}
 	_ = table.Flush() // a Builder does not fail
 	if len(r.Hosts) > mostRows {

@@ -11,6 +11,7 @@ import (
 
 	"github.com/goccl/goccl/runtime/monitor"
 	"github.com/goccl/goccl/runtime/status"
+	"github.com/goccl/goccl/tools/goccl/internal/units"
 	"github.com/goccl/goccl/tools/goccl/internal/words"
 )
 
@@ -94,14 +95,14 @@ func table(w io.Writer, ranks []monitor.Rank) {
 			call = callText(*r.Call)
 		}
 		row(w, r.Rank, cmp.Or(r.Host, "-"), known(r.PID > 0, r.PID), state, known(r.Report != nil, r.Behind),
-			known(r.HeartbeatAge >= 0, short(r.HeartbeatAge)), known(r.Throughput >= 0, size(r.Throughput)+"/s"), cmp.Or(call, "-"))
+			known(r.HeartbeatAge >= 0, short(r.HeartbeatAge)), known(r.Throughput >= 0, units.Bytes(int64(r.Throughput))+"/s"), cmp.Or(call, "-"))
 	}
 }
 
 func callText(c status.Call) string {
 	text := c.String()
 	if c.Type != "" {
-		text += " of " + size(float64(c.Bytes))
+		text += " of " + units.Bytes(c.Bytes)
 	}
 	switch {
 	case c.State != status.Running:
@@ -146,12 +147,12 @@ func detail(w io.Writer, r *status.Report) {
 	}
 	for _, c := range r.Counters {
 		line(w, "  %s: %d done, %d failed, %s in %v, of which %v waiting; half within %v, 99%% within %v",
-			c.Collective, c.Calls-c.Failed, c.Failed, size(float64(c.Bytes)), short(c.Time), short(c.Waited), short(within(c, 0.5)), short(within(c, 0.99)))
+			c.Collective, c.Calls-c.Failed, c.Failed, units.Bytes(int64(c.Bytes)), short(c.Time), short(c.Waited), short(within(c, 0.5)), short(within(c, 0.99)))
 	}
 	for _, l := range r.Links {
-		text := fmt.Sprintf("  link to rank %d: sent %s, received %s, round trip %v, %d packets sent again", l.Peer, size(float64(l.Sent)), size(float64(l.Received)), short(l.RoundTrip), l.Retransmits)
+		text := fmt.Sprintf("  link to rank %d: sent %s, received %s, round trip %v, %d packets sent again", l.Peer, units.Bytes(int64(l.Sent)), units.Bytes(int64(l.Received)), short(l.RoundTrip), l.Retransmits)
 		if l.Usual > 0 {
-			text += fmt.Sprintf(", %s/s, usually %s/s", size(l.Rate), size(l.Usual))
+			text += fmt.Sprintf(", %s/s, usually %s/s", units.Bytes(int64(l.Rate)), units.Bytes(int64(l.Usual)))
 		}
 		row(w, text)
 	}
@@ -176,12 +177,4 @@ func short(d time.Duration) time.Duration {
 		unit *= 10
 	}
 	return d.Round(unit)
-}
-
-func size(bytes float64) string {
-	units := []string{"B", "KiB", "MiB", "GiB", "TiB"}
-	for len(units) > 1 && bytes >= 1024 {
-		bytes, units = bytes/1024, units[1:]
-	}
-	return strings.TrimSuffix(fmt.Sprintf("%.1f", bytes), ".0") + " " + units[0]
 }

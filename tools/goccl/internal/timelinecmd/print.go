@@ -12,7 +12,7 @@ import (
 	"unicode/utf16"
 
 	"github.com/goccl/goccl/tools/goccl/internal/timelinecmd/summary"
-	"github.com/goccl/goccl/tools/goccl/internal/timelinecmd/units"
+	"github.com/goccl/goccl/tools/goccl/internal/units"
 	"github.com/goccl/goccl/tools/goccl/internal/words"
 )
 

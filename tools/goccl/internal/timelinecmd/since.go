@@ -8,7 +8,7 @@ import (
 
 	"github.com/goccl/goccl/tools/goccl/internal/timeflag"
 	"github.com/goccl/goccl/tools/goccl/internal/timelinecmd/trace"
-	"github.com/goccl/goccl/tools/goccl/internal/timelinecmd/units"
+	"github.com/goccl/goccl/tools/goccl/internal/units"
 )
 
 // since is the flag --since.

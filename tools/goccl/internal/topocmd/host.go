@@ -7,6 +7,7 @@ import (
 	"strconv"
 
 	"github.com/goccl/goccl/runtime/topo"
+	"github.com/goccl/goccl/tools/goccl/internal/units"
 	"github.com/goccl/goccl/tools/goccl/internal/words"
 )
 
@@ -49,7 +50,7 @@ func hostFacts(h *topo.Host) (facts []string) {
 		facts = append(facts, words.Counted(len(h.Cores), "core"))
 	}
 	for _, cache := range h.Caches {
-		facts = append(facts, fmt.Sprintf("L%d %s", cache.Level, size(cache.Size)))
+		facts = append(facts, fmt.Sprintf("L%d %s", cache.Level, units.Bytes(cache.Size)))
 	}
 	return append(facts, known("cgroup limit %.4g CPUs", h.CPULimit))
 }

@@ -7,6 +7,7 @@ import (
 	"text/tabwriter"
 
 	"github.com/goccl/goccl/runtime/topo"
+	"github.com/goccl/goccl/tools/goccl/internal/units"
 )
 
 // maxRows bounds a matrix, which grows with the square of them.
@@ -97,7 +98,7 @@ func (m matrix) text() string {
 	for _, entry := range legend {
 		for _, p := range used {
 			if p.Route == entry.route {
-				fmt.Fprintf(table, "%s\t%s\t%s\t%s\n", p.Route, p.Link, size(int64(p.Chunk)), entry.meaning)
+				fmt.Fprintf(table, "%s\t%s\t%s\t%s\n", p.Route, p.Link, units.Bytes(int64(p.Chunk)), entry.meaning)
 			}
 		}
 	}

@@ -11,6 +11,7 @@ import (
 
 	"github.com/goccl/goccl/generated/tuning"
 	"github.com/goccl/goccl/runtime/topo"
+	"github.com/goccl/goccl/tools/goccl/internal/units"
 )
 
 // chunkColumn is left out of what scripts see, since the spec's figures may change.
@@ -42,7 +43,7 @@ func TestLargeMatrix(t *testing.T) {
 	if got := strings.Count(text, "NET"); got != maxRows*maxRows+1 {
 		t.Errorf("it has %d routes, legend included", got)
 	}
-	for _, want := range []string{"and 3 more", "tcp   " + size(int64(tuning.TCP.Chunk()))} {
+	for _, want := range []string{"and 3 more", "tcp   " + units.Bytes(int64(tuning.TCP.Chunk()))} {
 		if !strings.Contains(text, want) {
 			t.Errorf("it lacks %q", want)
 		}

@@ -79,10 +79,3 @@ func (p *part) dot(edges []edge) string {
 	}
 	return b.String() + "}\n"
 }
-
-func size(bytes int64) string {
-	if bytes%(1<<20) == 0 {
-		return fmt.Sprint(bytes>>20, " MiB")
-	}
-	return fmt.Sprint(float64(bytes)/(1<<10), " KiB")
-}

@@ -10,7 +10,7 @@ import (
 
 	"github.com/goccl/goccl/tools/goccl/internal/timelinecmd/summary"
 	"github.com/goccl/goccl/tools/goccl/internal/timelinecmd/trace"
-	"github.com/goccl/goccl/tools/goccl/internal/timelinecmd/units"
+	"github.com/goccl/goccl/tools/goccl/internal/units"
 	"github.com/goccl/goccl/tools/goccl/internal/words"
 )
 

@@ -7,7 +7,7 @@ import (
 	"time"
 
 	"github.com/goccl/goccl/tools/goccl/internal/timelinecmd/trace"
-	"github.com/goccl/goccl/tools/goccl/internal/timelinecmd/units"
+	"github.com/goccl/goccl/tools/goccl/internal/units"
 	"github.com/goccl/goccl/tools/goccl/internal/words"
 )
 

@@ -1,4 +1,4 @@
-// Package units writes times, sizes and shares for people to read.
+// Package units writes times, sizes, rates and shares for people to read.
 package units
 
 import (
@@ -42,6 +42,14 @@ func Bytes(n int64) string {
 		return fmt.Sprintf("%.0f %s", value, units[0])
 	}
 	return Figures(value) + " " + units[0]
+}
+
+// BitRate writes bits per second.
+func BitRate(bits float64) string {
+	if bits >= 999.5e6 {
+		return fmt.Sprintf("%.3g Gb/s", bits/1e9)
+	}
+	return fmt.Sprintf("%.3g Mb/s", bits/1e6)
 }
 
 // Percent writes a fraction.
