@@ -21,6 +21,7 @@ import (
 
 	"github.com/goccl/goccl/runtime/ccl"
 	"github.com/goccl/goccl/testsuite/internal/hosts"
+	"github.com/goccl/goccl/testsuite/internal/procs"
 )
 
 // The programs that tests start.
@@ -31,21 +32,18 @@ func TestMain(m *testing.M) {
 		rankMain()
 		return
 	}
-	dir, err := os.MkdirTemp("", "goccl-interop-")
-	if err != nil {
-		log.Fatal(err)
+	defer procs.RemoveGoccl()
+	var err error
+	if goccl, err = procs.BuildGoccl(); err != nil {
+		log.Panic(err)
 	}
-	defer os.RemoveAll(dir)
-	goccl, rank = filepath.Join(dir, "goccl"), filepath.Join(dir, "rank")
+	rank = filepath.Join(filepath.Dir(goccl), "rank")
 	self, err := os.Executable()
 	if err == nil {
 		err = os.Symlink(self, rank)
 	}
 	if err != nil {
 		log.Panic(err)
-	}
-	if out, err := exec.Command("go", "build", "-buildvcs=false", "-o", goccl, "../../tools/goccl").CombinedOutput(); err != nil {
-		log.Panicf("build goccl: %v\n%s", err, out)
 	}
 	m.Run()
 }

@@ -40,10 +40,17 @@ var build = sync.OnceValue(func() (err error) {
 // Goccl returns the path of the command, for a package directly under testsuite. It has the race detector if the tests do.
 func Goccl(t testing.TB) string {
 	t.Helper()
-	if err := build(); err != nil {
+	path, err := BuildGoccl()
+	if err != nil {
 		t.Fatal(err)
 	}
-	return filepath.Join(binDir, "goccl")
+	return path
+}
+
+// BuildGoccl is Goccl for a TestMain.
+func BuildGoccl() (path string, err error) {
+	err = build()
+	return filepath.Join(binDir, "goccl"), err
 }
 
 // RemoveGoccl follows the last test. Main calls it.
