@@ -65,7 +65,7 @@ func connect(ctx context.Context, r *Request, all *roster, t *table, listener *c
 		p.group, w.NIC, w.WhyNIC, w.Inquire = w.Group, p.nic, p.why, p.inquire
 		close(p.started)
 		dials, cancel := dialling(ctx)
-		defer cancel()
+		context.AfterFunc(ctx, cancel) // a dial that is given up early would turn its peer away
 		if rank, err := w.Group.Reach(dials); err != nil {
 			return w, unreachable(ctx, r.Rank, rank, err)
 		}
