@@ -66,7 +66,7 @@ var _ = config.Get[string](nil, param.BuffSize)`)
 
 func TestNewDeviceBreaksTheBuildUntilHandled(t *testing.T) {
 	t.Parallel()
-	tree := fixture.Copy(t, "go.mod", "go.sum", "spec", "generated", "kernels", "runtime", backendCommand)
+	tree := fixture.Copy(t, "go.mod", "go.sum", "spec", "generated", "kernels", "runtime", "tools")
 	must(t, build(tree, backendCommand))
 	tree.Declare(`devices: sdaa: {
 		number: 99, goName: "SDAA", description: "a new accelerator", nodes: ["/dev/tcaicard[0-9]*"]
