@@ -61,18 +61,33 @@ func (h *Host) discoverCPUs(system sysfs.Dir) {
 		}
 		h.Cores = append(h.Cores, core)
 	}
-	if len(cpus) > 0 {
-		h.discoverCaches(system.Sub("cpu/cpu" + strconv.Itoa(cpus[0]) + "/cache"))
+	if len(cpus) == 0 {
+		return
+	}
+	cachesOf := func(cpu int) sysfs.Dir { return system.Sub("cpu/cpu" + strconv.Itoa(cpu) + "/cache") }
+	last := h.discoverCaches(cachesOf(cpus[0]))
+	for _, cpu := range cpus {
+		if last != "" && h.CacheOf([]int{cpu}) < 0 {
+			if sharers := cachesOf(cpu).List(last + "/shared_cpu_list"); slices.Contains(sharers, cpu) {
+				h.LastCaches = append(h.LastCaches, sharers)
+			}
+		}
 	}
 }
 
-func (h *Host) discoverCaches(caches sysfs.Dir) {
+// discoverCaches returns the folder of the last level, or "".
+func (h *Host) discoverCaches(caches sysfs.Dir) (last string) {
+	highest := -1
 	for _, index := range caches.Names("index") {
 		dir := caches.Sub("index" + index)
 		// The kernel gives sizes in KiB, as in "32K".
 		if size := int64(sysfs.Leading(dir.Text("size"))) << 10; size > 0 && dir.Text("type") != "Instruction" {
-			h.Caches = append(h.Caches, Cache{dir.Int("level", 0), size, len(dir.List("shared_cpu_list"))})
+			level := dir.Int("level", 0)
+			if h.Caches = append(h.Caches, Cache{level, size, len(dir.List("shared_cpu_list"))}); level > highest {
+				highest, last = level, "index"+index
+			}
 		}
 	}
 	slices.SortStableFunc(h.Caches, func(a, b Cache) int { return cmp.Compare(a.Level, b.Level) })
+	return last
 }

@@ -22,9 +22,10 @@ func same[T any](t *testing.T, what string, got, want T) {
 
 func TestDiscover(t *testing.T) {
 	same(t, "host", server(t).discover(), &Host{
-		Nodes:  []Node{{0, []int{0, 1, 4, 5}}, {1, []int{2, 3, 6, 7}}},
-		Cores:  [][]int{{0, 4}, {1, 5}, {2, 6}, {3, 7}},
-		Caches: []Cache{{1, 48 << 10, 2}, {3, 32 << 20, 4}},
+		Nodes:      []Node{{0, []int{0, 1, 4, 5}}, {1, []int{2, 3, 6, 7}}},
+		Cores:      [][]int{{0, 4}, {1, 5}, {2, 6}, {3, 7}},
+		Caches:     []Cache{{1, 48 << 10, 2}, {3, 32 << 20, 4}},
+		LastCaches: [][]int{{0, 1, 4, 5}, {2, 3, 6, 7}},
 		PCI: []PCI{
 			{"0000:01:00.0", "", 0, 0x060400, 0x1234, 16, 16},
 			{"0000:03:00.0", "0000:01:00.0", 0, 0x030200, 0x1234, 16, 16},

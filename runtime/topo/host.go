@@ -16,6 +16,7 @@ type Host struct {
 	Nodes        []Node        `json:"nodes"`                  // at least one, by ID
 	Cores        [][]int       `json:"cores,omitempty"`        // the CPUs of each
 	Caches       []Cache       `json:"caches,omitempty"`       // those of the first CPU that hold data, by level
+	LastCaches   [][]int       `json:"lastCaches,omitempty"`   // the CPUs of each cache of the last level
 	CPULimit     float64       `json:"cpuLimit,omitempty"`     // the cgroup's quota in CPUs, or 0 if it has none
 	PCI          []PCI         `json:"pci,omitempty"`          // accelerators, NICs, the switches above them, and all that a file lists
 	Accelerators []Accelerator `json:"accelerators,omitempty"` // by Index
@@ -75,12 +76,20 @@ func Load(file string) (*Host, error) {
 // NodeOf returns the NUMA node that holds all of cpus, or -1 if none does.
 func (h *Host) NodeOf(cpus []int) int {
 	for _, node := range h.Nodes {
-		outside := func(cpu int) bool { return !slices.Contains(node.CPUs, cpu) }
-		if len(cpus) > 0 && !slices.ContainsFunc(cpus, outside) {
+		if holds(node.CPUs, cpus) {
 			return node.ID
 		}
 	}
 	return -1
+}
+
+// CacheOf returns the index into LastCaches of the one that all of cpus share, or -1 if they share none.
+func (h *Host) CacheOf(cpus []int) int {
+	return slices.IndexFunc(h.LastCaches, func(sharers []int) bool { return holds(sharers, cpus) })
+}
+
+func holds(all, cpus []int) bool {
+	return len(cpus) > 0 && !slices.ContainsFunc(cpus, func(cpu int) bool { return !slices.Contains(all, cpu) })
 }
 
 // CoresOf groups cpus by core, in the order of each core's first CPU among

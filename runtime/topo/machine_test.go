@@ -49,13 +49,14 @@ func (m machine) cpus(nodes, cores int) {
 	for node := range nodes {
 		first, last := node*cores, (node+1)*cores-1
 		m.write(fmt.Sprint(system, "node/node", node), "cpulist", fmt.Sprintf("%d-%d,%d-%d", first, last, all+first, all+last))
+		m.write(fmt.Sprint(system, "cpu/cpu", first, "/cache/index2"), "level", 3, "type", "Unified", "size", "32768K",
+			"shared_cpu_list", fmt.Sprintf("%d-%d,%d-%d", first, last, all+first, all+last))
 	}
 	for cpu := range 2 * all {
 		m.write(fmt.Sprint(system, "cpu/cpu", cpu), "topology/thread_siblings_list", fmt.Sprintf("%d,%d", cpu%all, all+cpu%all))
 	}
 	m.write(system+"cpu/cpu0/cache/index0", "level", 1, "type", "Data", "size", "48K", "shared_cpu_list", fmt.Sprint("0,", all))
 	m.write(system+"cpu/cpu0/cache/index1", "level", 1, "type", "Instruction", "size", "32K")
-	m.write(system+"cpu/cpu0/cache/index2", "level", 3, "type", "Unified", "size", "32768K", "shared_cpu_list", fmt.Sprint("0-", 2*cores-1))
 }
 
 // pci adds a function and the bridges above it, each given as bus:device.function, and returns its folder.

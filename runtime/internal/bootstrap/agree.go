@@ -24,9 +24,10 @@ type Capabilities struct {
 	Host   string `json:"host"`
 	Name   string `json:"name"`   // of that host
 	Shares bool   `json:"shares"` // it may share memory
-	// Cores are those that the rank may run on, and Node the NUMA node that has them all, or -1.
+	// Cores are those that the rank may run on, and Node and Cache the NUMA node and last-level cache that have them all, or -1.
 	Cores []int `json:"cores"`
 	Node  int   `json:"node"`
+	Cache int   `json:"cache"`
 	// Ranks with different kernels share no core, and with different stacks no
 	// socket. Equal ones prove nothing, since machines may be cloned.
 	Kernel string `json:"kernel"`
@@ -38,7 +39,7 @@ func Describe(hardware *topo.Host, host string, shares bool, params map[string]s
 	c := Capabilities{Host: host, Shares: shares && shm.Available(), Agreed: map[string]string{}, Cores: topo.Affinity()}
 	c.Name, _ = os.Hostname()
 	c.Name = cmp.Or(host, c.Name)
-	c.Node = hardware.NodeOf(c.Cores)
+	c.Node, c.Cache = hardware.NodeOf(c.Cores), hardware.CacheOf(c.Cores)
 	for _, p := range shm.Protocols() {
 		c.Protocols = append(c.Protocols, p.String())
 	}
@@ -133,6 +134,7 @@ type Site struct {
 	// Neighbourhood is the same for ranks of one host that share memory.
 	Neighbourhood int `json:"n"`
 	Node          int `json:"m"` // the NUMA node that the rank is bound to, or -1
+	Cache         int `json:"c"` // likewise its last-level cache
 }
 
 // Numbering gives each value a number, in order of appearance.
@@ -177,7 +179,7 @@ func tabulate(joins []join, posts []*post) (*table, *fault.Error) {
 		if !c.Shares {
 			own.hermit = rank + 1
 		}
-		site := Site{hosts.Of(host), neighbourhoods.Of(own), c.Node}
+		site := Site{hosts.Of(host), neighbourhoods.Of(own), c.Node, c.Cache}
 		if site.Host == len(t.HostNames) {
 			t.HostNames = append(t.HostNames, c.Name)
 		}

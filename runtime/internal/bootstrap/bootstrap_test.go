@@ -73,7 +73,7 @@ func TestTabulate(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	want := []Site{{0, 0, -1}, {0, 0, -1}, {0, 1, -1}, {1, 2, -1}, {2, 3, -1}, {2, 4, -1}}
+	want := []Site{{0, 0, -1, -1}, {0, 0, -1, -1}, {0, 1, -1, -1}, {1, 2, -1, -1}, {2, 3, -1, -1}, {2, 4, -1, -1}}
 	if !slices.Equal(got.Sites, want) || got.Bandwidth != 20 {
 		t.Errorf("got %v and %d bytes per second", got.Sites, got.Bandwidth)
 	}
