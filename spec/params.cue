@@ -143,6 +143,24 @@ params: {
 		aliases: [{name: "NCCL_PROTO"}]
 		description: "the protocols to choose from, in NCCL's syntax"
 	}
+	GOCCL_ALGO_TABLE: {
+		goName: "AlgoTable", type: "table", mustAgree: true, example: "all-reduce/4:OneShot,16KiB=TwoShot"
+		choices: [for name, _ in algorithms {name}]
+		description: "algorithms by size, as goccl tune has measured them, in place of the estimates"
+	}
+	GOCCL_PROTO_TABLE: {
+		goName: "ProtoTable", type: "table", mustAgree: true, example: "all-reduce/4:LL,64=LL128,1KiB=Simple"
+		choices: [for name, _ in protocols {name}]
+		description: "protocols by size, as goccl tune has measured them"
+	}
+	GOCCL_DIRECT_FROM: {
+		goName: "DirectFrom", type: "size", default: "\(div(thresholds["direct-from"].value, 1Ki))KiB", min: "1KiB", mustAgree: true, example: "64KiB"
+		description: thresholds["direct-from"].description
+	}
+	GOCCL_STREAM_FROM: {
+		goName: "StreamFrom", type: "size", default: "\(div(thresholds["stream-from"].value, 1Mi))MiB", min: "1KiB", example: "32MiB"
+		description: "from this size, a collective's result is written past the cache"
+	}
 	GOCCL_BUFFSIZE: {
 		goName: "BuffSize", type: "size", default: "4MiB", min: "4KiB", max: "64GiB", mustAgree: true, example: "16MiB"
 		aliases: [{name: "NCCL_BUFFSIZE"}, {name: "HCCL_BUFFSIZE", unit: "MiB"}]

@@ -35,6 +35,14 @@ thresholds: {
 		number: 8, goName: "SwapSpan", value: 256Ki, unit: "bytes", origin: "measured"
 		description: "what a rank's swapped messages to all its peers carry together, if that is more than a chunk each"
 	}
+	"ring-span": {
+		number: 27, goName: "RingSpan", value: 1Mi, unit: "bytes", origin: "measured"
+		description: "what the one-way messages of long calls to one rank go round in, if that leaves each sender more than its slots"
+	}
+	"steer-period": {
+		number: 29, goName: "SteerPeriod", value: 1500, unit: "segments", origin: "nominal"
+		description: "how often a rank tries again whether long one-way messages, or results for a peer's buffer, go faster through the cache or past it"
+	}
 	"message-cost": {
 		number: 2, goName: "MessageCost", value: 30, unit: "nanoseconds", origin: "nominal"
 		description: "the work of sending one message and receiving one, in cost estimates"
@@ -114,6 +122,10 @@ thresholds: {
 	"node-bandwidth": {
 		number: 25, goName: "NodeBandwidth", value: 40G, unit: "bytes per second", origin: "nominal"
 		description: "what one NUMA node takes from the others, in the simulator"
+	}
+	"domain-bandwidth": {
+		number: 28, goName: "DomainBandwidth", value: 30G, unit: "bytes per second", origin: "nominal"
+		description: "what one core takes from behind another last-level cache or NUMA node, in cost estimates"
 	}
 	"stream-from": {
 		number: 4, goName: "StreamFrom", value: 8Mi, unit: "bytes", origin: "measured"

@@ -98,7 +98,7 @@ func (p *parameter) raw() (raw []byte, _ error) {
 		n, err = p.Raw(raw)
 	}
 	switch value.(type) {
-	case string, []string, param.Timeouts, param.Selection:
+	case string, []string, param.Timeouts, param.Selection, param.Table:
 		return append(raw[:n], 0), err
 	}
 	return raw[:n], err

@@ -216,6 +216,44 @@ func Definitions() []Definition {
 			Description: "the protocols to choose from, in NCCL's syntax",
 		},
 		{
+			Key:         "GOCCL_ALGO_TABLE",
+			Type:        TypeTable,
+			Parser:      ParserPlain,
+			Flags:       FlagPublished | FlagCached | FlagMustAgree,
+			Choices:     []string{"OneShot", "TwoShot", "Ring", "Tree", "HalvingDoubling", "Binomial", "Pairwise", "Bruck", "Hierarchy"},
+			Accepted:    "COLLECTIVE/RANKS[/HOSTS]:NAME,SIZE=NAME,... with ; between entries, where each NAME holds from its SIZE on, from OneShot, TwoShot, Ring, Tree, HalvingDoubling, Binomial, Pairwise, Bruck, Hierarchy",
+			Description: "algorithms by size, as goccl tune has measured them, in place of the estimates",
+		},
+		{
+			Key:         "GOCCL_PROTO_TABLE",
+			Type:        TypeTable,
+			Parser:      ParserPlain,
+			Flags:       FlagPublished | FlagCached | FlagMustAgree,
+			Choices:     []string{"LL", "LL128", "Simple"},
+			Accepted:    "COLLECTIVE/RANKS[/HOSTS]:NAME,SIZE=NAME,... with ; between entries, where each NAME holds from its SIZE on, from LL, LL128, Simple",
+			Description: "protocols by size, as goccl tune has measured them",
+		},
+		{
+			Key:         "GOCCL_DIRECT_FROM",
+			Type:        TypeSize,
+			Parser:      ParserPlain,
+			Flags:       FlagPublished | FlagCached | FlagMustAgree,
+			Default:     "256KiB",
+			Min:         "1KiB",
+			Accepted:    "bytes, or a size such as 64K or 4MiB (powers of 1024), at least 1KiB",
+			Description: "from this size, ranks whose buffers all come from Alloc use them without a copy",
+		},
+		{
+			Key:         "GOCCL_STREAM_FROM",
+			Type:        TypeSize,
+			Parser:      ParserPlain,
+			Flags:       FlagPublished | FlagCached,
+			Default:     "8MiB",
+			Min:         "1KiB",
+			Accepted:    "bytes, or a size such as 64K or 4MiB (powers of 1024), at least 1KiB",
+			Description: "from this size, a collective's result is written past the cache",
+		},
+		{
 			Key:         "GOCCL_BUFFSIZE",
 			Type:        TypeSize,
 			Parser:      ParserPlain,
@@ -463,11 +501,12 @@ const (
 	TypeList      Type = 14 // names with commas between
 	TypeTimeouts  Type = 15 // one time for all parts, or PART=TIME,... with times such as 30 or 5m
 	TypeSelection Type = 16 // [COLLECTIVE:][^]NAME,... with ; between entries
+	TypeTable     Type = 17 // COLLECTIVE/RANKS[/HOSTS]:NAME,SIZE=NAME,... with ; between entries, where each NAME holds from its SIZE on
 )
 
 // Types returns every Type.
 func Types() []Type {
-	return []Type{TypeInt8, TypeInt16, TypeInt32, TypeInt64, TypeUint8, TypeUint16, TypeUint32, TypeUint64, TypeBool, TypeString, TypeBytes, TypeDuration, TypeSize, TypeEnum, TypeList, TypeTimeouts, TypeSelection}
+	return []Type{TypeInt8, TypeInt16, TypeInt32, TypeInt64, TypeUint8, TypeUint16, TypeUint32, TypeUint64, TypeBool, TypeString, TypeBytes, TypeDuration, TypeSize, TypeEnum, TypeList, TypeTimeouts, TypeSelection, TypeTable}
 }
 
 // String returns the name that users read and write.
@@ -507,6 +546,8 @@ func (t Type) String() string {
 		return "timeouts"
 	case TypeSelection:
 		return "selection"
+	case TypeTable:
+		return "table"
 	}
 	return "Type(" + strconv.Itoa(int(t)) + ")"
 }
@@ -548,6 +589,8 @@ func ParseType(name string) (Type, bool) {
 		return TypeTimeouts, true
 	case "selection":
 		return TypeSelection, true
+	case "table":
+		return TypeTable, true
 	}
 	return 0, false
 }
@@ -589,6 +632,8 @@ func (t Type) Zero() any {
 		return *new(Timeouts)
 	case TypeSelection:
 		return *new(Selection)
+	case TypeTable:
+		return *new(Table)
 	}
 	return nil
 }

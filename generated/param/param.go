@@ -32,6 +32,10 @@ const (
 	RecoveryLimit     Key[uint16]        = "GOCCL_RECOVERY_LIMIT"     // how often the connection between two live ranks may break, each time within GOCCL_RECOVERY_TIMEOUT of the last, before one of them is evicted
 	Algo              Key[Selection]     = "GOCCL_ALGO"               // the algorithms to choose from, in NCCL's syntax
 	Proto             Key[Selection]     = "GOCCL_PROTO"              // the protocols to choose from, in NCCL's syntax
+	AlgoTable         Key[Table]         = "GOCCL_ALGO_TABLE"         // algorithms by size, as goccl tune has measured them, in place of the estimates
+	ProtoTable        Key[Table]         = "GOCCL_PROTO_TABLE"        // protocols by size, as goccl tune has measured them
+	DirectFrom        Key[int64]         = "GOCCL_DIRECT_FROM"        // from this size, ranks whose buffers all come from Alloc use them without a copy
+	StreamFrom        Key[int64]         = "GOCCL_STREAM_FROM"        // from this size, a collective's result is written past the cache
 	BuffSize          Key[int64]         = "GOCCL_BUFFSIZE"           // the buffer pool that a rank reserves at init, and the most that one communicator takes from it
 	BuffSizeMax       Key[int64]         = "GOCCL_BUFFSIZE_MAX"       // how far the pool may grow for further communicators; at GOCCL_BUFFSIZE or less it is fixed
 	CompressFloat32   Key[string]        = "GOCCL_COMPRESS_FLOAT32"   // what float32 travels as between hosts in a large all-reduce, at a loss of precision
@@ -65,3 +69,19 @@ type Timeouts struct {
 
 // Selection holds the choices that are allowed for each collective. It is nil when unset.
 type Selection map[tuning.Collective][]string
+
+// Case is what an entry of a Table is for: a collective, on a communicator of so many ranks and hosts.
+type Case struct {
+	Collective tuning.Collective // the kind of call
+	Ranks      int               // in all
+	Hosts      int               // that they are on
+}
+
+// Rung is a choice for a range of sizes.
+type Rung struct {
+	From int64  // the least bytes in a buffer or, of a collective on blocks, in a block
+	Name string // one of the parameter's Choices
+}
+
+// Table holds choices in ascending order of size, from 0. It is nil when unset.
+type Table map[Case][]Rung

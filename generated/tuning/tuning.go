@@ -471,6 +471,8 @@ const (
 	Depth              Threshold = 0  // messages that one rank can send another before it must wait; a power of two
 	LowLatencyChunk    Threshold = 1  // the most that one LL or LL128 message carries
 	SwapSpan           Threshold = 8  // what a rank's swapped messages to all its peers carry together, if that is more than a chunk each
+	RingSpan           Threshold = 27 // what the one-way messages of long calls to one rank go round in, if that leaves each sender more than its slots
+	SteerPeriod        Threshold = 29 // how often a rank tries again whether long one-way messages, or results for a peer's buffer, go faster through the cache or past it
 	MessageCost        Threshold = 2  // the work of sending one message and receiving one, in cost estimates
 	NetworkMessageCost Threshold = 13 // message-cost between hosts
 	HostRanks          Threshold = 14 // the most ranks on one host, each of which has a connection and queues for every other
@@ -491,6 +493,7 @@ const (
 	WriteOverhead      Threshold = 26 // what the headers of a small message and of its packet add on the wire, in cost estimates
 	MemoryBandwidth    Threshold = 24 // what the ranks of one NUMA node read and write together, in the simulator
 	NodeBandwidth      Threshold = 25 // what one NUMA node takes from the others, in the simulator
+	DomainBandwidth    Threshold = 28 // what one core takes from behind another last-level cache or NUMA node, in cost estimates
 	StreamFrom         Threshold = 4  // from this size, results are written with non-temporal stores
 	SpinTime           Threshold = 5  // how long a waiting rank spins, if every rank has a core
 	YieldTime          Threshold = 6  // how long a waiting rank then yields its core, before it sleeps
@@ -509,7 +512,7 @@ const (
 
 // Thresholds returns every Threshold.
 func Thresholds() []Threshold {
-	return []Threshold{NetworkRetries, NetworkRetryPause, NodeRetries, NodeRetryPause, RetryPause, VoteResend, Witnesses, TimedFrom, StallTime, AnswerTime, ProfileFlush, ProfilePace, ClockSync, LinkSamples, LinkBulk, LinkDelay, LatePath, DoctorInitTime, Depth, LowLatencyChunk, SwapSpan, MessageCost, NetworkMessageCost, HostRanks, TurnTime, FuseLimit, FuseSpan, CompressFrom, DirectFrom, PrefetchFrom, OverwriteFrom, StringMoveFrom, PipelineChunk, PipelineSegments, DirectChunk, Bundle, MostPeers, SocketBandwidth, WriteOverhead, MemoryBandwidth, NodeBandwidth, StreamFrom, SpinTime, YieldTime, CompareTime, CoalesceBelow, Stripe, LaneBytes, DialStagger, DialTime, JobRanks, TableFanout, VendorPoll, VendorDoubt, VendorGrace}
+	return []Threshold{NetworkRetries, NetworkRetryPause, NodeRetries, NodeRetryPause, RetryPause, VoteResend, Witnesses, TimedFrom, StallTime, AnswerTime, ProfileFlush, ProfilePace, ClockSync, LinkSamples, LinkBulk, LinkDelay, LatePath, DoctorInitTime, Depth, LowLatencyChunk, SwapSpan, RingSpan, SteerPeriod, MessageCost, NetworkMessageCost, HostRanks, TurnTime, FuseLimit, FuseSpan, CompressFrom, DirectFrom, PrefetchFrom, OverwriteFrom, StringMoveFrom, PipelineChunk, PipelineSegments, DirectChunk, Bundle, MostPeers, SocketBandwidth, WriteOverhead, MemoryBandwidth, NodeBandwidth, DomainBandwidth, StreamFrom, SpinTime, YieldTime, CompareTime, CoalesceBelow, Stripe, LaneBytes, DialStagger, DialTime, JobRanks, TableFanout, VendorPoll, VendorDoubt, VendorGrace}
 }
 
 // String returns the name that users read and write.
@@ -557,6 +560,10 @@ func (t Threshold) String() string {
 		return "low-latency-chunk"
 	case SwapSpan:
 		return "swap-span"
+	case RingSpan:
+		return "ring-span"
+	case SteerPeriod:
+		return "steer-period"
 	case MessageCost:
 		return "message-cost"
 	case NetworkMessageCost:
@@ -597,6 +604,8 @@ func (t Threshold) String() string {
 		return "memory-bandwidth"
 	case NodeBandwidth:
 		return "node-bandwidth"
+	case DomainBandwidth:
+		return "domain-bandwidth"
 	case StreamFrom:
 		return "stream-from"
 	case SpinTime:
@@ -674,6 +683,10 @@ func ParseThreshold(name string) (Threshold, bool) {
 		return LowLatencyChunk, true
 	case "swap-span":
 		return SwapSpan, true
+	case "ring-span":
+		return RingSpan, true
+	case "steer-period":
+		return SteerPeriod, true
 	case "message-cost":
 		return MessageCost, true
 	case "network-message-cost":
@@ -714,6 +727,8 @@ func ParseThreshold(name string) (Threshold, bool) {
 		return MemoryBandwidth, true
 	case "node-bandwidth":
 		return NodeBandwidth, true
+	case "domain-bandwidth":
+		return DomainBandwidth, true
 	case "stream-from":
 		return StreamFrom, true
 	case "spin-time":
@@ -759,6 +774,7 @@ var thresholdValues = [...]int64{
 	DirectChunk:        262144,
 	DirectFrom:         262144,
 	DoctorInitTime:     60000000000,
+	DomainBandwidth:    30000000000,
 	FuseLimit:          8192,
 	FuseSpan:           131072,
 	HostRanks:          1024,
@@ -785,9 +801,11 @@ var thresholdValues = [...]int64{
 	ProfileFlush:       100000000,
 	ProfilePace:        100000,
 	RetryPause:         500000000,
+	RingSpan:           1048576,
 	SocketBandwidth:    6000000000,
 	SpinTime:           20000,
 	StallTime:          200000000,
+	SteerPeriod:        1500,
 	StreamFrom:         8388608,
 	StringMoveFrom:     16384,
 	Stripe:             32768,

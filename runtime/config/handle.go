@@ -74,7 +74,7 @@ func (h *Handle[T]) Raw(buf []byte) (int, error) {
 	switch value := s.Typed.(type) {
 	case string:
 		raw = []byte(value)
-	case param.Timeouts, param.Selection, []string:
+	case param.Timeouts, param.Selection, param.Table, []string:
 	default:
 		if raw, err = binary.Append(nil, binary.NativeEndian, value); err != nil {
 			return 0, errorf(errcode.Internal, "%s: %w", h.param.Key, err)

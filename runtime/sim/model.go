@@ -96,6 +96,7 @@ func newModel(c Cluster, values *config.Values) (*model, error) {
 	m.settings = tune.Settings{
 		Shape: algo.ShapeOf(m.hosts), Sharers: 1, Bandwidth: math.MaxInt64, Usable: tuning.Protocols(),
 		Algorithms: config.Get(values, param.Algo), Protocols: config.Get(values, param.Proto),
+		AlgorithmTable: config.Get(values, param.AlgoTable), ProtocolTable: config.Get(values, param.ProtoTable),
 		Deterministic: config.Get(values, param.Deterministic),
 	}
 	s := &m.settings
@@ -106,6 +107,9 @@ func newModel(c Cluster, values *config.Values) (*model, error) {
 		if err := m.addHost(&c, ranks); err != nil {
 			return nil, err
 		}
+	}
+	if s.Shape.Hosts == 1 {
+		s.Shape.Domains = algo.Domains(m.nodes, nil)
 	}
 	neighbours := s.Shape.Most
 	if config.Get(values, param.SHMDisable) {

@@ -1,7 +1,9 @@
 package collective
 
 import (
+	"cmp"
 	"context"
+	"fmt"
 	"math"
 	"testing"
 
@@ -78,6 +80,35 @@ func TestBadArgumentFailsAllRanks(t *testing.T) {
 				ranks.Want(t, err, errcode.InvalidArgument, []int{2}, "rank 2", c.phrase)
 			}
 		})
+	}
+}
+
+// A call of the same shape as the last takes a short cut through the checks.
+func TestARepeatedCallIsStillChecked(t *testing.T) {
+	for name, call := range map[string]func(ctx context.Context, c *ccl.Comm, dst, src []float32) error{
+		"all-reduce": func(ctx context.Context, c *ccl.Comm, dst, src []float32) error {
+			return ccl.AllReduce(ctx, c, dst[:8], src[:8], ccl.Sum)
+		},
+		"all-gather": func(ctx context.Context, c *ccl.Comm, dst, src []float32) error {
+			return ccl.AllGather(ctx, c, dst[:8], src[:2])
+		},
+		"all-to-all": func(ctx context.Context, c *ccl.Comm, dst, src []float32) error {
+			return ccl.AllToAll(ctx, c, dst[:8], src[:8])
+		},
+	} {
+		for _, at := range [][2]int{{0, 7}, {1, 0}} {
+			twice := func(dst, src int) func(context.Context, *ccl.Comm) error {
+				return func(ctx context.Context, c *ccl.Comm) error {
+					buf := make([]float32, 16)
+					return cmp.Or(call(ctx, c, buf, buf[8:]), call(ctx, c, buf[dst:], buf[src:]))
+				}
+			}
+			t.Run(fmt.Sprint(name, at), func(t *testing.T) {
+				for _, err := range oneHost.oneDiffers(t, twice(0, 8), twice(at[0], at[1])) {
+					ranks.Want(t, err, errcode.InvalidArgument, []int{2}, "overlap")
+				}
+			})
+		}
 	}
 }
 

@@ -57,22 +57,51 @@ func TestWaitingRankSleeps(t *testing.T) {
 	}
 }
 
+// kibibytes reads a field of one of a rank's files under /proc.
+func kibibytes(t *testing.T, r *procs.Rank, file, field string) int {
+	t.Helper()
+	text, err := os.ReadFile(r.Proc(file))
+	found := regexp.MustCompile(`(?m)^` + field + `:\s*(\d+) kB`).FindSubmatch(text)
+	if found == nil {
+		t.Fatalf("%s has no %s (%v)", file, field, err)
+	}
+	n, _ := strconv.Atoi(string(found[1]))
+	return n
+}
+
 func TestIdleRankIsSmall(t *testing.T) {
 	skipUnderRaceDetector(t)
 	all := procs.NewJob(t, 8).StartAll("idle")
 	for _, r := range all {
 		r.Await("idle")
-		status, err := os.ReadFile(r.Proc("status"))
-		if err != nil {
-			t.Fatal(err)
-		}
-		resident, err := strconv.Atoi(string(regexp.MustCompile(`VmRSS:\s*(\d+) kB`).FindSubmatch(status)[1]))
-		t.Logf("%s holds %d KiB", r.Name, resident)
-		if err != nil || resident >= 16<<10 {
-			t.Errorf("want under 16 MiB (%v)", err)
+		resident := kibibytes(t, r, "status", "VmRSS")
+		if t.Logf("%s holds %d KiB", r.Name, resident); resident >= 16<<10 {
+			t.Error("want under 16 MiB")
 		}
 	}
 	procs.Succeed(all...)
+}
+
+func TestSharedMemoryGrowsOnlyWithTheRanks(t *testing.T) {
+	skipUnderRaceDetector(t)
+	procs.TakeTurn(t)
+	for _, n := range []int{8, 80} {
+		all := procs.NewJob(t, n, "GOCCL_BUFFSIZE=4MiB").StartAll("idle")
+		for _, r := range all {
+			r.Await("idle")
+		}
+		var shared, private, tables int
+		for _, r := range all {
+			shared += kibibytes(t, r, "smaps_rollup", "Pss_Shmem")
+			private += kibibytes(t, r, "status", "RssAnon")
+			tables += kibibytes(t, r, "status", "VmPTE")
+		}
+		t.Logf("each of %d ranks uses %d KiB of shared memory, %d of its own and %d of page tables", n, shared/n, private/n, tables/n)
+		if shared == 0 || shared/n > 4<<10 {
+			t.Error("want up to GOCCL_BUFFSIZE")
+		}
+		procs.Succeed(all...)
+	}
 }
 
 func wantEmpty(t *testing.T, dir string) {

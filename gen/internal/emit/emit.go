@@ -3,6 +3,7 @@ package emit
 
 import (
 	"fmt"
+	"strings"
 
 	"github.com/dave/jennifer/jen"
 
@@ -62,10 +63,13 @@ func declareStruct(f *jen.File, name, doc string, fields ...field) {
 	})
 }
 
-// goType is the type with the given spelling, which names no package but time.
+// goType is the type with the given spelling, which names no package but time and tuning.
 func goType(name string) *jen.Statement {
 	if name == "time.Duration" {
 		return jen.Qual("time", "Duration")
+	}
+	if inner, found := strings.CutPrefix(name, "tuning."); found {
+		return jen.Qual(generatedPath+"tuning", inner)
 	}
 	return jen.Id(name)
 }

@@ -16,8 +16,9 @@ type Request struct {
 	Rank, Root int
 	// Hosts gives each rank's host. Hosts are numbered from 0 with no gaps.
 	Hosts []int
-	// Nodes gives each rank's NUMA node on its host, or -1 if it is bound to none. It may be nil.
-	Nodes []int
+	// Nodes and Caches give each rank's NUMA node and last-level cache on its host,
+	// or -1 if it is bound to none. Each may be nil.
+	Nodes, Caches []int
 	// Compress makes the messages between hosts of a hierarchical all-reduce Lossy.
 	Compress bool
 }
@@ -76,6 +77,7 @@ func Build(r Request) *plan.Plan {
 		recipe.build(b, r)
 	}
 	b.OnlyCopies = !plan.Reduces(r.Collective) && r.Algorithm != tuning.Bruck
+	b.FindRefills()
 	return b.Plan
 }
 

@@ -122,7 +122,8 @@ func checkMethod(t *testing.T, m method, l placing, n, root int, compress bool) 
 	t.Helper()
 	c, a, hosts := m.collective, m.algorithm, l.hosts(n)
 	// The sizes take turns with the ways to bind ranks.
-	plans := buildAll(Request{Collective: c, Algorithm: a, Root: root, Hosts: hosts, Nodes: bindings[(n+root)%len(bindings)].nodes(n), Compress: compress})
+	plans := buildAll(Request{Collective: c, Algorithm: a, Root: root, Hosts: hosts,
+		Nodes: bindings[(n+root)%len(bindings)].nodes(n), Caches: bindings[n/3%len(bindings)].nodes(n), Compress: compress})
 	call := verify.Call{
 		Collective: c, Root: root, Hosts: hosts, Compress: compress, FoldsOnce: FoldsOnce(a),
 		Uneven: c == tuning.AllGather || c == tuning.ReduceScatter || c == tuning.AllToAll && !Relays(a),

@@ -14,6 +14,7 @@ type Cost struct {
 	Messages float64 // that the busiest rank sends, or takes
 	Fill     float64 // the time for a chain to fill, as a number of messages
 	Memory   float64 // bytes that it reads and writes
+	Crossing float64 // bytes that it takes from other domains; only for all-reduce
 	Network  float64 // bytes through a host's NICs, one way
 	Senders  float64 // the ranks of a host among which those are shared
 
@@ -103,18 +104,20 @@ func (t *Traffic) exchange(hops, size float64) {
 func oneShotAllReduceCost(s Shape) Cost {
 	c := s.direct(1, 2, 1)
 	c.Messages, c.Memory, c.Network = s.n()-1, 2*s.n()+1, s.pairs()
+	c.Crossing = s.strangers()
 	return c
 }
 
 func twoShotAllReduceCost(s Shape) Cost {
 	c := s.direct(2, 4, 1/s.n())
 	c.Messages, c.Memory, c.Network, c.Chunks = 2*(s.n()-1), 6-4/s.n(), 2*s.pairs()/s.n(), s.Ranks
+	c.Crossing = 2 * s.strangers() / s.n()
 	return c
 }
 
 func ringAllReduceCost(s Shape) Cost {
 	c := s.ring(2, 1/s.n())
-	c.Memory, c.Chunks = 6-4/s.n(), s.Ranks
+	c.Memory, c.Chunks, c.Crossing = 6-4/s.n(), s.Ranks, s.ifDivided(2-2/s.n())
 	return c
 }
 
@@ -126,7 +129,7 @@ func treeAllReduceCost(s Shape) Cost {
 	}
 	if s.Hosts == 1 {
 		// There are no stages: each level handles its half before the next starts.
-		return Cost{Local: binary(s.Ranks), Messages: 4, Memory: 4 * float64(rounds(s.Ranks+1)), Chunks: 2}
+		return Cost{Local: binary(s.Ranks), Messages: 4, Memory: 4 * float64(rounds(s.Ranks+1)), Chunks: 2, Crossing: s.ifDivided(2)}
 	}
 	below := float64(rounds(s.Most))
 	c := Cost{Remote: binary(s.Hosts), Overlap: 2*treeDepth(s.Hosts) + 1, Chunks: 2}
@@ -145,7 +148,7 @@ func treeAllReduceCost(s Shape) Cost {
 
 func halvingAllReduceCost(s Shape) Cost {
 	p := floorPow2(s.Ranks)
-	c := Cost{Memory: 9 - 9/float64(p), Span: halvingSpan(s.Ranks), Chunks: p}
+	c := Cost{Memory: 9 - 9/float64(p), Span: halvingSpan(s.Ranks), Chunks: p, Crossing: s.ifDivided(2 * float64(s.Domains-1) / float64(p))}
 	for round, leaving := range s.leaving[:rounds(p)] {
 		size, traffic := 1/float64(int(2)<<round), &c.Local
 		if leaving > 0 {
@@ -185,6 +188,11 @@ func hierarchyAllReduceCost(s Shape) Cost {
 		calls := 2 * (most + lanes - 2)
 		c.Local = Traffic{Hops: 2, Path: calls / lanes / 2, Calls: calls, Bytes: calls / lanes, Fan: s.Most - 1}
 		c.Memory += 4 + (2*most-3)/lanes
+	}
+	if others := float64(s.Domains - 1); others > 0 {
+		// A rank waits once each way for its own domain's lanes, twice for its own lane, and once for each shift.
+		c.Crossing = 2 * others / lanes
+		c.Local.Hops, c.Memory = 2*others+4, c.Memory+c.Crossing
 	}
 	return c
 }

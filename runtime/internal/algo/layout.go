@@ -21,24 +21,21 @@ func ByHost(hosts []int) [][]int {
 	return ranks
 }
 
-// host lists the ranks of each of a host's NUMA nodes. Unbound ranks count as one node.
+// host lists the ranks of each of a host's NUMA nodes, cache by cache. Unbound ranks count as one node.
 type host [][]int
 
 // layout has the hosts in the order of their numbers.
 type layout []host
 
 func layoutOf(r Request) layout {
-	node := func(rank int) int {
-		if r.Nodes == nil {
-			return 0
-		}
-		return r.Nodes[rank]
-	}
+	node := func(rank int) int { return placeOf(rank, r.Nodes) }
 	byHost := ByHost(r.Hosts)
 	l, firsts := make(layout, len(byHost)), make(host, len(byHost))
 	for i, ranks := range byHost {
 		l[i] = firsts[i : i : i+1] // a host of one node allocates nothing
-		slices.SortStableFunc(ranks, func(x, y int) int { return cmp.Compare(node(x), node(y)) })
+		slices.SortStableFunc(ranks, func(x, y int) int {
+			return cmp.Or(cmp.Compare(node(x), node(y)), cmp.Compare(placeOf(x, r.Caches), placeOf(y, r.Caches)))
+		})
 		for start, end := 0, 1; end <= len(ranks); end++ {
 			if end == len(ranks) || node(ranks[end]) != node(ranks[start]) {
 				l[i], start = append(l[i], ranks[start:end]), end
@@ -46,6 +43,37 @@ func layoutOf(r Request) layout {
 		}
 	}
 	return l
+}
+
+func placeOf(rank int, places []int) int {
+	if places == nil {
+		return 0
+	}
+	return places[rank]
+}
+
+// byCache groups a node's ranks, in the order of each cache's first.
+func byCache(ranks, caches []int) (groups [][]int) {
+	if !slices.ContainsFunc(ranks, func(rank int) bool { return placeOf(rank, caches) != placeOf(ranks[0], caches) }) {
+		return [][]int{ranks}
+	}
+	for _, rank := range ranks {
+		i := slices.IndexFunc(groups, func(g []int) bool { return caches[g[0]] == caches[rank] })
+		if i < 0 {
+			i, groups = len(groups), append(groups, nil)
+		}
+		groups[i] = append(groups[i], rank)
+	}
+	return groups
+}
+
+// Domains counts the groups of one host's ranks that share a NUMA node and a last-level cache.
+func Domains(nodes, caches []int) int {
+	seen := map[[2]int]bool{}
+	for rank, node := range nodes {
+		seen[[2]int{node, placeOf(rank, caches)}] = true
+	}
+	return len(seen)
 }
 
 func (h host) size() (ranks int) {
@@ -74,8 +102,8 @@ func (h host) spread(count int) []int {
 	return ranks
 }
 
-// ranks lists the layout in order. A ring through it enters each host, and each
-// node, once.
+// ranks lists the layout in order. A ring through it enters each host, each
+// node and each cache once.
 func (l layout) ranks() (all []int) {
 	for _, h := range l {
 		for _, node := range h {

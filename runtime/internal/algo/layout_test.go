@@ -14,14 +14,16 @@ type crossing struct {
 	chunks int
 }
 
-func crossings(r Request) (hosts, nodes crossing) {
+func crossings(r Request) (hosts, nodes crossing) { return crossingsOf(r, r.Nodes) }
+
+func crossingsOf(r Request, places []int) (hosts, nodes crossing) {
 	hosts.edges, nodes.edges = map[[2]int]bool{}, map[[2]int]bool{}
 	for rank, p := range buildAll(r) {
 		for _, s := range p.Steps {
 			for _, o := range s.Dsts {
 				c := &hosts
 				if r.Hosts[o.Rank] == r.Hosts[rank] {
-					if c = &nodes; r.Nodes[o.Rank] == r.Nodes[rank] {
+					if c = &nodes; places[o.Rank] == places[rank] {
 						continue
 					}
 				}
@@ -92,6 +94,26 @@ func TestAllReducesCrossTheLeastData(t *testing.T) {
 			buffer := Build(r).Chunks
 			if h, n := crossings(r); h.chunks != 2*(hosts-1)*buffer || n.chunks != 2*(nodes-hosts)*buffer {
 				t.Fatalf("%+v: of %d chunks, %d cross between hosts and %d between nodes", r, buffer, h.chunks, n.chunks)
+			}
+		}
+	})
+}
+
+// Caches are counted as nodes, in plans that were made for both.
+func TestPlansEnterEachCacheOnce(t *testing.T) {
+	eachLayout(func(r Request, hosts, nodes int) {
+		r.Caches = bindings[3].nodes(len(r.Hosts))
+		domains, count := slices.Clone(r.Nodes), map[[2]int]bool{}
+		for rank, cache := range r.Caches {
+			domains[rank] = 10*domains[rank] + cache
+			count[[2]int{r.Hosts[rank], domains[rank]}] = true
+		}
+		for m, each := range map[method]int{{tuning.AllReduce, tuning.Hierarchy}: 2, {tuning.Broadcast, tuning.Hierarchy}: 1, {tuning.Reduce, tuning.Binomial}: 1} {
+			r.Collective, r.Algorithm, r.Root = m.collective, m.algorithm, len(r.Hosts)/2
+			each *= Build(r).Chunks
+			_, betweenNodes := crossings(r)
+			if _, all := crossingsOf(r, domains); all.chunks != each*(len(count)-hosts) || betweenNodes.chunks != each*(nodes-hosts) {
+				t.Fatalf("%+v: %d chunks cross between %d caches, and %d between %d nodes", r, all.chunks, len(count), betweenNodes.chunks, nodes)
 			}
 		}
 	})

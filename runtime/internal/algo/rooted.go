@@ -46,23 +46,28 @@ func star(t tree, roots []int) {
 	}
 }
 
-// addHost joins each node's ranks and then the nodes, and returns their root.
-func (t tree) addHost(h host, within join) int {
+// addHost joins each cache's ranks, each node's caches and then the nodes, and returns their root.
+func (t tree) addHost(h host, caches []int, within join) int {
 	roots := make([]int, len(h))
 	for i, node := range h {
-		within(t, node)
+		var firsts []int
+		for _, ranks := range byCache(node, caches) {
+			within(t, ranks)
+			firsts = append(firsts, ranks[0])
+		}
+		within(t, firsts)
 		roots[i] = node[0]
 	}
 	within(t, roots)
 	return roots[0]
 }
 
-// rootedTree has one edge into each host and into each node. Between hosts it is binomial.
+// rootedTree has one edge into each host, node and cache. Between hosts it is binomial.
 func rootedTree(r Request, within join) tree {
 	t, l := newTree(len(r.Hosts)), layoutOf(r).from(r, 0)
 	roots := make([]int, len(l))
 	for i, h := range l {
-		roots[i] = t.addHost(h, within)
+		roots[i] = t.addHost(h, r.Caches, within)
 	}
 	binomial(t, roots)
 	return t
@@ -93,7 +98,7 @@ func (b *builder) withChildren(t tree, unit int) []plan.Operand {
 
 func binomialBroadcast(b *builder, r Request) { b.broadcast(rootedTree(r, binomial)) }
 
-// hierarchyBroadcast goes to one rank of each node, and from there straight to its neighbours.
+// hierarchyBroadcast goes to one rank of each node and cache, and from there straight to its neighbours.
 func hierarchyBroadcast(b *builder, r Request) { b.broadcast(rootedTree(r, star)) }
 
 func (b *builder) broadcast(t tree) {

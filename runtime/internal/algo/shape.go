@@ -7,6 +7,8 @@ type Shape struct {
 	Ranks, Hosts int
 	// Most and Fewest are the ranks on the fullest and the emptiest host.
 	Most, Fewest int
+	// Domains is what the function Domains says of a single host. ShapeOf leaves it 0, which counts as 1.
+	Domains int
 
 	adjacent bool // each host's ranks are
 	// leaving has, for each round of halving, the most ranks of one host whose
@@ -47,6 +49,12 @@ func (s Shape) rounds() float64 { return float64(rounds(s.Ranks)) }
 // near and far are the most peers that a rank has on its own host, and on others.
 func (s Shape) near() float64 { return float64(s.Most - 1) }
 func (s Shape) far() float64  { return float64(s.Ranks - s.Fewest) }
+
+// strangers is how many ranks lie outside a rank's domain.
+func (s Shape) strangers() float64 { return s.n() - s.n()/float64(max(s.Domains, 1)) }
+
+// ifDivided is bytes, or 0 on a single domain.
+func (s Shape) ifDivided(bytes float64) float64 { return bytes * float64(min(max(s.Domains-1, 0), 1)) }
 
 // pairs is the number of pairs of a rank on the fullest host and one elsewhere.
 func (s Shape) pairs() float64 { return float64(s.Most * (s.Ranks - s.Most)) }

@@ -34,7 +34,7 @@ func doubleTree(r Request, which int) tree {
 			} else {
 				rotate(h[0], which*len(h[0])/2)
 			}
-			roots = append(roots, t.addHost(h, binomial))
+			roots = append(roots, t.addHost(h, r.Caches, binomial))
 		}
 	}
 	rotate(roots, len(roots)-which)

@@ -27,7 +27,7 @@ func (c *Comm) runAcknowledged(ctx context.Context, r *Request) error {
 	defer rec.mu.Unlock()
 
 	call, seq, history := *r, c.seq, c.history
-	rec.kept.divert(&call)
+	rec.kept.divert(&call, c.settings.DirectFrom)
 	for s := &rec.standing; ; c.seq, c.history = seq, history {
 		if err := c.group.Trouble(); err != nil {
 			return c.group.Fail(err)

@@ -66,8 +66,8 @@ func (c *Comm) leave(err error) error {
 // enter describes r in c.call and begins it. leave must follow, whatever it returns.
 // Fields are set one by one, because a copy of the struct would wait for these stores.
 func (c *Comm) enter(ctx context.Context, r *Request) error {
-	call, sig := &c.call, &c.call.Signature
-	if last := &c.prepared; r.Uneven || r.splits || last.kind != r.kind() || last.dst != r.Dst.Count || last.src != r.Src.Count {
+	call := &c.call
+	if !c.prepared.fits(r) {
 		c.prepare(r)
 	}
 	call.Dst.Base, call.Src.Base, call.Factor = r.Dst.Data, r.Src.Data, nil
@@ -76,6 +76,12 @@ func (c *Comm) enter(ctx context.Context, r *Request) error {
 	if r.Scaled {
 		c.factor, call.Factor = r.Factor, unsafe.Pointer(&c.factor)
 	}
+	return c.sign(ctx, r)
+}
+
+// sign numbers the prepared call, and begins it.
+func (c *Comm) sign(ctx context.Context, r *Request) error {
+	sig := &c.call.Signature
 	c.seq++
 	c.history = plan.Digest(c.history, c.prepared.digest+r.detail)
 	sig.History, sig.Call = c.history, plan.CallWord(c.seq, 0, 0, 0, 0)|c.prepared.call
@@ -88,17 +94,39 @@ func (c *Comm) enter(ctx context.Context, r *Request) error {
 
 // prepared says what c.call was last prepared for, since calls tend to repeat.
 type prepared struct {
-	kind     uint64 // 0 if it fits no other call
-	dst, src int
+	kind           uint64 // 0 if it fits no other call
+	root, dst, src int
 
 	call   uint64 // the signature's Call, without a sequence number
 	digest uint64
 	large  bool
+
+	plan    *plan.Plan
+	express bool // Engine.Express stands for the plan, in a call without a factor
+	direct  bool // the ranks first find out whether they need the plan
+	again   bool // a repeat needs nothing but Engine.Express
 }
 
-// kind is never 0. With the lengths of its buffers, it decides how an even call is carried out.
+func (p *prepared) fits(r *Request) bool {
+	return p.kind == r.kind() && p.root == r.Root+r.fused && p.dst == r.Dst.Count && p.src == r.Src.Count && !r.Uneven && !r.splits
+}
+
+// repeats reports whether r can go the way of the last call, which was checked: it has the
+// same shape, and buffers that lie apart or, in place, are one.
+func (c *Comm) repeats(r *Request) bool {
+	if !c.prepared.again || !c.prepared.fits(r) || r.Scaled {
+		return false
+	}
+	dst, src, size := uintptr(r.Dst.Data), uintptr(r.Src.Data), uintptr(c.call.Size)
+	if dst == src {
+		return c.call.Cut
+	}
+	return (dst+uintptr(r.Dst.Count)*size <= src || src+uintptr(r.Src.Count)*size <= dst) && r.Collective != tuning.Broadcast
+}
+
+// kind is never 0. With the root and the lengths of its buffers, it decides how an even call is carried out.
 func (r *Request) kind() uint64 {
-	return uint64(r.Root+r.fused)<<24 | uint64(r.Collective)<<16 | uint64(r.Type)<<8 | uint64(r.Op)
+	return 1<<24 | uint64(r.Collective)<<16 | uint64(r.Type)<<8 | uint64(r.Op)
 }
 
 // prepare fills in all of c.call that does not depend on addresses or on earlier calls.
@@ -126,12 +154,14 @@ func (c *Comm) prepare(r *Request) {
 	}
 
 	p := &c.prepared
-	p.kind, p.dst, p.src = r.kind(), r.Dst.Count, r.Src.Count
-	p.large = int64(r.Dst.Count*call.Size) >= tuning.StreamFrom.Value()
+	p.kind, p.root, p.dst, p.src = r.kind(), r.Root+r.fused, r.Dst.Count, r.Src.Count
+	p.large = int64(r.Dst.Count*call.Size) >= c.streamFrom
+	call.Long = bytes > tuning.PipelineChunk.Value() && !call.PerPair
 	call.Signature.Data = plan.DataWord(count, r.Type, r.Op)
 	if p.call = plan.CallWord(0, r.Root+r.fused, r.Collective, algorithm, call.Protocol); r.splits {
 		p.kind, p.call = 0, plan.CallWord(0, 0, tuning.Split, algorithm, call.Protocol)
 	}
+	c.choosePlan(r, algorithm)
 	c.meter.Expect((&plan.Signature{Call: p.call}).Collective(), max(r.Dst.Count, r.Src.Count)*call.Size)
 	p.digest = plan.Digest(plan.Digest(0, call.Signature.Data), p.call)
 	if r.Uneven {
@@ -180,27 +210,41 @@ func (c *Comm) edgesOf(side int, counts []int) []int {
 	return edges
 }
 
+// choosePlan is the part of prepare that execute needs.
+func (c *Comm) choosePlan(r *Request, algorithm tuning.Algorithm) {
+	call, p := &c.call, &c.prepared
+	p.express, p.direct = false, false
+	switch {
+	case r.Collective == tuning.Barrier:
+		p.plan = c.barrier
+	case r.Collective == tuning.Split:
+		p.plan = c.plan(tuning.AllGather, algorithm, r.Root, plainPlan)
+	case call.Compress:
+		p.plan = c.plan(r.Collective, algorithm, 0, compressedPlan)
+	default:
+		p.plan = c.plan(r.Collective, algorithm, r.Root, plainPlan)
+		p.direct = c.roster.tuner.Direct(r.Collective, int64(call.Bytes)) && !r.Uneven && !r.splits && (algo.FoldsOnce(algorithm) || !plan.Reduces(r.Collective))
+		p.express = c.engine.Prepare(p.plan, call)
+	}
+	p.again = p.express && !p.direct && c.saboteur == nil
+}
+
 // execute carries out the call that has been entered.
 func (c *Comm) execute(r *Request) error {
-	call := &c.call
-	collective, algorithm := r.Collective, call.Signature.Algorithm()
-	switch {
-	case collective == tuning.AllReduce && algorithm == tuning.OneShot && c.engine.FitsOneMessage(call):
-		return c.engine.Small(call)
-	case collective == tuning.Barrier:
-		return c.engine.Signal(c.barrier, &call.Signature)
-	case collective == tuning.Split:
-		collective = tuning.AllGather
-	case call.Compress:
-		return c.engine.Run(c.plan(collective, algorithm, 0, compressedPlan), call)
-	case c.roster.tuner.Direct(collective, int64(call.Bytes)) && !r.Uneven && !r.splits && (algo.FoldsOnce(algorithm) || !plan.Reduces(collective)):
-		if ran, err := c.engine.Direct(c.plan(collective, 0, r.Root, directPlan), c.barrier, call); ran || err != nil {
+	call, p := &c.call, &c.prepared
+	if p.direct {
+		if ran, err := c.engine.Direct(c.plan(r.Collective, 0, r.Root, directPlan), c.barrier, call); ran || err != nil {
 			return err
 		}
 	}
-	p := c.plan(collective, algorithm, r.Root, plainPlan)
-	if ran, err := c.engine.Copies(p, call); ran {
+	switch {
+	case p.express && !r.Scaled:
+		return c.engine.Express(call, r.Dst.Data, r.Src.Data)
+	case r.Collective == tuning.Barrier:
+		return c.engine.Signal(p.plan, &call.Signature)
+	}
+	if ran, err := c.engine.Copies(p.plan, call); ran {
 		return err
 	}
-	return c.engine.Run(p, call)
+	return c.engine.Run(p.plan, call)
 }

@@ -61,10 +61,10 @@ type Comm struct {
 // blueprint is what follows from where a communicator's ranks are.
 type blueprint struct {
 	sites []bootstrap.Site // by rank
-	// Both are by rank. Hosts are numbered in order of appearance.
-	hosts, nodes []int
-	layout       shm.Layout
-	tuner        *tune.Tuner
+	// These are by rank. Hosts are numbered in order of appearance.
+	hosts, nodes, caches []int
+	layout               shm.Layout
+	tuner                *tune.Tuner
 }
 
 // design gives all ranks the same blueprint, or the same error.
@@ -80,11 +80,14 @@ func designWithin(f *family, sites []bootstrap.Site, layout shm.Layout) (b bluep
 	b.sites, b.layout = sites, layout
 	hosts, neighbourhoods := bootstrap.Numbering[int]{}, bootstrap.Numbering[int]{}
 	for _, s := range sites {
-		b.hosts, b.nodes = append(b.hosts, hosts.Of(s.Host)), append(b.nodes, s.Node)
+		b.hosts, b.nodes, b.caches = append(b.hosts, hosts.Of(s.Host)), append(b.nodes, s.Node), append(b.caches, s.Cache)
 		neighbourhoods.Of(s.Neighbourhood)
 	}
 	settings := f.settings
 	settings.Shape, settings.MaxSpan, settings.LocalTCP = algo.ShapeOf(b.hosts), engine.MaxSpan(&b.layout), len(neighbourhoods) > len(hosts)
+	if len(hosts) == 1 {
+		settings.Shape.Domains = algo.Domains(b.nodes, b.caches)
+	}
 	settings.Capacity = b.layout.Capacity(transport.Collectives, transport.Way{Protocol: tuning.Simple})
 	b.tuner, err = tune.New(settings)
 	return b, err
@@ -204,6 +207,22 @@ func (c *Comm) Do(ctx context.Context, r *Request) error {
 		return err
 	}
 	defer c.release()
+	// The runner is the caller's only if nothing is started, and no recovery can replace the crew.
+	if ctx == nil || c.recovery != nil || c.queue.pending.Load() != 0 || !c.repeats(r) {
+		return c.checkAndRun(ctx, r)
+	}
+	c.engine.Claim()
+	err := c.sign(ctx, r)
+	if err == nil {
+		err = c.engine.Express(&c.call, r.Dst.Data, r.Src.Data)
+	}
+	if err = c.team.Leave(err); err == nil && c.meter.Pass() {
+		return nil
+	}
+	return c.ended(err)
+}
+
+func (c *Comm) checkAndRun(ctx context.Context, r *Request) error {
 	if r.isTransfer() {
 		return c.transfer(ctx, r)
 	}

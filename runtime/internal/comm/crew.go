@@ -67,7 +67,7 @@ func (c *crew) plan(collective tuning.Collective, algorithm tuning.Algorithm, ro
 		default:
 			p = algo.Build(algo.Request{
 				Collective: collective, Algorithm: algorithm, Rank: c.seat, Root: root,
-				Hosts: c.roster.hosts, Nodes: c.roster.nodes, Compress: variant == compressedPlan,
+				Hosts: c.roster.hosts, Nodes: c.roster.nodes, Caches: c.roster.caches, Compress: variant == compressedPlan,
 			})
 		}
 		c.plans[key] = p

@@ -20,14 +20,14 @@ import (
 
 // family is what the communicators that stem from one init have in common.
 type family struct {
-	tier     tuning.Tier
-	buffSize int64
-	crowding shm.Crowding
-	settings tune.Settings // without what follows from a blueprint
-	options  Options
-	policy   policy
-	saboteur Saboteur // nil outside tests
-	launched bool     // by Init
+	tier                 tuning.Tier
+	buffSize, streamFrom int64
+	crowding             shm.Crowding
+	settings             tune.Settings // without what follows from a blueprint
+	options              Options
+	policy               policy
+	saboteur             Saboteur // nil outside tests
+	launched             bool     // by Init
 
 	localRank int
 	observer  *observer
@@ -39,13 +39,16 @@ func newFamily(values *config.Values, sites []bootstrap.Site) (*family, error) {
 	if err != nil {
 		return nil, err
 	}
-	f := &family{tier: tier, buffSize: config.Get(values, param.BuffSize), settings: tune.Settings{
-		Sharers:       1,
-		Algorithms:    config.Get(values, param.Algo),
-		Protocols:     config.Get(values, param.Proto),
-		Deterministic: config.Get(values, param.Deterministic),
-		Usable:        shm.Protocols(),
-		Wires:         wires(values),
+	f := &family{tier: tier, buffSize: config.Get(values, param.BuffSize), streamFrom: config.Get(values, param.StreamFrom), settings: tune.Settings{
+		Sharers:        1,
+		Algorithms:     config.Get(values, param.Algo),
+		Protocols:      config.Get(values, param.Proto),
+		AlgorithmTable: config.Get(values, param.AlgoTable),
+		ProtocolTable:  config.Get(values, param.ProtoTable),
+		DirectFrom:     config.Get(values, param.DirectFrom),
+		Deterministic:  config.Get(values, param.Deterministic),
+		Usable:         shm.Protocols(),
+		Wires:          wires(values),
 	}}
 	_, err = design(f, sites)
 	return f, err

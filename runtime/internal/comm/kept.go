@@ -15,17 +15,17 @@ type kept struct {
 }
 
 // divert has a call that would overwrite its input read a copy.
-func (k *kept) divert(r *Request) {
+func (k *kept) divert(r *Request, directFrom int64) {
 	if !plan.Reduces(r.Collective) && r.Collective != tuning.AllToAll || !r.overlaps() {
 		return
 	}
 	input := bytesOf(r.Src, r.Type.Size())
-	r.Src.Data = k.room(input)
+	r.Src.Data = k.room(input, int64(len(input)) >= directFrom && isShared(input))
 	copy(bytesOf(r.Src, r.Type.Size()), input)
 }
 
-func (k *kept) room(input []byte) unsafe.Pointer {
-	if int64(len(input)) >= tuning.DirectFrom.Value() && isShared(input) {
+func (k *kept) room(input []byte, shared bool) unsafe.Pointer {
+	if shared {
 		if len(k.shared) < len(input) {
 			k.free()
 			if p, err := shm.Alloc(len(input)); err == nil { // else private memory will do

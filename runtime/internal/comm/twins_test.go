@@ -47,9 +47,24 @@ func wantSame(t *testing.T, name string, got, want [][]byte) {
 	}
 }
 
+// blocksRequest has a block for each rank in its longer buffer.
+func blocksRequest(collective tuning.Collective, typ dtype.Type, block int, dst, src unsafe.Pointer) *Request {
+	r := &Request{Collective: collective, Type: typ, Dst: Buffer{dst, twinRanks * block}, Src: Buffer{src, twinRanks * block}}
+	if oneDst, oneSrc := singles(collective); oneDst {
+		r.Dst.Count = block
+	} else if oneSrc {
+		r.Src.Count = block
+	}
+	if collective == tuning.Reduce || collective == tuning.Gather {
+		r.Root = 1
+	}
+	return r
+}
+
 func TestShortCutsMatchThePlainSteps(t *testing.T) {
-	compareSteps(t, 9)    // one small message
-	compareSteps(t, 3001) // several segments
+	compareSteps(t, 9)     // one small message
+	compareSteps(t, 3001)  // several segments
+	compareSteps(t, 20001) // and of swapped messages too, which are refilled
 }
 
 func compareSteps(t *testing.T, block int) {
@@ -59,16 +74,7 @@ func compareSteps(t *testing.T, block int) {
 				run := func(plain bool) [][]byte {
 					return outputs(t, Options{Params: map[string]string{"GOCCL_ALGO": a.String(), "GOCCL_PROTO": p.String()}}, 2*twinRanks*block, func(c *Comm, dst, src unsafe.Pointer) error {
 						c.engine.Plain = plain
-						r := Request{Collective: collective, Type: dtype.BF16, Dst: Buffer{dst, twinRanks * block}, Src: Buffer{src, twinRanks * block}}
-						if oneDst, oneSrc := singles(collective); oneDst {
-							r.Dst.Count = block
-						} else if oneSrc {
-							r.Src.Count = block
-						}
-						if collective == tuning.Reduce || collective == tuning.Gather {
-							r.Root = 1
-						}
-						return c.Do(t.Context(), &r)
+						return c.Do(t.Context(), blocksRequest(collective, dtype.BF16, block, dst, src))
 					})
 				}
 				wantSame(t, fmt.Sprint(collective, a, p), run(false), run(true))

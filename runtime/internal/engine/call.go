@@ -29,6 +29,7 @@ type Call struct {
 	Cut   bool
 	// PerPair marks blocks whose length only their sender and receiver know.
 	PerPair bool
+	Long    bool // see transport.Way
 	Stream  bool // write Dst past the cache
 
 	Type   dtype.Type
@@ -43,7 +44,7 @@ type Call struct {
 }
 
 func (c *Call) way(place plan.Place) transport.Way {
-	return transport.Way{Protocol: c.Protocol, Swap: place == plan.Swap}
+	return transport.Way{Protocol: c.Protocol, Swap: place == plan.Swap, Long: c.Long}
 }
 
 // side returns the buffer whose shape a place has.
@@ -54,7 +55,12 @@ func (c *Call) side(place plan.Place) *Buffer {
 	return &c.Dst
 }
 
-type segment struct{ plan.Segment }
+type segment struct {
+	plan.Segment
+	// refills says that there is a next segment, and that steps may begin it.
+	refills bool
+	next    plan.Segment
+}
 
 // piece returns where count chunks lie in a buffer. Only in one that is cut may count exceed 1.
 func (s *segment) piece(c *Call, b *Buffer, chunk, count int) (offset, bytes int) {

@@ -7,6 +7,7 @@ import (
 	"github.com/goccl/goccl/generated/tuning"
 	"github.com/goccl/goccl/runtime/internal/fault"
 	"github.com/goccl/goccl/runtime/internal/plan"
+	"github.com/goccl/goccl/runtime/internal/trace"
 	"github.com/goccl/goccl/runtime/internal/transport"
 	"github.com/goccl/goccl/runtime/internal/transport/shm"
 )
@@ -24,6 +25,7 @@ type direct struct {
 	offers          []offer
 	inputs, outputs []unsafe.Pointer
 	pinned          []*shm.Region // stay mapped until the call ends
+	steering        shm.Steering
 }
 
 func newDirect(ranks int) direct {
@@ -141,6 +143,8 @@ func (e *Engine) runDirect(p, barrier *plan.Plan, c *Call) (err error) {
 	case err != nil:
 	case e.Acknowledged && c.needsOutputs():
 		err = e.pull(p, barrier, c)
+	case c.needsOutputs() && !c.Stream && !e.Plain:
+		err = e.runSteered(p, c)
 	default:
 		err = e.run(p, c, int(tuning.DirectChunk.Value()), e.checkOwners)
 	}
@@ -153,6 +157,23 @@ func (e *Engine) runDirect(p, barrier *plan.Plan, c *Call) (err error) {
 		return err
 	}
 	return e.Signal(barrier, &c.Signature)
+}
+
+// runSteered writes each segment's results through the cache or past it, whichever has been faster.
+func (e *Engine) runSteered(p *plan.Plan, c *Call) error {
+	chunk := int(tuning.DirectChunk.Value())
+	steer := func(bytes int) { c.Stream = e.direct.steering.Took(c.Signature.History, bytes, trace.Now) }
+	steer(0)
+	err := e.run(p, c, chunk, func() error {
+		steer(chunk)
+		return e.checkOwners()
+	})
+	if last := c.Bytes / len(e.links) % chunk; last == 0 {
+		steer(chunk)
+	} else if last >= int(tuning.PipelineChunk.Value()) {
+		steer(last)
+	}
+	return err
 }
 
 // reach returns a peer's buffer, which stays mapped until the call ends.

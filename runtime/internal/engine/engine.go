@@ -16,7 +16,7 @@ import (
 
 // Engine belongs to one rank of one communicator, and to one goroutine at a time.
 type Engine struct {
-	// Plain turns off Copies, stages and the short cuts for steps of one piece, for tests to compare with.
+	// Plain turns off Express, Copies, stages, refills and the short cuts for steps of one piece, for tests to compare with.
 	Plain bool
 	// Acknowledged says that the ranks meet after every call, and that no plan writes to a peer.
 	Acknowledged bool
@@ -31,6 +31,7 @@ type Engine struct {
 	peers   []transport.Link // the others, the next rank first
 	far     []*tcp.Link      // by rank; nil at this one and its neighbours
 	sockets *tcp.Links       // those that are not to neighbours; nil if none
+	express express
 
 	// Working memory, kept so that calls do not allocate.
 	args            kernels.Args
@@ -39,6 +40,7 @@ type Engine struct {
 	scratch, scaled room
 	decoded, plain  room // a result on its way into messages
 	factors, wide   room
+	ahead           []bool // by rank: its first message of the next segment has been sent
 	pair            plan.Signature
 	direct          direct
 }
@@ -63,6 +65,7 @@ func New(rank int, tier tuning.Tier, layout *shm.Layout, group *member.Group, cr
 		dsts:    make([]unsafe.Pointer, n+1),
 		inbox:   make([]unsafe.Pointer, n+1),
 		outbox:  make([]unsafe.Pointer, n+1),
+		ahead:   make([]bool, n),
 		direct:  newDirect(n),
 	}
 	links, waiter := group.Join(transport.Collectives, layout, group, crowding, tally)
@@ -105,8 +108,12 @@ func (e *Engine) Connect(p *plan.Plan) {
 
 // Run carries out a plan. An empty call still sends all its messages.
 func (e *Engine) Run(p *plan.Plan, c *Call) error {
-	capacity := e.layout.Capacity(transport.Collectives, transport.Way{Protocol: c.Protocol, Swap: p.Swapped})
-	return e.run(p, c, p.Capacity(c.Signature.Collective(), c.Bytes, capacity), e.poll)
+	return e.run(p, c, e.capacity(p, c), e.poll)
+}
+
+// capacity is the most bytes in one of a call's messages.
+func (e *Engine) capacity(p *plan.Plan, c *Call) int {
+	return p.Capacity(c.Signature.Collective(), c.Bytes, e.layout.Capacity(transport.Collectives, transport.Way{Protocol: c.Protocol, Swap: p.Swapped}))
 }
 
 func (e *Engine) poll() error {
@@ -126,10 +133,14 @@ func (e *Engine) run(p *plan.Plan, c *Call, capacity int, between func() error) 
 	if segments > 1 && !e.Plain {
 		stages = p.Stages()
 	}
+	refills := segments > 1 && !e.Plain && c.Protocol == tuning.Simple && c.Factor == nil && !c.PerPair
 	var s segment
 	for pass := 0; err == nil; {
 		if stages == 0 {
 			cutter.Cut(&s.Segment, pass)
+			if s.refills = refills && pass+1 < segments; s.refills {
+				cutter.Cut(&s.next, pass+1)
+			}
 		}
 		for i := 0; err == nil && i < len(p.Steps); i++ {
 			if stages > 0 {

@@ -44,6 +44,12 @@ func (e *Engine) step(p *plan.Plan, s *plan.Step, c *Call, seg *segment) (err er
 			}
 		}
 	}
+	if simple && seg.refills && s.Refill != nil && e.far[lead.Rank] == nil {
+		next := segment{Segment: seg.next}
+		if offset, n := next.piece(c, &c.Src, int(s.Refill.Chunk), 1); n == bytes {
+			return e.refill(s, c, seg, unsafe.Add(c.Src.Base, offset), bytes)
+		}
+	}
 	if simple {
 		err = e.forward(s, c, seg, sig, bytes)
 	} else {
@@ -75,6 +81,20 @@ func (e *Engine) land(l *tcp.Link, s *plan.Step, c *Call, seg *segment, sig *pla
 		}
 	}
 	return err
+}
+
+// refill copies a swapped message to Output, and in the same pass puts the next one, from src, in its place.
+func (e *Engine) refill(s *plan.Step, c *Call, seg *segment, src unsafe.Pointer, bytes int) error {
+	peer, way := s.Srcs[0].Rank, c.way(plan.Swap)
+	message, err := e.links[peer].Reserve(way)
+	if err != nil {
+		return err
+	}
+	shm.Rotate(e.address(s.Dsts[0], int(s.Dsts[0].Chunk), c, seg, nil, 0), message, src, bytes, c.Stream)
+	e.links[peer].Release(way)
+	e.links[peer].Send(&c.Signature, way, bytes)
+	e.ahead[peer] = true
+	return nil
 }
 
 // assemble does any step whose sources have come: it has the kernel write each
@@ -127,7 +147,8 @@ func (e *Engine) forward(s *plan.Step, c *Call, seg *segment, sig *plan.Signatur
 	inPlace := func(o plan.Operand) bool {
 		return folds && o.Place == plan.Swap && c.Protocol == tuning.Simple && e.far[o.Rank] == nil
 	}
-	pushed := func(o plan.Operand) bool { return o.Place == plan.PeerOutput && !c.Stream }
+	// The second pass was faster on an EPYC with AVX-512, and slower on one without.
+	pushed := func(o plan.Operand) bool { return o.Place == plan.PeerOutput && !c.Stream && e.tier == tuning.AVX512 }
 	written, puts := 0, false
 	for _, o := range s.Dsts {
 		switch {
@@ -158,6 +179,8 @@ func (e *Engine) forward(s *plan.Step, c *Call, seg *segment, sig *plan.Signatur
 			e.links[o.Rank].Send(sig, c.way(o.Place), bytes)
 		} else if pushed(o) {
 			shm.Copy(e.address(o, int(o.Chunk), c, seg, nil, 0), result, bytes)
+		} else if o.Place.IsMessage() && e.ahead[o.Rank] {
+			e.ahead[o.Rank] = false
 		} else if o.Place.IsMessage() {
 			if err := e.links[o.Rank].Put(sig, c.way(o.Place), result, bytes); err != nil {
 				return err

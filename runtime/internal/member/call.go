@@ -19,7 +19,9 @@ import (
 // Enter begins a collective. Leave must follow, whatever it returns, and sig must last until then.
 func (g *Group) Enter(ctx context.Context, sig *plan.Signature) error {
 	g.ctx, g.sig, g.patience = ctx, sig, Patience{}
-	g.own.Enter(sig)
+	if g.own.Enter(sig); !g.alarm.Load() && ctx.Err() == nil {
+		return nil
+	}
 	return g.Poll()
 }
 

@@ -9,7 +9,12 @@
 // segment, and in place, chunk i of Input is chunk i of Output.
 package plan
 
-import "github.com/goccl/goccl/generated/tuning"
+import (
+	"cmp"
+	"slices"
+
+	"github.com/goccl/goccl/generated/tuning"
+)
 
 // Place is where a step reads or writes.
 type Place uint8
@@ -67,6 +72,9 @@ type Step struct {
 	// within a host is taken at the stage that sent it, and all messages from one
 	// rank to another host's are taken equally many stages later, at most one.
 	Stage int32
+	// Refill, if not nil, is the Input that the next segment sends first to the rank
+	// whose last Swap message this step copies to Output. It may be sent in the same pass.
+	Refill *Operand
 }
 
 // Plan is one rank's steps.
@@ -83,6 +91,28 @@ type Plan struct {
 	Lanes bool
 	// OnlyCopies says that each step copies one chunk among the buffers and messages.
 	OnlyCopies bool
+}
+
+// FindRefills sets the steps' Refill, in a plan that is otherwise complete.
+func (p *Plan) FindRefills() {
+	if !p.Swapped || p.Lanes || p.Stages() > 0 {
+		return
+	}
+	first, last := map[int32]*Step{}, map[int32]*Step{}
+	for i := range p.Steps {
+		s := &p.Steps[i]
+		for _, o := range slices.Concat(s.Srcs, s.Dsts) {
+			if o.Place.IsMessage() {
+				first[o.Rank], last[o.Rank] = cmp.Or(first[o.Rank], s), s
+			}
+		}
+	}
+	copies := func(s *Step, from Place) bool { return s.Count == 1 && len(s.Srcs) == 1 && s.Srcs[0].Place == from }
+	for rank, s := range last {
+		if copies(s, Swap) && len(s.Dsts) == 1 && s.Dsts[0].Place == Output && copies(first[rank], Input) {
+			s.Refill = &first[rank].Srcs[0]
+		}
+	}
 }
 
 // Stages is the last step's Stage.

@@ -37,7 +37,12 @@ func (e *Endpoint) sign(op *Op) transport.Way {
 	protocol := e.tuner.Protocol(tuning.Send, int64(op.bytes()))
 	e.sig.Data = plan.DataWord(op.Count, op.Type, 0)
 	e.sig.Call = plan.CallWord(uint32(op.Tag), 0, tuning.Send, 0, protocol)
-	return transport.Way{Protocol: protocol}
+	return wayOf(protocol, op.bytes())
+}
+
+// wayOf has a message count as long once most of its pieces follow another, so that their pace shows.
+func wayOf(protocol tuning.Protocol, bytes int) transport.Way {
+	return transport.Way{Protocol: protocol, Long: int64(bytes) >= tuning.Depth.Value()*int64(tuning.SHM.Chunk())}
 }
 
 // capacity is the most bytes in one piece to or from a rank.
@@ -88,7 +93,7 @@ func (e *Endpoint) pull(from int, link transport.Link) error {
 	if m.op != nil {
 		m.op.batch.moved = true
 	}
-	way := transport.Way{Protocol: m.sig.Protocol()}
+	way := wayOf(m.sig.Protocol(), len(m.data))
 	bytes := min(len(m.data)-m.have, e.capacity(from, way))
 	if far := e.sockets.To(from); far != nil {
 		if err := far.Take(&m.sig, unsafe.Pointer(unsafe.SliceData(m.data[m.have:])), bytes); err != nil {

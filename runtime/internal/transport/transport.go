@@ -27,6 +27,10 @@ type Way struct {
 	// Swap puts the data where this end read the peer's last swapped message,
 	// whose cache lines it still holds. See plan.Swap for when that is free.
 	Swap bool
+	// Long has data that is not swapped go round a ring, if there is one. A line is then
+	// written again only after it has left its reader's cache, which saves asking for it.
+	// Its stores are also steered.
+	Long bool
 }
 
 // Link is one rank's end of the path to a peer: a queue of messages each way.

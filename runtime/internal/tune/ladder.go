@@ -1,28 +1,45 @@
 package tune
 
 import (
+	"fmt"
 	"math"
 	"math/bits"
+	"slices"
 
+	"github.com/goccl/goccl/generated/param"
 	"github.com/goccl/goccl/generated/tuning"
 	"github.com/goccl/goccl/runtime/internal/algo"
 )
 
-// rung is an algorithm and the size from which it is the cheapest.
-type rung struct {
-	from      int64
-	algorithm tuning.Algorithm
+// rung is a choice and the size from which it holds.
+type rung[T any] struct {
+	from   int64
+	choice T
 }
 
-// ladder is in ascending order of size, from 0.
-type ladder []rung
+// rungs are in ascending order of size, from 0.
+type rungs[T any] []rung[T]
 
-func (l ladder) at(bytes int64) tuning.Algorithm {
+type ladder = rungs[tuning.Algorithm]
+
+func (l rungs[T]) at(bytes int64) T {
 	i := 0
 	for i+1 < len(l) && bytes >= l[i+1].from {
 		i++
 	}
-	return l[i].algorithm
+	return l[i].choice
+}
+
+// fromTable returns nil if the table has no entry for the shape, or one that names something that is not allowed.
+func fromTable[T fmt.Stringer](t param.Table, c tuning.Collective, s *Settings, allowed []T) (l rungs[T]) {
+	for _, r := range t[param.Case{Collective: c, Ranks: s.Shape.Ranks, Hosts: s.Shape.Hosts}] {
+		i := slices.IndexFunc(allowed, func(choice T) bool { return choice.String() == r.Name })
+		if i < 0 {
+			return nil
+		}
+		l = append(l, rung[T]{r.From, allowed[i]})
+	}
+	return l
 }
 
 // cheapest works out the choice for all sizes.
@@ -63,7 +80,7 @@ func networkLadder(c tuning.Collective, candidates []tuning.Algorithm, s *Settin
 				below = middle
 			}
 		}
-		held, l = next, append(l, rung{from, candidates[next]})
+		held, l = next, append(l, rung[tuning.Algorithm]{from, candidates[next]})
 	}
 	return l
 }
@@ -95,6 +112,6 @@ func sharedLadder(c tuning.Collective, candidates []tuning.Algorithm, s *Setting
 			return l
 		}
 		best = next
-		l = append(l, rung{from, candidates[best]})
+		l = append(l, rung[tuning.Algorithm]{from, candidates[best]})
 	}
 }

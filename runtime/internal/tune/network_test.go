@@ -18,8 +18,8 @@ var usualSpan = int(tuning.LowLatencyChunk.Value()) / plan.Widest
 // choices lists the algorithms that a collective uses at any size, for any type.
 func choices(t *Tuner, c tuning.Collective) (all []tuning.Algorithm) {
 	for _, r := range slices.Concat(t.tables[c].usual(), t.tables[c].special()) {
-		if !slices.Contains(all, r.algorithm) {
-			all = append(all, r.algorithm)
+		if !slices.Contains(all, r.choice) {
+			all = append(all, r.choice)
 		}
 	}
 	return all

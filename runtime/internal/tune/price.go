@@ -59,6 +59,7 @@ func (s *Settings) turns() int64 { return int64(s.Sharers-1) * tuning.TurnTime.V
 // sharedPrice is for ranks that all share memory, where segments are short and hardly show.
 func sharedPrice(cost algo.Cost, s *Settings) price {
 	work := each(cost.Messages+cost.Fill, tuning.MessageCost.Value()).plus(moving(cost.Memory, tuning.SHM.Bandwidth()))
+	work = work.plus(moving(cost.Crossing, tuning.DomainBandwidth.Value()))
 	return each(cost.Local.Hops, int64(tuning.SHM.Latency())+s.turns()).plus(work.times(int64(s.Sharers)))
 }
 

@@ -32,9 +32,13 @@ type Settings struct {
 	// Capacity is the most bytes in a message under Simple. 0 means the link's chunk.
 	Capacity int
 	// LocalTCP says that some ranks of one host share no memory, and talk by TCP.
-	LocalTCP      bool
-	Algorithms    param.Selection
-	Protocols     param.Selection
+	LocalTCP   bool
+	Algorithms param.Selection
+	Protocols  param.Selection
+	// The tables' entries for this shape stand in for the spec's figures, if all that they name is allowed.
+	AlgorithmTable, ProtocolTable param.Table
+	// DirectFrom is 0 for the spec's threshold.
+	DirectFrom    int64
 	Usable        []tuning.Protocol // what every rank can run
 	Deterministic bool
 	// Wires says what a type travels as between hosts, if it is compressed.
@@ -71,16 +75,19 @@ func (s *Settings) frugal(c tuning.Collective, a tuning.Algorithm) bool {
 
 // Tuner holds the choices of one communicator.
 type Tuner struct {
-	tables []table // by collective
-	wires  map[dtype.Type]dtype.Type
-	split  tuning.Algorithm
+	tables     []table // by collective
+	wires      map[dtype.Type]dtype.Type
+	split      tuning.Algorithm
+	directFrom int64
 }
 
 type table struct {
 	// special is for reductions of narrow floats, and for uneven all-to-all.
 	// Each is priced when first needed, which keeps init and recovery short.
 	usual, special func() ladder
-	protocols      []tuning.Protocol // stand-ins, indexed by the spec's choice
+	measured       [2]bool                // they are the table's
+	protocolRungs  rungs[tuning.Protocol] // nil for the spec's
+	protocols      []tuning.Protocol      // stand-ins, indexed by the spec's choice
 	direct         bool
 	// among has the candidates of both ladders, and limit what has left those.
 	among [2][]tuning.Algorithm
@@ -92,7 +99,7 @@ func New(s Settings) (*Tuner, error) {
 	if s.Deterministic && len(s.Wires) > 0 {
 		return nil, fault.New(errcode.InvalidArgument, "%s rounds once, so it excludes %s and %s", param.Deterministic, param.CompressFloat32, param.Compress16Bit)
 	}
-	t := &Tuner{tables: make([]table, slices.Max(tuning.Collectives())+1), split: splitBy(&s)}
+	t := &Tuner{tables: make([]table, slices.Max(tuning.Collectives())+1), split: splitBy(&s), directFrom: cmp.Or(s.DirectFrom, tuning.DirectFrom.Value())}
 	for _, c := range tuning.Collectives() {
 		var err error
 		if t.tables[c], err = newTable(c, &s); err != nil {
@@ -115,6 +122,7 @@ func newTable(c tuning.Collective, s *Settings) (t table, err error) {
 		i, _ := slices.BinarySearch(protocols, p)
 		t.protocols = append(t.protocols, protocols[min(i, len(protocols)-1)])
 	}
+	t.protocolRungs = fromTable(s.ProtocolTable, c, s, protocols)
 	usual := algorithms(c, s)
 	if len(usual) == 0 {
 		t.usual = func() (none ladder) { return none }
@@ -158,11 +166,19 @@ func newTable(c tuning.Collective, s *Settings) (t table, err error) {
 		special = filter(fitting, algo.FoldsOnce)
 	}
 	t.among, t.limit = [2][]tuning.Algorithm{usual, special}, limitOf(c, s, restricted)
-	t.usual = sync.OnceValue(func() ladder { return cheapest(c, usual, s) })
-	if t.special = t.usual; !slices.Equal(special, usual) {
-		t.special = sync.OnceValue(func() ladder { return cheapest(c, special, s) })
+	// A table may name what the estimates would not have tried.
+	t.usual, t.measured[0] = ladderOf(c, usual, fitting, s)
+	if t.special, t.measured[1] = t.usual, t.measured[0]; !slices.Equal(special, usual) {
+		t.special, t.measured[1] = ladderOf(c, special, special, s)
 	}
 	return t, nil
+}
+
+func ladderOf(c tuning.Collective, candidates, allowed []tuning.Algorithm, s *Settings) (_ func() ladder, measured bool) {
+	if l := fromTable(s.AlgorithmTable, c, s, allowed); l != nil {
+		return func() ladder { return l }, true
+	}
+	return sync.OnceValue(func() ladder { return cheapest(c, candidates, s) }), false
 }
 
 // algorithms returns the allowed ones. A setting that names none of a
@@ -203,13 +219,16 @@ func (t *Tuner) UnevenAllToAll() (tuning.Algorithm, tuning.Protocol) {
 
 // Protocol chooses for a call of the given size.
 func (t *Tuner) Protocol(c tuning.Collective, bytes int64) tuning.Protocol {
+	if rungs := t.tables[c].protocolRungs; rungs != nil {
+		return rungs.at(bytes)
+	}
 	p, _ := tuning.SHM.Protocol(bytes)
 	return t.tables[c].protocols[p]
 }
 
 // Direct reports whether the ranks should first find out if all their buffers are shared.
 func (t *Tuner) Direct(c tuning.Collective, bytes int64) bool {
-	return bytes >= tuning.DirectFrom.Value() && t.tables[c].direct
+	return bytes >= t.directFrom && t.tables[c].direct
 }
 
 // Wire returns the type that a call's data crosses hosts as, if it is to be

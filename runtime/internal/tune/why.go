@@ -12,9 +12,9 @@ import (
 // WhyAlgorithm gives the reason for Algorithm's choice.
 func (t *Tuner) WhyAlgorithm(c tuning.Collective, bytes int64, typ dtype.Type) string {
 	table := &t.tables[c]
-	rungs, among := table.usual(), table.among[0]
+	rungs, among, measured := table.usual(), table.among[0], table.measured[0]
 	if typ.IsNarrowFloat() && plan.Reduces(c) {
-		rungs, among = table.special(), table.among[1]
+		rungs, among, measured = table.special(), table.among[1], table.measured[1]
 	}
 	sizes := "at every size"
 	for i, r := range rungs {
@@ -23,6 +23,9 @@ func (t *Tuner) WhyAlgorithm(c tuning.Collective, bytes int64, typ dtype.Type) s
 		} else if bytes >= r.from && i > 0 {
 			sizes = fmt.Sprintf("from %d B up", r.from)
 		}
+	}
+	if measured {
+		return fmt.Sprintf("%s names it %s", param.AlgoTable, sizes)
 	}
 	if len(among) == 1 {
 		return fmt.Sprintf("it is the only one that %s", table.limit)
@@ -43,6 +46,9 @@ func limitOf(c tuning.Collective, s *Settings, restricted bool) string {
 
 // WhyProtocol gives the reason for Protocol's choice.
 func (t *Tuner) WhyProtocol(c tuning.Collective, bytes int64) string {
+	if t.tables[c].protocolRungs != nil {
+		return fmt.Sprint(param.ProtoTable, " names it for this size")
+	}
 	if usual, _ := tuning.SHM.Protocol(bytes); usual != t.Protocol(c, bytes) {
 		return fmt.Sprintf("%s or a rank's CPU rules out %v", param.Proto, usual)
 	}

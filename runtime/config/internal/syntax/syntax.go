@@ -106,6 +106,8 @@ func (r *reader) typed(text string) (Value, error) {
 		return r.timeouts(text)
 	case param.TypeSelection:
 		return r.selection(text)
+	case param.TypeTable:
+		return r.table(text)
 	}
 	return Value{}, fmt.Errorf("no parser for type %v", r.def.Type)
 }

@@ -63,6 +63,12 @@ var grammar = []struct {
 	{timeouts, param.Timeouts{Op: time.Hour, Node: time.Hour, Job: time.Hour}, "op=1h,node=1h,job=1h|3600", "1,2,3"},
 	{selection, only([]string{"Ring"}, []string{"Ring"}), "Ring|ring;|^star,mesh", "Tree|^ring,star,mesh|;|ring;star|gossip:ring|allreduce:"},
 	{selection, only([]string{"Star"}, methods), "all-reduce:Star|AllReduce : star|allreduce:ring;all_reduce:star", "allreduce:star;ring"},
+	{
+		param.Definition{Type: param.TypeTable, Choices: methods},
+		param.Table{{Collective: tuning.AllReduce, Ranks: 4, Hosts: 1}: {{Name: "Ring"}, {From: 2048, Name: "Star"}}, {Collective: tuning.Gather, Ranks: 4, Hosts: 2}: {{Name: "Mesh"}}},
+		"all-reduce/4:Ring,2KiB=Star;gather/4/2:Mesh| gather / 4 / 2 : mesh ; allreduce/4/1:0=ring, 2k = star;",
+		"Ring|;|gather:Ring|gather/4|gather/4:|gather/0:Ring|gather/2/3:Ring|gossip/2:Ring|gather/2:Tree|gather/2:1K=Ring|gather/2:Ring,Star|gather/2:Ring,2K=Star,1K=Mesh|gather/2:Ring;gather/2/1:Star",
+	},
 }
 
 func TestParse(t *testing.T) {

@@ -44,6 +44,7 @@ type Layout struct {
 	small int
 	large [transport.Channels]int
 	swap  int
+	ring  int // 0, or room for more than depth chunks
 }
 
 // NewLayout gives the largest chunks, up to the spec's, that fit in limit bytes.
@@ -64,6 +65,11 @@ func NewLayout(ranks int, limit int64) (Layout, error) {
 		l.swap = roundUp(swap>>shift, Line)
 		switch {
 		case int64(l.Size()) <= limit:
+			// A ring comes last, and leaves the pool room for a second communicator.
+			l.ring = int(tuning.RingSpan.Value()) / max(ranks-1, 1) &^ (pageSize - 1)
+			if cuts > 0 || l.ring <= l.depth*chunk+chunk || 2*int64(l.Size()) > limit {
+				l.ring = 0
+			}
 			return l, nil
 		case l.large[transport.Collectives] == Line:
 			return Layout{}, fault.New(errcode.InvalidArgument, "%s is %d bytes, but %d ranks need at least %d", param.BuffSize, limit, ranks, l.Size())
@@ -100,16 +106,19 @@ func (l *Layout) chunksAt() int {
 	return roundUp(l.flagsSize(), min(l.large[transport.Transfers], pageSize))
 }
 func (l *Layout) chunksSize() int {
-	return l.depth*(l.large[transport.Collectives]+l.large[transport.Transfers]) + l.swap
+	return l.depth*(l.large[transport.Collectives]+l.large[transport.Transfers]) + l.swap + l.ring
 }
 
 // inbox is one direction of a link. It lies in the receiver's segment.
 type inbox struct {
 	// released counts the messages that the receiver is done with. The receiver writes it.
 	released *uint32
-	slots    []slot
+	// stream is 1 while the receiver wants long messages written past the cache. The receiver writes it.
+	stream *uint32
+	slots  []slot
 	// swap is written by the two ends in turn, the sender first.
 	swap buffer
+	ring unsafe.Pointer // nil if there is none
 }
 
 // buffer is room for one message's data under LL128 and under Simple.
@@ -124,7 +133,7 @@ type slot struct {
 
 func (s *slot) inline() unsafe.Pointer { return unsafe.Add(unsafe.Pointer(s.header), headerSize) }
 
-// inbox finds the inbox for sender in receiver's segment. Only Collectives swaps.
+// inbox finds the inbox for sender in receiver's segment. Only Collectives swaps or has a ring.
 func (l *Layout) inbox(s Segment, c transport.Channel, receiver, sender int) inbox {
 	if sender > receiver {
 		sender--
@@ -136,8 +145,12 @@ func (l *Layout) inbox(s Segment, c transport.Channel, receiver, sender int) inb
 	chunks := swap + l.swap + int(c)*l.depth*l.large[transport.Collectives]
 	in := inbox{
 		released: (*uint32)(s.at(start)),
+		stream:   (*uint32)(s.at(start + 4)),
 		slots:    make([]slot, l.depth),
 		swap:     buffer{s.at(lines + l.depth*l.linesStride()), s.at(swap)},
+	}
+	if c == transport.Collectives && l.ring > 0 {
+		in.ring = s.at(swap + l.chunksSize() - l.ring)
 	}
 	for i := range in.slots {
 		in.slots[i] = slot{

@@ -6,6 +6,7 @@ import (
 
 	"github.com/goccl/goccl/generated/tuning"
 	"github.com/goccl/goccl/runtime/internal/plan"
+	"github.com/goccl/goccl/runtime/internal/trace"
 	"github.com/goccl/goccl/runtime/internal/transport"
 )
 
@@ -20,6 +21,11 @@ type Link struct {
 	// Swapped message k of this end lies in swaps[k%2], and the peer's in the other.
 	swaps                 [2]buffer
 	swapsSent, swapsTaken uint64
+
+	// Where the next long message starts in each ring, and the last place where one may.
+	outAt, inAt, lastAt int
+	peeked              int // the length of a long message
+	steering            Steering
 
 	peer   int
 	bell   *Bell // the peer's
@@ -42,6 +48,7 @@ func NewLinks(l *Layout, segments []Segment, rank int, w *Waiter) []*Link {
 			out: out, in: in,
 			mask:   uint64(l.depth - 1),
 			swaps:  [2]buffer{out.swap, in.swap},
+			lastAt: l.ring - l.large[w.channel],
 			peer:   peer,
 			bell:   segments[peer].Status().Bell(w.channel),
 			waiter: w,
@@ -65,6 +72,16 @@ func (l *Link) HasRoom() bool {
 		l.freed = atomic.LoadUint32(l.out.released)
 	}
 	return plan.Reached(l.freed, count)
+}
+
+// Claim starts to fetch the header of the next message, which Send would otherwise wait for.
+func (l *Link) Claim() { claim(unsafe.Pointer(l.out.slots[l.sent&l.mask].header), 1) }
+
+// ClaimChunk does the same for the data of a message that is not swapped, under Simple, if its slot is free.
+func (l *Link) ClaimChunk(bytes int) {
+	if l.HasRoom() {
+		claim(l.out.slots[l.sent&l.mask].chunk, bytes)
+	}
 }
 
 // Next implements transport.Link.
@@ -94,7 +111,25 @@ func (l *Link) Reserve(w transport.Way) (unsafe.Pointer, error) {
 	if w.Swap {
 		return l.swaps[l.swapsSent&1].chunk, nil
 	}
+	if l.rings(w) {
+		return unsafe.Add(l.out.ring, l.outAt), nil
+	}
 	return s.chunk, nil
+}
+
+func isLong(w transport.Way) bool { return w.Long && !w.Swap && w.Protocol == tuning.Simple }
+
+func (l *Link) rings(w transport.Way) bool { return isLong(w) && l.in.ring != nil }
+
+func steered(bytes int) bool { return int64(bytes) >= tuning.PipelineChunk.Value() }
+
+// after returns the place in a ring of the message that follows one. Those in flight never
+// meet, since they and the gap at the ring's end are at most a chunk each.
+func (l *Link) after(at, bytes int) int {
+	if at += roundUp(bytes, Line); at > l.lastAt {
+		return 0
+	}
+	return at
 }
 
 // Send implements transport.Link.
@@ -102,14 +137,37 @@ func (l *Link) Send(sig *plan.Signature, w transport.Way, bytes int) {
 	l.send(sig, w, l.outStage, bytes)
 }
 
-// Put implements transport.Link.
+// Put implements transport.Link. It is put, written out for a short message that has room.
 func (l *Link) Put(sig *plan.Signature, w transport.Way, src unsafe.Pointer, bytes int) error {
+	if w.Protocol == tuning.LL128 || int64(bytes) >= tuning.OverwriteFrom.Value() || w.Long || !plan.Reached(l.freed, uint32(l.sent-l.mask)) {
+		return l.put(sig, w, src, bytes)
+	}
+	s := &l.out.slots[l.sent&l.mask]
+	h, dst := s.header, s.chunk
+	if w.Protocol == tuning.LL {
+		dst = s.inline()
+	} else if w.Swap {
+		dst = l.swaps[l.swapsSent&1].chunk
+		l.swapsSent++
+	}
+	l.sent++
+	l.waiter.Tally.Share(bytes)
+	overwritePlain(dst, src, bytes)
+	publish(h, sig, l.taken<<32|uint64(uint32(l.sent)))
+	l.bell.Ring()
+	l.HasRoom()
+	return nil
+}
+
+func (l *Link) put(sig *plan.Signature, w transport.Way, src unsafe.Pointer, bytes int) error {
 	dst, err := l.Reserve(w)
 	if err != nil {
 		return err
 	}
 	switch {
 	case w.Protocol == tuning.LL128:
+	case isLong(w) && steered(bytes) && atomic.LoadUint32(l.out.stream) != 0:
+		bypass(dst, src, bytes)
 	case !w.Swap && int64(bytes) >= tuning.OverwriteFrom.Value():
 		overwrite(dst, src, bytes)
 	default:
@@ -133,6 +191,9 @@ func (l *Link) send(sig *plan.Signature, w transport.Way, unpacked unsafe.Pointe
 		pack(lines, unpacked, bytes, number)
 	}
 	l.bell.Ring()
+	if l.rings(w) {
+		l.outAt = l.after(l.outAt, bytes)
+	}
 	l.waiter.Tally.Share(bytes)
 	l.HasRoom() // if the peer's count must be read, then now, and not before the next message
 }
@@ -152,6 +213,9 @@ func (l *Link) Peek(sig *plan.Signature, w transport.Way, bytes int) (unsafe.Poi
 	case tuning.LL128:
 		data, missing = l.staging(&l.inStage), bytes
 	case tuning.Simple:
+		if l.peeked = bytes; l.rings(w) {
+			data = unsafe.Add(l.in.ring, l.inAt)
+		}
 	}
 	for turn := 0; ; turn++ {
 		if missing > 0 {
@@ -177,12 +241,25 @@ func (l *Link) Peek(sig *plan.Signature, w transport.Way, bytes int) (unsafe.Poi
 
 // Release gives the peeked message's slot back to the peer.
 func (l *Link) Release(w transport.Way) {
-	l.taken++
 	if w.Swap && w.Protocol != tuning.LL {
 		l.swapsTaken++
+	} else if isLong(w) {
+		l.releaseLong()
 	}
+	l.taken++
 	storeRelease(l.in.released, uint32(l.taken))
 	l.bell.Ring()
+}
+
+func (l *Link) releaseLong() {
+	if l.inAt = l.after(l.inAt, l.peeked); !steered(l.peeked) {
+		return
+	}
+	var stream uint32
+	if l.steering.Took(l.in.slots[l.taken&l.mask].header.signature.History, l.peeked, trace.Now) {
+		stream = 1
+	}
+	storeRelease(l.in.stream, stream)
 }
 
 // noteFreed takes the count from a header, which saves reading the peer's word.

@@ -31,7 +31,12 @@ func (p patience) Check(_ int, _, waited time.Duration) (time.Duration, error) {
 // pair returns both ends of a link that has already carried sent messages each way.
 func pair(t *testing.T, sent uint64, p patience) (Layout, [2]*Link) {
 	t.Helper()
-	layout, err := NewLayout(2, 32<<10)
+	return pairWithin(t, 32<<10, sent, p)
+}
+
+func pairWithin(t *testing.T, limit int64, sent uint64, p patience) (Layout, [2]*Link) {
+	t.Helper()
+	layout, err := NewLayout(2, limit)
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -54,18 +59,26 @@ func pair(t *testing.T, sent uint64, p patience) (Layout, [2]*Link) {
 }
 
 func TestMixedProtocolsAcrossTheCountersWrap(t *testing.T) {
-	const messages = 5000
-	layout, links := pair(t, math.MaxUint32-messages/2, patience(time.Minute))
+	mixMessages(t, 32<<10, 5000, false)
+}
+
+func TestLongMessagesGoRoundTheRing(t *testing.T) { mixMessages(t, 4<<20, 1000, true) }
+
+func mixMessages(t *testing.T, limit int64, messages uint64, ringed bool) {
+	layout, links := pairWithin(t, limit, math.MaxUint32-messages/2, patience(time.Minute))
+	if layout.ring > 0 != ringed {
+		t.Fatalf("the ring has %d bytes", layout.ring)
+	}
 	// Both ends draw the same messages.
 	run := func(l *Link, receive bool) error {
 		source := rand.NewChaCha8([32]byte{})
 		draw := rand.New(source)
-		for i := range uint64(messages) {
-			p := transport.Way{Protocol: Protocols()[draw.IntN(len(Protocols()))]}
+		for i := range messages {
+			p := transport.Way{Protocol: Protocols()[draw.IntN(len(Protocols()))], Long: draw.IntN(4) > 0}
 			data, sig := make([]byte, draw.IntN(layout.Capacity(transport.Collectives, p)+1)), plan.Signature{Data: i}
 			_, _ = source.Read(data)
 			if !receive {
-				if err := l.Put(&sig, p, unsafe.Pointer(unsafe.SliceData(data)), len(data)); err != nil {
+				if err := []func(*plan.Signature, transport.Way, unsafe.Pointer, int) error{l.Put, l.put}[i%2](&sig, p, unsafe.Pointer(unsafe.SliceData(data)), len(data)); err != nil {
 					return err
 				}
 				continue

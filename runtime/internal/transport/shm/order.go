@@ -27,6 +27,12 @@ func Copy(dst, src unsafe.Pointer, bytes int) {
 	}
 }
 
+// Rotate copies a message to dst and then src to the message, in one pass, so that all three
+// buffers flow at once. They must not overlap. stream asks for dst to bypass the cache.
+func Rotate(dst, message, src unsafe.Pointer, bytes int, stream bool) {
+	rotate(dst, message, src, bytes, stream)
+}
+
 // The functions below are the plain twins of order_amd64.s.
 
 // publishPlain stores the signature, its Call last, and then the flag, after all earlier stores.
@@ -39,6 +45,11 @@ func publishPlain(h *header, sig *plan.Signature, flag uint64) {
 
 func overwritePlain(dst, src unsafe.Pointer, bytes int) {
 	copy(unsafe.Slice((*byte)(dst), bytes), unsafe.Slice((*byte)(src), bytes))
+}
+
+func rotatePlain(dst, message, src unsafe.Pointer, bytes int) {
+	overwritePlain(dst, message, bytes)
+	overwritePlain(message, src, bytes)
 }
 
 type line struct {

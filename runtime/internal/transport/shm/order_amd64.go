@@ -42,3 +42,40 @@ func moveString(dst, src unsafe.Pointer, bytes int)
 
 // relax tells the CPU that this is a spin loop.
 func relax()
+
+// claim starts to fetch lines that this core is about to write, at least one. It is only a hint.
+func claim(lines unsafe.Pointer, bytes int)
+
+func rotate(dst, message, src unsafe.Pointer, bytes int, stream bool) {
+	// Assembly cannot be preempted.
+	const most = 256 << 10
+	done := min(int(-uintptr(dst)%Line), bytes)
+	rotatePlain(dst, message, src, done)
+	for bytes-done >= Line {
+		n := min(bytes-done, most) &^ (Line - 1)
+		rotateLines(unsafe.Add(dst, done), unsafe.Add(message, done), unsafe.Add(src, done), n, stream)
+		done += n
+	}
+	if done < bytes {
+		rotatePlain(unsafe.Add(dst, done), unsafe.Add(message, done), unsafe.Add(src, done), bytes-done)
+	}
+}
+
+// rotateLines needs whole lines of dst.
+//
+//go:noescape
+func rotateLines(dst, message, src unsafe.Pointer, bytes int, stream bool)
+
+// bypass copies to whole lines of a message, past the cache.
+func bypass(dst, src unsafe.Pointer, bytes int) {
+	done := bytes &^ (Line - 1)
+	if done > 0 {
+		streamLines(dst, src, done)
+	}
+	if done < bytes {
+		overwritePlain(unsafe.Add(dst, done), unsafe.Add(src, done), bytes-done)
+	}
+}
+
+//go:noescape
+func streamLines(dst, src unsafe.Pointer, bytes int)

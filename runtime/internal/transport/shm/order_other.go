@@ -22,3 +22,11 @@ func unpack(dst, lines unsafe.Pointer, bytes int, flag uint64) int {
 func overwrite(dst, src unsafe.Pointer, bytes int) { overwritePlain(dst, src, bytes) }
 
 func relax() {}
+
+func claim(unsafe.Pointer, int) {}
+
+func rotate(dst, message, src unsafe.Pointer, bytes int, _ bool) {
+	rotatePlain(dst, message, src, bytes)
+}
+
+func bypass(dst, src unsafe.Pointer, bytes int) { overwritePlain(dst, src, bytes) }

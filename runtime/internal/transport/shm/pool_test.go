@@ -71,7 +71,7 @@ func TestGroomedSegmentIsClear(t *testing.T) {
 }
 
 func TestPartsOfASegmentDoNotOverlap(t *testing.T) {
-	for _, limit := range []int64{20 << 10, 100 << 10, 4 << 20} {
+	for _, limit := range []int64{20 << 10, 100 << 10, 4 << 20, 16 << 20} {
 		const ranks, owner = 4, 1
 		l, err := NewLayout(ranks, limit)
 		if err != nil {
@@ -102,6 +102,7 @@ func TestPartsOfASegmentDoNotOverlap(t *testing.T) {
 					claim(slot.chunk, l.Capacity(c, transport.Way{Protocol: tuning.Simple}))
 				}
 				if c == transport.Collectives {
+					claim(in.ring, l.ring)
 					claim(in.swap.lines, l.linesStride())
 					claim(in.swap.chunk, l.Capacity(c, transport.Way{Protocol: tuning.Simple, Swap: true}))
 				}

@@ -1,0 +1,51 @@
+package tune
+
+import (
+	"testing"
+
+	"github.com/goccl/goccl/generated/dtype"
+	"github.com/goccl/goccl/generated/param"
+	"github.com/goccl/goccl/generated/tuning"
+)
+
+func TestTablesHoldOnlyWhereTheyAreAllowed(t *testing.T) {
+	four := param.Case{Collective: tuning.AllReduce, Ranks: 4, Hosts: 1}
+	choose := func(s Settings, typ dtype.Type) [3]string {
+		s.AlgorithmTable = param.Table{four: {{Name: "Ring"}, {From: 1000, Name: "Tree"}}}
+		s.ProtocolTable = param.Table{four: {{Name: "Simple"}, {From: 1000, Name: "LL"}}}
+		tuner, err := New(filled(s))
+		if err != nil {
+			t.Fatal(err)
+		}
+		c := tuning.AllReduce
+		return [3]string{tuner.Algorithm(c, 8, typ).String(), tuner.Algorithm(c, large, typ).String(), tuner.Protocol(c, 1000).String()}
+	}
+	for name, c := range map[string]struct{ got, want [3]string }{
+		"its case":      {choose(Settings{Shape: even(1, 4)}, dtype.F32), [3]string{"Ring", "Tree", "LL"}},
+		"other ranks":   {choose(Settings{Shape: even(1, 3)}, dtype.F32), [3]string{"OneShot", "TwoShot", "Simple"}},
+		"narrow floats": {choose(Settings{Shape: even(1, 4)}, dtype.BF16), [3]string{"OneShot", "TwoShot", "LL"}},
+		"deterministic": {choose(Settings{Shape: even(1, 4), Deterministic: true}, dtype.F32), [3]string{"OneShot", "TwoShot", "LL"}},
+		"selections":    {choose(Settings{Shape: even(1, 4), Algorithms: only("Ring"), Protocols: only("Simple")}, dtype.F32), [3]string{"Ring", "Ring", "Simple"}},
+	} {
+		if c.got != c.want {
+			t.Errorf("%s: got %v, want %v", name, c.got, c.want)
+		}
+	}
+}
+
+func TestLargeAllReducesFollowTheCaches(t *testing.T) {
+	for _, c := range []struct {
+		ranks, domains int
+		want           tuning.Algorithm
+	}{{64, 1, tuning.TwoShot}, {64, 8, tuning.Hierarchy}, {192, 24, tuning.Hierarchy}, {8, 8, tuning.TwoShot}, {2, 2, tuning.TwoShot}} {
+		shape := even(1, c.ranks)
+		shape.Domains = c.domains
+		tuner, err := New(filled(Settings{Shape: shape}))
+		if err != nil {
+			t.Fatal(err)
+		}
+		if got := tuner.Algorithm(tuning.AllReduce, large, dtype.F32); got != c.want {
+			t.Errorf("%+v: got %v", c, got)
+		}
+	}
+}
