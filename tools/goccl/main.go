@@ -19,6 +19,7 @@ import (
 	"github.com/goccl/goccl/tools/goccl/internal/simcmd"
 	"github.com/goccl/goccl/tools/goccl/internal/timelinecmd"
 	"github.com/goccl/goccl/tools/goccl/internal/topocmd"
+	"github.com/goccl/goccl/tools/goccl/internal/tunecmd"
 )
 
 func main() {
@@ -41,6 +42,7 @@ func newRoot() *cobra.Command {
 	})
 	root.AddCommand(runcmd.New())
 	root.AddCommand(benchcmd.New())
+	root.AddCommand(tunecmd.Command())
 	root.AddCommand(paramcmd.Command())
 	root.AddCommand(backendcmd.Command())
 	root.AddCommand(topocmd.Command())

@@ -7,12 +7,10 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"os"
 
 	"github.com/spf13/cobra"
 
 	"github.com/goccl/goccl/runtime/ccl"
-	"github.com/goccl/goccl/runtime/config"
 	"github.com/goccl/goccl/tools/goccl/internal/launch"
 )
 
@@ -53,23 +51,12 @@ The flags are those of nccl-tests, except that -n is the number of ranks.`,
 			if err := opts.settle(cmd.Flags().Changed); err != nil {
 				return err
 			}
-			values, err := config.Load(nil)
+			inJob, err := launch.InJob(opts.ranks, cmd.Flags().Changed("ranks"), opts.bind)
 			if err != nil {
 				return err
 			}
-			job, err := values.Job()
-			if err != nil {
-				return err
-			}
-			switch {
-			case job.Launcher == "":
+			if !inJob {
 				return startRanks(&opts)
-			case cmd.Flags().Changed("ranks") && job.Size == 0:
-				return fmt.Errorf("-n is for ranks that this command starts; the launcher (%s) has a rank table instead", job.Launcher)
-			case cmd.Flags().Changed("ranks") && opts.ranks != job.Size:
-				return fmt.Errorf("-n is %d, but the launcher (%s) started %d ranks", opts.ranks, job.Launcher, job.Size)
-			case opts.bind && !cmd.Flags().Changed("ranks"):
-				return fmt.Errorf("--bind is for the ranks that -n starts; ask the launcher (%s) to bind its own", job.Launcher)
 			}
 			return runRank(cmd.Context(), &opts, cmd.OutOrStdout())
 		},
@@ -83,19 +70,7 @@ func startRanks(opts *options) error {
 	if _, err := opts.root.roots(opts.collective, opts.ranks); err != nil {
 		return err
 	}
-	self, err := os.Executable()
-	if err != nil {
-		return err
-	}
-	args := append([]string{self}, os.Args[1:]...)
-	return launch.Run(launch.Job{
-		Args:      append(args, fmt.Sprint("--ranks=", opts.ranks)),
-		Ranks:     opts.ranks,
-		Bind:      opts.bind,
-		NoPrefix:  true,
-		Grace:     launch.DefaultGrace,
-		KillAfter: launch.DefaultKillAfter,
-	})
+	return launch.RunSelf(opts.ranks, opts.bind)
 }
 
 // runRank is one rank's part of the benchmark. Only rank 0 prints.

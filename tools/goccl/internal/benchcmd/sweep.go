@@ -9,6 +9,7 @@ import (
 
 	"github.com/goccl/goccl/generated/errcode"
 	"github.com/goccl/goccl/runtime/ccl"
+	"github.com/goccl/goccl/tools/goccl/internal/hostmem"
 	"github.com/goccl/goccl/tools/goccl/internal/sizeflag"
 )
 
@@ -95,7 +96,7 @@ func (s *sweeper) measureCase(ctx context.Context, roots []int, out *printer) er
 // allocate makes buffers that hold the largest size, aligned for any type.
 func (s *sweeper) allocate() (free func(), err error) {
 	words := (int(s.maxBytes)*s.aggIters+7)/8 + s.unalign
-	if total, ok := hostMemory(); ok && uint64(words)*2*8 > total {
+	if hostmem.Exceeds(uint64(words) * 2 * 8) {
 		return nil, fmt.Errorf("two buffers of %v (--maxbytes times --agg-iters) are more than this host's memory", s.maxBytes*sizeflag.Bytes(s.aggIters))
 	}
 	if s.memory != allocMemory {

@@ -9,6 +9,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/goccl/goccl/tools/goccl/internal/replace"
 	"github.com/goccl/goccl/tools/goccl/internal/timelinecmd/page"
 	"github.com/goccl/goccl/tools/goccl/internal/timelinecmd/summary"
 	"github.com/goccl/goccl/tools/goccl/internal/timelinecmd/trace"
@@ -80,7 +81,7 @@ func (o *options) run(paths []string, out, messages io.Writer) error {
 	if o.output == "-" {
 		_, err = out.Write(html.Bytes())
 	} else {
-		err = replaceFile(o.output, html.Bytes())
+		err = replace.File(o.output, html.Bytes())
 	}
 	if err != nil {
 		return err

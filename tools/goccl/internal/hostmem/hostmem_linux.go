@@ -1,10 +1,8 @@
-package benchcmd
+package hostmem
 
 import "golang.org/x/sys/unix"
 
-// hostMemory returns the bytes of memory and swap. Go cannot report a failed
-// allocation, so a size that can never fit is refused beforehand.
-func hostMemory() (total uint64, ok bool) {
+func total() (bytes uint64, known bool) {
 	var info unix.Sysinfo_t
 	if unix.Sysinfo(&info) != nil {
 		return 0, false
