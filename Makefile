@@ -80,9 +80,9 @@ spec-diff:
 bench:
 	$(GO) test -p 1 -run '^$$' -bench . ./...
 
-# Pass flags in ARGS; `make bench-peers ARGS=-h` lists them.
+# Pass flags in ARGS; `make bench-peers ARGS=-h` lists them. Without any, it redraws the README's chart.
 bench-peers:
-	$(GO) run ./testsuite/peers $(ARGS)
+	$(GO) run ./testsuite/peers $(or $(ARGS),--svg docs/peers.svg)
 
 # Compares the PyTorch backend with Gloo, on loopback.
 RANKS ?= 2

@@ -29,13 +29,15 @@ const (
 
 // library is goccl or an MPI, with what has been measured of it.
 type library struct {
-	name string
+	name   string
+	longer int // bytes added to each size
 	// commands returns the processes that run the loop on all ranks.
 	commands func(ctx context.Context, dir runDir) []*exec.Cmd
 
 	version string
 	clock   []float64 // nanoseconds that an empty timed region takes, per rank and round
 	batches [][]batch // per step, the timed ones
+	trips   []batch   // a cache line's round trips
 }
 
 // batch is in nanoseconds.
@@ -73,7 +75,7 @@ func (b *bench) bound(rank int, args ...string) []string {
 	return append([]string{b.self, bindMode, string(list)}, args...)
 }
 
-// gocclLibraries returns goccl and its rivals that are not MPIs: each forced algorithm, or a group's calls one by one.
+// gocclLibraries returns goccl and its rivals that are not MPIs: each forced algorithm, each form, or a group's calls one by one.
 func (b *bench) gocclLibraries() []*library {
 	if b.group == 0 {
 		libraries := []*library{b.goccl("goccl", style{Memory: b.memory})}
@@ -82,12 +84,26 @@ func (b *bench) gocclLibraries() []*library {
 				libraries = append(libraries, b.goccl(a.String(), style{Memory: b.memory}, string(param.Algo)+"="+a.String()))
 			}
 		}
+		for i := 0; b.forms && i < len(forms); i++ {
+			libraries = append(libraries, b.goccl(forms[i], style{Memory: b.memory, Form: forms[i]}))
+		}
 		return libraries
 	}
 	return []*library{
 		b.goccl("grouped", style{Memory: b.memory, Pieces: b.group, Grouped: true}),
 		b.goccl("ungrouped", style{Memory: b.memory, Pieces: b.group}),
 	}
+}
+
+// limit returns what the hardware allows, or nil if goccl is compared only with itself.
+func (b *bench) limit() *library {
+	switch {
+	case b.group > 0 || b.forced || b.forms || b.Hosts > 0:
+		return nil
+	case b.TCP:
+		return b.goccl(streamLimit, style{Limit: streamLimit})
+	}
+	return b.goccl(copyLimit, style{Limit: copyLimit})
 }
 
 func (b *bench) goccl(name string, s style, settings ...string) *library {
@@ -109,15 +125,19 @@ func (b *bench) goccl(name string, s style, settings ...string) *library {
 		}
 		return cmds
 	}
-	return &library{name: name, commands: commands}
+	lib := &library{name: name, commands: commands}
+	if s.Form == oddForm {
+		lib.longer = elementSize
+	}
+	return lib
 }
 
 // plan returns rank's plan, which has a step for each size of each collective.
-func (b *bench) plan(rank int) plan {
+func (b *bench) plan(lib *library, rank int) plan {
 	p := plan{crowded: b.ranks > b.allowed, batches: warmupBatches + timedBatches, batch: b.batch}
 	for _, c := range b.collectives {
 		for _, size := range b.sizes {
-			p.steps = append(p.steps, c.step(size*max(b.group, 1), rank, b.ranks))
+			p.steps = append(p.steps, c.step(size*max(b.group, 1)+lib.longer, rank, b.ranks))
 		}
 	}
 	return p
@@ -135,7 +155,7 @@ func (b *bench) measure(ctx context.Context, lib *library) error {
 	}
 	plans := make([]plan, b.ranks)
 	for rank := range plans {
-		plans[rank] = b.plan(rank)
+		plans[rank] = b.plan(lib, rank)
 		if err := dir.writePlan(rank, plans[rank]); err != nil {
 			return err
 		}
@@ -176,6 +196,9 @@ func (lib *library) add(records []record) {
 				slowest = max(slowest, r.Batches[step][i])
 			}
 			lib.batches[step] = append(lib.batches[step], batch{slowest, distances[i-1], distances[i]})
+			if trips := records[0].Trips; trips != nil {
+				lib.trips = append(lib.trips, batch{trips[step*len(batches)+i], distances[i], distances[i]})
+			}
 		}
 	}
 }

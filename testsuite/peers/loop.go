@@ -40,14 +40,17 @@ type board struct {
 	arrivals atomic.Uint64 // how many times any rank has come to a meeting
 	_        [120]byte
 	lastCall atomic.Uint64 // the call that ends the batch; rank 0 writes it
+	_        [120]byte
+	ball     atomic.Uint64 // rank 0 writes it when it is even, and rank 1 when it is odd
 }
 
 // style is how goccl's ranks make their calls.
 type style struct {
 	Memory string
 	// Pieces, unless 0, is how many all-reduces each step is divided into.
-	Pieces  int
-	Grouped bool // the pieces are issued in a Group
+	Pieces      int
+	Grouped     bool   // the pieces are issued in a Group
+	Form, Limit string // each may be empty
 }
 
 // loop is one rank's state.
@@ -59,6 +62,8 @@ type loop struct {
 	epoch    time.Time
 	calls    uint64 // made so far
 	arrivals uint64 // the board's count once all have come to the last meeting
+	trips    uint64 // of the ball
+	stream   stream
 	dst, src []float32
 	patterns [][2 * period]float32 // each rank's input, then their sum
 }
@@ -81,6 +86,12 @@ func runLoop(styleJSON string, dir runDir) error {
 	if err := l.prepare(dir); err != nil {
 		return err
 	}
+	if l.Limit == streamLimit {
+		if l.stream, err = openStream(ctx, comm); err != nil {
+			return err
+		}
+	}
+	runtime.GC() // or the one that the buffers have set off would run into the first step
 	if err := comm.Barrier(ctx); err != nil {
 		return err
 	}
@@ -91,12 +102,18 @@ func runLoop(styleJSON string, dir runDir) error {
 		if err != nil {
 			return err
 		}
+		if l.Limit != "" {
+			s.parts = nil // it has no result to check
+		}
 		r.Batches[i] = make([]float64, l.batches)
 		for batch := range l.batches {
 			if r.Batches[i][batch], err = l.runBatch(s, timed); err != nil {
 				return err
 			}
 			r.Distances[i] = append(r.Distances[i], l.distance())
+			if l.Limit != "" {
+				r.Trips = append(r.Trips, l.roundTrip())
+			}
 		}
 	}
 	r.Clock, r.CPUs = l.clockCost(), topo.Affinity()
@@ -124,17 +141,23 @@ func (l *loop) prepare(dir runDir) error {
 			l.patterns[ranks][i] += l.patterns[from][i]
 		}
 	}
-	if l.src, err = l.buffer(); err != nil {
-		return err
+	switch l.Form {
+	case float16Form:
+		narrowPatterns[ccl.Float16](l.patterns)
+	case bfloat16Form:
+		narrowPatterns[ccl.BFloat16](l.patterns)
 	}
-	l.dst, err = l.buffer()
+	l.src, err = l.buffer()
+	if l.dst = l.src; err == nil && l.Form != inPlaceForm {
+		l.dst, err = l.buffer()
+	}
 	return err
 }
 
 func (l *loop) buffer() (buf []float32, err error) {
 	longest := 0
 	for _, s := range l.steps {
-		longest = max(longest, s.dst, s.src)
+		longest = max(longest, s.dst, s.src, s.size/elementSize)
 	}
 	count := longest + pageSize/elementSize
 	if l.Memory == allocMemory {
@@ -149,8 +172,17 @@ func (l *loop) buffer() (buf []float32, err error) {
 
 func (l *loop) call(ctx context.Context, s step) (call, error) {
 	dst, src := l.dst[:s.dst], l.src[:s.src]
-	if l.Pieces > 0 {
+	switch {
+	case l.Pieces > 0:
 		return allReducePieces(ctx, l.comm, dst, src, l.Pieces, l.Grouped), nil
+	case l.Form == float16Form:
+		return narrowCall[ccl.Float16](ctx, l.comm, dst, src), nil
+	case l.Form == bfloat16Form:
+		return narrowCall[ccl.BFloat16](ctx, l.comm, dst, src), nil
+	case l.Limit == copyLimit:
+		return l.copyCall(s), nil
+	case l.Limit == streamLimit:
+		return l.streamCall(s), nil
 	}
 	return newCall(ctx, l.comm, s, dst, src)
 }
@@ -204,9 +236,13 @@ func (l *loop) meet() {
 	l.arrivals += uint64(l.comm.Size())
 	l.board.arrivals.Add(1)
 	for l.board.arrivals.Load() < l.arrivals {
-		if l.crowded {
-			_, _, _ = unix.RawSyscall(unix.SYS_SCHED_YIELD, 0, 0, 0)
-		}
+		l.yield()
+	}
+}
+
+func (l *loop) yield() {
+	if l.crowded {
+		_, _, _ = unix.RawSyscall(unix.SYS_SCHED_YIELD, 0, 0, 0)
 	}
 }
 

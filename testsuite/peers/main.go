@@ -19,12 +19,15 @@
 //	                   one by one; --sizes is that of each (64)
 //	--algorithms       instead of MPIs, compare goccl's choice with each
 //	                   algorithm of the one collective that is named
+//	--forms            instead of MPIs, compare the all-reduce with itself in place,
+//	                   one element longer, and on as many bytes of 16-bit floats
 //	--tcp              loopback TCP in place of shared memory, against Open MPI
 //	--hosts N          goccl alone, with runs of ranks in N network namespaces
 //	                   on a bridge; it needs root and iproute2
 //	--rate MBIT        with --hosts, limit each host's link both ways (tc tbf);
 //	                   with --algorithms, also compare with the simulator
 //	--json             print JSON instead of a table
+//	--svg FILE         also draw the first collective as a chart
 //
 // The first run installs the MPIs from conda-forge into goccl/peers in the
 // user's cache folder, with micromamba, mamba or conda. Their side of the
@@ -52,6 +55,11 @@
 // the median over the batches of all rounds. The ratio is the fastest MPI's time
 // over goccl's, so above 1 goccl is ahead. The summary has each collective's
 // geometric mean of the ratios.
+//
+// A limit takes its turn in the same loop. "copy" has each rank copy, within its
+// own memory, the bytes that the call's ranks read and write on average. With
+// --tcp, "bare TCP" has each rank write the size to a socket and read as much.
+// Between its batches, ranks 0 and 1 time a cache line's round trip.
 //
 // After each batch the ranks time their own meeting, as the distance between
 // their cores. If it varies by more than 2 times in a run, as when a hypervisor
@@ -124,10 +132,18 @@ func newCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
+			write := r.writeTable
 			if f.json {
-				return r.writeJSON(cmd.OutOrStdout())
+				write = r.writeJSON
 			}
-			return r.writeTable(cmd.OutOrStdout())
+			if err := write(cmd.OutOrStdout()); err != nil || f.svg == "" {
+				return err
+			}
+			svg, err := r.chart()
+			if err != nil {
+				return err
+			}
+			return os.WriteFile(f.svg, svg, 0o666)
 		},
 	}
 	f.define(cmd)
@@ -158,16 +174,20 @@ func compare(ctx context.Context, opts options, progress io.Writer) (*report, er
 		}
 		libraries = append(libraries, lib)
 	}
+	all, limit := libraries, b.limit()
+	if limit != nil {
+		all = append(slices.Clone(all), limit)
+	}
 	for round := range opts.rounds {
 		fmt.Fprintf(progress, "round %d of %d\n", round+1, opts.rounds)
-		first := round % len(libraries)
-		for _, lib := range slices.Concat(libraries[first:], libraries[:first]) {
+		first := round % len(all)
+		for _, lib := range slices.Concat(all[first:], all[:first]) {
 			if err := b.measure(ctx, lib); err != nil {
 				return nil, fmt.Errorf("%s: %w", lib.name, err)
 			}
 		}
 	}
-	r := newReport(opts, b.cpus, libraries)
+	r := newReport(opts, b.cpus, libraries, limit)
 	if opts.forced && opts.Rate > 0 {
 		err = r.simulate(ctx)
 	}

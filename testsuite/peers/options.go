@@ -33,8 +33,8 @@ type flags struct {
 	group                     int
 	batch                     time.Duration
 	collectives, sizes, peers []string
-	memory                    string
-	json, forced              bool
+	memory, svg               string
+	json, forced, forms       bool
 	network
 }
 
@@ -48,6 +48,7 @@ type options struct {
 	peers         []mpi
 	memory        string
 	forced        bool // compare with each algorithm forced
+	forms         bool // or with each form
 	network
 }
 
@@ -63,10 +64,12 @@ func (f *flags) define(cmd *cobra.Command) {
 	set.StringVar(&f.memory, "memory", sliceMemory, "goccl's buffers: slice, or alloc for ccl.Alloc")
 	set.IntVar(&f.group, "group", 0, "instead of MPIs, compare `N` all-reduces in a Group with N one by one (--sizes "+groupSize+")")
 	set.BoolVar(&f.forced, "algorithms", false, "instead of MPIs, compare goccl's choice with each algorithm of one collective")
+	set.BoolVar(&f.forms, "forms", false, "instead of MPIs, compare the all-reduce with its forms: "+strings.Join(forms, ", "))
 	set.BoolVar(&f.TCP, "tcp", false, "use loopback TCP in place of shared memory, and compare with "+tcpPeer)
 	set.IntVar(&f.Hosts, "hosts", 0, "spread goccl's ranks over `N` network namespaces; needs root")
 	set.IntVar(&f.Rate, "rate", 0, "limit each host's link to `MBIT` Mbit/s")
 	set.BoolVar(&f.json, "json", false, "print JSON instead of a table")
+	set.StringVar(&f.svg, "svg", "", "also draw the first collective as a chart in `FILE`")
 }
 
 // narrowToGroup adapts the defaults to --group.
@@ -84,9 +87,15 @@ func (f *flags) narrowToGroup(given func(flag string) bool) error {
 }
 
 func (f *flags) options(given func(flag string) bool) (options, error) {
-	opts := options{ranks: f.ranks, rounds: f.rounds, group: f.group, batch: f.batch, memory: f.memory, forced: f.forced, network: f.network}
+	opts := options{ranks: f.ranks, rounds: f.rounds, group: f.group, batch: f.batch, memory: f.memory, forced: f.forced, forms: f.forms, network: f.network}
 	if err := f.narrowToNetwork(given); err != nil {
 		return opts, err
+	}
+	if f.forms {
+		if given("collectives") || given("peers") || given("group") || f.forced || f.Hosts > 0 {
+			return opts, errors.New("--forms compares goccl's all-reduce with itself on one host, so it takes no --collectives, --peers, --group, --algorithms or --hosts")
+		}
+		f.collectives, f.peers = []string{"allreduce"}, []string{"none"}
 	}
 	if given("group") {
 		if err := f.narrowToGroup(given); err != nil {
@@ -104,6 +113,8 @@ func (f *flags) options(given func(flag string) bool) (options, error) {
 		return opts, fmt.Errorf("--batch is %v, but must be above 0", f.batch)
 	case len(f.collectives) == 0:
 		return opts, errors.New("--collectives is empty")
+	case f.svg != "" && slices.Contains(f.peers, "none"):
+		return opts, errors.New("--svg draws a comparison with MPIs, and there are none")
 	case len(f.sizes) == 0:
 		return opts, errors.New("--sizes is empty")
 	}

@@ -5,12 +5,15 @@ package main
 import (
 	"bytes"
 	"encoding/json"
+	"encoding/xml"
 	"errors"
+	"fmt"
 	"io"
 	"math"
 	"os"
 	"os/exec"
 	"path/filepath"
+	"runtime"
 	"slices"
 	"strings"
 	"testing"
@@ -90,6 +93,45 @@ func TestGroup(t *testing.T) {
 	}
 }
 
+func TestFormsAndLimits(t *testing.T) {
+	t.Setenv("GORACE", "atexit_sleep_ms=0")
+	for flags, want := range map[string]string{
+		"--forms":                                 "size in-place odd float16 bfloat16 6 KiB",
+		"--peers none --collectives gather":       "goccl (us) limit: copy (us) 6 KiB",
+		"--peers none --collectives reduce --tcp": "goccl (us) limit: bare TCP (us) 6 KiB",
+	} {
+		// Ranks that share cores have one placement, so no batch is left out.
+		out, err := execute(t, fmt.Sprintf("-n %d --sizes 6K --rounds 1 --batch 1us %s", min(runtime.NumCPU()+1, maxRanks), flags))
+		if err != nil || !strings.Contains(strings.Join(strings.Fields(out), " "), want) || strings.Contains(out, " -\n") {
+			t.Errorf("%s: got %v and:\n%s", flags, err, out)
+		}
+	}
+}
+
+func TestChart(t *testing.T) {
+	timed := func(name string, time float64) *library {
+		return &library{name: name, clock: []float64{30}, batches: [][]batch{slices.Repeat([]batch{{time, 50, 50}}, leastBatches)}}
+	}
+	r := newReport(options{collectives: collectives[:1], sizes: []int{8}}, nil, []*library{timed("goccl", 100), timed("a&b", 400), timed("c", 200)}, nil)
+	data, err := r.chart()
+	var svg struct {
+		Boxes []struct {
+			Height float64 `xml:"height,attr"`
+		} `xml:"rect"`
+		Texts []string `xml:"text"`
+	}
+	if err := errors.Join(err, xml.Unmarshal(data, &svg)); err != nil {
+		t.Fatal(err)
+	}
+	bars := svg.Boxes[len(svg.Boxes)-3:]
+	if got := []float64{bars[0].Height / bars[2].Height, bars[1].Height / bars[2].Height}; !cmp.Equal(got, []float64{2, 0.5}, cmpopts.EquateApprox(0.01, 0)) {
+		t.Errorf("the bars are %v of the fastest rival's", got)
+	}
+	if !slices.Contains(svg.Texts, "2.00x") || !slices.Contains(svg.Texts, "a&b") {
+		t.Errorf("got the texts %q", svg.Texts)
+	}
+}
+
 func TestAlgorithmsOnANetwork(t *testing.T) {
 	t.Setenv("GORACE", "atexit_sleep_ms=0")
 	for flags, want := range map[string]string{"--tcp": "# TCP within a host", "--hosts 2 --rate 1000": "simulated time over"} {
@@ -147,6 +189,8 @@ func TestBadFlags(t *testing.T) {
 		"--algorithms":            "to name one",
 		"--hosts 2 --peers mpich": "take no --peers",
 		"--tcp --peers mpich":     "only with openmpi",
+		"--forms --peers mpich":   "--forms compares",
+		"--svg x --peers none":    "there are none",
 		"--peers lam":             `--peers has "lam"`,
 		"--peers mpich,none":      `--peers has "none"`,
 	} {
@@ -185,7 +229,7 @@ func TestReport(t *testing.T) {
 	a.add([]record{batches([]float64{7000, 9000, 8000}, []float64{3000, 3000, 1})})
 	b.add([]record{batches([]float64{9000, 9000, 1}, []float64{2000, 2000, 1})})
 
-	r := newReport(options{collectives: collectives[:1], sizes: []int{8, 1 << 20}}, nil, []*library{goccl, a, b})
+	r := newReport(options{collectives: collectives[:1], sizes: []int{8, 1 << 20}}, nil, []*library{goccl, a, b}, nil)
 	want := []result{
 		{Size: 8, Times: map[string]float64{"goccl": 1, "a": 8, "b": 9}, Rival: "a", Ratio: 8},
 		{Size: 1 << 20, Times: map[string]float64{"goccl": 4, "a": 3, "b": 2}, Rival: "b", Ratio: 0.5},
@@ -212,7 +256,7 @@ func TestOnlyBatchesAtOneDistanceAreCompared(t *testing.T) {
 	goccl := &library{name: "goccl", clock: []float64{30}, batches: [][]batch{slices.Concat(near(1000), far(4000), far(4000), moved), far(1000)}}
 	mpi := &library{name: "a", clock: []float64{30}, batches: [][]batch{slices.Concat(near(2000), near(2000), far(6000)), slices.Concat(near(1), far(1500))}}
 
-	got := newReport(options{collectives: collectives[:1], sizes: []int{8, 16}}, nil, []*library{goccl, mpi}).Collectives[0].Tables
+	got := newReport(options{collectives: collectives[:1], sizes: []int{8, 16}}, nil, []*library{goccl, mpi}, nil).Collectives[0].Tables
 	want := []table{
 		{Distance: 0.05, Results: []result{{Size: 8, Times: map[string]float64{"goccl": 1, "a": 2}, Rival: "a", Ratio: 2}}},
 		{Distance: 0.25, Complete: true, GeometricMean: 1.5, Results: []result{
@@ -232,7 +276,7 @@ func TestSummary(t *testing.T) {
 	goccl := &library{name: "goccl", clock: []float64{30}, batches: [][]batch{slices.Concat(at(50, 1), at(250, 4)), at(250, 8)}}
 	mpi := &library{name: "a", clock: []float64{30}, batches: [][]batch{slices.Concat(at(50, 2), at(250, 6)), at(250, 4)}}
 	var out strings.Builder
-	if err := newReport(options{collectives: collectives[:2], sizes: []int{8}}, nil, []*library{goccl, mpi}).writeTable(&out); err != nil {
+	if err := newReport(options{collectives: collectives[:2], sizes: []int{8}}, nil, []*library{goccl, mpi}, nil).writeTable(&out); err != nil {
 		t.Fatal(err)
 	}
 	want := "collective 0.050 us apart 0.250 us apart allreduce 2.00x 1.50x broadcast - 0.50x"

@@ -31,23 +31,39 @@ func placements(libraries []*library) []placement {
 		}
 	}
 	slices.Sort(distances)
-	strays := len(distances) / 100
-	near, far := distances[strays], distances[len(distances)-1-strays]
-	if far <= splitRatio*near {
+	i := bestCut(distances)
+	if i == 0 || median(distances[i:]) <= splitRatio*median(distances[:i]) {
 		return []placement{{0, math.Inf(1), median(distances)}}
 	}
-	edge := math.Sqrt(near * far)
-	i, _ := slices.BinarySearch(distances, edge)
-	return []placement{{0, edge, median(distances[:max(i, 1)])}, {edge, math.Inf(1), median(distances[i:])}}
+	return []placement{{0, distances[i], median(distances[:i])}, {distances[i], math.Inf(1), median(distances[i:])}}
 }
 
-// times returns those of the batches that began and ended in p.
-func (p placement) times(batches []batch) []float64 {
+// bestCut divides sorted values where their logarithms vary least within the two parts (Otsu's method). It is 0 if all are equal.
+func bestCut(sorted []float64) (cut int) {
+	var total, before, best float64
+	for _, v := range sorted {
+		total += math.Log1p(v)
+	}
+	for i := 1; i < len(sorted); i++ {
+		before += math.Log1p(sorted[i-1])
+		n, m := float64(i), float64(len(sorted)-i)
+		if gap := (total-before)/m - before/n; sorted[i] > sorted[i-1] && n*m*gap*gap > best {
+			cut, best = i, n*m*gap*gap
+		}
+	}
+	return cut
+}
+
+// microseconds returns the median of the batches that began and ended in p, or 0 if those are too few.
+func (p placement) microseconds(batches []batch) float64 {
 	var times []float64
 	for _, b := range batches {
 		if min(b.before, b.after) >= p.from && max(b.before, b.after) < p.below {
 			times = append(times, b.time)
 		}
 	}
-	return times
+	if len(times) < leastBatches {
+		return 0
+	}
+	return median(times) / 1e3
 }

@@ -34,6 +34,8 @@ type record struct {
 	Batches [][]float64 `json:"batches"` // per step, each batch's mean nanoseconds per call
 	// Distances holds, per step, the nanoseconds that a meeting took after each batch.
 	Distances [][]float64 `json:"distances"`
+	// Trips holds a cache line's round trip after each batch of all steps. Only a limit has them.
+	Trips []float64 `json:"trips"`
 }
 
 func (d runDir) boardPath() string { return filepath.Join(string(d), "board") }

@@ -24,7 +24,7 @@ func (r *report) writeTable(w io.Writer) error {
 	}
 	for _, c := range r.Collectives {
 		for _, t := range c.Tables {
-			t.write(&out, c.Name, r.Libraries)
+			t.write(&out, c.Name, r)
 		}
 	}
 	if len(r.Libraries) > 1 && len(r.Collectives) > 1 {
@@ -38,47 +38,56 @@ func newColumns(out io.Writer) *tabwriter.Writer {
 	return tabwriter.NewWriter(out, 0, 0, 3, ' ', tabwriter.AlignRight)
 }
 
-func (t table) write(out *bytes.Buffer, collective string, libraries []libraryReport) {
+func (t table) write(out *bytes.Buffer, collective string, r *report) {
+	libraries := r.Libraries
 	fmt.Fprintf(out, "\n# %s", collective)
 	if t.Distance > 0 {
 		fmt.Fprintf(out, ", while the cores were %.3f us apart", t.Distance)
 	}
+	if t.RoundTrip > 0 {
+		fmt.Fprintf(out, "; a cache line's round trip took %.3f us", t.RoundTrip)
+	}
 	fmt.Fprintln(out)
 	if len(t.Results) > 0 {
-		t.writeRows(out, libraries)
+		t.writeRows(out, r)
 	}
 	if !t.Complete {
 		fmt.Fprintln(out, "# some sizes had too few batches at this distance; raise --rounds")
-	} else if len(libraries) > 1 {
+	} else if len(libraries) > 1 && !r.Forms {
 		fmt.Fprintf(out, "# geometric mean of the ratios: %s (above 1, %s is ahead)\n", formatRatio(t.GeometricMean), libraries[0].Name)
 	}
 	if len(t.Results) > 0 && t.Results[0].Simulated != nil {
-		t.writeSimulated(out, libraries[1:])
+		t.writeRatios(out, "simulated time over measured time", libraries[1:], func(res result, name string) float64 { return res.Simulated[name] / res.Times[name] })
+	}
+	if len(t.Results) > 0 && r.Forms {
+		t.writeRatios(out, "each form's time over the usual one's", libraries[1:], func(res result, name string) float64 { return res.Times[name] / res.Times[libraries[0].Name] })
 	}
 }
 
-// writeSimulated writes each simulated time over the measured one.
-func (t table) writeSimulated(out *bytes.Buffer, algorithms []libraryReport) {
-	fmt.Fprintln(out, "\n# simulated time over measured time")
+func (t table) writeRatios(out *bytes.Buffer, title string, libraries []libraryReport, ratio func(res result, library string) float64) {
+	fmt.Fprintln(out, "\n#", title)
 	columns := newColumns(out)
 	fmt.Fprint(columns, "size\t")
-	for _, a := range algorithms {
+	for _, a := range libraries {
 		fmt.Fprint(columns, a.Name, "\t")
 	}
 	for _, res := range t.Results {
 		fmt.Fprint(columns, "\n", formatSize(res.Size), "\t")
-		for _, a := range algorithms {
-			fmt.Fprint(columns, formatRatio(res.Simulated[a.Name]/res.Times[a.Name]), "\t")
+		for _, a := range libraries {
+			fmt.Fprint(columns, formatRatio(ratio(res, a.Name)), "\t")
 		}
 	}
 	fmt.Fprintln(columns)
 	columns.Flush()
 }
 
-func (t table) writeRows(out *bytes.Buffer, libraries []libraryReport) {
-	rivals := len(libraries) - 1
+func (t table) writeRows(out *bytes.Buffer, r *report) {
+	libraries, rivals := r.Libraries, len(r.Libraries)-1
+	if r.Forms {
+		rivals = 0
+	}
 	columns := newColumns(out)
-	endRow := func(rival, ratio, share string) {
+	endRow := func(rival, ratio, share, limit string) {
 		if rivals > 1 {
 			fmt.Fprint(columns, rival, "\t")
 		}
@@ -88,19 +97,26 @@ func (t table) writeRows(out *bytes.Buffer, libraries []libraryReport) {
 		if t.Results[0].LinkShare > 0 {
 			fmt.Fprint(columns, share, "\t")
 		}
+		if r.Limit != "" {
+			fmt.Fprint(columns, limit, "\t")
+		}
 		fmt.Fprintln(columns)
 	}
 	fmt.Fprint(columns, "size\t")
 	for _, lib := range libraries {
 		fmt.Fprintf(columns, "%s (us)\t", lib.Name)
 	}
-	endRow("fastest rival", "ratio", "of the link")
+	endRow("fastest rival", "ratio", "of the link", "limit: "+r.Limit+" (us)")
 	for _, res := range t.Results {
 		fmt.Fprintf(columns, "%s\t", formatSize(res.Size))
 		for _, lib := range libraries {
 			fmt.Fprintf(columns, "%.3f\t", res.Times[lib.Name])
 		}
-		endRow(res.Rival, formatRatio(res.Ratio), fmt.Sprintf("%.1f%%", 100*res.LinkShare))
+		limit := "-"
+		if res.Limit > 0 {
+			limit = fmt.Sprintf("%.3f", res.Limit)
+		}
+		endRow(res.Rival, formatRatio(res.Ratio), fmt.Sprintf("%.1f%%", 100*res.LinkShare), limit)
 	}
 	columns.Flush()
 }

@@ -15,6 +15,8 @@ type report struct {
 	Ranks       int                `json:"ranks"`
 	Rounds      int                `json:"rounds"`
 	Group       int                `json:"group,omitzero"` // all-reduces in each time
+	Forms       bool               `json:"forms,omitzero"`
+	Limit       string             `json:"limit,omitzero"` // its name
 	Memory      string             `json:"memory"`
 	Network     network            `json:"network,omitzero"`
 	CPU         string             `json:"cpu"`
@@ -31,6 +33,7 @@ type collectiveReport struct {
 // table compares the batches of one placement.
 type table struct {
 	Distance      float64  `json:"distance_us"`
+	RoundTrip     float64  `json:"line_round_trip_us,omitzero"`
 	Results       []result `json:"results"`
 	Complete      bool     `json:"complete"` // it has every size
 	GeometricMean float64  `json:"ratio_geometric_mean,omitzero"`
@@ -47,17 +50,19 @@ type result struct {
 	Times map[string]float64 `json:"time_us"`        // by library
 	Rival string             `json:"rival,omitzero"` // the fastest library after the first
 	Ratio float64            `json:"ratio,omitzero"` // the rival's time over the first library's
+	Limit float64            `json:"limit_us,omitzero"`
 	// LinkShare is the time that the bare payload would take on a link, over the first library's.
 	LinkShare float64            `json:"link_share,omitzero"`
 	Simulated map[string]float64 `json:"simulated_us,omitzero"` // by algorithm
 }
 
-// newReport sums up libraries, the first of which is goccl.
-func newReport(opts options, binding [][]int, libraries []*library) *report {
+// newReport sums up libraries, the first of which is goccl. limit may be nil.
+func newReport(opts options, binding [][]int, libraries []*library, limit *library) *report {
 	r := &report{
 		Ranks:   opts.ranks,
 		Rounds:  opts.rounds,
 		Group:   opts.group,
+		Forms:   opts.forms,
 		Memory:  opts.memory,
 		Network: opts.network,
 		CPU:     cpuModel(),
@@ -75,6 +80,10 @@ func newReport(opts options, binding [][]int, libraries []*library) *report {
 			for k := range tables[j].Results {
 				res := &tables[j].Results[k]
 				res.LinkShare = opts.linkTime(c.name, res.Size) / res.Times[libraries[0].name]
+				if limit != nil {
+					r.Limit, tables[j].RoundTrip = limit.name, p.microseconds(limit.trips)
+					res.Limit = p.microseconds(limit.batches[i*len(opts.sizes)+slices.Index(opts.sizes, res.Size)])
+				}
 			}
 		}
 		r.Collectives = append(r.Collectives, collectiveReport{c.name, tables})
@@ -91,8 +100,8 @@ func newTable(p placement, first int, sizes []int, libraries []*library) table {
 	for i, size := range sizes {
 		res := result{Size: size, Times: map[string]float64{}}
 		for _, lib := range libraries {
-			if times := p.times(lib.batches[first+i]); len(times) >= leastBatches {
-				res.Times[lib.name] = median(times) / 1e3
+			if time := p.microseconds(lib.batches[first+i]); time > 0 {
+				res.Times[lib.name] = time
 			}
 		}
 		if len(res.Times) < len(libraries) {
