@@ -37,11 +37,32 @@ func named(path string, err error) error {
 
 // begin makes a draft beside the file that path leads to.
 func begin(path string) (draft *os.File, target string, err error) {
-	if target, err = filepath.EvalSymlinks(path); err != nil {
-		target = path
+	target = follow(path)
+	// A rename would not ask for the file's own permission.
+	if old, err := os.OpenFile(path, os.O_WRONLY, 0); err == nil {
+		_ = old.Close() // nothing was written
+	} else if !errors.Is(err, os.ErrNotExist) {
+		return nil, "", err
 	}
-	draft, err = os.OpenFile(filepath.Join(filepath.Dir(target), ".goccl-"+rand.Text()), os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o666)
+	dir, _ := filepath.Split(target)
+	draft, err = os.OpenFile(dir+".goccl-"+rand.Text(), os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o666)
 	return draft, target, err
+}
+
+// follow returns where links lead, even if no file is there yet. It does not clean the path, since ".." may come after a link.
+func follow(path string) string {
+	const mostLinks = 40 // as in Linux
+	for range mostLinks {
+		next, err := os.Readlink(path)
+		if err != nil {
+			break
+		}
+		if dir, _ := filepath.Split(path); !filepath.IsAbs(next) {
+			next = dir + next
+		}
+		path = next
+	}
+	return path
 }
 
 func write(path string, data []byte) error {
