@@ -30,16 +30,26 @@ func (l rungs[T]) at(bytes int64) T {
 	return l[i].choice
 }
 
-// fromTable returns nil if the table has no entry for the shape, or one that names something that is not allowed.
-func fromTable[T fmt.Stringer](t param.Table, c tuning.Collective, s *Settings, allowed []T) (l rungs[T]) {
+// then returns l below a size, and rest from there on.
+func (l rungs[T]) then(from int64, rest rungs[T]) rungs[T] {
+	above := slices.DeleteFunc(slices.Clone(rest), func(r rung[T]) bool { return r.from <= from })
+	return slices.Concat(l, rungs[T]{{from, rest.at(from)}}, above)
+}
+
+// fromTable returns the table's entry for the shape, and the size below which it holds.
+// That is 0 if there is none, or if it names something that is not allowed.
+func fromTable[T fmt.Stringer](t param.Table, c tuning.Collective, s *Settings, allowed []T) (l rungs[T], below int64) {
 	for _, r := range t[param.Case{Collective: c, Ranks: s.Shape.Ranks, Hosts: s.Shape.Hosts}] {
+		if r.Name == "" {
+			return l, r.From
+		}
 		i := slices.IndexFunc(allowed, func(choice T) bool { return choice.String() == r.Name })
 		if i < 0 {
-			return nil
+			return nil, 0
 		}
-		l = append(l, rung[T]{r.From, allowed[i]})
+		l, below = append(l, rung[T]{r.From, allowed[i]}), math.MaxInt64
 	}
-	return l
+	return l, below
 }
 
 // cheapest works out the choice for all sizes.

@@ -1,6 +1,7 @@
 package tune
 
 import (
+	"strings"
 	"testing"
 
 	"github.com/goccl/goccl/generated/dtype"
@@ -29,6 +30,31 @@ func TestTablesHoldOnlyWhereTheyAreAllowed(t *testing.T) {
 	} {
 		if c.got != c.want {
 			t.Errorf("%s: got %v, want %v", name, c.got, c.want)
+		}
+	}
+}
+
+func TestSizesBeyondAnEntryKeepTheEstimates(t *testing.T) {
+	c := tuning.AllReduce
+	four := param.Case{Collective: c, Ranks: 4, Hosts: 1}
+	s := filled(Settings{Shape: even(1, 4)})
+	estimated, err := New(s)
+	if err != nil {
+		t.Fatal(err)
+	}
+	s.AlgorithmTable, s.ProtocolTable = param.Table{four: {{Name: "Tree"}, {From: 96}}}, param.Table{four: {{Name: "LL"}, {From: 96}}}
+	tuner, err := New(s)
+	if err != nil {
+		t.Fatal(err)
+	}
+	for _, bytes := range []int64{0, 95, 96, 4 << 10, 64 << 10, large} {
+		a, p := estimated.Algorithm(c, bytes, dtype.F32), estimated.Protocol(c, bytes)
+		if bytes < 96 {
+			a, p = tuning.Tree, tuning.LL
+		}
+		why := tuner.WhyAlgorithm(c, bytes, dtype.F32) + tuner.WhyProtocol(c, bytes)
+		if tuner.Algorithm(c, bytes, dtype.F32) != a || tuner.Protocol(c, bytes) != p || strings.Contains(why, "_TABLE") != (bytes < 96) {
+			t.Errorf("%d B: want %v by %v; %s", bytes, a, p, why)
 		}
 	}
 }

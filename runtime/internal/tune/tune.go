@@ -6,6 +6,7 @@ package tune
 import (
 	"cmp"
 	"fmt"
+	"math"
 	"slices"
 	"sync"
 
@@ -85,9 +86,10 @@ type table struct {
 	// special is for reductions of narrow floats, and for uneven all-to-all.
 	// Each is priced when first needed, which keeps init and recovery short.
 	usual, special func() ladder
-	measured       [2]bool                // they are the table's
-	protocolRungs  rungs[tuning.Protocol] // nil for the spec's
-	protocols      []tuning.Protocol      // stand-ins, indexed by the spec's choice
+	measuredBelow  [2]int64               // they are the table's below these sizes
+	protocolRungs  rungs[tuning.Protocol] // the table's, which hold below protocolsBelow
+	protocolsBelow int64
+	protocols      []tuning.Protocol // stand-ins, indexed by the spec's choice
 	direct         bool
 	// among has the candidates of both ladders, and limit what has left those.
 	among [2][]tuning.Algorithm
@@ -122,7 +124,7 @@ func newTable(c tuning.Collective, s *Settings) (t table, err error) {
 		i, _ := slices.BinarySearch(protocols, p)
 		t.protocols = append(t.protocols, protocols[min(i, len(protocols)-1)])
 	}
-	t.protocolRungs = fromTable(s.ProtocolTable, c, s, protocols)
+	t.protocolRungs, t.protocolsBelow = fromTable(s.ProtocolTable, c, s, protocols)
 	usual := algorithms(c, s)
 	if len(usual) == 0 {
 		t.usual = func() (none ladder) { return none }
@@ -167,18 +169,19 @@ func newTable(c tuning.Collective, s *Settings) (t table, err error) {
 	}
 	t.among, t.limit = [2][]tuning.Algorithm{usual, special}, limitOf(c, s, restricted)
 	// A table may name what the estimates would not have tried.
-	t.usual, t.measured[0] = ladderOf(c, usual, fitting, s)
-	if t.special, t.measured[1] = t.usual, t.measured[0]; !slices.Equal(special, usual) {
-		t.special, t.measured[1] = ladderOf(c, special, special, s)
+	t.usual, t.measuredBelow[0] = ladderOf(c, usual, fitting, s)
+	if t.special, t.measuredBelow[1] = t.usual, t.measuredBelow[0]; !slices.Equal(special, usual) {
+		t.special, t.measuredBelow[1] = ladderOf(c, special, special, s)
 	}
 	return t, nil
 }
 
-func ladderOf(c tuning.Collective, candidates, allowed []tuning.Algorithm, s *Settings) (_ func() ladder, measured bool) {
-	if l := fromTable(s.AlgorithmTable, c, s, allowed); l != nil {
-		return func() ladder { return l }, true
+func ladderOf(c tuning.Collective, candidates, allowed []tuning.Algorithm, s *Settings) (_ func() ladder, measuredBelow int64) {
+	l, below := fromTable(s.AlgorithmTable, c, s, allowed)
+	if below == math.MaxInt64 {
+		return func() ladder { return l }, below
 	}
-	return sync.OnceValue(func() ladder { return cheapest(c, candidates, s) }), false
+	return sync.OnceValue(func() ladder { return l.then(below, cheapest(c, candidates, s)) }), below
 }
 
 // algorithms returns the allowed ones. A setting that names none of a
@@ -219,8 +222,8 @@ func (t *Tuner) UnevenAllToAll() (tuning.Algorithm, tuning.Protocol) {
 
 // Protocol chooses for a call of the given size.
 func (t *Tuner) Protocol(c tuning.Collective, bytes int64) tuning.Protocol {
-	if rungs := t.tables[c].protocolRungs; rungs != nil {
-		return rungs.at(bytes)
+	if table := &t.tables[c]; bytes < table.protocolsBelow {
+		return table.protocolRungs.at(bytes)
 	}
 	p, _ := tuning.SHM.Protocol(bytes)
 	return t.tables[c].protocols[p]

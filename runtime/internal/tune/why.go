@@ -12,9 +12,9 @@ import (
 // WhyAlgorithm gives the reason for Algorithm's choice.
 func (t *Tuner) WhyAlgorithm(c tuning.Collective, bytes int64, typ dtype.Type) string {
 	table := &t.tables[c]
-	rungs, among, measured := table.usual(), table.among[0], table.measured[0]
+	rungs, among, measuredBelow := table.usual(), table.among[0], table.measuredBelow[0]
 	if typ.IsNarrowFloat() && plan.Reduces(c) {
-		rungs, among, measured = table.special(), table.among[1], table.measured[1]
+		rungs, among, measuredBelow = table.special(), table.among[1], table.measuredBelow[1]
 	}
 	sizes := "at every size"
 	for i, r := range rungs {
@@ -24,7 +24,7 @@ func (t *Tuner) WhyAlgorithm(c tuning.Collective, bytes int64, typ dtype.Type) s
 			sizes = fmt.Sprintf("from %d B up", r.from)
 		}
 	}
-	if measured {
+	if bytes < measuredBelow {
 		return fmt.Sprintf("%s names it %s", param.AlgoTable, sizes)
 	}
 	if len(among) == 1 {
@@ -46,7 +46,7 @@ func limitOf(c tuning.Collective, s *Settings, restricted bool) string {
 
 // WhyProtocol gives the reason for Protocol's choice.
 func (t *Tuner) WhyProtocol(c tuning.Collective, bytes int64) string {
-	if t.tables[c].protocolRungs != nil {
+	if bytes < t.tables[c].protocolsBelow {
 		return fmt.Sprint(param.ProtoTable, " names it for this size")
 	}
 	if usual, _ := tuning.SHM.Protocol(bytes); usual != t.Protocol(c, bytes) {

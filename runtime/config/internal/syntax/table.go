@@ -12,6 +12,9 @@ import (
 	"github.com/goccl/goccl/generated/tuning"
 )
 
+// auto ends an entry, and leaves the larger sizes to goccl. Its rung has no name.
+const auto = "auto"
+
 func (r *reader) table(text string) (Value, error) {
 	table := param.Table{}
 	var entries []string
@@ -54,7 +57,8 @@ func tableCase(text string) (c param.Case, err error) {
 }
 
 func (r *reader) rungs(text string) (rungs []param.Rung, err error) {
-	for i, item := range split(text, ",") {
+	items := split(text, ",")
+	for i, item := range items {
 		var rung param.Rung
 		from, name, sized := strings.Cut(item, "=")
 		if !sized {
@@ -65,7 +69,12 @@ func (r *reader) rungs(text string) (rungs []param.Rung, err error) {
 		if i == 0 && rung.From > 0 || i > 0 && rung.From <= rungs[i-1].From {
 			return nil, errors.New("the first name takes no size, and the others need rising ones")
 		}
-		if rung.Name, err = choose(r.def.Choices, strings.TrimSpace(name)); err != nil {
+		if name = strings.TrimSpace(name); !strings.EqualFold(name, auto) {
+			rung.Name, err = choose(r.def.Choices, name)
+		} else if i == 0 || i+1 < len(items) {
+			err = errors.New(auto + " must come last, after a name")
+		}
+		if err != nil {
 			return nil, err
 		}
 		rungs = append(rungs, rung)
@@ -83,7 +92,7 @@ func formatEntry(c param.Case, rungs []param.Rung) string {
 	}
 	text += ":" + rungs[0].Name
 	for _, rung := range rungs[1:] {
-		text += "," + formatSize(rung.From) + "=" + rung.Name
+		text += "," + formatSize(rung.From) + "=" + cmp.Or(rung.Name, auto)
 	}
 	return text
 }

@@ -67,3 +67,16 @@ func bestRungs(points []point) []param.Rung {
 	}
 	return rungs
 }
+
+// splice returns rungs below a size, and old from there on. A rung without a name leaves the choice to goccl.
+func splice(rungs []param.Rung, from int64, old []param.Rung) []param.Rung {
+	rest := []param.Rung{{From: from}}
+	for _, r := range old {
+		if r.From <= from {
+			rest[0].Name = r.Name
+		} else {
+			rest = append(rest, r)
+		}
+	}
+	return slices.CompactFunc(slices.Concat(rungs, rest), func(a, b param.Rung) bool { return a.Name == b.Name })
+}

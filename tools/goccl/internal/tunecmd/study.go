@@ -1,6 +1,7 @@
 package tunecmd
 
 import (
+	"cmp"
 	"fmt"
 	"maps"
 	"slices"
@@ -19,6 +20,7 @@ const (
 	leastSize                = 8
 	lastProtocol             = 16 << 10
 	firstDirect, lastDirect  = 4 << 10, 4 << 20
+	lastAlgorithm            = 32 << 20 // of a whole buffer
 	firstStream              = 256 << 10
 	alwaysSize, neverSize    = "1KiB", "1024GiB"
 	copiedName, cachedName   = "copied", "cached"
@@ -51,11 +53,11 @@ func (t *tuner) studies(v *config.Values) (all []study) {
 	for _, c := range t.collectives {
 		largest := int(t.maxSize) / calls[c].blocks(t.comm.Size())
 		if sharesMemory {
-			s := t.tableStudy(param.ProtoTable, "protocols", c, min(largest, lastProtocol), func(c status.Call) string { return c.Protocol })
+			s := t.tableStudy(param.ProtoTable, "protocols", c, min(largest, lastProtocol), false, func(c status.Call) string { return c.Protocol })
 			s.choices = forced(v, param.Proto, c, tuning.Protocols())
 			all = append(all, s)
 		}
-		s := t.tableStudy(param.AlgoTable, "algorithms", c, largest, func(c status.Call) string { return c.Algorithm })
+		s := t.tableStudy(param.AlgoTable, "algorithms", c, largest, t.maxSize >= lastAlgorithm, func(c status.Call) string { return c.Algorithm })
 		s.choices = forced(v, param.Algo, c, c.Algorithms())
 		all = append(all, s)
 	}
@@ -89,14 +91,20 @@ func forced[T fmt.Stringer](v *config.Values, key param.Key[param.Selection], c 
 	return choices
 }
 
-func (t *tuner) tableStudy(key param.Key[param.Table], subject string, c tuning.Collective, largest int, name func(status.Call) string) study {
+// tableStudy leaves the sizes above its own as they are, unless it is final.
+func (t *tuner) tableStudy(key param.Key[param.Table], subject string, c tuning.Collective, largest int, final bool, name func(status.Call) string) study {
+	sizes := doublings(leastSize, largest)
 	return study{
-		key: string(key), subject: subject, collective: c, sizes: doublings(leastSize, largest),
+		key: string(key), subject: subject, collective: c, sizes: sizes,
 		inUse: func(_ *config.Values, _ int, call status.Call) string { return name(call) },
 		value: func(v *config.Values, rungs []param.Rung) string {
 			table := param.Table{}
 			maps.Copy(table, config.Get(v, key))
-			table[param.Case{Collective: c, Ranks: t.comm.Size(), Hosts: t.hosts}] = rungs
+			own := param.Case{Collective: c, Ranks: t.comm.Size(), Hosts: t.hosts}
+			if !final {
+				rungs = splice(rungs, int64(sizes[len(sizes)-1])*3/2, table[own])
+			}
+			table[own] = rungs
 			var entries []string
 			for c, rungs := range table {
 				entries = append(entries, fmt.Sprintf("%v/%d/%d:%s", c.Collective, c.Ranks, c.Hosts, formatRungs(rungs)))
@@ -131,7 +139,7 @@ func thresholdStudy(key param.Key[int64], subject, below, above string, sizes []
 func formatRungs(rungs []param.Rung) string {
 	text := rungs[0].Name
 	for _, r := range rungs[1:] {
-		text += fmt.Sprintf(",%v=%s", sizeflag.Bytes(r.From), r.Name)
+		text += fmt.Sprintf(",%v=%s", sizeflag.Bytes(r.From), cmp.Or(r.Name, "auto"))
 	}
 	return text
 }

@@ -28,7 +28,7 @@ type options struct {
 
 // Command returns the command.
 func Command() *cobra.Command {
-	o := options{maxSize: 32 << 20}
+	o := options{maxSize: lastAlgorithm}
 	var names []string
 	cmd := &cobra.Command{
 		Use:   "tune",

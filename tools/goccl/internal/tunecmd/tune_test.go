@@ -10,6 +10,8 @@ import (
 	"github.com/goccl/goccl/generated/param"
 	"github.com/goccl/goccl/generated/tuning"
 	"github.com/goccl/goccl/runtime/ccl"
+	"github.com/goccl/goccl/runtime/config"
+	"github.com/goccl/goccl/tools/goccl/internal/sizeflag"
 )
 
 func TestEveryCollectiveWithAChoiceIsTuned(t *testing.T) {
@@ -47,6 +49,46 @@ func TestChoose(t *testing.T) {
 		}
 		if got := formatRungs(bestRungs(points)); got != c.want {
 			t.Errorf("%s: got %s, want %s", c.name, got, c.want)
+		}
+	}
+}
+
+func TestSizesThatWereNotMeasuredKeepTheirChoice(t *testing.T) {
+	comms, err := ccl.InitAll(t.Context(), 1)
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer comms[0].Close()
+	for _, c := range []struct {
+		maxSize   sizeflag.Bytes
+		old, want string
+	}{
+		{64, "", "Ring,96=auto"},
+		{64, "Tree,1K=TwoShot", "Ring,96=Tree,1KiB=TwoShot"},
+		{64, "Tree,32=Ring,1K=AUTO", "Ring,1KiB=auto"},
+		{64, "Tree,32=auto", "Ring,96=auto"},
+		{lastAlgorithm, "Tree,1G=TwoShot", "Ring"},
+	} {
+		const key, prefix = string(param.AlgoTable), "all-reduce/1:"
+		settings := map[string]string{}
+		if c.old != "" {
+			settings[key] = prefix + c.old
+		}
+		v, err := config.Load(settings)
+		if err != nil {
+			t.Fatal(err)
+		}
+		tuner := tuner{options: &options{maxSize: c.maxSize, collectives: []tuning.Collective{tuning.AllReduce}}, comm: comms[0], hosts: 1}
+		if v, err = config.Load(map[string]string{key: tuner.studies(v)[0].value(v, []param.Rung{{Name: "Ring"}})}); err != nil {
+			t.Fatal(err)
+		}
+		if got, _ := v.Lookup(key); got.Value != prefix+c.want {
+			t.Errorf("%+v: got %s", c, got.Value)
+		}
+	}
+	for _, entry := range []string{"auto", "Ring,64=auto,1K=Tree"} {
+		if _, err := config.Load(map[string]string{string(param.AlgoTable): "all-reduce/2:" + entry}); err == nil || !strings.Contains(err.Error(), "must come last") {
+			t.Errorf("%s: got %v", entry, err)
 		}
 	}
 }
