@@ -144,12 +144,12 @@ params: {
 		description: "the protocols to choose from, in NCCL's syntax"
 	}
 	GOCCL_ALGO_TABLE: {
-		goName: "AlgoTable", type: "table", mustAgree: true, example: "all-reduce/4:OneShot,16KiB=TwoShot"
+		goName: "AlgoTable", type: "table", default: "none", mustAgree: true, example: "all-reduce/4:OneShot,16KiB=TwoShot"
 		choices: [for name, _ in algorithms {name}]
 		description: "algorithms by size, as goccl tune has measured them, in place of the estimates"
 	}
 	GOCCL_PROTO_TABLE: {
-		goName: "ProtoTable", type: "table", mustAgree: true, example: "all-reduce/4:LL,64=LL128,1KiB=Simple"
+		goName: "ProtoTable", type: "table", default: "none", mustAgree: true, example: "all-reduce/4:LL,64=LL128,1KiB=Simple"
 		choices: [for name, _ in protocols {name}]
 		description: "protocols by size, as goccl tune has measured them"
 	}

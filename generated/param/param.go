@@ -83,5 +83,5 @@ type Rung struct {
 	Name string // one of the parameter's Choices
 }
 
-// Table holds choices in ascending order of size, from 0. It is nil when unset.
+// Table holds choices in ascending order of size, from 0.
 type Table map[Case][]Rung

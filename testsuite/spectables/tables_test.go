@@ -173,6 +173,7 @@ var paramCases = []paramCase{
 		typ:     "table",
 		read:    reader(param.AlgoTable),
 		flags:   []string{"Published", "Cached", "MustAgree"},
+		def:     "none",
 		example: "all-reduce/4:OneShot,16KiB=TwoShot",
 	},
 	{
@@ -180,6 +181,7 @@ var paramCases = []paramCase{
 		typ:     "table",
 		read:    reader(param.ProtoTable),
 		flags:   []string{"Published", "Cached", "MustAgree"},
+		def:     "none",
 		example: "all-reduce/4:LL,64=LL128,1KiB=Simple",
 	},
 	{

@@ -69,6 +69,9 @@ func unquote(text string) string {
 	return text
 }
 
+// noTable lets a stronger source set a table aside.
+const noTable = "none"
+
 func (r *reader) typed(text string) (Value, error) {
 	switch r.def.Type {
 	case param.TypeInt8:
@@ -107,6 +110,9 @@ func (r *reader) typed(text string) (Value, error) {
 	case param.TypeSelection:
 		return r.selection(text)
 	case param.TypeTable:
+		if strings.EqualFold(text, noTable) {
+			return Value{Typed: param.Table{}, Text: noTable}, nil
+		}
 		return r.table(text)
 	}
 	return Value{}, fmt.Errorf("no parser for type %v", r.def.Type)

@@ -63,6 +63,7 @@ var grammar = []struct {
 	{timeouts, param.Timeouts{Op: time.Hour, Node: time.Hour, Job: time.Hour}, "op=1h,node=1h,job=1h|3600", "1,2,3"},
 	{selection, only([]string{"Ring"}, []string{"Ring"}), "Ring|ring;|^star,mesh", "Tree|^ring,star,mesh|;|ring;star|gossip:ring|allreduce:"},
 	{selection, only([]string{"Star"}, methods), "all-reduce:Star|AllReduce : star|allreduce:ring;all_reduce:star", "allreduce:star;ring"},
+	{param.Definition{Type: param.TypeTable, Choices: methods}, param.Table{}, "none|NONE", "none;gather/2:Ring"},
 	{
 		param.Definition{Type: param.TypeTable, Choices: methods},
 		param.Table{{Collective: tuning.AllReduce, Ranks: 4, Hosts: 1}: {{Name: "Ring"}, {From: 2048, Name: "Star"}}, {Collective: tuning.Gather, Ranks: 4, Hosts: 2}: {{Name: "Mesh"}}},
