@@ -44,7 +44,7 @@ paramTypes: {
 		description: "one time for all parts, or PART=TIME,... with times such as 30 or 5m"
 	}
 	selection: {number: 16, goName: "TypeSelection", goType: "Selection", choices: "required", description: "[COLLECTIVE:][^]NAME,... with ; between entries"}
-	table: {number: 17, goName: "TypeTable", goType: "Table", choices: "required", description: "COLLECTIVE/RANKS[/HOSTS]:NAME,SIZE=NAME,... with ; between entries, where each NAME holds from its SIZE on; or none"}
+	table: {number: 17, goName: "TypeTable", goType: "Table", choices: "required", description: "COLLECTIVE/RANKS[/HOSTS]:NAME,SIZE=NAME,... with ; between entries, where each NAME holds from its SIZE on, and auto leaves the choice to the estimates; or none"}
 }
 
 // #Parser narrows what a type accepts.

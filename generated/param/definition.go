@@ -222,7 +222,7 @@ func Definitions() []Definition {
 			Flags:       FlagPublished | FlagCached | FlagMustAgree,
 			Default:     "none",
 			Choices:     []string{"OneShot", "TwoShot", "Ring", "Tree", "HalvingDoubling", "Binomial", "Pairwise", "Bruck", "Hierarchy"},
-			Accepted:    "COLLECTIVE/RANKS[/HOSTS]:NAME,SIZE=NAME,... with ; between entries, where each NAME holds from its SIZE on; or none, from OneShot, TwoShot, Ring, Tree, HalvingDoubling, Binomial, Pairwise, Bruck, Hierarchy",
+			Accepted:    "COLLECTIVE/RANKS[/HOSTS]:NAME,SIZE=NAME,... with ; between entries, where each NAME holds from its SIZE on, and auto leaves the choice to the estimates; or none, from OneShot, TwoShot, Ring, Tree, HalvingDoubling, Binomial, Pairwise, Bruck, Hierarchy",
 			Description: "algorithms by size, as goccl tune has measured them, in place of the estimates",
 		},
 		{
@@ -232,7 +232,7 @@ func Definitions() []Definition {
 			Flags:       FlagPublished | FlagCached | FlagMustAgree,
 			Default:     "none",
 			Choices:     []string{"LL", "LL128", "Simple"},
-			Accepted:    "COLLECTIVE/RANKS[/HOSTS]:NAME,SIZE=NAME,... with ; between entries, where each NAME holds from its SIZE on; or none, from LL, LL128, Simple",
+			Accepted:    "COLLECTIVE/RANKS[/HOSTS]:NAME,SIZE=NAME,... with ; between entries, where each NAME holds from its SIZE on, and auto leaves the choice to the estimates; or none, from LL, LL128, Simple",
 			Description: "protocols by size, as goccl tune has measured them",
 		},
 		{
@@ -503,7 +503,7 @@ const (
 	TypeList      Type = 14 // names with commas between
 	TypeTimeouts  Type = 15 // one time for all parts, or PART=TIME,... with times such as 30 or 5m
 	TypeSelection Type = 16 // [COLLECTIVE:][^]NAME,... with ; between entries
-	TypeTable     Type = 17 // COLLECTIVE/RANKS[/HOSTS]:NAME,SIZE=NAME,... with ; between entries, where each NAME holds from its SIZE on; or none
+	TypeTable     Type = 17 // COLLECTIVE/RANKS[/HOSTS]:NAME,SIZE=NAME,... with ; between entries, where each NAME holds from its SIZE on, and auto leaves the choice to the estimates; or none
 )
 
 // Types returns every Type.

@@ -80,7 +80,7 @@ type Case struct {
 // Rung is a choice for a range of sizes.
 type Rung struct {
 	From int64  // the least bytes in a buffer or, of a collective on blocks, in a block
-	Name string // one of the parameter's Choices
+	Name string // one of the parameter's Choices, or empty for auto
 }
 
 // Table holds choices in ascending order of size, from 0.

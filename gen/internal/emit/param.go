@@ -31,7 +31,7 @@ func paramFile(s *spec.Spec) *jen.File {
 	declareStruct(f, "Case", "what an entry of a Table is for: a collective, on a communicator of so many ranks and hosts",
 		field{"Collective", "tuning.Collective", "the kind of call"}, field{"Ranks", "int", "in all"}, field{"Hosts", "int", "that they are on"})
 	declareStruct(f, "Rung", "a choice for a range of sizes",
-		field{"From", "int64", "the least bytes in a buffer or, of a collective on blocks, in a block"}, field{"Name", "string", "one of the parameter's Choices"})
+		field{"From", "int64", "the least bytes in a buffer or, of a collective on blocks, in a block"}, field{"Name", "string", "one of the parameter's Choices, or empty for auto"})
 	f.Comment("Table holds choices in ascending order of size, from 0.")
 	f.Type().Id("Table").Map(jen.Id("Case")).Index().Id("Rung")
 	return f
