@@ -34,8 +34,13 @@ func RunSelf(ranks int, bind bool, flags ...string) error {
 	if err != nil {
 		return err
 	}
+	// Such a command takes no arguments, so a "--" can only come last.
+	given := os.Args[1:]
+	if i := len(given) - 1; i >= 0 && given[i] == "--" {
+		given = given[:i]
+	}
 	return Run(Job{
-		Args:      slices.Concat([]string{self}, os.Args[1:], flags, []string{fmt.Sprint("--ranks=", ranks)}),
+		Args:      slices.Concat([]string{self}, given, flags, []string{fmt.Sprint("--ranks=", ranks)}),
 		Ranks:     ranks,
 		Bind:      bind,
 		NoPrefix:  true,
