@@ -56,7 +56,17 @@ func randomJob(seed uint64) job {
 		settings = append(settings, "GOCCL_ALGO="+all[random.IntN(len(all))].String())
 	}
 
-	p := program{seed: seed}
+	p := randomProgram(seed, n)
+	return job{name: fmt.Sprint("seed=", seed), hosts: string(hosts), settings: settings, run: func(ctx context.Context, c *ccl.Comm) error {
+		if err := p.run(ctx, c); err != nil {
+			return fmt.Errorf("%w\nreplay with: go test ./testsuite/conformance -run RandomProgram -seed %d", err, seed)
+		}
+		return nil
+	}}
+}
+
+func randomProgram(seed uint64, n int) program {
+	p, random := program{seed: seed}, rand.New(rand.NewPCG(seed, 1<<32))
 	for i := range 4 {
 		s := split{parent: random.IntN(i + 1)}
 		for range n {
@@ -68,7 +78,7 @@ func randomJob(seed uint64) job {
 	for range 80 {
 		p.steps = append(p.steps, randomStep(random, len(p.splits)+1))
 	}
-	return job{name: fmt.Sprint("seed=", seed), hosts: string(hosts), settings: settings, run: p.run}
+	return p
 }
 
 func randomStep(random *rand.Rand, comms int) step {
@@ -101,9 +111,6 @@ func (p program) run(ctx context.Context, c *ccl.Comm) (err error) {
 				sub.Abort()
 			}
 			err = errors.Join(err, sub.Close())
-		}
-		if err != nil {
-			err = fmt.Errorf("%w\nreplay with: go test ./testsuite/conformance -run RandomProgram -seed %d", err, p.seed)
 		}
 	}()
 	for _, s := range p.splits {

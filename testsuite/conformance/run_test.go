@@ -31,7 +31,7 @@ var (
 
 // A suite returns its jobs for n ranks.
 var suites = map[string]func(n int) []job{
-	"table": tableJobs, "programs": programJobs, "tcp": tcpJobs,
+	"table": tableJobs, "programs": programJobs, "tcp": tcpJobs, "soak": soakJobs,
 	"in runs": realJobs(inRuns, 2), "interleaved": realJobs(interleaved, 4),
 }
 
@@ -133,12 +133,14 @@ func play(t *testing.T, suite string, starters []starter, env ...string) {
 	var running sync.WaitGroup
 	for rank, command := range starters {
 		cmd := command(ctx, self, "-rank.suite="+suite, fmt.Sprint("-rank.number=", rank), fmt.Sprint("-rank.size=", len(starters)),
-			fmt.Sprint("-test.short=", testing.Short()), fmt.Sprint("-seed=", *seed), fmt.Sprint("-programs=", *programs))
+			fmt.Sprint("-test.short=", testing.Short()), fmt.Sprint("-seed=", *seed), fmt.Sprint("-programs=", *programs), fmt.Sprint("-soak=", *soakTime))
 		cmd.Env, cmd.SysProcAttr = env, &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL}
 		running.Go(func() {
 			if out, err := cmd.CombinedOutput(); err != nil {
 				t.Errorf("rank %d: %v\n%s", rank, err, out)
 				time.AfterFunc(time.Second, cancel) // the others may be waiting for the next job
+			} else if len(out) > 0 {
+				t.Logf("rank %d: %s", rank, out)
 			}
 		})
 	}
