@@ -7,6 +7,9 @@ TWINS = ./kernels/... ./runtime/internal/... ./testsuite/collective ./testsuite/
 # Slow packages that start no goroutine, where the race detector would find nothing.
 SERIAL = /(algo|vote|sim|simcmd)$$
 
+# What `make test` passes to go test. See docs/testing.md.
+TEST_FLAGS ?= -short
+
 # Where `make c` builds the C library, and where `make install` puts it.
 BUILD ?= bindings/c/build
 PREFIX ?= /usr/local
@@ -18,13 +21,30 @@ SONAME = libgoccl.so.0
 # A folder whose bin has PyTorch, ruff and mypy. This one is installed from conda-forge when first needed.
 PYTHON_ENV ?= $$($(GO) run ./testsuite/internal/pyenv)
 
-.PHONY: c install test interop chaos generate fresh lint lint-python vet spec-diff bench bench-peers bench-torch
+.PHONY: c install test test-race test-purego test-arm64 test-full soak interop chaos generate fresh lint lint-python vet spec-diff bench bench-peers bench-torch
 
 test:
-	$(GO) test ./...
-	$(GO) test -race -short $$($(GO) list ./runtime/... ./tools/... ./testsuite/... | grep -Ev '$(SERIAL)')
-	$(GO) test -tags purego -short $(TWINS)
+	$(GO) test $(TEST_FLAGS) ./...
 	$(GO) -C gen test -count=1 ./...
+
+RACE ?= $$($(GO) list ./runtime/... ./tools/... ./testsuite/... | grep -Ev '$(SERIAL)')
+test-race:
+	$(GO) test -race -short $(RACE)
+
+test-purego:
+	$(GO) test -tags purego -short $(TWINS)
+
+# It needs the kernel to start arm64 programs under qemu, as Debian's qemu-user-static and binfmt-support arrange.
+test-arm64:
+	GOARCH=arm64 $(GO) test -short -timeout 1h ./...
+
+test-full: TEST_FLAGS =
+test-full: test test-race test-purego
+
+# Random collectives on 8 processes, over shared memory and TCP. It fails if anything leaks.
+SOAK ?= 10m
+soak:
+	$(GO) test -count=1 -timeout 0 -v -run TestSoak ./testsuite/conformance -soak $(SOAK) -seed $(SEED)
 
 c:
 	CGO_ENABLED=1 $(GO) build -buildmode=c-shared -trimpath -buildvcs=false -o '$(BUILD)/$(SONAME)' \
@@ -91,3 +111,5 @@ bench-torch:
 		"$$bin/pip" install --quiet --no-index --no-build-isolation --upgrade --target "$$site" ./bindings/python && \
 		PYTHONPATH="$$site" GLOO_SOCKET_IFNAME=lo OMP_NUM_THREADS=1 \
 		"$$bin/torchrun" --master-addr 127.0.0.1 --nproc-per-node $(RANKS) testsuite/python/bench.py $(ARGS)
+
+-include tools/release.mk

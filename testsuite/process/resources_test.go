@@ -84,6 +84,9 @@ func TestIdleRankIsSmall(t *testing.T) {
 
 func TestSharedMemoryGrowsOnlyWithTheRanks(t *testing.T) {
 	skipUnderRaceDetector(t)
+	if testing.Short() {
+		t.Skip("it starts 80 processes")
+	}
 	procs.TakeTurn(t)
 	for _, n := range []int{8, 80} {
 		all := procs.NewJob(t, n, "GOCCL_BUFFSIZE=4MiB").StartAll("idle")
