@@ -6,6 +6,8 @@ package spec
 	// element is the Go type of a slice element. A capitalised one is generated
 	// as a bit pattern and accumulates in float32.
 	element!: string
+	// cAliases follow "goccl" in C, where NCCL has a second name for the type.
+	cAliases: [...=~"^[A-Z][a-z]*$"]
 	// size is in bytes.
 	size!: 1 | 2 | 4 | 8
 	kind!: "signed" | "unsigned" | "float"
@@ -20,27 +22,27 @@ package spec
 
 dtypes: [string]: #DType
 dtypes: {
-	"int8": {number: 0, goName: "I8", element: "int8", size: 1, kind: "signed", description: "signed 8-bit integer"}
+	"int8": {number: 0, goName: "I8", element: "int8", size: 1, kind: "signed", cAliases: ["Char"], description: "signed 8-bit integer"}
 	"uint8": {number: 1, goName: "U8", element: "uint8", size: 1, kind: "unsigned", description: "unsigned 8-bit integer"}
-	"int32": {number: 2, goName: "I32", element: "int32", size: 4, kind: "signed", description: "signed 32-bit integer"}
+	"int32": {number: 2, goName: "I32", element: "int32", size: 4, kind: "signed", cAliases: ["Int"], description: "signed 32-bit integer"}
 	"uint32": {number: 3, goName: "U32", element: "uint32", size: 4, kind: "unsigned", description: "unsigned 32-bit integer"}
 	"int64": {number: 4, goName: "I64", element: "int64", size: 8, kind: "signed", description: "signed 64-bit integer"}
 	"uint64": {number: 5, goName: "U64", element: "uint64", size: 8, kind: "unsigned", description: "unsigned 64-bit integer"}
 	"float16": {
 		number: 6, goName: "F16", element: "Float16", size: 2, kind: "float"
-		aliases: ["half"]
+		aliases: ["half"], cAliases: ["Half"]
 		format: {exponentBits: 5, mantissaBits: 10}
 		description: "IEEE 754 half-precision float"
 	}
 	"float32": {
 		number: 7, goName: "F32", element: "float32", size: 4, kind: "float"
-		aliases: ["float"]
+		aliases: ["float"], cAliases: ["Float"]
 		format: {exponentBits: 8, mantissaBits: 23}
 		description: "IEEE 754 single-precision float"
 	}
 	"float64": {
 		number: 8, goName: "F64", element: "float64", size: 8, kind: "float"
-		aliases: ["double"]
+		aliases: ["double"], cAliases: ["Double"]
 		format: {exponentBits: 11, mantissaBits: 52}
 		description: "IEEE 754 double-precision float"
 	}

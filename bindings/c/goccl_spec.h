@@ -30,8 +30,10 @@ typedef enum {
 
 typedef enum {
 	gocclInt8 = 0, /* signed 8-bit integer */
+	gocclChar = gocclInt8,
 	gocclUint8 = 1, /* unsigned 8-bit integer */
 	gocclInt32 = 2, /* signed 32-bit integer */
+	gocclInt = gocclInt32,
 	gocclUint32 = 3, /* unsigned 32-bit integer */
 	gocclInt64 = 4, /* signed 64-bit integer */
 	gocclUint64 = 5, /* unsigned 64-bit integer */
@@ -43,9 +45,7 @@ typedef enum {
 	gocclDouble = gocclFloat64,
 	gocclBfloat16 = 9, /* 16-bit float with the range of float32 */
 	gocclFloat8e4m3 = 10, /* 8-bit float up to 448, without infinities */
-	gocclF8e4m3 = gocclFloat8e4m3,
 	gocclFloat8e5m2 = 11, /* 8-bit float up to 57344, with infinities */
-	gocclF8e5m2 = gocclFloat8e5m2,
 	gocclInt16 = 12, /* signed 16-bit integer */
 	gocclUint16 = 13, /* unsigned 16-bit integer */
 	gocclMaxDataType = 0x7fffffff /* not a type */

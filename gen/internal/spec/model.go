@@ -68,10 +68,11 @@ func Members[T interface{ member() Member }](items []T) []Member {
 // DType is an element type.
 type DType struct {
 	Member
-	Element string  `json:"element"`
-	Size    int     `json:"size"`
-	Kind    string  `json:"kind"`
-	Format  *Format `json:"format"`
+	Element  string   `json:"element"`
+	Size     int      `json:"size"`
+	Kind     string   `json:"kind"`
+	Format   *Format  `json:"format"`
+	CAliases []string `json:"cAliases"`
 }
 
 // IsFloat reports whether the type is a float of any width.
