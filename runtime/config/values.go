@@ -65,18 +65,6 @@ func (v *Values) Lookup(key string) (Setting, error) {
 	return p.describe(v.settings[p.Key]), nil
 }
 
-// Agreed returns the parameters that all ranks must agree on. Equal values
-// have equal text, however they were written; an unset one is "".
-func (v *Values) Agreed() map[string]string {
-	agreed := map[string]string{}
-	for _, p := range v.registry.params {
-		if p.has(param.FlagMustAgree) && !p.has(param.FlagDeprecated) {
-			agreed[p.Key] = v.settings[p.Key].Text
-		}
-	}
-	return agreed
-}
-
 // Secret returns the job's secret: GOCCL_TOKEN, or else the text of the token
 // file without the white space around it. It returns nil if neither is set and
 // the default file is missing.

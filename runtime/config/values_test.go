@@ -150,11 +150,12 @@ func TestDebugLevel(t *testing.T) {
 	s.wantLog("unknown parameter GOCCL_NOTHING", "GOCCL_DEBUG=INFO (environment)")
 }
 
-func TestAgreedIgnoresSpelling(t *testing.T) {
-	s := isolate(t)
-	plain := s.load(map[string]string{"GOCCL_PROTO": "LL,Simple"}).Agreed()
-	same(t, plain, s.load(map[string]string{"NCCL_PROTO": "^ll128", "GOCCL_BUFFSIZE": "4096 kb", "GOCCL_DETERMINISTIC": "off", "GOCCL_RANK": "1"}).Agreed())
-	same(t, []string{"LL,Simple", "4MiB", ""}, []string{plain["GOCCL_PROTO"], plain["GOCCL_BUFFSIZE"], plain["GOCCL_ALGO"]})
+func TestTextIgnoresSpelling(t *testing.T) {
+	v := isolate(t).load(map[string]string{"NCCL_PROTO": "^ll128", "GOCCL_BUFFSIZE": "4096 kb", "GOCCL_DETERMINISTIC": "off"})
+	for key, want := range map[string]string{"GOCCL_PROTO": "LL,Simple", "GOCCL_BUFFSIZE": "4MiB", "GOCCL_DETERMINISTIC": "false", "GOCCL_ALGO": ""} {
+		setting, err := v.Lookup(key)
+		same(t, []any{want, nil}, []any{setting.Value, err})
+	}
 }
 
 func TestSnapshotDoesNotChange(t *testing.T) {

@@ -57,7 +57,7 @@ type carrier interface {
 var (
 	errNilComm    = invalid("the communicator is nil or did not come from NewComm")
 	errNilContext = invalid("the context is nil")
-	errBusy       = fault.New(errcode.InvalidUsage, "another goroutine is in a call on this communicator, or it is recording a group")
+	errBusy       = fault.New(errcode.InvalidUsage, "another goroutine or thread is in a call on this communicator, or it is recording a group")
 	errClosed     = fault.New(errcode.InvalidUsage, "the communicator is closed")
 	errInGroup    = fault.New(errcode.InvalidUsage, "it cannot be part of a group")
 )

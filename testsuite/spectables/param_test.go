@@ -71,14 +71,12 @@ func TestParameters(t *testing.T) {
 }
 
 func (c paramCase) checkDefinition(t *testing.T) {
-	v, s := load(t, c.key, c.key, "")
+	_, s := load(t, c.key, c.key, "")
 	flags := slices.DeleteFunc(s.FlagNames(), func(name string) bool { return name == "Private" })
 	same(t, "type, flags and default",
 		[]string{c.typ, strings.Join(c.flags, ","), c.def, "default"},
 		[]string{s.Type.String(), strings.Join(flags, ","), s.Value, s.Source.String()})
 	same(t, "aliases", c.aliases, s.Aliases)
-	_, agreed := v.Agreed()[c.key]
-	same(t, "must agree", slices.Contains(c.flags, "MustAgree") && c.replacement == "", agreed)
 }
 
 func (c paramCase) checkValues(t *testing.T) {

@@ -32,7 +32,7 @@ const (
 
 var (
 	errNil    = fault.New(errcode.InvalidArgument, "the communicator is nil or did not come from an Init function")
-	errBusy   = fault.New(errcode.InvalidUsage, "another goroutine is in a call on this communicator, or it is recording a group")
+	errBusy   = fault.New(errcode.InvalidUsage, "another goroutine or thread is in a call on this communicator, or it is recording a group")
 	errClosed = fault.New(errcode.InvalidUsage, "the communicator is closed")
 )
 

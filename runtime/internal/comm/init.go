@@ -133,6 +133,18 @@ func InitAll(ctx context.Context, size int, options Options) ([]*Comm, error) {
 	return nil, failure
 }
 
+// agreed returns the parameters that all ranks must agree on. Equal values have equal text, however they were written.
+func agreed(values *config.Values) map[string]string {
+	texts := map[string]string{}
+	for _, d := range param.Definitions() {
+		if d.Flags&(param.FlagMustAgree|param.FlagDeprecated) == param.FlagMustAgree {
+			setting, _ := values.Lookup(d.Key) // the key exists
+			texts[d.Key] = setting.Value
+		}
+	}
+	return texts
+}
+
 func join(ctx context.Context, values *config.Values, options Options, place bootstrap.Place, rank, size int, host string) (*Comm, error) {
 	if err := bootstrap.CheckRank(rank, size); err != nil {
 		return nil, err
@@ -152,7 +164,7 @@ func join(ctx context.Context, values *config.Values, options Options, place boo
 	}
 	request := bootstrap.Request{
 		Place: place, Rank: rank, Size: size, Network: network,
-		Capabilities: bootstrap.Describe(network.Hardware, host, shares, values.Agreed()),
+		Capabilities: bootstrap.Describe(network.Hardware, host, shares, agreed(values)),
 		BuffSize:     f.buffSize,
 		Segments:     segments,
 		BuffSizeMax:  config.Get(values, param.BuffSizeMax),
