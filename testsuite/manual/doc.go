@@ -1,0 +1,3 @@
+// Package manual checks the README and the pages under docs: their links,
+// the names that they use, and the programs that they show.
+package manual
