@@ -61,7 +61,7 @@ func codeOf(err error) errcode.Code {
 		return errcode.Timeout
 	case errors.Is(err, context.Canceled):
 		return errcode.Aborted
-	case errors.Is(err, syscall.ENOMEM), errors.Is(err, syscall.ENOSPC):
+	case Is(err, syscall.ENOMEM), Is(err, syscall.ENOSPC):
 		return errcode.OutOfMemory
 	}
 	return errcode.System

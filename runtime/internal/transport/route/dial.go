@@ -76,13 +76,13 @@ func (u *Unreachable) Unwrap() []error {
 // Vacant reports whether err shows a host on which the peer listens no longer.
 func Vacant(err error) bool {
 	_, other := errors.AsType[*fault.Error](err)
-	return other || errors.Is(err, syscall.ECONNREFUSED) || HungUp(err)
+	return other || fault.Is(err, syscall.ECONNREFUSED) || HungUp(err)
 }
 
 // HungUp reports whether err is the other end closing a connection, or a reset.
 func HungUp(err error) bool {
-	return errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF) || errors.Is(err, syscall.ECONNRESET) || errors.Is(err, syscall.EPIPE) ||
-		errors.Is(err, syscall.ECONNABORTED)
+	return errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF) || fault.Is(err, syscall.ECONNRESET) || fault.Is(err, syscall.EPIPE) ||
+		fault.Is(err, syscall.ECONNABORTED)
 }
 
 // order puts what has been silent last, and gives a link-local address each zone that it might be in.

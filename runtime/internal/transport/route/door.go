@@ -71,11 +71,11 @@ func (s Settings) Listen(own []Interface, addresses []netip.Addr, spare uint16) 
 		if d, err = Listen(bound, port); err == nil {
 			return d, nil
 		}
-		if !errors.Is(err, syscall.EADDRINUSE) {
+		if !fault.Is(err, syscall.EADDRINUSE) {
 			break
 		}
 	}
-	if s.Ports != "" && errors.Is(err, syscall.EADDRINUSE) {
+	if s.Ports != "" && fault.Is(err, syscall.EADDRINUSE) {
 		return nil, fault.New(errcode.System, "every port of %s=%s is taken: each rank on a host needs one", param.PortRange, s.Ports)
 	}
 	return nil, fault.From(err).In("opening a port for other ranks")
