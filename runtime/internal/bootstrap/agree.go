@@ -6,11 +6,11 @@ import (
 	"maps"
 	"os"
 	"slices"
-	"strings"
 
 	"github.com/goccl/goccl/generated/errcode"
 	"github.com/goccl/goccl/generated/tuning"
 	"github.com/goccl/goccl/runtime/internal/fault"
+	"github.com/goccl/goccl/runtime/internal/transport/control"
 	"github.com/goccl/goccl/runtime/internal/transport/shm"
 	"github.com/goccl/goccl/runtime/topo"
 )
@@ -24,6 +24,8 @@ type Capabilities struct {
 	Host   string `json:"host"`
 	Name   string `json:"name"`   // of that host
 	Shares bool   `json:"shares"` // it may share memory
+	// Confined says that it can do so only within its process.
+	Confined bool `json:"confined,omitempty"`
 	// Cores are those that the rank may run on, and Node and Cache the NUMA node and last-level cache that have them all, or -1.
 	Cores []int `json:"cores"`
 	Node  int   `json:"node"`
@@ -36,7 +38,7 @@ type Capabilities struct {
 
 // Describe returns this process's capabilities.
 func Describe(hardware *topo.Host, host string, shares bool, params map[string]string) Capabilities {
-	c := Capabilities{Host: host, Shares: shares && shm.Available(), Agreed: map[string]string{}, Cores: topo.Affinity()}
+	c := Capabilities{Host: host, Shares: shares && shm.Available(), Confined: !control.HostWide, Agreed: map[string]string{}, Cores: topo.Affinity()}
 	c.Name, _ = os.Hostname()
 	c.Name = cmp.Or(host, c.Name)
 	c.Node, c.Cache = hardware.NodeOf(c.Cores), hardware.CacheOf(c.Cores)
@@ -50,10 +52,7 @@ func Describe(hardware *topo.Host, host string, shares bool, params map[string]s
 	for _, t := range tuning.Thresholds() {
 		c.Agreed["built-in threshold "+t.String()] = fmt.Sprint(t.Value())
 	}
-	boot, _ := os.ReadFile("/proc/sys/kernel/random/boot_id")
-	namespace, _ := os.Readlink("/proc/thread-self/ns/net")
-	c.Kernel = strings.TrimSpace(string(boot))
-	c.Stack = c.Kernel + namespace
+	c.Kernel, c.Stack = identify()
 	return c
 }
 
@@ -161,7 +160,7 @@ func MostNeighbours(sites []Site) (most int) {
 // tabulate places the ranks. Without posts, all are on one machine.
 func tabulate(joins []join, posts []*post) (*table, *fault.Error) {
 	type place struct {
-		host            string
+		host, process   string
 		machine, hermit int
 	}
 	t, hosts, neighbourhoods := &table{}, Numbering[place]{}, Numbering[place]{}
@@ -178,6 +177,8 @@ func tabulate(joins []join, posts []*post) (*table, *fault.Error) {
 		}
 		if !c.Shares {
 			own.hermit = rank + 1
+		} else if c.Confined {
+			own.process = j.Process
 		}
 		site := Site{hosts.Of(host), neighbourhoods.Of(own), c.Node, c.Cache}
 		if site.Host == len(t.HostNames) {

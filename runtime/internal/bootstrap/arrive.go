@@ -86,7 +86,7 @@ func (s *seeker) seek(ctx context.Context) (*guest, error) {
 // serve starts the rendezvous, unless another process of this machine has.
 func (s *seeker) serve(ctx context.Context) error {
 	server, err := listen(s.place, s.me.Rank)
-	if errors.Is(err, syscall.EADDRINUSE) {
+	if fault.Is(err, syscall.EADDRINUSE) {
 		return nil
 	} else if err != nil {
 		return err
@@ -106,17 +106,21 @@ func (s *seeker) serve(ctx context.Context) error {
 
 func (s *seeker) openPort(ctx context.Context) (*route.Door, error) {
 	a := s.place.address
+	var bound []netip.Addr
 	if ip, loopback := a.loopback(); loopback {
+		bound = []netip.Addr{ip}
+	}
+	if bound != nil && control.HostWide {
 		// This user's ranks come by the abstract socket, so they can do without the port.
-		door, _ := route.Listen([]netip.Addr{ip}, a.port)
+		door, _ := route.Listen(bound, a.port)
 		return door, nil
 	}
 	for start := time.Now(); ; time.Sleep(10 * time.Millisecond) {
-		door, err := route.Listen(nil, a.port)
+		door, err := route.Listen(bound, a.port)
 		if err == nil {
 			return door, nil
 		}
-		if !errors.Is(err, syscall.EADDRINUSE) || time.Since(start) > portGrace || ctx.Err() != nil {
+		if !fault.Is(err, syscall.EADDRINUSE) || time.Since(start) > portGrace || ctx.Err() != nil {
 			return nil, fault.New(errcode.System, "rank 0 cannot listen at %v: %w; give all ranks %s with a free port", a, err, param.CommID).Blaming(0)
 		}
 	}
@@ -200,5 +204,6 @@ func (s *seeker) dialPort(ctx context.Context) (*control.Conn, error) {
 	// Whatever holds the port may never speak, and rank 0 may have it later.
 	ctx, cancel := context.WithTimeout(ctx, time.Duration(tuning.DialTime.Value()))
 	defer cancel()
-	return s.dialer.Dial(ctx, s.at, s.place.server == idMaker, s.key)
+	// An id's maker on this host would have been found by its name, if names reach that far.
+	return s.dialer.Dial(ctx, s.at, s.place.server == idMaker && control.HostWide, s.key)
 }

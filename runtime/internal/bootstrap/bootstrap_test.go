@@ -20,7 +20,7 @@ func onCores(sets ...[]int) []join {
 	var joins []join
 	for rank, cores := range sets {
 		c := Describe(&topo.Host{}, "", true, nil)
-		c.Cores = cores
+		c.Cores, c.Confined = cores, false
 		joins = append(joins, join{Rank: rank, Process: randomName(), Capabilities: c})
 	}
 	return joins
@@ -76,6 +76,17 @@ func TestTabulate(t *testing.T) {
 	want := []Site{{0, 0, -1, -1}, {0, 0, -1, -1}, {0, 1, -1, -1}, {1, 2, -1, -1}, {2, 3, -1, -1}, {2, 4, -1, -1}}
 	if !slices.Equal(got.Sites, want) || got.Bandwidth != 20 {
 		t.Errorf("got %v and %d bytes per second", got.Sites, got.Bandwidth)
+	}
+}
+
+func TestConfinedRanksAreNeighboursWithinAProcess(t *testing.T) {
+	joins := onCores(nil, nil, nil)
+	for rank, process := range []string{"a", "b", "a"} {
+		joins[rank].Process, joins[rank].Capabilities.Confined = process, true
+	}
+	got, err := tabulate(joins, nil)
+	if want := []Site{{0, 0, -1, -1}, {0, 1, -1, -1}, {0, 0, -1, -1}}; err != nil || !slices.Equal(got.Sites, want) {
+		t.Errorf("got %+v, %v", got, err)
 	}
 }
 

@@ -11,6 +11,7 @@ import (
 
 	"github.com/goccl/goccl/generated/errcode"
 	"github.com/goccl/goccl/runtime/internal/fault"
+	"github.com/goccl/goccl/runtime/internal/transport/control"
 	"github.com/goccl/goccl/runtime/internal/transport/route"
 )
 
@@ -47,14 +48,14 @@ func ServeID(network *Network, expiry time.Duration) (id ID, _ *Server, err erro
 	return id, s, nil
 }
 
-// open writes where other machines can come. It returns no door if they cannot.
+// open writes where ranks can come that the id's name does not reach. It returns no door if they cannot.
 func (id *ID) open(n *Network) (*route.Door, error) {
 	own, err := route.Interfaces()
 	if err != nil || len(own) == 0 {
 		return nil, nil // a sandbox, whose ranks can still meet
 	}
 	offer, _, err := n.offer(own, -1, 0, netip.Addr{})
-	if err != nil || len(offer) == 0 || offer[0].IsLoopback() {
+	if err != nil || len(offer) == 0 || offer[0].IsLoopback() && control.HostWide {
 		return nil, err
 	}
 	door, err := n.Listen(own, offer, 0)

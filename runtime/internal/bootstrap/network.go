@@ -125,12 +125,12 @@ func (p *porter) inquire(rank int) inquiry.Dial {
 	}
 }
 
-// findMachine names a rank's machine by the lowest rank whose abstract socket it
-// can reach. turn counts the lower ranks that seem to be on its NUMA node.
+// findMachine names a rank's machine by the lowest rank on it.
+// turn counts the lower ranks that seem to be on its NUMA node.
 func findMachine(r *Request, candidates []near) (machine, turn int) {
 	machine = r.Rank
 	for _, c := range candidates {
-		if c.Rank < machine && control.Listening(c.Door) {
+		if c.Rank < machine && c.isHere() {
 			machine = c.Rank
 		}
 		if machine <= c.Rank && c.Rank < r.Rank && c.Node == r.Capabilities.Node {

@@ -16,6 +16,7 @@ import (
 	"github.com/goccl/goccl/runtime/config"
 	"github.com/goccl/goccl/runtime/internal/fault"
 	"github.com/goccl/goccl/runtime/internal/job"
+	"github.com/goccl/goccl/runtime/internal/transport/control"
 	"github.com/goccl/goccl/runtime/internal/transport/route"
 )
 
@@ -109,8 +110,11 @@ func JobPlace(ctx context.Context, values *config.Values, j job.Job) (Place, err
 		return Place{}, err
 	}
 	p, name := Place{Secret: secret, server: firstComer}, "job "+j.ID
-	together, apart := j.LocalSize == j.Size, j.LocalSize > 0 && j.LocalSize < j.Size
+	together, apart := j.LocalSize == j.Size && control.HostWide, j.LocalSize > 0 && j.LocalSize < j.Size
 	switch {
+	case !control.HostWide && (j.Address == "" || len(secret) == 0):
+		return Place{}, fault.New(errcode.Unsupported, "only on Linux can processes meet without an address and a secret: give all ranks %s=HOST:PORT, with rank 0's host and a free port, and the same %s",
+			param.CommID, param.Token)
 	case j.Address == "" && apart:
 		return Place{}, fault.New(errcode.InvalidUsage, "only %d of %d ranks are on this host, and they have nowhere to meet the others: give all ranks %s=HOST:PORT, with rank 0's host and a free port",
 			j.LocalSize, j.Size, param.CommID)

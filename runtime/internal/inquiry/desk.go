@@ -11,6 +11,7 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/goccl/goccl/runtime/internal/fault"
 	"github.com/goccl/goccl/runtime/internal/trace"
 	"github.com/goccl/goccl/runtime/internal/transport/control"
 	"github.com/goccl/goccl/runtime/internal/transport/route"
@@ -100,7 +101,7 @@ func (d *Desk) Listen(address string, key control.Key, warn func(error)) {
 				door.Serve(key, d.Attend, nil)
 				<-d.open.Done()
 				door.Close()
-			} else if errors.Is(err, syscall.EADDRINUSE) || errors.Is(err, syscall.EADDRNOTAVAIL) {
+			} else if fault.Is(err, syscall.EADDRINUSE) || fault.Is(err, syscall.EADDRNOTAVAIL) {
 				err = nil
 			}
 			select {

@@ -7,12 +7,10 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"slices"
-	"strconv"
-	"strings"
 	"syscall"
 	"time"
 
+	"github.com/goccl/goccl/runtime/internal/fault"
 	"github.com/goccl/goccl/runtime/internal/trace"
 	"github.com/goccl/goccl/runtime/internal/transport/control"
 	"github.com/goccl/goccl/runtime/internal/transport/route"
@@ -42,24 +40,6 @@ type Dial func(context.Context) (*control.Conn, error)
 func prefix() string { return fmt.Sprintf("goccl/status/%d/", os.Geteuid()) }
 
 func socketName(job string, rank int) string { return fmt.Sprintf("%s%s/%d", prefix(), job, rank) }
-
-// Local returns the ranks of this user that listen on this machine, ascending, by job.
-func Local() (map[string][]int, error) {
-	table, err := os.ReadFile("/proc/net/unix")
-	jobs := map[string][]int{}
-	for line := range strings.Lines(string(table)) {
-		_, name, _ := strings.Cut(strings.TrimSpace(line), " @"+prefix())
-		job, number, _ := strings.Cut(name, "/")
-		if rank, err := strconv.ParseUint(number, 10, 20); err == nil {
-			jobs[job] = append(jobs[job], int(rank))
-		}
-	}
-	for job, ranks := range jobs {
-		slices.Sort(ranks)
-		jobs[job] = slices.Compact(ranks)
-	}
-	return jobs, err
-}
 
 // DialLocal reaches a rank on this machine. Both ends must be the same user's.
 func DialLocal(job string, rank int) Dial {
@@ -134,7 +114,7 @@ func Report(ctx context.Context, dial Dial, patience time.Duration) (a Answer, e
 func Ask(ctx context.Context, dial Dial, rank int, patience time.Duration) Answer {
 	a, err := Report(ctx, dial, patience)
 	if err != nil {
-		return Answer{Rank: rank, Problem: err.Error(), Gone: errors.Is(err, syscall.ECONNREFUSED) || route.HungUp(err)}
+		return Answer{Rank: rank, Problem: err.Error(), Gone: fault.Is(err, syscall.ECONNREFUSED) || route.HungUp(err)}
 	}
 	return a
 }

@@ -180,7 +180,7 @@ func (s *Session) persist(ctx context.Context, peer int) (*control.Conn, error) 
 	for {
 		conn, err := s.network.Dial(ctx, peer)
 		pauses := &silent
-		if _, stranger := errors.AsType[*fault.Error](err); err == nil || stranger || errors.Is(err, syscall.ECONNREFUSED) {
+		if _, stranger := errors.AsType[*fault.Error](err); err == nil || stranger || fault.Is(err, syscall.ECONNREFUSED) {
 			return conn, err
 		} else if route.HungUp(err) {
 			pauses = &other

@@ -3,13 +3,13 @@ package member
 import (
 	"errors"
 	"net"
-	"os"
 	"slices"
 	"sync"
 	"syscall"
 	"time"
 
 	"github.com/goccl/goccl/runtime/internal/fault"
+	"github.com/goccl/goccl/runtime/internal/transport/control"
 	"github.com/goccl/goccl/runtime/internal/transport/shm"
 )
 
@@ -55,7 +55,7 @@ func (l *loans) open(lender shm.Lender, rank int, segments []shm.Segment) {
 	l.unregister = shm.AddLender(lender)
 }
 
-func (l *loans) accept(peer int, terms loanTerms, file *os.File) {
+func (l *loans) accept(peer int, terms loanTerms, file control.File) {
 	region, err := shm.Attach(file, terms.Size)
 	l.giveBack(peer, terms.ID) // two groups may lend one block at once
 	l.mu.Lock()

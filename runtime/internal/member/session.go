@@ -12,7 +12,6 @@ package member
 import (
 	"context"
 	"io"
-	"os"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -205,7 +204,7 @@ func (s *Session) listen(peer int, conn *control.Conn) error {
 	}
 }
 
-func discard(file *os.File) {
+func discard(file control.File) {
 	if file != nil {
 		_ = file.Close()
 	}

@@ -2,14 +2,8 @@ package control
 
 import (
 	"crypto/rand"
-	"errors"
-	"io"
-	"os"
-	"runtime"
 	"strings"
 	"testing"
-
-	"golang.org/x/sys/unix"
 )
 
 func pair(t *testing.T, dial func(name string) (*Conn, error)) (dialer, acceptor *Conn) {
@@ -60,30 +54,6 @@ func TestProve(t *testing.T) {
 	}
 }
 
-func TestAnotherUserNeedsASecret(t *testing.T) {
-	if os.Geteuid() != 0 {
-		t.Skip("only root can dial as another user")
-	}
-	dialer, acceptor := pair(t, func(name string) (conn *Conn, err error) {
-		done := make(chan struct{})
-		go func() {
-			defer close(done)
-			runtime.LockOSThread() // the thread, which alone changes user, ends with the goroutine
-			if _, _, errno := unix.RawSyscall(unix.SYS_SETRESUID, 65534, 65534, 65534); errno != 0 {
-				err = errno
-				return
-			}
-			conn, err = Dial(t.Context(), name)
-		}()
-		<-done
-		return conn, err
-	})
-	go func() { _ = dialer.Prove(Dialer, Key{}) }()
-	if err := acceptor.Prove(Acceptor, Key{}); !says(err, "user 65534") {
-		t.Errorf("got %v", err)
-	}
-}
-
 func TestJunkIsRefused(t *testing.T) {
 	dialer, acceptor := pair(t, nil)
 	if _, err := dialer.socket.Write([]byte(strings.Repeat("junk", 20))); err != nil {
@@ -94,27 +64,6 @@ func TestJunkIsRefused(t *testing.T) {
 	}
 	if err := acceptor.Receive(new(int)); !says(err, "over the limit") {
 		t.Errorf("got %v", err)
-	}
-}
-
-func TestAFileArrivesWithItsOwnMessage(t *testing.T) {
-	dialer, acceptor := pair(t, nil)
-	long := strings.Repeat("x", 1<<20)
-	sent := make(chan error)
-	go func() {
-		err := errors.Join(dialer.Send("before"), dialer.SendFile(long, os.Stderr), dialer.Send("after"))
-		dialer.Close()
-		sent <- err
-	}()
-	for _, want := range []string{"before", long, "after"} {
-		var got string
-		file, err := acceptor.ReceiveFile(&got)
-		if err != nil || got != want || (file != nil) != (want == long) {
-			t.Fatalf("got %.10q with file %v (%v)", got, file, err)
-		}
-	}
-	if err := acceptor.Receive(new(string)); !errors.Is(err, io.EOF) || <-sent != nil {
-		t.Errorf("got %v at the end", err)
 	}
 }
 

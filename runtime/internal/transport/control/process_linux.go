@@ -1,3 +1,5 @@
+//go:build linux && !portable
+
 package control
 
 import (
@@ -11,8 +13,11 @@ type Process struct{ pidfd *os.File }
 
 // Process returns nil if that is this process, or the kernel cannot watch it.
 func (c *Conn) Process() *Process {
-	raw, err := c.socket.SyscallConn()
-	if err != nil || c.unix == nil {
+	if c.local == nil {
+		return nil
+	}
+	raw, err := c.local.SyscallConn()
+	if err != nil {
 		return nil
 	}
 	pidfd := -1
@@ -52,7 +57,7 @@ func (p *Process) Close() { _ = p.pidfd.Close() }
 
 // CloseRead has Receive end after what has come, though a forked child may hold the other end.
 func (c *Conn) CloseRead() {
-	if c.unix != nil {
-		_ = c.unix.CloseRead()
+	if c.local != nil {
+		_ = c.local.CloseRead()
 	}
 }

@@ -6,10 +6,7 @@ import (
 	"crypto/rand"
 	"crypto/sha256"
 	"io"
-	"os"
 	"slices"
-
-	"golang.org/x/sys/unix"
 
 	"github.com/goccl/goccl/generated/errcode"
 	"github.com/goccl/goccl/generated/param"
@@ -57,7 +54,7 @@ func (c *Conn) Prove(role Role, key Key) (err error) {
 	if len(key.Secret) > 0 {
 		*flags |= hasSecret
 	}
-	if key.TLS && c.unix == nil {
+	if key.TLS && c.local == nil {
 		*flags |= wantsTLS
 	}
 	rand.Read(mine[len(magic)+1:])
@@ -130,25 +127,8 @@ func proof(role Role, secret, greetings []byte) []byte {
 }
 
 func (c *Conn) checkUser() error {
-	if c.unix == nil {
+	if c.local == nil {
 		return fault.New(errcode.InvalidUsage, "without %s only one host's processes may meet", param.Token)
 	}
-	raw, err := c.socket.SyscallConn()
-	if err != nil {
-		return err
-	}
-	var peer *unix.Ucred
-	var peerErr error
-	if err := raw.Control(func(fd uintptr) {
-		peer, peerErr = unix.GetsockoptUcred(int(fd), unix.SOL_SOCKET, unix.SO_PEERCRED)
-	}); err != nil {
-		return err
-	}
-	if peerErr != nil {
-		return peerErr
-	}
-	if int(peer.Uid) != os.Geteuid() {
-		return fault.New(errcode.InvalidUsage, "the other end belongs to user %d, and without %s only one user's processes may meet", peer.Uid, param.Token)
-	}
-	return nil
+	return c.checkLocalUser()
 }

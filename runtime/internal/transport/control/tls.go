@@ -8,9 +8,6 @@ import (
 	"io"
 	"math/big"
 	"net"
-	"os"
-
-	"golang.org/x/sys/unix"
 )
 
 // carrier is what TLS runs on: the socket, until Detach gives it something else.
@@ -57,19 +54,11 @@ func (c *Conn) secure(role Role, seed []byte) error {
 	return secured.Handshake()
 }
 
-// Detach closes c, and returns a descriptor of its socket that Go does not poll
-// and that never blocks. If c uses TLS, it also returns that, now running on wire.
-func (c *Conn) Detach(wire io.ReadWriter) (fd int, secured io.ReadWriter, err error) {
-	defer c.Close()
-	raw, err := c.socket.SyscallConn()
-	if err != nil {
-		return 0, nil, err
+// rewire has TLS run on wire from now on, and returns it, or nil if c does not use it.
+func (c *Conn) rewire(wire io.ReadWriter) io.ReadWriter {
+	if c.carrier == nil {
+		return nil
 	}
-	if closed := raw.Control(func(own uintptr) { fd, err = unix.FcntlInt(own, unix.F_DUPFD_CLOEXEC, 0) }); closed != nil {
-		return 0, nil, closed
-	}
-	if c.carrier != nil {
-		c.carrier.wire, secured = wire, c.stream
-	}
-	return fd, secured, os.NewSyscallError("dup", err)
+	c.carrier.wire = wire
+	return c.stream
 }

@@ -5,12 +5,9 @@ import (
 	"errors"
 	"math"
 	"math/rand/v2"
-	"os"
 	"testing"
 	"time"
 	"unsafe"
-
-	"golang.org/x/sys/unix"
 
 	"github.com/goccl/goccl/runtime/internal/plan"
 	"github.com/goccl/goccl/runtime/internal/transport"
@@ -146,24 +143,5 @@ func TestLayoutFitsItsLimit(t *testing.T) {
 				t.Errorf("the depth is %d, want a power of two from 2", l.depth)
 			}
 		}
-	}
-}
-
-func TestRegionsAreSealed(t *testing.T) {
-	r, err := NewRegion(4096)
-	if err != nil {
-		t.Fatal(err)
-	}
-	defer r.Release()
-	if r.File().Truncate(0) == nil {
-		t.Error("a region can shrink under its users")
-	}
-
-	fd, err := unix.MemfdCreate("unsealed", unix.MFD_CLOEXEC)
-	if err != nil || unix.Ftruncate(fd, 4096) != nil {
-		t.Fatal(err)
-	}
-	if _, err := Attach(os.NewFile(uintptr(fd), ""), 4096); err == nil {
-		t.Error("unsealed memory was attached")
 	}
 }

@@ -6,27 +6,20 @@
 package shm
 
 import (
-	"errors"
-	"fmt"
-	"os"
 	"sync/atomic"
 	"unsafe"
 
-	"golang.org/x/sys/unix"
-
-	"github.com/goccl/goccl/generated/errcode"
 	"github.com/goccl/goccl/runtime/internal/fault"
+	"github.com/goccl/goccl/runtime/internal/transport/control"
 )
 
 // Region is a mapping of nameless shared memory, which the kernel frees with
 // its last user. It starts with one reference.
 type Region struct {
 	bytes []byte
-	file  *os.File // nil if attached, or not Available
+	file  control.File // nil if attached, or not Available
 	refs  atomic.Int32
 }
-
-const seals = unix.F_SEAL_SHRINK | unix.F_SEAL_GROW | unix.F_SEAL_SEAL
 
 // NewRegion reserves size zeroed bytes up front and seals their length, so
 // that no later access can fault.
@@ -38,101 +31,8 @@ func NewRegion(size int) (*Region, error) {
 	return r, nil
 }
 
-func newRegion(size int) (_ *Region, err error) {
-	// The kernel would answer such a request by killing processes.
-	var info unix.Sysinfo_t
-	if unix.Sysinfo(&info) == nil {
-		if total := (float64(info.Totalram) + float64(info.Totalswap)) * float64(info.Unit); float64(size) > total {
-			return nil, fault.New(errcode.OutOfMemory, "the machine has %.0f", total)
-		}
-	}
-	fd, err := unix.MemfdCreate("goccl", unix.MFD_CLOEXEC|unix.MFD_ALLOW_SEALING)
-	if forbidden(err) {
-		return mapFile(-1, size, unix.MAP_ANONYMOUS|unix.MAP_POPULATE)
-	}
-	if err != nil {
-		return nil, os.NewSyscallError("memfd_create", err)
-	}
-	file := os.NewFile(uintptr(fd), "shared memory")
-	defer func() {
-		if err != nil {
-			_ = file.Close()
-		}
-	}()
-	if err := reserve(fd, size); err != nil {
-		return nil, os.NewSyscallError("fallocate", err)
-	}
-	if _, err := unix.FcntlInt(uintptr(fd), unix.F_ADD_SEALS, seals); err != nil {
-		return nil, os.NewSyscallError("fcntl", err)
-	}
-	r, err := mapFile(fd, size, 0)
-	if err == nil {
-		r.file = file
-	}
-	return r, err
-}
-
-// Available reports whether this process can make memory that others can attach.
-// If not, as in some sandboxes, its regions are its own.
-func Available() bool {
-	fd, err := unix.MemfdCreate("goccl", unix.MFD_CLOEXEC|unix.MFD_ALLOW_SEALING)
-	if err == nil {
-		_ = unix.Close(fd)
-	}
-	return !forbidden(err)
-}
-
-func forbidden(err error) bool {
-	return errors.Is(err, unix.ENOSYS) || errors.Is(err, unix.EPERM) || errors.Is(err, unix.EACCES)
-}
-
-// reserve works in pieces, because a signal undoes the call that it interrupts.
-func reserve(fd, size int) error {
-	const piece = 2 << 20
-	for done := 0; done < size; {
-		switch err := unix.Fallocate(fd, 0, int64(done), int64(min(piece, size-done))); err {
-		case nil:
-			done += piece
-		case unix.EINTR:
-		default:
-			return err
-		}
-	}
-	return nil
-}
-
-// Attach maps a region of the given size that a peer sent, and closes file.
-func Attach(file *os.File, size int) (*Region, error) {
-	if file == nil {
-		return nil, fault.New(errcode.System, "the descriptor of shared memory did not arrive: too many open files")
-	}
-	defer func() { _ = file.Close() }()
-	sealed, err := unix.FcntlInt(file.Fd(), unix.F_GET_SEALS, 0)
-	if err != nil || sealed&seals != seals {
-		return nil, fault.New(errcode.Remote, "shared memory is not sealed")
-	}
-	info, err := file.Stat()
-	if err != nil {
-		return nil, err
-	}
-	if info.Size() != int64(size) {
-		return nil, fault.New(errcode.Remote, "shared memory has %d bytes, not %d", info.Size(), size)
-	}
-	return mapFile(int(file.Fd()), size, 0)
-}
-
-func mapFile(fd, size, flags int) (*Region, error) {
-	bytes, err := unix.Mmap(fd, 0, size, unix.PROT_READ|unix.PROT_WRITE, unix.MAP_SHARED|flags)
-	if err != nil {
-		return nil, fmt.Errorf("mapping %d bytes: %w", size, err)
-	}
-	r := &Region{bytes: bytes}
-	r.refs.Store(1)
-	return r, nil
-}
-
-// File is the descriptor to send to peers. Only a region's creator has it.
-func (r *Region) File() *os.File { return r.file }
+// File is what to send to peers. Only a region's creator has it.
+func (r *Region) File() control.File { return r.file }
 
 // Size is in bytes.
 func (r *Region) Size() int { return len(r.bytes) }
@@ -145,11 +45,7 @@ func (r *Region) Retain() { r.refs.Add(1) }
 
 // Release drops a reference, and unmaps the region with the last.
 func (r *Region) Release() {
-	if r.refs.Add(-1) != 0 {
-		return
-	}
-	_ = unix.Munmap(r.bytes)
-	if r.file != nil {
-		_ = r.file.Close()
+	if r.refs.Add(-1) == 0 {
+		r.unmap()
 	}
 }

@@ -11,8 +11,7 @@ import (
 	"sync"
 	"sync/atomic"
 
-	"golang.org/x/sys/unix"
-
+	"github.com/goccl/goccl/runtime/internal/fault"
 	"github.com/goccl/goccl/runtime/internal/trace"
 	"github.com/goccl/goccl/runtime/internal/transport"
 	"github.com/goccl/goccl/runtime/internal/transport/control"
@@ -49,6 +48,8 @@ type Connector interface {
 	// Connect has p paired, by dialling the peer, and then calls settle, on another goroutine.
 	// It does not call settle if the peer's own dial has won.
 	Connect(c transport.Channel, peer, index int, p *route.Pairing, settle func(*control.Conn, error))
+	// Departed returns why a peer has gone, or nil.
+	Departed(peer int) *fault.Error
 	// Ring wakes the rank.
 	Ring()
 }
@@ -141,7 +142,7 @@ func (ls *Links) settle(s *socket, c *control.Conn, err error) {
 	ls.mu.Lock()
 	if !ls.closed {
 		if s.failure = err; err == nil {
-			s.fd, s.tls, s.failure = c.Detach(wire{s})
+			s.fd, s.tls, s.failure = detach(c, wire{s})
 		}
 		s.settled.Store(true)
 	} else if err == nil {
@@ -188,7 +189,7 @@ func (ls *Links) Sever(rank int) {
 	defer ls.mu.Unlock()
 	for i := 0; i < MaxSockets && !ls.closed; i++ {
 		if s := l.all[i].Load(); s != nil && s.open() {
-			_ = unix.Shutdown(s.fd, unix.SHUT_RDWR)
+			sever(s.fd)
 		}
 	}
 }
@@ -205,7 +206,7 @@ func (ls *Links) Close() {
 	for _, l := range ls.links {
 		for i := 0; l != nil && i < MaxSockets; i++ {
 			if s := l.all[i].Load(); s != nil && s.open() {
-				_ = unix.Close(s.fd)
+				release(s.fd)
 			}
 		}
 	}

@@ -1,7 +1,8 @@
+//go:build linux && !portable
+
 package tcp
 
 import (
-	"errors"
 	"os"
 	"sync/atomic"
 	"syscall"
@@ -60,12 +61,6 @@ func (p *poller) arm(s *socket) error {
 	return os.NewSyscallError("epoll_ctl", unix.EpollCtl(p.fd, op, s.fd, &event))
 }
 
-// Only reports whether a wait for a rank is a wait for sockets alone. The rank's own number stands for any.
-func (ls *Links) Only(rank int) bool { return ls.alone || ls.links[rank] != nil }
-
-// Pending reports whether Park would watch any socket.
-func (ls *Links) Pending() bool { return len(ls.wanted)+len(ls.dirty) > 0 }
-
 // Park sleeps until a socket that had nothing to read has something, one with a
 // backlog has room, Interrupt is called, or limit has passed. It may return early.
 func (ls *Links) Park(limit time.Duration) (err error) {
@@ -75,18 +70,7 @@ func (ls *Links) Park(limit time.Duration) (err error) {
 			return err
 		}
 	}
-	for _, l := range ls.dirty {
-		for _, s := range l.used {
-			if s.writing = s.unsent() > 0; s.writing && !s.wanted {
-				ls.wanted = append(ls.wanted, s)
-			}
-		}
-	}
-	for _, s := range ls.wanted {
-		err = errors.Join(err, p.arm(s))
-	}
-	ls.wanted = ls.wanted[:0]
-	if err == nil {
+	if err = ls.arm(); err == nil {
 		err = p.file.SetReadDeadline(time.Now().Add(limit))
 	}
 	if err != nil {

@@ -52,6 +52,7 @@ func (l *Link) HasRoom() bool {
 		return false
 	}
 	l.flush()
+	l.catchUp()
 	return l.sendErr != nil || l.unsent() == 0
 }
 

@@ -4,8 +4,7 @@ import (
 	"errors"
 	"io"
 	"sync/atomic"
-
-	"golang.org/x/sys/unix"
+	"syscall"
 
 	"github.com/goccl/goccl/runtime/internal/transport/route"
 )
@@ -20,7 +19,7 @@ type socket struct {
 	// the next three fields. From then on all fields belong to the link's user.
 	settled atomic.Bool
 	failure error // why there is no connection
-	fd      int
+	fd      descriptor
 	tls     io.ReadWriter // nil for plain TCP; it reads and writes a wire
 
 	backlog []byte // backlog[written:] is what the kernel has yet to take
@@ -77,7 +76,7 @@ func (s *socket) read(first, second []byte) (int, error) {
 		second = first
 	}
 	n, err := s.tls.Read(second)
-	if n > 0 || errors.Is(err, unix.EAGAIN) {
+	if n > 0 || errors.Is(err, syscall.EAGAIN) {
 		return n, nil // an error that came with data comes again
 	}
 	return 0, err
@@ -111,7 +110,7 @@ func (w wire) Write(b []byte) (int, error) {
 func (w wire) Read(b []byte) (int, error) {
 	n, err := receive(w.fd, nil, b)
 	if n == 0 && err == nil {
-		return 0, unix.EAGAIN
+		return 0, syscall.EAGAIN
 	}
 	return n, err
 }

@@ -4,8 +4,6 @@ import (
 	"bytes"
 	"encoding/binary"
 
-	"golang.org/x/sys/unix"
-
 	"github.com/goccl/goccl/runtime/internal/plan"
 )
 
@@ -20,7 +18,7 @@ type Spare struct {
 func (s Spare) Origin() uint64 { return s.socket.origin }
 
 // Close is for a spare that is not adopted.
-func (s Spare) Close() { _ = unix.Close(s.socket.fd) }
+func (s Spare) Close() { release(s.socket.fd) }
 
 // Bequeath takes the healthy sockets out of links that will be closed next. id names the links.
 func (ls *Links) Bequeath(id uint64) (spares []Spare) {

@@ -1,3 +1,5 @@
+//go:build linux && !portable
+
 package tcp
 
 import (
@@ -5,7 +7,21 @@ import (
 	"unsafe"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/goccl/goccl/runtime/internal/transport/control"
 )
+
+type descriptor = int
+
+func detach(c *control.Conn, w wire) (descriptor, io.ReadWriter, error) { return c.Detach(w) }
+
+// sever ends the connection, and keeps the descriptor.
+func sever(fd int) { _ = unix.Shutdown(fd, unix.SHUT_RDWR) }
+
+func release(fd int) { _ = unix.Close(fd) }
+
+// catchUp has nothing to wait for, since the link's user does the writing.
+func (*Link) catchUp() {}
 
 // The sockets never block, so these calls bypass Go's scheduler. Each returns 0
 // and no error where it would have had to wait. Only first may be empty.

@@ -1,0 +1,23 @@
+//go:build !linux || portable
+
+package bootstrap
+
+import (
+	"crypto/sha256"
+	"fmt"
+	"os"
+	"sync"
+
+	"github.com/goccl/goccl/runtime/internal/transport/route"
+)
+
+// identify names both the kernel and the network stack by the host's name and addresses.
+var identify = sync.OnceValues(func() (kernel, stack string) {
+	name, _ := os.Hostname()
+	own, _ := route.Interfaces()
+	kernel = fmt.Sprintf("%x", sha256.Sum256(fmt.Append(nil, name, own)))
+	return kernel, kernel
+})
+
+// isHere trusts identify: two machines with the same addresses could not reach each other.
+func (near) isHere() bool { return true }

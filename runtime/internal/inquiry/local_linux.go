@@ -1,0 +1,28 @@
+//go:build linux && !portable
+
+package inquiry
+
+import (
+	"os"
+	"slices"
+	"strconv"
+	"strings"
+)
+
+// Local returns the ranks of this user that listen on this machine, ascending, by job.
+func Local() (map[string][]int, error) {
+	table, err := os.ReadFile("/proc/net/unix")
+	jobs := map[string][]int{}
+	for line := range strings.Lines(string(table)) {
+		_, name, _ := strings.Cut(strings.TrimSpace(line), " @"+prefix())
+		job, number, _ := strings.Cut(name, "/")
+		if rank, err := strconv.ParseUint(number, 10, 20); err == nil {
+			jobs[job] = append(jobs[job], int(rank))
+		}
+	}
+	for job, ranks := range jobs {
+		slices.Sort(ranks)
+		jobs[job] = slices.Compact(ranks)
+	}
+	return jobs, err
+}

@@ -1,0 +1,15 @@
+//go:build !linux || portable
+
+package inquiry
+
+import (
+	"fmt"
+
+	"github.com/goccl/goccl/generated/errcode"
+	"github.com/goccl/goccl/generated/param"
+)
+
+// Local fails, since ranks have no names outside their process.
+func Local() (map[string][]int, error) {
+	return nil, fmt.Errorf("%w: only Linux lists them; start the job with %s=HOST:PORT and a secret, and ask at that address", errcode.Unsupported, param.MonitorAddr)
+}

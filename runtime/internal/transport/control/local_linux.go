@@ -1,0 +1,166 @@
+//go:build linux && !portable
+
+package control
+
+import (
+	"context"
+	"errors"
+	"net"
+	"os"
+	"runtime"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/goccl/goccl/generated/errcode"
+	"github.com/goccl/goccl/generated/param"
+	"github.com/goccl/goccl/runtime/internal/fault"
+)
+
+// HostWide says that names, and the files sent to them, reach other processes of this host.
+const HostWide = true
+
+// File is shared memory on its way to a neighbour.
+type File = *os.File
+
+type localSocket = net.UnixConn
+
+const (
+	// wholeFrame is a size that Linux writes to a Unix socket whole or not at all,
+	// unless its buffers have been made very small.
+	wholeFrame = 32 << 10
+	// sendTimeout keeps a stopped peer with a full socket from holding up a sender.
+	sendTimeout = 5 * time.Second
+)
+
+// Listener accepts connections at an abstract name.
+type Listener struct{ socket *net.UnixListener }
+
+// Listen fails with EADDRINUSE if the name is taken.
+func Listen(name string) (*Listener, error) {
+	socket, err := net.ListenUnix("unix", &net.UnixAddr{Name: "@" + name, Net: "unix"})
+	if err != nil {
+		return nil, err
+	}
+	return &Listener{socket}, nil
+}
+
+// Accept returns a connection that has proved nothing yet.
+func (l *Listener) Accept() (*Conn, error) {
+	socket, err := l.socket.AcceptUnix()
+	if err != nil {
+		return nil, err
+	}
+	return overLocal(socket), nil
+}
+
+// Close frees the name and interrupts Accept.
+func (l *Listener) Close() { _ = l.socket.Close() }
+
+// Dial returns a connection that has proved nothing yet. It fails with
+// ECONNREFUSED if nobody listens, and waits while the listener's queue is full.
+func Dial(ctx context.Context, name string) (*Conn, error) {
+	var dialer net.Dialer
+	for {
+		socket, err := dialer.DialUnix(ctx, "unix", nil, &net.UnixAddr{Name: "@" + name, Net: "unix"})
+		if err == nil {
+			return overLocal(socket), nil
+		}
+		if !errors.Is(err, unix.EAGAIN) {
+			return nil, err
+		}
+		time.Sleep(time.Millisecond)
+	}
+}
+
+// Listening reports whether anybody listens at an abstract name. The listener sees a caller that hangs up.
+func Listening(name string) bool {
+	socket, err := net.DialUnix("unix", nil, &net.UnixAddr{Name: "@" + name, Net: "unix"})
+	if err == nil {
+		_ = socket.Close()
+	}
+	return err == nil || errors.Is(err, unix.EAGAIN)
+}
+
+// tryWrite reports false if the frame would have had to wait.
+func (c *Conn) tryWrite(frame []byte) bool {
+	raw, err := c.local.SyscallConn()
+	if err != nil || len(frame) > wholeFrame || !c.sending.TryLock() {
+		return false
+	}
+	defer c.sending.Unlock()
+	var n int
+	_ = raw.Control(func(fd uintptr) {
+		n, err = unix.SendmsgN(int(fd), frame, nil, nil, unix.MSG_DONTWAIT|unix.MSG_NOSIGNAL)
+	})
+	if err == nil && n < len(frame) {
+		_ = c.local.CloseWrite() // nothing can follow half a frame
+	}
+	return err != unix.EAGAIN && err != unix.EINTR //nolint:errorlint // it is a bare errno
+}
+
+func (c *Conn) writeLocal(frame []byte, file File) error {
+	var rights []byte
+	if file != nil {
+		rights = unix.UnixRights(int(file.Fd()))
+		defer runtime.KeepAlive(file)
+	}
+	if err := c.socket.SetWriteDeadline(time.Now().Add(sendTimeout)); err != nil {
+		return err
+	}
+	n, _, err := c.local.WriteMsgUnix(frame, rights, nil)
+	if err == nil && n < len(frame) {
+		if _, err = c.socket.Write(frame[n:]); err != nil {
+			_ = c.local.CloseWrite() // nothing can follow half a frame
+		}
+	}
+	return err
+}
+
+// readLocal reads the start of a frame, and the file that came with it.
+func (c *Conn) readLocal(prefix []byte) (int, File, error) {
+	rights := make([]byte, unix.CmsgSpace(4))
+	n, rightsLen, _, _, err := c.local.ReadMsgUnix(prefix, rights)
+	if err != nil {
+		return 0, nil, err
+	}
+	return n, fileOf(rights[:rightsLen]), nil
+}
+
+// fileOf keeps the first descriptor in a socket's ancillary data.
+func fileOf(rights []byte) *os.File {
+	messages, _ := unix.ParseSocketControlMessage(rights)
+	var file *os.File
+	for _, m := range messages {
+		fds, _ := unix.ParseUnixRights(&m)
+		for _, fd := range fds {
+			if file == nil {
+				file = os.NewFile(uintptr(fd), "shared memory")
+			} else {
+				_ = unix.Close(fd)
+			}
+		}
+	}
+	return file
+}
+
+func (c *Conn) checkLocalUser() error {
+	raw, err := c.local.SyscallConn()
+	if err != nil {
+		return err
+	}
+	var peer *unix.Ucred
+	var peerErr error
+	if err := raw.Control(func(fd uintptr) {
+		peer, peerErr = unix.GetsockoptUcred(int(fd), unix.SOL_SOCKET, unix.SO_PEERCRED)
+	}); err != nil {
+		return err
+	}
+	if peerErr != nil {
+		return peerErr
+	}
+	if int(peer.Uid) != os.Geteuid() {
+		return fault.New(errcode.InvalidUsage, "the other end belongs to user %d, and without %s only one user's processes may meet", peer.Uid, param.Token)
+	}
+	return nil
+}

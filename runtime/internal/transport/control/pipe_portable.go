@@ -1,0 +1,117 @@
+//go:build !linux || portable
+
+package control
+
+import (
+	"errors"
+	"io"
+	"net"
+	"slices"
+	"sync"
+	"syscall"
+	"time"
+)
+
+// pipe is one direction of a connection within this process. Unlike with net.Pipe, a write never waits.
+type pipe struct {
+	mu        sync.Mutex
+	changed   sync.Cond
+	parcels   []parcel
+	ended     bool // by its writer
+	abandoned bool // by its reader
+}
+
+type parcel struct {
+	data []byte
+	file File // or nil
+}
+
+func (p *pipe) write(data []byte, file File) error {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	switch {
+	case p.ended:
+		return net.ErrClosed
+	case p.abandoned:
+		return syscall.EPIPE
+	case file != nil:
+		file = file.Duplicate()
+	}
+	p.parcels = append(p.parcels, parcel{slices.Clone(data), file})
+	p.changed.Signal()
+	return nil
+}
+
+// read returns a write's file with its first bytes.
+func (p *pipe) read(b []byte) (n int, file File, err error) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	for ; len(p.parcels) == 0; p.changed.Wait() {
+		if p.abandoned {
+			return 0, nil, net.ErrClosed
+		} else if p.ended {
+			return 0, nil, io.EOF
+		}
+	}
+	first := &p.parcels[0]
+	n, file = copy(b, first.data), first.file
+	if *first = (parcel{data: first.data[n:]}); len(first.data) == 0 {
+		p.parcels = p.parcels[1:]
+	}
+	return n, file, nil
+}
+
+func (p *pipe) end() {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.ended = true
+	p.changed.Broadcast()
+}
+
+func (p *pipe) abandon() {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	for _, unread := range p.parcels {
+		if unread.file != nil {
+			_ = unread.file.Close()
+		}
+	}
+	p.parcels, p.abandoned = nil, true
+	p.changed.Broadcast()
+}
+
+// localSocket is a net.Conn without addresses or deadlines.
+type localSocket struct{ in, out *pipe }
+
+func newSocketPair() (near, far *localSocket) {
+	a, b := new(pipe), new(pipe)
+	a.changed.L, b.changed.L = &a.mu, &b.mu
+	return &localSocket{a, b}, &localSocket{b, a}
+}
+
+func (s *localSocket) Read(b []byte) (int, error) {
+	n, file, err := s.in.read(b)
+	if file != nil {
+		_ = file.Close()
+	}
+	return n, err
+}
+
+func (s *localSocket) Write(b []byte) (int, error) {
+	if err := s.out.write(b, nil); err != nil {
+		return 0, err
+	}
+	return len(b), nil
+}
+
+func (s *localSocket) Close() error {
+	s.in.abandon()
+	s.out.end()
+	return nil
+}
+
+func (*localSocket) LocalAddr() net.Addr              { return nil }
+func (*localSocket) RemoteAddr() net.Addr             { return nil }
+func (*localSocket) SetDeadline(time.Time) error      { return errors.ErrUnsupported }
+func (*localSocket) SetReadDeadline(time.Time) error  { return errors.ErrUnsupported }
+func (*localSocket) SetWriteDeadline(time.Time) error { return errors.ErrUnsupported }

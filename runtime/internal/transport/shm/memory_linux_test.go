@@ -1,0 +1,29 @@
+//go:build linux && !portable
+
+package shm
+
+import (
+	"os"
+	"testing"
+
+	"golang.org/x/sys/unix"
+)
+
+func TestRegionsAreSealed(t *testing.T) {
+	r, err := NewRegion(4096)
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer r.Release()
+	if r.File().Truncate(0) == nil {
+		t.Error("a region can shrink under its users")
+	}
+
+	fd, err := unix.MemfdCreate("unsealed", unix.MFD_CLOEXEC)
+	if err != nil || unix.Ftruncate(fd, 4096) != nil {
+		t.Fatal(err)
+	}
+	if _, err := Attach(os.NewFile(uintptr(fd), ""), 4096); err == nil {
+		t.Error("unsealed memory was attached")
+	}
+}

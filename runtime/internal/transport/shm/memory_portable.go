@@ -1,0 +1,51 @@
+//go:build !linux || portable
+
+package shm
+
+import (
+	"github.com/goccl/goccl/generated/errcode"
+	"github.com/goccl/goccl/runtime/internal/fault"
+	"github.com/goccl/goccl/runtime/internal/transport/control"
+)
+
+// reference stands in for a descriptor: here, only the ranks of one process share memory.
+type reference struct{ region *Region }
+
+func (r reference) Duplicate() control.File {
+	r.region.Retain()
+	return r
+}
+
+func (r reference) Close() error {
+	r.region.Release()
+	return nil
+}
+
+func newRegion(size int) (*Region, error) {
+	bytes, err := mapPages(size)
+	if err != nil {
+		return nil, err
+	}
+	r := &Region{bytes: bytes}
+	r.file = reference{r}
+	r.refs.Store(1)
+	return r, nil
+}
+
+// Available reports true: the ranks of this process can attach its memory.
+func Available() bool { return true }
+
+// Attach returns the region of the given size that a peer sent, and takes over file.
+func Attach(file control.File, size int) (*Region, error) {
+	r, ok := file.(reference)
+	if !ok {
+		return nil, fault.New(errcode.Unsupported, "only on Linux can processes share memory")
+	}
+	if has := r.region.Size(); has != size {
+		r.region.Release()
+		return nil, fault.New(errcode.Remote, "shared memory has %d bytes, not %d", has, size)
+	}
+	return r.region, nil
+}
+
+func (r *Region) unmap() { unmapPages(r.bytes) }
