@@ -11,8 +11,6 @@ import (
 	"strconv"
 	"strings"
 
-	"golang.org/x/sys/unix"
-
 	"github.com/goccl/goccl/generated/errcode"
 	"github.com/goccl/goccl/runtime/internal/fault"
 )
@@ -49,7 +47,7 @@ func parseHistory(name string) (history, bool) {
 // directory is a store's files, under its lock.
 type directory struct {
 	root *os.Root
-	self *os.File // holds the lock
+	self *os.File // holds the lock; the directory itself, where that can be locked
 }
 
 func openDirectory(path string) (*directory, error) {
@@ -60,26 +58,22 @@ func openDirectory(path string) (*directory, error) {
 	if err != nil {
 		return nil, err
 	}
-	self, err := root.Open(".")
+	held, err := lock(root)
 	if err != nil {
 		_ = root.Close()
 		return nil, err
 	}
-	d := &directory{root, self}
-	if err := unix.Flock(int(self.Fd()), unix.LOCK_EX|unix.LOCK_NB); err != nil {
-		_ = d.close()
-		if errors.Is(err, unix.EWOULDBLOCK) {
-			return nil, fault.New(errcode.InvalidUsage, "the directory is in use; give each rank its own, or end the process that has it open (flock: %w)", err)
-		}
-		return nil, os.NewSyscallError("flock", err)
-	}
-	return d, nil
+	return &directory{root, held}, nil
+}
+
+func inUse(call string, cause error) error {
+	return fault.New(errcode.InvalidUsage, "the directory is in use; give each rank its own, or end the process that has it open (%s: %w)", call, cause)
 }
 
 // makeDirectory is os.MkdirAll whose result outlasts a loss of power.
 func makeDirectory(path string) error {
 	// filepath.Dir would resolve ".." without regard to symbolic links.
-	parent, _ := filepath.Split(strings.TrimRight(path, "/"))
+	parent, _ := filepath.Split(strings.TrimRight(path, "/"+string(filepath.Separator)))
 	parent = cmp.Or(parent, ".")
 	if _, err := os.Stat(path); !errors.Is(err, fs.ErrNotExist) || parent == path {
 		return err
@@ -94,7 +88,7 @@ func makeDirectory(path string) error {
 	if err != nil {
 		return err
 	}
-	return syncAndClose(file)
+	return cmp.Or(syncDirectory(file), file.Close())
 }
 
 func syncAndClose(file *os.File) error {
@@ -106,12 +100,10 @@ func syncAndClose(file *os.File) error {
 }
 
 func (d *directory) close() error {
-	// A child between fork and exec shares the lock, so closing alone may not end it.
-	_ = unix.Flock(int(d.self.Fd()), unix.LOCK_UN)
-	return errors.Join(d.self.Close(), d.root.Close())
+	return errors.Join(unlock(d.self), d.root.Close())
 }
 
-func (d *directory) sync() error { return d.self.Sync() }
+func (d *directory) sync() error { return syncDirectory(d.self) }
 
 // A listing has the steps of each kind of file, in ascending order.
 type listing struct {

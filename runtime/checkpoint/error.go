@@ -45,7 +45,7 @@ func public(err error, path, during string) error {
 
 // classify is fault.From, except that here no space means a full disk, not memory.
 func classify(err error) *fault.Error {
-	if errors.Is(err, syscall.ENOSPC) {
+	if fault.Is(err, syscall.ENOSPC) {
 		return fault.New(errcode.System, "%w", err)
 	}
 	return fault.From(err)
@@ -70,7 +70,7 @@ func readError(file string, err error) error {
 	switch {
 	case errors.Is(err, io.EOF):
 		return damaged(file, "it is cut short")
-	case errors.Is(err, fs.ErrNotExist), errors.Is(err, syscall.EIO):
+	case errors.Is(err, fs.ErrNotExist), fault.Is(err, syscall.EIO):
 		return damaged(file, "%w", err)
 	}
 	return err

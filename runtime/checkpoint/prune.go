@@ -7,9 +7,6 @@ import (
 	"fmt"
 	"os"
 	"slices"
-	"syscall"
-
-	"golang.org/x/sys/unix"
 )
 
 // Prune removes all but the newest keep steps, and frees the blocks that only
@@ -109,8 +106,7 @@ func (d *directory) freeUnused(step int, used []extent) error {
 	if err != nil {
 		return err
 	}
-	// A hole would also damage a copy of the directory that was made with hard links.
-	if stat, ok := info.Sys().(*syscall.Stat_t); ok && stat.Nlink > 1 {
+	if !mayPunch(info) {
 		return nil
 	}
 	size := roundUp(info.Size())
@@ -118,7 +114,7 @@ func (d *directory) freeUnused(step int, used []extent) error {
 	var start int64
 	for _, next := range append(used, extent{size, size}) {
 		if end := min(size, next.start-next.start%holeUnit); start < end {
-			err := unix.Fallocate(int(file.Fd()), unix.FALLOC_FL_PUNCH_HOLE|unix.FALLOC_FL_KEEP_SIZE, start, end-start)
+			err := punch(file, extent{start, end})
 			if errors.Is(err, errors.ErrUnsupported) {
 				return nil
 			} else if err != nil {
