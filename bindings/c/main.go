@@ -1,3 +1,5 @@
+//go:build linux
+
 // Command c is libgoccl, the C library. `make c` builds it.
 //
 // Each function of goccl.h is defined in entry.c, and calls one of the go…

@@ -4,17 +4,22 @@ import (
 	"cmp"
 	"fmt"
 	"os"
+	"runtime"
 	"slices"
 	"strconv"
 	"sync"
 
+	"github.com/goccl/goccl/generated/errcode"
 	"github.com/goccl/goccl/runtime/topo/internal/sysfs"
 )
 
 // Discover reads a host from the sys and proc folders in root, which is "/" for
 // this one. What is missing or unreadable there is left out; it fails only if
-// root is no directory.
+// root is no directory, or is "/" on a system other than Linux.
 func Discover(root string) (*Host, error) {
+	if root == "/" && runtime.GOOS != "linux" {
+		return nil, fmt.Errorf("discover the topology: %w: that takes Linux's /sys, and this is %s", errcode.Unsupported, runtime.GOOS)
+	}
 	if info, err := os.Stat(root); err != nil || !info.IsDir() {
 		return nil, invalid{fmt.Errorf("discover the topology: %q is not a directory", root)}
 	}

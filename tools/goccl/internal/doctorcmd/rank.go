@@ -2,14 +2,11 @@ package doctorcmd
 
 import (
 	"cmp"
-	"errors"
 	"os"
 	"runtime"
 	"runtime/debug"
 	"slices"
 	"time"
-
-	"golang.org/x/sys/unix"
 
 	"github.com/goccl/goccl/generated/param"
 	"github.com/goccl/goccl/generated/tuning"
@@ -40,9 +37,7 @@ func examine(s settings, patience time.Duration) facts {
 	f := facts{Rank: s.job.Rank, CPUs: topo.Affinity(), Traits: map[string]string{releaseTrait: version.Release}}
 	f.Container, _ = os.Hostname()
 	f.Host = cmp.Or(s.lookup(string(param.HostID)).Value, f.Container)
-	var limit unix.Rlimit
-	_ = unix.Getrlimit(unix.RLIMIT_NOFILE, &limit) // it cannot fail
-	f.Descriptors = limit.Max                      // Go raises the soft limit to this
+	f.Descriptors = descriptorLimit()
 	hardware, err := topo.Discover("/")
 	if err != nil {
 		hardware = &topo.Host{}
@@ -81,17 +76,4 @@ func checkTier(arch string, best tuning.Tier, setting string) finding {
 			"the kernels are plain Go, which is slow: this CPU or build lacks %v", tuning.AVX2)
 	}
 	return cpuCheck.passes("%v kernels", best)
-}
-
-func checkMemfd() finding {
-	fd, err := unix.MemfdCreate("goccl", unix.MFD_CLOEXEC|unix.MFD_ALLOW_SEALING)
-	if err == nil {
-		_ = unix.Close(fd)
-		return memfdCheck.passes("ranks can share memory")
-	}
-	if errors.Is(err, unix.ENOSYS) || errors.Is(err, unix.EPERM) || errors.Is(err, unix.EACCES) {
-		return memfdCheck.finds(warning, "allow memfd_create in the sandbox's seccomp profile",
-			"memfd_create is forbidden (%v), so the ranks of a host use TCP, which is many times slower", err)
-	}
-	return memfdCheck.finds(serious, "raise the limits on memory and descriptors", "memfd_create fails: %v", err)
 }

@@ -12,8 +12,6 @@ import (
 	"strings"
 	"time"
 
-	"golang.org/x/sys/unix"
-
 	"github.com/goccl/goccl/generated/param"
 	"github.com/goccl/goccl/runtime/ccl"
 	"github.com/goccl/goccl/runtime/config"
@@ -120,7 +118,7 @@ func (s *settings) checkOutputs() {
 		}
 	}
 	// Only the library expands a %.
-	if file := config.Get(s.values, param.DebugFile); file != "" && !strings.Contains(filepath.Dir(file), "%") && unix.Access(file, unix.W_OK) != nil {
+	if file := config.Get(s.values, param.DebugFile); file != "" && !strings.Contains(filepath.Dir(file), "%") && mayWrite(file) != nil {
 		if err := writable(filepath.Dir(file), false); err != nil {
 			s.add(warning, fix, "%s cannot be used: %v", s.variable(string(param.DebugFile)), err)
 		}
@@ -129,8 +127,8 @@ func (s *settings) checkOutputs() {
 
 // writable checks that files can be made in a folder. With made, the folder may be missing.
 func writable(dir string, made bool) error {
-	err := unix.Access(dir+"/", unix.W_OK|unix.X_OK)
-	if parent := filepath.Dir(dir); made && errors.Is(err, unix.ENOENT) && parent != dir {
+	err := mayCreateIn(dir)
+	if parent := filepath.Dir(dir); made && errors.Is(err, os.ErrNotExist) && parent != dir {
 		return writable(parent, made)
 	}
 	if err != nil {

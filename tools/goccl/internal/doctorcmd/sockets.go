@@ -4,18 +4,13 @@ import (
 	"context"
 	"maps"
 	"net/netip"
-	"os"
 	"slices"
 	"strconv"
 	"sync"
 	"time"
-
-	"golang.org/x/sys/unix"
 )
 
 const (
-	// smallPacket is a payload that every path carries: IPv6's least MTU, less headers.
-	smallPacket = 1200
 	// stuckAfter is how long a large packet may await its acknowledgement.
 	stuckAfter = time.Second
 
@@ -30,38 +25,6 @@ type connection struct {
 	// blocked says that small packets have passed, and that a large one is due for which the peer has room.
 	blocked     bool
 	since, seen time.Time // when it was first and last seen so
-}
-
-func listConnections() (all []connection) {
-	entries, _ := os.ReadDir("/proc/self/fd") // without it, nothing is known of them
-	for _, entry := range entries {
-		fd, _ := strconv.Atoi(entry.Name())
-		info, err := unix.GetsockoptTCPInfo(fd, unix.IPPROTO_TCP, unix.TCP_INFO)
-		if err != nil || info.State != unix.BPF_TCP_ESTABLISHED {
-			continue
-		}
-		if flags, _ := unix.FcntlInt(uintptr(fd), unix.F_GETFD, 0); flags&unix.FD_CLOEXEC == 0 {
-			continue // the launcher's
-		}
-		waiting, _ := unix.IoctlGetInt(fd, unix.SIOCOUTQ)
-		c := connection{local: addrPort(unix.Getsockname(fd)), remote: addrPort(unix.Getpeername(fd)), mtu: int(info.Pmtu)}
-		c.acked = info.Bytes_acked // the SYN counts as one
-		c.blocked = c.acked > 1 && min(waiting, int(info.Snd_mss)) > smallPacket && (info.Snd_wnd > smallPacket || info.Retransmits > 0)
-		if c.remote.IsValid() && c.local.Addr() != c.remote.Addr() && !c.remote.Addr().IsLoopback() {
-			all = append(all, c)
-		}
-	}
-	return all
-}
-
-func addrPort(a unix.Sockaddr, _ error) netip.AddrPort {
-	switch a := a.(type) {
-	case *unix.SockaddrInet4:
-		return netip.AddrPortFrom(netip.AddrFrom4(a.Addr), uint16(a.Port))
-	case *unix.SockaddrInet6:
-		return netip.AddrPortFrom(netip.AddrFrom16(a.Addr).Unmap(), uint16(a.Port))
-	}
-	return netip.AddrPort{}
 }
 
 // lossWatch explains a timeout. It looks at the connections while they last, since a failed init closes them.

@@ -5,11 +5,15 @@ package launch
 import (
 	"fmt"
 	"runtime"
+
+	"github.com/goccl/goccl/generated/errcode"
+	"github.com/goccl/goccl/generated/param"
 )
 
 // ServeIfKeeper returns at once: only Linux has keepers.
 func ServeIfKeeper() {}
 
 func runKeeper(Job) error {
-	return fmt.Errorf("starting ranks needs Linux, and this is %s", runtime.GOOS)
+	return fmt.Errorf("%w: starting ranks needs Linux, and this is %s; start each yourself, with %s, %s, %s and %s",
+		errcode.Unsupported, runtime.GOOS, param.Rank, param.Size, param.CommID, param.Token)
 }
