@@ -9,8 +9,10 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/goccl/goccl/generated/version"
 	"github.com/goccl/goccl/tools/goccl/internal/backendcmd"
 	"github.com/goccl/goccl/tools/goccl/internal/benchcmd"
+	"github.com/goccl/goccl/tools/goccl/internal/complete"
 	"github.com/goccl/goccl/tools/goccl/internal/doctorcmd"
 	"github.com/goccl/goccl/tools/goccl/internal/launch"
 	"github.com/goccl/goccl/tools/goccl/internal/monitorcmd"
@@ -34,15 +36,17 @@ func newRoot() *cobra.Command {
 	root := &cobra.Command{
 		Use:           "goccl",
 		Short:         "Start, measure and inspect collective communication jobs",
+		Version:       version.Release,
 		SilenceErrors: true,
 		SilenceUsage:  true,
 	}
+	root.Flags().Bool("version", false, "print the version") // cobra's own would also take -v
 	root.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error {
 		return fmt.Errorf("%w (see '%s --help')", err, cmd.CommandPath())
 	})
 	root.AddCommand(runcmd.New())
 	root.AddCommand(benchcmd.New())
-	root.AddCommand(tunecmd.Command())
+	root.AddCommand(tunecmd.WithCompletion(tunecmd.Command()))
 	root.AddCommand(paramcmd.Command())
 	root.AddCommand(backendcmd.Command())
 	root.AddCommand(topocmd.Command())
@@ -50,6 +54,7 @@ func newRoot() *cobra.Command {
 	root.AddCommand(doctorcmd.Command())
 	root.AddCommand(monitorcmd.Command())
 	root.AddCommand(timelinecmd.Command())
+	complete.Paths(root)
 	return root
 }
 

@@ -16,6 +16,7 @@ import (
 
 	"github.com/goccl/goccl/generated/backend"
 	"github.com/goccl/goccl/runtime/device"
+	"github.com/goccl/goccl/tools/goccl/internal/complete"
 	"github.com/goccl/goccl/tools/goccl/internal/words"
 )
 
@@ -54,6 +55,8 @@ For the others it only looks for files.`,
 	}
 	cmd.Flags().StringVar(&wanted, "backend", "", "choose this backend, which must be DEVICE's")
 	cmd.Flags().BoolVar(&asJSON, "json", false, "print as JSON")
+	cmd.ValidArgsFunction = complete.First(complete.OneOf(complete.Names(backend.Devices())...))
+	complete.Flag(cmd, "backend", complete.OneOf(complete.Names(backend.Backends())...))
 	return cmd
 }
 

@@ -62,6 +62,7 @@ The flags are those of nccl-tests, except that -n is the number of ranks.`,
 		},
 	}
 	opts.define(cmd)
+	completeFlags(cmd, c)
 	return cmd
 }
 

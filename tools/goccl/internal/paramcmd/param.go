@@ -13,6 +13,7 @@ import (
 
 	"github.com/goccl/goccl/generated/param"
 	"github.com/goccl/goccl/runtime/config"
+	"github.com/goccl/goccl/tools/goccl/internal/complete"
 )
 
 // Command returns the command.
@@ -49,6 +50,7 @@ must also fit together, and the token file must be readable.`,
 			return err
 		},
 	}
+	cmd.ValidArgsFunction = complete.First(completeKey)
 	cmd.Flags().BoolVarP(&long, "long", "l", false, "also show type, flags, default, accepted values and aliases")
 	cmd.Flags().BoolVarP(&all, "all", "a", false, "also show private parameters")
 	cmd.Flags().BoolVar(&asJSON, "json", false, "print everything as JSON")

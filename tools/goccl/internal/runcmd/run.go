@@ -30,6 +30,7 @@ with the same token and its own --node-rank.`,
 		Example: `  goccl run -n 4 -- ./train --epochs 3
   goccl run -n 4 --nnodes 2 --node-rank 1 --rendezvous node0:29600 -- ./train`,
 		DisableFlagsInUseLine: true,
+		ValidArgsFunction:     completeProgram,
 		RunE: func(cmd *cobra.Command, args []string) error {
 			if !cmd.Flags().Changed("ranks") {
 				return errors.New("say how many ranks to run, as in 'goccl run -n 4 -- PROGRAM'")

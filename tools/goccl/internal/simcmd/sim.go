@@ -13,6 +13,7 @@ import (
 	"github.com/goccl/goccl/generated/tuning"
 	"github.com/goccl/goccl/runtime/sim"
 	"github.com/goccl/goccl/runtime/topo"
+	"github.com/goccl/goccl/tools/goccl/internal/complete"
 	"github.com/goccl/goccl/tools/goccl/internal/sizeflag"
 )
 
@@ -51,6 +52,7 @@ Where each rank has a block, a size is all blocks together, rounded down to whol
 		Args: cobra.MaximumNArgs(1),
 		RunE: o.run,
 	}
+	cmd.ValidArgsFunction = complete.First(complete.OneOf(complete.Names(collectives())...))
 	f := cmd.Flags()
 	f.SortFlags = false
 	f.IntVar(&o.hosts, "hosts", 2, "number of hosts")
