@@ -73,7 +73,7 @@ func inUse(call string, cause error) error {
 // makeDirectory is os.MkdirAll whose result outlasts a loss of power.
 func makeDirectory(path string) error {
 	// filepath.Dir would resolve ".." without regard to symbolic links.
-	parent, _ := filepath.Split(strings.TrimRight(path, "/"+string(filepath.Separator)))
+	parent, _ := filepath.Split(strings.TrimRightFunc(path, func(r rune) bool { return r == '/' || r == filepath.Separator }))
 	parent = cmp.Or(parent, ".")
 	if _, err := os.Stat(path); !errors.Is(err, fs.ErrNotExist) || parent == path {
 		return err
