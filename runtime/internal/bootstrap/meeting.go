@@ -121,7 +121,7 @@ func (s *Server) meet() {
 	slices.SortFunc(s.visitors, func(a, b *visitor) int { return a.join.Rank - b.join.Rank })
 	var via netip.Addr // by which other machines came here
 	for _, v := range s.visitors {
-		if at := v.conn.Local(); at.IsValid() && !at.IsLoopback() {
+		if at := v.conn.Local(); at.IsValid() && !at.IsLoopback() && !v.cameFromHere() {
 			via = at
 		}
 	}
@@ -143,13 +143,19 @@ func (s *Server) meet() {
 	for rank, v := range s.visitors {
 		r := &rosters[rank]
 		r.Tag, r.Began = tag, began
-		if r.Nonce, r.Via = nonce, via; v.conn.Remote().IsValid() && !v.conn.Remote().IsLoopback() {
+		if r.Nonce, r.Via = nonce, via; v.conn.Remote().IsValid() && !v.conn.Remote().IsLoopback() && !v.cameFromHere() {
 			r.Via = v.conn.Remote()
 		}
 		if v.conn.Post(answer{Roster: r}); t != nil {
 			v.conn.Post(answer{Table: t})
 		}
 	}
+}
+
+// cameFromHere reports whether a rank of this machine came by one of its addresses, for want of
+// an abstract socket. That shows nothing of where the address leads.
+func (v *visitor) cameFromHere() bool {
+	return v.join.Capabilities.Confined && v.conn.Local() == v.conn.Remote()
 }
 
 // publish ends the addresses stage.
