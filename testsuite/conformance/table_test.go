@@ -94,10 +94,17 @@ func layouts(n int) []string {
 type dealer struct {
 	random *rand.Rand
 	decks  map[oracle.Form][]oracle.Call
+	dealt  map[dealing]bool // to several ranks, with elements
+}
+
+type dealing struct {
+	form oracle.Form
+	typ  dtype.Type
+	op   dtype.Op
 }
 
 func newDealer() *dealer {
-	return &dealer{rand.New(rand.NewPCG(1, 1)), map[oracle.Form][]oracle.Call{}}
+	return &dealer{rand.New(rand.NewPCG(1, 1)), map[oracle.Form][]oracle.Call{}, map[dealing]bool{}}
 }
 
 func (d *dealer) deal(f oracle.Form) oracle.Call {
@@ -131,6 +138,22 @@ func (d *dealer) add(r *row, call oracle.Call, length int) {
 	call.Alloc = length == direct || d.random.IntN(32) == 0
 	call.Ordered = r.ordered(call.Type)
 	r.calls = append(r.calls, call)
+	if n > 1 && length != empty {
+		d.dealt[dealing{call.Form, call.Type, call.Op}] = true
+	}
+}
+
+// leftovers returns a row with each form's types and ops that have not been dealt.
+func (d *dealer) leftovers() row {
+	r := row{hosts: "aa"}
+	for _, f := range oracle.Forms() {
+		for _, call := range f.Calls() {
+			if !d.dealt[dealing{f, call.Type, call.Op}] {
+				d.add(&r, call, odd)
+			}
+		}
+	}
+	return r
 }
 
 // fill gives the row every form that has its algorithm, at each length.
@@ -203,6 +226,10 @@ func table() map[int][]row {
 			}
 		}
 		all[n] = rows
+	}
+	// Where a CPU has fewer protocols there are fewer rows, which may not use up the decks.
+	if r := d.leftovers(); len(r.calls) > 0 {
+		all[2] = append(all[2], r)
 	}
 	return all
 }

@@ -16,6 +16,7 @@
 package doubles
 
 import (
+	"cmp"
 	"embed"
 	"errors"
 	"fmt"
@@ -89,7 +90,7 @@ var compiled = sync.OnceValues(func() (map[string][]byte, error) {
 })
 
 func compile(dir, name, args string) ([]byte, error) {
-	cmd := exec.Command("cc", slices.Concat(flags, []string{"-o", name, "-Wl,-soname," + name}, strings.Fields(args))...)
+	cmd := exec.Command(cmp.Or(os.Getenv("CC"), "cc"), slices.Concat(flags, []string{"-o", name, "-Wl,-soname," + name}, strings.Fields(args))...)
 	cmd.Dir = dir
 	if out, err := cmd.CombinedOutput(); err != nil {
 		return nil, fmt.Errorf("compiling %s: %w\n%s", name, err, out)
