@@ -178,11 +178,21 @@ func (g *Group) unexplained() *fault.Error {
 	return nil
 }
 
-// someoneIsLate asks all ranks, once in a call.
+// someoneIsLate asks all ranks, until each has answered or gone once in a call. An older report proves nothing.
 func (g *Group) someoneIsLate() bool {
-	g.patience.surveyed = true
+	answered := g.reports.fromNow()
 	g.survey(g.members...)
-	return g.Trouble() == nil && slices.ContainsFunc(g.late(g.sig.Seq()), func(rank int) bool { return g.Departed(rank) == nil })
+	g.patience.surveyed = true
+	for _, rank := range g.members {
+		switch fresh := g.IsNeighbour(rank) || answered(rank); {
+		case g.standing(rank).Entered(g.sig.Seq()), g.Departed(rank) != nil:
+		case fresh:
+			return g.Trouble() == nil
+		default:
+			g.patience.surveyed = false
+		}
+	}
+	return false
 }
 
 // differs compares the ranks' calls, unless it has just done so.

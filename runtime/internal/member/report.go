@@ -96,6 +96,18 @@ func (rs *reports) keep(rank int, n notice) bool {
 	return last == nil || last.Done != n.Report.Done || !slices.Equal(last.Calls, n.Report.Calls)
 }
 
+// fromNow returns a test of whether a rank has answered a question that is yet to be asked.
+func (rs *reports) fromNow() (answered func(rank int) bool) {
+	rs.mu.Lock()
+	defer rs.mu.Unlock()
+	round := rs.round
+	return func(rank int) bool {
+		rs.mu.Lock()
+		defer rs.mu.Unlock()
+		return rs.answered[rank] > round
+	}
+}
+
 func (g *Group) standing(rank int) standing {
 	if s := g.statuses[rank]; s != nil {
 		return s
