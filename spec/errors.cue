@@ -45,7 +45,7 @@ errors: {
 	"invalid-usage": {
 		number: 5, goName: "InvalidUsage", retry: "never"
 		description: "the call is not allowed here"
-		hint:        "give each process its own rank and the job's secret, and call a communicator from one goroutine at a time, before Close"
+		hint:        "change how the job is started or the call is made, as the message says"
 	}
 	remote: {
 		number: 6, goName: "Remote", cName: "RemoteError", retry: "new-communicator"
@@ -85,12 +85,12 @@ errors: {
 	"out-of-memory": {
 		number: 104, goName: "OutOfMemory", retry: "later"
 		description: "memory could not be reserved"
-		hint:        "ask for less, lower GOCCL_BUFFSIZE, or raise the memory limit"
+		hint:        "ask for less memory, or raise the limit that has been reached"
 	}
 	unsupported: {
 		number: 105, goName: "Unsupported", retry: "never"
 		description: "this build or machine cannot do that"
-		hint:        "choose one of the alternatives that the message lists"
+		hint:        "install what the message names, or do without it"
 	}
 	aborted: {
 		number: 106, goName: "Aborted", retry: "new-communicator"

@@ -159,7 +159,7 @@ func (c Code) Hint() string {
 	case InvalidArgument:
 		return "correct the value that the message names"
 	case InvalidUsage:
-		return "give each process its own rank and the job's secret, and call a communicator from one goroutine at a time, before Close"
+		return "change how the job is started or the call is made, as the message says"
 	case Remote:
 		return "read the peer's own output for the cause"
 	case InProgress:
@@ -175,9 +175,9 @@ func (c Code) Hint() string {
 	case InconsistentData:
 		return "roll back to a state that all ranks have"
 	case OutOfMemory:
-		return "ask for less, lower GOCCL_BUFFSIZE, or raise the memory limit"
+		return "ask for less memory, or raise the limit that has been reached"
 	case Unsupported:
-		return "choose one of the alternatives that the message lists"
+		return "install what the message names, or do without it"
 	case Aborted:
 		return "make a new communicator"
 	}

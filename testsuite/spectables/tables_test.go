@@ -491,7 +491,7 @@ var errorCases = []errorCase{
 		Number:  5,
 		Name:    "invalid-usage",
 		Message: "the call is not allowed here",
-		Hint:    "give each process its own rank and the job's secret, and call a communicator from one goroutine at a time, before Close",
+		Hint:    "change how the job is started or the call is made, as the message says",
 		Retry:   "never",
 	},
 	{
@@ -555,7 +555,7 @@ var errorCases = []errorCase{
 		Number:  104,
 		Name:    "out-of-memory",
 		Message: "memory could not be reserved",
-		Hint:    "ask for less, lower GOCCL_BUFFSIZE, or raise the memory limit",
+		Hint:    "ask for less memory, or raise the limit that has been reached",
 		Retry:   "later",
 	},
 	{
@@ -563,7 +563,7 @@ var errorCases = []errorCase{
 		Number:  105,
 		Name:    "unsupported",
 		Message: "this build or machine cannot do that",
-		Hint:    "choose one of the alternatives that the message lists",
+		Hint:    "install what the message names, or do without it",
 		Retry:   "never",
 	},
 	{
