@@ -1,6 +1,7 @@
 package config
 
 import (
+	"cmp"
 	"os"
 	"strings"
 	"sync/atomic"
@@ -44,9 +45,10 @@ func (e environment) layer(name string) assignment {
 
 // expandHome replaces a leading ~ or $HOME, if there is a home directory.
 func (e environment) expandHome(path string) string {
+	home := cmp.Or(e["HOME"], e["USERPROFILE"]) // the latter on Windows
 	for _, prefix := range []string{"~/", "$HOME/", "${HOME}/"} {
-		if rest, ok := strings.CutPrefix(path, prefix); ok && e["HOME"] != "" {
-			return strings.TrimSuffix(e["HOME"], "/") + "/" + rest
+		if rest, ok := strings.CutPrefix(path, prefix); ok && home != "" {
+			return strings.TrimSuffix(home, "/") + "/" + rest
 		}
 	}
 	return path

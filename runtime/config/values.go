@@ -3,6 +3,7 @@ package config
 import (
 	"errors"
 	"os"
+	"runtime"
 	"strings"
 
 	"github.com/goccl/goccl/generated/errcode"
@@ -86,7 +87,7 @@ func (v *Values) Secret() ([]byte, error) {
 	if secret == "" {
 		return nil, errorf(errcode.InvalidArgument, "%s (%v): %s is empty; write a long random string to it", param.TokenFile, source, path)
 	}
-	if info, err := os.Stat(path); err == nil && info.Mode().Perm()&0o004 != 0 {
+	if info, err := os.Stat(path); err == nil && runtime.GOOS != "windows" && info.Mode().Perm()&0o004 != 0 {
 		r.warn("every user can read the token file; run: chmod 600 %s", path)
 	}
 	return []byte(secret), nil
