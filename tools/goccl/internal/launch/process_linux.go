@@ -2,6 +2,7 @@ package launch
 
 import (
 	"bytes"
+	"errors"
 	"fmt"
 	"os"
 	"slices"
@@ -12,8 +13,9 @@ import (
 )
 
 // adoptOrphans makes this process the parent of any descendant that loses its own.
+// An emulator may not know how; then only the ranks' process groups are ended.
 func adoptOrphans() error {
-	if err := unix.Prctl(unix.PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0); err != nil {
+	if err := unix.Prctl(unix.PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0); err != nil && !errors.Is(err, unix.EINVAL) {
 		return fmt.Errorf("adopt the job's orphans: %w", err)
 	}
 	return nil
