@@ -46,7 +46,7 @@ func newRoot() *cobra.Command {
 	})
 	root.AddCommand(runcmd.New())
 	root.AddCommand(benchcmd.New())
-	root.AddCommand(tunecmd.WithCompletion(tunecmd.Command()))
+	root.AddCommand(tunecmd.Command())
 	root.AddCommand(paramcmd.Command())
 	root.AddCommand(backendcmd.Command())
 	root.AddCommand(topocmd.Command())

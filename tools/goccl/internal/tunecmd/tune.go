@@ -14,6 +14,7 @@ import (
 
 	"github.com/goccl/goccl/generated/tuning"
 	"github.com/goccl/goccl/runtime/ccl"
+	"github.com/goccl/goccl/tools/goccl/internal/complete"
 	"github.com/goccl/goccl/tools/goccl/internal/launch"
 	"github.com/goccl/goccl/tools/goccl/internal/sizeflag"
 )
@@ -71,6 +72,7 @@ Give it as many ranks and hosts as the real job has, and an idle machine.`,
 	f.BoolVar(&o.json, "json", false, "print every measurement as JSON")
 	f.StringVar(&o.terminal, "terminal", "", "where rank 0 draws the progress bar")
 	_ = f.MarkHidden("terminal") // it has just been defined
+	complete.Flag(cmd, "collectives", complete.SomeOf(complete.Names(tunable())...))
 	return cmd
 }
 
