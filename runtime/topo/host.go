@@ -16,8 +16,8 @@ type Host struct {
 	Nodes        []Node        `json:"nodes"`                  // at least one, by ID
 	Cores        [][]int       `json:"cores,omitempty"`        // the CPUs of each
 	Caches       []Cache       `json:"caches,omitempty"`       // those of the first CPU that hold data, by level
-	LastCaches   [][]int       `json:"lastCaches,omitempty"`   // the CPUs of each cache of the last level
-	CPULimit     float64       `json:"cpuLimit,omitempty"`     // the cgroup's quota in CPUs, or 0 if it has none
+	LastCaches   [][]int       `json:"last_caches,omitempty"`  // the CPUs of each cache of the last level
+	CPULimit     float64       `json:"cpu_limit,omitempty"`    // the cgroup's quota in CPUs, or 0 if it has none
 	PCI          []PCI         `json:"pci,omitempty"`          // accelerators, NICs, the switches above them, and all that a file lists
 	Accelerators []Accelerator `json:"accelerators,omitempty"` // by Index
 	NICs         []NIC         `json:"nics,omitempty"`
@@ -32,13 +32,13 @@ type Node struct {
 // Cache is one level of a CPU's caches.
 type Cache struct {
 	Level    int   `json:"level"`
-	Size     int64 `json:"size"`     // in bytes
-	SharedBy int   `json:"sharedBy"` // how many CPUs use it
+	Size     int64 `json:"size"`      // in bytes
+	SharedBy int   `json:"shared_by"` // how many CPUs use it
 }
 
 // PCI is a device or a switch in the PCIe tree. A switch's ports are not listed apart.
 type PCI struct {
-	BusID  string  `json:"busId"`            // as in 0000:3b:00.0, in lower case
+	BusID  string  `json:"bus_id"`           // as in 0000:3b:00.0, in lower case
 	Parent string  `json:"parent,omitempty"` // the switch above it, or "" at the CPU
 	Node   int     `json:"node"`
 	Class  int     `json:"class,omitempty"`
@@ -50,7 +50,7 @@ type PCI struct {
 // Accelerator is a GPU, an NPU or the like.
 type Accelerator struct {
 	Index int    `json:"index"` // as a file gives it, or else in the order of the bus
-	BusID string `json:"busId"`
+	BusID string `json:"bus_id"`
 	Node  int    `json:"node"`
 	Wires []Wire `json:"wires,omitempty"` // known from files only
 }

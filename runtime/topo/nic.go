@@ -17,7 +17,7 @@ type NIC struct {
 	Node    int    `json:"node"`
 	Virtual bool   `json:"virtual,omitempty"` // no hardware is under it, as there is under a bond or a VLAN
 	Down    bool   `json:"down,omitempty"`
-	BusID   string `json:"busId,omitempty"`
+	BusID   string `json:"bus_id,omitempty"`
 	RDMA    string `json:"rdma,omitempty"` // the RDMA device, such as mlx5_0
 	Port    int    `json:"port,omitempty"` // its port, from 1
 	Fabric  Fabric `json:"fabric,omitempty"`

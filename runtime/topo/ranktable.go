@@ -18,11 +18,11 @@ type RankTable struct {
 
 // Rank is one rank of a RankTable.
 type Rank struct {
-	Server   string `json:"server"`             // the id of its host, which need not be an address
-	Address  string `json:"address,omitempty"`  // an IP address of that host, or "" if the table has none that others could use
-	Port     int    `json:"port,omitempty"`     // on that host, or 0
-	Device   int    `json:"device"`             // the physical number of its accelerator
-	SuperPod string `json:"superPod,omitempty"` // the id of its super pod, or ""
+	Server   string `json:"server"`              // the id of its host, which need not be an address
+	Address  string `json:"address,omitempty"`   // an IP address of that host, or "" if the table has none that others could use
+	Port     int    `json:"port,omitempty"`      // on that host, or 0
+	Device   int    `json:"device"`              // the physical number of its accelerator
+	SuperPod string `json:"super_pod,omitempty"` // the id of its super pod, or ""
 }
 
 const (

@@ -23,7 +23,7 @@ type report struct {
 }
 
 type row struct {
-	Bytes      int64     `json:"bytes"`
+	Bytes      int64     `json:"size_bytes"`
 	Chosen     string    `json:"chosen"`
 	Algorithms []outcome `json:"algorithms"`
 }
@@ -31,8 +31,8 @@ type row struct {
 // outcome has figures, or the reason why the algorithm was skipped.
 type outcome struct {
 	Name         string   `json:"name"`
-	Microseconds *float64 `json:"timeUs"`
-	BusBandwidth *float64 `json:"busbwGBps"`
+	Microseconds *float64 `json:"time_us"`
+	BusBandwidth *float64 `json:"busbw_gb_per_s"`
 	Skipped      string   `json:"skipped,omitempty"`
 }
 

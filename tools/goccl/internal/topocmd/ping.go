@@ -22,7 +22,7 @@ type pingedHost struct {
 	Name  string `json:"name"`
 	Ranks []int  `json:"ranks"`
 	// RoundTrips is by host, in microseconds, from this one's first rank to that one's.
-	RoundTrips []float64 `json:"roundTripsUs"`
+	RoundTrips []float64 `json:"round_trips_us"`
 }
 
 // ping is one rank of a job that times the round trips between its hosts. Rank 0 prints them.
