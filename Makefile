@@ -4,6 +4,9 @@ GOLANGCI_LINT ?= golangci-lint
 # Packages with assembly, and the tests that drive them.
 TWINS = ./kernels/... ./runtime/internal/... ./testsuite/collective ./testsuite/conformance
 
+PORTABLE = ./testsuite/platform ./runtime/ccl ./runtime/ccltest ./runtime/internal/transport/... ./runtime/internal/bootstrap \
+	./runtime/internal/inquiry ./testsuite/conformance ./testsuite/network
+
 # Slow packages that start no goroutine, where the race detector would find nothing.
 SERIAL = /(algo|vote|sim|simcmd)$$
 
@@ -21,7 +24,7 @@ SONAME = libgoccl.so.0
 # A folder whose bin has PyTorch, ruff and mypy. This one is installed from conda-forge when first needed.
 PYTHON_ENV ?= $$($(GO) run ./testsuite/internal/pyenv)
 
-.PHONY: c install test test-race test-purego test-arm64 test-full soak interop chaos generate fresh lint lint-python vet spec-diff bench bench-peers bench-torch
+.PHONY: c install test test-race test-purego test-portable test-arm64 test-full soak interop chaos generate fresh lint lint-python vet spec-diff bench bench-peers bench-torch
 
 test:
 	$(GO) test $(TEST_FLAGS) ./...
@@ -38,8 +41,12 @@ test-purego:
 test-arm64:
 	GOARCH=arm64 CC=aarch64-linux-gnu-gcc $(GO) test -short -timeout 1h ./...
 
+# The code that macOS and Windows use, on Linux. The skipped tests meet without a secret or an address.
+test-portable:
+	$(GO) test -tags portable -short -skip 'TableAcrossProcesses|ProgramAcrossProcesses|MisleadsItsOwnHost/nothing|DoNotBelong/no_secret' $(PORTABLE)
+
 test-full: TEST_FLAGS =
-test-full: test test-race test-purego
+test-full: test test-race test-purego test-portable
 
 # Random collectives on 8 processes, over shared memory and TCP. It fails if anything leaks.
 SOAK ?= 10m
@@ -82,6 +89,7 @@ vet:
 	$(GO) vet -tags interop,release ./...
 	$(GO) vet -tags purego ./...
 	GOARCH=arm64 $(GO) vet ./...
+	for os in darwin windows; do GOOS=$$os $(GO) vet ./generated/... ./kernels/... ./runtime/... ./tools/... ./docs/... ./testsuite/platform || exit; done
 	$(GO) -C gen vet ./...
 
 lint: vet lint-python
