@@ -102,6 +102,19 @@ func TestRankThatNeverComes(t *testing.T) {
 	procs.Fail(errcode.Timeout, []int{0, 2}, "ranks 0,2 of 4 never came", first, j.Start(1, "sum", "GOCCL_CONNECT_TIMEOUT=1"))
 }
 
+func TestRendezvousOutOfDescriptors(t *testing.T) {
+	t.Parallel()
+	j := procs.NewJob(t, spareDescriptors)
+	server := j.Start(0, "few descriptors")
+	awaitSockets(t, server, 4)
+	early := j.Start(1, "sum")
+	awaitSockets(t, server, 5)
+	for rank := 2; rank < j.Size; rank++ {
+		j.Start(rank, "sum")
+	}
+	procs.Fail(errcode.System, []int{0}, "too many open files; raise ulimit -n", server, early)
+}
+
 func TestDifferingSecrets(t *testing.T) {
 	t.Parallel()
 	j := procs.NewJob(t, 2, "GOCCL_TOKEN=right")

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"os"
 	"syscall"
 	"testing"
 	"time"
@@ -15,6 +16,9 @@ import (
 	"github.com/goccl/goccl/runtime/ccl"
 	"github.com/goccl/goccl/testsuite/internal/procs"
 )
+
+// spareDescriptors are enough to start a meeting, but not for as many ranks.
+const spareDescriptors = 12
 
 // No role closes its communicator: each exits straight after its last call.
 var roles = map[string]procs.Role{
@@ -40,6 +44,17 @@ var roles = map[string]procs.Role{
 			return err
 		}
 		return procs.Joined(sumByTCP)(ctx)
+	},
+	"few descriptors": func(ctx context.Context) error {
+		open, err := os.ReadDir("/proc/self/fd")
+		if err != nil {
+			return err
+		}
+		limit := uint64(len(open)) + spareDescriptors
+		if err := unix.Setrlimit(unix.RLIMIT_NOFILE, &unix.Rlimit{Cur: limit, Max: limit}); err != nil {
+			return err
+		}
+		return procs.Joined(sumAllSizes)(ctx)
 	},
 	"make id": procs.MakeID,
 	"use id":  procs.ByID(sumAllSizes),

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"net/netip"
 	"slices"
+	"syscall"
 	"time"
 
 	"github.com/goccl/goccl/generated/errcode"
@@ -25,7 +26,11 @@ func (s *Server) handle(e event) {
 	switch v := e.visitor; {
 	case e.refused != nil:
 		s.refused = e.refused
+		if outOfDescriptors(e.refused.Cause) {
+			s.starve(e.refused)
+		}
 	case e.report == nil && !e.gone:
+		s.starved = time.Time{}
 		s.admit(v)
 	case s.failure != nil || !v.admitted:
 	case e.gone:
@@ -43,6 +48,25 @@ func (s *Server) handle(e event) {
 			s.conclude(answer{}, s.visitors...)
 		}
 	}
+}
+
+// starve fails a meeting that stays out of descriptors: the ranks that came keep theirs until all have.
+func (s *Server) starve(cause *fault.Error) {
+	switch {
+	case s.met || s.failure != nil:
+	case s.starved.IsZero():
+		s.starved = time.Now()
+	case time.Since(s.starved) > starveTime:
+		err := fault.New(errcode.System, "the rendezvous needs a descriptor for each rank, and had let in %d: %w; raise ulimit -n", len(s.visitors), cause.Cause)
+		if s.rank != noRank {
+			err = err.Blaming(s.rank)
+		}
+		s.fail(err)
+	}
+}
+
+func outOfDescriptors(err error) bool {
+	return fault.Is(err, syscall.EMFILE) || fault.Is(err, syscall.ENFILE)
 }
 
 func (s *Server) admit(v *visitor) {

@@ -15,6 +15,9 @@ import (
 // are still starting learn the reason instead of waiting for a timeout.
 const linger = 2 * time.Second
 
+// starveTime is how long a server may be out of descriptors before it fails the meeting.
+const starveTime = time.Second
+
 // Server is one rendezvous.
 type Server struct {
 	place    Place
@@ -36,6 +39,7 @@ type Server struct {
 	ready    int
 	failure  *fault.Error
 	refused  *fault.Error // why the last stranger was turned away
+	starved  time.Time    // since when no rank could be let in for want of descriptors, or zero
 }
 
 // visitor is a rank that has proved the secret.

@@ -15,6 +15,7 @@ var equivalents = map[syscall.Errno][]syscall.Errno{
 	syscall.ECONNREFUSED:  {windows.WSAECONNREFUSED, windows.ERROR_CONNECTION_REFUSED},
 	syscall.ECONNRESET:    {windows.WSAECONNRESET, windows.ERROR_NETNAME_DELETED},
 	syscall.EIO:           {windows.ERROR_CRC, windows.ERROR_IO_DEVICE, windows.ERROR_FILE_CORRUPT},
+	syscall.EMFILE:        {windows.WSAEMFILE},
 	syscall.ENOMEM:        {windows.ERROR_NOT_ENOUGH_MEMORY, windows.ERROR_OUTOFMEMORY, windows.ERROR_COMMITMENT_LIMIT},
 	syscall.ENOSPC:        {windows.ERROR_DISK_FULL, windows.ERROR_HANDLE_DISK_FULL},
 	syscall.EPIPE:         {windows.WSAESHUTDOWN},
