@@ -41,6 +41,10 @@ func fail(comm *ccl.Comm, fault string) {
 	case "kill":
 		_ = syscall.Kill(os.Getpid(), syscall.SIGKILL)
 		select {}
+	case "leave":
+		comm.Close()
+		awaitOnlyChild()
+		os.Exit(0)
 	case "panic":
 		panic("out of cheese")
 	case "close":

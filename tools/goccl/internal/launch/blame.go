@@ -51,6 +51,8 @@ func (r *rank) note(line []byte) {
 	}
 }
 
+const doubtOfWitness = 4
+
 // doubt is lowest for the rank that most likely caused the others to fail.
 // The order of exits is not enough: a rank may close its communicator, and a
 // peer notice and exit, before it has exited itself.
@@ -59,9 +61,9 @@ func (r *rank) doubt() int {
 	defer r.mu.Unlock()
 	switch {
 	case r.ended:
-		return 5
+		return doubtOfWitness + 1
 	case r.witness:
-		return 4
+		return doubtOfWitness
 	case !r.early:
 		return 3
 	case r.status == 1: // how most programs pass on an error that they were given
@@ -73,12 +75,18 @@ func (r *rank) doubt() int {
 }
 
 // blame reports the rank that failed first, given the failed ranks in the order
-// they were reaped. It returns nil if there are none.
-func blame(failed []*rank) *Failure {
+// they were reaped. It returns nil if there are none. If that rank only noticed
+// a peer's end, it also names leaver, a rank that succeeded, unless that is nil.
+func blame(failed []*rank, leaver *rank) *Failure {
 	if len(failed) == 0 {
 		return nil
 	}
-	return slices.MinFunc(failed, func(a, b *rank) int { return a.doubt() - b.doubt() }).failure()
+	first := slices.MinFunc(failed, func(a, b *rank) int { return a.doubt() - b.doubt() })
+	failure := first.failure()
+	if leaver != nil && first.doubt() == doubtOfWitness {
+		failure.Message = fmt.Sprintf("rank %d finished with status 0, perhaps too early, and %s", leaver.number, failure.Message)
+	}
+	return failure
 }
 
 func (r *rank) failure() *Failure {

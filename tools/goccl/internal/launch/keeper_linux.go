@@ -93,6 +93,7 @@ func (k *keeper) run(signals <-chan unix.Signal) *Failure {
 			k.checkStranded()
 		case <-k.terminate:
 			k.ending = true
+			k.say(fmt.Sprintf("ending the other ranks, since a rank has failed and --grace is %v", k.job.Grace))
 			k.pass(unix.SIGTERM)
 			k.pass(unix.SIGCONT)
 		case <-k.kill:
@@ -101,7 +102,15 @@ func (k *keeper) run(signals <-chan unix.Signal) *Failure {
 		}
 	}
 	k.drain(signals)
-	return blame(k.failed)
+	return blame(k.failed, k.leaver())
+}
+
+// leaver is a rank whose success may have failed the others, or nil. In one part of a job, the cause may be elsewhere.
+func (k *keeper) leaver() *rank {
+	if k.job.Part != nil {
+		return nil
+	}
+	return k.finished
 }
 
 func (k *keeper) start() error {
@@ -245,7 +254,7 @@ func (k *keeper) firstFailure(r *rank) {
 // giveUp starts the grace.
 func (k *keeper) giveUp() {
 	// Ranks that were told to end have until the SIGKILL that is already due.
-	if k.kill == nil {
+	if k.kill == nil && !k.job.Outlive {
 		k.terminate = time.After(k.job.Grace)
 	}
 }

@@ -104,7 +104,7 @@ func TestBlame(t *testing.T) {
 			&Failure{1, "rank 0 exited with status 1: x" + strings.Repeat("é", maxMessage/2-1)},
 		},
 	} {
-		if diff := cmp.Diff(tc.want, blame(tc.failed)); diff != "" {
+		if diff := cmp.Diff(tc.want, blame(tc.failed, nil)); diff != "" {
 			t.Errorf("%s (-want +got):\n%s", tc.name, diff)
 		}
 	}

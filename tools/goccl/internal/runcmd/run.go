@@ -6,6 +6,8 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/goccl/goccl/generated/param"
+	"github.com/goccl/goccl/runtime/config"
 	"github.com/goccl/goccl/tools/goccl/internal/launch"
 	"github.com/goccl/goccl/tools/goccl/internal/timeflag"
 )
@@ -42,7 +44,7 @@ with the same token and its own --node-rank.`,
 			if job.Part, err = nodes.part(job.Ranks, cmd.Flags().Changed("node-rank")); err != nil {
 				return err
 			}
-			job.Args = args
+			job.Args, job.Outlive = args, !cmd.Flags().Changed("grace") && recoveryIsOn()
 			return launch.Run(job)
 		},
 	}
@@ -54,7 +56,13 @@ with the same token and its own --node-rank.`,
 	flags.BoolVar(&job.Bind, "bind", false, "bind each rank to its own share of the allowed cores")
 	flags.BoolVar(&job.NoPrefix, "no-prefix", false, "do not start each line of output with its rank")
 	flags.IntVar(&job.MaxRestarts, "max-restarts", 0, "how many failed ranks to replace, in all, while the others keep running")
-	flags.Var((*timeflag.Value)(&job.Grace), "grace", "time from a rank's failure until the others get SIGTERM")
+	flags.Var((*timeflag.Value)(&job.Grace), "grace", "time from a rank's failure until the others get SIGTERM; with GOCCL_RECOVERY_ENABLE, never unless this is given")
 	flags.Var((*timeflag.Value)(&job.KillAfter), "kill-after", "time from a signal that ends the job until SIGKILL")
 	return cmd
+}
+
+// recoveryIsOn reads the settings that the ranks inherit. It leaves a bad one for them to report.
+func recoveryIsOn() bool {
+	values, err := config.Load(nil)
+	return err == nil && config.Get(values, param.RecoveryEnable)
 }
