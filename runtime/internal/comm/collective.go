@@ -158,16 +158,20 @@ func (c *Comm) prepare(r *Request) {
 	p.large = int64(r.Dst.Count*call.Size) >= c.streamFrom
 	call.Long = bytes > tuning.PipelineChunk.Value() && !call.PerPair
 	call.Signature.Data = plan.DataWord(count, r.Type, r.Op)
-	if p.call = plan.CallWord(0, r.Root+r.fused, r.Collective, algorithm, call.Protocol); r.splits {
+	switch {
+	case r.splits:
 		p.kind, p.call = 0, plan.CallWord(0, 0, tuning.Split, algorithm, call.Protocol)
+	case r.Uneven:
+		p.kind, p.call = 0, plan.CallWord(0, plan.UnevenRoot, r.Collective, algorithm, call.Protocol)
+	default:
+		p.call = plan.CallWord(0, p.root, r.Collective, algorithm, call.Protocol)
 	}
 	c.choosePlan(r, algorithm)
 	c.meter.Expect((&plan.Signature{Call: p.call}).Collective(), max(r.Dst.Count, r.Src.Count)*call.Size)
 	p.digest = plan.Digest(plan.Digest(0, call.Signature.Data), p.call)
-	if r.Uneven {
-		p.kind, p.digest = 0, plan.Digest(p.digest, 0)
-		for i := 0; !call.PerPair && i < len(r.SrcCounts); i++ {
-			p.digest = plan.Digest(p.digest, uint64(r.SrcCounts[i]))
+	if r.Uneven && !call.PerPair {
+		for _, count := range r.SrcCounts {
+			p.digest = plan.Digest(p.digest, uint64(count))
 		}
 	}
 }

@@ -103,6 +103,11 @@ func (g *Group) dispute(seq uint32) *fault.Error {
 
 func arguments(s *plan.Signature, op, root bool) string {
 	text := s.Elements()
+	if s.Uneven() && s.Collective() == tuning.AllToAll {
+		text = "uneven blocks of " + s.Type().String()
+	} else if s.Uneven() {
+		text += " in uneven blocks"
+	}
 	if op {
 		text += " with op " + s.Op().String()
 	}

@@ -16,8 +16,8 @@ type Signature struct {
 	// all earlier calls. Through it, a rank that only sent learns of a mismatch.
 	History uint64
 	// Call is sequence:32, root:20, collective:6, algorithm:4, protocol:2. A fused
-	// all-reduce has the number of its calls for a root, and a send has its tag
-	// for a sequence number.
+	// all-reduce has the number of its calls for a root, an uneven call has
+	// UnevenRoot, and a send has its tag for a sequence number.
 	Call uint64
 }
 
@@ -33,6 +33,9 @@ func CallWord(seq uint32, root int, c tuning.Collective, a tuning.Algorithm, p t
 
 // MaxRoot is the largest root that a signature holds.
 const MaxRoot = 1<<20 - 1
+
+// UnevenRoot marks the uneven form of a collective. None that has one has a root.
+const UnevenRoot = 1
 
 // Digest adds a word to a digest. If just one of the two differs, so does the result.
 func Digest(digest, word uint64) uint64 {
@@ -55,7 +58,14 @@ func (s *Signature) Algorithm() tuning.Algorithm { return tuning.Algorithm(s.Cal
 // Protocol is the one that the call uses.
 func (s *Signature) Protocol() tuning.Protocol { return tuning.Protocol(s.Call & 3) }
 
-// Count is the elements in the buffer, or in one block.
+// Uneven reports whether the call is an uneven form.
+func (s *Signature) Uneven() bool {
+	c := s.Collective()
+	return s.Root() == UnevenRoot && (c == tuning.AllGather || c == tuning.ReduceScatter || c == tuning.AllToAll)
+}
+
+// Count is the elements in the buffer, or in one block. An uneven call has those
+// of all blocks, or 0 for all-to-all, whose ranks need not agree on any.
 func (s *Signature) Count() int { return int(s.Data >> 16) }
 
 // Type is that of an element.
