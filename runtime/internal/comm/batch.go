@@ -76,6 +76,10 @@ func (r Recorder) Record(ctx context.Context, call *Request) error {
 		bad = errNilContext
 	}
 	if bad != nil {
+		// The first call may be the only one.
+		if len(b.collectives)+len(b.transfers.Ops) == 0 {
+			return b.comm.refuse(bad, "%v", call.Collective)
+		}
 		return b.comm.refuse(bad, "%v in a group", call.Collective)
 	}
 	b.watch(ctx)

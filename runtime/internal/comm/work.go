@@ -102,7 +102,8 @@ func (c *Comm) enqueue(ctx context.Context, w *Work) {
 	q := &c.queue
 	entry := queued{work: w, ended: make(chan struct{})}
 	if q.pending.Add(1) > 1 && ctx.Done() != nil {
-		entry.stop = context.AfterFunc(ctx, func() { _ = c.group.GiveUp(ctx, "a group") })
+		first := w.batch.collectives[0].Collective
+		entry.stop = context.AfterFunc(ctx, func() { _ = c.group.GiveUp(ctx, first.String()) })
 	}
 	q.last = entry.ended
 	q.mu.Lock()
