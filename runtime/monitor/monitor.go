@@ -39,6 +39,9 @@ type Monitor struct {
 // Look asks all ranks once, and returns their jobs in the order of their IDs. A rank that does not answer
 // is marked, and is no error. Neither is an address that fails, as long as another works.
 func (m *Monitor) Look(ctx context.Context) ([]Job, error) {
+	if ctx == nil {
+		return nil, fmt.Errorf("%w: the context is nil", errcode.InvalidArgument)
+	}
 	if m.Patience < 0 {
 		return nil, fmt.Errorf("%w: the monitor's patience is %v", errcode.InvalidArgument, m.Patience)
 	}

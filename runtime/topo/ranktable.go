@@ -37,6 +37,9 @@ var errInitializing = errors.New(`its status is "initializing"`)
 // with no version. It waits while the table's status is "initializing" and
 // while it is being rewritten. If ctx ends first, the error matches ctx's.
 func ReadRankTable(ctx context.Context, file string) (*RankTable, error) {
+	if ctx == nil {
+		return nil, invalid{errors.New("read a rank table: the context is nil")}
+	}
 	announced := false
 	for {
 		table, err := readRankTable(file)

@@ -5,11 +5,14 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"path/filepath"
 	"regexp"
 	"strings"
 	"testing"
 	"testing/synctest"
 	"time"
+
+	"github.com/goccl/goccl/generated/errcode"
 )
 
 const superPods = `{
@@ -207,5 +210,16 @@ func TestEveryPrefixIsAwaited(t *testing.T) {
 				t.Fatalf("%s, cut after %d bytes: %v", name, n, err)
 			}
 		}
+	}
+}
+
+func TestRankTableRefusesANilContext(t *testing.T) {
+	file := filepath.Join(t.TempDir(), "table.json")
+	if err := os.WriteFile(file, []byte(`{"status": "initializing"}`), 0o666); err != nil {
+		t.Fatal(err)
+	}
+	var none context.Context
+	if _, err := ReadRankTable(none, file); !errors.Is(err, errcode.InvalidArgument) {
+		t.Errorf("got %v", err)
 	}
 }
