@@ -92,7 +92,6 @@ func (g *Group) dispute(seq uint32) *fault.Error {
 		func(s *plan.Signature) string {
 			return fmt.Sprintf("passed %s with digest %06x", unsigned(s), s.History>>40)
 		},
-		func(s *plan.Signature) string { return fmt.Sprintf("chose %v with %v", s.Algorithm(), s.Protocol()) },
 	} {
 		if err := compare(describe); err != nil {
 			return err.In("%s", calls[0].Name())
