@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/goccl/goccl/generated/dtype"
+	"github.com/goccl/goccl/generated/param"
 	"github.com/goccl/goccl/generated/tuning"
 	"github.com/goccl/goccl/runtime/internal/plan"
 )
@@ -21,7 +22,7 @@ const (
 
 // Besides ErrSlow, these are why an algorithm is skipped.
 var (
-	errNoRoom   = errors.New("does not fit GOCCL_BUFFSIZE")
+	errNoRoom   = errors.New("does not fit " + string(param.BuffSize))
 	errTooLarge = errors.New("has too many messages for the simulator to hold")
 )
 
