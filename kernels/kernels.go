@@ -118,7 +118,8 @@ func Copy(tier tuning.Tier) Kernel {
 }
 
 // Run makes the pass that a describes. It does not allocate, and neither
-// changes nor keeps a.
+// changes nor keeps a. It checks nothing: k must not be the zero Kernel, and a
+// must be as [Args] says, or the process may crash.
 func (k Kernel) Run(a *Args) {
 	if a.Count <= shortCount && a.Count*(len(a.Srcs)+len(a.Dsts)) <= int(k.budget) {
 		k.run(noescape(a), 0, a.Count)

@@ -1,6 +1,6 @@
 // Package device runs collectives on accelerators' memory, through the vendor's
 // library: NCCL, RCCL, HCCL, CNCL, MCCL or oneCCL. It loads that when the program
-// runs, so a build needs neither cgo nor an SDK. It builds for Linux on amd64 and arm64.
+// runs, so a build needs neither cgo nor an SDK. It works on Linux, on amd64 and arm64.
 //
 // [Open] selects a device, and [NewComm] makes a communicator on it from a
 // [ccl.Comm]. Every error is a [*ccl.Error].
