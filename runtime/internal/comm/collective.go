@@ -6,7 +6,6 @@ import (
 
 	"github.com/goccl/goccl/generated/tuning"
 	"github.com/goccl/goccl/kernels"
-	"github.com/goccl/goccl/runtime/internal/algo"
 	"github.com/goccl/goccl/runtime/internal/engine"
 	"github.com/goccl/goccl/runtime/internal/logs"
 	"github.com/goccl/goccl/runtime/internal/plan"
@@ -227,7 +226,7 @@ func (c *Comm) choosePlan(r *Request, algorithm tuning.Algorithm) {
 		p.plan = c.plan(r.Collective, algorithm, 0, compressedPlan)
 	default:
 		p.plan = c.plan(r.Collective, algorithm, r.Root, plainPlan)
-		p.direct = c.roster.tuner.Direct(r.Collective, int64(call.Bytes)) && !r.Uneven && !r.splits && (algo.FoldsOnce(algorithm) || !plan.Reduces(r.Collective))
+		p.direct = c.roster.tuner.Direct(r.Collective, int64(call.Bytes), r.Type) && !r.Uneven && !r.splits
 		p.express = c.engine.Prepare(p.plan, call)
 	}
 	p.again = p.express && !p.direct && c.saboteur == nil

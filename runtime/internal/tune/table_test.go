@@ -75,3 +75,24 @@ func TestLargeAllReducesFollowTheCaches(t *testing.T) {
 		}
 	}
 }
+
+func TestOnlyTheUsersHierarchyRulesOutDirect(t *testing.T) {
+	shape := even(1, 8)
+	shape.Domains = 2
+	table := param.Table{{Collective: tuning.AllReduce, Ranks: 8, Hosts: 1}: {{Name: "Hierarchy"}}}
+	for name, c := range map[string]struct {
+		settings Settings
+		want     bool
+	}{
+		"estimated":    {Settings{Shape: shape}, true},
+		"one of two":   {Settings{Shape: shape, Algorithms: only("TwoShot", "Hierarchy")}, true},
+		"the only one": {Settings{Shape: shape, Algorithms: only("Hierarchy")}, false},
+		"in a table":   {Settings{Shape: shape, AlgorithmTable: table}, false},
+	} {
+		tuner := newTuner(t, c.settings)
+		a, direct := tuner.Algorithm(tuning.AllReduce, large, dtype.F32), tuner.Direct(tuning.AllReduce, large, dtype.F32)
+		if a != tuning.Hierarchy || direct != c.want {
+			t.Errorf("%s: got %v, and direct is %t", name, a, direct)
+		}
+	}
+}

@@ -132,7 +132,7 @@ func newTable(c tuning.Collective, s *Settings) (t table, err error) {
 		return t, nil
 	}
 	restricted := len(usual) < len(c.Algorithms())
-	// A direct plan stands in for the one that has the same bits.
+	// A direct plan is allowed if the algorithm with the same bits is.
 	twin := tuning.OneShot
 	if c == tuning.AllReduce {
 		twin = tuning.TwoShot
@@ -230,8 +230,15 @@ func (t *Tuner) Protocol(c tuning.Collective, bytes int64) tuning.Protocol {
 }
 
 // Direct reports whether the ranks should first find out if all their buffers are shared.
-func (t *Tuner) Direct(c tuning.Collective, bytes int64) bool {
-	return bytes >= t.directFrom && t.tables[c].direct
+// A direct plan folds in rank order. It stands in for a reduction that does so too, and for a
+// hierarchy that the estimates chose, since they price only the way through messages.
+func (t *Tuner) Direct(c tuning.Collective, bytes int64, typ dtype.Type) bool {
+	table := &t.tables[c]
+	if bytes < t.directFrom || !table.direct {
+		return false
+	}
+	a := t.Algorithm(c, bytes, typ)
+	return !plan.Reduces(c) || algo.FoldsOnce(a) || a == tuning.Hierarchy && bytes >= table.measuredBelow[0]
 }
 
 // Wire returns the type that a call's data crosses hosts as, if it is to be

@@ -324,7 +324,7 @@ func TestDirect(t *testing.T) {
 	} {
 		tuner := newTuner(t, test.settings)
 		for _, c := range tuning.Collectives() {
-			if below, at := tuner.Direct(c, from-1), tuner.Direct(c, from); below || at != slices.Contains(test.want, c) {
+			if below, at := tuner.Direct(c, from-1, dtype.F32), tuner.Direct(c, from, dtype.F32); below || at != slices.Contains(test.want, c) {
 				t.Errorf("%+v: %v is direct below the threshold: %t, at it: %t", test.settings, c, below, at)
 			}
 		}
