@@ -13,7 +13,10 @@ import (
 // All stands for every choice in a list of names.
 const All = "ALL"
 
-var errNoneLeft = errors.New("it leaves nothing to choose from")
+var (
+	errNoneLeft        = errors.New("it leaves nothing to choose from")
+	errNoSuchAlgorithm = errors.New("has no such algorithm")
+)
 
 // split cuts text at any of the separators, and drops empty pieces.
 func split(text, separators string) []string {
@@ -151,23 +154,41 @@ func (r *reader) entry(text string, first bool) ([]tuning.Collective, []string, 
 		return nil, nil, fmt.Errorf("unknown collective %.40q, not one of %v", prefix, tuning.Collectives())
 	}
 	names, err := r.subset(list)
+	if err == nil {
+		err = checkAlgorithms(c, names...)
+	}
+	if errors.Is(err, errNoSuchAlgorithm) && r.lenient {
+		r.skipped = append(r.skipped, strings.TrimSpace(text))
+		return nil, nil, nil
+	}
 	return []tuning.Collective{c}, names, err
 }
 
-// formatSelection writes one list if all collectives share it, and otherwise
-// an entry for each collective that is restricted.
+// checkAlgorithms refuses names that are all algorithms which c lacks.
+func checkAlgorithms(c tuning.Collective, names ...string) error {
+	for _, name := range names {
+		if a, ok := tuning.ParseAlgorithm(name); !ok || slices.Contains(c.Algorithms(), a) {
+			return nil
+		}
+	}
+	if len(c.Algorithms()) == 0 {
+		return fmt.Errorf("%v %w: it has none to choose from", c, errNoSuchAlgorithm)
+	}
+	return fmt.Errorf("%v %w: it has %v", c, errNoSuchAlgorithm, c.Algorithms())
+}
+
+// formatSelection writes the list that is for all collectives, unless it goes
+// without saying, and then an entry for each collective that has another.
 func formatSelection(selection param.Selection, choices []string) string {
-	collectives := tuning.Collectives()
-	shared := true
+	general := selection[tuning.Split] // no algorithm can be named for it alone
 	var entries []string
-	for _, c := range collectives {
-		shared = shared && slices.Equal(selection[c], selection[collectives[0]])
-		if len(selection[c]) < len(choices) {
+	for _, c := range tuning.Collectives() {
+		if !slices.Equal(selection[c], general) {
 			entries = append(entries, c.String()+":"+strings.Join(selection[c], ","))
 		}
 	}
-	if shared {
-		return strings.Join(selection[collectives[0]], ",")
+	if len(entries) == 0 || len(general) < len(choices) {
+		entries = slices.Insert(entries, 0, strings.Join(general, ","))
 	}
 	return strings.Join(entries, ";")
 }

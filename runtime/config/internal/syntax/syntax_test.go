@@ -62,13 +62,14 @@ var grammar = []struct {
 	{timeouts, param.Timeouts{Op: time.Second, Node: time.Minute}, "op=1s,node=60s,job=0s|JOB=0, node = 1m|node=60;job=0", "op=|op|=1|link=1|op=1,op=2|5,job=1"},
 	{timeouts, param.Timeouts{Op: time.Hour, Node: time.Hour, Job: time.Hour}, "op=1h,node=1h,job=1h|3600", "1,2,3"},
 	{selection, only([]string{"Ring"}, []string{"Ring"}), "Ring|ring;|^star,mesh", "Tree|^ring,star,mesh|;|ring;star|gossip:ring|allreduce:"},
-	{selection, only([]string{"Star"}, methods), "all-reduce:Star|AllReduce : star|allreduce:ring;all_reduce:star", "allreduce:star;ring"},
+	{selection, only([]string{"Star"}, methods), "all-reduce:Star|AllReduce : star|allreduce:ring;all_reduce:star", "allreduce:star;ring|gather:ring|barrier:^star,mesh"},
+	{selection, only([]string{"Star"}, []string{"Ring"}), "Ring;all-reduce:Star|^star,mesh;allreduce:star", "ring;scatter:ring"},
 	{param.Definition{Type: param.TypeTable, Choices: methods}, param.Table{}, "none|NONE", "none;gather/2:Ring"},
 	{
 		param.Definition{Type: param.TypeTable, Choices: methods},
 		param.Table{{Collective: tuning.AllReduce, Ranks: 4, Hosts: 1}: {{Name: "Ring"}, {From: 2048, Name: "Star"}}, {Collective: tuning.Gather, Ranks: 4, Hosts: 2}: {{Name: "Mesh"}}},
 		"all-reduce/4:Ring,2KiB=Star;gather/4/2:Mesh| gather / 4 / 2 : mesh ; allreduce/4/1:0=ring, 2k = star;",
-		"Ring|;|gather:Ring|gather/4|gather/4:|gather/0:Ring|gather/2/3:Ring|gossip/2:Ring|gather/2:Tree|gather/2:1K=Ring|gather/2:Ring,Star|gather/2:Ring,2K=Star,1K=Mesh|gather/2:Ring;gather/2/1:Star",
+		"Ring|;|gather:Ring|gather/4|gather/4:|gather/0:Ring|gather/2/3:Ring|gossip/2:Ring|gather/2:Tree|gather/2:Star,1K=Ring|barrier/2:Ring|gather/2:1K=Mesh|gather/2:Mesh,Star|gather/2:Mesh,2K=Star,1K=Mesh|gather/2:Mesh;gather/2/1:Star",
 	},
 }
 
@@ -106,6 +107,7 @@ func TestAliasSkipsNamesThatWeLack(t *testing.T) {
 		"Tree,Ring":           "Ring without Tree",
 		"^NVLS":               "Ring,Star,Mesh without NVLS",
 		"ring;allreduce:tree": "Ring without tree",
+		"star;gather:ring":    "Star without gather:ring",
 		"ring;gossip:star":    "Ring without gossip",
 		"Tree;gossip:ring":    "goccl lacks Tree, gossip",
 	} {

@@ -25,7 +25,7 @@ func (r *reader) table(text string) (Value, error) {
 			err = errors.New("it comes twice")
 		}
 		if err == nil {
-			table[c], err = r.rungs(list)
+			table[c], err = r.rungs(c.Collective, list)
 		}
 		if err != nil {
 			return Value{}, fmt.Errorf("in the entry for %.40q: %w", strings.TrimSpace(key), err)
@@ -56,7 +56,7 @@ func tableCase(text string) (c param.Case, err error) {
 	return c, nil
 }
 
-func (r *reader) rungs(text string) (rungs []param.Rung, err error) {
+func (r *reader) rungs(c tuning.Collective, text string) (rungs []param.Rung, err error) {
 	items := split(text, ",")
 	for i, item := range items {
 		var rung param.Rung
@@ -70,7 +70,9 @@ func (r *reader) rungs(text string) (rungs []param.Rung, err error) {
 			return nil, errors.New("the first name takes no size, and the others need rising ones")
 		}
 		if name = strings.TrimSpace(name); !strings.EqualFold(name, auto) {
-			rung.Name, err = choose(r.def.Choices, name)
+			if rung.Name, err = choose(r.def.Choices, name); err == nil {
+				err = checkAlgorithms(c, rung.Name)
+			}
 		} else if i == 0 || i+1 < len(items) {
 			err = errors.New(auto + " must come last, after a name")
 		}
