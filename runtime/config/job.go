@@ -70,6 +70,9 @@ func (v *Values) first(names ...string) variable {
 // Job returns what the launcher tells this process. GOCCL_RANK, GOCCL_SIZE,
 // GOCCL_JOB_ID and GOCCL_COMM_ID each override the launcher's. It reads no file.
 func (v *Values) Job() (Job, error) {
+	if err := v.check(); err != nil {
+		return Job{}, err
+	}
 	job := Job{LocalRank: -1, LocalSize: -1, ID: Get(v, param.JobID)}
 	rank, size := variable{name: string(param.Rank)}, variable{name: string(param.Size)}
 	launchers := v.launchers()

@@ -68,6 +68,9 @@ func Keys() ([]string, error) {
 
 // Dump writes Settings(false) to w.
 func Dump(w io.Writer) error {
+	if w == nil {
+		return errorf(errcode.InvalidArgument, "the writer is nil")
+	}
 	settings, err := Settings(false)
 	if err != nil {
 		return err

@@ -45,20 +45,35 @@ func Load(options map[string]string) (*Values, error) {
 // Get returns the value of one of package param's keys. A parameter that is
 // unset and has no default gives T's zero.
 func Get[T any](v *Values, key param.Key[T]) (value T) {
+	if v == nil {
+		return value
+	}
 	if s := v.settings[string(key)]; s != nil {
 		value, _ = s.Typed.(T)
 	}
 	return value
 }
 
-// IsSet reports whether key has a value from any source but the default.
+// check refuses a Values that Load did not return.
+func (v *Values) check() error {
+	if v == nil || v.registry == nil {
+		return errorf(errcode.InvalidArgument, "the values are not from Load")
+	}
+	return nil
+}
+
+// IsSet reports whether the parameter with the given key or alias, in any case,
+// has a value from any source but the default.
 func (v *Values) IsSet(key string) bool {
-	s := v.settings[key]
-	return s != nil && s.source.Kind != FromDefault
+	setting, err := v.Lookup(key)
+	return err == nil && setting.Source.Kind != FromDefault
 }
 
 // Lookup is like the function [Lookup], for the snapshot.
 func (v *Values) Lookup(key string) (Setting, error) {
+	if err := v.check(); err != nil {
+		return Setting{}, err
+	}
 	p, err := v.registry.find(key)
 	if err != nil {
 		return Setting{}, err
@@ -70,6 +85,9 @@ func (v *Values) Lookup(key string) (Setting, error) {
 // file without the white space around it. It returns nil if neither is set and
 // the default file is missing.
 func (v *Values) Secret() ([]byte, error) {
+	if err := v.check(); err != nil {
+		return nil, err
+	}
 	if token := Get(v, param.Token); token != "" {
 		return []byte(token), nil
 	}

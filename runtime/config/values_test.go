@@ -1,6 +1,7 @@
 package config
 
 import (
+	"errors"
 	"fmt"
 	"os"
 	"strings"
@@ -9,6 +10,7 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 
+	"github.com/goccl/goccl/generated/errcode"
 	"github.com/goccl/goccl/generated/param"
 	"github.com/goccl/goccl/generated/tuning"
 )
@@ -37,6 +39,7 @@ func TestSourceOrder(t *testing.T) {
 		got, _ := v.Lookup("GOCCL_JOB_ID")
 		same(t, []string{value, value, source}, []string{Get(v, param.JobID), got.Value, got.Source.String()})
 		same(t, value != "", v.IsSet("GOCCL_JOB_ID"))
+		same(t, value != "", v.IsSet("goccl_job_id"))
 	}
 	want("", "default")
 	want("system", s.write("system.conf", "GOCCL_JOB_ID=system")+":1")
@@ -215,5 +218,20 @@ func TestSecretIsNeverShown(t *testing.T) {
 	fmt.Fprint(&shown, badValue, badLine, s.log)
 	if strings.Contains(strings.ToLower(shown.String()), "hunter2") {
 		t.Errorf("the secret is in:\n%s", &shown)
+	}
+}
+
+func TestValuesNotFromLoad(t *testing.T) {
+	for _, v := range []*Values{nil, {}} {
+		same(t, int64(0), Get(v, param.BuffSize))
+		same(t, false, v.IsSet(string(param.BuffSize)))
+		_, lookup := v.Lookup(string(param.BuffSize))
+		_, secret := v.Secret()
+		_, job := v.Job()
+		for i, err := range []error{lookup, secret, job, Dump(nil)} {
+			if !errors.Is(err, errcode.InvalidArgument) {
+				t.Errorf("call %d gave %v", i, err)
+			}
+		}
 	}
 }
