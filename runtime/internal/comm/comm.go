@@ -4,6 +4,7 @@ package comm
 
 import (
 	"context"
+	"fmt"
 	"slices"
 	"sync/atomic"
 	"time"
@@ -252,10 +253,11 @@ func (c *Comm) transfer(ctx context.Context, r *Request) error {
 }
 
 // takeTurn waits for the collectives that were started earlier. The caller then owns the runner.
-func (c *Comm) takeTurn(ctx context.Context, collective tuning.Collective) error {
+// Errors print call as the name of what waited.
+func (c *Comm) takeTurn(ctx context.Context, call any) error {
 	switch {
 	case ctx == nil:
-		return c.refuse(errNilContext, "%v", collective)
+		return c.refuse(errNilContext, "%v", call)
 	case c.queue.pending.Load() == 0:
 		return nil
 	}
@@ -263,7 +265,7 @@ func (c *Comm) takeTurn(ctx context.Context, collective tuning.Collective) error
 	case <-c.queue.last:
 		return nil
 	case <-ctx.Done():
-		return c.group.GiveUp(ctx, collective.String())
+		return c.group.GiveUp(ctx, fmt.Sprint(call))
 	}
 }
 

@@ -5,7 +5,6 @@ import (
 	"hash/fnv"
 	"slices"
 
-	"github.com/goccl/goccl/generated/tuning"
 	"github.com/goccl/goccl/runtime/internal/algo"
 	"github.com/goccl/goccl/runtime/internal/fault"
 	"github.com/goccl/goccl/runtime/internal/plan"
@@ -26,7 +25,7 @@ func (c *Comm) Mesh(ctx context.Context, axes []Axis) ([]*Comm, error) {
 		return nil, err
 	}
 	defer c.release()
-	if err := c.takeTurn(ctx, tuning.Split); err != nil {
+	if err := c.takeTurn(ctx, "mesh"); err != nil {
 		return nil, err
 	}
 	sizes, bad := axisSizes(axes, c.size)

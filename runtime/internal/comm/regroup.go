@@ -6,7 +6,6 @@ import (
 	"slices"
 
 	"github.com/goccl/goccl/generated/errcode"
-	"github.com/goccl/goccl/generated/tuning"
 	"github.com/goccl/goccl/runtime/internal/fault"
 	"github.com/goccl/goccl/runtime/internal/member"
 )
@@ -21,7 +20,7 @@ func (c *Comm) Shrink(ctx context.Context) (*Comm, error) {
 	if c.shrunk {
 		return nil, fault.New(errcode.InvalidUsage, "the communicator has been shrunk before: shrink the one that came of it")
 	}
-	if err := c.takeTurn(ctx, tuning.Split); err != nil {
+	if err := c.takeTurn(ctx, "shrink"); err != nil {
 		return nil, err
 	}
 	ctx, cancel := c.abortable(ctx)
