@@ -7,11 +7,14 @@ import (
 	"io"
 	"math/rand/v2"
 	"net"
+	"slices"
+	"strconv"
 	"sync"
 	"testing"
 	"time"
 	"unsafe"
 
+	"github.com/goccl/goccl/generated/param"
 	"github.com/goccl/goccl/runtime/internal/fault"
 	"github.com/goccl/goccl/runtime/internal/plan"
 	"github.com/goccl/goccl/runtime/internal/transport"
@@ -213,5 +216,13 @@ func TestOtherCallsAndLengthsAreRefused(t *testing.T) {
 		if _, err = receiveBy(take, ends[1].link(), &plan.Signature{Call: 1}, 4); !errors.As(err, new(*transport.Lost)) {
 			t.Errorf("another length gave %v", err)
 		}
+	}
+}
+
+func TestALinkHoldsAllSocketsThatTheSpecAllows(t *testing.T) {
+	all := param.Definitions()
+	def := all[slices.IndexFunc(all, func(d param.Definition) bool { return d.Key == string(param.SocketsPerPeer) })]
+	if def.Max != strconv.Itoa(MaxSockets) {
+		t.Errorf("%s may be %s, and MaxSockets is %d", def.Key, def.Max, MaxSockets)
 	}
 }
