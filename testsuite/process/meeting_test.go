@@ -14,9 +14,13 @@ import (
 	"github.com/goccl/goccl/testsuite/internal/procs"
 )
 
-// awaitSockets returns once the rank holds that many sockets. One that has
-// reached the rendezvous holds 2. One that serves it holds 1 more, and 1 for
-// each rank that came, itself included.
+// What a rank holds once it has reached the rendezvous.
+const (
+	guestSockets  = 3                // its desk, its door and its connection
+	serverSockets = guestSockets + 2 // the rendezvous and its end of that; one more for each guest
+)
+
+// awaitSockets returns once the rank holds that many sockets.
 func awaitSockets(t *testing.T, r *procs.Rank, want int) {
 	t.Helper()
 	for start := time.Now(); time.Since(start) < 30*time.Second; time.Sleep(5 * time.Millisecond) {
@@ -36,7 +40,7 @@ func TestRankZeroStartsLast(t *testing.T) {
 	t.Parallel()
 	j := procs.NewJob(t, 2)
 	first := j.Start(1, "sum")
-	awaitSockets(t, first, 4)
+	awaitSockets(t, first, serverSockets)
 	procs.Succeed(j.Start(0, "sum"), first)
 }
 
@@ -81,7 +85,7 @@ func TestDuplicateRank(t *testing.T) {
 	t.Parallel()
 	j := procs.NewJob(t, 3)
 	first := j.Start(0, "sum")
-	awaitSockets(t, first, 4)
+	awaitSockets(t, first, serverSockets)
 	procs.Fail(errcode.InvalidUsage, []int{1}, "rank 1 came twice", first, j.Start(1, "sum"), j.Start(1, "sum"))
 }
 
@@ -89,8 +93,8 @@ func TestDifferingSizes(t *testing.T) {
 	t.Parallel()
 	j := procs.NewJob(t, 3)
 	first, second := j.Start(0, "sum"), j.Start(1, "sum")
-	awaitSockets(t, first, 2)
-	awaitSockets(t, second, 2)
+	awaitSockets(t, first, guestSockets)
+	awaitSockets(t, second, guestSockets)
 	procs.Fail(errcode.Mismatch, []int{2}, "rank 2 came with size 4, ranks 0-1 came with size 3", first, second, j.Start(2, "sum", "GOCCL_SIZE=4"))
 }
 
@@ -98,7 +102,7 @@ func TestRankThatNeverComes(t *testing.T) {
 	t.Parallel()
 	j := procs.NewJob(t, 4)
 	first := j.Start(3, "sum")
-	awaitSockets(t, first, 4)
+	awaitSockets(t, first, serverSockets)
 	procs.Fail(errcode.Timeout, []int{0, 2}, "ranks 0,2 of 4 never came", first, j.Start(1, "sum", "GOCCL_CONNECT_TIMEOUT=1"))
 }
 
@@ -106,9 +110,9 @@ func TestRendezvousOutOfDescriptors(t *testing.T) {
 	t.Parallel()
 	j := procs.NewJob(t, spareDescriptors)
 	server := j.Start(0, "few descriptors")
-	awaitSockets(t, server, 4)
+	awaitSockets(t, server, serverSockets)
 	early := j.Start(1, "sum")
-	awaitSockets(t, server, 5)
+	awaitSockets(t, server, serverSockets+1)
 	for rank := 2; rank < j.Size; rank++ {
 		j.Start(rank, "sum")
 	}
@@ -119,7 +123,7 @@ func TestDifferingSecrets(t *testing.T) {
 	t.Parallel()
 	j := procs.NewJob(t, 2, "GOCCL_TOKEN=right")
 	first := j.Start(0, "sum")
-	awaitSockets(t, first, 4)
+	awaitSockets(t, first, serverSockets)
 	procs.Fail(errcode.InvalidUsage, nil, "different secrets", j.Start(1, "sum", "GOCCL_TOKEN=wrong"))
 	procs.Fail(errcode.InvalidUsage, nil, "only one end has a secret", j.Start(1, "sum", "GOCCL_TOKEN="))
 	procs.Succeed(first, j.Start(1, "sum"))
@@ -131,9 +135,9 @@ func TestRankKilledWhileMeeting(t *testing.T) {
 			t.Parallel()
 			j := procs.NewJob(t, 3)
 			came := []*procs.Rank{j.Start(0, "sum")}
-			awaitSockets(t, came[0], 4)
+			awaitSockets(t, came[0], serverSockets)
 			came = append(came, j.Start(1, "sum"))
-			awaitSockets(t, came[0], 5)
+			awaitSockets(t, came[0], serverSockets+1)
 			came[victim].Signal(syscall.SIGKILL)
 			procs.Fail(errcode.RankFailed, []int{victim}, "exited", came[1-victim])
 		})
@@ -144,7 +148,7 @@ func TestServerStoppedWhileMeeting(t *testing.T) {
 	t.Parallel()
 	j := procs.NewJob(t, 2)
 	server := j.Start(0, "sum")
-	awaitSockets(t, server, 4)
+	awaitSockets(t, server, serverSockets)
 	server.Signal(syscall.SIGSTOP)
 	procs.Fail(errcode.Timeout, []int{1}, "the rendezvous did not answer", j.Start(1, "sum", "GOCCL_CONNECT_TIMEOUT=300ms"))
 }
