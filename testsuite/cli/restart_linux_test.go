@@ -74,6 +74,7 @@ func TestShutdownRestartsNothing(t *testing.T) {
 }
 
 func TestRestartEndsTheOldProcessGroup(t *testing.T) {
+	procs.SkipIfEmulated(t, "no process can adopt orphans")
 	t.Parallel()
 	j := start(t, "run", "-n", "1", "--no-prefix", "--max-restarts", "1", "sh", "-c", "sleep 300 & echo $$ $!; wait")
 	old := j.pids(1)

@@ -20,6 +20,7 @@ orphan=$(setsid sh -c 'echo $$; exec sleep 300 >&-' &)
 echo $$ $child $orphan; `
 
 func TestNoOrphans(t *testing.T) {
+	procs.SkipIfEmulated(t, "no process can adopt orphans")
 	for _, tc := range []struct {
 		name    string
 		victim  func(launcher int) int

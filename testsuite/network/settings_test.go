@@ -1,3 +1,5 @@
+//go:build linux
+
 package network
 
 import (
@@ -59,6 +61,7 @@ func TestPortsAndSockets(t *testing.T) {
 	portRange := func(first, last uint16) string { return fmt.Sprintf("GOCCL_PORT_RANGE=%d-%d", first, last) }
 	streams := func(want int, env ...string) func(*testing.T, uint16) {
 		return func(t *testing.T, port uint16) {
+			procs.SkipIfEmulated(t, "TCP_INFO does not give a socket's bytes")
 			all := procs.Across(t, on, "ab", on[0].Address(port), append(env, fmt.Sprint("GOCCL_SOCKETS_PER_PEER=", want))...).StartAll("stream")
 			for _, r := range all {
 				r.Tell(want)

@@ -1,3 +1,5 @@
+//go:build linux
+
 package process
 
 import (
@@ -22,6 +24,7 @@ func skipUnderRaceDetector(t *testing.T) {
 }
 
 func TestWarmCallsDoNotAllocate(t *testing.T) {
+	procs.SkipIfEmulated(t, "ranks wait so long that they use the control path, which allocates")
 	skipUnderRaceDetector(t)
 	for _, setting := range []string{"GOCCL_ALGO=", "GOCCL_ALGO=Ring"} {
 		for _, on := range []layout{"aa", "aaa"} {
@@ -70,6 +73,7 @@ func kibibytes(t *testing.T, r *procs.Rank, file, field string) int {
 }
 
 func TestIdleRankIsSmall(t *testing.T) {
+	procs.SkipIfEmulated(t, "a rank's memory includes the emulator's")
 	skipUnderRaceDetector(t)
 	all := procs.NewJob(t, 8).StartAll("idle")
 	for _, r := range all {
