@@ -1,3 +1,5 @@
+//go:build linux
+
 // Package conformance checks every collective against the oracle, with ranks in
 // one process and in many. The table and the random program know nothing of how
 // ranks are made.

@@ -1,3 +1,5 @@
+//go:build linux
+
 // Package network tests jobs whose ranks are processes on several hosts, which
 // are network namespaces. All that it binds or dials is inside them.
 package network

@@ -1,3 +1,5 @@
+//go:build linux
+
 // Package process tests ranks that are real processes on this machine.
 package process
 
