@@ -19,7 +19,7 @@ type matrix struct {
 	Paths   [][]path `json:"paths"`
 	Omitted int      `json:"omitted,omitempty"` // parts beyond maxRows
 	// Between is the path from host memory to another host's.
-	Between *path `json:"betweenHosts,omitempty"`
+	Between *path `json:"between_hosts,omitempty"`
 
 	headings string   // of further columns, each after a tab
 	notes    []string // their cells in each row, alike
@@ -29,7 +29,7 @@ type path struct {
 	Route topo.Route `json:"route"`
 	Wires int        `json:"wires,omitempty"`
 	Link  string     `json:"link"`
-	Chunk int        `json:"chunk"`
+	Chunk int        `json:"chunk_bytes"`
 }
 
 func describe(p topo.Path) path { return path{p.Route, p.Wires, p.Link.String(), p.Link.Chunk()} }
