@@ -12,6 +12,7 @@ import (
 	"text/tabwriter"
 
 	"github.com/goccl/goccl/runtime/ccl"
+	"github.com/goccl/goccl/tools/goccl/internal/words"
 )
 
 // nameSize is the longest name of a Linux host.
@@ -49,7 +50,7 @@ func ping(ctx context.Context, out io.Writer, asJSON bool) error {
 		fmt.Fprintf(columns, "\tto %d", i)
 	}
 	for i, h := range hosts {
-		fmt.Fprintf(columns, "\n%d\t%s\t%s", i, h.Name, runs(h.Ranks))
+		fmt.Fprintf(columns, "\n%d\t%s\t%s", i, words.Printable(h.Name), words.Ranges(h.Ranks))
 		for j, trip := range h.RoundTrips {
 			if j == i {
 				fmt.Fprint(columns, "\tX")
@@ -101,19 +102,4 @@ func pingHosts(ctx context.Context, c *ccl.Comm) ([]pingedHost, error) {
 		hosts[i].Name, hosts[i].RoundTrips = strings.TrimRight(string(allNames[i*nameSize:][:nameSize]), "\x00"), allTrips[i*n:][:n]
 	}
 	return hosts, nil
-}
-
-// runs writes ascending numbers as 0-3,8.
-func runs(numbers []int) string {
-	var parts []string
-	for i := 0; i < len(numbers); i++ {
-		first := numbers[i]
-		for i+1 < len(numbers) && numbers[i+1] == numbers[i]+1 {
-			i++
-		}
-		if parts = append(parts, fmt.Sprint(first)); numbers[i] > first {
-			parts[len(parts)-1] += fmt.Sprint("-", numbers[i])
-		}
-	}
-	return strings.Join(parts, ",")
 }
