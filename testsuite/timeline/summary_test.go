@@ -48,7 +48,7 @@ type summary struct {
 		Net   int `json:"net_bytes"`
 	}
 	Bandwidth []struct {
-		Name         string
+		Collective   string
 		Ranks, Calls int
 		Bytes        int `json:"max_bytes"`
 	}
@@ -118,7 +118,7 @@ func TestMergedCallsAndTransfersAreAllCounted(t *testing.T) {
 		}
 	}
 	b := s.Bandwidth
-	if len(s.Ranks) != 2 || len(b) != 2 || b[0].Name != "all-reduce" || b[0].Calls != burst || b[0].Bytes != 8 || b[1].Name != "send-recv" {
+	if len(s.Ranks) != 2 || len(b) != 2 || b[0].Collective != "all-reduce" || b[0].Calls != burst || b[0].Bytes != 8 || b[1].Collective != "send-recv" {
 		t.Errorf("got %+v", s)
 	}
 }

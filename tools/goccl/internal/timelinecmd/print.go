@@ -130,7 +130,7 @@ func (p printer) bandwidth(rows []summary.Bandwidth) {
 	p.heading("Bandwidth by size")
 	p.row("", "CALL", "RANKS", "SIZE", "METHOD", "CALLS", "TOTAL", "MEDIAN", "GB/s")
 	for _, b := range rows {
-		p.row("", b.Name, fmt.Sprint(b.Ranks), b.Size(), cmp.Or(b.Method, "-"), fmt.Sprint(b.Calls),
+		p.row("", b.Collective, fmt.Sprint(b.Ranks), b.Size(), cmp.Or(b.Method, "-"), fmt.Sprint(b.Calls),
 			units.Time(b.Total), units.Time(b.Time), units.Figures(b.Rate))
 	}
 }

@@ -100,3 +100,8 @@ func TestManyRanksAreCutToTheLatest(t *testing.T) {
 		t.Error(text)
 	}
 }
+
+// The other tests decode into the command's own types, so they would not notice a rename.
+func TestJSONHasTheMonitorsNames(t *testing.T) {
+	contains(t, output(t, fixture, "--json"), `"id": "yzbdri7n"`, `"pid": 22299`, `"collective": "all-reduce"`, `"comm": "gradients"`)
+}

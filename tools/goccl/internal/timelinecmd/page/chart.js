@@ -5,11 +5,11 @@ const DASHES = [[], [6, 4], [2, 3]];
 // A series is one call on one number of ranks.
 const series = new Map();
 for (const row of run.bandwidth.filter((row) => row.algbw_gb_per_s > 0)) {
-  const label = `${row.name}, ${row.ranks} ranks`;
+  const label = `${row.collective}, ${row.ranks} ranks`;
   if (!series.has(label)) {
-    const earlier = [...series.values()].filter((other) => other.name === row.name).length % DASHES.length;
-    series.set(label, { name: row.name, dash: DASHES[earlier], points: [] });
-    addKey($("series"), colorOf(row.name), label + ["", " (dashed)", " (dotted)"][earlier]);
+    const earlier = [...series.values()].filter((other) => other.collective === row.collective).length % DASHES.length;
+    series.set(label, { collective: row.collective, dash: DASHES[earlier], points: [] });
+    addKey($("series"), colorOf(row.collective), label + ["", " (dashed)", " (dotted)"][earlier]);
   }
   series.get(label).points.push({ label, row, size: Math.log2(row.max_bytes), rate: Math.log10(row.algbw_gb_per_s) });
 }
@@ -38,7 +38,7 @@ function drawChart() {
   for (let size = small; size <= large; size += stride) rule(bytesText(2 ** size), x(size), bottom + 14, x(size), top, 1, bottom - top);
   g.lineWidth = 2;
   for (const one of series.values()) {
-    g.strokeStyle = g.fillStyle = colorOf(one.name);
+    g.strokeStyle = g.fillStyle = colorOf(one.collective);
     g.setLineDash(one.dash);
     g.beginPath();
     for (const p of one.points) g.lineTo((p.x = x(p.size)), (p.y = y(p.rate)));

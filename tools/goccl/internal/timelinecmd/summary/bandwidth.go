@@ -12,15 +12,15 @@ import (
 
 // Bandwidth is of the calls of one name and number of ranks, with sizes up to the same power of two.
 type Bandwidth struct {
-	Name     string  `json:"name"`
-	Ranks    int     `json:"ranks"`
-	MinBytes int64   `json:"min_bytes"`
-	MaxBytes int64   `json:"max_bytes"`
-	Calls    int64   `json:"calls"`
-	Method   string  `json:"method"` // the commonest algorithm and protocol
-	Time     float64 `json:"median_us"`
-	Total    float64 `json:"total_us"`
-	Rate     float64 `json:"algbw_gb_per_s"` // the median
+	Collective string  `json:"collective"`
+	Ranks      int     `json:"ranks"`
+	MinBytes   int64   `json:"min_bytes"`
+	MaxBytes   int64   `json:"max_bytes"`
+	Calls      int64   `json:"calls"`
+	Method     string  `json:"method"` // the commonest algorithm and protocol
+	Time       float64 `json:"median_us"`
+	Total      float64 `json:"total_us"`
+	Rate       float64 `json:"algbw_gb_per_s"` // the median
 }
 
 type class struct {
@@ -85,7 +85,7 @@ func (b bandwidths) addTransfers(run *trace.Run) {
 func (b bandwidths) rows() []Bandwidth {
 	rows := []Bandwidth{}
 	for c, samples := range b {
-		row := Bandwidth{Name: c.name, Ranks: c.ranks, MinBytes: samples[0].bytes}
+		row := Bandwidth{Collective: c.name, Ranks: c.ranks, MinBytes: samples[0].bytes}
 		methods := map[string]int64{}
 		for _, s := range samples {
 			row.MinBytes, row.MaxBytes = min(row.MinBytes, s.bytes), max(row.MaxBytes, s.bytes)
@@ -98,7 +98,7 @@ func (b bandwidths) rows() []Bandwidth {
 		rows = append(rows, row)
 	}
 	slices.SortFunc(rows, func(a, b Bandwidth) int {
-		return cmp.Or(cmp.Compare(a.Name, b.Name), b.Ranks-a.Ranks, cmp.Compare(a.MinBytes, b.MinBytes))
+		return cmp.Or(cmp.Compare(a.Collective, b.Collective), b.Ranks-a.Ranks, cmp.Compare(a.MinBytes, b.MinBytes))
 	})
 	return rows
 }

@@ -69,7 +69,7 @@ func (s *Summary) Advice() string {
 func (s *Summary) NoStraggler() string {
 	for _, in := range s.Incomplete {
 		if len(in.Absent) > 0 {
-			return fmt.Sprintf("No straggler in the calls that completed, but %s #%d was not seen on %s.", in.Name, *in.Seq, trace.NameRanks(in.Absent))
+			return fmt.Sprintf("No straggler in the calls that completed, but %s #%d was not seen on %s.", in.Collective, *in.Seq, trace.NameRanks(in.Absent))
 		}
 	}
 	if slices.ContainsFunc(s.Ranks, func(r *Rank) bool { return r.Compared > 0 }) {
@@ -93,7 +93,7 @@ func (b Bandwidth) Size() string {
 }
 
 func (in Incomplete) String() string {
-	text := in.Name
+	text := in.Collective
 	if in.Seq != nil {
 		text += fmt.Sprint(" #", *in.Seq)
 	} else if in.Peer != nil {

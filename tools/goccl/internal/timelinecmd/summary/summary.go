@@ -46,7 +46,7 @@ type Rank struct {
 	Rank          int     `json:"rank"`
 	Label         string  `json:"label"`
 	Host          string  `json:"host"`
-	Process       int     `json:"process"`
+	PID           int     `json:"pid"`
 	Span          float64 `json:"span_us"`
 	Calls         int64   `json:"calls"`
 	Communication Share   `json:"communication"`
@@ -107,7 +107,7 @@ func Of(run *trace.Run) *Summary {
 
 func totals(lane *trace.Lane) *Rank {
 	r := &Rank{
-		Rank: lane.Rank, Label: lane.Label, Host: lane.Host, Process: lane.Process,
+		Rank: lane.Rank, Label: lane.Label, Host: lane.Host, PID: lane.Process,
 		Span: lane.Last - lane.First, LateBy: make([]float64, len(lane.Calls)),
 	}
 	for _, c := range lane.Calls {

@@ -11,15 +11,15 @@ import (
 
 // Incomplete is a call that failed, or was still running at the last write.
 type Incomplete struct {
-	At     float64 `json:"at_us"`
-	Dur    float64 `json:"duration_us"`
-	Name   string  `json:"name"`
-	Comm   string  `json:"communicator"`
-	Seq    *int64  `json:"seq,omitempty"`
-	Peer   *int    `json:"peer,omitempty"`
-	State  string  `json:"state"`
-	Ranks  []int   `json:"ranks"`
-	Absent []int   `json:"absent"` // members whose traces end before the call
+	At         float64 `json:"at_us"`
+	Dur        float64 `json:"duration_us"`
+	Collective string  `json:"collective"`
+	Comm       string  `json:"comm"`
+	Seq        *int64  `json:"seq,omitempty"`
+	Peer       *int    `json:"peer,omitempty"`
+	State      string  `json:"state"`
+	Ranks      []int   `json:"ranks"`
+	Absent     []int   `json:"absent"` // members whose traces end before the call
 }
 
 func incomplete(run *trace.Run) []Incomplete {
@@ -64,7 +64,7 @@ func incomplete(run *trace.Run) []Incomplete {
 }
 
 func newIncomplete(c trace.Call) Incomplete {
-	in := Incomplete{At: c.Start, Name: c.Name, Comm: c.Comm.Name, State: c.State, Absent: []int{}}
+	in := Incomplete{At: c.Start, Collective: c.Name, Comm: c.Comm.Name, State: c.State, Absent: []int{}}
 	if !c.Transfer {
 		in.Seq = &c.Seq
 	} else if c.Peer >= 0 {
@@ -78,7 +78,7 @@ type Recovery struct {
 	At      float64   `json:"at_us"`
 	Time    time.Time `json:"time"`
 	Dur     float64   `json:"duration_us"`
-	Comm    string    `json:"communicator"`
+	Comm    string    `json:"comm"`
 	Lost    []int     `json:"lost"`
 	Cause   string    `json:"cause"`
 	Outcome string    `json:"outcome"` // normal, abandoned or unfinished

@@ -18,7 +18,7 @@ type Run struct {
 
 // A Job is one init.
 type Job struct {
-	ID    string    `json:"job"`
+	ID    string    `json:"id"`
 	Name  string    `json:"name"`
 	Size  int       `json:"size"`
 	Began time.Time `json:"began"`
