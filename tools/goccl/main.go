@@ -45,7 +45,7 @@ func newRoot() *cobra.Command {
 		return fmt.Errorf("%w (see '%s --help')", err, cmd.CommandPath())
 	})
 	root.AddCommand(runcmd.New())
-	root.AddCommand(benchcmd.New())
+	root.AddCommand(benchcmd.Command())
 	root.AddCommand(tunecmd.Command())
 	root.AddCommand(paramcmd.Command())
 	root.AddCommand(backendcmd.Command())

@@ -14,8 +14,8 @@ import (
 	"github.com/goccl/goccl/tools/goccl/internal/launch"
 )
 
-// New returns the command, which has a subcommand for each collective.
-func New() *cobra.Command {
+// Command returns the command, which has a subcommand for each collective.
+func Command() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:                   "bench",
 		Short:                 "Time a collective and check its results",
