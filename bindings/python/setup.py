@@ -38,6 +38,6 @@ class AnyPythonWheel(bdist_wheel):  # type: ignore[misc, unused-ignore]
 
 
 setup(
-    ext_modules=[Extension("goccl.libgoccl", sources=[])],
+    ext_modules=[Extension("goccl._libgoccl", sources=[])],
     cmdclass={"build_ext": BuildLibrary, "bdist_wheel": AnyPythonWheel},
 )

@@ -19,6 +19,8 @@ INT_MAX = 2**31 - 1
 class Error(RuntimeError):
     """A call has failed. `ranks` are those at fault, and may be empty."""
 
+    __module__ = "goccl"  # as tracebacks and pickles name it
+
     def __init__(self, message: str, code: Code, ranks: Iterable[int] = ()) -> None:
         super().__init__(message)
         self.code = code
@@ -107,7 +109,7 @@ _SIGNATURES = {
 @functools.cache
 def load() -> ctypes.CDLL:
     """Load the library. Children that are forked from now on cannot use it."""
-    lib = ctypes.CDLL(os.path.join(os.path.dirname(__file__), "libgoccl.so"))
+    lib = ctypes.CDLL(os.path.join(os.path.dirname(__file__), "_libgoccl.so"))
     for name, arguments in _SIGNATURES.items():
         getattr(lib, "goccl" + name).argtypes = arguments
     lib.gocclGetLastError.argtypes, lib.gocclGetLastError.restype = (_P,), c_char_p
