@@ -51,20 +51,20 @@ type choice struct{ name, key, value string }
 func (t *tuner) studies(v *config.Values) (all []study) {
 	sharesMemory := t.hosts < t.comm.Size() && !config.Get(v, param.SHMDisable)
 	for _, c := range t.collectives {
-		largest := int(t.maxSize) / calls[c].blocks(t.comm.Size())
+		largest := int(t.maxBytes) / calls[c].blocks(t.comm.Size())
 		if sharesMemory {
 			s := t.tableStudy(param.ProtoTable, "protocols", c, min(largest, lastProtocol), false, func(c status.Call) string { return c.Protocol })
 			s.choices = forced(v, param.Proto, c, tuning.Protocols())
 			all = append(all, s)
 		}
-		s := t.tableStudy(param.AlgoTable, "algorithms", c, largest, t.maxSize >= lastAlgorithm, func(c status.Call) string { return c.Algorithm })
+		s := t.tableStudy(param.AlgoTable, "algorithms", c, largest, t.maxBytes >= lastAlgorithm, func(c status.Call) string { return c.Algorithm })
 		s.choices = forced(v, param.Algo, c, c.Algorithms())
 		all = append(all, s)
 	}
 	if slices.Contains(t.collectives, tuning.AllReduce) {
-		all = append(all, thresholdStudy(param.StreamFrom, "stores", cachedName, streamedName, doublings(firstStream, int(t.maxSize))))
+		all = append(all, thresholdStudy(param.StreamFrom, "stores", cachedName, streamedName, doublings(firstStream, int(t.maxBytes))))
 		if sharesMemory && t.hosts == 1 {
-			s := thresholdStudy(param.DirectFrom, "shared buffers", copiedName, directName, doublings(firstDirect, min(int(t.maxSize), lastDirect)))
+			s := thresholdStudy(param.DirectFrom, "shared buffers", copiedName, directName, doublings(firstDirect, min(int(t.maxBytes), lastDirect)))
 			s.shared = true
 			all = append(all, s)
 		}

@@ -21,7 +21,7 @@ import (
 
 type options struct {
 	ranks, rounds    int
-	maxSize          sizeflag.Bytes
+	maxBytes         sizeflag.Bytes
 	output, terminal string
 	bind, json       bool
 	collectives      []tuning.Collective
@@ -29,7 +29,7 @@ type options struct {
 
 // Command returns the command.
 func Command() *cobra.Command {
-	o := options{maxSize: lastAlgorithm}
+	o := options{maxBytes: lastAlgorithm}
 	var names []string
 	cmd := &cobra.Command{
 		Use:   "tune",
@@ -66,7 +66,7 @@ Give it as many ranks and hosts as the real job has, and an idle machine.`,
 	f.IntVarP(&o.ranks, "ranks", "n", 2, "number of ranks to start")
 	f.StringVarP(&o.output, "output", "o", "goccl.conf", "the configuration `file` to write or update")
 	f.StringSliceVar(&names, "collectives", nil, fmt.Sprintf("measure only some of %v", tunable()))
-	f.Var(&o.maxSize, "max-size", "the largest buffer to measure")
+	f.VarP(&o.maxBytes, "maxbytes", "e", "the largest buffer to measure")
 	f.IntVar(&o.rounds, "rounds", 9, "how often each choice is timed at each size")
 	f.BoolVar(&o.bind, "bind", false, "bind each rank to its own share of the allowed cores")
 	f.BoolVar(&o.json, "json", false, "print every measurement as JSON")

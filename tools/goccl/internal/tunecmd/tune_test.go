@@ -60,7 +60,7 @@ func TestSizesThatWereNotMeasuredKeepTheirChoice(t *testing.T) {
 	}
 	defer comms[0].Close()
 	for _, c := range []struct {
-		maxSize   sizeflag.Bytes
+		maxBytes  sizeflag.Bytes
 		old, want string
 	}{
 		{64, "", "Ring,96=auto"},
@@ -78,7 +78,7 @@ func TestSizesThatWereNotMeasuredKeepTheirChoice(t *testing.T) {
 		if err != nil {
 			t.Fatal(err)
 		}
-		tuner := tuner{options: &options{maxSize: c.maxSize, collectives: []tuning.Collective{tuning.AllReduce}}, comm: comms[0], hosts: 1}
+		tuner := tuner{options: &options{maxBytes: c.maxBytes, collectives: []tuning.Collective{tuning.AllReduce}}, comm: comms[0], hosts: 1}
 		if v, err = config.Load(map[string]string{key: tuner.studies(v)[0].value(v, []param.Rung{{Name: "Ring"}})}); err != nil {
 			t.Fatal(err)
 		}

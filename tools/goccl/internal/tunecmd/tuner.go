@@ -40,10 +40,10 @@ func (o *options) fit(ranks, onHost int) error {
 	switch {
 	case ranks < 2:
 		return errors.New("there is nothing to tune for one rank")
-	case int(o.maxSize) < leastSize*ranks:
-		return fmt.Errorf("--max-size is %v, but %d ranks need at least %d", o.maxSize, ranks, leastSize*ranks)
-	case hostmem.Exceeds(2*uint64(o.maxSize)) || hostmem.Exceeds(2*uint64(o.maxSize)*uint64(onHost)):
-		return fmt.Errorf("two buffers of %v (--max-size) for each of %d ranks are more than this host's memory", o.maxSize, onHost)
+	case int(o.maxBytes) < leastSize*ranks:
+		return fmt.Errorf("--maxbytes is %v, but %d ranks need at least %d", o.maxBytes, ranks, leastSize*ranks)
+	case hostmem.Exceeds(2*uint64(o.maxBytes)) || hostmem.Exceeds(2*uint64(o.maxBytes)*uint64(onHost)):
+		return fmt.Errorf("two buffers of %v (--maxbytes) for each of %d ranks are more than this host's memory", o.maxBytes, onHost)
 	}
 	return nil
 }
@@ -55,7 +55,7 @@ func newTuner(comm *ccl.Comm, o *options) (*tuner, error) {
 	if err := o.fit(comm.Size(), len(slices.DeleteFunc(hosts, func(h int) bool { return h != own }))); err != nil {
 		return nil, err
 	}
-	t.slices = buffers{make([]float32, o.maxSize/elementSize), make([]float32, o.maxSize/elementSize)}
+	t.slices = buffers{make([]float32, o.maxBytes/elementSize), make([]float32, o.maxBytes/elementSize)}
 	return t, nil
 }
 
