@@ -183,7 +183,7 @@ func TestFollowRedrawsATerminal(t *testing.T) {
 	id, _ := start(procs.NewJob(t, 8), "skip")
 	await(t, &monitor.Monitor{Job: id}, finding(monitor.KindBehind, []int{odd}))
 	t.Run("monitor", func(t *testing.T) {
-		cmd := command(t, nil, "--job", id, "-f", "--interval", "250ms")
+		cmd := command(t, nil, "--job", id, "--follow", "--interval", "250ms")
 		cmd.Stdout = terminal
 		background(t, cmd)
 		terminal.Close()

@@ -64,7 +64,7 @@ secret from GOCCL_TOKEN or the token file.`,
 		},
 	}
 	flags := cmd.Flags()
-	flags.BoolVarP(&o.follow, "follow", "f", false, "go on until interrupted; on a terminal, as a live table")
+	flags.BoolVar(&o.follow, "follow", false, "go on until interrupted; on a terminal, as a live table")
 	flags.BoolVar(&o.detail, "detail", false, "add each rank's last calls, counters, links and warnings")
 	flags.BoolVar(&o.asJSON, "json", false, "print as JSON, one line for each look")
 	flags.StringVar(&o.job, "job", "", "show only the job whose `id` starts so")
