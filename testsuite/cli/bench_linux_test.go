@@ -2,6 +2,7 @@ package cli_test
 
 import (
 	"encoding/json"
+	"strings"
 	"testing"
 
 	"github.com/google/go-cmp/cmp"
@@ -28,7 +29,7 @@ func TestBenchJSON(t *testing.T) {
 		return object{"time_us": time, "algbw_gb_per_s": algBW, "busbw_gb_per_s": algBW * 1.5, "wrong": 0.0}
 	}
 	want := object{
-		"collective": "allreduce", "ranks": 4.0, "memory": "slice", "average": "mean",
+		"collective": "all-reduce", "ranks": 4.0, "memory": "slice", "average": "mean",
 		"iters": 3.0, "warmup_iters": 5.0, "agg_iters": 1.0, "checked": true, "wrong": 0.0,
 		"results": []any{object{
 			"size_bytes": 4096.0, "count": 512.0, "type": "int64", "op": "min", "root": -1.0,
@@ -73,7 +74,7 @@ func TestBenchConventions(t *testing.T) {
 				InPlace map[string]float64 `json:"in_place"`
 			}
 		}
-		if err := json.NewDecoder(j.stdout).Decode(&report); err != nil || report.Collective != name || len(report.Results) != 1 {
+		if err := json.NewDecoder(j.stdout).Decode(&report); err != nil || strings.ReplaceAll(report.Collective, "-", "") != name || len(report.Results) != 1 {
 			t.Fatalf("%s: got %+v and error %v", name, report, err)
 		}
 		j.wait(0, "")

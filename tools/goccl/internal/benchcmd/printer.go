@@ -88,7 +88,7 @@ func (p *printer) printf(format string, args ...any) {
 
 func (p *printer) begin(ranks int, opts *options) {
 	p.report = report{
-		Collective:  opts.collective.name(),
+		Collective:  opts.collective.title,
 		Ranks:       ranks,
 		Memory:      opts.memory,
 		Iters:       opts.iters,
@@ -98,7 +98,7 @@ func (p *printer) begin(ranks int, opts *options) {
 		Checked:     opts.check != 0,
 	}
 	p.printf("# goccl bench %s: ranks %d, memory %s, iters %d, warmup iters %d, agg iters %d, average %s\n#",
-		p.report.Collective, ranks, opts.memory, opts.iters, opts.warmupIters, opts.aggIters, p.report.Average)
+		opts.collective.name(), ranks, opts.memory, opts.iters, opts.warmupIters, opts.aggIters, p.report.Average)
 	p.printf("%s", heading)
 }
 
