@@ -32,8 +32,8 @@ type Node struct {
 // Cache is one level of a CPU's caches.
 type Cache struct {
 	Level    int   `json:"level"`
-	Size     int64 `json:"size"`      // in bytes
-	SharedBy int   `json:"shared_by"` // how many CPUs use it
+	Size     int64 `json:"size_bytes"` // in bytes
+	SharedBy int   `json:"shared_by"`  // how many CPUs use it
 }
 
 // PCI is a device or a switch in the PCIe tree. A switch's ports are not listed apart.
@@ -43,8 +43,8 @@ type PCI struct {
 	Node   int     `json:"node"`
 	Class  int     `json:"class,omitempty"`
 	Vendor int     `json:"vendor,omitempty"`
-	Rate   float64 `json:"rate,omitempty"`  // of one lane to its parent, in GT/s
-	Width  int     `json:"width,omitempty"` // in lanes
+	Rate   float64 `json:"rate_gt_per_s,omitempty"` // of one lane to its parent, in GT/s
+	Width  int     `json:"width,omitempty"`         // in lanes
 }
 
 // Accelerator is a GPU, an NPU or the like.

@@ -11,8 +11,8 @@ const maxSpeed = 1 << 30
 // NIC is a network interface, an RDMA port, or both. Those of sysfs are the
 // ones in the network namespace that mounted it.
 type NIC struct {
-	Name    string `json:"name"`            // of the interface; without one, of the RDMA device or else the BusID
-	Speed   int64  `json:"speed,omitempty"` // in bits per second
+	Name    string `json:"name"`                       // of the interface; without one, of the RDMA device or else the BusID
+	Speed   int64  `json:"speed_bits_per_s,omitempty"` // in bits per second
 	MTU     int    `json:"mtu,omitempty"`
 	Node    int    `json:"node"`
 	Virtual bool   `json:"virtual,omitempty"` // no hardware is under it, as there is under a bond or a VLAN
