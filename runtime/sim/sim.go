@@ -39,11 +39,11 @@ type Sweep struct {
 	// Sizes are as Result.Bytes. Each is rounded down to whole elements or blocks,
 	// and left out if that makes it equal to the one before.
 	Sizes []int64
-	// Wait also simulates what would be skipped with ErrSlow, which can take minutes.
-	Wait bool
+	// Slow also simulates what would be skipped with ErrSlow, which can take minutes.
+	Slow bool
 }
 
-// ErrSlow is why an algorithm is skipped that Sweep.Wait would simulate. It
+// ErrSlow is why an algorithm is skipped that Sweep.Slow would simulate. It
 // follows from a count of messages, and not from a clock.
 var ErrSlow = errors.New("takes long to simulate")
 

@@ -234,7 +234,7 @@ func TestSymmetries(t *testing.T) {
 // checkChoice compares the chosen algorithm with the best that the tuner may choose.
 func checkChoice(t *testing.T, m *model, c tuning.Collective, sizes []int64, most float64) {
 	t.Helper()
-	results, err := m.sweep(t.Context(), Sweep{Collective: c, Sizes: sizes, Wait: true})
+	results, err := m.sweep(t.Context(), Sweep{Collective: c, Sizes: sizes, Slow: true})
 	if err != nil {
 		t.Fatal(err)
 	}

@@ -45,7 +45,7 @@ func (m *model) sweep(ctx context.Context, s Sweep) ([]Result, error) {
 		for _, e := range estimators {
 			for i := range results {
 				if r := &results[i]; r.Algorithm == e.algorithm && r.Chosen == chosen {
-					if err := e.fill(ctx, r, chosen || s.Wait); err != nil {
+					if err := e.fill(ctx, r, chosen || s.Slow); err != nil {
 						return nil, err
 					}
 				}
@@ -87,9 +87,9 @@ func (m *model) blocks(c tuning.Collective) int64 {
 }
 
 // fill gives a result its figures, or the reason why it has none.
-func (e *estimator) fill(ctx context.Context, r *Result, wait bool) error {
+func (e *estimator) fill(ctx context.Context, r *Result, slow bool) error {
 	allowed := math.MaxInt
-	if !wait {
+	if !slow {
 		allowed = max(e.effort.sweep-e.spent, e.effort.quick)
 	}
 	nanoseconds, err := e.time(ctx, int(r.Bytes/e.blocks(e.collective)), allowed)

@@ -69,10 +69,10 @@ func TestFewSegmentsStandForManyStages(t *testing.T) {
 }
 
 func TestOnlySlowAlgorithmsThatAreNotChosenAreSkipped(t *testing.T) {
-	sweep := func(wait bool) []Result {
+	sweep := func(slow bool) []Result {
 		m := modelOf(t, Cluster{Hosts: uneven(4)}, nil)
 		m.effort.sweep, m.effort.quick = 0, 1000
-		results, err := m.sweep(t.Context(), Sweep{Collective: tuning.AllReduce, Sizes: sizes(64, 4<<20), Wait: wait})
+		results, err := m.sweep(t.Context(), Sweep{Collective: tuning.AllReduce, Sizes: sizes(64, 4<<20), Slow: slow})
 		if err != nil {
 			t.Fatal(err)
 		}
@@ -83,10 +83,10 @@ func TestOnlySlowAlgorithmsThatAreNotChosenAreSkipped(t *testing.T) {
 		if errors.Is(r.Skipped, ErrSlow) && !r.Chosen && r.Time == 0 {
 			skipped++
 		} else if r != all[i] {
-			t.Errorf("got %+v, and with Wait %+v", r, all[i])
+			t.Errorf("got %+v, and with Slow %+v", r, all[i])
 		}
 		if all[i].Skipped != nil || all[i].Time <= 0 {
-			t.Errorf("with Wait, got %+v", all[i])
+			t.Errorf("with Slow, got %+v", all[i])
 		}
 	}
 	if skipped == 0 {

@@ -44,7 +44,7 @@ func newRoot() *cobra.Command {
 	root.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error {
 		return fmt.Errorf("%w (see '%s --help')", err, cmd.CommandPath())
 	})
-	root.AddCommand(runcmd.New())
+	root.AddCommand(runcmd.Command())
 	root.AddCommand(benchcmd.Command())
 	root.AddCommand(tunecmd.Command())
 	root.AddCommand(paramcmd.Command())

@@ -12,8 +12,8 @@ import (
 	"github.com/goccl/goccl/tools/goccl/internal/timeflag"
 )
 
-// New returns the command.
-func New() *cobra.Command {
+// Command returns the command.
+func Command() *cobra.Command {
 	job := launch.Job{Grace: launch.DefaultGrace, KillAfter: launch.DefaultKillAfter}
 	var nodes nodeFlags
 	cmd := &cobra.Command{

@@ -44,7 +44,7 @@ func newReport(c tuning.Collective, hosts []int, results []sim.Result) *report {
 			o := outcome{Name: result.Algorithm.String()}
 			switch {
 			case errors.Is(result.Skipped, sim.ErrSlow):
-				o.Skipped = result.Skipped.Error() + "; --wait includes it"
+				o.Skipped = result.Skipped.Error() + "; --slow includes it"
 			case result.Skipped != nil:
 				o.Skipped = result.Skipped.Error()
 			default:

@@ -32,7 +32,7 @@ type options struct {
 
 	minBytes, maxBytes sizeflag.Bytes
 	stepFactor         int
-	wait, json         bool
+	slow, json         bool
 }
 
 // Command returns the command.
@@ -66,7 +66,7 @@ Where each rank has a block, a size is all blocks together, rounded down to whol
 	f.VarP(&o.minBytes, "minbytes", "b", "first size, with K, M or G")
 	f.VarP(&o.maxBytes, "maxbytes", "e", "last size")
 	f.IntVarP(&o.stepFactor, "stepfactor", "f", 4, "multiply the size by this")
-	f.BoolVar(&o.wait, "wait", false, "also simulate the algorithms that take long, which can take minutes")
+	f.BoolVar(&o.slow, "slow", false, "also simulate the algorithms that take long, which can take minutes")
 	f.BoolVar(&o.json, "json", false, "print JSON instead of the tables")
 	cmd.MarkFlagsMutuallyExclusive("rank-table", "hosts")
 	cmd.MarkFlagsMutuallyExclusive("rank-table", "ranks-per-host")
@@ -94,7 +94,7 @@ func (o *options) run(cmd *cobra.Command, args []string) error {
 	if err := o.describe(cmd.Context(), cmd.Flags().Changed); err != nil {
 		return err
 	}
-	results, err := sim.Run(cmd.Context(), o.cluster, sim.Sweep{Collective: collective, Sizes: sizes, Wait: o.wait})
+	results, err := sim.Run(cmd.Context(), o.cluster, sim.Sweep{Collective: collective, Sizes: sizes, Slow: o.slow})
 	if err != nil {
 		return err
 	}

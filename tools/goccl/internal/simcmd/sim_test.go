@@ -55,7 +55,7 @@ func TestTablesSayThatTheyAreSimulatedAndMarkOneChoiceASize(t *testing.T) {
 
 func TestSlowAlgorithmsSayHowToWaitForThem(t *testing.T) {
 	for _, o := range decode(t, "reduce --hosts 512 -e 8").Sizes[0].Algorithms {
-		if slow := o.Name == "TwoShot"; slow != strings.Contains(o.Skipped, "--wait") || slow != (o.Microseconds == nil) {
+		if slow := o.Name == "TwoShot"; slow != strings.Contains(o.Skipped, "--slow") || slow != (o.Microseconds == nil) {
 			t.Errorf("got %+v", o)
 		}
 	}
