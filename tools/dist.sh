@@ -18,7 +18,8 @@ SOURCE_DATE_EPOCH=${SOURCE_DATE_EPOCH:-$(git log -1 --format=%ct 2>/dev/null || 
 export SOURCE_DATE_EPOCH
 
 stage=$(mktemp -d)
-trap 'rm -rf "$stage"' EXIT
+notice=bindings/python/NOTICE
+trap 'rm -rf "$stage" "$notice"' EXIT
 mkdir "$stage/out"
 
 # licenses PACKAGE NAME copies the license of each module that PACKAGE links into the archive NAME.
@@ -66,6 +67,8 @@ pack "$name"
 
 # setuptools would pack whatever an earlier build left here.
 rm -rf bindings/python/build
+# The wheel holds the C library, so it carries the same licenses. setuptools packs a file of this name.
+(cd "$stage/$name/share/licenses/goccl" && find . -type f | LC_ALL=C sort | xargs tail -v -n +1) >"$notice"
 "$python" -m pip wheel --quiet --no-index --no-build-isolation --no-deps --wheel-dir "$stage/out" ./bindings/python
 
 (cd "$stage/out" && sha256sum -- * >../SHA256SUMS)

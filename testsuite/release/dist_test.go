@@ -47,9 +47,10 @@ func TestDist(t *testing.T) {
 	t.Run("arm64", func(t *testing.T) {
 		need(t, "qemu-user-static", "/usr/bin/qemu-aarch64-static")
 		need(t, "libc6-arm64-cross", "/usr/aarch64-linux-gnu/lib/libc.so.6")
-		s := unpacked(t, "arm64", "QEMU_LD_PREFIX=/usr/aarch64-linux-gnu")
+		// The loader hangs with any libc but its own, and would prefer that of libc6:arm64.
+		s := unpacked(t, "arm64", "QEMU_LD_PREFIX=/usr/aarch64-linux-gnu", "QEMU_SET_ENV=LD_LIBRARY_PATH=/usr/aarch64-linux-gnu/lib")
 		s.run("qemu-aarch64-static usr/bin/goccl --version", versionLine)
-		// qemu refuses to make a process the reaper of its orphans, so the amd64 command starts the ranks.
+		// Without binfmt_misc an arm64 command could not start its keeper, so the amd64 one starts the ranks.
 		s.run(unpacked(t, "amd64").dir+"/usr/bin/goccl run -n 2 -- qemu-aarch64-static usr/bin/"+bench, benchPassed)
 	})
 
@@ -66,6 +67,7 @@ func TestDist(t *testing.T) {
 		s.run(`"$PYTHON" -m venv --system-site-packages venv; venv/bin/pip install --no-index "$DIST"/goccl-*.whl`)
 		s.run(`venv/bin/python -c 'import goccl, importlib.metadata as m; print(goccl.__version__, m.version("goccl"))'`,
 			version.Release+" "+version.Release+"\n")
+		s.run(`find venv -path '*goccl-*' -name NOTICE -exec cat {} +`, "golang.org/x/sys/LICENSE")
 		s.run(`goccl run -n 3 -- venv/bin/python "$REPO/docs/examples/python/arrays.py"`, "rank 2 has [3. 3. 3.]")
 	})
 
