@@ -31,7 +31,7 @@ func Packages(s *spec.Spec, files output.Files) error {
 			return err
 		}
 	}
-	return nil
+	return addExamples(files)
 }
 
 func versionFile(s *spec.Spec) *jen.File {
