@@ -30,7 +30,7 @@ func (s *Server) handle(e event) {
 			s.starve(e.refused)
 		}
 	case e.report == nil && !e.gone:
-		s.starved = time.Time{}
+		s.starvedTo = time.Time{}
 		s.admit(v)
 	case s.failure != nil || !v.admitted:
 	case e.gone:
@@ -52,11 +52,11 @@ func (s *Server) handle(e event) {
 
 // starve fails a meeting that stays out of descriptors: the ranks that came keep theirs until all have.
 func (s *Server) starve(cause *fault.Error) {
-	switch {
-	case s.met || s.failure != nil:
-	case s.starved.IsZero():
-		s.starved = time.Now()
-	case time.Since(s.starved) > starveTime:
+	now := time.Now()
+	if now.Sub(s.starvedTo) > starveTime/2 {
+		s.starvedFrom = now
+	}
+	if s.starvedTo = now; !s.met && s.failure == nil && now.Sub(s.starvedFrom) > starveTime {
 		err := fault.New(errcode.System, "the rendezvous needs a descriptor for each rank, and had let in %d: %w; raise ulimit -n", len(s.visitors), cause.Cause)
 		if s.rank != noRank {
 			err = err.Blaming(s.rank)

@@ -39,7 +39,8 @@ type Server struct {
 	ready    int
 	failure  *fault.Error
 	refused  *fault.Error // why the last stranger was turned away
-	starved  time.Time    // since when no rank could be let in for want of descriptors, or zero
+	// No rank could be let in between these times, for want of descriptors.
+	starvedFrom, starvedTo time.Time
 }
 
 // visitor is a rank that has proved the secret.
