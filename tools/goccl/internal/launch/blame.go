@@ -76,15 +76,16 @@ func (r *rank) doubt() int {
 
 // blame reports the rank that failed first, given the failed ranks in the order
 // they were reaped. It returns nil if there are none. If that rank only noticed
-// a peer's end, it also names leaver, a rank that succeeded, unless that is nil.
-func blame(failed []*rank, leaver *rank) *Failure {
+// the end of one that finished, it names that too.
+func blame(failed []*rank, finished []int) *Failure {
 	if len(failed) == 0 {
 		return nil
 	}
 	first := slices.MinFunc(failed, func(a, b *rank) int { return a.doubt() - b.doubt() })
 	failure := first.failure()
-	if leaver != nil && first.doubt() == doubtOfWitness {
-		failure.Message = fmt.Sprintf("rank %d finished with status 0, perhaps too early, and %s", leaver.number, failure.Message)
+	noticed := slices.IndexFunc(finished, func(number int) bool { return strings.Contains(failure.Message, fmt.Sprintf(": rank %d ", number)) })
+	if noticed >= 0 && first.doubt() == doubtOfWitness {
+		failure.Message = fmt.Sprintf("rank %d finished with status 0, perhaps too early, and %s", finished[noticed], failure.Message)
 	}
 	return failure
 }

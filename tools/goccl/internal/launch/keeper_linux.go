@@ -60,6 +60,7 @@ type keeper struct {
 
 	terminate   <-chan time.Time // when to send SIGTERM; set by the first failure
 	kill        <-chan time.Time // when to send SIGKILL
+	outliving   bool             // a rank has failed for good, and the others go on
 	ending      bool             // the keeper has begun to end the ranks
 	interrupted bool             // SIGINT has been passed on
 	suspended   bool             // the ranks have been stopped
@@ -102,15 +103,7 @@ func (k *keeper) run(signals <-chan unix.Signal) *Failure {
 		}
 	}
 	k.drain(signals)
-	return blame(k.failed, k.leaver())
-}
-
-// leaver is a rank whose success may have failed the others, or nil. In one part of a job, the cause may be elsewhere.
-func (k *keeper) leaver() *rank {
-	if k.job.Part != nil {
-		return nil
-	}
-	return k.finished
+	return blame(k.failed, k.finished)
 }
 
 func (k *keeper) start() error {
@@ -247,14 +240,23 @@ func (k *keeper) firstFailure(r *rank) {
 	if k.used < k.job.MaxRestarts {
 		k.decide = time.After(restartDelay)
 	} else {
-		k.giveUp()
+		k.giveUp(r)
 	}
 }
 
-// giveUp starts the grace.
-func (k *keeper) giveUp() {
+// giveUp leaves a failure as it is. The others go on without the rank, or get the grace.
+func (k *keeper) giveUp(failed *rank) {
+	if !k.job.Outlive {
+		k.startGrace()
+	} else if k.kill == nil && len(k.running) > 0 {
+		k.say(fmt.Sprintf("rank %d has failed; recovery is on, so the others are left running", failed.number))
+		k.outliving, k.watch = true, time.After(watchInterval)
+	}
+}
+
+func (k *keeper) startGrace() {
 	// Ranks that were told to end have until the SIGKILL that is already due.
-	if k.kill == nil && !k.job.Outlive {
+	if k.kill == nil {
 		k.terminate = time.After(k.job.Grace)
 	}
 }

@@ -38,7 +38,7 @@ type Job struct {
 	Grace     time.Duration // from the first failure until the other ranks get SIGTERM
 	KillAfter time.Duration // from a signal that ends the job until SIGKILL
 	Part      *Part         // nil if these ranks are the whole job
-	// Outlive lets the other ranks run to their end after a failure, whatever the Grace.
+	// Outlive lets the other ranks run to their end after a failure, unless they wait to meet the failed one.
 	Outlive bool
 	// MaxRestarts is how many failed ranks may be replaced, in all.
 	MaxRestarts int

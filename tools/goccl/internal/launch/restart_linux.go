@@ -21,9 +21,9 @@ const (
 // restarts is the keeper's state for [Job.MaxRestarts].
 type restarts struct {
 	used     int
-	finished *rank            // the first that succeeded, or nil
+	finished []int            // the ranks that succeeded, in that order
 	decide   <-chan time.Time // when to replace the failed ranks or give up; nil unless that is open
-	watch    <-chan time.Time // when to look for a stranded replacement
+	watch    <-chan time.Time // when to look for stranded ranks
 	waiting  bool             // a meeting was open at the last look
 	said     <-chan struct{}  // closed once the latest notice is written
 }
@@ -34,15 +34,15 @@ func (k *keeper) replaceFailed() {
 	k.decide = nil
 	switch left := k.job.MaxRestarts - k.used; {
 	case k.kill != nil || k.out.broken.Load():
-	case k.finished != nil:
-		k.say(fmt.Sprintf("no restart, since rank %d has finished", k.finished.number))
+	case len(k.finished) > 0:
+		k.say(fmt.Sprintf("no restart, since rank %d has finished", k.finished[0]))
 	case len(k.failed) > left:
 		k.say(fmt.Sprintf("no restart, since %d ranks have failed and --max-restarts allows %d more", len(k.failed), left))
 	default:
 		k.restart()
 	}
 	if len(k.failed) > 0 {
-		k.giveUp()
+		k.giveUp(k.failed[0])
 	}
 }
 
@@ -81,13 +81,14 @@ func (k *keeper) say(lines ...string) {
 }
 
 func (k *keeper) succeeded(r *rank) {
-	if k.finished == nil {
-		k.finished, k.watch = r, time.After(watchInterval)
+	if k.finished = append(k.finished, r.number); len(k.finished) == 1 {
+		k.watch = time.After(watchInterval)
 	}
 }
 
-// checkStranded fails the job if a replacement waits for a meeting, which a
-// finished rank will never come to. The failure is that of the replaced rank.
+// checkStranded ends a job that waits at a meeting which a rank will never come
+// to: one that has failed for good, or one that has finished while a replacement
+// waits. In that case the failure is that of the replaced rank.
 func (k *keeper) checkStranded() {
 	var newest *rank
 	for _, r := range k.running {
@@ -95,7 +96,7 @@ func (k *keeper) checkStranded() {
 			newest = r
 		}
 	}
-	if newest == nil || len(k.failed) > 0 || k.kill != nil {
+	if k.kill != nil || k.terminate != nil || !k.outliving && (newest == nil || len(k.failed) > 0) {
 		return
 	}
 	// One look might catch a meeting that has succeeded and is about to close.
@@ -104,9 +105,13 @@ func (k *keeper) checkStranded() {
 		k.watch = time.After(watchInterval)
 		return
 	}
-	k.say(fmt.Sprintf("rank %d has finished without meeting the replacement of rank %d", k.finished.number, newest.number))
-	k.failed = append(k.failed, newest.before)
-	k.giveUp()
+	if k.outliving {
+		k.say("the others wait in Init or Grow, which needs all ranks")
+	} else {
+		k.say(fmt.Sprintf("rank %d has finished without meeting the replacement of rank %d", k.finished[0], newest.number))
+		k.failed = append(k.failed, newest.before)
+	}
+	k.startGrace()
 }
 
 // meetingPrefix starts the name of the abstract socket at which ccl.Init and

@@ -36,7 +36,7 @@ func (j Job) size() int {
 func (j Job) variables() []string {
 	env := []string{variable(param.Size, j.size()), variable(own().LocalSize, j.Ranks)}
 	switch {
-	case j.Part == nil && monitored():
+	case j.Part == nil && Inherited(param.MonitorAddr) != "":
 		env = append(env, variable(param.JobID, rand.Text()))
 	case j.Part == nil:
 		env = append(env, variable(param.JobID, rand.Text()), variable(param.Token, rand.Text()))
@@ -46,9 +46,11 @@ func (j Job) variables() []string {
 	return env
 }
 
-func monitored() bool {
-	setting, _ := config.Lookup(string(param.MonitorAddr)) // the ranks report a bad value
-	return setting.Value != ""
+// Inherited returns the value that the ranks will find for key. It logs nothing,
+// and gives zero if any setting is bad: the ranks report that.
+func Inherited[T any](key param.Key[T]) T {
+	values, _ := config.Load(map[string]string{string(param.Debug): "NONE"})
+	return config.Get(values, key)
 }
 
 // rankVariables returns what only one of this host's ranks gets.

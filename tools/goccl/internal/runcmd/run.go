@@ -7,7 +7,6 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/goccl/goccl/generated/param"
-	"github.com/goccl/goccl/runtime/config"
 	"github.com/goccl/goccl/tools/goccl/internal/launch"
 	"github.com/goccl/goccl/tools/goccl/internal/timeflag"
 )
@@ -44,7 +43,7 @@ with the same token and its own --node-rank.`,
 			if job.Part, err = nodes.part(job.Ranks, cmd.Flags().Changed("node-rank")); err != nil {
 				return err
 			}
-			job.Args, job.Outlive = args, !cmd.Flags().Changed("grace") && recoveryIsOn()
+			job.Args, job.Outlive = args, !cmd.Flags().Changed("grace") && launch.Inherited(param.RecoveryEnable)
 			return launch.Run(job)
 		},
 	}
@@ -59,10 +58,4 @@ with the same token and its own --node-rank.`,
 	flags.Var((*timeflag.Value)(&job.Grace), "grace", "time from a rank's failure until the others get SIGTERM; with GOCCL_RECOVERY_ENABLE, never unless this is given")
 	flags.Var((*timeflag.Value)(&job.KillAfter), "kill-after", "time from a signal that ends the job until SIGKILL")
 	return cmd
-}
-
-// recoveryIsOn reads the settings that the ranks inherit. It leaves a bad one for them to report.
-func recoveryIsOn() bool {
-	values, err := config.Load(nil)
-	return err == nil && config.Get(values, param.RecoveryEnable)
 }
