@@ -127,7 +127,7 @@ func (r *report) simulate(ctx context.Context) error {
 	for _, t := range c.Tables {
 		for i := range t.Results {
 			res := &t.Results[i]
-			all, err := sim.Run(ctx, cluster, sim.Sweep{Collective: collective, Sizes: []int64{int64(res.Size)}, Wait: true})
+			all, err := sim.Run(ctx, cluster, sim.Sweep{Collective: collective, Sizes: []int64{int64(res.Size)}, Slow: true})
 			if err != nil {
 				return err
 			}
