@@ -76,6 +76,7 @@ func lines(t *testing.T, cmd *exec.Cmd) *bufio.Scanner {
 
 // Other packages' tests may swamp the machine, so the best of a few jobs counts.
 func TestOneOfEightIsNamedWithinTwoSeconds(t *testing.T) {
+	procs.SkipIfEmulated(t, "the command is too slow for the limit")
 	procs.Goccl(t)
 	procs.TakeTurn(t)
 	for role, want := range map[string]string{"loop": "^! rank 5 does not answer", "skip": "^! rank 5 is behind"} {
@@ -94,7 +95,7 @@ func TestOneOfEightIsNamedWithinTwoSeconds(t *testing.T) {
 					t.Log("named after", took)
 					return
 				}
-				errs = append(errs, fmt.Errorf("after %v: %w", took, err))
+				errs = append(errs, fmt.Errorf("after %v", took), err)
 			}
 			t.Error(errors.Join(errs...))
 		})
