@@ -38,6 +38,7 @@ func TestWarmCallsDoNotAllocate(t *testing.T) {
 
 // Rank 1 is late. Rank 2 waits for it both in a collective and as one of all sources.
 func TestWaitingRankSleeps(t *testing.T) {
+	procs.SkipIfEmulated(t, "a rank's CPU time includes the emulator's")
 	t.Parallel()
 	skipUnderRaceDetector(t)
 	jobs := map[layout][]*procs.Rank{}

@@ -227,6 +227,7 @@ func sumByTCP(ctx context.Context, c *ccl.Comm) error {
 }
 
 func TestRankWithoutMemfdUsesTCP(t *testing.T) {
+	procs.SkipIfEmulated(t, "there is no seccomp")
 	j := procs.NewJob(t, 3)
 	procs.Succeed(j.Start(0, "sum"), j.Start(1, "no memfd"), j.Start(2, "sum"))
 }
