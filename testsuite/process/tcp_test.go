@@ -188,10 +188,6 @@ func TestRoundTripNamesARankThatCannotAnswer(t *testing.T) {
 	everywhere(t, func(t *testing.T, on layout) {
 		all := on.job(t, 2).Running("round trip to rank 1")
 		all[1].Signal(syscall.SIGSTOP)
-		var status syscall.WaitStatus
-		if _, err := syscall.Wait4(all[1].Cmd.Process.Pid, &status, syscall.WUNTRACED, nil); err != nil {
-			t.Fatal(err)
-		}
 		procs.Fail(errcode.Timeout, []int{1}, "rank 1 did not answer", all[0])
 	})
 }

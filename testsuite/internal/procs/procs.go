@@ -19,6 +19,8 @@ import (
 	"testing"
 	"time"
 
+	"golang.org/x/sys/unix"
+
 	"github.com/goccl/goccl/generated/errcode"
 	"github.com/goccl/goccl/runtime/ccl"
 	"github.com/goccl/goccl/testsuite/internal/hosts"
@@ -183,11 +185,19 @@ func (r *Rank) Tell(words ...any) {
 	}
 }
 
-// Signal signals the rank.
+// Signal signals the rank. After SIGSTOP it returns once all threads have stopped, which takes them a while.
 func (r *Rank) Signal(s syscall.Signal) {
 	r.t.Helper()
 	if err := r.Cmd.Process.Signal(s); err != nil {
 		r.t.Fatal(err)
+	}
+	for s == syscall.SIGSTOP {
+		err := unix.Waitid(unix.P_PID, r.Cmd.Process.Pid, new(unix.Siginfo), unix.WSTOPPED|unix.WEXITED|unix.WNOWAIT, nil)
+		if err == nil {
+			return
+		} else if !errors.Is(err, unix.EINTR) {
+			r.t.Fatal(err)
+		}
 	}
 }
 
