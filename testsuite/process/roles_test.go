@@ -63,7 +63,7 @@ var roles = map[string]procs.Role{
 }
 
 func init() {
-	for _, more := range []map[string]body{callLoops, lastCalls, tcpRoles} {
+	for _, more := range []map[string]body{callLoops, lastCalls, tcpRoles, blameRoles} {
 		for name, f := range more {
 			roles[name] = procs.Joined(f)
 		}

@@ -3,7 +3,6 @@ package member
 import (
 	"context"
 	"errors"
-	"math/bits"
 	"slices"
 	"time"
 
@@ -57,26 +56,9 @@ func (g *Group) Poll() error {
 		}
 	}
 	if g.ctx.Err() != nil {
-		if err := g.census(timedOut(g.ctx)); err != nil {
-			return err
-		}
-		return g.interrupted(g.late(g.sig.Seq()), "had not arrived")
+		return g.interrupted()
 	}
 	return nil
-}
-
-// census brings all standings up to date, if due, so that a timeout can name who is
-// late. It returns the failure that cut it short.
-func (g *Group) census(due bool) *fault.Error {
-	if !due || !g.spread {
-		return nil
-	}
-	// A census takes a connection to every rank, and ranks tend to fail together.
-	// So they go in waves of doubling size, and the first to finish tells the rest.
-	wave := min(time.Duration(len(g.peers))*censusPerRank, longestWave)
-	await(time.Duration(bits.Len(uint(g.rank)))*wave, func() bool { return g.Trouble() != nil })
-	g.survey(g.members...)
-	return g.Trouble()
 }
 
 func timedOut(ctx context.Context) bool {
@@ -118,11 +100,14 @@ func (g *Group) Interrupted(ctx context.Context, late []int, what string) *fault
 	return err
 }
 
-func (g *Group) interrupted(late []int, what string) *fault.Error {
-	err := g.Interrupted(g.ctx, late, what).In("%s", g.sig.Name())
-	if err.Code == errcode.Timeout {
-		err.Message += g.whereabouts(late, g.sig.Seq())
+// interrupted is Interrupted for the call in progress. It blames the awaited ranks if it finds no others.
+func (g *Group) interrupted(awaited ...int) *fault.Error {
+	late, what, trouble := g.blameDeadline(g.ctx, g.sig.Seq(), awaited)
+	if trouble != nil {
+		return trouble
 	}
+	err := g.Interrupted(g.ctx, late, what).In("%s", g.sig.Name())
+	err.Message += g.whereabouts(late, g.sig.Seq())
 	return err
 }
 
@@ -132,11 +117,7 @@ func (g *Group) Check(peer int, stood, waited time.Duration) (time.Duration, err
 		return 0, err
 	}
 	if g.ctx.Err() != nil {
-		if err := g.census(timedOut(g.ctx)); err != nil {
-			return 0, err
-		}
-		late, what := g.suspects(peer, "had not arrived", "had arrived but not answered")
-		return 0, g.interrupted(late, what)
+		return 0, g.interrupted(peer)
 	}
 	nap := time.Duration(tuning.CompareTime.Value())
 	if waited < nap {
@@ -204,21 +185,6 @@ func (g *Group) differs(waited time.Duration) (found bool) {
 	return found
 }
 
-const unanswering = "arrived but did not answer"
-
-// blame names who is holding the call up. Unless it is thorough, it leaves out ranks that it has not been asking.
-func (g *Group) blame(awaited int, thorough bool) ([]int, string) {
-	_ = g.census(thorough) // Weigh looks for a failure
-	late, what := g.suspects(awaited, "did not arrive", unanswering)
-	if !thorough {
-		asked := append(g.outpostRanks(), awaited)
-		if late = slices.DeleteFunc(late, func(rank int) bool { return !g.IsNeighbour(rank) && !slices.Contains(asked, rank) }); len(late) == 0 {
-			return []int{awaited}, unanswering
-		}
-	}
-	return late, what
-}
-
 // inquire asks for the reports that would show a mismatch. If ranks differ and
 // wait for each other, two that differ are side by side in that cycle, so the
 // awaited rank is asked often. The outposts, asked ever more seldom, may show
@@ -243,39 +209,20 @@ func Until(ctx context.Context, nap time.Duration) time.Duration {
 	return nap
 }
 
-// suspects returns the ranks that have not entered the call or, if all have, the
-// awaited one, each with the words for its case.
-func (g *Group) suspects(awaited int, absent, silent string) ([]int, string) {
-	if late := g.late(g.sig.Seq()); len(late) > 0 {
-		return late, absent
-	}
-	return []int{awaited}, silent
-}
-
 // GiveUp fails the communicator for a call whose context has ended while it
 // waited for its turn. It is safe from any goroutine.
 func (g *Group) GiveUp(ctx context.Context, call string) error {
-	if err := g.census(timedOut(ctx)); err != nil {
-		return g.Fail(err)
-	}
-	var late []int
+	var ahead uint32
 	g.mu.Lock()
 	if g.attached {
-		late = slices.DeleteFunc(g.late(g.own.Done()+1), func(rank int) bool { return rank == g.rank })
+		ahead = g.own.Done() + 1
 	}
 	g.mu.Unlock()
-	return g.Fail(g.Interrupted(ctx, late, "had not arrived").In("%s, behind started calls", call))
-}
-
-// late lists the ranks that have not entered a call.
-func (g *Group) late(seq uint32) []int {
-	var ranks []int
-	for _, rank := range g.members {
-		if !g.standing(rank).Entered(seq) {
-			ranks = append(ranks, rank)
-		}
+	late, what, trouble := g.blameDeadline(ctx, ahead, nil)
+	if trouble != nil {
+		return g.Fail(trouble)
 	}
-	return ranks
+	return g.Fail(g.Interrupted(ctx, late, what).In("%s, behind started calls", call))
 }
 
 // await polls on a path that has already failed, where a little delay is free.

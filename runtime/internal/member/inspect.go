@@ -1,13 +1,9 @@
 package member
 
 import (
-	"fmt"
-	"strings"
 	"time"
 
-	"github.com/goccl/goccl/runtime/internal/plan"
 	"github.com/goccl/goccl/runtime/internal/trace"
-	"github.com/goccl/goccl/runtime/internal/transport/shm"
 )
 
 // ID is the same on all of a group's members.
@@ -67,30 +63,4 @@ func (s *Session) Sockets() (readings []trace.Reading) {
 		}
 	}
 	return readings
-}
-
-// whereabouts says at which call the first few late ranks are, for the end of a message.
-func (g *Group) whereabouts(late []int, seq uint32) string {
-	const most = 3
-	var places []string
-	for _, rank := range late[:min(len(late), most)] {
-		if s := g.standing(rank); s.Entered(seq) {
-			continue
-		} else if sig, found := lastCall(s, seq); found && s.Completed(sig.Seq()) {
-			places = append(places, fmt.Sprintf("; the last call of rank %d was %s", rank, sig.Name()))
-		} else if found {
-			places = append(places, fmt.Sprintf("; rank %d is still in %s", rank, sig.Name()))
-		}
-	}
-	return strings.Join(places, "")
-}
-
-// lastCall returns the latest call before seq that a standing remembers.
-func lastCall(s standing, seq uint32) (plan.Signature, bool) {
-	for back := uint32(1); back < shm.Remembered; back++ {
-		if sig, found := s.Call(seq - back); found {
-			return sig, true
-		}
-	}
-	return plan.Signature{}, false
 }

@@ -137,8 +137,8 @@ func (g *Group) Weigh(w Wait) *fault.Error {
 	s, l := g.session, g.limits.Load()
 	overdue := l.Job > 0 && w.Waited >= w.excused+l.Job
 	late, what := w.Late(overdue)
-	if err := g.Trouble(); err != nil && overdue && g.spread {
-		return err // it has cut the census short
+	if err := g.Trouble(); err != nil && overdue {
+		return err // it may have cut the search for the late ranks short
 	}
 	t := Timeout{OpLimit, g.PeersOf(late), fmt.Sprint(w.Call), w.Stood}
 	if overdue {

@@ -153,13 +153,16 @@ func (g *Group) ask(ranks ...int) (owing func() int) {
 	}
 }
 
-// survey asks, and waits for as long as answers keep coming. It stops for a failure elsewhere, which then says more.
+// survey asks, and awaits the answers.
 func (g *Group) survey(ranks ...int) {
-	if !g.spread || g.Trouble() != nil {
-		return
+	if g.spread && g.Trouble() == nil {
+		g.awaitAnswers(g.ask(ranks...))
 	}
-	owing := g.ask(ranks...)
-	for before, left := len(ranks)+1, owing(); left > 0 && left < before && g.Trouble() == nil; before, left = left, owing() {
+}
+
+// awaitAnswers waits for as long as answers keep coming. It stops for a failure elsewhere, which then says more.
+func (g *Group) awaitAnswers(owing func() int) {
+	for before, left := len(g.peers)+1, owing(); left > 0 && left < before && g.Trouble() == nil; before, left = left, owing() {
 		await(g.session.pings.stretch(answerGrace), func() bool { return owing() < left || g.Trouble() != nil })
 	}
 }
