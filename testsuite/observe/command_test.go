@@ -88,7 +88,7 @@ func TestOneOfEightIsNamedWithinTwoSeconds(t *testing.T) {
 					all[odd].Signal(syscall.SIGSTOP)
 				}
 				began := time.Now()
-				err := prints(command(t, nil, "--job", id), want, `^7 +\S+ +\d+ +waiting +0 `)
+				err := prints(command(t, nil, "--job", id), want, `^7 +\S+ +\d+ +waiting +[01] `) // a stop inside a call may leave rank 7 one behind
 				took := time.Since(began)
 				all[odd].Signal(syscall.SIGCONT)
 				if procs.Succeed(all...); err == nil && took < 2*time.Second {
