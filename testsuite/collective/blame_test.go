@@ -10,23 +10,20 @@ import (
 	"github.com/goccl/goccl/testsuite/internal/ranks"
 )
 
+// patience is ample for a rank that has begun a call to get as far as waiting.
+const patience = 500 * time.Millisecond
+
 // Rank 1 never comes. Rank 0 waits for it in the first call, and rank 2, which only sends there, in the second.
 func TestRankThatWaitsInAnEarlierCallIsNotBlamed(t *testing.T) {
-	const limit = 200 * time.Millisecond
-	within := func(ctx context.Context, c *ccl.Comm) error {
-		ctx, cancel := context.WithTimeout(ctx, limit)
-		defer cancel()
-		return c.Barrier(ctx)
-	}
 	for name, giveUp := range map[string]func(context.Context, *ccl.Comm) error{
-		"deadline": within,
+		"deadline": barrierWithin,
 		"deadline behind a started call": func(ctx context.Context, c *ccl.Comm) error {
 			c.Start(ctx, func(g *ccl.Comm) error { return g.Barrier(ctx) })
-			return within(ctx, c)
+			return barrierWithin(ctx, c)
 		},
 		"job limit": func(ctx context.Context, c *ccl.Comm) error {
 			limits := c.Timeouts()
-			limits.Job = limit
+			limits.Job = patience
 			if err := c.SetTimeouts(limits); err != nil {
 				return err
 			}
@@ -34,15 +31,65 @@ func TestRankThatWaitsInAnEarlierCallIsNotBlamed(t *testing.T) {
 		},
 	} {
 		t.Run(name, func(t *testing.T) {
+			t.Parallel()
 			everywhere(t, func(t *testing.T, on layout) {
 				comms := on.comms(t, 3, smallPool)
-				gather := func(c *ccl.Comm) error { return ccl.Gather(t.Context(), c, make([]int8, 3), []int8{0}, 0) }
-				root := stallIn(t, func() error { return gather(comms[0]) })
-				check(t, gather(comms[2]))
+				root := stallIn(t, func() error { return gather(t.Context(), comms[0]) })
+				check(t, gather(t.Context(), comms[2]))
 				ranks.Want(t, giveUp(t.Context(), comms[2]), errcode.Timeout, []int{1}, "rank 1 ")
 				comms[0].Abort()
 				<-root
 			})
 		})
 	}
+}
+
+func barrierWithin(ctx context.Context, c *ccl.Comm) error {
+	ctx, cancel := context.WithTimeout(ctx, patience)
+	defer cancel()
+	return c.Barrier(ctx)
+}
+
+func gather(ctx context.Context, c *ccl.Comm) error {
+	return ccl.Gather(ctx, c, make([]int8, 3), []int8{0}, 0)
+}
+
+// Over TCP, a sender can get further ahead than a status page remembers.
+func TestRankThatWaitsFarBehindIsNotBlamed(t *testing.T) {
+	comms := ranks.On(t, "abc", smallPool)
+	root := stallIn(t, func() error { return gather(t.Context(), comms[0]) })
+	for range 200 {
+		check(t, gather(t.Context(), comms[2]))
+	}
+	ranks.Want(t, barrierWithin(t.Context(), comms[2]), errcode.Timeout, []int{1})
+	comms[0].Abort()
+	<-root
+}
+
+func TestRankThatWaitsIsNotBlamedWithRecoveryOn(t *testing.T) {
+	everywhere(t, func(t *testing.T, on layout) {
+		comms := on.comms(t, 3, smallPool, "GOCCL_RECOVERY_ENABLE=true")
+		waiting := stall(t, comms[0])
+		comms[2].Start(t.Context(), func(g *ccl.Comm) error { return g.Barrier(t.Context()) })
+		ranks.Want(t, barrierWithin(t.Context(), comms[2]), errcode.Timeout, []int{1})
+		ranks.Want(t, <-waiting, errcode.Timeout, []int{1})
+	})
+}
+
+// Rank 2 hears only from rank 0, which waits for rank 1.
+func TestShrinkBlamesTheRankThatNeverCallsIt(t *testing.T) {
+	everywhere(t, func(t *testing.T, on layout) {
+		comms := on.comms(t, 3, smallPool)
+		shrink := func(ctx context.Context, c *ccl.Comm) error {
+			_, err := c.Shrink(ctx)
+			return err
+		}
+		waiting, stop := context.WithCancel(t.Context())
+		first := stallIn(t, func() error { return shrink(waiting, comms[0]) })
+		ctx, cancel := context.WithTimeout(t.Context(), patience)
+		defer cancel()
+		ranks.Want(t, shrink(ctx, comms[2]), errcode.Timeout, []int{1})
+		stop()
+		<-first
+	})
 }

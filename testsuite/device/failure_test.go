@@ -178,6 +178,30 @@ var missesDeadline = seated("misses a deadline", func(s *seat) {
 	s.failed(err, b, errcode.Timeout, []int{culprit})
 })
 
+// Rank 2 has made fewer calls than rank 0, but is waiting for the culprit too.
+var runsAhead = seated("runs ahead", func(s *seat) {
+	b := s.holding(1)
+	s.barrier()
+	var err error
+	switch s.rank() {
+	case culprit:
+		err = s.idle(b)
+	case 0:
+		must(s.sum(b))
+		must(s.sum(b))
+		ctx, cancel := context.WithTimeout(s.ctx, time.Second)
+		defer cancel()
+		err = s.comm.Synchronize(ctx, s.stream)
+	default:
+		err = s.complete(s.sum(b))
+	}
+	s.failed(err, b, errcode.Timeout, []int{culprit})
+})
+
+func TestDeadlineSparesARankThatWaits(t *testing.T) {
+	each(t, []target{nccl}, func(t *testing.T, v target) { run(t, v.job(t, "aab"), runsAhead) })
+}
+
 func TestJobLimitNamesTheLateRank(t *testing.T) {
 	if testing.Short() {
 		t.Skip("it takes seconds")

@@ -5,6 +5,8 @@ package process
 import (
 	"context"
 	"errors"
+	"fmt"
+	"slices"
 	"syscall"
 	"testing"
 	"time"
@@ -26,13 +28,43 @@ var blameRoles = map[string]body{
 		}
 		return errors.Join(c.Barrier(ctx), c.Barrier(ctx)) // where rank 2 relays nothing, it gets into the first
 	}),
+	// The later deadlines pass while rank 0 is looking for the culprit.
+	"staggered deadlines": pausing(func(ctx context.Context, c *ccl.Comm) error {
+		if c.Rank() != 2 {
+			var cancel context.CancelFunc
+			ctx, cancel = context.WithTimeout(ctx, time.Second+time.Duration(c.Rank())*20*time.Millisecond)
+			defer cancel()
+		}
+		buf := make([]int32, 1000)
+		err := ccl.AllReduce(ctx, c, buf, buf, ccl.Sum)
+		if deadline, ok := ctx.Deadline(); ok && time.Since(deadline) > 400*time.Millisecond && !errors.Is(err, context.DeadlineExceeded) {
+			return fmt.Errorf("%q does not wrap the context's error", fmt.Sprint(err))
+		}
+		return err
+	}),
 }
 
-// stopInside has rank 2 stop in its first call, and checks whom one rank with a short job limit then blames.
-func stopInside(j *procs.Job, role string, impatient int) {
-	var all []*procs.Rank
+// isolating evicts whoever holds up its all-reduce, and prints the live ranks.
+func isolating(ctx context.Context) error {
+	c, err := ccl.Init(ctx, ccl.OnTimeout(func(ccl.TimeoutEvent) ccl.TimeoutAction { return ccl.ActionIsolate }))
+	if err != nil {
+		return err
+	}
+	defer c.Close()
+	fmt.Println("running")
+	procs.Hold()
+	buf := make([]int32, 1000)
+	if err := ccl.AllReduce(ctx, c, buf, buf, ccl.Sum); err != nil {
+		return err
+	}
+	fmt.Println(c.Live())
+	return nil
+}
+
+// stopInside has rank 2 stop in its first call, which the others then begin. The impatient have a short job limit.
+func stopInside(j *procs.Job, role string, impatient ...int) (all []*procs.Rank) {
 	for number := range j.Size {
-		if number == impatient {
+		if slices.Contains(impatient, number) {
 			all = append(all, j.Start(number, role, "GOCCL_TIMEOUT=job=1s"))
 		} else {
 			all = append(all, j.Start(number, role))
@@ -45,17 +77,36 @@ func stopInside(j *procs.Job, role string, impatient int) {
 	time.Sleep(200 * time.Millisecond) // if it has not got into the call, it is to blame all the same
 	all[2].Signal(syscall.SIGSTOP)
 	release(all...)
-	procs.Fail(errcode.Timeout, []int{2}, "rank 2 ", all[impatient])
+	return all
 }
 
 func TestStoppedRankIsNamedRatherThanItsRelay(t *testing.T) {
-	t.Parallel()
-	everywhere(t, func(t *testing.T, on layout) { stopInside(on.job(t, 4, "GOCCL_ALGO=Ring"), "all-reduce", 0) })
+	everywhere(t, func(t *testing.T, on layout) {
+		all := stopInside(on.job(t, 4, "GOCCL_ALGO=Ring"), "all-reduce", 0)
+		procs.Fail(errcode.Timeout, []int{2}, "rank 2 ", all[0])
+	})
 }
 
 func TestStoppedRankIsNamedRatherThanOneThatItKeepsBehind(t *testing.T) {
-	t.Parallel()
 	everywhere(t, func(t *testing.T, on layout) {
-		stopInside(on.job(t, 4, "GOCCL_ALGO=gather:Binomial"), "gather, then barriers", 3)
+		all := stopInside(on.job(t, 4, "GOCCL_ALGO=gather:Binomial"), "gather, then barriers", 3)
+		procs.Fail(errcode.Timeout, []int{2}, "rank 2 ", all[3])
+	})
+}
+
+func TestEachDeadlineIsWrappedThoughAnotherRankFailsFirst(t *testing.T) {
+	everywhere(t, func(t *testing.T, on layout) {
+		all := stopInside(on.job(t, 4, "GOCCL_ALGO=Ring"), "staggered deadlines")
+		procs.Fail(errcode.Timeout, []int{2}, "rank 2 ", without(all, 2)...)
+	})
+}
+
+func TestRankThatStopsInsideACallCanBeIsolated(t *testing.T) {
+	everywhere(t, func(t *testing.T, on layout) {
+		live := without(stopInside(on.job(t, 4, "GOCCL_ALGO=Ring", "GOCCL_RECOVERY_ENABLE=true"), "isolating", 0), 2)
+		for _, r := range live {
+			r.Await("[0 1 3]")
+		}
+		procs.Succeed(live...)
 	})
 }

@@ -58,8 +58,9 @@ var roles = map[string]procs.Role{
 		}
 		return procs.Joined(sumAllSizes)(ctx)
 	},
-	"make id": procs.MakeID,
-	"use id":  procs.ByID(sumAllSizes),
+	"isolating": isolating,
+	"make id":   procs.MakeID,
+	"use id":    procs.ByID(sumAllSizes),
 }
 
 func init() {

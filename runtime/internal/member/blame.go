@@ -9,17 +9,21 @@ import (
 	"time"
 
 	"github.com/goccl/goccl/runtime/internal/fault"
-	"github.com/goccl/goccl/runtime/internal/plan"
-	"github.com/goccl/goccl/runtime/internal/transport/shm"
 )
 
 // This file finds whom a timeout names.
 
-const unanswering = "arrived but did not answer"
+// Blame is whom a wait holds responsible.
+type Blame struct {
+	Ranks []int
+	What  string // they have not done, as in "did not arrive"
+	// Guessed says that Ranks may only be waiting themselves, so they must not be evicted.
+	Guessed bool
+}
 
 // blame names who is holding up the call in progress, for Weigh. Unless it is thorough, it asks nobody,
 // and leaves out ranks that it has not been asking.
-func (g *Group) blame(awaited int, thorough bool) ([]int, string) {
+func (g *Group) blame(awaited int, thorough bool) Blame {
 	var ranks []int
 	var arrived bool
 	if thorough {
@@ -28,55 +32,57 @@ func (g *Group) blame(awaited int, thorough bool) ([]int, string) {
 		asked := append(g.outpostRanks(), awaited)
 		ranks = slices.DeleteFunc(g.late(g.sig.Seq()), func(rank int) bool { return !g.IsNeighbour(rank) && !slices.Contains(asked, rank) })
 	}
+	const unanswering = "arrived but did not answer"
 	switch {
 	case len(ranks) == 0:
-		return []int{awaited}, unanswering
+		return Blame{Ranks: []int{awaited}, What: unanswering, Guessed: true}
 	case arrived:
-		return ranks, unanswering
+		return Blame{Ranks: ranks, What: unanswering}
 	}
-	return ranks, "did not arrive"
+	return Blame{Ranks: ranks, What: "did not arrive"}
 }
 
 // blameDeadline is blame for a context that has ended, and names nobody if it was cancelled.
-// It is safe from any goroutine, and its error is that of culprits.
-func (g *Group) blameDeadline(ctx context.Context, seq uint32, awaited []int) ([]int, string, *fault.Error) {
+// It is safe from any goroutine, and reports whether a failure cut it short.
+func (g *Group) blameDeadline(ctx context.Context, seq uint32, awaited []int) (b Blame, cut bool) {
 	if !timedOut(ctx) {
-		return nil, "", nil
+		return Blame{}, false
 	}
-	ranks, arrived, err := g.culprits(seq)
-	if len(ranks) == 0 {
-		ranks, arrived = awaited, true
+	ranks, arrived, cut := g.culprits(seq)
+	const unanswering = "had arrived but not answered"
+	switch {
+	case len(ranks) == 0:
+		return Blame{Ranks: awaited, What: unanswering, Guessed: true}, cut
+	case arrived:
+		return Blame{Ranks: ranks, What: unanswering}, false
 	}
-	if arrived {
-		return ranks, "had arrived but not answered", err
-	}
-	return ranks, "had not arrived", err
+	return Blame{Ranks: ranks, What: "had not arrived"}, false
 }
 
 // culprits returns the ranks that hold up a call, and whether they have entered it. A rank that is inside
 // a call and answers is probably waiting too, so it is named only if it is late and no other is to blame.
-// The error is a failure that cut the search short. It is safe from any goroutine.
-func (g *Group) culprits(seq uint32) (ranks []int, arrived bool, err *fault.Error) {
+// It names nobody if a failure cuts it short. It is safe from any goroutine.
+func (g *Group) culprits(seq uint32) (ranks []int, arrived, cut bool) {
 	answered := g.reports.fromNow()
-	if err := g.census(true); err != nil {
-		return nil, false, err
+	if g.census(true) != nil {
+		return nil, false, true
 	}
 	late, behind := g.absentees(seq)
-	if len(behind) == 0 && len(late) > 0 || len(g.members) <= 2 {
-		return late, false, nil
+	if len(behind) == 0 && len(late) > 0 {
+		return late, false, false
 	}
 	silent := g.silent(answered)
-	if err := g.Trouble(); err != nil && len(silent) > 0 {
-		return nil, false, err
+	if len(silent) > 0 && g.Trouble() != nil {
+		return nil, false, true
 	}
 	ranks = slices.DeleteFunc(slices.Clone(late), func(rank int) bool { return slices.Contains(behind, rank) && !slices.Contains(silent, rank) })
 	switch {
 	case len(ranks) > 0:
-		return ranks, false, nil
+		return ranks, false, false
 	case len(silent) > 0:
-		return silent, true, nil
+		return silent, true, false
 	}
-	return late, false, nil
+	return late, false, false
 }
 
 // census brings all standings up to date, if due, so that a timeout can name who is
@@ -102,8 +108,7 @@ func (g *Group) absentees(seq uint32) (late, behind []int) {
 	}
 	late = slices.DeleteFunc(g.late(seq), func(rank int) bool { return rank == g.rank })
 	for _, rank := range late {
-		s := g.standing(rank)
-		if sig, found := lastCall(s, seq); found && !s.Completed(sig.Seq()) {
+		if s := g.standing(rank); s.Entered(s.Done() + 1) {
 			behind = append(behind, rank)
 		}
 	}
@@ -150,21 +155,11 @@ func (g *Group) whereabouts(late []int, seq uint32) string {
 	for _, rank := range late[:min(len(late), most)] {
 		if s := g.standing(rank); s.Entered(seq) {
 			continue
-		} else if sig, found := lastCall(s, seq); found && s.Completed(sig.Seq()) {
-			places = append(places, fmt.Sprintf("; the last call of rank %d was %s", rank, sig.Name()))
-		} else if found {
+		} else if sig, found := s.Call(s.Done() + 1); found {
 			places = append(places, fmt.Sprintf("; rank %d is still in %s", rank, sig.Name()))
+		} else if sig, found := s.Call(s.Done()); found {
+			places = append(places, fmt.Sprintf("; the last call of rank %d was %s", rank, sig.Name()))
 		}
 	}
 	return strings.Join(places, "")
-}
-
-// lastCall returns the latest call before seq that a standing remembers.
-func lastCall(s standing, seq uint32) (plan.Signature, bool) {
-	for back := uint32(1); back < shm.Remembered; back++ {
-		if sig, found := s.Call(seq - back); found {
-			return sig, true
-		}
-	}
-	return plan.Signature{}, false
 }

@@ -1,6 +1,7 @@
 package member
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"slices"
@@ -102,13 +103,23 @@ func (g *Group) Interrupted(ctx context.Context, late []int, what string) *fault
 
 // interrupted is Interrupted for the call in progress. It blames the awaited ranks if it finds no others.
 func (g *Group) interrupted(awaited ...int) *fault.Error {
-	late, what, trouble := g.blameDeadline(g.ctx, g.sig.Seq(), awaited)
-	if trouble != nil {
+	b, cut := g.blameDeadline(g.ctx, g.sig.Seq(), awaited)
+	if cut {
+		return wrapping(g.ctx, g.Trouble())
+	}
+	err := g.Interrupted(g.ctx, b.Ranks, b.What).In("%s", g.sig.Name())
+	err.Message += g.whereabouts(b.Ranks, g.sig.Seq())
+	return err
+}
+
+// wrapping returns another rank's timeout with the error of ctx, which has ended too, as a cause.
+func wrapping(ctx context.Context, trouble *fault.Error) *fault.Error {
+	if trouble.Code != errcode.Timeout {
 		return trouble
 	}
-	err := g.Interrupted(g.ctx, late, what).In("%s", g.sig.Name())
-	err.Message += g.whereabouts(late, g.sig.Seq())
-	return err
+	own := *trouble
+	own.Cause = errors.Join(trouble.Cause, ctx.Err(), context.Cause(ctx))
+	return &own
 }
 
 // Check implements shm.Watcher.
@@ -134,7 +145,7 @@ func (g *Group) Check(peer int, stood, waited time.Duration) (time.Duration, err
 		return 0, gone.In("%s", g.sig.Name())
 	}
 	if g.Left(&g.patience, stood, waited) <= 0 {
-		late := func(thorough bool) ([]int, string) { return g.blame(peer, thorough) }
+		late := func(thorough bool) Blame { return g.blame(peer, thorough) }
 		where := func(late []int) string { return g.whereabouts(late, g.sig.Seq()) }
 		if err := g.Weigh(Wait{&g.patience, g.sig.Name(), stood, waited, late, where}); err != nil {
 			return 0, err
@@ -212,17 +223,17 @@ func Until(ctx context.Context, nap time.Duration) time.Duration {
 // GiveUp fails the communicator for a call whose context has ended while it
 // waited for its turn. It is safe from any goroutine.
 func (g *Group) GiveUp(ctx context.Context, call string) error {
-	var ahead uint32
-	g.mu.Lock()
-	if g.attached {
-		ahead = g.own.Done() + 1
+	runner, ahead := cmp.Or(g.team.Load(), g), uint32(0) // with recovery on, only the team's pages show who is in a call
+	runner.mu.Lock()
+	if runner.attached {
+		ahead = runner.own.Done() + 1
 	}
-	g.mu.Unlock()
-	late, what, trouble := g.blameDeadline(ctx, ahead, nil)
-	if trouble != nil {
-		return g.Fail(trouble)
+	runner.mu.Unlock()
+	b, cut := runner.blameDeadline(ctx, ahead, nil)
+	if trouble := g.Trouble(); cut && trouble != nil {
+		return g.Fail(wrapping(ctx, trouble))
 	}
-	return g.Fail(g.Interrupted(ctx, late, what).In("%s, behind started calls", call))
+	return g.Fail(g.Interrupted(ctx, b.Ranks, b.What).In("%s, behind started calls", call))
 }
 
 // await polls on a path that has already failed, where a little delay is free.

@@ -36,7 +36,7 @@ func (g *Group) Fail(err *fault.Error) *fault.Error {
 	for _, c := range g.outposts() {
 		c.connect(g.session.running)
 	}
-	g.isEarliest(n.Report.Done)
+	g.isEarliest(n.Report.Finished)
 	g.session.tell(unaware, n)
 	g.session.awaitPosts(g.mourned(err)...)
 	return err

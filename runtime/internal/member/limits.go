@@ -111,8 +111,8 @@ type Wait struct {
 	Call any
 	// Stood is the time since it last made progress, and Waited all its time that counts for the job limit.
 	Stood, Waited time.Duration
-	// Late returns who is to blame, and the words for it. thorough says that the call is about to fail.
-	Late func(thorough bool) ([]int, string)
+	// Late finds who is to blame. thorough says that the call is about to fail, or a rank to be evicted.
+	Late func(thorough bool) Blame
 	// Where, if not nil, returns words on the late ranks for the end of a message.
 	Where func(late []int) string
 }
@@ -136,7 +136,8 @@ func (g *Group) Left(p *Patience, stood, waited time.Duration) time.Duration {
 func (g *Group) Weigh(w Wait) *fault.Error {
 	s, l := g.session, g.limits.Load()
 	overdue := l.Job > 0 && w.Waited >= w.excused+l.Job
-	late, what := w.Late(overdue)
+	b := w.Late(overdue)
+	late, what := b.Ranks, b.What
 	if err := g.Trouble(); err != nil && overdue {
 		return err // it may have cut the search for the late ranks short
 	}
@@ -146,7 +147,10 @@ func (g *Group) Weigh(w Wait) *fault.Error {
 	}
 	w.warned = w.Stood
 	action := s.consult(t)
-	if action == Isolate && !g.isolate(late, w) {
+	if action == Isolate && !overdue {
+		b = w.Late(true)
+	}
+	if action == Isolate && !g.isolate(late, b) {
 		action = Default
 	}
 	for i := 0; !overdue && i < len(late); i++ {
@@ -171,11 +175,10 @@ func (g *Group) Weigh(w Wait) *fault.Error {
 	return nil
 }
 
-// isolate accuses those of the named ranks that a census shows not to be waiting themselves, and reports whether any are.
-func (g *Group) isolate(named []int, w Wait) (some bool) {
-	late, what := w.Late(true)
-	for _, rank := range late {
-		if what != unanswering && rank != g.rank && slices.Contains(named, rank) {
+// isolate accuses those of the named ranks that a thorough search blames, and reports whether it does any.
+func (g *Group) isolate(named []int, b Blame) (some bool) {
+	for _, rank := range b.Ranks {
+		if !b.Guessed && rank != g.rank && slices.Contains(named, rank) {
 			some = true
 			g.Evict(rank, "was isolated by a timeout callback")
 		}

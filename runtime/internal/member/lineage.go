@@ -23,6 +23,7 @@ type lineage struct {
 	inbox    map[slot]*word
 	attempts uint64 // that this rank has made as the marshal
 	entered  uint64 // the last attempt that it has answered
+	awaited  []int  // the peers that its muster is waiting for, if it is in one
 	// team runs the collectives, with recovery on. mend is called, with the lock held, when others want another.
 	team   *Group
 	mend   func()
@@ -46,6 +47,8 @@ const (
 	start                   // its neighbours' segments
 	retreat                 // to all: the sender has given up the group of a Shrink, which they may not have opened yet
 	quit                    // in answer to anything: the sender has closed the lineage
+	query                   // to the marshal, from a member that gives up: whom is it waiting for?
+	excuse                  // the answer, in Absent
 )
 
 // word is a message of a muster.
@@ -106,6 +109,8 @@ func (s *Session) hearWord(peer int, w *word) {
 	case l == nil && w.Kind != quit:
 		s.tell([]int{peer}, notice{Word: &word{Lineage: w.Lineage, Kind: quit}})
 	case l == nil:
+	case w.Kind == query:
+		s.tell([]int{peer}, notice{Word: &word{Lineage: l.id, Kind: excuse, Absent: slices.Clone(l.awaited)}})
 	case w.Kind == quit:
 		if l.quit == nil {
 			l.quit = map[int]bool{}

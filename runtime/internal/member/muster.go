@@ -49,6 +49,11 @@ type mustering struct {
 // Muster returns once all that are left of g's lineage have called it. An error
 // that a later muster could not mend is the same on all of them.
 func (g *Group) Muster(ctx context.Context, wish Muster) (Mustered, error) {
+	defer func() {
+		g.session.mu.Lock()
+		defer g.session.mu.Unlock()
+		g.lineage.awaited = nil
+	}()
 	for {
 		m := mustering{Muster: wish, Session: g.session, base: g, lineage: g.lineage, ctx: ctx}
 		if done, err := m.run(); err != errAgain { //nolint:errorlint // it is never wrapped
@@ -75,6 +80,7 @@ func (m *mustering) await(done func() bool) error {
 		case m.peers != nil && (m.redials != m.Session.redials || peers[0] != m.peers[0] || peers[0] == m.rank && (!slices.Equal(peers, m.peers) || m.anySaid(m.peers, plea))):
 			err = errAgain
 		}
+		m.lineage.awaited = slices.Clone(m.awaited)
 		m.mu.Unlock()
 		if err != nil {
 			return err
@@ -103,6 +109,11 @@ func (m *mustering) anySaid(peers []int, kind wordKind) bool {
 }
 
 func (m *mustering) gaveUp() error {
+	if m.peers != nil && m.peers[0] != m.rank && timedOut(m.ctx) {
+		if others := m.askMarshal(); len(others) > 0 {
+			m.awaited = others
+		}
+	}
 	var late []int
 	for _, peer := range m.awaited {
 		if rank := m.base.rankOf(peer); rank >= 0 {
@@ -110,6 +121,25 @@ func (m *mustering) gaveUp() error {
 		}
 	}
 	return m.base.Interrupted(m.ctx, late, "had not answered")
+}
+
+// askMarshal returns the other peers that the marshal is waiting for, if it answers.
+func (m *mustering) askMarshal() (peers []int) {
+	inbox := slot{m.peers[0], excuse}
+	take := func() bool {
+		m.mu.Lock()
+		defer m.mu.Unlock()
+		w := m.lineage.inbox[inbox]
+		if delete(m.lineage.inbox, inbox); w != nil {
+			peers = w.Absent
+		}
+		return w != nil
+	}
+	take() // the answer to an earlier query, which came too late
+	peers = nil
+	m.send(m.peers[0], word{Kind: query})
+	await(m.pings.stretch(answerGrace), take)
+	return slices.DeleteFunc(peers, func(peer int) bool { return peer == m.rank })
 }
 
 func (m *mustering) send(peer int, w word) {

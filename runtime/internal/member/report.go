@@ -28,13 +28,14 @@ const (
 type standing interface {
 	Call(seq uint32) (plan.Signature, bool)
 	Completed(seq uint32) bool
+	Done() uint32
 	Entered(seq uint32) bool
 }
 
 // report is a copy of a status page. It is immutable, and nil is a rank that has not reported.
 type report struct {
-	Done  uint32           `json:"done"`
-	Calls []plan.Signature `json:"calls,omitempty"` // consecutive
+	Finished uint32           `json:"done"`
+	Calls    []plan.Signature `json:"calls,omitempty"` // consecutive
 }
 
 func (r *report) Call(seq uint32) (plan.Signature, bool) {
@@ -46,7 +47,15 @@ func (r *report) Call(seq uint32) (plan.Signature, bool) {
 	return plan.Signature{}, false
 }
 
-func (r *report) Completed(seq uint32) bool { return r != nil && plan.Reached(r.Done, seq) }
+// Done returns the number of the call that the rank completed last.
+func (r *report) Done() uint32 {
+	if r == nil {
+		return 0
+	}
+	return r.Finished
+}
+
+func (r *report) Completed(seq uint32) bool { return r != nil && plan.Reached(r.Finished, seq) }
 
 func (r *report) Entered(seq uint32) bool {
 	_, ok := r.Call(seq)
@@ -60,8 +69,8 @@ func (g *Group) report(calls uint32) *report {
 	}
 	r := new(report)
 	if g.attached {
-		r.Done = g.own.Done()
-		for seq := r.Done + 2 - calls; seq != r.Done+2; seq++ {
+		r.Finished = g.own.Done()
+		for seq := r.Finished + 2 - calls; seq != r.Finished+2; seq++ {
 			if sig, ok := g.own.Call(seq); ok {
 				r.Calls = append(r.Calls, sig)
 			} else if len(r.Calls) > 0 {
@@ -89,11 +98,11 @@ func (rs *reports) keep(rank int, n notice) bool {
 	}
 	// A relayed notice may come after a later report.
 	last := rs.latest[rank]
-	if n.Answer != 0 || last == nil || plan.Reached(n.Report.Done, last.Done) {
+	if n.Answer != 0 || last == nil || plan.Reached(n.Report.Finished, last.Finished) {
 		rs.latest[rank] = n.Report
 	}
 	rs.answered[rank] = max(rs.answered[rank], n.Answer)
-	return last == nil || last.Done != n.Report.Done || !slices.Equal(last.Calls, n.Report.Calls)
+	return last == nil || last.Finished != n.Report.Finished || !slices.Equal(last.Calls, n.Report.Calls)
 }
 
 // fromNow returns a test of whether a rank has answered a question that is yet to be asked.
@@ -187,7 +196,7 @@ func (g *Group) Loss(l *transport.Lost, call any) *fault.Error {
 
 // relay passes on a failure that is earlier than any that this rank has passed on, and so fails more calls.
 func (g *Group) relay(n notice) {
-	if !g.spread || n.Report == nil || n.Rank < 0 || n.Rank >= len(g.peers) || !g.isEarliest(n.Report.Done) {
+	if !g.spread || n.Report == nil || n.Rank < 0 || n.Rank >= len(g.peers) || !g.isEarliest(n.Report.Finished) {
 		return
 	}
 	s := g.session

@@ -81,13 +81,24 @@ func (v Vigil) hears(rank int) bool {
 	return v.g.IsNeighbour(rank) || slices.Contains(v.g.outpostRanks(), rank)
 }
 
-// behind returns the ranks that have counted fewer collectives. Unless it is thorough, it asks only those that it hears.
-func (v Vigil) behind(thorough bool) []int {
+// behind returns the ranks that have counted fewer collectives than this one, and no more than any other, since the
+// rest may be waiting for them. Unless it is thorough, it asks only those that it hears.
+func (v Vigil) behind(thorough bool) (last []int) {
 	g := v.g
 	if _ = g.census(thorough); !thorough {
 		g.survey(g.outpostRanks()...)
 	}
-	return slices.DeleteFunc(g.late(g.own.Done()), func(rank int) bool { return !thorough && !v.hears(rank) })
+	own, most := g.own.Done(), uint32(1)
+	for _, rank := range g.late(own) {
+		switch lag := own - g.standing(rank).Done(); {
+		case !thorough && !v.hears(rank), int32(lag) < 0:
+		case lag > most:
+			last, most = []int{rank}, lag
+		case lag == most:
+			last = append(last, rank)
+		}
+	}
+	return last
 }
 
 // Weigh acts on the op and job limits for a call that has waited so long, and returns the failure if it makes one.
@@ -95,11 +106,11 @@ func (v Vigil) Weigh(p *Patience, call string, waited time.Duration) *fault.Erro
 	if v.g.Left(p, waited, waited) > 0 {
 		return nil
 	}
-	err := v.g.Weigh(Wait{p, call, waited, waited, func(thorough bool) ([]int, string) {
+	err := v.g.Weigh(Wait{p, call, waited, waited, func(thorough bool) Blame {
 		if late := v.behind(thorough); len(late) > 0 {
-			return late, "did not arrive"
+			return Blame{Ranks: late, What: "did not arrive"}
 		}
-		return []int{v.g.rank}, "had no answer from its device"
+		return Blame{Ranks: []int{v.g.rank}, What: "had no answer from its device", Guessed: true}
 	}, nil})
 	if err == nil {
 		return nil
@@ -114,7 +125,7 @@ func (v Vigil) GiveUp(ctx context.Context, call string) *fault.Error {
 		late = v.behind(true)
 	}
 	if err := v.Trouble(); err != nil {
-		return v.Fail(err)
+		return v.Fail(wrapping(ctx, err))
 	}
 	return v.Fail(v.g.Interrupted(ctx, late, "had not arrived").In("%s", call))
 }

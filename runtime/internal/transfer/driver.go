@@ -203,7 +203,7 @@ func (e *Endpoint) interruption() *fault.Error {
 			case ended:
 				return e.group.Interrupted(b.Context, e.suspects(rank), "had not arrived").In("%v", op)
 			case overdue:
-				late := func(bool) ([]int, string) { return e.suspects(rank), "did not answer" }
+				late := func(bool) member.Blame { return member.Blame{Ranks: e.suspects(rank), What: "did not answer"} }
 				if err := e.group.Weigh(member.Wait{Patience: &b.patience, Call: op, Stood: b.stood, Waited: b.stood, Late: late}); err != nil {
 					return err
 				}
