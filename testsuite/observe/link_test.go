@@ -46,7 +46,10 @@ func TestThrottledLinkIsNamed(t *testing.T) {
 	}
 	procs.Succeed(all...)
 	text, _ := os.ReadFile(file)
-	if t.Logf("the log has:\n%s", text); strings.Count(string(text), "has slowed") != 1 {
-		t.Error("want one warning of a slow link")
+	count := func(phrase string) int { return strings.Count(string(text), phrase) }
+	// The acknowledgements of this link wait in the same queue, so it may slow too. That from rank 2 to rank 0 only rests.
+	inbound := count("the link from rank 0 (on host0) to rank 1 (on host1) has slowed")
+	if count(warning) != 1 || inbound > 1 || count("has slowed") != 1+inbound {
+		t.Errorf("want one warning of the throttled link, and none of a link that avoids its interface; the log has:\n%s", text)
 	}
 }
