@@ -8,6 +8,7 @@ import (
 	"math"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 
@@ -135,7 +136,8 @@ func recoveryPhases(t *testing.T, b *browser) {
 	}
 	eval[any](p, "((lane) => showAround(%s.start, %[1]s.start + %[1]s.dur))(run.lanes[0])", isolation)
 	at := p.place(0, ofPhases, "(view.from + view.to) / 2")
-	if got, want := p.colorAt(at), eval[string](p, `PHASE_COLORS.get("isolation")`); got != want {
+	got := []string{p.colorAt(at), p.colorAt(point{at.X + 5, at.Y})} // a line of the grid may cross one of them
+	if want := eval[string](p, `PHASE_COLORS.get("isolation")`); !slices.Contains(got, want) {
 		t.Errorf("the phase is %s, want %s", got, want)
 	}
 	expect(t, p.hover(at), "^recovery: isolation$", `lost\s+2`)
