@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"syscall"
 	"testing"
 	"time"
 
@@ -67,8 +68,15 @@ func TestPartition(t *testing.T) {
 		t.Run(c.layout+"/"+c.role, func(t *testing.T) {
 			h, on := across(t, c.layout, c.role, c.setting)
 			few := c.layout[2] - 'a' // the hosts of ranks 0 and 1
+			// The ranks are stopped meanwhile. If the second host were cut late, it would pass the verdict on to the first.
+			for _, r := range h.all {
+				r.Signal(syscall.SIGSTOP)
+			}
 			deafen(t, on[:few], on[few:])
 			deafen(t, on[few:], on[:few])
+			for _, r := range h.all {
+				r.Signal(syscall.SIGCONT)
+			}
 			h.drop(0, 1)
 			h.goesOn()
 			if c.role != "shrinking" {
