@@ -32,14 +32,7 @@ func (g *Group) blame(awaited int, thorough bool) Blame {
 		asked := append(g.outpostRanks(), awaited)
 		ranks = slices.DeleteFunc(g.late(g.sig.Seq()), func(rank int) bool { return !g.IsNeighbour(rank) && !slices.Contains(asked, rank) })
 	}
-	const unanswering = "arrived but did not answer"
-	switch {
-	case len(ranks) == 0:
-		return Blame{Ranks: []int{awaited}, What: unanswering, Guessed: true}
-	case arrived:
-		return Blame{Ranks: ranks, What: unanswering}
-	}
-	return Blame{Ranks: ranks, What: "did not arrive"}
+	return newBlame(ranks, arrived, []int{awaited}, "did not arrive", "arrived but did not answer")
 }
 
 // blameDeadline is blame for a context that has ended, and names nobody if it was cancelled.
@@ -49,14 +42,18 @@ func (g *Group) blameDeadline(ctx context.Context, seq uint32, awaited []int) (b
 		return Blame{}, false
 	}
 	ranks, arrived, cut := g.culprits(seq)
-	const unanswering = "had arrived but not answered"
+	return newBlame(ranks, arrived, awaited, "had not arrived", "had arrived but not answered"), cut
+}
+
+// newBlame names the ranks that were found or else the awaited, each with the words for its case.
+func newBlame(found []int, arrived bool, awaited []int, absent, unanswering string) Blame {
 	switch {
-	case len(ranks) == 0:
-		return Blame{Ranks: awaited, What: unanswering, Guessed: true}, cut
+	case len(found) == 0:
+		return Blame{Ranks: awaited, What: unanswering, Guessed: true}
 	case arrived:
-		return Blame{Ranks: ranks, What: unanswering}, false
+		return Blame{Ranks: found, What: unanswering}
 	}
-	return Blame{Ranks: ranks, What: "had not arrived"}, false
+	return Blame{Ranks: found, What: absent}
 }
 
 // culprits returns the ranks that hold up a call, and whether they have entered it. A rank that is inside
