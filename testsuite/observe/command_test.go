@@ -84,11 +84,13 @@ func TestOneOfEightIsNamedWithinTwoSeconds(t *testing.T) {
 			var errs []error
 			for range 5 {
 				id, all := start(procs.NewJob(t, 8), role)
+				behind := "0"
 				if role == "loop" {
 					all[odd].Signal(syscall.SIGSTOP)
+					behind = "[01]" // a stop inside a call lets only some ranks finish it
 				}
 				began := time.Now()
-				err := prints(command(t, nil, "--job", id), want, `^7 +\S+ +\d+ +waiting +[01] `) // a stop inside a call may leave rank 7 one behind
+				err := prints(command(t, nil, "--job", id), want, `^7 +\S+ +\d+ +waiting +`+behind+" ")
 				took := time.Since(began)
 				all[odd].Signal(syscall.SIGCONT)
 				if procs.Succeed(all...); err == nil && took < 2*time.Second {
