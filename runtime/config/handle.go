@@ -18,6 +18,8 @@ type Handle[T any] struct {
 	param    *parameter
 }
 
+var errUnbound = errorf(errcode.InvalidArgument, "the handle is not from Bind")
+
 // Bind returns a handle on key, and reads no source. To bind a key that is
 // only known at run time, convert it: param.Key[int64](name). An unknown key,
 // or a T that is not exactly the parameter's type, is errcode.InvalidArgument.
@@ -42,9 +44,12 @@ func (h *Handle[T]) Get() (T, error) { return h.cachedOr(h.miss) }
 
 // cachedOr takes the slow path as an argument, because only then does the
 // compiler count that call as cheap enough to inline Get.
-func (h *Handle[T]) cachedOr(miss func() (T, error)) (T, error) {
+func (h *Handle[T]) cachedOr(miss func() (T, error)) (zero T, _ error) {
 	if value := h.cached.Load(); value != nil {
 		return *value, nil
+	}
+	if miss == nil {
+		return zero, errUnbound
 	}
 	return miss()
 }
@@ -66,6 +71,9 @@ func (h *Handle[T]) load() (T, error) {
 // Numbers, durations (in nanoseconds) and bools are in the machine's byte
 // order, strings and bytes are as they are, and other types are their text.
 func (h *Handle[T]) Raw(buf []byte) (int, error) {
+	if h.registry == nil {
+		return 0, errUnbound
+	}
 	s, err := h.registry.current(h.param)
 	if err != nil {
 		return 0, err

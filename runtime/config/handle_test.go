@@ -37,6 +37,14 @@ func TestBindChecksKeyAndType(t *testing.T) {
 	wantInvalid(t, err, "did you mean GOCCL_RANK?")
 }
 
+func TestHandleNotFromBind(t *testing.T) {
+	var h Handle[int64]
+	_, err := h.Get()
+	wantInvalid(t, err, "not from Bind")
+	_, err = h.Raw(make([]byte, 8))
+	wantInvalid(t, err, "not from Bind")
+}
+
 func TestCaching(t *testing.T) {
 	s := isolate(t)
 	cached, uncached := bind(t, param.BuffSize), bind(t, param.ConnectTimeout)
