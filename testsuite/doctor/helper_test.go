@@ -100,8 +100,8 @@ func end(ranks []*run, statuses ...int) report {
 }
 
 type finding struct {
-	Level, Check, Message, Fix string
-	Ranks                      []int
+	Level, Check, Text, Fix string
+	Ranks                   []int
 }
 
 type report struct {
@@ -139,11 +139,11 @@ func (r *run) report(status int) report {
 	return got
 }
 
-// has returns the finding whose message has all the phrases.
+// has returns the finding whose text has all the phrases.
 func (r report) has(level, check string, phrases ...string) finding {
 	r.t.Helper()
 	for _, f := range r.Findings {
-		if f.Level == level && f.Check == check && !slices.ContainsFunc(phrases, func(p string) bool { return !strings.Contains(f.Message, p) }) {
+		if f.Level == level && f.Check == check && !slices.ContainsFunc(phrases, func(p string) bool { return !strings.Contains(f.Text, p) }) {
 			return f
 		}
 	}

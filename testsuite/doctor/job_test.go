@@ -129,8 +129,8 @@ func TestCutPathThatInitNeeds(t *testing.T) {
 	shell(t, all[1], `ip route add prohibit "$1"`, all[2].Addr().String())
 	shell(t, all[2], `ip route add prohibit "$1"`, all[1].Addr().String())
 	f := end(job(t, all, "abc", "--json", nil, "GOCCL_CONNECT_TIMEOUT=3"), 1, 1, 1).has("error", "init")
-	if !strings.Contains(f.Message, "rank 1 cannot reach rank 2") && !strings.Contains(f.Message, "rank 2 cannot reach rank 1") {
-		t.Errorf("it blames another path: %s", f.Message)
+	if !strings.Contains(f.Text, "rank 1 cannot reach rank 2") && !strings.Contains(f.Text, "rank 2 cannot reach rank 1") {
+		t.Errorf("it blames another path: %s", f.Text)
 	}
 }
 

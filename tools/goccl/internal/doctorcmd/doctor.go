@@ -115,7 +115,7 @@ func (d *doctor) giveUp(why ...finding) error {
 	}
 	r.finish()
 	if job.LocalRank > 0 {
-		return errors.New(r.Findings[len(r.Findings)-1].Message)
+		return errors.New(r.Findings[len(r.Findings)-1].Text)
 	}
 	return d.conclude(r)
 }

@@ -45,11 +45,11 @@ var checks = []check{
 
 // finding is one result. All but a fine one have a Fix.
 type finding struct {
-	Level   level  `json:"level"`
-	Check   check  `json:"check"`
-	Message string `json:"message"`
-	Fix     string `json:"fix,omitempty"`
-	Ranks   []int  `json:"ranks,omitempty"` // that found it; none if it concerns the whole job
+	Level level  `json:"level"`
+	Check check  `json:"check"`
+	Text  string `json:"text"`
+	Fix   string `json:"fix,omitempty"`
+	Ranks []int  `json:"ranks,omitempty"` // that found it; none if it concerns the whole job
 }
 
 func (c check) passes(format string, args ...any) finding {
@@ -57,14 +57,14 @@ func (c check) passes(format string, args ...any) finding {
 }
 
 func (c check) finds(l level, fix, format string, args ...any) finding {
-	return finding{Level: l, Check: c, Message: fmt.Sprintf(format, args...), Fix: fix}
+	return finding{Level: l, Check: c, Text: fmt.Sprintf(format, args...), Fix: fix}
 }
 
 // merge joins the findings that differ only in their ranks, and puts the worst last.
 func merge(all []finding) (merged []finding) {
 	index := map[[3]string]int{}
 	for _, f := range all {
-		key := [3]string{string(f.Level), string(f.Check), f.Message}
+		key := [3]string{string(f.Level), string(f.Check), f.Text}
 		if i, seen := index[key]; seen {
 			merged[i].Ranks = append(merged[i].Ranks, f.Ranks...)
 			continue

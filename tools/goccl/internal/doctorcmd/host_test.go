@@ -15,11 +15,11 @@ import (
 	"github.com/goccl/goccl/runtime/device"
 )
 
-// expect checks findings, each against a phrase of "level check message".
+// expect checks findings, each against a phrase of "level check text".
 func expect(t *testing.T, found []finding, phrases ...string) {
 	t.Helper()
 	matches := func(f finding, phrase string) bool {
-		return strings.Contains(string(f.Level)+" "+string(f.Check)+" "+f.Message, phrase) && (f.Level == fine) == (f.Fix == "")
+		return strings.Contains(string(f.Level)+" "+string(f.Check)+" "+f.Text, phrase) && (f.Level == fine) == (f.Fix == "")
 	}
 	if !slices.EqualFunc(found, phrases, matches) {
 		t.Errorf("found %+v, want %q", found, phrases)

@@ -33,9 +33,9 @@ func (r *report) judge() (found []finding) {
 		f := bandwidthCheck.finds(warning, "check the link's speed, errors and load (ethtool, ip -s link), and the choice of interface ("+string(param.SocketIfname)+")",
 			"slow %s: %s, ", r.name(slow), span(figures(slow, bandwidth), units.BitRate))
 		if good := r.goodBandwidth(); slow[0].Bandwidth < slowPart*good {
-			f.Message += fmt.Sprintf("against %s on good paths", units.BitRate(good))
+			f.Text += fmt.Sprintf("against %s on good paths", units.BitRate(good))
 		} else {
-			f.Message += "with NICs of " + units.BitRate(r.rated(slow[0]))
+			f.Text += "with NICs of " + units.BitRate(r.rated(slow[0]))
 			f.Fix += "; if one flow is limited, raise " + string(param.SocketsPerPeer)
 		}
 		found = append(found, f)

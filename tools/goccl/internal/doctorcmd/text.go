@@ -26,9 +26,9 @@ func (r *report) write(w io.Writer, width int) error {
 	for _, h := range r.Hosts {
 		size += len(h.Ranks)
 	}
-	line := func(l level, c check, message string) {
+	line := func(l level, c check, said string) {
 		const indent = 22
-		lines := wrap(words.Printable(message), width-indent)
+		lines := wrap(words.Printable(said), width-indent)
 		fmt.Fprintf(&text, "%-8s %-12s %s\n", l, c, strings.Join(lines, "\n"+strings.Repeat(" ", indent)))
 	}
 	for rest := r.Findings; len(rest) > 0; {
@@ -43,9 +43,9 @@ func (r *report) write(w io.Writer, width int) error {
 		}
 		for i, f := range alike[:min(n, mostRows)] {
 			if len(f.Ranks) > 0 && len(f.Ranks) < size {
-				f.Message = r.where(f.Ranks) + ": " + f.Message
+				f.Text = r.where(f.Ranks) + ": " + f.Text
 			}
-			line(f.Level, f.Check, f.Message)
+			line(f.Level, f.Check, f.Text)
 			if f.Fix != "" && (i+1 == min(n, mostRows) || alike[i+1].Fix != f.Fix) {
 				line("", "", "fix: "+f.Fix)
 			}

@@ -15,7 +15,7 @@ var variableName = regexp.MustCompile(`(?i:goccl)_|[A-Z]_[A-Z]`)
 func (s *settings) warnings() (found []finding) {
 	for _, text := range s.logged.take() {
 		switch {
-		case slices.ContainsFunc(s.findings, func(f finding) bool { return strings.Contains(text, f.Message) }):
+		case slices.ContainsFunc(s.findings, func(f finding) bool { return strings.Contains(text, f.Text) }):
 		case variableName.MatchString(text):
 			found = append(found, settingsCheck.finds(warning, fixSetting, "%s", text))
 		default:
