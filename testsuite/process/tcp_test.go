@@ -100,6 +100,16 @@ func TestRankKilledBeforeAnyLinkIsMade(t *testing.T) {
 	procs.Fail(errcode.RankFailed, []int{2}, "rank 2 exited", without(all, 2)...)
 }
 
+// A rank dies inside a call in which nobody awaits it. No rank is connected to both it and the late one.
+func TestDistantLateRankHidesNoKill(t *testing.T) {
+	const killed, late = 4, 15
+	all := procs.NewJob(t, 32, "GOCCL_SHM_DISABLE=true", "GOCCL_ALGO=Tree").Running("all-reduce")
+	release(without(all, late)...)
+	time.Sleep(300 * time.Millisecond)
+	all[killed].Signal(syscall.SIGKILL)
+	procs.Fail(errcode.RankFailed, []int{killed}, "exited", without(without(all, late), killed)...)
+}
+
 // Every rank reaches its limit at once, and asks every other where it stands.
 func TestLateRankIsNamedAmongMany(t *testing.T) {
 	if testing.Short() {

@@ -81,24 +81,47 @@ func TestOneOfTwoHosts(t *testing.T) {
 	procs.Fail(errcode.NoQuorum, []int{0}, "cut off", h.all[1])
 }
 
+func sockets(r *procs.Rank) (names []string) {
+	links, _ := filepath.Glob(r.Proc("fd/*"))
+	for _, link := range links {
+		if name, _ := os.Readlink(link); strings.HasPrefix(name, "socket:") {
+			names = append(names, name)
+		}
+	}
+	return names
+}
+
+// Every rank is connected to rank 0, and so knows of its exit while the vote waits for rank 1.
+func TestSlowRecoveryMakesNoFullMesh(t *testing.T) {
+	long(t)
+	procs.TakeTurn(t)
+	const size = 64
+	h := start(t, procs.NewJob(t, size, recovering, "GOCCL_SHM_DISABLE=true"), "loop")
+	h.all[1].Signal(syscall.SIGSTOP)
+	h.strike(syscall.SIGKILL, 0)
+	time.Sleep(200 * time.Millisecond)
+	h.all[1].Signal(syscall.SIGCONT)
+	h.goesOn()
+	var counts []int
+	for _, r := range h.ranks(h.live...) {
+		counts = append(counts, len(sockets(r)))
+	}
+	// Those that have led a vote are connected to all.
+	if slices.Sort(counts); counts[len(counts)/2] >= size-1 {
+		t.Errorf("the ranks hold %v sockets", counts)
+	}
+	h.finish()
+}
+
 func TestHealthyConnectionsAreKept(t *testing.T) {
 	for _, tls := range []string{"GOCCL_TLS=false", "GOCCL_TLS=true"} {
 		h := start(t, procs.Pretending(t, "abcd", recovering, tls, "GOCCL_TOKEN="+procs.Secret), "large")
-		sockets := func() (names []string) {
-			links, _ := filepath.Glob(h.all[0].Proc("fd/*"))
-			for _, link := range links {
-				if name, _ := os.Readlink(link); strings.HasPrefix(name, "socket:") {
-					names = append(names, name)
-				}
-			}
-			return names
-		}
-		before := sockets()
+		before := sockets(h.all[0])
 		for _, victim := range []int{3, 2} {
 			h.strike(syscall.SIGKILL, victim)
 			h.goesOn()
 		}
-		if after := sockets(); len(after) >= len(before) || slices.ContainsFunc(after, func(s string) bool { return !slices.Contains(before, s) }) {
+		if after := sockets(h.all[0]); len(after) >= len(before) || slices.ContainsFunc(after, func(s string) bool { return !slices.Contains(before, s) }) {
 			t.Errorf("with %s, rank 0 had %v, and now has %v", tls, before, after)
 		}
 		h.finish()

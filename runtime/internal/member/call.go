@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"slices"
 	"time"
 
 	"github.com/goccl/goccl/generated/errcode"
@@ -143,6 +142,8 @@ func (g *Group) Check(peer int, stood, waited time.Duration) (time.Duration, err
 		nap = min(nap, exitDoubt-stood)
 	} else if gone != nil && g.someoneIsLate() {
 		return 0, gone.In("%s", g.sig.Name())
+	} else if gone != nil {
+		nap = 0 // the search goes on, unless a message has come
 	}
 	if g.Left(&g.patience, stood, waited) <= 0 {
 		late := func(thorough bool) Blame { return g.blame(peer, thorough) }
@@ -152,39 +153,6 @@ func (g *Group) Check(peer int, stood, waited time.Duration) (time.Duration, err
 		}
 	}
 	return Until(g.ctx, min(nap, g.Left(&g.patience, stood, waited))), nil
-}
-
-// exitDoubt is how long a call waits for what a rank may have sent before it exited.
-const exitDoubt = 20 * time.Millisecond
-
-// unexplained returns the exit of a rank that may have completed this call, if only with all others in it.
-func (g *Group) unexplained() *fault.Error {
-	if !g.alarm.Load() || g.patience.surveyed || plan.HasRoot(g.sig.Collective()) {
-		return nil
-	}
-	g.mu.Lock()
-	defer g.mu.Unlock()
-	if i := slices.IndexFunc(g.departures, func(d departure) bool { return !d.final && !d.told }); i >= 0 {
-		return g.departures[i].err
-	}
-	return nil
-}
-
-// someoneIsLate asks all ranks, until each has answered or gone once in a call. An older report proves nothing.
-func (g *Group) someoneIsLate() bool {
-	answered := g.reports.fromNow()
-	g.survey(g.members...)
-	g.patience.surveyed = true
-	for _, rank := range g.members {
-		switch fresh := g.IsNeighbour(rank) || answered(rank); {
-		case g.standing(rank).Entered(g.sig.Seq()), g.Departed(rank) != nil:
-		case fresh:
-			return g.Trouble() == nil
-		default:
-			g.patience.surveyed = false
-		}
-	}
-	return false
 }
 
 // differs compares the ranks' calls, unless it has just done so.

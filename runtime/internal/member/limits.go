@@ -102,7 +102,7 @@ func (s *Session) warn(message string) {
 type Patience struct {
 	warned, excused, compared time.Duration
 	surveyed                  bool
-	warnings                  int
+	warnings, asking          int
 }
 
 // Wait is a call that is waiting.
