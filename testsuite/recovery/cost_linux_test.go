@@ -28,7 +28,6 @@ func cost(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	clear(both)
 	dst, src := both[:bytes/4], both[bytes/4:]
 	if inPlace {
 		dst = src
@@ -38,17 +37,40 @@ func cost(ctx context.Context) error {
 	var times [2][]time.Duration
 	for turn := 0; err == nil && turn < 2*rounds; turn++ {
 		c := comms[turn%2]
-		err = errors.Join(ccl.AllReduce(ctx, c, dst, src, ccl.Sum), c.Barrier(ctx))
-		began := time.Now()
-		for i := 0; err == nil && i < calls; i++ {
-			err = ccl.AllReduce(ctx, c, dst, src, ccl.Sum)
+		_, err = timeCall(ctx, c, dst, src, 0) // the other communicator had the caches
+		var total time.Duration
+		for i := 1; err == nil && i <= calls; i++ {
+			var took time.Duration
+			took, err = timeCall(ctx, c, dst, src, float32(i))
+			total += took
 		}
-		times[turn%2] = append(times[turn%2], time.Since(began)/time.Duration(calls))
+		times[turn%2] = append(times[turn%2], total/time.Duration(calls))
 	}
 	if err == nil {
 		fmt.Printf("%d %d\n", slices.Sorted(slices.Values(times[0]))[rounds/2], slices.Sorted(slices.Values(times[1]))[rounds/2])
 	}
 	return err
+}
+
+// timeCall writes the input and reads the result, or on Alloc memory they would stay in the peers' caches.
+func timeCall(ctx context.Context, c *ccl.Comm, dst, src []float32, value float32) (time.Duration, error) {
+	for i := range src {
+		src[i] = value
+	}
+	if err := c.Barrier(ctx); err != nil {
+		return 0, err
+	}
+	began := time.Now()
+	err := ccl.AllReduce(ctx, c, dst, src, ccl.Sum)
+	took := time.Since(began)
+	if err = errors.Join(err, c.Barrier(ctx)); err != nil {
+		return 0, err
+	}
+	want := value * float32(c.Size())
+	if i := slices.IndexFunc(dst, func(got float32) bool { return got != want }); i >= 0 {
+		return 0, fmt.Errorf("element %d is %v, want %v", i, dst[i], want)
+	}
+	return took, nil
 }
 
 // BenchmarkCost compares healthy all-reduces with recovery off and on.
