@@ -46,10 +46,12 @@ func (g *Group) someoneIsLate() bool {
 		}
 	}
 	g.survey(asked...)
+	// Who has answered is read before where they stand, or an answer between the two would make a rank look late.
+	asked = slices.DeleteFunc(asked, func(rank int) bool { return !answered(rank) })
 	unseen := g.unseen()
 	g.patience.asking = min(2*g.patience.asking+1, len(g.members))
 	g.patience.surveyed = len(unseen) == 0 || g.isTeam
-	return slices.ContainsFunc(unseen, answered) && g.Trouble() == nil
+	return slices.ContainsFunc(asked, func(rank int) bool { return slices.Contains(unseen, rank) }) && g.Trouble() == nil
 }
 
 // unseen returns the members that are not known to have entered the call or gone, starting after this rank.
