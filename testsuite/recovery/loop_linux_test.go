@@ -228,6 +228,8 @@ func (h *herd) finish() {
 			}
 			if line.At == 0 {
 				break
+			} else if line.Live == nil {
+				h.all[rank].Release() // its call has failed, and it says why only then
 			}
 		}
 	}
