@@ -142,7 +142,7 @@ func (g *Group) Check(peer int, stood, waited time.Duration) (time.Duration, err
 		nap = min(nap, exitDoubt-stood)
 	} else if gone != nil && g.someoneIsLate() {
 		return 0, gone.In("%s", g.sig.Name())
-	} else if gone != nil {
+	} else if gone != nil && g.Trouble() == nil {
 		nap = 0 // the search goes on, unless a message has come
 	}
 	if g.Left(&g.patience, stood, waited) <= 0 {

@@ -30,7 +30,7 @@ func (g *Group) unexplained() *fault.Error {
 // someoneIsLate takes one step in the search for a rank that has not entered the call. An older report proves nothing.
 //
 // Every rank may know of the exit, and if each dialled all the others, the news of a failure would wait behind
-// those dials. So a step asks the outposts, which are connected, and twice as many others as the last.
+// those dials. So a step asks the outposts, which are mostly connected, and twice as many others as the last.
 // A team takes only the first step: its news waits for a vote, and it recovers when the late rank comes, if not before.
 func (g *Group) someoneIsLate() bool {
 	answered, outposts := g.reports.fromNow(), g.outpostRanks()
