@@ -57,9 +57,15 @@ var gauges = []gauge{
 		_, _ = fmt.Sscan(string(text), &size, &resident) // 0 fails the test
 		return resident * os.Getpagesize() >> 10
 	}},
-	{"mappings", 8, func() int {
+	// The library maps nothing else. Anonymous mappings are Go's and libc's, four for each thread.
+	{"shared mappings", 4, func() int {
 		text, _ := os.ReadFile("/proc/self/maps")
-		return bytes.Count(text, []byte("\n"))
+		return bytes.Count(text, []byte("/memfd:"))
+	}},
+	// Go keeps as many threads as it has ever needed at once.
+	{"threads", 8, func() int {
+		entries, _ := os.ReadDir("/proc/self/task")
+		return len(entries)
 	}},
 	{"descriptors", 2, func() int {
 		entries, _ := os.ReadDir("/proc/self/fd")
