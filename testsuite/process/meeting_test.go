@@ -5,9 +5,6 @@ package process
 import (
 	"fmt"
 	"os"
-	"path/filepath"
-	"slices"
-	"strings"
 	"syscall"
 	"testing"
 	"time"
@@ -26,11 +23,7 @@ const (
 func awaitSockets(t *testing.T, r *procs.Rank, want int) {
 	t.Helper()
 	for start := time.Now(); time.Since(start) < 30*time.Second; time.Sleep(5 * time.Millisecond) {
-		links, _ := filepath.Glob(r.Proc("fd/*"))
-		if len(slices.DeleteFunc(links, func(link string) bool {
-			target, _ := os.Readlink(link)
-			return !strings.HasPrefix(target, "socket:")
-		})) >= want {
+		if len(r.Sockets()) >= want {
 			time.Sleep(500 * time.Millisecond) // for the handshake on the last one
 			return
 		}

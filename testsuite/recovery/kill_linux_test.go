@@ -4,8 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"os"
-	"path/filepath"
 	"runtime"
 	"slices"
 	"strings"
@@ -81,16 +79,6 @@ func TestOneOfTwoHosts(t *testing.T) {
 	procs.Fail(errcode.NoQuorum, []int{0}, "cut off", h.all[1])
 }
 
-func sockets(r *procs.Rank) (names []string) {
-	links, _ := filepath.Glob(r.Proc("fd/*"))
-	for _, link := range links {
-		if name, _ := os.Readlink(link); strings.HasPrefix(name, "socket:") {
-			names = append(names, name)
-		}
-	}
-	return names
-}
-
 // Every rank is connected to rank 0, and so knows of its exit while the vote waits for rank 1.
 func TestSlowRecoveryMakesNoFullMesh(t *testing.T) {
 	long(t)
@@ -104,7 +92,7 @@ func TestSlowRecoveryMakesNoFullMesh(t *testing.T) {
 	h.goesOn()
 	var counts []int
 	for _, r := range h.ranks(h.live...) {
-		counts = append(counts, len(sockets(r)))
+		counts = append(counts, len(r.Sockets()))
 	}
 	// Those that have led a vote are connected to all.
 	if slices.Sort(counts); counts[len(counts)/2] >= size-1 {
@@ -116,12 +104,12 @@ func TestSlowRecoveryMakesNoFullMesh(t *testing.T) {
 func TestHealthyConnectionsAreKept(t *testing.T) {
 	for _, tls := range []string{"GOCCL_TLS=false", "GOCCL_TLS=true"} {
 		h := start(t, procs.Pretending(t, "abcd", recovering, tls, "GOCCL_TOKEN="+procs.Secret), "large")
-		before := sockets(h.all[0])
+		before := h.all[0].Sockets()
 		for _, victim := range []int{3, 2} {
 			h.strike(syscall.SIGKILL, victim)
 			h.goesOn()
 		}
-		if after := sockets(h.all[0]); len(after) >= len(before) || slices.ContainsFunc(after, func(s string) bool { return !slices.Contains(before, s) }) {
+		if after := h.all[0].Sockets(); len(after) >= len(before) || slices.ContainsFunc(after, func(s string) bool { return !slices.Contains(before, s) }) {
 			t.Errorf("with %s, rank 0 had %v, and now has %v", tls, before, after)
 		}
 		h.finish()

@@ -13,6 +13,7 @@ import (
 	"io"
 	"os"
 	"os/exec"
+	"path/filepath"
 	"slices"
 	"strings"
 	"syscall"
@@ -203,6 +204,17 @@ func (r *Rank) Signal(s syscall.Signal) {
 
 // Proc is the path of one of the rank's files under /proc.
 func (r *Rank) Proc(name string) string { return fmt.Sprintf("/proc/%d/%s", r.Cmd.Process.Pid, name) }
+
+// Sockets names the sockets that the rank holds.
+func (r *Rank) Sockets() (names []string) {
+	links, _ := filepath.Glob(r.Proc("fd/*"))
+	for _, link := range links {
+		if name, _ := os.Readlink(link); strings.HasPrefix(name, "socket:") {
+			names = append(names, name)
+		}
+	}
+	return names
+}
 
 // Release ends the rank's Hold.
 func (r *Rank) Release() { _ = r.stdin.Close() }
