@@ -7062,12 +7062,12 @@ TEXT ·avgF16AVX2(SB), NOSPLIT, $0-24
 	MOVQ         Args_Weight+0(AX), R10
 	TESTQ        R10, R10
 	CMOVQLE      R9, R10
-	MOVQ         Args_Divisor+0(AX), R9
-	TESTQ        R9, R9
-	CMOVQLE      R8, R9
 	VMOVQ        R10, X0
 	VCVTSI2SSQ   R10, X0, X0
 	VBROADCASTSS X0, Y0
+	MOVQ         Args_Divisor+0(AX), R9
+	TESTQ        R9, R9
+	CMOVQLE      R8, R9
 	VMOVQ        R9, X1
 	VCVTSI2SSQ   R9, X1, X1
 	VBROADCASTSS X1, Y1
@@ -7285,12 +7285,12 @@ TEXT ·avgF32AVX2(SB), NOSPLIT, $0-24
 	MOVQ         Args_Weight+0(AX), R10
 	TESTQ        R10, R10
 	CMOVQLE      R9, R10
-	MOVQ         Args_Divisor+0(AX), R9
-	TESTQ        R9, R9
-	CMOVQLE      R8, R9
 	VMOVQ        R10, X0
 	VCVTSI2SSQ   R10, X0, X0
 	VBROADCASTSS X0, Y0
+	MOVQ         Args_Divisor+0(AX), R9
+	TESTQ        R9, R9
+	CMOVQLE      R8, R9
 	VMOVQ        R9, X1
 	VCVTSI2SSQ   R9, X1, X1
 	VBROADCASTSS X1, Y1
@@ -7513,12 +7513,12 @@ TEXT ·avgF64AVX2(SB), NOSPLIT, $0-24
 	MOVQ         Args_Weight+0(AX), R10
 	TESTQ        R10, R10
 	CMOVQLE      R9, R10
-	MOVQ         Args_Divisor+0(AX), R9
-	TESTQ        R9, R9
-	CMOVQLE      R8, R9
 	VMOVQ        R10, X0
 	VCVTSI2SDQ   R10, X0, X0
 	VBROADCASTSD X0, Y0
+	MOVQ         Args_Divisor+0(AX), R9
+	TESTQ        R9, R9
+	CMOVQLE      R8, R9
 	VMOVQ        R9, X1
 	VCVTSI2SDQ   R9, X1, X1
 	VBROADCASTSD X1, Y1
@@ -7704,12 +7704,12 @@ TEXT ·avgBF16AVX2(SB), NOSPLIT, $0-24
 	MOVQ         Args_Weight+0(AX), R10
 	TESTQ        R10, R10
 	CMOVQLE      R9, R10
-	MOVQ         Args_Divisor+0(AX), R9
-	TESTQ        R9, R9
-	CMOVQLE      R8, R9
 	VMOVQ        R10, X0
 	VCVTSI2SSQ   R10, X0, X0
 	VBROADCASTSS X0, Y0
+	MOVQ         Args_Divisor+0(AX), R9
+	TESTQ        R9, R9
+	CMOVQLE      R8, R9
 	VMOVQ        R9, X1
 	VCVTSI2SSQ   R9, X1, X1
 	VBROADCASTSS X1, Y1
@@ -8013,12 +8013,12 @@ TEXT ·avgF8E4M3AVX2(SB), NOSPLIT, $0-24
 	MOVQ         Args_Weight+0(AX), R10
 	TESTQ        R10, R10
 	CMOVQLE      R9, R10
-	MOVQ         Args_Divisor+0(AX), R9
-	TESTQ        R9, R9
-	CMOVQLE      R8, R9
 	VMOVQ        R10, X0
 	VCVTSI2SSQ   R10, X0, X0
 	VBROADCASTSS X0, Y0
+	MOVQ         Args_Divisor+0(AX), R9
+	TESTQ        R9, R9
+	CMOVQLE      R8, R9
 	VMOVQ        R9, X1
 	VCVTSI2SSQ   R9, X1, X1
 	VBROADCASTSS X1, Y1
@@ -8314,12 +8314,12 @@ TEXT ·avgF8E5M2AVX2(SB), NOSPLIT, $0-24
 	MOVQ         Args_Weight+0(AX), R10
 	TESTQ        R10, R10
 	CMOVQLE      R9, R10
-	MOVQ         Args_Divisor+0(AX), R9
-	TESTQ        R9, R9
-	CMOVQLE      R8, R9
 	VMOVQ        R10, X0
 	VCVTSI2SSQ   R10, X0, X0
 	VBROADCASTSS X0, Y0
+	MOVQ         Args_Divisor+0(AX), R9
+	TESTQ        R9, R9
+	CMOVQLE      R8, R9
 	VMOVQ        R9, X1
 	VCVTSI2SSQ   R9, X1, X1
 	VBROADCASTSS X1, Y1

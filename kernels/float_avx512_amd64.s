@@ -6943,12 +6943,12 @@ TEXT ·avgF16AVX512(SB), NOSPLIT, $0-24
 	MOVQ         Args_Weight+0(AX), R10
 	TESTQ        R10, R10
 	CMOVQLE      R9, R10
-	MOVQ         Args_Divisor+0(AX), R9
-	TESTQ        R9, R9
-	CMOVQLE      R8, R9
 	VMOVQ        R10, X0
 	VCVTSI2SSQ   R10, X0, X0
 	VBROADCASTSS X0, Z0
+	MOVQ         Args_Divisor+0(AX), R9
+	TESTQ        R9, R9
+	CMOVQLE      R8, R9
 	VMOVQ        R9, X1
 	VCVTSI2SSQ   R9, X1, X1
 	VBROADCASTSS X1, Z1
@@ -7121,12 +7121,12 @@ TEXT ·avgF32AVX512(SB), NOSPLIT, $0-24
 	MOVQ         Args_Weight+0(AX), R10
 	TESTQ        R10, R10
 	CMOVQLE      R9, R10
-	MOVQ         Args_Divisor+0(AX), R9
-	TESTQ        R9, R9
-	CMOVQLE      R8, R9
 	VMOVQ        R10, X0
 	VCVTSI2SSQ   R10, X0, X0
 	VBROADCASTSS X0, Z0
+	MOVQ         Args_Divisor+0(AX), R9
+	TESTQ        R9, R9
+	CMOVQLE      R8, R9
 	VMOVQ        R9, X1
 	VCVTSI2SSQ   R9, X1, X1
 	VBROADCASTSS X1, Z1
@@ -7313,12 +7313,12 @@ TEXT ·avgF64AVX512(SB), NOSPLIT, $0-24
 	MOVQ         Args_Weight+0(AX), R10
 	TESTQ        R10, R10
 	CMOVQLE      R9, R10
-	MOVQ         Args_Divisor+0(AX), R9
-	TESTQ        R9, R9
-	CMOVQLE      R8, R9
 	VMOVQ        R10, X0
 	VCVTSI2SDQ   R10, X0, X0
 	VBROADCASTSD X0, Z0
+	MOVQ         Args_Divisor+0(AX), R9
+	TESTQ        R9, R9
+	CMOVQLE      R8, R9
 	VMOVQ        R9, X1
 	VCVTSI2SDQ   R9, X1, X1
 	VBROADCASTSD X1, Z1
@@ -7505,12 +7505,12 @@ TEXT ·avgBF16AVX512(SB), NOSPLIT, $0-24
 	MOVQ         Args_Weight+0(AX), R10
 	TESTQ        R10, R10
 	CMOVQLE      R9, R10
-	MOVQ         Args_Divisor+0(AX), R9
-	TESTQ        R9, R9
-	CMOVQLE      R8, R9
 	VMOVQ        R10, X0
 	VCVTSI2SSQ   R10, X0, X0
 	VBROADCASTSS X0, Z0
+	MOVQ         Args_Divisor+0(AX), R9
+	TESTQ        R9, R9
+	CMOVQLE      R8, R9
 	VMOVQ        R9, X1
 	VCVTSI2SSQ   R9, X1, X1
 	VBROADCASTSS X1, Z1
@@ -7747,12 +7747,12 @@ TEXT ·avgF8E4M3AVX512(SB), NOSPLIT, $0-24
 	MOVQ         Args_Weight+0(AX), R10
 	TESTQ        R10, R10
 	CMOVQLE      R9, R10
-	MOVQ         Args_Divisor+0(AX), R9
-	TESTQ        R9, R9
-	CMOVQLE      R8, R9
 	VMOVQ        R10, X0
 	VCVTSI2SSQ   R10, X0, X0
 	VBROADCASTSS X0, Z0
+	MOVQ         Args_Divisor+0(AX), R9
+	TESTQ        R9, R9
+	CMOVQLE      R8, R9
 	VMOVQ        R9, X1
 	VCVTSI2SSQ   R9, X1, X1
 	VBROADCASTSS X1, Z1
@@ -8033,12 +8033,12 @@ TEXT ·avgF8E5M2AVX512(SB), NOSPLIT, $0-24
 	MOVQ         Args_Weight+0(AX), R10
 	TESTQ        R10, R10
 	CMOVQLE      R9, R10
-	MOVQ         Args_Divisor+0(AX), R9
-	TESTQ        R9, R9
-	CMOVQLE      R8, R9
 	VMOVQ        R10, X0
 	VCVTSI2SSQ   R10, X0, X0
 	VBROADCASTSS X0, Z0
+	MOVQ         Args_Divisor+0(AX), R9
+	TESTQ        R9, R9
+	CMOVQLE      R8, R9
 	VMOVQ        R9, X1
 	VCVTSI2SSQ   R9, X1, X1
 	VBROADCASTSS X1, Z1

@@ -4553,7 +4553,7 @@ element_end:
 	RET
 
 // func avgI8AVX2(a *Args, from int, to int)
-// Requires: AVX, AVX2, CMOV, MMX+
+// Requires: AVX, AVX2, MMX+
 TEXT ·avgI8AVX2(SB), NOSPLIT, $0-24
 	MOVQ         a+0(FP), AX
 	MOVQ         from+8(FP), CX
@@ -4563,18 +4563,9 @@ TEXT ·avgI8AVX2(SB), NOSPLIT, $0-24
 	MOVQ         Args_Dsts+8(AX), SI
 	MOVQ         Args_Srcs+0(AX), DI
 	MOVQ         Args_Srcs+8(AX), R8
-	MOVQ         $0x00000001, R9
-	MOVQ         Args_Weight+0(AX), R10
-	TESTQ        R10, R10
-	CMOVQLE      R9, R10
-	MOVQ         Args_Divisor+0(AX), R9
-	TESTQ        R9, R9
-	CMOVQLE      R8, R9
-	VMOVQ        R10, X0
-	VPBROADCASTB X0, Y0
-	VMOVQ        R9, X1
-	VCVTSI2SSQ   R9, X1, X1
-	VBROADCASTSS X1, Y1
+	VMOVQ        R8, X0
+	VCVTSI2SDQ   R8, X0, X0
+	VBROADCASTSD X0, Y0
 	CMPQ         DX, $+32
 	JLT          tail
 
@@ -4586,13 +4577,14 @@ block:
 	PREFETCHT0 2048(R9)
 
 block_first_fetched:
-	VMOVUPS (R9), Y2
-	VPMULLW Y0, Y2, Y3
-	VANDPS  x00ff00ff00ff00ff<>+0(SB), Y3, Y3
-	VANDPS  xff00ff00ff00ff00<>+0(SB), Y0, Y4
-	VPSRLW  $0x08, Y2, Y2
-	VPMULLW Y4, Y2, Y2
-	VORPS   Y3, Y2, Y2
+	VMOVUPS (R9), Y1
+	VPSRAD  $0x18, Y1, Y2
+	VPSLLD  $0x08, Y1, Y3
+	VPSRAD  $0x18, Y3, Y3
+	VPSLLD  $0x10, Y1, Y4
+	VPSRAD  $0x18, Y4, Y4
+	VPSLLD  $0x18, Y1, Y1
+	VPSRAD  $0x18, Y1, Y1
 	MOVQ    $0x00000001, R9
 	CMPQ    R9, R8
 	JGE     block_folded
@@ -4605,43 +4597,70 @@ block_source:
 	PREFETCHT0 2048(R10)
 
 block_source_fetched:
-	VPADDB (R10), Y2, Y2
-	INCQ   R9
-	CMPQ   R9, R8
-	JLT    block_source
+	VMOVUPS (R10), Y5
+	VPSRAD  $0x18, Y5, Y6
+	VPSLLD  $0x08, Y5, Y7
+	VPSRAD  $0x18, Y7, Y7
+	VPSLLD  $0x10, Y5, Y8
+	VPSRAD  $0x18, Y8, Y8
+	VPSLLD  $0x18, Y5, Y5
+	VPSRAD  $0x18, Y5, Y5
+	VPADDD  Y6, Y2, Y2
+	VPADDD  Y7, Y3, Y3
+	VPADDD  Y8, Y4, Y4
+	VPADDD  Y5, Y1, Y1
+	INCQ    R9
+	CMPQ    R9, R8
+	JLT     block_source
 
 block_folded:
-	VPSRAD     $0x18, Y2, Y3
-	VCVTDQ2PS  Y3, Y3
-	VDIVPS     Y1, Y3, Y3
-	VCVTTPS2DQ Y3, Y3
-	VPSLLD     $0x18, Y3, Y3
-	VPSLLD     $0x08, Y2, Y4
-	VPSRAD     $0x18, Y4, Y4
-	VCVTDQ2PS  Y4, Y4
-	VDIVPS     Y1, Y4, Y4
-	VCVTTPS2DQ Y4, Y4
-	VPSLLD     $0x18, Y4, Y4
-	VPSRLD     $0x08, Y4, Y4
-	VORPS      Y3, Y4, Y3
-	VPSLLD     $0x10, Y2, Y4
-	VPSRAD     $0x18, Y4, Y4
-	VCVTDQ2PS  Y4, Y4
-	VDIVPS     Y1, Y4, Y4
-	VCVTTPS2DQ Y4, Y4
-	VPSLLD     $0x18, Y4, Y4
-	VPSRLD     $0x10, Y4, Y4
-	VORPS      Y3, Y4, Y3
-	VPSLLD     $0x18, Y2, Y2
-	VPSRAD     $0x18, Y2, Y2
-	VCVTDQ2PS  Y2, Y2
-	VDIVPS     Y1, Y2, Y2
-	VCVTTPS2DQ Y2, Y2
-	VPSLLD     $0x18, Y2, Y2
-	VPSRLD     $0x18, Y2, Y2
-	VORPS      Y3, Y2, Y2
-	VMOVAPS    Y2, Y2
-	MOVL       $0x00000000, R9
+	VCVTDQ2PD    X2, Y5
+	VEXTRACTI128 $0x01, Y2, X2
+	VCVTDQ2PD    X2, Y2
+	VDIVPD       Y0, Y5, Y5
+	VDIVPD       Y0, Y2, Y2
+	VCVTTPD2DQY  Y5, X5
+	VCVTTPD2DQY  Y2, X2
+	VINSERTI128  $0x01, X2, Y5, Y5
+	VMOVAPS      Y5, Y2
+	VCVTDQ2PD    X3, Y5
+	VEXTRACTI128 $0x01, Y3, X3
+	VCVTDQ2PD    X3, Y3
+	VDIVPD       Y0, Y5, Y5
+	VDIVPD       Y0, Y3, Y3
+	VCVTTPD2DQY  Y5, X5
+	VCVTTPD2DQY  Y3, X3
+	VINSERTI128  $0x01, X3, Y5, Y5
+	VMOVAPS      Y5, Y3
+	VCVTDQ2PD    X4, Y5
+	VEXTRACTI128 $0x01, Y4, X4
+	VCVTDQ2PD    X4, Y4
+	VDIVPD       Y0, Y5, Y5
+	VDIVPD       Y0, Y4, Y4
+	VCVTTPD2DQY  Y5, X5
+	VCVTTPD2DQY  Y4, X4
+	VINSERTI128  $0x01, X4, Y5, Y5
+	VMOVAPS      Y5, Y4
+	VCVTDQ2PD    X1, Y5
+	VEXTRACTI128 $0x01, Y1, X1
+	VCVTDQ2PD    X1, Y1
+	VDIVPD       Y0, Y5, Y5
+	VDIVPD       Y0, Y1, Y1
+	VCVTTPD2DQY  Y5, X5
+	VCVTTPD2DQY  Y1, X1
+	VINSERTI128  $0x01, X1, Y5, Y5
+	VMOVAPS      Y5, Y1
+	VPSLLD       $0x18, Y2, Y2
+	VPSLLD       $0x18, Y3, Y3
+	VPSRLD       $0x08, Y3, Y3
+	VORPS        Y2, Y3, Y2
+	VPSLLD       $0x18, Y4, Y3
+	VPSRLD       $0x10, Y3, Y3
+	VORPS        Y2, Y3, Y2
+	VPSLLD       $0x18, Y1, Y1
+	VPSRLD       $0x18, Y1, Y1
+	VORPS        Y2, Y1, Y1
+	MOVL         $0x00000000, R9
 
 block_destination:
 	MOVQ     (BX)(R9*8), R10
@@ -4650,11 +4669,11 @@ block_destination:
 	JGE      block_cached
 	TESTQ    $0x0000001f, R10
 	JNE      block_cached
-	VMOVNTPS Y2, (R10)
+	VMOVNTPS Y1, (R10)
 	JMP      block_stored
 
 block_cached:
-	VMOVUPS Y2, (R10)
+	VMOVUPS Y1, (R10)
 
 block_stored:
 	INCQ R9
@@ -4674,62 +4693,89 @@ tail:
 	JLT  word_end
 
 word:
-	MOVQ    (DI), AX
-	VMOVQ   (AX)(CX*1), X2
-	VPMULLW Y0, Y2, Y3
-	VANDPS  x00ff00ff00ff00ff<>+0(SB), Y3, Y3
-	VANDPS  xff00ff00ff00ff00<>+0(SB), Y0, Y4
-	VPSRLW  $0x08, Y2, Y2
-	VPMULLW Y4, Y2, Y2
-	VORPS   Y3, Y2, Y2
-	MOVQ    $0x00000001, AX
-	CMPQ    AX, R8
-	JGE     word_folded
+	MOVQ   (DI), AX
+	VMOVQ  (AX)(CX*1), X1
+	VPSRAD $0x18, Y1, Y2
+	VPSLLD $0x08, Y1, Y3
+	VPSRAD $0x18, Y3, Y3
+	VPSLLD $0x10, Y1, Y4
+	VPSRAD $0x18, Y4, Y4
+	VPSLLD $0x18, Y1, Y1
+	VPSRAD $0x18, Y1, Y1
+	MOVQ   $0x00000001, AX
+	CMPQ   AX, R8
+	JGE    word_folded
 
 word_source:
 	MOVQ   (DI)(AX*8), R9
-	VMOVQ  (R9)(CX*1), X3
-	VPADDB Y3, Y2, Y2
+	VMOVQ  (R9)(CX*1), X5
+	VPSRAD $0x18, Y5, Y6
+	VPSLLD $0x08, Y5, Y7
+	VPSRAD $0x18, Y7, Y7
+	VPSLLD $0x10, Y5, Y8
+	VPSRAD $0x18, Y8, Y8
+	VPSLLD $0x18, Y5, Y5
+	VPSRAD $0x18, Y5, Y5
+	VPADDD Y6, Y2, Y2
+	VPADDD Y7, Y3, Y3
+	VPADDD Y8, Y4, Y4
+	VPADDD Y5, Y1, Y1
 	INCQ   AX
 	CMPQ   AX, R8
 	JLT    word_source
 
 word_folded:
-	VPSRAD     $0x18, Y2, Y3
-	VCVTDQ2PS  Y3, Y3
-	VDIVPS     Y1, Y3, Y3
-	VCVTTPS2DQ Y3, Y3
-	VPSLLD     $0x18, Y3, Y3
-	VPSLLD     $0x08, Y2, Y4
-	VPSRAD     $0x18, Y4, Y4
-	VCVTDQ2PS  Y4, Y4
-	VDIVPS     Y1, Y4, Y4
-	VCVTTPS2DQ Y4, Y4
-	VPSLLD     $0x18, Y4, Y4
-	VPSRLD     $0x08, Y4, Y4
-	VORPS      Y3, Y4, Y3
-	VPSLLD     $0x10, Y2, Y4
-	VPSRAD     $0x18, Y4, Y4
-	VCVTDQ2PS  Y4, Y4
-	VDIVPS     Y1, Y4, Y4
-	VCVTTPS2DQ Y4, Y4
-	VPSLLD     $0x18, Y4, Y4
-	VPSRLD     $0x10, Y4, Y4
-	VORPS      Y3, Y4, Y3
-	VPSLLD     $0x18, Y2, Y2
-	VPSRAD     $0x18, Y2, Y2
-	VCVTDQ2PS  Y2, Y2
-	VDIVPS     Y1, Y2, Y2
-	VCVTTPS2DQ Y2, Y2
-	VPSLLD     $0x18, Y2, Y2
-	VPSRLD     $0x18, Y2, Y2
-	VORPS      Y3, Y2, Y2
-	VMOVAPS    Y2, Y2
-	MOVL       $0x00000000, AX
+	VCVTDQ2PD    X2, Y5
+	VEXTRACTI128 $0x01, Y2, X2
+	VCVTDQ2PD    X2, Y2
+	VDIVPD       Y0, Y5, Y5
+	VDIVPD       Y0, Y2, Y2
+	VCVTTPD2DQY  Y5, X5
+	VCVTTPD2DQY  Y2, X2
+	VINSERTI128  $0x01, X2, Y5, Y5
+	VMOVAPS      Y5, Y2
+	VCVTDQ2PD    X3, Y5
+	VEXTRACTI128 $0x01, Y3, X3
+	VCVTDQ2PD    X3, Y3
+	VDIVPD       Y0, Y5, Y5
+	VDIVPD       Y0, Y3, Y3
+	VCVTTPD2DQY  Y5, X5
+	VCVTTPD2DQY  Y3, X3
+	VINSERTI128  $0x01, X3, Y5, Y5
+	VMOVAPS      Y5, Y3
+	VCVTDQ2PD    X4, Y5
+	VEXTRACTI128 $0x01, Y4, X4
+	VCVTDQ2PD    X4, Y4
+	VDIVPD       Y0, Y5, Y5
+	VDIVPD       Y0, Y4, Y4
+	VCVTTPD2DQY  Y5, X5
+	VCVTTPD2DQY  Y4, X4
+	VINSERTI128  $0x01, X4, Y5, Y5
+	VMOVAPS      Y5, Y4
+	VCVTDQ2PD    X1, Y5
+	VEXTRACTI128 $0x01, Y1, X1
+	VCVTDQ2PD    X1, Y1
+	VDIVPD       Y0, Y5, Y5
+	VDIVPD       Y0, Y1, Y1
+	VCVTTPD2DQY  Y5, X5
+	VCVTTPD2DQY  Y1, X1
+	VINSERTI128  $0x01, X1, Y5, Y5
+	VMOVAPS      Y5, Y1
+	VPSLLD       $0x18, Y2, Y2
+	VPSLLD       $0x18, Y3, Y3
+	VPSRLD       $0x08, Y3, Y3
+	VORPS        Y2, Y3, Y2
+	VPSLLD       $0x18, Y4, Y3
+	VPSRLD       $0x10, Y3, Y3
+	VORPS        Y2, Y3, Y2
+	VPSLLD       $0x18, Y1, Y1
+	VPSRLD       $0x18, Y1, Y1
+	VORPS        Y2, Y1, Y1
+	MOVL         $0x00000000, AX
 
 word_destination:
 	MOVQ  (BX)(AX*8), R9
-	VMOVQ X2, (R9)(CX*1)
+	VMOVQ X1, (R9)(CX*1)
 	INCQ  AX
 	CMPQ  AX, SI
 	JLT   word_destination
@@ -4745,13 +4791,14 @@ word_end:
 element:
 	MOVQ    (DI), AX
 	MOVBLZX (AX)(CX*1), AX
-	VMOVD   AX, X2
-	VPMULLW Y0, Y2, Y3
-	VANDPS  x00ff00ff00ff00ff<>+0(SB), Y3, Y3
-	VANDPS  xff00ff00ff00ff00<>+0(SB), Y0, Y4
-	VPSRLW  $0x08, Y2, Y2
-	VPMULLW Y4, Y2, Y2
-	VORPS   Y3, Y2, Y2
+	VMOVD   AX, X1
+	VPSRAD  $0x18, Y1, Y2
+	VPSLLD  $0x08, Y1, Y3
+	VPSRAD  $0x18, Y3, Y3
+	VPSLLD  $0x10, Y1, Y4
+	VPSRAD  $0x18, Y4, Y4
+	VPSLLD  $0x18, Y1, Y1
+	VPSRAD  $0x18, Y1, Y1
 	MOVQ    $0x00000001, AX
 	CMPQ    AX, R8
 	JGE     element_folded
@@ -4759,48 +4806,74 @@ element:
 element_source:
 	MOVQ    (DI)(AX*8), R9
 	MOVBLZX (R9)(CX*1), R9
-	VMOVD   R9, X3
-	VPADDB  Y3, Y2, Y2
+	VMOVD   R9, X5
+	VPSRAD  $0x18, Y5, Y6
+	VPSLLD  $0x08, Y5, Y7
+	VPSRAD  $0x18, Y7, Y7
+	VPSLLD  $0x10, Y5, Y8
+	VPSRAD  $0x18, Y8, Y8
+	VPSLLD  $0x18, Y5, Y5
+	VPSRAD  $0x18, Y5, Y5
+	VPADDD  Y6, Y2, Y2
+	VPADDD  Y7, Y3, Y3
+	VPADDD  Y8, Y4, Y4
+	VPADDD  Y5, Y1, Y1
 	INCQ    AX
 	CMPQ    AX, R8
 	JLT     element_source
 
 element_folded:
-	VPSRAD     $0x18, Y2, Y3
-	VCVTDQ2PS  Y3, Y3
-	VDIVPS     Y1, Y3, Y3
-	VCVTTPS2DQ Y3, Y3
-	VPSLLD     $0x18, Y3, Y3
-	VPSLLD     $0x08, Y2, Y4
-	VPSRAD     $0x18, Y4, Y4
-	VCVTDQ2PS  Y4, Y4
-	VDIVPS     Y1, Y4, Y4
-	VCVTTPS2DQ Y4, Y4
-	VPSLLD     $0x18, Y4, Y4
-	VPSRLD     $0x08, Y4, Y4
-	VORPS      Y3, Y4, Y3
-	VPSLLD     $0x10, Y2, Y4
-	VPSRAD     $0x18, Y4, Y4
-	VCVTDQ2PS  Y4, Y4
-	VDIVPS     Y1, Y4, Y4
-	VCVTTPS2DQ Y4, Y4
-	VPSLLD     $0x18, Y4, Y4
-	VPSRLD     $0x10, Y4, Y4
-	VORPS      Y3, Y4, Y3
-	VPSLLD     $0x18, Y2, Y2
-	VPSRAD     $0x18, Y2, Y2
-	VCVTDQ2PS  Y2, Y2
-	VDIVPS     Y1, Y2, Y2
-	VCVTTPS2DQ Y2, Y2
-	VPSLLD     $0x18, Y2, Y2
-	VPSRLD     $0x18, Y2, Y2
-	VORPS      Y3, Y2, Y2
-	VMOVAPS    Y2, Y2
-	MOVL       $0x00000000, AX
+	VCVTDQ2PD    X2, Y5
+	VEXTRACTI128 $0x01, Y2, X2
+	VCVTDQ2PD    X2, Y2
+	VDIVPD       Y0, Y5, Y5
+	VDIVPD       Y0, Y2, Y2
+	VCVTTPD2DQY  Y5, X5
+	VCVTTPD2DQY  Y2, X2
+	VINSERTI128  $0x01, X2, Y5, Y5
+	VMOVAPS      Y5, Y2
+	VCVTDQ2PD    X3, Y5
+	VEXTRACTI128 $0x01, Y3, X3
+	VCVTDQ2PD    X3, Y3
+	VDIVPD       Y0, Y5, Y5
+	VDIVPD       Y0, Y3, Y3
+	VCVTTPD2DQY  Y5, X5
+	VCVTTPD2DQY  Y3, X3
+	VINSERTI128  $0x01, X3, Y5, Y5
+	VMOVAPS      Y5, Y3
+	VCVTDQ2PD    X4, Y5
+	VEXTRACTI128 $0x01, Y4, X4
+	VCVTDQ2PD    X4, Y4
+	VDIVPD       Y0, Y5, Y5
+	VDIVPD       Y0, Y4, Y4
+	VCVTTPD2DQY  Y5, X5
+	VCVTTPD2DQY  Y4, X4
+	VINSERTI128  $0x01, X4, Y5, Y5
+	VMOVAPS      Y5, Y4
+	VCVTDQ2PD    X1, Y5
+	VEXTRACTI128 $0x01, Y1, X1
+	VCVTDQ2PD    X1, Y1
+	VDIVPD       Y0, Y5, Y5
+	VDIVPD       Y0, Y1, Y1
+	VCVTTPD2DQY  Y5, X5
+	VCVTTPD2DQY  Y1, X1
+	VINSERTI128  $0x01, X1, Y5, Y5
+	VMOVAPS      Y5, Y1
+	VPSLLD       $0x18, Y2, Y2
+	VPSLLD       $0x18, Y3, Y3
+	VPSRLD       $0x08, Y3, Y3
+	VORPS        Y2, Y3, Y2
+	VPSLLD       $0x18, Y4, Y3
+	VPSRLD       $0x10, Y3, Y3
+	VORPS        Y2, Y3, Y2
+	VPSLLD       $0x18, Y1, Y1
+	VPSRLD       $0x18, Y1, Y1
+	VORPS        Y2, Y1, Y1
+	MOVL         $0x00000000, AX
 
 element_destination:
 	MOVQ    (BX)(AX*8), R9
-	VPEXTRB $0x00, X2, (R9)(CX*1)
+	VPEXTRB $0x00, X1, (R9)(CX*1)
 	INCQ    AX
 	CMPQ    AX, SI
 	JLT     element_destination
@@ -4814,7 +4887,7 @@ element_end:
 	RET
 
 // func avgU8AVX2(a *Args, from int, to int)
-// Requires: AVX, AVX2, CMOV, MMX+
+// Requires: AVX, AVX2, MMX+
 TEXT ·avgU8AVX2(SB), NOSPLIT, $0-24
 	MOVQ         a+0(FP), AX
 	MOVQ         from+8(FP), CX
@@ -4824,18 +4897,9 @@ TEXT ·avgU8AVX2(SB), NOSPLIT, $0-24
 	MOVQ         Args_Dsts+8(AX), SI
 	MOVQ         Args_Srcs+0(AX), DI
 	MOVQ         Args_Srcs+8(AX), R8
-	MOVQ         $0x00000001, R9
-	MOVQ         Args_Weight+0(AX), R10
-	TESTQ        R10, R10
-	CMOVQLE      R9, R10
-	MOVQ         Args_Divisor+0(AX), R9
-	TESTQ        R9, R9
-	CMOVQLE      R8, R9
-	VMOVQ        R10, X0
-	VPBROADCASTB X0, Y0
-	VMOVQ        R9, X1
-	VCVTSI2SSQ   R9, X1, X1
-	VBROADCASTSS X1, Y1
+	VMOVQ        R8, X0
+	VCVTSI2SDQ   R8, X0, X0
+	VBROADCASTSD X0, Y0
 	CMPQ         DX, $+32
 	JLT          tail
 
@@ -4847,13 +4911,14 @@ block:
 	PREFETCHT0 2048(R9)
 
 block_first_fetched:
-	VMOVUPS (R9), Y2
-	VPMULLW Y0, Y2, Y3
-	VANDPS  x00ff00ff00ff00ff<>+0(SB), Y3, Y3
-	VANDPS  xff00ff00ff00ff00<>+0(SB), Y0, Y4
-	VPSRLW  $0x08, Y2, Y2
-	VPMULLW Y4, Y2, Y2
-	VORPS   Y3, Y2, Y2
+	VMOVUPS (R9), Y1
+	VPSRLD  $0x18, Y1, Y2
+	VPSLLD  $0x08, Y1, Y3
+	VPSRLD  $0x18, Y3, Y3
+	VPSLLD  $0x10, Y1, Y4
+	VPSRLD  $0x18, Y4, Y4
+	VPSLLD  $0x18, Y1, Y1
+	VPSRLD  $0x18, Y1, Y1
 	MOVQ    $0x00000001, R9
 	CMPQ    R9, R8
 	JGE     block_folded
@@ -4866,43 +4931,110 @@ block_source:
 	PREFETCHT0 2048(R10)
 
 block_source_fetched:
-	VPADDB (R10), Y2, Y2
-	INCQ   R9
-	CMPQ   R9, R8
-	JLT    block_source
+	VMOVUPS (R10), Y5
+	VPSRLD  $0x18, Y5, Y6
+	VPSLLD  $0x08, Y5, Y7
+	VPSRLD  $0x18, Y7, Y7
+	VPSLLD  $0x10, Y5, Y8
+	VPSRLD  $0x18, Y8, Y8
+	VPSLLD  $0x18, Y5, Y5
+	VPSRLD  $0x18, Y5, Y5
+	VPADDD  Y6, Y2, Y2
+	VPADDD  Y7, Y3, Y3
+	VPADDD  Y8, Y4, Y4
+	VPADDD  Y5, Y1, Y1
+	INCQ    R9
+	CMPQ    R9, R8
+	JLT     block_source
 
 block_folded:
-	VPSRLD     $0x18, Y2, Y3
-	VCVTDQ2PS  Y3, Y3
-	VDIVPS     Y1, Y3, Y3
-	VCVTTPS2DQ Y3, Y3
-	VPSLLD     $0x18, Y3, Y3
-	VPSLLD     $0x08, Y2, Y4
-	VPSRLD     $0x18, Y4, Y4
-	VCVTDQ2PS  Y4, Y4
-	VDIVPS     Y1, Y4, Y4
-	VCVTTPS2DQ Y4, Y4
-	VPSLLD     $0x18, Y4, Y4
-	VPSRLD     $0x08, Y4, Y4
-	VORPS      Y3, Y4, Y3
-	VPSLLD     $0x10, Y2, Y4
-	VPSRLD     $0x18, Y4, Y4
-	VCVTDQ2PS  Y4, Y4
-	VDIVPS     Y1, Y4, Y4
-	VCVTTPS2DQ Y4, Y4
-	VPSLLD     $0x18, Y4, Y4
-	VPSRLD     $0x10, Y4, Y4
-	VORPS      Y3, Y4, Y3
-	VPSLLD     $0x18, Y2, Y2
-	VPSRLD     $0x18, Y2, Y2
-	VCVTDQ2PS  Y2, Y2
-	VDIVPS     Y1, Y2, Y2
-	VCVTTPS2DQ Y2, Y2
-	VPSLLD     $0x18, Y2, Y2
-	VPSRLD     $0x18, Y2, Y2
-	VORPS      Y3, Y2, Y2
-	VMOVAPS    Y2, Y2
-	MOVL       $0x00000000, R9
+	VXORPS       x8000000080000000<>+0(SB), X2, X5
+	VCVTDQ2PD    X5, Y5
+	VADDPD       x41e0000000000000<>+0(SB), Y5, Y5
+	VEXTRACTI128 $0x01, Y2, X2
+	VXORPS       x8000000080000000<>+0(SB), X2, X2
+	VCVTDQ2PD    X2, Y2
+	VADDPD       x41e0000000000000<>+0(SB), Y2, Y2
+	VDIVPD       Y0, Y5, Y5
+	VDIVPD       Y0, Y2, Y2
+	VROUNDPD     $0x03, Y5, Y5
+	VSUBPD       x41e0000000000000<>+0(SB), Y5, Y5
+	VCVTTPD2DQY  Y5, X5
+	VXORPS       x8000000080000000<>+0(SB), X5, X5
+	VROUNDPD     $0x03, Y2, Y2
+	VSUBPD       x41e0000000000000<>+0(SB), Y2, Y2
+	VCVTTPD2DQY  Y2, X2
+	VXORPS       x8000000080000000<>+0(SB), X2, X2
+	VINSERTI128  $0x01, X2, Y5, Y5
+	VMOVAPS      Y5, Y2
+	VXORPS       x8000000080000000<>+0(SB), X3, X5
+	VCVTDQ2PD    X5, Y5
+	VADDPD       x41e0000000000000<>+0(SB), Y5, Y5
+	VEXTRACTI128 $0x01, Y3, X3
+	VXORPS       x8000000080000000<>+0(SB), X3, X3
+	VCVTDQ2PD    X3, Y3
+	VADDPD       x41e0000000000000<>+0(SB), Y3, Y3
+	VDIVPD       Y0, Y5, Y5
+	VDIVPD       Y0, Y3, Y3
+	VROUNDPD     $0x03, Y5, Y5
+	VSUBPD       x41e0000000000000<>+0(SB), Y5, Y5
+	VCVTTPD2DQY  Y5, X5
+	VXORPS       x8000000080000000<>+0(SB), X5, X5
+	VROUNDPD     $0x03, Y3, Y3
+	VSUBPD       x41e0000000000000<>+0(SB), Y3, Y3
+	VCVTTPD2DQY  Y3, X3
+	VXORPS       x8000000080000000<>+0(SB), X3, X3
+	VINSERTI128  $0x01, X3, Y5, Y5
+	VMOVAPS      Y5, Y3
+	VXORPS       x8000000080000000<>+0(SB), X4, X5
+	VCVTDQ2PD    X5, Y5
+	VADDPD       x41e0000000000000<>+0(SB), Y5, Y5
+	VEXTRACTI128 $0x01, Y4, X4
+	VXORPS       x8000000080000000<>+0(SB), X4, X4
+	VCVTDQ2PD    X4, Y4
+	VADDPD       x41e0000000000000<>+0(SB), Y4, Y4
+	VDIVPD       Y0, Y5, Y5
+	VDIVPD       Y0, Y4, Y4
+	VROUNDPD     $0x03, Y5, Y5
+	VSUBPD       x41e0000000000000<>+0(SB), Y5, Y5
+	VCVTTPD2DQY  Y5, X5
+	VXORPS       x8000000080000000<>+0(SB), X5, X5
+	VROUNDPD     $0x03, Y4, Y4
+	VSUBPD       x41e0000000000000<>+0(SB), Y4, Y4
+	VCVTTPD2DQY  Y4, X4
+	VXORPS       x8000000080000000<>+0(SB), X4, X4
+	VINSERTI128  $0x01, X4, Y5, Y5
+	VMOVAPS      Y5, Y4
+	VXORPS       x8000000080000000<>+0(SB), X1, X5
+	VCVTDQ2PD    X5, Y5
+	VADDPD       x41e0000000000000<>+0(SB), Y5, Y5
+	VEXTRACTI128 $0x01, Y1, X1
+	VXORPS       x8000000080000000<>+0(SB), X1, X1
+	VCVTDQ2PD    X1, Y1
+	VADDPD       x41e0000000000000<>+0(SB), Y1, Y1
+	VDIVPD       Y0, Y5, Y5
+	VDIVPD       Y0, Y1, Y1
+	VROUNDPD     $0x03, Y5, Y5
+	VSUBPD       x41e0000000000000<>+0(SB), Y5, Y5
+	VCVTTPD2DQY  Y5, X5
+	VXORPS       x8000000080000000<>+0(SB), X5, X5
+	VROUNDPD     $0x03, Y1, Y1
+	VSUBPD       x41e0000000000000<>+0(SB), Y1, Y1
+	VCVTTPD2DQY  Y1, X1
+	VXORPS       x8000000080000000<>+0(SB), X1, X1
+	VINSERTI128  $0x01, X1, Y5, Y5
+	VMOVAPS      Y5, Y1
+	VPSLLD       $0x18, Y2, Y2
+	VPSLLD       $0x18, Y3, Y3
+	VPSRLD       $0x08, Y3, Y3
+	VORPS        Y2, Y3, Y2
+	VPSLLD       $0x18, Y4, Y3
+	VPSRLD       $0x10, Y3, Y3
+	VORPS        Y2, Y3, Y2
+	VPSLLD       $0x18, Y1, Y1
+	VPSRLD       $0x18, Y1, Y1
+	VORPS        Y2, Y1, Y1
+	MOVL         $0x00000000, R9
 
 block_destination:
 	MOVQ     (BX)(R9*8), R10
@@ -4911,11 +5043,11 @@ block_destination:
 	JGE      block_cached
 	TESTQ    $0x0000001f, R10
 	JNE      block_cached
-	VMOVNTPS Y2, (R10)
+	VMOVNTPS Y1, (R10)
 	JMP      block_stored
 
 block_cached:
-	VMOVUPS Y2, (R10)
+	VMOVUPS Y1, (R10)
 
 block_stored:
 	INCQ R9
@@ -4935,62 +5067,129 @@ tail:
 	JLT  word_end
 
 word:
-	MOVQ    (DI), AX
-	VMOVQ   (AX)(CX*1), X2
-	VPMULLW Y0, Y2, Y3
-	VANDPS  x00ff00ff00ff00ff<>+0(SB), Y3, Y3
-	VANDPS  xff00ff00ff00ff00<>+0(SB), Y0, Y4
-	VPSRLW  $0x08, Y2, Y2
-	VPMULLW Y4, Y2, Y2
-	VORPS   Y3, Y2, Y2
-	MOVQ    $0x00000001, AX
-	CMPQ    AX, R8
-	JGE     word_folded
+	MOVQ   (DI), AX
+	VMOVQ  (AX)(CX*1), X1
+	VPSRLD $0x18, Y1, Y2
+	VPSLLD $0x08, Y1, Y3
+	VPSRLD $0x18, Y3, Y3
+	VPSLLD $0x10, Y1, Y4
+	VPSRLD $0x18, Y4, Y4
+	VPSLLD $0x18, Y1, Y1
+	VPSRLD $0x18, Y1, Y1
+	MOVQ   $0x00000001, AX
+	CMPQ   AX, R8
+	JGE    word_folded
 
 word_source:
 	MOVQ   (DI)(AX*8), R9
-	VMOVQ  (R9)(CX*1), X3
-	VPADDB Y3, Y2, Y2
+	VMOVQ  (R9)(CX*1), X5
+	VPSRLD $0x18, Y5, Y6
+	VPSLLD $0x08, Y5, Y7
+	VPSRLD $0x18, Y7, Y7
+	VPSLLD $0x10, Y5, Y8
+	VPSRLD $0x18, Y8, Y8
+	VPSLLD $0x18, Y5, Y5
+	VPSRLD $0x18, Y5, Y5
+	VPADDD Y6, Y2, Y2
+	VPADDD Y7, Y3, Y3
+	VPADDD Y8, Y4, Y4
+	VPADDD Y5, Y1, Y1
 	INCQ   AX
 	CMPQ   AX, R8
 	JLT    word_source
 
 word_folded:
-	VPSRLD     $0x18, Y2, Y3
-	VCVTDQ2PS  Y3, Y3
-	VDIVPS     Y1, Y3, Y3
-	VCVTTPS2DQ Y3, Y3
-	VPSLLD     $0x18, Y3, Y3
-	VPSLLD     $0x08, Y2, Y4
-	VPSRLD     $0x18, Y4, Y4
-	VCVTDQ2PS  Y4, Y4
-	VDIVPS     Y1, Y4, Y4
-	VCVTTPS2DQ Y4, Y4
-	VPSLLD     $0x18, Y4, Y4
-	VPSRLD     $0x08, Y4, Y4
-	VORPS      Y3, Y4, Y3
-	VPSLLD     $0x10, Y2, Y4
-	VPSRLD     $0x18, Y4, Y4
-	VCVTDQ2PS  Y4, Y4
-	VDIVPS     Y1, Y4, Y4
-	VCVTTPS2DQ Y4, Y4
-	VPSLLD     $0x18, Y4, Y4
-	VPSRLD     $0x10, Y4, Y4
-	VORPS      Y3, Y4, Y3
-	VPSLLD     $0x18, Y2, Y2
-	VPSRLD     $0x18, Y2, Y2
-	VCVTDQ2PS  Y2, Y2
-	VDIVPS     Y1, Y2, Y2
-	VCVTTPS2DQ Y2, Y2
-	VPSLLD     $0x18, Y2, Y2
-	VPSRLD     $0x18, Y2, Y2
-	VORPS      Y3, Y2, Y2
-	VMOVAPS    Y2, Y2
-	MOVL       $0x00000000, AX
+	VXORPS       x8000000080000000<>+0(SB), X2, X5
+	VCVTDQ2PD    X5, Y5
+	VADDPD       x41e0000000000000<>+0(SB), Y5, Y5
+	VEXTRACTI128 $0x01, Y2, X2
+	VXORPS       x8000000080000000<>+0(SB), X2, X2
+	VCVTDQ2PD    X2, Y2
+	VADDPD       x41e0000000000000<>+0(SB), Y2, Y2
+	VDIVPD       Y0, Y5, Y5
+	VDIVPD       Y0, Y2, Y2
+	VROUNDPD     $0x03, Y5, Y5
+	VSUBPD       x41e0000000000000<>+0(SB), Y5, Y5
+	VCVTTPD2DQY  Y5, X5
+	VXORPS       x8000000080000000<>+0(SB), X5, X5
+	VROUNDPD     $0x03, Y2, Y2
+	VSUBPD       x41e0000000000000<>+0(SB), Y2, Y2
+	VCVTTPD2DQY  Y2, X2
+	VXORPS       x8000000080000000<>+0(SB), X2, X2
+	VINSERTI128  $0x01, X2, Y5, Y5
+	VMOVAPS      Y5, Y2
+	VXORPS       x8000000080000000<>+0(SB), X3, X5
+	VCVTDQ2PD    X5, Y5
+	VADDPD       x41e0000000000000<>+0(SB), Y5, Y5
+	VEXTRACTI128 $0x01, Y3, X3
+	VXORPS       x8000000080000000<>+0(SB), X3, X3
+	VCVTDQ2PD    X3, Y3
+	VADDPD       x41e0000000000000<>+0(SB), Y3, Y3
+	VDIVPD       Y0, Y5, Y5
+	VDIVPD       Y0, Y3, Y3
+	VROUNDPD     $0x03, Y5, Y5
+	VSUBPD       x41e0000000000000<>+0(SB), Y5, Y5
+	VCVTTPD2DQY  Y5, X5
+	VXORPS       x8000000080000000<>+0(SB), X5, X5
+	VROUNDPD     $0x03, Y3, Y3
+	VSUBPD       x41e0000000000000<>+0(SB), Y3, Y3
+	VCVTTPD2DQY  Y3, X3
+	VXORPS       x8000000080000000<>+0(SB), X3, X3
+	VINSERTI128  $0x01, X3, Y5, Y5
+	VMOVAPS      Y5, Y3
+	VXORPS       x8000000080000000<>+0(SB), X4, X5
+	VCVTDQ2PD    X5, Y5
+	VADDPD       x41e0000000000000<>+0(SB), Y5, Y5
+	VEXTRACTI128 $0x01, Y4, X4
+	VXORPS       x8000000080000000<>+0(SB), X4, X4
+	VCVTDQ2PD    X4, Y4
+	VADDPD       x41e0000000000000<>+0(SB), Y4, Y4
+	VDIVPD       Y0, Y5, Y5
+	VDIVPD       Y0, Y4, Y4
+	VROUNDPD     $0x03, Y5, Y5
+	VSUBPD       x41e0000000000000<>+0(SB), Y5, Y5
+	VCVTTPD2DQY  Y5, X5
+	VXORPS       x8000000080000000<>+0(SB), X5, X5
+	VROUNDPD     $0x03, Y4, Y4
+	VSUBPD       x41e0000000000000<>+0(SB), Y4, Y4
+	VCVTTPD2DQY  Y4, X4
+	VXORPS       x8000000080000000<>+0(SB), X4, X4
+	VINSERTI128  $0x01, X4, Y5, Y5
+	VMOVAPS      Y5, Y4
+	VXORPS       x8000000080000000<>+0(SB), X1, X5
+	VCVTDQ2PD    X5, Y5
+	VADDPD       x41e0000000000000<>+0(SB), Y5, Y5
+	VEXTRACTI128 $0x01, Y1, X1
+	VXORPS       x8000000080000000<>+0(SB), X1, X1
+	VCVTDQ2PD    X1, Y1
+	VADDPD       x41e0000000000000<>+0(SB), Y1, Y1
+	VDIVPD       Y0, Y5, Y5
+	VDIVPD       Y0, Y1, Y1
+	VROUNDPD     $0x03, Y5, Y5
+	VSUBPD       x41e0000000000000<>+0(SB), Y5, Y5
+	VCVTTPD2DQY  Y5, X5
+	VXORPS       x8000000080000000<>+0(SB), X5, X5
+	VROUNDPD     $0x03, Y1, Y1
+	VSUBPD       x41e0000000000000<>+0(SB), Y1, Y1
+	VCVTTPD2DQY  Y1, X1
+	VXORPS       x8000000080000000<>+0(SB), X1, X1
+	VINSERTI128  $0x01, X1, Y5, Y5
+	VMOVAPS      Y5, Y1
+	VPSLLD       $0x18, Y2, Y2
+	VPSLLD       $0x18, Y3, Y3
+	VPSRLD       $0x08, Y3, Y3
+	VORPS        Y2, Y3, Y2
+	VPSLLD       $0x18, Y4, Y3
+	VPSRLD       $0x10, Y3, Y3
+	VORPS        Y2, Y3, Y2
+	VPSLLD       $0x18, Y1, Y1
+	VPSRLD       $0x18, Y1, Y1
+	VORPS        Y2, Y1, Y1
+	MOVL         $0x00000000, AX
 
 word_destination:
 	MOVQ  (BX)(AX*8), R9
-	VMOVQ X2, (R9)(CX*1)
+	VMOVQ X1, (R9)(CX*1)
 	INCQ  AX
 	CMPQ  AX, SI
 	JLT   word_destination
@@ -5006,13 +5205,14 @@ word_end:
 element:
 	MOVQ    (DI), AX
 	MOVBLZX (AX)(CX*1), AX
-	VMOVD   AX, X2
-	VPMULLW Y0, Y2, Y3
-	VANDPS  x00ff00ff00ff00ff<>+0(SB), Y3, Y3
-	VANDPS  xff00ff00ff00ff00<>+0(SB), Y0, Y4
-	VPSRLW  $0x08, Y2, Y2
-	VPMULLW Y4, Y2, Y2
-	VORPS   Y3, Y2, Y2
+	VMOVD   AX, X1
+	VPSRLD  $0x18, Y1, Y2
+	VPSLLD  $0x08, Y1, Y3
+	VPSRLD  $0x18, Y3, Y3
+	VPSLLD  $0x10, Y1, Y4
+	VPSRLD  $0x18, Y4, Y4
+	VPSLLD  $0x18, Y1, Y1
+	VPSRLD  $0x18, Y1, Y1
 	MOVQ    $0x00000001, AX
 	CMPQ    AX, R8
 	JGE     element_folded
@@ -5020,48 +5220,114 @@ element:
 element_source:
 	MOVQ    (DI)(AX*8), R9
 	MOVBLZX (R9)(CX*1), R9
-	VMOVD   R9, X3
-	VPADDB  Y3, Y2, Y2
+	VMOVD   R9, X5
+	VPSRLD  $0x18, Y5, Y6
+	VPSLLD  $0x08, Y5, Y7
+	VPSRLD  $0x18, Y7, Y7
+	VPSLLD  $0x10, Y5, Y8
+	VPSRLD  $0x18, Y8, Y8
+	VPSLLD  $0x18, Y5, Y5
+	VPSRLD  $0x18, Y5, Y5
+	VPADDD  Y6, Y2, Y2
+	VPADDD  Y7, Y3, Y3
+	VPADDD  Y8, Y4, Y4
+	VPADDD  Y5, Y1, Y1
 	INCQ    AX
 	CMPQ    AX, R8
 	JLT     element_source
 
 element_folded:
-	VPSRLD     $0x18, Y2, Y3
-	VCVTDQ2PS  Y3, Y3
-	VDIVPS     Y1, Y3, Y3
-	VCVTTPS2DQ Y3, Y3
-	VPSLLD     $0x18, Y3, Y3
-	VPSLLD     $0x08, Y2, Y4
-	VPSRLD     $0x18, Y4, Y4
-	VCVTDQ2PS  Y4, Y4
-	VDIVPS     Y1, Y4, Y4
-	VCVTTPS2DQ Y4, Y4
-	VPSLLD     $0x18, Y4, Y4
-	VPSRLD     $0x08, Y4, Y4
-	VORPS      Y3, Y4, Y3
-	VPSLLD     $0x10, Y2, Y4
-	VPSRLD     $0x18, Y4, Y4
-	VCVTDQ2PS  Y4, Y4
-	VDIVPS     Y1, Y4, Y4
-	VCVTTPS2DQ Y4, Y4
-	VPSLLD     $0x18, Y4, Y4
-	VPSRLD     $0x10, Y4, Y4
-	VORPS      Y3, Y4, Y3
-	VPSLLD     $0x18, Y2, Y2
-	VPSRLD     $0x18, Y2, Y2
-	VCVTDQ2PS  Y2, Y2
-	VDIVPS     Y1, Y2, Y2
-	VCVTTPS2DQ Y2, Y2
-	VPSLLD     $0x18, Y2, Y2
-	VPSRLD     $0x18, Y2, Y2
-	VORPS      Y3, Y2, Y2
-	VMOVAPS    Y2, Y2
-	MOVL       $0x00000000, AX
+	VXORPS       x8000000080000000<>+0(SB), X2, X5
+	VCVTDQ2PD    X5, Y5
+	VADDPD       x41e0000000000000<>+0(SB), Y5, Y5
+	VEXTRACTI128 $0x01, Y2, X2
+	VXORPS       x8000000080000000<>+0(SB), X2, X2
+	VCVTDQ2PD    X2, Y2
+	VADDPD       x41e0000000000000<>+0(SB), Y2, Y2
+	VDIVPD       Y0, Y5, Y5
+	VDIVPD       Y0, Y2, Y2
+	VROUNDPD     $0x03, Y5, Y5
+	VSUBPD       x41e0000000000000<>+0(SB), Y5, Y5
+	VCVTTPD2DQY  Y5, X5
+	VXORPS       x8000000080000000<>+0(SB), X5, X5
+	VROUNDPD     $0x03, Y2, Y2
+	VSUBPD       x41e0000000000000<>+0(SB), Y2, Y2
+	VCVTTPD2DQY  Y2, X2
+	VXORPS       x8000000080000000<>+0(SB), X2, X2
+	VINSERTI128  $0x01, X2, Y5, Y5
+	VMOVAPS      Y5, Y2
+	VXORPS       x8000000080000000<>+0(SB), X3, X5
+	VCVTDQ2PD    X5, Y5
+	VADDPD       x41e0000000000000<>+0(SB), Y5, Y5
+	VEXTRACTI128 $0x01, Y3, X3
+	VXORPS       x8000000080000000<>+0(SB), X3, X3
+	VCVTDQ2PD    X3, Y3
+	VADDPD       x41e0000000000000<>+0(SB), Y3, Y3
+	VDIVPD       Y0, Y5, Y5
+	VDIVPD       Y0, Y3, Y3
+	VROUNDPD     $0x03, Y5, Y5
+	VSUBPD       x41e0000000000000<>+0(SB), Y5, Y5
+	VCVTTPD2DQY  Y5, X5
+	VXORPS       x8000000080000000<>+0(SB), X5, X5
+	VROUNDPD     $0x03, Y3, Y3
+	VSUBPD       x41e0000000000000<>+0(SB), Y3, Y3
+	VCVTTPD2DQY  Y3, X3
+	VXORPS       x8000000080000000<>+0(SB), X3, X3
+	VINSERTI128  $0x01, X3, Y5, Y5
+	VMOVAPS      Y5, Y3
+	VXORPS       x8000000080000000<>+0(SB), X4, X5
+	VCVTDQ2PD    X5, Y5
+	VADDPD       x41e0000000000000<>+0(SB), Y5, Y5
+	VEXTRACTI128 $0x01, Y4, X4
+	VXORPS       x8000000080000000<>+0(SB), X4, X4
+	VCVTDQ2PD    X4, Y4
+	VADDPD       x41e0000000000000<>+0(SB), Y4, Y4
+	VDIVPD       Y0, Y5, Y5
+	VDIVPD       Y0, Y4, Y4
+	VROUNDPD     $0x03, Y5, Y5
+	VSUBPD       x41e0000000000000<>+0(SB), Y5, Y5
+	VCVTTPD2DQY  Y5, X5
+	VXORPS       x8000000080000000<>+0(SB), X5, X5
+	VROUNDPD     $0x03, Y4, Y4
+	VSUBPD       x41e0000000000000<>+0(SB), Y4, Y4
+	VCVTTPD2DQY  Y4, X4
+	VXORPS       x8000000080000000<>+0(SB), X4, X4
+	VINSERTI128  $0x01, X4, Y5, Y5
+	VMOVAPS      Y5, Y4
+	VXORPS       x8000000080000000<>+0(SB), X1, X5
+	VCVTDQ2PD    X5, Y5
+	VADDPD       x41e0000000000000<>+0(SB), Y5, Y5
+	VEXTRACTI128 $0x01, Y1, X1
+	VXORPS       x8000000080000000<>+0(SB), X1, X1
+	VCVTDQ2PD    X1, Y1
+	VADDPD       x41e0000000000000<>+0(SB), Y1, Y1
+	VDIVPD       Y0, Y5, Y5
+	VDIVPD       Y0, Y1, Y1
+	VROUNDPD     $0x03, Y5, Y5
+	VSUBPD       x41e0000000000000<>+0(SB), Y5, Y5
+	VCVTTPD2DQY  Y5, X5
+	VXORPS       x8000000080000000<>+0(SB), X5, X5
+	VROUNDPD     $0x03, Y1, Y1
+	VSUBPD       x41e0000000000000<>+0(SB), Y1, Y1
+	VCVTTPD2DQY  Y1, X1
+	VXORPS       x8000000080000000<>+0(SB), X1, X1
+	VINSERTI128  $0x01, X1, Y5, Y5
+	VMOVAPS      Y5, Y1
+	VPSLLD       $0x18, Y2, Y2
+	VPSLLD       $0x18, Y3, Y3
+	VPSRLD       $0x08, Y3, Y3
+	VORPS        Y2, Y3, Y2
+	VPSLLD       $0x18, Y4, Y3
+	VPSRLD       $0x10, Y3, Y3
+	VORPS        Y2, Y3, Y2
+	VPSLLD       $0x18, Y1, Y1
+	VPSRLD       $0x18, Y1, Y1
+	VORPS        Y2, Y1, Y1
+	MOVL         $0x00000000, AX
 
 element_destination:
 	MOVQ    (BX)(AX*8), R9
-	VPEXTRB $0x00, X2, (R9)(CX*1)
+	VPEXTRB $0x00, X1, (R9)(CX*1)
 	INCQ    AX
 	CMPQ    AX, SI
 	JLT     element_destination
@@ -5069,398 +5335,6 @@ element_destination:
 	SUBQ    $+1, DX
 	CMPQ    DX, $+1
 	JGE     element
-
-element_end:
-	VZEROUPPER
-	RET
-
-// func avgI32AVX2(a *Args, from int, to int)
-// Requires: AVX, AVX2, CMOV, MMX+
-TEXT ·avgI32AVX2(SB), NOSPLIT, $0-24
-	MOVQ         a+0(FP), AX
-	MOVQ         from+8(FP), CX
-	MOVQ         to+16(FP), DX
-	SUBQ         CX, DX
-	MOVQ         Args_Dsts+0(AX), BX
-	MOVQ         Args_Dsts+8(AX), SI
-	MOVQ         Args_Srcs+0(AX), DI
-	MOVQ         Args_Srcs+8(AX), R8
-	MOVQ         $0x00000001, R9
-	MOVQ         Args_Weight+0(AX), R10
-	TESTQ        R10, R10
-	CMOVQLE      R9, R10
-	MOVQ         Args_Divisor+0(AX), R9
-	TESTQ        R9, R9
-	CMOVQLE      R8, R9
-	VMOVQ        R10, X0
-	VPBROADCASTD X0, Y0
-	VMOVQ        R9, X1
-	VCVTSI2SDQ   R9, X1, X1
-	VBROADCASTSD X1, Y1
-	CMPQ         DX, $+8
-	JLT          tail
-
-block:
-	MOVQ       (DI), R9
-	LEAQ       (R9)(CX*4), R9
-	CMPB       Args_Prefetch+0(AX), $0x00
-	JEQ        block_first_fetched
-	PREFETCHT0 2048(R9)
-
-block_first_fetched:
-	VMOVUPS (R9), Y2
-	VPMULLD Y0, Y2, Y2
-	MOVQ    $0x00000001, R9
-	CMPQ    R9, R8
-	JGE     block_folded
-
-block_source:
-	MOVQ       (DI)(R9*8), R10
-	LEAQ       (R10)(CX*4), R10
-	CMPB       Args_Prefetch+0(AX), $0x00
-	JEQ        block_source_fetched
-	PREFETCHT0 2048(R10)
-
-block_source_fetched:
-	VPADDD (R10), Y2, Y2
-	INCQ   R9
-	CMPQ   R9, R8
-	JLT    block_source
-
-block_folded:
-	VEXTRACTI128 $0x01, Y2, X3
-	VCVTDQ2PD    X3, Y3
-	VDIVPD       Y1, Y3, Y3
-	VCVTTPD2DQY  Y3, X3
-	VCVTDQ2PD    X2, Y2
-	VDIVPD       Y1, Y2, Y2
-	VCVTTPD2DQY  Y2, X2
-	VINSERTI128  $0x01, X3, Y2, Y2
-	VMOVAPS      Y2, Y2
-	MOVL         $0x00000000, R9
-
-block_destination:
-	MOVQ     (BX)(R9*8), R10
-	LEAQ     (R10)(CX*4), R10
-	CMPQ     R9, Args_Stream+0(AX)
-	JGE      block_cached
-	TESTQ    $0x0000001f, R10
-	JNE      block_cached
-	VMOVNTPS Y2, (R10)
-	JMP      block_stored
-
-block_cached:
-	VMOVUPS Y2, (R10)
-
-block_stored:
-	INCQ R9
-	CMPQ R9, SI
-	JLT  block_destination
-	ADDQ $+8, CX
-	SUBQ $+8, DX
-	CMPQ DX, $+8
-	JGE  block
-	CMPQ Args_Stream+0(AX), $0x00
-	JLE  fenced
-	SFENCE
-
-fenced:
-tail:
-	CMPQ DX, $+2
-	JLT  word_end
-
-word:
-	MOVQ    (DI), AX
-	VMOVQ   (AX)(CX*4), X2
-	VPMULLD Y0, Y2, Y2
-	MOVQ    $0x00000001, AX
-	CMPQ    AX, R8
-	JGE     word_folded
-
-word_source:
-	MOVQ   (DI)(AX*8), R9
-	VMOVQ  (R9)(CX*4), X3
-	VPADDD Y3, Y2, Y2
-	INCQ   AX
-	CMPQ   AX, R8
-	JLT    word_source
-
-word_folded:
-	VEXTRACTI128 $0x01, Y2, X3
-	VCVTDQ2PD    X3, Y3
-	VDIVPD       Y1, Y3, Y3
-	VCVTTPD2DQY  Y3, X3
-	VCVTDQ2PD    X2, Y2
-	VDIVPD       Y1, Y2, Y2
-	VCVTTPD2DQY  Y2, X2
-	VINSERTI128  $0x01, X3, Y2, Y2
-	VMOVAPS      Y2, Y2
-	MOVL         $0x00000000, AX
-
-word_destination:
-	MOVQ  (BX)(AX*8), R9
-	VMOVQ X2, (R9)(CX*4)
-	INCQ  AX
-	CMPQ  AX, SI
-	JLT   word_destination
-	ADDQ  $+2, CX
-	SUBQ  $+2, DX
-	CMPQ  DX, $+2
-	JGE   word
-
-word_end:
-	CMPQ DX, $+1
-	JLT  element_end
-
-element:
-	MOVQ    (DI), AX
-	VMOVD   (AX)(CX*4), X2
-	VPMULLD Y0, Y2, Y2
-	MOVQ    $0x00000001, AX
-	CMPQ    AX, R8
-	JGE     element_folded
-
-element_source:
-	MOVQ   (DI)(AX*8), R9
-	VMOVD  (R9)(CX*4), X3
-	VPADDD Y3, Y2, Y2
-	INCQ   AX
-	CMPQ   AX, R8
-	JLT    element_source
-
-element_folded:
-	VEXTRACTI128 $0x01, Y2, X3
-	VCVTDQ2PD    X3, Y3
-	VDIVPD       Y1, Y3, Y3
-	VCVTTPD2DQY  Y3, X3
-	VCVTDQ2PD    X2, Y2
-	VDIVPD       Y1, Y2, Y2
-	VCVTTPD2DQY  Y2, X2
-	VINSERTI128  $0x01, X3, Y2, Y2
-	VMOVAPS      Y2, Y2
-	MOVL         $0x00000000, AX
-
-element_destination:
-	MOVQ  (BX)(AX*8), R9
-	VMOVD X2, (R9)(CX*4)
-	INCQ  AX
-	CMPQ  AX, SI
-	JLT   element_destination
-	ADDQ  $+1, CX
-	SUBQ  $+1, DX
-	CMPQ  DX, $+1
-	JGE   element
-
-element_end:
-	VZEROUPPER
-	RET
-
-// func avgU32AVX2(a *Args, from int, to int)
-// Requires: AVX, AVX2, CMOV, MMX+
-TEXT ·avgU32AVX2(SB), NOSPLIT, $0-24
-	MOVQ         a+0(FP), AX
-	MOVQ         from+8(FP), CX
-	MOVQ         to+16(FP), DX
-	SUBQ         CX, DX
-	MOVQ         Args_Dsts+0(AX), BX
-	MOVQ         Args_Dsts+8(AX), SI
-	MOVQ         Args_Srcs+0(AX), DI
-	MOVQ         Args_Srcs+8(AX), R8
-	MOVQ         $0x00000001, R9
-	MOVQ         Args_Weight+0(AX), R10
-	TESTQ        R10, R10
-	CMOVQLE      R9, R10
-	MOVQ         Args_Divisor+0(AX), R9
-	TESTQ        R9, R9
-	CMOVQLE      R8, R9
-	VMOVQ        R10, X0
-	VPBROADCASTD X0, Y0
-	VMOVQ        R9, X1
-	VCVTSI2SDQ   R9, X1, X1
-	VBROADCASTSD X1, Y1
-	CMPQ         DX, $+8
-	JLT          tail
-
-block:
-	MOVQ       (DI), R9
-	LEAQ       (R9)(CX*4), R9
-	CMPB       Args_Prefetch+0(AX), $0x00
-	JEQ        block_first_fetched
-	PREFETCHT0 2048(R9)
-
-block_first_fetched:
-	VMOVUPS (R9), Y2
-	VPMULLD Y0, Y2, Y2
-	MOVQ    $0x00000001, R9
-	CMPQ    R9, R8
-	JGE     block_folded
-
-block_source:
-	MOVQ       (DI)(R9*8), R10
-	LEAQ       (R10)(CX*4), R10
-	CMPB       Args_Prefetch+0(AX), $0x00
-	JEQ        block_source_fetched
-	PREFETCHT0 2048(R10)
-
-block_source_fetched:
-	VPADDD (R10), Y2, Y2
-	INCQ   R9
-	CMPQ   R9, R8
-	JLT    block_source
-
-block_folded:
-	VEXTRACTI128 $0x01, Y2, X3
-	VXORPS       x8000000080000000<>+0(SB), X3, X3
-	VCVTDQ2PD    X3, Y3
-	VADDPD       x41e0000000000000<>+0(SB), Y3, Y3
-	VDIVPD       Y1, Y3, Y3
-	VROUNDPD     $0x03, Y3, Y3
-	VSUBPD       x41e0000000000000<>+0(SB), Y3, Y3
-	VCVTTPD2DQY  Y3, X3
-	VXORPS       x8000000080000000<>+0(SB), X3, X3
-	VXORPS       x8000000080000000<>+0(SB), X2, X2
-	VCVTDQ2PD    X2, Y2
-	VADDPD       x41e0000000000000<>+0(SB), Y2, Y2
-	VDIVPD       Y1, Y2, Y2
-	VROUNDPD     $0x03, Y2, Y2
-	VSUBPD       x41e0000000000000<>+0(SB), Y2, Y2
-	VCVTTPD2DQY  Y2, X2
-	VXORPS       x8000000080000000<>+0(SB), X2, X2
-	VINSERTI128  $0x01, X3, Y2, Y2
-	VMOVAPS      Y2, Y2
-	MOVL         $0x00000000, R9
-
-block_destination:
-	MOVQ     (BX)(R9*8), R10
-	LEAQ     (R10)(CX*4), R10
-	CMPQ     R9, Args_Stream+0(AX)
-	JGE      block_cached
-	TESTQ    $0x0000001f, R10
-	JNE      block_cached
-	VMOVNTPS Y2, (R10)
-	JMP      block_stored
-
-block_cached:
-	VMOVUPS Y2, (R10)
-
-block_stored:
-	INCQ R9
-	CMPQ R9, SI
-	JLT  block_destination
-	ADDQ $+8, CX
-	SUBQ $+8, DX
-	CMPQ DX, $+8
-	JGE  block
-	CMPQ Args_Stream+0(AX), $0x00
-	JLE  fenced
-	SFENCE
-
-fenced:
-tail:
-	CMPQ DX, $+2
-	JLT  word_end
-
-word:
-	MOVQ    (DI), AX
-	VMOVQ   (AX)(CX*4), X2
-	VPMULLD Y0, Y2, Y2
-	MOVQ    $0x00000001, AX
-	CMPQ    AX, R8
-	JGE     word_folded
-
-word_source:
-	MOVQ   (DI)(AX*8), R9
-	VMOVQ  (R9)(CX*4), X3
-	VPADDD Y3, Y2, Y2
-	INCQ   AX
-	CMPQ   AX, R8
-	JLT    word_source
-
-word_folded:
-	VEXTRACTI128 $0x01, Y2, X3
-	VXORPS       x8000000080000000<>+0(SB), X3, X3
-	VCVTDQ2PD    X3, Y3
-	VADDPD       x41e0000000000000<>+0(SB), Y3, Y3
-	VDIVPD       Y1, Y3, Y3
-	VROUNDPD     $0x03, Y3, Y3
-	VSUBPD       x41e0000000000000<>+0(SB), Y3, Y3
-	VCVTTPD2DQY  Y3, X3
-	VXORPS       x8000000080000000<>+0(SB), X3, X3
-	VXORPS       x8000000080000000<>+0(SB), X2, X2
-	VCVTDQ2PD    X2, Y2
-	VADDPD       x41e0000000000000<>+0(SB), Y2, Y2
-	VDIVPD       Y1, Y2, Y2
-	VROUNDPD     $0x03, Y2, Y2
-	VSUBPD       x41e0000000000000<>+0(SB), Y2, Y2
-	VCVTTPD2DQY  Y2, X2
-	VXORPS       x8000000080000000<>+0(SB), X2, X2
-	VINSERTI128  $0x01, X3, Y2, Y2
-	VMOVAPS      Y2, Y2
-	MOVL         $0x00000000, AX
-
-word_destination:
-	MOVQ  (BX)(AX*8), R9
-	VMOVQ X2, (R9)(CX*4)
-	INCQ  AX
-	CMPQ  AX, SI
-	JLT   word_destination
-	ADDQ  $+2, CX
-	SUBQ  $+2, DX
-	CMPQ  DX, $+2
-	JGE   word
-
-word_end:
-	CMPQ DX, $+1
-	JLT  element_end
-
-element:
-	MOVQ    (DI), AX
-	VMOVD   (AX)(CX*4), X2
-	VPMULLD Y0, Y2, Y2
-	MOVQ    $0x00000001, AX
-	CMPQ    AX, R8
-	JGE     element_folded
-
-element_source:
-	MOVQ   (DI)(AX*8), R9
-	VMOVD  (R9)(CX*4), X3
-	VPADDD Y3, Y2, Y2
-	INCQ   AX
-	CMPQ   AX, R8
-	JLT    element_source
-
-element_folded:
-	VEXTRACTI128 $0x01, Y2, X3
-	VXORPS       x8000000080000000<>+0(SB), X3, X3
-	VCVTDQ2PD    X3, Y3
-	VADDPD       x41e0000000000000<>+0(SB), Y3, Y3
-	VDIVPD       Y1, Y3, Y3
-	VROUNDPD     $0x03, Y3, Y3
-	VSUBPD       x41e0000000000000<>+0(SB), Y3, Y3
-	VCVTTPD2DQY  Y3, X3
-	VXORPS       x8000000080000000<>+0(SB), X3, X3
-	VXORPS       x8000000080000000<>+0(SB), X2, X2
-	VCVTDQ2PD    X2, Y2
-	VADDPD       x41e0000000000000<>+0(SB), Y2, Y2
-	VDIVPD       Y1, Y2, Y2
-	VROUNDPD     $0x03, Y2, Y2
-	VSUBPD       x41e0000000000000<>+0(SB), Y2, Y2
-	VCVTTPD2DQY  Y2, X2
-	VXORPS       x8000000080000000<>+0(SB), X2, X2
-	VINSERTI128  $0x01, X3, Y2, Y2
-	VMOVAPS      Y2, Y2
-	MOVL         $0x00000000, AX
-
-element_destination:
-	MOVQ  (BX)(AX*8), R9
-	VMOVD X2, (R9)(CX*4)
-	INCQ  AX
-	CMPQ  AX, SI
-	JLT   element_destination
-	ADDQ  $+1, CX
-	SUBQ  $+1, DX
-	CMPQ  DX, $+1
-	JGE   element
 
 element_end:
 	VZEROUPPER
@@ -5478,334 +5352,400 @@ DATA x41e0000000000000<>+16(SB)/8, $0x41e0000000000000
 DATA x41e0000000000000<>+24(SB)/8, $0x41e0000000000000
 GLOBL x41e0000000000000<>(SB), RODATA|NOPTR, $32
 
-// func avgI64AVX2(a *Args, from int, to int)
-// Requires: AVX, AVX2, CMOV, MMX+
-TEXT ·avgI64AVX2(SB), NOSPLIT, $32-24
-	MOVQ         a+0(FP), CX
-	MOVQ         from+8(FP), BX
-	MOVQ         to+16(FP), SI
-	SUBQ         BX, SI
-	MOVQ         Args_Dsts+0(CX), DI
-	MOVQ         Args_Dsts+8(CX), R8
-	MOVQ         Args_Srcs+0(CX), R9
-	MOVQ         Args_Srcs+8(CX), R10
-	MOVQ         $0x00000001, DX
-	MOVQ         Args_Weight+0(CX), AX
-	TESTQ        AX, AX
-	CMOVQLE      DX, AX
-	MOVQ         Args_Divisor+0(CX), R11
-	TESTQ        R11, R11
-	CMOVQLE      R10, R11
-	VMOVQ        AX, X0
-	VPBROADCASTQ X0, Y0
-	CMPQ         SI, $+4
+// func avgI32AVX2(a *Args, from int, to int)
+// Requires: AVX, AVX2, MMX+
+TEXT ·avgI32AVX2(SB), NOSPLIT, $0-24
+	MOVQ         a+0(FP), AX
+	MOVQ         from+8(FP), CX
+	MOVQ         to+16(FP), DX
+	SUBQ         CX, DX
+	MOVQ         Args_Dsts+0(AX), BX
+	MOVQ         Args_Dsts+8(AX), SI
+	MOVQ         Args_Srcs+0(AX), DI
+	MOVQ         Args_Srcs+8(AX), R8
+	VMOVQ        R8, X0
+	VCVTSI2SDQ   R8, X0, X0
+	VBROADCASTSD X0, Y0
+	CMPQ         DX, $+8
 	JLT          tail
 
 block:
-	MOVQ       (R9), AX
-	LEAQ       (AX)(BX*8), AX
-	CMPB       Args_Prefetch+0(CX), $0x00
+	MOVQ       (DI), R9
+	LEAQ       (R9)(CX*4), R9
+	CMPB       Args_Prefetch+0(AX), $0x00
 	JEQ        block_first_fetched
-	PREFETCHT0 2048(AX)
+	PREFETCHT0 2048(R9)
 
 block_first_fetched:
-	VMOVUPS  (AX), Y1
-	VPSRLQ   $0x20, Y1, Y2
-	VPMULUDQ Y0, Y2, Y2
-	VPSRLQ   $0x20, Y0, Y3
-	VPMULUDQ Y1, Y3, Y3
-	VPADDQ   Y2, Y3, Y2
-	VPSLLQ   $0x20, Y2, Y2
-	VPMULUDQ Y0, Y1, Y1
-	VPADDQ   Y2, Y1, Y1
-	MOVQ     $0x00000001, AX
-	CMPQ     AX, R10
-	JGE      block_folded
+	VMOVUPS      (R9), Y1
+	VCVTDQ2PD    X1, Y2
+	VEXTRACTI128 $0x01, Y1, X1
+	VCVTDQ2PD    X1, Y1
+	MOVQ         $0x00000001, R9
+	CMPQ         R9, R8
+	JGE          block_folded
 
 block_source:
-	MOVQ       (R9)(AX*8), DX
-	LEAQ       (DX)(BX*8), DX
-	CMPB       Args_Prefetch+0(CX), $0x00
+	MOVQ       (DI)(R9*8), R10
+	LEAQ       (R10)(CX*4), R10
+	CMPB       Args_Prefetch+0(AX), $0x00
 	JEQ        block_source_fetched
-	PREFETCHT0 2048(DX)
+	PREFETCHT0 2048(R10)
 
 block_source_fetched:
-	VPADDQ (DX), Y1, Y1
-	INCQ   AX
-	CMPQ   AX, R10
-	JLT    block_source
+	VMOVUPS      (R10), Y3
+	VCVTDQ2PD    X3, Y4
+	VEXTRACTI128 $0x01, Y3, X3
+	VCVTDQ2PD    X3, Y3
+	VADDPD       Y4, Y2, Y2
+	VADDPD       Y3, Y1, Y1
+	INCQ         R9
+	CMPQ         R9, R8
+	JLT          block_source
 
 block_folded:
-	VMOVUPS Y1, (SP)
-	MOVQ    (SP), AX
-	CQO
-	IDIVQ   R11
-	MOVQ    AX, (SP)
-	MOVQ    8(SP), AX
-	CQO
-	IDIVQ   R11
-	MOVQ    AX, 8(SP)
-	MOVQ    16(SP), AX
-	CQO
-	IDIVQ   R11
-	MOVQ    AX, 16(SP)
-	MOVQ    24(SP), AX
-	CQO
-	IDIVQ   R11
-	MOVQ    AX, 24(SP)
-	VMOVUPS (SP), Y1
-	MOVL    $0x00000000, AX
+	VDIVPD      Y0, Y2, Y2
+	VDIVPD      Y0, Y1, Y1
+	VCVTTPD2DQY Y2, X2
+	VCVTTPD2DQY Y1, X1
+	VINSERTI128 $0x01, X1, Y2, Y2
+	MOVL        $0x00000000, R9
 
 block_destination:
-	MOVQ     (DI)(AX*8), DX
-	LEAQ     (DX)(BX*8), DX
-	CMPQ     AX, Args_Stream+0(CX)
+	MOVQ     (BX)(R9*8), R10
+	LEAQ     (R10)(CX*4), R10
+	CMPQ     R9, Args_Stream+0(AX)
 	JGE      block_cached
-	TESTQ    $0x0000001f, DX
+	TESTQ    $0x0000001f, R10
 	JNE      block_cached
-	VMOVNTPS Y1, (DX)
+	VMOVNTPS Y2, (R10)
 	JMP      block_stored
 
 block_cached:
-	VMOVUPS Y1, (DX)
+	VMOVUPS Y2, (R10)
 
 block_stored:
-	INCQ AX
-	CMPQ AX, R8
+	INCQ R9
+	CMPQ R9, SI
 	JLT  block_destination
-	ADDQ $+4, BX
-	SUBQ $+4, SI
-	CMPQ SI, $+4
+	ADDQ $+8, CX
+	SUBQ $+8, DX
+	CMPQ DX, $+8
 	JGE  block
-	CMPQ Args_Stream+0(CX), $0x00
+	CMPQ Args_Stream+0(AX), $0x00
 	JLE  fenced
 	SFENCE
 
 fenced:
 tail:
-	CMPQ SI, $+1
+	CMPQ DX, $+2
+	JLT  word_end
+
+word:
+	MOVQ         (DI), AX
+	VMOVQ        (AX)(CX*4), X1
+	VCVTDQ2PD    X1, Y2
+	VEXTRACTI128 $0x01, Y1, X1
+	VCVTDQ2PD    X1, Y1
+	MOVQ         $0x00000001, AX
+	CMPQ         AX, R8
+	JGE          word_folded
+
+word_source:
+	MOVQ         (DI)(AX*8), R9
+	VMOVQ        (R9)(CX*4), X3
+	VCVTDQ2PD    X3, Y4
+	VEXTRACTI128 $0x01, Y3, X3
+	VCVTDQ2PD    X3, Y3
+	VADDPD       Y4, Y2, Y2
+	VADDPD       Y3, Y1, Y1
+	INCQ         AX
+	CMPQ         AX, R8
+	JLT          word_source
+
+word_folded:
+	VDIVPD      Y0, Y2, Y2
+	VDIVPD      Y0, Y1, Y1
+	VCVTTPD2DQY Y2, X2
+	VCVTTPD2DQY Y1, X1
+	VINSERTI128 $0x01, X1, Y2, Y2
+	MOVL        $0x00000000, AX
+
+word_destination:
+	MOVQ  (BX)(AX*8), R9
+	VMOVQ X2, (R9)(CX*4)
+	INCQ  AX
+	CMPQ  AX, SI
+	JLT   word_destination
+	ADDQ  $+2, CX
+	SUBQ  $+2, DX
+	CMPQ  DX, $+2
+	JGE   word
+
+word_end:
+	CMPQ DX, $+1
 	JLT  element_end
 
 element:
-	MOVQ     (R9), AX
-	VMOVQ    (AX)(BX*8), X1
-	VPSRLQ   $0x20, Y1, Y2
-	VPMULUDQ Y0, Y2, Y2
-	VPSRLQ   $0x20, Y0, Y3
-	VPMULUDQ Y1, Y3, Y3
-	VPADDQ   Y2, Y3, Y2
-	VPSLLQ   $0x20, Y2, Y2
-	VPMULUDQ Y0, Y1, Y1
-	VPADDQ   Y2, Y1, Y1
-	MOVQ     $0x00000001, AX
-	CMPQ     AX, R10
-	JGE      element_folded
+	MOVQ         (DI), AX
+	VMOVD        (AX)(CX*4), X1
+	VCVTDQ2PD    X1, Y2
+	VEXTRACTI128 $0x01, Y1, X1
+	VCVTDQ2PD    X1, Y1
+	MOVQ         $0x00000001, AX
+	CMPQ         AX, R8
+	JGE          element_folded
 
 element_source:
-	MOVQ   (R9)(AX*8), CX
-	VMOVQ  (CX)(BX*8), X2
-	VPADDQ Y2, Y1, Y1
-	INCQ   AX
-	CMPQ   AX, R10
-	JLT    element_source
+	MOVQ         (DI)(AX*8), R9
+	VMOVD        (R9)(CX*4), X3
+	VCVTDQ2PD    X3, Y4
+	VEXTRACTI128 $0x01, Y3, X3
+	VCVTDQ2PD    X3, Y3
+	VADDPD       Y4, Y2, Y2
+	VADDPD       Y3, Y1, Y1
+	INCQ         AX
+	CMPQ         AX, R8
+	JLT          element_source
 
 element_folded:
-	VMOVUPS Y1, (SP)
-	MOVQ    (SP), AX
-	CQO
-	IDIVQ   R11
-	MOVQ    AX, (SP)
-	MOVQ    8(SP), AX
-	CQO
-	IDIVQ   R11
-	MOVQ    AX, 8(SP)
-	MOVQ    16(SP), AX
-	CQO
-	IDIVQ   R11
-	MOVQ    AX, 16(SP)
-	MOVQ    24(SP), AX
-	CQO
-	IDIVQ   R11
-	MOVQ    AX, 24(SP)
-	VMOVUPS (SP), Y1
-	MOVL    $0x00000000, AX
+	VDIVPD      Y0, Y2, Y2
+	VDIVPD      Y0, Y1, Y1
+	VCVTTPD2DQY Y2, X2
+	VCVTTPD2DQY Y1, X1
+	VINSERTI128 $0x01, X1, Y2, Y2
+	MOVL        $0x00000000, AX
 
 element_destination:
-	MOVQ  (DI)(AX*8), CX
-	VMOVQ X1, (CX)(BX*8)
+	MOVQ  (BX)(AX*8), R9
+	VMOVD X2, (R9)(CX*4)
 	INCQ  AX
-	CMPQ  AX, R8
+	CMPQ  AX, SI
 	JLT   element_destination
-	ADDQ  $+1, BX
-	SUBQ  $+1, SI
-	CMPQ  SI, $+1
+	ADDQ  $+1, CX
+	SUBQ  $+1, DX
+	CMPQ  DX, $+1
 	JGE   element
 
 element_end:
 	VZEROUPPER
 	RET
 
-// func avgU64AVX2(a *Args, from int, to int)
-// Requires: AVX, AVX2, CMOV, MMX+
-TEXT ·avgU64AVX2(SB), NOSPLIT, $32-24
-	MOVQ         a+0(FP), CX
-	MOVQ         from+8(FP), BX
-	MOVQ         to+16(FP), SI
-	SUBQ         BX, SI
-	MOVQ         Args_Dsts+0(CX), DI
-	MOVQ         Args_Dsts+8(CX), R8
-	MOVQ         Args_Srcs+0(CX), R9
-	MOVQ         Args_Srcs+8(CX), R10
-	MOVQ         $0x00000001, DX
-	MOVQ         Args_Weight+0(CX), AX
-	TESTQ        AX, AX
-	CMOVQLE      DX, AX
-	MOVQ         Args_Divisor+0(CX), R11
-	TESTQ        R11, R11
-	CMOVQLE      R10, R11
-	VMOVQ        AX, X0
-	VPBROADCASTQ X0, Y0
-	CMPQ         SI, $+4
+// func avgU32AVX2(a *Args, from int, to int)
+// Requires: AVX, AVX2, MMX+
+TEXT ·avgU32AVX2(SB), NOSPLIT, $0-24
+	MOVQ         a+0(FP), AX
+	MOVQ         from+8(FP), CX
+	MOVQ         to+16(FP), DX
+	SUBQ         CX, DX
+	MOVQ         Args_Dsts+0(AX), BX
+	MOVQ         Args_Dsts+8(AX), SI
+	MOVQ         Args_Srcs+0(AX), DI
+	MOVQ         Args_Srcs+8(AX), R8
+	VMOVQ        R8, X0
+	VCVTSI2SDQ   R8, X0, X0
+	VBROADCASTSD X0, Y0
+	CMPQ         DX, $+8
 	JLT          tail
 
 block:
-	MOVQ       (R9), AX
-	LEAQ       (AX)(BX*8), AX
-	CMPB       Args_Prefetch+0(CX), $0x00
+	MOVQ       (DI), R9
+	LEAQ       (R9)(CX*4), R9
+	CMPB       Args_Prefetch+0(AX), $0x00
 	JEQ        block_first_fetched
-	PREFETCHT0 2048(AX)
+	PREFETCHT0 2048(R9)
 
 block_first_fetched:
-	VMOVUPS  (AX), Y1
-	VPSRLQ   $0x20, Y1, Y2
-	VPMULUDQ Y0, Y2, Y2
-	VPSRLQ   $0x20, Y0, Y3
-	VPMULUDQ Y1, Y3, Y3
-	VPADDQ   Y2, Y3, Y2
-	VPSLLQ   $0x20, Y2, Y2
-	VPMULUDQ Y0, Y1, Y1
-	VPADDQ   Y2, Y1, Y1
-	MOVQ     $0x00000001, AX
-	CMPQ     AX, R10
-	JGE      block_folded
+	VMOVUPS      (R9), Y1
+	VXORPS       x8000000080000000<>+0(SB), X1, X2
+	VCVTDQ2PD    X2, Y2
+	VADDPD       x41e0000000000000<>+0(SB), Y2, Y2
+	VEXTRACTI128 $0x01, Y1, X1
+	VXORPS       x8000000080000000<>+0(SB), X1, X1
+	VCVTDQ2PD    X1, Y1
+	VADDPD       x41e0000000000000<>+0(SB), Y1, Y1
+	MOVQ         $0x00000001, R9
+	CMPQ         R9, R8
+	JGE          block_folded
 
 block_source:
-	MOVQ       (R9)(AX*8), DX
-	LEAQ       (DX)(BX*8), DX
-	CMPB       Args_Prefetch+0(CX), $0x00
+	MOVQ       (DI)(R9*8), R10
+	LEAQ       (R10)(CX*4), R10
+	CMPB       Args_Prefetch+0(AX), $0x00
 	JEQ        block_source_fetched
-	PREFETCHT0 2048(DX)
+	PREFETCHT0 2048(R10)
 
 block_source_fetched:
-	VPADDQ (DX), Y1, Y1
-	INCQ   AX
-	CMPQ   AX, R10
-	JLT    block_source
+	VMOVUPS      (R10), Y3
+	VXORPS       x8000000080000000<>+0(SB), X3, X4
+	VCVTDQ2PD    X4, Y4
+	VADDPD       x41e0000000000000<>+0(SB), Y4, Y4
+	VEXTRACTI128 $0x01, Y3, X3
+	VXORPS       x8000000080000000<>+0(SB), X3, X3
+	VCVTDQ2PD    X3, Y3
+	VADDPD       x41e0000000000000<>+0(SB), Y3, Y3
+	VADDPD       Y4, Y2, Y2
+	VADDPD       Y3, Y1, Y1
+	INCQ         R9
+	CMPQ         R9, R8
+	JLT          block_source
 
 block_folded:
-	VMOVUPS Y1, (SP)
-	MOVQ    (SP), AX
-	MOVL    $0x00000000, DX
-	DIVQ    R11
-	MOVQ    AX, (SP)
-	MOVQ    8(SP), AX
-	MOVL    $0x00000000, DX
-	DIVQ    R11
-	MOVQ    AX, 8(SP)
-	MOVQ    16(SP), AX
-	MOVL    $0x00000000, DX
-	DIVQ    R11
-	MOVQ    AX, 16(SP)
-	MOVQ    24(SP), AX
-	MOVL    $0x00000000, DX
-	DIVQ    R11
-	MOVQ    AX, 24(SP)
-	VMOVUPS (SP), Y1
-	MOVL    $0x00000000, AX
+	VDIVPD      Y0, Y2, Y2
+	VDIVPD      Y0, Y1, Y1
+	VROUNDPD    $0x03, Y2, Y2
+	VSUBPD      x41e0000000000000<>+0(SB), Y2, Y2
+	VCVTTPD2DQY Y2, X2
+	VXORPS      x8000000080000000<>+0(SB), X2, X2
+	VROUNDPD    $0x03, Y1, Y1
+	VSUBPD      x41e0000000000000<>+0(SB), Y1, Y1
+	VCVTTPD2DQY Y1, X1
+	VXORPS      x8000000080000000<>+0(SB), X1, X1
+	VINSERTI128 $0x01, X1, Y2, Y2
+	MOVL        $0x00000000, R9
 
 block_destination:
-	MOVQ     (DI)(AX*8), DX
-	LEAQ     (DX)(BX*8), DX
-	CMPQ     AX, Args_Stream+0(CX)
+	MOVQ     (BX)(R9*8), R10
+	LEAQ     (R10)(CX*4), R10
+	CMPQ     R9, Args_Stream+0(AX)
 	JGE      block_cached
-	TESTQ    $0x0000001f, DX
+	TESTQ    $0x0000001f, R10
 	JNE      block_cached
-	VMOVNTPS Y1, (DX)
+	VMOVNTPS Y2, (R10)
 	JMP      block_stored
 
 block_cached:
-	VMOVUPS Y1, (DX)
+	VMOVUPS Y2, (R10)
 
 block_stored:
-	INCQ AX
-	CMPQ AX, R8
+	INCQ R9
+	CMPQ R9, SI
 	JLT  block_destination
-	ADDQ $+4, BX
-	SUBQ $+4, SI
-	CMPQ SI, $+4
+	ADDQ $+8, CX
+	SUBQ $+8, DX
+	CMPQ DX, $+8
 	JGE  block
-	CMPQ Args_Stream+0(CX), $0x00
+	CMPQ Args_Stream+0(AX), $0x00
 	JLE  fenced
 	SFENCE
 
 fenced:
 tail:
-	CMPQ SI, $+1
+	CMPQ DX, $+2
+	JLT  word_end
+
+word:
+	MOVQ         (DI), AX
+	VMOVQ        (AX)(CX*4), X1
+	VXORPS       x8000000080000000<>+0(SB), X1, X2
+	VCVTDQ2PD    X2, Y2
+	VADDPD       x41e0000000000000<>+0(SB), Y2, Y2
+	VEXTRACTI128 $0x01, Y1, X1
+	VXORPS       x8000000080000000<>+0(SB), X1, X1
+	VCVTDQ2PD    X1, Y1
+	VADDPD       x41e0000000000000<>+0(SB), Y1, Y1
+	MOVQ         $0x00000001, AX
+	CMPQ         AX, R8
+	JGE          word_folded
+
+word_source:
+	MOVQ         (DI)(AX*8), R9
+	VMOVQ        (R9)(CX*4), X3
+	VXORPS       x8000000080000000<>+0(SB), X3, X4
+	VCVTDQ2PD    X4, Y4
+	VADDPD       x41e0000000000000<>+0(SB), Y4, Y4
+	VEXTRACTI128 $0x01, Y3, X3
+	VXORPS       x8000000080000000<>+0(SB), X3, X3
+	VCVTDQ2PD    X3, Y3
+	VADDPD       x41e0000000000000<>+0(SB), Y3, Y3
+	VADDPD       Y4, Y2, Y2
+	VADDPD       Y3, Y1, Y1
+	INCQ         AX
+	CMPQ         AX, R8
+	JLT          word_source
+
+word_folded:
+	VDIVPD      Y0, Y2, Y2
+	VDIVPD      Y0, Y1, Y1
+	VROUNDPD    $0x03, Y2, Y2
+	VSUBPD      x41e0000000000000<>+0(SB), Y2, Y2
+	VCVTTPD2DQY Y2, X2
+	VXORPS      x8000000080000000<>+0(SB), X2, X2
+	VROUNDPD    $0x03, Y1, Y1
+	VSUBPD      x41e0000000000000<>+0(SB), Y1, Y1
+	VCVTTPD2DQY Y1, X1
+	VXORPS      x8000000080000000<>+0(SB), X1, X1
+	VINSERTI128 $0x01, X1, Y2, Y2
+	MOVL        $0x00000000, AX
+
+word_destination:
+	MOVQ  (BX)(AX*8), R9
+	VMOVQ X2, (R9)(CX*4)
+	INCQ  AX
+	CMPQ  AX, SI
+	JLT   word_destination
+	ADDQ  $+2, CX
+	SUBQ  $+2, DX
+	CMPQ  DX, $+2
+	JGE   word
+
+word_end:
+	CMPQ DX, $+1
 	JLT  element_end
 
 element:
-	MOVQ     (R9), AX
-	VMOVQ    (AX)(BX*8), X1
-	VPSRLQ   $0x20, Y1, Y2
-	VPMULUDQ Y0, Y2, Y2
-	VPSRLQ   $0x20, Y0, Y3
-	VPMULUDQ Y1, Y3, Y3
-	VPADDQ   Y2, Y3, Y2
-	VPSLLQ   $0x20, Y2, Y2
-	VPMULUDQ Y0, Y1, Y1
-	VPADDQ   Y2, Y1, Y1
-	MOVQ     $0x00000001, AX
-	CMPQ     AX, R10
-	JGE      element_folded
+	MOVQ         (DI), AX
+	VMOVD        (AX)(CX*4), X1
+	VXORPS       x8000000080000000<>+0(SB), X1, X2
+	VCVTDQ2PD    X2, Y2
+	VADDPD       x41e0000000000000<>+0(SB), Y2, Y2
+	VEXTRACTI128 $0x01, Y1, X1
+	VXORPS       x8000000080000000<>+0(SB), X1, X1
+	VCVTDQ2PD    X1, Y1
+	VADDPD       x41e0000000000000<>+0(SB), Y1, Y1
+	MOVQ         $0x00000001, AX
+	CMPQ         AX, R8
+	JGE          element_folded
 
 element_source:
-	MOVQ   (R9)(AX*8), CX
-	VMOVQ  (CX)(BX*8), X2
-	VPADDQ Y2, Y1, Y1
-	INCQ   AX
-	CMPQ   AX, R10
-	JLT    element_source
+	MOVQ         (DI)(AX*8), R9
+	VMOVD        (R9)(CX*4), X3
+	VXORPS       x8000000080000000<>+0(SB), X3, X4
+	VCVTDQ2PD    X4, Y4
+	VADDPD       x41e0000000000000<>+0(SB), Y4, Y4
+	VEXTRACTI128 $0x01, Y3, X3
+	VXORPS       x8000000080000000<>+0(SB), X3, X3
+	VCVTDQ2PD    X3, Y3
+	VADDPD       x41e0000000000000<>+0(SB), Y3, Y3
+	VADDPD       Y4, Y2, Y2
+	VADDPD       Y3, Y1, Y1
+	INCQ         AX
+	CMPQ         AX, R8
+	JLT          element_source
 
 element_folded:
-	VMOVUPS Y1, (SP)
-	MOVQ    (SP), AX
-	MOVL    $0x00000000, DX
-	DIVQ    R11
-	MOVQ    AX, (SP)
-	MOVQ    8(SP), AX
-	MOVL    $0x00000000, DX
-	DIVQ    R11
-	MOVQ    AX, 8(SP)
-	MOVQ    16(SP), AX
-	MOVL    $0x00000000, DX
-	DIVQ    R11
-	MOVQ    AX, 16(SP)
-	MOVQ    24(SP), AX
-	MOVL    $0x00000000, DX
-	DIVQ    R11
-	MOVQ    AX, 24(SP)
-	VMOVUPS (SP), Y1
-	MOVL    $0x00000000, AX
+	VDIVPD      Y0, Y2, Y2
+	VDIVPD      Y0, Y1, Y1
+	VROUNDPD    $0x03, Y2, Y2
+	VSUBPD      x41e0000000000000<>+0(SB), Y2, Y2
+	VCVTTPD2DQY Y2, X2
+	VXORPS      x8000000080000000<>+0(SB), X2, X2
+	VROUNDPD    $0x03, Y1, Y1
+	VSUBPD      x41e0000000000000<>+0(SB), Y1, Y1
+	VCVTTPD2DQY Y1, X1
+	VXORPS      x8000000080000000<>+0(SB), X1, X1
+	VINSERTI128 $0x01, X1, Y2, Y2
+	MOVL        $0x00000000, AX
 
 element_destination:
-	MOVQ  (DI)(AX*8), CX
-	VMOVQ X1, (CX)(BX*8)
+	MOVQ  (BX)(AX*8), R9
+	VMOVD X2, (R9)(CX*4)
 	INCQ  AX
-	CMPQ  AX, R8
+	CMPQ  AX, SI
 	JLT   element_destination
-	ADDQ  $+1, BX
-	SUBQ  $+1, SI
-	CMPQ  SI, $+1
+	ADDQ  $+1, CX
+	SUBQ  $+1, DX
+	CMPQ  DX, $+1
 	JGE   element
 
 element_end:
@@ -5813,7 +5753,7 @@ element_end:
 	RET
 
 // func avgI16AVX2(a *Args, from int, to int)
-// Requires: AVX, AVX2, CMOV, MMX+
+// Requires: AVX, AVX2, MMX+
 TEXT ·avgI16AVX2(SB), NOSPLIT, $0-24
 	MOVQ         a+0(FP), AX
 	MOVQ         from+8(FP), CX
@@ -5823,18 +5763,9 @@ TEXT ·avgI16AVX2(SB), NOSPLIT, $0-24
 	MOVQ         Args_Dsts+8(AX), SI
 	MOVQ         Args_Srcs+0(AX), DI
 	MOVQ         Args_Srcs+8(AX), R8
-	MOVQ         $0x00000001, R9
-	MOVQ         Args_Weight+0(AX), R10
-	TESTQ        R10, R10
-	CMOVQLE      R9, R10
-	MOVQ         Args_Divisor+0(AX), R9
-	TESTQ        R9, R9
-	CMOVQLE      R8, R9
-	VMOVQ        R10, X0
-	VPBROADCASTW X0, Y0
-	VMOVQ        R9, X1
-	VCVTSI2SSQ   R9, X1, X1
-	VBROADCASTSS X1, Y1
+	VMOVQ        R8, X0
+	VCVTSI2SDQ   R8, X0, X0
+	VBROADCASTSD X0, Y0
 	CMPQ         DX, $+16
 	JLT          tail
 
@@ -5846,8 +5777,10 @@ block:
 	PREFETCHT0 2048(R9)
 
 block_first_fetched:
-	VMOVUPS (R9), Y2
-	VPMULLW Y0, Y2, Y2
+	VMOVUPS (R9), Y1
+	VPSRAD  $0x10, Y1, Y2
+	VPSLLD  $0x10, Y1, Y1
+	VPSRAD  $0x10, Y1, Y1
 	MOVQ    $0x00000001, R9
 	CMPQ    R9, R8
 	JGE     block_folded
@@ -5860,27 +5793,40 @@ block_source:
 	PREFETCHT0 2048(R10)
 
 block_source_fetched:
-	VPADDW (R10), Y2, Y2
-	INCQ   R9
-	CMPQ   R9, R8
-	JLT    block_source
+	VMOVUPS (R10), Y3
+	VPSRAD  $0x10, Y3, Y4
+	VPSLLD  $0x10, Y3, Y3
+	VPSRAD  $0x10, Y3, Y3
+	VPADDD  Y4, Y2, Y2
+	VPADDD  Y3, Y1, Y1
+	INCQ    R9
+	CMPQ    R9, R8
+	JLT     block_source
 
 block_folded:
-	VPSRAD     $0x10, Y2, Y3
-	VCVTDQ2PS  Y3, Y3
-	VDIVPS     Y1, Y3, Y3
-	VCVTTPS2DQ Y3, Y3
-	VPSLLD     $0x10, Y3, Y3
-	VPSLLD     $0x10, Y2, Y2
-	VPSRAD     $0x10, Y2, Y2
-	VCVTDQ2PS  Y2, Y2
-	VDIVPS     Y1, Y2, Y2
-	VCVTTPS2DQ Y2, Y2
-	VPSLLD     $0x10, Y2, Y2
-	VPSRLD     $0x10, Y2, Y2
-	VORPS      Y3, Y2, Y2
-	VMOVAPS    Y2, Y2
-	MOVL       $0x00000000, R9
+	VCVTDQ2PD    X2, Y3
+	VEXTRACTI128 $0x01, Y2, X2
+	VCVTDQ2PD    X2, Y2
+	VDIVPD       Y0, Y3, Y3
+	VDIVPD       Y0, Y2, Y2
+	VCVTTPD2DQY  Y3, X3
+	VCVTTPD2DQY  Y2, X2
+	VINSERTI128  $0x01, X2, Y3, Y3
+	VMOVAPS      Y3, Y2
+	VCVTDQ2PD    X1, Y3
+	VEXTRACTI128 $0x01, Y1, X1
+	VCVTDQ2PD    X1, Y1
+	VDIVPD       Y0, Y3, Y3
+	VDIVPD       Y0, Y1, Y1
+	VCVTTPD2DQY  Y3, X3
+	VCVTTPD2DQY  Y1, X1
+	VINSERTI128  $0x01, X1, Y3, Y3
+	VMOVAPS      Y3, Y1
+	VPSLLD       $0x10, Y2, Y2
+	VPSLLD       $0x10, Y1, Y1
+	VPSRLD       $0x10, Y1, Y1
+	VORPS        Y2, Y1, Y1
+	MOVL         $0x00000000, R9
 
 block_destination:
 	MOVQ     (BX)(R9*8), R10
@@ -5889,11 +5835,11 @@ block_destination:
 	JGE      block_cached
 	TESTQ    $0x0000001f, R10
 	JNE      block_cached
-	VMOVNTPS Y2, (R10)
+	VMOVNTPS Y1, (R10)
 	JMP      block_stored
 
 block_cached:
-	VMOVUPS Y2, (R10)
+	VMOVUPS Y1, (R10)
 
 block_stored:
 	INCQ R9
@@ -5913,41 +5859,55 @@ tail:
 	JLT  word_end
 
 word:
-	MOVQ    (DI), AX
-	VMOVQ   (AX)(CX*2), X2
-	VPMULLW Y0, Y2, Y2
-	MOVQ    $0x00000001, AX
-	CMPQ    AX, R8
-	JGE     word_folded
+	MOVQ   (DI), AX
+	VMOVQ  (AX)(CX*2), X1
+	VPSRAD $0x10, Y1, Y2
+	VPSLLD $0x10, Y1, Y1
+	VPSRAD $0x10, Y1, Y1
+	MOVQ   $0x00000001, AX
+	CMPQ   AX, R8
+	JGE    word_folded
 
 word_source:
 	MOVQ   (DI)(AX*8), R9
 	VMOVQ  (R9)(CX*2), X3
-	VPADDW Y3, Y2, Y2
+	VPSRAD $0x10, Y3, Y4
+	VPSLLD $0x10, Y3, Y3
+	VPSRAD $0x10, Y3, Y3
+	VPADDD Y4, Y2, Y2
+	VPADDD Y3, Y1, Y1
 	INCQ   AX
 	CMPQ   AX, R8
 	JLT    word_source
 
 word_folded:
-	VPSRAD     $0x10, Y2, Y3
-	VCVTDQ2PS  Y3, Y3
-	VDIVPS     Y1, Y3, Y3
-	VCVTTPS2DQ Y3, Y3
-	VPSLLD     $0x10, Y3, Y3
-	VPSLLD     $0x10, Y2, Y2
-	VPSRAD     $0x10, Y2, Y2
-	VCVTDQ2PS  Y2, Y2
-	VDIVPS     Y1, Y2, Y2
-	VCVTTPS2DQ Y2, Y2
-	VPSLLD     $0x10, Y2, Y2
-	VPSRLD     $0x10, Y2, Y2
-	VORPS      Y3, Y2, Y2
-	VMOVAPS    Y2, Y2
-	MOVL       $0x00000000, AX
+	VCVTDQ2PD    X2, Y3
+	VEXTRACTI128 $0x01, Y2, X2
+	VCVTDQ2PD    X2, Y2
+	VDIVPD       Y0, Y3, Y3
+	VDIVPD       Y0, Y2, Y2
+	VCVTTPD2DQY  Y3, X3
+	VCVTTPD2DQY  Y2, X2
+	VINSERTI128  $0x01, X2, Y3, Y3
+	VMOVAPS      Y3, Y2
+	VCVTDQ2PD    X1, Y3
+	VEXTRACTI128 $0x01, Y1, X1
+	VCVTDQ2PD    X1, Y1
+	VDIVPD       Y0, Y3, Y3
+	VDIVPD       Y0, Y1, Y1
+	VCVTTPD2DQY  Y3, X3
+	VCVTTPD2DQY  Y1, X1
+	VINSERTI128  $0x01, X1, Y3, Y3
+	VMOVAPS      Y3, Y1
+	VPSLLD       $0x10, Y2, Y2
+	VPSLLD       $0x10, Y1, Y1
+	VPSRLD       $0x10, Y1, Y1
+	VORPS        Y2, Y1, Y1
+	MOVL         $0x00000000, AX
 
 word_destination:
 	MOVQ  (BX)(AX*8), R9
-	VMOVQ X2, (R9)(CX*2)
+	VMOVQ X1, (R9)(CX*2)
 	INCQ  AX
 	CMPQ  AX, SI
 	JLT   word_destination
@@ -5963,8 +5923,10 @@ word_end:
 element:
 	MOVQ    (DI), AX
 	MOVWLZX (AX)(CX*2), AX
-	VMOVD   AX, X2
-	VPMULLW Y0, Y2, Y2
+	VMOVD   AX, X1
+	VPSRAD  $0x10, Y1, Y2
+	VPSLLD  $0x10, Y1, Y1
+	VPSRAD  $0x10, Y1, Y1
 	MOVQ    $0x00000001, AX
 	CMPQ    AX, R8
 	JGE     element_folded
@@ -5973,31 +5935,43 @@ element_source:
 	MOVQ    (DI)(AX*8), R9
 	MOVWLZX (R9)(CX*2), R9
 	VMOVD   R9, X3
-	VPADDW  Y3, Y2, Y2
+	VPSRAD  $0x10, Y3, Y4
+	VPSLLD  $0x10, Y3, Y3
+	VPSRAD  $0x10, Y3, Y3
+	VPADDD  Y4, Y2, Y2
+	VPADDD  Y3, Y1, Y1
 	INCQ    AX
 	CMPQ    AX, R8
 	JLT     element_source
 
 element_folded:
-	VPSRAD     $0x10, Y2, Y3
-	VCVTDQ2PS  Y3, Y3
-	VDIVPS     Y1, Y3, Y3
-	VCVTTPS2DQ Y3, Y3
-	VPSLLD     $0x10, Y3, Y3
-	VPSLLD     $0x10, Y2, Y2
-	VPSRAD     $0x10, Y2, Y2
-	VCVTDQ2PS  Y2, Y2
-	VDIVPS     Y1, Y2, Y2
-	VCVTTPS2DQ Y2, Y2
-	VPSLLD     $0x10, Y2, Y2
-	VPSRLD     $0x10, Y2, Y2
-	VORPS      Y3, Y2, Y2
-	VMOVAPS    Y2, Y2
-	MOVL       $0x00000000, AX
+	VCVTDQ2PD    X2, Y3
+	VEXTRACTI128 $0x01, Y2, X2
+	VCVTDQ2PD    X2, Y2
+	VDIVPD       Y0, Y3, Y3
+	VDIVPD       Y0, Y2, Y2
+	VCVTTPD2DQY  Y3, X3
+	VCVTTPD2DQY  Y2, X2
+	VINSERTI128  $0x01, X2, Y3, Y3
+	VMOVAPS      Y3, Y2
+	VCVTDQ2PD    X1, Y3
+	VEXTRACTI128 $0x01, Y1, X1
+	VCVTDQ2PD    X1, Y1
+	VDIVPD       Y0, Y3, Y3
+	VDIVPD       Y0, Y1, Y1
+	VCVTTPD2DQY  Y3, X3
+	VCVTTPD2DQY  Y1, X1
+	VINSERTI128  $0x01, X1, Y3, Y3
+	VMOVAPS      Y3, Y1
+	VPSLLD       $0x10, Y2, Y2
+	VPSLLD       $0x10, Y1, Y1
+	VPSRLD       $0x10, Y1, Y1
+	VORPS        Y2, Y1, Y1
+	MOVL         $0x00000000, AX
 
 element_destination:
 	MOVQ    (BX)(AX*8), R9
-	VPEXTRW $0x00, X2, (R9)(CX*2)
+	VPEXTRW $0x00, X1, (R9)(CX*2)
 	INCQ    AX
 	CMPQ    AX, SI
 	JLT     element_destination
@@ -6011,7 +5985,7 @@ element_end:
 	RET
 
 // func avgU16AVX2(a *Args, from int, to int)
-// Requires: AVX, AVX2, CMOV, MMX+
+// Requires: AVX, AVX2, MMX+
 TEXT ·avgU16AVX2(SB), NOSPLIT, $0-24
 	MOVQ         a+0(FP), AX
 	MOVQ         from+8(FP), CX
@@ -6021,18 +5995,9 @@ TEXT ·avgU16AVX2(SB), NOSPLIT, $0-24
 	MOVQ         Args_Dsts+8(AX), SI
 	MOVQ         Args_Srcs+0(AX), DI
 	MOVQ         Args_Srcs+8(AX), R8
-	MOVQ         $0x00000001, R9
-	MOVQ         Args_Weight+0(AX), R10
-	TESTQ        R10, R10
-	CMOVQLE      R9, R10
-	MOVQ         Args_Divisor+0(AX), R9
-	TESTQ        R9, R9
-	CMOVQLE      R8, R9
-	VMOVQ        R10, X0
-	VPBROADCASTW X0, Y0
-	VMOVQ        R9, X1
-	VCVTSI2SSQ   R9, X1, X1
-	VBROADCASTSS X1, Y1
+	VMOVQ        R8, X0
+	VCVTSI2SDQ   R8, X0, X0
+	VBROADCASTSD X0, Y0
 	CMPQ         DX, $+16
 	JLT          tail
 
@@ -6044,8 +6009,10 @@ block:
 	PREFETCHT0 2048(R9)
 
 block_first_fetched:
-	VMOVUPS (R9), Y2
-	VPMULLW Y0, Y2, Y2
+	VMOVUPS (R9), Y1
+	VPSRLD  $0x10, Y1, Y2
+	VPSLLD  $0x10, Y1, Y1
+	VPSRLD  $0x10, Y1, Y1
 	MOVQ    $0x00000001, R9
 	CMPQ    R9, R8
 	JGE     block_folded
@@ -6058,27 +6025,60 @@ block_source:
 	PREFETCHT0 2048(R10)
 
 block_source_fetched:
-	VPADDW (R10), Y2, Y2
-	INCQ   R9
-	CMPQ   R9, R8
-	JLT    block_source
+	VMOVUPS (R10), Y3
+	VPSRLD  $0x10, Y3, Y4
+	VPSLLD  $0x10, Y3, Y3
+	VPSRLD  $0x10, Y3, Y3
+	VPADDD  Y4, Y2, Y2
+	VPADDD  Y3, Y1, Y1
+	INCQ    R9
+	CMPQ    R9, R8
+	JLT     block_source
 
 block_folded:
-	VPSRLD     $0x10, Y2, Y3
-	VCVTDQ2PS  Y3, Y3
-	VDIVPS     Y1, Y3, Y3
-	VCVTTPS2DQ Y3, Y3
-	VPSLLD     $0x10, Y3, Y3
-	VPSLLD     $0x10, Y2, Y2
-	VPSRLD     $0x10, Y2, Y2
-	VCVTDQ2PS  Y2, Y2
-	VDIVPS     Y1, Y2, Y2
-	VCVTTPS2DQ Y2, Y2
-	VPSLLD     $0x10, Y2, Y2
-	VPSRLD     $0x10, Y2, Y2
-	VORPS      Y3, Y2, Y2
-	VMOVAPS    Y2, Y2
-	MOVL       $0x00000000, R9
+	VXORPS       x8000000080000000<>+0(SB), X2, X3
+	VCVTDQ2PD    X3, Y3
+	VADDPD       x41e0000000000000<>+0(SB), Y3, Y3
+	VEXTRACTI128 $0x01, Y2, X2
+	VXORPS       x8000000080000000<>+0(SB), X2, X2
+	VCVTDQ2PD    X2, Y2
+	VADDPD       x41e0000000000000<>+0(SB), Y2, Y2
+	VDIVPD       Y0, Y3, Y3
+	VDIVPD       Y0, Y2, Y2
+	VROUNDPD     $0x03, Y3, Y3
+	VSUBPD       x41e0000000000000<>+0(SB), Y3, Y3
+	VCVTTPD2DQY  Y3, X3
+	VXORPS       x8000000080000000<>+0(SB), X3, X3
+	VROUNDPD     $0x03, Y2, Y2
+	VSUBPD       x41e0000000000000<>+0(SB), Y2, Y2
+	VCVTTPD2DQY  Y2, X2
+	VXORPS       x8000000080000000<>+0(SB), X2, X2
+	VINSERTI128  $0x01, X2, Y3, Y3
+	VMOVAPS      Y3, Y2
+	VXORPS       x8000000080000000<>+0(SB), X1, X3
+	VCVTDQ2PD    X3, Y3
+	VADDPD       x41e0000000000000<>+0(SB), Y3, Y3
+	VEXTRACTI128 $0x01, Y1, X1
+	VXORPS       x8000000080000000<>+0(SB), X1, X1
+	VCVTDQ2PD    X1, Y1
+	VADDPD       x41e0000000000000<>+0(SB), Y1, Y1
+	VDIVPD       Y0, Y3, Y3
+	VDIVPD       Y0, Y1, Y1
+	VROUNDPD     $0x03, Y3, Y3
+	VSUBPD       x41e0000000000000<>+0(SB), Y3, Y3
+	VCVTTPD2DQY  Y3, X3
+	VXORPS       x8000000080000000<>+0(SB), X3, X3
+	VROUNDPD     $0x03, Y1, Y1
+	VSUBPD       x41e0000000000000<>+0(SB), Y1, Y1
+	VCVTTPD2DQY  Y1, X1
+	VXORPS       x8000000080000000<>+0(SB), X1, X1
+	VINSERTI128  $0x01, X1, Y3, Y3
+	VMOVAPS      Y3, Y1
+	VPSLLD       $0x10, Y2, Y2
+	VPSLLD       $0x10, Y1, Y1
+	VPSRLD       $0x10, Y1, Y1
+	VORPS        Y2, Y1, Y1
+	MOVL         $0x00000000, R9
 
 block_destination:
 	MOVQ     (BX)(R9*8), R10
@@ -6087,11 +6087,11 @@ block_destination:
 	JGE      block_cached
 	TESTQ    $0x0000001f, R10
 	JNE      block_cached
-	VMOVNTPS Y2, (R10)
+	VMOVNTPS Y1, (R10)
 	JMP      block_stored
 
 block_cached:
-	VMOVUPS Y2, (R10)
+	VMOVUPS Y1, (R10)
 
 block_stored:
 	INCQ R9
@@ -6111,41 +6111,75 @@ tail:
 	JLT  word_end
 
 word:
-	MOVQ    (DI), AX
-	VMOVQ   (AX)(CX*2), X2
-	VPMULLW Y0, Y2, Y2
-	MOVQ    $0x00000001, AX
-	CMPQ    AX, R8
-	JGE     word_folded
+	MOVQ   (DI), AX
+	VMOVQ  (AX)(CX*2), X1
+	VPSRLD $0x10, Y1, Y2
+	VPSLLD $0x10, Y1, Y1
+	VPSRLD $0x10, Y1, Y1
+	MOVQ   $0x00000001, AX
+	CMPQ   AX, R8
+	JGE    word_folded
 
 word_source:
 	MOVQ   (DI)(AX*8), R9
 	VMOVQ  (R9)(CX*2), X3
-	VPADDW Y3, Y2, Y2
+	VPSRLD $0x10, Y3, Y4
+	VPSLLD $0x10, Y3, Y3
+	VPSRLD $0x10, Y3, Y3
+	VPADDD Y4, Y2, Y2
+	VPADDD Y3, Y1, Y1
 	INCQ   AX
 	CMPQ   AX, R8
 	JLT    word_source
 
 word_folded:
-	VPSRLD     $0x10, Y2, Y3
-	VCVTDQ2PS  Y3, Y3
-	VDIVPS     Y1, Y3, Y3
-	VCVTTPS2DQ Y3, Y3
-	VPSLLD     $0x10, Y3, Y3
-	VPSLLD     $0x10, Y2, Y2
-	VPSRLD     $0x10, Y2, Y2
-	VCVTDQ2PS  Y2, Y2
-	VDIVPS     Y1, Y2, Y2
-	VCVTTPS2DQ Y2, Y2
-	VPSLLD     $0x10, Y2, Y2
-	VPSRLD     $0x10, Y2, Y2
-	VORPS      Y3, Y2, Y2
-	VMOVAPS    Y2, Y2
-	MOVL       $0x00000000, AX
+	VXORPS       x8000000080000000<>+0(SB), X2, X3
+	VCVTDQ2PD    X3, Y3
+	VADDPD       x41e0000000000000<>+0(SB), Y3, Y3
+	VEXTRACTI128 $0x01, Y2, X2
+	VXORPS       x8000000080000000<>+0(SB), X2, X2
+	VCVTDQ2PD    X2, Y2
+	VADDPD       x41e0000000000000<>+0(SB), Y2, Y2
+	VDIVPD       Y0, Y3, Y3
+	VDIVPD       Y0, Y2, Y2
+	VROUNDPD     $0x03, Y3, Y3
+	VSUBPD       x41e0000000000000<>+0(SB), Y3, Y3
+	VCVTTPD2DQY  Y3, X3
+	VXORPS       x8000000080000000<>+0(SB), X3, X3
+	VROUNDPD     $0x03, Y2, Y2
+	VSUBPD       x41e0000000000000<>+0(SB), Y2, Y2
+	VCVTTPD2DQY  Y2, X2
+	VXORPS       x8000000080000000<>+0(SB), X2, X2
+	VINSERTI128  $0x01, X2, Y3, Y3
+	VMOVAPS      Y3, Y2
+	VXORPS       x8000000080000000<>+0(SB), X1, X3
+	VCVTDQ2PD    X3, Y3
+	VADDPD       x41e0000000000000<>+0(SB), Y3, Y3
+	VEXTRACTI128 $0x01, Y1, X1
+	VXORPS       x8000000080000000<>+0(SB), X1, X1
+	VCVTDQ2PD    X1, Y1
+	VADDPD       x41e0000000000000<>+0(SB), Y1, Y1
+	VDIVPD       Y0, Y3, Y3
+	VDIVPD       Y0, Y1, Y1
+	VROUNDPD     $0x03, Y3, Y3
+	VSUBPD       x41e0000000000000<>+0(SB), Y3, Y3
+	VCVTTPD2DQY  Y3, X3
+	VXORPS       x8000000080000000<>+0(SB), X3, X3
+	VROUNDPD     $0x03, Y1, Y1
+	VSUBPD       x41e0000000000000<>+0(SB), Y1, Y1
+	VCVTTPD2DQY  Y1, X1
+	VXORPS       x8000000080000000<>+0(SB), X1, X1
+	VINSERTI128  $0x01, X1, Y3, Y3
+	VMOVAPS      Y3, Y1
+	VPSLLD       $0x10, Y2, Y2
+	VPSLLD       $0x10, Y1, Y1
+	VPSRLD       $0x10, Y1, Y1
+	VORPS        Y2, Y1, Y1
+	MOVL         $0x00000000, AX
 
 word_destination:
 	MOVQ  (BX)(AX*8), R9
-	VMOVQ X2, (R9)(CX*2)
+	VMOVQ X1, (R9)(CX*2)
 	INCQ  AX
 	CMPQ  AX, SI
 	JLT   word_destination
@@ -6161,8 +6195,10 @@ word_end:
 element:
 	MOVQ    (DI), AX
 	MOVWLZX (AX)(CX*2), AX
-	VMOVD   AX, X2
-	VPMULLW Y0, Y2, Y2
+	VMOVD   AX, X1
+	VPSRLD  $0x10, Y1, Y2
+	VPSLLD  $0x10, Y1, Y1
+	VPSRLD  $0x10, Y1, Y1
 	MOVQ    $0x00000001, AX
 	CMPQ    AX, R8
 	JGE     element_folded
@@ -6171,31 +6207,63 @@ element_source:
 	MOVQ    (DI)(AX*8), R9
 	MOVWLZX (R9)(CX*2), R9
 	VMOVD   R9, X3
-	VPADDW  Y3, Y2, Y2
+	VPSRLD  $0x10, Y3, Y4
+	VPSLLD  $0x10, Y3, Y3
+	VPSRLD  $0x10, Y3, Y3
+	VPADDD  Y4, Y2, Y2
+	VPADDD  Y3, Y1, Y1
 	INCQ    AX
 	CMPQ    AX, R8
 	JLT     element_source
 
 element_folded:
-	VPSRLD     $0x10, Y2, Y3
-	VCVTDQ2PS  Y3, Y3
-	VDIVPS     Y1, Y3, Y3
-	VCVTTPS2DQ Y3, Y3
-	VPSLLD     $0x10, Y3, Y3
-	VPSLLD     $0x10, Y2, Y2
-	VPSRLD     $0x10, Y2, Y2
-	VCVTDQ2PS  Y2, Y2
-	VDIVPS     Y1, Y2, Y2
-	VCVTTPS2DQ Y2, Y2
-	VPSLLD     $0x10, Y2, Y2
-	VPSRLD     $0x10, Y2, Y2
-	VORPS      Y3, Y2, Y2
-	VMOVAPS    Y2, Y2
-	MOVL       $0x00000000, AX
+	VXORPS       x8000000080000000<>+0(SB), X2, X3
+	VCVTDQ2PD    X3, Y3
+	VADDPD       x41e0000000000000<>+0(SB), Y3, Y3
+	VEXTRACTI128 $0x01, Y2, X2
+	VXORPS       x8000000080000000<>+0(SB), X2, X2
+	VCVTDQ2PD    X2, Y2
+	VADDPD       x41e0000000000000<>+0(SB), Y2, Y2
+	VDIVPD       Y0, Y3, Y3
+	VDIVPD       Y0, Y2, Y2
+	VROUNDPD     $0x03, Y3, Y3
+	VSUBPD       x41e0000000000000<>+0(SB), Y3, Y3
+	VCVTTPD2DQY  Y3, X3
+	VXORPS       x8000000080000000<>+0(SB), X3, X3
+	VROUNDPD     $0x03, Y2, Y2
+	VSUBPD       x41e0000000000000<>+0(SB), Y2, Y2
+	VCVTTPD2DQY  Y2, X2
+	VXORPS       x8000000080000000<>+0(SB), X2, X2
+	VINSERTI128  $0x01, X2, Y3, Y3
+	VMOVAPS      Y3, Y2
+	VXORPS       x8000000080000000<>+0(SB), X1, X3
+	VCVTDQ2PD    X3, Y3
+	VADDPD       x41e0000000000000<>+0(SB), Y3, Y3
+	VEXTRACTI128 $0x01, Y1, X1
+	VXORPS       x8000000080000000<>+0(SB), X1, X1
+	VCVTDQ2PD    X1, Y1
+	VADDPD       x41e0000000000000<>+0(SB), Y1, Y1
+	VDIVPD       Y0, Y3, Y3
+	VDIVPD       Y0, Y1, Y1
+	VROUNDPD     $0x03, Y3, Y3
+	VSUBPD       x41e0000000000000<>+0(SB), Y3, Y3
+	VCVTTPD2DQY  Y3, X3
+	VXORPS       x8000000080000000<>+0(SB), X3, X3
+	VROUNDPD     $0x03, Y1, Y1
+	VSUBPD       x41e0000000000000<>+0(SB), Y1, Y1
+	VCVTTPD2DQY  Y1, X1
+	VXORPS       x8000000080000000<>+0(SB), X1, X1
+	VINSERTI128  $0x01, X1, Y3, Y3
+	VMOVAPS      Y3, Y1
+	VPSLLD       $0x10, Y2, Y2
+	VPSLLD       $0x10, Y1, Y1
+	VPSRLD       $0x10, Y1, Y1
+	VORPS        Y2, Y1, Y1
+	MOVL         $0x00000000, AX
 
 element_destination:
 	MOVQ    (BX)(AX*8), R9
-	VPEXTRW $0x00, X2, (R9)(CX*2)
+	VPEXTRW $0x00, X1, (R9)(CX*2)
 	INCQ    AX
 	CMPQ    AX, SI
 	JLT     element_destination

@@ -4062,7 +4062,7 @@ done:
 	RET
 
 // func avgI8AVX512(a *Args, from int, to int)
-// Requires: AVX, AVX512BW, AVX512DQ, AVX512F, BMI2, CMOV, MMX+
+// Requires: AVX, AVX512BW, AVX512DQ, AVX512F, BMI2, MMX+
 TEXT ·avgI8AVX512(SB), NOSPLIT, $0-24
 	MOVQ         a+0(FP), AX
 	MOVQ         from+8(FP), CX
@@ -4072,18 +4072,9 @@ TEXT ·avgI8AVX512(SB), NOSPLIT, $0-24
 	MOVQ         Args_Dsts+8(AX), SI
 	MOVQ         Args_Srcs+0(AX), DI
 	MOVQ         Args_Srcs+8(AX), R8
-	MOVQ         $0x00000001, R9
-	MOVQ         Args_Weight+0(AX), R10
-	TESTQ        R10, R10
-	CMOVQLE      R9, R10
-	MOVQ         Args_Divisor+0(AX), R9
-	TESTQ        R9, R9
-	CMOVQLE      R8, R9
-	VMOVQ        R10, X0
-	VPBROADCASTB X0, Z0
-	VMOVQ        R9, X1
-	VCVTSI2SSQ   R9, X1, X1
-	VBROADCASTSS X1, Z1
+	VMOVQ        R8, X0
+	VCVTSI2SDQ   R8, X0, X0
+	VBROADCASTSD X0, Z0
 	CMPQ         DX, $+64
 	JLT          tail
 
@@ -4095,13 +4086,14 @@ block:
 	PREFETCHT0 2048(R9)
 
 block_first_fetched:
-	VMOVUPS (R9), Z2
-	VPMULLW Z0, Z2, Z3
-	VANDPS  x00ff00ff00ff00ff<>+0(SB), Z3, Z3
-	VANDPS  xff00ff00ff00ff00<>+0(SB), Z0, Z4
-	VPSRLW  $0x08, Z2, Z2
-	VPMULLW Z4, Z2, Z2
-	VORPS   Z3, Z2, Z2
+	VMOVUPS (R9), Z1
+	VPSRAD  $0x18, Z1, Z2
+	VPSLLD  $0x08, Z1, Z3
+	VPSRAD  $0x18, Z3, Z3
+	VPSLLD  $0x10, Z1, Z4
+	VPSRAD  $0x18, Z4, Z4
+	VPSLLD  $0x18, Z1, Z1
+	VPSRAD  $0x18, Z1, Z1
 	MOVQ    $0x00000001, R9
 	CMPQ    R9, R8
 	JGE     block_folded
@@ -4114,43 +4106,70 @@ block_source:
 	PREFETCHT0 2048(R10)
 
 block_source_fetched:
-	VPADDB (R10), Z2, Z2
-	INCQ   R9
-	CMPQ   R9, R8
-	JLT    block_source
+	VMOVUPS (R10), Z5
+	VPSRAD  $0x18, Z5, Z6
+	VPSLLD  $0x08, Z5, Z7
+	VPSRAD  $0x18, Z7, Z7
+	VPSLLD  $0x10, Z5, Z8
+	VPSRAD  $0x18, Z8, Z8
+	VPSLLD  $0x18, Z5, Z5
+	VPSRAD  $0x18, Z5, Z5
+	VPADDD  Z6, Z2, Z2
+	VPADDD  Z7, Z3, Z3
+	VPADDD  Z8, Z4, Z4
+	VPADDD  Z5, Z1, Z1
+	INCQ    R9
+	CMPQ    R9, R8
+	JLT     block_source
 
 block_folded:
-	VPSRAD     $0x18, Z2, Z3
-	VCVTDQ2PS  Z3, Z3
-	VDIVPS     Z1, Z3, Z3
-	VCVTTPS2DQ Z3, Z3
-	VPSLLD     $0x18, Z3, Z3
-	VPSLLD     $0x08, Z2, Z4
-	VPSRAD     $0x18, Z4, Z4
-	VCVTDQ2PS  Z4, Z4
-	VDIVPS     Z1, Z4, Z4
-	VCVTTPS2DQ Z4, Z4
-	VPSLLD     $0x18, Z4, Z4
-	VPSRLD     $0x08, Z4, Z4
-	VORPS      Z3, Z4, Z3
-	VPSLLD     $0x10, Z2, Z4
-	VPSRAD     $0x18, Z4, Z4
-	VCVTDQ2PS  Z4, Z4
-	VDIVPS     Z1, Z4, Z4
-	VCVTTPS2DQ Z4, Z4
-	VPSLLD     $0x18, Z4, Z4
-	VPSRLD     $0x10, Z4, Z4
-	VORPS      Z3, Z4, Z3
-	VPSLLD     $0x18, Z2, Z2
-	VPSRAD     $0x18, Z2, Z2
-	VCVTDQ2PS  Z2, Z2
-	VDIVPS     Z1, Z2, Z2
-	VCVTTPS2DQ Z2, Z2
-	VPSLLD     $0x18, Z2, Z2
-	VPSRLD     $0x18, Z2, Z2
-	VORPS      Z3, Z2, Z2
-	VMOVAPS    Z2, Z2
-	MOVL       $0x00000000, R9
+	VCVTDQ2PD     Y2, Z5
+	VEXTRACTI64X4 $0x01, Z2, Y2
+	VCVTDQ2PD     Y2, Z2
+	VDIVPD        Z0, Z5, Z5
+	VDIVPD        Z0, Z2, Z2
+	VCVTTPD2DQ    Z5, Y5
+	VCVTTPD2DQ    Z2, Y2
+	VINSERTI64X4  $0x01, Y2, Z5, Z5
+	VMOVAPS       Z5, Z2
+	VCVTDQ2PD     Y3, Z5
+	VEXTRACTI64X4 $0x01, Z3, Y3
+	VCVTDQ2PD     Y3, Z3
+	VDIVPD        Z0, Z5, Z5
+	VDIVPD        Z0, Z3, Z3
+	VCVTTPD2DQ    Z5, Y5
+	VCVTTPD2DQ    Z3, Y3
+	VINSERTI64X4  $0x01, Y3, Z5, Z5
+	VMOVAPS       Z5, Z3
+	VCVTDQ2PD     Y4, Z5
+	VEXTRACTI64X4 $0x01, Z4, Y4
+	VCVTDQ2PD     Y4, Z4
+	VDIVPD        Z0, Z5, Z5
+	VDIVPD        Z0, Z4, Z4
+	VCVTTPD2DQ    Z5, Y5
+	VCVTTPD2DQ    Z4, Y4
+	VINSERTI64X4  $0x01, Y4, Z5, Z5
+	VMOVAPS       Z5, Z4
+	VCVTDQ2PD     Y1, Z5
+	VEXTRACTI64X4 $0x01, Z1, Y1
+	VCVTDQ2PD     Y1, Z1
+	VDIVPD        Z0, Z5, Z5
+	VDIVPD        Z0, Z1, Z1
+	VCVTTPD2DQ    Z5, Y5
+	VCVTTPD2DQ    Z1, Y1
+	VINSERTI64X4  $0x01, Y1, Z5, Z5
+	VMOVAPS       Z5, Z1
+	VPSLLD        $0x18, Z2, Z2
+	VPSLLD        $0x18, Z3, Z3
+	VPSRLD        $0x08, Z3, Z3
+	VORPS         Z2, Z3, Z2
+	VPSLLD        $0x18, Z4, Z3
+	VPSRLD        $0x10, Z3, Z3
+	VORPS         Z2, Z3, Z2
+	VPSLLD        $0x18, Z1, Z1
+	VPSRLD        $0x18, Z1, Z1
+	VORPS         Z2, Z1, Z1
+	MOVL          $0x00000000, R9
 
 block_destination:
 	MOVQ     (BX)(R9*8), R10
@@ -4159,11 +4178,11 @@ block_destination:
 	JGE      block_cached
 	TESTQ    $0x0000003f, R10
 	JNE      block_cached
-	VMOVNTPS Z2, (R10)
+	VMOVNTPS Z1, (R10)
 	JMP      block_stored
 
 block_cached:
-	VMOVUPS Z2, (R10)
+	VMOVUPS Z1, (R10)
 
 block_stored:
 	INCQ R9
@@ -4185,61 +4204,88 @@ tail:
 	BZHIQ      DX, AX, AX
 	KMOVQ      AX, K1
 	MOVQ       (DI), AX
-	VMOVDQU8.Z (AX)(CX*1), K1, Z2
-	VPMULLW    Z0, Z2, Z3
-	VANDPS     x00ff00ff00ff00ff<>+0(SB), Z3, Z3
-	VANDPS     xff00ff00ff00ff00<>+0(SB), Z0, Z0
-	VPSRLW     $0x08, Z2, Z2
-	VPMULLW    Z0, Z2, Z0
-	VORPS      Z3, Z0, Z2
+	VMOVDQU8.Z (AX)(CX*1), K1, Z1
+	VPSRAD     $0x18, Z1, Z2
+	VPSLLD     $0x08, Z1, Z3
+	VPSRAD     $0x18, Z3, Z3
+	VPSLLD     $0x10, Z1, Z4
+	VPSRAD     $0x18, Z4, Z4
+	VPSLLD     $0x18, Z1, Z1
+	VPSRAD     $0x18, Z1, Z1
 	MOVQ       $0x00000001, AX
 	CMPQ       AX, R8
 	JGE        masked_folded
 
 masked_source:
 	MOVQ       (DI)(AX*8), DX
-	VMOVDQU8.Z (DX)(CX*1), K1, Z0
-	VPADDB     Z0, Z2, Z2
+	VMOVDQU8.Z (DX)(CX*1), K1, Z5
+	VPSRAD     $0x18, Z5, Z6
+	VPSLLD     $0x08, Z5, Z7
+	VPSRAD     $0x18, Z7, Z7
+	VPSLLD     $0x10, Z5, Z8
+	VPSRAD     $0x18, Z8, Z8
+	VPSLLD     $0x18, Z5, Z5
+	VPSRAD     $0x18, Z5, Z5
+	VPADDD     Z6, Z2, Z2
+	VPADDD     Z7, Z3, Z3
+	VPADDD     Z8, Z4, Z4
+	VPADDD     Z5, Z1, Z1
 	INCQ       AX
 	CMPQ       AX, R8
 	JLT        masked_source
 
 masked_folded:
-	VPSRAD     $0x18, Z2, Z0
-	VCVTDQ2PS  Z0, Z0
-	VDIVPS     Z1, Z0, Z0
-	VCVTTPS2DQ Z0, Z0
-	VPSLLD     $0x18, Z0, Z0
-	VPSLLD     $0x08, Z2, Z3
-	VPSRAD     $0x18, Z3, Z3
-	VCVTDQ2PS  Z3, Z3
-	VDIVPS     Z1, Z3, Z3
-	VCVTTPS2DQ Z3, Z3
-	VPSLLD     $0x18, Z3, Z3
-	VPSRLD     $0x08, Z3, Z3
-	VORPS      Z0, Z3, Z0
-	VPSLLD     $0x10, Z2, Z3
-	VPSRAD     $0x18, Z3, Z3
-	VCVTDQ2PS  Z3, Z3
-	VDIVPS     Z1, Z3, Z3
-	VCVTTPS2DQ Z3, Z3
-	VPSLLD     $0x18, Z3, Z3
-	VPSRLD     $0x10, Z3, Z3
-	VORPS      Z0, Z3, Z0
-	VPSLLD     $0x18, Z2, Z2
-	VPSRAD     $0x18, Z2, Z2
-	VCVTDQ2PS  Z2, Z2
-	VDIVPS     Z1, Z2, Z1
-	VCVTTPS2DQ Z1, Z1
-	VPSLLD     $0x18, Z1, Z1
-	VPSRLD     $0x18, Z1, Z1
-	VORPS      Z0, Z1, Z0
-	VMOVAPS    Z0, Z2
-	MOVL       $0x00000000, AX
+	VCVTDQ2PD     Y2, Z5
+	VEXTRACTI64X4 $0x01, Z2, Y2
+	VCVTDQ2PD     Y2, Z2
+	VDIVPD        Z0, Z5, Z5
+	VDIVPD        Z0, Z2, Z2
+	VCVTTPD2DQ    Z5, Y5
+	VCVTTPD2DQ    Z2, Y2
+	VINSERTI64X4  $0x01, Y2, Z5, Z5
+	VMOVAPS       Z5, Z2
+	VCVTDQ2PD     Y3, Z5
+	VEXTRACTI64X4 $0x01, Z3, Y3
+	VCVTDQ2PD     Y3, Z3
+	VDIVPD        Z0, Z5, Z5
+	VDIVPD        Z0, Z3, Z3
+	VCVTTPD2DQ    Z5, Y5
+	VCVTTPD2DQ    Z3, Y3
+	VINSERTI64X4  $0x01, Y3, Z5, Z5
+	VMOVAPS       Z5, Z3
+	VCVTDQ2PD     Y4, Z5
+	VEXTRACTI64X4 $0x01, Z4, Y4
+	VCVTDQ2PD     Y4, Z4
+	VDIVPD        Z0, Z5, Z5
+	VDIVPD        Z0, Z4, Z4
+	VCVTTPD2DQ    Z5, Y5
+	VCVTTPD2DQ    Z4, Y4
+	VINSERTI64X4  $0x01, Y4, Z5, Z5
+	VMOVAPS       Z5, Z4
+	VCVTDQ2PD     Y1, Z5
+	VEXTRACTI64X4 $0x01, Z1, Y1
+	VCVTDQ2PD     Y1, Z1
+	VDIVPD        Z0, Z5, Z5
+	VDIVPD        Z0, Z1, Z1
+	VCVTTPD2DQ    Z5, Y0
+	VCVTTPD2DQ    Z1, Y1
+	VINSERTI64X4  $0x01, Y1, Z0, Z0
+	VMOVAPS       Z0, Z1
+	VPSLLD        $0x18, Z2, Z0
+	VPSLLD        $0x18, Z3, Z2
+	VPSRLD        $0x08, Z2, Z2
+	VORPS         Z0, Z2, Z0
+	VPSLLD        $0x18, Z4, Z2
+	VPSRLD        $0x10, Z2, Z2
+	VORPS         Z0, Z2, Z0
+	VPSLLD        $0x18, Z1, Z1
+	VPSRLD        $0x18, Z1, Z1
+	VORPS         Z0, Z1, Z0
+	MOVL          $0x00000000, AX
 
 masked_destination:
 	MOVQ     (BX)(AX*8), DX
-	VMOVDQU8 Z2, K1, (DX)(CX*1)
+	VMOVDQU8 Z0, K1, (DX)(CX*1)
 	INCQ     AX
 	CMPQ     AX, SI
 	JLT      masked_destination
@@ -4249,7 +4295,7 @@ done:
 	RET
 
 // func avgU8AVX512(a *Args, from int, to int)
-// Requires: AVX, AVX512BW, AVX512DQ, AVX512F, BMI2, CMOV, MMX+
+// Requires: AVX, AVX512BW, AVX512DQ, AVX512F, BMI2, MMX+
 TEXT ·avgU8AVX512(SB), NOSPLIT, $0-24
 	MOVQ         a+0(FP), AX
 	MOVQ         from+8(FP), CX
@@ -4259,18 +4305,9 @@ TEXT ·avgU8AVX512(SB), NOSPLIT, $0-24
 	MOVQ         Args_Dsts+8(AX), SI
 	MOVQ         Args_Srcs+0(AX), DI
 	MOVQ         Args_Srcs+8(AX), R8
-	MOVQ         $0x00000001, R9
-	MOVQ         Args_Weight+0(AX), R10
-	TESTQ        R10, R10
-	CMOVQLE      R9, R10
-	MOVQ         Args_Divisor+0(AX), R9
-	TESTQ        R9, R9
-	CMOVQLE      R8, R9
-	VMOVQ        R10, X0
-	VPBROADCASTB X0, Z0
-	VMOVQ        R9, X1
-	VCVTSI2SSQ   R9, X1, X1
-	VBROADCASTSS X1, Z1
+	VMOVQ        R8, X0
+	VCVTSI2SDQ   R8, X0, X0
+	VBROADCASTSD X0, Z0
 	CMPQ         DX, $+64
 	JLT          tail
 
@@ -4282,13 +4319,14 @@ block:
 	PREFETCHT0 2048(R9)
 
 block_first_fetched:
-	VMOVUPS (R9), Z2
-	VPMULLW Z0, Z2, Z3
-	VANDPS  x00ff00ff00ff00ff<>+0(SB), Z3, Z3
-	VANDPS  xff00ff00ff00ff00<>+0(SB), Z0, Z4
-	VPSRLW  $0x08, Z2, Z2
-	VPMULLW Z4, Z2, Z2
-	VORPS   Z3, Z2, Z2
+	VMOVUPS (R9), Z1
+	VPSRLD  $0x18, Z1, Z2
+	VPSLLD  $0x08, Z1, Z3
+	VPSRLD  $0x18, Z3, Z3
+	VPSLLD  $0x10, Z1, Z4
+	VPSRLD  $0x18, Z4, Z4
+	VPSLLD  $0x18, Z1, Z1
+	VPSRLD  $0x18, Z1, Z1
 	MOVQ    $0x00000001, R9
 	CMPQ    R9, R8
 	JGE     block_folded
@@ -4301,43 +4339,70 @@ block_source:
 	PREFETCHT0 2048(R10)
 
 block_source_fetched:
-	VPADDB (R10), Z2, Z2
-	INCQ   R9
-	CMPQ   R9, R8
-	JLT    block_source
+	VMOVUPS (R10), Z5
+	VPSRLD  $0x18, Z5, Z6
+	VPSLLD  $0x08, Z5, Z7
+	VPSRLD  $0x18, Z7, Z7
+	VPSLLD  $0x10, Z5, Z8
+	VPSRLD  $0x18, Z8, Z8
+	VPSLLD  $0x18, Z5, Z5
+	VPSRLD  $0x18, Z5, Z5
+	VPADDD  Z6, Z2, Z2
+	VPADDD  Z7, Z3, Z3
+	VPADDD  Z8, Z4, Z4
+	VPADDD  Z5, Z1, Z1
+	INCQ    R9
+	CMPQ    R9, R8
+	JLT     block_source
 
 block_folded:
-	VPSRLD     $0x18, Z2, Z3
-	VCVTDQ2PS  Z3, Z3
-	VDIVPS     Z1, Z3, Z3
-	VCVTTPS2DQ Z3, Z3
-	VPSLLD     $0x18, Z3, Z3
-	VPSLLD     $0x08, Z2, Z4
-	VPSRLD     $0x18, Z4, Z4
-	VCVTDQ2PS  Z4, Z4
-	VDIVPS     Z1, Z4, Z4
-	VCVTTPS2DQ Z4, Z4
-	VPSLLD     $0x18, Z4, Z4
-	VPSRLD     $0x08, Z4, Z4
-	VORPS      Z3, Z4, Z3
-	VPSLLD     $0x10, Z2, Z4
-	VPSRLD     $0x18, Z4, Z4
-	VCVTDQ2PS  Z4, Z4
-	VDIVPS     Z1, Z4, Z4
-	VCVTTPS2DQ Z4, Z4
-	VPSLLD     $0x18, Z4, Z4
-	VPSRLD     $0x10, Z4, Z4
-	VORPS      Z3, Z4, Z3
-	VPSLLD     $0x18, Z2, Z2
-	VPSRLD     $0x18, Z2, Z2
-	VCVTDQ2PS  Z2, Z2
-	VDIVPS     Z1, Z2, Z2
-	VCVTTPS2DQ Z2, Z2
-	VPSLLD     $0x18, Z2, Z2
-	VPSRLD     $0x18, Z2, Z2
-	VORPS      Z3, Z2, Z2
-	VMOVAPS    Z2, Z2
-	MOVL       $0x00000000, R9
+	VCVTUDQ2PD    Y2, Z5
+	VEXTRACTI64X4 $0x01, Z2, Y2
+	VCVTUDQ2PD    Y2, Z2
+	VDIVPD        Z0, Z5, Z5
+	VDIVPD        Z0, Z2, Z2
+	VCVTTPD2UDQ   Z5, Y5
+	VCVTTPD2UDQ   Z2, Y2
+	VINSERTI64X4  $0x01, Y2, Z5, Z5
+	VMOVAPS       Z5, Z2
+	VCVTUDQ2PD    Y3, Z5
+	VEXTRACTI64X4 $0x01, Z3, Y3
+	VCVTUDQ2PD    Y3, Z3
+	VDIVPD        Z0, Z5, Z5
+	VDIVPD        Z0, Z3, Z3
+	VCVTTPD2UDQ   Z5, Y5
+	VCVTTPD2UDQ   Z3, Y3
+	VINSERTI64X4  $0x01, Y3, Z5, Z5
+	VMOVAPS       Z5, Z3
+	VCVTUDQ2PD    Y4, Z5
+	VEXTRACTI64X4 $0x01, Z4, Y4
+	VCVTUDQ2PD    Y4, Z4
+	VDIVPD        Z0, Z5, Z5
+	VDIVPD        Z0, Z4, Z4
+	VCVTTPD2UDQ   Z5, Y5
+	VCVTTPD2UDQ   Z4, Y4
+	VINSERTI64X4  $0x01, Y4, Z5, Z5
+	VMOVAPS       Z5, Z4
+	VCVTUDQ2PD    Y1, Z5
+	VEXTRACTI64X4 $0x01, Z1, Y1
+	VCVTUDQ2PD    Y1, Z1
+	VDIVPD        Z0, Z5, Z5
+	VDIVPD        Z0, Z1, Z1
+	VCVTTPD2UDQ   Z5, Y5
+	VCVTTPD2UDQ   Z1, Y1
+	VINSERTI64X4  $0x01, Y1, Z5, Z5
+	VMOVAPS       Z5, Z1
+	VPSLLD        $0x18, Z2, Z2
+	VPSLLD        $0x18, Z3, Z3
+	VPSRLD        $0x08, Z3, Z3
+	VORPS         Z2, Z3, Z2
+	VPSLLD        $0x18, Z4, Z3
+	VPSRLD        $0x10, Z3, Z3
+	VORPS         Z2, Z3, Z2
+	VPSLLD        $0x18, Z1, Z1
+	VPSRLD        $0x18, Z1, Z1
+	VORPS         Z2, Z1, Z1
+	MOVL          $0x00000000, R9
 
 block_destination:
 	MOVQ     (BX)(R9*8), R10
@@ -4346,11 +4411,11 @@ block_destination:
 	JGE      block_cached
 	TESTQ    $0x0000003f, R10
 	JNE      block_cached
-	VMOVNTPS Z2, (R10)
+	VMOVNTPS Z1, (R10)
 	JMP      block_stored
 
 block_cached:
-	VMOVUPS Z2, (R10)
+	VMOVUPS Z1, (R10)
 
 block_stored:
 	INCQ R9
@@ -4372,61 +4437,88 @@ tail:
 	BZHIQ      DX, AX, AX
 	KMOVQ      AX, K1
 	MOVQ       (DI), AX
-	VMOVDQU8.Z (AX)(CX*1), K1, Z2
-	VPMULLW    Z0, Z2, Z3
-	VANDPS     x00ff00ff00ff00ff<>+0(SB), Z3, Z3
-	VANDPS     xff00ff00ff00ff00<>+0(SB), Z0, Z0
-	VPSRLW     $0x08, Z2, Z2
-	VPMULLW    Z0, Z2, Z0
-	VORPS      Z3, Z0, Z2
+	VMOVDQU8.Z (AX)(CX*1), K1, Z1
+	VPSRLD     $0x18, Z1, Z2
+	VPSLLD     $0x08, Z1, Z3
+	VPSRLD     $0x18, Z3, Z3
+	VPSLLD     $0x10, Z1, Z4
+	VPSRLD     $0x18, Z4, Z4
+	VPSLLD     $0x18, Z1, Z1
+	VPSRLD     $0x18, Z1, Z1
 	MOVQ       $0x00000001, AX
 	CMPQ       AX, R8
 	JGE        masked_folded
 
 masked_source:
 	MOVQ       (DI)(AX*8), DX
-	VMOVDQU8.Z (DX)(CX*1), K1, Z0
-	VPADDB     Z0, Z2, Z2
+	VMOVDQU8.Z (DX)(CX*1), K1, Z5
+	VPSRLD     $0x18, Z5, Z6
+	VPSLLD     $0x08, Z5, Z7
+	VPSRLD     $0x18, Z7, Z7
+	VPSLLD     $0x10, Z5, Z8
+	VPSRLD     $0x18, Z8, Z8
+	VPSLLD     $0x18, Z5, Z5
+	VPSRLD     $0x18, Z5, Z5
+	VPADDD     Z6, Z2, Z2
+	VPADDD     Z7, Z3, Z3
+	VPADDD     Z8, Z4, Z4
+	VPADDD     Z5, Z1, Z1
 	INCQ       AX
 	CMPQ       AX, R8
 	JLT        masked_source
 
 masked_folded:
-	VPSRLD     $0x18, Z2, Z0
-	VCVTDQ2PS  Z0, Z0
-	VDIVPS     Z1, Z0, Z0
-	VCVTTPS2DQ Z0, Z0
-	VPSLLD     $0x18, Z0, Z0
-	VPSLLD     $0x08, Z2, Z3
-	VPSRLD     $0x18, Z3, Z3
-	VCVTDQ2PS  Z3, Z3
-	VDIVPS     Z1, Z3, Z3
-	VCVTTPS2DQ Z3, Z3
-	VPSLLD     $0x18, Z3, Z3
-	VPSRLD     $0x08, Z3, Z3
-	VORPS      Z0, Z3, Z0
-	VPSLLD     $0x10, Z2, Z3
-	VPSRLD     $0x18, Z3, Z3
-	VCVTDQ2PS  Z3, Z3
-	VDIVPS     Z1, Z3, Z3
-	VCVTTPS2DQ Z3, Z3
-	VPSLLD     $0x18, Z3, Z3
-	VPSRLD     $0x10, Z3, Z3
-	VORPS      Z0, Z3, Z0
-	VPSLLD     $0x18, Z2, Z2
-	VPSRLD     $0x18, Z2, Z2
-	VCVTDQ2PS  Z2, Z2
-	VDIVPS     Z1, Z2, Z1
-	VCVTTPS2DQ Z1, Z1
-	VPSLLD     $0x18, Z1, Z1
-	VPSRLD     $0x18, Z1, Z1
-	VORPS      Z0, Z1, Z0
-	VMOVAPS    Z0, Z2
-	MOVL       $0x00000000, AX
+	VCVTUDQ2PD    Y2, Z5
+	VEXTRACTI64X4 $0x01, Z2, Y2
+	VCVTUDQ2PD    Y2, Z2
+	VDIVPD        Z0, Z5, Z5
+	VDIVPD        Z0, Z2, Z2
+	VCVTTPD2UDQ   Z5, Y5
+	VCVTTPD2UDQ   Z2, Y2
+	VINSERTI64X4  $0x01, Y2, Z5, Z5
+	VMOVAPS       Z5, Z2
+	VCVTUDQ2PD    Y3, Z5
+	VEXTRACTI64X4 $0x01, Z3, Y3
+	VCVTUDQ2PD    Y3, Z3
+	VDIVPD        Z0, Z5, Z5
+	VDIVPD        Z0, Z3, Z3
+	VCVTTPD2UDQ   Z5, Y5
+	VCVTTPD2UDQ   Z3, Y3
+	VINSERTI64X4  $0x01, Y3, Z5, Z5
+	VMOVAPS       Z5, Z3
+	VCVTUDQ2PD    Y4, Z5
+	VEXTRACTI64X4 $0x01, Z4, Y4
+	VCVTUDQ2PD    Y4, Z4
+	VDIVPD        Z0, Z5, Z5
+	VDIVPD        Z0, Z4, Z4
+	VCVTTPD2UDQ   Z5, Y5
+	VCVTTPD2UDQ   Z4, Y4
+	VINSERTI64X4  $0x01, Y4, Z5, Z5
+	VMOVAPS       Z5, Z4
+	VCVTUDQ2PD    Y1, Z5
+	VEXTRACTI64X4 $0x01, Z1, Y1
+	VCVTUDQ2PD    Y1, Z1
+	VDIVPD        Z0, Z5, Z5
+	VDIVPD        Z0, Z1, Z1
+	VCVTTPD2UDQ   Z5, Y0
+	VCVTTPD2UDQ   Z1, Y1
+	VINSERTI64X4  $0x01, Y1, Z0, Z0
+	VMOVAPS       Z0, Z1
+	VPSLLD        $0x18, Z2, Z0
+	VPSLLD        $0x18, Z3, Z2
+	VPSRLD        $0x08, Z2, Z2
+	VORPS         Z0, Z2, Z0
+	VPSLLD        $0x18, Z4, Z2
+	VPSRLD        $0x10, Z2, Z2
+	VORPS         Z0, Z2, Z0
+	VPSLLD        $0x18, Z1, Z1
+	VPSRLD        $0x18, Z1, Z1
+	VORPS         Z0, Z1, Z0
+	MOVL          $0x00000000, AX
 
 masked_destination:
 	MOVQ     (BX)(AX*8), DX
-	VMOVDQU8 Z2, K1, (DX)(CX*1)
+	VMOVDQU8 Z0, K1, (DX)(CX*1)
 	INCQ     AX
 	CMPQ     AX, SI
 	JLT      masked_destination
@@ -4436,7 +4528,7 @@ done:
 	RET
 
 // func avgI32AVX512(a *Args, from int, to int)
-// Requires: AVX, AVX512BW, AVX512F, BMI2, CMOV, MMX+
+// Requires: AVX, AVX512BW, AVX512F, BMI2, MMX+
 TEXT ·avgI32AVX512(SB), NOSPLIT, $0-24
 	MOVQ         a+0(FP), AX
 	MOVQ         from+8(FP), CX
@@ -4446,18 +4538,9 @@ TEXT ·avgI32AVX512(SB), NOSPLIT, $0-24
 	MOVQ         Args_Dsts+8(AX), SI
 	MOVQ         Args_Srcs+0(AX), DI
 	MOVQ         Args_Srcs+8(AX), R8
-	MOVQ         $0x00000001, R9
-	MOVQ         Args_Weight+0(AX), R10
-	TESTQ        R10, R10
-	CMOVQLE      R9, R10
-	MOVQ         Args_Divisor+0(AX), R9
-	TESTQ        R9, R9
-	CMOVQLE      R8, R9
-	VMOVQ        R10, X0
-	VPBROADCASTD X0, Z0
-	VMOVQ        R9, X1
-	VCVTSI2SDQ   R9, X1, X1
-	VBROADCASTSD X1, Z1
+	VMOVQ        R8, X0
+	VCVTSI2SDQ   R8, X0, X0
+	VBROADCASTSD X0, Z0
 	CMPQ         DX, $+16
 	JLT          tail
 
@@ -4469,11 +4552,13 @@ block:
 	PREFETCHT0 2048(R9)
 
 block_first_fetched:
-	VMOVUPS (R9), Z2
-	VPMULLD Z0, Z2, Z2
-	MOVQ    $0x00000001, R9
-	CMPQ    R9, R8
-	JGE     block_folded
+	VMOVUPS       (R9), Z1
+	VCVTDQ2PD     Y1, Z2
+	VEXTRACTI64X4 $0x01, Z1, Y1
+	VCVTDQ2PD     Y1, Z1
+	MOVQ          $0x00000001, R9
+	CMPQ          R9, R8
+	JGE           block_folded
 
 block_source:
 	MOVQ       (DI)(R9*8), R10
@@ -4483,22 +4568,23 @@ block_source:
 	PREFETCHT0 2048(R10)
 
 block_source_fetched:
-	VPADDD (R10), Z2, Z2
-	INCQ   R9
-	CMPQ   R9, R8
-	JLT    block_source
+	VMOVUPS       (R10), Z3
+	VCVTDQ2PD     Y3, Z4
+	VEXTRACTI64X4 $0x01, Z3, Y3
+	VCVTDQ2PD     Y3, Z3
+	VADDPD        Z4, Z2, Z2
+	VADDPD        Z3, Z1, Z1
+	INCQ          R9
+	CMPQ          R9, R8
+	JLT           block_source
 
 block_folded:
-	VEXTRACTI64X4 $0x01, Z2, Y3
-	VCVTDQ2PD     Y3, Z3
-	VDIVPD        Z1, Z3, Z3
-	VCVTTPD2DQ    Z3, Y3
-	VCVTDQ2PD     Y2, Z2
-	VDIVPD        Z1, Z2, Z2
-	VCVTTPD2DQ    Z2, Y2
-	VINSERTI64X4  $0x01, Y3, Z2, Z2
-	VMOVAPS       Z2, Z2
-	MOVL          $0x00000000, R9
+	VDIVPD       Z0, Z2, Z2
+	VDIVPD       Z0, Z1, Z1
+	VCVTTPD2DQ   Z2, Y2
+	VCVTTPD2DQ   Z1, Y1
+	VINSERTI64X4 $0x01, Y1, Z2, Z2
+	MOVL         $0x00000000, R9
 
 block_destination:
 	MOVQ     (BX)(R9*8), R10
@@ -4527,41 +4613,43 @@ block_stored:
 
 fenced:
 tail:
-	CMPQ        DX, $+1
-	JLT         done
-	MOVQ        $-1, AX
-	BZHIQ       DX, AX, AX
-	KMOVQ       AX, K1
-	MOVQ        (DI), AX
-	VMOVDQU32.Z (AX)(CX*4), K1, Z2
-	VPMULLD     Z0, Z2, Z2
-	MOVQ        $0x00000001, AX
-	CMPQ        AX, R8
-	JGE         masked_folded
+	CMPQ          DX, $+1
+	JLT           done
+	MOVQ          $-1, AX
+	BZHIQ         DX, AX, AX
+	KMOVQ         AX, K1
+	MOVQ          (DI), AX
+	VMOVDQU32.Z   (AX)(CX*4), K1, Z1
+	VCVTDQ2PD     Y1, Z2
+	VEXTRACTI64X4 $0x01, Z1, Y1
+	VCVTDQ2PD     Y1, Z1
+	MOVQ          $0x00000001, AX
+	CMPQ          AX, R8
+	JGE           masked_folded
 
 masked_source:
-	MOVQ        (DI)(AX*8), DX
-	VMOVDQU32.Z (DX)(CX*4), K1, Z0
-	VPADDD      Z0, Z2, Z2
-	INCQ        AX
-	CMPQ        AX, R8
-	JLT         masked_source
+	MOVQ          (DI)(AX*8), DX
+	VMOVDQU32.Z   (DX)(CX*4), K1, Z3
+	VCVTDQ2PD     Y3, Z4
+	VEXTRACTI64X4 $0x01, Z3, Y3
+	VCVTDQ2PD     Y3, Z3
+	VADDPD        Z4, Z2, Z2
+	VADDPD        Z3, Z1, Z1
+	INCQ          AX
+	CMPQ          AX, R8
+	JLT           masked_source
 
 masked_folded:
-	VEXTRACTI64X4 $0x01, Z2, Y0
-	VCVTDQ2PD     Y0, Z0
-	VDIVPD        Z1, Z0, Z0
-	VCVTTPD2DQ    Z0, Y0
-	VCVTDQ2PD     Y2, Z2
-	VDIVPD        Z1, Z2, Z1
-	VCVTTPD2DQ    Z1, Y1
-	VINSERTI64X4  $0x01, Y0, Z1, Z1
-	VMOVAPS       Z1, Z2
-	MOVL          $0x00000000, AX
+	VDIVPD       Z0, Z2, Z2
+	VDIVPD       Z0, Z1, Z1
+	VCVTTPD2DQ   Z2, Y0
+	VCVTTPD2DQ   Z1, Y1
+	VINSERTI64X4 $0x01, Y1, Z0, Z0
+	MOVL         $0x00000000, AX
 
 masked_destination:
 	MOVQ      (BX)(AX*8), DX
-	VMOVDQU32 Z2, K1, (DX)(CX*4)
+	VMOVDQU32 Z0, K1, (DX)(CX*4)
 	INCQ      AX
 	CMPQ      AX, SI
 	JLT       masked_destination
@@ -4571,7 +4659,7 @@ done:
 	RET
 
 // func avgU32AVX512(a *Args, from int, to int)
-// Requires: AVX, AVX512BW, AVX512F, BMI2, CMOV, MMX+
+// Requires: AVX, AVX512BW, AVX512F, BMI2, MMX+
 TEXT ·avgU32AVX512(SB), NOSPLIT, $0-24
 	MOVQ         a+0(FP), AX
 	MOVQ         from+8(FP), CX
@@ -4581,18 +4669,9 @@ TEXT ·avgU32AVX512(SB), NOSPLIT, $0-24
 	MOVQ         Args_Dsts+8(AX), SI
 	MOVQ         Args_Srcs+0(AX), DI
 	MOVQ         Args_Srcs+8(AX), R8
-	MOVQ         $0x00000001, R9
-	MOVQ         Args_Weight+0(AX), R10
-	TESTQ        R10, R10
-	CMOVQLE      R9, R10
-	MOVQ         Args_Divisor+0(AX), R9
-	TESTQ        R9, R9
-	CMOVQLE      R8, R9
-	VMOVQ        R10, X0
-	VPBROADCASTD X0, Z0
-	VMOVQ        R9, X1
-	VCVTSI2SDQ   R9, X1, X1
-	VBROADCASTSD X1, Z1
+	VMOVQ        R8, X0
+	VCVTSI2SDQ   R8, X0, X0
+	VBROADCASTSD X0, Z0
 	CMPQ         DX, $+16
 	JLT          tail
 
@@ -4604,11 +4683,13 @@ block:
 	PREFETCHT0 2048(R9)
 
 block_first_fetched:
-	VMOVUPS (R9), Z2
-	VPMULLD Z0, Z2, Z2
-	MOVQ    $0x00000001, R9
-	CMPQ    R9, R8
-	JGE     block_folded
+	VMOVUPS       (R9), Z1
+	VCVTUDQ2PD    Y1, Z2
+	VEXTRACTI64X4 $0x01, Z1, Y1
+	VCVTUDQ2PD    Y1, Z1
+	MOVQ          $0x00000001, R9
+	CMPQ          R9, R8
+	JGE           block_folded
 
 block_source:
 	MOVQ       (DI)(R9*8), R10
@@ -4618,22 +4699,23 @@ block_source:
 	PREFETCHT0 2048(R10)
 
 block_source_fetched:
-	VPADDD (R10), Z2, Z2
-	INCQ   R9
-	CMPQ   R9, R8
-	JLT    block_source
+	VMOVUPS       (R10), Z3
+	VCVTUDQ2PD    Y3, Z4
+	VEXTRACTI64X4 $0x01, Z3, Y3
+	VCVTUDQ2PD    Y3, Z3
+	VADDPD        Z4, Z2, Z2
+	VADDPD        Z3, Z1, Z1
+	INCQ          R9
+	CMPQ          R9, R8
+	JLT           block_source
 
 block_folded:
-	VEXTRACTI64X4 $0x01, Z2, Y3
-	VCVTUDQ2PD    Y3, Z3
-	VDIVPD        Z1, Z3, Z3
-	VCVTTPD2UDQ   Z3, Y3
-	VCVTUDQ2PD    Y2, Z2
-	VDIVPD        Z1, Z2, Z2
-	VCVTTPD2UDQ   Z2, Y2
-	VINSERTI64X4  $0x01, Y3, Z2, Z2
-	VMOVAPS       Z2, Z2
-	MOVL          $0x00000000, R9
+	VDIVPD       Z0, Z2, Z2
+	VDIVPD       Z0, Z1, Z1
+	VCVTTPD2UDQ  Z2, Y2
+	VCVTTPD2UDQ  Z1, Y1
+	VINSERTI64X4 $0x01, Y1, Z2, Z2
+	MOVL         $0x00000000, R9
 
 block_destination:
 	MOVQ     (BX)(R9*8), R10
@@ -4662,41 +4744,43 @@ block_stored:
 
 fenced:
 tail:
-	CMPQ        DX, $+1
-	JLT         done
-	MOVQ        $-1, AX
-	BZHIQ       DX, AX, AX
-	KMOVQ       AX, K1
-	MOVQ        (DI), AX
-	VMOVDQU32.Z (AX)(CX*4), K1, Z2
-	VPMULLD     Z0, Z2, Z2
-	MOVQ        $0x00000001, AX
-	CMPQ        AX, R8
-	JGE         masked_folded
+	CMPQ          DX, $+1
+	JLT           done
+	MOVQ          $-1, AX
+	BZHIQ         DX, AX, AX
+	KMOVQ         AX, K1
+	MOVQ          (DI), AX
+	VMOVDQU32.Z   (AX)(CX*4), K1, Z1
+	VCVTUDQ2PD    Y1, Z2
+	VEXTRACTI64X4 $0x01, Z1, Y1
+	VCVTUDQ2PD    Y1, Z1
+	MOVQ          $0x00000001, AX
+	CMPQ          AX, R8
+	JGE           masked_folded
 
 masked_source:
-	MOVQ        (DI)(AX*8), DX
-	VMOVDQU32.Z (DX)(CX*4), K1, Z0
-	VPADDD      Z0, Z2, Z2
-	INCQ        AX
-	CMPQ        AX, R8
-	JLT         masked_source
+	MOVQ          (DI)(AX*8), DX
+	VMOVDQU32.Z   (DX)(CX*4), K1, Z3
+	VCVTUDQ2PD    Y3, Z4
+	VEXTRACTI64X4 $0x01, Z3, Y3
+	VCVTUDQ2PD    Y3, Z3
+	VADDPD        Z4, Z2, Z2
+	VADDPD        Z3, Z1, Z1
+	INCQ          AX
+	CMPQ          AX, R8
+	JLT           masked_source
 
 masked_folded:
-	VEXTRACTI64X4 $0x01, Z2, Y0
-	VCVTUDQ2PD    Y0, Z0
-	VDIVPD        Z1, Z0, Z0
-	VCVTTPD2UDQ   Z0, Y0
-	VCVTUDQ2PD    Y2, Z2
-	VDIVPD        Z1, Z2, Z1
-	VCVTTPD2UDQ   Z1, Y1
-	VINSERTI64X4  $0x01, Y0, Z1, Z1
-	VMOVAPS       Z1, Z2
-	MOVL          $0x00000000, AX
+	VDIVPD       Z0, Z2, Z2
+	VDIVPD       Z0, Z1, Z1
+	VCVTTPD2UDQ  Z2, Y0
+	VCVTTPD2UDQ  Z1, Y1
+	VINSERTI64X4 $0x01, Y1, Z0, Z0
+	MOVL         $0x00000000, AX
 
 masked_destination:
 	MOVQ      (BX)(AX*8), DX
-	VMOVDQU32 Z2, K1, (DX)(CX*4)
+	VMOVDQU32 Z0, K1, (DX)(CX*4)
 	INCQ      AX
 	CMPQ      AX, SI
 	JLT       masked_destination
@@ -4705,372 +4789,8 @@ done:
 	VZEROUPPER
 	RET
 
-// func avgI64AVX512(a *Args, from int, to int)
-// Requires: AVX, AVX512BW, AVX512DQ, AVX512F, BMI2, CMOV, MMX+
-TEXT ·avgI64AVX512(SB), NOSPLIT, $64-24
-	MOVQ         a+0(FP), CX
-	MOVQ         from+8(FP), BX
-	MOVQ         to+16(FP), SI
-	SUBQ         BX, SI
-	MOVQ         Args_Dsts+0(CX), DI
-	MOVQ         Args_Dsts+8(CX), R8
-	MOVQ         Args_Srcs+0(CX), R9
-	MOVQ         Args_Srcs+8(CX), R10
-	MOVQ         $0x00000001, DX
-	MOVQ         Args_Weight+0(CX), AX
-	TESTQ        AX, AX
-	CMOVQLE      DX, AX
-	MOVQ         Args_Divisor+0(CX), R11
-	TESTQ        R11, R11
-	CMOVQLE      R10, R11
-	VMOVQ        AX, X0
-	VPBROADCASTQ X0, Z0
-	CMPQ         SI, $+8
-	JLT          tail
-
-block:
-	MOVQ       (R9), AX
-	LEAQ       (AX)(BX*8), AX
-	CMPB       Args_Prefetch+0(CX), $0x00
-	JEQ        block_first_fetched
-	PREFETCHT0 2048(AX)
-
-block_first_fetched:
-	VMOVUPS (AX), Z1
-	VPMULLQ Z0, Z1, Z1
-	MOVQ    $0x00000001, AX
-	CMPQ    AX, R10
-	JGE     block_folded
-
-block_source:
-	MOVQ       (R9)(AX*8), DX
-	LEAQ       (DX)(BX*8), DX
-	CMPB       Args_Prefetch+0(CX), $0x00
-	JEQ        block_source_fetched
-	PREFETCHT0 2048(DX)
-
-block_source_fetched:
-	VPADDQ (DX), Z1, Z1
-	INCQ   AX
-	CMPQ   AX, R10
-	JLT    block_source
-
-block_folded:
-	VMOVUPS Z1, (SP)
-	MOVQ    (SP), AX
-	CQO
-	IDIVQ   R11
-	MOVQ    AX, (SP)
-	MOVQ    8(SP), AX
-	CQO
-	IDIVQ   R11
-	MOVQ    AX, 8(SP)
-	MOVQ    16(SP), AX
-	CQO
-	IDIVQ   R11
-	MOVQ    AX, 16(SP)
-	MOVQ    24(SP), AX
-	CQO
-	IDIVQ   R11
-	MOVQ    AX, 24(SP)
-	MOVQ    32(SP), AX
-	CQO
-	IDIVQ   R11
-	MOVQ    AX, 32(SP)
-	MOVQ    40(SP), AX
-	CQO
-	IDIVQ   R11
-	MOVQ    AX, 40(SP)
-	MOVQ    48(SP), AX
-	CQO
-	IDIVQ   R11
-	MOVQ    AX, 48(SP)
-	MOVQ    56(SP), AX
-	CQO
-	IDIVQ   R11
-	MOVQ    AX, 56(SP)
-	VMOVUPS (SP), Z1
-	MOVL    $0x00000000, AX
-
-block_destination:
-	MOVQ     (DI)(AX*8), DX
-	LEAQ     (DX)(BX*8), DX
-	CMPQ     AX, Args_Stream+0(CX)
-	JGE      block_cached
-	TESTQ    $0x0000003f, DX
-	JNE      block_cached
-	VMOVNTPS Z1, (DX)
-	JMP      block_stored
-
-block_cached:
-	VMOVUPS Z1, (DX)
-
-block_stored:
-	INCQ AX
-	CMPQ AX, R8
-	JLT  block_destination
-	ADDQ $+8, BX
-	SUBQ $+8, SI
-	CMPQ SI, $+8
-	JGE  block
-	CMPQ Args_Stream+0(CX), $0x00
-	JLE  fenced
-	SFENCE
-
-fenced:
-tail:
-	CMPQ        SI, $+1
-	JLT         done
-	MOVQ        $-1, AX
-	BZHIQ       SI, AX, AX
-	KMOVQ       AX, K1
-	MOVQ        (R9), AX
-	VMOVDQU64.Z (AX)(BX*8), K1, Z1
-	VPMULLQ     Z0, Z1, Z1
-	MOVQ        $0x00000001, AX
-	CMPQ        AX, R10
-	JGE         masked_folded
-
-masked_source:
-	MOVQ        (R9)(AX*8), CX
-	VMOVDQU64.Z (CX)(BX*8), K1, Z0
-	VPADDQ      Z0, Z1, Z1
-	INCQ        AX
-	CMPQ        AX, R10
-	JLT         masked_source
-
-masked_folded:
-	VMOVUPS Z1, (SP)
-	MOVQ    (SP), AX
-	CQO
-	IDIVQ   R11
-	MOVQ    AX, (SP)
-	MOVQ    8(SP), AX
-	CQO
-	IDIVQ   R11
-	MOVQ    AX, 8(SP)
-	MOVQ    16(SP), AX
-	CQO
-	IDIVQ   R11
-	MOVQ    AX, 16(SP)
-	MOVQ    24(SP), AX
-	CQO
-	IDIVQ   R11
-	MOVQ    AX, 24(SP)
-	MOVQ    32(SP), AX
-	CQO
-	IDIVQ   R11
-	MOVQ    AX, 32(SP)
-	MOVQ    40(SP), AX
-	CQO
-	IDIVQ   R11
-	MOVQ    AX, 40(SP)
-	MOVQ    48(SP), AX
-	CQO
-	IDIVQ   R11
-	MOVQ    AX, 48(SP)
-	MOVQ    56(SP), AX
-	CQO
-	IDIVQ   R11
-	MOVQ    AX, 56(SP)
-	VMOVUPS (SP), Z1
-	MOVL    $0x00000000, AX
-
-masked_destination:
-	MOVQ      (DI)(AX*8), CX
-	VMOVDQU64 Z1, K1, (CX)(BX*8)
-	INCQ      AX
-	CMPQ      AX, R8
-	JLT       masked_destination
-
-done:
-	VZEROUPPER
-	RET
-
-// func avgU64AVX512(a *Args, from int, to int)
-// Requires: AVX, AVX512BW, AVX512DQ, AVX512F, BMI2, CMOV, MMX+
-TEXT ·avgU64AVX512(SB), NOSPLIT, $64-24
-	MOVQ         a+0(FP), CX
-	MOVQ         from+8(FP), BX
-	MOVQ         to+16(FP), SI
-	SUBQ         BX, SI
-	MOVQ         Args_Dsts+0(CX), DI
-	MOVQ         Args_Dsts+8(CX), R8
-	MOVQ         Args_Srcs+0(CX), R9
-	MOVQ         Args_Srcs+8(CX), R10
-	MOVQ         $0x00000001, DX
-	MOVQ         Args_Weight+0(CX), AX
-	TESTQ        AX, AX
-	CMOVQLE      DX, AX
-	MOVQ         Args_Divisor+0(CX), R11
-	TESTQ        R11, R11
-	CMOVQLE      R10, R11
-	VMOVQ        AX, X0
-	VPBROADCASTQ X0, Z0
-	CMPQ         SI, $+8
-	JLT          tail
-
-block:
-	MOVQ       (R9), AX
-	LEAQ       (AX)(BX*8), AX
-	CMPB       Args_Prefetch+0(CX), $0x00
-	JEQ        block_first_fetched
-	PREFETCHT0 2048(AX)
-
-block_first_fetched:
-	VMOVUPS (AX), Z1
-	VPMULLQ Z0, Z1, Z1
-	MOVQ    $0x00000001, AX
-	CMPQ    AX, R10
-	JGE     block_folded
-
-block_source:
-	MOVQ       (R9)(AX*8), DX
-	LEAQ       (DX)(BX*8), DX
-	CMPB       Args_Prefetch+0(CX), $0x00
-	JEQ        block_source_fetched
-	PREFETCHT0 2048(DX)
-
-block_source_fetched:
-	VPADDQ (DX), Z1, Z1
-	INCQ   AX
-	CMPQ   AX, R10
-	JLT    block_source
-
-block_folded:
-	VMOVUPS Z1, (SP)
-	MOVQ    (SP), AX
-	MOVL    $0x00000000, DX
-	DIVQ    R11
-	MOVQ    AX, (SP)
-	MOVQ    8(SP), AX
-	MOVL    $0x00000000, DX
-	DIVQ    R11
-	MOVQ    AX, 8(SP)
-	MOVQ    16(SP), AX
-	MOVL    $0x00000000, DX
-	DIVQ    R11
-	MOVQ    AX, 16(SP)
-	MOVQ    24(SP), AX
-	MOVL    $0x00000000, DX
-	DIVQ    R11
-	MOVQ    AX, 24(SP)
-	MOVQ    32(SP), AX
-	MOVL    $0x00000000, DX
-	DIVQ    R11
-	MOVQ    AX, 32(SP)
-	MOVQ    40(SP), AX
-	MOVL    $0x00000000, DX
-	DIVQ    R11
-	MOVQ    AX, 40(SP)
-	MOVQ    48(SP), AX
-	MOVL    $0x00000000, DX
-	DIVQ    R11
-	MOVQ    AX, 48(SP)
-	MOVQ    56(SP), AX
-	MOVL    $0x00000000, DX
-	DIVQ    R11
-	MOVQ    AX, 56(SP)
-	VMOVUPS (SP), Z1
-	MOVL    $0x00000000, AX
-
-block_destination:
-	MOVQ     (DI)(AX*8), DX
-	LEAQ     (DX)(BX*8), DX
-	CMPQ     AX, Args_Stream+0(CX)
-	JGE      block_cached
-	TESTQ    $0x0000003f, DX
-	JNE      block_cached
-	VMOVNTPS Z1, (DX)
-	JMP      block_stored
-
-block_cached:
-	VMOVUPS Z1, (DX)
-
-block_stored:
-	INCQ AX
-	CMPQ AX, R8
-	JLT  block_destination
-	ADDQ $+8, BX
-	SUBQ $+8, SI
-	CMPQ SI, $+8
-	JGE  block
-	CMPQ Args_Stream+0(CX), $0x00
-	JLE  fenced
-	SFENCE
-
-fenced:
-tail:
-	CMPQ        SI, $+1
-	JLT         done
-	MOVQ        $-1, AX
-	BZHIQ       SI, AX, AX
-	KMOVQ       AX, K1
-	MOVQ        (R9), AX
-	VMOVDQU64.Z (AX)(BX*8), K1, Z1
-	VPMULLQ     Z0, Z1, Z1
-	MOVQ        $0x00000001, AX
-	CMPQ        AX, R10
-	JGE         masked_folded
-
-masked_source:
-	MOVQ        (R9)(AX*8), CX
-	VMOVDQU64.Z (CX)(BX*8), K1, Z0
-	VPADDQ      Z0, Z1, Z1
-	INCQ        AX
-	CMPQ        AX, R10
-	JLT         masked_source
-
-masked_folded:
-	VMOVUPS Z1, (SP)
-	MOVQ    (SP), AX
-	MOVL    $0x00000000, DX
-	DIVQ    R11
-	MOVQ    AX, (SP)
-	MOVQ    8(SP), AX
-	MOVL    $0x00000000, DX
-	DIVQ    R11
-	MOVQ    AX, 8(SP)
-	MOVQ    16(SP), AX
-	MOVL    $0x00000000, DX
-	DIVQ    R11
-	MOVQ    AX, 16(SP)
-	MOVQ    24(SP), AX
-	MOVL    $0x00000000, DX
-	DIVQ    R11
-	MOVQ    AX, 24(SP)
-	MOVQ    32(SP), AX
-	MOVL    $0x00000000, DX
-	DIVQ    R11
-	MOVQ    AX, 32(SP)
-	MOVQ    40(SP), AX
-	MOVL    $0x00000000, DX
-	DIVQ    R11
-	MOVQ    AX, 40(SP)
-	MOVQ    48(SP), AX
-	MOVL    $0x00000000, DX
-	DIVQ    R11
-	MOVQ    AX, 48(SP)
-	MOVQ    56(SP), AX
-	MOVL    $0x00000000, DX
-	DIVQ    R11
-	MOVQ    AX, 56(SP)
-	VMOVUPS (SP), Z1
-	MOVL    $0x00000000, AX
-
-masked_destination:
-	MOVQ      (DI)(AX*8), CX
-	VMOVDQU64 Z1, K1, (CX)(BX*8)
-	INCQ      AX
-	CMPQ      AX, R8
-	JLT       masked_destination
-
-done:
-	VZEROUPPER
-	RET
-
 // func avgI16AVX512(a *Args, from int, to int)
-// Requires: AVX, AVX512BW, AVX512DQ, AVX512F, BMI2, CMOV, MMX+
+// Requires: AVX, AVX512BW, AVX512DQ, AVX512F, BMI2, MMX+
 TEXT ·avgI16AVX512(SB), NOSPLIT, $0-24
 	MOVQ         a+0(FP), AX
 	MOVQ         from+8(FP), CX
@@ -5080,18 +4800,9 @@ TEXT ·avgI16AVX512(SB), NOSPLIT, $0-24
 	MOVQ         Args_Dsts+8(AX), SI
 	MOVQ         Args_Srcs+0(AX), DI
 	MOVQ         Args_Srcs+8(AX), R8
-	MOVQ         $0x00000001, R9
-	MOVQ         Args_Weight+0(AX), R10
-	TESTQ        R10, R10
-	CMOVQLE      R9, R10
-	MOVQ         Args_Divisor+0(AX), R9
-	TESTQ        R9, R9
-	CMOVQLE      R8, R9
-	VMOVQ        R10, X0
-	VPBROADCASTW X0, Z0
-	VMOVQ        R9, X1
-	VCVTSI2SSQ   R9, X1, X1
-	VBROADCASTSS X1, Z1
+	VMOVQ        R8, X0
+	VCVTSI2SDQ   R8, X0, X0
+	VBROADCASTSD X0, Z0
 	CMPQ         DX, $+32
 	JLT          tail
 
@@ -5103,8 +4814,10 @@ block:
 	PREFETCHT0 2048(R9)
 
 block_first_fetched:
-	VMOVUPS (R9), Z2
-	VPMULLW Z0, Z2, Z2
+	VMOVUPS (R9), Z1
+	VPSRAD  $0x10, Z1, Z2
+	VPSLLD  $0x10, Z1, Z1
+	VPSRAD  $0x10, Z1, Z1
 	MOVQ    $0x00000001, R9
 	CMPQ    R9, R8
 	JGE     block_folded
@@ -5117,27 +4830,40 @@ block_source:
 	PREFETCHT0 2048(R10)
 
 block_source_fetched:
-	VPADDW (R10), Z2, Z2
-	INCQ   R9
-	CMPQ   R9, R8
-	JLT    block_source
+	VMOVUPS (R10), Z3
+	VPSRAD  $0x10, Z3, Z4
+	VPSLLD  $0x10, Z3, Z3
+	VPSRAD  $0x10, Z3, Z3
+	VPADDD  Z4, Z2, Z2
+	VPADDD  Z3, Z1, Z1
+	INCQ    R9
+	CMPQ    R9, R8
+	JLT     block_source
 
 block_folded:
-	VPSRAD     $0x10, Z2, Z3
-	VCVTDQ2PS  Z3, Z3
-	VDIVPS     Z1, Z3, Z3
-	VCVTTPS2DQ Z3, Z3
-	VPSLLD     $0x10, Z3, Z3
-	VPSLLD     $0x10, Z2, Z2
-	VPSRAD     $0x10, Z2, Z2
-	VCVTDQ2PS  Z2, Z2
-	VDIVPS     Z1, Z2, Z2
-	VCVTTPS2DQ Z2, Z2
-	VPSLLD     $0x10, Z2, Z2
-	VPSRLD     $0x10, Z2, Z2
-	VORPS      Z3, Z2, Z2
-	VMOVAPS    Z2, Z2
-	MOVL       $0x00000000, R9
+	VCVTDQ2PD     Y2, Z3
+	VEXTRACTI64X4 $0x01, Z2, Y2
+	VCVTDQ2PD     Y2, Z2
+	VDIVPD        Z0, Z3, Z3
+	VDIVPD        Z0, Z2, Z2
+	VCVTTPD2DQ    Z3, Y3
+	VCVTTPD2DQ    Z2, Y2
+	VINSERTI64X4  $0x01, Y2, Z3, Z3
+	VMOVAPS       Z3, Z2
+	VCVTDQ2PD     Y1, Z3
+	VEXTRACTI64X4 $0x01, Z1, Y1
+	VCVTDQ2PD     Y1, Z1
+	VDIVPD        Z0, Z3, Z3
+	VDIVPD        Z0, Z1, Z1
+	VCVTTPD2DQ    Z3, Y3
+	VCVTTPD2DQ    Z1, Y1
+	VINSERTI64X4  $0x01, Y1, Z3, Z3
+	VMOVAPS       Z3, Z1
+	VPSLLD        $0x10, Z2, Z2
+	VPSLLD        $0x10, Z1, Z1
+	VPSRLD        $0x10, Z1, Z1
+	VORPS         Z2, Z1, Z1
+	MOVL          $0x00000000, R9
 
 block_destination:
 	MOVQ     (BX)(R9*8), R10
@@ -5146,11 +4872,11 @@ block_destination:
 	JGE      block_cached
 	TESTQ    $0x0000003f, R10
 	JNE      block_cached
-	VMOVNTPS Z2, (R10)
+	VMOVNTPS Z1, (R10)
 	JMP      block_stored
 
 block_cached:
-	VMOVUPS Z2, (R10)
+	VMOVUPS Z1, (R10)
 
 block_stored:
 	INCQ R9
@@ -5172,40 +4898,54 @@ tail:
 	BZHIQ       DX, AX, AX
 	KMOVQ       AX, K1
 	MOVQ        (DI), AX
-	VMOVDQU16.Z (AX)(CX*2), K1, Z2
-	VPMULLW     Z0, Z2, Z2
+	VMOVDQU16.Z (AX)(CX*2), K1, Z1
+	VPSRAD      $0x10, Z1, Z2
+	VPSLLD      $0x10, Z1, Z1
+	VPSRAD      $0x10, Z1, Z1
 	MOVQ        $0x00000001, AX
 	CMPQ        AX, R8
 	JGE         masked_folded
 
 masked_source:
 	MOVQ        (DI)(AX*8), DX
-	VMOVDQU16.Z (DX)(CX*2), K1, Z0
-	VPADDW      Z0, Z2, Z2
+	VMOVDQU16.Z (DX)(CX*2), K1, Z3
+	VPSRAD      $0x10, Z3, Z4
+	VPSLLD      $0x10, Z3, Z3
+	VPSRAD      $0x10, Z3, Z3
+	VPADDD      Z4, Z2, Z2
+	VPADDD      Z3, Z1, Z1
 	INCQ        AX
 	CMPQ        AX, R8
 	JLT         masked_source
 
 masked_folded:
-	VPSRAD     $0x10, Z2, Z0
-	VCVTDQ2PS  Z0, Z0
-	VDIVPS     Z1, Z0, Z0
-	VCVTTPS2DQ Z0, Z0
-	VPSLLD     $0x10, Z0, Z0
-	VPSLLD     $0x10, Z2, Z2
-	VPSRAD     $0x10, Z2, Z2
-	VCVTDQ2PS  Z2, Z2
-	VDIVPS     Z1, Z2, Z1
-	VCVTTPS2DQ Z1, Z1
-	VPSLLD     $0x10, Z1, Z1
-	VPSRLD     $0x10, Z1, Z1
-	VORPS      Z0, Z1, Z0
-	VMOVAPS    Z0, Z2
-	MOVL       $0x00000000, AX
+	VCVTDQ2PD     Y2, Z3
+	VEXTRACTI64X4 $0x01, Z2, Y2
+	VCVTDQ2PD     Y2, Z2
+	VDIVPD        Z0, Z3, Z3
+	VDIVPD        Z0, Z2, Z2
+	VCVTTPD2DQ    Z3, Y3
+	VCVTTPD2DQ    Z2, Y2
+	VINSERTI64X4  $0x01, Y2, Z3, Z3
+	VMOVAPS       Z3, Z2
+	VCVTDQ2PD     Y1, Z3
+	VEXTRACTI64X4 $0x01, Z1, Y1
+	VCVTDQ2PD     Y1, Z1
+	VDIVPD        Z0, Z3, Z3
+	VDIVPD        Z0, Z1, Z1
+	VCVTTPD2DQ    Z3, Y0
+	VCVTTPD2DQ    Z1, Y1
+	VINSERTI64X4  $0x01, Y1, Z0, Z0
+	VMOVAPS       Z0, Z1
+	VPSLLD        $0x10, Z2, Z0
+	VPSLLD        $0x10, Z1, Z1
+	VPSRLD        $0x10, Z1, Z1
+	VORPS         Z0, Z1, Z0
+	MOVL          $0x00000000, AX
 
 masked_destination:
 	MOVQ      (BX)(AX*8), DX
-	VMOVDQU16 Z2, K1, (DX)(CX*2)
+	VMOVDQU16 Z0, K1, (DX)(CX*2)
 	INCQ      AX
 	CMPQ      AX, SI
 	JLT       masked_destination
@@ -5215,7 +4955,7 @@ done:
 	RET
 
 // func avgU16AVX512(a *Args, from int, to int)
-// Requires: AVX, AVX512BW, AVX512DQ, AVX512F, BMI2, CMOV, MMX+
+// Requires: AVX, AVX512BW, AVX512DQ, AVX512F, BMI2, MMX+
 TEXT ·avgU16AVX512(SB), NOSPLIT, $0-24
 	MOVQ         a+0(FP), AX
 	MOVQ         from+8(FP), CX
@@ -5225,18 +4965,9 @@ TEXT ·avgU16AVX512(SB), NOSPLIT, $0-24
 	MOVQ         Args_Dsts+8(AX), SI
 	MOVQ         Args_Srcs+0(AX), DI
 	MOVQ         Args_Srcs+8(AX), R8
-	MOVQ         $0x00000001, R9
-	MOVQ         Args_Weight+0(AX), R10
-	TESTQ        R10, R10
-	CMOVQLE      R9, R10
-	MOVQ         Args_Divisor+0(AX), R9
-	TESTQ        R9, R9
-	CMOVQLE      R8, R9
-	VMOVQ        R10, X0
-	VPBROADCASTW X0, Z0
-	VMOVQ        R9, X1
-	VCVTSI2SSQ   R9, X1, X1
-	VBROADCASTSS X1, Z1
+	VMOVQ        R8, X0
+	VCVTSI2SDQ   R8, X0, X0
+	VBROADCASTSD X0, Z0
 	CMPQ         DX, $+32
 	JLT          tail
 
@@ -5248,8 +4979,10 @@ block:
 	PREFETCHT0 2048(R9)
 
 block_first_fetched:
-	VMOVUPS (R9), Z2
-	VPMULLW Z0, Z2, Z2
+	VMOVUPS (R9), Z1
+	VPSRLD  $0x10, Z1, Z2
+	VPSLLD  $0x10, Z1, Z1
+	VPSRLD  $0x10, Z1, Z1
 	MOVQ    $0x00000001, R9
 	CMPQ    R9, R8
 	JGE     block_folded
@@ -5262,27 +4995,40 @@ block_source:
 	PREFETCHT0 2048(R10)
 
 block_source_fetched:
-	VPADDW (R10), Z2, Z2
-	INCQ   R9
-	CMPQ   R9, R8
-	JLT    block_source
+	VMOVUPS (R10), Z3
+	VPSRLD  $0x10, Z3, Z4
+	VPSLLD  $0x10, Z3, Z3
+	VPSRLD  $0x10, Z3, Z3
+	VPADDD  Z4, Z2, Z2
+	VPADDD  Z3, Z1, Z1
+	INCQ    R9
+	CMPQ    R9, R8
+	JLT     block_source
 
 block_folded:
-	VPSRLD     $0x10, Z2, Z3
-	VCVTDQ2PS  Z3, Z3
-	VDIVPS     Z1, Z3, Z3
-	VCVTTPS2DQ Z3, Z3
-	VPSLLD     $0x10, Z3, Z3
-	VPSLLD     $0x10, Z2, Z2
-	VPSRLD     $0x10, Z2, Z2
-	VCVTDQ2PS  Z2, Z2
-	VDIVPS     Z1, Z2, Z2
-	VCVTTPS2DQ Z2, Z2
-	VPSLLD     $0x10, Z2, Z2
-	VPSRLD     $0x10, Z2, Z2
-	VORPS      Z3, Z2, Z2
-	VMOVAPS    Z2, Z2
-	MOVL       $0x00000000, R9
+	VCVTUDQ2PD    Y2, Z3
+	VEXTRACTI64X4 $0x01, Z2, Y2
+	VCVTUDQ2PD    Y2, Z2
+	VDIVPD        Z0, Z3, Z3
+	VDIVPD        Z0, Z2, Z2
+	VCVTTPD2UDQ   Z3, Y3
+	VCVTTPD2UDQ   Z2, Y2
+	VINSERTI64X4  $0x01, Y2, Z3, Z3
+	VMOVAPS       Z3, Z2
+	VCVTUDQ2PD    Y1, Z3
+	VEXTRACTI64X4 $0x01, Z1, Y1
+	VCVTUDQ2PD    Y1, Z1
+	VDIVPD        Z0, Z3, Z3
+	VDIVPD        Z0, Z1, Z1
+	VCVTTPD2UDQ   Z3, Y3
+	VCVTTPD2UDQ   Z1, Y1
+	VINSERTI64X4  $0x01, Y1, Z3, Z3
+	VMOVAPS       Z3, Z1
+	VPSLLD        $0x10, Z2, Z2
+	VPSLLD        $0x10, Z1, Z1
+	VPSRLD        $0x10, Z1, Z1
+	VORPS         Z2, Z1, Z1
+	MOVL          $0x00000000, R9
 
 block_destination:
 	MOVQ     (BX)(R9*8), R10
@@ -5291,11 +5037,11 @@ block_destination:
 	JGE      block_cached
 	TESTQ    $0x0000003f, R10
 	JNE      block_cached
-	VMOVNTPS Z2, (R10)
+	VMOVNTPS Z1, (R10)
 	JMP      block_stored
 
 block_cached:
-	VMOVUPS Z2, (R10)
+	VMOVUPS Z1, (R10)
 
 block_stored:
 	INCQ R9
@@ -5317,40 +5063,54 @@ tail:
 	BZHIQ       DX, AX, AX
 	KMOVQ       AX, K1
 	MOVQ        (DI), AX
-	VMOVDQU16.Z (AX)(CX*2), K1, Z2
-	VPMULLW     Z0, Z2, Z2
+	VMOVDQU16.Z (AX)(CX*2), K1, Z1
+	VPSRLD      $0x10, Z1, Z2
+	VPSLLD      $0x10, Z1, Z1
+	VPSRLD      $0x10, Z1, Z1
 	MOVQ        $0x00000001, AX
 	CMPQ        AX, R8
 	JGE         masked_folded
 
 masked_source:
 	MOVQ        (DI)(AX*8), DX
-	VMOVDQU16.Z (DX)(CX*2), K1, Z0
-	VPADDW      Z0, Z2, Z2
+	VMOVDQU16.Z (DX)(CX*2), K1, Z3
+	VPSRLD      $0x10, Z3, Z4
+	VPSLLD      $0x10, Z3, Z3
+	VPSRLD      $0x10, Z3, Z3
+	VPADDD      Z4, Z2, Z2
+	VPADDD      Z3, Z1, Z1
 	INCQ        AX
 	CMPQ        AX, R8
 	JLT         masked_source
 
 masked_folded:
-	VPSRLD     $0x10, Z2, Z0
-	VCVTDQ2PS  Z0, Z0
-	VDIVPS     Z1, Z0, Z0
-	VCVTTPS2DQ Z0, Z0
-	VPSLLD     $0x10, Z0, Z0
-	VPSLLD     $0x10, Z2, Z2
-	VPSRLD     $0x10, Z2, Z2
-	VCVTDQ2PS  Z2, Z2
-	VDIVPS     Z1, Z2, Z1
-	VCVTTPS2DQ Z1, Z1
-	VPSLLD     $0x10, Z1, Z1
-	VPSRLD     $0x10, Z1, Z1
-	VORPS      Z0, Z1, Z0
-	VMOVAPS    Z0, Z2
-	MOVL       $0x00000000, AX
+	VCVTUDQ2PD    Y2, Z3
+	VEXTRACTI64X4 $0x01, Z2, Y2
+	VCVTUDQ2PD    Y2, Z2
+	VDIVPD        Z0, Z3, Z3
+	VDIVPD        Z0, Z2, Z2
+	VCVTTPD2UDQ   Z3, Y3
+	VCVTTPD2UDQ   Z2, Y2
+	VINSERTI64X4  $0x01, Y2, Z3, Z3
+	VMOVAPS       Z3, Z2
+	VCVTUDQ2PD    Y1, Z3
+	VEXTRACTI64X4 $0x01, Z1, Y1
+	VCVTUDQ2PD    Y1, Z1
+	VDIVPD        Z0, Z3, Z3
+	VDIVPD        Z0, Z1, Z1
+	VCVTTPD2UDQ   Z3, Y0
+	VCVTTPD2UDQ   Z1, Y1
+	VINSERTI64X4  $0x01, Y1, Z0, Z0
+	VMOVAPS       Z0, Z1
+	VPSLLD        $0x10, Z2, Z0
+	VPSLLD        $0x10, Z1, Z1
+	VPSRLD        $0x10, Z1, Z1
+	VORPS         Z0, Z1, Z0
+	MOVL          $0x00000000, AX
 
 masked_destination:
 	MOVQ      (BX)(AX*8), DX
-	VMOVDQU16 Z2, K1, (DX)(CX*2)
+	VMOVDQU16 Z0, K1, (DX)(CX*2)
 	INCQ      AX
 	CMPQ      AX, SI
 	JLT       masked_destination

@@ -28,9 +28,9 @@ type Args struct {
 	// Prefetch says that the sources are probably in another core's cache or in
 	// none. It is a hint, and never changes the result.
 	Prefetch bool
-	// Weight is how many times Avg counts Srcs[0]. Zero means once.
+	// Weight is how many times Avg of floats counts Srcs[0]. Zero means once.
 	Weight int
-	// Divisor is what Avg divides by. Zero means len(Srcs).
+	// Divisor is what Avg of floats divides by. Zero means len(Srcs).
 	Divisor int
 }
 
@@ -97,8 +97,8 @@ func Supported(tier tuning.Tier) bool { return tier <= best }
 // supported or op is not defined on t.
 //
 // Narrow floats accumulate in float32 and are rounded once, to nearest even.
-// Avg is (Srcs[0]*Weight + Srcs[1] + ...) / Divisor; integers wrap before they
-// are divided, toward zero.
+// Avg of floats is (Srcs[0]*Weight + Srcs[1] + ...) / Divisor. Avg of integers
+// is the exact mean of up to 65,536 sources, rounded toward zero.
 func For(tier tuning.Tier, t dtype.Type, op dtype.Op) (Kernel, bool) {
 	if tier >= tierLimit || t >= typeLimit || op >= opLimit {
 		return Kernel{}, false

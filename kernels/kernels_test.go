@@ -23,7 +23,8 @@ func TestFor(t *testing.T) {
 				if want := Supported(tier) && op.Accepts(typ); ok != want {
 					t.Errorf("For(%v, %v, %v) reports %t", tier, typ, op, ok)
 				}
-				if ok && tier != tuning.Generic && reduceAssembly(tier, typ, op) == nil {
+				scalar := op == dtype.Avg && !typ.IsFloat() && typ.Size() == 8 // no vector instruction divides these
+				if ok && tier != tuning.Generic && !scalar && reduceAssembly(tier, typ, op) == nil {
 					t.Errorf("%v has no assembly for %v of %v", tier, op, typ)
 				}
 			}

@@ -101,7 +101,7 @@ func oracle(t dtype.Type, op dtype.Op, inputs []uint64, weight, divisor int) uin
 	if t.IsFloat() {
 		return floatOracle(t, op, inputs, weight, divisor)
 	}
-	return integerOracle(t, op, inputs, weight, divisor)
+	return integerOracle(t, op, inputs)
 }
 
 // floatOracle gets float32 arithmetic from float64, which has so many more bits
@@ -136,7 +136,7 @@ func floatOracle(t dtype.Type, op dtype.Op, inputs []uint64, weight, divisor int
 	return encodeFloat(t, acc)
 }
 
-func integerOracle(t dtype.Type, op dtype.Op, inputs []uint64, weight, divisor int) uint64 {
+func integerOracle(t dtype.Type, op dtype.Op, inputs []uint64) uint64 {
 	modulus := new(big.Int).Lsh(big.NewInt(1), uint(8*t.Size()))
 	wrap := func(x *big.Int) *big.Int {
 		if x.Mod(x, modulus); strings.HasPrefix(t.String(), "int") && x.BitLen() == 8*t.Size() {
@@ -145,9 +145,6 @@ func integerOracle(t dtype.Type, op dtype.Op, inputs []uint64, weight, divisor i
 		return x
 	}
 	acc := wrap(new(big.Int).SetUint64(inputs[0]))
-	if op == dtype.Avg {
-		acc.Mul(acc, big.NewInt(int64(weight)))
-	}
 	for _, bits := range inputs[1:] {
 		switch x := wrap(new(big.Int).SetUint64(bits)); {
 		case op == dtype.Sum || op == dtype.Avg:
@@ -165,7 +162,7 @@ func integerOracle(t dtype.Type, op dtype.Op, inputs []uint64, weight, divisor i
 		}
 	}
 	if op == dtype.Avg {
-		acc.Quo(wrap(acc), big.NewInt(int64(divisor)))
+		acc.Quo(acc, big.NewInt(int64(len(inputs))))
 	}
 	return acc.Mod(acc, modulus).Uint64()
 }

@@ -130,10 +130,6 @@ func reduceAssembly(tier tuning.Tier, t dtype.Type, op dtype.Op) routine {
 				return avgI32AVX2
 			case dtype.U32:
 				return avgU32AVX2
-			case dtype.I64:
-				return avgI64AVX2
-			case dtype.U64:
-				return avgU64AVX2
 			case dtype.F16:
 				return avgF16AVX2
 			case dtype.F32:
@@ -305,10 +301,6 @@ func reduceAssembly(tier tuning.Tier, t dtype.Type, op dtype.Op) routine {
 				return avgI32AVX512
 			case dtype.U32:
 				return avgU32AVX512
-			case dtype.I64:
-				return avgI64AVX512
-			case dtype.U64:
-				return avgU64AVX512
 			case dtype.F16:
 				return avgF16AVX512
 			case dtype.F32:
@@ -483,8 +475,6 @@ func avgI8AVX2(a *Args, from, to int)
 func avgU8AVX2(a *Args, from, to int)
 func avgI32AVX2(a *Args, from, to int)
 func avgU32AVX2(a *Args, from, to int)
-func avgI64AVX2(a *Args, from, to int)
-func avgU64AVX2(a *Args, from, to int)
 func avgF16AVX2(a *Args, from, to int)
 func avgF32AVX2(a *Args, from, to int)
 func avgF64AVX2(a *Args, from, to int)
@@ -566,8 +556,6 @@ func avgI8AVX512(a *Args, from, to int)
 func avgU8AVX512(a *Args, from, to int)
 func avgI32AVX512(a *Args, from, to int)
 func avgU32AVX512(a *Args, from, to int)
-func avgI64AVX512(a *Args, from, to int)
-func avgU64AVX512(a *Args, from, to int)
 func avgF16AVX512(a *Args, from, to int)
 func avgF32AVX512(a *Args, from, to int)
 func avgF64AVX512(a *Args, from, to int)

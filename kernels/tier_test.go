@@ -209,23 +209,21 @@ func TestPairs(t *testing.T) {
 // Assembly divides integers as floats, which would go wrong beside a multiple
 // of the divisor if anywhere.
 func TestIntegerDivision(t *testing.T) {
-	const count = 3 * 1024
+	const count = 3 * 4 * 11
 	for _, typ := range dtype.Types() {
 		if typ.IsFloat() {
 			continue
 		}
 		t.Run(typ.String(), func(t *testing.T) {
-			src, top := make([]byte, count*typ.Size()), uint64(1)<<(8*typ.Size()-1)
-			for _, d := range []int{1, 2, 3, 7, 49, 127, 128, 255, 256, 32767, 32768, 65535, 65536, 1<<24 + 1, math.MaxInt32, math.MaxInt>>31 | 1, math.MaxInt} {
-				for i := range count {
-					near := []uint64{0, top - 1, 2*top - 1}[i/3%3] / uint64(d)
-					multiple := (near - uint64(i/18)) * uint64(d)
-					if i/9%2 == 1 {
-						multiple = -multiple
-					}
-					setBits(src, typ.Size(), i, multiple+uint64(i%3)-1)
-				}
-				checkTiers(t, typ, dtype.Avg, Args{Count: count, Divisor: d}, src)
+			// All sources but one are equal, and that one differs from them by at most 1.
+			common, odd, top := make([]byte, count*typ.Size()), make([]byte, count*typ.Size()), uint64(1)<<(8*typ.Size()-1)
+			for i := range count {
+				value := []uint64{0, top - 11, top, 2*top - 11}[i/3%4] + uint64(i/12)
+				setBits(common, typ.Size(), i, value)
+				setBits(odd, typ.Size(), i, value+uint64(i%3)-1)
+			}
+			for _, sources := range []int{1, 2, 3, 7, 49, 127, 128, 255, 256, 32767, 65535, 65536} {
+				checkTiers(t, typ, dtype.Avg, Args{Count: count}, append(slices.Repeat([][]byte{common}, sources-1), odd)...)
 			}
 		})
 	}

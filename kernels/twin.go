@@ -39,19 +39,16 @@ func copyTwin(a *Args, from, to int) {
 }
 
 func integerTwin[T integer](op dtype.Op) routine {
+	if op == dtype.Avg {
+		return meanTwin[T]
+	}
 	return func(a *Args, from, to int) {
 		var block [twinBlock]T
 		for from < to {
 			acc := block[:min(twinBlock, to-from)]
 			copy(acc, elements[T](a.Srcs[0], from, len(acc)))
-			if op == dtype.Avg {
-				scale(acc, T(a.weight()))
-			}
 			for _, p := range a.Srcs[1:] {
 				foldIntegers(op, acc, elements[T](p, from, len(acc)))
-			}
-			if op == dtype.Avg {
-				divideIntegers(acc, a.divisor())
 			}
 			store(a, from, acc)
 			from += len(acc)
@@ -112,7 +109,7 @@ func narrowTwin[T dtype.NarrowFloat](op dtype.Op) routine {
 
 // scale rounds each product by a conversion, which forbids the compiler to
 // fuse it with the addition that follows.
-func scale[T integer | float](acc []T, weight T) {
+func scale[T float](acc []T, weight T) {
 	for i, x := range acc {
 		acc[i] = T(x * weight) //nolint:unconvert // it rounds
 	}
@@ -166,17 +163,6 @@ func foldIntegers[T integer](op dtype.Op, acc, src []T) {
 func divide[T float](acc []T, divisor T) {
 	for i := range acc {
 		acc[i] /= divisor
-	}
-}
-
-// divideIntegers works in 64 bits, since divisor need not fit in T.
-func divideIntegers[T integer](acc []T, divisor int) {
-	for i, x := range acc {
-		if x < 0 {
-			acc[i] = T(int64(x) / int64(divisor))
-		} else {
-			acc[i] = T(uint64(x) / uint64(divisor))
-		}
 	}
 }
 

@@ -3,6 +3,7 @@ package kernels
 import (
 	"math"
 	"math/rand/v2"
+	"slices"
 	"testing"
 	"unsafe"
 
@@ -137,9 +138,12 @@ func TestKnownResults(t *testing.T) {
 		{"NaN beats infinity", dtype.F32, dtype.Max, []uint64{0x7f800000, 0xff800001, 0}, 0, 0, 0x7fc00000},
 		{"-0 is below +0", dtype.F64, dtype.Min, []uint64{0, 1 << 63, 0}, 0, 0, 1 << 63},
 		{"+0 is above -0", dtype.F64, dtype.Max, []uint64{1 << 63, 0, 1 << 63}, 0, 0, 0},
-		{"wraps, then divides toward zero", dtype.I8, dtype.Avg, []uint64{100, 101}, 0, 0, 256 - 27},
-		{"divisor beyond the type", dtype.U8, dtype.Avg, []uint64{255}, 0, 257, 0},
-		{"running mean", dtype.I32, dtype.Avg, []uint64{10, 30}, 3, 4, 15},
+		{"does not wrap", dtype.I8, dtype.Avg, []uint64{100, 101}, 0, 0, 100},
+		{"divides toward zero", dtype.I8, dtype.Avg, []uint64{256 - 100, 256 - 101}, 0, 0, 256 - 100},
+		{"a sum of 65 bits", dtype.U64, dtype.Avg, []uint64{1<<64 - 1, 1<<64 - 2}, 0, 0, 1<<64 - 2},
+		{"a negative sum of 65 bits", dtype.I64, dtype.Avg, []uint64{1 << 63, 1<<63 + 1}, 0, 0, 1<<63 + 1},
+		{"more sources than the type can count", dtype.U8, dtype.Avg, slices.Repeat([]uint64{255}, 257), 0, 0, 255},
+		{"running mean", dtype.F32, dtype.Avg, []uint64{0x41200000, 0x41f00000}, 3, 4, 0x41700000},
 	} {
 		if got := oracle(c.typ, c.op, c.inputs, c.weight, c.divisor); got != c.want {
 			t.Errorf("%s: the oracle gives %#x, want %#x", c.name, got, c.want)

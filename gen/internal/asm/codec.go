@@ -29,6 +29,10 @@ type codec struct {
 func (c codec) bytes() int { return c.size * c.lanes }
 
 func (e *emitter) codecs(r *routine) (in, out codec, err error) {
+	if isIntegerMean(r.op, r.in) {
+		in = e.meanCodec(r.in)
+		return in, in, nil
+	}
 	if in, err = e.codec(r.in, r.job != reduce); err != nil {
 		return in, out, err
 	}

@@ -35,15 +35,14 @@ func (l *loop) newFold(d spec.DType, op spec.Op) (*fold, error) {
 		return &fold{add: combiners[op.Name]}, nil
 	}
 
-	weight, divisor := l.positive("Weight", l.word(operand.U32(1))), l.positive("Divisor", l.srcCount)
-	f := &fold{add: combiners["sum"]}
-	if size := max(d.Size, 4); d.IsFloat() {
-		weight = l.spreadFloat(size, weight)
-		f.finish = l.floatDivider(size, divisor)
-	} else {
-		weight = l.spreadInteger(d.Size, weight)
-		f.finish = l.integerDivider(d, divisor)
+	if isIntegerMean(op, d) {
+		return l.meanFold(d, l.srcCount), nil
 	}
-	f.start = func(acc reg.Register) { combiners["prod"](weight, acc) }
-	return f, nil
+	size := max(d.Size, 4)
+	weight := l.spreadFloat(size, l.positive("Weight", l.word(operand.U32(1))))
+	return &fold{
+		start:  func(acc reg.Register) { combiners["prod"](weight, acc) },
+		add:    combiners["sum"],
+		finish: l.floatDivider(size, l.positive("Divisor", l.srcCount)),
+	}, nil
 }

@@ -1,9 +1,6 @@
 package asm
 
 import (
-	"math"
-
-	"github.com/mmcloughlin/avo/operand"
 	"github.com/mmcloughlin/avo/reg"
 
 	"github.com/goccl/goccl/gen/internal/spec"
@@ -65,89 +62,4 @@ func (e *emitter) quadsLess(d spec.DType, a, b reg.Register) reg.Register {
 		a, b = e.apply(e.VXORPS, e.constant(8, 1<<63), a), e.apply(e.VXORPS, e.constant(8, 1<<63), b)
 	}
 	return e.compare(e.VPCMPGTQ, a, b)
-}
-
-// spreadInteger puts the low size bytes of n in every lane.
-func (e *emitter) spreadInteger(size int, n reg.Register) reg.Register {
-	x := e.XMM()
-	e.VMOVQ(n, x)
-	return e.convert(bySize(size, e.VPBROADCASTB, e.VPBROADCASTW, e.VPBROADCASTD, e.VPBROADCASTQ), x, e.tier.bytes)
-}
-
-// integerDivider divides toward zero. Vectors divide only floats, but a float
-// quotient truncates to the right integer if the dividend is well within the mantissa.
-func (e *emitter) integerDivider(d spec.DType, divisor reg.Register) func(reg.Register) {
-	switch d.Size {
-	case 8:
-		spill := e.AllocLocal(e.tier.bytes)
-		return func(acc reg.Register) { e.divideQuads(d, divisor, spill, acc) }
-	case 4:
-		by := e.spreadFloat(8, divisor)
-		return func(acc reg.Register) {
-			upper := e.divideAsDoubles(d, by, e.upperHalf(acc))
-			lower := e.divideAsDoubles(d, by, view(acc, e.tier.bytes/2))
-			e.VMOVAPS(e.joinHalves(lower, upper), acc)
-		}
-	}
-	by := e.spreadFloat(4, divisor)
-	return func(acc reg.Register) { e.divideAsSingles(d, by, acc) }
-}
-
-// divideAsSingles takes the elements that share a 4-byte lane one after another.
-func (e *emitter) divideAsSingles(d spec.DType, by, acc reg.Register) {
-	extend := e.VPSRLD
-	if isSigned(d) {
-		extend = e.VPSRAD
-	}
-	rest := 32 - 8*d.Size
-	var result reg.Register
-	for above := 0; above <= rest; above += 8 * d.Size {
-		v := e.shift(extend, rest, e.shift(e.VPSLLD, above, acc))
-		v = e.apply(e.VDIVPS, by, e.convert(e.VCVTDQ2PS, v, e.tier.bytes))
-		v = e.shift(e.VPSLLD, rest, e.convert(e.VCVTTPS2DQ, v, e.tier.bytes))
-		if v = e.shift(e.VPSRLD, above, v); result != nil {
-			v = e.apply(e.VORPS, result, v)
-		}
-		result = v
-	}
-	e.VMOVAPS(result, acc)
-}
-
-// divideAsDoubles divides half a vector of 4-byte integers.
-func (e *emitter) divideAsDoubles(d spec.DType, by, v reg.Register) reg.Register {
-	divide := func(toDouble, toInteger instruction) reg.Register {
-		return e.convert(toInteger, e.apply(e.VDIVPD, by, e.convert(toDouble, v, e.tier.bytes)), e.tier.bytes/2)
-	}
-	switch {
-	case isSigned(d) && e.tier.masks:
-		return divide(e.VCVTDQ2PD, e.VCVTTPD2DQ)
-	case isSigned(d):
-		return divide(e.VCVTDQ2PD, e.VCVTTPD2DQY)
-	case e.tier.masks:
-		return divide(e.VCVTUDQ2PD, e.VCVTTPD2UDQ)
-	}
-	// The conversions are signed, so values go through them less 2^31.
-	const towardZero = 3
-	sign, offset := e.constant(4, 1<<31), e.constant(8, math.Float64bits(1<<31))
-	doubles := e.apply(e.VADDPD, offset, e.convert(e.VCVTDQ2PD, e.apply(e.VXORPS, sign, v), e.tier.bytes))
-	doubles = e.apply(e.VDIVPD, by, doubles)
-	e.VROUNDPD(operand.U8(towardZero), doubles, doubles)
-	return e.apply(e.VXORPS, sign, e.convert(e.VCVTTPD2DQY, e.apply(e.VSUBPD, offset, doubles), e.tier.bytes/2))
-}
-
-// divideQuads divides lane by lane, through the stack.
-func (e *emitter) divideQuads(d spec.DType, divisor reg.Register, spill operand.Mem, acc reg.Register) {
-	e.VMOVUPS(acc, spill)
-	for offset := 0; offset < e.tier.bytes; offset += d.Size {
-		e.MOVQ(spill.Offset(offset), reg.RAX)
-		if isSigned(d) {
-			e.CQO()
-			e.IDIVQ(divisor)
-		} else {
-			e.MOVL(operand.U32(0), reg.EDX)
-			e.DIVQ(divisor)
-		}
-		e.MOVQ(reg.RAX, spill.Offset(offset))
-	}
-	e.VMOVUPS(spill, acc)
 }

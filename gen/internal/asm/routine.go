@@ -33,7 +33,8 @@ func listRoutines(s *spec.Spec) []*routine {
 	routines := []*routine{{name: "copy", job: copier, in: octet, out: octet}}
 	for _, op := range s.Ops {
 		for _, d := range s.DTypes {
-			if !op.Accepts(d) {
+			// The mean of 8-byte integers has no assembly, since no vector instruction could divide their sum.
+			if !op.Accepts(d) || isIntegerMean(op, d) && d.Size == 8 {
 				continue
 			}
 			i := slices.IndexFunc(routines, func(r *routine) bool {
@@ -79,7 +80,7 @@ func (r *routine) hot() bool { return r.job == copier || r.op.Name == "sum" }
 // one is, the less the loop's own cost matters.
 func (r *routine) unroll() int {
 	switch {
-	case r.op.Name == "avg" && !r.in.IsFloat():
+	case isIntegerMean(r.op, r.in):
 		return 1
 	case r.job == widen, r.job == narrow, r.in.IsFloat() && r.in.Size == 1:
 		return 2

@@ -2,6 +2,7 @@ package benchcmd
 
 import (
 	"math"
+	"math/big"
 	"math/rand/v2"
 
 	"github.com/goccl/goccl/generated/dtype"
@@ -32,16 +33,30 @@ func integerPattern[T integer](o operation, rank, ranks int) *pattern {
 		for r := 1; r < ranks; r++ {
 			result = foldInteger(op, result, integerInput[T](op, r, i)*factor(r))
 		}
-		switch {
-		case op != dtype.Avg:
-		case result < 0:
-			result = T(int64(result) / int64(ranks))
-		default:
-			result = T(uint64(result) / uint64(ranks))
+		if op == dtype.Avg {
+			result = integerMean[T](ranks, i)
 		}
 		want[i] = result
 	}
 	return newPattern(input, want, factor(rank))
+}
+
+// integerMean returns the exact mean of the ranks' inputs to Avg, rounded toward zero.
+func integerMean[T integer](ranks, i int) T {
+	var sum, term big.Int
+	for rank := range ranks {
+		x := integerInput[T](dtype.Avg, rank, i)
+		if x < 0 {
+			sum.Add(&sum, term.SetInt64(int64(x)))
+		} else {
+			sum.Add(&sum, term.SetUint64(uint64(x)))
+		}
+	}
+	sum.Quo(&sum, term.SetInt64(int64(ranks)))
+	if sum.Sign() < 0 {
+		return T(sum.Int64())
+	}
+	return T(sum.Uint64())
 }
 
 // integerInput covers T's whole range, but keeps the result from settling on
