@@ -72,7 +72,7 @@ func (m *model) rows(s Sweep) (results []Result, err error) {
 			continue
 		}
 		for _, a := range c.Algorithms() {
-			results = append(results, Result{Bytes: size, Algorithm: a, Chosen: a == m.tuner.Algorithm(c, size/m.blocks(c), element)})
+			results = append(results, Result{Bytes: size, Algorithm: a, Chosen: a == m.tuner.Algorithm(c, size/m.blocks(c), element, dtype.Sum)})
 		}
 	}
 	return results, nil

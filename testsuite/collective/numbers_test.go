@@ -134,6 +134,85 @@ func TestNaNWinsFromAnyRank(t *testing.T) {
 
 func TestIntegersWrap(t *testing.T) {
 	reducesTo(t, ccl.Sum, []int8{100, 100, 1}, -55)
-	reducesTo(t, ccl.Avg, []int8{100, 100, 1}, -18)
 	reducesTo(t, ccl.Prod, []uint16{300, 300, 2}, 48928)
+}
+
+func TestIntegerMeanIsExact(t *testing.T) {
+	reducesTo(t, ccl.Avg, []int8{100, 100}, 100, "")
+	reducesTo(t, ccl.Avg, []int8{-128, -128, -127}, -127)
+	reducesTo(t, ccl.Avg, []int64{math.MinInt64, math.MinInt64, math.MinInt64 + 1, math.MinInt64}, math.MinInt64+1)
+	for _, m := range []method{"", "Ring"} {
+		reducesTo(t, ccl.Avg, []uint8{255, 255, 254}, 254, m)
+		reducesTo(t, ccl.Avg, []int16{32767, 32767, -4}, 21843, m)
+		reducesTo(t, ccl.Avg, []uint16{65535, 65535, 65535}, 65535, m)
+		reducesTo(t, ccl.Avg, []int32{math.MinInt32, math.MinInt32, 3}, -1431655764, m)
+		reducesTo(t, ccl.Avg, []uint32{math.MaxUint32, math.MaxUint32, 1}, 2863311530, m)
+		reducesTo(t, ccl.Avg, []int64{math.MaxInt64, math.MaxInt64, -5}, 6148914691236517203, m)
+		reducesTo(t, ccl.Avg, []uint64{math.MaxUint64, math.MaxUint64, math.MaxUint64 - 1}, math.MaxUint64-1, m)
+	}
+}
+
+// Whichever two ranks an algorithm starts with, one of the orders makes their partial result overflow.
+func TestPartialResultsDoNotOverflow(t *testing.T) {
+	half, e4m3, e5m2 := oracle.Narrow[ccl.Float16], oracle.Narrow[ccl.Float8E4M3], oracle.Narrow[ccl.Float8E5M2]
+	reducesTo(t, ccl.Sum, half(40000, 40000, -40000, -40000), half(0)[0])
+	reducesTo(t, ccl.Sum, half(40000, -40000, 40000, -40000), half(0)[0], "Tree", "HalvingDoubling")
+	reducesTo(t, ccl.Prod, half(512, 512, 0.25, 0.5), half(32768)[0], "Hierarchy", "Ring")
+	reducesTo(t, ccl.Sum, e4m3(448, 448, -448, -448, 3), e4m3(3)[0], "Hierarchy", "Ring", "Binomial")
+	reducesTo(t, ccl.Sum, e5m2(57344, 57344, -57344, -57344, 3), e5m2(3)[0], "Hierarchy", "Bruck")
+	// Rounded at each hop, the ones would be lost.
+	reducesTo(t, ccl.Sum, e4m3(16, 1, 1, 1, 1), e4m3(20)[0], "Hierarchy", "Ring")
+}
+
+func TestPartialSumsDoNotOverflowBetweenHosts(t *testing.T) {
+	// Compression is lossy, so it gets a value whose sums the wire type holds exactly.
+	for setting, x := range map[string]float32{"GOCCL_RECOVERY_ENABLE=false": 40000, "GOCCL_RECOVERY_ENABLE=true": 40000, "GOCCL_COMPRESS_16BIT=float8e4m3": 40960} {
+		inputs := oracle.Narrow[ccl.Float16](x, x, -x, -x)
+		ranks.Job("aabb", setting).Run(t, func(ctx context.Context, c *ccl.Comm) error {
+			for _, count := range []int{1, 5000, 2<<20 + 77} {
+				buf := slices.Repeat(inputs[c.Rank():][:1], count)
+				if err := errors.Join(ccl.AllReduce(ctx, c, buf, buf, ccl.Sum), allAre(buf, 0)); err != nil {
+					return err
+				}
+			}
+			return nil
+		})
+	}
+}
+
+func TestScaledProductsDoNotOverflow(t *testing.T) {
+	half := oracle.Narrow[ccl.Float16]
+	ranks.Job("aa").Run(t, func(ctx context.Context, c *ccl.Comm) error {
+		buf := half(40000, -32000)[c.Rank():][:1]
+		return errors.Join(ccl.AllReduceScaled(ctx, c, buf, buf, half(4)[0]), allAre(buf, half(32000)[0]))
+	})
+}
+
+func TestScaledAndPlainFloat16Mismatch(t *testing.T) {
+	errs := ranks.Each(ranks.New(t, 3), func(c *ccl.Comm) error {
+		buf := oracle.Narrow[ccl.Float16](1, 2)
+		if c.Rank() == 1 {
+			return ccl.AllReduceScaled(t.Context(), c, buf, buf, buf[1])
+		}
+		return ccl.AllReduce(t.Context(), c, buf, buf, ccl.Sum)
+	})
+	for _, err := range errs {
+		ranks.Want(t, err, errcode.Mismatch, []int{1}, "scaling")
+	}
+}
+
+// These calls are so large that they are widened in several parts.
+func TestWidenedCallsInParts(t *testing.T) {
+	method("Ring").job(3).Run(t, func(ctx context.Context, c *ccl.Comm) error {
+		for _, f := range slices.DeleteFunc(oracle.Forms(), func(f oracle.Form) bool { return !f.Reduces() }) {
+			call := oracle.Call{Form: f, Type: dtype.I8, Op: ccl.Avg, Count: 1<<20 + 1001, Root: 1}
+			if f.Scaled {
+				call.Type, call.Op, call.Count = dtype.F8E5M2, ccl.Sum, 2<<20+1001
+			}
+			if err := call.Run(ctx, c); err != nil {
+				return err
+			}
+		}
+		return nil
+	})
 }

@@ -4,6 +4,7 @@ package conformance
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -68,6 +69,36 @@ func TestTopologyFilesPutRanksOnNodes(t *testing.T) {
 			}
 			return fmt.Errorf("on %s the sum is %.0f, not %.0f", places, sum[0], want)
 		})
+	}
+}
+
+// On several nodes a large all-reduce does not add in rank order, as the path without copies does.
+func TestBitsDoNotDependOnWhoseMemoryIsShared(t *testing.T) {
+	const count = 1 << 20
+	comms := onNodes(t, "a0 a1 a0 a1 a0 a1 a0 a1")
+	var results [][]float32
+	for _, private := range [][]int{nil, {2}, {0, 1, 2, 3, 4, 5, 6, 7}} {
+		ranks.Must(t, comms, func(c *ccl.Comm) error {
+			shared, err := ccl.Alloc[float32](c, count)
+			if err != nil {
+				return err
+			}
+			buf := shared
+			if slices.Contains(private, c.Rank()) {
+				buf = make([]float32, count)
+			}
+			for i := range buf {
+				buf[i] = 1 / float32(1+(i+7*c.Rank())%97)
+			}
+			err = ccl.AllReduce(t.Context(), c, buf, buf, ccl.Sum)
+			if c.Rank() == 0 {
+				results = append(results, slices.Clone(buf))
+			}
+			return errors.Join(err, ccl.Free(shared))
+		})
+		if err := oracle.Same(fmt.Sprint("private memory on ", private), results[len(results)-1], results[0]); err != nil {
+			t.Error(err)
+		}
 	}
 }
 

@@ -124,6 +124,9 @@ func HostBarrier(rank int, hosts []int) *plan.Plan {
 // FoldsOnce reports whether an algorithm reduces each element in one step, in rank order.
 func FoldsOnce(a tuning.Algorithm) bool { return a == tuning.OneShot || a == tuning.TwoShot }
 
+// SendsPartials reports whether a reduction by an algorithm may send or store a partial result.
+func SendsPartials(a tuning.Algorithm, ranks int) bool { return ranks > 2 && !FoldsOnce(a) }
+
 // SavesConnections reports whether an algorithm is there only for ranks that talk by TCP.
 func SavesConnections(c tuning.Collective, a tuning.Algorithm) bool {
 	return a == tuning.Bruck && c == tuning.ReduceScatter || a == tuning.Binomial && !plan.IsCut(c)

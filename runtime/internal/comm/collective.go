@@ -6,6 +6,7 @@ import (
 
 	"github.com/goccl/goccl/generated/tuning"
 	"github.com/goccl/goccl/kernels"
+	"github.com/goccl/goccl/runtime/internal/algo"
 	"github.com/goccl/goccl/runtime/internal/engine"
 	"github.com/goccl/goccl/runtime/internal/logs"
 	"github.com/goccl/goccl/runtime/internal/plan"
@@ -125,7 +126,11 @@ func (c *Comm) repeats(r *Request) bool {
 
 // kind is never 0. With the root and the lengths of its buffers, it decides how an even call is carried out.
 func (r *Request) kind() uint64 {
-	return 1<<24 | uint64(r.Collective)<<16 | uint64(r.Type)<<8 | uint64(r.Op)
+	kind := 1<<24 | uint64(r.Collective)<<16 | uint64(r.Type)<<8 | uint64(r.Op)
+	if r.Scaled {
+		kind |= 1 << 25
+	}
+	return kind
 }
 
 // prepare fills in all of c.call that does not depend on addresses or on earlier calls.
@@ -142,11 +147,13 @@ func (c *Comm) prepare(r *Request) {
 	case call.PerPair:
 		algorithm, call.Protocol = c.roster.tuner.UnevenAllToAll()
 	default:
-		algorithm, call.Protocol = c.roster.tuner.Algorithm(r.Collective, bytes, r.Type), c.roster.tuner.Protocol(r.Collective, bytes)
+		algorithm, call.Protocol = c.roster.tuner.Algorithm(r.Collective, bytes, r.Type, r.Op), c.roster.tuner.Protocol(r.Collective, bytes)
 	}
 	if call.Wire, call.Compress = c.roster.tuner.Wire(r.Collective, bytes, r.Type, r.Op); call.Compress {
 		algorithm = tuning.Hierarchy
 	}
+	_, growth := plan.Widening(r.Type, r.Op)
+	call.Widens = plan.Reduces(r.Collective) && growth > 1 && (r.Scaled || call.Compress || algo.SendsPartials(algorithm, len(c.roster.hosts)))
 
 	if c.observer.Log.Informs(logs.Tuning) {
 		c.logChoice(r, algorithm)
@@ -168,6 +175,9 @@ func (c *Comm) prepare(r *Request) {
 	c.choosePlan(r, algorithm)
 	c.meter.Expect((&plan.Signature{Call: p.call}).Collective(), max(r.Dst.Count, r.Src.Count)*call.Size)
 	p.digest = plan.Digest(plan.Digest(0, call.Signature.Data), p.call)
+	if call.Widens {
+		p.digest++ // a scaled call may widen where the plain one does not
+	}
 	if r.Uneven && !call.PerPair {
 		for _, count := range r.SrcCounts {
 			p.digest = plan.Digest(p.digest, uint64(count))
@@ -226,7 +236,7 @@ func (c *Comm) choosePlan(r *Request, algorithm tuning.Algorithm) {
 		p.plan = c.plan(r.Collective, algorithm, 0, compressedPlan)
 	default:
 		p.plan = c.plan(r.Collective, algorithm, r.Root, plainPlan)
-		p.direct = c.roster.tuner.Direct(r.Collective, int64(call.Bytes), r.Type) && !r.Uneven && !r.splits
+		p.direct = c.roster.tuner.Direct(r.Collective, int64(call.Bytes), r.Type, r.Op) && !r.Uneven && !r.splits
 		p.express = c.engine.Prepare(p.plan, call)
 	}
 	p.again = p.express && !p.direct && c.saboteur == nil
@@ -245,6 +255,8 @@ func (c *Comm) execute(r *Request) error {
 		return c.engine.Express(call, r.Dst.Data, r.Src.Data)
 	case r.Collective == tuning.Barrier:
 		return c.engine.Signal(p.plan, &call.Signature)
+	case call.Widens:
+		return c.engine.RunWidened(p.plan, call)
 	}
 	if ran, err := c.engine.Copies(p.plan, call); ran {
 		return err

@@ -73,7 +73,7 @@ func (c *Comm) logChoice(r *Request, algorithm tuning.Algorithm) {
 		return
 	}
 	c.explained = append(c.explained, made)
-	why := tuner.WhyAlgorithm(r.Collective, int64(call.Bytes), r.Type)
+	why := tuner.WhyAlgorithm(r.Collective, int64(call.Bytes), r.Type, r.Op)
 	if call.Compress {
 		why = fmt.Sprintf("it travels between hosts as %v", call.Wire)
 	} else if call.PerPair {

@@ -70,6 +70,18 @@ func Decode(dst, src unsafe.Pointer, count int, t, wire dtype.Type) {
 	}
 }
 
+// UndoOverflow is for decoded values that are to be narrowed to t. The wire rounds t's
+// largest values up to the next power of two, and that comes back as t's largest.
+func UndoOverflow(values []float32, t dtype.Type) {
+	const mantissa = 1<<23 - 1
+	limit := largestOf(t)
+	for i, v := range values {
+		if bits := math.Float32bits(v); bits&^signBit == (limit|mantissa)+1 {
+			values[i] = math.Float32frombits(bits&signBit | limit)
+		}
+	}
+}
+
 // Bits of a float32.
 const (
 	signBit  = 1 << 31

@@ -39,6 +39,8 @@ type Call struct {
 	// Compress marks a call whose Lossy messages are of type Wire.
 	Compress bool
 	Wire     dtype.Type
+	// Widens marks a reduction that runs in the type of plan.Widening.
+	Widens bool
 	// Factor, if not nil, is an element by which the input is multiplied.
 	Factor unsafe.Pointer
 }

@@ -73,7 +73,7 @@ func (e *Engine) average(s *plan.Step, c *Call) {
 // weighMeans averages narrow floats whose sources all have weights, in float32.
 func (e *Engine) weighMeans(s *plan.Step, c *Call) {
 	const most = stride / 4
-	both := unsafe.Slice((*float32)(e.wide.of(2*stride)), 2*most)
+	both := unsafe.Slice((*float32)(e.means.of(2*stride)), 2*most)
 	for from := 0; from < e.args.Count; from += most {
 		n := min(most, e.args.Count-from)
 		sums, values := both[:n], both[most:most+n]

@@ -39,7 +39,8 @@ type Engine struct {
 	inbox, outbox   []unsafe.Pointer // the step's messages, by operand
 	scratch, scaled room
 	decoded, plain  room // a result on its way into messages
-	factors, wide   room
+	factors, means  room
+	widened         widened
 	ahead           []bool // by rank: its first message of the next segment has been sent
 	pair            plan.Signature
 	direct          direct

@@ -124,5 +124,8 @@ func unsigned(s *plan.Signature) string {
 	if s.Collective() == tuning.Split {
 		return "mesh axes"
 	}
+	if plan.Reduces(s.Collective()) && s.Type().IsNarrowFloat() {
+		return "counts or scaling"
+	}
 	return "counts"
 }

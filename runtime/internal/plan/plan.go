@@ -13,6 +13,7 @@ import (
 	"cmp"
 	"slices"
 
+	"github.com/goccl/goccl/generated/dtype"
 	"github.com/goccl/goccl/generated/tuning"
 )
 
@@ -148,4 +149,17 @@ func HasRoot(c tuning.Collective) bool {
 // Reduces reports whether a collective has an op.
 func Reduces(c tuning.Collective) bool {
 	return c == tuning.AllReduce || c == tuning.Reduce || c == tuning.ReduceScatter
+}
+
+// Widening returns the type in which a reduction's partial results must travel, and how many times
+// as many bytes that takes. A growth of 1 means that they are safe in the call's own type.
+// float16 and float8 would overflow or lose their small terms, and so would the sum in an integer mean.
+func Widening(t dtype.Type, op dtype.Op) (wide dtype.Type, growth int) {
+	switch {
+	case op == dtype.Avg && !t.IsFloat():
+		return dtype.I64, max(Widest/t.Size(), 2) // the limbs of package kernels
+	case t.IsNarrowFloat() && t != dtype.BF16 && op != dtype.Min && op != dtype.Max:
+		return dtype.F32, dtype.F32.Size() / t.Size()
+	}
+	return t, 1
 }

@@ -9,6 +9,7 @@ import (
 	"github.com/goccl/goccl/generated/param"
 	"github.com/goccl/goccl/generated/tuning"
 	"github.com/goccl/goccl/runtime/internal/algo"
+	"github.com/goccl/goccl/runtime/internal/plan"
 )
 
 // rung is a choice and the size from which it holds.
@@ -52,19 +53,28 @@ func fromTable[T fmt.Stringer](t param.Table, c tuning.Collective, s *Settings, 
 	return l, below
 }
 
-// cheapest works out the choice for all sizes.
-func cheapest(c tuning.Collective, candidates []tuning.Algorithm, s *Settings) ladder {
+// cheapest works out the choice for all sizes. An algorithm that sends partial results moves growth times the call's bytes.
+func cheapest(c tuning.Collective, candidates []tuning.Algorithm, growth int, s *Settings) ladder {
 	if s.shareMemory() {
-		return sharedLadder(c, candidates, s)
+		return sharedLadder(c, candidates, growth, s)
 	}
-	return networkLadder(c, candidates, s)
+	return networkLadder(c, candidates, growth, s)
+}
+
+// growthUnder is 1 for an algorithm that sends only inputs and results.
+func growthUnder(a tuning.Algorithm, growth int, s *Settings) int64 {
+	if algo.SendsPartials(a, s.Shape.Ranks) {
+		return int64(growth)
+	}
+	return 1
 }
 
 // networkLadder tries four sizes in each doubling, and bisects where the choice changes.
-func networkLadder(c tuning.Collective, candidates []tuning.Algorithm, s *Settings) ladder {
+func networkLadder(c tuning.Collective, candidates []tuning.Algorithm, growth int, s *Settings) ladder {
 	prices := make([]*networkPrice, len(candidates))
 	for i, a := range candidates {
 		prices[i] = newNetworkPrice(c, algo.Estimate(c, a, s.Shape), s)
+		prices[i].growth = growthUnder(a, growth, s)
 	}
 	best := func(bytes int64, holder int) int {
 		least := prices[holder].at(bytes)
@@ -96,14 +106,15 @@ func networkLadder(c tuning.Collective, candidates []tuning.Algorithm, s *Settin
 }
 
 // largestTried is a size whose choice holds for all above it.
-const largestTried = min(1<<36, math.MaxInt/2)
+const largestTried = min(1<<36, math.MaxInt/2/plan.Widest)
 
 // sharedLadder needs no search, since each price is a straight line.
-func sharedLadder(c tuning.Collective, candidates []tuning.Algorithm, s *Settings) ladder {
+func sharedLadder(c tuning.Collective, candidates []tuning.Algorithm, growth int, s *Settings) ladder {
 	prices := make([]price, len(candidates))
 	best := 0
 	for i, a := range candidates {
 		prices[i] = sharedPrice(algo.Estimate(c, a, s.Shape), s)
+		prices[i].perKiB = times(prices[i].perKiB, growthUnder(a, growth, s))
 		if prices[i].fixed < prices[best].fixed {
 			best = i
 		}

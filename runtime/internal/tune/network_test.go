@@ -87,7 +87,7 @@ func TestLargeClustersHaveFrugalChoices(t *testing.T) {
 			for _, a := range choices(tuner, c) {
 				check(c, a)
 			}
-			if a := tuner.Algorithm(c, small, dtype.F32); a == tuning.Ring && s.MaxSpan > 1 && s.Shape.Hosts > 4 {
+			if a := tuner.Algorithm(c, small, dtype.F32, dtype.Sum); a == tuning.Ring && s.MaxSpan > 1 && s.Shape.Hosts > 4 {
 				t.Errorf("%d ranks on %d hosts: a small %v goes round the ring", s.Shape.Ranks, s.Shape.Hosts, c)
 			}
 		}
@@ -132,7 +132,7 @@ func TestNetworkLadderIsNearTheMinimumOfThePrices(t *testing.T) {
 				continue
 			}
 			for _, c := range chosen() {
-				l := networkLadder(c, c.Algorithms(), &s)
+				l := networkLadder(c, c.Algorithms(), 1, &s)
 				prices := map[tuning.Algorithm]*networkPrice{}
 				for _, a := range c.Algorithms() {
 					prices[a] = newNetworkPrice(c, algo.Estimate(c, a, shape), &s)

@@ -76,6 +76,7 @@ type networkPrice struct {
 	// What work and wire save if small messages share their system calls.
 	joinedWork, joinedWire price
 
+	growth     int64 // the bytes in messages for each byte of the call
 	overlap    int64
 	circulates bool
 	collective tuning.Collective
@@ -85,8 +86,8 @@ type networkPrice struct {
 
 func newNetworkPrice(c tuning.Collective, cost algo.Cost, s *Settings) *networkPrice {
 	p := &networkPrice{
-		work:    each(cost.Messages, tuning.MessageCost.Value()).plus(moving(cost.Memory, tuning.SHM.Bandwidth())),
-		overlap: int64(cost.Overlap), circulates: cost.Circulates,
+		work:   each(cost.Messages, tuning.MessageCost.Value()).plus(moving(cost.Memory, tuning.SHM.Bandwidth())),
+		growth: 1, overlap: int64(cost.Overlap), circulates: cost.Circulates,
 		collective: c, header: plan.Plan{Chunks: cost.Chunks, Span: cost.Span}, capacity: s.capacity(),
 	}
 	// A rank uses one NIC.
@@ -147,6 +148,7 @@ func (p *networkPrice) segment(s plan.Segment) (alone, busy int64) {
 }
 
 func (p *networkPrice) at(bytes int64) int64 {
+	bytes *= p.growth
 	cutter := p.header.Cutter(plan.IsCut(p.collective), int(bytes), p.header.Capacity(p.collective, int(bytes), p.capacity))
 	var s plan.Segment
 	cutter.Cut(&s, 0)

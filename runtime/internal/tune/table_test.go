@@ -19,7 +19,7 @@ func TestTablesHoldOnlyWhereTheyAreAllowed(t *testing.T) {
 			t.Fatal(err)
 		}
 		c := tuning.AllReduce
-		return [3]string{tuner.Algorithm(c, 8, typ).String(), tuner.Algorithm(c, large, typ).String(), tuner.Protocol(c, 1000).String()}
+		return [3]string{tuner.Algorithm(c, 8, typ, dtype.Sum).String(), tuner.Algorithm(c, large, typ, dtype.Sum).String(), tuner.Protocol(c, 1000).String()}
 	}
 	for name, c := range map[string]struct{ got, want [3]string }{
 		"its case":      {choose(Settings{Shape: even(1, 4)}, dtype.F32), [3]string{"Ring", "Tree", "LL"}},
@@ -48,12 +48,12 @@ func TestSizesBeyondAnEntryKeepTheEstimates(t *testing.T) {
 		t.Fatal(err)
 	}
 	for _, bytes := range []int64{0, 95, 96, 4 << 10, 64 << 10, large} {
-		a, p := estimated.Algorithm(c, bytes, dtype.F32), estimated.Protocol(c, bytes)
+		a, p := estimated.Algorithm(c, bytes, dtype.F32, dtype.Sum), estimated.Protocol(c, bytes)
 		if bytes < 96 {
 			a, p = tuning.Tree, tuning.LL
 		}
-		why := tuner.WhyAlgorithm(c, bytes, dtype.F32) + tuner.WhyProtocol(c, bytes)
-		if tuner.Algorithm(c, bytes, dtype.F32) != a || tuner.Protocol(c, bytes) != p || strings.Contains(why, "_TABLE") != (bytes < 96) {
+		why := tuner.WhyAlgorithm(c, bytes, dtype.F32, dtype.Sum) + tuner.WhyProtocol(c, bytes)
+		if tuner.Algorithm(c, bytes, dtype.F32, dtype.Sum) != a || tuner.Protocol(c, bytes) != p || strings.Contains(why, "_TABLE") != (bytes < 96) {
 			t.Errorf("%d B: want %v by %v; %s", bytes, a, p, why)
 		}
 	}
@@ -70,7 +70,7 @@ func TestLargeAllReducesFollowTheCaches(t *testing.T) {
 		if err != nil {
 			t.Fatal(err)
 		}
-		if got := tuner.Algorithm(tuning.AllReduce, large, dtype.F32); got != c.want {
+		if got := tuner.Algorithm(tuning.AllReduce, large, dtype.F32, dtype.Sum); got != c.want {
 			t.Errorf("%+v: got %v", c, got)
 		}
 	}
@@ -90,7 +90,10 @@ func TestOnlyTheUsersHierarchyRulesOutDirect(t *testing.T) {
 		"in a table":   {Settings{Shape: shape, AlgorithmTable: table}, false},
 	} {
 		tuner := newTuner(t, c.settings)
-		a, direct := tuner.Algorithm(tuning.AllReduce, large, dtype.F32), tuner.Direct(tuning.AllReduce, large, dtype.F32)
+		a, direct := tuner.Algorithm(tuning.AllReduce, large, dtype.I32, dtype.Sum), tuner.Direct(tuning.AllReduce, large, dtype.I32, dtype.Sum)
+		if tuner.Direct(tuning.AllReduce, large, dtype.F32, dtype.Sum) {
+			t.Errorf("%s: floats would be added in another order than the hierarchy's", name)
+		}
 		if a != tuning.Hierarchy || direct != c.want {
 			t.Errorf("%s: got %v, and direct is %t", name, a, direct)
 		}

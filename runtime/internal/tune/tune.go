@@ -86,6 +86,8 @@ type table struct {
 	// special is for reductions of narrow floats, and for uneven all-to-all.
 	// Each is priced when first needed, which keeps init and recovery short.
 	usual, special func() ladder
+	// widened is special for a reduction whose partial results grow, by that growth.
+	widened        map[int]func() ladder
 	measuredBelow  [2]int64               // they are the table's below these sizes
 	protocolRungs  rungs[tuning.Protocol] // the table's, which hold below protocolsBelow
 	protocolsBelow int64
@@ -169,19 +171,29 @@ func newTable(c tuning.Collective, s *Settings) (t table, err error) {
 	}
 	t.among, t.limit = [2][]tuning.Algorithm{usual, special}, limitOf(c, s, restricted)
 	// A table may name what the estimates would not have tried.
-	t.usual, t.measuredBelow[0] = ladderOf(c, usual, fitting, s)
+	t.usual, t.measuredBelow[0] = ladderOf(c, usual, fitting, 1, s)
 	if t.special, t.measuredBelow[1] = t.usual, t.measuredBelow[0]; !slices.Equal(special, usual) {
-		t.special, t.measuredBelow[1] = ladderOf(c, special, special, s)
+		t.special, t.measuredBelow[1] = ladderOf(c, special, special, 1, s)
+	}
+	if plan.Reduces(c) {
+		tabled := special
+		if slices.Equal(special, usual) {
+			tabled = fitting
+		}
+		t.widened = map[int]func() ladder{}
+		for growth := 2; growth <= plan.Widest; growth *= 2 {
+			t.widened[growth], _ = ladderOf(c, special, tabled, growth, s)
+		}
 	}
 	return t, nil
 }
 
-func ladderOf(c tuning.Collective, candidates, allowed []tuning.Algorithm, s *Settings) (_ func() ladder, measuredBelow int64) {
+func ladderOf(c tuning.Collective, candidates, allowed []tuning.Algorithm, growth int, s *Settings) (_ func() ladder, measuredBelow int64) {
 	l, below := fromTable(s.AlgorithmTable, c, s, allowed)
 	if below == math.MaxInt64 {
 		return func() ladder { return l }, below
 	}
-	return sync.OnceValue(func() ladder { return l.then(below, cheapest(c, candidates, s)) }), below
+	return sync.OnceValue(func() ladder { return l.then(below, cheapest(c, candidates, growth, s)) }), below
 }
 
 // algorithms returns the allowed ones. A setting that names none of a
@@ -194,11 +206,22 @@ func algorithms(c tuning.Collective, s *Settings) []tuning.Algorithm {
 }
 
 // Algorithm chooses for a call on a buffer, or on blocks, of the given size.
-func (t *Tuner) Algorithm(c tuning.Collective, bytes int64, typ dtype.Type) tuning.Algorithm {
-	if typ.IsNarrowFloat() && plan.Reduces(c) {
-		return t.tables[c].special().at(bytes)
+func (t *Tuner) Algorithm(c tuning.Collective, bytes int64, typ dtype.Type, op dtype.Op) tuning.Algorithm {
+	rungs, _ := t.ladder(c, typ, op)
+	return rungs.at(bytes)
+}
+
+// ladder returns the choices for a kind of call, and their index in the table's among and measuredBelow.
+func (t *Tuner) ladder(c tuning.Collective, typ dtype.Type, op dtype.Op) (ladder, int) {
+	table := &t.tables[c]
+	_, growth := plan.Widening(typ, op)
+	switch {
+	case plan.Reduces(c) && growth > 1:
+		return table.widened[growth](), 1
+	case plan.Reduces(c) && typ.IsNarrowFloat():
+		return table.special(), 1
 	}
-	return t.tables[c].usual().at(bytes)
+	return table.usual(), 0
 }
 
 // Split names the algorithm of a split's all-gathers, which no parameter restricts.
@@ -230,15 +253,17 @@ func (t *Tuner) Protocol(c tuning.Collective, bytes int64) tuning.Protocol {
 }
 
 // Direct reports whether the ranks should first find out if all their buffers are shared.
-// A direct plan folds in rank order. It stands in for a reduction that does so too, and for a
-// hierarchy that the estimates chose, since they price only the way through messages.
-func (t *Tuner) Direct(c tuning.Collective, bytes int64, typ dtype.Type) bool {
+// A direct plan folds in rank order, and must give the bits of the algorithm that it stands in for.
+// So that algorithm must fold in rank order too, or be a hierarchy that the estimates chose for a
+// result that does not depend on the order. The estimates price only the way through messages.
+func (t *Tuner) Direct(c tuning.Collective, bytes int64, typ dtype.Type, op dtype.Op) bool {
 	table := &t.tables[c]
 	if bytes < t.directFrom || !table.direct {
 		return false
 	}
-	a := t.Algorithm(c, bytes, typ)
-	return !plan.Reduces(c) || algo.FoldsOnce(a) || a == tuning.Hierarchy && bytes >= table.measuredBelow[0]
+	a := t.Algorithm(c, bytes, typ, op)
+	anyOrder := !typ.IsFloat() || op == dtype.Min || op == dtype.Max
+	return !plan.Reduces(c) || algo.FoldsOnce(a) || anyOrder && a == tuning.Hierarchy && bytes >= table.measuredBelow[0]
 }
 
 // Wire returns the type that a call's data crosses hosts as, if it is to be

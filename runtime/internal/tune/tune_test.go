@@ -90,9 +90,9 @@ func TestForcedAlgorithmHoldsWhereItExists(t *testing.T) {
 					for _, bytes := range sizes() {
 						want := a
 						if !slices.Contains(c.Algorithms(), a) {
-							want = free.Algorithm(c, bytes, typ)
+							want = free.Algorithm(c, bytes, typ, dtype.Sum)
 						}
-						if got := forced.Algorithm(c, bytes, typ); got != want {
+						if got := forced.Algorithm(c, bytes, typ, dtype.Sum); got != want {
 							t.Fatalf("%+v with %v: %v of %d bytes of %v uses %v, not %v", shape, a, c, bytes, typ, got, want)
 						}
 					}
@@ -104,10 +104,10 @@ func TestForcedAlgorithmHoldsWhereItExists(t *testing.T) {
 
 func TestSelectionForOneCollectiveLeavesTheOthers(t *testing.T) {
 	tuner := newTuner(t, Settings{Shape: even(1, 4), Algorithms: param.Selection{tuning.AllReduce: {"Ring"}}, Protocols: param.Selection{tuning.AllReduce: {"Simple"}}})
-	if a, p := tuner.Algorithm(tuning.AllReduce, small, dtype.F32), tuner.Protocol(tuning.AllReduce, small); a != tuning.Ring || p != tuning.Simple {
+	if a, p := tuner.Algorithm(tuning.AllReduce, small, dtype.F32, dtype.Sum), tuner.Protocol(tuning.AllReduce, small); a != tuning.Ring || p != tuning.Simple {
 		t.Errorf("all-reduce uses %v and %v", a, p)
 	}
-	if a, p := tuner.Algorithm(tuning.AllGather, small, dtype.F32), tuner.Protocol(tuning.AllGather, small); a != tuning.OneShot || p != tuning.LL {
+	if a, p := tuner.Algorithm(tuning.AllGather, small, dtype.F32, dtype.Sum), tuner.Protocol(tuning.AllGather, small); a != tuning.OneShot || p != tuning.LL {
 		t.Errorf("all-gather uses %v and %v", a, p)
 	}
 }
@@ -171,17 +171,17 @@ func TestReductionsFoldOnceWherePromised(t *testing.T) {
 							t.Fatalf("%+v: %v of %d bytes of %v: %s", shape, c, bytes, typ, what)
 						}
 					}
-					got := usual.Algorithm(c, bytes, typ)
+					got := usual.Algorithm(c, bytes, typ, dtype.Sum)
 					if plan.Reduces(c) {
-						expect("deterministic, it folds more than once", algo.FoldsOnce(deterministic.Algorithm(c, bytes, typ)))
-						expect("deterministic, it uses the ring", restricted.Algorithm(c, bytes, typ) == tuning.OneShot)
+						expect("deterministic, it folds more than once", algo.FoldsOnce(deterministic.Algorithm(c, bytes, typ, dtype.Sum)))
+						expect("deterministic, it uses the ring", restricted.Algorithm(c, bytes, typ, dtype.Sum) == tuning.OneShot)
 					} else {
-						expect("deterministic mode changes the choice", deterministic.Algorithm(c, bytes, typ) == got)
+						expect("deterministic mode changes the choice", deterministic.Algorithm(c, bytes, typ, dtype.Sum) == got)
 					}
 					if plan.Reduces(c) && typ.IsNarrowFloat() && shape.Hosts == 1 {
 						expect("it rounds more than once", algo.FoldsOnce(got))
-					} else {
-						expect("the type changes the choice", got == usual.Algorithm(c, bytes, dtype.I32))
+					} else if _, growth := plan.Widening(typ, dtype.Sum); growth == 1 || !plan.Reduces(c) {
+						expect("the type changes the choice", got == usual.Algorithm(c, bytes, dtype.I32, dtype.Sum))
 					}
 				}
 			}
@@ -195,7 +195,7 @@ func TestChoicesFitMaxSpan(t *testing.T) {
 			tuner := newTuner(t, Settings{Shape: shape, MaxSpan: most})
 			for _, c := range chosen() {
 				for _, bytes := range sizes() {
-					if a := tuner.Algorithm(c, bytes, dtype.F32); algo.Estimate(c, a, shape).Span > most {
+					if a := tuner.Algorithm(c, bytes, dtype.F32, dtype.Sum); algo.Estimate(c, a, shape).Span > most {
 						t.Fatalf("%+v: %v of %d bytes uses %v, whose messages exceed %d chunks", shape, c, bytes, a, most)
 					}
 				}
@@ -223,7 +223,7 @@ func TestSharedLadderIsTheMinimumOfThePrices(t *testing.T) {
 					probes = append(probes, r.from-1, r.from, r.from+1)
 				}
 				for _, bytes := range probes {
-					got := tuner.Algorithm(c, bytes, dtype.F32)
+					got := tuner.Algorithm(c, bytes, dtype.F32, dtype.Sum)
 					for _, a := range c.Algorithms() {
 						if !algo.SavesConnections(c, a) && total(a, bytes).Cmp(total(got, bytes)) < 0 {
 							t.Fatalf("%+v: %v of %d bytes uses %v, but %v is cheaper", s, c, bytes, got, a)
@@ -261,7 +261,7 @@ func TestPicksAreSensible(t *testing.T) {
 		{even(128, 8), tuning.AllReduce, small, oneOf{tuning.Tree, tuning.HalvingDoubling, tuning.Hierarchy}},
 		{even(2048, 8), tuning.AllReduce, small, oneOf{tuning.Tree, tuning.HalvingDoubling, tuning.Hierarchy}},
 	} {
-		if got := newTuner(t, Settings{Shape: test.shape}).Algorithm(test.c, test.bytes, dtype.F32); !slices.Contains(test.want, got) {
+		if got := newTuner(t, Settings{Shape: test.shape}).Algorithm(test.c, test.bytes, dtype.F32, dtype.Sum); !slices.Contains(test.want, got) {
 			t.Errorf("%+v: %v of %d bytes uses %v, not one of %v", test.shape, test.c, test.bytes, got, test.want)
 		}
 	}
@@ -324,9 +324,17 @@ func TestDirect(t *testing.T) {
 	} {
 		tuner := newTuner(t, test.settings)
 		for _, c := range tuning.Collectives() {
-			if below, at := tuner.Direct(c, from-1, dtype.F32), tuner.Direct(c, from, dtype.F32); below || at != slices.Contains(test.want, c) {
+			if below, at := tuner.Direct(c, from-1, dtype.F32, dtype.Sum), tuner.Direct(c, from, dtype.F32, dtype.Sum); below || at != slices.Contains(test.want, c) {
 				t.Errorf("%+v: %v is direct below the threshold: %t, at it: %t", test.settings, c, below, at)
 			}
 		}
+	}
+}
+
+// With one rank on each host TwoShot moves as many elements as the others, and needs no wider type.
+func TestWideningIsPriced(t *testing.T) {
+	tuner := newTuner(t, Settings{Shape: even(4, 1)})
+	if got := tuner.Algorithm(tuning.AllReduce, large, dtype.F8E4M3, dtype.Sum); !algo.FoldsOnce(got) {
+		t.Errorf("got %v, which would send float32", got)
 	}
 }

@@ -10,12 +10,10 @@ import (
 )
 
 // WhyAlgorithm gives the reason for Algorithm's choice.
-func (t *Tuner) WhyAlgorithm(c tuning.Collective, bytes int64, typ dtype.Type) string {
+func (t *Tuner) WhyAlgorithm(c tuning.Collective, bytes int64, typ dtype.Type, op dtype.Op) string {
 	table := &t.tables[c]
-	rungs, among, measuredBelow := table.usual(), table.among[0], table.measuredBelow[0]
-	if typ.IsNarrowFloat() && plan.Reduces(c) {
-		rungs, among, measuredBelow = table.special(), table.among[1], table.measuredBelow[1]
-	}
+	rungs, which := t.ladder(c, typ, op)
+	among, measuredBelow := table.among[which], table.measuredBelow[which]
 	sizes := "at every size"
 	for i, r := range rungs {
 		if last := i+1 == len(rungs); bytes >= r.from && !last {

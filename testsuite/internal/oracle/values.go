@@ -1,6 +1,7 @@
 package oracle
 
 import (
+	"math/big"
 	"math/rand/v2"
 	"slices"
 	"sync"
@@ -81,9 +82,33 @@ func integers[T integer]() element {
 			v.inputs, v.factors = append(v.inputs, Raw(input)), append(v.factors, Raw([]T{factor}))
 		}
 		v.reduced = Raw(fold(r.op, terms, bitwise[T]))
+		if r.op == ccl.Avg {
+			v.reduced = Raw(exactMeans(terms))
+		}
 		return v
 	}
 	return element{values: generate, issue: issue[T], number: func(b []byte) float64 { return float64(typed[T](b)[0]) }}
+}
+
+func exactMeans[T integer](terms [][]T) []T {
+	means := make([]T, period)
+	for i := range means {
+		sum := new(big.Int)
+		for _, term := range terms {
+			if term[i] < 0 {
+				sum.Add(sum, big.NewInt(int64(term[i])))
+			} else {
+				sum.Add(sum, new(big.Int).SetUint64(uint64(term[i])))
+			}
+		}
+		sum.Quo(sum, big.NewInt(int64(len(terms))))
+		if sum.Sign() < 0 {
+			means[i] = T(sum.Int64())
+		} else {
+			means[i] = T(sum.Uint64())
+		}
+	}
+	return means
 }
 
 // integerInput keeps the result of many ranks from settling at 0 or all ones.
@@ -117,7 +142,10 @@ func floats[T ccl.Element, W float32 | float64](roundoff float64, narrow func(..
 			for i := range products {
 				products[i] *= factor
 			}
-			terms[rank] = widen(narrow(products...)...)
+			terms[rank] = products
+			if r.typ == dtype.BF16 { // the other narrow floats keep their products in float32
+				terms[rank] = widen(narrow(products...)...)
+			}
 			v.inputs, v.factors = append(v.inputs, Raw(input)), append(v.factors, Raw(factors))
 		}
 		v.reduced = Raw(narrow(fold(r.op, terms, arithmetic[W])...))
