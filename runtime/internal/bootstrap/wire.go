@@ -12,7 +12,7 @@ import (
 
 // wireVersion covers the control messages, the signature, the frame, the layout
 // of a segment and the order of each plan's messages. Raise it when any changes.
-const wireVersion = 2
+const wireVersion = 3
 
 // noRank is the server of a rendezvous that is held on behalf of a unique id.
 const noRank = -1

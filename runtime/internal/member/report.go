@@ -96,9 +96,10 @@ func (rs *reports) keep(rank int, n notice) bool {
 	if rs.latest == nil {
 		rs.latest, rs.answered = map[int]*report{}, map[int]uint64{}
 	}
-	// A relayed notice may come after a later report.
+	// A relayed notice may come after a later report. The last report may also be so old that the count has wrapped.
+	const mostOvertaken = 1 << 20
 	last := rs.latest[rank]
-	if n.Answer != 0 || last == nil || plan.Reached(n.Report.Finished, last.Finished) {
+	if n.Answer != 0 || last == nil || last.Finished-n.Report.Finished-1 >= mostOvertaken {
 		rs.latest[rank] = n.Report
 	}
 	rs.answered[rank] = max(rs.answered[rank], n.Answer)

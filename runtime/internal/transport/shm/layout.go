@@ -22,13 +22,17 @@ const (
 	headerSize = int(unsafe.Sizeof(header{}))
 	// lineData is what an LL128 line holds before its 8-byte flag.
 	lineData = Line - 8
+	// sequenceBits tell a slot's message from the last, which is a queue's depth older.
+	sequenceBits = 8
+	sequenceMask = 1<<sequenceBits - 1
 )
 
 // header starts each slot. The sender writes it, flag last. Every protocol uses
 // it, so ranks that disagree about the protocol still see each other's signature.
 type header struct {
-	// flag is the count of messages sent, and in its upper half the count that
-	// the sender has released from the opposite direction.
+	// flag has the count of messages sent in its low sequenceBits. Above them is the count that
+	// the sender has released from the opposite direction, which may be read long afterwards
+	// and therefore must not wrap.
 	flag      uint64
 	signature plan.Signature
 }

@@ -16,7 +16,7 @@ type Link struct {
 	mask    uint64 // depth - 1
 	sent    uint64
 	taken   uint64 // messages released from in
-	freed   uint32 // messages known to be released from out
+	freed   uint64 // messages known to be released from out
 
 	// Swapped message k of this end lies in swaps[k%2], and the peer's in the other.
 	swaps                 [2]buffer
@@ -67,12 +67,20 @@ func (l *Link) staging(stage *unsafe.Pointer) unsafe.Pointer {
 
 // HasRoom implements transport.Link.
 func (l *Link) HasRoom() bool {
-	count := uint32(l.sent - l.mask)
-	if !plan.Reached(l.freed, count) {
-		l.freed = atomic.LoadUint32(l.out.released)
+	if l.isFull() {
+		// The peer's word has only the low 32 bits, but the count is never more than a queue behind sent.
+		l.freed = l.sent - uint64(uint32(l.sent)-atomic.LoadUint32(l.out.released))
 	}
-	return plan.Reached(l.freed, count)
+	return !l.isFull()
 }
+
+func (l *Link) isFull() bool { return l.sent-l.freed > l.mask }
+
+// flag is for the header of the message that sent has just counted.
+func (l *Link) flag() uint64 { return l.taken<<sequenceBits | l.sent&sequenceMask }
+
+// isNext reports whether a header's flag is that of the next message to take.
+func (l *Link) isNext(flag uint64) bool { return (flag^(l.taken+1))&sequenceMask == 0 }
 
 // Claim starts to fetch the header of the next message, which Send would otherwise wait for.
 func (l *Link) Claim() { claim(unsafe.Pointer(l.out.slots[l.sent&l.mask].header), 1) }
@@ -87,7 +95,7 @@ func (l *Link) ClaimChunk(bytes int) {
 // Next implements transport.Link.
 func (l *Link) Next() *plan.Signature {
 	h := l.in.slots[l.taken&l.mask].header
-	if uint32(atomic.LoadUint64(&h.flag)) != uint32(l.taken+1) {
+	if !l.isNext(atomic.LoadUint64(&h.flag)) {
 		return nil
 	}
 	return &h.signature
@@ -139,7 +147,7 @@ func (l *Link) Send(sig *plan.Signature, w transport.Way, bytes int) {
 
 // Put implements transport.Link. It is put, written out for a short message that has room.
 func (l *Link) Put(sig *plan.Signature, w transport.Way, src unsafe.Pointer, bytes int) error {
-	if w.Protocol == tuning.LL128 || int64(bytes) >= tuning.OverwriteFrom.Value() || w.Long || !plan.Reached(l.freed, uint32(l.sent-l.mask)) {
+	if w.Protocol == tuning.LL128 || int64(bytes) >= tuning.OverwriteFrom.Value() || w.Long || l.isFull() {
 		return l.put(sig, w, src, bytes)
 	}
 	s := &l.out.slots[l.sent&l.mask]
@@ -153,7 +161,7 @@ func (l *Link) Put(sig *plan.Signature, w transport.Way, src unsafe.Pointer, byt
 	l.sent++
 	l.waiter.Tally.Share(bytes)
 	overwritePlain(dst, src, bytes)
-	publish(h, sig, l.taken<<32|uint64(uint32(l.sent)))
+	publish(h, sig, l.flag())
 	l.bell.Ring()
 	l.HasRoom()
 	return nil
@@ -186,7 +194,7 @@ func (l *Link) send(sig *plan.Signature, w transport.Way, unpacked unsafe.Pointe
 		l.swapsSent++
 		number = l.swapsSent
 	}
-	publish(s.header, sig, l.taken<<32|uint64(uint32(l.sent)))
+	publish(s.header, sig, l.flag())
 	if w.Protocol == tuning.LL128 {
 		pack(lines, unpacked, bytes, number)
 	}
@@ -223,12 +231,12 @@ func (l *Link) Peek(sig *plan.Signature, w transport.Way, bytes int) (unsafe.Poi
 			have := bytes - missing
 			missing -= unpack(unsafe.Add(data, have), unsafe.Add(b.lines, have/lineData*Line), missing, number)
 		}
-		if flag := atomic.LoadUint64(&s.header.flag); uint32(flag) == uint32(l.taken+1) {
+		if flag := atomic.LoadUint64(&s.header.flag); l.isNext(flag) {
 			if got := &s.header.signature; got.Data != sig.Data || got.History != sig.History || got.Call != sig.Call {
 				return nil, &transport.Mismatch{Peer: l.peer, Got: *got, Want: *sig}
 			}
 			if missing == 0 {
-				l.noteFreed(uint32(flag >> 32))
+				l.freed = max(l.freed, flag>>sequenceBits) // this saves reading the peer's word
 				l.waiter.Tally.Share(bytes)
 				return data, nil
 			}
@@ -260,11 +268,4 @@ func (l *Link) releaseLong() {
 		stream = 1
 	}
 	storeRelease(l.in.stream, stream)
-}
-
-// noteFreed takes the count from a header, which saves reading the peer's word.
-func (l *Link) noteFreed(count uint32) {
-	if plan.Reached(count, l.freed) {
-		l.freed = count
-	}
 }

@@ -46,9 +46,9 @@ func pairWithin(t *testing.T, limit int64, sent uint64, p patience) (Layout, [2]
 	var links [2]*Link
 	for rank := range links {
 		l := NewLinks(&layout, segments, rank, NewWaiter(segments[rank].Status(), transport.Collectives, p, Crowding{}))[1-rank]
-		l.sent, l.taken, l.freed, *l.in.released = sent, sent, uint32(sent), uint32(sent)
+		l.sent, l.taken, l.freed, *l.in.released = sent, sent, sent, uint32(sent)
 		for _, s := range l.in.slots {
-			s.header.flag = uint64(uint32(sent))
+			s.header.flag = sent & sequenceMask
 		}
 		links[rank] = l
 	}
@@ -123,6 +123,30 @@ func TestSenderWaitsForAFreeSlot(t *testing.T) {
 	}
 }
 
+// A message carries a credit, and may lie unread while any number of others go the other way.
+func TestOldCreditFreesNoSlot(t *testing.T) {
+	for _, age := range []uint64{1<<31 + 1000, 1<<32 - 4} {
+		layout, links := pair(t, 0, 0)
+		sender, receiver := links[0], links[1]
+		put := func(l *Link) error { return l.Put(&plan.Signature{}, transport.Way{}, nil, 0) }
+		if err := put(receiver); err != nil {
+			t.Fatal(err)
+		}
+		sender.sent, *sender.out.released = age, uint32(age)
+		for range layout.depth {
+			if err := put(sender); err != nil {
+				t.Fatal(err)
+			}
+		}
+		if _, err := sender.Peek(&plan.Signature{}, transport.Way{}, 0); err != nil {
+			t.Fatal(err)
+		}
+		if err := put(sender); !errors.Is(err, errStuck) {
+			t.Errorf("after a credit %d messages old, a full queue took a message (%v)", age, err)
+		}
+	}
+}
+
 func TestCrowdedRankDoesNotSpin(t *testing.T) {
 	for _, crowding := range []Crowding{{}, {Cores: true}, {Threads: true}} {
 		w := NewWaiter(new(Status), transport.Collectives, patience(time.Minute), crowding)
@@ -139,8 +163,8 @@ func TestLayoutFitsItsLimit(t *testing.T) {
 			if err != nil || int64(l.Size()) > limit || l.small%Line != 0 || l.swap%Line != 0 {
 				t.Errorf("%d ranks in %d bytes: %+v (%v)", ranks, limit, l, err)
 			}
-			if l.depth < plan.MinDepth || l.depth&(l.depth-1) != 0 {
-				t.Errorf("the depth is %d, want a power of two from 2", l.depth)
+			if l.depth < plan.MinDepth || l.depth&(l.depth-1) != 0 || l.depth > sequenceMask {
+				t.Errorf("the depth is %d, want a power of two from 2 to 128", l.depth)
 			}
 		}
 	}
