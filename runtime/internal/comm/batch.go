@@ -28,6 +28,7 @@ type batch struct {
 
 	collectives []Request
 	transfers   transfer.Batch
+	uses        []use // kept so that checkOverlaps does not allocate
 
 	ctx context.Context
 	// cancel ends ctx, once a call has brought a context of its own.
@@ -174,6 +175,8 @@ func (b *batch) record(ctx context.Context, record func(Recorder) error) (err er
 			err = c.abandon(cause)
 		} else if failure := c.group.Failure(); failure != nil {
 			err = failure
+		} else if bad := b.checkOverlaps(); bad != nil {
+			err = c.refuse(bad, "group")
 		}
 		if err != nil {
 			b.empty()

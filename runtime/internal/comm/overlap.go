@@ -1,0 +1,93 @@
+package comm
+
+import (
+	"cmp"
+	"slices"
+
+	"github.com/goccl/goccl/generated/tuning"
+	"github.com/goccl/goccl/runtime/internal/fault"
+)
+
+// access is how a call in a group uses a buffer.
+type access int
+
+const (
+	sent access = iota
+	received
+	collectiveInput
+	collectiveOutput
+	accesses
+)
+
+// conflicts lists, for each access, those that may not overlap it. A group's collectives run
+// in order, so they may share buffers. Its sends and receives run beside all other calls.
+var conflicts = [accesses][]access{
+	sent:             {received, collectiveOutput},
+	received:         {sent, received, collectiveInput, collectiveOutput},
+	collectiveInput:  {received},
+	collectiveOutput: {sent, received},
+}
+
+// use is one buffer of a group's call. call indexes the batch's transfers or its collectives.
+type use struct {
+	span
+	access access
+	call   int
+}
+
+// checkOverlaps refuses a batch in which a send or a receive would race with another call.
+func (b *batch) checkOverlaps() *fault.Error {
+	if len(b.transfers.Ops) == 0 {
+		return nil
+	}
+	b.listUses()
+	slices.SortFunc(b.uses, func(x, y use) int { return cmp.Compare(x.from, y.from) })
+	var furthest [accesses]use // of each kind, the earlier use that ends last
+	for _, u := range b.uses {
+		for _, other := range conflicts[u.access] {
+			if furthest[other].to > u.from {
+				return invalid("%s overlaps %s, and the two calls would run at once", b.describe(furthest[other]), b.describe(u))
+			}
+		}
+		if u.to > furthest[u.access].to {
+			furthest[u.access] = u
+		}
+	}
+	return nil
+}
+
+// listUses leaves out empty buffers, and those that this rank's call ignores.
+func (b *batch) listUses() {
+	b.uses = b.uses[:0]
+	add := func(buffer Buffer, size int, a access, call int) {
+		if buffer.Count > 0 {
+			b.uses = append(b.uses, use{spanOf(buffer, size), a, call})
+		}
+	}
+	for i := range b.transfers.Ops {
+		op, a := &b.transfers.Ops[i], received
+		if op.Send {
+			a = sent
+		}
+		add(Buffer{op.Data, op.Count}, op.Type.Size(), a, i)
+	}
+	for i := range b.collectives {
+		r := &b.collectives[i]
+		isRoot := r.Root == b.comm.rank
+		if r.Collective != tuning.Scatter || isRoot {
+			add(r.Src, r.Type.Size(), collectiveInput, i)
+		}
+		onlyToRoot := r.Collective == tuning.Reduce || r.Collective == tuning.Gather
+		onlyReads := r.Collective == tuning.Broadcast && isRoot && r.Dst.Data == r.Src.Data
+		if (!onlyToRoot || isRoot) && !onlyReads {
+			add(r.Dst, r.Type.Size(), collectiveOutput, i)
+		}
+	}
+}
+
+func (b *batch) describe(u use) string {
+	if u.access == sent || u.access == received {
+		return "the buffer of the " + b.transfers.Ops[u.call].String()
+	}
+	return "a buffer of the " + b.collectives[u.call].Collective.String()
+}
