@@ -13,8 +13,7 @@ import (
 //
 // The memory is outside Go's heap and holds a file descriptor, so allocate a
 // few large buffers and slice them. It works with any communicator, and stays
-// valid until Free, even after Close. After a collective on it has failed, free
-// it: a neighbour that was stopped might still write to it.
+// valid until Free, even after Close.
 func Alloc[T Element](c *Comm, n int) ([]T, error) {
 	p, err := c.unwrap().Alloc(n, dtype.Of[T]().Size())
 	if err != nil {

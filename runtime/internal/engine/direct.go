@@ -1,11 +1,13 @@
 package engine
 
 import (
+	"errors"
 	"unsafe"
 
 	"github.com/goccl/goccl/generated/errcode"
 	"github.com/goccl/goccl/generated/tuning"
 	"github.com/goccl/goccl/runtime/internal/fault"
+	"github.com/goccl/goccl/runtime/internal/member"
 	"github.com/goccl/goccl/runtime/internal/plan"
 	"github.com/goccl/goccl/runtime/internal/trace"
 	"github.com/goccl/goccl/runtime/internal/transport"
@@ -25,33 +27,63 @@ type direct struct {
 	offers          []offer
 	inputs, outputs []unsafe.Pointer
 	pinned          []*shm.Region // stay mapped until the call ends
-	steering        shm.Steering
+	output          *shm.Region   // the one of those that holds Dst, if peers may write there
+	// attached has the blocks that all ranks are known to have mapped. It is the same on all ranks.
+	attached map[rankBlock]bool
+	steering shm.Steering
 }
+
+type rankBlock struct {
+	rank  int
+	block uint64
+}
+
+// mostAttached bounds the blocks that are remembered, since a rank does not learn here which have been freed.
+const mostAttached = 4096
 
 func newDirect(ranks int) direct {
 	return direct{
-		offers:  make([]offer, ranks),
-		inputs:  make([]unsafe.Pointer, ranks),
-		outputs: make([]unsafe.Pointer, ranks),
-		pinned:  make([]*shm.Region, 0, 2*ranks),
+		offers:   make([]offer, ranks),
+		inputs:   make([]unsafe.Pointer, ranks),
+		outputs:  make([]unsafe.Pointer, ranks),
+		pinned:   make([]*shm.Region, 0, 2*ranks),
+		attached: map[rankBlock]bool{},
 	}
 }
 
 // Direct finds out whether all ranks' buffers are shared, and if so runs p on
 // them and then barrier. All ranks get the same answer. If this rank offered its
-// buffers, an error fails the group, and Direct waits for peers to let go of them.
+// buffers, an error fails the group, and no peer writes them once Direct has returned.
 func (e *Engine) Direct(p, barrier *plan.Plan, c *Call) (ran bool, err error) {
 	defer e.unpin()
 	mine := e.offer(c)
-	if ran, err = e.exchange(c, mine); ran {
+	ran, err = e.exchange(c, mine)
+	if ran {
+		ran, err = e.attach(c)
+	}
+	if ran {
 		err = e.runDirect(p, barrier, c)
 		e.waiter.Tally.Share(c.Bytes)
 	}
+	if err == nil && ran && c.needsOutputs() && !e.direct.output.IsShared(c.Dst.Base, c.Bytes) {
+		err = fault.New(errcode.Aborted, "%s: dst shares a page with that of another communicator's call, which has failed", c.Signature.Name())
+	}
 	if err != nil && mine != (offer{}) {
 		err = e.group.FailCall(err)
-		e.group.AwaitWriters()
+		e.takeBack(c)
 	}
 	return ran, err
+}
+
+// takeBack makes sure that no peer writes Dst any more. One that is stopped in the
+// middle of a write would go on when it wakes, so the pages are then taken from it.
+func (e *Engine) takeBack(c *Call) {
+	if e.group.AwaitWriters() || !c.needsOutputs() || e.direct.output.Unshare(c.Dst.Base, c.Bytes) == nil {
+		return
+	}
+	for !e.group.AwaitWriters() {
+		continue // only waiting is safe now
+	}
 }
 
 // needsOutputs reports whether the direct plan of a call needs the peers' Dst.
@@ -69,7 +101,7 @@ func (e *Engine) unpin() {
 	for _, r := range e.direct.pinned {
 		r.Release()
 	}
-	e.direct.pinned = e.direct.pinned[:0]
+	e.direct.pinned, e.direct.output = e.direct.pinned[:0], nil
 	clear(e.direct.inputs)
 	clear(e.direct.outputs)
 }
@@ -84,6 +116,7 @@ func (e *Engine) offer(c *Call) offer {
 		return offer{src: src}
 	}
 	if dst := e.lend(c, &c.Dst); dst.block != 0 {
+		e.direct.output = e.direct.pinned[len(e.direct.pinned)-1]
 		return offer{src, dst}
 	}
 	return offer{}
@@ -125,19 +158,49 @@ func (e *Engine) exchange(c *Call, mine offer) (bool, error) {
 	return all, nil
 }
 
-func (e *Engine) runDirect(p, barrier *plan.Plan, c *Call) (err error) {
-	for rank, o := range e.direct.offers {
+// attach maps the peers' buffers, and reports whether all ranks have done so. A rank that
+// is short of descriptors or address space cannot, and the call then copies instead.
+func (e *Engine) attach(c *Call) (all bool, err error) {
+	d := &e.direct
+	var unmapped error
+	known := true
+	for rank, o := range d.offers {
+		known = known && d.attached[rankBlock{rank, o.src.block}] && d.attached[rankBlock{rank, o.dst.block}]
 		if rank == e.rank {
 			continue
 		}
-		if e.direct.inputs[rank], err = e.reach(rank, o.src, e.extent(c, &c.Src)); err == nil && c.needsOutputs() {
-			e.direct.outputs[rank], err = e.reach(rank, o.dst, e.extent(c, &c.Dst))
+		d.inputs[rank], err = e.reach(rank, o.src, e.extent(c, &c.Src))
+		if err == nil && c.needsOutputs() {
+			d.outputs[rank], err = e.reach(rank, o.dst, e.extent(c, &c.Dst))
 		}
-		if err != nil {
-			return err
+		if errors.Is(err, member.ErrNotAttached) {
+			unmapped = err
+		} else if err != nil {
+			return false, err
 		}
 	}
+	if known {
+		return unmapped == nil, unmapped
+	}
 
+	// The ranks repeat their offers, and one that could not map a buffer withdraws its own.
+	mine := d.offers[e.rank]
+	if unmapped != nil {
+		mine = offer{}
+	}
+	if all, err = e.exchange(c, mine); !all {
+		return false, err
+	}
+	if len(d.attached) > mostAttached {
+		clear(d.attached)
+	}
+	for rank, o := range d.offers {
+		d.attached[rankBlock{rank, o.src.block}], d.attached[rankBlock{rank, o.dst.block}] = true, true
+	}
+	return true, nil
+}
+
+func (e *Engine) runDirect(p, barrier *plan.Plan, c *Call) (err error) {
 	e.group.SetWriting(c.needsOutputs() && !e.Acknowledged)
 	switch err = e.checkOwners(); {
 	case err != nil:

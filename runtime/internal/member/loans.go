@@ -2,6 +2,7 @@ package member
 
 import (
 	"errors"
+	"fmt"
 	"net"
 	"slices"
 	"sync"
@@ -136,14 +137,17 @@ func (s *Session) Recall(id uint64) {
 }
 
 // Borrow returns a member's block for the caller to release, or nil if it has
-// not arrived yet. Its arrival rings the bells.
+// not arrived yet. Its arrival rings the bells. An error wraps ErrNotAttached.
 func (g *Group) Borrow(rank int, id uint64) (*shm.Region, error) {
 	r, err := g.borrow(rank, id)
 	if err != nil {
-		return nil, err.In("%s", g.sig.Name())
+		return nil, fmt.Errorf("%w: %w", ErrNotAttached, err.In("%s", g.sig.Name()))
 	}
 	return r, nil
 }
+
+// ErrNotAttached marks a block that has arrived, but that this process could not map.
+var ErrNotAttached = errors.New("the block is not attached")
 
 func (g *Group) borrow(rank int, id uint64) (*shm.Region, *fault.Error) {
 	l := &g.session.loans
@@ -168,16 +172,18 @@ func (g *Group) Withdrawn() int {
 	return slices.IndexFunc(g.statuses, func(s *shm.Status) bool { return s != nil && s.Failed() })
 }
 
-// AwaitWriters lets peers finish with this rank's buffers after Fail.
-func (g *Group) AwaitWriters() {
-	await(writerGrace, func() bool {
+// AwaitWriters gives peers a moment to finish with this rank's buffers after Fail, and reports whether all have.
+func (g *Group) AwaitWriters() bool {
+	finished := func() bool {
 		for rank, s := range g.statuses {
 			if s != nil && s.Writing() && !g.hasLeft(rank) {
 				return false
 			}
 		}
 		return true
-	})
+	}
+	await(writerGrace, finished)
+	return finished()
 }
 
 // exited reports whether a rank has closed the group, or is gone.

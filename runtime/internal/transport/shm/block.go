@@ -82,7 +82,7 @@ func Find(p unsafe.Pointer, bytes int) (b Block, offset int, ok bool) {
 	}
 	b = blocks.live[i]
 	distance := uintptr(p) - uintptr(b.At(0))
-	if distance+uintptr(bytes) > uintptr(b.Size()) {
+	if distance+uintptr(bytes) > uintptr(b.Size()) || !b.isShared(p, bytes) {
 		return Block{}, 0, false
 	}
 	b.Retain()

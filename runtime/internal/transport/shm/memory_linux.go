@@ -6,11 +6,13 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"sync/atomic"
 
 	"golang.org/x/sys/unix"
 
 	"github.com/goccl/goccl/generated/errcode"
 	"github.com/goccl/goccl/runtime/internal/fault"
+	"github.com/goccl/goccl/runtime/internal/filesize"
 )
 
 const seals = unix.F_SEAL_SHRINK | unix.F_SEAL_GROW | unix.F_SEAL_SEAL
@@ -36,6 +38,9 @@ func newRegion(size int) (_ *Region, err error) {
 			_ = file.Close()
 		}
 	}()
+	if err := filesize.Check(int64(size)); err != nil {
+		return nil, fmt.Errorf("shared memory counts as a file: %w", err)
+	}
 	if err := reserve(fd, size); err != nil {
 		return nil, os.NewSyscallError("fallocate", err)
 	}
@@ -106,6 +111,23 @@ func mapFile(fd, size, flags int) (*Region, error) {
 	r := &Region{bytes: bytes}
 	r.refs.Store(1)
 	return r, nil
+}
+
+// privatize maps the pages copy-on-write, which replaces the old mapping in one step, and then
+// writes to each so that the kernel copies it. Adding 0 atomically loses no other goroutine's store.
+func (r *Region) privatize(pages pageRange) error {
+	if r.file == nil {
+		return nil // no peer can have mapped it
+	}
+	const flags = unix.MAP_PRIVATE | unix.MAP_FIXED | unix.MAP_NORESERVE
+	_, err := unix.MmapPtr(int(r.file.Fd()), int64(pages.from), r.At(pages.from), uintptr(pages.to-pages.from), unix.PROT_READ|unix.PROT_WRITE, flags)
+	if err != nil {
+		return os.NewSyscallError("mmap", err)
+	}
+	for at := pages.from; at < pages.to; at += os.Getpagesize() {
+		atomic.AddUint32((*uint32)(r.At(at)), 0)
+	}
+	return nil
 }
 
 func (r *Region) unmap() {

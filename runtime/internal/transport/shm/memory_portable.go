@@ -3,6 +3,8 @@
 package shm
 
 import (
+	"errors"
+
 	"github.com/goccl/goccl/generated/errcode"
 	"github.com/goccl/goccl/runtime/internal/fault"
 	"github.com/goccl/goccl/runtime/internal/transport/control"
@@ -47,5 +49,8 @@ func Attach(file control.File, size int) (*Region, error) {
 	}
 	return r.region, nil
 }
+
+// privatize fails, since the ranks of a process use one mapping. None of them can be stopped without the others.
+func (r *Region) privatize(pageRange) error { return errors.ErrUnsupported }
 
 func (r *Region) unmap() { unmapPages(r.bytes) }

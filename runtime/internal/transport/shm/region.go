@@ -19,6 +19,8 @@ type Region struct {
 	bytes []byte
 	file  control.File // nil if attached, or not Available
 	refs  atomic.Int32
+	// unshared lists the pages that this process has taken back from its peers. The lock of blocks guards it.
+	unshared []pageRange
 }
 
 // NewRegion reserves size zeroed bytes up front and seals their length, so
