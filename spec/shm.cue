@@ -18,7 +18,7 @@ links: shm: {
 #Threshold: {
 	#Member
 	#Figure
-	unit!: "bytes" | "bytes per second" | "blocks" | "slots" | "segments" | "ranks" | "tries" | "nanoseconds"
+	unit!: "bytes" | "bytes per second" | "blocks" | "slots" | "segments" | "ranks" | "connections" | "tries" | "nanoseconds"
 }
 
 thresholds: [string]: #Threshold

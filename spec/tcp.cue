@@ -30,6 +30,14 @@ thresholds: {
 		number: 33, goName: "DialTime", value: 10G, unit: "nanoseconds", origin: "nominal"
 		description: "how long an address may be silent in all, and how long a caller has to prove the secret"
 	}
+	"unproven-connections": {
+		number: 37, goName: "UnprovenConnections", value: 128, unit: "connections", origin: "nominal"
+		description: "the most callers that a port holds before they have proved the secret"
+	}
+	"handshake-time": {
+		number: 38, goName: "HandshakeTime", value: 250M, unit: "nanoseconds", origin: "nominal"
+		description: "how long such a caller is kept, at least, before it must make room for the next"
+	}
 	"job-ranks": {
 		number: 34, goName: "JobRanks", value: 64Ki, unit: "ranks", origin: "nominal"
 		description: "the most ranks of one init"

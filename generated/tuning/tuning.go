@@ -450,69 +450,71 @@ type Threshold uint8
 
 // The values of Threshold. Their numbers never change.
 const (
-	NetworkRetries     Threshold = 40 // how often a broken connection is redialled while the network does not answer
-	NetworkRetryPause  Threshold = 41 // the pause before the first of those
-	NodeRetries        Threshold = 42 // how often a vote is tried again that lacks a quorum for ranks whose death is unproven
-	NodeRetryPause     Threshold = 43 // the pause before the first of those
-	RetryPause         Threshold = 44 // the pause before the first of GOCCL_RETRY_COUNT redials after any other error
-	VoteResend         Threshold = 45 // how long a rank waits for an answer in a vote before it asks again, or asks another
-	Witnesses          Threshold = 46 // how many other ranks are asked to try one that has been silent for half the node timeout
-	TimedFrom          Threshold = 60 // calls of this size are always timed; of smaller ones, a sample
-	StallTime          Threshold = 61 // how long a call must have waited before the monitor says who holds it up
-	AnswerTime         Threshold = 62 // how long the monitor waits for a rank's answer, by default
-	ProfileFlush       Threshold = 63 // how often a profile is written
-	ProfilePace        Threshold = 64 // a profile merges identical calls that keep coming more often than this
-	ClockSync          Threshold = 65 // how often a profiled rank on another machine compares its clock with rank 0's
-	LinkSamples        Threshold = 66 // how many heartbeats in a row a link must be poor for a warning, and good for a history
-	LinkBulk           Threshold = 67 // what a link must carry between two heartbeats for its rate to count
-	LinkDelay          Threshold = 68 // the least rise of a link's round trip that is poor; above the 40 ms for which a peer may hold back an acknowledgement
-	LatePath           Threshold = 69 // the least round trip that the doctor calls late
-	DoctorInitTime     Threshold = 70 // how long the doctor waits in init, unless GOCCL_CONNECT_TIMEOUT is set
-	Depth              Threshold = 0  // messages that one rank can send another before it must wait; a power of two
-	LowLatencyChunk    Threshold = 1  // the most that one LL or LL128 message carries
-	SwapSpan           Threshold = 8  // what a rank's swapped messages to all its peers carry together, if that is more than a chunk each
-	RingSpan           Threshold = 27 // what the one-way messages of long calls to one rank go round in, if that leaves each sender more than its slots
-	SteerPeriod        Threshold = 29 // how often a rank tries again whether long one-way messages, or results for a peer's buffer, go faster through the cache or past it
-	MessageCost        Threshold = 2  // the work of sending one message and receiving one, in cost estimates
-	NetworkMessageCost Threshold = 13 // message-cost between hosts
-	HostRanks          Threshold = 14 // the most ranks on one host, each of which has a connection and queues for every other
-	TurnTime           Threshold = 9  // what each other rank on a core adds to a message's latency, in cost estimates
-	FuseLimit          Threshold = 10 // the largest all-reduce that a group fuses with its neighbours
-	FuseSpan           Threshold = 11 // the most that one fused all-reduce carries
-	CompressFrom       Threshold = 12 // from this size, an all-reduce across hosts is compressed if a parameter asks for it
-	DirectFrom         Threshold = 3  // from this size, ranks whose buffers all come from Alloc use them without a copy
-	PrefetchFrom       Threshold = 15 // from this size of a chunk, kernels prefetch their sources
-	OverwriteFrom      Threshold = 16 // from this size, a message is copied into its slot by a string move
-	StringMoveFrom     Threshold = 17 // from this size, so is any other copy into or out of a message
-	PipelineChunk      Threshold = 18 // the least that a collective's one-way messages are cut down to, so that its sender and receiver copy at once
-	PipelineSegments   Threshold = 19 // what a one-way call is cut into, unless that makes them shorter than pipeline-chunk
-	DirectChunk        Threshold = 20 // the most that a rank moves in its peers' buffers between two looks at their health
-	Bundle             Threshold = 21 // the most in one message of Bruck's all-gather or reduce-scatter, on several hosts
-	MostPeers          Threshold = 22 // an algorithm that connects a rank to all others is chosen only if that takes at most so many TCP peers, except in all-to-all
-	SocketBandwidth    Threshold = 23 // what one core copies into or out of a socket, in cost estimates
-	WriteOverhead      Threshold = 26 // what the headers of a small message and of its packet add on the wire, in cost estimates
-	MemoryBandwidth    Threshold = 24 // what the ranks of one NUMA node read and write together, in the simulator
-	NodeBandwidth      Threshold = 25 // what one NUMA node takes from the others, in the simulator
-	DomainBandwidth    Threshold = 28 // what one core takes from behind another last-level cache or NUMA node, in cost estimates
-	StreamFrom         Threshold = 4  // from this size, results are written with non-temporal stores
-	SpinTime           Threshold = 5  // how long a waiting rank spins, if every rank has a core
-	YieldTime          Threshold = 6  // how long a waiting rank then yields its core, before it sleeps
-	CompareTime        Threshold = 7  // how long a rank waits before it compares its call with the others'
-	CoalesceBelow      Threshold = 30 // below this size, a TCP message is copied, so that it can share a system call with others
-	Stripe             Threshold = 31 // the least that one socket carries of a message that is spread over several
-	LaneBytes          Threshold = 36 // a small hierarchical all-reduce uses one rank of each host to talk across for each so many bytes
-	DialStagger        Threshold = 32 // how long one of a peer's addresses may be silent before the next is tried as well
-	DialTime           Threshold = 33 // how long an address may be silent in all, and how long a caller has to prove the secret
-	JobRanks           Threshold = 34 // the most ranks of one init
-	TableFanout        Threshold = 35 // how many ranks the rendezvous, and then each of them, hands the table of addresses to
-	VendorPoll         Threshold = 50 // how often a vendor's library is asked for an asynchronous error
-	VendorDoubt        Threshold = 51 // how long a vendor's error is held back, in case a rank that has died explains it
-	VendorGrace        Threshold = 52 // how long a vendor's call may go on after a failure, before it is aborted or left behind
+	NetworkRetries      Threshold = 40 // how often a broken connection is redialled while the network does not answer
+	NetworkRetryPause   Threshold = 41 // the pause before the first of those
+	NodeRetries         Threshold = 42 // how often a vote is tried again that lacks a quorum for ranks whose death is unproven
+	NodeRetryPause      Threshold = 43 // the pause before the first of those
+	RetryPause          Threshold = 44 // the pause before the first of GOCCL_RETRY_COUNT redials after any other error
+	VoteResend          Threshold = 45 // how long a rank waits for an answer in a vote before it asks again, or asks another
+	Witnesses           Threshold = 46 // how many other ranks are asked to try one that has been silent for half the node timeout
+	TimedFrom           Threshold = 60 // calls of this size are always timed; of smaller ones, a sample
+	StallTime           Threshold = 61 // how long a call must have waited before the monitor says who holds it up
+	AnswerTime          Threshold = 62 // how long the monitor waits for a rank's answer, by default
+	ProfileFlush        Threshold = 63 // how often a profile is written
+	ProfilePace         Threshold = 64 // a profile merges identical calls that keep coming more often than this
+	ClockSync           Threshold = 65 // how often a profiled rank on another machine compares its clock with rank 0's
+	LinkSamples         Threshold = 66 // how many heartbeats in a row a link must be poor for a warning, and good for a history
+	LinkBulk            Threshold = 67 // what a link must carry between two heartbeats for its rate to count
+	LinkDelay           Threshold = 68 // the least rise of a link's round trip that is poor; above the 40 ms for which a peer may hold back an acknowledgement
+	LatePath            Threshold = 69 // the least round trip that the doctor calls late
+	DoctorInitTime      Threshold = 70 // how long the doctor waits in init, unless GOCCL_CONNECT_TIMEOUT is set
+	Depth               Threshold = 0  // messages that one rank can send another before it must wait; a power of two
+	LowLatencyChunk     Threshold = 1  // the most that one LL or LL128 message carries
+	SwapSpan            Threshold = 8  // what a rank's swapped messages to all its peers carry together, if that is more than a chunk each
+	RingSpan            Threshold = 27 // what the one-way messages of long calls to one rank go round in, if that leaves each sender more than its slots
+	SteerPeriod         Threshold = 29 // how often a rank tries again whether long one-way messages, or results for a peer's buffer, go faster through the cache or past it
+	MessageCost         Threshold = 2  // the work of sending one message and receiving one, in cost estimates
+	NetworkMessageCost  Threshold = 13 // message-cost between hosts
+	HostRanks           Threshold = 14 // the most ranks on one host, each of which has a connection and queues for every other
+	TurnTime            Threshold = 9  // what each other rank on a core adds to a message's latency, in cost estimates
+	FuseLimit           Threshold = 10 // the largest all-reduce that a group fuses with its neighbours
+	FuseSpan            Threshold = 11 // the most that one fused all-reduce carries
+	CompressFrom        Threshold = 12 // from this size, an all-reduce across hosts is compressed if a parameter asks for it
+	DirectFrom          Threshold = 3  // from this size, ranks whose buffers all come from Alloc use them without a copy
+	PrefetchFrom        Threshold = 15 // from this size of a chunk, kernels prefetch their sources
+	OverwriteFrom       Threshold = 16 // from this size, a message is copied into its slot by a string move
+	StringMoveFrom      Threshold = 17 // from this size, so is any other copy into or out of a message
+	PipelineChunk       Threshold = 18 // the least that a collective's one-way messages are cut down to, so that its sender and receiver copy at once
+	PipelineSegments    Threshold = 19 // what a one-way call is cut into, unless that makes them shorter than pipeline-chunk
+	DirectChunk         Threshold = 20 // the most that a rank moves in its peers' buffers between two looks at their health
+	Bundle              Threshold = 21 // the most in one message of Bruck's all-gather or reduce-scatter, on several hosts
+	MostPeers           Threshold = 22 // an algorithm that connects a rank to all others is chosen only if that takes at most so many TCP peers, except in all-to-all
+	SocketBandwidth     Threshold = 23 // what one core copies into or out of a socket, in cost estimates
+	WriteOverhead       Threshold = 26 // what the headers of a small message and of its packet add on the wire, in cost estimates
+	MemoryBandwidth     Threshold = 24 // what the ranks of one NUMA node read and write together, in the simulator
+	NodeBandwidth       Threshold = 25 // what one NUMA node takes from the others, in the simulator
+	DomainBandwidth     Threshold = 28 // what one core takes from behind another last-level cache or NUMA node, in cost estimates
+	StreamFrom          Threshold = 4  // from this size, results are written with non-temporal stores
+	SpinTime            Threshold = 5  // how long a waiting rank spins, if every rank has a core
+	YieldTime           Threshold = 6  // how long a waiting rank then yields its core, before it sleeps
+	CompareTime         Threshold = 7  // how long a rank waits before it compares its call with the others'
+	CoalesceBelow       Threshold = 30 // below this size, a TCP message is copied, so that it can share a system call with others
+	Stripe              Threshold = 31 // the least that one socket carries of a message that is spread over several
+	LaneBytes           Threshold = 36 // a small hierarchical all-reduce uses one rank of each host to talk across for each so many bytes
+	DialStagger         Threshold = 32 // how long one of a peer's addresses may be silent before the next is tried as well
+	DialTime            Threshold = 33 // how long an address may be silent in all, and how long a caller has to prove the secret
+	UnprovenConnections Threshold = 37 // the most callers that a port holds before they have proved the secret
+	HandshakeTime       Threshold = 38 // how long such a caller is kept, at least, before it must make room for the next
+	JobRanks            Threshold = 34 // the most ranks of one init
+	TableFanout         Threshold = 35 // how many ranks the rendezvous, and then each of them, hands the table of addresses to
+	VendorPoll          Threshold = 50 // how often a vendor's library is asked for an asynchronous error
+	VendorDoubt         Threshold = 51 // how long a vendor's error is held back, in case a rank that has died explains it
+	VendorGrace         Threshold = 52 // how long a vendor's call may go on after a failure, before it is aborted or left behind
 )
 
 // Thresholds returns every Threshold.
 func Thresholds() []Threshold {
-	return []Threshold{NetworkRetries, NetworkRetryPause, NodeRetries, NodeRetryPause, RetryPause, VoteResend, Witnesses, TimedFrom, StallTime, AnswerTime, ProfileFlush, ProfilePace, ClockSync, LinkSamples, LinkBulk, LinkDelay, LatePath, DoctorInitTime, Depth, LowLatencyChunk, SwapSpan, RingSpan, SteerPeriod, MessageCost, NetworkMessageCost, HostRanks, TurnTime, FuseLimit, FuseSpan, CompressFrom, DirectFrom, PrefetchFrom, OverwriteFrom, StringMoveFrom, PipelineChunk, PipelineSegments, DirectChunk, Bundle, MostPeers, SocketBandwidth, WriteOverhead, MemoryBandwidth, NodeBandwidth, DomainBandwidth, StreamFrom, SpinTime, YieldTime, CompareTime, CoalesceBelow, Stripe, LaneBytes, DialStagger, DialTime, JobRanks, TableFanout, VendorPoll, VendorDoubt, VendorGrace}
+	return []Threshold{NetworkRetries, NetworkRetryPause, NodeRetries, NodeRetryPause, RetryPause, VoteResend, Witnesses, TimedFrom, StallTime, AnswerTime, ProfileFlush, ProfilePace, ClockSync, LinkSamples, LinkBulk, LinkDelay, LatePath, DoctorInitTime, Depth, LowLatencyChunk, SwapSpan, RingSpan, SteerPeriod, MessageCost, NetworkMessageCost, HostRanks, TurnTime, FuseLimit, FuseSpan, CompressFrom, DirectFrom, PrefetchFrom, OverwriteFrom, StringMoveFrom, PipelineChunk, PipelineSegments, DirectChunk, Bundle, MostPeers, SocketBandwidth, WriteOverhead, MemoryBandwidth, NodeBandwidth, DomainBandwidth, StreamFrom, SpinTime, YieldTime, CompareTime, CoalesceBelow, Stripe, LaneBytes, DialStagger, DialTime, UnprovenConnections, HandshakeTime, JobRanks, TableFanout, VendorPoll, VendorDoubt, VendorGrace}
 }
 
 // String returns the name that users read and write.
@@ -624,6 +626,10 @@ func (t Threshold) String() string {
 		return "dial-stagger"
 	case DialTime:
 		return "dial-time"
+	case UnprovenConnections:
+		return "unproven-connections"
+	case HandshakeTime:
+		return "handshake-time"
 	case JobRanks:
 		return "job-ranks"
 	case TableFanout:
@@ -747,6 +753,10 @@ func ParseThreshold(name string) (Threshold, bool) {
 		return DialStagger, true
 	case "dial-time":
 		return DialTime, true
+	case "unproven-connections":
+		return UnprovenConnections, true
+	case "handshake-time":
+		return HandshakeTime, true
 	case "job-ranks":
 		return JobRanks, true
 	case "table-fanout":
@@ -762,64 +772,66 @@ func ParseThreshold(name string) (Threshold, bool) {
 }
 
 var thresholdValues = [...]int64{
-	AnswerTime:         500000000,
-	Bundle:             128,
-	ClockSync:          10000000000,
-	CoalesceBelow:      8192,
-	CompareTime:        100000000,
-	CompressFrom:       262144,
-	Depth:              4,
-	DialStagger:        50000000,
-	DialTime:           10000000000,
-	DirectChunk:        262144,
-	DirectFrom:         262144,
-	DoctorInitTime:     60000000000,
-	DomainBandwidth:    30000000000,
-	FuseLimit:          8192,
-	FuseSpan:           131072,
-	HostRanks:          1024,
-	JobRanks:           65536,
-	LaneBytes:          4096,
-	LatePath:           2000000,
-	LinkBulk:           1048576,
-	LinkDelay:          100000000,
-	LinkSamples:        3,
-	LowLatencyChunk:    4096,
-	MemoryBandwidth:    200000000000,
-	MessageCost:        30,
-	MostPeers:          16,
-	NetworkMessageCost: 2000,
-	NetworkRetries:     5,
-	NetworkRetryPause:  100000000,
-	NodeBandwidth:      40000000000,
-	NodeRetries:        2,
-	NodeRetryPause:     1000000000,
-	OverwriteFrom:      512,
-	PipelineChunk:      16384,
-	PipelineSegments:   8,
-	PrefetchFrom:       8192,
-	ProfileFlush:       100000000,
-	ProfilePace:        100000,
-	RetryPause:         500000000,
-	RingSpan:           1048576,
-	SocketBandwidth:    6000000000,
-	SpinTime:           20000,
-	StallTime:          200000000,
-	SteerPeriod:        1500,
-	StreamFrom:         8388608,
-	StringMoveFrom:     16384,
-	Stripe:             32768,
-	SwapSpan:           262144,
-	TableFanout:        32,
-	TimedFrom:          262144,
-	TurnTime:           1000,
-	VendorDoubt:        200000000,
-	VendorGrace:        500000000,
-	VendorPoll:         100000000,
-	VoteResend:         250000000,
-	Witnesses:          2,
-	WriteOverhead:      128,
-	YieldTime:          200000,
+	AnswerTime:          500000000,
+	Bundle:              128,
+	ClockSync:           10000000000,
+	CoalesceBelow:       8192,
+	CompareTime:         100000000,
+	CompressFrom:        262144,
+	Depth:               4,
+	DialStagger:         50000000,
+	DialTime:            10000000000,
+	DirectChunk:         262144,
+	DirectFrom:          262144,
+	DoctorInitTime:      60000000000,
+	DomainBandwidth:     30000000000,
+	FuseLimit:           8192,
+	FuseSpan:            131072,
+	HandshakeTime:       250000000,
+	HostRanks:           1024,
+	JobRanks:            65536,
+	LaneBytes:           4096,
+	LatePath:            2000000,
+	LinkBulk:            1048576,
+	LinkDelay:           100000000,
+	LinkSamples:         3,
+	LowLatencyChunk:     4096,
+	MemoryBandwidth:     200000000000,
+	MessageCost:         30,
+	MostPeers:           16,
+	NetworkMessageCost:  2000,
+	NetworkRetries:      5,
+	NetworkRetryPause:   100000000,
+	NodeBandwidth:       40000000000,
+	NodeRetries:         2,
+	NodeRetryPause:      1000000000,
+	OverwriteFrom:       512,
+	PipelineChunk:       16384,
+	PipelineSegments:    8,
+	PrefetchFrom:        8192,
+	ProfileFlush:        100000000,
+	ProfilePace:         100000,
+	RetryPause:          500000000,
+	RingSpan:            1048576,
+	SocketBandwidth:     6000000000,
+	SpinTime:            20000,
+	StallTime:           200000000,
+	SteerPeriod:         1500,
+	StreamFrom:          8388608,
+	StringMoveFrom:      16384,
+	Stripe:              32768,
+	SwapSpan:            262144,
+	TableFanout:         32,
+	TimedFrom:           262144,
+	TurnTime:            1000,
+	UnprovenConnections: 128,
+	VendorDoubt:         200000000,
+	VendorGrace:         500000000,
+	VendorPoll:          100000000,
+	VoteResend:          250000000,
+	Witnesses:           2,
+	WriteOverhead:       128,
+	YieldTime:           200000,
 }
 
 // Value returns the figure, in bytes, slots, segments, ranks or nanoseconds.

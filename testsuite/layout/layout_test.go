@@ -15,7 +15,7 @@ const module = "github.com/goccl/goccl/"
 
 // order lists the parts, lowest first. A part imports only itself and lower layers.
 var order = [][]string{
-	{"generated", "runtime/internal/textfile", "runtime/internal/filesize"},
+	{"generated", "runtime/internal/textfile", "runtime/internal/filesize", "runtime/internal/stopwatch"},
 	{"runtime/internal/logs", "runtime/status"},
 	{"kernels", "runtime/config", "runtime/internal/plan", "runtime/internal/fault", "runtime/internal/vote"},
 	{"runtime/internal/trace"},

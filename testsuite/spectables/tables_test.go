@@ -681,6 +681,8 @@ var thresholdCases = []thresholdCase{
 	{tuning.LaneBytes, 4096},
 	{tuning.DialStagger, 50000000},
 	{tuning.DialTime, 10000000000},
+	{tuning.UnprovenConnections, 128},
+	{tuning.HandshakeTime, 250000000},
 	{tuning.JobRanks, 65536},
 	{tuning.TableFanout, 32},
 	{tuning.VendorPoll, 100000000},

@@ -14,6 +14,7 @@ import (
 	"github.com/goccl/goccl/generated/param"
 	"github.com/goccl/goccl/generated/tuning"
 	"github.com/goccl/goccl/runtime/internal/fault"
+	"github.com/goccl/goccl/runtime/internal/stopwatch"
 	"github.com/goccl/goccl/runtime/internal/transport/control"
 	"github.com/goccl/goccl/runtime/internal/transport/route"
 )
@@ -205,7 +206,7 @@ func (s *seeker) dialPort(ctx context.Context) (*control.Conn, error) {
 		return nil, s.unknown
 	}
 	// Whatever holds the port may never speak, and rank 0 may have it later.
-	ctx, cancel := context.WithTimeout(ctx, time.Duration(tuning.DialTime.Value()))
+	ctx, cancel := stopwatch.WithTimeout(ctx, time.Duration(tuning.DialTime.Value()), nil)
 	defer cancel()
 	// An id's maker on this host would have been found by its name, if names reach that far.
 	return s.dialer.Dial(ctx, s.at, s.place.server == idMaker && control.HostWide, s.key)

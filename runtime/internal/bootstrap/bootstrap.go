@@ -17,6 +17,7 @@ import (
 	"github.com/goccl/goccl/runtime/internal/fault"
 	"github.com/goccl/goccl/runtime/internal/inquiry"
 	"github.com/goccl/goccl/runtime/internal/member"
+	"github.com/goccl/goccl/runtime/internal/stopwatch"
 	"github.com/goccl/goccl/runtime/internal/trace"
 	"github.com/goccl/goccl/runtime/internal/transport/control"
 	"github.com/goccl/goccl/runtime/internal/transport/shm"
@@ -64,7 +65,7 @@ type World struct {
 func Meet(ctx context.Context, r Request) (_ *World, err error) {
 	if r.Timeout > 0 {
 		var cancel context.CancelFunc
-		ctx, cancel = context.WithTimeoutCause(ctx, r.Timeout,
+		ctx, cancel = stopwatch.WithTimeout(ctx, r.Timeout,
 			fault.New(errcode.Timeout, "%s of %v ran out", param.ConnectTimeout, r.Timeout))
 		defer cancel()
 	}

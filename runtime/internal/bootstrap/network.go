@@ -12,6 +12,7 @@ import (
 	"github.com/goccl/goccl/runtime/internal/fault"
 	"github.com/goccl/goccl/runtime/internal/inquiry"
 	"github.com/goccl/goccl/runtime/internal/member"
+	"github.com/goccl/goccl/runtime/internal/stopwatch"
 	"github.com/goccl/goccl/runtime/internal/transport/control"
 	"github.com/goccl/goccl/runtime/internal/transport/route"
 	"github.com/goccl/goccl/runtime/topo"
@@ -196,11 +197,8 @@ func (p *porter) spread(ctx context.Context, t *table) (rank int, err error) {
 
 // dialling bounds init's dials, so that a failed one can say what it tried before init as a whole runs out.
 func dialling(ctx context.Context) (context.Context, context.CancelFunc) {
-	limit := 3 * time.Duration(tuning.DialTime.Value())
-	if deadline, ok := ctx.Deadline(); ok {
-		limit = min(limit, time.Until(deadline)*2/3)
-	}
-	return context.WithTimeout(ctx, limit)
+	limit := min(3*time.Duration(tuning.DialTime.Value()), stopwatch.Left(ctx, time.Hour)*2/3)
+	return stopwatch.WithTimeout(ctx, limit, nil)
 }
 
 // unreachable words a failed dial. A peer that has gone has usually failed for a

@@ -3,10 +3,11 @@ package bootstrap
 import (
 	"context"
 	"errors"
-	"net"
+	"sync"
 	"time"
 
 	"github.com/goccl/goccl/runtime/internal/fault"
+	"github.com/goccl/goccl/runtime/internal/stopwatch"
 	"github.com/goccl/goccl/runtime/internal/transport/control"
 	"github.com/goccl/goccl/runtime/internal/transport/route"
 )
@@ -74,9 +75,10 @@ func listen(place Place, rank int) (*Server, error) {
 func (s *Server) start(door *route.Door, tls bool, expiry time.Duration) {
 	s.running, s.stop = context.WithCancel(context.Background())
 	if s.door = door; door != nil {
-		door.Serve(control.Key{Secret: s.place.Secret, TLS: tls}, func(_ context.Context, conn *control.Conn) { s.receive(conn) }, s.turnAway)
+		door.Serve(control.Key{Secret: s.place.Secret, TLS: tls}, s.receive, s.turnAway)
 	}
-	go s.accept()
+	gate := &control.Gate{Key: control.Key{Secret: s.place.Secret}, Admit: s.receive, TurnAway: s.turnAway}
+	gate.Serve(s.running, new(sync.WaitGroup), s.listener.Accept)
 	go s.run(expiry)
 }
 
@@ -96,38 +98,13 @@ func (s *Server) Wait(ctx context.Context) {
 	s.Close()
 }
 
-func (s *Server) accept() {
-	for {
-		conn, err := s.listener.Accept()
-		switch {
-		case err == nil:
-			go s.greet(conn)
-		case errors.Is(err, net.ErrClosed):
-			return
-		default:
-			s.turnAway(fault.From(err))
-			time.Sleep(10 * time.Millisecond) // out of descriptors, perhaps not for long
-		}
-	}
-}
-
-func (s *Server) greet(conn *control.Conn) {
-	defer conn.Close()
-	defer context.AfterFunc(s.running, conn.Close)()
-	if err := conn.Prove(control.Acceptor, control.Key{Secret: s.place.Secret}); err != nil {
-		s.turnAway(err)
-		return
-	}
-	s.receive(conn)
-}
-
 func (s *Server) turnAway(err error) {
 	if refusal, ok := errors.AsType[*fault.Error](err); ok {
 		s.post(event{refused: refusal})
 	}
 }
 
-func (s *Server) receive(conn *control.Conn) {
+func (s *Server) receive(_ context.Context, conn *control.Conn) {
 	defer conn.Close()
 	defer context.AfterFunc(s.running, conn.Close)()
 	v := &visitor{conn: conn}
@@ -161,16 +138,18 @@ func (s *Server) run(expiry time.Duration) {
 			s.door.Close()
 		}
 	}()
+	tick := time.NewTicker(stopwatch.Tick)
+	defer tick.Stop()
+	var idle stopwatch.Watch
 	for !s.finished() {
-		var expired <-chan time.Time
-		if expiry > 0 && (len(s.visitors) == 0 || s.failure != nil) {
-			expired = time.After(expiry)
-		}
 		select {
 		case e := <-s.events:
 			s.handle(e)
-		case <-expired:
-			return
+			idle = stopwatch.Watch{}
+		case <-tick.C:
+			if expiry > 0 && (len(s.visitors) == 0 || s.failure != nil) && idle.Elapsed() >= expiry {
+				return
+			}
 		case <-s.running.Done():
 			return
 		}

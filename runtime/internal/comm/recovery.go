@@ -12,6 +12,7 @@ import (
 	"github.com/goccl/goccl/generated/param"
 	"github.com/goccl/goccl/runtime/internal/fault"
 	"github.com/goccl/goccl/runtime/internal/member"
+	"github.com/goccl/goccl/runtime/internal/stopwatch"
 	"github.com/goccl/goccl/runtime/internal/transport/shm"
 	"github.com/goccl/goccl/runtime/internal/vote"
 )
@@ -169,7 +170,7 @@ func (c *Comm) replaceTeam(ctx context.Context, p *passage) (complete uint64, _ 
 
 // muster returns the next group of the ranks that are left, and their blueprint.
 func (c *Comm) muster(ctx context.Context, wish member.Muster, p *passage) (_ member.Mustered, b blueprint, _ *fault.Error) {
-	ctx, cancel := context.WithTimeoutCause(ctx, c.policy.timeout, fault.New(errcode.Timeout, "%s of %v ran out", param.RecoveryTimeout, c.policy.timeout))
+	ctx, cancel := stopwatch.WithTimeout(ctx, c.policy.timeout, fault.New(errcode.Timeout, "%s of %v ran out", param.RecoveryTimeout, c.policy.timeout))
 	defer cancel()
 	wish.Prepare = func(peers []int) (_ *shm.Layout, err error) {
 		left := slices.DeleteFunc(slices.Clone(c.group.Members()), func(rank int) bool { return !slices.Contains(peers, c.group.Peers()[rank]) })

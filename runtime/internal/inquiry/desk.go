@@ -2,9 +2,7 @@ package inquiry
 
 import (
 	"context"
-	"errors"
 	"fmt"
-	"net"
 	"net/netip"
 	"sync"
 	"sync/atomic"
@@ -60,19 +58,8 @@ func (d *Desk) Seat(job string, size int, far func(rank int) Dial) error {
 	if err != nil {
 		return err
 	}
-	d.work.Go(func() {
-		for {
-			conn, err := listener.Accept()
-			switch {
-			case err == nil:
-				d.work.Go(func() { d.visit(d.open, conn, true) })
-			case errors.Is(err, net.ErrClosed):
-				return
-			default:
-				time.Sleep(10 * time.Millisecond) // out of descriptors, perhaps not for long
-			}
-		}
-	})
+	gate := &control.Gate{Admit: d.Attend}
+	gate.Serve(d.open, &d.work, listener.Accept)
 	return nil
 }
 
@@ -117,16 +104,11 @@ func (d *Desk) Listen(address string, key control.Key, warn func(error)) {
 }
 
 // Attend answers on a connection that has proved its key, and closes it.
-func (d *Desk) Attend(ctx context.Context, conn *control.Conn) { d.visit(ctx, conn, false) }
-
-func (d *Desk) visit(ctx context.Context, conn *control.Conn, local bool) {
+func (d *Desk) Attend(ctx context.Context, conn *control.Conn) {
 	ctx, cancel := context.WithTimeout(ctx, longestVisit)
 	defer cancel()
 	defer conn.Close()
 	defer context.AfterFunc(ctx, conn.Close)()
-	if local && conn.Prove(control.Acceptor, control.Key{}) != nil {
-		return
-	}
 	for err := error(nil); err == nil; {
 		var q Question
 		switch err = conn.Receive(&q); {

@@ -10,6 +10,7 @@ import (
 	"github.com/goccl/goccl/generated/tuning"
 	"github.com/goccl/goccl/runtime/internal/fault"
 	"github.com/goccl/goccl/runtime/internal/plan"
+	"github.com/goccl/goccl/runtime/internal/stopwatch"
 	"github.com/goccl/goccl/runtime/internal/transport"
 )
 
@@ -206,7 +207,8 @@ func (g *Group) GiveUp(ctx context.Context, call string) error {
 
 // await polls on a path that has already failed, where a little delay is free.
 func await(limit time.Duration, done func() bool) {
-	for start := time.Now(); !done() && time.Since(start) < limit; {
+	var watch stopwatch.Watch
+	for watch.Elapsed() < limit && !done() {
 		time.Sleep(200 * time.Microsecond)
 	}
 }

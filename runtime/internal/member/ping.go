@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/goccl/goccl/runtime/internal/fault"
+	"github.com/goccl/goccl/runtime/internal/stopwatch"
 )
 
 // pings measures round trips on the control path, which a peer answers whatever its program is doing.
@@ -74,7 +75,8 @@ func (g *Group) RoundTrip(ctx context.Context, rank int) (shortest time.Duration
 func (g *Group) roundTrip(ctx context.Context, rank int) (time.Duration, error) {
 	s, result := g.session, make(chan time.Duration, 1)
 	defer s.pings.end(s.pings.send(s.reach(g.peers[rank]), result), false)
-	start, look := time.Now(), time.NewTicker(10*time.Millisecond)
+	var watch stopwatch.Watch
+	look := time.NewTicker(10 * time.Millisecond)
 	defer look.Stop()
 	for {
 		select {
@@ -89,7 +91,7 @@ func (g *Group) roundTrip(ctx context.Context, rank int) (time.Duration, error) 
 		if err := g.Departed(rank); err != nil && g.exited(rank) {
 			return 0, err
 		}
-		if job := g.Limits().Job; job > 0 && time.Since(start) >= job {
+		if job := g.Limits().Job; watch.Elapsed() >= job && job > 0 {
 			return 0, g.overdue([]int{rank}, "did not answer")
 		}
 	}

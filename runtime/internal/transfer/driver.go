@@ -9,6 +9,7 @@ import (
 	"github.com/goccl/goccl/runtime/internal/fault"
 	"github.com/goccl/goccl/runtime/internal/member"
 	"github.com/goccl/goccl/runtime/internal/plan"
+	"github.com/goccl/goccl/runtime/internal/stopwatch"
 	"github.com/goccl/goccl/runtime/internal/transport"
 	"github.com/goccl/goccl/runtime/internal/transport/shm"
 )
@@ -216,13 +217,10 @@ func (e *Endpoint) interruption() *fault.Error {
 
 // noteStanding updates how long the batch has stood still. It reads no clock while the batch moves.
 func (b *Batch) noteStanding() {
-	switch {
-	case b.moved:
-		b.moved, b.since, b.stood, b.patience = false, time.Time{}, 0, member.Patience{}
-	case b.since.IsZero():
-		b.since = time.Now()
-	default:
-		b.stood = time.Since(b.since)
+	if b.moved {
+		b.moved, b.still, b.stood, b.patience = false, stopwatch.Watch{}, 0, member.Patience{}
+	} else {
+		b.stood = b.still.Elapsed()
 	}
 }
 

@@ -19,6 +19,7 @@ import (
 	"github.com/goccl/goccl/generated/tuning"
 	"github.com/goccl/goccl/kernels"
 	"github.com/goccl/goccl/runtime/internal/member"
+	"github.com/goccl/goccl/runtime/internal/stopwatch"
 	"github.com/goccl/goccl/runtime/internal/trace"
 	"github.com/goccl/goccl/runtime/internal/transport"
 	"github.com/goccl/goccl/runtime/internal/transport/shm"
@@ -71,8 +72,8 @@ type Batch struct {
 	Ops     []Op
 
 	span     trace.Span
-	moved    bool // since it was last looked at
-	since    time.Time
+	moved    bool            // since it was last looked at
+	still    stopwatch.Watch // runs while the batch does not move
 	stood    time.Duration
 	patience member.Patience
 	left     int

@@ -15,6 +15,7 @@ import (
 	"net/netip"
 	"os"
 	"sync"
+	"time"
 )
 
 const maxFrame = 16 << 20
@@ -35,7 +36,14 @@ type Conn struct {
 func overLocal(s *localSocket) *Conn { return &Conn{socket: s, local: s, stream: s} }
 
 // OverTCP returns a connection that has proved nothing yet.
-func OverTCP(s *net.TCPConn) *Conn { return &Conn{socket: s, stream: s} }
+func OverTCP(s *net.TCPConn) *Conn {
+	_ = s.SetKeepAliveConfig(keepAlive) // the connection works without it
+	return &Conn{socket: s, stream: s}
+}
+
+// keepAlive probes an idle connection so that a stall shows in the kernel's counters. The count is the
+// most that Linux takes, because the timeouts are to decide when a peer is lost, and not the kernel.
+var keepAlive = net.KeepAliveConfig{Enable: true, Idle: 5 * time.Second, Interval: 5 * time.Second, Count: 127}
 
 // Local and Remote return the addresses of the two ends, which are invalid unless c is TCP.
 func (c *Conn) Local() netip.Addr  { return addressOf(c.socket.LocalAddr()) }

@@ -15,6 +15,7 @@ import (
 	"github.com/goccl/goccl/generated/errcode"
 	"github.com/goccl/goccl/generated/param"
 	"github.com/goccl/goccl/runtime/internal/fault"
+	"github.com/goccl/goccl/runtime/internal/stopwatch"
 )
 
 // HostWide says that names, and the files sent to them, reach other processes of this host.
@@ -105,16 +106,26 @@ func (c *Conn) writeLocal(frame []byte, file File) error {
 		rights = unix.UnixRights(int(file.Fd()))
 		defer runtime.KeepAlive(file)
 	}
-	if err := c.socket.SetWriteDeadline(time.Now().Add(sendTimeout)); err != nil {
-		return err
-	}
-	n, _, err := c.local.WriteMsgUnix(frame, rights, nil)
-	if err == nil && n < len(frame) {
-		if _, err = c.socket.Write(frame[n:]); err != nil {
+	var watch stopwatch.Watch
+	for sent := 0; ; {
+		late := watch.Elapsed() >= sendTimeout
+		if err := c.socket.SetWriteDeadline(time.Now().Add(stopwatch.Tick)); err != nil {
+			return err
+		}
+		n, _, err := c.local.WriteMsgUnix(frame[sent:], rights, nil)
+		if n > 0 {
+			sent, rights = sent+n, nil
+		}
+		switch {
+		case sent == len(frame):
+			return nil
+		case err == nil, errors.Is(err, os.ErrDeadlineExceeded) && !late:
+			continue
+		case sent > 0:
 			_ = c.local.CloseWrite() // nothing can follow half a frame
 		}
+		return err
 	}
-	return err
 }
 
 // readLocal reads the start of a frame, and the file that came with it.

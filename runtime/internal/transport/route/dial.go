@@ -16,6 +16,7 @@ import (
 
 	"github.com/goccl/goccl/generated/tuning"
 	"github.com/goccl/goccl/runtime/internal/fault"
+	"github.com/goccl/goccl/runtime/internal/stopwatch"
 	"github.com/goccl/goccl/runtime/internal/transport/control"
 )
 
@@ -190,8 +191,9 @@ func (d *Dialer) Dial(ctx context.Context, offer []netip.AddrPort, elsewhere boo
 }
 
 func try(ctx, connecting context.Context, at netip.AddrPort, key control.Key, index int, news chan<- progress) {
-	dialer := net.Dialer{Timeout: time.Duration(tuning.DialTime.Value())}
-	socket, err := dialer.DialContext(connecting, "tcp", at.String())
+	connecting, cancel := stopwatch.WithTimeout(connecting, time.Duration(tuning.DialTime.Value()), nil)
+	socket, err := new(net.Dialer).DialContext(connecting, "tcp", at.String())
+	cancel()
 	if err != nil {
 		var errno syscall.Errno
 		if errors.As(err, &errno) {

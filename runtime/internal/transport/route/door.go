@@ -2,7 +2,6 @@ package route
 
 import (
 	"context"
-	"errors"
 	"math/rand/v2"
 	"net"
 	"net/netip"
@@ -11,11 +10,9 @@ import (
 	"strings"
 	"sync"
 	"syscall"
-	"time"
 
 	"github.com/goccl/goccl/generated/errcode"
 	"github.com/goccl/goccl/generated/param"
-	"github.com/goccl/goccl/generated/tuning"
 	"github.com/goccl/goccl/runtime/internal/fault"
 	"github.com/goccl/goccl/runtime/internal/transport/control"
 )
@@ -129,41 +126,16 @@ func (s Settings) Loopback(own []Interface) (netip.Addr, error) {
 // Serve has each caller prove the key, and then calls admit with its connection,
 // or turnAway, which may be nil. Each gets a goroutine. Close cancels the context.
 func (d *Door) Serve(key control.Key, admit func(context.Context, *control.Conn), turnAway func(error)) {
-	if turnAway == nil {
-		turnAway = func(error) {}
-	}
+	gate := &control.Gate{Key: key, Admit: admit, TurnAway: turnAway}
 	for _, l := range d.listeners {
-		d.work.Go(func() {
-			for {
-				socket, err := l.AcceptTCP()
-				switch {
-				case err == nil:
-					d.work.Go(func() { d.greet(control.OverTCP(socket), key, admit, turnAway) })
-				case errors.Is(err, net.ErrClosed):
-					return
-				default:
-					turnAway(fault.From(err))
-					time.Sleep(10 * time.Millisecond) // out of descriptors, perhaps not for long
-				}
+		gate.Serve(d.open, &d.work, func() (*control.Conn, error) {
+			socket, err := l.AcceptTCP()
+			if err != nil {
+				return nil, err
 			}
+			return control.OverTCP(socket), nil
 		})
 	}
-}
-
-func (d *Door) greet(c *control.Conn, key control.Key, admit func(context.Context, *control.Conn), turnAway func(error)) {
-	patience, cancel := context.WithTimeout(d.open, time.Duration(tuning.DialTime.Value()))
-	stop := context.AfterFunc(patience, c.Close)
-	err := c.Prove(control.Acceptor, key)
-	inTime := stop()
-	cancel()
-	if err == nil && inTime {
-		admit(d.open, c)
-		return
-	}
-	if refusal, ok := errors.AsType[*fault.Error](err); ok {
-		turnAway(refusal.In("from %v", c.Remote()))
-	}
-	c.Close()
 }
 
 // Stop frees the port. Callers that have come are still attended to.

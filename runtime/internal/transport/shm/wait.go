@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/goccl/goccl/generated/tuning"
+	"github.com/goccl/goccl/runtime/internal/stopwatch"
 	"github.com/goccl/goccl/runtime/internal/trace"
 	"github.com/goccl/goccl/runtime/internal/transport"
 )
@@ -21,7 +22,8 @@ const (
 // A Watcher decides whether a call may go on waiting.
 type Watcher interface {
 	// Check is called before each nap, with the peer that is awaited, the length of
-	// this wait, and the time that the call has waited in all. It returns the longest nap allowed.
+	// this wait, and the time that the call has waited in all. Neither counts time for which the
+	// process was stopped. It returns the longest nap allowed, which must be at most stopwatch.Tick.
 	// Whatever changes its answer sooner than that must ring the rank's bell.
 	Check(peer int, stood, waited time.Duration) (time.Duration, error)
 }
@@ -133,8 +135,12 @@ func (w *Waiter) Pause(peer, turn int) error {
 }
 
 func (w *Waiter) account(peer int, now time.Duration) {
-	w.Tally.Wait(peer, now-w.last)
-	w.waited, w.last = w.waited+now-w.last, now
+	gap := now - w.last
+	w.Tally.Wait(peer, gap)
+	counted := stopwatch.Counted(gap)
+	w.waited += counted
+	w.began += gap - counted
+	w.last = now
 }
 
 // sleep arms the bell and has the caller poll once more before it lies down.
