@@ -183,7 +183,7 @@ func (s *seeker) dial(ctx context.Context) (*control.Conn, error) {
 		causes = u.Unwrap()
 	}
 	for _, cause := range causes {
-		if outOfDescriptors(cause) {
+		if fault.OutOfDescriptors(cause) {
 			return nil, fault.New(errcode.System, "rank %d cannot reach the rendezvous: %w; raise ulimit -n", s.me.Rank, cause).Blaming(s.me.Rank)
 		}
 		if refusal, ok := errors.AsType[*fault.Error](cause); ok && refusal != control.ErrStranger {

@@ -4,7 +4,6 @@ import (
 	"fmt"
 	"net/netip"
 	"slices"
-	"syscall"
 	"time"
 
 	"github.com/goccl/goccl/generated/errcode"
@@ -26,7 +25,7 @@ func (s *Server) handle(e event) {
 	switch v := e.visitor; {
 	case e.refused != nil:
 		s.refused = e.refused
-		if outOfDescriptors(e.refused.Cause) {
+		if fault.OutOfDescriptors(e.refused.Cause) {
 			s.starve(e.refused)
 		}
 	case e.report == nil && !e.gone:
@@ -63,10 +62,6 @@ func (s *Server) starve(cause *fault.Error) {
 		}
 		s.fail(err)
 	}
-}
-
-func outOfDescriptors(err error) bool {
-	return fault.Is(err, syscall.EMFILE) || fault.Is(err, syscall.ENFILE)
 }
 
 func (s *Server) admit(v *visitor) {

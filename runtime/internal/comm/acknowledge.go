@@ -52,8 +52,8 @@ func (c *Comm) runAcknowledged(ctx context.Context, r *Request) error {
 				continue
 			}
 		}
+		c.group.Returned(uint32(s.Returned+1), s.Team)
 		*s = vote.Standing{Returned: s.Returned + 1, Last: s.Held}
-		c.group.Returned(uint32(s.Returned))
 		if len(members) != len(*c.live.Load()) {
 			c.setLive(members)
 		}

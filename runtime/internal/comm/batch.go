@@ -192,7 +192,7 @@ func (b *batch) empty() {
 	clear(b.collectives)
 	clear(b.transfers.Ops)
 	b.collectives, b.transfers.Ops = b.collectives[:0], b.transfers.Ops[:0]
-	b.ctx, b.transfers.Context = nil, nil
+	b.ctx, b.transfers.Context, b.transfers.Awaited = nil, nil, nil
 }
 
 // Group records calls and makes them on this goroutine, as far as they allow.

@@ -128,9 +128,9 @@ func (c *Comm) mend(ctx context.Context, cause *fault.Error) (complete uint64, e
 	return complete, nil
 }
 
-// concede takes on another rank's failure, unless that came after the call whose result this rank holds.
+// concede takes on another rank's failure, unless that rank had returned the very result that this rank holds.
 func (c *Comm) concede(trouble *fault.Error) (complete uint64, err error) {
-	if s := c.recovery.standing; s.Holds && c.group.FailedAfter(uint32(s.Returned+1)) {
+	if s := c.recovery.standing; s.Holds && c.group.FailedAfter(uint32(s.Returned+1), s.Team) {
 		return s.Returned + 1, nil
 	}
 	return 0, c.group.Fail(trouble)

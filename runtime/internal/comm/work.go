@@ -13,6 +13,8 @@ import (
 type Work struct {
 	done  chan struct{}
 	batch *batch
+	// awaited is set once Wait or Done has been called.
+	awaited atomic.Bool
 
 	mu    sync.Mutex
 	parts int // that have not ended: its collectives, and its transfers
@@ -28,11 +30,14 @@ func Failed(err error) *Work {
 }
 
 // Done is closed when all the calls have ended.
-func (w *Work) Done() <-chan struct{} { return w.done }
+func (w *Work) Done() <-chan struct{} {
+	w.awaited.Store(true)
+	return w.done
+}
 
 // Wait returns the first error, once all the calls have ended.
 func (w *Work) Wait() error {
-	<-w.done
+	<-w.Done()
 	return w.err
 }
 
@@ -86,6 +91,7 @@ func (c *Comm) start(b *batch) *Work {
 	}
 	if transfers {
 		w.parts++
+		b.transfers.Awaited = &w.awaited
 		c.endpoint.Start(&b.transfers, w.endPart)
 	}
 	var err error

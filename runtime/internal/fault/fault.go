@@ -67,6 +67,9 @@ func codeOf(err error) errcode.Code {
 	return errcode.System
 }
 
+// OutOfDescriptors reports whether err is the limit on open files, of this process or of its machine.
+func OutOfDescriptors(err error) bool { return Is(err, syscall.EMFILE) || Is(err, syscall.ENFILE) }
+
 // Ranks writes ascending ranks as "rank 2" or "ranks 0-1,3".
 func Ranks(ranks []int) string {
 	if len(ranks) == 1 {

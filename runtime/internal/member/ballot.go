@@ -236,16 +236,22 @@ func (g *Group) doomed(code errcode.Code) *fault.Error {
 	} else if code != errcode.NoQuorum {
 		return fault.New(code, "rank %d %v", g.rank, errEvicted).Blaming(g.rank)
 	}
+	s := g.session
+	if s.cutOffFromSeveral {
+		return fault.New(code, "rank %d hears from no other host, so its own, %s, is cut off; the job may be going on without it",
+			g.rank, s.settings.Load().Hosts[s.rank]).Blaming(g.ranksHere()...)
+	}
 	var lost []int
 	for rank, peer := range g.peers {
-		if g.session.gone[peer] != nil {
+		if s.gone[peer] != nil || s.cutOff && s.isElsewhere(peer) {
 			lost = append(lost, rank)
 		}
 	}
 	err := fault.New(code, "rank %d is cut off from half the job or more, which may be going on without it", g.rank)
-	if len(lost) > 0 {
-		err.Message += "; it has lost " + fault.Ranks(lost)
+	if len(lost) == 0 {
+		return err.Blaming(g.rank) // all that it has lost are in other communicators
 	}
+	err.Message += "; it has lost " + fault.Ranks(lost)
 	return err.Blaming(lost...)
 }
 

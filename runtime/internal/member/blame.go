@@ -19,6 +19,8 @@ type Blame struct {
 	What  string // they have not done, as in "did not arrive"
 	// Guessed says that Ranks may only be waiting themselves, so they must not be evicted.
 	Guessed bool
+	// Note follows a message. It says how Ranks hold the call up, if that is through other ranks.
+	Note string
 }
 
 // blame names who is holding up the call in progress, for Weigh. Unless it is thorough, it asks nobody,
@@ -42,7 +44,10 @@ func (g *Group) blameDeadline(ctx context.Context, seq uint32, awaited []int) (b
 		return Blame{}, false
 	}
 	ranks, arrived, cut := g.culprits(seq)
-	return newBlame(ranks, arrived, awaited, "had not arrived", "had arrived but not answered"), cut
+	if cut {
+		return Blame{}, true
+	}
+	return g.Trace(newBlame(ranks, arrived, awaited, "had not arrived", "had arrived but not answered")), g.Trouble() != nil
 }
 
 // newBlame names the ranks that were found or else the awaited, each with the words for its case.
@@ -115,23 +120,17 @@ func (g *Group) absentees(seq uint32) (late, behind []int) {
 // silent returns the ranks that have not gone, yet did not answer the census or, if neighbours, a ping.
 // A status page does not show that its owner is stopped.
 func (g *Group) silent(answered func(rank int) bool) []int {
-	s, pongs := g.session, map[int]chan time.Duration{}
+	var neighbours []int
 	for _, rank := range g.members {
 		if rank != g.rank && g.IsNeighbour(rank) {
-			pongs[rank] = make(chan time.Duration, 1)
-			defer s.pings.end(s.pings.send(s.reach(g.peers[rank]), pongs[rank]), false)
+			neighbours = append(neighbours, g.peers[rank])
 		}
 	}
-	isSilent := func(rank int) bool { return len(pongs[rank]) == 0 && !answered(rank) && g.Departed(rank) == nil }
-	g.awaitAnswers(func() (owing int) {
-		for rank := range pongs {
-			if isSilent(rank) {
-				owing++
-			}
-		}
-		return owing
+	pongs := g.pingAll(neighbours)
+	return slices.DeleteFunc(slices.Clone(g.members), func(rank int) bool {
+		_, ponged := pongs[g.peers[rank]]
+		return rank == g.rank || ponged || answered(rank) || g.Departed(rank) != nil
 	})
-	return slices.DeleteFunc(slices.Clone(g.members), func(rank int) bool { return rank == g.rank || !isSilent(rank) })
 }
 
 // late lists the ranks that have not entered a call.

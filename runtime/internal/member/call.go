@@ -33,6 +33,7 @@ func (g *Group) Leave(err error) error {
 		g.own.Complete(g.sig.Seq())
 	}
 	g.ctx = nil
+	g.SetAwaited(transport.Collectives, nil)
 	return err
 }
 
@@ -108,7 +109,7 @@ func (g *Group) interrupted(awaited ...int) *fault.Error {
 		return wrapping(g.ctx, g.Trouble())
 	}
 	err := g.Interrupted(g.ctx, b.Ranks, b.What).In("%s", g.sig.Name())
-	err.Message += g.whereabouts(b.Ranks, g.sig.Seq())
+	err.Message += g.whereabouts(b.Ranks, g.sig.Seq()) + b.Note
 	return err
 }
 
@@ -122,6 +123,21 @@ func wrapping(ctx context.Context, trouble *fault.Error) *fault.Error {
 	return &own
 }
 
+// Expired is the error of a send or a receive whose context has ended while it waited for these ranks.
+// It is safe from any goroutine.
+func (g *Group) Expired(ctx context.Context, awaited []int, call any) *fault.Error {
+	b := Blame{Ranks: awaited, What: "had not arrived"}
+	if timedOut(ctx) {
+		b = g.Trace(b)
+	}
+	if trouble := g.Trouble(); trouble != nil {
+		return wrapping(ctx, trouble)
+	}
+	err := g.Interrupted(ctx, b.Ranks, b.What).In("%v", call)
+	err.Message += b.Note
+	return err
+}
+
 // Check implements shm.Watcher.
 func (g *Group) Check(peer int, stood, waited time.Duration) (time.Duration, error) {
 	if err := g.obstacle(); err != nil {
@@ -131,6 +147,9 @@ func (g *Group) Check(peer int, stood, waited time.Duration) (time.Duration, err
 		return 0, g.interrupted(peer)
 	}
 	nap := time.Duration(tuning.CompareTime.Value())
+	if waited >= nap {
+		g.SetAwaited(transport.Collectives, []int{peer})
+	}
 	if waited < nap {
 		nap -= waited
 	} else if g.differs(waited) {
@@ -202,7 +221,9 @@ func (g *Group) GiveUp(ctx context.Context, call string) error {
 	if trouble := g.Trouble(); cut && trouble != nil {
 		return g.Fail(wrapping(ctx, trouble))
 	}
-	return g.Fail(g.Interrupted(ctx, b.Ranks, b.What).In("%s, behind started calls", call))
+	err := g.Interrupted(ctx, b.Ranks, b.What).In("%s, behind started calls", call)
+	err.Message += b.Note
+	return g.Fail(err)
 }
 
 // await polls on a path that has already failed, where a little delay is free.

@@ -3,17 +3,17 @@ package member
 import (
 	"context"
 	"errors"
+	"slices"
 	"sync"
 	"syscall"
-	"time"
 
 	"github.com/goccl/goccl/generated/tuning"
-	"github.com/goccl/goccl/runtime/internal/fault"
 	"github.com/goccl/goccl/runtime/internal/transport/control"
 	"github.com/goccl/goccl/runtime/internal/transport/route"
 )
 
 // contact is the control path to a peer that is not a neighbour. It is made when first needed, and again if it breaks.
+// Notices are numbered and kept until the peer acknowledges them, so a broken connection loses none and repeats none.
 type contact struct {
 	session *Session
 	peer    int
@@ -22,17 +22,25 @@ type contact struct {
 	// wanted ends all dials to the peer, once it has been given up on.
 	wanted context.Context
 	sever  context.CancelFunc
+	// listening is held while a connection is read, so that the notices of the next come after its own.
+	listening sync.Mutex
 
 	mu sync.Mutex
 	// life counts the connections that have broken. Both ends pair anew for each.
 	life     int
 	pairing  *route.Pairing
 	conn     *control.Conn
-	broke    error    // what ended the last connection
-	err      error    // why there will be no other
-	setbacks int64    // since the last connection
-	queued   []notice // for the connection to come
+	broke    error // what ended the last connection
+	err      error // why there will be no other
+	setbacks int64 // since the last connection
+
+	unacknowledged []notice // each new connection starts with these
+	// These are the numbers of the last notice sent, of the last received, and of the last that the peer has been told was.
+	sent, received, acknowledged uint64
 }
+
+// acknowledgeEvery is how many notices a rank takes before it acknowledges them in one of their own.
+const acknowledgeEvery = 32
 
 func newContact(s *Session, peer int) *contact {
 	c := &contact{session: s, peer: peer, settled: make(chan struct{}), pairing: new(route.Pairing)}
@@ -98,11 +106,12 @@ func (c *contact) settler(life int) settler {
 			}
 			if c.err = err; err == nil {
 				c.conn, c.setbacks = conn, 0
-				for _, n := range c.queued {
+				for _, n := range c.unacknowledged {
 					conn.Post(n)
 				}
+			} else {
+				c.unacknowledged = nil
 			}
-			c.queued = nil
 		}
 		c.mu.Unlock()
 		switch {
@@ -110,17 +119,41 @@ func (c *contact) settler(life int) settler {
 			s.lose(c.peer, err)
 			s.testify(c.peer, nil)
 		case err != nil:
-		case stale || !s.spawn(func() { c.redial(conn, s.listen(c.peer, conn)) }):
+		case stale || !s.spawn(func() { c.redial(conn, c.listen(conn)) }):
 			conn.Close()
-		case life > 0:
-			s.mu.Lock()
-			s.redials++ // notices may have been lost
-			s.stir()
-			s.mu.Unlock()
-		default:
+		case life == 0:
 			s.pings.send(c, nil)
 		}
 	}
+}
+
+func (c *contact) listen(conn *control.Conn) error {
+	c.listening.Lock()
+	defer c.listening.Unlock()
+	return c.session.listen(c.peer, conn)
+}
+
+// isNew takes a notice's numbers, and reports false for a repeat or a mere acknowledgement.
+func (c *contact) isNew(n *notice) bool {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.unacknowledged = slices.DeleteFunc(c.unacknowledged, func(sent notice) bool { return sent.Seq <= n.Ack })
+	if n.Seq <= c.received {
+		return false
+	}
+	c.received = n.Seq
+	if c.conn != nil && c.received-c.acknowledged >= acknowledgeEvery {
+		c.acknowledged = c.received
+		c.conn.Post(notice{Ack: c.received})
+	}
+	return true
+}
+
+// isDialling reports whether a connection is being made.
+func (c *contact) isDialling() bool {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return c.conn == nil && c.err == nil
 }
 
 // retries answers a setback with a dial for the next life, if there have not been too many.
@@ -148,7 +181,7 @@ func (c *contact) alive() bool {
 func (c *contact) dismiss() {
 	c.mu.Lock()
 	conn := c.conn
-	if c.conn, c.queued = nil, nil; c.err == nil {
+	if c.conn, c.unacknowledged = nil, nil; c.err == nil {
 		c.err = errEvicted
 	}
 	c.mu.Unlock()
@@ -161,38 +194,22 @@ func (c *contact) dismiss() {
 func (c *contact) post(n notice) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
+	if c.err != nil || c.conn == nil && c.life == 0 && !c.pairing.Begun() {
+		return
+	}
+	c.sent++
+	n.Seq, n.Ack, c.acknowledged = c.sent, c.received, c.received
+	c.unacknowledged = append(c.unacknowledged, n)
 	if c.conn != nil {
 		c.conn.Post(n)
-	} else if c.err == nil && (c.life > 0 || c.pairing.Begun()) {
-		c.queued = append(c.queued, n)
 	}
 }
 
 func (c *contact) posted() bool {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	return len(c.queued) == 0 && (c.conn == nil || c.conn.Posted())
-}
-
-// persist dials until the retries for its kind of error have run out. A port that is closed is not retried.
-func (s *Session) persist(ctx context.Context, peer int) (*control.Conn, error) {
-	silent, other := backoff(tuning.NetworkRetries.Value(), tuning.NetworkRetryPause.Value()), backoff(int64(s.settings.Load().Retries), tuning.RetryPause.Value())
-	for {
-		conn, err := s.network.Dial(ctx, peer)
-		pauses := &silent
-		if _, stranger := errors.AsType[*fault.Error](err); err == nil || stranger || fault.Is(err, syscall.ECONNREFUSED) {
-			return conn, err
-		} else if route.HungUp(err) {
-			pauses = &other
-		}
-		if len(*pauses) == 0 {
-			return nil, err
-		}
-		select {
-		case <-time.After((*pauses)[0]):
-			*pauses = (*pauses)[1:]
-		case <-ctx.Done():
-			return nil, err
-		}
+	if c.conn == nil {
+		return len(c.unacknowledged) == 0
 	}
+	return c.conn.Posted()
 }

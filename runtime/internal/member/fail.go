@@ -11,13 +11,16 @@ import (
 // Fail fails the communicator on all ranks and interrupts the calls in progress.
 // It returns the first error that it was given. It is safe from any goroutine.
 func (g *Group) Fail(err *fault.Error) *fault.Error {
+	if len(err.Ranks) == 0 && (err.Code == errcode.System || err.Code == errcode.OutOfMemory) {
+		err = err.In("rank %d", g.rank).Blaming(g.rank) // a system call of this rank's has failed
+	}
 	g.telling.Lock()
 	defer g.telling.Unlock()
 	if !g.Break(err) || g.isTeam {
 		return g.Failure()
 	}
 	g.mu.Lock()
-	closed, n := g.closed, notice{Group: g.id, Rank: g.rank, Failed: brief(err), Report: g.report(parting)}
+	closed, n := g.closed, notice{Group: g.id, Rank: g.rank, Failed: brief(err), Report: g.report(parting), Returned: result(g.returned.Load())}
 	g.mu.Unlock()
 	if closed {
 		return err

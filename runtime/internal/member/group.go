@@ -9,7 +9,6 @@ import (
 	"time"
 
 	"github.com/goccl/goccl/generated/errcode"
-	"github.com/goccl/goccl/generated/param"
 	"github.com/goccl/goccl/runtime/internal/fault"
 	"github.com/goccl/goccl/runtime/internal/plan"
 	"github.com/goccl/goccl/runtime/internal/trace"
@@ -31,6 +30,8 @@ type departure struct {
 	silent bool
 	// closed is true if the rank said that it closed the group.
 	closed bool
+	// returned is the last call that the rank had returned from when it told of its failure, with recovery on.
+	returned result
 }
 
 // Group is one rank's view of one communicator.
@@ -60,6 +61,11 @@ type Group struct {
 	open    context.Context // ends the dials of links
 	shut    context.CancelFunc
 	reports reports
+
+	// awaited has the ranks that each channel's calls are waiting for. The channel's user writes it.
+	awaited [transport.Channels]atomic.Pointer[[]int]
+	// returned is the last call that has returned, with recovery on.
+	returned atomic.Uint64
 
 	// alarm is set after failure or departures, so calls need no lock until then.
 	alarm atomic.Bool
@@ -174,7 +180,7 @@ func (g *Group) hear(peer int, n notice) {
 	news := n.Report == nil || g.reports.keep(rank, n)
 	switch {
 	case n.Failed != nil:
-		g.depart(departure{rank: rank, err: n.Failed, told: true, final: final})
+		g.depart(departure{rank: rank, err: n.Failed, told: true, final: final, returned: n.Returned})
 	case n.Closed:
 		g.depart(departure{rank: rank, err: fault.New(errcode.RankFailed, "rank %d closed its communicator", rank).Blaming(rank), final: final, closed: true})
 	case news:
@@ -206,12 +212,6 @@ func (g *Group) lose(peer int, cause error) {
 	for i := 0; silent && i < len(g.links); i++ {
 		g.links[i].Sever(rank)
 	}
-}
-
-// Unreachable is the error of a rank that cannot connect to another.
-func Unreachable(from, to int, cause error) *fault.Error {
-	return fault.New(errcode.Remote, "rank %d cannot reach rank %d: %v; check firewalls, %s, %s and %s",
-		from, to, cause, param.SocketIfname, param.SocketFamily, param.PortRange).Blaming(from, to)
 }
 
 func (g *Group) depart(d departure) {

@@ -1,6 +1,8 @@
 package member
 
 import (
+	"maps"
+	"slices"
 	"time"
 
 	"github.com/goccl/goccl/runtime/internal/trace"
@@ -51,16 +53,16 @@ func (s *Session) Lost() map[int]string {
 
 // Sockets reads all that carry data.
 func (s *Session) Sockets() (readings []trace.Reading) {
-	s.mu.Lock()
-	groups := make([]*Group, 0, len(s.groups))
-	for _, g := range s.groups {
-		groups = append(groups, g)
-	}
-	s.mu.Unlock()
-	for _, g := range groups {
+	for _, g := range s.openGroups() {
 		for _, ls := range g.links {
 			readings = ls.Inspect(readings, g.peers)
 		}
 	}
 	return readings
+}
+
+func (s *Session) openGroups() []*Group {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return slices.Collect(maps.Values(s.groups))
 }

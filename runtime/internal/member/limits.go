@@ -64,8 +64,12 @@ func (g *Group) Configure(settings Settings, limits Limits) {
 	s := g.session
 	s.settings.Store(&settings)
 	g.SetLimits(limits)
+	s.configured.Store(true)
 	if len(g.peers) > 1 {
 		s.spawn(s.watch.run)
+	}
+	if s.network != nil {
+		s.spawn(s.watchSockets)
 	}
 }
 
@@ -137,6 +141,9 @@ func (g *Group) Weigh(w Wait) *fault.Error {
 	s, l := g.session, g.limits.Load()
 	overdue := l.Job > 0 && w.Waited >= w.excused+l.Job
 	b := w.Late(overdue)
+	if overdue {
+		b = g.Trace(b)
+	}
 	late, what := b.Ranks, b.What
 	if err := g.Trouble(); err != nil && overdue {
 		return err // it may have cut the search for the late ranks short
@@ -148,7 +155,7 @@ func (g *Group) Weigh(w Wait) *fault.Error {
 	w.warned = w.Stood
 	action := s.consult(t)
 	if action == Isolate && !overdue {
-		b = w.Late(true)
+		b = g.Trace(w.Late(true))
 	}
 	if action == Isolate && !g.isolate(late, b) {
 		action = Default
@@ -164,7 +171,7 @@ func (g *Group) Weigh(w Wait) *fault.Error {
 	case action != Default:
 	case overdue:
 		err := g.overdue(late, what).In("%v", w.Call)
-		err.Message += where
+		err.Message += where + b.Note
 		return err
 	default:
 		// The first, second, fourth... time.
@@ -202,6 +209,12 @@ func backoff(retries int64, first int64) []time.Duration {
 
 // Evict gives up on a rank that may still be running. It is safe from any goroutine.
 func (g *Group) Evict(rank int, why string) { g.session.accuse(g.peers[rank], silence(why)) }
+
+func (s *Session) isGone(peer int) bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.gone[peer] != nil
+}
 
 // Lost returns the members that this rank has given up on. It is safe from any goroutine.
 func (g *Group) Lost() []int {

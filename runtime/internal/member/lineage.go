@@ -186,14 +186,23 @@ func (g *Group) resign() {
 	}
 }
 
-// Returned records, on a communicator's own group, that a call in one of its teams has returned.
-func (g *Group) Returned(seq uint32) { g.own.Complete(seq) }
+// result identifies a call's result: the call's number, and below it the generation of the team that computed it.
+type result uint64
 
-// FailedAfter reports whether a rank that has told of a failure had returned from a call.
-func (g *Group) FailedAfter(seq uint32) bool {
+func resultOf(seq uint32, team uint64) result { return result(seq)<<32 | result(uint32(team)) }
+
+// Returned records, on a communicator's own group, that a call has returned with a team's result.
+func (g *Group) Returned(seq uint32, team uint64) {
+	g.returned.Store(uint64(resultOf(seq, team)))
+	g.own.Complete(seq)
+}
+
+// FailedAfter reports whether a rank that has told of a failure had just returned that team's result of a call.
+// One that made the call again in a later team has returned another result.
+func (g *Group) FailedAfter(seq uint32, team uint64) bool {
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	return slices.ContainsFunc(g.departures, func(d departure) bool { return d.told && g.standing(d.rank).Completed(seq) })
+	return slices.ContainsFunc(g.departures, func(d departure) bool { return d.told && d.returned == resultOf(seq, team) })
 }
 
 // left returns the peers that have neither been voted out nor quit, by rank, and whether any of those has gone.

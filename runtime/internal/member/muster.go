@@ -1,6 +1,7 @@
 package member
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"slices"
@@ -41,7 +42,6 @@ type mustering struct {
 	lineage *lineage
 	ctx     context.Context
 	peers   []int // that were left at the start
-	redials int
 	attempt uint64
 	awaited []int // peers
 }
@@ -77,7 +77,7 @@ func (m *mustering) await(done func() bool) error {
 			return nil
 		case !m.Shrink && m.base.Trouble() != nil:
 			err = m.base.Trouble()
-		case m.peers != nil && (m.redials != m.Session.redials || peers[0] != m.peers[0] || peers[0] == m.rank && (!slices.Equal(peers, m.peers) || m.anySaid(m.peers, plea))):
+		case m.peers != nil && (peers[0] != m.peers[0] || peers[0] == m.rank && (!slices.Equal(peers, m.peers) || m.anySaid(m.peers, plea))):
 			err = errAgain
 		}
 		m.lineage.awaited = slices.Clone(m.awaited)
@@ -199,7 +199,7 @@ func (m *mustering) run() (done Mustered, err error) {
 		if m.awaited = slices.DeleteFunc(slices.Clone(peers), func(peer int) bool { return m.gone[peer] == nil }); doubt {
 			return false
 		}
-		m.peers, m.redials, generation = peers, m.Session.redials, m.lineage.generation
+		m.peers, generation = peers, m.lineage.generation
 		if m.attempt = m.lineage.entered; peers[0] == m.rank {
 			m.lineage.attempts++
 			m.attempt = m.lineage.attempts<<20 | uint64(m.rank)
@@ -276,7 +276,7 @@ func (m *mustering) build(r *word, marshal bool) (_ *Group, err error) {
 		if err != nil && m.Shrink {
 			// Other members may have finished, and must shrink again.
 			m.tell(g.audience, notice{Word: &word{Lineage: l.id, Kind: retreat, Shrink: true, Attempt: m.attempt}})
-			_ = g.Fail(fault.New(errcode.RankFailed, "a rank did not finish the Shrink that made the communicator"))
+			_ = g.Fail(g.unfinished())
 		}
 		if err != nil {
 			g.Close()
@@ -320,6 +320,15 @@ func (m *mustering) build(r *word, marshal bool) (_ *Group, err error) {
 		g.inherit(r.Spares)
 	}
 	return g, err
+}
+
+// unfinished is the error of a group that this rank gives up while Shrink makes it. It names the members
+// whose loss is the reason, or else the one that gave it up first.
+func (g *Group) unfinished() *fault.Error {
+	if lost := g.Lost(); len(lost) > 0 {
+		return fault.New(errcode.RankFailed, "the Shrink that made the communicator lost %s", fault.Ranks(lost)).Blaming(lost...)
+	}
+	return cmp.Or(g.Trouble(), fault.New(errcode.RankFailed, "rank %d did not finish the Shrink that made the communicator", g.rank).Blaming(g.rank))
 }
 
 func (m *mustering) retreated(peers []int) bool {

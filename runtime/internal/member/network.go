@@ -51,11 +51,12 @@ func (n *Network) Dial(ctx context.Context, peer int) (conn *control.Conn, err e
 	return conn, err
 }
 
-// Hello says what a connection is for: the control path, or else a socket of a group's link.
+// Hello says what a connection is for: a socket of a group's link, a probe of the heartbeat, or else the control path.
 type Hello struct {
-	From int         `json:"from"`
-	Life int         `json:"life,omitempty"` // of a control path; see contact
-	Link *linkSocket `json:"link,omitempty"`
+	From  int         `json:"from"`
+	Life  int         `json:"life,omitempty"` // of a control path; see contact
+	Link  *linkSocket `json:"link,omitempty"`
+	Probe bool        `json:"probe,omitempty"`
 }
 
 type linkSocket struct {
@@ -119,11 +120,13 @@ func (s *Session) pair(ctx context.Context, c *contact, h Hello, p *route.Pairin
 }
 
 func (s *Session) knock(ctx context.Context, peer int, h Hello) (conn *control.Conn, verdict route.Verdict, err error) {
-	dial, persists := s.network.Dial, h.Link == nil && (h.Life > 0 || s.settings.Load().Recovery)
+	persists := s.configured.Load() // init has a time limit of its own
 	if persists {
-		dial = s.persist
+		conn, err = s.persist(ctx, peer, h.Link != nil)
+	} else {
+		conn, err = s.network.Dial(ctx, peer)
 	}
-	if conn, err = dial(ctx, peer); err != nil {
+	if err != nil {
 		return nil, "", err
 	}
 	stop := context.AfterFunc(ctx, conn.Close)
@@ -142,7 +145,7 @@ func (s *Session) knock(ctx context.Context, peer int, h Hello) (conn *control.C
 		err = setback{syscall.ECONNRESET}
 	case err == nil:
 		err = errNoGroup
-	case persists:
+	case persists && h.Link == nil:
 		err = setback{err}
 	}
 	conn.Close()
@@ -154,6 +157,10 @@ func (g *Group) Accept(conn *control.Conn, h Hello) {
 	s := g.session
 	if !s.sabotage.hears(h.From) {
 		conn.Close()
+		return
+	}
+	if h.Probe {
+		s.answerProbe(conn, h.From)
 		return
 	}
 	verdict := route.Closed
@@ -244,6 +251,11 @@ func (g *Group) Connect(c transport.Channel, rank, index int, p *route.Pairing, 
 	s, peer := g.session, g.peers[rank]
 	s.contacts[peer].connect(s.running)
 	s.pair(g.open, s.contacts[peer], Hello{Link: &linkSocket{g.id, c, index}}, p, settle)
+}
+
+// NoDescriptor implements tcp.Connector. The peer would otherwise take the end of its connection for the network's fault.
+func (g *Group) NoDescriptor(rank int, cause error) {
+	g.session.spawn(func() { _ = g.Fail(outOfDescriptors(g.rank, rank, cause)) })
 }
 
 // Links returns the TCP links of a channel, or nil if all ranks are neighbours.

@@ -19,10 +19,16 @@ type pings struct {
 
 type ping struct {
 	sent   time.Time
-	result chan<- time.Duration // nil, or with room
+	result chan<- pong // nil, or with room
 }
 
-func (p *pings) send(to poster, result chan<- time.Duration) uint64 {
+// pong is a peer's answer.
+type pong struct {
+	trip   time.Duration
+	awaits []int // the peers that its calls are waiting for
+}
+
+func (p *pings) send(to poster, result chan<- pong) uint64 {
 	p.mu.Lock()
 	p.last++
 	number := p.last
@@ -32,15 +38,16 @@ func (p *pings) send(to poster, result chan<- time.Duration) uint64 {
 	return number
 }
 
-// end is for a ping that has been answered, or is awaited no longer.
-func (p *pings) end(number uint64, answered bool) {
+// end is for a ping that has been answered or, with nil, is awaited no longer.
+func (p *pings) end(number uint64, answer *pong) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if sent, ok := p.underway[number]; ok && answered {
-		if trip := time.Since(sent.sent); sent.result != nil {
-			sent.result <- trip
+	if sent, ok := p.underway[number]; ok && answer != nil {
+		answer.trip = time.Since(sent.sent)
+		if sent.result != nil {
+			sent.result <- *answer
 		} else {
-			p.slowest = max(p.slowest, trip)
+			p.slowest = max(p.slowest, answer.trip)
 		}
 	}
 	delete(p.underway, number)
@@ -73,15 +80,15 @@ func (g *Group) RoundTrip(ctx context.Context, rank int) (shortest time.Duration
 }
 
 func (g *Group) roundTrip(ctx context.Context, rank int) (time.Duration, error) {
-	s, result := g.session, make(chan time.Duration, 1)
-	defer s.pings.end(s.pings.send(s.reach(g.peers[rank]), result), false)
+	s, result := g.session, make(chan pong, 1)
+	defer s.pings.end(s.pings.send(s.reach(g.peers[rank]), result), nil)
 	var watch stopwatch.Watch
 	look := time.NewTicker(10 * time.Millisecond)
 	defer look.Stop()
 	for {
 		select {
-		case took := <-result:
-			return took, nil
+		case answer := <-result:
+			return answer.trip, nil
 		case <-ctx.Done():
 			return 0, fault.From(ctx.Err()).In("rank %d did not answer", rank).Blaming(rank)
 		case <-s.running.Done():

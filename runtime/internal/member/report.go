@@ -1,6 +1,7 @@
 package member
 
 import (
+	"math"
 	"slices"
 	"sync"
 	"time"
@@ -135,7 +136,7 @@ func (g *Group) answer(peer int, round uint64) {
 	if g.closed {
 		n.Report = nil // the page is gone
 	} else if g.failure != nil && !g.isTeam && !doomed {
-		n.Failed = brief(g.failure)
+		n.Failed, n.Returned = brief(g.failure), result(g.returned.Load())
 	}
 	g.mu.Unlock()
 	g.session.tell([]int{peer}, n)
@@ -172,20 +173,21 @@ func (g *Group) survey(ranks ...int) {
 
 // awaitAnswers waits for as long as answers keep coming. It stops for a failure elsewhere, which then says more.
 func (g *Group) awaitAnswers(owing func() int) {
-	for before, left := len(g.peers)+1, owing(); left > 0 && left < before && g.Trouble() == nil; before, left = left, owing() {
+	for before, left := math.MaxInt, owing(); left > 0 && left < before && g.Trouble() == nil; before, left = left, owing() {
 		await(g.session.pings.stretch(answerGrace), func() bool { return owing() < left || g.Trouble() != nil })
 	}
 }
 
 // Loss finds out why a link has ended, and words that for a call. It is safe from any goroutine.
 func (g *Group) Loss(l *transport.Lost, call any) *fault.Error {
+	if fault.OutOfDescriptors(l.Cause) {
+		return outOfDescriptors(g.rank, l.Peer, l.Cause).In("%v", call)
+	}
 	if !g.isTeam { // whose muster finds out
 		g.survey(l.Peer)
-	}
-	gone := g.Departed(l.Peer)
-	if gone != nil && !g.isTeam {
 		await(g.session.pings.stretch(relayGrace), func() bool { return g.Trouble() != nil })
 	}
+	gone := g.Departed(l.Peer)
 	switch trouble := g.Trouble(); {
 	case trouble != nil:
 		return trouble
@@ -206,7 +208,7 @@ func (g *Group) relay(n notice) {
 		// The neighbours have it first hand.
 		peers = slices.DeleteFunc(slices.Clone(peers), func(peer int) bool { return s.contacts[peer] == nil })
 	}
-	s.tell(peers, notice{Group: n.Group, Rank: n.Rank, Failed: n.Failed, Report: n.Report})
+	s.tell(peers, notice{Group: n.Group, Rank: n.Rank, Failed: n.Failed, Report: n.Report, Returned: n.Returned})
 	s.awaitPosts(g.mourned(n.Failed)...) // this rank may exit once it has heard
 }
 

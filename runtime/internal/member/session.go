@@ -30,12 +30,20 @@ const postGrace = 100 * time.Millisecond
 
 // notice is a message between two ranks.
 type notice struct {
+	// On TCP, Seq numbers the notice, and Ack is the last number that its sender has received. See contact.
+	Seq uint64 `json:"seq,omitempty"`
+	Ack uint64 `json:"ack,omitempty"`
+
 	// These are about a member of a group: the sender, unless it relays a failure.
 	Group  uint64       `json:"group,omitempty"`
 	Rank   int          `json:"rank,omitempty"`
 	Failed *fault.Error `json:"failed,omitempty"`
 	Closed bool         `json:"closed,omitempty"`
 	Report *report      `json:"report,omitempty"`
+	// Returned goes with Failed, with recovery on.
+	Returned result `json:"returned,omitempty"`
+	// Stalled has the receiver end a socket whose packets vanish.
+	Stalled *linkSocket `json:"stalled,omitempty"`
 	// Ask wants a Report, with the same number in Answer.
 	Ask    uint64 `json:"ask,omitempty"`
 	Answer uint64 `json:"answer,omitempty"`
@@ -44,6 +52,8 @@ type notice struct {
 	Recall uint64     `json:"recall,omitempty"`
 	Ping   uint64     `json:"ping,omitempty"`
 	Pong   uint64     `json:"pong,omitempty"`
+	// Awaits goes with Pong, and lists the peers that the sender's calls are waiting for.
+	Awaits []int `json:"awaits,omitempty"`
 
 	// The heartbeat. Echo returns a Beat, and Alive answers a request to Try a third peer.
 	Beat  time.Duration `json:"beat,omitempty"`
@@ -71,6 +81,8 @@ type Session struct {
 	ballot   ballot
 	sabotage sabotage
 	settings atomic.Pointer[Settings]
+	// configured is set once init is over.
+	configured atomic.Bool
 
 	running    context.Context
 	end        context.CancelFunc
@@ -80,17 +92,18 @@ type Session struct {
 	mu     sync.Mutex // taken before any group's
 	groups map[uint64]*Group
 	// These three are by peer.
-	gone     []error        // why this rank has given up on it
-	ended    []bool         // it is a neighbour that will never touch shared memory again
-	out      []bool         // it has been voted out
-	exits    map[int]uint64 // the last votes of the peers that will never act again
-	epoch    uint64
-	fate     *errcode.Code // why this rank cannot go on
-	redials  int
-	lineages map[uint64]*lineage
-	stirred  chan struct{} // closed and replaced when a muster may have something to do
-	pool     *shm.Pool
-	retired  []retiree
+	gone  []error        // why this rank has given up on it
+	ended []bool         // it is a neighbour that will never touch shared memory again
+	out   []bool         // it has been voted out
+	exits map[int]uint64 // the last votes of the peers that will never act again
+	epoch uint64
+	fate  *errcode.Code // why this rank cannot go on
+	// These say that it is because no other machine answers, and whether there are several.
+	cutOff, cutOffFromSeveral bool
+	lineages                  map[uint64]*lineage
+	stirred                   chan struct{} // closed and replaced when a muster may have something to do
+	pool                      *shm.Pool
+	retired                   []retiree
 }
 
 // Start takes over what init has gathered, and returns the group of all ranks.
@@ -162,11 +175,15 @@ func (s *Session) listen(peer int, conn *control.Conn) error {
 		var n notice
 		file, err := conn.ReceiveFile(&n)
 		s.sabotage.awaitThaw()
+		if err == nil {
+			s.noteSignOfLife(peer)
+		}
 		switch {
 		case err != nil:
 			return err
 		case !s.sabotage.hears(peer):
 			discard(file)
+		case s.contacts[peer] != nil && !s.contacts[peer].isNew(&n):
 		case n.Vote != nil:
 			s.ballot.do(func(node *vote.Node) { node.Step(peer, *n.Vote) })
 		case n.Evicted:
@@ -188,15 +205,17 @@ func (s *Session) listen(peer int, conn *control.Conn) error {
 		case n.Recall != 0:
 			s.loans.giveBack(peer, n.Recall)
 		case n.Ping != 0:
-			conn.Post(notice{Pong: n.Ping})
+			s.tell([]int{peer}, notice{Pong: n.Ping, Awaits: s.awaited()})
 		case n.Pong != 0:
-			s.pings.end(n.Pong, true)
+			s.pings.end(n.Pong, &pong{awaits: n.Awaits})
+		case n.Stalled != nil:
+			s.hearStall(peer, n.Stalled)
 		case n.Ask != 0:
 			// A peer cannot know of a group before this rank has opened it.
 			if g := s.group(n.Group); g != nil {
 				g.answer(peer, n.Ask)
 			} else {
-				conn.Post(notice{Group: n.Group, Closed: true})
+				s.tell([]int{peer}, notice{Group: n.Group, Closed: true})
 			}
 		default:
 			s.deliver(peer, n)

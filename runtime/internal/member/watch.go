@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/goccl/goccl/generated/param"
@@ -21,13 +22,19 @@ type watch struct {
 	mu     sync.Mutex
 	wards  map[int]*ward // by peer
 	askers map[int][]int // by peer, those who want to know if it answers
+	// heardElsewhere is when another machine last gave a sign of life.
+	heardElsewhere atomic.Int64
 }
 
 // ward is a peer that is being watched. Times count from the watch's origin.
 type ward struct {
 	heard, vouched time.Duration
-	excused        time.Duration // since it was heard
-	redialled      bool
+	// asked is when the first unanswered beat was sent, or 0. Silence counts from
+	// then, since an outage may have begun at any time after the last answer.
+	asked   time.Duration
+	excused time.Duration // since it was heard
+	// lastTry says that the limit has passed, and that a new connection has been tried since.
+	lastTry bool
 	// once marks a peer that is watched only until it answers.
 	once         bool
 	trip, jitter time.Duration // smoothed, as TCP does
@@ -51,6 +58,31 @@ func (w *watch) probe(peer int) {
 	}
 }
 
+// answers reports whether a peer that has been probed has lately answered this rank or a witness.
+func (w *watch) answers(peer int) bool {
+	node, _ := w.session.pace()
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	ward, now := w.wards[peer], w.now()
+	return ward == nil || ward.asked == 0 || now-ward.asked < node/2 || ward.isVouchedFor(now, node)
+}
+
+func (w *ward) isVouchedFor(now, node time.Duration) bool {
+	return w.vouched > w.asked && w.vouched > now-node/2
+}
+
+// noteAnswer needs w.mu.
+func (w *watch) noteAnswer(peer int) {
+	ward := w.wards[peer]
+	switch {
+	case ward == nil:
+	case ward.once:
+		delete(w.wards, peer)
+	default:
+		ward.heard, ward.asked, ward.excused, ward.lastTry = w.now(), 0, 0, false
+	}
+}
+
 // hear takes the notices of the heartbeat.
 func (w *watch) hear(peer int, n *notice) {
 	s := w.session
@@ -63,13 +95,10 @@ func (w *watch) hear(peer int, n *notice) {
 	case n.Echo != 0:
 		w.mu.Lock()
 		if ward := w.wards[peer]; ward != nil {
-			now := w.now()
-			miss := now - n.Echo - ward.trip
+			miss := w.now() - n.Echo - ward.trip
 			ward.trip, ward.jitter = ward.trip+miss/8, ward.jitter+(miss.Abs()-ward.jitter)/4
-			if ward.heard, ward.excused, ward.redialled = now, 0, false; ward.once {
-				delete(w.wards, peer)
-			}
 		}
+		w.noteAnswer(peer)
 		askers := w.askers[peer]
 		delete(w.askers, peer)
 		w.mu.Unlock()
@@ -130,17 +159,17 @@ func (w *watch) run() {
 			if beat {
 				beaten = now
 			}
-			due = min(w.round(now, deaf, node, beat), beaten+period)
+			due = min(w.round(now, deaf, node, period, beat), beaten+period)
 		}
 		timer.Reset(due - w.now())
 	}
 }
 
 // round pings if beat is set, judges those that are overdue, and returns when the next may be.
-func (w *watch) round(now, deaf, node time.Duration, beat bool) (due time.Duration) {
+func (w *watch) round(now, deaf, node, period time.Duration, beat bool) (due time.Duration) {
 	s := w.session
 	wanted, others := s.wards()
-	var pinged, doubted, overdue []int
+	var pinged, redialled, doubted, overdue []int
 	due = now + node
 
 	w.mu.Lock()
@@ -156,15 +185,32 @@ func (w *watch) round(now, deaf, node time.Duration, beat bool) (due time.Durati
 			continue
 		}
 		ward.heard = min(ward.heard+deaf, now)
-		limit := node + ward.excused
+		pinged = append(pinged, peer)
+		if ward.asked != 0 {
+			ward.asked = min(ward.asked+deaf, now)
+		} else if beat {
+			ward.asked = now
+		} else {
+			continue
+		}
+		silent, limit := now-ward.asked, node+ward.excused
 		if s.settings.Load().Adaptive {
 			limit += min(8*(ward.trip+4*ward.jitter), 7*node)
 		}
-		if pinged = append(pinged, peer); now >= ward.heard+limit {
+		// TCP backs off for up to twice as long as an outage, so only a new connection shows that one has ended.
+		remote := s.contacts[peer] != nil
+		switch {
+		case silent >= limit && remote && !ward.lastTry:
+			ward.lastTry, ward.excused, limit = true, ward.excused+period, limit+period
+			redialled = append(redialled, peer)
+		case silent >= limit:
 			overdue = append(overdue, peer)
 			continue
+		case silent >= node/4 && remote && beat:
+			redialled = append(redialled, peer)
 		}
-		if due = min(due, ward.heard+limit); now >= ward.heard+node/2 {
+		due = min(due, ward.asked+limit)
+		if silent >= node/2 {
 			doubted = append(doubted, peer)
 		}
 	}
@@ -172,6 +218,9 @@ func (w *watch) round(now, deaf, node time.Duration, beat bool) (due time.Durati
 
 	for i := 0; beat && i < len(pinged); i++ {
 		s.reach(pinged[i]).post(notice{Beat: now})
+	}
+	for _, peer := range redialled {
+		s.spawn(func() { w.tryAnew(peer, 2*period) })
 	}
 	if beat && len(doubted) > 0 {
 		// Ranks that are known to answer make the best witnesses.
@@ -188,33 +237,46 @@ func (w *watch) round(now, deaf, node time.Duration, beat bool) (due time.Durati
 	return due
 }
 
-// judge accuses a silent peer, unless a witness has heard it or the program would rather wait.
+// tryAnew replaces the control connection to a silent peer, if the peer answers on a new one.
+func (w *watch) tryAnew(peer int, limit time.Duration) {
+	began := w.now()
+	if !w.session.dialProbe(peer, limit) {
+		return
+	}
+	w.mu.Lock()
+	ward := w.wards[peer]
+	silent := ward != nil && ward.heard < began
+	w.noteAnswer(peer)
+	w.mu.Unlock()
+	if silent {
+		w.session.contacts[peer].redial(nil, errSilentPath)
+	}
+}
+
+// judge accuses a silent peer, unless the program would rather wait or this rank is the one that is cut off.
 func (w *watch) judge(peer int, now, node time.Duration) {
 	s := w.session
 	w.mu.Lock()
 	ward := w.wards[peer]
-	if ward == nil || ward.heard >= now {
+	if ward == nil || ward.asked == 0 {
 		w.mu.Unlock()
 		return
 	}
-	silent, vouched := now-ward.heard, ward.vouched > ward.heard+node/2 && ward.vouched > now-node/2
-	retry := vouched && !ward.redialled
-	if retry {
-		ward.redialled = true
-		ward.excused += time.Duration(tuning.NetworkRetryPause.Value()) * (1<<tuning.NetworkRetries.Value() - 1)
-	}
+	silent, vouched := now-ward.asked, ward.isVouchedFor(now, node)
 	w.mu.Unlock()
 
-	switch c := s.contacts[peer]; {
-	case retry && c != nil:
-		c.redial(nil, errSilentPath)
-	case retry:
-	case s.consult(Timeout{Limit: NodeLimit, Ranks: []int{peer}, Waited: silent}) == KeepWaiting:
+	// A dial to a peer that answers others gives up by itself, and says what it has tried.
+	dialling := vouched && s.contacts[peer] != nil && s.contacts[peer].isDialling()
+	switch {
+	case s.isDoomed():
+	case dialling, s.consult(Timeout{Limit: NodeLimit, Ranks: []int{peer}, Waited: silent}) == KeepWaiting:
 		w.mu.Lock()
 		ward.excused += node
 		w.mu.Unlock()
 	case vouched:
 		s.accuse(peer, silence(fmt.Sprintf("is cut off from one rank, though it answers others, for longer than the node limit of %s", param.Timeout)))
+	case s.isElsewhere(peer) && !s.machineHasQuorum() && s.isCutOff(now-node/2):
+		s.doomCutOff()
 	default:
 		s.accuse(peer, silence(fmt.Sprintf("has been silent for %v, the node limit of %s", node, param.Timeout)))
 	}

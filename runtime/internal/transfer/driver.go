@@ -141,7 +141,7 @@ func (e *Endpoint) finish(op *Op) {
 	if b.left--; b.left == 0 {
 		e.batches = remove(e.batches, slices.Index(e.batches, b))
 		e.endSpan(b, b.err != nil)
-		e.meter.ShowPending(nil)
+		e.hidePending()
 		if b.done != nil {
 			b.done(b.err)
 		}
@@ -154,7 +154,7 @@ func (e *Endpoint) fail(cause *fault.Error) {
 	batches := e.batches
 	e.batches, e.recvs, e.held, e.anyone = nil, nil, nil, 0
 	clear(e.peers)
-	e.meter.ShowPending(nil)
+	e.hidePending()
 	for _, b := range batches {
 		e.endSpan(b, true)
 		if b.err = err; b.done != nil {
@@ -202,7 +202,7 @@ func (e *Endpoint) interruption() *fault.Error {
 			switch {
 			case op.batch != b:
 			case ended:
-				return e.group.Interrupted(b.Context, e.suspects(rank), "had not arrived").In("%v", op)
+				return e.group.Expired(b.Context, e.suspects(rank), op)
 			case overdue:
 				late := func(bool) member.Blame { return member.Blame{Ranks: e.suspects(rank), What: "did not answer"} }
 				if err := e.group.Weigh(member.Wait{Patience: &b.patience, Call: op, Stood: b.stood, Waited: b.stood, Late: late}); err != nil {

@@ -6,6 +6,7 @@ import (
 	"github.com/goccl/goccl/generated/tuning"
 	"github.com/goccl/goccl/runtime/internal/plan"
 	"github.com/goccl/goccl/runtime/internal/trace"
+	"github.com/goccl/goccl/runtime/internal/transport"
 )
 
 // The driver writes the meter, as does a caller that finds none.
@@ -57,14 +58,26 @@ func (e *Endpoint) endSpan(b *Batch, failed bool) {
 	e.meter.Tell(&b.span, &all, took, failed)
 }
 
-// showPending tells the flight recorder of the ops that have stood still.
+// showPending tells the flight recorder of the ops that have stood still, and the group of the ranks that hold up the caller.
 func (e *Endpoint) showPending() {
 	const most = 64
 	var list []trace.Pending
-	for op := range e.pending {
-		if stood := op.batch.stood; stood >= time.Duration(tuning.CompareTime.Value())/2 && len(list) < most {
-			list = append(list, trace.Pending{Entry: op.entry(), Since: trace.Now() - stood})
+	var awaited []int
+	for op, rank := range e.pending {
+		b := op.batch
+		if b.stood < time.Duration(tuning.CompareTime.Value())/2 || len(list) == most {
+			continue
+		}
+		list = append(list, trace.Pending{Entry: op.entry(), Since: trace.Now() - b.stood})
+		if b.Awaited == nil || b.Awaited.Load() {
+			awaited = append(awaited, e.suspects(rank)...)
 		}
 	}
 	e.meter.ShowPending(list)
+	e.group.SetAwaited(transport.Transfers, awaited)
+}
+
+func (e *Endpoint) hidePending() {
+	e.meter.ShowPending(nil)
+	e.group.SetAwaited(transport.Transfers, nil)
 }

@@ -70,6 +70,8 @@ func (o *Op) String() string {
 type Batch struct {
 	Context context.Context
 	Ops     []Op
+	// Awaited says whether anybody is waiting for a started batch. It is nil for a blocking one.
+	Awaited *atomic.Bool
 
 	span     trace.Span
 	moved    bool            // since it was last looked at

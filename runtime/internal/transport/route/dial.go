@@ -80,6 +80,9 @@ func Vacant(err error) bool {
 	return other || fault.Is(err, syscall.ECONNREFUSED) || HungUp(err)
 }
 
+// Mute reports whether err shows a host that took the connection, for a process that then said nothing.
+func Mute(err error) bool { return errors.Is(err, errMute) }
+
 // HungUp reports whether err is the other end closing a connection, or a reset.
 func HungUp(err error) bool {
 	return errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF) || fault.Is(err, syscall.ECONNRESET) || fault.Is(err, syscall.EPIPE) ||

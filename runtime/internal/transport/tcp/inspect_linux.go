@@ -12,26 +12,24 @@ import (
 
 // Inspect appends a reading of each open socket. peers is by rank. It is safe from any goroutine, and ls may be nil.
 func (ls *Links) Inspect(readings []trace.Reading, peers []int) []trace.Reading {
-	if ls == nil {
-		return readings
-	}
-	ls.mu.Lock()
-	defer ls.mu.Unlock()
-	for rank, l := range ls.links {
-		for i := 0; l != nil && !ls.closed && i < MaxSockets; i++ {
-			s := l.all[i].Load()
-			if s == nil || !s.open() {
-				continue
-			}
-			if info, err := unix.GetsockoptTCPInfo(s.fd, unix.IPPROTO_TCP, unix.TCP_INFO); err == nil {
-				readings = append(readings, trace.Reading{
-					Socket: s, Peer: peers[rank], Sent: info.Bytes_acked, Received: info.Bytes_received,
-					Segments: info.Data_segs_out, Retransmits: info.Total_retrans,
-					Busy:     time.Duration(info.Busy_time-info.Rwnd_limited) * time.Microsecond,
-					Delivery: float64(info.Delivery_rate), RoundTrip: time.Duration(info.Rtt) * time.Microsecond,
-				})
-			}
+	ls.eachOpen(func(rank, _ int, s *socket) {
+		if info, err := unix.GetsockoptTCPInfo(s.fd, unix.IPPROTO_TCP, unix.TCP_INFO); err == nil {
+			readings = append(readings, trace.Reading{
+				Socket: s, Peer: peers[rank], Sent: info.Bytes_acked, Received: info.Bytes_received,
+				Segments: info.Data_segs_out, Retransmits: info.Total_retrans,
+				Busy:     time.Duration(info.Busy_time-info.Rwnd_limited) * time.Microsecond,
+				Delivery: float64(info.Delivery_rate), RoundTrip: time.Duration(info.Rtt) * time.Microsecond,
+			})
 		}
-	}
+	})
 	return readings
+}
+
+// unanswered counts a socket's retransmissions and probes since the peer's kernel last answered.
+func unanswered(fd int) int {
+	info, err := unix.GetsockoptTCPInfo(fd, unix.IPPROTO_TCP, unix.TCP_INFO)
+	if err != nil || info.State == unix.BPF_TCP_CLOSE {
+		return 0
+	}
+	return int(info.Retransmits) + int(info.Probes)
 }

@@ -26,6 +26,8 @@ type Link struct {
 	sockets int // how many this end sends on
 	// all has the sockets that either end has asked for. Whoever asks first stores it.
 	all [MaxSockets]atomic.Pointer[socket]
+	// stalled says that one of them has been abandoned, which is then why the link ends.
+	stalled atomic.Bool
 
 	used    []*socket // for sending, by index
 	stage   []byte    // what Reserve returns
@@ -50,6 +52,8 @@ type Connector interface {
 	Connect(c transport.Channel, peer, index int, p *route.Pairing, settle func(*control.Conn, error))
 	// Departed returns why a peer has gone, or nil.
 	Departed(peer int) *fault.Error
+	// NoDescriptor is told of a connection that was made, but could not be kept. It must not block.
+	NoDescriptor(peer int, cause error)
 	// Ring wakes the rank.
 	Ring()
 }
@@ -107,6 +111,9 @@ func (l *Link) lost(cause error) error {
 	if cause == nil {
 		return nil
 	}
+	if l.stalled.Load() {
+		cause = errStalled
+	}
 	return &transport.Lost{Peer: l.peer, Cause: cause}
 }
 
@@ -125,7 +132,7 @@ func (l *Link) connect(index int) *socket {
 	s := l.socket(index)
 	if !s.dialled {
 		s.dialled = true
-		l.links.connector.Connect(l.links.channel, l.peer, index, &s.pairing, func(c *control.Conn, err error) { l.links.settle(s, c, err) })
+		l.links.connector.Connect(l.links.channel, l.peer, index, &s.pairing, func(c *control.Conn, err error) { l.settle(s, c, err) })
 	}
 	return s
 }
@@ -134,15 +141,19 @@ func (l *Link) connect(index int) *socket {
 // to it, and what then takes it over. It is safe from any goroutine.
 func (l *Link) Accept(index int) (*route.Pairing, func(*control.Conn, error)) {
 	s := l.socket(index)
-	return &s.pairing, func(c *control.Conn, err error) { l.links.settle(s, c, err) }
+	return &s.pairing, func(c *control.Conn, err error) { l.settle(s, c, err) }
 }
 
 // settle is called once for each socket, with a connection or with why there is none.
-func (ls *Links) settle(s *socket, c *control.Conn, err error) {
+func (l *Link) settle(s *socket, c *control.Conn, err error) {
+	ls := l.links
 	ls.mu.Lock()
 	if !ls.closed {
 		if s.failure = err; err == nil {
 			s.fd, s.tls, s.failure = detach(c, wire{s})
+		}
+		if err == nil && fault.OutOfDescriptors(s.failure) {
+			ls.connector.NoDescriptor(l.peer, s.failure)
 		}
 		s.settled.Store(true)
 	} else if err == nil {
@@ -190,6 +201,22 @@ func (ls *Links) Sever(rank int) {
 	for i := 0; i < MaxSockets && !ls.closed; i++ {
 		if s := l.all[i].Load(); s != nil && s.open() {
 			sever(s.fd)
+		}
+	}
+}
+
+// eachOpen calls f for each open socket, while none can be closed. ls may be nil.
+func (ls *Links) eachOpen(f func(rank, index int, s *socket)) {
+	if ls == nil {
+		return
+	}
+	ls.mu.Lock()
+	defer ls.mu.Unlock()
+	for rank, l := range ls.links {
+		for i := 0; l != nil && !ls.closed && i < MaxSockets; i++ {
+			if s := l.all[i].Load(); s != nil && s.open() {
+				f(rank, i, s)
+			}
 		}
 	}
 }

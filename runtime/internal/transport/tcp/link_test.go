@@ -37,6 +37,8 @@ func (e *end) Ring() { e.Interrupt() }
 
 func (*end) Departed(int) *fault.Error { return nil }
 
+func (*end) NoDescriptor(int, error) {}
+
 func (e *end) Pause(int, int) error {
 	if moved, err := e.Flush(); moved || err != nil {
 		return err

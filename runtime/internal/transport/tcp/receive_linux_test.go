@@ -27,6 +27,7 @@ type feeder struct {
 func (*feeder) Connect(transport.Channel, int, int, *route.Pairing, func(*control.Conn, error)) {}
 func (*feeder) Ring()                                                                           {}
 func (*feeder) Departed(int) *fault.Error                                                       { return nil }
+func (*feeder) NoDescriptor(int, error)                                                         {}
 
 func (f *feeder) Pause(int, int) error {
 	if f.fd < 0 {

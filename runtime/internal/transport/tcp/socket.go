@@ -28,6 +28,8 @@ type socket struct {
 	from    int
 	to      int
 
+	abandoned bool // the lock of its links guards this field
+
 	origin uint64 // of a Spare; 0 before
 	fence  []byte // all before it is to be dropped; nil once it has come
 
