@@ -11,7 +11,8 @@ import (
 // its Code and, on the rank where it arose, its cause, such as context.Canceled.
 type Error struct {
 	Code errcode.Code
-	// Ranks are the ranks at fault, in ascending order. It may be empty.
+	// Ranks are the ranks at fault, in ascending order. It is empty only if no rank is,
+	// or if the error arose before this process knew its rank.
 	Ranks []int
 
 	message string

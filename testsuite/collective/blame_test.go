@@ -93,3 +93,74 @@ func TestShrinkBlamesTheRankThatNeverCallsIt(t *testing.T) {
 		<-first
 	})
 }
+
+func receiveFrom(ctx context.Context, c *ccl.Comm, rank int) error {
+	return ccl.Recv(ctx, c, []int8{0}, rank)
+}
+
+// Rank 0 makes no call. Rank 1 waits for it, and rank 2, which gives up first, waits for rank 1.
+func TestTimeoutNamesTheEndOfAChainOfWaits(t *testing.T) {
+	for name, c := range map[string]struct {
+		first, second func(ctx context.Context, world, part *ccl.Comm) error
+	}{
+		"a pipeline": {
+			func(ctx context.Context, world, _ *ccl.Comm) error { return receiveFrom(ctx, world, 0) },
+			func(ctx context.Context, world, _ *ccl.Comm) error { return receiveFrom(ctx, world, 1) },
+		},
+		"a collective behind a receive": {
+			func(ctx context.Context, world, _ *ccl.Comm) error { return receiveFrom(ctx, world, 0) },
+			func(ctx context.Context, world, _ *ccl.Comm) error { return world.Barrier(ctx) },
+		},
+		"a receive behind another communicator's collective": {
+			func(ctx context.Context, _, part *ccl.Comm) error { return part.Barrier(ctx) },
+			func(ctx context.Context, world, _ *ccl.Comm) error { return receiveFrom(ctx, world, 1) },
+		},
+	} {
+		for _, limit := range []string{"deadline", "job"} {
+			t.Run(name+"/"+limit, func(t *testing.T) {
+				t.Parallel()
+				everywhere(t, func(t *testing.T, on layout) {
+					comms, parts := on.comms(t, 3, smallPool), make([]*ccl.Comm, 3)
+					ranks.Must(t, comms, func(c *ccl.Comm) (err error) {
+						parts[c.Rank()], err = c.Split(t.Context(), c.Rank()/2, 0)
+						return err
+					})
+					waiting := stallIn(t, func() error { return c.first(t.Context(), comms[1], parts[1]) })
+					ctx, cancel := context.WithTimeout(t.Context(), patience)
+					defer cancel()
+					if limit == "job" {
+						limits := comms[2].Timeouts()
+						ctx, limits.Job = t.Context(), patience
+						check(t, comms[2].SetTimeouts(limits))
+					}
+					ranks.Want(t, c.second(ctx, comms[2], parts[2]), errcode.Timeout, []int{0}, "rank 0 ", "holds up rank 1")
+					parts[1].Abort()
+					<-waiting
+					ranks.Must(t, parts, (*ccl.Comm).Close)
+				})
+			})
+		}
+	}
+}
+
+// A receive that nobody waits for does not excuse its rank.
+func TestRankWithAStartedReceiveIsLate(t *testing.T) {
+	comms := ranks.New(t, 3, smallPool)
+	comms[1].Start(t.Context(), func(g *ccl.Comm) error { return receiveFrom(t.Context(), g, 0) })
+	ctx, cancel := context.WithTimeout(t.Context(), patience)
+	defer cancel()
+	ranks.Want(t, receiveFrom(ctx, comms[2], 1), errcode.Timeout, []int{1})
+}
+
+func TestErrorDescribesTheCallersOwnCall(t *testing.T) {
+	everywhere(t, func(t *testing.T, on layout) {
+		comms := on.comms(t, 4, smallPool)
+		inBarrier := stallIn(t, func() error { return comms[0].Barrier(t.Context()) })
+		ctx, cancel := context.WithTimeout(t.Context(), patience)
+		defer cancel()
+		ranks.Want(t, ccl.Send(ctx, comms[2], make([]int32, 8*large), 3), errcode.Timeout, []int{3}, "goccl: send to rank 3: rank 3 ")
+		ranks.Want(t, <-inBarrier, errcode.Timeout, []int{3}, "goccl: barrier #1: ", "rank 2's send to rank 3: ")
+		ranks.Want(t, receiveFrom(t.Context(), comms[3], 1), errcode.Timeout, []int{3}, "goccl: recv from rank 1: ", "rank 2's send to rank 3: ")
+		ranks.Want(t, sum[int8](t.Context(), comms[0], 1), errcode.Timeout, []int{3}, "goccl: all-reduce #2: ")
+	})
+}

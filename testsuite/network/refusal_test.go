@@ -129,3 +129,28 @@ func TestTLSHidesTheData(t *testing.T) {
 		wire.Await(fmt.Sprintf("traffic true, payload %t, secret false", !tls))
 	}
 }
+
+// Both hosts have been told that they are the same node.
+func TestRankClaimedOnTwoHostsIsNamedOnBoth(t *testing.T) {
+	long(t)
+	t.Parallel()
+	on := hosts.Alike(t, 3, hosts.Spec{})
+	claim := func(rank int, layouts ...string) func(*testing.T, uint16) {
+		return func(t *testing.T, port uint16) {
+			var all []*procs.Rank
+			phrases := []string{fmt.Sprintf("rank %d came twice", rank), "3 of 4 had not come"}
+			for _, layout := range layouts {
+				r := procs.Across(t, on, layout, on[0].Address(port), "GOCCL_CONNECT_TIMEOUT=20s").Start(rank, "work")
+				all = append(all, r)
+				phrases = append(phrases, fmt.Sprintf("process %d on %s", r.Cmd.Process.Pid, on[layout[rank]-'a'].Name))
+			}
+			if rank != 0 {
+				all = append(all, procs.Across(t, on, layouts[0], on[0].Address(port)).Start(0, "work"))
+			}
+			for _, r := range all {
+				refused(t, r, errcode.InvalidUsage, phrases...)
+			}
+		}
+	}
+	cases(t, map[string]func(*testing.T, uint16){"rank 0": claim(0, "aaaa", "bbbb"), "rank 1": claim(1, "abbb", "accc")})
+}

@@ -35,6 +35,9 @@ func TestMain(m *testing.M) {
 		"chaos":     chaos,
 		"busy":      busy,
 		"cost":      cost,
+
+		"sum, then shrink": procs.Joined(sumThenShrink),
+		"count shrinks":    procs.Joined(countShrinks),
 	})
 }
 

@@ -26,6 +26,8 @@ const (
 	resolveEvery = 500 * time.Millisecond
 	// unansweredFrom is how long the last try must have waited to say more than the one before it.
 	unansweredFrom = 500 * time.Millisecond
+	// mostHangUps is how often a rank tries again at a rendezvous that is known to have started.
+	mostHangUps = 3
 )
 
 // errUnanswered is a try that was connected when time ran out.
@@ -49,6 +51,7 @@ func (s *seeker) seek(ctx context.Context) (*guest, error) {
 	// Rank 0 should not be flooded by a large job while it starts.
 	longest := max(10*time.Millisecond, time.Duration(s.me.Size)*100*time.Microsecond)
 	var last error
+	hangUps := 0
 	for pause := time.Millisecond; ; pause = min(2*pause, longest) {
 		if s.server == nil && (s.place.server == firstComer || s.place.server == rankZero && s.me.Rank == 0) {
 			if err := s.serve(ctx); err != nil {
@@ -69,7 +72,10 @@ func (s *seeker) seek(ctx context.Context) (*guest, error) {
 		if last == nil || ctx.Err() == nil || errors.Is(err, errUnanswered) && time.Since(tried) > unansweredFrom {
 			last = err
 		}
-		if ctx.Err() == nil && (s.place.server == idMaker || s.server != nil) {
+		// A crowded rendezvous hangs up on a caller that is slow in the handshake.
+		if route.HungUp(err) && hangUps < mostHangUps {
+			hangUps++
+		} else if ctx.Err() == nil && (s.place.server == idMaker || s.server != nil) {
 			return nil, fault.New(errcode.InvalidUsage, "nobody serves the rendezvous (%v): a unique id works once, "+
 				"within %s and while the process that made it runs", err, param.ConnectTimeout)
 		}
@@ -77,7 +83,7 @@ func (s *seeker) seek(ctx context.Context) (*guest, error) {
 		case <-time.After(pause):
 		case <-ctx.Done():
 			if s.place.server != rankZero {
-				return nil, gaveUp(ctx, s.me.Rank).In("the rendezvous did not answer")
+				return nil, serverIsSilent(gaveUp(ctx, s.me.Rank), s.place.findServer(s.me.Size))
 			}
 			return nil, gaveUp(ctx, s.me.Rank).In("rank 0 did not answer at %v: %v", s.place.address, last).Blaming(0)
 		}
@@ -97,11 +103,14 @@ func (s *seeker) serve(ctx context.Context) error {
 		door, err = s.openPort(ctx)
 	}
 	if err != nil {
-		server.listener.Close()
+		server.closeListeners()
 		return err
 	}
 	s.server = server
 	server.start(door, s.key.TLS, 0)
+	if s.place.server == rankZero && s.place.mayBeElsewhere {
+		go server.lookForRival(seeker{place: s.place, key: s.key, me: s.me})
+	}
 	return nil
 }
 
@@ -156,7 +165,9 @@ func (s *seeker) arrive(ctx context.Context) (_ *guest, err error) {
 	case a.Away != "":
 		return nil, errors.New(a.Away)
 	}
-	return &guest{conn: conn, server: a.Server}, nil
+	g := &guest{conn: conn}
+	g.server.Store(int64(a.Server))
+	return g, nil
 }
 
 // dial returns a connection that has proved the key: the abstract socket's if there is one.

@@ -9,6 +9,7 @@ package bootstrap
 
 import (
 	"context"
+	"sync/atomic"
 	"time"
 
 	"github.com/goccl/goccl/generated/errcode"
@@ -75,6 +76,9 @@ func Meet(ctx context.Context, r Request) (_ *World, err error) {
 		if err != nil && r.pool != nil {
 			r.pool.Close()
 		}
+		if err != nil {
+			err = fault.From(err).Own(r.Rank)
+		}
 	}()
 	if r.Size == 1 && r.Place.Name == "" {
 		alone := &roster{Tag: newTag(), Began: trace.Now(), Protocols: r.Capabilities.Protocols, Sharers: 1}
@@ -89,7 +93,7 @@ func Meet(ctx context.Context, r Request) (_ *World, err error) {
 	defer listener.Close()
 	s := seeker{
 		place: r.Place, key: control.Key{Secret: r.Place.Secret, TLS: r.Network.TLS},
-		me: join{Wire: wireVersion, Rank: r.Rank, Size: r.Size, Job: r.Place.job, Process: process, Door: door, Capabilities: r.Capabilities},
+		me: join{Wire: wireVersion, Rank: r.Rank, Size: r.Size, Job: r.Place.job, Process: process, Where: where(), Door: door, Capabilities: r.Capabilities},
 	}
 	defer func() {
 		// This process may exit as soon as it has the result.
@@ -108,7 +112,7 @@ func Meet(ctx context.Context, r Request) (_ *World, err error) {
 // guest is a rank that the rendezvous has taken in.
 type guest struct {
 	conn    *control.Conn
-	server  int // the serving rank, or noRank
+	server  atomic.Int64 // the serving rank, or noRank; listen writes it
 	rosters chan *roster
 	tables  chan *table
 }
@@ -143,10 +147,12 @@ func (g *guest) attend(ctx context.Context, r *Request, listener *control.Listen
 			own = gaveUp(ctx, r.Rank)
 			_ = g.conn.Send(report{Failed: own, GaveUp: true})
 		}
+		grace, cancel := stopwatch.WithTimeout(context.WithoutCancel(ctx), verdictGrace, nil)
+		defer cancel()
 		select {
 		case verdict = <-verdicts:
-		case <-time.After(verdictGrace):
-			verdict = own.In("%s does not answer", g.serverName())
+		case <-grace.Done():
+			verdict = serverIsSilent(own, int(g.server.Load()))
 		}
 	}
 	if verdict == nil && err == nil {
@@ -203,11 +209,11 @@ func (g *guest) listen() *fault.Error {
 		var a answer
 		switch err := g.conn.Receive(&a); {
 		case err != nil:
-			gone := fault.New(errcode.RankFailed, "%s exited", g.serverName())
-			if g.server != noRank {
-				gone = gone.Blaming(g.server)
-			}
-			return gone
+			server := int(g.server.Load())
+			return blameServer(fault.New(errcode.RankFailed, "%s exited", serverName(server)), server)
+		case a.Poll:
+			g.server.Store(int64(a.Server))
+			g.conn.Post(report{Present: true})
 		case a.Roster != nil && rosters != nil:
 			rosters <- a.Roster
 			rosters = nil
@@ -220,11 +226,29 @@ func (g *guest) listen() *fault.Error {
 	}
 }
 
-func (g *guest) serverName() string {
-	if g.server == noRank {
+func serverName(rank int) string {
+	if rank == noRank {
 		return "the process that made the unique id"
 	}
-	return fault.Ranks([]int{g.server}) + ", which serves the rendezvous,"
+	return fault.Ranks([]int{rank}) + ", which serves the rendezvous,"
+}
+
+// blameServer blames nobody if the serving process is not known to be a rank.
+func blameServer(err *fault.Error, rank int) *fault.Error {
+	if rank == noRank {
+		return err.Blaming()
+	}
+	return err.Blaming(rank)
+}
+
+// serverIsSilent is the verdict of a rank that has had none from the rendezvous. If all
+// that happened to this rank is that its time ran out, the server is at fault.
+func serverIsSilent(own *fault.Error, server int) *fault.Error {
+	err := own.In("%s does not answer", serverName(server))
+	if own.Code == errcode.Timeout {
+		return blameServer(err, server)
+	}
+	return err
 }
 
 func gaveUp(ctx context.Context, rank int) *fault.Error {

@@ -28,14 +28,23 @@ func (s *Server) handle(e event) {
 		if fault.OutOfDescriptors(e.refused.Cause) {
 			s.starve(e.refused)
 		}
+	case e.rival != nil:
+		if s.failure == nil && !s.met {
+			s.fail(e.rival)
+		}
 	case e.report == nil && !e.gone:
 		s.starvedTo = time.Time{}
 		s.admit(v)
 	case s.failure != nil || !v.admitted:
+	case e.gone && s.gaveUp != nil:
+		v.present = true // it has run out of patience too
 	case e.gone:
 		s.fail(fault.New(errcode.RankFailed, "rank %d exited", v.join.Rank).Blaming(v.join.Rank))
 	case e.report.Failed != nil && e.report.GaveUp && e.report.Failed.Code == errcode.Timeout:
-		s.fail(s.overdue(e.report.Failed))
+		s.poll(e.report.Failed)
+	case e.report.Present:
+		v.present = true
+		s.checkPoll()
 	case e.report.Failed != nil:
 		s.fail(e.report.Failed)
 	case e.report.Post != nil && v.post == nil:
@@ -43,7 +52,9 @@ func (s *Server) handle(e event) {
 			s.publish()
 		}
 	case !v.ready:
-		if v.ready, s.ready = true, s.ready+1; s.ready == s.size {
+		if v.ready, s.ready = true, s.ready+1; s.ready == s.size && s.gaveUp != nil {
+			s.fail(s.gaveUp)
+		} else if s.ready == s.size {
 			s.conclude(answer{}, s.visitors...)
 		}
 	}
@@ -76,16 +87,30 @@ func (s *Server) admit(v *visitor) {
 		v.conn.Post(answer{Away: s.refused.Message})
 		return
 	}
-	twice := s.claimed[j.Rank]
+	if j.Process == process && j.Rival {
+		v.conn.Post(answer{}) // the address leads to this rendezvous after all
+		return
+	}
+	if j.Rival && s.claimed[j.Rank] == nil {
+		v.conn.Close() // it comes again, once this process's own rank has
+		return
+	}
+	if j.Process == process && s.rank == noRank {
+		s.setRank(j.Rank)
+		for _, earlier := range s.visitors {
+			earlier.conn.Post(answer{Server: s.rank, Poll: true})
+		}
+	}
+	first := s.claimed[j.Rank]
 	s.visitors, s.size, v.admitted = append(s.visitors, v), max(s.size, min(j.Size, maxSize())), true
-	if j.Rank >= 0 && j.Rank < s.size {
-		s.claimed[j.Rank] = true
+	if j.Rank >= 0 && j.Rank < s.size && first == nil {
+		s.claimed[j.Rank] = v
 	}
 	if s.failure != nil {
 		s.conclude(answer{Failed: s.failure}, v)
 		return
 	}
-	if err := s.conflict(j, twice); err != nil {
+	if err := s.conflict(j, first); err != nil {
 		s.fail(err)
 		return
 	}
@@ -96,7 +121,8 @@ func (s *Server) admit(v *visitor) {
 }
 
 // conflict checks the latest visitor against the earlier ones, which agree with each other.
-func (s *Server) conflict(j *join, twice bool) *fault.Error {
+// first is the one that has claimed its rank already, or nil.
+func (s *Server) conflict(j *join, first *visitor) *fault.Error {
 	dispute := func(format string, field func(*join) int) *fault.Error {
 		if field(j) == field(&s.visitors[0].join) {
 			return nil
@@ -116,8 +142,12 @@ func (s *Server) conflict(j *join, twice bool) *fault.Error {
 	if err := CheckRank(j.Rank, j.Size); err != nil {
 		return fault.From(err).Blaming(j.Rank)
 	}
-	if twice {
-		return fault.New(errcode.InvalidUsage, "rank %d came twice", j.Rank).Blaming(j.Rank)
+	if first != nil {
+		err := fault.New(errcode.InvalidUsage, "rank %d came twice: as %s, and as %s", j.Rank, first.join.Where, j.Where).Blaming(j.Rank)
+		if missing := s.missing(); len(missing) > 0 {
+			err.Message += fmt.Sprintf("; %s of %d had not come", fault.Ranks(missing), s.size)
+		}
+		return err
 	}
 	return dispute("came with size %d", func(j *join) int { return j.Size })
 }
@@ -134,7 +164,8 @@ func (s *Server) joins() []join {
 func (s *Server) meet() {
 	// The place is free before any rank can return and meet there again.
 	s.met = true
-	if s.listener.Close(); s.door != nil {
+	s.closeListeners()
+	if s.door != nil {
 		s.door.Stop()
 	}
 	slices.SortFunc(s.visitors, func(a, b *visitor) int { return a.join.Rank - b.join.Rank })
@@ -194,18 +225,57 @@ func (s *Server) publish() {
 	}
 }
 
-// overdue names the ranks that one rank has tired of waiting for.
-func (s *Server) overdue(gaveUp *fault.Error) *fault.Error {
-	var late []int
+// missing returns the ranks that nobody has claimed.
+func (s *Server) missing() (ranks []int) {
 	for rank := range s.size {
-		if !s.met && !s.claimed[rank] || s.met && !s.visitors[rank].ready && (s.visitors[rank].post == nil || s.posts == s.size) {
-			late = append(late, rank)
+		if s.claimed[rank] == nil {
+			ranks = append(ranks, rank)
 		}
 	}
-	what := "never came"
-	if s.met {
-		what = "came but did not get ready"
+	return ranks
+}
+
+// pollTime is how long ranks have to answer a poll. It is well within verdictGrace.
+const pollTime = verdictGrace / 4
+
+// poll follows a rank's timeout. Once all have met, the ranks wait for each other, so
+// those that are not ready may be healthy. The ones that do not answer are to blame.
+func (s *Server) poll(gaveUp *fault.Error) {
+	if !s.met {
+		s.fail(s.overdue(gaveUp, s.missing(), "never came"))
+	} else if s.gaveUp == nil {
+		s.gaveUp = gaveUp
+		s.polling.Elapsed()
+		for _, v := range s.visitors {
+			v.present = false
+			v.conn.Post(answer{Server: s.rank, Poll: true})
+		}
 	}
+}
+
+// checkPoll fails the meeting once all have answered the poll, or its time is up.
+func (s *Server) checkPoll() {
+	if s.gaveUp == nil || s.failure != nil {
+		return
+	}
+	var silent, unready []int
+	for rank, v := range s.visitors {
+		if !v.present {
+			silent = append(silent, rank)
+		}
+		if !v.ready && (v.post == nil || s.posts == s.size) {
+			unready = append(unready, rank)
+		}
+	}
+	if len(silent) == 0 {
+		s.fail(s.overdue(s.gaveUp, unready, "came but did not get ready"))
+	} else if s.polling.Elapsed() >= pollTime {
+		s.fail(s.overdue(s.gaveUp, silent, "came but then stopped answering"))
+	}
+}
+
+// overdue names the ranks that one rank has tired of waiting for.
+func (s *Server) overdue(gaveUp *fault.Error, late []int, what string) *fault.Error {
 	err := gaveUp.In("%s of %d %s", fault.Ranks(late), s.size, what).Blaming(late...)
 	if s.refused != nil {
 		err.Message += "; a caller was turned away: " + s.refused.Message

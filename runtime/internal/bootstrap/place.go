@@ -32,6 +32,8 @@ type Place struct {
 	at      []netip.AddrPort
 	// obstacle is what may keep the ranks of other hosts away, or "".
 	obstacle string
+	// mayBeElsewhere says that the address is not known to lead to this machine.
+	mayBeElsewhere bool
 }
 
 type serverKind int
@@ -49,6 +51,19 @@ func (p Place) OneHost() bool { return p.server != rankZero && len(p.at) == 0 }
 func (p Place) Tag() string {
 	digest := sha256.Sum256([]byte(p.Name))
 	return fmt.Sprintf("init-%x", digest[:4])
+}
+
+// serverMark names a socket that the serving rank holds. It shows which rank that is, even while the rank is stopped.
+func (p Place) serverMark(rank int) string { return fmt.Sprint(p.Name, "/", rank) }
+
+// findServer returns the rank of this machine that serves the place, or noRank.
+func (p Place) findServer(size int) int {
+	for rank := range size {
+		if control.Listening(p.serverMark(rank)) {
+			return rank
+		}
+	}
+	return noRank
 }
 
 // String says where ranks meet, without the secret.
@@ -143,6 +158,7 @@ func (p *Place) locate(ctx context.Context, j job.Job, together, apart bool) (st
 	p.address, p.job = address{host, uint16(port), j.AddressFrom}, j.Name
 	_, loopback := p.address.loopback()
 	here := p.address.isHere(ctx)
+	p.mayBeElsewhere = !here
 	switch {
 	case together:
 	case len(p.Secret) > 0:

@@ -22,9 +22,10 @@ const starveTime = time.Second
 // Server is one rendezvous.
 type Server struct {
 	place    Place
-	rank     int // that serves it, or noRank
+	rank     int // that serves it, or noRank until the process of a unique id has come as a rank
 	listener *control.Listener
-	door     *route.Door // nil if only this machine's ranks can come
+	mark     *control.Listener // see serverMark; nil if there is none
+	door     *route.Door       // nil if only this machine's ranks can come
 	events   chan event
 	// running ends every connection when it is cancelled.
 	running context.Context
@@ -32,14 +33,17 @@ type Server struct {
 	ended   chan struct{}
 
 	// Only the run goroutine uses these.
-	visitors []*visitor // by rank, once all have met
-	claimed  map[int]bool
-	size     int // the largest that a visitor has claimed
+	visitors []*visitor       // by rank, once all have met
+	claimed  map[int]*visitor // the first of each rank
+	size     int              // the largest that a visitor has claimed
 	met      bool
 	posts    int // how many have come
 	ready    int
 	failure  *fault.Error
 	refused  *fault.Error // why the last stranger was turned away
+	// gaveUp is the timeout of a rank. All are then polled, to find the ones that are stopped.
+	gaveUp  *fault.Error
+	polling stopwatch.Watch
 	// No rank could be let in between these times, for want of descriptors.
 	starvedFrom, starvedTo time.Time
 }
@@ -51,14 +55,16 @@ type visitor struct {
 	admitted bool
 	post     *post
 	ready    bool
+	present  bool // it has answered the poll
 }
 
-// event is a visitor's arrival or report, its end (gone), or a refusal.
+// event is a visitor's arrival or report, its end (gone), a refusal, or the verdict of another rendezvous of the job.
 type event struct {
 	visitor *visitor
 	report  *report
 	gone    bool
 	refused *fault.Error
+	rival   *fault.Error
 }
 
 // listen takes a place's abstract socket on behalf of a rank. start must follow, or the listener be closed.
@@ -67,7 +73,52 @@ func listen(place Place, rank int) (*Server, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &Server{place: place, rank: rank, listener: listener, events: make(chan event), ended: make(chan struct{}), claimed: map[int]bool{}}, nil
+	s := &Server{place: place, rank: noRank, listener: listener, events: make(chan event), ended: make(chan struct{}), claimed: map[int]*visitor{}}
+	if rank != noRank {
+		s.setRank(rank)
+	}
+	return s, nil
+}
+
+// setRank records which rank the serving process is.
+func (s *Server) setRank(rank int) {
+	s.rank = rank
+	if s.place.server != rankZero {
+		s.mark, _ = control.Listen(s.place.serverMark(rank)) // only a timeout's blame needs it
+	}
+}
+
+// closeListeners frees the place's names.
+func (s *Server) closeListeners() {
+	if s.mark != nil {
+		s.mark.Close()
+	}
+	s.listener.Close()
+}
+
+// lookForRival joins whatever answers at rank 0's address. If that is another process's rendezvous,
+// rank 0 has been claimed on two hosts, and the verdict that says so fails this rendezvous too.
+func (s *Server) lookForRival(self seeker) {
+	for pause := 10 * time.Millisecond; s.running.Err() == nil; pause = min(2*pause, resolveEvery) {
+		var a answer
+		conn, err := self.dialPort(s.running)
+		if err == nil {
+			stop := context.AfterFunc(s.running, conn.Close)
+			err = errors.Join(conn.Send(self.me.asRival()), conn.Receive(&a))
+			stop()
+			conn.Close()
+		}
+		if a.Failed != nil {
+			s.post(event{rival: a.Failed})
+		}
+		if err == nil {
+			return
+		}
+		select {
+		case <-time.After(pause):
+		case <-s.running.Done():
+		}
+	}
 }
 
 // start takes over the door, which may be nil. If expiry is not 0, the server
@@ -132,7 +183,7 @@ func (s *Server) post(e event) {
 func (s *Server) run(expiry time.Duration) {
 	defer close(s.ended)
 	defer func() {
-		s.listener.Close()
+		s.closeListeners()
 		s.stop()
 		if s.door != nil {
 			s.door.Close()
@@ -147,6 +198,7 @@ func (s *Server) run(expiry time.Duration) {
 			s.handle(e)
 			idle = stopwatch.Watch{}
 		case <-tick.C:
+			s.checkPoll()
 			if expiry > 0 && (len(s.visitors) == 0 || s.failure != nil) && idle.Elapsed() >= expiry {
 				return
 			}

@@ -2,7 +2,9 @@ package bootstrap
 
 import (
 	"crypto/rand"
+	"fmt"
 	"net/netip"
+	"os"
 	"strings"
 	"time"
 
@@ -20,6 +22,12 @@ const noRank = -1
 // process tells this process from others, in any PID namespace.
 var process = randomName()
 
+// where tells a user which process this is.
+func where() string {
+	host, _ := os.Hostname() // the id alone still helps
+	return fmt.Sprintf("process %d on %s", os.Getpid(), host)
+}
+
 func randomName() string { return rand.Text() }
 
 func newTag() string { return strings.ToLower(randomName()[:8]) }
@@ -32,8 +40,16 @@ type join struct {
 	Size         int          `json:"size"`
 	Job          string       `json:"job,omitempty"`
 	Process      string       `json:"process"`
-	Door         string       `json:"door"` // where the rank listens for its neighbours
+	Where        string       `json:"where"` // its process id and host, in words
+	Door         string       `json:"door"`  // where the rank listens for its neighbours
 	Capabilities Capabilities `json:"capabilities"`
+	// Rival marks a rank 0 that serves a rendezvous itself, and has come to see whether its address leads to another.
+	Rival bool `json:"rival,omitempty"`
+}
+
+func (j join) asRival() join {
+	j.Rival = true
+	return j
 }
 
 // report is any later message to the rendezvous. An empty one says that the rank is ready.
@@ -42,6 +58,8 @@ type report struct {
 	Failed *fault.Error `json:"failed,omitempty"`
 	// GaveUp marks a failure that is only the end of the rank's patience.
 	GaveUp bool `json:"gaveUp,omitempty"`
+	// Present answers a poll.
+	Present bool `json:"present,omitempty"`
 }
 
 // post is where a rank can be reached by TCP, and the NIC that it would rather use.
@@ -53,9 +71,11 @@ type post struct {
 
 // answer is a message from the rendezvous. A rank gets a welcome (Server) or is
 // sent away. It then gets the roster, perhaps the table, and an empty answer for
-// success. Failed may take the place of any.
+// success. Failed may take the place of any. A Poll may come at any time, and wants a report
+// that the rank is Present.
 type answer struct {
 	Server int          `json:"server"`
+	Poll   bool         `json:"poll,omitempty"`
 	Away   string       `json:"away,omitempty"`
 	Roster *roster      `json:"roster,omitempty"`
 	Table  *table       `json:"table,omitempty"`

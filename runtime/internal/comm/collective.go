@@ -2,12 +2,14 @@ package comm
 
 import (
 	"context"
+	"fmt"
 	"unsafe"
 
 	"github.com/goccl/goccl/generated/tuning"
 	"github.com/goccl/goccl/kernels"
 	"github.com/goccl/goccl/runtime/internal/algo"
 	"github.com/goccl/goccl/runtime/internal/engine"
+	"github.com/goccl/goccl/runtime/internal/fault"
 	"github.com/goccl/goccl/runtime/internal/logs"
 	"github.com/goccl/goccl/runtime/internal/plan"
 	"github.com/goccl/goccl/runtime/internal/trace"
@@ -38,7 +40,7 @@ func (c *Comm) run(ctx context.Context, r *Request) error {
 		r.Src = r.Dst
 	}
 	if c.recovery != nil {
-		return c.ended(c.runAcknowledged(ctx, r))
+		return c.runRecoverable(ctx, r)
 	}
 	err := c.enter(ctx, r)
 	if err == nil {
@@ -49,13 +51,29 @@ func (c *Comm) run(ctx context.Context, r *Request) error {
 	if err = c.leave(err); err == nil && c.meter.Pass() {
 		return nil
 	}
-	return c.ended(err)
+	return c.ended(err, r.Collective, c.seq)
 }
 
-// ended tells the flight recorder, after the last attempt at a call.
-func (c *Comm) ended(err error) error {
+// runRecoverable is for a communicator with recovery on.
+func (c *Comm) runRecoverable(ctx context.Context, r *Request) error {
+	collective, seq := r.Collective, c.seq+1
+	if r.splits {
+		collective = tuning.Split
+	}
+	return c.ended(c.runAcknowledged(ctx, r), collective, seq)
+}
+
+// ended tells the flight recorder, after the last attempt at a call. It has an error name that call.
+func (c *Comm) ended(err error, collective tuning.Collective, seq uint32) error {
 	c.meter.Leave(err != nil)
-	return err
+	if err == nil || c.group.Trouble() == nil {
+		return err
+	}
+	failure := fault.From(err)
+	if failure.IsAbout(fmt.Sprint("call #", seq)) { // a mismatch of collectives
+		return failure
+	}
+	return failure.For(fmt.Sprintf("%v #%d", collective, seq))
 }
 
 func (c *Comm) leave(err error) error {

@@ -220,7 +220,7 @@ func (c *Comm) Do(ctx context.Context, r *Request) error {
 	if err = c.team.Leave(err); err == nil && c.meter.Pass() {
 		return nil
 	}
-	return c.ended(err)
+	return c.ended(err, r.Collective, c.seq)
 }
 
 func (c *Comm) checkAndRun(ctx context.Context, r *Request) error {

@@ -54,7 +54,7 @@ func (c *Comm) split(ctx context.Context, color, key int, detail uint64) (*Comm,
 	if err == nil {
 		child, shortage, err = c.found(ctx, &r, mine)
 	}
-	if err := c.ended(c.group.Leave(err)); err != nil {
+	if err := c.ended(c.group.Leave(err), tuning.Split, c.seq); err != nil {
 		c.group.Renounce(c.history)
 		return nil, err
 	}

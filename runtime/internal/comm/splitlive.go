@@ -69,5 +69,5 @@ func tally[T any](ctx context.Context, c *Comm, mine T, detail uint64) ([]T, err
 	all := make([]T, c.size)
 	all[c.rank] = mine
 	words := Buffer{unsafe.Pointer(&all[0]), c.size * int(unsafe.Sizeof(mine)) / 8}
-	return all, c.ended(c.runAcknowledged(ctx, &Request{Collective: tuning.AllReduce, Type: dtype.U64, Op: dtype.BitOr, Dst: words, Src: words, detail: detail, splits: true}))
+	return all, c.runRecoverable(ctx, &Request{Collective: tuning.AllReduce, Type: dtype.U64, Op: dtype.BitOr, Dst: words, Src: words, detail: detail, splits: true})
 }

@@ -37,11 +37,33 @@ func (e *Error) Blaming(ranks ...int) *Error {
 	return &blamed
 }
 
+// Own blames a rank for the failure of one of its own system calls. It leaves any other error as it is.
+func (e *Error) Own(rank int) *Error {
+	if len(e.Ranks) == 0 && (e.Code == errcode.System || e.Code == errcode.OutOfMemory) {
+		return e.In("rank %d", rank).Blaming(rank)
+	}
+	return e
+}
+
 // In returns a copy of e whose message starts with where it happened.
 func (e *Error) In(format string, args ...any) *Error {
 	placed := *e
 	placed.Message = fmt.Sprintf(format, args...) + ": " + e.Message
 	return &placed
+}
+
+// IsAbout reports whether the message starts with the name of a call, such as "all-reduce #4".
+func (e *Error) IsAbout(call string) bool {
+	rest, found := strings.CutPrefix(e.Message, call)
+	return found && (strings.HasPrefix(rest, ":") || strings.HasPrefix(rest, ",") || strings.HasPrefix(rest, " on rank"))
+}
+
+// For returns the failure of a communicator as the error of one call, which may not be the call that it arose in.
+func (e *Error) For(call string) *Error {
+	if e.IsAbout(call) {
+		return e
+	}
+	return e.In("%s: the communicator has failed", call)
 }
 
 // From gives any non-nil error a code.

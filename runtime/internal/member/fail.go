@@ -11,9 +11,7 @@ import (
 // Fail fails the communicator on all ranks and interrupts the calls in progress.
 // It returns the first error that it was given. It is safe from any goroutine.
 func (g *Group) Fail(err *fault.Error) *fault.Error {
-	if len(err.Ranks) == 0 && (err.Code == errcode.System || err.Code == errcode.OutOfMemory) {
-		err = err.In("rank %d", g.rank).Blaming(g.rank) // a system call of this rank's has failed
-	}
+	err = err.Own(g.rank)
 	g.telling.Lock()
 	defer g.telling.Unlock()
 	if !g.Break(err) || g.isTeam {

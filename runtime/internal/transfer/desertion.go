@@ -4,6 +4,7 @@ import (
 	"errors"
 	"slices"
 
+	"github.com/goccl/goccl/generated/errcode"
 	"github.com/goccl/goccl/runtime/internal/fault"
 	"github.com/goccl/goccl/runtime/internal/transport"
 )
@@ -35,7 +36,7 @@ func (e *Endpoint) handle(err error) {
 	switch {
 	case d == nil:
 		e.fail(fault.From(err))
-	case !e.survives():
+	case !e.survives(), d.err.Code == errcode.System: // the peer would go on waiting for a rank that cannot connect
 		e.fail(d.err)
 	default:
 		e.drop(d)

@@ -1,7 +1,9 @@
 package transfer
 
 import (
+	"fmt"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/goccl/goccl/generated/errcode"
@@ -40,6 +42,9 @@ type peer struct {
 func (e *Endpoint) admit(b *Batch, ops []Op) {
 	b.left, b.err, b.moved, b.patience = len(ops), nil, true, member.Patience{}
 	e.batches = append(e.batches, b)
+	for i := range b.Ops {
+		b.Ops[i].ended = i < len(b.Ops)-len(ops)
+	}
 	err := e.group.Trouble()
 	if err == nil && b.Context.Err() != nil {
 		err = e.group.Interrupted(b.Context, nil, "").In("%v", &ops[0])
@@ -138,6 +143,7 @@ func (e *Endpoint) advance() (moved bool, err error) {
 // finish ends an op, and its batch with the last. Neither may be used afterwards.
 func (e *Endpoint) finish(op *Op) {
 	b := op.batch
+	op.ended = true
 	if b.left--; b.left == 0 {
 		e.batches = remove(e.batches, slices.Index(e.batches, b))
 		e.endSpan(b, b.err != nil)
@@ -150,17 +156,40 @@ func (e *Endpoint) finish(op *Op) {
 
 // fail fails the communicator and ends all that is pending.
 func (e *Endpoint) fail(cause *fault.Error) {
-	err := e.group.Fail(cause)
+	// Other ranks would take "send to rank 3" for their own call.
+	told := cause
+	if strings.HasPrefix(cause.Message, "send to ") || strings.HasPrefix(cause.Message, "recv from ") {
+		attributed := *cause
+		attributed.Message = fmt.Sprintf("rank %d's %s", e.rank, cause.Message)
+		told = &attributed
+	}
+	failure := e.group.Fail(told)
 	batches := e.batches
+	for _, b := range batches {
+		b.err = b.errorOf(failure)
+		if failure == told && slices.ContainsFunc(b.Ops, func(op Op) bool { return cause.IsAbout(op.String()) }) {
+			b.err = cause
+		}
+	}
 	e.batches, e.recvs, e.held, e.anyone = nil, nil, nil, 0
 	clear(e.peers)
 	e.hidePending()
 	for _, b := range batches {
 		e.endSpan(b, true)
-		if b.err = err; b.done != nil {
-			b.done(err)
+		if b.done != nil {
+			b.done(b.err)
 		}
 	}
+}
+
+// errorOf words a failure for the first op of a batch that has not ended.
+func (b *Batch) errorOf(failure *fault.Error) error {
+	for i := range b.Ops {
+		if op := &b.Ops[i]; !op.ended {
+			return failure.For(op.String())
+		}
+	}
+	return failure
 }
 
 // remove keeps the order and the capacity.

@@ -49,6 +49,7 @@ type Op struct {
 	sent  int // bytes
 	// flushing marks a send whose last piece the kernel has yet to take.
 	flushing bool
+	ended    bool
 }
 
 func (o *Op) bytes() int { return o.Count * o.Type.Size() }
