@@ -27,6 +27,12 @@ type Store struct {
 	dir       *directory // nil once closed
 	blockSize int
 
+	// owners are those whose data this store has restored or been set to save since
+	// Open. The data stays this process's own, whatever rank the process becomes.
+	owners map[owner]bool
+	// live is the Live method of the last Rollback's communicator, or nil.
+	live func() []int
+
 	rollingBack atomic.Bool
 }
 
@@ -51,7 +57,7 @@ func Open(path string) (*Store, error) {
 		_ = dir.close()
 		return nil, public(err, path, "open")
 	}
-	return &Store{path: path, dir: dir, blockSize: defaultBlockSize}, nil
+	return &Store{path: path, dir: dir, blockSize: defaultBlockSize, owners: map[owner]bool{}}, nil
 }
 
 // Close gives up the directory. Closing twice does nothing.

@@ -160,10 +160,15 @@ func TestOneOpenerAtATime(t *testing.T) {
 
 func TestOtherFilesAreLeftAlone(t *testing.T) {
 	path := t.TempDir()
-	for _, name := range []string{"notes", "step-7.blocks", "step-000000000007.manifest.bak", "step--00000000001.draft", "history-1"} {
+	for _, name := range []string{"notes", "step-7.blocks", "step-000000000007.manifest.bak", "step--00000000001.draft", "history-1",
+		"history-0000000000000001.bak", "history-0000000000000001-rank-2-of-2-job-0-of-2-new", "history-0000000000000001-rank-0-of-2-job-0-of-2-new.bak"} {
 		must(t, os.WriteFile(filepath.Join(path, name), []byte("mine"), 0o666))
 	}
 	before, s := contents(t, path), open(t, path)
+	files, err := s.dir.list()
+	if err != nil || files.histories != nil {
+		t.Errorf("the history files are %v (%v), want none", files.histories, err)
+	}
 	save(t, s, 1, 2)
 	must(t, s.Prune(1))
 	wantSteps(t, s, 2)

@@ -66,7 +66,7 @@ func TestANewerVersionIsLeftAlone(t *testing.T) {
 	before := contents(t, s.path)
 	for range 2 { // a refusal must give up the lock
 		_, err := Open(s.path)
-		wantError(t, err, errcode.Unsupported, manifestFile.name(2), "format version 2")
+		wantError(t, err, errcode.Unsupported, manifestFile.name(2), "format version 3")
 	}
 	if after := contents(t, s.path); !slices.Equal(before, after) {
 		t.Errorf("the files went from %v to %v", before, after)

@@ -32,18 +32,6 @@ func (k kind) step(name string) (int, bool) {
 	return step, err == nil && step >= 0 && name == k.name(step)
 }
 
-// A history tells apart steps of one number that were saved before and after a
-// rollback. The current one is in the name of an empty file, so that a full disk
-// does not keep it from changing. It is 0 until the first rollback.
-type history uint64
-
-func (h history) name() string { return fmt.Sprintf("history-%016x", uint64(h)) }
-
-func parseHistory(name string) (history, bool) {
-	h, err := strconv.ParseUint(strings.TrimPrefix(name, "history-"), 16, 64)
-	return history(h), err == nil && name == history(h).name()
-}
-
 // directory is a store's files, under its lock.
 type directory struct {
 	root *os.Root
@@ -108,12 +96,12 @@ func (d *directory) sync() error { return syncDirectory(d.self) }
 // A listing has the steps of each kind of file, in ascending order.
 type listing struct {
 	manifests, drafts, blocks []int
-	histories                 []history // several only if one directory was copied over another
+	histories                 []historyFile // several only if one directory was copied over another
 }
 
-func (l listing) history() history {
+func (l listing) history() historyFile {
 	if len(l.histories) == 0 {
-		return 0
+		return historyFile{}
 	}
 	return l.histories[0]
 }
@@ -133,7 +121,7 @@ func (d *directory) list() (l listing, err error) {
 		return l, err
 	}
 	for _, entry := range entries {
-		if h, ok := parseHistory(entry.Name()); ok {
+		if h, ok := parseHistoryFile(entry.Name()); ok {
 			l.histories = append(l.histories, h)
 		}
 	}
@@ -167,24 +155,6 @@ func (d *directory) removeUnfinished() error {
 		return err
 	}
 	return d.remove(blocksFile, slices.DeleteFunc(files.blocks, func(step int) bool { return step <= files.newest() })...)
-}
-
-func (d *directory) setHistory(h history) error {
-	files, err := d.list()
-	if err != nil {
-		return err
-	}
-	if len(files.histories) == 0 {
-		if err := d.root.WriteFile(h.name(), nil, 0o666); err != nil {
-			return err
-		}
-	}
-	for _, old := range files.histories {
-		if err := d.root.Rename(old.name(), h.name()); err != nil {
-			return err
-		}
-	}
-	return d.sync()
 }
 
 // checkVersions refuses a directory that a later release has written to.

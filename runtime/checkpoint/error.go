@@ -14,7 +14,7 @@ import (
 )
 
 // ErrNoStep is the cause of an error when the step asked for is not saved, or
-// when [Store.Rollback] finds that no rank has saved any.
+// when [Store.Rollback] finds that the job has never completed a checkpoint.
 var ErrNoStep = errors.New("no step")
 
 // publicError gives a [*ccl.Error] this package's words. It leaves out the

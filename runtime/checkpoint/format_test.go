@@ -69,6 +69,10 @@ func version1Manifest(t testing.TB) []byte {
 	return data
 }
 
+func version2Manifest() []byte {
+	return (&manifest{step: 12, history: 5, owner: owner{1, 2, 3, 4}, first: true}).encode()
+}
+
 // In particular, a flipped bit must not pass for a newer version.
 func TestEveryFlipAndCutOfAManifestIsDamage(t *testing.T) {
 	data := version1Manifest(t)
@@ -109,7 +113,7 @@ func TestASoundDigestDoesNotExcuseBadFields(t *testing.T) {
 
 // Each input is also tried with its digest appended, so that mutations reach the fields.
 func FuzzManifest(f *testing.F) {
-	for _, seed := range [][]byte{version1Manifest(f), (&manifest{step: 12}).encode(), append(encodeHeader(2), make([]byte, sha256.Size)...)} {
+	for _, seed := range [][]byte{version1Manifest(f), (&manifest{step: 12}).encode(), version2Manifest(), append(encodeHeader(formatVersion+1), make([]byte, sha256.Size)...)} {
 		f.Add(seed[:len(seed)-sha256.Size])
 	}
 	f.Fuzz(func(t *testing.T, input []byte) {

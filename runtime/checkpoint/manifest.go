@@ -13,7 +13,7 @@ import (
 // docs/checkpoints.md describes the format. The header is the same in all versions.
 const (
 	magic         = "gocclckp"
-	formatVersion = 1
+	formatVersion = 2
 	headerSize    = len(magic) + 4 + 4
 
 	maxText      = math.MaxUint16
@@ -29,6 +29,9 @@ type digest = [sha256.Size]byte
 type manifest struct {
 	step    int
 	history history
+	owner   owner
+	// first marks the first step of a job that started without any, saved while all its ranks were live.
+	first   bool
 	entries []entry
 }
 
@@ -71,8 +74,12 @@ func checkHeader(file string, header []byte) error {
 	return nil
 }
 
+// encode writes version 1 if the owner is unknown, since version 2 then has nothing to add.
 func (m *manifest) encode() []byte {
-	data := encodeHeader(formatVersion)
+	data := encodeHeader(1)
+	if m.owner.known() {
+		data = m.appendOwner(encodeHeader(2))
+	}
 	data = le.AppendUint64(data, uint64(m.step))
 	data = le.AppendUint64(data, uint64(m.history))
 	data = le.AppendUint64(data, uint64(len(m.entries)))
@@ -89,6 +96,17 @@ func (m *manifest) encode() []byte {
 	}
 	sum := sha256.Sum256(data)
 	return append(data, sum[:]...)
+}
+
+// appendOwner appends the fields that version 2 adds.
+func (m *manifest) appendOwner(data []byte) []byte {
+	for _, n := range []int{m.owner.rank, m.owner.size, m.owner.jobRank, m.owner.jobSize} {
+		data = le.AppendUint32(data, uint32(n))
+	}
+	if m.first {
+		return append(data, 1)
+	}
+	return append(data, 0)
 }
 
 func appendText(data []byte, text string) []byte {
@@ -109,7 +127,13 @@ func decodeManifest(step int, data []byte) (*manifest, error) {
 		return nil, damaged(file, "it does not match its digest")
 	}
 	d := decoder{rest: data[headerSize:end]}
-	m := &manifest{step: int(d.number(8, math.MaxInt)), history: history(d.number(8, math.MaxUint64))}
+	m := &manifest{}
+	if le.Uint32(data[len(magic):]) >= 2 {
+		m.owner = d.owner()
+		m.first = d.number(1, 1) == 1
+	}
+	m.step = int(d.number(8, math.MaxInt))
+	m.history = history(d.number(8, math.MaxUint64))
 	names := map[string]bool{}
 	for n := d.number(8, math.MaxUint64); n > 0 && !d.bad; n-- {
 		e := d.entry(m.step)
@@ -149,6 +173,14 @@ func (d *decoder) number(size int, most uint64) uint64 {
 }
 
 func (d *decoder) text() string { return string(d.take(int(d.number(2, maxText)))) }
+
+func (d *decoder) owner() (o owner) {
+	for _, field := range []*int{&o.rank, &o.size, &o.jobRank, &o.jobSize} {
+		*field = int(d.number(4, math.MaxInt32))
+	}
+	d.require(o.valid())
+	return o
+}
 
 func (d *decoder) entry(step int) entry {
 	e := entry{name: d.text(), element: d.text(), length: int(d.number(8, math.MaxInt))}

@@ -207,7 +207,7 @@ func rollBackLosing(t *testing.T, stores []*Store, exchanges int) (_ []outcome, 
 		defer survivors.Close()
 		o, left := &outcomes[c.Rank()], exchanges
 		o.data = make([]byte, stateSize)
-		o.step, o.err = stores[c.Rank()].rollback(ctx, team{c.Rank(), 3, func(slots []int64) ([]int, error) {
+		o.step, o.err = stores[c.Rank()].rollback(ctx, team{owner{c.Rank(), 3, c.Rank(), 3}, c.Live, func(slots []int64) ([]int, error) {
 			if left--; left >= 0 {
 				return []int{0, 1, 2}, ccl.AllReduce(ctx, c, slots, slots, ccl.BitOr)
 			}
@@ -216,7 +216,7 @@ func rollBackLosing(t *testing.T, stores []*Store, exchanges int) (_ []outcome, 
 				return nil, errors.New("dead")
 			}
 			return []int{1, 2}, ccl.AllReduce(ctx, survivors, slots, slots, ccl.BitOr)
-		}}, []Slice{Named("w", o.data)})
+		}}, false, []Slice{Named("w", o.data)})
 		return nil
 	})
 	return outcomes[1:], died

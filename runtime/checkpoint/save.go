@@ -28,13 +28,21 @@ func (s *Store) Save(ctx context.Context, step int, state ...Slice) error {
 		if step <= files.newest() {
 			return invalid("step %d is already saved; save a later one, or first call Rollback or Discard", files.newest())
 		}
+		current := files.history()
 		previous, err := s.dir.newestManifest(files, step)
 		if err != nil {
 			return err
 		}
-		m := &manifest{step: step, history: files.history()}
-		if m.entries, err = s.writeBlocks(ctx, step, previous, state); err == nil {
+		m := &manifest{step: step, history: current.history, owner: current.owner}
+		allLive := s.live == nil || len(s.live()) == current.owner.size
+		m.first = current.stage == stageNew && len(files.manifests) == 0 && allLive
+		m.entries, err = s.writeBlocks(ctx, step, previous, state)
+		if err == nil {
 			err = s.dir.commit(m)
+		}
+		if err == nil && current.stage == stageNew {
+			current.stage = stageRunning
+			err = s.dir.setHistory(current)
 		}
 		if err != nil {
 			_ = s.dir.discardAfter(step - 1) // the next Open tries again
