@@ -13,9 +13,11 @@ import (
 // the others used. A step whose manifest is damaged does not count as kept.
 // It is a local call.
 //
-// keep is at least 1. Ranks that will roll back need at least 2, since one may
-// die before it has saved the newest step, and must meet between saves, as in an
-// all-reduce, so that none gets further ahead.
+// keep is at least 1. In a job of several ranks, Prune(1) also keeps the step
+// before the newest, since another rank may die before it has saved the newest.
+// It keeps only one step if this rank has saved none since the last Rollback.
+// The ranks must meet between saves, as in an all-reduce, so that none gets more
+// than one step ahead.
 func (s *Store) Prune(keep int) error {
 	return s.do(context.Background(), "prune", func() error {
 		if keep < 1 {
@@ -26,14 +28,17 @@ func (s *Store) Prune(keep int) error {
 			return err
 		}
 		used, old := map[int][]extent{}, files.manifests
-		for ; keep > 0 && len(old) > 0; old = old[:len(old)-1] {
+		for kept := 0; kept < keep && len(old) > 0; old = old[:len(old)-1] {
 			m, err := s.dir.readManifest(old[len(old)-1])
 			if isDamage(err) {
 				continue
 			} else if err != nil {
 				return err
 			}
-			keep--
+			kept++
+			if m.owner.size > 1 && m.history == files.history().history {
+				keep = max(keep, 2)
+			}
 			for _, e := range m.entries {
 				for _, b := range e.blocks {
 					used[b.step] = append(used[b.step], extent{b.offset, b.offset + int64(b.size)})
