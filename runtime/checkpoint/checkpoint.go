@@ -119,4 +119,6 @@ var (
 	errNoStore = invalid("the store is nil or did not come from Open")
 	errClosed  = fault.New(errcode.InvalidUsage, "the store is closed")
 	errShared  = fault.New(errcode.InvalidUsage, "the store is already in a rollback; give each rank its own")
+
+	errDiscarded = fault.New(errcode.InvalidUsage, "steps were discarded that other ranks may still have; call Rollback on all ranks first")
 )

@@ -64,14 +64,27 @@ func (s *Store) Prune(keep int) error {
 }
 
 // Discard removes a step and all later ones, so that their numbers can be saved
-// again. Discard(0) empties the store. It is a local call: ranks that discard
-// steps call Rollback before they next save.
+// again. Discard(0) empties the store. It is a local call. In a job of several
+// ranks, a rank that has discarded steps cannot save until all have called Rollback.
 func (s *Store) Discard(from int) error {
 	return s.do(context.Background(), fmt.Sprint("discard from step ", from), func() error {
 		if from < 0 {
 			return invalid("the step is negative")
 		}
-		return s.dir.discardAfter(from - 1)
+		files, err := s.dir.list()
+		if err != nil {
+			return err
+		}
+		if err := s.dir.discardAfter(from - 1); err != nil {
+			return err
+		}
+		current := files.history()
+		if current.owner.size <= 1 || files.newest() < from {
+			return nil
+		}
+		// This comes last, because on a full disk it may need the space of the discarded steps.
+		current.stage = stageDiscarded
+		return s.dir.setHistory(current)
 	})
 }
 

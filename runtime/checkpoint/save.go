@@ -29,6 +29,9 @@ func (s *Store) Save(ctx context.Context, step int, state ...Slice) error {
 			return invalid("step %d is already saved; save a later one, or first call Rollback or Discard", files.newest())
 		}
 		current := files.history()
+		if current.stage == stageDiscarded {
+			return errDiscarded
+		}
 		previous, err := s.dir.newestManifest(files, step)
 		if err != nil {
 			return err
