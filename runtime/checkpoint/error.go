@@ -43,10 +43,17 @@ func public(err error, path, during string) error {
 	return e
 }
 
-// classify is fault.From, except that here no space means a full disk, not memory.
+// classify is fault.From, except that here no space means a full disk, not memory,
+// and that it names the limit that a file has outgrown.
 func classify(err error) *fault.Error {
 	if fault.Is(err, syscall.ENOSPC) {
 		return fault.New(errcode.System, "%w", err)
+	}
+	if fault.Is(err, syscall.EFBIG) {
+		limit, limited := fileSizeLimit()
+		if limited {
+			return fault.New(errcode.System, "%w; this process's RLIMIT_FSIZE (ulimit -f) is %d bytes", err, limit)
+		}
 	}
 	return fault.From(err)
 }
