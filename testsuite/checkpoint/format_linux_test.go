@@ -12,14 +12,27 @@ import (
 // version1 returns a copy of directories that the last release of format version 1
 // wrote, and that must never change. Its job of 4 ranks saved steps 1 and 2, was
 // restarted, and saved step 3. Then rank 2 was killed in the Save of step 4.
-func version1(t *testing.T) disk {
+func version1(t *testing.T) disk { return copyOf(t, "testdata/v1") }
+
+// version2 is version1 for the same job in format version 2.
+func version2(t *testing.T) disk { return copyOf(t, "testdata/v2") }
+
+func copyOf(t *testing.T, path string) disk {
 	d := newDisk(t)
-	must(t, os.CopyFS(d.path, os.DirFS("testdata/v1")))
+	must(t, os.CopyFS(d.path, os.DirFS(path)))
 	return d
 }
 
-func TestVersion1OpensWhole(t *testing.T) {
-	d := version1(t)
+func TestVersion1OpensWhole(t *testing.T) { opensWhole(t, version1(t)) }
+
+func TestVersion2OpensWhole(t *testing.T) {
+	d := version2(t)
+	opensWhole(t, d)
+	d.refused(2, "*", errcode.InvalidUsage, []int{0, 1}, "rank 0 of 4")
+	d.train(4, 3, 5)
+}
+
+func opensWhole(t *testing.T, d disk) {
 	for rank, want := range [][]int{{3, 4}, {3, 4}, {2, 3}, {3, 4}} {
 		store, err := checkpoint.Open(d.of(rank))
 		must(t, err)
