@@ -1,6 +1,7 @@
 // Package checkpoint saves named slices to local disk as numbered steps, and
 // rolls the ranks of a job back to the newest step that all of them have.
 //
+// Each step records the rank that saved it, so that no other restores it by mistake.
 // A save writes only the blocks that changed, and happens whole or not at all.
 // All that is read is checked against a digest. Files written by one release
 // open in every later one.
