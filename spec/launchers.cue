@@ -10,13 +10,20 @@ package spec
 	// size is read from the first of these that is set.
 	size!: [#Variable, ...#Variable]
 	// optional marks a rank variable that lone processes have too: it counts
-	// only if a size is given, or with rankTable if a rank table is.
+	// only if a size is given, or another sign of a job: a rank table with
+	// rankTable, and GOCCL_COMM_ID without.
 	optional:   bool | *false
 	rankTable:  bool | *false
 	localRank?: #Variable
 	localSize?: #Variable
 	// node, if given, is this host's index in localSize, a list such as 2(x3),1.
 	node?: #Variable
+	// otherSizes above 1, and otherRanks above 0, show that there are several
+	// ranks, even where they are not enough to give a process its place.
+	otherSizes: [...#Variable]
+	otherRanks: [...#Variable]
+	// nested is set by the launcher if it is itself one of several processes of another.
+	nested?: #Variable
 	// id are the variables that together tell a job from others and from its restarts.
 	id: [...#Variable]
 	// socket, if given, holds a descriptor whose peer is the launcher's process
@@ -57,6 +64,7 @@ launchers: {
 		size: ["GOCCL_SIZE"]
 		localRank: "GOCCL_LOCAL_RANK"
 		localSize: "GOCCL_LOCAL_SIZE"
+		nested:    "GOCCL_NESTED"
 	}
 	torchrun: {
 		description: "torchrun, and others that set PyTorch's variables, such as a PyTorchJob"
@@ -64,6 +72,7 @@ launchers: {
 		size: ["WORLD_SIZE"]
 		localRank: "LOCAL_RANK"
 		localSize: "LOCAL_WORLD_SIZE"
+		otherSizes: ["PET_NNODES"]
 		id: ["TORCHELASTIC_RUN_ID", "MASTER_ADDR", "MASTER_PORT", "TORCHELASTIC_RESTART_COUNT"]
 		// Each host's agent counts restarts by itself.
 		jobName: ["TORCHELASTIC_RUN_ID"]
@@ -79,6 +88,7 @@ launchers: {
 		size: ["OMPI_COMM_WORLD_SIZE"]
 		localRank: "OMPI_COMM_WORLD_LOCAL_RANK"
 		localSize: "OMPI_COMM_WORLD_LOCAL_SIZE"
+		otherRanks: ["PMIX_RANK"]
 		id: ["PMIX_NAMESPACE"]
 		jobName: id
 		daemons: true
@@ -92,11 +102,21 @@ launchers: {
 		socket:    "PMI_FD"
 		daemons:   true
 	}
+	"hydra-port": {
+		description: "the same mpiexec with `-pmi-port`, which leaves it to the user to set the size"
+		markers: ["PMI_PORT"]
+		rank:      "PMI_ID"
+		size:      hydra.size
+		localRank: hydra.localRank
+		localSize: hydra.localSize
+		id:        markers
+		daemons:   true
+	}
 	ascend: {
 		description: "scripts that start the ranks of an HCCL rank table"
-		markers: [rank]
-		rank: "RANK_ID"
+		rank:        "RANK_ID"
 		size: ["RANK_SIZE"]
+		otherRanks: [rank]
 		optional:  true
 		rankTable: true
 		firstPort: 29502

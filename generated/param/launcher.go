@@ -11,10 +11,13 @@ type Launcher struct {
 	LocalRank  string   // the rank among those on this host
 	LocalSize  string   // the number of ranks on this host
 	Node       string   // if given, this host's index in LocalSize, a list such as 2(x3),1
+	OtherSizes []string // if above 1, they show that there are several ranks
+	OtherRanks []string // if above 0, they show the same
+	Nested     string   // set by the launcher if it is itself one of several processes of another
 	ID         []string // together they tell a job from others and from its restarts
 	Socket     string   // if given, a descriptor whose peer is the launcher's process on this host
-	Optional   bool     // Rank counts only if a size is given
-	RankTable  bool     // or if a rank table is
+	Optional   bool     // Rank counts only if a size is given, or GOCCL_COMM_ID
+	RankTable  bool     // a rank table takes the place of GOCCL_COMM_ID in that
 	JobName    []string // together they tell a job from others, alike on all its hosts
 	PerPod     string   // if above 1 without LocalRank, Rank counts pods while Size counts processes
 	Daemons    bool     // if it set LocalRank, a scheduler's step holds its daemons and not the ranks
@@ -37,30 +40,33 @@ func Launchers() []Launcher {
 			Size:      []string{"GOCCL_SIZE"},
 			LocalRank: "GOCCL_LOCAL_RANK",
 			LocalSize: "GOCCL_LOCAL_SIZE",
+			Nested:    "GOCCL_NESTED",
 		},
 		{
-			Name:      "torchrun",
-			Rank:      "RANK",
-			Size:      []string{"WORLD_SIZE"},
-			LocalRank: "LOCAL_RANK",
-			LocalSize: "LOCAL_WORLD_SIZE",
-			ID:        []string{"TORCHELASTIC_RUN_ID", "MASTER_ADDR", "MASTER_PORT", "TORCHELASTIC_RESTART_COUNT"},
-			JobName:   []string{"TORCHELASTIC_RUN_ID"},
-			PerPod:    "PET_NPROC_PER_NODE",
-			Host:      "MASTER_ADDR",
-			Port:      "MASTER_PORT",
-			FirstPort: 29501,
-			LastPort:  29501,
+			Name:       "torchrun",
+			Rank:       "RANK",
+			Size:       []string{"WORLD_SIZE"},
+			LocalRank:  "LOCAL_RANK",
+			LocalSize:  "LOCAL_WORLD_SIZE",
+			ID:         []string{"TORCHELASTIC_RUN_ID", "MASTER_ADDR", "MASTER_PORT", "TORCHELASTIC_RESTART_COUNT"},
+			OtherSizes: []string{"PET_NNODES"},
+			JobName:    []string{"TORCHELASTIC_RUN_ID"},
+			PerPod:     "PET_NPROC_PER_NODE",
+			Host:       "MASTER_ADDR",
+			Port:       "MASTER_PORT",
+			FirstPort:  29501,
+			LastPort:   29501,
 		},
 		{
-			Name:      "openmpi",
-			Rank:      "OMPI_COMM_WORLD_RANK",
-			Size:      []string{"OMPI_COMM_WORLD_SIZE"},
-			LocalRank: "OMPI_COMM_WORLD_LOCAL_RANK",
-			LocalSize: "OMPI_COMM_WORLD_LOCAL_SIZE",
-			ID:        []string{"PMIX_NAMESPACE"},
-			JobName:   []string{"PMIX_NAMESPACE"},
-			Daemons:   true,
+			Name:       "openmpi",
+			Rank:       "OMPI_COMM_WORLD_RANK",
+			Size:       []string{"OMPI_COMM_WORLD_SIZE"},
+			LocalRank:  "OMPI_COMM_WORLD_LOCAL_RANK",
+			LocalSize:  "OMPI_COMM_WORLD_LOCAL_SIZE",
+			ID:         []string{"PMIX_NAMESPACE"},
+			OtherRanks: []string{"PMIX_RANK"},
+			JobName:    []string{"PMIX_NAMESPACE"},
+			Daemons:    true,
 		},
 		{
 			Name:      "hydra",
@@ -72,14 +78,24 @@ func Launchers() []Launcher {
 			Daemons:   true,
 		},
 		{
-			Name:      "ascend",
-			Markers:   []string{"RANK_ID"},
-			Rank:      "RANK_ID",
-			Size:      []string{"RANK_SIZE"},
-			Optional:  true,
-			RankTable: true,
-			FirstPort: 29502,
-			LastPort:  29502,
+			Name:      "hydra-port",
+			Markers:   []string{"PMI_PORT"},
+			Rank:      "PMI_ID",
+			Size:      []string{"PMI_SIZE"},
+			LocalRank: "MPI_LOCALRANKID",
+			LocalSize: "MPI_LOCALNRANKS",
+			ID:        []string{"PMI_PORT"},
+			Daemons:   true,
+		},
+		{
+			Name:       "ascend",
+			Rank:       "RANK_ID",
+			Size:       []string{"RANK_SIZE"},
+			OtherRanks: []string{"RANK_ID"},
+			Optional:   true,
+			RankTable:  true,
+			FirstPort:  29502,
+			LastPort:   29502,
 		},
 		{
 			Name:       "slurm",

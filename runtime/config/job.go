@@ -39,8 +39,8 @@ const ownLauncher = "goccl"
 func (e environment) launcherVariables() map[string]string {
 	set := map[string]string{}
 	for _, l := range param.Launchers() {
-		single := []string{l.Rank, l.LocalRank, l.LocalSize, l.Node, l.Socket, l.PerPod, l.Host, l.StepHosts, l.JobHosts, l.Allocation, l.Port}
-		for _, name := range slices.Concat(l.Markers, l.Size, l.ID, l.JobName, single) {
+		single := []string{l.Rank, l.LocalRank, l.LocalSize, l.Node, l.Nested, l.Socket, l.PerPod, l.Host, l.StepHosts, l.JobHosts, l.Allocation, l.Port}
+		for _, name := range slices.Concat(l.Markers, l.Size, l.OtherSizes, l.OtherRanks, l.ID, l.JobName, single) {
 			if text := e.get(name); text != "" {
 				set[name] = text
 			}
@@ -51,7 +51,9 @@ func (e environment) launcherVariables() map[string]string {
 
 // isLocalVariable reports whether a launcher gives a rank its place on the host in name.
 func isLocalVariable(name string) bool {
-	return slices.ContainsFunc(param.Launchers(), func(l param.Launcher) bool { return name == l.LocalRank || name == l.LocalSize })
+	return slices.ContainsFunc(param.Launchers(), func(l param.Launcher) bool {
+		return name == l.LocalRank || name == l.LocalSize || name == l.Nested
+	})
 }
 
 // variable is a name and its text, which is "" if it is unset.
@@ -69,13 +71,14 @@ func (v *Values) first(names ...string) variable {
 
 // Job returns what the launcher tells this process. GOCCL_RANK, GOCCL_SIZE,
 // GOCCL_JOB_ID and GOCCL_COMM_ID each override the launcher's. It reads no file.
+// A job of one rank is an error if other variables show that there are several.
 func (v *Values) Job() (Job, error) {
 	if err := v.check(); err != nil {
 		return Job{}, err
 	}
 	job := Job{LocalRank: -1, LocalSize: -1, ID: Get(v, param.JobID)}
 	rank, size := variable{name: string(param.Rank)}, variable{name: string(param.Size)}
-	launchers := v.launchers()
+	launchers := v.withoutInherited(v.launchers())
 	if len(launchers) > 0 {
 		l := launchers[0]
 		job.Launcher, rank, size = l.Name, v.first(l.Rank), v.first(l.Size...)
@@ -87,6 +90,9 @@ func (v *Values) Job() (Job, error) {
 		}
 	}
 	if rank.text == "" && (size.text == "" || size.text == "1") {
+		if err := v.checkAlone(size, launchers); err != nil {
+			return Job{}, err
+		}
 		return Job{Size: 1, LocalSize: 1, ID: job.ID}, nil
 	}
 	var err error
@@ -95,6 +101,11 @@ func (v *Values) Job() (Job, error) {
 	}
 	if job.Launcher != ownLauncher {
 		if err := v.checkPods(launchers[0]); err != nil {
+			return Job{}, err
+		}
+	}
+	if job.Size == 1 {
+		if err := v.checkAlone(size, launchers); err != nil {
 			return Job{}, err
 		}
 	}
@@ -133,8 +144,8 @@ func (v *Values) launchers() []param.Launcher {
 	var ranked, sized []param.Launcher
 	for _, l := range param.Launchers() {
 		switch {
-		case len(l.Markers) > 0 && v.first(l.Markers...).text == "":
-		case l.Optional && !v.hasSize(l):
+		case !v.isMarked(l):
+		case l.Optional && !v.expectsJob(l):
 		case v.launcher[l.Rank] != "":
 			ranked = append(ranked, l)
 		case v.first(l.Size...).text != "":
@@ -147,11 +158,23 @@ func (v *Values) launchers() []param.Launcher {
 	return ranked
 }
 
+// isMarked reports whether one of l's markers is set, or it needs none.
+func (v *Values) isMarked(l param.Launcher) bool {
+	return len(l.Markers) == 0 || v.first(l.Markers...).text != ""
+}
+
 // size returns the number of ranks that l started, or -1.
 func (v *Values) size(l param.Launcher) int { return count(v.first(l.Size...).text) }
 
-func (v *Values) hasSize(l param.Launcher) bool {
-	return v.first(l.Size...).text != "" || v.IsSet(string(param.Size)) || l.RankTable && v.hasRankTable()
+// expectsJob reports whether anything besides an optional launcher's rank shows that this process is part of a job.
+func (v *Values) expectsJob(l param.Launcher) bool {
+	if v.first(l.Size...).text != "" || v.IsSet(string(param.Size)) {
+		return true
+	}
+	if l.RankTable {
+		return v.hasRankTable()
+	}
+	return v.IsSet(string(param.CommID))
 }
 
 // place checks a rank and a size. With a rank table the size may be missing, and is then 0.

@@ -65,8 +65,8 @@ func TestJob(t *testing.T) {
 		"PyTorchJob, by pods": {"RANK=1 WORLD_SIZE=8 PET_NPROC_PER_NODE=4 GOCCL_SIZE=2", seat{"goccl", 1, 2, -1, -1, ""}},
 		"ascend":              {"RANK_ID=1 RANK_SIZE=2", seat{"ascend", 1, 2, -1, -1, ""}},
 		"size from the table": {"RANK_ID=1 RANK_TABLE_FILE=/t", seat{"ascend", 1, 0, -1, -1, ""}},
-		"stray RANK_ID":       {"RANK_ID=1", alone},
-		"stray RANK_SIZE":     {"RANK_SIZE=8 RANK_TABLE_FILE=/t", alone},
+		"stray RANK_ID":       {"RANK_ID=0", alone},
+		"stray rank table":    {"RANK_TABLE_FILE=/t", alone},
 		"open mpi": {
 			"OMPI_COMM_WORLD_RANK=2 OMPI_COMM_WORLD_SIZE=3 OMPI_COMM_WORLD_LOCAL_RANK=2 OMPI_COMM_WORLD_LOCAL_SIZE=3 PMIX_NAMESPACE=prterun-h-9@1",
 			seat{"openmpi", 2, 3, 2, 3, "openmpi/prterun-h-9@1"},

@@ -59,6 +59,36 @@ func TestMPI(t *testing.T) {
 	})
 }
 
+func TestMPIWithInheritedVariables(t *testing.T) {
+	t.Parallel()
+	eachMPI(t, func(t *testing.T, m mpi) {
+		h := hosts.New(t, hosts.Spec{})[0]
+		inherited := []string{"RANK=0", "WORLD_SIZE=1"}
+		wantRanks(t, output(start(t, h, slices.Concat(inherited, m.command(t, "-n", "3", rank))...)), 0, 0, 0)
+	})
+}
+
+func TestMPINestedWithGocclRun(t *testing.T) {
+	t.Parallel()
+	eachMPI(t, func(t *testing.T, m mpi) {
+		h := hosts.New(t, hosts.Spec{})[0]
+		run := []string{goccl, "run", "-n", "1", "--"}
+		out := output(start(t, h, slices.Concat(m.command(t, "-n", "2"), run, []string{rank})...))
+		if strings.Count(out, "rank 0 of 1") != 2 {
+			t.Errorf("want two jobs of one rank in:\n%s", out)
+		}
+		wantFailure(start(t, h, slices.Concat(run, m.command(t, "-n", "3", rank))...), "SIZE=3")
+	})
+}
+
+func TestMPICHWithPMIPort(t *testing.T) {
+	t.Parallel()
+	h := hosts.New(t, hosts.Spec{})[0]
+	command := []string{fromConda(t, "mpich", "mpiexec"), "-pmi-port", "-n", "3", rank}
+	wantFailure(start(t, h, command...), "PMI_SIZE")
+	wantRanks(t, output(start(t, h, append([]string{"PMI_SIZE=3"}, command...)...)), 0, 0, 0)
+}
+
 // writeAgent returns a program that, like rsh, runs a command line on the host that it names.
 func writeAgent(t *testing.T, all []*hosts.Host) string {
 	script := "#!/bin/sh\nhost=$1; shift\ncase $host in\n"

@@ -122,10 +122,13 @@ func launcherFile(s *spec.Spec) *jen.File {
 		field{"LocalRank", "string", "the rank among those on this host"},
 		field{"LocalSize", "string", "the number of ranks on this host"},
 		field{"Node", "string", "if given, this host's index in LocalSize, a list such as 2(x3),1"},
+		field{"OtherSizes", "[]string", "if above 1, they show that there are several ranks"},
+		field{"OtherRanks", "[]string", "if above 0, they show the same"},
+		field{"Nested", "string", "set by the launcher if it is itself one of several processes of another"},
 		field{"ID", "[]string", "together they tell a job from others and from its restarts"},
 		field{"Socket", "string", "if given, a descriptor whose peer is the launcher's process on this host"},
-		field{"Optional", "bool", "Rank counts only if a size is given"},
-		field{"RankTable", "bool", "or if a rank table is"},
+		field{"Optional", "bool", "Rank counts only if a size is given, or GOCCL_COMM_ID"},
+		field{"RankTable", "bool", "a rank table takes the place of GOCCL_COMM_ID in that"},
 		field{"JobName", "[]string", "together they tell a job from others, alike on all its hosts"},
 		field{"PerPod", "string", "if above 1 without LocalRank, Rank counts pods while Size counts processes"},
 		field{"Daemons", "bool", "if it set LocalRank, a scheduler's step holds its daemons and not the ranks"},
@@ -140,6 +143,7 @@ func launcherFile(s *spec.Spec) *jen.File {
 	for _, l := range s.Launchers {
 		launchers = append(launchers, literal("Name", l.Name, "Markers", l.Markers, "Rank", l.Rank, "Size", l.Size,
 			"LocalRank", l.LocalRank, "LocalSize", l.LocalSize, "Node", l.Node, "ID", l.ID, "Socket", l.Socket,
+			"OtherSizes", l.OtherSizes, "OtherRanks", l.OtherRanks, "Nested", l.Nested,
 			"Optional", l.Optional, "RankTable", l.RankTable, "JobName", l.JobName, "PerPod", l.PerPod, "Daemons", l.Daemons,
 			"Host", l.Host, "StepHosts", l.StepHosts, "JobHosts", l.JobHosts, "Allocation", l.Allocation,
 			"Port", l.Port, "FirstPort", l.FirstPort, "LastPort", l.LastPort))

@@ -12,7 +12,7 @@ func launchers(p *page, s *spec.Spec) {
 	p.block("A process takes its rank and the job's size from the first launcher below whose rank variable is set.",
 		"`GOCCL_RANK`, `GOCCL_SIZE` and `GOCCL_JOB_ID` each override the launcher's. With none of these, it is",
 		"rank 0 of 1. A rank without a size, a size above 1 without a rank, or a rank that is not less than the",
-		"size is an error.")
+		"size is an error. So is a job of one rank [beside a sign of several](../launchers.md#several-launchers-at-once).")
 	p.block("The rendezvous is at `GOCCL_COMM_ID`, or else at the first host that is set below, whichever launcher gave",
 		"the rank. The job id tells jobs apart on one host, and the job name across hosts.")
 	for _, l := range s.Launchers {
@@ -29,7 +29,7 @@ func rankRows(p *page, l spec.Launcher) {
 	case l.Optional && l.RankTable:
 		p.row("Counts only with", "a size or a rank table")
 	case l.Optional:
-		p.row("Counts only with", "a size")
+		p.row("Counts only with", "a size or `GOCCL_COMM_ID`")
 	case len(l.Markers) > 0:
 		p.row("Counts only with one of", code(l.Markers...))
 	}
@@ -42,6 +42,15 @@ func rankRows(p *page, l spec.Launcher) {
 		p.row("Local size", code(l.LocalSize)+" at index "+code(l.Node))
 	} else if l.LocalSize != "" {
 		p.row("Local size", code(l.LocalSize))
+	}
+	if len(l.OtherSizes) > 0 {
+		p.row("Another sign of several ranks", code(l.OtherSizes...)+" above 1")
+	}
+	if len(l.OtherRanks) > 0 {
+		p.row("Another sign of several ranks", code(l.OtherRanks...)+" above 0")
+	}
+	if l.Nested != "" {
+		p.row("Started by another launcher", code(l.Nested))
 	}
 	if l.PerPod != "" {
 		p.row("Refused with", code(l.PerPod)+" above 1 and no "+code(l.LocalRank))

@@ -61,6 +61,9 @@ type Launcher struct {
 	LocalRank   string   `json:"localRank"`
 	LocalSize   string   `json:"localSize"`
 	Node        string   `json:"node"`
+	OtherSizes  []string `json:"otherSizes"`
+	OtherRanks  []string `json:"otherRanks"`
+	Nested      string   `json:"nested"`
 	ID          []string `json:"id"`
 	Socket      string   `json:"socket"`
 	Optional    bool     `json:"optional"`

@@ -43,14 +43,27 @@ func (j Job) variables() []string {
 	case j.Part.Address != "":
 		env = append(env, variable(param.CommID, j.Part.Address))
 	}
+	if j.size() == 1 && isNested() {
+		env = append(env, variable(own().Nested, 1))
+	}
 	return env
+}
+
+// isNested reports whether another launcher may have started several copies of
+// this one. A single rank cannot tell that from a launcher that runs inside this one.
+func isNested() bool {
+	job, err := inheritedValues().Job()
+	return err != nil || job.Size != 1
 }
 
 // Inherited returns the value that the ranks will find for key. It logs nothing,
 // and gives zero if any setting is bad: the ranks report that.
-func Inherited[T any](key param.Key[T]) T {
+func Inherited[T any](key param.Key[T]) T { return config.Get(inheritedValues(), key) }
+
+// inheritedValues returns nil if any setting is bad.
+func inheritedValues() *config.Values {
 	values, _ := config.Load(map[string]string{string(param.Debug): "NONE"})
-	return config.Get(values, key)
+	return values
 }
 
 // rankVariables returns what only one of this host's ranks gets.
