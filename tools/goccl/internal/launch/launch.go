@@ -37,6 +37,7 @@ type Job struct {
 	NoPrefix  bool          // do not start each line of output with its rank
 	Grace     time.Duration // from the first failure until the other ranks get SIGTERM
 	KillAfter time.Duration // from a signal that ends the job until SIGKILL
+	ID        string        // GOCCL_JOB_ID; if "", a whole job gets a new one and a part inherits the user's
 	Part      *Part         // nil if these ranks are the whole job
 	// Outlive lets the other ranks run to their end after a failure, unless they wait to meet the failed one.
 	Outlive bool

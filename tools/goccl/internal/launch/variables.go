@@ -31,16 +31,19 @@ func (j Job) size() int {
 	return j.Part.Count * j.Ranks
 }
 
-// variables returns what all ranks get. A whole job has a new id and token each
-// time. Parts cannot agree on new ones, so they inherit the user's. So does a job that a monitor may ask by address.
+// variables returns what all ranks get. A whole job has a new token each time.
+// Parts cannot agree on a new one, so they inherit the user's. So does a job that a monitor may ask by address.
 func (j Job) variables() []string {
 	env := []string{variable(param.Size, j.size()), variable(own().LocalSize, j.Ranks)}
-	switch {
-	case j.Part == nil && Inherited(param.MonitorAddr) != "":
+	if j.ID != "" {
+		env = append(env, variable(param.JobID, j.ID))
+	} else if j.Part == nil {
 		env = append(env, variable(param.JobID, rand.Text()))
-	case j.Part == nil:
-		env = append(env, variable(param.JobID, rand.Text()), variable(param.Token, rand.Text()))
-	case j.Part.Address != "":
+	}
+	if j.Part == nil && Inherited(param.MonitorAddr) == "" {
+		env = append(env, variable(param.Token, rand.Text()))
+	}
+	if j.Part != nil && j.Part.Address != "" {
 		env = append(env, variable(param.CommID, j.Part.Address))
 	}
 	if j.size() == 1 && isNested() {

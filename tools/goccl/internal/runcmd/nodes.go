@@ -2,6 +2,7 @@ package runcmd
 
 import (
 	"cmp"
+	"crypto/sha256"
 	"fmt"
 	"math"
 	"net"
@@ -16,10 +17,15 @@ import (
 )
 
 // nodeFlags make the ranks one part of a job.
-type nodeFlags struct{ launch.Part }
+type nodeFlags struct {
+	launch.Part
+	// These are what the environment says of the job. checkMeeting sets them.
+	hasJobID     bool
+	launcherName string // the name that an outer launcher has given the job, or ""
+}
 
 // torchrunNames map torchrun's flags to those that mean the same.
-var torchrunNames = map[string]string{"nproc-per-node": "ranks", "rdzv-endpoint": "rendezvous"}
+var torchrunNames = map[string]string{"nproc-per-node": "ranks", "rdzv-endpoint": "rendezvous", "rdzv-id": "job-id"}
 
 func (n *nodeFlags) define(flags *pflag.FlagSet) {
 	flags.IntVar(&n.Count, "nnodes", 1, "number of parts that the job has, each with -n ranks")
@@ -49,6 +55,16 @@ func (n *nodeFlags) part(ranks int, indexGiven bool) (*launch.Part, error) {
 	return &n.Part, n.checkMeeting(ranks)
 }
 
+// defaultJobID returns the id of a part that runs the command, or "" if the user
+// has set GOCCL_JOB_ID. It keeps apart jobs that have the same secret and address.
+func (n *nodeFlags) defaultJobID(command []string) string {
+	if n.hasJobID {
+		return ""
+	}
+	digest := sha256.Sum256(fmt.Appendf(nil, "%q %q", n.launcherName, command))
+	return fmt.Sprintf("command-%x", digest[:8])
+}
+
 // checkMeeting reports, once and before any starts, what would keep the ranks from meeting.
 func (n *nodeFlags) checkMeeting(ranks int) error {
 	options := map[string]string{string(param.Rank): strconv.Itoa(n.Index * ranks), string(param.Size): strconv.Itoa(n.Count * ranks)}
@@ -66,6 +82,7 @@ func (n *nodeFlags) checkMeeting(ranks int) error {
 	if err != nil {
 		return err
 	}
+	n.hasJobID, n.launcherName = values.IsSet(string(param.JobID)), job.Name
 	if job.Address == "" {
 		return fmt.Errorf("the parts have nowhere to meet: add --rendezvous HOST:PORT with the host of --node-rank 0, or set %s", param.CommID)
 	}

@@ -3,6 +3,7 @@ package runcmd
 
 import (
 	"errors"
+	"strings"
 
 	"github.com/spf13/cobra"
 
@@ -27,7 +28,8 @@ With --max-restarts, a rank that fails is started again while the others keep
 running. They meet the replacement by calling Comm.Grow.
 
 With --nnodes, these ranks are one part of a job: run the command on each host,
-with the same token and its own --node-rank.`,
+with the same token and its own --node-rank. Parts meet only if they run the
+same program with the same arguments, or have the same --job-id.`,
 		Example: `  goccl run -n 4 -- ./train --epochs 3
   goccl run -n 4 --nnodes 2 --node-rank 1 --rendezvous node0:29600 -- ./train`,
 		DisableFlagsInUseLine: true,
@@ -43,6 +45,10 @@ with the same token and its own --node-rank.`,
 			if job.Part, err = nodes.part(job.Ranks, cmd.Flags().Changed("node-rank")); err != nil {
 				return err
 			}
+			job.ID = strings.TrimSpace(job.ID)
+			if job.Part != nil && job.ID == "" {
+				job.ID = nodes.defaultJobID(args)
+			}
 			job.Args, job.Outlive = args, !cmd.Flags().Changed("grace") && launch.Inherited(param.RecoveryEnable)
 			return launch.Run(job)
 		},
@@ -52,6 +58,7 @@ with the same token and its own --node-rank.`,
 	flags.SortFlags = false
 	flags.IntVarP(&job.Ranks, "ranks", "n", 0, "number of ranks on this host")
 	nodes.define(flags)
+	flags.StringVar(&job.ID, "job-id", "", "the `name` that the job's parts share (default GOCCL_JOB_ID, or else a digest of the command; for a whole job, a new one)")
 	flags.BoolVar(&job.Bind, "bind", false, "bind each rank to its own share of the allowed cores")
 	flags.BoolVar(&job.NoPrefix, "no-prefix", false, "do not start each line of output with its rank")
 	flags.IntVar(&job.MaxRestarts, "max-restarts", 0, "how many failed ranks to replace, in all, while the others keep running")
