@@ -90,7 +90,7 @@ params: {
 		description: "how long init waits for all ranks"
 	}
 	GOCCL_TIMEOUT: {
-		goName: "Timeout", type: "timeouts", default: "op=10s,node=30s,job=5m", cached: false, example: "op=60s,node=30s,job=1h"
+		goName: "Timeout", type: "timeouts", default: "op=10s,node=30s,job=30m", cached: false, example: "op=60s,node=30s,job=1h"
 		choices: [for name, _ in timeouts {name}]
 		aliases: [{name: "HCCL_TIMEOUT"}, {name: "HCCL_EXEC_TIMEOUT", prefix: "job="}]
 		description: "limits on waiting; one value alone sets all three"

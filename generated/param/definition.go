@@ -120,7 +120,7 @@ func Definitions() []Definition {
 			Type:        TypeTimeouts,
 			Parser:      ParserPlain,
 			Flags:       FlagPublished,
-			Default:     "op=10s,node=30s,job=5m",
+			Default:     "op=10s,node=30s,job=30m",
 			Choices:     []string{"op", "node", "job"},
 			Aliases:     []Alias{{Name: "HCCL_TIMEOUT"}, {Name: "HCCL_EXEC_TIMEOUT", Prefix: "job="}},
 			Accepted:    "one time for all parts, or PART=TIME,... with times such as 30 or 5m, from op, node, job",

@@ -86,7 +86,7 @@ var paramCases = []paramCase{
 		typ:     "timeouts",
 		read:    reader(param.Timeout),
 		flags:   []string{"Published"},
-		def:     "op=10s,node=30s,job=5m",
+		def:     "op=10s,node=30s,job=30m",
 		example: "op=60s,node=30s,job=1h",
 		aliases: []param.Alias{{Name: "HCCL_TIMEOUT"}, {Name: "HCCL_EXEC_TIMEOUT", Prefix: "job="}},
 	},

@@ -46,7 +46,7 @@ CASE(raw_bytes) {
 	OK(gocclParamGet(bound("GOCCL_HOST_ID"), buffer, sizeof buffer, &length));
 	CHECK(length == 1 && !*buffer);
 	OK(gocclParamGet(bound("GOCCL_TIMEOUT"), buffer, sizeof buffer, &length));
-	CHECK(!strcmp(buffer, "op=10s,node=30s,job=5m"));
+	CHECK(!strcmp(buffer, "op=10s,node=30s,job=30m"));
 	OK(gocclParamGet(bound("GOCCL_CONNECT_TIMEOUT"), &nanoseconds, sizeof nanoseconds, &length));
 	CHECK(length == 8 && nanoseconds == 180000000000);
 }
