@@ -40,7 +40,7 @@ func readEnvironment() environment {
 func (e environment) get(name string) string { return strings.TrimSpace(e[name]) }
 
 func (e environment) layer(name string) assignment {
-	return assignment{e.get(name), Source{Kind: FromEnvironment}}
+	return assignment{text: e.get(name), source: Source{Kind: FromEnvironment}}
 }
 
 // expandHome replaces a leading ~ or $HOME, if there is a home directory.

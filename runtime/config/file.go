@@ -65,7 +65,10 @@ func (r *reading) addFile(path string, data []byte) error {
 	var broken []syntax.Line
 	for _, line := range syntax.Lines(data) {
 		source := Source{Kind: FromFile, Name: path, Line: line.Number}
-		ours := strings.HasPrefix(line.Name, keyPrefix)
+		if slices.ContainsFunc(line.Later, isKey) {
+			return errorf(errcode.InvalidArgument, "%v: %w", source, errNotFirst)
+		}
+		ours := isKey(line.Name)
 		switch earlier, repeated := assigned[line.Name]; {
 		case line.Err != nil && ours:
 			return errorf(errcode.InvalidArgument, "%v: %w", source, line.Err)
@@ -81,7 +84,10 @@ func (r *reading) addFile(path string, data []byte) error {
 			if repeated && earlier.text != line.Text {
 				r.warn("%s (%v) overrides line %d of the same file", line.Name, source, earlier.source.Line)
 			}
-			assigned[line.Name] = assignment{line.Text, source}
+			assigned[line.Name] = assignment{line.Text, source, line.CheckLiteral(&r.byName[line.Name].Definition)}
+		}
+		for _, name := range line.Later {
+			assigned[name] = assignment{source: source, err: errNotFirst}
 		}
 	}
 	if len(broken) > 0 {
@@ -90,6 +96,11 @@ func (r *reading) addFile(path string, data []byte) error {
 	r.files = append(r.files, func(name string) assignment { return assigned[name] })
 	return nil
 }
+
+func isKey(name string) bool { return strings.HasPrefix(name, keyPrefix) }
+
+// errNotFirst is why a variable that follows other text on its line is not read.
+var errNotFirst = errors.New("two variables are set, or a command sets one; give each a line of the form KEY=VALUE")
 
 // meantAsKey reports whether name is a key without its prefix, or one letter
 // off a key. Anything further may well be another program's variable.

@@ -30,7 +30,7 @@ type message struct {
 }
 
 // setting is a parameter's value and where it came from. With an error, Typed
-// is the type's zero and Text is as it was given.
+// is the type's zero, and Text is as it was given unless that was shell syntax.
 type setting struct {
 	syntax.Value
 	source Source
@@ -64,11 +64,15 @@ func (r *registry) read(options map[string]string) (*reading, error) {
 
 // layers returns the sources of p, strongest first.
 func (r *reading) layers(p *parameter) []layer {
-	layers := []layer{func(name string) assignment { return assignment{r.options[name], Source{Kind: FromOption}} }}
+	layers := []layer{r.optionLayer}
 	if !p.has(param.FlagNoEnvPluginInit) {
 		layers = append(layers, r.pluginLayers()...)
 	}
 	return slices.Concat(layers, []layer{r.env.layer}, r.files)
+}
+
+func (r *reading) optionLayer(name string) assignment {
+	return assignment{text: r.options[name], source: Source{Kind: FromOption}}
 }
 
 // resolve finds the value of p. A bad value that a stronger one overrides is
@@ -119,6 +123,13 @@ func (r *reading) usable(s *setting) *setting {
 
 // parse reads what a source gave under name. It returns nil if that is empty.
 func (p *parameter) parse(name string, given assignment, alias *param.Alias) *setting {
+	if name != p.Key {
+		given.source.Alias = name
+	}
+	if given.err != nil {
+		err := errorf(errcode.InvalidArgument, "%s (%s): %w", name, given.source.place(), given.err)
+		return &setting{syntax.Value{Typed: p.Type.Zero()}, given.source, err}
+	}
 	if strings.TrimSpace(given.text) == "" {
 		return nil
 	}
@@ -128,9 +139,6 @@ func (p *parameter) parse(name string, given assignment, alias *param.Alias) *se
 		value, err = syntax.ParseAlias(&p.Definition, *alias, given.text)
 	} else {
 		value, err = syntax.Parse(&p.Definition, given.text)
-	}
-	if name != p.Key {
-		given.source.Alias = name
 	}
 	if err != nil {
 		value = syntax.Value{Typed: p.Type.Zero(), Text: given.text}

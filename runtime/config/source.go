@@ -73,6 +73,7 @@ func RegisterPlugin(name string, lookup func(key string) (value string, ok bool)
 type assignment struct {
 	text   string
 	source Source
+	err    error // why the text of a file's line cannot be used
 }
 
 // layer is one source. It returns empty text for a variable that it lacks.
@@ -85,7 +86,7 @@ func (r *registry) pluginLayers() []layer {
 	for _, p := range r.plugins {
 		layers = append(layers, func(name string) assignment {
 			if text, ok := p.lookup(name); ok {
-				return assignment{text, Source{Kind: FromPlugin, Name: p.name}}
+				return assignment{text: text, source: Source{Kind: FromPlugin, Name: p.name}}
 			}
 			return assignment{}
 		})

@@ -2,7 +2,6 @@ package syntax
 
 import (
 	"errors"
-	"regexp"
 	"strings"
 	"unicode"
 
@@ -12,13 +11,13 @@ import (
 // Line is a line of a configuration file that is neither blank nor a comment.
 type Line struct {
 	Number int
-	Name   string // the word that it starts with, or a GOCCL_ key that it also sets; in upper case
+	Name   string // the word that it starts with, in upper case
 	Text   string // the value, without quotes or a comment
 	Err    error  // why it is not NAME=VALUE; never quotes the line
+	// Later are the further variables that a shell might set on this line, in upper case.
+	Later   []string
+	quoting quoting
 }
-
-// laterKey finds a second assignment in what follows a line's first equals sign.
-var laterKey = regexp.MustCompile(`(?i)[\s;](GOCCL_\w+)\s*=`)
 
 // Lines reads a configuration file.
 func Lines(data []byte) []Line {
@@ -37,13 +36,9 @@ func Lines(data []byte) []Line {
 		}
 		line.Name = name
 		if value, ok := strings.CutPrefix(rest, "="); ok && name != "" {
-			line.Text, line.Err = lineValue(value)
-			// Read as a value, the second assignment would be lost, and shown even if secret.
-			if second := laterKey.FindStringSubmatch(uncommented(value)); second != nil && (line.Err != nil || line.Text == uncommented(value)) {
-				line = Line{Number: line.Number, Name: strings.ToUpper(second[1]), Err: errors.New("two variables are set; give each its own line")}
-			}
+			line.readValue(value)
 		} else {
-			line.Err = errors.New("not of the form KEY=VALUE")
+			line.Later, line.Err = assignedNames(text), errors.New("not of the form KEY=VALUE")
 		}
 		lines = append(lines, line)
 	}
@@ -60,38 +55,50 @@ func cutName(text string) (name, rest string) {
 	return strings.ToUpper(text[:len(text)-len(rest)]), strings.TrimLeftFunc(rest, isBlank)
 }
 
-// quotes pairs each opening quote with its closing one.
-var quotes = [][2]string{{`"`, `"`}, {`'`, `'`}, {"“", "”"}, {"‘", "’"}}
+// quoting says how a value is quoted.
+type quoting int
 
-// lineValue reads what follows the equals sign. As in a shell, # starts a
+const (
+	unquoted quoting = iota
+	doubleQuoted
+	singleQuoted
+)
+
+// quotes pairs each opening quote with its closing one.
+var quotes = []struct {
+	opening, closing string
+	quoting          quoting
+}{{`"`, `"`, doubleQuoted}, {`'`, `'`, singleQuoted}, {"“", "”", doubleQuoted}, {"‘", "’", singleQuoted}}
+
+// readValue reads what follows the equals sign. As in a shell, # starts a
 // comment only outside quotes and after a blank.
-func lineValue(text string) (string, error) {
+func (l *Line) readValue(text string) {
 	for _, pair := range quotes {
-		quoted, ok := strings.CutPrefix(strings.TrimLeftFunc(text, isBlank), pair[0])
+		quoted, ok := strings.CutPrefix(strings.TrimLeftFunc(text, isBlank), pair.opening)
 		if !ok {
 			continue
 		}
-		value, rest, closed := strings.Cut(quoted, pair[1])
-		if !closed {
-			return "", errors.New("the quote is not closed")
+		value, rest, closed := strings.Cut(quoted, pair.closing)
+		switch after := strings.TrimLeftFunc(rest, isBlank); {
+		case !closed:
+			l.Later, l.Err = assignedNames(quoted), errors.New("the quote is not closed")
+		case after != "" && after[0] != '#':
+			l.Later, l.Err = assignedNames(rest), errors.New("text follows the closing quote")
+		default:
+			l.Text, l.quoting = value, pair.quoting
 		}
-		if rest = strings.TrimLeftFunc(rest, isBlank); rest != "" && rest[0] != '#' {
-			return "", errors.New("text follows the closing quote")
-		}
-		return value, nil
+		return
 	}
-	return uncommented(text), nil
+	l.Text, l.Later = strings.TrimFunc(withoutComment(text), isBlank), assignedNames(text)
 }
 
-// uncommented returns text without its comment and the blanks around it.
-func uncommented(text string) string {
+func withoutComment(text string) string {
 	afterBlank := false
 	for i, c := range text {
 		if c == '#' && afterBlank {
-			text = text[:i]
-			break
+			return text[:i]
 		}
 		afterBlank = isBlank(c)
 	}
-	return strings.TrimFunc(text, isBlank)
+	return text
 }

@@ -19,7 +19,13 @@ func inUTF16(order binary.AppendByteOrder, text string) string {
 	return string(data)
 }
 
-func read(file string) string { return fmt.Sprint(Lines([]byte(file))) }
+func read(file string) string {
+	var lines []string
+	for _, l := range Lines([]byte(file)) {
+		lines = append(lines, fmt.Sprintf("{%d %s %s %v}", l.Number, l.Name, l.Text, l.Err))
+	}
+	return fmt.Sprint(lines)
+}
 
 var saved = map[string]string{
 	"clean":              clean,
