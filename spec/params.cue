@@ -1,10 +1,17 @@
 package spec
 
+import "strings"
+
 #Variable: =~"^[A-Z][A-Z0-9_]*$"
+
+// _libraries are those whose variables goccl can read.
+_libraries: ["NCCL", "HCCL", "GLOO"]
 
 // #Alias is another library's variable that means the same as a parameter.
 #Alias: {
 	name!: #Variable & !~"^GOCCL_"
+	// library reads the variable too. It is the name's prefix, unless given.
+	library: or(_libraries) & (*strings.Split(name, "_")[0] | string)
 	// unit is the unit of a bare number, if it is not the type's own.
 	unit: string | *""
 	// prefix goes before the value, to put it in the parameter's syntax.
@@ -77,7 +84,7 @@ params: {
 	}
 	GOCCL_RANK_TABLE_FILE: {
 		goName: "RankTableFile", type: "string", parser: "path", example: "/etc/hccl.json"
-		aliases: [{name: "RANK_TABLE_FILE"}]
+		aliases: [{name: "RANK_TABLE_FILE", library: "HCCL"}]
 		description: "an HCCL rank table that says where each rank is"
 	}
 }
@@ -163,7 +170,7 @@ params: {
 	}
 	GOCCL_BUFFSIZE: {
 		goName: "BuffSize", type: "size", default: "4MiB", min: "4KiB", max: "64GiB", mustAgree: true, example: "16MiB"
-		aliases: [{name: "NCCL_BUFFSIZE"}, {name: "HCCL_BUFFSIZE", unit: "MiB"}]
+		aliases: [{name: "NCCL_BUFFSIZE"}]
 		description: "the buffer pool that a rank reserves at init, and the most that one communicator takes from it"
 	}
 	GOCCL_BUFFSIZE_MAX: {
@@ -244,7 +251,6 @@ params: {
 	}
 	GOCCL_DEBUG_FILE: {
 		goName: "DebugFile", type: "string", parser: "path", noEnvPluginInit: true, example: "/var/log/goccl.%h.%p"
-		aliases: [{name: "NCCL_DEBUG_FILE"}]
 		description: "a file that the log is added to; %h is the host, %p the process id and %% a percent sign"
 	}
 	GOCCL_PROFILE_DIR: {
@@ -262,6 +268,11 @@ params: {
 	GOCCL_CONF_FILE: {
 		goName: "ConfFile", type: "string", parser: "path", noEnvPluginInit: true, cached: false, example: "/dev/null"
 		description: "a file of KEY=VALUE lines, stronger than ~/.goccl.conf and /etc/goccl.conf"
+	}
+	GOCCL_ALIASES: {
+		goName: "Aliases", type: "list", default: strings.Join(_libraries, ","), noEnvPluginInit: true, cached: false, example: "GLOO"
+		choices:     _libraries
+		description: "the libraries that goccl stands in for, whose variables it reads as aliases"
 	}
 	GOCCL_NO_CACHE: {
 		goName: "NoCache", type: "list", parser: "keys", noEnvPluginInit: true, cached: false, example: "GOCCL_ALGO,GOCCL_PROTO"

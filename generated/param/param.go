@@ -56,6 +56,7 @@ const (
 	ProfileMax        Key[int64]         = "GOCCL_PROFILE_MAX"        // the size at which a rank's trace stops growing
 	MonitorAddr       Key[string]        = "GOCCL_MONITOR_ADDR"       // host:port where one rank of each host answers a goccl monitor that has the job's secret
 	ConfFile          Key[string]        = "GOCCL_CONF_FILE"          // a file of KEY=VALUE lines, stronger than ~/.goccl.conf and /etc/goccl.conf
+	Aliases           Key[[]string]      = "GOCCL_ALIASES"            // the libraries that goccl stands in for, whose variables it reads as aliases
 	NoCache           Key[[]string]      = "GOCCL_NO_CACHE"           // cached parameters to read again each time
 	ParamDumpAll      Key[bool]          = "GOCCL_PARAM_DUMP_ALL"     // list and dump private parameters too
 )

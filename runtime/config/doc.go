@@ -3,7 +3,8 @@
 // A value comes from the strongest source that gives one: an option, an env
 // plugin, the environment, the file that GOCCL_CONF_FILE names, ~/.goccl.conf,
 // /etc/goccl.conf, the default. Within one source the key comes before its
-// aliases. An empty value counts as not given.
+// aliases, which count only for the libraries that GOCCL_ALIASES lists. An empty
+// value counts as not given.
 //
 // There are three ways to read. [Load] takes a fresh, checked snapshot of all
 // parameters, as each communicator does. [Bind] gives a typed handle on one

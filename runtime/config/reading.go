@@ -22,6 +22,9 @@ type reading struct {
 	env      environment
 	files    []layer
 	messages []message // not logged yet
+
+	libraries []string // those whose aliases count
+	ignored   []string // aliases that count as unset
 }
 
 type message struct {
@@ -54,6 +57,7 @@ func (r *registry) read(options map[string]string) (*reading, error) {
 	if err := pass.addFiles(); err != nil {
 		return nil, err
 	}
+	pass.libraries = pass.resolve(r.byName[string(param.Aliases)]).Typed.([]string)
 	for _, name := range slices.Sorted(maps.Keys(pass.env)) {
 		if strings.HasPrefix(strings.ToUpper(name), keyPrefix) && r.byName[name] == nil && !isLocalVariable(name) {
 			pass.warnUnknown(name, Source{Kind: FromEnvironment})
@@ -90,8 +94,12 @@ func (r *reading) resolve(p *parameter) *setting {
 			}
 		}
 		for _, alias := range p.Aliases {
-			if found == nil {
-				found = r.usable(p.parse(alias.Name, lookup(alias.Name), &alias))
+			if found != nil {
+				break
+			}
+			given := lookup(alias.Name)
+			if r.readsAlias(alias, given.source.Kind) {
+				found = r.usable(p.parse(alias.Name, given, &alias))
 			}
 		}
 	}

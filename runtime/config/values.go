@@ -16,21 +16,26 @@ type Values struct {
 	registry *registry
 	settings map[string]*setting // by key
 	launcher map[string]string   // the launchers' variables that were set
+	options  map[string]string   // as given to Load
+	ignored  []string            // the aliases given to Without
 }
 
 // Load reads all sources afresh, with options (text by key) as the strongest.
 // It fails on an option's unknown key and on every bad value of a GOCCL_ key
 // that would take effect.
-func Load(options map[string]string) (*Values, error) {
-	r, err := process().read(options)
+func Load(options map[string]string) (*Values, error) { return process().load(options, nil) }
+
+func (r *registry) load(options map[string]string, ignored []string) (*Values, error) {
+	pass, err := r.read(options)
 	if err != nil {
 		return nil, err
 	}
-	defer r.flush()
-	v := &Values{registry: r.registry, settings: map[string]*setting{}, launcher: r.env.launcherVariables()}
+	defer pass.flush()
+	pass.ignored = ignored
+	v := &Values{registry: r, settings: map[string]*setting{}, launcher: pass.env.launcherVariables(), options: pass.options, ignored: ignored}
 	var problems []error
 	for _, p := range r.params {
-		s := r.resolve(p)
+		s := pass.resolve(p)
 		v.settings[p.Key] = s
 		if !p.has(param.FlagDeprecated) { // or its replacement would report the same
 			problems = append(problems, s.err)

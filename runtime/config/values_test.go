@@ -77,14 +77,14 @@ func TestAliases(t *testing.T) {
 	s := isolate(t)
 	s.write(".goccl.conf", "GOCCL_CONNECT_TIMEOUT=1")
 	s.setenv("HCCL_CONNECT_TIMEOUT=600", "HCCL_HEARTBEAT_INTERVAL=500", "HCCL_EXEC_TIMEOUT=0", "HCCL_DETERMINISTIC=strict",
-		"NCCL_BUFFSIZE=-2", "HCCL_BUFFSIZE=200", "GOCCL_PROTO=LL", "NCCL_PROTO=Simple", "NCCL_ALGO=NVLS,Ring", "GLOO_SOCKET_IFNAME=eth0",
+		"NCCL_BUFFSIZE=-2", "GOCCL_PROTO=LL", "NCCL_PROTO=Simple", "NCCL_ALGO=NVLS,Ring", "GLOO_SOCKET_IFNAME=eth0",
 		"NCCL_DEBUG=VERSION")
 	v := s.load(nil)
 	same(t, 10*time.Minute, Get(v, param.ConnectTimeout))
 	same(t, 500*time.Millisecond, Get(v, param.HeartbeatInterval))
 	same(t, param.Timeouts{Op: 10 * time.Second, Node: 30 * time.Second}, Get(v, param.Timeout))
 	same(t, true, Get(v, param.Deterministic))
-	same(t, 200<<20, Get(v, param.BuffSize))
+	same(t, 4<<20, Get(v, param.BuffSize))
 	same(t, []string{"LL"}, Get(v, param.Proto)[tuning.AllReduce])
 	same(t, []string{"Ring"}, Get(v, param.Algo)[tuning.AllReduce])
 	same(t, "=eth0", Get(v, param.SocketIfname))

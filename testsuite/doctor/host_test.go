@@ -39,7 +39,7 @@ func TestSettings(t *testing.T) {
 		{"NCCL_SHM_DISABLE=1", "warning", "settings", "NCCL_SHM_DISABLE makes"},
 		{"GOCCL_PROFILE_DIR=/dev/null/traces", "warning", "settings", "writes no profile"},
 		{"GOCCL_DEBUG_FILE=/no/such/folder/log", "warning", "settings", "GOCCL_DEBUG_FILE cannot be used"},
-		{"NCCL_SOCKET_IFNAME=nosuch", "warning", "interfaces", "NCCL_SOCKET_IFNAME would fail"},
+		{"NCCL_SOCKET_IFNAME=nosuch", "warning", "settings", "ignoring NCCL_SOCKET_IFNAME"},
 		{"GOCCL_BUFFSIZE=big", "error", "settings", `GOCCL_BUFFSIZE="big"`},
 		{"GOCCL_RANK=1", "error", "settings", "GOCCL_SIZE is not"},
 		{"GOCCL_CONF_FILE=/no/such/file", "error", "settings", "GOCCL_CONF_FILE"},

@@ -49,7 +49,7 @@ func TestChoiceOfInterfaces(t *testing.T) {
 		"IPv4":          binds([]string{"GOCCL_SOCKET_IFNAME=eth", "GOCCL_SOCKET_FAMILY=AF_INET"}, "10.77.0.2"),
 		"IPv6":          binds([]string{"GOCCL_SOCKET_IFNAME=eth", "GOCCL_SOCKET_FAMILY=AF_INET6"}, "fd77::2"),
 		"missing":       fails("GOCCL_SOCKET_IFNAME==eth", errcode.InvalidArgument, "GOCCL_SOCKET_IFNAME==eth", "eth0 [10.77.0.", "docker0 [172.17.0.1", "dead0"),
-		"NCCL's absent": fails("NCCL_SOCKET_IFNAME=ib", errcode.InvalidArgument, "NCCL_SOCKET_IFNAME=ib", "eth0 [10.77.0."),
+		"NCCL's absent": binds([]string{"NCCL_SOCKET_IFNAME=ib", "GLOO_SOCKET_IFNAME=eth0"}, "10.77.0.2", "fd77::2"),
 		"docker only":   fails("GOCCL_SOCKET_IFNAME=docker", errcode.Remote, "172.17.0.1", "this host has that address too", "GOCCL_SOCKET_IFNAME"),
 		"loopback only": fails("GOCCL_SOCKET_IFNAME=lo", errcode.Remote, "127.0.0.1", "GOCCL_SOCKET_IFNAME"),
 	})

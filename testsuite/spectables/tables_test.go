@@ -46,7 +46,7 @@ var paramCases = []paramCase{
 		read:    reader(param.HostID),
 		flags:   []string{"Published", "Cached"},
 		example: "node-3",
-		aliases: []param.Alias{{Name: "NCCL_HOSTID"}},
+		aliases: []param.Alias{{Name: "NCCL_HOSTID", Library: "NCCL"}},
 	},
 	{
 		key:     "GOCCL_TOKEN",
@@ -69,7 +69,7 @@ var paramCases = []paramCase{
 		read:    reader(param.RankTableFile),
 		flags:   []string{"Published", "Cached"},
 		example: "/etc/hccl.json",
-		aliases: []param.Alias{{Name: "RANK_TABLE_FILE"}},
+		aliases: []param.Alias{{Name: "RANK_TABLE_FILE", Library: "HCCL"}},
 	},
 	{
 		key:     "GOCCL_CONNECT_TIMEOUT",
@@ -79,7 +79,7 @@ var paramCases = []paramCase{
 		def:     "180s",
 		example: "10m",
 		min:     "1ms",
-		aliases: []param.Alias{{Name: "HCCL_CONNECT_TIMEOUT"}},
+		aliases: []param.Alias{{Name: "HCCL_CONNECT_TIMEOUT", Library: "HCCL"}},
 	},
 	{
 		key:     "GOCCL_TIMEOUT",
@@ -88,7 +88,7 @@ var paramCases = []paramCase{
 		flags:   []string{"Published"},
 		def:     "op=10s,node=30s,job=30m",
 		example: "op=60s,node=30s,job=1h",
-		aliases: []param.Alias{{Name: "HCCL_TIMEOUT"}, {Name: "HCCL_EXEC_TIMEOUT", Prefix: "job="}},
+		aliases: []param.Alias{{Name: "HCCL_TIMEOUT", Library: "HCCL"}, {Name: "HCCL_EXEC_TIMEOUT", Library: "HCCL", Prefix: "job="}},
 	},
 	{
 		key:     "GOCCL_TIMEOUT_ADAPTIVE",
@@ -106,7 +106,7 @@ var paramCases = []paramCase{
 		def:     "1s",
 		example: "250ms",
 		min:     "1ms",
-		aliases: []param.Alias{{Name: "HCCL_HEARTBEAT_INTERVAL", Unit: "ms"}},
+		aliases: []param.Alias{{Name: "HCCL_HEARTBEAT_INTERVAL", Library: "HCCL", Unit: "ms"}},
 	},
 	{
 		key:     "GOCCL_RETRY_COUNT",
@@ -115,7 +115,7 @@ var paramCases = []paramCase{
 		flags:   []string{"Published", "Cached"},
 		def:     "3",
 		example: "10",
-		aliases: []param.Alias{{Name: "HCCL_RETRY_COUNT"}},
+		aliases: []param.Alias{{Name: "HCCL_RETRY_COUNT", Library: "HCCL"}},
 	},
 	{
 		key:     "GOCCL_RECOVERY_ENABLE",
@@ -124,7 +124,7 @@ var paramCases = []paramCase{
 		flags:   []string{"Published", "Cached", "MustAgree"},
 		def:     "false",
 		example: "true",
-		aliases: []param.Alias{{Name: "HCCL_RECOVERY_ENABLE"}},
+		aliases: []param.Alias{{Name: "HCCL_RECOVERY_ENABLE", Library: "HCCL"}},
 	},
 	{
 		key:     "GOCCL_RECOVERY_TIMEOUT",
@@ -134,7 +134,7 @@ var paramCases = []paramCase{
 		def:     "120s",
 		example: "30s",
 		min:     "1ms",
-		aliases: []param.Alias{{Name: "HCCL_RECOVERY_TIMEOUT"}},
+		aliases: []param.Alias{{Name: "HCCL_RECOVERY_TIMEOUT", Library: "HCCL"}},
 	},
 	{
 		key:     "GOCCL_RECOVERY_INTERVAL",
@@ -158,7 +158,7 @@ var paramCases = []paramCase{
 		read:    reader(param.Algo),
 		flags:   []string{"Published", "Cached", "MustAgree"},
 		example: "all-reduce:Ring",
-		aliases: []param.Alias{{Name: "NCCL_ALGO"}},
+		aliases: []param.Alias{{Name: "NCCL_ALGO", Library: "NCCL"}},
 	},
 	{
 		key:     "GOCCL_PROTO",
@@ -166,7 +166,7 @@ var paramCases = []paramCase{
 		read:    reader(param.Proto),
 		flags:   []string{"Published", "Cached", "MustAgree"},
 		example: "LL,Simple",
-		aliases: []param.Alias{{Name: "NCCL_PROTO"}},
+		aliases: []param.Alias{{Name: "NCCL_PROTO", Library: "NCCL"}},
 	},
 	{
 		key:     "GOCCL_ALGO_TABLE",
@@ -211,7 +211,7 @@ var paramCases = []paramCase{
 		example: "16MiB",
 		min:     "4KiB",
 		max:     "64GiB",
-		aliases: []param.Alias{{Name: "NCCL_BUFFSIZE"}, {Name: "HCCL_BUFFSIZE", Unit: "MiB"}},
+		aliases: []param.Alias{{Name: "NCCL_BUFFSIZE", Library: "NCCL"}},
 	},
 	{
 		key:     "GOCCL_BUFFSIZE_MAX",
@@ -245,7 +245,7 @@ var paramCases = []paramCase{
 		flags:   []string{"Published", "Cached", "MustAgree"},
 		def:     "false",
 		example: "true",
-		aliases: []param.Alias{{Name: "HCCL_DETERMINISTIC"}},
+		aliases: []param.Alias{{Name: "HCCL_DETERMINISTIC", Library: "HCCL"}},
 	},
 	{
 		key:     "GOCCL_CPU_TIER",
@@ -262,7 +262,7 @@ var paramCases = []paramCase{
 		flags:   []string{"Published", "Cached"},
 		def:     "false",
 		example: "true",
-		aliases: []param.Alias{{Name: "NCCL_SHM_DISABLE"}},
+		aliases: []param.Alias{{Name: "NCCL_SHM_DISABLE", Library: "NCCL"}},
 	},
 	{
 		key:     "GOCCL_SOCKET_IFNAME",
@@ -270,7 +270,7 @@ var paramCases = []paramCase{
 		read:    reader(param.SocketIfname),
 		flags:   []string{"Published", "Cached", "MayDiffer"},
 		example: "^docker,lo",
-		aliases: []param.Alias{{Name: "NCCL_SOCKET_IFNAME"}, {Name: "HCCL_SOCKET_IFNAME"}, {Name: "GLOO_SOCKET_IFNAME", Prefix: "="}},
+		aliases: []param.Alias{{Name: "NCCL_SOCKET_IFNAME", Library: "NCCL"}, {Name: "HCCL_SOCKET_IFNAME", Library: "HCCL"}, {Name: "GLOO_SOCKET_IFNAME", Library: "GLOO", Prefix: "="}},
 	},
 	{
 		key:     "GOCCL_SOCKET_FAMILY",
@@ -279,7 +279,7 @@ var paramCases = []paramCase{
 		flags:   []string{"Published", "Cached"},
 		def:     "any",
 		example: "AF_INET6",
-		aliases: []param.Alias{{Name: "NCCL_SOCKET_FAMILY"}},
+		aliases: []param.Alias{{Name: "NCCL_SOCKET_FAMILY", Library: "NCCL"}},
 	},
 	{
 		key:     "GOCCL_PORT_RANGE",
@@ -312,7 +312,7 @@ var paramCases = []paramCase{
 		read:    reader(param.TopoFile),
 		flags:   []string{"Published", "Cached"},
 		example: "/etc/topology.xml",
-		aliases: []param.Alias{{Name: "NCCL_TOPO_FILE"}},
+		aliases: []param.Alias{{Name: "NCCL_TOPO_FILE", Library: "NCCL"}},
 	},
 	{
 		key:     "GOCCL_DEBUG",
@@ -321,7 +321,7 @@ var paramCases = []paramCase{
 		flags:   []string{"Published", "Cached", "NoEnvPluginInit", "MayDiffer"},
 		def:     "WARN",
 		example: "INFO",
-		aliases: []param.Alias{{Name: "NCCL_DEBUG"}, {Name: "HCCL_LOG_LEVEL"}},
+		aliases: []param.Alias{{Name: "NCCL_DEBUG", Library: "NCCL"}, {Name: "HCCL_LOG_LEVEL", Library: "HCCL"}},
 	},
 	{
 		key:     "GOCCL_DEBUG_SUBSYS",
@@ -330,7 +330,7 @@ var paramCases = []paramCase{
 		flags:   []string{"Published", "Cached", "NoEnvPluginInit", "MayDiffer"},
 		def:     "INIT,NET,TUNING,ENV,BOOTSTRAP",
 		example: "COLL,TUNING",
-		aliases: []param.Alias{{Name: "NCCL_DEBUG_SUBSYS"}},
+		aliases: []param.Alias{{Name: "NCCL_DEBUG_SUBSYS", Library: "NCCL"}},
 	},
 	{
 		key:     "GOCCL_DEBUG_FILE",
@@ -338,7 +338,6 @@ var paramCases = []paramCase{
 		read:    reader(param.DebugFile),
 		flags:   []string{"Published", "Cached", "NoEnvPluginInit"},
 		example: "/var/log/goccl.%h.%p",
-		aliases: []param.Alias{{Name: "NCCL_DEBUG_FILE"}},
 	},
 	{
 		key:     "GOCCL_PROFILE_DIR",
@@ -369,6 +368,14 @@ var paramCases = []paramCase{
 		read:    reader(param.ConfFile),
 		flags:   []string{"Published", "NoEnvPluginInit"},
 		example: "/dev/null",
+	},
+	{
+		key:     "GOCCL_ALIASES",
+		typ:     "list",
+		read:    reader(param.Aliases),
+		flags:   []string{"Published", "NoEnvPluginInit"},
+		def:     "NCCL,HCCL,GLOO",
+		example: "GLOO",
 	},
 	{
 		key:     "GOCCL_NO_CACHE",

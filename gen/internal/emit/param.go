@@ -55,6 +55,7 @@ func definitionFile(s *spec.Spec) *jen.File {
 		field{"Description", "string", "what it does"})
 	declareStruct(f, "Alias", "another library's variable that means the same as a parameter",
 		field{"Name", "string", "the variable's name"},
+		field{"Library", "string", "the one that it belongs to, which GOCCL_ALIASES must list"},
 		field{"Unit", "string", "the unit of a bare number, if it is not the type's own"},
 		field{"Prefix", "string", "goes before the value, to put it in the parameter's syntax"})
 
@@ -109,7 +110,7 @@ func definition(s *spec.Spec, p spec.Param) jen.Code {
 }
 
 func alias(a spec.Alias) jen.Code {
-	return jen.Values(fields("Name", a.Name, "Unit", a.Unit, "Prefix", a.Prefix)...)
+	return jen.Values(fields("Name", a.Name, "Library", a.Library, "Unit", a.Unit, "Prefix", a.Prefix)...)
 }
 
 func launcherFile(s *spec.Spec) *jen.File {

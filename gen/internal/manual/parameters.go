@@ -57,6 +57,9 @@ func parameter(p *page, s *spec.Spec, q spec.Param) {
 	}
 	for _, alias := range q.Aliases {
 		text := code(alias.Name)
+		if !strings.HasPrefix(alias.Name, alias.Library+"_") {
+			text += " (" + alias.Library + "'s)"
+		}
 		if alias.Unit != "" {
 			text += " (a bare number is in " + alias.Unit + ")"
 		}

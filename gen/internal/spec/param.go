@@ -22,9 +22,10 @@ type Parser struct {
 
 // Alias is another library's variable for a parameter.
 type Alias struct {
-	Name   string `json:"name"`
-	Unit   string `json:"unit"`
-	Prefix string `json:"prefix"`
+	Name    string `json:"name"`
+	Library string `json:"library"`
+	Unit    string `json:"unit"`
+	Prefix  string `json:"prefix"`
 }
 
 // Param is a setting; its Name is its key.

@@ -1,11 +1,6 @@
 package comm
 
 import (
-	"cmp"
-	"maps"
-	"strings"
-	"sync"
-
 	"github.com/goccl/goccl/generated/dtype"
 	"github.com/goccl/goccl/generated/errcode"
 	"github.com/goccl/goccl/generated/param"
@@ -54,49 +49,39 @@ func newFamily(values *config.Values, sites []bootstrap.Site) (*family, error) {
 	return f, err
 }
 
-// warned holds the aliases that have been reported as ignored.
-var warned sync.Map
+// familyKeys are the parameters whose aliases can make newFamily fail, in the order in which to give those up.
+var familyKeys = []string{string(param.Algo), string(param.Proto), string(param.BuffSize), string(param.Deterministic)}
 
 // usableFamily is newFamily, and the values that it used. It ignores another library's
 // variables if that makes the settings work, since those may be meant for that library.
-func usableFamily(values *config.Values, options map[string]string, sites []bootstrap.Site) (*family, *config.Values, error) {
+func usableFamily(values *config.Values, sites []bootstrap.Site) (*family, *config.Values, error) {
 	f, why := newFamily(values, sites)
 	if why == nil {
 		return f, values, nil
 	}
-	options = maps.Clone(options)
-	var aliases []string
-	for _, key := range []string{string(param.Algo), string(param.Proto), string(param.BuffSize)} {
-		if s, err := values.Lookup(key); err == nil && s.Source.Alias != "" {
-			options[key], aliases = cmp.Or(s.Default, strings.Join(s.Choices, ",")), append(aliases, s.Source.Alias)
+	for _, aliases := range aliasSubsets(values, familyKeys) {
+		reduced, err := values.Without(aliases...)
+		if err != nil {
+			continue
 		}
+		f, err = newFamily(reduced, sites)
+		if err != nil {
+			continue
+		}
+		for _, alias := range aliases {
+			warnIgnored(values, alias, why)
+		}
+		return f, reduced, nil
 	}
-	if len(aliases) == 0 {
-		return nil, nil, why
-	}
-	values, err := config.Load(options)
-	if err == nil {
-		f, err = newFamily(values, sites)
-	}
-	if err != nil {
-		return nil, nil, why
-	}
-	warnIgnored(values, strings.Join(aliases, ", "), why)
-	return f, values, nil
-}
-
-func warnIgnored(values *config.Values, aliases string, why error) {
-	if _, before := warned.LoadOrStore(aliases, true); !before {
-		logOf(values).Warn("ignoring " + aliases + ", which goccl reads as its own keys: " + why.Error())
-	}
+	return nil, nil, why
 }
 
 // likelyFamily is usableFamily before the ranks have met. If they may be on several
 // hosts, it refuses only what would fail whether they are all on one or each on its own.
-func likelyFamily(values *config.Values, options map[string]string, size int, oneHost bool) (*family, *config.Values, error) {
+func likelyFamily(values *config.Values, size int, oneHost bool) (*family, *config.Values, error) {
 	sites := make([]bootstrap.Site, size)
 	if limit := int(tuning.HostRanks.Value()); size <= limit {
-		if f, values, err := usableFamily(values, options, sites); err == nil || oneHost {
+		if f, values, err := usableFamily(values, sites); err == nil || oneHost {
 			return f, values, err
 		}
 	} else if oneHost {
@@ -105,7 +90,7 @@ func likelyFamily(values *config.Values, options map[string]string, size int, on
 	for rank := range sites {
 		sites[rank] = bootstrap.Site{Host: rank, Neighbourhood: rank}
 	}
-	return usableFamily(values, options, sites)
+	return usableFamily(values, sites)
 }
 
 // wires says what each type is compressed to, if anything.

@@ -47,6 +47,9 @@ func Init(ctx context.Context, options Options) (*Comm, error) {
 	if err != nil {
 		return nil, err
 	}
+	if j.IgnoredTable != nil {
+		warnIgnored(values, values.Alias(string(param.RankTableFile)), j.IgnoredTable)
+	}
 	place, err := bootstrap.JobPlace(ctx, values, j)
 	if err != nil {
 		return nil, err
@@ -150,7 +153,7 @@ func join(ctx context.Context, values *config.Values, options Options, place boo
 		return nil, err
 	}
 	shares := !config.Get(values, param.SHMDisable)
-	f, values, err := likelyFamily(values, options.Params, size, place.OneHost() && host == "" && shares)
+	f, values, err := likelyFamily(values, size, place.OneHost() && host == "" && shares)
 	if err != nil {
 		return nil, err
 	}

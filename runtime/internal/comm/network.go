@@ -13,36 +13,80 @@ import (
 
 // networkOf reads how a rank is to use TCP, and what hardware it has.
 func networkOf(values *config.Values) (n bootstrap.Network, err error) {
-	n = bootstrap.Network{
-		Settings: route.Settings{
-			Names:     config.Get(values, param.SocketIfname),
-			NamesFrom: variable(values, param.SocketIfname),
-			Family:    config.Get(values, param.SocketFamily),
-			Ports:     config.Get(values, param.PortRange),
-		},
-		TLS:     config.Get(values, param.TLS),
-		Sockets: int(config.Get(values, param.SocketsPerPeer)),
+	values, err = withUsableInterfaces(values)
+	if err != nil {
+		return n, err
 	}
-	// Another library's choice is checked only if TCP turns out to be needed.
-	if n.Names != "" && n.NamesFrom == string(param.SocketIfname) {
+	n = bootstrap.Network{
+		Settings: socketSettings(values),
+		TLS:      config.Get(values, param.TLS),
+		Sockets:  int(config.Get(values, param.SocketsPerPeer)),
+	}
+	if n.Names != "" {
 		if err := n.Check(); err != nil {
 			return n, err
 		}
 	}
-	if n.Hardware, err = topo.Load(config.Get(values, param.TopoFile)); err == nil {
-		return n, nil
-	}
-	from := variable(values, param.TopoFile)
-	if from == string(param.TopoFile) {
-		return n, fault.From(err).In("%s", from)
-	}
-	warnIgnored(values, from, err)
-	n.Hardware, err = topo.Load("")
+	n.Hardware, err = loadHardware(values)
 	return n, err
 }
 
-// variable returns the name under which a parameter was set.
-func variable(values *config.Values, key param.Key[string]) string {
-	s, _ := values.Lookup(string(key)) // it is declared
-	return cmp.Or(s.Source.Alias, string(key))
+func socketSettings(values *config.Values) route.Settings {
+	return route.Settings{
+		Names:     config.Get(values, param.SocketIfname),
+		NamesFrom: cmp.Or(values.Alias(string(param.SocketIfname)), string(param.SocketIfname)),
+		Family:    config.Get(values, param.SocketFamily),
+		Ports:     config.Get(values, param.PortRange),
+	}
+}
+
+// withUsableInterfaces ignores the aliases that ask for an interface or an address family that this host lacks.
+func withUsableInterfaces(values *config.Values) (*config.Values, error) {
+	for {
+		alias, why := unusableSocketAlias(values)
+		if why == nil {
+			return values, nil
+		}
+		var err error
+		values, err = ignoreAlias(values, alias, why)
+		if err != nil {
+			return nil, err
+		}
+	}
+}
+
+// unusableSocketAlias returns an alias that this host cannot follow, and why. The reason is nil if there is none.
+func unusableSocketAlias(values *config.Values) (alias string, why error) {
+	namesAlias, familyAlias := values.Alias(string(param.SocketIfname)), values.Alias(string(param.SocketFamily))
+	if namesAlias == "" && familyAlias == "" {
+		return "", nil
+	}
+	own, err := route.Interfaces()
+	if err != nil {
+		return cmp.Or(namesAlias, familyAlias), err
+	}
+	settings := socketSettings(values)
+	if err := settings.CheckFamily(own); err != nil && familyAlias != "" {
+		return familyAlias, err
+	}
+	if _, err := settings.Select(own); err != nil && namesAlias != "" {
+		return namesAlias, err
+	}
+	return "", nil
+}
+
+func loadHardware(values *config.Values) (*topo.Host, error) {
+	hardware, err := topo.Load(config.Get(values, param.TopoFile))
+	if err == nil {
+		return hardware, nil
+	}
+	alias := values.Alias(string(param.TopoFile))
+	if alias == "" {
+		return nil, fault.From(err).In("%s", param.TopoFile)
+	}
+	values, err = ignoreAlias(values, alias, err)
+	if err != nil {
+		return nil, err
+	}
+	return loadHardware(values)
 }

@@ -21,38 +21,84 @@ type Job struct {
 	config.Job
 	// Host is the host that this rank counts as being on, or "" to detect it.
 	Host string
+	// IgnoredTable is why the rank table that an alias names was not used, or nil.
+	IgnoredTable error
 }
 
 // Find returns this process's job. It waits for a rank table that is not
-// complete yet, for up to GOCCL_CONNECT_TIMEOUT.
+// complete yet, for up to GOCCL_CONNECT_TIMEOUT. A table that an alias names is
+// ignored if it cannot be used and the launcher gives the job's size.
 func Find(ctx context.Context, values *config.Values) (Job, error) {
 	launched, err := values.Job()
 	if err != nil {
 		return Job{}, err
 	}
 	job := Job{Job: launched, Host: config.Get(values, param.HostID)}
-	file := config.Get(values, param.RankTableFile)
-	setting, err := values.Lookup(string(param.RankTableFile))
-	if err != nil {
-		return Job{}, err
-	}
+	file, alias := config.Get(values, param.RankTableFile), values.Alias(string(param.RankTableFile))
 	// An alias may be meant for another library, and a lone process needs no table.
-	if file == "" || job.Size == 1 && setting.Source.Alias != "" {
+	if file == "" || job.Size == 1 && alias != "" {
 		return job, nil
 	}
-	variable := cmp.Or(setting.Source.Alias, string(param.RankTableFile))
+	variable := cmp.Or(alias, string(param.RankTableFile))
 
-	ctx, cancel := context.WithTimeout(ctx, config.Get(values, param.ConnectTimeout))
-	defer cancel()
-	table, err := topo.ReadRankTable(ctx, file)
+	table, err := awaitTable(ctx, values, file)
 	if err == nil {
 		err = job.check(file, len(table.Ranks))
 	}
-	if err != nil {
+	if err == nil && alias != "" {
+		err = job.checkAlias(values, file, table.Ranks)
+	}
+	if err == nil {
+		job.adopt(table.Ranks, variable)
+		return job, nil
+	}
+	if alias == "" || ctx.Err() != nil {
 		return Job{}, fault.From(err).In("%s", variable)
 	}
-	job.adopt(table.Ranks, variable)
-	return job, nil
+	return job.withoutAlias(ctx, values, alias, err)
+}
+
+func awaitTable(ctx context.Context, values *config.Values, file string) (*topo.RankTable, error) {
+	ctx, cancel := context.WithTimeout(ctx, config.Get(values, param.ConnectTimeout))
+	defer cancel()
+	return topo.ReadRankTable(ctx, file)
+}
+
+// withoutAlias finds the job again, as if the alias that names an unusable table
+// were unset. That fails if only the table can say how many ranks there are.
+func (j *Job) withoutAlias(ctx context.Context, values *config.Values, alias string, why error) (Job, error) {
+	values, err := values.Without(alias)
+	if err != nil {
+		return Job{}, err
+	}
+	job, err := Find(ctx, values)
+	if j.Size == 0 && (err != nil || job.Size == 1) {
+		return Job{}, fault.From(why).In("%s", alias)
+	}
+	job.IgnoredTable = why
+	return job, err
+}
+
+// checkAlias refuses a table that fits the launcher's numbers, but seems to be
+// another job's. Only a table that GOCCL_RANK_TABLE_FILE names may overrule the launcher.
+func (j *Job) checkAlias(values *config.Values, file string, ranks []topo.Rank) error {
+	severalServers := slices.ContainsFunc(ranks, func(r topo.Rank) bool { return r.Server != ranks[0].Server })
+	if j.Size > 0 && j.LocalSize > 0 && severalServers != (j.LocalSize < j.Size) {
+		return fault.New(errcode.InvalidArgument, "%s does not put %d of %d ranks on this host, as the launcher (%s) has", file, j.LocalSize, j.Size, j.Launcher)
+	}
+	if len(ranks) > 1 {
+		return nil
+	}
+	// The table would leave this process alone, so no other launcher may have started several.
+	values, err := values.Without(values.Alias(string(param.RankTableFile)))
+	if err != nil {
+		return err
+	}
+	launched, err := values.Job()
+	if err == nil && launched.Size > 1 {
+		return fault.New(errcode.InvalidArgument, "%s has one rank, but the launcher (%s) gives a size of %d", file, launched.Launcher, launched.Size)
+	}
+	return err
 }
 
 // check compares the launcher's numbers with a table of n ranks.

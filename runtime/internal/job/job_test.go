@@ -77,10 +77,10 @@ func TestFind(t *testing.T) {
 
 func TestFindRefuses(t *testing.T) {
 	for env, want := range map[string]string{
-		"GOCCL_RANK_TABLE_FILE=FILE":               "has 3 ranks, but nothing says which this is; set RANK_ID or GOCCL_RANK",
-		"RANK_TABLE_FILE=FILE RANK=0 WORLD_SIZE=2": "has 3 ranks, but the launcher (torchrun) gives a size of 2",
-		"RANK_TABLE_FILE=FILE RANK_ID=3":           "has ranks 0 to 2, but the launcher (ascend) gives rank 3",
-		"RANK_TABLE_FILE=FILE.missing RANK_ID=0":   "RANK_TABLE_FILE: rank table",
+		"GOCCL_RANK_TABLE_FILE=FILE":                     "has 3 ranks, but nothing says which this is; set RANK_ID or GOCCL_RANK",
+		"GOCCL_RANK_TABLE_FILE=FILE RANK=0 WORLD_SIZE=2": "has 3 ranks, but the launcher (torchrun) gives a size of 2",
+		"RANK_TABLE_FILE=FILE RANK_ID=3":                 "has ranks 0 to 2, but the launcher (ascend) gives rank 3",
+		"RANK_TABLE_FILE=FILE.missing RANK_ID=0":         "RANK_TABLE_FILE: rank table",
 	} {
 		t.Run(env, func(t *testing.T) {
 			_, err := find(t, threeRanks, env)

@@ -143,7 +143,7 @@ func open(pattern string) slog.Handler {
 	host, _ := os.Hostname()
 	host, _, _ = strings.Cut(host, ".")
 	path := strings.NewReplacer("%%", "%", "%h", host, "%p", strconv.Itoa(os.Getpid())).Replace(pattern)
-	// Ranks may share the file, and NCCL may too, so it is never truncated.
+	// Ranks may share the file, so it is never truncated.
 	file, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_APPEND, 0o666)
 	if files[pattern] = nil; err != nil {
 		slog.Warn(fmt.Sprintf("goccl: logging here, since %s cannot be used: %v", param.DebugFile, err))

@@ -107,6 +107,29 @@ func (s Settings) Select(all []Interface) ([]Interface, error) {
 	return nil, fault.New(errcode.InvalidArgument, "%s; those that are up are %s", why, cmp.Or(strings.Join(list, ", "), "none"))
 }
 
+// CheckFamily returns an error if the address family excludes all that the named
+// interfaces have, or all of their addresses that another host could use.
+func (s Settings) CheckFamily(all []Interface) error {
+	var allowed, excluded []netip.Addr
+	for _, i := range all {
+		for _, a := range i.Addresses {
+			switch {
+			case !s.selects(i.Name):
+			case s.allows(a):
+				allowed = append(allowed, a)
+			default:
+				excluded = append(excluded, a)
+			}
+		}
+	}
+	losesAll := len(allowed) == 0 && len(excluded) > 0
+	losesRoutable := !slices.ContainsFunc(allowed, netip.Addr.IsGlobalUnicast) && slices.ContainsFunc(excluded, netip.Addr.IsGlobalUnicast)
+	if losesAll || losesRoutable {
+		return fault.New(errcode.InvalidArgument, "%s excludes %v, and leaves no routable address", s.Family, excluded)
+	}
+	return nil
+}
+
 // NIC is what the hardware says of an interface.
 type NIC struct {
 	Name    string

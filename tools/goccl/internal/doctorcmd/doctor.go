@@ -98,7 +98,6 @@ func (d *doctor) run(ctx context.Context) error {
 		return d.giveUp(append(refusals, d.losses.findings()...)...)
 	}
 	defer c.Close()
-	d.own.Findings = append(d.own.Findings, d.settings.checkInterfaceAlias(ctx)...)
 	return d.consult(ctx, c, refusals)
 }
 

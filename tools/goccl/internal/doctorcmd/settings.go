@@ -2,7 +2,6 @@ package doctorcmd
 
 import (
 	"cmp"
-	"context"
 	"errors"
 	"log/slog"
 	"os"
@@ -120,7 +119,7 @@ func (s *settings) checkOutputs() {
 	// Only the library expands a %.
 	if file := config.Get(s.values, param.DebugFile); file != "" && !strings.Contains(filepath.Dir(file), "%") && mayWrite(file) != nil {
 		if err := writable(filepath.Dir(file), false); err != nil {
-			s.add(warning, fix, "%s cannot be used: %v", s.variable(string(param.DebugFile)), err)
+			s.add(warning, fix, "%s cannot be used: %v", param.DebugFile, err)
 		}
 	}
 }
@@ -158,21 +157,3 @@ func (s *settings) lookup(key string) config.Setting {
 
 // variable returns the name under which a parameter was set.
 func (s *settings) variable(key string) string { return cmp.Or(s.lookup(key).Source.Alias, key) }
-
-// checkInterfaceAlias has init check an alias as it would the key. A job does so only once it needs TCP.
-func (s *settings) checkInterfaceAlias(ctx context.Context) []finding {
-	names := s.lookup(string(param.SocketIfname))
-	if names.Source.Alias == "" {
-		return nil
-	}
-	options := s.options(true)
-	comms, err := ccl.InitAll(ctx, 1, append(options, ccl.WithParam(names.Key, names.Value))...)
-	if err == nil {
-		err = comms[0].Close()
-	}
-	if err == nil {
-		return nil
-	}
-	return []finding{interfacesCheck.finds(warning, "correct it, or override it with "+names.Key,
-		"%s would fail a job across hosts: %s", names.Source.Alias, reason(err))}
-}
