@@ -164,7 +164,11 @@ func (o *overrider) busID(e *document.Element, name string) string {
 func (o *overrider) device(e *document.Element, parent string, node int) {
 	o.count(e)
 	id := o.busID(e, "busid")
-	o.Claim("bus id "+id, e.Line, "<pci>")
+	// Some files list a switch once for each device below it. Such elements are merged.
+	isRepeat := o.listed[id] && o.pci(id).Parent == parent && (node < 0 || o.pci(id).Node == node)
+	if !isRepeat {
+		o.Claim("bus id "+id, e.Line, "<pci>")
+	}
 	o.listed[id] = true
 	if o.pci(id) == nil {
 		o.PCI = append(o.PCI, PCI{BusID: id, Node: -1})

@@ -25,6 +25,7 @@ func TestPublishedTopologies(t *testing.T) {
 		"aws-p5-48xl":        {2, 8, 0, 0, 40, 0},
 		"azure-ndv5":         {2, 8, 8, 8, 24, 0},
 		"azure-ncv4":         {4, 0, 4, 1, 4, 4},
+		"amd-4p4h":           {1, 6, 16, 16, 38, 48},
 		"amd-8p-90a":         {1, 1, 8, 1, 10, 24},
 		"dump-8gpu-nvswitch": {2, 0, 8, 13, 11, 8},
 	} {

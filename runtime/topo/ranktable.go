@@ -33,7 +33,7 @@ const (
 
 var errInitializing = errors.New(`its status is "initializing"`)
 
-// ReadRankTable reads an HCCL rank table: version 1.0, 1.2, or a legacy one
+// ReadRankTable reads an HCCL rank table: version 1.0, 1.2, 2.0, or a legacy one
 // with no version. It waits while the table's status is "initializing" and
 // while it is being rewritten. If ctx ends first, the error matches ctx's.
 func ReadRankTable(ctx context.Context, file string) (*RankTable, error) {

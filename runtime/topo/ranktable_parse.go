@@ -10,7 +10,11 @@ import (
 	"github.com/goccl/goccl/runtime/topo/internal/document"
 )
 
-const maxServerID = 64 // in bytes, as in HCCL
+// The longest names, in bytes, as in HCCL.
+const (
+	maxServerID   = 64
+	maxInstanceID = 1024
+)
 
 // tableParser gathers the ranks of a table in the order of the file.
 type tableParser struct {
@@ -39,8 +43,10 @@ func parseRankTable(text string) (*RankTable, error) {
 		p.Refuse(top, "status", `"completed" or "initializing"`)
 	}
 	switch {
-	case !slices.Contains([]string{"", "1", "1.0", "1.2"}, p.Text(top, "version")):
-		p.Refuse(top, "version", "1.0, 1.2, or none as in legacy tables")
+	case !slices.Contains([]string{"", "1", "1.0", "1.2", "2", "2.0"}, p.Text(top, "version")):
+		p.Refuse(top, "version", "1.0, 1.2, 2.0, or none as in legacy tables")
+	case strings.HasPrefix(p.Text(top, "version"), "2"):
+		p.rankList(top)
 	case p.Text(top, "server_list") != "":
 		p.serverList(top)
 	case p.Text(top, "group_list") != "":
@@ -71,6 +77,31 @@ func (p *tableParser) serverList(top *document.Element) {
 		}
 	}
 	p.checkCount(top, "server_count", "server_list", len(servers))
+}
+
+// rankList reads version 2.0, which lists ranks and not servers. Its addresses are all the accelerators' own.
+func (p *tableParser) rankList(top *document.Element) {
+	if p.Text(top, "rank_list") == "" {
+		p.Refuse(top, "rank_list", "a list of ranks in version 2.0")
+	}
+	ranks := top.All("rank_list")
+	for _, rank := range ranks {
+		var host entry
+		host.Server = p.innermostNetwork(rank)
+		p.add(host, rank, p.number(rank, "rank_id"))
+	}
+	p.checkCount(top, "rank_count", "rank_list", len(ranks))
+}
+
+// innermostNetwork returns the id of a rank's network at layer 0, which joins the devices of one server.
+func (p *tableParser) innermostNetwork(rank *document.Element) string {
+	for _, level := range rank.All("level_list") {
+		if p.number(level, "net_layer") == 0 {
+			return p.id(level, "net_instance_id", maxInstanceID)
+		}
+	}
+	p.Fail(rank.Line, "level_list has no entry with net_layer 0, which names the rank's server")
+	return ""
 }
 
 // groupList reads the legacy forms: an instance for each rank, with its number,
@@ -109,10 +140,10 @@ func (p *tableParser) number(e *document.Element, name string) int {
 	return n
 }
 
-func (p *tableParser) id(e *document.Element, name string) string {
+func (p *tableParser) id(e *document.Element, name string, longest int) string {
 	id := p.Text(e, name)
-	if id == "" || len(id) > maxServerID || len(e.All(name)) > 0 || id == "[...]" {
-		p.Refuse(e, name, fmt.Sprintf("a name of 1 to %d bytes", maxServerID))
+	if id == "" || len(id) > longest || len(e.All(name)) > 0 || id == "[...]" {
+		p.Refuse(e, name, fmt.Sprintf("a name of 1 to %d bytes", longest))
 		return ""
 	}
 	return id
@@ -120,7 +151,7 @@ func (p *tableParser) id(e *document.Element, name string) string {
 
 // server returns what the ranks of a server or an instance have in common.
 func (p *tableParser) server(e *document.Element) (host entry) {
-	host.Server = p.id(e, "server_id")
+	host.Server = p.id(e, "server_id", maxServerID)
 	p.servers[host.Server] = true
 	for _, name := range []string{"host_ip", "container_ip", "host_nic_ip", "server_ip", "server_id"} {
 		if address, err := netip.ParseAddr(p.Text(e, name)); err == nil {
@@ -146,9 +177,9 @@ func (p *tableParser) add(e entry, device *document.Element, rank int) {
 func (p *tableParser) superPods(top *document.Element) map[string]string {
 	pods := map[string]string{}
 	for _, pod := range top.All("super_pod_list") {
-		id := p.id(pod, "super_pod_id")
+		id := p.id(pod, "super_pod_id", maxServerID)
 		for _, server := range pod.All("server_list") {
-			name := p.id(server, "server_id")
+			name := p.id(server, "server_id", maxServerID)
 			if !p.servers[name] {
 				p.Refuse(server, "server_id", "one from the table's server_list")
 			}

@@ -28,6 +28,11 @@ const superPods = `{
 }
 `
 
+const rankList = `{"version": "2.0", "rank_count": 2, "rank_list": [
+  {"rank_id": 1, "device_id": 3, "level_list": [{"net_layer": 0, "net_instance_id": "a"}]},
+  {"rank_id": 0, "device_id": 3, "level_list": [{"net_layer": 0, "net_instance_id": "b"}]}]}
+`
+
 var superPodRanks = []Rank{
 	{"192.0.2.1", "192.0.2.1", 0, 7, "0"},
 	{"b", "2001:db8::2", 0, 4, "0"},
@@ -50,6 +55,7 @@ func serverWith(id string, device, rank any) string {
 
 var goodTables = map[string][]Rank{
 	superPods:                                superPodRanks,
+	rankList:                                 {{Server: "b", Device: 3}, {Server: "a", Device: 3}},
 	servers(serverWith("127.0.0.1", 3, 0.0)): {{Server: "127.0.0.1", Address: "127.0.0.1", Device: 3}},
 	instances(
 		`{"server_id": "a", "rank_id": "1", "devices": [{"device_id": "0"}]}`,
@@ -85,9 +91,12 @@ var badTables = map[string]string{
 	"[{}]":                                ":1: not a JSON object",
 	"{\n\"a\":" + strings.Repeat("[", 64): ":2: nested deeper than the limit of 64 levels",
 	`{"a":` + strings.Repeat("[", 63) + strings.Repeat("]", 63) + "}": ":1: not a rank table",
-	`{"status": "failed"}`:                          `:1: status is "failed"; want "completed" or "initializing"`,
-	"{\n\"version\": \"2.0\", \"rank_list\": []}":   `:2: version is "2.0"; want 1.0, 1.2, or none`,
-	`{"version": "1.2", "prefill_device_list": []}`: ":1: this table has prefill_device_list",
+	`{"status": "failed"}`:                                              `:1: status is "failed"; want "completed" or "initializing"`,
+	"{\n\"version\": \"3.0\", \"rank_list\": []}":                       `:2: version is "3.0"; want 1.0, 1.2, 2.0, or none`,
+	`{"version": "2.0", "server_list": []}`:                             ":1: rank_list is missing",
+	`{"version": "2.0", "rank_list": [{"rank_id": 0, "device_id": 0}]}`: ":1: level_list has no entry with net_layer 0",
+	strings.Replace(rankList, `"rank_count": 2`, `"rank_count": 3`, 1):  `:1: rank_count is "3"; want 2, the length of rank_list`,
+	`{"version": "1.2", "prefill_device_list": []}`:                     ":1: this table has prefill_device_list",
 	servers():                                                                                      ":1: the table lists no device",
 	servers(serverWith("", 0, 0)):                                                                  ":2: server_id is missing",
 	servers(serverWith("a", 0, "null")):                                                            ":2: rank_id is missing",
