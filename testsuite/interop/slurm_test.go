@@ -101,6 +101,8 @@ func TestSlurm(t *testing.T) {
 	c := newCluster(t, 1)
 	wantRanks(t, output(c.start(t, "srun", "-n", "3", rank)), 0, 0, 0)
 	wantRanks(t, output(c.start(t, "srun", "-n", "2", "--mpi=pmi2", rank)), 0, 0)
+	wantRanks(t, output(c.start(t, "RANK=0", "WORLD_SIZE=1", "srun", "-n", "3", rank)), 0, 0, 0)
+	wantRanks(t, output(c.start(t, "srun", "-n", "1", torchrun(t), "--standalone", "--nproc-per-node=2", "--no-python", rank)), 0, 0)
 	wantBench(t, output(c.start(t, bench("srun", "-n", "2")...)), 2)
 	wantRanks(t, c.batch(t, nil, "-n", "2", "--wrap", rank), 0) // outside a step
 	wantRanks(t, c.batch(t, nil, "--nodes=1", exampleScript(t), rank), 0, 0, 0, 0)
