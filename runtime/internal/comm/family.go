@@ -76,16 +76,20 @@ func usableFamily(values *config.Values, sites []bootstrap.Site) (*family, *conf
 	return nil, nil, why
 }
 
-// likelyFamily is usableFamily before the ranks have met. If they may be on several
-// hosts, it refuses only what would fail whether they are all on one or each on its own.
+// likelyFamily is usableFamily before the ranks have met. If they may be on several hosts,
+// it refuses only what would fail whether they are on as few as possible or each on its own.
 func likelyFamily(values *config.Values, size int, oneHost bool) (*family, *config.Values, error) {
-	sites := make([]bootstrap.Site, size)
-	if limit := int(tuning.HostRanks.Value()); size <= limit {
-		if f, values, err := usableFamily(values, sites); err == nil || oneHost {
-			return f, values, err
-		}
-	} else if oneHost {
+	limit := int(tuning.HostRanks.Value())
+	if oneHost && size > limit {
 		return nil, nil, fault.New(errcode.Unsupported, "the number of ranks is %d, and one host holds at most %d: start fewer", size, limit)
+	}
+	sites := make([]bootstrap.Site, size)
+	for rank := range sites {
+		sites[rank] = bootstrap.Site{Host: rank / limit, Neighbourhood: rank / limit}
+	}
+	f, used, err := usableFamily(values, sites)
+	if err == nil || oneHost {
+		return f, used, err
 	}
 	for rank := range sites {
 		sites[rank] = bootstrap.Site{Host: rank, Neighbourhood: rank}
