@@ -56,7 +56,7 @@ devices: {
 		backend: {
 			name: "hccl", goName: "HCCL", description: "Huawei's HCCL"
 			libraries: ["libhccl.so"]
-			directories: ["/usr/local/Ascend/ascend-toolkit/latest/lib64"]
+			directories: ["/usr/local/Ascend/cann/lib64", "/usr/local/Ascend/ascend-toolkit/latest/lib64"]
 		}
 	}
 	mlu: {

@@ -21,7 +21,7 @@ functions: {
 	asyncResult: {number: 7, goName: "AsyncResult", description: "(comm), and returns the asynchronous error"}
 	errorText: {number: 8, goName: "ErrorText", description: "(result), and returns a string"}
 	storeErrorText: {number: 9, goName: "StoreErrorText", description: "(result, char**)"}
-	lastError: {number: 10, goName: "LastError", description: "(null), and returns the last warning as a string"}
+	lastError: {number: 10, goName: "LastError", description: "(null), and returns the last error's message, which may be the calling thread's, or null"}
 	version: {number: 11, goName: "Version", description: "(int*): major × 10000 + minor × 100 + patch, or major × 1000 below 10000"}
 	versionParts: {number: 12, goName: "VersionParts", description: "(major*, minor*, patch*)"}
 

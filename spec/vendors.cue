@@ -115,6 +115,7 @@ vendors: {
 			destroy:          "HcclCommDestroy"
 			asyncError:       "HcclGetCommAsyncError"
 			errorText:        "HcclGetErrorString"
+			lastError:        "aclGetRecentErrMsg"
 			allReduce:        "HcclAllReduce"
 			reduce:           "HcclReduce"
 			broadcastInPlace: "HcclBroadcast"
@@ -126,7 +127,7 @@ vendors: {
 			groupEnd:         "HcclGroupEnd"
 			batch:            "HcclBatchSendRecv"
 		}
-		optional: ["asyncError", "errorText", "groupStart", "groupEnd", "batch"]
+		optional: ["asyncError", "errorText", "lastError", "groupStart", "groupEnd", "batch"]
 		idBytes: 4108
 		types: {
 			"int8":    0, "int16":  1, "int32":  2, "float16": 3, "float32":   4, "int64":       5, "uint64":      6
@@ -137,7 +138,7 @@ vendors: {
 		results: [
 			{value: 1, code: "invalid-argument"}, {value: 2, code: "invalid-argument"}, {value: 3, code: "out-of-memory"},
 			{value: 4, code: "internal"}, {value: 5, code: "unsupported"}, {value: 8, code: "system"}, {value: 9, code: "timeout"},
-			{value: 10, code: "system"},
+			{value: 10, code: "system"}, {value: 24, code: "out-of-memory"},
 			for n in [11, 12, 13, 14, 19, 21] {value: n, code: "remote"},
 		]
 		visibility: ["ASCEND_RT_VISIBLE_DEVICES"]
@@ -150,7 +151,9 @@ vendors: {
 				getContext:  "aclrtGetCurrentContext"
 				setContext:  "aclrtSetCurrentContext"
 				synchronize: "aclrtSynchronizeStream"
+				lastError:   "aclGetRecentErrMsg"
 			}
+			optional: ["lastError"]
 			started: 100002
 		}
 	}
@@ -184,12 +187,19 @@ vendors: {
 		results: [
 			{value: 0x01, code: "internal"}, {value: 0x11, code: "unsupported"}, {value: 0x02, code: "system"},
 			{value: 0x06, code: "in-progress"}, {value: 0x16, code: "remote"}, {value: 0x07, code: "invalid-argument"},
-			{value: 0x08, code: "out-of-memory"},
+			for n in [0x08, 0x12, 0x33] {value: n, code: "out-of-memory"},
+			// These two are failures that their classes do not describe.
+			for n in [0x18, 0x26] {value: n, code: "unhandled-system"},
 		]
 		visibility: ["MLU_VISIBLE_DEVICES"]
 		runtime: {
 			libraries: ["libcnrt.so"]
 			symbols: {deviceCount: "cnrtGetDeviceCount", setDevice: "cnrtSetDevice", synchronize: "cnrtQueueSync", errorText: "cnrtGetErrorStr"}
+			results: [
+				{value: 100004, code: "unsupported"},
+				for n in [100005, 100006] {value: n, code: "invalid-argument"},
+				for n in [100010, 100100] {value: n, code: "out-of-memory"},
+			]
 		}
 	}
 	mccl: _likeNCCL & {
@@ -208,6 +218,8 @@ vendors: {
 	// oneCCL declares an abort and an asynchronous error, but implements neither. Its queues are SYCL's, which has no C interface.
 	xccl: _likeNCCL & {
 		_prefix: "oneccl"
+		symbols: lastError: "onecclGetLastError"
+		optional: ["lastError"]
 		idBytes: 4096
 		types:   _ncclTypes
 		results: [

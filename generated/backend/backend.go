@@ -256,7 +256,7 @@ func (b Backend) Directories() []string {
 	case RCCL:
 		return []string{"/opt/rocm/lib"}
 	case HCCL:
-		return []string{"/usr/local/Ascend/ascend-toolkit/latest/lib64"}
+		return []string{"/usr/local/Ascend/cann/lib64", "/usr/local/Ascend/ascend-toolkit/latest/lib64"}
 	case CNCL:
 		return []string{"/usr/local/neuware/lib64"}
 	case MCCL:

@@ -291,8 +291,15 @@ var meanings = map[string]map[int]errcode.Code{
 	"rccl":   {1: errcode.UnhandledSystem, 3: errcode.Internal, 4: errcode.InvalidArgument, 5: errcode.InvalidUsage, 6: errcode.Remote},
 	"mccl":   {1: errcode.UnhandledSystem, 3: errcode.Internal, 4: errcode.InvalidArgument, 5: errcode.InvalidUsage, 6: errcode.Remote},
 	"oneccl": {3: errcode.Internal, 4: errcode.InvalidArgument, 5: errcode.InvalidUsage, 6: errcode.InProgress, 10: errcode.OutOfMemory, 12: errcode.Unsupported},
-	"cncl":   {0x01: errcode.Internal, 0x11: errcode.Unsupported, 0x02: errcode.System, 0x03: errcode.UnhandledSystem, 0x07: errcode.InvalidArgument, 0x27: errcode.InvalidArgument},
-	"hccl":   {1: errcode.InvalidArgument, 4: errcode.Internal, 5: errcode.Unsupported, 9: errcode.Timeout, 15: errcode.UnhandledSystem, 21: errcode.Remote},
+	"cncl": {
+		0x01: errcode.Internal, 0x11: errcode.Unsupported, 0x02: errcode.System, 0x03: errcode.UnhandledSystem, 0x07: errcode.InvalidArgument,
+		0x27: errcode.InvalidArgument, 0x26: errcode.UnhandledSystem, 0x18: errcode.UnhandledSystem,
+		0x08: errcode.OutOfMemory, 0x12: errcode.OutOfMemory, 0x33: errcode.OutOfMemory,
+	},
+	"hccl": {
+		1: errcode.InvalidArgument, 4: errcode.Internal, 5: errcode.Unsupported, 9: errcode.Timeout, 15: errcode.UnhandledSystem,
+		21: errcode.Remote, 24: errcode.OutOfMemory,
+	},
 }
 
 var readsResults = role("reads results", func(s *seat) {
@@ -314,4 +321,32 @@ var readsResults = role("reads results", func(s *seat) {
 
 func TestVendorResultsBecomeCodes(t *testing.T) {
 	each(t, vendors, func(t *testing.T, v target) { run(t, v.job(t, "a"), readsResults) })
+}
+
+var readsRuntimeResults = role("reads the runtime's results", func(s *seat) {
+	for result, code := range map[int]errcode.Code{
+		100004: errcode.Unsupported, 100005: errcode.InvalidArgument, 100006: errcode.InvalidArgument,
+		100010: errcode.OutOfMemory, 100100: errcode.OutOfMemory,
+	} {
+		doubles.Inject(fmt.Sprint("cnrtSetDevice:", result))
+		wantCode(errorOf(device.Open(nil, "mlu:0")), code, "cnrtSetDevice")
+	}
+})
+
+func TestCNRTResultsBecomeCodes(t *testing.T) {
+	t.Parallel()
+	run(t, cncl.job(t, "a"), readsRuntimeResults)
+}
+
+var readsLastError = seated("reads the last error", func(s *seat) {
+	b := s.holding(1)
+	doubles.Inject(fmt.Sprint(s.prefix, "AllReduce:", s.system))
+	wantCode(s.sum(b), errcode.System, "the double was told to fail")
+	if s.kind == backend.NPU {
+		wantCode(s.d.Synchronize(12345), errcode.UnhandledSystem, "not in the current context")
+	}
+})
+
+func TestErrorsCarryTheVendorsLastMessage(t *testing.T) {
+	each(t, []target{nccl, oneccl, hccl}, func(t *testing.T, v target) { run(t, v.job(t, "a"), readsLastError) })
 }

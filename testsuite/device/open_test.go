@@ -44,7 +44,8 @@ func TestLibrariesLoadWithoutADevice(t *testing.T) {
 
 func TestMissingLibraryListsWhatWasTried(t *testing.T) {
 	tried := map[string][]string{
-		"nccl": {"libnccl.so.2"}, "rccl": {"librccl.so.1"}, "oneccl": {"libccl.so.2"}, "hccl": {"libhccl.so"},
+		"nccl": {"libnccl.so.2"}, "rccl": {"librccl.so.1"}, "oneccl": {"libccl.so.2"},
+		"hccl": {"libhccl.so", "/usr/local/Ascend/cann/lib64", "/usr/local/Ascend/ascend-toolkit/latest/lib64"},
 		"mccl": {"libmccl.so.2", "/usr/local/musa/lib"}, "cncl": {"libcncl.so", "/usr/local/neuware/lib64"},
 	}
 	each(t, vendors, func(t *testing.T, v target) {

@@ -427,7 +427,7 @@ var deviceCases = []deviceCase{
 		BackendNames: []string{"hccl"},
 		Nodes:        []string{"/dev/davinci[0-9]*"},
 		Libraries:    []string{"libhccl.so"},
-		Directories:  []string{"/usr/local/Ascend/ascend-toolkit/latest/lib64"},
+		Directories:  []string{"/usr/local/Ascend/cann/lib64", "/usr/local/Ascend/ascend-toolkit/latest/lib64"},
 	},
 	{
 		Device:       backend.MLU,

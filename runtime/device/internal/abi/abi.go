@@ -24,7 +24,7 @@ const (
 	AsyncResult      Function = 7  // (comm), and returns the asynchronous error
 	ErrorText        Function = 8  // (result), and returns a string
 	StoreErrorText   Function = 9  // (result, char**)
-	LastError        Function = 10 // (null), and returns the last warning as a string
+	LastError        Function = 10 // (null), and returns the last error's message, which may be the calling thread's, or null
 	Version          Function = 11 // (int*): major × 10000 + minor × 100 + patch, or major × 1000 below 10000
 	VersionParts     Function = 12 // (major*, minor*, patch*)
 	AllReduce        Function = 20 // (src, dst, count, type, op, comm, stream)
@@ -206,13 +206,14 @@ var Vendors = map[backend.Backend]*Vendor{
 	backend.HCCL: {
 		Library: Interface{
 			Libraries:   []string{"libhccl.so"},
-			Directories: []string{"/usr/local/Ascend/ascend-toolkit/latest/lib64"},
+			Directories: []string{"/usr/local/Ascend/cann/lib64", "/usr/local/Ascend/ascend-toolkit/latest/lib64"},
 			Symbols: [Functions]string{
 				UniqueID:         "HcclGetRootInfo",
 				InitFromRoot:     "HcclCommInitRootInfo",
 				Destroy:          "HcclCommDestroy",
 				AsyncError:       "HcclGetCommAsyncError",
 				ErrorText:        "HcclGetErrorString",
+				LastError:        "aclGetRecentErrMsg",
 				AllReduce:        "HcclAllReduce",
 				Reduce:           "HcclReduce",
 				BroadcastInPlace: "HcclBroadcast",
@@ -224,7 +225,7 @@ var Vendors = map[backend.Backend]*Vendor{
 				GroupEnd:         "HcclGroupEnd",
 				Batch:            "HcclBatchSendRecv",
 			},
-			Optional: []Function{AsyncError, ErrorText, GroupStart, GroupEnd, Batch},
+			Optional: []Function{AsyncError, ErrorText, LastError, GroupStart, GroupEnd, Batch},
 			Results: map[int32]errcode.Code{
 				1:  errcode.InvalidArgument,
 				2:  errcode.InvalidArgument,
@@ -234,6 +235,7 @@ var Vendors = map[backend.Backend]*Vendor{
 				8:  errcode.System,
 				9:  errcode.Timeout,
 				10: errcode.System,
+				24: errcode.OutOfMemory,
 				11: errcode.Remote,
 				12: errcode.Remote,
 				13: errcode.Remote,
@@ -244,8 +246,9 @@ var Vendors = map[backend.Backend]*Vendor{
 		},
 		Runtime: Interface{
 			Libraries:   []string{"libhccl.so", "libascendcl.so"},
-			Directories: []string{"/usr/local/Ascend/ascend-toolkit/latest/lib64"},
+			Directories: []string{"/usr/local/Ascend/cann/lib64", "/usr/local/Ascend/ascend-toolkit/latest/lib64"},
 			Symbols: [Functions]string{
+				LastError:   "aclGetRecentErrMsg",
 				Start:       "aclInit",
 				DeviceCount: "aclrtGetDeviceCount",
 				SetDevice:   "aclrtSetDevice",
@@ -253,7 +256,7 @@ var Vendors = map[backend.Backend]*Vendor{
 				SetContext:  "aclrtSetCurrentContext",
 				Synchronize: "aclrtSynchronizeStream",
 			},
-			Optional: []Function{},
+			Optional: []Function{LastError},
 			Results:  map[int32]errcode.Code{},
 		},
 		Started:    100002,
@@ -294,6 +297,10 @@ var Vendors = map[backend.Backend]*Vendor{
 				22: errcode.Remote,
 				7:  errcode.InvalidArgument,
 				8:  errcode.OutOfMemory,
+				18: errcode.OutOfMemory,
+				51: errcode.OutOfMemory,
+				24: errcode.UnhandledSystem,
+				38: errcode.UnhandledSystem,
 			},
 			ClassMask: 15,
 		},
@@ -307,7 +314,13 @@ var Vendors = map[backend.Backend]*Vendor{
 				Synchronize: "cnrtQueueSync",
 			},
 			Optional: []Function{},
-			Results:  map[int32]errcode.Code{},
+			Results: map[int32]errcode.Code{
+				100004: errcode.Unsupported,
+				100005: errcode.InvalidArgument,
+				100006: errcode.InvalidArgument,
+				100010: errcode.OutOfMemory,
+				100100: errcode.OutOfMemory,
+			},
 		},
 		IDBytes:    136,
 		Types:      map[dtype.Type]uintptr{dtype.I8: 32, dtype.U8: 48, dtype.I32: 34, dtype.U32: 50, dtype.I64: 35, dtype.U64: 51, dtype.F16: 16, dtype.F32: 18, dtype.BF16: 17, dtype.I16: 33, dtype.U16: 49},
@@ -375,6 +388,7 @@ var Vendors = map[backend.Backend]*Vendor{
 				InitByValue:   "onecclCommInitRank",
 				Destroy:       "onecclCommDestroy",
 				ErrorText:     "onecclGetErrorString",
+				LastError:     "onecclGetLastError",
 				Version:       "onecclGetVersion",
 				AllReduce:     "onecclAllReduce",
 				Reduce:        "onecclReduce",
@@ -386,7 +400,7 @@ var Vendors = map[backend.Backend]*Vendor{
 				GroupStart:    "onecclGroupStart",
 				GroupEnd:      "onecclGroupEnd",
 			},
-			Optional: []Function{},
+			Optional: []Function{LastError},
 			Results: map[int32]errcode.Code{
 				1:  errcode.UnhandledSystem,
 				2:  errcode.System,

@@ -31,6 +31,8 @@ func LoadRuntime(kind backend.Device) (Runtime, error) {
 	}
 	starting.Lock()
 	defer starting.Unlock()
+	runtime.LockOSThread()
+	defer runtime.UnlockOSThread()
 	if l.has(abi.Start) && !started[kind] {
 		if result := int32(l.invoke(abi.Start, 0)); result != 0 && result != vendor.Started {
 			return Runtime{}, l.check(abi.Start, result)
@@ -42,6 +44,8 @@ func LoadRuntime(kind backend.Device) (Runtime, error) {
 
 // Count returns the number of visible devices, or -1 if the runtime cannot tell.
 func (r Runtime) Count() (int, error) {
+	runtime.LockOSThread()
+	defer runtime.UnlockOSThread()
 	count := int32(-1)
 	if !r.has(abi.DeviceCount) {
 		return -1, nil

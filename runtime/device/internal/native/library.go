@@ -55,7 +55,7 @@ func (l *library) code(result int32) errcode.Code {
 	return cmp.Or(l.Results[result], l.Results[result&l.ClassMask], errcode.UnhandledSystem)
 }
 
-// check words a function's result as the library does.
+// check words a function's result as the library does. It must run on the thread that called the function.
 func (l *library) check(f abi.Function, result int32) error {
 	if result == 0 {
 		return nil
@@ -70,7 +70,7 @@ func (l *library) check(f abi.Function, result int32) error {
 	if l.has(abi.LastError) {
 		texts[1] = l.invoke(abi.LastError, 0)
 	}
-	for i, lead := range []string{": ", "; its last warning: "} {
+	for i, lead := range []string{": ", "; its last message: "} {
 		if text := strings.TrimSpace(textAt(pointer(texts[i]))); text != "" {
 			message += lead + text
 		}

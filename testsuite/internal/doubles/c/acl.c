@@ -1,4 +1,4 @@
-/* Huawei's AscendCL. It has no texts for its errors. */
+/* Huawei's AscendCL. It has no text for a result, but it keeps the last error's message. */
 #include <stdatomic.h>
 
 #include "core.h"
@@ -7,6 +7,7 @@ enum { INVALID_PARAM = 100000, UNINITIALIZED = 100001, REPEATED = 100002, INVALI
 
 static _Atomic bool initialized;
 static _Atomic bool contexts[MAX_DEVICES]; /* true once aclrtSetDevice has made it */
+static __thread const char *message;
 
 #define INITIALIZED() \
 	ENTER(); \
@@ -47,5 +48,14 @@ int aclrtSetCurrentContext(_Atomic bool *context) {
 int aclrtSynchronizeStream(void *stream) {
 	INITIALIZED();
 	if (double_current(NPU) < 0) return NO_CONTEXT;
-	return double_wait(NPU, stream) ? 0 : FOREIGN_STREAM;
+	if (double_wait(NPU, stream)) return 0;
+	message = "the stream is not in the current context";
+	return FOREIGN_STREAM;
+}
+
+/* The message belongs to the thread, and reading it clears it. HCCL reports its errors here too. */
+const char *aclGetRecentErrMsg(void) {
+	const char *recent = message ? message : double_last_error();
+	message = NULL;
+	return *recent ? recent : NULL;
 }

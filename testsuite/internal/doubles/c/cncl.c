@@ -18,7 +18,9 @@ static const struct vendor vendor = {
 
 static const char *const texts[] = {
 	"success", "internal error", "system error", "runtime error", "device error", "in-network error", "in progress",
-	"bad arguments", "memory pool error", "IB not ready", [0x11] = "unsupported", [0x16] = "async error", [0x22] = "socket error",
+	"bad arguments", "memory pool error", "IB not ready", [0x11] = "unsupported", [0x12] = "host allocation failed",
+	[0x16] = "async error", [0x18] = "deallocation failed", [0x22] = "socket error", [0x26] = "unknown async error",
+	[0x33] = "device allocation failed",
 };
 
 #include "calls.h"

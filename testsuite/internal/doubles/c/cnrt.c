@@ -1,7 +1,7 @@
-/* Cambricon's CNRT. Its error numbers are not the real ones. */
+/* Cambricon's CNRT. */
 #include "core.h"
 
-enum { NO_DEVICE = 100001, INVALID_DEVICE, INVALID_QUEUE };
+enum { NO_DEVICE = 100004, INVALID_DEVICE = 100005, INVALID_HANDLE = 100014 };
 
 int cnrtGetDeviceCount(unsigned *count) {
 	ENTER();
@@ -15,7 +15,7 @@ int cnrtSetDevice(int device) {
 
 int cnrtQueueSync(void *queue) {
 	ENTER();
-	return double_wait(MLU, queue) ? 0 : INVALID_QUEUE;
+	return double_wait(MLU, queue) ? 0 : INVALID_HANDLE;
 }
 
 const char *cnrtGetErrorStr(int code) {
@@ -23,7 +23,7 @@ const char *cnrtGetErrorStr(int code) {
 	case 0: return "success";
 	case NO_DEVICE: return "no device is detected";
 	case INVALID_DEVICE: return "invalid device ordinal";
-	case INVALID_QUEUE: return "invalid queue";
+	case INVALID_HANDLE: return "invalid resource handle";
 	}
 	return "unknown error";
 }

@@ -17,6 +17,7 @@ static struct comm *_Atomic comms;
 static const char *_Atomic last_error = "";
 
 const char *double_last_error(void) { return last_error; }
+void double_set_last_error(const char *text) { last_error = text; }
 
 int comm_refuse(int code, const char *text) {
 	last_error = text;

@@ -86,6 +86,7 @@ int double_abort(const struct vendor *, struct comm *);
 int double_async_error(const struct vendor *, struct comm *);
 bool double_busy(struct comm *);
 const char *double_last_error(void);
+void double_set_last_error(const char *);
 int double_call(const struct vendor *, struct comm *, void *stream, struct call);
 int double_group_start(const struct vendor *);
 int double_group_end(const struct vendor *);

@@ -23,6 +23,7 @@ static const char *const texts[] = {
 	"not found specific resource", "resource unavailable", "call system interface error", "timeout", "open file fail",
 	"tcp connect fail", "roce connect fail", "tcp transfer fail", "roce transfer fail", "call runtime api fail",
 	"call driver api fail", "call profiling api fail", "call cce api fail", "call network api fail", "try again", "error cqe",
+	[24] = "out of memory",
 };
 
 #include "calls.h"

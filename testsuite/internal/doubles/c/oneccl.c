@@ -21,6 +21,8 @@ static const char *const texts[] = {
 
 #include "like_nccl.h"
 
+const char *onecclGetLastError(struct comm *comm) { return double_last_error(); }
+
 int onecclSetDevice(uint32_t index) {
 	ENTER();
 	return double_select(XPU, index) ? 0 : 4;

@@ -53,6 +53,7 @@ int double_enter(const char *symbol) {
 	if (!*due) return 0;
 	if (!strcmp(due, "kill")) raise(SIGKILL);
 	while (!strcmp(due, "hang")) pause();
+	double_set_last_error("the double was told to fail");
 	return strtol(due, NULL, 0);
 }
 
