@@ -16,11 +16,16 @@ package spec
 #Vendor: {
 	#Interface
 	idBytes!: int & >0
-	// types and ops hold the vendor's numbers for those that it has.
+	// types and ops hold the vendor's numbers for those that it has. Only reductions
+	// use a type's number: every other call copies its buffer as uint8.
 	types!: [string]: uint8
 	ops!: [string]:   uint8
 	// reduces names the types that reductions take, if not all do.
 	reduces: [...string]
+	// excludes names, by op, those of them that the op does not take.
+	excludes: [string]: [...string]
+	// since gives, by type, the first version that reduces it, as the function version reports that.
+	since: [string]: int & >0
 	// runtime selects the device, and waits for its streams.
 	runtime!: {
 		#Interface
@@ -36,7 +41,6 @@ package spec
 
 _fourOps: {sum: 0, prod: 1, max: 2, min: 3}
 _ncclTypes: {"int8": 0, "uint8": 1, "int32": 2, "uint32": 3, "int64": 4, "uint64": 5, "float16": 6, "float32": 7, "float64": 8, "bfloat16": 9}
-_ncclFloat8: {"float8e4m3": 10, "float8e5m2": 11}
 _ncclResults: ["unhandled-system", "system", "internal", "invalid-argument", "invalid-usage", "remote", "in-progress", "timeout"]
 
 // _likeNCCL is what the libraries that copy NCCL's interface have in common.
@@ -68,7 +72,8 @@ vendors: {
 		symbols: {abort: "ncclCommAbort", asyncError: "ncclCommGetAsyncError", lastError: "ncclGetLastError"}
 		optional: ["lastError"]
 		idBytes: 128
-		types: {_ncclTypes, _ncclFloat8}
+		types: {_ncclTypes, "float8e4m3": 10, "float8e5m2": 11}
+		since: {"float8e4m3": 22400, "float8e5m2": 22400}
 		results: [for i, c in _ncclResults {value: i + 1, code: c}]
 		visibility: ["CUDA_VISIBLE_DEVICES"]
 		runtime: {
@@ -99,7 +104,8 @@ vendors: {
 		symbols: {abort: "ncclCommAbort", asyncError: "ncclCommGetAsyncError", lastError: "ncclGetLastError"}
 		optional: ["lastError"]
 		idBytes: 128
-		types: {_ncclTypes, _ncclFloat8}
+		// RCCL's float8 is left out. On MI300 it is the FNUZ format, and goccl's is the OCP one.
+		types: _ncclTypes
 		results: [for i, c in _ncclResults if i < 7 {value: i + 1, code: c}]
 		visibility: ["HIP_VISIBLE_DEVICES", "ROCR_VISIBLE_DEVICES", "CUDA_VISIBLE_DEVICES"]
 		runtime: {
@@ -129,11 +135,9 @@ vendors: {
 		}
 		optional: ["asyncError", "errorText", "lastError", "groupStart", "groupEnd", "batch"]
 		idBytes: 4108
-		types: {
-			"int8":    0, "int16":  1, "int32":  2, "float16": 3, "float32":   4, "int64":       5, "uint64":      6
-			"uint8":   7, "uint16": 8, "uint32": 9, "float64": 10, "bfloat16": 11, "float8e4m3": 15, "float8e5m2": 16
-		}
-		reduces: ["int8", "int16", "int32", "float16", "float32", "bfloat16"]
+		types: {"int8": 0, "int16": 1, "int32": 2, "float16": 3, "float32": 4, "int64": 5, "uint8": 7, "bfloat16": 11}
+		reduces: ["int8", "int16", "int32", "int64", "float16", "float32", "bfloat16"]
+		excludes: prod: ["int16", "bfloat16"]
 		ops: _fourOps
 		results: [
 			{value: 1, code: "invalid-argument"}, {value: 2, code: "invalid-argument"}, {value: 3, code: "out-of-memory"},

@@ -81,7 +81,13 @@ func (s *seat) check(t trial, err error) {
 }
 
 func (v target) has(k oracle.Call) bool {
-	return !k.Reduces() || slices.Contains(v.reduces, k.Type) && slices.Contains(v.ops, k.Op)
+	switch {
+	case !k.Reduces():
+		return true
+	case k.Op == ccl.Prod && slices.Contains(v.noProduct, k.Type):
+		return false
+	}
+	return slices.Contains(v.reduces, k.Type) && slices.Contains(v.ops, k.Op)
 }
 
 // try makes a call, which gives the right result unless the target lacks its type or op.
@@ -112,7 +118,7 @@ func (s *seat) everyTypeAndOp() {
 }
 
 // everyShape goes through the roots, counts and placements of each form. The types are one
-// that all vendors reduce, and two of which each vendor but HCCL has to copy one as bytes.
+// that all vendors reduce, and two that some vendors have no number for.
 func (s *seat) everyShape() {
 	seed := 0
 	for _, form := range forms {
@@ -201,4 +207,35 @@ var takesNothing = seated("takes nothing", func(s *seat) {
 
 func TestEmptyCallsNeedNoAddresses(t *testing.T) {
 	each(t, pick(targets), func(t *testing.T, v target) { run(t, v.job(t, "aa"), takesNothing) })
+}
+
+// A rank that multiplies in the FNUZ formats gets half of each OCP product.
+var multipliesFloat8 = seated("multiplies float8", func(s *seat) {
+	const two, four = 0x40, 0x48 // as float8e4m3
+	b := s.holding(two)
+	err := s.complete(s.comm.AllReduce(b.at, b.at, 1, dtype.F8E4M3, ccl.Prod, s.stream))
+	if slices.Contains(s.reduces, dtype.F8E4M3) || err == nil {
+		must(err)
+		s.holds(b, four)
+	} else {
+		wantCode(err, errcode.Unsupported, "float8e4m3")
+	}
+	s.works()
+})
+
+func TestFloat8ProductIsRightOrRefused(t *testing.T) {
+	each(t, []target{nccl, oldNCCL, rccl}, func(t *testing.T, v target) { run(t, v.job(t, "aa"), multipliesFloat8) })
+}
+
+var copiesFloat8 = seated("copies float8", func(s *seat) {
+	for _, form := range forms {
+		if !form.Reduces() {
+			s.try(oracle.Call{Form: form, Type: dtype.F8E4M3, Count: 33, Root: 1})
+			s.try(oracle.Call{Form: form, Type: dtype.F8E5M2, Count: 33, Root: 1})
+		}
+	}
+})
+
+func TestCopiesNeedNoFloat8Type(t *testing.T) {
+	each(t, []target{oldNCCL, hccl}, func(t *testing.T, v target) { run(t, v.job(t, "aa"), copiesFloat8) })
 }

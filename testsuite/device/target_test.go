@@ -29,13 +29,15 @@ type target struct {
 	version string
 	reduces []dtype.Type
 	ops     []ccl.Op
+	// noProduct are the types that it reduces with every op but Prod.
+	noProduct []dtype.Type
 	// The vendor's symbols. Some have no abort.
 	prefix, id, init, destroy, abort string
 	// system is the vendor's code for a failed system call, and systemText what the double calls it.
 	system     int
 	systemText string
 
-	noGroups, staged bool
+	older, noGroups, staged bool
 }
 
 func typesBut(lacking ...dtype.Type) []dtype.Type {
@@ -52,7 +54,7 @@ var (
 		system: 2, systemText: "unhandled system error",
 	}
 	rccl = target{
-		name: "rccl", kind: backend.ROCm, version: "2.20.5", reduces: typesBut(dtype.I16, dtype.U16), ops: fiveOps,
+		name: "rccl", kind: backend.ROCm, version: "2.20.5", reduces: typesBut(dtype.I16, dtype.U16, dtype.F8E4M3, dtype.F8E5M2), ops: fiveOps,
 		prefix: "nccl", id: "ncclGetUniqueId", init: "ncclCommInitRank", destroy: "ncclCommDestroy", abort: "ncclCommAbort",
 		system: 2, systemText: "unhandled system error",
 	}
@@ -72,15 +74,21 @@ var (
 		system: 0x22, systemText: "socket error",
 	}
 	hccl = target{
-		name: "hccl", kind: backend.NPU, reduces: []dtype.Type{dtype.I8, dtype.I16, dtype.I32, dtype.F16, dtype.F32, dtype.BF16}, ops: fourOps,
+		name: "hccl", kind: backend.NPU, reduces: []dtype.Type{dtype.I8, dtype.I16, dtype.I32, dtype.I64, dtype.F16, dtype.F32, dtype.BF16},
+		ops: fourOps, noProduct: []dtype.Type{dtype.I16, dtype.BF16},
 		prefix: "Hccl", id: "HcclGetRootInfo", init: "HcclCommInitRootInfo", destroy: "HcclCommDestroy",
 		system: 8, systemText: "call system interface error",
 	}
-	oldHCCL = func(v target) target { v.name, v.noGroups = "hccl without groups", true; return v }(hccl)
-	staged  = target{name: "staged", kind: backend.CUDA, reduces: dtype.Types(), ops: dtype.Ops(), staged: true}
+	oldHCCL = func(v target) target { v.name, v.older, v.noGroups = "hccl without groups", true, true; return v }(hccl)
+	oldNCCL = func(v target) target {
+		v.name, v.older, v.version = "nccl 2.23", true, "2.23.4"
+		v.reduces = typesBut(dtype.I16, dtype.U16, dtype.F8E4M3, dtype.F8E5M2)
+		return v
+	}(nccl)
+	staged = target{name: "staged", kind: backend.CUDA, reduces: dtype.Types(), ops: dtype.Ops(), staged: true}
 
 	vendors = []target{nccl, rccl, mccl, oneccl, cncl, hccl}
-	targets = slices.Concat(vendors, []target{oldHCCL, staged})
+	targets = slices.Concat(vendors, []target{oldNCCL, oldHCCL, staged})
 	// sample is a target with an abort, one without, and the staged path.
 	sample = []target{nccl, hccl, staged}
 )
@@ -106,8 +114,8 @@ func pick(list []target) []target {
 // libraries returns a folder of doubles. The staged path gets none of NCCL.
 func (v target) libraries(t testing.TB) string {
 	t.Helper()
-	if v.noGroups {
-		return doubles.BuildWithoutGroups(t)
+	if v.older {
+		return doubles.BuildOlder(t)
 	}
 	dir := doubles.Build(t)
 	if v.staged {

@@ -37,7 +37,8 @@ func abiFile(s *spec.Spec) *jen.File {
 		field{"IDBytes", "int", "the size of a unique id"},
 		field{"Types", "map[dtype.Type]uintptr", "its numbers, for those that it has"},
 		field{"Ops", "map[dtype.Op]uintptr", "likewise"},
-		field{"Reduces", "[]dtype.Type", "the types that reductions take"},
+		field{"Reduces", "map[dtype.Op][]dtype.Type", "the types that each of its ops takes"},
+		field{"Since", "map[dtype.Type]int32", "the first Version that reduces a type, unless all do"},
 		field{"Visibility", "[]string", "variables that list the devices that a process may use"})
 
 	f.Comment("Vendors has every backend but goccl's own. Nothing may change it.")
@@ -47,21 +48,27 @@ func abiFile(s *spec.Spec) *jen.File {
 
 func vendorRows(s *spec.Spec) (rows []jen.Code) {
 	dtype := func(name string) *jen.Statement { return jen.Qual(generatedPath+"dtype", name) }
-	numbers := func(key string, members []spec.Member, values map[string]int) jen.Code {
+	numbers := func(key, value string, members []spec.Member, values map[string]int) jen.Code {
 		var pairs []jen.Code
 		for _, m := range members {
 			if n, has := values[m.Name]; has {
 				pairs = append(pairs, dtype(m.GoName).Op(":").Lit(n))
 			}
 		}
-		return jen.Map(dtype(key)).Uintptr().Values(pairs...)
+		return jen.Map(dtype(key)).Id(value).Values(pairs...)
 	}
 	for _, d := range s.Accelerators() {
 		v, b := spec.Find(s.Vendors, d.Backend.Name), d.Backend
 		var reduces []jen.Code
-		for _, t := range s.DTypes {
-			if v.Reducible(t) {
-				reduces = append(reduces, dtype(t.GoName))
+		for _, op := range s.Ops {
+			var types []jen.Code
+			for _, t := range s.DTypes {
+				if v.Takes(op.Name, t) {
+					types = append(types, dtype(t.GoName))
+				}
+			}
+			if len(types) > 0 {
+				reduces = append(reduces, dtype(op.GoName).Op(":").Values(types...))
 			}
 		}
 		runtimes := v.Runtime.Libraries
@@ -73,9 +80,10 @@ func vendorRows(s *spec.Spec) (rows []jen.Code) {
 			"Runtime", cInterface(s, v.Runtime.Interface, runtimes, b.Directories),
 			"Started", v.Runtime.Started,
 			"IDBytes", v.IDBytes,
-			"Types", numbers("Type", spec.Members(s.DTypes), v.Types),
-			"Ops", numbers("Op", spec.Members(s.Ops), v.Ops),
-			"Reduces", jen.Index().Add(dtype("Type")).Values(reduces...),
+			"Types", numbers("Type", "uintptr", spec.Members(s.DTypes), v.Types),
+			"Ops", numbers("Op", "uintptr", spec.Members(s.Ops), v.Ops),
+			"Reduces", jen.Map(dtype("Op")).Index().Add(dtype("Type")).Add(lines(reduces...)),
+			"Since", numbers("Type", "int32", spec.Members(s.DTypes), v.Since),
 			"Visibility", v.Visibility,
 		)))
 	}

@@ -37,18 +37,26 @@ type Runtime struct {
 type Vendor struct {
 	Entry
 	Interface
-	IDBytes    int            `json:"idBytes"`
-	Types      map[string]int `json:"types"`
-	Ops        map[string]int `json:"ops"`
-	Reduces    []string       `json:"reduces"`
-	Runtime    Runtime        `json:"runtime"`
-	Visibility []string       `json:"visibility"`
+	IDBytes    int                 `json:"idBytes"`
+	Types      map[string]int      `json:"types"`
+	Ops        map[string]int      `json:"ops"`
+	Reduces    []string            `json:"reduces"`
+	Excludes   map[string][]string `json:"excludes"` // by op
+	Since      map[string]int      `json:"since"`    // by type
+	Runtime    Runtime             `json:"runtime"`
+	Visibility []string            `json:"visibility"`
 }
 
 // Reducible reports whether the vendor's reductions take a type.
 func (v Vendor) Reducible(d DType) bool {
 	_, has := v.Types[d.Name]
 	return has && (len(v.Reduces) == 0 || slices.Contains(v.Reduces, d.Name))
+}
+
+// Takes reports whether the vendor reduces a type with an op.
+func (v Vendor) Takes(op string, d DType) bool {
+	_, has := v.Ops[op]
+	return has && v.Reducible(d) && !slices.Contains(v.Excludes[op], d.Name)
 }
 
 // Accelerators returns the devices that have a vendor.
@@ -69,14 +77,28 @@ func (v *violations) checkVendors(s *Spec) {
 		v.checkNumbers(vendor.Entry, "type", vendor.Types, Members(s.DTypes))
 		v.checkNumbers(vendor.Entry, "op", vendor.Ops, Members(s.Ops))
 		if _, has := vendor.Types["uint8"]; !has {
-			v.add(vendor.Entry, "it needs uint8, as which the types that it lacks are copied")
+			v.add(vendor.Entry, "it needs uint8, as which every type is copied")
 		}
-		for _, name := range vendor.Reduces {
-			if _, has := vendor.Types[name]; !has {
-				v.add(vendor.Entry, "it reduces %s, which is not among its types", name)
-			}
-		}
+		v.checkReductions(vendor)
 		v.checkFunctions(vendor, s.Functions)
+	}
+}
+
+func (v *violations) checkReductions(vendor Vendor) {
+	named := slices.Concat(vendor.Reduces, slices.Sorted(maps.Keys(vendor.Since)))
+	for _, op := range slices.Sorted(maps.Keys(vendor.Excludes)) {
+		if _, has := vendor.Ops[op]; !has {
+			v.add(vendor.Entry, "it excludes types from %s, which is not among its ops", op)
+		}
+		named = append(named, vendor.Excludes[op]...)
+	}
+	for _, name := range named {
+		if _, has := vendor.Types[name]; !has {
+			v.add(vendor.Entry, "it names %s, which is not among its types", name)
+		}
+	}
+	if len(vendor.Since) > 0 && vendor.Symbols["version"] == "" {
+		v.add(vendor.Entry, "since needs the function version")
 	}
 }
 

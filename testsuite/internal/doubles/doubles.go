@@ -33,28 +33,30 @@ import (
 var sources embed.FS
 
 const (
-	core    = "libdouble.so"
-	oldHCCL = "libhccl-without-groups.so"
+	core = "libdouble.so"
+	// older starts the file name of an older release of a library.
+	older = "older-"
 )
 
 // stages gives the compiler's arguments for each library. A library links only those of earlier stages.
 var stages = []map[string]string{
 	{core: "probe.c stream.c memory.c reduce.c comm.c call.c flow.c -pthread -lm -ldl"},
 	{
-		"libcuda.so.1":   "cuda.c " + core,
-		"libamdhip64.so": "hip.c " + core,
-		"libmusart.so":   "musa.c " + core,
-		"libascendcl.so": "acl.c " + core,
-		"libcnrt.so":     "cnrt.c " + core,
-		"libnccl.so.2":   "nccl.c " + core,
-		"libccl.so.2":    "oneccl.c " + core,
+		"libcuda.so.1":         "cuda.c " + core,
+		"libamdhip64.so":       "hip.c " + core,
+		"libmusart.so":         "musa.c " + core,
+		"libascendcl.so":       "acl.c " + core,
+		"libcnrt.so":           "cnrt.c " + core,
+		"libnccl.so.2":         "nccl.c " + core,
+		older + "libnccl.so.2": "nccl.c -DOLDER " + core,
+		"libccl.so.2":          "oneccl.c " + core,
 	},
 	{
-		"librccl.so.1": "rccl.c libamdhip64.so " + core,
-		"libmccl.so.2": "mccl.c libmusart.so " + core,
-		"libcncl.so":   "cncl.c libcnrt.so " + core,
-		"libhccl.so":   "hccl.c libascendcl.so " + core,
-		oldHCCL:        "hccl.c -DNO_GROUPS libascendcl.so " + core,
+		"librccl.so.1":       "rccl.c libamdhip64.so " + core,
+		"libmccl.so.2":       "mccl.c libmusart.so " + core,
+		"libcncl.so":         "cncl.c libcnrt.so " + core,
+		"libhccl.so":         "hccl.c libascendcl.so " + core,
+		older + "libhccl.so": "hccl.c -DNO_GROUPS libascendcl.so " + core,
 	},
 }
 
@@ -116,12 +118,14 @@ func Build(t testing.TB) (dir string) {
 	return dir
 }
 
-// BuildWithoutGroups is Build with an HCCL that has HcclBatchSendRecv but no groups.
-func BuildWithoutGroups(t testing.TB) (dir string) {
+// BuildOlder is Build with an NCCL that has no float8, and an HCCL that has no groups.
+func BuildOlder(t testing.TB) (dir string) {
 	t.Helper()
 	dir = Build(t)
-	if err := os.Rename(filepath.Join(dir, oldHCCL), filepath.Join(dir, "libhccl.so")); err != nil {
-		t.Fatal(err)
+	for _, name := range []string{"libnccl.so.2", "libhccl.so"} {
+		if err := os.Rename(filepath.Join(dir, older+name), filepath.Join(dir, name)); err != nil {
+			t.Fatal(err)
+		}
 	}
 	return dir
 }

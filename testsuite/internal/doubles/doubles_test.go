@@ -10,7 +10,7 @@ import (
 )
 
 func TestOnlyOneHCCLHasGroups(t *testing.T) {
-	for dir, want := range map[string]bool{Build(t): true, BuildWithoutGroups(t): false} {
+	for dir, want := range map[string]bool{Build(t): true, BuildOlder(t): false} {
 		file, err := elf.Open(filepath.Join(dir, "libhccl.so"))
 		if err != nil {
 			t.Fatal(err)

@@ -71,14 +71,15 @@ type Interface struct {
 
 // Vendor is a backend's library and its device's runtime.
 type Vendor struct {
-	Library    Interface              // has the collectives
-	Runtime    Interface              // selects the device
-	Started    int32                  // what Start returns the second time
-	IDBytes    int                    // the size of a unique id
-	Types      map[dtype.Type]uintptr // its numbers, for those that it has
-	Ops        map[dtype.Op]uintptr   // likewise
-	Reduces    []dtype.Type           // the types that reductions take
-	Visibility []string               // variables that list the devices that a process may use
+	Library    Interface                 // has the collectives
+	Runtime    Interface                 // selects the device
+	Started    int32                     // what Start returns the second time
+	IDBytes    int                       // the size of a unique id
+	Types      map[dtype.Type]uintptr    // its numbers, for those that it has
+	Ops        map[dtype.Op]uintptr      // likewise
+	Reduces    map[dtype.Op][]dtype.Type // the types that each of its ops takes
+	Since      map[dtype.Type]int32      // the first Version that reduces a type, unless all do
+	Visibility []string                  // variables that list the devices that a process may use
 }
 
 // Vendors has every backend but goccl's own. Nothing may change it.
@@ -143,10 +144,17 @@ var Vendors = map[backend.Backend]*Vendor{
 				100: errcode.Unsupported,
 			},
 		},
-		IDBytes:    128,
-		Types:      map[dtype.Type]uintptr{dtype.I8: 0, dtype.U8: 1, dtype.I32: 2, dtype.U32: 3, dtype.I64: 4, dtype.U64: 5, dtype.F16: 6, dtype.F32: 7, dtype.F64: 8, dtype.BF16: 9, dtype.F8E4M3: 10, dtype.F8E5M2: 11},
-		Ops:        map[dtype.Op]uintptr{dtype.Sum: 0, dtype.Prod: 1, dtype.Max: 2, dtype.Min: 3, dtype.Avg: 4},
-		Reduces:    []dtype.Type{dtype.I8, dtype.U8, dtype.I32, dtype.U32, dtype.I64, dtype.U64, dtype.F16, dtype.F32, dtype.F64, dtype.BF16, dtype.F8E4M3, dtype.F8E5M2},
+		IDBytes: 128,
+		Types:   map[dtype.Type]uintptr{dtype.I8: 0, dtype.U8: 1, dtype.I32: 2, dtype.U32: 3, dtype.I64: 4, dtype.U64: 5, dtype.F16: 6, dtype.F32: 7, dtype.F64: 8, dtype.BF16: 9, dtype.F8E4M3: 10, dtype.F8E5M2: 11},
+		Ops:     map[dtype.Op]uintptr{dtype.Sum: 0, dtype.Prod: 1, dtype.Max: 2, dtype.Min: 3, dtype.Avg: 4},
+		Reduces: map[dtype.Op][]dtype.Type{
+			dtype.Sum:  {dtype.I8, dtype.U8, dtype.I32, dtype.U32, dtype.I64, dtype.U64, dtype.F16, dtype.F32, dtype.F64, dtype.BF16, dtype.F8E4M3, dtype.F8E5M2},
+			dtype.Prod: {dtype.I8, dtype.U8, dtype.I32, dtype.U32, dtype.I64, dtype.U64, dtype.F16, dtype.F32, dtype.F64, dtype.BF16, dtype.F8E4M3, dtype.F8E5M2},
+			dtype.Max:  {dtype.I8, dtype.U8, dtype.I32, dtype.U32, dtype.I64, dtype.U64, dtype.F16, dtype.F32, dtype.F64, dtype.BF16, dtype.F8E4M3, dtype.F8E5M2},
+			dtype.Min:  {dtype.I8, dtype.U8, dtype.I32, dtype.U32, dtype.I64, dtype.U64, dtype.F16, dtype.F32, dtype.F64, dtype.BF16, dtype.F8E4M3, dtype.F8E5M2},
+			dtype.Avg:  {dtype.I8, dtype.U8, dtype.I32, dtype.U32, dtype.I64, dtype.U64, dtype.F16, dtype.F32, dtype.F64, dtype.BF16, dtype.F8E4M3, dtype.F8E5M2},
+		},
+		Since:      map[dtype.Type]int32{dtype.F8E4M3: 22400, dtype.F8E5M2: 22400},
 		Visibility: []string{"CUDA_VISIBLE_DEVICES"},
 	},
 	backend.RCCL: {
@@ -197,10 +205,17 @@ var Vendors = map[backend.Backend]*Vendor{
 				100: errcode.Unsupported,
 			},
 		},
-		IDBytes:    128,
-		Types:      map[dtype.Type]uintptr{dtype.I8: 0, dtype.U8: 1, dtype.I32: 2, dtype.U32: 3, dtype.I64: 4, dtype.U64: 5, dtype.F16: 6, dtype.F32: 7, dtype.F64: 8, dtype.BF16: 9, dtype.F8E4M3: 10, dtype.F8E5M2: 11},
-		Ops:        map[dtype.Op]uintptr{dtype.Sum: 0, dtype.Prod: 1, dtype.Max: 2, dtype.Min: 3, dtype.Avg: 4},
-		Reduces:    []dtype.Type{dtype.I8, dtype.U8, dtype.I32, dtype.U32, dtype.I64, dtype.U64, dtype.F16, dtype.F32, dtype.F64, dtype.BF16, dtype.F8E4M3, dtype.F8E5M2},
+		IDBytes: 128,
+		Types:   map[dtype.Type]uintptr{dtype.I8: 0, dtype.U8: 1, dtype.I32: 2, dtype.U32: 3, dtype.I64: 4, dtype.U64: 5, dtype.F16: 6, dtype.F32: 7, dtype.F64: 8, dtype.BF16: 9},
+		Ops:     map[dtype.Op]uintptr{dtype.Sum: 0, dtype.Prod: 1, dtype.Max: 2, dtype.Min: 3, dtype.Avg: 4},
+		Reduces: map[dtype.Op][]dtype.Type{
+			dtype.Sum:  {dtype.I8, dtype.U8, dtype.I32, dtype.U32, dtype.I64, dtype.U64, dtype.F16, dtype.F32, dtype.F64, dtype.BF16},
+			dtype.Prod: {dtype.I8, dtype.U8, dtype.I32, dtype.U32, dtype.I64, dtype.U64, dtype.F16, dtype.F32, dtype.F64, dtype.BF16},
+			dtype.Max:  {dtype.I8, dtype.U8, dtype.I32, dtype.U32, dtype.I64, dtype.U64, dtype.F16, dtype.F32, dtype.F64, dtype.BF16},
+			dtype.Min:  {dtype.I8, dtype.U8, dtype.I32, dtype.U32, dtype.I64, dtype.U64, dtype.F16, dtype.F32, dtype.F64, dtype.BF16},
+			dtype.Avg:  {dtype.I8, dtype.U8, dtype.I32, dtype.U32, dtype.I64, dtype.U64, dtype.F16, dtype.F32, dtype.F64, dtype.BF16},
+		},
+		Since:      map[dtype.Type]int32{},
 		Visibility: []string{"HIP_VISIBLE_DEVICES", "ROCR_VISIBLE_DEVICES", "CUDA_VISIBLE_DEVICES"},
 	},
 	backend.HCCL: {
@@ -259,11 +274,17 @@ var Vendors = map[backend.Backend]*Vendor{
 			Optional: []Function{LastError},
 			Results:  map[int32]errcode.Code{},
 		},
-		Started:    100002,
-		IDBytes:    4108,
-		Types:      map[dtype.Type]uintptr{dtype.I8: 0, dtype.U8: 7, dtype.I32: 2, dtype.U32: 9, dtype.I64: 5, dtype.U64: 6, dtype.F16: 3, dtype.F32: 4, dtype.F64: 10, dtype.BF16: 11, dtype.F8E4M3: 15, dtype.F8E5M2: 16, dtype.I16: 1, dtype.U16: 8},
-		Ops:        map[dtype.Op]uintptr{dtype.Sum: 0, dtype.Prod: 1, dtype.Max: 2, dtype.Min: 3},
-		Reduces:    []dtype.Type{dtype.I8, dtype.I32, dtype.F16, dtype.F32, dtype.BF16, dtype.I16},
+		Started: 100002,
+		IDBytes: 4108,
+		Types:   map[dtype.Type]uintptr{dtype.I8: 0, dtype.U8: 7, dtype.I32: 2, dtype.I64: 5, dtype.F16: 3, dtype.F32: 4, dtype.BF16: 11, dtype.I16: 1},
+		Ops:     map[dtype.Op]uintptr{dtype.Sum: 0, dtype.Prod: 1, dtype.Max: 2, dtype.Min: 3},
+		Reduces: map[dtype.Op][]dtype.Type{
+			dtype.Sum:  {dtype.I8, dtype.I32, dtype.I64, dtype.F16, dtype.F32, dtype.BF16, dtype.I16},
+			dtype.Prod: {dtype.I8, dtype.I32, dtype.I64, dtype.F16, dtype.F32},
+			dtype.Max:  {dtype.I8, dtype.I32, dtype.I64, dtype.F16, dtype.F32, dtype.BF16, dtype.I16},
+			dtype.Min:  {dtype.I8, dtype.I32, dtype.I64, dtype.F16, dtype.F32, dtype.BF16, dtype.I16},
+		},
+		Since:      map[dtype.Type]int32{},
 		Visibility: []string{"ASCEND_RT_VISIBLE_DEVICES"},
 	},
 	backend.CNCL: {
@@ -322,10 +343,16 @@ var Vendors = map[backend.Backend]*Vendor{
 				100100: errcode.OutOfMemory,
 			},
 		},
-		IDBytes:    136,
-		Types:      map[dtype.Type]uintptr{dtype.I8: 32, dtype.U8: 48, dtype.I32: 34, dtype.U32: 50, dtype.I64: 35, dtype.U64: 51, dtype.F16: 16, dtype.F32: 18, dtype.BF16: 17, dtype.I16: 33, dtype.U16: 49},
-		Ops:        map[dtype.Op]uintptr{dtype.Sum: 0, dtype.Prod: 1, dtype.Max: 2, dtype.Min: 3},
-		Reduces:    []dtype.Type{dtype.I8, dtype.U8, dtype.I32, dtype.U32, dtype.I64, dtype.U64, dtype.F16, dtype.F32, dtype.BF16, dtype.I16, dtype.U16},
+		IDBytes: 136,
+		Types:   map[dtype.Type]uintptr{dtype.I8: 32, dtype.U8: 48, dtype.I32: 34, dtype.U32: 50, dtype.I64: 35, dtype.U64: 51, dtype.F16: 16, dtype.F32: 18, dtype.BF16: 17, dtype.I16: 33, dtype.U16: 49},
+		Ops:     map[dtype.Op]uintptr{dtype.Sum: 0, dtype.Prod: 1, dtype.Max: 2, dtype.Min: 3},
+		Reduces: map[dtype.Op][]dtype.Type{
+			dtype.Sum:  {dtype.I8, dtype.U8, dtype.I32, dtype.U32, dtype.I64, dtype.U64, dtype.F16, dtype.F32, dtype.BF16, dtype.I16, dtype.U16},
+			dtype.Prod: {dtype.I8, dtype.U8, dtype.I32, dtype.U32, dtype.I64, dtype.U64, dtype.F16, dtype.F32, dtype.BF16, dtype.I16, dtype.U16},
+			dtype.Max:  {dtype.I8, dtype.U8, dtype.I32, dtype.U32, dtype.I64, dtype.U64, dtype.F16, dtype.F32, dtype.BF16, dtype.I16, dtype.U16},
+			dtype.Min:  {dtype.I8, dtype.U8, dtype.I32, dtype.U32, dtype.I64, dtype.U64, dtype.F16, dtype.F32, dtype.BF16, dtype.I16, dtype.U16},
+		},
+		Since:      map[dtype.Type]int32{},
 		Visibility: []string{"MLU_VISIBLE_DEVICES"},
 	},
 	backend.MCCL: {
@@ -374,10 +401,17 @@ var Vendors = map[backend.Backend]*Vendor{
 				100: errcode.Unsupported,
 			},
 		},
-		IDBytes:    128,
-		Types:      map[dtype.Type]uintptr{dtype.I8: 0, dtype.U8: 1, dtype.I32: 2, dtype.U32: 3, dtype.I64: 4, dtype.U64: 5, dtype.F16: 6, dtype.F32: 7, dtype.F64: 8, dtype.BF16: 9},
-		Ops:        map[dtype.Op]uintptr{dtype.Sum: 0, dtype.Prod: 1, dtype.Max: 2, dtype.Min: 3, dtype.Avg: 4},
-		Reduces:    []dtype.Type{dtype.I8, dtype.U8, dtype.I32, dtype.U32, dtype.I64, dtype.U64, dtype.F16, dtype.F32, dtype.F64, dtype.BF16},
+		IDBytes: 128,
+		Types:   map[dtype.Type]uintptr{dtype.I8: 0, dtype.U8: 1, dtype.I32: 2, dtype.U32: 3, dtype.I64: 4, dtype.U64: 5, dtype.F16: 6, dtype.F32: 7, dtype.F64: 8, dtype.BF16: 9},
+		Ops:     map[dtype.Op]uintptr{dtype.Sum: 0, dtype.Prod: 1, dtype.Max: 2, dtype.Min: 3, dtype.Avg: 4},
+		Reduces: map[dtype.Op][]dtype.Type{
+			dtype.Sum:  {dtype.I8, dtype.U8, dtype.I32, dtype.U32, dtype.I64, dtype.U64, dtype.F16, dtype.F32, dtype.F64, dtype.BF16},
+			dtype.Prod: {dtype.I8, dtype.U8, dtype.I32, dtype.U32, dtype.I64, dtype.U64, dtype.F16, dtype.F32, dtype.F64, dtype.BF16},
+			dtype.Max:  {dtype.I8, dtype.U8, dtype.I32, dtype.U32, dtype.I64, dtype.U64, dtype.F16, dtype.F32, dtype.F64, dtype.BF16},
+			dtype.Min:  {dtype.I8, dtype.U8, dtype.I32, dtype.U32, dtype.I64, dtype.U64, dtype.F16, dtype.F32, dtype.F64, dtype.BF16},
+			dtype.Avg:  {dtype.I8, dtype.U8, dtype.I32, dtype.U32, dtype.I64, dtype.U64, dtype.F16, dtype.F32, dtype.F64, dtype.BF16},
+		},
+		Since:      map[dtype.Type]int32{},
 		Visibility: []string{"MUSA_VISIBLE_DEVICES"},
 	},
 	backend.XCCL: {
@@ -424,10 +458,17 @@ var Vendors = map[backend.Backend]*Vendor{
 				4: errcode.InvalidArgument,
 			},
 		},
-		IDBytes:    4096,
-		Types:      map[dtype.Type]uintptr{dtype.I8: 0, dtype.U8: 1, dtype.I32: 2, dtype.U32: 3, dtype.I64: 4, dtype.U64: 5, dtype.F16: 6, dtype.F32: 7, dtype.F64: 8, dtype.BF16: 9},
-		Ops:        map[dtype.Op]uintptr{dtype.Sum: 0, dtype.Prod: 1, dtype.Max: 2, dtype.Min: 3, dtype.Avg: 4},
-		Reduces:    []dtype.Type{dtype.I8, dtype.U8, dtype.I32, dtype.U32, dtype.I64, dtype.U64, dtype.F16, dtype.F32, dtype.F64, dtype.BF16},
+		IDBytes: 4096,
+		Types:   map[dtype.Type]uintptr{dtype.I8: 0, dtype.U8: 1, dtype.I32: 2, dtype.U32: 3, dtype.I64: 4, dtype.U64: 5, dtype.F16: 6, dtype.F32: 7, dtype.F64: 8, dtype.BF16: 9},
+		Ops:     map[dtype.Op]uintptr{dtype.Sum: 0, dtype.Prod: 1, dtype.Max: 2, dtype.Min: 3, dtype.Avg: 4},
+		Reduces: map[dtype.Op][]dtype.Type{
+			dtype.Sum:  {dtype.I8, dtype.U8, dtype.I32, dtype.U32, dtype.I64, dtype.U64, dtype.F16, dtype.F32, dtype.F64, dtype.BF16},
+			dtype.Prod: {dtype.I8, dtype.U8, dtype.I32, dtype.U32, dtype.I64, dtype.U64, dtype.F16, dtype.F32, dtype.F64, dtype.BF16},
+			dtype.Max:  {dtype.I8, dtype.U8, dtype.I32, dtype.U32, dtype.I64, dtype.U64, dtype.F16, dtype.F32, dtype.F64, dtype.BF16},
+			dtype.Min:  {dtype.I8, dtype.U8, dtype.I32, dtype.U32, dtype.I64, dtype.U64, dtype.F16, dtype.F32, dtype.F64, dtype.BF16},
+			dtype.Avg:  {dtype.I8, dtype.U8, dtype.I32, dtype.U32, dtype.I64, dtype.U64, dtype.F16, dtype.F32, dtype.F64, dtype.BF16},
+		},
+		Since:      map[dtype.Type]int32{},
 		Visibility: []string{"ZE_AFFINITY_MASK"},
 	},
 }

@@ -11,36 +11,56 @@ import (
 // Backend is a vendor's library of collectives.
 type Backend struct {
 	*library
-	name   backend.Backend
-	vendor *abi.Vendor
+	name    backend.Backend
+	vendor  *abi.Vendor
+	version int32 // what abi.Version reports, or 0
 }
 
 // LoadBackend loads an accelerator's backend, which needs no device.
 func LoadBackend(name backend.Backend) (Backend, error) {
 	vendor := abi.Vendors[name]
 	l, err := load(&vendor.Library, name.String())
-	return Backend{l, name, vendor}, err
+	if err != nil {
+		return Backend{}, err
+	}
+	b := Backend{library: l, name: name, vendor: vendor}
+	// Only a library whose types depend on its version is asked, because some start up when they are.
+	if len(vendor.Since) > 0 {
+		b.version, err = b.versionCode()
+	}
+	return b, err
 }
 
 // Path returns the library's file.
 func (b Backend) Path() string { return b.path }
 
 // Version is empty if the library does not tell.
-func (b Backend) Version() (_ string, err error) {
-	var major, minor, patch int32
+func (b Backend) Version() (string, error) {
 	switch {
 	case b.has(abi.VersionParts):
-		err = b.call(abi.VersionParts, uintptr(unsafe.Pointer(&major)), uintptr(unsafe.Pointer(&minor)), uintptr(unsafe.Pointer(&patch)))
+		var major, minor, patch int32
+		err := b.call(abi.VersionParts, uintptr(unsafe.Pointer(&major)), uintptr(unsafe.Pointer(&minor)), uintptr(unsafe.Pointer(&patch)))
+		return fmt.Sprintf("%d.%d.%d", major, minor, patch), err
 	case b.has(abi.Version):
-		code, scale := int32(0), int32(10000)
-		if err = b.call(abi.Version, uintptr(unsafe.Pointer(&code))); code < scale {
-			scale = 1000
-		}
-		major, minor, patch = code/scale, code%scale/100, code%100
-	default:
-		return "", nil
+		code, err := b.versionCode()
+		return versionText(code), err
 	}
-	return fmt.Sprintf("%d.%d.%d", major, minor, patch), err
+	return "", nil
+}
+
+func (b Backend) versionCode() (int32, error) {
+	var code int32
+	err := b.call(abi.Version, uintptr(unsafe.Pointer(&code)))
+	return code, err
+}
+
+// versionText spells out what abi.Version reports.
+func versionText(code int32) string {
+	scale := int32(10000)
+	if code < scale {
+		scale = 1000
+	}
+	return fmt.Sprintf("%d.%d.%d", code/scale, code%scale/100, code%100)
 }
 
 // CanAbort reports whether anything ends a call that waits for a dead rank.

@@ -47,8 +47,11 @@ func (b Backend) Admit(calls []Call) *fault.Error {
 		ops := slices.DeleteFunc(dtype.Ops(), func(op dtype.Op) bool { _, has := b.vendor.Ops[op]; return !has })
 		return fault.New(errcode.Unsupported, "%v has no %v, only %s", b.name, call.Op, List(ops))
 	}
-	if !slices.Contains(b.vendor.Reduces, call.Type) {
-		return fault.New(errcode.Unsupported, "%v cannot reduce %v, only %s", b.name, call.Type, List(b.vendor.Reduces))
+	if types := b.vendor.Reduces[call.Op]; !slices.Contains(types, call.Type) {
+		return fault.New(errcode.Unsupported, "%v cannot reduce %v with %v, only %s", b.name, call.Type, call.Op, List(types))
+	}
+	if since := b.vendor.Since[call.Type]; b.version < since {
+		return fault.New(errcode.Unsupported, "%v %s cannot reduce %v, which needs %s", b.name, versionText(b.version), call.Type, versionText(since))
 	}
 	return nil
 }
@@ -92,10 +95,11 @@ func (c *Comm) Issue(calls []Call) error {
 	})
 }
 
-// elements returns the vendor's count and type. A type that it lacks goes as bytes.
+// elements returns the vendor's count and type. A call that only copies goes as bytes,
+// because the types that a library knows depend on its release and on the device.
 func (c *Comm) elements(call *Call) (count, number uintptr) {
-	if number, has := c.vendor.Types[call.Type]; has {
-		return uintptr(call.Count), number
+	if plan.Reduces(call.Collective) {
+		return uintptr(call.Count), c.vendor.Types[call.Type]
 	}
 	return uintptr(call.Count * call.Type.Size()), c.vendor.Types[dtype.U8]
 }

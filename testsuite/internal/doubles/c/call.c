@@ -87,6 +87,7 @@ static int translate(const struct vendor *v, const struct comm *c, struct call *
 	if (k->verb == ALL_REDUCE || k->verb == REDUCE || k->verb == REDUCE_SCATTER) {
 		if (k->op < 0 || k->op >= 8 || !(k->op = v->ops[k->op])) return comm_refuse(v->bad_argument, "no such op");
 		if (v->reducible && !(v->reducible >> k->type & 1)) return comm_refuse(v->unsupported, "cannot reduce the type");
+		if (k->op == PROD && v->no_product >> k->type & 1) return comm_refuse(v->unsupported, "cannot multiply the type");
 	}
 	if (k->peer < 0 || k->peer >= c->n) return comm_refuse(v->bad_argument, "no such rank");
 	if (k->count >> 40) double_fatal("a count of %llu", (unsigned long long)k->count);

@@ -4,7 +4,7 @@
 #include <stdint.h>
 
 enum kind { CUDA, ROCM, NPU, MLU, MUSA, XPU, KINDS };
-enum type { NO_TYPE, BF16, E4M3, E5M2, F16, F32, F64, I8, I16, I32, I64, U8, U16, U32, U64 };
+enum type { NO_TYPE, BF16, E4M3, E4M3_FNUZ, E5M2, E5M2_FNUZ, F16, F32, F64, I8, I16, I32, I64, U8, U16, U32, U64 };
 enum op { NO_OP, AVG, MAX, MIN, PROD, SUM };
 enum verb { ALL_REDUCE, REDUCE, BROADCAST, ALL_GATHER, REDUCE_SCATTER, SEND, RECV };
 enum { MAX_DEVICES = 16, MAX_RANKS = 16 };
@@ -61,6 +61,7 @@ struct vendor {
 	enum type types[64]; /* by the vendor's number */
 	enum op ops[8];      /* likewise */
 	unsigned reducible;  /* a bit for each enum type, or 0 for all */
+	unsigned no_product; /* a bit for each enum type that PROD does not take */
 	bool own_device;     /* ranks on one host may not share a device */
 	bool no_null;        /* even a buffer that the call ignores may not be NULL */
 	int bad_argument, null_pointer, bad_usage, unsupported, system;

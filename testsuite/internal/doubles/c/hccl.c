@@ -11,9 +11,10 @@ typedef struct {
 
 static const struct vendor vendor = {
 	NPU, sizeof(root_info),
-	.types = {[0] = I8, [1] = I16, [2] = I32, [3] = F16, [4] = F32, [5] = I64, [6] = U64, [7] = U8, [8] = U16, [9] = U32, [10] = F64, [11] = BF16, [15] = E4M3, [16] = E5M2},
+	.types = {[0] = I8, [1] = I16, [2] = I32, [3] = F16, [4] = F32, [5] = I64, [6] = U64, [7] = U8, [8] = U16, [9] = U32, [10] = F64, [11] = BF16},
 	.ops = {[0] = SUM, [1] = PROD, [2] = MAX, [3] = MIN},
-	.reducible = 1 << I8 | 1 << I16 | 1 << I32 | 1 << F16 | 1 << F32 | 1 << BF16,
+	.reducible = 1 << I8 | 1 << I16 | 1 << I32 | 1 << I64 | 1 << F16 | 1 << F32 | 1 << BF16,
+	.no_product = 1 << I16 | 1 << BF16,
 	.no_null = true,
 	.bad_argument = 1, .null_pointer = 2, .unsupported = 5, .system = 8,
 };

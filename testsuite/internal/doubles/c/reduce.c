@@ -7,8 +7,10 @@
 static const struct format {
 	int bytes, exponent, fraction; /* the last two in bits, and 0 for an integer */
 	bool is_signed;
+	int extra_bias; /* the FNUZ formats bias their exponents by one more than the OCP ones */
 } formats[] = {
 	[BF16] = {2, 8, 7}, [E4M3] = {1, 4, 3}, [E5M2] = {1, 5, 2}, [F16] = {2, 5, 10}, [F32] = {4, 8, 23}, [F64] = {8, 11, 52},
+	[E4M3_FNUZ] = {1, 4, 3, .extra_bias = 1}, [E5M2_FNUZ] = {1, 5, 2, .extra_bias = 1},
 	[I8] = {1, .is_signed = true}, [I16] = {2, .is_signed = true}, [I32] = {4, .is_signed = true}, [I64] = {8, .is_signed = true},
 	[U8] = {1}, [U16] = {2}, [U32] = {4}, [U64] = {8},
 };
@@ -16,7 +18,7 @@ static const struct format {
 size_t double_size(enum type type) { return formats[type].bytes; }
 
 /* lowest is the exponent of the smallest subnormal. */
-static int lowest(const struct format *f) { return 2 - (1 << (f->exponent - 1)) - f->fraction; }
+static int lowest(const struct format *f) { return 2 - (1 << (f->exponent - 1)) - f->fraction - f->extra_bias; }
 
 static double decode(const struct format *f, uint64_t bits) {
 	uint64_t one = 1ull << f->fraction, fraction = bits % one;
