@@ -33,9 +33,9 @@ functions: {
 	reduceScatter: {number: 25, goName: "ReduceScatter", need: "reduce-scatter", description: "(src, dst, count, type, op, comm, stream)"}
 	send: {number: 26, goName: "Send", need: "send", description: "(buffer, count, type, peer, comm, stream)"}
 	recv: {number: 27, goName: "Recv", need: "receive", description: "(buffer, count, type, peer, comm, stream)"}
-	groupStart: {number: 28, goName: "GroupStart", need: "group start", description: "()"}
-	groupEnd: {number: 29, goName: "GroupEnd", need: "group end", description: "()"}
-	batch: {number: 30, goName: "Batch", description: "(items*, count, comm, stream): sends and receives, where there are no groups"}
+	groupStart: {number: 28, goName: "GroupStart", need: "grouping", description: "()"}
+	groupEnd: {number: 29, goName: "GroupEnd", description: "()"}
+	batch: {number: 30, goName: "Batch", need: "grouping", description: "(items*, count, comm, stream): sends and receives, the larger ones first"}
 
 	// Of the device's runtime.
 	start: {number: 40, goName: "Start", description: "(0), once in a process"}
@@ -54,4 +54,5 @@ functions: {
 	freePinned: {number: 53, goName: "FreePinned", description: "(void*)"}
 	upload: {number: 54, goName: "Upload", description: "(address, void*, bytes, stream)"}
 	download: {number: 55, goName: "Download", description: "(void*, address, bytes, stream)"}
+	defaultStream: {number: 56, goName: "DefaultStream", description: "(stream*): the default one, for a backend that refuses a null stream"}
 }

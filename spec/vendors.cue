@@ -114,6 +114,8 @@ vendors: {
 			results: [{value: 100, code: "unsupported"}]
 		}
 	}
+	// HCCL's groups are left out. They cannot mix collectives with sends, the Ascend 950
+	// groups no collectives, and the 910 has no groups. Single calls and batches work on all.
 	hccl: {
 		symbols: {
 			uniqueID:         "HcclGetRootInfo"
@@ -129,11 +131,9 @@ vendors: {
 			reduceScatter:    "HcclReduceScatter"
 			send:             "HcclSend"
 			recv:             "HcclRecv"
-			groupStart:       "HcclGroupStart"
-			groupEnd:         "HcclGroupEnd"
 			batch:            "HcclBatchSendRecv"
 		}
-		optional: ["asyncError", "errorText", "lastError", "groupStart", "groupEnd", "batch"]
+		optional: ["asyncError", "errorText", "lastError", "batch"]
 		idBytes: 4108
 		types: {"int8": 0, "int16": 1, "int32": 2, "float16": 3, "float32": 4, "int64": 5, "uint8": 7, "bfloat16": 11}
 		reduces: ["int8", "int16", "int32", "int64", "float16", "float32", "bfloat16"]
@@ -156,8 +156,10 @@ vendors: {
 				setContext:  "aclrtSetCurrentContext"
 				synchronize: "aclrtSynchronizeStream"
 				lastError:   "aclGetRecentErrMsg"
+
+				defaultStream: "aclrtCtxGetCurrentDefaultStream"
 			}
-			optional: ["lastError"]
+			optional: ["lastError", "defaultStream"]
 			started: 100002
 		}
 	}

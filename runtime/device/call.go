@@ -78,6 +78,9 @@ func (c *communicator) admit(calls []native.Call) *fault.Error {
 	if err := check(call, c.host.Rank(), c.host.Size()); err != nil {
 		return c.sentry.refuse(err, call.Collective.String())
 	}
+	if err := c.device.CheckStream(call.Stream); err != nil && call.Count > 0 {
+		return c.sentry.refuse(err, call.Collective.String())
+	}
 	if err := c.carrier.admit(calls); err != nil {
 		return err.In("%v", call.Collective)
 	}

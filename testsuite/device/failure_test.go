@@ -248,7 +248,7 @@ var meetsVendorErrors = seated("meets vendor errors", func(s *seat) {
 })
 
 func TestVendorErrorFailsAllRanks(t *testing.T) {
-	each(t, pick(append(slices.Clone(vendors), oldHCCL)), func(t *testing.T, v target) { run(t, v.job(t, "aab"), meetsVendorErrors) })
+	each(t, pick(vendors), func(t *testing.T, v target) { run(t, v.job(t, "aab"), meetsVendorErrors) })
 }
 
 var meetsErrorWhileIdle = seated("meets an error while idle", func(s *seat) {

@@ -77,9 +77,8 @@ var (
 		name: "hccl", kind: backend.NPU, reduces: []dtype.Type{dtype.I8, dtype.I16, dtype.I32, dtype.I64, dtype.F16, dtype.F32, dtype.BF16},
 		ops: fourOps, noProduct: []dtype.Type{dtype.I16, dtype.BF16},
 		prefix: "Hccl", id: "HcclGetRootInfo", init: "HcclCommInitRootInfo", destroy: "HcclCommDestroy",
-		system: 8, systemText: "call system interface error",
+		system: 8, systemText: "call system interface error", noGroups: true,
 	}
-	oldHCCL = func(v target) target { v.name, v.older, v.noGroups = "hccl without groups", true, true; return v }(hccl)
 	oldNCCL = func(v target) target {
 		v.name, v.older, v.version = "nccl 2.23", true, "2.23.4"
 		v.reduces = typesBut(dtype.I16, dtype.U16, dtype.F8E4M3, dtype.F8E5M2)
@@ -88,7 +87,7 @@ var (
 	staged = target{name: "staged", kind: backend.CUDA, reduces: dtype.Types(), ops: dtype.Ops(), staged: true}
 
 	vendors = []target{nccl, rccl, mccl, oneccl, cncl, hccl}
-	targets = slices.Concat(vendors, []target{oldNCCL, oldHCCL, staged})
+	targets = slices.Concat(vendors, []target{oldNCCL, staged})
 	// sample is a target with an abort, one without, and the staged path.
 	sample = []target{nccl, hccl, staged}
 )

@@ -113,7 +113,7 @@ var groups = seated("groups", func(s *seat) {
 })
 
 func TestGroups(t *testing.T) {
-	each(t, append(pick(vendors), oldHCCL, staged), func(t *testing.T, v target) { run(t, v.job(t, "aa"), groups) })
+	each(t, append(pick(vendors), staged), func(t *testing.T, v target) { run(t, v.job(t, "aa"), groups) })
 }
 
 // Rank 1 makes its call only after rank 0 has seen one of two goroutines refused.
@@ -176,4 +176,29 @@ var synchronizesXPU = seated("synchronizes an XPU", func(s *seat) {
 func TestXPUCannotSynchronize(t *testing.T) {
 	t.Parallel()
 	run(t, oneccl.job(t, "a"), synchronizesXPU)
+}
+
+// The program waits for the default stream by its own means, so the call must be on that very stream.
+var usesDefaultStream = seated("uses the default stream", func(s *seat) {
+	s.stream = 0
+	b := s.holding(1)
+	must(s.sum(b))
+	equal("the stream is known", doubles.Wait(s.kind, s.d.Index(), 0), true)
+	s.holds(b, 2)
+})
+
+func TestStreamZeroIsTheDefaultStream(t *testing.T) {
+	each(t, pick(vendors), func(t *testing.T, v target) { run(t, v.job(t, "aa"), usesDefaultStream) })
+}
+
+var lacksDefaultStream = seated("lacks a default stream", func(s *seat) {
+	s.suffer(func(b buffer) error {
+		return s.comm.AllReduce(b.at, b.at, 1, dtype.I32, ccl.Sum, 0)
+	}, errcode.InvalidArgument, "aclrtCtxGetCurrentDefaultStream", "pass a stream")
+	s.works()
+})
+
+func TestStreamZeroIsRefusedWhereItHasNoHandle(t *testing.T) {
+	t.Parallel()
+	run(t, hccl.jobWith(t, doubles.BuildOlder(t), "aa"), lacksDefaultStream)
 }

@@ -42,21 +42,21 @@ const (
 var stages = []map[string]string{
 	{core: "probe.c stream.c memory.c reduce.c comm.c call.c flow.c -pthread -lm -ldl"},
 	{
-		"libcuda.so.1":         "cuda.c " + core,
-		"libamdhip64.so":       "hip.c " + core,
-		"libmusart.so":         "musa.c " + core,
-		"libascendcl.so":       "acl.c " + core,
-		"libcnrt.so":           "cnrt.c " + core,
-		"libnccl.so.2":         "nccl.c " + core,
-		older + "libnccl.so.2": "nccl.c -DOLDER " + core,
-		"libccl.so.2":          "oneccl.c " + core,
+		"libcuda.so.1":           "cuda.c " + core,
+		"libamdhip64.so":         "hip.c " + core,
+		"libmusart.so":           "musa.c " + core,
+		"libascendcl.so":         "acl.c " + core,
+		"libcnrt.so":             "cnrt.c " + core,
+		"libnccl.so.2":           "nccl.c " + core,
+		older + "libnccl.so.2":   "nccl.c -DOLDER " + core,
+		older + "libascendcl.so": "acl.c -DOLDER " + core,
+		"libccl.so.2":            "oneccl.c " + core,
 	},
 	{
-		"librccl.so.1":       "rccl.c libamdhip64.so " + core,
-		"libmccl.so.2":       "mccl.c libmusart.so " + core,
-		"libcncl.so":         "cncl.c libcnrt.so " + core,
-		"libhccl.so":         "hccl.c libascendcl.so " + core,
-		older + "libhccl.so": "hccl.c -DNO_GROUPS libascendcl.so " + core,
+		"librccl.so.1": "rccl.c libamdhip64.so " + core,
+		"libmccl.so.2": "mccl.c libmusart.so " + core,
+		"libcncl.so":   "cncl.c libcnrt.so " + core,
+		"libhccl.so":   "hccl.c libascendcl.so " + core,
 	},
 }
 
@@ -118,11 +118,11 @@ func Build(t testing.TB) (dir string) {
 	return dir
 }
 
-// BuildOlder is Build with an NCCL that has no float8, and an HCCL that has no groups.
+// BuildOlder is Build with an NCCL that has no float8, and an ACL that cannot name its default stream.
 func BuildOlder(t testing.TB) (dir string) {
 	t.Helper()
 	dir = Build(t)
-	for _, name := range []string{"libnccl.so.2", "libhccl.so"} {
+	for _, name := range []string{"libnccl.so.2", "libascendcl.so"} {
 		if err := os.Rename(filepath.Join(dir, older+name), filepath.Join(dir, name)); err != nil {
 			t.Fatal(err)
 		}

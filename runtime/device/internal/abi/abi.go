@@ -37,7 +37,7 @@ const (
 	Recv             Function = 27 // (buffer, count, type, peer, comm, stream)
 	GroupStart       Function = 28 // ()
 	GroupEnd         Function = 29 // ()
-	Batch            Function = 30 // (items*, count, comm, stream): sends and receives, where there are no groups
+	Batch            Function = 30 // (items*, count, comm, stream): sends and receives, the larger ones first
 	Start            Function = 40 // (0), once in a process
 	DeviceCount      Function = 41 // (int*), of those that are visible
 	SetDevice        Function = 42 // (index), for the calling thread
@@ -54,10 +54,11 @@ const (
 	FreePinned       Function = 53 // (void*)
 	Upload           Function = 54 // (address, void*, bytes, stream)
 	Download         Function = 55 // (void*, address, bytes, stream)
+	DefaultStream    Function = 56 // (stream*): the default one, for a backend that refuses a null stream
 )
 
 // Functions is above every Function.
-const Functions = 56
+const Functions = 57
 
 // Interface is what goccl calls in one library.
 type Interface struct {
@@ -236,11 +237,9 @@ var Vendors = map[backend.Backend]*Vendor{
 				ReduceScatter:    "HcclReduceScatter",
 				Send:             "HcclSend",
 				Recv:             "HcclRecv",
-				GroupStart:       "HcclGroupStart",
-				GroupEnd:         "HcclGroupEnd",
 				Batch:            "HcclBatchSendRecv",
 			},
-			Optional: []Function{AsyncError, ErrorText, LastError, GroupStart, GroupEnd, Batch},
+			Optional: []Function{AsyncError, ErrorText, LastError, Batch},
 			Results: map[int32]errcode.Code{
 				1:  errcode.InvalidArgument,
 				2:  errcode.InvalidArgument,
@@ -263,15 +262,16 @@ var Vendors = map[backend.Backend]*Vendor{
 			Libraries:   []string{"libhccl.so", "libascendcl.so"},
 			Directories: []string{"/usr/local/Ascend/cann/lib64", "/usr/local/Ascend/ascend-toolkit/latest/lib64"},
 			Symbols: [Functions]string{
-				LastError:   "aclGetRecentErrMsg",
-				Start:       "aclInit",
-				DeviceCount: "aclrtGetDeviceCount",
-				SetDevice:   "aclrtSetDevice",
-				GetContext:  "aclrtGetCurrentContext",
-				SetContext:  "aclrtSetCurrentContext",
-				Synchronize: "aclrtSynchronizeStream",
+				LastError:     "aclGetRecentErrMsg",
+				Start:         "aclInit",
+				DeviceCount:   "aclrtGetDeviceCount",
+				SetDevice:     "aclrtSetDevice",
+				GetContext:    "aclrtGetCurrentContext",
+				SetContext:    "aclrtSetCurrentContext",
+				Synchronize:   "aclrtSynchronizeStream",
+				DefaultStream: "aclrtCtxGetCurrentDefaultStream",
 			},
-			Optional: []Function{LastError},
+			Optional: []Function{LastError, DefaultStream},
 			Results:  map[int32]errcode.Code{},
 		},
 		Started: 100002,

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"slices"
 	"strings"
-	"structs"
 	"unsafe"
 
 	"github.com/goccl/goccl/generated/dtype"
@@ -122,48 +121,7 @@ func (c *Comm) enqueue(call *Call) error {
 	if plan.HasRoot(call.Collective) || call.IsTransfer() {
 		args = append(args, uintptr(call.Root))
 	}
-	return c.call(f, append(args, c.handle, call.Stream)...)
-}
-
-// batchItem is HCCL's HcclSendRecvItem.
-type batchItem struct {
-	_        structs.HostLayout
-	receives uint32
-	buffer   uintptr
-	count    uintptr
-	dtype    uint32
-	peer     uint32
-}
-
-// enqueueUngrouped makes the collectives one by one, and then a batch of each stream's sends and receives.
-func (c *Comm) enqueueUngrouped(calls []Call) error {
-	var streams []uintptr
-	batches := map[uintptr][]batchItem{}
-	for i := range calls {
-		call := &calls[i]
-		if !call.IsTransfer() || !c.has(abi.Batch) {
-			if err := c.enqueue(call); err != nil {
-				return err
-			}
-			continue
-		}
-		count, number := c.elements(call)
-		item := batchItem{buffer: call.Src, count: count, dtype: uint32(number), peer: uint32(call.Root)}
-		if call.Collective == tuning.Recv {
-			item.receives = 1
-		}
-		if batches[call.Stream] == nil {
-			streams = append(streams, call.Stream)
-		}
-		batches[call.Stream] = append(batches[call.Stream], item)
-	}
-	for _, stream := range streams {
-		items := batches[stream]
-		if err := c.call(abi.Batch, uintptr(unsafe.Pointer(&items[0])), uintptr(len(items)), c.handle, stream); err != nil {
-			return err
-		}
-	}
-	return nil
+	return c.call(f, append(args, c.handle, c.device.handleOf(call.Stream))...)
 }
 
 // AsyncError returns the error that an enqueued call has met, if the vendor tells. It is safe beside Issue.

@@ -1,6 +1,7 @@
 package native
 
 import (
+	"cmp"
 	"runtime"
 	"sync"
 	"unsafe"
@@ -59,6 +60,8 @@ type Device struct {
 	Runtime
 	Index   int
 	context uintptr // if the runtime has them
+	// defaultStream stands in for stream 0 if the backend refuses that. It is 0 otherwise.
+	defaultStream uintptr
 }
 
 // Open prepares a device for use from any thread.
@@ -74,8 +77,24 @@ func (r Runtime) Open(index int) (_ *Device, err error) {
 	} else if err = r.call(abi.SetDevice, uintptr(index)); err == nil && r.has(abi.GetContext) {
 		err = r.call(abi.GetContext, uintptr(unsafe.Pointer(&d.context)))
 	}
+	if err == nil && r.has(abi.DefaultStream) {
+		// If this fails, CheckStream refuses stream 0, and the other streams work.
+		r.invoke(abi.DefaultStream, uintptr(unsafe.Pointer(&d.defaultStream)))
+	}
 	return d, err
 }
+
+// CheckStream returns an error for a stream that the backend's calls cannot use.
+func (d *Device) CheckStream(stream uintptr) *fault.Error {
+	if symbol := d.Symbols[abi.DefaultStream]; symbol != "" && d.handleOf(stream) == 0 {
+		return fault.New(errcode.InvalidArgument, "%v refuses stream 0, and this runtime cannot name the default stream with %s: pass a stream that the runtime has created",
+			d.Kind.Backend(), symbol)
+	}
+	return nil
+}
+
+// handleOf returns a stream as the backend takes it.
+func (d *Device) handleOf(stream uintptr) uintptr { return cmp.Or(stream, d.defaultStream) }
 
 // on runs f on a locked thread that has the device selected. Other goroutines
 // may have used the thread for other devices, so it is selected every time.

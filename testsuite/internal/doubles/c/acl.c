@@ -1,4 +1,5 @@
-/* Huawei's AscendCL. It has no text for a result, but it keeps the last error's message. */
+/* Huawei's AscendCL. It has no text for a result, but it keeps the last error's message.
+ * With OLDER it is a release that cannot name its default stream. */
 #include <stdatomic.h>
 
 #include "core.h"
@@ -44,6 +45,13 @@ int aclrtSetCurrentContext(_Atomic bool *context) {
 	uintptr_t device = (uintptr_t)context - (uintptr_t)contexts;
 	return device < MAX_DEVICES && *context && double_select(NPU, device) ? 0 : INVALID_PARAM;
 }
+
+#ifndef OLDER
+int aclrtCtxGetCurrentDefaultStream(struct stream **stream) {
+	INITIALIZED();
+	return (*stream = double_stream(NPU, NULL)) ? 0 : NO_CONTEXT;
+}
+#endif
 
 int aclrtSynchronizeStream(void *stream) {
 	INITIALIZED();

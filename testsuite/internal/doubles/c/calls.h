@@ -29,11 +29,13 @@ int NAME(ReduceScatter)(const void *send, void *recv, size_t recvcount, int type
 
 int NAME(Send)(const void *buf, size_t count, int type, RANK peer, struct comm *comm, void *stream) {
 	ENTER();
+	if (vendor.no_self && (int)peer == double_rank(comm)) return vendor.unsupported;
 	return double_call(&vendor, comm, stream, (struct call){SEND, buf, NULL, count, type, .peer = peer});
 }
 
 int NAME(Recv)(void *buf, size_t count, int type, RANK peer, struct comm *comm, void *stream) {
 	ENTER();
+	if (vendor.no_self && (int)peer == double_rank(comm)) return vendor.unsupported;
 	return double_call(&vendor, comm, stream, (struct call){RECV, NULL, buf, count, type, .peer = peer});
 }
 

@@ -111,6 +111,8 @@ void comm_check(const struct vendor *v, struct comm *c, const char *what) {
 	if (double_current(v->kind) != c->device) double_fatal("%s on a thread whose device is %d, not %d", what, double_current(v->kind), c->device);
 }
 
+int double_rank(struct comm *c) { return c->rank; }
+
 bool double_busy(struct comm *c) { return c->finished != c->launched; }
 
 static int end(const struct vendor *v, struct comm *c, const char *how, bool abort) {

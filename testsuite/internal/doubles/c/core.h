@@ -64,6 +64,8 @@ struct vendor {
 	unsigned no_product; /* a bit for each enum type that PROD does not take */
 	bool own_device;     /* ranks on one host may not share a device */
 	bool no_null;        /* even a buffer that the call ignores may not be NULL */
+	bool no_null_stream; /* NULL is not the default stream, but an error */
+	bool no_self;        /* a send or receive by itself may not name the caller's rank */
 	int bad_argument, null_pointer, bad_usage, unsupported, system;
 };
 
@@ -85,6 +87,7 @@ int double_init(const struct vendor *, struct comm **, uint64_t n, const void *i
 int double_destroy(const struct vendor *, struct comm *);
 int double_abort(const struct vendor *, struct comm *);
 int double_async_error(const struct vendor *, struct comm *);
+int double_rank(struct comm *);
 bool double_busy(struct comm *);
 const char *double_last_error(void);
 void double_set_last_error(const char *);

@@ -1,9 +1,10 @@
-/* Huawei's HCCL. With NO_GROUPS it is an older release. It has no abort and no version. */
+/* Huawei's HCCL, with the limits of all its chips together. It has no abort and no version. */
 #include "core.h"
 
 #define NAME(name) Hccl##name
 #define RANK uint32_t
 #define ONE_BUFFER_BROADCAST
+#define NO_GROUPS
 
 typedef struct {
 	char internal[4108];
@@ -15,7 +16,7 @@ static const struct vendor vendor = {
 	.ops = {[0] = SUM, [1] = PROD, [2] = MAX, [3] = MIN},
 	.reducible = 1 << I8 | 1 << I16 | 1 << I32 | 1 << I64 | 1 << F16 | 1 << F32 | 1 << BF16,
 	.no_product = 1 << I16 | 1 << BF16,
-	.no_null = true,
+	.no_null = true, .no_null_stream = true, .no_self = true,
 	.bad_argument = 1, .null_pointer = 2, .unsupported = 5, .system = 8,
 };
 
@@ -57,6 +58,10 @@ int HcclBroadcast(void *buf, uint64_t count, int type, uint32_t root, struct com
 	return double_call(&vendor, comm, stream, (struct call){BROADCAST, buf, buf, count, type, .peer = root});
 }
 
+/* These two are exported, but the Ascend 910 has no groups. */
+int HcclGroupStart(void) { return vendor.unsupported; }
+int HcclGroupEnd(void) { return vendor.unsupported; }
+
 struct item {
 	int kind; /* 0 sends and 1 receives */
 	void *buf;
@@ -66,12 +71,19 @@ struct item {
 };
 _Static_assert(sizeof(struct item) == 32, "an item has 32 bytes");
 
+/* A batch takes its larger messages first, and those of one size in order. It may send to its own rank. */
 int HcclBatchSendRecv(const struct item *items, uint32_t count, struct comm *comm, void *stream) {
 	ENTER();
-	if (!items) return 2;
+	if (!items || !stream) return 2;
 	if (!count) return 1;
+	struct item sorted[count];
+	for (uint32_t next = 0; next < count; next++) {
+		uint32_t at = next;
+		for (; at && sorted[at - 1].count < items[next].count; at--) sorted[at] = sorted[at - 1];
+		sorted[at] = items[next];
+	}
 	double_group_start(&vendor);
-	for (const struct item *i = items; i < items + count; i++) {
+	for (const struct item *i = sorted; i < sorted + count; i++) {
 		if (i->kind != 0 && i->kind != 1) double_fatal("an item of kind %d", i->kind);
 		double_call(&vendor, comm, stream, (struct call){i->kind ? RECV : SEND, i->buf, i->buf, i->count, i->type, .peer = i->peer});
 	}
