@@ -24,6 +24,7 @@ functions: {
 	lastError: {number: 10, goName: "LastError", description: "(null), and returns the last error's message, which may be the calling thread's, or null"}
 	version: {number: 11, goName: "Version", description: "(int*): major × 10000 + minor × 100 + patch, or major × 1000 below 10000"}
 	versionParts: {number: 12, goName: "VersionParts", description: "(major*, minor*, patch*)"}
+	setProcessDevice: {number: 13, goName: "SetProcessDevice", need: "selection", description: "(index), for the whole process; only init reads it"}
 
 	allReduce: {number: 20, goName: "AllReduce", need: "all-reduce", description: "(src, dst, count, type, op, comm, stream)"}
 	reduce: {number: 21, goName: "Reduce", need: "reduce", description: "(src, dst, count, type, op, root, comm, stream)"}
@@ -38,8 +39,8 @@ functions: {
 	batch: {number: 30, goName: "Batch", need: "grouping", description: "(items*, count, comm, stream): sends and receives, the larger ones first"}
 
 	// Of the device's runtime.
-	start: {number: 40, goName: "Start", description: "(0), once in a process"}
-	deviceCount: {number: 41, goName: "DeviceCount", description: "(int*), of those that are visible"}
+	start: {number: 40, goName: "Start", description: "(flags), once in a process"}
+	deviceCount: {number: 41, goName: "DeviceCount", need: "counting", description: "(int*), of those that are visible"}
 	setDevice: {number: 42, goName: "SetDevice", need: "selection", description: "(index), for the calling thread"}
 	getDevice: {number: 43, goName: "GetDevice", description: "(device*, index)"}
 	retainContext: {number: 44, goName: "RetainContext", need: "selection", description: "(context*, device): the primary one"}
@@ -55,4 +56,6 @@ functions: {
 	upload: {number: 54, goName: "Upload", description: "(address, void*, bytes, stream)"}
 	download: {number: 55, goName: "Download", description: "(void*, address, bytes, stream)"}
 	defaultStream: {number: 56, goName: "DefaultStream", description: "(stream*): the default one, for a backend that refuses a null stream"}
+	listDrivers: {number: 57, goName: "ListDrivers", description: "(count*, drivers*), where count is first the room in drivers"}
+	listDevices: {number: 58, goName: "ListDevices", need: "counting", description: "(driver, count*, null), with a count of 0: a driver's visible devices"}
 }

@@ -26,12 +26,14 @@ package spec
 	excludes: [string]: [...string]
 	// since gives, by type, the first version that reduces it, as the function version reports that.
 	since: [string]: int & >0
-	// runtime selects the device, and waits for its streams.
+	// runtime counts and selects the devices, and waits for their streams.
 	runtime!: {
 		#Interface
 		libraries: [...=~"^lib[^/]+$"]
 		// linked says to look first in the backend's library and what that links, so that both use one runtime.
 		linked: bool | *true
+		// startFlags is the argument of start.
+		startFlags?: int & >0
 		// started is what start returns the second time, if that is not success.
 		started?: int & >0
 	}
@@ -224,7 +226,7 @@ vendors: {
 	// oneCCL declares an abort and an asynchronous error, but implements neither. Its queues are SYCL's, which has no C interface.
 	xccl: _likeNCCL & {
 		_prefix: "oneccl"
-		symbols: lastError: "onecclGetLastError"
+		symbols: {lastError: "onecclGetLastError", setProcessDevice: "onecclSetDevice"}
 		optional: ["lastError"]
 		idBytes: 4096
 		types:   _ncclTypes
@@ -233,9 +235,13 @@ vendors: {
 			{value: 6, code: "in-progress"}, {value: 9, code: "out-of-memory"}, {value: 10, code: "out-of-memory"}, {value: 12, code: "unsupported"},
 		]
 		visibility: ["ZE_AFFINITY_MASK"]
+		// Level Zero counts the devices. Each stack of a card is one, and onecclSetDevice does not check its index.
 		runtime: {
-			symbols: {setDevice: "onecclSetDevice", errorText: "onecclGetErrorString"}
-			results: [{value: 4, code: "invalid-argument"}]
+			libraries: ["libze_loader.so.1"]
+			linked: false
+			symbols: {start: "zeInit", listDrivers: "zeDriverGet", listDevices: "zeDeviceGet"}
+			startFlags: 1 // GPUs only
+			results: [{value: 0x78000001, code: "unsupported"}]
 		}
 	}
 }

@@ -18,8 +18,6 @@ type Presence struct {
 	Nodes []string // its files under /dev
 	// HiddenBy is a visibility variable that leaves this process none of them, or is empty.
 	HiddenBy string
-
-	count int // of visible devices, as far as nodes and variables tell
 }
 
 // Usable reports whether a device is there and is not hidden.
@@ -56,15 +54,12 @@ func detect(root string, kind backend.Device) Presence {
 			}
 		}
 	}
-	p.count = len(p.Nodes)
 	for _, variable := range abi.Vendors[kind.Backend()].Visibility {
 		//speclint:ignore the vendor's variable, not a parameter
 		if value, set := os.LookupEnv(variable); set {
 			// Runtimes stop at the first entry that is no device.
 			if value = strings.TrimSpace(value); value == "" || value == "NoDevFiles" || strings.HasPrefix(value, "-") {
 				p.HiddenBy = variable
-			} else {
-				p.count = 1 + strings.Count(value, ",")
 			}
 			break
 		}

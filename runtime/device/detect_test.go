@@ -6,7 +6,6 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/goccl/goccl/generated/backend"
 	"github.com/goccl/goccl/runtime/device/internal/abi"
 )
 
@@ -57,14 +56,5 @@ func TestChoice(t *testing.T) {
 				t.Errorf("got %q", got)
 			}
 		})
-	}
-}
-
-func TestVariableLimitsTheCount(t *testing.T) {
-	root := machine(t, "dev/davinci0", "dev/davinci1", "dev/davinci2", "dev/davinci_manager")
-	all := detect(root, backend.NPU).count
-	t.Setenv("ASCEND_RT_VISIBLE_DEVICES", "0,2")
-	if some := detect(root, backend.NPU).count; all != 3 || some != 2 {
-		t.Errorf("counted %d and then %d", all, some)
 	}
 }

@@ -122,12 +122,10 @@ func open(kind backend.Device, index, localRank int) (*native.Device, error) {
 		return nil, fault.From(err).In("%s", found.lack())
 	case err != nil:
 		return nil, err
-	case count > 0 && index >= count:
+	case index >= count:
 		return nil, invalid("the visible devices are numbered 0 to %d", count-1)
 	case index >= 0:
 		return runtime.Open(index)
-	case count < 0:
-		count = max(1, found.count)
 	}
 	return runtime.Open(localRank % count)
 }

@@ -6,6 +6,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"sync"
 	"testing"
 
 	"github.com/goccl/goccl/generated/errcode"
@@ -131,4 +132,31 @@ func TestLibraryMissingOnOneRankIsNamedOnAll(t *testing.T) {
 	remove(t, lacking, "libmccl.so.2")
 	j := mccl.job(t, "aa")
 	finish(t, j.Start(0, lacksLibrary), j.Start(culprit, lacksLibrary, "LD_LIBRARY_PATH="+lacking))
+}
+
+// The init on device 1 is held before it reads the selected device, while the process uses device 0.
+var initsBesideCalls = seated("inits beside calls", func(s *seat) {
+	other := *s
+	other.d = get(device.Open(nil, "xpu:1"))
+	third := *s
+	third.c = get(s.c.Split(s.ctx, 0, 0))
+	doubles.Inject(s.init + ":hold")
+	var connecting sync.WaitGroup
+	connecting.Go(other.connect)
+	s.until("the second init has begun", func() bool { return doubles.Calls(s.init) == 2 })
+
+	s.works()
+	get(device.Open(nil, "xpu:2"))
+	equal("selections", doubles.Calls("onecclSetDevice"), 2)
+	want(errorOf(third.newComm(s.ctx)), errcode.InvalidUsage, []int{0}, "xpu:1")
+	doubles.Resume()
+	connecting.Wait()
+	other.works()
+	third.connect()
+	third.works()
+})
+
+func TestXPUIsSelectedOnlyForAnInit(t *testing.T) {
+	t.Parallel()
+	run(t, oneccl.job(t, "a"), initsBesideCalls)
 }

@@ -3,7 +3,6 @@
 package device
 
 import (
-	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -30,12 +29,7 @@ var loads = role("loads", func(s *seat) {
 	library := get(device.Load(s.kind.Backend()))
 	equal("the folder", filepath.Dir(library.Path), os.Getenv("LD_LIBRARY_PATH"))
 	equal("the version", library.Version, s.version)
-	if s.kind != backend.XPU {
-		err := errorOf(device.Open(nil, s.kind.String()))
-		if !errors.Is(err, errcode.Unsupported) && !errors.Is(err, errcode.UnhandledSystem) {
-			failf("opening an absent device gave %v", err)
-		}
-	}
+	wantCode(errorOf(device.Open(nil, s.kind.String())), errcode.Unsupported)
 })
 
 func TestLibrariesLoadWithoutADevice(t *testing.T) {
@@ -108,8 +102,9 @@ var takesPlace = role("takes its place", func(s *seat) {
 })
 
 func TestRanksTakeTheirHostsDevicesInTurn(t *testing.T) {
-	t.Parallel()
-	run(t, nccl.job(t, "abaab", "DOUBLE_DEVICES=2", caseKey+"=00101"), takesPlace)
+	each(t, []target{nccl, oneccl}, func(t *testing.T, v target) {
+		run(t, v.job(t, "abaab", "DOUBLE_DEVICES=2", caseKey+"=00101"), takesPlace)
+	})
 }
 
 func TestBadNamesAreRefused(t *testing.T) {

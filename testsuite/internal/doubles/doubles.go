@@ -50,6 +50,7 @@ var stages = []map[string]string{
 		"libnccl.so.2":           "nccl.c " + core,
 		older + "libnccl.so.2":   "nccl.c -DOLDER " + core,
 		older + "libascendcl.so": "acl.c -DOLDER " + core,
+		"libze_loader.so.1":      "ze.c " + core,
 		"libccl.so.2":            "oneccl.c " + core,
 	},
 	{

@@ -3,7 +3,6 @@
 package doubles
 
 import (
-	"runtime"
 	"sync"
 
 	"github.com/ebitengine/purego"
@@ -17,7 +16,8 @@ type probes struct {
 	communicators, allocations func() int32
 	newStream                  func(kind, index int32) uintptr
 	choose                     func(kind, index int32) bool
-	wait                       func(kind int32, stream uintptr) bool
+	resume                     func()
+	wait                       func(kind, index int32, stream uintptr) bool
 }
 
 var probe = sync.OnceValue(func() *probes {
@@ -28,7 +28,7 @@ var probe = sync.OnceValue(func() *probes {
 	p := &probes{}
 	for name, f := range map[string]any{
 		"inject": &p.inject, "calls": &p.calls, "communicators": &p.communicators, "allocations": &p.allocations,
-		"stream_new": &p.newStream, "select": &p.choose, "wait": &p.wait,
+		"stream_new": &p.newStream, "select": &p.choose, "wait_on": &p.wait, "resume": &p.resume,
 	} {
 		purego.RegisterLibFunc(f, library, "double_"+name)
 	}
@@ -39,10 +39,14 @@ var probe = sync.OnceValue(func() *probes {
 var kinds = map[backend.Device]int32{backend.CUDA: 0, backend.ROCm: 1, backend.NPU: 2, backend.MLU: 3, backend.MUSA: 4, backend.XPU: 5}
 
 // Inject takes "symbol:fate", and settles the next call of that symbol. The fate is a code to
-// return, "hang" or "kill". Two symbols are no functions, and last until an abort:
+// return, "hang", "kill", or "hold", which lets the call go on after [Resume].
+// Two symbols are no functions, and last until an abort:
 //   - "connect" blocks the caller of the next launch, which then gets the code.
 //   - "stream" blocks the stream in the next launch, and makes the code the asynchronous error.
 func Inject(what string) { probe().inject(what) }
+
+// Resume ends every hold in the process, also those that begin later.
+func Resume() { probe().resume() }
 
 // Calls returns how often a vendor's function has been called.
 func Calls(symbol string) int { return int(probe().calls(symbol)) }
@@ -58,12 +62,10 @@ func NewStream(kind backend.Device, index int) uintptr {
 	return probe().newStream(kinds[kind], int32(index))
 }
 
-// Select sets the calling thread's device, as other code in a program might.
+// Select sets the calling thread's device, or the process's XPU, as other code in a program might.
 func Select(kind backend.Device, index int) bool { return probe().choose(kinds[kind], int32(index)) }
 
 // Wait waits for a stream, as a program would with its SYCL queue. It reports whether the device has that stream.
 func Wait(kind backend.Device, index int, stream uintptr) bool {
-	runtime.LockOSThread()
-	defer runtime.UnlockOSThread()
-	return Select(kind, index) && probe().wait(kinds[kind], stream)
+	return probe().wait(kinds[kind], int32(index), stream)
 }

@@ -27,6 +27,7 @@ const (
 	LastError        Function = 10 // (null), and returns the last error's message, which may be the calling thread's, or null
 	Version          Function = 11 // (int*): major × 10000 + minor × 100 + patch, or major × 1000 below 10000
 	VersionParts     Function = 12 // (major*, minor*, patch*)
+	SetProcessDevice Function = 13 // (index), for the whole process; only init reads it
 	AllReduce        Function = 20 // (src, dst, count, type, op, comm, stream)
 	Reduce           Function = 21 // (src, dst, count, type, op, root, comm, stream)
 	Broadcast        Function = 22 // (src, dst, count, type, root, comm, stream)
@@ -38,7 +39,7 @@ const (
 	GroupStart       Function = 28 // ()
 	GroupEnd         Function = 29 // ()
 	Batch            Function = 30 // (items*, count, comm, stream): sends and receives, the larger ones first
-	Start            Function = 40 // (0), once in a process
+	Start            Function = 40 // (flags), once in a process
 	DeviceCount      Function = 41 // (int*), of those that are visible
 	SetDevice        Function = 42 // (index), for the calling thread
 	GetDevice        Function = 43 // (device*, index)
@@ -55,10 +56,12 @@ const (
 	Upload           Function = 54 // (address, void*, bytes, stream)
 	Download         Function = 55 // (void*, address, bytes, stream)
 	DefaultStream    Function = 56 // (stream*): the default one, for a backend that refuses a null stream
+	ListDrivers      Function = 57 // (count*, drivers*), where count is first the room in drivers
+	ListDevices      Function = 58 // (driver, count*, null), with a count of 0: a driver's visible devices
 )
 
 // Functions is above every Function.
-const Functions = 57
+const Functions = 59
 
 // Interface is what goccl calls in one library.
 type Interface struct {
@@ -74,6 +77,7 @@ type Interface struct {
 type Vendor struct {
 	Library    Interface                 // has the collectives
 	Runtime    Interface                 // selects the device
+	StartFlags uintptr                   // the argument of Start
 	Started    int32                     // what Start returns the second time
 	IDBytes    int                       // the size of a unique id
 	Types      map[dtype.Type]uintptr    // its numbers, for those that it has
@@ -418,21 +422,22 @@ var Vendors = map[backend.Backend]*Vendor{
 		Library: Interface{
 			Libraries: []string{"libccl.so.2", "libccl.so"},
 			Symbols: [Functions]string{
-				UniqueID:      "onecclGetUniqueId",
-				InitByValue:   "onecclCommInitRank",
-				Destroy:       "onecclCommDestroy",
-				ErrorText:     "onecclGetErrorString",
-				LastError:     "onecclGetLastError",
-				Version:       "onecclGetVersion",
-				AllReduce:     "onecclAllReduce",
-				Reduce:        "onecclReduce",
-				Broadcast:     "onecclBroadcast",
-				AllGather:     "onecclAllGather",
-				ReduceScatter: "onecclReduceScatter",
-				Send:          "onecclSend",
-				Recv:          "onecclRecv",
-				GroupStart:    "onecclGroupStart",
-				GroupEnd:      "onecclGroupEnd",
+				UniqueID:         "onecclGetUniqueId",
+				InitByValue:      "onecclCommInitRank",
+				Destroy:          "onecclCommDestroy",
+				ErrorText:        "onecclGetErrorString",
+				LastError:        "onecclGetLastError",
+				Version:          "onecclGetVersion",
+				SetProcessDevice: "onecclSetDevice",
+				AllReduce:        "onecclAllReduce",
+				Reduce:           "onecclReduce",
+				Broadcast:        "onecclBroadcast",
+				AllGather:        "onecclAllGather",
+				ReduceScatter:    "onecclReduceScatter",
+				Send:             "onecclSend",
+				Recv:             "onecclRecv",
+				GroupStart:       "onecclGroupStart",
+				GroupEnd:         "onecclGroupEnd",
 			},
 			Optional: []Function{LastError},
 			Results: map[int32]errcode.Code{
@@ -448,19 +453,21 @@ var Vendors = map[backend.Backend]*Vendor{
 			},
 		},
 		Runtime: Interface{
-			Libraries: []string{"libccl.so.2", "libccl.so"},
+			Libraries: []string{"libze_loader.so.1"},
 			Symbols: [Functions]string{
-				ErrorText: "onecclGetErrorString",
-				SetDevice: "onecclSetDevice",
+				Start:       "zeInit",
+				ListDrivers: "zeDriverGet",
+				ListDevices: "zeDeviceGet",
 			},
 			Optional: []Function{},
 			Results: map[int32]errcode.Code{
-				4: errcode.InvalidArgument,
+				2013265921: errcode.Unsupported,
 			},
 		},
-		IDBytes: 4096,
-		Types:   map[dtype.Type]uintptr{dtype.I8: 0, dtype.U8: 1, dtype.I32: 2, dtype.U32: 3, dtype.I64: 4, dtype.U64: 5, dtype.F16: 6, dtype.F32: 7, dtype.F64: 8, dtype.BF16: 9},
-		Ops:     map[dtype.Op]uintptr{dtype.Sum: 0, dtype.Prod: 1, dtype.Max: 2, dtype.Min: 3, dtype.Avg: 4},
+		StartFlags: 1,
+		IDBytes:    4096,
+		Types:      map[dtype.Type]uintptr{dtype.I8: 0, dtype.U8: 1, dtype.I32: 2, dtype.U32: 3, dtype.I64: 4, dtype.U64: 5, dtype.F16: 6, dtype.F32: 7, dtype.F64: 8, dtype.BF16: 9},
+		Ops:        map[dtype.Op]uintptr{dtype.Sum: 0, dtype.Prod: 1, dtype.Max: 2, dtype.Min: 3, dtype.Avg: 4},
 		Reduces: map[dtype.Op][]dtype.Type{
 			dtype.Sum:  {dtype.I8, dtype.U8, dtype.I32, dtype.U32, dtype.I64, dtype.U64, dtype.F16, dtype.F32, dtype.F64, dtype.BF16},
 			dtype.Prod: {dtype.I8, dtype.U8, dtype.I32, dtype.U32, dtype.I64, dtype.U64, dtype.F16, dtype.F32, dtype.F64, dtype.BF16},

@@ -82,7 +82,15 @@ func (b Backend) fillID(id ID) error { return b.call(abi.UniqueID, uintptr(unsaf
 // Join returns once all ranks have joined. Nothing interrupts it.
 func (b Backend) Join(d *Device, id ID, rank, size int) (*Comm, error) {
 	c := &Comm{Backend: b, device: d}
-	return c, d.on(func() error { return c.init(id, rank, size) })
+	return c, d.on(func() error {
+		if b.has(abi.SetProcessDevice) {
+			if err := b.selectForInit(d); err != nil {
+				return err
+			}
+			defer b.endInit()
+		}
+		return c.init(id, rank, size)
+	})
 }
 
 func (c *Comm) init(id ID, rank, size int) error {

@@ -35,7 +35,7 @@ func LoadRuntime(kind backend.Device) (Runtime, error) {
 	runtime.LockOSThread()
 	defer runtime.UnlockOSThread()
 	if l.has(abi.Start) && !started[kind] {
-		if result := int32(l.invoke(abi.Start, 0)); result != 0 && result != vendor.Started {
+		if result := int32(l.invoke(abi.Start, vendor.StartFlags)); result != 0 && result != vendor.Started {
 			return Runtime{}, l.check(abi.Start, result)
 		}
 		started[kind] = true
@@ -43,15 +43,22 @@ func LoadRuntime(kind backend.Device) (Runtime, error) {
 	return Runtime{l, kind}, nil
 }
 
-// Count returns the number of visible devices, or -1 if the runtime cannot tell.
+// Count returns the number of visible devices.
 func (r Runtime) Count() (int, error) {
 	runtime.LockOSThread()
 	defer runtime.UnlockOSThread()
-	count := int32(-1)
-	if !r.has(abi.DeviceCount) {
-		return -1, nil
+	var count int32
+	if r.has(abi.DeviceCount) {
+		err := r.call(abi.DeviceCount, uintptr(unsafe.Pointer(&count)))
+		return int(count), err
 	}
-	err := r.call(abi.DeviceCount, uintptr(unsafe.Pointer(&count)))
+	// The backend numbers the devices of the first driver only.
+	drivers, first := int32(1), uintptr(0)
+	err := r.call(abi.ListDrivers, uintptr(unsafe.Pointer(&drivers)), uintptr(unsafe.Pointer(&first)))
+	if err != nil || drivers == 0 {
+		return 0, err
+	}
+	err = r.call(abi.ListDevices, first, uintptr(unsafe.Pointer(&count)), 0)
 	return int(count), err
 }
 
@@ -69,12 +76,17 @@ func (r Runtime) Open(index int) (_ *Device, err error) {
 	runtime.LockOSThread()
 	defer runtime.UnlockOSThread()
 	d := &Device{Runtime: r, Index: index}
-	if r.has(abi.RetainContext) {
+	switch {
+	case r.has(abi.RetainContext):
 		var device int32
-		if err = r.call(abi.GetDevice, uintptr(unsafe.Pointer(&device)), uintptr(index)); err == nil {
+		err = r.call(abi.GetDevice, uintptr(unsafe.Pointer(&device)), uintptr(index))
+		if err == nil {
 			err = r.call(abi.RetainContext, uintptr(unsafe.Pointer(&d.context)), uintptr(device))
 		}
-	} else if err = r.call(abi.SetDevice, uintptr(index)); err == nil && r.has(abi.GetContext) {
+	case r.has(abi.SetDevice):
+		err = r.call(abi.SetDevice, uintptr(index))
+	}
+	if err == nil && r.has(abi.GetContext) {
 		err = r.call(abi.GetContext, uintptr(unsafe.Pointer(&d.context)))
 	}
 	if err == nil && r.has(abi.DefaultStream) {
@@ -98,12 +110,14 @@ func (d *Device) handleOf(stream uintptr) uintptr { return cmp.Or(stream, d.defa
 
 // on runs f on a locked thread that has the device selected. Other goroutines
 // may have used the thread for other devices, so it is selected every time.
+// A backend with abi.SetProcessDevice needs no selection, except in Join.
 func (d *Device) on(f func() error) (err error) {
 	runtime.LockOSThread()
 	defer runtime.UnlockOSThread()
-	if d.has(abi.SetContext) {
+	switch {
+	case d.has(abi.SetContext):
 		err = d.call(abi.SetContext, d.context)
-	} else {
+	case d.has(abi.SetDevice):
 		err = d.call(abi.SetDevice, uintptr(d.Index))
 	}
 	if err != nil {

@@ -108,7 +108,7 @@ static int translate(const struct vendor *v, const struct comm *c, struct call *
 int double_call(const struct vendor *v, struct comm *c, void *handle, struct call k) {
 	comm_check(v, c, "a call");
 	if (!handle && v->no_null_stream) return comm_refuse(v->null_pointer, "the stream is null");
-	struct stream *stream = double_stream(v->kind, handle);
+	struct stream *stream = double_stream_on(v->kind, c->device, handle);
 	if (!stream) double_fatal("%p is no stream of this device", handle);
 	struct group *g = &groups[v->kind];
 	struct launch *l = &g->launch;

@@ -108,6 +108,7 @@ void comm_check(const struct vendor *v, struct comm *c, const char *what) {
 	while (known && known != c) known = known->next;
 	if (!known || c->vendor != v) double_fatal("%s on %p, which is no communicator", what, (void *)c);
 	if (c->ended) double_fatal("%s after %s", what, c->ended);
+	if (v->kind == XPU) return; /* only its init reads the selected device */
 	if (double_current(v->kind) != c->device) double_fatal("%s on a thread whose device is %d, not %d", what, double_current(v->kind), c->device);
 }
 

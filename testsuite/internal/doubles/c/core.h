@@ -15,6 +15,8 @@ enum { MAX_DEVICES = 16, MAX_RANKS = 16 };
 _Noreturn void double_fatal(const char *format, ...) __attribute__((format(printf, 1, 2)));
 /* double_enter counts a call, and returns the code injected into it, or 0. */
 int double_enter(const char *symbol);
+/* double_hold blocks until the test calls double_resume. */
+void double_hold(void);
 #define ENTER() \
 	do { \
 		int injected = double_enter(__func__); \
@@ -25,7 +27,7 @@ int double_enter(const char *symbol);
 
 struct stream;
 int double_devices(void);
-/* double_select sets this thread's device, unless there is no such device. */
+/* double_select sets this thread's device, or the process's XPU, unless there is no such device. */
 bool double_select(enum kind, int device);
 void double_deselect(enum kind);
 /* double_current returns this thread's device, or -1. */
@@ -33,11 +35,13 @@ int double_current(enum kind);
 struct stream *double_stream_new(enum kind, int device);
 /* double_stream resolves a handle, where NULL is the default stream. It returns NULL unless the stream is open and on this thread's device. */
 struct stream *double_stream(enum kind, void *handle);
+struct stream *double_stream_on(enum kind, int device, void *handle);
 void double_stream_close(struct stream *);
 /* double_enqueue has the stream's thread call run. Lazy work waits for later work or a wait, so that a missing wait always shows. */
 void double_enqueue(struct stream *, void (*run)(void *), void *arg, bool lazy);
 /* double_wait waits for a stream's work. It returns false if double_stream refuses the handle. */
 bool double_wait(enum kind, void *handle);
+bool double_wait_on(enum kind, int device, void *handle);
 void double_wait_device(enum kind, int device);
 
 /* memory.c: CUDA's memory. The host faults if it touches a device address. */

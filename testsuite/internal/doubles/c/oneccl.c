@@ -23,9 +23,11 @@ static const char *const texts[] = {
 
 const char *onecclGetLastError(struct comm *comm) { return double_last_error(); }
 
+/* The real one indexes its list of devices without a check. */
 int onecclSetDevice(uint32_t index) {
 	ENTER();
-	return double_select(XPU, index) ? 0 : 4;
+	if (!double_select(XPU, index)) double_fatal("device %u is past the end of the list", index);
+	return 0;
 }
 
 /* These two are exported, but not implemented. */

@@ -38,6 +38,14 @@ __attribute__((constructor)) static void inject_from_environment(void) {
 	if (text && *text) double_inject(text);
 }
 
+static _Atomic bool resumed;
+
+void double_resume(void) { resumed = true; }
+
+void double_hold(void) {
+	while (!resumed) usleep(1000);
+}
+
 int double_enter(const char *symbol) {
 	char due[sizeof fate] = "";
 	int i = 0;
@@ -53,6 +61,10 @@ int double_enter(const char *symbol) {
 	if (!*due) return 0;
 	if (!strcmp(due, "kill")) raise(SIGKILL);
 	while (!strcmp(due, "hang")) pause();
+	if (!strcmp(due, "hold")) {
+		double_hold();
+		return 0;
+	}
 	double_set_last_error("the double was told to fail");
 	return strtol(due, NULL, 0);
 }

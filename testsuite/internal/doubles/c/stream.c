@@ -25,6 +25,7 @@ struct stream {
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static struct stream *streams, *defaults[KINDS][MAX_DEVICES];
 static __thread int selected[KINDS]; /* the device plus 1 */
+static _Atomic int selected_xpu;     /* likewise; oneCCL keeps one for the whole process */
 
 int double_devices(void) {
 	const char *text = getenv("DOUBLE_DEVICES");
@@ -37,13 +38,14 @@ __attribute__((constructor)) static void count_devices(void) { devices = double_
 
 bool double_select(enum kind kind, int device) {
 	if (device < 0 || device >= devices) return false;
+	if (kind == XPU) selected_xpu = device + 1;
 	selected[kind] = device + 1;
 	return true;
 }
 
 void double_deselect(enum kind kind) { selected[kind] = 0; }
 
-int double_current(enum kind kind) { return selected[kind] - 1; }
+int double_current(enum kind kind) { return (kind == XPU ? selected_xpu : selected[kind]) - 1; }
 
 static void *serve(void *arg) {
 	struct stream *s = arg;
@@ -86,8 +88,9 @@ struct stream *double_stream_new(enum kind kind, int device) {
 	return s;
 }
 
-struct stream *double_stream(enum kind kind, void *handle) {
-	int device = double_current(kind);
+struct stream *double_stream(enum kind kind, void *handle) { return double_stream_on(kind, double_current(kind), handle); }
+
+struct stream *double_stream_on(enum kind kind, int device, void *handle) {
 	if (device < 0) return NULL;
 	pthread_mutex_lock(&lock);
 	if (!handle && !(handle = defaults[kind][device])) handle = defaults[kind][device] = start(kind, device);
@@ -125,8 +128,10 @@ static void drain(struct stream *s) {
 	for (uint64_t queued = s->queued; s->done < queued;) pthread_cond_wait(&s->did_work, &lock);
 }
 
-bool double_wait(enum kind kind, void *handle) {
-	struct stream *s = double_stream(kind, handle);
+bool double_wait(enum kind kind, void *handle) { return double_wait_on(kind, double_current(kind), handle); }
+
+bool double_wait_on(enum kind kind, int device, void *handle) {
+	struct stream *s = double_stream_on(kind, device, handle);
 	if (!s) return false;
 	pthread_mutex_lock(&lock);
 	drain(s);
