@@ -32,6 +32,8 @@ package spec
 		libraries: [...=~"^lib[^/]+$"]
 		// linked says to look first in the backend's library and what that links, so that both use one runtime.
 		linked: bool | *true
+		// perThreadStream is the handle that names a different stream on each thread.
+		perThreadStream?: int & >0
 		// startFlags is the argument of start.
 		startFlags?: int & >0
 		// started is what start returns the second time, if that is not success.
@@ -80,7 +82,8 @@ vendors: {
 		visibility: ["CUDA_VISIBLE_DEVICES"]
 		runtime: {
 			libraries: ["libcuda.so.1"]
-			linked: false
+			linked:          false
+			perThreadStream: 2
 			symbols: {
 				start:          "cuInit"
 				deviceCount:    "cuDeviceGetCount"
@@ -112,6 +115,7 @@ vendors: {
 		visibility: ["HIP_VISIBLE_DEVICES", "ROCR_VISIBLE_DEVICES", "CUDA_VISIBLE_DEVICES"]
 		runtime: {
 			libraries: ["libamdhip64.so"]
+			perThreadStream: 2
 			symbols: {deviceCount: "hipGetDeviceCount", setDevice: "hipSetDevice", synchronize: "hipStreamSynchronize", errorText: "hipGetErrorString"}
 			results: [{value: 100, code: "unsupported"}]
 		}

@@ -113,6 +113,9 @@ func (c *Comm) Synchronize(ctx context.Context, s Stream) error {
 	if ctx == nil {
 		return public(c.sentry.refuse(errNilContext, name), "")
 	}
+	if err := c.device.CheckShared(uintptr(s)); err != nil {
+		return public(c.sentry.refuse(err, name), "")
+	}
 	return public(c.sentry.attend(ctx, name, func() error {
 		if err := c.device.Do(abi.Synchronize, uintptr(s)); err != nil {
 			return err

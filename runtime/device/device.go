@@ -25,6 +25,7 @@ type Address uintptr
 
 // Stream is the vendor's handle of a queue of work, such as a CUstream. 0 is the
 // default one. For oneCCL it is the address of a SYCL queue, or 0 for host memory.
+// A [Comm] refuses the per-thread default stream of CUDA and HIP.
 type Stream uintptr
 
 func public(err error, during string) error {
@@ -75,7 +76,7 @@ func ParseName(name string) (kind backend.Device, index int, err error) {
 }
 
 // Device is one accelerator. It needs no closing, and is safe from any goroutine.
-// Each call selects it on the calling thread, and leaves it selected.
+// Each call selects it on the thread that runs the call, and leaves it selected.
 type Device struct{ native *native.Device }
 
 // Open selects a device by a name such as "cuda:1", whose index counts the visible devices.

@@ -64,19 +64,11 @@ func (d *direct) issue(calls []native.Call, name string) error {
 	if len(calls) == 0 {
 		return nil
 	}
-	if !d.backend.CanAbort() {
-		// A call may block, as when it connects, and nothing would bring it back.
-		kept := slices.Clone(calls)
-		return s.attend(context.Background(), name, func() error { return d.enqueue(kept) })
-	}
-	s.begin(name)
-	err := d.enqueue(calls)
-	s.end()
-	return s.verdict(err, name)
-}
-
-func (d *direct) enqueue(calls []native.Call) error {
-	return d.use(func(c *native.Comm) error { return c.Issue(calls) })
+	// The vendor's call may block, as when it connects or its queue is full, and outlast this one.
+	kept := slices.Clone(calls)
+	return s.attend(context.Background(), name, func() error {
+		return d.use(func(c *native.Comm) error { return c.Issue(kept) })
+	})
 }
 
 // free ends the vendor's communicator. Only an abort may meet a call that is stuck in it.
@@ -85,8 +77,11 @@ func (d *direct) free(failed bool) error {
 	if c == nil {
 		return nil
 	}
-	for start := time.Now(); d.users.Load() > 0 && (!failed || time.Since(start) < grace()); {
-		time.Sleep(100 * time.Microsecond)
+	for start := time.Now(); d.users.Load() > 0; time.Sleep(100 * time.Microsecond) {
+		failed = failed || d.sentry.vigil.Trouble() != nil
+		if failed && time.Since(start) > grace() {
+			break
+		}
 	}
 	switch {
 	case failed && c.CanAbort():

@@ -2,7 +2,7 @@ package device
 
 import (
 	"context"
-	"sync/atomic"
+	"sync"
 	"time"
 
 	"github.com/goccl/goccl/generated/errcode"
@@ -21,8 +21,9 @@ func grace() time.Duration { return time.Duration(tuning.VendorGrace.Value()) }
 type sentry struct {
 	vigil member.Vigil
 	rank  int
-	// doing is the call that the limits apply to, or nil. The communicator's caller writes it.
-	doing          atomic.Pointer[string]
+	// call times the communicator's caller, and query the holder of querying.
+	call, query    callTimer
+	querying       sync.Mutex // held while the vendor is asked for an asynchronous error
 	stop, finished chan struct{}
 }
 
@@ -49,9 +50,7 @@ func (s *sentry) dismiss() {
 func (s *sentry) watch(c carrier) bool {
 	ticker := time.NewTicker(time.Duration(tuning.VendorPoll.Value()))
 	defer ticker.Stop()
-	var call *string
-	var since time.Time
-	var patience member.Patience
+	lastTick := time.Now()
 	for {
 		stirred := s.vigil.Stirred()
 		if s.vigil.Check() != nil {
@@ -63,11 +62,13 @@ func (s *sentry) watch(c carrier) bool {
 		case <-stirred:
 		case <-s.vigil.Troubled():
 		case <-ticker.C:
-			s.inspect(c)
-			if doing := s.doing.Load(); doing != call {
-				call, since, patience = doing, time.Now(), member.Patience{}
-			} else if call != nil {
-				_ = s.vigil.Weigh(&patience, *call, time.Since(since)) // Check finds it
+			// A longer gap between two ticks is time for which the process was stopped.
+			elapsed := min(time.Since(lastTick), grace())
+			lastTick = time.Now()
+			s.call.advance(s.vigil, elapsed)
+			s.query.advance(s.vigil, elapsed)
+			if s.querying.TryLock() {
+				go s.pollAndUnlock(c)
 			}
 		}
 	}
@@ -75,9 +76,29 @@ func (s *sentry) watch(c carrier) bool {
 
 // inspect fails the communicator if the carrier has met an error. It is safe from any goroutine.
 func (s *sentry) inspect(c carrier) {
-	if s.vigil.Check() == nil {
-		_ = s.verdict(c.poll(), "an enqueued call")
+	if s.vigil.Check() != nil {
+		return
 	}
+	done := make(chan struct{})
+	go func() {
+		defer close(done)
+		s.querying.Lock()
+		s.pollAndUnlock(c)
+	}()
+	select {
+	case <-done:
+	case <-s.vigil.Troubled():
+	case <-s.stop:
+	}
+}
+
+// pollAndUnlock needs s.querying. It runs on a goroutine of its own, because even a query can block in the vendor's library.
+func (s *sentry) pollAndUnlock(c carrier) {
+	defer s.querying.Unlock()
+	s.query.begin("a query for errors")
+	err := c.poll()
+	s.query.end()
+	_ = s.verdict(err, "an enqueued call") // Trouble has it
 }
 
 // refuse fails the communicator over an error of this rank's, since the peers have made their calls.
@@ -104,15 +125,12 @@ func (s *sentry) verdict(result error, name string) error {
 	return s.refuse(own, name)
 }
 
-// begin puts a call under the op and job limits, until end.
-func (s *sentry) begin(name string) { s.doing.Store(&name) }
-func (s *sentry) end()              { s.doing.Store(nil) }
-
-// aside runs f on a goroutine of its own, and returns its result. It leaves f behind if
-// that outlasts a failure, so f must not touch what the caller or Close may then free.
+// aside runs f on a goroutine of its own, under the op and job limits, and returns its result.
+// Every call into a vendor's code goes through it, because any of them may block. It leaves f
+// behind if that outlasts a failure, so f must not touch what the caller or Close may then free.
 func (s *sentry) aside(ctx context.Context, name string, f func() error) error {
-	s.begin(name)
-	defer s.end()
+	s.call.begin(name)
+	defer s.call.end()
 	done := make(chan error, 1)
 	go func() { done <- f() }()
 	select {

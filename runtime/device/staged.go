@@ -3,6 +3,7 @@ package device
 import (
 	"context"
 	"slices"
+	"sync"
 	"unsafe"
 
 	"github.com/goccl/goccl/runtime/device/internal/abi"
@@ -16,13 +17,17 @@ type staged struct {
 	host   *comm.Comm
 	device *native.Device
 	sentry *sentry
-	ranks  []int  // all, ascending
+	ranks  []int // all, ascending
+
+	// mu is held by whoever has the driver use or replace pinned. After a failure, that
+	// may be a goroutine that the call has left behind, and the memory must outlast it.
+	mu     sync.Mutex
 	pinned []byte // grows to the largest call or group
 }
 
 // stage is a call's part of the pinned memory.
 type stage struct {
-	*native.Call
+	native.Call
 	dst, src span
 	start    int
 }
@@ -31,7 +36,19 @@ func (*staged) admit([]native.Call) *fault.Error { return nil }
 
 func (*staged) poll() error { return nil }
 
-func (st *staged) close() error { return st.resize(0) }
+// close waits for the device, as freeing pinned memory does. After a failure, that goes on in the background.
+func (st *staged) close() error {
+	failure := st.sentry.vigil.Check()
+	err := st.sentry.aside(context.Background(), "close", func() error {
+		st.mu.Lock()
+		defer st.mu.Unlock()
+		return st.resize(0)
+	})
+	if failure != nil {
+		return nil
+	}
+	return err
+}
 
 func (st *staged) resize(bytes int) (err error) {
 	if st.pinned != nil {
@@ -52,51 +69,91 @@ const (
 func roundUp(n, to int) int { return (n + to - 1) / to * to }
 
 func (st *staged) issue(calls []native.Call, name string) error {
+	stages, err := st.download(calls, name)
+	if err != nil {
+		return err
+	}
+	return st.complete(stages, name)
+}
+
+// download gives each call its part of the pinned memory, and copies its src there.
+func (st *staged) download(calls []native.Call, name string) ([]stage, error) {
 	stages, total := make([]stage, len(calls)), 0
 	for i := range calls {
 		dst, src := spans(&calls[i], st.host.Rank(), st.host.Size())
-		stages[i] = stage{&calls[i], dst, src, total}
-		if total += roundUp(max(dst.bytes, src.bytes), cacheLine); total < 0 {
-			return st.sentry.refuse(invalid("its buffers are larger than memory"), name)
+		stages[i] = stage{calls[i], dst, src, total}
+		total += roundUp(max(dst.bytes, src.bytes), cacheLine)
+		if total < 0 {
+			return nil, st.sentry.refuse(invalid("its buffers are larger than memory"), name)
 		}
 	}
-	var err error
-	if total >= len(st.pinned) {
-		err = st.resize(roundUp(total+total/8+1, pinnedStep))
-	}
-	if err == nil {
-		err = st.copy(abi.Download, stages)
-	}
-	if err != nil {
-		return st.sentry.refuse(fault.From(err), name)
-	}
+	return stages, st.withDriver(name, func() error {
+		if total >= len(st.pinned) {
+			if err := st.resize(roundUp(total+total/8+1, pinnedStep)); err != nil {
+				return err
+			}
+		}
+		return st.copy(abi.Download, stages)
+	})
+}
+
+// complete makes the downloaded calls on the host, and uploads their results.
+func (st *staged) complete(stages []stage, name string) error {
 	if err := st.run(stages); err != nil {
 		return st.sentry.vigil.Fail(fault.From(err))
 	}
-	if err := st.copy(abi.Upload, stages); err != nil {
-		return st.sentry.refuse(fault.From(err), name)
-	}
-	return nil
+	return st.withDriver(name, func() error { return st.copy(abi.Upload, stages) })
 }
 
-// copy downloads every src or uploads every dst, and waits for the calls' streams.
+// withDriver runs f under the limits and with st.mu held, unless the communicator has failed.
+func (st *staged) withDriver(name string, f func() error) error {
+	return st.sentry.attend(context.Background(), name, func() error {
+		st.mu.Lock()
+		defer st.mu.Unlock()
+		if st.sentry.vigil.Trouble() != nil {
+			return nil // attend returns the failure
+		}
+		return f()
+	})
+}
+
+// copy downloads every src or uploads every dst. It waits for the streams before it enqueues
+// anything, so a call that fails meanwhile leaves no copy on them that could run later.
 func (st *staged) copy(f abi.Function, stages []stage) error {
 	var streams []uintptr
 	for _, s := range stages {
-		part, address := s.src, s.Src
-		if f == abi.Upload {
-			part, address = s.dst, s.Dst
-		}
-		if !part.used || part.bytes == 0 {
-			continue
-		}
-		if err := st.device.Copy(f, address, st.pinned[s.start+part.offset:][:part.bytes], s.Stream); err != nil {
-			return err
-		}
-		if !slices.Contains(streams, s.Stream) {
+		if _, host := st.buffers(f, s); len(host) > 0 && !slices.Contains(streams, s.Stream) {
 			streams = append(streams, s.Stream)
 		}
 	}
+	if err := st.synchronize(streams); err != nil {
+		return err
+	}
+	for _, s := range stages {
+		address, host := st.buffers(f, s)
+		if len(host) == 0 || st.sentry.vigil.Trouble() != nil {
+			continue
+		}
+		if err := st.device.Copy(f, address, host, s.Stream); err != nil {
+			return err
+		}
+	}
+	return st.synchronize(streams)
+}
+
+// buffers returns the two ends of a call's download or upload. host is empty if it needs none.
+func (st *staged) buffers(f abi.Function, s stage) (address uintptr, host []byte) {
+	part, address := s.src, s.Src
+	if f == abi.Upload {
+		part, address = s.dst, s.Dst
+	}
+	if !part.used {
+		return 0, nil
+	}
+	return address, st.pinned[s.start+part.offset:][:part.bytes]
+}
+
+func (st *staged) synchronize(streams []uintptr) error {
 	for _, stream := range streams {
 		if err := st.device.Do(abi.Synchronize, stream); err != nil {
 			return err

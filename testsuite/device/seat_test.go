@@ -58,9 +58,11 @@ func role(name string, body func(s *seat)) string {
 	roles[name] = func(ctx context.Context) error {
 		ctx, cancel := context.WithTimeout(ctx, patience)
 		defer cancel()
+		hung := time.AfterFunc(patience+10*time.Second, func() { failf("a call has not returned") })
 		i := slices.IndexFunc(targets, func(v target) bool { return v.name == os.Getenv(targetKey) })
 		body(&seat{target: targets[i], ctx: ctx})
 		closing.Wait()
+		hung.Stop()
 		fmt.Println("done")
 		procs.Hold()
 		return nil

@@ -33,6 +33,7 @@ func abiFile(s *spec.Spec) *jen.File {
 	declareStruct(f, "Vendor", "a backend's library and its device's runtime",
 		field{"Library", "Interface", "has the collectives"},
 		field{"Runtime", "Interface", "selects the device"},
+		field{"PerThreadStream", "uintptr", "the handle that names a different stream on each thread, or 0"},
 		field{"StartFlags", "uintptr", "the argument of Start"},
 		field{"Started", "int32", "what Start returns the second time"},
 		field{"IDBytes", "int", "the size of a unique id"},
@@ -79,6 +80,7 @@ func vendorRows(s *spec.Spec) (rows []jen.Code) {
 		rows = append(rows, jen.Qual(generatedPath+"backend", b.GoName).Op(":").Add(literal(
 			"Library", cInterface(s, v.Interface, b.Libraries, b.Directories),
 			"Runtime", cInterface(s, v.Runtime.Interface, runtimes, b.Directories),
+			"PerThreadStream", v.Runtime.PerThreadStream,
 			"StartFlags", v.Runtime.StartFlags,
 			"Started", v.Runtime.Started,
 			"IDBytes", v.IDBytes,

@@ -28,10 +28,11 @@ type Result struct {
 // Runtime is the library that selects a device.
 type Runtime struct {
 	Interface
-	Libraries  []string `json:"libraries"`
-	Linked     bool     `json:"linked"`
-	StartFlags int      `json:"startFlags"`
-	Started    int      `json:"started"`
+	Libraries       []string `json:"libraries"`
+	Linked          bool     `json:"linked"`
+	PerThreadStream int      `json:"perThreadStream"`
+	StartFlags      int      `json:"startFlags"`
+	Started         int      `json:"started"`
 }
 
 // Vendor is the C interface of the backend of the same name.

@@ -16,6 +16,7 @@ type probes struct {
 	communicators, allocations func() int32
 	newStream                  func(kind, index int32) uintptr
 	choose                     func(kind, index int32) bool
+	stall                      func(kind, index int32, stream uintptr)
 	resume                     func()
 	wait                       func(kind, index int32, stream uintptr) bool
 }
@@ -28,7 +29,7 @@ var probe = sync.OnceValue(func() *probes {
 	p := &probes{}
 	for name, f := range map[string]any{
 		"inject": &p.inject, "calls": &p.calls, "communicators": &p.communicators, "allocations": &p.allocations,
-		"stream_new": &p.newStream, "select": &p.choose, "wait_on": &p.wait, "resume": &p.resume,
+		"stream_new": &p.newStream, "select": &p.choose, "wait_on": &p.wait, "stall": &p.stall, "resume": &p.resume,
 	} {
 		purego.RegisterLibFunc(f, library, "double_"+name)
 	}
@@ -45,7 +46,12 @@ var kinds = map[backend.Device]int32{backend.CUDA: 0, backend.ROCm: 1, backend.N
 //   - "stream" blocks the stream in the next launch, and makes the code the asynchronous error.
 func Inject(what string) { probe().inject(what) }
 
-// Resume ends every hold in the process, also those that begin later.
+// Stall puts work on a stream that does not end until [Resume].
+func Stall(kind backend.Device, index int, stream uintptr) {
+	probe().stall(kinds[kind], int32(index), stream)
+}
+
+// Resume ends every hold and stall in the process, also those that begin later.
 func Resume() { probe().resume() }
 
 // Calls returns how often a vendor's function has been called.

@@ -75,16 +75,17 @@ type Interface struct {
 
 // Vendor is a backend's library and its device's runtime.
 type Vendor struct {
-	Library    Interface                 // has the collectives
-	Runtime    Interface                 // selects the device
-	StartFlags uintptr                   // the argument of Start
-	Started    int32                     // what Start returns the second time
-	IDBytes    int                       // the size of a unique id
-	Types      map[dtype.Type]uintptr    // its numbers, for those that it has
-	Ops        map[dtype.Op]uintptr      // likewise
-	Reduces    map[dtype.Op][]dtype.Type // the types that each of its ops takes
-	Since      map[dtype.Type]int32      // the first Version that reduces a type, unless all do
-	Visibility []string                  // variables that list the devices that a process may use
+	Library         Interface                 // has the collectives
+	Runtime         Interface                 // selects the device
+	PerThreadStream uintptr                   // the handle that names a different stream on each thread, or 0
+	StartFlags      uintptr                   // the argument of Start
+	Started         int32                     // what Start returns the second time
+	IDBytes         int                       // the size of a unique id
+	Types           map[dtype.Type]uintptr    // its numbers, for those that it has
+	Ops             map[dtype.Op]uintptr      // likewise
+	Reduces         map[dtype.Op][]dtype.Type // the types that each of its ops takes
+	Since           map[dtype.Type]int32      // the first Version that reduces a type, unless all do
+	Visibility      []string                  // variables that list the devices that a process may use
 }
 
 // Vendors has every backend but goccl's own. Nothing may change it.
@@ -149,9 +150,10 @@ var Vendors = map[backend.Backend]*Vendor{
 				100: errcode.Unsupported,
 			},
 		},
-		IDBytes: 128,
-		Types:   map[dtype.Type]uintptr{dtype.I8: 0, dtype.U8: 1, dtype.I32: 2, dtype.U32: 3, dtype.I64: 4, dtype.U64: 5, dtype.F16: 6, dtype.F32: 7, dtype.F64: 8, dtype.BF16: 9, dtype.F8E4M3: 10, dtype.F8E5M2: 11},
-		Ops:     map[dtype.Op]uintptr{dtype.Sum: 0, dtype.Prod: 1, dtype.Max: 2, dtype.Min: 3, dtype.Avg: 4},
+		PerThreadStream: 2,
+		IDBytes:         128,
+		Types:           map[dtype.Type]uintptr{dtype.I8: 0, dtype.U8: 1, dtype.I32: 2, dtype.U32: 3, dtype.I64: 4, dtype.U64: 5, dtype.F16: 6, dtype.F32: 7, dtype.F64: 8, dtype.BF16: 9, dtype.F8E4M3: 10, dtype.F8E5M2: 11},
+		Ops:             map[dtype.Op]uintptr{dtype.Sum: 0, dtype.Prod: 1, dtype.Max: 2, dtype.Min: 3, dtype.Avg: 4},
 		Reduces: map[dtype.Op][]dtype.Type{
 			dtype.Sum:  {dtype.I8, dtype.U8, dtype.I32, dtype.U32, dtype.I64, dtype.U64, dtype.F16, dtype.F32, dtype.F64, dtype.BF16, dtype.F8E4M3, dtype.F8E5M2},
 			dtype.Prod: {dtype.I8, dtype.U8, dtype.I32, dtype.U32, dtype.I64, dtype.U64, dtype.F16, dtype.F32, dtype.F64, dtype.BF16, dtype.F8E4M3, dtype.F8E5M2},
@@ -210,9 +212,10 @@ var Vendors = map[backend.Backend]*Vendor{
 				100: errcode.Unsupported,
 			},
 		},
-		IDBytes: 128,
-		Types:   map[dtype.Type]uintptr{dtype.I8: 0, dtype.U8: 1, dtype.I32: 2, dtype.U32: 3, dtype.I64: 4, dtype.U64: 5, dtype.F16: 6, dtype.F32: 7, dtype.F64: 8, dtype.BF16: 9},
-		Ops:     map[dtype.Op]uintptr{dtype.Sum: 0, dtype.Prod: 1, dtype.Max: 2, dtype.Min: 3, dtype.Avg: 4},
+		PerThreadStream: 2,
+		IDBytes:         128,
+		Types:           map[dtype.Type]uintptr{dtype.I8: 0, dtype.U8: 1, dtype.I32: 2, dtype.U32: 3, dtype.I64: 4, dtype.U64: 5, dtype.F16: 6, dtype.F32: 7, dtype.F64: 8, dtype.BF16: 9},
+		Ops:             map[dtype.Op]uintptr{dtype.Sum: 0, dtype.Prod: 1, dtype.Max: 2, dtype.Min: 3, dtype.Avg: 4},
 		Reduces: map[dtype.Op][]dtype.Type{
 			dtype.Sum:  {dtype.I8, dtype.U8, dtype.I32, dtype.U32, dtype.I64, dtype.U64, dtype.F16, dtype.F32, dtype.F64, dtype.BF16},
 			dtype.Prod: {dtype.I8, dtype.U8, dtype.I32, dtype.U32, dtype.I64, dtype.U64, dtype.F16, dtype.F32, dtype.F64, dtype.BF16},

@@ -15,7 +15,8 @@ import (
 // Runtime is the library that selects one kind of device.
 type Runtime struct {
 	*library
-	Kind backend.Device
+	Kind            backend.Device
+	perThreadStream uintptr
 }
 
 var (
@@ -40,7 +41,7 @@ func LoadRuntime(kind backend.Device) (Runtime, error) {
 		}
 		started[kind] = true
 	}
-	return Runtime{l, kind}, nil
+	return Runtime{l, kind, vendor.PerThreadStream}, nil
 }
 
 // Count returns the number of visible devices.
@@ -101,6 +102,14 @@ func (d *Device) CheckStream(stream uintptr) *fault.Error {
 	if symbol := d.Symbols[abi.DefaultStream]; symbol != "" && d.handleOf(stream) == 0 {
 		return fault.New(errcode.InvalidArgument, "%v refuses stream 0, and this runtime cannot name the default stream with %s: pass a stream that the runtime has created",
 			d.Kind.Backend(), symbol)
+	}
+	return d.CheckShared(stream)
+}
+
+// CheckShared returns an error unless a handle names the same stream on every thread.
+func (d *Device) CheckShared(stream uintptr) *fault.Error {
+	if stream != 0 && stream == d.perThreadStream {
+		return fault.New(errcode.InvalidArgument, "the per-thread default stream cannot be used, because the call runs on another thread: pass 0 or a created stream")
 	}
 	return nil
 }

@@ -145,3 +145,8 @@ void double_wait_device(enum kind kind, int device) {
 		if (s->kind == kind && s->device == device) drain(s);
 	pthread_mutex_unlock(&lock);
 }
+
+static void hold(void *unused) { double_hold(); }
+
+/* double_stall stands for a kernel that does not end until the test calls double_resume. */
+void double_stall(enum kind kind, int device, void *handle) { double_enqueue(double_stream_on(kind, device, handle), hold, NULL, false); }
