@@ -1,6 +1,7 @@
 package device
 
 import (
+	"errors"
 	"math"
 	"sync"
 
@@ -151,6 +152,8 @@ type group struct {
 
 var errRecorded = fault.New(errcode.InvalidUsage, "the record function that this g was given to has returned")
 
+var errUnfinished = errors.New("it did not return")
+
 func (g *group) add(c *communicator, call native.Call) error {
 	g.mu.Lock()
 	defer g.mu.Unlock()
@@ -184,7 +187,8 @@ func (g *group) settle(c *communicator, cause error, outermost bool) error {
 }
 
 // Group runs record at once, and then makes together the calls that it has made on g. They
-// progress side by side, so none may use another's result. g is dead once record returns.
+// progress side by side, so a buffer that one writes may overlap no buffer of another:
+// that is a bad argument. g is dead once record returns.
 // If a call is refused or record fails, no call is made. The latter fails the communicator.
 // On the g of a record function, Group adds to that group.
 func (c *Comm) Group(record func(g *Comm) error) error {
@@ -200,8 +204,13 @@ func (c *Comm) Group(record func(g *Comm) error) error {
 	}
 	defer c.release()
 	g := new(group)
+	// If record panics, the other ranks must not wait for its calls. Otherwise this does nothing.
+	defer func() { _ = g.settle(c.communicator, errUnfinished, true) }()
 	if err := g.settle(c.communicator, record(&Comm{c.communicator, g}), true); err != nil {
 		return public(err, "")
+	}
+	if err := checkOverlap(g.calls, c.host.Rank(), c.host.Size()); err != nil {
+		return public(c.sentry.refuse(err, name), "")
 	}
 	return public(c.carrier.issue(g.calls, name), "")
 }

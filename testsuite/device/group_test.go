@@ -7,7 +7,9 @@ import (
 	"testing"
 
 	"github.com/goccl/goccl/generated/dtype"
+	"github.com/goccl/goccl/generated/errcode"
 	"github.com/goccl/goccl/generated/tuning"
+	"github.com/goccl/goccl/runtime/ccl"
 	"github.com/goccl/goccl/runtime/device"
 	"github.com/goccl/goccl/testsuite/internal/oracle"
 )
@@ -59,4 +61,77 @@ var groupsTwoSizes = seated("groups two sizes", func(s *seat) {
 
 func TestGroupKeepsOrderOfSizes(t *testing.T) {
 	each(t, pick(targets), func(t *testing.T, v target) { run(t, v.job(t, "aa"), groupsTwoSizes) })
+}
+
+var overlaps = seated("overlaps", func(s *seat) {
+	const i32, sum = dtype.I32, ccl.Sum
+	type comm = *device.Comm
+	type address = device.Address
+	send := func(g comm, at address) error { return g.Send(at, 2, i32, 0, s.stream) }
+	recv := func(g comm, at address) error { return g.Recv(at, 2, i32, 0, s.stream) }
+	for _, record := range []func(g comm, at address) error{
+		func(g comm, at address) error { return errors.Join(send(g, at), recv(g, at)) },
+		func(g comm, at address) error { return errors.Join(recv(g, at+4), recv(g, at+32), send(g, at)) },
+		func(g comm, at address) error { return errors.Join(recv(g, at), recv(g, at+4)) },
+		func(g comm, at address) error {
+			return errors.Join(g.Send(at, 16, i32, 0, s.stream), send(g, at+4), recv(g, at+56))
+		},
+		func(g comm, at address) error {
+			return errors.Join(recv(g, at+16), g.ReduceScatter(at+8, at, 2, i32, sum, s.stream))
+		},
+		func(g comm, at address) error {
+			return errors.Join(g.AllGather(at, at+64, 2, i32, s.stream), g.Group(func(g comm) error { return recv(g, at+20) }))
+		},
+		func(g comm, at address) error {
+			return errors.Join(g.AllReduce(at, at, 1, i32, sum, s.stream), send(g, at))
+		},
+		func(g comm, at address) error {
+			return errors.Join(g.AllReduce(at, at, 1, i32, sum, s.stream), g.AllReduce(at+4, at, 1, i32, sum, s.stream))
+		},
+	} {
+		s.suffer(func(b buffer) error {
+			err := s.comm.Group(func(g comm) error { return record(g, b.at) })
+			wantCode(err, errcode.InvalidArgument, "overlaps")
+			return err
+		}, errcode.InvalidArgument, "overlaps")
+	}
+})
+
+func TestGroupRefusesOverlappingBuffers(t *testing.T) {
+	each(t, []target{nccl, staged}, func(t *testing.T, v target) { run(t, v.job(t, "aab"), overlaps) })
+}
+
+// Calls may read one buffer, touch end to end, or be empty anywhere.
+var sharesInputs = seated("shares inputs", func(s *seat) {
+	rank, peer := int32(s.rank()), 1-s.rank()
+	b := s.holding(1+rank, 0, 0, 5, 6)
+	scattered := b.at + 12
+	must(s.complete(s.comm.Group(func(g *device.Comm) error {
+		return errors.Join(
+			g.Send(b.at, 1, dtype.I32, peer, s.stream), g.Recv(b.at+4, 1, dtype.I32, peer, s.stream),
+			g.AllReduce(b.at+8, b.at, 1, dtype.I32, ccl.Sum, s.stream),
+			g.ReduceScatter(scattered+device.Address(4*rank), scattered, 1, dtype.I32, ccl.Max, s.stream),
+			g.Send(b.at+5, 0, dtype.U8, peer, s.stream), g.Recv(b.at+1, 0, dtype.U8, peer, s.stream),
+		)
+	})))
+	s.holds(b, 1+rank, 2-rank, 3, 5, 6)
+})
+
+func TestGroupMayShareInputs(t *testing.T) {
+	each(t, sample, func(t *testing.T, v target) { run(t, v.job(t, "aa"), sharesInputs) })
+}
+
+var panicsInRecord = seated("panics in a record function", func(s *seat) {
+	s.suffer(func(buffer) (err error) {
+		defer func() {
+			equal("the panic", recover(), any("in record"))
+			err = s.comm.Err()
+		}()
+		return s.comm.Group(func(*device.Comm) error { panic("in record") })
+	}, errcode.Aborted, "record function")
+})
+
+func TestPanicInARecordFunctionFailsAllRanks(t *testing.T) {
+	t.Parallel()
+	run(t, nccl.job(t, "aa"), panicsInRecord)
 }
