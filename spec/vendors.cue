@@ -26,6 +26,8 @@ package spec
 	excludes: [string]: [...string]
 	// since gives, by type, the first version that reduces it, as the function version reports that.
 	since: [string]: int & >0
+	// closesTogether says that a rank may not destroy its communicator while another still uses its own.
+	closesTogether: bool | *false
 	// runtime counts and selects the devices, and waits for their streams.
 	runtime!: {
 		#Interface
@@ -188,7 +190,8 @@ vendors: {
 			groupStart:    "cnclGroupStart"
 			groupEnd:      "cnclGroupEnd"
 		}
-		idBytes: 136
+		idBytes:        136
+		closesTogether: true
 		types: {
 			"float16": 0x10, "bfloat16": 0x11, "float32": 0x12
 			"int8":    0x20, "int16":    0x21, "int32":   0x22, "int64":  0x23

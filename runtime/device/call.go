@@ -15,7 +15,8 @@ import (
 )
 
 // AllReduce combines all ranks' src, of count elements, into every rank's dst. The two
-// are one buffer or do not overlap. Rounding and overflow are the vendor's.
+// are one buffer or do not overlap. Rounding and overflow are the vendor's, except that Avg
+// of integers is never the vendor's: on CUDA it is staged, and elsewhere it is unsupported.
 func (c *Comm) AllReduce(dst, src Address, count int, t dtype.Type, op ccl.Op, s Stream) error {
 	return c.do(native.Call{Collective: tuning.AllReduce, Type: t, Op: op}, dst, src, count, s)
 }

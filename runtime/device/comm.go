@@ -146,8 +146,8 @@ func (c *Comm) Abort() {
 	}
 }
 
-// Close frees the communicator, and may wait for other ranks to close. Synchronize first: nothing
-// can abort a call once Close has begun. Other ranks' collectives fail only if this one has
+// Close frees the communicator. It may wait for other ranks to close, and on mlu it does.
+// Synchronize first: nothing can abort a call once Close has begun. Other ranks' collectives fail only if this one has
 // not made them. Closing twice does nothing.
 // It is refused while another goroutine is in a call, unless the communicator has failed.
 func (c *Comm) Close() error {
@@ -172,7 +172,12 @@ func (c *communicator) close() (err error) {
 	if c.carrier != nil {
 		err = c.carrier.close()
 	}
+	c.leaveHost()
+	return err
+}
+
+// leaveHost closes the host communicator, which tells the other ranks that this one has closed. It may be repeated.
+func (c *communicator) leaveHost() {
 	c.sentry.dismiss()
 	_ = c.host.Close() // no call is in progress
-	return err
 }

@@ -5,10 +5,12 @@ import (
 	"slices"
 	"sync"
 	"sync/atomic"
-	"time"
 
+	"github.com/goccl/goccl/generated/errcode"
 	"github.com/goccl/goccl/runtime/device/internal/native"
+	"github.com/goccl/goccl/runtime/internal/comm"
 	"github.com/goccl/goccl/runtime/internal/fault"
+	"github.com/goccl/goccl/runtime/internal/member"
 )
 
 // direct is the carrier that hands calls to the vendor's library.
@@ -18,6 +20,14 @@ type direct struct {
 	// comm is stored by join. Whoever swaps it for nil frees it, and gives its users time to leave.
 	comm  atomic.Pointer[native.Comm]
 	users atomic.Int32
+
+	// second is another host communicator of the same ranks, or nil if nothing needs one. The first counts
+	// the vendor's collectives, so it can make none of its own. A failure of the first fails the second.
+	second      *comm.Comm
+	secondVigil member.Vigil
+	// means makes the integer means on second, because the vendors' sums wrap. It is nil if the device cannot stage.
+	means     *staged
+	leaveHost func()
 
 	abandoning sync.Once
 	abandoned  chan struct{}
@@ -45,7 +55,15 @@ func (d *direct) use(f func(*native.Comm) error) error {
 	return nil
 }
 
-func (d *direct) admit(calls []native.Call) *fault.Error { return d.backend.Admit(calls) }
+func (d *direct) admit(calls []native.Call) *fault.Error {
+	if err := d.backend.Admit(calls); err != nil {
+		return err
+	}
+	if call := &calls[len(calls)-1]; call.IsIntegerMean() && d.means == nil {
+		return fault.New(errcode.Unsupported, "the vendor's avg of %v wraps if the sum overflows, and goccl cannot stage on this device: use sum on a type that is wide enough, and divide", call.Type)
+	}
+	return nil
+}
 
 func (d *direct) poll() error { return d.use((*native.Comm).AsyncError) }
 
@@ -61,65 +79,35 @@ func (d *direct) issue(calls []native.Call, name string) error {
 	if err := s.vigil.Check(); err != nil {
 		return err
 	}
+	if !slices.ContainsFunc(calls, native.Call.IsIntegerMean) {
+		return d.enqueue(calls, name)
+	}
+	var means, others []native.Call
+	for _, call := range calls {
+		if call.IsIntegerMean() {
+			means = append(means, call)
+		} else {
+			others = append(others, call)
+		}
+	}
+	// In this order neither kind of call waits for the other, whichever a peer makes first.
+	stages, err := d.means.download(means, name)
+	if err != nil {
+		return err
+	}
+	if err := d.enqueue(others, name); err != nil {
+		return err
+	}
+	return d.means.complete(stages, name)
+}
+
+func (d *direct) enqueue(calls []native.Call, name string) error {
 	if len(calls) == 0 {
 		return nil
 	}
 	// The vendor's call may block, as when it connects or its queue is full, and outlast this one.
 	kept := slices.Clone(calls)
-	return s.attend(context.Background(), name, func() error {
+	return d.sentry.attend(context.Background(), name, func() error {
 		return d.use(func(c *native.Comm) error { return c.Issue(kept) })
 	})
-}
-
-// free ends the vendor's communicator. Only an abort may meet a call that is stuck in it.
-func (d *direct) free(failed bool) error {
-	c := d.comm.Swap(nil)
-	if c == nil {
-		return nil
-	}
-	for start := time.Now(); d.users.Load() > 0; time.Sleep(100 * time.Microsecond) {
-		failed = failed || d.sentry.vigil.Trouble() != nil
-		if failed && time.Since(start) > grace() {
-			break
-		}
-	}
-	switch {
-	case failed && c.CanAbort():
-		return c.Abort()
-	case failed && d.users.Load() > 0:
-		return nil
-	}
-	return c.Destroy()
-}
-
-// abandon frees a failed communicator in the background.
-func (d *direct) abandon() {
-	d.abandoning.Do(func() {
-		go func() {
-			defer close(d.abandoned)
-			_ = d.free(true) // the failure says more
-		}()
-	})
-}
-
-// failed is for the sentry. Without an abort, the device may be using the communicator, which is left until Close.
-func (d *direct) failed() {
-	if d.backend.CanAbort() {
-		d.abandon()
-	}
-}
-
-func (d *direct) close() error {
-	if d.sentry.vigil.Check() == nil {
-		return d.sentry.aside(context.Background(), "close", func() error { return d.free(false) })
-	}
-	limit := grace()
-	if d.abandon(); d.backend.CanAbort() {
-		limit = abortLimit
-	}
-	select {
-	case <-d.abandoned:
-	case <-time.After(limit):
-	}
-	return nil
 }

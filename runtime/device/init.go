@@ -41,13 +41,9 @@ func newComm(ctx context.Context, parent *ccl.Comm, d *Device, stages bool) (*Co
 	if err != nil {
 		return nil, public(err, initName)
 	}
-	host, err := inner.Split(ctx, 0, 0)
+	host, err := duplicate(ctx, inner)
 	if err != nil {
 		return nil, public(err, initName)
-	}
-	if host.Size() < inner.Size() {
-		_ = host.Close() // nobody else has it
-		return nil, public(missing(inner.Peers(), host.Peers()), initName)
 	}
 	c := &communicator{host: host, sentry: &sentry{vigil: host.Vigil(), rank: host.Rank()}}
 	if err := c.init(ctx, d, stages); err != nil {
@@ -56,6 +52,19 @@ func newComm(ctx context.Context, parent *ccl.Comm, d *Device, stages bool) (*Co
 		return nil, public(err, "")
 	}
 	return &Comm{communicator: c}, nil
+}
+
+// duplicate is a collective that returns a new communicator of all of c's ranks.
+func duplicate(ctx context.Context, c *comm.Comm) (*comm.Comm, error) {
+	made, err := c.Split(ctx, 0, 0)
+	if err != nil {
+		return nil, err
+	}
+	if made.Size() < c.Size() {
+		_ = made.Close() // nobody else has it
+		return nil, missing(c.Peers(), made.Peers())
+	}
+	return made, nil
 }
 
 // missing is the error for the ranks of all, by place, that are not among those left.
@@ -125,9 +134,13 @@ func (c *communicator) initStaged() error {
 	if err := c.device.Offers(abi.AllocPinned); err != nil {
 		return c.sentry.refuse(fault.New(errcode.Unsupported, "staging is for %v, not %v: use NewComm", backend.CUDA, c.device.Kind), initName)
 	}
-	c.carrier = &staged{host: c.host, device: c.device, sentry: c.sentry, ranks: c.host.Live()}
+	c.carrier = c.stagedOn(c.host)
 	c.sentry.post(c.carrier, func() {})
 	return nil
+}
+
+func (c *communicator) stagedOn(host *comm.Comm) *staged {
+	return &staged{host: host, device: c.device, sentry: c.sentry, ranks: host.Live()}
 }
 
 func (c *communicator) initDirect(ctx context.Context) error {
@@ -135,7 +148,18 @@ func (c *communicator) initDirect(ctx context.Context) error {
 	if err != nil {
 		return c.sentry.refuse(fault.From(c.orStage(err)), initName)
 	}
-	d := &direct{backend: b, sentry: c.sentry, abandoned: make(chan struct{})}
+	d := &direct{backend: b, sentry: c.sentry, leaveHost: c.leaveHost, abandoned: make(chan struct{})}
+	canStage := c.device.Offers(abi.AllocPinned) == nil
+	if canStage || b.ClosesTogether() {
+		d.second, err = duplicate(ctx, c.host)
+		if err != nil {
+			return fault.From(err).In(initName)
+		}
+		d.secondVigil = d.second.Vigil()
+	}
+	if canStage {
+		d.means = c.stagedOn(d.second)
+	}
 	c.carrier = d
 	c.sentry.post(d, d.failed)
 	id, rank, size := b.BlankID(), c.host.Rank(), c.host.Size()

@@ -25,6 +25,7 @@ type sentry struct {
 	call, query    callTimer
 	querying       sync.Mutex // held while the vendor is asked for an asynchronous error
 	stop, finished chan struct{}
+	stopping       sync.Once
 }
 
 // post starts the watch, which calls failed at most once.
@@ -38,10 +39,10 @@ func (s *sentry) post(c carrier, failed func()) {
 	}()
 }
 
-// dismiss must come before the host communicator closes.
+// dismiss must come before the host communicator closes. It may be repeated.
 func (s *sentry) dismiss() {
 	if s.stop != nil {
-		close(s.stop)
+		s.stopping.Do(func() { close(s.stop) })
 		<-s.finished
 	}
 }

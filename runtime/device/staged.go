@@ -1,6 +1,7 @@
 package device
 
 import (
+	"cmp"
 	"context"
 	"slices"
 	"sync"
@@ -100,7 +101,8 @@ func (st *staged) download(calls []native.Call, name string) ([]stage, error) {
 // complete makes the downloaded calls on the host, and uploads their results.
 func (st *staged) complete(stages []stage, name string) error {
 	if err := st.run(stages); err != nil {
-		return st.sentry.vigil.Fail(fault.From(err))
+		// If st.host is not the watched communicator, its error may only follow from that one's.
+		return st.sentry.vigil.Fail(cmp.Or(st.sentry.vigil.Trouble(), fault.From(err)))
 	}
 	return st.withDriver(name, func() error { return st.copy(abi.Upload, stages) })
 }

@@ -8,6 +8,7 @@ import (
 	"slices"
 	"testing"
 
+	"github.com/goccl/goccl/generated/backend"
 	"github.com/goccl/goccl/generated/dtype"
 	"github.com/goccl/goccl/generated/errcode"
 	"github.com/goccl/goccl/generated/tuning"
@@ -84,6 +85,8 @@ func (v target) has(k oracle.Call) bool {
 	switch {
 	case !k.Reduces():
 		return true
+	case k.Op == ccl.Avg && !k.Type.IsFloat() && v.kind != backend.CUDA:
+		return false
 	case k.Op == ccl.Prod && slices.Contains(v.noProduct, k.Type):
 		return false
 	}

@@ -5,9 +5,11 @@ package device
 import (
 	"fmt"
 	"os"
+	"slices"
 	"strconv"
 	"syscall"
 	"testing"
+	"time"
 
 	"github.com/goccl/goccl/generated/errcode"
 	"github.com/goccl/goccl/runtime/ccl"
@@ -131,7 +133,8 @@ var losesRankInClose = seated("loses a rank in Close", func(s *seat) {
 	}
 	must(s.sum(s.holding(1)))
 	go func() {
-		s.until("Close has begun", func() bool { return doubles.Calls(s.destroy) > 0 })
+		// Where ranks close together, Close waits for the culprit before it calls the vendor.
+		s.until("Close has begun", func() bool { return s.closesTogether || doubles.Calls(s.destroy) > 0 })
 		fmt.Println("running")
 	}()
 	want(s.comm.Close(), errcode.RankFailed, []int{culprit})
@@ -190,7 +193,8 @@ var outlivesClosed = seated("outlives a closed rank", func(s *seat) {
 })
 
 func TestClosedRankFailsOnlyCallsThatItDidNotMake(t *testing.T) {
-	each(t, pick(targets), func(t *testing.T, v target) {
+	alone := slices.DeleteFunc(pick(targets), func(v target) bool { return v.closesTogether })
+	each(t, alone, func(t *testing.T, v target) {
 		all := v.job(t, "aab").StartAll(outlivesClosed)
 		finish(t, all[culprit])
 		_, _ = all[culprit].Cmd.Process.Wait()
@@ -202,6 +206,47 @@ func TestClosedRankFailsOnlyCallsThatItDidNotMake(t *testing.T) {
 		}
 		finish(t, all[0], all[2])
 	})
+}
+
+// The culprit closes while the others go on. It must not release its communicator alone, and they must hear of it.
+var closesEarly = seated("closes early", func(s *seat) {
+	s.works()
+	b := s.holding(1)
+	s.barrier()
+	if s.rank() == culprit {
+		want(s.comm.Close(), errcode.RankFailed, []int{culprit}, "closed")
+	} else {
+		want(s.complete(s.sum(b)), errcode.RankFailed, []int{culprit}, "closed")
+		must(s.comm.Close())
+	}
+	equal("calls of "+s.destroy, doubles.Calls(s.destroy), 0)
+	equal("calls of "+s.abort, doubles.Calls(s.abort), 1)
+})
+
+// The others still wait for a call, and take their time, while the culprit is in Close.
+var closesFirst = seated("closes first", func(s *seat) {
+	b := s.holding(1)
+	must(s.sum(b))
+	if s.rank() != culprit {
+		time.Sleep(300 * time.Millisecond)
+		must(s.wait())
+	}
+	must(s.comm.Close())
+	s.holds(b, 3)
+	equal("calls of "+s.destroy, doubles.Calls(s.destroy), 1)
+	equal("calls of "+s.abort, doubles.Calls(s.abort), 0)
+})
+
+func TestCliqueIsReleasedTogether(t *testing.T) {
+	t.Parallel()
+	for _, role := range []string{closesEarly, closesFirst} {
+		for _, recovers := range []bool{false, true} {
+			t.Run(role+" "+recovery(recovers), func(t *testing.T) {
+				t.Parallel()
+				run(t, cncl.job(t, "aab", recovery(recovers)), role)
+			})
+		}
+	}
 }
 
 // Rank 2 is in no device communicator, and the others are numbered apart from their init.

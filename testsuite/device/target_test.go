@@ -37,6 +37,9 @@ type target struct {
 	system     int
 	systemText string
 
+	// closesTogether says that no rank may release its communicator before the others do.
+	closesTogether bool
+
 	older, noGroups, staged bool
 }
 
@@ -71,7 +74,7 @@ var (
 	cncl = target{
 		name: "cncl", kind: backend.MLU, version: "1.25.0", reduces: typesBut(dtype.F64, dtype.F8E4M3, dtype.F8E5M2), ops: fourOps,
 		prefix: "cncl", id: "cnclGetCliqueId", init: "cnclInitComms", destroy: "cnclFreeComm", abort: "cnclAbortComm",
-		system: 0x22, systemText: "socket error",
+		system: 0x22, systemText: "socket error", closesTogether: true,
 	}
 	hccl = target{
 		name: "hccl", kind: backend.NPU, reduces: []dtype.Type{dtype.I8, dtype.I16, dtype.I32, dtype.I64, dtype.F16, dtype.F32, dtype.BF16},

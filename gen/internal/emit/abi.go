@@ -41,6 +41,7 @@ func abiFile(s *spec.Spec) *jen.File {
 		field{"Ops", "map[dtype.Op]uintptr", "likewise"},
 		field{"Reduces", "map[dtype.Op][]dtype.Type", "the types that each of its ops takes"},
 		field{"Since", "map[dtype.Type]int32", "the first Version that reduces a type, unless all do"},
+		field{"ClosesTogether", "bool", "no rank may call Destroy while another still uses its communicator"},
 		field{"Visibility", "[]string", "variables that list the devices that a process may use"})
 
 	f.Comment("Vendors has every backend but goccl's own. Nothing may change it.")
@@ -88,6 +89,7 @@ func vendorRows(s *spec.Spec) (rows []jen.Code) {
 			"Ops", numbers("Op", "uintptr", spec.Members(s.Ops), v.Ops),
 			"Reduces", jen.Map(dtype("Op")).Index().Add(dtype("Type")).Add(lines(reduces...)),
 			"Since", numbers("Type", "int32", spec.Members(s.DTypes), v.Since),
+			"ClosesTogether", v.ClosesTogether,
 			"Visibility", v.Visibility,
 		)))
 	}

@@ -39,14 +39,15 @@ type Runtime struct {
 type Vendor struct {
 	Entry
 	Interface
-	IDBytes    int                 `json:"idBytes"`
-	Types      map[string]int      `json:"types"`
-	Ops        map[string]int      `json:"ops"`
-	Reduces    []string            `json:"reduces"`
-	Excludes   map[string][]string `json:"excludes"` // by op
-	Since      map[string]int      `json:"since"`    // by type
-	Runtime    Runtime             `json:"runtime"`
-	Visibility []string            `json:"visibility"`
+	IDBytes        int                 `json:"idBytes"`
+	Types          map[string]int      `json:"types"`
+	Ops            map[string]int      `json:"ops"`
+	Reduces        []string            `json:"reduces"`
+	Excludes       map[string][]string `json:"excludes"` // by op
+	Since          map[string]int      `json:"since"`    // by type
+	Runtime        Runtime             `json:"runtime"`
+	ClosesTogether bool                `json:"closesTogether"`
+	Visibility     []string            `json:"visibility"`
 }
 
 // Reducible reports whether the vendor's reductions take a type.

@@ -54,7 +54,7 @@ func Stall(kind backend.Device, index int, stream uintptr) {
 // Resume ends every hold and stall in the process, also those that begin later.
 func Resume() { probe().resume() }
 
-// Calls returns how often a vendor's function has been called.
+// Calls returns how often a vendor's function has been called. The symbol "avg" counts the calls with that op.
 func Calls(symbol string) int { return int(probe().calls(symbol)) }
 
 // Communicators returns how many have been made, and neither destroyed nor aborted.

@@ -85,6 +85,7 @@ type Vendor struct {
 	Ops             map[dtype.Op]uintptr      // likewise
 	Reduces         map[dtype.Op][]dtype.Type // the types that each of its ops takes
 	Since           map[dtype.Type]int32      // the first Version that reduces a type, unless all do
+	ClosesTogether  bool                      // no rank may call Destroy while another still uses its communicator
 	Visibility      []string                  // variables that list the devices that a process may use
 }
 
@@ -359,8 +360,9 @@ var Vendors = map[backend.Backend]*Vendor{
 			dtype.Max:  {dtype.I8, dtype.U8, dtype.I32, dtype.U32, dtype.I64, dtype.U64, dtype.F16, dtype.F32, dtype.BF16, dtype.I16, dtype.U16},
 			dtype.Min:  {dtype.I8, dtype.U8, dtype.I32, dtype.U32, dtype.I64, dtype.U64, dtype.F16, dtype.F32, dtype.BF16, dtype.I16, dtype.U16},
 		},
-		Since:      map[dtype.Type]int32{},
-		Visibility: []string{"MLU_VISIBLE_DEVICES"},
+		Since:          map[dtype.Type]int32{},
+		ClosesTogether: true,
+		Visibility:     []string{"MLU_VISIBLE_DEVICES"},
 	},
 	backend.MCCL: {
 		Library: Interface{

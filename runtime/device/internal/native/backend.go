@@ -66,6 +66,9 @@ func versionText(code int32) string {
 // CanAbort reports whether anything ends a call that waits for a dead rank.
 func (b Backend) CanAbort() bool { return b.has(abi.Abort) }
 
+// ClosesTogether reports whether all ranks must have stopped using a communicator before any destroys its own.
+func (b Backend) ClosesTogether() bool { return b.vendor.ClosesTogether }
+
 // ID is a unique id of the vendor's. It is made of words for their alignment.
 type ID []uint64
 

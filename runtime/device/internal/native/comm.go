@@ -28,6 +28,11 @@ type Call struct {
 // IsTransfer reports whether the call is a send or a receive.
 func (c Call) IsTransfer() bool { return c.Collective == tuning.Send || c.Collective == tuning.Recv }
 
+// IsIntegerMean reports whether the call averages integers.
+func (c Call) IsIntegerMean() bool {
+	return plan.Reduces(c.Collective) && c.Op == dtype.Avg && !c.Type.IsFloat()
+}
+
 var functions = map[tuning.Collective]abi.Function{
 	tuning.AllReduce: abi.AllReduce, tuning.Reduce: abi.Reduce, tuning.Broadcast: abi.Broadcast,
 	tuning.AllGather: abi.AllGather, tuning.ReduceScatter: abi.ReduceScatter, tuning.Send: abi.Send, tuning.Recv: abi.Recv,

@@ -86,6 +86,7 @@ static int translate(const struct vendor *v, const struct comm *c, struct call *
 	if (k->type < 0 || k->type >= 64 || !(k->type = v->types[k->type])) return comm_refuse(v->bad_argument, "no such type");
 	if (k->verb == ALL_REDUCE || k->verb == REDUCE || k->verb == REDUCE_SCATTER) {
 		if (k->op < 0 || k->op >= 8 || !(k->op = v->ops[k->op])) return comm_refuse(v->bad_argument, "no such op");
+		if (k->op == AVG) double_enter("avg");
 		if (v->reducible && !(v->reducible >> k->type & 1)) return comm_refuse(v->unsupported, "cannot reduce the type");
 		if (k->op == PROD && v->no_product >> k->type & 1) return comm_refuse(v->unsupported, "cannot multiply the type");
 	}

@@ -13,6 +13,7 @@ static const struct vendor vendor = {
 	MLU, sizeof(clique_id),
 	.types = {[0x10] = F16, [0x11] = BF16, [0x12] = F32, [0x20] = I8, [0x21] = I16, [0x22] = I32, [0x23] = I64, [0x30] = U8, [0x31] = U16, [0x32] = U32, [0x33] = U64},
 	.ops = {[0] = SUM, [1] = PROD, [2] = MAX, [3] = MIN},
+	.ends_together = true,
 	.system = 0x02, .bad_argument = 0x07, .null_pointer = 0x07, .unsupported = 0x11,
 };
 

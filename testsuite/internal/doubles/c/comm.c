@@ -120,8 +120,10 @@ static int end(const struct vendor *v, struct comm *c, const char *how, bool abo
 	comm_check(v, c, how);
 	if (atomic_exchange(&c->ended, how)) double_fatal("%s while another thread ends the communicator", how);
 	c->aborted = abort;
+	c->board->ending++;
 	comm_ring(c);
 	AWAIT(c, !double_busy(c));
+	if (v->ends_together && !abort) AWAIT(c, c->board->ending >= c->n);
 	return 0;
 }
 

@@ -12,7 +12,7 @@ struct pipe {
 
 /* The file that all ranks map. It has no lock, so a rank may die or stop anywhere. */
 struct board {
-	_Atomic uint32_t bell, arrived;
+	_Atomic uint32_t bell, arrived, ending;
 	struct {
 		_Atomic int size; /* 0 while the place is free */
 		int device;

@@ -70,6 +70,7 @@ struct vendor {
 	bool no_null;        /* even a buffer that the call ignores may not be NULL */
 	bool no_null_stream; /* NULL is not the default stream, but an error */
 	bool no_self;        /* a send or receive by itself may not name the caller's rank */
+	bool ends_together;  /* a destroy deadlocks until every rank has begun to destroy or abort */
 	int bad_argument, null_pointer, bad_usage, unsupported, system;
 };
 
