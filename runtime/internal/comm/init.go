@@ -61,23 +61,6 @@ func Init(ctx context.Context, options Options) (*Comm, error) {
 	return c, err
 }
 
-// NewID starts a rendezvous in this process.
-func NewID(ctx context.Context, options Options) (ID, error) {
-	values, err := load(ctx, options)
-	if err != nil {
-		return ID{}, err
-	}
-	network, err := networkOf(values)
-	if err != nil {
-		return ID{}, err
-	}
-	id, _, err := bootstrap.ServeID(&network, config.Get(values, param.ConnectTimeout))
-	if err != nil {
-		return ID{}, err
-	}
-	return id, nil
-}
-
 // InitRank joins the rendezvous of id.
 func InitRank(ctx context.Context, size int, id ID, rank int, options Options) (*Comm, error) {
 	values, err := load(ctx, options)
