@@ -37,6 +37,7 @@ type Spec struct {
 	EtcHosts string
 	Docker   bool  // add docker0, which is 172.17.0.1 on every host
 	DeadEnd  bool  // add dead0, whose subnet is the same on every host but leads nowhere
+	Isolated int   // add this many interfaces, aux0 and so on, each in a subnet that leads nowhere
 	Rate     int64 // if positive, the bits per second to the bridge, and from it
 }
 
@@ -151,6 +152,11 @@ func (n *Network) wire(i int, spec Spec) error {
 	if spec.DeadEnd {
 		veth("dead0", port+"dead", "")
 		up("dead0", fmt.Sprint("10.66.0.", i+1), fmt.Sprint("fd66::", i+1))
+	}
+	for k := range spec.Isolated {
+		name := fmt.Sprint("aux", k)
+		veth(name, port+name, "")
+		up(name, fmt.Sprintf("10.%d.%d.1", 100+k, i), fmt.Sprintf("fd20:%d::%d", k, i+1))
 	}
 	veth("eth0", port, "master br0")
 	up("eth0", h.IPv4.String(), h.IPv6.String())
