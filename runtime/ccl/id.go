@@ -19,6 +19,9 @@ type UniqueID [128]byte
 // but must run until all ranks have met. The id expires if no rank comes within
 // GOCCL_CONNECT_TIMEOUT. It listens on a TCP port for ranks on other hosts,
 // unless GOCCL_SOCKET_IFNAME leaves only loopback. ctx bounds only this call.
+//
+// If the host has more addresses than the id holds, the id has those of the
+// host's name, and then one of each interface as far as there is room.
 func NewUniqueID(ctx context.Context, opts ...Option) (UniqueID, error) {
 	id, err := comm.NewID(ctx, collect(opts))
 	return UniqueID(id), public(err, "new unique id")

@@ -227,3 +227,28 @@ func TestTorchrunRestartsAGroup(t *testing.T) {
 	words := withPackage(t, torchrun(t), "--nproc-per-node=2", "--max-restarts=1", "--no-python", pythonProgram(t, "python"), "-c", restarted)
 	wantLines(t, output(start(t, hosts.New(t, hosts.Spec{})[0], words...)), "has 2.0 at attempt 1", 0, 1)
 }
+
+// withEachBackend all-reduces with Gloo and then with goccl, whose group meets at the same store.
+const withEachBackend = `
+import torch, torch.distributed as dist
+dist.init_process_group("gloo")
+for backend in ("gloo", "goccl"):
+    dist.all_reduce(total := torch.ones(1), group=dist.new_group(backend=backend))
+    print(f"rank {dist.get_rank()} has {total.item()} by {backend}\n", end="", flush=True)
+dist.barrier()
+dist.destroy_process_group()
+`
+
+// Rank 0's host has four other dual-stack NICs. Rank 1 is on that host too, and rank 2 is not.
+func TestConnectsWhereGlooDoes(t *testing.T) {
+	t.Parallel()
+	on := hosts.New(t, hosts.Spec{Family: hosts.DualStack, Isolated: 4}, hosts.Spec{Family: hosts.DualStack})
+	var ranks []*process
+	for rank, h := range []*hosts.Host{on[0], on[0], on[1]} {
+		words := withPackage(t, fmt.Sprint("RANK=", rank), "WORLD_SIZE=3", "MASTER_ADDR=host0", "MASTER_PORT=7000", pythonProgram(t, "python"), "-c", withEachBackend)
+		ranks = append(ranks, start(t, h, words...))
+	}
+	out := output(ranks...)
+	wantLines(t, out, "has 3.0 by gloo", 0, 1, 2)
+	wantLines(t, out, "has 3.0 by goccl", 0, 1, 2)
+}

@@ -119,7 +119,7 @@ func TestNobodyTellsEverybody(t *testing.T) {
 }
 
 func TestWireVersionsMustMatch(t *testing.T) {
-	id, server, err := ServeID(nil, 0)
+	id, server, err := ServeID(t.Context(), nil, 0)
 	if err != nil {
 		t.Fatal(err)
 	}

@@ -2,9 +2,12 @@ package bootstrap
 
 import (
 	"bytes"
+	"context"
 	"crypto/rand"
+	"crypto/sha256"
 	"encoding/binary"
-	"fmt"
+	"encoding/hex"
+	"net"
 	"net/netip"
 	"slices"
 	"time"
@@ -15,25 +18,27 @@ import (
 	"github.com/goccl/goccl/runtime/internal/transport/route"
 )
 
-// ID is a unique id: the magic with the format's version, a random name, the
-// secret, a port, as many addresses as fit, each after its length, and zeros.
+// ID is a unique id: the magic with the format's version, the secret, a port,
+// as many addresses as fit, each after its length, and zeros.
 type ID [128]byte
 
 const (
-	idMagic       = "goccl-i\x01"
-	idNameAt      = len(idMagic)
-	idSecretAt    = idNameAt + 16
+	idMagic       = "goccl-i\x02"
+	idSecretAt    = len(idMagic)
 	idPortAt      = idSecretAt + 32
 	idAddressesAt = idPortAt + 2
+
+	// idLeastAddresses is how many addresses fit even if all are IPv6 ones.
+	idLeastAddresses = (len(ID{}) - idAddressesAt) / (1 + net.IPv6len)
 )
 
 // ServeID makes an id and starts its rendezvous. Without a network, only this machine's ranks can come.
-func ServeID(network *Network, expiry time.Duration) (id ID, _ *Server, err error) {
+func ServeID(ctx context.Context, network *Network, expiry time.Duration) (id ID, _ *Server, err error) {
 	copy(id[:], idMagic)
-	rand.Read(id[idNameAt:idPortAt])
+	rand.Read(id[idSecretAt:idPortAt])
 	var door *route.Door
 	if network != nil {
-		if door, err = id.open(network); err != nil {
+		if door, err = id.open(ctx, network); err != nil {
 			return ID{}, nil, err
 		}
 	}
@@ -49,7 +54,7 @@ func ServeID(network *Network, expiry time.Duration) (id ID, _ *Server, err erro
 }
 
 // open writes where ranks can come that the id's name does not reach. It returns no door if they cannot.
-func (id *ID) open(n *Network) (*route.Door, error) {
+func (id *ID) open(ctx context.Context, n *Network) (*route.Door, error) {
 	own, err := route.Interfaces()
 	if err != nil || len(own) == 0 {
 		return nil, nil // a sandbox, whose ranks can still meet
@@ -58,23 +63,37 @@ func (id *ID) open(n *Network) (*route.Door, error) {
 	if err != nil || len(offer) == 0 || offer[0].IsLoopback() && control.HostWide {
 		return nil, err
 	}
+	if len(offer) > idLeastAddresses {
+		offer = n.likeliestFirst(ctx, own, offer)
+	}
 	door, err := n.Listen(own, offer, 0)
 	if err != nil {
 		return nil, err
 	}
-	binary.BigEndian.PutUint16(id[idPortAt:], door.Port)
-	rest := id[idAddressesAt:]
-	for _, a := range offer {
-		if raw := a.AsSlice(); len(raw) < len(rest) {
-			rest[0] = byte(copy(rest[1:], raw))
-			rest = rest[1+len(raw):]
-		}
-	}
+	id.setAddresses(offer, door.Port)
 	return door, nil
 }
 
+// setAddresses writes the port, and those of the addresses that fit.
+func (id *ID) setAddresses(addresses []netip.Addr, port uint16) {
+	binary.BigEndian.PutUint16(id[idPortAt:], port)
+	rest := id[idAddressesAt:]
+	clear(rest)
+	for _, a := range addresses {
+		raw := a.AsSlice()
+		if len(raw) < len(rest) {
+			rest[0] = byte(len(raw))
+			copy(rest[1:], raw)
+			rest = rest[1+len(raw):]
+		}
+	}
+}
+
 // Label identifies an id without its secret.
-func (id ID) Label() string { return fmt.Sprintf("%x", id[idNameAt:idSecretAt]) }
+func (id ID) Label() string {
+	digest := sha256.Sum256(id[:idPortAt])
+	return hex.EncodeToString(digest[:16])
+}
 
 // Place returns where the id's ranks meet.
 func (id ID) Place() (Place, error) {

@@ -18,7 +18,7 @@ func NewID(ctx context.Context, options Options) (ID, error) {
 	if err != nil {
 		return ID{}, err
 	}
-	id, _, err := bootstrap.ServeID(&network, config.Get(values, param.ConnectTimeout))
+	id, _, err := bootstrap.ServeID(ctx, &network, config.Get(values, param.ConnectTimeout))
 	if err != nil {
 		return ID{}, err
 	}

@@ -83,7 +83,7 @@ func InitAll(ctx context.Context, size int, options Options) ([]*Comm, error) {
 	if err := bootstrap.CheckRank(0, size); err != nil {
 		return nil, err
 	}
-	id, server, err := bootstrap.ServeID(nil, 0)
+	id, server, err := bootstrap.ServeID(ctx, nil, 0)
 	if err != nil {
 		return nil, err
 	}
