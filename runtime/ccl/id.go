@@ -27,6 +27,22 @@ func NewUniqueID(ctx context.Context, opts ...Option) (UniqueID, error) {
 	return UniqueID(id), public(err, "new unique id")
 }
 
+// NewLocalID is NewUniqueID for a caller that does not yet know whether any rank
+// is on another host. Nothing listens on the network unless ExposeID follows.
+func NewLocalID(ctx context.Context, opts ...Option) (UniqueID, error) {
+	id, err := comm.NewLocalID(ctx, collect(opts))
+	return UniqueID(id), public(err, "new local id")
+}
+
+// ExposeID opens the rendezvous of an id that NewLocalID made in this process to
+// other hosts, and returns the id that ranks there need. Ranks on this host may use
+// either, and may be waiting already. Call it once, with the options of NewLocalID.
+// If no port can be opened, the rendezvous ends.
+func ExposeID(ctx context.Context, local UniqueID, opts ...Option) (UniqueID, error) {
+	id, err := comm.ExposeID(ctx, comm.ID(local), collect(opts))
+	return UniqueID(id), public(err, "expose id")
+}
+
 // String identifies the id without its secret.
 func (id UniqueID) String() string { return "goccl-id-" + comm.ID(id).Label() }
 

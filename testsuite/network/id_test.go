@@ -3,8 +3,11 @@
 package network
 
 import (
+	"errors"
 	"testing"
 
+	"github.com/goccl/goccl/generated/errcode"
+	"github.com/goccl/goccl/runtime/ccl"
 	"github.com/goccl/goccl/testsuite/internal/hosts"
 )
 
@@ -25,5 +28,35 @@ func TestIDHoldsTheReachableAddress(t *testing.T) {
 			on := hosts.New(t, c.maker, c.other)
 			byID(t, on[0], on, "ab")
 		})
+	}
+}
+
+func TestLocalIDIsExposedOnce(t *testing.T) {
+	ctx, loopback := t.Context(), ccl.WithParam("GOCCL_SOCKET_IFNAME", "=lo")
+	local, err := ccl.NewLocalID(ctx, loopback)
+	if err != nil {
+		t.Fatal(err)
+	}
+	exposed, err := ccl.ExposeID(ctx, local, loopback)
+	if err != nil {
+		t.Fatal(err)
+	}
+	for _, id := range []ccl.UniqueID{local, {}} {
+		if _, err := ccl.ExposeID(ctx, id, loopback); !errors.Is(err, errcode.InvalidUsage) {
+			t.Errorf("exposing %v gave %v", id, err)
+		}
+	}
+	results := make(chan error)
+	for rank, id := range []ccl.UniqueID{local, exposed} {
+		go func() {
+			c, err := ccl.InitRank(ctx, 2, id, rank, loopback)
+			if err == nil {
+				err = errors.Join(c.Barrier(ctx), c.Close())
+			}
+			results <- err
+		}()
+	}
+	if err := errors.Join(<-results, <-results); err != nil {
+		t.Error(err)
 	}
 }

@@ -32,25 +32,40 @@ const (
 	idLeastAddresses = (len(ID{}) - idAddressesAt) / (1 + net.IPv6len)
 )
 
-// ServeID makes an id and starts its rendezvous. Without a network, only this machine's ranks can come.
-func ServeID(ctx context.Context, network *Network, expiry time.Duration) (id ID, _ *Server, err error) {
+func newID() ID {
+	var id ID
 	copy(id[:], idMagic)
 	rand.Read(id[idSecretAt:idPortAt])
+	return id
+}
+
+// ServeID makes an id and starts its rendezvous. Without a network, only this machine's ranks can come.
+func ServeID(ctx context.Context, network *Network, expiry time.Duration) (id ID, _ *Server, err error) {
+	id = newID()
 	var door *route.Door
 	if network != nil {
 		if door, err = id.open(ctx, network); err != nil {
 			return ID{}, nil, err
 		}
 	}
+	s, err := id.serve(door, network != nil && network.TLS, expiry)
+	if err != nil {
+		return ID{}, nil, err
+	}
+	return id, s, nil
+}
+
+// serve starts the id's rendezvous. It takes over the door, which may be nil.
+func (id ID) serve(door *route.Door, tls bool, expiry time.Duration) (*Server, error) {
 	s, err := listen(id.place(), noRank)
 	if err != nil {
 		if door != nil {
 			door.Close()
 		}
-		return ID{}, nil, err
+		return nil, err
 	}
-	s.start(door, network != nil && network.TLS, expiry)
-	return id, s, nil
+	s.start(door, tls, expiry)
+	return s, nil
 }
 
 // open writes where ranks can come that the id's name does not reach. It returns no door if they cannot.

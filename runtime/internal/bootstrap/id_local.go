@@ -1,0 +1,61 @@
+package bootstrap
+
+import (
+	"context"
+	"net/netip"
+	"sync"
+	"time"
+
+	"github.com/goccl/goccl/generated/errcode"
+	"github.com/goccl/goccl/runtime/internal/fault"
+	"github.com/goccl/goccl/runtime/internal/transport/control"
+	"github.com/goccl/goccl/runtime/internal/transport/route"
+)
+
+// localServers maps each ID of ServeLocalID to its *Server, until that ends or is exposed.
+var localServers sync.Map
+
+// ServeLocalID makes an id and starts its rendezvous, which only this machine's ranks reach until ExposeID.
+func ServeLocalID(network *Network, expiry time.Duration) (id ID, err error) {
+	loopback := []netip.Addr{netip.AddrFrom4([4]byte{127, 0, 0, 1})}
+	var door *route.Door
+	var port uint16
+	if !control.HostWide {
+		door, err = route.Listen(loopback, 0)
+		if err != nil {
+			return ID{}, err
+		}
+		port = door.Port
+	}
+	id = newID()
+	// An id with no address would tell its ranks that the whole job is on one host, which is not yet known.
+	id.setAddresses(loopback, port)
+	s, err := id.serve(door, network.TLS, expiry)
+	if err != nil {
+		return ID{}, err
+	}
+	localServers.Store(id, s)
+	context.AfterFunc(s.running, func() { localServers.Delete(id) })
+	return id, nil
+}
+
+// ExposeID opens a port for the rendezvous of a local id, and returns the id for ranks on any host.
+// If it cannot, it ends the rendezvous, since those ranks will never come.
+func ExposeID(ctx context.Context, network *Network, id ID) (ID, error) {
+	found, ok := localServers.LoadAndDelete(id)
+	if !ok {
+		return ID{}, fault.New(errcode.InvalidUsage, "the id does not come from NewLocalID in this process, has been exposed before, or its rendezvous has ended")
+	}
+	s := found.(*Server)
+	door, err := id.open(ctx, network)
+	if err != nil {
+		s.Close()
+		return ID{}, err
+	}
+	if door != nil {
+		key := control.Key{Secret: s.place.Secret, TLS: network.TLS}
+		door.Serve(key, func(_ context.Context, conn *control.Conn) { s.receive(conn) }, s.turnAway)
+		context.AfterFunc(s.running, door.Close)
+	}
+	return id, nil
+}
