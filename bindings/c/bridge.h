@@ -3,6 +3,7 @@
 #define GOCCL_BRIDGE_H
 
 #include "goccl.h"
+#include "python.h"
 
 /* The blocks from malloc that a thread keeps for its caller. */
 enum { KEPT_ERROR, KEPT_RANKS, KEPT_STRING, KEPT_PARAMETER, KEPT_KEYS, KEPT_SLOTS };

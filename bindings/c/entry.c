@@ -249,3 +249,19 @@ gocclResult_t gocclParamGetParameter(const char *key, const char **value, int *l
 gocclResult_t gocclParamGetAllParameterKeys(const char ***table, int *length) { return GO(goParamGetAllParameterKeys, (char ***)table, length); }
 
 gocclResult_t gocclParamDumpAll(void) { return GO(goParamDumpAll); }
+
+/* The rest are those of python.h. */
+
+gocclResult_t pythonNewLocalId(gocclUniqueId *id, const char *const *params) { return GO(goNewLocalID, id, (char **)params); }
+
+gocclResult_t pythonExposeId(gocclUniqueId *id, const char *const *params) { return GO(goExposeID, id, (char **)params); }
+
+gocclResult_t pythonNewKeyPair(pythonKey *private_key, pythonKey *public_key) { return GO(goNewKeyPair, private_key, public_key); }
+
+gocclResult_t pythonSealId(pythonSealedId *sealed, const gocclUniqueId *id, const pythonKey *public_key) {
+	return GO(goSealID, sealed, (gocclUniqueId *)id, (pythonKey *)public_key);
+}
+
+gocclResult_t pythonUnsealId(gocclUniqueId *id, const pythonSealedId *sealed, const pythonKey *private_key) {
+	return GO(goUnsealID, id, (pythonSealedId *)sealed, (pythonKey *)private_key);
+}

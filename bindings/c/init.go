@@ -107,6 +107,28 @@ func goGetUniqueId(t *C.thread_t, id *C.gocclUniqueId, params **C.char) C.int {
 	})
 }
 
+//export goNewLocalID
+func goNewLocalID(t *C.thread_t, id *C.gocclUniqueId, params **C.char) C.int {
+	return answer(t, func() error {
+		s, err := settingsOf(params)
+		if err == nil {
+			*idOf(id), err = ccl.NewLocalID(context.Background(), s.options()...)
+		}
+		return err
+	})
+}
+
+//export goExposeID
+func goExposeID(t *C.thread_t, id *C.gocclUniqueId, params **C.char) C.int {
+	return answer(t, func() error {
+		s, err := settingsOf(params)
+		if err == nil {
+			*idOf(id), err = ccl.ExposeID(context.Background(), *idOf(id), s.options()...)
+		}
+		return err
+	})
+}
+
 //export goCommInit
 func goCommInit(t *C.thread_t, place *C.uintptr_t, params **C.char) C.int {
 	return initBy(t, place, params, ccl.Init)

@@ -105,6 +105,15 @@ _SIGNATURES = {
     "WorkDestroy": (_P,),
 }
 
+# The same for the functions of python.h.
+_PRIVATE_SIGNATURES = {
+    "NewLocalId": (_P, _P),
+    "ExposeId": (_P, _P),
+    "NewKeyPair": (_P, _P),
+    "SealId": (_P, _P, _P),
+    "UnsealId": (_P, _P, _P),
+}
+
 
 @functools.cache
 def load() -> ctypes.CDLL:
@@ -112,6 +121,8 @@ def load() -> ctypes.CDLL:
     lib = ctypes.CDLL(os.path.join(os.path.dirname(__file__), "_libgoccl.so"))
     for name, arguments in _SIGNATURES.items():
         getattr(lib, "goccl" + name).argtypes = arguments
+    for name, arguments in _PRIVATE_SIGNATURES.items():
+        getattr(lib, "python" + name).argtypes = arguments
     lib.gocclGetLastError.argtypes, lib.gocclGetLastError.restype = (_P,), c_char_p
     lib.gocclGetLastErrorRanks.argtypes, lib.gocclGetLastErrorRanks.restype = (_P,), POINTER(c_int)
     return lib

@@ -2,10 +2,19 @@
 
 A store can outlive a group, as torchrun's does over restarts, so a fixed key might
 hold an old id. Instead each rank draws a new ticket, and rank 0 answers tickets.
+
+A request holds a new public key, and its answer holds the id encrypted to that key.
+So the id's secret is never in the store, which may keep all that was ever set.
+
+Rank 0 opens no port at first. Its answers then name a probe, which is an abstract socket
+of its own. A rank that cannot reach the probe is on another host, and says so in a second
+request. Rank 0 then opens a port, and answers with the id for all hosts and no probe.
 """
 
 import contextlib
 import os
+import secrets
+import socket
 import threading
 import time
 from collections.abc import Iterator
@@ -16,6 +25,7 @@ from .. import _comm
 from .._handle import Handle, Params
 from .._library import Error
 from .._spec import Code
+from . import _ids
 
 _CONNECT_TIMEOUT = "GOCCL_CONNECT_TIMEOUT"
 
@@ -27,28 +37,83 @@ def _pauses() -> Iterator[float]:
         pause = min(1.25 * pause, 0.2)
 
 
-def _answer(store: Store, unique_id: bytes, stop: threading.Event) -> None:
-    answered = store.add("answered", 0)
-    for pause in _pauses():
-        for ticket in range(answered + 1, store.add("tickets", 0) + 1):
-            store.set(f"id/{ticket}", unique_id.hex())
-            answered = store.add("answered", 1)
-        if stop.wait(pause):
-            return
+def _take(store: Store, key: str) -> tuple[bytes, str]:
+    """Read and delete a request or an answer. Each is some bytes and the name of a probe, which may be empty."""
+    data, _, probe = store.get(key).decode().partition(" ")
+    with contextlib.suppress(RuntimeError):  # not every store can
+        store.delete_key(key)
+    return bytes.fromhex(data), probe
+
+
+class _Answerer(threading.Thread):
+    """Answers tickets while rank 0 is in init."""
+
+    def __init__(self, store: Store, local_id: bytes, params: Params) -> None:
+        super().__init__(name="goccl meeting", daemon=True)
+        self._store, self._id, self._params = store, local_id, params
+        self._probe = f"goccl/probe/{secrets.token_hex(16)}"  # empty once the port is open
+        self._stopping = threading.Event()
+        self._error: Error | None = None
+
+    def run(self) -> None:
+        try:
+            with socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as probe:
+                probe.bind("\0" + self._probe)
+                self._answer_all()
+        except Error as error:
+            self._error = error
+
+    def stop(self) -> None:
+        """End the thread. If it could open no port, raise that error, which is why init has failed."""
+        self._stopping.set()
+        self.join()
+        if self._error is not None:
+            raise self._error
+
+    def _answer_all(self) -> None:
+        seen = self._store.add("answered", 0)
+        waiting: list[int] = []  # A rank may have died between drawing its ticket and writing its request.
+        pauses = _pauses()
+        while not self._stopping.wait(next(pauses)):
+            drawn = self._store.add("tickets", 0)
+            waiting += range(seen + 1, drawn + 1)
+            seen = drawn
+            for ticket in list(waiting):
+                if self._store.check([f"request/{ticket}"]):
+                    self._answer(ticket)
+                    waiting.remove(ticket)
+                    pauses = _pauses()
+
+    def _answer(self, ticket: int) -> None:
+        public_key, unreached = _take(self._store, f"request/{ticket}")
+        if self._probe and unreached == self._probe:
+            self._id = _ids.expose(self._id, self._params)
+            self._probe = ""
+        self._store.set(f"id/{ticket}", f"{_ids.seal(self._id, public_key).hex()} {self._probe}")
+        self._store.set("answered", str(ticket))
+
+
+def _reaches(probe: str) -> bool:
+    with socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as caller:
+        return caller.connect_ex("\0" + probe) == 0
 
 
 def _ask(store: Store, seconds: float) -> bytes:
-    key, deadline = f"id/{store.add('tickets', 1)}", time.monotonic() + seconds
-    for pause in _pauses():  # a blocking get would not heed Ctrl-C
-        if store.check([key]):
-            break
-        if time.monotonic() > deadline:
-            raise Error(f"goccl: init: rank 0 did not come within {seconds:g}s, the group's timeout", Code.TIMEOUT, [0])
-        time.sleep(pause)
-    unique_id = bytes.fromhex(store.get(key).decode())
-    with contextlib.suppress(RuntimeError):  # not every store can
-        store.delete_key(key)
-    return unique_id
+    private_key, public_key = _ids.new_key_pair()
+    deadline, unreached = time.monotonic() + seconds, ""
+    while True:
+        ticket = store.add("tickets", 1)
+        store.set(f"request/{ticket}", f"{public_key.hex()} {unreached}")
+        for pause in _pauses():  # a blocking get would not heed Ctrl-C
+            if store.check([f"id/{ticket}"]):
+                break
+            if time.monotonic() > deadline:
+                raise Error(f"goccl: init: rank 0 did not come within {seconds:g}s, the group's timeout", Code.TIMEOUT, [0])
+            time.sleep(pause)
+        sealed, probe = _take(store, f"id/{ticket}")
+        if not probe or _reaches(probe):
+            return _ids.unseal(sealed, private_key)
+        unreached = probe
 
 
 def meet(store: Store, rank: int, size: int, seconds: float, params: Params) -> Handle:
@@ -59,11 +124,10 @@ def meet(store: Store, rank: int, size: int, seconds: float, params: Params) -> 
         return _comm.init_all(1, params=params)[0]._handle
     if rank != 0:
         return _comm.init_rank(size, _ask(store, seconds or float("inf")), rank, params=params)._handle
-    unique_id, stop = _comm.new_unique_id(params=params), threading.Event()
-    clerk = threading.Thread(target=_answer, args=(store, unique_id, stop), name="goccl meeting", daemon=True)
-    clerk.start()
+    local_id = _ids.new_local_id(params)
+    answerer = _Answerer(store, local_id, params)
+    answerer.start()
     try:
-        return _comm.init_rank(size, unique_id, 0, params=params)._handle
+        return _comm.init_rank(size, local_id, 0, params=params)._handle
     finally:
-        stop.set()
-        clerk.join()
+        answerer.stop()

@@ -1,0 +1,26 @@
+/*
+ * Functions for the Python package alone. They are not installed, and may change
+ * with any version: exports.map keeps them out of libgoccl.so.
+ */
+#ifndef GOCCL_PYTHON_H
+#define GOCCL_PYTHON_H
+
+#include "goccl.h"
+
+/* These are ccl.NewLocalID and ccl.ExposeID. The second replaces *id. */
+gocclResult_t pythonNewLocalId(gocclUniqueId *id, const char *const *params);
+gocclResult_t pythonExposeId(gocclUniqueId *id, const char *const *params);
+
+/* An X25519 key, and an id that HPKE (RFC 9180) has encrypted to one. */
+typedef struct {
+	unsigned char bytes[32];
+} pythonKey;
+typedef struct {
+	unsigned char bytes[32 + GOCCL_UNIQUE_ID_BYTES + 16];
+} pythonSealedId;
+
+gocclResult_t pythonNewKeyPair(pythonKey *private_key, pythonKey *public_key);
+gocclResult_t pythonSealId(pythonSealedId *sealed, const gocclUniqueId *id, const pythonKey *public_key);
+gocclResult_t pythonUnsealId(gocclUniqueId *id, const pythonSealedId *sealed, const pythonKey *private_key);
+
+#endif
