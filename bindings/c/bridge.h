@@ -38,4 +38,7 @@ typedef struct {
 /* Runs the calling thread's interrupt check, if it has one. */
 int interrupted(void);
 
+/* Undoes pythonCopyOnFork, if that was called for ptr. */
+void end_copy_on_fork(void *ptr);
+
 #endif

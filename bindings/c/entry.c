@@ -134,7 +134,10 @@ gocclResult_t gocclCommSetTimeouts(gocclComm_t comm, const gocclTimeouts_t *time
 
 gocclResult_t gocclMemAlloc(void **ptr, size_t bytes, gocclComm_t comm) { return GO(goMemAlloc, OUT(ptr), bytes, IN(comm)); }
 
-gocclResult_t gocclMemFree(void *ptr) { return GO(goMemFree, &ptr); }
+gocclResult_t gocclMemFree(void *ptr) {
+	end_copy_on_fork(ptr);
+	return GO(goMemFree, &ptr);
+}
 
 gocclResult_t gocclRedOpCreatePreMulSum(gocclRedOp_t *op, const void *scalar, gocclDataType_t type, gocclComm_t comm) {
 	return GO(goRedOpCreatePreMulSum, op, (void *)scalar, type, IN(comm));
@@ -250,7 +253,7 @@ gocclResult_t gocclParamGetAllParameterKeys(const char ***table, int *length) { 
 
 gocclResult_t gocclParamDumpAll(void) { return GO(goParamDumpAll); }
 
-/* The rest are those of python.h. */
+/* The rest are declared in python.h. */
 
 gocclResult_t pythonNewLocalId(gocclUniqueId *id, const char *const *params) { return GO(goNewLocalID, id, (char **)params); }
 

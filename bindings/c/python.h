@@ -23,4 +23,10 @@ gocclResult_t pythonNewKeyPair(pythonKey *private_key, pythonKey *public_key);
 gocclResult_t pythonSealId(pythonSealedId *sealed, const gocclUniqueId *id, const pythonKey *public_key);
 gocclResult_t pythonUnsealId(gocclUniqueId *id, const pythonSealedId *sealed, const pythonKey *private_key);
 
+/* Has every child forked from now on get a private copy of a whole block from gocclMemAlloc. It sets no last error. */
+gocclResult_t pythonCopyOnFork(void *ptr, size_t bytes);
+
+/* Frees this process's share of the copies that were made for earlier forks. */
+void pythonReleaseSnapshots(void);
+
 #endif

@@ -17,6 +17,7 @@ from datetime import timedelta
 import pytest
 import torch
 import torch.distributed as dist
+from torch import nn
 
 import goccl
 
@@ -107,6 +108,18 @@ def signal_soon(handler):
 def mlp():
     torch.manual_seed(0)
     return torch.nn.Sequential(torch.nn.Linear(12, 24), torch.nn.ReLU(), torch.nn.Linear(24, 12))
+
+
+def wide():
+    """Its buckets are large enough to be moved to shared memory."""
+    torch.manual_seed(0)
+    return nn.Sequential(nn.Linear(12, 600), nn.Tanh(), nn.Linear(600, 600), nn.Tanh(), nn.Linear(600, 600))
+
+
+def is_shared(tensor):
+    with open("/proc/self/maps") as maps:
+        spans = [line.split()[0].split("-") for line in maps if "memfd:goccl" in line]
+    return any(int(start, 16) <= tensor.data_ptr() < int(end, 16) for start, end in spans)
 
 
 def batch(step, *ranks):

@@ -6,7 +6,7 @@ import torch
 import torch.distributed as dist
 import torch.distributed.checkpoint as dcp
 from accelerate import Accelerator
-from ranks import assert_same_weights, batch, die, mlp, on_groups, train
+from ranks import assert_same_weights, batch, die, is_shared, mlp, on_groups, train, wide
 from torch import nn
 from torch.distributed.algorithms.ddp_comm_hooks import default_hooks
 from torch.distributed.checkpoint.state_dict import get_model_state_dict, set_model_state_dict
@@ -25,18 +25,6 @@ def own(rank):
 
 def reference(size, make=mlp):
     return train(make(), (batch(step, *range(size)) for step in STEPS))
-
-
-def wide():
-    """Its buckets are large enough to be moved to shared memory."""
-    torch.manual_seed(0)
-    return nn.Sequential(nn.Linear(12, 600), nn.Tanh(), nn.Linear(600, 600), nn.Tanh(), nn.Linear(600, 600))
-
-
-def is_shared(tensor):
-    with open("/proc/self/maps") as maps:
-        spans = [line.split()[0].split("-") for line in maps if "memfd:goccl" in line]
-    return any(int(start, 16) <= tensor.data_ptr() < int(end, 16) for start, end in spans)
 
 
 @on_groups(2, 3)

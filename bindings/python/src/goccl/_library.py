@@ -112,6 +112,8 @@ _PRIVATE_SIGNATURES = {
     "NewKeyPair": (_P, _P),
     "SealId": (_P, _P, _P),
     "UnsealId": (_P, _P, _P),
+    "CopyOnFork": (_P, _N),
+    "ReleaseSnapshots": (),
 }
 
 

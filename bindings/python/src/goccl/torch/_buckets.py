@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from .._handle import Handle
-from .._library import Error
+from .._library import Error, load
 
 # A smaller bucket gains too little for its descriptor. A larger one is likely DDP's
 # first, which has all gradients and lasts one step: it is not worth holding twice.
@@ -25,8 +25,11 @@ def adopt(comm: Handle, tensor: Tensor, caller: FrameType | None) -> None:
     if caller is None or caller.f_code.co_name != "_engine_run_backward" or comm.size == 1 or tensor.nbytes not in _SIZES:
         return
     storage = tensor.untyped_storage()
+    if storage in _met:
+        load().pythonReleaseSnapshots()  # The buckets have changed, so no later fork can use them.
+        return
     # A storage that NumPy has a view of is not resizable.
-    if storage in _met or storage.nbytes() != tensor.nbytes or not storage.resizable() or storage.is_shared():
+    if storage.nbytes() != tensor.nbytes or not storage.resizable() or storage.is_shared():
         return
     _met.add(storage)
     try:
@@ -34,5 +37,8 @@ def adopt(comm: Handle, tensor: Tensor, caller: FrameType | None) -> None:
         shared = torch.frombuffer(comm.alloc(tensor.nbytes), dtype=torch.uint8).untyped_storage()
     except (AttributeError, Error):
         return  # an older PyTorch, or no memory or descriptors: the bucket works where it is
+    # The program did not ask for shared memory, so a forked child must not share it.
+    if load().pythonCopyOnFork(shared.data_ptr(), tensor.nbytes) != 0:
+        return
     shared.copy_(storage)
     swap(shared)
