@@ -56,6 +56,26 @@ func goCommDestroy(t *C.thread_t, handle C.uintptr_t) C.int {
 	})
 }
 
+//export goCloseIdle
+func goCloseIdle(t *C.thread_t) C.int {
+	return answer(t, func() error {
+		busy := map[*communicator]bool{}
+		for w := range works.all() {
+			for i, part := range w.parts {
+				if !ended(part) {
+					busy[w.batches[i].comm] = true
+				}
+			}
+		}
+		for c := range communicators.all() {
+			if !busy[c] {
+				_ = c.Close() // It refuses if another thread is in a call.
+			}
+		}
+		return nil
+	})
+}
+
 //export goCommCount
 func goCommCount(t *C.thread_t, handle C.uintptr_t, count *C.int) C.int {
 	return communicators.with(t, handle, func(c *communicator) error { return put(count, "count", C.int(c.Size())) })

@@ -268,3 +268,5 @@ gocclResult_t pythonSealId(pythonSealedId *sealed, const gocclUniqueId *id, cons
 gocclResult_t pythonUnsealId(gocclUniqueId *id, const pythonSealedId *sealed, const pythonKey *private_key) {
 	return GO(goUnsealID, id, (pythonSealedId *)sealed, (pythonKey *)private_key);
 }
+
+void pythonCloseIdle(void) { (void)GO(goCloseIdle); }

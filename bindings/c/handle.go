@@ -6,6 +6,7 @@ package main
 import "C"
 
 import (
+	"iter"
 	"sync"
 	"sync/atomic"
 )
@@ -36,6 +37,13 @@ func (h *handles[T]) get(handle C.uintptr_t) (*T, error) {
 }
 
 func (h *handles[T]) remove(handle C.uintptr_t) { h.values.Delete(handle) }
+
+// all yields each value.
+func (h *handles[T]) all() iter.Seq[*T] {
+	return func(yield func(*T) bool) {
+		h.values.Range(func(_, value any) bool { return yield(value.(*T)) })
+	}
+}
 
 // with is answer for an entry point that takes one such handle.
 func (h *handles[T]) with(t *C.thread_t, handle C.uintptr_t, f func(*T) error) C.int {

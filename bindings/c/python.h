@@ -29,4 +29,7 @@ gocclResult_t pythonCopyOnFork(void *ptr, size_t bytes);
 /* Frees this process's share of the copies that were made for earlier forks. */
 void pythonReleaseSnapshots(void);
 
+/* Closes the communicators that have no call in progress, and waits for none. It is for the end of the process. */
+void pythonCloseIdle(void);
+
 #endif

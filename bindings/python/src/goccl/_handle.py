@@ -1,6 +1,5 @@
 """A communicator of the library, with its lock and its life."""
 
-import atexit
 import contextlib
 import ctypes
 import math
@@ -13,6 +12,7 @@ from typing import NoReturn
 from . import _work
 from ._calls import Call, Calls
 from ._library import INT_MAX, NO_COLOR, Timeouts, UniqueId, check, heed_signals, integer, list_ranks, load
+from ._lifetime import Owner
 
 Params = Mapping[str, object]
 
@@ -53,10 +53,8 @@ class Handle:
         # A signal handler that calls in during its thread's call is refused by the library.
         self._lock = threading.RLock()
         self._depth = 0  # of calls in progress, on the thread that has the lock
+        self._owner = Owner(self._lib.gocclCommDestroy, value)
         _open.add(self)
-
-    def __del__(self) -> None:
-        self._lib.gocclCommDestroy(self.value)
 
     def __reduce__(self) -> NoReturn:
         raise TypeError("goccl: a communicator cannot be copied or pickled: each process makes its own")
@@ -136,7 +134,7 @@ class Handle:
         if not place.value:
             return memoryview(bytearray())
         memory = (ctypes.c_ubyte * nbytes).from_address(place.value)
-        weakref.finalize(memory, self._lib.gocclMemFree, place.value).atexit = False  # type: ignore[misc]
+        memory._owner = Owner(self._lib.gocclMemFree, place.value)  # type: ignore[attr-defined]
         return memoryview(memory).cast("B")
 
     def abort(self) -> None:
@@ -167,14 +165,6 @@ class Handle:
 
 
 _open: weakref.WeakSet[Handle] = weakref.WeakSet()
-
-
-@atexit.register
-def _exit() -> None:
-    # A program that ends with calls in progress must not wait for them. Its peers see the exit.
-    for handle in list(_open):
-        handle.close_if_idle()
-    _work.stop()
 
 
 def _forget() -> None:

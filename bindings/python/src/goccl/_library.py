@@ -8,6 +8,7 @@ import threading
 from collections.abc import Callable, Generator, Iterable
 from ctypes import POINTER, c_char_p, c_double, c_int, c_size_t, c_uint64, c_void_p
 
+from ._lifetime import call_after_shutdown, keep_for_ever
 from ._spec import Code
 
 ANY_SOURCE = -(2**31)
@@ -127,6 +128,7 @@ def load() -> ctypes.CDLL:
         getattr(lib, "python" + name).argtypes = arguments
     lib.gocclGetLastError.argtypes, lib.gocclGetLastError.restype = (_P,), c_char_p
     lib.gocclGetLastErrorRanks.argtypes, lib.gocclGetLastErrorRanks.restype = (_P,), POINTER(c_int)
+    call_after_shutdown(lib.pythonCloseIdle)
     return lib
 
 
@@ -184,5 +186,7 @@ def heed_signals() -> None:
     if not _installed and threading.current_thread() is threading.main_thread():
         handlers = _run_signal_handlers()
         next(handlers)
-        _installed.append(callback := _Check(handlers.send))
+        callback = _Check(handlers.send)
+        keep_for_ever(callback)
+        _installed.append(callback)
         load().gocclSetInterruptCheck(callback, None)

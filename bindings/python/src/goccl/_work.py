@@ -1,16 +1,19 @@
 """Started calls, and the one thread that learns of their end."""
 
+import atexit
 import ctypes
 import itertools
 import logging
 import math
 import os
+import sys
 import threading
 import time
 from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 from ._library import Error, check, last_error, list_ranks, load
+from ._lifetime import keep_for_ever
 from ._spec import Code
 
 if TYPE_CHECKING:
@@ -127,26 +130,61 @@ class _Completer(threading.Thread):
             work._settle()
 
 
+class _Stopper:
+    """Ends the completer after the last exit handler, whatever their order, when atexit drops their arguments.
+
+    From then on Python kills a thread that takes the GIL, which aborts the process if that thread is in C++.
+    """
+
+    def __del__(self) -> None:
+        global _stopped
+        _stopped = True
+        if _completer is not None:
+            os.write(_completer.writer, bytes(8))
+            _completer.join(_GRACE)
+
+
 _tokens = itertools.count(1)
 _pending: dict[int, Work] = {}
+keep_for_ever(_pending)  # A process may exit while the library uses their buffers.
 _starting = threading.RLock()
 _completer: _Completer | None = None
+_stopped = False
+
+
+def _start_completer() -> None:
+    global _completer
+    with _starting:
+        if _completer is not None:
+            return
+        try:
+            _completer = _Completer()
+        except RuntimeError:
+            # The first releases of Python 3.12 start no thread in an exit handler.
+            if threading.main_thread().is_alive():
+                raise
+        else:
+            atexit.register(lambda _: None, _Stopper())
+
+
+def has_completer() -> bool:
+    """Report whether works are settled with nobody waiting for them. That ends when the interpreter shuts down."""
+    return _completer is not None and not _stopped
 
 
 def start(comm: "Handle", begin: Callable[[object], None], held: object, finish: Callable[[], None] | None) -> Work:
     """Have `begin` start calls and store their handle. `finish` runs after success, before anybody hears of it."""
-    global _completer
-    with _starting:
-        completer = _completer = _completer or _Completer()
+    if _completer is None and not sys.is_finalizing():
+        _start_completer()
     work = Work(comm, held, finish)
     try:
         _pending[work._token] = work
         begin(ctypes.byref(work._handle))
     finally:
-        if work._handle:
-            check(load().gocclWorkNotify(work._handle, completer.writer, work._token))
-        else:
+        if not work._handle:
             _pending.pop(work._token, None)
+        elif _completer is not None and not _stopped:
+            check(load().gocclWorkNotify(work._handle, _completer.writer, work._token))
     return work
 
 
@@ -156,14 +194,6 @@ def pending(comm: "Handle") -> list[Work]:
 
 def on_completer() -> bool:
     return threading.current_thread() is _completer
-
-
-def stop() -> None:
-    """End the thread before Python does, and keep for ever the buffers that the library may still use."""
-    if _completer is not None:
-        os.write(_completer.writer, bytes(8))
-        _completer.join(_GRACE)
-    ctypes.pythonapi.Py_IncRef(ctypes.py_object(_pending.copy()))
 
 
 def forget() -> None:

@@ -65,6 +65,11 @@ class Work(dist.Work):
     source_rank = _source_rank
 
     def get_future(self) -> Future[list[Tensor]]:
+        if self._future is None and not _work.has_completer():
+            # At shutdown no other thread would complete a future, and Future.then fails for want of imports.
+            self.wait()
+            self._future = Future()
+            self._future.set_result(self._outputs)
         if self._future is None:
             ended: Future[None] = Future()
             self._unset.append(ended)
