@@ -126,6 +126,10 @@ func checkRecord(ctx context.Context, record func(Recorder) error) *fault.Error 
 }
 
 func (c *Comm) abandon(cause error) error {
+	// A wrapper, such as the C library, reports the bad arguments that it finds through a record function.
+	if errors.Is(cause, errcode.InvalidArgument) {
+		return c.refuse(fault.New(errcode.InvalidArgument, "%w", cause), "a call")
+	}
 	return c.group.Fail(fault.New(errcode.Aborted, "the record function of rank %d failed: %w", c.rank, cause).Blaming(c.rank))
 }
 

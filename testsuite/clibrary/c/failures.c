@@ -70,7 +70,7 @@ CASE(null_results) {
 		OK(gocclCommInitAll(comms, 2, NULL)); \
 		gocclComm_t comm = comms[0]; \
 		FAILS(call, gocclInvalidArgument, phrase); \
-		CHECK(gocclBarrier(comms[1], NULL) != gocclSuccess && strstr(gocclGetLastError(NULL), phrase) && only_blames(0)); \
+		CHECK(gocclBarrier(comms[1], NULL) == gocclInvalidArgument && strstr(gocclGetLastError(NULL), phrase) && only_blames(0)); \
 	} while (0)
 
 CASE(bad_argument_fails_every_rank) {

@@ -95,7 +95,7 @@ CASE(refused_call_spoils_its_group) {
 	FAILS(gocclBarrier(NULL, NULL), gocclInvalidArgument, "NULL");
 	FAILS(gocclGroupEndAsync(&work), gocclInvalidArgument, "NULL");
 	CHECK(!work);
-	FAILS(gocclBarrier(comms[1], NULL), gocclAborted, "NULL");
+	FAILS(gocclBarrier(comms[1], NULL), gocclInvalidArgument, "NULL");
 
 	OK(gocclCommInitAll(comms, 1, NULL));
 	OK(gocclGroupStart());
