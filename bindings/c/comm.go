@@ -31,10 +31,26 @@ type communicator struct {
 
 // refuse fails the communicator, which may be nil, over a call that the other ranks may have made. It returns err.
 func (c *communicator) refuse(err error) error {
-	if c != nil {
-		_ = c.Group(context.Background(), func(*ccl.Comm) error { return err })
+	if c == nil {
+		return err
+	}
+	entered := false
+	_ = c.Group(context.Background(), func(*ccl.Comm) error {
+		entered = true
+		return err
+	})
+	if !entered {
+		c.Abort() // Another thread is in a call, so the reason cannot be passed on.
 	}
 	return err
+}
+
+//export goRefuse
+func goRefuse(t *C.thread_t, handle C.uintptr_t, code C.int, reason *C.char) C.int {
+	return communicators.with(t, handle, func(c *communicator) error {
+		_ = c.refuse(errorf(errcode.Code(code), "%s", C.GoString(reason)))
+		return nil
+	})
 }
 
 //export goCommRevoke

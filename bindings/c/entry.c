@@ -270,3 +270,5 @@ gocclResult_t pythonUnsealId(gocclUniqueId *id, const pythonSealedId *sealed, co
 }
 
 void pythonCloseIdle(void) { (void)GO(goCloseIdle); }
+
+gocclResult_t pythonRefuse(gocclComm_t comm, gocclResult_t code, const char *reason) { return GO(goRefuse, IN(comm), code, (char *)reason); }

@@ -32,4 +32,7 @@ void pythonReleaseSnapshots(void);
 /* Closes the communicators that have no call in progress, and waits for none. It is for the end of the process. */
 void pythonCloseIdle(void);
 
+/* Fails the communicator on all ranks, and blames this one. code is gocclInvalidArgument or gocclAborted. */
+gocclResult_t pythonRefuse(gocclComm_t comm, gocclResult_t code, const char *reason);
+
 #endif

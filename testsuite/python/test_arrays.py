@@ -92,35 +92,15 @@ def test_types_and_buffers(comm):
 
 
 @on_comms(2)
-def test_bad_arguments_leave_the_communicator_usable(comm):
-    x, released = np.ones(4, "f"), memoryview(bytearray(1))
-    released.release()
+def test_mistakes_outside_a_call_leave_the_communicator_usable(comm):
+    x = np.ones(4, "f")
     for kind, phrase, call in [
-        (TypeError, "dst is a list", lambda: comm.all_reduce([1.0])),
-        (TypeError, "dst holds float32, and the other buffer float64", lambda: comm.all_reduce(x, np.ones(4))),
-        (TypeError, "Python objects", lambda: comm.broadcast(np.array([None]), root=0)),
-        (TypeError, "Python objects", lambda: comm.broadcast(goccl.view(np.array([None]), goccl.Type.UINT8), root=0)),
-        (TypeError, "Python objects", lambda: comm.broadcast(np.zeros(1, "M8[s],O"), root=0)),
-        (TypeError, "other pointers", lambda: comm.broadcast(np.array(["text"], "T"), root=0)),
-        (ValueError, "dst cannot be read: .*released", lambda: comm.all_reduce(released)),
         (TypeError, "cannot be copied or pickled", lambda: pickle.dumps(comm)),
-        (TypeError, "integer", lambda: comm.broadcast(x, root=0.0)),
-        (ValueError, "read-only", lambda: comm.all_reduce(b"1234")),
-        (ValueError, "not contiguous", lambda: comm.all_reduce(x[::2])),
-        (ValueError, "not contiguous", lambda: comm.all_reduce(x.reshape(2, 2).T)),
-        (ValueError, "dst has 4 elements, and the call needs 8", lambda: comm.all_gather(x, x)),
-        (ValueError, "add up to 3", lambda: comm.all_gather(x, x[:1], counts=[1, 2])),
-        (ValueError, "cannot share equally", lambda: comm.all_to_all(x[:3], x[:3])),
-        (ValueError, "BITOR is not an op for float32", lambda: comm.all_reduce(x, op=Op.BITOR)),
-        (ValueError, "SUM is not an op for the format '>f'", lambda: comm.all_reduce(x.astype(">f"))),
-        (ValueError, "root is 4294967296", lambda: comm.broadcast(x, root=2**32)),
-        (ValueError, "the root needs dst", lambda: comm.gather(None, x, root=comm.rank)),
-        (ValueError, "whole number", lambda: comm.all_reduce(goccl.view(bytearray(3), goccl.Type.FLOAT16))),
+        (ValueError, "the size is -1", lambda: comm.alloc(-1)),
         (ValueError, "128 bytes, not 2", lambda: goccl.init_rank(1, b"id", 0)),
-        (ZeroDivisionError, "", lambda: comm.group(lambda g: (g.all_reduce(x), 1 / 0))),
         (goccl.Error, "did you mean GOCCL_ALGO", lambda: goccl.init(params={"GOCCL_ALG": "Ring"})),
     ]:
-        with pytest.raises(kind, match=phrase or None):
+        with pytest.raises(kind, match=phrase):
             call()
     kept = []
     comm.group(kept.append)

@@ -183,8 +183,10 @@ def test_sparse_all_reduce(rank, size):
         everyone = [values(other, 6, 4) * (values(other + 5, 6, 1) > 1) * other for other in range(size)]
         call(tensor := everyone[rank].to_sparse(dims), ReduceOp.SUM if op == "+" else ReduceOp.AVG)
         same(tensor.to_dense(), sum(everyone) / (1 if op == "+" else size))
-    with pytest.raises(ValueError, match=r"rank 2 has the sparse dimensions and shape \[1, 4\]"):
+    with pytest.raises(ValueError, match=r"rank 2 has the sparse dimensions and shape \[1, 4\]") as caught:
         dist.all_reduce(torch.ones(3 + rank // 2).to_sparse())
+    assert caught.value.ranks == [2]
+    dist.barrier()
 
 
 @on_groups(3)
@@ -282,32 +284,3 @@ def test_allocated_tensors(rank, size):
     dist.all_reduce(tensor.add_(rank + 1))
     assert tensor.min() == tensor.max() == 3
     assert goccl.torch.alloc(0).shape == (0,) and goccl.torch.alloc(()).dtype == torch.float32
-
-
-@on_groups(2)
-def test_bad_arguments_leave_the_group_usable(rank, size):
-    x, freed = torch.ones(4), torch.ones(9000)
-    tail, gaps = freed[5000:], freed[5000::2]
-    freed.untyped_storage().resize_(0)
-    mesh = dist.init_device_mesh("cpu", (size,))
-    for phrase, call in [
-        ("on meta", lambda: dist.all_reduce(torch.ones(1, device="meta"))),
-        ("freed", lambda: dist.all_reduce(freed)),
-        ("freed", lambda: dist.all_reduce(tail)),
-        ("freed", lambda: dist.broadcast(gaps, 0)),
-        ("DTensor has no memory", lambda: dist.all_reduce(dist.tensor.DTensor.from_local(x, mesh))),
-        ("BITAND is not an op for float32", lambda: dist.all_reduce(x, ReduceOp.BAND)),
-        ("AVG is not an op for bool", lambda: dist.all_reduce(x.bool(), ReduceOp.AVG)),
-        ("PREMUL_SUM", lambda: dist.all_reduce(x, dist._make_nccl_premul_sum(2.0))),
-        ("only all_reduce takes sparse", lambda: dist.broadcast(x.to_sparse(), 0)),
-        ("root is 5", lambda: dist.broadcast(x, 5)),
-        ("3 tensors for 2 ranks", lambda: dist.all_gather([x, x, x], x)),
-        ("the call needs 8", lambda: dist.all_gather_into_tensor(torch.ones(6), x)),
-        ("add up to 3", lambda: dist.all_to_all_single(x.clone(), x, [2, 2], [1, 2])),
-        ("cannot share 3 rows", lambda: dist.all_to_all_single(torch.ones(3, 2), torch.ones(3, 2))),
-        ("tag is -1", lambda: dist.send(x, 1 - rank, tag=-1)),
-    ]:
-        with pytest.raises((TypeError, ValueError), match=phrase):
-            call()
-    dist.all_reduce(x)
-    assert x.tolist() == [2] * 4

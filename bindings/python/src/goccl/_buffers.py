@@ -2,6 +2,7 @@
 
 import ctypes
 import dataclasses
+import functools
 import sys
 from typing import TYPE_CHECKING, Any
 
@@ -34,13 +35,14 @@ _KINDS.update(Zf="complex", Zd="complex", F="complex", D="complex")
 _NATIVE = "@=" + ("<" if sys.byteorder == "little" else ">!")
 
 
-def _element(memory: memoryview) -> Element:
-    code = memory.format.lstrip(_NATIVE)
+@functools.lru_cache
+def _element(format: str, size: int) -> Element:
+    code = format.lstrip(_NATIVE)
     if code in _KINDS:
-        return ELEMENTS[f"{_KINDS[code]}{8 * memory.itemsize}"]
+        return ELEMENTS[f"{_KINDS[code]}{8 * size}"]
     if code == "?":
         return ELEMENTS["bool"]
-    return opaque(f"the format {memory.format!r}", memory.itemsize)
+    return opaque(f"the format {format!r}", size)
 
 
 def _export(name: str, source: Any) -> tuple[memoryview, Element]:
@@ -58,7 +60,7 @@ def _export(name: str, source: Any) -> tuple[memoryview, Element]:
     else:
         # A record's format has the names of its fields between colons.
         if "O" not in memory.format or not any("O" in field for field in memory.format.split(":")[::2]):
-            return memory, _element(memory)
+            return memory, _element(memory.format, memory.itemsize)
     raise TypeError(f"goccl: {name} holds Python objects or other pointers, which mean nothing to another process")
 
 

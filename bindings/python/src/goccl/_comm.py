@@ -7,8 +7,9 @@ from types import TracebackType
 from ._buffers import Data, span_of
 from ._calls import Call
 from ._handle import Handle, Params, c_id, c_params, make
-from ._library import UniqueId, check, integer, load
+from ._library import Error, UniqueId, check, integer, load
 from ._operations import Group, Operations
+from ._refusal import fails_all_ranks
 from ._spec import SIZES
 from ._work import Work
 
@@ -17,7 +18,7 @@ class Comm(Operations):
     """One rank's communicator, from `init`, `init_rank` or `init_all`.
 
     All ranks make the same collectives in the same order. An Error fails the communicator on all
-    of them. A TypeError or ValueError comes before anything is sent, and leaves it as it was.
+    of them. So does a TypeError or ValueError for a bad argument: the others get an Error that names this rank.
     """
 
     def __init__(self, handle: Handle | None) -> None:
@@ -37,7 +38,8 @@ class Comm(Operations):
         self.close()
 
     def _issue(self, call: Call, held: list[object]) -> None:
-        self._handle.run((call,))
+        function, arguments = call
+        check(self._handle.call(function, *arguments, self._handle.value, None))
 
     @property
     def rank(self) -> int:
@@ -52,28 +54,35 @@ class Comm(Operations):
         return self._handle.live()
 
     def _record(self, record: Callable[[Group], object]) -> tuple[list[Call], list[object]]:
-        group = Group(self._calls)
+        group = Group(self._handle)
         try:
             record(group)
             return group._recorded or [], group._held
+        except Error as error:
+            self._refuse(error)  # It came from some other call, so this communicator knows nothing of it.
+            raise
         finally:
             group._recorded, group._held = None, []
 
+    @fails_all_ranks
     def group(self, record: Callable[[Group], object]) -> None:
-        """Make together the calls that `record` makes on its argument. If it raises, none is made."""
+        """Make together the calls that `record` makes on its argument. If it raises, the communicator fails."""
         calls, _held = self._record(record)
         self._handle.run(calls)
 
+    @fails_all_ranks
     def start(self, record: Callable[[Group], object]) -> Work:
         """Like `group`, but the calls run in the background."""
         return self._handle.start(*self._record(record))
 
+    @fails_all_ranks
     def verify(self, buf: Data) -> None:
         """Check that all ranks hold the same bytes. Code.INCONSISTENT_DATA leaves the communicator usable."""
         held: list[object] = []
         address, count, e = span_of("buf", buf, False, held)
         check(self._handle.call(load().gocclVerify, address, count * e.width * SIZES[e.type], self._handle.value))
 
+    @fails_all_ranks
     def split(self, color: int | None, key: int = 0) -> "Comm | None":
         """Give the ranks of each color a communicator, numbered by key. A rank with None gets None."""
         handle = self._handle.split(color, key)

@@ -13,6 +13,7 @@ from . import _work
 from ._calls import Call, Calls
 from ._library import INT_MAX, NO_COLOR, Timeouts, UniqueId, check, heed_signals, integer, list_ranks, load
 from ._lifetime import Owner
+from ._spec import Code
 
 Params = Mapping[str, object]
 
@@ -136,6 +137,14 @@ class Handle:
         memory = (ctypes.c_ubyte * nbytes).from_address(place.value)
         memory._owner = Owner(self._lib.gocclMemFree, place.value)  # type: ignore[attr-defined]
         return memoryview(memory).cast("B")
+
+    def refuse(self, error: BaseException) -> None:
+        """Fail the communicator on all ranks, which may have made the call that has raised `error` on this one."""
+        if isinstance(error, TypeError | ValueError):
+            code, reason = Code.INVALID_ARGUMENT, str(error).removeprefix("goccl: ")
+        else:
+            code, reason = Code.ABORTED, f"{type(error).__name__}: {error}"
+        self._lib.pythonRefuse(self.value, code, reason.encode(errors="replace"))  # it fails only if there is nothing to fail
 
     def abort(self) -> None:
         self._lib.gocclCommRevoke(self.value)  # it fails only if there is nothing to abort

@@ -115,6 +115,7 @@ _PRIVATE_SIGNATURES = {
     "UnsealId": (_P, _P, _P),
     "CopyOnFork": (_P, _N),
     "ReleaseSnapshots": (),
+    "Refuse": (_P, _I, c_char_p),
 }
 
 

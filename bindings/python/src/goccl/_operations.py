@@ -5,46 +5,58 @@ from collections.abc import Sequence
 
 from ._buffers import Data, span_of
 from ._calls import Call, Calls
+from ._handle import Handle
 from ._library import Envelope, Error
+from ._refusal import fails_all_ranks
 from ._spec import Code, Op
 
 
 class Operations(abc.ABC):
     """Buffers are contiguous, and of one type. Only their numbers of elements count, not their shapes."""
 
+    _handle: Handle
     _calls: Calls
 
     @abc.abstractmethod
     def _issue(self, call: Call, held: list[object]) -> None: ...
 
+    def _refuse(self, error: BaseException) -> None:
+        self._handle.refuse(error)
+
+    @fails_all_ranks
     def all_reduce(self, dst: Data, src: Data | None = None, *, op: Op = Op.SUM) -> None:
         """Combine all ranks' `src`, or `dst` itself, and leave the same bits in every `dst`."""
         held: list[object] = []
         to = span_of("dst", dst, True, held)
         self._issue(self._calls.all_reduce(to, to if src is None else span_of("src", src, False, held), op), held)
 
+    @fails_all_ranks
     def reduce(self, dst: Data | None, src: Data, *, root: int, op: Op = Op.SUM) -> None:
         """Like all_reduce, with a result on `root` only. Other ranks may pass None for `dst`."""
         held: list[object] = []
         to = None if dst is None else span_of("dst", dst, True, held)
         self._issue(self._calls.reduce(to, span_of("src", src, False, held), op, root), held)
 
+    @fails_all_ranks
     def broadcast(self, buf: Data, *, root: int) -> None:
         """Copy the `buf` of `root`, which may be read-only, to every other rank's."""
         held: list[object] = []
         self._issue(self._calls.broadcast(span_of("buf", buf, root != self._calls.rank, held), root), held)
 
+    @fails_all_ranks
     def all_gather(self, dst: Data, src: Data, *, counts: Sequence[int] | None = None) -> None:
         """Leave all ranks' `src` in every `dst`, in rank order. If their lengths differ, all ranks pass `counts`."""
         held: list[object] = []
         self._issue(self._calls.all_gather(span_of("dst", dst, True, held), span_of("src", src, False, held), counts), held)
 
+    @fails_all_ranks
     def reduce_scatter(self, dst: Data, src: Data, *, op: Op = Op.SUM, counts: Sequence[int] | None = None) -> None:
         """Combine all ranks' `src`, and leave block i in the `dst` of rank i."""
         held: list[object] = []
         call = self._calls.reduce_scatter(span_of("dst", dst, True, held), span_of("src", src, False, held), op, counts)
         self._issue(call, held)
 
+    @fails_all_ranks
     def all_to_all(
         self, dst: Data, src: Data, *, dst_counts: Sequence[int] | None = None, src_counts: Sequence[int] | None = None
     ) -> None:
@@ -53,27 +65,32 @@ class Operations(abc.ABC):
         call = self._calls.all_to_all(span_of("dst", dst, True, held), span_of("src", src, False, held), dst_counts, src_counts)
         self._issue(call, held)
 
+    @fails_all_ranks
     def gather(self, dst: Data | None, src: Data, *, root: int) -> None:
         """Like all_gather, with a result on `root` only. Other ranks may pass None for `dst`."""
         held: list[object] = []
         to = None if dst is None else span_of("dst", dst, True, held)
         self._issue(self._calls.gather(to, span_of("src", src, False, held), root), held)
 
+    @fails_all_ranks
     def scatter(self, dst: Data, src: Data | None, *, root: int) -> None:
         """Leave block i of the `src` of `root` in the `dst` of rank i. Other ranks may pass None for `src`."""
         held: list[object] = []
         whole = None if src is None else span_of("src", src, False, held)
         self._issue(self._calls.scatter(span_of("dst", dst, True, held), whole, root), held)
 
+    @fails_all_ranks
     def barrier(self) -> None:
         """Return once every rank has entered."""
         self._issue(self._calls.barrier(), [])
 
+    @fails_all_ranks
     def send(self, buf: Data, peer: int, *, tag: int = 0) -> None:
         """Send `buf`. A large one waits for its receiver."""
         held: list[object] = []
         self._issue(self._calls.send(span_of("buf", buf, False, held), peer, tag), held)
 
+    @fails_all_ranks
     def recv(self, buf: Data, peer: int | None, *, tag: int | None = 0) -> Envelope:
         """Fill `buf` with a message of its type and length. None takes any peer, or any tag."""
         held: list[object] = []
@@ -85,8 +102,8 @@ class Operations(abc.ABC):
 class Group(Operations):
     """What a record function is given. Its calls are only recorded, and it is dead once the function has returned."""
 
-    def __init__(self, calls: Calls) -> None:
-        self._calls = calls
+    def __init__(self, handle: Handle) -> None:
+        self._handle, self._calls = handle, handle.calls
         self._recorded: list[Call] | None = []
         self._held: list[object] = []
 

@@ -15,7 +15,8 @@ from torch._C._distributed_c10d import Store
 from .. import _work
 from .._calls import Call
 from .._handle import Params
-from .._library import Envelope, check, load
+from .._library import Envelope, Error, check, load
+from .._refusal import fails_all_ranks
 from .._register import NAME
 from .._spec import Op
 from . import _buckets, _sparse
@@ -120,6 +121,10 @@ class ProcessGroup(dist.ProcessGroup):
         staging.finish()
         return None
 
+    def _refuse(self, error: BaseException) -> None:
+        for comm in (self._collectives, self._transfers):
+            comm.refuse(error)
+
     def _started(self, work: Work) -> Work:
         if self._coalesced is not None:
             self._coalesced.append(work)
@@ -134,45 +139,57 @@ class ProcessGroup(dist.ProcessGroup):
         return listed
 
     def allreduce(self, tensors: One, opts: Any = None, *args: Any, **kwargs: Any) -> Work | None:
-        # A small call costs what Python does round it, so the commonest has a short cut.
-        if type(opts) is _AllreduceOptions and type(tensors) is list and len(tensors) == 1 and not opts.asyncOp:
-            t = tensors[0]
-            if type(t) is Tensor and t.is_cpu and t.layout is torch.strided and t.is_contiguous() and not t.is_neg():
-                how, address = _PLAIN_REDUCTIONS.get((t.dtype, hash(opts.reduceOp))), t.data_ptr()
-                if how and address > t.storage_offset() * t.itemsize and opts.timeout == _NO_TIMEOUT:
-                    comm = self._collectives
-                    check(comm.call(self._all_reduce, address, address, t.numel(), how[0], how[1], comm.value, None))
-                    return None
-        options, tensor = _options(_AllreduceOptions, (opts, *args), kwargs, "op"), _one(tensors)
-        if tensor.is_sparse:
-            _sparse.all_reduce(self._collectives, tensor, _op(options))
-            return Work([], [tensor])
-        _buckets.adopt(self._collectives, tensor, sys._getframe().f_back)
-        span = (s := Staging()).write(tensor, reads=True)
-        work = self._issue(options, s, [tensor], self._calls.all_reduce(span, span, _op(options)))
-        if work is not None and tensor.untyped_storage().nbytes() <= 8 and not tensor.requires_grad:
-            self._tallies.append(work)
-        return work
+        try:
+            # A small call costs what Python does round it, so the commonest has a short cut.
+            if type(opts) is _AllreduceOptions and type(tensors) is list and len(tensors) == 1 and not opts.asyncOp:
+                t = tensors[0]
+                if type(t) is Tensor and t.is_cpu and t.layout is torch.strided and t.is_contiguous() and not t.is_neg():
+                    how, address = _PLAIN_REDUCTIONS.get((t.dtype, hash(opts.reduceOp))), t.data_ptr()
+                    if how and address > t.storage_offset() * t.itemsize and opts.timeout == _NO_TIMEOUT:
+                        comm = self._collectives
+                        check(comm.call(self._all_reduce, address, address, t.numel(), how[0], how[1], comm.value, None))
+                        return None
+            options, tensor = _options(_AllreduceOptions, (opts, *args), kwargs, "op"), _one(tensors)
+            if tensor.is_sparse:
+                _sparse.all_reduce(self._collectives, tensor, _op(options))
+                return Work([], [tensor])
+            _buckets.adopt(self._collectives, tensor, sys._getframe().f_back)
+            span = (s := Staging()).write(tensor, reads=True)
+            work = self._issue(options, s, [tensor], self._calls.all_reduce(span, span, _op(options)))
+            if work is not None and tensor.untyped_storage().nbytes() <= 8 and not tensor.requires_grad:
+                self._tallies.append(work)
+            return work
+        # This is fails_all_ranks, whose wrapper would slow the short cut and hide the caller's frame.
+        except Error:
+            raise
+        except BaseException as error:
+            self._refuse(error)
+            raise
 
+    @fails_all_ranks
     def allreduce_coalesced(self, tensors: Sequence[Tensor], *args: Any, **kwargs: Any) -> Work | None:
         options, s = _options(_c10d.AllreduceCoalescedOptions, args, kwargs, "op"), Staging()
         spans = [s.write(tensor, reads=True) for tensor in tensors]
         return self._issue(options, s, list(tensors), *(self._calls.all_reduce(span, span, _op(options)) for span in spans))
 
+    @fails_all_ranks
     def reduce(self, tensors: One, *args: Any, **kwargs: Any) -> Work | None:
         options, tensor, s = _options(_c10d.ReduceOptions, args, kwargs, "root", "op"), _one(tensors), Staging()
         span = s.write(tensor, reads=True) if options.rootRank == self._calls.rank else s.read(tensor)
         return self._issue(options, s, [tensor], self._calls.reduce(span, span, _op(options), options.rootRank))
 
+    @fails_all_ranks
     def broadcast(self, tensors: One, *args: Any, **kwargs: Any) -> Work | None:
         options, tensor, s = _options(_c10d.BroadcastOptions, args, kwargs, "root"), _one(tensors), Staging()
         span = s.read(tensor) if options.rootRank == self._calls.rank else s.write(tensor)
         return self._issue(options, s, [tensor], self._calls.broadcast(span, options.rootRank))
 
+    @fails_all_ranks
     def allgather(self, outputs: Many, inputs: One, *args: Any, **kwargs: Any) -> Work | None:
         options, listed, s = _options(_c10d.AllgatherOptions, args, kwargs), self._per_rank(outputs), Staging()
         return self._issue(options, s, listed, self._calls.all_gather(s.write_all(listed), s.read(_one(inputs)), _uneven(listed)))
 
+    @fails_all_ranks
     def allgather_coalesced(
         self, outputs: Sequence[Sequence[Tensor]], inputs: Sequence[Tensor], *args: Any, **kwargs: Any
     ) -> Work | None:
@@ -185,6 +202,7 @@ class ProcessGroup(dist.ProcessGroup):
     def all_gather_single(self, output: Tensor, input: Tensor, *args: Any, **kwargs: Any) -> Work | None:
         return self.all_gather_single_coalesced([output], [input], *args, **kwargs)
 
+    @fails_all_ranks
     def all_gather_single_coalesced(
         self, outputs: Sequence[Tensor], inputs: Sequence[Tensor], *args: Any, **kwargs: Any
     ) -> Work | None:
@@ -194,17 +212,20 @@ class ProcessGroup(dist.ProcessGroup):
             calls.append(self._calls.all_gather(dst, s.read(input, dst, self._calls.rank)))
         return self._issue(options, s, list(outputs), *calls)
 
+    @fails_all_ranks
     def gather(self, outputs: Many, inputs: One, *args: Any, **kwargs: Any) -> Work | None:
         options, s = _options(_c10d.GatherOptions, args, kwargs, "root"), Staging()
         listed = self._per_rank(outputs, even=True) if options.rootRank == self._calls.rank else []
         call = self._calls.gather(s.write_all(listed) if listed else None, s.read(_one(inputs)), options.rootRank)
         return self._issue(options, s, listed, call)
 
+    @fails_all_ranks
     def scatter(self, outputs: One, inputs: Many, *args: Any, **kwargs: Any) -> Work | None:
         options, output, s = _options(_c10d.ScatterOptions, args, kwargs, "root"), _one(outputs), Staging()
         src = s.read_all(self._per_rank(inputs, even=True)) if options.rootRank == self._calls.rank else None
         return self._issue(options, s, [output], self._calls.scatter(s.write(output), src, options.rootRank))
 
+    @fails_all_ranks
     def reduce_scatter(self, outputs: One, inputs: Many, *args: Any, **kwargs: Any) -> Work | None:
         options, output, s = _options(_c10d.ReduceScatterOptions, args, kwargs, "op"), _one(outputs), Staging()
         listed = self._per_rank(inputs)
@@ -214,6 +235,7 @@ class ProcessGroup(dist.ProcessGroup):
     def reduce_scatter_single(self, output: Tensor, input: Tensor, *args: Any, **kwargs: Any) -> Work | None:
         return self.reduce_scatter_single_coalesced([output], [input], *args, **kwargs)
 
+    @fails_all_ranks
     def reduce_scatter_single_coalesced(
         self, outputs: Sequence[Tensor], inputs: Sequence[Tensor], *args: Any, **kwargs: Any
     ) -> Work | None:
@@ -223,12 +245,14 @@ class ProcessGroup(dist.ProcessGroup):
             calls.append(self._calls.reduce_scatter(dst, s.read(input, dst, self._calls.rank), _op(options)))
         return self._issue(options, s, list(outputs), *calls)
 
+    @fails_all_ranks
     def alltoall(self, outputs: Sequence[Tensor], inputs: Sequence[Tensor], *args: Any, **kwargs: Any) -> Work | None:
         options, s = _options(_c10d.AllToAllOptions, args, kwargs), Staging()
         received, sent = self._per_rank(outputs), self._per_rank(inputs)
         call = self._calls.all_to_all(s.write_all(received), s.read_all(sent), _counts(received), _counts(sent))
         return self._issue(options, s, received, call)
 
+    @fails_all_ranks
     def all_to_all_single(
         self, output: Tensor, input: Tensor, output_rows: Sequence[int], input_rows: Sequence[int], *args: Any, **kwargs: Any
     ) -> Work | None:
@@ -249,21 +273,25 @@ class ProcessGroup(dist.ProcessGroup):
     reduce_scatter_tensor_coalesced = reduce_scatter_single_coalesced
     alltoall_base = all_to_all_single
 
+    @fails_all_ranks
     def barrier(self, *args: Any, **kwargs: Any) -> Work | None:
         return self._issue(_options(_c10d.BarrierOptions, args, kwargs), Staging(), [], self._calls.barrier())
 
+    @fails_all_ranks
     def monitored_barrier(self, timeout: timedelta | None = None, wait_all_ranks: bool = False) -> None:
         """Any barrier's timeout names all the ranks that are late."""
         options = _options(_c10d.BarrierOptions, (timeout,), {})
         options.asyncOp = False
         self.barrier(options)
 
+    @fails_all_ranks
     def send(self, tensors: One, dstRank: int, tag: int) -> Work:
         tensor, s = _one(tensors), Staging()
         call = self._calls.send(s.read(tensor), dstRank, tag)
         s.pin()
         return self._started(Work([self._transfers.start([call], s)], [tensor]))
 
+    @fails_all_ranks
     def recv(self, tensors: One, srcRank: int | None, tag: int) -> Work:
         tensor, s, envelope = _one(tensors), Staging(), Envelope()
         call = self._calls.recv(s.write(tensor), srcRank, tag, envelope)

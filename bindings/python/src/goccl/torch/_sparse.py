@@ -1,11 +1,18 @@
 """All-reduce of a sparse tensor: every rank gathers all entries, and adds them up in rank order."""
 
+import statistics
+
 import torch
 from torch import Tensor
 
 from .._handle import Handle
-from .._spec import Op
+from .._library import Error
+from .._spec import Code, Op
 from ._tensors import Staging
+
+
+class _ShapeMismatch(Error, ValueError):
+    """All ranks raise this alike, so none has to tell the others."""
 
 
 def _gather(comm: Handle, rows: Tensor, counts: list[int]) -> Tensor:
@@ -13,6 +20,12 @@ def _gather(comm: Handle, rows: Tensor, counts: list[int]) -> Tensor:
     width = rows.shape[1:].numel()
     comm.run([comm.calls.all_gather(staging.write(whole), staging.read(rows), [count * width for count in counts])])
     return whole
+
+
+def _outside_majority(shapes: list[list[int]]) -> list[int]:
+    """Return the ranks that do not have the commonest shape, or all on a tie."""
+    commonest = statistics.multimode(map(tuple, shapes))
+    return [rank for rank, shape in enumerate(shapes) if [tuple(shape)] != commonest]
 
 
 @torch.no_grad()
@@ -24,7 +37,8 @@ def all_reduce(comm: Handle, tensor: Tensor, op: Op) -> None:
     forms = _gather(comm, form, [1] * comm.size).tolist()
     for rank, other in enumerate(forms):
         if other[1:] != forms[0][1:]:
-            raise ValueError(f"goccl: rank {rank} has the sparse dimensions and shape {other[1:]}, and rank 0 {forms[0][1:]}")
+            message = f"goccl: rank {rank} has the sparse dimensions and shape {other[1:]}, and rank 0 {forms[0][1:]}"
+            raise _ShapeMismatch(message, Code.MISMATCH, _outside_majority([other[1:] for other in forms]))
     counts = [other[0] for other in forms]
     indices, values = _gather(comm, own.indices().t(), counts), _gather(comm, own.values(), counts)
     total = torch.sparse_coo_tensor(indices.t(), values, own.shape, check_invariants=False).coalesce()

@@ -1,0 +1,28 @@
+"""Tells the other ranks of an exception that has kept this rank out of a call."""
+
+import functools
+from collections.abc import Callable
+from typing import Any, TypeVar, cast
+
+from ._library import Error
+
+_Method = TypeVar("_Method", bound=Callable[..., Any])
+
+
+def fails_all_ranks(method: _Method) -> _Method:
+    """Pass a method's exceptions to its object's `_refuse`, except an Error, which the library has dealt with.
+
+    A wrapper also sees the TypeError for a missing or unknown argument, which the method itself cannot.
+    """
+
+    @functools.wraps(method)
+    def wrapper(self: Any, /, *args: Any, **kwargs: Any) -> Any:
+        try:
+            return method(self, *args, **kwargs)
+        except Error:
+            raise
+        except BaseException as error:
+            self._refuse(error)
+            raise
+
+    return cast(_Method, wrapper)
