@@ -20,6 +20,8 @@ type Capabilities struct {
 	Protocols []string `json:"protocols"`
 	// Agreed holds the must-agree parameters and the figures of the build, by name.
 	Agreed map[string]string `json:"agreed"`
+	// Fallback holds, for each of those that an alias gave, its value without the alias.
+	Fallback map[string]string `json:"fallback,omitempty"`
 	// Host is the host that the rank counts as being on, or "" for its machine.
 	Host   string `json:"host"`
 	Name   string `json:"name"`   // of that host
@@ -58,6 +60,7 @@ func Describe(hardware *topo.Host, host string, shares bool, params map[string]s
 
 // agree returns each rank's roster, without what concerns TCP. local says that all came by the Unix socket.
 func agree(joins []join, local bool) ([]roster, *fault.Error) {
+	ignored := settleAliases(joins)
 	if err := dispute(joins); err != nil {
 		return nil, err
 	}
@@ -96,6 +99,7 @@ func agree(joins []join, local bool) ([]roster, *fault.Error) {
 	for rank, j := range joins {
 		name, stack := where(&j.Capabilities)
 		rosters[rank] = roster{Protocols: protocols, Sharers: most, Crowded: sharers(kernels[name]) > 1, Housemates: processes[j.Process], Near: stacks[stack]}
+		rosters[rank].IgnoredAliases = ignored
 	}
 	return rosters, nil
 }

@@ -37,9 +37,16 @@ type Request struct {
 	Segments              int           // how many of BuffSize to reserve at once
 	Timeout               time.Duration // 0 means none
 	Desk                  *inquiry.Desk // takes the inquiries at the rank's door
+	// IgnoreAliases is called, on Meet's goroutine, if the ranks agree on some parameters only
+	// without their aliases. It returns the BuffSize and the Segments that then apply.
+	IgnoreAliases func(keys []string) (buffSize int64, segments int, err error)
 
 	pool     *shm.Pool
 	shortage error // why there is no pool
+}
+
+func (r *Request) reservePool() {
+	r.pool, r.shortage = shm.NewPool(max(r.Segments, 1), r.BuffSize, r.BuffSizeMax)
 }
 
 // World is what a rank has once all have met.
@@ -71,7 +78,7 @@ func Meet(ctx context.Context, r Request) (_ *World, err error) {
 		defer cancel()
 	}
 	// Ranks that come early have this behind them when the last arrives. All are told of a shortage.
-	r.pool, r.shortage = shm.NewPool(max(r.Segments, 1), r.BuffSize, r.BuffSizeMax)
+	r.reservePool()
 	defer func() {
 		if err != nil && r.pool != nil {
 			r.pool.Close()
@@ -177,6 +184,9 @@ func (g *guest) prepare(ctx context.Context, r *Request, listener *control.Liste
 	case all = <-g.rosters:
 	case <-ctx.Done():
 		return nil, ctx.Err()
+	}
+	if err := r.ignoreAliases(all.IgnoredAliases); err != nil {
+		return nil, err
 	}
 	var p *porter
 	var relayed chan *table

@@ -91,6 +91,8 @@ type roster struct {
 	Protocols []string `json:"protocols"` // that every rank can run
 	Sharers   int      `json:"sharers"`   // the most ranks that take turns on a core
 	Crowded   bool     `json:"crowded"`   // this rank's kernel has more ranks than cores
+	// IgnoredAliases are the keys of the must-agree parameters whose aliases all ranks must ignore.
+	IgnoredAliases []string `json:"ignored_aliases,omitempty"`
 	// Housemates counts the ranks of this rank's process.
 	Housemates int `json:"housemates"`
 	// Near lists, by rank, those that seem to be on this rank's machine.

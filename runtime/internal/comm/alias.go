@@ -1,6 +1,7 @@
 package comm
 
 import (
+	"errors"
 	"slices"
 	"sync"
 
@@ -37,4 +38,38 @@ func aliasSubsets(values *config.Values, keys []string) [][]string {
 		}
 	}
 	return subsets[1:]
+}
+
+// fallbacks returns, by key, the text that each must-agree parameter that an alias gave has without it.
+func fallbacks(values *config.Values) map[string]string {
+	texts := map[string]string{}
+	for key := range agreed(values) {
+		alias := values.Alias(key)
+		if alias == "" {
+			continue
+		}
+		// If the alias hides a bad value, the rank cannot do without it.
+		if reduced, err := values.Without(alias); err == nil {
+			texts[key] = agreed(reduced)[key]
+		}
+	}
+	return texts
+}
+
+var errAliasDiffers = errors.New("its value is not the same on all ranks")
+
+// ignoreDisputedAliases returns the values without the aliases of the given keys.
+func ignoreDisputedAliases(values *config.Values, keys []string) (*config.Values, error) {
+	for _, key := range keys {
+		alias := values.Alias(key)
+		if alias == "" {
+			continue
+		}
+		var err error
+		values, err = ignoreAlias(values, alias, errAliasDiffers)
+		if err != nil {
+			return nil, err
+		}
+	}
+	return values, nil
 }

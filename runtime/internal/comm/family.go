@@ -34,7 +34,16 @@ func newFamily(values *config.Values, sites []bootstrap.Site) (*family, error) {
 	if err != nil {
 		return nil, err
 	}
-	f := &family{tier: tier, buffSize: config.Get(values, param.BuffSize), streamFrom: config.Get(values, param.StreamFrom), settings: tune.Settings{
+	f := &family{tier: tier, streamFrom: config.Get(values, param.StreamFrom)}
+	f.readAgreed(values)
+	_, err = design(f, sites)
+	return f, err
+}
+
+// readAgreed takes the settings that all ranks must agree on from values.
+func (f *family) readAgreed(values *config.Values) {
+	f.buffSize = config.Get(values, param.BuffSize)
+	f.settings = tune.Settings{
 		Sharers:        1,
 		Algorithms:     config.Get(values, param.Algo),
 		Protocols:      config.Get(values, param.Proto),
@@ -44,9 +53,7 @@ func newFamily(values *config.Values, sites []bootstrap.Site) (*family, error) {
 		Deterministic:  config.Get(values, param.Deterministic),
 		Usable:         shm.Protocols(),
 		Wires:          wires(values),
-	}}
-	_, err = design(f, sites)
-	return f, err
+	}
 }
 
 // familyKeys are the parameters whose aliases can make newFamily fail, in the order in which to give those up.

@@ -131,6 +131,14 @@ func agreed(values *config.Values) map[string]string {
 	return texts
 }
 
+// poolSegments returns how many times GOCCL_BUFFSIZE a rank reserves at init.
+func poolSegments(values *config.Values, size int) int {
+	if config.Get(values, param.RecoveryEnable) && size > 1 {
+		return 3 // the group's, its team's, and the next team's, so that a recovery need not wait for memory
+	}
+	return 1
+}
+
 func join(ctx context.Context, values *config.Values, options Options, place bootstrap.Place, rank, size int, host string) (*Comm, error) {
 	if err := bootstrap.CheckRank(rank, size); err != nil {
 		return nil, err
@@ -144,17 +152,22 @@ func join(ctx context.Context, values *config.Values, options Options, place boo
 	if err != nil {
 		return nil, err
 	}
-	recovers, segments := config.Get(values, param.RecoveryEnable), 1
-	if recovers && size > 1 {
-		segments = 3 // the group's, its team's, and the next team's, so that a recovery need not wait for memory
-	}
 	request := bootstrap.Request{
 		Place: place, Rank: rank, Size: size, Network: network,
 		Capabilities: bootstrap.Describe(network.Hardware, host, shares, agreed(values)),
 		BuffSize:     f.buffSize,
-		Segments:     segments,
+		Segments:     poolSegments(values, size),
 		BuffSizeMax:  config.Get(values, param.BuffSizeMax),
 		Timeout:      config.Get(values, param.ConnectTimeout),
+	}
+	request.Capabilities.Fallback = fallbacks(values)
+	request.IgnoreAliases = func(keys []string) (buffSize int64, segments int, err error) {
+		values, err = ignoreDisputedAliases(values, keys)
+		if err != nil {
+			return 0, 0, err
+		}
+		f.readAgreed(values)
+		return f.buffSize, poolSegments(values, size), nil
 	}
 	log := logOf(values, slog.Int("rank", rank))
 	log.Version()
@@ -180,7 +193,7 @@ func join(ctx context.Context, values *config.Values, options Options, place boo
 	}
 	f.saboteur, _ = ctx.Value(saboteurKey{}).(Saboteur)
 	settings := member.Settings{
-		Recovery: recovers, Adaptive: config.Get(values, param.TimeoutAdaptive), Retries: int(config.Get(values, param.RetryCount)),
+		Recovery: config.Get(values, param.RecoveryEnable), Adaptive: config.Get(values, param.TimeoutAdaptive), Retries: int(config.Get(values, param.RetryCount)),
 		OnTimeout: options.OnTimeout, Warn: f.observer.Warn, End: f.observer.close,
 	}
 	for peer, site := range world.Sites {
