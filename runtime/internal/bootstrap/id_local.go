@@ -54,7 +54,7 @@ func ExposeID(ctx context.Context, network *Network, id ID) (ID, error) {
 	}
 	if door != nil {
 		key := control.Key{Secret: s.place.Secret, TLS: network.TLS}
-		door.Serve(key, func(_ context.Context, conn *control.Conn) { s.receive(conn) }, s.turnAway)
+		door.Serve(key, s.receive, s.turnAway)
 		context.AfterFunc(s.running, door.Close)
 	}
 	return id, nil
