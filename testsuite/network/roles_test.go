@@ -52,6 +52,7 @@ func TestMain(m *testing.M) {
 		"payload":    procs.Joined(sendPayload),
 		"stream":     procs.Joined(stream),
 		"last words": procs.Joined(lastWords),
+		"late recv":  procs.Joined(receiveLate),
 		"make id":    procs.MakeID,
 		"use id":     procs.ByID(work),
 		"stranger":   stranger,
@@ -131,6 +132,17 @@ func lastWords(ctx context.Context, c *ccl.Comm) error {
 		return err
 	}
 	return call(collective, 1<<18).Run(ctx, c)
+}
+
+// receiveLate has rank 0 send more than rank 1's kernel takes in unasked, and close. Rank 1 receives once it is released.
+func receiveLate(ctx context.Context, c *ccl.Comm) error {
+	want := bytes.Repeat([]byte(payload), 8000)
+	if c.Rank() == 0 {
+		return errors.Join(ccl.Send(ctx, c, want, 1), c.Close())
+	}
+	procs.Hold()
+	got := make([]byte, len(want))
+	return errors.Join(ccl.Recv(ctx, c, got, 0), oracle.Same("payload", got, want))
 }
 
 // stranger calls at the address that it is told, once it is open. It has junk

@@ -215,6 +215,9 @@ func (g *Group) lose(peer int, cause error) {
 }
 
 func (g *Group) depart(d departure) {
+	for i := 0; !d.told && !d.silent && i < len(g.links); i++ {
+		g.links[i].Absorb(d.rank)
+	}
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	if !slices.ContainsFunc(g.departures, func(e departure) bool { return e.rank == d.rank && e.told == d.told && e.final == d.final }) {
@@ -308,6 +311,7 @@ func (g *Group) Close() {
 		g.bequeath()
 	} else {
 		g.session.tell(g.audience, n)
+		g.linger()
 	}
 	g.session.drop(g, true)
 }

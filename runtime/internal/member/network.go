@@ -3,6 +3,7 @@ package member
 import (
 	"context"
 	"errors"
+	"math"
 	"net/netip"
 	"slices"
 	"strconv"
@@ -275,8 +276,20 @@ func (g *Group) link() {
 	if g.spread {
 		g.open, g.shut = context.WithCancel(s.running)
 		for c := range transport.Channels {
-			g.links[c] = tcp.NewLinks(c, sockets, g)
+			g.links[c] = tcp.NewLinks(c, g.rank, sockets, g)
 		}
+	}
+}
+
+// lingerTime is how long Close waits for data that makes no progress on its way to a peer's kernel.
+const lingerTime = time.Second
+
+// linger waits until the peers' kernels have all that was sent, since this host may go with the process.
+// It does not wait for their programs: a peer that hears of the close absorbs what is left.
+func (g *Group) linger() {
+	inFlight := func() int { return g.links[transport.Collectives].InFlight() + g.links[transport.Transfers].InFlight() }
+	for before, left := math.MaxInt, inFlight(); left > 0 && left < before && g.Trouble() == nil; before, left = left, inFlight() {
+		await(lingerTime, func() bool { return inFlight() < left })
 	}
 }
 

@@ -33,3 +33,12 @@ func unanswered(fd int) int {
 	}
 	return int(info.Retransmits) + int(info.Probes)
 }
+
+// inFlight returns the bytes that the kernel has taken, and the peer's has not acknowledged.
+func inFlight(fd int) int {
+	bytes, err := unix.IoctlGetInt(fd, unix.SIOCOUTQ)
+	if err != nil || bytes == 0 || !established(fd) {
+		return 0
+	}
+	return bytes
+}

@@ -7,5 +7,8 @@ import "github.com/goccl/goccl/runtime/internal/trace"
 // Inspect adds no reading, since those come from Linux's TCP_INFO.
 func (*Links) Inspect(readings []trace.Reading, _ []int) []trace.Reading { return readings }
 
-// unanswered finds none, since only Linux is asked for its counts.
+// Only Linux is asked for its counts, so these find none.
+
 func unanswered(descriptor) int { return 0 }
+
+func inFlight(descriptor) int { return 0 }

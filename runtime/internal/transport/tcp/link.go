@@ -29,7 +29,10 @@ type Link struct {
 	// stalled says that one of them has been abandoned, which is then why the link ends.
 	stalled atomic.Bool
 
-	used    []*socket // for sending, by index
+	oneWay *oneWay // nil on the channel of collectives, whose messages are all received
+
+	used    []*socket // for sending; see indexOf
+	current int       // the one of those that the next frame goes on
 	stage   []byte    // what Reserve returns
 	dirty   bool      // it is on the list of links to flush
 	sendErr error
@@ -79,15 +82,21 @@ type Links struct {
 
 // NewLinks takes the number of sockets to send each rank large messages on: 0
 // for the rank itself and its neighbours.
-func NewLinks(c transport.Channel, sockets []int, connector Connector) *Links {
+func NewLinks(c transport.Channel, rank int, sockets []int, connector Connector) *Links {
 	ls := &Links{channel: c, connector: connector, tally: new(trace.Tally), links: make([]*Link, len(sockets))}
 	near := 0
 	for peer, n := range sockets {
 		if n == 0 {
 			near++
-		} else {
-			ls.links[peer] = &Link{links: ls, peer: peer, sockets: min(n, MaxSockets)}
+			continue
 		}
+		l := &Link{links: ls, peer: peer, sockets: min(n, maxStripes)}
+		if c == transport.Transfers && rank < peer {
+			l.oneWay = &oneWay{first: 1}
+		} else if c == transport.Transfers {
+			l.oneWay = &oneWay{first: 1 + maxStripes}
+		}
+		ls.links[peer] = l
 	}
 	ls.alone = near == 1
 	return ls
@@ -192,6 +201,11 @@ func (ls *Links) Drain() error {
 
 // Sever makes the link to a rank end, for a peer that will never close it. It is safe from any goroutine, and ls may be nil.
 func (ls *Links) Sever(rank int) {
+	ls.eachOpenTo(rank, func(_ int, s *socket) { sever(s.fd) })
+}
+
+// eachOpenTo calls f for each open socket to a rank, while none can be closed. ls may be nil.
+func (ls *Links) eachOpenTo(rank int, f func(index int, s *socket)) {
 	l := ls.To(rank)
 	if l == nil {
 		return
@@ -200,25 +214,35 @@ func (ls *Links) Sever(rank int) {
 	defer ls.mu.Unlock()
 	for i := 0; i < MaxSockets && !ls.closed; i++ {
 		if s := l.all[i].Load(); s != nil && s.open() {
-			sever(s.fd)
+			f(i, s)
 		}
 	}
 }
 
-// eachOpen calls f for each open socket, while none can be closed. ls may be nil.
+// eachOpen is eachOpenTo for all ranks.
 func (ls *Links) eachOpen(f func(rank, index int, s *socket)) {
-	if ls == nil {
-		return
+	for rank := 0; ls != nil && rank < len(ls.links); rank++ {
+		ls.eachOpenTo(rank, func(index int, s *socket) { f(rank, index, s) })
 	}
-	ls.mu.Lock()
-	defer ls.mu.Unlock()
-	for rank, l := range ls.links {
-		for i := 0; l != nil && !ls.closed && i < MaxSockets; i++ {
-			if s := l.all[i].Load(); s != nil && s.open() {
-				f(rank, i, s)
-			}
+}
+
+// Absorb lets the kernel take in all that a departed rank has sent, although nobody reads it yet. The rank's own
+// kernel would give up on it within minutes. It is safe from any goroutine, and ls may be nil.
+func (ls *Links) Absorb(rank int) {
+	ls.eachOpenTo(rank, func(_ int, s *socket) { absorb(s.fd) })
+}
+
+// InFlight returns how many bytes the peers' kernels have yet to acknowledge, where the
+// system tells. It leaves out peers that have departed. ls may be nil.
+func (ls *Links) InFlight() (bytes int) {
+	byRank := map[int]int{}
+	ls.eachOpen(func(rank, _ int, s *socket) { byRank[rank] += inFlight(s.fd) })
+	for rank, n := range byRank {
+		if n > 0 && ls.connector.Departed(rank) == nil {
+			bytes += n
 		}
 	}
+	return bytes
 }
 
 // Close ends all sockets. The kernel still delivers what it has taken.

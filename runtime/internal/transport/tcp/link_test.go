@@ -81,13 +81,17 @@ func (e *end) Connect(_ transport.Channel, _, index int, p *route.Pairing, settl
 	})
 }
 
-func pair(t *testing.T, sockets int, tls bool) (ends [2]*end) {
+func pair(t *testing.T, sockets int, tls bool) [2]*end {
+	return pairOn(t, transport.Collectives, sockets, tls)
+}
+
+func pairOn(t *testing.T, c transport.Channel, sockets int, tls bool) (ends [2]*end) {
 	var dials sync.WaitGroup
 	for rank := range ends {
 		e := &end{rank: rank, key: control.Key{Secret: []byte("secret"), TLS: tls}, dials: &dials}
 		counts := []int{sockets, sockets}
 		counts[rank] = 0
-		e.Links, ends[rank] = NewLinks(transport.Collectives, counts, e), e
+		e.Links, ends[rank] = NewLinks(c, rank, counts, e), e
 		e.SetPauser(e)
 	}
 	ends[0].other, ends[1].other = ends[1], ends[0]
@@ -129,11 +133,15 @@ func TestBothWaysInOrder(t *testing.T) {
 	noise := make([]byte, 2*maxData)
 	_, _ = rand.NewChaCha8([32]byte{}).Read(noise)
 	for _, c := range []struct {
+		channel transport.Channel
 		sockets int
 		tls     bool
-	}{{1, false}, {3, false}, {MaxSockets, false}, {2, true}} {
+	}{
+		{transport.Collectives, 1, false}, {transport.Collectives, 3, false}, {transport.Collectives, maxStripes, false}, {transport.Collectives, 2, true},
+		{transport.Transfers, 1, false}, {transport.Transfers, maxStripes, false}, {transport.Transfers, 2, true},
+	} {
 		t.Run(fmt.Sprintf("%+v", c), func(t *testing.T) {
-			ends := pair(t, c.sockets, c.tls)
+			ends := pairOn(t, c.channel, c.sockets, c.tls)
 			both(t, ends, func(e *end) error {
 				l, own := e.link(), rand.New(rand.NewPCG(1, uint64(e.rank)))
 				message := func(from, i int) (*plan.Signature, []byte) {
@@ -164,13 +172,41 @@ func TestBothWaysInOrder(t *testing.T) {
 						}
 					}
 				}
-				if len(l.used) != c.sockets {
+				want := c.sockets
+				if c.channel == transport.Transfers {
+					want++ // those are its own, beside the shared one
+				}
+				if len(l.used) != want {
 					return fmt.Errorf("rank %d sent on %d sockets", e.rank, len(l.used))
 				}
 				return e.Drain()
 			})
 		})
 	}
+}
+
+// Small replies leave the shared socket for a large message, and come back to it.
+func TestRepliesShareOneSocket(t *testing.T) {
+	both(t, pairOn(t, transport.Transfers, 1, false), func(e *end) error {
+		const large = 300
+		l := e.link()
+		for i := range large + 2*repliesToShare {
+			sig, want := &plan.Signature{Data: uint64(i)}, bytes.Repeat([]byte{byte(i)}, i%3*100)
+			if i == large {
+				want = make([]byte, stripe)
+			}
+			if err := l.Put(sig, transport.Way{}, pointer(want), len(want)); err != nil {
+				return err
+			}
+			if got, err := receiveBy(i%2 == 0, l, sig, len(want)); err != nil || !bytes.Equal(got, want) {
+				return fmt.Errorf("message %d is wrong (%w)", i, err)
+			}
+			if shares := i < large || i >= large+repliesToShare; shares != (l.current == 0) {
+				return fmt.Errorf("after message %d, the socket is %d", i, l.current)
+			}
+		}
+		return e.Drain()
+	})
 }
 
 func TestWhatWasSentOutlivesItsSender(t *testing.T) {
@@ -224,7 +260,7 @@ func TestOtherCallsAndLengthsAreRefused(t *testing.T) {
 func TestALinkHoldsAllSocketsThatTheSpecAllows(t *testing.T) {
 	all := param.Definitions()
 	def := all[slices.IndexFunc(all, func(d param.Definition) bool { return d.Key == string(param.SocketsPerPeer) })]
-	if def.Max != strconv.Itoa(MaxSockets) {
-		t.Errorf("%s may be %s, and MaxSockets is %d", def.Key, def.Max, MaxSockets)
+	if def.Max != strconv.Itoa(maxStripes) {
+		t.Errorf("%s may be %s, and maxStripes is %d", def.Key, def.Max, maxStripes)
 	}
 }

@@ -67,6 +67,7 @@ func (l *Link) check(sig *plan.Signature, bytes int) error {
 	switch h := &l.header; {
 	case h.signature != *sig:
 		return &transport.Mismatch{Peer: l.peer, Got: h.signature, Want: *sig}
+	case h.length == 0 && l.oneWay != nil: // the message follows on another socket
 	case h.length != bytes && (h.length < stripe || h.length > bytes-stripe):
 		l.receiveErr = l.lost(fmt.Errorf("it sent a frame of %d bytes in place of %d", h.length, bytes))
 	}
@@ -99,7 +100,7 @@ func (l *Link) pause(moved bool, turn *int) error {
 
 // Peek implements transport.Link.
 func (l *Link) Peek(sig *plan.Signature, _ transport.Way, bytes int) (unsafe.Pointer, error) {
-	if bytes >= 2*stripe {
+	if bytes >= 2*stripe || l.oneWay != nil && bytes > 0 {
 		if len(l.landing) < bytes {
 			l.landing = make([]byte, bytes)
 		}
@@ -138,6 +139,9 @@ func (l *Link) Release(transport.Way) {
 
 func (l *Link) advance() {
 	l.links.tally.Carry(l.peer, l.header.length)
+	if l.oneWay != nil {
+		l.oneWay.took(&l.header, l.inIndex)
+	}
 	if l.parsed = false; l.header.next != l.inIndex {
 		l.inIndex, l.in = l.header.next, l.all[l.header.next].Load()
 		if l.in != nil && !l.in.open() {
@@ -153,14 +157,14 @@ func (l *Link) Take(sig *plan.Signature, dst unsafe.Pointer, bytes int) error {
 	err := l.begin()
 	for first := true; err == nil && (first || len(rest) > 0); first = false {
 		var n int
-		n, err = l.takeFrame(sig, rest)
+		n, err = l.takeFrame(sig, rest, first && l.oneWay != nil)
 		rest = rest[n:]
 	}
 	return err
 }
 
 // takeFrame reads one frame into the start of dst, which is all that its message lacks.
-func (l *Link) takeFrame(sig *plan.Signature, dst []byte) (have int, err error) {
+func (l *Link) takeFrame(sig *plan.Signature, dst []byte, mayBeEmpty bool) (have int, err error) {
 	for turn := 0; err == nil; {
 		moved := false
 		if l.canReceive() {
@@ -183,6 +187,9 @@ func (l *Link) takeFrame(sig *plan.Signature, dst []byte) (have int, err error) 
 				// Until the header has come, only so much is sure to be this frame's.
 				if head, rest = s.space(headerSize)[:headerSize-s.buffered()], dst; len(dst) >= 2*stripe {
 					rest = dst[:stripe]
+				}
+				if mayBeEmpty {
+					rest = nil
 				}
 			}
 			if int64(len(rest)) < tuning.CoalesceBelow.Value() {

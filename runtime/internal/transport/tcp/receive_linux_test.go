@@ -49,7 +49,7 @@ func fed(t *testing.T, stream []byte, step int) *Link {
 		t.Fatal(err)
 	}
 	source := &feeder{fds[1], stream, step}
-	links := NewLinks(transport.Collectives, []int{0, 1}, source)
+	links := NewLinks(transport.Collectives, 0, []int{0, 1}, source)
 	t.Cleanup(func() {
 		links.Close()
 		_ = unix.Close(fds[1])

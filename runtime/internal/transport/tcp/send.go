@@ -32,10 +32,15 @@ func (l *Link) flush() (moved bool) {
 	return moved
 }
 
-// canSend starts to connect if need be, and reports whether there is a socket or an error.
+// canSend starts to connect if need be, and reports whether there are the sockets that any message needs, or an error.
 func (l *Link) canSend() bool {
-	if len(l.used) == 0 && l.sendErr == nil {
-		s := l.connect(0)
+	needed := 1
+	if l.oneWay != nil {
+		needed = 2
+	}
+	for len(l.used) < needed && l.sendErr == nil {
+		s := l.connect(l.indexOf(len(l.used)))
+		l.connect(l.indexOf(needed - 1))
 		if !s.settled.Load() {
 			return false
 		}
@@ -44,6 +49,14 @@ func (l *Link) canSend() bool {
 		}
 	}
 	return true
+}
+
+// indexOf returns the index that both ends know one of the used sockets by.
+func (l *Link) indexOf(used int) int {
+	if l.oneWay == nil || used == 0 {
+		return used
+	}
+	return l.oneWay.first + used - 1
 }
 
 // HasRoom reports whether the link is connected and the kernel has all that was sent, or Put would fail.
@@ -93,24 +106,49 @@ func (l *Link) Put(sig *plan.Signature, _ transport.Way, src unsafe.Pointer, byt
 // Were they to take turns, a kernel that paces would slow each to its share.
 func (l *Link) send(sig *plan.Signature, data []byte) {
 	l.links.tally.Carry(l.peer, len(data))
-	stripes := l.stripes(len(data) / stripe)
-	for i, s := range l.used[:stripes] {
+	first := 0
+	if l.oneWay != nil && !l.oneWay.shares(len(data), l.current == 0) {
+		first = 1
+	}
+	if first != l.current {
+		l.sendNext(sig, nil, first)
+		if len(data) == 0 {
+			return
+		}
+		l.flush()
+	}
+	stripes := l.stripes(first, len(data)/stripe)
+	for i := range stripes {
 		length := len(data) / (stripes - i)
-		l.sendFrame(s, appendHeader(l.links.frame[:0], sig, length, (i+1)%stripes), data[:length])
+		l.sendNext(sig, data[:length], first+(i+1)%stripes)
 		data = data[length:]
 	}
 }
 
-// stripes returns how many of the wanted sockets are connected, at least 1, and starts to connect the next.
-func (l *Link) stripes(wanted int) int {
-	for len(l.used) < min(wanted, l.sockets) {
-		s := l.connect(len(l.used))
+// stripes returns how many of the wanted sockets are connected, from the given one of the
+// used on. That is at least 1. It starts to connect the next.
+func (l *Link) stripes(first, wanted int) int {
+	for len(l.used)-first < min(wanted, l.sockets) {
+		s := l.connect(l.indexOf(len(l.used)))
 		if !s.open() {
 			break
 		}
 		l.used = append(l.used, s)
 	}
-	return max(min(wanted, len(l.used)), 1)
+	return max(min(wanted, len(l.used)-first), 1)
+}
+
+// sendNext sends a frame on the current socket, and makes the given one of the used current.
+func (l *Link) sendNext(sig *plan.Signature, data []byte, next int) {
+	head := appendHeader(l.links.frame[:0], sig, len(data), l.indexOf(next))
+	if l.oneWay != nil {
+		head[creditAt] = l.oneWay.taken
+		if l.current == 0 {
+			l.oneWay.sent++
+		}
+	}
+	l.sendFrame(l.used[l.current], head, data)
+	l.current = next
 }
 
 func (l *Link) sendFrame(s *socket, head, data []byte) {

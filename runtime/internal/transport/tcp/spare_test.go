@@ -38,7 +38,7 @@ func TestSpareCarriesOnlyWhatFollowsTheFence(t *testing.T) {
 					t.Fatalf("round %d left %+v, want the first socket", round, spares)
 				}
 				counts[e.rank] = 0
-				e.Links = NewLinks(transport.Collectives, counts, e)
+				e.Links = NewLinks(transport.Collectives, e.rank, counts, e)
 				e.SetPauser(e)
 				e.Adopt(spares[0], round+2)
 			}

@@ -22,8 +22,8 @@ func (ls *Links) Unanswered() (sockets []Unanswered) {
 
 // Abandon ends a socket whose packets vanish. It is safe from any goroutine, and ls may be nil.
 func (ls *Links) Abandon(rank, index int) {
-	ls.eachOpen(func(r, i int, s *socket) {
-		if r == rank && i == index {
+	ls.eachOpenTo(rank, func(i int, s *socket) {
+		if i == index {
 			s.abandoned = true
 			ls.links[rank].stalled.Store(true)
 			sever(s.fd)

@@ -4,6 +4,7 @@ package tcp
 
 import (
 	"io"
+	"math"
 	"unsafe"
 
 	"golang.org/x/sys/unix"
@@ -19,6 +20,18 @@ func detach(c *control.Conn, w wire) (descriptor, io.ReadWriter, error) { return
 func sever(fd int) { _ = unix.Shutdown(fd, unix.SHUT_RDWR) }
 
 func release(fd int) { _ = unix.Close(fd) }
+
+// absorb grows the receive buffer to the most that Linux would tune it to, which holds all that a
+// sender's can. A high low-water mark does that, where SO_RCVBUF has a far smaller limit. The peek has the
+// kernel announce its new window, and TCP_QUICKACK has it acknowledge what has come. None of it need succeed.
+func absorb(fd int) {
+	_ = unix.SetsockoptInt(fd, unix.SOL_SOCKET, unix.SO_RCVLOWAT, math.MaxInt32)
+	_ = unix.SetsockoptInt(fd, unix.SOL_SOCKET, unix.SO_RCVLOWAT, 1)
+	if waiting, _ := unix.IoctlGetInt(fd, unix.SIOCINQ); waiting > 0 {
+		_, _, _ = unix.Recvfrom(fd, make([]byte, 1), unix.MSG_PEEK|unix.MSG_DONTWAIT)
+	}
+	_ = unix.SetsockoptInt(fd, unix.IPPROTO_TCP, unix.TCP_QUICKACK, 1)
+}
 
 // catchUp has nothing to wait for, since the link's user does the writing.
 func (*Link) catchUp() {}

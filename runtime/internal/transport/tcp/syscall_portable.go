@@ -177,6 +177,9 @@ func established(p *pump) bool {
 	return cmp.Or(p.readErr, p.writeErr) == nil
 }
 
+// absorb leaves the receive buffer to the system.
+func absorb(*pump) {}
+
 // sever ends the connection. release must still follow.
 func sever(p *pump) { _ = p.conn.Close() }
 

@@ -1,0 +1,50 @@
+package tcp
+
+import "github.com/goccl/goccl/generated/tuning"
+
+// oneWay keeps sent messages from being lost when their sender closes or exits.
+//
+// A kernel that closes a socket with unread data resets the connection, and drops all that it has yet to
+// send. A message that nobody receives is legal, so a link for sends and receives has sockets that only one end
+// writes to. Those cost each small message an acknowledgement of its own. So socket 0, on which both ends send, still takes
+// a few small frames at a time: few enough for the receiver's kernel to hold, so that none waits in the sender's.
+//
+// To change sockets, a message starts with an empty frame on the old one that names the new one.
+// All counts wrap.
+type oneWay struct {
+	// first is the index of the first socket that only this end sends on.
+	first int
+	// sent and taken count this end's frames on socket 0, and the peer's. Each frame tells taken to
+	// the peer, as its credit. credit is the last that has come.
+	sent, taken, credit uint8
+	// replies counts the consecutive small messages that each followed one of the peer's.
+	replies  int
+	answered bool
+}
+
+const (
+	// sharedFrames is how many of one end's frames may be on socket 0 and not known to have been taken.
+	sharedFrames = 4
+	// repliesToShare keeps mixed traffic from changing sockets at each message.
+	repliesToShare = 16
+)
+
+// shares reports whether the next message goes on socket 0. sharing says that the last one did.
+func (o *oneWay) shares(bytes int, sharing bool) bool {
+	fits := int64(bytes) < tuning.CoalesceBelow.Value() && o.sent-o.credit < sharedFrames
+	if fits && o.answered {
+		o.replies++
+	} else {
+		o.replies = 0
+	}
+	o.answered = false
+	return fits && (sharing || o.replies >= repliesToShare)
+}
+
+// took follows each frame that has been received, on the socket with that index.
+func (o *oneWay) took(h *header, index int) {
+	o.credit, o.answered = h.credit, true
+	if index == 0 {
+		o.taken++
+	}
+}
