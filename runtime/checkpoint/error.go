@@ -4,6 +4,7 @@ import (
 	"errors"
 	"io"
 	"io/fs"
+	"math"
 	"slices"
 	"strings"
 	"syscall"
@@ -11,6 +12,7 @@ import (
 	"github.com/goccl/goccl/generated/errcode"
 	"github.com/goccl/goccl/runtime/ccl"
 	"github.com/goccl/goccl/runtime/internal/fault"
+	"github.com/goccl/goccl/runtime/internal/filesize"
 )
 
 // ErrNoStep is the cause of an error when the step asked for is not saved, or
@@ -49,11 +51,8 @@ func classify(err error) *fault.Error {
 	if fault.Is(err, syscall.ENOSPC) {
 		return fault.New(errcode.System, "%w", err)
 	}
-	if fault.Is(err, syscall.EFBIG) {
-		limit, limited := fileSizeLimit()
-		if limited {
-			return fault.New(errcode.System, "%w; this process's RLIMIT_FSIZE (ulimit -f) is %d bytes", err, limit)
-		}
+	if limit := filesize.Limit(); fault.Is(err, syscall.EFBIG) && limit < math.MaxInt64 {
+		return fault.New(errcode.System, "%w; this process's RLIMIT_FSIZE (ulimit -f) is %d bytes", err, limit)
 	}
 	return fault.From(err)
 }

@@ -4,13 +4,28 @@ package filesize
 
 import (
 	"fmt"
+	"os"
 	"syscall"
 )
 
 // Check returns an error that names the limit, unless a file may have so many bytes.
 func Check(bytes int64) error {
-	if most := limit(); uint64(bytes) > most {
+	if most := Limit(); bytes > most {
 		return fmt.Errorf("%w: %d bytes are over the limit of %d; raise ulimit -f", syscall.EFBIG, bytes, most)
 	}
 	return nil
+}
+
+// Appender adds to the end of a file, and refuses a write that would pass the limit.
+type Appender struct{ File *os.File }
+
+func (a Appender) Write(b []byte) (int, error) {
+	info, err := a.File.Stat()
+	if err == nil && info.Mode().IsRegular() {
+		err = Check(info.Size() + int64(len(b)))
+	}
+	if err != nil {
+		return 0, err
+	}
+	return a.File.Write(b)
 }

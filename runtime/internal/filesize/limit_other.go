@@ -4,4 +4,5 @@ package filesize
 
 import "math"
 
-func limit() uint64 { return math.MaxUint64 }
+// Limit returns math.MaxInt64, since this system has no limit for a process.
+func Limit() int64 { return math.MaxInt64 }

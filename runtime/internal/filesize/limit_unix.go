@@ -7,10 +7,11 @@ import (
 	"syscall"
 )
 
-func limit() uint64 {
+// Limit returns the most bytes that this process may have in a file, which is math.MaxInt64 if there is no limit.
+func Limit() int64 {
 	var l syscall.Rlimit
 	if syscall.Getrlimit(syscall.RLIMIT_FSIZE, &l) != nil {
-		return math.MaxUint64
+		return math.MaxInt64
 	}
-	return l.Cur
+	return int64(min(l.Cur, math.MaxInt64))
 }

@@ -15,6 +15,7 @@ import (
 
 	"github.com/goccl/goccl/generated/param"
 	"github.com/goccl/goccl/generated/version"
+	"github.com/goccl/goccl/runtime/internal/filesize"
 )
 
 // Subsystem is a choice of GOCCL_DEBUG_SUBSYS.
@@ -148,7 +149,7 @@ func open(pattern string) slog.Handler {
 	if files[pattern] = nil; err != nil {
 		slog.Warn(fmt.Sprintf("goccl: logging here, since %s cannot be used: %v", param.DebugFile, err))
 	} else {
-		files[pattern] = slog.NewTextHandler(file, &slog.HandlerOptions{Level: slog.LevelDebug})
+		files[pattern] = slog.NewTextHandler(filesize.Appender{File: file}, &slog.HandlerOptions{Level: slog.LevelDebug})
 	}
 	return files[pattern]
 }

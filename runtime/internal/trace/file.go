@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/goccl/goccl/generated/version"
+	"github.com/goccl/goccl/runtime/internal/filesize"
 	"github.com/goccl/goccl/runtime/status"
 )
 
@@ -62,17 +63,26 @@ func (f *traceFile) metadata(name string, tid int, args object) {
 // commit writes the text, of which so much is to stay.
 func (f *traceFile) commit(lasting int) error {
 	f.text = append(f.text, closing...)
-	_, err := f.WriteAt(f.text, f.size)
+	err := f.put(f.text)
 	end := f.size + int64(len(f.text))
 	if err != nil {
 		// On a full disk the old bracket's place is still there.
 		lasting, end = 0, f.size+int64(len(closing))
-		_, _ = f.WriteAt([]byte(closing), f.size)
+		_ = f.put([]byte(closing))
 	}
 	if end < f.end || err != nil {
-		_ = f.Truncate(end) // readers put up with a garbled end
+		_ = f.Truncate(min(end, filesize.Limit())) // readers put up with a garbled end
 	}
 	f.size, f.end, f.text = f.size+int64(lasting), end, f.text[:0]
+	return err
+}
+
+// put writes after all that is to stay.
+func (f *traceFile) put(text []byte) error {
+	if err := filesize.Check(f.size + int64(len(text))); err != nil {
+		return err
+	}
+	_, err := f.WriteAt(text, f.size)
 	return err
 }
 

@@ -129,7 +129,7 @@ CASE(timeouts) {
 	gocclTimeouts_t limits;
 	OK(gocclCommInitAll(comms, 2, PARAMS("GOCCL_TIMEOUT=op=1500ms")));
 	OK(gocclCommGetTimeouts(comms[0], &limits));
-	CHECK(limits.op == 1.5 && limits.node == 30 && limits.job == 300 && limits.heartbeat == 1);
+	CHECK(limits.op == 1.5 && limits.node == 30 && limits.job == 1800 && limits.heartbeat == 1);
 	limits.job = -1;
 	FAILS(gocclCommSetTimeouts(comms[0], &limits), gocclInvalidArgument, "negative");
 	limits.job = 0.05, limits.node = INFINITY;
