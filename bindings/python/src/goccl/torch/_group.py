@@ -44,6 +44,8 @@ _PLAIN_REDUCTIONS = {
     if e.width == 1 and op in e.ops
 }
 _AllreduceOptions, _NO_TIMEOUT = _c10d.AllreduceOptions, _c10d.AllreduceOptions().timeout
+# The backend stands in for Gloo. NCCL's and HCCL's variables are meant for the real libraries beside it.
+_LIKE_GLOO: Params = {"GOCCL_ALIASES": "GLOO"}
 _FIELDS = {"op": "reduceOp", "root": "rootRank", "timeout": "timeout"}
 
 
@@ -61,9 +63,9 @@ def _options(kind: Any, args: tuple[Any, ...], kwargs: dict[str, Any], *fields: 
 
 def _params(options: object) -> Params:
     if isinstance(options, Mapping):
-        return options
+        return {**_LIKE_GLOO, **options}
     if options is None or isinstance(options, _c10d.Backend.Options):  # Gloo's may have been left in the program
-        return {}
+        return _LIKE_GLOO
     raise TypeError(f'goccl: pg_options is a {type(options).__name__}, not a dict such as {{"GOCCL_ALGO": "Ring"}}')
 
 
