@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/goccl/goccl/generated/errcode"
+	"github.com/goccl/goccl/generated/param"
 	"github.com/goccl/goccl/generated/tuning"
 	"github.com/goccl/goccl/runtime/internal/fault"
 	"github.com/goccl/goccl/runtime/internal/trace"
@@ -83,7 +84,7 @@ func (s *Server) admit(v *visitor) {
 		return
 	}
 	if j.Job != "" && s.place.job != "" && j.Job != s.place.job {
-		s.refused = fault.New(errcode.InvalidUsage, "job %q meets here, and a rank of %q came", s.place.job, j.Job)
+		s.refused = fault.New(errcode.InvalidUsage, "job %q meets here, and a rank of %q came; the parts of one job need the same command, or the same --job-id or %s", s.place.job, j.Job, param.JobID)
 		v.conn.Post(answer{Away: s.refused.Message})
 		return
 	}

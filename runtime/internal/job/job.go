@@ -13,6 +13,7 @@ import (
 	"github.com/goccl/goccl/generated/param"
 	"github.com/goccl/goccl/runtime/config"
 	"github.com/goccl/goccl/runtime/internal/fault"
+	"github.com/goccl/goccl/runtime/internal/stopwatch"
 	"github.com/goccl/goccl/runtime/topo"
 )
 
@@ -59,7 +60,7 @@ func Find(ctx context.Context, values *config.Values) (Job, error) {
 }
 
 func awaitTable(ctx context.Context, values *config.Values, file string) (*topo.RankTable, error) {
-	ctx, cancel := context.WithTimeout(ctx, config.Get(values, param.ConnectTimeout))
+	ctx, cancel := stopwatch.WithTimeout(ctx, config.Get(values, param.ConnectTimeout), nil)
 	defer cancel()
 	return topo.ReadRankTable(ctx, file)
 }
