@@ -144,12 +144,27 @@ func (c *Comm) found(ctx context.Context, r *Request, mine wish) (child *Comm, s
 	if err != nil {
 		// Other members may have finished, and be waiting in the new communicator.
 		err = c.group.FailCall(err)
-		_ = f.group.Fail(fault.New(errcode.RankFailed, "rank %d did not finish the split: %w", rank, err).Blaming(rank))
+		f.abandon(rank, fault.From(err))
 		f.group.Close()
 		return nil, nil, err
 	}
 	child, err = build(ctx, c.family, f.blueprint, rank, f.group)
 	return child, nil, err
+}
+
+// abandon fails the new group, which this rank gives up because the parent has failed. It blames
+// the members at fault in the parent. If none is a member, this rank is the one that the group has lost.
+func (f *founding) abandon(rank int, cause *fault.Error) {
+	var blamed []int
+	for member, inParent := range f.ranks {
+		if slices.Contains(cause.Ranks, inParent) {
+			blamed = append(blamed, member)
+		}
+	}
+	if blamed == nil {
+		blamed = []int{rank}
+	}
+	_ = f.group.Fail(fault.New(errcode.RankFailed, "rank %d did not finish the split; in the parent, %w", rank, cause).Blaming(blamed...))
 }
 
 // shortage returns an error if any rank has no segment. own is this rank's reason.

@@ -30,7 +30,7 @@ func (c *Comm) splitLive(ctx context.Context, mine wish, detail uint64) (*Comm, 
 			return build(ctx, c.family, f.blueprint, slices.Index(f.ranks, c.rank), f.group)
 		case f.group != nil:
 			if trouble := c.group.Trouble(); trouble != nil {
-				_ = f.group.Fail(fault.New(errcode.RankFailed, "the split did not finish: %w", trouble))
+				f.abandon(slices.Index(f.ranks, c.rank), trouble)
 			}
 			f.group.Close()
 		}
