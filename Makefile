@@ -72,11 +72,13 @@ install: c
 interop:
 	REQUIRE_NAMESPACES=1 $(GO) test -tags interop -count=1 -timeout 15m $(ARGS) ./testsuite/interop
 
-# Kills ranks at random moments. SEED replays the victims and calls of a failure.
+# Kills and stops ranks, suspends the job, and resets and cuts its connections, at random moments.
+# SEED replays the victims and calls of a failure.
 KILLS ?= 1000
+FAULTS ?= 200
 SEED ?= 0
 chaos:
-	$(GO) test -count=1 -timeout 1h -v -run TestChaos ./testsuite/recovery -kills $(KILLS) -seed $(SEED)
+	$(GO) test -count=1 -timeout 1h -v -run TestChaos ./testsuite/recovery -kills $(KILLS) -faults $(FAULTS) -seed $(SEED)
 
 generate:
 	$(GO) -C gen run .

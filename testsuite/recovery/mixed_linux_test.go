@@ -2,6 +2,7 @@ package recovery
 
 import (
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"math"
@@ -18,7 +19,11 @@ import (
 	"github.com/goccl/goccl/runtime/ccl"
 )
 
-const seedVariable = "CHAOS_SEED"
+const (
+	seedVariable = "CHAOS_SEED"
+	// logVariable names the file that the rank appends its records to.
+	logVariable = "CHAOS_LOG"
+)
 
 // chaos makes mixed calls and checks each result. Told a number, it has the job
 // grow back once only so many ranks are left. Released, it has the job end, and checks for leaks.
@@ -37,13 +42,18 @@ func chaos(ctx context.Context) error {
 	if r, w, err := os.Pipe(); err == nil { // the runtime keeps its poller's files
 		_ = errors.Join(r.Close(), w.Close())
 	}
+	log, err := os.OpenFile(os.Getenv(logVariable), os.O_WRONLY|os.O_APPEND|os.O_CREATE, 0o600)
+	if err != nil {
+		return err
+	}
+	defer log.Close()
 	before := holdings()
 	seed, _ := strconv.ParseUint(os.Getenv(seedVariable), 10, 64)
 	dice := rand.New(rand.NewPCG(seed, 0))
 	c, err := ccl.Init(ctx)
 	for err == nil {
 		fmt.Println("running")
-		m := mixer{c: c}
+		m := mixer{c: c, journal: journal{log: json.NewEncoder(log)}}
 		if err = m.run(ctx, &order, dice); err != nil {
 			return err
 		}
@@ -83,19 +93,24 @@ type mixer struct {
 	// outcomes digests who took part in each call.
 	outcomes int64
 	ends     bool
+	journal  journal
 }
 
 func (m *mixer) run(ctx context.Context, order *atomic.Int64, dice *rand.Rand) error {
+	defer m.journal.endRun()
 	for ; ; m.step++ {
 		var err error
 		if m.step%4 > 0 {
 			err = m.call(ctx)
 		} else {
-			state := []int64{order.Load(), m.outcomes, -m.outcomes, dice.Int64()}
+			state := []int64{order.Load(), m.outcomes, -m.outcomes, dice.Int64(), rand.Int64()}
 			if err = ccl.AllReduce(ctx, m.c, state, state, ccl.Max); err == nil && state[1] != -state[2] {
 				return fmt.Errorf("before step %d, a call had different outcomes", m.step)
 			}
 			m.seed = uint64(state[3])
+			if m.step == 0 && err == nil {
+				m.journal.begin(state[4])
+			}
 			if m.ends = state[0] == end; err == nil && (m.ends || state[0] == int64(len(m.c.Live()))) {
 				return nil
 			}
@@ -103,15 +118,22 @@ func (m *mixer) run(ctx context.Context, order *atomic.Int64, dice *rand.Rand) e
 		for _, rank := range m.c.Live() {
 			m.outcomes = (31*m.outcomes + int64(rank) + 1) % math.MaxInt32
 		}
-		if errors.Is(err, errcode.RankFailed) {
+		m.journal.note(m.c, m.step, err)
+		if isLoss(err) {
 			old := m.c
 			m.c, err = old.Shrink(ctx)
+			m.journal.blame(old, err)
 			err, m.step, m.outcomes = errors.Join(err, old.Close()), -1, 0
 		}
 		if err != nil {
 			return fmt.Errorf("step %d: %w", m.step, err)
 		}
 	}
+}
+
+// isLoss reports whether err is the loss of a rank or of a connection, which the job outlives.
+func isLoss(err error) bool {
+	return errors.Is(err, errcode.RankFailed) || errors.Is(err, errcode.Remote)
 }
 
 // value is element i of a rank's input. Sums and means of them are exact.
@@ -211,7 +233,8 @@ func (m *mixer) split(ctx context.Context) error {
 	count := []float64{1}
 	if err = ccl.AllReduce(ctx, child, count, count, ccl.Sum); err == nil {
 		err = check("split", count, func(int) float64 { return float64(len(child.Live())) })
-	} else if errors.Is(err, errcode.RankFailed) {
+	} else if isLoss(err) {
+		m.journal.blame(child, err)
 		err = nil
 	}
 	return errors.Join(err, child.Close())

@@ -18,12 +18,19 @@ func across(t *testing.T, layout, role string, env ...string) (*herd, []*hosts.H
 	t.Helper()
 	long(t)
 	t.Parallel()
-	on := hosts.Alike(t, int(slices.Max([]byte(layout))-'a'+1), hosts.Spec{})
+	on := cuttableHosts(t, int(slices.Max([]byte(layout))-'a'+1))
+	return start(t, procs.Across(t, on, layout, on[0].Address(7000), append([]string{brisk}, env...)...), role), on
+}
+
+// cuttableHosts returns hosts with an empty chain of rules for what they receive.
+func cuttableHosts(t *testing.T, n int) []*hosts.Host {
+	t.Helper()
+	on := hosts.Alike(t, n, hosts.Spec{})
 	hosts.Need(t, "nft")
 	for _, h := range on {
 		shell(t, h, "nft add table inet cut; nft add chain inet cut in '{ type filter hook input priority 0; }'")
 	}
-	return start(t, procs.Across(t, on, layout, on[0].Address(7000), append([]string{brisk}, env...)...), role), on
+	return on
 }
 
 func shell(t *testing.T, h *hosts.Host, script string) {
