@@ -52,6 +52,12 @@ func TestShellSyntaxInAFileIsRefused(t *testing.T) {
 	}
 }
 
+// Both branches would apply, and the last would win.
+func TestSettingInsideAShellBlockIsRefused(t *testing.T) {
+	env := withFile(t, "if [ -n \"$X\" ]; then\n  export GOCCL_DEBUG=INFO\nelse\n  export GOCCL_DEBUG=WARN\nfi")
+	start(t, env, rankCommand(t)...).fails(t, "inside a shell's if")
+}
+
 func TestShellSyntaxInAnAliasIsAWarning(t *testing.T) {
 	for _, line := range []string{
 		"export NCCL_HOSTID=$(hostname)",

@@ -22,6 +22,7 @@ type Line struct {
 // Lines reads a configuration file.
 func Lines(data []byte) []Line {
 	var lines []Line
+	depth := 0 // of the shell's blocks
 	for i, text := range strings.Split(textfile.Newlines(textfile.Decode(data)), "\n") {
 		text = strings.TrimFunc(text, isBlank)
 		if text == "" || text[0] == '#' || text[0] == ';' {
@@ -40,9 +41,27 @@ func Lines(data []byte) []Line {
 		} else {
 			line.Later, line.Err = assignedNames(text), errors.New("not of the form KEY=VALUE")
 		}
+		if depth > 0 && line.Err == nil {
+			line.Err = errors.New("it is inside a shell's if, case or loop, and the file is not run by a shell")
+		}
+		depth = max(depth+nesting(text), 0)
 		lines = append(lines, line)
 	}
 	return lines
+}
+
+// nesting returns how many blocks a line of shell opens, less those that it closes.
+func nesting(text string) (opened int) {
+	for command := range strings.SplitSeq(withoutComment(text), ";") {
+		keyword, _, _ := strings.Cut(strings.TrimFunc(command, isBlank), " ")
+		switch keyword {
+		case "if", "case", "for", "while", "until":
+			opened++
+		case "fi", "esac", "done":
+			opened--
+		}
+	}
+	return opened
 }
 
 // isBlank also covers what joined files and pasted text leave behind.
