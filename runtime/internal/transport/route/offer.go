@@ -192,6 +192,9 @@ func Offer(chosen []Interface, nics []NIC, via netip.Addr) ([]netip.Addr, NIC) {
 			}
 			offer = append(offer, addresses...)
 		}
+		if at := slices.Index(offer, via.WithZone("")); at >= maxOffer {
+			offer[maxOffer-1] = offer[at] // it is the one that is known to work
+		}
 		if len(offer) > 0 {
 			return offer[:min(len(offer), maxOffer)], first
 		}

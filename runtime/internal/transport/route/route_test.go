@@ -143,3 +143,17 @@ func TestPairingOfCrossedAndFailedDials(t *testing.T) {
 		t.Error("an end that has given up is to accept nothing")
 	}
 }
+
+func TestOfferKeepsTheAddressThatIsKnownToWork(t *testing.T) {
+	var all []Interface
+	var nics []NIC
+	for i := range maxOffer + 2 {
+		name := fmt.Sprint("eth", i)
+		all = append(all, Interface{Name: name, Addresses: []netip.Addr{netip.AddrFrom4([4]byte{10, 0, byte(i), 1})}})
+		nics = append(nics, NIC{Name: name, Speed: 1e9})
+	}
+	via := all[len(all)-1].Addresses[0]
+	if offer, _ := Offer(all, nics, via); len(offer) != maxOffer || !slices.Contains(offer, via) {
+		t.Errorf("the offer is %v", offer)
+	}
+}
