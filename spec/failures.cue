@@ -4,11 +4,11 @@ package spec
 thresholds: {
 	"network-retries": {
 		number: 40, goName: "NetworkRetries", value: 5, unit: "tries", origin: "nominal"
-		description: "how often a broken connection is redialled while the network does not answer"
+		description: "how often in a row a control connection may break while it is being made"
 	}
 	"network-retry-pause": {
 		number: 41, goName: "NetworkRetryPause", value: 100M, unit: "nanoseconds", origin: "nominal"
-		description: "the pause before the first of those"
+		description: "the pause before the first redial while the network does not answer"
 	}
 	"node-retries": {
 		number: 42, goName: "NodeRetries", value: 2, unit: "tries", origin: "nominal"

@@ -114,7 +114,7 @@ params: {
 	GOCCL_RETRY_COUNT: {
 		goName: "RetryCount", type: "uint16", default: "3", example: "10"
 		aliases: [{name: "HCCL_RETRY_COUNT"}]
-		description: "how often a broken connection is redialled before its peer counts as dead"
+		description: "how often a peer that hangs up in the handshake is redialled before it counts as dead"
 	}
 	GOCCL_RECOVERY_ENABLE: {
 		goName: "RecoveryEnable", type: "bool", default: "false", mustAgree: true, example: "true"

@@ -155,7 +155,7 @@ func Definitions() []Definition {
 			Default:     "3",
 			Aliases:     []Alias{{Name: "HCCL_RETRY_COUNT", Library: "HCCL"}},
 			Accepted:    "an unsigned 16-bit integer",
-			Description: "how often a broken connection is redialled before its peer counts as dead",
+			Description: "how often a peer that hangs up in the handshake is redialled before it counts as dead",
 		},
 		{
 			Key:         "GOCCL_RECOVERY_ENABLE",

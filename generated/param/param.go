@@ -25,7 +25,7 @@ const (
 	Timeout           Key[Timeouts]      = "GOCCL_TIMEOUT"            // limits on waiting; one value alone sets all three
 	TimeoutAdaptive   Key[bool]          = "GOCCL_TIMEOUT_ADAPTIVE"   // stretch the node timeout for each peer by its measured round trips and their jitter, up to eightfold
 	HeartbeatInterval Key[time.Duration] = "GOCCL_HEARTBEAT_INTERVAL" // the time between heartbeats; at most a quarter of the node timeout
-	RetryCount        Key[uint16]        = "GOCCL_RETRY_COUNT"        // how often a broken connection is redialled before its peer counts as dead
+	RetryCount        Key[uint16]        = "GOCCL_RETRY_COUNT"        // how often a peer that hangs up in the handshake is redialled before it counts as dead
 	RecoveryEnable    Key[bool]          = "GOCCL_RECOVERY_ENABLE"    // go on with the live ranks after a failure
 	RecoveryTimeout   Key[time.Duration] = "GOCCL_RECOVERY_TIMEOUT"   // how long the survivors of a failure may take to go on, by recovery or by Shrink
 	RecoveryInterval  Key[time.Duration] = "GOCCL_RECOVERY_INTERVAL"  // the least time from a recovery that lost no rank to another such

@@ -450,8 +450,8 @@ type Threshold uint8
 
 // The values of Threshold. Their numbers never change.
 const (
-	NetworkRetries      Threshold = 40 // how often a broken connection is redialled while the network does not answer
-	NetworkRetryPause   Threshold = 41 // the pause before the first of those
+	NetworkRetries      Threshold = 40 // how often in a row a control connection may break while it is being made
+	NetworkRetryPause   Threshold = 41 // the pause before the first redial while the network does not answer
 	NodeRetries         Threshold = 42 // how often a vote is tried again that lacks a quorum for ranks whose death is unproven
 	NodeRetryPause      Threshold = 43 // the pause before the first of those
 	RetryPause          Threshold = 44 // the pause before the first of GOCCL_RETRY_COUNT redials after any other error
