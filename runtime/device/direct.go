@@ -105,9 +105,20 @@ func (d *direct) enqueue(calls []native.Call, name string) error {
 	if len(calls) == 0 {
 		return nil
 	}
-	// The vendor's call may block, as when it connects or its queue is full, and outlast this one.
-	kept := slices.Clone(calls)
-	return d.sentry.attend(context.Background(), name, func() error {
-		return d.use(func(c *native.Comm) error { return c.Issue(kept) })
-	})
+	s := d.sentry
+	if !d.backend.CanAbort() {
+		// Nothing ends a call that blocks, so it runs on another goroutine and may outlast this one.
+		kept := slices.Clone(calls)
+		return s.attend(context.Background(), name, func() error { return d.callVendor(kept) })
+	}
+	// Changing goroutines would cost far more than the call. If that blocks, the sentry's abort ends it.
+	s.call.begin(name)
+	err := d.callVendor(calls)
+	s.call.end()
+	return s.verdict(err, name)
+}
+
+// callVendor may block, as when the vendor connects or its queue is full.
+func (d *direct) callVendor(calls []native.Call) error {
+	return d.use(func(c *native.Comm) error { return c.Issue(calls) })
 }

@@ -127,7 +127,7 @@ func (s *sentry) verdict(result error, name string) error {
 }
 
 // aside runs f on a goroutine of its own, under the op and job limits, and returns its result.
-// Every call into a vendor's code goes through it, because any of them may block. It leaves f
+// It is for calls into a vendor's code that may block and that an abort may not end. It leaves f
 // behind if that outlasts a failure, so f must not touch what the caller or Close may then free.
 func (s *sentry) aside(ctx context.Context, name string, f func() error) error {
 	s.call.begin(name)

@@ -123,7 +123,7 @@ func TestAbortEndsAStagedCallOnAStalledStream(t *testing.T) {
 	run(t, staged.job(t, "aa"), abortsStalled)
 }
 
-// The case is what to inject. No abort ends that wait.
+// The case is what to inject. Only the wait in "connect" ends with an abort.
 var blocksInVendor = role("blocks in the vendor", func(s *seat) {
 	s.connectWithLimit(culprit)
 	b := s.holding(0)
@@ -141,13 +141,34 @@ func TestEveryWaitInTheVendorTimesOut(t *testing.T) {
 	t.Parallel()
 	for injected, v := range map[string]target{
 		"cuMemAllocHost_v2:hold": staged, "cuMemcpyDtoHAsync_v2:hold": staged, "cuMemcpyHtoDAsync_v2:hold": staged,
-		"ncclAllReduce:hang": nccl, "ncclCommGetAsyncError:hang": nccl,
+		"connect:2": nccl, "ncclCommGetAsyncError:hang": nccl,
 	} {
 		t.Run(injected, func(t *testing.T) {
 			t.Parallel()
 			run(t, v.job(t, "aa", caseKey+"="+injected), blocksInVendor)
 		})
 	}
+}
+
+// The communicator fails on all ranks. Without an abort, the caller is freed too. An abort that does not end the call leaves it there.
+var hangsInEnqueue = role("hangs in an enqueue", func(s *seat) {
+	s.connectWithLimit(culprit)
+	b := s.holding(0)
+	if s.rank() != culprit {
+		want(s.complete(s.sum(b)), errcode.Timeout, []int{culprit})
+		return
+	}
+	doubles.Inject(s.prefix + "AllReduce:hang")
+	if s.abort == "" {
+		want(s.sum(b), errcode.Timeout, []int{culprit})
+		return
+	}
+	go func() { failf("the call has returned %v", s.sum(b)) }()
+	want(s.idle(b), errcode.Timeout, []int{culprit})
+})
+
+func TestEnqueueThatNeverReturnsTimesOut(t *testing.T) {
+	each(t, []target{nccl, hccl}, func(t *testing.T, v target) { run(t, v.job(t, "aa"), hangsInEnqueue) })
 }
 
 var waitsThroughStop = role("waits through a stop", func(s *seat) {
