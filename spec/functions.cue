@@ -58,4 +58,5 @@ functions: {
 	defaultStream: {number: 56, goName: "DefaultStream", description: "(stream*): the default one, for a backend that refuses a null stream"}
 	listDrivers: {number: 57, goName: "ListDrivers", description: "(count*, drivers*), where count is first the room in drivers"}
 	listDevices: {number: 58, goName: "ListDevices", need: "counting", description: "(driver, count*, null), with a count of 0: a driver's visible devices"}
+	queryStream: {number: 59, goName: "QueryStream", description: "(stream), whose result means in-progress while the stream has work"}
 }

@@ -34,7 +34,8 @@ package spec
 		libraries: [...=~"^lib[^/]+$"]
 		// linked says to look first in the backend's library and what that links, so that both use one runtime.
 		linked: bool | *true
-		// perThreadStream is the handle that names a different stream on each thread.
+		// perThreadStream is the handle that names a different stream on each thread. Only its own
+		// thread can use it, so the runtime needs the function queryStream and the backend needs abort.
 		perThreadStream?: int & >0
 		// startFlags is the argument of start.
 		startFlags?: int & >0
@@ -94,6 +95,7 @@ vendors: {
 				setContext:     "cuCtxSetCurrent"
 				storeErrorText: "cuGetErrorString"
 				synchronize:    "cuStreamSynchronize"
+				queryStream:    "cuStreamQuery"
 				newStream:      "cuStreamCreate"
 				closeStream:    "cuStreamDestroy_v2"
 				alloc:          "cuMemAlloc_v2"
@@ -103,7 +105,7 @@ vendors: {
 				upload:         "cuMemcpyHtoDAsync_v2"
 				download:       "cuMemcpyDtoHAsync_v2"
 			}
-			results: [{value: 1, code: "invalid-argument"}, {value: 2, code: "out-of-memory"}, {value: 100, code: "unsupported"}]
+			results: [{value: 1, code: "invalid-argument"}, {value: 2, code: "out-of-memory"}, {value: 100, code: "unsupported"}, {value: 600, code: "in-progress"}]
 		}
 	}
 	rccl: _likeNCCL & {
@@ -118,8 +120,14 @@ vendors: {
 		runtime: {
 			libraries: ["libamdhip64.so"]
 			perThreadStream: 2
-			symbols: {deviceCount: "hipGetDeviceCount", setDevice: "hipSetDevice", synchronize: "hipStreamSynchronize", errorText: "hipGetErrorString"}
-			results: [{value: 100, code: "unsupported"}]
+			symbols: {
+				deviceCount: "hipGetDeviceCount"
+				setDevice:   "hipSetDevice"
+				synchronize: "hipStreamSynchronize"
+				queryStream: "hipStreamQuery"
+				errorText:   "hipGetErrorString"
+			}
+			results: [{value: 100, code: "unsupported"}, {value: 600, code: "in-progress"}]
 		}
 	}
 	// HCCL's groups are left out. They cannot mix collectives with sends, the Ascend 950

@@ -113,15 +113,22 @@ func (c *Comm) Synchronize(ctx context.Context, s Stream) error {
 	if ctx == nil {
 		return public(c.sentry.refuse(errNilContext, name), "")
 	}
-	if err := c.device.CheckShared(uintptr(s)); err != nil {
-		return public(c.sentry.refuse(err, name), "")
+	return public(c.synchronize(ctx, name, uintptr(s)), "")
+}
+
+func (c *communicator) synchronize(ctx context.Context, name string, stream uintptr) error {
+	if c.device.IsPerThread(stream) {
+		if err := c.sentry.awaitPerThreadStream(ctx, name, c.device); err != nil {
+			return err
+		}
+		return c.sentry.attend(ctx, name, c.carrier.poll)
 	}
-	return public(c.sentry.attend(ctx, name, func() error {
-		if err := c.device.Do(abi.Synchronize, uintptr(s)); err != nil {
+	return c.sentry.attend(ctx, name, func() error {
+		if err := c.device.Do(abi.Synchronize, stream); err != nil {
 			return err
 		}
 		return c.carrier.poll()
-	}), "")
+	})
 }
 
 // Err returns the error that has failed the communicator, or nil. A program that waits

@@ -25,7 +25,8 @@ type Address uintptr
 
 // Stream is the vendor's handle of a queue of work, such as a CUstream. 0 is the
 // default one. For oneCCL it is the address of a SYCL queue, or 0 for host memory.
-// A [Comm] refuses the per-thread default stream of CUDA and HIP.
+// The per-thread default stream of CUDA and HIP is that of the caller's thread, so
+// a goroutine that uses it must have called [runtime.LockOSThread].
 type Stream uintptr
 
 func public(err error, during string) error {

@@ -38,16 +38,14 @@ func (d *Device) Alloc(bytes int) (Address, error) {
 // Free returns memory from Alloc.
 func (d *Device) Free(address Address) error { return d.do("free", abi.Free, uintptr(address)) }
 
-// nonBlocking is CUDA's flag for a stream that does not wait for the default one.
-const nonBlocking = 1
-
 // NewStream makes a stream on a CUDA device. It runs in no order with the default stream.
 func (d *Device) NewStream() (Stream, error) {
-	var s Stream
-	if err := d.do("new stream", abi.NewStream, uintptr(unsafe.Pointer(&s)), nonBlocking); err != nil {
-		return 0, err
+	var s uintptr
+	n, err := d.unwrap()
+	if err == nil {
+		s, err = n.NewStream()
 	}
-	return s, nil
+	return Stream(s), public(err, "new stream")
 }
 
 // CloseStream frees a stream from NewStream, once its work has ended.

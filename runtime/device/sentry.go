@@ -7,6 +7,7 @@ import (
 
 	"github.com/goccl/goccl/generated/errcode"
 	"github.com/goccl/goccl/generated/tuning"
+	"github.com/goccl/goccl/runtime/device/internal/native"
 	"github.com/goccl/goccl/runtime/internal/fault"
 	"github.com/goccl/goccl/runtime/internal/member"
 )
@@ -151,11 +152,35 @@ func (s *sentry) aside(ctx context.Context, name string, f func() error) error {
 
 // attend is aside on a healthy communicator, and then verdict.
 func (s *sentry) attend(ctx context.Context, name string, f func() error) error {
+	if err := s.check(ctx, name); err != nil {
+		return err
+	}
+	return s.verdict(s.aside(ctx, name, f), name)
+}
+
+// check returns the communicator's failure, which the end of ctx causes too.
+func (s *sentry) check(ctx context.Context, name string) *fault.Error {
 	if err := s.vigil.Check(); err != nil {
 		return err
 	}
 	if ctx.Err() != nil {
 		return s.vigil.GiveUp(ctx, name)
 	}
-	return s.verdict(s.aside(ctx, name, f), name)
+	return nil
+}
+
+// awaitPerThreadStream waits for the default stream of the caller's thread, under the op and job limits.
+// No other thread can name that stream, and nothing would interrupt a wait in the driver, so it polls.
+func (s *sentry) awaitPerThreadStream(ctx context.Context, name string, device *native.Device) error {
+	s.call.begin(name)
+	defer s.call.end()
+	for pause := 10 * time.Microsecond; ; pause = min(2*pause, time.Millisecond) {
+		if err := s.check(ctx, name); err != nil {
+			return err
+		}
+		if idle, err := device.PerThreadStreamIdle(); idle || err != nil {
+			return s.verdict(err, name)
+		}
+		time.Sleep(pause)
+	}
 }

@@ -20,10 +20,13 @@ type staged struct {
 	sentry *sentry
 	ranks  []int // all, ascending
 
-	// mu is held by whoever has the driver use or replace pinned. After a failure, that
-	// may be a goroutine that the call has left behind, and the memory must outlast it.
+	// mu is held by whoever has the driver use or replace what follows. After a failure,
+	// that may be a goroutine that the call has left behind, and both must outlast it.
 	mu     sync.Mutex
 	pinned []byte // grows to the largest call or group
+	// copyStream takes the copies of calls on the per-thread default stream, because
+	// those run on another thread. It is 0 until one needs it.
+	copyStream uintptr
 }
 
 // stage is a call's part of the pinned memory.
@@ -31,6 +34,18 @@ type stage struct {
 	native.Call
 	dst, src span
 	start    int
+}
+
+// part returns what the call's download or upload copies, and its address on the device. It may have no bytes.
+func (s stage) part(f abi.Function) (part span, address uintptr) {
+	part, address = s.src, s.Src
+	if f == abi.Upload {
+		part, address = s.dst, s.Dst
+	}
+	if !part.used {
+		return span{}, 0
+	}
+	return part, address
 }
 
 func (*staged) admit([]native.Call) *fault.Error { return nil }
@@ -43,7 +58,11 @@ func (st *staged) close() error {
 	err := st.sentry.aside(context.Background(), "close", func() error {
 		st.mu.Lock()
 		defer st.mu.Unlock()
-		return st.resize(0)
+		err := st.resize(0)
+		if st.copyStream != 0 {
+			err = cmp.Or(err, st.device.Do(abi.CloseStream, st.copyStream))
+		}
+		return err
 	})
 	if failure != nil {
 		return nil
@@ -88,6 +107,9 @@ func (st *staged) download(calls []native.Call, name string) ([]stage, error) {
 			return nil, st.sentry.refuse(invalid("its buffers are larger than memory"), name)
 		}
 	}
+	if err := st.awaitPerThreadStream(abi.Download, stages, name); err != nil {
+		return nil, err
+	}
 	return stages, st.withDriver(name, func() error {
 		if total >= len(st.pinned) {
 			if err := st.resize(roundUp(total+total/8+1, pinnedStep)); err != nil {
@@ -104,7 +126,20 @@ func (st *staged) complete(stages []stage, name string) error {
 		// If st.host is not the watched communicator, its error may only follow from that one's.
 		return st.sentry.vigil.Fail(cmp.Or(st.sentry.vigil.Trouble(), fault.From(err)))
 	}
+	if err := st.awaitPerThreadStream(abi.Upload, stages, name); err != nil {
+		return err
+	}
 	return st.withDriver(name, func() error { return st.copy(abi.Upload, stages) })
+}
+
+// awaitPerThreadStream waits for the caller's per-thread default stream, if a download or upload must follow its work.
+func (st *staged) awaitPerThreadStream(f abi.Function, stages []stage, name string) error {
+	for _, s := range stages {
+		if part, _ := s.part(f); part.bytes > 0 && st.device.IsPerThread(s.Stream) {
+			return st.sentry.awaitPerThreadStream(context.Background(), name, st.device)
+		}
+	}
+	return nil
 }
 
 // withDriver runs f under the limits and with st.mu held, unless the communicator has failed.
@@ -122,37 +157,44 @@ func (st *staged) withDriver(name string, f func() error) error {
 // copy downloads every src or uploads every dst. It waits for the streams before it enqueues
 // anything, so a call that fails meanwhile leaves no copy on them that could run later.
 func (st *staged) copy(f abi.Function, stages []stage) error {
+	if err := st.makeCopyStream(stages); err != nil {
+		return err
+	}
 	var streams []uintptr
 	for _, s := range stages {
-		if _, host := st.buffers(f, s); len(host) > 0 && !slices.Contains(streams, s.Stream) {
-			streams = append(streams, s.Stream)
+		if part, _ := s.part(f); part.bytes > 0 && !slices.Contains(streams, st.streamOf(s)) {
+			streams = append(streams, st.streamOf(s))
 		}
 	}
 	if err := st.synchronize(streams); err != nil {
 		return err
 	}
 	for _, s := range stages {
-		address, host := st.buffers(f, s)
-		if len(host) == 0 || st.sentry.vigil.Trouble() != nil {
+		part, address := s.part(f)
+		if part.bytes == 0 || st.sentry.vigil.Trouble() != nil {
 			continue
 		}
-		if err := st.device.Copy(f, address, host, s.Stream); err != nil {
+		if err := st.device.Copy(f, address, st.pinned[s.start+part.offset:][:part.bytes], st.streamOf(s)); err != nil {
 			return err
 		}
 	}
 	return st.synchronize(streams)
 }
 
-// buffers returns the two ends of a call's download or upload. host is empty if it needs none.
-func (st *staged) buffers(f abi.Function, s stage) (address uintptr, host []byte) {
-	part, address := s.src, s.Src
-	if f == abi.Upload {
-		part, address = s.dst, s.Dst
+// makeCopyStream makes st.copyStream if the calls are the first to need it.
+func (st *staged) makeCopyStream(stages []stage) (err error) {
+	if st.copyStream == 0 && slices.ContainsFunc(stages, func(s stage) bool { return st.device.IsPerThread(s.Stream) }) {
+		st.copyStream, err = st.device.NewStream()
 	}
-	if !part.used {
-		return 0, nil
+	return err
+}
+
+// streamOf returns the stream for a call's copies.
+func (st *staged) streamOf(s stage) uintptr {
+	if st.device.IsPerThread(s.Stream) {
+		return st.copyStream
 	}
-	return address, st.pinned[s.start+part.offset:][:part.bytes]
+	return s.Stream
 }
 
 func (st *staged) synchronize(streams []uintptr) error {

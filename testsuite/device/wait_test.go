@@ -12,8 +12,6 @@ import (
 
 	"github.com/goccl/goccl/generated/dtype"
 	"github.com/goccl/goccl/generated/errcode"
-	"github.com/goccl/goccl/runtime/ccl"
-	"github.com/goccl/goccl/runtime/device"
 	"github.com/goccl/goccl/testsuite/internal/doubles"
 	"github.com/goccl/goccl/testsuite/internal/procs"
 )
@@ -201,17 +199,4 @@ func TestTimeStoppedDoesNotCount(t *testing.T) {
 	time.Sleep(shortJob / 10)
 	all[culprit].Tell()
 	finish(t, all...)
-}
-
-// The handle names another stream on each thread, and goccl chooses the thread.
-var usesPerThreadStream = seated("uses the per-thread stream", func(s *seat) {
-	const perThread device.Stream = 2
-	s.suffer(func(b buffer) error {
-		return s.comm.AllReduce(b.at, b.at, 1, dtype.I32, ccl.Sum, perThread)
-	}, errcode.InvalidArgument, "per-thread")
-	s.suffer(func(buffer) error { return s.comm.Synchronize(s.ctx, perThread) }, errcode.InvalidArgument, "per-thread")
-})
-
-func TestPerThreadStreamIsRefused(t *testing.T) {
-	each(t, []target{nccl, rccl, staged}, func(t *testing.T, v target) { run(t, v.job(t, "aa"), usesPerThreadStream) })
 }

@@ -58,10 +58,11 @@ const (
 	DefaultStream    Function = 56 // (stream*): the default one, for a backend that refuses a null stream
 	ListDrivers      Function = 57 // (count*, drivers*), where count is first the room in drivers
 	ListDevices      Function = 58 // (driver, count*, null), with a count of 0: a driver's visible devices
+	QueryStream      Function = 59 // (stream), whose result means in-progress while the stream has work
 )
 
 // Functions is above every Function.
-const Functions = 59
+const Functions = 60
 
 // Interface is what goccl calls in one library.
 type Interface struct {
@@ -143,12 +144,14 @@ var Vendors = map[backend.Backend]*Vendor{
 				FreePinned:     "cuMemFreeHost",
 				Upload:         "cuMemcpyHtoDAsync_v2",
 				Download:       "cuMemcpyDtoHAsync_v2",
+				QueryStream:    "cuStreamQuery",
 			},
 			Optional: []Function{},
 			Results: map[int32]errcode.Code{
 				1:   errcode.InvalidArgument,
 				2:   errcode.OutOfMemory,
 				100: errcode.Unsupported,
+				600: errcode.InProgress,
 			},
 		},
 		PerThreadStream: 2,
@@ -207,10 +210,12 @@ var Vendors = map[backend.Backend]*Vendor{
 				DeviceCount: "hipGetDeviceCount",
 				SetDevice:   "hipSetDevice",
 				Synchronize: "hipStreamSynchronize",
+				QueryStream: "hipStreamQuery",
 			},
 			Optional: []Function{},
 			Results: map[int32]errcode.Code{
 				100: errcode.Unsupported,
+				600: errcode.InProgress,
 			},
 		},
 		PerThreadStream: 2,

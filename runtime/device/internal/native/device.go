@@ -103,15 +103,30 @@ func (d *Device) CheckStream(stream uintptr) *fault.Error {
 		return fault.New(errcode.InvalidArgument, "%v refuses stream 0, and this runtime cannot name the default stream with %s: pass a stream that the runtime has created",
 			d.Kind.Backend(), symbol)
 	}
-	return d.CheckShared(stream)
+	return nil
 }
 
-// CheckShared returns an error unless a handle names the same stream on every thread.
-func (d *Device) CheckShared(stream uintptr) *fault.Error {
-	if stream != 0 && stream == d.perThreadStream {
-		return fault.New(errcode.InvalidArgument, "the per-thread default stream cannot be used, because the call runs on another thread: pass 0 or a created stream")
-	}
-	return nil
+// IsPerThread reports whether a handle names a different stream on each thread.
+func (d *Device) IsPerThread(stream uintptr) bool { return stream != 0 && stream == d.perThreadStream }
+
+// PerThreadStreamIdle reports whether all work on the calling thread's default stream has ended. The runtime must have such streams.
+func (d *Device) PerThreadStreamIdle() (idle bool, err error) {
+	err = d.on(func() error {
+		result := int32(d.invoke(abi.QueryStream, d.perThreadStream))
+		if d.Results[result] == errcode.InProgress {
+			return nil
+		}
+		idle = result == 0
+		return d.check(abi.QueryStream, result)
+	})
+	return idle, err
+}
+
+// NewStream makes a stream that runs in no order with the default one.
+func (d *Device) NewStream() (stream uintptr, err error) {
+	const nonBlocking = 1 // CUDA's flag for that
+	err = d.Do(abi.NewStream, uintptr(unsafe.Pointer(&stream)), nonBlocking)
+	return stream, err
 }
 
 // handleOf returns a stream as the backend takes it.

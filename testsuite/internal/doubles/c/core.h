@@ -33,7 +33,8 @@ void double_deselect(enum kind);
 /* double_current returns this thread's device, or -1. */
 int double_current(enum kind);
 struct stream *double_stream_new(enum kind, int device);
-/* double_stream resolves a handle, where NULL is the default stream. It returns NULL unless the stream is open and on this thread's device. */
+/* double_stream resolves a handle, where NULL is the default stream and, on CUDA and ROCm, 2 is this thread's.
+ * It returns NULL unless the stream is open and on this thread's device. */
 struct stream *double_stream(enum kind, void *handle);
 struct stream *double_stream_on(enum kind, int device, void *handle);
 void double_stream_close(struct stream *);
@@ -42,6 +43,8 @@ void double_enqueue(struct stream *, void (*run)(void *), void *arg, bool lazy);
 /* double_wait waits for a stream's work. It returns false if double_stream refuses the handle. */
 bool double_wait(enum kind, void *handle);
 bool double_wait_on(enum kind, int device, void *handle);
+/* double_idle reports whether a stream's work has ended. It starts lazy work, as a wait does. */
+bool double_idle(struct stream *);
 void double_wait_device(enum kind, int device);
 
 /* memory.c: CUDA's memory. The host faults if it touches a device address. */

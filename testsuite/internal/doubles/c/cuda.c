@@ -4,7 +4,7 @@
 
 #include "core.h"
 
-enum { INVALID_VALUE = 1, OUT_OF_MEMORY = 2, NOT_INITIALIZED = 3, NO_DEVICE = 100, INVALID_DEVICE = 101, INVALID_CONTEXT = 201, INVALID_HANDLE = 400, ILLEGAL_ADDRESS = 700 };
+enum { INVALID_VALUE = 1, OUT_OF_MEMORY = 2, NOT_INITIALIZED = 3, NO_DEVICE = 100, INVALID_DEVICE = 101, INVALID_CONTEXT = 201, INVALID_HANDLE = 400, NOT_READY = 600, ILLEGAL_ADDRESS = 700 };
 
 static _Atomic bool initialized;
 static _Atomic bool contexts[MAX_DEVICES]; /* true once retained */
@@ -26,6 +26,7 @@ int cuGetErrorString(int code, const char **text) {
 	case INVALID_DEVICE: *text = "invalid device ordinal"; return 0;
 	case INVALID_CONTEXT: *text = "invalid device context"; return 0;
 	case INVALID_HANDLE: *text = "invalid resource handle"; return 0;
+	case NOT_READY: *text = "device not ready"; return 0;
 	case ILLEGAL_ADDRESS: *text = "an illegal memory access was encountered"; return 0;
 	}
 	*text = NULL;
@@ -92,6 +93,13 @@ int cuStreamDestroy_v2(void *handle) {
 int cuStreamSynchronize(void *handle) {
 	IN_CONTEXT();
 	return double_wait(CUDA, handle) ? 0 : INVALID_HANDLE;
+}
+
+int cuStreamQuery(void *handle) {
+	IN_CONTEXT();
+	struct stream *stream = double_stream(CUDA, handle);
+	if (!stream) return INVALID_HANDLE;
+	return double_idle(stream) ? 0 : NOT_READY;
 }
 
 static int allocate(void **address, size_t bytes, bool pinned) {

@@ -24,6 +24,7 @@ struct stream {
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static struct stream *streams, *defaults[KINDS][MAX_DEVICES];
+static __thread struct stream *thread_defaults[KINDS][MAX_DEVICES];
 static __thread int selected[KINDS]; /* the device plus 1 */
 static _Atomic int selected_xpu;     /* likewise; oneCCL keeps one for the whole process */
 
@@ -93,7 +94,12 @@ struct stream *double_stream(enum kind kind, void *handle) { return double_strea
 struct stream *double_stream_on(enum kind kind, int device, void *handle) {
 	if (device < 0) return NULL;
 	pthread_mutex_lock(&lock);
-	if (!handle && !(handle = defaults[kind][device])) handle = defaults[kind][device] = start(kind, device);
+	bool per_thread = handle == (void *)2 && (kind == CUDA || kind == ROCM);
+	if (!handle || per_thread) {
+		struct stream **implicit = per_thread ? &thread_defaults[kind][device] : &defaults[kind][device];
+		if (!*implicit) *implicit = start(kind, device);
+		handle = *implicit;
+	}
 	struct stream *s = streams;
 	while (s && (s != handle || s->closed || s->kind != kind || s->device != device)) s = s->next;
 	pthread_mutex_unlock(&lock);
@@ -137,6 +143,14 @@ bool double_wait_on(enum kind kind, int device, void *handle) {
 	drain(s);
 	pthread_mutex_unlock(&lock);
 	return true;
+}
+
+bool double_idle(struct stream *s) {
+	pthread_mutex_lock(&lock);
+	release(s);
+	bool idle = s->done == s->queued;
+	pthread_mutex_unlock(&lock);
+	return idle;
 }
 
 void double_wait_device(enum kind kind, int device) {
