@@ -113,7 +113,11 @@ func (c *Comm) Synchronize(ctx context.Context, s Stream) error {
 	if ctx == nil {
 		return public(c.sentry.refuse(errNilContext, name), "")
 	}
-	return public(c.synchronize(ctx, name, uintptr(s)), "")
+	if err := c.synchronize(ctx, name, uintptr(s)); err != nil {
+		return public(err, "")
+	}
+	c.sentry.pending.forget(uintptr(s))
+	return nil
 }
 
 func (c *communicator) synchronize(ctx context.Context, name string, stream uintptr) error {

@@ -72,8 +72,11 @@ func (d *direct) issue(calls []native.Call, name string) error {
 	// Some vendors refuse an empty call.
 	calls = slices.DeleteFunc(calls, func(call native.Call) bool { return call.Count == 0 })
 	for i := range calls {
-		if !calls[i].IsTransfer() {
+		switch call := &calls[i]; {
+		case !call.IsTransfer():
 			s.vigil.Count()
+		case call.Root != s.rank:
+			s.pending.add(call.Root, call.Stream)
 		}
 	}
 	if err := s.vigil.Check(); err != nil {

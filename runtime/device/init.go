@@ -45,7 +45,7 @@ func newComm(ctx context.Context, parent *ccl.Comm, d *Device, stages bool) (*Co
 	if err != nil {
 		return nil, public(err, initName)
 	}
-	c := &communicator{host: host, sentry: &sentry{vigil: host.Vigil(), rank: host.Rank()}}
+	c := &communicator{host: host, sentry: &sentry{vigil: host.Vigil(), rank: host.Rank(), pending: new(pendingTransfers)}}
 	if err := c.init(ctx, d, stages); err != nil {
 		err = c.sentry.vigil.Fail(fault.From(err))
 		_ = c.close() // the failure says more

@@ -2,6 +2,7 @@ package device
 
 import (
 	"context"
+	"slices"
 	"sync"
 	"time"
 
@@ -22,6 +23,10 @@ func grace() time.Duration { return time.Duration(tuning.VendorGrace.Value()) }
 type sentry struct {
 	vigil member.Vigil
 	rank  int
+	// pending are the unstaged sends and receives, whose peers a timeout may name.
+	pending *pendingTransfers
+	// published says that other ranks are being told that this one waits for those peers.
+	published bool
 	// call times the communicator's caller, and query the holder of querying.
 	call, query    callTimer
 	querying       sync.Mutex // held while the vendor is asked for an asynchronous error
@@ -67,13 +72,26 @@ func (s *sentry) watch(c carrier) bool {
 			// A longer gap between two ticks is time for which the process was stopped.
 			elapsed := min(time.Since(lastTick), grace())
 			lastTick = time.Now()
-			s.call.advance(s.vigil, elapsed)
-			s.query.advance(s.vigil, elapsed)
+			s.call.advance(s.vigil, elapsed, s.publishAwaited())
+			s.query.advance(s.vigil, elapsed, nil)
 			if s.querying.TryLock() {
 				go s.pollAndUnlock(c)
 			}
 		}
 	}
+}
+
+// publishAwaited returns the peers that the caller may be waiting for, and lets other ranks' timeouts follow the wait to them.
+func (s *sentry) publishAwaited() (peers []int) {
+	if s.call.isWaiting() {
+		peers = s.pending.peers()
+	}
+	// A staged send or receive publishes its own wait, which must not be cleared.
+	if len(peers) > 0 || s.published {
+		s.vigil.SetAwaited(slices.Clone(peers))
+	}
+	s.published = len(peers) > 0
+	return peers
 }
 
 // inspect fails the communicator if the carrier has met an error. It is safe from any goroutine.
@@ -139,7 +157,7 @@ func (s *sentry) aside(ctx context.Context, name string, f func() error) error {
 	case err := <-done:
 		return err
 	case <-ctx.Done():
-		_ = s.vigil.GiveUp(ctx, name)
+		_ = s.vigil.GiveUp(ctx, name, s.pending.peers())
 	case <-s.vigil.Troubled():
 	}
 	select {
@@ -164,7 +182,7 @@ func (s *sentry) check(ctx context.Context, name string) *fault.Error {
 		return err
 	}
 	if ctx.Err() != nil {
-		return s.vigil.GiveUp(ctx, name)
+		return s.vigil.GiveUp(ctx, name, s.pending.peers())
 	}
 	return nil
 }

@@ -96,7 +96,7 @@ func (d *direct) destroy(s *sentry) error {
 // it waits, so a rank that makes another collective instead fails at once. All ranks then abort.
 func (d *direct) destroyTogether() error {
 	d.leaveHost()
-	closing := &sentry{vigil: d.secondVigil, rank: d.sentry.rank}
+	closing := &sentry{vigil: d.secondVigil, rank: d.sentry.rank, pending: d.sentry.pending}
 	closing.post(d, d.abandon)
 	defer closing.dismiss()
 	err := d.second.Do(context.Background(), &comm.Request{Collective: tuning.Barrier})

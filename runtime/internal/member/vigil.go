@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/goccl/goccl/runtime/internal/fault"
+	"github.com/goccl/goccl/runtime/internal/transport"
 )
 
 // Vigil watches a group's ranks while another library carries their calls. Nothing tells
@@ -101,14 +102,21 @@ func (v Vigil) behind(thorough bool) (last []int) {
 	return last
 }
 
+// SetAwaited publishes the ranks whose sends or receives this rank has long been waiting for, or nil. It takes over the slice.
+func (v Vigil) SetAwaited(ranks []int) { v.g.SetAwaited(transport.Transfers, ranks) }
+
 // Weigh acts on the op and job limits for a call that has waited so long, and returns the failure if it makes one.
-func (v Vigil) Weigh(p *Patience, call string, waited time.Duration) *fault.Error {
+// awaited are the other ends of the sends and receives that may not have ended.
+func (v Vigil) Weigh(p *Patience, call string, waited time.Duration, awaited []int) *fault.Error {
 	if v.g.Left(p, waited, waited) > 0 {
 		return nil
 	}
 	err := v.g.Weigh(Wait{p, call, waited, waited, func(thorough bool) Blame {
 		if late := v.behind(thorough); len(late) > 0 {
 			return Blame{Ranks: late, What: "did not arrive"}
+		}
+		if len(awaited) > 0 {
+			return Blame{Ranks: awaited, What: "did not answer a send or receive", Guessed: true}
 		}
 		return Blame{Ranks: []int{v.g.rank}, What: "had no answer from its device", Guessed: true}
 	}, nil})
@@ -118,14 +126,20 @@ func (v Vigil) Weigh(p *Patience, call string, waited time.Duration) *fault.Erro
 	return v.Fail(err)
 }
 
-// GiveUp fails the group for a call whose context has ended.
-func (v Vigil) GiveUp(ctx context.Context, call string) *fault.Error {
-	var late []int
+// GiveUp fails the group for a call whose context has ended. awaited is as for Weigh.
+func (v Vigil) GiveUp(ctx context.Context, call string, awaited []int) *fault.Error {
+	var b Blame
 	if timedOut(ctx) {
-		late = v.behind(true)
+		b = Blame{Ranks: v.behind(true), What: "had not arrived"}
+		if len(b.Ranks) == 0 {
+			b = Blame{Ranks: awaited, What: "had not answered a send or receive"}
+		}
+		b = v.g.Trace(b)
 	}
 	if err := v.Trouble(); err != nil {
 		return v.Fail(wrapping(ctx, err))
 	}
-	return v.Fail(v.g.Interrupted(ctx, late, "had not arrived").In("%s", call))
+	err := v.g.Interrupted(ctx, b.Ranks, b.What).In("%s", call)
+	err.Message += b.Note
+	return v.Fail(err)
 }
