@@ -57,7 +57,6 @@ func (s *sentry) dismiss() {
 func (s *sentry) watch(c carrier) bool {
 	ticker := time.NewTicker(time.Duration(tuning.VendorPoll.Value()))
 	defer ticker.Stop()
-	lastTick := time.Now()
 	for {
 		stirred := s.vigil.Stirred()
 		if s.vigil.Check() != nil {
@@ -69,11 +68,8 @@ func (s *sentry) watch(c carrier) bool {
 		case <-stirred:
 		case <-s.vigil.Troubled():
 		case <-ticker.C:
-			// A longer gap between two ticks is time for which the process was stopped.
-			elapsed := min(time.Since(lastTick), grace())
-			lastTick = time.Now()
-			s.call.advance(s.vigil, elapsed, s.publishAwaited())
-			s.query.advance(s.vigil, elapsed, nil)
+			s.call.advance(s.vigil, s.publishAwaited())
+			s.query.advance(s.vigil, nil)
 			if s.querying.TryLock() {
 				go s.pollAndUnlock(c)
 			}

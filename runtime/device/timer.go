@@ -2,9 +2,9 @@ package device
 
 import (
 	"sync/atomic"
-	"time"
 
 	"github.com/goccl/goccl/runtime/internal/member"
+	"github.com/goccl/goccl/runtime/internal/stopwatch"
 )
 
 // callTimer applies the op and job limits to one call at a time.
@@ -13,7 +13,7 @@ type callTimer struct {
 
 	// Only the goroutine that calls advance uses the rest.
 	timed    *string // the call that they describe
-	waited   time.Duration
+	watch    stopwatch.Watch
 	patience member.Patience
 }
 
@@ -23,13 +23,14 @@ func (t *callTimer) end()              { t.name.Store(nil) }
 // isWaiting reports whether the call in progress was already so at the last advance.
 func (t *callTimer) isWaiting() bool { return t.timed != nil && t.timed == t.name.Load() }
 
-// advance adds elapsed to a call that was already in progress the last time, and fails the communicator at its job limit.
-func (t *callTimer) advance(vigil member.Vigil, elapsed time.Duration, awaited []int) {
+// advance times the call in progress from the first advance that sees it, and fails the communicator
+// at its job limit. It must be called every stopwatch.Tick. awaited is as for Vigil.Weigh.
+func (t *callTimer) advance(vigil member.Vigil, awaited []int) {
 	name := t.name.Load()
-	if name == nil || name != t.timed {
-		t.timed, t.waited, t.patience = name, 0, member.Patience{}
-		return
+	if name != t.timed {
+		t.timed, t.watch, t.patience = name, stopwatch.Watch{}, member.Patience{}
 	}
-	t.waited += elapsed
-	_ = vigil.Weigh(&t.patience, *name, t.waited, awaited) // Check finds the failure
+	if name != nil {
+		_ = vigil.Weigh(&t.patience, *name, t.watch.Elapsed(), awaited) // Check finds the failure
+	}
 }
