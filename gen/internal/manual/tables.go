@@ -28,7 +28,7 @@ func backends(p *page, s *spec.Spec) {
 	}
 	p.block("## What each backend lacks")
 	p.block("A reduction with one of these is `unsupported`. Copies take every type.")
-	p.table("Backend", "Ops", "Types", "Can abort")
+	p.table("Backend", "Ops", "Types", "Also", "Can abort")
 	for _, v := range s.Vendors {
 		var ops, types []string
 		for _, op := range s.Ops {
@@ -41,13 +41,38 @@ func backends(p *page, s *spec.Spec) {
 				types = append(types, t.Name)
 			}
 		}
-		p.row(code(v.Name), code(ops...), code(types...), map[bool]string{true: "yes", false: "no"}[v.Symbols["abort"] != ""])
+		p.row(code(v.Name), code(ops...), code(types...), partialSupport(s, v), map[bool]string{true: "yes", false: "no"}[v.Symbols["abort"] != ""])
 	}
 	p.block("## Runtimes")
-	p.table("Backend", "Selects the device through", "Visibility variables")
+	p.table("Backend", "Runtime", "Visibility variables")
 	for _, v := range s.Vendors {
 		p.row(code(v.Name), cmp.Or(code(v.Runtime.Libraries...), "its own library"), code(v.Visibility...))
 	}
+}
+
+// partialSupport lists the types that a vendor lacks only with some ops, or only in older releases.
+func partialSupport(s *spec.Spec, v spec.Vendor) string {
+	var lacks []string
+	for _, op := range s.Ops {
+		if types := v.Excludes[op.Name]; len(types) > 0 {
+			lacks = append(lacks, code(op.Name)+" of "+code(types...))
+		}
+	}
+	for _, t := range s.DTypes {
+		if since, limited := v.Since[t.Name]; limited {
+			lacks = append(lacks, code(t.Name)+" before "+release(since))
+		}
+	}
+	return strings.Join(lacks, "; ")
+}
+
+// release spells out a number that a vendor's version function reports.
+func release(number int) string {
+	scale := 10000
+	if number < scale {
+		scale = 1000
+	}
+	return fmt.Sprintf("%d.%d.%d", number/scale, number%scale/100, number%100)
 }
 
 func errorCodes(p *page, s *spec.Spec) {
