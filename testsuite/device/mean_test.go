@@ -17,10 +17,12 @@ import (
 )
 
 // meanIsTheHosts makes each reduction on two ranks, with two values whose sums overflow.
+// Both ranks have the same values, so those are the exact means.
 func meanIsTheHosts[T int8 | uint8 | int32 | uint32 | int64 | uint64](s *seat, values ...T) {
 	t := dtype.Of[T]()
 	host := make([]T, 2)
 	must(ccl.AllReduce(s.ctx, s.c, host, values, ccl.Avg))
+	must(oracle.Same("the host's mean of "+t.String(), host, values))
 	src, dst := s.alloc(2*t.Size()), s.alloc(2*t.Size())
 	s.write(src, oracle.Raw(values))
 	check := func(name string, err error, expected []T) {
