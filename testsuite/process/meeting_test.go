@@ -16,7 +16,7 @@ import (
 // What a rank holds once it has reached the rendezvous.
 const (
 	guestSockets  = 3                // its desk, its door and its connection
-	serverSockets = guestSockets + 2 // the rendezvous and its end of that; one more for each guest
+	serverSockets = guestSockets + 3 // the rendezvous, the name of its rank, and its end of that connection; one more for each guest
 )
 
 // awaitSockets returns once the rank holds that many sockets.
@@ -145,5 +145,5 @@ func TestServerStoppedWhileMeeting(t *testing.T) {
 	server := j.Start(0, "sum")
 	awaitSockets(t, server, serverSockets)
 	server.Signal(syscall.SIGSTOP)
-	procs.Fail(errcode.Timeout, []int{1}, "the rendezvous did not answer", j.Start(1, "sum", "GOCCL_CONNECT_TIMEOUT=300ms"))
+	procs.Fail(errcode.Timeout, []int{0}, "which serves the rendezvous, does not answer", j.Start(1, "sum", "GOCCL_CONNECT_TIMEOUT=300ms"))
 }

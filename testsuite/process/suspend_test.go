@@ -77,7 +77,7 @@ func TestSuspendedInitGoesOn(t *testing.T) {
 	t.Parallel()
 	j := procs.NewJob(t, 2, fmt.Sprint("GOCCL_CONNECT_TIMEOUT=", limit))
 	first := j.Start(0, "late barrier")
-	awaitRendezvous(t, first)
+	awaitSockets(t, first, serverSockets)
 	suspend(first)
 	second := j.Start(1, "late barrier")
 	first.Await("running")

@@ -231,7 +231,7 @@ func TestTimeoutCallback(t *testing.T) {
 func TestTimeoutsChangeInACall(t *testing.T) {
 	c := ranks.New(t, 2)[0]
 	limits := c.Timeouts()
-	if limits != (ccl.Timeouts{Op: 10 * time.Second, Node: 30 * time.Second, Job: 5 * time.Minute, Heartbeat: time.Second}) {
+	if limits != (ccl.Timeouts{Op: 10 * time.Second, Node: 30 * time.Second, Job: 30 * time.Minute, Heartbeat: time.Second}) {
 		t.Errorf("the defaults are %+v", limits)
 	}
 	ranks.WantCode(t, c.SetTimeouts(ccl.Timeouts{}), errcode.InvalidArgument, "heartbeat")

@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"context"
 	"crypto/rand"
-	"crypto/sha256"
 	"encoding/binary"
 	"encoding/hex"
 	"net"
@@ -18,14 +17,15 @@ import (
 	"github.com/goccl/goccl/runtime/internal/transport/route"
 )
 
-// ID is a unique id: the magic with the format's version, the secret, a port,
+// ID is a unique id: the magic with the format's version, a random name, the secret, a port,
 // as many addresses as fit, each after its length, and zeros.
 type ID [128]byte
 
 const (
 	idMagic       = "goccl-i\x02"
-	idSecretAt    = len(idMagic)
-	idPortAt      = idSecretAt + 32
+	idNameAt      = len(idMagic)
+	idSecretAt    = idNameAt + 9
+	idPortAt      = idSecretAt + 24
 	idAddressesAt = idPortAt + 2
 
 	// idLeastAddresses is how many addresses fit even if all are IPv6 ones.
@@ -35,7 +35,7 @@ const (
 func newID() ID {
 	var id ID
 	copy(id[:], idMagic)
-	rand.Read(id[idSecretAt:idPortAt])
+	rand.Read(id[idNameAt:idPortAt])
 	return id
 }
 
@@ -105,10 +105,7 @@ func (id *ID) setAddresses(addresses []netip.Addr, port uint16) {
 }
 
 // Label identifies an id without its secret.
-func (id ID) Label() string {
-	digest := sha256.Sum256(id[:idPortAt])
-	return hex.EncodeToString(digest[:16])
-}
+func (id ID) Label() string { return hex.EncodeToString(id[idNameAt:idSecretAt]) }
 
 // Place returns where the id's ranks meet.
 func (id ID) Place() (Place, error) {
