@@ -272,3 +272,15 @@ gocclResult_t pythonUnsealId(gocclUniqueId *id, const pythonSealedId *sealed, co
 void pythonCloseIdle(void) { (void)GO(goCloseIdle); }
 
 gocclResult_t pythonRefuse(gocclComm_t comm, gocclResult_t code, const char *reason) { return GO(goRefuse, IN(comm), code, (char *)reason); }
+
+void pythonSetAside(int aside) {
+	static __thread thread_t saved;
+	thread_t *from = aside ? &self : &saved, *to = aside ? &saved : &self;
+	for (int i = 0; i < KEPT_SLOTS; i++) {
+		free(to->kept[i]);
+		to->kept[i] = from->kept[i];
+		from->kept[i] = NULL;
+	}
+	to->ranks = from->ranks;
+	from->ranks = 0;
+}

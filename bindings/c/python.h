@@ -32,6 +32,12 @@ void pythonReleaseSnapshots(void);
 /* Closes the communicators that have no call in progress, and waits for none. It is for the end of the process. */
 void pythonCloseIdle(void);
 
+/*
+ * With 1, sets the thread's last error and returned strings aside. With 0, brings them back.
+ * The calls in between, which are those of finalizers, then neither replace nor free them.
+ */
+void pythonSetAside(int aside);
+
 /* Fails the communicator on all ranks, and blames this one. code is gocclInvalidArgument or gocclAborted. */
 gocclResult_t pythonRefuse(gocclComm_t comm, gocclResult_t code, const char *reason);
 

@@ -1,5 +1,6 @@
 """One rank passes a bad argument, and the others fail at once with its number and its reason."""
 
+import gc
 import threading
 from datetime import timedelta
 
@@ -150,3 +151,28 @@ def test_another_thread_is_in_a_collective(rank, size):
         with blames(1, "tag is -1"):
             dist.recv(torch.ones(1), 1)
     meet("told", rank, size)
+
+
+@on_comms(2)
+def test_finalizer_leaves_the_error_alone(world):
+    class Garbage:
+        """Each collection finds one of these, whose finalizer makes a call that fails."""
+
+        def __init__(self):
+            self.cycle = self
+
+        def __del__(self):
+            if collecting:
+                with pytest.raises(goccl.Error, match="GOCCL_BUFFSIZE"):
+                    goccl.init_all(1, params={"GOCCL_BUFFSIZE": "lots"})
+                Garbage()
+
+    if world.rank == 1:
+        world.abort()
+    collecting = True
+    Garbage()
+    gc.set_threshold(1)
+    for _ in range(20):
+        with blames(1, "rank 1 aborted", Code.ABORTED):
+            world.barrier()
+    collecting = False

@@ -2,6 +2,7 @@
 
 import ctypes
 import functools
+import gc
 import operator
 import os
 import threading
@@ -130,6 +131,10 @@ def load() -> ctypes.CDLL:
     lib.gocclGetLastError.argtypes, lib.gocclGetLastError.restype = (_P,), c_char_p
     lib.gocclGetLastErrorRanks.argtypes, lib.gocclGetLastErrorRanks.restype = (_P,), POINTER(c_int)
     call_after_shutdown(lib.pythonCloseIdle)
+    # A collection can start between a call and the reading of its error, and its finalizers can make calls.
+    # The interpreter's lock is kept, so that a collection does not become a switch of threads.
+    set_aside = ctypes.PyDLL(lib._name).pythonSetAside
+    gc.callbacks.append(lambda phase, _: set_aside(phase == "start"))
     return lib
 
 
