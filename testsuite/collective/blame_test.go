@@ -152,6 +152,26 @@ func TestRankWithAStartedReceiveIsLate(t *testing.T) {
 	ranks.Want(t, receiveFrom(ctx, comms[2], 1), errcode.Timeout, []int{1})
 }
 
+// Rank 1 has started a barrier that rank 2 never comes to. That holds it up only if it waits for the barrier.
+func TestStartedCollectiveExcusesOnlyARankThatWaits(t *testing.T) {
+	for blamed, waits := range map[int]bool{1: false, 2: true} {
+		comms, parts := ranks.New(t, 3, smallPool), make([]*ccl.Comm, 3)
+		ranks.Must(t, comms, func(c *ccl.Comm) (err error) {
+			parts[c.Rank()], err = c.Split(t.Context(), min(c.Rank(), 1), 0)
+			return err
+		})
+		work := parts[1].Start(t.Context(), func(g *ccl.Comm) error { return g.Barrier(t.Context()) })
+		if waits {
+			go work.Wait() //nolint:errcheck // the barrier is aborted below
+		}
+		ctx, cancel := context.WithTimeout(t.Context(), patience)
+		ranks.Want(t, receiveFrom(ctx, comms[0], 1), errcode.Timeout, []int{blamed})
+		cancel()
+		parts[1].Abort()
+		ranks.Must(t, parts, (*ccl.Comm).Close)
+	}
+}
+
 func TestErrorDescribesTheCallersOwnCall(t *testing.T) {
 	everywhere(t, func(t *testing.T, on layout) {
 		comms := on.comms(t, 4, smallPool)

@@ -189,7 +189,7 @@ func TestScaledProductsDoNotOverflow(t *testing.T) {
 }
 
 func TestScaledAndPlainFloat16Mismatch(t *testing.T) {
-	errs := ranks.Each(ranks.New(t, 3), func(c *ccl.Comm) error {
+	errs := ranks.Each(ranks.On(t, "aabb", "GOCCL_ALGO=Hierarchy"), func(c *ccl.Comm) error {
 		buf := oracle.Narrow[ccl.Float16](1, 2)
 		if c.Rank() == 1 {
 			return ccl.AllReduceScaled(t.Context(), c, buf, buf, buf[1])

@@ -193,7 +193,7 @@ func (c *Comm) prepare(r *Request) {
 	c.choosePlan(r, algorithm)
 	c.meter.Expect((&plan.Signature{Call: p.call}).Collective(), max(r.Dst.Count, r.Src.Count)*call.Size)
 	p.digest = plan.Digest(plan.Digest(0, call.Signature.Data), p.call)
-	if call.Widens {
+	if r.Scaled && growth > 1 {
 		p.digest++ // a scaled call may widen where the plain one does not
 	}
 	if r.Uneven && !call.PerPair {

@@ -5,6 +5,7 @@ package comm
 import (
 	"context"
 	"fmt"
+	"math"
 	"slices"
 	"sync/atomic"
 	"time"
@@ -261,6 +262,7 @@ func (c *Comm) takeTurn(ctx context.Context, call any) error {
 	case c.queue.pending.Load() == 0:
 		return nil
 	}
+	c.queue.await(math.MaxUint64)
 	select {
 	case <-c.queue.last:
 		return nil
@@ -299,6 +301,7 @@ func (c *Comm) Close() error {
 			return errBusy
 		}
 	}
+	c.queue.await(math.MaxUint64)
 	c.queue.workers.Wait()
 	c.endpoint.Wait()
 	if c.recovery != nil {

@@ -44,6 +44,7 @@ const (
 
 // enlist has an attached group run the collectives from now on.
 func (c *Comm) enlist(team *member.Group, roster blueprint) {
+	team.SetCallerWaits(c.queue.isAwaited)
 	seat := slices.Index(team.Members(), c.rank)
 	c.crew = crew{team: team, roster: roster, seat: seat, barrier: algo.Barrier(seat, len(roster.hosts)), plans: map[planKey]*plan.Plan{}}
 	c.engine, c.prepared = engine.New(seat, c.tier, &c.roster.layout, team, c.crowding, &c.meter.Tally), prepared{}

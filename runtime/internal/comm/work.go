@@ -15,6 +15,9 @@ type Work struct {
 	batch *batch
 	// awaited is set once Wait or Done has been called.
 	awaited atomic.Bool
+	// queue is nil unless the work has collectives. It is then that queue's batch with this number.
+	queue  *queue
+	number uint64
 
 	mu    sync.Mutex
 	parts int // that have not ended: its collectives, and its transfers
@@ -32,6 +35,9 @@ func Failed(err error) *Work {
 // Done is closed when all the calls have ended.
 func (w *Work) Done() <-chan struct{} {
 	w.awaited.Store(true)
+	if w.queue != nil {
+		w.queue.await(w.number)
+	}
 	return w.done
 }
 
@@ -73,6 +79,23 @@ type queue struct {
 	mu      sync.Mutex
 	waiting []queued
 	working bool
+	// Batches are numbered from 1. These are the last that was started, and the last that somebody waits for.
+	started, awaited uint64
+}
+
+// await notes that somebody waits for a batch, and so for all before it.
+func (q *queue) await(number uint64) {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	q.awaited = max(q.awaited, min(number, q.started))
+}
+
+// isAwaited reports whether the collective in progress is a blocking one, or somebody waits for it.
+func (q *queue) isAwaited() bool {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	pending := uint64(q.pending.Load())
+	return pending == 0 || q.awaited+pending > q.started
 }
 
 type queued struct {
@@ -114,6 +137,8 @@ func (c *Comm) enqueue(ctx context.Context, w *Work) {
 	q.last = entry.ended
 	q.mu.Lock()
 	defer q.mu.Unlock()
+	q.started++
+	w.queue, w.number = q, q.started
 	q.waiting = append(q.waiting, entry)
 	if !q.working {
 		q.working = true

@@ -147,7 +147,7 @@ func (g *Group) Check(peer int, stood, waited time.Duration) (time.Duration, err
 		return 0, g.interrupted(peer)
 	}
 	nap := time.Duration(tuning.CompareTime.Value())
-	if waited >= nap {
+	if waited >= nap && (g.callerWaits == nil || g.callerWaits()) {
 		g.SetAwaited(transport.Collectives, []int{peer})
 	}
 	if waited < nap {

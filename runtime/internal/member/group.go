@@ -64,6 +64,8 @@ type Group struct {
 
 	// awaited has the ranks that each channel's calls are waiting for. The channel's user writes it.
 	awaited [transport.Channels]atomic.Pointer[[]int]
+	// callerWaits reports whether the program is waiting for the collective in progress. nil means that it is.
+	callerWaits func() bool
 	// returned is the last call that has returned, with recovery on.
 	returned atomic.Uint64
 
@@ -294,12 +296,12 @@ func (g *Group) Failure() *fault.Error {
 // Close leaves the group. No call may be in progress.
 func (g *Group) Close() {
 	g.telling.Lock()
-	defer g.telling.Unlock()
 	g.mu.Lock()
 	n := notice{Group: g.id, Closed: true, Report: g.report(parting)}
 	g.attached, g.closed = false, true
 	disbanded := g.isTeam && g.failure != nil // its members are being summoned
 	g.mu.Unlock()
+	g.telling.Unlock() // a later Fail finds the group closed, and the session may have to wait for it
 	seats := shm.Seats(g.segments)
 	for _, s := range g.segments {
 		if s.Region != nil {

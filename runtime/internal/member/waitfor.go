@@ -22,6 +22,9 @@ func (g *Group) SetAwaited(c transport.Channel, ranks []int) {
 	}
 }
 
+// SetCallerWaits comes before any collective. A started call that nobody waits for is not what holds its rank up.
+func (g *Group) SetCallerWaits(f func() bool) { g.callerWaits = f }
+
 // awaited returns the peers that any call of this rank is waiting for.
 func (s *Session) awaited() (peers []int) {
 	s.mu.Lock()
