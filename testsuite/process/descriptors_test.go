@@ -8,8 +8,10 @@ import (
 	"fmt"
 	"net"
 	"os"
+	"slices"
 	"strconv"
 	"testing"
+	"time"
 
 	"golang.org/x/sys/unix"
 
@@ -21,12 +23,29 @@ import (
 
 var descriptorRoles = map[string]body{
 	// Rank 1 has yet to make its data connections.
-	"no descriptors at once": func(ctx context.Context, c *ccl.Comm) error {
-		return withoutDescriptors(ctx, c)
-	},
+	"no descriptors at once": withoutDescriptors,
 	// It has them, and has yet to sleep on them.
 	"no descriptors later": func(ctx context.Context, c *ccl.Comm) error {
 		return errors.Join(call(tuning.AllReduce, 10).Run(ctx, c), withoutDescriptors(ctx, c))
+	},
+	// It has sent to rank 0, and has yet to receive from it.
+	"no descriptors for a reply": func(ctx context.Context, c *ccl.Comm) error {
+		err := errors.Join(relay(ctx, c, 2, 1), relay(ctx, c, 1, 0), c.Barrier(ctx))
+		if err == nil && c.Rank() == 1 {
+			err = useUpDescriptors(0)
+		}
+		fmt.Println("running")
+		procs.Hold()
+		return errors.Join(err, relay(ctx, c, 0, 1), c.Barrier(ctx))
+	},
+	// It can make a connection, but not keep it.
+	"few descriptors, then close": func(ctx context.Context, c *ccl.Comm) error {
+		var spare int
+		_, err := fmt.Scan(&spare)
+		if err == nil && c.Rank() == 1 {
+			err = useUpDescriptors(spare)
+		}
+		return errors.Join(err, relay(ctx, c, 1, 0), c.Close())
 	},
 	"say the port": func(ctx context.Context, c *ccl.Comm) error {
 		if err := unix.Setrlimit(unix.RLIMIT_NOFILE, &unix.Rlimit{Cur: 1024, Max: 1024}); err != nil {
@@ -38,9 +57,37 @@ var descriptorRoles = map[string]body{
 	},
 }
 
+// useUpDescriptors leaves the process able to open only so many more.
+func useUpDescriptors(spare int) error {
+	const limit = 200
+	if err := unix.Setrlimit(unix.RLIMIT_NOFILE, &unix.Rlimit{Cur: limit, Max: limit}); err != nil {
+		return err
+	}
+	var taken []int
+	for fd, err := unix.Dup(0); err == nil; fd, err = unix.Dup(0) {
+		taken = append(taken, fd)
+	}
+	for _, fd := range taken[:spare] {
+		_ = unix.Close(fd)
+	}
+	return nil
+}
+
+// relay passes one message, late enough for its receiver to have gone to sleep.
+func relay(ctx context.Context, c *ccl.Comm, from, to int) error {
+	switch c.Rank() {
+	case from:
+		time.Sleep(20 * time.Millisecond)
+		return ccl.Send(ctx, c, []int8{1}, to)
+	case to:
+		return ccl.Recv(ctx, c, []int8{0}, from)
+	}
+	return nil
+}
+
 func withoutDescriptors(ctx context.Context, c *ccl.Comm) error {
 	if c.Rank() == 1 {
-		if err := useUpDescriptors(); err != nil {
+		if err := useUpDescriptors(0); err != nil {
 			return err
 		}
 	}
@@ -64,13 +111,28 @@ func listeningPort() int {
 }
 
 func TestRankWithoutDescriptorsIsNamed(t *testing.T) {
-	for _, role := range []string{"no descriptors at once", "no descriptors later"} {
+	for _, role := range []string{"no descriptors at once", "no descriptors later", "no descriptors for a reply"} {
 		for _, recovery := range []bool{false, true} {
 			t.Run(fmt.Sprint(role, "/", recovery), func(t *testing.T) {
 				all := procs.Pretending(t, "abc", "GOCCL_TIMEOUT=job=10s", fmt.Sprint("GOCCL_RECOVERY_ENABLE=", recovery)).Running(role)
 				release(all...)
 				procs.Fail(errcode.System, []int{1}, "too many open files", all...)
 			})
+		}
+	}
+}
+
+func TestRankWithFewDescriptorsCanClose(t *testing.T) {
+	for round := range 12 {
+		all := procs.Pretending(t, "ab", "GOCCL_TIMEOUT=job=10s").StartAll("few descriptors, then close")
+		for _, r := range all {
+			r.Tell(1 + round%2)
+		}
+		// Whether they suffice depends on the order in which the connections are made.
+		for _, r := range all {
+			if o := r.Outcome(); o.Message != "" && (o.Code != errcode.System || !slices.Equal(o.Ranks, []int{1})) {
+				t.Errorf("%s blames %v: %s", r.Name, o.Ranks, o.Message)
+			}
 		}
 	}
 }

@@ -6,13 +6,10 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"os"
 	"slices"
 	"syscall"
 	"testing"
 	"time"
-
-	"golang.org/x/sys/unix"
 
 	"github.com/goccl/goccl/generated/errcode"
 	"github.com/goccl/goccl/runtime/ccl"
@@ -26,23 +23,10 @@ var sharedRoles = map[string]body{
 	"rank 1 cannot attach": func(ctx context.Context, c *ccl.Comm) error {
 		buf, err := ccl.Alloc[float32](c, 1<<18)
 		if err == nil && c.Rank() == 1 {
-			err = useUpDescriptors()
+			err = useUpDescriptors(0)
 		}
 		return errors.Join(err, c.Barrier(ctx), sum(ctx, c, buf, 0), sum(ctx, c, buf, 1))
 	},
-}
-
-// useUpDescriptors leaves the process unable to open another.
-func useUpDescriptors() error {
-	const limit = 200
-	if err := unix.Setrlimit(unix.RLIMIT_NOFILE, &unix.Rlimit{Cur: limit, Max: limit}); err != nil {
-		return err
-	}
-	for {
-		if _, err := unix.Dup(int(os.Stdin.Fd())); err != nil {
-			return nil
-		}
-	}
 }
 
 // refillAfterFailure spends nearly all its time writing to its peers, until a call fails.

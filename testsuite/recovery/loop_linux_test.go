@@ -36,8 +36,11 @@ func TestMain(m *testing.M) {
 		"busy":      busy,
 		"cost":      cost,
 
-		"sum, then shrink": procs.Joined(sumThenShrink),
-		"count shrinks":    procs.Joined(countShrinks),
+		"sum, then shrink":   procs.Joined(sumThenShrink),
+		"last message":       procs.Joined(lastMessage),
+		"distant message":    procs.Joined(distantMessage),
+		"outlast the others": procs.Joined(outlastTheOthers),
+		"count shrinks":      procs.Joined(countShrinks),
 	})
 }
 

@@ -156,3 +156,79 @@ func TestResetsDoNotDisturbShrink(t *testing.T) {
 	time.Sleep(200 * time.Millisecond) // for the script's last child to end
 	procs.Succeed(all...)
 }
+
+func pass(ctx context.Context, c *ccl.Comm, bytes, from, to int) error {
+	switch c.Rank() {
+	case from:
+		return ccl.Send(ctx, c, make([]byte, bytes), to)
+	case to:
+		return ccl.Recv(ctx, c, make([]byte, bytes), from)
+	}
+	return nil
+}
+
+// lastMessage has rank 0 send and close once it is released, while a message of rank 1's lies unread.
+func lastMessage(ctx context.Context, c *ccl.Comm) error {
+	err := pass(ctx, c, 8, 0, 1)
+	if c.Rank() == 1 {
+		err = errors.Join(err, ccl.Send(ctx, c, []byte{1}, 0))
+	}
+	err = errors.Join(err, c.Barrier(ctx))
+	fmt.Println("running")
+	procs.Hold()
+	return errors.Join(err, pass(ctx, c, 10_000, 0, 1), c.Close())
+}
+
+func TestCloseWaitsOutAnOutage(t *testing.T) {
+	long(t)
+	t.Parallel()
+	on := cuttableHosts(t, 2)
+	all := procs.Across(t, on, "ab", on[0].Address(7000), "GOCCL_TIMEOUT=job=30s").Running("last message")
+	deafen(t, on[1:], on[:1])
+	all[0].Release()
+	time.Sleep(2 * time.Second)
+	heal(t, on[1])
+	procs.Succeed(all...)
+}
+
+// distantMessage passes a message between two ranks that init has not connected.
+func distantMessage(ctx context.Context, c *ccl.Comm) error {
+	fmt.Println("running")
+	procs.Hold()
+	return errors.Join(pass(ctx, c, 8, 0, 3), c.Barrier(ctx))
+}
+
+// The kernels connect, but the packets that carry anything are dropped.
+func TestHandshakeThatNeverEndsIsNamed(t *testing.T) {
+	long(t)
+	t.Parallel()
+	on := cuttableHosts(t, 8)
+	all := procs.Across(t, on, "abcdefgh", on[0].Address(7000), "GOCCL_TIMEOUT=node=3s,job=40s", "GOCCL_BUFFSIZE=1M").Running("distant message")
+	shell(t, on[3], fmt.Sprintf("nft add rule inet cut in ip saddr %v meta length gt 64 drop", on[0].Addr()))
+	for _, r := range all {
+		r.Release()
+	}
+	procs.Fail(errcode.Remote, []int{0, 3}, "no answer to the handshake", all...)
+}
+
+// outlastTheOthers has all but ranks 0 and 1 close. Those pass a message when they are released.
+func outlastTheOthers(ctx context.Context, c *ccl.Comm) error {
+	fmt.Println("running")
+	procs.Hold()
+	return errors.Join(pass(ctx, c, 8, 0, 1), c.Close())
+}
+
+// Ranks 0 and 1 have no connection to some of those that leave, and so never hear that they have.
+func TestHostsThatHaveLeftFailNobody(t *testing.T) {
+	long(t)
+	t.Parallel()
+	on := cuttableHosts(t, 4)
+	all := procs.Across(t, on, "aabbbbccccdddd", on[0].Address(7000), "GOCCL_TIMEOUT=node=3s", "GOCCL_BUFFSIZE=1M").Running("outlast the others")
+	for _, h := range on[1:] {
+		shell(t, h, "nft add rule inet cut in iifname eth0 'tcp flags & (syn|ack) == syn' drop")
+	}
+	procs.Succeed(all[2:]...)
+	deafen(t, on[1:], on[:1])
+	time.Sleep(8 * time.Second)
+	procs.Succeed(all[:2]...)
+}

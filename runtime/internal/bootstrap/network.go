@@ -207,5 +207,8 @@ func unreachable(ctx context.Context, from, to int, cause error) error {
 	if route.Vacant(cause) {
 		awaitBlame(ctx)
 	}
+	if route.Mute(cause) {
+		return fault.New(errcode.Remote, "rank %d cannot reach rank %d: %v; it may be stopped", from, to, cause).Blaming(to)
+	}
 	return member.Unreachable(from, to, cause)
 }

@@ -156,6 +156,16 @@ func (c *contact) isDialling() bool {
 	return c.conn == nil && c.err == nil
 }
 
+// neverConnected reports whether the first connection has yet to be made.
+func (c *contact) neverConnected() bool {
+	select {
+	case <-c.settled:
+		return false
+	default:
+		return true
+	}
+}
+
 // retries answers a setback with a dial for the next life, if there have not been too many.
 func (c *contact) retries(life int, err error) bool {
 	c.mu.Lock()

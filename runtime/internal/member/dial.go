@@ -1,7 +1,6 @@
 package member
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"syscall"
@@ -21,22 +20,31 @@ import (
 // longestRedialPause keeps the end of an outage from going unnoticed for long.
 const longestRedialPause = time.Second
 
+// shortestDial is how long one try may take, at least, however short the node timeout is.
+const shortestDial = 2 * time.Second
+
 // persist dials until it is clear that no connection can be made. A closed port is clear at once. Silence may be
 // an outage, so it must outlast the node timeout, and the peer must meanwhile answer on some other path.
 // If it does not, the heartbeat gives up on the peer, which ends ctx.
 func (s *Session) persist(ctx context.Context, peer int, forData bool) (*control.Conn, error) {
 	node, _ := s.pace()
-	outage, cancel := stopwatch.WithTimeout(ctx, cmp.Or(node, time.Duration(tuning.DialTime.Value())), nil)
+	outage, cancel := stopwatch.WithTimeout(ctx, node, nil)
 	defer cancel()
 	s.watch.probe(peer)
+	tryLimit := time.Duration(tuning.DialTime.Value())
+	if node > 0 {
+		tryLimit = min(tryLimit, max(node, shortestDial))
+	}
 	hangUps := backoff(int64(s.settings.Load().Retries), tuning.RetryPause.Value())
 	for wait := time.Duration(tuning.NetworkRetryPause.Value()); ; wait = min(2*wait, longestRedialPause) {
-		outlasted := outage.Err() != nil
-		conn, err := s.network.Dial(ctx, peer)
+		lastTry := node > 0 && outage.Err() != nil && s.watch.answers(peer)
+		try, endTry := stopwatch.WithTimeout(ctx, tryLimit, nil)
+		conn, err := s.network.Dial(try, peer)
+		endTry()
 		_, stranger := errors.AsType[*fault.Error](err)
 		pause := wait
 		switch {
-		case err == nil, stranger, fault.Is(err, syscall.ECONNREFUSED):
+		case err == nil, stranger, fault.Is(err, syscall.ECONNREFUSED), s.isGone(peer):
 			return conn, err
 		case fault.OutOfDescriptors(err):
 			// A control connection is tried until there are some, since to give up would be to accuse the peer.
@@ -45,7 +53,7 @@ func (s *Session) persist(ctx context.Context, peer int, forData bool) (*control
 			}
 		case route.HungUp(err) && len(hangUps) > 0:
 			pause, hangUps = hangUps[0], hangUps[1:]
-		case route.HungUp(err), outlasted && s.watch.answers(peer):
+		case route.HungUp(err), lastTry && s.watch.answers(peer):
 			return nil, err
 		}
 		select {
@@ -58,11 +66,8 @@ func (s *Session) persist(ctx context.Context, peer int, forData bool) (*control
 
 // Unreachable is the error of a rank that cannot connect to another.
 func Unreachable(from, to int, cause error) *fault.Error {
-	switch {
-	case fault.OutOfDescriptors(cause):
+	if fault.OutOfDescriptors(cause) {
 		return outOfDescriptors(from, to, cause)
-	case route.Mute(cause):
-		return fault.New(errcode.Remote, "rank %d cannot reach rank %d: %v; it may be stopped", from, to, cause).Blaming(to)
 	}
 	return fault.New(errcode.Remote, "rank %d cannot reach rank %d: %v; check firewalls, %s, %s and %s",
 		from, to, cause, param.SocketIfname, param.SocketFamily, param.PortRange).Blaming(from, to)

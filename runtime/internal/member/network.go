@@ -1,9 +1,9 @@
 package member
 
 import (
+	"cmp"
 	"context"
 	"errors"
-	"math"
 	"net/netip"
 	"slices"
 	"strconv"
@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/goccl/goccl/generated/errcode"
+	"github.com/goccl/goccl/generated/tuning"
 	"github.com/goccl/goccl/runtime/internal/transport"
 	"github.com/goccl/goccl/runtime/internal/transport/control"
 	"github.com/goccl/goccl/runtime/internal/transport/route"
@@ -281,15 +282,25 @@ func (g *Group) link() {
 	}
 }
 
-// lingerTime is how long Close waits for data that makes no progress on its way to a peer's kernel.
+// lingerTime is how long Close waits for a peer's kernel that answers, but has no room.
 const lingerTime = time.Second
 
 // linger waits until the peers' kernels have all that was sent, since this host may go with the process.
 // It does not wait for their programs: a peer that hears of the close absorbs what is left.
+// It does wait out an outage, and the backoff that follows one, unless the peer is given up on.
 func (g *Group) linger() {
-	inFlight := func() int { return g.links[transport.Collectives].InFlight() + g.links[transport.Transfers].InFlight() }
-	for before, left := math.MaxInt, inFlight(); left > 0 && left < before && g.Trouble() == nil; before, left = left, inFlight() {
-		await(lingerTime, func() bool { return inFlight() < left })
+	collectives, transfers := g.links[transport.Collectives], g.links[transport.Transfers]
+	inFlight := func() int { return collectives.InFlight() + transfers.InFlight() }
+	longestOutage := cmp.Or(g.Limits().Node, time.Duration(tuning.DialTime.Value()))
+	for left, stood := inFlight(), time.Duration(0); left > 0 && g.Trouble() == nil; {
+		before := left
+		await(lingerTime, func() bool { return inFlight() < before })
+		left, stood = inFlight(), stood+lingerTime
+		if left < before {
+			stood = 0
+		} else if len(collectives.Unanswered())+len(transfers.Unanswered()) == 0 || stood > 2*longestOutage {
+			return
+		}
 	}
 }
 

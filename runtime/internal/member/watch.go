@@ -197,8 +197,11 @@ func (w *watch) round(now, deaf, node, period time.Duration, beat bool) (due tim
 		if s.settings.Load().Adaptive {
 			limit += min(8*(ward.trip+4*ward.jitter), 7*node)
 		}
-		// TCP backs off for up to twice as long as an outage, so only a new connection shows that one has ended.
 		remote := s.contacts[peer] != nil
+		if remote && s.contacts[peer].neverConnected() {
+			limit += node / 2 // so that a rank that is cut off learns it from the other peers first
+		}
+		// TCP backs off for up to twice as long as an outage, so only a new connection shows that one has ended.
 		switch {
 		case silent >= limit && remote && !ward.lastTry:
 			ward.lastTry, ward.excused, limit = true, ward.excused+period, limit+period
@@ -265,6 +268,7 @@ func (w *watch) judge(peer int, now, node time.Duration) {
 	silent, vouched := now-ward.asked, ward.isVouchedFor(now, node)
 	w.mu.Unlock()
 
+	tooLong := silence(fmt.Sprintf("has been silent for %v, the node limit of %s", node, param.Timeout))
 	// A dial to a peer that answers others gives up by itself, and says what it has tried.
 	dialling := vouched && s.contacts[peer] != nil && s.contacts[peer].isDialling()
 	switch {
@@ -275,10 +279,14 @@ func (w *watch) judge(peer int, now, node time.Duration) {
 		w.mu.Unlock()
 	case vouched:
 		s.accuse(peer, silence(fmt.Sprintf("is cut off from one rank, though it answers others, for longer than the node limit of %s", param.Timeout)))
+	case s.contacts[peer] != nil && s.contacts[peer].neverConnected():
+		// It may have closed long ago, with no connection to say so on. Only a call that needs it asks for a vote.
+		s.lose(peer, tooLong)
+		s.testify(peer, nil)
 	case s.isElsewhere(peer) && !s.machineHasQuorum() && s.isCutOff(now-node/2):
 		s.doomCutOff()
 	default:
-		s.accuse(peer, silence(fmt.Sprintf("has been silent for %v, the node limit of %s", node, param.Timeout)))
+		s.accuse(peer, tooLong)
 	}
 }
 

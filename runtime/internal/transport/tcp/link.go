@@ -55,7 +55,7 @@ type Connector interface {
 	Connect(c transport.Channel, peer, index int, p *route.Pairing, settle func(*control.Conn, error))
 	// Departed returns why a peer has gone, or nil.
 	Departed(peer int) *fault.Error
-	// NoDescriptor is told of a connection that was made, but could not be kept. It must not block.
+	// NoDescriptor is told of a socket that the peer needs and this rank cannot hold. It must not block.
 	NoDescriptor(peer int, cause error)
 	// Ring wakes the rank.
 	Ring()
@@ -92,9 +92,9 @@ func NewLinks(c transport.Channel, rank int, sockets []int, connector Connector)
 		}
 		l := &Link{links: ls, peer: peer, sockets: min(n, maxStripes)}
 		if c == transport.Transfers && rank < peer {
-			l.oneWay = &oneWay{first: 1}
+			l.oneWay = &oneWay{first: 1, peerFirst: 1 + maxStripes}
 		} else if c == transport.Transfers {
-			l.oneWay = &oneWay{first: 1 + maxStripes}
+			l.oneWay = &oneWay{first: 1 + maxStripes, peerFirst: 1}
 		}
 		ls.links[peer] = l
 	}
@@ -134,8 +134,14 @@ func (l *Link) socket(index int) *socket {
 	return l.all[index].Load()
 }
 
-// Connect starts to make the link's first socket, if neither end has.
-func (l *Link) Connect() { l.connect(0) }
+// Connect starts to make the sockets that a message from the peer needs, if neither end has.
+// A rank with no descriptor left could not accept them either, and finds that out by dialling.
+func (l *Link) Connect() {
+	l.connect(0)
+	if l.oneWay != nil {
+		l.connect(l.oneWay.peerFirst)
+	}
+}
 
 func (l *Link) connect(index int) *socket {
 	s := l.socket(index)
@@ -161,7 +167,8 @@ func (l *Link) settle(s *socket, c *control.Conn, err error) {
 		if s.failure = err; err == nil {
 			s.fd, s.tls, s.failure = detach(c, wire{s})
 		}
-		if err == nil && fault.OutOfDescriptors(s.failure) {
+		peerNeedsIt := err == nil || l.oneWay != nil && s == l.all[l.oneWay.peerFirst].Load()
+		if peerNeedsIt && fault.OutOfDescriptors(s.failure) {
 			ls.connector.NoDescriptor(l.peer, s.failure)
 		}
 		s.settled.Store(true)

@@ -12,8 +12,8 @@ import "github.com/goccl/goccl/generated/tuning"
 // To change sockets, a message starts with an empty frame on the old one that names the new one.
 // All counts wrap.
 type oneWay struct {
-	// first is the index of the first socket that only this end sends on.
-	first int
+	// These are the indices of the first socket that only this end sends on, and of the peer's.
+	first, peerFirst int
 	// sent and taken count this end's frames on socket 0, and the peer's. Each frame tells taken to
 	// the peer, as its credit. credit is the last that has come.
 	sent, taken, credit uint8
