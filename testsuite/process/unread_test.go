@@ -54,7 +54,7 @@ func sendWithAMessageUnread(ctx context.Context, c *ccl.Comm) error {
 }
 
 func TestSentMessageOutlivesItsSender(t *testing.T) {
-	for _, c := range []struct{ messages, bytes int }{{1, 200 << 10}, {100, 2000}, {8000, 0}} {
+	for _, c := range []struct{ messages, bytes int }{{1, 200 << 10}, {100, 2000}, {10, 24 << 10}, {8000, 0}} {
 		for _, closes := range []bool{true, false} {
 			for _, tls := range []bool{false, true} {
 				t.Run(fmt.Sprint(c, closes, tls), func(t *testing.T) {

@@ -37,7 +37,7 @@ type use struct {
 
 // checkOverlaps refuses a batch in which a send or a receive would race with another call.
 func (b *batch) checkOverlaps() *fault.Error {
-	if len(b.transfers.Ops) == 0 {
+	if len(b.transfers.Ops) == 0 || b.isSmallAndDisjoint() {
 		return nil
 	}
 	b.listUses()
@@ -54,6 +54,26 @@ func (b *batch) checkOverlaps() *fault.Error {
 		}
 	}
 	return nil
+}
+
+// isSmallAndDisjoint spares the usual exchange of a few messages the sorting.
+func (b *batch) isSmallAndDisjoint() bool {
+	const few = 4
+	ops := b.transfers.Ops
+	if len(b.collectives) > 0 || len(ops) > few {
+		return false
+	}
+	var spans [few]span
+	for i := range ops {
+		s := spanOf(Buffer{ops[i].Data, ops[i].Count}, ops[i].Type.Size())
+		for _, earlier := range spans[:i] {
+			if s.from < earlier.to && earlier.from < s.to {
+				return false
+			}
+		}
+		spans[i] = s
+	}
+	return true
 }
 
 // listUses leaves out empty buffers, and those that this rank's call ignores.

@@ -193,7 +193,7 @@ func TestRepliesShareOneSocket(t *testing.T) {
 		for i := range large + 2*repliesToShare {
 			sig, want := &plan.Signature{Data: uint64(i)}, bytes.Repeat([]byte{byte(i)}, i%3*100)
 			if i == large {
-				want = make([]byte, stripe)
+				want = make([]byte, sharedBytes+1)
 			}
 			if err := l.Put(sig, transport.Way{}, pointer(want), len(want)); err != nil {
 				return err

@@ -1,7 +1,5 @@
 package tcp
 
-import "github.com/goccl/goccl/generated/tuning"
-
 // oneWay keeps sent messages from being lost when their sender closes or exits.
 //
 // A kernel that closes a socket with unread data resets the connection, and drops all that it has yet to
@@ -17,21 +15,29 @@ type oneWay struct {
 	// sent and taken count this end's frames on socket 0, and the peer's. Each frame tells taken to
 	// the peer, as its credit. credit is the last that has come.
 	sent, taken, credit uint8
+	// lengths has those of this end's last frames on socket 0, by their count.
+	lengths [sharedFrames]int
 	// replies counts the consecutive small messages that each followed one of the peer's.
 	replies  int
 	answered bool
 }
 
 const (
-	// sharedFrames is how many of one end's frames may be on socket 0 and not known to have been taken.
+	// So many frames of one end, with so many bytes in all, may be on socket 0 and not known
+	// to have been taken. That is within the window that a connection starts with.
 	sharedFrames = 4
+	sharedBytes  = 48 << 10
 	// repliesToShare keeps mixed traffic from changing sockets at each message.
 	repliesToShare = 16
 )
 
 // shares reports whether the next message goes on socket 0. sharing says that the last one did.
 func (o *oneWay) shares(bytes int, sharing bool) bool {
-	fits := int64(bytes) < tuning.CoalesceBelow.Value() && o.sent-o.credit < sharedFrames
+	fits := o.sent-o.credit < sharedFrames
+	for frame := o.credit; fits && frame != o.sent; frame++ {
+		bytes += o.lengths[frame%sharedFrames]
+	}
+	fits = fits && bytes <= sharedBytes
 	if fits && o.answered {
 		o.replies++
 	} else {
@@ -39,6 +45,12 @@ func (o *oneWay) shares(bytes int, sharing bool) bool {
 	}
 	o.answered = false
 	return fits && (sharing || o.replies >= repliesToShare)
+}
+
+// shared follows each frame that has been sent on socket 0.
+func (o *oneWay) shared(length int) {
+	o.lengths[o.sent%sharedFrames] = length
+	o.sent++
 }
 
 // took follows each frame that has been received, on the socket with that index.

@@ -144,7 +144,7 @@ func (l *Link) sendNext(sig *plan.Signature, data []byte, next int) {
 	if l.oneWay != nil {
 		head[creditAt] = l.oneWay.taken
 		if l.current == 0 {
-			l.oneWay.sent++
+			l.oneWay.shared(len(data))
 		}
 	}
 	l.sendFrame(l.used[l.current], head, data)
