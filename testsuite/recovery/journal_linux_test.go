@@ -33,8 +33,9 @@ func (r record) contradicts(other record) bool {
 
 // journal writes one rank's records. A run is written when it begins, and again when it has ended.
 type journal struct {
-	log *json.Encoder
-	run record
+	log    *json.Encoder
+	run    record
+	blamed *ccl.Error // the last error that was recorded
 }
 
 func inJob(c *ccl.Comm, ranks []int) []int {
@@ -74,8 +75,10 @@ func (j *journal) note(c *ccl.Comm, step int, err error) {
 	j.run.To = step
 }
 
+// blame records an error once, for the communicator that returned it, since its ranks are numbered there.
 func (j *journal) blame(c *ccl.Comm, err error) {
-	if e, ok := errors.AsType[*ccl.Error](err); ok {
+	if e, ok := errors.AsType[*ccl.Error](err); ok && e != j.blamed {
+		j.blamed = e
 		_ = j.log.Encode(record{Rank: c.JobRanks()[c.Rank()], Code: e.Code, Blamed: inJob(c, e.Ranks), Message: e.Error(), Members: c.JobRanks()})
 	}
 }

@@ -233,8 +233,9 @@ func (m *mixer) split(ctx context.Context) error {
 	count := []float64{1}
 	if err = ccl.AllReduce(ctx, child, count, count, ccl.Sum); err == nil {
 		err = check("split", count, func(int) float64 { return float64(len(child.Live())) })
-	} else if isLoss(err) {
-		m.journal.blame(child, err)
+	}
+	m.journal.blame(child, err)
+	if isLoss(err) {
 		err = nil
 	}
 	return errors.Join(err, child.Close())
