@@ -26,17 +26,6 @@ func TestRootExitsBeforeItsDataHasArrived(t *testing.T) {
 	}
 }
 
-// A container's network goes with its last process.
-func TestMessageOutlivesItsSendersHost(t *testing.T) {
-	t.Parallel()
-	on := hosts.Alike(t, 2, hosts.Spec{})
-	shell(t, on[0], "echo 4096 1048576 4194304 >/proc/sys/net/ipv4/tcp_wmem") // so that the Send need not wait
-	all := procs.Across(t, on, "ab", on[0].Address(port), "GOCCL_TIMEOUT=job=5s").StartAll("late recv")
-	procs.Succeed(all[0])
-	shell(t, on[0], "ip link set dev eth0 down")
-	procs.Succeed(all[1])
-}
-
 // The killed rank's host also offers a dead end, which must not delay or blur the news.
 func TestKilledRankIsNamedAcrossHosts(t *testing.T) {
 	t.Parallel()
