@@ -87,17 +87,18 @@ func (g *Group) obstacle() *fault.Error {
 	return nil
 }
 
-// Interrupted is the error for a context that has ended while late ranks were
-// awaited. It is safe from any goroutine.
-func (g *Group) Interrupted(ctx context.Context, late []int, what string) *fault.Error {
+// Interrupted is the error for a context that has ended while the blamed ranks
+// were awaited. It is safe from any goroutine.
+func (g *Group) Interrupted(ctx context.Context, b Blame) *fault.Error {
 	cause := context.Cause(ctx)
 	err := fault.New(errcode.Aborted, "rank %d gave up: %v", g.rank, cause).Blaming(g.rank)
 	if timedOut(ctx) {
 		err.Code = errcode.Timeout
-		if len(late) > 0 {
-			err = fault.New(errcode.Timeout, "%s %s when rank %d gave up: %v", fault.Ranks(late), what, g.rank, cause).Blaming(late...)
+		if len(b.Ranks) > 0 {
+			err = fault.New(errcode.Timeout, "%s %s when rank %d gave up: %v", fault.Ranks(b.Ranks), b.What, g.rank, cause).Blaming(b.Ranks...)
 		}
 	}
+	err.Message += b.Note
 	err.Cause = errors.Join(ctx.Err(), cause)
 	return err
 }
@@ -108,9 +109,8 @@ func (g *Group) interrupted(awaited ...int) *fault.Error {
 	if cut {
 		return wrapping(g.ctx, g.Trouble())
 	}
-	err := g.Interrupted(g.ctx, b.Ranks, b.What).In("%s", g.sig.Name())
-	err.Message += g.whereabouts(b.Ranks, g.sig.Seq()) + b.Note
-	return err
+	b.Note = g.whereabouts(b.Ranks, g.sig.Seq()) + b.Note
+	return g.Interrupted(g.ctx, b).In("%s", g.sig.Name())
 }
 
 // wrapping returns another rank's timeout with the error of ctx, which has ended too, as a cause.
@@ -133,9 +133,7 @@ func (g *Group) Expired(ctx context.Context, awaited []int, call any) *fault.Err
 	if trouble := g.Trouble(); trouble != nil {
 		return wrapping(ctx, trouble)
 	}
-	err := g.Interrupted(ctx, b.Ranks, b.What).In("%v", call)
-	err.Message += b.Note
-	return err
+	return g.Interrupted(ctx, b).In("%v", call)
 }
 
 // Check implements shm.Watcher.
@@ -221,9 +219,7 @@ func (g *Group) GiveUp(ctx context.Context, call string) error {
 	if trouble := g.Trouble(); cut && trouble != nil {
 		return g.Fail(wrapping(ctx, trouble))
 	}
-	err := g.Interrupted(ctx, b.Ranks, b.What).In("%s, behind started calls", call)
-	err.Message += b.Note
-	return g.Fail(err)
+	return g.Fail(g.Interrupted(ctx, b).In("%s, behind started calls", call))
 }
 
 // await polls on a path that has already failed, where a little delay is free.

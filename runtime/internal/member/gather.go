@@ -47,7 +47,7 @@ func (g *Group) awaitLoan(ctx context.Context, rank int, id uint64) (*shm.Region
 			return nil, fault.New(errcode.RankFailed, "%w", gone).Blaming(rank)
 		}
 		if !awaitEither(ctx, stirred) {
-			return nil, g.Interrupted(ctx, []int{rank}, "had not answered")
+			return nil, g.Interrupted(ctx, Blame{Ranks: []int{rank}, What: "had not answered"})
 		}
 	}
 }

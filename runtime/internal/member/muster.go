@@ -120,7 +120,7 @@ func (m *mustering) gaveUp() error {
 			late = append(late, rank)
 		}
 	}
-	return m.base.Interrupted(m.ctx, late, "had not answered")
+	return m.base.Interrupted(m.ctx, Blame{Ranks: late, What: "had not answered"})
 }
 
 // askMarshal returns the other peers that the marshal is waiting for, if it answers.

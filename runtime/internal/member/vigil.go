@@ -139,7 +139,5 @@ func (v Vigil) GiveUp(ctx context.Context, call string, awaited []int) *fault.Er
 	if err := v.Trouble(); err != nil {
 		return v.Fail(wrapping(ctx, err))
 	}
-	err := v.g.Interrupted(ctx, b.Ranks, b.What).In("%s", call)
-	err.Message += b.Note
-	return v.Fail(err)
+	return v.Fail(v.g.Interrupted(ctx, b).In("%s", call))
 }

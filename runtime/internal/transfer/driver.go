@@ -47,7 +47,7 @@ func (e *Endpoint) admit(b *Batch, ops []Op) {
 	}
 	err := e.group.Trouble()
 	if err == nil && b.Context.Err() != nil {
-		err = e.group.Interrupted(b.Context, nil, "").In("%v", &ops[0])
+		err = e.group.Interrupted(b.Context, member.Blame{}).In("%v", &ops[0])
 	}
 	for i := 0; err == nil && i < len(ops); i++ {
 		op := &ops[i]
