@@ -45,6 +45,12 @@ func pausing(f body) body {
 var tcpRoles = map[string]body{
 	"barrier":    pausing(call(tuning.Barrier, 0).Run),
 	"all-to-all": pausing(oracle.Call{Form: oracle.Form{Collective: tuning.AllToAll, Uneven: true}, Type: dtype.I32, Op: ccl.Sum, Count: 10}.Run),
+	"two barriers": pausing(func(ctx context.Context, c *ccl.Comm) error {
+		if err := c.Barrier(ctx); err != nil {
+			return err
+		}
+		return c.Barrier(ctx)
+	}),
 	"abort": pausing(func(_ context.Context, c *ccl.Comm) error {
 		c.Abort()
 		return nil
@@ -120,11 +126,12 @@ func TestLateRankIsNamedAmongMany(t *testing.T) {
 	procs.Fail(errcode.Timeout, []int{2}, "rank 2 did not arrive", without(all, 2)...)
 }
 
+// The absent rank may complete its first barrier from the messages that wait for it, before it reads of the failure.
 func TestAbsentRankIsNamedByAll(t *testing.T) {
 	for name, signal := range map[string]syscall.Signal{"late": syscall.SIGCONT, "stopped": syscall.SIGSTOP} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			all := procs.Pretending(t, sparse, "GOCCL_TIMEOUT=job=1s").Running("barrier")
+			all := procs.Pretending(t, sparse, "GOCCL_TIMEOUT=job=1s").Running("two barriers")
 			all[2].Signal(signal)
 			release(without(all, 2)...)
 			procs.Fail(errcode.Timeout, []int{2}, "rank 2 did not arrive", without(all, 2)...)
