@@ -18,9 +18,11 @@ type Work struct{ inner *comm.Work }
 //
 // Collectives run in order, after those issued before. Sends and receives run
 // beside them, so a group is refused if a receive's buffer overlaps any other of
-// its buffers, or a send's buffer overlaps a collective's dst. Consecutive small all-reduces of one type and op are fused into
-// one call, so all ranks must group those alike. The end of ctx, or of a
-// recorded call's context, fails the work and the communicator.
+// its buffers, or a send's buffer overlaps a collective's dst.
+//
+// Consecutive small all-reduces of one type and op are fused into one call, so
+// all ranks must group those alike. The end of ctx, or of a recorded call's
+// context, fails the work and the communicator.
 func (c *Comm) Start(ctx context.Context, record func(g *Comm) error) *Work {
 	if c.recording() {
 		return &Work{comm.Failed(notInGroup("Start"))}

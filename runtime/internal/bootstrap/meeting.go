@@ -53,11 +53,21 @@ func (s *Server) handle(e event) {
 			s.publish()
 		}
 	case !v.ready:
-		if v.ready, s.ready = true, s.ready+1; s.ready == s.size && s.gaveUp != nil {
-			s.fail(s.gaveUp)
-		} else if s.ready == s.size {
-			s.conclude(answer{}, s.visitors...)
-		}
+		s.markReady(v)
+	}
+}
+
+// markReady ends the meeting once all ranks are ready. It fails if one of them has timed out meanwhile.
+func (s *Server) markReady(v *visitor) {
+	v.ready = true
+	s.ready++
+	if s.ready != s.size {
+		return
+	}
+	if s.gaveUp != nil {
+		s.fail(s.gaveUp)
+	} else {
+		s.conclude(answer{}, s.visitors...)
 	}
 }
 

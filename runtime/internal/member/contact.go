@@ -35,7 +35,7 @@ type contact struct {
 	setbacks int64 // since the last connection
 
 	unacknowledged []notice // each new connection starts with these
-	// These are the numbers of the last notice sent, of the last received, and of the last that the peer has been told was.
+	// These are the numbers of the last notices that this rank has sent, received and acknowledged.
 	sent, received, acknowledged uint64
 }
 

@@ -217,8 +217,10 @@ func (g *Group) lose(peer int, cause error) {
 }
 
 func (g *Group) depart(d departure) {
-	for i := 0; !d.told && !d.silent && i < len(g.links); i++ {
-		g.links[i].Absorb(d.rank)
+	if !d.told && !d.silent {
+		for _, links := range g.links {
+			links.Absorb(d.rank)
+		}
 	}
 	g.mu.Lock()
 	defer g.mu.Unlock()

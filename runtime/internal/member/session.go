@@ -98,7 +98,7 @@ type Session struct {
 	exits map[int]uint64 // the last votes of the peers that will never act again
 	epoch uint64
 	fate  *errcode.Code // why this rank cannot go on
-	// These say that it is because no other machine answers, and whether there are several.
+	// cutOff says that fate is set because no other machine answers. cutOffFromSeveral adds that there are several.
 	cutOff, cutOffFromSeveral bool
 	lineages                  map[uint64]*lineage
 	stirred                   chan struct{} // closed and replaced when a muster may have something to do

@@ -52,11 +52,15 @@ func (s *Session) watchSockets() {
 	}
 }
 
-// checkSockets returns the sockets that are stalled now.
+// checkSockets returns the sockets that are stalled now. With the node timeout off, none counts as stalled.
 func (s *Session) checkSockets(before map[socketID]*stall, node time.Duration) map[socketID]*stall {
 	now := map[socketID]*stall{}
-	for _, g := range s.openGroups() {
-		for c := transport.Channel(0); node > 0 && c < transport.Channels; c++ {
+	var groups []*Group
+	if node > 0 {
+		groups = s.openGroups()
+	}
+	for _, g := range groups {
+		for c := range transport.Channels {
 			for _, u := range g.links[c].Unanswered() {
 				id := socketID{linkSocket{g.id, c, u.Index}, g.peers[u.Rank]}
 				st := before[id]

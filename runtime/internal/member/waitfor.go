@@ -65,8 +65,8 @@ type waitGraph map[int][]int
 
 // explore asks the given peers, then those that they wait for, and so on.
 func (g *Group) explore(peers []int) waitGraph {
-	graph := waitGraph{}
-	for self := g.session.rank; len(peers) > 0 && g.Trouble() == nil; {
+	graph, self := waitGraph{}, g.session.rank
+	for len(peers) > 0 && g.Trouble() == nil {
 		answers, next := g.pingAll(peers), map[int]bool{}
 		for _, peer := range peers {
 			graph[peer] = answers[peer]

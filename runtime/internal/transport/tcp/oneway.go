@@ -15,7 +15,7 @@ type oneWay struct {
 	// sent and taken count this end's frames on socket 0, and the peer's. Each frame tells taken to
 	// the peer, as its credit. credit is the last that has come.
 	sent, taken, credit uint8
-	// lengths has those of this end's last frames on socket 0, by their count.
+	// lengths holds the lengths of this end's last frames on socket 0, indexed by frame number.
 	lengths [sharedFrames]int
 	// replies counts the consecutive small messages that each followed one of the peer's.
 	replies  int
@@ -23,8 +23,8 @@ type oneWay struct {
 }
 
 const (
-	// So many frames of one end, with so many bytes in all, may be on socket 0 and not known
-	// to have been taken. That is within the window that a connection starts with.
+	// These limit what one end may have sent on socket 0 without a credit for it.
+	// That much fits in the receive window that a connection starts with.
 	sharedFrames = 4
 	sharedBytes  = 48 << 10
 	// repliesToShare keeps mixed traffic from changing sockets at each message.

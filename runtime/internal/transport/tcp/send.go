@@ -51,7 +51,7 @@ func (l *Link) canSend() bool {
 	return true
 }
 
-// indexOf returns the index that both ends know one of the used sockets by.
+// indexOf converts an index into l.used to the index that both ends know the socket by.
 func (l *Link) indexOf(used int) int {
 	if l.oneWay == nil || used == 0 {
 		return used
@@ -125,8 +125,8 @@ func (l *Link) send(sig *plan.Signature, data []byte) {
 	}
 }
 
-// stripes returns how many of the wanted sockets are connected, from the given one of the
-// used on. That is at least 1. It starts to connect the next.
+// stripes returns how many of the wanted sockets are connected, counting from l.used[first].
+// That is at least 1. It starts to connect the next.
 func (l *Link) stripes(first, wanted int) int {
 	for len(l.used)-first < min(wanted, l.sockets) {
 		s := l.connect(l.indexOf(len(l.used)))
@@ -138,7 +138,7 @@ func (l *Link) stripes(first, wanted int) int {
 	return max(min(wanted, len(l.used)-first), 1)
 }
 
-// sendNext sends a frame on the current socket, and makes the given one of the used current.
+// sendNext sends a frame on the current socket, and makes l.used[next] the current one.
 func (l *Link) sendNext(sig *plan.Signature, data []byte, next int) {
 	head := appendHeader(l.links.frame[:0], sig, len(data), l.indexOf(next))
 	if l.oneWay != nil {
