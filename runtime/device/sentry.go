@@ -9,6 +9,7 @@ import (
 	"github.com/goccl/goccl/generated/errcode"
 	"github.com/goccl/goccl/generated/tuning"
 	"github.com/goccl/goccl/runtime/device/internal/native"
+	"github.com/goccl/goccl/runtime/internal/backoff"
 	"github.com/goccl/goccl/runtime/internal/fault"
 	"github.com/goccl/goccl/runtime/internal/member"
 )
@@ -188,13 +189,14 @@ func (s *sentry) check(ctx context.Context, name string) *fault.Error {
 func (s *sentry) awaitPerThreadStream(ctx context.Context, name string, device *native.Device) error {
 	s.call.begin(name)
 	defer s.call.end()
-	for pause := 10 * time.Microsecond; ; pause = min(2*pause, time.Millisecond) {
+	poll := backoff.Policy{First: 10 * time.Microsecond, Max: time.Millisecond}
+	for attempt := 0; ; attempt++ {
 		if err := s.check(ctx, name); err != nil {
 			return err
 		}
 		if idle, err := device.PerThreadStreamIdle(); idle || err != nil {
 			return s.verdict(err, name)
 		}
-		time.Sleep(pause)
+		time.Sleep(poll.Delay(attempt))
 	}
 }

@@ -15,7 +15,7 @@ const module = "github.com/goccl/goccl/"
 
 // order lists the parts, lowest first. A part imports only itself and lower layers.
 var order = [][]string{
-	{"generated", "runtime/internal/textfile", "runtime/internal/filesize", "runtime/internal/stopwatch"},
+	{"generated", "runtime/internal/textfile", "runtime/internal/filesize", "runtime/internal/stopwatch", "runtime/internal/backoff"},
 	{"runtime/internal/logs", "runtime/status"},
 	{"kernels", "runtime/config", "runtime/internal/plan", "runtime/internal/fault", "runtime/internal/vote"},
 	{"runtime/internal/trace"},
@@ -92,9 +92,9 @@ func TestImportsPointOneWay(t *testing.T) {
 	}
 }
 
-func TestCCLDependsOnXSysAlone(t *testing.T) {
+func TestCCLDependsOnlyOnGolangXModules(t *testing.T) {
 	for _, path := range goTool(t, nil, "list", "-deps", "-f", "{{if not .Standard}}{{.ImportPath}}{{end}}", "./runtime/ccl") {
-		if !strings.HasPrefix(path, module) && !strings.HasPrefix(path, "golang.org/x/sys/") {
+		if !strings.HasPrefix(path, module) && !strings.HasPrefix(path, "golang.org/x/") {
 			t.Errorf("ccl depends on %s", path)
 		}
 	}

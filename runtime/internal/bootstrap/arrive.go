@@ -13,6 +13,7 @@ import (
 	"github.com/goccl/goccl/generated/errcode"
 	"github.com/goccl/goccl/generated/param"
 	"github.com/goccl/goccl/generated/tuning"
+	"github.com/goccl/goccl/runtime/internal/backoff"
 	"github.com/goccl/goccl/runtime/internal/fault"
 	"github.com/goccl/goccl/runtime/internal/stopwatch"
 	"github.com/goccl/goccl/runtime/internal/transport/control"
@@ -50,9 +51,10 @@ type seeker struct {
 func (s *seeker) seek(ctx context.Context) (*guest, error) {
 	// Rank 0 should not be flooded by a large job while it starts.
 	longest := max(10*time.Millisecond, time.Duration(s.me.Size)*100*time.Microsecond)
+	retry := backoff.Policy{First: time.Millisecond, Max: longest}
 	var last error
 	hangUps := 0
-	for pause := time.Millisecond; ; pause = min(2*pause, longest) {
+	for attempt := 0; ; attempt++ {
 		if s.server == nil && (s.place.server == firstComer || s.place.server == rankZero && s.me.Rank == 0) {
 			if err := s.serve(ctx); err != nil {
 				return nil, err
@@ -79,9 +81,7 @@ func (s *seeker) seek(ctx context.Context) (*guest, error) {
 			return nil, fault.New(errcode.InvalidUsage, "nobody serves the rendezvous (%v): a unique id works once, "+
 				"within %s and while the process that made it runs", err, param.ConnectTimeout)
 		}
-		select {
-		case <-time.After(pause):
-		case <-ctx.Done():
+		if !backoff.Sleep(ctx, retry.Delay(attempt)) {
 			if s.place.server != rankZero {
 				return nil, serverIsSilent(gaveUp(ctx, s.me.Rank), s.place.findServer(s.me.Size))
 			}

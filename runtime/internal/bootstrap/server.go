@@ -6,6 +6,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/goccl/goccl/runtime/internal/backoff"
 	"github.com/goccl/goccl/runtime/internal/fault"
 	"github.com/goccl/goccl/runtime/internal/stopwatch"
 	"github.com/goccl/goccl/runtime/internal/transport/control"
@@ -99,7 +100,8 @@ func (s *Server) closeListeners() {
 // lookForRival joins whatever answers at rank 0's address. If that is another process's rendezvous,
 // rank 0 has been claimed on two hosts, and the verdict that says so fails this rendezvous too.
 func (s *Server) lookForRival(self seeker) {
-	for pause := 10 * time.Millisecond; s.running.Err() == nil; pause = min(2*pause, resolveEvery) {
+	retry := backoff.Policy{First: 10 * time.Millisecond, Max: resolveEvery}
+	for attempt := 0; s.running.Err() == nil; attempt++ {
 		var a answer
 		conn, err := self.dialPort(s.running)
 		if err == nil {
@@ -114,10 +116,7 @@ func (s *Server) lookForRival(self seeker) {
 		if err == nil {
 			return
 		}
-		select {
-		case <-time.After(pause):
-		case <-s.running.Done():
-		}
+		backoff.Sleep(s.running, retry.Delay(attempt))
 	}
 }
 

@@ -47,7 +47,7 @@ func (b *ballot) open(s *Session, page *shm.Page) {
 	b.session, b.origin, b.page = s, time.Now(), page
 	b.node = vote.New(vote.Config{
 		Self: s.rank, Size: len(s.conns), Resend: time.Duration(tuning.VoteResend.Value()),
-		Retries: backoff(tuning.NodeRetries.Value(), tuning.NodeRetryPause.Value()),
+		Retries: retryDelays(tuning.NodeRetries.Value(), tuning.NodeRetryPause.Value()),
 	})
 	b.timer = time.AfterFunc(time.Hour, func() { b.do(func(*vote.Node) {}) })
 }

@@ -9,6 +9,7 @@ import (
 	"github.com/goccl/goccl/generated/errcode"
 	"github.com/goccl/goccl/generated/param"
 	"github.com/goccl/goccl/generated/tuning"
+	"github.com/goccl/goccl/runtime/internal/backoff"
 	"github.com/goccl/goccl/runtime/internal/fault"
 	"github.com/goccl/goccl/runtime/internal/stopwatch"
 	"github.com/goccl/goccl/runtime/internal/transport/control"
@@ -35,14 +36,15 @@ func (s *Session) persist(ctx context.Context, peer int, forData bool) (*control
 	if node > 0 {
 		tryLimit = min(tryLimit, max(node, shortestDial))
 	}
-	hangUps := backoff(int64(s.settings.Load().Retries), tuning.RetryPause.Value())
-	for wait := time.Duration(tuning.NetworkRetryPause.Value()); ; wait = min(2*wait, longestRedialPause) {
+	hangUps := retryDelays(int64(s.settings.Load().Retries), tuning.RetryPause.Value())
+	redial := backoff.Policy{First: time.Duration(tuning.NetworkRetryPause.Value()), Max: longestRedialPause}
+	for attempt := 0; ; attempt++ {
 		lastTry := node > 0 && outage.Err() != nil && s.watch.answers(peer)
 		try, endTry := stopwatch.WithTimeout(ctx, tryLimit, nil)
 		conn, err := s.network.Dial(try, peer)
 		endTry()
 		_, stranger := errors.AsType[*fault.Error](err)
-		pause := wait
+		pause := redial.Delay(attempt)
 		switch {
 		case err == nil, stranger, fault.Is(err, syscall.ECONNREFUSED), s.isGone(peer):
 			return conn, err
@@ -56,9 +58,7 @@ func (s *Session) persist(ctx context.Context, peer int, forData bool) (*control
 		case route.HungUp(err), lastTry && s.watch.answers(peer):
 			return nil, err
 		}
-		select {
-		case <-time.After(pause):
-		case <-ctx.Done():
+		if !backoff.Sleep(ctx, pause) {
 			return nil, err
 		}
 	}

@@ -2,13 +2,13 @@ package member
 
 import (
 	"fmt"
-	"math/rand/v2"
 	"slices"
 	"sync/atomic"
 	"time"
 
 	"github.com/goccl/goccl/generated/errcode"
 	"github.com/goccl/goccl/generated/param"
+	"github.com/goccl/goccl/runtime/internal/backoff"
 	"github.com/goccl/goccl/runtime/internal/fault"
 )
 
@@ -197,14 +197,9 @@ func (g *Group) overdue(late []int, what string) *fault.Error {
 	return fault.New(errcode.Timeout, "%s %s within %v, the job limit of %s", fault.Ranks(late), what, g.Limits().Job, param.Timeout).Blaming(late...)
 }
 
-// backoff returns the pauses before so many retries.
-func backoff(retries int64, first int64) []time.Duration {
-	pauses := make([]time.Duration, retries)
-	for i := range pauses {
-		pause := time.Duration(first) << min(i, 6)
-		pauses[i] = pause*3/4 + rand.N(pause/2)
-	}
-	return pauses
+// retryDelays returns the delay before each of a fixed number of retries. The first is in nanoseconds.
+func retryDelays(retries int64, first int64) []time.Duration {
+	return backoff.Policy{First: time.Duration(first), Max: 64 * time.Duration(first)}.Jittered(int(retries))
 }
 
 // Evict gives up on a rank that may still be running. It is safe from any goroutine.

@@ -12,6 +12,7 @@ import (
 
 	"github.com/goccl/goccl/generated/errcode"
 	"github.com/goccl/goccl/generated/tuning"
+	"github.com/goccl/goccl/runtime/internal/backoff"
 	"github.com/goccl/goccl/runtime/internal/transport"
 	"github.com/goccl/goccl/runtime/internal/transport/control"
 	"github.com/goccl/goccl/runtime/internal/transport/route"
@@ -102,7 +103,8 @@ func (s *Session) pair(ctx context.Context, c *contact, h Hello, p *route.Pairin
 		ctx, cancel := context.WithCancel(ctx)
 		defer cancel()
 		defer context.AfterFunc(c.wanted, cancel)()
-		for pause := time.Millisecond; !p.Accepted(); pause = min(2*pause, 100*time.Millisecond) {
+		retry := backoff.Policy{First: time.Millisecond, Max: 100 * time.Millisecond}
+		for attempt := 0; !p.Accepted(); attempt++ {
 			conn, verdict, err := s.knock(ctx, peer, h)
 			switch {
 			case verdict == route.Accepted:
@@ -110,7 +112,7 @@ func (s *Session) pair(ctx context.Context, c *contact, h Hello, p *route.Pairin
 				return
 			case verdict == route.Crossed && peer < s.rank:
 				// The peer's dial is on its way, unless it has died, which the next try shows.
-				time.Sleep(pause)
+				time.Sleep(retry.Delay(attempt))
 			default:
 				if p.GiveUp() {
 					settle(nil, err)

@@ -1,6 +1,10 @@
 package vote
 
-import "time"
+import (
+	"time"
+
+	"github.com/goccl/goccl/runtime/internal/backoff"
+)
 
 const (
 	defaultResend = 20 * time.Millisecond
@@ -53,9 +57,9 @@ func (c *clock) jitter(d time.Duration) time.Duration {
 // backoff returns the wait after a message has been sent again so many times.
 // Several sendings fit into Patience, so that one loss evicts nobody.
 func (n *Node) backoff(times int) time.Duration {
-	d := n.cfg.Resend << min(times, maxDoublings)
+	resend := backoff.Policy{First: n.cfg.Resend, Max: n.cfg.Resend << maxDoublings}
 	if n.cfg.Patience > 0 {
-		d = min(d, max(n.cfg.Resend, n.cfg.Patience/8))
+		resend.Max = min(resend.Max, max(n.cfg.Resend, n.cfg.Patience/8))
 	}
-	return n.clock.jitter(d)
+	return n.clock.jitter(resend.Delay(times))
 }
