@@ -11,7 +11,6 @@ import (
 	"github.com/goccl/goccl/runtime/ccl"
 	"github.com/goccl/goccl/runtime/device/internal/native"
 	"github.com/goccl/goccl/runtime/internal/fault"
-	"github.com/goccl/goccl/runtime/internal/plan"
 )
 
 // AllReduce combines all ranks' src, of count elements, into every rank's dst. The two
@@ -97,21 +96,21 @@ type span struct {
 
 func spans(call *native.Call, rank, size int) (dst, src span) {
 	block := call.Count * call.Type.Size()
-	dst, src = span{true, 0, block}, span{true, 0, block}
-	//speclint:ignore these are the calls on devices
-	switch call.Collective {
-	case tuning.AllGather:
-		dst.bytes, src.offset = size*block, rank*block
-	case tuning.ReduceScatter:
-		src.bytes, dst.offset = size*block, rank*block
-	case tuning.Reduce:
-		dst.used = rank == call.Root
-	case tuning.Broadcast:
-		dst.used, src.used = rank != call.Root, rank == call.Root
-	case tuning.Send:
-		dst.used = false
-	case tuning.Recv:
-		src.used = false
+	atRoot := rank == call.Root
+	dstBlocks, srcBlocks := call.Collective.DstBlocks(atRoot), call.Collective.SrcBlocks(atRoot)
+	spanOf := func(blocks, other tuning.Blocks) span {
+		s := span{used: blocks != tuning.NoBlock, bytes: block}
+		switch {
+		case blocks == tuning.BlockPerRank:
+			s.bytes = size * block
+		case other == tuning.BlockPerRank:
+			s.offset = rank * block
+		}
+		return s
+	}
+	dst, src = spanOf(dstBlocks, srcBlocks), spanOf(srcBlocks, dstBlocks)
+	if call.Collective == tuning.Broadcast && atRoot {
+		dst.used = false // The call has one buffer, which the root only reads.
 	}
 	return dst, src
 }
@@ -121,7 +120,7 @@ func check(call *native.Call, rank, size int) *fault.Error {
 	switch {
 	case call.Type.Size() == 0:
 		return invalid("%v is not an element type", call.Type)
-	case plan.Reduces(call.Collective) && !call.Op.Accepts(call.Type):
+	case call.Collective.Reduces() && !call.Op.Accepts(call.Type):
 		return invalid("%v is not an op for %v", call.Op, call.Type)
 	case call.Count < 0 || call.Count > math.MaxInt/2/size/call.Type.Size():
 		return invalid("the count is %d", call.Count)

@@ -105,9 +105,10 @@ func tuning(p *page, s *spec.Spec) {
 	p.block("A figure is *measured* by goccl's benchmarks, or *nominal*: a vendor's rating, or a choice that no",
 		"measurement backs. Figures may change in any release.")
 	p.block("## Methods")
-	p.table("Collective", "Meaning", "Algorithms")
+	p.block("Buffer lengths are in elements, for a call of `count` on `n` ranks.")
+	p.table("Collective", "Meaning", "Length of `src`", "Length of `dst`", "Algorithms")
 	for _, c := range s.Collectives {
-		p.row(names(c.Member), c.Description, strings.Join(c.By, ", "))
+		p.row(names(c.Member), c.Description, bufferLength(c.Src), bufferLength(c.Dst), strings.Join(c.By, ", "))
 	}
 	p.members("Algorithm", s.Algorithms)
 	p.members("Protocol", s.Protocols)
@@ -133,6 +134,14 @@ func tuning(p *page, s *spec.Spec) {
 	for _, t := range s.Thresholds {
 		p.row(names(t.Member), figure(t.Figure, t.Unit), t.Description)
 	}
+}
+
+func bufferLength(b spec.Buffer) string {
+	text := map[string]string{"one": "`count`", "per-rank": "`n` × `count`"}[b.Blocks]
+	if b.Elsewhere != b.Blocks {
+		text += " on the root"
+	}
+	return text
 }
 
 func figure(f spec.Figure, unit string) string {

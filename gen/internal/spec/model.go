@@ -100,7 +100,21 @@ func (o Op) Accepts(d DType) bool { return !o.IntegersOnly || !d.IsFloat() }
 // Collective is a kind of call.
 type Collective struct {
 	Member
-	By []string `json:"by"` // names of algorithms
+	By           []string `json:"by"` // names of algorithms
+	Src          Buffer   `json:"src"`
+	Dst          Buffer   `json:"dst"`
+	HasRoot      bool     `json:"hasRoot"`
+	Reduces      bool     `json:"reduces"`
+	SameResult   bool     `json:"sameResult"`
+	HasVVariant  bool     `json:"hasVVariant"`
+	PointToPoint bool     `json:"pointToPoint"`
+}
+
+// Buffer is the length of a collective's buffer on the root and on the other
+// ranks. Each is "none", "one" or "per-rank".
+type Buffer struct {
+	Blocks    string `json:"blocks"`
+	Elsewhere string `json:"elsewhere"`
 }
 
 // Error is an error code.

@@ -76,7 +76,7 @@ func Build(r Request) *plan.Plan {
 	} else {
 		recipe.build(b, r)
 	}
-	b.OnlyCopies = !plan.Reduces(r.Collective) && r.Algorithm != tuning.Bruck
+	b.OnlyCopies = !r.Collective.Reduces() && r.Algorithm != tuning.Bruck
 	b.FindRefills()
 	return b.Plan
 }

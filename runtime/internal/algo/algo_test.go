@@ -93,7 +93,7 @@ func smallSizes() []int {
 
 func roots(c tuning.Collective, n int) []int {
 	switch {
-	case !plan.HasRoot(c):
+	case !c.HasRoot():
 		return []int{0}
 	case n > 12:
 		return []int{0, n / 3, n - 1}

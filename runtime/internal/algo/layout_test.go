@@ -5,7 +5,6 @@ import (
 	"testing"
 
 	"github.com/goccl/goccl/generated/tuning"
-	"github.com/goccl/goccl/runtime/internal/plan"
 )
 
 // crossing sums up the messages between hosts, or between the nodes of a host.
@@ -70,7 +69,7 @@ func TestRingsEnterEachHostAndNodeOnce(t *testing.T) {
 func TestChainsAndTreesEnterEachHostAndNodeOnce(t *testing.T) {
 	eachLayout(func(r Request, hosts, nodes int) {
 		for _, m := range methods() {
-			if !plan.HasRoot(m.collective) || FoldsOnce(m.algorithm) {
+			if !m.collective.HasRoot() || FoldsOnce(m.algorithm) {
 				continue
 			}
 			r.Collective, r.Algorithm = m.collective, m.algorithm

@@ -115,7 +115,7 @@ func without(ranks, others []int) []int {
 
 // commonResult returns a call's result if all ranks get the same.
 func commonResult(r *Request) []byte {
-	if r.Collective == tuning.AllReduce || r.Collective == tuning.Broadcast || r.Collective == tuning.AllGather {
+	if r.Collective.HasSameResult() {
 		return bytesOf(r.Dst, r.Type.Size())
 	}
 	return nil

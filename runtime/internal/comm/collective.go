@@ -171,7 +171,7 @@ func (c *Comm) prepare(r *Request) {
 		algorithm = tuning.Hierarchy
 	}
 	_, growth := plan.Widening(r.Type, r.Op)
-	call.Widens = plan.Reduces(r.Collective) && growth > 1 && (r.Scaled || call.Compress || algo.SendsPartials(algorithm, len(c.roster.hosts)))
+	call.Widens = r.Collective.Reduces() && growth > 1 && (r.Scaled || call.Compress || algo.SendsPartials(algorithm, len(c.roster.hosts)))
 
 	if c.observer.Log.Informs(logs.Tuning) {
 		c.logChoice(r, algorithm)

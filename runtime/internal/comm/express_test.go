@@ -8,7 +8,6 @@ import (
 
 	"github.com/goccl/goccl/generated/dtype"
 	"github.com/goccl/goccl/generated/tuning"
-	"github.com/goccl/goccl/runtime/internal/plan"
 	"github.com/goccl/goccl/runtime/internal/transport/shm"
 )
 
@@ -31,7 +30,7 @@ func TestExpressMatchesThePlan(t *testing.T) {
 				for _, block := range []int{1, 7, 33} {
 					for _, typ := range dtype.Types() {
 						for _, op := range dtype.Ops() {
-							if len(collective.Algorithms()) > 0 && op.Accepts(typ) && (op == dtype.Sum || plan.Reduces(collective)) {
+							if len(collective.Algorithms()) > 0 && op.Accepts(typ) && (op == dtype.Sum || collective.Reduces()) {
 								call(collective, typ, op, block)
 							}
 						}

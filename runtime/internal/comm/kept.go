@@ -4,7 +4,6 @@ import (
 	"unsafe"
 
 	"github.com/goccl/goccl/generated/tuning"
-	"github.com/goccl/goccl/runtime/internal/plan"
 	"github.com/goccl/goccl/runtime/internal/transport/shm"
 )
 
@@ -16,7 +15,7 @@ type kept struct {
 
 // divert has a call that would overwrite its input read a copy.
 func (k *kept) divert(r *Request, directFrom int64) {
-	if !plan.Reduces(r.Collective) && r.Collective != tuning.AllToAll || !r.overlaps() {
+	if !r.Collective.Reduces() && r.Collective != tuning.AllToAll || !r.overlaps() {
 		return
 	}
 	input := bytesOf(r.Src, r.Type.Size())

@@ -94,12 +94,11 @@ func (b *batch) listUses() {
 	for i := range b.collectives {
 		r := &b.collectives[i]
 		isRoot := r.Root == b.comm.rank
-		if r.Collective != tuning.Scatter || isRoot {
+		if r.Collective.SrcBlocks(isRoot) != tuning.NoBlock {
 			add(r.Src, r.Type.Size(), collectiveInput, i)
 		}
-		onlyToRoot := r.Collective == tuning.Reduce || r.Collective == tuning.Gather
 		onlyReads := r.Collective == tuning.Broadcast && isRoot && r.Dst.Data == r.Src.Data
-		if (!onlyToRoot || isRoot) && !onlyReads {
+		if r.Collective.DstBlocks(isRoot) != tuning.NoBlock && !onlyReads {
 			add(r.Dst, r.Type.Size(), collectiveOutput, i)
 		}
 	}

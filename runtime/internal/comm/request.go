@@ -9,7 +9,6 @@ import (
 	"github.com/goccl/goccl/generated/errcode"
 	"github.com/goccl/goccl/generated/tuning"
 	"github.com/goccl/goccl/runtime/internal/fault"
-	"github.com/goccl/goccl/runtime/internal/plan"
 	"github.com/goccl/goccl/runtime/internal/transfer"
 )
 
@@ -51,12 +50,14 @@ type Request struct {
 }
 
 func (r *Request) isTransfer() bool {
-	return r.Collective == tuning.Send || r.Collective == tuning.Recv
+	return r.Collective.IsPointToPoint()
 }
 
 // singles reports which buffers hold one block, where the other holds one for each rank.
 func singles(c tuning.Collective) (dst, src bool) {
-	return c == tuning.ReduceScatter || c == tuning.Scatter, c == tuning.AllGather || c == tuning.Gather
+	dstBlocks, srcBlocks := c.DstBlocks(true), c.SrcBlocks(true)
+	return dstBlocks == tuning.OneBlock && srcBlocks == tuning.BlockPerRank,
+		srcBlocks == tuning.OneBlock && dstBlocks == tuning.BlockPerRank
 }
 
 func invalid(format string, args ...any) *fault.Error {
@@ -65,32 +66,28 @@ func invalid(format string, args ...any) *fault.Error {
 
 // check returns what is wrong with a request, as far as one rank can tell.
 func (c *Comm) check(r *Request) *fault.Error {
-	if plan.Reduces(r.Collective) && !r.Op.Accepts(r.Type) {
+	if r.Collective.Reduces() && !r.Op.Accepts(r.Type) {
 		return invalid("%v is not an op for %v", r.Op, r.Type)
 	}
-	if plan.HasRoot(r.Collective) && (r.Root < 0 || r.Root >= c.size) {
+	if r.Collective.HasRoot() && (r.Root < 0 || r.Root >= c.size) {
 		return invalid("the root is %d, not between 0 and %d", r.Root, c.size-1)
 	}
-	switch r.Collective {
-	case tuning.AllReduce, tuning.Broadcast:
-		return checkAlike(r)
-	case tuning.Reduce:
-		if r.Root == c.rank {
-			return checkAlike(r)
-		}
-	case tuning.AllToAll:
-		return c.checkAllToAll(r)
-	case tuning.AllGather, tuning.ReduceScatter:
-		return c.checkBlocks(r)
-	case tuning.Gather, tuning.Scatter:
-		if r.Root == c.rank {
-			return c.checkBlocks(r)
-		}
-	case tuning.Send, tuning.Recv:
+	if r.isTransfer() {
 		return c.checkTransfer(r)
-	case tuning.Barrier, tuning.Split:
 	}
-	return nil
+	atRoot := r.Root == c.rank
+	dst, src := r.Collective.DstBlocks(atRoot), r.Collective.SrcBlocks(atRoot)
+	switch {
+	case r.Collective == tuning.Broadcast: // BroadcastFrom's buffers are compared on every rank.
+		return checkAlike(r)
+	case dst == tuning.NoBlock || src == tuning.NoBlock:
+		return nil
+	case dst != src:
+		return c.checkBlocks(r)
+	case dst == tuning.BlockPerRank:
+		return c.checkAllToAll(r)
+	}
+	return checkAlike(r)
 }
 
 func checkAlike(r *Request) *fault.Error {

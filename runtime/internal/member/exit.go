@@ -5,7 +5,6 @@ import (
 	"time"
 
 	"github.com/goccl/goccl/runtime/internal/fault"
-	"github.com/goccl/goccl/runtime/internal/plan"
 )
 
 // This file decides whether the exit of a rank on another host fails a call that awaits others.
@@ -16,7 +15,7 @@ const exitDoubt = 20 * time.Millisecond
 
 // unexplained returns the exit of a rank that may have completed this call, if only with all others in it.
 func (g *Group) unexplained() *fault.Error {
-	if !g.alarm.Load() || g.patience.surveyed || plan.HasRoot(g.sig.Collective()) {
+	if !g.alarm.Load() || g.patience.surveyed || g.sig.Collective().HasRoot() {
 		return nil
 	}
 	g.mu.Lock()

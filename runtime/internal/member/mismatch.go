@@ -113,7 +113,7 @@ func arguments(s *plan.Signature, op, root bool) string {
 	switch {
 	case s.Collective() == tuning.AllReduce && s.Root() > 0:
 		text += fmt.Sprintf(" in a group of %d calls", s.Root())
-	case root && plan.HasRoot(s.Collective()):
+	case root && s.Collective().HasRoot():
 		text += fmt.Sprint(" with root ", s.Root())
 	}
 	return text
@@ -124,7 +124,7 @@ func unsigned(s *plan.Signature) string {
 	if s.Collective() == tuning.Split {
 		return "mesh axes"
 	}
-	if plan.Reduces(s.Collective()) && s.Type().IsNarrowFloat() {
+	if s.Collective().Reduces() && s.Type().IsNarrowFloat() {
 		return "counts or scaling"
 	}
 	return "counts"

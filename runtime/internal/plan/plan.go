@@ -138,17 +138,7 @@ func (p *Plan) Chunk(s *Step, o Operand, j int) int {
 
 // IsCut reports whether a collective's buffers are cut, and not made of blocks.
 func IsCut(c tuning.Collective) bool {
-	return c == tuning.AllReduce || c == tuning.Reduce || c == tuning.Broadcast
-}
-
-// HasRoot reports whether a collective has a root.
-func HasRoot(c tuning.Collective) bool {
-	return c == tuning.Broadcast || c == tuning.Reduce || c == tuning.Gather || c == tuning.Scatter
-}
-
-// Reduces reports whether a collective has an op.
-func Reduces(c tuning.Collective) bool {
-	return c == tuning.AllReduce || c == tuning.Reduce || c == tuning.ReduceScatter
+	return c.SrcBlocks(true) == tuning.OneBlock && c.DstBlocks(true) == tuning.OneBlock
 }
 
 // Widening returns the type in which a reduction's partial results must travel, and how many times

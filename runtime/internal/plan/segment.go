@@ -31,7 +31,7 @@ type Cutter struct {
 // Capacity lowers the bytes that one message may carry for a call that goes one
 // way, so that its sender and receiver work at once.
 func (p *Plan) Capacity(c tuning.Collective, bytes, capacity int) int {
-	if p.Swapped || p.Span > 1 || !HasRoot(c) {
+	if p.Swapped || p.Span > 1 || !c.HasRoot() {
 		return capacity
 	}
 	return min(capacity, max(bytes/int(tuning.PipelineSegments.Value())&^(line-1), int(tuning.PipelineChunk.Value())))

@@ -60,8 +60,7 @@ func (s *Signature) Protocol() tuning.Protocol { return tuning.Protocol(s.Call &
 
 // Uneven reports whether the call is an uneven form.
 func (s *Signature) Uneven() bool {
-	c := s.Collective()
-	return s.Root() == UnevenRoot && (c == tuning.AllGather || c == tuning.ReduceScatter || c == tuning.AllToAll)
+	return s.Root() == UnevenRoot && s.Collective().HasVVariant()
 }
 
 // Count is the elements in the buffer, or in one block. An uneven call has those

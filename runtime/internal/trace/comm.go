@@ -9,7 +9,6 @@ import (
 	"github.com/goccl/goccl/generated/tuning"
 	"github.com/goccl/goccl/runtime/internal/fault"
 	"github.com/goccl/goccl/runtime/internal/logs"
-	"github.com/goccl/goccl/runtime/internal/plan"
 	"github.com/goccl/goccl/runtime/status"
 )
 
@@ -144,7 +143,7 @@ func (c *Comm) describe(e *Entry) status.Call {
 	if call.Number = sig.Seq(); hasData {
 		call.Algorithm, call.Protocol = sig.Algorithm().String(), sig.Protocol().String()
 	}
-	if plan.Reduces(kind) {
+	if kind.Reduces() {
 		call.Op = sig.Op().String()
 	}
 	return call

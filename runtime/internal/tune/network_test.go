@@ -54,7 +54,7 @@ func TestConnectionsGrowAsTheLogarithm(t *testing.T) {
 						if peers := add(algo.Build(algo.Request{Collective: c, Algorithm: a, Rank: rank, Root: root, Hosts: hosts})); peers > 2*log {
 							t.Fatalf("%v: %v by %v gives rank %d %d peers", size, c, a, rank, peers)
 						}
-						if !plan.HasRoot(c) {
+						if !c.HasRoot() {
 							break
 						}
 					}

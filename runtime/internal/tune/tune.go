@@ -141,7 +141,7 @@ func newTable(c tuning.Collective, s *Settings) (t table, err error) {
 	}
 	t.direct = s.Shape.Ranks > 1 && s.shareMemory() && slices.Contains(usual, twin) && slices.Contains(protocols, tuning.Simple) && algo.Direct(c, 0, 2, 0) != nil
 
-	if s.Deterministic && plan.Reduces(c) {
+	if s.Deterministic && c.Reduces() {
 		if usual = filter(usual, algo.FoldsOnce); len(usual) == 0 {
 			return t, fault.New(errcode.InvalidArgument, "%s needs %v, which fold in rank order, but %s allows %v none of them",
 				param.Deterministic, filter(c.Algorithms(), algo.FoldsOnce), param.Algo, c)
@@ -166,7 +166,7 @@ func newTable(c tuning.Collective, s *Settings) (t table, err error) {
 		if special = filter(fitting, direct); len(special) == 0 {
 			special = filter(c.Algorithms(), direct)
 		}
-	case plan.Reduces(c) && s.Shape.Hosts == 1 && !restricted:
+	case c.Reduces() && s.Shape.Hosts == 1 && !restricted:
 		special = filter(fitting, algo.FoldsOnce)
 	}
 	t.among, t.limit = [2][]tuning.Algorithm{usual, special}, limitOf(c, s, restricted)
@@ -175,7 +175,7 @@ func newTable(c tuning.Collective, s *Settings) (t table, err error) {
 	if t.special, t.measuredBelow[1] = t.usual, t.measuredBelow[0]; !slices.Equal(special, usual) {
 		t.special, t.measuredBelow[1] = ladderOf(c, special, special, 1, s)
 	}
-	if plan.Reduces(c) {
+	if c.Reduces() {
 		tabled := special
 		if slices.Equal(special, usual) {
 			tabled = fitting
@@ -216,9 +216,9 @@ func (t *Tuner) ladder(c tuning.Collective, typ dtype.Type, op dtype.Op) (ladder
 	table := &t.tables[c]
 	_, growth := plan.Widening(typ, op)
 	switch {
-	case plan.Reduces(c) && growth > 1:
+	case c.Reduces() && growth > 1:
 		return table.widened[growth](), 1
-	case plan.Reduces(c) && typ.IsNarrowFloat():
+	case c.Reduces() && typ.IsNarrowFloat():
 		return table.special(), 1
 	}
 	return table.usual(), 0
@@ -263,7 +263,7 @@ func (t *Tuner) Direct(c tuning.Collective, bytes int64, typ dtype.Type, op dtyp
 	}
 	a := t.Algorithm(c, bytes, typ, op)
 	anyOrder := !typ.IsFloat() || op == dtype.Min || op == dtype.Max
-	return !plan.Reduces(c) || algo.FoldsOnce(a) || anyOrder && a == tuning.Hierarchy && bytes >= table.measuredBelow[0]
+	return !c.Reduces() || algo.FoldsOnce(a) || anyOrder && a == tuning.Hierarchy && bytes >= table.measuredBelow[0]
 }
 
 // Wire returns the type that a call's data crosses hosts as, if it is to be

@@ -172,15 +172,15 @@ func TestReductionsFoldOnceWherePromised(t *testing.T) {
 						}
 					}
 					got := usual.Algorithm(c, bytes, typ, dtype.Sum)
-					if plan.Reduces(c) {
+					if c.Reduces() {
 						expect("deterministic, it folds more than once", algo.FoldsOnce(deterministic.Algorithm(c, bytes, typ, dtype.Sum)))
 						expect("deterministic, it uses the ring", restricted.Algorithm(c, bytes, typ, dtype.Sum) == tuning.OneShot)
 					} else {
 						expect("deterministic mode changes the choice", deterministic.Algorithm(c, bytes, typ, dtype.Sum) == got)
 					}
-					if plan.Reduces(c) && typ.IsNarrowFloat() && shape.Hosts == 1 {
+					if c.Reduces() && typ.IsNarrowFloat() && shape.Hosts == 1 {
 						expect("it rounds more than once", algo.FoldsOnce(got))
-					} else if _, growth := plan.Widening(typ, dtype.Sum); growth == 1 || !plan.Reduces(c) {
+					} else if _, growth := plan.Widening(typ, dtype.Sum); growth == 1 || !c.Reduces() {
 						expect("the type changes the choice", got == usual.Algorithm(c, bytes, dtype.I32, dtype.Sum))
 					}
 				}

@@ -6,7 +6,6 @@ import (
 	"github.com/goccl/goccl/generated/dtype"
 	"github.com/goccl/goccl/generated/param"
 	"github.com/goccl/goccl/generated/tuning"
-	"github.com/goccl/goccl/runtime/internal/plan"
 )
 
 // WhyAlgorithm gives the reason for Algorithm's choice.
@@ -36,7 +35,7 @@ func limitOf(c tuning.Collective, s *Settings, restricted bool) string {
 	switch {
 	case restricted:
 		return fmt.Sprint(param.Algo, " leaves")
-	case s.Deterministic && plan.Reduces(c):
+	case s.Deterministic && c.Reduces():
 		return fmt.Sprint(param.Deterministic, " leaves")
 	}
 	return "this layout and type allow"

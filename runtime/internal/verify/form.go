@@ -103,7 +103,7 @@ func (f *form) checkStep(s *plan.Step) error {
 		return f.broke(Bounds, None, "moves data, but a barrier has none")
 	case s.Count > 0 && (len(s.Srcs) == 0 || len(s.Dsts) == 0):
 		return f.broke(Form, None, "moves data, so it needs a source and a destination")
-	case s.Count > 0 && len(s.Srcs) > 1 && !plan.Reduces(f.Collective):
+	case s.Count > 0 && len(s.Srcs) > 1 && !f.Collective.Reduces():
 		return f.broke(Form, None, "folds, but %v has no op", f.Collective)
 	}
 	// Sources come first, since a Swap may be sent in the step that takes the peer's.

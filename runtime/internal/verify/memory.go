@@ -91,7 +91,7 @@ func (m *memory) read(at position, o plan.Operand, chunk int) (value symbol, err
 	default:
 		value = m.contribution(int(o.Rank), chunk)
 		// In a reduction even a copy changes a chunk, since the engine may scale what it reads from Input.
-		if out := m.outputs[i]; !m.OutOfPlace && out.value != unwritten && (out.value != value || plan.Reduces(m.Collective)) {
+		if out := m.outputs[i]; !m.OutOfPlace && out.value != unwritten && (out.value != value || m.Collective.Reduces()) {
 			return 0, at.broke(InPlace, chunk, "reads %s, which in place step %d has overwritten", placeNames[o.Place], out.writer.step)
 		}
 	}

@@ -2,7 +2,6 @@ package verify
 
 import (
 	"github.com/goccl/goccl/generated/tuning"
-	"github.com/goccl/goccl/runtime/internal/plan"
 )
 
 // due is what a chunk of an output must hold: one chunk of each rank from first to last.
@@ -10,7 +9,7 @@ type due struct{ first, last, chunk int }
 
 func (m *memory) due(rank, chunk int) due {
 	switch c := m.Collective; {
-	case plan.Reduces(c):
+	case c.Reduces():
 		return due{0, len(m.plans) - 1, chunk}
 	case c == tuning.Broadcast || c == tuning.Scatter:
 		return due{m.Root, m.Root, chunk}

@@ -11,7 +11,6 @@ import (
 	"github.com/goccl/goccl/generated/tuning"
 	"github.com/goccl/goccl/runtime/device/internal/abi"
 	"github.com/goccl/goccl/runtime/internal/fault"
-	"github.com/goccl/goccl/runtime/internal/plan"
 )
 
 // Call is a call on device memory. One with a single buffer has it in both Dst and Src.
@@ -30,7 +29,7 @@ func (c Call) IsTransfer() bool { return c.Collective == tuning.Send || c.Collec
 
 // IsIntegerMean reports whether the call averages integers.
 func (c Call) IsIntegerMean() bool {
-	return plan.Reduces(c.Collective) && c.Op == dtype.Avg && !c.Type.IsFloat()
+	return c.Collective.Reduces() && c.Op == dtype.Avg && !c.Type.IsFloat()
 }
 
 var functions = map[tuning.Collective]abi.Function{
@@ -44,7 +43,7 @@ func (b Backend) Admit(calls []Call) *fault.Error {
 	if call.IsTransfer() && !b.groups() && !b.has(abi.Batch) && slices.ContainsFunc(calls[:len(calls)-1], Call.IsTransfer) {
 		return fault.New(errcode.Unsupported, "this release of %v cannot group sends and receives", b.name)
 	}
-	if !plan.Reduces(call.Collective) {
+	if !call.Collective.Reduces() {
 		return nil
 	}
 	if _, has := b.vendor.Ops[call.Op]; !has {
@@ -102,7 +101,7 @@ func (c *Comm) Issue(calls []Call) error {
 // elements returns the vendor's count and type. A call that only copies goes as bytes,
 // because the types that a library knows depend on its release and on the device.
 func (c *Comm) elements(call *Call) (count, number uintptr) {
-	if plan.Reduces(call.Collective) {
+	if call.Collective.Reduces() {
 		return uintptr(call.Count), c.vendor.Types[call.Type]
 	}
 	return uintptr(call.Count * call.Type.Size()), c.vendor.Types[dtype.U8]
@@ -120,10 +119,10 @@ func (c *Comm) enqueue(call *Call) error {
 	}
 	count, number := c.elements(call)
 	args = append(args, count, number)
-	if plan.Reduces(call.Collective) {
+	if call.Collective.Reduces() {
 		args = append(args, c.vendor.Ops[call.Op])
 	}
-	if plan.HasRoot(call.Collective) || call.IsTransfer() {
+	if call.Collective.HasRoot() || call.IsTransfer() {
 		args = append(args, uintptr(call.Root))
 	}
 	return c.call(f, append(args, c.handle, c.device.handleOf(call.Stream))...)
