@@ -5,7 +5,7 @@ GOLANGCI_LINT ?= golangci-lint
 TWINS = ./kernels/... ./runtime/internal/... ./testsuite/collective ./testsuite/conformance
 
 PORTABLE = ./testsuite/platform ./runtime/ccl ./runtime/ccltest ./runtime/internal/transport/... ./runtime/internal/bootstrap \
-	./runtime/internal/inquiry ./testsuite/conformance ./testsuite/network
+	./runtime/internal/observe/statusserver ./testsuite/conformance ./testsuite/network
 
 # Slow packages that start no goroutine, where the race detector would find nothing.
 SERIAL = /(algo|vote|sim|simcmd)$$

@@ -16,7 +16,7 @@ const backendCommand = "tools/goccl/internal/backendcmd"
 
 // sources returns what the generator needs of the repository. It has no generated/.
 func sources(t *testing.T, more ...string) fixture.Tree {
-	return fixture.Copy(t, append(more, "go.mod", "go.sum", "spec", "kernels", "runtime/config", "runtime/internal/textfile", "runtime/internal/filesize", "runtime/internal/logs")...)
+	return fixture.Copy(t, append(more, "go.mod", "go.sum", "spec", "kernels", "runtime/config", "runtime/internal/textfile", "runtime/internal/filesize", "runtime/internal/observe/logs")...)
 }
 
 func build(tree fixture.Tree, pkg string) error {

@@ -3,7 +3,7 @@ package ccl
 import (
 	"log/slog"
 
-	"github.com/goccl/goccl/runtime/internal/logs"
+	"github.com/goccl/goccl/runtime/internal/observe/logs"
 	"github.com/goccl/goccl/runtime/status"
 )
 

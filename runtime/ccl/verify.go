@@ -77,5 +77,5 @@ func compareFingerprints(slots []uint64, live []int) error {
 		}
 	}
 	return fault.New(errcode.InconsistentData, "the data on %s differs from that on %s%s",
-		fault.Ranks(differing), fault.Ranks(agreeing), lengths).Blaming(differing...)
+		fault.FormatRanks(differing), fault.FormatRanks(agreeing), lengths).Blaming(differing...)
 }

@@ -214,7 +214,7 @@ func (r *rollback) try(upTo int) (_ *manifest, next int, _ lack, _ error) {
 		return nil, 0, lack{}, err
 	}
 	if empty := r.ranks(func(rank int) bool { return offers[rank] == noStep }); empty != nil {
-		return nil, -1, lack{empty, "there is none to restore on " + fault.Ranks(empty)}, nil
+		return nil, -1, lack{empty, "there is none to restore on " + fault.FormatRanks(empty)}, nil
 	}
 	oldest, newest := math.MaxInt, noStep
 	for _, rank := range r.live {
@@ -262,11 +262,11 @@ func (r *rollback) checkOwners(offers []report) error {
 	offer := offers[wrong[0]]
 	return fault.New(errcode.InvalidUsage, "step %d was not saved by %s of this communicator: rank %d of %d has the directory of %s; "+
 		"restart with the same ranks and directories, or call RollbackRemapped if the data is replicated or was moved on purpose",
-		offer.step, fault.Ranks(wrong), wrong[0], r.team.size, offer.foreign).Blaming(wrong...)
+		offer.step, fault.FormatRanks(wrong), wrong[0], r.team.size, offer.foreign).Blaming(wrong...)
 }
 
 func lackOf(step int, why string, ranks []int) lack {
-	return lack{ranks, fmt.Sprintf("step %d %s on %s", step, why, fault.Ranks(ranks))}
+	return lack{ranks, fmt.Sprintf("step %d %s on %s", step, why, fault.FormatRanks(ranks))}
 }
 
 // A report is what a rank tells the others in one exchange.
@@ -301,7 +301,7 @@ func (r *rollback) exchange(own report, failure error) ([]report, error) {
 	}
 	if failed := r.ranks(func(rank int) bool { return slots[width*rank] != 0 }); failed != nil {
 		if failure == nil {
-			failure = fault.New(errcode.Code(slots[width*failed[0]]), "it failed on %s, whose own error says why", fault.Ranks(failed))
+			failure = fault.New(errcode.Code(slots[width*failed[0]]), "it failed on %s, whose own error says why", fault.FormatRanks(failed))
 		}
 		return nil, classify(failure).Blaming(failed...)
 	}

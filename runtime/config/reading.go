@@ -9,7 +9,7 @@ import (
 	"github.com/goccl/goccl/generated/errcode"
 	"github.com/goccl/goccl/generated/param"
 	"github.com/goccl/goccl/runtime/config/internal/syntax"
-	"github.com/goccl/goccl/runtime/internal/logs"
+	"github.com/goccl/goccl/runtime/internal/observe/logs"
 )
 
 // hidden stands for the value of a secret.
@@ -205,7 +205,7 @@ func (r *reading) flush() {
 	s.File, _ = file.Typed.(string)
 	log := logs.New(s)
 	for i, m := range r.messages {
-		if m.warns && !log.Warns() || !m.warns && (i >= asked || !log.Informs(logs.Env)) {
+		if m.warns && !log.WarnEnabled() || !m.warns && (i >= asked || !log.InfoEnabled(logs.Env)) {
 			continue
 		}
 		if _, logged := r.logged.LoadOrStore(m.text, true); !logged && m.warns {

@@ -75,7 +75,7 @@ func missing(all, left []int) error {
 			lost = append(lost, rank)
 		}
 	}
-	return fault.New(errcode.RankFailed, "%s left, and a device communicator needs all its ranks: make one after Shrink", fault.Ranks(lost)).Blaming(lost...)
+	return fault.New(errcode.RankFailed, "%s left, and a device communicator needs all its ranks: make one after Shrink", fault.FormatRanks(lost)).Blaming(lost...)
 }
 
 func (c *communicator) init(ctx context.Context, d *Device, stages bool) (err error) {

@@ -49,7 +49,7 @@ func say(ranks []int, one, several string) string {
 	if len(ranks) > 1 {
 		one = several
 	}
-	return fault.Ranks(ranks) + " " + one
+	return fault.FormatRanks(ranks) + " " + one
 }
 
 func rounded(d time.Duration) time.Duration { return d.Round(100 * time.Millisecond) }
@@ -89,7 +89,7 @@ func (j *Job) findSilent(holds []hold) {
 	if i := slices.IndexFunc(holds, func(h hold) bool { return len(h.silent) > 0 }); i >= 0 {
 		text += "; " + holds[i].String()
 	} else if !slices.ContainsFunc(silent, func(rank int) bool { return !j.givenUp(rank) }) {
-		text += "; the others have given up on " + fault.Ranks(silent)
+		text += "; the others have given up on " + fault.FormatRanks(silent)
 	}
 	j.find(KindSilent, silent, "%s", text)
 }
@@ -126,7 +126,7 @@ func (j *Job) failure(comm *status.Comm) string {
 	}
 	text := commName(comm) + " has failed"
 	if working && len(failed) > 0 {
-		text += " on " + fault.Ranks(failed) + " only"
+		text += " on " + fault.FormatRanks(failed) + " only"
 	}
 	if text += ": " + comm.Failure; len(shrinking) > 0 && len(awaited) > 0 {
 		text += fmt.Sprintf("; %s in Shrink, which %s not called", say(shrinking, "waits", "wait"), say(awaited, "has", "have"))
@@ -179,7 +179,7 @@ func (j *Job) findLate(holds []hold) {
 	const most = 4
 	var parts []string
 	for _, h := range holds[:min(len(holds), most)] {
-		parts = append(parts, fmt.Sprintf("%s, for %s", h, fault.Ranks(h.late)))
+		parts = append(parts, fmt.Sprintf("%s, for %s", h, fault.FormatRanks(h.late)))
 	}
 	j.find(KindDeadlock, holds[0].late, "ranks wait for each other: %s", strings.Join(parts, "; "))
 }

@@ -18,7 +18,7 @@ import (
 	"github.com/goccl/goccl/generated/tuning"
 	"github.com/goccl/goccl/runtime/config"
 	"github.com/goccl/goccl/runtime/internal/fault"
-	"github.com/goccl/goccl/runtime/internal/inquiry"
+	"github.com/goccl/goccl/runtime/internal/observe/statusserver"
 )
 
 // Monitor looks at jobs. The zero Monitor finds this user's on this host. Its methods
@@ -85,12 +85,12 @@ type answers struct {
 }
 
 type answer struct {
-	inquiry.Answer
+	statusserver.Response
 	came time.Time
 }
 
 // take keeps an answer. It reports true for the job's first that has a report.
-func (p *poll) take(job string, a inquiry.Answer) (first bool) {
+func (p *poll) take(job string, a statusserver.Response) (first bool) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	all := p.jobs[job]
@@ -105,7 +105,7 @@ func (p *poll) take(job string, a inquiry.Answer) (first bool) {
 }
 
 // relay has the rank that gave a ask all that are not among the ascending ranks that are asked directly.
-func (p *poll) relay(ctx context.Context, job string, a inquiry.Answer, dial inquiry.Dial, direct []int) {
+func (p *poll) relay(ctx context.Context, job string, a statusserver.Response, dial statusserver.DialFunc, direct []int) {
 	var others []int
 	for rank := range min(a.Report.Size, mostRanks) {
 		if _, found := slices.BinarySearch(direct, rank); !found {
@@ -113,13 +113,13 @@ func (p *poll) relay(ctx context.Context, job string, a inquiry.Answer, dial inq
 		}
 	}
 	if len(others) > 0 && !a.Report.Joining {
-		inquiry.Relay(ctx, dial, others, p.patience, func(a inquiry.Answer) { p.take(job, a) })
+		statusserver.Relay(ctx, dial, others, p.patience, func(a statusserver.Response) { p.take(job, a) })
 	}
 }
 
 func (p *poll) local(ctx context.Context) error {
 	const mostAtOnce = 256
-	jobs, err := inquiry.Local()
+	jobs, err := statusserver.ListLocal()
 	if err != nil {
 		return fmt.Errorf("%w: this host's jobs cannot be listed: %w", errcode.System, err)
 	}
@@ -129,8 +129,8 @@ func (p *poll) local(ctx context.Context) error {
 		for _, rank := range ranks {
 			turns <- struct{}{}
 			p.asking.Go(func() {
-				dial := inquiry.DialLocal(job, rank)
-				a := inquiry.Ask(ctx, dial, rank, p.patience)
+				dial := statusserver.DialLocal(job, rank)
+				a := statusserver.Poll(ctx, dial, rank, p.patience)
 				<-turns
 				if p.take(job, a) {
 					p.relay(ctx, job, a, dial, ranks)
@@ -151,12 +151,12 @@ func (p *poll) remote(ctx context.Context, addresses []string) error {
 	if len(secret) == 0 {
 		return cmp.Or(err, fmt.Errorf("%w: asking by address takes the job's secret: set %s or %s", errcode.InvalidUsage, param.Token, param.TokenFile))
 	}
-	key := inquiry.MonitorKey(secret, config.Get(values, param.TLS))
+	key := statusserver.MonitorKey(secret, config.Get(values, param.TLS))
 	errs := make([]error, len(addresses))
 	for i, address := range addresses {
 		p.asking.Go(func() {
-			dial := inquiry.DialAddress(address, key)
-			a, err := inquiry.Report(ctx, dial, p.patience)
+			dial := statusserver.DialAddress(address, key)
+			a, err := statusserver.FetchReport(ctx, dial, p.patience)
 			if err != nil {
 				errs[i] = unanswered(address, err)
 			} else if strings.HasPrefix(a.Report.Job, p.prefix) && p.take(a.Report.Job, a) {

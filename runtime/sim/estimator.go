@@ -70,7 +70,7 @@ func (e *estimator) uses() int {
 // time is for a buffer, or blocks, of the given size. It gives ErrSlow in place
 // of taking more effort than allowed.
 func (e *estimator) time(ctx context.Context, bytes, allowed int) (float64, error) {
-	if e.first.Span > e.settings.MaxSpan {
+	if e.first.MessageChunks > e.settings.MaxSpan {
 		return 0, errNoRoom
 	}
 	c := e.call(bytes)
@@ -102,7 +102,7 @@ func (e *estimator) time(ctx context.Context, bytes, allowed int) (float64, erro
 func (e *estimator) run(ctx context.Context, p *program, calls []call, allowed int) (_ []outcome, err error) {
 	cost := 0
 	for i, c := range calls {
-		if e.first.Span == 1 && c.bytes <= c.capacity {
+		if e.first.MessageChunks == 1 && c.bytes <= c.capacity {
 			c.capacity = max(c.bytes, 1) // any more has no bearing, so that such calls share a run
 			calls[i] = c
 		}
@@ -150,16 +150,16 @@ func (e *estimator) program(ctx context.Context, c call, allowed int) (_ *progra
 // method returns the calls to run in place of one, and how their outcomes give its time.
 func (e *estimator) method(p *program, c call) ([]call, func([]outcome) float64) {
 	cutter := e.cutter(c)
-	segments, uses := cutter.Segments(), max(p.uses, 1)
+	segments, uses := cutter.NumSegments(), max(p.uses, 1)
 	// So many segments fill the stages, and keep all of a host's ranks busy unless that takes long.
-	warm := 2*p.stages + min(max(e.effort.quick/uses, 1), max(e.settings.Shape.Most, 16))
+	warm := 2*p.stages + min(max(e.effort.quick/uses, 1), max(e.settings.Shape.MaxLocal, 16))
 	warm = min(warm, max(e.effort.filling/uses, 1))
 	if e.algorithm == tuning.Pairwise {
 		warm = max(warm, driftSegments)
 	}
 	var full, last plan.Segment
-	cutter.Cut(&full, 0)
-	cutter.Cut(&last, segments-1)
+	cutter.Segment(&full, 0)
+	cutter.Segment(&last, segments-1)
 	switch {
 	case e.plain || segments == 1:
 	case e.isDense(p):
@@ -187,20 +187,20 @@ func (e *estimator) isDense(p *program) bool {
 func (e *estimator) fullSegment(c call) call {
 	var first plan.Segment
 	cutter := e.cutter(c)
-	cutter.Cut(&first, 0)
+	cutter.Segment(&first, 0)
 	return call{first.Length, c.capacity}
 }
 
 func (e *estimator) call(bytes int) call {
-	capacity := e.capacity(e.tuner.Protocol(e.collective, int64(bytes)), e.first.Swapped)
+	capacity := e.capacity(e.tuner.Protocol(e.collective, int64(bytes)), e.first.AllPingPong)
 	return call{bytes, e.first.Capacity(e.collective, bytes, capacity)}
 }
 
-func (e *estimator) cutter(c call) plan.Cutter {
-	return e.first.Cutter(plan.IsCut(e.collective), c.bytes, c.capacity)
+func (e *estimator) cutter(c call) plan.Segmenter {
+	return e.first.Segmenter(plan.IsPartitioned(e.collective), c.bytes, c.capacity)
 }
 
 func (e *estimator) segments(c call) int {
 	cutter := e.cutter(c)
-	return cutter.Segments()
+	return cutter.NumSegments()
 }

@@ -69,7 +69,7 @@ type machine struct {
 	*model
 	*program
 	agenda
-	cutter   plan.Cutter
+	cutter   plan.Segmenter
 	segments int
 
 	now      float64
@@ -88,9 +88,9 @@ type spare struct {
 	arrivals []arrival
 }
 
-func newMachine(m *model, p *program, cutter plan.Cutter) *machine {
+func newMachine(m *model, p *program, cutter plan.Segmenter) *machine {
 	x := &machine{
-		model: m, program: p, cutter: cutter, segments: cutter.Segments(),
+		model: m, program: p, cutter: cutter, segments: cutter.NumSegments(),
 		cores: make([]core, len(p.ranks)), queues: slices.Grow(m.spare.queues[:0], len(p.routes))[:len(p.routes)],
 		shared: make([]node, m.memories), out: make([]resource, len(m.nics)), in: make([]resource, len(m.nics)),
 		sent: m.spare.sent, arrivals: arrivals{all: append(m.spare.arrivals[:0], arrival{})},
@@ -147,7 +147,7 @@ func (x *machine) advance(c *core) {
 		for c.next.step < len(c.steps) && int(c.steps[c.next.step].stage) <= c.pass {
 			s := &c.steps[c.next.step]
 			segment := c.pass - int(s.stage)
-			x.cutter.Cut(&seg, segment)
+			x.cutter.Segment(&seg, segment)
 			uses, bytes := c.uses[c.next.use:][:s.srcs+s.dsts], x.bytes(s, &seg)
 			if int(s.chunk) < seg.Chunks {
 				if !x.await(c, s, uses, bytes) || x.yields(c) {

@@ -100,8 +100,8 @@ func newModel(c Cluster, values *config.Values) (*model, error) {
 		Deterministic: config.Get(values, param.Deterministic),
 	}
 	s := &m.settings
-	if most := tuning.HostRanks.Value(); int64(s.Shape.Most) > most {
-		return nil, invalid("a host has %d ranks, but may have at most %d", s.Shape.Most, most)
+	if most := tuning.HostRanks.Value(); int64(s.Shape.MaxLocal) > most {
+		return nil, invalid("a host has %d ranks, but may have at most %d", s.Shape.MaxLocal, most)
 	}
 	for _, ranks := range m.byHost {
 		if err := m.addHost(&c, ranks); err != nil {
@@ -111,7 +111,7 @@ func newModel(c Cluster, values *config.Values) (*model, error) {
 	if s.Shape.Hosts == 1 {
 		s.Shape.Domains = algo.Domains(m.nodes, nil)
 	}
-	neighbours := s.Shape.Most
+	neighbours := s.Shape.MaxLocal
 	if config.Get(values, param.SHMDisable) {
 		s.LocalTCP, neighbours = neighbours > 1, 1
 	}

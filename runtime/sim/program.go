@@ -103,7 +103,7 @@ type compiler struct {
 
 // compile takes all ranks' plans or, with a symmetry, those of the first host.
 func (e *estimator) compile(ctx context.Context, by symmetry) (*program, error) {
-	c := compiler{model: e.model, program: &program{cut: plan.IsCut(e.collective), folded: by != nil}, symmetry: by, known: map[[3]int32]int32{}}
+	c := compiler{model: e.model, program: &program{cut: plan.IsPartitioned(e.collective), folded: by != nil}, symmetry: by, known: map[[3]int32]int32{}}
 	if pairs := len(e.hosts) * len(e.hosts); by == nil && e.guess >= pairs {
 		c.table = make([]int32, pairs)
 	}

@@ -80,7 +80,7 @@ func (m *model) rows(s Sweep) (results []Result, err error) {
 
 // blocks is how many make up a size.
 func (m *model) blocks(c tuning.Collective) int64 {
-	if plan.IsCut(c) {
+	if plan.IsPartitioned(c) {
 		return 1
 	}
 	return int64(len(m.hosts))
@@ -113,7 +113,7 @@ func busFactor(c tuning.Collective, ranks float64) float64 {
 	switch {
 	case c == tuning.AllReduce:
 		return 2 * (ranks - 1) / ranks
-	case plan.IsCut(c):
+	case plan.IsPartitioned(c):
 		return 1
 	}
 	return (ranks - 1) / ranks

@@ -28,7 +28,7 @@ func compareLarge(t *testing.T, cluster Cluster, c tuning.Collective, a tuning.A
 	e.whole, e.folded, quick.effort.filling = p, nil, warm*p.uses
 	var full plan.Segment
 	cutter := e.cutter(e.call(mostBytes))
-	cutter.Cut(&full, 0)
+	cutter.Segment(&full, 0)
 	bytes := int(segments*float64(full.Length))&^3 + 64
 	got, err := e.time(t.Context(), bytes, p.cost(int(segments)+2))
 	if want := timeOf(t, plain, c, a, bytes); err != nil || !near(got, want, share) {

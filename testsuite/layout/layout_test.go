@@ -16,11 +16,11 @@ const module = "github.com/goccl/goccl/"
 // order lists the parts, lowest first. A part imports only itself and lower layers.
 var order = [][]string{
 	{"generated", "runtime/internal/textfile", "runtime/internal/filesize", "runtime/internal/stopwatch", "runtime/internal/backoff"},
-	{"runtime/internal/logs", "runtime/status"},
+	{"runtime/internal/observe/logs", "runtime/status"},
 	{"kernels", "runtime/config", "runtime/internal/plan", "runtime/internal/fault", "runtime/internal/vote"},
-	{"runtime/internal/trace"},
+	{"runtime/internal/observe"},
 	{"runtime/topo", "runtime/internal/algo", "runtime/internal/transport", "runtime/internal/compress", "runtime/internal/verify"},
-	{"runtime/internal/job", "runtime/internal/member", "runtime/internal/inquiry", "runtime/internal/tune"},
+	{"runtime/internal/job", "runtime/internal/member", "runtime/internal/observe/statusserver", "runtime/internal/tune"},
 	{"runtime/internal/bootstrap", "runtime/internal/engine", "runtime/internal/transfer"},
 	{"runtime/internal/comm"},
 	{"runtime/ccl", "runtime/sim", "runtime/monitor"},
@@ -51,17 +51,20 @@ func goTool(t *testing.T, env []string, args ...string) []string {
 	return strings.Split(strings.TrimSpace(string(out)), "\n")
 }
 
+// locate returns the innermost part that contains a package, and that part's layer.
 func locate(t *testing.T, path string) (part string, layer int) {
 	t.Helper()
-	for layer, parts := range order {
-		for _, part := range parts {
-			if strings.HasPrefix(path+"/", module+part+"/") {
-				return part, layer
+	for i, parts := range order {
+		for _, candidate := range parts {
+			if strings.HasPrefix(path+"/", module+candidate+"/") && len(candidate) > len(part) {
+				part, layer = candidate, i
 			}
 		}
 	}
-	t.Fatalf("%s has no place in the order", path)
-	return "", 0
+	if part == "" {
+		t.Fatalf("%s has no place in the order", path)
+	}
+	return part, layer
 }
 
 func standard(path string) bool {

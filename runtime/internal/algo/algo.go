@@ -77,7 +77,7 @@ func Build(r Request) *plan.Plan {
 		recipe.build(b, r)
 	}
 	b.OnlyCopies = !r.Collective.Reduces() && r.Algorithm != tuning.Bruck
-	b.FindRefills()
+	b.FindFusedCopies()
 	return b.Plan
 }
 
@@ -121,15 +121,15 @@ func HostBarrier(rank int, hosts []int) *plan.Plan {
 	return b.Plan
 }
 
-// FoldsOnce reports whether an algorithm reduces each element in one step, in rank order.
-func FoldsOnce(a tuning.Algorithm) bool { return a == tuning.OneShot || a == tuning.TwoShot }
+// ReducesOnce reports whether an algorithm reduces each element in one step, in rank order.
+func ReducesOnce(a tuning.Algorithm) bool { return a == tuning.OneShot || a == tuning.TwoShot }
 
 // SendsPartials reports whether a reduction by an algorithm may send or store a partial result.
-func SendsPartials(a tuning.Algorithm, ranks int) bool { return ranks > 2 && !FoldsOnce(a) }
+func SendsPartials(a tuning.Algorithm, ranks int) bool { return ranks > 2 && !ReducesOnce(a) }
 
 // SavesConnections reports whether an algorithm is there only for ranks that talk by TCP.
 func SavesConnections(c tuning.Collective, a tuning.Algorithm) bool {
-	return a == tuning.Bruck && c == tuning.ReduceScatter || a == tuning.Binomial && !plan.IsCut(c)
+	return a == tuning.Bruck && c == tuning.ReduceScatter || a == tuning.Binomial && !plan.IsPartitioned(c)
 }
 
 // Relays reports whether an all-to-all passes blocks through ranks that do not know their length.

@@ -125,14 +125,14 @@ func checkMethod(t *testing.T, m method, l placing, n, root int, compress bool) 
 	plans := buildAll(Request{Collective: c, Algorithm: a, Root: root, Hosts: hosts,
 		Nodes: bindings[(n+root)%len(bindings)].nodes(n), Caches: bindings[n/3%len(bindings)].nodes(n), Compress: compress})
 	call := verify.Call{
-		Collective: c, Root: root, Hosts: hosts, Compress: compress, FoldsOnce: FoldsOnce(a),
-		Uneven: c == tuning.AllGather || c == tuning.ReduceScatter || c == tuning.AllToAll && !Relays(a),
+		Collective: c, Root: root, Hosts: hosts, Compress: compress, ReducesOnce: ReducesOnce(a),
+		VVariant: c == tuning.AllGather || c == tuning.ReduceScatter || c == tuning.AllToAll && !Relays(a),
 	}
 	if err := verify.Check(call, plans); err != nil {
 		t.Fatalf("%d ranks, %s, %+v: %v", n, l.name, call, err)
 	}
-	if span := Estimate(c, a, ShapeOf(hosts)).Span; span < plans[0].Span && !compress {
-		t.Fatalf("%d ranks, %s: the estimate's Span is %d, the plan's %d", n, l.name, span, plans[0].Span)
+	if span := Estimate(c, a, ShapeOf(hosts)).MessageChunks; span < plans[0].MessageChunks && !compress {
+		t.Fatalf("%d ranks, %s: the estimate's Span is %d, the plan's %d", n, l.name, span, plans[0].MessageChunks)
 	}
 }
 
@@ -166,8 +166,8 @@ func checkDirect(t *testing.T, n int) {
 	for _, c := range directCollectives {
 		for _, root := range roots(c, n) {
 			call := verify.Call{
-				Collective: c, Root: root, Direct: true, FoldsOnce: true,
-				Uneven: c == tuning.AllGather || c == tuning.ReduceScatter, OutOfPlace: c == tuning.AllToAll,
+				Collective: c, Root: root, Direct: true, ReducesOnce: true,
+				VVariant: c == tuning.AllGather || c == tuning.ReduceScatter, OutOfPlace: c == tuning.AllToAll,
 			}
 			if err := verify.Check(call, eachRank(n, func(rank int) *plan.Plan { return Direct(c, rank, n, root) })); err != nil {
 				t.Fatalf("%d ranks, %+v: %v", n, call, err)
@@ -231,7 +231,7 @@ func TestCompressMakesLossyJustWhatCrossesHosts(t *testing.T) {
 		for rank, p := range buildAll(Request{Collective: tuning.AllReduce, Algorithm: tuning.Hierarchy, Hosts: hosts, Compress: true}) {
 			for i, s := range p.Steps {
 				for _, o := range s.Dsts {
-					if crosses := hosts[o.Rank] != hosts[rank]; crosses != (o.Place == plan.Lossy) {
+					if crosses := hosts[o.Rank] != hosts[rank]; crosses != (o.Place == plan.Compressed) {
 						t.Fatalf("%s: rank %d, step %d: %+v crosses hosts: %t", l.name, rank, i, o, crosses)
 					}
 				}
@@ -266,7 +266,7 @@ func TestBruckSplitsLongMessages(t *testing.T) {
 	for _, c := range []tuning.Collective{tuning.AllGather, tuning.ReduceScatter} {
 		for _, n := range []int{3*bundle + 5, 7*bundle + 3} {
 			checkMethod(t, method{c, tuning.Bruck}, placings[3], n, 0, false)
-			if span := Build(Request{Collective: c, Algorithm: tuning.Bruck, Hosts: onePerHost.hosts(n)}).Span; span != bundle {
+			if span := Build(Request{Collective: c, Algorithm: tuning.Bruck, Hosts: onePerHost.hosts(n)}).MessageChunks; span != bundle {
 				t.Errorf("%v on %d hosts: Span is %d", c, n, span)
 			}
 		}

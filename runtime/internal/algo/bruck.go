@@ -23,8 +23,8 @@ type bundle struct{ first, count int }
 
 // bundles cuts the blocks from first up to end.
 func (b *builder) bundles(first, end int) (all []bundle) {
-	for ; first < end; first += b.Span {
-		all = append(all, bundle{first, min(b.Span, end-first)})
+	for ; first < end; first += b.MessageChunks {
+		all = append(all, bundle{first, min(b.MessageChunks, end-first)})
 	}
 	return all
 }
@@ -44,7 +44,7 @@ func exchange(all []bundle, send, take func(bundle)) {
 // bruckAllGather has a rank hold the blocks from its own on, twice as many after each round.
 func bruckAllGather(b *builder, r Request) {
 	n := b.size()
-	b.Chunks, b.Span = n, bruckSpan(n, slices.Max(r.Hosts)+1)
+	b.Chunks, b.MessageChunks = n, bruckSpan(n, slices.Max(r.Hosts)+1)
 	b.move(b.in(b.self), b.out(b.self))
 	for d := 1; d < n; d *= 2 {
 		exchange(b.bundles(0, min(d, n-d)), func(x bundle) {
@@ -61,7 +61,7 @@ func bruckAllGather(b *builder, r Request) {
 // a rank holds partial results for the d blocks from its own on.
 func bruckReduceScatter(b *builder, r Request) {
 	n := b.size()
-	b.Chunks, b.Span = n, bruckSpan(n, slices.Max(r.Hosts)+1)
+	b.Chunks, b.MessageChunks = n, bruckSpan(n, slices.Max(r.Hosts)+1)
 	for d := floorPow2(n - 1); d >= 1; d /= 2 {
 		// held is the block that lies distance places on, as the rounds before have left it.
 		held := func(distance int) plan.Operand {
@@ -93,13 +93,13 @@ func bruckMoves(n, d int) int { return n/(2*d)*d + max(n%(2*d)-d, 0) }
 // It moves in the rounds of the bits of i.
 func bruckAllToAll(b *builder, _ Request) {
 	n := b.size()
-	b.Chunks, b.Span = n, n/2
+	b.Chunks, b.MessageChunks = n, n/2
 	b.step(n, list(b.in(b.self)), list(b.local(plan.Scratch, 0)))
 	for d := 1; d < n; d *= 2 {
 		count, moving := int32(bruckMoves(n, d)), list(b.local(plan.Scratch, d))
 		b.Steps = append(b.Steps,
-			plan.Step{Srcs: moving, Dsts: list(b.at(plan.Peer, b.index(d), d)), Count: count, Run: int32(d)},
-			plan.Step{Srcs: list(b.at(plan.Peer, b.index(-d), d)), Dsts: moving, Count: count, Run: int32(d)})
+			plan.Step{Srcs: moving, Dsts: list(b.at(plan.Peer, b.index(d), d)), Count: count, RunLength: int32(d)},
+			plan.Step{Srcs: list(b.at(plan.Peer, b.index(-d), d)), Dsts: moving, Count: count, RunLength: int32(d)})
 	}
 	for i := range n {
 		b.move(b.local(plan.Scratch, i), b.out(b.index(-i)))

@@ -29,7 +29,7 @@ type builder struct {
 }
 
 func newBuilder(rank, size int) *builder {
-	b := &builder{Plan: &plan.Plan{Chunks: 1, Span: 1}, ranks: make([]int, size), self: rank, unit: 1}
+	b := &builder{Plan: &plan.Plan{Chunks: 1, MessageChunks: 1}, ranks: make([]int, size), self: rank, unit: 1}
 	for i := range b.ranks {
 		b.ranks[i] = i
 	}

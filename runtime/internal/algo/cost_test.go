@@ -11,7 +11,7 @@ import (
 // count takes the figures of a Cost from the busiest rank or host.
 func count(m method, hosts []int) (c Cost) {
 	plans := buildAll(Request{Collective: m.collective, Algorithm: m.algorithm, Hosts: hosts})
-	if c.Chunks = 1; plan.IsCut(m.collective) {
+	if c.Chunks = 1; plan.IsPartitioned(m.collective) {
 		c.Chunks = plans[0].Chunks
 	}
 	chunk := 1 / float64(c.Chunks)
@@ -103,14 +103,14 @@ func TestEstimatesFollowThePlans(t *testing.T) {
 
 func TestOneRankCostsNothing(t *testing.T) {
 	for _, m := range methods() {
-		if got := Estimate(m.collective, m.algorithm, ShapeOf([]int{0})); got != (Cost{Span: 1, Chunks: 1, Overlap: 1, Senders: 1}) {
+		if got := Estimate(m.collective, m.algorithm, ShapeOf([]int{0})); got != (Cost{MessageChunks: 1, Chunks: 1, Overlap: 1, Senders: 1}) {
 			t.Errorf("%v: got %+v", m, got)
 		}
 	}
 }
 
 func TestShapeOf(t *testing.T) {
-	if got, want := ShapeOf([]int{1, 0, 2, 1, 0, 1}), (Shape{Ranks: 6, Hosts: 3, Most: 3, Fewest: 1, leaving: [31]int32{2, 2}}); got != want {
+	if got, want := ShapeOf([]int{1, 0, 2, 1, 0, 1}), (Shape{Ranks: 6, Hosts: 3, MaxLocal: 3, MinLocal: 1, leaving: [31]int32{2, 2}}); got != want {
 		t.Errorf("got %+v, want %+v", got, want)
 	}
 }

@@ -8,8 +8,8 @@ import (
 )
 
 func halvingAllReduce(b *builder, r Request) {
-	b.Chunks, b.Span = floorPow2(b.size()), halvingSpan(b.size())
-	b.Swapped = b.Chunks == b.size()
+	b.Chunks, b.MessageChunks = floorPow2(b.size()), halvingSpan(b.size())
+	b.AllPingPong = b.Chunks == b.size()
 	b.among(layoutOf(r).ranks()).halvingAllReduce()
 }
 
@@ -37,7 +37,7 @@ func (b *builder) halvingAllReduce() {
 		b.step(p, list(b.in(0), b.at(plan.Peer, b.self+1, 0)), list(b.out(0)))
 		held = plan.Output
 	}
-	b.halve(plan.Swap, held, p)
+	b.halve(plan.PingPong, held, p)
 	if paired {
 		b.step(p, list(b.out(0)), list(b.at(plan.Peer, b.self+1, 0)))
 	}

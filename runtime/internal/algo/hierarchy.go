@@ -28,7 +28,7 @@ func hierarchyAllReduce(b *builder, r Request) {
 	}
 	lanes := slices.Min(weights)
 	chunks, hops := lane(len(l), r.Compress)
-	b.Chunks, b.Span, b.Lanes = lanes*chunks, chunks, len(l) > 1
+	b.Chunks, b.MessageChunks, b.HasChannels = lanes*chunks, chunks, len(l) > 1
 
 	home, within := l[r.Hosts[r.Rank]], crew{b, r.Caches, chunks}
 	var duties []duty
@@ -50,7 +50,7 @@ func hierarchyAllReduce(b *builder, r Request) {
 		}
 		switch {
 		case r.Compress:
-			across.ringAllReduce(plan.Lossy)
+			across.ringAllReduce(plan.Compressed)
 		case halvesAcross(len(l)):
 			across.halvingAcross()
 		default:

@@ -69,7 +69,7 @@ func TestRingsEnterEachHostAndNodeOnce(t *testing.T) {
 func TestChainsAndTreesEnterEachHostAndNodeOnce(t *testing.T) {
 	eachLayout(func(r Request, hosts, nodes int) {
 		for _, m := range methods() {
-			if !m.collective.HasRoot() || FoldsOnce(m.algorithm) {
+			if !m.collective.HasRoot() || ReducesOnce(m.algorithm) {
 				continue
 			}
 			r.Collective, r.Algorithm = m.collective, m.algorithm

@@ -8,9 +8,9 @@ import (
 // This file has the algorithms in which data goes straight to the rank that needs it.
 
 func oneShotAllReduce(b *builder, _ Request) {
-	b.Swapped = true
-	b.move(b.in(0), b.others(plan.Swap, 0)...)
-	b.step(1, b.contributions(plan.Swap, 0), list(b.out(0)))
+	b.AllPingPong = true
+	b.move(b.in(0), b.others(plan.PingPong, 0)...)
+	b.step(1, b.contributions(plan.PingPong, 0), list(b.out(0)))
 }
 
 // deal sends each other member its unit.
@@ -30,41 +30,41 @@ func (b *builder) collect(via plan.Place) {
 }
 
 func twoShotAllReduce(b *builder, _ Request) {
-	b.Chunks, b.Swapped = b.size(), true
-	b.deal(plan.Swap)
-	b.step(1, b.contributions(plan.Swap, b.self), append(list(b.out(b.self)), b.others(plan.Swap, b.self)...))
-	b.collect(plan.Swap)
+	b.Chunks, b.AllPingPong = b.size(), true
+	b.deal(plan.PingPong)
+	b.step(1, b.contributions(plan.PingPong, b.self), append(list(b.out(b.self)), b.others(plan.PingPong, b.self)...))
+	b.collect(plan.PingPong)
 }
 
 func oneShotReduceScatter(b *builder, _ Request) {
-	b.Chunks, b.Swapped = b.size(), true
-	b.deal(plan.Swap)
-	b.step(1, b.contributions(plan.Swap, b.self), list(b.out(b.self)))
+	b.Chunks, b.AllPingPong = b.size(), true
+	b.deal(plan.PingPong)
+	b.step(1, b.contributions(plan.PingPong, b.self), list(b.out(b.self)))
 }
 
 func oneShotAllGather(b *builder, _ Request) {
-	b.Chunks, b.Swapped = b.size(), true
-	b.move(b.in(b.self), append(list(b.out(b.self)), b.others(plan.Swap, b.self)...)...)
-	b.collect(plan.Swap)
+	b.Chunks, b.AllPingPong = b.size(), true
+	b.move(b.in(b.self), append(list(b.out(b.self)), b.others(plan.PingPong, b.self)...)...)
+	b.collect(plan.PingPong)
 }
 
 func oneShotAllToAll(b *builder, _ Request) {
-	b.Chunks, b.Swapped = b.size(), true
-	b.deal(plan.Swap)
+	b.Chunks, b.AllPingPong = b.size(), true
+	b.deal(plan.PingPong)
 	b.move(b.in(b.self), b.out(b.self))
-	b.collect(plan.Swap)
+	b.collect(plan.PingPong)
 }
 
 // pairwiseAllToAll pairs the ranks whose numbers add up to the round's.
 func pairwiseAllToAll(b *builder, _ Request) {
 	n := b.size()
-	b.Chunks, b.Swapped = n, true
+	b.Chunks, b.AllPingPong = n, true
 	for round := range n {
 		if partner := (round - b.self + n) % n; partner == b.self {
 			b.move(b.in(b.self), b.out(b.self))
 		} else {
-			b.move(b.in(partner), b.at(plan.Swap, partner, partner))
-			b.move(b.at(plan.Swap, partner, partner), b.out(partner))
+			b.move(b.in(partner), b.at(plan.PingPong, partner, partner))
+			b.move(b.at(plan.PingPong, partner, partner), b.out(partner))
 		}
 	}
 }
@@ -87,12 +87,12 @@ func oneShotReduce(b *builder, r Request) {
 
 func twoShotReduce(b *builder, r Request) {
 	b.Chunks = b.size()
-	b.deal(plan.Swap)
+	b.deal(plan.PingPong)
 	if b.self == r.Root {
-		b.step(1, b.contributions(plan.Swap, b.self), list(b.out(b.self)))
+		b.step(1, b.contributions(plan.PingPong, b.self), list(b.out(b.self)))
 		b.collect(plan.Peer)
 	} else {
-		b.step(1, b.contributions(plan.Swap, b.self), list(b.at(plan.Peer, r.Root, b.self)))
+		b.step(1, b.contributions(plan.PingPong, b.self), list(b.at(plan.Peer, r.Root, b.self)))
 	}
 }
 
@@ -116,8 +116,8 @@ func scatter(b *builder, r Request) {
 	}
 }
 
-// Pull is the direct all-reduce that writes to no peer. All ranks must also meet after its first step.
-func Pull(rank, size int) *plan.Plan {
+// DirectPull is the direct all-reduce that writes to no peer. All ranks must also meet after its first step.
+func DirectPull(rank, size int) *plan.Plan {
 	b := newBuilder(rank, size)
 	b.Chunks = size
 	b.step(1, b.contributions(plan.PeerInput, rank), list(b.out(rank)))

@@ -5,8 +5,8 @@ import "slices"
 // Shape is what a cost depends on. It comes from ShapeOf.
 type Shape struct {
 	Ranks, Hosts int
-	// Most and Fewest are the ranks on the fullest and the emptiest host.
-	Most, Fewest int
+	// MaxLocal and Fewest are the ranks on the fullest and the emptiest host.
+	MaxLocal, MinLocal int
 	// Domains is what the function Domains says of a single host. ShapeOf leaves it 0, which counts as 1.
 	Domains int
 
@@ -24,7 +24,7 @@ func ShapeOf(hosts []int) Shape {
 		sizes = append(sizes, len(ranks))
 		inOrder = append(inOrder, slices.Repeat([]int{host}, len(ranks))...)
 	}
-	s := Shape{Ranks: len(hosts), Hosts: len(sizes), Most: slices.Max(sizes), Fewest: slices.Min(sizes), adjacent: slices.IsSorted(hosts)}
+	s := Shape{Ranks: len(hosts), Hosts: len(sizes), MaxLocal: slices.Max(sizes), MinLocal: slices.Min(sizes), adjacent: slices.IsSorted(hosts)}
 
 	p := floorPow2(s.Ranks)
 	pairs := s.Ranks - p
@@ -47,8 +47,8 @@ func (s Shape) n() float64      { return float64(s.Ranks) }
 func (s Shape) rounds() float64 { return float64(rounds(s.Ranks)) }
 
 // near and far are the most peers that a rank has on its own host, and on others.
-func (s Shape) near() float64 { return float64(s.Most - 1) }
-func (s Shape) far() float64  { return float64(s.Ranks - s.Fewest) }
+func (s Shape) near() float64 { return float64(s.MaxLocal - 1) }
+func (s Shape) far() float64  { return float64(s.Ranks - s.MinLocal) }
 
 // strangers is how many ranks lie outside a rank's domain.
 func (s Shape) strangers() float64 { return s.n() - s.n()/float64(max(s.Domains, 1)) }
@@ -57,4 +57,4 @@ func (s Shape) strangers() float64 { return s.n() - s.n()/float64(max(s.Domains,
 func (s Shape) ifDivided(bytes float64) float64 { return bytes * float64(min(max(s.Domains-1, 0), 1)) }
 
 // pairs is the number of pairs of a rank on the fullest host and one elsewhere.
-func (s Shape) pairs() float64 { return float64(s.Most * (s.Ranks - s.Most)) }
+func (s Shape) pairs() float64 { return float64(s.MaxLocal * (s.Ranks - s.MaxLocal)) }

@@ -116,15 +116,15 @@ func dispute(joins []join) *fault.Error {
 		}
 	}
 	for _, key := range slices.Sorted(maps.Keys(keys)) {
-		var claims []fault.Claim
+		var claims []fault.RankValue
 		for _, j := range joins {
 			text := "left it unset"
 			if value := j.Capabilities.Agreed[key]; value != "" {
 				text = "set " + value
 			}
-			claims = append(claims, fault.Claim{Rank: j.Rank, Text: text})
+			claims = append(claims, fault.RankValue{Rank: j.Rank, Text: text})
 		}
-		if err := fault.Dispute(claims); err != nil {
+		if err := fault.MismatchReport(claims); err != nil {
 			return err.In("%s must be the same on all ranks", key)
 		}
 	}

@@ -16,10 +16,10 @@ import (
 	"github.com/goccl/goccl/generated/param"
 	"github.com/goccl/goccl/generated/tuning"
 	"github.com/goccl/goccl/runtime/internal/fault"
-	"github.com/goccl/goccl/runtime/internal/inquiry"
 	"github.com/goccl/goccl/runtime/internal/member"
+	"github.com/goccl/goccl/runtime/internal/observe"
+	"github.com/goccl/goccl/runtime/internal/observe/statusserver"
 	"github.com/goccl/goccl/runtime/internal/stopwatch"
-	"github.com/goccl/goccl/runtime/internal/trace"
 	"github.com/goccl/goccl/runtime/internal/transport/control"
 	"github.com/goccl/goccl/runtime/internal/transport/shm"
 )
@@ -34,9 +34,9 @@ type Request struct {
 	Capabilities          Capabilities
 	Network               Network
 	BuffSize, BuffSizeMax int64
-	Segments              int           // how many of BuffSize to reserve at once
-	Timeout               time.Duration // 0 means none
-	Desk                  *inquiry.Desk // takes the inquiries at the rank's door
+	Segments              int                  // how many of BuffSize to reserve at once
+	Timeout               time.Duration        // 0 means none
+	Desk                  *statusserver.Server // takes the inquiries at the rank's door
 	// IgnoreAliases is called, on Meet's goroutine, if the ranks agree on some parameters only
 	// without their aliases. It returns the BuffSize and the Segments that then apply.
 	IgnoreAliases func(keys []string) (buffSize int64, segments int, err error)
@@ -62,11 +62,11 @@ type World struct {
 	NICs      int // how many those are
 
 	Tag   string        // names the job
-	Began time.Duration // by trace.Now where they met
+	Began time.Duration // by observe.Now where they met
 	// The rest is zero if all ranks are neighbours. NIC is also empty if all are on one machine.
 	Network     *member.Network
 	NIC, WhyNIC string
-	Inquire     func(rank int) inquiry.Dial
+	Inquire     func(rank int) statusserver.DialFunc
 }
 
 // Meet returns once all ranks have succeeded, or all that came have been told why not.
@@ -84,11 +84,11 @@ func Meet(ctx context.Context, r Request) (_ *World, err error) {
 			r.pool.Close()
 		}
 		if err != nil {
-			err = fault.From(err).Own(r.Rank)
+			err = fault.From(err).BlameIfSystem(r.Rank)
 		}
 	}()
 	if r.Size == 1 && r.Place.Name == "" {
-		alone := &roster{Tag: newTag(), Began: trace.Now(), Protocols: r.Capabilities.Protocols, Sharers: 1}
+		alone := &roster{Tag: newTag(), Began: observe.Now(), Protocols: r.Capabilities.Protocols, Sharers: 1}
 		return connect(ctx, &r, alone, &table{HostNames: []string{r.Capabilities.Name}, Sites: []Site{{Node: r.Capabilities.Node}}}, nil, nil)
 	}
 
@@ -240,7 +240,7 @@ func serverName(rank int) string {
 	if rank == noRank {
 		return "the process that made the unique id"
 	}
-	return fault.Ranks([]int{rank}) + ", which serves the rendezvous,"
+	return fault.FormatRanks([]int{rank}) + ", which serves the rendezvous,"
 }
 
 // blameServer blames nobody if the serving process is not known to be a rank.

@@ -10,7 +10,7 @@ import (
 	"github.com/goccl/goccl/generated/param"
 	"github.com/goccl/goccl/generated/tuning"
 	"github.com/goccl/goccl/runtime/internal/fault"
-	"github.com/goccl/goccl/runtime/internal/trace"
+	"github.com/goccl/goccl/runtime/internal/observe"
 )
 
 // This file has the rendezvous's rules. Only the run goroutine calls into it.
@@ -138,11 +138,11 @@ func (s *Server) conflict(j *join, first *visitor) *fault.Error {
 		if field(j) == field(&s.visitors[0].join) {
 			return nil
 		}
-		var claims []fault.Claim
+		var claims []fault.RankValue
 		for _, v := range s.visitors {
-			claims = append(claims, fault.Claim{Rank: v.join.Rank, Text: fmt.Sprintf(format, field(&v.join))})
+			claims = append(claims, fault.RankValue{Rank: v.join.Rank, Text: fmt.Sprintf(format, field(&v.join))})
 		}
-		return fault.Dispute(claims)
+		return fault.MismatchReport(claims)
 	}
 	if err := dispute("came with wire version %d", func(j *join) int { return j.Wire }); err != nil {
 		return err
@@ -156,7 +156,7 @@ func (s *Server) conflict(j *join, first *visitor) *fault.Error {
 	if first != nil {
 		err := fault.New(errcode.InvalidUsage, "rank %d came twice: as %s, and as %s", j.Rank, first.join.Where, j.Where).Blaming(j.Rank)
 		if missing := s.missing(); len(missing) > 0 {
-			err.Message += fmt.Sprintf("; %s of %d had not come", fault.Ranks(missing), s.size)
+			err.Message += fmt.Sprintf("; %s of %d had not come", fault.FormatRanks(missing), s.size)
 		}
 		return err
 	}
@@ -200,7 +200,7 @@ func (s *Server) meet() {
 	if t == nil || MostNeighbours(t.Sites) < s.size {
 		t, nonce = nil, []byte(randomName())
 	}
-	tag, began := newTag(), trace.Now()
+	tag, began := newTag(), observe.Now()
 	for rank, v := range s.visitors {
 		r := &rosters[rank]
 		r.Tag, r.Began = tag, began
@@ -287,7 +287,7 @@ func (s *Server) checkPoll() {
 
 // overdue names the ranks that one rank has tired of waiting for.
 func (s *Server) overdue(gaveUp *fault.Error, late []int, what string) *fault.Error {
-	err := gaveUp.In("%s of %d %s", fault.Ranks(late), s.size, what).Blaming(late...)
+	err := gaveUp.In("%s of %d %s", fault.FormatRanks(late), s.size, what).Blaming(late...)
 	if s.refused != nil {
 		err.Message += "; a caller was turned away: " + s.refused.Message
 	}

@@ -10,8 +10,8 @@ import (
 	"github.com/goccl/goccl/generated/errcode"
 	"github.com/goccl/goccl/generated/tuning"
 	"github.com/goccl/goccl/runtime/internal/fault"
-	"github.com/goccl/goccl/runtime/internal/inquiry"
 	"github.com/goccl/goccl/runtime/internal/member"
+	"github.com/goccl/goccl/runtime/internal/observe/statusserver"
 	"github.com/goccl/goccl/runtime/internal/stopwatch"
 	"github.com/goccl/goccl/runtime/internal/transport/control"
 	"github.com/goccl/goccl/runtime/internal/transport/route"
@@ -55,7 +55,7 @@ type porter struct {
 	tables   chan *table
 	started  chan struct{} // closed once group is set
 	group    *member.Group
-	desk     *inquiry.Desk
+	desk     *statusserver.Server
 	nic, why string // the interface that it offers first, and the reason
 }
 
@@ -112,7 +112,7 @@ func (n *Network) reason(first, via netip.Addr) string {
 }
 
 // inquire returns how to ask a rank through its door.
-func (p *porter) inquire(rank int) inquiry.Dial {
+func (p *porter) inquire(rank int) statusserver.DialFunc {
 	return func(ctx context.Context) (*control.Conn, error) {
 		conn, err := p.Dial(ctx, rank)
 		if err != nil {
@@ -146,7 +146,7 @@ func (p *porter) admit(ctx context.Context, conn *control.Conn) {
 	var k knock
 	err := conn.Receive(&k)
 	if stop(); err == nil && k.Inquiry {
-		p.desk.Attend(ctx, conn)
+		p.desk.ServeConn(ctx, conn)
 		return
 	}
 	if err == nil && k.Table == nil {

@@ -103,7 +103,7 @@ func (c *Comm) reseat(r *Request, root int) error {
 
 // lacking is the error of a call that needs lost ranks. It does not fail the communicator.
 func lacking(call string, lost []int) error {
-	return fault.New(errcode.RankFailed, "%s needs %s, which the communicator has lost: call Shrink for one of the live ranks", call, fault.Ranks(lost)).Blaming(lost...)
+	return fault.New(errcode.RankFailed, "%s needs %s, which the communicator has lost: call Shrink for one of the live ranks", call, fault.FormatRanks(lost)).Blaming(lost...)
 }
 
 // absent returns the ranks that Live does not.

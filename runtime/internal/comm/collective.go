@@ -10,9 +10,9 @@ import (
 	"github.com/goccl/goccl/runtime/internal/algo"
 	"github.com/goccl/goccl/runtime/internal/engine"
 	"github.com/goccl/goccl/runtime/internal/fault"
-	"github.com/goccl/goccl/runtime/internal/logs"
+	"github.com/goccl/goccl/runtime/internal/observe"
+	"github.com/goccl/goccl/runtime/internal/observe/logs"
 	"github.com/goccl/goccl/runtime/internal/plan"
-	"github.com/goccl/goccl/runtime/internal/trace"
 )
 
 // runner is the state of a communicator's collectives. It belongs to the
@@ -20,7 +20,7 @@ import (
 type runner struct {
 	seq      uint32 // of the last call
 	history  uint64
-	meter    *trace.Meter
+	meter    *observe.CallStats
 	call     engine.Call
 	prepared prepared
 	factor   uint64
@@ -48,7 +48,7 @@ func (c *Comm) run(ctx context.Context, r *Request) error {
 			err = c.engine.End()
 		}
 	}
-	if err = c.leave(err); err == nil && c.meter.Pass() {
+	if err = c.leave(err); err == nil && c.meter.TryLeaveFast() {
 		return nil
 	}
 	return c.ended(err, r.Collective, c.seq)
@@ -73,7 +73,7 @@ func (c *Comm) ended(err error, collective tuning.Collective, seq uint32) error 
 	if failure.IsAbout(fmt.Sprint("call #", seq)) { // a mismatch of collectives
 		return failure
 	}
-	return failure.For(fmt.Sprintf("%v #%d", collective, seq))
+	return failure.ForCall(fmt.Sprintf("%v #%d", collective, seq))
 }
 
 func (c *Comm) leave(err error) error {
@@ -104,7 +104,7 @@ func (c *Comm) sign(ctx context.Context, r *Request) error {
 	c.history = plan.Digest(c.history, c.prepared.digest+r.detail)
 	sig.History, sig.Call = c.history, plan.CallWord(c.seq, 0, 0, 0, 0)|c.prepared.call
 	if c.meter.Enter(sig) {
-		c.meter.Time()
+		c.meter.StartClock()
 	}
 	c.engine.Begin()
 	return c.team.Enter(ctx, sig)
@@ -173,7 +173,7 @@ func (c *Comm) prepare(r *Request) {
 	_, growth := plan.Widening(r.Type, r.Op)
 	call.Widens = r.Collective.Reduces() && growth > 1 && (r.Scaled || call.Compress || algo.SendsPartials(algorithm, len(c.roster.hosts)))
 
-	if c.observer.Log.Informs(logs.Tuning) {
+	if c.observer.Log.InfoEnabled(logs.Tuning) {
 		c.logChoice(r, algorithm)
 	}
 
@@ -186,12 +186,12 @@ func (c *Comm) prepare(r *Request) {
 	case r.splits:
 		p.kind, p.call = 0, plan.CallWord(0, 0, tuning.Split, algorithm, call.Protocol)
 	case r.Uneven:
-		p.kind, p.call = 0, plan.CallWord(0, plan.UnevenRoot, r.Collective, algorithm, call.Protocol)
+		p.kind, p.call = 0, plan.CallWord(0, plan.VVariantRoot, r.Collective, algorithm, call.Protocol)
 	default:
 		p.call = plan.CallWord(0, p.root, r.Collective, algorithm, call.Protocol)
 	}
 	c.choosePlan(r, algorithm)
-	c.meter.Expect((&plan.Signature{Call: p.call}).Collective(), max(r.Dst.Count, r.Src.Count)*call.Size)
+	c.meter.Prepare((&plan.Signature{Call: p.call}).Collective(), max(r.Dst.Count, r.Src.Count)*call.Size)
 	p.digest = plan.Digest(plan.Digest(0, call.Signature.Data), p.call)
 	if r.Scaled && growth > 1 {
 		p.digest++ // a scaled call may widen where the plain one does not
@@ -208,7 +208,7 @@ func (c *Comm) shape(r *Request) (count int) {
 	call := &c.call
 	call.Type, call.Size, call.Op = r.Type, r.Type.Size(), r.Op
 	call.Reduce, _ = kernels.For(c.tier, r.Type, r.Op)
-	call.Cut, call.PerPair = plan.IsCut(r.Collective), r.Uneven && r.Collective == tuning.AllToAll
+	call.Cut, call.PerPair = plan.IsPartitioned(r.Collective), r.Uneven && r.Collective == tuning.AllToAll
 	call.Dst.Single, call.Src.Single = singles(r.Collective)
 	call.Dst.Edges, call.Src.Edges = nil, nil
 

@@ -16,9 +16,9 @@ import (
 	"github.com/goccl/goccl/runtime/internal/bootstrap"
 	"github.com/goccl/goccl/runtime/internal/engine"
 	"github.com/goccl/goccl/runtime/internal/fault"
-	"github.com/goccl/goccl/runtime/internal/logs"
 	"github.com/goccl/goccl/runtime/internal/member"
-	"github.com/goccl/goccl/runtime/internal/trace"
+	"github.com/goccl/goccl/runtime/internal/observe"
+	"github.com/goccl/goccl/runtime/internal/observe/logs"
 	"github.com/goccl/goccl/runtime/internal/transfer"
 	"github.com/goccl/goccl/runtime/internal/transport"
 	"github.com/goccl/goccl/runtime/internal/transport/shm"
@@ -46,7 +46,7 @@ type Comm struct {
 	rank, size int
 	group      *member.Group
 	endpoint   *transfer.Endpoint
-	record     *trace.Comm
+	record     *observe.Comm
 	recovery   *recovery                          // nil if it is off
 	live       atomic.Pointer[[]int]              // the runner's owner writes it
 	interrupt  atomic.Pointer[context.CancelFunc] // of the last Shrink or Grow; its caller writes it
@@ -109,7 +109,7 @@ func build(ctx context.Context, f *family, b blueprint, rank int, group *member.
 	c.meter = &c.record.Collectives
 	f.observer.Log.Infof(logs.Init, "communicator %s: rank %d of %d", c.record.ID(), rank, c.size)
 	f.observer.Log.Infof(logs.SHM, "communicator %s: %d B of the pool", c.record.ID(), c.layout.Size())
-	c.endpoint = transfer.New(rank, &c.layout, group, c.tuner, f.tier, f.crowding, &c.record.Transfers)
+	c.endpoint = transfer.New(rank, &c.layout, group, c.tuner, f.tier, f.crowding, &c.record.P2P)
 	c.grouped.comm = c
 	c.single.Ops = make([]transfer.Op, 1)
 	c.setLive(group.Members())
@@ -218,7 +218,7 @@ func (c *Comm) Do(ctx context.Context, r *Request) error {
 	if err == nil {
 		err = c.engine.Express(&c.call, r.Dst.Data, r.Src.Data)
 	}
-	if err = c.team.Leave(err); err == nil && c.meter.Pass() {
+	if err = c.team.Leave(err); err == nil && c.meter.TryLeaveFast() {
 		return nil
 	}
 	return c.ended(err, r.Collective, c.seq)

@@ -47,7 +47,7 @@ func (c *Comm) enlist(team *member.Group, roster blueprint) {
 	team.SetCallerWaits(c.queue.isAwaited)
 	seat := slices.Index(team.Members(), c.rank)
 	c.crew = crew{team: team, roster: roster, seat: seat, barrier: algo.Barrier(seat, len(roster.hosts)), plans: map[planKey]*plan.Plan{}}
-	c.engine, c.prepared = engine.New(seat, c.tier, &c.roster.layout, team, c.crowding, &c.meter.Tally), prepared{}
+	c.engine, c.prepared = engine.New(seat, c.tier, &c.roster.layout, team, c.crowding, &c.meter.LinkCounters), prepared{}
 	if c.recovery != nil {
 		c.engine.Acknowledged, c.barrier = true, algo.HostBarrier(seat, roster.hosts)
 	}
@@ -62,7 +62,7 @@ func (c *crew) plan(collective tuning.Collective, algorithm tuning.Algorithm, ro
 	if p == nil {
 		switch {
 		case variant == directPlan && collective == tuning.AllReduce && c.engine.Acknowledged:
-			p = algo.Pull(c.seat, len(c.roster.hosts))
+			p = algo.DirectPull(c.seat, len(c.roster.hosts))
 		case variant == directPlan:
 			p = algo.Direct(collective, c.seat, len(c.roster.hosts), root)
 		default:

@@ -11,39 +11,39 @@ import (
 	"github.com/goccl/goccl/runtime/config"
 	"github.com/goccl/goccl/runtime/internal/bootstrap"
 	"github.com/goccl/goccl/runtime/internal/fault"
-	"github.com/goccl/goccl/runtime/internal/logs"
-	"github.com/goccl/goccl/runtime/internal/trace"
+	"github.com/goccl/goccl/runtime/internal/observe"
+	"github.com/goccl/goccl/runtime/internal/observe/logs"
 )
 
 func logOf(values *config.Values, attrs ...slog.Attr) *logs.Log {
 	return logs.New(logs.Settings{
 		Debug: config.Get(values, param.Debug), File: config.Get(values, param.DebugFile),
-		Subsystems: config.Get(values, param.DebugSubsys), Chosen: values.IsSet(string(param.DebugSubsys)),
+		Subsystems: config.Get(values, param.DebugSubsys), SubsystemsSet: values.IsSet(string(param.DebugSubsys)),
 	}, attrs...)
 }
 
 // logWorld says what init has chosen, and why.
-func (f *family) logWorld(r *bootstrap.Request, world *bootstrap.World, hosts []string, paths []trace.Path) {
+func (f *family) logWorld(r *bootstrap.Request, world *bootstrap.World, hosts []string, paths []observe.Path) {
 	log := f.observer.Log
 	log.Infof(logs.Init, "rank %d of %d has joined job %s on %s, with %v kernels; hosts: %d; ranks for each core: up to %d",
 		r.Rank, r.Size, world.Tag, hosts[r.Rank], f.tier, len(world.HostNames), world.Sharers)
 	if n := world.Network; n != nil {
 		log.Infof(logs.Net, "interface %s, listening at %v, because %s", cmp.Or(world.NIC, "lo"), n.Peers[r.Rank].At, world.WhyNIC)
 	}
-	if !log.Informs(logs.Net) && !log.Informs(logs.Graph) {
+	if !log.InfoEnabled(logs.Net) && !log.InfoEnabled(logs.Graph) {
 		return
 	}
-	reasons := [trace.Paths]string{
-		trace.SHM:     "shared memory, because they are on this host",
-		trace.TCP:     fmt.Sprintf("TCP, because %s is set on one side or its memory cannot be shared", param.SHMDisable),
-		trace.Network: "TCP, because they are on other hosts",
+	reasons := [observe.NumPaths]string{
+		observe.SHM:     "shared memory, because they are on this host",
+		observe.TCP:     fmt.Sprintf("TCP, because %s is set on one side or its memory cannot be shared", param.SHMDisable),
+		observe.Network: "TCP, because they are on other hosts",
 	}
-	var ranks [trace.Paths][]int
+	var ranks [observe.NumPaths][]int
 	for peer, path := range paths {
 		switch {
 		case peer == r.Rank:
 			continue
-		case path == trace.SHM:
+		case path == observe.SHM:
 			log.Infof(logs.Graph, "rank %d -> rank %d on %s: shared memory, from NUMA node %d to %d",
 				r.Rank, peer, hosts[peer], world.Sites[r.Rank].Node, world.Sites[peer].Node)
 		default:
@@ -53,7 +53,7 @@ func (f *family) logWorld(r *bootstrap.Request, world *bootstrap.World, hosts []
 	}
 	for path, list := range ranks {
 		if len(list) > 0 {
-			log.Infof(logs.Net, "transport to %s: %s", fault.Ranks(list), reasons[path])
+			log.Infof(logs.Net, "transport to %s: %s", fault.FormatRanks(list), reasons[path])
 		}
 	}
 }

@@ -13,20 +13,21 @@ import (
 	"github.com/goccl/goccl/generated/param"
 	"github.com/goccl/goccl/runtime/config"
 	"github.com/goccl/goccl/runtime/internal/bootstrap"
-	"github.com/goccl/goccl/runtime/internal/inquiry"
-	"github.com/goccl/goccl/runtime/internal/logs"
 	"github.com/goccl/goccl/runtime/internal/member"
-	"github.com/goccl/goccl/runtime/internal/trace"
+	"github.com/goccl/goccl/runtime/internal/observe"
+	"github.com/goccl/goccl/runtime/internal/observe/linkhealth"
+	"github.com/goccl/goccl/runtime/internal/observe/logs"
+	"github.com/goccl/goccl/runtime/internal/observe/statusserver"
 	"github.com/goccl/goccl/runtime/status"
 )
 
 // observer is all that watches one rank from the start of its init until its last communicator closes.
 type observer struct {
-	*trace.Recorder
-	desk *inquiry.Desk
+	*observe.Recorder
+	desk *statusserver.Server
 	// session is stored by joined, after health.
 	session atomic.Pointer[member.Session]
-	health  trace.Health
+	health  linkhealth.Tracker
 
 	open    context.Context
 	shut    context.CancelFunc
@@ -35,12 +36,12 @@ type observer struct {
 
 func newObserver(log *logs.Log, r *bootstrap.Request) *observer {
 	program, _ := os.Executable()
-	o := &observer{Recorder: trace.NewRecorder(log, status.Report{
+	o := &observer{Recorder: observe.NewRecorder(log, status.Report{
 		Job: r.Place.Tag(), Name: filepath.Base(program), Rank: r.Rank, Size: r.Size, Host: r.Capabilities.Name, PID: os.Getpid(),
 	})}
 	o.open, o.shut = context.WithCancel(context.Background())
-	if o.desk = inquiry.NewDesk(r.Rank, o.report); r.Size > 1 {
-		_ = o.desk.Seat(r.Place.Tag(), r.Size, nil) // init says so if the rank has come twice
+	if o.desk = statusserver.New(r.Rank, o.report); r.Size > 1 {
+		_ = o.desk.Register(r.Place.Tag(), r.Size, nil) // init says so if the rank has come twice
 	}
 	return o
 }
@@ -58,22 +59,22 @@ func (o *observer) joined(values *config.Values, r *bootstrap.Request, world *bo
 	o.health.Rank, o.health.Hosts, o.health.Warn = r.Rank, hosts, o.Warn
 	o.session.Store(world.Group.Session())
 	o.Joined(world.Tag)
-	if err := o.desk.Seat(world.Tag, r.Size, world.Inquire); err != nil {
+	if err := o.desk.Register(world.Tag, r.Size, world.Inquire); err != nil {
 		o.Warn(fmt.Sprintf("goccl monitor will not find rank %d: %v", r.Rank, err))
 	}
 	if address := config.Get(values, param.MonitorAddr); address != "" {
 		warn := func(err error) { o.Warn(fmt.Sprintf("nobody answers at %s=%s: %v", param.MonitorAddr, address, err)) }
 		if secret, err := values.Secret(); len(secret) > 0 {
-			o.desk.Listen(address, inquiry.MonitorKey(secret, r.Network.TLS), warn)
+			o.desk.Listen(address, statusserver.MonitorKey(secret, r.Network.TLS), warn)
 		} else {
 			warn(cmp.Or(err, fmt.Errorf("it needs a secret: set %s", param.Token)))
 		}
 	}
 	if dir := config.Get(values, param.ProfileDir); dir != "" {
-		p := trace.Profile{Dir: dir, Most: config.Get(values, param.ProfileMax), Began: world.Began}
+		p := observe.ProfileConfig{Dir: dir, MaxBytes: config.Get(values, param.ProfileMax), JobStart: world.Began}
 		if n := world.Network; n != nil && n.Elsewhere(0) {
-			p.Compare = func(ctx context.Context) (offset, doubt time.Duration, err error) {
-				return inquiry.CompareClocks(ctx, world.Inquire(0))
+			p.CompareClocks = func(ctx context.Context) (offset, doubt time.Duration, err error) {
+				return statusserver.CompareClocks(ctx, world.Inquire(0))
 			}
 		}
 		o.StartProfile(p)
@@ -94,8 +95,8 @@ func (o *observer) watchLinks(nic string) {
 		case <-time.After(min(max(s.Heartbeat(), shortest), time.Minute)):
 		}
 		now := time.Now()
-		if o.health.Sample(s.Sockets(), now.Sub(last)); nic != "" {
-			o.health.SampleNIC(nic, trace.ReadNIC("/", nic))
+		if o.health.SampleSockets(s.Sockets(), now.Sub(last)); nic != "" {
+			o.health.SampleNIC(nic, linkhealth.ReadNIC("/", nic))
 		}
 		last = now
 	}
@@ -109,13 +110,13 @@ func (o *observer) close() {
 }
 
 // paths returns the way from a rank to each.
-func (b *blueprint) paths(rank int) []trace.Path {
-	paths := make([]trace.Path, len(b.sites))
+func (b *blueprint) paths(rank int) []observe.Path {
+	paths := make([]observe.Path, len(b.sites))
 	for other, site := range b.sites {
 		if site.Host != b.sites[rank].Host {
-			paths[other] = trace.Network
+			paths[other] = observe.Network
 		} else if site.Neighbourhood != b.sites[rank].Neighbourhood {
-			paths[other] = trace.TCP
+			paths[other] = observe.TCP
 		}
 	}
 	return paths

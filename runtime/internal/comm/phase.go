@@ -89,7 +89,7 @@ func (p *passage) enter(phase Phase) {
 	p.phase = phase
 	progress := Progress{phase, p.comm.group.PeersOf(p.lost), time.Since(p.began), p.cause}
 	step := status.Recovery{Phase: phase.String(), Lost: slices.Clone(progress.Lost), Elapsed: progress.Elapsed, Cause: p.cause.Message}
-	p.comm.record.Recover(step, phase == Normal || phase == Abandoned)
+	p.comm.record.RecordPhase(step, phase == Normal || phase == Abandoned)
 	if notify := p.comm.options.OnRecovery; notify != nil {
 		notify(progress)
 	}

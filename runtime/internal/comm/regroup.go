@@ -47,7 +47,7 @@ func (c *Comm) reasonToShrink() *fault.Error {
 		reason = c.group.Departed(rank)
 	}
 	if lost := c.absent(); reason == nil && len(lost) > 0 {
-		reason = fault.New(errcode.RankFailed, "rank %d has called Shrink, to go on without %s", c.rank, fault.Ranks(lost)).Blaming(lost...)
+		reason = fault.New(errcode.RankFailed, "rank %d has called Shrink, to go on without %s", c.rank, fault.FormatRanks(lost)).Blaming(lost...)
 	}
 	return cmp.Or(reason, fault.New(errcode.Aborted, "rank %d has called Shrink", c.rank).Blaming(c.rank))
 }

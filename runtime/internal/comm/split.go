@@ -182,7 +182,7 @@ func (c *Comm) shortage(stakes []stake, own error) error {
 	if own != nil {
 		err = fault.From(own)
 	}
-	return err.In("%v #%d: %s got no buffers", tuning.Split, c.seq, fault.Ranks(short)).Blaming(short...)
+	return err.In("%v #%d: %s got no buffers", tuning.Split, c.seq, fault.FormatRanks(short)).Blaming(short...)
 }
 
 func (c *Comm) attach(group *member.Group, layout *shm.Layout, ranks []int, stakes []stake, own shm.Segment) error {

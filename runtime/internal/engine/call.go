@@ -46,7 +46,7 @@ type Call struct {
 }
 
 func (c *Call) way(place plan.Place) transport.Way {
-	return transport.Way{Protocol: c.Protocol, Swap: place == plan.Swap, Long: c.Long}
+	return transport.Way{Protocol: c.Protocol, Swap: place == plan.PingPong, Long: c.Long}
 }
 
 // side returns the buffer whose shape a place has.

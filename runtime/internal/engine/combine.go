@@ -115,7 +115,7 @@ func (e *Engine) scale(c *Call, src unsafe.Pointer, bytes int) unsafe.Pointer {
 
 // combineLossy is combine for a step that may have a Lossy source or destination, or both.
 func (e *Engine) combineLossy(s *plan.Step, c *Call, bytes int) {
-	isLossy := func(o plan.Operand) bool { return o.Place == plan.Lossy }
+	isLossy := func(o plan.Operand) bool { return o.Place == plan.Compressed }
 	from, to := slices.IndexFunc(s.Srcs, isLossy), slices.IndexFunc(s.Dsts, isLossy)
 	count := bytes / c.Size
 	var message unsafe.Pointer // what the other destinations are decoded from

@@ -8,8 +8,8 @@ import (
 	"github.com/goccl/goccl/generated/tuning"
 	"github.com/goccl/goccl/runtime/internal/fault"
 	"github.com/goccl/goccl/runtime/internal/member"
+	"github.com/goccl/goccl/runtime/internal/observe"
 	"github.com/goccl/goccl/runtime/internal/plan"
-	"github.com/goccl/goccl/runtime/internal/trace"
 	"github.com/goccl/goccl/runtime/internal/transport"
 	"github.com/goccl/goccl/runtime/internal/transport/shm"
 )
@@ -63,7 +63,7 @@ func (e *Engine) Direct(p, barrier *plan.Plan, c *Call) (ran bool, err error) {
 	}
 	if ran {
 		err = e.runDirect(p, barrier, c)
-		e.waiter.Tally.Share(c.Bytes)
+		e.waiter.Tally.AddSHMBytes(c.Bytes)
 	}
 	if err == nil && ran && c.needsOutputs() && !e.direct.output.IsShared(c.Dst.Base, c.Bytes) {
 		err = fault.New(errcode.Aborted, "%s: dst shares a page with that of another communicator's call, which has failed", c.Signature.Name()).
@@ -226,7 +226,7 @@ func (e *Engine) runDirect(p, barrier *plan.Plan, c *Call) (err error) {
 // runSteered writes each segment's results through the cache or past it, whichever has been faster.
 func (e *Engine) runSteered(p *plan.Plan, c *Call) error {
 	chunk := int(tuning.DirectChunk.Value())
-	steer := func(bytes int) { c.Stream = e.direct.steering.Took(c.Signature.History, bytes, trace.Now) }
+	steer := func(bytes int) { c.Stream = e.direct.steering.Took(c.Signature.History, bytes, observe.Now) }
 	steer(0)
 	err := e.run(p, c, chunk, func() error {
 		steer(chunk)

@@ -7,8 +7,8 @@ import (
 	"github.com/goccl/goccl/generated/tuning"
 	"github.com/goccl/goccl/kernels"
 	"github.com/goccl/goccl/runtime/internal/member"
+	"github.com/goccl/goccl/runtime/internal/observe"
 	"github.com/goccl/goccl/runtime/internal/plan"
-	"github.com/goccl/goccl/runtime/internal/trace"
 	"github.com/goccl/goccl/runtime/internal/transport"
 	"github.com/goccl/goccl/runtime/internal/transport/shm"
 	"github.com/goccl/goccl/runtime/internal/transport/tcp"
@@ -57,7 +57,7 @@ func (r *room) of(bytes int) unsafe.Pointer {
 }
 
 // New links a rank to the other members of an attached group. The engine and its plans number only the members.
-func New(rank int, tier tuning.Tier, layout *shm.Layout, group *member.Group, crowding shm.Crowding, tally *trace.Tally) *Engine {
+func New(rank int, tier tuning.Tier, layout *shm.Layout, group *member.Group, crowding shm.Crowding, tally *observe.LinkCounters) *Engine {
 	n := len(group.Members())
 	e := &Engine{
 		rank: rank, tier: tier, copier: kernels.Copy(tier), layout: layout, group: group,
@@ -82,7 +82,7 @@ func New(rank int, tier tuning.Tier, layout *shm.Layout, group *member.Group, cr
 
 // MaxSpan is the largest Span of a plan that fits a layout under every protocol.
 func MaxSpan(layout *shm.Layout) int {
-	return layout.Capacity(transport.Collectives, transport.Way{}) / plan.Widest
+	return layout.Capacity(transport.Collectives, transport.Way{}) / plan.MaxElementSize
 }
 
 // Begin comes before the first plan of each call.
@@ -114,7 +114,7 @@ func (e *Engine) Run(p *plan.Plan, c *Call) error {
 
 // capacity is the most bytes in one of a call's messages.
 func (e *Engine) capacity(p *plan.Plan, c *Call) int {
-	return p.Capacity(c.Signature.Collective(), c.Bytes, e.layout.Capacity(transport.Collectives, transport.Way{Protocol: c.Protocol, Swap: p.Swapped}))
+	return p.Capacity(c.Signature.Collective(), c.Bytes, e.layout.Capacity(transport.Collectives, transport.Way{Protocol: c.Protocol, Swap: p.AllPingPong}))
 }
 
 func (e *Engine) poll() error {
@@ -129,8 +129,8 @@ func (e *Engine) poll() error {
 // run splits the call into segments whose messages have at most capacity bytes,
 // and calls between after each pass but the last.
 func (e *Engine) run(p *plan.Plan, c *Call, capacity int, between func() error) (err error) {
-	cutter := p.Cutter(c.Cut, c.Bytes, capacity)
-	segments, stages := cutter.Segments(), 0
+	cutter := p.Segmenter(c.Cut, c.Bytes, capacity)
+	segments, stages := cutter.NumSegments(), 0
 	if segments > 1 && !e.Plain {
 		stages = p.Stages()
 	}
@@ -138,9 +138,9 @@ func (e *Engine) run(p *plan.Plan, c *Call, capacity int, between func() error) 
 	var s segment
 	for pass := 0; err == nil; {
 		if stages == 0 {
-			cutter.Cut(&s.Segment, pass)
+			cutter.Segment(&s.Segment, pass)
 			if s.refills = refills && pass+1 < segments; s.refills {
-				cutter.Cut(&s.next, pass+1)
+				cutter.Segment(&s.next, pass+1)
 			}
 		}
 		for i := 0; err == nil && i < len(p.Steps); i++ {
@@ -149,7 +149,7 @@ func (e *Engine) run(p *plan.Plan, c *Call, capacity int, between func() error) 
 				if k < 0 || k >= segments {
 					continue
 				}
-				cutter.Cut(&s.Segment, k)
+				cutter.Segment(&s.Segment, k)
 			}
 			err = e.step(p, &p.Steps[i], c, &s)
 		}

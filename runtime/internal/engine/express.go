@@ -34,7 +34,7 @@ type hop struct {
 func (e *Engine) Prepare(p *plan.Plan, c *Call) bool {
 	x := &e.express
 	*x = express{sends: x.sends[:0], takes: x.takes[:0], from: -1}
-	if e.Plain || p.Span > 1 || c.Bytes == 0 || c.Bytes > e.capacity(p, c) || c.Long && !p.Swapped || c.Src.Edges != nil || c.Compress || c.Widens || c.Cut && p.Chunks > 1 {
+	if e.Plain || p.MessageChunks > 1 || c.Bytes == 0 || c.Bytes > e.capacity(p, c) || c.Long && !p.AllPingPong || c.Src.Edges != nil || c.Compress || c.Widens || c.Cut && p.Chunks > 1 {
 		return false
 	}
 	for i := range p.Steps {

@@ -8,10 +8,10 @@ import (
 // pull runs a direct plan whose later steps read what the peers' first has written.
 // The ranks meet in each segment, so that it is read while it is still in a cache.
 func (e *Engine) pull(p, barrier *plan.Plan, c *Call) (err error) {
-	cutter, stream := p.Cutter(c.Cut, c.Bytes, int(tuning.DirectChunk.Value())), c.Stream
+	cutter, stream := p.Segmenter(c.Cut, c.Bytes, int(tuning.DirectChunk.Value())), c.Stream
 	var s segment
-	for k := 0; err == nil && k < cutter.Segments(); k++ {
-		cutter.Cut(&s.Segment, k)
+	for k := 0; err == nil && k < cutter.NumSegments(); k++ {
+		cutter.Segment(&s.Segment, k)
 		c.Stream = false
 		if err = e.step(p, &p.Steps[0], c, &s); err == nil {
 			err = e.Signal(barrier, &c.Signature)

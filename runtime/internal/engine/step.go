@@ -44,9 +44,9 @@ func (e *Engine) step(p *plan.Plan, s *plan.Step, c *Call, seg *segment) (err er
 			}
 		}
 	}
-	if simple && seg.refills && s.Refill != nil && e.far[lead.Rank] == nil {
+	if simple && seg.refills && s.FusedCopy != nil && e.far[lead.Rank] == nil {
 		next := segment{Segment: seg.next}
-		if offset, n := next.piece(c, &c.Src, int(s.Refill.Chunk), 1); n == bytes {
+		if offset, n := next.piece(c, &c.Src, int(s.FusedCopy.Chunk), 1); n == bytes {
 			return e.refill(s, c, seg, unsafe.Add(c.Src.Base, offset), bytes)
 		}
 	}
@@ -85,7 +85,7 @@ func (e *Engine) land(l *tcp.Link, s *plan.Step, c *Call, seg *segment, sig *pla
 
 // refill copies a swapped message to Output, and in the same pass puts the next one, from src, in its place.
 func (e *Engine) refill(s *plan.Step, c *Call, seg *segment, src unsafe.Pointer, bytes int) error {
-	peer, way := s.Srcs[0].Rank, c.way(plan.Swap)
+	peer, way := s.Srcs[0].Rank, c.way(plan.PingPong)
 	message, err := e.links[peer].Reserve(way)
 	if err != nil {
 		return err
@@ -145,7 +145,7 @@ func (e *Engine) forward(s *plan.Step, c *Call, seg *segment, sig *plan.Signatur
 	}
 	folds, result := len(s.Srcs) > 1, e.srcs[0]
 	inPlace := func(o plan.Operand) bool {
-		return folds && o.Place == plan.Swap && c.Protocol == tuning.Simple && e.far[o.Rank] == nil
+		return folds && o.Place == plan.PingPong && c.Protocol == tuning.Simple && e.far[o.Rank] == nil
 	}
 	// The second pass was faster on an EPYC with AVX-512, and slower on one without.
 	pushed := func(o plan.Operand) bool { return o.Place == plan.PeerOutput && !c.Stream && e.tier == tuning.AVX512 }
@@ -224,7 +224,7 @@ func (e *Engine) address(o plan.Operand, chunk int, c *Call, seg *segment, messa
 }
 
 func (c *Call) onWire(place plan.Place, bytes int) int {
-	if place == plan.Lossy {
+	if place == plan.Compressed {
 		return compress.Size(bytes/c.Size, c.Wire)
 	}
 	return bytes

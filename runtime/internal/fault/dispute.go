@@ -7,22 +7,22 @@ import (
 	"github.com/goccl/goccl/generated/errcode"
 )
 
-// A Claim is what one rank says about something that all must agree on, worded
+// A RankValue is what one rank says about something that all must agree on, worded
 // to follow the rank's name: "passed 8 × int32".
-type Claim struct {
+type RankValue struct {
 	Rank int
 	Text string
 }
 
-// Dispute returns nil if all claims are the same. Otherwise it shows each one
+// MismatchReport returns nil if all claims are the same. Otherwise it shows each one
 // and blames the ranks outside the largest camp, or all ranks on a tie.
-func Dispute(claims []Claim) *Error {
+func MismatchReport(claims []RankValue) *Error {
 	type camp struct {
 		text  string
 		ranks []int
 	}
 	var camps []camp
-	for _, c := range slices.SortedStableFunc(slices.Values(claims), func(a, b Claim) int { return a.Rank - b.Rank }) {
+	for _, c := range slices.SortedStableFunc(slices.Values(claims), func(a, b RankValue) int { return a.Rank - b.Rank }) {
 		i := slices.IndexFunc(camps, func(k camp) bool { return k.text == c.Text })
 		if i < 0 {
 			i, camps = len(camps), append(camps, camp{text: c.Text})
@@ -38,7 +38,7 @@ func Dispute(claims []Claim) *Error {
 	var parts []string
 	var blamed []int
 	for i, k := range camps {
-		parts = append(parts, Ranks(k.ranks)+" "+k.text)
+		parts = append(parts, FormatRanks(k.ranks)+" "+k.text)
 		if i < last || tie {
 			blamed = append(blamed, k.ranks...)
 		}

@@ -37,8 +37,8 @@ func (e *Error) Blaming(ranks ...int) *Error {
 	return &blamed
 }
 
-// Own blames a rank for the failure of one of its own system calls. It leaves any other error as it is.
-func (e *Error) Own(rank int) *Error {
+// BlameIfSystem blames a rank for the failure of one of its own system calls. It leaves any other error as it is.
+func (e *Error) BlameIfSystem(rank int) *Error {
 	if len(e.Ranks) == 0 && (e.Code == errcode.System || e.Code == errcode.OutOfMemory) {
 		return e.In("rank %d", rank).Blaming(rank)
 	}
@@ -58,8 +58,8 @@ func (e *Error) IsAbout(call string) bool {
 	return found && (strings.HasPrefix(rest, ":") || strings.HasPrefix(rest, ",") || strings.HasPrefix(rest, " on rank"))
 }
 
-// For returns the failure of a communicator as the error of one call, which may not be the call that it arose in.
-func (e *Error) For(call string) *Error {
+// ForCall returns the failure of a communicator as the error of one call, which may not be the call that it arose in.
+func (e *Error) ForCall(call string) *Error {
 	if e.IsAbout(call) {
 		return e
 	}
@@ -92,8 +92,8 @@ func codeOf(err error) errcode.Code {
 // OutOfDescriptors reports whether err is the limit on open files, of this process or of its machine.
 func OutOfDescriptors(err error) bool { return Is(err, syscall.EMFILE) || Is(err, syscall.ENFILE) }
 
-// Ranks writes ascending ranks as "rank 2" or "ranks 0-1,3".
-func Ranks(ranks []int) string {
+// FormatRanks writes ascending ranks as "rank 2" or "ranks 0-1,3".
+func FormatRanks(ranks []int) string {
 	if len(ranks) == 1 {
 		return "rank " + strconv.Itoa(ranks[0])
 	}

@@ -15,7 +15,7 @@ import (
 
 func TestRanks(t *testing.T) {
 	for want, ranks := range map[string][]int{"rank 7": {7}, "ranks 0-1": {0, 1}, "ranks 0,2-4,9": {0, 2, 3, 4, 9}} {
-		if got := Ranks(ranks); got != want {
+		if got := FormatRanks(ranks); got != want {
 			t.Errorf("got %q, want %q", got, want)
 		}
 	}
@@ -37,14 +37,14 @@ func TestFromGivesACode(t *testing.T) {
 
 func TestDispute(t *testing.T) {
 	for _, c := range []struct {
-		claims []Claim
+		claims []RankValue
 		want   *Error
 	}{
-		{[]Claim{{0, "a"}, {1, "a"}}, nil},
-		{[]Claim{{2, "a"}, {1, "b"}, {0, "a"}}, &Error{Code: errcode.Mismatch, Ranks: []int{1}, Message: "rank 1 b, ranks 0,2 a"}},
-		{[]Claim{{0, "a"}, {1, "b"}}, &Error{Code: errcode.Mismatch, Ranks: []int{0, 1}, Message: "rank 0 a, rank 1 b"}},
+		{[]RankValue{{0, "a"}, {1, "a"}}, nil},
+		{[]RankValue{{2, "a"}, {1, "b"}, {0, "a"}}, &Error{Code: errcode.Mismatch, Ranks: []int{1}, Message: "rank 1 b, ranks 0,2 a"}},
+		{[]RankValue{{0, "a"}, {1, "b"}}, &Error{Code: errcode.Mismatch, Ranks: []int{0, 1}, Message: "rank 0 a, rank 1 b"}},
 	} {
-		if diff := cmp.Diff(c.want, Dispute(c.claims)); diff != "" {
+		if diff := cmp.Diff(c.want, MismatchReport(c.claims)); diff != "" {
 			t.Error(diff)
 		}
 	}

@@ -251,7 +251,7 @@ func (g *Group) doomed(code errcode.Code) *fault.Error {
 	if len(lost) == 0 {
 		return err.Blaming(g.rank) // all that it has lost are in other communicators
 	}
-	err.Message += "; it has lost " + fault.Ranks(lost)
+	err.Message += "; it has lost " + fault.FormatRanks(lost)
 	return err.Blaming(lost...)
 }
 

@@ -95,7 +95,7 @@ func (g *Group) Interrupted(ctx context.Context, b Blame) *fault.Error {
 	if timedOut(ctx) {
 		err.Code = errcode.Timeout
 		if len(b.Ranks) > 0 {
-			err = fault.New(errcode.Timeout, "%s %s when rank %d gave up: %v", fault.Ranks(b.Ranks), b.What, g.rank, cause).Blaming(b.Ranks...)
+			err = fault.New(errcode.Timeout, "%s %s when rank %d gave up: %v", fault.FormatRanks(b.Ranks), b.What, g.rank, cause).Blaming(b.Ranks...)
 		}
 	}
 	err.Message += b.Note

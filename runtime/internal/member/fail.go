@@ -11,7 +11,7 @@ import (
 // Fail fails the communicator on all ranks and interrupts the calls in progress.
 // It returns the first error that it was given. It is safe from any goroutine.
 func (g *Group) Fail(err *fault.Error) *fault.Error {
-	err = err.Own(g.rank)
+	err = err.BlameIfSystem(g.rank)
 	g.telling.Lock()
 	defer g.telling.Unlock()
 	if !g.Break(err) || g.isTeam {

@@ -10,8 +10,8 @@ import (
 
 	"github.com/goccl/goccl/generated/errcode"
 	"github.com/goccl/goccl/runtime/internal/fault"
+	"github.com/goccl/goccl/runtime/internal/observe"
 	"github.com/goccl/goccl/runtime/internal/plan"
-	"github.com/goccl/goccl/runtime/internal/trace"
 	"github.com/goccl/goccl/runtime/internal/transport"
 	"github.com/goccl/goccl/runtime/internal/transport/route"
 	"github.com/goccl/goccl/runtime/internal/transport/shm"
@@ -352,7 +352,7 @@ func (g *Group) Departed(rank int) *fault.Error {
 }
 
 // Join returns an attached group's links on a channel, by rank, and the waiter that they use. The rank's own link is nil.
-func (g *Group) Join(c transport.Channel, layout *shm.Layout, watcher shm.Watcher, crowding shm.Crowding, tally *trace.Tally) ([]transport.Link, *shm.Waiter) {
+func (g *Group) Join(c transport.Channel, layout *shm.Layout, watcher shm.Watcher, crowding shm.Crowding, tally *observe.LinkCounters) ([]transport.Link, *shm.Waiter) {
 	waiter := shm.NewWaiter(g.own, c, watcher, crowding)
 	if waiter.Tally = tally; g.spread {
 		waiter.Sockets = g.links[c]

@@ -5,7 +5,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/goccl/goccl/runtime/internal/trace"
+	"github.com/goccl/goccl/runtime/internal/observe/linkhealth"
 )
 
 // ID is the same on all of a group's members.
@@ -52,7 +52,7 @@ func (s *Session) Lost() map[int]string {
 }
 
 // Sockets reads all that carry data.
-func (s *Session) Sockets() (readings []trace.Reading) {
+func (s *Session) Sockets() (readings []linkhealth.SocketStats) {
 	for _, g := range s.openGroups() {
 		for _, ls := range g.links {
 			readings = ls.Inspect(readings, g.peers)

@@ -176,7 +176,7 @@ func (g *Group) Weigh(w Wait) *fault.Error {
 	default:
 		// The first, second, fourth... time.
 		if w.warnings++; w.warnings&(w.warnings-1) == 0 {
-			s.warn(fmt.Sprintf("%v: rank %d is still waiting: %s %s within %v%s", w.Call, g.rank, fault.Ranks(late), what, w.Stood.Round(time.Millisecond), where))
+			s.warn(fmt.Sprintf("%v: rank %d is still waiting: %s %s within %v%s", w.Call, g.rank, fault.FormatRanks(late), what, w.Stood.Round(time.Millisecond), where))
 		}
 	}
 	return nil
@@ -194,7 +194,7 @@ func (g *Group) isolate(named []int, b Blame) (some bool) {
 }
 
 func (g *Group) overdue(late []int, what string) *fault.Error {
-	return fault.New(errcode.Timeout, "%s %s within %v, the job limit of %s", fault.Ranks(late), what, g.Limits().Job, param.Timeout).Blaming(late...)
+	return fault.New(errcode.Timeout, "%s %s within %v, the job limit of %s", fault.FormatRanks(late), what, g.Limits().Job, param.Timeout).Blaming(late...)
 }
 
 // retryDelays returns the delay before each of a fixed number of retries. The first is in nanoseconds.

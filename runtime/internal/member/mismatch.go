@@ -68,11 +68,11 @@ func (g *Group) dispute(seq uint32) *fault.Error {
 		}
 	}
 	compare := func(describe func(*plan.Signature) string) *fault.Error {
-		claims := make([]fault.Claim, len(calls))
+		claims := make([]fault.RankValue, len(calls))
 		for i := range calls {
-			claims[i] = fault.Claim{Rank: ranks[i], Text: describe(&calls[i])}
+			claims[i] = fault.RankValue{Rank: ranks[i], Text: describe(&calls[i])}
 		}
-		return fault.Dispute(claims)
+		return fault.MismatchReport(claims)
 	}
 	varies := func(field func(*plan.Signature) int) bool {
 		return slices.ContainsFunc(calls, func(s plan.Signature) bool { return field(&s) != field(&calls[0]) })
@@ -102,9 +102,9 @@ func (g *Group) dispute(seq uint32) *fault.Error {
 
 func arguments(s *plan.Signature, op, root bool) string {
 	text := s.Elements()
-	if s.Uneven() && s.Collective() == tuning.AllToAll {
+	if s.IsVVariant() && s.Collective() == tuning.AllToAll {
 		text = "uneven blocks of " + s.Type().String()
-	} else if s.Uneven() {
+	} else if s.IsVVariant() {
 		text += " in uneven blocks"
 	}
 	if op {

@@ -326,7 +326,7 @@ func (m *mustering) build(r *word, marshal bool) (_ *Group, err error) {
 // whose loss is the reason, or else the one that gave it up first.
 func (g *Group) unfinished() *fault.Error {
 	if lost := g.Lost(); len(lost) > 0 {
-		return fault.New(errcode.RankFailed, "the Shrink that made the communicator lost %s", fault.Ranks(lost)).Blaming(lost...)
+		return fault.New(errcode.RankFailed, "the Shrink that made the communicator lost %s", fault.FormatRanks(lost)).Blaming(lost...)
 	}
 	return cmp.Or(g.Trouble(), fault.New(errcode.RankFailed, "rank %d did not finish the Shrink that made the communicator", g.rank).Blaming(g.rank))
 }

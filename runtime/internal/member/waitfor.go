@@ -135,7 +135,7 @@ func (g *Group) Trace(b Blame) Blame {
 	}
 	slices.Sort(blamed)
 	if note == "" {
-		return Blame{Ranks: slices.Compact(blamed), What: b.What, Note: fmt.Sprintf("; that also holds up %s", fault.Ranks(waiting))}
+		return Blame{Ranks: slices.Compact(blamed), What: b.What, Note: fmt.Sprintf("; that also holds up %s", fault.FormatRanks(waiting))}
 	}
 	return Blame{Ranks: slices.Compact(blamed), What: b.What, Note: note, Guessed: true}
 }

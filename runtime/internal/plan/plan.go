@@ -34,14 +34,14 @@ const (
 	// Peer is the next message from or to a rank. Each pair of ranks has one
 	// queue in each direction, with room for at least MinDepth messages.
 	Peer
-	// Swap is Peer for two ranks that send each other equally many Swap messages,
+	// PingPong is Peer for two ranks that send each other equally many Swap messages,
 	// in turns: a rank sends its next only in or after the step that takes the
 	// peer's last. A transport may then reuse that one's memory.
-	Swap
-	// Lossy is Peer with the data compressed. A step with a Lossy destination
+	PingPong
+	// Compressed is Peer with the data compressed. A step with a Lossy destination
 	// writes to its other destinations what the receiver will decode, and one
 	// that only copies a Lossy source passes it on unchanged.
-	Lossy
+	Compressed
 )
 
 // MinDepth is the fewest messages that a queue holds.
@@ -65,38 +65,38 @@ type Step struct {
 	Srcs, Dsts []Operand
 	// Count is the number of chunks, which travel in one message. With 0 the step only signals.
 	Count int32
-	// Run, if not 0, has the step take Run chunks and skip Run, in turn.
-	Run int32
+	// RunLength, if not 0, has the step take Run chunks and skip Run, in turn.
+	RunLength int32
 	// Stage is how many segments the step lags behind the first: in pass t the
 	// engine runs it on segment t-Stage, so that a message between hosts travels
 	// while the next pass starts. Stages never fall along a plan. A message
 	// within a host is taken at the stage that sent it, and all messages from one
 	// rank to another host's are taken equally many stages later, at most one.
 	Stage int32
-	// Refill, if not nil, is the Input that the next segment sends first to the rank
+	// FusedCopy, if not nil, is the Input that the next segment sends first to the rank
 	// whose last Swap message this step copies to Output. It may be sent in the same pass.
-	Refill *Operand
+	FusedCopy *Operand
 }
 
 // Plan is one rank's steps.
 type Plan struct {
 	Chunks int
 	Steps  []Step
-	// Span is at least the Count of any message. Swapped says that every message is
+	// MessageChunks is at least the Count of any message. Swapped says that every message is
 	// a Swap. They set the size of a chunk, so they and Chunks are alike on all ranks.
-	Span    int
-	Swapped bool
-	// Lanes marks a plan that is cut into runs of Span chunks that do not depend on
+	MessageChunks int
+	AllPingPong   bool
+	// HasChannels marks a plan that is cut into runs of Span chunks that do not depend on
 	// each other, and has no Swap within a host. A short segment fills only the
 	// first few, and the steps of the others are left out.
-	Lanes bool
+	HasChannels bool
 	// OnlyCopies says that each step copies one chunk among the buffers and messages.
 	OnlyCopies bool
 }
 
-// FindRefills sets the steps' Refill, in a plan that is otherwise complete.
-func (p *Plan) FindRefills() {
-	if !p.Swapped || p.Lanes || p.Stages() > 0 {
+// FindFusedCopies sets the steps' Refill, in a plan that is otherwise complete.
+func (p *Plan) FindFusedCopies() {
+	if !p.AllPingPong || p.HasChannels || p.Stages() > 0 {
 		return
 	}
 	first, last := map[int32]*Step{}, map[int32]*Step{}
@@ -110,8 +110,8 @@ func (p *Plan) FindRefills() {
 	}
 	copies := func(s *Step, from Place) bool { return s.Count == 1 && len(s.Srcs) == 1 && s.Srcs[0].Place == from }
 	for rank, s := range last {
-		if copies(s, Swap) && len(s.Dsts) == 1 && s.Dsts[0].Place == Output && copies(first[rank], Input) {
-			s.Refill = &first[rank].Srcs[0]
+		if copies(s, PingPong) && len(s.Dsts) == 1 && s.Dsts[0].Place == Output && copies(first[rank], Input) {
+			s.FusedCopy = &first[rank].Srcs[0]
 		}
 	}
 }
@@ -127,8 +127,8 @@ func (p *Plan) Stages() int {
 // Chunk returns the operand's chunk for the step's j-th. In a plan that is cut,
 // a step's chunks are adjacent, do not wrap round, and are the same in all operands.
 func (p *Plan) Chunk(s *Step, o Operand, j int) int {
-	if s.Run != 0 {
-		j += j / int(s.Run) * int(s.Run)
+	if s.RunLength != 0 {
+		j += j / int(s.RunLength) * int(s.RunLength)
 	}
 	if j += int(o.Chunk); j >= p.Chunks {
 		j -= p.Chunks
@@ -136,8 +136,8 @@ func (p *Plan) Chunk(s *Step, o Operand, j int) int {
 	return j
 }
 
-// IsCut reports whether a collective's buffers are cut, and not made of blocks.
-func IsCut(c tuning.Collective) bool {
+// IsPartitioned reports whether a collective's buffers are cut, and not made of blocks.
+func IsPartitioned(c tuning.Collective) bool {
 	return c.SrcBlocks(true) == tuning.OneBlock && c.DstBlocks(true) == tuning.OneBlock
 }
 
@@ -147,7 +147,7 @@ func IsCut(c tuning.Collective) bool {
 func Widening(t dtype.Type, op dtype.Op) (wide dtype.Type, growth int) {
 	switch {
 	case op == dtype.Avg && !t.IsFloat():
-		return dtype.I64, max(Widest/t.Size(), 2) // the limbs of package kernels
+		return dtype.I64, max(MaxElementSize/t.Size(), 2) // the limbs of package kernels
 	case t.IsNarrowFloat() && t != dtype.BF16 && op != dtype.Min && op != dtype.Max:
 		return dtype.F32, dtype.F32.Size() / t.Size()
 	}

@@ -7,8 +7,8 @@ import (
 )
 
 const (
-	// Widest is the size of the largest element.
-	Widest = 8
+	// MaxElementSize is the size of the largest element.
+	MaxElementSize = 8
 	// line is the size of a cache line.
 	line = 64
 )
@@ -21,8 +21,8 @@ type Segment struct {
 	Chunks int
 }
 
-// Cutter divides a call into segments.
-type Cutter struct {
+// Segmenter divides a call into segments.
+type Segmenter struct {
 	bytes, stride int
 	chunks, unit  int // chunks is 1 unless the buffer is cut
 	lane          int // the chunks in one, if the plan has lanes
@@ -31,42 +31,42 @@ type Cutter struct {
 // Capacity lowers the bytes that one message may carry for a call that goes one
 // way, so that its sender and receiver work at once.
 func (p *Plan) Capacity(c tuning.Collective, bytes, capacity int) int {
-	if p.Swapped || p.Span > 1 || !c.HasRoot() {
+	if p.AllPingPong || p.MessageChunks > 1 || !c.HasRoot() {
 		return capacity
 	}
 	return min(capacity, max(bytes/int(tuning.PipelineSegments.Value())&^(line-1), int(tuning.PipelineChunk.Value())))
 }
 
-// Cutter is for a buffer that is cut, or a longest block, of the given size, and messages of at most capacity bytes.
-func (p *Plan) Cutter(cut bool, bytes, capacity int) Cutter {
+// Segmenter is for a buffer that is cut, or a longest block, of the given size, and messages of at most capacity bytes.
+func (p *Plan) Segmenter(cut bool, bytes, capacity int) Segmenter {
 	// Whole lines if possible, so that two ranks seldom write one line of a buffer.
 	unit, chunks := line, 1
-	if p.Span > 1 {
-		if capacity /= p.Span; capacity < unit {
-			unit = Widest
+	if p.MessageChunks > 1 {
+		if capacity /= p.MessageChunks; capacity < unit {
+			unit = MaxElementSize
 		}
 		capacity &^= unit - 1
 	}
 	if cut {
 		chunks = p.Chunks
 	}
-	c := Cutter{bytes: bytes, stride: capacity * chunks, chunks: chunks, unit: unit}
-	if p.Lanes {
-		c.lane = p.Span
+	c := Segmenter{bytes: bytes, stride: capacity * chunks, chunks: chunks, unit: unit}
+	if p.HasChannels {
+		c.lane = p.MessageChunks
 	}
 	return c
 }
 
-// Segments is at least 1, since an empty call still sends all its messages.
-func (c *Cutter) Segments() int {
+// NumSegments is at least 1, since an empty call still sends all its messages.
+func (c *Segmenter) NumSegments() int {
 	if c.bytes <= c.stride {
 		return 1
 	}
 	return (c.bytes + c.stride - 1) / c.stride
 }
 
-// Cut sets s to segment i.
-func (c *Cutter) Cut(s *Segment, i int) {
+// Segment sets s to segment i.
+func (c *Segmenter) Segment(s *Segment, i int) {
 	s.Start = i * c.stride
 	s.Length = min(c.bytes-s.Start, c.stride)
 	s.Chunk, s.Chunks = s.Length, math.MaxInt

@@ -34,8 +34,8 @@ func CallWord(seq uint32, root int, c tuning.Collective, a tuning.Algorithm, p t
 // MaxRoot is the largest root that a signature holds.
 const MaxRoot = 1<<20 - 1
 
-// UnevenRoot marks the uneven form of a collective. None that has one has a root.
-const UnevenRoot = 1
+// VVariantRoot marks the uneven form of a collective. None that has one has a root.
+const VVariantRoot = 1
 
 // Digest adds a word to a digest. If just one of the two differs, so does the result.
 func Digest(digest, word uint64) uint64 {
@@ -58,9 +58,9 @@ func (s *Signature) Algorithm() tuning.Algorithm { return tuning.Algorithm(s.Cal
 // Protocol is the one that the call uses.
 func (s *Signature) Protocol() tuning.Protocol { return tuning.Protocol(s.Call & 3) }
 
-// Uneven reports whether the call is an uneven form.
-func (s *Signature) Uneven() bool {
-	return s.Root() == UnevenRoot && s.Collective().HasVVariant()
+// IsVVariant reports whether the call is an uneven form.
+func (s *Signature) IsVVariant() bool {
+	return s.Root() == VVariantRoot && s.Collective().HasVVariant()
 }
 
 // Count is the elements in the buffer, or in one block. An uneven call has those

@@ -186,7 +186,7 @@ func (e *Endpoint) fail(cause *fault.Error) {
 func (b *Batch) errorOf(failure *fault.Error) error {
 	for i := range b.Ops {
 		if op := &b.Ops[i]; !op.ended {
-			return failure.For(op.String())
+			return failure.ForCall(op.String())
 		}
 	}
 	return failure

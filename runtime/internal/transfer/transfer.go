@@ -19,8 +19,8 @@ import (
 	"github.com/goccl/goccl/generated/tuning"
 	"github.com/goccl/goccl/kernels"
 	"github.com/goccl/goccl/runtime/internal/member"
+	"github.com/goccl/goccl/runtime/internal/observe"
 	"github.com/goccl/goccl/runtime/internal/stopwatch"
-	"github.com/goccl/goccl/runtime/internal/trace"
 	"github.com/goccl/goccl/runtime/internal/transport"
 	"github.com/goccl/goccl/runtime/internal/transport/shm"
 	"github.com/goccl/goccl/runtime/internal/transport/tcp"
@@ -74,7 +74,7 @@ type Batch struct {
 	// Awaited says whether anybody is waiting for a started batch. It is nil for a blocking one.
 	Awaited *atomic.Bool
 
-	span     trace.Span
+	span     observe.Span
 	moved    bool            // since it was last looked at
 	still    stopwatch.Watch // runs while the batch does not move
 	stood    time.Duration
@@ -94,7 +94,7 @@ type Endpoint struct {
 	bell    *shm.Bell
 	sockets *tcp.Links // the links that are not to neighbours; nil if none
 	copier  kernels.Kernel
-	meter   *trace.Meter
+	meter   *observe.CallStats
 
 	mu        sync.Mutex
 	driving   atomic.Bool // a goroutine is the driver; written under mu
@@ -108,12 +108,12 @@ type Endpoint struct {
 }
 
 // New links rank to the other members of an attached group.
-func New(rank int, layout *shm.Layout, group *member.Group, tuner *tune.Tuner, tier tuning.Tier, crowding shm.Crowding, meter *trace.Meter) *Endpoint {
+func New(rank int, layout *shm.Layout, group *member.Group, tuner *tune.Tuner, tier tuning.Tier, crowding shm.Crowding, meter *observe.CallStats) *Endpoint {
 	segments := group.Segments()
 	own := segments[rank].Status()
 	e := &Endpoint{rank: rank, group: group, tuner: tuner, meter: meter, layout: layout, copier: kernels.Copy(tier), bell: own.Bell(transport.Transfers), result: make(chan error, 1)}
 	e.report = func(err error) { e.result <- err }
-	e.links, e.waiter = group.Join(transport.Transfers, layout, e, crowding, &meter.Tally)
+	e.links, e.waiter = group.Join(transport.Transfers, layout, e, crowding, &meter.LinkCounters)
 	e.sockets = group.Links(transport.Transfers)
 	e.peers = make([]peer, len(segments))
 	return e

@@ -106,7 +106,7 @@ func networkLadder(c tuning.Collective, candidates []tuning.Algorithm, growth in
 }
 
 // largestTried is a size whose choice holds for all above it.
-const largestTried = min(1<<36, math.MaxInt/2/plan.Widest)
+const largestTried = min(1<<36, math.MaxInt/2/plan.MaxElementSize)
 
 // sharedLadder needs no search, since each price is a straight line.
 func sharedLadder(c tuning.Collective, candidates []tuning.Algorithm, growth int, s *Settings) ladder {

@@ -13,7 +13,7 @@ import (
 )
 
 // usualSpan is MaxSpan with the default GOCCL_BUFFSIZE and a few ranks on a host.
-var usualSpan = int(tuning.LowLatencyChunk.Value()) / plan.Widest
+var usualSpan = int(tuning.LowLatencyChunk.Value()) / plan.MaxElementSize
 
 // choices lists the algorithms that a collective uses at any size, for any type.
 func choices(t *Tuner, c tuning.Collective) (all []tuning.Algorithm) {
@@ -78,7 +78,7 @@ func TestLargeClustersHaveFrugalChoices(t *testing.T) {
 		tuner := newTuner(t, s)
 		check := func(c tuning.Collective, a tuning.Algorithm) {
 			cost := algo.Estimate(c, a, s.Shape)
-			if cost.Span > s.MaxSpan || c != tuning.AllToAll && (cost.Remote.Fan > 0 || s.LocalTCP && cost.Local.Fan > 0) {
+			if cost.MessageChunks > s.MaxSpan || c != tuning.AllToAll && (cost.Remote.FanOut > 0 || s.LocalTCP && cost.Local.FanOut > 0) {
 				t.Errorf("%d ranks on %d hosts: %v uses %v, which costs %+v", s.Shape.Ranks, s.Shape.Hosts, c, a, cost)
 			}
 		}

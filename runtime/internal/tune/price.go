@@ -58,8 +58,8 @@ func (s *Settings) turns() int64 { return int64(s.Sharers-1) * tuning.TurnTime.V
 
 // sharedPrice is for ranks that all share memory, where segments are short and hardly show.
 func sharedPrice(cost algo.Cost, s *Settings) price {
-	work := each(cost.Messages+cost.Fill, tuning.MessageCost.Value()).plus(moving(cost.Memory, tuning.SHM.Bandwidth()))
-	work = work.plus(moving(cost.Crossing, tuning.DomainBandwidth.Value()))
+	work := each(cost.Messages+cost.PipelineFill, tuning.MessageCost.Value()).plus(moving(cost.Memory, tuning.SHM.Bandwidth()))
+	work = work.plus(moving(cost.CrossDomain, tuning.DomainBandwidth.Value()))
 	return each(cost.Local.Hops, int64(tuning.SHM.Latency())+s.turns()).plus(work.times(int64(s.Sharers)))
 }
 
@@ -87,8 +87,8 @@ type networkPrice struct {
 func newNetworkPrice(c tuning.Collective, cost algo.Cost, s *Settings) *networkPrice {
 	p := &networkPrice{
 		work:   each(cost.Messages, tuning.MessageCost.Value()).plus(moving(cost.Memory, tuning.SHM.Bandwidth())),
-		growth: 1, overlap: int64(cost.Overlap), circulates: cost.Circulates,
-		collective: c, header: plan.Plan{Chunks: cost.Chunks, Span: cost.Span}, capacity: s.capacity(),
+		growth: 1, overlap: int64(cost.Overlap), circulates: cost.IsRing,
+		collective: c, header: plan.Plan{Chunks: cost.Chunks, MessageChunks: cost.MessageChunks}, capacity: s.capacity(),
 	}
 	// A rank uses one NIC.
 	nics := int64(max(s.NICs, 1))
@@ -98,7 +98,7 @@ func newNetworkPrice(c tuning.Collective, cost algo.Cost, s *Settings) *networkP
 		p.addSockets(cost.Local, math.MaxInt64, s)
 	} else {
 		p.addHops(cost.Local.Hops, int64(tuning.SHM.Latency())+s.turns(), 0)
-		p.path = p.path.plus(moving(3*cost.Local.Path, tuning.SHM.Bandwidth())) // one read, two writes
+		p.path = p.path.plus(moving(3*cost.Local.PathBytes, tuning.SHM.Bandwidth())) // one read, two writes
 	}
 	p.work, p.joinedWork = p.work.times(int64(s.Sharers)), p.joinedWork.times(int64(s.Sharers))
 
@@ -107,11 +107,11 @@ func newNetworkPrice(c tuning.Collective, cost algo.Cost, s *Settings) *networkP
 		framing := func(calls float64) price {
 			return price{fixed: moving(calls*cost.Network/t.Bytes, rate).at(tuning.WriteOverhead.Value())}
 		}
-		if thousandths(cost.Senders) >= 2000 && !cost.Circulates {
+		if thousandths(cost.Senders) >= 2000 && !cost.IsRing {
 			p.drift = each(max(t.Hops-1, 0), int64(tuning.TCP.Latency())+tuning.NetworkMessageCost.Value())
 		}
 		// A joined message still has its own header.
-		p.wire, p.joinedWire = moving(cost.Network, rate).plus(framing(t.Calls)), framing(t.Joined*3/4)
+		p.wire, p.joinedWire = moving(cost.Network, rate).plus(framing(t.Calls)), framing(t.Coalesced*3/4)
 	}
 	return p
 }
@@ -129,9 +129,9 @@ func (p *networkPrice) addHops(hops float64, latency, calls int64) {
 func (p *networkPrice) addSockets(t algo.Traffic, wire int64, s *Settings) {
 	message, copying := tuning.NetworkMessageCost.Value(), tuning.SocketBandwidth.Value()
 	p.addHops(t.Hops, int64(tuning.TCP.Latency())+s.turns(), message)
-	p.path = p.path.plus(moving(t.Path, min(copying, wire)))
+	p.path = p.path.plus(moving(t.PathBytes, min(copying, wire)))
 	p.work = p.work.plus(each(t.Calls/2, message)).plus(moving(t.Bytes, copying))
-	p.joinedWork = p.joinedWork.plus(each(t.Joined/2, message))
+	p.joinedWork = p.joinedWork.plus(each(t.Coalesced/2, message))
 }
 
 // segment returns its time with no other under way, and how long it keeps the busiest core or NIC.
@@ -149,15 +149,15 @@ func (p *networkPrice) segment(s plan.Segment) (alone, busy int64) {
 
 func (p *networkPrice) at(bytes int64) int64 {
 	bytes *= p.growth
-	cutter := p.header.Cutter(plan.IsCut(p.collective), int(bytes), p.header.Capacity(p.collective, int(bytes), p.capacity))
+	cutter := p.header.Segmenter(plan.IsPartitioned(p.collective), int(bytes), p.header.Capacity(p.collective, int(bytes), p.capacity))
 	var s plan.Segment
-	cutter.Cut(&s, 0)
+	cutter.Segment(&s, 0)
 	alone, busy := p.segment(s)
-	between := int64(cutter.Segments() - 2)
+	between := int64(cutter.NumSegments() - 2)
 	if between < 0 {
 		return min(alone, never)
 	}
-	cutter.Cut(&s, cutter.Segments()-1)
+	cutter.Segment(&s, cutter.NumSegments()-1)
 	lastAlone, lastBusy := p.segment(s)
 	// The later segments take what the overlap allows, or what the busiest core or NIC does.
 	waiting, working := times(alone/p.overlap, between)+lastAlone/p.overlap, times(busy, between)+lastBusy

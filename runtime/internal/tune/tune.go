@@ -53,23 +53,23 @@ func (s *Settings) bandwidth() int64 { return cmp.Or(s.Bandwidth, tuning.TCP.Ban
 
 func (s *Settings) capacity() int {
 	link := tuning.SHM
-	if s.Shape.Most == 1 || s.LocalTCP {
+	if s.Shape.MaxLocal == 1 || s.LocalTCP {
 		link = tuning.TCP
 	}
-	return max(cmp.Or(s.Capacity, link.Chunk()), s.MaxSpan*plan.Widest)
+	return max(cmp.Or(s.Capacity, link.Chunk()), s.MaxSpan*plan.MaxElementSize)
 }
 
 // fits reports whether an algorithm's messages do.
 func (s *Settings) fits(c tuning.Collective, a tuning.Algorithm) bool {
-	return algo.Estimate(c, a, s.Shape).Span <= s.MaxSpan
+	return algo.Estimate(c, a, s.Shape).MessageChunks <= s.MaxSpan
 }
 
 // frugal reports whether an algorithm keeps a rank's TCP connections few.
 func (s *Settings) frugal(c tuning.Collective, a tuning.Algorithm) bool {
 	cost := algo.Estimate(c, a, s.Shape)
-	peers := cost.Remote.Fan
+	peers := cost.Remote.FanOut
 	if s.LocalTCP {
-		peers += cost.Local.Fan
+		peers += cost.Local.FanOut
 	}
 	return int64(peers) <= tuning.MostPeers.Value()
 }
@@ -142,9 +142,9 @@ func newTable(c tuning.Collective, s *Settings) (t table, err error) {
 	t.direct = s.Shape.Ranks > 1 && s.shareMemory() && slices.Contains(usual, twin) && slices.Contains(protocols, tuning.Simple) && algo.Direct(c, 0, 2, 0) != nil
 
 	if s.Deterministic && c.Reduces() {
-		if usual = filter(usual, algo.FoldsOnce); len(usual) == 0 {
+		if usual = filter(usual, algo.ReducesOnce); len(usual) == 0 {
 			return t, fault.New(errcode.InvalidArgument, "%s needs %v, which fold in rank order, but %s allows %v none of them",
-				param.Deterministic, filter(c.Algorithms(), algo.FoldsOnce), param.Algo, c)
+				param.Deterministic, filter(c.Algorithms(), algo.ReducesOnce), param.Algo, c)
 		}
 	}
 	fitting := filter(usual, func(a tuning.Algorithm) bool { return s.fits(c, a) })
@@ -167,7 +167,7 @@ func newTable(c tuning.Collective, s *Settings) (t table, err error) {
 			special = filter(c.Algorithms(), direct)
 		}
 	case c.Reduces() && s.Shape.Hosts == 1 && !restricted:
-		special = filter(fitting, algo.FoldsOnce)
+		special = filter(fitting, algo.ReducesOnce)
 	}
 	t.among, t.limit = [2][]tuning.Algorithm{usual, special}, limitOf(c, s, restricted)
 	// A table may name what the estimates would not have tried.
@@ -181,7 +181,7 @@ func newTable(c tuning.Collective, s *Settings) (t table, err error) {
 			tabled = fitting
 		}
 		t.widened = map[int]func() ladder{}
-		for growth := 2; growth <= plan.Widest; growth *= 2 {
+		for growth := 2; growth <= plan.MaxElementSize; growth *= 2 {
 			t.widened[growth], _ = ladderOf(c, special, tabled, growth, s)
 		}
 	}
@@ -263,7 +263,7 @@ func (t *Tuner) Direct(c tuning.Collective, bytes int64, typ dtype.Type, op dtyp
 	}
 	a := t.Algorithm(c, bytes, typ, op)
 	anyOrder := !typ.IsFloat() || op == dtype.Min || op == dtype.Max
-	return !c.Reduces() || algo.FoldsOnce(a) || anyOrder && a == tuning.Hierarchy && bytes >= table.measuredBelow[0]
+	return !c.Reduces() || algo.ReducesOnce(a) || anyOrder && a == tuning.Hierarchy && bytes >= table.measuredBelow[0]
 }
 
 // Wire returns the type that a call's data crosses hosts as, if it is to be

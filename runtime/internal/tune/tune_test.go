@@ -173,13 +173,13 @@ func TestReductionsFoldOnceWherePromised(t *testing.T) {
 					}
 					got := usual.Algorithm(c, bytes, typ, dtype.Sum)
 					if c.Reduces() {
-						expect("deterministic, it folds more than once", algo.FoldsOnce(deterministic.Algorithm(c, bytes, typ, dtype.Sum)))
+						expect("deterministic, it folds more than once", algo.ReducesOnce(deterministic.Algorithm(c, bytes, typ, dtype.Sum)))
 						expect("deterministic, it uses the ring", restricted.Algorithm(c, bytes, typ, dtype.Sum) == tuning.OneShot)
 					} else {
 						expect("deterministic mode changes the choice", deterministic.Algorithm(c, bytes, typ, dtype.Sum) == got)
 					}
 					if c.Reduces() && typ.IsNarrowFloat() && shape.Hosts == 1 {
-						expect("it rounds more than once", algo.FoldsOnce(got))
+						expect("it rounds more than once", algo.ReducesOnce(got))
 					} else if _, growth := plan.Widening(typ, dtype.Sum); growth == 1 || !c.Reduces() {
 						expect("the type changes the choice", got == usual.Algorithm(c, bytes, dtype.I32, dtype.Sum))
 					}
@@ -195,7 +195,7 @@ func TestChoicesFitMaxSpan(t *testing.T) {
 			tuner := newTuner(t, Settings{Shape: shape, MaxSpan: most})
 			for _, c := range chosen() {
 				for _, bytes := range sizes() {
-					if a := tuner.Algorithm(c, bytes, dtype.F32, dtype.Sum); algo.Estimate(c, a, shape).Span > most {
+					if a := tuner.Algorithm(c, bytes, dtype.F32, dtype.Sum); algo.Estimate(c, a, shape).MessageChunks > most {
 						t.Fatalf("%+v: %v of %d bytes uses %v, whose messages exceed %d chunks", shape, c, bytes, a, most)
 					}
 				}
@@ -334,7 +334,7 @@ func TestDirect(t *testing.T) {
 // With one rank on each host TwoShot moves as many elements as the others, and needs no wider type.
 func TestWideningIsPriced(t *testing.T) {
 	tuner := newTuner(t, Settings{Shape: even(4, 1)})
-	if got := tuner.Algorithm(tuning.AllReduce, large, dtype.F8E4M3, dtype.Sum); !algo.FoldsOnce(got) {
+	if got := tuner.Algorithm(tuning.AllReduce, large, dtype.F8E4M3, dtype.Sum); !algo.ReducesOnce(got) {
 		t.Errorf("got %v, which would send float32", got)
 	}
 }

@@ -25,20 +25,20 @@ func checkForm(c Call, plans []*plan.Plan) error {
 
 func checkHeaders(c Call, plans []*plan.Plan) error {
 	first := plans[0]
-	blocks := !plan.IsCut(c.Collective) && c.Collective != tuning.Barrier
+	blocks := !plan.IsPartitioned(c.Collective) && c.Collective != tuning.Barrier
 	for rank, p := range plans {
 		switch at := anyStep(rank); {
 		case p == nil:
 			return at.broke(Form, None, "has no plan")
-		case p.Chunks != first.Chunks || p.Span != first.Span || p.Swapped != first.Swapped:
+		case p.Chunks != first.Chunks || p.MessageChunks != first.MessageChunks || p.AllPingPong != first.AllPingPong:
 			return at.broke(Header, None, "Chunks, Span and Swapped are %d, %d and %t, but on rank 0 they are %d, %d and %t",
-				p.Chunks, p.Span, p.Swapped, first.Chunks, first.Span, first.Swapped)
-		case p.Lanes != first.Lanes:
-			return at.broke(Header, None, "Lanes is %t, but on rank 0 it is %t", p.Lanes, first.Lanes)
-		case p.Chunks < 1 || p.Span < 1:
-			return at.broke(Header, None, "Chunks is %d and Span is %d, but neither may be under 1", p.Chunks, p.Span)
-		case p.Lanes && (!plan.IsCut(c.Collective) || p.Chunks%p.Span != 0):
-			return at.broke(Header, None, "has Lanes, but is not cut into whole runs of %d chunks", p.Span)
+				p.Chunks, p.MessageChunks, p.AllPingPong, first.Chunks, first.MessageChunks, first.AllPingPong)
+		case p.HasChannels != first.HasChannels:
+			return at.broke(Header, None, "Lanes is %t, but on rank 0 it is %t", p.HasChannels, first.HasChannels)
+		case p.Chunks < 1 || p.MessageChunks < 1:
+			return at.broke(Header, None, "Chunks is %d and Span is %d, but neither may be under 1", p.Chunks, p.MessageChunks)
+		case p.HasChannels && (!plan.IsPartitioned(c.Collective) || p.Chunks%p.MessageChunks != 0):
+			return at.broke(Header, None, "has Lanes, but is not cut into whole runs of %d chunks", p.MessageChunks)
 		case blocks && p.Chunks != len(plans):
 			return at.broke(Header, None, "Chunks is %d for %d blocks", p.Chunks, len(plans))
 		}
@@ -79,7 +79,7 @@ func (f *form) checkPlan(rank int, p *plan.Plan) error {
 	}
 	for other, peer := range f.peers {
 		if taken, sent := peer.swaps[source], peer.swaps[destination]; taken != sent {
-			return anyStep(rank).broke(Turn, None, "sends %d Swap messages to rank %d, and takes %d", sent, other, taken)
+			return anyStep(rank).broke(Alternation, None, "sends %d Swap messages to rank %d, and takes %d", sent, other, taken)
 		}
 	}
 	return nil
@@ -87,18 +87,18 @@ func (f *form) checkPlan(rank int, p *plan.Plan) error {
 
 // reach is the distance from a step's first chunk to just after its last.
 func reach(s *plan.Step) int {
-	if s.Run == 0 || s.Count == 0 {
+	if s.RunLength == 0 || s.Count == 0 {
 		return int(s.Count)
 	}
-	return int(s.Count) + int((s.Count-1)/s.Run*s.Run)
+	return int(s.Count) + int((s.Count-1)/s.RunLength*s.RunLength)
 }
 
 func (f *form) checkStep(s *plan.Step) error {
 	switch most := len(f.peers) + 1; {
 	case len(s.Srcs) > most || len(s.Dsts) > most:
 		return f.broke(Form, None, "has %d sources and %d destinations, but the limit of each is %d", len(s.Srcs), len(s.Dsts), most)
-	case s.Count < 0 || s.Run < 0 || reach(s) > f.plan.Chunks:
-		return f.broke(Form, None, "Count %d with Run %d does not fit in %d chunks", s.Count, s.Run, f.plan.Chunks)
+	case s.Count < 0 || s.RunLength < 0 || reach(s) > f.plan.Chunks:
+		return f.broke(Form, None, "Count %d with Run %d does not fit in %d chunks", s.Count, s.RunLength, f.plan.Chunks)
 	case s.Count > 0 && f.Collective == tuning.Barrier:
 		return f.broke(Bounds, None, "moves data, but a barrier has none")
 	case s.Count > 0 && (len(s.Srcs) == 0 || len(s.Dsts) == 0):
@@ -140,7 +140,7 @@ func (f *form) checkOperands(s *plan.Step, operands []plan.Operand, d direction)
 		if o.Place == plan.Input {
 			inputs++
 		}
-		if o.Place == plan.Lossy {
+		if o.Place == plan.Compressed {
 			lossy++
 		}
 	}
@@ -157,21 +157,21 @@ func (f *form) checkMessage(s *plan.Step, o plan.Operand, d direction) error {
 		return f.broke(Form, chunk, "a direct plan has no messages")
 	case peer.after[d] == f.step+1:
 		return f.broke(Form, chunk, "uses a queue of rank %d twice", o.Rank)
-	case o.Place == plan.Lossy && !f.Compress:
+	case o.Place == plan.Compressed && !f.Compress:
 		return f.broke(Form, chunk, "has a Lossy message, but the call is not compressed")
-	case o.Place == plan.Lossy && s.Count != 1:
+	case o.Place == plan.Compressed && s.Count != 1:
 		return f.broke(Form, chunk, "has a Lossy message of %d chunks, not 1", s.Count)
-	case int(s.Count) > f.plan.Span:
-		return f.broke(Header, chunk, "has a message of %d chunks, but Span is %d", s.Count, f.plan.Span)
-	case o.Place != plan.Swap && f.plan.Swapped:
+	case int(s.Count) > f.plan.MessageChunks:
+		return f.broke(Header, chunk, "has a message of %d chunks, but Span is %d", s.Count, f.plan.MessageChunks)
+	case o.Place != plan.PingPong && f.plan.AllPingPong:
 		return f.broke(Header, chunk, "has a %s message, but the plan is Swapped", placeNames[o.Place])
-	case o.Place == plan.Swap && f.plan.Lanes && !f.crosses(f.rank, o.Rank):
+	case o.Place == plan.PingPong && f.plan.HasChannels && !f.crosses(f.rank, o.Rank):
 		return f.broke(Header, chunk, "has a Swap message within a host, but the plan has Lanes")
-	case o.Place == plan.Swap && d == destination && peer.swaps[destination] > peer.swaps[source]:
-		return f.broke(Turn, chunk, "sends rank %d another Swap message before taking one", o.Rank)
+	case o.Place == plan.PingPong && d == destination && peer.swaps[destination] > peer.swaps[source]:
+		return f.broke(Alternation, chunk, "sends rank %d another Swap message before taking one", o.Rank)
 	}
 	peer.after[d] = f.step + 1
-	if o.Place == plan.Swap {
+	if o.Place == plan.PingPong {
 		peer.swaps[d]++
 	}
 	return nil
@@ -186,7 +186,7 @@ func (f *form) checkBuffer(s *plan.Step, o plan.Operand, d direction) error {
 	switch {
 	case s.Count == 0:
 		return f.broke(Form, chunk, "only signals, so it cannot use %s", name)
-	case o.Place == plan.Scratch && (plan.IsCut(f.Collective) || f.perPair()):
+	case o.Place == plan.Scratch && (plan.IsPartitioned(f.Collective) || f.perPair()):
 		return f.broke(Bounds, chunk, "uses Scratch, which only plans on blocks of known lengths have")
 	case o.Place == plan.Scratch:
 		return nil
@@ -207,11 +207,11 @@ func (f *form) checkBuffer(s *plan.Step, o plan.Operand, d direction) error {
 // checkLengths is for a step whose length in bytes follows from its first source's chunks.
 func (f *form) checkLengths(s *plan.Step) error {
 	first := s.Srcs[0].Chunk
-	if plan.IsCut(f.Collective) && (reach(s) != int(s.Count) || int(first+s.Count) > f.plan.Chunks) {
+	if plan.IsPartitioned(f.Collective) && (reach(s) != int(s.Count) || int(first+s.Count) > f.plan.Chunks) {
 		return f.broke(Length, int(first), "its %d chunks of a buffer that is cut have gaps, or wrap round", s.Count)
 	}
-	if f.plan.Lanes && int(first)%f.plan.Span+int(s.Count) > f.plan.Span {
-		return f.broke(Header, int(first), "its %d chunks lie in several lanes of %d", s.Count, f.plan.Span)
+	if f.plan.HasChannels && int(first)%f.plan.MessageChunks+int(s.Count) > f.plan.MessageChunks {
+		return f.broke(Header, int(first), "its %d chunks lie in several lanes of %d", s.Count, f.plan.MessageChunks)
 	}
 	if f.perPair() && s.Count > 1 {
 		return f.broke(Length, int(first), "moves %d blocks of an uneven all-to-all, not 1", s.Count)

@@ -42,9 +42,9 @@ func (m *memory) step(at position, s *plan.Step, inbox []payload) (payload, erro
 	p, carried := m.plans[at.rank], payload(len(m.sent))
 	sends, rounds := false, false
 	for _, o := range s.Dsts {
-		sends, rounds = sends || o.Place.IsMessage(), rounds || o.Place == plan.Lossy
+		sends, rounds = sends || o.Place.IsMessage(), rounds || o.Place == plan.Compressed
 	}
-	rounds = rounds && (len(s.Srcs) > 1 || s.Srcs[0].Place != plan.Lossy)
+	rounds = rounds && (len(s.Srcs) > 1 || s.Srcs[0].Place != plan.Compressed)
 	for j := range int(s.Count) {
 		m.sources = m.sources[:0]
 		for i, o := range s.Srcs {

@@ -49,7 +49,7 @@ func (m *memory) checkResult() error {
 			if shared {
 				return r.writer.broke(Order, chunk, "rank %d ends with %s, but rank %d with %s", rank, m.format(r.value), first.rank, m.format(first.value))
 			}
-			if m.FoldsOnce && !m.isFoldedOnce(r) {
+			if m.ReducesOnce && !m.isFoldedOnce(r) {
 				return r.writer.broke(Order, chunk, "rank %d ends with %s, not one fold in rank order", rank, m.format(r.value))
 			}
 			*first = r

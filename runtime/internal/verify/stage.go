@@ -117,7 +117,7 @@ func (s *skew) addUses(at position, p *plan.Plan) error {
 		switch o, d := operand(step, k); {
 		case o.Place == plan.Scratch:
 			return at.broke(Stage, int(o.Chunk), "uses Scratch, which holds one segment")
-		case o.Place == plan.Swap:
+		case o.Place == plan.PingPong:
 			return at.broke(Stage, int(o.Chunk), "uses Swap, whose turns stages do not keep")
 		case !o.Place.IsMessage():
 		case d == source:
@@ -128,7 +128,7 @@ func (s *skew) addUses(at position, p *plan.Plan) error {
 			r := s.route(at.rank, o.Rank)
 			s.uses[at.rank] = append(s.uses[at.rank], use{r, int32(len(r.stages)), at.step, d})
 			r.stages = append(r.stages, step.Stage)
-			if r.chunks += int(step.Count); r.crosses && r.chunks > backlog*p.Span {
+			if r.chunks += int(step.Count); r.crosses && r.chunks > backlog*p.MessageChunks {
 				return at.broke(Stage, int(o.Chunk), "sends rank %d over %d full messages in a pass", o.Rank, backlog)
 			}
 		}

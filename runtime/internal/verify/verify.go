@@ -21,10 +21,10 @@ type Call struct {
 	Root       int
 	// Hosts gives each rank's host. If it is nil, all are on one.
 	Hosts []int
-	// FoldsOnce demands that each element is reduced in one step, in rank order.
-	FoldsOnce bool
-	// Uneven demands that the plans suit blocks of any lengths.
-	Uneven bool
+	// ReducesOnce demands that each element is reduced in one step, in rank order.
+	ReducesOnce bool
+	// VVariant demands that the plans suit blocks of any lengths.
+	VVariant bool
 	// Compress allows Lossy messages.
 	Compress bool
 	// Direct allows PeerInput and PeerOutput, and forbids messages.
@@ -46,8 +46,8 @@ const (
 	Bounds Rule = "bounds"
 	// Length: chunks that may differ in length keep their number, in a step and in a message.
 	Length Rule = "length"
-	// Turn: Swap messages go in turns, equally many each way.
-	Turn Rule = "turn"
+	// Alternation: Swap messages go in turns, equally many each way.
+	Alternation Rule = "turn"
 	// Race: no chunk that one rank writes is touched by another.
 	Race Rule = "race"
 	// Match: each message is taken, as the kind and count that it was sent as.
@@ -160,15 +160,15 @@ func (c Call) extents(rank int) (input, output extent, ok bool) {
 }
 
 // lengthsDiffer reports whether two chunks may have different lengths.
-func (c Call) lengthsDiffer() bool { return c.Uneven || plan.IsCut(c.Collective) }
+func (c Call) lengthsDiffer() bool { return c.VVariant || plan.IsPartitioned(c.Collective) }
 
 // perPair reports whether only a block's sender and receiver know its length.
-func (c Call) perPair() bool { return c.Uneven && c.Collective == tuning.AllToAll }
+func (c Call) perPair() bool { return c.VVariant && c.Collective == tuning.AllToAll }
 
 func isInput(p plan.Place) bool  { return p == plan.Input || p == plan.PeerInput }
 func isOutput(p plan.Place) bool { return p == plan.Output || p == plan.PeerOutput }
 
 var placeNames = [...]string{
 	plan.Input: "Input", plan.Output: "Output", plan.Scratch: "Scratch", plan.PeerInput: "PeerInput",
-	plan.PeerOutput: "PeerOutput", plan.Peer: "Peer", plan.Swap: "Swap", plan.Lossy: "Lossy",
+	plan.PeerOutput: "PeerOutput", plan.Peer: "Peer", plan.PingPong: "Swap", plan.Compressed: "Lossy",
 }

@@ -32,13 +32,13 @@ func build(c Call, n int, build func(rank int) *plan.Plan) *subject {
 
 // by returns an algorithm's plans for one host, with root 0.
 func by(c tuning.Collective, a tuning.Algorithm, n int) *subject {
-	return build(Call{Collective: c, FoldsOnce: algo.FoldsOnce(a)}, n, func(rank int) *plan.Plan {
+	return build(Call{Collective: c, ReducesOnce: algo.ReducesOnce(a)}, n, func(rank int) *plan.Plan {
 		return algo.Build(algo.Request{Collective: c, Algorithm: a, Rank: rank, Hosts: make([]int, n)})
 	})
 }
 
 func uneven(s *subject) *subject {
-	s.Uneven = true
+	s.VVariant = true
 	return s
 }
 
@@ -127,23 +127,23 @@ func TestPlantedFaultsAreCaught(t *testing.T) {
 		{"another rank's Input", ring(), func(s *subject) { s.step(1, 0).Srcs[0].Rank = 2 }, "form, rank 1, step 0, chunk 0: cannot use Input of rank 2"},
 		{"two Input sources", ring(), func(s *subject) { s.step(1, 1).Srcs[0] = s.step(1, 1).Srcs[1] }, "form, rank 1, step 1: has 2 Input"},
 		{"two messages from one rank", ring(), func(s *subject) { s.step(1, 1).Srcs[1] = s.step(1, 1).Srcs[0] }, "form, rank 1, step 1, chunk 2: uses a queue of rank 0 twice"},
-		{"two Lossy destinations", compressed(), func(s *subject) { s.step(1, 0).Dsts = append(s.step(1, 0).Dsts, at(plan.Lossy, 0, 0)) }, "form, rank 1, step 0: has 0 Input and 2 Lossy"},
+		{"two Lossy destinations", compressed(), func(s *subject) { s.step(1, 0).Dsts = append(s.step(1, 0).Dsts, at(plan.Compressed, 0, 0)) }, "form, rank 1, step 0: has 0 Input and 2 Lossy"},
 		{"long Lossy message", compressed(), func(s *subject) { s.step(1, 0).Count = 2 }, "form, rank 1, step 0, chunk 0: has a Lossy message of 2"},
 		{"Lossy unasked", compressed(), func(s *subject) { s.Compress = false }, "form, rank 0, step 0, chunk 2: has a Lossy message, but"},
 		{"message in a direct plan", ring(), func(s *subject) { s.Direct = true }, "form, rank 0, step 0, chunk 2: a direct plan"},
 		{"signal from a buffer", ring(), func(s *subject) { s.step(1, 0).Count = 0 }, "form, rank 1, step 0, chunk 0: only signals"},
 
 		{"Chunks differ", ring(), func(s *subject) { s.plans[2].Chunks++ }, "header, rank 2: Chunks, Span and Swapped are 4, 1 and false"},
-		{"Span differs", ring(), func(s *subject) { s.plans[2].Span++ }, "header, rank 2: Chunks, Span and Swapped are 3, 2 and false"},
-		{"Swapped differs", halving(), func(s *subject) { s.plans[2].Swapped = false }, "header, rank 2: Chunks, Span and Swapped are 4, 2 and false"},
-		{"Lanes differs", staged(0, 0, 1, 1), func(s *subject) { s.plans[2].Lanes = false }, "header, rank 2: Lanes is false"},
-		{"Lanes of blocks", bruck(), func(s *subject) { s.each(func(_ int, p *plan.Plan) { p.Lanes = true }) }, "header, rank 0: has Lanes, but"},
+		{"Span differs", ring(), func(s *subject) { s.plans[2].MessageChunks++ }, "header, rank 2: Chunks, Span and Swapped are 3, 2 and false"},
+		{"Swapped differs", halving(), func(s *subject) { s.plans[2].AllPingPong = false }, "header, rank 2: Chunks, Span and Swapped are 4, 2 and false"},
+		{"Lanes differs", staged(0, 0, 1, 1), func(s *subject) { s.plans[2].HasChannels = false }, "header, rank 2: Lanes is false"},
+		{"Lanes of blocks", bruck(), func(s *subject) { s.each(func(_ int, p *plan.Plan) { p.HasChannels = true }) }, "header, rank 0: has Lanes, but"},
 		{"step in two lanes", staged(0, 0, 1, 1, 2, 2), func(s *subject) { s.step(0, 0).Srcs[0].Chunk = 1 }, "header, rank 0, step 0, chunk 1: its 3 chunks lie in several lanes"},
-		{"Swap in a lane", halving(), func(s *subject) { s.each(func(_ int, p *plan.Plan) { p.Lanes = true }) }, "header, rank 0, step 0, chunk 2: has a Swap message within a host"},
-		{"no Span", ring(), func(s *subject) { s.plans[0].Span = 0 }, "header, rank 0: Chunks is 3 and Span is 0"},
+		{"Swap in a lane", halving(), func(s *subject) { s.each(func(_ int, p *plan.Plan) { p.HasChannels = true }) }, "header, rank 0, step 0, chunk 2: has a Swap message within a host"},
+		{"no Span", ring(), func(s *subject) { s.plans[0].MessageChunks = 0 }, "header, rank 0: Chunks is 3 and Span is 0"},
 		{"Chunks is not the blocks", bruck(), func(s *subject) { s.plans[0].Chunks = 5 }, "header, rank 0: Chunks is 5 for 4 blocks"},
-		{"Span too small", halving(), func(s *subject) { s.each(func(_ int, p *plan.Plan) { p.Span = 1 }) }, "header, rank 0, step 0, chunk 2: has a message of 2 chunks"},
-		{"Swapped untrue", ring(), func(s *subject) { s.each(func(_ int, p *plan.Plan) { p.Swapped = true }) }, "header, rank 0, step 0, chunk 2: has a Peer message"},
+		{"Span too small", halving(), func(s *subject) { s.each(func(_ int, p *plan.Plan) { p.MessageChunks = 1 }) }, "header, rank 0, step 0, chunk 2: has a message of 2 chunks"},
+		{"Swapped untrue", ring(), func(s *subject) { s.each(func(_ int, p *plan.Plan) { p.AllPingPong = true }) }, "header, rank 0, step 0, chunk 2: has a Peer message"},
 
 		{"chunk out of range", ring(), func(s *subject) { s.step(1, 0).Srcs[0].Chunk = 3 }, "bounds, rank 1, step 0, chunk 3: the plan has 3"},
 		{"Input written", ring(), func(s *subject) { s.step(1, 2).Dsts[0].Place = plan.Input }, "bounds, rank 1, step 2, chunk 1: writes Input"},
@@ -152,14 +152,14 @@ func TestPlantedFaultsAreCaught(t *testing.T) {
 		{"beyond a single input block", oneShot(tuning.AllGather), func(s *subject) { s.step(1, 0).Srcs[0].Chunk = 0 }, "bounds, rank 1, step 0, chunk 0: uses 1 chunks of Input"},
 		{"beyond a single output block", oneShot(tuning.Scatter), func(s *subject) { s.step(0, 2).Count = 2 }, "bounds, rank 0, step 2, chunk 0: uses 2 chunks of Output"},
 		{"Scratch in a cut plan", ring(), func(s *subject) { s.step(1, 2).Dsts[0].Place = plan.Scratch }, "bounds, rank 1, step 2, chunk 1: uses Scratch"},
-		{"Scratch with uneven blocks", bruck(), func(s *subject) { s.Uneven = true }, "bounds, rank 0, step 0, chunk 0: uses Scratch"},
+		{"Scratch with uneven blocks", bruck(), func(s *subject) { s.VVariant = true }, "bounds, rank 0, step 0, chunk 0: uses Scratch"},
 		{"peer's buffer out of reach", direct(tuning.AllReduce, 3), func(s *subject) { s.Direct = false }, "bounds, rank 0, step 0, chunk 0: uses PeerInput"},
 		{"peer's output read", direct(tuning.AllReduce, 3), func(s *subject) { s.step(0, 0).Srcs[1].Place = plan.PeerOutput }, "bounds, rank 0, step 0, chunk 0: reads PeerOutput"},
 		{"data in a barrier", dissemination(3), func(s *subject) { s.step(1, 0).Count = 1 }, "bounds, rank 1, step 0: moves data"},
 
 		{"two chunks in a cut step", ring(), func(s *subject) { s.step(1, 1).Srcs[1].Chunk = 0 }, "length, rank 1, step 1, chunk 0: Input may differ"},
 		{"cut step wraps", halving(), func(s *subject) { s.step(0, 0).Srcs[0].Chunk, s.step(0, 0).Dsts[0].Chunk = 3, 3 }, "length, rank 0, step 0, chunk 3: its 2 chunks"},
-		{"cut step skips", halving(), func(s *subject) { s.step(0, 1).Run = 1 }, "length, rank 0, step 1, chunk 0: its 2 chunks"},
+		{"cut step skips", halving(), func(s *subject) { s.step(0, 1).RunLength = 1 }, "length, rank 0, step 1, chunk 0: its 2 chunks"},
 		{"ends name different cut chunks", ring(), func(s *subject) { s.step(1, 0).Srcs[0].Chunk, s.step(1, 0).Dsts[0].Chunk = 2, 2 }, "length, rank 2, step 1, chunk 0: rank 1 sent it as chunk 2 in step 0"},
 		{"ends name different uneven blocks", uneven(oneShot(tuning.AllGather)), func(s *subject) { s.step(0, 1).Srcs[0].Chunk, s.step(0, 1).Dsts[0].Chunk = 1, 1 }, "length, rank 0, step 1, chunk 1: rank 2 sent it as chunk 2"},
 		{"all-to-all block of another pair", uneven(oneShot(tuning.AllToAll)), func(s *subject) { s.step(0, 0).Srcs[0].Chunk, s.step(0, 0).Dsts[0].Chunk = 2, 2 }, "length, rank 0, step 0, chunk 2: a message from or to rank 1"},
@@ -194,7 +194,7 @@ func TestPlantedFaultsAreCaught(t *testing.T) {
 		{"unequal lags", staged(0, 1, 2), func(s *subject) { s.step(1, 4).Stage-- }, "stage, rank 1, step 4: takes messages of rank 0 both 1 and 0"},
 		{"Scratch with stages", bruck(), func(s *subject) { s.delay(0, 1) }, "stage, rank 0, step 0, chunk 0: uses Scratch"},
 		{"Swap with stages", halving(), func(s *subject) { s.delay(0, 1) }, "stage, rank 0, step 0, chunk 2: uses Swap"},
-		{"more in a pass than a link holds", staged(0, 1, 2), func(s *subject) { s.each(func(_ int, p *plan.Plan) { p.Span = 1 }) }, "stage, rank 0, step 2, chunk 0: sends rank 1 over 2"},
+		{"more in a pass than a link holds", staged(0, 1, 2), func(s *subject) { s.each(func(_ int, p *plan.Plan) { p.MessageChunks = 1 }) }, "stage, rank 0, step 2, chunk 0: sends rank 1 over 2"},
 
 		{"Output read too soon", ring(), func(s *subject) { s.step(1, 0).Srcs[0].Place = plan.Output }, "unwritten, rank 1, step 0, chunk 0: reads Output"},
 		{"Scratch read too soon", bruck(), func(s *subject) { s.drop(0, 0) }, "unwritten, rank 0, step 0, chunk 1: reads Scratch"},
@@ -219,7 +219,7 @@ func TestPlantedFaultsAreCaught(t *testing.T) {
 
 		{"one rank folds in another order", oneShot(tuning.AllReduce), func(s *subject) { slices.Reverse(s.step(2, 1).Srcs) }, "order, rank 2, step 1, chunk 0: rank 2 ends with (2 1 0), but rank 0 with (0 1 2)"},
 		{"all fold out of rank order", oneShot(tuning.Reduce), func(s *subject) { slices.Reverse(s.step(0, 0).Srcs) }, "order, rank 0, step 0, chunk 0: rank 0 ends with (2 1 0), not one fold"},
-		{"folded at each hop", by(tuning.Reduce, tuning.Ring, 200), func(s *subject) { s.FoldsOnce = true }, "order, rank 0, step 0, chunk 0: rank 0 ends with (((("},
+		{"folded at each hop", by(tuning.Reduce, tuning.Ring, 200), func(s *subject) { s.ReducesOnce = true }, "order, rank 0, step 0, chunk 0: rank 0 ends with (((("},
 		{"owner keeps what it has not rounded", compressed(), func(s *subject) {
 			last := s.step(1, 2)
 			out, next := last.Dsts[0], last.Dsts[1]
@@ -281,10 +281,10 @@ func TestEveryLossIsCaught(t *testing.T) {
 				for i, step := range p.Steps {
 					losses := []plan.Step{{}}
 					for k := range step.Srcs {
-						losses = append(losses, plan.Step{Srcs: slices.Delete(slices.Clone(step.Srcs), k, k+1), Dsts: step.Dsts, Count: step.Count, Run: step.Run})
+						losses = append(losses, plan.Step{Srcs: slices.Delete(slices.Clone(step.Srcs), k, k+1), Dsts: step.Dsts, Count: step.Count, RunLength: step.RunLength})
 					}
 					for k := range step.Dsts {
-						losses = append(losses, plan.Step{Srcs: step.Srcs, Dsts: slices.Delete(slices.Clone(step.Dsts), k, k+1), Count: step.Count, Run: step.Run})
+						losses = append(losses, plan.Step{Srcs: step.Srcs, Dsts: slices.Delete(slices.Clone(step.Dsts), k, k+1), Count: step.Count, RunLength: step.RunLength})
 					}
 					for _, p.Steps[i] = range losses {
 						if Check(s.Call, s.plans) == nil {

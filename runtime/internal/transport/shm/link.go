@@ -5,8 +5,8 @@ import (
 	"unsafe"
 
 	"github.com/goccl/goccl/generated/tuning"
+	"github.com/goccl/goccl/runtime/internal/observe"
 	"github.com/goccl/goccl/runtime/internal/plan"
-	"github.com/goccl/goccl/runtime/internal/trace"
 	"github.com/goccl/goccl/runtime/internal/transport"
 )
 
@@ -159,7 +159,7 @@ func (l *Link) Put(sig *plan.Signature, w transport.Way, src unsafe.Pointer, byt
 		l.swapsSent++
 	}
 	l.sent++
-	l.waiter.Tally.Share(bytes)
+	l.waiter.Tally.AddSHMBytes(bytes)
 	overwritePlain(dst, src, bytes)
 	publish(h, sig, l.flag())
 	l.bell.Ring()
@@ -202,7 +202,7 @@ func (l *Link) send(sig *plan.Signature, w transport.Way, unpacked unsafe.Pointe
 	if l.rings(w) {
 		l.outAt = l.after(l.outAt, bytes)
 	}
-	l.waiter.Tally.Share(bytes)
+	l.waiter.Tally.AddSHMBytes(bytes)
 	l.HasRoom() // if the peer's count must be read, then now, and not before the next message
 }
 
@@ -237,7 +237,7 @@ func (l *Link) Peek(sig *plan.Signature, w transport.Way, bytes int) (unsafe.Poi
 			}
 			if missing == 0 {
 				l.freed = max(l.freed, flag>>sequenceBits) // this saves reading the peer's word
-				l.waiter.Tally.Share(bytes)
+				l.waiter.Tally.AddSHMBytes(bytes)
 				return data, nil
 			}
 		}
@@ -264,7 +264,7 @@ func (l *Link) releaseLong() {
 		return
 	}
 	var stream uint32
-	if l.steering.Took(l.in.slots[l.taken&l.mask].header.signature.History, l.peeked, trace.Now) {
+	if l.steering.Took(l.in.slots[l.taken&l.mask].header.signature.History, l.peeked, observe.Now) {
 		stream = 1
 	}
 	storeRelease(l.in.stream, stream)

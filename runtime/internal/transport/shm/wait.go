@@ -6,8 +6,8 @@ import (
 	"time"
 
 	"github.com/goccl/goccl/generated/tuning"
+	"github.com/goccl/goccl/runtime/internal/observe"
 	"github.com/goccl/goccl/runtime/internal/stopwatch"
-	"github.com/goccl/goccl/runtime/internal/trace"
 	"github.com/goccl/goccl/runtime/internal/transport"
 )
 
@@ -56,7 +56,7 @@ type Waiter struct {
 	// Sockets is nil if all ranks are neighbours. It is set before the first Pause.
 	Sockets Sockets
 	// Tally takes the waits and the links' bytes. It may be replaced before the first use.
-	Tally *trace.Tally
+	Tally *observe.LinkCounters
 
 	channel  transport.Channel
 	bell     *Bell
@@ -73,7 +73,7 @@ type Waiter struct {
 
 // NewWaiter returns a waiter for the rank that owns status.
 func NewWaiter(status *Status, c transport.Channel, watcher Watcher, crowding Crowding) *Waiter {
-	w := &Waiter{Tally: new(trace.Tally), channel: c, bell: status.Bell(c), watcher: watcher, crowding: crowding, epoch: time.Now().Add(-1)}
+	w := &Waiter{Tally: new(observe.LinkCounters), channel: c, bell: status.Bell(c), watcher: watcher, crowding: crowding, epoch: time.Now().Add(-1)}
 	if crowding == (Crowding{}) {
 		w.spin = time.Duration(tuning.SpinTime.Value())
 	}
@@ -104,7 +104,7 @@ func (w *Waiter) Pause(peer, turn int) error {
 			return err
 		}
 	}
-	if w.spinning && turn%spinsPerClock != spinsPerClock-1 && !w.Tally.Exact {
+	if w.spinning && turn%spinsPerClock != spinsPerClock-1 && !w.Tally.TimeAllWaits {
 		relax()
 		return nil
 	}
@@ -136,7 +136,7 @@ func (w *Waiter) Pause(peer, turn int) error {
 
 func (w *Waiter) account(peer int, now time.Duration) {
 	gap := now - w.last
-	w.Tally.Wait(peer, gap)
+	w.Tally.AddWait(peer, gap)
 	counted := stopwatch.Counted(gap)
 	w.waited += counted
 	w.began += gap - counted

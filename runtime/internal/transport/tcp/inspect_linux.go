@@ -7,14 +7,14 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/goccl/goccl/runtime/internal/trace"
+	"github.com/goccl/goccl/runtime/internal/observe/linkhealth"
 )
 
 // Inspect appends a reading of each open socket. peers is by rank. It is safe from any goroutine, and ls may be nil.
-func (ls *Links) Inspect(readings []trace.Reading, peers []int) []trace.Reading {
+func (ls *Links) Inspect(readings []linkhealth.SocketStats, peers []int) []linkhealth.SocketStats {
 	ls.eachOpen(func(rank, _ int, s *socket) {
 		if info, err := unix.GetsockoptTCPInfo(s.fd, unix.IPPROTO_TCP, unix.TCP_INFO); err == nil {
-			readings = append(readings, trace.Reading{
+			readings = append(readings, linkhealth.SocketStats{
 				Socket: s, Peer: peers[rank], Sent: info.Bytes_acked, Received: info.Bytes_received,
 				Segments: info.Data_segs_out, Retransmits: info.Total_retrans,
 				Busy:     time.Duration(info.Busy_time-info.Rwnd_limited) * time.Microsecond,

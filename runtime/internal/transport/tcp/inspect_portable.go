@@ -2,10 +2,12 @@
 
 package tcp
 
-import "github.com/goccl/goccl/runtime/internal/trace"
+import "github.com/goccl/goccl/runtime/internal/observe/linkhealth"
 
 // Inspect adds no reading, since those come from Linux's TCP_INFO.
-func (*Links) Inspect(readings []trace.Reading, _ []int) []trace.Reading { return readings }
+func (*Links) Inspect(readings []linkhealth.SocketStats, _ []int) []linkhealth.SocketStats {
+	return readings
+}
 
 // Only Linux is asked for its counts, so these find none.
 

@@ -12,7 +12,7 @@ import (
 	"sync/atomic"
 
 	"github.com/goccl/goccl/runtime/internal/fault"
-	"github.com/goccl/goccl/runtime/internal/trace"
+	"github.com/goccl/goccl/runtime/internal/observe"
 	"github.com/goccl/goccl/runtime/internal/transport"
 	"github.com/goccl/goccl/runtime/internal/transport/control"
 	"github.com/goccl/goccl/runtime/internal/transport/route"
@@ -67,7 +67,7 @@ type Links struct {
 	channel   transport.Channel
 	connector Connector
 	pauser    Pauser
-	tally     *trace.Tally
+	tally     *observe.LinkCounters
 	links     []*Link // by rank; nil at the rank itself and at its neighbours
 	alone     bool    // it has no neighbours
 
@@ -83,7 +83,7 @@ type Links struct {
 // NewLinks takes the number of sockets to send each rank large messages on: 0
 // for the rank itself and its neighbours.
 func NewLinks(c transport.Channel, rank int, sockets []int, connector Connector) *Links {
-	ls := &Links{channel: c, connector: connector, tally: new(trace.Tally), links: make([]*Link, len(sockets))}
+	ls := &Links{channel: c, connector: connector, tally: new(observe.LinkCounters), links: make([]*Link, len(sockets))}
 	near := 0
 	for peer, n := range sockets {
 		if n == 0 {
@@ -106,7 +106,7 @@ func NewLinks(c transport.Channel, rank int, sockets []int, connector Connector)
 func (ls *Links) SetPauser(p Pauser) { ls.pauser = p }
 
 // SetTally comes before any use of a link, if at all.
-func (ls *Links) SetTally(t *trace.Tally) { ls.tally = t }
+func (ls *Links) SetTally(t *observe.LinkCounters) { ls.tally = t }
 
 // To returns the link to a rank, or nil if it is not reached by TCP. ls may be nil.
 func (ls *Links) To(rank int) *Link {

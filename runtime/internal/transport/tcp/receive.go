@@ -138,7 +138,7 @@ func (l *Link) Release(transport.Way) {
 }
 
 func (l *Link) advance() {
-	l.links.tally.Carry(l.peer, l.header.length)
+	l.links.tally.AddSocketBytes(l.peer, l.header.length)
 	if l.oneWay != nil {
 		l.oneWay.took(&l.header, l.inIndex)
 	}

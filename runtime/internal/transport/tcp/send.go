@@ -105,7 +105,7 @@ func (l *Link) Put(sig *plan.Signature, _ transport.Way, src unsafe.Pointer, byt
 // send spreads a large message over the sockets, so that all are busy at once.
 // Were they to take turns, a kernel that paces would slow each to its share.
 func (l *Link) send(sig *plan.Signature, data []byte) {
-	l.links.tally.Carry(l.peer, len(data))
+	l.links.tally.AddSocketBytes(l.peer, len(data))
 	first := 0
 	if l.oneWay != nil && !l.oneWay.shares(len(data), l.current == 0) {
 		first = 1

@@ -1,6 +1,6 @@
 //go:build linux && !portable
 
-package inquiry
+package statusserver
 
 import (
 	"os"
@@ -9,8 +9,8 @@ import (
 	"strings"
 )
 
-// Local returns the ranks of this user that listen on this machine, ascending, by job.
-func Local() (map[string][]int, error) {
+// ListLocal returns the ranks of this user that listen on this machine, ascending, by job.
+func ListLocal() (map[string][]int, error) {
 	table, err := os.ReadFile("/proc/net/unix")
 	jobs := map[string][]int{}
 	for line := range strings.Lines(string(table)) {

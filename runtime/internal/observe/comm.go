@@ -1,4 +1,4 @@
-package trace
+package observe
 
 import (
 	"fmt"
@@ -8,13 +8,13 @@ import (
 
 	"github.com/goccl/goccl/generated/tuning"
 	"github.com/goccl/goccl/runtime/internal/fault"
-	"github.com/goccl/goccl/runtime/internal/logs"
+	"github.com/goccl/goccl/runtime/internal/observe/logs"
 	"github.com/goccl/goccl/runtime/status"
 )
 
 // Comm is the record of one communicator. Its methods are safe from any goroutine.
 type Comm struct {
-	Collectives, Transfers Meter
+	Collectives, P2P CallStats
 
 	recorder *Recorder
 	id       string
@@ -33,7 +33,7 @@ func runs(ranks []int) string {
 	if len(ranks) == 0 {
 		return ""
 	}
-	_, list, _ := strings.Cut(fault.Ranks(slices.Sorted(slices.Values(ranks))), " ")
+	_, list, _ := strings.Cut(fault.FormatRanks(slices.Sorted(slices.Values(ranks))), " ")
 	return list
 }
 
@@ -43,8 +43,8 @@ func (r *Recorder) Open(id uint64, peers []int, paths []Path, trouble func() *fa
 	if slices.Max(paths) == SHM {
 		paths = nil
 	}
-	for subsystem, m := range map[logs.Subsystem]*Meter{logs.Coll: &c.Collectives, logs.P2P: &c.Transfers} {
-		m.comm, m.paths, m.Exact, m.loud = c, paths, r.profile != nil, r.profile != nil || r.Log.Informs(subsystem)
+	for subsystem, m := range map[logs.Subsystem]*CallStats{logs.Coll: &c.Collectives, logs.P2P: &c.P2P} {
+		m.comm, m.paths, m.TimeAllWaits, m.loud = c, paths, r.profile != nil, r.profile != nil || r.Log.InfoEnabled(subsystem)
 	}
 	r.mu.Lock()
 	r.comms = append(r.comms, c)
@@ -80,7 +80,7 @@ func (c *Comm) Close() {
 
 func (c *Comm) addTo(totals *counters) {
 	c.Collectives.addTo(totals)
-	c.Transfers.addTo(totals)
+	c.P2P.addTo(totals)
 }
 
 // Counters returns one for each collective that has been called.
@@ -90,8 +90,8 @@ func (c *Comm) Counters() []status.Counter {
 	return totals.public()
 }
 
-// Recover records the entry into a phase. last says that it ends the recovery.
-func (c *Comm) Recover(step status.Recovery, last bool) {
+// RecordPhase records the entry into a phase. last says that it ends the recovery.
+func (c *Comm) RecordPhase(step status.Recovery, last bool) {
 	r := c.recorder
 	step.Time, step.Comm, step.Cause = time.Now(), c.id, clip(step.Cause)
 	r.mu.Lock()
@@ -152,7 +152,7 @@ func (c *Comm) describe(e *Entry) status.Call {
 // report needs the recorder's lock.
 func (c *Comm) report() (report status.Comm, busy bool) {
 	report = status.Comm{ID: c.id, Name: c.name, Ranks: c.ranks, Made: c.made}
-	for _, m := range []*Meter{&c.Collectives, &c.Transfers} {
+	for _, m := range []*CallStats{&c.Collectives, &c.P2P} {
 		v := m.view()
 		for i := range v.entries {
 			report.Calls = append(report.Calls, c.describe(&v.entries[i]))
@@ -183,26 +183,26 @@ func (c *Comm) report() (report status.Comm, busy bool) {
 	return report, busy
 }
 
-// Both is the algorithm in the Entry that Tell is given for a batch with sends and receives.
-const Both tuning.Algorithm = 1
+// SendRecv is the algorithm in the Entry that Tell is given for a batch with sends and receives.
+const SendRecv tuning.Algorithm = 1
 
-// Tell logs and profiles a span that has ended. For a batch, e stands for all of it.
-func (m *Meter) Tell(s *Span, e *Entry, took time.Duration, failed bool) {
+// Trace logs and profiles a span that has ended. For a batch, e stands for all of it.
+func (m *CallStats) Trace(s *Span, e *Entry, took time.Duration, failed bool) {
 	c := m.comm
 	if p := c.recorder.profile; p != nil {
 		p.add(m, s, e, took, failed)
 	}
 	subsystem, log := logs.Coll, c.recorder.Log
-	if m == &c.Transfers {
+	if m == &c.P2P {
 		subsystem = logs.P2P
 	}
-	if !log.Informs(subsystem) {
+	if !log.InfoEnabled(subsystem) {
 		return
 	}
 	call := c.describe(e)
 	call.Collective = nameOf(e)
 	text := fmt.Sprintf("communicator %s: %s %s: %s", c.id, call, call.State, strings.Join(strings.Fields(fmt.Sprint(call.Bytes, " B ", call.Type, " ", call.Op, " ", call.Algorithm, " ", call.Protocol)), " "))
-	if log.Traces(subsystem) {
+	if log.TraceEnabled(subsystem) {
 		log.Tracef(subsystem, "%s, in %v of which %v waiting", text, took, m.waited-s.before.waited)
 	} else {
 		log.Infof(subsystem, "%s", text)
@@ -210,7 +210,7 @@ func (m *Meter) Tell(s *Span, e *Entry, took time.Duration, failed bool) {
 }
 
 func nameOf(e *Entry) string {
-	if isTransfer(e.kind()) && e.signature().Algorithm() == Both {
+	if isTransfer(e.kind()) && e.signature().Algorithm() == SendRecv {
 		return "send-recv"
 	}
 	return e.kind().String()

@@ -1,4 +1,4 @@
-package trace
+package observe
 
 import (
 	"context"
@@ -18,7 +18,7 @@ import (
 	"github.com/goccl/goccl/runtime/status"
 )
 
-func meterOf(r *Recorder) *Meter {
+func meterOf(r *Recorder) *CallStats {
 	return &r.Open(1, []int{0, 1}, []Path{SHM, SHM}, func() *fault.Error { return nil }).Collectives
 }
 
@@ -35,7 +35,7 @@ func TestProfileUsesRankZerosClock(t *testing.T) {
 	dir, r := t.TempDir(), NewRecorder(nil, status.Report{Rank: 1})
 	r.Joined("job")
 	began := Now()
-	r.StartProfile(Profile{Dir: dir, Most: 1 << 20, Began: began + ahead, Compare: func(context.Context) (offset, doubt time.Duration, err error) {
+	r.StartProfile(ProfileConfig{Dir: dir, MaxBytes: 1 << 20, JobStart: began + ahead, CompareClocks: func(context.Context) (offset, doubt time.Duration, err error) {
 		return ahead, time.Millisecond, nil
 	}})
 	r.Mark("now")
@@ -57,10 +57,10 @@ func TestProfileUsesRankZerosClock(t *testing.T) {
 func TestProfileHasThePhaseInProgress(t *testing.T) {
 	dir, r := t.TempDir(), NewRecorder(nil, status.Report{})
 	r.Joined("job")
-	r.StartProfile(Profile{Dir: dir, Most: 1 << 20})
+	r.StartProfile(ProfileConfig{Dir: dir, MaxBytes: 1 << 20})
 	c := meterOf(r).comm
-	c.Recover(status.Recovery{Phase: "first"}, false)
-	c.Recover(status.Recovery{Phase: "stuck"}, false)
+	c.RecordPhase(status.Recovery{Phase: "first"}, false)
+	c.RecordPhase(status.Recovery{Phase: "stuck"}, false)
 	r.Close()
 	text, _ := os.ReadFile(filepath.Join(dir, "job.0.json"))
 	for _, phase := range []string{"first", "stuck"} {
@@ -74,12 +74,12 @@ func TestProfileHasThePhaseInProgress(t *testing.T) {
 func TestShortCutCountsAlike(t *testing.T) {
 	quick, plain := meterOf(NewRecorder(nil, status.Report{})), meterOf(NewRecorder(nil, status.Report{}))
 	for seq := range uint32(20) {
-		for _, m := range []*Meter{quick, plain} {
-			m.Expect(tuning.Reduce, 40)
+		for _, m := range []*CallStats{quick, plain} {
+			m.Prepare(tuning.Reduce, 40)
 			*m.span.sample = sample{moving: 100 * seq, bucket: bucketOf(100 * time.Duration(seq)), untimed: 1}
 			m.Enter(&plan.Signature{Call: plan.CallWord(seq, 0, tuning.Reduce, 0, 0)})
 		}
-		if plain.Leave(false); !quick.Pass() {
+		if plain.Leave(false); !quick.TryLeaveFast() {
 			t.Fatal("it has no short cut")
 		}
 	}
@@ -96,14 +96,14 @@ func BenchmarkRecorder(b *testing.B) {
 			sig := plan.Signature{Data: plan.DataWord(2, dtype.F32, dtype.Sum), Call: plan.CallWord(0, 0, tuning.AllReduce, tuning.OneShot, tuning.LL)}
 			for i := range b.N {
 				if changing || i == 0 {
-					m.Expect(tuning.AllReduce, 8+i&64)
+					m.Prepare(tuning.AllReduce, 8+i&64)
 				}
 				if m.Enter(&sig) {
-					m.Time()
+					m.StartClock()
 				}
-				m.Share(8)
-				m.Share(8)
-				if !m.Pass() {
+				m.AddSHMBytes(8)
+				m.AddSHMBytes(8)
+				if !m.TryLeaveFast() {
 					m.Leave(false)
 				}
 			}

@@ -1,4 +1,4 @@
-package trace
+package observe
 
 import (
 	"context"
@@ -24,7 +24,7 @@ const (
 
 // event is a call, a run of identical ones, or else a note.
 type event struct {
-	meter      *Meter
+	meter      *CallStats
 	entry      Entry
 	began, end time.Duration
 	took       time.Duration
@@ -42,18 +42,18 @@ type note struct {
 
 type object = map[string]any
 
-// Profile says where and how a rank writes its trace.
-type Profile struct {
-	Dir   string
-	Most  int64         // bytes
-	Began time.Duration // the job, by rank 0's Now
-	// Compare returns how far rank 0's clock is ahead, and the error of that. It is nil on rank 0's machine.
-	Compare func(context.Context) (offset, doubt time.Duration, err error)
+// ProfileConfig says where and how a rank writes its trace.
+type ProfileConfig struct {
+	Dir      string
+	MaxBytes int64         // bytes
+	JobStart time.Duration // the job, by rank 0's Now
+	// CompareClocks returns how far rank 0's clock is ahead, and the error of that. It is nil on rank 0's machine.
+	CompareClocks func(context.Context) (offset, doubt time.Duration, err error)
 }
 
 // profile collects events, which a goroutine writes. The nil profile drops them.
 type profile struct {
-	Profile
+	ProfileConfig
 	recorder *Recorder
 	stop     context.CancelFunc
 	stopped  sync.WaitGroup
@@ -74,11 +74,11 @@ type profile struct {
 var pace = time.Duration(tuning.ProfilePace.Value())
 
 // StartProfile comes between Joined and the first Open. A trace that cannot be written is a warning.
-func (r *Recorder) StartProfile(settings Profile) {
-	p := &profile{Profile: settings, recorder: r, file: traceFile{most: settings.Most}, crowded: make(chan struct{}, 1)}
+func (r *Recorder) StartProfile(settings ProfileConfig) {
+	p := &profile{ProfileConfig: settings, recorder: r, file: traceFile{most: settings.MaxBytes}, crowded: make(chan struct{}, 1)}
 	err := os.MkdirAll(p.Dir, 0o777)
 	if err == nil {
-		err = p.file.create(filepath.Join(p.Dir, fmt.Sprintf("%s.%d.json", r.identity.Job, r.identity.Rank)), &r.identity, p.Began)
+		err = p.file.create(filepath.Join(p.Dir, fmt.Sprintf("%s.%d.json", r.identity.Job, r.identity.Rank)), &r.identity, p.JobStart)
 	}
 	if err != nil {
 		r.Warn(fmt.Sprintf("rank %d writes no profile, since %s cannot be used: %v", r.identity.Rank, param.ProfileDir, err))
@@ -89,7 +89,7 @@ func (r *Recorder) StartProfile(settings Profile) {
 	r.mu.Unlock()
 	var ctx context.Context
 	ctx, p.stop = context.WithCancel(context.Background())
-	if p.Compare != nil {
+	if p.CompareClocks != nil {
 		p.compare(ctx)
 		p.stopped.Go(func() { every(ctx, time.Duration(tuning.ClockSync.Value()), nil, func() { p.compare(ctx) }) })
 	}
@@ -112,7 +112,7 @@ func every(ctx context.Context, period time.Duration, sooner <-chan struct{}, f 
 
 // compare keeps the offset unless the new one shows it to be wrong, so that a busy network does not make it worse.
 func (p *profile) compare(ctx context.Context) {
-	offset, doubt, err := p.Compare(ctx)
+	offset, doubt, err := p.CompareClocks(ctx)
 	if err != nil {
 		return // rank 0 may have gone
 	}
@@ -127,7 +127,7 @@ func (p *profile) compare(ctx context.Context) {
 
 func micros(d time.Duration) float64 { return float64(d) / 1e3 }
 
-func (p *profile) add(m *Meter, s *Span, e *Entry, took time.Duration, failed bool) {
+func (p *profile) add(m *CallStats, s *Span, e *Entry, took time.Duration, failed bool) {
 	p.mu.Lock()
 	run := p.runFor(m, e, s.began, failed)
 	if run == nil {
@@ -151,7 +151,7 @@ func (p *profile) add(m *Meter, s *Span, e *Entry, took time.Duration, failed bo
 }
 
 // runFor returns the event that a call is to be merged into, if events come too fast. It needs p.mu.
-func (p *profile) runFor(m *Meter, e *Entry, now time.Duration, failed bool) *event {
+func (p *profile) runFor(m *CallStats, e *Entry, now time.Duration, failed bool) *event {
 	if p.paid < now || len(p.events) == 0 || failed {
 		return nil
 	}
@@ -210,7 +210,7 @@ func (r *Recorder) unfinished() (events []event) {
 		}
 	}
 	r.mu.Unlock()
-	add := func(m *Meter, e *Entry, began, waited time.Duration) {
+	add := func(m *CallStats, e *Entry, began, waited time.Duration) {
 		if began > 0 && now-began > longestRun {
 			events = append(events, event{meter: m, entry: *e, began: began, end: now, took: now - began, sums: sums{waited: min(waited, now-began)}, unfinished: true})
 		}
@@ -219,8 +219,8 @@ func (r *Recorder) unfinished() (events []event) {
 		if v := c.Collectives.view(); v.current != nil {
 			add(&c.Collectives, v.current, v.began, v.waited)
 		}
-		for _, pending := range c.Transfers.view().pending {
-			add(&c.Transfers, &pending.Entry, pending.Since, now-pending.Since)
+		for _, pending := range c.P2P.view().pending {
+			add(&c.P2P, &pending.Entry, pending.Since, now-pending.Since)
 		}
 	}
 	return events
@@ -229,7 +229,7 @@ func (r *Recorder) unfinished() (events []event) {
 func (p *profile) flush() {
 	p.writing.Lock()
 	p.mu.Lock()
-	events, dropped, shift, full := p.events, p.dropped, p.offset-p.Began, p.full
+	events, dropped, shift, full := p.events, p.dropped, p.offset-p.JobStart, p.full
 	p.events, p.dropped = p.spare, 0
 	p.mu.Unlock()
 	if full {
@@ -240,7 +240,7 @@ func (p *profile) flush() {
 		events = append(events, event{began: now, end: now, note: &note{"dropped", "dropped", object{"events": dropped}}})
 	}
 	err := p.file.write(events, p.recorder.unfinished(), shift)
-	if now := Now(); err == nil && p.file.size >= p.Most {
+	if now := Now(); err == nil && p.file.size >= p.MaxBytes {
 		err = fmt.Errorf("it has reached %s", param.ProfileMax)
 		_ = p.file.write([]event{{began: now, end: now, note: &note{"warning", "the trace ends here: " + err.Error(), nil}}}, nil, shift)
 	}

@@ -1,4 +1,4 @@
-package trace
+package linkhealth
 
 import (
 	"os"
@@ -10,41 +10,41 @@ import (
 
 // wire feeds Health the readings of one socket, a second apart.
 type wire struct {
-	Health
-	total    Reading
+	Tracker
+	total    SocketStats
 	warnings []string
 }
 
 func newWire() *wire {
-	w := &wire{total: Reading{Socket: "only", Peer: 1}}
+	w := &wire{total: SocketStats{Socket: "only", Peer: 1}}
 	w.Hosts, w.Warn = []string{"here", "there"}, func(text string) { w.warnings = append(w.warnings, text) }
 	return w
 }
 
 // run repeats a second in which so much changes.
-func (w *wire) run(seconds int, change Reading) {
+func (w *wire) run(seconds int, change SocketStats) {
 	for range seconds {
 		t := &w.total
 		t.Sent, t.Segments, t.Retransmits, t.Busy = t.Sent+change.Sent, t.Segments+change.Segments, t.Retransmits+change.Retransmits, t.Busy+change.Busy
 		t.Delivery, t.RoundTrip = change.Delivery, change.RoundTrip
-		w.Sample([]Reading{*t}, time.Second)
+		w.SampleSockets([]SocketStats{*t}, time.Second)
 	}
 }
 
-var fast = Reading{Sent: 125e6, Segments: 90_000, Busy: time.Second, Delivery: 125e6, RoundTrip: time.Millisecond}
+var fast = SocketStats{Sent: 125e6, Segments: 90_000, Busy: time.Second, Delivery: 125e6, RoundTrip: time.Millisecond}
 
 func TestLinksAreJudgedByTheirHistory(t *testing.T) {
 	for name, c := range map[string]struct {
-		then Reading
+		then SocketStats
 		want string
 	}{
 		"steady":         {fast, ""},
-		"at rest":        {Reading{}, ""},
-		"small messages": {Reading{Sent: 1e4, Segments: 100, Busy: time.Second / 10, Delivery: 1e5, RoundTrip: time.Millisecond}, ""},
-		"half as fast":   {Reading{Sent: 60e6, Segments: 40_000, Busy: time.Second, Delivery: 60e6, RoundTrip: time.Millisecond}, ""},
-		"throttled":      {Reading{Sent: 2.5e6, Segments: 2000, Busy: time.Second, Delivery: 2.5e6, RoundTrip: time.Second}, "has slowed to 20.0 Mb/s, from its usual 1.0 Gb/s"},
-		"delayed":        {Reading{Sent: 1e4, Segments: 10, Busy: time.Second / 10, RoundTrip: 300 * time.Millisecond}, "has a round trip of 300ms, up from its usual 1ms"},
-		"lossy":          {Reading{Sent: 100e6, Segments: 1000, Retransmits: 200, Busy: time.Second, Delivery: 100e6}, "sends 20% of its packets again"},
+		"at rest":        {SocketStats{}, ""},
+		"small messages": {SocketStats{Sent: 1e4, Segments: 100, Busy: time.Second / 10, Delivery: 1e5, RoundTrip: time.Millisecond}, ""},
+		"half as fast":   {SocketStats{Sent: 60e6, Segments: 40_000, Busy: time.Second, Delivery: 60e6, RoundTrip: time.Millisecond}, ""},
+		"throttled":      {SocketStats{Sent: 2.5e6, Segments: 2000, Busy: time.Second, Delivery: 2.5e6, RoundTrip: time.Second}, "has slowed to 20.0 Mb/s, from its usual 1.0 Gb/s"},
+		"delayed":        {SocketStats{Sent: 1e4, Segments: 10, Busy: time.Second / 10, RoundTrip: 300 * time.Millisecond}, "has a round trip of 300ms, up from its usual 1ms"},
+		"lossy":          {SocketStats{Sent: 100e6, Segments: 1000, Retransmits: 200, Busy: time.Second, Delivery: 100e6}, "sends 20% of its packets again"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			w := newWire()
@@ -69,7 +69,7 @@ func TestLinksAreJudgedByTheirHistory(t *testing.T) {
 }
 
 func TestNICsAreJudgedByTheirHistory(t *testing.T) {
-	w, nic := newWire(), NIC{Speed: 10e9}
+	w, nic := newWire(), NICStats{Speed: 10e9}
 	run := func(seconds int, dropped uint64) {
 		for range seconds {
 			nic.Packets, nic.Dropped = nic.Packets+1000-dropped, nic.Dropped+dropped
@@ -98,7 +98,7 @@ func TestReadNIC(t *testing.T) {
 			t.Fatal(err)
 		}
 	}
-	if up, down := ReadNIC(root, "eth0"), ReadNIC(root, "down0"); up != (NIC{25e9, 12, 2}) || down != (NIC{}) {
+	if up, down := ReadNIC(root, "eth0"), ReadNIC(root, "down0"); up != (NICStats{25e9, 12, 2}) || down != (NICStats{}) {
 		t.Errorf("got %+v and %+v", up, down)
 	}
 }

@@ -1,9 +1,9 @@
-// Package trace records what a rank does: its last calls and its counters, always, and a
+// Package observe records what a rank does: its last calls and its counters, always, and a
 // profile on request. It also judges the health of links.
 //
 // The words that each call updates have one writer, which uses plain stores so that it never
 // waits for a cache line. Readers may see them a little apart. Both sides are go:norace.
-package trace
+package observe
 
 import "time"
 
@@ -27,39 +27,39 @@ const (
 	SHM     Path = iota
 	TCP          // within a host
 	Network      // between hosts
-	Paths
+	NumPaths
 )
 
 // sums only grow.
 type sums struct {
-	waited, between time.Duration // the latter for ranks on other hosts
-	moved           [Paths]uint64 // bytes sent and received
+	waited, between time.Duration    // the latter for ranks on other hosts
+	moved           [NumPaths]uint64 // bytes sent and received
 }
 
-// Tally is what one channel's links and waiter add up. The channel's user writes it.
-type Tally struct {
+// LinkCounters is what one channel's links and waiter add up. The channel's user writes it.
+type LinkCounters struct {
 	sums
 	awaited int
 	paths   []Path // by rank; nil if all are SHM
-	// Exact says to time even the shortest waits. It is set before the first call.
-	Exact bool
+	// TimeAllWaits says to time even the shortest waits. It is set before the first call.
+	TimeAllWaits bool
 }
 
-// Wait adds to the time spent waiting for a rank.
+// AddWait adds to the time spent waiting for a rank.
 //
 //go:norace
-func (t *Tally) Wait(rank int, d time.Duration) {
+func (t *LinkCounters) AddWait(rank int, d time.Duration) {
 	t.waited, t.awaited = t.waited+d, rank
 	if t.paths != nil && t.paths[rank] == Network {
 		t.between += d
 	}
 }
 
-// Share adds bytes that passed through shared memory.
-func (t *Tally) Share(bytes int) { t.moved[SHM] += uint64(bytes) }
+// AddSHMBytes adds bytes that passed through shared memory.
+func (t *LinkCounters) AddSHMBytes(bytes int) { t.moved[SHM] += uint64(bytes) }
 
-// Carry adds bytes that passed through a socket to or from a rank.
-func (t *Tally) Carry(rank, bytes int) {
+// AddSocketBytes adds bytes that passed through a socket to or from a rank.
+func (t *LinkCounters) AddSocketBytes(rank, bytes int) {
 	if t.paths != nil {
 		t.moved[t.paths[rank]] += uint64(bytes)
 	}

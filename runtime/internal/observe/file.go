@@ -1,4 +1,4 @@
-package trace
+package observe
 
 import (
 	"encoding/json"
@@ -144,7 +144,7 @@ func (f *traceFile) event(e *event, shift time.Duration) {
 
 func (f *traceFile) call(e *event) {
 	c, category := e.meter.comm, "collective"
-	if e.meter == &c.Transfers {
+	if e.meter == &c.P2P {
 		category = "transfer"
 	}
 	call := c.describe(&e.entry)
@@ -166,7 +166,7 @@ func (f *traceFile) call(e *event) {
 	if between := e.betweenHosts(category == "transfer"); between > 0 {
 		f.time("between", between)
 	}
-	for path, key := range [Paths]string{"shm", "tcp", "net"} {
+	for path, key := range [NumPaths]string{"shm", "tcp", "net"} {
 		if e.moved[path] > 0 {
 			f.number(key, int64(e.moved[path]))
 		}

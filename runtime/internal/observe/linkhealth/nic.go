@@ -1,4 +1,4 @@
-package trace
+package linkhealth
 
 import (
 	"os"
@@ -7,14 +7,14 @@ import (
 	"strings"
 )
 
-// NIC is what the kernel says of an interface. What it does not say is 0.
-type NIC struct {
+// NICStats is what the kernel says of an interface. What it does not say is 0.
+type NICStats struct {
 	Speed            int64  // in bits per second
 	Packets, Dropped uint64 // both ways; errors count as dropped
 }
 
 // ReadNIC reads an interface of the machine whose files are under root.
-func ReadNIC(root, name string) (nic NIC) {
+func ReadNIC(root, name string) (nic NICStats) {
 	sum := func(files ...string) (total uint64) {
 		for _, file := range files {
 			text, _ := os.ReadFile(filepath.Join(root, "sys/class/net", name, file))
@@ -23,7 +23,7 @@ func ReadNIC(root, name string) (nic NIC) {
 		}
 		return total
 	}
-	return NIC{
+	return NICStats{
 		Speed:   int64(sum("speed")) * 1e6,
 		Packets: sum("statistics/rx_packets", "statistics/tx_packets"),
 		Dropped: sum("statistics/rx_dropped", "statistics/tx_dropped", "statistics/rx_errors", "statistics/tx_errors", "statistics/rx_missed_errors"),

@@ -37,10 +37,10 @@ const (
 
 // Settings are the values of GOCCL_DEBUG and its kin.
 type Settings struct {
-	Debug      string
-	Subsystems []string
-	Chosen     bool // the user has set Subsystems
-	File       string
+	Debug         string
+	Subsystems    []string
+	SubsystemsSet bool // the user has set Subsystems
+	File          string
 }
 
 // Log is immutable, and safe from any goroutine. The nil Log is silent.
@@ -60,39 +60,41 @@ func New(s Settings, attrs ...slog.Attr) *Log {
 	case "GRAPH":
 		l.version, l.subsystems = true, []string{string(Graph)}
 	case "INFO", "TRACE":
-		if l.version, l.subsystems = true, s.Subsystems; l.trace && !s.Chosen {
+		if l.version, l.subsystems = true, s.Subsystems; l.trace && !s.SubsystemsSet {
 			l.subsystems = append(slices.Clone(s.Subsystems), string(Coll), string(P2P))
 		}
 	}
 	return l
 }
 
-// Informs reports whether a subsystem logs at INFO.
-func (l *Log) Informs(s Subsystem) bool { return l != nil && slices.Contains(l.subsystems, string(s)) }
+// InfoEnabled reports whether a subsystem logs at INFO.
+func (l *Log) InfoEnabled(s Subsystem) bool {
+	return l != nil && slices.Contains(l.subsystems, string(s))
+}
 
-// Traces reports whether a subsystem logs at TRACE.
-func (l *Log) Traces(s Subsystem) bool { return l.Informs(s) && l.trace }
+// TraceEnabled reports whether a subsystem logs at TRACE.
+func (l *Log) TraceEnabled(s Subsystem) bool { return l.InfoEnabled(s) && l.trace }
 
-// Warns reports whether warnings show.
-func (l *Log) Warns() bool { return l != nil && !l.quiet }
+// WarnEnabled reports whether warnings show.
+func (l *Log) WarnEnabled() bool { return l != nil && !l.quiet }
 
 // Warn logs a warning. Its callers see to it that each comes once.
 func (l *Log) Warn(text string) {
-	if l.Warns() {
+	if l.WarnEnabled() {
 		l.write(slog.LevelWarn, text)
 	}
 }
 
 // Infof logs at INFO.
 func (l *Log) Infof(s Subsystem, format string, args ...any) {
-	if l.Informs(s) {
+	if l.InfoEnabled(s) {
 		l.write(slog.LevelInfo, fmt.Sprintf(format, args...), slog.String("subsys", string(s)))
 	}
 }
 
 // Tracef logs at TRACE, which is slog's debug level.
 func (l *Log) Tracef(s Subsystem, format string, args ...any) {
-	if l.Traces(s) {
+	if l.TraceEnabled(s) {
 		l.write(slog.LevelDebug, fmt.Sprintf(format, args...), slog.String("subsys", string(s)))
 	}
 }

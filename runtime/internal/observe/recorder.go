@@ -1,4 +1,4 @@
-package trace
+package observe
 
 import (
 	"slices"
@@ -6,7 +6,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/goccl/goccl/runtime/internal/logs"
+	"github.com/goccl/goccl/runtime/internal/observe/logs"
 	"github.com/goccl/goccl/runtime/status"
 )
 

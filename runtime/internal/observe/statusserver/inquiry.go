@@ -1,6 +1,6 @@
-// Package inquiry asks ranks how they are. Each question has a connection of its own, apart
+// Package statusserver asks ranks how they are. Each question has a connection of its own, apart
 // from the job's, so that asking changes nothing there and works while the job hangs.
-package inquiry
+package statusserver
 
 import (
 	"context"
@@ -11,22 +11,22 @@ import (
 	"time"
 
 	"github.com/goccl/goccl/runtime/internal/fault"
-	"github.com/goccl/goccl/runtime/internal/trace"
+	"github.com/goccl/goccl/runtime/internal/observe"
 	"github.com/goccl/goccl/runtime/internal/transport/control"
 	"github.com/goccl/goccl/runtime/internal/transport/route"
 	"github.com/goccl/goccl/runtime/status"
 )
 
-// Question is for one rank. Monitors and ranks may be of different releases, so fields are only ever added.
-type Question struct {
+// Query is for one rank. Monitors and ranks may be of different releases, so fields are only ever added.
+type Query struct {
 	// Clock asks for the time. Relay asks for an answer from each of those ranks. With neither, the rank reports.
-	Clock    bool          `json:"clock,omitempty"`
-	Relay    []int         `json:"relay,omitempty"`
-	Patience time.Duration `json:"patience,omitempty"` // with each
+	Clock   bool          `json:"clock,omitempty"`
+	Relay   []int         `json:"relay,omitempty"`
+	Timeout time.Duration `json:"patience,omitempty"` // with each
 }
 
-// Answer is a rank's report, or why there is none.
-type Answer struct {
+// Response is a rank's report, or why there is none.
+type Response struct {
 	Rank    int            `json:"rank"`
 	Report  *status.Report `json:"report,omitempty"`
 	Problem string         `json:"problem,omitempty"`
@@ -34,15 +34,15 @@ type Answer struct {
 	Now     time.Duration  `json:"now,omitempty"`
 }
 
-// Dial returns a connection that is ready for a question.
-type Dial func(context.Context) (*control.Conn, error)
+// DialFunc returns a connection that is ready for a question.
+type DialFunc func(context.Context) (*control.Conn, error)
 
 func prefix() string { return fmt.Sprintf("goccl/status/%d/", os.Geteuid()) }
 
 func socketName(job string, rank int) string { return fmt.Sprintf("%s%s/%d", prefix(), job, rank) }
 
 // DialLocal reaches a rank on this machine. Both ends must be the same user's.
-func DialLocal(job string, rank int) Dial {
+func DialLocal(job string, rank int) DialFunc {
 	return func(ctx context.Context) (*control.Conn, error) {
 		conn, err := control.Dial(ctx, socketName(job, rank))
 		if err != nil {
@@ -58,7 +58,7 @@ func DialLocal(job string, rank int) Dial {
 }
 
 // DialAddress reaches the rank that listens at a monitor address.
-func DialAddress(address string, key control.Key) Dial {
+func DialAddress(address string, key control.Key) DialFunc {
 	return func(ctx context.Context) (*control.Conn, error) {
 		at, err := route.Resolve(ctx, address)
 		if err != nil {
@@ -69,7 +69,7 @@ func DialAddress(address string, key control.Key) Dial {
 }
 
 // converse runs f on a new connection, which the end of ctx closes.
-func converse(ctx context.Context, dial Dial, f func(*control.Conn) error) error {
+func converse(ctx context.Context, dial DialFunc, f func(*control.Conn) error) error {
 	conn, err := dial(ctx)
 	if err != nil {
 		return err
@@ -79,7 +79,7 @@ func converse(ctx context.Context, dial Dial, f func(*control.Conn) error) error
 	return f(conn)
 }
 
-func exchange(conn *control.Conn, q Question) (a Answer, err error) {
+func exchange(conn *control.Conn, q Query) (a Response, err error) {
 	if err = conn.Send(q); err == nil {
 		err = conn.Receive(&a)
 	}
@@ -93,13 +93,13 @@ func (s silence) Error() string { return fmt.Sprint("no answer within ", time.Du
 
 func (silence) Unwrap() error { return context.DeadlineExceeded }
 
-// Report returns an answer that has a report.
-func Report(ctx context.Context, dial Dial, patience time.Duration) (a Answer, err error) {
+// FetchReport returns an answer that has a report.
+func FetchReport(ctx context.Context, dial DialFunc, patience time.Duration) (a Response, err error) {
 	ctx, cancel := context.WithTimeout(ctx, patience)
 	defer cancel()
 	deadline, _ := ctx.Deadline()
 	err = converse(ctx, dial, func(conn *control.Conn) (err error) {
-		a, err = exchange(conn, Question{})
+		a, err = exchange(conn, Query{})
 		return err
 	})
 	if err == nil && a.Report == nil {
@@ -110,25 +110,25 @@ func Report(ctx context.Context, dial Dial, patience time.Duration) (a Answer, e
 	return a, err
 }
 
-// Ask returns a rank's answer, or why it gave none in time.
-func Ask(ctx context.Context, dial Dial, rank int, patience time.Duration) Answer {
-	a, err := Report(ctx, dial, patience)
+// Poll returns a rank's answer, or why it gave none in time.
+func Poll(ctx context.Context, dial DialFunc, rank int, patience time.Duration) Response {
+	a, err := FetchReport(ctx, dial, patience)
 	if err != nil {
-		return Answer{Rank: rank, Problem: err.Error(), Gone: fault.Is(err, syscall.ECONNREFUSED) || route.HungUp(err)}
+		return Response{Rank: rank, Problem: err.Error(), Gone: fault.Is(err, syscall.ECONNREFUSED) || route.HungUp(err)}
 	}
 	return a
 }
 
 // Relay has one rank ask others, and hands over each answer that comes before it falls silent.
-func Relay(ctx context.Context, dial Dial, ranks []int, patience time.Duration, take func(Answer)) {
+func Relay(ctx context.Context, dial DialFunc, ranks []int, patience time.Duration, take func(Response)) {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	quiet := time.AfterFunc(2*patience, cancel)
 	defer quiet.Stop()
 	_ = converse(ctx, dial, func(conn *control.Conn) error { // those left out show the error
-		err := conn.Send(Question{Relay: ranks, Patience: patience})
+		err := conn.Send(Query{Relay: ranks, Timeout: patience})
 		for left := len(ranks); err == nil && left > 0; left-- {
-			var a Answer
+			var a Response
 			quiet.Reset(2 * patience)
 			if err = conn.Receive(&a); err == nil {
 				take(a)
@@ -139,18 +139,18 @@ func Relay(ctx context.Context, dial Dial, ranks []int, patience time.Duration, 
 }
 
 // CompareClocks returns how far a rank's clock is ahead, to within doubt: half the shortest of a few round trips.
-func CompareClocks(ctx context.Context, dial Dial) (offset, doubt time.Duration, err error) {
+func CompareClocks(ctx context.Context, dial DialFunc) (offset, doubt time.Duration, err error) {
 	const trips, patience = 8, 2 * time.Second
 	ctx, cancel := context.WithTimeout(ctx, patience)
 	defer cancel()
 	err = converse(ctx, dial, func(conn *control.Conn) error {
 		for trip := range trips {
-			sent := trace.Now()
-			a, err := exchange(conn, Question{Clock: true})
+			sent := observe.Now()
+			a, err := exchange(conn, Query{Clock: true})
 			if err != nil {
 				return err
 			}
-			if half := (trace.Now() - sent) / 2; trip == 0 || half < doubt {
+			if half := (observe.Now() - sent) / 2; trip == 0 || half < doubt {
 				offset, doubt = a.Now-sent-half, half
 			}
 		}

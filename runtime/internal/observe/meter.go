@@ -1,4 +1,4 @@
-package trace
+package observe
 
 import (
 	"math"
@@ -59,7 +59,7 @@ type sample struct {
 }
 
 // sampleOf has one for each factor of 4. A float's exponent costs less than counting bits.
-func (m *Meter) sampleOf(kind tuning.Collective, bytes int) *sample {
+func (m *CallStats) sampleOf(kind tuning.Collective, bytes int) *sample {
 	return &m.samples[kind%kinds][math.Float64bits(float64(min(bytes|1, timedFrom)))>>53%sizeClasses]
 }
 
@@ -70,9 +70,9 @@ type Span struct {
 	sample *sample
 }
 
-// Meter is the flight recorder and the counters of one channel of a communicator.
-type Meter struct {
-	Tally
+// CallStats is the flight recorder and the counters of one channel of a communicator.
+type CallStats struct {
+	LinkCounters
 	comm *Comm
 	loud bool // each call is logged or profiled
 
@@ -96,8 +96,8 @@ type Pending struct {
 	Since time.Duration // by Now
 }
 
-// ShowPending takes over the list, which is nil once they move again.
-func (m *Meter) ShowPending(list []Pending) {
+// SetPending takes over the list, which is nil once they move again.
+func (m *CallStats) SetPending(list []Pending) {
 	if list != nil {
 		kept := list
 		m.pending.Store(&kept)
@@ -106,8 +106,8 @@ func (m *Meter) ShowPending(list []Pending) {
 	}
 }
 
-// Expect gives the kind and the size of the collectives that are entered from now on.
-func (m *Meter) Expect(kind tuning.Collective, bytes int) {
+// Prepare gives the kind and the size of the collectives that are entered from now on.
+func (m *CallStats) Prepare(kind tuning.Collective, bytes int) {
 	m.span.sample, m.counter, m.bytes = m.sampleOf(kind, bytes), &m.counters[kind%kinds], bytes
 }
 
@@ -115,7 +115,7 @@ func (m *Meter) Expect(kind tuning.Collective, bytes int) {
 // Leave must follow the last Enter. Enter and Pass are small enough to be inlined.
 //
 //go:norace
-func (m *Meter) Enter(sig *plan.Signature) (timed bool) {
+func (m *CallStats) Enter(sig *plan.Signature) (timed bool) {
 	e := &m.entries[m.ended%remembered]
 	e.Data, e.Call, e.Bytes, e.failed = sig.Data, sig.Call, m.bytes, false
 	if m.running {
@@ -126,14 +126,14 @@ func (m *Meter) Enter(sig *plan.Signature) (timed bool) {
 	return m.span.sample.untimed < 0
 }
 
-// Time reads the clock for the collective that has been entered.
-func (m *Meter) Time() { m.time(&m.span, m.bytes) }
+// StartClock reads the clock for the collective that has been entered.
+func (m *CallStats) StartClock() { m.time(&m.span, m.bytes) }
 
-// Pass is Leave for a collective that has been entered and has succeeded. It does nothing, and
+// TryLeaveFast is Leave for a collective that has been entered and has succeeded. It does nothing, and
 // reports false, if that was timed or has waited.
 //
 //go:norace
-func (m *Meter) Pass() bool {
+func (m *CallStats) TryLeaveFast() bool {
 	if m.span.began != 0 || m.waited != m.span.before.waited {
 		return false
 	}
@@ -149,23 +149,23 @@ func (m *Meter) Pass() bool {
 // Leave ends the collective that has been entered, if one has.
 //
 //go:norace
-func (m *Meter) Leave(failed bool) {
+func (m *CallStats) Leave(failed bool) {
 	if !m.running {
 		return
 	}
 	e := &m.entries[m.ended%remembered]
-	took, waited := m.Stop(&m.span)
+	took, waited := m.StopSpan(&m.span)
 	m.count(e, took, waited, failed)
 	if m.running = false; m.loud {
-		m.Tell(&m.span, e, took, failed)
+		m.Trace(&m.span, e, took, failed)
 	}
 	m.span.began = 0
 }
 
-// Start begins a span.
+// StartSpan begins a span.
 //
 //go:norace
-func (m *Meter) Start(s *Span, kind tuning.Collective, bytes int) {
+func (m *CallStats) StartSpan(s *Span, kind tuning.Collective, bytes int) {
 	s.sample, s.began, s.before.waited = m.sampleOf(kind, bytes), 0, m.waited
 	if s.sample.untimed--; s.sample.untimed < 0 {
 		m.time(s, bytes)
@@ -175,7 +175,7 @@ func (m *Meter) Start(s *Span, kind tuning.Collective, bytes int) {
 // time reads the clock for a span, and says how many of its size may go without.
 //
 //go:norace
-func (m *Meter) time(s *Span, bytes int) {
+func (m *CallStats) time(s *Span, bytes int) {
 	if s.sample.untimed = 0; m.loud {
 		s.before = m.sums
 	} else if s.sample.timed < alwaysTimed {
@@ -186,8 +186,8 @@ func (m *Meter) time(s *Span, bytes int) {
 	s.began = Now()
 }
 
-// Stop returns how long a span has taken, and how much of that it waited.
-func (m *Meter) Stop(s *Span) (took, waited time.Duration) {
+// StopSpan returns how long a span has taken, and how much of that it waited.
+func (m *CallStats) StopSpan(s *Span) (took, waited time.Duration) {
 	waited = m.waited - s.before.waited
 	if s.began == 0 {
 		return time.Duration(s.sample.moving) + waited, waited
@@ -205,17 +205,17 @@ func (s *Span) stopTimed(waited time.Duration) time.Duration {
 	return took
 }
 
-// Add records a send or receive that has ended.
+// RecordP2P records a send or receive that has ended.
 //
 //go:norace
-func (m *Meter) Add(data, call uint64, bytes int, took, waited time.Duration, failed bool) {
+func (m *CallStats) RecordP2P(data, call uint64, bytes int, took, waited time.Duration, failed bool) {
 	e := &m.entries[m.ended%remembered]
 	e.Data, e.Call, e.Bytes = data, call, bytes
 	m.count(e, took, waited, failed)
 }
 
 //go:norace
-func (m *Meter) count(e *Entry, took, waited time.Duration, failed bool) {
+func (m *CallStats) count(e *Entry, took, waited time.Duration, failed bool) {
 	c := &m.counters[e.kind()%kinds]
 	c.bytes += uint64(e.Bytes)
 	c.time += took
@@ -227,8 +227,8 @@ func (m *Meter) count(e *Entry, took, waited time.Duration, failed bool) {
 	m.ended++
 }
 
-// Loud reports whether Tell must follow each span.
-func (m *Meter) Loud() bool { return m.loud }
+// Tracing reports whether Tell must follow each span.
+func (m *CallStats) Tracing() bool { return m.loud }
 
 // view is a copy of what a meter shows others.
 type view struct {
@@ -241,7 +241,7 @@ type view struct {
 }
 
 //go:norace
-func (m *Meter) view() (v view) {
+func (m *CallStats) view() (v view) {
 	ended, running := m.ended, m.running
 	// One entry is left out, since the writer may be filling it.
 	for i := ended - min(ended, remembered-1); i < ended; i++ {
@@ -265,7 +265,7 @@ func (m *Meter) view() (v view) {
 // addTo adds the meter's counters to totals.
 //
 //go:norace
-func (m *Meter) addTo(totals *counters) {
+func (m *CallStats) addTo(totals *counters) {
 	for kind := range m.counters {
 		from, to := &m.counters[kind], &totals[kind]
 		to.failed, to.bytes = to.failed+from.failed, to.bytes+from.bytes

@@ -1,6 +1,6 @@
 //go:build !linux || portable
 
-package inquiry
+package statusserver
 
 import (
 	"fmt"
@@ -9,7 +9,7 @@ import (
 	"github.com/goccl/goccl/generated/param"
 )
 
-// Local fails, since ranks have no names outside their process.
-func Local() (map[string][]int, error) {
+// ListLocal fails, since ranks have no names outside their process.
+func ListLocal() (map[string][]int, error) {
 	return nil, fmt.Errorf("%w: only Linux lists them; start the job with %s=HOST:PORT and a secret, and ask at that address", errcode.Unsupported, param.MonitorAddr)
 }

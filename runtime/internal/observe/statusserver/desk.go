@@ -1,4 +1,4 @@
-package inquiry
+package statusserver
 
 import (
 	"context"
@@ -10,7 +10,7 @@ import (
 	"time"
 
 	"github.com/goccl/goccl/runtime/internal/fault"
-	"github.com/goccl/goccl/runtime/internal/trace"
+	"github.com/goccl/goccl/runtime/internal/observe"
 	"github.com/goccl/goccl/runtime/internal/transport/control"
 	"github.com/goccl/goccl/runtime/internal/transport/route"
 	"github.com/goccl/goccl/runtime/status"
@@ -23,8 +23,8 @@ const (
 	longestVisit = time.Minute
 )
 
-// Desk answers for one rank. Its methods are safe from any goroutine.
-type Desk struct {
+// Server answers for one rank. Its methods are safe from any goroutine.
+type Server struct {
 	report func() status.Report
 	now    func() time.Duration
 	rank   int
@@ -40,30 +40,30 @@ type seat struct {
 	job      string
 	size     int
 	listener *control.Listener // nil if the name was taken
-	far      func(rank int) Dial
+	far      func(rank int) DialFunc
 }
 
-// NewDesk returns a desk that nobody can find yet. Close must follow.
-func NewDesk(rank int, report func() status.Report) *Desk {
-	d := &Desk{report: report, now: trace.Now, rank: rank}
+// New returns a desk that nobody can find yet. Close must follow.
+func New(rank int, report func() status.Report) *Server {
+	d := &Server{report: report, now: observe.Now, rank: rank}
 	d.open, d.shut = context.WithCancel(context.Background())
 	return d
 }
 
-// Seat lets this user's monitors find the rank under a job's name, instead of any earlier one.
+// Register lets this user's monitors find the rank under a job's name, instead of any earlier one.
 // far reaches the ranks of other machines, and is nil if there are none.
-func (d *Desk) Seat(job string, size int, far func(rank int) Dial) error {
+func (d *Server) Register(job string, size int, far func(rank int) DialFunc) error {
 	listener, err := control.Listen(socketName(job, d.rank))
 	d.move(&seat{job, size, listener, far})
 	if err != nil {
 		return err
 	}
-	gate := &control.Gate{Admit: d.Attend}
+	gate := &control.Gate{Admit: d.ServeConn}
 	gate.Serve(d.open, &d.work, listener.Accept)
 	return nil
 }
 
-func (d *Desk) move(to *seat) {
+func (d *Server) move(to *seat) {
 	if from := d.seat.Swap(to); from != nil && from.listener != nil {
 		from.listener.Close()
 	}
@@ -75,7 +75,7 @@ func MonitorKey(secret []byte, tls bool) control.Key {
 }
 
 // Listen also answers at a TCP address, whenever this machine has it and no other process holds it. It calls warn for any other error.
-func (d *Desk) Listen(address string, key control.Key, warn func(error)) {
+func (d *Server) Listen(address string, key control.Key, warn func(error)) {
 	d.work.Go(func() {
 		at, err := route.Resolve(d.open, address)
 		for err == nil {
@@ -85,7 +85,7 @@ func (d *Desk) Listen(address string, key control.Key, warn func(error)) {
 			}
 			var door *route.Door
 			if door, err = route.Listen(bound, at[0].Port()); err == nil {
-				door.Serve(key, d.Attend, nil)
+				door.Serve(key, d.ServeConn, nil)
 				<-d.open.Done()
 				door.Close()
 			} else if fault.Is(err, syscall.EADDRINUSE) || fault.Is(err, syscall.EADDRNOTAVAIL) {
@@ -103,34 +103,34 @@ func (d *Desk) Listen(address string, key control.Key, warn func(error)) {
 	})
 }
 
-// Attend answers on a connection that has proved its key, and closes it.
-func (d *Desk) Attend(ctx context.Context, conn *control.Conn) {
+// ServeConn answers on a connection that has proved its key, and closes it.
+func (d *Server) ServeConn(ctx context.Context, conn *control.Conn) {
 	ctx, cancel := context.WithTimeout(ctx, longestVisit)
 	defer cancel()
 	defer conn.Close()
 	defer context.AfterFunc(ctx, conn.Close)()
 	for err := error(nil); err == nil; {
-		var q Question
+		var q Query
 		switch err = conn.Receive(&q); {
 		case err != nil:
 		case q.Clock:
-			err = conn.Send(Answer{Rank: d.rank, Now: d.now()})
+			err = conn.Send(Response{Rank: d.rank, Now: d.now()})
 		case len(q.Relay) > 0:
 			d.relay(ctx, conn, q)
 		default:
 			report := d.report()
-			err = conn.Send(Answer{Rank: d.rank, Report: &report})
+			err = conn.Send(Response{Rank: d.rank, Report: &report})
 		}
 	}
 }
 
-func (d *Desk) relay(ctx context.Context, conn *control.Conn, q Question) {
+func (d *Server) relay(ctx context.Context, conn *control.Conn, q Query) {
 	var asking sync.WaitGroup
 	turns := make(chan struct{}, mostRelayed)
 	for _, rank := range q.Relay {
 		turns <- struct{}{}
 		asking.Go(func() {
-			_ = conn.Send(Ask(ctx, d.Dial(rank), rank, q.Patience)) // the next Receive finds the error
+			_ = conn.Send(Poll(ctx, d.Dial(rank), rank, q.Timeout)) // the next Receive finds the error
 			<-turns
 		})
 	}
@@ -138,7 +138,7 @@ func (d *Desk) relay(ctx context.Context, conn *control.Conn, q Question) {
 }
 
 // Dial reaches another rank of the job.
-func (d *Desk) Dial(rank int) Dial {
+func (d *Server) Dial(rank int) DialFunc {
 	return func(ctx context.Context) (*control.Conn, error) {
 		s := d.seat.Load()
 		if s == nil || rank < 0 || rank >= s.size {
@@ -153,7 +153,7 @@ func (d *Desk) Dial(rank int) Dial {
 }
 
 // Close ends all visits but those that Attend was given, which end with their contexts.
-func (d *Desk) Close() {
+func (d *Server) Close() {
 	d.shut()
 	d.move(nil)
 	d.work.Wait()

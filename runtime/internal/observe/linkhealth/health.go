@@ -1,4 +1,5 @@
-package trace
+// Package linkhealth warns when a network link or an interface performs far below its own history.
+package linkhealth
 
 import (
 	"fmt"
@@ -11,8 +12,8 @@ import (
 	"github.com/goccl/goccl/runtime/status"
 )
 
-// Reading is what the kernel says of one socket. All but the last two fields only grow.
-type Reading struct {
+// SocketStats is what the kernel says of one socket. All but the last two fields only grow.
+type SocketStats struct {
 	Socket any // tells it from others
 	Peer   int
 
@@ -61,23 +62,23 @@ type link struct {
 	rate, delay, loss history
 }
 
-// Health watches one rank's links. One goroutine gives it samples.
-type Health struct {
+// Tracker watches one rank's links. One goroutine gives it samples.
+type Tracker struct {
 	Rank  int
 	Hosts []string // by rank
 	Warn  func(string)
 
-	sockets map[any]Reading
-	nic     NIC
+	sockets map[any]SocketStats
+	nic     NICStats
 	drops   history
 
 	mu    sync.Mutex // guards links
 	links map[int]*link
 }
 
-// Sample takes the readings of all open sockets, elapsed after the last.
-func (h *Health) Sample(readings []Reading, elapsed time.Duration) {
-	changes, sockets, total := map[int]Reading{}, map[any]Reading{}, 0.0
+// SampleSockets takes the readings of all open sockets, elapsed after the last.
+func (h *Tracker) SampleSockets(readings []SocketStats, elapsed time.Duration) {
+	changes, sockets, total := map[int]SocketStats{}, map[any]SocketStats{}, 0.0
 	for _, r := range readings {
 		sum, last := changes[r.Peer], h.sockets[r.Socket]
 		sum.Sent, sum.Received = sum.Sent+r.Sent-last.Sent, sum.Received+r.Received-last.Received
@@ -107,7 +108,7 @@ func (h *Health) Sample(readings []Reading, elapsed time.Duration) {
 }
 
 // judge takes what has changed on a link, and the rate at which the rank has sent on all.
-func (h *Health) judge(l *link, change Reading, elapsed time.Duration, totalRate float64) (warnings []string) {
+func (h *Tracker) judge(l *link, change SocketStats, elapsed time.Duration, totalRate float64) (warnings []string) {
 	l.Sent, l.Received, l.Retransmits = l.Sent+change.Sent, l.Received+change.Received, l.Retransmits+uint64(change.Retransmits)
 	if change.Segments == 0 {
 		return nil
@@ -157,7 +158,7 @@ func speed(bitsPerSecond float64) string {
 }
 
 // Links is safe from any goroutine.
-func (h *Health) Links() (links []status.Link) {
+func (h *Tracker) Links() (links []status.Link) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	for _, peer := range slices.Sorted(maps.Keys(h.links)) {
@@ -174,9 +175,9 @@ func (h *Health) Links() (links []status.Link) {
 }
 
 // SampleNIC takes a reading of the interface that the rank offers.
-func (h *Health) SampleNIC(name string, now NIC) {
+func (h *Tracker) SampleNIC(name string, now NICStats) {
 	last := h.nic
-	if h.nic = now; last == (NIC{}) || now.Packets < last.Packets || now.Dropped < last.Dropped {
+	if h.nic = now; last == (NICStats{}) || now.Packets < last.Packets || now.Dropped < last.Dropped {
 		return
 	}
 	where := fmt.Sprintf("interface %s of rank %d (on %s)", name, h.Rank, h.Hosts[h.Rank])
