@@ -273,7 +273,8 @@ func (c *Comm) takeTurn(ctx context.Context, call any) error {
 
 // refuse fails the communicator over a bad argument, since the peers have made their calls.
 func (c *Comm) refuse(err *fault.Error, call string, args ...any) error {
-	return c.group.Fail(err.In(call+" on rank %d", append(args, c.rank)...).Blaming(c.rank))
+	name := fmt.Sprintf(call, args...)
+	return c.group.Fail(err.In("%s on rank %d", name, c.rank).About(name).Blaming(c.rank))
 }
 
 // Abort fails the communicator on all ranks. It is safe from any goroutine.

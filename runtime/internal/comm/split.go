@@ -3,6 +3,7 @@ package comm
 import (
 	"cmp"
 	"context"
+	"fmt"
 	"slices"
 	"unsafe"
 
@@ -182,7 +183,7 @@ func (c *Comm) shortage(stakes []stake, own error) error {
 	if own != nil {
 		err = fault.From(own)
 	}
-	return err.In("%v #%d: %s got no buffers", tuning.Split, c.seq, fault.FormatRanks(short)).Blaming(short...)
+	return err.In("%s got no buffers", fault.FormatRanks(short)).InCall(fmt.Sprintf("%v #%d", tuning.Split, c.seq)).Blaming(short...)
 }
 
 func (c *Comm) attach(group *member.Group, layout *shm.Layout, ranks []int, stakes []stake, own shm.Segment) error {

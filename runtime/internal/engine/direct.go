@@ -66,8 +66,8 @@ func (e *Engine) Direct(p, barrier *plan.Plan, c *Call) (ran bool, err error) {
 		e.waiter.Tally.AddSHMBytes(c.Bytes)
 	}
 	if err == nil && ran && c.needsOutputs() && !e.direct.output.IsShared(c.Dst.Base, c.Bytes) {
-		err = fault.New(errcode.Aborted, "%s: dst shares a page with that of another communicator's call, which has failed", c.Signature.Name()).
-			Blaming(e.group.Members()[e.rank])
+		err = fault.New(errcode.Aborted, "dst shares a page with that of another communicator's call, which has failed").
+			InCall(c.Signature.Name()).Blaming(e.group.Members()[e.rank])
 	}
 	if err != nil && mine != (offer{}) {
 		err = e.group.FailCall(err)

@@ -13,13 +13,17 @@ import (
 	"github.com/goccl/goccl/generated/errcode"
 )
 
-// Error is immutable. Its message reads the same on every rank, so it names
-// ranks by number and never says "this rank".
+// Error is an error with a code and the ranks at fault. It is immutable, and is
+// sent between ranks as JSON. Its message must read the same on every rank, so
+// it names ranks by number and never says "this rank".
 type Error struct {
 	Code    errcode.Code `json:"code"`
-	Ranks   []int        `json:"ranks,omitempty"` // at fault, ascending
+	Ranks   []int        `json:"ranks,omitempty"` // the ranks at fault, in ascending order
 	Message string       `json:"message"`
-	Cause   error        `json:"-"` // stays in its process
+	// Call names the call that the error is about, such as "all-reduce #4" or
+	// "send to rank 3". It is empty unless the message already starts with that name.
+	Call  string `json:"call,omitempty"`
+	Cause error  `json:"-"` // is not sent to other ranks
 }
 
 func (e *Error) Error() string { return e.Message }
@@ -37,7 +41,8 @@ func (e *Error) Blaming(ranks ...int) *Error {
 	return &blamed
 }
 
-// BlameIfSystem blames a rank for the failure of one of its own system calls. It leaves any other error as it is.
+// BlameIfSystem blames rank if e is a failed system call or allocation that
+// blames nobody yet. It returns any other error unchanged.
 func (e *Error) BlameIfSystem(rank int) *Error {
 	if len(e.Ranks) == 0 && (e.Code == errcode.System || e.Code == errcode.OutOfMemory) {
 		return e.In("rank %d", rank).Blaming(rank)
@@ -45,25 +50,40 @@ func (e *Error) BlameIfSystem(rank int) *Error {
 	return e
 }
 
-// In returns a copy of e whose message starts with where it happened.
+// In returns a copy of e whose message starts with where it happened. The copy
+// is about no particular call: use InCall or About to name one.
 func (e *Error) In(format string, args ...any) *Error {
 	placed := *e
 	placed.Message = fmt.Sprintf(format, args...) + ": " + e.Message
+	placed.Call = ""
 	return &placed
 }
 
-// IsAbout reports whether the message starts with the name of a call, such as "all-reduce #4".
-func (e *Error) IsAbout(call string) bool {
-	rest, found := strings.CutPrefix(e.Message, call)
-	return found && (strings.HasPrefix(rest, ":") || strings.HasPrefix(rest, ",") || strings.HasPrefix(rest, " on rank"))
+// InCall returns a copy of e that is about a call, and whose message starts with
+// the call's name. The name is call as fmt.Sprint prints it.
+func (e *Error) InCall(call any) *Error {
+	name := fmt.Sprint(call)
+	return e.In("%s", name).About(name)
 }
 
-// ForCall returns the failure of a communicator as the error of one call, which may not be the call that it arose in.
+// About returns a copy of e that is about the named call. The message is
+// unchanged, so it should already start with that name.
+func (e *Error) About(call string) *Error {
+	about := *e
+	about.Call = call
+	return &about
+}
+
+// IsAbout reports whether e is about the named call.
+func (e *Error) IsAbout(call string) bool { return e.Call == call }
+
+// ForCall returns a communicator's failure as the error of the named call. If
+// the failure arose elsewhere, the message says that the communicator has failed.
 func (e *Error) ForCall(call string) *Error {
 	if e.IsAbout(call) {
 		return e
 	}
-	return e.In("%s: the communicator has failed", call)
+	return e.In("%s: the communicator has failed", call).About(call)
 }
 
 // From gives any non-nil error a code.

@@ -2,6 +2,7 @@ package fault
 
 import (
 	"context"
+	"encoding/json"
 	"fmt"
 	"io"
 	"os"
@@ -35,7 +36,37 @@ func TestFromGivesACode(t *testing.T) {
 	}
 }
 
-func TestDispute(t *testing.T) {
+func TestTheCallSurvivesBeingSent(t *testing.T) {
+	text, err := json.Marshal(New(errcode.Timeout, "rank 2 is late").InCall("all-reduce #4"))
+	if err != nil {
+		t.Fatal(err)
+	}
+	var received Error
+	if err := json.Unmarshal(text, &received); err != nil {
+		t.Fatal(err)
+	}
+	for call, want := range map[string]string{
+		"all-reduce #4":  "all-reduce #4: rank 2 is late",
+		"all-reduce #41": "all-reduce #41: the communicator has failed: all-reduce #4: rank 2 is late",
+	} {
+		got := received.ForCall(call)
+		if got.Message != want || !got.IsAbout(call) {
+			t.Errorf("for %s, got %+v", call, *got)
+		}
+	}
+}
+
+func TestTextDoesNotMakeAnErrorAboutACall(t *testing.T) {
+	const call = "barrier #1"
+	if New(errcode.Aborted, call+": said the user").IsAbout(call) {
+		t.Error("a message that starts with the name counts as about the call")
+	}
+	if New(errcode.Aborted, "aborted").InCall(call).In("recovery").IsAbout(call) {
+		t.Error("the error is still about the call after In has placed it elsewhere")
+	}
+}
+
+func TestMismatchReport(t *testing.T) {
 	for _, c := range []struct {
 		claims []RankValue
 		want   *Error

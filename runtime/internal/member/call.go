@@ -81,7 +81,7 @@ func (g *Group) obstacle() *fault.Error {
 		case d.told:
 			return d.err
 		default:
-			return d.err.In("%s", g.sig.Name())
+			return d.err.InCall(g.sig.Name())
 		}
 	}
 	return nil
@@ -110,7 +110,7 @@ func (g *Group) interrupted(awaited ...int) *fault.Error {
 		return wrapping(g.ctx, g.Trouble())
 	}
 	b.Note = g.whereabouts(b.Ranks, g.sig.Seq()) + b.Note
-	return g.Interrupted(g.ctx, b).In("%s", g.sig.Name())
+	return g.Interrupted(g.ctx, b).InCall(g.sig.Name())
 }
 
 // wrapping returns another rank's timeout with the error of ctx, which has ended too, as a cause.
@@ -133,7 +133,7 @@ func (g *Group) Expired(ctx context.Context, awaited []int, call any) *fault.Err
 	if trouble := g.Trouble(); trouble != nil {
 		return wrapping(ctx, trouble)
 	}
-	return g.Interrupted(ctx, b).In("%v", call)
+	return g.Interrupted(ctx, b).InCall(call)
 }
 
 // Check implements shm.Watcher.
@@ -159,7 +159,7 @@ func (g *Group) Check(peer int, stood, waited time.Duration) (time.Duration, err
 	if gone := g.unexplained(); gone != nil && stood < exitDoubt {
 		nap = min(nap, exitDoubt-stood)
 	} else if gone != nil && g.someoneIsLate() {
-		return 0, gone.In("%s", g.sig.Name())
+		return 0, gone.InCall(g.sig.Name())
 	} else if gone != nil && g.Trouble() == nil {
 		nap = 0 // the search goes on, unless a message has come
 	}
@@ -219,7 +219,7 @@ func (g *Group) GiveUp(ctx context.Context, call string) error {
 	if trouble := g.Trouble(); cut && trouble != nil {
 		return g.Fail(wrapping(ctx, trouble))
 	}
-	return g.Fail(g.Interrupted(ctx, b).In("%s, behind started calls", call))
+	return g.Fail(g.Interrupted(ctx, b).In("%s, behind started calls", call).About(call))
 }
 
 // await polls on a path that has already failed, where a little delay is free.

@@ -170,7 +170,7 @@ func (g *Group) Weigh(w Wait) *fault.Error {
 	switch {
 	case action != Default:
 	case overdue:
-		err := g.overdue(late, what).In("%v", w.Call)
+		err := g.overdue(late, what).InCall(w.Call)
 		err.Message += where + b.Note
 		return err
 	default:

@@ -141,7 +141,7 @@ func (s *Session) Recall(id uint64) {
 func (g *Group) Borrow(rank int, id uint64) (*shm.Region, error) {
 	r, err := g.borrow(rank, id)
 	if err != nil {
-		return nil, fmt.Errorf("%w: %w", ErrNotAttached, err.In("%s", g.sig.Name()))
+		return nil, fmt.Errorf("%w: %w", ErrNotAttached, err.InCall(g.sig.Name()))
 	}
 	return r, nil
 }

@@ -52,10 +52,10 @@ func (g *Group) explain(m *transport.Mismatch) *fault.Error {
 		}
 	}
 	if m.Got.Call == m.Want.Call && m.Got.History == m.Want.History && m.Got.Data != m.Want.Data {
-		return fault.New(errcode.Mismatch, "%s: rank %d passed %s for rank %d, which expected %s",
-			g.sig.Name(), m.Peer, m.Got.Elements(), g.rank, m.Want.Elements()).Blaming(m.Peer, g.rank)
+		return fault.New(errcode.Mismatch, "rank %d passed %s for rank %d, which expected %s",
+			m.Peer, m.Got.Elements(), g.rank, m.Want.Elements()).InCall(g.sig.Name()).Blaming(m.Peer, g.rank)
 	}
-	return fault.New(errcode.Mismatch, "%s: ranks %d and %d differed in this call or one before", g.sig.Name(), g.rank, m.Peer).Blaming(m.Peer, g.rank)
+	return fault.New(errcode.Mismatch, "ranks %d and %d differed in this call or one before", g.rank, m.Peer).InCall(g.sig.Name()).Blaming(m.Peer, g.rank)
 }
 
 // dispute shows how the ranks' calls number seq differ, in the fewest words that tell them apart.
@@ -84,7 +84,7 @@ func (g *Group) dispute(seq uint32) *fault.Error {
 				return "called " + c.String()
 			}
 			return fmt.Sprintf("called %v with %s", s.Collective(), arguments(s, false, false))
-		}).In("call #%d", seq)
+		}).InCall(fmt.Sprint("call #", seq))
 	}
 	op, root := varies(func(s *plan.Signature) int { return int(s.Op()) }), varies((*plan.Signature).Root)
 	for _, describe := range []func(*plan.Signature) string{
@@ -94,7 +94,7 @@ func (g *Group) dispute(seq uint32) *fault.Error {
 		},
 	} {
 		if err := compare(describe); err != nil {
-			return err.In("%s", calls[0].Name())
+			return err.InCall(calls[0].Name())
 		}
 	}
 	return nil

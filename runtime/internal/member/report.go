@@ -181,7 +181,7 @@ func (g *Group) awaitAnswers(owing func() int) {
 // Loss finds out why a link has ended, and words that for a call. It is safe from any goroutine.
 func (g *Group) Loss(l *transport.Lost, call any) *fault.Error {
 	if fault.OutOfDescriptors(l.Cause) {
-		return outOfDescriptors(g.rank, l.Peer, l.Cause).In("%v", call)
+		return outOfDescriptors(g.rank, l.Peer, l.Cause).InCall(call)
 	}
 	if !g.isTeam { // whose muster finds out
 		g.survey(l.Peer)
@@ -192,9 +192,9 @@ func (g *Group) Loss(l *transport.Lost, call any) *fault.Error {
 	case trouble != nil:
 		return trouble
 	case gone != nil:
-		return gone.In("%v", call)
+		return gone.InCall(call)
 	}
-	return fault.New(errcode.Remote, "%v: rank %d lost its connection to rank %d: %w", call, g.rank, l.Peer, l.Cause).Blaming(g.rank, l.Peer)
+	return fault.New(errcode.Remote, "rank %d lost its connection to rank %d: %w", g.rank, l.Peer, l.Cause).InCall(call).Blaming(g.rank, l.Peer)
 }
 
 // relay passes on a failure that is earlier than any that this rank has passed on, and so fails more calls.

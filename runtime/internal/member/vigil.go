@@ -139,5 +139,5 @@ func (v Vigil) GiveUp(ctx context.Context, call string, awaited []int) *fault.Er
 	if err := v.Trouble(); err != nil {
 		return v.Fail(wrapping(ctx, err))
 	}
-	return v.Fail(v.g.Interrupted(ctx, b).In("%s", call))
+	return v.Fail(v.g.Interrupted(ctx, b).InCall(call))
 }

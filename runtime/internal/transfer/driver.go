@@ -47,7 +47,7 @@ func (e *Endpoint) admit(b *Batch, ops []Op) {
 	}
 	err := e.group.Trouble()
 	if err == nil && b.Context.Err() != nil {
-		err = e.group.Interrupted(b.Context, member.Blame{}).In("%v", &ops[0])
+		err = e.group.Interrupted(b.Context, member.Blame{}).InCall(&ops[0])
 	}
 	for i := 0; err == nil && i < len(ops); i++ {
 		op := &ops[i]
@@ -64,10 +64,10 @@ func (e *Endpoint) admit(b *Batch, ops []Op) {
 			if gone := e.group.Departed(op.Peer); gone == nil {
 				e.peers[op.Peer].sends = append(e.peers[op.Peer].sends, op)
 			} else if e.survives() {
-				b.err = gone.In("%v", op)
+				b.err = gone.InCall(op)
 				e.finish(op)
 			} else {
-				err = gone.In("%v", op)
+				err = gone.InCall(op)
 			}
 		}
 	}
@@ -161,6 +161,7 @@ func (e *Endpoint) fail(cause *fault.Error) {
 	if strings.HasPrefix(cause.Message, "send to ") || strings.HasPrefix(cause.Message, "recv from ") {
 		attributed := *cause
 		attributed.Message = fmt.Sprintf("rank %d's %s", e.rank, cause.Message)
+		attributed.Call = ""
 		told = &attributed
 	}
 	failure := e.group.Fail(told)
@@ -275,7 +276,7 @@ func (e *Endpoint) Check(awaited int, _, waited time.Duration) (time.Duration, e
 	if awaited != e.rank && e.group.IsNeighbour(awaited) {
 		// A link waits for the rest of a piece. Its sender may have died in the middle.
 		if err := e.group.Departed(awaited); err != nil && waited > time.Duration(tuning.CompareTime.Value()) {
-			return 0, &desertion{awaited, err.In("recv from rank %d", awaited)}
+			return 0, &desertion{awaited, err.InCall(fmt.Sprint("recv from rank ", awaited))}
 		}
 	}
 	e.showPending()
@@ -302,7 +303,7 @@ func (e *Endpoint) abandoned(op *Op, rank int) *fault.Error {
 		if err := e.group.Trouble(); err != nil {
 			return err
 		}
-		return fault.New(errcode.RankFailed, "%v: all other ranks have closed or exited", op).Blaming(e.suspects(rank)...)
+		return fault.New(errcode.RankFailed, "all other ranks have closed or exited").InCall(op).Blaming(e.suspects(rank)...)
 	}
 	switch err := e.group.Departed(rank); {
 	case err == nil:
@@ -310,7 +311,7 @@ func (e *Endpoint) abandoned(op *Op, rank int) *fault.Error {
 	case !op.Send && (!e.group.IsNeighbour(rank) || e.maySend(rank)):
 		// What a rank has sent by TCP may still be on its way. Its link shows the end.
 	default:
-		return err.In("%v", op)
+		return err.InCall(op)
 	}
 	return nil
 }

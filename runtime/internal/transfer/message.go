@@ -185,8 +185,8 @@ func (e *Endpoint) waiting(op *Op) *int {
 // match moves what has come of a message to a receive's buffer, where the rest will go.
 func (e *Endpoint) match(m *message, op *Op) *fault.Error {
 	if want := (plan.Signature{Data: plan.DataWord(op.Count, op.Type, 0)}); m.sig.Data != want.Data {
-		return fault.New(errcode.Mismatch, "%v: rank %d sent %s, rank %d expected %s",
-			op, m.from, m.sig.Elements(), e.rank, want.Elements()).Blaming(m.from, e.rank)
+		return fault.New(errcode.Mismatch, "rank %d sent %s, rank %d expected %s",
+			m.from, m.sig.Elements(), e.rank, want.Elements()).InCall(op).Blaming(m.from, e.rank)
 	}
 	copy(op.buffer(), m.data[:m.have])
 	m.data, m.op = op.buffer(), op
