@@ -3,31 +3,71 @@ package spec
 // Retries. Each pause is twice the last, give or take a quarter. Lack of memory is never retried.
 thresholds: {
 	"network-retries": {
-		number: 40, goName: "NetworkRetries", value: 5, unit: "tries", origin: "nominal"
+		goName: "NetworkRetries", value: 5, unit: "tries", origin: "nominal"
 		description: "how often in a row a control connection may break while it is being made"
 	}
 	"network-retry-pause": {
-		number: 41, goName: "NetworkRetryPause", value: 100M, unit: "nanoseconds", origin: "nominal"
+		goName: "NetworkRetryPause", value: 100M, unit: "nanoseconds", origin: "nominal"
 		description: "the pause before the first redial while the network does not answer"
 	}
+	"max-network-retry-pause": {
+		goName: "MaxNetworkRetryPause", value: 1G, unit: "nanoseconds", origin: "nominal"
+		description: "the longest pause between such redials, so that the end of an outage is soon noticed"
+	}
 	"node-retries": {
-		number: 42, goName: "NodeRetries", value: 2, unit: "tries", origin: "nominal"
-		description: "how often a vote is tried again that lacks a quorum for ranks whose death is unproven"
+		goName: "NodeRetries", value: 2, unit: "tries", origin: "nominal"
+		description: "how often a vote is repeated if it lacks a quorum and the missing ranks are not known to be dead"
 	}
 	"node-retry-pause": {
-		number: 43, goName: "NodeRetryPause", value: 1G, unit: "nanoseconds", origin: "nominal"
-		description: "the pause before the first of those"
+		goName: "NodeRetryPause", value: 1G, unit: "nanoseconds", origin: "nominal"
+		description: "the pause before such a vote is first repeated"
 	}
 	"retry-pause": {
-		number: 44, goName: "RetryPause", value: 500M, unit: "nanoseconds", origin: "nominal"
+		goName: "RetryPause", value: 500M, unit: "nanoseconds", origin: "nominal"
 		description: "the pause before the first of GOCCL_RETRY_COUNT redials after any other error"
 	}
 	"vote-resend": {
-		number: 45, goName: "VoteResend", value: 250M, unit: "nanoseconds", origin: "nominal"
+		goName: "VoteResend", value: 250M, unit: "nanoseconds", origin: "nominal"
 		description: "how long a rank waits for an answer in a vote before it asks again, or asks another"
 	}
-	witnesses: {
-		number: 46, goName: "Witnesses", value: 2, unit: "ranks", origin: "nominal"
-		description: "how many other ranks are asked to try one that has been silent for half the node timeout"
+}
+
+// Detecting and reporting a failure.
+thresholds: {
+	"indirect-probes": {
+		goName: "IndirectProbes", value: 2, unit: "ranks", origin: "nominal"
+		description: "how many other ranks are asked to probe one that has been silent for half the node timeout"
+	}
+	"status-reply-time": {
+		goName: "StatusReplyTime", value: 500M, unit: "nanoseconds", origin: "nominal"
+		description: "how long a rank with a timeout or a mismatch waits for the others to report their calls"
+	}
+	"peer-write-time": {
+		goName: "PeerWriteTime", value: 1G, unit: "nanoseconds", origin: "nominal"
+		description: "how long a failed call waits for its peers to stop writing to its Alloc buffers"
+	}
+	"rendezvous-linger": {
+		goName: "RendezvousLinger", value: 2G, unit: "nanoseconds", origin: "nominal"
+		description: "how long the rendezvous goes on after a failure, so that ranks which are still starting learn the reason"
+	}
+	"rank-table-write-time": {
+		goName: "RankTableWriteTime", value: 1G, unit: "nanoseconds", origin: "nominal"
+		description: "how long after its last change a malformed rank table is assumed to be still incomplete"
+	}
+}
+
+// Ending and restarting a job under goccl run.
+thresholds: {
+	"run-grace": {
+		goName: "RunGrace", value: 2G, unit: "nanoseconds", origin: "nominal"
+		description: "the default of goccl run --grace: the time from a rank's failure until the others get SIGTERM"
+	}
+	"run-kill-after": {
+		goName: "RunKillAfter", value: 5G, unit: "nanoseconds", origin: "nominal"
+		description: "the default of goccl run --kill-after: the time from a signal that ends the job until SIGKILL"
+	}
+	"restart-delay": {
+		goName: "RestartDelay", value: 100M, unit: "nanoseconds", origin: "nominal"
+		description: "how long goccl run waits after a rank's failure for other exits and signals, before it decides on a restart"
 	}
 }

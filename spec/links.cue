@@ -28,6 +28,8 @@ package spec
 	// chunk is the most bytes that one message carries.
 	chunk!: #Figure
 	ranges!: [#Range, ...#Range]
+	// mustAgree is true if goccl's own collectives use the link, so that init has to compare its values.
+	mustAgree: bool | *false
 }
 
 links: [string]: #Link

@@ -1,49 +1,77 @@
 package spec
 
-// Watching a job.
+// Counters and the monitor.
 thresholds: {
 	"timed-from": {
-		number: 60, goName: "TimedFrom", value: 256Ki, unit: "bytes", origin: "nominal"
-		description: "calls of this size are always timed; of smaller ones, a sample"
+		goName: "TimedFrom", value: 256Ki, unit: "bytes", origin: "nominal"
+		description: "from this size every call is timed; of smaller calls, only a sample"
 	}
 	"stall-time": {
-		number: 61, goName: "StallTime", value: 200M, unit: "nanoseconds", origin: "nominal"
+		goName: "StallTime", value: 200M, unit: "nanoseconds", origin: "nominal"
 		description: "how long a call must have waited before the monitor says who holds it up"
 	}
 	"answer-time": {
-		number: 62, goName: "AnswerTime", value: 500M, unit: "nanoseconds", origin: "nominal"
+		goName: "AnswerTime", value: 500M, unit: "nanoseconds", origin: "nominal"
 		description: "how long the monitor waits for a rank's answer, by default"
 	}
+}
+
+// Profiles and the timeline.
+thresholds: {
 	"profile-flush": {
-		number: 63, goName: "ProfileFlush", value: 100M, unit: "nanoseconds", origin: "nominal"
+		goName: "ProfileFlush", value: 100M, unit: "nanoseconds", origin: "nominal"
 		description: "how often a profile is written"
 	}
-	"profile-pace": {
-		number: 64, goName: "ProfilePace", value: 100K, unit: "nanoseconds", origin: "nominal"
+	"profile-merge-period": {
+		goName: "ProfileMergePeriod", value: 100K, unit: "nanoseconds", origin: "nominal"
 		description: "a profile merges identical calls that keep coming more often than this"
 	}
+	"profile-merge-limit": {
+		goName: "ProfileMergeLimit", value: 2M, unit: "nanoseconds", origin: "nominal"
+		description: "the longest time that the calls merged into one event may cover"
+	}
 	"clock-sync": {
-		number: 65, goName: "ClockSync", value: 10G, unit: "nanoseconds", origin: "nominal"
+		goName: "ClockSync", value: 10G, unit: "nanoseconds", origin: "nominal"
 		description: "how often a profiled rank on another machine compares its clock with rank 0's"
 	}
-	"link-samples": {
-		number: 66, goName: "LinkSamples", value: 3, unit: "tries", origin: "nominal"
-		description: "how many heartbeats in a row a link must be poor for a warning, and good for a history"
+	"straggler-time": {
+		goName: "StragglerTime", value: 20M, unit: "nanoseconds", origin: "nominal"
+		description: "the least time that a rank must have been late for the timeline to call it a straggler; more than a few time slices"
 	}
-	"link-bulk": {
-		number: 67, goName: "LinkBulk", value: 1Mi, unit: "bytes", origin: "nominal"
+}
+
+// The health of links.
+thresholds: {
+	"link-samples": {
+		goName: "LinkSamples", value: 3, unit: "tries", origin: "nominal"
+		description: "how many readings in a row must be poor for a warning about a link, or good to establish its usual speed"
+	}
+	"link-sample-bytes": {
+		goName: "LinkSampleBytes", value: 1Mi, unit: "bytes", origin: "nominal"
 		description: "what a link must carry between two heartbeats for its rate to count"
 	}
 	"link-delay": {
-		number: 68, goName: "LinkDelay", value: 100M, unit: "nanoseconds", origin: "nominal"
-		description: "the least rise of a link's round trip that is poor; above the 40 ms for which a peer may hold back an acknowledgement"
+		goName: "LinkDelay", value: 100M, unit: "nanoseconds", origin: "nominal"
+		description: "the least rise of a link's round trip that counts as poor; more than the 40 ms for which a peer may delay an acknowledgement"
 	}
-	"late-path": {
-		number: 69, goName: "LatePath", value: 2M, unit: "nanoseconds", origin: "nominal"
-		description: "the least round trip that the doctor calls late"
+}
+
+// The doctor.
+thresholds: {
+	"slow-round-trip": {
+		goName: "SlowRoundTrip", value: 2M, unit: "nanoseconds", origin: "nominal"
+		description: "the shortest round trip that the doctor reports as slow"
+	}
+	"doctor-timeout": {
+		goName: "DoctorTimeout", value: 10G, unit: "nanoseconds", origin: "nominal"
+		description: "the default of goccl doctor --timeout: how long one measurement may take"
+	}
+	"doctor-batch-time": {
+		goName: "DoctorBatchTime", value: 100M, unit: "nanoseconds", origin: "nominal"
+		description: "the doctor doubles what it sends over a path until one batch takes this long"
 	}
 	"doctor-init-time": {
-		number: 70, goName: "DoctorInitTime", value: 60G, unit: "nanoseconds", origin: "nominal"
+		goName: "DoctorInitTime", value: 60G, unit: "nanoseconds", origin: "nominal"
 		description: "how long the doctor waits in init, unless GOCCL_CONNECT_TIMEOUT is set"
 	}
 }

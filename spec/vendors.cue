@@ -263,15 +263,19 @@ vendors: {
 
 thresholds: {
 	"vendor-poll": {
-		number: 50, goName: "VendorPoll", value: 100M, unit: "nanoseconds", origin: "nominal"
+		goName: "VendorPoll", value: 100M, unit: "nanoseconds", origin: "nominal"
 		description: "how often a vendor's library is asked for an asynchronous error"
 	}
-	"vendor-doubt": {
-		number: 51, goName: "VendorDoubt", value: 200M, unit: "nanoseconds", origin: "nominal"
+	"vendor-error-delay": {
+		goName: "VendorErrorDelay", value: 200M, unit: "nanoseconds", origin: "nominal"
 		description: "how long a vendor's error is held back, in case a rank that has died explains it"
 	}
 	"vendor-grace": {
-		number: 52, goName: "VendorGrace", value: 500M, unit: "nanoseconds", origin: "nominal"
-		description: "how long a vendor's call may go on after a failure, before it is aborted or left behind"
+		goName: "VendorGrace", value: 500M, unit: "nanoseconds", origin: "nominal"
+		description: "how long a vendor's call may go on after a failure, before it is aborted or abandoned"
+	}
+	"stream-poll": {
+		goName: "StreamPoll", value: 1M, unit: "nanoseconds", origin: "nominal"
+		description: "the longest pause between two polls of the per-thread default stream"
 	}
 }

@@ -10,10 +10,12 @@ import (
 	"errors"
 	"sync"
 	"time"
+
+	"github.com/goccl/goccl/generated/tuning"
 )
 
 // checkPeriod is the least time between two runs of a thread's interrupt check.
-const checkPeriod = 50 * time.Millisecond
+const checkPeriod = time.Duration(tuning.InterruptCheckPeriod)
 
 var (
 	errInterrupted = errors.New("it was interrupted")

@@ -132,7 +132,7 @@ func (s *sentry) verdict(result error, name string) error {
 		}
 		return nil
 	}
-	own, doubt := fault.From(result), time.Duration(tuning.VendorDoubt.Value())
+	own, doubt := fault.From(result), time.Duration(tuning.VendorErrorDelay.Value())
 	if own.Code == errcode.InvalidArgument || own.Code == errcode.Unsupported {
 		doubt = 0
 	}
@@ -189,7 +189,7 @@ func (s *sentry) check(ctx context.Context, name string) *fault.Error {
 func (s *sentry) awaitPerThreadStream(ctx context.Context, name string, device *native.Device) error {
 	s.call.begin(name)
 	defer s.call.end()
-	poll := backoff.Policy{First: 10 * time.Microsecond, Max: time.Millisecond}
+	poll := backoff.Policy{First: 10 * time.Microsecond, Max: tuning.StreamPoll.Duration()}
 	for attempt := 0; ; attempt++ {
 		if err := s.check(ctx, name); err != nil {
 			return err

@@ -8,6 +8,7 @@ import (
 	"os"
 	"time"
 
+	"github.com/goccl/goccl/generated/tuning"
 	"github.com/goccl/goccl/runtime/topo/internal/document"
 )
 
@@ -28,7 +29,7 @@ type Rank struct {
 const (
 	pollInterval = 50 * time.Millisecond
 	// writeTime is how long after its last change a malformed file may still be being written.
-	writeTime = time.Second
+	writeTime = time.Duration(tuning.RankTableWriteTime)
 )
 
 var errInitializing = errors.New(`its status is "initializing"`)

@@ -13,7 +13,7 @@ import (
 )
 
 // onLanes tests the hierarchy where it has several lanes: on 2, 3 and 4 hosts,
-// with messages that hold more than lane-bytes, and with ones that hold less.
+// with messages that hold more than channel-bytes, and with ones that hold less.
 func onLanes(t *testing.T, setting string, f func(context.Context, *ccl.Comm) error) {
 	for _, hosts := range thinned("abcabca", "aaabbbb", "aabbccddd") {
 		for _, pool := range []string{smallPool, "GOCCL_BUFFSIZE=64K"} {
@@ -24,7 +24,7 @@ func onLanes(t *testing.T, setting string, f func(context.Context, *ccl.Comm) er
 
 func TestLanesAtTheirEdges(t *testing.T) {
 	onLanes(t, "GOCCL_COMPRESS_FLOAT32=none", func(ctx context.Context, c *ccl.Comm) error {
-		lane := int(tuning.LaneBytes.Value())
+		lane := int(tuning.ChannelBytes.Value())
 		for _, of := range []dtype.Type{dtype.U8, dtype.F64} {
 			// Each quarter of a lane, and one element less and more.
 			for i := range 3 * 16 {
@@ -43,7 +43,7 @@ func TestLanesAtTheirEdges(t *testing.T) {
 func TestCompressedLanes(t *testing.T) {
 	onLanes(t, "GOCCL_COMPRESS_FLOAT32=bfloat16", func(ctx context.Context, c *ccl.Comm) error {
 		for step := range 10 {
-			count := int(tuning.CompressFrom.Value()+int64(step)*(tuning.LaneBytes.Value()-500)) / 4
+			count := int(tuning.CompressFrom.Value()+int64(step)*(tuning.ChannelBytes.Value()-500)) / 4
 			values, n := make([]float32, count), c.Size()
 			for i := range values {
 				values[i] = float32(i%23 + c.Rank())

@@ -93,11 +93,6 @@ type edgeCase struct {
 	protocol string
 }
 
-type thresholdCase struct {
-	threshold tuning.Threshold
-	value     int64
-}
-
 func TestTuning(t *testing.T) {
 	for _, c := range linkCases {
 		same(t, c.Link.String(), c, linkCase{c.Link, c.Link.Latency(), c.Link.Bandwidth(), c.Link.Chunk()})
@@ -106,7 +101,16 @@ func TestTuning(t *testing.T) {
 		protocol, ok := c.link.Protocol(c.bytes)
 		same(t, fmt.Sprintf("%v at %d bytes", c.link, c.bytes), []any{c.protocol, true}, []any{protocol.String(), ok})
 	}
-	for _, c := range thresholdCases {
-		same(t, c.threshold.String(), c.value, c.threshold.Value())
+}
+
+// Builds that differ only in how long they wait, or in a link that they do not use, may be in one job.
+func TestOnlyWhatShapesMessagesMustAgree(t *testing.T) {
+	agreed := tuning.MustAgree()
+	for name, want := range map[string]bool{
+		"threshold depth": true, "threshold message-cost": true, "threshold fuse-limit": true, "link shm": true, "link tcp": true,
+		"threshold spin-time": false, "threshold doctor-init-time": false, "threshold memory-bandwidth": false, "link nvlink": false,
+	} {
+		_, got := agreed["built-in "+name]
+		same(t, name+" must agree", want, got)
 	}
 }

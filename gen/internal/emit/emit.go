@@ -24,6 +24,7 @@ func Packages(s *spec.Spec, files output.Files) error {
 		"generated/param/definition.go":       definitionFile(s),
 		"generated/param/launcher.go":         launcherFile(s),
 		"generated/tuning/shape.go":           shapeFile(s),
+		"generated/tuning/threshold.go":       thresholdFile(s),
 		"generated/tuning/tuning.go":          tuningFile(s),
 		"generated/version/version.go":        versionFile(s),
 		"runtime/device/internal/abi/abi.go":  abiFile(s),

@@ -23,11 +23,6 @@ func tablesFile(s *spec.Spec) *jen.File {
 	links, edges := linkRows(s)
 	table("link", links)
 	table("edge", edges)
-	var thresholds []jen.Code
-	for _, t := range s.Thresholds {
-		thresholds = append(thresholds, jen.Values(jen.Qual(generatedPath+"tuning", t.GoName), number(t.Value)))
-	}
-	table("threshold", thresholds)
 	return f
 }
 

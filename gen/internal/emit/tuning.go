@@ -10,8 +10,9 @@ import (
 
 func tuningFile(s *spec.Spec) *jen.File {
 	f := newFile("tuning", "spec/",
-		"Package tuning lists the ways to run a collective and the figures that choose",
-		"among them. The figures may change in any release.")
+		"Package tuning lists the ways to run a collective, and the constants that choose",
+		"among them. It serves goccl's own packages. It is not part of the API that is",
+		"promised to users, and any release may change it.")
 	enum{f, "Tier", s.Tiers}.declare("an instruction set that kernels are built for")
 	enum{f, "Protocol", s.Protocols}.declare("a way to pass one message over a link")
 	enum{f, "Algorithm", s.Algorithms}.declare("a pattern of messages that carries out a collective")
@@ -29,27 +30,7 @@ func tuningFile(s *spec.Spec) *jen.File {
 	links.method("Chunk", "returns the most bytes that one message carries", jen.Int(), jen.Lit(0),
 		func(i int) jen.Code { return number(s.Links[i].Chunk.Value) })
 	linkProtocol(f, s)
-
-	enum{f, "Threshold", spec.Members(s.Thresholds)}.declare("a figure that steers the data path or the way a rank waits")
-	thresholdValue(f, s)
 	return f
-}
-
-// thresholdValue looks in a table: the data path needs Value inlined, and a switch grows too large for that.
-func thresholdValue(f *jen.File, s *spec.Spec) {
-	values := jen.Dict{}
-	for _, t := range s.Thresholds {
-		values[jen.Id(t.GoName)] = number(t.Value)
-	}
-	const table = "thresholdValues"
-	f.Var().Id(table).Op("=").Index(jen.Op("...")).Int64().Values(values)
-	f.Comment("Value returns the figure, in bytes, slots, segments, ranks or nanoseconds.")
-	f.Func().Params(jen.Id("t").Id("Threshold")).Id("Value").Params().Int64().Block(
-		jen.If(jen.Uint().Call(jen.Id("t")).Op("<").Uint().Call(jen.Len(jen.Id(table)))).Block(
-			jen.Return(jen.Id(table).Index(jen.Id("t"))),
-		),
-		jen.Return(jen.Lit(0)),
-	)
 }
 
 func algorithmList(s *spec.Spec, names []string) jen.Code {

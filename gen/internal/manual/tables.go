@@ -41,7 +41,7 @@ func backends(p *page, s *spec.Spec) {
 				types = append(types, t.Name)
 			}
 		}
-		p.row(code(v.Name), code(ops...), code(types...), partialSupport(s, v), map[bool]string{true: "yes", false: "no"}[v.Symbols["abort"] != ""])
+		p.row(code(v.Name), code(ops...), code(types...), partialSupport(s, v), yesOrNo(v.Symbols["abort"] != ""))
 	}
 	p.block("## Runtimes")
 	p.table("Backend", "Runtime", "Visibility variables")
@@ -130,10 +130,18 @@ func tuning(p *page, s *spec.Spec) {
 		}
 	}
 	p.block("## Thresholds")
-	p.table("Threshold", "Value", "Meaning")
+	p.block("Init fails if the builds in one job differ in a threshold that must agree, or in the `shm` or `tcp` link.")
+	p.table("Threshold", "Value", "Must agree", "Meaning")
 	for _, t := range s.Thresholds {
-		p.row(names(t.Member), figure(t.Figure, t.Unit), t.Description)
+		p.row(code(t.Name), figure(t.Figure, t.Unit), yesOrNo(t.MustAgree), t.Description)
 	}
+}
+
+func yesOrNo(b bool) string {
+	if b {
+		return "yes"
+	}
+	return "no"
 }
 
 func bufferLength(b spec.Buffer) string {

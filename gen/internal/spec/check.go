@@ -22,7 +22,7 @@ func (v *violations) add(e Entry, format string, args ...any) {
 func (s *Spec) check() error {
 	var v violations
 	for _, members := range [][]Member{
-		Members(s.DTypes), Members(s.Ops), Members(s.Errors), Members(s.Links), Members(s.Thresholds),
+		Members(s.DTypes), Members(s.Ops), Members(s.Errors), Members(s.Links),
 		s.Tiers, s.Protocols, s.Algorithms, Members(s.Collectives), s.Timeouts,
 		s.Retries, Members(s.Devices), s.Backends(), Members(s.ParamTypes), Members(s.Parsers), s.ParamFlags, Members(s.Functions),
 	} {
@@ -39,6 +39,7 @@ func (s *Spec) check() error {
 	for _, d := range s.Devices {
 		v.checkDevice(d)
 	}
+	v.checkThresholds(s.Thresholds)
 	v.checkVendors(s)
 	v.checkParams(s)
 	return errors.Join(v...)
@@ -68,6 +69,14 @@ func (v *violations) claim(owners map[string]Entry, e Entry, what string) {
 		v.add(e, "%s is taken by %s (%s)", what, owner.Name, owner.Pos)
 	}
 	owners[what] = e
+}
+
+func (v *violations) checkThresholds(thresholds []Threshold) {
+	owners := map[string]Entry{}
+	for _, t := range thresholds {
+		v.checkWord(t.Entry, t.Name)
+		v.claim(owners, t.Entry, "Go name "+t.GoName)
+	}
 }
 
 func (v *violations) checkDevice(d Device) {

@@ -175,13 +175,17 @@ type Link struct {
 	Bandwidth Figure  `json:"bandwidth"`
 	Chunk     Figure  `json:"chunk"`
 	Ranges    []Range `json:"ranges"`
+	MustAgree bool    `json:"mustAgree"`
 }
 
-// Threshold is a figure that steers the data path.
+// Threshold is a built-in size, count or time.
 type Threshold struct {
-	Member
+	Entry
 	Figure
-	Unit string `json:"unit"`
+	GoName      string `json:"goName"`
+	Unit        string `json:"unit"`
+	MustAgree   bool   `json:"mustAgree"`
+	Description string `json:"description"`
 }
 
 // Find returns the item with the given name, or the zero item.

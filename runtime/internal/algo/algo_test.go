@@ -262,7 +262,7 @@ func TestInnerMembersOfOneTreeAreLeavesOfTheOther(t *testing.T) {
 }
 
 func TestBruckSplitsLongMessages(t *testing.T) {
-	bundle := int(tuning.Bundle.Value())
+	bundle := int(tuning.BruckBlocks.Value())
 	for _, c := range []tuning.Collective{tuning.AllGather, tuning.ReduceScatter} {
 		for _, n := range []int{3*bundle + 5, 7*bundle + 3} {
 			checkMethod(t, method{c, tuning.Bruck}, placings[3], n, 0, false)

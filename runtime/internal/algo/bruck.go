@@ -15,7 +15,7 @@ func bruckSpan(ranks, hosts int) int {
 	if hosts == 1 {
 		return ranks / 2
 	}
-	return min(ranks/2, int(tuning.Bundle.Value()))
+	return min(ranks/2, int(tuning.BruckBlocks.Value()))
 }
 
 // bundle is the blocks of one message, counted from the first of its round.

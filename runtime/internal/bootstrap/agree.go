@@ -2,7 +2,6 @@ package bootstrap
 
 import (
 	"cmp"
-	"fmt"
 	"maps"
 	"os"
 	"slices"
@@ -48,12 +47,7 @@ func Describe(hardware *topo.Host, host string, shares bool, params map[string]s
 		c.Protocols = append(c.Protocols, p.String())
 	}
 	maps.Copy(c.Agreed, params)
-	for _, l := range tuning.Links() {
-		c.Agreed["built-in link "+l.String()] = fmt.Sprint(l.Latency(), l.Bandwidth(), l.Chunk())
-	}
-	for _, t := range tuning.Thresholds() {
-		c.Agreed["built-in threshold "+t.String()] = fmt.Sprint(t.Value())
-	}
+	maps.Copy(c.Agreed, tuning.MustAgree())
 	c.Kernel, c.Stack = identify()
 	return c
 }

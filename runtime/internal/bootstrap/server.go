@@ -6,6 +6,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/goccl/goccl/generated/tuning"
 	"github.com/goccl/goccl/runtime/internal/backoff"
 	"github.com/goccl/goccl/runtime/internal/fault"
 	"github.com/goccl/goccl/runtime/internal/stopwatch"
@@ -15,7 +16,7 @@ import (
 
 // linger is how long a rank keeps serving after a failure, so that ranks which
 // are still starting learn the reason instead of waiting for a timeout.
-const linger = 2 * time.Second
+const linger = time.Duration(tuning.RendezvousLinger)
 
 // starveTime is how long a server may be out of descriptors before it fails the meeting.
 const starveTime = time.Second

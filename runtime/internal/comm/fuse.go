@@ -47,7 +47,7 @@ func (f *fuser) fusible(requests []Request) int {
 		bytes := r.Src.Count * size
 		total += bytes
 		if r.Collective != tuning.AllReduce || r.Scaled || r.Type != first.Type || r.Op != first.Op || i == plan.MaxRoot ||
-			int64(bytes) > tuning.FuseLimit.Value() || int64(total) > tuning.FuseSpan.Value() {
+			int64(bytes) > tuning.FuseLimit.Value() || int64(total) > tuning.FuseTotal.Value() {
 			return i
 		}
 		if bytes > 0 {
@@ -95,7 +95,7 @@ func (f *fuser) write(s span) {
 
 func (c *Comm) runFused(ctx context.Context, requests []Request) error {
 	if c.fuser.buffer == nil {
-		c.fuser.buffer = make([]uint64, tuning.FuseSpan.Value()/8+1)
+		c.fuser.buffer = make([]uint64, tuning.FuseTotal.Value()/8+1)
 	}
 	all := Request{Collective: tuning.AllReduce, Type: requests[0].Type, Op: requests[0].Op, fused: len(requests)}
 	all.Src.Data = unsafe.Pointer(&c.fuser.buffer[0])

@@ -19,7 +19,7 @@ import (
 // This file decides how long a running job tries to make a connection, and whose fault it is if none is made.
 
 // longestRedialPause keeps the end of an outage from going unnoticed for long.
-const longestRedialPause = time.Second
+const longestRedialPause = time.Duration(tuning.MaxNetworkRetryPause)
 
 // shortestDial is how long one try may take, at least, however short the node timeout is.
 const shortestDial = 2 * time.Second

@@ -9,6 +9,7 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/goccl/goccl/generated/tuning"
 	"github.com/goccl/goccl/runtime/internal/fault"
 	"github.com/goccl/goccl/runtime/internal/transport/control"
 	"github.com/goccl/goccl/runtime/internal/transport/shm"
@@ -16,7 +17,7 @@ import (
 
 // writerGrace is how long a failed rank waits for peers to stop writing to its
 // buffers. Only a peer that is stopped needs longer.
-const writerGrace = time.Second
+const writerGrace = time.Duration(tuning.PeerWriteTime)
 
 type loanTerms struct {
 	ID   uint64 `json:"id"`

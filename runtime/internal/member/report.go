@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/goccl/goccl/generated/errcode"
+	"github.com/goccl/goccl/generated/tuning"
 	"github.com/goccl/goccl/runtime/internal/fault"
 	"github.com/goccl/goccl/runtime/internal/plan"
 	"github.com/goccl/goccl/runtime/internal/transport"
@@ -15,7 +16,7 @@ import (
 
 const (
 	// answerGrace is how long a failing rank waits for others to say where they stand. Only one that is stopped needs longer.
-	answerGrace = 500 * time.Millisecond
+	answerGrace = time.Duration(tuning.StatusReplyTime)
 	// relayGrace is how long the news of a failure may lag behind the exit that it caused.
 	relayGrace = 20 * time.Millisecond
 	// censusPerRank is about what it takes to connect to a rank and ask it.

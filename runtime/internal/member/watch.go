@@ -228,7 +228,7 @@ func (w *watch) round(now, deaf, node, period time.Duration, beat bool) (due tim
 	if beat && len(doubted) > 0 {
 		// Ranks that are known to answer make the best witnesses.
 		witnesses := slices.DeleteFunc(slices.Concat(wanted, others), func(peer int) bool { return slices.Contains(doubted, peer) })
-		for _, witness := range slices.Compact(witnesses[:min(len(witnesses), int(tuning.Witnesses.Value()))]) {
+		for _, witness := range slices.Compact(witnesses[:min(len(witnesses), int(tuning.IndirectProbes.Value()))]) {
 			for _, peer := range doubted {
 				s.reach(witness).post(notice{Try: &peer})
 			}

@@ -111,7 +111,7 @@ func BenchmarkRecorder(b *testing.B) {
 	}
 }
 
-// BenchmarkWriter is the background work for one event of a profile. At most one comes in each profile-pace.
+// BenchmarkWriter is the background work for one event of a profile. At most one comes in each profile-merge-period.
 func BenchmarkWriter(b *testing.B) {
 	var f traceFile
 	if err := f.create(filepath.Join(b.TempDir(), "trace"), &status.Report{}, 0); err != nil {

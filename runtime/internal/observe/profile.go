@@ -19,7 +19,7 @@ const (
 	// burst is how many events a rank may record at any pace before calls are merged.
 	burst = 10_000
 	// longestRun bounds the time that merged calls span.
-	longestRun = 2 * time.Millisecond
+	longestRun = time.Duration(tuning.ProfileMergeLimit)
 )
 
 // event is a call, a run of identical ones, or else a note.
@@ -71,7 +71,7 @@ type profile struct {
 	spare   []event
 }
 
-var pace = time.Duration(tuning.ProfilePace.Value())
+var pace = time.Duration(tuning.ProfileMergePeriod.Value())
 
 // StartProfile comes between Joined and the first Open. A trace that cannot be written is a warning.
 func (r *Recorder) StartProfile(settings ProfileConfig) {

@@ -72,7 +72,7 @@ func (c *Segmenter) Segment(s *Segment, i int) {
 	s.Chunk, s.Chunks = s.Length, math.MaxInt
 	chunks := c.chunks
 	if c.lane > 0 {
-		least := min(int(tuning.LaneBytes.Value()), c.stride/c.chunks*c.lane)
+		least := min(int(tuning.ChannelBytes.Value()), c.stride/c.chunks*c.lane)
 		chunks = min(chunks, c.lane*max((s.Length+least-1)/least, 1))
 		s.Chunks = chunks
 	}

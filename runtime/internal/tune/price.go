@@ -54,7 +54,7 @@ func moving(bytes float64, rate int64) price {
 }
 
 // turns is what the other ranks on a core add to a hop.
-func (s *Settings) turns() int64 { return int64(s.Sharers-1) * tuning.TurnTime.Value() }
+func (s *Settings) turns() int64 { return int64(s.Sharers-1) * tuning.ContextSwitchTime.Value() }
 
 // sharedPrice is for ranks that all share memory, where segments are short and hardly show.
 func sharedPrice(cost algo.Cost, s *Settings) price {

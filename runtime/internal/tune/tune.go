@@ -71,7 +71,7 @@ func (s *Settings) frugal(c tuning.Collective, a tuning.Algorithm) bool {
 	if s.LocalTCP {
 		peers += cost.Local.FanOut
 	}
-	return int64(peers) <= tuning.MostPeers.Value()
+	return int64(peers) <= tuning.MaxTCPPeers.Value()
 }
 
 // Tuner holds the choices of one communicator.

@@ -25,7 +25,7 @@ type Call struct {
 }
 
 // IsTransfer reports whether the call is a send or a receive.
-func (c Call) IsTransfer() bool { return c.Collective == tuning.Send || c.Collective == tuning.Recv }
+func (c Call) IsTransfer() bool { return c.Collective.IsPointToPoint() }
 
 // IsIntegerMean reports whether the call averages integers.
 func (c Call) IsIntegerMean() bool {

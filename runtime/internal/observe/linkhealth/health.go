@@ -33,7 +33,7 @@ const (
 	leastPackets = 10 // lost in one sample
 )
 
-var bulk, leastDelay = uint64(tuning.LinkBulk.Value()), time.Duration(tuning.LinkDelay.Value())
+var bulk, leastDelay = uint64(tuning.LinkSampleBytes.Value()), time.Duration(tuning.LinkDelay.Value())
 
 // history is a figure's past, and how long it has been poor.
 type history struct {

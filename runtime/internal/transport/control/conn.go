@@ -15,7 +15,8 @@ import (
 	"net/netip"
 	"os"
 	"sync"
-	"time"
+
+	"github.com/goccl/goccl/generated/tuning"
 )
 
 const maxFrame = 16 << 20
@@ -43,7 +44,7 @@ func OverTCP(s *net.TCPConn) *Conn {
 
 // keepAlive probes an idle connection so that a stall shows in the kernel's counters. The count is the
 // most that Linux takes, because the timeouts are to decide when a peer is lost, and not the kernel.
-var keepAlive = net.KeepAliveConfig{Enable: true, Idle: 5 * time.Second, Interval: 5 * time.Second, Count: 127}
+var keepAlive = net.KeepAliveConfig{Enable: true, Idle: tuning.KeepAlivePeriod.Duration(), Interval: tuning.KeepAlivePeriod.Duration(), Count: 127}
 
 // Local and Remote return the addresses of the two ends, which are invalid unless c is TCP.
 func (c *Conn) Local() netip.Addr  { return addressOf(c.socket.LocalAddr()) }

@@ -58,7 +58,7 @@ func (g *Gate) Serve(ctx context.Context, work *sync.WaitGroup, accept func() (*
 func (g *Gate) enter(conn *Conn) bool {
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	if int64(len(g.unproven)) >= tuning.UnprovenConnections.Value() {
+	if int64(len(g.unproven)) >= tuning.UnauthenticatedConnections.Value() {
 		if time.Since(g.unproven[0].at) < time.Duration(tuning.HandshakeTime.Value()) {
 			return false
 		}

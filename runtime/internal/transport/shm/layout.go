@@ -60,7 +60,7 @@ func NewLayout(ranks int, limit int64) (Layout, error) {
 	if ranks == 1 {
 		chunk = tuning.TCP.Chunk()
 	}
-	swap := max(roundUp(int(tuning.SwapSpan.Value())/max(ranks-1, 1), pageSize), chunk)
+	swap := max(roundUp(int(tuning.PingPongBytes.Value())/max(ranks-1, 1), pageSize), chunk)
 	for cuts := 0; ; cuts++ {
 		// The two channels are halved in turn.
 		shift := cuts / 2
@@ -70,7 +70,7 @@ func NewLayout(ranks int, limit int64) (Layout, error) {
 		switch {
 		case int64(l.Size()) <= limit:
 			// A ring comes last, and leaves the pool room for a second communicator.
-			l.ring = int(tuning.RingSpan.Value()) / max(ranks-1, 1) &^ (pageSize - 1)
+			l.ring = int(tuning.BulkBufferBytes.Value()) / max(ranks-1, 1) &^ (pageSize - 1)
 			if cuts > 0 || l.ring <= l.depth*chunk+chunk || 2*int64(l.Size()) > limit {
 				l.ring = 0
 			}

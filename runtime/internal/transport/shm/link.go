@@ -147,7 +147,7 @@ func (l *Link) Send(sig *plan.Signature, w transport.Way, bytes int) {
 
 // Put implements transport.Link. It is put, written out for a short message that has room.
 func (l *Link) Put(sig *plan.Signature, w transport.Way, src unsafe.Pointer, bytes int) error {
-	if w.Protocol == tuning.LL128 || int64(bytes) >= tuning.OverwriteFrom.Value() || w.Long || l.isFull() {
+	if w.Protocol == tuning.LL128 || int64(bytes) >= tuning.SlotStringMoveFrom.Value() || w.Long || l.isFull() {
 		return l.put(sig, w, src, bytes)
 	}
 	s := &l.out.slots[l.sent&l.mask]
@@ -176,7 +176,7 @@ func (l *Link) put(sig *plan.Signature, w transport.Way, src unsafe.Pointer, byt
 	case w.Protocol == tuning.LL128:
 	case isLong(w) && steered(bytes) && atomic.LoadUint32(l.out.stream) != 0:
 		bypass(dst, src, bytes)
-	case !w.Swap && int64(bytes) >= tuning.OverwriteFrom.Value():
+	case !w.Swap && int64(bytes) >= tuning.SlotStringMoveFrom.Value():
 		overwrite(dst, src, bytes)
 	default:
 		Copy(dst, src, bytes)

@@ -44,9 +44,9 @@ func (s *Steering) Took(history uint64, bytes int, clock func() time.Duration) (
 		}
 		s.history, s.last, length = history, now, samples
 	case resting:
-		s.progress, length = s.progress+1, tuning.SteerPeriod.Value()
+		s.progress, length = s.progress+1, tuning.StoreTrialPeriod.Value()
 	default:
-		s.progress, length = s.progress+bytes, tuning.RingSpan.Value()+tuning.Depth.Value()*int64(bytes)
+		s.progress, length = s.progress+bytes, tuning.BulkBufferBytes.Value()+tuning.Depth.Value()*int64(bytes)
 	}
 	if int64(s.progress) >= length {
 		if s.phase, s.progress, s.last = (s.phase+1)%phases, 0, 0; s.phase == resting {

@@ -9,7 +9,7 @@ import (
 
 func TestSteeringFollowsTheFasterStore(t *testing.T) {
 	const bytes, perCall = 64 << 10, 4
-	period := int(tuning.SteerPeriod.Value())
+	period := int(tuning.StoreTrialPeriod.Value())
 	var s Steering
 	var stream bool
 	now := time.Duration(1)

@@ -25,7 +25,7 @@ const maxStripes = 8
 const MaxSockets = 1 + 2*maxStripes
 
 // maxData is the most that a frame carries: the largest message under any layout.
-var maxData = max(tuning.TCP.Chunk(), tuning.SHM.Chunk(), int(tuning.SwapSpan.Value()))
+var maxData = max(tuning.TCP.Chunk(), tuning.SHM.Chunk(), int(tuning.PingPongBytes.Value()))
 
 // stripe is the least that a frame carries, unless it is a whole message.
 var stripe = int(tuning.Stripe.Value())

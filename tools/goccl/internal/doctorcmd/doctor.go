@@ -14,6 +14,7 @@ import (
 	"github.com/spf13/cobra"
 	"golang.org/x/term"
 
+	"github.com/goccl/goccl/generated/tuning"
 	"github.com/goccl/goccl/tools/goccl/internal/launch"
 	"github.com/goccl/goccl/tools/goccl/internal/timeflag"
 	"github.com/goccl/goccl/tools/goccl/internal/words"
@@ -22,7 +23,7 @@ import (
 // Command returns the command.
 func Command() *cobra.Command {
 	var asJSON bool
-	d := doctor{ranks: 1, patience: 10 * time.Second}
+	d := doctor{ranks: 1, patience: tuning.DoctorTimeout.Duration()}
 	cmd := &cobra.Command{
 		Use:   "doctor",
 		Short: "Check this host, or a job's hosts and the paths between them",

@@ -13,7 +13,7 @@ const (
 
 	// A path is slow with under this part of the good paths' bandwidth, or of what its NICs should give.
 	slowPart = 0.2
-	// A path is late with so many times the good paths' round trip, if that is also over the threshold late-path.
+	// A path is late with so many times the good paths' round trip, if that is also over the threshold slow-round-trip.
 	lateFactor = 10
 )
 
@@ -137,7 +137,7 @@ func (r *report) goodBandwidth() float64 {
 }
 
 func (r *report) late() func(path) bool {
-	limit := max(lateFactor*r.goodRoundTrip(), float64(tuning.LatePath.Value())/1e3)
+	limit := max(lateFactor*r.goodRoundTrip(), float64(tuning.SlowRoundTrip.Value())/1e3)
 	return func(p path) bool { return p.RoundTrip > limit }
 }
 

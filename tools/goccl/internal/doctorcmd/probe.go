@@ -7,6 +7,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/goccl/goccl/generated/tuning"
 	"github.com/goccl/goccl/runtime/ccl"
 	"github.com/goccl/goccl/tools/goccl/internal/words"
 )
@@ -16,7 +17,7 @@ const (
 	firstBatch  = 64 << 10
 	lastBatch   = 256 << 20
 	messageSize = 4 << 20
-	batchTime   = 100 * time.Millisecond
+	batchTime   = time.Duration(tuning.DoctorBatchTime)
 )
 
 // path is what was measured from one host to another. Each figure is 0 if it is not known.

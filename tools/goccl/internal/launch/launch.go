@@ -18,8 +18,8 @@ import (
 
 // Defaults of the fields of [Job].
 const (
-	DefaultGrace     = 2 * time.Second
-	DefaultKillAfter = 5 * time.Second
+	DefaultGrace     = time.Duration(tuning.RunGrace)
+	DefaultKillAfter = time.Duration(tuning.RunKillAfter)
 )
 
 // Exit statuses that shells use too.

@@ -9,12 +9,14 @@ import (
 	"time"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/goccl/goccl/generated/tuning"
 )
 
 const (
 	// restartDelay lets what comes with a failure arrive first: the rank's last
 	// output, its peers' exits, or the signal of a scheduler that ends all processes.
-	restartDelay  = 100 * time.Millisecond
+	restartDelay  = time.Duration(tuning.RestartDelay)
 	watchInterval = 250 * time.Millisecond
 )
 

@@ -63,7 +63,7 @@ func (b bandwidths) add(m meeting) {
 	switch {
 	case !m.merged():
 		s.time = end - start
-	case slices.Contains(rooted, first.Name):
+	case hasRoot(first.Name):
 		s.time = most
 	default:
 		s.time = least

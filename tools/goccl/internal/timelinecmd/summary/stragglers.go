@@ -5,6 +5,7 @@ import (
 	"slices"
 	"sort"
 
+	"github.com/goccl/goccl/generated/tuning"
 	"github.com/goccl/goccl/tools/goccl/internal/timelinecmd/trace"
 )
 
@@ -12,12 +13,15 @@ import (
 // and for lateFactor times as long as the median rank.
 const (
 	lateShare  = 0.05
-	lateFloor  = 20_000 // more than a few time slices
+	lateFloor  = float64(tuning.StragglerTime) / 1e3 // in microseconds
 	lateFactor = 3
 )
 
-// rooted collectives let some ranks return before others have come.
-var rooted = []string{"broadcast", "reduce", "gather", "scatter"}
+// hasRoot reports whether the named call has a root, and so lets some ranks return before others have entered it.
+func hasRoot(name string) bool {
+	collective, known := tuning.ParseCollective(name)
+	return known && collective.HasRoot()
+}
 
 // lateness charges each rank with the time for which it was in no call while
 // others waited for it. So a rank that was itself held up elsewhere is not blamed.
@@ -48,7 +52,7 @@ func (l *lateness) add(m meeting) {
 		return
 	case !m.merged():
 		l.byArrival(m.parts)
-	case slices.Contains(rooted, m.parts[0].Name):
+	case hasRoot(m.parts[0].Name):
 		return
 	default:
 		l.byDuration(m)

@@ -1,0 +1,96 @@
+package spec
+
+// #Threshold is a built-in size, count or time. The files on each subject add their own.
+#Threshold: {
+	#Figure
+	// goName is the constant's name in Go.
+	goName!: =~"^[A-Z][A-Za-z0-9]*$"
+	unit!:   "bytes" | "bytes per second" | "blocks" | "slots" | "segments" | "ranks" | "connections" | "tries" | "nanoseconds"
+	// mustAgree is true if builds with different values could not work together,
+	// because they would choose different algorithms or lay out messages differently.
+	// Init compares only these thresholds.
+	mustAgree:    bool | *false
+	description!: string & !=""
+}
+
+thresholds: [string]: #Threshold
+
+// The size of a job.
+thresholds: {
+	"job-ranks": {
+		goName: "JobRanks", value: 64Ki, unit: "ranks", origin: "nominal"
+		description: "the most ranks in one job"
+	}
+	"host-ranks": {
+		goName: "HostRanks", value: 1024, unit: "ranks", origin: "nominal"
+		description: "the most ranks on one host, where each has a connection and queues for every other"
+	}
+}
+
+// How calls are fused, segmented and copied.
+thresholds: {
+	"fuse-limit": {
+		goName: "FuseLimit", value: 8Ki, unit: "bytes", origin: "nominal", mustAgree: true
+		description: "the largest all-reduce in a group that is fused with the ones next to it"
+	}
+	"fuse-total": {
+		goName: "FuseTotal", value: 128Ki, unit: "bytes", origin: "nominal", mustAgree: true
+		description: "the most that the all-reduces fused into one call carry together"
+	}
+	"compress-from": {
+		goName: "CompressFrom", value: 256Ki, unit: "bytes", origin: "nominal", mustAgree: true
+		description: "from this size, an all-reduce across hosts is compressed if a parameter asks for it"
+	}
+	"direct-from": {
+		goName: "DirectFrom", value: 256Ki, unit: "bytes", origin: "measured"
+		description: "from this size, ranks whose buffers all come from Alloc use them without a copy"
+	}
+	"direct-chunk": {
+		goName: "DirectChunk", value: 256Ki, unit: "bytes", origin: "nominal", mustAgree: true
+		description: "the most that a rank moves in its peers' Alloc buffers between two checks that none has failed"
+	}
+	"pipeline-segments": {
+		goName: "PipelineSegments", value: 8, unit: "segments", origin: "nominal", mustAgree: true
+		description: "how many segments a call with a root is divided into, so that its senders and receivers copy at the same time"
+	}
+	"pipeline-chunk": {
+		goName: "PipelineChunk", value: 16Ki, unit: "bytes", origin: "nominal", mustAgree: true
+		description: "the smallest size that pipeline-segments reduces a message to"
+	}
+	"bruck-blocks": {
+		goName: "BruckBlocks", value: 128, unit: "blocks", origin: "nominal", mustAgree: true
+		description: "the most blocks in one message of Bruck's all-gather or reduce-scatter on several hosts"
+	}
+	"channel-bytes": {
+		goName: "ChannelBytes", value: 4Ki, unit: "bytes", origin: "nominal", mustAgree: true
+		description: "a small hierarchical all-reduce uses one channel between hosts for each so many bytes"
+	}
+	"prefetch-from": {
+		goName: "PrefetchFrom", value: 8Ki, unit: "bytes", origin: "nominal"
+		description: "from this size of a chunk, kernels prefetch their sources"
+	}
+	"stream-from": {
+		goName: "StreamFrom", value: 8Mi, unit: "bytes", origin: "measured"
+		description: "from this size, results are written with non-temporal stores"
+	}
+}
+
+// How a rank waits for its peers.
+thresholds: {
+	"spin-time": {
+		goName: "SpinTime", value: 20K, unit: "nanoseconds", origin: "nominal"
+		description: "how long a waiting rank spins, if every rank has a core"
+	}
+	"yield-time": {
+		goName: "YieldTime", value: 200K, unit: "nanoseconds", origin: "nominal"
+		description: "how long a waiting rank then yields its core, before it sleeps"
+	}
+	"compare-time": {
+		goName: "CompareTime", value: 100M, unit: "nanoseconds", origin: "nominal"
+		description: "how long a rank waits before it compares its call with the others'"
+	}
+	"interrupt-check-period": {
+		goName: "InterruptCheckPeriod", value: 50M, unit: "nanoseconds", origin: "nominal"
+		description: "how often a call that waits in C or Python checks for a signal"
+	}
+}
