@@ -18,8 +18,8 @@ const (
 	maxFileSize = 1 << 20
 )
 
-// absent reports whether a file that nobody asked for can be done without. It
-// warns of one that may be there, but is out of reach.
+// absent reports whether err, from reading a default file, means that the file should be skipped.
+// It warns if the reason is a lack of permission, because the file may then exist.
 func (r *reading) absent(err error) bool {
 	if errors.Is(err, fs.ErrPermission) {
 		r.warn("%v; going on without it", err)
@@ -32,23 +32,23 @@ func (r *reading) absent(err error) bool {
 func (r *reading) addFiles() error {
 	if named := r.resolve(r.byName[string(param.ConfFile)]); named.Text != "" {
 		path := named.Typed.(string)
-		data, err := textfile.Read(path, maxFileSize)
+		text, err := textfile.Read(path, maxFileSize)
 		if err != nil {
 			return errorf(errcode.InvalidArgument, "%s (%v): %w", param.ConfFile, named.source, err)
 		}
-		if err := r.addFile(path, data); err != nil {
+		if err := r.addFile(path, text); err != nil {
 			return err
 		}
 	}
 	for _, path := range []string{r.env.expandHome(userFile), r.systemFile} {
-		data, err := textfile.Read(path, maxFileSize)
+		text, err := textfile.Read(path, maxFileSize)
 		if r.absent(err) {
 			continue
 		}
 		if err != nil {
 			return errorf(errcode.InvalidArgument, "configuration file: %w", err)
 		}
-		if err := r.addFile(path, data); err != nil {
+		if err := r.addFile(path, text); err != nil {
 			return err
 		}
 	}
@@ -57,19 +57,17 @@ func (r *reading) addFiles() error {
 
 // addFile appends one file to the sources. The file may be shared with other
 // programs, so only a broken line that sets a GOCCL_ key is an error.
-func (r *reading) addFile(path string, data []byte) error {
-	if strings.ContainsRune(textfile.Decode(data), 0) {
-		return errorf(errcode.InvalidArgument, "%s has a zero byte, so it is not text in UTF-8 or UTF-16", path)
-	}
+func (r *reading) addFile(path, text string) error {
 	assigned := map[string]assignment{}
 	var broken []syntax.Line
-	for _, line := range syntax.Lines(data) {
+	for _, line := range syntax.Lines(text) {
 		source := Source{Kind: FromFile, Name: path, Line: line.Number}
 		if slices.ContainsFunc(line.Later, isKey) {
 			return errorf(errcode.InvalidArgument, "%v: %w", source, errNotFirst)
 		}
 		ours := isKey(line.Name)
-		switch earlier, repeated := assigned[line.Name]; {
+		earlier, repeated := assigned[line.Name]
+		switch {
 		case line.Err != nil && ours:
 			return errorf(errcode.InvalidArgument, "%v: %w", source, line.Err)
 		case line.Err != nil:
@@ -102,8 +100,8 @@ func isKey(name string) bool { return strings.HasPrefix(name, keyPrefix) }
 // errNotFirst is why a variable that follows other text on its line is not read.
 var errNotFirst = errors.New("two variables are set, or a command sets one; give each a line of the form KEY=VALUE")
 
-// meantAsKey reports whether name is a key without its prefix, or one letter
-// off a key. Anything further may well be another program's variable.
+// meantAsKey reports whether name is a key without its prefix, or differs from a key by one letter.
+// A name that differs more may well be another program's variable.
 func (r *registry) meantAsKey(name string) bool {
 	return slices.ContainsFunc(r.params, func(p *parameter) bool {
 		return p.Key == keyPrefix+name || len(name) <= len(p.Key)+1 && distance(name, p.Key) == 1

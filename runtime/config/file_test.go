@@ -61,6 +61,17 @@ func TestExportWithoutValue(t *testing.T) {
 	s.wantLog()
 }
 
+func TestFileSavedOnWindows(t *testing.T) {
+	s := isolate(t)
+	content := "\xff\xfe"
+	for _, c := range "# UTF-16\r\nGOCCL_SIZE=2\r\n" {
+		content += string(c) + "\x00"
+	}
+	s.write(".goccl.conf", content)
+	same(t, int32(2), Get(s.load(nil), param.Size))
+	s.wantLog()
+}
+
 func TestRefusedFiles(t *testing.T) {
 	s := isolate(t)
 	huge := s.write("huge", "")

@@ -99,14 +99,14 @@ func (v *Values) Secret() ([]byte, error) {
 	r := &reading{registry: v.registry, env: readEnvironment(), options: map[string]string{string(param.Debug): Get(v, param.Debug), string(param.DebugFile): Get(v, param.DebugFile)}}
 	defer r.flush()
 	path, source := Get(v, param.TokenFile), v.settings[string(param.TokenFile)].source
-	data, err := textfile.Read(path, maxFileSize)
+	text, err := textfile.ReadUnchecked(path, maxFileSize)
 	if source.Kind == FromDefault && r.absent(err) {
 		return nil, nil
 	}
 	if err != nil {
 		return nil, errorf(errcode.InvalidArgument, "%s (%v): %w", param.TokenFile, source, err)
 	}
-	secret := strings.TrimSpace(strings.ReplaceAll(textfile.Decode(data), "\r\n", "\n"))
+	secret := strings.TrimSpace(strings.ReplaceAll(text, "\r\n", "\n"))
 	if secret == "" {
 		return nil, errorf(errcode.InvalidArgument, "%s (%v): %s is empty; write a long random string to it", param.TokenFile, source, path)
 	}

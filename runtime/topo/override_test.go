@@ -37,7 +37,7 @@ func TestReadHost(t *testing.T) {
 		NICs:         []NIC{{Name: "0000:0c:00.0", Node: 1, BusID: "0000:0c:00.0"}, {Name: "x=1 y", Speed: 25e9, Node: 1}},
 	}
 	files := asSaved(twoGPUs)
-	files["bare numbers"] = regexp.MustCompile(`="(\d[\w.,:]*)"`).ReplaceAllString(twoGPUs, "=$1")
+	files["bare numbers"] = regexp.MustCompile(`="(\d\w*)"`).ReplaceAllString(twoGPUs, "=$1")
 	for name, text := range files {
 		h, err := ReadHost(save(t, text))
 		if err != nil {
@@ -92,13 +92,17 @@ func gpuAt(bus int, attributes, wires string) string {
 }
 
 var badTopologies = map[string]string{
-	"":                                  ":1: not XML: the file has no element",
-	"<system>\n<cpu>\n\n":               ":2: the file ends too soon",
-	inSystem("<cpu>", "</pci>"):         ":3: not XML: element <cpu> closed by </pci>",
-	inSystem("", `<cpu numaid="0>`):     ":4: not XML: unescaped <",
-	inSystem() + "\n<system/>":          ":4: a second root element",
-	"\n<graphs/>":                       ":2: the root element is <graphs>; want <system>",
-	inSystem(strings.Repeat("<a>", 64)): ":2: nested deeper than the limit of 64 levels",
+	"":                                                                ":1: not XML: the file has no element",
+	"<system>\n<cpu>\n\n":                                             ":2: the file ends too soon",
+	inSystem("<cpu>", "</pci>"):                                       ":3: not XML: element <cpu> closed by </pci>",
+	inSystem() + "\n</cpu>":                                           ":4: not XML: unexpected end element </cpu>",
+	inSystem("<net latency=0.5/>"):                                    ":2: not XML: invalid XML name: .5; put every value that is not a whole number in straight quotes",
+	inSystem("<cpu affinity=1,2/>"):                                   ":2: not XML: expected attribute name in element; put every value",
+	inSystem("<cpu numaid/>"):                                         `:2: numaid is "numaid"; want a whole number`,
+	inSystem("", `<cpu numaid="0>`):                                   ":4: not XML: unescaped <",
+	inSystem() + "\n<system/>":                                        ":4: a second root element",
+	"\n<graphs/>":                                                     ":2: the root element is <graphs>; want <system>",
+	inSystem(strings.Repeat("<a>", 64)):                               ":2: nested deeper than the limit of 64 levels",
 	inSystem(strings.Repeat("<cpu/>", maxParts+1)):                    ":2: more than the limit of 16384",
 	inSystem(`<cpu numaid="one"/>`):                                   `:2: numaid is "one"; want a whole number`,
 	inSystem(`<cpu numaid="0" numaid="1"/>`):                          ":2: numaid is given twice",

@@ -9,6 +9,8 @@ import (
 	"time"
 
 	"github.com/goccl/goccl/generated/tuning"
+	"github.com/goccl/goccl/runtime/internal/backoff"
+	"github.com/goccl/goccl/runtime/internal/textfile"
 	"github.com/goccl/goccl/runtime/topo/internal/document"
 )
 
@@ -41,20 +43,18 @@ func ReadRankTable(ctx context.Context, file string) (*RankTable, error) {
 	if ctx == nil {
 		return nil, invalid{errors.New("read a rank table: the context is nil")}
 	}
-	announced := false
+	sawInitializing := false
 	for {
 		table, err := readRankTable(file)
 		switch {
 		case err == nil:
 			return table, nil
 		case errors.Is(err, errInitializing):
-			announced = true
-		case !beingWritten(file, err, announced):
+			sawInitializing = true
+		case !beingWritten(file, err, sawInitializing):
 			return nil, fileError("rank table", file, err)
 		}
-		select {
-		case <-time.After(pollInterval):
-		case <-ctx.Done():
+		if !backoff.Sleep(ctx, pollInterval) {
 			if _, hasLine := errors.AsType[*document.Error](err); hasLine {
 				err = fmt.Errorf("line %w", err)
 			}
@@ -71,13 +71,24 @@ func readRankTable(file string) (*RankTable, error) {
 	return parseRankTable(text)
 }
 
-// beingWritten reports whether err may come from catching the file's writer at
-// work. announced says that the file was seen initializing, so one is due.
-func beingWritten(file string, err error, announced bool) bool {
-	bad, ok := errors.AsType[*document.Error](err)
-	if !ok || !bad.Syntax {
-		return announced && errors.Is(err, fs.ErrNotExist)
+// beingWritten reports whether err may mean that the file was read while it was being written.
+// sawInitializing says that an earlier read found the status "initializing", so a rewrite is expected.
+func beingWritten(file string, err error, sawInitializing bool) bool {
+	if errors.Is(err, fs.ErrNotExist) {
+		return sawInitializing
+	}
+	bad, hasLine := errors.AsType[*document.Error](err)
+	if hasLine && bad.Truncated && sawInitializing {
+		return true
+	}
+	// A network file system may show zero bytes where a write has yet to arrive.
+	malformed := hasLine && bad.Malformed || errors.Is(err, textfile.ErrNotText)
+	if !malformed {
+		return false
 	}
 	info, err := os.Stat(file)
-	return announced && (bad.Cut || err != nil) || err == nil && time.Since(info.ModTime()).Abs() < writeTime
+	if err != nil {
+		return sawInitializing
+	}
+	return time.Since(info.ModTime()).Abs() < writeTime
 }

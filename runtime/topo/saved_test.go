@@ -23,12 +23,11 @@ func asSaved(text string) map[string]string {
 		return string(data)
 	}
 	return map[string]string{
-		"plain":            text,
-		"BOM and CRLF":     windows,
-		"CR":               strings.ReplaceAll(text, "\n", "\r"),
-		"UTF-16LE":         inUTF16(binary.LittleEndian, windows),
-		"UTF-16BE":         inUTF16(binary.BigEndian, windows),
-		"UTF-16LE, no BOM": inUTF16(binary.LittleEndian, text),
+		"plain":        text,
+		"BOM and CRLF": windows,
+		"CR":           strings.ReplaceAll(text, "\n", "\r"),
+		"UTF-16LE":     inUTF16(binary.LittleEndian, windows),
+		"UTF-16BE":     inUTF16(binary.BigEndian, windows),
 	}
 }
 
@@ -53,7 +52,12 @@ func TestFilesThatCannotBeRead(t *testing.T) {
 	if err := os.Truncate(large, 16<<20+1); err != nil {
 		t.Fatal(err)
 	}
-	for file, want := range map[string]string{large: "limit of 16 MiB", t.TempDir(): "not a regular file", large + "x": "no such file"} {
+	for file, want := range map[string]string{
+		large:                    "limit of 16 MiB",
+		t.TempDir():              "not a regular file",
+		large + "x":              "no such file",
+		saveOld(t, "{\x00}\x00"): "UTF-16 without a byte order mark",
+	} {
 		_, err := ReadHost(file)
 		refused(t, err, want)
 		_, err = ReadRankTable(t.Context(), file)

@@ -40,7 +40,7 @@ func TestInstallFromATag(t *testing.T) {
 		`go version -m train | awk '$1 == "dep" || $1 == "=>" { print $2 }'`,
 		`go mod tidy; go mod edit -json | awk -F'"' '$2 == "Path" && $4 !~ /^example/ { print $4 }'`,
 	} {
-		if got := strings.Fields(user.run(script)); !slices.Equal(got, []string{"github.com/goccl/goccl", "golang.org/x/sys"}) {
+		if got := strings.Fields(user.run(script)); !slices.Equal(got, []string{"github.com/goccl/goccl", "golang.org/x/sys", "golang.org/x/text"}) {
 			t.Errorf("%s gave the modules %v", script, got)
 		}
 	}

@@ -1,19 +1,50 @@
-// Package textfile reads the files that users write, however they were saved.
+// Package textfile reads the text files that users write.
+//
+// A byte order mark selects UTF-8 or UTF-16. Without one, the bytes are taken as they are.
 package textfile
 
 import (
-	"bytes"
-	"encoding/binary"
+	"errors"
 	"fmt"
 	"io"
 	"os"
 	"strings"
-	"unicode/utf16"
+
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
 )
 
-// Read reads a regular file of at most limit bytes, a whole number of MiB. A
-// pipe could block, and would be empty when it is read again.
-func Read(path string, limit int64) ([]byte, error) {
+// ErrNotText is the cause of Read's error for a file that contains a zero byte.
+var ErrNotText = errors.New("it has a zero byte, so it is not text, or it is UTF-16 without a byte order mark; save it as UTF-8")
+
+var lineEndings = strings.NewReplacer("\r\n", "\n", "\r", "\n")
+
+// Read returns the text of a regular file, with a line feed as its only line ending.
+// It refuses a file of more than limit bytes, which must be a whole number of MiB.
+func Read(path string, limit int64) (string, error) {
+	text, err := ReadUnchecked(path, limit)
+	if err != nil {
+		return "", err
+	}
+	if strings.Contains(text, "\x00") {
+		return "", fmt.Errorf("%s: %w", path, ErrNotText)
+	}
+	return lineEndings.Replace(text), nil
+}
+
+// ReadUnchecked is Read for a file that may also be binary, such as a secret.
+// It accepts zero bytes and leaves line endings as they are.
+func ReadUnchecked(path string, limit int64) (string, error) {
+	data, err := readRegular(path, limit)
+	if err != nil {
+		return "", err
+	}
+	text, _, err := transform.Bytes(unicode.BOMOverride(transform.Nop), data)
+	return string(text), err
+}
+
+// readRegular refuses a pipe, which could block and would be empty when it is read again.
+func readRegular(path string, limit int64) ([]byte, error) {
 	if path == os.DevNull {
 		return nil, nil
 	}
@@ -24,59 +55,14 @@ func Read(path string, limit int64) ([]byte, error) {
 	if !info.Mode().IsRegular() {
 		return nil, fmt.Errorf("%s is not a regular file", path)
 	}
-	tooLarge := fmt.Errorf("%s is larger than the limit of %d MiB", path, limit>>20)
-	if info.Size() > limit {
-		return nil, tooLarge
-	}
-	f, err := os.Open(path)
+	file, err := os.Open(path)
 	if err != nil {
 		return nil, err
 	}
-	defer f.Close()
-	data, err := io.ReadAll(io.LimitReader(f, limit+1))
+	defer file.Close()
+	data, err := io.ReadAll(io.LimitReader(file, limit+1))
 	if int64(len(data)) > limit {
-		return nil, tooLarge
+		return nil, fmt.Errorf("%s is larger than the limit of %d MiB", path, limit>>20)
 	}
 	return data, err
-}
-
-// Decode returns the text of a file in UTF-8 or UTF-16, without a byte order
-// mark. Other bytes pass unchanged.
-func Decode(data []byte) string {
-	if order := utf16Order(data); order != nil {
-		units := make([]uint16, len(data)/2)
-		for i := range units {
-			units[i] = order.Uint16(data[2*i:])
-		}
-		data = []byte(string(utf16.Decode(units)))
-	}
-	return strings.TrimLeft(string(data), "\ufeff")
-}
-
-// utf16Order goes by the byte order mark, or else by the zero bytes of ASCII.
-func utf16Order(data []byte) binary.ByteOrder {
-	var zeros [2]int
-	for i, b := range data {
-		if b == 0 {
-			zeros[i%2]++
-		}
-	}
-	switch {
-	case len(data)%2 != 0:
-		return nil
-	case bytes.HasPrefix(data, []byte{0xff, 0xfe}):
-		return binary.LittleEndian
-	case bytes.HasPrefix(data, []byte{0xfe, 0xff}):
-		return binary.BigEndian
-	case zeros[1] > len(data)/4:
-		return binary.LittleEndian
-	case zeros[0] > len(data)/4:
-		return binary.BigEndian
-	}
-	return nil
-}
-
-// Newlines ends each line of text with a line feed alone.
-func Newlines(text string) string {
-	return strings.ReplaceAll(strings.ReplaceAll(text, "\r\n", "\n"), "\r", "\n")
 }

@@ -4,8 +4,6 @@ import (
 	"errors"
 	"strings"
 	"unicode"
-
-	"github.com/goccl/goccl/runtime/internal/textfile"
 )
 
 // Line is a line of a configuration file that is neither blank nor a comment.
@@ -19,11 +17,11 @@ type Line struct {
 	quoting quoting
 }
 
-// Lines reads a configuration file.
-func Lines(data []byte) []Line {
+// Lines parses the text of a configuration file, whose lines end with a line feed.
+func Lines(file string) []Line {
 	var lines []Line
-	depth := 0 // of the shell's blocks
-	for i, text := range strings.Split(textfile.Newlines(textfile.Decode(data)), "\n") {
+	depth := 0 // how many shell blocks are open
+	for i, text := range strings.Split(file, "\n") {
 		text = strings.TrimFunc(text, isBlank)
 		if text == "" || text[0] == '#' || text[0] == ';' {
 			continue
@@ -31,7 +29,8 @@ func Lines(data []byte) []Line {
 		line := Line{Number: i + 1}
 		name, rest := cutName(text)
 		if name == "EXPORT" && !strings.HasPrefix(rest, "=") {
-			if name, rest = cutName(rest); name != "" && (rest == "" || rest[0] == '#') {
+			name, rest = cutName(rest)
+			if name != "" && (rest == "" || rest[0] == '#') {
 				continue // it exports what another line sets
 			}
 		}
@@ -50,7 +49,7 @@ func Lines(data []byte) []Line {
 	return lines
 }
 
-// nesting returns how many blocks a line of shell opens, less those that it closes.
+// nesting returns the number of shell blocks that a line opens, minus the number that it closes.
 func nesting(text string) (opened int) {
 	for command := range strings.SplitSeq(withoutComment(text), ";") {
 		keyword, _, _ := strings.Cut(strings.TrimFunc(command, isBlank), " ")
@@ -64,7 +63,8 @@ func nesting(text string) (opened int) {
 	return opened
 }
 
-// isBlank also covers what joined files and pasted text leave behind.
+// isBlank reports whether c is white space, or one of the invisible characters that pasting text and
+// concatenating files leave behind: a byte order mark, a zero-width space or DOS's end-of-file mark.
 func isBlank(c rune) bool {
 	return unicode.IsSpace(c) || c == '\ufeff' || c == '\u200b' || c == '\x1a'
 }
@@ -98,7 +98,8 @@ func (l *Line) readValue(text string) {
 			continue
 		}
 		value, rest, closed := strings.Cut(quoted, pair.closing)
-		switch after := strings.TrimLeftFunc(rest, isBlank); {
+		after := strings.TrimLeftFunc(rest, isBlank)
+		switch {
 		case !closed:
 			l.Later, l.Err = assignedNames(quoted), errors.New("the quote is not closed")
 		case after != "" && after[0] != '#':
@@ -108,7 +109,8 @@ func (l *Line) readValue(text string) {
 		}
 		return
 	}
-	l.Text, l.Later = strings.TrimFunc(withoutComment(text), isBlank), assignedNames(text)
+	l.Text = strings.TrimFunc(withoutComment(text), isBlank)
+	l.Later = assignedNames(text)
 }
 
 func withoutComment(text string) string {

@@ -1,27 +1,17 @@
 package syntax
 
 import (
-	"encoding/binary"
 	"fmt"
 	"strings"
 	"testing"
-	"unicode/utf16"
 	"unicode/utf8"
 )
 
 const clean = "# größe\nA=4M\n\nB=x y\n"
 
-func inUTF16(order binary.AppendByteOrder, text string) string {
-	var data []byte
-	for _, unit := range utf16.Encode([]rune(text)) {
-		data = order.AppendUint16(data, unit)
-	}
-	return string(data)
-}
-
 func read(file string) string {
 	var lines []string
-	for _, l := range Lines([]byte(file)) {
+	for _, l := range Lines(file) {
 		lines = append(lines, fmt.Sprintf("{%d %s %s %v}", l.Number, l.Name, l.Text, l.Err))
 	}
 	return fmt.Sprint(lines)
@@ -31,12 +21,6 @@ var saved = map[string]string{
 	"clean":              clean,
 	"no last newline":    strings.TrimSpace(clean),
 	"BOM":                "\ufeff" + clean,
-	"CRLF":               strings.ReplaceAll(clean, "\n", "\r\n"),
-	"CR":                 strings.ReplaceAll(clean, "\n", "\r"),
-	"UTF-16LE":           inUTF16(binary.LittleEndian, "\ufeff"+clean),
-	"UTF-16BE":           inUTF16(binary.BigEndian, "\ufeff"+clean),
-	"UTF-16LE, no BOM":   inUTF16(binary.LittleEndian, clean),
-	"UTF-16BE, no BOM":   inUTF16(binary.BigEndian, clean),
 	"Latin-1 comment":    "# gr\xf6\xdfe\nA=4M\n\nB=x y\n",
 	"two files joined":   "\ufeff#\nA=4M\n\n\ufeffB=x y\n",
 	"export":             "\nexport A=4M\n\nexport\tB='x y'\n",
@@ -76,21 +60,19 @@ func TestLine(t *testing.T) {
 	}
 }
 
-// FuzzLines checks that a file reads the same however it is saved.
+// FuzzLines checks that invisible characters around the lines change nothing.
 func FuzzLines(f *testing.F) {
 	for _, file := range saved {
 		f.Add(file)
 	}
 	f.Fuzz(func(t *testing.T, file string) {
 		want := read(file)
-		if !utf8.ValidString(file) || strings.ContainsAny(file, "\x00\r") {
+		if !utf8.ValidString(file) {
 			return
 		}
-		windows := "\ufeff" + strings.ReplaceAll(file, "\n", "\r\n")
-		for _, variant := range []string{windows, inUTF16(binary.LittleEndian, windows), inUTF16(binary.BigEndian, windows)} {
-			if got := read(variant); got != want {
-				t.Fatalf("%q gives %s, but %q gives %s", file, want, variant, got)
-			}
+		variant := "\ufeff" + strings.ReplaceAll(file, "\n", " \n\u200b")
+		if got := read(variant); got != want {
+			t.Fatalf("%q gives %s, but %q gives %s", file, want, variant, got)
 		}
 	})
 }

@@ -1,5 +1,6 @@
-// Package document reads XML and JSON into one kind of tree, in which
-// everything knows its line and a number is text, with or without quotes.
+// Package document parses XML and JSON into one kind of tree, in which every element and
+// field has its line number. Decoding into structs would lose the lines, which errors must name.
+// Every value is kept as text, so a number reads the same with or without quotes.
 package document
 
 import (
@@ -16,17 +17,14 @@ const (
 )
 
 // Read returns the text of a file.
-func Read(path string) (string, error) {
-	data, err := textfile.Read(path, maxSize)
-	return textfile.Newlines(textfile.Decode(data)), err
-}
+func Read(path string) (string, error) { return textfile.Read(path, maxSize) }
 
 // Error is a mistake on one line.
 type Error struct {
-	Line    int
-	Problem string
-	Syntax  bool // the text is not well formed
-	Cut     bool // and that is because it ends too soon
+	Line      int
+	Problem   string
+	Malformed bool // the text is not valid XML or JSON
+	Truncated bool // the text is malformed because it ends too soon
 }
 
 func (e *Error) Error() string { return fmt.Sprintf("%d: %s", e.Line, e.Problem) }
@@ -35,17 +33,17 @@ func tooDeep(line int) *Error {
 	return &Error{Line: line, Problem: fmt.Sprintf("nested deeper than the limit of %d levels", maxDepth)}
 }
 
-func cutShort(text string) *Error {
+func truncated(text string) *Error {
 	text = strings.TrimRight(text, " \t\n")
 	problem := "the file ends too soon"
 	if text == "" {
 		problem = "the file is empty"
 	}
-	return &Error{Line: 1 + strings.Count(text, "\n"), Problem: problem, Syntax: true, Cut: true}
+	return &Error{Line: 1 + strings.Count(text, "\n"), Problem: problem, Malformed: true, Truncated: true}
 }
 
-// Element is an XML element or a JSON object. An object is named by the key
-// that holds it, directly or in a list.
+// Element is an XML element or a JSON object. An object's Name is the key whose
+// value is that object, or a list that contains it.
 type Element struct {
 	Name     string
 	Line     int
@@ -59,7 +57,7 @@ type field struct {
 	line        int
 }
 
-// All returns the children of one name.
+// All returns the children that have the given name.
 func (e *Element) All(name string) (children []*Element) {
 	for _, child := range e.Children {
 		if child.Name == name {
@@ -69,8 +67,8 @@ func (e *Element) All(name string) (children []*Element) {
 	return children
 }
 
-// Reader takes values from elements and keeps the first mistake that it meets.
-// A field that is empty counts as absent.
+// Reader reads the fields of elements and keeps the first error, so that its caller
+// need check only once, at the end. A field that is empty counts as absent.
 type Reader struct {
 	err    error
 	claims map[string]claim
@@ -81,17 +79,18 @@ type claim struct {
 	by   string
 }
 
-// Err returns the first mistake, an *Error, or nil.
+// Err returns the first error, which is an *Error, or nil.
 func (r *Reader) Err() error { return r.err }
 
-// Fail notes a mistake.
+// Fail records an error on the given line, unless there already is one.
 func (r *Reader) Fail(line int, format string, args ...any) {
 	if r.err == nil {
 		r.err = &Error{Line: line, Problem: fmt.Sprintf(format, args...)}
 	}
 }
 
-// Claim notes that by, on the given line, takes a thing that only one may have.
+// Claim records that the element described by "by" uses a thing that must be unique,
+// such as a rank. A second claim to the same thing is an error that names both lines.
 func (r *Reader) Claim(thing string, line int, by string) {
 	if first, taken := r.claims[thing]; taken {
 		r.Fail(line, "%s is claimed twice: by %s on line %d, and by %s on line %d", thing, first.by, first.line, by, line)
@@ -117,20 +116,21 @@ func (r *Reader) field(e *Element, name string) (found field) {
 	return found
 }
 
-// Text returns a field's value. That of a JSON list or object is "[...]" or "{...}".
+// Text returns a field's value. A JSON list reads as "[...]", and an object as "{...}".
 func (r *Reader) Text(e *Element, name string) string { return r.field(e, name).value }
 
-// Refuse notes that a field's value is not what is wanted.
+// Refuse records that a field is missing or wrong. want describes a valid value.
 func (r *Reader) Refuse(e *Element, name, want string) {
-	if f := r.field(e, name); f.value == "" {
+	f := r.field(e, name)
+	if f.value == "" {
 		r.Fail(e.Line, "%s is missing; want %s", name, want)
-	} else {
-		r.Fail(f.line, "%s is %.80q; want %s", name, f.value, want)
+		return
 	}
+	r.Fail(f.line, "%s is %.80q; want %s", name, f.value, want)
 }
 
-// Int returns a field's number, from least to most. For a field that is absent
-// or wrong it returns fallback.
+// Int returns a field's whole number, which must lie between least and most.
+// It returns fallback if the field is absent or wrong.
 func (r *Reader) Int(e *Element, name string, least, most, fallback int) int {
 	text := r.Text(e, name)
 	if text == "" {
@@ -147,7 +147,8 @@ func (r *Reader) Int(e *Element, name string, least, most, fallback int) int {
 	return n
 }
 
-// Hex returns a field's hexadecimal number of at most so many bits, or fallback.
+// Hex returns a field's hexadecimal number, which must fit into the given number of bits.
+// It returns fallback if the field is absent or wrong.
 func (r *Reader) Hex(e *Element, name string, bits, fallback int) int {
 	text := r.Text(e, name)
 	if text == "" {

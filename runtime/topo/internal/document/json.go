@@ -18,12 +18,13 @@ func JSON(text string) (*Element, error) {
 		return nil, deep
 	}
 	if errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF) {
-		return nil, cutShort(text)
+		return nil, truncated(text)
 	}
 	// Unlike the decoder, Unmarshal gives exact offsets and sees what follows the value.
-	if bad, ok := errors.AsType[*json.SyntaxError](json.Unmarshal([]byte(text), new(json.RawMessage))); ok {
+	err = json.Unmarshal([]byte(text), new(json.RawMessage))
+	if bad, ok := errors.AsType[*json.SyntaxError](err); ok {
 		line := 1 + strings.Count(text[:max(bad.Offset-1, 0)], "\n")
-		return nil, &Error{Line: line, Problem: "not JSON: " + bad.Error(), Syntax: true}
+		return nil, &Error{Line: line, Problem: "not JSON: " + bad.Error(), Malformed: true}
 	}
 	if value != "{...}" || len(top.Children) != 1 {
 		return nil, &Error{Line: 1, Problem: "not a JSON object"}
@@ -35,7 +36,7 @@ type jsonParser struct {
 	decoder *json.Decoder
 	text    string
 	offset  int64 // where the last token ends
-	line    int   // and on which line
+	line    int   // the line on which it ends
 }
 
 func (p *jsonParser) token() (json.Token, error) {
@@ -46,10 +47,11 @@ func (p *jsonParser) token() (json.Token, error) {
 	return token, err
 }
 
-// value reads the value of parent's key name, and adds the objects in it to parent.
+// value reads the value of the key name in parent. It adds the objects in that value to parent's children.
 func (p *jsonParser) value(parent *Element, name string, depth int) (text string, err error) {
 	token, err := p.token()
-	switch _, nested := token.(json.Delim); {
+	_, nested := token.(json.Delim)
+	switch {
 	case err != nil || token == nil:
 		return "", err
 	case !nested:

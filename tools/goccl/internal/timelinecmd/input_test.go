@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/google/go-cmp/cmp"
+	"golang.org/x/text/encoding/unicode"
 )
 
 func TestFormat1StillOpens(t *testing.T) {
@@ -41,7 +42,12 @@ func TestSavingAgainChangesNothing(t *testing.T) {
 	if err := json.Indent(&indented, []byte(text), "", "\t"); err != nil {
 		t.Fatal(err)
 	}
+	inUTF16, err := unicode.UTF16(unicode.LittleEndian, unicode.UseBOM).NewEncoder().String(text)
+	if err != nil {
+		t.Fatal(err)
+	}
 	for name, variant := range map[string]string{
+		"UTF-16":          inUTF16,
 		"byte-order mark": "\ufeff" + text,
 		"CRLF":            strings.ReplaceAll(text, "\n", "\r\n"),
 		"one line":        strings.ReplaceAll(text, "\n", ""),
@@ -81,7 +87,7 @@ func TestWhatIsNoTraceIsRefused(t *testing.T) {
 	for want, text := range map[string]string{
 		"it is empty":                  "",
 		"unpack it first":              "\x1f\x8b\x08\x00",
-		"saved as UTF-16":              "\xff\xfe[\x00",
+		"UTF-16 without a byte order":  "[\x00{\x00",
 		"which is a JSON array":        `{"traceEvents":[]}`,
 		`first event is named "goccl"`: `[{"name":"step"}]`,
 		"first event cannot be read":   `[{"name":"goc`,

@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"io"
 	"math"
 	"os"
 
@@ -52,11 +53,17 @@ var readers = map[[2]string]func(*contents, *event){
 }
 
 func (f *file) load() error {
-	data, err := os.ReadFile(f.path)
-	if err == nil {
-		f.contents = parse(bytes.TrimPrefix(data, []byte(bom)))
+	in, err := os.Open(f.path)
+	if err != nil {
+		return err
 	}
-	return err
+	defer in.Close()
+	data, err := io.ReadAll(decoded(in))
+	if err != nil {
+		return err
+	}
+	f.contents = parse(data)
+	return nil
 }
 
 // parse stops at the first text that is not JSON, since what follows may be left from an earlier write.

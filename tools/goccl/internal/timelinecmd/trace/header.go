@@ -10,13 +10,15 @@ import (
 	"os"
 	"strings"
 	"time"
+
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
 )
 
 const (
 	format    = 1 // the highest that is known
 	maxRanks  = 1 << 20
 	maxHeader = 1 << 20 // bytes
-	bom       = "\ufeff"
 )
 
 // errNewer marks a file that must not be passed over in silence.
@@ -57,7 +59,12 @@ func open(path string) (*file, error) {
 	}
 	defer in.Close()
 	f := &file{path: path, bytes: info.Size()}
-	return f, f.readHeader(bufio.NewReader(io.LimitReader(in, maxHeader)))
+	return f, f.readHeader(bufio.NewReader(decoded(io.LimitReader(in, maxHeader))))
+}
+
+// decoded returns a file's text in UTF-8. A byte order mark selects the file's encoding.
+func decoded(file io.Reader) io.Reader {
+	return transform.NewReader(file, unicode.BOMOverride(transform.Nop))
 }
 
 // IsTrace reports whether a file is a trace, of any format.
@@ -74,15 +81,14 @@ func withoutPath(err error) error {
 }
 
 func (f *file) readHeader(in *bufio.Reader) error {
-	switch start, _ := in.Peek(4); {
+	start, _ := in.Peek(4)
+	switch {
 	case len(start) == 0:
 		return errors.New("it is empty")
 	case bytes.HasPrefix(start, []byte("\x1f\x8b")):
 		return errors.New("it is compressed: unpack it first")
 	case bytes.IndexByte(start, 0) >= 0:
-		return errors.New("it is not UTF-8 text: if it was saved as UTF-16, convert it")
-	case bytes.HasPrefix(start, []byte(bom)):
-		_, _ = in.Discard(len(bom))
+		return errors.New("it is not text, or it is UTF-16 without a byte order mark: save it as UTF-8")
 	}
 	decoder := json.NewDecoder(in)
 	if token, _ := decoder.Token(); token != json.Delim('[') {
