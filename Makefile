@@ -4,11 +4,11 @@ GOLANGCI_LINT ?= golangci-lint
 # Packages with assembly, and the tests that drive them.
 TWINS = ./kernels/... ./runtime/internal/... ./testsuite/collective ./testsuite/conformance
 
-PORTABLE = ./testsuite/platform ./runtime/ccl ./runtime/ccltest ./runtime/internal/transport/... ./runtime/internal/bootstrap \
+PORTABLE = ./testsuite/platform ./runtime/ccl ./runtime/ccltest ./runtime/internal/control/... ./runtime/internal/transport/... ./runtime/internal/bootstrap \
 	./runtime/internal/observe/statusserver ./testsuite/conformance ./testsuite/network
 
 # Slow packages that start no goroutine, where the race detector would find nothing.
-SERIAL = /(algo|vote|sim|simcmd)$$
+SERIAL = /(algo|consensus|sim|simcmd)$$
 
 # What `make test` passes to go test. See docs/testing.md.
 TEST_FLAGS ?= -short

@@ -117,7 +117,7 @@ func (c *Comm) Hosts() []int { return c.unwrap().Hosts() }
 
 // JobRanks returns the number that each rank was given by its init or Grow, whatever
 // Split and Shrink have made of it since. It is safe from any goroutine.
-func (c *Comm) JobRanks() []int { return c.unwrap().Peers() }
+func (c *Comm) JobRanks() []int { return c.unwrap().WorldRanks() }
 
 // RoundTrip returns the shortest of a few round trips of a small message to a
 // rank, which answers whatever its program is doing. It is a local call and is

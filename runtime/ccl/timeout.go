@@ -5,7 +5,7 @@ import (
 
 	"github.com/goccl/goccl/generated/param"
 	"github.com/goccl/goccl/runtime/internal/comm"
-	"github.com/goccl/goccl/runtime/internal/member"
+	"github.com/goccl/goccl/runtime/internal/membership"
 )
 
 // Timeouts are a communicator's limits on waiting. They start as GOCCL_TIMEOUT
@@ -38,9 +38,9 @@ type TimeoutKind int
 
 // The limits that can run out.
 const (
-	TimeoutOp   = TimeoutKind(member.OpLimit)
-	TimeoutNode = TimeoutKind(member.NodeLimit)
-	TimeoutJob  = TimeoutKind(member.JobLimit)
+	TimeoutOp   = TimeoutKind(membership.OpLimit)
+	TimeoutNode = TimeoutKind(membership.NodeLimit)
+	TimeoutJob  = TimeoutKind(membership.JobLimit)
 )
 
 // String returns the limit's name in GOCCL_TIMEOUT.
@@ -67,12 +67,12 @@ type TimeoutAction int
 
 const (
 	// ActionDefault warns for TimeoutOp, isolates for TimeoutNode and fails the call for TimeoutJob.
-	ActionDefault = TimeoutAction(member.Default)
+	ActionDefault = TimeoutAction(membership.Default)
 	// ActionKeepWaiting allows the limit's time once more. Each rank decides for itself.
-	ActionKeepWaiting = TimeoutAction(member.KeepWaiting)
+	ActionKeepWaiting = TimeoutAction(membership.KeepWaiting)
 	// ActionIsolate has the silent ranks, or those that have not entered the call, voted out.
 	// If they are the majority, this rank may be the one to go. If there are none, it is ActionDefault.
-	ActionIsolate = TimeoutAction(member.Isolate)
+	ActionIsolate = TimeoutAction(membership.Isolate)
 )
 
 // OnTimeout has f decide what follows each timeout on this rank. f may run on
@@ -81,11 +81,11 @@ const (
 func OnTimeout(f func(TimeoutEvent) TimeoutAction) Option {
 	return Option{func(o *comm.Options) {
 		if o.OnTimeout = nil; f != nil {
-			o.OnTimeout = func(t member.Timeout) member.Action {
+			o.OnTimeout = func(t membership.Timeout) membership.Action {
 				if action := f(TimeoutEvent{TimeoutKind(t.Limit), t.Ranks, t.Call, t.Waited}); action == ActionKeepWaiting || action == ActionIsolate {
-					return member.Action(action)
+					return membership.Action(action)
 				}
-				return member.Default
+				return membership.Default
 			}
 		}
 	}}

@@ -7,7 +7,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/goccl/goccl/runtime/internal/member"
+	"github.com/goccl/goccl/runtime/internal/membership"
 )
 
 // A Fault strikes as a rank begins its collective number step. Steps count from 1,
@@ -78,7 +78,7 @@ func newSaboteur(faults []Fault, size int) (*saboteur, error) {
 }
 
 // strike is a comm.Saboteur.
-func (s *saboteur) strike(ctx context.Context, rank int, group *member.Group, live []int) {
+func (s *saboteur) strike(ctx context.Context, rank int, group *membership.Group, live []int) {
 	s.mu.Lock()
 	s.steps[rank]++
 	step := s.steps[rank]
@@ -105,7 +105,7 @@ func (s *saboteur) strike(ctx context.Context, rank int, group *member.Group, li
 }
 
 // cut keeps the ranks of one side out of a call that spans both, until they have missed the other.
-func (s *saboteur) cut(ctx context.Context, side []int, rank int, group *member.Group, live []int) {
+func (s *saboteur) cut(ctx context.Context, side []int, rank int, group *membership.Group, live []int) {
 	across := func(other int) bool { return slices.Contains(side, other) != slices.Contains(side, rank) }
 	var others []int
 	for other := range s.steps {
@@ -114,9 +114,9 @@ func (s *saboteur) cut(ctx context.Context, side []int, rank int, group *member.
 		}
 	}
 	group.Deafen(others)
-	far := slices.DeleteFunc(live, func(member int) bool { return !across(group.Peers()[member]) })
-	missed := func(member int) bool { return group.Departed(member) != nil }
-	for slices.Contains(side, rank) && len(far) > 0 && !slices.ContainsFunc(far, missed) && group.Trouble() == nil && ctx.Err() == nil {
+	far := slices.DeleteFunc(live, func(member int) bool { return !across(group.WorldRanks()[member]) })
+	missed := func(member int) bool { return group.PeerExit(member) != nil }
+	for slices.Contains(side, rank) && len(far) > 0 && !slices.ContainsFunc(far, missed) && group.AsyncError() == nil && ctx.Err() == nil {
 		time.Sleep(time.Millisecond)
 	}
 }

@@ -73,7 +73,7 @@ func (c *Comm) do(call native.Call, dst, src Address, count int, s Stream) error
 // admit checks the last of the calls.
 func (c *communicator) admit(calls []native.Call) *fault.Error {
 	call := &calls[len(calls)-1]
-	if err := c.sentry.vigil.Trouble(); err != nil {
+	if err := c.sentry.vigil.AsyncError(); err != nil {
 		return err
 	}
 	if err := check(call, c.host.Rank(), c.host.Size()); err != nil {

@@ -144,7 +144,7 @@ func (c *Comm) Err() error {
 	if c.state.Load() != closed {
 		c.sentry.inspect(c.carrier)
 	}
-	if err := c.sentry.vigil.Trouble(); err != nil {
+	if err := c.sentry.vigil.AsyncError(); err != nil {
 		return public(err, "")
 	}
 	return nil
@@ -172,7 +172,7 @@ func (c *Comm) Close() error {
 		switch {
 		case c.state.Load() == closed:
 			return nil
-		case c.sentry.vigil.Trouble() == nil, time.Since(start) > abortLimit:
+		case c.sentry.vigil.AsyncError() == nil, time.Since(start) > abortLimit:
 			return public(errBusy, "close")
 		}
 	}

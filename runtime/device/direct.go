@@ -10,7 +10,7 @@ import (
 	"github.com/goccl/goccl/runtime/device/internal/native"
 	"github.com/goccl/goccl/runtime/internal/comm"
 	"github.com/goccl/goccl/runtime/internal/fault"
-	"github.com/goccl/goccl/runtime/internal/member"
+	"github.com/goccl/goccl/runtime/internal/membership"
 )
 
 // direct is the carrier that hands calls to the vendor's library.
@@ -24,7 +24,7 @@ type direct struct {
 	// second is another host communicator of the same ranks, or nil if nothing needs one. The first counts
 	// the vendor's collectives, so it can make none of its own. A failure of the first fails the second.
 	second      *comm.Comm
-	secondVigil member.Vigil
+	secondVigil membership.Vigil
 	// means makes the integer means on second, because the vendors' sums wrap. It is nil if the device cannot stage.
 	means     *staged
 	leaveHost func()
@@ -39,7 +39,7 @@ func (d *direct) join(device *native.Device, id native.ID, rank, size int) error
 	if err != nil {
 		return err
 	}
-	if d.comm.Store(c); d.sentry.vigil.Trouble() != nil {
+	if d.comm.Store(c); d.sentry.vigil.AsyncError() != nil {
 		return d.free(true)
 	}
 	return nil

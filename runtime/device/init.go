@@ -62,7 +62,7 @@ func duplicate(ctx context.Context, c *comm.Comm) (*comm.Comm, error) {
 	}
 	if made.Size() < c.Size() {
 		_ = made.Close() // nobody else has it
-		return nil, missing(c.Peers(), made.Peers())
+		return nil, missing(c.WorldRanks(), made.WorldRanks())
 	}
 	return made, nil
 }

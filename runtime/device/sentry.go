@@ -11,7 +11,7 @@ import (
 	"github.com/goccl/goccl/runtime/device/internal/native"
 	"github.com/goccl/goccl/runtime/internal/backoff"
 	"github.com/goccl/goccl/runtime/internal/fault"
-	"github.com/goccl/goccl/runtime/internal/member"
+	"github.com/goccl/goccl/runtime/internal/membership"
 )
 
 // abortLimit is how long Close waits for a vendor's abort, or for a call that it is to end.
@@ -22,7 +22,7 @@ func grace() time.Duration { return time.Duration(tuning.VendorGrace.Value()) }
 // sentry turns a dead rank, a timeout or a vendor's error into the communicator's failure,
 // and keeps its caller from waiting long in the vendor's library after one.
 type sentry struct {
-	vigil member.Vigil
+	vigil membership.Vigil
 	rank  int
 	// pending are the unstaged sends and receives, whose peers a timeout may name.
 	pending *pendingTransfers
@@ -115,7 +115,7 @@ func (s *sentry) pollAndUnlock(c carrier) {
 	s.query.begin("a query for errors")
 	err := c.poll()
 	s.query.end()
-	_ = s.verdict(err, "an enqueued call") // Trouble has it
+	_ = s.verdict(err, "an enqueued call") // AsyncError has it
 }
 
 // refuse fails the communicator over an error of this rank's, since the peers have made their calls.
@@ -127,7 +127,7 @@ func (s *sentry) refuse(err *fault.Error, name string) *fault.Error {
 // An aborted call may report success, and one that lost a peer does not know which.
 func (s *sentry) verdict(result error, name string) error {
 	if result == nil {
-		if err := s.vigil.Trouble(); err != nil {
+		if err := s.vigil.AsyncError(); err != nil {
 			return err
 		}
 		return nil
@@ -161,7 +161,7 @@ func (s *sentry) aside(ctx context.Context, name string, f func() error) error {
 	case err := <-done:
 		return err
 	case <-time.After(grace()):
-		return s.vigil.Trouble()
+		return s.vigil.AsyncError()
 	}
 }
 

@@ -124,7 +124,7 @@ func (st *staged) download(calls []native.Call, name string) ([]stage, error) {
 func (st *staged) complete(stages []stage, name string) error {
 	if err := st.run(stages); err != nil {
 		// If st.host is not the watched communicator, its error may only follow from that one's.
-		return st.sentry.vigil.Fail(cmp.Or(st.sentry.vigil.Trouble(), fault.From(err)))
+		return st.sentry.vigil.Fail(cmp.Or(st.sentry.vigil.AsyncError(), fault.From(err)))
 	}
 	if err := st.awaitPerThreadStream(abi.Upload, stages, name); err != nil {
 		return err
@@ -147,7 +147,7 @@ func (st *staged) withDriver(name string, f func() error) error {
 	return st.sentry.attend(context.Background(), name, func() error {
 		st.mu.Lock()
 		defer st.mu.Unlock()
-		if st.sentry.vigil.Trouble() != nil {
+		if st.sentry.vigil.AsyncError() != nil {
 			return nil // attend returns the failure
 		}
 		return f()
@@ -171,7 +171,7 @@ func (st *staged) copy(f abi.Function, stages []stage) error {
 	}
 	for _, s := range stages {
 		part, address := s.part(f)
-		if part.bytes == 0 || st.sentry.vigil.Trouble() != nil {
+		if part.bytes == 0 || st.sentry.vigil.AsyncError() != nil {
 			continue
 		}
 		if err := st.device.Copy(f, address, st.pinned[s.start+part.offset:][:part.bytes], st.streamOf(s)); err != nil {

@@ -19,7 +19,7 @@ func (d *direct) free(failed bool) error {
 		return nil
 	}
 	for start := time.Now(); d.users.Load() > 0; time.Sleep(100 * time.Microsecond) {
-		failed = failed || d.sentry.vigil.Trouble() != nil
+		failed = failed || d.sentry.vigil.AsyncError() != nil
 		if failed && time.Since(start) > grace() {
 			break
 		}
@@ -54,7 +54,7 @@ func (d *direct) failed() {
 // failSecond passes the communicator's failure on to the ranks that wait in a call on the second host communicator.
 func (d *direct) failSecond() {
 	if d.second != nil {
-		_ = d.secondVigil.Fail(d.sentry.vigil.Trouble()) // the caller has the failure
+		_ = d.secondVigil.Fail(d.sentry.vigil.AsyncError()) // the caller has the failure
 	}
 }
 
@@ -104,8 +104,8 @@ func (d *direct) destroyTogether() error {
 		return d.destroy(closing)
 	}
 	if err != nil {
-		_ = closing.vigil.Fail(fault.From(err)) // Trouble has it
+		_ = closing.vigil.Fail(fault.From(err)) // AsyncError has it
 	}
 	d.awaitAbandon()
-	return closing.vigil.Trouble()
+	return closing.vigil.AsyncError()
 }

@@ -3,7 +3,7 @@ package device
 import (
 	"sync/atomic"
 
-	"github.com/goccl/goccl/runtime/internal/member"
+	"github.com/goccl/goccl/runtime/internal/membership"
 	"github.com/goccl/goccl/runtime/internal/stopwatch"
 )
 
@@ -14,7 +14,7 @@ type callTimer struct {
 	// Only the goroutine that calls advance uses the rest.
 	timed    *string // the call that they describe
 	watch    stopwatch.Watch
-	patience member.Patience
+	patience membership.Patience
 }
 
 func (t *callTimer) begin(name string) { t.name.Store(&name) }
@@ -25,10 +25,10 @@ func (t *callTimer) isWaiting() bool { return t.timed != nil && t.timed == t.nam
 
 // advance times the call in progress from the first advance that sees it, and fails the communicator
 // at its job limit. It must be called every stopwatch.Tick. awaited is as for Vigil.Weigh.
-func (t *callTimer) advance(vigil member.Vigil, awaited []int) {
+func (t *callTimer) advance(vigil membership.Vigil, awaited []int) {
 	name := t.name.Load()
 	if name != t.timed {
-		t.timed, t.watch, t.patience = name, stopwatch.Watch{}, member.Patience{}
+		t.timed, t.watch, t.patience = name, stopwatch.Watch{}, membership.Patience{}
 	}
 	if name != nil {
 		_ = vigil.Weigh(&t.patience, *name, t.watch.Elapsed(), awaited) // Check finds the failure

@@ -164,5 +164,5 @@ func (m *model) addHost(c *Cluster, ranks []int) error {
 
 // capacity is the most bytes in a message.
 func (m *model) capacity(p tuning.Protocol, swapped bool) int {
-	return m.layout.Capacity(transport.Collectives, transport.Way{Protocol: p, Swap: swapped})
+	return m.layout.Capacity(transport.Collectives, transport.Mode{Protocol: p, Swap: swapped})
 }

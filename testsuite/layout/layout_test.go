@@ -17,11 +17,11 @@ const module = "github.com/goccl/goccl/"
 var order = [][]string{
 	{"generated", "runtime/internal/textfile", "runtime/internal/filesize", "runtime/internal/stopwatch", "runtime/internal/backoff"},
 	{"runtime/internal/observe/logs", "runtime/status"},
-	{"kernels", "runtime/config", "runtime/internal/plan", "runtime/internal/fault", "runtime/internal/vote"},
+	{"kernels", "runtime/config", "runtime/internal/plan", "runtime/internal/fault", "runtime/internal/membership/consensus"},
 	{"runtime/internal/observe"},
 	{"runtime/topo", "runtime/internal/algo", "runtime/internal/transport", "runtime/internal/compress", "runtime/internal/verify"},
-	{"runtime/internal/job", "runtime/internal/member", "runtime/internal/observe/statusserver", "runtime/internal/tune"},
-	{"runtime/internal/bootstrap", "runtime/internal/engine", "runtime/internal/transfer"},
+	{"runtime/internal/job", "runtime/internal/membership", "runtime/internal/observe/statusserver", "runtime/internal/tune"},
+	{"runtime/internal/bootstrap", "runtime/internal/engine", "runtime/internal/p2p"},
 	{"runtime/internal/comm"},
 	{"runtime/ccl", "runtime/sim", "runtime/monitor"},
 	{"runtime/ccltest", "runtime/checkpoint", "runtime/device"},
@@ -30,7 +30,7 @@ var order = [][]string{
 
 // pure parts do no I/O and read no clock, so they import nothing else from the standard library.
 var (
-	pure        = []string{"runtime/internal/plan", "runtime/internal/algo", "runtime/internal/tune", "runtime/internal/verify", "runtime/internal/vote"}
+	pure        = []string{"runtime/internal/plan", "runtime/internal/algo", "runtime/internal/tune", "runtime/internal/verify", "runtime/internal/membership/consensus"}
 	pureImports = []string{"cmp", "errors", "fmt", "maps", "math", "math/bits", "slices", "strconv", "strings", "sync"}
 )
 
@@ -84,7 +84,7 @@ func TestImportsPointOneWay(t *testing.T) {
 				allowed = otherPart == part || otherLayer < layer
 			case slices.Contains(pure, part):
 				// vote is told the time, as a time.Duration.
-				allowed = slices.Contains(pureImports, imported) || part == "runtime/internal/vote" && imported == "time"
+				allowed = slices.Contains(pureImports, imported) || part == "runtime/internal/membership/consensus" && imported == "time"
 			case part == "generated":
 				allowed = standard(imported)
 			}

@@ -8,8 +8,8 @@ import (
 
 	"github.com/goccl/goccl/generated/errcode"
 	"github.com/goccl/goccl/generated/tuning"
+	"github.com/goccl/goccl/runtime/internal/control"
 	"github.com/goccl/goccl/runtime/internal/fault"
-	"github.com/goccl/goccl/runtime/internal/transport/control"
 	"github.com/goccl/goccl/runtime/internal/transport/shm"
 	"github.com/goccl/goccl/runtime/topo"
 )

@@ -15,12 +15,12 @@ import (
 	"github.com/goccl/goccl/generated/errcode"
 	"github.com/goccl/goccl/generated/param"
 	"github.com/goccl/goccl/generated/tuning"
+	"github.com/goccl/goccl/runtime/internal/control"
 	"github.com/goccl/goccl/runtime/internal/fault"
-	"github.com/goccl/goccl/runtime/internal/member"
+	"github.com/goccl/goccl/runtime/internal/membership"
 	"github.com/goccl/goccl/runtime/internal/observe"
 	"github.com/goccl/goccl/runtime/internal/observe/statusserver"
 	"github.com/goccl/goccl/runtime/internal/stopwatch"
-	"github.com/goccl/goccl/runtime/internal/transport/control"
 	"github.com/goccl/goccl/runtime/internal/transport/shm"
 )
 
@@ -51,7 +51,7 @@ func (r *Request) reservePool() {
 
 // World is what a rank has once all have met.
 type World struct {
-	Group     *member.Group     // of all ranks; the caller must close it
+	Group     *membership.Group // of all ranks; the caller must close it
 	HostNames []string          // by host
 	Sites     []Site            // by rank
 	Protocols []tuning.Protocol // that every rank can run
@@ -64,7 +64,7 @@ type World struct {
 	Tag   string        // names the job
 	Began time.Duration // by observe.Now where they met
 	// The rest is zero if all ranks are neighbours. NIC is also empty if all are on one machine.
-	Network     *member.Network
+	Network     *membership.Network
 	NIC, WhyNIC string
 	Inquire     func(rank int) statusserver.DialFunc
 }

@@ -9,9 +9,9 @@ import (
 
 	"github.com/goccl/goccl/generated/errcode"
 	"github.com/goccl/goccl/generated/tuning"
+	"github.com/goccl/goccl/runtime/internal/control"
 	"github.com/goccl/goccl/runtime/internal/fault"
-	"github.com/goccl/goccl/runtime/internal/member"
-	"github.com/goccl/goccl/runtime/internal/transport/control"
+	"github.com/goccl/goccl/runtime/internal/membership"
 	"github.com/goccl/goccl/runtime/topo"
 )
 
@@ -65,7 +65,7 @@ func TestBuildsWithOtherFiguresAreRefused(t *testing.T) {
 func TestTabulate(t *testing.T) {
 	joins := onCores(nil, nil, nil, nil, nil, nil)
 	on := func(machine int, nic string, speed int64) *post {
-		return &post{member.Address{Machine: machine}, nic, speed}
+		return &post{membership.Address{Machine: machine}, nic, speed}
 	}
 	joins[2].Capabilities.Shares = false
 	joins[4].Capabilities.Host, joins[5].Capabilities.Host = "named", "named"

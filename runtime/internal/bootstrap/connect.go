@@ -11,9 +11,9 @@ import (
 	"time"
 
 	"github.com/goccl/goccl/generated/tuning"
+	"github.com/goccl/goccl/runtime/internal/control"
 	"github.com/goccl/goccl/runtime/internal/fault"
-	"github.com/goccl/goccl/runtime/internal/member"
-	"github.com/goccl/goccl/runtime/internal/transport/control"
+	"github.com/goccl/goccl/runtime/internal/membership"
 	"github.com/goccl/goccl/runtime/internal/transport/shm"
 )
 
@@ -34,7 +34,7 @@ func connect(ctx context.Context, r *Request, all *roster, t *table, listener *c
 	if len(t.Sites) != r.Size || p != nil && len(t.Addresses) != r.Size {
 		return nil, fmt.Errorf("the table has %d ranks, not %d", len(t.Sites), r.Size)
 	}
-	var network *member.Network
+	var network *membership.Network
 	if p != nil {
 		p.Peers, network = t.Addresses, &p.Network
 		dials, cancel := dialling(ctx)
@@ -55,7 +55,7 @@ func connect(ctx context.Context, r *Request, all *roster, t *table, listener *c
 	}
 
 	w := &World{
-		Group: member.Start(r.Rank, m.conns, r.pool, m.segments, network),
+		Group: membership.Start(r.Rank, m.conns, r.pool, m.segments, network),
 		Tag:   all.Tag, Began: all.Began, Network: network,
 		Sites: t.Sites, HostNames: t.HostNames, Sharers: all.Sharers, Bandwidth: t.Bandwidth, NICs: t.NICs,
 		Crowding:  shm.Crowding{Cores: all.Crowded, Threads: all.Housemates > runtime.GOMAXPROCS(0)},

@@ -12,9 +12,9 @@ import (
 	"time"
 
 	"github.com/goccl/goccl/generated/errcode"
+	"github.com/goccl/goccl/runtime/internal/control"
+	"github.com/goccl/goccl/runtime/internal/control/route"
 	"github.com/goccl/goccl/runtime/internal/fault"
-	"github.com/goccl/goccl/runtime/internal/transport/control"
-	"github.com/goccl/goccl/runtime/internal/transport/route"
 )
 
 // ID is a unique id: the magic with the format's version, a random name, the secret, a port,

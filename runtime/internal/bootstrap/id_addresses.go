@@ -7,7 +7,7 @@ import (
 	"os"
 	"slices"
 
-	"github.com/goccl/goccl/runtime/internal/transport/route"
+	"github.com/goccl/goccl/runtime/internal/control/route"
 )
 
 // likeliestFirst reorders and extends an offer that may be too long for a unique id.

@@ -7,9 +7,9 @@ import (
 	"time"
 
 	"github.com/goccl/goccl/generated/errcode"
+	"github.com/goccl/goccl/runtime/internal/control"
+	"github.com/goccl/goccl/runtime/internal/control/route"
 	"github.com/goccl/goccl/runtime/internal/fault"
-	"github.com/goccl/goccl/runtime/internal/transport/control"
-	"github.com/goccl/goccl/runtime/internal/transport/route"
 )
 
 // localServers maps each ID of ServeLocalID to its *Server, until that ends or is exposed.

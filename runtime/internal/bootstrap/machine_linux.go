@@ -6,7 +6,7 @@ import (
 	"os"
 	"strings"
 
-	"github.com/goccl/goccl/runtime/internal/transport/control"
+	"github.com/goccl/goccl/runtime/internal/control"
 )
 
 // identify names the running kernel and this thread's network stack.

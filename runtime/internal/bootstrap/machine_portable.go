@@ -8,7 +8,7 @@ import (
 	"os"
 	"sync"
 
-	"github.com/goccl/goccl/runtime/internal/transport/route"
+	"github.com/goccl/goccl/runtime/internal/control/route"
 )
 
 // identify names both the kernel and the network stack by the host's name and addresses.

@@ -9,12 +9,12 @@ import (
 
 	"github.com/goccl/goccl/generated/errcode"
 	"github.com/goccl/goccl/generated/tuning"
+	"github.com/goccl/goccl/runtime/internal/control"
+	"github.com/goccl/goccl/runtime/internal/control/route"
 	"github.com/goccl/goccl/runtime/internal/fault"
-	"github.com/goccl/goccl/runtime/internal/member"
+	"github.com/goccl/goccl/runtime/internal/membership"
 	"github.com/goccl/goccl/runtime/internal/observe/statusserver"
 	"github.com/goccl/goccl/runtime/internal/stopwatch"
-	"github.com/goccl/goccl/runtime/internal/transport/control"
-	"github.com/goccl/goccl/runtime/internal/transport/route"
 	"github.com/goccl/goccl/runtime/topo"
 )
 
@@ -51,10 +51,10 @@ func (n *Network) offer(own []route.Interface, node, turn int, via netip.Addr) (
 
 // porter keeps a rank's TCP door while it is in init, and then sends callers on to its session.
 type porter struct {
-	member.Network
+	membership.Network
 	tables   chan *table
 	started  chan struct{} // closed once group is set
-	group    *member.Group
+	group    *membership.Group
 	desk     *statusserver.Server
 	nic, why string // the interface that it offers first, and the reason
 }
@@ -90,7 +90,7 @@ func openDoor(r *Request, all *roster) (*porter, *post, error) {
 	p.At = door.At(offer)
 	key := control.Key{Secret: slices.Concat(r.Place.Secret, all.Nonce), TLS: r.Network.TLS}
 	porter := &porter{
-		Network: member.Network{Rank: r.Rank, Door: door, Dialer: route.NewDialer(own), Key: key, Sockets: r.Network.Sockets},
+		Network: membership.Network{Rank: r.Rank, Door: door, Dialer: route.NewDialer(own), Key: key, Sockets: r.Network.Sockets},
 		tables:  make(chan *table, 1), started: make(chan struct{}),
 		desk: r.Desk, nic: p.NIC, why: r.Network.reason(offer[0], all.Via),
 	}
@@ -210,5 +210,5 @@ func unreachable(ctx context.Context, from, to int, cause error) error {
 	if route.Mute(cause) {
 		return fault.New(errcode.Remote, "rank %d cannot reach rank %d: %v; it may be stopped", from, to, cause).Blaming(to)
 	}
-	return member.Unreachable(from, to, cause)
+	return membership.Unreachable(from, to, cause)
 }

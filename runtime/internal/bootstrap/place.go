@@ -14,10 +14,10 @@ import (
 	"github.com/goccl/goccl/generated/errcode"
 	"github.com/goccl/goccl/generated/param"
 	"github.com/goccl/goccl/runtime/config"
+	"github.com/goccl/goccl/runtime/internal/control"
+	"github.com/goccl/goccl/runtime/internal/control/route"
 	"github.com/goccl/goccl/runtime/internal/fault"
 	"github.com/goccl/goccl/runtime/internal/job"
-	"github.com/goccl/goccl/runtime/internal/transport/control"
-	"github.com/goccl/goccl/runtime/internal/transport/route"
 )
 
 // Place is where ranks meet. A rank that is alone needs none.

@@ -8,10 +8,10 @@ import (
 
 	"github.com/goccl/goccl/generated/tuning"
 	"github.com/goccl/goccl/runtime/internal/backoff"
+	"github.com/goccl/goccl/runtime/internal/control"
+	"github.com/goccl/goccl/runtime/internal/control/route"
 	"github.com/goccl/goccl/runtime/internal/fault"
 	"github.com/goccl/goccl/runtime/internal/stopwatch"
-	"github.com/goccl/goccl/runtime/internal/transport/control"
-	"github.com/goccl/goccl/runtime/internal/transport/route"
 )
 
 // linger is how long a rank keeps serving after a failure, so that ranks which

@@ -9,7 +9,7 @@ import (
 	"time"
 
 	"github.com/goccl/goccl/runtime/internal/fault"
-	"github.com/goccl/goccl/runtime/internal/member"
+	"github.com/goccl/goccl/runtime/internal/membership"
 )
 
 // wireVersion covers the control messages, the signature, the frame, the layout
@@ -64,7 +64,7 @@ type report struct {
 
 // post is where a rank can be reached by TCP, and the NIC that it would rather use.
 type post struct {
-	member.Address
+	membership.Address
 	NIC   string `json:"nic"`
 	Speed int64  `json:"speed"` // in bits per second, or 0
 }
@@ -112,16 +112,16 @@ type near struct {
 
 // table is the same for all ranks. Its other slices are by rank.
 type table struct {
-	HostNames []string         `json:"hostNames"` // by host
-	Sites     []Site           `json:"sites"`
-	Addresses []member.Address `json:"addresses,omitempty"`
-	Bandwidth int64            `json:"bandwidth,omitempty"`
-	NICs      int              `json:"nics,omitempty"`
+	HostNames []string             `json:"hostNames"` // by host
+	Sites     []Site               `json:"sites"`
+	Addresses []membership.Address `json:"addresses,omitempty"`
+	Bandwidth int64                `json:"bandwidth,omitempty"`
+	NICs      int                  `json:"nics,omitempty"`
 }
 
 // knock is the first message at a rank's TCP door: the table, an inquiry, or else a peer's hello.
 type knock struct {
-	member.Hello
+	membership.Hello
 	Table   *table `json:"table,omitempty"`
 	Inquiry bool   `json:"inquiry,omitempty"`
 }

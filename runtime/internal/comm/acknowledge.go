@@ -10,8 +10,8 @@ import (
 	"github.com/goccl/goccl/generated/errcode"
 	"github.com/goccl/goccl/generated/tuning"
 	"github.com/goccl/goccl/runtime/internal/fault"
+	"github.com/goccl/goccl/runtime/internal/membership/consensus"
 	"github.com/goccl/goccl/runtime/internal/plan"
-	"github.com/goccl/goccl/runtime/internal/vote"
 )
 
 // runAcknowledged is run with recovery on. It returns once every member holds
@@ -29,7 +29,7 @@ func (c *Comm) runAcknowledged(ctx context.Context, r *Request) error {
 	call, seq, history := *r, c.seq, c.history
 	rec.kept.divert(&call, c.settings.DirectFrom)
 	for s := &rec.standing; ; c.seq, c.history = seq, history {
-		if err := c.group.Trouble(); err != nil {
+		if err := c.group.AsyncError(); err != nil {
 			return c.group.Fail(err)
 		}
 		members := c.team.Members()
@@ -48,12 +48,12 @@ func (c *Comm) runAcknowledged(ctx context.Context, r *Request) error {
 				return err
 			}
 			if complete == s.Returned {
-				*s = vote.Standing{Returned: s.Returned, Last: s.Last}
+				*s = consensus.Standing{Returned: s.Returned, Last: s.Last}
 				continue
 			}
 		}
 		c.group.Returned(uint32(s.Returned+1), s.Team)
-		*s = vote.Standing{Returned: s.Returned + 1, Last: s.Held}
+		*s = consensus.Standing{Returned: s.Returned + 1, Last: s.Held}
 		if len(members) != len(*c.live.Load()) {
 			c.setLive(members)
 		}

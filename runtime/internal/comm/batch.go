@@ -9,7 +9,7 @@ import (
 
 	"github.com/goccl/goccl/generated/errcode"
 	"github.com/goccl/goccl/runtime/internal/fault"
-	"github.com/goccl/goccl/runtime/internal/transfer"
+	"github.com/goccl/goccl/runtime/internal/p2p"
 	"github.com/goccl/goccl/runtime/internal/transport/shm"
 )
 
@@ -27,7 +27,7 @@ type batch struct {
 	state uint32
 
 	collectives []Request
-	transfers   transfer.Batch
+	transfers   p2p.Batch
 	uses        []use // kept so that checkOverlaps does not allocate
 
 	ctx context.Context
@@ -85,7 +85,7 @@ func (r Recorder) Record(ctx context.Context, call *Request) error {
 	}
 	b.watch(ctx)
 	if call.isTransfer() {
-		b.transfers.Ops = append(b.transfers.Ops, transfer.Op{})
+		b.transfers.Ops = append(b.transfers.Ops, p2p.Op{})
 		call.asOp(&b.transfers.Ops[len(b.transfers.Ops)-1])
 		return nil
 	}

@@ -33,7 +33,7 @@ type runner struct {
 // run carries out a checked collective.
 func (c *Comm) run(ctx context.Context, r *Request) error {
 	if c.saboteur != nil {
-		c.saboteur(ctx, c.group.Peers()[c.rank], c.group, c.Live())
+		c.saboteur(ctx, c.group.WorldRanks()[c.rank], c.group, c.Live())
 	}
 	if r.Collective == tuning.Broadcast && r.Src.Data != r.Dst.Data {
 		copy(bytesOf(r.Dst, r.Type.Size()), bytesOf(r.Src, r.Type.Size()))
@@ -66,7 +66,7 @@ func (c *Comm) runRecoverable(ctx context.Context, r *Request) error {
 // ended tells the flight recorder, after the last attempt at a call. It has an error name that call.
 func (c *Comm) ended(err error, collective tuning.Collective, seq uint32) error {
 	c.meter.Leave(err != nil)
-	if err == nil || c.group.Trouble() == nil {
+	if err == nil || c.group.AsyncError() == nil {
 		return err
 	}
 	failure := fault.From(err)

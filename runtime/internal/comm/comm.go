@@ -16,10 +16,10 @@ import (
 	"github.com/goccl/goccl/runtime/internal/bootstrap"
 	"github.com/goccl/goccl/runtime/internal/engine"
 	"github.com/goccl/goccl/runtime/internal/fault"
-	"github.com/goccl/goccl/runtime/internal/member"
+	"github.com/goccl/goccl/runtime/internal/membership"
 	"github.com/goccl/goccl/runtime/internal/observe"
 	"github.com/goccl/goccl/runtime/internal/observe/logs"
-	"github.com/goccl/goccl/runtime/internal/transfer"
+	"github.com/goccl/goccl/runtime/internal/p2p"
 	"github.com/goccl/goccl/runtime/internal/transport"
 	"github.com/goccl/goccl/runtime/internal/transport/shm"
 	"github.com/goccl/goccl/runtime/internal/tune"
@@ -44,8 +44,8 @@ type Comm struct {
 	*family
 	blueprint
 	rank, size int
-	group      *member.Group
-	endpoint   *transfer.Endpoint
+	group      *membership.Group
+	endpoint   *p2p.Endpoint
 	record     *observe.Comm
 	recovery   *recovery                          // nil if it is off
 	live       atomic.Pointer[[]int]              // the runner's owner writes it
@@ -56,7 +56,7 @@ type Comm struct {
 	queue queue
 
 	// The caller's own, kept so that blocking calls do not allocate.
-	single  transfer.Batch
+	single  p2p.Batch
 	grouped batch
 }
 
@@ -90,7 +90,7 @@ func designWithin(f *family, sites []bootstrap.Site, layout shm.Layout) (b bluep
 	if len(hosts) == 1 {
 		settings.Shape.Domains = algo.Domains(b.nodes, b.caches)
 	}
-	settings.Capacity = b.layout.Capacity(transport.Collectives, transport.Way{Protocol: tuning.Simple})
+	settings.Capacity = b.layout.Capacity(transport.Collectives, transport.Mode{Protocol: tuning.Simple})
 	b.tuner, err = tune.New(settings)
 	return b, err
 }
@@ -103,15 +103,15 @@ func (b *blueprint) sitesOf(ranks []int) (sites []bootstrap.Site) {
 }
 
 // build makes the communicator of an attached group, which it closes after an error.
-func build(ctx context.Context, f *family, b blueprint, rank int, group *member.Group) (*Comm, error) {
+func build(ctx context.Context, f *family, b blueprint, rank int, group *membership.Group) (*Comm, error) {
 	c := &Comm{family: f, blueprint: b, rank: rank, size: len(b.hosts), group: group}
-	c.record = f.observer.Open(group.ID(), group.Peers(), b.paths(rank), group.Trouble)
+	c.record = f.observer.Open(group.ID(), group.WorldRanks(), b.paths(rank), group.AsyncError)
 	c.meter = &c.record.Collectives
 	f.observer.Log.Infof(logs.Init, "communicator %s: rank %d of %d", c.record.ID(), rank, c.size)
 	f.observer.Log.Infof(logs.SHM, "communicator %s: %d B of the pool", c.record.ID(), c.layout.Size())
-	c.endpoint = transfer.New(rank, &c.layout, group, c.tuner, f.tier, f.crowding, &c.record.P2P)
+	c.endpoint = p2p.New(rank, &c.layout, group, c.tuner, f.tier, f.crowding, &c.record.P2P)
 	c.grouped.comm = c
-	c.single.Ops = make([]transfer.Op, 1)
+	c.single.Ops = make([]p2p.Op, 1)
 	c.setLive(group.Members())
 	if !group.Recovers() || c.size == 1 {
 		c.enlist(group, b)
@@ -157,11 +157,11 @@ func (c *Comm) Hosts() []int {
 }
 
 // Peers returns each rank's number at init. It is safe from any goroutine.
-func (c *Comm) Peers() []int {
+func (c *Comm) WorldRanks() []int {
 	if c == nil {
 		return nil
 	}
-	return slices.Clone(c.group.Peers())
+	return slices.Clone(c.group.WorldRanks())
 }
 
 // RoundTrip times the control path to a rank. It is safe from any goroutine.

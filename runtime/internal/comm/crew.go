@@ -6,14 +6,14 @@ import (
 	"github.com/goccl/goccl/generated/tuning"
 	"github.com/goccl/goccl/runtime/internal/algo"
 	"github.com/goccl/goccl/runtime/internal/engine"
-	"github.com/goccl/goccl/runtime/internal/member"
+	"github.com/goccl/goccl/runtime/internal/membership"
 	"github.com/goccl/goccl/runtime/internal/plan"
 )
 
 // crew is who runs a communicator's collectives, and with what. Plans number its members by seat.
 type crew struct {
 	// team is the communicator's own group or, with recovery on, that of the ranks that are left.
-	team   *member.Group
+	team   *membership.Group
 	roster blueprint // by seat
 	seat   int
 	engine *engine.Engine
@@ -43,7 +43,7 @@ const (
 )
 
 // enlist has an attached group run the collectives from now on.
-func (c *Comm) enlist(team *member.Group, roster blueprint) {
+func (c *Comm) enlist(team *membership.Group, roster blueprint) {
 	team.SetCallerWaits(c.queue.isAwaited)
 	seat := slices.Index(team.Members(), c.rank)
 	c.crew = crew{team: team, roster: roster, seat: seat, barrier: algo.Barrier(seat, len(roster.hosts)), plans: map[planKey]*plan.Plan{}}

@@ -1,6 +1,6 @@
 package comm
 
-import "github.com/goccl/goccl/runtime/internal/member"
+import "github.com/goccl/goccl/runtime/internal/membership"
 
 // Front gives other public packages what ccl does not export. ccl's init function writes it.
 var Front struct {
@@ -19,4 +19,4 @@ func (c *Comm) LocalRank() int {
 }
 
 // Vigil is for a communicator that stands for another library's.
-func (c *Comm) Vigil() member.Vigil { return c.group.Vigil() }
+func (c *Comm) Vigil() membership.Vigil { return c.group.Vigil() }

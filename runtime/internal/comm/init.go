@@ -11,7 +11,7 @@ import (
 	"github.com/goccl/goccl/runtime/internal/bootstrap"
 	"github.com/goccl/goccl/runtime/internal/fault"
 	"github.com/goccl/goccl/runtime/internal/job"
-	"github.com/goccl/goccl/runtime/internal/member"
+	"github.com/goccl/goccl/runtime/internal/membership"
 	"github.com/goccl/goccl/runtime/internal/observe/logs"
 )
 
@@ -21,7 +21,7 @@ type ID = bootstrap.ID
 // Options hold for all the communicators that stem from an init. Callbacks may be nil.
 type Options struct {
 	Params     map[string]string // overrides, by key
-	OnTimeout  func(member.Timeout) member.Action
+	OnTimeout  func(membership.Timeout) membership.Action
 	OnRecovery func(Progress)
 }
 
@@ -192,7 +192,7 @@ func join(ctx context.Context, values *config.Values, options Options, place boo
 		limit: int(config.Get(values, param.RecoveryLimit)),
 	}
 	f.saboteur, _ = ctx.Value(saboteurKey{}).(Saboteur)
-	settings := member.Settings{
+	settings := membership.Settings{
 		Recovery: config.Get(values, param.RecoveryEnable), Adaptive: config.Get(values, param.TimeoutAdaptive), Retries: int(config.Get(values, param.RetryCount)),
 		OnTimeout: options.OnTimeout, Warn: f.observer.Warn, End: f.observer.close,
 	}

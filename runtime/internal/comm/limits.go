@@ -1,9 +1,9 @@
 package comm
 
-import "github.com/goccl/goccl/runtime/internal/member"
+import "github.com/goccl/goccl/runtime/internal/membership"
 
 // Limits are a communicator's timeouts and heartbeat.
-type Limits = member.Limits
+type Limits = membership.Limits
 
 // Limits is safe from any goroutine.
 func (c *Comm) Limits() Limits {

@@ -6,8 +6,8 @@ import (
 	"github.com/goccl/goccl/generated/param"
 	"github.com/goccl/goccl/runtime/config"
 	"github.com/goccl/goccl/runtime/internal/bootstrap"
+	"github.com/goccl/goccl/runtime/internal/control/route"
 	"github.com/goccl/goccl/runtime/internal/fault"
-	"github.com/goccl/goccl/runtime/internal/transport/route"
 	"github.com/goccl/goccl/runtime/topo"
 )
 

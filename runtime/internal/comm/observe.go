@@ -13,7 +13,7 @@ import (
 	"github.com/goccl/goccl/generated/param"
 	"github.com/goccl/goccl/runtime/config"
 	"github.com/goccl/goccl/runtime/internal/bootstrap"
-	"github.com/goccl/goccl/runtime/internal/member"
+	"github.com/goccl/goccl/runtime/internal/membership"
 	"github.com/goccl/goccl/runtime/internal/observe"
 	"github.com/goccl/goccl/runtime/internal/observe/linkhealth"
 	"github.com/goccl/goccl/runtime/internal/observe/logs"
@@ -26,7 +26,7 @@ type observer struct {
 	*observe.Recorder
 	desk *statusserver.Server
 	// session is stored by joined, after health.
-	session atomic.Pointer[member.Session]
+	session atomic.Pointer[membership.Session]
 	health  linkhealth.Tracker
 
 	open    context.Context

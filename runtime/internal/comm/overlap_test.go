@@ -7,7 +7,7 @@ import (
 	"pgregory.net/rapid"
 
 	"github.com/goccl/goccl/generated/dtype"
-	"github.com/goccl/goccl/runtime/internal/transfer"
+	"github.com/goccl/goccl/runtime/internal/p2p"
 )
 
 // The batches are on both sides of the size below which checkOverlaps does not sort.
@@ -20,7 +20,7 @@ func TestOverlapCheckAgreesWithCountingEachByte(t *testing.T) {
 			count := rapid.IntRange(0, 8).Draw(t, "count")
 			at := rapid.IntRange(0, len(memory)-9).Draw(t, "at")
 			send := rapid.Bool().Draw(t, "send")
-			b.transfers.Ops = append(b.transfers.Ops, transfer.Op{Send: send, Type: dtype.U8, Data: unsafe.Pointer(&memory[at]), Count: count})
+			b.transfers.Ops = append(b.transfers.Ops, p2p.Op{Send: send, Type: dtype.U8, Data: unsafe.Pointer(&memory[at]), Count: count})
 			for i := at; i < at+count; i++ {
 				if send {
 					reads[i]++

@@ -87,7 +87,7 @@ func (p *passage) end(err *fault.Error) {
 
 func (p *passage) enter(phase Phase) {
 	p.phase = phase
-	progress := Progress{phase, p.comm.group.PeersOf(p.lost), time.Since(p.began), p.cause}
+	progress := Progress{phase, p.comm.group.WorldRanksOf(p.lost), time.Since(p.began), p.cause}
 	step := status.Recovery{Phase: phase.String(), Lost: slices.Clone(progress.Lost), Elapsed: progress.Elapsed, Cause: p.cause.Message}
 	p.comm.record.RecordPhase(step, phase == Normal || phase == Abandoned)
 	if notify := p.comm.options.OnRecovery; notify != nil {

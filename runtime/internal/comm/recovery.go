@@ -11,10 +11,10 @@ import (
 	"github.com/goccl/goccl/generated/errcode"
 	"github.com/goccl/goccl/generated/param"
 	"github.com/goccl/goccl/runtime/internal/fault"
-	"github.com/goccl/goccl/runtime/internal/member"
+	"github.com/goccl/goccl/runtime/internal/membership"
+	"github.com/goccl/goccl/runtime/internal/membership/consensus"
 	"github.com/goccl/goccl/runtime/internal/stopwatch"
 	"github.com/goccl/goccl/runtime/internal/transport/shm"
-	"github.com/goccl/goccl/runtime/internal/vote"
 )
 
 // policy bounds recoveries.
@@ -33,7 +33,7 @@ type recovery struct {
 
 	// mu is held through each collective and each recovery. It guards the crew and the rest.
 	mu         sync.Mutex
-	standing   vote.Standing
+	standing   consensus.Standing
 	generation uint64 // of the team
 	groomed    bool   // the next team's memory has been seen to
 	kept       kept
@@ -54,7 +54,7 @@ func (c *Comm) startRecovery(ctx context.Context) error {
 	c.recovery = rec
 	rec.mu.Lock()
 	defer rec.mu.Unlock()
-	if _, err := c.replaceTeam(ctx, nil); err != nil && (err.Code == errcode.OutOfMemory || c.group.Trouble() == nil) {
+	if _, err := c.replaceTeam(ctx, nil); err != nil && (err.Code == errcode.OutOfMemory || c.group.AsyncError() == nil) {
 		return c.group.Fail(err)
 	} else if err == nil {
 		c.team.Groom(c.roster.layout)
@@ -91,7 +91,7 @@ func (c *Comm) summon() {
 		rec.mu.Lock()
 		defer rec.mu.Unlock()
 		rec.summoned.Store(false)
-		if c.team != nil && c.team.Failure() != nil && c.group.Trouble() == nil && rec.open.Err() == nil {
+		if c.team != nil && c.team.Failure() != nil && c.group.AsyncError() == nil && rec.open.Err() == nil {
 			_, _ = c.mend(rec.open, c.team.Failure()) // the next call finds the communicator failed
 		}
 	})
@@ -101,7 +101,7 @@ func (c *Comm) summon() {
 // communicator. It returns how many calls count as complete.
 func (c *Comm) mend(ctx context.Context, cause *fault.Error) (complete uint64, err error) {
 	rec := c.recovery
-	if trouble := c.group.Trouble(); trouble != nil {
+	if trouble := c.group.AsyncError(); trouble != nil {
 		return c.concede(trouble)
 	}
 	if cause.Code != errcode.RankFailed && cause.Code != errcode.Remote {
@@ -112,7 +112,7 @@ func (c *Comm) mend(ctx context.Context, cause *fault.Error) (complete uint64, e
 		c.damp(ctx, cause.Ranks)
 	}
 	complete, failure := c.replaceTeam(ctx, p)
-	if trouble := c.group.Trouble(); failure != nil && trouble != nil {
+	if trouble := c.group.AsyncError(); failure != nil && trouble != nil {
 		p.end(trouble)
 		return c.concede(trouble)
 	}
@@ -158,7 +158,7 @@ func (c *Comm) damp(ctx context.Context, ends []int) {
 
 func (c *Comm) replaceTeam(ctx context.Context, p *passage) (complete uint64, _ *fault.Error) {
 	c.group.Employ(nil, nil)
-	done, roster, err := c.muster(ctx, member.Muster{Standing: c.recovery.standing}, p)
+	done, roster, err := c.muster(ctx, membership.Muster{Standing: c.recovery.standing}, p)
 	if err != nil {
 		return 0, err
 	}
@@ -169,11 +169,11 @@ func (c *Comm) replaceTeam(ctx context.Context, p *passage) (complete uint64, _ 
 }
 
 // muster returns the next group of the ranks that are left, and their blueprint.
-func (c *Comm) muster(ctx context.Context, wish member.Muster, p *passage) (_ member.Mustered, b blueprint, _ *fault.Error) {
+func (c *Comm) muster(ctx context.Context, wish membership.Muster, p *passage) (_ membership.Mustered, b blueprint, _ *fault.Error) {
 	ctx, cancel := stopwatch.WithTimeout(ctx, c.policy.timeout, fault.New(errcode.Timeout, "%s of %v ran out", param.RecoveryTimeout, c.policy.timeout))
 	defer cancel()
 	wish.Prepare = func(peers []int) (_ *shm.Layout, err error) {
-		left := slices.DeleteFunc(slices.Clone(c.group.Members()), func(rank int) bool { return !slices.Contains(peers, c.group.Peers()[rank]) })
+		left := slices.DeleteFunc(slices.Clone(c.group.Members()), func(rank int) bool { return !slices.Contains(peers, c.group.WorldRanks()[rank]) })
 		if p.regroup(left); wish.Shrink {
 			b, err = design(c.family, c.sitesOf(left))
 		} else {

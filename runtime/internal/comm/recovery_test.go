@@ -8,13 +8,13 @@ import (
 	"github.com/goccl/goccl/generated/errcode"
 	"github.com/goccl/goccl/generated/tuning"
 	"github.com/goccl/goccl/runtime/internal/fault"
-	"github.com/goccl/goccl/runtime/internal/vote"
+	"github.com/goccl/goccl/runtime/internal/membership/consensus"
 )
 
 func TestSurvivorsThatDisagreeAllFail(t *testing.T) {
-	for name, corrupt := range map[string]func(*vote.Standing){
-		"sequence number": func(s *vote.Standing) { s.Returned += 2 },
-		"last result":     func(s *vote.Standing) { s.Last++ },
+	for name, corrupt := range map[string]func(*consensus.Standing){
+		"sequence number": func(s *consensus.Standing) { s.Returned += 2 },
+		"last result":     func(s *consensus.Standing) { s.Last++ },
 	} {
 		t.Run(name, func(t *testing.T) {
 			comms, err := InitAll(t.Context(), 4, Options{Params: map[string]string{"GOCCL_RECOVERY_ENABLE": "true"}})

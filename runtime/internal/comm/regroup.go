@@ -7,7 +7,7 @@ import (
 
 	"github.com/goccl/goccl/generated/errcode"
 	"github.com/goccl/goccl/runtime/internal/fault"
-	"github.com/goccl/goccl/runtime/internal/member"
+	"github.com/goccl/goccl/runtime/internal/membership"
 )
 
 // Shrink returns a communicator of the ranks that are left, in their order. It
@@ -30,11 +30,11 @@ func (c *Comm) Shrink(ctx context.Context) (*Comm, error) {
 		c.endRecovery()
 	}
 	p := c.detect(cause, c.group.Members())
-	done, b, failure := c.muster(ctx, member.Muster{Shrink: true}, p)
+	done, b, failure := c.muster(ctx, membership.Muster{Shrink: true}, p)
 	if p.end(failure); failure != nil {
 		return nil, failure.In("shrink")
 	}
-	child, err := build(ctx, c.family, b, slices.Index(done.Group.Peers(), c.group.Peers()[c.rank]), done.Group)
+	child, err := build(ctx, c.family, b, slices.Index(done.Group.WorldRanks(), c.group.WorldRanks()[c.rank]), done.Group)
 	if c.shrunk = err == nil; c.shrunk {
 		c.group.Resign()
 	}
@@ -42,9 +42,9 @@ func (c *Comm) Shrink(ctx context.Context) (*Comm, error) {
 }
 
 func (c *Comm) reasonToShrink() *fault.Error {
-	reason := c.group.Trouble()
+	reason := c.group.AsyncError()
 	for rank := 0; reason == nil && rank < c.size; rank++ {
-		reason = c.group.Departed(rank)
+		reason = c.group.PeerExit(rank)
 	}
 	if lost := c.absent(); reason == nil && len(lost) > 0 {
 		reason = fault.New(errcode.RankFailed, "rank %d has called Shrink, to go on without %s", c.rank, fault.FormatRanks(lost)).Blaming(lost...)

@@ -9,16 +9,16 @@ import (
 	"github.com/goccl/goccl/generated/errcode"
 	"github.com/goccl/goccl/generated/tuning"
 	"github.com/goccl/goccl/runtime/internal/fault"
-	"github.com/goccl/goccl/runtime/internal/transfer"
+	"github.com/goccl/goccl/runtime/internal/p2p"
 )
 
 // Envelope says which message a receive took.
-type Envelope = transfer.Envelope
+type Envelope = p2p.Envelope
 
 // The wildcards of a receive.
 const (
-	AnySource = transfer.AnySource
-	AnyTag    = transfer.AnyTag
+	AnySource = p2p.AnySource
+	AnyTag    = p2p.AnyTag
 )
 
 // Buffer is a slice without its type.
@@ -183,7 +183,7 @@ func (c *Comm) checkTransfer(r *Request) *fault.Error {
 }
 
 // asOp writes a checked send or receive to op.
-func (r *Request) asOp(op *transfer.Op) {
+func (r *Request) asOp(op *p2p.Op) {
 	op.Send, op.Peer, op.Tag, op.From = r.Collective == tuning.Send, r.Root, r.Tag, r.From
 	op.Type, op.Data, op.Count = r.Type, r.Src.Data, r.Src.Count
 }

@@ -3,12 +3,12 @@ package comm
 import (
 	"context"
 
-	"github.com/goccl/goccl/runtime/internal/member"
+	"github.com/goccl/goccl/runtime/internal/membership"
 )
 
 // A Saboteur runs before each collective of a rank, but not before a split.
 // group is the communicator's, and live the ranks of its last call.
-type Saboteur func(ctx context.Context, peer int, group *member.Group, live []int)
+type Saboteur func(ctx context.Context, peer int, group *membership.Group, live []int)
 
 type saboteurKey struct{}
 

@@ -12,7 +12,7 @@ import (
 	"github.com/goccl/goccl/generated/param"
 	"github.com/goccl/goccl/generated/tuning"
 	"github.com/goccl/goccl/runtime/internal/fault"
-	"github.com/goccl/goccl/runtime/internal/member"
+	"github.com/goccl/goccl/runtime/internal/membership"
 	"github.com/goccl/goccl/runtime/internal/transport/shm"
 )
 
@@ -78,7 +78,7 @@ func exchange[T any](c *Comm, r *Request, mine T) ([]T, error) {
 // founding is a rank's part in a new communicator. It has no group for NoColor.
 type founding struct {
 	ranks []int // of the parent, in their new order
-	group *member.Group
+	group *membership.Group
 	blueprint
 	own      shm.Segment
 	shortage error
@@ -186,14 +186,14 @@ func (c *Comm) shortage(stakes []stake, own error) error {
 	return err.In("%s got no buffers", fault.FormatRanks(short)).InCall(fmt.Sprintf("%v #%d", tuning.Split, c.seq)).Blaming(short...)
 }
 
-func (c *Comm) attach(group *member.Group, layout *shm.Layout, ranks []int, stakes []stake, own shm.Segment) error {
+func (c *Comm) attach(group *membership.Group, layout *shm.Layout, ranks []int, stakes []stake, own shm.Segment) error {
 	segments := make([]shm.Segment, len(ranks))
 	for i, rank := range ranks {
 		if rank == c.rank {
 			own.Retain()
 			segments[i] = own
 		}
-		if rank == c.rank || !c.group.IsNeighbour(rank) {
+		if rank == c.rank || !c.group.IsLocal(rank) {
 			continue
 		}
 		s := stakes[rank]

@@ -29,7 +29,7 @@ func (c *Comm) splitLive(ctx context.Context, mine wish, detail uint64) (*Comm, 
 		case settled:
 			return build(ctx, c.family, f.blueprint, slices.Index(f.ranks, c.rank), f.group)
 		case f.group != nil:
-			if trouble := c.group.Trouble(); trouble != nil {
+			if trouble := c.group.AsyncError(); trouble != nil {
 				f.abandon(slices.Index(f.ranks, c.rank), trouble)
 			}
 			f.group.Close()

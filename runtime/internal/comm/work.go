@@ -120,7 +120,7 @@ func (c *Comm) start(b *batch) *Work {
 	var err error
 	if collectives {
 		c.enqueue(b.ctx, w)
-	} else if trouble := c.group.Trouble(); trouble != nil && !transfers {
+	} else if trouble := c.group.AsyncError(); trouble != nil && !transfers {
 		err = trouble
 	}
 	w.endPart(err)

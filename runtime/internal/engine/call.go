@@ -29,7 +29,7 @@ type Call struct {
 	Cut   bool
 	// PerPair marks blocks whose length only their sender and receiver know.
 	PerPair bool
-	Long    bool // see transport.Way
+	Long    bool // see transport.Mode
 	Stream  bool // write Dst past the cache
 
 	Type   dtype.Type
@@ -45,8 +45,8 @@ type Call struct {
 	Factor unsafe.Pointer
 }
 
-func (c *Call) way(place plan.Place) transport.Way {
-	return transport.Way{Protocol: c.Protocol, Swap: place == plan.PingPong, Long: c.Long}
+func (c *Call) way(place plan.Place) transport.Mode {
+	return transport.Mode{Protocol: c.Protocol, Swap: place == plan.PingPong, Long: c.Long}
 }
 
 // side returns the buffer whose shape a place has.

@@ -11,7 +11,7 @@ import (
 // Copies runs a plan that only copies single chunks, for a call on equal blocks
 // or one chunk that fits one small message. It reports false for any other.
 func (e *Engine) Copies(p *plan.Plan, c *Call) (ran bool, err error) {
-	if !p.OnlyCopies || e.Plain || c.Src.Edges != nil || c.Bytes == 0 || c.Bytes > e.layout.Capacity(transport.Collectives, transport.Way{}) {
+	if !p.OnlyCopies || e.Plain || c.Src.Edges != nil || c.Bytes == 0 || c.Bytes > e.layout.Capacity(transport.Collectives, transport.Mode{}) {
 		return false, nil
 	}
 	at := func(b *Buffer, chunk int32) unsafe.Pointer {

@@ -7,7 +7,7 @@ import (
 	"github.com/goccl/goccl/generated/errcode"
 	"github.com/goccl/goccl/generated/tuning"
 	"github.com/goccl/goccl/runtime/internal/fault"
-	"github.com/goccl/goccl/runtime/internal/member"
+	"github.com/goccl/goccl/runtime/internal/membership"
 	"github.com/goccl/goccl/runtime/internal/observe"
 	"github.com/goccl/goccl/runtime/internal/plan"
 	"github.com/goccl/goccl/runtime/internal/transport"
@@ -137,7 +137,7 @@ func (e *Engine) lend(c *Call, buffer *Buffer) location {
 
 // exchange swaps offers with all peers, and reports whether none is zero.
 func (e *Engine) exchange(c *Call, mine offer) (bool, error) {
-	way := transport.Way{Protocol: tuning.LL}
+	way := transport.Mode{Protocol: tuning.LL}
 	e.direct.offers[e.rank] = mine
 	for _, l := range e.peers {
 		if err := l.Put(&c.Signature, way, unsafe.Pointer(&e.direct.offers[e.rank]), offerSize); err != nil {
@@ -174,7 +174,7 @@ func (e *Engine) attach(c *Call) (all bool, err error) {
 		if err == nil && c.needsOutputs() {
 			d.outputs[rank], err = e.reach(rank, o.dst, e.extent(c, &c.Dst))
 		}
-		if errors.Is(err, member.ErrNotAttached) {
+		if errors.Is(err, membership.ErrNotAttached) {
 			unmapped = err
 		} else if err != nil {
 			return false, err

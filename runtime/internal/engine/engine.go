@@ -6,7 +6,7 @@ import (
 
 	"github.com/goccl/goccl/generated/tuning"
 	"github.com/goccl/goccl/kernels"
-	"github.com/goccl/goccl/runtime/internal/member"
+	"github.com/goccl/goccl/runtime/internal/membership"
 	"github.com/goccl/goccl/runtime/internal/observe"
 	"github.com/goccl/goccl/runtime/internal/plan"
 	"github.com/goccl/goccl/runtime/internal/transport"
@@ -25,7 +25,7 @@ type Engine struct {
 	tier    tuning.Tier
 	copier  kernels.Kernel
 	layout  *shm.Layout
-	group   *member.Group
+	group   *membership.Group
 	waiter  *shm.Waiter
 	links   []transport.Link // by rank; nil at this one
 	peers   []transport.Link // the others, the next rank first
@@ -57,7 +57,7 @@ func (r *room) of(bytes int) unsafe.Pointer {
 }
 
 // New links a rank to the other members of an attached group. The engine and its plans number only the members.
-func New(rank int, tier tuning.Tier, layout *shm.Layout, group *member.Group, crowding shm.Crowding, tally *observe.LinkCounters) *Engine {
+func New(rank int, tier tuning.Tier, layout *shm.Layout, group *membership.Group, crowding shm.Crowding, tally *observe.LinkCounters) *Engine {
 	n := len(group.Members())
 	e := &Engine{
 		rank: rank, tier: tier, copier: kernels.Copy(tier), layout: layout, group: group,
@@ -82,7 +82,7 @@ func New(rank int, tier tuning.Tier, layout *shm.Layout, group *member.Group, cr
 
 // MaxSpan is the largest Span of a plan that fits a layout under every protocol.
 func MaxSpan(layout *shm.Layout) int {
-	return layout.Capacity(transport.Collectives, transport.Way{}) / plan.MaxElementSize
+	return layout.Capacity(transport.Collectives, transport.Mode{}) / plan.MaxElementSize
 }
 
 // Begin comes before the first plan of each call.
@@ -114,7 +114,7 @@ func (e *Engine) Run(p *plan.Plan, c *Call) error {
 
 // capacity is the most bytes in one of a call's messages.
 func (e *Engine) capacity(p *plan.Plan, c *Call) int {
-	return p.Capacity(c.Signature.Collective(), c.Bytes, e.layout.Capacity(transport.Collectives, transport.Way{Protocol: c.Protocol, Swap: p.AllPingPong}))
+	return p.Capacity(c.Signature.Collective(), c.Bytes, e.layout.Capacity(transport.Collectives, transport.Mode{Protocol: c.Protocol, Swap: p.AllPingPong}))
 }
 
 func (e *Engine) poll() error {
@@ -167,7 +167,7 @@ func (e *Engine) run(p *plan.Plan, c *Call, capacity int, between func() error) 
 // Signal carries out a plan whose steps only signal. Its messages are bare
 // headers, which are alike in every protocol.
 func (e *Engine) Signal(p *plan.Plan, sig *plan.Signature) error {
-	var way transport.Way
+	var way transport.Mode
 	for i := range p.Steps {
 		for _, o := range p.Steps[i].Srcs {
 			if _, err := e.links[o.Rank].Peek(sig, way, 0); err != nil {

@@ -25,7 +25,7 @@ type express struct {
 // hop is one message. at is its offset in Src or Dst, or its number among the fold's sources.
 type hop struct {
 	link *shm.Link
-	way  transport.Way
+	way  transport.Mode
 	at   int
 }
 

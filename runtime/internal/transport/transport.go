@@ -16,13 +16,13 @@ type Channel int
 
 // The channels, and how many there are.
 const (
-	Collectives Channel = iota
-	Transfers           // sends and receives
+	Collectives  Channel = iota
+	PointToPoint         // sends and receives
 	Channels
 )
 
-// Way is how a message travels through shared memory. Both ends must use the same.
-type Way struct {
+// Mode is how a message travels through shared memory. Both ends must use the same.
+type Mode struct {
 	Protocol tuning.Protocol
 	// Swap puts the data where this end read the peer's last swapped message,
 	// whose cache lines it still holds. See plan.Swap for when that is free.
@@ -39,19 +39,19 @@ type Link interface {
 	// HasRoom reports whether Reserve and Put would return at once.
 	HasRoom() bool
 	// Reserve waits for room, and returns where to write the next message.
-	Reserve(w Way) (unsafe.Pointer, error)
+	Reserve(w Mode) (unsafe.Pointer, error)
 	// Send hands over the message that was written at Reserve's address.
-	Send(sig *plan.Signature, w Way, bytes int)
+	Send(sig *plan.Signature, w Mode, bytes int)
 	// Put is Reserve, a copy from src, and Send.
-	Put(sig *plan.Signature, w Way, src unsafe.Pointer, bytes int) error
+	Put(sig *plan.Signature, w Mode, src unsafe.Pointer, bytes int) error
 
 	// Next returns the signature of the next message, or nil if none has come. It
 	// is valid until Release.
 	Next() *plan.Signature
 	// Peek waits for the next message and returns its data, which is valid until Release.
-	Peek(sig *plan.Signature, w Way, bytes int) (unsafe.Pointer, error)
+	Peek(sig *plan.Signature, w Mode, bytes int) (unsafe.Pointer, error)
 	// Release ends the use of the peeked message.
-	Release(w Way)
+	Release(w Mode)
 }
 
 // Mismatch is a message from a different call.

@@ -6,8 +6,8 @@ import (
 	"testing"
 	"time"
 
+	"github.com/goccl/goccl/runtime/internal/control"
 	"github.com/goccl/goccl/runtime/internal/observe"
-	"github.com/goccl/goccl/runtime/internal/transport/control"
 	"github.com/goccl/goccl/runtime/status"
 )
 

@@ -64,8 +64,8 @@ func NewLayout(ranks int, limit int64) (Layout, error) {
 	for cuts := 0; ; cuts++ {
 		// The two channels are halved in turn.
 		shift := cuts / 2
-		l.large = [transport.Channels]int{transport.Collectives: roundUp(chunk>>shift, Line), transport.Transfers: roundUp(chunk>>(cuts-shift), Line)}
-		l.small = min(int(tuning.LowLatencyChunk.Value()), l.large[transport.Transfers])
+		l.large = [transport.Channels]int{transport.Collectives: roundUp(chunk>>shift, Line), transport.PointToPoint: roundUp(chunk>>(cuts-shift), Line)}
+		l.small = min(int(tuning.LowLatencyChunk.Value()), l.large[transport.PointToPoint])
 		l.swap = roundUp(swap>>shift, Line)
 		switch {
 		case int64(l.Size()) <= limit:
@@ -85,7 +85,7 @@ func NewLayout(ranks int, limit int64) (Layout, error) {
 func (l *Layout) Size() int { return roundUp(l.chunksAt()+(l.ranks-1)*l.chunksSize(), pageSize) }
 
 // Capacity is the most bytes that one message carries. Swapping never lowers it.
-func (l *Layout) Capacity(c transport.Channel, w transport.Way) int {
+func (l *Layout) Capacity(c transport.Channel, w transport.Mode) int {
 	switch {
 	case w.Protocol != tuning.Simple:
 		return l.small
@@ -107,10 +107,10 @@ func (l *Layout) flagsSize() int {
 	return l.inboxesAt() + (l.ranks-1)*int(transport.Channels)*l.inboxSize()
 }
 func (l *Layout) chunksAt() int {
-	return roundUp(l.flagsSize(), min(l.large[transport.Transfers], pageSize))
+	return roundUp(l.flagsSize(), min(l.large[transport.PointToPoint], pageSize))
 }
 func (l *Layout) chunksSize() int {
-	return l.depth*(l.large[transport.Collectives]+l.large[transport.Transfers]) + l.swap + l.ring
+	return l.depth*(l.large[transport.Collectives]+l.large[transport.PointToPoint]) + l.swap + l.ring
 }
 
 // inbox is one direction of a link. It lies in the receiver's segment.

@@ -28,7 +28,7 @@ type Link struct {
 	steering            Steering
 
 	peer   int
-	bell   *Bell // the peer's
+	bell   *Doorbell // the peer's
 	waiter *Waiter
 	// LL128 data is staged here, since its lines are not contiguous. Each is made when first needed.
 	outStage, inStage unsafe.Pointer
@@ -50,7 +50,7 @@ func NewLinks(l *Layout, segments []Segment, rank int, w *Waiter) []*Link {
 			swaps:  [2]buffer{out.swap, in.swap},
 			lastAt: l.ring - l.large[w.channel],
 			peer:   peer,
-			bell:   segments[peer].Status().Bell(w.channel),
+			bell:   segments[peer].Status().Doorbell(w.channel),
 			waiter: w,
 			small:  l.small,
 		}
@@ -102,7 +102,7 @@ func (l *Link) Next() *plan.Signature {
 }
 
 // Reserve implements transport.Link.
-func (l *Link) Reserve(w transport.Way) (unsafe.Pointer, error) {
+func (l *Link) Reserve(w transport.Mode) (unsafe.Pointer, error) {
 	for turn := 0; !l.HasRoom(); turn++ {
 		if err := l.waiter.Pause(l.peer, turn); err != nil {
 			return nil, err
@@ -125,9 +125,9 @@ func (l *Link) Reserve(w transport.Way) (unsafe.Pointer, error) {
 	return s.chunk, nil
 }
 
-func isLong(w transport.Way) bool { return w.Long && !w.Swap && w.Protocol == tuning.Simple }
+func isLong(w transport.Mode) bool { return w.Long && !w.Swap && w.Protocol == tuning.Simple }
 
-func (l *Link) rings(w transport.Way) bool { return isLong(w) && l.in.ring != nil }
+func (l *Link) rings(w transport.Mode) bool { return isLong(w) && l.in.ring != nil }
 
 func steered(bytes int) bool { return int64(bytes) >= tuning.PipelineChunk.Value() }
 
@@ -141,12 +141,12 @@ func (l *Link) after(at, bytes int) int {
 }
 
 // Send implements transport.Link.
-func (l *Link) Send(sig *plan.Signature, w transport.Way, bytes int) {
+func (l *Link) Send(sig *plan.Signature, w transport.Mode, bytes int) {
 	l.send(sig, w, l.outStage, bytes)
 }
 
 // Put implements transport.Link. It is put, written out for a short message that has room.
-func (l *Link) Put(sig *plan.Signature, w transport.Way, src unsafe.Pointer, bytes int) error {
+func (l *Link) Put(sig *plan.Signature, w transport.Mode, src unsafe.Pointer, bytes int) error {
 	if w.Protocol == tuning.LL128 || int64(bytes) >= tuning.SlotStringMoveFrom.Value() || w.Long || l.isFull() {
 		return l.put(sig, w, src, bytes)
 	}
@@ -162,12 +162,12 @@ func (l *Link) Put(sig *plan.Signature, w transport.Way, src unsafe.Pointer, byt
 	l.waiter.Tally.AddSHMBytes(bytes)
 	overwritePlain(dst, src, bytes)
 	publish(h, sig, l.flag())
-	l.bell.Ring()
+	l.bell.Wake()
 	l.HasRoom()
 	return nil
 }
 
-func (l *Link) put(sig *plan.Signature, w transport.Way, src unsafe.Pointer, bytes int) error {
+func (l *Link) put(sig *plan.Signature, w transport.Mode, src unsafe.Pointer, bytes int) error {
 	dst, err := l.Reserve(w)
 	if err != nil {
 		return err
@@ -185,7 +185,7 @@ func (l *Link) put(sig *plan.Signature, w transport.Way, src unsafe.Pointer, byt
 	return nil
 }
 
-func (l *Link) send(sig *plan.Signature, w transport.Way, unpacked unsafe.Pointer, bytes int) {
+func (l *Link) send(sig *plan.Signature, w transport.Mode, unpacked unsafe.Pointer, bytes int) {
 	s := &l.out.slots[l.sent&l.mask]
 	l.sent++
 	lines, number := s.lines, l.sent
@@ -198,7 +198,7 @@ func (l *Link) send(sig *plan.Signature, w transport.Way, unpacked unsafe.Pointe
 	if w.Protocol == tuning.LL128 {
 		pack(lines, unpacked, bytes, number)
 	}
-	l.bell.Ring()
+	l.bell.Wake()
 	if l.rings(w) {
 		l.outAt = l.after(l.outAt, bytes)
 	}
@@ -207,7 +207,7 @@ func (l *Link) send(sig *plan.Signature, w transport.Way, unpacked unsafe.Pointe
 }
 
 // Peek implements transport.Link.
-func (l *Link) Peek(sig *plan.Signature, w transport.Way, bytes int) (unsafe.Pointer, error) {
+func (l *Link) Peek(sig *plan.Signature, w transport.Mode, bytes int) (unsafe.Pointer, error) {
 	s := &l.in.slots[l.taken&l.mask]
 	b, number := &s.buffer, l.taken+1
 	if w.Swap {
@@ -248,7 +248,7 @@ func (l *Link) Peek(sig *plan.Signature, w transport.Way, bytes int) (unsafe.Poi
 }
 
 // Release gives the peeked message's slot back to the peer.
-func (l *Link) Release(w transport.Way) {
+func (l *Link) Release(w transport.Mode) {
 	if w.Swap && w.Protocol != tuning.LL {
 		l.swapsTaken++
 	} else if isLong(w) {
@@ -256,7 +256,7 @@ func (l *Link) Release(w transport.Way) {
 	}
 	l.taken++
 	storeRelease(l.in.released, uint32(l.taken))
-	l.bell.Ring()
+	l.bell.Wake()
 }
 
 func (l *Link) releaseLong() {

@@ -71,11 +71,11 @@ func mixMessages(t *testing.T, limit int64, messages uint64, ringed bool) {
 		source := rand.NewChaCha8([32]byte{})
 		draw := rand.New(source)
 		for i := range messages {
-			p := transport.Way{Protocol: Protocols()[draw.IntN(len(Protocols()))], Long: draw.IntN(4) > 0}
+			p := transport.Mode{Protocol: Protocols()[draw.IntN(len(Protocols()))], Long: draw.IntN(4) > 0}
 			data, sig := make([]byte, draw.IntN(layout.Capacity(transport.Collectives, p)+1)), plan.Signature{Data: i}
 			_, _ = source.Read(data)
 			if !receive {
-				if err := []func(*plan.Signature, transport.Way, unsafe.Pointer, int) error{l.Put, l.put}[i%2](&sig, p, unsafe.Pointer(unsafe.SliceData(data)), len(data)); err != nil {
+				if err := []func(*plan.Signature, transport.Mode, unsafe.Pointer, int) error{l.Put, l.put}[i%2](&sig, p, unsafe.Pointer(unsafe.SliceData(data)), len(data)); err != nil {
 					return err
 				}
 				continue
@@ -103,10 +103,10 @@ func TestMismatchShowsUnderAnyPairOfProtocols(t *testing.T) {
 	for _, sent := range Protocols() {
 		for _, expected := range Protocols() {
 			_, links := pair(t, 0, 0)
-			if err := links[0].Put(&plan.Signature{Call: 1}, transport.Way{Protocol: sent}, unsafe.Pointer(&data), len(data)); err != nil {
+			if err := links[0].Put(&plan.Signature{Call: 1}, transport.Mode{Protocol: sent}, unsafe.Pointer(&data), len(data)); err != nil {
 				t.Fatal(err)
 			}
-			if _, err := links[1].Peek(&plan.Signature{Call: 2}, transport.Way{Protocol: expected}, 2*len(data)); !errors.As(err, new(*transport.Mismatch)) {
+			if _, err := links[1].Peek(&plan.Signature{Call: 2}, transport.Mode{Protocol: expected}, 2*len(data)); !errors.As(err, new(*transport.Mismatch)) {
 				t.Errorf("%v for %v: got %v", sent, expected, err)
 			}
 		}
@@ -116,7 +116,7 @@ func TestMismatchShowsUnderAnyPairOfProtocols(t *testing.T) {
 func TestSenderWaitsForAFreeSlot(t *testing.T) {
 	layout, links := pair(t, 0, 0)
 	for i := range layout.depth + 1 {
-		err := links[0].Put(&plan.Signature{}, transport.Way{}, nil, 0)
+		err := links[0].Put(&plan.Signature{}, transport.Mode{}, nil, 0)
 		if full := i == layout.depth; errors.Is(err, errStuck) != full {
 			t.Errorf("message %d: got %v", i, err)
 		}
@@ -128,7 +128,7 @@ func TestOldCreditFreesNoSlot(t *testing.T) {
 	for _, age := range []uint64{1<<31 + 1000, 1<<32 - 4} {
 		layout, links := pair(t, 0, 0)
 		sender, receiver := links[0], links[1]
-		put := func(l *Link) error { return l.Put(&plan.Signature{}, transport.Way{}, nil, 0) }
+		put := func(l *Link) error { return l.Put(&plan.Signature{}, transport.Mode{}, nil, 0) }
 		if err := put(receiver); err != nil {
 			t.Fatal(err)
 		}
@@ -138,7 +138,7 @@ func TestOldCreditFreesNoSlot(t *testing.T) {
 				t.Fatal(err)
 			}
 		}
-		if _, err := sender.Peek(&plan.Signature{}, transport.Way{}, 0); err != nil {
+		if _, err := sender.Peek(&plan.Signature{}, transport.Mode{}, 0); err != nil {
 			t.Fatal(err)
 		}
 		if err := put(sender); !errors.Is(err, errStuck) {

@@ -6,8 +6,8 @@ import (
 	"errors"
 
 	"github.com/goccl/goccl/generated/errcode"
+	"github.com/goccl/goccl/runtime/internal/control"
 	"github.com/goccl/goccl/runtime/internal/fault"
-	"github.com/goccl/goccl/runtime/internal/transport/control"
 )
 
 // reference stands in for a descriptor: here, only the ranks of one process share memory.

@@ -99,12 +99,12 @@ func TestPartsOfASegmentDoNotOverlap(t *testing.T) {
 				for _, slot := range in.slots {
 					claim(unsafe.Pointer(slot.header), headerSize+l.small)
 					claim(slot.lines, l.linesStride())
-					claim(slot.chunk, l.Capacity(c, transport.Way{Protocol: tuning.Simple}))
+					claim(slot.chunk, l.Capacity(c, transport.Mode{Protocol: tuning.Simple}))
 				}
 				if c == transport.Collectives {
 					claim(in.ring, l.ring)
 					claim(in.swap.lines, l.linesStride())
-					claim(in.swap.chunk, l.Capacity(c, transport.Way{Protocol: tuning.Simple, Swap: true}))
+					claim(in.swap.chunk, l.Capacity(c, transport.Mode{Protocol: tuning.Simple, Swap: true}))
 				}
 			}
 		}

@@ -9,8 +9,8 @@ import (
 	"sync/atomic"
 	"unsafe"
 
+	"github.com/goccl/goccl/runtime/internal/control"
 	"github.com/goccl/goccl/runtime/internal/fault"
-	"github.com/goccl/goccl/runtime/internal/transport/control"
 )
 
 // Region is a mapping of nameless shared memory, which the kernel frees with

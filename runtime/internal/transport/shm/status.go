@@ -13,7 +13,7 @@ const Remembered = 64
 // Status starts each segment and tells peers where its owner stands, even once
 // the owner is stopped or dead. Only the owner writes it, except for the bells.
 type Status struct {
-	bells [transport.Channels]Bell
+	bells [transport.Channels]Doorbell
 	// failed is 1 once the owner may have returned an error to its caller.
 	failed atomic.Uint32
 	// writing is 1 while the owner may write to its peers' buffers.
@@ -25,13 +25,13 @@ type Status struct {
 	calls [Remembered]header
 }
 
-// Bell returns the bell of a channel.
-func (s *Status) Bell(c transport.Channel) *Bell { return &s.bells[c] }
+// Doorbell returns the bell of a channel.
+func (s *Status) Doorbell(c transport.Channel) *Doorbell { return &s.bells[c] }
 
-// RingAll wakes the owner on every channel.
-func (s *Status) RingAll() {
+// WakeAll wakes the owner on every channel.
+func (s *Status) WakeAll() {
 	for c := range s.bells {
-		s.bells[c].Ring()
+		s.bells[c].Wake()
 	}
 }
 
@@ -84,24 +84,24 @@ func (s *Status) SetWriting(on bool) {
 // Writing reports whether the owner may be writing to its peers' buffers.
 func (s *Status) Writing() bool { return s.writing.Load() != 0 }
 
-// Bell is the futex that a rank sleeps on. Its owner sets it to 1 before it
+// Doorbell is the futex that a rank sleeps on. Its owner sets it to 1 before it
 // sleeps, and whoever wakes the owner sets it to 0.
-type Bell struct {
+type Doorbell struct {
 	armed uint32
 	_     [apart - 4]byte
 }
 
-// Ring wakes the owner if it sleeps. To save a fence on every message, the load
+// Wake wakes the owner if it sleeps. To save a fence on every message, the load
 // may pass the caller's last store and miss an owner that is just lying down;
 // that is why a Waiter's first nap is short.
-func (b *Bell) Ring() {
+func (b *Doorbell) Wake() {
 	if atomic.LoadUint32(&b.armed) != 0 {
 		b.wake()
 	}
 }
 
 //go:noinline
-func (b *Bell) wake() {
+func (b *Doorbell) wake() {
 	if atomic.CompareAndSwapUint32(&b.armed, 1, 0) {
 		futexWake(&b.armed)
 	}

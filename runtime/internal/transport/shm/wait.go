@@ -59,7 +59,7 @@ type Waiter struct {
 	Tally *observe.LinkCounters
 
 	channel  transport.Channel
-	bell     *Bell
+	bell     *Doorbell
 	watcher  Watcher
 	crowding Crowding
 	spin     time.Duration
@@ -73,7 +73,7 @@ type Waiter struct {
 
 // NewWaiter returns a waiter for the rank that owns status.
 func NewWaiter(status *Status, c transport.Channel, watcher Watcher, crowding Crowding) *Waiter {
-	w := &Waiter{Tally: new(observe.LinkCounters), channel: c, bell: status.Bell(c), watcher: watcher, crowding: crowding, epoch: time.Now().Add(-1)}
+	w := &Waiter{Tally: new(observe.LinkCounters), channel: c, bell: status.Doorbell(c), watcher: watcher, crowding: crowding, epoch: time.Now().Add(-1)}
 	if crowding == (Crowding{}) {
 		w.spin = time.Duration(tuning.SpinTime.Value())
 	}
@@ -177,7 +177,7 @@ func (w *Waiter) sleepOnBoth() error {
 	go func() {
 		err := w.Sockets.Park(time.Hour)
 		over.Store(true)
-		w.bell.Ring()
+		w.bell.Wake()
 		parked <- err
 	}()
 	runtime.Gosched()

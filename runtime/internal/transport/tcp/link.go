@@ -11,11 +11,11 @@ import (
 	"sync"
 	"sync/atomic"
 
+	"github.com/goccl/goccl/runtime/internal/control"
+	"github.com/goccl/goccl/runtime/internal/control/route"
 	"github.com/goccl/goccl/runtime/internal/fault"
 	"github.com/goccl/goccl/runtime/internal/observe"
 	"github.com/goccl/goccl/runtime/internal/transport"
-	"github.com/goccl/goccl/runtime/internal/transport/control"
-	"github.com/goccl/goccl/runtime/internal/transport/route"
 )
 
 // Link implements transport.Link. Each frame names the socket of the next, so the
@@ -53,12 +53,12 @@ type Connector interface {
 	// Connect has p paired, by dialling the peer, and then calls settle, on another goroutine.
 	// It does not call settle if the peer's own dial has won.
 	Connect(c transport.Channel, peer, index int, p *route.Pairing, settle func(*control.Conn, error))
-	// Departed returns why a peer has gone, or nil.
-	Departed(peer int) *fault.Error
+	// PeerExit returns why a peer has gone, or nil.
+	PeerExit(peer int) *fault.Error
 	// NoDescriptor is told of a socket that the peer needs and this rank cannot hold. It must not block.
 	NoDescriptor(peer int, cause error)
-	// Ring wakes the rank.
-	Ring()
+	// Wake wakes the rank.
+	Wake()
 }
 
 // Links are a rank's links on one channel of one communicator. Unless they say
@@ -91,9 +91,9 @@ func NewLinks(c transport.Channel, rank int, sockets []int, connector Connector)
 			continue
 		}
 		l := &Link{links: ls, peer: peer, sockets: min(n, maxStripes)}
-		if c == transport.Transfers && rank < peer {
+		if c == transport.PointToPoint && rank < peer {
 			l.oneWay = &oneWay{first: 1, peerFirst: 1 + maxStripes}
-		} else if c == transport.Transfers {
+		} else if c == transport.PointToPoint {
 			l.oneWay = &oneWay{first: 1 + maxStripes, peerFirst: 1}
 		}
 		ls.links[peer] = l
@@ -176,7 +176,7 @@ func (l *Link) settle(s *socket, c *control.Conn, err error) {
 		c.Close()
 	}
 	ls.mu.Unlock()
-	ls.connector.Ring()
+	ls.connector.Wake()
 }
 
 // Flush gives the kernel what it will take of every backlog, and reports whether it took any.
@@ -245,7 +245,7 @@ func (ls *Links) InFlight() (bytes int) {
 	byRank := map[int]int{}
 	ls.eachOpen(func(rank, _ int, s *socket) { byRank[rank] += inFlight(s.fd) })
 	for rank, n := range byRank {
-		if n > 0 && ls.connector.Departed(rank) == nil {
+		if n > 0 && ls.connector.PeerExit(rank) == nil {
 			bytes += n
 		}
 	}

@@ -15,11 +15,11 @@ import (
 	"unsafe"
 
 	"github.com/goccl/goccl/generated/param"
+	"github.com/goccl/goccl/runtime/internal/control"
+	"github.com/goccl/goccl/runtime/internal/control/route"
 	"github.com/goccl/goccl/runtime/internal/fault"
 	"github.com/goccl/goccl/runtime/internal/plan"
 	"github.com/goccl/goccl/runtime/internal/transport"
-	"github.com/goccl/goccl/runtime/internal/transport/control"
-	"github.com/goccl/goccl/runtime/internal/transport/route"
 )
 
 var errStuck = errors.New("stuck")
@@ -33,9 +33,9 @@ type end struct {
 	dials *sync.WaitGroup
 }
 
-func (e *end) Ring() { e.Interrupt() }
+func (e *end) Wake() { e.Interrupt() }
 
-func (*end) Departed(int) *fault.Error { return nil }
+func (*end) PeerExit(int) *fault.Error { return nil }
 
 func (*end) NoDescriptor(int, error) {}
 
@@ -120,10 +120,10 @@ func receiveBy(take bool, l *Link, sig *plan.Signature, length int) ([]byte, err
 	if take {
 		return got, l.Take(sig, pointer(got), length)
 	}
-	p, err := l.Peek(sig, transport.Way{}, length)
+	p, err := l.Peek(sig, transport.Mode{}, length)
 	if err == nil {
 		copy(got, unsafe.Slice((*byte)(p), length))
-		l.Release(transport.Way{})
+		l.Release(transport.Mode{})
 	}
 	return got, err
 }
@@ -138,7 +138,7 @@ func TestBothWaysInOrder(t *testing.T) {
 		tls     bool
 	}{
 		{transport.Collectives, 1, false}, {transport.Collectives, 3, false}, {transport.Collectives, maxStripes, false}, {transport.Collectives, 2, true},
-		{transport.Transfers, 1, false}, {transport.Transfers, maxStripes, false}, {transport.Transfers, 2, true},
+		{transport.PointToPoint, 1, false}, {transport.PointToPoint, maxStripes, false}, {transport.PointToPoint, 2, true},
 	} {
 		t.Run(fmt.Sprintf("%+v", c), func(t *testing.T) {
 			ends := pairOn(t, c.channel, c.sockets, c.tls)
@@ -154,16 +154,16 @@ func TestBothWaysInOrder(t *testing.T) {
 					for i := first; i < first+depth; i++ {
 						sig, data := message(e.rank, i)
 						if own.IntN(2) == 0 {
-							if err := l.Put(sig, transport.Way{}, pointer(data), len(data)); err != nil {
+							if err := l.Put(sig, transport.Mode{}, pointer(data), len(data)); err != nil {
 								return err
 							}
 							continue
 						}
-						p, err := l.Reserve(transport.Way{})
+						p, err := l.Reserve(transport.Mode{})
 						if err != nil {
 							return err
 						}
-						l.Send(sig, transport.Way{}, copy(unsafe.Slice((*byte)(p), len(data)), data))
+						l.Send(sig, transport.Mode{}, copy(unsafe.Slice((*byte)(p), len(data)), data))
 					}
 					for i := first; i < first+depth; i++ {
 						sig, want := message(1-e.rank, i)
@@ -173,7 +173,7 @@ func TestBothWaysInOrder(t *testing.T) {
 					}
 				}
 				want := c.sockets
-				if c.channel == transport.Transfers {
+				if c.channel == transport.PointToPoint {
 					want++ // those are its own, beside the shared one
 				}
 				if len(l.used) != want {
@@ -187,7 +187,7 @@ func TestBothWaysInOrder(t *testing.T) {
 
 // Small replies leave the shared socket for a large message, and come back to it.
 func TestRepliesShareOneSocket(t *testing.T) {
-	both(t, pairOn(t, transport.Transfers, 1, false), func(e *end) error {
+	both(t, pairOn(t, transport.PointToPoint, 1, false), func(e *end) error {
 		const large = 300
 		l := e.link()
 		for i := range large + 2*repliesToShare {
@@ -195,7 +195,7 @@ func TestRepliesShareOneSocket(t *testing.T) {
 			if i == large {
 				want = make([]byte, sharedBytes+1)
 			}
-			if err := l.Put(sig, transport.Way{}, pointer(want), len(want)); err != nil {
+			if err := l.Put(sig, transport.Mode{}, pointer(want), len(want)); err != nil {
 				return err
 			}
 			if got, err := receiveBy(i%2 == 0, l, sig, len(want)); err != nil || !bytes.Equal(got, want) {
@@ -212,7 +212,7 @@ func TestRepliesShareOneSocket(t *testing.T) {
 func TestWhatWasSentOutlivesItsSender(t *testing.T) {
 	for _, tls := range []bool{false, true} {
 		ends, sig, data := pair(t, 1, tls), &plan.Signature{}, bytes.Repeat([]byte{7}, 20_000)
-		if err := errors.Join(ends[0].link().Put(sig, transport.Way{}, pointer(data), len(data)), ends[0].Drain()); err != nil {
+		if err := errors.Join(ends[0].link().Put(sig, transport.Mode{}, pointer(data), len(data)), ends[0].Drain()); err != nil {
 			t.Fatal(err)
 		}
 		ends[0].Close()
@@ -233,7 +233,7 @@ func TestSenderWaitsForASlowReceiver(t *testing.T) {
 			if e.rank == 1 {
 				time.Sleep(200 * time.Microsecond)
 				_, err = receiveBy(true, e.link(), sig, len(data))
-			} else if err = e.link().Put(sig, transport.Way{}, pointer(data), len(data)); e.link().unsent() > maxBacklog+headerSize+maxData {
+			} else if err = e.link().Put(sig, transport.Mode{}, pointer(data), len(data)); e.link().unsent() > maxBacklog+headerSize+maxData {
 				return fmt.Errorf("the backlog has %d bytes", e.link().unsent())
 			}
 		}
@@ -244,7 +244,7 @@ func TestSenderWaitsForASlowReceiver(t *testing.T) {
 func TestOtherCallsAndLengthsAreRefused(t *testing.T) {
 	for _, take := range []bool{false, true} {
 		ends, data := pair(t, 1, false), make([]byte, 10)
-		if err := errors.Join(ends[0].link().Put(&plan.Signature{Call: 1}, transport.Way{}, pointer(data), len(data)), ends[0].Drain()); err != nil {
+		if err := errors.Join(ends[0].link().Put(&plan.Signature{Call: 1}, transport.Mode{}, pointer(data), len(data)), ends[0].Drain()); err != nil {
 			t.Fatal(err)
 		}
 		_, err := receiveBy(take, ends[1].link(), &plan.Signature{Call: 2}, 100)

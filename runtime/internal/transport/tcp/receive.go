@@ -99,7 +99,7 @@ func (l *Link) pause(moved bool, turn *int) error {
 }
 
 // Peek implements transport.Link.
-func (l *Link) Peek(sig *plan.Signature, _ transport.Way, bytes int) (unsafe.Pointer, error) {
+func (l *Link) Peek(sig *plan.Signature, _ transport.Mode, bytes int) (unsafe.Pointer, error) {
 	if bytes >= 2*stripe || l.oneWay != nil && bytes > 0 {
 		if len(l.landing) < bytes {
 			l.landing = make([]byte, bytes)
@@ -130,7 +130,7 @@ func (l *Link) Peek(sig *plan.Signature, _ transport.Way, bytes int) (unsafe.Poi
 }
 
 // Release implements transport.Link.
-func (l *Link) Release(transport.Way) {
+func (l *Link) Release(transport.Mode) {
 	if l.parsed { // else Peek has taken it
 		l.in.from += l.header.length
 		l.advance()

@@ -10,11 +10,11 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/goccl/goccl/runtime/internal/control"
+	"github.com/goccl/goccl/runtime/internal/control/route"
 	"github.com/goccl/goccl/runtime/internal/fault"
 	"github.com/goccl/goccl/runtime/internal/plan"
 	"github.com/goccl/goccl/runtime/internal/transport"
-	"github.com/goccl/goccl/runtime/internal/transport/control"
-	"github.com/goccl/goccl/runtime/internal/transport/route"
 )
 
 // feeder writes the next few bytes of a stream whenever its link has read all before.
@@ -25,8 +25,8 @@ type feeder struct {
 }
 
 func (*feeder) Connect(transport.Channel, int, int, *route.Pairing, func(*control.Conn, error)) {}
-func (*feeder) Ring()                                                                           {}
-func (*feeder) Departed(int) *fault.Error                                                       { return nil }
+func (*feeder) Wake()                                                                           {}
+func (*feeder) PeerExit(int) *fault.Error                                                       { return nil }
 func (*feeder) NoDescriptor(int, error)                                                         {}
 
 func (f *feeder) Pause(int, int) error {

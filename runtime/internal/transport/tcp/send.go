@@ -82,7 +82,7 @@ func (l *Link) awaitRoom() error {
 }
 
 // Reserve implements transport.Link.
-func (l *Link) Reserve(transport.Way) (unsafe.Pointer, error) {
+func (l *Link) Reserve(transport.Mode) (unsafe.Pointer, error) {
 	if l.stage == nil {
 		l.stage = make([]byte, maxData)
 	}
@@ -90,11 +90,11 @@ func (l *Link) Reserve(transport.Way) (unsafe.Pointer, error) {
 }
 
 // Send implements transport.Link. An error shows at the next flush.
-func (l *Link) Send(sig *plan.Signature, _ transport.Way, bytes int) { l.send(sig, l.stage[:bytes]) }
+func (l *Link) Send(sig *plan.Signature, _ transport.Mode, bytes int) { l.send(sig, l.stage[:bytes]) }
 
 // Put implements transport.Link. It copies only a small message, to be written
 // with the next ones, or what the kernel has no room for.
-func (l *Link) Put(sig *plan.Signature, _ transport.Way, src unsafe.Pointer, bytes int) error {
+func (l *Link) Put(sig *plan.Signature, _ transport.Mode, src unsafe.Pointer, bytes int) error {
 	if err := l.awaitRoom(); err != nil {
 		return err
 	}

@@ -6,7 +6,7 @@ import (
 	"sync/atomic"
 	"syscall"
 
-	"github.com/goccl/goccl/runtime/internal/transport/route"
+	"github.com/goccl/goccl/runtime/internal/control/route"
 )
 
 // readAhead is how far a read goes past what is wanted, so that small frames share a system call.

@@ -18,7 +18,7 @@ func TestSpareCarriesOnlyWhatFollowsTheFence(t *testing.T) {
 			sig := &plan.Signature{Call: round}
 			both(t, ends, func(e *end) error {
 				message := bytes.Repeat([]byte{byte(round)}, 1000)
-				if err := e.link().Put(sig, transport.Way{}, pointer(message), len(message)); err != nil {
+				if err := e.link().Put(sig, transport.Mode{}, pointer(message), len(message)); err != nil {
 					return err
 				}
 				got, err := receiveBy(round%2 == 0, e.link(), sig, len(message))
@@ -28,7 +28,7 @@ func TestSpareCarriesOnlyWhatFollowsTheFence(t *testing.T) {
 				return errors.Join(err, e.Drain())
 			})
 			for _, e := range ends {
-				if err := e.link().Put(sig, transport.Way{}, pointer(make([]byte, maxData)), maxData); err != nil {
+				if err := e.link().Put(sig, transport.Mode{}, pointer(make([]byte, maxData)), maxData); err != nil {
 					t.Fatal(err)
 				}
 			}

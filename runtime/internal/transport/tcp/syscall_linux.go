@@ -9,7 +9,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/goccl/goccl/runtime/internal/transport/control"
+	"github.com/goccl/goccl/runtime/internal/control"
 )
 
 type descriptor = int

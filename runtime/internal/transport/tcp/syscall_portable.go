@@ -12,7 +12,7 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/goccl/goccl/runtime/internal/transport/control"
+	"github.com/goccl/goccl/runtime/internal/control"
 )
 
 // The sizes of a pump's buffers. That for reading starts at readAhead, and doubles whenever a read fills it.
@@ -140,7 +140,7 @@ func send(p *pump, first, second []byte) (n int, err error) {
 // catchUp waits for the writes to a peer that has gone. It may have read
 // all and closed before a writer has said that the kernel took it.
 func (l *Link) catchUp() {
-	if l.unsent() == 0 || l.links.connector.Departed(l.peer) == nil {
+	if l.unsent() == 0 || l.links.connector.PeerExit(l.peer) == nil {
 		return
 	}
 	for _, s := range l.used {
