@@ -9,8 +9,8 @@ import (
 
 	"github.com/goccl/goccl/generated/errcode"
 	"github.com/goccl/goccl/runtime/internal/fault"
+	"github.com/goccl/goccl/runtime/internal/memops"
 	"github.com/goccl/goccl/runtime/internal/p2p"
-	"github.com/goccl/goccl/runtime/internal/transport/shm"
 )
 
 var (
@@ -63,7 +63,7 @@ func (r Recorder) admit() error {
 	}
 }
 
-func (r Recorder) leave() { shm.StoreRelease(&r.batch.state, r.state) }
+func (r Recorder) leave() { memops.StoreRelease(&r.batch.state, r.state) }
 
 // Record checks a call and keeps it for later.
 func (r Recorder) Record(ctx context.Context, call *Request) error {

@@ -17,6 +17,7 @@ import (
 	"github.com/goccl/goccl/runtime/internal/engine"
 	"github.com/goccl/goccl/runtime/internal/fault"
 	"github.com/goccl/goccl/runtime/internal/membership"
+	"github.com/goccl/goccl/runtime/internal/memops"
 	"github.com/goccl/goccl/runtime/internal/observe"
 	"github.com/goccl/goccl/runtime/internal/observe/logs"
 	"github.com/goccl/goccl/runtime/internal/p2p"
@@ -201,7 +202,7 @@ func (c *Comm) acquire() error {
 	return errBusy
 }
 
-func (c *Comm) release() { shm.StoreRelease(&c.state, idle) }
+func (c *Comm) release() { memops.StoreRelease(&c.state, idle) }
 
 // Do makes a blocking call.
 func (c *Comm) Do(ctx context.Context, r *Request) error {

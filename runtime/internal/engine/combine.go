@@ -8,8 +8,8 @@ import (
 	"github.com/goccl/goccl/generated/tuning"
 	"github.com/goccl/goccl/kernels"
 	"github.com/goccl/goccl/runtime/internal/compress"
+	"github.com/goccl/goccl/runtime/internal/memops"
 	"github.com/goccl/goccl/runtime/internal/plan"
-	"github.com/goccl/goccl/runtime/internal/transport/shm"
 )
 
 // stride is the bytes that the slower paths in this file handle at a time.
@@ -19,7 +19,7 @@ const stride = 4096
 func (e *Engine) combine(s *plan.Step, c *Call, dsts []unsafe.Pointer, bytes int) {
 	if len(s.Srcs) == 1 && len(dsts) == 1 && !c.Stream {
 		if dsts[0] != e.srcs[0] {
-			shm.Copy(dsts[0], e.srcs[0], bytes)
+			memops.Copy(dsts[0], e.srcs[0], bytes)
 		}
 		return
 	}

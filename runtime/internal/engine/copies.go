@@ -3,9 +3,9 @@ package engine
 import (
 	"unsafe"
 
+	"github.com/goccl/goccl/runtime/internal/memops"
 	"github.com/goccl/goccl/runtime/internal/plan"
 	"github.com/goccl/goccl/runtime/internal/transport"
-	"github.com/goccl/goccl/runtime/internal/transport/shm"
 )
 
 // Copies runs a plan that only copies single chunks, for a call on equal blocks
@@ -38,7 +38,7 @@ func (e *Engine) Copies(p *plan.Plan, c *Call) (ran bool, err error) {
 		}
 		for _, to := range s.Dsts {
 			if !to.Place.IsMessage() {
-				shm.Copy(at(&c.Dst, to.Chunk), src, c.Bytes)
+				memops.Copy(at(&c.Dst, to.Chunk), src, c.Bytes)
 			}
 		}
 		if from.Place.IsMessage() {

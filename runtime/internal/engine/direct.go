@@ -8,6 +8,7 @@ import (
 	"github.com/goccl/goccl/generated/tuning"
 	"github.com/goccl/goccl/runtime/internal/fault"
 	"github.com/goccl/goccl/runtime/internal/membership"
+	"github.com/goccl/goccl/runtime/internal/memops"
 	"github.com/goccl/goccl/runtime/internal/observe"
 	"github.com/goccl/goccl/runtime/internal/plan"
 	"github.com/goccl/goccl/runtime/internal/transport"
@@ -30,7 +31,7 @@ type direct struct {
 	output          *shm.Region   // the one of those that holds Dst, if peers may write there
 	// attached has the blocks that all ranks are known to have mapped. It is the same on all ranks.
 	attached map[rankBlock]bool
-	steering shm.Steering
+	steering memops.AdaptiveStores
 }
 
 type rankBlock struct {
@@ -226,7 +227,7 @@ func (e *Engine) runDirect(p, barrier *plan.Plan, c *Call) (err error) {
 // runSteered writes each segment's results through the cache or past it, whichever has been faster.
 func (e *Engine) runSteered(p *plan.Plan, c *Call) error {
 	chunk := int(tuning.DirectChunk.Value())
-	steer := func(bytes int) { c.Stream = e.direct.steering.Took(c.Signature.History, bytes, observe.Now) }
+	steer := func(bytes int) { c.Stream = e.direct.steering.Record(c.Signature.History, bytes, observe.Now) }
 	steer(0)
 	err := e.run(p, c, chunk, func() error {
 		steer(chunk)

@@ -5,6 +5,7 @@ import (
 	"unsafe"
 
 	"github.com/goccl/goccl/generated/tuning"
+	"github.com/goccl/goccl/runtime/internal/memops"
 	"github.com/goccl/goccl/runtime/internal/plan"
 	"github.com/goccl/goccl/runtime/internal/transport"
 	"github.com/goccl/goccl/runtime/internal/transport/shm"
@@ -112,7 +113,7 @@ func (e *Engine) Express(c *Call, dst, src unsafe.Pointer) error {
 		return e.foldTakes(c, unsafe.Add(dst, x.to), unsafe.Add(src, x.from))
 	}
 	if x.from >= 0 && unsafe.Add(dst, x.to) != unsafe.Add(src, x.from) {
-		shm.Copy(unsafe.Add(dst, x.to), unsafe.Add(src, x.from), c.Bytes)
+		memops.Copy(unsafe.Add(dst, x.to), unsafe.Add(src, x.from), c.Bytes)
 	}
 	for i := range x.takes {
 		h := &x.takes[i]
@@ -120,7 +121,7 @@ func (e *Engine) Express(c *Call, dst, src unsafe.Pointer) error {
 		if err != nil {
 			return err
 		}
-		shm.Copy(unsafe.Add(dst, h.at), message, c.Bytes)
+		memops.Copy(unsafe.Add(dst, h.at), message, c.Bytes)
 		h.link.Release(h.way)
 	}
 	// The rank has time to spare while its peers read.

@@ -5,8 +5,8 @@ import (
 
 	"github.com/goccl/goccl/generated/tuning"
 	"github.com/goccl/goccl/runtime/internal/compress"
+	"github.com/goccl/goccl/runtime/internal/memops"
 	"github.com/goccl/goccl/runtime/internal/plan"
-	"github.com/goccl/goccl/runtime/internal/transport/shm"
 	"github.com/goccl/goccl/runtime/internal/transport/tcp"
 )
 
@@ -77,7 +77,7 @@ func (e *Engine) land(l *tcp.Link, s *plan.Step, c *Call, seg *segment, sig *pla
 		case o.Place.IsMessage():
 			err = e.links[o.Rank].Put(sig, c.way(o.Place), out, bytes)
 		default:
-			shm.Copy(e.address(o, int(o.Chunk), c, seg, nil, 0), out, bytes)
+			memops.Copy(e.address(o, int(o.Chunk), c, seg, nil, 0), out, bytes)
 		}
 	}
 	return err
@@ -90,7 +90,7 @@ func (e *Engine) refill(s *plan.Step, c *Call, seg *segment, src unsafe.Pointer,
 	if err != nil {
 		return err
 	}
-	shm.Rotate(e.address(s.Dsts[0], int(s.Dsts[0].Chunk), c, seg, nil, 0), message, src, bytes, c.Stream)
+	memops.FusedCopy(e.address(s.Dsts[0], int(s.Dsts[0].Chunk), c, seg, nil, 0), message, src, bytes, c.Stream)
 	e.links[peer].Release(way)
 	e.links[peer].Send(&c.Signature, way, bytes)
 	e.ahead[peer] = true
@@ -178,7 +178,7 @@ func (e *Engine) forward(s *plan.Step, c *Call, seg *segment, sig *plan.Signatur
 		if inPlace(o) {
 			e.links[o.Rank].Send(sig, c.way(o.Place), bytes)
 		} else if pushed(o) {
-			shm.Copy(e.address(o, int(o.Chunk), c, seg, nil, 0), result, bytes)
+			memops.Copy(e.address(o, int(o.Chunk), c, seg, nil, 0), result, bytes)
 		} else if o.Place.IsMessage() && e.ahead[o.Rank] {
 			e.ahead[o.Rank] = false
 		} else if o.Place.IsMessage() {

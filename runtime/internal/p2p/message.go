@@ -8,9 +8,9 @@ import (
 	"github.com/goccl/goccl/generated/tuning"
 	"github.com/goccl/goccl/kernels"
 	"github.com/goccl/goccl/runtime/internal/fault"
+	"github.com/goccl/goccl/runtime/internal/memops"
 	"github.com/goccl/goccl/runtime/internal/plan"
 	"github.com/goccl/goccl/runtime/internal/transport"
-	"github.com/goccl/goccl/runtime/internal/transport/shm"
 )
 
 // message is one send as its receiver sees it. It comes in pieces that each
@@ -120,7 +120,7 @@ func (e *Endpoint) land(m *message, piece unsafe.Pointer, bytes int) {
 	switch {
 	case bytes == 0:
 	case int64(len(m.data)) < tuning.StreamFrom.Value():
-		shm.Copy(unsafe.Pointer(&m.data[m.have]), piece, bytes)
+		memops.Copy(unsafe.Pointer(&m.data[m.have]), piece, bytes)
 	default:
 		e.copier.Run(&kernels.Args{Dsts: []unsafe.Pointer{unsafe.Pointer(&m.data[m.have])}, Srcs: []unsafe.Pointer{piece}, Count: bytes, Stream: 1, Prefetch: true})
 	}

@@ -2,9 +2,9 @@ package p2p
 
 import (
 	"github.com/goccl/goccl/generated/tuning"
+	"github.com/goccl/goccl/runtime/internal/memops"
 	"github.com/goccl/goccl/runtime/internal/plan"
 	"github.com/goccl/goccl/runtime/internal/transport"
-	"github.com/goccl/goccl/runtime/internal/transport/shm"
 )
 
 // quick is a short cut for a caller that has nothing else pending. It does a
@@ -51,7 +51,7 @@ func (e *Endpoint) quickRecv(op *Op, spin bool) bool {
 	if err != nil {
 		return false
 	}
-	shm.Copy(op.Data, data, bytes)
+	memops.Copy(op.Data, data, bytes)
 	if op.From != nil {
 		op.From.Rank, op.From.Tag = op.Peer, int(sig.Seq())
 	}

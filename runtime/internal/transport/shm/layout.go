@@ -8,13 +8,14 @@ import (
 	"github.com/goccl/goccl/generated/param"
 	"github.com/goccl/goccl/generated/tuning"
 	"github.com/goccl/goccl/runtime/internal/fault"
+	"github.com/goccl/goccl/runtime/internal/memops"
 	"github.com/goccl/goccl/runtime/internal/plan"
 	"github.com/goccl/goccl/runtime/internal/transport"
 )
 
 const (
 	// Line is the size of a cache line.
-	Line = 64
+	Line = memops.Line
 	// apart separates words with different writers: CPUs fetch lines in pairs.
 	apart      = 2 * Line
 	pageSize   = 4096

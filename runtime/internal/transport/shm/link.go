@@ -5,6 +5,7 @@ import (
 	"unsafe"
 
 	"github.com/goccl/goccl/generated/tuning"
+	"github.com/goccl/goccl/runtime/internal/memops"
 	"github.com/goccl/goccl/runtime/internal/observe"
 	"github.com/goccl/goccl/runtime/internal/plan"
 	"github.com/goccl/goccl/runtime/internal/transport"
@@ -25,7 +26,7 @@ type Link struct {
 	// Where the next long message starts in each ring, and the last place where one may.
 	outAt, inAt, lastAt int
 	peeked              int // the length of a long message
-	steering            Steering
+	steering            memops.AdaptiveStores
 
 	peer   int
 	bell   *Doorbell // the peer's
@@ -83,12 +84,12 @@ func (l *Link) flag() uint64 { return l.taken<<sequenceBits | l.sent&sequenceMas
 func (l *Link) isNext(flag uint64) bool { return (flag^(l.taken+1))&sequenceMask == 0 }
 
 // Claim starts to fetch the header of the next message, which Send would otherwise wait for.
-func (l *Link) Claim() { claim(unsafe.Pointer(l.out.slots[l.sent&l.mask].header), 1) }
+func (l *Link) Claim() { memops.PrefetchForWrite(unsafe.Pointer(l.out.slots[l.sent&l.mask].header), 1) }
 
 // ClaimChunk does the same for the data of a message that is not swapped, under Simple, if its slot is free.
 func (l *Link) ClaimChunk(bytes int) {
 	if l.HasRoom() {
-		claim(l.out.slots[l.sent&l.mask].chunk, bytes)
+		memops.PrefetchForWrite(l.out.slots[l.sent&l.mask].chunk, bytes)
 	}
 }
 
@@ -160,7 +161,7 @@ func (l *Link) Put(sig *plan.Signature, w transport.Mode, src unsafe.Pointer, by
 	}
 	l.sent++
 	l.waiter.Tally.AddSHMBytes(bytes)
-	overwritePlain(dst, src, bytes)
+	memops.Move(dst, src, bytes)
 	publish(h, sig, l.flag())
 	l.bell.Wake()
 	l.HasRoom()
@@ -175,11 +176,11 @@ func (l *Link) put(sig *plan.Signature, w transport.Mode, src unsafe.Pointer, by
 	switch {
 	case w.Protocol == tuning.LL128:
 	case isLong(w) && steered(bytes) && atomic.LoadUint32(l.out.stream) != 0:
-		bypass(dst, src, bytes)
+		memops.Stream(dst, src, bytes)
 	case !w.Swap && int64(bytes) >= tuning.SlotStringMoveFrom.Value():
-		overwrite(dst, src, bytes)
+		memops.Overwrite(dst, src, bytes)
 	default:
-		Copy(dst, src, bytes)
+		memops.Copy(dst, src, bytes)
 	}
 	l.send(sig, w, src, bytes)
 	return nil
@@ -255,7 +256,7 @@ func (l *Link) Release(w transport.Mode) {
 		l.releaseLong()
 	}
 	l.taken++
-	storeRelease(l.in.released, uint32(l.taken))
+	memops.StoreRelease(l.in.released, uint32(l.taken))
 	l.bell.Wake()
 }
 
@@ -264,8 +265,8 @@ func (l *Link) releaseLong() {
 		return
 	}
 	var stream uint32
-	if l.steering.Took(l.in.slots[l.taken&l.mask].header.signature.History, l.peeked, observe.Now) {
+	if l.steering.Record(l.in.slots[l.taken&l.mask].header.signature.History, l.peeked, observe.Now) {
 		stream = 1
 	}
-	storeRelease(l.in.stream, stream)
+	memops.StoreRelease(l.in.stream, stream)
 }

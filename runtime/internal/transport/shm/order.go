@@ -18,22 +18,7 @@ func Protocols() []tuning.Protocol {
 	return []tuning.Protocol{tuning.LL, tuning.Simple}
 }
 
-// Copy copies between buffers that do not overlap, of which one may be in another core's cache.
-func Copy(dst, src unsafe.Pointer, bytes int) {
-	if int64(bytes) >= tuning.StringMoveFrom.Value() {
-		overwrite(dst, src, bytes)
-	} else {
-		overwritePlain(dst, src, bytes)
-	}
-}
-
-// Rotate copies a message to dst and then src to the message, in one pass, so that all three
-// buffers flow at once. They must not overlap. stream asks for dst to bypass the cache.
-func Rotate(dst, message, src unsafe.Pointer, bytes int, stream bool) {
-	rotate(dst, message, src, bytes, stream)
-}
-
-// The functions below are the plain twins of order_amd64.s.
+// The functions below are the reference implementations of order_amd64.s.
 
 // publishPlain stores the signature, its Call last, and then the flag, after all earlier stores.
 func publishPlain(h *header, sig *plan.Signature, flag uint64) {
@@ -41,15 +26,6 @@ func publishPlain(h *header, sig *plan.Signature, flag uint64) {
 	atomic.StoreUint64(&h.signature.History, sig.History)
 	atomic.StoreUint64(&h.signature.Call, sig.Call)
 	atomic.StoreUint64(&h.flag, flag)
-}
-
-func overwritePlain(dst, src unsafe.Pointer, bytes int) {
-	copy(unsafe.Slice((*byte)(dst), bytes), unsafe.Slice((*byte)(src), bytes))
-}
-
-func rotatePlain(dst, message, src unsafe.Pointer, bytes int) {
-	overwritePlain(dst, message, bytes)
-	overwritePlain(message, src, bytes)
 }
 
 type line struct {

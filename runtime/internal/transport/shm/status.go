@@ -3,6 +3,7 @@ package shm
 import (
 	"sync/atomic"
 
+	"github.com/goccl/goccl/runtime/internal/memops"
 	"github.com/goccl/goccl/runtime/internal/plan"
 	"github.com/goccl/goccl/runtime/internal/transport"
 )
@@ -39,7 +40,7 @@ func (s *Status) WakeAll() {
 func (s *Status) Enter(sig *plan.Signature) { publish(&s.calls[sig.Seq()%Remembered], sig, 0) }
 
 // Complete records that the owner has sent all that call seq owes to its peers.
-func (s *Status) Complete(seq uint32) { storeRelease(&s.done, seq) }
+func (s *Status) Complete(seq uint32) { memops.StoreRelease(&s.done, seq) }
 
 // Done returns the number of the call that the owner completed last.
 func (s *Status) Done() uint32 { return atomic.LoadUint32(&s.done) }

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/goccl/goccl/generated/tuning"
+	"github.com/goccl/goccl/runtime/internal/memops"
 	"github.com/goccl/goccl/runtime/internal/observe"
 	"github.com/goccl/goccl/runtime/internal/stopwatch"
 	"github.com/goccl/goccl/runtime/internal/transport"
@@ -89,7 +90,7 @@ func (w *Waiter) Spin(turn int) bool {
 	if w.spin == 0 || turn >= spinsPerClock {
 		return false
 	}
-	relax()
+	memops.Relax()
 	return true
 }
 
@@ -105,7 +106,7 @@ func (w *Waiter) Pause(peer, turn int) error {
 		}
 	}
 	if w.spinning && turn%spinsPerClock != spinsPerClock-1 && !w.Tally.TimeAllWaits {
-		relax()
+		memops.Relax()
 		return nil
 	}
 

@@ -1,4 +1,4 @@
-package shm
+package memops
 
 import (
 	"testing"
@@ -7,10 +7,10 @@ import (
 	"github.com/goccl/goccl/generated/tuning"
 )
 
-func TestSteeringFollowsTheFasterStore(t *testing.T) {
+func TestAdaptiveStoresFollowTheFasterKind(t *testing.T) {
 	const bytes, perCall = 64 << 10, 4
 	period := int(tuning.StoreTrialPeriod.Value())
-	var s Steering
+	var s AdaptiveStores
 	var stream bool
 	now := time.Duration(1)
 	for _, c := range []struct {
@@ -23,7 +23,7 @@ func TestSteeringFollowsTheFasterStore(t *testing.T) {
 			if i%perCall == 0 || i%13 == 0 {
 				now += time.Second // the sender is late for the call, or a core is taken away
 			}
-			if stream = s.Took(uint64(i/perCall), bytes, func() time.Duration { return now }); i >= 2*period && stream != c.want {
+			if stream = s.Record(uint64(i/perCall), bytes, func() time.Duration { return now }); i >= 2*period && stream != c.want {
 				wrong++
 			}
 		}

@@ -1,6 +1,6 @@
 //go:build race
 
-package shm
+package memops
 
 import "sync/atomic"
 

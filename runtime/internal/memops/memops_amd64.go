@@ -1,0 +1,71 @@
+//go:build !purego
+
+package memops
+
+import (
+	"unsafe"
+
+	"golang.org/x/sys/cpu"
+)
+
+// On amd64 a plain store is a release store, while atomic.Store is an XCHG that waits for the cache line.
+//
+//go:noescape
+func storeRelease(word *uint32, value uint32)
+
+// Relax tells the CPU that the caller is in a spin loop.
+func Relax()
+
+// PrefetchForWrite starts to fetch lines that this core is about to write, at least one. It is only a hint.
+func PrefetchForWrite(lines unsafe.Pointer, bytes int)
+
+// Overwrite copies to lines that another core holds. A string move takes whole
+// lines without first fetching them, which is several times as fast.
+func Overwrite(dst, src unsafe.Pointer, bytes int) {
+	if cpu.X86.HasERMS {
+		moveString(dst, src, bytes)
+	} else {
+		Move(dst, src, bytes)
+	}
+}
+
+// The stores of moveString may be in any order among themselves, but all come before any later store.
+//
+//go:noescape
+func moveString(dst, src unsafe.Pointer, bytes int)
+
+// FusedCopy copies a message to dst and then src to the message, in one pass, so that all three
+// buffers flow at once. They must not overlap. With stream set, dst gets non-temporal stores.
+func FusedCopy(dst, message, src unsafe.Pointer, bytes int, stream bool) {
+	// Assembly cannot be preempted, so each run of it is short.
+	const longestRun = 256 << 10
+	done := min(int(-uintptr(dst)%Line), bytes)
+	fusedCopyReference(dst, message, src, done)
+	for bytes-done >= Line {
+		n := min(bytes-done, longestRun) &^ (Line - 1)
+		fusedCopyLines(unsafe.Add(dst, done), unsafe.Add(message, done), unsafe.Add(src, done), n, stream)
+		done += n
+	}
+	if done < bytes {
+		fusedCopyReference(unsafe.Add(dst, done), unsafe.Add(message, done), unsafe.Add(src, done), bytes-done)
+	}
+}
+
+// fusedCopyLines needs whole lines of dst.
+//
+//go:noescape
+func fusedCopyLines(dst, message, src unsafe.Pointer, bytes int, stream bool)
+
+// Stream copies with non-temporal stores. dst must start a cache line.
+func Stream(dst, src unsafe.Pointer, bytes int) {
+	done := bytes &^ (Line - 1)
+	if done > 0 {
+		streamLines(dst, src, done)
+	}
+	if done < bytes {
+		Move(unsafe.Add(dst, done), unsafe.Add(src, done), bytes-done)
+	}
+}
+
+//go:noescape
+func streamLines(dst, src unsafe.Pointer, bytes int)
