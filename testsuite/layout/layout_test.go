@@ -16,9 +16,9 @@ const module = "github.com/goccl/goccl/"
 // order lists the parts, lowest first. A part imports only itself and lower layers.
 var order = [][]string{
 	{"generated", "runtime/internal/textfile", "runtime/internal/filesize", "runtime/internal/stopwatch", "runtime/internal/backoff"},
-	{"runtime/internal/observe/logs", "runtime/status"},
+	{"runtime/internal/observe/logs", "runtime/status", "runtime/internal/memops"},
 	{"kernels", "runtime/config", "runtime/internal/plan", "runtime/internal/fault", "runtime/internal/membership/consensus"},
-	{"runtime/internal/observe"},
+	{"runtime/internal/observe", "runtime/internal/control"},
 	{"runtime/topo", "runtime/internal/algo", "runtime/internal/transport", "runtime/internal/compress", "runtime/internal/verify"},
 	{"runtime/internal/job", "runtime/internal/membership", "runtime/internal/observe/statusserver", "runtime/internal/tune"},
 	{"runtime/internal/bootstrap", "runtime/internal/engine", "runtime/internal/p2p"},
@@ -83,7 +83,7 @@ func TestImportsPointOneWay(t *testing.T) {
 				otherPart, otherLayer := locate(t, imported)
 				allowed = otherPart == part || otherLayer < layer
 			case slices.Contains(pure, part):
-				// vote is told the time, as a time.Duration.
+				// consensus is told the time, as a time.Duration.
 				allowed = slices.Contains(pureImports, imported) || part == "runtime/internal/membership/consensus" && imported == "time"
 			case part == "generated":
 				allowed = standard(imported)
