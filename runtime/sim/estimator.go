@@ -70,7 +70,7 @@ func (e *estimator) uses() int {
 // time is for a buffer, or blocks, of the given size. It gives ErrSlow in place
 // of taking more effort than allowed.
 func (e *estimator) time(ctx context.Context, bytes, allowed int) (float64, error) {
-	if e.first.MessageChunks > e.settings.MaxSpan {
+	if e.first.MessageChunks > e.settings.MaxMessageChunks {
 		return 0, errNoRoom
 	}
 	c := e.call(bytes)

@@ -94,7 +94,7 @@ func newModel(c Cluster, values *config.Values) (*model, error) {
 	}
 	m.byHost, m.nodes, m.seats = algo.ByHost(m.hosts), make([]int, len(m.hosts)), make([]seat, len(m.hosts))
 	m.settings = tune.Settings{
-		Shape: algo.ShapeOf(m.hosts), Sharers: 1, Bandwidth: math.MaxInt64, Usable: tuning.Protocols(),
+		Shape: algo.ShapeOf(m.hosts), RanksPerCore: 1, Bandwidth: math.MaxInt64, Usable: tuning.Protocols(),
 		Algorithms: config.Get(values, param.Algo), Protocols: config.Get(values, param.Proto),
 		AlgorithmTable: config.Get(values, param.AlgoTable), ProtocolTable: config.Get(values, param.ProtoTable),
 		Deterministic: config.Get(values, param.Deterministic),
@@ -119,7 +119,7 @@ func newModel(c Cluster, values *config.Values) (*model, error) {
 	if m.layout, err = shm.NewLayout(neighbours, config.Get(values, param.BuffSize)); err != nil {
 		return nil, invalid("%w", err)
 	}
-	s.MaxSpan, s.Capacity = engine.MaxSpan(&m.layout), m.capacity(tuning.Simple, false)
+	s.MaxMessageChunks, s.Capacity = engine.MaxSpan(&m.layout), m.capacity(tuning.Simple, false)
 	if m.tuner, err = tune.New(*s); err != nil {
 		return nil, invalid("%w", err)
 	}

@@ -260,7 +260,7 @@ func TestChoiceIsNearTheBest(t *testing.T) {
 func TestAllReduceOnTwoHostsIsRightWhenTheNICOverstatesItsSpeed(t *testing.T) {
 	m := modelOf(t, Cluster{Hosts: even(2, 2), Speed: 1e9}, nil)
 	m.settings.Bandwidth *= 10
-	for _, m.settings.Sharers = range []int{1, 2} {
+	for _, m.settings.RanksPerCore = range []int{1, 2} {
 		var err error
 		if m.tuner, err = tune.New(m.settings); err != nil {
 			t.Fatal(err)

@@ -163,7 +163,7 @@ func (c *Comm) prepare(r *Request) {
 	case r.Collective == tuning.Split:
 		algorithm, call.Protocol = c.roster.tuner.Split(), tuning.LL
 	case call.PerPair:
-		algorithm, call.Protocol = c.roster.tuner.UnevenAllToAll()
+		algorithm, call.Protocol = c.roster.tuner.AllToAllV()
 	default:
 		algorithm, call.Protocol = c.roster.tuner.Algorithm(r.Collective, bytes, r.Type, r.Op), c.roster.tuner.Protocol(r.Collective, bytes)
 	}

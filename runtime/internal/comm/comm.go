@@ -87,7 +87,7 @@ func designWithin(f *family, sites []bootstrap.Site, layout shm.Layout) (b bluep
 		neighbourhoods.Of(s.Neighbourhood)
 	}
 	settings := f.settings
-	settings.Shape, settings.MaxSpan, settings.LocalTCP = algo.ShapeOf(b.hosts), engine.MaxSpan(&b.layout), len(neighbourhoods) > len(hosts)
+	settings.Shape, settings.MaxMessageChunks, settings.LocalTCP = algo.ShapeOf(b.hosts), engine.MaxSpan(&b.layout), len(neighbourhoods) > len(hosts)
 	if len(hosts) == 1 {
 		settings.Shape.Domains = algo.Domains(b.nodes, b.caches)
 	}

@@ -44,7 +44,7 @@ func newFamily(values *config.Values, sites []bootstrap.Site) (*family, error) {
 func (f *family) readAgreed(values *config.Values) {
 	f.buffSize = config.Get(values, param.BuffSize)
 	f.settings = tune.Settings{
-		Sharers:        1,
+		RanksPerCore:   1,
 		Algorithms:     config.Get(values, param.Algo),
 		Protocols:      config.Get(values, param.Proto),
 		AlgorithmTable: config.Get(values, param.AlgoTable),
@@ -52,7 +52,7 @@ func (f *family) readAgreed(values *config.Values) {
 		DirectFrom:     config.Get(values, param.DirectFrom),
 		Deterministic:  config.Get(values, param.Deterministic),
 		Usable:         shm.Protocols(),
-		Wires:          wires(values),
+		WireTypes:      wires(values),
 	}
 }
 

@@ -179,7 +179,7 @@ func join(ctx context.Context, values *config.Values, options Options, place boo
 		f.observer.close()
 		return nil, err
 	}
-	f.crowding, f.settings.Usable, f.settings.Sharers = world.Crowding, world.Protocols, world.Sharers
+	f.crowding, f.settings.Usable, f.settings.RanksPerCore = world.Crowding, world.Protocols, world.Sharers
 	f.settings.Bandwidth, f.settings.NICs = world.Bandwidth, world.NICs
 	b, err := design(f, world.Sites)
 	if err != nil {

@@ -34,7 +34,11 @@ func (o *Op) buffer() []byte { return unsafe.Slice((*byte)(o.Data), o.bytes()) }
 
 // sign describes a send in e.sig.
 func (e *Endpoint) sign(op *Op) transport.Mode {
-	protocol := e.tuner.Protocol(tuning.Send, int64(op.bytes()))
+	link := tuning.SHM
+	if e.sockets.To(op.Peer) != nil {
+		link = tuning.TCP
+	}
+	protocol := e.tuner.ProtocolOn(link, tuning.Send, int64(op.bytes()))
 	e.sig.Data = plan.DataWord(op.Count, op.Type, 0)
 	e.sig.Call = plan.CallWord(uint32(op.Tag), 0, tuning.Send, 0, protocol)
 	return wayOf(protocol, op.bytes())

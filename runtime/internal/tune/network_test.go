@@ -12,12 +12,12 @@ import (
 	"github.com/goccl/goccl/runtime/internal/plan"
 )
 
-// usualSpan is MaxSpan with the default GOCCL_BUFFSIZE and a few ranks on a host.
-var usualSpan = int(tuning.LowLatencyChunk.Value()) / plan.MaxElementSize
+// usualMessageChunks is MaxMessageChunks with the default GOCCL_BUFFSIZE and a few ranks on a host.
+var usualMessageChunks = int(tuning.LowLatencyChunk.Value()) / plan.MaxElementSize
 
-// choices lists the algorithms that a collective uses at any size, for any type.
-func choices(t *Tuner, c tuning.Collective) (all []tuning.Algorithm) {
-	for _, r := range slices.Concat(t.tables[c].usual(), t.tables[c].special()) {
+// algorithmsUsed lists the algorithms that a collective uses at any size, for any type.
+func algorithmsUsed(t *Tuner, c tuning.Collective) (all []tuning.Algorithm) {
+	for _, r := range slices.Concat(t.collectives[c].algorithms.usual.table(), t.collectives[c].algorithms.oneHop.table()) {
 		if !slices.Contains(all, r.choice) {
 			all = append(all, r.choice)
 		}
@@ -29,7 +29,7 @@ func TestConnectionsGrowAsTheLogarithm(t *testing.T) {
 	for _, size := range [][2]int{{128, 8}, {1024, 1}, {100, 3}} {
 		hosts := placed(slices.Repeat([]int{size[1]}, size[0])...)
 		n := len(hosts)
-		tuner := newTuner(t, Settings{Shape: algo.ShapeOf(hosts), MaxSpan: usualSpan})
+		tuner := newTuner(t, Settings{Shape: algo.ShapeOf(hosts), MaxMessageChunks: usualMessageChunks})
 		for _, rank := range []int{0, 1, n/2 - 1, n / 2, n / 3, n - 1} {
 			all := map[int32]bool{}
 			add := func(p *plan.Plan) int {
@@ -48,7 +48,7 @@ func TestConnectionsGrowAsTheLogarithm(t *testing.T) {
 			add(algo.Barrier(rank, n))
 			add(algo.Build(algo.Request{Collective: tuning.AllGather, Algorithm: tuner.Split(), Rank: rank, Hosts: hosts}))
 			for _, c := range filter(chosen(), func(c tuning.Collective) bool { return c != tuning.AllToAll }) {
-				for _, a := range choices(tuner, c) {
+				for _, a := range algorithmsUsed(tuner, c) {
 					// Many roots, the rank itself among them.
 					for root := rank % 37; root < n; root += 37 {
 						if peers := add(algo.Build(algo.Request{Collective: c, Algorithm: a, Rank: rank, Root: root, Hosts: hosts})); peers > 2*log {
@@ -67,27 +67,27 @@ func TestConnectionsGrowAsTheLogarithm(t *testing.T) {
 	}
 }
 
-func TestLargeClustersHaveFrugalChoices(t *testing.T) {
+func TestLargeClustersKeepConnectionsFew(t *testing.T) {
 	for _, s := range []Settings{
-		{Shape: even(512, 8)}, {Shape: even(4096, 1)}, {Shape: even(2049, 8)}, {Shape: even(64, 64), MaxSpan: 128},
-		{Shape: even(64, 64), MaxSpan: 1}, {Shape: even(4, 32), LocalTCP: true},
+		{Shape: even(512, 8)}, {Shape: even(4096, 1)}, {Shape: even(2049, 8)}, {Shape: even(64, 64), MaxMessageChunks: 128},
+		{Shape: even(64, 64), MaxMessageChunks: 1}, {Shape: even(4, 32), LocalTCP: true},
 	} {
-		if s.MaxSpan == 0 {
-			s.MaxSpan = usualSpan
+		if s.MaxMessageChunks == 0 {
+			s.MaxMessageChunks = usualMessageChunks
 		}
 		tuner := newTuner(t, s)
 		check := func(c tuning.Collective, a tuning.Algorithm) {
 			cost := algo.Estimate(c, a, s.Shape)
-			if cost.MessageChunks > s.MaxSpan || c != tuning.AllToAll && (cost.Remote.FanOut > 0 || s.LocalTCP && cost.Local.FanOut > 0) {
+			if cost.MessageChunks > s.MaxMessageChunks || c != tuning.AllToAll && (cost.Remote.FanOut > 0 || s.LocalTCP && cost.Local.FanOut > 0) {
 				t.Errorf("%d ranks on %d hosts: %v uses %v, which costs %+v", s.Shape.Ranks, s.Shape.Hosts, c, a, cost)
 			}
 		}
 		check(tuning.AllGather, tuner.Split())
 		for _, c := range chosen() {
-			for _, a := range choices(tuner, c) {
+			for _, a := range algorithmsUsed(tuner, c) {
 				check(c, a)
 			}
-			if a := tuner.Algorithm(c, small, dtype.F32, dtype.Sum); a == tuning.Ring && s.MaxSpan > 1 && s.Shape.Hosts > 4 {
+			if a := tuner.Algorithm(c, small, dtype.F32, dtype.Sum); a == tuning.Ring && s.MaxMessageChunks > 1 && s.Shape.Hosts > 4 {
 				t.Errorf("%d ranks on %d hosts: a small %v goes round the ring", s.Shape.Ranks, s.Shape.Hosts, c)
 			}
 		}
@@ -103,8 +103,8 @@ func TestSplit(t *testing.T) {
 		{Settings{Shape: even(1, 1024), Algorithms: only("Ring")}, tuning.OneShot},
 		{Settings{Shape: even(2, 4)}, tuning.OneShot},
 		{Settings{Shape: even(1, 128), LocalTCP: true}, tuning.Bruck},
-		{Settings{Shape: even(512, 8), MaxSpan: usualSpan}, tuning.Bruck},
-		{Settings{Shape: even(512, 8), MaxSpan: 8}, tuning.Ring},
+		{Settings{Shape: even(512, 8), MaxMessageChunks: usualMessageChunks}, tuning.Bruck},
+		{Settings{Shape: even(512, 8), MaxMessageChunks: 8}, tuning.Ring},
 	} {
 		if got := newTuner(t, test.settings).Split(); got != test.want {
 			t.Errorf("%+v: got %v, want %v", test.settings, got, test.want)
@@ -115,7 +115,7 @@ func TestSplit(t *testing.T) {
 func TestSharedMemoryNeedsNoAlgorithmThatSavesConnections(t *testing.T) {
 	tuner := newTuner(t, Settings{Shape: even(1, 1024)})
 	for _, c := range chosen() {
-		for _, a := range choices(tuner, c) {
+		for _, a := range algorithmsUsed(tuner, c) {
 			if algo.SavesConnections(c, a) {
 				t.Errorf("%v uses %v", c, a)
 			}
@@ -123,23 +123,24 @@ func TestSharedMemoryNeedsNoAlgorithmThatSavesConnections(t *testing.T) {
 	}
 }
 
-// Between the sizes that the ladder tries, segments can tip the balance a little.
-func TestNetworkLadderIsNearTheMinimumOfThePrices(t *testing.T) {
+// Between the sizes that the search tries, segments can tip the balance a little.
+func TestNetworkChoiceIsNearTheLowestEstimate(t *testing.T) {
 	for _, shape := range shapes {
-		for _, s := range []Settings{{}, {Bandwidth: 125e6, Sharers: 2}, {Bandwidth: 100e9, NICs: 8}, {LocalTCP: true}, {Bandwidth: 1, NICs: 3}} {
+		for _, s := range []Settings{{}, {Bandwidth: 125e6, RanksPerCore: 2}, {Bandwidth: 100e9, NICs: 8}, {LocalTCP: true}, {Bandwidth: 1, NICs: 3}} {
 			s.Shape = shape
-			if s = filled(s); s.shareMemory() {
+			s = filled(s)
+			if s.allShareMemory() {
 				continue
 			}
 			for _, c := range chosen() {
-				l := networkLadder(c, c.Algorithms(), 1, &s)
-				prices := map[tuning.Algorithm]*networkPrice{}
+				l := fastestOnNetwork(c, c.Algorithms(), 1, &s)
+				times := map[tuning.Algorithm]*networkTime{}
 				for _, a := range c.Algorithms() {
-					prices[a] = newNetworkPrice(c, algo.Estimate(c, a, shape), &s)
+					times[a] = newNetworkTime(c, algo.Estimate(c, a, shape), &s)
 				}
 				for bytes := int64(0); bytes < 1<<30; bytes += bytes/3 + 1 {
-					got := prices[l.at(bytes)].at(bytes)
-					for a, p := range prices {
+					got := times[l.at(bytes)].at(bytes)
+					for a, p := range times {
 						if other := p.at(bytes); other < 0 || other < got-got/8 {
 							t.Fatalf("%+v: %v of %d bytes takes %d by %v, but %d by %v", s, c, bytes, got, l.at(bytes), other, a)
 						}

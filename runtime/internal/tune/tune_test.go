@@ -61,9 +61,9 @@ func only(names ...string) param.Selection {
 
 // filled gives the settings that a test leaves out values that restrict nothing.
 func filled(s Settings) Settings {
-	s.Sharers = max(s.Sharers, 1)
-	if s.MaxSpan == 0 {
-		s.MaxSpan = s.Shape.Ranks
+	s.RanksPerCore = max(s.RanksPerCore, 1)
+	if s.MaxMessageChunks == 0 {
+		s.MaxMessageChunks = s.Shape.Ranks
 	}
 	if s.Usable == nil {
 		s.Usable = tuning.Protocols()
@@ -114,18 +114,18 @@ func TestSelectionForOneCollectiveLeavesTheOthers(t *testing.T) {
 
 func TestProtocols(t *testing.T) {
 	const ll, ll128, simple = tuning.LL, tuning.LL128, tuning.Simple
-	type standIns = [3]tuning.Protocol // by the spec's choice
+	type substitutes = [3]tuning.Protocol // by the spec's choice
 	for _, test := range []struct {
 		settings Settings
-		want     standIns
+		want     substitutes
 	}{
-		{Settings{}, standIns{ll, ll128, simple}},
-		{Settings{Protocols: only("LL")}, standIns{ll, ll, ll}},
-		{Settings{Protocols: only("LL128")}, standIns{ll128, ll128, ll128}},
-		{Settings{Protocols: only("Simple")}, standIns{simple, simple, simple}},
-		{Settings{Protocols: only("LL", "LL128")}, standIns{ll, ll128, ll128}},
-		{Settings{Usable: []tuning.Protocol{ll, simple}}, standIns{ll, simple, simple}},
-		{Settings{Usable: []tuning.Protocol{ll, simple}, Protocols: only("LL", "LL128")}, standIns{ll, ll, ll}},
+		{Settings{}, substitutes{ll, ll128, simple}},
+		{Settings{Protocols: only("LL")}, substitutes{ll, ll, ll}},
+		{Settings{Protocols: only("LL128")}, substitutes{ll128, ll128, ll128}},
+		{Settings{Protocols: only("Simple")}, substitutes{simple, simple, simple}},
+		{Settings{Protocols: only("LL", "LL128")}, substitutes{ll, ll128, ll128}},
+		{Settings{Usable: []tuning.Protocol{ll, simple}}, substitutes{ll, simple, simple}},
+		{Settings{Usable: []tuning.Protocol{ll, simple}, Protocols: only("LL", "LL128")}, substitutes{ll, ll, ll}},
 	} {
 		test.settings.Shape = even(1, 4)
 		tuner := newTuner(t, test.settings)
@@ -140,6 +140,54 @@ func TestProtocols(t *testing.T) {
 	}
 }
 
+func TestProtocolFollowsTheRangesOfTheLink(t *testing.T) {
+	const ll, ll128, simple = tuning.LL, tuning.LL128, tuning.Simple
+	bytes := [4]int64{8, 48, 4 << 10, 64 << 10}
+	for name, test := range map[string]struct {
+		settings Settings
+		want     [4]tuning.Protocol
+	}{
+		"one rank":               {Settings{Shape: even(1, 1)}, [4]tuning.Protocol{ll, ll128, simple, simple}},
+		"hosts with local peers": {Settings{Shape: even(2, 4)}, [4]tuning.Protocol{ll, ll128, simple, simple}},
+		"TCP between hosts":      {Settings{Shape: even(4, 1)}, [4]tuning.Protocol{simple, simple, simple, simple}},
+		"TCP on one host":        {Settings{Shape: even(1, 4), LocalTCP: true}, [4]tuning.Protocol{simple, simple, simple, simple}},
+		"RoCE between hosts":     {Settings{Shape: even(4, 1), Network: tuning.RoCE}, [4]tuning.Protocol{ll, ll, ll, ll128}},
+	} {
+		tuner := newTuner(t, test.settings)
+		for i, want := range test.want {
+			if got := tuner.Protocol(tuning.AllReduce, bytes[i]); got != want {
+				t.Errorf("%s: %d bytes use %v, not %v", name, bytes[i], got, want)
+			}
+		}
+	}
+}
+
+func TestSendFollowsTheRangesOfItsOwnLink(t *testing.T) {
+	tuner := newTuner(t, Settings{Shape: even(2, 4)})
+	for _, link := range tuning.Links() {
+		for _, bytes := range sizes() {
+			want, _ := link.Protocol(bytes)
+			if got := tuner.ProtocolOn(link, tuning.Send, bytes); got != want {
+				t.Errorf("%d bytes on %v use %v, not %v", bytes, link, got, want)
+			}
+		}
+	}
+}
+
+func TestEstimatesUseTheClassOfTheNetwork(t *testing.T) {
+	estimate := func(s Settings, bytes int64) int64 {
+		s.Shape = even(4, 1)
+		s = filled(s)
+		return newNetworkTime(tuning.AllReduce, algo.Estimate(tuning.AllReduce, tuning.Ring, s.Shape), &s).at(bytes)
+	}
+	for _, bytes := range []int64{small, large} {
+		tcp, roce := estimate(Settings{}, bytes), estimate(Settings{Network: tuning.RoCE}, bytes)
+		if named := estimate(Settings{Network: tuning.TCP}, bytes); named != tcp || roce >= tcp {
+			t.Errorf("%d bytes take %d ps by default, %d on TCP and %d on RoCE", bytes, tcp, named, roce)
+		}
+	}
+}
+
 func TestSettingsThatLeaveNothingAreRefused(t *testing.T) {
 	for _, test := range []struct {
 		settings Settings
@@ -148,8 +196,8 @@ func TestSettingsThatLeaveNothingAreRefused(t *testing.T) {
 	}{
 		{Settings{Usable: []tuning.Protocol{tuning.LL, tuning.Simple}, Protocols: only("LL128")}, errcode.Unsupported, "GOCCL_PROTO"},
 		{Settings{Deterministic: true, Algorithms: only("Ring")}, errcode.InvalidArgument, "GOCCL_ALGO"},
-		{Settings{Deterministic: true, Wires: toBFloat16}, errcode.InvalidArgument, "GOCCL_DETERMINISTIC"},
-		{Settings{MaxSpan: 3, Algorithms: only("Bruck")}, errcode.InvalidArgument, "GOCCL_BUFFSIZE"},
+		{Settings{Deterministic: true, WireTypes: toBFloat16}, errcode.InvalidArgument, "GOCCL_DETERMINISTIC"},
+		{Settings{MaxMessageChunks: 3, Algorithms: only("Bruck")}, errcode.InvalidArgument, "GOCCL_BUFFSIZE"},
 	} {
 		test.settings.Shape = even(2, 4)
 		if _, err := New(filled(test.settings)); err == nil || fault.From(err).Code != test.code || !strings.Contains(err.Error(), test.names) {
@@ -158,7 +206,7 @@ func TestSettingsThatLeaveNothingAreRefused(t *testing.T) {
 	}
 }
 
-func TestReductionsFoldOnceWherePromised(t *testing.T) {
+func TestReductionsRoundOnceWherePromised(t *testing.T) {
 	for _, shape := range shapes {
 		usual := newTuner(t, Settings{Shape: shape})
 		deterministic := newTuner(t, Settings{Shape: shape, Deterministic: true})
@@ -173,7 +221,7 @@ func TestReductionsFoldOnceWherePromised(t *testing.T) {
 					}
 					got := usual.Algorithm(c, bytes, typ, dtype.Sum)
 					if c.Reduces() {
-						expect("deterministic, it folds more than once", algo.ReducesOnce(deterministic.Algorithm(c, bytes, typ, dtype.Sum)))
+						expect("deterministic, it reduces more than once", algo.ReducesOnce(deterministic.Algorithm(c, bytes, typ, dtype.Sum)))
 						expect("deterministic, it uses the ring", restricted.Algorithm(c, bytes, typ, dtype.Sum) == tuning.OneShot)
 					} else {
 						expect("deterministic mode changes the choice", deterministic.Algorithm(c, bytes, typ, dtype.Sum) == got)
@@ -189,10 +237,10 @@ func TestReductionsFoldOnceWherePromised(t *testing.T) {
 	}
 }
 
-func TestChoicesFitMaxSpan(t *testing.T) {
+func TestChoicesFitInAMessage(t *testing.T) {
 	for _, shape := range shapes {
 		for _, most := range []int{1, 4, 100} {
-			tuner := newTuner(t, Settings{Shape: shape, MaxSpan: most})
+			tuner := newTuner(t, Settings{Shape: shape, MaxMessageChunks: most})
 			for _, c := range chosen() {
 				for _, bytes := range sizes() {
 					if a := tuner.Algorithm(c, bytes, dtype.F32, dtype.Sum); algo.Estimate(c, a, shape).MessageChunks > most {
@@ -204,22 +252,22 @@ func TestChoicesFitMaxSpan(t *testing.T) {
 	}
 }
 
-func TestSharedLadderIsTheMinimumOfThePrices(t *testing.T) {
+func TestSharedMemoryChoiceHasTheLowestEstimate(t *testing.T) {
 	for _, shape := range filter(shapes, func(s algo.Shape) bool { return s.Hosts == 1 }) {
-		for _, sharers := range []int{1, 2, 32} {
-			s := filled(Settings{Shape: shape, Sharers: sharers})
+		for _, ranksPerCore := range []int{1, 2, 32} {
+			s := filled(Settings{Shape: shape, RanksPerCore: ranksPerCore})
 			tuner := newTuner(t, s)
 			for _, c := range chosen() {
 				total := func(a tuning.Algorithm, bytes int64) *big.Int {
-					p := sharedPrice(algo.Estimate(c, a, shape), &s)
+					p := sharedMemoryTime(algo.Estimate(c, a, shape), &s)
 					if p.fixed < 0 || p.perKiB < 0 {
-						t.Fatalf("%+v: %v by %v has price %+v", s, c, a, p)
+						t.Fatalf("%+v: %v by %v has time %+v", s, c, a, p)
 					}
 					sum := new(big.Int).Mul(big.NewInt(p.perKiB), big.NewInt(bytes))
 					return sum.Add(sum, new(big.Int).Lsh(big.NewInt(p.fixed), 10))
 				}
 				probes := sizes()
-				for _, r := range tuner.tables[c].usual()[1:] {
+				for _, r := range tuner.collectives[c].algorithms.usual.table()[1:] {
 					probes = append(probes, r.from-1, r.from, r.from+1)
 				}
 				for _, bytes := range probes {
@@ -267,10 +315,10 @@ func TestPicksAreSensible(t *testing.T) {
 	}
 }
 
-func TestUnevenAllToAllNeverRelays(t *testing.T) {
+func TestAllToAllVNeverRelays(t *testing.T) {
 	for _, shape := range shapes {
 		for _, a := range tuning.Algorithms() {
-			got, p := newTuner(t, Settings{Shape: shape, Algorithms: only(a.String()), Protocols: only("LL")}).UnevenAllToAll()
+			got, p := newTuner(t, Settings{Shape: shape, Algorithms: only(a.String()), Protocols: only("LL")}).AllToAllV()
 			if !slices.Contains(tuning.AllToAll.Algorithms(), got) || algo.Relays(got) || a == tuning.Pairwise && got != a || p != tuning.LL {
 				t.Errorf("%+v with %v: got %v and %v", shape, a, got, p)
 			}
@@ -280,7 +328,7 @@ func TestUnevenAllToAllNeverRelays(t *testing.T) {
 
 func TestWire(t *testing.T) {
 	from, hosts := tuning.CompressFrom.Value(), even(4, 2)
-	on := newTuner(t, Settings{Shape: hosts, Wires: toBFloat16})
+	on := newTuner(t, Settings{Shape: hosts, WireTypes: toBFloat16})
 	for _, c := range tuning.Collectives() {
 		for _, typ := range dtype.Types() {
 			for _, op := range dtype.Ops() {
@@ -295,9 +343,9 @@ func TestWire(t *testing.T) {
 	}
 	for name, s := range map[string]Settings{
 		"not asked for":       {Shape: hosts},
-		"one host":            {Shape: even(1, 8), Wires: toBFloat16},
-		"hierarchy forbidden": {Shape: hosts, Wires: toBFloat16, Algorithms: only("Ring")},
-		"hierarchy too wide":  {Shape: hosts, Wires: toBFloat16, MaxSpan: 3},
+		"one host":            {Shape: even(1, 8), WireTypes: toBFloat16},
+		"hierarchy forbidden": {Shape: hosts, WireTypes: toBFloat16, Algorithms: only("Ring")},
+		"hierarchy too wide":  {Shape: hosts, WireTypes: toBFloat16, MaxMessageChunks: 3},
 	} {
 		if wire, ok := newTuner(t, s).Wire(tuning.AllReduce, large, dtype.F32, dtype.Sum); ok {
 			t.Errorf("%s: travels as %v", name, wire)
@@ -332,7 +380,7 @@ func TestDirect(t *testing.T) {
 }
 
 // With one rank on each host TwoShot moves as many elements as the others, and needs no wider type.
-func TestWideningIsPriced(t *testing.T) {
+func TestEstimatesCountWidening(t *testing.T) {
 	tuner := newTuner(t, Settings{Shape: even(4, 1)})
 	if got := tuner.Algorithm(tuning.AllReduce, large, dtype.F8E4M3, dtype.Sum); !algo.ReducesOnce(got) {
 		t.Errorf("got %v, which would send float32", got)

@@ -1,0 +1,144 @@
+package tune
+
+import (
+	"math"
+	"slices"
+	"sync"
+
+	"github.com/goccl/goccl/generated/dtype"
+	"github.com/goccl/goccl/generated/errcode"
+	"github.com/goccl/goccl/generated/param"
+	"github.com/goccl/goccl/generated/tuning"
+	"github.com/goccl/goccl/runtime/internal/algo"
+	"github.com/goccl/goccl/runtime/internal/fault"
+	"github.com/goccl/goccl/runtime/internal/plan"
+)
+
+// algorithmChoice chooses the algorithm by size, for one kind of call.
+type algorithmChoice struct {
+	// table estimates when it is first called, which keeps init and recovery short.
+	table func() sizeTable[tuning.Algorithm]
+	// measuredBelow is the size below which the choice comes from the user's table.
+	measuredBelow int64
+	// candidates are the algorithms whose estimates are compared.
+	candidates []tuning.Algorithm
+}
+
+// algorithmChoices has a choice for each kind of call of one collective.
+type algorithmChoices struct {
+	usual algorithmChoice
+	// oneHop is for calls whose data should not pass through a third rank: reductions of
+	// narrow floats, which would round there, and all-to-all-v, whose counts it does not know.
+	oneHop algorithmChoice
+	// widened is for reductions whose partial results travel in a wider type.
+	// Its key is how many times wider that type is.
+	widened map[int]*algorithmChoice
+	// restriction names what narrowed the candidates down, for explanations.
+	restriction string
+}
+
+// of returns the choice for calls of one type and op.
+func (a *algorithmChoices) of(c tuning.Collective, typ dtype.Type, op dtype.Op) *algorithmChoice {
+	if !c.Reduces() {
+		return &a.usual
+	}
+	if _, growth := plan.Widening(typ, op); growth > 1 {
+		return a.widened[growth]
+	}
+	if typ.IsNarrowFloat() {
+		return &a.oneHop
+	}
+	return &a.usual
+}
+
+func newAlgorithmChoices(c tuning.Collective, s *Settings) (algorithmChoices, error) {
+	var choices algorithmChoices
+	if len(c.Algorithms()) == 0 {
+		return choices, nil // Nobody asks for the algorithm of such a collective.
+	}
+	possible, err := possibleAlgorithms(c, s)
+	if err != nil {
+		return choices, err
+	}
+	choices.restriction = describeRestriction(c, s)
+
+	// The user's table may name any possible algorithm, even one that is no candidate.
+	usual := usualCandidates(c, possible, s)
+	choices.usual = newAlgorithmChoice(c, usual, possible, 1, s)
+
+	choices.oneHop = choices.usual
+	oneHop := oneHopCandidates(c, possible, usual, s)
+	if !slices.Equal(oneHop, usual) {
+		possible = oneHop
+		choices.oneHop = newAlgorithmChoice(c, oneHop, possible, 1, s)
+	}
+
+	if c.Reduces() {
+		choices.widened = map[int]*algorithmChoice{}
+		for growth := 2; growth <= plan.MaxElementSize; growth *= 2 {
+			choice := newAlgorithmChoice(c, oneHop, possible, growth, s)
+			choices.widened[growth] = &choice
+		}
+	}
+	return choices, nil
+}
+
+// newAlgorithmChoice follows the user's table if it names only possible algorithms.
+// At the sizes that the table leaves open, it takes the fastest of the candidates.
+func newAlgorithmChoice(c tuning.Collective, candidates, possible []tuning.Algorithm, growth int, s *Settings) algorithmChoice {
+	measured, below := measuredEntry(s.AlgorithmTable, c, s, possible)
+	table := sync.OnceValue(func() sizeTable[tuning.Algorithm] {
+		if below == math.MaxInt64 {
+			return measured
+		}
+		return measured.then(below, fastest(c, candidates, growth, s))
+	})
+	return algorithmChoice{table, below, candidates}
+}
+
+// possibleAlgorithms returns those that the settings allow and whose messages fit. There is at least one.
+func possibleAlgorithms(c tuning.Collective, s *Settings) ([]tuning.Algorithm, error) {
+	allowed := s.allowedAlgorithms(c)
+	if s.Deterministic && c.Reduces() {
+		allowed = filter(allowed, algo.ReducesOnce)
+		if len(allowed) == 0 {
+			return nil, fault.New(errcode.InvalidArgument, "%s needs %v, which reduce in rank order, but %s allows %v none of them",
+				param.Deterministic, filter(c.Algorithms(), algo.ReducesOnce), param.Algo, c)
+		}
+	}
+	fitting := filter(allowed, func(a tuning.Algorithm) bool { return s.fits(c, a) })
+	if len(fitting) == 0 {
+		return nil, fault.New(errcode.InvalidArgument, "%s is too small for %v by %v on %d ranks", param.BuffSize, c, allowed, s.Shape.Ranks)
+	}
+	return fitting, nil
+}
+
+// usualCandidates leaves out the algorithms that open too many connections, or,
+// where there are no connections, those whose only purpose is to save them.
+func usualCandidates(c tuning.Collective, possible []tuning.Algorithm, s *Settings) []tuning.Algorithm {
+	if s.allShareMemory() && !s.restricts(c) {
+		return filter(possible, func(a tuning.Algorithm) bool { return !algo.SavesConnections(c, a) })
+	}
+	few := filter(possible, func(a tuning.Algorithm) bool { return s.hasFewPeers(c, a) })
+	if c == tuning.AllToAll || len(few) == 0 {
+		return possible
+	}
+	return few
+}
+
+// oneHopCandidates returns the candidates of algorithmChoices.oneHop. All-to-all-v cannot
+// be relayed at all, whatever the user asks. A reduction is kept to one step only on one
+// host, and only if the user has not chosen its algorithms.
+func oneHopCandidates(c tuning.Collective, possible, usual []tuning.Algorithm, s *Settings) []tuning.Algorithm {
+	switch {
+	case c == tuning.AllToAll:
+		direct := func(a tuning.Algorithm) bool { return !algo.Relays(a) }
+		if some := filter(possible, direct); len(some) > 0 {
+			return some
+		}
+		return filter(c.Algorithms(), direct)
+	case c.Reduces() && s.Shape.Hosts == 1 && !s.restricts(c):
+		return filter(possible, algo.ReducesOnce)
+	}
+	return usual
+}
