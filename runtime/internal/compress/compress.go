@@ -1,8 +1,9 @@
-// Package compress shrinks floats for the way between hosts.
+// Package compress compresses floats, lossily, for messages between hosts.
 //
-// Each block of values is scaled by a power of two, which fits its largest
-// finite magnitude to the wire type, and rounded to that type. A message is all
-// the rounded values, and then one byte of exponent for each block.
+// The values travel in a narrower float type, the wire type. Each block of values
+// is scaled by a power of two, so that its largest finite magnitude fits the wire
+// type, and is then rounded to that type. A message holds all the rounded values,
+// followed by one byte for each block with the exponent of its scale.
 package compress
 
 import (
@@ -16,11 +17,11 @@ import (
 // Block is how many values share a scale.
 const Block = 256
 
-// Size is the bytes that count values take as wire.
+// Size returns the length in bytes of a message of count values.
 func Size(count int, wire dtype.Type) int { return count*wire.Size() + (count+Block-1)/Block }
 
-// top is the exponent below which a block's largest magnitude is put.
-func top(wire dtype.Type) int {
+// maxExponent returns e such that a block is scaled until its largest magnitude is just below 2^e.
+func maxExponent(wire dtype.Type) int {
 	if wire == dtype.F8E4M3 {
 		return 8
 	}
@@ -29,18 +30,18 @@ func top(wire dtype.Type) int {
 
 // Encode writes count values of type t, from src, as a message at dst.
 func Encode(dst, src unsafe.Pointer, count int, t, wire dtype.Type) {
-	var room [Block]float32
+	var buffer [Block]float32
 	for from := 0; from < count; from += Block {
-		values := room[:min(Block, count-from)]
+		values := buffer[:min(Block, count-from)]
 		Widen(values, unsafe.Add(src, from*t.Size()), t)
-		var largest uint32 // magnitudes order as their bits do
+		var largest uint32 // The bits of magnitudes compare as their values do.
 		for _, v := range values {
 			if bits := math.Float32bits(v) &^ signBit; bits < infinity {
 				largest = max(largest, bits)
 			}
 		}
 		_, exponent := math.Frexp(float64(math.Float32frombits(largest)))
-		exponent = max(exponent-top(wire), -127)
+		exponent = max(exponent-maxExponent(wire), -127)
 		scale := float32(math.Ldexp(1, -exponent))
 		for i := range values {
 			values[i] *= scale
@@ -53,10 +54,10 @@ func Encode(dst, src unsafe.Pointer, count int, t, wire dtype.Type) {
 // Decode writes the count values of the message at src to dst, as type t. A
 // value that was rounded past t's range comes back as t's largest.
 func Decode(dst, src unsafe.Pointer, count int, t, wire dtype.Type) {
-	var room [Block]float32
+	var buffer [Block]float32
 	limit := largestOf(t)
 	for from := 0; from < count; from += Block {
-		values := room[:min(Block, count-from)]
+		values := buffer[:min(Block, count-from)]
 		Widen(values, unsafe.Add(src, from*wire.Size()), wire)
 		scale := float32(math.Ldexp(1, int(*exponentAt(src, count, from, wire))))
 		for i, v := range values {
@@ -70,8 +71,9 @@ func Decode(dst, src unsafe.Pointer, count int, t, wire dtype.Type) {
 	}
 }
 
-// UndoOverflow is for decoded values that are to be narrowed to t. The wire rounds t's
-// largest values up to the next power of two, and that comes back as t's largest.
+// UndoOverflow prepares decoded values for being narrowed to t. Compression rounds
+// t's largest values up to the next power of two, which would narrow to infinity.
+// UndoOverflow replaces that power of two with t's largest finite value.
 func UndoOverflow(values []float32, t dtype.Type) {
 	const mantissa = 1<<23 - 1
 	limit := largestOf(t)
@@ -82,12 +84,13 @@ func UndoOverflow(values []float32, t dtype.Type) {
 	}
 }
 
-// Bits of a float32.
+// These are bit patterns of a float32.
 const (
 	signBit  = 1 << 31
 	infinity = 0xff << 23
 )
 
+// exponentAt locates, in a message of count values, the exponent of the block that holds value number from.
 func exponentAt(message unsafe.Pointer, count, from int, wire dtype.Type) *int8 {
 	return (*int8)(unsafe.Add(message, count*wire.Size()+from/Block))
 }
@@ -97,7 +100,9 @@ func largestOf(t dtype.Type) uint32 {
 	if t == dtype.F32 {
 		return infinity - 1
 	}
-	value, bits := [1]float32{math.Float32frombits(infinity)}, uint16(0)
+	// The bits of the largest finite value are one less than those of infinity.
+	value := [1]float32{math.Float32frombits(infinity)}
+	var bits uint16
 	Narrow(unsafe.Pointer(&bits), value[:], t)
 	bits--
 	Widen(value[:], unsafe.Pointer(&bits), t)

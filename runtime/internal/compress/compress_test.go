@@ -11,7 +11,8 @@ import (
 	"github.com/goccl/goccl/generated/dtype"
 )
 
-// The bounds that docs/collectives.md gives: relative to a value, and to the largest in its block.
+// formats has the error bounds that docs/collectives.md gives. One is relative to
+// the value itself, and the floor is relative to the largest value in its block.
 var formats = []struct {
 	t, wire         dtype.Type
 	relative, floor float64

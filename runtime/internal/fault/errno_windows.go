@@ -8,8 +8,9 @@ import (
 	"golang.org/x/sys/windows"
 )
 
+// equivalents maps a POSIX error number to the numbers that Windows reports in its place.
 var equivalents = map[syscall.Errno][]syscall.Errno{
-	syscall.EADDRINUSE:    {windows.WSAEADDRINUSE, windows.WSAEACCES}, // the latter for a port that is reserved or held exclusively
+	syscall.EADDRINUSE:    {windows.WSAEADDRINUSE, windows.WSAEACCES}, // WSAEACCES means that the port is reserved or held exclusively.
 	syscall.EADDRNOTAVAIL: {windows.WSAEADDRNOTAVAIL},
 	syscall.ECONNABORTED:  {windows.WSAECONNABORTED, windows.ERROR_CONNECTION_ABORTED},
 	syscall.ECONNREFUSED:  {windows.WSAECONNREFUSED, windows.ERROR_CONNECTION_REFUSED},

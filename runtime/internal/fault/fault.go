@@ -86,7 +86,7 @@ func (e *Error) ForCall(call string) *Error {
 	return e.In("%s: the communicator has failed", call).About(call)
 }
 
-// From gives any non-nil error a code.
+// From returns the *Error in err's chain, or else wraps err in one with a fitting code. err must not be nil.
 func From(err error) *Error {
 	if e, ok := errors.AsType[*Error](err); ok {
 		return e
@@ -109,10 +109,10 @@ func codeOf(err error) errcode.Code {
 	return errcode.System
 }
 
-// OutOfDescriptors reports whether err is the limit on open files, of this process or of its machine.
+// OutOfDescriptors reports whether err says that the process or the machine has too many open files.
 func OutOfDescriptors(err error) bool { return Is(err, syscall.EMFILE) || Is(err, syscall.ENFILE) }
 
-// FormatRanks writes ascending ranks as "rank 2" or "ranks 0-1,3".
+// FormatRanks formats ranks, which must be in ascending order, as "rank 2" or "ranks 0-1,3".
 func FormatRanks(ranks []int) string {
 	if len(ranks) == 1 {
 		return "rank " + strconv.Itoa(ranks[0])

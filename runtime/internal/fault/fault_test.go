@@ -14,7 +14,7 @@ import (
 	"github.com/goccl/goccl/generated/errcode"
 )
 
-func TestRanks(t *testing.T) {
+func TestFormatRanks(t *testing.T) {
 	for want, ranks := range map[string][]int{"rank 7": {7}, "ranks 0-1": {0, 1}, "ranks 0,2-4,9": {0, 2, 3, 4, 9}} {
 		if got := FormatRanks(ranks); got != want {
 			t.Errorf("got %q, want %q", got, want)
@@ -68,14 +68,14 @@ func TestTextDoesNotMakeAnErrorAboutACall(t *testing.T) {
 
 func TestMismatchReport(t *testing.T) {
 	for _, c := range []struct {
-		claims []RankValue
+		values []RankValue
 		want   *Error
 	}{
 		{[]RankValue{{0, "a"}, {1, "a"}}, nil},
 		{[]RankValue{{2, "a"}, {1, "b"}, {0, "a"}}, &Error{Code: errcode.Mismatch, Ranks: []int{1}, Message: "rank 1 b, ranks 0,2 a"}},
 		{[]RankValue{{0, "a"}, {1, "b"}}, &Error{Code: errcode.Mismatch, Ranks: []int{0, 1}, Message: "rank 0 a, rank 1 b"}},
 	} {
-		if diff := cmp.Diff(c.want, MismatchReport(c.claims)); diff != "" {
+		if diff := cmp.Diff(c.want, MismatchReport(c.values)); diff != "" {
 			t.Error(diff)
 		}
 	}

@@ -7,76 +7,94 @@ import (
 )
 
 const (
-	// MaxElementSize is the size of the largest element.
+	// MaxElementSize is the size in bytes of the largest element type.
 	MaxElementSize = 8
-	// line is the size of a cache line.
-	line = 64
+
+	cacheLine = 64
 )
 
-// Segment is the part of a call that each step handles at a time.
+// Segment is the part of a call that one run of the steps handles.
 type Segment struct {
-	Start, Length int // in the buffer that is cut, or in each block
-	Chunk         int // the most bytes in a chunk
-	// Chunks is how many are in use. A step on a later one is left out.
+	// Start and Length are in bytes, within the partitioned buffer or within each block.
+	Start, Length int
+	// Chunk is the size of a full chunk in bytes. The last chunks may be shorter, or empty.
+	Chunk int
+	// Chunks is the number of chunks in use. A step on a later chunk is skipped.
 	Chunks int
 }
 
 // Segmenter divides a call into segments.
 type Segmenter struct {
-	bytes, stride int
-	chunks, unit  int // chunks is 1 unless the buffer is cut
-	lane          int // the chunks in one, if the plan has lanes
+	bytes         int // in the whole call
+	stride        int // the bytes in a full segment
+	chunks        int // that share a segment's bytes; 1 unless the plan is partitioned
+	alignment     int // of a chunk's size
+	channelChunks int // in one channel; 0 if the plan has none
 }
 
-// Capacity lowers the bytes that one message may carry for a call that goes one
-// way, so that its sender and receiver work at once.
+// Capacity returns the most bytes that one message of a call should carry, given
+// the most that a link can. A rooted call sends one way, and gets shorter messages
+// so that its sender and its receiver work at the same time.
 func (p *Plan) Capacity(c tuning.Collective, bytes, capacity int) int {
 	if p.AllPingPong || p.MessageChunks > 1 || !c.HasRoot() {
 		return capacity
 	}
-	return min(capacity, max(bytes/int(tuning.PipelineSegments.Value())&^(line-1), int(tuning.PipelineChunk.Value())))
+	share := alignDown(bytes/int(tuning.PipelineSegments.Value()), cacheLine)
+	return min(capacity, max(share, int(tuning.PipelineChunk.Value())))
 }
 
-// Segmenter is for a buffer that is cut, or a longest block, of the given size, and messages of at most capacity bytes.
-func (p *Plan) Segmenter(cut bool, bytes, capacity int) Segmenter {
-	// Whole lines if possible, so that two ranks seldom write one line of a buffer.
-	unit, chunks := line, 1
+// Segmenter returns the segmenter for a call whose messages carry at most capacity
+// bytes. bytes is the size of the buffer if that is partitioned, and otherwise of the longest block.
+func (p *Plan) Segmenter(partitioned bool, bytes, capacity int) Segmenter {
+	// Chunks are whole cache lines if possible, so that two ranks seldom write the same line of a buffer.
+	g := Segmenter{bytes: bytes, chunks: 1, alignment: cacheLine}
+	chunkBytes := capacity
 	if p.MessageChunks > 1 {
-		if capacity /= p.MessageChunks; capacity < unit {
-			unit = MaxElementSize
+		chunkBytes /= p.MessageChunks
+		if chunkBytes < cacheLine {
+			g.alignment = MaxElementSize
 		}
-		capacity &^= unit - 1
+		chunkBytes = alignDown(chunkBytes, g.alignment)
 	}
-	if cut {
-		chunks = p.Chunks
+	if partitioned {
+		g.chunks = p.Chunks
 	}
-	c := Segmenter{bytes: bytes, stride: capacity * chunks, chunks: chunks, unit: unit}
+	g.stride = chunkBytes * g.chunks
 	if p.HasChannels {
-		c.lane = p.MessageChunks
+		g.channelChunks = p.MessageChunks
 	}
-	return c
+	return g
 }
 
-// NumSegments is at least 1, since an empty call still sends all its messages.
-func (c *Segmenter) NumSegments() int {
-	if c.bytes <= c.stride {
+// NumSegments returns at least 1, since an empty call still sends all its messages.
+func (g *Segmenter) NumSegments() int {
+	if g.bytes <= g.stride {
 		return 1
 	}
-	return (c.bytes + c.stride - 1) / c.stride
+	return divideUp(g.bytes, g.stride)
 }
 
 // Segment sets s to segment i.
-func (c *Segmenter) Segment(s *Segment, i int) {
-	s.Start = i * c.stride
-	s.Length = min(c.bytes-s.Start, c.stride)
-	s.Chunk, s.Chunks = s.Length, math.MaxInt
-	chunks := c.chunks
-	if c.lane > 0 {
-		least := min(int(tuning.ChannelBytes.Value()), c.stride/c.chunks*c.lane)
-		chunks = min(chunks, c.lane*max((s.Length+least-1)/least, 1))
+func (g *Segmenter) Segment(s *Segment, i int) {
+	s.Start = i * g.stride
+	s.Length = min(g.bytes-s.Start, g.stride)
+	s.Chunk = s.Length
+	s.Chunks = math.MaxInt
+	chunks := g.chunks
+	if g.channelChunks > 0 {
+		// A segment uses one channel for each channelBytes that it has.
+		fullChannel := g.stride / g.chunks * g.channelChunks
+		channelBytes := min(int(tuning.ChannelBytes.Value()), fullChannel)
+		channels := max(divideUp(s.Length, channelBytes), 1)
+		chunks = min(chunks, channels*g.channelChunks)
 		s.Chunks = chunks
 	}
 	if chunks > 1 {
-		s.Chunk = ((s.Length+chunks-1)/chunks + c.unit - 1) &^ (c.unit - 1)
+		s.Chunk = alignDown(divideUp(s.Length, chunks)+g.alignment-1, g.alignment)
 	}
 }
+
+func divideUp(n, divisor int) int { return (n + divisor - 1) / divisor }
+
+// alignDown rounds n down to a multiple of alignment, which is a power of two.
+func alignDown(n, alignment int) int { return n &^ (alignment - 1) }

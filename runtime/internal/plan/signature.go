@@ -10,14 +10,16 @@ import (
 // Signature identifies a call. Every message carries one, and ranks that have
 // made the same calls have equal signatures. The layout is part of the wire version.
 type Signature struct {
-	// Data is count:48, type:8, op:8.
+	// Data holds the count in 48 bits, then the type and the op in 8 bits each.
 	Data uint64
-	// History is a digest of this call, of whatever about it has no field, and of
-	// all earlier calls. Through it, a rank that only sent learns of a mismatch.
+	// History is a digest of this call, including the arguments that have no field
+	// here, and of all earlier calls. A rank that only sent in a mismatched call
+	// therefore notices the mismatch when it next receives.
 	History uint64
-	// Call is sequence:32, root:20, collective:6, algorithm:4, protocol:2. A fused
-	// all-reduce has the number of its calls for a root, an uneven call has
-	// UnevenRoot, and a send has its tag for a sequence number.
+	// Call holds the sequence number in 32 bits, the root in 20, the collective
+	// in 6, the algorithm in 4 and the protocol in 2. In place of a root, a fused
+	// all-reduce has the number of its calls, and a v-variant has VVariantRoot.
+	// A send has its tag in place of the sequence number.
 	Call uint64
 }
 
@@ -34,10 +36,10 @@ func CallWord(seq uint32, root int, c tuning.Collective, a tuning.Algorithm, p t
 // MaxRoot is the largest root that a signature holds.
 const MaxRoot = 1<<20 - 1
 
-// VVariantRoot marks the uneven form of a collective. None that has one has a root.
+// VVariantRoot stands in the root field of a v-variant, such as AllGatherV. No v-variant has a real root.
 const VVariantRoot = 1
 
-// Digest adds a word to a digest. If just one of the two differs, so does the result.
+// Digest adds a word to a digest. Changing exactly one of its arguments always changes the result.
 func Digest(digest, word uint64) uint64 {
 	x := (digest + word + 1) * 0x9e3779b97f4a7c15
 	return x ^ x>>29
@@ -52,22 +54,22 @@ func (s *Signature) Root() int { return int(s.Call >> 12 & MaxRoot) }
 // Collective is the operation that was called.
 func (s *Signature) Collective() tuning.Collective { return tuning.Collective(s.Call >> 6 & 63) }
 
-// Algorithm is the one that the call uses.
+// Algorithm is the algorithm that the call uses.
 func (s *Signature) Algorithm() tuning.Algorithm { return tuning.Algorithm(s.Call >> 2 & 15) }
 
-// Protocol is the one that the call uses.
+// Protocol is the protocol that the call uses.
 func (s *Signature) Protocol() tuning.Protocol { return tuning.Protocol(s.Call & 3) }
 
-// IsVVariant reports whether the call is an uneven form.
+// IsVVariant reports whether the call is a v-variant, whose blocks may differ in length.
 func (s *Signature) IsVVariant() bool {
 	return s.Root() == VVariantRoot && s.Collective().HasVVariant()
 }
 
-// Count is the elements in the buffer, or in one block. An uneven call has those
-// of all blocks, or 0 for all-to-all, whose ranks need not agree on any.
+// Count is the number of elements in the buffer, or in one block. For a v-variant it
+// is the total of all blocks, except that it is 0 for an all-to-all, whose ranks have no count in common.
 func (s *Signature) Count() int { return int(s.Data >> 16) }
 
-// Type is that of an element.
+// Type is the element type.
 func (s *Signature) Type() dtype.Type { return dtype.Type(s.Data >> 8) }
 
 // Op is the reduction, if the collective has one.
@@ -79,5 +81,5 @@ func (s *Signature) Name() string { return fmt.Sprintf("%v #%d", s.Collective(),
 // Elements is the count and type as errors show them: "1000 × int32".
 func (s *Signature) Elements() string { return fmt.Sprintf("%d × %v", s.Count(), s.Type()) }
 
-// Reached reports whether wrapping counter n has reached target.
+// Reached reports whether a counter n, which may wrap round, has reached target.
 func Reached(n, target uint32) bool { return int32(n-target) >= 0 }
