@@ -22,14 +22,14 @@ notice=bindings/python/NOTICE
 trap 'rm -rf "$stage" "$notice"' EXIT
 mkdir "$stage/out"
 
-# licenses PACKAGE NAME copies the license of each module that PACKAGE links into the archive NAME.
+# licenses PACKAGE NAME copies the license and notice of each module that PACKAGE links into the archive NAME.
 licenses() {
 	local module dir file
 	{
 		echo "go $("$go" env GOROOT)"
 		"$go" list -deps -f '{{with .Module}}{{.Path}} {{.Dir}}{{end}}' "$1"
 	} | sort -u | while read -r module dir; do
-		for file in "$dir"/LICENSE*; do
+		for file in "$dir"/LICENSE* "$dir"/NOTICE*; do
 			if [ -f "$file" ]; then install -D -m 644 -t "$stage/$2/share/licenses/goccl/$module" "$file"; fi
 		done
 	done

@@ -6,7 +6,6 @@ import (
 	"math"
 	"os"
 	"path/filepath"
-	"runtime"
 	"slices"
 	"strings"
 	"sync"
@@ -147,7 +146,8 @@ func TestOneOpenerAtATime(t *testing.T) {
 	must(t, os.WriteFile(fileOf(first, draftFile, 1), nil, 0o666))
 	for _, path := range []string{first.path, link} {
 		_, err := Open(path)
-		if wantError(t, err, errcode.InvalidUsage, path, "in use"); runtime.GOOS != "windows" && !errors.Is(err, syscall.EWOULDBLOCK) {
+		wantError(t, err, errcode.InvalidUsage, path, "in use")
+		if !errors.Is(err, syscall.EWOULDBLOCK) {
 			t.Errorf("%v lacks its cause", err)
 		}
 	}

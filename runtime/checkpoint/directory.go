@@ -7,9 +7,13 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"runtime"
 	"slices"
 	"strconv"
 	"strings"
+	"syscall"
+
+	"github.com/gofrs/flock"
 
 	"github.com/goccl/goccl/generated/errcode"
 	"github.com/goccl/goccl/runtime/internal/fault"
@@ -32,10 +36,11 @@ func (k kind) step(name string) (int, bool) {
 	return step, err == nil && step >= 0 && name == k.name(step)
 }
 
-// directory is a store's files, under its lock.
+// directory is a store's directory, which this process has locked.
 type directory struct {
 	root *os.Root
-	self *os.File // holds the lock; the directory itself, where that can be locked
+	self *os.File // the directory itself, kept open so that a sync needs no new descriptor
+	lock *flock.Flock
 }
 
 func openDirectory(path string) (*directory, error) {
@@ -46,16 +51,41 @@ func openDirectory(path string) (*directory, error) {
 	if err != nil {
 		return nil, err
 	}
-	held, err := lock(root)
+	self, err := root.Open(".")
 	if err != nil {
 		_ = root.Close()
 		return nil, err
 	}
-	return &directory{root, held}, nil
+	d := &directory{root, self, newLock(path)}
+	locked, err := d.lock.TryLock()
+	if locked {
+		return d, nil
+	}
+	_ = d.close()
+	if err != nil {
+		return nil, fmt.Errorf("lock the directory: %w", err)
+	}
+	return nil, errInUse
 }
 
-func inUse(call string, cause error) error {
-	return fault.New(errcode.InvalidUsage, "the directory is in use; give each rank its own, or end the process that has it open (%s: %w)", call, cause)
+var errInUse = fault.New(errcode.InvalidUsage,
+	"the directory is in use; give each rank its own, or end the process that has it open (flock: %w)", syscall.EWOULDBLOCK)
+
+// newLock returns the lock of the directory at path. Windows cannot lock a directory, so there it locks a file in it.
+func newLock(path string) *flock.Flock {
+	if runtime.GOOS == "windows" {
+		return flock.New(filepath.Join(path, "lock"), flock.SetPermissions(0o666))
+	}
+	return flock.New(path, flock.SetFlag(os.O_RDONLY))
+}
+
+// syncDirectory puts a directory's entries on the disk. Windows documents no way to
+// do that, so there they are left to the file system's journal.
+func syncDirectory(dir *os.File) error {
+	if runtime.GOOS == "windows" {
+		return nil
+	}
+	return dir.Sync()
 }
 
 // makeDirectory is os.MkdirAll whose result outlasts a loss of power.
@@ -88,7 +118,7 @@ func syncAndClose(file *os.File) error {
 }
 
 func (d *directory) close() error {
-	return errors.Join(unlock(d.self), d.root.Close())
+	return errors.Join(d.lock.Unlock(), d.self.Close(), d.root.Close())
 }
 
 func (d *directory) sync() error { return syncDirectory(d.self) }

@@ -1,127 +1,146 @@
 package monitor
 
 import (
-	"bytes"
-	"fmt"
 	"net/http"
+	"slices"
 	"strconv"
 	"strings"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/promhttp"
 
 	"github.com/goccl/goccl/runtime/status"
 )
 
-// ServeHTTP looks, and answers in Prometheus's text format, whatever the path.
+// ServeHTTP calls Look and answers with the jobs' metrics for Prometheus, whatever the request's path.
 func (m *Monitor) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	jobs, err := m.Look(r.Context())
 	if err != nil {
 		http.Error(w, err.Error(), http.StatusServiceUnavailable)
 		return
 	}
-	w.Header().Set("Content-Type", "text/plain; version=0.0.4; charset=utf-8")
-	_, _ = w.Write(metrics(jobs)) // the scraper has gone
+	serveMetrics(w, r, jobs)
 }
 
-// family is the samples of one metric, which the format wants together.
-type family struct {
-	name, kind, help string
-	samples          bytes.Buffer
+func serveMetrics(w http.ResponseWriter, r *http.Request, jobs []Job) {
+	registry := prometheus.NewRegistry()
+	if err := registry.Register(collector(jobs)); err != nil {
+		http.Error(w, err.Error(), http.StatusInternalServerError)
+		return
+	}
+	// One rank's malformed report must not hide the metrics of the others.
+	promhttp.HandlerFor(registry, promhttp.HandlerOpts{ErrorHandling: promhttp.ContinueOnError}).ServeHTTP(w, r)
 }
 
-func (f *family) add(labels string, value float64) { f.addPart("", labels, value) }
-
-func (f *family) addPart(suffix, labels string, value float64) {
-	fmt.Fprintf(&f.samples, "%s%s{%s} %s\n", f.name, suffix, labels, number(value))
+// newDesc declares a metric. Its first label is job_id, because Prometheus reserves the label "job".
+func newDesc(name, help string, labels ...string) *prometheus.Desc {
+	return prometheus.NewDesc("goccl_"+name, help, append([]string{"job_id"}, labels...), nil)
 }
 
-func number(value float64) string { return strconv.FormatFloat(value, 'f', -1, 64) }
+var (
+	jobFindings      = newDesc("findings", "Number of things that are wrong with the job.")
+	rankUp           = newDesc("rank_up", "Whether the rank answers.", "rank")
+	rankInfo         = newDesc("rank_info", "The rank's program, host and state.", "rank", "program", "host", "state")
+	rankBehind       = newDesc("rank_behind_calls", "Collectives that the rank has yet to enter to reach ranks that wait for it.", "rank")
+	rankHeartbeatAge = newDesc("rank_heartbeat_age_seconds", "Time since any rank last received a heartbeat from the rank.", "rank")
+	callDuration     = newDesc("call_duration_seconds", "Time in calls that have ended.", "rank", "collective")
+	callWait         = newDesc("call_wait_seconds_total", "Time that ended calls waited for other ranks.", "rank", "collective")
+	callBytes        = newDesc("call_bytes_total", "Bytes in the larger buffer of each ended call.", "rank", "collective")
+	callFailures     = newDesc("call_failures_total", "Calls that have failed.", "rank", "collective")
+	linkSent         = newDesc("link_sent_bytes_total", "Bytes that the peer has acknowledged.", "rank", "peer")
+	linkReceived     = newDesc("link_received_bytes_total", "Bytes received from the peer.", "rank", "peer")
+	linkRetransmits  = newDesc("link_retransmits_total", "Packets retransmitted to the peer.", "rank", "peer")
+	linkRoundTrip    = newDesc("link_round_trip_seconds", "The kernel's last estimate of the round-trip time.", "rank", "peer")
+	linkTrouble      = newDesc("link_trouble", "Whether the link has an active warning.", "rank", "peer")
+)
 
-var escapes = strings.NewReplacer(`\`, `\\`, `"`, `\"`, "\n", `\n`)
+// collector turns the result of one Look into metrics.
+type collector []Job
 
-func label(name string, value any) string {
-	return name + `="` + escapes.Replace(strings.ToValidUTF8(fmt.Sprint(value), "?")) + `"`
+// Describe sends nothing, which makes this an unchecked collector: the series differ between scrapes.
+func (collector) Describe(chan<- *prometheus.Desc) {}
+
+func (jobs collector) Collect(out chan<- prometheus.Metric) {
+	for _, job := range jobs {
+		ofJob := series{out: out}.with(job.ID)
+		ofJob.gauge(jobFindings, float64(len(job.Findings)))
+		for _, r := range job.Ranks {
+			collectRank(ofJob.with(strconv.Itoa(r.Rank)), job.Name, r)
+		}
+	}
 }
 
-func one(yes bool) float64 {
-	if yes {
+func collectRank(ofRank series, program string, r Rank) {
+	ofRank.gauge(rankUp, oneIf(r.Report != nil))
+	ofRank.with(program, r.Host, string(r.State)).gauge(rankInfo, 1)
+	if r.HeartbeatAge >= 0 {
+		ofRank.gauge(rankHeartbeatAge, r.HeartbeatAge.Seconds())
+	}
+	if r.Report == nil {
+		return
+	}
+	ofRank.gauge(rankBehind, float64(r.Behind))
+	for _, c := range r.Report.Counters {
+		ofCalls := ofRank.with(c.Collective)
+		ofCalls.histogram(callDuration, c)
+		ofCalls.counter(callWait, c.Waited.Seconds())
+		ofCalls.counter(callBytes, float64(c.Bytes))
+		ofCalls.counter(callFailures, float64(c.Failed))
+	}
+	for _, l := range r.Report.Links {
+		ofLink := ofRank.with(strconv.Itoa(l.Peer))
+		ofLink.counter(linkSent, float64(l.Sent))
+		ofLink.counter(linkReceived, float64(l.Received))
+		ofLink.counter(linkRetransmits, float64(l.Retransmits))
+		ofLink.gauge(linkRoundTrip, l.RoundTrip.Seconds())
+		ofLink.gauge(linkTrouble, oneIf(l.Trouble != ""))
+	}
+}
+
+func oneIf(condition bool) float64 {
+	if condition {
 		return 1
 	}
 	return 0
 }
 
-func metrics(jobs []Job) []byte {
-	var all []*family
-	declare := func(name, kind, help string) *family {
-		all = append(all, &family{name: "goccl_" + name, kind: kind, help: help})
-		return all[len(all)-1]
-	}
-	var (
-		findings    = declare("findings", "gauge", "Things that are wrong with the job.")
-		up          = declare("rank_up", "gauge", "Whether the rank answers.")
-		info        = declare("rank_info", "gauge", "The rank's program, host and state.")
-		behind      = declare("rank_behind_calls", "gauge", "Collectives that the rank has yet to enter to reach ranks that wait for it.")
-		heartbeat   = declare("rank_heartbeat_age_seconds", "gauge", "Time since any rank last heard it.")
-		latency     = declare("call_duration_seconds", "histogram", "Time in calls that have ended.")
-		waited      = declare("call_wait_seconds_total", "counter", "Time that they waited for other ranks.")
-		size        = declare("call_bytes_total", "counter", "Bytes in their larger buffers.")
-		failed      = declare("call_failures_total", "counter", "Calls that have failed.")
-		sent        = declare("link_sent_bytes_total", "counter", "Bytes that a peer has acknowledged.")
-		received    = declare("link_received_bytes_total", "counter", "Bytes from a peer.")
-		retransmits = declare("link_retransmits_total", "counter", "Packets sent to a peer again.")
-		roundTrip   = declare("link_round_trip_seconds", "gauge", "The kernel's last estimate.")
-		trouble     = declare("link_trouble", "gauge", "Whether a warning stands against the link.")
-	)
-	for _, job := range jobs {
-		// Prometheus keeps the label "job" for itself.
-		id := label("job_id", job.ID)
-		findings.add(id, float64(len(job.Findings)))
-		for _, r := range job.Ranks {
-			rank := id + "," + label("rank", r.Rank)
-			up.add(rank, one(r.Report != nil))
-			info.add(strings.Join([]string{rank, label("program", job.Name), label("host", r.Host), label("state", r.State)}, ","), 1)
-			if r.HeartbeatAge >= 0 {
-				heartbeat.add(rank, r.HeartbeatAge.Seconds())
-			}
-			if r.Report == nil {
-				continue
-			}
-			behind.add(rank, float64(r.Behind))
-			for _, c := range r.Report.Counters {
-				labels := rank + "," + label("collective", c.Collective)
-				latency.addHistogram(labels, c)
-				waited.add(labels, c.Waited.Seconds())
-				size.add(labels, float64(c.Bytes))
-				failed.add(labels, float64(c.Failed))
-			}
-			for _, l := range r.Report.Links {
-				labels := rank + "," + label("peer", l.Peer)
-				sent.add(labels, float64(l.Sent))
-				received.add(labels, float64(l.Received))
-				retransmits.add(labels, float64(l.Retransmits))
-				roundTrip.add(labels, l.RoundTrip.Seconds())
-				trouble.add(labels, one(l.Trouble != ""))
-			}
-		}
-	}
-	var text []byte
-	for _, f := range all {
-		text = append(fmt.Appendf(text, "# HELP %s %s\n# TYPE %[1]s %[3]s\n", f.name, f.help, f.kind), f.samples.Bytes()...)
-	}
-	return text
+// series sends metrics that share the values of their labels.
+type series struct {
+	out    chan<- prometheus.Metric
+	labels []string
 }
 
-// addHistogram gives every series the same bounds, a factor of 4 apart, so that they can be summed.
-func (f *family) addHistogram(labels string, c status.Counter) {
-	calls, rest := uint64(0), c.Latency
-	for bound := status.FirstBucket; bound < status.LastBucket; bound *= 4 {
-		for ; len(rest) > 0 && rest[0].Below <= bound; rest = rest[1:] {
-			calls += rest[0].Calls
+// with appends label values. They come from the ranks, and the Must functions below panic on invalid UTF-8.
+func (s series) with(values ...string) series {
+	s.labels = slices.Clip(s.labels)
+	for _, value := range values {
+		s.labels = append(s.labels, strings.ToValidUTF8(value, "?"))
+	}
+	return s
+}
+
+func (s series) gauge(desc *prometheus.Desc, value float64) {
+	s.out <- prometheus.MustNewConstMetric(desc, prometheus.GaugeValue, value, s.labels...)
+}
+
+func (s series) counter(desc *prometheus.Desc, value float64) {
+	s.out <- prometheus.MustNewConstMetric(desc, prometheus.CounterValue, value, s.labels...)
+}
+
+// histogram gives every series the same bounds, a factor of 4 apart, so that series can be summed.
+func (s series) histogram(desc *prometheus.Desc, c status.Counter) {
+	callsBelow := func(bound time.Duration) (calls uint64) {
+		for _, bucket := range c.Latency {
+			if bucket.Below <= bound {
+				calls += bucket.Calls
+			}
 		}
-		f.addPart("_bucket", labels+","+label("le", number(bound.Seconds())), float64(calls))
+		return calls
 	}
-	for _, b := range rest {
-		calls += b.Calls
+	buckets := map[float64]uint64{}
+	for bound := status.FirstBucket; bound < status.LastBucket; bound *= 4 {
+		buckets[bound.Seconds()] = callsBelow(bound)
 	}
-	f.addPart("_bucket", labels+","+label("le", "+Inf"), float64(calls))
-	f.addPart("_sum", labels, c.Time.Seconds())
-	f.addPart("_count", labels, float64(calls))
+	s.out <- prometheus.MustNewConstHistogram(desc, callsBelow(status.LastBucket), c.Time.Seconds(), buckets, s.labels...)
 }

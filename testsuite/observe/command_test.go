@@ -220,7 +220,8 @@ func TestMetrics(t *testing.T) {
 	if !found || !strings.HasPrefix(url, "http://127.0.0.1:") {
 		t.Fatalf("it says %q", out.Text())
 	}
-	labels := fmt.Sprintf(`{job_id="%s",rank="1"`, id)
+	rank := fmt.Sprintf(`job_id="%s",rank="1"`, id)
+	call := `collective="all-reduce",` + rank
 	eventually(t, func() error {
 		request, _ := http.NewRequestWithContext(t.Context(), http.MethodGet, url, nil)
 		response, err := (&http.Transport{DisableKeepAlives: true}).RoundTrip(request)
@@ -230,8 +231,8 @@ func TestMetrics(t *testing.T) {
 		defer response.Body.Close()
 		body, err := io.ReadAll(response.Body)
 		if err != nil || !hasAll(string(body), "# TYPE goccl_call_duration_seconds histogram\n",
-			"goccl_rank_up"+labels+"} 1\n", "goccl_rank_behind_calls"+labels+"} 1\n", "goccl_call_bytes_total"+labels+`,collective="all-reduce"} 3072`+"\n",
-			"goccl_call_duration_seconds_bucket"+labels+`,collective="all-reduce",le="+Inf"} 3`+"\n") {
+			"goccl_rank_up{"+rank+"} 1\n", "goccl_rank_behind_calls{"+rank+"} 1\n", "goccl_call_bytes_total{"+call+"} 3072\n",
+			"goccl_call_duration_seconds_bucket{"+call+`,le="+Inf"} 3`+"\n") {
 			return fmt.Errorf("got %s (%w)", body, err)
 		}
 		return nil
