@@ -1,5 +1,3 @@
-// Package algo holds the algorithms: pure functions from a rank and its group
-// to that rank's plan, and to an estimate of what the plan costs.
 package algo
 
 import (
@@ -17,24 +15,27 @@ type Request struct {
 	// Hosts gives each rank's host. Hosts are numbered from 0 with no gaps.
 	Hosts []int
 	// Nodes and Caches give each rank's NUMA node and last-level cache on its host,
-	// or -1 if it is bound to none. Each may be nil.
+	// or -1 if it is bound to none. Either list may be nil.
 	Nodes, Caches []int
-	// Compress makes the messages between hosts of a hierarchical all-reduce Lossy.
+	// Compress makes a hierarchical all-reduce compress its messages between hosts.
 	Compress bool
 }
 
+func (r Request) numHosts() int { return slices.Max(r.Hosts) + 1 }
+
+// A method is a collective with one of its algorithms.
 type method struct {
 	collective tuning.Collective
 	algorithm  tuning.Algorithm
 }
 
-// A recipe is one way to carry out a collective on two or more ranks.
-type recipe struct {
+// An implementation builds the plans of a method and estimates their cost, for two or more ranks.
+type implementation struct {
 	build func(*builder, Request)
 	cost  func(Shape) Cost
 }
 
-var recipes = map[method]recipe{
+var implementations = map[method]implementation{
 	{tuning.AllReduce, tuning.OneShot}:         {oneShotAllReduce, oneShotAllReduceCost},
 	{tuning.AllReduce, tuning.TwoShot}:         {twoShotAllReduce, twoShotAllReduceCost},
 	{tuning.AllReduce, tuning.Ring}:            {ringAllReduce, ringAllReduceCost},
@@ -66,58 +67,18 @@ var recipes = map[method]recipe{
 
 // Build returns a plan, or nil if the collective has no such algorithm.
 func Build(r Request) *plan.Plan {
-	recipe, ok := recipes[method{r.Collective, r.Algorithm}]
+	impl, ok := implementations[method{r.Collective, r.Algorithm}]
 	if !ok {
 		return nil
 	}
 	b := newBuilder(r.Rank, len(r.Hosts))
 	if len(r.Hosts) == 1 {
-		b.move(b.local(plan.Input, 0), b.local(plan.Output, 0))
+		b.copy(b.local(plan.Input, 0), b.local(plan.Output, 0))
 	} else {
-		recipe.build(b, r)
+		impl.build(b, r)
 	}
 	b.OnlyCopies = !r.Collective.Reduces() && r.Algorithm != tuning.Bruck
 	b.FindFusedCopies()
-	return b.Plan
-}
-
-// Barrier is the dissemination barrier: in round k each rank signals the rank
-// 2^k places on, and hears from the one 2^k places back.
-func Barrier(rank, size int) *plan.Plan {
-	b := newBuilder(rank, size)
-	for d := 1; d < size; d *= 2 {
-		b.Steps = append(b.Steps,
-			plan.Step{Dsts: list(b.at(plan.Peer, b.index(d), 0))},
-			plan.Step{Srcs: list(b.at(plan.Peer, b.index(-d), 0))})
-	}
-	return b.Plan
-}
-
-// HostBarrier is a barrier in which only the first rank of each host talks to other hosts.
-// So the loss of another rank calls for no new connection.
-func HostBarrier(rank int, hosts []int) *plan.Plan {
-	byHost := ByHost(hosts)
-	if len(byHost) == 1 {
-		return Barrier(rank, len(hosts))
-	}
-	b := newBuilder(rank, len(hosts))
-	own := slices.IndexFunc(byHost, func(ranks []int) bool { return slices.Contains(ranks, rank) })
-	peers := func(ranks ...int) (operands []plan.Operand) {
-		for _, r := range ranks {
-			operands = append(operands, b.at(plan.Peer, r, 0))
-		}
-		return operands
-	}
-	if first := byHost[own][0]; rank != first {
-		b.Steps = []plan.Step{{Dsts: peers(first)}, {Srcs: peers(first)}}
-		return b.Plan
-	}
-	b.Steps = []plan.Step{{Srcs: peers(byHost[own][1:]...)}}
-	for d, n := 1, len(byHost); d < n; d *= 2 {
-		b.Steps = append(b.Steps, plan.Step{Dsts: peers(byHost[(own+d)%n][0])}, plan.Step{Srcs: peers(byHost[(own-d+n)%n][0])})
-	}
-	b.Steps = append(b.Steps, plan.Step{Dsts: peers(byHost[own][1:]...)})
-	b.Steps = slices.DeleteFunc(b.Steps, func(s plan.Step) bool { return len(s.Srcs)+len(s.Dsts) == 0 })
 	return b.Plan
 }
 
@@ -127,7 +88,8 @@ func ReducesOnce(a tuning.Algorithm) bool { return a == tuning.OneShot || a == t
 // SendsPartials reports whether a reduction by an algorithm may send or store a partial result.
 func SendsPartials(a tuning.Algorithm, ranks int) bool { return ranks > 2 && !ReducesOnce(a) }
 
-// SavesConnections reports whether an algorithm is there only for ranks that talk by TCP.
+// SavesConnections reports whether an algorithm's only advantage is that it needs
+// fewer connections, so that it is of use only to ranks that talk by TCP.
 func SavesConnections(c tuning.Collective, a tuning.Algorithm) bool {
 	return a == tuning.Bruck && c == tuning.ReduceScatter || a == tuning.Binomial && !plan.IsPartitioned(c)
 }

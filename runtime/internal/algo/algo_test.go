@@ -10,24 +10,24 @@ import (
 	"github.com/goccl/goccl/runtime/internal/verify"
 )
 
-// placing places n ranks on hosts.
-type placing struct {
+// placement puts n ranks on hosts.
+type placement struct {
 	name string
 	host func(rank, n int) int
 }
 
 var (
-	singleHost = placing{"single host", func(int, int) int { return 0 }}
-	onePerHost = placing{"one per host", func(rank, _ int) int { return rank }}
-	// adjacent placings have each host's ranks together.
-	adjacent = []placing{
+	singleHost = placement{"single host", func(int, int) int { return 0 }}
+	onePerHost = placement{"one per host", func(rank, _ int) int { return rank }}
+	// adjacent placements have each host's ranks together.
+	adjacent = []placement{
 		singleHost,
 		onePerHost,
 		{"two halves", func(rank, n int) int { return 2 * rank / n }},
 		{"hosts of 2", func(rank, _ int) int { return rank / 2 }},
 		{"hosts of 8", func(rank, _ int) int { return rank / 8 }},
 	}
-	placings = slices.Concat(adjacent, []placing{
+	placements = slices.Concat(adjacent, []placement{
 		{"interleaved on 3", func(rank, _ int) int { return rank % 3 }},
 		{"interleaved on 4", func(rank, _ int) int { return rank % 4 }},
 		{"hosts of 2, 3, 4...", func(rank, _ int) (host int) {
@@ -45,7 +45,7 @@ var (
 	})
 )
 
-func (l placing) hosts(n int) []int {
+func (l placement) hosts(n int) []int {
 	hosts := make([]int, n)
 	for rank := range hosts {
 		hosts[rank] = l.host(rank, n)
@@ -117,11 +117,11 @@ func buildAll(r Request) []*plan.Plan {
 }
 
 // checkMethod verifies the plans under the strictest demands that a call can
-// make of them, and that the estimate's Span leaves room for their messages.
-func checkMethod(t *testing.T, m method, l placing, n, root int, compress bool) {
+// make of them. It also checks that the estimate's MessageChunks leaves room for their messages.
+func checkMethod(t *testing.T, m method, l placement, n, root int, compress bool) {
 	t.Helper()
 	c, a, hosts := m.collective, m.algorithm, l.hosts(n)
-	// The sizes take turns with the ways to bind ranks.
+	// To save time, each size is tested with only one way to bind ranks.
 	plans := buildAll(Request{Collective: c, Algorithm: a, Root: root, Hosts: hosts,
 		Nodes: bindings[(n+root)%len(bindings)].nodes(n), Caches: bindings[n/3%len(bindings)].nodes(n), Compress: compress})
 	call := verify.Call{
@@ -131,8 +131,8 @@ func checkMethod(t *testing.T, m method, l placing, n, root int, compress bool) 
 	if err := verify.Check(call, plans); err != nil {
 		t.Fatalf("%d ranks, %s, %+v: %v", n, l.name, call, err)
 	}
-	if span := Estimate(c, a, ShapeOf(hosts)).MessageChunks; span < plans[0].MessageChunks && !compress {
-		t.Fatalf("%d ranks, %s: the estimate's Span is %d, the plan's %d", n, l.name, span, plans[0].MessageChunks)
+	if chunks := Estimate(c, a, ShapeOf(hosts)).MessageChunks; chunks < plans[0].MessageChunks && !compress {
+		t.Fatalf("%d ranks, %s: the estimate's MessageChunks is %d, the plan's %d", n, l.name, chunks, plans[0].MessageChunks)
 	}
 }
 
@@ -195,12 +195,12 @@ func TestPlansVerify(t *testing.T) {
 		t.Run(m.String(), func(t *testing.T) {
 			t.Parallel()
 			for _, n := range smallSizes() {
-				// Beyond a few ranks, the sizes take turns with the placings.
-				placed := []placing{singleHost, placings[1+n%(len(placings)-1)]}
+				// To save time, each larger size is tested with only two placements.
+				chosen := []placement{singleHost, placements[1+n%(len(placements)-1)]}
 				if m.algorithm == tuning.Hierarchy || n <= 20 {
-					placed = placings
+					chosen = placements
 				}
-				for _, l := range placed {
+				for _, l := range chosen {
 					for _, root := range roots(m.collective, n) {
 						checkMethod(t, m, l, n, root, false)
 					}
@@ -225,8 +225,8 @@ func TestDirectPlansVerify(t *testing.T) {
 	}
 }
 
-func TestCompressMakesLossyJustWhatCrossesHosts(t *testing.T) {
-	for _, l := range placings {
+func TestOnlyMessagesBetweenHostsAreCompressed(t *testing.T) {
+	for _, l := range placements {
 		hosts := l.hosts(16)
 		for rank, p := range buildAll(Request{Collective: tuning.AllReduce, Algorithm: tuning.Hierarchy, Hosts: hosts, Compress: true}) {
 			for i, s := range p.Steps {
@@ -262,12 +262,12 @@ func TestInnerMembersOfOneTreeAreLeavesOfTheOther(t *testing.T) {
 }
 
 func TestBruckSplitsLongMessages(t *testing.T) {
-	bundle := int(tuning.BruckBlocks.Value())
+	most := int(tuning.BruckBlocks.Value())
 	for _, c := range []tuning.Collective{tuning.AllGather, tuning.ReduceScatter} {
-		for _, n := range []int{3*bundle + 5, 7*bundle + 3} {
-			checkMethod(t, method{c, tuning.Bruck}, placings[3], n, 0, false)
-			if span := Build(Request{Collective: c, Algorithm: tuning.Bruck, Hosts: onePerHost.hosts(n)}).MessageChunks; span != bundle {
-				t.Errorf("%v on %d hosts: Span is %d", c, n, span)
+		for _, n := range []int{3*most + 5, 7*most + 3} {
+			checkMethod(t, method{c, tuning.Bruck}, placements[3], n, 0, false)
+			if chunks := Build(Request{Collective: c, Algorithm: tuning.Bruck, Hosts: onePerHost.hosts(n)}).MessageChunks; chunks != most {
+				t.Errorf("%v on %d hosts: MessageChunks is %d", c, n, chunks)
 			}
 		}
 	}

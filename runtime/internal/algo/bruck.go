@@ -7,101 +7,116 @@ import (
 	"github.com/goccl/goccl/runtime/internal/plan"
 )
 
-// This file has the algorithms in which blocks travel 1, 2, 4... ranks on. A
-// message holds the blocks of adjacent ranks, so they cannot be placed by host.
+// This file has Bruck's algorithms, in which blocks travel 1, 2, 4... ranks in
+// successive rounds. A message holds the blocks of ranks with adjacent numbers, so
+// these algorithms cannot reorder the ranks by host.
 
-// bruckSpan is for all-gather and reduce-scatter, which can split a round's message.
-func bruckSpan(ranks, hosts int) int {
+// bruckMessageChunks returns the most blocks in one message of an all-gather or a
+// reduce-scatter. Between hosts those split a round into several messages.
+func bruckMessageChunks(ranks, hosts int) int {
 	if hosts == 1 {
 		return ranks / 2
 	}
 	return min(ranks/2, int(tuning.BruckBlocks.Value()))
 }
 
-// bundle is the blocks of one message, counted from the first of its round.
-type bundle struct{ first, count int }
+// blockRange is the blocks of one message, numbered from the first block of its round.
+type blockRange struct{ first, count int }
 
-// bundles cuts the blocks from first up to end.
-func (b *builder) bundles(first, end int) (all []bundle) {
+// splitBlocks divides the blocks from first up to end into messages.
+func (b *builder) splitBlocks(first, end int) []blockRange {
+	var messages []blockRange
 	for ; first < end; first += b.MessageChunks {
-		all = append(all, bundle{first, min(b.MessageChunks, end-first)})
+		messages = append(messages, blockRange{first, min(b.MessageChunks, end-first)})
 	}
-	return all
+	return messages
 }
 
-// exchange sends as many bundles as a queue holds, takes as many, and so on.
-func exchange(all []bundle, send, take func(bundle)) {
-	for some := range slices.Chunk(all, plan.MinDepth) {
-		for _, x := range some {
-			send(x)
+// exchange sends as many messages as a queue holds, receives as many, and so on.
+func exchange(messages []blockRange, send, receive func(blockRange)) {
+	for window := range slices.Chunk(messages, plan.MinDepth) {
+		for _, m := range window {
+			send(m)
 		}
-		for _, x := range some {
-			take(x)
+		for _, m := range window {
+			receive(m)
 		}
 	}
 }
 
-// bruckAllGather has a rank hold the blocks from its own on, twice as many after each round.
+// bruckAllGather doubles in each round the blocks that a rank holds, which are its own and those that follow it.
 func bruckAllGather(b *builder, r Request) {
 	n := b.size()
-	b.Chunks, b.MessageChunks = n, bruckSpan(n, slices.Max(r.Hosts)+1)
-	b.move(b.in(b.self), b.out(b.self))
+	b.Chunks = n
+	b.MessageChunks = bruckMessageChunks(n, r.numHosts())
+	b.copy(b.in(b.self), b.out(b.self))
 	for d := 1; d < n; d *= 2 {
-		exchange(b.bundles(0, min(d, n-d)), func(x bundle) {
-			block := b.index(x.first)
-			b.step(x.count, list(b.out(block)), list(b.at(plan.Peer, b.index(-d), block)))
-		}, func(x bundle) {
-			block := b.index(d + x.first)
-			b.step(x.count, list(b.at(plan.Peer, b.index(d), block)), list(b.out(block)))
-		})
+		send := func(m blockRange) {
+			block := b.index(m.first)
+			b.step(m.count, list(b.out(block)), list(b.at(plan.Peer, b.index(-d), block)))
+		}
+		receive := func(m blockRange) {
+			block := b.index(d + m.first)
+			b.step(m.count, list(b.at(plan.Peer, b.index(d), block)), list(b.out(block)))
+		}
+		exchange(b.splitBlocks(0, min(d, n-d)), send, receive)
 	}
 }
 
 // bruckReduceScatter is bruckAllGather backwards. After the round of distance d,
-// a rank holds partial results for the d blocks from its own on.
+// a rank holds partial results for d blocks: its own and those that follow it.
 func bruckReduceScatter(b *builder, r Request) {
 	n := b.size()
-	b.Chunks, b.MessageChunks = n, bruckSpan(n, slices.Max(r.Hosts)+1)
+	b.Chunks = n
+	b.MessageChunks = bruckMessageChunks(n, r.numHosts())
 	for d := floorPow2(n - 1); d >= 1; d /= 2 {
-		// held is the block that lies distance places on, as the rounds before have left it.
+		// held returns the block that is distance places after this rank's, as the earlier rounds have left it.
 		held := func(distance int) plan.Operand {
-			if weight := (n - distance + 2*d - 1) / (2 * d); weight > 1 {
-				return weighing(b.local(plan.Scratch, b.index(distance)), weight)
+			weight := (n - distance + 2*d - 1) / (2 * d)
+			if weight > 1 {
+				return withWeight(b.local(plan.Scratch, b.index(distance)), weight)
 			}
 			return b.in(b.index(distance))
 		}
-		// A step has one weight for all its blocks, and those before the edge have more.
-		end := min(d, n-d)
-		edge := min(n%d, end)
-		exchange(append(b.bundles(0, edge), b.bundles(edge, end)...), func(x bundle) {
-			b.step(x.count, list(held(d+x.first)), list(b.at(plan.Peer, b.index(d), b.index(d+x.first))))
-		}, func(x bundle) {
-			block := b.index(x.first)
-			theirs, dst := weighing(b.at(plan.Peer, b.index(-d), block), int(held(d+x.first).Weight)), b.local(plan.Scratch, block)
+		send := func(m blockRange) {
+			dst := b.at(plan.Peer, b.index(d), b.index(d+m.first))
+			b.step(m.count, list(held(d+m.first)), list(dst))
+		}
+		receive := func(m blockRange) {
+			block := b.index(m.first)
+			// The sender's message has the same weight as the one that this rank has sent.
+			theirs := withWeight(b.at(plan.Peer, b.index(-d), block), int(held(d+m.first).Weight))
+			dst := b.local(plan.Scratch, block)
 			if d == 1 {
 				dst = b.out(block)
 			}
-			b.step(x.count, list(held(x.first), theirs), list(dst))
-		})
+			b.step(m.count, list(held(m.first), theirs), list(dst))
+		}
+		// All blocks of a step must have one weight, and those before edge have a greater one than the rest.
+		end := min(d, n-d)
+		edge := min(n%d, end)
+		exchange(append(b.splitBlocks(0, edge), b.splitBlocks(edge, end)...), send, receive)
 	}
 }
 
-// bruckMoves is how many numbers below n have bit d.
-func bruckMoves(n, d int) int { return n/(2*d)*d + max(n%(2*d)-d, 0) }
+// countWithBit returns how many of the numbers below n have a bit set, which is given by its value.
+func countWithBit(n, bit int) int { return n/(2*bit)*bit + max(n%(2*bit)-bit, 0) }
 
-// bruckAllToAll keeps in scratch chunk i a block that has i places to go in all.
-// It moves in the rounds of the bits of i.
+// bruckAllToAll keeps in scratch chunk i a block whose whole journey is i ranks long.
+// That block moves d ranks in each round whose distance d is a bit of i.
 func bruckAllToAll(b *builder, _ Request) {
 	n := b.size()
-	b.Chunks, b.MessageChunks = n, n/2
+	b.Chunks = n
+	b.MessageChunks = n / 2
 	b.step(n, list(b.in(b.self)), list(b.local(plan.Scratch, 0)))
 	for d := 1; d < n; d *= 2 {
-		count, moving := int32(bruckMoves(n, d)), list(b.local(plan.Scratch, d))
+		count := int32(countWithBit(n, d))
+		moving := list(b.local(plan.Scratch, d))
 		b.Steps = append(b.Steps,
 			plan.Step{Srcs: moving, Dsts: list(b.at(plan.Peer, b.index(d), d)), Count: count, RunLength: int32(d)},
 			plan.Step{Srcs: list(b.at(plan.Peer, b.index(-d), d)), Dsts: moving, Count: count, RunLength: int32(d)})
 	}
 	for i := range n {
-		b.move(b.local(plan.Scratch, i), b.out(b.index(-i)))
+		b.copy(b.local(plan.Scratch, i), b.out(b.index(-i)))
 	}
 }

@@ -7,24 +7,28 @@ import (
 	"github.com/goccl/goccl/runtime/internal/plan"
 )
 
-// builder appends the steps of one rank of a group. A hierarchy makes several
-// builders for one plan, and runs the same patterns on each.
+// none stands for a missing rank or channel.
+const none = -1
+
+// builder appends the steps that one member of a group runs. Several builders may
+// share a plan, so that one pattern can run on a subgroup as it does on all ranks.
 type builder struct {
 	*plan.Plan
-	ranks []int // the group, in the order of folding
-	self  int   // index into ranks
+	ranks []int // the group, in the order of reduction
+	self  int   // this rank's index in ranks
 
-	// The group works on units of unit chunks, starting at chunk first.
+	// Each unit has unit chunks, and unit 0 starts at chunk first.
 	first, unit int
-	// byRank makes unit i the chunk of member i's rank, as blocks need.
+	// byRank makes unit i the chunk whose number is member i's rank, as collectives on blocks need.
 	byRank bool
 	// input is where this rank's contribution lies.
 	input plan.Place
-	// weights says how many ranks each member's contribution holds. nil means 1.
+	// weights has the weight of each member's input. If it is nil, each is 1.
 	weights []int
 
+	// stage is the Stage of the next step.
 	stage int32
-	// staged has each step that takes a message start the next stage.
+	// staged makes each step that receives a message begin a new stage.
 	staged bool
 }
 
@@ -36,15 +40,15 @@ func newBuilder(rank, size int) *builder {
 	return b
 }
 
-// among returns a builder for the same plan and a subgroup that this rank is in.
-func (b *builder) among(ranks []int) *builder {
+// subgroup returns a builder for the same plan and a subgroup that this rank is in.
+func (b *builder) subgroup(ranks []int) *builder {
 	return &builder{Plan: b.Plan, ranks: ranks, self: slices.Index(ranks, b.rank()), unit: 1}
 }
 
 func (b *builder) rank() int { return b.ranks[b.self] }
 func (b *builder) size() int { return len(b.ranks) }
 
-// index is the position that lies distance places after this rank's, going round.
+// index returns the member that is distance places after this rank, wrapping round. distance may be negative.
 func (b *builder) index(distance int) int {
 	i := (b.self + distance) % b.size()
 	if i < 0 {
@@ -60,7 +64,8 @@ func (b *builder) weight(member int) int {
 	return b.weights[member]
 }
 
-// at is a unit in a place of a member. As a source it holds that member's contribution.
+// at returns the operand for a unit in one of a member's buffers, or in a message from
+// or to that member. It has the weight of that member's input.
 func (b *builder) at(place plan.Place, member, unit int) plan.Operand {
 	if b.byRank {
 		unit = b.ranks[unit]
@@ -72,8 +77,13 @@ func (b *builder) local(place plan.Place, unit int) plan.Operand { return b.at(p
 func (b *builder) in(unit int) plan.Operand                      { return b.local(b.input, unit) }
 func (b *builder) out(unit int) plan.Operand                     { return b.local(plan.Output, unit) }
 
-// others lists a place of every other member, the next one first, so that ranks
-// do not all start with the same peer.
+// outAnd returns a unit of the output, followed by further destinations.
+func (b *builder) outAnd(unit int, dsts []plan.Operand) []plan.Operand {
+	return append(list(b.out(unit)), dsts...)
+}
+
+// others lists a unit at a place of every other member. It starts with the next
+// member, so that the ranks do not all start with the same peer.
 func (b *builder) others(place plan.Place, unit int) []plan.Operand {
 	operands := make([]plan.Operand, 0, b.size())
 	for d := 1; d < b.size(); d++ {
@@ -82,7 +92,7 @@ func (b *builder) others(place plan.Place, unit int) []plan.Operand {
 	return operands
 }
 
-// contributions lists all members' data in group order, the others' at place.
+// contributions lists a unit of every member's input, in group order. The other members' are at place.
 func (b *builder) contributions(place plan.Place, unit int) []plan.Operand {
 	operands := make([]plan.Operand, b.size())
 	for member := range operands {
@@ -92,7 +102,7 @@ func (b *builder) contributions(place plan.Place, unit int) []plan.Operand {
 	return operands
 }
 
-// step adds a step on adjacent units.
+// step adds a step on so many adjacent units.
 func (b *builder) step(units int, srcs, dsts []plan.Operand) {
 	if b.staged && slices.ContainsFunc(srcs, func(o plan.Operand) bool { return o.Place.IsMessage() }) {
 		b.stage++
@@ -100,18 +110,18 @@ func (b *builder) step(units int, srcs, dsts []plan.Operand) {
 	b.Steps = append(b.Steps, plan.Step{Srcs: srcs, Dsts: dsts, Count: int32(units * b.unit), Stage: b.stage})
 }
 
-// move adds a step that copies one unit.
-func (b *builder) move(src plan.Operand, dsts ...plan.Operand) { b.step(1, list(src), dsts) }
+// copy adds a step that copies one unit.
+func (b *builder) copy(src plan.Operand, dsts ...plan.Operand) { b.step(1, list(src), dsts) }
 
 func list(operands ...plan.Operand) []plan.Operand { return operands }
 
-func weighing(o plan.Operand, weight int) plan.Operand {
+func withWeight(o plan.Operand, weight int) plan.Operand {
 	o.Weight = int32(weight)
 	return o
 }
 
-// floorPow2 is the largest power of two up to n.
+// floorPow2 returns the largest power of two that is at most n.
 func floorPow2(n int) int { return 1 << (bits.Len(uint(n)) - 1) }
 
-// rounds is how many doublings reach n.
+// rounds returns how often 1 must be doubled to reach at least n.
 func rounds(n int) int { return bits.Len(uint(n - 1)) }

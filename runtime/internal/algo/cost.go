@@ -6,36 +6,53 @@ import (
 	"github.com/goccl/goccl/generated/tuning"
 )
 
-// Cost is what one segment of a plan asks of the machines. Bytes are per byte of
-// the segment, which is part of one block where there are blocks.
+// Cost is the work that one segment of a plan takes. Package tune turns it into a time.
+//
+// Amounts of data are in bytes for each byte of the segment. If the collective works
+// on blocks, that is for each byte of the segment's range of one block.
 type Cost struct {
-	Local, Remote Traffic // within a host, and between hosts
+	// Local is the traffic within a host, and Remote the traffic between hosts.
+	Local, Remote Traffic
 
-	Messages     float64 // that the busiest rank sends, or takes
-	PipelineFill float64 // the time for a chain to fill, as a number of messages
-	Memory       float64 // bytes that it reads and writes
-	CrossDomain  float64 // bytes that it takes from other domains; only for all-reduce
-	Network      float64 // bytes through a host's NICs, one way
-	Senders      float64 // the ranks of a host among which those are shared
+	// Messages is how many messages the busiest rank sends or receives, whichever is more.
+	Messages float64
+	// PipelineFill is the time that a chain takes to fill, as a number of messages.
+	PipelineFill float64
+	// Memory is the data that the busiest rank reads and writes.
+	Memory float64
+	// CrossDomain is the data that it receives from other domains. Only all-reduce estimates it.
+	CrossDomain float64
+	// Network is the data that passes through the busiest host's NICs in one direction.
+	Network float64
+	// Senders is the number of that host's ranks that share the sending of it.
+	Senders float64
 
 	// Overlap is how many segments can be under way at once.
 	Overlap int
-	// IsRing says that chunks follow each other round, so a link works while one of them waits.
+	// IsRing says that chunks follow each other round a ring, so a link stays busy while one chunk waits.
 	IsRing bool
-	// MessageChunks is the plan's, and so is Chunks if the buffer is cut.
+	// MessageChunks is as in the plan. So is Chunks, if the plan is partitioned; otherwise it is 1.
 	MessageChunks, Chunks int
 }
 
-// Traffic is a plan's messages on one kind of path.
+// Traffic is a plan's messages on one kind of link.
 type Traffic struct {
-	// Hops are messages that wait for each other, and Path their bytes.
+	// Hops is the length of the longest chain of messages that wait for each other, and PathBytes is the data in them.
 	Hops, PathBytes float64
-	// Calls are the busiest rank's sends and takes, and Bytes what they carry.
+	// Calls is the number of the busiest rank's sends and receives, and Bytes is the data in them.
 	Calls, Bytes float64
-	// Coalesced is how many of the calls a socket saves if chunks are small.
+	// Coalesced is how many of the calls a socket saves by joining messages, if chunks are small.
 	Coalesced float64
-	// FanOut is a rank's peers if it talks to all of them, and else 0.
+	// FanOut is the number of a rank's peers if it talks to all of them, and otherwise 0.
 	FanOut int
+}
+
+// addExchanges adds hops in each of which every rank sends and receives a message of the given size.
+func (t *Traffic) addExchanges(hops, size float64) {
+	t.Hops += hops
+	t.PathBytes += hops * size
+	t.Calls += 2 * hops
+	t.Bytes += 2 * hops * size
 }
 
 // oneWay is the Overlap of a plan in which no rank waits for an answer.
@@ -43,19 +60,22 @@ const oneWay = math.MaxInt32
 
 // Estimate returns the cost of one of a collective's algorithms.
 func Estimate(c tuning.Collective, a tuning.Algorithm, s Shape) Cost {
-	cost := Cost{}
+	var cost Cost
 	if s.Ranks > 1 {
-		cost = recipes[method{c, a}].cost(s)
+		cost = implementations[method{c, a}].cost(s)
 	}
-	cost.MessageChunks, cost.Chunks, cost.Overlap = max(cost.MessageChunks, 1), max(cost.Chunks, 1), max(cost.Overlap, 1)
+	cost.MessageChunks = max(cost.MessageChunks, 1)
+	cost.Chunks = max(cost.Chunks, 1)
+	cost.Overlap = max(cost.Overlap, 1)
 	cost.Senders = max(cost.Senders, 1)
 	if s.Hosts == 1 {
-		cost.Remote, cost.Network = Traffic{}, 0
+		cost.Remote = Traffic{}
+		cost.Network = 0
 	}
 	return cost
 }
 
-// slowest is the traffic that sets the pace where each hop may cross.
+// slowest returns the traffic that sets the pace of a plan in which any hop may be between hosts.
 func (s Shape) slowest(c *Cost) *Traffic {
 	if s.Hosts == 1 {
 		return &c.Local
@@ -63,32 +83,41 @@ func (s Shape) slowest(c *Cost) *Traffic {
 	return &c.Remote
 }
 
-// direct is the cost of hops in which a rank makes calls with each other, for messages of size bytes.
-func (s Shape) direct(hops, calls, size float64) Cost {
+// allPairs is the traffic of a plan of so many hops, in which a rank makes so many
+// sends and receives with each other rank. Its messages have the given size.
+func (s Shape) allPairs(hops, calls, size float64) Cost {
 	with := func(peers float64) Traffic {
 		return Traffic{Calls: calls * peers, Bytes: calls * peers * size, FanOut: int(peers)}
 	}
-	c := Cost{Local: with(s.near()), Remote: with(s.far()), Senders: float64(s.MaxLocal)}
-	s.slowest(&c).Hops, s.slowest(&c).PathBytes = hops, hops*size
+	c := Cost{Local: with(s.localPeers()), Remote: with(s.remotePeers()), Senders: float64(s.MaxLocal)}
+	path := s.slowest(&c)
+	path.Hops = hops
+	path.PathBytes = hops * size
 	return c
 }
 
-// relayed is the cost of passing messages of size bytes along a ring or a chain.
-// crossings of the hops are between hosts.
-func (s Shape) relayed(messages, size, hops, crossings float64) Cost {
+// relayed is the traffic of a ring or a chain in which each rank passes on so many
+// messages of the given size. Of the hops on the longest path, remoteHops are between hosts.
+func (s Shape) relayed(messages, size, hops, remoteHops float64) Cost {
 	if s.Hosts == 1 {
-		crossings = 0
+		remoteHops = 0
 	}
-	// A rank with neighbours either sends to another host or takes from one.
-	remote := messages * float64(3-min(s.MinLocal, 2))
-	local := messages * min(s.near(), 2)
+	localHops := hops - remoteHops
+	// A rank that is alone on its host both sends to and receives from other hosts. Any other does at most one of the two.
+	remoteCalls := messages
+	if s.MinLocal == 1 {
+		remoteCalls *= 2
+	}
+	localCalls := messages * min(s.localPeers(), 2)
 	return Cost{
-		Local:    Traffic{Hops: hops - crossings, PathBytes: (hops - crossings) * size, Calls: local, Bytes: local * size},
-		Remote:   Traffic{Hops: crossings, PathBytes: crossings * size, Calls: remote, Bytes: remote * size},
-		Messages: messages, Network: messages * size,
+		Local:    Traffic{Hops: localHops, PathBytes: localHops * size, Calls: localCalls, Bytes: localCalls * size},
+		Remote:   Traffic{Hops: remoteHops, PathBytes: remoteHops * size, Calls: remoteCalls, Bytes: remoteCalls * size},
+		Messages: messages,
+		Network:  messages * size,
 	}
 }
 
+// ring is the traffic of messages of the given size that go round a ring so many times.
 func (s Shape) ring(laps, size float64) Cost {
 	hops := laps * (s.n() - 1)
 	c := s.relayed(hops, size, hops, min(hops, laps*float64(s.Hosts)))
@@ -96,185 +125,242 @@ func (s Shape) ring(laps, size float64) Cost {
 	return c
 }
 
-// exchange adds hops in which ranks send and take size bytes each time.
-func (t *Traffic) exchange(hops, size float64) {
-	t.Hops, t.PathBytes, t.Calls, t.Bytes = t.Hops+hops, t.PathBytes+hops*size, t.Calls+2*hops, t.Bytes+2*hops*size
-}
-
 func oneShotAllReduceCost(s Shape) Cost {
-	c := s.direct(1, 2, 1)
-	c.Messages, c.Memory, c.Network = s.n()-1, 2*s.n()+1, s.pairs()
-	c.CrossDomain = s.strangers()
+	c := s.allPairs(1, 2, 1)
+	c.Messages = s.n() - 1
+	c.Memory = 2*s.n() + 1
+	c.CrossDomain = s.outsideDomain()
+	c.Network = s.crossHostPairs()
 	return c
 }
 
 func twoShotAllReduceCost(s Shape) Cost {
-	c := s.direct(2, 4, 1/s.n())
-	c.Messages, c.Memory, c.Network, c.Chunks = 2*(s.n()-1), 6-4/s.n(), 2*s.pairs()/s.n(), s.Ranks
-	c.CrossDomain = 2 * s.strangers() / s.n()
+	c := s.allPairs(2, 4, 1/s.n())
+	c.Messages = 2 * (s.n() - 1)
+	c.Memory = 6 - 4/s.n()
+	c.CrossDomain = 2 * s.outsideDomain() / s.n()
+	c.Network = 2 * s.crossHostPairs() / s.n()
+	c.Chunks = s.Ranks
 	return c
 }
 
 func ringAllReduceCost(s Shape) Cost {
 	c := s.ring(2, 1/s.n())
-	c.Memory, c.Chunks, c.CrossDomain = 6-4/s.n(), s.Ranks, s.ifDivided(2-2/s.n())
+	c.Memory = 6 - 4/s.n()
+	c.CrossDomain = s.ifSeveralDomains(2 - 2/s.n())
+	c.Chunks = s.Ranks
 	return c
 }
 
+// doubleTreeTraffic is the traffic of an all-reduce on two binary trees. A member
+// has up to four edges in the two together, and its two children share its link.
+func doubleTreeTraffic(members int) Traffic {
+	depth := float64(treeDepth(members))
+	edges := float64(min(members, 4))
+	children := float64(min(members-1, 2))
+	return Traffic{Hops: 2 * depth, PathBytes: depth * children, Calls: 2 * edges, Bytes: edges}
+}
+
 func treeAllReduceCost(s Shape) Cost {
-	// In a binary tree a member has up to three edges, and the two below it share its link.
-	binary := func(members int) Traffic {
-		depth, edges := float64(treeDepth(members)), float64(min(members, 4))
-		return Traffic{Hops: 2 * depth, PathBytes: depth * float64(min(members-1, 2)), Calls: 2 * edges, Bytes: edges}
-	}
 	if s.Hosts == 1 {
-		// There are no stages: each level handles its half before the next starts.
-		return Cost{Local: binary(s.Ranks), Messages: 4, Memory: 4 * float64(rounds(s.Ranks+1)), Chunks: 2, CrossDomain: s.ifDivided(2)}
+		// There are no stages, so each level handles its half before the next level starts.
+		levels := float64(rounds(s.Ranks + 1))
+		return Cost{Local: doubleTreeTraffic(s.Ranks), Messages: 4, Memory: 4 * levels, CrossDomain: s.ifSeveralDomains(2), Chunks: 2}
 	}
-	below := float64(rounds(s.MaxLocal))
-	c := Cost{Remote: binary(s.Hosts), Overlap: 2*treeDepth(s.Hosts) + 1, Chunks: 2}
+	c := Cost{Remote: doubleTreeTraffic(s.Hosts), Overlap: 2*treeDepth(s.Hosts) + 1, Chunks: 2}
 	c.Network = c.Remote.Bytes / 2
 	if s.MinLocal > 1 {
-		// One rank has the edge in the tree where the host is a leaf, and another the
-		// rest. They wait for each other, so their work adds up.
+		// One rank has the host's edge in the tree where the host is a leaf, and another
+		// rank has the other edges. They wait for each other, so their work adds up.
 		c.Senders = c.Network / (c.Network - 0.5)
 	}
 	if s.MaxLocal > 1 {
-		c.Local = Traffic{Hops: 2 * float64(treeDepth(s.MaxLocal)), PathBytes: 2 * below, Calls: 4 * below, Bytes: 2 * below}
+		children := float64(rounds(s.MaxLocal)) // of the root of a host's binomial tree
+		c.Local = Traffic{Hops: 2 * float64(treeDepth(s.MaxLocal)), PathBytes: 2 * children, Calls: 4 * children, Bytes: 2 * children}
 	}
-	c.Messages, c.Memory = (c.Local.Calls+c.Remote.Calls)/2, c.Local.Bytes+c.Remote.Bytes+2
+	c.Messages = (c.Local.Calls + c.Remote.Calls) / 2
+	c.Memory = c.Local.Bytes + c.Remote.Bytes + 2
 	return c
 }
 
 func halvingAllReduceCost(s Shape) Cost {
 	p := floorPow2(s.Ranks)
-	c := Cost{Memory: 9 - 9/float64(p), MessageChunks: halvingSpan(s.Ranks), Chunks: p, CrossDomain: s.ifDivided(2 * float64(s.Domains-1) / float64(p))}
-	for round, leaving := range s.leaving[:rounds(p)] {
-		size, traffic := 1/float64(int(2)<<round), &c.Local
-		if leaving > 0 {
+	c := Cost{
+		Memory:        9 - 9/float64(p),
+		CrossDomain:   s.ifSeveralDomains(2 * float64(s.Domains-1) / float64(p)),
+		MessageChunks: halvingMessageChunks(s.Ranks),
+		Chunks:        p,
+	}
+	for round, senders := range s.remotePartners[:rounds(p)] {
+		size := 1 / float64(int(2)<<round)
+		traffic := &c.Local
+		if senders > 0 {
 			traffic = &c.Remote
 		}
-		traffic.exchange(2, size)
-		c.Network += 2 * size * float64(leaving)
+		traffic.addExchanges(2, size)
+		c.Network += 2 * size * float64(senders)
 	}
 	if p < s.Ranks {
+		// The second of a pair sends its whole input, and receives the whole result.
 		traffic := &c.Local
-		if s.straddles {
-			traffic, c.Network = &c.Remote, c.Network+2
+		if s.remotePair {
+			traffic = &c.Remote
+			c.Network += 2
 		}
-		traffic.Hops, traffic.PathBytes, traffic.Calls, traffic.Bytes = traffic.Hops+2, traffic.PathBytes+2, traffic.Calls+2, traffic.Bytes+2
+		traffic.Hops += 2
+		traffic.PathBytes += 2
+		traffic.Calls += 2
+		traffic.Bytes += 2
 		c.Memory += 9
 	}
-	if c.Messages = c.Local.Hops + c.Remote.Hops; s.Hosts > 1 {
+	c.Messages = c.Local.Hops + c.Remote.Hops
+	if s.Hosts > 1 {
 		c.Senders = c.Network / c.Remote.PathBytes
 	}
 	return c
 }
 
 func hierarchyAllReduceCost(s Shape) Cost {
-	hosts, lanes, most := float64(s.Hosts), float64(s.MinLocal), float64(s.MaxLocal)
-	span, hops := lane(s.Hosts, false)
+	hosts, channels, maxLocal := float64(s.Hosts), float64(s.MinLocal), float64(s.MaxLocal)
+	channelChunks, hops := channelShape(s.Hosts, false)
 	c := Cost{
-		Messages: float64(hops) + 2*(most-1), Memory: (6 - 4/hosts) / lanes, Network: 2 - 2/hosts, Senders: lanes,
-		Overlap: hops + 1, MessageChunks: span, Chunks: s.MinLocal * span,
+		Messages:      float64(hops) + 2*(maxLocal-1),
+		Memory:        (6 - 4/hosts) / channels,
+		Network:       2 - 2/hosts,
+		Senders:       channels,
+		Overlap:       hops + 1,
+		MessageChunks: channelChunks,
+		Chunks:        s.MinLocal * channelChunks,
 	}
-	c.Remote = Traffic{Hops: float64(hops), PathBytes: c.Network / lanes, Calls: 2 * float64(hops), Bytes: 2 * c.Network / lanes}
-	if s.Hosts > 1 && halvesAcross(s.Hosts) {
-		c.Memory = (9 - 8/hosts) / lanes
-	} else if s.Hosts > 1 {
-		c.IsRing, c.Remote.Coalesced = true, c.Remote.Calls-2
+	c.Remote = Traffic{Hops: float64(hops), PathBytes: c.Network / channels, Calls: 2 * float64(hops), Bytes: 2 * c.Network / channels}
+	switch {
+	case s.Hosts == 1:
+	case halvesAcross(s.Hosts):
+		c.Memory = (9 - 8/hosts) / channels
+	default:
+		c.IsRing = true
+		c.Remote.Coalesced = c.Remote.Calls - 2
 	}
 	if s.MaxLocal > 1 {
-		calls := 2 * (most + lanes - 2)
-		c.Local = Traffic{Hops: 2, PathBytes: calls / lanes / 2, Calls: calls, Bytes: calls / lanes, FanOut: s.MaxLocal - 1}
-		c.Memory += 4 + (2*most-3)/lanes
+		calls := 2 * (maxLocal + channels - 2)
+		c.Local = Traffic{Hops: 2, PathBytes: calls / channels / 2, Calls: calls, Bytes: calls / channels, FanOut: s.MaxLocal - 1}
+		c.Memory += 4 + (2*maxLocal-3)/channels
 	}
-	if others := float64(s.Domains - 1); others > 0 {
-		// A rank waits once each way for its own domain's lanes, twice for its own lane, and once for each shift.
-		c.CrossDomain = 2 * others / lanes
-		c.Local.Hops, c.Memory = 2*others+4, c.Memory+c.CrossDomain
+	if s.Domains > 1 {
+		// A rank waits once each way for its own domain's channels, twice for the channel
+		// that it leads, and once each way for each other domain's list of proxies.
+		otherDomains := float64(s.Domains - 1)
+		c.Local.Hops = 2*otherDomains + 4
+		c.CrossDomain = 2 * otherDomains / channels
+		c.Memory += c.CrossDomain
 	}
 	return c
 }
 
-// The root does all the work, and all that crosses hosts goes through its link.
+// oneShotRootedCost charges the root with all the work. All data that crosses between hosts uses its link.
 func oneShotRootedCost(s Shape) Cost {
-	c := s.direct(1, 1, 1)
-	c.Messages, c.Memory, c.Network, c.Senders, c.Overlap = s.n()-1, s.n()+1, s.far(), 1, oneWay
+	c := s.allPairs(1, 1, 1)
+	c.Messages = s.n() - 1
+	c.Memory = s.n() + 1
+	c.Network = s.remotePeers()
+	c.Senders = 1
+	c.Overlap = oneWay
 	return c
 }
 
-// The root copies each block, and scatter costs the same.
+// gatherCost is also the cost of a scatter. The root copies each block.
 func gatherCost(s Shape) Cost {
 	c := oneShotRootedCost(s)
 	c.Memory = 2 * s.n()
 	return c
 }
 
+func binomialTraffic(members int) Traffic {
+	children := float64(rounds(members)) // of the root
+	return Traffic{Hops: float64(treeDepth(members)), PathBytes: children, Calls: children, Bytes: children}
+}
+
 func binomialCost(s Shape) Cost {
-	among := func(members int) Traffic {
-		children := float64(rounds(members))
-		return Traffic{Hops: float64(treeDepth(members)), PathBytes: children, Calls: children, Bytes: children}
-	}
-	c := Cost{Local: among(s.MaxLocal), Remote: among(s.Hosts), Overlap: oneWay}
+	c := Cost{Local: binomialTraffic(s.MaxLocal), Remote: binomialTraffic(s.Hosts), Overlap: oneWay}
 	if s.Hosts == 1 {
 		c.Local.Hops = s.rounds()
 	}
-	c.Messages, c.Network = c.Local.Calls+c.Remote.Calls, c.Remote.Bytes
+	c.Messages = c.Local.Calls + c.Remote.Calls
 	c.Memory = c.Messages + 2
+	c.Network = c.Remote.Bytes
 	return c
 }
 
+// binomialGatherCost is also the cost of a binomial scatter.
 func binomialGatherCost(s Shape) Cost {
+	// The root receives each block as a message, and a socket can join those that come from one child.
+	carry := func(t *Traffic, blocks float64) {
+		t.Coalesced = blocks - t.Calls
+		t.Calls = blocks
+		t.Bytes = blocks
+	}
 	c := binomialCost(s)
-	carry := func(t *Traffic, blocks float64) { t.Calls, t.Bytes, t.Coalesced = blocks, blocks, blocks-t.Calls }
-	carry(&c.Local, s.near())
-	carry(&c.Remote, s.far())
-	c.Messages, c.Memory, c.Network = s.n()-1, 2*s.n(), s.far()
+	carry(&c.Local, s.localPeers())
+	carry(&c.Remote, s.remotePeers())
+	c.Messages = s.n() - 1
+	c.Memory = 2 * s.n()
+	c.Network = s.remotePeers()
 	return c
 }
 
 func hierarchyBroadcastCost(s Shape) Cost {
+	peers := s.localPeers()
 	c := binomialCost(s)
-	c.Local = Traffic{Hops: min(s.near(), 1), PathBytes: s.near(), Calls: s.near(), Bytes: s.near(), FanOut: s.MaxLocal - 1}
-	c.Messages = c.Remote.Calls + s.near()
+	c.Local = Traffic{Hops: min(peers, 1), PathBytes: peers, Calls: peers, Bytes: peers, FanOut: s.MaxLocal - 1}
+	c.Messages = c.Remote.Calls + peers
 	c.Memory = c.Messages + 3
 	return c
 }
 
-// Each hop of a chain delays the first segment by the time that it takes to copy.
 func chainCost(s Shape) Cost {
 	c := s.relayed(1, 1, s.n()-1, float64(s.Hosts-1))
-	chunkInMessages := 3e9 * float64(tuning.SHM.Chunk()) / float64(tuning.SHM.Bandwidth()) / float64(tuning.MessageCost.Value())
-	c.PipelineFill, c.Memory, c.Overlap = (s.n()-2)*chunkInMessages, 3, oneWay
+	// Each rank between the ends delays the first segment by the time that it takes
+	// to read one chunk and write it twice. That time is in nanoseconds, as MessageCost is.
+	copyTime := 3e9 * float64(tuning.SHM.Chunk()) / float64(tuning.SHM.Bandwidth())
+	c.PipelineFill = (s.n() - 2) * (copyTime / float64(tuning.MessageCost.Value()))
+	c.Memory = 3
+	c.Overlap = oneWay
 	return c
 }
 
 func twoShotReduceCost(s Shape) Cost {
-	c := s.direct(2, 3, 1/s.n())
-	c.Messages, c.Memory, c.Network, c.Chunks = 2*(s.n()-1), 5-3/s.n(), (s.pairs()+s.far())/s.n(), s.Ranks
+	c := s.allPairs(2, 3, 1/s.n())
+	c.Messages = 2 * (s.n() - 1)
+	c.Memory = 5 - 3/s.n()
+	c.Network = (s.crossHostPairs() + s.remotePeers()) / s.n()
+	c.Chunks = s.Ranks
 	return c
 }
 
+// oneShotBlocksCost is the cost of a one-shot all-gather or reduce-scatter.
 func oneShotBlocksCost(s Shape) Cost {
-	c := s.direct(1, 2, 1)
-	c.Messages, c.Memory, c.Network = s.n()-1, 3*s.n()-1, s.pairs()
+	c := s.allPairs(1, 2, 1)
+	c.Messages = s.n() - 1
+	c.Memory = 3*s.n() - 1
+	c.Network = s.crossHostPairs()
 	return c
 }
 
+// ringBlocksCost is the cost of a ring all-gather or reduce-scatter.
 func ringBlocksCost(s Shape) Cost {
 	c := s.ring(1, 1)
 	c.Memory = 3*s.n() - 1
 	return c
 }
 
-// bruck is the cost of rounds that move so many blocks, in messages of up to span.
-func (s Shape) bruck(span int, blocks func(d int) int) Cost {
-	c := Cost{MessageChunks: span, Senders: float64(min(s.MaxLocal, s.Ranks-s.MaxLocal))}
+// bruck is the traffic of Bruck's rounds. The round of distance d moves blocks(d)
+// blocks, in messages of up to messageChunks.
+func (s Shape) bruck(messageChunks int, blocks func(d int) int) Cost {
+	c := Cost{MessageChunks: messageChunks, Senders: float64(min(s.MaxLocal, s.Ranks-s.MaxLocal))}
 	for d := 1; d < s.Ranks; d *= 2 {
-		messages := (blocks(d) + span - 1) / span
-		hops := float64((messages + 1) / 2)
-		s.slowest(&c).exchange(hops, float64(blocks(d))/hops)
+		messages := (blocks(d) + messageChunks - 1) / messageChunks
+		hops := float64((messages + 1) / 2) // A rank sends two messages before it receives any.
+		s.slowest(&c).addExchanges(hops, float64(blocks(d))/hops)
 		c.Messages += float64(messages)
 		senders := c.Senders
 		if s.adjacent {
@@ -283,7 +369,7 @@ func (s Shape) bruck(span int, blocks func(d int) int) Cost {
 		c.Network += senders * float64(blocks(d))
 	}
 	if s.adjacent && s.Hosts > 1 {
-		// Together, the rounds that reach less far than a host leave it at most once.
+		// The rounds whose distance is less than a host's ranks make at most one hop between hosts in all.
 		c.Local.Hops = float64(max(treeDepth(s.MinLocal)-1, 0))
 		c.Remote.Hops -= c.Local.Hops
 	}
@@ -291,7 +377,7 @@ func (s Shape) bruck(span int, blocks func(d int) int) Cost {
 }
 
 func bruckAllGatherCost(s Shape) Cost {
-	c := s.bruck(bruckSpan(s.Ranks, s.Hosts), func(d int) int { return min(d, s.Ranks-d) })
+	c := s.bruck(bruckMessageChunks(s.Ranks, s.Hosts), func(d int) int { return min(d, s.Ranks-d) })
 	c.Memory = 4*s.n() - 2
 	return c
 }
@@ -310,14 +396,17 @@ func oneShotAllToAllCost(s Shape) Cost {
 
 func pairwiseAllToAllCost(s Shape) Cost {
 	c := oneShotAllToAllCost(s)
-	s.slowest(&c).Hops, s.slowest(&c).PathBytes = s.n()-1, s.n()-1
+	path := s.slowest(&c)
+	path.Hops = s.n() - 1
+	path.PathBytes = s.n() - 1
 	return c
 }
 
-// Bruck copies each block on its own, which counts as a quarter of a message.
 func bruckAllToAllCost(s Shape) Cost {
-	c := s.bruck(s.Ranks/2, func(d int) int { return bruckMoves(s.Ranks, d) })
-	moved := s.rounds() * s.n() / 2
-	c.Messages, c.Memory = s.rounds()+(s.n()+moved)/4, 4*s.n()+4*moved
+	c := s.bruck(s.Ranks/2, func(d int) int { return countWithBit(s.Ranks, d) })
+	moved := s.rounds() * s.n() / 2 // blocks
+	// Each block is copied on its own, which counts as a quarter of a message.
+	c.Messages = s.rounds() + (s.n()+moved)/4
+	c.Memory = 4*s.n() + 4*moved
 	return c
 }

@@ -8,10 +8,11 @@ import (
 	"github.com/goccl/goccl/runtime/internal/plan"
 )
 
-// count takes the figures of a Cost from the busiest rank or host.
+// count measures the fields of a Cost on the real plans, for the busiest rank or host.
 func count(m method, hosts []int) (c Cost) {
 	plans := buildAll(Request{Collective: m.collective, Algorithm: m.algorithm, Hosts: hosts})
-	if c.Chunks = 1; plan.IsPartitioned(m.collective) {
+	c.Chunks = 1
+	if plan.IsPartitioned(m.collective) {
 		c.Chunks = plans[0].Chunks
 	}
 	chunk := 1 / float64(c.Chunks)
@@ -34,7 +35,8 @@ func count(m method, hosts []int) (c Cost) {
 				}
 			}
 		}
-		c.Messages, c.Memory = max(c.Messages, messages[0], messages[1]), max(c.Memory, memory)
+		c.Messages = max(c.Messages, messages[0], messages[1])
+		c.Memory = max(c.Memory, memory)
 	}
 	return c
 }
@@ -79,12 +81,12 @@ func TestEstimatesFollowThePlans(t *testing.T) {
 			want.messages, want.memory, want.network = exact, exact, exact
 		}
 		for _, n := range []int{2, 3, 4, 5, 8, 12, 16, 17, 24, 32, 63, 64} {
-			for _, l := range placings {
+			for _, l := range placements {
 				hosts := l.hosts(n)
 				estimated, counted := Estimate(m.collective, m.algorithm, ShapeOf(hosts)), count(m, hosts)
-				compare := func(figure string, estimated, counted float64, want ratios) {
+				compare := func(field string, estimated, counted float64, want ratios) {
 					if ratio := (estimated + slack) / (counted + slack); !(ratio > want.least-slack && ratio < want.most+slack) {
-						t.Errorf("%v on %d ranks, %s: %s is estimated at %.4g, and counted at %.4g", m, n, l.name, figure, estimated, counted)
+						t.Errorf("%v on %d ranks, %s: %s is estimated at %.4g, and counted at %.4g", m, n, l.name, field, estimated, counted)
 					}
 				}
 				if estimated.Chunks != counted.Chunks {
@@ -110,7 +112,7 @@ func TestOneRankCostsNothing(t *testing.T) {
 }
 
 func TestShapeOf(t *testing.T) {
-	if got, want := ShapeOf([]int{1, 0, 2, 1, 0, 1}), (Shape{Ranks: 6, Hosts: 3, MaxLocal: 3, MinLocal: 1, leaving: [31]int32{2, 2}}); got != want {
+	if got, want := ShapeOf([]int{1, 0, 2, 1, 0, 1}), (Shape{Ranks: 6, Hosts: 3, MaxLocal: 3, MinLocal: 1, remotePartners: [31]int32{2, 2}}); got != want {
 		t.Errorf("got %+v, want %+v", got, want)
 	}
 }

@@ -6,58 +6,80 @@ import (
 	"github.com/goccl/goccl/runtime/internal/plan"
 )
 
-// halvesAcross says whether hosts reduce by halving and doubling, and not in a ring.
+// halvesAcross reports whether so many hosts all-reduce by halving and doubling, and not in a ring.
 func halvesAcross(hosts int) bool { return floorPow2(hosts) == hosts }
 
-// lane returns the chunks in a lane of the hierarchy, and the hops between hosts that it makes.
-func lane(hosts int, compress bool) (chunks, hops int) {
+// channelShape returns the number of chunks in a channel of the hierarchy, and of the hops that it makes between hosts.
+func channelShape(hosts int, compress bool) (chunks, hops int) {
 	if hosts > 1 && halvesAcross(hosts) && !compress {
 		return hosts / 2, 2*rounds(hosts) - 1
 	}
 	return hosts, 2 * (hosts - 1)
 }
 
-// hierarchyAllReduce has one lane for each rank of the smallest host. On every
-// host a lane's owner reduces it, all-reduces it with the other hosts' owners,
-// and hands it to its neighbours. Each hop between hosts is a stage.
+// hierarchyAllReduce divides a segment into one channel for each rank of the smallest
+// host. On every host, a channel's leader reduces the local contributions, all-reduces
+// the result with the other hosts' leaders, and broadcasts that to its local peers.
+// Each hop between hosts is a stage.
 func hierarchyAllReduce(b *builder, r Request) {
 	l := layoutOf(r)
-	weights := make([]int, len(l))
+	hostSizes := make([]int, len(l))
 	for i, h := range l {
-		weights[i] = h.size()
+		hostSizes[i] = h.size()
 	}
-	lanes := slices.Min(weights)
-	chunks, hops := lane(len(l), r.Compress)
-	b.Chunks, b.MessageChunks, b.HasChannels = lanes*chunks, chunks, len(l) > 1
+	channels := slices.Min(hostSizes)
+	channelChunks, hops := channelShape(len(l), r.Compress)
+	b.Chunks = channels * channelChunks
+	b.MessageChunks = channelChunks
+	b.HasChannels = len(l) > 1
 
-	home, within := l[r.Hosts[r.Rank]], crew{b, r.Caches, chunks}
-	var duties []duty
-	for lane, owner := range home.spread(lanes) {
-		duties = append(duties, duty{lane, owner})
-	}
-	if home.size() > 1 {
-		within.reduce(home, duties, func(b *builder, lane int, srcs []plan.Operand) { b.step(1, srcs, list(b.out(lane))) })
-	}
-	if own := slices.Index(home.spread(lanes), r.Rank); own >= 0 && len(l) > 1 {
-		owners := make([]int, len(l))
-		for i, h := range l {
-			owners[i] = h.spread(lanes)[own]
+	ownHost := l[r.Hosts[r.Rank]]
+	hasLocalPeers := ownHost.size() > 1
+	local := localBuilder{b, r.Caches, channelChunks}
+	var leaders []leader
+	ownChannel := none
+	for channel, rank := range ownHost.roundRobin(channels) {
+		leaders = append(leaders, leader{channel, rank})
+		if rank == r.Rank {
+			ownChannel = channel
 		}
-		across := b.among(owners)
-		across.first, across.weights, across.staged = own*chunks, weights, true
-		if home.size() > 1 {
+	}
+
+	if hasLocalPeers {
+		local.reduce(ownHost, leaders, func(b *builder, channel int, srcs []plan.Operand) {
+			b.step(1, srcs, list(b.out(channel)))
+		})
+	}
+	if ownChannel != none && len(l) > 1 {
+		group := make([]int, len(l))
+		for i, h := range l {
+			group[i] = h.roundRobin(channels)[ownChannel]
+		}
+		across := b.subgroup(group)
+		across.first = ownChannel * channelChunks
+		across.weights = hostSizes
+		across.staged = true
+		if hasLocalPeers {
 			across.input = plan.Output
 		}
-		switch {
-		case r.Compress:
-			across.ringAllReduce(plan.Compressed)
-		case halvesAcross(len(l)):
-			across.halvingAcross()
-		default:
-			across.ringAllReduce(plan.Peer)
-		}
+		across.allReduceAcrossHosts(r.Compress)
 	}
-	if b.stage = int32(hops); home.size() > 1 {
-		within.share(home, duties, func(b *builder, lane int, dsts []plan.Operand) { b.move(b.out(lane), dsts...) })
+	if hasLocalPeers {
+		b.stage = int32(hops)
+		local.broadcast(ownHost, leaders, func(b *builder, channel int, dsts []plan.Operand) {
+			b.copy(b.out(channel), dsts...)
+		})
+	}
+}
+
+// allReduceAcrossHosts all-reduces one channel in a group that has one member on each host.
+func (b *builder) allReduceAcrossHosts(compress bool) {
+	switch {
+	case compress:
+		b.ringAllReduce(plan.Compressed)
+	case halvesAcross(b.size()):
+		b.halveAndDouble(plan.Peer, b.input, b.size()/2)
+	default:
+		b.ringAllReduce(plan.Peer)
 	}
 }

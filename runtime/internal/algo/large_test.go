@@ -17,17 +17,18 @@ func TestLargePlansVerify(t *testing.T) {
 	if testing.Short() {
 		t.Skip("runs tens of millions of steps")
 	}
-	// One check's plans take hundreds of megabytes, so two run at a time, and are seldom marked.
+	// One check's plans take hundreds of megabytes, so only two checks run at a time,
+	// and the garbage collector runs only when memory reaches its limit.
 	defer debug.SetGCPercent(debug.SetGCPercent(-1))
 	defer debug.SetMemoryLimit(debug.SetMemoryLimit(3 << 29))
 	var running sync.WaitGroup
 	defer running.Wait()
-	seats := make(chan struct{}, 2)
+	slots := make(chan struct{}, 2)
 	start := func(name string, check func(*testing.T)) {
-		seats <- struct{}{}
+		slots <- struct{}{}
 		running.Go(func() {
 			t.Run(name, check)
-			<-seats
+			<-slots
 		})
 	}
 
@@ -37,18 +38,18 @@ func TestLargePlansVerify(t *testing.T) {
 		start(fmt.Sprint(n, "/direct"), func(t *testing.T) { checkDirect(t, n) })
 		for _, m := range methods() {
 			start(fmt.Sprint(n, "/", m), func(t *testing.T) {
-				// The sizes take turns with the roots and the placings.
+				// Each size is tested with different roots and placements.
 				roots := roots(m.collective, n)
 				root := roots[i%len(roots)]
 				if m.algorithm != tuning.Hierarchy {
-					checkMethod(t, m, []placing{singleHost, placings[4], placings[7]}[i], n, root, false)
+					checkMethod(t, m, []placement{singleHost, placements[4], placements[7]}[i], n, root, false)
 					return
 				}
-				for k := i; k < len(placings); k += len(sizes) {
-					checkMethod(t, m, placings[k], n, root, false)
-					// Compression changes only the steps between hosts, and the small sizes have those of a few.
-					if m.collective == tuning.AllReduce && slices.Max(placings[k].hosts(n)) >= 4 {
-						checkMethod(t, m, placings[k], n, root, true)
+				for k := i; k < len(placements); k += len(sizes) {
+					checkMethod(t, m, placements[k], n, root, false)
+					// Compression changes only the steps between hosts, and the small sizes cover those for a few hosts.
+					if m.collective == tuning.AllReduce && slices.Max(placements[k].hosts(n)) >= 4 {
+						checkMethod(t, m, placements[k], n, root, true)
 					}
 				}
 			})

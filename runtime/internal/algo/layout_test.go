@@ -22,7 +22,8 @@ func crossingsOf(r Request, places []int) (hosts, nodes crossing) {
 			for _, o := range s.Dsts {
 				c := &hosts
 				if r.Hosts[o.Rank] == r.Hosts[rank] {
-					if c = &nodes; places[o.Rank] == places[rank] {
+					c = &nodes
+					if places[o.Rank] == places[rank] {
 						continue
 					}
 				}
@@ -34,10 +35,10 @@ func crossingsOf(r Request, places []int) (hosts, nodes crossing) {
 	return hosts, nodes
 }
 
-// eachLayout passes requests with Hosts and Nodes, and how many of each there are in all.
+// eachLayout runs a test on requests that have Hosts and Nodes, and tells it how many hosts and nodes there are.
 func eachLayout(test func(r Request, hosts, nodes int)) {
 	for _, n := range []int{2, 7, 16, 24, 33} {
-		for _, l := range placings {
+		for _, l := range placements {
 			for _, b := range bindings[1:] {
 				r, seen := Request{Hosts: l.hosts(n), Nodes: b.nodes(n)}, map[[2]int]bool{}
 				for rank := range n {
@@ -53,7 +54,8 @@ func TestRingsEnterEachHostAndNodeOnce(t *testing.T) {
 	eachLayout(func(r Request, hosts, nodes int) {
 		wantHosts, wantNodes := hosts, nodes-hosts
 		if hosts == 1 {
-			if wantHosts = 0; nodes > 1 {
+			wantHosts = 0
+			if nodes > 1 {
 				wantNodes = nodes
 			}
 		}
@@ -82,7 +84,7 @@ func TestChainsAndTreesEnterEachHostAndNodeOnce(t *testing.T) {
 	})
 }
 
-// The least that an all-reduce can do is to send the buffer into and out of all but one.
+// The least that an all-reduce can do is to send the buffer into and out of all hosts, or nodes, but one.
 func TestAllReducesCrossTheLeastData(t *testing.T) {
 	eachLayout(func(r Request, hosts, nodes int) {
 		r.Collective = tuning.AllReduce
@@ -98,7 +100,7 @@ func TestAllReducesCrossTheLeastData(t *testing.T) {
 	})
 }
 
-// Caches are counted as nodes, in plans that were made for both.
+// This test counts the data that crosses between caches as the others count that between nodes.
 func TestPlansEnterEachCacheOnce(t *testing.T) {
 	eachLayout(func(r Request, hosts, nodes int) {
 		r.Caches = bindings[3].nodes(len(r.Hosts))
@@ -118,7 +120,7 @@ func TestPlansEnterEachCacheOnce(t *testing.T) {
 	})
 }
 
-func TestHalvingPairsNeighboursFirst(t *testing.T) {
+func TestHalvingPairsTheClosestRanksFirst(t *testing.T) {
 	r := Request{Collective: tuning.AllReduce, Algorithm: tuning.HalvingDoubling}
 	for rank := range 32 {
 		r.Hosts, r.Nodes = append(r.Hosts, rank%4), append(r.Nodes, rank/4%2)

@@ -6,48 +6,52 @@ import (
 	"github.com/goccl/goccl/runtime/internal/plan"
 )
 
-// This file has the trees that hang from a call's root.
+// This file has the algorithms that use a tree whose root is the call's root.
 
-// none is the parent of a root.
-const none = -1
+// tree has a vertex for each rank. Until its subtrees are joined, it is a forest.
+type tree []vertex
 
-// tree has an entry for each rank. A rank's children go from the last adopted,
-// which is the farthest and has the most below it, to the first.
-type tree []struct{ parent, child, sibling, weight int }
+// A vertex's children form a linked list, which starts with the child that was
+// added last. That child is the farthest away, and has the largest subtree.
+type vertex struct {
+	parent, child, sibling int // ranks, or none
+	weight                 int // the number of ranks in the subtree
+}
 
 func newTree(ranks int) tree {
 	t := make(tree, ranks)
 	for rank := range t {
-		t[rank].parent, t[rank].child, t[rank].weight = none, none, 1
+		t[rank] = vertex{parent: none, child: none, sibling: none, weight: 1}
 	}
 	return t
 }
 
-func (t tree) adopt(parent, child int) {
-	t[child].parent, t[child].sibling = parent, t[parent].child
+func (t tree) addChild(parent, child int) {
+	t[child].parent = parent
+	t[child].sibling = t[parent].child
 	t[parent].child = child
 	t[parent].weight += t[child].weight
 }
 
-// A join hangs whole subtrees, given by their roots, from the first of them.
-type join func(t tree, roots []int)
+// A joinFunc joins subtrees, which are given by their roots, into one under the first root.
+type joinFunc func(t tree, roots []int)
 
 func binomial(t tree, roots []int) {
 	for d := 1; d < len(roots); d *= 2 {
 		for i := 0; i+d < len(roots); i += 2 * d {
-			t.adopt(roots[i], roots[i+d])
+			t.addChild(roots[i], roots[i+d])
 		}
 	}
 }
 
 func star(t tree, roots []int) {
 	for _, root := range slices.Backward(roots[1:]) {
-		t.adopt(roots[0], root)
+		t.addChild(roots[0], root)
 	}
 }
 
-// addHost joins each cache's ranks, each node's caches and then the nodes, and returns their root.
-func (t tree) addHost(h host, caches []int, within join) int {
+// addHost joins the ranks of each cache, then the caches of each node, and then the nodes. It returns the host's root.
+func (t tree) addHost(h host, caches []int, within joinFunc) int {
 	roots := make([]int, len(h))
 	for i, node := range h {
 		var firsts []int
@@ -62,9 +66,11 @@ func (t tree) addHost(h host, caches []int, within join) int {
 	return roots[0]
 }
 
-// rootedTree has one edge into each host, node and cache. Between hosts it is binomial.
-func rootedTree(r Request, within join) tree {
-	t, l := newTree(len(r.Hosts)), layoutOf(r).from(r, 0)
+// rootedTree returns a tree with one edge into each host, node and cache. It is binomial
+// between hosts, and within gives its form within a host.
+func rootedTree(r Request, within joinFunc) tree {
+	t := newTree(len(r.Hosts))
+	l := layoutOf(r).rotateToRoot(r, 0)
 	roots := make([]int, len(l))
 	for i, h := range l {
 		roots[i] = t.addHost(h, r.Caches, within)
@@ -73,18 +79,19 @@ func rootedTree(r Request, within join) tree {
 	return t
 }
 
-// below lists the ranks of a subtree, each after its children.
-func (t tree) below(rank int, ranks []int) []int {
+// subtree appends the ranks of a subtree to ranks, each after its children.
+func (t tree) subtree(rank int, ranks []int) []int {
 	for c := t[rank].child; c != none; c = t[c].sibling {
-		ranks = t.below(c, ranks)
+		ranks = t.subtree(c, ranks)
 	}
 	return append(ranks, rank)
 }
 
-// children lists a unit of each of this rank's, the farthest first. The builder's group is all ranks.
+// children lists a unit's messages from or to this rank's children, the farthest first.
+// The builder's group must be all ranks, in order.
 func (b *builder) children(t tree, unit int) (operands []plan.Operand) {
 	for c := t[b.self].child; c != none; c = t[c].sibling {
-		operands = append(operands, weighing(b.at(plan.Peer, c, unit), t[c].weight))
+		operands = append(operands, withWeight(b.at(plan.Peer, c, unit), t[c].weight))
 	}
 	return operands
 }
@@ -98,19 +105,20 @@ func (b *builder) withChildren(t tree, unit int) []plan.Operand {
 
 func binomialBroadcast(b *builder, r Request) { b.broadcast(rootedTree(r, binomial)) }
 
-// hierarchyBroadcast goes to one rank of each node and cache, and from there straight to its neighbours.
+// hierarchyBroadcast sends to one rank of each node and cache, which sends directly to the others there.
 func hierarchyBroadcast(b *builder, r Request) { b.broadcast(rootedTree(r, star)) }
 
 func (b *builder) broadcast(t tree) {
 	if parent := t[b.self].parent; parent != none {
-		b.move(b.at(plan.Peer, parent, 0), append(list(b.out(0)), b.children(t, 0)...)...)
+		b.copy(b.at(plan.Peer, parent, 0), b.outAnd(0, b.children(t, 0))...)
 	} else {
-		b.move(b.in(0), b.children(t, 0)...)
+		b.copy(b.in(0), b.children(t, 0)...)
 	}
 }
 
 func binomialReduce(b *builder, r Request) {
-	t, dst := rootedTree(r, binomial), b.out(0)
+	t := rootedTree(r, binomial)
+	dst := b.out(0)
 	if parent := t[b.self].parent; parent != none {
 		dst = b.at(plan.Peer, parent, 0)
 	}
@@ -120,10 +128,10 @@ func binomialReduce(b *builder, r Request) {
 // relay is a block and the child that it goes through.
 type relay struct{ block, child int }
 
-// relays lists the blocks below this rank, in an order that its children and its parent share.
+// relays lists the blocks of this rank's descendants, in the order that its children and its parent also use.
 func (b *builder) relays(t tree) (all []relay) {
 	for c := t[b.self].child; c != none; c = t[c].sibling {
-		for _, block := range t.below(c, nil) {
+		for _, block := range t.subtree(c, nil) {
 			all = append(all, relay{block, c})
 		}
 	}
@@ -131,7 +139,7 @@ func (b *builder) relays(t tree) (all []relay) {
 }
 
 // binomialGather passes each block up as a message of its own, so it needs no
-// scratch and suits any number of ranks. A link between hosts joins small ones.
+// scratch and suits any number of ranks. A socket coalesces small messages.
 func binomialGather(b *builder, r Request) {
 	b.Chunks = b.size()
 	t := rootedTree(r, binomial)
@@ -139,9 +147,9 @@ func binomialGather(b *builder, r Request) {
 	if parent := t[b.self].parent; parent != none {
 		up = func(block int) plan.Operand { return b.at(plan.Peer, parent, block) }
 	}
-	b.move(b.in(b.self), up(b.self))
+	b.copy(b.in(b.self), up(b.self))
 	for _, via := range slices.Backward(b.relays(t)) {
-		b.move(b.at(plan.Peer, via.child, via.block), up(via.block))
+		b.copy(b.at(plan.Peer, via.child, via.block), up(via.block))
 	}
 }
 
@@ -154,7 +162,7 @@ func binomialScatter(b *builder, r Request) {
 		down = func(block int) plan.Operand { return b.at(plan.Peer, parent, block) }
 	}
 	for _, via := range b.relays(t) {
-		b.move(down(via.block), b.at(plan.Peer, via.child, via.block))
+		b.copy(down(via.block), b.at(plan.Peer, via.child, via.block))
 	}
-	b.move(down(b.self), b.out(b.self))
+	b.copy(down(b.self), b.out(b.self))
 }

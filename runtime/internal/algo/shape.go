@@ -2,43 +2,54 @@ package algo
 
 import "slices"
 
-// Shape is what a cost depends on. It comes from ShapeOf.
+// Shape is what a cost estimate needs to know about where the ranks are. ShapeOf makes one.
 type Shape struct {
 	Ranks, Hosts int
-	// MaxLocal and Fewest are the ranks on the fullest and the emptiest host.
+	// MaxLocal and MinLocal are the numbers of ranks on the fullest and on the emptiest host.
 	MaxLocal, MinLocal int
-	// Domains is what the function Domains says of a single host. ShapeOf leaves it 0, which counts as 1.
+	// Domains is the result of the function Domains, for ranks that are all on one
+	// host. ShapeOf leaves it 0, which counts as 1.
 	Domains int
 
-	adjacent bool // each host's ranks are
-	// leaving has, for each round of halving, the most ranks of one host whose
-	// partners are on another. straddles says that a rank hands over to another host first.
-	leaving   [31]int32
-	straddles bool
+	// adjacent says that each host's ranks have consecutive numbers.
+	adjacent bool
+	// remotePartners has, for each round of recursive halving, the most ranks of one
+	// host whose partners are on another host.
+	remotePartners [31]int32
+	// remotePair says that before those rounds some rank hands its input to another host.
+	remotePair bool
 }
 
-// ShapeOf sums up each rank's host.
+// ShapeOf summarizes the ranks' hosts, which are numbered as in Request.Hosts.
 func ShapeOf(hosts []int) Shape {
-	var sizes, inOrder []int
-	for host, ranks := range ByHost(hosts) {
+	var sizes []int
+	for _, ranks := range ByHost(hosts) {
 		sizes = append(sizes, len(ranks))
-		inOrder = append(inOrder, slices.Repeat([]int{host}, len(ranks))...)
 	}
-	s := Shape{Ranks: len(hosts), Hosts: len(sizes), MaxLocal: slices.Max(sizes), MinLocal: slices.Min(sizes), adjacent: slices.IsSorted(hosts)}
+	s := Shape{
+		Ranks: len(hosts), Hosts: len(sizes),
+		MaxLocal: slices.Max(sizes), MinLocal: slices.Min(sizes),
+		adjacent: slices.IsSorted(hosts),
+	}
 
+	// Recursive halving orders its members by host.
+	hostOf := slices.Sorted(slices.Values(hosts))
 	p := floorPow2(s.Ranks)
 	pairs := s.Ranks - p
-	for seat := range pairs {
-		s.straddles = s.straddles || inOrder[2*seat] != inOrder[2*seat+1]
+	for pair := range pairs {
+		if hostOf[2*pair] != hostOf[2*pair+1] {
+			s.remotePair = true
+		}
 	}
 	for round := range rounds(p) {
-		leaving := make([]int32, s.Hosts)
-		for seat := range p {
-			if host := inOrder[seated(seat, pairs)]; host != inOrder[seated(seat^1<<round, pairs)] {
-				leaving[host]++
+		counts := make([]int32, s.Hosts)
+		for virtual := range p {
+			host := hostOf[memberOf(virtual, pairs)]
+			if host != hostOf[memberOf(virtual^1<<round, pairs)] {
+				counts[host]++
 			}
 		}
-		s.leaving[round] = slices.Max(leaving)
+		s.remotePartners[round] = slices.Max(counts)
 	}
 	return s
 }
@@ -46,15 +57,22 @@ func ShapeOf(hosts []int) Shape {
 func (s Shape) n() float64      { return float64(s.Ranks) }
 func (s Shape) rounds() float64 { return float64(rounds(s.Ranks)) }
 
-// near and far are the most peers that a rank has on its own host, and on others.
-func (s Shape) near() float64 { return float64(s.MaxLocal - 1) }
-func (s Shape) far() float64  { return float64(s.Ranks - s.MinLocal) }
+// localPeers returns the most peers that a rank has on its own host.
+func (s Shape) localPeers() float64 { return float64(s.MaxLocal - 1) }
 
-// strangers is how many ranks lie outside a rank's domain.
-func (s Shape) strangers() float64 { return s.n() - s.n()/float64(max(s.Domains, 1)) }
+// remotePeers returns the most peers that a rank has on other hosts.
+func (s Shape) remotePeers() float64 { return float64(s.Ranks - s.MinLocal) }
 
-// ifDivided is bytes, or 0 on a single domain.
-func (s Shape) ifDivided(bytes float64) float64 { return bytes * float64(min(max(s.Domains-1, 0), 1)) }
+// outsideDomain returns how many ranks are outside a rank's domain.
+func (s Shape) outsideDomain() float64 { return s.n() - s.n()/float64(max(s.Domains, 1)) }
 
-// pairs is the number of pairs of a rank on the fullest host and one elsewhere.
-func (s Shape) pairs() float64 { return float64(s.MaxLocal * (s.Ranks - s.MaxLocal)) }
+// ifSeveralDomains returns bytes, or 0 if there is only one domain.
+func (s Shape) ifSeveralDomains(bytes float64) float64 {
+	if s.Domains > 1 {
+		return bytes
+	}
+	return 0
+}
+
+// crossHostPairs returns the number of pairs of a rank on the fullest host and a rank elsewhere.
+func (s Shape) crossHostPairs() float64 { return float64(s.MaxLocal * (s.Ranks - s.MaxLocal)) }
