@@ -6,10 +6,10 @@ import (
 	"github.com/goccl/goccl/runtime/internal/plan"
 )
 
-// barrier is the model in which a message tells of all the ranks that its sender knows to have begun.
+// barrier is the model for a barrier. A message carries the set of ranks that its sender knows to have entered.
 type barrier struct {
-	sets  [][]bool  // of ranks, by payload; never changed
-	known []payload // by rank
+	sets  [][]bool  // by payload, then by rank; a set never changes once it is made
+	known []payload // each rank's current set
 }
 
 func newBarrier(n int) *barrier {
@@ -39,7 +39,7 @@ func (b *barrier) step(at position, s *plan.Step, inbox []payload) (payload, err
 func (b *barrier) checkResult() error {
 	for rank, known := range b.known {
 		if other := slices.Index(b.sets[known], false); other >= 0 {
-			return anyStep(rank).broke(Early, None, "can end before rank %d has begun", other)
+			return anyStep(rank).violation(Early, None, "can end before rank %d has begun", other)
 		}
 	}
 	return nil

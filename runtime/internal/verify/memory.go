@@ -13,16 +13,17 @@ type cell struct {
 	writer position
 }
 
-// memory is the model in which steps move and fold symbols.
+// memory is the model in which steps copy and reduce symbols.
 type memory struct {
 	Call
 	symbols
 	plans   []*plan.Plan
 	outputs []cell   // by rank, then chunk
-	scratch []symbol // likewise; made on first use
-	sent    []symbol // a payload is where a message's chunks start in it
-	sources []symbol
-	// wrongWeight is the first. It is reported last, since a lost or doubled contribution also causes it.
+	scratch []symbol // by rank, then chunk; made on first use
+	sent    []symbol // the chunks of all messages; a payload is the index of a message's first
+	sources []symbol // a buffer for reuse
+	// wrongWeight is the first violation of Weight. It is reported last, since
+	// a lost or doubled contribution also causes one and explains more.
 	wrongWeight error
 }
 
@@ -39,12 +40,16 @@ func newMemory(c Call, plans []*plan.Plan) *memory {
 
 // step finishes each chunk before it reads the next, as the engine does with blocks.
 func (m *memory) step(at position, s *plan.Step, inbox []payload) (payload, error) {
-	p, carried := m.plans[at.rank], payload(len(m.sent))
+	p := m.plans[at.rank]
+	carried := payload(len(m.sent))
 	sends, rounds := false, false
 	for _, o := range s.Dsts {
-		sends, rounds = sends || o.Place.IsMessage(), rounds || o.Place == plan.Compressed
+		sends = sends || o.Place.IsMessage()
+		rounds = rounds || o.Place == plan.Compressed
 	}
-	rounds = rounds && (len(s.Srcs) > 1 || s.Srcs[0].Place != plan.Compressed)
+	if len(s.Srcs) == 1 && s.Srcs[0].Place == plan.Compressed {
+		rounds = false // A compressed message is forwarded as it is.
+	}
 	for j := range int(s.Count) {
 		m.sources = m.sources[:0]
 		for i, o := range s.Srcs {
@@ -60,8 +65,8 @@ func (m *memory) step(at position, s *plan.Step, inbox []payload) (payload, erro
 		}
 		value := m.sources[0]
 		if len(m.sources) > 1 {
-			value = m.fold(m.sources)
-			if err := m.checkFold(at, s, j, value); err != nil {
+			value = m.reduction(m.sources)
+			if err := m.checkReduction(at, s, j, value); err != nil {
 				return 0, err
 			}
 		}
@@ -92,11 +97,11 @@ func (m *memory) read(at position, o plan.Operand, chunk int) (value symbol, err
 		value = m.contribution(int(o.Rank), chunk)
 		// In a reduction even a copy changes a chunk, since the engine may scale what it reads from Input.
 		if out := m.outputs[i]; !m.OutOfPlace && out.value != unwritten && (out.value != value || m.Collective.Reduces()) {
-			return 0, at.broke(InPlace, chunk, "reads %s, which in place step %d has overwritten", placeNames[o.Place], out.writer.step)
+			return 0, at.violation(InPlace, chunk, "reads %s, which in place step %d has overwritten", placeNames[o.Place], out.writer.step)
 		}
 	}
 	if value == unwritten {
-		return 0, at.broke(Unwritten, chunk, "reads %s, which nothing has written", placeNames[o.Place])
+		return 0, at.violation(Unwritten, chunk, "reads %s, which nothing has written", placeNames[o.Place])
 	}
 	return value, nil
 }
@@ -113,23 +118,23 @@ func (m *memory) write(at position, o plan.Operand, chunk int, value symbol) {
 	m.scratch[i] = value
 }
 
-// checkFold checks the fold of a step's j-th chunks. By refusing one with too
-// many contributions, it bounds the size of every expression.
-func (m *memory) checkFold(at position, s *plan.Step, j int, fold symbol) error {
+// checkReduction checks the reduction of a step's j-th chunks. By refusing one with
+// more contributions than ranks, it also bounds the size of every expression.
+func (m *memory) checkReduction(at position, s *plan.Step, j int, reduction symbol) error {
 	p := m.plans[at.rank]
-	if int(m.weight(fold)) > len(m.plans) {
-		all := m.appendContributions(nil, fold)
+	if int(m.weight(reduction)) > len(m.plans) {
+		all := m.appendContributions(nil, reduction)
 		slices.Sort(all)
 		for i := 1; ; i++ {
 			before, _ := m.origin(all[i-1])
 			if rank, _ := m.origin(all[i]); rank == before {
-				return at.broke(Contribution, p.Chunk(s, s.Dsts[0], j), "folds in rank %d twice", rank)
+				return at.violation(Contribution, p.Chunk(s, s.Dsts[0], j), "reduces rank %d twice", rank)
 			}
 		}
 	}
 	for i, o := range s.Srcs {
 		if held := m.weight(m.sources[i]); held != o.Weight && m.wrongWeight == nil {
-			m.wrongWeight = at.broke(Weight, p.Chunk(s, o, j), "source %d has Weight %d, but holds %d contributions", i, o.Weight, held)
+			m.wrongWeight = at.violation(Weight, p.Chunk(s, o, j), "source %d has Weight %d, but holds %d contributions", i, o.Weight, held)
 		}
 	}
 	return nil

@@ -12,8 +12,8 @@ type payload int32
 
 // A model gives steps their meaning.
 type model interface {
-	// step gets the payload of each source that is a message, by the source's
-	// index, and returns the one that all of the step's messages carry.
+	// step runs a step. inbox[i] is the payload of source i, if that is a message.
+	// The result is the payload of every message that the step sends.
 	step(at position, s *plan.Step, inbox []payload) (payload, error)
 	// checkResult is called once all ranks have finished.
 	checkResult() error
@@ -25,38 +25,39 @@ type message struct {
 	place              plan.Place
 }
 
-// queue holds a message until the step that takes it has sent its own.
+// queue carries messages from one rank to another. A message keeps its slot
+// until the step that receives it has room for all that it sends.
 type queue struct {
-	messages    [plan.MinDepth]message
-	taken, sent uint32
-	from, to    int32
+	messages       [plan.MinDepth]message
+	received, sent uint32
+	from, to       int32
 }
 
-func (q *queue) head() *message { return &q.messages[q.taken%plan.MinDepth] }
+func (q *queue) head() *message { return &q.messages[q.received%plan.MinDepth] }
 
 // progress is how far a rank has got.
 type progress struct {
 	step    int
-	ready   int    // operands of the step, sources first, that it need not wait for
+	ready   int    // how many of the step's operands, sources first, are known to be ready
 	waitsOn *queue // nil if the rank can run, or has finished
 }
 
 // machine runs plans in the engine's order, on the smallest queues.
 type machine struct {
-	plans    []*plan.Plan
-	model    model
-	labelled bool // both ends of a message must name the same chunks
-	ranks    []progress
-	runnable []int32
-	queues   []*queue // by sender, then receiver; made on first use
-	spare    []queue
-	inbox    []payload
+	plans      []*plan.Plan
+	model      model
+	sameChunks bool // whether both ends of a message must name the same chunks
+	ranks      []progress
+	runnable   []int32
+	queues     []*queue // by sender, then receiver; made on first use
+	unused     []queue
+	inbox      []payload
 }
 
 func run(c Call, plans []*plan.Plan, model model) error {
 	n := len(plans)
 	m := machine{
-		plans: plans, model: model, labelled: c.lengthsDiffer() && !c.perPair(),
+		plans: plans, model: model, sameChunks: c.lengthsDiffer() && !c.isAllToAllV(),
 		ranks: make([]progress, n), queues: make([]*queue, n*n), inbox: make([]payload, n+1),
 	}
 	for rank := range plans {
@@ -75,14 +76,14 @@ func run(c Call, plans []*plan.Plan, model model) error {
 		}
 	}
 	for _, q := range m.queues {
-		if q != nil && q.taken != q.sent {
-			return position{q.from, q.head().step}.broke(Match, int(q.head().chunk), "rank %d never takes this message", q.to)
+		if q != nil && q.received != q.sent {
+			return position{q.from, q.head().step}.violation(Match, int(q.head().chunk), "rank %d never receives this message", q.to)
 		}
 	}
 	return nil
 }
 
-// operand numbers a step's sources and then its destinations.
+// operand returns a step's i-th operand, counting the sources and then the destinations.
 func operand(s *plan.Step, i int) (plan.Operand, direction) {
 	if i < len(s.Srcs) {
 		return s.Srcs[i], source
@@ -93,10 +94,11 @@ func operand(s *plan.Step, i int) (plan.Operand, direction) {
 func (m *machine) queue(from, to int32) *queue {
 	q := &m.queues[int(from)*len(m.plans)+int(to)]
 	if *q == nil {
-		if len(m.spare) == 0 {
-			m.spare = make([]queue, len(m.plans))
+		if len(m.unused) == 0 {
+			m.unused = make([]queue, len(m.plans))
 		}
-		*q, m.spare = &m.spare[0], m.spare[1:]
+		*q = &m.unused[0]
+		m.unused = m.unused[1:]
 		(*q).from, (*q).to = from, to
 	}
 	return *q
@@ -105,37 +107,39 @@ func (m *machine) queue(from, to int32) *queue {
 // advance runs a rank until it waits or has finished.
 func (m *machine) advance(rank int32) error {
 	r, steps := &m.ranks[rank], m.plans[rank].Steps
-	for ; r.step < len(steps); r.step, r.ready = r.step+1, 0 {
+	for ; r.step < len(steps); r.step++ {
 		s := &steps[r.step]
 		for ; r.ready < len(s.Srcs)+len(s.Dsts); r.ready++ {
-			if r.waitsOn = m.obstacle(rank, s, r.ready); r.waitsOn != nil {
+			r.waitsOn = m.blockingQueue(rank, s, r.ready)
+			if r.waitsOn != nil {
 				return nil
 			}
 		}
 		if err := m.step(position{rank, int32(r.step)}, s); err != nil {
 			return err
 		}
+		r.ready = 0
 	}
 	return nil
 }
 
-// obstacle returns the queue of an operand, if it is an empty source or a full destination.
-func (m *machine) obstacle(rank int32, s *plan.Step, i int) *queue {
+// blockingQueue returns the queue of a step's i-th operand if that is an empty source or a full destination, and otherwise nil.
+func (m *machine) blockingQueue(rank int32, s *plan.Step, i int) *queue {
 	switch o, d := operand(s, i); {
 	case !o.Place.IsMessage():
 	case d == source:
-		if q := m.queue(o.Rank, rank); q.sent == q.taken {
+		if q := m.queue(o.Rank, rank); q.sent == q.received {
 			return q
 		}
 	default:
-		if q := m.queue(rank, o.Rank); q.sent-q.taken == plan.MinDepth {
+		if q := m.queue(rank, o.Rank); q.sent-q.received == plan.MinDepth {
 			return q
 		}
 	}
 	return nil
 }
 
-// step runs one that has nothing to wait for, so no rank sees it half done.
+// step runs a step that has nothing to wait for. It runs as a whole, so no rank sees it half done.
 func (m *machine) step(at position, s *plan.Step) error {
 	for i, o := range s.Srcs {
 		if !o.Place.IsMessage() {
@@ -146,7 +150,7 @@ func (m *machine) step(at position, s *plan.Step) error {
 			return err
 		}
 		m.inbox[i] = q.head().payload
-		q.taken++
+		q.received++
 		m.wake(o.Rank, q)
 	}
 	carried, err := m.model.step(at, s, m.inbox)
@@ -164,18 +168,19 @@ func (m *machine) step(at position, s *plan.Step) error {
 	return nil
 }
 
+// checkEnds checks that the receiver of a message describes it as its sender did.
 func (m *machine) checkEnds(at position, s *plan.Step, o plan.Operand, sent *message) error {
 	if sent.place != o.Place || sent.count != s.Count {
-		return at.broke(Match, int(o.Chunk), "takes %d chunks as %s, but rank %d sent %d as %s in step %d",
+		return at.violation(Match, int(o.Chunk), "receives %d chunks as %s, but rank %d sent %d as %s in step %d",
 			s.Count, placeNames[o.Place], o.Rank, sent.count, placeNames[sent.place], sent.step)
 	}
-	if !m.labelled || s.Count == 0 || sent.chunk == o.Chunk && s.Count == 1 {
+	if !m.sameChunks || s.Count == 0 || sent.chunk == o.Chunk && s.Count == 1 {
 		return nil
 	}
 	p, sender := m.plans[at.rank], &m.plans[o.Rank].Steps[sent.step]
 	for j := range int(s.Count) {
 		if theirs, ours := p.Chunk(sender, plan.Operand{Chunk: sent.chunk}, j), p.Chunk(s, o, j); theirs != ours {
-			return at.broke(Length, ours, "rank %d sent it as chunk %d in step %d", o.Rank, theirs, sent.step)
+			return at.violation(Length, ours, "rank %d sent it as chunk %d in step %d", o.Rank, theirs, sent.step)
 		}
 	}
 	return nil
@@ -190,14 +195,16 @@ func (m *machine) wake(rank int32, q *queue) {
 
 // deadlock follows the waits from a rank to their cause: a rank that has finished, or a cycle.
 func (m *machine) deadlock(rank int32) error {
-	const shown = 4
+	const maxShown = 4
 	awaited := func(rank int32) plan.Operand {
 		r := m.ranks[rank]
 		o, _ := operand(&m.plans[rank].Steps[r.step], r.ready)
 		return o
 	}
-	for seen := make([]bool, len(m.ranks)); !seen[rank] && m.ranks[awaited(rank).Rank].waitsOn != nil; rank = awaited(rank).Rank {
+	seen := make([]bool, len(m.ranks))
+	for !seen[rank] && m.ranks[awaited(rank).Rank].waitsOn != nil {
 		seen[rank] = true
+		rank = awaited(rank).Rank
 	}
 	var text strings.Builder
 	for i, waiter := 0, rank; ; i++ {
@@ -211,12 +218,12 @@ func (m *machine) deadlock(rank int32) error {
 		case m.ranks[waiter].waitsOn == nil:
 			text.WriteString(", which has finished")
 		case waiter == rank:
-		case i+1 == shown:
+		case i+1 == maxShown:
 			text.WriteString(", and so on in a cycle")
 		default:
 			fmt.Fprintf(&text, ", which in step %d ", m.ranks[waiter].step)
 			continue
 		}
-		return position{rank, int32(m.ranks[rank].step)}.broke(Deadlock, int(awaited(rank).Chunk), "%s", text.String())
+		return position{rank, int32(m.ranks[rank].step)}.violation(Deadlock, int(awaited(rank).Chunk), "%s", text.String())
 	}
 }

@@ -6,19 +6,19 @@ import (
 	"github.com/goccl/goccl/runtime/internal/plan"
 )
 
-// backlog is the most that a staged plan may send to one rank of another host in
-// a pass, in messages of full Span. The link holds two passes' worth.
-const backlog = 2
+// maxMessagesPerPass is how many messages of the greatest size a staged plan may send to
+// one remote rank in a pass. A link between hosts buffers what two passes send.
+const maxMessagesPerPass = 2
 
 func (c Call) crosses(from, to int32) bool { return c.Hosts != nil && c.Hosts[from] != c.Hosts[to] }
 
-// checkStages checks the contract of plan.Step.Stage, for plans whose messages match.
+// checkStages checks the contract of plan.Step.Stage, in plans whose messages are known to match.
 func checkStages(c Call, plans []*plan.Plan) error {
 	last := 0
 	for rank, p := range plans {
 		for i := range p.Steps {
 			if stage := p.Steps[i].Stage; stage < 0 || i > 0 && stage < p.Steps[i-1].Stage {
-				return position{int32(rank), int32(i)}.broke(Stage, None, "falls to stage %d", stage)
+				return position{int32(rank), int32(i)}.violation(Stage, None, "falls to stage %d", stage)
 			}
 		}
 		last = max(last, p.Stages())
@@ -26,17 +26,17 @@ func checkStages(c Call, plans []*plan.Plan) error {
 	if last == 0 {
 		return nil
 	}
-	s := skew{Call: c, plans: plans}
+	s := pipeline{Call: c, plans: plans}
 	if err := s.checkRoutes(); err != nil {
 		return err
 	}
-	// Too few segments to fill the stages, and then enough if that takes little time.
-	const quick = 1 << 14
+	// The first run has too few segments to fill the stages. The second has enough, unless that would take too long.
+	const maxWork = 1 << 14
 	uses := 1
 	for _, some := range s.uses {
 		uses += len(some)
 	}
-	for _, segments := range slices.Compact([]int{2, min(last+2, max(quick/uses, 2))}) {
+	for _, segments := range slices.Compact([]int{2, min(last+2, max(maxWork/uses, 2))}) {
 		if err := s.run(segments); err != nil {
 			return err
 		}
@@ -44,37 +44,37 @@ func checkStages(c Call, plans []*plan.Plan) error {
 	return nil
 }
 
-// stamp names a message by its segment and its number in the route.
-type stamp struct{ segment, number int32 }
+// messageID names a message by its segment and its number in the route.
+type messageID struct{ segment, number int32 }
 
-// route is the messages from one rank to another.
+// route is the messages that one rank sends to another in a segment.
 type route struct {
 	from, to int32
 	crosses  bool
-	stages   []int32 // at which each is sent
-	chunks   int
-	taken    int
-	lag      int32
-	queue    []stamp
+	stages   []int32 // the stage that sends each message
+	chunks   int     // in all its messages
+	received int     // the receives counted so far
+	lag      int32   // the stages between a send and its receive
+	queue    []messageID
 }
 
-// use is an operand that is a message.
-type use struct {
+// messageUse is an operand that is a message.
+type messageUse struct {
 	*route
 	number, step int32
 	direction
 }
 
-// skew runs several segments in the engine's order. It needs no symbols: a step
-// touches only its own segment, so the result is right if each takes its own messages.
-type skew struct {
+// pipeline runs several segments in the engine's order. It needs no symbols, because a step
+// touches only its own segment. The result is therefore right if each segment receives its own messages.
+type pipeline struct {
 	Call
 	plans  []*plan.Plan
-	routes []*route // by sender, then receiver; made on first use
-	uses   [][]use  // by rank, in the order of waiting
+	routes []*route       // by sender, then receiver; made on first use
+	uses   [][]messageUse // by rank, in the order in which the rank waits for them
 }
 
-func (s *skew) route(from, to int32) *route {
+func (s *pipeline) route(from, to int32) *route {
 	r := &s.routes[int(from)*len(s.plans)+int(to)]
 	if *r == nil {
 		*r = &route{from: from, to: to, crosses: s.crosses(from, to)}
@@ -82,11 +82,12 @@ func (s *skew) route(from, to int32) *route {
 	return *r
 }
 
-func (s *skew) checkRoutes() error {
+// checkRoutes lists the routes and the uses, and checks the lag of each message.
+func (s *pipeline) checkRoutes() error {
 	n := len(s.plans)
-	s.routes, s.uses = make([]*route, n*n), make([][]use, n)
+	s.routes, s.uses = make([]*route, n*n), make([][]messageUse, n)
 	for rank, p := range s.plans {
-		s.uses[rank] = make([]use, 0, 2*len(p.Steps))
+		s.uses[rank] = make([]messageUse, 0, 2*len(p.Steps))
 		for i := range p.Steps {
 			if err := s.addUses(position{int32(rank), int32(i)}, p); err != nil {
 				return err
@@ -98,12 +99,13 @@ func (s *skew) checkRoutes() error {
 			if u.direction == destination {
 				continue
 			}
-			at, lag := position{int32(rank), u.step}, s.plans[rank].Steps[u.step].Stage-u.stages[u.number]
+			at := position{int32(rank), u.step}
+			lag := s.plans[rank].Steps[u.step].Stage - u.stages[u.number]
 			switch {
 			case lag < 0 || lag > 1 || lag == 1 && !u.crosses:
-				return at.broke(Stage, None, "takes a message %d stages after rank %d sent it", lag, u.from)
+				return at.violation(Stage, None, "receives a message %d stages after rank %d sent it", lag, u.from)
 			case u.number > 0 && lag != u.lag:
-				return at.broke(Stage, None, "takes messages of rank %d both %d and %d stages later", u.from, u.lag, lag)
+				return at.violation(Stage, None, "receives messages of rank %d both %d and %d stages later", u.from, u.lag, lag)
 			}
 			u.lag = lag
 		}
@@ -111,36 +113,41 @@ func (s *skew) checkRoutes() error {
 	return nil
 }
 
-func (s *skew) addUses(at position, p *plan.Plan) error {
+func (s *pipeline) addUses(at position, p *plan.Plan) error {
 	step := &p.Steps[at.step]
 	for k := range len(step.Srcs) + len(step.Dsts) {
 		switch o, d := operand(step, k); {
 		case o.Place == plan.Scratch:
-			return at.broke(Stage, int(o.Chunk), "uses Scratch, which holds one segment")
+			return at.violation(Stage, int(o.Chunk), "uses Scratch, which holds one segment")
 		case o.Place == plan.PingPong:
-			return at.broke(Stage, int(o.Chunk), "uses Swap, whose turns stages do not keep")
+			return at.violation(Stage, int(o.Chunk), "uses PingPong, whose alternation stages would break")
 		case !o.Place.IsMessage():
 		case d == source:
 			r := s.route(o.Rank, at.rank)
-			s.uses[at.rank] = append(s.uses[at.rank], use{r, int32(r.taken), at.step, d})
-			r.taken++
+			s.uses[at.rank] = append(s.uses[at.rank], messageUse{r, int32(r.received), at.step, d})
+			r.received++
 		default:
 			r := s.route(at.rank, o.Rank)
-			s.uses[at.rank] = append(s.uses[at.rank], use{r, int32(len(r.stages)), at.step, d})
+			s.uses[at.rank] = append(s.uses[at.rank], messageUse{r, int32(len(r.stages)), at.step, d})
 			r.stages = append(r.stages, step.Stage)
-			if r.chunks += int(step.Count); r.crosses && r.chunks > backlog*p.MessageChunks {
-				return at.broke(Stage, int(o.Chunk), "sends rank %d over %d full messages in a pass", o.Rank, backlog)
+			r.chunks += int(step.Count)
+			if r.crosses && r.chunks > maxMessagesPerPass*p.MessageChunks {
+				return at.violation(Stage, int(o.Chunk), "sends rank %d over %d full messages in a pass", o.Rank, maxMessagesPerPass)
 			}
 		}
 	}
 	return nil
 }
 
-// cursor is a rank's next use, and its first that has segments left.
-type cursor struct{ pass, use, first int }
+// cursor is how far a rank has got.
+type cursor struct {
+	pass  int
+	use   int // the index of its next use of a message
+	first int // the index of its first use that has segments left
+}
 
-// run has queues of plan.MinDepth within a host, and unbounded ones between hosts.
-func (s *skew) run(segments int) error {
+// run runs a call of so many segments. Queues hold plan.MinDepth messages within a host, and any number between hosts.
+func (s *pipeline) run(segments int) error {
 	cursors := make([]cursor, len(s.plans))
 	for moved := true; moved; {
 		moved = false
@@ -154,16 +161,16 @@ func (s *skew) run(segments int) error {
 	}
 	for rank, c := range cursors {
 		if c.pass < segments+s.plans[rank].Stages() {
-			return position{int32(rank), s.uses[rank][c.use].step}.broke(Deadlock, None, "waits for ever in pass %d of a call of %d segments", c.pass, segments)
+			return position{int32(rank), s.uses[rank][c.use].step}.violation(Deadlock, None, "waits for ever in pass %d of a call of %d segments", c.pass, segments)
 		}
 	}
 	return nil
 }
 
 // advance runs a rank until it waits or has finished.
-func (s *skew) advance(rank int, c *cursor, segments int) error {
+func (s *pipeline) advance(rank int, c *cursor, segments int) error {
 	p, uses := s.plans[rank], s.uses[rank]
-	for ; c.pass < segments+p.Stages(); c.pass, c.use = c.pass+1, c.first {
+	for ; c.pass < segments+p.Stages(); c.pass++ {
 		for c.use < len(uses) {
 			step, end := uses[c.use].step, c.use
 			for end < len(uses) && uses[end].step == step {
@@ -173,38 +180,40 @@ func (s *skew) advance(rank int, c *cursor, segments int) error {
 			if segment < 0 {
 				break
 			}
-			if slices.ContainsFunc(uses[c.use:end], use.waits) {
+			if slices.ContainsFunc(uses[c.use:end], messageUse.mustWait) {
 				return nil
 			}
 			for _, u := range uses[c.use:end] {
-				if err := u.pass(int32(segment)); err != nil {
+				if err := u.transmit(int32(segment)); err != nil {
 					return err
 				}
 			}
-			if c.use = end; segment == segments-1 {
+			c.use = end
+			if segment == segments-1 {
 				c.first = end
 			}
 		}
+		c.use = c.first
 	}
 	return nil
 }
 
-func (u use) waits() bool {
+func (u messageUse) mustWait() bool {
 	if u.direction == source {
 		return len(u.queue) == 0
 	}
 	return !u.crosses && len(u.queue) == plan.MinDepth
 }
 
-// pass sends or takes the message.
-func (u use) pass(segment int32) error {
-	due := stamp{segment, u.number}
+// transmit sends or receives the message.
+func (u messageUse) transmit(segment int32) error {
+	id := messageID{segment, u.number}
 	if u.direction == destination {
-		u.queue = append(u.queue, due)
+		u.queue = append(u.queue, id)
 		return nil
 	}
-	if head := u.queue[0]; head != due {
-		return position{u.to, u.step}.broke(Stage, None, "on segment %d, takes what rank %d sent as message %d of segment %d", segment, u.from, head.number, head.segment)
+	if head := u.queue[0]; head != id {
+		return position{u.to, u.step}.violation(Stage, None, "on segment %d, receives what rank %d sent as message %d of segment %d", segment, u.from, head.number, head.segment)
 	}
 	u.queue = u.queue[1:]
 	return nil

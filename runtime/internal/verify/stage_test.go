@@ -5,22 +5,22 @@ import (
 	"testing"
 )
 
-// Plans that keep the contract pass the skewed run, so these break it once their routes are known.
-func TestSkewedRunCatchesDisorderAndDeadlock(t *testing.T) {
+// Plans that keep the contract pass the pipelined run, so these cases break it only after checkRoutes has accepted them.
+func TestPipelinedRunCatchesDisorderAndDeadlock(t *testing.T) {
 	for _, test := range []struct {
-		name    string
-		subject *subject
-		plant   func(s *subject)
-		want    string
+		name  string
+		set   *planSet
+		plant func(s *planSet)
+		want  string
 	}{
-		{"unequal lags", staged(0, 1, 2), func(s *subject) { s.delay(1, 4) }, "stage, rank 1, step "},
-		{"taken before it is sent", staged(0, 0, 1), func(s *subject) { s.step(1, 1).Stage = 0 }, "deadlock, rank 0, step 0: waits for ever in pass 1"},
+		{"unequal lags", staged(0, 1, 2), func(s *planSet) { s.delay(1, 4) }, "stage, rank 1, step "},
+		{"received before it is sent", staged(0, 0, 1), func(s *planSet) { s.step(1, 1).Stage = 0 }, "deadlock, rank 0, step 0: waits for ever in pass 1"},
 	} {
-		s := skew{Call: test.subject.Call, plans: test.subject.plans}
+		s := pipeline{Call: test.set.Call, plans: test.set.plans}
 		if err := s.checkRoutes(); err != nil {
 			t.Fatalf("%s: %v", test.name, err)
 		}
-		test.plant(test.subject)
+		test.plant(test.set)
 		if err := s.run(8); err == nil || !strings.HasPrefix(err.Error(), test.want) {
 			t.Errorf("%s: got %v, want %s...", test.name, err, test.want)
 		}

@@ -11,14 +11,14 @@ type symbol int32
 
 const unwritten symbol = 0
 
-// node is a fold of its operands in order or, with only one, a rounding.
+// node is a reduction of its operands in order. With only one operand it is a rounding.
 type node struct {
-	end    int32 // of its operands, which start where those of the node before end
+	end    int32 // where its operands end in symbols.operands; they start at the previous node's end
 	weight int32 // the contributions in it
 }
 
 // symbols holds the nodes of a run. A copy of a chunk shares its node, so two
-// ranks' results are compared in depth only if each worked its own out.
+// ranks' results need a deep comparison only if each rank computed its own.
 type symbols struct {
 	chunks   int
 	nodes    []node
@@ -32,7 +32,7 @@ func (t *symbols) contribution(rank, chunk int) symbol { return ^symbol(rank*t.c
 // origin is the inverse of contribution.
 func (t *symbols) origin(s symbol) (rank, chunk int) { return int(^s) / t.chunks, int(^s) % t.chunks }
 
-func (t *symbols) fold(operands []symbol) symbol {
+func (t *symbols) reduction(operands []symbol) symbol {
 	var weight int32
 	for _, o := range operands {
 		weight += t.weight(o)
@@ -42,7 +42,7 @@ func (t *symbols) fold(operands []symbol) symbol {
 	return symbol(len(t.nodes) - 1)
 }
 
-func (t *symbols) round(s symbol) symbol { return t.fold([]symbol{s}) }
+func (t *symbols) round(s symbol) symbol { return t.reduction([]symbol{s}) }
 
 func (t *symbols) weight(s symbol) int32 {
 	if s < 0 {
@@ -58,7 +58,7 @@ func (t *symbols) operandsOf(s symbol) []symbol {
 	return t.operands[t.nodes[s-1].end:t.nodes[s].end]
 }
 
-// appendContributions lists those in s from left to right.
+// appendContributions appends the contributions in s, from left to right.
 func (t *symbols) appendContributions(list []symbol, s symbol) []symbol {
 	if s < 0 {
 		return append(list, s)
@@ -113,7 +113,8 @@ func (t *symbols) format(s symbol) string {
 		}
 		text.WriteByte(')')
 	}
-	if write(s); text.Len() > limit {
+	write(s)
+	if text.Len() > limit {
 		return text.String()[:limit] + "..."
 	}
 	return text.String()

@@ -1,11 +1,16 @@
-// Package verify runs all ranks' plans for one collective on symbols, and checks
-// the result and everything else that the engine takes on trust.
+// Package verify runs all ranks' plans for one collective on symbols. It checks the
+// result, and everything else that the engine assumes about a plan. Only tests use it.
 //
-// One run stands for all. Each queue has one sender and one receiver, so neither
-// the result nor a deadlock depends on timing; queues end empty, so a segment
-// leaves nothing to the next; and a rank that never needs its input after
-// overwriting it sends the same messages in place and out of place, so the ranks
-// may mix the two. Plans with stages also run several segments at once.
+// One run covers every real execution, for three reasons:
+//
+//   - Each queue has one sender and one receiver, so neither the result nor a
+//     deadlock depends on timing.
+//   - All queues end empty, so a segment has no effect on the next.
+//   - No rank needs its input after overwriting it, so a rank sends the same
+//     messages in place as out of place, and ranks may mix the two.
+//
+// A plan with stages has several segments under way at once, so it gets a second
+// run that checks only the order of their messages.
 package verify
 
 import (
@@ -25,49 +30,51 @@ type Call struct {
 	ReducesOnce bool
 	// VVariant demands that the plans suit blocks of any lengths.
 	VVariant bool
-	// Compress allows Lossy messages.
+	// Compress allows Compressed messages.
 	Compress bool
 	// Direct allows PeerInput and PeerOutput, and forbids messages.
 	Direct bool
-	// OutOfPlace waives the demand that Input may be Output.
+	// OutOfPlace says that the plans need not work when Input is Output.
 	OutOfPlace bool
 }
 
 // Rule is a kind of check.
 type Rule string
 
-// The rules that plans must keep.
+// These are the rules that plans must keep.
 const (
-	// Form: each step is one that the engine can run.
+	// Form requires that each step is one that the engine can run.
 	Form Rule = "form"
-	// Header: Chunks, Span, Swapped and Lanes are true, and alike on all ranks.
+	// Header requires that Chunks, MessageChunks, AllPingPong and HasChannels describe the steps, and are the same on all ranks.
 	Header Rule = "header"
-	// Bounds: a rank touches only the chunks that the collective gives it, and writes no Input.
+	// Bounds requires that a rank touches only the chunks that the collective gives it, and writes no Input.
 	Bounds Rule = "bounds"
-	// Length: chunks that may differ in length keep their number, in a step and in a message.
+	// Length requires that where chunks may differ in length, data keeps its chunk number within a step and across a message.
 	Length Rule = "length"
-	// Alternation: Swap messages go in turns, equally many each way.
-	Alternation Rule = "turn"
-	// Race: no chunk that one rank writes is touched by another.
+	// Alternation requires that two ranks take turns with PingPong messages, and send equally many.
+	Alternation Rule = "alternation"
+	// Race requires that no chunk that one rank writes is touched by another.
 	Race Rule = "race"
-	// Match: each message is taken, as the kind and count that it was sent as.
+	// Match requires that each message is received, with the place and the count that it was sent with.
 	Match Rule = "match"
-	// Deadlock: all ranks finish with queues of plan.MinDepth.
+	// Deadlock requires that all ranks finish when queues hold only plan.MinDepth messages.
 	Deadlock Rule = "deadlock"
-	// Stage: the stages keep plan.Step's contract, and overlapping segments take their own messages.
+	// Stage requires that plan.Step.Stage is used as documented, and that overlapping segments each receive their own messages.
 	Stage Rule = "stage"
-	// Unwritten: nothing is read before it is written.
+	// Unwritten requires that nothing is read before it is written.
 	Unwritten Rule = "unwritten"
-	// InPlace: no chunk of Input is needed after that chunk of Output has changed.
+	// InPlace requires that no chunk of Input is read after that chunk of Output has changed.
 	InPlace Rule = "in place"
-	// Contribution: each arrives exactly once where the collective says.
+	// Contribution requires that each rank's input arrives exactly once wherever the collective puts it.
 	Contribution Rule = "contribution"
-	// Order: all ranks end with the same folds and roundings, in the order demanded.
+	// Order requires that all ranks' results come from the same reductions and roundings, in the order demanded.
 	Order Rule = "order"
-	// Weight: each source of a fold says how many contributions it holds.
+	// Weight requires that each source of a reduction says how many contributions it holds.
 	Weight Rule = "weight"
-	// Early: no rank ends a barrier before all have begun it.
+	// Early requires that no rank leaves a barrier before all have entered it.
 	Early Rule = "early"
+	// Mark requires that OnlyCopies and FusedCopy are set only where they are true.
+	Mark Rule = "mark"
 )
 
 // None is the rank, step or chunk of an Error that concerns no particular one.
@@ -93,10 +100,11 @@ func (e *Error) Error() string {
 // position is a step of a rank.
 type position struct{ rank, step int32 }
 
-func (p position) broke(rule Rule, chunk int, format string, args ...any) error {
+func (p position) violation(rule Rule, chunk int, format string, args ...any) error {
 	return &Error{Rule: rule, Rank: int(p.rank), Step: int(p.step), Chunk: chunk, Detail: fmt.Sprintf(format, args...)}
 }
 
+// anyStep is the position of a violation that concerns a rank's plan as a whole.
 func anyStep(rank int) position { return position{int32(rank), None} }
 
 // Check takes each rank's plan, and returns an *Error for the first broken rule that it finds.
@@ -121,7 +129,10 @@ func Check(c Call, plans []*plan.Plan) error {
 	if err := m.checkResult(); err != nil {
 		return err
 	}
-	return checkStages(c, plans)
+	if err := checkStages(c, plans); err != nil {
+		return err
+	}
+	return checkMarks(c, plans)
 }
 
 // extent is how much of a buffer a rank has.
@@ -133,7 +144,7 @@ const (
 	whole
 )
 
-// extents returns the buffers that the collective gives a rank, and false if it has no plans.
+// extents returns the buffers that the collective gives a rank, and false if the collective has no plans.
 func (c Call) extents(rank int) (input, output extent, ok bool) {
 	atRoot := absent
 	if rank == c.Root {
@@ -162,13 +173,13 @@ func (c Call) extents(rank int) (input, output extent, ok bool) {
 // lengthsDiffer reports whether two chunks may have different lengths.
 func (c Call) lengthsDiffer() bool { return c.VVariant || plan.IsPartitioned(c.Collective) }
 
-// perPair reports whether only a block's sender and receiver know its length.
-func (c Call) perPair() bool { return c.VVariant && c.Collective == tuning.AllToAll }
+// isAllToAllV reports whether the call is the one in which only a block's sender and receiver know its length.
+func (c Call) isAllToAllV() bool { return c.VVariant && c.Collective == tuning.AllToAll }
 
 func isInput(p plan.Place) bool  { return p == plan.Input || p == plan.PeerInput }
 func isOutput(p plan.Place) bool { return p == plan.Output || p == plan.PeerOutput }
 
 var placeNames = [...]string{
 	plan.Input: "Input", plan.Output: "Output", plan.Scratch: "Scratch", plan.PeerInput: "PeerInput",
-	plan.PeerOutput: "PeerOutput", plan.Peer: "Peer", plan.PingPong: "Swap", plan.Compressed: "Lossy",
+	plan.PeerOutput: "PeerOutput", plan.Peer: "Peer", plan.PingPong: "PingPong", plan.Compressed: "Compressed",
 }
