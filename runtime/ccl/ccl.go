@@ -11,6 +11,7 @@ import (
 	"context"
 	"time"
 
+	"github.com/goccl/goccl/runtime/internal/call"
 	"github.com/goccl/goccl/runtime/internal/comm"
 )
 
@@ -18,7 +19,7 @@ import (
 // it; a second is refused. Separate communicators progress independently.
 type Comm struct {
 	inner    *comm.Comm
-	recorder comm.Recorder // exists in the g of a record function
+	recorder call.Recorder // exists in the g of a record function
 	// spare holds the g of later record functions. Each is used once, so that it stays dead.
 	spare []Comm
 }
@@ -41,7 +42,7 @@ func init() {
 }
 
 // do makes a call, or records it.
-func (c *Comm) do(ctx context.Context, r *comm.Request) error {
+func (c *Comm) do(ctx context.Context, r *call.Args) error {
 	if c.recording() {
 		return public(c.recorder.Record(ctx, r), "")
 	}

@@ -4,6 +4,7 @@ import (
 	"context"
 
 	"github.com/goccl/goccl/generated/errcode"
+	"github.com/goccl/goccl/runtime/internal/call"
 	"github.com/goccl/goccl/runtime/internal/comm"
 	"github.com/goccl/goccl/runtime/internal/fault"
 )
@@ -39,11 +40,11 @@ func (c *Comm) Group(ctx context.Context, record func(g *Comm) error) error {
 }
 
 // adapt gives a record function its g. It runs while its caller has the communicator.
-func (c *Comm) adapt(record func(g *Comm) error) func(comm.Recorder) error {
+func (c *Comm) adapt(record func(g *Comm) error) func(call.Recorder) error {
 	if record == nil {
 		return nil
 	}
-	return func(r comm.Recorder) error {
+	return func(r call.Recorder) error {
 		if c.recording() {
 			return record(c)
 		}

@@ -4,13 +4,13 @@ import (
 	"context"
 
 	"github.com/goccl/goccl/generated/tuning"
-	"github.com/goccl/goccl/runtime/internal/comm"
+	"github.com/goccl/goccl/runtime/internal/call"
 )
 
 // The wildcards of a receive.
 const (
-	AnySource = comm.AnySource
-	AnyTag    = comm.AnyTag
+	AnySource = call.AnySource
+	AnyTag    = call.AnyTag
 )
 
 // Envelope says which message a receive took.
@@ -31,7 +31,7 @@ func Recv[T Element](ctx context.Context, c *Comm, buf []T, peer int) error {
 
 // SendTagged is Send with a tag from 0 to math.MaxInt32.
 func SendTagged[T Element](ctx context.Context, c *Comm, buf []T, peer, tag int) error {
-	r := comm.Request{Collective: tuning.Send, Root: peer, Tag: tag}
+	r := call.Args{Collective: tuning.Send, Peer: peer, Tag: tag}
 	return c.do(ctx, with(&r, buf, buf))
 }
 
@@ -39,6 +39,6 @@ func SendTagged[T Element](ctx context.Context, c *Comm, buf []T, peer, tag int)
 // messages with other tags are kept on the heap until they are received. from,
 // if not nil, is filled by the time that the call or its group has ended.
 func RecvTagged[T Element](ctx context.Context, c *Comm, buf []T, peer, tag int, from *Envelope) error {
-	r := comm.Request{Collective: tuning.Recv, Root: peer, Tag: tag, From: (*comm.Envelope)(from)}
+	r := call.Args{Collective: tuning.Recv, Peer: peer, Tag: tag, From: (*call.Envelope)(from)}
 	return c.do(ctx, with(&r, buf, buf))
 }

@@ -13,6 +13,7 @@ import (
 	"github.com/goccl/goccl/runtime/ccl"
 	"github.com/goccl/goccl/runtime/device/internal/abi"
 	"github.com/goccl/goccl/runtime/device/internal/native"
+	"github.com/goccl/goccl/runtime/internal/call"
 	"github.com/goccl/goccl/runtime/internal/comm"
 	"github.com/goccl/goccl/runtime/internal/fault"
 )
@@ -93,7 +94,7 @@ func (c *communicator) init(ctx context.Context, d *Device, stages bool) (err er
 	if err != nil {
 		return err
 	}
-	return c.host.Do(ctx, &comm.Request{Collective: tuning.Barrier})
+	return c.host.Do(ctx, &call.Args{Collective: tuning.Barrier})
 }
 
 // wish is what a rank has asked for.
@@ -109,13 +110,13 @@ func (w wish) String() string {
 	return w.kind.String()
 }
 
-func bufferOf[T any](s []T) comm.Buffer {
-	return comm.Buffer{Data: unsafe.Pointer(&s[0]), Count: len(bytesOf(s))}
+func bufferOf[T any](s []T) call.Buffer {
+	return call.Buffer{Data: unsafe.Pointer(&s[0]), Count: len(bytesOf(s))}
 }
 
 func (c *communicator) agree(ctx context.Context, mine wish) error {
 	all := make([]wish, c.host.Size())
-	if err := c.host.Do(ctx, &comm.Request{Collective: tuning.AllGather, Type: dtype.U8, Dst: bufferOf(all), Src: bufferOf([]wish{mine})}); err != nil {
+	if err := c.host.Do(ctx, &call.Args{Collective: tuning.AllGather, Type: dtype.U8, Dst: bufferOf(all), Src: bufferOf([]wish{mine})}); err != nil {
 		return err
 	}
 	var others []int
@@ -168,7 +169,7 @@ func (c *communicator) initDirect(ctx context.Context) error {
 			return err
 		}
 	}
-	if err := c.host.Do(ctx, &comm.Request{Collective: tuning.Broadcast, Type: dtype.U8, Dst: bufferOf(id), Src: bufferOf(id)}); err != nil {
+	if err := c.host.Do(ctx, &call.Args{Collective: tuning.Broadcast, Type: dtype.U8, Dst: bufferOf(id), Src: bufferOf(id)}); err != nil {
 		return err
 	}
 	return c.sentry.attend(ctx, initName, func() error { return c.orStage(d.join(c.device, id, rank, size)) })

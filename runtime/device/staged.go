@@ -9,6 +9,7 @@ import (
 
 	"github.com/goccl/goccl/runtime/device/internal/abi"
 	"github.com/goccl/goccl/runtime/device/internal/native"
+	"github.com/goccl/goccl/runtime/internal/call"
 	"github.com/goccl/goccl/runtime/internal/comm"
 	"github.com/goccl/goccl/runtime/internal/fault"
 )
@@ -206,11 +207,11 @@ func (st *staged) synchronize(streams []uintptr) error {
 	return nil
 }
 
-func (st *staged) request(s stage) *comm.Request {
-	buffer := func(part span) comm.Buffer {
-		return comm.Buffer{Data: unsafe.Pointer(&st.pinned[s.start+part.offset]), Count: part.bytes / s.Type.Size()}
+func (st *staged) request(s stage) *call.Args {
+	buffer := func(part span) call.Buffer {
+		return call.Buffer{Data: unsafe.Pointer(&st.pinned[s.start+part.offset]), Count: part.bytes / s.Type.Size()}
 	}
-	return &comm.Request{Collective: s.Collective, Type: s.Type, Op: s.Op, Root: s.Root, Dst: buffer(s.dst), Src: buffer(s.src)}
+	return &call.Args{Collective: s.Collective, Type: s.Type, Op: s.Op, Root: s.Root, Peer: s.Root, Dst: buffer(s.dst), Src: buffer(s.src)}
 }
 
 func (st *staged) run(stages []stage) (err error) {
@@ -218,7 +219,7 @@ func (st *staged) run(stages []stage) (err error) {
 	if len(stages) == 1 {
 		err = st.host.Do(ctx, st.request(stages[0]))
 	} else {
-		err = st.host.Group(ctx, func(r comm.Recorder) (err error) {
+		err = st.host.Group(ctx, func(r call.Recorder) (err error) {
 			for i := 0; err == nil && i < len(stages); i++ {
 				err = r.Record(ctx, st.request(stages[i]))
 			}

@@ -6,7 +6,7 @@ import (
 	"time"
 
 	"github.com/goccl/goccl/generated/tuning"
-	"github.com/goccl/goccl/runtime/internal/comm"
+	"github.com/goccl/goccl/runtime/internal/call"
 	"github.com/goccl/goccl/runtime/internal/fault"
 )
 
@@ -99,7 +99,7 @@ func (d *direct) destroyTogether() error {
 	closing := &sentry{vigil: d.secondVigil, rank: d.sentry.rank, pending: d.sentry.pending}
 	closing.post(d, d.abandon)
 	defer closing.dismiss()
-	err := d.second.Do(context.Background(), &comm.Request{Collective: tuning.Barrier})
+	err := d.second.Do(context.Background(), &call.Args{Collective: tuning.Barrier})
 	if err == nil && closing.vigil.Check() == nil {
 		return d.destroy(closing)
 	}

@@ -18,7 +18,7 @@ var order = [][]string{
 	{"generated", "runtime/internal/textfile", "runtime/internal/filesize", "runtime/internal/stopwatch", "runtime/internal/backoff"},
 	{"runtime/internal/observe/logs", "runtime/status", "runtime/internal/memops"},
 	{"kernels", "runtime/config", "runtime/internal/plan", "runtime/internal/fault", "runtime/internal/membership/consensus"},
-	{"runtime/internal/observe", "runtime/internal/control"},
+	{"runtime/internal/observe", "runtime/internal/control", "runtime/internal/call"},
 	{"runtime/topo", "runtime/internal/algo", "runtime/internal/transport", "runtime/internal/compress", "runtime/internal/verify"},
 	{"runtime/internal/job", "runtime/internal/membership", "runtime/internal/observe/statusserver", "runtime/internal/tune"},
 	{"runtime/internal/bootstrap", "runtime/internal/engine", "runtime/internal/p2p"},

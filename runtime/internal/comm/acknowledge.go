@@ -9,6 +9,7 @@ import (
 
 	"github.com/goccl/goccl/generated/errcode"
 	"github.com/goccl/goccl/generated/tuning"
+	"github.com/goccl/goccl/runtime/internal/call"
 	"github.com/goccl/goccl/runtime/internal/fault"
 	"github.com/goccl/goccl/runtime/internal/membership/consensus"
 	"github.com/goccl/goccl/runtime/internal/plan"
@@ -16,7 +17,7 @@ import (
 
 // runAcknowledged is run with recovery on. It returns once every member holds
 // the result, and redoes the call in each new team until then.
-func (c *Comm) runAcknowledged(ctx context.Context, r *Request) error {
+func (c *Comm) runAcknowledged(ctx context.Context, r *call.Args) error {
 	rec := c.recovery
 	if !rec.mu.TryLock() {
 		name := r.Collective.String() // r must not escape
@@ -26,22 +27,22 @@ func (c *Comm) runAcknowledged(ctx context.Context, r *Request) error {
 	}
 	defer rec.mu.Unlock()
 
-	call, seq, history := *r, c.seq, c.history
-	rec.kept.divert(&call, c.settings.DirectFrom)
+	args, seq, history := *r, c.seq, c.history
+	rec.kept.divert(&args, c.settings.DirectFrom)
 	for s := &rec.standing; ; c.seq, c.history = seq, history {
 		if err := c.group.AsyncError(); err != nil {
 			return c.group.Fail(err)
 		}
 		members := c.team.Members()
 		if len(members) < c.size {
-			if err := c.reseat(&call, r.Root); err != nil {
+			if err := c.reseat(&args, r.Root); err != nil {
 				return err
 			}
 		}
-		err := c.attempt(ctx, &call)
+		err := c.attempt(ctx, &args)
 		if err != nil {
 			if s.Holds {
-				s.Whole = uint64(crc32.ChecksumIEEE(commonResult(&call)))
+				s.Whole = uint64(crc32.ChecksumIEEE(commonResult(&args)))
 			}
 			complete, err := c.mend(ctx, fault.From(err))
 			if err != nil {
@@ -66,7 +67,7 @@ func (c *Comm) runAcknowledged(ctx context.Context, r *Request) error {
 }
 
 // attempt makes a call in the present team, and then passes its barrier.
-func (c *Comm) attempt(ctx context.Context, r *Request) error {
+func (c *Comm) attempt(ctx context.Context, r *call.Args) error {
 	err := c.enter(ctx, r)
 	if err == nil {
 		err = c.execute(r)
@@ -82,7 +83,7 @@ func (c *Comm) attempt(ctx context.Context, r *Request) error {
 }
 
 // reseat fits a call to a team that lacks ranks, or says which of them it needs.
-func (c *Comm) reseat(r *Request, root int) error {
+func (c *Comm) reseat(r *call.Args, root int) error {
 	members := c.team.Members()
 	var needed []int
 	//speclint:ignore every other collective needs all ranks
@@ -114,9 +115,9 @@ func without(ranks, others []int) []int {
 }
 
 // commonResult returns a call's result if all ranks get the same.
-func commonResult(r *Request) []byte {
+func commonResult(r *call.Args) []byte {
 	if r.Collective.HasSameResult() {
-		return bytesOf(r.Dst, r.Type.Size())
+		return r.Dst.Bytes(r.Type.Size())
 	}
 	return nil
 }

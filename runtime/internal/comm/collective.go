@@ -8,6 +8,7 @@ import (
 	"github.com/goccl/goccl/generated/tuning"
 	"github.com/goccl/goccl/kernels"
 	"github.com/goccl/goccl/runtime/internal/algo"
+	"github.com/goccl/goccl/runtime/internal/call"
 	"github.com/goccl/goccl/runtime/internal/engine"
 	"github.com/goccl/goccl/runtime/internal/fault"
 	"github.com/goccl/goccl/runtime/internal/observe"
@@ -31,12 +32,12 @@ type runner struct {
 }
 
 // run carries out a checked collective.
-func (c *Comm) run(ctx context.Context, r *Request) error {
+func (c *Comm) run(ctx context.Context, r *call.Args) error {
 	if c.saboteur != nil {
 		c.saboteur(ctx, c.group.WorldRanks()[c.rank], c.group, c.Live())
 	}
 	if r.Collective == tuning.Broadcast && r.Src.Data != r.Dst.Data {
-		copy(bytesOf(r.Dst, r.Type.Size()), bytesOf(r.Src, r.Type.Size()))
+		copy(r.Dst.Bytes(r.Type.Size()), r.Src.Bytes(r.Type.Size()))
 		r.Src = r.Dst
 	}
 	if c.recovery != nil {
@@ -55,9 +56,9 @@ func (c *Comm) run(ctx context.Context, r *Request) error {
 }
 
 // runRecoverable is for a communicator with recovery on.
-func (c *Comm) runRecoverable(ctx context.Context, r *Request) error {
+func (c *Comm) runRecoverable(ctx context.Context, r *call.Args) error {
 	collective, seq := r.Collective, c.seq+1
-	if r.splits {
+	if r.Split {
 		collective = tuning.Split
 	}
 	return c.ended(c.runAcknowledged(ctx, r), collective, seq)
@@ -83,7 +84,7 @@ func (c *Comm) leave(err error) error {
 
 // enter describes r in c.call and begins it. leave must follow, whatever it returns.
 // Fields are set one by one, because a copy of the struct would wait for these stores.
-func (c *Comm) enter(ctx context.Context, r *Request) error {
+func (c *Comm) enter(ctx context.Context, r *call.Args) error {
 	call := &c.call
 	if !c.prepared.fits(r) {
 		c.prepare(r)
@@ -98,10 +99,10 @@ func (c *Comm) enter(ctx context.Context, r *Request) error {
 }
 
 // sign numbers the prepared call, and begins it.
-func (c *Comm) sign(ctx context.Context, r *Request) error {
+func (c *Comm) sign(ctx context.Context, r *call.Args) error {
 	sig := &c.call.Signature
 	c.seq++
-	c.history = plan.Digest(c.history, c.prepared.digest+r.detail)
+	c.history = plan.Digest(c.history, c.prepared.digest+r.Detail)
 	sig.History, sig.Call = c.history, plan.CallWord(c.seq, 0, 0, 0, 0)|c.prepared.call
 	if c.meter.Enter(sig) {
 		c.meter.StartClock()
@@ -125,13 +126,13 @@ type prepared struct {
 	again   bool // a repeat needs nothing but Engine.Express
 }
 
-func (p *prepared) fits(r *Request) bool {
-	return p.kind == r.kind() && p.root == r.Root+r.fused && p.dst == r.Dst.Count && p.src == r.Src.Count && !r.Uneven && !r.splits
+func (p *prepared) fits(r *call.Args) bool {
+	return p.kind == kindOf(r) && p.root == r.Root+r.Fused && p.dst == r.Dst.Count && p.src == r.Src.Count && !r.VVariant && !r.Split
 }
 
 // repeats reports whether r can go the way of the last call, which was checked: it has the
 // same shape, and buffers that lie apart or, in place, are one.
-func (c *Comm) repeats(r *Request) bool {
+func (c *Comm) repeats(r *call.Args) bool {
 	if !c.prepared.again || !c.prepared.fits(r) || r.Scaled {
 		return false
 	}
@@ -142,8 +143,8 @@ func (c *Comm) repeats(r *Request) bool {
 	return (dst+uintptr(r.Dst.Count)*size <= src || src+uintptr(r.Src.Count)*size <= dst) && r.Collective != tuning.Broadcast
 }
 
-// kind is never 0. With the root and the lengths of its buffers, it decides how an even call is carried out.
-func (r *Request) kind() uint64 {
+// kindOf is never 0. With the root and the lengths of its buffers, it decides how an even call is carried out.
+func kindOf(r *call.Args) uint64 {
 	kind := 1<<24 | uint64(r.Collective)<<16 | uint64(r.Type)<<8 | uint64(r.Op)
 	if r.Scaled {
 		kind |= 1 << 25
@@ -152,7 +153,7 @@ func (r *Request) kind() uint64 {
 }
 
 // prepare fills in all of c.call that does not depend on addresses or on earlier calls.
-func (c *Comm) prepare(r *Request) {
+func (c *Comm) prepare(r *call.Args) {
 	call := &c.call
 	count := c.shape(r)
 	bytes := int64(call.Bytes)
@@ -178,14 +179,14 @@ func (c *Comm) prepare(r *Request) {
 	}
 
 	p := &c.prepared
-	p.kind, p.root, p.dst, p.src = r.kind(), r.Root+r.fused, r.Dst.Count, r.Src.Count
+	p.kind, p.root, p.dst, p.src = kindOf(r), r.Root+r.Fused, r.Dst.Count, r.Src.Count
 	p.large = int64(r.Dst.Count*call.Size) >= c.streamFrom
 	call.Long = bytes > tuning.PipelineChunk.Value() && !call.PerPair
 	call.Signature.Data = plan.DataWord(count, r.Type, r.Op)
 	switch {
-	case r.splits:
+	case r.Split:
 		p.kind, p.call = 0, plan.CallWord(0, 0, tuning.Split, algorithm, call.Protocol)
-	case r.Uneven:
+	case r.VVariant:
 		p.kind, p.call = 0, plan.CallWord(0, plan.VVariantRoot, r.Collective, algorithm, call.Protocol)
 	default:
 		p.call = plan.CallWord(0, p.root, r.Collective, algorithm, call.Protocol)
@@ -196,7 +197,7 @@ func (c *Comm) prepare(r *Request) {
 	if r.Scaled && growth > 1 {
 		p.digest++ // a scaled call may widen where the plain one does not
 	}
-	if r.Uneven && !call.PerPair {
+	if r.VVariant && !call.PerPair {
 		for _, count := range r.SrcCounts {
 			p.digest = plan.Digest(p.digest, uint64(count))
 		}
@@ -204,17 +205,18 @@ func (c *Comm) prepare(r *Request) {
 }
 
 // shape describes r's buffers in c.call, and returns the count for its signature.
-func (c *Comm) shape(r *Request) (count int) {
+func (c *Comm) shape(r *call.Args) (count int) {
+	singleDst, singleSrc := call.SingleBlock(r.Collective)
 	call := &c.call
 	call.Type, call.Size, call.Op = r.Type, r.Type.Size(), r.Op
 	call.Reduce, _ = kernels.For(c.tier, r.Type, r.Op)
-	call.Cut, call.PerPair = plan.IsPartitioned(r.Collective), r.Uneven && r.Collective == tuning.AllToAll
-	call.Dst.Single, call.Src.Single = singles(r.Collective)
+	call.Cut, call.PerPair = plan.IsPartitioned(r.Collective), r.VVariant && r.Collective == tuning.AllToAll
+	call.Dst.Single, call.Src.Single = singleDst, singleSrc
 	call.Dst.Edges, call.Src.Edges = nil, nil
 
 	count = r.Src.Count
 	switch {
-	case r.Uneven:
+	case r.VVariant:
 		call.Bytes = 0
 		call.Dst.Edges, call.Src.Edges = c.edgesOf(0, r.DstCounts), c.edgesOf(1, r.SrcCounts)
 		if call.PerPair {
@@ -242,7 +244,7 @@ func (c *Comm) edgesOf(side int, counts []int) []int {
 }
 
 // choosePlan is the part of prepare that execute needs.
-func (c *Comm) choosePlan(r *Request, algorithm tuning.Algorithm) {
+func (c *Comm) choosePlan(r *call.Args, algorithm tuning.Algorithm) {
 	call, p := &c.call, &c.prepared
 	p.express, p.direct = false, false
 	switch {
@@ -254,14 +256,14 @@ func (c *Comm) choosePlan(r *Request, algorithm tuning.Algorithm) {
 		p.plan = c.plan(r.Collective, algorithm, 0, compressedPlan)
 	default:
 		p.plan = c.plan(r.Collective, algorithm, r.Root, plainPlan)
-		p.direct = c.roster.tuner.Direct(r.Collective, int64(call.Bytes), r.Type, r.Op) && !r.Uneven && !r.splits
+		p.direct = c.roster.tuner.Direct(r.Collective, int64(call.Bytes), r.Type, r.Op) && !r.VVariant && !r.Split
 		p.express = c.engine.Prepare(p.plan, call)
 	}
 	p.again = p.express && !p.direct && c.saboteur == nil
 }
 
 // execute carries out the call that has been entered.
-func (c *Comm) execute(r *Request) error {
+func (c *Comm) execute(r *call.Args) error {
 	call, p := &c.call, &c.prepared
 	if p.direct {
 		if ran, err := c.engine.Direct(c.plan(r.Collective, 0, r.Root, directPlan), c.barrier, call); ran || err != nil {

@@ -14,10 +14,10 @@ import (
 	"github.com/goccl/goccl/generated/tuning"
 	"github.com/goccl/goccl/runtime/internal/algo"
 	"github.com/goccl/goccl/runtime/internal/bootstrap"
+	"github.com/goccl/goccl/runtime/internal/call"
 	"github.com/goccl/goccl/runtime/internal/engine"
 	"github.com/goccl/goccl/runtime/internal/fault"
 	"github.com/goccl/goccl/runtime/internal/membership"
-	"github.com/goccl/goccl/runtime/internal/memops"
 	"github.com/goccl/goccl/runtime/internal/observe"
 	"github.com/goccl/goccl/runtime/internal/observe/logs"
 	"github.com/goccl/goccl/runtime/internal/p2p"
@@ -26,22 +26,12 @@ import (
 	"github.com/goccl/goccl/runtime/internal/tune"
 )
 
-// The states of a communicator. Whoever moves it from idle is its one caller.
-const (
-	idle uint32 = iota
-	busy
-	closed
-)
-
-var (
-	errNil    = fault.New(errcode.InvalidArgument, "the communicator is nil or did not come from an Init function")
-	errBusy   = fault.New(errcode.InvalidUsage, "another goroutine or thread is in a call on this communicator, or it is recording a group")
-	errClosed = fault.New(errcode.InvalidUsage, "the communicator is closed")
-)
+var errNil = call.Invalid("the communicator is nil or did not come from an Init function")
 
 // Comm is one rank's communicator. Its methods accept a nil receiver.
 type Comm struct {
-	state uint32 // atomic
+	state call.State
+	owner call.Owner
 	*family
 	blueprint
 	rank, size int
@@ -111,7 +101,8 @@ func build(ctx context.Context, f *family, b blueprint, rank int, group *members
 	f.observer.Log.Infof(logs.Init, "communicator %s: rank %d of %d", c.record.ID(), rank, c.size)
 	f.observer.Log.Infof(logs.SHM, "communicator %s: %d B of the pool", c.record.ID(), c.layout.Size())
 	c.endpoint = p2p.New(rank, &c.layout, group, c.tuner, f.tier, f.crowding, &c.record.P2P)
-	c.grouped.comm = c
+	c.owner = call.Owner{Rank: rank, Size: c.size, Status: group}
+	c.grouped.Owner = &c.owner
 	c.single.Ops = make([]p2p.Op, 1)
 	c.setLive(group.Members())
 	if !group.Recovers() || c.size == 1 {
@@ -171,9 +162,9 @@ func (c *Comm) RoundTrip(ctx context.Context, peer int) (time.Duration, error) {
 	case err != nil:
 		return 0, err
 	case ctx == nil:
-		return 0, errNilContext
+		return 0, call.ErrNilContext
 	case peer < 0 || peer >= c.size:
-		return 0, invalid("the peer is %d, not between 0 and %d", peer, c.size-1)
+		return 0, call.Invalid("the peer is %d, not between 0 and %d", peer, c.size-1)
 	}
 	return c.group.RoundTrip(ctx, peer)
 }
@@ -183,29 +174,24 @@ func (c *Comm) usable() error {
 	switch {
 	case c == nil:
 		return errNil
-	case atomic.LoadUint32(&c.state) == closed:
-		return errClosed
+	case c.state.IsClosed():
+		return call.ErrClosed
 	}
 	return nil
 }
 
 // acquire admits one caller, which must call release.
 func (c *Comm) acquire() error {
-	switch {
-	case c == nil:
+	if c == nil {
 		return errNil
-	case atomic.CompareAndSwapUint32(&c.state, idle, busy):
-		return nil
-	case atomic.LoadUint32(&c.state) == closed:
-		return errClosed
 	}
-	return errBusy
+	return c.state.Acquire()
 }
 
-func (c *Comm) release() { memops.StoreRelease(&c.state, idle) }
+func (c *Comm) release() { c.state.Release() }
 
 // Do makes a blocking call.
-func (c *Comm) Do(ctx context.Context, r *Request) error {
+func (c *Comm) Do(ctx context.Context, r *call.Args) error {
 	if err := c.acquire(); err != nil {
 		return err
 	}
@@ -225,29 +211,29 @@ func (c *Comm) Do(ctx context.Context, r *Request) error {
 	return c.ended(err, r.Collective, c.seq)
 }
 
-func (c *Comm) checkAndRun(ctx context.Context, r *Request) error {
-	if r.isTransfer() {
+func (c *Comm) checkAndRun(ctx context.Context, r *call.Args) error {
+	if r.IsPointToPoint() {
 		return c.transfer(ctx, r)
 	}
 	if err := c.takeTurn(ctx, r.Collective); err != nil {
 		return err
 	}
-	if err := c.check(r); err != nil {
-		return c.refuse(err, "%v #%d", r.Collective, c.seq+1)
+	if err := r.Check(c.rank, c.size); err != nil {
+		return c.owner.Refuse(err, "%v #%d", r.Collective, c.seq+1)
 	}
 	return c.run(ctx, r)
 }
 
-func (c *Comm) transfer(ctx context.Context, r *Request) error {
-	bad := c.check(r)
+func (c *Comm) transfer(ctx context.Context, r *call.Args) error {
+	bad := r.Check(c.rank, c.size)
 	if ctx == nil {
-		bad = errNilContext
+		bad = call.ErrNilContext
 	}
 	if bad != nil {
-		return c.refuse(bad, "%v", r.Collective)
+		return c.owner.Refuse(bad, "%v", r.Collective)
 	}
 	op := &c.single.Ops[0]
-	r.asOp(op)
+	setOp(op, r)
 	c.single.Context = ctx
 	err := c.endpoint.Run(&c.single)
 	c.single.Context, op.Data, op.From = nil, nil, nil
@@ -255,11 +241,11 @@ func (c *Comm) transfer(ctx context.Context, r *Request) error {
 }
 
 // takeTurn waits for the collectives that were started earlier. The caller then owns the runner.
-// Errors print call as the name of what waited.
-func (c *Comm) takeTurn(ctx context.Context, call any) error {
+// Errors print name for what waited.
+func (c *Comm) takeTurn(ctx context.Context, name any) error {
 	switch {
 	case ctx == nil:
-		return c.refuse(errNilContext, "%v", call)
+		return c.owner.Refuse(call.ErrNilContext, "%v", name)
 	case c.queue.pending.Load() == 0:
 		return nil
 	}
@@ -268,14 +254,8 @@ func (c *Comm) takeTurn(ctx context.Context, call any) error {
 	case <-c.queue.last:
 		return nil
 	case <-ctx.Done():
-		return c.group.GiveUp(ctx, fmt.Sprint(call))
+		return c.group.GiveUp(ctx, fmt.Sprint(name))
 	}
-}
-
-// refuse fails the communicator over a bad argument, since the peers have made their calls.
-func (c *Comm) refuse(err *fault.Error, call string, args ...any) error {
-	name := fmt.Sprintf(call, args...)
-	return c.group.Fail(err.In("%s on rank %d", name, c.rank).About(name).Blaming(c.rank))
 }
 
 // Abort fails the communicator on all ranks. It is safe from any goroutine.
@@ -295,13 +275,9 @@ func (c *Comm) Close() error {
 	if c == nil {
 		return nil
 	}
-	for start := time.Now(); !atomic.CompareAndSwapUint32(&c.state, idle, closed); time.Sleep(100 * time.Microsecond) {
-		switch {
-		case atomic.LoadUint32(&c.state) == closed:
-			return nil
-		case c.group.Failure() == nil, time.Since(start) > leaveGrace:
-			return errBusy
-		}
+	first, err := c.state.Close(func() bool { return c.group.Failure() != nil }, leaveGrace)
+	if !first {
+		return err
 	}
 	c.queue.await(math.MaxUint64)
 	c.queue.workers.Wait()

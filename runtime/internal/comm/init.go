@@ -5,11 +5,10 @@ import (
 	"log/slog"
 	"sync"
 
-	"github.com/goccl/goccl/generated/errcode"
 	"github.com/goccl/goccl/generated/param"
 	"github.com/goccl/goccl/runtime/config"
 	"github.com/goccl/goccl/runtime/internal/bootstrap"
-	"github.com/goccl/goccl/runtime/internal/fault"
+	"github.com/goccl/goccl/runtime/internal/call"
 	"github.com/goccl/goccl/runtime/internal/job"
 	"github.com/goccl/goccl/runtime/internal/membership"
 	"github.com/goccl/goccl/runtime/internal/observe/logs"
@@ -25,11 +24,9 @@ type Options struct {
 	OnRecovery func(Progress)
 }
 
-var errNilContext = fault.New(errcode.InvalidArgument, "the context is nil")
-
 func load(ctx context.Context, options Options) (*config.Values, error) {
 	if ctx == nil {
-		return nil, errNilContext
+		return nil, call.ErrNilContext
 	}
 	if err := ctx.Err(); err != nil {
 		return nil, err

@@ -4,6 +4,7 @@ import (
 	"unsafe"
 
 	"github.com/goccl/goccl/generated/tuning"
+	"github.com/goccl/goccl/runtime/internal/call"
 	"github.com/goccl/goccl/runtime/internal/transport/shm"
 )
 
@@ -14,13 +15,13 @@ type kept struct {
 }
 
 // divert has a call that would overwrite its input read a copy.
-func (k *kept) divert(r *Request, directFrom int64) {
-	if !r.Collective.Reduces() && r.Collective != tuning.AllToAll || !r.overlaps() {
+func (k *kept) divert(r *call.Args, directFrom int64) {
+	if !r.Collective.Reduces() && r.Collective != tuning.AllToAll || !r.BuffersOverlap() {
 		return
 	}
-	input := bytesOf(r.Src, r.Type.Size())
+	input := r.Src.Bytes(r.Type.Size())
 	r.Src.Data = k.room(input, int64(len(input)) >= directFrom && isShared(input))
-	copy(bytesOf(r.Src, r.Type.Size()), input)
+	copy(r.Src.Bytes(r.Type.Size()), input)
 }
 
 func (k *kept) room(input []byte, shared bool) unsafe.Pointer {

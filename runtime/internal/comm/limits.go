@@ -1,6 +1,10 @@
 package comm
 
-import "github.com/goccl/goccl/runtime/internal/membership"
+import (
+	"github.com/goccl/goccl/runtime/internal/membership"
+
+	"github.com/goccl/goccl/runtime/internal/call"
+)
 
 // Limits are a communicator's timeouts and heartbeat.
 type Limits = membership.Limits
@@ -19,10 +23,10 @@ func (c *Comm) SetLimits(l Limits) error {
 		return err
 	}
 	if l.Op < 0 || l.Node < 0 || l.Job < 0 {
-		return invalid("a timeout is negative: op %v, node %v, job %v", l.Op, l.Node, l.Job)
+		return call.Invalid("a timeout is negative: op %v, node %v, job %v", l.Op, l.Node, l.Job)
 	}
 	if l.Heartbeat <= 0 {
-		return invalid("the heartbeat is %v, and must be above 0", l.Heartbeat)
+		return call.Invalid("the heartbeat is %v, and must be above 0", l.Heartbeat)
 	}
 	c.group.SetLimits(l)
 	return nil

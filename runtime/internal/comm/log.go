@@ -10,6 +10,7 @@ import (
 	"github.com/goccl/goccl/generated/tuning"
 	"github.com/goccl/goccl/runtime/config"
 	"github.com/goccl/goccl/runtime/internal/bootstrap"
+	"github.com/goccl/goccl/runtime/internal/call"
 	"github.com/goccl/goccl/runtime/internal/fault"
 	"github.com/goccl/goccl/runtime/internal/observe"
 	"github.com/goccl/goccl/runtime/internal/observe/logs"
@@ -66,10 +67,10 @@ type choice struct {
 }
 
 // logChoice explains the first call of a crew that has made a choice.
-func (c *Comm) logChoice(r *Request, algorithm tuning.Algorithm) {
+func (c *Comm) logChoice(r *call.Args, algorithm tuning.Algorithm) {
 	call, tuner := &c.call, c.roster.tuner
 	made := choice{r.Collective, algorithm, call.Protocol}
-	if r.Collective == tuning.Barrier || r.Collective == tuning.Split || r.splits || slices.Contains(c.explained, made) {
+	if r.Collective == tuning.Barrier || r.Collective == tuning.Split || r.Split || slices.Contains(c.explained, made) {
 		return
 	}
 	c.explained = append(c.explained, made)

@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/goccl/goccl/runtime/internal/algo"
+	"github.com/goccl/goccl/runtime/internal/call"
 	"github.com/goccl/goccl/runtime/internal/fault"
 	"github.com/goccl/goccl/runtime/internal/plan"
 )
@@ -30,7 +31,7 @@ func (c *Comm) Mesh(ctx context.Context, axes []Axis) ([]*Comm, error) {
 	}
 	sizes, bad := axisSizes(axes, c.size)
 	if bad != nil {
-		return nil, c.refuse(bad, "mesh")
+		return nil, c.owner.Refuse(bad, "mesh")
 	}
 	var detail uint64
 	for i, axis := range axes {
@@ -63,23 +64,23 @@ func (c *Comm) Mesh(ctx context.Context, axes []Axis) ([]*Comm, error) {
 
 func axisSizes(axes []Axis, ranks int) ([]int, *fault.Error) {
 	if len(axes) == 0 {
-		return nil, invalid("there are no axes")
+		return nil, call.Invalid("there are no axes")
 	}
 	var sizes []int
 	cells := 1
 	for i, axis := range axes {
 		switch {
 		case axis.Name == "":
-			return nil, invalid("axis %d has no name", i)
+			return nil, call.Invalid("axis %d has no name", i)
 		case slices.ContainsFunc(axes[:i], func(a Axis) bool { return a.Name == axis.Name }):
-			return nil, invalid("two axes are named %q", axis.Name)
+			return nil, call.Invalid("two axes are named %q", axis.Name)
 		case axis.Size == inferred && slices.Contains(sizes, inferred):
-			return nil, invalid("only one axis may have size %d", inferred)
+			return nil, call.Invalid("only one axis may have size %d", inferred)
 		case axis.Size == inferred:
 		case axis.Size < 1:
-			return nil, invalid("axis %q has size %d", axis.Name, axis.Size)
+			return nil, call.Invalid("axis %q has size %d", axis.Name, axis.Size)
 		case axis.Size > ranks || ranks%(cells*axis.Size) != 0:
-			return nil, invalid("the axes %v do not make %d ranks", axes, ranks)
+			return nil, call.Invalid("the axes %v do not make %d ranks", axes, ranks)
 		default:
 			cells *= axis.Size
 		}
@@ -88,7 +89,7 @@ func axisSizes(axes []Axis, ranks int) ([]int, *fault.Error) {
 	if i := slices.Index(sizes, inferred); i >= 0 {
 		sizes[i] = ranks / cells
 	} else if cells != ranks {
-		return nil, invalid("the axes %v do not make %d ranks", axes, ranks)
+		return nil, call.Invalid("the axes %v do not make %d ranks", axes, ranks)
 	}
 	return sizes, nil
 }

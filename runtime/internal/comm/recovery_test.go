@@ -7,6 +7,7 @@ import (
 
 	"github.com/goccl/goccl/generated/errcode"
 	"github.com/goccl/goccl/generated/tuning"
+	"github.com/goccl/goccl/runtime/internal/call"
 	"github.com/goccl/goccl/runtime/internal/fault"
 	"github.com/goccl/goccl/runtime/internal/membership/consensus"
 )
@@ -25,7 +26,7 @@ func TestSurvivorsThatDisagreeAllFail(t *testing.T) {
 				var running sync.WaitGroup
 				for _, c := range comms {
 					running.Go(func() {
-						err := c.Do(t.Context(), &Request{Collective: tuning.Barrier})
+						err := c.Do(t.Context(), &call.Args{Collective: tuning.Barrier})
 						if err != nil {
 							err = fault.From(err).Code
 						}

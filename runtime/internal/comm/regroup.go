@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/goccl/goccl/generated/errcode"
+	"github.com/goccl/goccl/runtime/internal/call"
 	"github.com/goccl/goccl/runtime/internal/fault"
 	"github.com/goccl/goccl/runtime/internal/membership"
 )
@@ -73,7 +74,7 @@ func (c *Comm) Grow(ctx context.Context) (*Comm, error) {
 func (c *Comm) GrowByID(ctx context.Context, size int, id ID) (*Comm, error) {
 	return c.grow(ctx, func(ctx context.Context) (*Comm, error) {
 		if size < c.size {
-			return nil, invalid("n is %d, and the communicator has %d ranks already", size, c.size)
+			return nil, call.Invalid("n is %d, and the communicator has %d ranks already", size, c.size)
 		}
 		return InitRank(ctx, size, id, c.rank, c.options)
 	})
@@ -85,7 +86,7 @@ func (c *Comm) grow(ctx context.Context, meet func(context.Context) (*Comm, erro
 	}
 	defer c.release()
 	if ctx == nil {
-		return nil, errNilContext
+		return nil, call.ErrNilContext
 	}
 	ctx, cancel := c.abortable(ctx)
 	defer cancel()

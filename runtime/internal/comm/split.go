@@ -11,6 +11,7 @@ import (
 	"github.com/goccl/goccl/generated/errcode"
 	"github.com/goccl/goccl/generated/param"
 	"github.com/goccl/goccl/generated/tuning"
+	"github.com/goccl/goccl/runtime/internal/call"
 	"github.com/goccl/goccl/runtime/internal/fault"
 	"github.com/goccl/goccl/runtime/internal/membership"
 	"github.com/goccl/goccl/runtime/internal/transport/shm"
@@ -36,7 +37,7 @@ func (c *Comm) Split(ctx context.Context, color, key int) (*Comm, error) {
 		return nil, err
 	}
 	if color < NoColor {
-		return nil, c.refuse(invalid("the color is %d, and must be NoColor or at least 0", color), "%v #%d", tuning.Split, c.seq+1)
+		return nil, c.owner.Refuse(call.Invalid("the color is %d, and must be NoColor or at least 0", color), "%v #%d", tuning.Split, c.seq+1)
 	}
 	return c.split(ctx, color, key, 0)
 }
@@ -48,7 +49,7 @@ func (c *Comm) split(ctx context.Context, color, key int, detail uint64) (*Comm,
 	if c.recovery != nil {
 		return c.splitLive(ctx, mine, detail)
 	}
-	r := Request{Collective: tuning.Split, detail: detail}
+	r := call.Args{Collective: tuning.Split, Detail: detail}
 	err := c.enter(ctx, &r)
 	var child *Comm
 	var shortage error
@@ -63,7 +64,7 @@ func (c *Comm) split(ctx context.Context, color, key int, detail uint64) (*Comm,
 }
 
 // exchange is an all-gather within the call that has been entered. T has no pointers.
-func exchange[T any](c *Comm, r *Request, mine T) ([]T, error) {
+func exchange[T any](c *Comm, r *call.Args, mine T) ([]T, error) {
 	all := make([]T, c.size)
 	all[c.rank] = mine
 	call := &c.call
@@ -114,7 +115,7 @@ func (f *founding) reserve(c *Comm) (put stake) {
 	return put
 }
 
-func (c *Comm) found(ctx context.Context, r *Request, mine wish) (child *Comm, shortage, err error) {
+func (c *Comm) found(ctx context.Context, r *call.Args, mine wish) (child *Comm, shortage, err error) {
 	wishes, err := exchange(c, r, mine)
 	if err != nil {
 		return nil, nil, err

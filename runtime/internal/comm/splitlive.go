@@ -8,6 +8,7 @@ import (
 	"github.com/goccl/goccl/generated/dtype"
 	"github.com/goccl/goccl/generated/errcode"
 	"github.com/goccl/goccl/generated/tuning"
+	"github.com/goccl/goccl/runtime/internal/call"
 	"github.com/goccl/goccl/runtime/internal/fault"
 )
 
@@ -68,6 +69,6 @@ func (c *Comm) settle(ctx context.Context, f *founding, live int, detail uint64)
 func tally[T any](ctx context.Context, c *Comm, mine T, detail uint64) ([]T, error) {
 	all := make([]T, c.size)
 	all[c.rank] = mine
-	words := Buffer{unsafe.Pointer(&all[0]), c.size * int(unsafe.Sizeof(mine)) / 8}
-	return all, c.runRecoverable(ctx, &Request{Collective: tuning.AllReduce, Type: dtype.U64, Op: dtype.BitOr, Dst: words, Src: words, detail: detail, splits: true})
+	words := call.Buffer{Data: unsafe.Pointer(&all[0]), Count: c.size * int(unsafe.Sizeof(mine)) / 8}
+	return all, c.runRecoverable(ctx, &call.Args{Collective: tuning.AllReduce, Type: dtype.U64, Op: dtype.BitOr, Dst: words, Src: words, Detail: detail, Split: true})
 }

@@ -11,6 +11,7 @@ import (
 
 	"github.com/goccl/goccl/generated/dtype"
 	"github.com/goccl/goccl/generated/tuning"
+	"github.com/goccl/goccl/runtime/internal/call"
 	"github.com/goccl/goccl/runtime/internal/transport/shm"
 )
 
@@ -48,9 +49,9 @@ func wantSame(t *testing.T, name string, got, want [][]byte) {
 }
 
 // blocksRequest has a block for each rank in its longer buffer.
-func blocksRequest(collective tuning.Collective, typ dtype.Type, block int, dst, src unsafe.Pointer) *Request {
-	r := &Request{Collective: collective, Type: typ, Dst: Buffer{dst, twinRanks * block}, Src: Buffer{src, twinRanks * block}}
-	if oneDst, oneSrc := singles(collective); oneDst {
+func blocksRequest(collective tuning.Collective, typ dtype.Type, block int, dst, src unsafe.Pointer) *call.Args {
+	r := &call.Args{Collective: collective, Type: typ, Dst: call.Buffer{Data: dst, Count: twinRanks * block}, Src: call.Buffer{Data: src, Count: twinRanks * block}}
+	if oneDst, oneSrc := call.SingleBlock(collective); oneDst {
 		r.Dst.Count = block
 	} else if oneSrc {
 		r.Src.Count = block
@@ -89,18 +90,18 @@ func TestQuickTransfersMatchTheDriver(t *testing.T) {
 	run := func(started bool) [][]byte {
 		return outputs(t, Options{Params: map[string]string{}}, 20000, func(c *Comm, dst, src unsafe.Pointer) (err error) {
 			for tag, count := range counts {
-				var from Envelope
-				record := func(r Recorder) error {
+				var from call.Envelope
+				record := func(r call.Recorder) error {
 					return errors.Join(
-						r.Record(t.Context(), &Request{Collective: tuning.Send, Root: (c.rank + 1) % twinRanks, Tag: tag, Src: Buffer{src, count}}),
-						r.Record(t.Context(), &Request{Collective: tuning.Recv, Root: (c.rank + 2) % twinRanks, Tag: AnyTag, From: &from, Src: Buffer{dst, count}}))
+						r.Record(t.Context(), &call.Args{Collective: tuning.Send, Peer: (c.rank + 1) % twinRanks, Tag: tag, Src: call.Buffer{Data: src, Count: count}}),
+						r.Record(t.Context(), &call.Args{Collective: tuning.Recv, Peer: (c.rank + 2) % twinRanks, Tag: call.AnyTag, From: &from, Src: call.Buffer{Data: dst, Count: count}}))
 				}
 				if started {
 					err = errors.Join(err, c.Start(t.Context(), record).Wait())
 				} else {
 					err = errors.Join(err, c.Group(t.Context(), record))
 				}
-				if from != (Envelope{Rank: (c.rank + 2) % twinRanks, Tag: tag}) {
+				if from != (call.Envelope{Rank: (c.rank + 2) % twinRanks, Tag: tag}) {
 					t.Errorf("message %d came as %+v", tag, from)
 				}
 				dst = unsafe.Add(dst, count)

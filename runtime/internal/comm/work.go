@@ -106,7 +106,7 @@ type queued struct {
 }
 
 func (c *Comm) start(b *batch) *Work {
-	collectives, transfers := len(b.collectives) > 0, len(b.transfers.Ops) > 0
+	collectives, transfers := len(b.Collectives) > 0, len(b.transfers.Ops) > 0
 	// One part is this call's, so that the work cannot end while it is being handed out.
 	w := &Work{done: make(chan struct{}), batch: b, parts: 1, live: *c.live.Load()}
 	if collectives {
@@ -119,7 +119,7 @@ func (c *Comm) start(b *batch) *Work {
 	}
 	var err error
 	if collectives {
-		c.enqueue(b.ctx, w)
+		c.enqueue(b.Context(), w)
 	} else if trouble := c.group.AsyncError(); trouble != nil && !transfers {
 		err = trouble
 	}
@@ -131,7 +131,7 @@ func (c *Comm) enqueue(ctx context.Context, w *Work) {
 	q := &c.queue
 	entry := queued{work: w, ended: make(chan struct{})}
 	if q.pending.Add(1) > 1 && ctx.Done() != nil {
-		first := w.batch.collectives[0].Collective
+		first := w.batch.Collectives[0].Collective
 		entry.stop = context.AfterFunc(ctx, func() { _ = c.group.GiveUp(ctx, first.String()) })
 	}
 	q.last = entry.ended
@@ -162,7 +162,7 @@ func (c *Comm) work() {
 				entry.stop()
 			}
 			b := entry.work.batch
-			err := c.runAll(b.ctx, b.collectives)
+			err := c.runAll(b.Context(), b.Collectives)
 			entry.work.live = *c.live.Load()
 			q.pending.Add(-1)
 			close(entry.ended)

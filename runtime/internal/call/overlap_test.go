@@ -1,4 +1,4 @@
-package comm
+package call
 
 import (
 	"testing"
@@ -7,7 +7,7 @@ import (
 	"pgregory.net/rapid"
 
 	"github.com/goccl/goccl/generated/dtype"
-	"github.com/goccl/goccl/runtime/internal/p2p"
+	"github.com/goccl/goccl/generated/tuning"
 )
 
 // The batches are on both sides of the size below which checkOverlaps does not sort.
@@ -15,12 +15,16 @@ func TestOverlapCheckAgreesWithCountingEachByte(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		var memory [64]byte
 		var reads, writes [len(memory)]int
-		var b batch
+		var b Batch
 		for range rapid.IntRange(1, 8).Draw(t, "calls") {
 			count := rapid.IntRange(0, 8).Draw(t, "count")
 			at := rapid.IntRange(0, len(memory)-9).Draw(t, "at")
 			send := rapid.Bool().Draw(t, "send")
-			b.transfers.Ops = append(b.transfers.Ops, p2p.Op{Send: send, Type: dtype.U8, Data: unsafe.Pointer(&memory[at]), Count: count})
+			a := Args{Collective: tuning.Recv, Type: dtype.U8, Src: Buffer{unsafe.Pointer(&memory[at]), count}}
+			if send {
+				a.Collective = tuning.Send
+			}
+			b.PointToPoint = append(b.PointToPoint, a)
 			for i := at; i < at+count; i++ {
 				if send {
 					reads[i]++

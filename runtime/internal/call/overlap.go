@@ -1,4 +1,4 @@
-package comm
+package call
 
 import (
 	"cmp"
@@ -30,26 +30,26 @@ var conflicts = [accesses][]access{
 
 // use is one buffer of a group's call. call indexes the batch's transfers or its collectives.
 type use struct {
-	span
+	Span
 	access access
 	call   int
 }
 
 // checkOverlaps refuses a batch in which a send or a receive would race with another call.
-func (b *batch) checkOverlaps() *fault.Error {
-	if len(b.transfers.Ops) == 0 || b.isSmallAndDisjoint() {
+func (b *Batch) checkOverlaps() *fault.Error {
+	if len(b.PointToPoint) == 0 || b.isSmallAndDisjoint() {
 		return nil
 	}
 	b.listUses()
-	slices.SortFunc(b.uses, func(x, y use) int { return cmp.Compare(x.from, y.from) })
+	slices.SortFunc(b.uses, func(x, y use) int { return cmp.Compare(x.From, y.From) })
 	var furthest [accesses]use // of each kind, the earlier use that ends last
 	for _, u := range b.uses {
 		for _, other := range conflicts[u.access] {
-			if furthest[other].to > u.from {
-				return invalid("%s overlaps %s, and the two calls would run at once", b.describe(furthest[other]), b.describe(u))
+			if furthest[other].To > u.From {
+				return Invalid("%s overlaps %s, and the two calls would run at once", b.describe(furthest[other]), b.describe(u))
 			}
 		}
-		if u.to > furthest[u.access].to {
+		if u.To > furthest[u.access].To {
 			furthest[u.access] = u
 		}
 	}
@@ -57,17 +57,17 @@ func (b *batch) checkOverlaps() *fault.Error {
 }
 
 // isSmallAndDisjoint spares the usual exchange of a few messages the sorting.
-func (b *batch) isSmallAndDisjoint() bool {
+func (b *Batch) isSmallAndDisjoint() bool {
 	const few = 4
-	ops := b.transfers.Ops
-	if len(b.collectives) > 0 || len(ops) > few {
+	ops := b.PointToPoint
+	if len(b.Collectives) > 0 || len(ops) > few {
 		return false
 	}
-	var spans [few]span
+	var spans [few]Span
 	for i := range ops {
-		s := spanOf(Buffer{ops[i].Data, ops[i].Count}, ops[i].Type.Size())
+		s := ops[i].Src.Span(ops[i].Type.Size())
 		for _, earlier := range spans[:i] {
-			if s.from < earlier.to && earlier.from < s.to {
+			if s.From < earlier.To && earlier.From < s.To {
 				return false
 			}
 		}
@@ -77,23 +77,23 @@ func (b *batch) isSmallAndDisjoint() bool {
 }
 
 // listUses leaves out empty buffers, and those that this rank's call ignores.
-func (b *batch) listUses() {
+func (b *Batch) listUses() {
 	b.uses = b.uses[:0]
 	add := func(buffer Buffer, size int, a access, call int) {
 		if buffer.Count > 0 {
-			b.uses = append(b.uses, use{spanOf(buffer, size), a, call})
+			b.uses = append(b.uses, use{buffer.Span(size), a, call})
 		}
 	}
-	for i := range b.transfers.Ops {
-		op, a := &b.transfers.Ops[i], received
-		if op.Send {
+	for i := range b.PointToPoint {
+		op, a := &b.PointToPoint[i], received
+		if op.Collective == tuning.Send {
 			a = sent
 		}
-		add(Buffer{op.Data, op.Count}, op.Type.Size(), a, i)
+		add(op.Src, op.Type.Size(), a, i)
 	}
-	for i := range b.collectives {
-		r := &b.collectives[i]
-		isRoot := r.Root == b.comm.rank
+	for i := range b.Collectives {
+		r := &b.Collectives[i]
+		isRoot := r.Root == b.Owner.Rank
 		if r.Collective.SrcBlocks(isRoot) != tuning.NoBlock {
 			add(r.Src, r.Type.Size(), collectiveInput, i)
 		}
@@ -104,9 +104,9 @@ func (b *batch) listUses() {
 	}
 }
 
-func (b *batch) describe(u use) string {
+func (b *Batch) describe(u use) string {
 	if u.access == sent || u.access == received {
-		return "the buffer of the " + b.transfers.Ops[u.call].String()
+		return "the buffer of the " + b.PointToPoint[u.call].Name()
 	}
-	return "a buffer of the " + b.collectives[u.call].Collective.String()
+	return "a buffer of the " + b.Collectives[u.call].Collective.String()
 }

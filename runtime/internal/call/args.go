@@ -1,0 +1,110 @@
+// Package call holds what happens to a call before any data moves: its arguments, their
+// checks, the recording of groups, and the rule that a communicator has one caller at a
+// time. The communicators on host memory and on device memory share it.
+package call
+
+import (
+	"math"
+	"strconv"
+	"unsafe"
+
+	"github.com/goccl/goccl/generated/dtype"
+	"github.com/goccl/goccl/generated/tuning"
+)
+
+// The wildcards of a receive. They are far from any rank that arithmetic might give by mistake.
+const (
+	AnySource = math.MinInt32
+	AnyTag    = math.MinInt32 + 1
+)
+
+// Envelope says which message a receive took.
+type Envelope struct{ Rank, Tag int }
+
+// Buffer is a slice without its element type.
+type Buffer struct {
+	Data  unsafe.Pointer
+	Count int // the number of elements
+}
+
+// Bytes returns the buffer's memory, given the size of an element.
+func (b Buffer) Bytes(elementSize int) []byte {
+	return unsafe.Slice((*byte)(b.Data), b.Count*elementSize)
+}
+
+// Span returns the buffer's addresses, given the size of an element.
+func (b Buffer) Span(elementSize int) Span {
+	return Span{uintptr(b.Data), uintptr(b.Data) + uintptr(b.Count*elementSize)}
+}
+
+// Span is the addresses from From up to, but not including, To.
+type Span struct{ From, To uintptr }
+
+// Overlaps reports whether the two spans have an address in common.
+func (s Span) Overlaps(other Span) bool {
+	return max(s.From, other.From) < min(s.To, other.To)
+}
+
+// Args is a collective, a send or a receive as its caller made it.
+//
+// A blocking call keeps its Args on the caller's stack. Code on that path must not store
+// the pointer or convert it to an interface, because every call would then allocate.
+type Args struct {
+	Collective tuning.Collective
+	Type       dtype.Type
+	Op         dtype.Op
+	// VVariant says that each rank's block has its own count, in DstCounts and SrcCounts.
+	VVariant bool
+	// Scaled says that the input is multiplied by the element in the first bytes of Factor.
+	Scaled bool
+	// Split marks an all-reduce that the communicator makes as part of a split, and signs as a split.
+	Split  bool
+	Factor uint64
+
+	// A call with one buffer has it in both Dst and Src.
+	Dst, Src Buffer
+	Root     int
+	// An all-gather or a reduce-scatter has the same list in both.
+	DstCounts, SrcCounts []int
+
+	// Peer and Tag belong to a send or a receive.
+	Peer, Tag int
+	// From, unless it is nil, is where a receive reports which message it took.
+	From *Envelope
+
+	// Fused is the number of all-reduces that the communicator has joined into this one, or 0.
+	Fused int
+	// Detail is a digest of anything else that the ranks must agree on in this call.
+	Detail uint64
+}
+
+// IsPointToPoint reports whether the call is a send or a receive.
+func (a *Args) IsPointToPoint() bool { return a.Collective.IsPointToPoint() }
+
+// Name returns what errors call the call, such as "all-reduce" or "send to rank 3 with tag 7".
+func (a *Args) Name() string {
+	var name string
+	switch {
+	case !a.IsPointToPoint():
+		return a.Collective.String()
+	case a.Collective == tuning.Send:
+		name = "send to rank " + strconv.Itoa(a.Peer)
+	case a.Peer == AnySource:
+		name = "recv from any rank"
+	default:
+		name = "recv from rank " + strconv.Itoa(a.Peer)
+	}
+	if a.Tag > 0 {
+		name += " with tag " + strconv.Itoa(a.Tag)
+	}
+	return name
+}
+
+// SingleBlock reports which buffer of a collective holds one block while the other holds
+// a block for each rank. Both results are false if the two buffers have the same length.
+func SingleBlock(c tuning.Collective) (dst, src bool) {
+	dstBlocks, srcBlocks := c.DstBlocks(true), c.SrcBlocks(true)
+	dst = dstBlocks == tuning.OneBlock && srcBlocks == tuning.BlockPerRank
+	src = srcBlocks == tuning.OneBlock && dstBlocks == tuning.BlockPerRank
+	return dst, src
+}

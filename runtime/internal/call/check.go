@@ -1,0 +1,133 @@
+package call
+
+import (
+	"math"
+	"slices"
+
+	"github.com/goccl/goccl/generated/errcode"
+	"github.com/goccl/goccl/generated/tuning"
+	"github.com/goccl/goccl/runtime/internal/fault"
+)
+
+// ErrNilContext is the error of any call whose context is nil.
+var ErrNilContext = Invalid("the context is nil")
+
+// Invalid formats the error of a bad argument.
+func Invalid(format string, args ...any) *fault.Error {
+	return fault.New(errcode.InvalidArgument, format, args...)
+}
+
+// Check returns what is wrong with the call, as far as one rank of so many can tell.
+func (a *Args) Check(rank, ranks int) *fault.Error {
+	if a.Collective.Reduces() && !a.Op.Accepts(a.Type) {
+		return Invalid("%v is not an op for %v", a.Op, a.Type)
+	}
+	if a.Collective.HasRoot() && (a.Root < 0 || a.Root >= ranks) {
+		return Invalid("the root is %d, not between 0 and %d", a.Root, ranks-1)
+	}
+	if a.IsPointToPoint() {
+		return a.checkPeerAndTag(ranks)
+	}
+	// BroadcastFrom passes two buffers on every rank, so a broadcast is checked as on its root.
+	atRoot := a.Root == rank || a.Collective == tuning.Broadcast
+	dst, src := a.Collective.DstBlocks(atRoot), a.Collective.SrcBlocks(atRoot)
+	switch {
+	case dst == tuning.NoBlock || src == tuning.NoBlock:
+		return nil
+	case dst != src:
+		return a.checkOwnBlock(rank, ranks)
+	case a.VVariant:
+		return a.checkAllToAllV(rank, ranks)
+	case dst == tuning.BlockPerRank && a.Src.Count%ranks != 0:
+		return Invalid("src has %d elements, which %d ranks cannot share equally", a.Src.Count, ranks)
+	case a.Dst.Count != a.Src.Count:
+		return Invalid("dst has %d elements and src has %d", a.Dst.Count, a.Src.Count)
+	case a.Dst.Data != a.Src.Data && a.BuffersOverlap():
+		return Invalid("dst overlaps src without being the same buffer")
+	}
+	return nil
+}
+
+// BuffersOverlap reports whether Dst and Src have a byte in common.
+func (a *Args) BuffersOverlap() bool {
+	size := a.Type.Size()
+	return a.Dst.Span(size).Overlaps(a.Src.Span(size))
+}
+
+func (a *Args) checkAllToAllV(rank, ranks int) *fault.Error {
+	if err := checkCounts("dstCounts", a.DstCounts, "dst", a.Dst, ranks); err != nil {
+		return err
+	}
+	if err := checkCounts("srcCounts", a.SrcCounts, "src", a.Src, ranks); err != nil {
+		return err
+	}
+	switch {
+	case a.DstCounts[rank] != a.SrcCounts[rank]:
+		return Invalid("the rank sends itself %d elements and expects %d", a.SrcCounts[rank], a.DstCounts[rank])
+	case a.BuffersOverlap() && (a.Dst.Data != a.Src.Data || !slices.Equal(a.DstCounts, a.SrcCounts)):
+		return Invalid("dst overlaps src without being the same buffer with the same counts")
+	}
+	return nil
+}
+
+// checkOwnBlock checks a call that has the rank's own block in one buffer, and all ranks' blocks in the other.
+func (a *Args) checkOwnBlock(rank, ranks int) *fault.Error {
+	own, ownName := a.Src, "src"
+	all, allName := a.Dst, "dst"
+	if dstIsOwn, _ := SingleBlock(a.Collective); dstIsOwn {
+		own, all = all, own
+		ownName, allName = allName, ownName
+	}
+	before := rank * own.Count // the elements of the lower ranks
+	if a.VVariant {
+		if err := checkCounts("counts", a.SrcCounts, allName, all, ranks); err != nil {
+			return err
+		}
+		if own.Count != a.SrcCounts[rank] {
+			return Invalid("%s has %d elements and counts[%d] is %d", ownName, own.Count, rank, a.SrcCounts[rank])
+		}
+		before = 0
+		for _, count := range a.SrcCounts[:rank] {
+			before += count
+		}
+	} else if all.Count != ranks*own.Count {
+		return Invalid("%s has %d elements, not %d ranks × the %d of %s", allName, all.Count, ranks, own.Count, ownName)
+	}
+	size := a.Type.Size()
+	ownSpan, allSpan := own.Span(size), all.Span(size)
+	if ownSpan.Overlaps(allSpan) && ownSpan.From != allSpan.From+uintptr(before*size) {
+		return Invalid("dst overlaps src, and %s is not the rank's own block of %s", ownName, allName)
+	}
+	return nil
+}
+
+// checkCounts checks that counts has an entry for each rank, and that the entries fill the buffer exactly.
+func checkCounts(name string, counts []int, bufferName string, b Buffer, ranks int) *fault.Error {
+	if len(counts) != ranks {
+		return Invalid("%s has %d entries for %d ranks", name, len(counts), ranks)
+	}
+	total := 0
+	for rank, count := range counts {
+		if count < 0 || count > b.Count {
+			return Invalid("%s[%d] is %d, and %s has %d elements", name, rank, count, bufferName, b.Count)
+		}
+		total += count
+	}
+	if total != b.Count {
+		return Invalid("%s has %d elements, and %s add up to %d", bufferName, b.Count, name, total)
+	}
+	return nil
+}
+
+func (a *Args) checkPeerAndTag(ranks int) *fault.Error {
+	receives := a.Collective == tuning.Recv
+	anySource := receives && a.Peer == AnySource
+	anyTag := receives && a.Tag == AnyTag
+	switch {
+	case (a.Peer < 0 || a.Peer >= ranks) && !anySource:
+		return Invalid("the peer is %d, not between 0 and %d", a.Peer, ranks-1)
+	case (a.Tag < 0 || a.Tag > math.MaxInt32) && !anyTag:
+		return Invalid("the tag is %d, not between 0 and %d", a.Tag, math.MaxInt32)
+	}
+	return nil
+}
