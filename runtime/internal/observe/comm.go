@@ -16,20 +16,20 @@ import (
 type Comm struct {
 	Collectives, P2P CallStats
 
-	recorder *Recorder
-	id       string
-	peers    []int // by rank
-	ranks    string
-	made     time.Duration
-	trouble  func() *fault.Error
+	recorder   *Recorder
+	id         string
+	worldRanks []int         // by rank in the communicator
+	ranks      string        // worldRanks, formatted
+	created    time.Duration // since the recorder began
+	failure    func() *fault.Error
 
 	// The recorder's lock guards these.
 	name  string
-	phase *status.Recovery // in progress
+	phase *status.Recovery // the recovery phase in progress, or nil
 }
 
-// runs writes ranks as "0-3,6".
-func runs(ranks []int) string {
+// formatRanks formats ranks as "0-3,6".
+func formatRanks(ranks []int) string {
 	if len(ranks) == 0 {
 		return ""
 	}
@@ -37,39 +37,48 @@ func runs(ranks []int) string {
 	return list
 }
 
-// Open starts a communicator's record. paths and peers are by rank, and are kept. trouble returns its failure.
-func (r *Recorder) Open(id uint64, peers []int, paths []Path, trouble func() *fault.Error) *Comm {
-	c := &Comm{recorder: r, id: fmt.Sprintf("%x", id), peers: peers, ranks: runs(peers), made: time.Since(r.began), trouble: trouble}
+// Open starts a communicator's record. worldRanks and paths are indexed by rank in the
+// communicator, and the caller must not change them afterwards. failure returns the
+// communicator's error, or nil while it has none; it may be called from any goroutine.
+func (r *Recorder) Open(id uint64, worldRanks []int, paths []Path, failure func() *fault.Error) *Comm {
+	c := &Comm{
+		recorder: r, id: fmt.Sprintf("%x", id), worldRanks: worldRanks, ranks: formatRanks(worldRanks),
+		created: time.Since(r.began), failure: failure,
+	}
 	if slices.Max(paths) == SHM {
 		paths = nil
 	}
-	for subsystem, m := range map[logs.Subsystem]*CallStats{logs.Coll: &c.Collectives, logs.P2P: &c.P2P} {
-		m.comm, m.paths, m.TimeAllWaits, m.loud = c, paths, r.profile != nil, r.profile != nil || r.Log.InfoEnabled(subsystem)
+	profiled := r.profile != nil
+	for _, s := range []*CallStats{&c.Collectives, &c.P2P} {
+		s.comm = c
+		s.paths = paths
+		s.TimeAllWaits = profiled
+		s.tracing = profiled || r.Log.InfoEnabled(s.subsystem())
 	}
 	r.mu.Lock()
 	r.comms = append(r.comms, c)
 	r.mu.Unlock()
-	c.announce("")
+	c.noteName("")
 	return c
 }
 
-// ID is the same on all the communicator's ranks.
+// ID returns the communicator's id, which is the same on all its ranks.
 func (c *Comm) ID() string { return c.id }
 
 // SetName labels the communicator in reports and profiles.
 func (c *Comm) SetName(name string) {
-	name = clip(name)
+	name = sanitize(name)
 	c.recorder.mu.Lock()
 	c.name = name
 	c.recorder.mu.Unlock()
-	c.announce(name)
+	c.noteName(name)
 }
 
-func (c *Comm) announce(name string) {
+func (c *Comm) noteName(name string) {
 	c.recorder.profile.note("communicator", name, object{"comm": c.id, "ranks": c.ranks})
 }
 
-// Close follows the communicator's last call.
+// Close ends the record, after the communicator's last call. Its counters stay in the rank's totals.
 func (c *Comm) Close() {
 	r := c.recorder
 	r.mu.Lock()
@@ -79,69 +88,73 @@ func (c *Comm) Close() {
 }
 
 func (c *Comm) addTo(totals *counters) {
-	c.Collectives.addTo(totals)
-	c.P2P.addTo(totals)
+	totals.add(&c.Collectives.counters)
+	totals.add(&c.P2P.counters)
 }
 
-// Counters returns one for each collective that has been called.
+// Counters returns a counter for each collective that has been called.
 func (c *Comm) Counters() []status.Counter {
 	totals := new(counters)
 	c.addTo(totals)
-	return totals.public()
+	return totals.export()
 }
 
-// RecordPhase records the entry into a phase. last says that it ends the recovery.
+// RecordPhase records that a recovery has entered a phase. last says that this phase ends the recovery.
 func (c *Comm) RecordPhase(step status.Recovery, last bool) {
 	r := c.recorder
-	step.Time, step.Comm, step.Cause = time.Now(), c.id, clip(step.Cause)
+	step.Time = time.Now()
+	step.Comm = c.id
+	step.Cause = sanitize(step.Cause)
+
 	r.mu.Lock()
-	before := c.phase
-	if c.phase = &step; last {
+	previous := c.phase
+	c.phase = &step
+	if last {
 		c.phase = nil
 	}
-	r.recoveries = keep(r.recoveries, step, 64)
+	r.recoveries = appendBounded(r.recoveries, step, maxRecoverySteps)
 	r.mu.Unlock()
 
-	if before != nil {
-		r.profile.interval(phaseNote(before.Phase, &step), at(before.Time), at(step.Time))
+	now := wallTime(step.Time)
+	if previous != nil {
+		r.profile.interval(phaseNote(previous.Phase, &step), wallTime(previous.Time), now)
 	}
 	if last {
-		r.profile.interval(phaseNote(step.Phase, &step), at(step.Time), at(step.Time))
+		r.profile.interval(phaseNote(step.Phase, &step), now, now)
 	}
-	r.Log.Infof(logs.Init, "communicator %s: recovery phase %s after %v, lost [%s]: %s", c.id, step.Phase, step.Elapsed, runs(step.Lost), step.Cause)
+	r.Log.Infof(logs.Init, "communicator %s: recovery phase %s after %v, lost [%s]: %s", c.id, step.Phase, step.Elapsed, formatRanks(step.Lost), step.Cause)
 }
 
-// phaseNote has what was known at a step.
+// phaseNote describes a recovery phase in the profile, with the lost ranks and the cause that were known at step.
 func phaseNote(phase string, step *status.Recovery) *note {
-	return &note{"recovery", phase, object{"comm": step.Comm, "lost": runs(step.Lost), "cause": step.Cause}}
+	return &note{"recovery", phase, object{"comm": step.Comm, "lost": formatRanks(step.Lost), "cause": step.Cause}}
 }
 
-// peer turns a rank of the communicator into one of the init, or -1.
-func (c *Comm) peer(rank int) int {
-	if rank < 0 || rank >= len(c.peers) {
+// worldRank returns the world rank of a rank of the communicator, or -1 if there is no such rank.
+func (c *Comm) worldRank(rank int) int {
+	if rank < 0 || rank >= len(c.worldRanks) {
 		return -1
 	}
-	return c.peers[rank]
+	return c.worldRanks[rank]
 }
 
-func isTransfer(kind tuning.Collective) bool { return kind == tuning.Send || kind == tuning.Recv }
-
+// describe returns the public form of an entry whose call has ended.
 func (c *Comm) describe(e *Entry) status.Call {
 	sig, kind := e.signature(), e.kind()
 	call := status.Call{Collective: kind.String(), State: status.Done, Bytes: int64(e.Bytes), Peer: -1}
 	if e.failed {
 		call.State = status.Failed
 	}
-	hasData := kind != tuning.Barrier && kind != tuning.Split
-	if hasData {
+	if e.isP2P() {
 		call.Type = sig.Type().String()
-	}
-	if isTransfer(kind) {
-		call.Peer = c.peer(sig.Root())
+		call.Peer = c.worldRank(sig.Root())
 		return call
 	}
-	if call.Number = sig.Seq(); hasData {
-		call.Algorithm, call.Protocol = sig.Algorithm().String(), sig.Protocol().String()
+	call.Number = sig.Seq()
+	if kind != tuning.Barrier && kind != tuning.Split {
+		call.Type = sig.Type().String()
+		call.Algorithm = sig.Algorithm().String()
+		call.Protocol = sig.Protocol().String()
 	}
 	if kind.Reduces() {
 		call.Op = sig.Op().String()
@@ -149,69 +162,49 @@ func (c *Comm) describe(e *Entry) status.Call {
 	return call
 }
 
-// report needs the recorder's lock.
-func (c *Comm) report() (report status.Comm, busy bool) {
-	report = status.Comm{ID: c.id, Name: c.name, Ranks: c.ranks, Made: c.made}
-	for _, m := range []*CallStats{&c.Collectives, &c.P2P} {
-		v := m.view()
-		for i := range v.entries {
-			report.Calls = append(report.Calls, c.describe(&v.entries[i]))
-		}
-		if v.current != nil {
-			call := c.describe(v.current)
-			call.State, call.Waited, call.Peer = status.Running, v.waited, c.peer(v.awaited)
-			report.Calls, busy = append(report.Calls, call), true
-		}
-		if n := len(report.Calls); m == &c.Collectives && n > 0 {
-			report.Entered = report.Calls[n-1].Number
-		}
-		for i := range v.pending {
-			call := c.describe(&v.pending[i].Entry)
-			call.State, call.Waited = status.Running, Now()-v.pending[i].Since
-			report.Calls, busy = append(report.Calls, call), true
-		}
+// calls describes the calls in a flight recorder: first those that have ended, then those that are running.
+func (c *Comm) calls(s *CallStats) []status.Call {
+	var calls []status.Call
+	snap := s.snapshot()
+	for i := range snap.entries {
+		calls = append(calls, c.describe(&snap.entries[i]))
 	}
+	if snap.current != nil {
+		call := c.describe(snap.current)
+		call.State = status.Running
+		call.Waited = snap.waited
+		call.Peer = c.worldRank(snap.awaited)
+		calls = append(calls, call)
+	}
+	for _, pending := range snap.pending {
+		call := c.describe(&pending.Entry)
+		call.State = status.Running
+		call.Waited = Now() - pending.Since
+		calls = append(calls, call)
+	}
+	return calls
+}
+
+// report describes the communicator. It is active if it is in a call or a recovery, or has
+// failed. The caller must hold the recorder's lock.
+func (c *Comm) report() (report status.Comm, active bool) {
+	report = status.Comm{ID: c.id, Name: c.name, Ranks: c.ranks, Made: c.created}
+	report.Calls = c.calls(&c.Collectives)
+	if n := len(report.Calls); n > 0 {
+		report.Entered = report.Calls[n-1].Number
+	}
+	report.Calls = append(report.Calls, c.calls(&c.P2P)...)
+	active = slices.ContainsFunc(report.Calls, func(call status.Call) bool { return call.State == status.Running })
 	if c.phase != nil {
-		report.Phase, busy = c.phase.Phase, true
+		active = true
+		report.Phase = c.phase.Phase
 	}
-	if err := c.trouble(); err != nil {
-		report.Failure, busy = clip(err.Message), true
+	if err := c.failure(); err != nil {
+		active = true
+		report.Failure = sanitize(err.Message)
 		for _, rank := range err.Ranks {
-			report.Blamed = append(report.Blamed, c.peer(rank))
+			report.Blamed = append(report.Blamed, c.worldRank(rank))
 		}
 	}
-	return report, busy
-}
-
-// SendRecv is the algorithm in the Entry that Tell is given for a batch with sends and receives.
-const SendRecv tuning.Algorithm = 1
-
-// Trace logs and profiles a span that has ended. For a batch, e stands for all of it.
-func (m *CallStats) Trace(s *Span, e *Entry, took time.Duration, failed bool) {
-	c := m.comm
-	if p := c.recorder.profile; p != nil {
-		p.add(m, s, e, took, failed)
-	}
-	subsystem, log := logs.Coll, c.recorder.Log
-	if m == &c.P2P {
-		subsystem = logs.P2P
-	}
-	if !log.InfoEnabled(subsystem) {
-		return
-	}
-	call := c.describe(e)
-	call.Collective = nameOf(e)
-	text := fmt.Sprintf("communicator %s: %s %s: %s", c.id, call, call.State, strings.Join(strings.Fields(fmt.Sprint(call.Bytes, " B ", call.Type, " ", call.Op, " ", call.Algorithm, " ", call.Protocol)), " "))
-	if log.TraceEnabled(subsystem) {
-		log.Tracef(subsystem, "%s, in %v of which %v waiting", text, took, m.waited-s.before.waited)
-	} else {
-		log.Infof(subsystem, "%s", text)
-	}
-}
-
-func nameOf(e *Entry) string {
-	if isTransfer(e.kind()) && e.signature().Algorithm() == SendRecv {
-		return "send-recv"
-	}
-	return e.kind().String()
+	return report, active
 }

@@ -13,89 +13,69 @@ import (
 	"github.com/goccl/goccl/generated/tuning"
 )
 
-const (
-	// backlog is the most events that wait for the writer. More are dropped and counted.
-	backlog = 1 << 15
-	// burst is how many events a rank may record at any pace before calls are merged.
-	burst = 10_000
-	// longestRun bounds the time that merged calls span.
-	longestRun = time.Duration(tuning.ProfileMergeLimit)
-)
-
-// event is a call, a run of identical ones, or else a note.
-type event struct {
-	meter      *CallStats
-	entry      Entry
-	began, end time.Duration
-	took       time.Duration
-	sums
-	calls      int
-	unfinished bool
-
-	note *note
-}
-
-type note struct {
-	category, name string
-	args           object
-}
-
-type object = map[string]any
-
 // ProfileConfig says where and how a rank writes its trace.
 type ProfileConfig struct {
 	Dir      string
-	MaxBytes int64         // bytes
-	JobStart time.Duration // the job, by rank 0's Now
-	// CompareClocks returns how far rank 0's clock is ahead, and the error of that. It is nil on rank 0's machine.
-	CompareClocks func(context.Context) (offset, doubt time.Duration, err error)
+	MaxBytes int64
+	// JobStart is when the job began, by rank 0's Now. The trace's times count from it.
+	JobStart time.Duration
+	// CompareClocks returns how far rank 0's clock is ahead of this rank's, and the
+	// most by which that may be wrong. It is nil on rank 0's machine.
+	CompareClocks func(context.Context) (offset, uncertainty time.Duration, err error)
 }
 
-// profile collects events, which a goroutine writes. The nil profile drops them.
+// profile collects events, and has a goroutine write them to a trace file.
+// The methods note, interval and close do nothing on a nil profile.
 type profile struct {
 	ProfileConfig
-	recorder *Recorder
-	stop     context.CancelFunc
-	stopped  sync.WaitGroup
-	crowded  chan struct{}
+	recorder  *Recorder
+	stop      context.CancelFunc
+	workers   sync.WaitGroup
+	flushSoon chan struct{}
 
-	mu      sync.Mutex
-	events  []event
-	paid    time.Duration // the time that events have used up, at one for each pace
-	dropped int
-	offset  time.Duration
-	full    bool // nothing more will be written
+	mu     sync.Mutex // guards the next three fields
+	queue  eventQueue
+	offset time.Duration // how far rank 0's clock is ahead
+	ended  bool          // whether the trace takes no more events
 
-	writing sync.Mutex // taken before mu; guards the rest
+	writing sync.Mutex // guards the remaining fields; taken before mu
 	file    traceFile
 	spare   []event
 }
 
-var pace = time.Duration(tuning.ProfileMergePeriod.Value())
-
-// StartProfile comes between Joined and the first Open. A trace that cannot be written is a warning.
-func (r *Recorder) StartProfile(settings ProfileConfig) {
-	p := &profile{ProfileConfig: settings, recorder: r, file: traceFile{most: settings.MaxBytes}, crowded: make(chan struct{}, 1)}
-	err := os.MkdirAll(p.Dir, 0o777)
-	if err == nil {
-		err = p.file.create(filepath.Join(p.Dir, fmt.Sprintf("%s.%d.json", r.identity.Job, r.identity.Rank)), &r.identity, p.JobStart)
-	}
-	if err != nil {
+// StartProfile starts writing a trace. It must be called after Joined and before the
+// first Open. If the trace cannot be created, the rank gives a warning and goes on without.
+func (r *Recorder) StartProfile(config ProfileConfig) {
+	p := &profile{ProfileConfig: config, recorder: r, flushSoon: make(chan struct{}, 1)}
+	if err := p.createFile(); err != nil {
 		r.Warn(fmt.Sprintf("rank %d writes no profile, since %s cannot be used: %v", r.identity.Rank, param.ProfileDir, err))
 		return
 	}
 	r.mu.Lock()
 	r.profile = p
 	r.mu.Unlock()
+
 	var ctx context.Context
 	ctx, p.stop = context.WithCancel(context.Background())
 	if p.CompareClocks != nil {
-		p.compare(ctx)
-		p.stopped.Go(func() { every(ctx, time.Duration(tuning.ClockSync.Value()), nil, func() { p.compare(ctx) }) })
+		syncClock := func() { p.syncClock(ctx) }
+		syncClock()
+		p.workers.Go(func() { every(ctx, time.Duration(tuning.ClockSync.Value()), nil, syncClock) })
 	}
-	p.stopped.Go(func() { every(ctx, time.Duration(tuning.ProfileFlush.Value()), p.crowded, p.flush) })
+	p.workers.Go(func() { every(ctx, time.Duration(tuning.ProfileFlush.Value()), p.flushSoon, p.flush) })
 }
 
+func (p *profile) createFile() error {
+	if err := os.MkdirAll(p.Dir, 0o777); err != nil {
+		return err
+	}
+	identity := &p.recorder.identity
+	path := filepath.Join(p.Dir, fmt.Sprintf("%s.%d.json", identity.Job, identity.Rank))
+	p.file.limit = p.MaxBytes
+	return p.file.create(path, identity, p.JobStart)
+}
+
+// every calls f once in each period, and whenever sooner is signalled, until ctx ends.
 func every(ctx context.Context, period time.Duration, sooner <-chan struct{}, f func()) {
 	ticker := time.NewTicker(period)
 	defer ticker.Stop()
@@ -110,76 +90,33 @@ func every(ctx context.Context, period time.Duration, sooner <-chan struct{}, f 
 	}
 }
 
-// compare keeps the offset unless the new one shows it to be wrong, so that a busy network does not make it worse.
-func (p *profile) compare(ctx context.Context) {
-	offset, doubt, err := p.CompareClocks(ctx)
+// syncClock measures the offset to rank 0's clock. It keeps the old offset unless the
+// measurement proves that wrong, so that a busy network cannot make a good one worse.
+func (p *profile) syncClock(ctx context.Context) {
+	offset, uncertainty, err := p.CompareClocks(ctx)
 	if err != nil {
-		return // rank 0 may have gone
+		return // Rank 0 may have exited.
 	}
 	p.mu.Lock()
-	if (p.offset - offset).Abs() > doubt {
+	if (p.offset - offset).Abs() > uncertainty {
 		p.offset = offset
 	}
 	offset = p.offset
 	p.mu.Unlock()
-	p.note("clock", "clock", object{"offset": micros(offset), "error": micros(2 * doubt)})
+	p.note("clock", "clock", object{"offset": micros(offset), "error": micros(2 * uncertainty)})
 }
 
 func micros(d time.Duration) float64 { return float64(d) / 1e3 }
 
-func (p *profile) add(m *CallStats, s *Span, e *Entry, took time.Duration, failed bool) {
-	p.mu.Lock()
-	run := p.runFor(m, e, s.began, failed)
-	if run == nil {
-		if run = p.next(s.began); run != nil {
-			run.meter, run.entry, run.began = m, *e, s.began
-			run.entry.failed = failed
-		}
-	}
-	if run != nil {
-		run.end, run.took, run.calls = s.began+took, run.took+took, run.calls+1
-		run.waited += m.waited - s.before.waited
-		run.between += m.between - s.before.between
-		for path := range run.moved {
-			run.moved[path] += m.moved[path] - s.before.moved[path]
-		}
-	}
-	p.mu.Unlock()
+// addCall records a span that has ended. Only the writer of s may call it.
+func (p *profile) addCall(s *CallStats, span *Span, e *Entry, took time.Duration, failed bool) {
+	call := event{stats: s, entry: *e, calls: 1, began: span.began, end: span.began + took, took: took}
+	call.entry.failed = failed
+	call.addGrowth(&span.before, &s.linkTotals)
+	p.enqueue(func() { p.queue.pushCall(&call) })
 	if failed {
-		p.flush() // the program may exit next
+		p.flush() // The program may be about to exit.
 	}
-}
-
-// runFor returns the event that a call is to be merged into, if events come too fast. It needs p.mu.
-func (p *profile) runFor(m *CallStats, e *Entry, now time.Duration, failed bool) *event {
-	if p.paid < now || len(p.events) == 0 || failed {
-		return nil
-	}
-	last := &p.events[len(p.events)-1]
-	if last.meter != m || last.entry.Data != e.Data || uint32(last.entry.Call) != uint32(e.Call) || last.entry.Bytes != e.Bytes ||
-		last.entry.failed || now < last.end || now-last.began > longestRun {
-		return nil
-	}
-	return last
-}
-
-// next returns a new event, or nil if there is no room. It needs p.mu.
-func (p *profile) next(now time.Duration) *event {
-	switch n := len(p.events); {
-	case p.full:
-		return nil
-	case n == backlog:
-		p.dropped++
-		return nil
-	case n == backlog/4:
-		select {
-		case p.crowded <- struct{}{}:
-		default:
-		}
-	}
-	p.paid = min(max(p.paid, now-burst*pace)+pace, now+burst*pace)
-	p.events = append(p.events, event{})
-	return &p.events[len(p.events)-1]
 }
 
 // note records an instant.
@@ -190,68 +127,96 @@ func (p *profile) note(category, name string, args object) {
 
 // interval records something that has ended.
 func (p *profile) interval(n *note, began, end time.Duration) {
-	if p == nil {
-		return
-	}
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	if e := p.next(end); e != nil {
-		e.note, e.began, e.end = n, began, end
+	if p != nil {
+		p.enqueue(func() { p.queue.push(&event{note: n, began: began, end: end}, end) })
 	}
 }
 
-// unfinished returns the phases in progress, and the calls that have been running for a while.
-func (r *Recorder) unfinished() (events []event) {
+// enqueue runs push under the lock, unless the trace has ended. It wakes the writer early if the queue is filling up.
+func (p *profile) enqueue(push func()) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.ended {
+		return
+	}
+	push()
+	if len(p.queue.events) == maxQueuedEvents/4 {
+		select {
+		case p.flushSoon <- struct{}{}:
+		default:
+		}
+	}
+}
+
+// unfinished returns events for the recovery phases in progress, and for the calls that have been running for a while.
+func (r *Recorder) unfinished() []event {
+	var events []event
 	r.mu.Lock()
-	comms, now := slices.Clone(r.comms), Now()
+	now := Now()
+	comms := slices.Clone(r.comms)
 	for _, c := range comms {
 		if c.phase != nil {
-			events = append(events, event{note: phaseNote(c.phase.Phase, c.phase), began: at(c.phase.Time), end: now})
+			events = append(events, event{note: phaseNote(c.phase.Phase, c.phase), began: wallTime(c.phase.Time), end: now})
 		}
 	}
 	r.mu.Unlock()
-	add := func(m *CallStats, e *Entry, began, waited time.Duration) {
-		if began > 0 && now-began > longestRun {
-			events = append(events, event{meter: m, entry: *e, began: began, end: now, took: now - began, sums: sums{waited: min(waited, now-began)}, unfinished: true})
+
+	add := func(s *CallStats, e *Entry, began, waited time.Duration) {
+		took := now - began
+		if began > 0 && took > maxMergedSpan {
+			call := event{stats: s, entry: *e, began: began, end: now, took: took, unfinished: true}
+			call.waited = min(waited, took)
+			events = append(events, call)
 		}
 	}
 	for _, c := range comms {
-		if v := c.Collectives.view(); v.current != nil {
-			add(&c.Collectives, v.current, v.began, v.waited)
+		if snap := c.Collectives.snapshot(); snap.current != nil {
+			add(&c.Collectives, snap.current, snap.began, snap.waited)
 		}
-		for _, pending := range c.P2P.view().pending {
+		for _, pending := range c.P2P.snapshot().pending {
 			add(&c.P2P, &pending.Entry, pending.Since, now-pending.Since)
 		}
 	}
 	return events
 }
 
+// flush writes the queued events. If that fails, or the file has reached its limit, the trace ends with a warning.
 func (p *profile) flush() {
-	p.writing.Lock()
-	p.mu.Lock()
-	events, dropped, shift, full := p.events, p.dropped, p.offset-p.JobStart, p.full
-	p.events, p.dropped = p.spare, 0
-	p.mu.Unlock()
-	if full {
-		p.writing.Unlock()
-		return
-	}
-	if now := Now(); dropped > 0 {
-		events = append(events, event{began: now, end: now, note: &note{"dropped", "dropped", object{"events": dropped}}})
-	}
-	err := p.file.write(events, p.recorder.unfinished(), shift)
-	if now := Now(); err == nil && p.file.size >= p.MaxBytes {
-		err = fmt.Errorf("it has reached %s", param.ProfileMax)
-		_ = p.file.write([]event{{began: now, end: now, note: &note{"warning", "the trace ends here: " + err.Error(), nil}}}, nil, shift)
-	}
-	clear(events)
-	p.mu.Lock()
-	p.spare, p.full = events[:0], err != nil
-	p.mu.Unlock()
-	p.writing.Unlock()
-	if err != nil {
+	if err := p.writeQueue(); err != nil {
 		p.recorder.Warn(fmt.Sprintf("the profile %s ends here: %v", p.file.Name(), err))
 	}
+}
+
+func (p *profile) writeQueue() error {
+	p.writing.Lock()
+	defer p.writing.Unlock()
+	p.mu.Lock()
+	if p.ended {
+		p.mu.Unlock()
+		return nil
+	}
+	events := p.queue.take(p.spare)
+	shift := p.offset - p.JobStart
+	p.mu.Unlock()
+
+	err := p.file.write(events, p.recorder.unfinished(), shift)
+	if err == nil && p.file.size >= p.MaxBytes {
+		err = fmt.Errorf("it has reached %s", param.ProfileMax)
+		last := instant(&note{"warning", "the trace ends here: " + err.Error(), nil})
+		_ = p.file.write([]event{last}, nil, shift) // The trace ends whether or not this succeeds.
+	}
+	clear(events)
+	p.spare = events[:0]
+	if err != nil {
+		p.end()
+	}
+	return err
+}
+
+func (p *profile) end() {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.ended = true
 }
 
 func (p *profile) close() {
@@ -259,10 +224,8 @@ func (p *profile) close() {
 		return
 	}
 	p.stop()
-	p.stopped.Wait()
+	p.workers.Wait()
 	p.flush()
-	p.mu.Lock()
-	p.full = true
-	p.mu.Unlock()
-	_ = p.file.Close() // each write has been checked
+	p.end()
+	_ = p.file.Close() // Each write has been checked.
 }

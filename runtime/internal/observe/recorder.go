@@ -10,96 +10,121 @@ import (
 	"github.com/goccl/goccl/runtime/status"
 )
 
+// These limits bound a recorder's memory and the size of its report.
+const (
+	maxRecoverySteps = 64
+	maxWarnings      = 8
+	// maxRecentWarnings is how many warnings are remembered so as not to be repeated.
+	maxRecentWarnings = 256
+	maxReportedComms  = 1024
+	// maxDetailedComms is how many communicators a report shows with their whole flight recorders.
+	maxDetailedComms = 64
+	maxTextBytes     = 1000
+)
+
 // Recorder is the record of one rank in one init. Its methods are safe from any goroutine, unless they say otherwise.
 type Recorder struct {
 	Log     *logs.Log
 	began   time.Time
 	profile *profile // nil if there is none; set before the first Open
 
-	mu         sync.Mutex
-	identity   status.Report
-	comms      []*Comm
-	closed     counters
-	recoveries []status.Recovery
-	warnings   []status.Warning
-	warned     []string
+	mu             sync.Mutex
+	identity       status.Report
+	comms          []*Comm
+	closed         counters // the totals of the communicators that have been closed
+	recoveries     []status.Recovery
+	warnings       []status.Warning
+	recentWarnings []string
 }
 
-// NewRecorder is for a rank that is about to join. identity has the fields of a report that never change.
+// NewRecorder returns the recorder of a rank that is about to join its job.
+// identity has the fields of a report that never change.
 func NewRecorder(log *logs.Log, identity status.Report) *Recorder {
 	identity.Joining = true
 	return &Recorder{Log: log, began: time.Now(), identity: identity}
 }
 
-// Joined ends init.
+// Joined records that init has ended, and the name of the job.
 func (r *Recorder) Joined(job string) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	r.identity.Job, r.identity.Joining = job, false
+	r.identity.Job = job
+	r.identity.Joining = false
 }
 
-// keep appends to a list of at most so many, and drops the oldest.
-func keep[T any](list []T, item T, most int) []T {
-	return append(slices.Delete(list, 0, max(len(list)+1-most, 0)), item)
+// appendBounded appends an item, and drops the oldest if the list would be longer than limit.
+func appendBounded[T any](list []T, item T, limit int) []T {
+	excess := max(len(list)+1-limit, 0)
+	return append(slices.Delete(list, 0, excess), item)
 }
 
-// clip bounds text that a user or a peer has chosen.
-func clip(text string) string {
-	const most = 1000
-	if len(text) > most {
-		text = text[:most] + "..."
+// sanitize shortens text that a user or a peer has chosen, and makes it valid UTF-8.
+func sanitize(text string) string {
+	if len(text) > maxTextBytes {
+		text = text[:maxTextBytes] + "..."
 	}
 	return strings.ToValidUTF8(text, "\uFFFD")
 }
 
-// Warn logs and keeps a warning, unless it has lately been given.
+// Warn logs a warning and keeps it for reports, unless the same one has been given recently.
 func (r *Recorder) Warn(text string) {
 	r.mu.Lock()
-	repeated := slices.Contains(r.warned, text)
-	if !repeated {
-		r.warned, r.warnings = keep(r.warned, text, 256), keep(r.warnings, status.Warning{Time: time.Now(), Text: clip(text)}, 8)
+	if slices.Contains(r.recentWarnings, text) {
+		r.mu.Unlock()
+		return
 	}
-	p := r.profile
+	r.recentWarnings = appendBounded(r.recentWarnings, text, maxRecentWarnings)
+	r.warnings = appendBounded(r.warnings, status.Warning{Time: time.Now(), Text: sanitize(text)}, maxWarnings)
+	p := r.profile // A warning may come while StartProfile is setting this.
 	r.mu.Unlock()
-	if !repeated {
-		r.Log.Warn(text)
-		p.note("warning", clip(text), nil)
-	}
+
+	r.Log.Warn(text)
+	p.note("warning", sanitize(text), nil)
 }
 
 // Mark puts a label in the profile, if there is one.
 func (r *Recorder) Mark(label string) {
 	if r.profile != nil {
-		r.profile.note("mark", clip(label), nil)
+		r.profile.note("mark", sanitize(label), nil)
 	}
 }
 
-// Report returns all that the recorder knows.
+// Report returns the rank's status. Active communicators come first, so that they are the last to be cut short.
 func (r *Recorder) Report() status.Report {
-	const mostComms, mostInFull = 1024, 64
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	report, totals := r.identity, r.closed
-	report.Uptime, report.Recoveries, report.Warnings = time.Since(r.began), slices.Clone(r.recoveries), slices.Clone(r.warnings)
-	var quiet []status.Comm
+	report := r.identity
+	report.Uptime = time.Since(r.began)
+	report.Recoveries = slices.Clone(r.recoveries)
+	report.Warnings = slices.Clone(r.warnings)
+
+	totals := r.closed
+	var idle []status.Comm
 	for _, c := range r.comms {
-		if comm, busy := c.report(); busy {
+		comm, active := c.report()
+		if active {
 			report.Comms = append(report.Comms, comm)
-		} else if len(quiet) < mostComms {
-			quiet = append(quiet, comm)
+		} else if len(idle) < maxReportedComms {
+			idle = append(idle, comm)
 		}
 		c.addTo(&totals)
 	}
-	report.Comms = append(report.Comms, quiet...)
-	report.Comms, report.Counters = report.Comms[:min(len(report.Comms), mostComms)], totals.public()
-	for i := mostInFull; i < len(report.Comms); i++ {
-		comm := &report.Comms[i]
-		comm.Calls = slices.DeleteFunc(comm.Calls, func(c status.Call) bool {
-			return c.State != status.Running && (c.Number == 0 || c.Number != comm.Entered)
-		})
+	report.Counters = totals.export()
+	report.Comms = append(report.Comms, idle...)
+	report.Comms = report.Comms[:min(len(report.Comms), maxReportedComms)]
+	for i := maxDetailedComms; i < len(report.Comms); i++ {
+		dropHistory(&report.Comms[i])
 	}
 	return report
 }
 
-// Close ends the profile.
+// dropHistory keeps only a communicator's running calls and its latest collective.
+func dropHistory(comm *status.Comm) {
+	comm.Calls = slices.DeleteFunc(comm.Calls, func(c status.Call) bool {
+		latest := c.Number != 0 && c.Number == comm.Entered
+		return c.State != status.Running && !latest
+	})
+}
+
+// Close ends the profile, if there is one.
 func (r *Recorder) Close() { r.profile.close() }

@@ -2,6 +2,7 @@
 package linkhealth
 
 import (
+	"cmp"
 	"fmt"
 	"maps"
 	"slices"
@@ -12,142 +13,140 @@ import (
 	"github.com/goccl/goccl/runtime/status"
 )
 
-// SocketStats is what the kernel says of one socket. All but the last two fields only grow.
+// SocketStats is what the kernel says of one socket. All fields but Delivery and RoundTrip are totals since it was opened.
 type SocketStats struct {
-	Socket any // tells it from others
+	Socket any // identifies the socket from one sample to the next
 	Peer   int
 
 	Sent, Received        uint64 // bytes; only those acknowledged count as sent
 	Segments, Retransmits uint32
-	// Busy is the time for which it had data out, and the peer had room for more.
-	Busy      time.Duration
-	Delivery  float64 // the kernel's estimate of its bytes per second
+	// Busy is the time for which the socket had data in flight while the peer had room for more.
+	Busy time.Duration
+	// Delivery is the kernel's estimate of the socket's rate, in bytes per second.
+	Delivery  float64
 	RoundTrip time.Duration
 }
 
-// What counts as well below a link's history.
+// addChange adds what one socket has done between two samples to s, which sums up a link's sockets.
+func (s *SocketStats) addChange(before, after SocketStats) {
+	s.Sent += after.Sent - before.Sent
+	s.Received += after.Received - before.Received
+	s.Segments += after.Segments - before.Segments
+	s.Retransmits += after.Retransmits - before.Retransmits
+	if after.Segments == before.Segments {
+		return // The estimates of an idle socket are stale.
+	}
+	s.Busy = max(s.Busy, after.Busy-before.Busy)
+	s.Delivery += after.Delivery
+	s.RoundTrip = max(s.RoundTrip, after.RoundTrip)
+}
+
+// These thresholds define a poor sample.
 const (
-	slowdown     = 4
-	delayRise    = 10
-	leastLoss    = 0.05
-	leastPackets = 10 // lost in one sample
+	slowdown       = 4  // the factor by which a rate must fall, or a share of lost packets rise
+	delayRise      = 10 // the factor by which a round trip must rise
+	minLoss        = 0.05
+	minLostPackets = 10 // in one sample
 )
 
-var bulk, leastDelay = uint64(tuning.LinkSampleBytes.Value()), time.Duration(tuning.LinkDelay.Value())
+var (
+	// minSampleBytes is the least that a link must send in a sample for its rate to be meaningful.
+	minSampleBytes = uint64(tuning.LinkSampleBytes.Value())
+	minDelayRise   = time.Duration(tuning.LinkDelay.Value())
+	// minSamples is how many good samples make a history, and how many poor ones in a row make a warning.
+	minSamples = int(tuning.LinkSamples.Value())
+)
 
-// history is a figure's past, and how long it has been poor.
+// history is the past of one metric.
 type history struct {
-	usual      float64
-	good, poor int // samples; poor ones in a row
-	warning    string
+	usual   float64 // a moving average of the good samples
+	good    int     // the number of good samples
+	poor    int     // the number of poor samples since the last good one
+	warning string  // set once those have caused a warning
 }
 
-// known reports whether there is enough of a past to judge by.
-func (h *history) known() bool { return h.good >= int(tuning.LinkSamples.Value()) }
+// known reports whether there are enough samples to compare with.
+func (h *history) known() bool { return h.good >= minSamples }
 
-// learn takes a good sample.
-func (h *history) learn(value float64) {
-	h.good, h.poor, h.warning = h.good+1, 0, ""
-	h.usual += (value - h.usual) / float64(min(h.good, 8))
+func (h *history) addGood(value float64) {
+	const window = 8
+	h.good++
+	h.poor = 0
+	h.warning = ""
+	h.usual += (value - h.usual) / float64(min(h.good, window))
 }
 
-// blame takes a poor sample, and reports whether a warning is due. That is once, until the figure has been good again.
-func (h *history) blame() bool {
+// addPoor reports whether a warning is due. No second one is, until there has been a good sample.
+func (h *history) addPoor() bool {
 	h.poor++
-	return h.poor >= int(tuning.LinkSamples.Value()) && h.warning == ""
+	return h.poor >= minSamples && h.warning == ""
 }
 
+// isHighLoss reports whether a share of lost packets is far above the usual one.
+func (h *history) isHighLoss(share float64) bool {
+	return h.known() && share > max(minLoss, slowdown*h.usual)
+}
+
+// link is all the sockets to one peer. Each of its check methods takes what the link has
+// done since the last sample, and returns the end of a warning, or "" if none is due.
 type link struct {
 	status.Link
 	rate, delay, loss history
 }
 
-// Tracker watches one rank's links. One goroutine gives it samples.
-type Tracker struct {
-	Rank  int
-	Hosts []string // by rank
-	Warn  func(string)
-
-	sockets map[any]SocketStats
-	nic     NICStats
-	drops   history
-
-	mu    sync.Mutex // guards links
-	links map[int]*link
-}
-
-// SampleSockets takes the readings of all open sockets, elapsed after the last.
-func (h *Tracker) SampleSockets(readings []SocketStats, elapsed time.Duration) {
-	changes, sockets, total := map[int]SocketStats{}, map[any]SocketStats{}, 0.0
-	for _, r := range readings {
-		sum, last := changes[r.Peer], h.sockets[r.Socket]
-		sum.Sent, sum.Received = sum.Sent+r.Sent-last.Sent, sum.Received+r.Received-last.Received
-		sum.Segments, sum.Retransmits = sum.Segments+r.Segments-last.Segments, sum.Retransmits+r.Retransmits-last.Retransmits
-		if r.Segments != last.Segments {
-			sum.Busy, sum.Delivery, sum.RoundTrip = max(sum.Busy, r.Busy-last.Busy), sum.Delivery+r.Delivery, max(sum.RoundTrip, r.RoundTrip)
-		}
-		changes[r.Peer], sockets[r.Socket], total = sum, r, total+float64(r.Sent-last.Sent)
-	}
-	h.sockets = sockets
-
-	var warnings []string
-	h.mu.Lock()
-	if h.links == nil {
-		h.links = map[int]*link{}
-	}
-	for peer, change := range changes {
-		if h.links[peer] == nil {
-			h.links[peer] = &link{Link: status.Link{Peer: peer}}
-		}
-		warnings = append(warnings, h.judge(h.links[peer], change, elapsed, total/elapsed.Seconds())...)
-	}
-	h.mu.Unlock()
-	for _, text := range warnings {
-		h.Warn(text)
-	}
-}
-
-// judge takes what has changed on a link, and the rate at which the rank has sent on all.
-func (h *Tracker) judge(l *link, change SocketStats, elapsed time.Duration, totalRate float64) (warnings []string) {
-	l.Sent, l.Received, l.Retransmits = l.Sent+change.Sent, l.Received+change.Received, l.Retransmits+uint64(change.Retransmits)
-	if change.Segments == 0 {
-		return nil
-	}
-	blame := func(figure *history, format string, args ...any) {
-		if figure.blame() {
-			figure.warning = fmt.Sprintf("the link from rank %d (on %s) to rank %d (on %s) ", h.Rank, h.Hosts[h.Rank], l.Peer, h.Hosts[l.Peer]) + fmt.Sprintf(format, args...)
-			warnings = append(warnings, figure.warning)
-		}
-	}
-
-	// A link that rests, carries small messages, or shares its NIC with the rank's other links is not slow.
-	rate, least := float64(change.Sent)/max(change.Busy, time.Millisecond).Seconds(), l.rate.usual/slowdown
+// checkRate also takes the rate at which the rank has sent on all its links.
+func (l *link) checkRate(change SocketStats, elapsed time.Duration, totalRate float64) string {
+	rate := float64(change.Sent) / max(change.Busy, time.Millisecond).Seconds()
+	slowRate := l.rate.usual / slowdown
+	belowUsual := l.rate.known() && rate < slowRate
+	// A link is not slow if it is mostly idle, carries small messages, or shares its NIC with the rank's other links.
+	saturated := change.Busy >= elapsed/2 && change.Delivery < slowRate && totalRate < slowRate
 	switch {
-	case l.rate.known() && rate < least && change.Delivery < least && totalRate < least && change.Busy >= elapsed/2:
+	case belowUsual && saturated:
 		l.Rate = rate
-		blame(&l.rate, "has slowed to %s, from its usual %s: look for congestion, a rate limit or a bad cable", speed(8*rate), speed(8*l.rate.usual))
-	case change.Sent >= bulk && (!l.rate.known() || rate >= least):
-		l.rate.learn(rate)
-		l.Rate, l.Usual = rate, l.rate.usual
+		if l.rate.addPoor() {
+			return fmt.Sprintf("has slowed to %s, from its usual %s: look for congestion, a rate limit or a bad cable", speed(8*rate), speed(8*l.rate.usual))
+		}
+	case !belowUsual && change.Sent >= minSampleBytes:
+		l.rate.addGood(rate)
+		l.Rate = rate
+		l.Usual = l.rate.usual
 	default:
 		l.rate.poor = 0
 	}
+	return ""
+}
 
-	// Its own queue lengthens the round trip of a link that is full.
+// checkDelay must follow checkRate.
+func (l *link) checkDelay(change SocketStats) string {
 	l.RoundTrip = change.RoundTrip
-	switch usual := time.Duration(l.delay.usual); {
-	case !l.delay.known() || l.RoundTrip < max(delayRise*usual, usual+leastDelay):
-		l.delay.learn(float64(l.RoundTrip))
-	case change.Sent < bulk && l.rate.poor == 0:
-		blame(&l.delay, "has a round trip of %v, up from its usual %v: look for congestion or a changed route", l.RoundTrip.Round(time.Millisecond), usual.Round(time.Microsecond))
+	usual := time.Duration(l.delay.usual)
+	if !l.delay.known() || l.RoundTrip < max(delayRise*usual, usual+minDelayRise) {
+		l.delay.addGood(float64(l.RoundTrip))
+		return ""
 	}
+	if change.Sent >= minSampleBytes || l.rate.poor > 0 {
+		return "" // A full link's own queue lengthens its round trip.
+	}
+	if !l.delay.addPoor() {
+		return ""
+	}
+	return fmt.Sprintf("has a round trip of %v, up from its usual %v: look for congestion or a changed route", l.RoundTrip.Round(time.Millisecond), usual.Round(time.Microsecond))
+}
 
-	if loss := float64(change.Retransmits) / float64(change.Segments); l.loss.known() && change.Retransmits >= leastPackets && loss > max(leastLoss, slowdown*l.loss.usual) {
-		blame(&l.loss, "sends %.0f%% of its packets again, up from its usual %.1f%%: check cables, ports and MTUs", 100*loss, 100*l.loss.usual)
-	} else if !l.loss.known() || loss <= max(leastLoss, slowdown*l.loss.usual) {
-		l.loss.learn(loss)
+func (l *link) checkLoss(change SocketStats) string {
+	loss := float64(change.Retransmits) / float64(change.Segments)
+	if !l.loss.isHighLoss(loss) {
+		l.loss.addGood(loss)
+		return ""
 	}
-	return warnings
+	if change.Retransmits < minLostPackets {
+		return ""
+	}
+	if !l.loss.addPoor() {
+		return ""
+	}
+	return fmt.Sprintf("sends %.0f%% of its packets again, up from its usual %.1f%%: check cables, ports and MTUs", 100*loss, 100*l.loss.usual)
 }
 
 func speed(bitsPerSecond float64) string {
@@ -157,41 +156,84 @@ func speed(bitsPerSecond float64) string {
 	return fmt.Sprintf("%.1f Mb/s", bitsPerSecond/1e6)
 }
 
-// Links is safe from any goroutine.
-func (h *Tracker) Links() (links []status.Link) {
-	h.mu.Lock()
-	defer h.mu.Unlock()
-	for _, peer := range slices.Sorted(maps.Keys(h.links)) {
-		l := h.links[peer]
-		public := l.Link
-		for _, figure := range []*history{&l.loss, &l.delay, &l.rate} {
-			if figure.warning != "" {
-				public.Trouble = figure.warning
-			}
+// Tracker follows the links and the interface of one rank. One goroutine gives it all its samples.
+type Tracker struct {
+	Rank  int
+	Hosts []string // by rank
+	Warn  func(string)
+
+	sockets map[any]SocketStats // the last sample
+	nic     NICStats            // the last sample
+	drops   history
+
+	mu    sync.Mutex    // guards links
+	links map[int]*link // by peer
+}
+
+// SampleSockets takes the statistics of all open sockets, and the time since the last sample.
+func (t *Tracker) SampleSockets(stats []SocketStats, elapsed time.Duration) {
+	changes := map[int]SocketStats{} // by peer
+	sockets := map[any]SocketStats{}
+	var sent uint64
+	for _, s := range stats {
+		before := t.sockets[s.Socket]
+		change := changes[s.Peer]
+		change.addChange(before, s)
+		changes[s.Peer] = change
+		sockets[s.Socket] = s
+		sent += s.Sent - before.Sent
+	}
+	t.sockets = sockets
+	totalRate := float64(sent) / elapsed.Seconds()
+	for peer, change := range changes {
+		for _, text := range t.updateLink(peer, change, elapsed, totalRate) {
+			t.Warn(text)
 		}
+	}
+}
+
+// updateLink adds a sample to the link to a peer, and returns the warnings that are due.
+func (t *Tracker) updateLink(peer int, change SocketStats, elapsed time.Duration, totalRate float64) []string {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if t.links == nil {
+		t.links = map[int]*link{}
+	}
+	l := t.links[peer]
+	if l == nil {
+		l = &link{Link: status.Link{Peer: peer}}
+		t.links[peer] = l
+	}
+	l.Sent += change.Sent
+	l.Received += change.Received
+	l.Retransmits += uint64(change.Retransmits)
+	if change.Segments == 0 {
+		return nil
+	}
+
+	var warnings []string
+	note := func(metric *history, problem string) {
+		if problem != "" {
+			metric.warning = fmt.Sprintf("the link from rank %d (on %s) to rank %d (on %s) %s", t.Rank, t.Hosts[t.Rank], peer, t.Hosts[peer], problem)
+			warnings = append(warnings, metric.warning)
+		}
+	}
+	note(&l.rate, l.checkRate(change, elapsed, totalRate))
+	note(&l.delay, l.checkDelay(change))
+	note(&l.loss, l.checkLoss(change))
+	return warnings
+}
+
+// Links returns the links in the order of their peers. It is safe from any goroutine.
+func (t *Tracker) Links() []status.Link {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	var links []status.Link
+	for _, peer := range slices.Sorted(maps.Keys(t.links)) {
+		l := t.links[peer]
+		public := l.Link
+		public.Trouble = cmp.Or(l.rate.warning, l.delay.warning, l.loss.warning)
 		links = append(links, public)
 	}
 	return links
-}
-
-// SampleNIC takes a reading of the interface that the rank offers.
-func (h *Tracker) SampleNIC(name string, now NICStats) {
-	last := h.nic
-	if h.nic = now; last == (NICStats{}) || now.Packets < last.Packets || now.Dropped < last.Dropped {
-		return
-	}
-	where := fmt.Sprintf("interface %s of rank %d (on %s)", name, h.Rank, h.Hosts[h.Rank])
-	if now.Speed <= 0 {
-		h.nic.Speed = last.Speed // it may be down for a moment, and come back slower
-	} else if now.Speed < last.Speed {
-		h.Warn(fmt.Sprintf("%s now runs at %s, down from %s: check its cable and its port", where, speed(float64(now.Speed)), speed(float64(last.Speed))))
-	}
-	dropped := now.Dropped - last.Dropped
-	share := float64(dropped) / float64(max(now.Packets-last.Packets+dropped, 1))
-	if !h.drops.known() || dropped < leastPackets || share <= max(leastLoss, slowdown*h.drops.usual) {
-		h.drops.learn(share)
-	} else if h.drops.blame() {
-		h.drops.warning = fmt.Sprintf("%s drops %.0f%% of its packets, up from its usual %.1f%%: check its cable, its MTU and its ring sizes", where, 100*share, 100*h.drops.usual)
-		h.Warn(h.drops.warning)
-	}
 }

@@ -8,24 +8,28 @@ import (
 	"time"
 )
 
-// wire feeds Health the readings of one socket, a second apart.
-type wire struct {
+// fakeSocket feeds a Tracker the statistics of one socket, a second apart.
+type fakeSocket struct {
 	Tracker
 	total    SocketStats
 	warnings []string
 }
 
-func newWire() *wire {
-	w := &wire{total: SocketStats{Socket: "only", Peer: 1}}
-	w.Hosts, w.Warn = []string{"here", "there"}, func(text string) { w.warnings = append(w.warnings, text) }
+func newFakeSocket() *fakeSocket {
+	w := &fakeSocket{total: SocketStats{Socket: "only", Peer: 1}}
+	w.Hosts = []string{"here", "there"}
+	w.Warn = func(text string) { w.warnings = append(w.warnings, text) }
 	return w
 }
 
-// run repeats a second in which so much changes.
-func (w *wire) run(seconds int, change SocketStats) {
+// run takes one sample for each of so many seconds, with the same change in each.
+func (w *fakeSocket) run(seconds int, change SocketStats) {
 	for range seconds {
 		t := &w.total
-		t.Sent, t.Segments, t.Retransmits, t.Busy = t.Sent+change.Sent, t.Segments+change.Segments, t.Retransmits+change.Retransmits, t.Busy+change.Busy
+		t.Sent += change.Sent
+		t.Segments += change.Segments
+		t.Retransmits += change.Retransmits
+		t.Busy += change.Busy
 		t.Delivery, t.RoundTrip = change.Delivery, change.RoundTrip
 		w.SampleSockets([]SocketStats{*t}, time.Second)
 	}
@@ -33,13 +37,13 @@ func (w *wire) run(seconds int, change SocketStats) {
 
 var fast = SocketStats{Sent: 125e6, Segments: 90_000, Busy: time.Second, Delivery: 125e6, RoundTrip: time.Millisecond}
 
-func TestLinksAreJudgedByTheirHistory(t *testing.T) {
+func TestLinksAreComparedWithTheirHistory(t *testing.T) {
 	for name, c := range map[string]struct {
 		then SocketStats
 		want string
 	}{
 		"steady":         {fast, ""},
-		"at rest":        {SocketStats{}, ""},
+		"idle":           {SocketStats{}, ""},
 		"small messages": {SocketStats{Sent: 1e4, Segments: 100, Busy: time.Second / 10, Delivery: 1e5, RoundTrip: time.Millisecond}, ""},
 		"half as fast":   {SocketStats{Sent: 60e6, Segments: 40_000, Busy: time.Second, Delivery: 60e6, RoundTrip: time.Millisecond}, ""},
 		"throttled":      {SocketStats{Sent: 2.5e6, Segments: 2000, Busy: time.Second, Delivery: 2.5e6, RoundTrip: time.Second}, "has slowed to 20.0 Mb/s, from its usual 1.0 Gb/s"},
@@ -47,11 +51,12 @@ func TestLinksAreJudgedByTheirHistory(t *testing.T) {
 		"lossy":          {SocketStats{Sent: 100e6, Segments: 1000, Retransmits: 200, Busy: time.Second, Delivery: 100e6}, "sends 20% of its packets again"},
 	} {
 		t.Run(name, func(t *testing.T) {
-			w := newWire()
+			w := newFakeSocket()
 			w.run(5, fast)
 			w.run(2, c.then)
-			if w.run(1, fast); len(w.warnings) > 0 {
-				t.Errorf("a short spell gave %q", w.warnings)
+			w.run(1, fast)
+			if len(w.warnings) > 0 {
+				t.Errorf("two poor samples gave %q", w.warnings)
 			}
 			w.run(10, c.then)
 			got := strings.Join(w.warnings, "\n")
@@ -61,18 +66,20 @@ func TestLinksAreJudgedByTheirHistory(t *testing.T) {
 			if link := w.Links()[0]; link.Trouble != got || link.Sent != w.total.Sent {
 				t.Errorf("the link is %+v", link)
 			}
-			if w.run(1, fast); w.Links()[0].Trouble != "" {
-				t.Error("the warning outlasts the trouble")
+			w.run(1, fast)
+			if w.Links()[0].Trouble != "" {
+				t.Error("the warning outlasts the problem")
 			}
 		})
 	}
 }
 
-func TestNICsAreJudgedByTheirHistory(t *testing.T) {
-	w, nic := newWire(), NICStats{Speed: 10e9}
+func TestNICsAreComparedWithTheirHistory(t *testing.T) {
+	w, nic := newFakeSocket(), NICStats{Speed: 10e9}
 	run := func(seconds int, dropped uint64) {
 		for range seconds {
-			nic.Packets, nic.Dropped = nic.Packets+1000-dropped, nic.Dropped+dropped
+			nic.Packets += 1000 - dropped
+			nic.Dropped += dropped
 			w.SampleNIC("eth0", nic)
 		}
 	}

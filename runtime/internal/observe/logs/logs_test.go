@@ -7,7 +7,7 @@ import (
 	"github.com/goccl/goccl/generated/param"
 )
 
-func TestSubsystemsAreTheSpecs(t *testing.T) {
+func TestSubsystemsMatchTheSpec(t *testing.T) {
 	var names []string
 	for _, s := range []Subsystem{Init, Coll, P2P, SHM, Net, Graph, Tuning, Env, Alloc, Bootstrap} {
 		names = append(names, string(s))

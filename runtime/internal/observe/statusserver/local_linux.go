@@ -9,12 +9,12 @@ import (
 	"strings"
 )
 
-// ListLocal returns the ranks of this user that listen on this machine, ascending, by job.
+// ListLocal returns, for each of this user's jobs, the ranks that listen on this machine, in ascending order.
 func ListLocal() (map[string][]int, error) {
 	table, err := os.ReadFile("/proc/net/unix")
 	jobs := map[string][]int{}
 	for line := range strings.Lines(string(table)) {
-		_, name, _ := strings.Cut(strings.TrimSpace(line), " @"+prefix())
+		_, name, _ := strings.Cut(strings.TrimSpace(line), " @"+socketPrefix())
 		job, number, _ := strings.Cut(name, "/")
 		if rank, err := strconv.ParseUint(number, 10, 20); err == nil {
 			jobs[job] = append(jobs[job], int(rank))

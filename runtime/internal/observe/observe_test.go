@@ -18,13 +18,13 @@ import (
 	"github.com/goccl/goccl/runtime/status"
 )
 
-func meterOf(r *Recorder) *CallStats {
+func newStats(r *Recorder) *CallStats {
 	return &r.Open(1, []int{0, 1}, []Path{SHM, SHM}, func() *fault.Error { return nil }).Collectives
 }
 
 func TestEveryCollectiveHasACounter(t *testing.T) {
 	for _, c := range tuning.Collectives() {
-		if c >= kinds {
+		if c >= maxKinds {
 			t.Errorf("%v is number %d", c, c)
 		}
 	}
@@ -35,7 +35,7 @@ func TestProfileUsesRankZerosClock(t *testing.T) {
 	dir, r := t.TempDir(), NewRecorder(nil, status.Report{Rank: 1})
 	r.Joined("job")
 	began := Now()
-	r.StartProfile(ProfileConfig{Dir: dir, MaxBytes: 1 << 20, JobStart: began + ahead, CompareClocks: func(context.Context) (offset, doubt time.Duration, err error) {
+	r.StartProfile(ProfileConfig{Dir: dir, MaxBytes: 1 << 20, JobStart: began + ahead, CompareClocks: func(context.Context) (offset, uncertainty time.Duration, err error) {
 		return ahead, time.Millisecond, nil
 	}})
 	r.Mark("now")
@@ -58,7 +58,7 @@ func TestProfileHasThePhaseInProgress(t *testing.T) {
 	dir, r := t.TempDir(), NewRecorder(nil, status.Report{})
 	r.Joined("job")
 	r.StartProfile(ProfileConfig{Dir: dir, MaxBytes: 1 << 20})
-	c := meterOf(r).comm
+	c := newStats(r).comm
 	c.RecordPhase(status.Recovery{Phase: "first"}, false)
 	c.RecordPhase(status.Recovery{Phase: "stuck"}, false)
 	r.Close()
@@ -70,29 +70,58 @@ func TestProfileHasThePhaseInProgress(t *testing.T) {
 	}
 }
 
-// A call that is not timed takes a short cut, which must count as the plain way does.
-func TestShortCutCountsAlike(t *testing.T) {
-	quick, plain := meterOf(NewRecorder(nil, status.Report{})), meterOf(NewRecorder(nil, status.Report{}))
+// A call that is not timed takes a fast path, which must count as Leave does.
+func TestFastPathCountsLikeLeave(t *testing.T) {
+	fast, plain := newStats(NewRecorder(nil, status.Report{})), newStats(NewRecorder(nil, status.Report{}))
 	for seq := range uint32(20) {
-		for _, m := range []*CallStats{quick, plain} {
+		for _, m := range []*CallStats{fast, plain} {
 			m.Prepare(tuning.Reduce, 40)
-			*m.span.sample = sample{moving: 100 * seq, bucket: bucketOf(100 * time.Duration(seq)), untimed: 1}
+			*m.span.sample = timeSample{active: 100 * seq, bucket: bucketOf(100 * time.Duration(seq)), untimedLeft: 1}
 			m.Enter(&plan.Signature{Call: plan.CallWord(seq, 0, tuning.Reduce, 0, 0)})
 		}
-		if plain.Leave(false); !quick.TryLeaveFast() {
-			t.Fatal("it has no short cut")
+		plain.Leave(false)
+		if !fast.TryLeaveFast() {
+			t.Fatal("the fast path was not taken")
 		}
 	}
-	if quick.counters != plain.counters || quick.entries != plain.entries || quick.ended != 20 {
-		t.Errorf("got %+v, want %+v", quick.comm.Counters(), plain.comm.Counters())
+	if fast.counters != plain.counters || fast.entries != plain.entries || fast.ended != 20 {
+		t.Errorf("got %+v, want %+v", fast.comm.Counters(), plain.comm.Counters())
 	}
 }
 
-// BenchmarkRecorder is what the flight recorder and the counters add to a small call: to one like the last, and to another.
+func TestCallsAreMergedOnlyAfterABurst(t *testing.T) {
+	var q eventQueue
+	stats := newStats(NewRecorder(nil, status.Report{}))
+	push := func(seq uint32, bytes int) {
+		entry := Entry{Call: plan.CallWord(seq, 0, tuning.AllReduce, 0, 0), Bytes: bytes}
+		now := time.Hour + time.Duration(seq)
+		q.pushCall(&event{stats: stats, entry: entry, calls: 1, began: now, end: now + 1, took: 1, linkTotals: linkTotals{waited: 1}})
+	}
+	const calls = 2 * burstEvents
+	for seq := range uint32(calls) {
+		push(seq, 8)
+	}
+	push(calls, 16)
+	events := q.take(nil)
+	// The bucket refills a little meanwhile, so one more call gets an event. The rest of its size are merged into that.
+	if len(events) != burstEvents+2 {
+		t.Fatalf("got %d events, want %d", len(events), burstEvents+2)
+	}
+	merged := events[burstEvents]
+	if merged.calls != calls-burstEvents || merged.took != calls-burstEvents || merged.waited != calls-burstEvents {
+		t.Errorf("the merged event is %+v", merged)
+	}
+	if other := events[burstEvents+1]; other.calls != 1 || other.entry.Bytes != 16 {
+		t.Errorf("the call of another size is %+v", other)
+	}
+}
+
+// BenchmarkRecorder measures what the flight recorder and the counters add to a
+// small call, both when it repeats the last call and when it does not.
 func BenchmarkRecorder(b *testing.B) {
 	for _, name := range []string{"repeated", "changing"} {
 		b.Run(name, func(b *testing.B) {
-			m, changing := meterOf(NewRecorder(nil, status.Report{})), name == "changing"
+			m, changing := newStats(NewRecorder(nil, status.Report{})), name == "changing"
 			sig := plan.Signature{Data: plan.DataWord(2, dtype.F32, dtype.Sum), Call: plan.CallWord(0, 0, tuning.AllReduce, tuning.OneShot, tuning.LL)}
 			for i := range b.N {
 				if changing || i == 0 {
@@ -111,7 +140,7 @@ func BenchmarkRecorder(b *testing.B) {
 	}
 }
 
-// BenchmarkWriter is the background work for one event of a profile. At most one comes in each profile-merge-period.
+// BenchmarkWriter measures the background work for one event of a profile. At most one comes in each profile-merge-period.
 func BenchmarkWriter(b *testing.B) {
 	var f traceFile
 	if err := f.create(filepath.Join(b.TempDir(), "trace"), &status.Report{}, 0); err != nil {
@@ -119,8 +148,8 @@ func BenchmarkWriter(b *testing.B) {
 	}
 	defer f.Close()
 	entry := Entry{Data: plan.DataWord(2, dtype.F32, dtype.Sum), Call: plan.CallWord(1, 0, tuning.AllReduce, tuning.OneShot, tuning.LL), Bytes: 8}
-	events := slices.Repeat([]event{{meter: meterOf(NewRecorder(nil, status.Report{})), entry: entry, calls: 9}}, 1000)
-	f.most = math.MaxInt64
+	events := slices.Repeat([]event{{stats: newStats(NewRecorder(nil, status.Report{})), entry: entry, calls: 9}}, 1000)
+	f.limit = math.MaxInt64
 	for left := b.N; left > 0; left -= len(events) {
 		if err := f.write(events[:min(left, len(events))], nil, 0); err != nil {
 			b.Fatal(err)

@@ -1,0 +1,106 @@
+package observe
+
+import (
+	"time"
+
+	"github.com/goccl/goccl/generated/tuning"
+)
+
+const (
+	// maxQueuedEvents is the most events that wait for the writer. Further ones are dropped and counted.
+	maxQueuedEvents = 1 << 15
+	// burstEvents is how many events a rank may record at any rate before calls are merged.
+	burstEvents = 10_000
+	// maxMergedSpan bounds the time that one event of merged calls covers.
+	maxMergedSpan = time.Duration(tuning.ProfileMergeLimit)
+)
+
+// mergePeriod is the average time between events below which calls are merged.
+var mergePeriod = time.Duration(tuning.ProfileMergePeriod.Value())
+
+// An event is one item of a profile. If note is nil, it is a call, or several identical calls that have been merged.
+type event struct {
+	began, end time.Duration // by Now
+	note       *note
+
+	stats      *CallStats
+	entry      Entry         // the first of the calls
+	calls      int           // how many there are
+	took       time.Duration // their total, which leaves out the gaps between them
+	linkTotals               // what they added to the totals of stats
+	unfinished bool
+}
+
+// A note is anything in a profile that is not a call.
+type note struct {
+	category, name string
+	args           object
+}
+
+type object = map[string]any
+
+func instant(n *note) event {
+	now := Now()
+	return event{note: n, began: now, end: now}
+}
+
+// eventQueue holds the events that wait to be written. Its user provides the locking.
+//
+// It limits their rate with a token bucket. Each event costs mergePeriod, and the bucket
+// holds burstEvents. While the bucket is empty, a call that repeats the last is merged with it.
+type eventQueue struct {
+	events  []event
+	dropped int
+	// emptyUntil is the time at which the bucket stops being empty. It is in the past while there are tokens.
+	emptyUntil time.Duration
+}
+
+// push queues an event that happened at the given time, or drops it if the queue is full.
+func (q *eventQueue) push(e *event, now time.Duration) {
+	if len(q.events) == maxQueuedEvents {
+		q.dropped++
+		return
+	}
+	q.events = append(q.events, *e)
+
+	// Neither the tokens nor the debt may exceed one burst.
+	burst := burstEvents * mergePeriod
+	q.emptyUntil = max(q.emptyUntil, now-burst) + mergePeriod
+	q.emptyUntil = min(q.emptyUntil, now+burst)
+}
+
+// pushCall is push for a single call, which it may merge into the last event.
+func (q *eventQueue) pushCall(call *event) {
+	if q.emptyUntil >= call.began && len(q.events) > 0 {
+		last := &q.events[len(q.events)-1]
+		if last.canAbsorb(call) {
+			last.end = call.end
+			last.took += call.took
+			last.calls++
+			last.addGrowth(&linkTotals{}, &call.linkTotals)
+			return
+		}
+	}
+	q.push(call, call.began)
+}
+
+// canAbsorb reports whether call repeats e's calls, and follows them soon enough to be merged with them.
+func (e *event) canAbsorb(call *event) bool {
+	// The upper half of Call is the sequence number, which differs from call to call.
+	same := e.stats == call.stats && e.entry.Data == call.entry.Data && e.entry.Bytes == call.entry.Bytes &&
+		uint32(e.entry.Call) == uint32(call.entry.Call)
+	succeeded := !e.entry.failed && !call.entry.failed
+	return same && succeeded && call.began >= e.end && call.began-e.began <= maxMergedSpan
+}
+
+// take empties the queue and returns its events, with a note at the end if some were
+// dropped. The queue goes on with the memory of spare, which must be empty.
+func (q *eventQueue) take(spare []event) []event {
+	events := q.events
+	if q.dropped > 0 {
+		events = append(events, instant(&note{"dropped", "dropped", object{"events": q.dropped}}))
+	}
+	q.events = spare
+	q.dropped = 0
+	return events
+}
