@@ -7,71 +7,96 @@ import (
 	"github.com/goccl/goccl/runtime/status"
 )
 
-func running(c *status.Call) bool { return c != nil && c.State == status.Running }
+func isRunning(c *status.Call) bool { return c != nil && c.State == status.Running }
 
-// commOf returns nil if there is no report, or it lacks the communicator.
+// isCollective tells a collective from a send or a receive, which has no number.
+func isCollective(c *status.Call) bool { return c.Number > 0 }
+
+// commOf returns the communicator with the given ID, or nil if report is nil or lacks it.
 func commOf(report *status.Report, id string) *status.Comm {
-	if report != nil {
-		if i := slices.IndexFunc(report.Comms, func(c status.Comm) bool { return c.ID == id }); i >= 0 {
-			return &report.Comms[i]
-		}
+	if report == nil {
+		return nil
 	}
-	return nil
+	i := slices.IndexFunc(report.Comms, func(c status.Comm) bool { return c.ID == id })
+	if i < 0 {
+		return nil
+	}
+	return &report.Comms[i]
 }
 
 // lastCall returns a communicator's last collective, or else its last send or receive, or else nil.
 func lastCall(comm *status.Comm) (last *status.Call) {
 	for i := range comm.Calls {
-		if call := &comm.Calls[i]; last == nil || call.Number > 0 || last.Number == 0 {
+		call := &comm.Calls[i]
+		if last == nil || isCollective(call) || !isCollective(last) {
 			last = call
 		}
 	}
 	return last
 }
 
-// advanced reports whether the rank has entered a collective on a communicator since the last look.
+// advanced reports whether the rank has entered a collective on a communicator since the previous Look.
 func (r *Rank) advanced(comm *status.Comm) bool {
-	before := commOf(r.earlier, comm.ID)
+	before := commOf(r.previous, comm.ID)
 	return before != nil && before.Entered != comm.Entered
 }
 
-// overtaken reports whether the rank has entered collectives while a send or receive of the same
-// communicator waited. That one was then started ahead of time, and does not hold the rank up.
-func (r *Rank) overtaken(comm *status.Comm, call *status.Call) bool {
-	return running(call) && call.Number == 0 && call.Waited > 0 && r.advanced(comm) && call.Waited > r.Report.Uptime-r.earlier.Uptime
+// inBackground reports whether call is a send or a receive that was already waiting at the previous Look,
+// although the rank has entered collectives on the same communicator since. Such a call does not block the rank.
+func (r *Rank) inBackground(comm *status.Comm, call *status.Call) bool {
+	if !isRunning(call) || isCollective(call) || !r.advanced(comm) {
+		return false
+	}
+	sincePrevious := r.Report.Uptime - r.previous.Uptime
+	return call.Waited > max(sincePrevious, 0)
 }
 
-// chooseCall sets Call and Comm. shown is the Comm of the last look. The recorder keeps no order across communicators.
-func (r *Rank) chooseCall(shown string) {
-	var newest, used, active *status.Comm
+// chooseCall sets r.Call and r.Comm. previousComm is the Comm that the previous Look chose.
+func (r *Rank) chooseCall(previousComm string) {
 	for k := range r.Report.Comms {
 		comm := &r.Report.Comms[k]
 		for i := range comm.Calls {
-			if call := &comm.Calls[i]; running(call) && !r.overtaken(comm, call) && (r.Call == nil || call.Waited > r.Call.Waited) {
+			call := &comm.Calls[i]
+			if isRunning(call) && !r.inBackground(comm, call) && (r.Call == nil || call.Waited > r.Call.Waited) {
 				r.Call, r.Comm = call, comm.ID
 			}
 		}
-		if len(comm.Calls) == 0 {
-			continue
-		}
-		if newest == nil || comm.Made > newest.Made {
-			newest = comm
-		}
-		if comm.ID == shown && comm.Failure == "" {
-			used = comm
-		}
-		if r.advanced(comm) || r.earlier != nil && comm.Made > r.earlier.Uptime {
-			active = comm
-		}
 	}
-	if comm := cmp.Or(active, used, newest); r.Call == nil && comm != nil {
+	if r.Call != nil {
+		return
+	}
+	if comm := r.lastUsedComm(previousComm); comm != nil {
 		r.Call, r.Comm = lastCall(comm), comm.ID
 	}
 }
 
-// awaitedOn shows where a late rank is on the communicator that waits for it, unless it is in a call.
-func (r *Rank) awaitedOn(id string) {
-	if comm := commOf(r.Report, id); comm != nil && !running(r.Call) && len(comm.Calls) > 0 {
+// lastUsedComm guesses on which communicator the rank made its last call, because the flight
+// recorder keeps no order across communicators. It returns nil if the rank has made no call.
+func (r *Rank) lastUsedComm(previousComm string) *status.Comm {
+	var changed, unchanged, newest *status.Comm
+	for k := range r.Report.Comms {
+		comm := &r.Report.Comms[k]
+		if len(comm.Calls) == 0 {
+			continue
+		}
+		if r.advanced(comm) || r.previous != nil && comm.Made > r.previous.Uptime {
+			changed = comm
+		}
+		if comm.ID == previousComm && comm.Failure == "" {
+			unchanged = comm
+		}
+		if newest == nil || comm.Made > newest.Made {
+			newest = comm
+		}
+	}
+	return cmp.Or(changed, unchanged, newest)
+}
+
+// showLastCallOn makes a late rank show its last call on the communicator that waits for it,
+// unless the rank is in a call.
+func (r *Rank) showLastCallOn(id string) {
+	comm := commOf(r.Report, id)
+	if comm != nil && !isRunning(r.Call) && len(comm.Calls) > 0 {
 		r.Call, r.Comm = lastCall(comm), id
 	}
 }

@@ -14,24 +14,24 @@ import (
 // Finding is one thing that is wrong with a job.
 type Finding struct {
 	Kind  Kind   `json:"kind"`
-	Ranks []int  `json:"ranks"` // at fault, ascending; of a link, its sender and then its receiver
+	Ranks []int  `json:"ranks"` // the ranks at fault, ascending; for a link, its sender and then its receiver
 	Text  string `json:"text"`
 }
 
 // Kind is a kind of finding.
 type Kind string
 
-// The kinds, in the order in which findings come. More may be added.
+// These are the kinds of findings. Later releases may add more.
 const (
 	KindSilent   Kind = "silent"   // ranks do not answer
 	KindFailure  Kind = "failure"  // a communicator has failed
-	KindBehind   Kind = "behind"   // ranks are awaited, and wait for nobody
+	KindBehind   Kind = "behind"   // others wait for these ranks, which wait for nobody
 	KindDeadlock Kind = "deadlock" // ranks wait for each other in different calls
-	KindLink     Kind = "link"     // a link is well below its history
+	KindLink     Kind = "link"     // a link performs much worse than it used to
 	KindGone     Kind = "gone"     // ranks have exited or closed
 )
 
-func (j *Job) find(kind Kind, ranks []int, format string, args ...any) {
+func (j *Job) addFinding(kind Kind, ranks []int, format string, args ...any) {
 	j.Findings = append(j.Findings, Finding{kind, append([]int{}, ranks...), fmt.Sprintf(format, args...)})
 }
 
@@ -44,98 +44,96 @@ func (j *Job) inState(state State) (ranks []int) {
 	return ranks
 }
 
-// say writes "rank 1 has" or "ranks 1-2 have".
-func say(ranks []int, one, several string) string {
+// withVerb writes ranks as the subject of a verb, as in "rank 1 has" or "ranks 1-2 have".
+func withVerb(ranks []int, singular, plural string) string {
 	if len(ranks) > 1 {
-		one = several
+		return fault.FormatRanks(ranks) + " " + plural
 	}
-	return fault.FormatRanks(ranks) + " " + one
+	return fault.FormatRanks(ranks) + " " + singular
 }
 
 func rounded(d time.Duration) time.Duration { return d.Round(100 * time.Millisecond) }
 
+// diagnose sets j.Findings from the ranks' states and reports.
 func (j *Job) diagnose() {
 	j.Findings = []Finding{}
-	holds := j.holds()
-	j.findSilent(holds)
+	stalls := j.stalls()
+	j.findSilent(stalls)
 	j.findFailures()
-	j.findLate(holds)
-	if joining, unseen := j.inState(Joining), j.inState(Unseen); len(unseen) > 0 {
-		if waited := j.Ranks[joining[0]].Report.Uptime; waited >= stallTime {
-			j.find(KindBehind, unseen, "%s not begun init on this host, while %s waited in it for %v", say(unseen, "has", "have"), say(joining, "has", "have"), rounded(waited))
-		}
-	}
-	for report := range j.reports {
-		for _, link := range report.Links {
-			if link.Trouble != "" {
-				j.find(KindLink, []int{report.Rank, link.Peer}, "%s", link.Trouble)
-			}
-		}
-	}
+	j.findLate(stalls)
+	j.findDeadlock(stalls)
+	j.findUnseen()
+	j.findSlowLinks()
 	if gone := j.inState(Gone); len(gone) > 0 {
-		j.find(KindGone, gone, "%s exited or closed", say(gone, "has", "have"))
+		j.addFinding(KindGone, gone, "%s exited or closed", withVerb(gone, "has", "have"))
 	}
 }
 
-func (j *Job) findSilent(holds []hold) {
+func (j *Job) findSilent(stalls []stall) {
 	silent := j.inState(Silent)
 	if len(silent) == 0 {
 		return
 	}
-	text := say(silent, "does", "do") + " not answer: stopped, starved or cut off"
+	text := withVerb(silent, "does", "do") + " not answer: stopped, starved or cut off"
 	if age := j.Ranks[silent[0]].HeartbeatAge; len(silent) == 1 && age >= 0 {
 		text += fmt.Sprintf("; its last heartbeat was %v ago", rounded(age))
 	}
-	if i := slices.IndexFunc(holds, func(h hold) bool { return len(h.silent) > 0 }); i >= 0 {
-		text += "; " + holds[i].String()
-	} else if !slices.ContainsFunc(silent, func(rank int) bool { return !j.givenUp(rank) }) {
+	allLost := !slices.ContainsFunc(silent, func(rank int) bool { return !j.isLost(rank) })
+	if i := slices.IndexFunc(stalls, func(s stall) bool { return len(s.silent) > 0 }); i >= 0 {
+		text += "; " + stalls[i].String()
+	} else if allLost {
 		text += "; the others have given up on " + fault.FormatRanks(silent)
 	}
-	j.find(KindSilent, silent, "%s", text)
+	j.addFinding(KindSilent, silent, "%s", text)
 }
 
-// findFailures tells each communicator's failure once, though its ranks may word it differently.
+// findFailures reports each communicator's failure once, although its ranks may word it differently.
 func (j *Job) findFailures() {
-	told := map[string]bool{}
+	reported := map[string]bool{}
 	for report := range j.reports {
-		for _, comm := range standingFailures(report) {
-			if !told[comm.ID] && comm.Phase == "" {
-				told[comm.ID] = true
-				j.find(KindFailure, slices.Sorted(slices.Values(comm.Blamed)), "%s", j.failure(&comm))
+		for _, comm := range currentFailures(report) {
+			if !reported[comm.ID] && comm.Phase == "" {
+				reported[comm.ID] = true
+				j.addFinding(KindFailure, slices.Sorted(slices.Values(comm.Blamed)), "%s", j.failureText(&comm))
 			}
 		}
 	}
 }
 
-// failure also says where the communicator has not failed, and who keeps a Shrink waiting.
-func (j *Job) failure(comm *status.Comm) string {
-	var failed, shrinking, awaited []int
-	working := false
-	for _, rank := range j.members(comm) {
-		switch own := commOf(j.Ranks[rank].Report, comm.ID); {
-		case own == nil:
-		case own.Failure == "":
-			working = true
-		case own.Phase != "":
-			failed, shrinking = append(failed, rank), append(shrinking, rank)
-		default:
-			if failed = append(failed, rank); !j.givenUp(rank) && j.Ranks[rank].State == Failed {
-				awaited = append(awaited, rank)
-			}
+// failureText describes a communicator's failure. It says so if only some ranks have seen
+// the failure, or if some wait in a Shrink that others have not called.
+func (j *Job) failureText(comm *status.Comm) string {
+	var failed, shrinking, notShrinking []int
+	worksSomewhere := false
+	for _, rank := range j.ranksOf(comm) {
+		own := commOf(j.Ranks[rank].Report, comm.ID)
+		if own == nil {
+			continue
+		}
+		if own.Failure == "" {
+			worksSomewhere = true
+			continue
+		}
+		failed = append(failed, rank)
+		if own.Phase != "" {
+			shrinking = append(shrinking, rank)
+		} else if !j.isLost(rank) && j.Ranks[rank].State == Failed {
+			notShrinking = append(notShrinking, rank)
 		}
 	}
 	text := commName(comm) + " has failed"
-	if working && len(failed) > 0 {
+	if worksSomewhere && len(failed) > 0 {
 		text += " on " + fault.FormatRanks(failed) + " only"
 	}
-	if text += ": " + comm.Failure; len(shrinking) > 0 && len(awaited) > 0 {
-		text += fmt.Sprintf("; %s in Shrink, which %s not called", say(shrinking, "waits", "wait"), say(awaited, "has", "have"))
+	text += ": " + comm.Failure
+	if len(shrinking) > 0 && len(notShrinking) > 0 {
+		text += fmt.Sprintf("; %s in Shrink, which %s not called", withVerb(shrinking, "waits", "wait"), withVerb(notShrinking, "has", "have"))
 	}
 	return text
 }
 
-// givenUp reports whether any rank that answers counts this one as lost.
-func (j *Job) givenUp(rank int) bool {
+// isLost reports whether any rank that answered counts the given rank as lost.
+func (j *Job) isLost(rank int) bool {
 	for report := range j.reports {
 		if _, lost := report.Lost[rank]; lost {
 			return true
@@ -144,48 +142,96 @@ func (j *Job) givenUp(rank int) bool {
 	return false
 }
 
-// findLate names the ranks at the ends of the chains of waiting, and those in chains that have no end.
-func (j *Job) findLate(holds []hold) {
-	held := map[int]bool{}
-	for _, h := range holds {
-		for _, rank := range h.waiters {
-			held[rank] = true
+// waitersIn returns the set of ranks that wait in any of the stalls.
+func waitersIn(stalls []stall) map[int]bool {
+	waiting := map[int]bool{}
+	for _, s := range stalls {
+		for _, rank := range s.waiters {
+			waiting[rank] = true
 		}
 	}
-	for _, h := range holds {
-		if free := slices.DeleteFunc(slices.Clone(h.late), func(rank int) bool { return held[rank] }); len(free) > 0 {
-			for _, rank := range free {
-				j.Ranks[rank].awaitedOn(h.comm.ID)
-			}
-			j.find(KindBehind, free, "%s behind: %s; %s", say(free, "is", "are"), h, j.whereabouts(free[0], h.comm.ID))
-		}
-	}
-	for freed := true; freed; {
-		freed = false
-		holds = slices.DeleteFunc(holds, func(h hold) bool {
-			ends := len(h.silent) > 0 || slices.ContainsFunc(h.late, func(rank int) bool { return !held[rank] })
-			for _, rank := range h.waiters {
-				held[rank] = held[rank] && !ends
-			}
-			freed = freed || ends
-			return ends
-		})
-	}
-	if len(holds) == 0 {
-		return
-	}
-	// The fewest ranks are likeliest to be in the wrong call.
-	slices.SortStableFunc(holds, func(a, b hold) int { return cmp.Compare(len(a.late), len(b.late)) })
-	const most = 4
-	var parts []string
-	for _, h := range holds[:min(len(holds), most)] {
-		parts = append(parts, fmt.Sprintf("%s, for %s", h, fault.FormatRanks(h.late)))
-	}
-	j.find(KindDeadlock, holds[0].late, "ranks wait for each other: %s", strings.Join(parts, "; "))
+	return waiting
 }
 
-// whereabouts is for a rank that is awaited on a communicator.
-func (j *Job) whereabouts(rank int, comm string) string {
+// findLate reports the late ranks that wait for nobody themselves. A late rank that does wait is a victim, not the cause.
+func (j *Job) findLate(stalls []stall) {
+	waiting := waitersIn(stalls)
+	for _, s := range stalls {
+		culprits := slices.DeleteFunc(slices.Clone(s.late), func(rank int) bool { return waiting[rank] })
+		if len(culprits) == 0 {
+			continue
+		}
+		for _, rank := range culprits {
+			j.Ranks[rank].showLastCallOn(s.comm.ID)
+		}
+		j.addFinding(KindBehind, culprits, "%s behind: %s; %s", withVerb(culprits, "is", "are"), s, j.position(culprits[0], s.comm.ID))
+	}
+}
+
+// deadlocked returns the stalls that no silent or late rank explains, so that their ranks wait for each other.
+// It repeatedly removes a stall that waits for a rank that is silent or not blocked, and unblocks that stall's waiters.
+func deadlocked(stalls []stall) []stall {
+	blocked := waitersIn(stalls)
+	explained := func(s stall) bool {
+		return len(s.silent) > 0 || slices.ContainsFunc(s.late, func(rank int) bool { return !blocked[rank] })
+	}
+	for {
+		var rest []stall
+		for _, s := range stalls {
+			if !explained(s) {
+				rest = append(rest, s)
+				continue
+			}
+			for _, rank := range s.waiters {
+				blocked[rank] = false
+			}
+		}
+		if len(rest) == len(stalls) {
+			return rest
+		}
+		stalls = rest
+	}
+}
+
+func (j *Job) findDeadlock(stalls []stall) {
+	const maxShown = 4
+	cycle := deadlocked(stalls)
+	if len(cycle) == 0 {
+		return
+	}
+	// The smallest group of late ranks is the likeliest to be in the wrong call.
+	slices.SortStableFunc(cycle, func(a, b stall) int { return cmp.Compare(len(a.late), len(b.late)) })
+	var parts []string
+	for _, s := range cycle[:min(len(cycle), maxShown)] {
+		parts = append(parts, fmt.Sprintf("%s, for %s", s, fault.FormatRanks(s.late)))
+	}
+	j.addFinding(KindDeadlock, cycle[0].late, "ranks wait for each other: %s", strings.Join(parts, "; "))
+}
+
+// findUnseen reports the ranks for which others on this host have waited in init.
+func (j *Job) findUnseen() {
+	joining, unseen := j.inState(Joining), j.inState(Unseen)
+	if len(joining) == 0 || len(unseen) == 0 {
+		return
+	}
+	if waited := j.Ranks[joining[0]].Report.Uptime; waited >= stallTime {
+		j.addFinding(KindBehind, unseen, "%s not begun init on this host, while %s waited in it for %v",
+			withVerb(unseen, "has", "have"), withVerb(joining, "has", "have"), rounded(waited))
+	}
+}
+
+func (j *Job) findSlowLinks() {
+	for report := range j.reports {
+		for _, link := range report.Links {
+			if link.Trouble != "" {
+				j.addFinding(KindLink, []int{report.Rank, link.Peer}, "%s", link.Trouble)
+			}
+		}
+	}
+}
+
+// position says where a late rank is. comm is the ID of the communicator that waits for it.
+func (j *Job) position(rank int, comm string) string {
 	r := &j.Ranks[rank]
 	where := fmt.Sprintf("rank %d (pid %d on %s)", rank, r.PID, r.Host)
 	switch {

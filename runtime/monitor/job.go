@@ -8,26 +8,27 @@ import (
 	"github.com/goccl/goccl/runtime/status"
 )
 
-// mostRanks bounds what a report can make a monitor allocate.
-const mostRanks = 1 << 20
+// maxRanks bounds the memory that a malformed report can make a monitor allocate.
+const maxRanks = 1 << 20
 
 var stallTime = time.Duration(tuning.StallTime.Value())
 
-// Job is the ranks of one init. In JSON, times are nanoseconds. Fields may be added.
+// Job is the state of the ranks that joined in one init. In JSON, times are nanoseconds.
+// Later releases may add fields.
 type Job struct {
 	ID    string `json:"id"`
 	Name  string `json:"name"`
-	Ranks []Rank `json:"ranks"` // by number; all of them, unless none has ever answered
+	Ranks []Rank `json:"ranks"` // indexed by rank; incomplete only if no rank has ever answered
 	// Findings say what is wrong, the likeliest cause first.
 	Findings []Finding `json:"findings"`
-	// Recoveries is the longest history that any rank tells, oldest first.
+	// Recoveries is the longest history that any rank reports, oldest first.
 	Recoveries []status.Recovery `json:"recoveries,omitempty"`
 }
 
 // State is what a rank is doing.
 type State string
 
-// The states of a rank. More may be added.
+// These are the states of a rank. Later releases may add more.
 const (
 	Joining    State = "joining"    // in init
 	Computing  State = "computing"  // in no call
@@ -40,58 +41,64 @@ const (
 	Unseen     State = "unseen"     // it has not begun init on this host
 )
 
-// Rank is one of a job's.
+// Rank is the state of one rank of a job.
 type Rank struct {
 	Rank  int    `json:"rank"`
 	State State  `json:"state"`
-	Host  string `json:"host,omitempty"` // with PID, remembered from an earlier look if it does not answer
+	Host  string `json:"host,omitempty"` // Host and PID come from an earlier Look if the rank does not answer
 	PID   int    `json:"pid,omitempty"`
-	// Problem says why it is silent or gone.
+	// Problem says why the rank is silent or gone.
 	Problem string `json:"problem,omitempty"`
-	// Call is the one in progress that has waited longest. Otherwise it is the last on the communicator on which the rank
-	// is awaited, or else on the one that it was last seen to use, or else on its newest. Comm is that communicator's ID.
+	// Call is the call in progress that has waited longest. If there is none, it is the rank's last call on the
+	// communicator that waits for the rank, or else on the one that the rank was last seen to use, or else on its
+	// newest. Comm is that communicator's ID.
 	Call  *status.Call `json:"call,omitempty"`
 	Comm  string       `json:"comm,omitempty"`
 	Phase string       `json:"phase,omitempty"` // of a recovery
-	// Behind is how many collectives it has yet to enter to reach ranks that wait for it.
+	// Behind is how many collectives the rank has yet to enter to reach the ranks that wait for it.
 	Behind int `json:"behind"`
-	// HeartbeatAge is the time since any rank last heard it, or -1 if none that answered watches it.
+	// HeartbeatAge is the time since any rank last received this rank's heartbeat.
+	// It is -1 if none of the ranks that answered monitors this one.
 	HeartbeatAge time.Duration `json:"heartbeat_age_ns"`
-	// Throughput is the bytes of its calls per second since this Monitor's last look, or -1 if it was not seen then.
+	// Throughput is the bytes per second in the rank's calls since this Monitor's previous Look.
+	// It is -1 if the rank did not answer then.
 	Throughput float64 `json:"bytes_per_s"`
-	// Report is its own answer, if it gave one. It is shared, and must not be changed.
+	// Report is the rank's own answer, if it gave one. It is shared, and must not be changed.
 	Report *status.Report `json:"report,omitempty"`
 
 	answered time.Time
-	earlier  *status.Report // of the last look
+	previous *status.Report // the Report at the previous Look
 }
 
-// describe reports false for a job whose ranks have all gone.
-func describe(id string, all *answers, last Job) (job Job, running bool) {
-	job = Job{ID: id, Name: last.Name}
-	size, joining := len(last.Ranks), false
-	for rank, a := range all.byRank {
-		size, running = max(size, rank+1), running || !a.Gone
-		if r := a.Report; r != nil {
-			size, joining = max(size, r.Size), joining || r.Joining
+// buildJob combines the responses of one job's ranks with the job's state at the previous Look.
+// alive is false if all the ranks have gone.
+func buildJob(id string, all *responses, previous Job) (job Job, alive bool) {
+	size, joining := len(previous.Ranks), false
+	for rank, resp := range all.byRank {
+		size = max(size, rank+1)
+		alive = alive || !resp.Gone
+		if resp.Report != nil {
+			size = max(size, resp.Report.Size)
+			joining = joining || resp.Report.Joining
 		}
 	}
-	job.Ranks = make([]Rank, min(size, mostRanks))
+	job = Job{ID: id, Name: previous.Name, Ranks: make([]Rank, min(size, maxRanks))}
 	for number := range job.Ranks {
 		var before Rank
-		if number < len(last.Ranks) {
-			before = last.Ranks[number]
+		if number < len(previous.Ranks) {
+			before = previous.Ranks[number]
 		}
-		a, asked := all.byRank[number]
+		resp, asked := all.byRank[number]
 		r := &job.Ranks[number]
-		*r = Rank{Rank: number, State: Silent, Host: before.Host, PID: before.PID, Problem: a.Problem, HeartbeatAge: -1, Throughput: -1}
+		*r = Rank{Rank: number, State: Silent, Host: before.Host, PID: before.PID, Problem: resp.Problem, HeartbeatAge: -1, Throughput: -1}
 		switch {
-		case a.Report != nil:
-			r.read(a, before)
-			if job.Name = cmp.Or(job.Name, a.Report.Name); len(a.Report.Recoveries) > len(job.Recoveries) {
-				job.Recoveries = a.Report.Recoveries
+		case resp.Report != nil:
+			r.read(resp, before)
+			job.Name = cmp.Or(job.Name, resp.Report.Name)
+			if len(resp.Report.Recoveries) > len(job.Recoveries) {
+				job.Recoveries = resp.Report.Recoveries
 			}
-		case a.Gone:
+		case resp.Gone:
 			r.State, r.Problem = Gone, "it has exited or closed"
 		case !asked && joining:
 			r.State = Unseen
@@ -99,18 +106,22 @@ func describe(id string, all *answers, last Job) (job Job, running bool) {
 			r.Problem = "no rank could ask it"
 		}
 	}
-	for report := range job.reports {
+	job.setHeartbeatAges()
+	job.diagnose()
+	return job, alive
+}
+
+func (j *Job) setHeartbeatAges() {
+	for report := range j.reports {
 		for rank, age := range report.Heard {
-			if r := job.rank(rank); r != nil && (r.HeartbeatAge < 0 || age < r.HeartbeatAge) {
+			if r := j.rank(rank); r != nil && (r.HeartbeatAge < 0 || age < r.HeartbeatAge) {
 				r.HeartbeatAge = max(age, 0)
 			}
 		}
 	}
-	job.diagnose()
-	return job, running
 }
 
-// rank returns nil for a number that is not the job's.
+// rank returns the rank with the given number, or nil if the job has none.
 func (j *Job) rank(number int) *Rank {
 	if number < 0 || number >= len(j.Ranks) {
 		return nil
@@ -118,6 +129,7 @@ func (j *Job) rank(number int) *Rank {
 	return &j.Ranks[number]
 }
 
+// reports iterates over the reports of the ranks that answered.
 func (j *Job) reports(yield func(*status.Report) bool) {
 	for i := range j.Ranks {
 		if report := j.Ranks[i].Report; report != nil && !yield(report) {
@@ -126,10 +138,12 @@ func (j *Job) reports(yield func(*status.Report) bool) {
 	}
 }
 
-// read fills in all that a rank says of itself.
-func (r *Rank) read(a answer, last Rank) {
-	report, before := a.Report, last.Report
-	r.Report, r.earlier, r.answered, r.Host, r.PID, r.State = report, before, a.came, report.Host, report.PID, Computing
+// read fills in r from the rank's own report. last is the rank's state at the previous Look.
+func (r *Rank) read(resp response, last Rank) {
+	report, before := resp.Report, last.Report
+	r.Report, r.previous = report, before
+	r.Host, r.PID = report.Host, report.PID
+	r.answered = resp.received
 	if before != nil && before.Uptime < report.Uptime && bytesOf(before) <= bytesOf(report) {
 		r.Throughput = float64(bytesOf(report)-bytesOf(before)) / (report.Uptime - before.Uptime).Seconds()
 	}
@@ -142,17 +156,19 @@ func (r *Rank) read(a answer, last Rank) {
 		r.State = Joining
 	case r.Phase != "":
 		r.State = Recovering
-	case running(r.Call) && r.Call.Waited >= stallTime:
+	case isRunning(r.Call) && r.Call.Waited >= stallTime:
 		r.State = Waiting
-	case running(r.Call):
+	case isRunning(r.Call):
 		r.State = Calling
-	case len(standingFailures(report)) > 0:
+	case len(currentFailures(report)) > 0:
 		r.State = Failed
+	default:
+		r.State = Computing
 	}
 }
 
-// standingFailures returns the communicators that have failed since the rank last made one that works.
-func standingFailures(report *status.Report) (failed []status.Comm) {
+// currentFailures returns the communicators that have failed since the rank last made one that works.
+func currentFailures(report *status.Report) (failed []status.Comm) {
 	var newest time.Duration
 	for _, comm := range report.Comms {
 		if comm.Failure == "" {

@@ -1,0 +1,164 @@
+package monitor
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/goccl/goccl/runtime/status"
+)
+
+// stall is a call in which some ranks have waited for others for at least stallTime.
+// Its lists of ranks are ascending.
+type stall struct {
+	comm    *status.Comm
+	call    status.Call // that of the rank that has waited longest
+	waiters []int
+	late    []int // awaited ranks that answer the monitor, but have not entered the call
+	silent  []int // awaited ranks that do not answer the monitor
+}
+
+func (s stall) String() string {
+	return fmt.Sprintf("%s waited %v in %s on %s", withVerb(s.waiters, "has", "have"), rounded(s.call.Waited), s.call, commName(s.comm))
+}
+
+// member is a rank together with its own report of one communicator.
+type member struct {
+	rank *Rank
+	comm *status.Comm
+}
+
+// stalledCollective returns the collective in which the member has waited for stallTime, or nil.
+func (m member) stalledCollective() *status.Call {
+	for i := range m.comm.Calls {
+		call := &m.comm.Calls[i]
+		if isRunning(call) && isCollective(call) && call.Waited >= stallTime {
+			return call
+		}
+	}
+	return nil
+}
+
+// answeredDuringStall reports whether waiter had already waited stallTime in call when r answered the monitor.
+// Ranks answer at different times, so an earlier answer from r may simply be out of date.
+func (r *Rank) answeredDuringStall(waiter *Rank, call *status.Call) bool {
+	earlierBy := max(waiter.answered.Sub(r.answered), 0)
+	return call.Waited-earlierBy >= stallTime
+}
+
+// stalls returns the calls that wait for late or silent ranks, the longest wait first. It also sets each rank's Behind.
+func (j *Job) stalls() (stalls []stall) {
+	byComm := map[string][]member{}
+	for i := range j.Ranks {
+		r := &j.Ranks[i]
+		if r.Report == nil {
+			continue
+		}
+		for k := range r.Report.Comms {
+			comm := &r.Report.Comms[k]
+			if comm.Failure == "" && comm.Phase == "" {
+				byComm[comm.ID] = append(byComm[comm.ID], member{r, comm})
+			}
+		}
+	}
+	for _, id := range slices.Sorted(maps.Keys(byComm)) {
+		stalls = append(stalls, j.collectiveStall(byComm[id]))
+		for _, m := range byComm[id] {
+			stalls = append(stalls, j.pointToPointStall(m))
+		}
+	}
+	stalls = slices.DeleteFunc(stalls, func(s stall) bool { return len(s.late)+len(s.silent) == 0 })
+	slices.SortStableFunc(stalls, func(a, b stall) int { return cmp.Compare(b.call.Waited, a.call.Waited) })
+	return stalls
+}
+
+// collectiveStall describes the latest collective of a communicator in which any member is stalled.
+// Members that are stalled in earlier collectives count as waiters too, not as late.
+func (j *Job) collectiveStall(members []member) (s stall) {
+	var furthest *Rank
+	for _, m := range members {
+		call := m.stalledCollective()
+		if call == nil {
+			continue
+		}
+		s.waiters = append(s.waiters, m.rank.Rank)
+		ahead := int32(call.Number - s.call.Number) // the numbers wrap
+		if furthest == nil || ahead > 0 || ahead == 0 && call.Waited > s.call.Waited {
+			furthest, s.comm, s.call = m.rank, m.comm, *call
+		}
+	}
+	if furthest == nil {
+		return s
+	}
+	for _, m := range members {
+		behind := int(int32(s.call.Number - m.comm.Entered))
+		if behind <= 0 || !m.rank.answeredDuringStall(furthest, &s.call) {
+			continue
+		}
+		m.rank.Behind = max(m.rank.Behind, behind)
+		if m.stalledCollective() == nil {
+			s.late = append(s.late, m.rank.Rank)
+		}
+	}
+	for _, rank := range j.ranksOf(s.comm) {
+		// With recovery on, a communicator does not wait for the ranks that it has lost.
+		_, lost := furthest.Report.Lost[rank]
+		if j.Ranks[rank].State == Silent && !lost {
+			s.silent = append(s.silent, rank)
+		}
+	}
+	return s
+}
+
+// pointToPointStall describes the member's send or receive that has waited longest for a late or silent peer.
+func (j *Job) pointToPointStall(m member) stall {
+	s := stall{comm: m.comm, waiters: []int{m.rank.Rank}}
+	for _, call := range m.comm.Calls {
+		if !isRunning(&call) || isCollective(&call) || m.rank.inBackground(m.comm, &call) {
+			continue
+		}
+		peer := j.rank(call.Peer)
+		if peer == nil || call.Waited < max(stallTime, s.call.Waited) {
+			continue
+		}
+		switch {
+		case peer.State == Silent:
+			s.call, s.late, s.silent = call, nil, []int{peer.Rank}
+		case peer.Report != nil && peer.answeredDuringStall(m.rank, &call) && !peer.inMatchingCall(m, call):
+			s.call, s.late, s.silent = call, []int{peer.Rank}, nil
+		}
+	}
+	return s
+}
+
+// inMatchingCall reports whether r is in the receive that matches another member's send, or the reverse.
+// Both then wait for the link, and neither is late.
+func (r *Rank) inMatchingCall(other member, theirs status.Call) bool {
+	comm := commOf(r.Report, other.comm.ID)
+	return comm != nil && slices.ContainsFunc(comm.Calls, func(own status.Call) bool {
+		withOther := own.Peer == other.rank.Rank || own.Peer < 0
+		return isRunning(&own) && !isCollective(&own) && own.Collective != theirs.Collective && withOther
+	})
+}
+
+// ranksOf parses a communicator's list of ranks, such as "0-3,6". It leaves out numbers that the job does not have.
+func (j *Job) ranksOf(c *status.Comm) (ranks []int) {
+	for run := range strings.SplitSeq(c.Ranks, ",") {
+		from, to, isRange := strings.Cut(strings.TrimSpace(run), "-")
+		first, err := strconv.Atoi(from)
+		if err != nil {
+			continue
+		}
+		last := first
+		if isRange {
+			last, _ = strconv.Atoi(to)
+		}
+		for rank := first; rank <= min(last, len(j.Ranks)-1); rank++ {
+			ranks = append(ranks, rank)
+		}
+	}
+	return ranks
+}
