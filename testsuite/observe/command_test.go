@@ -15,7 +15,6 @@ import (
 	"strings"
 	"syscall"
 	"testing"
-	"time"
 
 	"golang.org/x/sys/unix"
 
@@ -74,34 +73,31 @@ func lines(t *testing.T, cmd *exec.Cmd) *bufio.Scanner {
 	return bufio.NewScanner(out)
 }
 
-// Other packages' tests may swamp the machine, so the best of a few jobs counts.
-func TestOneOfEightIsNamedWithinTwoSeconds(t *testing.T) {
-	procs.SkipIfEmulated(t, "the command is too slow for the limit")
+// The unit tests of goccl monitor check, on a fake clock, that this takes less than two seconds.
+// Here the timeout is long, so that a busy machine cannot make a healthy rank look silent.
+func TestOneOfEightIsNamed(t *testing.T) {
 	procs.Goccl(t)
 	procs.TakeTurn(t)
-	for role, want := range map[string]string{"loop": "^! rank 5 does not answer", "skip": "^! rank 5 is behind"} {
-		t.Run(role, func(t *testing.T) {
-			var errs []error
-			for range 5 {
-				id, all := start(procs.NewJob(t, 8), role)
-				behind := "0"
-				if role == "loop" {
-					all[odd].Signal(syscall.SIGSTOP)
-					behind = "[01]" // a stop inside a call lets only some ranks finish it
-				}
-				began := time.Now()
-				err := prints(command(t, nil, "--job", id), want, `^7 +\S+ +\d+ +waiting +`+behind+" ")
-				took := time.Since(began)
-				all[odd].Signal(syscall.SIGCONT)
-				if procs.Succeed(all...); err == nil && took < 2*time.Second {
-					t.Log("named after", took)
-					return
-				}
-				errs = append(errs, fmt.Errorf("after %v", took), err)
-			}
-			t.Error(errors.Join(errs...))
-		})
-	}
+	t.Run("stopped", func(t *testing.T) {
+		id, all := start(procs.NewJob(t, 8), "loop")
+		all[odd].Signal(syscall.SIGSTOP)
+		// A stop inside a call lets only some ranks finish it, so rank 7 may be one call behind.
+		err := prints(command(t, nil, "--job", id, "--timeout", "3s"), "^! rank 5 does not answer", "^5 .* no answer within 3s", `^7 +\S+ +\d+ +waiting +[01] `)
+		if err != nil {
+			t.Error(err)
+		}
+		all[odd].Signal(syscall.SIGCONT)
+		procs.Succeed(all...)
+	})
+	t.Run("late", func(t *testing.T) {
+		id, all := start(procs.NewJob(t, 8), "skip")
+		await(t, &monitor.Monitor{Job: id}, func(job monitor.Job) bool { return strings.Count(states(job), "waiting") == 7 })
+		err := prints(command(t, nil, "--job", id, "--timeout", "1m"), "^! rank 5 is behind", `^7 +\S+ +\d+ +waiting +0 `)
+		if err != nil {
+			t.Error(err)
+		}
+		procs.Succeed(all...)
+	})
 }
 
 func TestMonitorAcrossHosts(t *testing.T) {

@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"runtime"
+	"strings"
 	"time"
 
 	"github.com/goccl/goccl/generated/dtype"
@@ -111,6 +112,7 @@ var lastCalls = func() map[string]body {
 
 // countAllocations repeats every blocking call at several sizes, on both kinds of memory.
 func countAllocations(ctx context.Context, c *ccl.Comm) error {
+	runtime.MemProfileRate = 0
 	ctx, cancel := context.WithTimeout(ctx, time.Hour)
 	defer cancel()
 	direct := int(tuning.DirectFrom.Value())/4 + 3
@@ -127,19 +129,29 @@ func countAllocations(ctx context.Context, c *ccl.Comm) error {
 			}
 			trials = append(trials, trial)
 		}
-		// Go allocates a little when it starts a thread. Any one call that allocated would reach rounds.
-		// So may the control path, if a busy machine makes a rank wait, but not time after time.
-		const rounds, tries = 20, 8
-		most := []uint64{rounds}
-		for try := 0; most[0] >= rounds; try++ {
-			if try == tries {
-				return fmt.Errorf("%v: %d allocations in %d rounds", f, most[0], rounds)
+		// A call that allocates does so in every round, at the same place. The profile shows at least a quarter
+		// of those allocations, even of four bytes. Starting a thread or reporting a long wait is much rarer.
+		const rounds = 32
+		if err := issue(ctx, c, trials, 2); err != nil {
+			return err
+		}
+		before := measuredAllocations()
+		if err := issueMeasured(ctx, c, trials, rounds); err != nil {
+			return err
+		}
+		for stack, n := range measuredAllocations() {
+			if n-before[stack] >= rounds/4 {
+				return fmt.Errorf("%v: %d allocations in %d rounds at\n%s", f, n-before[stack], rounds, stack)
 			}
-			n, err := allocationsOf(ctx, c, trials, rounds)
-			if err == nil {
-				err = ccl.AllReduce(ctx, c, most, []uint64{n}, ccl.Max)
-			}
-			if err != nil {
+		}
+	}
+	return nil
+}
+
+func issue(ctx context.Context, c *ccl.Comm, trials []*oracle.Trial, rounds int) error {
+	for range rounds {
+		for _, trial := range trials {
+			if err := trial.Issue(ctx, c); err != nil {
 				return err
 			}
 		}
@@ -147,18 +159,36 @@ func countAllocations(ctx context.Context, c *ccl.Comm) error {
 	return nil
 }
 
-func allocationsOf(ctx context.Context, c *ccl.Comm, trials []*oracle.Trial, rounds int) (uint64, error) {
-	var before, after runtime.MemStats
-	for round := -2; round < rounds; round++ {
-		if round == 0 {
-			runtime.ReadMemStats(&before)
+// issueMeasured is issue with every allocation recorded, under a name that measuredAllocations looks for.
+func issueMeasured(ctx context.Context, c *ccl.Comm, trials []*oracle.Trial, rounds int) error {
+	runtime.MemProfileRate = 1
+	defer func() { runtime.MemProfileRate = 0 }()
+	return issue(ctx, c, trials, rounds)
+}
+
+// measuredAllocations returns the number of allocations under issueMeasured so far, by stack.
+// Those of other goroutines, such as the heartbeats', depend on the time and do not count.
+func measuredAllocations() map[string]int64 {
+	runtime.GC() // which brings the profile up to date
+	var records []runtime.MemProfileRecord
+	n, complete := runtime.MemProfile(nil, true)
+	for !complete {
+		records = make([]runtime.MemProfileRecord, 2*n) // the profile may grow meanwhile
+		n, complete = runtime.MemProfile(records, true)
+	}
+	counts := map[string]int64{}
+	for _, record := range records[:n] {
+		var stack strings.Builder
+		frames := runtime.CallersFrames(record.Stack())
+		for more := true; more; {
+			var frame runtime.Frame
+			frame, more = frames.Next()
+			fmt.Fprintf(&stack, "%s:%d\n", frame.Function, frame.Line)
 		}
-		for _, trial := range trials {
-			if err := trial.Issue(ctx, c); err != nil {
-				return 0, err
-			}
+		truncated := len(record.Stack()) == len(record.Stack0)
+		if truncated && strings.Contains(stack.String(), "goccl/runtime/") || strings.Contains(stack.String(), ".issueMeasured:") {
+			counts[stack.String()] += record.AllocObjects
 		}
 	}
-	runtime.ReadMemStats(&after)
-	return after.Mallocs - before.Mallocs, nil
+	return counts
 }

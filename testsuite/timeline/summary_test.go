@@ -5,8 +5,11 @@ package timeline
 import (
 	"encoding/json"
 	"errors"
+	"flag"
 	"math"
+	"os"
 	"os/exec"
+	"path/filepath"
 	"regexp"
 	"slices"
 	"strings"
@@ -81,16 +84,41 @@ func profile(t *testing.T, size int, role string) string {
 	return dir
 }
 
+// On a busy machine other ranks can really be late too. So this test requires only that the
+// sleeping rank is named, and the tests of recorded traces require that no other is.
 func TestTheSleepingRankIsNamed(t *testing.T) {
 	procs.Goccl(t)
 	procs.TakeTurn(t)
 	for _, role := range []string{"uneven", "halves"} {
 		t.Run(role, func(t *testing.T) {
-			// A swamped machine can hold a second rank up in earnest, so the best of a few jobs counts.
 			dir := profile(t, 4, role)
-			for try := 1; try < 5 && len(summarize(t, dir).Stragglers) > 1; try++ {
-				dir = profile(t, 4, role)
+			expect(t, timeline(t, dir), `^  rank 2 on \S+ kept others waiting for `, "^That is over 30%.*stragglers", "^No recoveries")
+			s := summarize(t, dir)
+			if c := s.Communication; !c.High || c.Between != 0 || len(s.Notes) > 0 {
+				t.Errorf("got %+v", s)
 			}
+		})
+	}
+}
+
+var record = flag.Bool("record", false, "write the traces in testdata again; the machine must be idle")
+
+// recorded returns the folder with the stored traces of four ranks in a role.
+func recorded(t *testing.T, role string) string {
+	t.Helper()
+	dir := filepath.Join("testdata", role)
+	if *record {
+		if err := errors.Join(os.RemoveAll(dir), os.CopyFS(dir, os.DirFS(profile(t, 4, role)))); err != nil {
+			t.Fatal(err)
+		}
+	}
+	return dir
+}
+
+func TestRecordedTracesNameOnlyTheSleepingRank(t *testing.T) {
+	for _, role := range []string{"uneven", "halves"} {
+		t.Run(role, func(t *testing.T) {
+			dir := recorded(t, role)
 			expect(t, timeline(t, dir), `^Stragglers\n  rank 2 on \S+ kept others waiting for .*\n\n`, "^That is over 30%.*stragglers", "^No recoveries")
 			s := summarize(t, dir)
 			if c := s.Communication; len(s.Stragglers) != 1 || !c.High || c.Between != 0 || len(s.Notes) > 0 {
@@ -100,18 +128,11 @@ func TestTheSleepingRankIsNamed(t *testing.T) {
 	}
 }
 
-// A swamped machine can hold one rank up in earnest, so the best of a few jobs counts.
-func TestNoRankIsNamedWhenAllSleepAlike(t *testing.T) {
-	procs.Goccl(t)
-	procs.TakeTurn(t)
-	var text string
-	for range 5 {
-		text = timeline(t, profile(t, 4, "even"))
-		if strings.Contains(text, "No rank is much later than the others.") && !strings.Contains(text, "over 30%") {
-			return
-		}
+func TestRecordedTracesNameNoRankWhenAllSleepAlike(t *testing.T) {
+	text := timeline(t, recorded(t, "even"))
+	if !strings.Contains(text, "No rank is much later than the others.") || strings.Contains(text, "over 30%") {
+		t.Error(text)
 	}
-	t.Error(text)
 }
 
 func TestMergedCallsAndTransfersAreAllCounted(t *testing.T) {

@@ -1,4 +1,4 @@
-// Package monitorcmd is goccl monitor.
+// Package monitorcmd implements goccl monitor.
 package monitorcmd
 
 import (
@@ -23,8 +23,8 @@ import (
 	"github.com/goccl/goccl/tools/goccl/internal/timeflag"
 )
 
-// shortestGap lies between two looks, so that a throughput means something.
-const shortestGap = 250 * time.Millisecond
+// minInterval is the shortest time between two polls. The throughput is measured over that time.
+const minInterval = 250 * time.Millisecond
 
 type options struct {
 	follow, detail, asJSON bool
@@ -60,7 +60,7 @@ secret from GOCCL_TOKEN or the token file.`,
 			if cmd.Flags().Changed("metrics") {
 				return serve(ctx, m, o.metrics, cmd.OutOrStdout())
 			}
-			return o.watch(ctx, m, cmd.OutOrStdout())
+			return o.watch(ctx, m.Look, cmd.OutOrStdout())
 		},
 	}
 	flags := cmd.Flags()
@@ -77,70 +77,80 @@ secret from GOCCL_TOKEN or the token file.`,
 	return cmd
 }
 
-// look is what one round of questions has shown.
-type look struct {
+// snapshot is the result of one poll of all ranks.
+type snapshot struct {
 	Time time.Time     `json:"time"`
 	Jobs []monitor.Job `json:"jobs"`
-	// Error is only for --follow, which goes on.
+	// Error is set only with --follow, which goes on after a failed poll.
 	Error string `json:"error,omitempty"`
 }
 
-func (o *options) watch(ctx context.Context, m *monitor.Monitor, out io.Writer) error {
-	show := func(l look) error {
-		_, err := io.WriteString(out, o.text(l, 0))
-		return err
-	}
-	if file, ok := out.(*os.File); o.asJSON {
-		show = func(l look) error { return json.NewEncoder(out).Encode(o.trimmed(l)) }
-	} else if ok && o.follow && term.IsTerminal(int(file.Fd())) {
-		show = func(l look) error { return o.draw(file, l) }
-	}
-
+// watch prints one snapshot, or with --follow one for each interval. It polls once before that,
+// because a throughput is the difference between two polls.
+func (o *options) watch(ctx context.Context, poll func(context.Context) ([]monitor.Job, error), out io.Writer) error {
 	began := time.Now()
-	jobs, err := m.Look(ctx) // for the throughputs
+	jobs, err := poll(ctx)
 	if err != nil {
 		return err
 	}
-	for gap := time.Duration(min(len(jobs), 1)) * shortestGap; ; gap = max(time.Duration(o.interval), shortestGap) {
+	interval := minInterval
+	if len(jobs) == 0 {
+		interval = 0
+	}
+	for {
 		select {
 		case <-ctx.Done():
-		case <-time.After(gap - time.Since(began)):
+		case <-time.After(interval - time.Since(began)):
 		}
 		began = time.Now()
-		jobs, err := m.Look(ctx)
-		l := look{Time: began, Jobs: append([]monitor.Job{}, jobs...)}
+		jobs, err := poll(ctx)
+		s := snapshot{Time: began, Jobs: append([]monitor.Job{}, jobs...)}
 		switch {
 		case o.follow && ctx.Err() != nil:
 			return nil
 		case o.follow && err != nil:
-			l.Error = err.Error()
+			s.Error = err.Error()
 		case err != nil:
 			return err
 		}
-		if err := show(l); err != nil || !o.follow {
+		if err := o.show(out, s); err != nil || !o.follow {
 			return err
 		}
+		interval = max(time.Duration(o.interval), minInterval)
 	}
 }
 
-// trimmed leaves out the ranks' own reports, unless they are wanted.
-func (o *options) trimmed(l look) look {
-	for _, job := range l.Jobs {
-		for i := 0; !o.detail && i < len(job.Ranks); i++ {
+func (o *options) show(out io.Writer, s snapshot) error {
+	if o.asJSON {
+		if !o.detail {
+			dropReports(s.Jobs)
+		}
+		return json.NewEncoder(out).Encode(s)
+	}
+	if file, ok := out.(*os.File); ok && o.follow && term.IsTerminal(int(file.Fd())) {
+		return o.draw(file, s)
+	}
+	_, err := io.WriteString(out, o.text(s, 0))
+	return err
+}
+
+func dropReports(jobs []monitor.Job) {
+	for _, job := range jobs {
+		for i := range job.Ranks {
 			job.Ranks[i].Report = nil
 		}
 	}
-	return l
 }
 
 // draw writes over the last table. What does not fit is left out, so that the terminal never scrolls.
-func (o *options) draw(terminal *os.File, l look) error {
+func (o *options) draw(terminal *os.File, l snapshot) error {
 	const home, clearLine, clearRest = "\x1b[H", "\x1b[K", "\x1b[J"
 	width, height, err := term.GetSize(int(terminal.Fd()))
 	if err != nil || width < 2 || height < 2 {
 		width, height = 80, 24
 	}
-	screen, lines := home, strings.Split(strings.TrimRight(o.text(l, height), "\n"), "\n")
+	screen := home
+	lines := strings.Split(strings.TrimRight(o.text(l, height), "\n"), "\n")
 	for _, line := range fit(lines, width-1, height-1) {
 		screen += line + clearLine + "\n"
 	}
@@ -148,12 +158,13 @@ func (o *options) draw(terminal *os.File, l look) error {
 	return err
 }
 
-// fit wraps findings, and cuts other lines.
+// fit wraps the lines of findings, truncates all other lines, and drops what exceeds the height.
 func fit(lines []string, width, height int) (fitted []string) {
 	for _, line := range lines {
 		rest := []rune(line)
-		for strings.HasPrefix(line, findingMark) && len(rest) > width {
-			fitted, rest = append(fitted, string(rest[:width])), rest[width:]
+		for strings.HasPrefix(line, findingPrefix) && len(rest) > width {
+			fitted = append(fitted, string(rest[:width]))
+			rest = rest[width:]
 		}
 		fitted = append(fitted, string(rest[:min(len(rest), width)]))
 	}
@@ -164,13 +175,15 @@ func fit(lines []string, width, height int) (fitted []string) {
 	return fitted
 }
 
+// serve exports the metrics at address until ctx ends.
 func serve(ctx context.Context, m *monitor.Monitor, address string, out io.Writer) error {
 	if !strings.Contains(address, ":") {
 		address = ":" + address
 	}
 	if strings.HasSuffix(address, ":") {
 		return errors.New("--metrics needs a port")
-	} else if strings.HasPrefix(address, ":") {
+	}
+	if strings.HasPrefix(address, ":") {
 		address = "127.0.0.1" + address
 	}
 	listener, err := new(net.ListenConfig).Listen(ctx, "tcp", address)

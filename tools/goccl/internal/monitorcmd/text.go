@@ -15,9 +15,10 @@ import (
 	"github.com/goccl/goccl/tools/goccl/internal/words"
 )
 
-const findingMark = "! "
+const findingPrefix = "! "
 
-// row writes a line of cells. All text passes here, since ranks choose some of it.
+// row writes one line of cells. All output goes through it, because some of the text comes from the ranks and
+// must be escaped.
 func row(w io.Writer, cells ...any) {
 	texts := make([]string, len(cells))
 	for i, cell := range cells {
@@ -28,8 +29,8 @@ func row(w io.Writer, cells ...any) {
 
 func line(w io.Writer, format string, args ...any) { row(w, fmt.Sprintf(format, args...)) }
 
-// text is for a screen of so many lines, or 0 for any number.
-func (o *options) text(l look, height int) string {
+// text formats a snapshot for a screen of the given height. A height of 0 means no limit.
+func (o *options) text(l snapshot, height int) string {
 	var b strings.Builder
 	w := tabwriter.NewWriter(&b, 0, 0, 2, ' ', 0)
 	now := l.Time.Format(time.TimeOnly)
@@ -47,14 +48,14 @@ func (o *options) text(l look, height int) string {
 		}
 		line(w, "%s  job %s: %s on %s", now, job.ID, cmp.Or(job.Name, "a program"), words.Counted(len(job.Ranks), "rank"))
 		for _, f := range job.Findings {
-			row(w, findingMark+f.Text)
+			row(w, findingPrefix+f.Text)
 		}
 		ranks := job.Ranks
 		if height > 0 && len(ranks) > height/2 {
-			ranks = suspectsFirst(job)
+			ranks = culpritsFirst(job)
 		}
 		table(w, ranks)
-		history(w, job.Recoveries)
+		recoveries(w, job.Recoveries)
 		for _, r := range ranks {
 			if o.detail && r.Report != nil {
 				detail(w, r.Report)
@@ -68,7 +69,8 @@ func (o *options) text(l look, height int) string {
 	return b.String()
 }
 
-func suspectsFirst(job monitor.Job) []monitor.Rank {
+// culpritsFirst returns the ranks with those that findings name first, in the order of the findings.
+func culpritsFirst(job monitor.Job) []monitor.Rank {
 	order := map[int]int{}
 	for i, f := range slices.Backward(job.Findings) {
 		for _, rank := range f.Ranks {
@@ -95,7 +97,7 @@ func table(w io.Writer, ranks []monitor.Rank) {
 			call = callText(*r.Call)
 		}
 		row(w, r.Rank, cmp.Or(r.Host, "-"), known(r.PID > 0, r.PID), state, known(r.Report != nil, r.Behind),
-			known(r.HeartbeatAge >= 0, short(r.HeartbeatAge)), known(r.Throughput >= 0, units.Bytes(int64(r.Throughput))+"/s"), cmp.Or(call, "-"))
+			known(r.HeartbeatAge >= 0, twoDigits(r.HeartbeatAge)), known(r.Throughput >= 0, units.Bytes(int64(r.Throughput))+"/s"), cmp.Or(call, "-"))
 	}
 }
 
@@ -108,17 +110,17 @@ func callText(c status.Call) string {
 	case c.State != status.Running:
 		text += ", " + string(c.State)
 	case c.Waited >= time.Millisecond && c.Number > 0 && c.Peer >= 0:
-		text += fmt.Sprintf(", has waited %v, last for rank %d", short(c.Waited), c.Peer)
+		text += fmt.Sprintf(", has waited %v, last for rank %d", twoDigits(c.Waited), c.Peer)
 	case c.Waited >= time.Millisecond:
-		text += fmt.Sprint(", has waited ", short(c.Waited))
+		text += fmt.Sprint(", has waited ", twoDigits(c.Waited))
 	}
 	return text
 }
 
-func history(w io.Writer, steps []status.Recovery) {
-	const most = 12
-	for _, s := range steps[max(len(steps)-most, 0):] {
-		text := fmt.Sprintf("recovery at %s on communicator %s: %s after %v", s.Time.Local().Format("15:04:05.000"), s.Comm, s.Phase, short(s.Elapsed))
+func recoveries(w io.Writer, steps []status.Recovery) {
+	const maxShown = 12
+	for _, s := range steps[max(len(steps)-maxShown, 0):] {
+		text := fmt.Sprintf("recovery at %s on communicator %s: %s after %v", s.Time.Local().Format("15:04:05.000"), s.Comm, s.Phase, twoDigits(s.Elapsed))
 		if len(s.Lost) > 0 {
 			text += "; lost " + words.Ranges(s.Lost)
 		}
@@ -130,27 +132,32 @@ func history(w io.Writer, steps []status.Recovery) {
 }
 
 func detail(w io.Writer, r *status.Report) {
-	const mostCalls = 5
+	const maxCalls = 5
 	row(w)
-	line(w, "rank %d, up for %v", r.Rank, short(r.Uptime))
+	line(w, "rank %d, up for %v", r.Rank, twoDigits(r.Uptime))
 	for _, c := range r.Comms {
 		line(w, "  communicator %s of ranks %s", strings.TrimSpace(c.ID+" "+c.Name), c.Ranks)
 		if c.Failure != "" {
 			line(w, "    failed: %s", c.Failure)
 		}
-		transfers := slices.IndexFunc(append(slices.Clip(c.Calls), status.Call{}), func(c status.Call) bool { return c.Number == 0 })
-		for _, calls := range [][]status.Call{c.Calls[:transfers], c.Calls[transfers:]} {
-			for _, call := range calls[max(len(calls)-mostCalls, 0):] {
-				line(w, "    %s", strings.Join(append([]string{callText(call)}, strings.Fields(call.Type+" "+call.Op+" "+call.Algorithm+" "+call.Protocol)...), ", "))
+		// The collectives come first, and then the sends and receives, which have no number.
+		collectives := 0
+		for collectives < len(c.Calls) && c.Calls[collectives].Number > 0 {
+			collectives++
+		}
+		for _, calls := range [][]status.Call{c.Calls[:collectives], c.Calls[collectives:]} {
+			for _, call := range calls[max(len(calls)-maxCalls, 0):] {
+				method := strings.Fields(call.Type + " " + call.Op + " " + call.Algorithm + " " + call.Protocol)
+				line(w, "    %s", strings.Join(append([]string{callText(call)}, method...), ", "))
 			}
 		}
 	}
 	for _, c := range r.Counters {
 		line(w, "  %s: %d done, %d failed, %s in %v, of which %v waiting; half within %v, 99%% within %v",
-			c.Collective, c.Calls-c.Failed, c.Failed, units.Bytes(int64(c.Bytes)), short(c.Time), short(c.Waited), short(within(c, 0.5)), short(within(c, 0.99)))
+			c.Collective, c.Calls-c.Failed, c.Failed, units.Bytes(int64(c.Bytes)), twoDigits(c.Time), twoDigits(c.Waited), twoDigits(quantile(c, 0.5)), twoDigits(quantile(c, 0.99)))
 	}
 	for _, l := range r.Links {
-		text := fmt.Sprintf("  link to rank %d: sent %s, received %s, round trip %v, %d packets sent again", l.Peer, units.Bytes(int64(l.Sent)), units.Bytes(int64(l.Received)), short(l.RoundTrip), l.Retransmits)
+		text := fmt.Sprintf("  link to rank %d: sent %s, received %s, round trip %v, %d packets sent again", l.Peer, units.Bytes(int64(l.Sent)), units.Bytes(int64(l.Received)), twoDigits(l.RoundTrip), l.Retransmits)
 		if l.Usual > 0 {
 			text += fmt.Sprintf(", %s/s, usually %s/s", units.Bytes(int64(l.Rate)), units.Bytes(int64(l.Usual)))
 		}
@@ -161,17 +168,18 @@ func detail(w io.Writer, r *status.Report) {
 	}
 }
 
-// within returns a time that bounds a share of the calls.
-func within(c status.Counter, share float64) (bound time.Duration) {
+// quantile returns the upper bound of the latency bucket that contains the given fraction of the calls.
+func quantile(c status.Counter, share float64) (bound time.Duration) {
 	left := share * float64(c.Calls)
 	for i := 0; i < len(c.Latency) && left > 0; i++ {
-		bound, left = c.Latency[i].Below, left-float64(c.Latency[i].Calls)
+		bound = c.Latency[i].Below
+		left -= float64(c.Latency[i].Calls)
 	}
 	return bound
 }
 
-// short keeps two digits.
-func short(d time.Duration) time.Duration {
+// twoDigits rounds a duration to two significant digits, or to whole seconds.
+func twoDigits(d time.Duration) time.Duration {
 	unit := time.Nanosecond
 	for unit < time.Second && d >= 100*unit {
 		unit *= 10
