@@ -22,7 +22,7 @@ var emitters = []func(*spec.Spec, output.Files) error{
 	emit.Packages,
 	manual.Pages,
 	asm.Kernels,
-	bind.Constants,
+	bind.Files,
 }
 
 func main() {

@@ -1,4 +1,4 @@
-// Package bind turns the spec into the constants of the C and Python bindings.
+// Package bind turns the spec into the headers and tables of the C and Python bindings.
 package bind
 
 import (
@@ -18,20 +18,27 @@ import (
 var sources embed.FS
 
 var templates = template.Must(template.New("").Funcs(template.FuncMap{
-	"header":  func() string { return output.Header("spec/") },
-	"quote":   strconv.Quote,
-	"version": func(s *spec.Spec) spec.Version { return spec.Find(s.Versions, "goccl") },
-	"cError":  func(e spec.Error) string { return "goccl" + cmp.Or(e.CName, e.GoName) },
-	"cType":   func(name string) string { return "goccl" + strings.ToUpper(name[:1]) + name[1:] },
-	"python":  func(name string) string { return strings.ToUpper(strings.ReplaceAll(name, "-", "_")) },
+	"header":     func() string { return output.Header("spec/") },
+	"quote":      strconv.Quote,
+	"version":    func(s *spec.Spec) spec.Version { return spec.Find(s.Versions, "goccl") },
+	"cError":     func(e spec.Error) string { return "goccl" + cmp.Or(e.CName, e.GoName) },
+	"cType":      func(name string) string { return "goccl" + strings.ToUpper(name[:1]) + name[1:] },
+	"unprefixed": func(name string) string { return strings.TrimPrefix(name, "GOCCL_") },
+	"prototypes": prototypes,
+	"macro":      macro,
+	"ctypes":     ctypes,
+	"python":     func(name string) string { return strings.ToUpper(strings.ReplaceAll(name, "-", "_")) },
 }).ParseFS(sources, "*.tmpl"))
 
-// Constants adds the bindings' generated files to files.
-func Constants(s *spec.Spec, files output.Files) error {
+// Files adds the bindings' generated files to files.
+func Files(s *spec.Spec, files output.Files) error {
 	for name, dir := range map[string]string{
-		"goccl_spec.h": "bindings/c/",
-		"messages.c":   "bindings/c/",
-		"_spec.py":     "bindings/python/src/goccl/",
+		"goccl.h":        "bindings/c/",
+		"python.h":       "bindings/c/",
+		"_signatures.py": "bindings/python/src/goccl/",
+		"goccl_spec.h":   "bindings/c/",
+		"messages.c":     "bindings/c/",
+		"_spec.py":       "bindings/python/src/goccl/",
 	} {
 		var text bytes.Buffer
 		if err := templates.ExecuteTemplate(&text, name+".tmpl", s); err != nil {

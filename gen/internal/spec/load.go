@@ -37,6 +37,8 @@ func Load(dir string) (*Spec, error) {
 		decode(tables, "params", &s.Params),
 		decode(tables, "launchers", &s.Launchers),
 		decode(tables, "versions", &s.Versions),
+		decode(tables, "cFunctions", &s.CFunctions),
+		decode(tables, "cConstants", &s.CConstants),
 	}
 	for _, name := range slices.Sorted(maps.Keys(tables)) {
 		problems = append(problems, fmt.Errorf("%s: %s: the generator knows no such table", tables[name].Pos, name))

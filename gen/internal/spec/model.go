@@ -24,6 +24,8 @@ type Spec struct {
 	Params      []Param
 	Launchers   []Launcher
 	Versions    []Version
+	CFunctions  []CFunction
+	CConstants  []CConstant
 }
 
 // Version is a release's number.
@@ -32,6 +34,21 @@ type Version struct {
 	Major int `json:"major"`
 	Minor int `json:"minor"`
 	Patch int `json:"patch"`
+}
+
+// CFunction is a function of libgoccl.
+type CFunction struct {
+	Entry
+	Section string   `json:"section"`
+	Result  string   `json:"result"`
+	Params  []string `json:"params"` // C declarations, with their names
+	Doc     string   `json:"doc"`
+}
+
+// CConstant is a macro of libgoccl's header.
+type CConstant struct {
+	Entry
+	Value int64 `json:"value"`
 }
 
 // Entry is what every declaration has: its label and where it stands.

@@ -4,7 +4,8 @@ import ctypes
 import dataclasses
 from collections.abc import Callable, Sequence
 
-from ._library import ANY_SOURCE, ANY_TAG, Envelope, integer, load
+from ._library import Envelope, integer, load
+from ._signatures import ANY_SOURCE, ANY_TAG
 from ._spec import FLOATS, INTEGERS_ONLY, Op, Type
 
 

@@ -7,7 +7,8 @@ from types import TracebackType
 from ._buffers import Data, span_of
 from ._calls import Call
 from ._handle import Handle, Params, c_id, c_params, make
-from ._library import Error, UniqueId, check, integer, load
+from ._library import Error, check, integer, load
+from ._signatures import UniqueId
 from ._operations import Group, Operations
 from ._refusal import fails_all_ranks
 from ._spec import SIZES

@@ -11,7 +11,8 @@ from typing import NoReturn
 
 from . import _work
 from ._calls import Call, Calls
-from ._library import INT_MAX, NO_COLOR, Timeouts, UniqueId, check, heed_signals, integer, list_ranks, load
+from ._library import INT_MAX, Timeouts, check, enable_signal_checks, integer, list_ranks, load
+from ._signatures import SPLIT_NOCOLOR, UniqueId
 from ._lifetime import Owner
 from ._spec import Code
 
@@ -34,7 +35,7 @@ def c_id(unique_id: bytes) -> UniqueId:
 def make(function: Callable[[object], int]) -> "Handle | None":
     """Call a function that stores a new communicator, or none."""
     place = ctypes.c_void_p()
-    heed_signals()
+    enable_signal_checks()
     result = function(ctypes.byref(place))
     handle = Handle(place.value) if place.value else None
     check(result)
@@ -62,7 +63,7 @@ class Handle:
 
     def call(self, function: Callable[..., int], *arguments: object) -> int:
         """Make a blocking call in this thread's turn, and return its result."""
-        heed_signals()
+        enable_signal_checks()
         with self._lock:
             self._depth += 1
             try:
@@ -102,7 +103,7 @@ class Handle:
         return make(lambda place: self.call(function, self.value, *arguments, place))
 
     def split(self, color: int | None, key: int) -> "Handle | None":
-        number = NO_COLOR if color is None else integer("color", color)
+        number = SPLIT_NOCOLOR if color is None else integer("color", color)
         return self.derive(self._lib.gocclCommSplit, number, integer("key", key, -INT_MAX - 1))
 
     def live(self) -> list[int]:

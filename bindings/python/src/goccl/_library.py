@@ -1,4 +1,4 @@
-"""libgoccl through ctypes: its signatures, its errors, and signals during its calls."""
+"""libgoccl through ctypes: loading it, its errors, and signals during its calls."""
 
 import ctypes
 import functools
@@ -7,14 +7,12 @@ import operator
 import os
 import threading
 from collections.abc import Callable, Generator, Iterable
-from ctypes import POINTER, c_char_p, c_double, c_int, c_size_t, c_uint64, c_void_p
+from ctypes import c_double, c_int, c_void_p
 
 from ._lifetime import call_after_shutdown, keep_for_ever
+from ._signatures import SIGNATURES
 from ._spec import Code
 
-ANY_SOURCE = -(2**31)
-ANY_TAG = -(2**31) + 1
-NO_COLOR = -1
 INT_MAX = 2**31 - 1
 
 
@@ -52,84 +50,21 @@ class Envelope:
         return f"Envelope(rank={self.rank}, tag={self.tag})"
 
 
-class UniqueId(ctypes.Structure):
-    _fields_ = (("internal", ctypes.c_ubyte * 128),)
-
-
 class Timeouts(ctypes.Structure):
     _fields_ = (("op", c_double), ("node", c_double), ("job", c_double), ("heartbeat", c_double))
 
 
 _Check = ctypes.CFUNCTYPE(c_int, c_void_p)
-_P, _I, _N = c_void_p, c_int, c_size_t
-
-# The arguments of each function that returns a result.
-_SIGNATURES = {
-    "SetInterruptCheck": (_Check, _P),
-    "GetUniqueIdConfig": (_P, _P),
-    "CommInit": (_P, _P),
-    "CommInitRankConfig": (_P, _I, UniqueId, _I, _P),
-    "CommInitAll": (_P, _I, _P),
-    "CommSplit": (_P, _I, _I, _P),
-    "CommShrink": (_P, _P),
-    "CommGrow": (_P, _P),
-    "CommGrowById": (_P, _I, UniqueId, _P),
-    "CommRevoke": (_P,),
-    "CommDestroy": (_P,),
-    "CommCount": (_P, _P),
-    "CommUserRank": (_P, _P),
-    "CommLive": (_P, _P, _I, _P),
-    "CommGetTimeouts": (_P, _P),
-    "CommSetTimeouts": (_P, _P),
-    "MemAlloc": (_P, _N, _P),
-    "MemFree": (_P,),
-    "AllReduce": (_P, _P, _N, _I, _I, _P, _P),
-    "Reduce": (_P, _P, _N, _I, _I, _I, _P, _P),
-    "Broadcast": (_P, _P, _N, _I, _I, _P, _P),
-    "AllGather": (_P, _P, _N, _I, _P, _P),
-    "ReduceScatter": (_P, _P, _N, _I, _I, _P, _P),
-    "AlltoAll": (_P, _P, _N, _I, _P, _P),
-    "Gather": (_P, _P, _N, _I, _I, _P, _P),
-    "Scatter": (_P, _P, _N, _I, _I, _P, _P),
-    "AllGatherV": (_P, _P, _P, _I, _P, _P),
-    "ReduceScatterV": (_P, _P, _P, _I, _I, _P, _P),
-    "AlltoAllV": (_P, _P, _P, _P, _I, _P, _P),
-    "Barrier": (_P, _P),
-    "Verify": (_P, _N, _P),
-    "SendTagged": (_P, _N, _I, _I, _I, _P, _P),
-    "RecvTagged": (_P, _N, _I, _I, _I, _P, _P, _P),
-    "GroupStart": (),
-    "GroupEnd": (),
-    "GroupEndAsync": (_P,),
-    "WorkWait": (_P, c_double),
-    "WorkNotify": (_P, _I, c_uint64),
-    "WorkLive": (_P, _P, _I, _P),
-    "WorkDestroy": (_P,),
-}
-
-# The same for the functions of python.h.
-_PRIVATE_SIGNATURES = {
-    "NewLocalId": (_P, _P),
-    "ExposeId": (_P, _P),
-    "NewKeyPair": (_P, _P),
-    "SealId": (_P, _P, _P),
-    "UnsealId": (_P, _P, _P),
-    "CopyOnFork": (_P, _N),
-    "ReleaseSnapshots": (),
-    "Refuse": (_P, _I, c_char_p),
-}
 
 
 @functools.cache
 def load() -> ctypes.CDLL:
     """Load the library. Children that are forked from now on cannot use it."""
     lib = ctypes.CDLL(os.path.join(os.path.dirname(__file__), "_libgoccl.so"))
-    for name, arguments in _SIGNATURES.items():
-        getattr(lib, "goccl" + name).argtypes = arguments
-    for name, arguments in _PRIVATE_SIGNATURES.items():
-        getattr(lib, "python" + name).argtypes = arguments
-    lib.gocclGetLastError.argtypes, lib.gocclGetLastError.restype = (_P,), c_char_p
-    lib.gocclGetLastErrorRanks.argtypes, lib.gocclGetLastErrorRanks.restype = (_P,), POINTER(c_int)
+    for name, (result, *arguments) in SIGNATURES.items():
+        function = getattr(lib, name)
+        function.restype = result
+        function.argtypes = arguments
     call_after_shutdown(lib.pythonCloseIdle)
     # A collection can start between a call and the reading of its error, and its finalizers can make calls.
     # The interpreter's lock is kept, so that a collection does not become a switch of threads.
@@ -187,7 +122,7 @@ def _run_signal_handlers() -> Generator[int, None, None]:
             _raised.append(interruption)
 
 
-def heed_signals() -> None:
+def enable_signal_checks() -> None:
     """Have the main thread's blocking calls run signal handlers, and give up if one raises."""
     if not _installed and threading.current_thread() is threading.main_thread():
         handlers = _run_signal_handlers()

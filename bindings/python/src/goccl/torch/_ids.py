@@ -3,7 +3,8 @@
 import ctypes
 
 from .._handle import Params, c_id, c_params
-from .._library import UniqueId, check, load
+from .._library import check, load
+from .._signatures import UniqueId
 
 # These are the types of python.h.
 _Key = ctypes.c_ubyte * 32
