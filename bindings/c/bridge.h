@@ -2,10 +2,11 @@
 #ifndef GOCCL_BRIDGE_H
 #define GOCCL_BRIDGE_H
 
+#include "collectives.h"
 #include "goccl.h"
 #include "python.h"
 
-/* The blocks from malloc that a thread keeps for its caller. */
+/* A thread has a slot for each kind of string or table that it returns. Each holds a block from malloc. */
 enum { KEPT_ERROR, KEPT_RANKS, KEPT_STRING, KEPT_PARAMETER, KEPT_KEYS, KEPT_SLOTS };
 
 /* Only the thread itself reads and writes its state. */
@@ -15,17 +16,14 @@ typedef struct {
 	uintptr_t group; /* the handle of the open group, or 0 */
 	int (*check)(void *);
 	void *check_arg;
-	int registered; /* its destructor will run */
+	int registered; /* The state will be freed when the thread ends. */
 } thread_t;
-
-enum {
-	ALL_REDUCE, REDUCE, BROADCAST, ALL_GATHER, REDUCE_SCATTER, ALL_TO_ALL, GATHER, SCATTER,
-	ALL_GATHER_V, REDUCE_SCATTER_V, ALL_TO_ALL_V, BARRIER, SEND, RECV
-};
 
 /* The arguments of any call that moves data. Handles are integers, which Go must not take for pointers. */
 typedef struct {
-	int kind, dtype, op, root, tag;
+	int collective, dtype, op;
+	int root, tag; /* root is the peer of a send or a receive. */
+	int v_variant; /* The lists of counts take the place of count. */
 	const void *send;
 	void *recv;
 	size_t count;

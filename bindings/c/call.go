@@ -6,60 +6,60 @@ package main
 import "C"
 
 import (
-	"cmp"
 	"context"
 	"math"
 	"unsafe"
 
 	"github.com/goccl/goccl/generated/dtype"
 	"github.com/goccl/goccl/generated/errcode"
+	"github.com/goccl/goccl/generated/tuning"
 	"github.com/goccl/goccl/runtime/ccl"
 )
 
 // call is a call that moves data, with arguments that Go can safely take.
 type call struct {
-	kind                 C.int
+	collective           tuning.Collective
+	vVariant             bool
 	dtype                dtype.Type
 	op                   ccl.Op
-	scaling              *scaling // nil for a plain op
+	scaling              *scaling // nil unless the op is a PreMulSum
 	root, tag            int
 	dst, src             buffer
 	dstCounts, srcCounts []int
-	receipt              *receipt // may be nil
+	envelope             *envelopeOutput // nil unless the caller has asked for it
 }
 
-// receipt carries a receive's envelope to where the caller wants it.
-type receipt struct {
+// envelopeOutput holds a receive's envelope until it can be written to the caller's memory.
+type envelopeOutput struct {
 	ccl.Envelope
 	place *C.gocclEnvelope_t
 }
 
-func (r *receipt) deliver() {
+func (r *envelopeOutput) deliver() {
 	if r != nil {
 		*r.place = C.gocclEnvelope_t{C.int(r.Rank), C.int(r.Tag)}
 	}
 }
-
-func (k *call) isTransfer() bool { return k.kind == C.SEND || k.kind == C.RECV }
 
 type buffer struct {
 	data  unsafe.Pointer
 	count int
 }
 
-// tooMany is beyond any address space, and small enough that sums and products with ranks and sizes cannot overflow.
-const tooMany = 1 << 47
+// maxCount is beyond any address space, and small enough that sums and products with ranks and sizes cannot overflow.
+const maxCount = 1 << 47
 
-func countOf(n C.size_t) int { return int(min(n, tooMany)) }
+func countOf(n C.size_t) int { return int(min(n, maxCount)) }
 
-// bufferAt loads a caller's pointer only if it is needed. One that is ignored
-// may be a small number, which on a Go stack would end the program.
+// bufferAt loads a caller's pointer only if the call uses it. A caller may pass any value for a buffer
+// that is ignored, and Go's runtime ends the program if it finds a small number in a pointer on a stack.
 func bufferAt(place *unsafe.Pointer, name string, count, size int) (buffer, error) {
 	const firstPage = 4096
-	switch address := *(*uintptr)(unsafe.Pointer(place)); {
+	address := *(*uintptr)(unsafe.Pointer(place))
+	switch {
 	case count == 0:
 		return buffer{}, nil
-	case count >= tooMany/size || address > math.MaxUint-tooMany:
+	case count >= maxCount/size || address > math.MaxUint-maxCount:
 		return buffer{}, invalid("%s would reach beyond any address space", name)
 	case address < firstPage:
 		return buffer{}, invalid("%s is NULL, or next to it", name)
@@ -71,7 +71,7 @@ func sliceOf[T any](b buffer) []T { return unsafe.Slice((*T)(b.data), b.count) }
 
 func countsAt(list *C.size_t, ranks int) (counts []int, total int, err error) {
 	if list == nil {
-		return make([]int, ranks), 0, invalid("a list of counts is NULL")
+		return nil, 0, invalid("a list of counts is NULL")
 	}
 	counts = make([]int, ranks)
 	for i, n := range unsafe.Slice(list, ranks) {
@@ -82,15 +82,17 @@ func countsAt(list *C.size_t, ranks int) (counts []int, total int, err error) {
 }
 
 func typeOf(number C.int) (dtype.Type, error) {
-	if t := dtype.Type(number); C.int(t) == number && t.Size() > 0 {
-		return t, nil
+	t := dtype.Type(number)
+	if C.int(t) != number || t.Size() == 0 {
+		return 0, invalid("%d is not a data type", number)
 	}
-	return 0, invalid("%d is not a data type", number)
+	return t, nil
 }
 
-// read fills k from C's arguments. What remains to be checked, ccl checks.
+// read fills k from C's arguments. It checks only what Go's types cannot express, and leaves the rest to ccl.
 func (k *call) read(c *communicator, a *C.call_t) (err error) {
-	k.kind, k.root, k.tag = a.kind, int(a.root), int(a.tag)
+	k.collective, k.vVariant = tuning.Collective(a.collective), a.v_variant != 0
+	k.root, k.tag = int(a.root), int(a.tag)
 	if k.dtype, err = typeOf(a.dtype); err != nil {
 		return err
 	}
@@ -98,7 +100,7 @@ func (k *call) read(c *communicator, a *C.call_t) (err error) {
 		return err
 	}
 	if a.from != nil {
-		k.receipt = &receipt{place: a.from}
+		k.envelope = &envelopeOutput{place: a.from}
 	}
 	dst, src, err := k.readCounts(a, c.Rank(), c.Size())
 	if err != nil {
@@ -113,83 +115,73 @@ func (k *call) read(c *communicator, a *C.call_t) (err error) {
 
 // readCounts returns how many elements this rank's buffers have.
 func (k *call) readCounts(a *C.call_t, rank, ranks int) (dst, src int, err error) {
-	one, atRoot := countOf(a.count), 0
-	if k.root == rank {
-		atRoot = one
+	atRoot := k.root == rank
+	dstBlocks, srcBlocks := k.collective.DstBlocks(atRoot), k.collective.SrcBlocks(atRoot)
+	if !k.vVariant {
+		count := countOf(a.count)
+		return dstBlocks.Elements(count, ranks), srcBlocks.Elements(count, ranks), nil
 	}
-	switch k.kind {
-	case C.ALL_REDUCE:
-		return one, one, nil
-	case C.REDUCE:
-		return atRoot, one, nil
-	case C.BROADCAST:
-		return one, atRoot, nil
-	case C.ALL_GATHER:
-		return one * ranks, one, nil
-	case C.REDUCE_SCATTER:
-		return one, one * ranks, nil
-	case C.ALL_TO_ALL:
-		return one * ranks, one * ranks, nil
-	case C.GATHER:
-		return atRoot * ranks, one, nil
-	case C.SCATTER:
-		return one, atRoot * ranks, nil
-	case C.ALL_GATHER_V:
-		k.dstCounts, dst, err = countsAt(a.recvcounts, ranks)
-		return dst, k.dstCounts[rank], err
-	case C.REDUCE_SCATTER_V:
-		k.srcCounts, src, err = countsAt(a.sendcounts, ranks)
-		return k.srcCounts[rank], src, err
-	case C.ALL_TO_ALL_V:
-		var other error
-		k.dstCounts, dst, err = countsAt(a.recvcounts, ranks)
-		k.srcCounts, src, other = countsAt(a.sendcounts, ranks)
-		return dst, src, cmp.Or(err, other)
-	case C.SEND:
-		return 0, one, nil
-	case C.RECV:
-		return one, 0, nil
+	if dstBlocks == tuning.BlockPerRank {
+		if k.dstCounts, dst, err = countsAt(a.recvcounts, ranks); err != nil {
+			return 0, 0, err
+		}
 	}
-	return 0, 0, nil
+	if srcBlocks == tuning.BlockPerRank {
+		if k.srcCounts, src, err = countsAt(a.sendcounts, ranks); err != nil {
+			return 0, 0, err
+		}
+	}
+	// A buffer of one block is as long as this rank's block of the other buffer.
+	if dstBlocks == tuning.OneBlock {
+		dst = k.srcCounts[rank]
+	}
+	if srcBlocks == tuning.OneBlock {
+		src = k.dstCounts[rank]
+	}
+	return dst, src, nil
 }
 
+// goCall makes, starts or records any call that moves data.
+//
 //export goCall
 func goCall(t *C.thread_t, args *C.call_t) C.int {
-	return answer(t, func() error {
+	return serve(t, func() error {
 		if args.work != nil {
 			*args.work = 0
 		}
 		g := groupOf(t)
 		c, err := communicators.get(args.comm)
 		if err != nil {
-			return g.spoil(err)
+			return g.fail(err)
 		}
 		var k call
-		if err = k.read(c, args); err == nil && g != nil && args.work != nil {
+		err = k.read(c, args)
+		if err == nil && g != nil && args.work != nil {
 			err = errorf(errcode.InvalidUsage, "a call in a group has no work of its own: pass NULL, and end with gocclGroupEndAsync")
 		}
 		switch {
 		case err != nil:
-			return g.spoil(c.refuse(err))
+			return g.fail(c.refuse(err))
 		case g != nil:
 			g.add(c, k)
 			return nil
 		case args.work != nil:
 			*args.work = works.add(start(context.Background(), []batch{{c, []call{k}}}))
 			return nil
-		case t.check != nil && !c.waitsOnThread(k.isTransfer()):
+		case t.check != nil && !c.waitsOnThread(k.collective.IsPointToPoint()):
 			return run(t, []batch{{c, []call{k}}})
 		}
 		ctx := contextOf(t)
 		defer release(ctx)
-		if err = k.issue(ctx, c.Comm); err == nil {
-			k.receipt.deliver()
+		if err := k.issue(ctx, c.Comm); err != nil {
+			return err
 		}
-		return err
+		k.envelope.deliver()
+		return nil
 	})
 }
 
-// issue makes the call or, on the g of a record function, records it.
+// issue makes the call on c. If c is the argument of a record function, that records it.
 func (k *call) issue(ctx context.Context, c *ccl.Comm) error {
 	switch k.dtype {
 	case dtype.I8:
@@ -229,37 +221,43 @@ func issue[T ccl.Element](ctx context.Context, c *ccl.Comm, k *call) error {
 	if k.scaling != nil {
 		return issueScaled(ctx, c, k, dst, src)
 	}
-	switch k.kind {
-	case C.ALL_REDUCE:
+	switch k.collective {
+	case tuning.AllReduce:
 		return ccl.AllReduce(ctx, c, dst, src, k.op)
-	case C.REDUCE:
+	case tuning.Reduce:
 		return ccl.Reduce(ctx, c, dst, src, k.op, k.root)
-	case C.BROADCAST:
+	case tuning.Broadcast:
 		return ccl.BroadcastFrom(ctx, c, dst, src, k.root)
-	case C.ALL_GATHER:
+	case tuning.AllGather:
+		if k.vVariant {
+			return ccl.AllGatherV(ctx, c, dst, src, k.dstCounts)
+		}
 		return ccl.AllGather(ctx, c, dst, src)
-	case C.REDUCE_SCATTER:
+	case tuning.ReduceScatter:
+		if k.vVariant {
+			return ccl.ReduceScatterV(ctx, c, dst, src, k.srcCounts, k.op)
+		}
 		return ccl.ReduceScatter(ctx, c, dst, src, k.op)
-	case C.ALL_TO_ALL:
+	case tuning.AllToAll:
+		if k.vVariant {
+			return ccl.AllToAllV(ctx, c, dst, src, k.dstCounts, k.srcCounts)
+		}
 		return ccl.AllToAll(ctx, c, dst, src)
-	case C.GATHER:
+	case tuning.Gather:
 		return ccl.Gather(ctx, c, dst, src, k.root)
-	case C.SCATTER:
+	case tuning.Scatter:
 		return ccl.Scatter(ctx, c, dst, src, k.root)
-	case C.ALL_GATHER_V:
-		return ccl.AllGatherV(ctx, c, dst, src, k.dstCounts)
-	case C.REDUCE_SCATTER_V:
-		return ccl.ReduceScatterV(ctx, c, dst, src, k.srcCounts, k.op)
-	case C.ALL_TO_ALL_V:
-		return ccl.AllToAllV(ctx, c, dst, src, k.dstCounts, k.srcCounts)
-	case C.SEND:
+	case tuning.Barrier:
+		return c.Barrier(ctx)
+	case tuning.Send:
 		return ccl.SendTagged(ctx, c, src, k.root, k.tag)
-	case C.RECV:
+	case tuning.Recv:
 		var from *ccl.Envelope
-		if k.receipt != nil {
-			from = &k.receipt.Envelope
+		if k.envelope != nil {
+			from = &k.envelope.Envelope
 		}
 		return ccl.RecvTagged(ctx, c, dst, k.root, k.tag, from)
+	case tuning.Split: // It has an entry point of its own.
 	}
-	return c.Barrier(ctx)
+	return errcode.Internal
 }

@@ -24,12 +24,13 @@ type communicator struct {
 	scalings sync.Map // by op
 
 	// These tell whether a blocking call would wait on its own thread.
-	recovers         bool
-	lastCollectives  atomic.Pointer[ccl.Work]
-	startedTransfers atomic.Bool
+	recovers            bool
+	startedCollectives  atomic.Int32 // the works with collectives that are not yet known to have ended
+	startedPointToPoint atomic.Bool  // A send or a receive has been started at some time.
 }
 
-// refuse fails the communicator, which may be nil, over a call that the other ranks may have made. It returns err.
+// refuse fails the communicator on all ranks, because this rank cannot make a call that
+// the others may be waiting in. It returns err. The communicator may be nil.
 func (c *communicator) refuse(err error) error {
 	if c == nil {
 		return err
@@ -74,7 +75,7 @@ func goCommDestroy(t *C.thread_t, handle C.uintptr_t) C.int {
 
 //export goCloseIdle
 func goCloseIdle(t *C.thread_t) C.int {
-	return answer(t, func() error {
+	return serve(t, func() error {
 		busy := map[*communicator]bool{}
 		for w := range works.all() {
 			for i, part := range w.parts {
@@ -110,7 +111,8 @@ func goCommLive(t *C.thread_t, handle C.uintptr_t, ranks *C.int, capacity C.int,
 //export goCommGetTimeouts
 func goCommGetTimeouts(t *C.thread_t, handle C.uintptr_t, place *C.gocclTimeouts_t) C.int {
 	return communicators.with(t, handle, func(c *communicator) error {
-		l, seconds := c.Timeouts(), func(d time.Duration) C.double { return C.double(d.Seconds()) }
+		l := c.Timeouts()
+		seconds := func(d time.Duration) C.double { return C.double(d.Seconds()) }
 		return put(place, "timeouts", C.gocclTimeouts_t{seconds(l.Op), seconds(l.Node), seconds(l.Job), seconds(l.Heartbeat)})
 	})
 }
@@ -145,7 +147,7 @@ func goMemAlloc(t *C.thread_t, place *C.uintptr_t, bytes C.size_t, handle C.uint
 
 //export goMemFree
 func goMemFree(t *C.thread_t, place *unsafe.Pointer) C.int {
-	return answer(t, func() error {
+	return serve(t, func() error {
 		if *(*uintptr)(unsafe.Pointer(place)) == 0 {
 			return nil
 		}

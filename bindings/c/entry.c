@@ -178,15 +178,15 @@ gocclResult_t gocclScatter(const void *send, void *recv, size_t count, gocclData
 }
 
 gocclResult_t gocclAllGatherV(const void *send, void *recv, const size_t *counts, gocclDataType_t type, gocclComm_t comm, gocclWork_t *work) {
-	return CALL(ALL_GATHER_V, type, .send = send, .recv = recv, .recvcounts = counts);
+	return CALL(ALL_GATHER, type, .send = send, .recv = recv, .recvcounts = counts, .v_variant = 1);
 }
 
 gocclResult_t gocclReduceScatterV(const void *send, void *recv, const size_t *counts, gocclDataType_t type, gocclRedOp_t op, gocclComm_t comm, gocclWork_t *work) {
-	return CALL(REDUCE_SCATTER_V, type, op, .send = send, .recv = recv, .sendcounts = counts);
+	return CALL(REDUCE_SCATTER, type, op, .send = send, .recv = recv, .sendcounts = counts, .v_variant = 1);
 }
 
 gocclResult_t gocclAlltoAllV(const void *send, void *recv, const size_t *sendcounts, const size_t *recvcounts, gocclDataType_t type, gocclComm_t comm, gocclWork_t *work) {
-	return CALL(ALL_TO_ALL_V, type, .send = send, .recv = recv, .sendcounts = sendcounts, .recvcounts = recvcounts);
+	return CALL(ALL_TO_ALL, type, .send = send, .recv = recv, .sendcounts = sendcounts, .recvcounts = recvcounts, .v_variant = 1);
 }
 
 gocclResult_t gocclBarrier(gocclComm_t comm, gocclWork_t *work) { return CALL(BARRIER, gocclUint8); }

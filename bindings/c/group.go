@@ -18,10 +18,10 @@ var groups = handles[group]{kind: "group"}
 
 // group is what one thread has recorded.
 type group struct {
-	depth   int
-	makers  []maker
-	batches []batch
-	err     error // of the first call that was refused
+	depth     int
+	creations []creation
+	batches   []batch
+	err       error // of the first call that was refused
 }
 
 // groupOf returns nil if the thread has no open group.
@@ -36,13 +36,14 @@ func groupOf(t *C.thread_t) *group {
 func (g *group) add(c *communicator, k call) {
 	i := slices.IndexFunc(g.batches, func(b batch) bool { return b.comm == c })
 	if i < 0 {
-		i, g.batches = len(g.batches), append(g.batches, batch{comm: c})
+		i = len(g.batches)
+		g.batches = append(g.batches, batch{comm: c})
 	}
 	g.batches[i].calls = append(g.batches[i].calls, k)
 }
 
-// spoil has the group, which may be nil, end with err. It returns err.
-func (g *group) spoil(err error) error {
+// fail makes the group end with err, unless it already has an error. It returns err. The group may be nil.
+func (g *group) fail(err error) error {
 	if g != nil {
 		g.err = cmp.Or(g.err, err)
 	}
@@ -51,7 +52,7 @@ func (g *group) spoil(err error) error {
 
 //export goGroupStart
 func goGroupStart(t *C.thread_t) C.int {
-	return answer(t, func() error {
+	return serve(t, func() error {
 		if t.group == 0 {
 			t.group = groups.add(new(group))
 		}
@@ -62,7 +63,7 @@ func goGroupStart(t *C.thread_t) C.int {
 
 //export goGroupEnd
 func goGroupEnd(t *C.thread_t) C.int {
-	return answer(t, func() error {
+	return serve(t, func() error {
 		batches, err := endGroup(t)
 		if len(batches) == 0 {
 			return err
@@ -73,12 +74,14 @@ func goGroupEnd(t *C.thread_t) C.int {
 
 //export goGroupEndAsync
 func goGroupEndAsync(t *C.thread_t, place *C.uintptr_t) C.int {
-	return answer(t, func() error {
-		g, problem := groupOf(t), put(place, "work", 0)
+	return serve(t, func() error {
+		g := groupOf(t)
+		problem := put(place, "work", 0)
 		if g != nil && g.depth > 1 {
 			problem = errorf(errcode.InvalidUsage, "only the outermost group can end with gocclGroupEndAsync")
 		}
-		if g.spoil(problem) != nil {
+		if problem != nil {
+			_ = g.fail(problem)
 			_, _ = endGroup(t)
 			return problem
 		}
@@ -90,23 +93,24 @@ func goGroupEndAsync(t *C.thread_t, place *C.uintptr_t) C.int {
 	})
 }
 
-// endGroup leaves one level. From the outermost, it makes the new communicators and returns the other calls.
+// endGroup leaves one level of nesting. At the outermost, it makes the new communicators and returns the other calls.
 func endGroup(t *C.thread_t) ([]batch, error) {
 	g := groupOf(t)
 	if g == nil {
 		return nil, errorf(errcode.InvalidUsage, "this thread has not called gocclGroupStart")
 	}
-	if g.depth--; g.depth > 0 {
+	g.depth--
+	if g.depth > 0 {
 		return nil, nil
 	}
 	groups.remove(t.group)
 	t.group = 0
 	if g.err != nil {
-		for _, m := range g.makers {
+		for _, m := range g.creations {
 			_ = m.parent.refuse(g.err)
 		}
-	} else if len(g.makers) > 0 {
-		g.err = interruptibly(t, g.make)
+	} else if len(g.creations) > 0 {
+		g.err = interruptibly(t, g.create)
 	}
 	if g.err == nil {
 		return g.batches, nil
@@ -117,18 +121,19 @@ func endGroup(t *C.thread_t) ([]batch, error) {
 	return nil, g.err
 }
 
-// make runs the makers side by side, since they may wait for each other, but those of one parent in order.
-func (g *group) make(ctx context.Context) error {
+// create runs the creations concurrently, since they may wait for each other. Those of one parent run in order.
+func (g *group) create(ctx context.Context) error {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	var running sync.WaitGroup
 	var first sync.Once
 	var failure error
-	turns := map[*communicator]chan struct{}{}
-	for _, m := range g.makers {
-		before, done := turns[m.parent], make(chan struct{})
+	latest := map[*communicator]chan struct{}{}
+	for _, m := range g.creations {
+		before := latest[m.parent]
+		done := make(chan struct{})
 		if m.parent != nil {
-			turns[m.parent] = done
+			latest[m.parent] = done
 		}
 		running.Go(func() {
 			defer close(done)
@@ -138,7 +143,7 @@ func (g *group) make(ctx context.Context) error {
 			if err := safely(func() error { return m.run(ctx) }); err != nil {
 				first.Do(func() { failure = err })
 				if m.parent == nil {
-					cancel() // the other inits might wait for this one
+					cancel() // The other inits might be waiting for this one.
 				}
 			}
 		})

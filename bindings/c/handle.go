@@ -11,7 +11,7 @@ import (
 	"sync/atomic"
 )
 
-// lastHandle counts the handles of all kinds. None is used twice, so a stale one is always known.
+// lastHandle counts the handles of all kinds. None is used twice, so a stale one is always recognized.
 var lastHandle atomic.Uintptr
 
 // handles maps C's handles to one kind of value.
@@ -45,9 +45,9 @@ func (h *handles[T]) all() iter.Seq[*T] {
 	}
 }
 
-// with is answer for an entry point that takes one such handle.
+// with is the body of an entry point that takes one such handle. It looks the handle up, and passes its value to f.
 func (h *handles[T]) with(t *C.thread_t, handle C.uintptr_t, f func(*T) error) C.int {
-	return answer(t, func() error {
+	return serve(t, func() error {
 		value, err := h.get(handle)
 		if err != nil {
 			return err

@@ -6,6 +6,7 @@ package main
 import "C"
 
 import (
+	"cmp"
 	"context"
 	"strings"
 	"unsafe"
@@ -23,7 +24,7 @@ func settingsOf(params **C.char) (settings, error) {
 	for i, pair := range goStrings(params) {
 		key, value, ok := strings.Cut(pair, "=")
 		if !ok {
-			return nil, invalid("params[%d] is not KEY=VALUE", i) // it may be a secret
+			return nil, invalid("params[%d] is not KEY=VALUE", i) // Its text may be a secret.
 		}
 		s[key] = value
 	}
@@ -43,51 +44,51 @@ func (s settings) recovers() bool {
 	return err != nil || config.Get(values, param.RecoveryEnable)
 }
 
-// maker is a call that makes one communicator, or none.
-type maker struct {
+// creation is a call that makes one communicator. A split may make none.
+type creation struct {
 	parent   *communicator // nil for an init
 	place    *C.uintptr_t
 	recovers bool
-	make     func(context.Context) (*ccl.Comm, error)
+	create   func(context.Context) (*ccl.Comm, error)
 }
 
-func (m maker) run(ctx context.Context) error {
-	c, err := m.make(ctx)
+func (m creation) run(ctx context.Context) error {
+	c, err := m.create(ctx)
 	if c != nil {
 		*m.place = communicators.add(&communicator{Comm: c, recovers: m.recovers})
 	}
 	return err
 }
 
-// issue runs or records m. problem is what was wrong with its other arguments.
-func (m maker) issue(t *C.thread_t, problem error) error {
-	if err := put(m.place, "the new communicator", 0); problem == nil {
-		problem = err
-	}
+// issue runs m, or records it in the thread's group. problem is what was wrong with its other arguments, or nil.
+func (m creation) issue(t *C.thread_t, problem error) error {
+	problem = cmp.Or(problem, put(m.place, "the new communicator", 0))
 	g := groupOf(t)
 	switch {
 	case problem != nil:
-		return g.spoil(m.parent.refuse(problem))
+		return g.fail(m.parent.refuse(problem))
 	case g != nil:
-		g.makers = append(g.makers, m)
+		g.creations = append(g.creations, m)
 		return nil
 	}
 	return interruptibly(t, m.run)
 }
 
+// initBy is the body of the entry points that join a job.
 func initBy(t *C.thread_t, place *C.uintptr_t, params **C.char, f func(context.Context, ...ccl.Option) (*ccl.Comm, error)) C.int {
-	return answer(t, func() error {
+	return serve(t, func() error {
 		s, err := settingsOf(params)
 		join := func(ctx context.Context) (*ccl.Comm, error) { return f(ctx, s.options()...) }
-		return maker{nil, place, s.recovers(), join}.issue(t, err)
+		return creation{nil, place, s.recovers(), join}.issue(t, err)
 	})
 }
 
+// derive is the body of the entry points that make a communicator from another.
 func derive(t *C.thread_t, handle C.uintptr_t, place *C.uintptr_t, f func(*ccl.Comm, context.Context) (*ccl.Comm, error)) C.int {
-	return answer(t, func() error {
+	return serve(t, func() error {
 		c, err := communicators.get(handle)
 		regroup := func(ctx context.Context) (*ccl.Comm, error) { return f(c.Comm, ctx) }
-		return maker{c, place, c != nil && c.recovers, regroup}.issue(t, err)
+		return creation{c, place, c != nil && c.recovers, regroup}.issue(t, err)
 	})
 }
 
@@ -95,7 +96,7 @@ func idOf(id *C.gocclUniqueId) *ccl.UniqueID { return (*ccl.UniqueID)(unsafe.Poi
 
 //export goGetUniqueId
 func goGetUniqueId(t *C.thread_t, id *C.gocclUniqueId, params **C.char) C.int {
-	return answer(t, func() error {
+	return serve(t, func() error {
 		s, err := settingsOf(params)
 		if err == nil {
 			err = put(idOf(id), "the id", ccl.UniqueID{})
@@ -109,7 +110,7 @@ func goGetUniqueId(t *C.thread_t, id *C.gocclUniqueId, params **C.char) C.int {
 
 //export goNewLocalID
 func goNewLocalID(t *C.thread_t, id *C.gocclUniqueId, params **C.char) C.int {
-	return answer(t, func() error {
+	return serve(t, func() error {
 		s, err := settingsOf(params)
 		if err == nil {
 			*idOf(id), err = ccl.NewLocalID(context.Background(), s.options()...)
@@ -120,7 +121,7 @@ func goNewLocalID(t *C.thread_t, id *C.gocclUniqueId, params **C.char) C.int {
 
 //export goExposeID
 func goExposeID(t *C.thread_t, id *C.gocclUniqueId, params **C.char) C.int {
-	return answer(t, func() error {
+	return serve(t, func() error {
 		s, err := settingsOf(params)
 		if err == nil {
 			*idOf(id), err = ccl.ExposeID(context.Background(), *idOf(id), s.options()...)
@@ -144,7 +145,7 @@ func goCommInitRank(t *C.thread_t, place *C.uintptr_t, size C.int, given *C.gocc
 
 //export goCommInitAll
 func goCommInitAll(t *C.thread_t, places *C.uintptr_t, size C.int, params **C.char) C.int {
-	return answer(t, func() error {
+	return serve(t, func() error {
 		if places == nil {
 			return invalid("comms is NULL")
 		}

@@ -23,12 +23,12 @@ var (
 )
 
 // checkingContext runs the interrupt check from Err, which a waiting call asks
-// before each nap. That spares the call a hand-off to another thread, which
-// would cost ten times as much as a small call itself. It is for one goroutine.
+// each time before it sleeps. That saves a hand-off to another thread, which would
+// cost ten times as much as a small call itself. Only one goroutine may use it.
 type checkingContext struct {
 	context.Context
 	cancel  context.CancelCauseFunc
-	checked time.Duration // since loaded
+	checked time.Duration // when the check last ran, counted from loaded
 }
 
 func (c *checkingContext) Err() error {
@@ -41,43 +41,43 @@ func (c *checkingContext) Err() error {
 	return c.Context.Err()
 }
 
-// spareContexts have not been cancelled.
-var spareContexts = sync.Pool{New: func() any {
+// idleContexts holds checking contexts that have not been cancelled.
+var idleContexts = sync.Pool{New: func() any {
 	ctx, cancel := context.WithCancelCause(context.Background())
 	return &checkingContext{Context: ctx, cancel: cancel}
 }}
 
-// contextOf is for a call that waits on its caller's thread. release should follow.
+// contextOf returns the context for a call that waits on its caller's thread. Pass it to release afterwards.
 func contextOf(t *C.thread_t) context.Context {
 	if t.check == nil {
 		return context.Background()
 	}
-	c := spareContexts.Get().(*checkingContext)
+	c := idleContexts.Get().(*checkingContext)
 	c.checked = time.Since(loaded)
 	return c
 }
 
 func release(ctx context.Context) {
 	if c, ok := ctx.(*checkingContext); ok && c.Context.Err() == nil {
-		spareContexts.Put(c)
+		idleContexts.Put(c)
 	}
 }
 
-// waitsOnThread reports whether blocking transfers, or collectives, would do
-// all their waiting themselves, and so keep asking their context.
-func (c *communicator) waitsOnThread(transfers bool) bool {
+// waitsOnThread reports whether a blocking call of one kind would do all its waiting on the
+// caller's thread. Only then does it keep calling its context's Err, which runs the interrupt check.
+func (c *communicator) waitsOnThread(pointToPoint bool) bool {
 	if c.recovers {
 		return false
 	}
-	if transfers {
-		// The goroutine that drives started ones outlasts them by an unknown time.
-		return !c.startedTransfers.Load()
+	if pointToPoint {
+		// The goroutine that advances started sends and receives outlasts them by an unknown time.
+		return !c.startedPointToPoint.Load()
 	}
-	last := c.lastCollectives.Load()
-	return last == nil || ended(last)
+	return c.startedCollectives.Load() == 0
 }
 
-// interruptibly runs any other blocking call: on a goroutine, if the thread has a check to run meanwhile.
+// interruptibly runs a blocking call that may wait elsewhere. If the thread has an
+// interrupt check, the call runs on a goroutine while the thread runs the check.
 func interruptibly(t *C.thread_t, f func(context.Context) error) (err error) {
 	if t.check == nil {
 		return f(context.Background())

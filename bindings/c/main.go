@@ -45,23 +45,25 @@ func goStrings(list **C.char) (all []string) {
 
 //export goGetVersion
 func goGetVersion(t *C.thread_t, version *C.int) C.int {
-	return answer(t, func() error { return put(version, "version", C.GOCCL_VERSION_CODE) })
+	return serve(t, func() error { return put(version, "version", C.GOCCL_VERSION_CODE) })
 }
 
-// answer is the body of every entry point. It turns an error into a result and the thread's last error.
-func answer(t *C.thread_t, f func() error) C.int {
+// serve is the body of every entry point. It turns an error into a result and the thread's last error.
+func serve(t *C.thread_t, f func() error) C.int {
 	err := safely(f)
 	if err == nil {
 		return C.gocclSuccess
 	}
+	if err == error(errcode.InProgress) { //nolint:errorlint // Only the bare code is not a failure.
+		return C.gocclInProgress
+	}
 	code, known := errors.AsType[errcode.Code](err)
 	if !known {
 		code = errcode.Internal
-	} else if err == error(errcode.InProgress) { //nolint:errorlint // only the bare code is not a failure
-		return C.gocclInProgress
 	}
-	message, ranks := fmt.Sprintf("goccl: %v [%s: %s]", err, code.String(), code.Hint()), []int(nil)
-	if e, ok := err.(*ccl.Error); ok { //nolint:errorlint // one that is wrapped has more to say
+	message := fmt.Sprintf("goccl: %v [%s: %s]", err, code.String(), code.Hint())
+	var ranks []int
+	if e, ok := err.(*ccl.Error); ok { //nolint:errorlint // A wrapper's own text must not be lost.
 		message, ranks = e.Error(), e.Ranks
 	}
 	keepString(t, C.KEPT_ERROR, message)

@@ -31,7 +31,7 @@ var (
 
 //export goParamBind
 func goParamBind(t *C.thread_t, place *C.uintptr_t, name *C.char) C.int {
-	return answer(t, func() error {
+	return serve(t, func() error {
 		if err := put(place, "the handle", 0); err != nil {
 			return err
 		}
@@ -95,7 +95,7 @@ func (p *parameter) raw() (raw []byte, _ error) {
 		return nil, err
 	}
 	n, err := p.Raw(nil)
-	for n > len(raw) { // an uncached value may grow meanwhile
+	for n > len(raw) { // A value that is not cached may grow between two reads.
 		raw = make([]byte, n)
 		n, err = p.Raw(raw)
 	}
@@ -126,7 +126,7 @@ func goParamGet(t *C.thread_t, handle C.uintptr_t, place unsafe.Pointer, capacit
 
 //export goParamGetParameter
 func goParamGetParameter(t *C.thread_t, key *C.char, place **C.char, length *C.int) C.int {
-	return answer(t, func() error {
+	return serve(t, func() error {
 		s, err := config.Lookup(C.GoString(key))
 		if err == nil {
 			err = put(length, "length", C.int(len(s.Value)))
@@ -140,7 +140,7 @@ func goParamGetParameter(t *C.thread_t, key *C.char, place **C.char, length *C.i
 
 //export goParamGetAllParameterKeys
 func goParamGetAllParameterKeys(t *C.thread_t, place ***C.char, length *C.int) C.int {
-	return answer(t, func() error {
+	return serve(t, func() error {
 		keys, err := config.Keys()
 		if err == nil {
 			err = put(length, "length", C.int(len(keys)))
@@ -149,7 +149,8 @@ func goParamGetAllParameterKeys(t *C.thread_t, place ***C.char, length *C.int) C
 			return err
 		}
 		// One block holds the table, and the strings after it.
-		text, at := strings.Join(keys, "\x00")+"\x00", len(keys)*int(unsafe.Sizeof(*place))
+		text := strings.Join(keys, "\x00") + "\x00"
+		at := len(keys) * int(unsafe.Sizeof(*place))
 		block := keep(t, C.KEPT_KEYS, at+len(text))
 		copy(unsafe.Slice((*byte)(unsafe.Add(block, at)), len(text)), text)
 		for i, key := range keys {
@@ -162,5 +163,5 @@ func goParamGetAllParameterKeys(t *C.thread_t, place ***C.char, length *C.int) C
 
 //export goParamDumpAll
 func goParamDumpAll(t *C.thread_t) C.int {
-	return answer(t, func() error { return config.Dump(os.Stderr) })
+	return serve(t, func() error { return config.Dump(os.Stderr) })
 }

@@ -12,19 +12,20 @@ import (
 	"unsafe"
 
 	"github.com/goccl/goccl/generated/dtype"
+	"github.com/goccl/goccl/generated/tuning"
 	"github.com/goccl/goccl/runtime/ccl"
 )
 
 // scaling is an op that gocclRedOpCreatePreMulSum has made.
 type scaling struct {
 	dtype  dtype.Type
-	factor uint64 // the element is in its first bytes
+	factor uint64 // The element is in its first bytes.
 }
 
-// firstScaling is above every op of the spec.
+// firstScaling is the lowest number that such an op can have. It is above every op of the spec.
 const firstScaling = math.MaxUint8 + 1
 
-var scalings atomic.Int64
+var scalingsMade atomic.Int64
 
 //export goRedOpCreatePreMulSum
 func goRedOpCreatePreMulSum(t *C.thread_t, place *C.gocclRedOp_t, scalar unsafe.Pointer, number C.int, handle C.uintptr_t) C.int {
@@ -37,11 +38,14 @@ func goRedOpCreatePreMulSum(t *C.thread_t, place *C.gocclRedOp_t, scalar unsafe.
 			return invalid("op or scalar is NULL")
 		}
 		copy(unsafe.Slice((*byte)(unsafe.Pointer(&s.factor)), s.dtype.Size()), unsafe.Slice((*byte)(scalar), s.dtype.Size()))
-		for taken := true; taken; {
-			*place = C.gocclRedOp_t(firstScaling + scalings.Add(1)%(C.gocclMaxRedOp-firstScaling))
-			_, taken = c.scalings.LoadOrStore(C.int(*place), s)
+		for {
+			// The numbers wrap round, so one may still be in use.
+			op := C.int(firstScaling + scalingsMade.Add(1)%(C.gocclMaxRedOp-firstScaling))
+			if _, taken := c.scalings.LoadOrStore(op, s); !taken {
+				*place = C.gocclRedOp_t(op)
+				return nil
+			}
 		}
-		return nil
 	})
 }
 
@@ -67,19 +71,19 @@ func (k *call) readOp(c *communicator, op C.int) error {
 		return invalid("%d is not an op of this communicator", op)
 	case k.scaling.dtype != k.dtype:
 		return invalid("the op scales %v, not %v", k.scaling.dtype, k.dtype)
-	case k.kind == C.REDUCE_SCATTER_V:
+	case k.vVariant:
 		return invalid("an uneven call takes no PreMulSum")
 	}
 	return nil
 }
 
 func issueScaled[T ccl.Element](ctx context.Context, c *ccl.Comm, k *call, dst, src []T) error {
-	switch factor := *(*T)(unsafe.Pointer(&k.scaling.factor)); k.kind {
-	case C.REDUCE:
+	factor := *(*T)(unsafe.Pointer(&k.scaling.factor))
+	if k.collective == tuning.Reduce {
 		return ccl.ReduceScaled(ctx, c, dst, src, factor, k.root)
-	case C.REDUCE_SCATTER:
-		return ccl.ReduceScatterScaled(ctx, c, dst, src, factor)
-	default:
-		return ccl.AllReduceScaled(ctx, c, dst, src, factor)
 	}
+	if k.collective == tuning.ReduceScatter {
+		return ccl.ReduceScatterScaled(ctx, c, dst, src, factor)
+	}
+	return ccl.AllReduceScaled(ctx, c, dst, src, factor)
 }

@@ -20,7 +20,7 @@ func bytesOf[T any](value *T) []byte {
 
 //export goNewKeyPair
 func goNewKeyPair(t *C.thread_t, private, public *C.pythonKey) C.int {
-	return answer(t, func() error {
+	return serve(t, func() error {
 		key, err := ecdh.X25519().GenerateKey(rand.Reader)
 		if err != nil {
 			return err
@@ -33,7 +33,7 @@ func goNewKeyPair(t *C.thread_t, private, public *C.pythonKey) C.int {
 
 //export goSealID
 func goSealID(t *C.thread_t, sealed *C.pythonSealedId, id *C.gocclUniqueId, public *C.pythonKey) C.int {
-	return answer(t, func() error {
+	return serve(t, func() error {
 		key, err := hpke.DHKEM(ecdh.X25519()).NewPublicKey(bytesOf(public))
 		if err != nil {
 			return err
@@ -46,7 +46,7 @@ func goSealID(t *C.thread_t, sealed *C.pythonSealedId, id *C.gocclUniqueId, publ
 
 //export goUnsealID
 func goUnsealID(t *C.thread_t, id *C.gocclUniqueId, sealed *C.pythonSealedId, private *C.pythonKey) C.int {
-	return answer(t, func() error {
+	return serve(t, func() error {
 		key, err := hpke.DHKEM(ecdh.X25519()).NewPrivateKey(bytesOf(private))
 		if err != nil {
 			return err

@@ -11,13 +11,14 @@ import (
 	"math"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/goccl/goccl/generated/errcode"
 	"github.com/goccl/goccl/runtime/ccl"
 )
 
-// batch is calls on one communicator that are made together.
+// batch holds calls on one communicator that are made together.
 type batch struct {
 	comm  *communicator
 	calls []call
@@ -34,20 +35,31 @@ func (b batch) record(ctx context.Context) func(*ccl.Comm) error {
 	}
 }
 
-func (b batch) has(transfers bool) bool {
-	return slices.ContainsFunc(b.calls, func(k call) bool { return k.isTransfer() == transfers })
+func (b batch) hasPointToPoint() bool {
+	return slices.ContainsFunc(b.calls, func(k call) bool { return k.collective.IsPointToPoint() })
+}
+
+func (b batch) hasCollective() bool {
+	return slices.ContainsFunc(b.calls, func(k call) bool { return !k.collective.IsPointToPoint() })
+}
+
+// waitsOnThread reports whether a blocking group of these calls would do all its waiting on the caller's thread.
+func (b batch) waitsOnThread() bool {
+	pointToPoint := b.hasPointToPoint()
+	mixed := pointToPoint && b.hasCollective()
+	return !mixed && b.comm.waitsOnThread(pointToPoint)
 }
 
 func (b batch) deliver() {
 	for i := range b.calls {
-		b.calls[i].receipt.deliver()
+		b.calls[i].envelope.deliver()
 	}
 }
 
 // run makes the calls of some batches, and waits for them.
 func run(t *C.thread_t, batches []batch) error {
 	b := batches[0]
-	if transfers := b.has(true); len(batches) == 1 && (t.check == nil || transfers != b.has(false) && b.comm.waitsOnThread(transfers)) {
+	if len(batches) == 1 && (t.check == nil || b.waitsOnThread()) {
 		ctx := contextOf(t)
 		defer release(ctx)
 		err := b.comm.Group(ctx, b.record(ctx))
@@ -67,26 +79,49 @@ func run(t *C.thread_t, batches []batch) error {
 
 var works = handles[work]{kind: "work"}
 
-// work is started batches.
+// work is the batches that one call or group has started.
 type work struct {
 	batches   []batch
-	parts     []*ccl.Work
+	parts     []*ccl.Work // one for each batch
 	delivered sync.Once
+	// uncounted is set once the work has ended and has left its communicators' startedCollectives.
+	uncounted atomic.Bool
 }
 
+// start never asks for a part's Done channel. That would hand the calls to a background
+// goroutine, whereas a plain wait runs them on the waiter's thread.
 func start(ctx context.Context, batches []batch) *work {
 	w := &work{batches: batches}
 	for _, b := range batches {
-		part := b.comm.Start(ctx, b.record(ctx))
-		w.parts = append(w.parts, part)
-		if b.has(true) {
-			b.comm.startedTransfers.Store(true)
+		if b.hasPointToPoint() {
+			b.comm.startedPointToPoint.Store(true)
 		}
-		if b.has(false) && !ended(part) {
-			b.comm.lastCollectives.Store(part)
+		if b.hasCollective() {
+			b.comm.startedCollectives.Add(1)
 		}
+		w.parts = append(w.parts, b.comm.Start(ctx, b.record(ctx)))
 	}
 	return w
+}
+
+// uncount records that the work's collectives have ended.
+func (w *work) uncount() {
+	if w.uncounted.Swap(true) {
+		return
+	}
+	for _, b := range w.batches {
+		if b.hasCollective() {
+			b.comm.startedCollectives.Add(-1)
+		}
+	}
+}
+
+// awaitEnd returns once all parts have ended. Unlike result, it writes nothing to the caller's memory.
+func (w *work) awaitEnd() {
+	for _, part := range w.parts {
+		<-part.Done()
+	}
+	w.uncount()
 }
 
 func ended(w *ccl.Work) bool {
@@ -98,18 +133,18 @@ func ended(w *ccl.Work) bool {
 	}
 }
 
-// wait returns the result, or InProgress after limit, unless that is negative.
-func (w *work) wait(limit time.Duration) error {
+// wait returns the work's result, or InProgress once the timeout has passed. A negative timeout never passes.
+func (w *work) wait(timeout time.Duration) error {
 	var expired <-chan time.Time
 	for _, part := range w.parts {
-		if limit < 0 || ended(part) {
+		if timeout < 0 || ended(part) {
 			continue
 		}
-		if limit == 0 {
+		if timeout == 0 {
 			return errcode.InProgress
 		}
 		if expired == nil {
-			expired = time.After(limit)
+			expired = time.After(timeout)
 		}
 		select {
 		case <-part.Done():
@@ -125,6 +160,7 @@ func (w *work) result() (err error) {
 	for _, part := range w.parts {
 		err = cmp.Or(err, part.Wait())
 	}
+	w.uncount()
 	if err == nil {
 		w.delivered.Do(func() {
 			for _, b := range w.batches {
@@ -151,10 +187,11 @@ func goWorkLive(t *C.thread_t, handle C.uintptr_t, ranks *C.int, capacity C.int,
 		if err := w.wait(0); err != nil {
 			return err
 		}
-		var live []int
 		if len(w.parts) > 1 {
 			return errorf(errcode.InvalidUsage, "the work has calls on %d communicators, not on one", len(w.parts))
-		} else if len(w.parts) == 1 {
+		}
+		var live []int
+		if len(w.parts) == 1 {
 			live = w.parts[0].Live()
 		}
 		return putRanks(live, ranks, capacity, count)
@@ -163,8 +200,11 @@ func goWorkLive(t *C.thread_t, handle C.uintptr_t, ranks *C.int, capacity C.int,
 
 //export goWorkDestroy
 func goWorkDestroy(t *C.thread_t, handle C.uintptr_t) C.int {
-	return works.with(t, handle, func(*work) error {
+	return works.with(t, handle, func(w *work) error {
 		works.remove(handle)
+		if !w.uncounted.Load() {
+			go w.awaitEnd()
+		}
 		return nil
 	})
 }

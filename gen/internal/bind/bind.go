@@ -27,12 +27,13 @@ var templates = template.Must(template.New("").Funcs(template.FuncMap{
 	"prototypes": prototypes,
 	"macro":      macro,
 	"ctypes":     ctypes,
-	"python":     func(name string) string { return strings.ToUpper(strings.ReplaceAll(name, "-", "_")) },
+	"constant":   func(name string) string { return strings.ToUpper(strings.ReplaceAll(name, "-", "_")) },
 }).ParseFS(sources, "*.tmpl"))
 
 // Files adds the bindings' generated files to files.
 func Files(s *spec.Spec, files output.Files) error {
 	for name, dir := range map[string]string{
+		"collectives.h":  "bindings/c/",
 		"goccl.h":        "bindings/c/",
 		"python.h":       "bindings/c/",
 		"_signatures.py": "bindings/python/src/goccl/",

@@ -67,7 +67,7 @@ def _address(name: str, span: Span | None, count: int, element: Element) -> int:
 
 
 class Calls:
-    """The calls of one rank. A list of counts makes a call uneven."""
+    """The calls of one rank. A list of counts selects a call's v-variant."""
 
     def __init__(self, rank: int, size: int) -> None:
         self._lib, self.rank, self._size = load(), rank, size

@@ -8,9 +8,9 @@ from ._buffers import Data, span_of
 from ._calls import Call
 from ._handle import Handle, Params, c_id, c_params, make
 from ._library import Error, check, integer, load
-from ._signatures import UniqueId
 from ._operations import Group, Operations
 from ._refusal import fails_all_ranks
+from ._signatures import UniqueId
 from ._spec import SIZES
 from ._work import Work
 
@@ -90,15 +90,15 @@ class Comm(Operations):
         return None if handle is None else Comm(handle)
 
     def shrink(self) -> "Comm":
-        """Give the survivors a new communicator, even if this one has failed. This one is then only to be closed."""
+        """Give the survivors a new communicator, even if this one has failed. Afterwards this one can only be closed."""
         return Comm(self._handle.derive(load().gocclCommShrink))
 
     def grow(self) -> "Comm":
-        """Meet the replacements of lost ranks, which call `init`."""
+        """Join the replacements of lost ranks, which call `init`."""
         return Comm(self._handle.derive(load().gocclCommGrow))
 
     def grow_by_id(self, size: int, unique_id: bytes) -> "Comm":
-        """Meet newcomers that call `init_rank`. This rank keeps its number."""
+        """Join new ranks that call `init_rank`. This rank keeps its number."""
         return Comm(self._handle.derive(load().gocclCommGrowById, integer("size", size), c_id(unique_id)))
 
     def alloc(self, nbytes: int) -> memoryview:
@@ -131,7 +131,7 @@ def new_unique_id(*, params: Params | None = None) -> bytes:
 
 
 def init_rank(size: int, unique_id: bytes, rank: int, *, params: Params | None = None) -> Comm:
-    """Join the ranks that meet by an id, and return once all have come."""
+    """Join the ranks that have the same id, and return once all have arrived."""
     arguments = integer("size", size), c_id(unique_id), integer("rank", rank), c_params(params)
     return Comm(make(lambda place: load().gocclCommInitRankConfig(place, *arguments)))
 

@@ -1,4 +1,4 @@
-"""A communicator of the library, with its lock and its life."""
+"""A communicator of the library, with its lock and its lifetime."""
 
 import contextlib
 import ctypes
@@ -12,8 +12,8 @@ from typing import NoReturn
 from . import _work
 from ._calls import Call, Calls
 from ._library import INT_MAX, Timeouts, check, enable_signal_checks, integer, list_ranks, load
-from ._signatures import SPLIT_NOCOLOR, UniqueId
 from ._lifetime import Owner
+from ._signatures import SPLIT_NOCOLOR, UniqueId
 from ._spec import Code
 
 Params = Mapping[str, object]
@@ -43,7 +43,7 @@ def make(function: Callable[[object], int]) -> "Handle | None":
 
 
 class Handle:
-    """Threads take turns at it. It is closed when nothing refers to it any more."""
+    """A communicator that threads use one at a time. It is closed when nothing refers to it any more."""
 
     def __init__(self, value: int) -> None:
         self._lib, self.value = load(), value
@@ -62,7 +62,7 @@ class Handle:
         raise TypeError("goccl: a communicator cannot be copied or pickled: each process makes its own")
 
     def call(self, function: Callable[..., int], *arguments: object) -> int:
-        """Make a blocking call in this thread's turn, and return its result."""
+        """Make a blocking call under the communicator's lock, and return its result."""
         enable_signal_checks()
         with self._lock:
             self._depth += 1
@@ -92,7 +92,7 @@ class Handle:
         try:
             self._lib.gocclGroupStart()
             for function, arguments in calls:
-                function(*arguments, self.value, None)  # the end repeats an error
+                function(*arguments, self.value, None)  # The end of the group reports any error again.
         except BaseException:
             self.abort()
             self._lib.gocclGroupEnd()
@@ -110,7 +110,7 @@ class Handle:
         return list_ranks(self._lib.gocclCommLive, self.value, self.size)
 
     def set_timeouts(self, **seconds: float | None) -> Timeouts:
-        """Replace the limits that are not None, and return the old ones."""
+        """Replace the timeouts that are not None, and return the old ones."""
         old = Timeouts()
         check(self._lib.gocclCommGetTimeouts(self.value, ctypes.byref(old)))
         new = Timeouts.from_buffer_copy(old)
@@ -121,8 +121,8 @@ class Handle:
         return old
 
     @contextlib.contextmanager
-    def job_limit(self, seconds: float) -> Iterator[None]:
-        """Give this thread's calls another limit for a while."""
+    def job_timeout(self, seconds: float) -> Iterator[None]:
+        """Give this thread's calls another job timeout for a while."""
         with self._lock:
             old = self.set_timeouts(job=seconds)
             try:
@@ -157,7 +157,7 @@ class Handle:
                 work._await(math.inf)
             with self._lock:
                 if self._depth > 0:
-                    return self.abort()  # a signal handler cannot free what its thread is in
+                    return self.abort()  # A signal handler cannot free a communicator that its own thread is using.
                 if not _work.pending(self):
                     self._lib.gocclCommDestroy(self.value)
                     return None

@@ -9,7 +9,7 @@ import threading
 from collections.abc import Callable, Generator, Iterable
 from ctypes import c_double, c_int, c_void_p
 
-from ._lifetime import call_after_shutdown, keep_for_ever
+from ._lifetime import call_after_shutdown, keep_alive
 from ._signatures import SIGNATURES
 from ._spec import Code
 
@@ -91,7 +91,7 @@ def check(result: int) -> None:
 
 
 def integer(name: str, value: int, low: int = 0, high: int = INT_MAX) -> int:
-    """Check an argument, which ctypes would wrap round without a word."""
+    """Check an argument, which ctypes would silently wrap round."""
     number = operator.index(value)
     if not low <= number <= high:
         raise ValueError(f"goccl: {name} is {number}, not between {low} and {high}")
@@ -128,6 +128,6 @@ def enable_signal_checks() -> None:
         handlers = _run_signal_handlers()
         next(handlers)
         callback = _Check(handlers.send)
-        keep_for_ever(callback)
+        keep_alive(callback)
         _installed.append(callback)
         load().gocclSetInterruptCheck(callback, None)

@@ -6,7 +6,7 @@ from collections.abc import Callable
 
 _untrack = ctypes.PYFUNCTYPE(None, ctypes.py_object)(("PyObject_GC_UnTrack", ctypes.pythonapi))
 
-keep_for_ever = ctypes.PYFUNCTYPE(None, ctypes.py_object)(("Py_IncRef", ctypes.pythonapi))
+keep_alive = ctypes.PYFUNCTYPE(None, ctypes.py_object)(("Py_IncRef", ctypes.pythonapi))
 """Have an object outlast the interpreter's shutdown, since the library may still use it."""
 
 call_after_shutdown = ctypes.PYFUNCTYPE(ctypes.c_int, ctypes.c_void_p)(("Py_AtExit", ctypes.pythonapi))

@@ -13,14 +13,14 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 from ._library import Error, check, last_error, list_ranks, load
-from ._lifetime import keep_for_ever
+from ._lifetime import keep_alive
 from ._spec import Code
 
 if TYPE_CHECKING:
     from ._handle import Handle
 
 # How long a wait stays in the library, where Python runs no signal handlers.
-_SLICE = 0.05
+_WAIT_SLICE = 0.05
 # How long the end of a failed call, or of a callback at exit, is waited for.
 _GRACE = 2.0
 
@@ -67,10 +67,11 @@ class Work:
         callback(self)
 
     def _await(self, timeout: float) -> bool:
-        lib, deadline = load(), time.monotonic() + timeout
+        lib = load()
+        deadline = time.monotonic() + timeout
         try:
-            # If another thread settles the work meanwhile, the handle is refused.
-            while not self._ended and lib.gocclWorkWait(self._handle, max(0, min(timeout, _SLICE))) == Code.IN_PROGRESS:
+            # If another thread collects the result meanwhile, the handle is refused.
+            while not self._ended and lib.gocclWorkWait(self._handle, max(0, min(timeout, _WAIT_SLICE))) == Code.IN_PROGRESS:
                 timeout = deadline - time.monotonic()
                 if not timeout > 0:
                     return False
@@ -78,10 +79,10 @@ class Work:
             self._comm.abort()
             lib.gocclWorkWait(self._handle, _GRACE)
             raise
-        self._settle()
+        self._collect_result()
         return True
 
-    def _settle(self) -> None:
+    def _collect_result(self) -> None:
         """Take the result of calls that the library has ended."""
         lib = load()
         with self._lock:
@@ -96,7 +97,8 @@ class Work:
                     self._finish()
             except Exception as error:
                 self._error = error
-            self._ended, self._held, self._finish = True, None, None
+            self._ended = True
+            self._held = self._finish = None
             callbacks, self._callbacks = self._callbacks, []
             _pending.pop(self._token, None)
             lib.gocclWorkDestroy(self._handle)
@@ -111,7 +113,7 @@ class Work:
 
 
 class _Completer(threading.Thread):
-    """Settles the works whose tokens the library writes to a pipe. A token of 0 ends it."""
+    """Collects the results of the works whose tokens the library writes to a pipe. A token of 0 ends it."""
 
     def __init__(self) -> None:
         super().__init__(name="goccl", daemon=True)
@@ -127,7 +129,7 @@ class _Completer(threading.Thread):
 
     def _complete(self, token: int) -> None:
         if (work := _pending.get(token)) is not None:
-            work._settle()
+            work._collect_result()
 
 
 class _Stopper:
@@ -146,7 +148,7 @@ class _Stopper:
 
 _tokens = itertools.count(1)
 _pending: dict[int, Work] = {}
-keep_for_ever(_pending)  # A process may exit while the library uses their buffers.
+keep_alive(_pending)  # A process may exit while the library uses their buffers.
 _starting = threading.RLock()
 _completer: _Completer | None = None
 _stopped = False
@@ -168,7 +170,7 @@ def _start_completer() -> None:
 
 
 def has_completer() -> bool:
-    """Report whether works are settled with nobody waiting for them. That ends when the interpreter shuts down."""
+    """Report whether works' results are collected with nobody waiting for them. That ends when the interpreter shuts down."""
     return _completer is not None and not _stopped
 
 

@@ -13,7 +13,7 @@ from .._library import Error, load
 # first, which has all gradients and lasts one step: it is not worth holding twice.
 _SIZES = range(1 << 20, (256 << 20) + 1)
 
-_met: weakref.WeakSet[torch.UntypedStorage] = weakref.WeakSet()
+_seen: weakref.WeakSet[torch.UntypedStorage] = weakref.WeakSet()
 
 
 def adopt(comm: Handle, tensor: Tensor, caller: FrameType | None) -> None:
@@ -25,13 +25,13 @@ def adopt(comm: Handle, tensor: Tensor, caller: FrameType | None) -> None:
     if caller is None or caller.f_code.co_name != "_engine_run_backward" or comm.size == 1 or tensor.nbytes not in _SIZES:
         return
     storage = tensor.untyped_storage()
-    if storage in _met:
+    if storage in _seen:
         load().pythonReleaseSnapshots()  # The buckets have changed, so no later fork can use them.
         return
     # A storage that NumPy has a view of is not resizable.
     if storage.nbytes() != tensor.nbytes or not storage.resizable() or storage.is_shared():
         return
-    _met.add(storage)
+    _seen.add(storage)
     try:
         swap = storage._swap_data_ptr_  # type: ignore[attr-defined]
         shared = torch.frombuffer(comm.alloc(tensor.nbytes), dtype=torch.uint8).untyped_storage()

@@ -21,7 +21,7 @@ from .._register import NAME
 from .._spec import Op
 from . import _buckets, _sparse
 from ._eager import eager
-from ._meeting import meet
+from ._rendezvous import rendezvous
 from ._tensors import TORCH_ELEMENTS, Staging
 from ._work import Work, seconds
 
@@ -99,7 +99,7 @@ class ProcessGroup(dist.ProcessGroup):
         super().__init__(rank, size)  # type: ignore[call-arg, arg-type]
         self._store, self._name, self._description = store, "", ""
         self._coalesced: list[Work] | None = None
-        self._collectives = meet(store, rank, size, seconds(timeout) or 0, _params(params))
+        self._collectives = rendezvous(store, rank, size, seconds(timeout) or 0, _params(params))
         # With a communicator of their own, one thread's sends never wait for another's blocking collective.
         transfers = self._collectives.split(0, 0)
         assert transfers is not None
@@ -118,7 +118,7 @@ class ProcessGroup(dist.ProcessGroup):
         if limit is None:
             self._collectives.run(calls)
         else:
-            with self._collectives.job_limit(limit):
+            with self._collectives.job_timeout(limit):
                 self._collectives.run(calls)
         staging.finish()
         return None
@@ -142,7 +142,7 @@ class ProcessGroup(dist.ProcessGroup):
 
     def allreduce(self, tensors: One, opts: Any = None, *args: Any, **kwargs: Any) -> Work | None:
         try:
-            # A small call costs what Python does round it, so the commonest has a short cut.
+            # Python's own work is most of a small call's time, so the commonest call has a fast path.
             if type(opts) is _AllreduceOptions and type(tensors) is list and len(tensors) == 1 and not opts.asyncOp:
                 t = tensors[0]
                 if type(t) is Tensor and t.is_cpu and t.layout is torch.strided and t.is_contiguous() and not t.is_neg():
@@ -161,7 +161,7 @@ class ProcessGroup(dist.ProcessGroup):
             if work is not None and tensor.untyped_storage().nbytes() <= 8 and not tensor.requires_grad:
                 self._tallies.append(work)
             return work
-        # This is fails_all_ranks, whose wrapper would slow the short cut and hide the caller's frame.
+        # This is fails_all_ranks, whose wrapper would slow the fast path and hide the caller's frame.
         except Error:
             raise
         except BaseException as error:

@@ -81,7 +81,7 @@ class Work(dist.Work):
                 for part in self._parts:
                     part._await(float("inf"))
             elif torch._C._current_graph_task_id() != -1:
-                # DDP is about to wait for the future, where Ctrl-C is not heeded. This wait comes first.
+                # DDP is about to wait for the future, where Ctrl-C is ignored. This wait comes first.
                 torch.autograd.Variable._execution_engine.queue_callback(self.synchronize)
         return self._future
 

@@ -45,11 +45,11 @@ def _take(store: Store, key: str) -> tuple[bytes, str]:
     return bytes.fromhex(data), probe
 
 
-class _Answerer(threading.Thread):
+class _IdServer(threading.Thread):
     """Answers tickets while rank 0 is in init."""
 
     def __init__(self, store: Store, local_id: bytes, params: Params) -> None:
-        super().__init__(name="goccl meeting", daemon=True)
+        super().__init__(name="goccl rendezvous", daemon=True)
         self._store, self._id, self._params = store, local_id, params
         self._probe = f"goccl/probe/{secrets.token_hex(16)}"  # empty once the port is open
         self._stopping = threading.Event()
@@ -98,13 +98,13 @@ def _reaches(probe: str) -> bool:
         return caller.connect_ex("\0" + probe) == 0
 
 
-def _ask(store: Store, seconds: float) -> bytes:
+def _request_id(store: Store, seconds: float) -> bytes:
     private_key, public_key = _ids.new_key_pair()
     deadline, unreached = time.monotonic() + seconds, ""
     while True:
         ticket = store.add("tickets", 1)
         store.set(f"request/{ticket}", f"{public_key.hex()} {unreached}")
-        for pause in _pauses():  # a blocking get would not heed Ctrl-C
+        for pause in _pauses():  # a blocking get would ignore Ctrl-C
             if store.check([f"id/{ticket}"]):
                 break
             if time.monotonic() > deadline:
@@ -116,18 +116,18 @@ def _ask(store: Store, seconds: float) -> bytes:
         unreached = probe
 
 
-def meet(store: Store, rank: int, size: int, seconds: float, params: Params) -> Handle:
-    """Join a group's ranks. A collective must follow before any of them meets at this store again."""
+def rendezvous(store: Store, rank: int, size: int, seconds: float, params: Params) -> Handle:
+    """Join a group's ranks. A collective must follow before any of them uses this store for another rendezvous."""
     if seconds > 0 and not os.environ.get(_CONNECT_TIMEOUT):
         params = {_CONNECT_TIMEOUT: f"{max(1, round(1000 * seconds))}ms", **params}
     if size == 1:
         return _comm.init_all(1, params=params)[0]._handle
     if rank != 0:
-        return _comm.init_rank(size, _ask(store, seconds or float("inf")), rank, params=params)._handle
+        return _comm.init_rank(size, _request_id(store, seconds or float("inf")), rank, params=params)._handle
     local_id = _ids.new_local_id(params)
-    answerer = _Answerer(store, local_id, params)
-    answerer.start()
+    server = _IdServer(store, local_id, params)
+    server.start()
     try:
         return _comm.init_rank(size, local_id, 0, params=params)._handle
     finally:
-        answerer.stop()
+        server.stop()
