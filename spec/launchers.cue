@@ -9,9 +9,9 @@ package spec
 	rank!: #Variable
 	// size is read from the first of these that is set.
 	size!: [#Variable, ...#Variable]
-	// optional marks a rank variable that lone processes have too: it counts
-	// only if a size is given, or another sign of a job: a rank table with
-	// rankTable, and GOCCL_COMM_ID without.
+	// optional marks a rank variable that processes outside any job may have too. It
+	// counts only if a size is given, or if there is another sign of a job. That sign is a
+	// rank table if rankTable is true, and GOCCL_COMM_ID otherwise.
 	optional:   bool | *false
 	rankTable:  bool | *false
 	localRank?: #Variable
@@ -29,7 +29,7 @@ package spec
 	// socket, if given, holds a descriptor whose peer is the launcher's process
 	// on this host. That process, or else the parent, then identifies the job.
 	socket?: #Variable
-	// jobName are the variables that tell a job from others alike on all its hosts.
+	// jobName are the variables that tell a job from others, and that are the same on all its hosts.
 	jobName: [...#Variable]
 	// perPod, if above 1 without localRank, shows that rank counts pods while size counts processes.
 	perPod?: #Variable

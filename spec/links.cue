@@ -1,9 +1,10 @@
 package spec
 
-// #Origin says where a figure is from: measured by goccl's benchmarks, or
+// #Origin says where a value is from: measured by goccl's benchmarks, or
 // nominal (a data sheet, or a choice that no measurement backs).
 #Origin: "measured" | "nominal"
 
+// #Figure is a number and where it is from.
 #Figure: {
 	value!:  int & >0
 	origin!: #Origin
@@ -18,7 +19,7 @@ package spec
 	origin!: #Origin
 }
 
-// #Link is a kind of path between two ranks.
+// #Link is a class of path between two ranks.
 #Link: {
 	#Member
 	// latency is in nanoseconds, one way.
@@ -34,7 +35,8 @@ package spec
 
 links: [string]: #Link
 
-// Accelerator links. Nothing here is measured; shared memory is in shm.cue.
+// These classes describe the paths that package topo finds between devices. Nothing
+// here is measured. The links of goccl's own transports are in shm.cue and tcp.cue.
 #AcceleratorLink: #Link & {
 	chunk: {value: int | *512Ki, origin: #Origin | *"nominal"}
 	ranges: [

@@ -51,7 +51,7 @@ _libraries: ["NCCL", "HCCL", "GLOO"]
 #Params: [=~"^GOCCL_[A-Z0-9_]+$"]: #Param
 params: #Params
 
-// Meeting.
+// The rendezvous.
 params: {
 	GOCCL_RANK: {
 		goName: "Rank", type: "int32", min: "0", example: "3"
@@ -63,7 +63,7 @@ params: {
 	}
 	GOCCL_COMM_ID: {
 		goName: "CommID", type: "string", parser: "address", example: "127.0.0.1:29600"
-		description: "rank 0's host:port, which names the meeting place"
+		description: "rank 0's host:port, where the rendezvous is"
 	}
 	GOCCL_JOB_ID: {
 		goName: "JobID", type: "string", example: "run-42"
@@ -100,7 +100,7 @@ params: {
 		goName: "Timeout", type: "timeouts", default: "op=10s,node=30s,job=30m", cached: false, example: "op=60s,node=30s,job=1h"
 		choices: [for name, _ in timeouts {name}]
 		aliases: [{name: "HCCL_TIMEOUT"}, {name: "HCCL_EXEC_TIMEOUT", prefix: "job="}]
-		description: "limits on waiting; one value alone sets all three"
+		description: "the timeouts on waiting; one value alone sets all three"
 	}
 	GOCCL_TIMEOUT_ADAPTIVE: {
 		goName: "TimeoutAdaptive", type: "bool", default: "false", example: "true"
@@ -128,7 +128,7 @@ params: {
 	}
 	GOCCL_RECOVERY_INTERVAL: {
 		goName: "RecoveryInterval", type: "duration", default: "100ms", example: "1s"
-		description: "the least time from a recovery that lost no rank to another such"
+		description: "the least time from a recovery that lost no rank to the next one of that kind"
 	}
 	GOCCL_RECOVERY_LIMIT: {
 		goName: "RecoveryLimit", type: "uint16", default: "16", example: "3"
@@ -166,7 +166,7 @@ params: {
 	}
 	GOCCL_STREAM_FROM: {
 		goName: "StreamFrom", type: "size", default: "\(div(thresholds["stream-from"].value, 1Mi))MiB", min: "1KiB", example: "32MiB"
-		description: "from this size, a collective's result is written past the cache"
+		description: "from this size, a collective's result is written with non-temporal stores, which bypass the cache"
 	}
 	GOCCL_BUFFSIZE: {
 		goName: "BuffSize", type: "size", default: "4MiB", min: "4KiB", max: "64GiB", mustAgree: true, example: "16MiB"
@@ -191,7 +191,7 @@ params: {
 		goName: "Deterministic", type: "bool", default: "false", mustAgree: true, example: "true"
 		synonyms: strict: "true"
 		aliases: [{name: "HCCL_DETERMINISTIC"}]
-		description: "fold contributions in rank order and round once, at every size"
+		description: "reduce contributions in rank order and round once, at every size"
 	}
 	GOCCL_CPU_TIER: {
 		goName: "CPUTier", type: "enum", default: "auto", published: false, mayDiffer: true, example: "generic"

@@ -81,7 +81,7 @@ paramFlags: {
 // timeouts are the parts of a parameter of type "timeouts".
 timeouts: [string]: #Member
 timeouts: {
-	op: {number: 0, goName: "Op", description: "how long a call may make no progress before a warning; 0 means for ever"}
-	node: {number: 1, goName: "Node", description: "how long a rank may be silent before it counts as dead; 0 means for ever"}
-	job: {number: 2, goName: "Job", description: "how long one call may wait before it fails; 0 means for ever"}
+	op: {number: 0, goName: "Op", description: "how long a call may make no progress before a warning; 0 means no timeout"}
+	node: {number: 1, goName: "Node", description: "how long a rank may be silent before it counts as dead; 0 means no timeout"}
+	job: {number: 2, goName: "Job", description: "how long one call may wait before it fails; 0 means no timeout"}
 }

@@ -4,7 +4,7 @@ DIST ?= tools/dist
 
 .PHONY: compat dist test-release
 
-# Lists the changes since BASE to the Go API, the C header, the C library and the spec, and fails on a breaking one.
+# Lists the changes since BASE to what is promised to users, and fails on a breaking one.
 compat:
 	@$(GO) -C gen run ./cmd/compat -base '$(BASE)'
 

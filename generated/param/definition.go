@@ -60,7 +60,7 @@ func Definitions() []Definition {
 			Parser:      ParserAddress,
 			Flags:       FlagPublished | FlagCached,
 			Accepted:    "HOST:PORT, or [ADDRESS]:PORT for IPv6",
-			Description: "rank 0's host:port, which names the meeting place",
+			Description: "rank 0's host:port, where the rendezvous is",
 		},
 		{
 			Key:         "GOCCL_JOB_ID",
@@ -125,7 +125,7 @@ func Definitions() []Definition {
 			Choices:     []string{"op", "node", "job"},
 			Aliases:     []Alias{{Name: "HCCL_TIMEOUT", Library: "HCCL"}, {Name: "HCCL_EXEC_TIMEOUT", Library: "HCCL", Prefix: "job="}},
 			Accepted:    "one time for all parts, or PART=TIME,... with times such as 30 or 5m, from op, node, job",
-			Description: "limits on waiting; one value alone sets all three",
+			Description: "the timeouts on waiting; one value alone sets all three",
 		},
 		{
 			Key:         "GOCCL_TIMEOUT_ADAPTIVE",
@@ -185,7 +185,7 @@ func Definitions() []Definition {
 			Flags:       FlagPublished | FlagCached,
 			Default:     "100ms",
 			Accepted:    "seconds, or a time such as 500ms or 1m30s",
-			Description: "the least time from a recovery that lost no rank to another such",
+			Description: "the least time from a recovery that lost no rank to the next one of that kind",
 		},
 		{
 			Key:         "GOCCL_RECOVERY_LIMIT",
@@ -254,7 +254,7 @@ func Definitions() []Definition {
 			Default:     "8MiB",
 			Min:         "1KiB",
 			Accepted:    "bytes, or a size such as 64K or 4MiB (powers of 1024), at least 1KiB",
-			Description: "from this size, a collective's result is written past the cache",
+			Description: "from this size, a collective's result is written with non-temporal stores, which bypass the cache",
 		},
 		{
 			Key:         "GOCCL_BUFFSIZE",
@@ -307,7 +307,7 @@ func Definitions() []Definition {
 			Synonyms:    map[string]string{"strict": "true"},
 			Aliases:     []Alias{{Name: "HCCL_DETERMINISTIC", Library: "HCCL"}},
 			Accepted:    "true or false (also 1/0, T/F, on/off, yes/no)",
-			Description: "fold contributions in rank order and round once, at every size",
+			Description: "reduce contributions in rank order and round once, at every size",
 		},
 		{
 			Key:         "GOCCL_CPU_TIER",

@@ -15,32 +15,32 @@ type Key[T any] string
 const (
 	Rank              Key[int32]         = "GOCCL_RANK"               // this process's rank; overrides a launcher's
 	Size              Key[int32]         = "GOCCL_SIZE"               // the number of ranks; overrides a launcher's
-	CommID            Key[string]        = "GOCCL_COMM_ID"            // rank 0's host:port, which names the meeting place
+	CommID            Key[string]        = "GOCCL_COMM_ID"            // rank 0's host:port, where the rendezvous is
 	JobID             Key[string]        = "GOCCL_JOB_ID"             // a name that tells this job from the user's others on the host; overrides a launcher's
 	HostID            Key[string]        = "GOCCL_HOST_ID"            // the host that this rank counts as being on; ranks with different values share no memory, and algorithms treat them as being on different hosts
 	Token             Key[string]        = "GOCCL_TOKEN"              // the job's secret
 	TokenFile         Key[string]        = "GOCCL_TOKEN_FILE"         // a file that holds the job's secret, read if GOCCL_TOKEN is unset
 	RankTableFile     Key[string]        = "GOCCL_RANK_TABLE_FILE"    // an HCCL rank table that says where each rank is
 	ConnectTimeout    Key[time.Duration] = "GOCCL_CONNECT_TIMEOUT"    // how long init waits for all ranks
-	Timeout           Key[Timeouts]      = "GOCCL_TIMEOUT"            // limits on waiting; one value alone sets all three
+	Timeout           Key[Timeouts]      = "GOCCL_TIMEOUT"            // the timeouts on waiting; one value alone sets all three
 	TimeoutAdaptive   Key[bool]          = "GOCCL_TIMEOUT_ADAPTIVE"   // stretch the node timeout for each peer by its measured round trips and their jitter, up to eightfold
 	HeartbeatInterval Key[time.Duration] = "GOCCL_HEARTBEAT_INTERVAL" // the time between heartbeats; at most a quarter of the node timeout
 	RetryCount        Key[uint16]        = "GOCCL_RETRY_COUNT"        // how often a peer that hangs up in the handshake is redialled before it counts as dead
 	RecoveryEnable    Key[bool]          = "GOCCL_RECOVERY_ENABLE"    // go on with the live ranks after a failure
 	RecoveryTimeout   Key[time.Duration] = "GOCCL_RECOVERY_TIMEOUT"   // how long the survivors of a failure may take to go on, by recovery or by Shrink
-	RecoveryInterval  Key[time.Duration] = "GOCCL_RECOVERY_INTERVAL"  // the least time from a recovery that lost no rank to another such
+	RecoveryInterval  Key[time.Duration] = "GOCCL_RECOVERY_INTERVAL"  // the least time from a recovery that lost no rank to the next one of that kind
 	RecoveryLimit     Key[uint16]        = "GOCCL_RECOVERY_LIMIT"     // how often the connection between two live ranks may break, each time within GOCCL_RECOVERY_TIMEOUT of the last, before one of them is evicted
 	Algo              Key[Selection]     = "GOCCL_ALGO"               // the algorithms to choose from, in NCCL's syntax
 	Proto             Key[Selection]     = "GOCCL_PROTO"              // the protocols to choose from, in NCCL's syntax
 	AlgoTable         Key[Table]         = "GOCCL_ALGO_TABLE"         // algorithms by size, as goccl tune has measured them, in place of the estimates
 	ProtoTable        Key[Table]         = "GOCCL_PROTO_TABLE"        // protocols by size, as goccl tune has measured them
 	DirectFrom        Key[int64]         = "GOCCL_DIRECT_FROM"        // from this size, ranks whose buffers all come from Alloc use them without a copy
-	StreamFrom        Key[int64]         = "GOCCL_STREAM_FROM"        // from this size, a collective's result is written past the cache
+	StreamFrom        Key[int64]         = "GOCCL_STREAM_FROM"        // from this size, a collective's result is written with non-temporal stores, which bypass the cache
 	BuffSize          Key[int64]         = "GOCCL_BUFFSIZE"           // the buffer pool that a rank reserves at init, and the most that one communicator takes from it
 	BuffSizeMax       Key[int64]         = "GOCCL_BUFFSIZE_MAX"       // how far the pool may grow for further communicators; at GOCCL_BUFFSIZE or less it is fixed
 	CompressFloat32   Key[string]        = "GOCCL_COMPRESS_FLOAT32"   // what float32 travels as between hosts in a large all-reduce, at a loss of precision
 	Compress16Bit     Key[string]        = "GOCCL_COMPRESS_16BIT"     // what float16 and bfloat16 travel as between hosts in a large all-reduce, at a loss of precision
-	Deterministic     Key[bool]          = "GOCCL_DETERMINISTIC"      // fold contributions in rank order and round once, at every size
+	Deterministic     Key[bool]          = "GOCCL_DETERMINISTIC"      // reduce contributions in rank order and round once, at every size
 	CPUTier           Key[string]        = "GOCCL_CPU_TIER"           // the instruction set of the kernels
 	SHMDisable        Key[bool]          = "GOCCL_SHM_DISABLE"        // use TCP even between ranks on one host
 	SocketIfname      Key[string]        = "GOCCL_SOCKET_IFNAME"      // the network interfaces to use
@@ -63,9 +63,9 @@ const (
 
 // Timeouts is the value of Timeout.
 type Timeouts struct {
-	Op   time.Duration // how long a call may make no progress before a warning; 0 means for ever
-	Node time.Duration // how long a rank may be silent before it counts as dead; 0 means for ever
-	Job  time.Duration // how long one call may wait before it fails; 0 means for ever
+	Op   time.Duration // how long a call may make no progress before a warning; 0 means no timeout
+	Node time.Duration // how long a rank may be silent before it counts as dead; 0 means no timeout
+	Job  time.Duration // how long one call may wait before it fails; 0 means no timeout
 }
 
 // Selection holds the choices that are allowed for each collective. It is nil when unset.

@@ -99,13 +99,13 @@ type Algorithm uint8
 // The values of Algorithm. Their numbers never change.
 const (
 	OneShot         Algorithm = 0 // data goes straight to each rank that needs it, which reduces all of it
-	TwoShot         Algorithm = 1 // each rank reduces one chunk and hands the result on
+	TwoShot         Algorithm = 1 // each rank reduces one chunk and sends the result to the ranks that need it
 	Ring            Algorithm = 2 // chunks go from each rank to the next; with a root, a pipelined chain
-	Tree            Algorithm = 3 // two binary trees of hosts, or on one host of ranks, each reduce half and send it back down; none is inside both
+	Tree            Algorithm = 3 // a double binary tree of hosts, or on one host of ranks; each tree reduces half of the buffer and sends it back down
 	HalvingDoubling Algorithm = 4 // pairs of ranks split what is left to reduce, then join the results
 	Binomial        Algorithm = 5 // a tree in which the ranks reached double in each round
-	Pairwise        Algorithm = 6 // each rank swaps a block with one other in each round
-	Bruck           Algorithm = 7 // blocks travel 1, 2, 4... ranks on, many in one message
+	Pairwise        Algorithm = 6 // each rank exchanges a block with one other in each round
+	Bruck           Algorithm = 7 // in each round a rank sends many blocks in one message, to the rank at a distance of 1, 2, 4...
 	Hierarchy       Algorithm = 8 // within each host, across hosts, then within each host
 )
 
@@ -273,7 +273,7 @@ func (c Collective) Algorithms() []Algorithm {
 	return nil
 }
 
-// Link is a kind of path between two ranks.
+// Link is a class of path between two ranks.
 type Link uint8
 
 // The values of Link. Their numbers never change.

@@ -55,7 +55,7 @@ func detect(root string, kind backend.Device) Presence {
 		}
 	}
 	for _, variable := range abi.Vendors[kind.Backend()].Visibility {
-		//speclint:ignore the vendor's variable, not a parameter
+		//nolint:forbidigo // the vendor's variable, not a parameter
 		if value, set := os.LookupEnv(variable); set {
 			// Runtimes stop at the first entry that is no device.
 			if value = strings.TrimSpace(value); value == "" || value == "NoDevFiles" || strings.HasPrefix(value, "-") {

@@ -35,7 +35,7 @@ func newBrowser(t testing.TB) *browser {
 		t.Skip("starts a browser")
 	}
 	program, err := exec.LookPath("chromium")
-	//speclint:ignore it steers tests, and is no parameter
+	//nolint:forbidigo // it steers tests, and is no parameter
 	if err != nil && os.Getenv(required) == "" {
 		t.Skipf("needs Chromium (apt-get install chromium): %v", err)
 	} else if err != nil {

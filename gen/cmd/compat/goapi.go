@@ -27,7 +27,7 @@ func compareGo(t trees) (changes []change, err error) {
 	return changes, nil
 }
 
-// readGo loads the packages that outsiders can import, as they are on linux/amd64.
+// readGo loads the packages that are promised to users, as they are on linux/amd64.
 func readGo(root string) (*apidiff.Module, error) {
 	config := &packages.Config{
 		Mode:       packages.NeedName | packages.NeedFiles | packages.NeedModule,
@@ -43,7 +43,8 @@ func readGo(root string) (*apidiff.Module, error) {
 	var public []string
 	for _, p := range all {
 		if p.Name != "main" && len(p.GoFiles) > 0 && !isPrivate(strings.TrimPrefix(p.PkgPath, p.Module.Path)) {
-			module.Path, public = p.Module.Path, append(public, p.PkgPath)
+			module.Path = p.Module.Path
+			public = append(public, p.PkgPath)
 		}
 	}
 	if public == nil {
@@ -63,7 +64,12 @@ func readGo(root string) (*apidiff.Module, error) {
 	return module, nil
 }
 
+// unpromised are the folders that outsiders can import, but that the manual does not offer them.
+var unpromised = []string{"/testsuite/", "/kernels/", "/generated/tuning/"}
+
 // isPrivate takes a package's path within the module.
 func isPrivate(path string) bool {
-	return strings.HasPrefix(path, "/testsuite/") || slices.Contains(strings.Split(path, "/"), "internal")
+	path += "/"
+	return strings.Contains(path, "/internal/") ||
+		slices.ContainsFunc(unpromised, func(folder string) bool { return strings.HasPrefix(path, folder) })
 }

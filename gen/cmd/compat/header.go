@@ -55,7 +55,7 @@ func (before declarations) changesTo(after declarations) (changes []change) {
 
 // compile gives source to the C compiler, with a tree's header on its path.
 func compile(root, source string, flags ...string) (string, error) {
-	//speclint:ignore the C compiler's variable, not a parameter
+	//nolint:forbidigo // the C compiler's variable, not a parameter
 	cc := strings.Fields(cmp.Or(strings.TrimSpace(os.Getenv("CC")), "cc"))
 	return output(root, source, cc[0], slices.Concat(cc[1:], flags, []string{"-Ibindings/c", "-xc", "-"})...)
 }
@@ -111,7 +111,8 @@ func (d declarations) addTypes(object string) error {
 	if err != nil {
 		return err
 	}
-	for entries := data.Reader(); ; {
+	entries := data.Reader()
+	for {
 		entry, err := entries.Next()
 		if entry == nil {
 			return err

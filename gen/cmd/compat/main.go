@@ -70,7 +70,7 @@ func run(w io.Writer, root, base string) error {
 		}
 	}
 	if broken != nil {
-		failures = append(failures, fmt.Errorf("programs written for %s would break (%s); docs/releasing.md says what stays for good", base, strings.Join(broken, ", ")))
+		failures = append(failures, fmt.Errorf("programs written for %s would break (%s); docs/releasing.md says what is promised", base, strings.Join(broken, ", ")))
 	}
 	return errors.Join(failures...)
 }

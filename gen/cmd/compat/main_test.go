@@ -3,7 +3,6 @@
 package main
 
 import (
-	"os"
 	"os/exec"
 	"strings"
 	"testing"
@@ -23,9 +22,11 @@ type Store interface{ Get() }
 func Init() {}
 func Send[T any](buf []T, peer int) {}
 `,
+	"generated/tuning/tuning.go":    "package tuning\nconst Depth = 4\n",
+	"kernels/kernels.go":            "package kernels\nfunc Copy() {}\n",
 	"runtime/sim/sim.go":            "package sim\n",
 	"runtime/internal/comm/comm.go": "package comm\nfunc Hidden() {}\n",
-	"spec/zz.cue":                   "package spec\nerrors: {a: {number: 1}, b: {number: 2}}\n",
+	"spec/zz.cue":                   "package spec\nerrors: {a: {number: 1}, b: {number: 2}}\nthresholds: depth: value: 4\n",
 	"bindings/c/goccl.h": `#define GOCCL_MINOR 1
 #define GOCCL_ID_BYTES 128
 #define GOCCL_NOCOLOR (-1)
@@ -50,14 +51,7 @@ func edited(t *testing.T, edits ...edit) fixture.Tree {
 			t.Skip(err)
 		}
 	}
-	// Under a git hook, these would point git at the real repository.
-	for _, pair := range os.Environ() {
-		if name, _, _ := strings.Cut(pair, "="); strings.HasPrefix(name, "GIT_") {
-			t.Setenv(name, "")
-			os.Unsetenv(name)
-		}
-	}
-	t.Setenv("GIT_CONFIG_GLOBAL", os.DevNull)
+	fixture.IsolateGit(t)
 	tree := fixture.Copy(t)
 	for file, text := range release {
 		tree.Write(file, text)
@@ -93,6 +87,9 @@ func TestCompatibleChangesPass(t *testing.T) {
 		edit{"generated/backend/backend.go", "NCCL() R", "NCCL() R; RCCL() R"},
 		edit{"runtime/ccl/ccl.go", "func Init() {}", "func Init() {}\nfunc Grow() {}"},
 		edit{"runtime/internal/comm/comm.go", "Hidden", "Renamed"},
+		edit{"generated/tuning/tuning.go", "Depth", "Slots"},
+		edit{"kernels/kernels.go", "Copy", "Move"},
+		edit{"spec/zz.cue", "depth", "slots"},
 		edit{"spec/zz.cue", "b: {", "c: {number: 3}, b: {"},
 		edit{"bindings/c/goccl.h", "MINOR 1", "MINOR 2"},
 		edit{"bindings/c/goccl.h", "(-1)", "( -1 ) /* gocclNothing(1) */"},

@@ -2,7 +2,6 @@ package main
 
 import (
 	"errors"
-	"os"
 	"os/exec"
 	"strings"
 	"testing"
@@ -14,14 +13,7 @@ func TestRun(t *testing.T) {
 	if _, err := exec.LookPath("git"); err != nil {
 		t.Skip(err)
 	}
-	// Under a git hook, these would point git at the real repository.
-	for _, pair := range os.Environ() {
-		if name, _, _ := strings.Cut(pair, "="); strings.HasPrefix(name, "GIT_") {
-			t.Setenv(name, "")
-			os.Unsetenv(name)
-		}
-	}
-	t.Setenv("GIT_CONFIG_GLOBAL", os.DevNull)
+	fixture.IsolateGit(t)
 	tree := fixture.Copy(t)
 	tree.Declare(`errors: {a: {number: 1, hint: "x"}, b: {number: 2}}`)
 	const commit = "-c user.name=test -c user.email=test@example.com commit --allow-empty -m test"

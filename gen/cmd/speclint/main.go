@@ -1,4 +1,4 @@
-// Command speclint reports hand-written code that has drifted from the spec.
+// Command speclint reports rows of the spec that no code reads.
 // Run it through `make lint`. docs/spec.md lists its rules.
 package main
 
@@ -28,7 +28,7 @@ func run(root string) error {
 	if err != nil {
 		return err
 	}
-	findings, err := lint.Run(root, s.Params)
+	findings, err := lint.Run(root, s)
 	if len(findings) > 0 {
 		return errors.New(strings.Join(findings, "\n"))
 	}

@@ -18,17 +18,28 @@ type Change struct {
 	Table, Row string
 	Field      string // "" for the row as a whole
 	Old, New   string // "" if absent; for a whole row, a summary
+	Removed    bool   // The whole row is gone.
 	Breaking   bool
 }
 
-// Programs and job scripts depend on every row, on the fields that are fixed,
-// on each item of the lists that only grow, and on the flags that make a promise.
+// promisedTables hold the names and numbers that the manual tells users to type. The other
+// tables serve the implementation, except for the C interface, which `make compat` reads from its header.
+var promisedTables = []string{
+	"params", "paramFlags", "timeouts", "launchers", "errors", "retries",
+	"dtypes", "ops", "devices", "collectives", "algorithms", "protocols", "links",
+}
+
+// In those tables, programs and job scripts depend on every row, on the fields that are
+// fixed, on each item of the lists that only grow, and on the flags that make a promise.
 var (
 	fixed = regexp.MustCompile(`^(backend\.)?(name|number|goName|cName|type|goType|element|size|kind|unit|format\..*)$|^aliases\..*\.(unit|prefix)$`)
 	grows = regexp.MustCompile(`^(backend\.)?(aliases|choices)$`)
 	stays = regexp.MustCompile(`^(aliases|synonyms)\.`)
 	holds = regexp.MustCompile(`^(published|secret)$`)
 )
+
+// IsPromised reports whether a table holds names that users rely on.
+func IsPromised(table string) bool { return slices.Contains(promisedTables, table) }
 
 // Compare lists the changes from before to after, by table and row.
 func Compare(before, after map[string]spec.Table) ([]Change, error) {
@@ -50,24 +61,32 @@ func Compare(before, after map[string]spec.Table) ([]Change, error) {
 }
 
 func compareRow(table, row string, before, after fields) (changes []Change) {
+	promised := IsPromised(table) && !slices.Contains(before["published"], "false")
 	if before == nil || after == nil {
-		return []Change{{table, row, "", before.summary(), after.summary(), after == nil}}
+		return []Change{{Table: table, Row: row, Old: before.summary(), New: after.summary(), Removed: after == nil, Breaking: promised && after == nil}}
 	}
 	for _, field := range union(before, after) {
-		old, had := before[field]
-		now, has := after[field]
-		c := Change{Table: table, Row: row, Field: field, Old: strings.Join(old, ", "), New: strings.Join(now, ", ")}
+		c := Change{Table: table, Row: row, Field: field, Old: strings.Join(before[field], ", "), New: strings.Join(after[field], ", ")}
 		if c.Old == c.New {
 			continue
 		}
-		lost := slices.ContainsFunc(old, func(item string) bool { return !slices.Contains(now, item) })
-		// A launcher's size is a list of variables, not a width.
-		c.Breaking = had && table != "launchers" &&
-			(fixed.MatchString(field) || grows.MatchString(field) && lost || stays.MatchString(field) && !has ||
-				holds.MatchString(field) && c.Old == "true")
+		// A launcher's fields are names of variables, though one is called size.
+		c.Breaking = promised && table != "launchers" && breaks(field, before[field], after[field])
 		changes = append(changes, c)
 	}
 	return changes
+}
+
+// breaks reports whether users would notice a change to a field of a promised row. An absent field is nil.
+func breaks(field string, before, after []string) bool {
+	if before == nil {
+		return false
+	}
+	lostItem := slices.ContainsFunc(before, func(item string) bool { return !slices.Contains(after, item) })
+	return fixed.MatchString(field) ||
+		grows.MatchString(field) && lostItem ||
+		stays.MatchString(field) && after == nil ||
+		holds.MatchString(field) && before[0] == "true"
 }
 
 func union[V any](a, b map[string]V) []string {
@@ -94,7 +113,7 @@ func flatten(table spec.Table) (map[string]fields, error) {
 	return rows, nil
 }
 
-// add files value under path. A struct in a list goes by its name, if it has
+// add stores value under path. A struct in a list is stored under its name, if it has
 // one, so that inserting an item does not change the others.
 func (f fields) add(path string, value any) {
 	switch value := value.(type) {

@@ -15,6 +15,14 @@ func tables(row string) map[string]spec.Table {
 	return map[string]spec.Table{"params": {Rows: []spec.Row{{Entry: spec.Entry{Name: "X"}, JSON: []byte(row)}}}}
 }
 
+func TestTablesThatUsersDoNotSeeMayChange(t *testing.T) {
+	before := map[string]spec.Table{"thresholds": tables(`{"goName":"A"}`)["params"]}
+	changes, err := Compare(before, nil)
+	if err != nil || len(changes) != 1 || !changes[0].Removed || changes[0].Breaking {
+		t.Errorf("got %+v, %v; want one removal that breaks nothing", changes, err)
+	}
+}
+
 func TestWhatBreaks(t *testing.T) {
 	const alias = `{"aliases":[{"name":"A","unit":""}]}`
 	for name, c := range map[string]struct {
@@ -30,6 +38,7 @@ func TestWhatBreaks(t *testing.T) {
 		"new field":          {`{}`, `{"type":"int32"}`, false},
 		"new default":        {`{"default":"1"}`, `{"default":"2"}`, false},
 		"published":          {`{"published":false}`, `{"published":true}`, false},
+		"private removed":    {`{"published":false}`, ``, false},
 		"made private":       {`{"published":true}`, `{"published":false}`, true},
 		"secret shown":       {`{"secret":true}`, `{"secret":false}`, true},
 		"large figure":       {`{"value":9007199254740992}`, `{"value":9007199254740993}`, false},

@@ -15,7 +15,7 @@ func Markdown(changes []Change) string {
 			section = &breaking
 		}
 		switch {
-		case c.Field == "" && c.Breaking:
+		case c.Removed:
 			what = "removed"
 		case c.Field == "":
 			what = "added"

@@ -22,7 +22,7 @@ func tuningFile(s *spec.Spec) *jen.File {
 		func(i int) jen.Code { return algorithmList(s, s.Collectives[i].By) })
 
 	links := enum{f, "Link", spec.Members(s.Links)}
-	links.declare("a kind of path between two ranks")
+	links.declare("a class of path between two ranks")
 	links.method("Latency", "returns the time that an empty message takes, one way", jen.Qual("time", "Duration"), jen.Lit(0),
 		func(i int) jen.Code { return number(s.Links[i].Latency.Value) })
 	links.method("Bandwidth", "returns bytes per second", jen.Int64(), jen.Lit(0),

@@ -1,32 +1,20 @@
-// Package lint finds hand-written code that has drifted from the spec.
+// Package lint finds rows of the spec that no code reads.
 package lint
 
 import (
 	"errors"
 	"fmt"
-	"go/ast"
-	"go/token"
 	"path/filepath"
 	"slices"
-	"strings"
 
-	"golang.org/x/tools/go/analysis"
-	"golang.org/x/tools/go/analysis/checker"
 	"golang.org/x/tools/go/packages"
 
 	"github.com/goccl/goccl/gen/internal/spec"
 )
 
-const (
-	generatedPath = "github.com/goccl/goccl/generated/"
-	configPath    = "github.com/goccl/goccl/runtime/config"
-	// ignoreMark, followed by a reason, silences a finding on its line or the next.
-	ignoreMark = "//speclint:ignore "
-)
-
-// Run checks the module at root, without its tests. It returns the findings in
-// order, each starting with its file and line.
-func Run(root string, params []spec.Param) ([]string, error) {
+// Run checks the spec's parameters, thresholds and links against the module at root.
+// It returns the findings in order, each starting with its file and line.
+func Run(root string, s *spec.Spec) ([]string, error) {
 	root, err := filepath.Abs(root)
 	if err != nil {
 		return nil, err
@@ -44,43 +32,34 @@ func Run(root string, params []spec.Param) ([]string, error) {
 	if len(problems) > 0 {
 		return nil, errors.Join(problems...)
 	}
-	graph, err := checker.Analyze([]*analysis.Analyzer{exhaustive, getenv, reads}, loaded, nil)
-	if err != nil {
-		return nil, err
-	}
-	var findings []string
-	read := map[string]string{} // a place where each key is read
-	for _, action := range graph.Roots {
-		if action.Err != nil {
-			return nil, action.Err
-		}
-		place := func(pos token.Pos) string {
-			at := action.Package.Fset.Position(pos)
-			return fmt.Sprintf("%s:%d", strings.TrimPrefix(at.Filename, root+string(filepath.Separator)), at.Line)
-		}
-		for _, d := range action.Diagnostics {
-			findings = append(findings, place(d.Pos)+": "+d.Message)
-		}
-		keys, _ := action.Result.(keysRead)
-		for key, pos := range keys {
-			read[key] = place(pos)
-		}
-	}
-	findings = append(findings, checkReads(params, read)...)
+	findings := check(s, findReads(root, loaded))
 	slices.Sort(findings)
 	return findings, nil
 }
 
-// report adds a finding at node, unless a comment excuses it.
-func report(pass *analysis.Pass, file *ast.File, node ast.Node, format string, args ...any) {
-	line := pass.Fset.Position(node.Pos()).Line
-	for _, group := range file.Comments {
-		for _, c := range group.List {
-			reason, marked := strings.CutPrefix(c.Text, ignoreMark)
-			if at := pass.Fset.Position(c.Pos()).Line; marked && strings.TrimSpace(reason) != "" && (at == line || at == line-1) {
-				return
-			}
+func check(s *spec.Spec, r reads) (findings []string) {
+	report := func(row spec.Entry, format string, args ...any) {
+		findings = append(findings, row.Pos+": "+fmt.Sprintf(format, args...))
+	}
+	for _, p := range s.Params {
+		place, isRead := r.params[p.GoName]
+		switch {
+		case p.Unused && isRead:
+			report(p.Entry, "%s is marked unused, but %s reads it", p.Name, place)
+		case !p.Unused && !isRead && p.Replacement == "":
+			report(p.Entry, "nothing reads %s: use param.%s, or mark it unused", p.Name, p.GoName)
 		}
 	}
-	pass.Reportf(node.Pos(), format, args...)
+	checkTuning := func(row spec.Entry, goName string) {
+		if _, isRead := r.tuning[goName]; !isRead {
+			report(row, "nothing reads %s: use tuning.%s, or delete the row", row.Name, goName)
+		}
+	}
+	for _, t := range s.Thresholds {
+		checkTuning(t.Entry, t.GoName)
+	}
+	for _, l := range s.Links {
+		checkTuning(l.Entry, l.GoName)
+	}
+	return findings
 }

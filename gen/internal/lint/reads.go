@@ -3,67 +3,65 @@ package lint
 import (
 	"fmt"
 	"go/ast"
-	"go/constant"
-	"go/token"
 	"go/types"
-	"reflect"
+	"path/filepath"
+	"strings"
 
-	"golang.org/x/tools/go/analysis"
+	"golang.org/x/tools/go/packages"
 	"golang.org/x/tools/go/types/typeutil"
-
-	"github.com/goccl/goccl/gen/internal/spec"
 )
 
-// keysRead maps the keys that a package reads to one place each.
-type keysRead map[string]token.Pos
+const (
+	module     = "github.com/goccl/goccl/"
+	configPath = module + "runtime/config"
+	paramPath  = module + "generated/param"
+	tuningPath = module + "generated/tuning"
+)
 
-// reads counts a key as read where its constant is given to one of config's
-// functions, or is used inside config. Naming it in a message or setting it
-// for a child process reads nothing.
-var reads = &analysis.Analyzer{
-	Name:       "reads",
-	Doc:        "collect the parameters that a package reads",
-	ResultType: reflect.TypeFor[keysRead](),
-	Run: func(pass *analysis.Pass) (any, error) {
-		keys := keysRead{}
-		collect := func(root ast.Node) {
-			for node := range ast.Preorder(root) {
+// reads maps the Go names of generated constants to one place that reads each.
+type reads struct{ params, tuning map[string]string }
+
+// findReads looks at the product's code. Tests and generated code are no readers.
+//
+// Any use of a tuning constant reads it. A parameter is read only where its constant is
+// passed to one of config's functions, or is used inside config: naming it in a message,
+// or setting it for a child process, reads nothing.
+func findReads(root string, loaded []*packages.Package) reads {
+	r := reads{params: map[string]string{}, tuning: map[string]string{}}
+	for _, p := range loaded {
+		if strings.HasPrefix(p.PkgPath, module+"generated/") || strings.HasPrefix(p.PkgPath, module+"testsuite/") {
+			continue
+		}
+		// collect adds to places the constants of one package that a node uses.
+		collect := func(places map[string]string, from string, within ast.Node) {
+			for node := range ast.Preorder(within) {
 				id, _ := node.(*ast.Ident)
-				c, ok := pass.TypesInfo.Uses[id].(*types.Const)
-				if ok && c.Pkg() != nil && c.Pkg().Path() == generatedPath+"param" && c.Val().Kind() == constant.String {
-					keys[constant.StringVal(c.Val())] = id.Pos()
+				c, isConst := p.TypesInfo.Uses[id].(*types.Const)
+				if isConst && c.Pkg() != nil && c.Pkg().Path() == from {
+					at := p.Fset.Position(id.Pos())
+					places[c.Name()] = fmt.Sprintf("%s:%d", strings.TrimPrefix(at.Filename, root+string(filepath.Separator)), at.Line)
 				}
 			}
 		}
-		for _, file := range pass.Files {
-			if pass.Pkg.Path() == configPath {
-				collect(file)
+		for _, file := range p.Syntax {
+			collect(r.tuning, tuningPath, file)
+			if p.PkgPath == configPath {
+				collect(r.params, paramPath, file)
 				continue
 			}
 			for node := range ast.Preorder(file) {
-				if call, ok := node.(*ast.CallExpr); ok && readsValue(typeutil.StaticCallee(pass.TypesInfo, call)) {
-					collect(call)
+				call, isCall := node.(*ast.CallExpr)
+				if isCall && readsValue(typeutil.StaticCallee(p.TypesInfo, call)) {
+					collect(r.params, paramPath, call)
 				}
 			}
 		}
-		return keys, nil
-	},
+	}
+	return r
 }
 
-// readsValue leaves out Load, to which keys are given in order to set them.
+// readsValue reports whether f is a function of package config that reads a parameter.
+// Load is not one, since keys are passed to it in order to set them.
 func readsValue(f *types.Func) bool {
 	return f != nil && f.Pkg() != nil && f.Pkg().Path() == configPath && f.Name() != "Load"
-}
-
-// checkReads holds each parameter's unused flag to the truth.
-func checkReads(params []spec.Param, read map[string]string) (findings []string) {
-	for _, p := range params {
-		switch at := read[p.Name]; {
-		case p.Unused && at != "":
-			findings = append(findings, fmt.Sprintf("%s: %s is marked unused, but %s reads it", p.Pos, p.Name, at))
-		case !p.Unused && p.Replacement == "" && at == "":
-			findings = append(findings, fmt.Sprintf("%s: nothing reads %s: use param.%s, or mark it unused", p.Pos, p.Name, p.GoName))
-		}
-	}
-	return findings
 }

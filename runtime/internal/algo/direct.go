@@ -23,7 +23,7 @@ func DirectPull(rank, size int) *plan.Plan {
 func Direct(c tuning.Collective, rank, size, root int) *plan.Plan {
 	b := newBuilder(rank, size)
 	b.Chunks = size
-	//speclint:ignore a collective needs no direct plan
+	//nolint:exhaustive // a collective needs no direct plan
 	switch c {
 	case tuning.AllReduce:
 		b.step(1, b.contributions(plan.PeerInput, rank), b.outAnd(rank, b.others(plan.PeerOutput, rank)))

@@ -86,7 +86,7 @@ func (c *Comm) attempt(ctx context.Context, r *call.Args) error {
 func (c *Comm) reseat(r *call.Args, root int) error {
 	members := c.team.Members()
 	var needed []int
-	//speclint:ignore every other collective needs all ranks
+	//nolint:exhaustive // every other collective needs all ranks
 	switch r.Collective {
 	case tuning.AllReduce, tuning.Barrier:
 	case tuning.Broadcast, tuning.Reduce:

@@ -93,7 +93,7 @@ var compiled = sync.OnceValues(func() (map[string][]byte, error) {
 })
 
 func compile(dir, name, args string) ([]byte, error) {
-	//speclint:ignore CC is the test's own, and names the cross compiler
+	//nolint:forbidigo // CC is the test's own, and names the cross compiler
 	cmd := exec.Command(cmp.Or(os.Getenv("CC"), "cc"), slices.Concat(flags, []string{"-o", name, "-Wl,-soname," + name}, strings.Fields(args))...)
 	cmd.Dir = dir
 	if out, err := cmd.CombinedOutput(); err != nil {

@@ -34,7 +34,7 @@ const required = "REQUIRE_NAMESPACES"
 func New(t testing.TB, specs ...Spec) []*Host {
 	t.Helper()
 	network, err := netns.New(specs...)
-	//speclint:ignore it steers tests, and is no parameter
+	//nolint:forbidigo // it steers tests, and is no parameter
 	if errors.Is(err, netns.ErrUnavailable) && os.Getenv(required) == "" {
 		t.Skipf("needs root and iproute2: %v", err)
 	}
@@ -55,7 +55,7 @@ func Alike(t testing.TB, n int, spec Spec) []*Host {
 func Need(t testing.TB, program string) {
 	t.Helper()
 	_, err := exec.LookPath(program)
-	//speclint:ignore it steers tests, and is no parameter
+	//nolint:forbidigo // it steers tests, and is no parameter
 	if err != nil && os.Getenv(required) == "" {
 		t.Skip(err)
 	}

@@ -39,7 +39,7 @@ For the others it only looks for files.`,
 		Example: "  goccl backend\n  goccl backend cuda\n  goccl backend npu --backend hccl --json",
 		Args:    cobra.MaximumNArgs(1),
 		RunE: func(cmd *cobra.Command, args []string) error {
-			//speclint:ignore the dynamic loader's variable, not a parameter
+			//nolint:forbidigo // the dynamic loader's variable, not a parameter
 			m := machine{root, filepath.SplitList(os.Getenv("LD_LIBRARY_PATH"))}
 			r, err := inspect(m, args, wanted)
 			if err != nil {

@@ -15,7 +15,7 @@ func completeProgram(_ *cobra.Command, args []string, typed string) (programs []
 	if len(args) > 0 || typed == "" || typed[0] == '.' {
 		return nil, cobra.ShellCompDirectiveDefault
 	}
-	//speclint:ignore the shell's variable, not a parameter
+	//nolint:forbidigo // the shell's variable, not a parameter
 	for _, dir := range filepath.SplitList(os.Getenv("PATH")) {
 		entries, _ := os.ReadDir(dir) // PATH may name folders that are not there
 		for _, entry := range entries {
