@@ -9,7 +9,7 @@ import (
 
 var environSource atomic.Pointer[func() []string]
 
-// SetEnviron has goccl take its variables from environ, which returns them as
+// SetEnviron makes goccl take its variables from environ, which returns them as
 // [os.Environ] does and may be called from any goroutine. nil restores the default.
 // It is for Go code inside a C program, whose later changes Go does not see.
 func SetEnviron(environ func() []string) {
@@ -45,7 +45,7 @@ func (e environment) layer(name string) assignment {
 
 // expandHome replaces a leading ~ or $HOME, if there is a home directory.
 func (e environment) expandHome(path string) string {
-	home := cmp.Or(e["HOME"], e["USERPROFILE"]) // the latter on Windows
+	home := cmp.Or(e["HOME"], e["USERPROFILE"]) // Windows has the second.
 	for _, prefix := range []string{"~/", "$HOME/", "${HOME}/"} {
 		if rest, ok := strings.CutPrefix(path, prefix); ok && home != "" {
 			return strings.TrimSuffix(home, "/") + "/" + rest

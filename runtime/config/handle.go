@@ -13,7 +13,7 @@ import (
 // Handle reads one parameter of the process. [Bind] makes one.
 type Handle[T any] struct {
 	cached   atomic.Pointer[T] // set once the parameter's own cache is
-	miss     func() (T, error) // load, as a value for cachedOr
+	miss     func() (T, error) // the method load, bound once so that Get can pass it to cachedOr
 	registry *registry
 	param    *parameter
 }
@@ -94,7 +94,7 @@ func (h *Handle[T]) Raw(buf []byte) (int, error) {
 	return copy(buf, raw), nil
 }
 
-// current returns the good value that p has in this process now.
+// current returns the value that p has in this process now. For a bad value it returns both the setting and its error.
 func (r *registry) current(p *parameter) (*setting, error) {
 	if s := p.cached.Load(); s != nil {
 		return s, nil
@@ -108,7 +108,7 @@ func (r *registry) current(p *parameter) (*setting, error) {
 	return s, s.err
 }
 
-// throughCache is resolve, but it uses and fills the cache of p.
+// throughCache works like resolve, but it uses and fills the cache of p.
 func (r *reading) throughCache(p *parameter) *setting {
 	if s := p.cached.Load(); s != nil {
 		return s
@@ -117,7 +117,7 @@ func (r *reading) throughCache(p *parameter) *setting {
 	if s.err != nil || !p.has(param.FlagCached) {
 		return s
 	}
-	noCache := r.resolve(r.byName[string(param.NoCache)])
+	noCache := r.resolveKey(string(param.NoCache))
 	if noCache.err != nil {
 		r.warn("ignoring %v", noCache.err)
 	}

@@ -27,7 +27,7 @@ type Job struct {
 	ID string
 	// Name is the same on all hosts of a job and differs between jobs, or is "".
 	Name string
-	// Address is the host:port where ranks on several hosts meet, or "".
+	// Address is the host:port of the rendezvous for ranks on several hosts, or "".
 	// AddressFrom names the variables that gave it.
 	Address, AddressFrom string
 }
@@ -49,7 +49,7 @@ func (e environment) launcherVariables() map[string]string {
 	return set
 }
 
-// isLocalVariable reports whether a launcher gives a rank its place on the host in name.
+// isLocalVariable reports whether name is a variable in which a launcher describes a rank's place on its host.
 func isLocalVariable(name string) bool {
 	return slices.ContainsFunc(param.Launchers(), func(l param.Launcher) bool {
 		return name == l.LocalRank || name == l.LocalSize || name == l.Nested
@@ -59,7 +59,7 @@ func isLocalVariable(name string) bool {
 // variable is a name and its text, which is "" if it is unset.
 type variable struct{ name, text string }
 
-// first returns the first of a launcher's variables that is set, or else the first.
+// first returns the first of the named variables that is set. If none is, it returns the first name with no text.
 func (v *Values) first(names ...string) variable {
 	for _, name := range names {
 		if text := v.launcher[name]; text != "" {
@@ -137,7 +137,7 @@ func (v *Values) checkPods(l param.Launcher) error {
 		l.Rank, l.Size[0], l.PerPod, n, param.Size)
 }
 
-// launchers returns those that gave this process a rank, innermost first.
+// launchers returns the launchers that gave this process a rank, innermost first.
 // Scripts often export a size for ranks that srun then starts, so a launcher
 // with only a size counts just when none gave a rank.
 func (v *Values) launchers() []param.Launcher {
@@ -208,7 +208,7 @@ func count(text string) int {
 	return int(n)
 }
 
-// local returns the local rank and size. They are hints, so bad ones are unknown.
+// local returns the local rank and size. They are only hints, so a bad one is returned as -1, which means unknown.
 func (v *Values) local(l param.Launcher) (rank, size int) {
 	rank, size = count(v.launcher[l.LocalRank]), count(v.launcher[l.LocalSize])
 	if l.Node != "" {
@@ -260,7 +260,7 @@ func (v *Values) texts(names []string) (texts []string) {
 	return texts
 }
 
-// label joins the texts of a launcher's variables, and is "" if all are.
+// label joins the texts of a launcher's variables. It returns "" if all of them are empty.
 func label(l param.Launcher, parts []string) string {
 	if strings.Join(parts, "") == "" {
 		return ""

@@ -21,7 +21,7 @@ func (v *Values) hasDaemons(l param.Launcher) bool {
 	return l.Daemons && v.launcher[l.LocalRank] != ""
 }
 
-// jobName returns the name that the innermost launcher of all size ranks gave them.
+// jobName returns the job's name from the innermost launcher that started all of its size ranks.
 func (v *Values) jobName(launchers []param.Launcher, size int) string {
 	for _, l := range launchers {
 		if v.size(l) != size {
@@ -51,10 +51,11 @@ func (v *Values) findAddress(job *Job, launchers []param.Launcher) error {
 		default:
 			continue
 		}
-		needless := job.Size == 1 || job.LocalSize == job.Size || job.LocalSize < 0 && isLoopback(a.host) || v.hasRankTable()
+		oneHost := job.Size == 1 || job.LocalSize == job.Size || job.LocalSize < 0 && isLoopback(a.host)
+		needsAddress := !oneHost && !v.hasRankTable()
 		if err == nil {
 			job.Address, job.AddressFrom = net.JoinHostPort(a.host, strconv.Itoa(a.port)), a.from
-		} else if !needless {
+		} else if needsAddress {
 			return errorf(errcode.InvalidArgument, "%w; correct it, or set %s to rank 0's host:port", err, param.CommID)
 		}
 		break
@@ -68,14 +69,15 @@ type address struct {
 	from string
 }
 
-// namedAddress is the address of a launcher that names rank 0's host.
+// namedAddress returns the rendezvous address under a launcher that names rank 0's host.
 func (v *Values) namedAddress(l param.Launcher) (address, error) {
 	text := v.launcher[l.Host]
 	a := address{strings.TrimSuffix(strings.TrimPrefix(text, "["), "]"), l.FirstPort, l.Host}
 	if !isHost(a.host) {
 		return a, fmt.Errorf("%s=%.80q is not a host name or an IP address", l.Host, text)
 	}
-	if text = v.launcher[l.Port]; text == "" {
+	text = v.launcher[l.Port]
+	if text == "" {
 		return a, nil
 	}
 	port := count(text)
@@ -89,8 +91,8 @@ func (v *Values) namedAddress(l param.Launcher) (address, error) {
 	return a, nil
 }
 
-// listedAddress is the address of a scheduler that lists hosts. It uses the
-// step only if all ranks are in that one step.
+// listedAddress returns the rendezvous address under a scheduler that lists hosts. It uses
+// the step's hosts only if all ranks are in that one step.
 func (v *Values) listedAddress(l param.Launcher, launchers []param.Launcher) (address, error) {
 	list, name := v.first(l.StepHosts), label(l, v.texts(l.JobName))
 	inner := slices.IndexFunc(launchers, v.hasDaemons)

@@ -23,7 +23,7 @@ type reading struct {
 	files    []layer
 	messages []message // not logged yet
 
-	libraries []string // those whose aliases count
+	libraries []string // the libraries whose aliases count
 	ignored   []string // aliases that count as unset
 }
 
@@ -57,7 +57,7 @@ func (r *registry) read(options map[string]string) (*reading, error) {
 	if err := pass.addFiles(); err != nil {
 		return nil, err
 	}
-	pass.libraries = pass.resolve(r.byName[string(param.Aliases)]).Typed.([]string)
+	pass.libraries = pass.resolveKey(string(param.Aliases)).Typed.([]string)
 	for _, name := range slices.Sorted(maps.Keys(pass.env)) {
 		if strings.HasPrefix(strings.ToUpper(name), keyPrefix) && r.byName[name] == nil && !isLocalVariable(name) {
 			pass.warnUnknown(name, Source{Kind: FromEnvironment})
@@ -85,7 +85,8 @@ func (r *reading) resolve(p *parameter) *setting {
 	var found *setting
 	for _, lookup := range r.layers(p) {
 		for _, key := range p.keys {
-			switch s := p.parse(key, lookup(key), nil); {
+			s := p.parse(key, lookup(key), nil)
+			switch {
 			case s == nil:
 			case found == nil:
 				found = s
@@ -107,13 +108,16 @@ func (r *reading) resolve(p *parameter) *setting {
 		value, err := syntax.Parse(&p.Definition, p.Default)
 		found = &setting{value, Source{Kind: FromDefault}, err}
 	} else if found.err == nil {
-		r.remark(p, found)
+		r.report(p, found)
 	}
 	if path, ok := found.Typed.(string); ok && p.Parser == param.ParserPath {
 		found.Typed = r.env.expandHome(path)
 	}
 	return found
 }
+
+// resolveKey is resolve for the parameter with a key that is known to exist.
+func (r *reading) resolveKey(key string) *setting { return r.resolve(r.byName[key]) }
 
 // usable returns the setting that an alias gave, or nil. The variable may be
 // meant for another library, so what goccl cannot use is only a warning.
@@ -167,8 +171,8 @@ func (p *parameter) shown(s *setting) string {
 	return s.Text
 }
 
-// remark tells the user what they should know about a value that they set.
-func (r *reading) remark(p *parameter, s *setting) {
+// report tells the user what they should know about a value that they set.
+func (r *reading) report(p *parameter, s *setting) {
 	if old := r.byName[s.source.Alias]; old != nil && old != p {
 		r.warnDeprecated(old, s.source)
 	}
@@ -197,20 +201,27 @@ func (r *reading) warnUnknown(name string, source Source) {
 
 // flush logs the messages that GOCCL_DEBUG allows and that are new to the process.
 func (r *reading) flush() {
-	asked := len(r.messages) // the rest are about the logging's own parameters
-	debug, subsystems, file := r.resolve(r.byName[string(param.Debug)]), r.resolve(r.byName[string(param.DebugSubsys)]), r.resolve(r.byName[string(param.DebugFile)])
+	// Resolving the log's own parameters adds messages. Of those, only the warnings are logged.
+	asked := len(r.messages)
 	var s logs.Settings
-	s.Debug, _ = debug.Typed.(string)
-	s.Subsystems, _ = subsystems.Typed.([]string)
-	s.File, _ = file.Typed.(string)
+	s.Debug, _ = r.resolveKey(string(param.Debug)).Typed.(string)
+	s.Subsystems, _ = r.resolveKey(string(param.DebugSubsys)).Typed.([]string)
+	s.File, _ = r.resolveKey(string(param.DebugFile)).Typed.(string)
 	log := logs.New(s)
 	for i, m := range r.messages {
-		if m.warns && !log.WarnEnabled() || !m.warns && (i >= asked || !log.InfoEnabled(logs.Env)) {
+		enabled := log.WarnEnabled()
+		if !m.warns {
+			enabled = i < asked && log.InfoEnabled(logs.Env)
+		}
+		if !enabled {
 			continue
 		}
-		if _, logged := r.logged.LoadOrStore(m.text, true); !logged && m.warns {
+		_, logged := r.logged.LoadOrStore(m.text, true)
+		switch {
+		case logged:
+		case m.warns:
 			log.Warn(m.text)
-		} else if !logged {
+		default:
 			log.Infof(logs.Env, "%s", m.text)
 		}
 	}

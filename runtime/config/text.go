@@ -38,15 +38,15 @@ func Lookup(key string) (Setting, error) {
 	return p.describe(s), err
 }
 
-// Settings returns the published parameters, and with private or
-// GOCCL_PARAM_DUMP_ALL the others too. A bad value is reported in its Setting.
+// Settings returns the published parameters. If private or GOCCL_PARAM_DUMP_ALL
+// is set, it returns the others too. A bad value is reported in its Setting.
 func Settings(private bool) ([]Setting, error) {
 	r, err := process().read(nil)
 	if err != nil {
 		return nil, err
 	}
 	defer r.flush()
-	private = private || r.resolve(r.byName[string(param.ParamDumpAll)]).Typed.(bool)
+	private = private || r.resolveKey(string(param.ParamDumpAll)).Typed.(bool)
 	var settings []Setting
 	for _, p := range r.params {
 		if private || p.has(param.FlagPublished) {

@@ -37,7 +37,7 @@ func (r *registry) load(options map[string]string, ignored []string) (*Values, e
 	for _, p := range r.params {
 		s := pass.resolve(p)
 		v.settings[p.Key] = s
-		if !p.has(param.FlagDeprecated) { // or its replacement would report the same
+		if !p.has(param.FlagDeprecated) { // A deprecated key's error is reported by its replacement.
 			problems = append(problems, s.err)
 		}
 	}

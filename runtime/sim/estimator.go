@@ -10,7 +10,7 @@ import (
 
 // effort says how much to simulate. Its unit is one use of a route, by a step on a segment.
 type effort struct {
-	// quick is what a run may take before it is worth a short cut.
+	// quick is what a run may take before an approximation is worth using.
 	quick int
 	// filling is what a run may take to fill a plan's stages.
 	filling int
@@ -18,31 +18,32 @@ type effort struct {
 	sweep int
 }
 
-var usualEffort = effort{quick: 1 << 18, filling: 1 << 20, sweep: 14 << 20}
+var defaultEffort = effort{quick: 1 << 18, filling: 1 << 20, sweep: 14 << 20}
 
 const (
 	// driftSegments is how long Pairwise slows down, as its ranks fall out of step and meet at NICs.
 	driftSegments = 4
-	// One run of a dense program, on a segment over sliver, serves several sizes.
-	sliver = 64
+	// A dense program is run on a full segment and on one that is this many times shorter.
+	// The sizes between the two are interpolated.
+	shortDivisor = 64
 	// closeEnough is the ratio of two bounds on a time at which a run is not needed.
 	closeEnough = 1.1
 )
 
-// estimator times one algorithm at any size. Its short cuts are to run one host
-// where all do the same, and a few segments of many.
+// estimator times one algorithm at any size. It approximates in two ways: it runs only one
+// host if all do the same, and it extrapolates from a few segments if a call has many.
 type estimator struct {
 	*model
 	collective tuning.Collective
 	algorithm  tuning.Algorithm
 
-	first         *plan.Plan // rank 0's, for what all plans share
-	guess         int        // at the whole program's uses, from a few ranks
-	whole, folded *program   // made on first use; folded stays nil without a symmetry
-	runs          map[call]outcome
+	first          *plan.Plan // rank 0's, for what all plans share
+	guess          int        // the whole program's uses, as estimated from a few ranks
+	whole, oneHost *program   // whole is made on first use, and oneHost only if there is a symmetry
+	runs           map[call]outcome
 }
 
-// call is what decides a time.
+// call holds all that decides a call's time.
 type call struct{ bytes, capacity int }
 
 func (m *model) newEstimator(ctx context.Context, c tuning.Collective, a tuning.Algorithm) (e *estimator, err error) {
@@ -50,7 +51,7 @@ func (m *model) newEstimator(ctx context.Context, c tuning.Collective, a tuning.
 	e.first = e.plan(0)
 	e.guess = len(m.hosts) * min(usesOf(e.first), usesOf(e.plan(len(m.hosts)/3)), usesOf(e.plan(len(m.hosts)-1)))
 	if by := e.findSymmetry(); by != nil && !e.plain {
-		e.folded, err = e.compile(ctx, by)
+		e.oneHost, err = e.compile(ctx, by)
 	}
 	return e, err
 }
@@ -59,16 +60,16 @@ func (e *estimator) plan(rank int) *plan.Plan {
 	return algo.Build(algo.Request{Collective: e.collective, Algorithm: e.algorithm, Rank: rank, Hosts: e.hosts, Nodes: e.nodes})
 }
 
-// uses is those of one segment, as far as is known.
+// uses returns the effort of one segment, as far as it is known.
 func (e *estimator) uses() int {
-	if e.folded != nil {
-		return e.folded.uses
+	if e.oneHost != nil {
+		return e.oneHost.uses
 	}
 	return e.guess
 }
 
-// time is for a buffer, or blocks, of the given size. It gives ErrSlow in place
-// of taking more effort than allowed.
+// time returns the nanoseconds of a call on a buffer, or on blocks, of the given size.
+// It returns ErrSlow if that would take more effort than allowed.
 func (e *estimator) time(ctx context.Context, bytes, allowed int) (float64, error) {
 	if e.first.MessageChunks > e.settings.MaxMessageChunks {
 		return 0, errNoRoom
@@ -78,9 +79,10 @@ func (e *estimator) time(ctx context.Context, bytes, allowed int) (float64, erro
 	if err != nil {
 		return 0, err
 	}
-	if full := e.fullSegment(e.call(mostBytes)); e.isDense(p) && e.segments(c) == 1 && bytes > full.bytes/sliver && bytes < full.bytes {
+	full := e.fullSegment(e.call(maxBytes))
+	if e.isDense(p) && e.segments(c) == 1 && bytes > full.bytes/shortDivisor && bytes < full.bytes {
 		// The time is at most on the line between two sizes, and at least the busiest part's share.
-		short := call{full.bytes / sliver, full.capacity}
+		short := call{full.bytes / shortDivisor, full.capacity}
 		o, err := e.run(ctx, p, []call{short, full}, allowed)
 		if err != nil {
 			return 0, err
@@ -98,12 +100,12 @@ func (e *estimator) time(ctx context.Context, bytes, allowed int) (float64, erro
 	return combine(outcomes), nil
 }
 
-// run does those of the calls that it has not done before, if the effort allows for all.
+// run returns each call's outcome. It simulates those that it has not seen before, if the allowed effort covers them all.
 func (e *estimator) run(ctx context.Context, p *program, calls []call, allowed int) (_ []outcome, err error) {
 	cost := 0
 	for i, c := range calls {
 		if e.first.MessageChunks == 1 && c.bytes <= c.capacity {
-			c.capacity = max(c.bytes, 1) // any more has no bearing, so that such calls share a run
+			c.capacity = max(c.bytes, 1) // More capacity would change nothing, so such calls share a run.
 			calls[i] = c
 		}
 		if _, ok := e.runs[c]; !ok {
@@ -117,7 +119,7 @@ func (e *estimator) run(ctx context.Context, p *program, calls []call, allowed i
 	outcomes := make([]outcome, len(calls))
 	for i, c := range calls {
 		if _, ok := e.runs[c]; !ok {
-			if outcomes[i], err = newMachine(e.model, p, e.cutter(c)).run(ctx); err != nil {
+			if outcomes[i], err = newMachine(e.model, p, e.segmenter(c)).run(ctx); err != nil {
 				return nil, err
 			}
 			e.runs[c] = outcomes[i]
@@ -127,20 +129,20 @@ func (e *estimator) run(ctx context.Context, p *program, calls []call, allowed i
 	return outcomes, nil
 }
 
-// program returns the one to run for a call: the folded one, unless the whole is quick.
+// program returns the one to run for a call: the one-host program, unless the whole one is quick.
 func (e *estimator) program(ctx context.Context, c call, allowed int) (_ *program, err error) {
 	switch {
-	case e.folded != nil && e.folded.uses*len(e.byHost) > e.effort.quick/e.segments(c):
-		return e.folded, nil
+	case e.oneHost != nil && e.oneHost.uses*len(e.byHost) > e.effort.quick/e.segments(c):
+		return e.oneHost, nil
 	case e.whole != nil:
 		return e.whole, nil
-	case e.guess > mostUses:
+	case e.guess > maxUses:
 		return nil, errTooLarge
-	case e.guess > allowed/3: // to compile it, and run it at least once
+	case e.guess > allowed/3: // It has to be compiled, and run at least once.
 		return nil, ErrSlow
 	}
 	if e.whole, err = e.compile(ctx, nil); err != nil {
-		e.guess = mostUses + 1
+		e.guess = maxUses + 1
 		return nil, err
 	}
 	e.spent += e.whole.cost(1)
@@ -149,8 +151,9 @@ func (e *estimator) program(ctx context.Context, c call, allowed int) (_ *progra
 
 // method returns the calls to run in place of one, and how their outcomes give its time.
 func (e *estimator) method(p *program, c call) ([]call, func([]outcome) float64) {
-	cutter := e.cutter(c)
-	segments, uses := cutter.NumSegments(), max(p.uses, 1)
+	segmenter := e.segmenter(c)
+	segments := segmenter.NumSegments()
+	uses := max(p.uses, 1)
 	// So many segments fill the stages, and keep all of a host's ranks busy unless that takes long.
 	warm := 2*p.stages + min(max(e.effort.quick/uses, 1), max(e.settings.Shape.MaxLocal, 16))
 	warm = min(warm, max(e.effort.filling/uses, 1))
@@ -158,13 +161,13 @@ func (e *estimator) method(p *program, c call) ([]call, func([]outcome) float64)
 		warm = max(warm, driftSegments)
 	}
 	var full, last plan.Segment
-	cutter.Segment(&full, 0)
-	cutter.Segment(&last, segments-1)
+	segmenter.Segment(&full, 0)
+	segmenter.Segment(&last, segments-1)
 	switch {
 	case e.plain || segments == 1:
 	case e.isDense(p):
 		// Its segments hardly overlap.
-		return []call{{full.Length, c.capacity}, {max(last.Length, full.Length/sliver), c.capacity}}, func(o []outcome) float64 {
+		return []call{{full.Length, c.capacity}, {max(last.Length, full.Length/shortDivisor), c.capacity}}, func(o []outcome) float64 {
 			return float64(segments-1)*o[0].end + o[1].end
 		}
 	case segments > 2*warm:
@@ -183,11 +186,11 @@ func (e *estimator) isDense(p *program) bool {
 		p.stages == 0 && !e.collective.HasRoot() && e.algorithm != tuning.Pairwise
 }
 
-// fullSegment is the call of a longer one's first segment.
+// fullSegment returns a call as long as the first segment of c.
 func (e *estimator) fullSegment(c call) call {
 	var first plan.Segment
-	cutter := e.cutter(c)
-	cutter.Segment(&first, 0)
+	segmenter := e.segmenter(c)
+	segmenter.Segment(&first, 0)
 	return call{first.Length, c.capacity}
 }
 
@@ -196,11 +199,11 @@ func (e *estimator) call(bytes int) call {
 	return call{bytes, e.first.Capacity(e.collective, bytes, capacity)}
 }
 
-func (e *estimator) cutter(c call) plan.Segmenter {
+func (e *estimator) segmenter(c call) plan.Segmenter {
 	return e.first.Segmenter(plan.IsPartitioned(e.collective), c.bytes, c.capacity)
 }
 
 func (e *estimator) segments(c call) int {
-	cutter := e.cutter(c)
-	return cutter.NumSegments()
+	segmenter := e.segmenter(c)
+	return segmenter.NumSegments()
 }

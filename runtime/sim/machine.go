@@ -10,7 +10,7 @@ import (
 	"github.com/goccl/goccl/runtime/internal/plan"
 )
 
-// The spec's figures, in nanoseconds for one operand, system call or byte.
+// These are the spec's costs, in nanoseconds for one operand, system call or byte.
 var (
 	operandTime = float64(tuning.MessageCost.Value()) / 2
 	callTime    = float64(tuning.NetworkMessageCost.Value()) / 2
@@ -27,11 +27,12 @@ type resource struct {
 }
 
 func (r *resource) use(from, length float64) (end float64) {
-	r.free, r.busy = later(from, r.free)+length, r.busy+length
+	r.free = later(from, r.free) + length
+	r.busy += length
 	return r.free
 }
 
-// later is max without its care for NaN, which costs.
+// later is like max, but faster because it does not handle NaN.
 func later(x, y float64) float64 {
 	if x > y {
 		return x
@@ -45,64 +46,65 @@ type outcome struct{ end, busiest float64 }
 // node is a NUMA node's memory, and its link from the others.
 type node struct{ memory, link resource }
 
-// cursor is a step of a script, and its first use.
+// cursor is a step of a rankProgram, and its first use.
 type cursor struct{ step, use int }
 
 // core is a rank's progress. Its clock may be ahead of the machine's, but it
 // lets earlier events happen before it waits or uses a resource.
 type core struct {
-	*script
+	*rankProgram
 	number  int
 	clock   float64
-	busy    float64 // without the system calls that small messages share
+	busy    float64 // its working time, without the system calls that small messages share
 	pass    int
 	next    cursor
-	first   cursor   // the first step that has segments left
-	ready   int32    // the step's routes that it need not wait for
-	waitsOn *queue   // nil if it is on the agenda, or has finished
-	dirty   []*queue // that may have messages to write
-	written line     // on their way to the NIC
+	first   cursor     // the first step that has segments left
+	ready   int32      // how many of the step's routes it has finished waiting for
+	waitsOn *queue     // nil if it is scheduled to resume, or has finished
+	dirty   []*queue   // the queues that may have messages to write
+	written writeQueue // the writes on their way to the NIC
 }
 
 // machine runs a program once, in the engine's order.
 type machine struct {
 	*model
 	*program
-	agenda
-	cutter   plan.Segmenter
-	segments int
+	eventQueue
+	segmenter plan.Segmenter
+	segments  int
 
 	now      float64
 	cores    []core
 	queues   []queue
 	shared   []node
-	out, in  []resource // by NIC
-	sent     []line     // by NIC
+	out, in  []resource   // by NIC
+	sent     []writeQueue // by NIC
 	arrivals arrivals
 }
 
-// spare is the memory that a finished run leaves to the next.
-type spare struct {
+// reusable is the memory of a finished run, which the next one reuses.
+type reusable struct {
 	queues   []queue
-	sent     []line
+	sent     []writeQueue
 	arrivals []arrival
 }
 
-func newMachine(m *model, p *program, cutter plan.Segmenter) *machine {
+func newMachine(m *model, p *program, segmenter plan.Segmenter) *machine {
 	x := &machine{
-		model: m, program: p, cutter: cutter, segments: cutter.NumSegments(),
-		cores: make([]core, len(p.ranks)), queues: slices.Grow(m.spare.queues[:0], len(p.routes))[:len(p.routes)],
+		model: m, program: p, segmenter: segmenter, segments: segmenter.NumSegments(),
+		cores: make([]core, len(p.ranks)), queues: slices.Grow(m.reusable.queues[:0], len(p.routes))[:len(p.routes)],
 		shared: make([]node, m.memories), out: make([]resource, len(m.nics)), in: make([]resource, len(m.nics)),
-		sent: m.spare.sent, arrivals: arrivals{all: append(m.spare.arrivals[:0], arrival{})},
+		sent: m.reusable.sent, arrivals: arrivals{all: append(m.reusable.arrivals[:0], arrival{})},
 	}
-	if m.spare = (spare{}); x.sent == nil {
-		x.sent = make([]line, len(m.nics))
+	m.reusable = reusable{}
+	if x.sent == nil {
+		x.sent = make([]writeQueue, len(m.nics))
 	}
 	for i, r := range p.routes {
 		x.queues[i] = queue{route: r, number: int32(i), lastRead: -1}
 	}
 	for i := range x.cores {
-		x.cores[i] = core{script: &p.ranks[i], number: i}
+		x.cores[i] = core{rankProgram: &p.ranks[i], number: i}
 		x.add(x.event(0, resume, i))
 	}
 	return x
@@ -114,18 +116,19 @@ func (x *machine) run(ctx context.Context) (o outcome, err error) {
 			return o, ctx.Err()
 		}
 		e := x.next()
-		switch x.now = e.time(); e.what() {
+		x.now = e.time()
+		switch e.what() {
 		case resume:
 			x.advance(&x.cores[e.who()])
 		case depart:
-			x.depart(e.who(), x.leave(&x.cores[e.who()].written))
+			x.depart(e.who(), x.dequeueWrite(&x.cores[e.who()].written))
 		case enter:
-			x.enter(x.leave(&x.sent[e.who()]))
+			x.enter(x.dequeueWrite(&x.sent[e.who()]))
 		}
 	}
 	for i := range x.cores {
 		if x.cores[i].waitsOn != nil {
-			return o, fmt.Errorf("%w: a simulated rank waits for ever, in step %d", errcode.Internal, x.cores[i].next.step)
+			return o, fmt.Errorf("%w: a simulated rank waits forever, in step %d", errcode.Internal, x.cores[i].next.step)
 		}
 		o = outcome{max(o.end, x.cores[i].clock), max(o.busiest, x.cores[i].busy)}
 	}
@@ -135,7 +138,7 @@ func (x *machine) run(ctx context.Context) (o outcome, err error) {
 	for _, n := range x.shared {
 		o.busiest = max(o.busiest, n.memory.busy, n.link.busy)
 	}
-	x.spare = spare{x.queues, x.sent, x.arrivals.all}
+	x.reusable = reusable{x.queues, x.sent, x.arrivals.all}
 	return o, nil
 }
 
@@ -143,27 +146,35 @@ func (x *machine) run(ctx context.Context) (o outcome, err error) {
 func (x *machine) advance(c *core) {
 	c.clock = later(c.clock, x.now)
 	var seg plan.Segment
-	for ; c.pass < x.segments+x.stages; c.pass, c.next = c.pass+1, c.first {
+	for c.pass < x.segments+x.stages {
 		for c.next.step < len(c.steps) && int(c.steps[c.next.step].stage) <= c.pass {
 			s := &c.steps[c.next.step]
 			segment := c.pass - int(s.stage)
-			x.cutter.Segment(&seg, segment)
-			uses, bytes := c.uses[c.next.use:][:s.srcs+s.dsts], x.bytes(s, &seg)
+			x.segmenter.Segment(&seg, segment)
+			uses := c.uses[c.next.use:][:s.srcs+s.dsts]
+			bytes := x.bytes(s, &seg)
 			if int(s.chunk) < seg.Chunks {
-				if !x.await(c, s, uses, bytes) || x.yields(c) {
+				if !x.await(c, s, uses, bytes) {
+					return
+				}
+				if x.yields(c) {
 					return
 				}
 				x.perform(c, s, uses, bytes)
 			}
-			if c.next, c.ready = (cursor{c.next.step + 1, c.next.use + len(uses)}), 0; segment == x.segments-1 {
+			c.next = cursor{c.next.step + 1, c.next.use + len(uses)}
+			c.ready = 0
+			if segment == x.segments-1 {
 				c.first = c.next
 			}
 		}
 		x.flush(c)
+		c.pass++
+		c.next = c.first
 	}
 }
 
-// yields puts a rank on the agenda if anything happens before its clock.
+// yields reports whether another event comes before the rank's clock. If so, it schedules the rank to resume after that.
 func (x *machine) yields(c *core) bool {
 	if !x.has(c.clock) {
 		return false
@@ -175,7 +186,8 @@ func (x *machine) yields(c *core) bool {
 // await reports whether the step has all its sources, and room at its destinations.
 func (x *machine) await(c *core, s *step, uses []int32, bytes int) bool {
 	for ; int(c.ready) < len(uses); c.ready++ {
-		q, source := &x.queues[uses[c.ready]], c.ready < s.srcs
+		q := &x.queues[uses[c.ready]]
+		source := c.ready < s.srcs
 		if source && q.oldest == 0 || !source && q.isFull() {
 			if !x.yields(c) {
 				x.flush(c)
@@ -192,7 +204,9 @@ func (x *machine) await(c *core, s *step, uses []int32, bytes int) bool {
 
 // perform does a step that has nothing to wait for.
 func (x *machine) perform(c *core, s *step, uses []int32, bytes int) {
-	start, touched, home := c.clock, float64(bytes)*float64(s.operands), &x.shared[c.memory]
+	start := c.clock
+	touched := float64(bytes) * float64(s.operands)
+	home := &x.shared[c.memory]
 	work := float64(len(uses))*operandTime + touched*coreTime
 	c.busy += work
 	c.clock = later(start+work, home.memory.use(start, touched*memoryTime))
@@ -209,7 +223,7 @@ func (x *machine) perform(c *core, s *step, uses []int32, bytes int) {
 	}
 }
 
-// wake has a rank look again at a time, if it waits on the queue.
+// wake schedules a rank to resume at a time, if it is waiting on the queue.
 func (x *machine) wake(rank int32, q *queue, time float64) {
 	if c := &x.cores[rank]; c.waitsOn == q {
 		c.waitsOn = nil

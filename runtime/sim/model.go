@@ -18,10 +18,10 @@ import (
 )
 
 const (
-	// mostRanks bounds the time to build all ranks' plans, which grows as their square.
-	mostRanks = 1 << 14
+	// maxRanks bounds the time to build all ranks' plans, which grows as their square.
+	maxRanks = 1 << 14
 
-	usualMTU, leastMTU, mostMTU = 1500, 68, 1 << 16
+	defaultMTU, minMTU, maxMTU = 1500, 68, 1 << 16
 	// packetHeaders are IPv4's and TCP's with timestamps, which count towards the
 	// MTU. Ethernet's header, checksum, preamble and gap do not.
 	packetHeaders, ethernetFraming = 52, 38
@@ -29,26 +29,26 @@ const (
 
 // model is a checked Cluster, and what a communicator on it would work out.
 type model struct {
-	hosts, nodes []int   // by rank, as algo takes them
-	byHost       [][]int // each host's ranks
-	seats        []seat  // by rank
-	nics         []nic   // those in use, on all hosts
-	memories     int     // the NUMA nodes in use, on all hosts
-	latency      float64 // in nanoseconds, as are all times
+	hosts, nodes []int       // by rank, as algo takes them
+	byHost       [][]int     // each host's ranks
+	placements   []placement // by rank
+	nics         []nic       // those in use, on all hosts
+	memories     int         // the NUMA nodes in use, on all hosts
+	latency      float64     // in nanoseconds, as are all times
 
 	layout   shm.Layout
 	settings tune.Settings
 	tuner    *tune.Tuner
 
-	effort effort
-	spent  int
-	spare  spare
-	// plain turns off the short cuts, for tests to compare with.
+	effort   effort
+	spent    int
+	reusable reusable
+	// plain turns off the approximations, which gives tests a reference.
 	plain bool
 }
 
-// seat is a rank's index on its host, and in the model's NICs and memories.
-type seat struct{ index, nic, memory int }
+// placement is a rank's index on its host, and in the model's NICs and memories.
+type placement struct{ index, nic, memory int }
 
 type nic struct {
 	speed      int64 // in bits per second
@@ -68,8 +68,8 @@ func (n *nic) time(bytes int) float64 {
 
 func (c *Cluster) check() error {
 	switch {
-	case len(c.Hosts) < 1 || len(c.Hosts) > mostRanks:
-		return invalid("the cluster has %d ranks, but must have from 1 to %d", len(c.Hosts), mostRanks)
+	case len(c.Hosts) < 1 || len(c.Hosts) > maxRanks:
+		return invalid("the cluster has %d ranks, but must have from 1 to %d", len(c.Hosts), maxRanks)
 	case c.Speed < 0:
 		return invalid("the speed is %d bits per second, but must not be negative", c.Speed)
 	case c.Latency < 0 || c.Latency > time.Hour:
@@ -84,7 +84,7 @@ func newModel(c Cluster, values *config.Values) (*model, error) {
 	if err := c.check(); err != nil {
 		return nil, err
 	}
-	m := &model{effort: usualEffort, latency: float64(cmp.Or(c.Latency, tuning.TCP.Latency()))}
+	m := &model{effort: defaultEffort, latency: float64(cmp.Or(c.Latency, tuning.TCP.Latency()))}
 	numbers := map[int]int{}
 	for _, host := range c.Hosts {
 		if _, ok := numbers[host]; !ok {
@@ -92,7 +92,9 @@ func newModel(c Cluster, values *config.Values) (*model, error) {
 		}
 		m.hosts = append(m.hosts, numbers[host])
 	}
-	m.byHost, m.nodes, m.seats = algo.ByHost(m.hosts), make([]int, len(m.hosts)), make([]seat, len(m.hosts))
+	m.byHost = algo.ByHost(m.hosts)
+	m.nodes = make([]int, len(m.hosts))
+	m.placements = make([]placement, len(m.hosts))
 	m.settings = tune.Settings{
 		Shape: algo.ShapeOf(m.hosts), RanksPerCore: 1, Bandwidth: math.MaxInt64, Usable: tuning.Protocols(),
 		Algorithms: config.Get(values, param.Algo), Protocols: config.Get(values, param.Proto),
@@ -126,38 +128,45 @@ func newModel(c Cluster, values *config.Values) (*model, error) {
 	return m, nil
 }
 
-// addHost divides ranks evenly among the NUMA nodes, in order, and gives each the NIC that is best in its turn.
+// addHost divides ranks evenly among the NUMA nodes, in order. The ranks of a node take its best NICs in turn.
 func (m *model) addHost(c *Cluster, ranks []int) error {
 	hardware := cmp.Or(c.Hardware, &topo.Host{})
 	nodes := slices.DeleteFunc(slices.Clone(hardware.Nodes), func(n topo.Node) bool { return len(n.CPUs) == 0 })
 	if len(nodes) == 0 {
-		nodes = hardware.Nodes // a file need not name CPUs
+		nodes = hardware.Nodes // A topology file need not name CPUs.
 	}
 	var used []topo.NIC
 	var bandwidth float64
 	first, turn := len(m.nics), 0
 	for i, rank := range ranks {
-		if m.nodes[rank] = -1; len(nodes) > 0 {
+		m.nodes[rank] = -1
+		if len(nodes) > 0 {
 			m.nodes[rank] = nodes[i*len(nodes)/len(ranks)].ID
 		}
-		if turn++; i == 0 || m.nodes[rank] != m.nodes[ranks[i-1]] {
-			m.memories, turn = m.memories+1, 0
+		turn++
+		if i == 0 || m.nodes[rank] != m.nodes[ranks[i-1]] {
+			m.memories++
+			turn = 0
 		}
 		var best topo.NIC
 		if all := hardware.NICsFor(m.nodes[rank], turn); len(all) > 0 {
 			best = all[0]
 		}
 		if !slices.Contains(used, best) {
-			n := nic{cmp.Or(c.Speed, max(best.Speed, 0), 8*tuning.TCP.Bandwidth()), cmp.Or(c.MTU, best.MTU, usualMTU), c.Efficiency}
-			if n.mtu < leastMTU || n.mtu > mostMTU {
-				return invalid("the MTU is %d, but must be from %d to %d", n.mtu, leastMTU, mostMTU)
+			n := nic{cmp.Or(c.Speed, max(best.Speed, 0), 8*tuning.TCP.Bandwidth()), cmp.Or(c.MTU, best.MTU, defaultMTU), c.Efficiency}
+			if n.mtu < minMTU || n.mtu > maxMTU {
+				return invalid("the MTU is %d, but must be from %d to %d", n.mtu, minMTU, maxMTU)
 			}
-			used, m.nics, bandwidth = append(used, best), append(m.nics, n), bandwidth+float64(n.speed)/8
+			used = append(used, best)
+			m.nics = append(m.nics, n)
+			bandwidth += float64(n.speed) / 8
 		}
-		m.seats[rank] = seat{i, first + slices.Index(used, best), m.memories - 1}
+		m.placements[rank] = placement{i, first + slices.Index(used, best), m.memories - 1}
 	}
-	if s, total := &m.settings, int64(min(math.Ceil(bandwidth), 1<<50)); total < s.Bandwidth {
-		s.Bandwidth, s.NICs = total, len(used)
+	// The tuner goes by the slowest host.
+	total := int64(min(math.Ceil(bandwidth), 1<<50))
+	if total < m.settings.Bandwidth {
+		m.settings.Bandwidth, m.settings.NICs = total, len(used)
 	}
 	return nil
 }

@@ -8,18 +8,19 @@ import (
 	"github.com/goccl/goccl/runtime/internal/plan"
 )
 
-// mostUses bounds a program's memory, to a few gigabytes. All algorithms on 4,096 ranks are within it.
-const mostUses = 1 << 26
+// maxUses bounds a program's memory, to a few gigabytes. All algorithms on 4,096 ranks are within it.
+const maxUses = 1 << 26
 
-// program is ranks' plans, with all that does not bear on time left out.
+// program holds the ranks' plans, without anything that does not affect their time.
+// A use is one message operand of a step, and so one use of a route.
 type program struct {
-	cut    bool
-	stages int
-	// folded says that the ranks of one host stand for those of all.
-	folded bool
-	ranks  []script
-	routes []route
-	uses   int // of routes, by all steps
+	partitioned bool // The buffer is divided into chunks, and has no blocks.
+	stages      int
+	// oneHost says that the ranks of one host stand for those of all.
+	oneHost bool
+	ranks   []rankProgram
+	routes  []route
+	uses    int // of routes, by all steps
 }
 
 // cost is the effort of a run. Routes count too, since each misses the caches.
@@ -41,16 +42,16 @@ func usesOf(p *plan.Plan) (uses int) {
 	return uses
 }
 
-// script is one rank's part.
-type script struct {
-	seat
+// rankProgram is one rank's part.
+type rankProgram struct {
+	placement
 	steps []step
 	uses  []int32 // each step's routes: its sources, then its destinations
 }
 
 type step struct {
 	stage, chunk, count int32
-	srcs, dsts          int32 // that are messages
+	srcs, dsts          int32 // the operands that are messages
 	operands            int32
 }
 
@@ -94,8 +95,8 @@ type compiler struct {
 	*model
 	*program
 	symmetry symmetry
-	// Routes are known by their ends and the offset between their hosts or, where
-	// most pairs of ranks have one, by a table of their numbers plus 1.
+	// known finds a route's number by its ends and the offset between their hosts. Where most pairs of
+	// ranks have a route, table takes its place. It holds each pair's route number plus 1, or 0.
 	known map[[3]int32]int32
 	table []int32
 	steps []step // of the rank being added
@@ -103,7 +104,7 @@ type compiler struct {
 
 // compile takes all ranks' plans or, with a symmetry, those of the first host.
 func (e *estimator) compile(ctx context.Context, by symmetry) (*program, error) {
-	c := compiler{model: e.model, program: &program{cut: plan.IsPartitioned(e.collective), folded: by != nil}, symmetry: by, known: map[[3]int32]int32{}}
+	c := compiler{model: e.model, program: &program{partitioned: plan.IsPartitioned(e.collective), oneHost: by != nil}, symmetry: by, known: map[[3]int32]int32{}}
 	if pairs := len(e.hosts) * len(e.hosts); by == nil && e.guess >= pairs {
 		c.table = make([]int32, pairs)
 	}
@@ -111,7 +112,8 @@ func (e *estimator) compile(ctx context.Context, by symmetry) (*program, error) 
 		if by != nil && host != 0 {
 			continue
 		}
-		if c.add(rank, e.plan(rank)); c.uses > mostUses {
+		c.add(rank, e.plan(rank))
+		if c.uses > maxUses {
 			return nil, errTooLarge
 		}
 		if err := ctx.Err(); err != nil {
@@ -127,11 +129,14 @@ func (e *estimator) compile(ctx context.Context, by symmetry) (*program, error) 
 // sortRoutes numbers routes by the distance between their ends. Ranks work on
 // about the same distance at a time, so a run then stays in the caches.
 func (c *compiler) sortRoutes() {
-	n, numbers, sorted := len(c.hosts), make([]int32, len(c.routes)), make([]route, 0, len(c.routes))
+	n := len(c.hosts)
+	numbers := make([]int32, len(c.routes)) // the new number of each old one
+	sorted := make([]route, 0, len(c.routes))
 	for distance := range n {
 		for from := range n {
 			if old := c.table[from*n+(from+distance)%n] - 1; old >= 0 {
-				numbers[old], sorted = int32(len(sorted)), append(sorted, c.routes[old])
+				numbers[old] = int32(len(sorted))
+				sorted = append(sorted, c.routes[old])
 			}
 		}
 	}
@@ -144,25 +149,27 @@ func (c *compiler) sortRoutes() {
 }
 
 func (c *compiler) add(rank int, p *plan.Plan) {
-	sc := script{seat: c.seats[rank], uses: make([]int32, 0, usesOf(p))}
+	sc := rankProgram{placement: c.placements[rank], uses: make([]int32, 0, usesOf(p))}
 	c.steps = c.steps[:0]
 	for i := range p.Steps {
 		from := &p.Steps[i]
 		s := step{stage: from.Stage, count: from.Count, operands: int32(len(from.Srcs) + len(from.Dsts))}
-		if c.cut {
+		if c.partitioned {
 			s.chunk = from.Srcs[0].Chunk
 		}
 		for _, o := range from.Srcs {
 			if o.Place.IsMessage() {
-				sc.uses, s.srcs = append(sc.uses, c.route(int(o.Rank), rank)), s.srcs+1
+				sc.uses = append(sc.uses, c.route(int(o.Rank), rank))
+				s.srcs++
 			}
 		}
 		for _, o := range from.Dsts {
 			if o.Place.IsMessage() {
-				sc.uses, s.dsts = append(sc.uses, c.route(rank, int(o.Rank))), s.dsts+1
+				sc.uses = append(sc.uses, c.route(rank, int(o.Rank)))
+				s.dsts++
 			}
 		}
-		if last := len(c.steps) - 1; last >= 0 && !c.cut && !c.plain && s.continues(&c.steps[last]) {
+		if last := len(c.steps) - 1; last >= 0 && !c.partitioned && !c.plain && s.continues(&c.steps[last]) {
 			c.steps[last].count += s.count
 		} else {
 			c.steps = append(c.steps, s)
@@ -174,12 +181,13 @@ func (c *compiler) add(rank int, p *plan.Plan) {
 	} else {
 		sc.steps = slices.Clone(c.steps)
 	}
-	c.ranks, c.uses, c.stages = append(c.ranks, sc), c.uses+len(sc.uses), max(c.stages, p.Stages())
+	c.ranks = append(c.ranks, sc)
+	c.uses += len(sc.uses)
+	c.stages = max(c.stages, p.Stages())
 }
 
-// route numbers the one between two ranks. In a folded program, what the first
-// host sends to the host at some offset comes back as what it takes from the
-// host to which it is at that offset.
+// route returns the number of the route between two ranks. In a one-host program, what the
+// host sends to the host at some offset stands for what it receives from the opposite offset.
 func (c *compiler) route(from, to int) int32 {
 	if c.table != nil {
 		entry := &c.table[from*len(c.hosts)+to]
@@ -190,24 +198,25 @@ func (c *compiler) route(from, to int) int32 {
 		return *entry - 1
 	}
 	key := [3]int32{int32(from), int32(to)}
-	if c.folded {
-		key = [3]int32{int32(c.seats[from].index), int32(c.seats[to].index), int32(c.symmetry(c.hosts[from], c.hosts[to], len(c.byHost)))}
+	if c.oneHost {
+		key = [3]int32{int32(c.placements[from].index), int32(c.placements[to].index), int32(c.symmetry(c.hosts[from], c.hosts[to], len(c.byHost)))}
 	}
 	number, ok := c.known[key]
 	if !ok {
 		number = int32(len(c.routes))
-		c.known[key], c.routes = number, append(c.routes, route{key[0], key[1], c.medium(from, to)})
+		c.known[key] = number
+		c.routes = append(c.routes, route{key[0], key[1], c.medium(from, to)})
 	}
 	return number
 }
 
-// bytes is what a step handles of a segment. The ranks of a folded program stand
+// bytes is what a step handles of a segment. The ranks of a one-host program stand
 // for others with other chunks, so each chunk counts as the longest.
 func (p *program) bytes(s *step, seg *plan.Segment) int {
 	switch {
-	case !p.cut:
+	case !p.partitioned:
 		return int(s.count) * seg.Length
-	case p.folded:
+	case p.oneHost:
 		return min(int(s.count)*seg.Chunk, seg.Length)
 	}
 	return max(min(int(s.count)*seg.Chunk, seg.Length-int(s.chunk)*seg.Chunk), 0)

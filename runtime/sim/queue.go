@@ -33,7 +33,7 @@ type queue struct {
 	lastRead       float64
 }
 
-// arrival is the time, which may lie ahead, of a message that is past the NICs.
+// arrival is when a message that has passed the NICs reaches its receiver. That may be in the future.
 type arrival struct {
 	time float64
 	next int32
@@ -48,9 +48,11 @@ type arrivals struct {
 func (a *arrivals) push(q *queue, time float64) {
 	i := a.free
 	if i == 0 {
-		i, a.all = int32(len(a.all)), append(a.all, arrival{})
+		i = int32(len(a.all))
+		a.all = append(a.all, arrival{})
 	}
-	a.free, a.all[i] = a.all[i].next, arrival{time: time}
+	a.free = a.all[i].next
+	a.all[i] = arrival{time: time}
 	if q.oldest == 0 {
 		q.oldest = i
 	} else {
@@ -61,7 +63,9 @@ func (a *arrivals) push(q *queue, time float64) {
 
 func (a *arrivals) pop(q *queue) {
 	i := q.oldest
-	q.oldest, a.all[i].next, a.free = a.all[i].next, a.free, i
+	q.oldest = a.all[i].next
+	a.all[i].next = a.free
+	a.free = i
 }
 
 func (q *queue) isFull() bool {
@@ -84,8 +88,10 @@ func (x *machine) send(c *core, q *queue, bytes int) {
 		c.busy += callTime
 	}
 	frame := int32(frameHeader + bytes)
-	q.heldBytes, q.unwrittenBytes = q.heldBytes+frame, q.unwrittenBytes+frame
-	if q.unwritten++; bytes >= coalesceBelow || int(q.unwrittenBytes) >= flushFrom {
+	q.heldBytes += frame
+	q.unwrittenBytes += frame
+	q.unwritten++
+	if bytes >= coalesceBelow || int(q.unwrittenBytes) >= flushFrom {
 		x.write(c, q)
 	}
 }
@@ -102,13 +108,16 @@ func (x *machine) flush(c *core) {
 
 // write is one system call. The wire starts while the core still copies.
 func (x *machine) write(c *core, q *queue) {
-	w, start := write{messages: q.unwritten, bytes: q.unwrittenBytes}, c.clock+callTime
-	c.clock, q.unwritten, q.unwrittenBytes = start+float64(w.bytes)*socketTime, 0, 0
+	w := write{messages: q.unwritten, bytes: q.unwrittenBytes}
+	q.unwritten, q.unwrittenBytes = 0, 0
+	start := c.clock + callTime
+	c.clock = start + float64(w.bytes)*socketTime
 	c.busy += float64(w.bytes) * socketTime
-	if w.end = c.clock; q.medium == loopback {
+	w.end = c.clock
+	if q.medium == loopback {
 		x.deliver(q, w.messages, w.end+loopbackLatency)
 	} else {
-		x.join(&c.written, transit{x.event(start, depart, c.number), w, q.number})
+		x.enqueueWrite(&c.written, transit{x.event(start, depart, c.number), w, q.number})
 	}
 }
 
@@ -121,13 +130,14 @@ func (x *machine) depart(rank int, t transit) {
 		return
 	}
 	t.event = x.event(start, enter, nic)
-	x.join(&x.sent[nic], t)
+	x.enqueueWrite(&x.sent[nic], t)
 }
 
 func (x *machine) enter(t transit) {
 	q := &x.queues[t.route]
 	nic := x.cores[q.to].nic
-	x.deliver(q, t.messages, later(t.end, x.in[nic].use(x.now, x.nics[nic].time(int(t.bytes))))+x.latency)
+	received := x.in[nic].use(x.now, x.nics[nic].time(int(t.bytes)))
+	x.deliver(q, t.messages, later(t.end, received)+x.latency)
 }
 
 func (x *machine) deliver(q *queue, messages int32, time float64) {
@@ -160,7 +170,8 @@ func (x *machine) receive(c *core, q *queue, bytes int) {
 }
 
 func (x *machine) release(c *core, q *queue, bytes int) {
-	if q.held--; q.medium.isSocket() {
+	q.held--
+	if q.medium.isSocket() {
 		q.heldBytes -= int32(frameHeader + bytes)
 	}
 	x.arrivals.pop(q)

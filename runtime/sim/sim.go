@@ -54,7 +54,7 @@ type Result struct {
 	Algorithm tuning.Algorithm
 	// Chosen marks the algorithm that goccl would use at this size.
 	Chosen bool
-	// Skipped says why there are no figures, or is nil. The chosen algorithm is never skipped.
+	// Skipped says why there is no time, or is nil. The chosen algorithm is never skipped.
 	Skipped error
 	// Time runs from when all ranks start until the last has finished.
 	Time time.Duration
@@ -64,7 +64,7 @@ type Result struct {
 
 // Run returns a Result for each size and, within it, each of the collective's Algorithms.
 //
-// The parameters of this process hold, as they would in a job. An error about
+// It follows the parameters of this process, as a job would. An error about
 // them or the arguments matches errcode.InvalidArgument by errors.Is.
 func Run(ctx context.Context, c Cluster, s Sweep) ([]Result, error) {
 	if ctx == nil {

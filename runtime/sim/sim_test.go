@@ -193,10 +193,10 @@ func TestShortCutsAgreeWithTheFullRun(t *testing.T) {
 				}
 				compare("extrapolated", large, got, 0.03)
 				for _, bytes := range []int{8, 24 << 10, 384 << 10} {
-					if e.folded == nil {
+					if e.oneHost == nil {
 						break
 					}
-					o, err := newMachine(quick, e.folded, e.cutter(e.call(bytes))).run(t.Context())
+					o, err := newMachine(quick, e.oneHost, e.segmenter(e.call(bytes))).run(t.Context())
 					if err != nil {
 						t.Fatal(err)
 					}
@@ -222,7 +222,7 @@ func TestSymmetries(t *testing.T) {
 				}
 				// The search looks at a few hosts, and must be right for all.
 				for rank := 0; by != nil && rank < len(m.hosts); rank++ {
-					if m.digest(e.plan(rank), m.hosts[rank], by) != m.digest(e.plan(m.seats[rank].index), 0, by) {
+					if m.digest(e.plan(rank), m.hosts[rank], by) != m.digest(e.plan(m.placements[rank].index), 0, by) {
 						t.Errorf("%d hosts: in %v by %v, rank %d breaks the symmetry", hosts, c, a, rank)
 					}
 				}
@@ -277,7 +277,7 @@ func TestBadArgumentsAreNamed(t *testing.T) {
 	}
 	two := even(2, 2)
 	for want, c := range map[string]Cluster{
-		"has 0 ranks": {}, "a host has 2000": {Hosts: even(1, 2000)}, fmt.Sprint(mostRanks + 1): {Hosts: even(mostRanks+1, 1)},
+		"has 0 ranks": {}, "a host has 2000": {Hosts: even(1, 2000)}, fmt.Sprint(maxRanks + 1): {Hosts: even(maxRanks+1, 1)},
 		"speed is -1": {Hosts: two, Speed: -1}, "latency is -1ns": {Hosts: two, Latency: -1},
 		"MTU is 52": {Hosts: two, MTU: 52}, "efficiency is NaN": {Hosts: two, Efficiency: math.NaN()},
 	} {

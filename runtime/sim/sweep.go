@@ -16,8 +16,8 @@ import (
 
 const (
 	element = dtype.F32
-	// mostBytes leaves room for arithmetic in an int.
-	mostBytes = min(1<<40, math.MaxInt>>2)
+	// maxBytes leaves room for arithmetic in an int.
+	maxBytes = min(1<<40, math.MaxInt>>2)
 )
 
 // Besides ErrSlow, these are why an algorithm is skipped.
@@ -51,34 +51,36 @@ func (m *model) sweep(ctx context.Context, s Sweep) ([]Result, error) {
 				}
 			}
 			if !chosen {
-				e.whole = nil // its memory is free for the next
+				e.whole = nil // This frees its memory for the next algorithm.
 			}
 		}
 	}
 	return results, nil
 }
 
-// rows returns a sweep's results without their figures.
+// rows returns a sweep's results without their times.
 func (m *model) rows(s Sweep) (results []Result, err error) {
 	c := s.Collective
 	if len(c.Algorithms()) == 0 {
 		return nil, invalid("%v has no algorithms to simulate", c)
 	}
 	for _, size := range s.Sizes {
-		if size < 0 || size > mostBytes {
-			return nil, invalid("a size is %d bytes, but must be from 0 to %d", size, int64(mostBytes))
+		if size < 0 || size > maxBytes {
+			return nil, invalid("a size is %d bytes, but must be from 0 to %d", size, int64(maxBytes))
 		}
-		if size -= size % (m.blocks(c) * int64(element.Size())); len(results) > 0 && results[len(results)-1].Bytes == size {
+		size -= size % (m.blocks(c) * int64(element.Size()))
+		if len(results) > 0 && results[len(results)-1].Bytes == size {
 			continue
 		}
+		chosen := m.tuner.Algorithm(c, size/m.blocks(c), element, dtype.Sum)
 		for _, a := range c.Algorithms() {
-			results = append(results, Result{Bytes: size, Algorithm: a, Chosen: a == m.tuner.Algorithm(c, size/m.blocks(c), element, dtype.Sum)})
+			results = append(results, Result{Bytes: size, Algorithm: a, Chosen: a == chosen})
 		}
 	}
 	return results, nil
 }
 
-// blocks is how many make up a size.
+// blocks returns how many blocks make up a Result's size.
 func (m *model) blocks(c tuning.Collective) int64 {
 	if plan.IsPartitioned(c) {
 		return 1
@@ -86,14 +88,15 @@ func (m *model) blocks(c tuning.Collective) int64 {
 	return int64(len(m.hosts))
 }
 
-// fill gives a result its figures, or the reason why it has none.
+// fill gives a result its time, or the reason why it has none.
 func (e *estimator) fill(ctx context.Context, r *Result, slow bool) error {
 	allowed := math.MaxInt
 	if !slow {
 		allowed = max(e.effort.sweep-e.spent, e.effort.quick)
 	}
 	nanoseconds, err := e.time(ctx, int(r.Bytes/e.blocks(e.collective)), allowed)
-	switch skipped := errors.Is(err, ErrSlow) || errors.Is(err, errNoRoom) || errors.Is(err, errTooLarge); {
+	skipped := errors.Is(err, ErrSlow) || errors.Is(err, errNoRoom) || errors.Is(err, errTooLarge)
+	switch {
 	case skipped && r.Chosen:
 		return invalid("%v of %d bytes on %d ranks goes by %v, which %w", e.collective, r.Bytes, len(e.hosts), r.Algorithm, err)
 	case skipped:

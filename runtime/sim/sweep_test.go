@@ -25,10 +25,10 @@ func compareLarge(t *testing.T, cluster Cluster, c tuning.Collective, a tuning.A
 	if err != nil {
 		t.Fatal(err)
 	}
-	e.whole, e.folded, quick.effort.filling = p, nil, warm*p.uses
+	e.whole, e.oneHost, quick.effort.filling = p, nil, warm*p.uses
 	var full plan.Segment
-	cutter := e.cutter(e.call(mostBytes))
-	cutter.Segment(&full, 0)
+	segmenter := e.segmenter(e.call(maxBytes))
+	segmenter.Segment(&full, 0)
 	bytes := int(segments*float64(full.Length))&^3 + 64
 	got, err := e.time(t.Context(), bytes, p.cost(int(segments)+2))
 	if want := timeOf(t, plain, c, a, bytes); err != nil || !near(got, want, share) {

@@ -27,9 +27,10 @@ func (e *estimator) findSymmetry() symmetry {
 		own := e.plan(rank)
 		for _, host := range []int{1, hosts / 2, hosts - 1} {
 			other := e.plan(e.byHost[host][index])
-			if candidates = slices.DeleteFunc(candidates, func(by symmetry) bool {
+			candidates = slices.DeleteFunc(candidates, func(by symmetry) bool {
 				return e.digest(own, 0, by) != e.digest(other, host, by)
-			}); len(candidates) == 0 {
+			})
+			if len(candidates) == 0 {
 				return nil
 			}
 		}
@@ -37,10 +38,10 @@ func (e *estimator) findSymmetry() symmetry {
 	return candidates[0]
 }
 
-// digest sums up a plan as its host sees it. The order of a step's sources does not count.
+// digest hashes a plan as its host sees it. The order of a step's sources does not count.
 func (m *model) digest(p *plan.Plan, host int, by symmetry) (digest uint64) {
 	word := func(o plan.Operand) uint64 {
-		return uint64(by(host, m.hosts[o.Rank], len(m.byHost)))<<32 | uint64(m.seats[o.Rank].index)
+		return uint64(by(host, m.hosts[o.Rank], len(m.byHost)))<<32 | uint64(m.placements[o.Rank].index)
 	}
 	for i := range p.Steps {
 		s := &p.Steps[i]

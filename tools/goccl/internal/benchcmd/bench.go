@@ -48,7 +48,7 @@ It starts -n processes on this host; under a launcher it is one rank of the job.
 The flags are those of nccl-tests, except that -n is the number of ranks.`,
 		Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			if err := opts.settle(cmd.Flags().Changed); err != nil {
+			if err := opts.validate(cmd.Flags().Changed); err != nil {
 				return err
 			}
 			inJob, err := launch.InJob(opts.ranks, cmd.Flags().Changed("ranks"), opts.bind)

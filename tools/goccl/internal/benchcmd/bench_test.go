@@ -21,7 +21,7 @@ func parse(t *testing.T, line string) *options {
 	if err := cmd.ParseFlags(strings.Fields(line)); err != nil {
 		t.Fatal(err)
 	}
-	if err := opts.settle(cmd.Flags().Changed); err != nil {
+	if err := opts.validate(cmd.Flags().Changed); err != nil {
 		t.Fatal(err)
 	}
 	return &opts
@@ -103,7 +103,7 @@ func TestPatternsSurviveRounding(t *testing.T) {
 					case op == dtype.Avg:
 						acc[i] = (acc[i]*float32(hop) + x) / float32(hop+1)
 					default:
-						acc[i] = float32(foldNumber(op, float64(acc[i]), float64(x)))
+						acc[i] = float32(reduceNumber(op, float64(acc[i]), float64(x)))
 					}
 				}
 				kernels.FromFloat32(result, acc)

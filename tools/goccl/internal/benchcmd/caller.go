@@ -10,7 +10,7 @@ import (
 // args are the arguments of one call.
 type args struct {
 	dst, src             []byte
-	spare                []byte // set only in place: memory as long as the longer buffer
+	scratch              []byte // set only in place: memory as long as the longer buffer
 	dstCounts, srcCounts []int
 	op                   operation
 	factor               []byte // one element, if op is scaled
@@ -46,7 +46,7 @@ func (callerOf[T]) allReduce(ctx context.Context, c *ccl.Comm, a *args) error {
 
 // broadcast has one buffer, so out of place the root copies its input there.
 func (callerOf[T]) broadcast(ctx context.Context, c *ccl.Comm, a *args) error {
-	if a.spare == nil {
+	if a.scratch == nil {
 		copy(a.dst, a.src)
 	}
 	return ccl.Broadcast(ctx, c, view[T](a.dst), a.root)
@@ -94,8 +94,8 @@ func (e callerOf[T]) taggedSendRecv(ctx context.Context, c *ccl.Comm, a *args) e
 // it sends a copy of its input.
 func (callerOf[T]) shift(ctx context.Context, c *ccl.Comm, a *args, from, tag int) error {
 	src := a.src
-	if a.spare != nil {
-		src = a.spare[:copy(a.spare, src)]
+	if a.scratch != nil {
+		src = a.scratch[:copy(a.scratch, src)]
 	}
 	return c.Group(ctx, func(g *ccl.Comm) error {
 		if err := ccl.SendTagged(ctx, g, view[T](src), (c.Rank()+1)%c.Size(), tag); err != nil {

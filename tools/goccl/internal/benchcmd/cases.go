@@ -44,7 +44,7 @@ func operations(c collective) []operation {
 	for _, op := range dtype.Ops() {
 		ops = append(ops, operation{Op: op})
 	}
-	if !c.unscaled {
+	if !c.vVariant {
 		ops = append(ops, mulSum)
 	}
 	return ops
@@ -61,7 +61,7 @@ func findCases(c collective, typeNames, opNames []string) ([]testCase, error) {
 	}
 	ops, err := choose("op", opNames, operations(c), func(name string) (operation, bool) {
 		if strings.EqualFold(name, mulSum.String()) {
-			return mulSum, !c.unscaled
+			return mulSum, !c.vVariant
 		}
 		op, ok := dtype.ParseOp(name)
 		return operation{Op: op}, ok
@@ -69,12 +69,12 @@ func findCases(c collective, typeNames, opNames []string) ([]testCase, error) {
 	if err != nil {
 		return nil, err
 	}
-	if c.empty {
+	if !c.movesData() {
 		types = types[:1]
 	}
 	var cases []testCase
 	for _, t := range types {
-		if !c.reduces {
+		if !c.kind.Reduces() {
 			cases = append(cases, testCase{element: t})
 			continue
 		}
@@ -137,7 +137,7 @@ func (rootFlag) Type() string { return "rank" }
 // roots returns those that c is to be run with.
 func (r rootFlag) roots(c collective, ranks int) ([]int, error) {
 	switch {
-	case !c.rooted:
+	case !c.kind.HasRoot():
 		return []int{noRoot}, nil
 	case int(r) >= ranks:
 		return nil, fmt.Errorf("--root is %d, but the last rank is %d", r, ranks-1)

@@ -14,8 +14,8 @@ import (
 	"github.com/goccl/goccl/runtime/device"
 )
 
-// settleDevice checks the flags against --device.
-func (o *options) settleDevice(given func(flag string) bool) error {
+// validateDevice checks the flags against --device.
+func (o *options) validateDevice(given func(flag string) bool) error {
 	kind, _, err := device.ParseName(o.device)
 	switch {
 	case err != nil:
@@ -31,10 +31,13 @@ func (o *options) settleDevice(given func(flag string) bool) error {
 	case given("memory"):
 		return errors.New("--memory is for buffers on the host, so leave it or --device out")
 	}
-	if o.cases = slices.DeleteFunc(o.cases, func(c testCase) bool { return c.op.scaled }); len(o.cases) == 0 {
+	o.cases = slices.DeleteFunc(o.cases, func(c testCase) bool { return c.op.scaled })
+	if len(o.cases) == 0 {
 		return fmt.Errorf("--op %v does not run on a device", mulSum)
 	}
-	if o.onDevice, o.memory = true, kind.String(); o.staged {
+	o.onDevice = true
+	o.memory = kind.String()
+	if o.staged {
 		o.memory += "-staged"
 	}
 	return nil
@@ -76,7 +79,7 @@ func (x *accelerator) open(ctx context.Context, s *sweeper) (err error) {
 	return err
 }
 
-// close leaves the device's memory to the exit that follows.
+// close does not free the device's memory, since the process is about to exit.
 func (x *accelerator) close() { _ = x.comm.Close() }
 
 // at returns the device's address for a part of a buffer.
@@ -110,13 +113,13 @@ func inDst(a *args) []byte { return a.dst[:len(a.src)] }
 
 // apart is for a call that cannot work in place.
 func apart(a *args) []byte {
-	if a.spare != nil {
-		return a.spare[:len(a.src)]
+	if a.scratch != nil {
+		return a.scratch[:len(a.src)]
 	}
 	return a.src
 }
 
-// iteration returns the steps of one on the device.
+// iteration returns the steps of one iteration on the device.
 func (x *accelerator) iteration(ctx context.Context, s *sweeper, calls []args) iteration {
 	how, size := s.collective.runOnDevice, s.element.Size()
 	all := make([]deviceArgs, len(calls))
@@ -124,11 +127,13 @@ func (x *accelerator) iteration(ctx context.Context, s *sweeper, calls []args) i
 		a := &calls[i]
 		all[i] = deviceArgs{x.at(a.dst), x.at(how.input(a)), len(a.dst) / size, len(a.src) / size, s.element.Type, a.op.Op, a.root, x.stream}
 	}
-	issue := func(c *device.Comm) (err error) {
-		for i := 0; err == nil && i < len(all); i++ {
-			err = how.call(c, &all[i])
+	issue := func(c *device.Comm) error {
+		for i := range all {
+			if err := how.call(c, &all[i]); err != nil {
+				return err
+			}
 		}
-		return err
+		return nil
 	}
 	return iteration{
 		before: func() (err error) {

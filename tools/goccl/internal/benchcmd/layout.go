@@ -75,24 +75,7 @@ func allReduceLayout(s setting) layout { return wholeLayout(s, allRanks) }
 
 func sendRecvLayout(s setting) layout { return wholeLayout(s, (s.rank+s.ranks-1)%s.ranks) }
 
-func broadcastLayout(s setting) layout {
-	l := wholeLayout(s, s.root)
-	if s.rank != s.root {
-		l.src = span{}
-	}
-	return l
-}
-
-// atRoot gives only the root the result that every rank has in everywhere.
-func atRoot(everywhere func(setting) layout) func(setting) layout {
-	return func(s setting) layout {
-		l := everywhere(s)
-		if s.rank != s.root {
-			l.dst, l.parts = span{}, nil
-		}
-		return l
-	}
-}
+func broadcastLayout(s setting) layout { return wholeLayout(s, s.root) }
 
 func gatherLayout(divide blocks) func(setting) layout {
 	return func(s setting) layout {
@@ -117,9 +100,6 @@ func reduceScatterLayout(divide blocks) func(setting) layout {
 func scatterLayout(s setting) layout {
 	l := reduceScatterLayout(evenBlocks)(s)
 	l.parts[0].from = s.root
-	if s.rank != s.root {
-		l.src = span{}
-	}
 	return l
 }
 

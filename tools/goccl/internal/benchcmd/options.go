@@ -49,7 +49,7 @@ type options struct {
 	root                          rootFlag
 	threads, gpus, blocking       int // only so that nccl-tests' command lines work
 
-	// These are set by settle.
+	// These are set by validate.
 	cases    []testCase
 	onDevice bool
 }
@@ -87,26 +87,26 @@ func (o *options) define(cmd *cobra.Command) {
 	f.IntVarP(&o.threads, "nthreads", "t", 1, "")
 	f.IntVarP(&o.gpus, "ngpus", "g", 1, "")
 	f.IntVarP(&o.blocking, "blocking", "z", 0, "")
-	idle := []string{"nthreads", "ngpus", "blocking"}
-	if !o.collective.reduces {
-		idle = append(idle, "op")
+	hidden := []string{"nthreads", "ngpus", "blocking"}
+	if !o.collective.kind.Reduces() {
+		hidden = append(hidden, "op")
 	}
-	if !o.collective.rooted {
-		idle = append(idle, "root")
+	if !o.collective.kind.HasRoot() {
+		hidden = append(hidden, "root")
 	}
 	if o.collective.runOnDevice == nil {
-		idle = append(idle, "device", "staged")
+		hidden = append(hidden, "device", "staged")
 	}
-	if o.collective.empty {
-		idle = append(idle, "minbytes", "maxbytes", "stepfactor", "stepbytes", "datatype", "unalign", "memory")
+	if !o.collective.movesData() {
+		hidden = append(hidden, "minbytes", "maxbytes", "stepfactor", "stepbytes", "datatype", "unalign", "memory")
 	}
-	for _, name := range idle {
+	for _, name := range hidden {
 		f.Lookup(name).Hidden = true
 	}
 }
 
-// settle adapts the defaults to the flags that were given, and checks the whole.
-func (o *options) settle(given func(flag string) bool) (err error) {
+// validate adapts the defaults to the flags that were given, and checks the whole.
+func (o *options) validate(given func(flag string) bool) (err error) {
 	if !given("maxbytes") {
 		o.maxBytes = max(o.maxBytes, o.minBytes)
 	}
@@ -154,19 +154,23 @@ func (o *options) settle(given func(flag string) bool) (err error) {
 	case o.runCycles == 0 && (o.json || o.outputFile != ""):
 		return errors.New("--run-cycles 0 never ends, so it would never write its JSON")
 	}
-	if o.collective.empty {
+	if !o.collective.movesData() {
 		o.minBytes, o.maxBytes = 0, 0
 	}
 	if o.cases, err = findCases(o.collective, o.typeNames, o.opNames); err != nil {
 		return err
 	}
-	return o.settleDevice(given)
+	return o.validateDevice(given)
 }
 
 // sizes yields the bytes of each step of the sweep.
 func (o *options) sizes() iter.Seq[int] {
 	return func(yield func(int) bool) {
-		for size := int(o.minBytes); size <= int(o.maxBytes) && yield(size); {
+		size := int(o.minBytes)
+		for size <= int(o.maxBytes) {
+			if !yield(size) {
+				return
+			}
 			if o.stepFactor > 1 {
 				size = max(size*o.stepFactor, 1)
 			} else {

@@ -24,7 +24,7 @@ type sweeper struct {
 	own      *pattern         // makes this rank's input
 	patterns map[int]*pattern // by the origin of a part
 	shift    int              // of the pattern, in the last call
-	ownWrong int64            // counted here too, because the totals pass through the code under test
+	ownWrong int64            // This rank keeps its own count, because the totals pass through the code under test.
 }
 
 // sweep measures every case at every size, and fails if any result was wrong.
@@ -53,14 +53,15 @@ func sweep(ctx context.Context, comm *ccl.Comm, opts *options, out *printer) err
 	for cycle := 0; cycle < s.runCycles || s.runCycles == 0; cycle++ {
 		for _, tc := range s.cases {
 			s.setCase(tc)
-			// What a backend lacks is refused alike on all ranks, and leaves the communicator usable.
-			if err = s.measureCase(ctx, roots, out); s.onDevice && errors.Is(err, errcode.Unsupported) && s.accelerator.comm.Err() == nil {
+			err := s.measureCase(ctx, roots, out)
+			switch {
+			case err == nil:
+				measured = true
+			case s.backendLacks(err):
 				out.printf("# skipped %v of %v, which the backend lacks\n", tc.op, tc.element)
 				skipped = err
-			} else if err != nil {
+			default:
 				return err
-			} else {
-				measured = true
 			}
 		}
 		if !measured {
@@ -78,6 +79,12 @@ func sweep(ctx context.Context, comm *ccl.Comm, opts *options, out *printer) err
 		return fmt.Errorf("wrong elements in the results: %d, of which %d on rank %d", wrong, s.ownWrong, comm.Rank())
 	}
 	return nil
+}
+
+// backendLacks reports whether a device's backend has refused a type or an op.
+// All ranks get that error alike, and it leaves the communicator usable.
+func (s *sweeper) backendLacks(err error) bool {
+	return s.onDevice && errors.Is(err, errcode.Unsupported) && s.accelerator.comm.Err() == nil
 }
 
 func (s *sweeper) measureCase(ctx context.Context, roots []int, out *printer) error {
@@ -118,7 +125,7 @@ func (s *sweeper) allocate() (free func(), err error) {
 
 func (s *sweeper) setCase(tc testCase) {
 	s.testCase = tc
-	if s.collective.reduces {
+	if s.collective.kind.Reduces() {
 		s.own = tc.element.newPattern(tc.op, s.comm.Rank(), s.comm.Size())
 		s.patterns = map[int]*pattern{allRanks: s.own}
 		return
@@ -138,12 +145,12 @@ func (s *sweeper) measureSize(ctx context.Context, root, size int) (r result, er
 		defer cancel()
 	}
 	set := setting{rank: s.comm.Rank(), ranks: s.comm.Size(), root: root, total: size / s.own.size, size: s.own.size}
-	l := s.collective.layout(set)
+	l := s.collective.layoutOf(set)
 	r = result{Size: l.total * set.size, Count: l.count, Type: none, Op: none, Root: root}
-	if !s.collective.empty {
+	if s.collective.movesData() {
 		r.Type = s.element.String()
 	}
-	if s.collective.reduces {
+	if s.collective.kind.Reduces() {
 		r.Op = s.op.String()
 	}
 	if r.OutOfPlace, err = s.measure(ctx, set); err != nil {
@@ -154,20 +161,20 @@ func (s *sweeper) measureSize(ctx context.Context, root, size int) (r result, er
 	return r, err
 }
 
-// calls returns those of one iteration, each on its own stretch of the buffers.
+// calls returns the arguments of one iteration's calls, each on its own part of the buffers.
 func (s *sweeper) calls(set setting, l layout) []args {
 	calls := make([]args, s.aggIters)
 	for i := range calls {
-		cut := func(buf []byte, at span) []byte {
+		slice := func(buf []byte, at span) []byte {
 			return buf[(s.unalign+i*l.total+at.start)*set.size:][:at.count*set.size]
 		}
 		calls[i] = args{
-			dst: cut(s.dst, l.dst), src: cut(s.src, l.src),
+			dst: slice(s.dst, l.dst), src: slice(s.src, l.src),
 			dstCounts: l.dstCounts, srcCounts: l.srcCounts,
 			op: s.op, factor: s.own.factor, root: set.root,
 		}
 		if set.inPlace {
-			calls[i].src, calls[i].spare = cut(s.dst, l.src), cut(s.src, span{0, l.total})
+			calls[i].src, calls[i].scratch = slice(s.dst, l.src), slice(s.src, span{0, l.total})
 		}
 	}
 	return calls
@@ -198,7 +205,7 @@ func (s *sweeper) iteration(ctx context.Context, calls []args) iteration {
 // measure times the calls of one setting. Barriers keep each rank's filling and
 // checking out of the others' timed regions.
 func (s *sweeper) measure(ctx context.Context, set setting) (timing, error) {
-	l := s.collective.layout(set)
+	l := s.collective.layoutOf(set)
 	calls := s.calls(set, l)
 	steps := s.iteration(ctx, calls)
 	var total time.Duration
@@ -219,7 +226,8 @@ func (s *sweeper) measure(ctx context.Context, set setting) (timing, error) {
 		if err := steps.run(); err != nil {
 			return timing{}, err
 		}
-		if end := time.Since(epoch); iter >= 0 {
+		end := time.Since(epoch)
+		if iter >= 0 {
 			total += end - start
 		}
 		if err := s.comm.Barrier(ctx); err != nil {

@@ -51,14 +51,14 @@ func TestEveryCollectivePasses(t *testing.T) {
 
 func TestOneWrongElementFailsEveryRank(t *testing.T) {
 	for _, c := range collectives {
-		if c.empty {
+		if !c.movesData() {
 			continue
 		}
 		for _, inPlace := range []bool{false, true} {
 			opts := parse(t, c.name()+" -r 1 -b 10000 -e 10000 --iters 1 -w 0")
 			opts.collective.run = func(e caller, ctx context.Context, comm *ccl.Comm, a *args) error {
 				err := c.run(e, ctx, comm, a)
-				if comm.Rank() == 1 && inPlace == (a.spare != nil) {
+				if comm.Rank() == 1 && inPlace == (a.scratch != nil) {
 					a.dst[len(a.dst)-1] ^= 1
 				}
 				return err

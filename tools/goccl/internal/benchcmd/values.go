@@ -31,7 +31,7 @@ func integerPattern[T integer](o operation, rank, ranks int) *pattern {
 		input[i] = integerInput[T](op, rank, i)
 		result := integerInput[T](op, 0, i) * factor(0)
 		for r := 1; r < ranks; r++ {
-			result = foldInteger(op, result, integerInput[T](op, r, i)*factor(r))
+			result = reduceInteger(op, result, integerInput[T](op, r, i)*factor(r))
 		}
 		if op == dtype.Avg {
 			result = integerMean[T](ranks, i)
@@ -76,7 +76,7 @@ func integerInput[T integer](op dtype.Op, rank, i int) T {
 	return T(x)
 }
 
-func foldInteger[T integer](op dtype.Op, a, b T) T {
+func reduceInteger[T integer](op dtype.Op, a, b T) T {
 	switch op {
 	case dtype.BitAnd:
 		return a & b
@@ -86,7 +86,7 @@ func foldInteger[T integer](op dtype.Op, a, b T) T {
 		return a ^ b
 	case dtype.Sum, dtype.Prod, dtype.Max, dtype.Min, dtype.Avg:
 	}
-	return foldNumber(op, a, b)
+	return reduceNumber(op, a, b)
 }
 
 // floatFormat converts between a float type and float64.
@@ -119,7 +119,7 @@ func (f floatFormat[T]) pattern(o operation, rank, ranks int) *pattern {
 			}
 			largest[i] = max(largest[i], math.Abs(x))
 			if r > 0 {
-				x = foldNumber(op, exact[i], x)
+				x = reduceNumber(op, exact[i], x)
 			}
 			exact[i] = x
 		}
@@ -142,7 +142,7 @@ func (f floatFormat[T]) pattern(o operation, rank, ranks int) *pattern {
 }
 
 // floatInput returns values whose every partial result is exact in a type that
-// holds the integers up to limit, so the order of the folding does not matter.
+// holds the integers up to limit, so the order of the reduction does not matter.
 func floatInput(op dtype.Op, rank, ranks, i int, limit int64) float64 {
 	x := random(rank, i)
 	within := func(bound int64) float64 { return float64(int64(x%uint64(2*bound+1)) - bound) }
@@ -156,13 +156,13 @@ func floatInput(op dtype.Op, rank, ranks, i int, limit int64) float64 {
 			return sign * float64(3-turn)
 		}
 		return sign
-	case turn >= limit: // with more ranks than that, they take turns to contribute
+	case turn >= limit: // With more ranks than limit, they take turns to contribute.
 		return 0
 	}
 	return within(max(limit/int64(ranks), 1))
 }
 
-func foldNumber[T integer | float64](op dtype.Op, a, b T) T {
+func reduceNumber[T integer | float64](op dtype.Op, a, b T) T {
 	switch op {
 	case dtype.Prod:
 		return a * b

@@ -33,7 +33,9 @@ must also fit together, and the token file must be readable.`,
 			if err != nil {
 				return err
 			}
-			switch out, one := cmd.OutOrStdout(), len(args) == 1; {
+			out := cmd.OutOrStdout()
+			one := len(args) == 1
+			switch {
 			case asJSON:
 				err = writeJSON(out, settings, one)
 			case long || one:
@@ -57,7 +59,7 @@ must also fit together, and the token file must be readable.`,
 	return cmd
 }
 
-// find returns the settings to show. A bad value is no error here.
+// find returns the settings to show. A bad value is not an error here, since it is to be shown too.
 func find(keys []string, private bool) ([]config.Setting, error) {
 	if len(keys) == 0 {
 		return config.Settings(private)
@@ -124,7 +126,7 @@ type record struct {
 	Error       string        `json:"error,omitempty"`
 }
 
-// writeJSON writes a list of records, or with one the first record alone.
+// writeJSON writes a list of records. If one is set, it writes the first record alone.
 func writeJSON(w io.Writer, settings []config.Setting, one bool) error {
 	var records []record
 	for _, s := range settings {

@@ -28,7 +28,7 @@ type row struct {
 	Algorithms []outcome `json:"algorithms"`
 }
 
-// outcome has figures, or the reason why the algorithm was skipped.
+// outcome has a time and a bandwidth, or the reason why the algorithm was skipped.
 type outcome struct {
 	Name         string   `json:"name"`
 	Microseconds *float64 `json:"time_us"`
@@ -50,7 +50,8 @@ func newReport(c tuning.Collective, hosts []int, results []sim.Result) *report {
 			default:
 				o.Microseconds, o.BusBandwidth = new(float64(result.Time)/1e3), new(result.BusBandwidth/1e9)
 			}
-			if row.Algorithms = append(row.Algorithms, o); result.Chosen {
+			row.Algorithms = append(row.Algorithms, o)
+			if result.Chosen {
 				row.Chosen = o.Name
 			}
 		}
@@ -85,7 +86,7 @@ func (r *report) writeText(w io.Writer) error {
 	return err
 }
 
-func (r *report) table(title, format string, figure func(outcome) *float64) string {
+func (r *report) table(title, format string, column func(outcome) *float64) string {
 	lines := []string{"size (B)\t"}
 	for _, o := range r.Sizes[0].Algorithms {
 		lines[0] += o.Name + " \t"
@@ -94,7 +95,7 @@ func (r *report) table(title, format string, figure func(outcome) *float64) stri
 		line := fmt.Sprint(row.Bytes, "\t")
 		for _, o := range row.Algorithms {
 			cell, mark := "-", " "
-			if value := figure(o); value != nil {
+			if value := column(o); value != nil {
 				cell = fmt.Sprintf(format, *value)
 			}
 			if o.Name == row.Chosen {

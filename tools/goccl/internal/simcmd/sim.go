@@ -20,8 +20,8 @@ import (
 // tableWait is how long a rank table may be in the middle of being written.
 const tableWait = 2 * time.Second
 
-// mostBytes is the largest size that sim.Run takes.
-const mostBytes int64 = 1 << 40
+// maxSize is the largest size that sim.Run takes.
+const maxSize int64 = 1 << 40
 
 type options struct {
 	hosts               int
@@ -74,7 +74,7 @@ Where each rank has a block, a size is all blocks together, rounded down to whol
 	return cmd
 }
 
-// collectives lists those that have algorithms.
+// collectives lists the collectives that have algorithms.
 func collectives() []tuning.Collective {
 	return slices.DeleteFunc(tuning.Collectives(), func(c tuning.Collective) bool { return c.Algorithms() == nil })
 }
@@ -83,7 +83,8 @@ func (o *options) run(cmd *cobra.Command, args []string) error {
 	collective := collectives()[0]
 	if len(args) > 0 {
 		var ok bool
-		if collective, ok = tuning.ParseCollective(args[0]); !ok || collective.Algorithms() == nil {
+		collective, ok = tuning.ParseCollective(args[0])
+		if !ok || collective.Algorithms() == nil {
 			return fmt.Errorf("the collective is %q, but must be one of %v", args[0], collectives())
 		}
 	}
@@ -115,8 +116,8 @@ func (o *options) sizes(given func(flag string) bool) (sizes []int64, err error)
 	switch {
 	case o.minBytes > o.maxBytes:
 		return nil, fmt.Errorf("--minbytes (%v) is more than --maxbytes (%v)", o.minBytes, o.maxBytes)
-	case int64(o.maxBytes) > mostBytes:
-		return nil, fmt.Errorf("the last size is %v, but must be at most %dG", o.maxBytes, mostBytes>>30)
+	case int64(o.maxBytes) > maxSize:
+		return nil, fmt.Errorf("the last size is %v, but must be at most %dG", o.maxBytes, maxSize>>30)
 	case o.stepFactor < 2 || o.stepFactor > 1024:
 		return nil, fmt.Errorf("--stepfactor is %d, but must be from 2 to 1024", o.stepFactor)
 	}
@@ -126,7 +127,7 @@ func (o *options) sizes(given func(flag string) bool) (sizes []int64, err error)
 	return sizes, nil
 }
 
-// describe completes o.cluster.
+// describe checks the flags that describe the cluster, and completes o.cluster from them.
 func (o *options) describe(ctx context.Context, given func(flag string) bool) (err error) {
 	switch {
 	case given("gbps") && !(o.gbps >= 1e-6 && o.gbps <= 1e6):
@@ -174,7 +175,8 @@ func readHosts(ctx context.Context, file string) (hosts []int, err error) {
 }
 
 func (o *options) countHosts(hostsGiven bool) (hosts []int, err error) {
-	most, sizes := int(tuning.JobRanks.Value()), o.ranksPerHost
+	most := int(tuning.JobRanks.Value())
+	sizes := o.ranksPerHost
 	switch {
 	case o.hosts < 1:
 		return nil, fmt.Errorf("--hosts is %d, but must be at least 1", o.hosts)

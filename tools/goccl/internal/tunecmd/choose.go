@@ -10,22 +10,23 @@ import (
 // margin is the least gain that is believed.
 const margin = 1.05
 
-// choose returns the name to use at each size: those with the least product of times,
-// where each departure from what is in use, and each step from one name to another, costs the margin.
-// If rising, a name is followed only by later ones.
+// choose returns the name to use at each size. It finds the sequence of names with the least product
+// of times. That product is multiplied by the margin for each size at which the name is not the one in use,
+// and for each change of name. If rising is set, a name can be followed only by later ones.
 func choose(names []string, points []point, rising bool) []string {
 	type path struct {
 		cost  float64
 		names []string
 	}
 	penalty := math.Log(margin)
-	paths := make([]path, len(names)) // the best that end in each name
+	paths := make([]path, len(names)) // the best sequence so far that ends in each name
 	for _, p := range points {
 		next := make([]path, len(names))
 		for i, name := range names {
 			best := paths[i]
 			for j, other := range paths {
-				if other.cost += penalty; other.cost < best.cost && (!rising || j < i) {
+				other.cost += penalty
+				if other.cost < best.cost && (!rising || j < i) {
 					best = other
 				}
 			}
@@ -49,27 +50,27 @@ func choose(names []string, points []point, rising bool) []string {
 	return best.names
 }
 
-// rungsOf has a rung for the first of each run of points with one name.
-func rungsOf(points []point, name func(point) string) (rungs []param.Rung) {
+// rangesOf returns a size range for each run of points with the same name.
+func rangesOf(points []point, name func(point) string) (ranges []param.Rung) {
 	for i, p := range points {
 		if i == 0 || name(p) != name(points[i-1]) {
-			rungs = append(rungs, param.Rung{From: int64(p.Size * min(i, 1)), Name: name(p)})
+			ranges = append(ranges, param.Rung{From: int64(p.Size * min(i, 1)), Name: name(p)})
 		}
 	}
-	return rungs
+	return ranges
 }
 
-// bestRungs puts each step halfway between the two sizes that it was seen between.
-func bestRungs(points []point) []param.Rung {
-	rungs := rungsOf(points, func(p point) string { return p.Best })
-	for i := range rungs {
-		rungs[i].From -= rungs[i].From / 4
+// bestRanges starts each range halfway between the two sizes at which the best choice differed.
+func bestRanges(points []point) []param.Rung {
+	ranges := rangesOf(points, func(p point) string { return p.Best })
+	for i := range ranges {
+		ranges[i].From -= ranges[i].From / 4
 	}
-	return rungs
+	return ranges
 }
 
-// splice returns rungs below a size, and old from there on. A rung without a name leaves the choice to goccl.
-func splice(rungs []param.Rung, from int64, old []param.Rung) []param.Rung {
+// splice follows ranges below a size, and old from there on. A range without a name leaves the choice to goccl.
+func splice(ranges []param.Rung, from int64, old []param.Rung) []param.Rung {
 	rest := []param.Rung{{From: from}}
 	for _, r := range old {
 		if r.From <= from {
@@ -78,5 +79,5 @@ func splice(rungs []param.Rung, from int64, old []param.Rung) []param.Rung {
 			rest = append(rest, r)
 		}
 	}
-	return slices.CompactFunc(slices.Concat(rungs, rest), func(a, b param.Rung) bool { return a.Name == b.Name })
+	return slices.CompactFunc(slices.Concat(ranges, rest), func(a, b param.Rung) bool { return a.Name == b.Name })
 }

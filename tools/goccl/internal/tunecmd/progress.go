@@ -41,12 +41,15 @@ func newProgress(stderr io.Writer, path string) *progress {
 	return p
 }
 
-// weight is about how many batch times a batch takes.
+// weight is roughly how long a size takes to measure, relative to a small one.
 func weight(size int) int { return 1 + size>>20 }
 
 func (p *progress) expect(sizes []int) {
-	for i := 0; p != nil && i < len(sizes); i++ {
-		p.total += weight(sizes[i])
+	if p == nil {
+		return
+	}
+	for _, size := range sizes {
+		p.total += weight(size)
 	}
 }
 
@@ -54,7 +57,8 @@ func (p *progress) begin(title string) {
 	if p == nil {
 		return
 	}
-	if p.title = title; p.terminal == nil {
+	p.title = title
+	if p.terminal == nil {
 		fmt.Fprintf(p.out, "%3d%% %s\n", 100*p.done/p.total, title)
 	}
 	p.draw()

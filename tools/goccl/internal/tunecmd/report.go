@@ -18,7 +18,7 @@ type report struct {
 	Ranks    int               `json:"ranks"`
 	Hosts    int               `json:"hosts"`
 	File     string            `json:"file"`
-	Settings map[string]string `json:"settings"` // that are written to it
+	Settings map[string]string `json:"settings"` // those that are written to the file
 	Findings []finding         `json:"findings"`
 }
 
@@ -28,7 +28,7 @@ type finding struct {
 	Subject    string  `json:"subject"`
 	Parameter  string  `json:"parameter"`
 	Points     []point `json:"sizes"`
-	// Gain is the time before over the time after, in the second race, at the sizes whose choice differs.
+	// Gain is the time before over the time after, in the second measurement, at the sizes whose choice differs.
 	Gain    float64 `json:"gain,omitzero"`
 	Changed bool    `json:"changed"`
 }
@@ -50,11 +50,11 @@ func (r *report) write(w io.Writer, asJSON bool) error {
 	columns := tabwriter.NewWriter(&out, 0, 0, 2, ' ', 0)
 	fmt.Fprintln(columns, "COLLECTIVE\tCHOICE OF\tOUTCOME\tBY SIZE")
 	for _, f := range r.Findings {
-		outcome, rungs := "kept", formatRungs(rungsOf(f.Points, func(p point) string { return p.InUse }))
+		outcome, ranges := "kept", formatRanges(rangesOf(f.Points, func(p point) string { return p.InUse }))
 		if f.Changed {
-			outcome, rungs = fmt.Sprintf("%.2fx faster", f.Gain), formatRungs(bestRungs(f.Points))+"; was "+rungs
+			outcome, ranges = fmt.Sprintf("%.2fx faster", f.Gain), formatRanges(bestRanges(f.Points))+"; was "+ranges
 		}
-		fmt.Fprintf(columns, "%s\t%s\t%s\t%s\n", f.Collective, f.Subject, outcome, strings.ReplaceAll(rungs, ",", ", "))
+		fmt.Fprintf(columns, "%s\t%s\t%s\t%s\n", f.Collective, f.Subject, outcome, strings.ReplaceAll(ranges, ",", ", "))
 	}
 	columns.Flush()
 	_, err := out.WriteTo(w)

@@ -17,7 +17,7 @@ import (
 
 // The sizes between which the best choice may change.
 const (
-	leastSize                = 8
+	minSize                  = 8
 	lastProtocol             = 16 << 10
 	firstDirect, lastDirect  = 4 << 10, 4 << 20
 	lastAlgorithm            = 32 << 20 // of a whole buffer
@@ -36,22 +36,22 @@ type study struct {
 	choices    []choice
 	// threshold says that there are two choices, of which the second holds from some size on.
 	threshold bool
-	// shared has calls on memory from Alloc count as much as those on slices.
+	// shared says that calls on memory from Alloc count as much as those on slices.
 	shared bool
 	// inUse names what the present settings chose for a call.
 	inUse func(v *config.Values, size int, call status.Call) string
-	// value writes the parameter with new rungs.
-	value func(v *config.Values, rungs []param.Rung) string
+	// value returns the parameter's text with new size ranges.
+	value func(v *config.Values, ranges []param.Rung) string
 }
 
 // choice is forced by setting one parameter.
 type choice struct{ name, key, value string }
 
-// studies are in the order that lets each build on those before it.
+// studies returns them in an order that lets each build on those before it.
 func (t *tuner) studies(v *config.Values) (all []study) {
 	sharesMemory := t.hosts < t.comm.Size() && !config.Get(v, param.SHMDisable)
 	for _, c := range t.collectives {
-		largest := int(t.maxBytes) / calls[c].blocks(t.comm.Size())
+		largest := int(t.maxBytes) / blocksIn(c, t.comm.Size())
 		if sharesMemory {
 			s := t.tableStudy(param.ProtoTable, "protocols", c, min(largest, lastProtocol), false, func(c status.Call) string { return c.Protocol })
 			s.choices = forced(v, param.Proto, c, tuning.Protocols())
@@ -79,7 +79,7 @@ func doublings(first, last int) (sizes []int) {
 	return sizes
 }
 
-// forced has a choice for each member that the user's own selection allows.
+// forced returns a choice for each member that the user's own selection allows.
 func forced[T fmt.Stringer](v *config.Values, key param.Key[param.Selection], c tuning.Collective, members []T) (choices []choice) {
 	allowed := config.Get(v, key)[c]
 	restricts := slices.ContainsFunc(members, func(m T) bool { return slices.Contains(allowed, m.String()) })
@@ -91,23 +91,23 @@ func forced[T fmt.Stringer](v *config.Values, key param.Key[param.Selection], c 
 	return choices
 }
 
-// tableStudy leaves the sizes above its own as they are, unless it is final.
+// tableStudy measures an entry of a table. Unless final is set, the sizes above those measured keep their choices.
 func (t *tuner) tableStudy(key param.Key[param.Table], subject string, c tuning.Collective, largest int, final bool, name func(status.Call) string) study {
-	sizes := doublings(leastSize, largest)
+	sizes := doublings(minSize, largest)
 	return study{
 		key: string(key), subject: subject, collective: c, sizes: sizes,
 		inUse: func(_ *config.Values, _ int, call status.Call) string { return name(call) },
-		value: func(v *config.Values, rungs []param.Rung) string {
+		value: func(v *config.Values, ranges []param.Rung) string {
 			table := param.Table{}
 			maps.Copy(table, config.Get(v, key))
 			own := param.Case{Collective: c, Ranks: t.comm.Size(), Hosts: t.hosts}
 			if !final {
-				rungs = splice(rungs, int64(sizes[len(sizes)-1])*3/2, table[own])
+				ranges = splice(ranges, int64(sizes[len(sizes)-1])*3/2, table[own])
 			}
-			table[own] = rungs
+			table[own] = ranges
 			var entries []string
-			for c, rungs := range table {
-				entries = append(entries, fmt.Sprintf("%v/%d/%d:%s", c.Collective, c.Ranks, c.Hosts, formatRungs(rungs)))
+			for c, ranges := range table {
+				entries = append(entries, fmt.Sprintf("%v/%d/%d:%s", c.Collective, c.Ranks, c.Hosts, formatRanges(ranges)))
 			}
 			return strings.Join(entries, ";")
 		},
@@ -124,11 +124,11 @@ func thresholdStudy(key param.Key[int64], subject, below, above string, sizes []
 			}
 			return above
 		},
-		value: func(_ *config.Values, rungs []param.Rung) string {
+		value: func(_ *config.Values, ranges []param.Rung) string {
 			switch {
-			case len(rungs) > 1:
-				return strconv.FormatInt(rungs[1].From, 10)
-			case rungs[0].Name == above:
+			case len(ranges) > 1:
+				return strconv.FormatInt(ranges[1].From, 10)
+			case ranges[0].Name == above:
 				return strconv.Itoa(sizes[0])
 			}
 			return strconv.Itoa(2 * sizes[len(sizes)-1])
@@ -136,9 +136,9 @@ func thresholdStudy(key param.Key[int64], subject, below, above string, sizes []
 	}
 }
 
-func formatRungs(rungs []param.Rung) string {
-	text := rungs[0].Name
-	for _, r := range rungs[1:] {
+func formatRanges(ranges []param.Rung) string {
+	text := ranges[0].Name
+	for _, r := range ranges[1:] {
 		text += fmt.Sprintf(",%v=%s", sizeflag.Bytes(r.From), cmp.Or(r.Name, "auto"))
 	}
 	return text

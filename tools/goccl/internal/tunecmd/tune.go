@@ -42,7 +42,7 @@ Give it as many ranks and hosts as the real job has, and an idle machine.`,
 		Example: "  goccl tune -n 8 -o ~/.goccl.conf\n  srun -N 4 --ntasks-per-node 8 goccl tune",
 		Args:    cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			if err := o.settle(names); err != nil {
+			if err := o.check(names); err != nil {
 				return err
 			}
 			inJob, err := launch.InJob(o.ranks, cmd.Flags().Changed("ranks"), o.bind)
@@ -78,7 +78,7 @@ Give it as many ranks and hosts as the real job has, and an idle machine.`,
 
 func tunable() []tuning.Collective { return slices.Sorted(maps.Keys(calls)) }
 
-func (o *options) settle(names []string) error {
+func (o *options) check(names []string) error {
 	for _, name := range names {
 		c, _ := tuning.ParseCollective(name)
 		if !slices.Contains(tunable(), c) {
@@ -86,7 +86,8 @@ func (o *options) settle(names []string) error {
 		}
 		o.collectives = append(o.collectives, c)
 	}
-	if slices.Sort(o.collectives); len(names) == 0 {
+	slices.Sort(o.collectives)
+	if len(names) == 0 {
 		o.collectives = tunable()
 	}
 	o.collectives = slices.Compact(o.collectives)
@@ -122,7 +123,8 @@ func runRank(ctx context.Context, o *options, stdout, stderr io.Writer) error {
 		return err
 	}
 	r, err := t.tune(ctx)
-	if t.progress.end(); err != nil || comm.Rank() > 0 {
+	t.progress.end()
+	if err != nil || comm.Rank() > 0 {
 		return err
 	}
 	// The findings are shown even if they cannot be saved.
@@ -135,7 +137,7 @@ func runRank(ctx context.Context, o *options, stdout, stderr io.Writer) error {
 
 // share gives all ranks the values of rank 0.
 func share(ctx context.Context, comm *ccl.Comm, values map[string]string) (map[string]string, error) {
-	text, _ := json.Marshal(values) // strings always can be
+	text, _ := json.Marshal(values) // A map of strings cannot fail.
 	length := []int64{int64(len(text))}
 	if err := ccl.Broadcast(ctx, comm, length, 0); err != nil {
 		return nil, err

@@ -47,7 +47,7 @@ func TestChoose(t *testing.T) {
 		for i, name := range choose([]string{"a", "b"}, points, c.rising) {
 			points[i].Best = name
 		}
-		if got := formatRungs(bestRungs(points)); got != c.want {
+		if got := formatRanges(bestRanges(points)); got != c.want {
 			t.Errorf("%s: got %s, want %s", c.name, got, c.want)
 		}
 	}
@@ -133,12 +133,12 @@ func TestAWrongResultEndsTheMeasurement(t *testing.T) {
 		t.Fatal(err)
 	}
 	defer comms[0].Close()
-	// Only the first half of dst is a block of this all-gather's.
+	// This all-gather writes only the first half of dst.
 	b, whole := buffers{make([]float32, 600), make([]float32, 300)}, calls[tuning.AllGather]
 	defer func() { calls[tuning.AllGather] = whole }()
-	calls[tuning.AllGather] = call{run: func(ctx context.Context, c *ccl.Comm, dst, src []float32) error {
-		return whole.run(ctx, c, dst[:len(src)], src)
-	}}
+	calls[tuning.AllGather] = func(ctx context.Context, c *ccl.Comm, dst, src []float32) error {
+		return whole(ctx, c, dst[:len(src)], src)
+	}
 	_, err = (&tuner{comm: comms[0]}).batch(t.Context(), comms[0], tuning.AllGather, b, 1)
 	if err == nil || !strings.Contains(err.Error(), "wrong result") {
 		t.Errorf("got %v", err)

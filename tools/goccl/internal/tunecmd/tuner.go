@@ -16,23 +16,23 @@ import (
 	"github.com/goccl/goccl/tools/goccl/internal/hostmem"
 )
 
-// A choice is timed no further once it is hopeless times the best, at a large size, and not gaining.
+// From largeSize on, a choice is dropped once it takes hopeless times as long as the best and is falling further behind.
 const (
 	hopeless  = 3
 	largeSize = 64 << 10
 )
 
-// tuner is one rank's state. All ranks take the same decisions, from the same figures.
+// tuner is one rank's state. All ranks take the same decisions, from the same times.
 type tuner struct {
 	*options
 	comm     *ccl.Comm // keeps the ranks in step
 	hosts    int
-	settings map[string]string // override the job's own: the file's, then what has been found
-	progress *progress         // nil but on rank 0
+	settings map[string]string // These override the job's own. They start as the file's, and gain what is found.
+	progress *progress         // nil on all ranks but 0
 
 	slices, shared buffers
 	epoch          time.Time
-	made           int // calls
+	made           int // how many calls have been made
 }
 
 // fit refuses a job that cannot be measured.
@@ -40,8 +40,8 @@ func (o *options) fit(ranks, onHost int) error {
 	switch {
 	case ranks < 2:
 		return errors.New("there is nothing to tune for one rank")
-	case int(o.maxBytes) < leastSize*ranks:
-		return fmt.Errorf("--maxbytes is %v, but %d ranks need at least %d", o.maxBytes, ranks, leastSize*ranks)
+	case int(o.maxBytes) < minSize*ranks:
+		return fmt.Errorf("--maxbytes is %v, but %d ranks need at least %d", o.maxBytes, ranks, minSize*ranks)
 	case hostmem.Exceeds(2*uint64(o.maxBytes)) || hostmem.Exceeds(2*uint64(o.maxBytes)*uint64(onHost)):
 		return fmt.Errorf("two buffers of %v (--maxbytes) for each of %d ranks are more than this host's memory", o.maxBytes, onHost)
 	}
@@ -86,7 +86,7 @@ func (t *tuner) tune(ctx context.Context) (*report, error) {
 	return r, nil
 }
 
-// open makes a communicator with the settings so far, and one more if key is not empty.
+// open makes a communicator with the settings so far. If key is not empty, it also sets that to value.
 func (t *tuner) open(ctx context.Context, key, value string) (*ccl.Comm, error) {
 	settings := maps.Clone(t.settings)
 	if key != "" {
@@ -99,7 +99,7 @@ func (t *tuner) open(ctx context.Context, key, value string) (*ccl.Comm, error) 
 	return ccl.Init(ctx, opts...)
 }
 
-// study changes the settings if a second race confirms what the first has found.
+// study changes the settings if a second measurement confirms what the first has found.
 func (t *tuner) study(ctx context.Context, s study) (finding, error) {
 	f := finding{Collective: s.collective.String(), Subject: s.subject, Parameter: s.key}
 	v, err := config.Load(t.settings)
@@ -111,7 +111,7 @@ func (t *tuner) study(ctx context.Context, s study) (finding, error) {
 		return f, err
 	}
 	defer present.Close()
-	names, err := t.survey(ctx, s, v, present, &f)
+	names, err := t.measureChoices(ctx, s, v, present, &f)
 	if err != nil {
 		return f, err
 	}
@@ -123,7 +123,7 @@ func (t *tuner) study(ctx context.Context, s study) (finding, error) {
 		return f, nil
 	}
 
-	value := s.value(v, bestRungs(f.Points))
+	value := s.value(v, bestRanges(f.Points))
 	tuned, err := t.open(ctx, s.key, value)
 	if err != nil {
 		return f, err
@@ -137,14 +137,15 @@ func (t *tuner) study(ctx context.Context, s study) (finding, error) {
 		}
 		f.Gain *= math.Pow(times[0]/times[1], 1/float64(len(differing)))
 	}
-	if f.Changed = f.Gain >= margin; f.Changed {
+	f.Changed = f.Gain >= margin
+	if f.Changed {
 		t.settings[s.key] = value
 	}
 	return f, nil
 }
 
-// survey adds a point for each size to f, and returns the names of the choices that these ranks can run.
-func (t *tuner) survey(ctx context.Context, s study, v *config.Values, present *ccl.Comm, f *finding) (names []string, err error) {
+// measureChoices adds a point for each size to f, and returns the names of the choices that these ranks can run.
+func (t *tuner) measureChoices(ctx context.Context, s study, v *config.Values, present *ccl.Comm, f *finding) (names []string, err error) {
 	comms := map[string]*ccl.Comm{}
 	defer func() {
 		for _, comm := range comms {
@@ -154,22 +155,25 @@ func (t *tuner) survey(ctx context.Context, s study, v *config.Values, present *
 	for _, c := range s.choices {
 		comm, err := t.open(ctx, c.key, c.value)
 		if errors.Is(err, errcode.InvalidArgument) || errors.Is(err, errcode.Unsupported) {
-			continue // all ranks refuse alike what other settings or a CPU rule out
-		} else if err != nil {
+			continue // Other settings or a CPU rule this choice out, and all ranks find the same.
+		}
+		if err != nil {
 			return nil, err
 		}
-		names, comms[c.name] = append(names, c.name), comm
+		names = append(names, c.name)
+		comms[c.name] = comm
 	}
 	if len(names) == 0 {
 		return nil, errors.New("the settings leave nothing to choose from")
 	}
-	running, behind := slices.Clone(names), map[string]float64{}
+	running := slices.Clone(names)
+	behind := map[string]float64{} // each choice's time over the best, at the last size
 	for _, size := range s.sizes {
-		racers := []*ccl.Comm{present}
+		compared := []*ccl.Comm{present}
 		for _, name := range running {
-			racers = append(racers, comms[name])
+			compared = append(compared, comms[name])
 		}
-		times, err := t.measure(ctx, s, racers, size)
+		times, err := t.measure(ctx, s, compared, size)
 		if err != nil {
 			return nil, err
 		}
@@ -193,9 +197,10 @@ func lastCall(comm *ccl.Comm) status.Call {
 	return made[len(made)-1]
 }
 
-// measure is race, on each kind of memory that a study is about.
+// measure compares the communicators on each kind of memory that a study is about, and takes the geometric mean.
 func (t *tuner) measure(ctx context.Context, s study, comms []*ccl.Comm, size int) (times []float64, err error) {
-	if times, err = t.race(ctx, comms, s.collective, size, t.slices); err != nil || !s.shared {
+	times, err = t.compare(ctx, comms, s.collective, size, t.slices)
+	if err != nil || !s.shared {
 		return times, err
 	}
 	for _, buf := range []*[]float32{&t.shared.dst, &t.shared.src} {
@@ -205,11 +210,14 @@ func (t *tuner) measure(ctx context.Context, s study, comms []*ccl.Comm, size in
 			}
 		}
 	}
-	shared, err := t.race(ctx, comms, s.collective, size, t.shared)
+	shared, err := t.compare(ctx, comms, s.collective, size, t.shared)
 	for i := range shared {
 		times[i] = math.Sqrt(times[i] * shared[i])
 	}
 	return times, err
 }
 
-func (t *tuner) free() { _, _ = ccl.Free(t.shared.dst), ccl.Free(t.shared.src) }
+func (t *tuner) free() {
+	_ = ccl.Free(t.shared.dst)
+	_ = ccl.Free(t.shared.src)
+}
