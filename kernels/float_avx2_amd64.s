@@ -251,7 +251,7 @@ block_first_fetched:
 	VCVTPH2PS 48(R9), Y3
 	MOVQ      $0x00000001, R9
 	CMPQ      R9, R8
-	JGE       block_folded
+	JGE       block_reduced
 
 block_source:
 	MOVQ       (DI)(R9*8), R10
@@ -273,7 +273,7 @@ block_source_fetched:
 	CMPQ      R9, R8
 	JLT       block_source
 
-block_folded:
+block_reduced:
 	VCMPPS    $0x03, Y0, Y0, Y4
 	VMOVUPS   x7fc000007fc00000<>+0(SB), Y5
 	VBLENDVPS Y4, Y5, Y0, Y0
@@ -329,7 +329,7 @@ vector:
 	VCVTPH2PS (AX)(CX*2), Y0
 	MOVQ      $0x00000001, AX
 	CMPQ      AX, R8
-	JGE       vector_folded
+	JGE       vector_reduced
 
 vector_source:
 	MOVQ      (DI)(AX*8), R9
@@ -339,7 +339,7 @@ vector_source:
 	CMPQ      AX, R8
 	JLT       vector_source
 
-vector_folded:
+vector_reduced:
 	VCMPPS    $0x03, Y0, Y0, Y1
 	VBLENDVPS Y1, x7fc000007fc00000<>+0(SB), Y0, Y0
 	VCVTPS2PH $0x00, Y0, X0
@@ -366,7 +366,7 @@ word:
 	VCVTPH2PS X0, Y0
 	MOVQ      $0x00000001, AX
 	CMPQ      AX, R8
-	JGE       word_folded
+	JGE       word_reduced
 
 word_source:
 	MOVQ      (DI)(AX*8), R9
@@ -377,7 +377,7 @@ word_source:
 	CMPQ      AX, R8
 	JLT       word_source
 
-word_folded:
+word_reduced:
 	VCMPPS    $0x03, Y0, Y0, Y1
 	VBLENDVPS Y1, x7fc000007fc00000<>+0(SB), Y0, Y0
 	VCVTPS2PH $0x00, Y0, X0
@@ -405,7 +405,7 @@ element:
 	VCVTPH2PS X0, Y0
 	MOVQ      $0x00000001, AX
 	CMPQ      AX, R8
-	JGE       element_folded
+	JGE       element_reduced
 
 element_source:
 	MOVQ      (DI)(AX*8), R9
@@ -417,7 +417,7 @@ element_source:
 	CMPQ      AX, R8
 	JLT       element_source
 
-element_folded:
+element_reduced:
 	VCMPPS    $0x03, Y0, Y0, Y1
 	VBLENDVPS Y1, x7fc000007fc00000<>+0(SB), Y0, Y0
 	VCVTPS2PH $0x00, Y0, X0
@@ -665,7 +665,7 @@ block_first_fetched:
 	VMOVUPS 224(R9), Y7
 	MOVQ    $0x00000001, R9
 	CMPQ    R9, R8
-	JGE     block_folded
+	JGE     block_reduced
 
 block_source:
 	MOVQ       (DI)(R9*8), R10
@@ -690,7 +690,7 @@ block_source_fetched:
 	CMPQ   R9, R8
 	JLT    block_source
 
-block_folded:
+block_reduced:
 	VCMPPS    $0x03, Y0, Y0, Y8
 	VMOVUPS   x7fc000007fc00000<>+0(SB), Y9
 	VBLENDVPS Y8, Y9, Y0, Y0
@@ -758,7 +758,7 @@ vector:
 	VMOVUPS (AX)(CX*4), Y0
 	MOVQ    $0x00000001, AX
 	CMPQ    AX, R8
-	JGE     vector_folded
+	JGE     vector_reduced
 
 vector_source:
 	MOVQ   (DI)(AX*8), R9
@@ -767,7 +767,7 @@ vector_source:
 	CMPQ   AX, R8
 	JLT    vector_source
 
-vector_folded:
+vector_reduced:
 	VCMPPS    $0x03, Y0, Y0, Y1
 	VBLENDVPS Y1, x7fc000007fc00000<>+0(SB), Y0, Y0
 	MOVL      $0x00000000, AX
@@ -792,7 +792,7 @@ word:
 	VMOVQ (AX)(CX*4), X0
 	MOVQ  $0x00000001, AX
 	CMPQ  AX, R8
-	JGE   word_folded
+	JGE   word_reduced
 
 word_source:
 	MOVQ   (DI)(AX*8), R9
@@ -802,7 +802,7 @@ word_source:
 	CMPQ   AX, R8
 	JLT    word_source
 
-word_folded:
+word_reduced:
 	VCMPPS    $0x03, Y0, Y0, Y1
 	VBLENDVPS Y1, x7fc000007fc00000<>+0(SB), Y0, Y0
 	MOVL      $0x00000000, AX
@@ -827,7 +827,7 @@ element:
 	VMOVD (AX)(CX*4), X0
 	MOVQ  $0x00000001, AX
 	CMPQ  AX, R8
-	JGE   element_folded
+	JGE   element_reduced
 
 element_source:
 	MOVQ   (DI)(AX*8), R9
@@ -837,7 +837,7 @@ element_source:
 	CMPQ   AX, R8
 	JLT    element_source
 
-element_folded:
+element_reduced:
 	VCMPPS    $0x03, Y0, Y0, Y1
 	VBLENDVPS Y1, x7fc000007fc00000<>+0(SB), Y0, Y0
 	MOVL      $0x00000000, AX
@@ -1078,7 +1078,7 @@ block_first_fetched:
 	VMOVUPS 224(R9), Y7
 	MOVQ    $0x00000001, R9
 	CMPQ    R9, R8
-	JGE     block_folded
+	JGE     block_reduced
 
 block_source:
 	MOVQ       (DI)(R9*8), R10
@@ -1103,7 +1103,7 @@ block_source_fetched:
 	CMPQ   R9, R8
 	JLT    block_source
 
-block_folded:
+block_reduced:
 	VCMPPD    $0x03, Y0, Y0, Y8
 	VMOVUPS   x7ff8000000000000<>+0(SB), Y9
 	VBLENDVPS Y8, Y9, Y0, Y0
@@ -1171,7 +1171,7 @@ vector:
 	VMOVUPS (AX)(CX*8), Y0
 	MOVQ    $0x00000001, AX
 	CMPQ    AX, R8
-	JGE     vector_folded
+	JGE     vector_reduced
 
 vector_source:
 	MOVQ   (DI)(AX*8), R9
@@ -1180,7 +1180,7 @@ vector_source:
 	CMPQ   AX, R8
 	JLT    vector_source
 
-vector_folded:
+vector_reduced:
 	VCMPPD    $0x03, Y0, Y0, Y1
 	VBLENDVPS Y1, x7ff8000000000000<>+0(SB), Y0, Y0
 	MOVL      $0x00000000, AX
@@ -1205,7 +1205,7 @@ element:
 	VMOVQ (AX)(CX*8), X0
 	MOVQ  $0x00000001, AX
 	CMPQ  AX, R8
-	JGE   element_folded
+	JGE   element_reduced
 
 element_source:
 	MOVQ   (DI)(AX*8), R9
@@ -1215,7 +1215,7 @@ element_source:
 	CMPQ   AX, R8
 	JLT    element_source
 
-element_folded:
+element_reduced:
 	VCMPPD    $0x03, Y0, Y0, Y1
 	VBLENDVPS Y1, x7ff8000000000000<>+0(SB), Y0, Y0
 	MOVL      $0x00000000, AX
@@ -1801,7 +1801,7 @@ block_first_fetched:
 	VANDPS  Y2, Y7, Y2
 	MOVQ    $0x00000001, R9
 	CMPQ    R9, R8
-	JGE     block_folded
+	JGE     block_reduced
 
 block_source:
 	MOVQ       (DI)(R9*8), R10
@@ -1837,7 +1837,7 @@ block_source_fetched:
 	CMPQ    R9, R8
 	JLT     block_source
 
-block_folded:
+block_reduced:
 	VCMPPS    $0x03, Y1, Y1, Y7
 	VMOVUPS   x7fc000007fc00000<>+0(SB), Y9
 	VBLENDVPS Y7, Y9, Y1, Y1
@@ -1941,7 +1941,7 @@ vector:
 	VANDPS  xffff0000ffff0000<>+0(SB), Y0, Y0
 	MOVQ    $0x00000001, AX
 	CMPQ    AX, R8
-	JGE     vector_folded
+	JGE     vector_reduced
 
 vector_source:
 	MOVQ    (DI)(AX*8), R9
@@ -1954,7 +1954,7 @@ vector_source:
 	CMPQ    AX, R8
 	JLT     vector_source
 
-vector_folded:
+vector_reduced:
 	VCMPPS    $0x03, Y1, Y1, Y2
 	VBLENDVPS Y2, x7fc000007fc00000<>+0(SB), Y1, Y1
 	VPADDD    x00007fff00007fff<>+0(SB), Y1, Y2
@@ -1993,7 +1993,7 @@ word:
 	VANDPS xffff0000ffff0000<>+0(SB), Y0, Y0
 	MOVQ   $0x00000001, AX
 	CMPQ   AX, R8
-	JGE    word_folded
+	JGE    word_reduced
 
 word_source:
 	MOVQ   (DI)(AX*8), R9
@@ -2006,7 +2006,7 @@ word_source:
 	CMPQ   AX, R8
 	JLT    word_source
 
-word_folded:
+word_reduced:
 	VCMPPS    $0x03, Y1, Y1, Y2
 	VBLENDVPS Y2, x7fc000007fc00000<>+0(SB), Y1, Y1
 	VPADDD    x00007fff00007fff<>+0(SB), Y1, Y2
@@ -2046,7 +2046,7 @@ element:
 	VANDPS  xffff0000ffff0000<>+0(SB), Y0, Y0
 	MOVQ    $0x00000001, AX
 	CMPQ    AX, R8
-	JGE     element_folded
+	JGE     element_reduced
 
 element_source:
 	MOVQ    (DI)(AX*8), R9
@@ -2060,7 +2060,7 @@ element_source:
 	CMPQ    AX, R8
 	JLT     element_source
 
-element_folded:
+element_reduced:
 	VCMPPS    $0x03, Y1, Y1, Y2
 	VBLENDVPS Y2, x7fc000007fc00000<>+0(SB), Y1, Y1
 	VPADDD    x00007fff00007fff<>+0(SB), Y1, Y2
@@ -2152,7 +2152,7 @@ block_first_fetched:
 	VMULPS    x4380000043800000<>+0(SB), Y1, Y1
 	MOVQ      $0x00000001, R9
 	CMPQ      R9, R8
-	JGE       block_folded
+	JGE       block_reduced
 
 block_source:
 	MOVQ       (DI)(R9*8), R10
@@ -2184,7 +2184,7 @@ block_source_fetched:
 	CMPQ      R9, R8
 	JLT       block_source
 
-block_folded:
+block_reduced:
 	VANDPS       x7fffffff7fffffff<>+0(SB), Y0, Y2
 	VPMINUD      x43f0000043f00000<>+0(SB), Y2, Y2
 	VANDPS       x7f8000007f800000<>+0(SB), Y2, Y3
@@ -2268,7 +2268,7 @@ vector:
 	VMULPS    x4380000043800000<>+0(SB), Y0, Y0
 	MOVQ      $0x00000001, AX
 	CMPQ      AX, R8
-	JGE       vector_folded
+	JGE       vector_reduced
 
 vector_source:
 	MOVQ      (DI)(AX*8), R9
@@ -2285,7 +2285,7 @@ vector_source:
 	CMPQ      AX, R8
 	JLT       vector_source
 
-vector_folded:
+vector_reduced:
 	VANDPS       x7fffffff7fffffff<>+0(SB), Y0, Y1
 	VPMINUD      x43f0000043f00000<>+0(SB), Y1, Y1
 	VANDPS       x7f8000007f800000<>+0(SB), Y1, Y2
@@ -2335,7 +2335,7 @@ element:
 	VMULPS    x4380000043800000<>+0(SB), Y0, Y0
 	MOVQ      $0x00000001, AX
 	CMPQ      AX, R8
-	JGE       element_folded
+	JGE       element_reduced
 
 element_source:
 	MOVQ      (DI)(AX*8), R9
@@ -2354,7 +2354,7 @@ element_source:
 	CMPQ      AX, R8
 	JLT       element_source
 
-element_folded:
+element_reduced:
 	VANDPS       x7fffffff7fffffff<>+0(SB), Y0, Y1
 	VPMINUD      x43f0000043f00000<>+0(SB), Y1, Y1
 	VANDPS       x7f8000007f800000<>+0(SB), Y1, Y2
@@ -2488,7 +2488,7 @@ block_first_fetched:
 	VCVTPH2PS X1, Y1
 	MOVQ      $0x00000001, R9
 	CMPQ      R9, R8
-	JGE       block_folded
+	JGE       block_reduced
 
 block_source:
 	MOVQ       (DI)(R9*8), R10
@@ -2510,7 +2510,7 @@ block_source_fetched:
 	CMPQ      R9, R8
 	JLT       block_source
 
-block_folded:
+block_reduced:
 	VANDPS       x7fffffff7fffffff<>+0(SB), Y0, Y2
 	VPMINUD      x4780000047800000<>+0(SB), Y2, Y3
 	VANDPS       x7f8000007f800000<>+0(SB), Y3, Y4
@@ -2589,7 +2589,7 @@ vector:
 	VCVTPH2PS X0, Y0
 	MOVQ      $0x00000001, AX
 	CMPQ      AX, R8
-	JGE       vector_folded
+	JGE       vector_reduced
 
 vector_source:
 	MOVQ      (DI)(AX*8), R9
@@ -2601,7 +2601,7 @@ vector_source:
 	CMPQ      AX, R8
 	JLT       vector_source
 
-vector_folded:
+vector_reduced:
 	VANDPS       x7fffffff7fffffff<>+0(SB), Y0, Y1
 	VPMINUD      x4780000047800000<>+0(SB), Y1, Y2
 	VANDPS       x7f8000007f800000<>+0(SB), Y2, Y3
@@ -2646,7 +2646,7 @@ element:
 	VCVTPH2PS X0, Y0
 	MOVQ      $0x00000001, AX
 	CMPQ      AX, R8
-	JGE       element_folded
+	JGE       element_reduced
 
 element_source:
 	MOVQ      (DI)(AX*8), R9
@@ -2660,7 +2660,7 @@ element_source:
 	CMPQ      AX, R8
 	JLT       element_source
 
-element_folded:
+element_reduced:
 	VANDPS       x7fffffff7fffffff<>+0(SB), Y0, Y1
 	VPMINUD      x4780000047800000<>+0(SB), Y1, Y2
 	VANDPS       x7f8000007f800000<>+0(SB), Y2, Y3
@@ -2748,7 +2748,7 @@ block_first_fetched:
 	VCVTPH2PS 16(R9), Y1
 	MOVQ      $0x00000001, R9
 	CMPQ      R9, R8
-	JGE       block_folded
+	JGE       block_reduced
 
 block_source:
 	MOVQ       (DI)(R9*8), R10
@@ -2766,7 +2766,7 @@ block_source_fetched:
 	CMPQ      R9, R8
 	JLT       block_source
 
-block_folded:
+block_reduced:
 	VCMPPS    $0x03, Y0, Y0, Y2
 	VBLENDVPS Y2, x7fc000007fc00000<>+0(SB), Y0, Y0
 	VCVTPS2PH $0x00, Y0, X0
@@ -2811,7 +2811,7 @@ vector:
 	VCVTPH2PS (AX)(CX*2), Y0
 	MOVQ      $0x00000001, AX
 	CMPQ      AX, R8
-	JGE       vector_folded
+	JGE       vector_reduced
 
 vector_source:
 	MOVQ      (DI)(AX*8), R9
@@ -2821,7 +2821,7 @@ vector_source:
 	CMPQ      AX, R8
 	JLT       vector_source
 
-vector_folded:
+vector_reduced:
 	VCMPPS    $0x03, Y0, Y0, Y1
 	VBLENDVPS Y1, x7fc000007fc00000<>+0(SB), Y0, Y0
 	VCVTPS2PH $0x00, Y0, X0
@@ -2848,7 +2848,7 @@ word:
 	VCVTPH2PS X0, Y0
 	MOVQ      $0x00000001, AX
 	CMPQ      AX, R8
-	JGE       word_folded
+	JGE       word_reduced
 
 word_source:
 	MOVQ      (DI)(AX*8), R9
@@ -2859,7 +2859,7 @@ word_source:
 	CMPQ      AX, R8
 	JLT       word_source
 
-word_folded:
+word_reduced:
 	VCMPPS    $0x03, Y0, Y0, Y1
 	VBLENDVPS Y1, x7fc000007fc00000<>+0(SB), Y0, Y0
 	VCVTPS2PH $0x00, Y0, X0
@@ -2887,7 +2887,7 @@ element:
 	VCVTPH2PS X0, Y0
 	MOVQ      $0x00000001, AX
 	CMPQ      AX, R8
-	JGE       element_folded
+	JGE       element_reduced
 
 element_source:
 	MOVQ      (DI)(AX*8), R9
@@ -2899,7 +2899,7 @@ element_source:
 	CMPQ      AX, R8
 	JLT       element_source
 
-element_folded:
+element_reduced:
 	VCMPPS    $0x03, Y0, Y0, Y1
 	VBLENDVPS Y1, x7fc000007fc00000<>+0(SB), Y0, Y0
 	VCVTPS2PH $0x00, Y0, X0
@@ -2951,7 +2951,7 @@ block_first_fetched:
 	VMOVUPS 96(R9), Y3
 	MOVQ    $0x00000001, R9
 	CMPQ    R9, R8
-	JGE     block_folded
+	JGE     block_reduced
 
 block_source:
 	MOVQ       (DI)(R9*8), R10
@@ -2970,7 +2970,7 @@ block_source_fetched:
 	CMPQ   R9, R8
 	JLT    block_source
 
-block_folded:
+block_reduced:
 	VCMPPS    $0x03, Y0, Y0, Y4
 	VMOVUPS   x7fc000007fc00000<>+0(SB), Y5
 	VBLENDVPS Y4, Y5, Y0, Y0
@@ -3022,7 +3022,7 @@ vector:
 	VMOVUPS (AX)(CX*4), Y0
 	MOVQ    $0x00000001, AX
 	CMPQ    AX, R8
-	JGE     vector_folded
+	JGE     vector_reduced
 
 vector_source:
 	MOVQ   (DI)(AX*8), R9
@@ -3031,7 +3031,7 @@ vector_source:
 	CMPQ   AX, R8
 	JLT    vector_source
 
-vector_folded:
+vector_reduced:
 	VCMPPS    $0x03, Y0, Y0, Y1
 	VBLENDVPS Y1, x7fc000007fc00000<>+0(SB), Y0, Y0
 	MOVL      $0x00000000, AX
@@ -3056,7 +3056,7 @@ word:
 	VMOVQ (AX)(CX*4), X0
 	MOVQ  $0x00000001, AX
 	CMPQ  AX, R8
-	JGE   word_folded
+	JGE   word_reduced
 
 word_source:
 	MOVQ   (DI)(AX*8), R9
@@ -3066,7 +3066,7 @@ word_source:
 	CMPQ   AX, R8
 	JLT    word_source
 
-word_folded:
+word_reduced:
 	VCMPPS    $0x03, Y0, Y0, Y1
 	VBLENDVPS Y1, x7fc000007fc00000<>+0(SB), Y0, Y0
 	MOVL      $0x00000000, AX
@@ -3091,7 +3091,7 @@ element:
 	VMOVD (AX)(CX*4), X0
 	MOVQ  $0x00000001, AX
 	CMPQ  AX, R8
-	JGE   element_folded
+	JGE   element_reduced
 
 element_source:
 	MOVQ   (DI)(AX*8), R9
@@ -3101,7 +3101,7 @@ element_source:
 	CMPQ   AX, R8
 	JLT    element_source
 
-element_folded:
+element_reduced:
 	VCMPPS    $0x03, Y0, Y0, Y1
 	VBLENDVPS Y1, x7fc000007fc00000<>+0(SB), Y0, Y0
 	MOVL      $0x00000000, AX
@@ -3152,7 +3152,7 @@ block_first_fetched:
 	VMOVUPS 96(R9), Y3
 	MOVQ    $0x00000001, R9
 	CMPQ    R9, R8
-	JGE     block_folded
+	JGE     block_reduced
 
 block_source:
 	MOVQ       (DI)(R9*8), R10
@@ -3171,7 +3171,7 @@ block_source_fetched:
 	CMPQ   R9, R8
 	JLT    block_source
 
-block_folded:
+block_reduced:
 	VCMPPD    $0x03, Y0, Y0, Y4
 	VMOVUPS   x7ff8000000000000<>+0(SB), Y5
 	VBLENDVPS Y4, Y5, Y0, Y0
@@ -3223,7 +3223,7 @@ vector:
 	VMOVUPS (AX)(CX*8), Y0
 	MOVQ    $0x00000001, AX
 	CMPQ    AX, R8
-	JGE     vector_folded
+	JGE     vector_reduced
 
 vector_source:
 	MOVQ   (DI)(AX*8), R9
@@ -3232,7 +3232,7 @@ vector_source:
 	CMPQ   AX, R8
 	JLT    vector_source
 
-vector_folded:
+vector_reduced:
 	VCMPPD    $0x03, Y0, Y0, Y1
 	VBLENDVPS Y1, x7ff8000000000000<>+0(SB), Y0, Y0
 	MOVL      $0x00000000, AX
@@ -3257,7 +3257,7 @@ element:
 	VMOVQ (AX)(CX*8), X0
 	MOVQ  $0x00000001, AX
 	CMPQ  AX, R8
-	JGE   element_folded
+	JGE   element_reduced
 
 element_source:
 	MOVQ   (DI)(AX*8), R9
@@ -3267,7 +3267,7 @@ element_source:
 	CMPQ   AX, R8
 	JLT    element_source
 
-element_folded:
+element_reduced:
 	VCMPPD    $0x03, Y0, Y0, Y1
 	VBLENDVPS Y1, x7ff8000000000000<>+0(SB), Y0, Y0
 	MOVL      $0x00000000, AX
@@ -3319,7 +3319,7 @@ block_first_fetched:
 	VANDPS  xffff0000ffff0000<>+0(SB), Y2, Y2
 	MOVQ    $0x00000001, R9
 	CMPQ    R9, R8
-	JGE     block_folded
+	JGE     block_reduced
 
 block_source:
 	MOVQ       (DI)(R9*8), R10
@@ -3343,7 +3343,7 @@ block_source_fetched:
 	CMPQ    R9, R8
 	JLT     block_source
 
-block_folded:
+block_reduced:
 	VCMPPS    $0x03, Y1, Y1, Y4
 	VBLENDVPS Y4, x7fc000007fc00000<>+0(SB), Y1, Y1
 	VPADDD    x00007fff00007fff<>+0(SB), Y1, Y4
@@ -3412,7 +3412,7 @@ vector:
 	VANDPS  xffff0000ffff0000<>+0(SB), Y0, Y0
 	MOVQ    $0x00000001, AX
 	CMPQ    AX, R8
-	JGE     vector_folded
+	JGE     vector_reduced
 
 vector_source:
 	MOVQ    (DI)(AX*8), R9
@@ -3425,7 +3425,7 @@ vector_source:
 	CMPQ    AX, R8
 	JLT     vector_source
 
-vector_folded:
+vector_reduced:
 	VCMPPS    $0x03, Y1, Y1, Y2
 	VBLENDVPS Y2, x7fc000007fc00000<>+0(SB), Y1, Y1
 	VPADDD    x00007fff00007fff<>+0(SB), Y1, Y2
@@ -3464,7 +3464,7 @@ word:
 	VANDPS xffff0000ffff0000<>+0(SB), Y0, Y0
 	MOVQ   $0x00000001, AX
 	CMPQ   AX, R8
-	JGE    word_folded
+	JGE    word_reduced
 
 word_source:
 	MOVQ   (DI)(AX*8), R9
@@ -3477,7 +3477,7 @@ word_source:
 	CMPQ   AX, R8
 	JLT    word_source
 
-word_folded:
+word_reduced:
 	VCMPPS    $0x03, Y1, Y1, Y2
 	VBLENDVPS Y2, x7fc000007fc00000<>+0(SB), Y1, Y1
 	VPADDD    x00007fff00007fff<>+0(SB), Y1, Y2
@@ -3517,7 +3517,7 @@ element:
 	VANDPS  xffff0000ffff0000<>+0(SB), Y0, Y0
 	MOVQ    $0x00000001, AX
 	CMPQ    AX, R8
-	JGE     element_folded
+	JGE     element_reduced
 
 element_source:
 	MOVQ    (DI)(AX*8), R9
@@ -3531,7 +3531,7 @@ element_source:
 	CMPQ    AX, R8
 	JLT     element_source
 
-element_folded:
+element_reduced:
 	VCMPPS    $0x03, Y1, Y1, Y2
 	VBLENDVPS Y2, x7fc000007fc00000<>+0(SB), Y1, Y1
 	VPADDD    x00007fff00007fff<>+0(SB), Y1, Y2
@@ -3605,7 +3605,7 @@ block_first_fetched:
 	VMULPS    x4380000043800000<>+0(SB), Y1, Y1
 	MOVQ      $0x00000001, R9
 	CMPQ      R9, R8
-	JGE       block_folded
+	JGE       block_reduced
 
 block_source:
 	MOVQ       (DI)(R9*8), R10
@@ -3637,7 +3637,7 @@ block_source_fetched:
 	CMPQ      R9, R8
 	JLT       block_source
 
-block_folded:
+block_reduced:
 	VANDPS       x7fffffff7fffffff<>+0(SB), Y0, Y2
 	VPMINUD      x43f0000043f00000<>+0(SB), Y2, Y2
 	VANDPS       x7f8000007f800000<>+0(SB), Y2, Y3
@@ -3721,7 +3721,7 @@ vector:
 	VMULPS    x4380000043800000<>+0(SB), Y0, Y0
 	MOVQ      $0x00000001, AX
 	CMPQ      AX, R8
-	JGE       vector_folded
+	JGE       vector_reduced
 
 vector_source:
 	MOVQ      (DI)(AX*8), R9
@@ -3738,7 +3738,7 @@ vector_source:
 	CMPQ      AX, R8
 	JLT       vector_source
 
-vector_folded:
+vector_reduced:
 	VANDPS       x7fffffff7fffffff<>+0(SB), Y0, Y1
 	VPMINUD      x43f0000043f00000<>+0(SB), Y1, Y1
 	VANDPS       x7f8000007f800000<>+0(SB), Y1, Y2
@@ -3788,7 +3788,7 @@ element:
 	VMULPS    x4380000043800000<>+0(SB), Y0, Y0
 	MOVQ      $0x00000001, AX
 	CMPQ      AX, R8
-	JGE       element_folded
+	JGE       element_reduced
 
 element_source:
 	MOVQ      (DI)(AX*8), R9
@@ -3807,7 +3807,7 @@ element_source:
 	CMPQ      AX, R8
 	JLT       element_source
 
-element_folded:
+element_reduced:
 	VANDPS       x7fffffff7fffffff<>+0(SB), Y0, Y1
 	VPMINUD      x43f0000043f00000<>+0(SB), Y1, Y1
 	VANDPS       x7f8000007f800000<>+0(SB), Y1, Y2
@@ -3875,7 +3875,7 @@ block_first_fetched:
 	VCVTPH2PS X1, Y1
 	MOVQ      $0x00000001, R9
 	CMPQ      R9, R8
-	JGE       block_folded
+	JGE       block_reduced
 
 block_source:
 	MOVQ       (DI)(R9*8), R10
@@ -3897,7 +3897,7 @@ block_source_fetched:
 	CMPQ      R9, R8
 	JLT       block_source
 
-block_folded:
+block_reduced:
 	VANDPS       x7fffffff7fffffff<>+0(SB), Y0, Y2
 	VPMINUD      x4780000047800000<>+0(SB), Y2, Y3
 	VANDPS       x7f8000007f800000<>+0(SB), Y3, Y4
@@ -3976,7 +3976,7 @@ vector:
 	VCVTPH2PS X0, Y0
 	MOVQ      $0x00000001, AX
 	CMPQ      AX, R8
-	JGE       vector_folded
+	JGE       vector_reduced
 
 vector_source:
 	MOVQ      (DI)(AX*8), R9
@@ -3988,7 +3988,7 @@ vector_source:
 	CMPQ      AX, R8
 	JLT       vector_source
 
-vector_folded:
+vector_reduced:
 	VANDPS       x7fffffff7fffffff<>+0(SB), Y0, Y1
 	VPMINUD      x4780000047800000<>+0(SB), Y1, Y2
 	VANDPS       x7f8000007f800000<>+0(SB), Y2, Y3
@@ -4033,7 +4033,7 @@ element:
 	VCVTPH2PS X0, Y0
 	MOVQ      $0x00000001, AX
 	CMPQ      AX, R8
-	JGE       element_folded
+	JGE       element_reduced
 
 element_source:
 	MOVQ      (DI)(AX*8), R9
@@ -4047,7 +4047,7 @@ element_source:
 	CMPQ      AX, R8
 	JLT       element_source
 
-element_folded:
+element_reduced:
 	VANDPS       x7fffffff7fffffff<>+0(SB), Y0, Y1
 	VPMINUD      x4780000047800000<>+0(SB), Y1, Y2
 	VANDPS       x7f8000007f800000<>+0(SB), Y2, Y3
@@ -4111,7 +4111,7 @@ block_first_fetched:
 	VCVTPH2PS 16(R9), Y1
 	MOVQ      $0x00000001, R9
 	CMPQ      R9, R8
-	JGE       block_folded
+	JGE       block_reduced
 
 block_source:
 	MOVQ       (DI)(R9*8), R10
@@ -4137,7 +4137,7 @@ block_source_fetched:
 	CMPQ      R9, R8
 	JLT       block_source
 
-block_folded:
+block_reduced:
 	VCMPPS    $0x03, Y0, Y0, Y2
 	VBLENDVPS Y2, x7fc000007fc00000<>+0(SB), Y0, Y0
 	VCVTPS2PH $0x00, Y0, X0
@@ -4182,7 +4182,7 @@ vector:
 	VCVTPH2PS (AX)(CX*2), Y0
 	MOVQ      $0x00000001, AX
 	CMPQ      AX, R8
-	JGE       vector_folded
+	JGE       vector_reduced
 
 vector_source:
 	MOVQ      (DI)(AX*8), R9
@@ -4196,7 +4196,7 @@ vector_source:
 	CMPQ      AX, R8
 	JLT       vector_source
 
-vector_folded:
+vector_reduced:
 	VCMPPS    $0x03, Y0, Y0, Y1
 	VBLENDVPS Y1, x7fc000007fc00000<>+0(SB), Y0, Y0
 	VCVTPS2PH $0x00, Y0, X0
@@ -4223,7 +4223,7 @@ word:
 	VCVTPH2PS X0, Y0
 	MOVQ      $0x00000001, AX
 	CMPQ      AX, R8
-	JGE       word_folded
+	JGE       word_reduced
 
 word_source:
 	MOVQ      (DI)(AX*8), R9
@@ -4238,7 +4238,7 @@ word_source:
 	CMPQ      AX, R8
 	JLT       word_source
 
-word_folded:
+word_reduced:
 	VCMPPS    $0x03, Y0, Y0, Y1
 	VBLENDVPS Y1, x7fc000007fc00000<>+0(SB), Y0, Y0
 	VCVTPS2PH $0x00, Y0, X0
@@ -4266,7 +4266,7 @@ element:
 	VCVTPH2PS X0, Y0
 	MOVQ      $0x00000001, AX
 	CMPQ      AX, R8
-	JGE       element_folded
+	JGE       element_reduced
 
 element_source:
 	MOVQ      (DI)(AX*8), R9
@@ -4282,7 +4282,7 @@ element_source:
 	CMPQ      AX, R8
 	JLT       element_source
 
-element_folded:
+element_reduced:
 	VCMPPS    $0x03, Y0, Y0, Y1
 	VBLENDVPS Y1, x7fc000007fc00000<>+0(SB), Y0, Y0
 	VCVTPS2PH $0x00, Y0, X0
@@ -4334,7 +4334,7 @@ block_first_fetched:
 	VMOVUPS 96(R9), Y3
 	MOVQ    $0x00000001, R9
 	CMPQ    R9, R8
-	JGE     block_folded
+	JGE     block_reduced
 
 block_source:
 	MOVQ       (DI)(R9*8), R10
@@ -4374,7 +4374,7 @@ block_source_fetched:
 	CMPQ      R9, R8
 	JLT       block_source
 
-block_folded:
+block_reduced:
 	VCMPPS    $0x03, Y0, Y0, Y4
 	VMOVUPS   x7fc000007fc00000<>+0(SB), Y5
 	VBLENDVPS Y4, Y5, Y0, Y0
@@ -4426,7 +4426,7 @@ vector:
 	VMOVUPS (AX)(CX*4), Y0
 	MOVQ    $0x00000001, AX
 	CMPQ    AX, R8
-	JGE     vector_folded
+	JGE     vector_reduced
 
 vector_source:
 	MOVQ      (DI)(AX*8), R9
@@ -4440,7 +4440,7 @@ vector_source:
 	CMPQ      AX, R8
 	JLT       vector_source
 
-vector_folded:
+vector_reduced:
 	VCMPPS    $0x03, Y0, Y0, Y1
 	VBLENDVPS Y1, x7fc000007fc00000<>+0(SB), Y0, Y0
 	MOVL      $0x00000000, AX
@@ -4465,7 +4465,7 @@ word:
 	VMOVQ (AX)(CX*4), X0
 	MOVQ  $0x00000001, AX
 	CMPQ  AX, R8
-	JGE   word_folded
+	JGE   word_reduced
 
 word_source:
 	MOVQ      (DI)(AX*8), R9
@@ -4479,7 +4479,7 @@ word_source:
 	CMPQ      AX, R8
 	JLT       word_source
 
-word_folded:
+word_reduced:
 	VCMPPS    $0x03, Y0, Y0, Y1
 	VBLENDVPS Y1, x7fc000007fc00000<>+0(SB), Y0, Y0
 	MOVL      $0x00000000, AX
@@ -4504,7 +4504,7 @@ element:
 	VMOVD (AX)(CX*4), X0
 	MOVQ  $0x00000001, AX
 	CMPQ  AX, R8
-	JGE   element_folded
+	JGE   element_reduced
 
 element_source:
 	MOVQ      (DI)(AX*8), R9
@@ -4518,7 +4518,7 @@ element_source:
 	CMPQ      AX, R8
 	JLT       element_source
 
-element_folded:
+element_reduced:
 	VCMPPS    $0x03, Y0, Y0, Y1
 	VBLENDVPS Y1, x7fc000007fc00000<>+0(SB), Y0, Y0
 	MOVL      $0x00000000, AX
@@ -4569,7 +4569,7 @@ block_first_fetched:
 	VMOVUPS 96(R9), Y3
 	MOVQ    $0x00000001, R9
 	CMPQ    R9, R8
-	JGE     block_folded
+	JGE     block_reduced
 
 block_source:
 	MOVQ       (DI)(R9*8), R10
@@ -4609,7 +4609,7 @@ block_source_fetched:
 	CMPQ      R9, R8
 	JLT       block_source
 
-block_folded:
+block_reduced:
 	VCMPPD    $0x03, Y0, Y0, Y4
 	VMOVUPS   x7ff8000000000000<>+0(SB), Y5
 	VBLENDVPS Y4, Y5, Y0, Y0
@@ -4661,7 +4661,7 @@ vector:
 	VMOVUPS (AX)(CX*8), Y0
 	MOVQ    $0x00000001, AX
 	CMPQ    AX, R8
-	JGE     vector_folded
+	JGE     vector_reduced
 
 vector_source:
 	MOVQ      (DI)(AX*8), R9
@@ -4675,7 +4675,7 @@ vector_source:
 	CMPQ      AX, R8
 	JLT       vector_source
 
-vector_folded:
+vector_reduced:
 	VCMPPD    $0x03, Y0, Y0, Y1
 	VBLENDVPS Y1, x7ff8000000000000<>+0(SB), Y0, Y0
 	MOVL      $0x00000000, AX
@@ -4700,7 +4700,7 @@ element:
 	VMOVQ (AX)(CX*8), X0
 	MOVQ  $0x00000001, AX
 	CMPQ  AX, R8
-	JGE   element_folded
+	JGE   element_reduced
 
 element_source:
 	MOVQ      (DI)(AX*8), R9
@@ -4714,7 +4714,7 @@ element_source:
 	CMPQ      AX, R8
 	JLT       element_source
 
-element_folded:
+element_reduced:
 	VCMPPD    $0x03, Y0, Y0, Y1
 	VBLENDVPS Y1, x7ff8000000000000<>+0(SB), Y0, Y0
 	MOVL      $0x00000000, AX
@@ -4766,7 +4766,7 @@ block_first_fetched:
 	VANDPS  xffff0000ffff0000<>+0(SB), Y2, Y2
 	MOVQ    $0x00000001, R9
 	CMPQ    R9, R8
-	JGE     block_folded
+	JGE     block_reduced
 
 block_source:
 	MOVQ       (DI)(R9*8), R10
@@ -4806,7 +4806,7 @@ block_source_fetched:
 	CMPQ      R9, R8
 	JLT       block_source
 
-block_folded:
+block_reduced:
 	VCMPPS    $0x03, Y1, Y1, Y4
 	VBLENDVPS Y4, x7fc000007fc00000<>+0(SB), Y1, Y1
 	VPADDD    x00007fff00007fff<>+0(SB), Y1, Y4
@@ -4875,7 +4875,7 @@ vector:
 	VANDPS  xffff0000ffff0000<>+0(SB), Y0, Y0
 	MOVQ    $0x00000001, AX
 	CMPQ    AX, R8
-	JGE     vector_folded
+	JGE     vector_reduced
 
 vector_source:
 	MOVQ      (DI)(AX*8), R9
@@ -4896,7 +4896,7 @@ vector_source:
 	CMPQ      AX, R8
 	JLT       vector_source
 
-vector_folded:
+vector_reduced:
 	VCMPPS    $0x03, Y1, Y1, Y2
 	VBLENDVPS Y2, x7fc000007fc00000<>+0(SB), Y1, Y1
 	VPADDD    x00007fff00007fff<>+0(SB), Y1, Y2
@@ -4935,7 +4935,7 @@ word:
 	VANDPS xffff0000ffff0000<>+0(SB), Y0, Y0
 	MOVQ   $0x00000001, AX
 	CMPQ   AX, R8
-	JGE    word_folded
+	JGE    word_reduced
 
 word_source:
 	MOVQ      (DI)(AX*8), R9
@@ -4956,7 +4956,7 @@ word_source:
 	CMPQ      AX, R8
 	JLT       word_source
 
-word_folded:
+word_reduced:
 	VCMPPS    $0x03, Y1, Y1, Y2
 	VBLENDVPS Y2, x7fc000007fc00000<>+0(SB), Y1, Y1
 	VPADDD    x00007fff00007fff<>+0(SB), Y1, Y2
@@ -4996,7 +4996,7 @@ element:
 	VANDPS  xffff0000ffff0000<>+0(SB), Y0, Y0
 	MOVQ    $0x00000001, AX
 	CMPQ    AX, R8
-	JGE     element_folded
+	JGE     element_reduced
 
 element_source:
 	MOVQ      (DI)(AX*8), R9
@@ -5018,7 +5018,7 @@ element_source:
 	CMPQ      AX, R8
 	JLT       element_source
 
-element_folded:
+element_reduced:
 	VCMPPS    $0x03, Y1, Y1, Y2
 	VBLENDVPS Y2, x7fc000007fc00000<>+0(SB), Y1, Y1
 	VPADDD    x00007fff00007fff<>+0(SB), Y1, Y2
@@ -5092,7 +5092,7 @@ block_first_fetched:
 	VMULPS    x4380000043800000<>+0(SB), Y1, Y1
 	MOVQ      $0x00000001, R9
 	CMPQ      R9, R8
-	JGE       block_folded
+	JGE       block_reduced
 
 block_source:
 	MOVQ       (DI)(R9*8), R10
@@ -5132,7 +5132,7 @@ block_source_fetched:
 	CMPQ      R9, R8
 	JLT       block_source
 
-block_folded:
+block_reduced:
 	VANDPS       x7fffffff7fffffff<>+0(SB), Y0, Y2
 	VPMINUD      x43f0000043f00000<>+0(SB), Y2, Y2
 	VANDPS       x7f8000007f800000<>+0(SB), Y2, Y3
@@ -5216,7 +5216,7 @@ vector:
 	VMULPS    x4380000043800000<>+0(SB), Y0, Y0
 	MOVQ      $0x00000001, AX
 	CMPQ      AX, R8
-	JGE       vector_folded
+	JGE       vector_reduced
 
 vector_source:
 	MOVQ      (DI)(AX*8), R9
@@ -5237,7 +5237,7 @@ vector_source:
 	CMPQ      AX, R8
 	JLT       vector_source
 
-vector_folded:
+vector_reduced:
 	VANDPS       x7fffffff7fffffff<>+0(SB), Y0, Y1
 	VPMINUD      x43f0000043f00000<>+0(SB), Y1, Y1
 	VANDPS       x7f8000007f800000<>+0(SB), Y1, Y2
@@ -5287,7 +5287,7 @@ element:
 	VMULPS    x4380000043800000<>+0(SB), Y0, Y0
 	MOVQ      $0x00000001, AX
 	CMPQ      AX, R8
-	JGE       element_folded
+	JGE       element_reduced
 
 element_source:
 	MOVQ      (DI)(AX*8), R9
@@ -5310,7 +5310,7 @@ element_source:
 	CMPQ      AX, R8
 	JLT       element_source
 
-element_folded:
+element_reduced:
 	VANDPS       x7fffffff7fffffff<>+0(SB), Y0, Y1
 	VPMINUD      x43f0000043f00000<>+0(SB), Y1, Y1
 	VANDPS       x7f8000007f800000<>+0(SB), Y1, Y2
@@ -5378,7 +5378,7 @@ block_first_fetched:
 	VCVTPH2PS X1, Y1
 	MOVQ      $0x00000001, R9
 	CMPQ      R9, R8
-	JGE       block_folded
+	JGE       block_reduced
 
 block_source:
 	MOVQ       (DI)(R9*8), R10
@@ -5408,7 +5408,7 @@ block_source_fetched:
 	CMPQ      R9, R8
 	JLT       block_source
 
-block_folded:
+block_reduced:
 	VANDPS       x7fffffff7fffffff<>+0(SB), Y0, Y2
 	VPMINUD      x4780000047800000<>+0(SB), Y2, Y3
 	VANDPS       x7f8000007f800000<>+0(SB), Y3, Y4
@@ -5487,7 +5487,7 @@ vector:
 	VCVTPH2PS X0, Y0
 	MOVQ      $0x00000001, AX
 	CMPQ      AX, R8
-	JGE       vector_folded
+	JGE       vector_reduced
 
 vector_source:
 	MOVQ      (DI)(AX*8), R9
@@ -5503,7 +5503,7 @@ vector_source:
 	CMPQ      AX, R8
 	JLT       vector_source
 
-vector_folded:
+vector_reduced:
 	VANDPS       x7fffffff7fffffff<>+0(SB), Y0, Y1
 	VPMINUD      x4780000047800000<>+0(SB), Y1, Y2
 	VANDPS       x7f8000007f800000<>+0(SB), Y2, Y3
@@ -5548,7 +5548,7 @@ element:
 	VCVTPH2PS X0, Y0
 	MOVQ      $0x00000001, AX
 	CMPQ      AX, R8
-	JGE       element_folded
+	JGE       element_reduced
 
 element_source:
 	MOVQ      (DI)(AX*8), R9
@@ -5566,7 +5566,7 @@ element_source:
 	CMPQ      AX, R8
 	JLT       element_source
 
-element_folded:
+element_reduced:
 	VANDPS       x7fffffff7fffffff<>+0(SB), Y0, Y1
 	VPMINUD      x4780000047800000<>+0(SB), Y1, Y2
 	VANDPS       x7f8000007f800000<>+0(SB), Y2, Y3
@@ -5630,7 +5630,7 @@ block_first_fetched:
 	VCVTPH2PS 16(R9), Y1
 	MOVQ      $0x00000001, R9
 	CMPQ      R9, R8
-	JGE       block_folded
+	JGE       block_reduced
 
 block_source:
 	MOVQ       (DI)(R9*8), R10
@@ -5652,7 +5652,7 @@ block_source_fetched:
 	CMPQ      R9, R8
 	JLT       block_source
 
-block_folded:
+block_reduced:
 	VCMPPS    $0x03, Y0, Y0, Y2
 	VBLENDVPS Y2, x7fc000007fc00000<>+0(SB), Y0, Y0
 	VCVTPS2PH $0x00, Y0, X0
@@ -5697,7 +5697,7 @@ vector:
 	VCVTPH2PS (AX)(CX*2), Y0
 	MOVQ      $0x00000001, AX
 	CMPQ      AX, R8
-	JGE       vector_folded
+	JGE       vector_reduced
 
 vector_source:
 	MOVQ      (DI)(AX*8), R9
@@ -5709,7 +5709,7 @@ vector_source:
 	CMPQ      AX, R8
 	JLT       vector_source
 
-vector_folded:
+vector_reduced:
 	VCMPPS    $0x03, Y0, Y0, Y1
 	VBLENDVPS Y1, x7fc000007fc00000<>+0(SB), Y0, Y0
 	VCVTPS2PH $0x00, Y0, X0
@@ -5736,7 +5736,7 @@ word:
 	VCVTPH2PS X0, Y0
 	MOVQ      $0x00000001, AX
 	CMPQ      AX, R8
-	JGE       word_folded
+	JGE       word_reduced
 
 word_source:
 	MOVQ      (DI)(AX*8), R9
@@ -5749,7 +5749,7 @@ word_source:
 	CMPQ      AX, R8
 	JLT       word_source
 
-word_folded:
+word_reduced:
 	VCMPPS    $0x03, Y0, Y0, Y1
 	VBLENDVPS Y1, x7fc000007fc00000<>+0(SB), Y0, Y0
 	VCVTPS2PH $0x00, Y0, X0
@@ -5777,7 +5777,7 @@ element:
 	VCVTPH2PS X0, Y0
 	MOVQ      $0x00000001, AX
 	CMPQ      AX, R8
-	JGE       element_folded
+	JGE       element_reduced
 
 element_source:
 	MOVQ      (DI)(AX*8), R9
@@ -5791,7 +5791,7 @@ element_source:
 	CMPQ      AX, R8
 	JLT       element_source
 
-element_folded:
+element_reduced:
 	VCMPPS    $0x03, Y0, Y0, Y1
 	VBLENDVPS Y1, x7fc000007fc00000<>+0(SB), Y0, Y0
 	VCVTPS2PH $0x00, Y0, X0
@@ -5843,7 +5843,7 @@ block_first_fetched:
 	VMOVUPS 96(R9), Y3
 	MOVQ    $0x00000001, R9
 	CMPQ    R9, R8
-	JGE     block_folded
+	JGE     block_reduced
 
 block_source:
 	MOVQ       (DI)(R9*8), R10
@@ -5874,7 +5874,7 @@ block_source_fetched:
 	CMPQ    R9, R8
 	JLT     block_source
 
-block_folded:
+block_reduced:
 	VCMPPS    $0x03, Y0, Y0, Y4
 	VMOVUPS   x7fc000007fc00000<>+0(SB), Y5
 	VBLENDVPS Y4, Y5, Y0, Y0
@@ -5926,7 +5926,7 @@ vector:
 	VMOVUPS (AX)(CX*4), Y0
 	MOVQ    $0x00000001, AX
 	CMPQ    AX, R8
-	JGE     vector_folded
+	JGE     vector_reduced
 
 vector_source:
 	MOVQ    (DI)(AX*8), R9
@@ -5938,7 +5938,7 @@ vector_source:
 	CMPQ    AX, R8
 	JLT     vector_source
 
-vector_folded:
+vector_reduced:
 	VCMPPS    $0x03, Y0, Y0, Y1
 	VBLENDVPS Y1, x7fc000007fc00000<>+0(SB), Y0, Y0
 	MOVL      $0x00000000, AX
@@ -5963,7 +5963,7 @@ word:
 	VMOVQ (AX)(CX*4), X0
 	MOVQ  $0x00000001, AX
 	CMPQ  AX, R8
-	JGE   word_folded
+	JGE   word_reduced
 
 word_source:
 	MOVQ   (DI)(AX*8), R9
@@ -5975,7 +5975,7 @@ word_source:
 	CMPQ   AX, R8
 	JLT    word_source
 
-word_folded:
+word_reduced:
 	VCMPPS    $0x03, Y0, Y0, Y1
 	VBLENDVPS Y1, x7fc000007fc00000<>+0(SB), Y0, Y0
 	MOVL      $0x00000000, AX
@@ -6000,7 +6000,7 @@ element:
 	VMOVD (AX)(CX*4), X0
 	MOVQ  $0x00000001, AX
 	CMPQ  AX, R8
-	JGE   element_folded
+	JGE   element_reduced
 
 element_source:
 	MOVQ   (DI)(AX*8), R9
@@ -6012,7 +6012,7 @@ element_source:
 	CMPQ   AX, R8
 	JLT    element_source
 
-element_folded:
+element_reduced:
 	VCMPPS    $0x03, Y0, Y0, Y1
 	VBLENDVPS Y1, x7fc000007fc00000<>+0(SB), Y0, Y0
 	MOVL      $0x00000000, AX
@@ -6063,7 +6063,7 @@ block_first_fetched:
 	VMOVUPS 96(R9), Y3
 	MOVQ    $0x00000001, R9
 	CMPQ    R9, R8
-	JGE     block_folded
+	JGE     block_reduced
 
 block_source:
 	MOVQ       (DI)(R9*8), R10
@@ -6094,7 +6094,7 @@ block_source_fetched:
 	CMPQ    R9, R8
 	JLT     block_source
 
-block_folded:
+block_reduced:
 	VCMPPD    $0x03, Y0, Y0, Y4
 	VMOVUPS   x7ff8000000000000<>+0(SB), Y5
 	VBLENDVPS Y4, Y5, Y0, Y0
@@ -6146,7 +6146,7 @@ vector:
 	VMOVUPS (AX)(CX*8), Y0
 	MOVQ    $0x00000001, AX
 	CMPQ    AX, R8
-	JGE     vector_folded
+	JGE     vector_reduced
 
 vector_source:
 	MOVQ    (DI)(AX*8), R9
@@ -6158,7 +6158,7 @@ vector_source:
 	CMPQ    AX, R8
 	JLT     vector_source
 
-vector_folded:
+vector_reduced:
 	VCMPPD    $0x03, Y0, Y0, Y1
 	VBLENDVPS Y1, x7ff8000000000000<>+0(SB), Y0, Y0
 	MOVL      $0x00000000, AX
@@ -6183,7 +6183,7 @@ element:
 	VMOVQ (AX)(CX*8), X0
 	MOVQ  $0x00000001, AX
 	CMPQ  AX, R8
-	JGE   element_folded
+	JGE   element_reduced
 
 element_source:
 	MOVQ   (DI)(AX*8), R9
@@ -6195,7 +6195,7 @@ element_source:
 	CMPQ   AX, R8
 	JLT    element_source
 
-element_folded:
+element_reduced:
 	VCMPPD    $0x03, Y0, Y0, Y1
 	VBLENDVPS Y1, x7ff8000000000000<>+0(SB), Y0, Y0
 	MOVL      $0x00000000, AX
@@ -6247,7 +6247,7 @@ block_first_fetched:
 	VANDPS  xffff0000ffff0000<>+0(SB), Y2, Y2
 	MOVQ    $0x00000001, R9
 	CMPQ    R9, R8
-	JGE     block_folded
+	JGE     block_reduced
 
 block_source:
 	MOVQ       (DI)(R9*8), R10
@@ -6279,7 +6279,7 @@ block_source_fetched:
 	CMPQ    R9, R8
 	JLT     block_source
 
-block_folded:
+block_reduced:
 	VCMPPS    $0x03, Y1, Y1, Y4
 	VBLENDVPS Y4, x7fc000007fc00000<>+0(SB), Y1, Y1
 	VPADDD    x00007fff00007fff<>+0(SB), Y1, Y4
@@ -6348,7 +6348,7 @@ vector:
 	VANDPS  xffff0000ffff0000<>+0(SB), Y0, Y0
 	MOVQ    $0x00000001, AX
 	CMPQ    AX, R8
-	JGE     vector_folded
+	JGE     vector_reduced
 
 vector_source:
 	MOVQ    (DI)(AX*8), R9
@@ -6365,7 +6365,7 @@ vector_source:
 	CMPQ    AX, R8
 	JLT     vector_source
 
-vector_folded:
+vector_reduced:
 	VCMPPS    $0x03, Y1, Y1, Y2
 	VBLENDVPS Y2, x7fc000007fc00000<>+0(SB), Y1, Y1
 	VPADDD    x00007fff00007fff<>+0(SB), Y1, Y2
@@ -6404,7 +6404,7 @@ word:
 	VANDPS xffff0000ffff0000<>+0(SB), Y0, Y0
 	MOVQ   $0x00000001, AX
 	CMPQ   AX, R8
-	JGE    word_folded
+	JGE    word_reduced
 
 word_source:
 	MOVQ   (DI)(AX*8), R9
@@ -6421,7 +6421,7 @@ word_source:
 	CMPQ   AX, R8
 	JLT    word_source
 
-word_folded:
+word_reduced:
 	VCMPPS    $0x03, Y1, Y1, Y2
 	VBLENDVPS Y2, x7fc000007fc00000<>+0(SB), Y1, Y1
 	VPADDD    x00007fff00007fff<>+0(SB), Y1, Y2
@@ -6461,7 +6461,7 @@ element:
 	VANDPS  xffff0000ffff0000<>+0(SB), Y0, Y0
 	MOVQ    $0x00000001, AX
 	CMPQ    AX, R8
-	JGE     element_folded
+	JGE     element_reduced
 
 element_source:
 	MOVQ    (DI)(AX*8), R9
@@ -6479,7 +6479,7 @@ element_source:
 	CMPQ    AX, R8
 	JLT     element_source
 
-element_folded:
+element_reduced:
 	VCMPPS    $0x03, Y1, Y1, Y2
 	VBLENDVPS Y2, x7fc000007fc00000<>+0(SB), Y1, Y1
 	VPADDD    x00007fff00007fff<>+0(SB), Y1, Y2
@@ -6553,7 +6553,7 @@ block_first_fetched:
 	VMULPS    x4380000043800000<>+0(SB), Y1, Y1
 	MOVQ      $0x00000001, R9
 	CMPQ      R9, R8
-	JGE       block_folded
+	JGE       block_reduced
 
 block_source:
 	MOVQ       (DI)(R9*8), R10
@@ -6589,7 +6589,7 @@ block_source_fetched:
 	CMPQ      R9, R8
 	JLT       block_source
 
-block_folded:
+block_reduced:
 	VANDPS       x7fffffff7fffffff<>+0(SB), Y0, Y2
 	VPMINUD      x43f0000043f00000<>+0(SB), Y2, Y2
 	VANDPS       x7f8000007f800000<>+0(SB), Y2, Y3
@@ -6673,7 +6673,7 @@ vector:
 	VMULPS    x4380000043800000<>+0(SB), Y0, Y0
 	MOVQ      $0x00000001, AX
 	CMPQ      AX, R8
-	JGE       vector_folded
+	JGE       vector_reduced
 
 vector_source:
 	MOVQ      (DI)(AX*8), R9
@@ -6692,7 +6692,7 @@ vector_source:
 	CMPQ      AX, R8
 	JLT       vector_source
 
-vector_folded:
+vector_reduced:
 	VANDPS       x7fffffff7fffffff<>+0(SB), Y0, Y1
 	VPMINUD      x43f0000043f00000<>+0(SB), Y1, Y1
 	VANDPS       x7f8000007f800000<>+0(SB), Y1, Y2
@@ -6742,7 +6742,7 @@ element:
 	VMULPS    x4380000043800000<>+0(SB), Y0, Y0
 	MOVQ      $0x00000001, AX
 	CMPQ      AX, R8
-	JGE       element_folded
+	JGE       element_reduced
 
 element_source:
 	MOVQ      (DI)(AX*8), R9
@@ -6763,7 +6763,7 @@ element_source:
 	CMPQ      AX, R8
 	JLT       element_source
 
-element_folded:
+element_reduced:
 	VANDPS       x7fffffff7fffffff<>+0(SB), Y0, Y1
 	VPMINUD      x43f0000043f00000<>+0(SB), Y1, Y1
 	VANDPS       x7f8000007f800000<>+0(SB), Y1, Y2
@@ -6831,7 +6831,7 @@ block_first_fetched:
 	VCVTPH2PS X1, Y1
 	MOVQ      $0x00000001, R9
 	CMPQ      R9, R8
-	JGE       block_folded
+	JGE       block_reduced
 
 block_source:
 	MOVQ       (DI)(R9*8), R10
@@ -6857,7 +6857,7 @@ block_source_fetched:
 	CMPQ      R9, R8
 	JLT       block_source
 
-block_folded:
+block_reduced:
 	VANDPS       x7fffffff7fffffff<>+0(SB), Y0, Y2
 	VPMINUD      x4780000047800000<>+0(SB), Y2, Y3
 	VANDPS       x7f8000007f800000<>+0(SB), Y3, Y4
@@ -6936,7 +6936,7 @@ vector:
 	VCVTPH2PS X0, Y0
 	MOVQ      $0x00000001, AX
 	CMPQ      AX, R8
-	JGE       vector_folded
+	JGE       vector_reduced
 
 vector_source:
 	MOVQ      (DI)(AX*8), R9
@@ -6950,7 +6950,7 @@ vector_source:
 	CMPQ      AX, R8
 	JLT       vector_source
 
-vector_folded:
+vector_reduced:
 	VANDPS       x7fffffff7fffffff<>+0(SB), Y0, Y1
 	VPMINUD      x4780000047800000<>+0(SB), Y1, Y2
 	VANDPS       x7f8000007f800000<>+0(SB), Y2, Y3
@@ -6995,7 +6995,7 @@ element:
 	VCVTPH2PS X0, Y0
 	MOVQ      $0x00000001, AX
 	CMPQ      AX, R8
-	JGE       element_folded
+	JGE       element_reduced
 
 element_source:
 	MOVQ      (DI)(AX*8), R9
@@ -7011,7 +7011,7 @@ element_source:
 	CMPQ      AX, R8
 	JLT       element_source
 
-element_folded:
+element_reduced:
 	VANDPS       x7fffffff7fffffff<>+0(SB), Y0, Y1
 	VPMINUD      x4780000047800000<>+0(SB), Y1, Y2
 	VANDPS       x7f8000007f800000<>+0(SB), Y2, Y3
@@ -7090,7 +7090,7 @@ block_first_fetched:
 	VMULPS    Y0, Y3, Y3
 	MOVQ      $0x00000001, R9
 	CMPQ      R9, R8
-	JGE       block_folded
+	JGE       block_reduced
 
 block_source:
 	MOVQ       (DI)(R9*8), R10
@@ -7108,7 +7108,7 @@ block_source_fetched:
 	CMPQ      R9, R8
 	JLT       block_source
 
-block_folded:
+block_reduced:
 	VDIVPS    Y1, Y2, Y2
 	VDIVPS    Y1, Y3, Y3
 	VCMPPS    $0x03, Y2, Y2, Y4
@@ -7156,7 +7156,7 @@ vector:
 	VMULPS    Y0, Y2, Y2
 	MOVQ      $0x00000001, AX
 	CMPQ      AX, R8
-	JGE       vector_folded
+	JGE       vector_reduced
 
 vector_source:
 	MOVQ      (DI)(AX*8), R9
@@ -7166,7 +7166,7 @@ vector_source:
 	CMPQ      AX, R8
 	JLT       vector_source
 
-vector_folded:
+vector_reduced:
 	VDIVPS    Y1, Y2, Y2
 	VCMPPS    $0x03, Y2, Y2, Y3
 	VBLENDVPS Y3, x7fc000007fc00000<>+0(SB), Y2, Y2
@@ -7195,7 +7195,7 @@ word:
 	VMULPS    Y0, Y2, Y2
 	MOVQ      $0x00000001, AX
 	CMPQ      AX, R8
-	JGE       word_folded
+	JGE       word_reduced
 
 word_source:
 	MOVQ      (DI)(AX*8), R9
@@ -7206,7 +7206,7 @@ word_source:
 	CMPQ      AX, R8
 	JLT       word_source
 
-word_folded:
+word_reduced:
 	VDIVPS    Y1, Y2, Y2
 	VCMPPS    $0x03, Y2, Y2, Y3
 	VBLENDVPS Y3, x7fc000007fc00000<>+0(SB), Y2, Y2
@@ -7236,7 +7236,7 @@ element:
 	VMULPS    Y0, Y2, Y2
 	MOVQ      $0x00000001, AX
 	CMPQ      AX, R8
-	JGE       element_folded
+	JGE       element_reduced
 
 element_source:
 	MOVQ      (DI)(AX*8), R9
@@ -7248,7 +7248,7 @@ element_source:
 	CMPQ      AX, R8
 	JLT       element_source
 
-element_folded:
+element_reduced:
 	VDIVPS    Y1, Y2, Y2
 	VCMPPS    $0x03, Y2, Y2, Y3
 	VBLENDVPS Y3, x7fc000007fc00000<>+0(SB), Y2, Y2
@@ -7318,7 +7318,7 @@ block_first_fetched:
 	VMULPS  Y0, Y5, Y5
 	MOVQ    $0x00000001, R9
 	CMPQ    R9, R8
-	JGE     block_folded
+	JGE     block_reduced
 
 block_source:
 	MOVQ       (DI)(R9*8), R10
@@ -7337,7 +7337,7 @@ block_source_fetched:
 	CMPQ   R9, R8
 	JLT    block_source
 
-block_folded:
+block_reduced:
 	VDIVPS    Y1, Y2, Y2
 	VDIVPS    Y1, Y3, Y3
 	VDIVPS    Y1, Y4, Y4
@@ -7394,7 +7394,7 @@ vector:
 	VMULPS  Y0, Y2, Y2
 	MOVQ    $0x00000001, AX
 	CMPQ    AX, R8
-	JGE     vector_folded
+	JGE     vector_reduced
 
 vector_source:
 	MOVQ   (DI)(AX*8), R9
@@ -7403,7 +7403,7 @@ vector_source:
 	CMPQ   AX, R8
 	JLT    vector_source
 
-vector_folded:
+vector_reduced:
 	VDIVPS    Y1, Y2, Y2
 	VCMPPS    $0x03, Y2, Y2, Y3
 	VBLENDVPS Y3, x7fc000007fc00000<>+0(SB), Y2, Y2
@@ -7430,7 +7430,7 @@ word:
 	VMULPS Y0, Y2, Y2
 	MOVQ   $0x00000001, AX
 	CMPQ   AX, R8
-	JGE    word_folded
+	JGE    word_reduced
 
 word_source:
 	MOVQ   (DI)(AX*8), R9
@@ -7440,7 +7440,7 @@ word_source:
 	CMPQ   AX, R8
 	JLT    word_source
 
-word_folded:
+word_reduced:
 	VDIVPS    Y1, Y2, Y2
 	VCMPPS    $0x03, Y2, Y2, Y3
 	VBLENDVPS Y3, x7fc000007fc00000<>+0(SB), Y2, Y2
@@ -7467,7 +7467,7 @@ element:
 	VMULPS Y0, Y2, Y2
 	MOVQ   $0x00000001, AX
 	CMPQ   AX, R8
-	JGE    element_folded
+	JGE    element_reduced
 
 element_source:
 	MOVQ   (DI)(AX*8), R9
@@ -7477,7 +7477,7 @@ element_source:
 	CMPQ   AX, R8
 	JLT    element_source
 
-element_folded:
+element_reduced:
 	VDIVPS    Y1, Y2, Y2
 	VCMPPS    $0x03, Y2, Y2, Y3
 	VBLENDVPS Y3, x7fc000007fc00000<>+0(SB), Y2, Y2
@@ -7546,7 +7546,7 @@ block_first_fetched:
 	VMULPD  Y0, Y5, Y5
 	MOVQ    $0x00000001, R9
 	CMPQ    R9, R8
-	JGE     block_folded
+	JGE     block_reduced
 
 block_source:
 	MOVQ       (DI)(R9*8), R10
@@ -7565,7 +7565,7 @@ block_source_fetched:
 	CMPQ   R9, R8
 	JLT    block_source
 
-block_folded:
+block_reduced:
 	VDIVPD    Y1, Y2, Y2
 	VDIVPD    Y1, Y3, Y3
 	VDIVPD    Y1, Y4, Y4
@@ -7622,7 +7622,7 @@ vector:
 	VMULPD  Y0, Y2, Y2
 	MOVQ    $0x00000001, AX
 	CMPQ    AX, R8
-	JGE     vector_folded
+	JGE     vector_reduced
 
 vector_source:
 	MOVQ   (DI)(AX*8), R9
@@ -7631,7 +7631,7 @@ vector_source:
 	CMPQ   AX, R8
 	JLT    vector_source
 
-vector_folded:
+vector_reduced:
 	VDIVPD    Y1, Y2, Y2
 	VCMPPD    $0x03, Y2, Y2, Y3
 	VBLENDVPS Y3, x7ff8000000000000<>+0(SB), Y2, Y2
@@ -7658,7 +7658,7 @@ element:
 	VMULPD Y0, Y2, Y2
 	MOVQ   $0x00000001, AX
 	CMPQ   AX, R8
-	JGE    element_folded
+	JGE    element_reduced
 
 element_source:
 	MOVQ   (DI)(AX*8), R9
@@ -7668,7 +7668,7 @@ element_source:
 	CMPQ   AX, R8
 	JLT    element_source
 
-element_folded:
+element_reduced:
 	VDIVPD    Y1, Y2, Y2
 	VCMPPD    $0x03, Y2, Y2, Y3
 	VBLENDVPS Y3, x7ff8000000000000<>+0(SB), Y2, Y2
@@ -7738,7 +7738,7 @@ block_first_fetched:
 	VMULPS  Y0, Y4, Y4
 	MOVQ    $0x00000001, R9
 	CMPQ    R9, R8
-	JGE     block_folded
+	JGE     block_reduced
 
 block_source:
 	MOVQ       (DI)(R9*8), R10
@@ -7762,7 +7762,7 @@ block_source_fetched:
 	CMPQ    R9, R8
 	JLT     block_source
 
-block_folded:
+block_reduced:
 	VDIVPS    Y1, Y3, Y3
 	VDIVPS    Y1, Y2, Y2
 	VDIVPS    Y1, Y5, Y5
@@ -7837,7 +7837,7 @@ vector:
 	VMULPS  Y0, Y2, Y2
 	MOVQ    $0x00000001, AX
 	CMPQ    AX, R8
-	JGE     vector_folded
+	JGE     vector_reduced
 
 vector_source:
 	MOVQ    (DI)(AX*8), R9
@@ -7850,7 +7850,7 @@ vector_source:
 	CMPQ    AX, R8
 	JLT     vector_source
 
-vector_folded:
+vector_reduced:
 	VDIVPS    Y1, Y3, Y3
 	VDIVPS    Y1, Y2, Y2
 	VCMPPS    $0x03, Y3, Y3, Y4
@@ -7893,7 +7893,7 @@ word:
 	VMULPS Y0, Y2, Y2
 	MOVQ   $0x00000001, AX
 	CMPQ   AX, R8
-	JGE    word_folded
+	JGE    word_reduced
 
 word_source:
 	MOVQ   (DI)(AX*8), R9
@@ -7906,7 +7906,7 @@ word_source:
 	CMPQ   AX, R8
 	JLT    word_source
 
-word_folded:
+word_reduced:
 	VDIVPS    Y1, Y3, Y3
 	VDIVPS    Y1, Y2, Y2
 	VCMPPS    $0x03, Y3, Y3, Y4
@@ -7950,7 +7950,7 @@ element:
 	VMULPS  Y0, Y2, Y2
 	MOVQ    $0x00000001, AX
 	CMPQ    AX, R8
-	JGE     element_folded
+	JGE     element_reduced
 
 element_source:
 	MOVQ    (DI)(AX*8), R9
@@ -7964,7 +7964,7 @@ element_source:
 	CMPQ    AX, R8
 	JLT     element_source
 
-element_folded:
+element_reduced:
 	VDIVPS    Y1, Y3, Y3
 	VDIVPS    Y1, Y2, Y2
 	VCMPPS    $0x03, Y3, Y3, Y4
@@ -8055,7 +8055,7 @@ block_first_fetched:
 	VMULPS    Y0, Y3, Y3
 	MOVQ      $0x00000001, R9
 	CMPQ      R9, R8
-	JGE       block_folded
+	JGE       block_reduced
 
 block_source:
 	MOVQ       (DI)(R9*8), R10
@@ -8087,7 +8087,7 @@ block_source_fetched:
 	CMPQ      R9, R8
 	JLT       block_source
 
-block_folded:
+block_reduced:
 	VDIVPS       Y1, Y2, Y2
 	VDIVPS       Y1, Y3, Y3
 	VANDPS       x7fffffff7fffffff<>+0(SB), Y2, Y4
@@ -8174,7 +8174,7 @@ vector:
 	VMULPS    Y0, Y2, Y2
 	MOVQ      $0x00000001, AX
 	CMPQ      AX, R8
-	JGE       vector_folded
+	JGE       vector_reduced
 
 vector_source:
 	MOVQ      (DI)(AX*8), R9
@@ -8191,7 +8191,7 @@ vector_source:
 	CMPQ      AX, R8
 	JLT       vector_source
 
-vector_folded:
+vector_reduced:
 	VDIVPS       Y1, Y2, Y2
 	VANDPS       x7fffffff7fffffff<>+0(SB), Y2, Y3
 	VPMINUD      x43f0000043f00000<>+0(SB), Y3, Y3
@@ -8243,7 +8243,7 @@ element:
 	VMULPS    Y0, Y2, Y2
 	MOVQ      $0x00000001, AX
 	CMPQ      AX, R8
-	JGE       element_folded
+	JGE       element_reduced
 
 element_source:
 	MOVQ      (DI)(AX*8), R9
@@ -8262,7 +8262,7 @@ element_source:
 	CMPQ      AX, R8
 	JLT       element_source
 
-element_folded:
+element_reduced:
 	VDIVPS       Y1, Y2, Y2
 	VANDPS       x7fffffff7fffffff<>+0(SB), Y2, Y3
 	VPMINUD      x43f0000043f00000<>+0(SB), Y3, Y3
@@ -8346,7 +8346,7 @@ block_first_fetched:
 	VMULPS    Y0, Y3, Y3
 	MOVQ      $0x00000001, R9
 	CMPQ      R9, R8
-	JGE       block_folded
+	JGE       block_reduced
 
 block_source:
 	MOVQ       (DI)(R9*8), R10
@@ -8368,7 +8368,7 @@ block_source_fetched:
 	CMPQ      R9, R8
 	JLT       block_source
 
-block_folded:
+block_reduced:
 	VDIVPS       Y1, Y2, Y2
 	VDIVPS       Y1, Y3, Y3
 	VANDPS       x7fffffff7fffffff<>+0(SB), Y2, Y4
@@ -8450,7 +8450,7 @@ vector:
 	VMULPS    Y0, Y2, Y2
 	MOVQ      $0x00000001, AX
 	CMPQ      AX, R8
-	JGE       vector_folded
+	JGE       vector_reduced
 
 vector_source:
 	MOVQ      (DI)(AX*8), R9
@@ -8462,7 +8462,7 @@ vector_source:
 	CMPQ      AX, R8
 	JLT       vector_source
 
-vector_folded:
+vector_reduced:
 	VDIVPS       Y1, Y2, Y2
 	VANDPS       x7fffffff7fffffff<>+0(SB), Y2, Y3
 	VPMINUD      x4780000047800000<>+0(SB), Y3, Y4
@@ -8509,7 +8509,7 @@ element:
 	VMULPS    Y0, Y2, Y2
 	MOVQ      $0x00000001, AX
 	CMPQ      AX, R8
-	JGE       element_folded
+	JGE       element_reduced
 
 element_source:
 	MOVQ      (DI)(AX*8), R9
@@ -8523,7 +8523,7 @@ element_source:
 	CMPQ      AX, R8
 	JLT       element_source
 
-element_folded:
+element_reduced:
 	VDIVPS       Y1, Y2, Y2
 	VANDPS       x7fffffff7fffffff<>+0(SB), Y2, Y3
 	VPMINUD      x4780000047800000<>+0(SB), Y3, Y4

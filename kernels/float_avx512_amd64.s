@@ -256,7 +256,7 @@ block_first_fetched:
 	VCVTPH2PS 96(R9), Z3
 	MOVQ      $0x00000001, R9
 	CMPQ      R9, R8
-	JGE       block_folded
+	JGE       block_reduced
 
 block_source:
 	MOVQ       (DI)(R9*8), R10
@@ -279,7 +279,7 @@ block_source_fetched:
 	CMPQ      R9, R8
 	JLT       block_source
 
-block_folded:
+block_reduced:
 	VCMPPS    $0x03, Z0, Z0, K1
 	VMOVUPS   x7fc000007fc00000<>+0(SB), Z4
 	VBLENDMPS Z4, Z0, K1, Z0
@@ -335,7 +335,7 @@ vector:
 	VCVTPH2PS (AX)(CX*2), Z0
 	MOVQ      $0x00000001, AX
 	CMPQ      AX, R8
-	JGE       vector_folded
+	JGE       vector_reduced
 
 vector_source:
 	MOVQ      (DI)(AX*8), R9
@@ -345,7 +345,7 @@ vector_source:
 	CMPQ      AX, R8
 	JLT       vector_source
 
-vector_folded:
+vector_reduced:
 	VCMPPS    $0x03, Z0, Z0, K1
 	VBLENDMPS x7fc000007fc00000<>+0(SB), Z0, K1, Z0
 	VCVTPS2PH $0x00, Z0, Y0
@@ -370,7 +370,7 @@ tail:
 	VCVTPH2PS Y0, Z0
 	MOVQ      $0x00000001, AX
 	CMPQ      AX, R8
-	JGE       word_folded
+	JGE       word_reduced
 
 word_source:
 	MOVQ      (DI)(AX*8), DX
@@ -381,7 +381,7 @@ word_source:
 	CMPQ      AX, R8
 	JLT       word_source
 
-word_folded:
+word_reduced:
 	VCMPPS    $0x03, Z0, Z0, K1
 	VBLENDMPS x7fc000007fc00000<>+0(SB), Z0, K1, Z0
 	VCVTPS2PH $0x00, Z0, Y0
@@ -405,7 +405,7 @@ word_end:
 	VCVTPH2PS Y0, Z0
 	MOVQ      $0x00000001, AX
 	CMPQ      AX, R8
-	JGE       element_folded
+	JGE       element_reduced
 
 element_source:
 	MOVQ      (DI)(AX*8), DX
@@ -417,7 +417,7 @@ element_source:
 	CMPQ      AX, R8
 	JLT       element_source
 
-element_folded:
+element_reduced:
 	VCMPPS    $0x03, Z0, Z0, K1
 	VBLENDMPS x7fc000007fc00000<>+0(SB), Z0, K1, Z0
 	VCVTPS2PH $0x00, Z0, Y0
@@ -443,7 +443,7 @@ element_end:
 	VCVTPH2PS   Y0, Z0
 	MOVQ        $0x00000001, AX
 	CMPQ        AX, R8
-	JGE         masked_folded
+	JGE         masked_reduced
 
 masked_source:
 	MOVQ        (DI)(AX*8), DX
@@ -454,7 +454,7 @@ masked_source:
 	CMPQ        AX, R8
 	JLT         masked_source
 
-masked_folded:
+masked_reduced:
 	VCMPPS    $0x03, Z0, Z0, K2
 	VBLENDMPS x7fc000007fc00000<>+0(SB), Z0, K2, Z0
 	VCVTPS2PH $0x00, Z0, Y0
@@ -714,7 +714,7 @@ block_first_fetched:
 	VMOVUPS 448(R9), Z7
 	MOVQ    $0x00000001, R9
 	CMPQ    R9, R8
-	JGE     block_folded
+	JGE     block_reduced
 
 block_source:
 	MOVQ       (DI)(R9*8), R10
@@ -743,7 +743,7 @@ block_source_fetched:
 	CMPQ   R9, R8
 	JLT    block_source
 
-block_folded:
+block_reduced:
 	VCMPPS    $0x03, Z0, Z0, K1
 	VMOVUPS   x7fc000007fc00000<>+0(SB), Z8
 	VBLENDMPS Z8, Z0, K1, Z0
@@ -811,7 +811,7 @@ vector:
 	VMOVUPS (AX)(CX*4), Z0
 	MOVQ    $0x00000001, AX
 	CMPQ    AX, R8
-	JGE     vector_folded
+	JGE     vector_reduced
 
 vector_source:
 	MOVQ   (DI)(AX*8), R9
@@ -820,7 +820,7 @@ vector_source:
 	CMPQ   AX, R8
 	JLT    vector_source
 
-vector_folded:
+vector_reduced:
 	VCMPPS    $0x03, Z0, Z0, K1
 	VBLENDMPS x7fc000007fc00000<>+0(SB), Z0, K1, Z0
 	MOVL      $0x00000000, AX
@@ -843,7 +843,7 @@ tail:
 	VMOVQ (AX)(CX*4), X0
 	MOVQ  $0x00000001, AX
 	CMPQ  AX, R8
-	JGE   word_folded
+	JGE   word_reduced
 
 word_source:
 	MOVQ   (DI)(AX*8), DX
@@ -853,7 +853,7 @@ word_source:
 	CMPQ   AX, R8
 	JLT    word_source
 
-word_folded:
+word_reduced:
 	VCMPPS    $0x03, Z0, Z0, K1
 	VBLENDMPS x7fc000007fc00000<>+0(SB), Z0, K1, Z0
 	MOVL      $0x00000000, AX
@@ -874,7 +874,7 @@ word_end:
 	VMOVD (AX)(CX*4), X0
 	MOVQ  $0x00000001, AX
 	CMPQ  AX, R8
-	JGE   element_folded
+	JGE   element_reduced
 
 element_source:
 	MOVQ   (DI)(AX*8), DX
@@ -884,7 +884,7 @@ element_source:
 	CMPQ   AX, R8
 	JLT    element_source
 
-element_folded:
+element_reduced:
 	VCMPPS    $0x03, Z0, Z0, K1
 	VBLENDMPS x7fc000007fc00000<>+0(SB), Z0, K1, Z0
 	MOVL      $0x00000000, AX
@@ -908,7 +908,7 @@ element_end:
 	VMOVDQU32.Z (AX)(CX*4), K1, Z0
 	MOVQ        $0x00000001, AX
 	CMPQ        AX, R8
-	JGE         masked_folded
+	JGE         masked_reduced
 
 masked_source:
 	MOVQ        (DI)(AX*8), DX
@@ -918,7 +918,7 @@ masked_source:
 	CMPQ        AX, R8
 	JLT         masked_source
 
-masked_folded:
+masked_reduced:
 	VCMPPS    $0x03, Z0, Z0, K2
 	VBLENDMPS x7fc000007fc00000<>+0(SB), Z0, K2, Z0
 	MOVL      $0x00000000, AX
@@ -1167,7 +1167,7 @@ block_first_fetched:
 	VMOVUPS 448(R9), Z7
 	MOVQ    $0x00000001, R9
 	CMPQ    R9, R8
-	JGE     block_folded
+	JGE     block_reduced
 
 block_source:
 	MOVQ       (DI)(R9*8), R10
@@ -1196,7 +1196,7 @@ block_source_fetched:
 	CMPQ   R9, R8
 	JLT    block_source
 
-block_folded:
+block_reduced:
 	VCMPPD    $0x03, Z0, Z0, K1
 	VMOVUPS   x7ff8000000000000<>+0(SB), Z8
 	VBLENDMPD Z8, Z0, K1, Z0
@@ -1264,7 +1264,7 @@ vector:
 	VMOVUPS (AX)(CX*8), Z0
 	MOVQ    $0x00000001, AX
 	CMPQ    AX, R8
-	JGE     vector_folded
+	JGE     vector_reduced
 
 vector_source:
 	MOVQ   (DI)(AX*8), R9
@@ -1273,7 +1273,7 @@ vector_source:
 	CMPQ   AX, R8
 	JLT    vector_source
 
-vector_folded:
+vector_reduced:
 	VCMPPD    $0x03, Z0, Z0, K1
 	VBLENDMPD x7ff8000000000000<>+0(SB), Z0, K1, Z0
 	MOVL      $0x00000000, AX
@@ -1296,7 +1296,7 @@ tail:
 	VMOVQ (AX)(CX*8), X0
 	MOVQ  $0x00000001, AX
 	CMPQ  AX, R8
-	JGE   element_folded
+	JGE   element_reduced
 
 element_source:
 	MOVQ   (DI)(AX*8), DX
@@ -1306,7 +1306,7 @@ element_source:
 	CMPQ   AX, R8
 	JLT    element_source
 
-element_folded:
+element_reduced:
 	VCMPPD    $0x03, Z0, Z0, K1
 	VBLENDMPD x7ff8000000000000<>+0(SB), Z0, K1, Z0
 	MOVL      $0x00000000, AX
@@ -1330,7 +1330,7 @@ element_end:
 	VMOVDQU64.Z (AX)(CX*8), K1, Z0
 	MOVQ        $0x00000001, AX
 	CMPQ        AX, R8
-	JGE         masked_folded
+	JGE         masked_reduced
 
 masked_source:
 	MOVQ        (DI)(AX*8), DX
@@ -1340,7 +1340,7 @@ masked_source:
 	CMPQ        AX, R8
 	JLT         masked_source
 
-masked_folded:
+masked_reduced:
 	VCMPPD    $0x03, Z0, Z0, K2
 	VBLENDMPD x7ff8000000000000<>+0(SB), Z0, K2, Z0
 	MOVL      $0x00000000, AX
@@ -1904,7 +1904,7 @@ block_first_fetched:
 	VANDPS  Z2, Z7, Z2
 	MOVQ    $0x00000001, R9
 	CMPQ    R9, R8
-	JGE     block_folded
+	JGE     block_reduced
 
 block_source:
 	MOVQ       (DI)(R9*8), R10
@@ -1942,7 +1942,7 @@ block_source_fetched:
 	CMPQ    R9, R8
 	JLT     block_source
 
-block_folded:
+block_reduced:
 	VCMPPS     $0x03, Z1, Z1, K1
 	VMOVUPS    x7fc000007fc00000<>+0(SB), Z7
 	VBLENDMPS  Z7, Z1, K1, Z1
@@ -2040,7 +2040,7 @@ vector:
 	VANDPS  xffff0000ffff0000<>+0(SB), Z0, Z0
 	MOVQ    $0x00000001, AX
 	CMPQ    AX, R8
-	JGE     vector_folded
+	JGE     vector_reduced
 
 vector_source:
 	MOVQ    (DI)(AX*8), R9
@@ -2053,7 +2053,7 @@ vector_source:
 	CMPQ    AX, R8
 	JLT     vector_source
 
-vector_folded:
+vector_reduced:
 	VCMPPS     $0x03, Z1, Z1, K1
 	VBLENDMPS  x7fc000007fc00000<>+0(SB), Z1, K1, Z1
 	VPADDD     x00007fff00007fff<>+0(SB), Z1, Z2
@@ -2088,7 +2088,7 @@ tail:
 	VANDPS xffff0000ffff0000<>+0(SB), Z0, Z0
 	MOVQ   $0x00000001, AX
 	CMPQ   AX, R8
-	JGE    word_folded
+	JGE    word_reduced
 
 word_source:
 	MOVQ   (DI)(AX*8), DX
@@ -2101,7 +2101,7 @@ word_source:
 	CMPQ   AX, R8
 	JLT    word_source
 
-word_folded:
+word_reduced:
 	VCMPPS     $0x03, Z1, Z1, K1
 	VBLENDMPS  x7fc000007fc00000<>+0(SB), Z1, K1, Z1
 	VPADDD     x00007fff00007fff<>+0(SB), Z1, Z2
@@ -2135,7 +2135,7 @@ word_end:
 	VANDPS  xffff0000ffff0000<>+0(SB), Z0, Z0
 	MOVQ    $0x00000001, AX
 	CMPQ    AX, R8
-	JGE     element_folded
+	JGE     element_reduced
 
 element_source:
 	MOVQ    (DI)(AX*8), DX
@@ -2149,7 +2149,7 @@ element_source:
 	CMPQ    AX, R8
 	JLT     element_source
 
-element_folded:
+element_reduced:
 	VCMPPS     $0x03, Z1, Z1, K1
 	VBLENDMPS  x7fc000007fc00000<>+0(SB), Z1, K1, Z1
 	VPADDD     x00007fff00007fff<>+0(SB), Z1, Z2
@@ -2185,7 +2185,7 @@ element_end:
 	VANDPS      xffff0000ffff0000<>+0(SB), Z0, Z0
 	MOVQ        $0x00000001, AX
 	CMPQ        AX, R8
-	JGE         masked_folded
+	JGE         masked_reduced
 
 masked_source:
 	MOVQ        (DI)(AX*8), DX
@@ -2198,7 +2198,7 @@ masked_source:
 	CMPQ        AX, R8
 	JLT         masked_source
 
-masked_folded:
+masked_reduced:
 	VCMPPS     $0x03, Z1, Z1, K2
 	VBLENDMPS  x7fc000007fc00000<>+0(SB), Z1, K2, Z1
 	VPADDD     x00007fff00007fff<>+0(SB), Z1, Z2
@@ -2306,7 +2306,7 @@ block_first_fetched:
 	VMULPS    x4380000043800000<>+0(SB), Z1, Z1
 	MOVQ      $0x00000001, R9
 	CMPQ      R9, R8
-	JGE       block_folded
+	JGE       block_reduced
 
 block_source:
 	MOVQ       (DI)(R9*8), R10
@@ -2338,7 +2338,7 @@ block_source_fetched:
 	CMPQ      R9, R8
 	JLT       block_source
 
-block_folded:
+block_reduced:
 	VANDPS    x7fffffff7fffffff<>+0(SB), Z0, Z2
 	VPMINUD   x43f0000043f00000<>+0(SB), Z2, Z2
 	VANDPS    x7f8000007f800000<>+0(SB), Z2, Z3
@@ -2416,7 +2416,7 @@ vector:
 	VMULPS    x4380000043800000<>+0(SB), Z0, Z0
 	MOVQ      $0x00000001, AX
 	CMPQ      AX, R8
-	JGE       vector_folded
+	JGE       vector_reduced
 
 vector_source:
 	MOVQ      (DI)(AX*8), R9
@@ -2433,7 +2433,7 @@ vector_source:
 	CMPQ      AX, R8
 	JLT       vector_source
 
-vector_folded:
+vector_reduced:
 	VANDPS    x7fffffff7fffffff<>+0(SB), Z0, Z1
 	VPMINUD   x43f0000043f00000<>+0(SB), Z1, Z1
 	VANDPS    x7f8000007f800000<>+0(SB), Z1, Z2
@@ -2478,7 +2478,7 @@ tail:
 	VMULPS    x4380000043800000<>+0(SB), Z0, Z0
 	MOVQ      $0x00000001, AX
 	CMPQ      AX, R8
-	JGE       word_folded
+	JGE       word_reduced
 
 word_source:
 	MOVQ      (DI)(AX*8), DX
@@ -2496,7 +2496,7 @@ word_source:
 	CMPQ      AX, R8
 	JLT       word_source
 
-word_folded:
+word_reduced:
 	VANDPS    x7fffffff7fffffff<>+0(SB), Z0, Z1
 	VPMINUD   x43f0000043f00000<>+0(SB), Z1, Z1
 	VANDPS    x7f8000007f800000<>+0(SB), Z1, Z2
@@ -2540,7 +2540,7 @@ word_end:
 	VMULPS    x4380000043800000<>+0(SB), Z0, Z0
 	MOVQ      $0x00000001, AX
 	CMPQ      AX, R8
-	JGE       element_folded
+	JGE       element_reduced
 
 element_source:
 	MOVQ      (DI)(AX*8), DX
@@ -2559,7 +2559,7 @@ element_source:
 	CMPQ      AX, R8
 	JLT       element_source
 
-element_folded:
+element_reduced:
 	VANDPS    x7fffffff7fffffff<>+0(SB), Z0, Z1
 	VPMINUD   x43f0000043f00000<>+0(SB), Z1, Z1
 	VANDPS    x7f8000007f800000<>+0(SB), Z1, Z2
@@ -2605,7 +2605,7 @@ element_end:
 	VMULPS     x4380000043800000<>+0(SB), Z0, Z0
 	MOVQ       $0x00000001, AX
 	CMPQ       AX, R8
-	JGE        masked_folded
+	JGE        masked_reduced
 
 masked_source:
 	MOVQ       (DI)(AX*8), DX
@@ -2623,7 +2623,7 @@ masked_source:
 	CMPQ       AX, R8
 	JLT        masked_source
 
-masked_folded:
+masked_reduced:
 	VANDPS    x7fffffff7fffffff<>+0(SB), Z0, Z1
 	VPMINUD   x43f0000043f00000<>+0(SB), Z1, Z1
 	VANDPS    x7f8000007f800000<>+0(SB), Z1, Z2
@@ -2795,7 +2795,7 @@ block_first_fetched:
 	VCVTPH2PS Y1, Z1
 	MOVQ      $0x00000001, R9
 	CMPQ      R9, R8
-	JGE       block_folded
+	JGE       block_reduced
 
 block_source:
 	MOVQ       (DI)(R9*8), R10
@@ -2817,7 +2817,7 @@ block_source_fetched:
 	CMPQ      R9, R8
 	JLT       block_source
 
-block_folded:
+block_reduced:
 	VANDPS    x7fffffff7fffffff<>+0(SB), Z0, Z2
 	VPMINUD   x4780000047800000<>+0(SB), Z2, Z3
 	VANDPS    x7f8000007f800000<>+0(SB), Z3, Z4
@@ -2890,7 +2890,7 @@ vector:
 	VCVTPH2PS Y0, Z0
 	MOVQ      $0x00000001, AX
 	CMPQ      AX, R8
-	JGE       vector_folded
+	JGE       vector_reduced
 
 vector_source:
 	MOVQ      (DI)(AX*8), R9
@@ -2902,7 +2902,7 @@ vector_source:
 	CMPQ      AX, R8
 	JLT       vector_source
 
-vector_folded:
+vector_reduced:
 	VANDPS    x7fffffff7fffffff<>+0(SB), Z0, Z1
 	VPMINUD   x4780000047800000<>+0(SB), Z1, Z2
 	VANDPS    x7f8000007f800000<>+0(SB), Z2, Z3
@@ -2942,7 +2942,7 @@ tail:
 	VCVTPH2PS Y0, Z0
 	MOVQ      $0x00000001, AX
 	CMPQ      AX, R8
-	JGE       word_folded
+	JGE       word_reduced
 
 word_source:
 	MOVQ      (DI)(AX*8), DX
@@ -2955,7 +2955,7 @@ word_source:
 	CMPQ      AX, R8
 	JLT       word_source
 
-word_folded:
+word_reduced:
 	VANDPS    x7fffffff7fffffff<>+0(SB), Z0, Z1
 	VPMINUD   x4780000047800000<>+0(SB), Z1, Z2
 	VANDPS    x7f8000007f800000<>+0(SB), Z2, Z3
@@ -2994,7 +2994,7 @@ word_end:
 	VCVTPH2PS Y0, Z0
 	MOVQ      $0x00000001, AX
 	CMPQ      AX, R8
-	JGE       element_folded
+	JGE       element_reduced
 
 element_source:
 	MOVQ      (DI)(AX*8), DX
@@ -3008,7 +3008,7 @@ element_source:
 	CMPQ      AX, R8
 	JLT       element_source
 
-element_folded:
+element_reduced:
 	VANDPS    x7fffffff7fffffff<>+0(SB), Z0, Z1
 	VPMINUD   x4780000047800000<>+0(SB), Z1, Z2
 	VANDPS    x7f8000007f800000<>+0(SB), Z2, Z3
@@ -3049,7 +3049,7 @@ element_end:
 	VCVTPH2PS  Y0, Z0
 	MOVQ       $0x00000001, AX
 	CMPQ       AX, R8
-	JGE        masked_folded
+	JGE        masked_reduced
 
 masked_source:
 	MOVQ       (DI)(AX*8), DX
@@ -3062,7 +3062,7 @@ masked_source:
 	CMPQ       AX, R8
 	JLT        masked_source
 
-masked_folded:
+masked_reduced:
 	VANDPS    x7fffffff7fffffff<>+0(SB), Z0, Z1
 	VPMINUD   x4780000047800000<>+0(SB), Z1, Z2
 	VANDPS    x7f8000007f800000<>+0(SB), Z2, Z3
@@ -3160,7 +3160,7 @@ block_first_fetched:
 	VCVTPH2PS 32(R9), Z1
 	MOVQ      $0x00000001, R9
 	CMPQ      R9, R8
-	JGE       block_folded
+	JGE       block_reduced
 
 block_source:
 	MOVQ       (DI)(R9*8), R10
@@ -3178,7 +3178,7 @@ block_source_fetched:
 	CMPQ      R9, R8
 	JLT       block_source
 
-block_folded:
+block_reduced:
 	VCMPPS    $0x03, Z0, Z0, K1
 	VBLENDMPS x7fc000007fc00000<>+0(SB), Z0, K1, Z0
 	VCVTPS2PH $0x00, Z0, Y0
@@ -3223,7 +3223,7 @@ vector:
 	VCVTPH2PS (AX)(CX*2), Z0
 	MOVQ      $0x00000001, AX
 	CMPQ      AX, R8
-	JGE       vector_folded
+	JGE       vector_reduced
 
 vector_source:
 	MOVQ      (DI)(AX*8), R9
@@ -3233,7 +3233,7 @@ vector_source:
 	CMPQ      AX, R8
 	JLT       vector_source
 
-vector_folded:
+vector_reduced:
 	VCMPPS    $0x03, Z0, Z0, K1
 	VBLENDMPS x7fc000007fc00000<>+0(SB), Z0, K1, Z0
 	VCVTPS2PH $0x00, Z0, Y0
@@ -3261,7 +3261,7 @@ tail:
 	VCVTPH2PS   Y0, Z0
 	MOVQ        $0x00000001, AX
 	CMPQ        AX, R8
-	JGE         masked_folded
+	JGE         masked_reduced
 
 masked_source:
 	MOVQ        (DI)(AX*8), DX
@@ -3272,7 +3272,7 @@ masked_source:
 	CMPQ        AX, R8
 	JLT         masked_source
 
-masked_folded:
+masked_reduced:
 	VCMPPS    $0x03, Z0, Z0, K2
 	VBLENDMPS x7fc000007fc00000<>+0(SB), Z0, K2, Z0
 	VCVTPS2PH $0x00, Z0, Y0
@@ -3322,7 +3322,7 @@ block_first_fetched:
 	VMOVUPS 192(R9), Z3
 	MOVQ    $0x00000001, R9
 	CMPQ    R9, R8
-	JGE     block_folded
+	JGE     block_reduced
 
 block_source:
 	MOVQ       (DI)(R9*8), R10
@@ -3343,7 +3343,7 @@ block_source_fetched:
 	CMPQ   R9, R8
 	JLT    block_source
 
-block_folded:
+block_reduced:
 	VCMPPS    $0x03, Z0, Z0, K1
 	VMOVUPS   x7fc000007fc00000<>+0(SB), Z4
 	VBLENDMPS Z4, Z0, K1, Z0
@@ -3395,7 +3395,7 @@ vector:
 	VMOVUPS (AX)(CX*4), Z0
 	MOVQ    $0x00000001, AX
 	CMPQ    AX, R8
-	JGE     vector_folded
+	JGE     vector_reduced
 
 vector_source:
 	MOVQ   (DI)(AX*8), R9
@@ -3404,7 +3404,7 @@ vector_source:
 	CMPQ   AX, R8
 	JLT    vector_source
 
-vector_folded:
+vector_reduced:
 	VCMPPS    $0x03, Z0, Z0, K1
 	VBLENDMPS x7fc000007fc00000<>+0(SB), Z0, K1, Z0
 	MOVL      $0x00000000, AX
@@ -3430,7 +3430,7 @@ tail:
 	VMOVDQU32.Z (AX)(CX*4), K1, Z0
 	MOVQ        $0x00000001, AX
 	CMPQ        AX, R8
-	JGE         masked_folded
+	JGE         masked_reduced
 
 masked_source:
 	MOVQ        (DI)(AX*8), DX
@@ -3440,7 +3440,7 @@ masked_source:
 	CMPQ        AX, R8
 	JLT         masked_source
 
-masked_folded:
+masked_reduced:
 	VCMPPS    $0x03, Z0, Z0, K2
 	VBLENDMPS x7fc000007fc00000<>+0(SB), Z0, K2, Z0
 	MOVL      $0x00000000, AX
@@ -3489,7 +3489,7 @@ block_first_fetched:
 	VMOVUPS 192(R9), Z3
 	MOVQ    $0x00000001, R9
 	CMPQ    R9, R8
-	JGE     block_folded
+	JGE     block_reduced
 
 block_source:
 	MOVQ       (DI)(R9*8), R10
@@ -3510,7 +3510,7 @@ block_source_fetched:
 	CMPQ   R9, R8
 	JLT    block_source
 
-block_folded:
+block_reduced:
 	VCMPPD    $0x03, Z0, Z0, K1
 	VMOVUPS   x7ff8000000000000<>+0(SB), Z4
 	VBLENDMPD Z4, Z0, K1, Z0
@@ -3562,7 +3562,7 @@ vector:
 	VMOVUPS (AX)(CX*8), Z0
 	MOVQ    $0x00000001, AX
 	CMPQ    AX, R8
-	JGE     vector_folded
+	JGE     vector_reduced
 
 vector_source:
 	MOVQ   (DI)(AX*8), R9
@@ -3571,7 +3571,7 @@ vector_source:
 	CMPQ   AX, R8
 	JLT    vector_source
 
-vector_folded:
+vector_reduced:
 	VCMPPD    $0x03, Z0, Z0, K1
 	VBLENDMPD x7ff8000000000000<>+0(SB), Z0, K1, Z0
 	MOVL      $0x00000000, AX
@@ -3597,7 +3597,7 @@ tail:
 	VMOVDQU64.Z (AX)(CX*8), K1, Z0
 	MOVQ        $0x00000001, AX
 	CMPQ        AX, R8
-	JGE         masked_folded
+	JGE         masked_reduced
 
 masked_source:
 	MOVQ        (DI)(AX*8), DX
@@ -3607,7 +3607,7 @@ masked_source:
 	CMPQ        AX, R8
 	JLT         masked_source
 
-masked_folded:
+masked_reduced:
 	VCMPPD    $0x03, Z0, Z0, K2
 	VBLENDMPD x7ff8000000000000<>+0(SB), Z0, K2, Z0
 	MOVL      $0x00000000, AX
@@ -3656,7 +3656,7 @@ block_first_fetched:
 	VANDPS  xffff0000ffff0000<>+0(SB), Z2, Z2
 	MOVQ    $0x00000001, R9
 	CMPQ    R9, R8
-	JGE     block_folded
+	JGE     block_reduced
 
 block_source:
 	MOVQ       (DI)(R9*8), R10
@@ -3681,7 +3681,7 @@ block_source_fetched:
 	CMPQ    R9, R8
 	JLT     block_source
 
-block_folded:
+block_reduced:
 	VCMPPS     $0x03, Z1, Z1, K1
 	VBLENDMPS  x7fc000007fc00000<>+0(SB), Z1, K1, Z1
 	VPADDD     x00007fff00007fff<>+0(SB), Z1, Z4
@@ -3746,7 +3746,7 @@ vector:
 	VANDPS  xffff0000ffff0000<>+0(SB), Z0, Z0
 	MOVQ    $0x00000001, AX
 	CMPQ    AX, R8
-	JGE     vector_folded
+	JGE     vector_reduced
 
 vector_source:
 	MOVQ    (DI)(AX*8), R9
@@ -3759,7 +3759,7 @@ vector_source:
 	CMPQ    AX, R8
 	JLT     vector_source
 
-vector_folded:
+vector_reduced:
 	VCMPPS     $0x03, Z1, Z1, K1
 	VBLENDMPS  x7fc000007fc00000<>+0(SB), Z1, K1, Z1
 	VPADDD     x00007fff00007fff<>+0(SB), Z1, Z2
@@ -3797,7 +3797,7 @@ tail:
 	VANDPS      xffff0000ffff0000<>+0(SB), Z0, Z0
 	MOVQ        $0x00000001, AX
 	CMPQ        AX, R8
-	JGE         masked_folded
+	JGE         masked_reduced
 
 masked_source:
 	MOVQ        (DI)(AX*8), DX
@@ -3810,7 +3810,7 @@ masked_source:
 	CMPQ        AX, R8
 	JLT         masked_source
 
-masked_folded:
+masked_reduced:
 	VCMPPS     $0x03, Z1, Z1, K2
 	VBLENDMPS  x7fc000007fc00000<>+0(SB), Z1, K2, Z1
 	VPADDD     x00007fff00007fff<>+0(SB), Z1, Z2
@@ -3878,7 +3878,7 @@ block_first_fetched:
 	VMULPS    x4380000043800000<>+0(SB), Z1, Z1
 	MOVQ      $0x00000001, R9
 	CMPQ      R9, R8
-	JGE       block_folded
+	JGE       block_reduced
 
 block_source:
 	MOVQ       (DI)(R9*8), R10
@@ -3910,7 +3910,7 @@ block_source_fetched:
 	CMPQ      R9, R8
 	JLT       block_source
 
-block_folded:
+block_reduced:
 	VANDPS    x7fffffff7fffffff<>+0(SB), Z0, Z2
 	VPMINUD   x43f0000043f00000<>+0(SB), Z2, Z2
 	VANDPS    x7f8000007f800000<>+0(SB), Z2, Z3
@@ -3988,7 +3988,7 @@ vector:
 	VMULPS    x4380000043800000<>+0(SB), Z0, Z0
 	MOVQ      $0x00000001, AX
 	CMPQ      AX, R8
-	JGE       vector_folded
+	JGE       vector_reduced
 
 vector_source:
 	MOVQ      (DI)(AX*8), R9
@@ -4005,7 +4005,7 @@ vector_source:
 	CMPQ      AX, R8
 	JLT       vector_source
 
-vector_folded:
+vector_reduced:
 	VANDPS    x7fffffff7fffffff<>+0(SB), Z0, Z1
 	VPMINUD   x43f0000043f00000<>+0(SB), Z1, Z1
 	VANDPS    x7f8000007f800000<>+0(SB), Z1, Z2
@@ -4053,7 +4053,7 @@ tail:
 	VMULPS     x4380000043800000<>+0(SB), Z0, Z0
 	MOVQ       $0x00000001, AX
 	CMPQ       AX, R8
-	JGE        masked_folded
+	JGE        masked_reduced
 
 masked_source:
 	MOVQ       (DI)(AX*8), DX
@@ -4071,7 +4071,7 @@ masked_source:
 	CMPQ       AX, R8
 	JLT        masked_source
 
-masked_folded:
+masked_reduced:
 	VANDPS    x7fffffff7fffffff<>+0(SB), Z0, Z1
 	VPMINUD   x43f0000043f00000<>+0(SB), Z1, Z1
 	VANDPS    x7f8000007f800000<>+0(SB), Z1, Z2
@@ -4133,7 +4133,7 @@ block_first_fetched:
 	VCVTPH2PS Y1, Z1
 	MOVQ      $0x00000001, R9
 	CMPQ      R9, R8
-	JGE       block_folded
+	JGE       block_reduced
 
 block_source:
 	MOVQ       (DI)(R9*8), R10
@@ -4155,7 +4155,7 @@ block_source_fetched:
 	CMPQ      R9, R8
 	JLT       block_source
 
-block_folded:
+block_reduced:
 	VANDPS    x7fffffff7fffffff<>+0(SB), Z0, Z2
 	VPMINUD   x4780000047800000<>+0(SB), Z2, Z3
 	VANDPS    x7f8000007f800000<>+0(SB), Z3, Z4
@@ -4228,7 +4228,7 @@ vector:
 	VCVTPH2PS Y0, Z0
 	MOVQ      $0x00000001, AX
 	CMPQ      AX, R8
-	JGE       vector_folded
+	JGE       vector_reduced
 
 vector_source:
 	MOVQ      (DI)(AX*8), R9
@@ -4240,7 +4240,7 @@ vector_source:
 	CMPQ      AX, R8
 	JLT       vector_source
 
-vector_folded:
+vector_reduced:
 	VANDPS    x7fffffff7fffffff<>+0(SB), Z0, Z1
 	VPMINUD   x4780000047800000<>+0(SB), Z1, Z2
 	VANDPS    x7f8000007f800000<>+0(SB), Z2, Z3
@@ -4283,7 +4283,7 @@ tail:
 	VCVTPH2PS  Y0, Z0
 	MOVQ       $0x00000001, AX
 	CMPQ       AX, R8
-	JGE        masked_folded
+	JGE        masked_reduced
 
 masked_source:
 	MOVQ       (DI)(AX*8), DX
@@ -4296,7 +4296,7 @@ masked_source:
 	CMPQ       AX, R8
 	JLT        masked_source
 
-masked_folded:
+masked_reduced:
 	VANDPS    x7fffffff7fffffff<>+0(SB), Z0, Z1
 	VPMINUD   x4780000047800000<>+0(SB), Z1, Z2
 	VANDPS    x7f8000007f800000<>+0(SB), Z2, Z3
@@ -4354,7 +4354,7 @@ block_first_fetched:
 	VCVTPH2PS 32(R9), Z1
 	MOVQ      $0x00000001, R9
 	CMPQ      R9, R8
-	JGE       block_folded
+	JGE       block_reduced
 
 block_source:
 	MOVQ       (DI)(R9*8), R10
@@ -4380,7 +4380,7 @@ block_source_fetched:
 	CMPQ      R9, R8
 	JLT       block_source
 
-block_folded:
+block_reduced:
 	VCMPPS    $0x03, Z0, Z0, K1
 	VBLENDMPS x7fc000007fc00000<>+0(SB), Z0, K1, Z0
 	VCVTPS2PH $0x00, Z0, Y0
@@ -4425,7 +4425,7 @@ vector:
 	VCVTPH2PS (AX)(CX*2), Z0
 	MOVQ      $0x00000001, AX
 	CMPQ      AX, R8
-	JGE       vector_folded
+	JGE       vector_reduced
 
 vector_source:
 	MOVQ      (DI)(AX*8), R9
@@ -4439,7 +4439,7 @@ vector_source:
 	CMPQ      AX, R8
 	JLT       vector_source
 
-vector_folded:
+vector_reduced:
 	VCMPPS    $0x03, Z0, Z0, K1
 	VBLENDMPS x7fc000007fc00000<>+0(SB), Z0, K1, Z0
 	VCVTPS2PH $0x00, Z0, Y0
@@ -4467,7 +4467,7 @@ tail:
 	VCVTPH2PS   Y0, Z0
 	MOVQ        $0x00000001, AX
 	CMPQ        AX, R8
-	JGE         masked_folded
+	JGE         masked_reduced
 
 masked_source:
 	MOVQ        (DI)(AX*8), DX
@@ -4482,7 +4482,7 @@ masked_source:
 	CMPQ        AX, R8
 	JLT         masked_source
 
-masked_folded:
+masked_reduced:
 	VCMPPS    $0x03, Z0, Z0, K2
 	VBLENDMPS x7fc000007fc00000<>+0(SB), Z0, K2, Z0
 	VCVTPS2PH $0x00, Z0, Y0
@@ -4532,7 +4532,7 @@ block_first_fetched:
 	VMOVUPS 192(R9), Z3
 	MOVQ    $0x00000001, R9
 	CMPQ    R9, R8
-	JGE     block_folded
+	JGE     block_reduced
 
 block_source:
 	MOVQ       (DI)(R9*8), R10
@@ -4574,7 +4574,7 @@ block_source_fetched:
 	CMPQ      R9, R8
 	JLT       block_source
 
-block_folded:
+block_reduced:
 	VCMPPS    $0x03, Z0, Z0, K1
 	VMOVUPS   x7fc000007fc00000<>+0(SB), Z4
 	VBLENDMPS Z4, Z0, K1, Z0
@@ -4626,7 +4626,7 @@ vector:
 	VMOVUPS (AX)(CX*4), Z0
 	MOVQ    $0x00000001, AX
 	CMPQ    AX, R8
-	JGE     vector_folded
+	JGE     vector_reduced
 
 vector_source:
 	MOVQ      (DI)(AX*8), R9
@@ -4640,7 +4640,7 @@ vector_source:
 	CMPQ      AX, R8
 	JLT       vector_source
 
-vector_folded:
+vector_reduced:
 	VCMPPS    $0x03, Z0, Z0, K1
 	VBLENDMPS x7fc000007fc00000<>+0(SB), Z0, K1, Z0
 	MOVL      $0x00000000, AX
@@ -4666,7 +4666,7 @@ tail:
 	VMOVDQU32.Z (AX)(CX*4), K1, Z0
 	MOVQ        $0x00000001, AX
 	CMPQ        AX, R8
-	JGE         masked_folded
+	JGE         masked_reduced
 
 masked_source:
 	MOVQ        (DI)(AX*8), DX
@@ -4680,7 +4680,7 @@ masked_source:
 	CMPQ        AX, R8
 	JLT         masked_source
 
-masked_folded:
+masked_reduced:
 	VCMPPS    $0x03, Z0, Z0, K2
 	VBLENDMPS x7fc000007fc00000<>+0(SB), Z0, K2, Z0
 	MOVL      $0x00000000, AX
@@ -4729,7 +4729,7 @@ block_first_fetched:
 	VMOVUPS 192(R9), Z3
 	MOVQ    $0x00000001, R9
 	CMPQ    R9, R8
-	JGE     block_folded
+	JGE     block_reduced
 
 block_source:
 	MOVQ       (DI)(R9*8), R10
@@ -4771,7 +4771,7 @@ block_source_fetched:
 	CMPQ      R9, R8
 	JLT       block_source
 
-block_folded:
+block_reduced:
 	VCMPPD    $0x03, Z0, Z0, K1
 	VMOVUPS   x7ff8000000000000<>+0(SB), Z4
 	VBLENDMPD Z4, Z0, K1, Z0
@@ -4823,7 +4823,7 @@ vector:
 	VMOVUPS (AX)(CX*8), Z0
 	MOVQ    $0x00000001, AX
 	CMPQ    AX, R8
-	JGE     vector_folded
+	JGE     vector_reduced
 
 vector_source:
 	MOVQ      (DI)(AX*8), R9
@@ -4837,7 +4837,7 @@ vector_source:
 	CMPQ      AX, R8
 	JLT       vector_source
 
-vector_folded:
+vector_reduced:
 	VCMPPD    $0x03, Z0, Z0, K1
 	VBLENDMPD x7ff8000000000000<>+0(SB), Z0, K1, Z0
 	MOVL      $0x00000000, AX
@@ -4863,7 +4863,7 @@ tail:
 	VMOVDQU64.Z (AX)(CX*8), K1, Z0
 	MOVQ        $0x00000001, AX
 	CMPQ        AX, R8
-	JGE         masked_folded
+	JGE         masked_reduced
 
 masked_source:
 	MOVQ        (DI)(AX*8), DX
@@ -4877,7 +4877,7 @@ masked_source:
 	CMPQ        AX, R8
 	JLT         masked_source
 
-masked_folded:
+masked_reduced:
 	VCMPPD    $0x03, Z0, Z0, K2
 	VBLENDMPD x7ff8000000000000<>+0(SB), Z0, K2, Z0
 	MOVL      $0x00000000, AX
@@ -4926,7 +4926,7 @@ block_first_fetched:
 	VANDPS  xffff0000ffff0000<>+0(SB), Z2, Z2
 	MOVQ    $0x00000001, R9
 	CMPQ    R9, R8
-	JGE     block_folded
+	JGE     block_reduced
 
 block_source:
 	MOVQ       (DI)(R9*8), R10
@@ -4967,7 +4967,7 @@ block_source_fetched:
 	CMPQ      R9, R8
 	JLT       block_source
 
-block_folded:
+block_reduced:
 	VCMPPS     $0x03, Z1, Z1, K1
 	VBLENDMPS  x7fc000007fc00000<>+0(SB), Z1, K1, Z1
 	VPADDD     x00007fff00007fff<>+0(SB), Z1, Z4
@@ -5032,7 +5032,7 @@ vector:
 	VANDPS  xffff0000ffff0000<>+0(SB), Z0, Z0
 	MOVQ    $0x00000001, AX
 	CMPQ    AX, R8
-	JGE     vector_folded
+	JGE     vector_reduced
 
 vector_source:
 	MOVQ      (DI)(AX*8), R9
@@ -5053,7 +5053,7 @@ vector_source:
 	CMPQ      AX, R8
 	JLT       vector_source
 
-vector_folded:
+vector_reduced:
 	VCMPPS     $0x03, Z1, Z1, K1
 	VBLENDMPS  x7fc000007fc00000<>+0(SB), Z1, K1, Z1
 	VPADDD     x00007fff00007fff<>+0(SB), Z1, Z2
@@ -5091,7 +5091,7 @@ tail:
 	VANDPS      xffff0000ffff0000<>+0(SB), Z0, Z0
 	MOVQ        $0x00000001, AX
 	CMPQ        AX, R8
-	JGE         masked_folded
+	JGE         masked_reduced
 
 masked_source:
 	MOVQ        (DI)(AX*8), DX
@@ -5112,7 +5112,7 @@ masked_source:
 	CMPQ        AX, R8
 	JLT         masked_source
 
-masked_folded:
+masked_reduced:
 	VCMPPS     $0x03, Z1, Z1, K2
 	VBLENDMPS  x7fc000007fc00000<>+0(SB), Z1, K2, Z1
 	VPADDD     x00007fff00007fff<>+0(SB), Z1, Z2
@@ -5180,7 +5180,7 @@ block_first_fetched:
 	VMULPS    x4380000043800000<>+0(SB), Z1, Z1
 	MOVQ      $0x00000001, R9
 	CMPQ      R9, R8
-	JGE       block_folded
+	JGE       block_reduced
 
 block_source:
 	MOVQ       (DI)(R9*8), R10
@@ -5220,7 +5220,7 @@ block_source_fetched:
 	CMPQ      R9, R8
 	JLT       block_source
 
-block_folded:
+block_reduced:
 	VANDPS    x7fffffff7fffffff<>+0(SB), Z0, Z2
 	VPMINUD   x43f0000043f00000<>+0(SB), Z2, Z2
 	VANDPS    x7f8000007f800000<>+0(SB), Z2, Z3
@@ -5298,7 +5298,7 @@ vector:
 	VMULPS    x4380000043800000<>+0(SB), Z0, Z0
 	MOVQ      $0x00000001, AX
 	CMPQ      AX, R8
-	JGE       vector_folded
+	JGE       vector_reduced
 
 vector_source:
 	MOVQ      (DI)(AX*8), R9
@@ -5319,7 +5319,7 @@ vector_source:
 	CMPQ      AX, R8
 	JLT       vector_source
 
-vector_folded:
+vector_reduced:
 	VANDPS    x7fffffff7fffffff<>+0(SB), Z0, Z1
 	VPMINUD   x43f0000043f00000<>+0(SB), Z1, Z1
 	VANDPS    x7f8000007f800000<>+0(SB), Z1, Z2
@@ -5367,7 +5367,7 @@ tail:
 	VMULPS     x4380000043800000<>+0(SB), Z0, Z0
 	MOVQ       $0x00000001, AX
 	CMPQ       AX, R8
-	JGE        masked_folded
+	JGE        masked_reduced
 
 masked_source:
 	MOVQ       (DI)(AX*8), DX
@@ -5389,7 +5389,7 @@ masked_source:
 	CMPQ       AX, R8
 	JLT        masked_source
 
-masked_folded:
+masked_reduced:
 	VANDPS    x7fffffff7fffffff<>+0(SB), Z0, Z1
 	VPMINUD   x43f0000043f00000<>+0(SB), Z1, Z1
 	VANDPS    x7f8000007f800000<>+0(SB), Z1, Z2
@@ -5451,7 +5451,7 @@ block_first_fetched:
 	VCVTPH2PS Y1, Z1
 	MOVQ      $0x00000001, R9
 	CMPQ      R9, R8
-	JGE       block_folded
+	JGE       block_reduced
 
 block_source:
 	MOVQ       (DI)(R9*8), R10
@@ -5481,7 +5481,7 @@ block_source_fetched:
 	CMPQ      R9, R8
 	JLT       block_source
 
-block_folded:
+block_reduced:
 	VANDPS    x7fffffff7fffffff<>+0(SB), Z0, Z2
 	VPMINUD   x4780000047800000<>+0(SB), Z2, Z3
 	VANDPS    x7f8000007f800000<>+0(SB), Z3, Z4
@@ -5554,7 +5554,7 @@ vector:
 	VCVTPH2PS Y0, Z0
 	MOVQ      $0x00000001, AX
 	CMPQ      AX, R8
-	JGE       vector_folded
+	JGE       vector_reduced
 
 vector_source:
 	MOVQ      (DI)(AX*8), R9
@@ -5570,7 +5570,7 @@ vector_source:
 	CMPQ      AX, R8
 	JLT       vector_source
 
-vector_folded:
+vector_reduced:
 	VANDPS    x7fffffff7fffffff<>+0(SB), Z0, Z1
 	VPMINUD   x4780000047800000<>+0(SB), Z1, Z2
 	VANDPS    x7f8000007f800000<>+0(SB), Z2, Z3
@@ -5613,7 +5613,7 @@ tail:
 	VCVTPH2PS  Y0, Z0
 	MOVQ       $0x00000001, AX
 	CMPQ       AX, R8
-	JGE        masked_folded
+	JGE        masked_reduced
 
 masked_source:
 	MOVQ       (DI)(AX*8), DX
@@ -5630,7 +5630,7 @@ masked_source:
 	CMPQ       AX, R8
 	JLT        masked_source
 
-masked_folded:
+masked_reduced:
 	VANDPS    x7fffffff7fffffff<>+0(SB), Z0, Z1
 	VPMINUD   x4780000047800000<>+0(SB), Z1, Z2
 	VANDPS    x7f8000007f800000<>+0(SB), Z2, Z3
@@ -5688,7 +5688,7 @@ block_first_fetched:
 	VCVTPH2PS 32(R9), Z1
 	MOVQ      $0x00000001, R9
 	CMPQ      R9, R8
-	JGE       block_folded
+	JGE       block_reduced
 
 block_source:
 	MOVQ       (DI)(R9*8), R10
@@ -5710,7 +5710,7 @@ block_source_fetched:
 	CMPQ      R9, R8
 	JLT       block_source
 
-block_folded:
+block_reduced:
 	VCMPPS    $0x03, Z0, Z0, K1
 	VBLENDMPS x7fc000007fc00000<>+0(SB), Z0, K1, Z0
 	VCVTPS2PH $0x00, Z0, Y0
@@ -5755,7 +5755,7 @@ vector:
 	VCVTPH2PS (AX)(CX*2), Z0
 	MOVQ      $0x00000001, AX
 	CMPQ      AX, R8
-	JGE       vector_folded
+	JGE       vector_reduced
 
 vector_source:
 	MOVQ      (DI)(AX*8), R9
@@ -5767,7 +5767,7 @@ vector_source:
 	CMPQ      AX, R8
 	JLT       vector_source
 
-vector_folded:
+vector_reduced:
 	VCMPPS    $0x03, Z0, Z0, K1
 	VBLENDMPS x7fc000007fc00000<>+0(SB), Z0, K1, Z0
 	VCVTPS2PH $0x00, Z0, Y0
@@ -5795,7 +5795,7 @@ tail:
 	VCVTPH2PS   Y0, Z0
 	MOVQ        $0x00000001, AX
 	CMPQ        AX, R8
-	JGE         masked_folded
+	JGE         masked_reduced
 
 masked_source:
 	MOVQ        (DI)(AX*8), DX
@@ -5808,7 +5808,7 @@ masked_source:
 	CMPQ        AX, R8
 	JLT         masked_source
 
-masked_folded:
+masked_reduced:
 	VCMPPS    $0x03, Z0, Z0, K2
 	VBLENDMPS x7fc000007fc00000<>+0(SB), Z0, K2, Z0
 	VCVTPS2PH $0x00, Z0, Y0
@@ -5858,7 +5858,7 @@ block_first_fetched:
 	VMOVUPS 192(R9), Z3
 	MOVQ    $0x00000001, R9
 	CMPQ    R9, R8
-	JGE     block_folded
+	JGE     block_reduced
 
 block_source:
 	MOVQ       (DI)(R9*8), R10
@@ -5891,7 +5891,7 @@ block_source_fetched:
 	CMPQ    R9, R8
 	JLT     block_source
 
-block_folded:
+block_reduced:
 	VCMPPS    $0x03, Z0, Z0, K1
 	VMOVUPS   x7fc000007fc00000<>+0(SB), Z4
 	VBLENDMPS Z4, Z0, K1, Z0
@@ -5943,7 +5943,7 @@ vector:
 	VMOVUPS (AX)(CX*4), Z0
 	MOVQ    $0x00000001, AX
 	CMPQ    AX, R8
-	JGE     vector_folded
+	JGE     vector_reduced
 
 vector_source:
 	MOVQ    (DI)(AX*8), R9
@@ -5955,7 +5955,7 @@ vector_source:
 	CMPQ    AX, R8
 	JLT     vector_source
 
-vector_folded:
+vector_reduced:
 	VCMPPS    $0x03, Z0, Z0, K1
 	VBLENDMPS x7fc000007fc00000<>+0(SB), Z0, K1, Z0
 	MOVL      $0x00000000, AX
@@ -5981,7 +5981,7 @@ tail:
 	VMOVDQU32.Z (AX)(CX*4), K1, Z0
 	MOVQ        $0x00000001, AX
 	CMPQ        AX, R8
-	JGE         masked_folded
+	JGE         masked_reduced
 
 masked_source:
 	MOVQ        (DI)(AX*8), DX
@@ -5993,7 +5993,7 @@ masked_source:
 	CMPQ        AX, R8
 	JLT         masked_source
 
-masked_folded:
+masked_reduced:
 	VCMPPS    $0x03, Z0, Z0, K2
 	VBLENDMPS x7fc000007fc00000<>+0(SB), Z0, K2, Z0
 	MOVL      $0x00000000, AX
@@ -6042,7 +6042,7 @@ block_first_fetched:
 	VMOVUPS 192(R9), Z3
 	MOVQ    $0x00000001, R9
 	CMPQ    R9, R8
-	JGE     block_folded
+	JGE     block_reduced
 
 block_source:
 	MOVQ       (DI)(R9*8), R10
@@ -6075,7 +6075,7 @@ block_source_fetched:
 	CMPQ    R9, R8
 	JLT     block_source
 
-block_folded:
+block_reduced:
 	VCMPPD    $0x03, Z0, Z0, K1
 	VMOVUPS   x7ff8000000000000<>+0(SB), Z4
 	VBLENDMPD Z4, Z0, K1, Z0
@@ -6127,7 +6127,7 @@ vector:
 	VMOVUPS (AX)(CX*8), Z0
 	MOVQ    $0x00000001, AX
 	CMPQ    AX, R8
-	JGE     vector_folded
+	JGE     vector_reduced
 
 vector_source:
 	MOVQ    (DI)(AX*8), R9
@@ -6139,7 +6139,7 @@ vector_source:
 	CMPQ    AX, R8
 	JLT     vector_source
 
-vector_folded:
+vector_reduced:
 	VCMPPD    $0x03, Z0, Z0, K1
 	VBLENDMPD x7ff8000000000000<>+0(SB), Z0, K1, Z0
 	MOVL      $0x00000000, AX
@@ -6165,7 +6165,7 @@ tail:
 	VMOVDQU64.Z (AX)(CX*8), K1, Z0
 	MOVQ        $0x00000001, AX
 	CMPQ        AX, R8
-	JGE         masked_folded
+	JGE         masked_reduced
 
 masked_source:
 	MOVQ        (DI)(AX*8), DX
@@ -6177,7 +6177,7 @@ masked_source:
 	CMPQ        AX, R8
 	JLT         masked_source
 
-masked_folded:
+masked_reduced:
 	VCMPPD    $0x03, Z0, Z0, K2
 	VBLENDMPD x7ff8000000000000<>+0(SB), Z0, K2, Z0
 	MOVL      $0x00000000, AX
@@ -6226,7 +6226,7 @@ block_first_fetched:
 	VANDPS  xffff0000ffff0000<>+0(SB), Z2, Z2
 	MOVQ    $0x00000001, R9
 	CMPQ    R9, R8
-	JGE     block_folded
+	JGE     block_reduced
 
 block_source:
 	MOVQ       (DI)(R9*8), R10
@@ -6259,7 +6259,7 @@ block_source_fetched:
 	CMPQ    R9, R8
 	JLT     block_source
 
-block_folded:
+block_reduced:
 	VCMPPS     $0x03, Z1, Z1, K1
 	VBLENDMPS  x7fc000007fc00000<>+0(SB), Z1, K1, Z1
 	VPADDD     x00007fff00007fff<>+0(SB), Z1, Z4
@@ -6324,7 +6324,7 @@ vector:
 	VANDPS  xffff0000ffff0000<>+0(SB), Z0, Z0
 	MOVQ    $0x00000001, AX
 	CMPQ    AX, R8
-	JGE     vector_folded
+	JGE     vector_reduced
 
 vector_source:
 	MOVQ    (DI)(AX*8), R9
@@ -6341,7 +6341,7 @@ vector_source:
 	CMPQ    AX, R8
 	JLT     vector_source
 
-vector_folded:
+vector_reduced:
 	VCMPPS     $0x03, Z1, Z1, K1
 	VBLENDMPS  x7fc000007fc00000<>+0(SB), Z1, K1, Z1
 	VPADDD     x00007fff00007fff<>+0(SB), Z1, Z2
@@ -6379,7 +6379,7 @@ tail:
 	VANDPS      xffff0000ffff0000<>+0(SB), Z0, Z0
 	MOVQ        $0x00000001, AX
 	CMPQ        AX, R8
-	JGE         masked_folded
+	JGE         masked_reduced
 
 masked_source:
 	MOVQ        (DI)(AX*8), DX
@@ -6396,7 +6396,7 @@ masked_source:
 	CMPQ        AX, R8
 	JLT         masked_source
 
-masked_folded:
+masked_reduced:
 	VCMPPS     $0x03, Z1, Z1, K2
 	VBLENDMPS  x7fc000007fc00000<>+0(SB), Z1, K2, Z1
 	VPADDD     x00007fff00007fff<>+0(SB), Z1, Z2
@@ -6464,7 +6464,7 @@ block_first_fetched:
 	VMULPS    x4380000043800000<>+0(SB), Z1, Z1
 	MOVQ      $0x00000001, R9
 	CMPQ      R9, R8
-	JGE       block_folded
+	JGE       block_reduced
 
 block_source:
 	MOVQ       (DI)(R9*8), R10
@@ -6500,7 +6500,7 @@ block_source_fetched:
 	CMPQ      R9, R8
 	JLT       block_source
 
-block_folded:
+block_reduced:
 	VANDPS    x7fffffff7fffffff<>+0(SB), Z0, Z2
 	VPMINUD   x43f0000043f00000<>+0(SB), Z2, Z2
 	VANDPS    x7f8000007f800000<>+0(SB), Z2, Z3
@@ -6578,7 +6578,7 @@ vector:
 	VMULPS    x4380000043800000<>+0(SB), Z0, Z0
 	MOVQ      $0x00000001, AX
 	CMPQ      AX, R8
-	JGE       vector_folded
+	JGE       vector_reduced
 
 vector_source:
 	MOVQ      (DI)(AX*8), R9
@@ -6597,7 +6597,7 @@ vector_source:
 	CMPQ      AX, R8
 	JLT       vector_source
 
-vector_folded:
+vector_reduced:
 	VANDPS    x7fffffff7fffffff<>+0(SB), Z0, Z1
 	VPMINUD   x43f0000043f00000<>+0(SB), Z1, Z1
 	VANDPS    x7f8000007f800000<>+0(SB), Z1, Z2
@@ -6645,7 +6645,7 @@ tail:
 	VMULPS     x4380000043800000<>+0(SB), Z0, Z0
 	MOVQ       $0x00000001, AX
 	CMPQ       AX, R8
-	JGE        masked_folded
+	JGE        masked_reduced
 
 masked_source:
 	MOVQ       (DI)(AX*8), DX
@@ -6665,7 +6665,7 @@ masked_source:
 	CMPQ       AX, R8
 	JLT        masked_source
 
-masked_folded:
+masked_reduced:
 	VANDPS    x7fffffff7fffffff<>+0(SB), Z0, Z1
 	VPMINUD   x43f0000043f00000<>+0(SB), Z1, Z1
 	VANDPS    x7f8000007f800000<>+0(SB), Z1, Z2
@@ -6727,7 +6727,7 @@ block_first_fetched:
 	VCVTPH2PS Y1, Z1
 	MOVQ      $0x00000001, R9
 	CMPQ      R9, R8
-	JGE       block_folded
+	JGE       block_reduced
 
 block_source:
 	MOVQ       (DI)(R9*8), R10
@@ -6753,7 +6753,7 @@ block_source_fetched:
 	CMPQ      R9, R8
 	JLT       block_source
 
-block_folded:
+block_reduced:
 	VANDPS    x7fffffff7fffffff<>+0(SB), Z0, Z2
 	VPMINUD   x4780000047800000<>+0(SB), Z2, Z3
 	VANDPS    x7f8000007f800000<>+0(SB), Z3, Z4
@@ -6826,7 +6826,7 @@ vector:
 	VCVTPH2PS Y0, Z0
 	MOVQ      $0x00000001, AX
 	CMPQ      AX, R8
-	JGE       vector_folded
+	JGE       vector_reduced
 
 vector_source:
 	MOVQ      (DI)(AX*8), R9
@@ -6840,7 +6840,7 @@ vector_source:
 	CMPQ      AX, R8
 	JLT       vector_source
 
-vector_folded:
+vector_reduced:
 	VANDPS    x7fffffff7fffffff<>+0(SB), Z0, Z1
 	VPMINUD   x4780000047800000<>+0(SB), Z1, Z2
 	VANDPS    x7f8000007f800000<>+0(SB), Z2, Z3
@@ -6883,7 +6883,7 @@ tail:
 	VCVTPH2PS  Y0, Z0
 	MOVQ       $0x00000001, AX
 	CMPQ       AX, R8
-	JGE        masked_folded
+	JGE        masked_reduced
 
 masked_source:
 	MOVQ       (DI)(AX*8), DX
@@ -6898,7 +6898,7 @@ masked_source:
 	CMPQ       AX, R8
 	JLT        masked_source
 
-masked_folded:
+masked_reduced:
 	VANDPS    x7fffffff7fffffff<>+0(SB), Z0, Z1
 	VPMINUD   x4780000047800000<>+0(SB), Z1, Z2
 	VANDPS    x7f8000007f800000<>+0(SB), Z2, Z3
@@ -6971,7 +6971,7 @@ block_first_fetched:
 	VMULPS    Z0, Z3, Z3
 	MOVQ      $0x00000001, R9
 	CMPQ      R9, R8
-	JGE       block_folded
+	JGE       block_reduced
 
 block_source:
 	MOVQ       (DI)(R9*8), R10
@@ -6989,7 +6989,7 @@ block_source_fetched:
 	CMPQ      R9, R8
 	JLT       block_source
 
-block_folded:
+block_reduced:
 	VDIVPS    Z1, Z2, Z2
 	VDIVPS    Z1, Z3, Z3
 	VCMPPS    $0x03, Z2, Z2, K1
@@ -7037,7 +7037,7 @@ vector:
 	VMULPS    Z0, Z2, Z2
 	MOVQ      $0x00000001, AX
 	CMPQ      AX, R8
-	JGE       vector_folded
+	JGE       vector_reduced
 
 vector_source:
 	MOVQ      (DI)(AX*8), R9
@@ -7047,7 +7047,7 @@ vector_source:
 	CMPQ      AX, R8
 	JLT       vector_source
 
-vector_folded:
+vector_reduced:
 	VDIVPS    Z1, Z2, Z2
 	VCMPPS    $0x03, Z2, Z2, K1
 	VBLENDMPS x7fc000007fc00000<>+0(SB), Z2, K1, Z2
@@ -7077,7 +7077,7 @@ tail:
 	VMULPS      Z0, Z2, Z2
 	MOVQ        $0x00000001, AX
 	CMPQ        AX, R8
-	JGE         masked_folded
+	JGE         masked_reduced
 
 masked_source:
 	MOVQ        (DI)(AX*8), DX
@@ -7088,7 +7088,7 @@ masked_source:
 	CMPQ        AX, R8
 	JLT         masked_source
 
-masked_folded:
+masked_reduced:
 	VDIVPS    Z1, Z2, Z2
 	VCMPPS    $0x03, Z2, Z2, K2
 	VBLENDMPS x7fc000007fc00000<>+0(SB), Z2, K2, Z2
@@ -7156,7 +7156,7 @@ block_first_fetched:
 	VMULPS  Z0, Z5, Z5
 	MOVQ    $0x00000001, R9
 	CMPQ    R9, R8
-	JGE     block_folded
+	JGE     block_reduced
 
 block_source:
 	MOVQ       (DI)(R9*8), R10
@@ -7177,7 +7177,7 @@ block_source_fetched:
 	CMPQ   R9, R8
 	JLT    block_source
 
-block_folded:
+block_reduced:
 	VDIVPS    Z1, Z2, Z2
 	VDIVPS    Z1, Z3, Z3
 	VDIVPS    Z1, Z4, Z4
@@ -7234,7 +7234,7 @@ vector:
 	VMULPS  Z0, Z2, Z2
 	MOVQ    $0x00000001, AX
 	CMPQ    AX, R8
-	JGE     vector_folded
+	JGE     vector_reduced
 
 vector_source:
 	MOVQ   (DI)(AX*8), R9
@@ -7243,7 +7243,7 @@ vector_source:
 	CMPQ   AX, R8
 	JLT    vector_source
 
-vector_folded:
+vector_reduced:
 	VDIVPS    Z1, Z2, Z2
 	VCMPPS    $0x03, Z2, Z2, K1
 	VBLENDMPS x7fc000007fc00000<>+0(SB), Z2, K1, Z2
@@ -7271,7 +7271,7 @@ tail:
 	VMULPS      Z0, Z2, Z2
 	MOVQ        $0x00000001, AX
 	CMPQ        AX, R8
-	JGE         masked_folded
+	JGE         masked_reduced
 
 masked_source:
 	MOVQ        (DI)(AX*8), DX
@@ -7281,7 +7281,7 @@ masked_source:
 	CMPQ        AX, R8
 	JLT         masked_source
 
-masked_folded:
+masked_reduced:
 	VDIVPS    Z1, Z2, Z2
 	VCMPPS    $0x03, Z2, Z2, K2
 	VBLENDMPS x7fc000007fc00000<>+0(SB), Z2, K2, Z2
@@ -7348,7 +7348,7 @@ block_first_fetched:
 	VMULPD  Z0, Z5, Z5
 	MOVQ    $0x00000001, R9
 	CMPQ    R9, R8
-	JGE     block_folded
+	JGE     block_reduced
 
 block_source:
 	MOVQ       (DI)(R9*8), R10
@@ -7369,7 +7369,7 @@ block_source_fetched:
 	CMPQ   R9, R8
 	JLT    block_source
 
-block_folded:
+block_reduced:
 	VDIVPD    Z1, Z2, Z2
 	VDIVPD    Z1, Z3, Z3
 	VDIVPD    Z1, Z4, Z4
@@ -7426,7 +7426,7 @@ vector:
 	VMULPD  Z0, Z2, Z2
 	MOVQ    $0x00000001, AX
 	CMPQ    AX, R8
-	JGE     vector_folded
+	JGE     vector_reduced
 
 vector_source:
 	MOVQ   (DI)(AX*8), R9
@@ -7435,7 +7435,7 @@ vector_source:
 	CMPQ   AX, R8
 	JLT    vector_source
 
-vector_folded:
+vector_reduced:
 	VDIVPD    Z1, Z2, Z2
 	VCMPPD    $0x03, Z2, Z2, K1
 	VBLENDMPD x7ff8000000000000<>+0(SB), Z2, K1, Z2
@@ -7463,7 +7463,7 @@ tail:
 	VMULPD      Z0, Z2, Z2
 	MOVQ        $0x00000001, AX
 	CMPQ        AX, R8
-	JGE         masked_folded
+	JGE         masked_reduced
 
 masked_source:
 	MOVQ        (DI)(AX*8), DX
@@ -7473,7 +7473,7 @@ masked_source:
 	CMPQ        AX, R8
 	JLT         masked_source
 
-masked_folded:
+masked_reduced:
 	VDIVPD    Z1, Z2, Z2
 	VCMPPD    $0x03, Z2, Z2, K2
 	VBLENDMPD x7ff8000000000000<>+0(SB), Z2, K2, Z2
@@ -7540,7 +7540,7 @@ block_first_fetched:
 	VMULPS  Z0, Z4, Z4
 	MOVQ    $0x00000001, R9
 	CMPQ    R9, R8
-	JGE     block_folded
+	JGE     block_reduced
 
 block_source:
 	MOVQ       (DI)(R9*8), R10
@@ -7565,7 +7565,7 @@ block_source_fetched:
 	CMPQ    R9, R8
 	JLT     block_source
 
-block_folded:
+block_reduced:
 	VDIVPS     Z1, Z3, Z3
 	VDIVPS     Z1, Z2, Z2
 	VDIVPS     Z1, Z5, Z5
@@ -7636,7 +7636,7 @@ vector:
 	VMULPS  Z0, Z2, Z2
 	MOVQ    $0x00000001, AX
 	CMPQ    AX, R8
-	JGE     vector_folded
+	JGE     vector_reduced
 
 vector_source:
 	MOVQ    (DI)(AX*8), R9
@@ -7649,7 +7649,7 @@ vector_source:
 	CMPQ    AX, R8
 	JLT     vector_source
 
-vector_folded:
+vector_reduced:
 	VDIVPS     Z1, Z3, Z3
 	VDIVPS     Z1, Z2, Z2
 	VCMPPS     $0x03, Z3, Z3, K1
@@ -7691,7 +7691,7 @@ tail:
 	VMULPS      Z0, Z2, Z2
 	MOVQ        $0x00000001, AX
 	CMPQ        AX, R8
-	JGE         masked_folded
+	JGE         masked_reduced
 
 masked_source:
 	MOVQ        (DI)(AX*8), DX
@@ -7704,7 +7704,7 @@ masked_source:
 	CMPQ        AX, R8
 	JLT         masked_source
 
-masked_folded:
+masked_reduced:
 	VDIVPS     Z1, Z3, Z3
 	VDIVPS     Z1, Z2, Z2
 	VCMPPS     $0x03, Z3, Z3, K2
@@ -7789,7 +7789,7 @@ block_first_fetched:
 	VMULPS    Z0, Z3, Z3
 	MOVQ      $0x00000001, R9
 	CMPQ      R9, R8
-	JGE       block_folded
+	JGE       block_reduced
 
 block_source:
 	MOVQ       (DI)(R9*8), R10
@@ -7821,7 +7821,7 @@ block_source_fetched:
 	CMPQ      R9, R8
 	JLT       block_source
 
-block_folded:
+block_reduced:
 	VDIVPS    Z1, Z2, Z2
 	VDIVPS    Z1, Z3, Z3
 	VANDPS    x7fffffff7fffffff<>+0(SB), Z2, Z4
@@ -7902,7 +7902,7 @@ vector:
 	VMULPS    Z0, Z2, Z2
 	MOVQ      $0x00000001, AX
 	CMPQ      AX, R8
-	JGE       vector_folded
+	JGE       vector_reduced
 
 vector_source:
 	MOVQ      (DI)(AX*8), R9
@@ -7919,7 +7919,7 @@ vector_source:
 	CMPQ      AX, R8
 	JLT       vector_source
 
-vector_folded:
+vector_reduced:
 	VDIVPS    Z1, Z2, Z2
 	VANDPS    x7fffffff7fffffff<>+0(SB), Z2, Z3
 	VPMINUD   x43f0000043f00000<>+0(SB), Z3, Z3
@@ -7969,7 +7969,7 @@ tail:
 	VMULPS     Z0, Z2, Z2
 	MOVQ       $0x00000001, AX
 	CMPQ       AX, R8
-	JGE        masked_folded
+	JGE        masked_reduced
 
 masked_source:
 	MOVQ       (DI)(AX*8), DX
@@ -7987,7 +7987,7 @@ masked_source:
 	CMPQ       AX, R8
 	JLT        masked_source
 
-masked_folded:
+masked_reduced:
 	VDIVPS    Z1, Z2, Z2
 	VANDPS    x7fffffff7fffffff<>+0(SB), Z2, Z0
 	VPMINUD   x43f0000043f00000<>+0(SB), Z0, Z0
@@ -8065,7 +8065,7 @@ block_first_fetched:
 	VMULPS    Z0, Z3, Z3
 	MOVQ      $0x00000001, R9
 	CMPQ      R9, R8
-	JGE       block_folded
+	JGE       block_reduced
 
 block_source:
 	MOVQ       (DI)(R9*8), R10
@@ -8087,7 +8087,7 @@ block_source_fetched:
 	CMPQ      R9, R8
 	JLT       block_source
 
-block_folded:
+block_reduced:
 	VDIVPS    Z1, Z2, Z2
 	VDIVPS    Z1, Z3, Z3
 	VANDPS    x7fffffff7fffffff<>+0(SB), Z2, Z4
@@ -8163,7 +8163,7 @@ vector:
 	VMULPS    Z0, Z2, Z2
 	MOVQ      $0x00000001, AX
 	CMPQ      AX, R8
-	JGE       vector_folded
+	JGE       vector_reduced
 
 vector_source:
 	MOVQ      (DI)(AX*8), R9
@@ -8175,7 +8175,7 @@ vector_source:
 	CMPQ      AX, R8
 	JLT       vector_source
 
-vector_folded:
+vector_reduced:
 	VDIVPS    Z1, Z2, Z2
 	VANDPS    x7fffffff7fffffff<>+0(SB), Z2, Z3
 	VPMINUD   x4780000047800000<>+0(SB), Z3, Z4
@@ -8220,7 +8220,7 @@ tail:
 	VMULPS     Z0, Z2, Z2
 	MOVQ       $0x00000001, AX
 	CMPQ       AX, R8
-	JGE        masked_folded
+	JGE        masked_reduced
 
 masked_source:
 	MOVQ       (DI)(AX*8), DX
@@ -8233,7 +8233,7 @@ masked_source:
 	CMPQ       AX, R8
 	JLT        masked_source
 
-masked_folded:
+masked_reduced:
 	VDIVPS    Z1, Z2, Z2
 	VANDPS    x7fffffff7fffffff<>+0(SB), Z2, Z0
 	VPMINUD   x4780000047800000<>+0(SB), Z0, Z1

@@ -42,7 +42,7 @@ block_first_fetched:
 	VMOVUPS 224(R9), Y7
 	MOVQ    $0x00000001, R9
 	CMPQ    R9, R8
-	JGE     block_folded
+	JGE     block_reduced
 
 block_source:
 	MOVQ       (DI)(R9*8), R10
@@ -67,7 +67,7 @@ block_source_fetched:
 	CMPQ   R9, R8
 	JLT    block_source
 
-block_folded:
+block_reduced:
 	MOVL $0x00000000, R9
 
 block_destination:
@@ -118,7 +118,7 @@ vector:
 	VMOVUPS (AX)(CX*1), Y0
 	MOVQ    $0x00000001, AX
 	CMPQ    AX, R8
-	JGE     vector_folded
+	JGE     vector_reduced
 
 vector_source:
 	MOVQ   (DI)(AX*8), R9
@@ -127,7 +127,7 @@ vector_source:
 	CMPQ   AX, R8
 	JLT    vector_source
 
-vector_folded:
+vector_reduced:
 	MOVL $0x00000000, AX
 
 vector_destination:
@@ -150,7 +150,7 @@ word:
 	VMOVQ (AX)(CX*1), X0
 	MOVQ  $0x00000001, AX
 	CMPQ  AX, R8
-	JGE   word_folded
+	JGE   word_reduced
 
 word_source:
 	MOVQ   (DI)(AX*8), R9
@@ -160,7 +160,7 @@ word_source:
 	CMPQ   AX, R8
 	JLT    word_source
 
-word_folded:
+word_reduced:
 	MOVL $0x00000000, AX
 
 word_destination:
@@ -184,7 +184,7 @@ element:
 	VMOVD   AX, X0
 	MOVQ    $0x00000001, AX
 	CMPQ    AX, R8
-	JGE     element_folded
+	JGE     element_reduced
 
 element_source:
 	MOVQ    (DI)(AX*8), R9
@@ -195,7 +195,7 @@ element_source:
 	CMPQ    AX, R8
 	JLT     element_source
 
-element_folded:
+element_reduced:
 	MOVL $0x00000000, AX
 
 element_destination:
@@ -250,7 +250,7 @@ block_first_fetched:
 	VMOVUPS 224(R9), Y7
 	MOVQ    $0x00000001, R9
 	CMPQ    R9, R8
-	JGE     block_folded
+	JGE     block_reduced
 
 block_source:
 	MOVQ       (DI)(R9*8), R10
@@ -275,7 +275,7 @@ block_source_fetched:
 	CMPQ   R9, R8
 	JLT    block_source
 
-block_folded:
+block_reduced:
 	MOVL $0x00000000, R9
 
 block_destination:
@@ -326,7 +326,7 @@ vector:
 	VMOVUPS (AX)(CX*4), Y0
 	MOVQ    $0x00000001, AX
 	CMPQ    AX, R8
-	JGE     vector_folded
+	JGE     vector_reduced
 
 vector_source:
 	MOVQ   (DI)(AX*8), R9
@@ -335,7 +335,7 @@ vector_source:
 	CMPQ   AX, R8
 	JLT    vector_source
 
-vector_folded:
+vector_reduced:
 	MOVL $0x00000000, AX
 
 vector_destination:
@@ -358,7 +358,7 @@ word:
 	VMOVQ (AX)(CX*4), X0
 	MOVQ  $0x00000001, AX
 	CMPQ  AX, R8
-	JGE   word_folded
+	JGE   word_reduced
 
 word_source:
 	MOVQ   (DI)(AX*8), R9
@@ -368,7 +368,7 @@ word_source:
 	CMPQ   AX, R8
 	JLT    word_source
 
-word_folded:
+word_reduced:
 	MOVL $0x00000000, AX
 
 word_destination:
@@ -391,7 +391,7 @@ element:
 	VMOVD (AX)(CX*4), X0
 	MOVQ  $0x00000001, AX
 	CMPQ  AX, R8
-	JGE   element_folded
+	JGE   element_reduced
 
 element_source:
 	MOVQ   (DI)(AX*8), R9
@@ -401,7 +401,7 @@ element_source:
 	CMPQ   AX, R8
 	JLT    element_source
 
-element_folded:
+element_reduced:
 	MOVL $0x00000000, AX
 
 element_destination:
@@ -456,7 +456,7 @@ block_first_fetched:
 	VMOVUPS 224(R9), Y7
 	MOVQ    $0x00000001, R9
 	CMPQ    R9, R8
-	JGE     block_folded
+	JGE     block_reduced
 
 block_source:
 	MOVQ       (DI)(R9*8), R10
@@ -481,7 +481,7 @@ block_source_fetched:
 	CMPQ   R9, R8
 	JLT    block_source
 
-block_folded:
+block_reduced:
 	MOVL $0x00000000, R9
 
 block_destination:
@@ -532,7 +532,7 @@ vector:
 	VMOVUPS (AX)(CX*8), Y0
 	MOVQ    $0x00000001, AX
 	CMPQ    AX, R8
-	JGE     vector_folded
+	JGE     vector_reduced
 
 vector_source:
 	MOVQ   (DI)(AX*8), R9
@@ -541,7 +541,7 @@ vector_source:
 	CMPQ   AX, R8
 	JLT    vector_source
 
-vector_folded:
+vector_reduced:
 	MOVL $0x00000000, AX
 
 vector_destination:
@@ -564,7 +564,7 @@ element:
 	VMOVQ (AX)(CX*8), X0
 	MOVQ  $0x00000001, AX
 	CMPQ  AX, R8
-	JGE   element_folded
+	JGE   element_reduced
 
 element_source:
 	MOVQ   (DI)(AX*8), R9
@@ -574,7 +574,7 @@ element_source:
 	CMPQ   AX, R8
 	JLT    element_source
 
-element_folded:
+element_reduced:
 	MOVL $0x00000000, AX
 
 element_destination:
@@ -629,7 +629,7 @@ block_first_fetched:
 	VMOVUPS 224(R9), Y7
 	MOVQ    $0x00000001, R9
 	CMPQ    R9, R8
-	JGE     block_folded
+	JGE     block_reduced
 
 block_source:
 	MOVQ       (DI)(R9*8), R10
@@ -654,7 +654,7 @@ block_source_fetched:
 	CMPQ   R9, R8
 	JLT    block_source
 
-block_folded:
+block_reduced:
 	MOVL $0x00000000, R9
 
 block_destination:
@@ -705,7 +705,7 @@ vector:
 	VMOVUPS (AX)(CX*2), Y0
 	MOVQ    $0x00000001, AX
 	CMPQ    AX, R8
-	JGE     vector_folded
+	JGE     vector_reduced
 
 vector_source:
 	MOVQ   (DI)(AX*8), R9
@@ -714,7 +714,7 @@ vector_source:
 	CMPQ   AX, R8
 	JLT    vector_source
 
-vector_folded:
+vector_reduced:
 	MOVL $0x00000000, AX
 
 vector_destination:
@@ -737,7 +737,7 @@ word:
 	VMOVQ (AX)(CX*2), X0
 	MOVQ  $0x00000001, AX
 	CMPQ  AX, R8
-	JGE   word_folded
+	JGE   word_reduced
 
 word_source:
 	MOVQ   (DI)(AX*8), R9
@@ -747,7 +747,7 @@ word_source:
 	CMPQ   AX, R8
 	JLT    word_source
 
-word_folded:
+word_reduced:
 	MOVL $0x00000000, AX
 
 word_destination:
@@ -771,7 +771,7 @@ element:
 	VMOVD   AX, X0
 	MOVQ    $0x00000001, AX
 	CMPQ    AX, R8
-	JGE     element_folded
+	JGE     element_reduced
 
 element_source:
 	MOVQ    (DI)(AX*8), R9
@@ -782,7 +782,7 @@ element_source:
 	CMPQ    AX, R8
 	JLT     element_source
 
-element_folded:
+element_reduced:
 	MOVL $0x00000000, AX
 
 element_destination:
@@ -831,7 +831,7 @@ block_first_fetched:
 	VMOVUPS 96(R9), Y3
 	MOVQ    $0x00000001, R9
 	CMPQ    R9, R8
-	JGE     block_folded
+	JGE     block_reduced
 
 block_source:
 	MOVQ       (DI)(R9*8), R10
@@ -876,7 +876,7 @@ block_source_fetched:
 	CMPQ    R9, R8
 	JLT     block_source
 
-block_folded:
+block_reduced:
 	MOVL $0x00000000, R9
 
 block_destination:
@@ -919,7 +919,7 @@ vector:
 	VMOVUPS (AX)(CX*1), Y0
 	MOVQ    $0x00000001, AX
 	CMPQ    AX, R8
-	JGE     vector_folded
+	JGE     vector_reduced
 
 vector_source:
 	MOVQ    (DI)(AX*8), R9
@@ -934,7 +934,7 @@ vector_source:
 	CMPQ    AX, R8
 	JLT     vector_source
 
-vector_folded:
+vector_reduced:
 	MOVL $0x00000000, AX
 
 vector_destination:
@@ -957,7 +957,7 @@ word:
 	VMOVQ (AX)(CX*1), X0
 	MOVQ  $0x00000001, AX
 	CMPQ  AX, R8
-	JGE   word_folded
+	JGE   word_reduced
 
 word_source:
 	MOVQ    (DI)(AX*8), R9
@@ -972,7 +972,7 @@ word_source:
 	CMPQ    AX, R8
 	JLT     word_source
 
-word_folded:
+word_reduced:
 	MOVL $0x00000000, AX
 
 word_destination:
@@ -996,7 +996,7 @@ element:
 	VMOVD   AX, X0
 	MOVQ    $0x00000001, AX
 	CMPQ    AX, R8
-	JGE     element_folded
+	JGE     element_reduced
 
 element_source:
 	MOVQ    (DI)(AX*8), R9
@@ -1012,7 +1012,7 @@ element_source:
 	CMPQ    AX, R8
 	JLT     element_source
 
-element_folded:
+element_reduced:
 	MOVL $0x00000000, AX
 
 element_destination:
@@ -1073,7 +1073,7 @@ block_first_fetched:
 	VMOVUPS 96(R9), Y3
 	MOVQ    $0x00000001, R9
 	CMPQ    R9, R8
-	JGE     block_folded
+	JGE     block_reduced
 
 block_source:
 	MOVQ       (DI)(R9*8), R10
@@ -1092,7 +1092,7 @@ block_source_fetched:
 	CMPQ    R9, R8
 	JLT     block_source
 
-block_folded:
+block_reduced:
 	MOVL $0x00000000, R9
 
 block_destination:
@@ -1135,7 +1135,7 @@ vector:
 	VMOVUPS (AX)(CX*4), Y0
 	MOVQ    $0x00000001, AX
 	CMPQ    AX, R8
-	JGE     vector_folded
+	JGE     vector_reduced
 
 vector_source:
 	MOVQ    (DI)(AX*8), R9
@@ -1144,7 +1144,7 @@ vector_source:
 	CMPQ    AX, R8
 	JLT     vector_source
 
-vector_folded:
+vector_reduced:
 	MOVL $0x00000000, AX
 
 vector_destination:
@@ -1167,7 +1167,7 @@ word:
 	VMOVQ (AX)(CX*4), X0
 	MOVQ  $0x00000001, AX
 	CMPQ  AX, R8
-	JGE   word_folded
+	JGE   word_reduced
 
 word_source:
 	MOVQ    (DI)(AX*8), R9
@@ -1177,7 +1177,7 @@ word_source:
 	CMPQ    AX, R8
 	JLT     word_source
 
-word_folded:
+word_reduced:
 	MOVL $0x00000000, AX
 
 word_destination:
@@ -1200,7 +1200,7 @@ element:
 	VMOVD (AX)(CX*4), X0
 	MOVQ  $0x00000001, AX
 	CMPQ  AX, R8
-	JGE   element_folded
+	JGE   element_reduced
 
 element_source:
 	MOVQ    (DI)(AX*8), R9
@@ -1210,7 +1210,7 @@ element_source:
 	CMPQ    AX, R8
 	JLT     element_source
 
-element_folded:
+element_reduced:
 	MOVL $0x00000000, AX
 
 element_destination:
@@ -1259,7 +1259,7 @@ block_first_fetched:
 	VMOVUPS 96(R9), Y3
 	MOVQ    $0x00000001, R9
 	CMPQ    R9, R8
-	JGE     block_folded
+	JGE     block_reduced
 
 block_source:
 	MOVQ       (DI)(R9*8), R10
@@ -1310,7 +1310,7 @@ block_source_fetched:
 	CMPQ     R9, R8
 	JLT      block_source
 
-block_folded:
+block_reduced:
 	MOVL $0x00000000, R9
 
 block_destination:
@@ -1353,7 +1353,7 @@ vector:
 	VMOVUPS (AX)(CX*8), Y0
 	MOVQ    $0x00000001, AX
 	CMPQ    AX, R8
-	JGE     vector_folded
+	JGE     vector_reduced
 
 vector_source:
 	MOVQ     (DI)(AX*8), R9
@@ -1370,7 +1370,7 @@ vector_source:
 	CMPQ     AX, R8
 	JLT      vector_source
 
-vector_folded:
+vector_reduced:
 	MOVL $0x00000000, AX
 
 vector_destination:
@@ -1393,7 +1393,7 @@ element:
 	VMOVQ (AX)(CX*8), X0
 	MOVQ  $0x00000001, AX
 	CMPQ  AX, R8
-	JGE   element_folded
+	JGE   element_reduced
 
 element_source:
 	MOVQ     (DI)(AX*8), R9
@@ -1410,7 +1410,7 @@ element_source:
 	CMPQ     AX, R8
 	JLT      element_source
 
-element_folded:
+element_reduced:
 	MOVL $0x00000000, AX
 
 element_destination:
@@ -1459,7 +1459,7 @@ block_first_fetched:
 	VMOVUPS 96(R9), Y3
 	MOVQ    $0x00000001, R9
 	CMPQ    R9, R8
-	JGE     block_folded
+	JGE     block_reduced
 
 block_source:
 	MOVQ       (DI)(R9*8), R10
@@ -1478,7 +1478,7 @@ block_source_fetched:
 	CMPQ    R9, R8
 	JLT     block_source
 
-block_folded:
+block_reduced:
 	MOVL $0x00000000, R9
 
 block_destination:
@@ -1521,7 +1521,7 @@ vector:
 	VMOVUPS (AX)(CX*2), Y0
 	MOVQ    $0x00000001, AX
 	CMPQ    AX, R8
-	JGE     vector_folded
+	JGE     vector_reduced
 
 vector_source:
 	MOVQ    (DI)(AX*8), R9
@@ -1530,7 +1530,7 @@ vector_source:
 	CMPQ    AX, R8
 	JLT     vector_source
 
-vector_folded:
+vector_reduced:
 	MOVL $0x00000000, AX
 
 vector_destination:
@@ -1553,7 +1553,7 @@ word:
 	VMOVQ (AX)(CX*2), X0
 	MOVQ  $0x00000001, AX
 	CMPQ  AX, R8
-	JGE   word_folded
+	JGE   word_reduced
 
 word_source:
 	MOVQ    (DI)(AX*8), R9
@@ -1563,7 +1563,7 @@ word_source:
 	CMPQ    AX, R8
 	JLT     word_source
 
-word_folded:
+word_reduced:
 	MOVL $0x00000000, AX
 
 word_destination:
@@ -1587,7 +1587,7 @@ element:
 	VMOVD   AX, X0
 	MOVQ    $0x00000001, AX
 	CMPQ    AX, R8
-	JGE     element_folded
+	JGE     element_reduced
 
 element_source:
 	MOVQ    (DI)(AX*8), R9
@@ -1598,7 +1598,7 @@ element_source:
 	CMPQ    AX, R8
 	JLT     element_source
 
-element_folded:
+element_reduced:
 	MOVL $0x00000000, AX
 
 element_destination:
@@ -1647,7 +1647,7 @@ block_first_fetched:
 	VMOVUPS 96(R9), Y3
 	MOVQ    $0x00000001, R9
 	CMPQ    R9, R8
-	JGE     block_folded
+	JGE     block_reduced
 
 block_source:
 	MOVQ       (DI)(R9*8), R10
@@ -1666,7 +1666,7 @@ block_source_fetched:
 	CMPQ    R9, R8
 	JLT     block_source
 
-block_folded:
+block_reduced:
 	MOVL $0x00000000, R9
 
 block_destination:
@@ -1709,7 +1709,7 @@ vector:
 	VMOVUPS (AX)(CX*1), Y0
 	MOVQ    $0x00000001, AX
 	CMPQ    AX, R8
-	JGE     vector_folded
+	JGE     vector_reduced
 
 vector_source:
 	MOVQ    (DI)(AX*8), R9
@@ -1718,7 +1718,7 @@ vector_source:
 	CMPQ    AX, R8
 	JLT     vector_source
 
-vector_folded:
+vector_reduced:
 	MOVL $0x00000000, AX
 
 vector_destination:
@@ -1741,7 +1741,7 @@ word:
 	VMOVQ (AX)(CX*1), X0
 	MOVQ  $0x00000001, AX
 	CMPQ  AX, R8
-	JGE   word_folded
+	JGE   word_reduced
 
 word_source:
 	MOVQ    (DI)(AX*8), R9
@@ -1751,7 +1751,7 @@ word_source:
 	CMPQ    AX, R8
 	JLT     word_source
 
-word_folded:
+word_reduced:
 	MOVL $0x00000000, AX
 
 word_destination:
@@ -1775,7 +1775,7 @@ element:
 	VMOVD   AX, X0
 	MOVQ    $0x00000001, AX
 	CMPQ    AX, R8
-	JGE     element_folded
+	JGE     element_reduced
 
 element_source:
 	MOVQ    (DI)(AX*8), R9
@@ -1786,7 +1786,7 @@ element_source:
 	CMPQ    AX, R8
 	JLT     element_source
 
-element_folded:
+element_reduced:
 	MOVL $0x00000000, AX
 
 element_destination:
@@ -1835,7 +1835,7 @@ block_first_fetched:
 	VMOVUPS 96(R9), Y3
 	MOVQ    $0x00000001, R9
 	CMPQ    R9, R8
-	JGE     block_folded
+	JGE     block_reduced
 
 block_source:
 	MOVQ       (DI)(R9*8), R10
@@ -1854,7 +1854,7 @@ block_source_fetched:
 	CMPQ    R9, R8
 	JLT     block_source
 
-block_folded:
+block_reduced:
 	MOVL $0x00000000, R9
 
 block_destination:
@@ -1897,7 +1897,7 @@ vector:
 	VMOVUPS (AX)(CX*1), Y0
 	MOVQ    $0x00000001, AX
 	CMPQ    AX, R8
-	JGE     vector_folded
+	JGE     vector_reduced
 
 vector_source:
 	MOVQ    (DI)(AX*8), R9
@@ -1906,7 +1906,7 @@ vector_source:
 	CMPQ    AX, R8
 	JLT     vector_source
 
-vector_folded:
+vector_reduced:
 	MOVL $0x00000000, AX
 
 vector_destination:
@@ -1929,7 +1929,7 @@ word:
 	VMOVQ (AX)(CX*1), X0
 	MOVQ  $0x00000001, AX
 	CMPQ  AX, R8
-	JGE   word_folded
+	JGE   word_reduced
 
 word_source:
 	MOVQ    (DI)(AX*8), R9
@@ -1939,7 +1939,7 @@ word_source:
 	CMPQ    AX, R8
 	JLT     word_source
 
-word_folded:
+word_reduced:
 	MOVL $0x00000000, AX
 
 word_destination:
@@ -1963,7 +1963,7 @@ element:
 	VMOVD   AX, X0
 	MOVQ    $0x00000001, AX
 	CMPQ    AX, R8
-	JGE     element_folded
+	JGE     element_reduced
 
 element_source:
 	MOVQ    (DI)(AX*8), R9
@@ -1974,7 +1974,7 @@ element_source:
 	CMPQ    AX, R8
 	JLT     element_source
 
-element_folded:
+element_reduced:
 	MOVL $0x00000000, AX
 
 element_destination:
@@ -2023,7 +2023,7 @@ block_first_fetched:
 	VMOVUPS 96(R9), Y3
 	MOVQ    $0x00000001, R9
 	CMPQ    R9, R8
-	JGE     block_folded
+	JGE     block_reduced
 
 block_source:
 	MOVQ       (DI)(R9*8), R10
@@ -2042,7 +2042,7 @@ block_source_fetched:
 	CMPQ    R9, R8
 	JLT     block_source
 
-block_folded:
+block_reduced:
 	MOVL $0x00000000, R9
 
 block_destination:
@@ -2085,7 +2085,7 @@ vector:
 	VMOVUPS (AX)(CX*4), Y0
 	MOVQ    $0x00000001, AX
 	CMPQ    AX, R8
-	JGE     vector_folded
+	JGE     vector_reduced
 
 vector_source:
 	MOVQ    (DI)(AX*8), R9
@@ -2094,7 +2094,7 @@ vector_source:
 	CMPQ    AX, R8
 	JLT     vector_source
 
-vector_folded:
+vector_reduced:
 	MOVL $0x00000000, AX
 
 vector_destination:
@@ -2117,7 +2117,7 @@ word:
 	VMOVQ (AX)(CX*4), X0
 	MOVQ  $0x00000001, AX
 	CMPQ  AX, R8
-	JGE   word_folded
+	JGE   word_reduced
 
 word_source:
 	MOVQ    (DI)(AX*8), R9
@@ -2127,7 +2127,7 @@ word_source:
 	CMPQ    AX, R8
 	JLT     word_source
 
-word_folded:
+word_reduced:
 	MOVL $0x00000000, AX
 
 word_destination:
@@ -2150,7 +2150,7 @@ element:
 	VMOVD (AX)(CX*4), X0
 	MOVQ  $0x00000001, AX
 	CMPQ  AX, R8
-	JGE   element_folded
+	JGE   element_reduced
 
 element_source:
 	MOVQ    (DI)(AX*8), R9
@@ -2160,7 +2160,7 @@ element_source:
 	CMPQ    AX, R8
 	JLT     element_source
 
-element_folded:
+element_reduced:
 	MOVL $0x00000000, AX
 
 element_destination:
@@ -2209,7 +2209,7 @@ block_first_fetched:
 	VMOVUPS 96(R9), Y3
 	MOVQ    $0x00000001, R9
 	CMPQ    R9, R8
-	JGE     block_folded
+	JGE     block_reduced
 
 block_source:
 	MOVQ       (DI)(R9*8), R10
@@ -2228,7 +2228,7 @@ block_source_fetched:
 	CMPQ    R9, R8
 	JLT     block_source
 
-block_folded:
+block_reduced:
 	MOVL $0x00000000, R9
 
 block_destination:
@@ -2271,7 +2271,7 @@ vector:
 	VMOVUPS (AX)(CX*4), Y0
 	MOVQ    $0x00000001, AX
 	CMPQ    AX, R8
-	JGE     vector_folded
+	JGE     vector_reduced
 
 vector_source:
 	MOVQ    (DI)(AX*8), R9
@@ -2280,7 +2280,7 @@ vector_source:
 	CMPQ    AX, R8
 	JLT     vector_source
 
-vector_folded:
+vector_reduced:
 	MOVL $0x00000000, AX
 
 vector_destination:
@@ -2303,7 +2303,7 @@ word:
 	VMOVQ (AX)(CX*4), X0
 	MOVQ  $0x00000001, AX
 	CMPQ  AX, R8
-	JGE   word_folded
+	JGE   word_reduced
 
 word_source:
 	MOVQ    (DI)(AX*8), R9
@@ -2313,7 +2313,7 @@ word_source:
 	CMPQ    AX, R8
 	JLT     word_source
 
-word_folded:
+word_reduced:
 	MOVL $0x00000000, AX
 
 word_destination:
@@ -2336,7 +2336,7 @@ element:
 	VMOVD (AX)(CX*4), X0
 	MOVQ  $0x00000001, AX
 	CMPQ  AX, R8
-	JGE   element_folded
+	JGE   element_reduced
 
 element_source:
 	MOVQ    (DI)(AX*8), R9
@@ -2346,7 +2346,7 @@ element_source:
 	CMPQ    AX, R8
 	JLT     element_source
 
-element_folded:
+element_reduced:
 	MOVL $0x00000000, AX
 
 element_destination:
@@ -2395,7 +2395,7 @@ block_first_fetched:
 	VMOVUPS 96(R9), Y3
 	MOVQ    $0x00000001, R9
 	CMPQ    R9, R8
-	JGE     block_folded
+	JGE     block_reduced
 
 block_source:
 	MOVQ       (DI)(R9*8), R10
@@ -2422,7 +2422,7 @@ block_source_fetched:
 	CMPQ      R9, R8
 	JLT       block_source
 
-block_folded:
+block_reduced:
 	MOVL $0x00000000, R9
 
 block_destination:
@@ -2465,7 +2465,7 @@ vector:
 	VMOVUPS (AX)(CX*8), Y0
 	MOVQ    $0x00000001, AX
 	CMPQ    AX, R8
-	JGE     vector_folded
+	JGE     vector_reduced
 
 vector_source:
 	MOVQ      (DI)(AX*8), R9
@@ -2476,7 +2476,7 @@ vector_source:
 	CMPQ      AX, R8
 	JLT       vector_source
 
-vector_folded:
+vector_reduced:
 	MOVL $0x00000000, AX
 
 vector_destination:
@@ -2499,7 +2499,7 @@ element:
 	VMOVQ (AX)(CX*8), X0
 	MOVQ  $0x00000001, AX
 	CMPQ  AX, R8
-	JGE   element_folded
+	JGE   element_reduced
 
 element_source:
 	MOVQ      (DI)(AX*8), R9
@@ -2510,7 +2510,7 @@ element_source:
 	CMPQ      AX, R8
 	JLT       element_source
 
-element_folded:
+element_reduced:
 	MOVL $0x00000000, AX
 
 element_destination:
@@ -2559,7 +2559,7 @@ block_first_fetched:
 	VMOVUPS 96(R9), Y3
 	MOVQ    $0x00000001, R9
 	CMPQ    R9, R8
-	JGE     block_folded
+	JGE     block_reduced
 
 block_source:
 	MOVQ       (DI)(R9*8), R10
@@ -2595,7 +2595,7 @@ block_source_fetched:
 	CMPQ      R9, R8
 	JLT       block_source
 
-block_folded:
+block_reduced:
 	MOVL $0x00000000, R9
 
 block_destination:
@@ -2638,7 +2638,7 @@ vector:
 	VMOVUPS (AX)(CX*8), Y0
 	MOVQ    $0x00000001, AX
 	CMPQ    AX, R8
-	JGE     vector_folded
+	JGE     vector_reduced
 
 vector_source:
 	MOVQ      (DI)(AX*8), R9
@@ -2651,7 +2651,7 @@ vector_source:
 	CMPQ      AX, R8
 	JLT       vector_source
 
-vector_folded:
+vector_reduced:
 	MOVL $0x00000000, AX
 
 vector_destination:
@@ -2674,7 +2674,7 @@ element:
 	VMOVQ (AX)(CX*8), X0
 	MOVQ  $0x00000001, AX
 	CMPQ  AX, R8
-	JGE   element_folded
+	JGE   element_reduced
 
 element_source:
 	MOVQ      (DI)(AX*8), R9
@@ -2687,7 +2687,7 @@ element_source:
 	CMPQ      AX, R8
 	JLT       element_source
 
-element_folded:
+element_reduced:
 	MOVL $0x00000000, AX
 
 element_destination:
@@ -2742,7 +2742,7 @@ block_first_fetched:
 	VMOVUPS 96(R9), Y3
 	MOVQ    $0x00000001, R9
 	CMPQ    R9, R8
-	JGE     block_folded
+	JGE     block_reduced
 
 block_source:
 	MOVQ       (DI)(R9*8), R10
@@ -2761,7 +2761,7 @@ block_source_fetched:
 	CMPQ    R9, R8
 	JLT     block_source
 
-block_folded:
+block_reduced:
 	MOVL $0x00000000, R9
 
 block_destination:
@@ -2804,7 +2804,7 @@ vector:
 	VMOVUPS (AX)(CX*2), Y0
 	MOVQ    $0x00000001, AX
 	CMPQ    AX, R8
-	JGE     vector_folded
+	JGE     vector_reduced
 
 vector_source:
 	MOVQ    (DI)(AX*8), R9
@@ -2813,7 +2813,7 @@ vector_source:
 	CMPQ    AX, R8
 	JLT     vector_source
 
-vector_folded:
+vector_reduced:
 	MOVL $0x00000000, AX
 
 vector_destination:
@@ -2836,7 +2836,7 @@ word:
 	VMOVQ (AX)(CX*2), X0
 	MOVQ  $0x00000001, AX
 	CMPQ  AX, R8
-	JGE   word_folded
+	JGE   word_reduced
 
 word_source:
 	MOVQ    (DI)(AX*8), R9
@@ -2846,7 +2846,7 @@ word_source:
 	CMPQ    AX, R8
 	JLT     word_source
 
-word_folded:
+word_reduced:
 	MOVL $0x00000000, AX
 
 word_destination:
@@ -2870,7 +2870,7 @@ element:
 	VMOVD   AX, X0
 	MOVQ    $0x00000001, AX
 	CMPQ    AX, R8
-	JGE     element_folded
+	JGE     element_reduced
 
 element_source:
 	MOVQ    (DI)(AX*8), R9
@@ -2881,7 +2881,7 @@ element_source:
 	CMPQ    AX, R8
 	JLT     element_source
 
-element_folded:
+element_reduced:
 	MOVL $0x00000000, AX
 
 element_destination:
@@ -2930,7 +2930,7 @@ block_first_fetched:
 	VMOVUPS 96(R9), Y3
 	MOVQ    $0x00000001, R9
 	CMPQ    R9, R8
-	JGE     block_folded
+	JGE     block_reduced
 
 block_source:
 	MOVQ       (DI)(R9*8), R10
@@ -2949,7 +2949,7 @@ block_source_fetched:
 	CMPQ    R9, R8
 	JLT     block_source
 
-block_folded:
+block_reduced:
 	MOVL $0x00000000, R9
 
 block_destination:
@@ -2992,7 +2992,7 @@ vector:
 	VMOVUPS (AX)(CX*2), Y0
 	MOVQ    $0x00000001, AX
 	CMPQ    AX, R8
-	JGE     vector_folded
+	JGE     vector_reduced
 
 vector_source:
 	MOVQ    (DI)(AX*8), R9
@@ -3001,7 +3001,7 @@ vector_source:
 	CMPQ    AX, R8
 	JLT     vector_source
 
-vector_folded:
+vector_reduced:
 	MOVL $0x00000000, AX
 
 vector_destination:
@@ -3024,7 +3024,7 @@ word:
 	VMOVQ (AX)(CX*2), X0
 	MOVQ  $0x00000001, AX
 	CMPQ  AX, R8
-	JGE   word_folded
+	JGE   word_reduced
 
 word_source:
 	MOVQ    (DI)(AX*8), R9
@@ -3034,7 +3034,7 @@ word_source:
 	CMPQ    AX, R8
 	JLT     word_source
 
-word_folded:
+word_reduced:
 	MOVL $0x00000000, AX
 
 word_destination:
@@ -3058,7 +3058,7 @@ element:
 	VMOVD   AX, X0
 	MOVQ    $0x00000001, AX
 	CMPQ    AX, R8
-	JGE     element_folded
+	JGE     element_reduced
 
 element_source:
 	MOVQ    (DI)(AX*8), R9
@@ -3069,7 +3069,7 @@ element_source:
 	CMPQ    AX, R8
 	JLT     element_source
 
-element_folded:
+element_reduced:
 	MOVL $0x00000000, AX
 
 element_destination:
@@ -3118,7 +3118,7 @@ block_first_fetched:
 	VMOVUPS 96(R9), Y3
 	MOVQ    $0x00000001, R9
 	CMPQ    R9, R8
-	JGE     block_folded
+	JGE     block_reduced
 
 block_source:
 	MOVQ       (DI)(R9*8), R10
@@ -3137,7 +3137,7 @@ block_source_fetched:
 	CMPQ    R9, R8
 	JLT     block_source
 
-block_folded:
+block_reduced:
 	MOVL $0x00000000, R9
 
 block_destination:
@@ -3180,7 +3180,7 @@ vector:
 	VMOVUPS (AX)(CX*1), Y0
 	MOVQ    $0x00000001, AX
 	CMPQ    AX, R8
-	JGE     vector_folded
+	JGE     vector_reduced
 
 vector_source:
 	MOVQ    (DI)(AX*8), R9
@@ -3189,7 +3189,7 @@ vector_source:
 	CMPQ    AX, R8
 	JLT     vector_source
 
-vector_folded:
+vector_reduced:
 	MOVL $0x00000000, AX
 
 vector_destination:
@@ -3212,7 +3212,7 @@ word:
 	VMOVQ (AX)(CX*1), X0
 	MOVQ  $0x00000001, AX
 	CMPQ  AX, R8
-	JGE   word_folded
+	JGE   word_reduced
 
 word_source:
 	MOVQ    (DI)(AX*8), R9
@@ -3222,7 +3222,7 @@ word_source:
 	CMPQ    AX, R8
 	JLT     word_source
 
-word_folded:
+word_reduced:
 	MOVL $0x00000000, AX
 
 word_destination:
@@ -3246,7 +3246,7 @@ element:
 	VMOVD   AX, X0
 	MOVQ    $0x00000001, AX
 	CMPQ    AX, R8
-	JGE     element_folded
+	JGE     element_reduced
 
 element_source:
 	MOVQ    (DI)(AX*8), R9
@@ -3257,7 +3257,7 @@ element_source:
 	CMPQ    AX, R8
 	JLT     element_source
 
-element_folded:
+element_reduced:
 	MOVL $0x00000000, AX
 
 element_destination:
@@ -3306,7 +3306,7 @@ block_first_fetched:
 	VMOVUPS 96(R9), Y3
 	MOVQ    $0x00000001, R9
 	CMPQ    R9, R8
-	JGE     block_folded
+	JGE     block_reduced
 
 block_source:
 	MOVQ       (DI)(R9*8), R10
@@ -3325,7 +3325,7 @@ block_source_fetched:
 	CMPQ    R9, R8
 	JLT     block_source
 
-block_folded:
+block_reduced:
 	MOVL $0x00000000, R9
 
 block_destination:
@@ -3368,7 +3368,7 @@ vector:
 	VMOVUPS (AX)(CX*1), Y0
 	MOVQ    $0x00000001, AX
 	CMPQ    AX, R8
-	JGE     vector_folded
+	JGE     vector_reduced
 
 vector_source:
 	MOVQ    (DI)(AX*8), R9
@@ -3377,7 +3377,7 @@ vector_source:
 	CMPQ    AX, R8
 	JLT     vector_source
 
-vector_folded:
+vector_reduced:
 	MOVL $0x00000000, AX
 
 vector_destination:
@@ -3400,7 +3400,7 @@ word:
 	VMOVQ (AX)(CX*1), X0
 	MOVQ  $0x00000001, AX
 	CMPQ  AX, R8
-	JGE   word_folded
+	JGE   word_reduced
 
 word_source:
 	MOVQ    (DI)(AX*8), R9
@@ -3410,7 +3410,7 @@ word_source:
 	CMPQ    AX, R8
 	JLT     word_source
 
-word_folded:
+word_reduced:
 	MOVL $0x00000000, AX
 
 word_destination:
@@ -3434,7 +3434,7 @@ element:
 	VMOVD   AX, X0
 	MOVQ    $0x00000001, AX
 	CMPQ    AX, R8
-	JGE     element_folded
+	JGE     element_reduced
 
 element_source:
 	MOVQ    (DI)(AX*8), R9
@@ -3445,7 +3445,7 @@ element_source:
 	CMPQ    AX, R8
 	JLT     element_source
 
-element_folded:
+element_reduced:
 	MOVL $0x00000000, AX
 
 element_destination:
@@ -3494,7 +3494,7 @@ block_first_fetched:
 	VMOVUPS 96(R9), Y3
 	MOVQ    $0x00000001, R9
 	CMPQ    R9, R8
-	JGE     block_folded
+	JGE     block_reduced
 
 block_source:
 	MOVQ       (DI)(R9*8), R10
@@ -3513,7 +3513,7 @@ block_source_fetched:
 	CMPQ    R9, R8
 	JLT     block_source
 
-block_folded:
+block_reduced:
 	MOVL $0x00000000, R9
 
 block_destination:
@@ -3556,7 +3556,7 @@ vector:
 	VMOVUPS (AX)(CX*4), Y0
 	MOVQ    $0x00000001, AX
 	CMPQ    AX, R8
-	JGE     vector_folded
+	JGE     vector_reduced
 
 vector_source:
 	MOVQ    (DI)(AX*8), R9
@@ -3565,7 +3565,7 @@ vector_source:
 	CMPQ    AX, R8
 	JLT     vector_source
 
-vector_folded:
+vector_reduced:
 	MOVL $0x00000000, AX
 
 vector_destination:
@@ -3588,7 +3588,7 @@ word:
 	VMOVQ (AX)(CX*4), X0
 	MOVQ  $0x00000001, AX
 	CMPQ  AX, R8
-	JGE   word_folded
+	JGE   word_reduced
 
 word_source:
 	MOVQ    (DI)(AX*8), R9
@@ -3598,7 +3598,7 @@ word_source:
 	CMPQ    AX, R8
 	JLT     word_source
 
-word_folded:
+word_reduced:
 	MOVL $0x00000000, AX
 
 word_destination:
@@ -3621,7 +3621,7 @@ element:
 	VMOVD (AX)(CX*4), X0
 	MOVQ  $0x00000001, AX
 	CMPQ  AX, R8
-	JGE   element_folded
+	JGE   element_reduced
 
 element_source:
 	MOVQ    (DI)(AX*8), R9
@@ -3631,7 +3631,7 @@ element_source:
 	CMPQ    AX, R8
 	JLT     element_source
 
-element_folded:
+element_reduced:
 	MOVL $0x00000000, AX
 
 element_destination:
@@ -3680,7 +3680,7 @@ block_first_fetched:
 	VMOVUPS 96(R9), Y3
 	MOVQ    $0x00000001, R9
 	CMPQ    R9, R8
-	JGE     block_folded
+	JGE     block_reduced
 
 block_source:
 	MOVQ       (DI)(R9*8), R10
@@ -3699,7 +3699,7 @@ block_source_fetched:
 	CMPQ    R9, R8
 	JLT     block_source
 
-block_folded:
+block_reduced:
 	MOVL $0x00000000, R9
 
 block_destination:
@@ -3742,7 +3742,7 @@ vector:
 	VMOVUPS (AX)(CX*4), Y0
 	MOVQ    $0x00000001, AX
 	CMPQ    AX, R8
-	JGE     vector_folded
+	JGE     vector_reduced
 
 vector_source:
 	MOVQ    (DI)(AX*8), R9
@@ -3751,7 +3751,7 @@ vector_source:
 	CMPQ    AX, R8
 	JLT     vector_source
 
-vector_folded:
+vector_reduced:
 	MOVL $0x00000000, AX
 
 vector_destination:
@@ -3774,7 +3774,7 @@ word:
 	VMOVQ (AX)(CX*4), X0
 	MOVQ  $0x00000001, AX
 	CMPQ  AX, R8
-	JGE   word_folded
+	JGE   word_reduced
 
 word_source:
 	MOVQ    (DI)(AX*8), R9
@@ -3784,7 +3784,7 @@ word_source:
 	CMPQ    AX, R8
 	JLT     word_source
 
-word_folded:
+word_reduced:
 	MOVL $0x00000000, AX
 
 word_destination:
@@ -3807,7 +3807,7 @@ element:
 	VMOVD (AX)(CX*4), X0
 	MOVQ  $0x00000001, AX
 	CMPQ  AX, R8
-	JGE   element_folded
+	JGE   element_reduced
 
 element_source:
 	MOVQ    (DI)(AX*8), R9
@@ -3817,7 +3817,7 @@ element_source:
 	CMPQ    AX, R8
 	JLT     element_source
 
-element_folded:
+element_reduced:
 	MOVL $0x00000000, AX
 
 element_destination:
@@ -3866,7 +3866,7 @@ block_first_fetched:
 	VMOVUPS 96(R9), Y3
 	MOVQ    $0x00000001, R9
 	CMPQ    R9, R8
-	JGE     block_folded
+	JGE     block_reduced
 
 block_source:
 	MOVQ       (DI)(R9*8), R10
@@ -3893,7 +3893,7 @@ block_source_fetched:
 	CMPQ      R9, R8
 	JLT       block_source
 
-block_folded:
+block_reduced:
 	MOVL $0x00000000, R9
 
 block_destination:
@@ -3936,7 +3936,7 @@ vector:
 	VMOVUPS (AX)(CX*8), Y0
 	MOVQ    $0x00000001, AX
 	CMPQ    AX, R8
-	JGE     vector_folded
+	JGE     vector_reduced
 
 vector_source:
 	MOVQ      (DI)(AX*8), R9
@@ -3947,7 +3947,7 @@ vector_source:
 	CMPQ      AX, R8
 	JLT       vector_source
 
-vector_folded:
+vector_reduced:
 	MOVL $0x00000000, AX
 
 vector_destination:
@@ -3970,7 +3970,7 @@ element:
 	VMOVQ (AX)(CX*8), X0
 	MOVQ  $0x00000001, AX
 	CMPQ  AX, R8
-	JGE   element_folded
+	JGE   element_reduced
 
 element_source:
 	MOVQ      (DI)(AX*8), R9
@@ -3981,7 +3981,7 @@ element_source:
 	CMPQ      AX, R8
 	JLT       element_source
 
-element_folded:
+element_reduced:
 	MOVL $0x00000000, AX
 
 element_destination:
@@ -4030,7 +4030,7 @@ block_first_fetched:
 	VMOVUPS 96(R9), Y3
 	MOVQ    $0x00000001, R9
 	CMPQ    R9, R8
-	JGE     block_folded
+	JGE     block_reduced
 
 block_source:
 	MOVQ       (DI)(R9*8), R10
@@ -4066,7 +4066,7 @@ block_source_fetched:
 	CMPQ      R9, R8
 	JLT       block_source
 
-block_folded:
+block_reduced:
 	MOVL $0x00000000, R9
 
 block_destination:
@@ -4109,7 +4109,7 @@ vector:
 	VMOVUPS (AX)(CX*8), Y0
 	MOVQ    $0x00000001, AX
 	CMPQ    AX, R8
-	JGE     vector_folded
+	JGE     vector_reduced
 
 vector_source:
 	MOVQ      (DI)(AX*8), R9
@@ -4122,7 +4122,7 @@ vector_source:
 	CMPQ      AX, R8
 	JLT       vector_source
 
-vector_folded:
+vector_reduced:
 	MOVL $0x00000000, AX
 
 vector_destination:
@@ -4145,7 +4145,7 @@ element:
 	VMOVQ (AX)(CX*8), X0
 	MOVQ  $0x00000001, AX
 	CMPQ  AX, R8
-	JGE   element_folded
+	JGE   element_reduced
 
 element_source:
 	MOVQ      (DI)(AX*8), R9
@@ -4158,7 +4158,7 @@ element_source:
 	CMPQ      AX, R8
 	JLT       element_source
 
-element_folded:
+element_reduced:
 	MOVL $0x00000000, AX
 
 element_destination:
@@ -4207,7 +4207,7 @@ block_first_fetched:
 	VMOVUPS 96(R9), Y3
 	MOVQ    $0x00000001, R9
 	CMPQ    R9, R8
-	JGE     block_folded
+	JGE     block_reduced
 
 block_source:
 	MOVQ       (DI)(R9*8), R10
@@ -4226,7 +4226,7 @@ block_source_fetched:
 	CMPQ    R9, R8
 	JLT     block_source
 
-block_folded:
+block_reduced:
 	MOVL $0x00000000, R9
 
 block_destination:
@@ -4269,7 +4269,7 @@ vector:
 	VMOVUPS (AX)(CX*2), Y0
 	MOVQ    $0x00000001, AX
 	CMPQ    AX, R8
-	JGE     vector_folded
+	JGE     vector_reduced
 
 vector_source:
 	MOVQ    (DI)(AX*8), R9
@@ -4278,7 +4278,7 @@ vector_source:
 	CMPQ    AX, R8
 	JLT     vector_source
 
-vector_folded:
+vector_reduced:
 	MOVL $0x00000000, AX
 
 vector_destination:
@@ -4301,7 +4301,7 @@ word:
 	VMOVQ (AX)(CX*2), X0
 	MOVQ  $0x00000001, AX
 	CMPQ  AX, R8
-	JGE   word_folded
+	JGE   word_reduced
 
 word_source:
 	MOVQ    (DI)(AX*8), R9
@@ -4311,7 +4311,7 @@ word_source:
 	CMPQ    AX, R8
 	JLT     word_source
 
-word_folded:
+word_reduced:
 	MOVL $0x00000000, AX
 
 word_destination:
@@ -4335,7 +4335,7 @@ element:
 	VMOVD   AX, X0
 	MOVQ    $0x00000001, AX
 	CMPQ    AX, R8
-	JGE     element_folded
+	JGE     element_reduced
 
 element_source:
 	MOVQ    (DI)(AX*8), R9
@@ -4346,7 +4346,7 @@ element_source:
 	CMPQ    AX, R8
 	JLT     element_source
 
-element_folded:
+element_reduced:
 	MOVL $0x00000000, AX
 
 element_destination:
@@ -4395,7 +4395,7 @@ block_first_fetched:
 	VMOVUPS 96(R9), Y3
 	MOVQ    $0x00000001, R9
 	CMPQ    R9, R8
-	JGE     block_folded
+	JGE     block_reduced
 
 block_source:
 	MOVQ       (DI)(R9*8), R10
@@ -4414,7 +4414,7 @@ block_source_fetched:
 	CMPQ    R9, R8
 	JLT     block_source
 
-block_folded:
+block_reduced:
 	MOVL $0x00000000, R9
 
 block_destination:
@@ -4457,7 +4457,7 @@ vector:
 	VMOVUPS (AX)(CX*2), Y0
 	MOVQ    $0x00000001, AX
 	CMPQ    AX, R8
-	JGE     vector_folded
+	JGE     vector_reduced
 
 vector_source:
 	MOVQ    (DI)(AX*8), R9
@@ -4466,7 +4466,7 @@ vector_source:
 	CMPQ    AX, R8
 	JLT     vector_source
 
-vector_folded:
+vector_reduced:
 	MOVL $0x00000000, AX
 
 vector_destination:
@@ -4489,7 +4489,7 @@ word:
 	VMOVQ (AX)(CX*2), X0
 	MOVQ  $0x00000001, AX
 	CMPQ  AX, R8
-	JGE   word_folded
+	JGE   word_reduced
 
 word_source:
 	MOVQ    (DI)(AX*8), R9
@@ -4499,7 +4499,7 @@ word_source:
 	CMPQ    AX, R8
 	JLT     word_source
 
-word_folded:
+word_reduced:
 	MOVL $0x00000000, AX
 
 word_destination:
@@ -4523,7 +4523,7 @@ element:
 	VMOVD   AX, X0
 	MOVQ    $0x00000001, AX
 	CMPQ    AX, R8
-	JGE     element_folded
+	JGE     element_reduced
 
 element_source:
 	MOVQ    (DI)(AX*8), R9
@@ -4534,7 +4534,7 @@ element_source:
 	CMPQ    AX, R8
 	JLT     element_source
 
-element_folded:
+element_reduced:
 	MOVL $0x00000000, AX
 
 element_destination:
@@ -4587,7 +4587,7 @@ block_first_fetched:
 	VPSRAD  $0x18, Y1, Y1
 	MOVQ    $0x00000001, R9
 	CMPQ    R9, R8
-	JGE     block_folded
+	JGE     block_reduced
 
 block_source:
 	MOVQ       (DI)(R9*8), R10
@@ -4613,7 +4613,7 @@ block_source_fetched:
 	CMPQ    R9, R8
 	JLT     block_source
 
-block_folded:
+block_reduced:
 	VCVTDQ2PD    X2, Y5
 	VEXTRACTI128 $0x01, Y2, X2
 	VCVTDQ2PD    X2, Y2
@@ -4704,7 +4704,7 @@ word:
 	VPSRAD $0x18, Y1, Y1
 	MOVQ   $0x00000001, AX
 	CMPQ   AX, R8
-	JGE    word_folded
+	JGE    word_reduced
 
 word_source:
 	MOVQ   (DI)(AX*8), R9
@@ -4724,7 +4724,7 @@ word_source:
 	CMPQ   AX, R8
 	JLT    word_source
 
-word_folded:
+word_reduced:
 	VCVTDQ2PD    X2, Y5
 	VEXTRACTI128 $0x01, Y2, X2
 	VCVTDQ2PD    X2, Y2
@@ -4801,7 +4801,7 @@ element:
 	VPSRAD  $0x18, Y1, Y1
 	MOVQ    $0x00000001, AX
 	CMPQ    AX, R8
-	JGE     element_folded
+	JGE     element_reduced
 
 element_source:
 	MOVQ    (DI)(AX*8), R9
@@ -4822,7 +4822,7 @@ element_source:
 	CMPQ    AX, R8
 	JLT     element_source
 
-element_folded:
+element_reduced:
 	VCVTDQ2PD    X2, Y5
 	VEXTRACTI128 $0x01, Y2, X2
 	VCVTDQ2PD    X2, Y2
@@ -4921,7 +4921,7 @@ block_first_fetched:
 	VPSRLD  $0x18, Y1, Y1
 	MOVQ    $0x00000001, R9
 	CMPQ    R9, R8
-	JGE     block_folded
+	JGE     block_reduced
 
 block_source:
 	MOVQ       (DI)(R9*8), R10
@@ -4947,7 +4947,7 @@ block_source_fetched:
 	CMPQ    R9, R8
 	JLT     block_source
 
-block_folded:
+block_reduced:
 	VXORPS       x8000000080000000<>+0(SB), X2, X5
 	VCVTDQ2PD    X5, Y5
 	VADDPD       x41e0000000000000<>+0(SB), Y5, Y5
@@ -5078,7 +5078,7 @@ word:
 	VPSRLD $0x18, Y1, Y1
 	MOVQ   $0x00000001, AX
 	CMPQ   AX, R8
-	JGE    word_folded
+	JGE    word_reduced
 
 word_source:
 	MOVQ   (DI)(AX*8), R9
@@ -5098,7 +5098,7 @@ word_source:
 	CMPQ   AX, R8
 	JLT    word_source
 
-word_folded:
+word_reduced:
 	VXORPS       x8000000080000000<>+0(SB), X2, X5
 	VCVTDQ2PD    X5, Y5
 	VADDPD       x41e0000000000000<>+0(SB), Y5, Y5
@@ -5215,7 +5215,7 @@ element:
 	VPSRLD  $0x18, Y1, Y1
 	MOVQ    $0x00000001, AX
 	CMPQ    AX, R8
-	JGE     element_folded
+	JGE     element_reduced
 
 element_source:
 	MOVQ    (DI)(AX*8), R9
@@ -5236,7 +5236,7 @@ element_source:
 	CMPQ    AX, R8
 	JLT     element_source
 
-element_folded:
+element_reduced:
 	VXORPS       x8000000080000000<>+0(SB), X2, X5
 	VCVTDQ2PD    X5, Y5
 	VADDPD       x41e0000000000000<>+0(SB), Y5, Y5
@@ -5383,7 +5383,7 @@ block_first_fetched:
 	VCVTDQ2PD    X1, Y1
 	MOVQ         $0x00000001, R9
 	CMPQ         R9, R8
-	JGE          block_folded
+	JGE          block_reduced
 
 block_source:
 	MOVQ       (DI)(R9*8), R10
@@ -5403,7 +5403,7 @@ block_source_fetched:
 	CMPQ         R9, R8
 	JLT          block_source
 
-block_folded:
+block_reduced:
 	VDIVPD      Y0, Y2, Y2
 	VDIVPD      Y0, Y1, Y1
 	VCVTTPD2DQY Y2, X2
@@ -5449,7 +5449,7 @@ word:
 	VCVTDQ2PD    X1, Y1
 	MOVQ         $0x00000001, AX
 	CMPQ         AX, R8
-	JGE          word_folded
+	JGE          word_reduced
 
 word_source:
 	MOVQ         (DI)(AX*8), R9
@@ -5463,7 +5463,7 @@ word_source:
 	CMPQ         AX, R8
 	JLT          word_source
 
-word_folded:
+word_reduced:
 	VDIVPD      Y0, Y2, Y2
 	VDIVPD      Y0, Y1, Y1
 	VCVTTPD2DQY Y2, X2
@@ -5494,7 +5494,7 @@ element:
 	VCVTDQ2PD    X1, Y1
 	MOVQ         $0x00000001, AX
 	CMPQ         AX, R8
-	JGE          element_folded
+	JGE          element_reduced
 
 element_source:
 	MOVQ         (DI)(AX*8), R9
@@ -5508,7 +5508,7 @@ element_source:
 	CMPQ         AX, R8
 	JLT          element_source
 
-element_folded:
+element_reduced:
 	VDIVPD      Y0, Y2, Y2
 	VDIVPD      Y0, Y1, Y1
 	VCVTTPD2DQY Y2, X2
@@ -5566,7 +5566,7 @@ block_first_fetched:
 	VADDPD       x41e0000000000000<>+0(SB), Y1, Y1
 	MOVQ         $0x00000001, R9
 	CMPQ         R9, R8
-	JGE          block_folded
+	JGE          block_reduced
 
 block_source:
 	MOVQ       (DI)(R9*8), R10
@@ -5590,7 +5590,7 @@ block_source_fetched:
 	CMPQ         R9, R8
 	JLT          block_source
 
-block_folded:
+block_reduced:
 	VDIVPD      Y0, Y2, Y2
 	VDIVPD      Y0, Y1, Y1
 	VROUNDPD    $0x03, Y2, Y2
@@ -5646,7 +5646,7 @@ word:
 	VADDPD       x41e0000000000000<>+0(SB), Y1, Y1
 	MOVQ         $0x00000001, AX
 	CMPQ         AX, R8
-	JGE          word_folded
+	JGE          word_reduced
 
 word_source:
 	MOVQ         (DI)(AX*8), R9
@@ -5664,7 +5664,7 @@ word_source:
 	CMPQ         AX, R8
 	JLT          word_source
 
-word_folded:
+word_reduced:
 	VDIVPD      Y0, Y2, Y2
 	VDIVPD      Y0, Y1, Y1
 	VROUNDPD    $0x03, Y2, Y2
@@ -5705,7 +5705,7 @@ element:
 	VADDPD       x41e0000000000000<>+0(SB), Y1, Y1
 	MOVQ         $0x00000001, AX
 	CMPQ         AX, R8
-	JGE          element_folded
+	JGE          element_reduced
 
 element_source:
 	MOVQ         (DI)(AX*8), R9
@@ -5723,7 +5723,7 @@ element_source:
 	CMPQ         AX, R8
 	JLT          element_source
 
-element_folded:
+element_reduced:
 	VDIVPD      Y0, Y2, Y2
 	VDIVPD      Y0, Y1, Y1
 	VROUNDPD    $0x03, Y2, Y2
@@ -5783,7 +5783,7 @@ block_first_fetched:
 	VPSRAD  $0x10, Y1, Y1
 	MOVQ    $0x00000001, R9
 	CMPQ    R9, R8
-	JGE     block_folded
+	JGE     block_reduced
 
 block_source:
 	MOVQ       (DI)(R9*8), R10
@@ -5803,7 +5803,7 @@ block_source_fetched:
 	CMPQ    R9, R8
 	JLT     block_source
 
-block_folded:
+block_reduced:
 	VCVTDQ2PD    X2, Y3
 	VEXTRACTI128 $0x01, Y2, X2
 	VCVTDQ2PD    X2, Y2
@@ -5866,7 +5866,7 @@ word:
 	VPSRAD $0x10, Y1, Y1
 	MOVQ   $0x00000001, AX
 	CMPQ   AX, R8
-	JGE    word_folded
+	JGE    word_reduced
 
 word_source:
 	MOVQ   (DI)(AX*8), R9
@@ -5880,7 +5880,7 @@ word_source:
 	CMPQ   AX, R8
 	JLT    word_source
 
-word_folded:
+word_reduced:
 	VCVTDQ2PD    X2, Y3
 	VEXTRACTI128 $0x01, Y2, X2
 	VCVTDQ2PD    X2, Y2
@@ -5929,7 +5929,7 @@ element:
 	VPSRAD  $0x10, Y1, Y1
 	MOVQ    $0x00000001, AX
 	CMPQ    AX, R8
-	JGE     element_folded
+	JGE     element_reduced
 
 element_source:
 	MOVQ    (DI)(AX*8), R9
@@ -5944,7 +5944,7 @@ element_source:
 	CMPQ    AX, R8
 	JLT     element_source
 
-element_folded:
+element_reduced:
 	VCVTDQ2PD    X2, Y3
 	VEXTRACTI128 $0x01, Y2, X2
 	VCVTDQ2PD    X2, Y2
@@ -6015,7 +6015,7 @@ block_first_fetched:
 	VPSRLD  $0x10, Y1, Y1
 	MOVQ    $0x00000001, R9
 	CMPQ    R9, R8
-	JGE     block_folded
+	JGE     block_reduced
 
 block_source:
 	MOVQ       (DI)(R9*8), R10
@@ -6035,7 +6035,7 @@ block_source_fetched:
 	CMPQ    R9, R8
 	JLT     block_source
 
-block_folded:
+block_reduced:
 	VXORPS       x8000000080000000<>+0(SB), X2, X3
 	VCVTDQ2PD    X3, Y3
 	VADDPD       x41e0000000000000<>+0(SB), Y3, Y3
@@ -6118,7 +6118,7 @@ word:
 	VPSRLD $0x10, Y1, Y1
 	MOVQ   $0x00000001, AX
 	CMPQ   AX, R8
-	JGE    word_folded
+	JGE    word_reduced
 
 word_source:
 	MOVQ   (DI)(AX*8), R9
@@ -6132,7 +6132,7 @@ word_source:
 	CMPQ   AX, R8
 	JLT    word_source
 
-word_folded:
+word_reduced:
 	VXORPS       x8000000080000000<>+0(SB), X2, X3
 	VCVTDQ2PD    X3, Y3
 	VADDPD       x41e0000000000000<>+0(SB), Y3, Y3
@@ -6201,7 +6201,7 @@ element:
 	VPSRLD  $0x10, Y1, Y1
 	MOVQ    $0x00000001, AX
 	CMPQ    AX, R8
-	JGE     element_folded
+	JGE     element_reduced
 
 element_source:
 	MOVQ    (DI)(AX*8), R9
@@ -6216,7 +6216,7 @@ element_source:
 	CMPQ    AX, R8
 	JLT     element_source
 
-element_folded:
+element_reduced:
 	VXORPS       x8000000080000000<>+0(SB), X2, X3
 	VCVTDQ2PD    X3, Y3
 	VADDPD       x41e0000000000000<>+0(SB), Y3, Y3
@@ -6307,7 +6307,7 @@ block_first_fetched:
 	VMOVUPS 96(R9), Y3
 	MOVQ    $0x00000001, R9
 	CMPQ    R9, R8
-	JGE     block_folded
+	JGE     block_reduced
 
 block_source:
 	MOVQ       (DI)(R9*8), R10
@@ -6326,7 +6326,7 @@ block_source_fetched:
 	CMPQ   R9, R8
 	JLT    block_source
 
-block_folded:
+block_reduced:
 	MOVL $0x00000000, R9
 
 block_destination:
@@ -6369,7 +6369,7 @@ vector:
 	VMOVUPS (AX)(CX*1), Y0
 	MOVQ    $0x00000001, AX
 	CMPQ    AX, R8
-	JGE     vector_folded
+	JGE     vector_reduced
 
 vector_source:
 	MOVQ   (DI)(AX*8), R9
@@ -6378,7 +6378,7 @@ vector_source:
 	CMPQ   AX, R8
 	JLT    vector_source
 
-vector_folded:
+vector_reduced:
 	MOVL $0x00000000, AX
 
 vector_destination:
@@ -6401,7 +6401,7 @@ word:
 	VMOVQ (AX)(CX*1), X0
 	MOVQ  $0x00000001, AX
 	CMPQ  AX, R8
-	JGE   word_folded
+	JGE   word_reduced
 
 word_source:
 	MOVQ   (DI)(AX*8), R9
@@ -6411,7 +6411,7 @@ word_source:
 	CMPQ   AX, R8
 	JLT    word_source
 
-word_folded:
+word_reduced:
 	MOVL $0x00000000, AX
 
 word_destination:
@@ -6435,7 +6435,7 @@ element:
 	VMOVD   AX, X0
 	MOVQ    $0x00000001, AX
 	CMPQ    AX, R8
-	JGE     element_folded
+	JGE     element_reduced
 
 element_source:
 	MOVQ    (DI)(AX*8), R9
@@ -6446,7 +6446,7 @@ element_source:
 	CMPQ    AX, R8
 	JLT     element_source
 
-element_folded:
+element_reduced:
 	MOVL $0x00000000, AX
 
 element_destination:
@@ -6495,7 +6495,7 @@ block_first_fetched:
 	VMOVUPS 96(R9), Y3
 	MOVQ    $0x00000001, R9
 	CMPQ    R9, R8
-	JGE     block_folded
+	JGE     block_reduced
 
 block_source:
 	MOVQ       (DI)(R9*8), R10
@@ -6514,7 +6514,7 @@ block_source_fetched:
 	CMPQ   R9, R8
 	JLT    block_source
 
-block_folded:
+block_reduced:
 	MOVL $0x00000000, R9
 
 block_destination:
@@ -6557,7 +6557,7 @@ vector:
 	VMOVUPS (AX)(CX*4), Y0
 	MOVQ    $0x00000001, AX
 	CMPQ    AX, R8
-	JGE     vector_folded
+	JGE     vector_reduced
 
 vector_source:
 	MOVQ   (DI)(AX*8), R9
@@ -6566,7 +6566,7 @@ vector_source:
 	CMPQ   AX, R8
 	JLT    vector_source
 
-vector_folded:
+vector_reduced:
 	MOVL $0x00000000, AX
 
 vector_destination:
@@ -6589,7 +6589,7 @@ word:
 	VMOVQ (AX)(CX*4), X0
 	MOVQ  $0x00000001, AX
 	CMPQ  AX, R8
-	JGE   word_folded
+	JGE   word_reduced
 
 word_source:
 	MOVQ   (DI)(AX*8), R9
@@ -6599,7 +6599,7 @@ word_source:
 	CMPQ   AX, R8
 	JLT    word_source
 
-word_folded:
+word_reduced:
 	MOVL $0x00000000, AX
 
 word_destination:
@@ -6622,7 +6622,7 @@ element:
 	VMOVD (AX)(CX*4), X0
 	MOVQ  $0x00000001, AX
 	CMPQ  AX, R8
-	JGE   element_folded
+	JGE   element_reduced
 
 element_source:
 	MOVQ   (DI)(AX*8), R9
@@ -6632,7 +6632,7 @@ element_source:
 	CMPQ   AX, R8
 	JLT    element_source
 
-element_folded:
+element_reduced:
 	MOVL $0x00000000, AX
 
 element_destination:
@@ -6681,7 +6681,7 @@ block_first_fetched:
 	VMOVUPS 96(R9), Y3
 	MOVQ    $0x00000001, R9
 	CMPQ    R9, R8
-	JGE     block_folded
+	JGE     block_reduced
 
 block_source:
 	MOVQ       (DI)(R9*8), R10
@@ -6700,7 +6700,7 @@ block_source_fetched:
 	CMPQ   R9, R8
 	JLT    block_source
 
-block_folded:
+block_reduced:
 	MOVL $0x00000000, R9
 
 block_destination:
@@ -6743,7 +6743,7 @@ vector:
 	VMOVUPS (AX)(CX*8), Y0
 	MOVQ    $0x00000001, AX
 	CMPQ    AX, R8
-	JGE     vector_folded
+	JGE     vector_reduced
 
 vector_source:
 	MOVQ   (DI)(AX*8), R9
@@ -6752,7 +6752,7 @@ vector_source:
 	CMPQ   AX, R8
 	JLT    vector_source
 
-vector_folded:
+vector_reduced:
 	MOVL $0x00000000, AX
 
 vector_destination:
@@ -6775,7 +6775,7 @@ element:
 	VMOVQ (AX)(CX*8), X0
 	MOVQ  $0x00000001, AX
 	CMPQ  AX, R8
-	JGE   element_folded
+	JGE   element_reduced
 
 element_source:
 	MOVQ   (DI)(AX*8), R9
@@ -6785,7 +6785,7 @@ element_source:
 	CMPQ   AX, R8
 	JLT    element_source
 
-element_folded:
+element_reduced:
 	MOVL $0x00000000, AX
 
 element_destination:
@@ -6834,7 +6834,7 @@ block_first_fetched:
 	VMOVUPS 96(R9), Y3
 	MOVQ    $0x00000001, R9
 	CMPQ    R9, R8
-	JGE     block_folded
+	JGE     block_reduced
 
 block_source:
 	MOVQ       (DI)(R9*8), R10
@@ -6853,7 +6853,7 @@ block_source_fetched:
 	CMPQ   R9, R8
 	JLT    block_source
 
-block_folded:
+block_reduced:
 	MOVL $0x00000000, R9
 
 block_destination:
@@ -6896,7 +6896,7 @@ vector:
 	VMOVUPS (AX)(CX*2), Y0
 	MOVQ    $0x00000001, AX
 	CMPQ    AX, R8
-	JGE     vector_folded
+	JGE     vector_reduced
 
 vector_source:
 	MOVQ   (DI)(AX*8), R9
@@ -6905,7 +6905,7 @@ vector_source:
 	CMPQ   AX, R8
 	JLT    vector_source
 
-vector_folded:
+vector_reduced:
 	MOVL $0x00000000, AX
 
 vector_destination:
@@ -6928,7 +6928,7 @@ word:
 	VMOVQ (AX)(CX*2), X0
 	MOVQ  $0x00000001, AX
 	CMPQ  AX, R8
-	JGE   word_folded
+	JGE   word_reduced
 
 word_source:
 	MOVQ   (DI)(AX*8), R9
@@ -6938,7 +6938,7 @@ word_source:
 	CMPQ   AX, R8
 	JLT    word_source
 
-word_folded:
+word_reduced:
 	MOVL $0x00000000, AX
 
 word_destination:
@@ -6962,7 +6962,7 @@ element:
 	VMOVD   AX, X0
 	MOVQ    $0x00000001, AX
 	CMPQ    AX, R8
-	JGE     element_folded
+	JGE     element_reduced
 
 element_source:
 	MOVQ    (DI)(AX*8), R9
@@ -6973,7 +6973,7 @@ element_source:
 	CMPQ    AX, R8
 	JLT     element_source
 
-element_folded:
+element_reduced:
 	MOVL $0x00000000, AX
 
 element_destination:
@@ -7022,7 +7022,7 @@ block_first_fetched:
 	VMOVUPS 96(R9), Y3
 	MOVQ    $0x00000001, R9
 	CMPQ    R9, R8
-	JGE     block_folded
+	JGE     block_reduced
 
 block_source:
 	MOVQ       (DI)(R9*8), R10
@@ -7041,7 +7041,7 @@ block_source_fetched:
 	CMPQ  R9, R8
 	JLT   block_source
 
-block_folded:
+block_reduced:
 	MOVL $0x00000000, R9
 
 block_destination:
@@ -7084,7 +7084,7 @@ vector:
 	VMOVUPS (AX)(CX*1), Y0
 	MOVQ    $0x00000001, AX
 	CMPQ    AX, R8
-	JGE     vector_folded
+	JGE     vector_reduced
 
 vector_source:
 	MOVQ  (DI)(AX*8), R9
@@ -7093,7 +7093,7 @@ vector_source:
 	CMPQ  AX, R8
 	JLT   vector_source
 
-vector_folded:
+vector_reduced:
 	MOVL $0x00000000, AX
 
 vector_destination:
@@ -7116,7 +7116,7 @@ word:
 	VMOVQ (AX)(CX*1), X0
 	MOVQ  $0x00000001, AX
 	CMPQ  AX, R8
-	JGE   word_folded
+	JGE   word_reduced
 
 word_source:
 	MOVQ  (DI)(AX*8), R9
@@ -7126,7 +7126,7 @@ word_source:
 	CMPQ  AX, R8
 	JLT   word_source
 
-word_folded:
+word_reduced:
 	MOVL $0x00000000, AX
 
 word_destination:
@@ -7150,7 +7150,7 @@ element:
 	VMOVD   AX, X0
 	MOVQ    $0x00000001, AX
 	CMPQ    AX, R8
-	JGE     element_folded
+	JGE     element_reduced
 
 element_source:
 	MOVQ    (DI)(AX*8), R9
@@ -7161,7 +7161,7 @@ element_source:
 	CMPQ    AX, R8
 	JLT     element_source
 
-element_folded:
+element_reduced:
 	MOVL $0x00000000, AX
 
 element_destination:
@@ -7210,7 +7210,7 @@ block_first_fetched:
 	VMOVUPS 96(R9), Y3
 	MOVQ    $0x00000001, R9
 	CMPQ    R9, R8
-	JGE     block_folded
+	JGE     block_reduced
 
 block_source:
 	MOVQ       (DI)(R9*8), R10
@@ -7229,7 +7229,7 @@ block_source_fetched:
 	CMPQ  R9, R8
 	JLT   block_source
 
-block_folded:
+block_reduced:
 	MOVL $0x00000000, R9
 
 block_destination:
@@ -7272,7 +7272,7 @@ vector:
 	VMOVUPS (AX)(CX*4), Y0
 	MOVQ    $0x00000001, AX
 	CMPQ    AX, R8
-	JGE     vector_folded
+	JGE     vector_reduced
 
 vector_source:
 	MOVQ  (DI)(AX*8), R9
@@ -7281,7 +7281,7 @@ vector_source:
 	CMPQ  AX, R8
 	JLT   vector_source
 
-vector_folded:
+vector_reduced:
 	MOVL $0x00000000, AX
 
 vector_destination:
@@ -7304,7 +7304,7 @@ word:
 	VMOVQ (AX)(CX*4), X0
 	MOVQ  $0x00000001, AX
 	CMPQ  AX, R8
-	JGE   word_folded
+	JGE   word_reduced
 
 word_source:
 	MOVQ  (DI)(AX*8), R9
@@ -7314,7 +7314,7 @@ word_source:
 	CMPQ  AX, R8
 	JLT   word_source
 
-word_folded:
+word_reduced:
 	MOVL $0x00000000, AX
 
 word_destination:
@@ -7337,7 +7337,7 @@ element:
 	VMOVD (AX)(CX*4), X0
 	MOVQ  $0x00000001, AX
 	CMPQ  AX, R8
-	JGE   element_folded
+	JGE   element_reduced
 
 element_source:
 	MOVQ  (DI)(AX*8), R9
@@ -7347,7 +7347,7 @@ element_source:
 	CMPQ  AX, R8
 	JLT   element_source
 
-element_folded:
+element_reduced:
 	MOVL $0x00000000, AX
 
 element_destination:
@@ -7396,7 +7396,7 @@ block_first_fetched:
 	VMOVUPS 96(R9), Y3
 	MOVQ    $0x00000001, R9
 	CMPQ    R9, R8
-	JGE     block_folded
+	JGE     block_reduced
 
 block_source:
 	MOVQ       (DI)(R9*8), R10
@@ -7415,7 +7415,7 @@ block_source_fetched:
 	CMPQ  R9, R8
 	JLT   block_source
 
-block_folded:
+block_reduced:
 	MOVL $0x00000000, R9
 
 block_destination:
@@ -7458,7 +7458,7 @@ vector:
 	VMOVUPS (AX)(CX*8), Y0
 	MOVQ    $0x00000001, AX
 	CMPQ    AX, R8
-	JGE     vector_folded
+	JGE     vector_reduced
 
 vector_source:
 	MOVQ  (DI)(AX*8), R9
@@ -7467,7 +7467,7 @@ vector_source:
 	CMPQ  AX, R8
 	JLT   vector_source
 
-vector_folded:
+vector_reduced:
 	MOVL $0x00000000, AX
 
 vector_destination:
@@ -7490,7 +7490,7 @@ element:
 	VMOVQ (AX)(CX*8), X0
 	MOVQ  $0x00000001, AX
 	CMPQ  AX, R8
-	JGE   element_folded
+	JGE   element_reduced
 
 element_source:
 	MOVQ  (DI)(AX*8), R9
@@ -7500,7 +7500,7 @@ element_source:
 	CMPQ  AX, R8
 	JLT   element_source
 
-element_folded:
+element_reduced:
 	MOVL $0x00000000, AX
 
 element_destination:
@@ -7549,7 +7549,7 @@ block_first_fetched:
 	VMOVUPS 96(R9), Y3
 	MOVQ    $0x00000001, R9
 	CMPQ    R9, R8
-	JGE     block_folded
+	JGE     block_reduced
 
 block_source:
 	MOVQ       (DI)(R9*8), R10
@@ -7568,7 +7568,7 @@ block_source_fetched:
 	CMPQ  R9, R8
 	JLT   block_source
 
-block_folded:
+block_reduced:
 	MOVL $0x00000000, R9
 
 block_destination:
@@ -7611,7 +7611,7 @@ vector:
 	VMOVUPS (AX)(CX*2), Y0
 	MOVQ    $0x00000001, AX
 	CMPQ    AX, R8
-	JGE     vector_folded
+	JGE     vector_reduced
 
 vector_source:
 	MOVQ  (DI)(AX*8), R9
@@ -7620,7 +7620,7 @@ vector_source:
 	CMPQ  AX, R8
 	JLT   vector_source
 
-vector_folded:
+vector_reduced:
 	MOVL $0x00000000, AX
 
 vector_destination:
@@ -7643,7 +7643,7 @@ word:
 	VMOVQ (AX)(CX*2), X0
 	MOVQ  $0x00000001, AX
 	CMPQ  AX, R8
-	JGE   word_folded
+	JGE   word_reduced
 
 word_source:
 	MOVQ  (DI)(AX*8), R9
@@ -7653,7 +7653,7 @@ word_source:
 	CMPQ  AX, R8
 	JLT   word_source
 
-word_folded:
+word_reduced:
 	MOVL $0x00000000, AX
 
 word_destination:
@@ -7677,7 +7677,7 @@ element:
 	VMOVD   AX, X0
 	MOVQ    $0x00000001, AX
 	CMPQ    AX, R8
-	JGE     element_folded
+	JGE     element_reduced
 
 element_source:
 	MOVQ    (DI)(AX*8), R9
@@ -7688,7 +7688,7 @@ element_source:
 	CMPQ    AX, R8
 	JLT     element_source
 
-element_folded:
+element_reduced:
 	MOVL $0x00000000, AX
 
 element_destination:
@@ -7737,7 +7737,7 @@ block_first_fetched:
 	VMOVUPS 96(R9), Y3
 	MOVQ    $0x00000001, R9
 	CMPQ    R9, R8
-	JGE     block_folded
+	JGE     block_reduced
 
 block_source:
 	MOVQ       (DI)(R9*8), R10
@@ -7756,7 +7756,7 @@ block_source_fetched:
 	CMPQ   R9, R8
 	JLT    block_source
 
-block_folded:
+block_reduced:
 	MOVL $0x00000000, R9
 
 block_destination:
@@ -7799,7 +7799,7 @@ vector:
 	VMOVUPS (AX)(CX*1), Y0
 	MOVQ    $0x00000001, AX
 	CMPQ    AX, R8
-	JGE     vector_folded
+	JGE     vector_reduced
 
 vector_source:
 	MOVQ   (DI)(AX*8), R9
@@ -7808,7 +7808,7 @@ vector_source:
 	CMPQ   AX, R8
 	JLT    vector_source
 
-vector_folded:
+vector_reduced:
 	MOVL $0x00000000, AX
 
 vector_destination:
@@ -7831,7 +7831,7 @@ word:
 	VMOVQ (AX)(CX*1), X0
 	MOVQ  $0x00000001, AX
 	CMPQ  AX, R8
-	JGE   word_folded
+	JGE   word_reduced
 
 word_source:
 	MOVQ   (DI)(AX*8), R9
@@ -7841,7 +7841,7 @@ word_source:
 	CMPQ   AX, R8
 	JLT    word_source
 
-word_folded:
+word_reduced:
 	MOVL $0x00000000, AX
 
 word_destination:
@@ -7865,7 +7865,7 @@ element:
 	VMOVD   AX, X0
 	MOVQ    $0x00000001, AX
 	CMPQ    AX, R8
-	JGE     element_folded
+	JGE     element_reduced
 
 element_source:
 	MOVQ    (DI)(AX*8), R9
@@ -7876,7 +7876,7 @@ element_source:
 	CMPQ    AX, R8
 	JLT     element_source
 
-element_folded:
+element_reduced:
 	MOVL $0x00000000, AX
 
 element_destination:
@@ -7925,7 +7925,7 @@ block_first_fetched:
 	VMOVUPS 96(R9), Y3
 	MOVQ    $0x00000001, R9
 	CMPQ    R9, R8
-	JGE     block_folded
+	JGE     block_reduced
 
 block_source:
 	MOVQ       (DI)(R9*8), R10
@@ -7944,7 +7944,7 @@ block_source_fetched:
 	CMPQ   R9, R8
 	JLT    block_source
 
-block_folded:
+block_reduced:
 	MOVL $0x00000000, R9
 
 block_destination:
@@ -7987,7 +7987,7 @@ vector:
 	VMOVUPS (AX)(CX*4), Y0
 	MOVQ    $0x00000001, AX
 	CMPQ    AX, R8
-	JGE     vector_folded
+	JGE     vector_reduced
 
 vector_source:
 	MOVQ   (DI)(AX*8), R9
@@ -7996,7 +7996,7 @@ vector_source:
 	CMPQ   AX, R8
 	JLT    vector_source
 
-vector_folded:
+vector_reduced:
 	MOVL $0x00000000, AX
 
 vector_destination:
@@ -8019,7 +8019,7 @@ word:
 	VMOVQ (AX)(CX*4), X0
 	MOVQ  $0x00000001, AX
 	CMPQ  AX, R8
-	JGE   word_folded
+	JGE   word_reduced
 
 word_source:
 	MOVQ   (DI)(AX*8), R9
@@ -8029,7 +8029,7 @@ word_source:
 	CMPQ   AX, R8
 	JLT    word_source
 
-word_folded:
+word_reduced:
 	MOVL $0x00000000, AX
 
 word_destination:
@@ -8052,7 +8052,7 @@ element:
 	VMOVD (AX)(CX*4), X0
 	MOVQ  $0x00000001, AX
 	CMPQ  AX, R8
-	JGE   element_folded
+	JGE   element_reduced
 
 element_source:
 	MOVQ   (DI)(AX*8), R9
@@ -8062,7 +8062,7 @@ element_source:
 	CMPQ   AX, R8
 	JLT    element_source
 
-element_folded:
+element_reduced:
 	MOVL $0x00000000, AX
 
 element_destination:
@@ -8111,7 +8111,7 @@ block_first_fetched:
 	VMOVUPS 96(R9), Y3
 	MOVQ    $0x00000001, R9
 	CMPQ    R9, R8
-	JGE     block_folded
+	JGE     block_reduced
 
 block_source:
 	MOVQ       (DI)(R9*8), R10
@@ -8130,7 +8130,7 @@ block_source_fetched:
 	CMPQ   R9, R8
 	JLT    block_source
 
-block_folded:
+block_reduced:
 	MOVL $0x00000000, R9
 
 block_destination:
@@ -8173,7 +8173,7 @@ vector:
 	VMOVUPS (AX)(CX*8), Y0
 	MOVQ    $0x00000001, AX
 	CMPQ    AX, R8
-	JGE     vector_folded
+	JGE     vector_reduced
 
 vector_source:
 	MOVQ   (DI)(AX*8), R9
@@ -8182,7 +8182,7 @@ vector_source:
 	CMPQ   AX, R8
 	JLT    vector_source
 
-vector_folded:
+vector_reduced:
 	MOVL $0x00000000, AX
 
 vector_destination:
@@ -8205,7 +8205,7 @@ element:
 	VMOVQ (AX)(CX*8), X0
 	MOVQ  $0x00000001, AX
 	CMPQ  AX, R8
-	JGE   element_folded
+	JGE   element_reduced
 
 element_source:
 	MOVQ   (DI)(AX*8), R9
@@ -8215,7 +8215,7 @@ element_source:
 	CMPQ   AX, R8
 	JLT    element_source
 
-element_folded:
+element_reduced:
 	MOVL $0x00000000, AX
 
 element_destination:
@@ -8264,7 +8264,7 @@ block_first_fetched:
 	VMOVUPS 96(R9), Y3
 	MOVQ    $0x00000001, R9
 	CMPQ    R9, R8
-	JGE     block_folded
+	JGE     block_reduced
 
 block_source:
 	MOVQ       (DI)(R9*8), R10
@@ -8283,7 +8283,7 @@ block_source_fetched:
 	CMPQ   R9, R8
 	JLT    block_source
 
-block_folded:
+block_reduced:
 	MOVL $0x00000000, R9
 
 block_destination:
@@ -8326,7 +8326,7 @@ vector:
 	VMOVUPS (AX)(CX*2), Y0
 	MOVQ    $0x00000001, AX
 	CMPQ    AX, R8
-	JGE     vector_folded
+	JGE     vector_reduced
 
 vector_source:
 	MOVQ   (DI)(AX*8), R9
@@ -8335,7 +8335,7 @@ vector_source:
 	CMPQ   AX, R8
 	JLT    vector_source
 
-vector_folded:
+vector_reduced:
 	MOVL $0x00000000, AX
 
 vector_destination:
@@ -8358,7 +8358,7 @@ word:
 	VMOVQ (AX)(CX*2), X0
 	MOVQ  $0x00000001, AX
 	CMPQ  AX, R8
-	JGE   word_folded
+	JGE   word_reduced
 
 word_source:
 	MOVQ   (DI)(AX*8), R9
@@ -8368,7 +8368,7 @@ word_source:
 	CMPQ   AX, R8
 	JLT    word_source
 
-word_folded:
+word_reduced:
 	MOVL $0x00000000, AX
 
 word_destination:
@@ -8392,7 +8392,7 @@ element:
 	VMOVD   AX, X0
 	MOVQ    $0x00000001, AX
 	CMPQ    AX, R8
-	JGE     element_folded
+	JGE     element_reduced
 
 element_source:
 	MOVQ    (DI)(AX*8), R9
@@ -8403,7 +8403,7 @@ element_source:
 	CMPQ    AX, R8
 	JLT     element_source
 
-element_folded:
+element_reduced:
 	MOVL $0x00000000, AX
 
 element_destination:

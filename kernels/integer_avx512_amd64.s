@@ -46,7 +46,7 @@ block_first_fetched:
 	VMOVUPS 448(R9), Z7
 	MOVQ    $0x00000001, R9
 	CMPQ    R9, R8
-	JGE     block_folded
+	JGE     block_reduced
 
 block_source:
 	MOVQ       (DI)(R9*8), R10
@@ -75,7 +75,7 @@ block_source_fetched:
 	CMPQ   R9, R8
 	JLT    block_source
 
-block_folded:
+block_reduced:
 	MOVL $0x00000000, R9
 
 block_destination:
@@ -126,7 +126,7 @@ vector:
 	VMOVUPS (AX)(CX*1), Z0
 	MOVQ    $0x00000001, AX
 	CMPQ    AX, R8
-	JGE     vector_folded
+	JGE     vector_reduced
 
 vector_source:
 	MOVQ   (DI)(AX*8), R9
@@ -135,7 +135,7 @@ vector_source:
 	CMPQ   AX, R8
 	JLT    vector_source
 
-vector_folded:
+vector_reduced:
 	MOVL $0x00000000, AX
 
 vector_destination:
@@ -156,7 +156,7 @@ tail:
 	VMOVQ (AX)(CX*1), X0
 	MOVQ  $0x00000001, AX
 	CMPQ  AX, R8
-	JGE   word_folded
+	JGE   word_reduced
 
 word_source:
 	MOVQ   (DI)(AX*8), DX
@@ -166,7 +166,7 @@ word_source:
 	CMPQ   AX, R8
 	JLT    word_source
 
-word_folded:
+word_reduced:
 	MOVL $0x00000000, AX
 
 word_destination:
@@ -186,7 +186,7 @@ word_end:
 	VMOVD   AX, X0
 	MOVQ    $0x00000001, AX
 	CMPQ    AX, R8
-	JGE     element_folded
+	JGE     element_reduced
 
 element_source:
 	MOVQ    (DI)(AX*8), DX
@@ -197,7 +197,7 @@ element_source:
 	CMPQ    AX, R8
 	JLT     element_source
 
-element_folded:
+element_reduced:
 	MOVL $0x00000000, AX
 
 element_destination:
@@ -219,7 +219,7 @@ element_end:
 	VMOVDQU8.Z (AX)(CX*1), K1, Z0
 	MOVQ       $0x00000001, AX
 	CMPQ       AX, R8
-	JGE        masked_folded
+	JGE        masked_reduced
 
 masked_source:
 	MOVQ       (DI)(AX*8), DX
@@ -229,7 +229,7 @@ masked_source:
 	CMPQ       AX, R8
 	JLT        masked_source
 
-masked_folded:
+masked_reduced:
 	MOVL $0x00000000, AX
 
 masked_destination:
@@ -284,7 +284,7 @@ block_first_fetched:
 	VMOVUPS 448(R9), Z7
 	MOVQ    $0x00000001, R9
 	CMPQ    R9, R8
-	JGE     block_folded
+	JGE     block_reduced
 
 block_source:
 	MOVQ       (DI)(R9*8), R10
@@ -313,7 +313,7 @@ block_source_fetched:
 	CMPQ   R9, R8
 	JLT    block_source
 
-block_folded:
+block_reduced:
 	MOVL $0x00000000, R9
 
 block_destination:
@@ -364,7 +364,7 @@ vector:
 	VMOVUPS (AX)(CX*4), Z0
 	MOVQ    $0x00000001, AX
 	CMPQ    AX, R8
-	JGE     vector_folded
+	JGE     vector_reduced
 
 vector_source:
 	MOVQ   (DI)(AX*8), R9
@@ -373,7 +373,7 @@ vector_source:
 	CMPQ   AX, R8
 	JLT    vector_source
 
-vector_folded:
+vector_reduced:
 	MOVL $0x00000000, AX
 
 vector_destination:
@@ -394,7 +394,7 @@ tail:
 	VMOVQ (AX)(CX*4), X0
 	MOVQ  $0x00000001, AX
 	CMPQ  AX, R8
-	JGE   word_folded
+	JGE   word_reduced
 
 word_source:
 	MOVQ   (DI)(AX*8), DX
@@ -404,7 +404,7 @@ word_source:
 	CMPQ   AX, R8
 	JLT    word_source
 
-word_folded:
+word_reduced:
 	MOVL $0x00000000, AX
 
 word_destination:
@@ -423,7 +423,7 @@ word_end:
 	VMOVD (AX)(CX*4), X0
 	MOVQ  $0x00000001, AX
 	CMPQ  AX, R8
-	JGE   element_folded
+	JGE   element_reduced
 
 element_source:
 	MOVQ   (DI)(AX*8), DX
@@ -433,7 +433,7 @@ element_source:
 	CMPQ   AX, R8
 	JLT    element_source
 
-element_folded:
+element_reduced:
 	MOVL $0x00000000, AX
 
 element_destination:
@@ -455,7 +455,7 @@ element_end:
 	VMOVDQU32.Z (AX)(CX*4), K1, Z0
 	MOVQ        $0x00000001, AX
 	CMPQ        AX, R8
-	JGE         masked_folded
+	JGE         masked_reduced
 
 masked_source:
 	MOVQ        (DI)(AX*8), DX
@@ -465,7 +465,7 @@ masked_source:
 	CMPQ        AX, R8
 	JLT         masked_source
 
-masked_folded:
+masked_reduced:
 	MOVL $0x00000000, AX
 
 masked_destination:
@@ -520,7 +520,7 @@ block_first_fetched:
 	VMOVUPS 448(R9), Z7
 	MOVQ    $0x00000001, R9
 	CMPQ    R9, R8
-	JGE     block_folded
+	JGE     block_reduced
 
 block_source:
 	MOVQ       (DI)(R9*8), R10
@@ -549,7 +549,7 @@ block_source_fetched:
 	CMPQ   R9, R8
 	JLT    block_source
 
-block_folded:
+block_reduced:
 	MOVL $0x00000000, R9
 
 block_destination:
@@ -600,7 +600,7 @@ vector:
 	VMOVUPS (AX)(CX*8), Z0
 	MOVQ    $0x00000001, AX
 	CMPQ    AX, R8
-	JGE     vector_folded
+	JGE     vector_reduced
 
 vector_source:
 	MOVQ   (DI)(AX*8), R9
@@ -609,7 +609,7 @@ vector_source:
 	CMPQ   AX, R8
 	JLT    vector_source
 
-vector_folded:
+vector_reduced:
 	MOVL $0x00000000, AX
 
 vector_destination:
@@ -630,7 +630,7 @@ tail:
 	VMOVQ (AX)(CX*8), X0
 	MOVQ  $0x00000001, AX
 	CMPQ  AX, R8
-	JGE   element_folded
+	JGE   element_reduced
 
 element_source:
 	MOVQ   (DI)(AX*8), DX
@@ -640,7 +640,7 @@ element_source:
 	CMPQ   AX, R8
 	JLT    element_source
 
-element_folded:
+element_reduced:
 	MOVL $0x00000000, AX
 
 element_destination:
@@ -662,7 +662,7 @@ element_end:
 	VMOVDQU64.Z (AX)(CX*8), K1, Z0
 	MOVQ        $0x00000001, AX
 	CMPQ        AX, R8
-	JGE         masked_folded
+	JGE         masked_reduced
 
 masked_source:
 	MOVQ        (DI)(AX*8), DX
@@ -672,7 +672,7 @@ masked_source:
 	CMPQ        AX, R8
 	JLT         masked_source
 
-masked_folded:
+masked_reduced:
 	MOVL $0x00000000, AX
 
 masked_destination:
@@ -727,7 +727,7 @@ block_first_fetched:
 	VMOVUPS 448(R9), Z7
 	MOVQ    $0x00000001, R9
 	CMPQ    R9, R8
-	JGE     block_folded
+	JGE     block_reduced
 
 block_source:
 	MOVQ       (DI)(R9*8), R10
@@ -756,7 +756,7 @@ block_source_fetched:
 	CMPQ   R9, R8
 	JLT    block_source
 
-block_folded:
+block_reduced:
 	MOVL $0x00000000, R9
 
 block_destination:
@@ -807,7 +807,7 @@ vector:
 	VMOVUPS (AX)(CX*2), Z0
 	MOVQ    $0x00000001, AX
 	CMPQ    AX, R8
-	JGE     vector_folded
+	JGE     vector_reduced
 
 vector_source:
 	MOVQ   (DI)(AX*8), R9
@@ -816,7 +816,7 @@ vector_source:
 	CMPQ   AX, R8
 	JLT    vector_source
 
-vector_folded:
+vector_reduced:
 	MOVL $0x00000000, AX
 
 vector_destination:
@@ -837,7 +837,7 @@ tail:
 	VMOVQ (AX)(CX*2), X0
 	MOVQ  $0x00000001, AX
 	CMPQ  AX, R8
-	JGE   word_folded
+	JGE   word_reduced
 
 word_source:
 	MOVQ   (DI)(AX*8), DX
@@ -847,7 +847,7 @@ word_source:
 	CMPQ   AX, R8
 	JLT    word_source
 
-word_folded:
+word_reduced:
 	MOVL $0x00000000, AX
 
 word_destination:
@@ -867,7 +867,7 @@ word_end:
 	VMOVD   AX, X0
 	MOVQ    $0x00000001, AX
 	CMPQ    AX, R8
-	JGE     element_folded
+	JGE     element_reduced
 
 element_source:
 	MOVQ    (DI)(AX*8), DX
@@ -878,7 +878,7 @@ element_source:
 	CMPQ    AX, R8
 	JLT     element_source
 
-element_folded:
+element_reduced:
 	MOVL $0x00000000, AX
 
 element_destination:
@@ -900,7 +900,7 @@ element_end:
 	VMOVDQU16.Z (AX)(CX*2), K1, Z0
 	MOVQ        $0x00000001, AX
 	CMPQ        AX, R8
-	JGE         masked_folded
+	JGE         masked_reduced
 
 masked_source:
 	MOVQ        (DI)(AX*8), DX
@@ -910,7 +910,7 @@ masked_source:
 	CMPQ        AX, R8
 	JLT         masked_source
 
-masked_folded:
+masked_reduced:
 	MOVL $0x00000000, AX
 
 masked_destination:
@@ -957,7 +957,7 @@ block_first_fetched:
 	VMOVUPS 192(R9), Z3
 	MOVQ    $0x00000001, R9
 	CMPQ    R9, R8
-	JGE     block_folded
+	JGE     block_reduced
 
 block_source:
 	MOVQ       (DI)(R9*8), R10
@@ -1004,7 +1004,7 @@ block_source_fetched:
 	CMPQ    R9, R8
 	JLT     block_source
 
-block_folded:
+block_reduced:
 	MOVL $0x00000000, R9
 
 block_destination:
@@ -1047,7 +1047,7 @@ vector:
 	VMOVUPS (AX)(CX*1), Z0
 	MOVQ    $0x00000001, AX
 	CMPQ    AX, R8
-	JGE     vector_folded
+	JGE     vector_reduced
 
 vector_source:
 	MOVQ    (DI)(AX*8), R9
@@ -1062,7 +1062,7 @@ vector_source:
 	CMPQ    AX, R8
 	JLT     vector_source
 
-vector_folded:
+vector_reduced:
 	MOVL $0x00000000, AX
 
 vector_destination:
@@ -1086,7 +1086,7 @@ tail:
 	VMOVDQU8.Z (AX)(CX*1), K1, Z0
 	MOVQ       $0x00000001, AX
 	CMPQ       AX, R8
-	JGE        masked_folded
+	JGE        masked_reduced
 
 masked_source:
 	MOVQ       (DI)(AX*8), DX
@@ -1101,7 +1101,7 @@ masked_source:
 	CMPQ       AX, R8
 	JLT        masked_source
 
-masked_folded:
+masked_reduced:
 	MOVL $0x00000000, AX
 
 masked_destination:
@@ -1168,7 +1168,7 @@ block_first_fetched:
 	VMOVUPS 192(R9), Z3
 	MOVQ    $0x00000001, R9
 	CMPQ    R9, R8
-	JGE     block_folded
+	JGE     block_reduced
 
 block_source:
 	MOVQ       (DI)(R9*8), R10
@@ -1189,7 +1189,7 @@ block_source_fetched:
 	CMPQ    R9, R8
 	JLT     block_source
 
-block_folded:
+block_reduced:
 	MOVL $0x00000000, R9
 
 block_destination:
@@ -1232,7 +1232,7 @@ vector:
 	VMOVUPS (AX)(CX*4), Z0
 	MOVQ    $0x00000001, AX
 	CMPQ    AX, R8
-	JGE     vector_folded
+	JGE     vector_reduced
 
 vector_source:
 	MOVQ    (DI)(AX*8), R9
@@ -1241,7 +1241,7 @@ vector_source:
 	CMPQ    AX, R8
 	JLT     vector_source
 
-vector_folded:
+vector_reduced:
 	MOVL $0x00000000, AX
 
 vector_destination:
@@ -1265,7 +1265,7 @@ tail:
 	VMOVDQU32.Z (AX)(CX*4), K1, Z0
 	MOVQ        $0x00000001, AX
 	CMPQ        AX, R8
-	JGE         masked_folded
+	JGE         masked_reduced
 
 masked_source:
 	MOVQ        (DI)(AX*8), DX
@@ -1275,7 +1275,7 @@ masked_source:
 	CMPQ        AX, R8
 	JLT         masked_source
 
-masked_folded:
+masked_reduced:
 	MOVL $0x00000000, AX
 
 masked_destination:
@@ -1322,7 +1322,7 @@ block_first_fetched:
 	VMOVUPS 192(R9), Z3
 	MOVQ    $0x00000001, R9
 	CMPQ    R9, R8
-	JGE     block_folded
+	JGE     block_reduced
 
 block_source:
 	MOVQ       (DI)(R9*8), R10
@@ -1343,7 +1343,7 @@ block_source_fetched:
 	CMPQ    R9, R8
 	JLT     block_source
 
-block_folded:
+block_reduced:
 	MOVL $0x00000000, R9
 
 block_destination:
@@ -1386,7 +1386,7 @@ vector:
 	VMOVUPS (AX)(CX*8), Z0
 	MOVQ    $0x00000001, AX
 	CMPQ    AX, R8
-	JGE     vector_folded
+	JGE     vector_reduced
 
 vector_source:
 	MOVQ    (DI)(AX*8), R9
@@ -1395,7 +1395,7 @@ vector_source:
 	CMPQ    AX, R8
 	JLT     vector_source
 
-vector_folded:
+vector_reduced:
 	MOVL $0x00000000, AX
 
 vector_destination:
@@ -1419,7 +1419,7 @@ tail:
 	VMOVDQU64.Z (AX)(CX*8), K1, Z0
 	MOVQ        $0x00000001, AX
 	CMPQ        AX, R8
-	JGE         masked_folded
+	JGE         masked_reduced
 
 masked_source:
 	MOVQ        (DI)(AX*8), DX
@@ -1429,7 +1429,7 @@ masked_source:
 	CMPQ        AX, R8
 	JLT         masked_source
 
-masked_folded:
+masked_reduced:
 	MOVL $0x00000000, AX
 
 masked_destination:
@@ -1476,7 +1476,7 @@ block_first_fetched:
 	VMOVUPS 192(R9), Z3
 	MOVQ    $0x00000001, R9
 	CMPQ    R9, R8
-	JGE     block_folded
+	JGE     block_reduced
 
 block_source:
 	MOVQ       (DI)(R9*8), R10
@@ -1497,7 +1497,7 @@ block_source_fetched:
 	CMPQ    R9, R8
 	JLT     block_source
 
-block_folded:
+block_reduced:
 	MOVL $0x00000000, R9
 
 block_destination:
@@ -1540,7 +1540,7 @@ vector:
 	VMOVUPS (AX)(CX*2), Z0
 	MOVQ    $0x00000001, AX
 	CMPQ    AX, R8
-	JGE     vector_folded
+	JGE     vector_reduced
 
 vector_source:
 	MOVQ    (DI)(AX*8), R9
@@ -1549,7 +1549,7 @@ vector_source:
 	CMPQ    AX, R8
 	JLT     vector_source
 
-vector_folded:
+vector_reduced:
 	MOVL $0x00000000, AX
 
 vector_destination:
@@ -1573,7 +1573,7 @@ tail:
 	VMOVDQU16.Z (AX)(CX*2), K1, Z0
 	MOVQ        $0x00000001, AX
 	CMPQ        AX, R8
-	JGE         masked_folded
+	JGE         masked_reduced
 
 masked_source:
 	MOVQ        (DI)(AX*8), DX
@@ -1583,7 +1583,7 @@ masked_source:
 	CMPQ        AX, R8
 	JLT         masked_source
 
-masked_folded:
+masked_reduced:
 	MOVL $0x00000000, AX
 
 masked_destination:
@@ -1630,7 +1630,7 @@ block_first_fetched:
 	VMOVUPS 192(R9), Z3
 	MOVQ    $0x00000001, R9
 	CMPQ    R9, R8
-	JGE     block_folded
+	JGE     block_reduced
 
 block_source:
 	MOVQ       (DI)(R9*8), R10
@@ -1651,7 +1651,7 @@ block_source_fetched:
 	CMPQ    R9, R8
 	JLT     block_source
 
-block_folded:
+block_reduced:
 	MOVL $0x00000000, R9
 
 block_destination:
@@ -1694,7 +1694,7 @@ vector:
 	VMOVUPS (AX)(CX*1), Z0
 	MOVQ    $0x00000001, AX
 	CMPQ    AX, R8
-	JGE     vector_folded
+	JGE     vector_reduced
 
 vector_source:
 	MOVQ    (DI)(AX*8), R9
@@ -1703,7 +1703,7 @@ vector_source:
 	CMPQ    AX, R8
 	JLT     vector_source
 
-vector_folded:
+vector_reduced:
 	MOVL $0x00000000, AX
 
 vector_destination:
@@ -1727,7 +1727,7 @@ tail:
 	VMOVDQU8.Z (AX)(CX*1), K1, Z0
 	MOVQ       $0x00000001, AX
 	CMPQ       AX, R8
-	JGE        masked_folded
+	JGE        masked_reduced
 
 masked_source:
 	MOVQ       (DI)(AX*8), DX
@@ -1737,7 +1737,7 @@ masked_source:
 	CMPQ       AX, R8
 	JLT        masked_source
 
-masked_folded:
+masked_reduced:
 	MOVL $0x00000000, AX
 
 masked_destination:
@@ -1784,7 +1784,7 @@ block_first_fetched:
 	VMOVUPS 192(R9), Z3
 	MOVQ    $0x00000001, R9
 	CMPQ    R9, R8
-	JGE     block_folded
+	JGE     block_reduced
 
 block_source:
 	MOVQ       (DI)(R9*8), R10
@@ -1805,7 +1805,7 @@ block_source_fetched:
 	CMPQ    R9, R8
 	JLT     block_source
 
-block_folded:
+block_reduced:
 	MOVL $0x00000000, R9
 
 block_destination:
@@ -1848,7 +1848,7 @@ vector:
 	VMOVUPS (AX)(CX*1), Z0
 	MOVQ    $0x00000001, AX
 	CMPQ    AX, R8
-	JGE     vector_folded
+	JGE     vector_reduced
 
 vector_source:
 	MOVQ    (DI)(AX*8), R9
@@ -1857,7 +1857,7 @@ vector_source:
 	CMPQ    AX, R8
 	JLT     vector_source
 
-vector_folded:
+vector_reduced:
 	MOVL $0x00000000, AX
 
 vector_destination:
@@ -1881,7 +1881,7 @@ tail:
 	VMOVDQU8.Z (AX)(CX*1), K1, Z0
 	MOVQ       $0x00000001, AX
 	CMPQ       AX, R8
-	JGE        masked_folded
+	JGE        masked_reduced
 
 masked_source:
 	MOVQ       (DI)(AX*8), DX
@@ -1891,7 +1891,7 @@ masked_source:
 	CMPQ       AX, R8
 	JLT        masked_source
 
-masked_folded:
+masked_reduced:
 	MOVL $0x00000000, AX
 
 masked_destination:
@@ -1938,7 +1938,7 @@ block_first_fetched:
 	VMOVUPS 192(R9), Z3
 	MOVQ    $0x00000001, R9
 	CMPQ    R9, R8
-	JGE     block_folded
+	JGE     block_reduced
 
 block_source:
 	MOVQ       (DI)(R9*8), R10
@@ -1959,7 +1959,7 @@ block_source_fetched:
 	CMPQ    R9, R8
 	JLT     block_source
 
-block_folded:
+block_reduced:
 	MOVL $0x00000000, R9
 
 block_destination:
@@ -2002,7 +2002,7 @@ vector:
 	VMOVUPS (AX)(CX*4), Z0
 	MOVQ    $0x00000001, AX
 	CMPQ    AX, R8
-	JGE     vector_folded
+	JGE     vector_reduced
 
 vector_source:
 	MOVQ    (DI)(AX*8), R9
@@ -2011,7 +2011,7 @@ vector_source:
 	CMPQ    AX, R8
 	JLT     vector_source
 
-vector_folded:
+vector_reduced:
 	MOVL $0x00000000, AX
 
 vector_destination:
@@ -2035,7 +2035,7 @@ tail:
 	VMOVDQU32.Z (AX)(CX*4), K1, Z0
 	MOVQ        $0x00000001, AX
 	CMPQ        AX, R8
-	JGE         masked_folded
+	JGE         masked_reduced
 
 masked_source:
 	MOVQ        (DI)(AX*8), DX
@@ -2045,7 +2045,7 @@ masked_source:
 	CMPQ        AX, R8
 	JLT         masked_source
 
-masked_folded:
+masked_reduced:
 	MOVL $0x00000000, AX
 
 masked_destination:
@@ -2092,7 +2092,7 @@ block_first_fetched:
 	VMOVUPS 192(R9), Z3
 	MOVQ    $0x00000001, R9
 	CMPQ    R9, R8
-	JGE     block_folded
+	JGE     block_reduced
 
 block_source:
 	MOVQ       (DI)(R9*8), R10
@@ -2113,7 +2113,7 @@ block_source_fetched:
 	CMPQ    R9, R8
 	JLT     block_source
 
-block_folded:
+block_reduced:
 	MOVL $0x00000000, R9
 
 block_destination:
@@ -2156,7 +2156,7 @@ vector:
 	VMOVUPS (AX)(CX*4), Z0
 	MOVQ    $0x00000001, AX
 	CMPQ    AX, R8
-	JGE     vector_folded
+	JGE     vector_reduced
 
 vector_source:
 	MOVQ    (DI)(AX*8), R9
@@ -2165,7 +2165,7 @@ vector_source:
 	CMPQ    AX, R8
 	JLT     vector_source
 
-vector_folded:
+vector_reduced:
 	MOVL $0x00000000, AX
 
 vector_destination:
@@ -2189,7 +2189,7 @@ tail:
 	VMOVDQU32.Z (AX)(CX*4), K1, Z0
 	MOVQ        $0x00000001, AX
 	CMPQ        AX, R8
-	JGE         masked_folded
+	JGE         masked_reduced
 
 masked_source:
 	MOVQ        (DI)(AX*8), DX
@@ -2199,7 +2199,7 @@ masked_source:
 	CMPQ        AX, R8
 	JLT         masked_source
 
-masked_folded:
+masked_reduced:
 	MOVL $0x00000000, AX
 
 masked_destination:
@@ -2246,7 +2246,7 @@ block_first_fetched:
 	VMOVUPS 192(R9), Z3
 	MOVQ    $0x00000001, R9
 	CMPQ    R9, R8
-	JGE     block_folded
+	JGE     block_reduced
 
 block_source:
 	MOVQ       (DI)(R9*8), R10
@@ -2267,7 +2267,7 @@ block_source_fetched:
 	CMPQ    R9, R8
 	JLT     block_source
 
-block_folded:
+block_reduced:
 	MOVL $0x00000000, R9
 
 block_destination:
@@ -2310,7 +2310,7 @@ vector:
 	VMOVUPS (AX)(CX*8), Z0
 	MOVQ    $0x00000001, AX
 	CMPQ    AX, R8
-	JGE     vector_folded
+	JGE     vector_reduced
 
 vector_source:
 	MOVQ    (DI)(AX*8), R9
@@ -2319,7 +2319,7 @@ vector_source:
 	CMPQ    AX, R8
 	JLT     vector_source
 
-vector_folded:
+vector_reduced:
 	MOVL $0x00000000, AX
 
 vector_destination:
@@ -2343,7 +2343,7 @@ tail:
 	VMOVDQU64.Z (AX)(CX*8), K1, Z0
 	MOVQ        $0x00000001, AX
 	CMPQ        AX, R8
-	JGE         masked_folded
+	JGE         masked_reduced
 
 masked_source:
 	MOVQ        (DI)(AX*8), DX
@@ -2353,7 +2353,7 @@ masked_source:
 	CMPQ        AX, R8
 	JLT         masked_source
 
-masked_folded:
+masked_reduced:
 	MOVL $0x00000000, AX
 
 masked_destination:
@@ -2400,7 +2400,7 @@ block_first_fetched:
 	VMOVUPS 192(R9), Z3
 	MOVQ    $0x00000001, R9
 	CMPQ    R9, R8
-	JGE     block_folded
+	JGE     block_reduced
 
 block_source:
 	MOVQ       (DI)(R9*8), R10
@@ -2421,7 +2421,7 @@ block_source_fetched:
 	CMPQ    R9, R8
 	JLT     block_source
 
-block_folded:
+block_reduced:
 	MOVL $0x00000000, R9
 
 block_destination:
@@ -2464,7 +2464,7 @@ vector:
 	VMOVUPS (AX)(CX*8), Z0
 	MOVQ    $0x00000001, AX
 	CMPQ    AX, R8
-	JGE     vector_folded
+	JGE     vector_reduced
 
 vector_source:
 	MOVQ    (DI)(AX*8), R9
@@ -2473,7 +2473,7 @@ vector_source:
 	CMPQ    AX, R8
 	JLT     vector_source
 
-vector_folded:
+vector_reduced:
 	MOVL $0x00000000, AX
 
 vector_destination:
@@ -2497,7 +2497,7 @@ tail:
 	VMOVDQU64.Z (AX)(CX*8), K1, Z0
 	MOVQ        $0x00000001, AX
 	CMPQ        AX, R8
-	JGE         masked_folded
+	JGE         masked_reduced
 
 masked_source:
 	MOVQ        (DI)(AX*8), DX
@@ -2507,7 +2507,7 @@ masked_source:
 	CMPQ        AX, R8
 	JLT         masked_source
 
-masked_folded:
+masked_reduced:
 	MOVL $0x00000000, AX
 
 masked_destination:
@@ -2554,7 +2554,7 @@ block_first_fetched:
 	VMOVUPS 192(R9), Z3
 	MOVQ    $0x00000001, R9
 	CMPQ    R9, R8
-	JGE     block_folded
+	JGE     block_reduced
 
 block_source:
 	MOVQ       (DI)(R9*8), R10
@@ -2575,7 +2575,7 @@ block_source_fetched:
 	CMPQ    R9, R8
 	JLT     block_source
 
-block_folded:
+block_reduced:
 	MOVL $0x00000000, R9
 
 block_destination:
@@ -2618,7 +2618,7 @@ vector:
 	VMOVUPS (AX)(CX*2), Z0
 	MOVQ    $0x00000001, AX
 	CMPQ    AX, R8
-	JGE     vector_folded
+	JGE     vector_reduced
 
 vector_source:
 	MOVQ    (DI)(AX*8), R9
@@ -2627,7 +2627,7 @@ vector_source:
 	CMPQ    AX, R8
 	JLT     vector_source
 
-vector_folded:
+vector_reduced:
 	MOVL $0x00000000, AX
 
 vector_destination:
@@ -2651,7 +2651,7 @@ tail:
 	VMOVDQU16.Z (AX)(CX*2), K1, Z0
 	MOVQ        $0x00000001, AX
 	CMPQ        AX, R8
-	JGE         masked_folded
+	JGE         masked_reduced
 
 masked_source:
 	MOVQ        (DI)(AX*8), DX
@@ -2661,7 +2661,7 @@ masked_source:
 	CMPQ        AX, R8
 	JLT         masked_source
 
-masked_folded:
+masked_reduced:
 	MOVL $0x00000000, AX
 
 masked_destination:
@@ -2708,7 +2708,7 @@ block_first_fetched:
 	VMOVUPS 192(R9), Z3
 	MOVQ    $0x00000001, R9
 	CMPQ    R9, R8
-	JGE     block_folded
+	JGE     block_reduced
 
 block_source:
 	MOVQ       (DI)(R9*8), R10
@@ -2729,7 +2729,7 @@ block_source_fetched:
 	CMPQ    R9, R8
 	JLT     block_source
 
-block_folded:
+block_reduced:
 	MOVL $0x00000000, R9
 
 block_destination:
@@ -2772,7 +2772,7 @@ vector:
 	VMOVUPS (AX)(CX*2), Z0
 	MOVQ    $0x00000001, AX
 	CMPQ    AX, R8
-	JGE     vector_folded
+	JGE     vector_reduced
 
 vector_source:
 	MOVQ    (DI)(AX*8), R9
@@ -2781,7 +2781,7 @@ vector_source:
 	CMPQ    AX, R8
 	JLT     vector_source
 
-vector_folded:
+vector_reduced:
 	MOVL $0x00000000, AX
 
 vector_destination:
@@ -2805,7 +2805,7 @@ tail:
 	VMOVDQU16.Z (AX)(CX*2), K1, Z0
 	MOVQ        $0x00000001, AX
 	CMPQ        AX, R8
-	JGE         masked_folded
+	JGE         masked_reduced
 
 masked_source:
 	MOVQ        (DI)(AX*8), DX
@@ -2815,7 +2815,7 @@ masked_source:
 	CMPQ        AX, R8
 	JLT         masked_source
 
-masked_folded:
+masked_reduced:
 	MOVL $0x00000000, AX
 
 masked_destination:
@@ -2862,7 +2862,7 @@ block_first_fetched:
 	VMOVUPS 192(R9), Z3
 	MOVQ    $0x00000001, R9
 	CMPQ    R9, R8
-	JGE     block_folded
+	JGE     block_reduced
 
 block_source:
 	MOVQ       (DI)(R9*8), R10
@@ -2883,7 +2883,7 @@ block_source_fetched:
 	CMPQ    R9, R8
 	JLT     block_source
 
-block_folded:
+block_reduced:
 	MOVL $0x00000000, R9
 
 block_destination:
@@ -2926,7 +2926,7 @@ vector:
 	VMOVUPS (AX)(CX*1), Z0
 	MOVQ    $0x00000001, AX
 	CMPQ    AX, R8
-	JGE     vector_folded
+	JGE     vector_reduced
 
 vector_source:
 	MOVQ    (DI)(AX*8), R9
@@ -2935,7 +2935,7 @@ vector_source:
 	CMPQ    AX, R8
 	JLT     vector_source
 
-vector_folded:
+vector_reduced:
 	MOVL $0x00000000, AX
 
 vector_destination:
@@ -2959,7 +2959,7 @@ tail:
 	VMOVDQU8.Z (AX)(CX*1), K1, Z0
 	MOVQ       $0x00000001, AX
 	CMPQ       AX, R8
-	JGE        masked_folded
+	JGE        masked_reduced
 
 masked_source:
 	MOVQ       (DI)(AX*8), DX
@@ -2969,7 +2969,7 @@ masked_source:
 	CMPQ       AX, R8
 	JLT        masked_source
 
-masked_folded:
+masked_reduced:
 	MOVL $0x00000000, AX
 
 masked_destination:
@@ -3016,7 +3016,7 @@ block_first_fetched:
 	VMOVUPS 192(R9), Z3
 	MOVQ    $0x00000001, R9
 	CMPQ    R9, R8
-	JGE     block_folded
+	JGE     block_reduced
 
 block_source:
 	MOVQ       (DI)(R9*8), R10
@@ -3037,7 +3037,7 @@ block_source_fetched:
 	CMPQ    R9, R8
 	JLT     block_source
 
-block_folded:
+block_reduced:
 	MOVL $0x00000000, R9
 
 block_destination:
@@ -3080,7 +3080,7 @@ vector:
 	VMOVUPS (AX)(CX*1), Z0
 	MOVQ    $0x00000001, AX
 	CMPQ    AX, R8
-	JGE     vector_folded
+	JGE     vector_reduced
 
 vector_source:
 	MOVQ    (DI)(AX*8), R9
@@ -3089,7 +3089,7 @@ vector_source:
 	CMPQ    AX, R8
 	JLT     vector_source
 
-vector_folded:
+vector_reduced:
 	MOVL $0x00000000, AX
 
 vector_destination:
@@ -3113,7 +3113,7 @@ tail:
 	VMOVDQU8.Z (AX)(CX*1), K1, Z0
 	MOVQ       $0x00000001, AX
 	CMPQ       AX, R8
-	JGE        masked_folded
+	JGE        masked_reduced
 
 masked_source:
 	MOVQ       (DI)(AX*8), DX
@@ -3123,7 +3123,7 @@ masked_source:
 	CMPQ       AX, R8
 	JLT        masked_source
 
-masked_folded:
+masked_reduced:
 	MOVL $0x00000000, AX
 
 masked_destination:
@@ -3170,7 +3170,7 @@ block_first_fetched:
 	VMOVUPS 192(R9), Z3
 	MOVQ    $0x00000001, R9
 	CMPQ    R9, R8
-	JGE     block_folded
+	JGE     block_reduced
 
 block_source:
 	MOVQ       (DI)(R9*8), R10
@@ -3191,7 +3191,7 @@ block_source_fetched:
 	CMPQ    R9, R8
 	JLT     block_source
 
-block_folded:
+block_reduced:
 	MOVL $0x00000000, R9
 
 block_destination:
@@ -3234,7 +3234,7 @@ vector:
 	VMOVUPS (AX)(CX*4), Z0
 	MOVQ    $0x00000001, AX
 	CMPQ    AX, R8
-	JGE     vector_folded
+	JGE     vector_reduced
 
 vector_source:
 	MOVQ    (DI)(AX*8), R9
@@ -3243,7 +3243,7 @@ vector_source:
 	CMPQ    AX, R8
 	JLT     vector_source
 
-vector_folded:
+vector_reduced:
 	MOVL $0x00000000, AX
 
 vector_destination:
@@ -3267,7 +3267,7 @@ tail:
 	VMOVDQU32.Z (AX)(CX*4), K1, Z0
 	MOVQ        $0x00000001, AX
 	CMPQ        AX, R8
-	JGE         masked_folded
+	JGE         masked_reduced
 
 masked_source:
 	MOVQ        (DI)(AX*8), DX
@@ -3277,7 +3277,7 @@ masked_source:
 	CMPQ        AX, R8
 	JLT         masked_source
 
-masked_folded:
+masked_reduced:
 	MOVL $0x00000000, AX
 
 masked_destination:
@@ -3324,7 +3324,7 @@ block_first_fetched:
 	VMOVUPS 192(R9), Z3
 	MOVQ    $0x00000001, R9
 	CMPQ    R9, R8
-	JGE     block_folded
+	JGE     block_reduced
 
 block_source:
 	MOVQ       (DI)(R9*8), R10
@@ -3345,7 +3345,7 @@ block_source_fetched:
 	CMPQ    R9, R8
 	JLT     block_source
 
-block_folded:
+block_reduced:
 	MOVL $0x00000000, R9
 
 block_destination:
@@ -3388,7 +3388,7 @@ vector:
 	VMOVUPS (AX)(CX*4), Z0
 	MOVQ    $0x00000001, AX
 	CMPQ    AX, R8
-	JGE     vector_folded
+	JGE     vector_reduced
 
 vector_source:
 	MOVQ    (DI)(AX*8), R9
@@ -3397,7 +3397,7 @@ vector_source:
 	CMPQ    AX, R8
 	JLT     vector_source
 
-vector_folded:
+vector_reduced:
 	MOVL $0x00000000, AX
 
 vector_destination:
@@ -3421,7 +3421,7 @@ tail:
 	VMOVDQU32.Z (AX)(CX*4), K1, Z0
 	MOVQ        $0x00000001, AX
 	CMPQ        AX, R8
-	JGE         masked_folded
+	JGE         masked_reduced
 
 masked_source:
 	MOVQ        (DI)(AX*8), DX
@@ -3431,7 +3431,7 @@ masked_source:
 	CMPQ        AX, R8
 	JLT         masked_source
 
-masked_folded:
+masked_reduced:
 	MOVL $0x00000000, AX
 
 masked_destination:
@@ -3478,7 +3478,7 @@ block_first_fetched:
 	VMOVUPS 192(R9), Z3
 	MOVQ    $0x00000001, R9
 	CMPQ    R9, R8
-	JGE     block_folded
+	JGE     block_reduced
 
 block_source:
 	MOVQ       (DI)(R9*8), R10
@@ -3499,7 +3499,7 @@ block_source_fetched:
 	CMPQ    R9, R8
 	JLT     block_source
 
-block_folded:
+block_reduced:
 	MOVL $0x00000000, R9
 
 block_destination:
@@ -3542,7 +3542,7 @@ vector:
 	VMOVUPS (AX)(CX*8), Z0
 	MOVQ    $0x00000001, AX
 	CMPQ    AX, R8
-	JGE     vector_folded
+	JGE     vector_reduced
 
 vector_source:
 	MOVQ    (DI)(AX*8), R9
@@ -3551,7 +3551,7 @@ vector_source:
 	CMPQ    AX, R8
 	JLT     vector_source
 
-vector_folded:
+vector_reduced:
 	MOVL $0x00000000, AX
 
 vector_destination:
@@ -3575,7 +3575,7 @@ tail:
 	VMOVDQU64.Z (AX)(CX*8), K1, Z0
 	MOVQ        $0x00000001, AX
 	CMPQ        AX, R8
-	JGE         masked_folded
+	JGE         masked_reduced
 
 masked_source:
 	MOVQ        (DI)(AX*8), DX
@@ -3585,7 +3585,7 @@ masked_source:
 	CMPQ        AX, R8
 	JLT         masked_source
 
-masked_folded:
+masked_reduced:
 	MOVL $0x00000000, AX
 
 masked_destination:
@@ -3632,7 +3632,7 @@ block_first_fetched:
 	VMOVUPS 192(R9), Z3
 	MOVQ    $0x00000001, R9
 	CMPQ    R9, R8
-	JGE     block_folded
+	JGE     block_reduced
 
 block_source:
 	MOVQ       (DI)(R9*8), R10
@@ -3653,7 +3653,7 @@ block_source_fetched:
 	CMPQ    R9, R8
 	JLT     block_source
 
-block_folded:
+block_reduced:
 	MOVL $0x00000000, R9
 
 block_destination:
@@ -3696,7 +3696,7 @@ vector:
 	VMOVUPS (AX)(CX*8), Z0
 	MOVQ    $0x00000001, AX
 	CMPQ    AX, R8
-	JGE     vector_folded
+	JGE     vector_reduced
 
 vector_source:
 	MOVQ    (DI)(AX*8), R9
@@ -3705,7 +3705,7 @@ vector_source:
 	CMPQ    AX, R8
 	JLT     vector_source
 
-vector_folded:
+vector_reduced:
 	MOVL $0x00000000, AX
 
 vector_destination:
@@ -3729,7 +3729,7 @@ tail:
 	VMOVDQU64.Z (AX)(CX*8), K1, Z0
 	MOVQ        $0x00000001, AX
 	CMPQ        AX, R8
-	JGE         masked_folded
+	JGE         masked_reduced
 
 masked_source:
 	MOVQ        (DI)(AX*8), DX
@@ -3739,7 +3739,7 @@ masked_source:
 	CMPQ        AX, R8
 	JLT         masked_source
 
-masked_folded:
+masked_reduced:
 	MOVL $0x00000000, AX
 
 masked_destination:
@@ -3786,7 +3786,7 @@ block_first_fetched:
 	VMOVUPS 192(R9), Z3
 	MOVQ    $0x00000001, R9
 	CMPQ    R9, R8
-	JGE     block_folded
+	JGE     block_reduced
 
 block_source:
 	MOVQ       (DI)(R9*8), R10
@@ -3807,7 +3807,7 @@ block_source_fetched:
 	CMPQ    R9, R8
 	JLT     block_source
 
-block_folded:
+block_reduced:
 	MOVL $0x00000000, R9
 
 block_destination:
@@ -3850,7 +3850,7 @@ vector:
 	VMOVUPS (AX)(CX*2), Z0
 	MOVQ    $0x00000001, AX
 	CMPQ    AX, R8
-	JGE     vector_folded
+	JGE     vector_reduced
 
 vector_source:
 	MOVQ    (DI)(AX*8), R9
@@ -3859,7 +3859,7 @@ vector_source:
 	CMPQ    AX, R8
 	JLT     vector_source
 
-vector_folded:
+vector_reduced:
 	MOVL $0x00000000, AX
 
 vector_destination:
@@ -3883,7 +3883,7 @@ tail:
 	VMOVDQU16.Z (AX)(CX*2), K1, Z0
 	MOVQ        $0x00000001, AX
 	CMPQ        AX, R8
-	JGE         masked_folded
+	JGE         masked_reduced
 
 masked_source:
 	MOVQ        (DI)(AX*8), DX
@@ -3893,7 +3893,7 @@ masked_source:
 	CMPQ        AX, R8
 	JLT         masked_source
 
-masked_folded:
+masked_reduced:
 	MOVL $0x00000000, AX
 
 masked_destination:
@@ -3940,7 +3940,7 @@ block_first_fetched:
 	VMOVUPS 192(R9), Z3
 	MOVQ    $0x00000001, R9
 	CMPQ    R9, R8
-	JGE     block_folded
+	JGE     block_reduced
 
 block_source:
 	MOVQ       (DI)(R9*8), R10
@@ -3961,7 +3961,7 @@ block_source_fetched:
 	CMPQ    R9, R8
 	JLT     block_source
 
-block_folded:
+block_reduced:
 	MOVL $0x00000000, R9
 
 block_destination:
@@ -4004,7 +4004,7 @@ vector:
 	VMOVUPS (AX)(CX*2), Z0
 	MOVQ    $0x00000001, AX
 	CMPQ    AX, R8
-	JGE     vector_folded
+	JGE     vector_reduced
 
 vector_source:
 	MOVQ    (DI)(AX*8), R9
@@ -4013,7 +4013,7 @@ vector_source:
 	CMPQ    AX, R8
 	JLT     vector_source
 
-vector_folded:
+vector_reduced:
 	MOVL $0x00000000, AX
 
 vector_destination:
@@ -4037,7 +4037,7 @@ tail:
 	VMOVDQU16.Z (AX)(CX*2), K1, Z0
 	MOVQ        $0x00000001, AX
 	CMPQ        AX, R8
-	JGE         masked_folded
+	JGE         masked_reduced
 
 masked_source:
 	MOVQ        (DI)(AX*8), DX
@@ -4047,7 +4047,7 @@ masked_source:
 	CMPQ        AX, R8
 	JLT         masked_source
 
-masked_folded:
+masked_reduced:
 	MOVL $0x00000000, AX
 
 masked_destination:
@@ -4096,7 +4096,7 @@ block_first_fetched:
 	VPSRAD  $0x18, Z1, Z1
 	MOVQ    $0x00000001, R9
 	CMPQ    R9, R8
-	JGE     block_folded
+	JGE     block_reduced
 
 block_source:
 	MOVQ       (DI)(R9*8), R10
@@ -4122,7 +4122,7 @@ block_source_fetched:
 	CMPQ    R9, R8
 	JLT     block_source
 
-block_folded:
+block_reduced:
 	VCVTDQ2PD     Y2, Z5
 	VEXTRACTI64X4 $0x01, Z2, Y2
 	VCVTDQ2PD     Y2, Z2
@@ -4214,7 +4214,7 @@ tail:
 	VPSRAD     $0x18, Z1, Z1
 	MOVQ       $0x00000001, AX
 	CMPQ       AX, R8
-	JGE        masked_folded
+	JGE        masked_reduced
 
 masked_source:
 	MOVQ       (DI)(AX*8), DX
@@ -4234,7 +4234,7 @@ masked_source:
 	CMPQ       AX, R8
 	JLT        masked_source
 
-masked_folded:
+masked_reduced:
 	VCVTDQ2PD     Y2, Z5
 	VEXTRACTI64X4 $0x01, Z2, Y2
 	VCVTDQ2PD     Y2, Z2
@@ -4329,7 +4329,7 @@ block_first_fetched:
 	VPSRLD  $0x18, Z1, Z1
 	MOVQ    $0x00000001, R9
 	CMPQ    R9, R8
-	JGE     block_folded
+	JGE     block_reduced
 
 block_source:
 	MOVQ       (DI)(R9*8), R10
@@ -4355,7 +4355,7 @@ block_source_fetched:
 	CMPQ    R9, R8
 	JLT     block_source
 
-block_folded:
+block_reduced:
 	VCVTUDQ2PD    Y2, Z5
 	VEXTRACTI64X4 $0x01, Z2, Y2
 	VCVTUDQ2PD    Y2, Z2
@@ -4447,7 +4447,7 @@ tail:
 	VPSRLD     $0x18, Z1, Z1
 	MOVQ       $0x00000001, AX
 	CMPQ       AX, R8
-	JGE        masked_folded
+	JGE        masked_reduced
 
 masked_source:
 	MOVQ       (DI)(AX*8), DX
@@ -4467,7 +4467,7 @@ masked_source:
 	CMPQ       AX, R8
 	JLT        masked_source
 
-masked_folded:
+masked_reduced:
 	VCVTUDQ2PD    Y2, Z5
 	VEXTRACTI64X4 $0x01, Z2, Y2
 	VCVTUDQ2PD    Y2, Z2
@@ -4558,7 +4558,7 @@ block_first_fetched:
 	VCVTDQ2PD     Y1, Z1
 	MOVQ          $0x00000001, R9
 	CMPQ          R9, R8
-	JGE           block_folded
+	JGE           block_reduced
 
 block_source:
 	MOVQ       (DI)(R9*8), R10
@@ -4578,7 +4578,7 @@ block_source_fetched:
 	CMPQ          R9, R8
 	JLT           block_source
 
-block_folded:
+block_reduced:
 	VDIVPD       Z0, Z2, Z2
 	VDIVPD       Z0, Z1, Z1
 	VCVTTPD2DQ   Z2, Y2
@@ -4625,7 +4625,7 @@ tail:
 	VCVTDQ2PD     Y1, Z1
 	MOVQ          $0x00000001, AX
 	CMPQ          AX, R8
-	JGE           masked_folded
+	JGE           masked_reduced
 
 masked_source:
 	MOVQ          (DI)(AX*8), DX
@@ -4639,7 +4639,7 @@ masked_source:
 	CMPQ          AX, R8
 	JLT           masked_source
 
-masked_folded:
+masked_reduced:
 	VDIVPD       Z0, Z2, Z2
 	VDIVPD       Z0, Z1, Z1
 	VCVTTPD2DQ   Z2, Y0
@@ -4689,7 +4689,7 @@ block_first_fetched:
 	VCVTUDQ2PD    Y1, Z1
 	MOVQ          $0x00000001, R9
 	CMPQ          R9, R8
-	JGE           block_folded
+	JGE           block_reduced
 
 block_source:
 	MOVQ       (DI)(R9*8), R10
@@ -4709,7 +4709,7 @@ block_source_fetched:
 	CMPQ          R9, R8
 	JLT           block_source
 
-block_folded:
+block_reduced:
 	VDIVPD       Z0, Z2, Z2
 	VDIVPD       Z0, Z1, Z1
 	VCVTTPD2UDQ  Z2, Y2
@@ -4756,7 +4756,7 @@ tail:
 	VCVTUDQ2PD    Y1, Z1
 	MOVQ          $0x00000001, AX
 	CMPQ          AX, R8
-	JGE           masked_folded
+	JGE           masked_reduced
 
 masked_source:
 	MOVQ          (DI)(AX*8), DX
@@ -4770,7 +4770,7 @@ masked_source:
 	CMPQ          AX, R8
 	JLT           masked_source
 
-masked_folded:
+masked_reduced:
 	VDIVPD       Z0, Z2, Z2
 	VDIVPD       Z0, Z1, Z1
 	VCVTTPD2UDQ  Z2, Y0
@@ -4820,7 +4820,7 @@ block_first_fetched:
 	VPSRAD  $0x10, Z1, Z1
 	MOVQ    $0x00000001, R9
 	CMPQ    R9, R8
-	JGE     block_folded
+	JGE     block_reduced
 
 block_source:
 	MOVQ       (DI)(R9*8), R10
@@ -4840,7 +4840,7 @@ block_source_fetched:
 	CMPQ    R9, R8
 	JLT     block_source
 
-block_folded:
+block_reduced:
 	VCVTDQ2PD     Y2, Z3
 	VEXTRACTI64X4 $0x01, Z2, Y2
 	VCVTDQ2PD     Y2, Z2
@@ -4904,7 +4904,7 @@ tail:
 	VPSRAD      $0x10, Z1, Z1
 	MOVQ        $0x00000001, AX
 	CMPQ        AX, R8
-	JGE         masked_folded
+	JGE         masked_reduced
 
 masked_source:
 	MOVQ        (DI)(AX*8), DX
@@ -4918,7 +4918,7 @@ masked_source:
 	CMPQ        AX, R8
 	JLT         masked_source
 
-masked_folded:
+masked_reduced:
 	VCVTDQ2PD     Y2, Z3
 	VEXTRACTI64X4 $0x01, Z2, Y2
 	VCVTDQ2PD     Y2, Z2
@@ -4985,7 +4985,7 @@ block_first_fetched:
 	VPSRLD  $0x10, Z1, Z1
 	MOVQ    $0x00000001, R9
 	CMPQ    R9, R8
-	JGE     block_folded
+	JGE     block_reduced
 
 block_source:
 	MOVQ       (DI)(R9*8), R10
@@ -5005,7 +5005,7 @@ block_source_fetched:
 	CMPQ    R9, R8
 	JLT     block_source
 
-block_folded:
+block_reduced:
 	VCVTUDQ2PD    Y2, Z3
 	VEXTRACTI64X4 $0x01, Z2, Y2
 	VCVTUDQ2PD    Y2, Z2
@@ -5069,7 +5069,7 @@ tail:
 	VPSRLD      $0x10, Z1, Z1
 	MOVQ        $0x00000001, AX
 	CMPQ        AX, R8
-	JGE         masked_folded
+	JGE         masked_reduced
 
 masked_source:
 	MOVQ        (DI)(AX*8), DX
@@ -5083,7 +5083,7 @@ masked_source:
 	CMPQ        AX, R8
 	JLT         masked_source
 
-masked_folded:
+masked_reduced:
 	VCVTUDQ2PD    Y2, Z3
 	VEXTRACTI64X4 $0x01, Z2, Y2
 	VCVTUDQ2PD    Y2, Z2
@@ -5152,7 +5152,7 @@ block_first_fetched:
 	VMOVUPS 192(R9), Z3
 	MOVQ    $0x00000001, R9
 	CMPQ    R9, R8
-	JGE     block_folded
+	JGE     block_reduced
 
 block_source:
 	MOVQ       (DI)(R9*8), R10
@@ -5173,7 +5173,7 @@ block_source_fetched:
 	CMPQ   R9, R8
 	JLT    block_source
 
-block_folded:
+block_reduced:
 	MOVL $0x00000000, R9
 
 block_destination:
@@ -5216,7 +5216,7 @@ vector:
 	VMOVUPS (AX)(CX*1), Z0
 	MOVQ    $0x00000001, AX
 	CMPQ    AX, R8
-	JGE     vector_folded
+	JGE     vector_reduced
 
 vector_source:
 	MOVQ   (DI)(AX*8), R9
@@ -5225,7 +5225,7 @@ vector_source:
 	CMPQ   AX, R8
 	JLT    vector_source
 
-vector_folded:
+vector_reduced:
 	MOVL $0x00000000, AX
 
 vector_destination:
@@ -5249,7 +5249,7 @@ tail:
 	VMOVDQU8.Z (AX)(CX*1), K1, Z0
 	MOVQ       $0x00000001, AX
 	CMPQ       AX, R8
-	JGE        masked_folded
+	JGE        masked_reduced
 
 masked_source:
 	MOVQ       (DI)(AX*8), DX
@@ -5259,7 +5259,7 @@ masked_source:
 	CMPQ       AX, R8
 	JLT        masked_source
 
-masked_folded:
+masked_reduced:
 	MOVL $0x00000000, AX
 
 masked_destination:
@@ -5306,7 +5306,7 @@ block_first_fetched:
 	VMOVUPS 192(R9), Z3
 	MOVQ    $0x00000001, R9
 	CMPQ    R9, R8
-	JGE     block_folded
+	JGE     block_reduced
 
 block_source:
 	MOVQ       (DI)(R9*8), R10
@@ -5327,7 +5327,7 @@ block_source_fetched:
 	CMPQ   R9, R8
 	JLT    block_source
 
-block_folded:
+block_reduced:
 	MOVL $0x00000000, R9
 
 block_destination:
@@ -5370,7 +5370,7 @@ vector:
 	VMOVUPS (AX)(CX*4), Z0
 	MOVQ    $0x00000001, AX
 	CMPQ    AX, R8
-	JGE     vector_folded
+	JGE     vector_reduced
 
 vector_source:
 	MOVQ   (DI)(AX*8), R9
@@ -5379,7 +5379,7 @@ vector_source:
 	CMPQ   AX, R8
 	JLT    vector_source
 
-vector_folded:
+vector_reduced:
 	MOVL $0x00000000, AX
 
 vector_destination:
@@ -5403,7 +5403,7 @@ tail:
 	VMOVDQU32.Z (AX)(CX*4), K1, Z0
 	MOVQ        $0x00000001, AX
 	CMPQ        AX, R8
-	JGE         masked_folded
+	JGE         masked_reduced
 
 masked_source:
 	MOVQ        (DI)(AX*8), DX
@@ -5413,7 +5413,7 @@ masked_source:
 	CMPQ        AX, R8
 	JLT         masked_source
 
-masked_folded:
+masked_reduced:
 	MOVL $0x00000000, AX
 
 masked_destination:
@@ -5460,7 +5460,7 @@ block_first_fetched:
 	VMOVUPS 192(R9), Z3
 	MOVQ    $0x00000001, R9
 	CMPQ    R9, R8
-	JGE     block_folded
+	JGE     block_reduced
 
 block_source:
 	MOVQ       (DI)(R9*8), R10
@@ -5481,7 +5481,7 @@ block_source_fetched:
 	CMPQ   R9, R8
 	JLT    block_source
 
-block_folded:
+block_reduced:
 	MOVL $0x00000000, R9
 
 block_destination:
@@ -5524,7 +5524,7 @@ vector:
 	VMOVUPS (AX)(CX*8), Z0
 	MOVQ    $0x00000001, AX
 	CMPQ    AX, R8
-	JGE     vector_folded
+	JGE     vector_reduced
 
 vector_source:
 	MOVQ   (DI)(AX*8), R9
@@ -5533,7 +5533,7 @@ vector_source:
 	CMPQ   AX, R8
 	JLT    vector_source
 
-vector_folded:
+vector_reduced:
 	MOVL $0x00000000, AX
 
 vector_destination:
@@ -5557,7 +5557,7 @@ tail:
 	VMOVDQU64.Z (AX)(CX*8), K1, Z0
 	MOVQ        $0x00000001, AX
 	CMPQ        AX, R8
-	JGE         masked_folded
+	JGE         masked_reduced
 
 masked_source:
 	MOVQ        (DI)(AX*8), DX
@@ -5567,7 +5567,7 @@ masked_source:
 	CMPQ        AX, R8
 	JLT         masked_source
 
-masked_folded:
+masked_reduced:
 	MOVL $0x00000000, AX
 
 masked_destination:
@@ -5614,7 +5614,7 @@ block_first_fetched:
 	VMOVUPS 192(R9), Z3
 	MOVQ    $0x00000001, R9
 	CMPQ    R9, R8
-	JGE     block_folded
+	JGE     block_reduced
 
 block_source:
 	MOVQ       (DI)(R9*8), R10
@@ -5635,7 +5635,7 @@ block_source_fetched:
 	CMPQ   R9, R8
 	JLT    block_source
 
-block_folded:
+block_reduced:
 	MOVL $0x00000000, R9
 
 block_destination:
@@ -5678,7 +5678,7 @@ vector:
 	VMOVUPS (AX)(CX*2), Z0
 	MOVQ    $0x00000001, AX
 	CMPQ    AX, R8
-	JGE     vector_folded
+	JGE     vector_reduced
 
 vector_source:
 	MOVQ   (DI)(AX*8), R9
@@ -5687,7 +5687,7 @@ vector_source:
 	CMPQ   AX, R8
 	JLT    vector_source
 
-vector_folded:
+vector_reduced:
 	MOVL $0x00000000, AX
 
 vector_destination:
@@ -5711,7 +5711,7 @@ tail:
 	VMOVDQU16.Z (AX)(CX*2), K1, Z0
 	MOVQ        $0x00000001, AX
 	CMPQ        AX, R8
-	JGE         masked_folded
+	JGE         masked_reduced
 
 masked_source:
 	MOVQ        (DI)(AX*8), DX
@@ -5721,7 +5721,7 @@ masked_source:
 	CMPQ        AX, R8
 	JLT         masked_source
 
-masked_folded:
+masked_reduced:
 	MOVL $0x00000000, AX
 
 masked_destination:
@@ -5768,7 +5768,7 @@ block_first_fetched:
 	VMOVUPS 192(R9), Z3
 	MOVQ    $0x00000001, R9
 	CMPQ    R9, R8
-	JGE     block_folded
+	JGE     block_reduced
 
 block_source:
 	MOVQ       (DI)(R9*8), R10
@@ -5789,7 +5789,7 @@ block_source_fetched:
 	CMPQ  R9, R8
 	JLT   block_source
 
-block_folded:
+block_reduced:
 	MOVL $0x00000000, R9
 
 block_destination:
@@ -5832,7 +5832,7 @@ vector:
 	VMOVUPS (AX)(CX*1), Z0
 	MOVQ    $0x00000001, AX
 	CMPQ    AX, R8
-	JGE     vector_folded
+	JGE     vector_reduced
 
 vector_source:
 	MOVQ  (DI)(AX*8), R9
@@ -5841,7 +5841,7 @@ vector_source:
 	CMPQ  AX, R8
 	JLT   vector_source
 
-vector_folded:
+vector_reduced:
 	MOVL $0x00000000, AX
 
 vector_destination:
@@ -5865,7 +5865,7 @@ tail:
 	VMOVDQU8.Z (AX)(CX*1), K1, Z0
 	MOVQ       $0x00000001, AX
 	CMPQ       AX, R8
-	JGE        masked_folded
+	JGE        masked_reduced
 
 masked_source:
 	MOVQ       (DI)(AX*8), DX
@@ -5875,7 +5875,7 @@ masked_source:
 	CMPQ       AX, R8
 	JLT        masked_source
 
-masked_folded:
+masked_reduced:
 	MOVL $0x00000000, AX
 
 masked_destination:
@@ -5922,7 +5922,7 @@ block_first_fetched:
 	VMOVUPS 192(R9), Z3
 	MOVQ    $0x00000001, R9
 	CMPQ    R9, R8
-	JGE     block_folded
+	JGE     block_reduced
 
 block_source:
 	MOVQ       (DI)(R9*8), R10
@@ -5943,7 +5943,7 @@ block_source_fetched:
 	CMPQ  R9, R8
 	JLT   block_source
 
-block_folded:
+block_reduced:
 	MOVL $0x00000000, R9
 
 block_destination:
@@ -5986,7 +5986,7 @@ vector:
 	VMOVUPS (AX)(CX*4), Z0
 	MOVQ    $0x00000001, AX
 	CMPQ    AX, R8
-	JGE     vector_folded
+	JGE     vector_reduced
 
 vector_source:
 	MOVQ  (DI)(AX*8), R9
@@ -5995,7 +5995,7 @@ vector_source:
 	CMPQ  AX, R8
 	JLT   vector_source
 
-vector_folded:
+vector_reduced:
 	MOVL $0x00000000, AX
 
 vector_destination:
@@ -6019,7 +6019,7 @@ tail:
 	VMOVDQU32.Z (AX)(CX*4), K1, Z0
 	MOVQ        $0x00000001, AX
 	CMPQ        AX, R8
-	JGE         masked_folded
+	JGE         masked_reduced
 
 masked_source:
 	MOVQ        (DI)(AX*8), DX
@@ -6029,7 +6029,7 @@ masked_source:
 	CMPQ        AX, R8
 	JLT         masked_source
 
-masked_folded:
+masked_reduced:
 	MOVL $0x00000000, AX
 
 masked_destination:
@@ -6076,7 +6076,7 @@ block_first_fetched:
 	VMOVUPS 192(R9), Z3
 	MOVQ    $0x00000001, R9
 	CMPQ    R9, R8
-	JGE     block_folded
+	JGE     block_reduced
 
 block_source:
 	MOVQ       (DI)(R9*8), R10
@@ -6097,7 +6097,7 @@ block_source_fetched:
 	CMPQ  R9, R8
 	JLT   block_source
 
-block_folded:
+block_reduced:
 	MOVL $0x00000000, R9
 
 block_destination:
@@ -6140,7 +6140,7 @@ vector:
 	VMOVUPS (AX)(CX*8), Z0
 	MOVQ    $0x00000001, AX
 	CMPQ    AX, R8
-	JGE     vector_folded
+	JGE     vector_reduced
 
 vector_source:
 	MOVQ  (DI)(AX*8), R9
@@ -6149,7 +6149,7 @@ vector_source:
 	CMPQ  AX, R8
 	JLT   vector_source
 
-vector_folded:
+vector_reduced:
 	MOVL $0x00000000, AX
 
 vector_destination:
@@ -6173,7 +6173,7 @@ tail:
 	VMOVDQU64.Z (AX)(CX*8), K1, Z0
 	MOVQ        $0x00000001, AX
 	CMPQ        AX, R8
-	JGE         masked_folded
+	JGE         masked_reduced
 
 masked_source:
 	MOVQ        (DI)(AX*8), DX
@@ -6183,7 +6183,7 @@ masked_source:
 	CMPQ        AX, R8
 	JLT         masked_source
 
-masked_folded:
+masked_reduced:
 	MOVL $0x00000000, AX
 
 masked_destination:
@@ -6230,7 +6230,7 @@ block_first_fetched:
 	VMOVUPS 192(R9), Z3
 	MOVQ    $0x00000001, R9
 	CMPQ    R9, R8
-	JGE     block_folded
+	JGE     block_reduced
 
 block_source:
 	MOVQ       (DI)(R9*8), R10
@@ -6251,7 +6251,7 @@ block_source_fetched:
 	CMPQ  R9, R8
 	JLT   block_source
 
-block_folded:
+block_reduced:
 	MOVL $0x00000000, R9
 
 block_destination:
@@ -6294,7 +6294,7 @@ vector:
 	VMOVUPS (AX)(CX*2), Z0
 	MOVQ    $0x00000001, AX
 	CMPQ    AX, R8
-	JGE     vector_folded
+	JGE     vector_reduced
 
 vector_source:
 	MOVQ  (DI)(AX*8), R9
@@ -6303,7 +6303,7 @@ vector_source:
 	CMPQ  AX, R8
 	JLT   vector_source
 
-vector_folded:
+vector_reduced:
 	MOVL $0x00000000, AX
 
 vector_destination:
@@ -6327,7 +6327,7 @@ tail:
 	VMOVDQU16.Z (AX)(CX*2), K1, Z0
 	MOVQ        $0x00000001, AX
 	CMPQ        AX, R8
-	JGE         masked_folded
+	JGE         masked_reduced
 
 masked_source:
 	MOVQ        (DI)(AX*8), DX
@@ -6337,7 +6337,7 @@ masked_source:
 	CMPQ        AX, R8
 	JLT         masked_source
 
-masked_folded:
+masked_reduced:
 	MOVL $0x00000000, AX
 
 masked_destination:
@@ -6384,7 +6384,7 @@ block_first_fetched:
 	VMOVUPS 192(R9), Z3
 	MOVQ    $0x00000001, R9
 	CMPQ    R9, R8
-	JGE     block_folded
+	JGE     block_reduced
 
 block_source:
 	MOVQ       (DI)(R9*8), R10
@@ -6405,7 +6405,7 @@ block_source_fetched:
 	CMPQ   R9, R8
 	JLT    block_source
 
-block_folded:
+block_reduced:
 	MOVL $0x00000000, R9
 
 block_destination:
@@ -6448,7 +6448,7 @@ vector:
 	VMOVUPS (AX)(CX*1), Z0
 	MOVQ    $0x00000001, AX
 	CMPQ    AX, R8
-	JGE     vector_folded
+	JGE     vector_reduced
 
 vector_source:
 	MOVQ   (DI)(AX*8), R9
@@ -6457,7 +6457,7 @@ vector_source:
 	CMPQ   AX, R8
 	JLT    vector_source
 
-vector_folded:
+vector_reduced:
 	MOVL $0x00000000, AX
 
 vector_destination:
@@ -6481,7 +6481,7 @@ tail:
 	VMOVDQU8.Z (AX)(CX*1), K1, Z0
 	MOVQ       $0x00000001, AX
 	CMPQ       AX, R8
-	JGE        masked_folded
+	JGE        masked_reduced
 
 masked_source:
 	MOVQ       (DI)(AX*8), DX
@@ -6491,7 +6491,7 @@ masked_source:
 	CMPQ       AX, R8
 	JLT        masked_source
 
-masked_folded:
+masked_reduced:
 	MOVL $0x00000000, AX
 
 masked_destination:
@@ -6538,7 +6538,7 @@ block_first_fetched:
 	VMOVUPS 192(R9), Z3
 	MOVQ    $0x00000001, R9
 	CMPQ    R9, R8
-	JGE     block_folded
+	JGE     block_reduced
 
 block_source:
 	MOVQ       (DI)(R9*8), R10
@@ -6559,7 +6559,7 @@ block_source_fetched:
 	CMPQ   R9, R8
 	JLT    block_source
 
-block_folded:
+block_reduced:
 	MOVL $0x00000000, R9
 
 block_destination:
@@ -6602,7 +6602,7 @@ vector:
 	VMOVUPS (AX)(CX*4), Z0
 	MOVQ    $0x00000001, AX
 	CMPQ    AX, R8
-	JGE     vector_folded
+	JGE     vector_reduced
 
 vector_source:
 	MOVQ   (DI)(AX*8), R9
@@ -6611,7 +6611,7 @@ vector_source:
 	CMPQ   AX, R8
 	JLT    vector_source
 
-vector_folded:
+vector_reduced:
 	MOVL $0x00000000, AX
 
 vector_destination:
@@ -6635,7 +6635,7 @@ tail:
 	VMOVDQU32.Z (AX)(CX*4), K1, Z0
 	MOVQ        $0x00000001, AX
 	CMPQ        AX, R8
-	JGE         masked_folded
+	JGE         masked_reduced
 
 masked_source:
 	MOVQ        (DI)(AX*8), DX
@@ -6645,7 +6645,7 @@ masked_source:
 	CMPQ        AX, R8
 	JLT         masked_source
 
-masked_folded:
+masked_reduced:
 	MOVL $0x00000000, AX
 
 masked_destination:
@@ -6692,7 +6692,7 @@ block_first_fetched:
 	VMOVUPS 192(R9), Z3
 	MOVQ    $0x00000001, R9
 	CMPQ    R9, R8
-	JGE     block_folded
+	JGE     block_reduced
 
 block_source:
 	MOVQ       (DI)(R9*8), R10
@@ -6713,7 +6713,7 @@ block_source_fetched:
 	CMPQ   R9, R8
 	JLT    block_source
 
-block_folded:
+block_reduced:
 	MOVL $0x00000000, R9
 
 block_destination:
@@ -6756,7 +6756,7 @@ vector:
 	VMOVUPS (AX)(CX*8), Z0
 	MOVQ    $0x00000001, AX
 	CMPQ    AX, R8
-	JGE     vector_folded
+	JGE     vector_reduced
 
 vector_source:
 	MOVQ   (DI)(AX*8), R9
@@ -6765,7 +6765,7 @@ vector_source:
 	CMPQ   AX, R8
 	JLT    vector_source
 
-vector_folded:
+vector_reduced:
 	MOVL $0x00000000, AX
 
 vector_destination:
@@ -6789,7 +6789,7 @@ tail:
 	VMOVDQU64.Z (AX)(CX*8), K1, Z0
 	MOVQ        $0x00000001, AX
 	CMPQ        AX, R8
-	JGE         masked_folded
+	JGE         masked_reduced
 
 masked_source:
 	MOVQ        (DI)(AX*8), DX
@@ -6799,7 +6799,7 @@ masked_source:
 	CMPQ        AX, R8
 	JLT         masked_source
 
-masked_folded:
+masked_reduced:
 	MOVL $0x00000000, AX
 
 masked_destination:
@@ -6846,7 +6846,7 @@ block_first_fetched:
 	VMOVUPS 192(R9), Z3
 	MOVQ    $0x00000001, R9
 	CMPQ    R9, R8
-	JGE     block_folded
+	JGE     block_reduced
 
 block_source:
 	MOVQ       (DI)(R9*8), R10
@@ -6867,7 +6867,7 @@ block_source_fetched:
 	CMPQ   R9, R8
 	JLT    block_source
 
-block_folded:
+block_reduced:
 	MOVL $0x00000000, R9
 
 block_destination:
@@ -6910,7 +6910,7 @@ vector:
 	VMOVUPS (AX)(CX*2), Z0
 	MOVQ    $0x00000001, AX
 	CMPQ    AX, R8
-	JGE     vector_folded
+	JGE     vector_reduced
 
 vector_source:
 	MOVQ   (DI)(AX*8), R9
@@ -6919,7 +6919,7 @@ vector_source:
 	CMPQ   AX, R8
 	JLT    vector_source
 
-vector_folded:
+vector_reduced:
 	MOVL $0x00000000, AX
 
 vector_destination:
@@ -6943,7 +6943,7 @@ tail:
 	VMOVDQU16.Z (AX)(CX*2), K1, Z0
 	MOVQ        $0x00000001, AX
 	CMPQ        AX, R8
-	JGE         masked_folded
+	JGE         masked_reduced
 
 masked_source:
 	MOVQ        (DI)(AX*8), DX
@@ -6953,7 +6953,7 @@ masked_source:
 	CMPQ        AX, R8
 	JLT         masked_source
 
-masked_folded:
+masked_reduced:
 	MOVL $0x00000000, AX
 
 masked_destination:

@@ -4,8 +4,8 @@ package spec
 // nominal (a data sheet, or a choice that no measurement backs).
 #Origin: "measured" | "nominal"
 
-// #Figure is a number and where it is from.
-#Figure: {
+// #Quantity is a number and where it is from.
+#Quantity: {
 	value!:  int & >0
 	origin!: #Origin
 }
@@ -23,11 +23,11 @@ package spec
 #Link: {
 	#Member
 	// latency is in nanoseconds, one way.
-	latency!: #Figure
+	latency!: #Quantity
 	// bandwidth is in bytes per second.
-	bandwidth!: #Figure
+	bandwidth!: #Quantity
 	// chunk is the most bytes that one message carries.
-	chunk!: #Figure
+	chunk!: #Quantity
 	ranges!: [#Range, ...#Range]
 	// mustAgree is true if goccl's own collectives use the link, so that init has to compare its values.
 	mustAgree: bool | *false

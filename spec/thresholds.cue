@@ -2,7 +2,7 @@ package spec
 
 // #Threshold is a built-in size, count or time. The files on each subject add their own.
 #Threshold: {
-	#Figure
+	#Quantity
 	// goName is the constant's name in Go.
 	goName!: =~"^[A-Z][A-Za-z0-9]*$"
 	unit!:   "bytes" | "bytes per second" | "blocks" | "slots" | "segments" | "ranks" | "connections" | "tries" | "nanoseconds"

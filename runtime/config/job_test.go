@@ -25,60 +25,60 @@ func jobIn(t *testing.T, env string) (Job, error) {
 	return s.load(nil).Job()
 }
 
-// seat is the part of a Job that does not depend on other hosts.
-type seat struct {
+// placement is the part of a Job that does not depend on other hosts.
+type placement struct {
 	Launcher                         string
 	Rank, Size, LocalRank, LocalSize int
 	ID                               string
 }
 
 func TestJob(t *testing.T) {
-	alone := seat{Size: 1, LocalSize: 1}
-	torchrun := seat{"torchrun", 5, 8, 1, 4, "torchrun/none/n1/29500/2"}
-	srun := seat{"slurm", 6, 7, 0, 1, "slurm/77/3/"}
+	alone := placement{Size: 1, LocalSize: 1}
+	torchrun := placement{"torchrun", 5, 8, 1, 4, "torchrun/none/n1/29500/2"}
+	srun := placement{"slurm", 6, 7, 0, 1, "slurm/77/3/"}
 	for name, c := range map[string]struct {
 		env  string
-		want seat
+		want placement
 	}{
 		"alone":               {"", alone},
 		"size one":            {"GOCCL_SIZE=1", alone},
 		"batch script":        {sbatchEnv, alone},
-		"goccl run":           {"GOCCL_RANK=1 GOCCL_SIZE=2 GOCCL_JOB_ID=j", seat{"goccl", 1, 2, -1, -1, "j"}},
-		"by hand":             {"GOCCL_RANK=1 GOCCL_SIZE=2", seat{"goccl", 1, 2, -1, -1, ""}},
+		"goccl run":           {"GOCCL_RANK=1 GOCCL_SIZE=2 GOCCL_JOB_ID=j", placement{"goccl", 1, 2, -1, -1, "j"}},
+		"by hand":             {"GOCCL_RANK=1 GOCCL_SIZE=2", placement{"goccl", 1, 2, -1, -1, ""}},
 		"torchrun":            {torchrunEnv, torchrun},
 		"srun":                {srunEnv, srun},
-		"srun, repeated node": {srunEnv + "SLURM_NODEID=2", seat{"slurm", 6, 7, 0, 2, srun.ID}},
-		"srun, unknown node":  {srunEnv + "SLURM_NODEID=4", seat{"slurm", 6, 7, 0, -1, srun.ID}},
+		"srun, repeated node": {srunEnv + "SLURM_NODEID=2", placement{"slurm", 6, 7, 0, 2, srun.ID}},
+		"srun, unknown node":  {srunEnv + "SLURM_NODEID=4", placement{"slurm", 6, 7, 0, -1, srun.ID}},
 		"torchrun in srun":    {srunEnv + torchrunEnv, torchrun},
 		"size exported":       {srunEnv + "WORLD_SIZE=7", srun},
-		"ranks mapped":        {srunEnv + "RANK=6 WORLD_SIZE=7", seat{"torchrun", 6, 7, 0, 1, srun.ID}},
-		"srun with PMI":       {srunEnv + "PMI_RANK=6 PMI_SIZE=7 GOCCL_JOB_ID=j", seat{"hydra", 6, 7, 0, 1, "j"}},
-		"rank overridden":     {torchrunEnv + "GOCCL_RANK=2", seat{"goccl", 2, 8, 1, 4, torchrun.ID}},
-		"all overridden":      {"RANK=x GOCCL_RANK=0 GOCCL_SIZE=2 GOCCL_JOB_ID=j MASTER_PORT=1", seat{"goccl", 0, 2, -1, -1, "j"}},
-		"part of goccl run":   {partEnv, seat{"goccl", 3, 4, 1, 2, ""}},
+		"ranks mapped":        {srunEnv + "RANK=6 WORLD_SIZE=7", placement{"torchrun", 6, 7, 0, 1, srun.ID}},
+		"srun with PMI":       {srunEnv + "PMI_RANK=6 PMI_SIZE=7 GOCCL_JOB_ID=j", placement{"hydra", 6, 7, 0, 1, "j"}},
+		"rank overridden":     {torchrunEnv + "GOCCL_RANK=2", placement{"goccl", 2, 8, 1, 4, torchrun.ID}},
+		"all overridden":      {"RANK=x GOCCL_RANK=0 GOCCL_SIZE=2 GOCCL_JOB_ID=j MASTER_PORT=1", placement{"goccl", 0, 2, -1, -1, "j"}},
+		"part of goccl run":   {partEnv, placement{"goccl", 3, 4, 1, 2, ""}},
 		"pod without a size":  {"JOB_COMPLETION_INDEX=2", alone},
-		"pod":                 {"JOB_COMPLETION_INDEX=2 GOCCL_SIZE=3", seat{"goccl", 2, 3, -1, -1, ""}},
-		"pod, PyTorch's size": {"JOB_COMPLETION_INDEX=2 WORLD_SIZE=3", seat{"kubernetes", 2, 3, -1, -1, ""}},
+		"pod":                 {"JOB_COMPLETION_INDEX=2 GOCCL_SIZE=3", placement{"goccl", 2, 3, -1, -1, ""}},
+		"pod, PyTorch's size": {"JOB_COMPLETION_INDEX=2 WORLD_SIZE=3", placement{"kubernetes", 2, 3, -1, -1, ""}},
 		"torchrun in a pod":   {"JOB_COMPLETION_INDEX=1 PET_NPROC_PER_NODE=4 " + torchrunEnv, torchrun},
-		"goccl run in a pod":  {"JOB_COMPLETION_INDEX=1 WORLD_SIZE=2 " + partEnv, seat{"goccl", 3, 4, 1, 2, ""}},
-		"PyTorchJob":          {"RANK=1 WORLD_SIZE=2 PET_NPROC_PER_NODE=auto", seat{"torchrun", 1, 2, -1, -1, ""}},
-		"PyTorchJob, by pods": {"RANK=1 WORLD_SIZE=8 PET_NPROC_PER_NODE=4 GOCCL_SIZE=2", seat{"goccl", 1, 2, -1, -1, ""}},
-		"ascend":              {"RANK_ID=1 RANK_SIZE=2", seat{"ascend", 1, 2, -1, -1, ""}},
-		"size from the table": {"RANK_ID=1 RANK_TABLE_FILE=/t", seat{"ascend", 1, 0, -1, -1, ""}},
+		"goccl run in a pod":  {"JOB_COMPLETION_INDEX=1 WORLD_SIZE=2 " + partEnv, placement{"goccl", 3, 4, 1, 2, ""}},
+		"PyTorchJob":          {"RANK=1 WORLD_SIZE=2 PET_NPROC_PER_NODE=auto", placement{"torchrun", 1, 2, -1, -1, ""}},
+		"PyTorchJob, by pods": {"RANK=1 WORLD_SIZE=8 PET_NPROC_PER_NODE=4 GOCCL_SIZE=2", placement{"goccl", 1, 2, -1, -1, ""}},
+		"ascend":              {"RANK_ID=1 RANK_SIZE=2", placement{"ascend", 1, 2, -1, -1, ""}},
+		"size from the table": {"RANK_ID=1 RANK_TABLE_FILE=/t", placement{"ascend", 1, 0, -1, -1, ""}},
 		"stray RANK_ID":       {"RANK_ID=0", alone},
 		"stray rank table":    {"RANK_TABLE_FILE=/t", alone},
 		"open mpi": {
 			"OMPI_COMM_WORLD_RANK=2 OMPI_COMM_WORLD_SIZE=3 OMPI_COMM_WORLD_LOCAL_RANK=2 OMPI_COMM_WORLD_LOCAL_SIZE=3 PMIX_NAMESPACE=prterun-h-9@1",
-			seat{"openmpi", 2, 3, 2, 3, "openmpi/prterun-h-9@1"},
+			placement{"openmpi", 2, 3, 2, 3, "openmpi/prterun-h-9@1"},
 		},
 		"hydra without a socket": {
 			"PMI_RANK=1 PMI_SIZE=2 MPI_LOCALRANKID=1 MPI_LOCALNRANKS=2",
-			seat{"hydra", 1, 2, 1, 2, fmt.Sprint("hydra/", os.Getppid())},
+			placement{"hydra", 1, 2, 1, 2, fmt.Sprint("hydra/", os.Getppid())},
 		},
 	} {
 		t.Run(name, func(t *testing.T) {
 			job, err := jobIn(t, c.env)
-			got := seat{job.Launcher, job.Rank, job.Size, job.LocalRank, job.LocalSize, job.ID}
+			got := placement{job.Launcher, job.Rank, job.Size, job.LocalRank, job.LocalSize, job.ID}
 			if diff := cmp.Diff(c.want, got); err != nil || diff != "" {
 				t.Errorf("error %v, difference (-want +got):\n%s", err, diff)
 			}

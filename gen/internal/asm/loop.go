@@ -15,13 +15,13 @@ import (
 // a masked load waits for it and may touch the next cache line.
 const wordBytes = 8
 
-// A loop writes one routine as a ladder of steps, each of which takes fewer
+// A loop writes one routine as a series of steps, each of which takes fewer
 // elements than the one before. A step reads all sources, then writes all
 // destinations.
 type loop struct {
 	*emitter
 	in, out codec
-	fold    *fold // nil takes the first source alone
+	reducer *reducer // nil takes the first source alone
 
 	args, index, left reg.Register
 	srcs, srcCount    reg.Register
@@ -88,17 +88,17 @@ func (e *emitter) routine(r *routine, name string) (err error) {
 	l.dsts, l.dstCount = l.slice("Dsts")
 	if r.job == reduce {
 		l.srcs, l.srcCount = l.slice("Srcs")
-		if l.fold, err = l.newFold(r.in, r.op); err != nil {
+		if l.reducer, err = l.newReducer(r.in, r.op); err != nil {
 			return err
 		}
 	} else {
 		l.srcs = l.word(l.field("Srcs"))
 	}
-	l.ladder(r)
+	l.steps(r)
 	return nil
 }
 
-func (l *loop) ladder(r *routine) {
+func (l *loop) steps(r *routine) {
 	lanes, unroll := l.in.lanes, r.unroll()
 	l.jumpIfFewer(lanes, "tail")
 	if r.hot() && r.in.IsFloat() && r.in.Size > 1 {
@@ -195,8 +195,8 @@ func (l *loop) step(s step) {
 	for i := range accs {
 		accs[i] = l.accumulators(l.load(s, first.Offset(i*l.in.bytes())))
 	}
-	if l.fold != nil {
-		l.foldSources(s, accs)
+	if l.reducer != nil {
+		l.reduceSources(s, accs)
 	}
 	results := make([]reg.Register, s.vectors)
 	for i, acc := range accs {
@@ -215,11 +215,11 @@ func (l *loop) accumulators(packed value) (accs []reg.Register) {
 
 func (l *loop) accumulate(packed value, accs []reg.Register) {
 	for i, v := range l.in.widen(packed) {
-		l.fold.add(v, accs[i])
+		l.reducer.add(v, accs[i])
 	}
 }
 
-func (l *loop) foldSources(s step, accs [][]reg.Register) {
+func (l *loop) reduceSources(s step, accs [][]reg.Register) {
 	each := func(do func(reg.Register)) {
 		for _, group := range accs {
 			for _, acc := range group {
@@ -227,12 +227,12 @@ func (l *loop) foldSources(s step, accs [][]reg.Register) {
 			}
 		}
 	}
-	if l.fold.start != nil {
-		each(l.fold.start)
+	if l.reducer.start != nil {
+		each(l.reducer.start)
 	}
 	j := l.word(operand.U32(1))
 	l.CMPQ(j, l.srcCount)
-	l.JGE(operand.LabelRef(s.name + "_folded"))
+	l.JGE(operand.LabelRef(s.name + "_reduced"))
 	l.label(s.name + "_source")
 	src := l.position(s, l.in, operand.Mem{Base: l.srcs, Index: j, Scale: 8})
 	l.prefetchIfAsked(s, src, "source")
@@ -240,9 +240,9 @@ func (l *loop) foldSources(s step, accs [][]reg.Register) {
 		l.accumulate(l.load(s, src.Offset(i*l.in.bytes())), group)
 	}
 	l.next(j, l.srcCount, s.name+"_source")
-	l.label(s.name + "_folded")
-	if l.fold.finish != nil {
-		each(l.fold.finish)
+	l.label(s.name + "_reduced")
+	if l.reducer.finish != nil {
+		each(l.reducer.finish)
 	}
 }
 

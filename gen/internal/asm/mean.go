@@ -50,13 +50,13 @@ func (e *emitter) meanCodec(d spec.DType) codec {
 	return c
 }
 
-// meanFold works on the vectors of meanCodec.
-func (e *emitter) meanFold(d spec.DType, divisor reg.Register) *fold {
+// meanReducer works on the vectors of meanCodec.
+func (e *emitter) meanReducer(d spec.DType, divisor reg.Register) *reducer {
 	divide := e.floatDivider(8, divisor)
 	if d.Size == 4 {
-		return &fold{add: inPlace(e.VADDPD), finish: divide}
+		return &reducer{add: inPlace(e.VADDPD), finish: divide}
 	}
-	return &fold{add: inPlace(e.VPADDD), finish: func(acc reg.Register) {
+	return &reducer{add: inPlace(e.VPADDD), finish: func(acc reg.Register) {
 		lower, upper := e.toDoubles(d, acc)
 		divide(lower)
 		divide(upper)

@@ -10,7 +10,7 @@ import (
 // pairUnroll is how many vectors the longer loop of a pair takes at once.
 const pairUnroll = 4
 
-// pairs is a short cut for two sources and one or two cached destinations, the
+// pairs is a fast path for two sources and one or two cached destinations, the
 // shape of most calls. With every pointer in a register it can finish each
 // vector before it starts the next, which keeps all buffers flowing evenly.
 // It takes every whole vector, of which there must be one, and goes to the tail;

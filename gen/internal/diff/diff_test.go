@@ -41,7 +41,7 @@ func TestWhatBreaks(t *testing.T) {
 		"private removed":    {`{"published":false}`, ``, false},
 		"made private":       {`{"published":true}`, `{"published":false}`, true},
 		"secret shown":       {`{"secret":true}`, `{"secret":false}`, true},
-		"large figure":       {`{"value":9007199254740992}`, `{"value":9007199254740993}`, false},
+		"large quantity":     {`{"value":9007199254740992}`, `{"value":9007199254740993}`, false},
 		"range moved":        {`{"ranges":[{"below":8}]}`, `{"ranges":[{"below":9}]}`, false},
 		"choice added":       {`{"choices":["a"]}`, `{"choices":["b","a"]}`, false},
 		"choice removed":     {`{"choices":["a","b"]}`, `{"choices":["a"]}`, true},

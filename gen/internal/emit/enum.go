@@ -67,7 +67,7 @@ func (e enum) declareAs(underlying jen.Code, doc string) {
 }
 
 // method emits a method that returns value(i) for member i, and unknown for
-// anything else. Neighbours with equal values share a case.
+// anything else. Consecutive members with equal values share a case.
 func (e enum) method(name, doc string, result, unknown jen.Code, value func(i int) jen.Code, params ...jen.Code) {
 	text := func(i int) string { return jen.Id("_").Op("=").Add(value(i)).GoString() }
 	e.file.Commentf("%s %s.", name, doc)

@@ -102,8 +102,8 @@ func types(p *page, s *spec.Spec) {
 
 func tuning(p *page, s *spec.Spec) {
 	p.block("# Methods, links and thresholds")
-	p.block("A figure is *measured* by goccl's benchmarks, or *nominal*: a vendor's rating, or a choice that no",
-		"measurement backs. Figures may change in any release.")
+	p.block("A value is *measured* by goccl's benchmarks, or *nominal*: a vendor's rating, or a choice that no",
+		"measurement backs. Values may change in any release.")
 	p.block("## Methods")
 	p.block("Buffer lengths are in elements, for a call of `count` on `n` ranks.")
 	p.table("Collective", "Meaning", "Length of `src`", "Length of `dst`", "Algorithms")
@@ -116,7 +116,7 @@ func tuning(p *page, s *spec.Spec) {
 	p.block("## Links")
 	p.table("Link", "Meaning", "Latency", "Bandwidth", "Chunk")
 	for _, l := range s.Links {
-		p.row(names(l.Member), l.Description, figure(l.Latency, "nanoseconds"), figure(l.Bandwidth, "bytes per second"), figure(l.Chunk, "bytes"))
+		p.row(names(l.Member), l.Description, quantity(l.Latency, "nanoseconds"), quantity(l.Bandwidth, "bytes per second"), quantity(l.Chunk, "bytes"))
 	}
 	p.block("## Protocol by size")
 	p.table("Link", "Protocol", "From (bytes)", "To (bytes)", "Origin")
@@ -133,7 +133,7 @@ func tuning(p *page, s *spec.Spec) {
 	p.block("Init fails if the builds in one job differ in a threshold that must agree, or in the `shm` or `tcp` link.")
 	p.table("Threshold", "Value", "Must agree", "Meaning")
 	for _, t := range s.Thresholds {
-		p.row(code(t.Name), figure(t.Figure, t.Unit), yesOrNo(t.MustAgree), t.Description)
+		p.row(code(t.Name), quantity(t.Quantity, t.Unit), yesOrNo(t.MustAgree), t.Description)
 	}
 }
 
@@ -152,7 +152,8 @@ func bufferLength(b spec.Buffer) string {
 	return text
 }
 
-func figure(f spec.Figure, unit string) string {
+// quantity formats a value in its unit, with its origin.
+func quantity(f spec.Quantity, unit string) string {
 	text := fmt.Sprint(f.Value, " ", unit)
 	switch {
 	case unit == "nanoseconds":

@@ -21,8 +21,8 @@ func device(fields string) string {
 }
 
 func link(ranges ...string) string {
-	const figure = `{value: 1, origin: "nominal"}`
-	text := `links: x: {number: 99, goName: "X", description: "x", latency: ` + figure + `, bandwidth: ` + figure + `, chunk: ` + figure + `, ranges: [`
+	const quantity = `{value: 1, origin: "nominal"}`
+	text := `links: x: {number: 99, goName: "X", description: "x", latency: ` + quantity + `, bandwidth: ` + quantity + `, chunk: ` + quantity + `, ranges: [`
 	for _, r := range ranges {
 		text += `{protocol: "LL", origin: "nominal", ` + r + `},`
 	}
@@ -113,7 +113,7 @@ func TestInvalidSpec(t *testing.T) {
 		"open range not last":     {link(`from: 0`, `from: 8`), "overlap: LL has no end"},
 		"empty range":             {link(`from: 0, below: 0`, `from: 0`), "out of bound >0"},
 		"unknown protocol":        {strings.Replace(link(`from: 0`), `"LL"`, `"Fast"`, 1), `"Fast"`},
-		"figure without origin":   {strings.Replace(link(`from: 0`), `, origin: "nominal"`, ``, 1), "origin: field is required"},
+		"quantity without origin": {strings.Replace(link(`from: 0`), `, origin: "nominal"`, ``, 1), "origin: field is required"},
 		"float without format":    {`dtypes: x: {number: 99, goName: "X", element: "X", size: 2, kind: "float", description: "x"}`, "have a format"},
 		"launcher without rank":   {`launchers: x: {description: "x", size: ["N"], localRank: "A", localSize: "B"}`, "rank: field is required"},
 	} {

@@ -171,8 +171,8 @@ func (s *Spec) Backends() []Member {
 	return members
 }
 
-// Figure is a number and where it is from.
-type Figure struct {
+// Quantity is a number and where it is from.
+type Quantity struct {
 	Value  int64  `json:"value"`
 	Origin string `json:"origin"`
 }
@@ -188,17 +188,17 @@ type Range struct {
 // Link is a kind of path between two ranks.
 type Link struct {
 	Member
-	Latency   Figure  `json:"latency"`
-	Bandwidth Figure  `json:"bandwidth"`
-	Chunk     Figure  `json:"chunk"`
-	Ranges    []Range `json:"ranges"`
-	MustAgree bool    `json:"mustAgree"`
+	Latency   Quantity `json:"latency"`
+	Bandwidth Quantity `json:"bandwidth"`
+	Chunk     Quantity `json:"chunk"`
+	Ranges    []Range  `json:"ranges"`
+	MustAgree bool     `json:"mustAgree"`
 }
 
 // Threshold is a built-in size, count or time.
 type Threshold struct {
 	Entry
-	Figure
+	Quantity
 	GoName      string `json:"goName"`
 	Unit        string `json:"unit"`
 	MustAgree   bool   `json:"mustAgree"`

@@ -126,7 +126,8 @@ func (v *violations) checkFunctions(vendor Vendor, functions []Function) {
 	for _, i := range []Interface{vendor.Interface, vendor.Runtime.Interface} {
 		for _, name := range slices.Sorted(maps.Keys(i.Symbols)) {
 			f := Find(functions, name)
-			if met[f.Need]++; f.Name == "" {
+			met[f.Need]++
+			if f.Name == "" {
 				v.add(vendor.Entry, "there is no function %s", name)
 			}
 		}

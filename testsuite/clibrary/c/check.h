@@ -36,7 +36,7 @@ extern test_case *cases;
 	} \
 	static void name(void)
 
-/* Runs f on n threads, which meet by an id. */
+/* Runs f on n threads, which join by one id. */
 void on_threads(int n, const char *const *params, void (*f)(gocclComm_t comm, int rank, int n));
 
 int only_blames(int rank);

@@ -9,10 +9,10 @@ typedef struct {
 	const char *const *params;
 	void (*f)(gocclComm_t, int, int);
 	pthread_barrier_t *end;
-} seat;
+} rank_args;
 
-static void *play(void *arg) {
-	seat *s = arg;
+static void *run_rank(void *arg) {
+	rank_args *s = arg;
 	gocclComm_t comm;
 	OK(gocclCommInitRankConfig(&comm, s->n, s->id, s->rank, s->params));
 	s->f(comm, s->rank, s->n);
@@ -24,13 +24,13 @@ static void *play(void *arg) {
 void on_threads(int n, const char *const *params, void (*f)(gocclComm_t, int, int)) {
 	gocclUniqueId id;
 	pthread_t threads[n];
-	seat seats[n];
+	rank_args args[n];
 	pthread_barrier_t end;
 	OK(gocclGetUniqueId(&id));
 	CHECK(pthread_barrier_init(&end, NULL, n) == 0);
 	for (int rank = 0; rank < n; rank++) {
-		seats[rank] = (seat){id, rank, n, params, f, &end};
-		CHECK(pthread_create(&threads[rank], NULL, play, &seats[rank]) == 0);
+		args[rank] = (rank_args){id, rank, n, params, f, &end};
+		CHECK(pthread_create(&threads[rank], NULL, run_rank, &args[rank]) == 0);
 	}
 	for (int rank = 0; rank < n; rank++) {
 		CHECK(pthread_join(threads[rank], NULL) == 0);

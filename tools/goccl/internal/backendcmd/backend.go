@@ -68,7 +68,7 @@ type report struct {
 	Reason   string    `json:"reason"`
 	Loaded   string    `json:"loaded,omitempty"` // the backend's file
 	Version  string    `json:"version,omitempty"`
-	Problems []string  `json:"problems,omitempty"` // with the choice
+	Problems []string  `json:"problems,omitempty"` // what is wrong with the choice
 }
 
 // inspect reports on all devices, or on the one that args name.
@@ -104,7 +104,7 @@ func inspect(m machine, args []string, wanted string) (report, error) {
 	return r, nil
 }
 
-// try loads the chosen backend, and opens the device if nothing speaks against it.
+// try loads the chosen backend, and opens the device if no problem has been found.
 func (r *report) try(kind backend.Device, args []string) {
 	name := kind.String()
 	if len(args) > 0 {
@@ -122,7 +122,7 @@ func (r *report) try(kind backend.Device, args []string) {
 	r.Loaded, r.Version = library.Path, library.Version
 }
 
-// choose never falls back: what is named is chosen, present or not.
+// choose never falls back: a device that is named is chosen, whether it is present or not.
 func choose(findings map[backend.Device]finding, args []string, wanted string) (kind backend.Device, because string, err error) {
 	b, known := backend.ParseBackend(wanted)
 	if wanted != "" && !known {

@@ -22,12 +22,12 @@ type finding struct {
 	Backend string   `json:"backend"`
 	Present bool     `json:"present"`
 	Nodes   []string `json:"nodes,omitempty"`
-	// HiddenBy is a visibility variable.
+	// HiddenBy names the visibility variable that hides the devices, if one does.
 	HiddenBy string `json:"hidden_by,omitempty"`
 	software
 }
 
-// software is what was found of a backend; "" for each part that was not.
+// software is what was found of a backend. Each part that was not found is "".
 type software struct {
 	Library string `json:"library,omitempty"`
 	Driver  string `json:"driver,omitempty"` // its version

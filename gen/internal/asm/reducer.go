@@ -9,8 +9,8 @@ import (
 	"github.com/goccl/goccl/gen/internal/spec"
 )
 
-// A fold is the arithmetic of one op. Each function updates acc in place.
-type fold struct {
+// A reducer is the arithmetic of one op. Each function updates acc in place.
+type reducer struct {
 	start  func(acc reg.Register) // after the first source; may be nil
 	add    combiner               // for each further source
 	finish func(acc reg.Register) // may be nil
@@ -22,8 +22,8 @@ func inPlace(op instruction) combiner {
 	return func(v value, acc reg.Register) { op(v, acc, acc) }
 }
 
-// newFold also emits what the fold needs before the first step.
-func (l *loop) newFold(d spec.DType, op spec.Op) (*fold, error) {
+// newReducer also emits what the reducer needs before the first step.
+func (l *loop) newReducer(d spec.DType, op spec.Op) (*reducer, error) {
 	combiners := l.integerCombiners(d)
 	if d.IsFloat() {
 		combiners = l.floatCombiners(max(d.Size, 4))
@@ -32,15 +32,15 @@ func (l *loop) newFold(d spec.DType, op spec.Op) (*fold, error) {
 		if combiners[op.Name] == nil {
 			return nil, fmt.Errorf("%s: no assembly computes %s of %s", op.Pos, op.Name, d.Name)
 		}
-		return &fold{add: combiners[op.Name]}, nil
+		return &reducer{add: combiners[op.Name]}, nil
 	}
 
 	if isIntegerMean(op, d) {
-		return l.meanFold(d, l.srcCount), nil
+		return l.meanReducer(d, l.srcCount), nil
 	}
 	size := max(d.Size, 4)
 	weight := l.spreadFloat(size, l.positive("Weight", l.word(operand.U32(1))))
-	return &fold{
+	return &reducer{
 		start:  func(acc reg.Register) { combiners["prod"](weight, acc) },
 		add:    combiners["sum"],
 		finish: l.floatDivider(size, l.positive("Divisor", l.srcCount)),
