@@ -16,7 +16,7 @@ const backendCommand = "tools/goccl/internal/backendcmd"
 
 // sources returns what the generator needs of the repository.
 func sources(t *testing.T) fixture.Tree {
-	tree := fixture.CopyPackages(t, parserCommand, "./generated/...", "./kernels/...")
+	tree := fixture.CopyPackages(t, parserCommand, "./runtime/config", "./generated/...", "./kernels/...")
 	tree.Add("spec")
 	return tree
 }
