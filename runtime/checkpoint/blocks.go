@@ -8,10 +8,11 @@ import (
 	"slices"
 )
 
-// defaultBlockSize is the unit in which changes are found. The format does not depend on it.
+// defaultBlockSize is the granularity at which Save detects changes. The format does not depend on it.
 const defaultBlockSize = 64 << 10
 
-// A blockReader keeps one file open, since a step may draw on any number.
+// A blockReader reads blocks from the steps' files. It keeps only one file open, because a step may use blocks
+// from any number of files.
 type blockReader struct {
 	dir     *directory
 	file    *os.File
@@ -34,7 +35,8 @@ func (r *blockReader) buffer(size int) []byte {
 func (r *blockReader) readUnchecked(b block, dst []byte) (err error) {
 	if r.file == nil || r.step != b.step {
 		r.close()
-		if r.file, err = r.dir.root.Open(blocksFile.name(b.step)); err != nil {
+		r.file, err = r.dir.root.Open(blocksFile.name(b.step))
+		if err != nil {
 			return readError(blocksFile.name(b.step), err)
 		}
 		r.step = b.step
@@ -45,7 +47,7 @@ func (r *blockReader) readUnchecked(b block, dst []byte) (err error) {
 	return nil
 }
 
-// read fills dst, which has the block's size.
+// read fills dst, which must have the block's size, and checks it against the block's digest.
 func (r *blockReader) read(b block, dst []byte) error {
 	if err := r.readUnchecked(b, dst); err != nil {
 		return err
@@ -56,8 +58,8 @@ func (r *blockReader) read(b block, dst []byte) error {
 	return nil
 }
 
-// holds reports whether the block can be read, and is data.
-func (r *blockReader) holds(b block, data []byte) bool {
+// equals reports whether the block is readable and contains exactly data.
+func (r *blockReader) equals(b block, data []byte) bool {
 	saved := r.buffer(b.size)
 	return r.readUnchecked(b, saved) == nil && bytes.Equal(saved, data)
 }
@@ -84,7 +86,7 @@ func (w *blockWriter) write(data []byte, sum digest) (b block, err error) {
 	return b, err
 }
 
-// finish puts what was written on the disk.
+// finish flushes, syncs and closes the file.
 func (w *blockWriter) finish() error {
 	if w.file == nil {
 		return nil

@@ -2,8 +2,8 @@
 // rolls the ranks of a job back to the newest step that all of them have.
 //
 // Each step records the rank that saved it, so that no other restores it by mistake.
-// A save writes only the blocks that changed, and happens whole or not at all.
-// All that is read is checked against a digest. Files written by one release
+// A save is atomic, and writes only the blocks that changed.
+// Everything that is read is checked against a digest. Files written by one release
 // open in every later one.
 //
 // Every error wraps a [*ccl.Error], which [errors.As] finds. [errors.Is] matches
@@ -28,8 +28,8 @@ type Store struct {
 	dir       *directory // nil once closed
 	blockSize int
 
-	// owners are those whose data this store has restored or been set to save since
-	// Open. The data stays this process's own, whatever rank the process becomes.
+	// owners holds each owner whose data this store has restored or could save since Open.
+	// This process may restore that data again, even after its rank has changed.
 	owners map[owner]bool
 	// live is the Live method of the last Rollback's communicator, or nil.
 	live func() []int
@@ -37,31 +37,31 @@ type Store struct {
 	rollingBack atomic.Bool
 }
 
-// Open takes the directory at path, which it creates if need be, and clears
-// away what an interrupted save left there. Until Close or the end of this
+// Open locks the directory at path, creating it if necessary, and removes
+// what an interrupted save left there. Until Close or the end of this
 // process, any other Open of the directory is refused.
 func Open(path string) (*Store, error) {
 	if path == "" {
-		return nil, public(invalid("the directory's path is empty"), "", "open")
+		return nil, toPublic(invalid("the directory's path is empty"), "", "open")
 	}
 	if binary.NativeEndian.Uint16([]byte{1, 0}) != 1 {
-		return nil, public(fault.New(errcode.Unsupported, "checkpoints need a little-endian machine"), path, "open")
+		return nil, toPublic(fault.New(errcode.Unsupported, "checkpoints need a little-endian machine"), path, "open")
 	}
 	dir, err := openDirectory(path)
 	if err != nil {
-		return nil, public(err, path, "open")
+		return nil, toPublic(err, path, "open")
 	}
 	if err = dir.checkVersions(); err == nil {
 		err = dir.removeUnfinished()
 	}
 	if err != nil {
 		_ = dir.close()
-		return nil, public(err, path, "open")
+		return nil, toPublic(err, path, "open")
 	}
 	return &Store{path: path, dir: dir, blockSize: defaultBlockSize, owners: map[owner]bool{}}, nil
 }
 
-// Close gives up the directory. Closing twice does nothing.
+// Close unlocks the directory. Closing twice does nothing.
 func (s *Store) Close() error {
 	if s == nil {
 		return nil
@@ -73,7 +73,7 @@ func (s *Store) Close() error {
 		return nil
 	}
 	s.dir = nil
-	return public(dir.close(), s.path, "close")
+	return toPublic(dir.close(), s.path, "close")
 }
 
 // Steps returns the saved steps in ascending order. It does not check them for damage.
@@ -86,10 +86,11 @@ func (s *Store) Steps() (steps []int, err error) {
 	return steps, err
 }
 
-// do runs f with the store open and to itself.
+// do runs f under the store's mutex, if the store is open and ctx has not ended. during names the operation in
+// errors.
 func (s *Store) do(ctx context.Context, during string, f func() error) error {
 	if s == nil {
-		return public(errNoStore, "", during)
+		return toPublic(errNoStore, "", during)
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -103,7 +104,7 @@ func (s *Store) do(ctx context.Context, during string, f func() error) error {
 	default:
 		err = f()
 	}
-	return public(err, s.path, during)
+	return toPublic(err, s.path, during)
 }
 
 func (s *Store) usable() error {

@@ -25,7 +25,8 @@ func TestStepsOutlastTheStore(t *testing.T) {
 }
 
 func TestRestoreGoesByName(t *testing.T) {
-	s, odd := open(t, t.TempDir()), "../\x00\xff"+strings.Repeat("n", maxText-5)
+	s := open(t, t.TempDir())
+	odd := "../\x00\xff" + strings.Repeat("n", maxStringSize-5)
 	must(t, s.Save(t.Context(), 1, Named("a", []float64{1.5, -2}), Named[int8]("empty", nil), Named("unread", []int8{1}), Named(odd, []int32{7})))
 	length, err := s.Len(1, "a")
 	must(t, err)
@@ -81,7 +82,7 @@ func TestBadArgumentsChangeNothing(t *testing.T) {
 		"save step 5: step 5 is already":              s.Save(ctx, 5, a),
 		"save step 4: step 5 is already":              s.Save(ctx, 4, a),
 		"slice 1 has no name":                         s.Save(ctx, 6, a, Slice{}),
-		"has 65536 bytes":                             s.Save(ctx, 6, Named(strings.Repeat("n", maxText+1), kept)),
+		"has 65536 bytes":                             s.Save(ctx, 6, Named(strings.Repeat("n", maxStringSize+1), kept)),
 		`two slices are named "a"`:                    s.Restore(ctx, 5, a, a),
 		`named "c"; it has ["a" "b"]`:                 noName,
 		`no slice named "d"`:                          s.Restore(ctx, 5, a, Named("d", kept)),
@@ -97,7 +98,8 @@ func TestBadArgumentsChangeNothing(t *testing.T) {
 	}
 	_, noLen := s.Len(6, "a")
 	for _, err := range []error{noLen, s.Restore(ctx, 4, a), s.Restore(ctx, -1, a)} {
-		if wantError(t, err, errcode.InvalidArgument, s.path, "there is no step"); !errors.Is(err, ErrNoStep) {
+		wantError(t, err, errcode.InvalidArgument, s.path, "there is no step")
+		if !errors.Is(err, ErrNoStep) {
 			t.Errorf("%v does not wrap ErrNoStep", err)
 		}
 	}
@@ -141,7 +143,8 @@ func TestOpenReadsAPathAsTheKernelDoes(t *testing.T) {
 }
 
 func TestOneOpenerAtATime(t *testing.T) {
-	first, link := open(t, t.TempDir()), filepath.Join(t.TempDir(), "link")
+	first := open(t, t.TempDir())
+	link := filepath.Join(t.TempDir(), "link")
 	must(t, os.Symlink(first.path, link))
 	must(t, os.WriteFile(fileOf(first, draftFile, 1), nil, 0o666))
 	for _, path := range []string{first.path, link} {
@@ -185,7 +188,8 @@ type countdown struct {
 }
 
 func (c *countdown) Err() error {
-	if c.left--; c.left < 0 {
+	c.left--
+	if c.left < 0 {
 		return context.Canceled
 	}
 	return nil

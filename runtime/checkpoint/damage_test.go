@@ -21,7 +21,7 @@ func TestDamageIsNamedAndHealed(t *testing.T) {
 	remove := func(t *testing.T, file string) { must(t, os.Remove(file)) }
 	for _, c := range []struct {
 		name   string
-		kind   kind
+		kind   fileKind
 		damage func(*testing.T, string)
 		text   string
 	}{

@@ -19,19 +19,19 @@ import (
 	"github.com/goccl/goccl/runtime/internal/fault"
 )
 
-// A kind is the ending of a step's file.
-type kind string
+// A fileKind is the extension of one of a step's files.
+type fileKind string
 
 const (
-	manifestFile kind = ".manifest" // a step exists once this does
-	draftFile    kind = ".draft"    // a manifest that is being written
-	blocksFile   kind = ".blocks"   // the blocks that a step was the first to hold
+	manifestFile fileKind = ".manifest" // a step exists once this does
+	draftFile    fileKind = ".draft"    // a manifest that is being written
+	blocksFile   fileKind = ".blocks"   // the blocks that a step was the first to hold
 )
 
-func (k kind) name(step int) string { return fmt.Sprintf("step-%012d%s", step, k) }
+func (k fileKind) name(step int) string { return fmt.Sprintf("step-%012d%s", step, k) }
 
 // step is the inverse of name.
-func (k kind) step(name string) (int, bool) {
+func (k fileKind) step(name string) (int, bool) {
 	step, err := strconv.Atoi(strings.TrimSuffix(strings.TrimPrefix(name, "step-"), string(k)))
 	return step, err == nil && step >= 0 && name == k.name(step)
 }
@@ -88,7 +88,7 @@ func syncDirectory(dir *os.File) error {
 	return dir.Sync()
 }
 
-// makeDirectory is os.MkdirAll whose result outlasts a loss of power.
+// makeDirectory is like os.MkdirAll, but syncs each parent, so that the new directories survive a loss of power.
 func makeDirectory(path string) error {
 	// filepath.Dir would resolve ".." without regard to symbolic links.
 	parent, _ := filepath.Split(strings.TrimRightFunc(path, func(r rune) bool { return r == '/' || r == filepath.Separator }))
@@ -123,7 +123,7 @@ func (d *directory) close() error {
 
 func (d *directory) sync() error { return syncDirectory(d.self) }
 
-// A listing has the steps of each kind of file, in ascending order.
+// A listing has, for each kind of file, the steps that have such a file, in ascending order.
 type listing struct {
 	manifests, drafts, blocks []int
 	histories                 []historyFile // several only if one directory was copied over another
@@ -136,7 +136,7 @@ func (l listing) history() historyFile {
 	return l.histories[0]
 }
 
-// newest is -1 if there is no step.
+// newest returns the newest step, or -1 if there is none.
 func (l listing) newest() int {
 	if len(l.manifests) == 0 {
 		return -1
@@ -144,7 +144,7 @@ func (l listing) newest() int {
 	return l.manifests[len(l.manifests)-1]
 }
 
-// list passes over files that are not a store's.
+// list reads the directory. It ignores files whose names are not a store's.
 func (d *directory) list() (l listing, err error) {
 	entries, err := fs.ReadDir(d.root.FS(), ".")
 	if err != nil {
@@ -155,7 +155,7 @@ func (d *directory) list() (l listing, err error) {
 			l.histories = append(l.histories, h)
 		}
 	}
-	for k, steps := range map[kind]*[]int{manifestFile: &l.manifests, draftFile: &l.drafts, blocksFile: &l.blocks} {
+	for k, steps := range map[fileKind]*[]int{manifestFile: &l.manifests, draftFile: &l.drafts, blocksFile: &l.blocks} {
 		for _, entry := range entries {
 			if step, ok := k.step(entry.Name()); ok {
 				*steps = append(*steps, step)
@@ -166,7 +166,7 @@ func (d *directory) list() (l listing, err error) {
 	return l, nil
 }
 
-func (d *directory) remove(k kind, steps ...int) error {
+func (d *directory) remove(k fileKind, steps ...int) error {
 	for _, step := range steps {
 		if err := d.root.Remove(k.name(step)); err != nil && !errors.Is(err, fs.ErrNotExist) {
 			return err
@@ -222,7 +222,7 @@ func (d *directory) readManifest(step int) (*manifest, error) {
 	return decodeManifest(step, data)
 }
 
-// findManifest is readManifest for a step that the caller chose.
+// findManifest is readManifest for a step that the user named. A missing manifest is then ErrNoStep, not damage.
 func (d *directory) findManifest(step int) (*manifest, error) {
 	if _, err := d.root.Lstat(manifestFile.name(step)); errors.Is(err, fs.ErrNotExist) {
 		return nil, invalid("there is %w %d", ErrNoStep, step)
@@ -243,7 +243,8 @@ func (d *directory) newestManifest(files listing, upTo int) (*manifest, error) {
 	return nil, nil
 }
 
-// commit makes a step exist. Its blocks must have been synced.
+// commit writes a step's manifest atomically, which makes the step exist. The step's blocks must have been
+// synced.
 func (d *directory) commit(m *manifest) error {
 	file, err := d.root.Create(draftFile.name(m.step))
 	if err != nil {
@@ -256,7 +257,7 @@ func (d *directory) commit(m *manifest) error {
 	if err := syncAndClose(file); err != nil {
 		return err
 	}
-	// The name of the blocks must reach the disk before that of the manifest.
+	// The directory entry of the blocks file must reach the disk before that of the manifest.
 	if err := d.sync(); err != nil {
 		return err
 	}

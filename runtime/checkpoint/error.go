@@ -19,8 +19,8 @@ import (
 // when [Store.Rollback] finds that the job has never completed a checkpoint.
 var ErrNoStep = errors.New("no step")
 
-// publicError gives a [*ccl.Error] this package's words. It leaves out the
-// code's hint, which is about communicators.
+// publicError wraps a [*ccl.Error] but has a message of its own. It leaves out the code's hint, which is about
+// communicators.
 type publicError struct {
 	message string
 	wrapped []error
@@ -29,8 +29,9 @@ type publicError struct {
 func (e *publicError) Error() string   { return e.message }
 func (e *publicError) Unwrap() []error { return e.wrapped }
 
-// public says where an error arose. Those of the communicator stay as they are.
-func public(err error, path, during string) error {
+// toPublic converts err to the error that callers get, which names the directory and the operation. It returns a
+// communicator's error unchanged.
+func toPublic(err error, path, during string) error {
 	if _, ok := errors.AsType[*ccl.Error](err); ok || err == nil {
 		return err
 	}
@@ -45,8 +46,8 @@ func public(err error, path, during string) error {
 	return e
 }
 
-// classify is fault.From, except that here no space means a full disk, not memory,
-// and that it names the limit that a file has outgrown.
+// classify is like fault.From, with two differences: ENOSPC means a full disk rather than a lack of shared
+// memory, and EFBIG names the limit on file size.
 func classify(err error) *fault.Error {
 	if fault.Is(err, syscall.ENOSPC) {
 		return fault.New(errcode.System, "%w", err)
@@ -70,8 +71,9 @@ func isDamage(err error) bool {
 	return err != nil && classify(err).Code == errcode.InconsistentData
 }
 
-// readError tells lost data from trouble that may pass, such as a lack of
-// permission or of descriptors, for which no step should be given up.
+// readError reports a missing, truncated or unreadable file as damage. Other errors, such as a lack of
+// permission or of descriptors, may be temporary. They stay as they are, so that Rollback does not discard a
+// step because of them.
 func readError(file string, err error) error {
 	switch {
 	case errors.Is(err, io.EOF):

@@ -34,7 +34,7 @@ func (r *rollback) discardInterruptedFirstStep() (bool, error) {
 		return false, nil
 	}
 	// The history files stay until all ranks have discarded, so a kill here leaves the proof in place.
-	return true, r.together(r.dir.discardAfter(-1))
+	return true, r.shareError(r.dir.discardAfter(-1))
 }
 
 func (r *rollback) progress() (progress, error) {

@@ -88,7 +88,7 @@ func wantError(t testing.TB, err error, code errcode.Code, texts ...string) []in
 	return e.Ranks
 }
 
-func fileOf(s *Store, k kind, step int) string { return filepath.Join(s.path, k.name(step)) }
+func fileOf(s *Store, k fileKind, step int) string { return filepath.Join(s.path, k.name(step)) }
 
 // contents lists a directory's files with their sizes.
 func contents(t testing.TB, path string) (files []string) {

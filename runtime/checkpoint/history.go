@@ -2,11 +2,11 @@ package checkpoint
 
 import "fmt"
 
-// A history tells apart steps of one number that were saved before and after a
-// rollback. It is 0 until the first rollback.
+// A history is a random number that each Rollback chooses. It distinguishes steps with the same number that were
+// saved before and after a rollback. It is 0 until the first rollback.
 type history uint64
 
-// name is that of the history file in format version 1.
+// name returns the name of the history file in format version 1.
 func (h history) name() string { return fmt.Sprintf("history-%016x", uint64(h)) }
 
 // A stage says what has happened to a directory since the last Rollback.
@@ -21,8 +21,8 @@ const (
 	stageRunning stage = "running"
 )
 
-// A historyFile holds what Rollback tells later saves. All of it is in the name
-// of an empty file, so that it changes atomically, and also on a full disk.
+// A historyFile holds what a Rollback records for later saves. All of it is in the name of an empty file, so
+// that a rename changes it atomically, even on a full disk.
 type historyFile struct {
 	history history
 	owner   owner

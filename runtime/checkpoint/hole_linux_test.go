@@ -14,7 +14,7 @@ func TestPruneFreesPartOfAFile(t *testing.T) {
 	probe, err := os.Create(filepath.Join(t.TempDir(), "probe"))
 	must(t, err)
 	defer probe.Close()
-	if err := unix.Fallocate(int(probe.Fd()), unix.FALLOC_FL_PUNCH_HOLE|unix.FALLOC_FL_KEEP_SIZE, 0, holeUnit); errors.Is(err, errors.ErrUnsupported) {
+	if err := unix.Fallocate(int(probe.Fd()), unix.FALLOC_FL_PUNCH_HOLE|unix.FALLOC_FL_KEEP_SIZE, 0, holeAlignment); errors.Is(err, errors.ErrUnsupported) {
 		t.Skip("the file system cannot make holes")
 	}
 	s := open(t, t.TempDir())

@@ -8,8 +8,8 @@ import (
 	"os"
 )
 
-// Only Linux gets holes. Here a file of blocks stays whole until no step uses any of it.
+// Holes are punched only on Linux. On other systems a file of blocks stays whole until no step uses any of it.
 
-func mayPunch(fs.FileInfo) bool { return false }
+func canPunchHoles(fs.FileInfo) bool { return false }
 
-func punch(*os.File, extent) error { return errors.ErrUnsupported }
+func punchHole(*os.File, extent) error { return errors.ErrUnsupported }

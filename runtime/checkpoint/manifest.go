@@ -16,9 +16,9 @@ const (
 	formatVersion = 2
 	headerSize    = len(magic) + 4 + 4
 
-	maxText      = math.MaxUint16
-	maxBlockSize = 1 << 24
-	maxOffset    = 1 << 62
+	maxStringSize = math.MaxUint16
+	maxBlockSize  = 1 << 24
+	maxOffset     = 1 << 62
 )
 
 var le = binary.LittleEndian
@@ -51,7 +51,7 @@ func (e entry) size() (bytes int) {
 }
 
 type block struct {
-	step   int // whose file holds it
+	step   int // the step whose file holds the block
 	offset int64
 	size   int
 	digest digest
@@ -62,7 +62,8 @@ func encodeHeader(version uint32) []byte {
 	return le.AppendUint32(header, crc32.ChecksumIEEE(header))
 }
 
-// checkHeader relies on the header's own checksum to tell a newer version from damage.
+// checkHeader refuses a damaged header and a newer format. The header has a checksum of its own, so that the two
+// can be told apart.
 func checkHeader(file string, header []byte) error {
 	version := le.Uint32(header[len(magic):])
 	switch {
@@ -84,7 +85,7 @@ func (m *manifest) encode() []byte {
 	data = le.AppendUint64(data, uint64(m.history))
 	data = le.AppendUint64(data, uint64(len(m.entries)))
 	for _, e := range m.entries {
-		data = appendText(appendText(data, e.name), e.element)
+		data = appendString(appendString(data, e.name), e.element)
 		data = le.AppendUint64(data, uint64(e.length))
 		data = le.AppendUint64(data, uint64(len(e.blocks)))
 		for _, b := range e.blocks {
@@ -109,11 +110,12 @@ func (m *manifest) appendOwner(data []byte) []byte {
 	return append(data, 0)
 }
 
-func appendText(data []byte, text string) []byte {
+func appendString(data []byte, text string) []byte {
 	return append(le.AppendUint16(data, uint16(len(text))), text...)
 }
 
-// decodeManifest takes any bytes, and allocates in proportion to their number.
+// decodeManifest parses a manifest. data may be arbitrary, and the memory that it allocates is proportional to
+// the length of data.
 func decodeManifest(step int, data []byte) (*manifest, error) {
 	file := manifestFile.name(step)
 	if len(data) < headerSize {
@@ -138,7 +140,8 @@ func decodeManifest(step int, data []byte) (*manifest, error) {
 	for n := d.number(8, math.MaxUint64); n > 0 && !d.bad; n-- {
 		e := d.entry(m.step)
 		d.require(!names[e.name])
-		names[e.name], m.entries = true, append(m.entries, e)
+		names[e.name] = true
+		m.entries = append(m.entries, e)
 	}
 	switch {
 	case d.bad || len(d.rest) > 0:
@@ -149,30 +152,32 @@ func decodeManifest(step int, data []byte) (*manifest, error) {
 	return m, nil
 }
 
-// A decoder reads fields in turn. Once it is bad, their values mean nothing.
+// A decoder reads consecutive fields. After the first error it sets bad, and the values that it returns are
+// meaningless.
 type decoder struct {
 	rest []byte
 	bad  bool
 }
 
-func (d *decoder) require(holds bool) { d.bad = d.bad || !holds }
+func (d *decoder) require(condition bool) { d.bad = d.bad || !condition }
 
 func (d *decoder) take(size int) (field []byte) {
-	if d.require(size <= len(d.rest)); !d.bad {
+	d.require(size <= len(d.rest))
+	if !d.bad {
 		field, d.rest = d.rest[:size], d.rest[size:]
 	}
 	return field
 }
 
-func (d *decoder) number(size int, most uint64) uint64 {
+func (d *decoder) number(size int, limit uint64) uint64 {
 	var field [8]byte
 	copy(field[:], d.take(size))
 	n := le.Uint64(field[:])
-	d.require(n <= most)
+	d.require(n <= limit)
 	return n
 }
 
-func (d *decoder) text() string { return string(d.take(int(d.number(2, maxText)))) }
+func (d *decoder) text() string { return string(d.take(int(d.number(2, maxStringSize)))) }
 
 func (d *decoder) owner() (o owner) {
 	for _, field := range []*int{&o.rank, &o.size, &o.jobRank, &o.jobSize} {

@@ -78,7 +78,8 @@ func killWhileSaving(t *testing.T, path string) (saved int) {
 		}
 		saved, err = strconv.Atoi(number)
 		must(t, err)
-		switch count++; count {
+		count++
+		switch count {
 		case 1:
 			previous = time.Now()
 			_, err := Open(path)

@@ -27,28 +27,14 @@ func (s *Store) Prune(keep int) error {
 		if err != nil {
 			return err
 		}
-		used, old := map[int][]extent{}, files.manifests
-		for kept := 0; kept < keep && len(old) > 0; old = old[:len(old)-1] {
-			m, err := s.dir.readManifest(old[len(old)-1])
-			if isDamage(err) {
-				continue
-			} else if err != nil {
-				return err
-			}
-			kept++
-			if m.owner.size > 1 && m.history == files.history().history {
-				keep = max(keep, 2)
-			}
-			for _, e := range m.entries {
-				for _, b := range e.blocks {
-					used[b.step] = append(used[b.step], extent{b.offset, b.offset + int64(b.size)})
-				}
-			}
+		old, used, err := s.dir.planPrune(files, keep)
+		if err != nil {
+			return err
 		}
 		if err := s.dir.remove(manifestFile, old...); err != nil {
 			return err
 		}
-		// A step must be gone for good before its blocks go.
+		// The removal of a manifest must reach the disk before the step's blocks are freed.
 		if err := s.dir.sync(); err != nil {
 			return err
 		}
@@ -61,6 +47,32 @@ func (s *Store) Prune(keep int) error {
 		}
 		return nil
 	})
+}
+
+// planPrune returns the steps to remove, and the extents that the kept steps use in each step's file of blocks.
+func (d *directory) planPrune(files listing, keep int) (old []int, used map[int][]extent, err error) {
+	old, used = files.manifests, map[int][]extent{}
+	kept := 0
+	for kept < keep && len(old) > 0 {
+		m, err := d.readManifest(old[len(old)-1])
+		old = old[:len(old)-1]
+		if isDamage(err) {
+			continue
+		}
+		if err != nil {
+			return nil, nil, err
+		}
+		kept++
+		if m.owner.size > 1 && m.history == files.history().history {
+			keep = max(keep, 2)
+		}
+		for _, e := range m.entries {
+			for _, b := range e.blocks {
+				used[b.step] = append(used[b.step], extent{b.offset, b.offset + int64(b.size)})
+			}
+		}
+	}
+	return old, used, nil
 }
 
 // Discard removes a step and all later ones, so that their numbers can be saved
@@ -88,7 +100,7 @@ func (s *Store) Discard(from int) error {
 	})
 }
 
-// discardAfter removes the newest first, so that an interruption leaves no gap.
+// discardAfter removes all steps after last. It removes the newest first, so that an interruption leaves no gap.
 func (d *directory) discardAfter(last int) error {
 	files, err := d.list()
 	if err != nil {
@@ -107,10 +119,11 @@ func (d *directory) discardAfter(last int) error {
 
 type extent struct{ start, end int64 }
 
-// holeUnit aligns holes, so that no page with data in use is rewritten.
-const holeUnit = 4096
+// holeAlignment is the page size. Aligned holes never rewrite a page that holds data in use.
+const holeAlignment = 4096
 
-// freeUnused removes a step's file of blocks, or makes holes of all but the used extents.
+// freeUnused frees everything in a step's file of blocks except the used extents. It removes the file if none is
+// used, and otherwise punches holes.
 func (d *directory) freeUnused(step int, used []extent) error {
 	if len(used) == 0 {
 		return d.remove(blocksFile, step)
@@ -124,18 +137,19 @@ func (d *directory) freeUnused(step int, used []extent) error {
 	if err != nil {
 		return err
 	}
-	if !mayPunch(info) {
+	if !canPunchHoles(info) {
 		return nil
 	}
 	size := roundUp(info.Size())
 	slices.SortFunc(used, func(a, b extent) int { return cmp.Compare(a.start, b.start) })
 	var start int64
 	for _, next := range append(used, extent{size, size}) {
-		if end := min(size, next.start-next.start%holeUnit); start < end {
-			err := punch(file, extent{start, end})
+		if end := min(size, next.start-next.start%holeAlignment); start < end {
+			err := punchHole(file, extent{start, end})
 			if errors.Is(err, errors.ErrUnsupported) {
 				return nil
-			} else if err != nil {
+			}
+			if err != nil {
 				return &os.PathError{Op: "fallocate", Path: blocksFile.name(step), Err: err}
 			}
 		}
@@ -144,4 +158,4 @@ func (d *directory) freeUnused(step int, used []extent) error {
 	return nil
 }
 
-func roundUp(offset int64) int64 { return (offset + holeUnit - 1) / holeUnit * holeUnit }
+func roundUp(offset int64) int64 { return (offset + holeAlignment - 1) / holeAlignment * holeAlignment }

@@ -34,7 +34,7 @@ func TestPruneDoesNotCountADamagedManifest(t *testing.T) {
 func TestPruneSparesACopyMadeOfLinks(t *testing.T) {
 	s, backup := open(t, t.TempDir()), t.TempDir()
 	save(t, s, 1)
-	for _, k := range []kind{manifestFile, blocksFile} {
+	for _, k := range []fileKind{manifestFile, blocksFile} {
 		must(t, os.Link(fileOf(s, k, 1), filepath.Join(backup, k.name(1))))
 	}
 	save(t, s, 3)
@@ -44,8 +44,9 @@ func TestPruneSparesACopyMadeOfLinks(t *testing.T) {
 
 // Blocks of odd sizes, drawn from a few, share pages and come back after a prune.
 func TestMixedCallsKeepEveryStep(t *testing.T) {
-	for _, size := range []int{1500, holeUnit, 9000} {
-		s, random := open(t, t.TempDir()), rand.New(rand.NewPCG(1, uint64(size)))
+	for _, size := range []int{1500, holeAlignment, 9000} {
+		s := open(t, t.TempDir())
+		random := rand.New(rand.NewPCG(1, uint64(size)))
 		s.blockSize = size
 		var steps []int
 		saved := map[int][]byte{}
@@ -60,7 +61,8 @@ func TestMixedCallsKeepEveryStep(t *testing.T) {
 				must(t, s.Prune(call))
 				steps = steps[max(0, len(steps)-call):]
 			default:
-				saved[step], steps = nil, append(steps, step)
+				saved[step] = nil
+				steps = append(steps, step)
 				for range random.IntN(10) {
 					saved[step] = append(saved[step], noise(random.IntN(10), size)...)
 				}

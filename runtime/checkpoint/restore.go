@@ -10,7 +10,7 @@ import (
 // must have the type and length that were saved. It is a local call, and changes
 // nothing on the disk.
 //
-// It checks all before it writes to any slice. So an error leaves the slices as
+// It checks all blocks before it writes to any slice. So an error leaves the slices as
 // they were, unless ctx ends or the disk fails after that check.
 func (s *Store) Restore(ctx context.Context, step int, state ...Slice) error {
 	return s.do(ctx, fmt.Sprint("restore step ", step), func() error {
@@ -39,7 +39,7 @@ func (s *Store) Len(step int, name string) (length int, err error) {
 		}
 		i := slices.IndexFunc(m.entries, func(e entry) bool { return e.name == name })
 		if i < 0 {
-			return m.lacks(name)
+			return m.missingSliceError(name)
 		}
 		length = m.entries[i].length
 		return nil
@@ -47,7 +47,8 @@ func (s *Store) Len(step int, name string) (length int, err error) {
 	return length, err
 }
 
-// match returns the entry of each slice, if all fit.
+// match returns the manifest's entry for each slice. It fails if a slice is missing, or has another type or
+// length.
 func (m *manifest) match(state []Slice) ([]entry, error) {
 	if err := checkNames(state); err != nil {
 		return nil, err
@@ -61,7 +62,7 @@ func (m *manifest) match(state []Slice) ([]entry, error) {
 		e, ok := byName[slice.name]
 		switch {
 		case !ok:
-			return nil, m.lacks(slice.name)
+			return nil, m.missingSliceError(slice.name)
 		case e.element != slice.element || e.length != slice.length:
 			return nil, invalid("step %d holds %q as %d of %s, but the slice is %d of %s", m.step, e.name, e.length, e.element, slice.length, slice.element)
 		case e.size() != len(slice.bytes):
@@ -72,20 +73,20 @@ func (m *manifest) match(state []Slice) ([]entry, error) {
 	return entries, nil
 }
 
-func (m *manifest) lacks(name string) error {
-	const most = 8
+func (m *manifest) missingSliceError(name string) error {
+	const maxShown = 8
 	var names []string
-	for _, e := range m.entries[:min(most, len(m.entries))] {
+	for _, e := range m.entries[:min(maxShown, len(m.entries))] {
 		names = append(names, e.name)
 	}
 	more := ""
-	if len(m.entries) > most {
-		more = fmt.Sprintf(" and %d more", len(m.entries)-most)
+	if len(m.entries) > maxShown {
+		more = fmt.Sprintf(" and %d more", len(m.entries)-maxShown)
 	}
 	return invalid("step %d has no slice named %q; it has %q%s", m.step, name, names, more)
 }
 
-// checkBlocks reads the entries' blocks, and keeps nothing.
+// checkBlocks checks the entries' blocks against their digests.
 func (d *directory) checkBlocks(ctx context.Context, entries []entry) error {
 	r := blockReader{dir: d}
 	defer r.close()

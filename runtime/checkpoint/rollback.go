@@ -52,50 +52,51 @@ func (s *Store) rollbackOn(ctx context.Context, c *ccl.Comm, remapped bool, stat
 	if s == nil {
 		s = &Store{}
 	}
-	// This refuses the g of a record function, on which an all-reduce would only be recorded.
+	// Verify refuses the communicator that Group passes to its function, on which an all-reduce would only be recorded.
 	if err := ccl.Verify[uint8](ctx, c, nil); err != nil {
 		return 0, err
 	}
 	job := c.Report()
-	t := team{owner: owner{c.Rank(), c.Size(), job.Rank, job.Size}, live: c.Live}
-	t.or = func(slots []int64) ([]int, error) {
+	t := rollbackComm{owner: owner{c.Rank(), c.Size(), job.Rank, job.Size}, live: c.Live}
+	t.bitOr = func(slots []int64) ([]int, error) {
 		err := ccl.AllReduce(ctx, c, slots, slots, ccl.BitOr)
 		return c.Live(), err
 	}
 	return s.rollback(ctx, t, remapped, state)
 }
 
-// A team is all that a rollback needs of a communicator.
-type team struct {
+// rollbackComm is what a rollback needs from a communicator.
+type rollbackComm struct {
 	owner // this rank
 	live  func() []int
-	// or is an all-reduce, which unlike an all-gather can go on without dead ranks.
-	or func(slots []int64) (live []int, err error)
+	// bitOr all-reduces the slots and returns the live ranks. Unlike an all-gather, it can go on without dead ranks.
+	bitOr func(slots []int64) (live []int, err error)
 }
 
-func (s *Store) rollback(ctx context.Context, t team, remapped bool, state []Slice) (int, error) {
-	r := rollback{ctx: ctx, team: t, store: s, remapped: remapped, state: state}
-	// Two ranks with one store would wait for each other, one of them on the lock.
+func (s *Store) rollback(ctx context.Context, t rollbackComm, remapped bool, state []Slice) (int, error) {
+	r := rollback{ctx: ctx, comm: t, store: s, remapped: remapped, state: state}
+	// If two ranks shared a store, one would wait for the lock while the other waited for it in an all-reduce.
 	unusable := error(errShared)
 	if s.rollingBack.CompareAndSwap(false, true) {
 		defer s.rollingBack.Store(false)
 		s.mu.Lock()
 		defer s.mu.Unlock()
-		r.dir, unusable = s.dir, cmp.Or(s.usable(), checkNames(state))
+		r.dir = s.dir
+		unusable = cmp.Or(s.usable(), checkNames(state))
 	}
 	// An unusable store still takes part, so that the other ranks do not wait for it.
 	step, err := r.run(unusable)
 	if err != nil {
-		return 0, public(err, s.path, "roll back")
+		return 0, toPublic(err, s.path, "roll back")
 	}
 	return step, nil
 }
 
-// rollback is one rank's part in a Rollback. Which exchange comes next depends
-// only on the results of earlier ones, so all ranks make the same.
+// rollback is one rank's part in a Rollback. The next exchange depends only on the results of earlier exchanges,
+// so all ranks make the same sequence of them.
 type rollback struct {
 	ctx      context.Context
-	team     team
+	comm     rollbackComm
 	store    *Store
 	dir      *directory
 	remapped bool
@@ -110,18 +111,18 @@ func (r *rollback) run(unusable error) (int, error) {
 	if err != nil {
 		return 0, err
 	}
-	m, lacking, err := r.choose()
+	m, rejected, err := r.choose()
 	if err != nil {
 		return 0, err
 	}
 	if m == nil {
-		return 0, r.withoutCommonStep(next, newest, lacking)
+		return 0, r.withoutCommonStep(next, newest, rejected)
 	}
 	entries, err := m.match(r.state)
 	if err == nil {
 		err = r.dir.readBlocks(r.ctx, entries, r.state)
 	}
-	if err := r.together(err); err != nil {
+	if err := r.shareError(err); err != nil {
 		return 0, err
 	}
 	r.store.owners[m.owner] = true
@@ -129,13 +130,14 @@ func (r *rollback) run(unusable error) (int, error) {
 	if err == nil {
 		err = r.startHistory(next, stageRunning)
 	}
-	return m.step, r.together(err)
+	return m.step, r.shareError(err)
 }
 
 // withoutCommonStep ends a rollback that has nothing to restore, and returns its error.
 // It still starts the next history, because the ranks may go on to save together.
-func (r *rollback) withoutCommonStep(next history, newest []report, lacking lack) error {
-	stage, result := stageNew, invalid("%w is saved on any rank", ErrNoStep)
+func (r *rollback) withoutCommonStep(next history, newest []report, rejected rejection) error {
+	stage := stageNew
+	result := invalid("%w is saved on any rank", ErrNoStep)
 	if r.ranks(func(rank int) bool { return newest[rank].step >= 0 }) != nil {
 		discarded, err := r.discardInterruptedFirstStep()
 		if err != nil {
@@ -144,20 +146,21 @@ func (r *rollback) withoutCommonStep(next history, newest []report, lacking lack
 		if !discarded {
 			stage = stageRunning
 			result = fault.New(errcode.InconsistentData, "no step is common to all ranks: %s; check their directories, or empty all of them to start afresh",
-				lacking.reason).Blaming(lacking.ranks...)
+				rejected.reason).Blaming(rejected.ranks...)
 		}
 	}
-	return cmp.Or(r.together(r.startHistory(next, stage)), result)
+	return cmp.Or(r.shareError(r.startHistory(next, stage)), result)
 }
 
 // startHistory makes later saves belong to the next history and to this rank.
 func (r *rollback) startHistory(next history, stage stage) error {
-	r.store.owners[r.team.owner] = true
-	r.store.live = r.team.live
-	return r.dir.setHistory(historyFile{next, r.team.owner, stage})
+	r.store.owners[r.comm.owner] = true
+	r.store.live = r.comm.live
+	return r.dir.setHistory(historyFile{next, r.comm.owner, stage})
 }
 
-// begin lists the steps. It returns the next history, and each rank's newest step.
+// begin lists the steps, unless err is already set. It returns each rank's newest step, and the next history,
+// which is a random number that all ranks share.
 func (r *rollback) begin(err error) (next history, _ []report, _ error) {
 	if err == nil {
 		r.files, err = r.dir.list()
@@ -172,38 +175,42 @@ func (r *rollback) begin(err error) (next history, _ []report, _ error) {
 	return next, reports, nil
 }
 
-// A lack is why a step was passed over.
-type lack struct {
+// A rejection says why a step cannot be restored, and on which ranks.
+type rejection struct {
 	ranks  []int
 	reason string
 }
 
-// choose returns the step to roll back to, or else why there is none.
-func (r *rollback) choose() (*manifest, lack, error) {
-	var first lack
-	for upTo, count := math.MaxInt, len(r.live); ; {
-		m, next, lacking, err := r.try(upTo)
+// choose returns the manifest of the newest step that all live ranks can restore. If there is none, it returns
+// why the newest candidate was rejected.
+func (r *rollback) choose() (*manifest, rejection, error) {
+	var first rejection
+	upTo, count := math.MaxInt, len(r.live)
+	for {
+		m, next, rejected, err := r.tryStep(upTo)
 		switch {
 		case err != nil:
-			return nil, lack{}, err
+			return nil, rejection{}, err
 		case len(r.live) < count:
-			// A step may have been passed over for a rank that no longer counts.
-			upTo, count, first = math.MaxInt, len(r.live), lack{}
+			// A rank was lost. Start again, because a newer step may have been rejected only for that rank.
+			upTo, count, first = math.MaxInt, len(r.live), rejection{}
 			continue
 		case m != nil:
-			return m, lack{}, nil
+			return m, rejection{}, nil
 		case first.ranks == nil:
-			first = lacking
+			first = rejected
 		}
-		if upTo = next; upTo < 0 {
+		upTo = next
+		if upTo < 0 {
 			return nil, first, nil
 		}
 	}
 }
 
-// try has each rank offer its newest step up to a bound. Unless all offer the
-// same and find it undamaged, it returns a lower bound.
-func (r *rollback) try(upTo int) (_ *manifest, next int, _ lack, _ error) {
+// tryStep has each rank offer its newest step that is not above upTo. If all offer the same step and find it
+// undamaged, it returns that step's manifest. Otherwise it returns the upTo for the next try, which is negative
+// if no step is left.
+func (r *rollback) tryStep(upTo int) (_ *manifest, next int, _ rejection, _ error) {
 	offer := noStep
 	m, err := r.dir.newestManifest(r.files, upTo)
 	if m != nil {
@@ -211,10 +218,10 @@ func (r *rollback) try(upTo int) (_ *manifest, next int, _ lack, _ error) {
 	}
 	offers, err := r.exchange(offer, err)
 	if err != nil {
-		return nil, 0, lack{}, err
+		return nil, 0, rejection{}, err
 	}
 	if empty := r.ranks(func(rank int) bool { return offers[rank] == noStep }); empty != nil {
-		return nil, -1, lack{empty, "there is none to restore on " + fault.FormatRanks(empty)}, nil
+		return nil, -1, rejection{empty, "there is none to restore on " + fault.FormatRanks(empty)}, nil
 	}
 	oldest, newest := math.MaxInt, noStep
 	for _, rank := range r.live {
@@ -223,11 +230,12 @@ func (r *rollback) try(upTo int) (_ *manifest, next int, _ lack, _ error) {
 			newest = offers[rank]
 		}
 	}
-	if others := r.ranks(func(rank int) bool { return offers[rank].step != newest.step || offers[rank].history != newest.history }); others != nil {
-		return nil, min(oldest, newest.step-1), lackOf(newest.step, "is missing or from another history", others), nil
+	others := r.ranks(func(rank int) bool { return offers[rank].step != newest.step || offers[rank].history != newest.history })
+	if others != nil {
+		return nil, min(oldest, newest.step-1), rejectStep(newest.step, "is missing or from another history", others), nil
 	}
 	if err := r.checkOwners(offers); err != nil {
-		return nil, 0, lack{}, err
+		return nil, 0, rejection{}, err
 	}
 
 	if _, err = m.match(r.state); err == nil {
@@ -237,17 +245,17 @@ func (r *rollback) try(upTo int) (_ *manifest, next int, _ lack, _ error) {
 		offer, err = noStep, nil
 	}
 	if offers, err = r.exchange(offer, err); err != nil {
-		return nil, 0, lack{}, err
+		return nil, 0, rejection{}, err
 	}
-	if hurt := r.ranks(func(rank int) bool { return offers[rank] == noStep }); hurt != nil {
-		return nil, m.step - 1, lackOf(m.step, "is damaged", hurt), nil
+	if damagedOn := r.ranks(func(rank int) bool { return offers[rank] == noStep }); damagedOn != nil {
+		return nil, m.step - 1, rejectStep(m.step, "is damaged", damagedOn), nil
 	}
-	return m, 0, lack{}, nil
+	return m, 0, rejection{}, nil
 }
 
 // foreignOwner returns the step's owner if this rank may not restore it, and otherwise the zero owner.
 func (r *rollback) foreignOwner(m *manifest) owner {
-	if r.remapped || r.store.owners[m.owner] || r.team.mayRestore(m.owner) {
+	if r.remapped || r.store.owners[m.owner] || r.comm.mayRestore(m.owner) {
 		return owner{}
 	}
 	return m.owner
@@ -262,11 +270,11 @@ func (r *rollback) checkOwners(offers []report) error {
 	offer := offers[wrong[0]]
 	return fault.New(errcode.InvalidUsage, "step %d was not saved by %s of this communicator: rank %d of %d has the directory of %s; "+
 		"restart with the same ranks and directories, or call RollbackRemapped if the data is replicated or was moved on purpose",
-		offer.step, fault.FormatRanks(wrong), wrong[0], r.team.size, offer.foreign).Blaming(wrong...)
+		offer.step, fault.FormatRanks(wrong), wrong[0], r.comm.size, offer.foreign).Blaming(wrong...)
 }
 
-func lackOf(step int, why string, ranks []int) lack {
-	return lack{ranks, fmt.Sprintf("step %d %s on %s", step, why, fault.FormatRanks(ranks))}
+func rejectStep(step int, why string, ranks []int) rejection {
+	return rejection{ranks, fmt.Sprintf("step %d %s on %s", step, why, fault.FormatRanks(ranks))}
 }
 
 // A report is what a rank tells the others in one exchange.
@@ -281,22 +289,23 @@ type report struct {
 
 var noStep = report{step: -1}
 
-// exchange returns the reports by rank; only those of r.live mean anything. If
-// any rank passes a failure, all get an error.
+// exchange sends own to all ranks and returns their reports, indexed by rank. Only the reports of r.live are
+// valid. If any rank passes a failure, all ranks get an error.
 func (r *rollback) exchange(own report, failure error) ([]report, error) {
+	// Each rank fills its own slots and leaves the rest zero, so a bitwise OR gathers them all.
 	const width = 8
-	slots := make([]int64, width*r.team.size)
+	slots := make([]int64, width*r.comm.size)
 	var code errcode.Code
 	if failure != nil {
 		code = classify(failure).Code
 	}
 	o := own.foreign
-	copy(slots[width*r.team.rank:], []int64{
+	copy(slots[width*r.comm.rank:], []int64{
 		int64(code), int64(own.step), int64(own.history),
 		int64(o.rank), int64(o.size), int64(o.jobRank), int64(o.jobSize), int64(own.progress),
 	})
 	var err error
-	if r.live, err = r.team.or(slots); err != nil {
+	if r.live, err = r.comm.bitOr(slots); err != nil {
 		return nil, err
 	}
 	if failed := r.ranks(func(rank int) bool { return slots[width*rank] != 0 }); failed != nil {
@@ -313,13 +322,13 @@ func (r *rollback) exchange(own report, failure error) ([]report, error) {
 	return reports, nil
 }
 
-// together returns an error on all ranks if any passes a failure.
-func (r *rollback) together(failure error) error {
+// shareError returns an error on all ranks if any rank passes a failure.
+func (r *rollback) shareError(failure error) error {
 	_, err := r.exchange(report{}, failure)
 	return err
 }
 
-// ranks returns the live ranks that pass a test, or nil.
+// ranks returns the live ranks for which test is true, or nil if there are none.
 func (r *rollback) ranks(test func(rank int) bool) (ranks []int) {
 	for _, rank := range r.live {
 		if test(rank) {

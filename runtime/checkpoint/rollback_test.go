@@ -90,7 +90,8 @@ func TestRollbackFindsTheNewestCommonStep(t *testing.T) {
 func TestRollbackGivesEachHostItsOwnData(t *testing.T) {
 	path := t.TempDir()
 	ccltest.Job{Hosts: []string{"a", "a", "b"}}.Run(t, func(ctx context.Context, c *ccl.Comm) error {
-		s, shard := open(t, filepath.Join(path, fmt.Sprint(c.Rank()))), []int64{0}
+		s := open(t, filepath.Join(path, fmt.Sprint(c.Rank())))
+		shard := []int64{0}
 		for step := range 2 + c.Rank() {
 			shard[0] = int64(10*c.Rank() + step)
 			must(t, s.Save(ctx, step, Named("shard", shard)))
@@ -207,8 +208,9 @@ func rollBackLosing(t *testing.T, stores []*Store, exchanges int) (_ []outcome, 
 		defer survivors.Close()
 		o, left := &outcomes[c.Rank()], exchanges
 		o.data = make([]byte, stateSize)
-		o.step, o.err = stores[c.Rank()].rollback(ctx, team{owner{c.Rank(), 3, c.Rank(), 3}, c.Live, func(slots []int64) ([]int, error) {
-			if left--; left >= 0 {
+		o.step, o.err = stores[c.Rank()].rollback(ctx, rollbackComm{owner{c.Rank(), 3, c.Rank(), 3}, c.Live, func(slots []int64) ([]int, error) {
+			left--
+			if left >= 0 {
 				return []int{0, 1, 2}, ccl.AllReduce(ctx, c, slots, slots, ccl.BitOr)
 			}
 			if c.Rank() == 0 {

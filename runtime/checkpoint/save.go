@@ -54,7 +54,8 @@ func (s *Store) Save(ctx context.Context, step int, state ...Slice) error {
 	})
 }
 
-// writeBlocks writes those that previous, which may be nil, does not have.
+// writeBlocks writes the blocks of state that the previous step lacks or has damaged, and returns the new step's
+// entries. previous may be nil.
 func (s *Store) writeBlocks(ctx context.Context, step int, previous *manifest, state []Slice) ([]entry, error) {
 	known := map[digest]block{}
 	if previous != nil {
@@ -77,7 +78,8 @@ func (s *Store) writeBlocks(ctx context.Context, step int, previous *manifest, s
 			}
 			sum := sha256.Sum256(data)
 			b, ok := known[sum]
-			if !ok || b.step != step && !r.holds(b, data) {
+			reusable := ok && (b.step == step || r.equals(b, data))
+			if !reusable {
 				if b, err = w.write(data, sum); err != nil {
 					return nil, err
 				}

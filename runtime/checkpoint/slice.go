@@ -28,8 +28,8 @@ func checkNames(state []Slice) error {
 		switch {
 		case slice.name == "":
 			return invalid("slice %d has no name", i)
-		case len(slice.name) > maxText:
-			return invalid("the name of slice %d has %d bytes, more than %d", i, len(slice.name), maxText)
+		case len(slice.name) > maxStringSize:
+			return invalid("the name of slice %d has %d bytes, more than %d", i, len(slice.name), maxStringSize)
 		case seen[slice.name]:
 			return invalid("two slices are named %q", slice.name)
 		}

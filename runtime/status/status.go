@@ -1,6 +1,8 @@
-// Package status is what a rank tells of itself: to its program through ccl, and to
-// package monitor. Ranks are numbered as their init numbered them. In JSON, times are
-// nanoseconds. Fields may be added.
+// Package status defines the report in which a rank describes its own state. A program gets the
+// report from ccl, and package monitor gets it from the rank's status server.
+//
+// Ranks have the numbers that their init gave them. In JSON, times are nanoseconds.
+// Later releases may add fields.
 package status
 
 import (
@@ -11,26 +13,26 @@ import (
 // Report is a rank's state in one init. Its parts are read while the rank runs, so they may be a call apart.
 type Report struct {
 	Job  string `json:"job"`  // the same for all ranks of the init
-	Name string `json:"name"` // the program's
+	Name string `json:"name"` // the program's name
 	Rank int    `json:"rank"`
 	Size int    `json:"size"`
 	Host string `json:"host"`
 	PID  int    `json:"pid"`
-	// Joining is set while the rank waits in init. Job is then a provisional one, for this host's ranks.
+	// Joining is set while the rank waits in init. Job is then a provisional ID, which only this host's ranks share.
 	Joining bool          `json:"joining,omitempty"`
 	Uptime  time.Duration `json:"uptime_ns"`
 
-	// Comms has at most 1024 communicators, first those that are in a call or have failed.
-	// Beyond the first 64, each has only its last collective and its calls in progress.
+	// Comms lists at most 1024 communicators, starting with those that are in a call or have failed.
+	// After the first 64, each lists only its last collective and its calls in progress.
 	Comms []Comm `json:"comms,omitempty"`
-	// Counters are the sums over all communicators, closed ones too.
+	// Counters are the sums over all communicators, including closed ones.
 	Counters []Counter `json:"counters,omitempty"`
-	// Heard is the time since each rank that this one watches last answered a heartbeat.
+	// Heard gives, for each peer that this rank monitors, the time since it last answered a heartbeat.
 	Heard map[int]time.Duration `json:"heard_ns,omitempty"`
-	// Lost says why this rank has given up on others.
+	// Lost gives, for each peer that this rank counts as failed, the reason.
 	Lost  map[int]string `json:"lost,omitempty"`
 	Links []Link         `json:"links,omitempty"`
-	// Recoveries and Warnings hold the latest, oldest first.
+	// Recoveries and Warnings hold the most recent entries, oldest first.
 	Recoveries []Recovery `json:"recoveries,omitempty"`
 	Warnings   []Warning  `json:"warnings,omitempty"`
 }
@@ -44,17 +46,17 @@ type Comm struct {
 	Made time.Duration `json:"made_ns"`
 	// Entered is the Number of the last collective that the rank has begun.
 	Entered uint32 `json:"entered"`
-	// Calls are the last collectives, and then the last sends and receives. Each part is oldest first.
+	// Calls lists the last collectives, oldest first, and then the last sends and receives, oldest first.
 	Calls   []Call `json:"calls,omitempty"`
-	Phase   string `json:"phase,omitempty"` // of a recovery in progress
+	Phase   string `json:"phase,omitempty"` // the phase of the recovery in progress, if any
 	Failure string `json:"failure,omitempty"`
-	Blamed  []int  `json:"blamed,omitempty"` // for the failure
+	Blamed  []int  `json:"blamed,omitempty"` // the ranks at fault for Failure
 }
 
-// CallState is how far a call has come.
+// CallState says whether a call is still running, and how it ended.
 type CallState string
 
-// The states of a call.
+// These are the states of a call.
 const (
 	Running CallState = "running"
 	Done    CallState = "done"
@@ -72,7 +74,8 @@ type Call struct {
 	Op        string    `json:"op,omitempty"`
 	Algorithm string    `json:"algorithm,omitempty"`
 	Protocol  string    `json:"protocol,omitempty"`
-	// Peer is that of a send or receive, or the rank that a running collective last waited for. It is -1 for none or any.
+	// Peer is the other rank of a send or receive, or the rank that a running collective last waited for.
+	// It is -1 if there is none, or if a receive accepts any rank.
 	Peer int `json:"peer"`
 	// Waited is how long a running call has waited for other ranks.
 	Waited time.Duration `json:"waited_ns,omitempty"`
@@ -82,65 +85,68 @@ type Call struct {
 func (c Call) String() string {
 	if c.Number > 0 {
 		return fmt.Sprintf("%s #%d", c.Collective, c.Number)
-	} else if c.Peer >= 0 {
+	}
+	if c.Peer >= 0 {
 		return fmt.Sprintf("%s with rank %d", c.Collective, c.Peer)
 	}
 	return c.Collective
 }
 
-// Counter sums the ended calls of one collective. All-reduces that were fused are one call.
+// Counter sums the ended calls of one collective. All-reduces that were fused count as one call.
 //
-// Waits of more than a few µs are always timed, and so are large calls. The rest of a small call's
-// time is taken from a recent one of about its size.
+// Large calls are always timed, and so are waits of more than a few µs. Apart from such waits,
+// a small call counts with the time of a recently timed call of about the same size.
 type Counter struct {
 	Collective string        `json:"collective"`
 	Calls      uint64        `json:"calls"`
-	Failed     uint64        `json:"failed,omitempty"` // of those
+	Failed     uint64        `json:"failed,omitempty"` // how many of the Calls failed
 	Bytes      uint64        `json:"bytes"`
 	Time       time.Duration `json:"time_ns"`
-	Waited     time.Duration `json:"waited_ns"` // of that time, for other ranks
+	Waited     time.Duration `json:"waited_ns"` // the part of Time spent waiting for other ranks
 	// Latency has the buckets that are not empty, shortest first.
 	Latency []Bucket `json:"latency,omitempty"`
 }
 
-// Bucket counts the calls that took less than Below, and at least half of it. Below
-// is a power of two of nanoseconds. The first and the last also take all that are beyond them.
+// Bucket counts the calls that took less than Below, but at least half of Below. Below is a power of two of
+// nanoseconds. The first bucket also counts all shorter calls, and the last bucket all longer ones.
 type Bucket struct {
 	Below time.Duration `json:"below_ns"`
 	Calls uint64        `json:"calls"`
 }
 
-// The Below of the first and the last Bucket.
+// FirstBucket and LastBucket are the smallest and the largest value of Bucket.Below.
 const (
 	FirstBucket time.Duration = 1 << 7
 	LastBucket  time.Duration = 1 << 38
 )
 
-// Link is the TCP connections that carry a rank's data to a peer, as the kernel saw them at the last heartbeat.
+// Link describes the TCP connections that carry a rank's data to one peer, as the kernel reported them at the
+// last heartbeat.
 type Link struct {
 	Peer        int    `json:"peer"`
 	Sent        uint64 `json:"sent_bytes"`
 	Received    uint64 `json:"received_bytes"`
 	Retransmits uint64 `json:"retransmits"`
-	// Rate is the bytes per second that it last carried while it had much to send, and Usual its history. Both are 0 until known.
+	// Rate is the bytes per second that the link carried when it last had a backlog to send.
+	// Usual is the typical Rate in the link's past. Both are 0 until they are known.
 	Rate      float64       `json:"bytes_per_s"`
 	Usual     float64       `json:"usual_bytes_per_s"`
 	RoundTrip time.Duration `json:"round_trip_ns"`
-	// Trouble is the warning that stands against the link, if any.
+	// Trouble is the link's active warning, if it has one.
 	Trouble string `json:"trouble,omitempty"`
 }
 
-// Recovery is a communicator's entry into a phase of a recovery or a Shrink.
+// Recovery records that a communicator entered a phase of a recovery or a Shrink.
 type Recovery struct {
 	Time    time.Time     `json:"time"`
 	Comm    string        `json:"comm"`
 	Phase   string        `json:"phase"`
 	Lost    []int         `json:"lost,omitempty"`
-	Elapsed time.Duration `json:"elapsed_ns"` // since its detection
+	Elapsed time.Duration `json:"elapsed_ns"` // since the failure was detected
 	Cause   string        `json:"cause,omitempty"`
 }
 
-// Warning is one that the rank has logged, or would have.
+// Warning is a warning of the rank, whether or not the log level let it be logged.
 type Warning struct {
 	Time time.Time `json:"time"`
 	Text string    `json:"text"`

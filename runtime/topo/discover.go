@@ -21,13 +21,13 @@ func Discover(root string) (*Host, error) {
 		return nil, fmt.Errorf("discover the topology: %w: that takes Linux's /sys, and this is %s", errcode.Unsupported, runtime.GOOS)
 	}
 	if info, err := os.Stat(root); err != nil || !info.IsDir() {
-		return nil, invalid{fmt.Errorf("discover the topology: %q is not a directory", root)}
+		return nil, invalidArgument{fmt.Errorf("discover the topology: %q is not a directory", root)}
 	}
 	return discover(sysfs.Dir(root)), nil
 }
 
 func discover(root sysfs.Dir) *Host {
-	// The time goes to system calls. Each goroutine fills fields of its own.
+	// Discovery spends its time in system calls, so the parts run in parallel. Each writes different fields of h.
 	h := new(Host)
 	var parts sync.WaitGroup
 	parts.Go(func() { h.discoverPCI(root.Sub("sys/bus/pci/devices")) })
@@ -38,7 +38,7 @@ func discover(root sysfs.Dir) *Host {
 	h.discoverCPUs(root.Sub("sys/devices/system"))
 	h.CPULimit = sysfs.CPULimit(root)
 	parts.Wait()
-	h.settleNodes()
+	h.assignNodes()
 	return h
 }
 
@@ -72,23 +72,28 @@ func (h *Host) discoverCPUs(system sysfs.Dir) {
 	cachesOf := func(cpu int) sysfs.Dir { return system.Sub("cpu/cpu" + strconv.Itoa(cpu) + "/cache") }
 	last := h.discoverCaches(cachesOf(cpus[0]))
 	for _, cpu := range cpus {
-		if last != "" && h.CacheOf([]int{cpu}) < 0 {
-			if sharers := cachesOf(cpu).List(last + "/shared_cpu_list"); slices.Contains(sharers, cpu) {
-				h.LastCaches = append(h.LastCaches, sharers)
-			}
+		if last == "" || h.CacheOf([]int{cpu}) >= 0 {
+			continue
+		}
+		sharers := cachesOf(cpu).List(last + "/shared_cpu_list")
+		if slices.Contains(sharers, cpu) {
+			h.LastCaches = append(h.LastCaches, sharers)
 		}
 	}
 }
 
-// discoverCaches returns the folder of the last level, or "".
+// discoverCaches fills in h.Caches from one CPU's cache folder. It returns the name of the last-level cache's
+// subfolder, or "".
 func (h *Host) discoverCaches(caches sysfs.Dir) (last string) {
 	highest := -1
 	for _, index := range caches.Names("index") {
 		dir := caches.Sub("index" + index)
 		// The kernel gives sizes in KiB, as in "32K".
-		if size := int64(sysfs.Leading(dir.Text("size"))) << 10; size > 0 && dir.Text("type") != "Instruction" {
+		size := int64(sysfs.Leading(dir.Text("size"))) << 10
+		if size > 0 && dir.Text("type") != "Instruction" {
 			level := dir.Int("level", 0)
-			if h.Caches = append(h.Caches, Cache{level, size, len(dir.List("shared_cpu_list"))}); level > highest {
+			h.Caches = append(h.Caches, Cache{level, size, len(dir.List("shared_cpu_list"))})
+			if level > highest {
 				highest, last = level, "index"+index
 			}
 		}

@@ -25,8 +25,9 @@ func (h *Host) discoverInterfaces(class sysfs.Dir) {
 		}
 		nic.Virtual = strings.Contains(target, "/virtual/")
 		state := dir.Text("operstate")
-		if nic.Down = state == "down" || state == "lowerlayerdown"; !nic.Down {
-			// In Mbit/s. Drivers that do not know give -1, some of them unsigned.
+		nic.Down = state == "down" || state == "lowerlayerdown"
+		if !nic.Down {
+			// The speed is in Mbit/s. A driver that does not know it gives -1, sometimes as an unsigned number.
 			if speed := dir.Int("speed", 0); speed > 0 && speed != 1<<16-1 && speed <= maxSpeed {
 				nic.Speed = int64(speed) * 1e6
 			}
@@ -35,17 +36,18 @@ func (h *Host) discoverInterfaces(class sysfs.Dir) {
 	}
 	for i := range h.NICs {
 		if !h.NICs[i].Virtual {
-			h.lendHardware(class, h.NICs[i])
+			h.propagateHardware(class, h.NICs[i])
 		}
 	}
 }
 
-// lendHardware gives the bonds, VLANs and bridges on top of an interface its place.
-func (h *Host) lendHardware(class sysfs.Dir, lower NIC) {
+// propagateHardware marks the bonds, VLANs and bridges on top of a physical interface as not virtual, and gives
+// them its bus id.
+func (h *Host) propagateHardware(class sysfs.Dir, lower NIC) {
 	for _, name := range class.Sub(lower.Name).Names("upper_") {
 		if i := slices.IndexFunc(h.NICs, func(n NIC) bool { return n.Name == name && n.Virtual }); i >= 0 {
 			h.NICs[i].Virtual, h.NICs[i].BusID = false, lower.BusID
-			h.lendHardware(class, h.NICs[i])
+			h.propagateHardware(class, h.NICs[i])
 		}
 	}
 }

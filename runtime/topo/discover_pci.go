@@ -7,7 +7,7 @@ import (
 	"github.com/goccl/goccl/runtime/topo/internal/sysfs"
 )
 
-// PCI class codes, which have a byte each for class, subclass and interface.
+// These are PCI class codes, which have a byte each for class, subclass and interface.
 const (
 	switchClass = 0x060400
 	vgaClass    = 0x030000
@@ -17,7 +17,7 @@ const maxLanes = 32
 
 func isNetwork(class int) bool { return class>>16 == 0x02 }
 
-// isAccelerator covers display controllers and processing accelerators.
+// isAccelerator reports whether class is that of a display controller or a processing accelerator.
 func isAccelerator(class int) bool { return class>>16 == 0x03 || class>>16 == 0x12 }
 
 // isBusID reports whether name has the form domain:bus:device.function.
@@ -68,21 +68,24 @@ func (h *Host) addPCI(devices sysfs.Dir, chain []string, class, node int) {
 	dir := devices.Sub(chain[last])
 	// An idle device slows its link down, so the current speed would mislead.
 	p := PCI{BusID: chain[last], Node: node, Class: class, Vendor: dir.Int("vendor", 0)}
-	p.Rate, p.Width = sysfs.Leading(dir.Text("max_link_speed")), lanes(dir)
+	p.Rate = sysfs.Leading(dir.Text("max_link_speed"))
+	p.Width = lanes(dir)
 	if last >= 1 {
 		port := devices.Sub(chain[last-1])
-		p.Rate, p.Width = lesser(p.Rate, sysfs.Leading(port.Text("max_link_speed"))), lesser(p.Width, lanes(port))
+		p.Rate = limitByPort(p.Rate, sysfs.Leading(port.Text("max_link_speed")))
+		p.Width = limitByPort(p.Width, lanes(port))
 	}
 	if last >= 3 {
-		if p.Parent = chain[last-2]; h.pci(p.Parent) == nil {
+		p.Parent = chain[last-2]
+		if h.pci(p.Parent) == nil {
 			h.addPCI(devices, chain[:last-1], switchClass, node)
 		}
 	}
 	h.PCI = append(h.PCI, p)
 }
 
-// lesser returns a device's figure, or its port's if that is known and lower.
-func lesser[T int | float64](device, port T) T {
+// limitByPort returns a device's speed or width, or that of its port if it is known and lower.
+func limitByPort[T int | float64](device, port T) T {
 	if port > 0 {
 		return min(device, port)
 	}

@@ -8,15 +8,15 @@ import (
 	"github.com/goccl/goccl/runtime/topo/internal/document"
 )
 
-// invalid is an error that also matches errcode.InvalidArgument.
-type invalid struct{ error }
+// invalidArgument is an error that also matches errcode.InvalidArgument.
+type invalidArgument struct{ error }
 
-func (e invalid) Unwrap() []error { return []error{errcode.InvalidArgument, e.error} }
+func (e invalidArgument) Unwrap() []error { return []error{errcode.InvalidArgument, e.error} }
 
-// fileError words an error from reading or parsing a kind of file.
+// fileError adds the kind of file, such as "rank table", to an error from reading or parsing it.
 func fileError(kind, file string, err error) error {
 	if _, hasLine := errors.AsType[*document.Error](err); hasLine {
-		return invalid{fmt.Errorf("%s %s:%w", kind, file, err)}
+		return invalidArgument{fmt.Errorf("%s %s:%w", kind, file, err)}
 	}
-	return invalid{fmt.Errorf("%s: %w", kind, err)}
+	return invalidArgument{fmt.Errorf("%s: %w", kind, err)}
 }

@@ -11,15 +11,15 @@ import (
 )
 
 // Host is the hardware of one machine. Whatever is not known is zero, except
-// that an unknown NUMA node is -1. One from Load is shared: do not change it.
+// that an unknown NUMA node is -1. A Host from Load is shared: do not change it.
 type Host struct {
-	Nodes        []Node        `json:"nodes"`                  // at least one, by ID
-	Cores        [][]int       `json:"cores,omitempty"`        // the CPUs of each
-	Caches       []Cache       `json:"caches,omitempty"`       // those of the first CPU that hold data, by level
+	Nodes        []Node        `json:"nodes"`                  // at least one, sorted by ID
+	Cores        [][]int       `json:"cores,omitempty"`        // the CPUs of each core
+	Caches       []Cache       `json:"caches,omitempty"`       // the first CPU's data and unified caches, by level
 	LastCaches   [][]int       `json:"last_caches,omitempty"`  // the CPUs of each cache of the last level
 	CPULimit     float64       `json:"cpu_limit,omitempty"`    // the cgroup's quota in CPUs, or 0 if it has none
-	PCI          []PCI         `json:"pci,omitempty"`          // accelerators, NICs, the switches above them, and all that a file lists
-	Accelerators []Accelerator `json:"accelerators,omitempty"` // by Index
+	PCI          []PCI         `json:"pci,omitempty"`          // accelerators, NICs, the switches above them, and every entry of a topology file
+	Accelerators []Accelerator `json:"accelerators,omitempty"` // sorted by Index
 	NICs         []NIC         `json:"nics,omitempty"`
 }
 
@@ -36,7 +36,7 @@ type Cache struct {
 	SharedBy int   `json:"shared_by"`  // how many CPUs use it
 }
 
-// PCI is a device or a switch in the PCIe tree. A switch's ports are not listed apart.
+// PCI is a device or a switch in the PCIe tree. A switch's ports are not listed separately.
 type PCI struct {
 	BusID  string  `json:"bus_id"`           // as in 0000:3b:00.0, in lower case
 	Parent string  `json:"parent,omitempty"` // the switch above it, or "" at the CPU
@@ -55,7 +55,7 @@ type Accelerator struct {
 	Wires []Wire `json:"wires,omitempty"` // known from files only
 }
 
-// Wire is a bundle of an accelerator's own connections, which bypass PCIe.
+// Wire is a bundle of direct links, such as NVLinks, from an accelerator to one target. They bypass PCIe.
 type Wire struct {
 	Route  Route  `json:"route"`            // NVLink, XGMI, HCCS, or C2C to the CPU
 	Target string `json:"target,omitempty"` // another accelerator's BusID, or "" for the CPU or the host's switches
@@ -76,19 +76,19 @@ func Load(file string) (*Host, error) {
 // NodeOf returns the NUMA node that holds all of cpus, or -1 if none does.
 func (h *Host) NodeOf(cpus []int) int {
 	for _, node := range h.Nodes {
-		if holds(node.CPUs, cpus) {
+		if containsAll(node.CPUs, cpus) {
 			return node.ID
 		}
 	}
 	return -1
 }
 
-// CacheOf returns the index into LastCaches of the one that all of cpus share, or -1 if they share none.
+// CacheOf returns the index in LastCaches of the cache that all of cpus share, or -1 if they share none.
 func (h *Host) CacheOf(cpus []int) int {
-	return slices.IndexFunc(h.LastCaches, func(sharers []int) bool { return holds(sharers, cpus) })
+	return slices.IndexFunc(h.LastCaches, func(sharers []int) bool { return containsAll(sharers, cpus) })
 }
 
-func holds(all, cpus []int) bool {
+func containsAll(all, cpus []int) bool {
 	return len(cpus) > 0 && !slices.ContainsFunc(cpus, func(cpu int) bool { return !slices.Contains(all, cpu) })
 }
 
@@ -98,7 +98,7 @@ func (h *Host) CoresOf(cpus []int) (groups [][]int) {
 	coreOf, groupOf := map[int]int{}, map[int]int{}
 	for core, siblings := range h.Cores {
 		for _, cpu := range siblings {
-			coreOf[cpu] = core + 1
+			coreOf[cpu] = core + 1 // 0 stands for an unknown core
 		}
 	}
 	for _, cpu := range cpus {
@@ -106,7 +106,8 @@ func (h *Host) CoresOf(cpus []int) (groups [][]int) {
 		group, seen := groupOf[core]
 		if core == 0 || !seen {
 			group = len(groups)
-			groups, groupOf[core] = append(groups, nil), group
+			groups = append(groups, nil)
+			groupOf[core] = group
 		}
 		groups[group] = append(groups[group], cpu)
 	}
@@ -131,8 +132,8 @@ func (h *Host) switchesAbove(busID string) (switches []string) {
 	return switches
 }
 
-// settleNodes puts each accelerator and NIC on the NUMA node of its place in the PCIe tree.
-func (h *Host) settleNodes() {
+// assignNodes puts each accelerator and NIC on the NUMA node of its place in the PCIe tree.
+func (h *Host) assignNodes() {
 	if len(h.Nodes) == 0 {
 		h.Nodes = []Node{{}}
 	}

@@ -8,14 +8,14 @@ import (
 // maxSpeed bounds the speed of a NIC, in Mbit/s.
 const maxSpeed = 1 << 30
 
-// NIC is a network interface, an RDMA port, or both. Those of sysfs are the
-// ones in the network namespace that mounted it.
+// NIC is a network interface, an RDMA port, or both. Discovery finds the interfaces of the network namespace
+// that mounted sysfs.
 type NIC struct {
-	Name    string `json:"name"`                       // of the interface; without one, of the RDMA device or else the BusID
+	Name    string `json:"name"`                       // the interface's name, or else the RDMA device's, or else the BusID
 	Speed   int64  `json:"speed_bits_per_s,omitempty"` // in bits per second
 	MTU     int    `json:"mtu,omitempty"`
 	Node    int    `json:"node"`
-	Virtual bool   `json:"virtual,omitempty"` // no hardware is under it, as there is under a bond or a VLAN
+	Virtual bool   `json:"virtual,omitempty"` // it has no hardware under it; a bond or a VLAN on hardware is not virtual
 	Down    bool   `json:"down,omitempty"`
 	BusID   string `json:"bus_id,omitempty"`
 	RDMA    string `json:"rdma,omitempty"` // the RDMA device, such as mlx5_0
@@ -26,16 +26,16 @@ type NIC struct {
 // Fabric is the kind of network at an RDMA port.
 type Fabric string
 
-// The fabrics that sysfs tells apart.
+// These are the fabrics that sysfs distinguishes.
 const (
 	InfiniBand Fabric = "InfiniBand"
 	RoCE       Fabric = "RoCE"
 )
 
-// NICsFor returns all NICs, best first for a rank on a NUMA node, or on any if
-// node is -1. Best is up, then not virtual, then fastest, then on that node.
-// Successive turns rotate among equally good NICs, each time to another PCIe
-// switch if there is one, so ranks that take turns 0, 1, 2... spread out.
+// NICsFor returns all NICs, best first for a rank on the given NUMA node. A node of -1 means no preference. A
+// NIC is better if it is up, then if it is not virtual, then if it is faster, and then if it is on that node.
+// turn rotates the order of equally good NICs, each time to another PCIe switch if there is one, so that ranks
+// which pass 0, 1, 2 and so on use different NICs.
 func (h *Host) NICsFor(node, turn int) []NIC {
 	better := func(a, b NIC) int {
 		return cmp.Or(
@@ -52,7 +52,8 @@ func (h *Host) NICsFor(node, turn int) []NIC {
 		for n < len(rest) && better(rest[0], rest[n]) == 0 {
 			n++
 		}
-		spread, first := h.spread(rest[:n]), (turn%n+n)%n
+		spread := h.spread(rest[:n])
+		first := (turn%n + n) % n // turn may be negative
 		copy(rest, spread[first:])
 		copy(rest[n-first:], spread[:first])
 		rest = rest[n:]
@@ -72,45 +73,47 @@ func falseFirst(a, b bool) int {
 
 // spread returns nics in an order in which neighbours share as little of the PCIe tree as can be.
 func (h *Host) spread(nics []NIC) []NIC {
-	branches := make([]branch, len(nics))
+	paths := make([]nicPath, len(nics))
 	for i, nic := range nics {
-		way := h.switchesAbove(nic.BusID)
-		slices.Reverse(way)
-		branches[i] = branch{nic, append(way, nic.BusID)}
+		chain := h.switchesAbove(nic.BusID)
+		slices.Reverse(chain)
+		paths[i] = nicPath{nic, append(chain, nic.BusID)}
 	}
-	return deal(branches)
+	return interleave(paths)
 }
 
-// branch is a NIC and the bus ids on the way down to it.
-type branch struct {
-	nic NIC
-	way []string
+// nicPath is a NIC and the bus ids of the switches that lead to it, ending with its own.
+type nicPath struct {
+	nic   NIC
+	chain []string
 }
 
-// deal takes one NIC in turn from each of the subtrees that the branches start with.
-func deal(branches []branch) (nics []NIC) {
-	var subtrees [][]branch
+// interleave groups the paths by their first bus id, orders each group recursively, and takes one NIC from each
+// group in turn.
+func interleave(paths []nicPath) (nics []NIC) {
+	var subtrees [][]nicPath
 	index := map[string]int{}
-	for _, b := range branches {
-		if len(b.way) == 0 {
+	for _, b := range paths {
+		if len(b.chain) == 0 {
 			nics = append(nics, b.nic)
 			continue
 		}
-		i, seen := index[b.way[0]]
+		i, seen := index[b.chain[0]]
 		if !seen {
 			i = len(subtrees)
-			subtrees, index[b.way[0]] = append(subtrees, nil), i
+			subtrees = append(subtrees, nil)
+			index[b.chain[0]] = i
 		}
-		subtrees[i] = append(subtrees[i], branch{b.nic, b.way[1:]})
+		subtrees[i] = append(subtrees[i], nicPath{b.nic, b.chain[1:]})
 	}
-	hands := make([][]NIC, len(subtrees))
+	ordered := make([][]NIC, len(subtrees))
 	for i, subtree := range subtrees {
-		hands[i] = deal(subtree)
+		ordered[i] = interleave(subtree)
 	}
-	for round := 0; len(nics) < len(branches); round++ {
-		for _, hand := range hands {
-			if round < len(hand) {
-				nics = append(nics, hand[round])
+	for round := 0; len(nics) < len(paths); round++ {
+		for _, subtree := range ordered {
+			if round < len(subtree) {
+				nics = append(nics, subtree[round])
 			}
 		}
 	}

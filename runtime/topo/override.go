@@ -16,11 +16,10 @@ import (
 // maxParts bounds the nodes, PCI entries, wires and NICs that a file lists, together.
 const maxParts = 16384
 
-// ReadHost returns the host that an NCCL topology file describes, with nothing of this one.
+// ReadHost returns the host that an NCCL topology file describes, without discovering this host.
 func ReadHost(file string) (*Host, error) { return new(Host).Override(file) }
 
-// Override returns a copy of h in which all that an NCCL topology file says
-// holds. What the file leaves out stays as it is in h.
+// Override returns a copy of h with an NCCL topology file applied. What the file leaves out stays as it is in h.
 func (h *Host) Override(file string) (*Host, error) {
 	text, err := document.Read(file)
 	if err == nil {
@@ -36,10 +35,10 @@ func (h *Host) Override(file string) (*Host, error) {
 type overrider struct {
 	document.Reader
 	Host
-	parts   int
-	listed  map[string]bool // bus ids
-	indexed map[string]bool // those of accelerators with an index from the file
-	named   map[int]bool    // positions in NICs
+	parts   int             // counted against maxParts
+	listed  map[string]bool // the bus ids in the file
+	indexed map[string]bool // the bus ids of the accelerators that the file numbers
+	named   map[int]bool    // the indexes in NICs that a <net> has matched
 }
 
 func (h *Host) override(text string) (*Host, error) {
@@ -48,7 +47,10 @@ func (h *Host) override(text string) (*Host, error) {
 		return nil, err
 	}
 	o := overrider{Host: *h, listed: map[string]bool{}, indexed: map[string]bool{}, named: map[int]bool{}}
-	o.Nodes, o.PCI, o.Accelerators, o.NICs = slices.Clone(h.Nodes), slices.Clone(h.PCI), slices.Clone(h.Accelerators), slices.Clone(h.NICs)
+	o.Nodes = slices.Clone(h.Nodes)
+	o.PCI = slices.Clone(h.PCI)
+	o.Accelerators = slices.Clone(h.Accelerators)
+	o.NICs = slices.Clone(h.NICs)
 	if system.Name != "system" {
 		o.Fail(system.Line, "the root element is <%.80s>; want <system>", system.Name)
 	}
@@ -57,13 +59,14 @@ func (h *Host) override(text string) (*Host, error) {
 		return nil, o.Err()
 	}
 	slices.SortFunc(o.Nodes, func(a, b Node) int { return cmp.Compare(a.ID, b.ID) })
-	o.settleTree(h)
-	o.settleAccelerators()
-	o.settleNodes()
+	o.adjustTree(h)
+	o.numberAccelerators()
+	o.assignNodes()
 	return new(o.Host), nil
 }
 
-// children applies what lies in e, which is on a NUMA node and at a bus id, or at "" if it is no <pci>.
+// children applies the children of e. node is the NUMA node that e is on, or -1. busID is that of the enclosing
+// <pci>, or "".
 func (o *overrider) children(e *document.Element, busID string, node int) {
 	for _, child := range e.Children {
 		if o.Err() != nil {
@@ -85,7 +88,8 @@ func (o *overrider) children(e *document.Element, busID string, node int) {
 }
 
 func (o *overrider) count(e *document.Element) {
-	if o.parts++; o.parts > maxParts {
+	o.parts++
+	if o.parts > maxParts {
 		o.Fail(e.Line, "more than the limit of %d nodes, devices and wires", maxParts)
 	}
 }
@@ -100,14 +104,18 @@ func (o *overrider) cpu(e *document.Element) int {
 	o.Claim(fmt.Sprint("NUMA node ", id), e.Line, "<cpu>")
 	at := slices.IndexFunc(o.Nodes, func(n Node) bool { return n.ID == id })
 	if at < 0 {
-		at, o.Nodes = len(o.Nodes), append(o.Nodes, Node{ID: id})
+		at = len(o.Nodes)
+		o.Nodes = append(o.Nodes, Node{ID: id})
 	}
 	cpus, ok := parseMask(o.Text(e, "affinity"))
 	if !ok {
 		o.Refuse(e, "affinity", "hexadecimal words with commas between them")
 	}
 	if len(cpus) > 0 {
-		taken := func(cpu int) bool { _, found := slices.BinarySearch(cpus, cpu); return found }
+		taken := func(cpu int) bool {
+			_, found := slices.BinarySearch(cpus, cpu)
+			return found
+		}
 		for i, node := range o.Nodes {
 			if slices.ContainsFunc(node.CPUs, taken) {
 				o.Nodes[i].CPUs = slices.DeleteFunc(slices.Clone(node.CPUs), taken)
@@ -118,7 +126,8 @@ func (o *overrider) cpu(e *document.Element) int {
 	return id
 }
 
-// parseMask returns the bits that are set in words of 32, the highest word first.
+// parseMask returns the CPUs in an affinity mask: 32-bit hexadecimal words with commas between them, the highest
+// word first.
 func parseMask(mask string) (cpus []int, ok bool) {
 	if mask == "" {
 		return nil, true
@@ -145,8 +154,8 @@ func parseMask(mask string) (cpus []int, ok bool) {
 	return cpus, true
 }
 
-// busID reads a bus id, and writes its domain as sysfs does. The vendors' tools
-// give that eight digits, and lspci none.
+// busID reads a bus id, and returns it with a domain of four digits, as in sysfs. The vendors' tools write eight
+// digits, and lspci omits the domain.
 func (o *overrider) busID(e *document.Element, name string) string {
 	id := strings.ToLower(o.Text(e, name))
 	if strings.Count(id, ":") == 1 {
@@ -160,7 +169,7 @@ func (o *overrider) busID(e *document.Element, name string) string {
 	return fmt.Sprintf("%04x:%s", number, rest)
 }
 
-// device applies a <pci> and all in it.
+// device applies a <pci> and its children.
 func (o *overrider) device(e *document.Element, parent string, node int) {
 	o.count(e)
 	id := o.busID(e, "busid")
@@ -174,16 +183,18 @@ func (o *overrider) device(e *document.Element, parent string, node int) {
 		o.PCI = append(o.PCI, PCI{BusID: id, Node: -1})
 	}
 	p := o.pci(id)
-	if p.Parent = parent; node >= 0 {
+	p.Parent = parent
+	if node >= 0 {
 		p.Node = node
 	}
-	p.Class, p.Vendor = o.Hex(e, "class", 24, p.Class), o.Hex(e, "vendor", 16, p.Vendor)
+	p.Class = o.Hex(e, "class", 24, p.Class)
+	p.Vendor = o.Hex(e, "vendor", 16, p.Vendor)
 	p.Rate = cmp.Or(sysfs.Leading(o.Text(e, "link_speed")), p.Rate)
 	if width := o.Int(e, "link_width", 0, math.MaxUint8, 0); width > 0 && width <= maxLanes {
 		p.Width = width
 	}
 	class, node := p.Class, p.Node
-	// Clouds list a GPU or a NIC by its class alone.
+	// The files of cloud providers list a GPU or a NIC by its class alone.
 	if isAccelerator(class) {
 		o.acceleratorAt(id)
 	}
@@ -196,12 +207,13 @@ func (o *overrider) device(e *document.Element, parent string, node int) {
 func (o *overrider) acceleratorAt(busID string) *Accelerator {
 	i := slices.IndexFunc(o.Accelerators, func(a Accelerator) bool { return a.BusID == busID })
 	if i < 0 {
-		i, o.Accelerators = len(o.Accelerators), append(o.Accelerators, Accelerator{BusID: busID})
+		i = len(o.Accelerators)
+		o.Accelerators = append(o.Accelerators, Accelerator{BusID: busID})
 	}
 	return &o.Accelerators[i]
 }
 
-// wireRoutes has the element of each kind of wire. NCCL has none for HCCS, and skips ours.
+// wireRoutes gives the route of each element that describes a wire. <hccs> is goccl's own, and NCCL skips it.
 var wireRoutes = map[string]Route{"nvlink": NVLink, "xgmi": XGMI, "hccs": HCCS, "c2c": C2C}
 
 // accelerator applies a <gpu> or an <npu>.
@@ -227,9 +239,10 @@ func (o *overrider) accelerator(e *document.Element, busID string) {
 		}
 		o.count(child)
 		wire := Wire{Route: route, Count: o.Int(child, "count", 0, math.MaxInt16, 1)}
-		// A target of another class is a switch, or else the CPU, which has a class of NCCL's invention.
+		// NCCL gives the CPU a class of its own. A target that is neither the CPU nor an accelerator is a switch.
 		const cpuClass = 0x068001
-		switch class := o.Hex(child, "tclass", 24, vgaClass); {
+		class := o.Hex(child, "tclass", 24, vgaClass)
+		switch {
 		case class == cpuClass:
 			wire.Route = C2C
 		case route != C2C && isAccelerator(class) && o.Text(child, "target") != "":
@@ -244,7 +257,8 @@ func (o *overrider) accelerator(e *document.Element, busID string) {
 // net applies a <net>, which names an interface or an RDMA device.
 func (o *overrider) net(e *document.Element, busID string, node int) {
 	o.count(e)
-	name, port := o.Text(e, "name"), o.Int(e, "port", -1, math.MaxInt16, 0)
+	name := o.Text(e, "name")
+	port := o.Int(e, "port", -1, math.MaxInt16, 0)
 	if name != "" {
 		o.Claim(fmt.Sprintf("port %d of NIC %.80q", max(port, 0), name), e.Line, "<net>")
 	}
@@ -259,7 +273,8 @@ func (o *overrider) net(e *document.Element, busID string, node int) {
 			at = i
 		}
 	}
-	if o.named[at] = true; at == len(o.NICs) {
+	o.named[at] = true
+	if at == len(o.NICs) {
 		o.NICs = append(o.NICs, NIC{Name: cmp.Or(name, busID, fmt.Sprint("net", at)), Node: -1, Port: max(port, 0)})
 	}
 	nic := &o.NICs[at]
@@ -271,9 +286,9 @@ func (o *overrider) net(e *document.Element, busID string, node int) {
 	}
 }
 
-// settleTree moves what the file left out along with the switch above it, and
-// drops the switches of before that the file has emptied.
-func (o *overrider) settleTree(before *Host) {
+// adjustTree handles the PCI entries that the file does not list. Each moves to the NUMA node of the nearest
+// listed switch above it. A switch that no longer has any device below it is dropped.
+func (o *overrider) adjustTree(before *Host) {
 	used := maps.Clone(o.listed)
 	for i, p := range before.PCI {
 		if o.listed[p.BusID] {
@@ -292,8 +307,9 @@ func (o *overrider) settleTree(before *Host) {
 	o.PCI = slices.DeleteFunc(o.PCI, func(p PCI) bool { return !used[p.BusID] })
 }
 
-// settleAccelerators gives those without an index from the file the lowest that are free.
-func (o *overrider) settleAccelerators() {
+// numberAccelerators gives the lowest free indexes to the accelerators that the file did not number, in the
+// order of their bus ids.
+func (o *overrider) numberAccelerators() {
 	taken := map[int]bool{}
 	for _, a := range o.Accelerators {
 		if o.indexed[a.BusID] {
@@ -307,7 +323,8 @@ func (o *overrider) settleAccelerators() {
 			for taken[next] {
 				next++
 			}
-			o.Accelerators[i].Index, taken[next] = next, true
+			o.Accelerators[i].Index = next
+			taken[next] = true
 		}
 	}
 	slices.SortFunc(o.Accelerators, func(a, b Accelerator) int { return cmp.Compare(a.Index, b.Index) })

@@ -78,8 +78,16 @@ func TestOverride(t *testing.T) {
 		want.PCI[7],
 	}
 	want.Accelerators = []Accelerator{{0, "0000:06:00.0", 1, nil}, {1, "0000:03:00.0", 1, nil}, {2, "0000:81:00.0", 1, nil}}
-	bond, eth, ib, veth := &want.NICs[0], &want.NICs[1], &want.NICs[2], &want.NICs[5]
-	bond.Node, eth.Node, eth.Speed, ib.Node, veth.Node, veth.Virtual = 0, 0, 50e9, 1, 0, false
+	bond := &want.NICs[0]
+	eth := &want.NICs[1]
+	ib := &want.NICs[2]
+	veth := &want.NICs[5]
+	bond.Node = 0
+	eth.Node = 0
+	eth.Speed = 50e9
+	ib.Node = 1
+	veth.Node = 0
+	veth.Virtual = false
 	same(t, "the copy", h, want)
 }
 

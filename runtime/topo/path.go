@@ -10,7 +10,7 @@ import (
 // Route is a way that data can take. Its text is NCCL's name, where NCCL has one.
 type Route string
 
-// The routes, nearest first.
+// These are the routes, nearest first.
 const (
 	Local        Route = "LOC"  // within one process's memory, or one device
 	SharedMemory Route = "SHM"  // between processes on one host
@@ -38,12 +38,13 @@ type Place struct {
 type Path struct {
 	Route Route
 	Link  tuning.Link // has the path's chunk size, protocols and cost
-	Wires int         // how many run side by side, on a route over wires
+	Wires int         // the number of parallel wires, on a route over wires
 }
 
 // Path returns the best path between two places on hosts like h.
 func (h *Host) Path(a, b Place) Path {
-	switch inMemory := a.BusID == "" && b.BusID == ""; {
+	inMemory := a.BusID == "" && b.BusID == ""
+	switch {
 	case a.Host != b.Host:
 		return Path{Route: Network, Link: h.networkLink(a, b)}
 	case inMemory && a.Process != b.Process:
@@ -57,7 +58,8 @@ func (h *Host) Path(a, b Place) Path {
 	return Path{Route: h.pcieRoute(a, b), Link: tuning.PCIe}
 }
 
-// networkLink goes by the best RDMA port that is up; host memory always takes TCP.
+// networkLink returns the class of the link between two hosts. Host memory uses TCP. For devices it depends on
+// the fastest RDMA port that is up.
 func (h *Host) networkLink(a, b Place) tuning.Link {
 	if a.BusID == "" || b.BusID == "" {
 		return tuning.TCP
@@ -74,31 +76,32 @@ func (h *Host) networkLink(a, b Place) tuning.Link {
 	return tuning.Network
 }
 
-// wiredPath returns a path of no wires if there is none.
+// wiredPath returns the best path over the accelerators' own links. Its Wires is 0 if there is no such path.
 func (h *Host) wiredPath(a, b Place) Path {
 	if a.BusID == "" {
 		a, b = b, a
 	}
 	from, to := h.acceleratorOf(a), h.acceleratorOf(b)
-	if b.BusID == "" && !h.apart(a, b) {
+	if b.BusID == "" && !h.onDifferentNodes(a, b) {
 		return Path{C2C, tuning.NVLink, from.wires(C2C, "")}
 	}
 	if from.BusID == "" || to.BusID == "" {
 		return Path{}
 	}
-	best := direct(from, to)
+	best := directPath(from, to)
 	if best.Wires > 0 {
 		return best
 	}
 	for _, via := range h.Accelerators {
-		if first, second := direct(from, via), direct(via, to); first.Route == second.Route && min(first.Wires, second.Wires) > best.Wires {
+		first, second := directPath(from, via), directPath(via, to)
+		if first.Route == second.Route && min(first.Wires, second.Wires) > best.Wires {
 			best = Path{Relayed, first.Link, min(first.Wires, second.Wires)}
 		}
 	}
 	return best
 }
 
-// acceleratorOf returns one with no wires if the place is no accelerator.
+// acceleratorOf returns the accelerator at a place, or the zero Accelerator if there is none.
 func (h *Host) acceleratorOf(p Place) Accelerator {
 	for _, a := range h.Accelerators {
 		if a.BusID == p.BusID {
@@ -117,13 +120,14 @@ func (a Accelerator) wires(route Route, target string) (count int) {
 	return count
 }
 
-// direct counts the wires between two accelerators, of which a file may list
-// one end only, and those that both have to the switches.
-func direct(a, b Accelerator) Path {
-	// The spec has no figures for xGMI, so it takes NVLink's.
+// directPath returns the path between two accelerators that needs no third one. It counts the wires that join
+// them, which a file may list at only one end, and the wires that both have to the host's switches.
+func directPath(a, b Accelerator) Path {
+	// The spec has no link class for xGMI, so it uses NVLink's.
 	for _, path := range []Path{{Route: NVLink, Link: tuning.NVLink}, {Route: XGMI, Link: tuning.NVLink}, {Route: HCCS, Link: tuning.HCCS}} {
 		r := path.Route
-		if path.Wires = max(a.wires(r, b.BusID), b.wires(r, a.BusID)) + min(a.wires(r, ""), b.wires(r, "")); path.Wires > 0 {
+		path.Wires = max(a.wires(r, b.BusID), b.wires(r, a.BusID)) + min(a.wires(r, ""), b.wires(r, ""))
+		if path.Wires > 0 {
 			return path
 		}
 	}
@@ -137,14 +141,14 @@ func (h *Host) pcieRoute(a, b Place) Route {
 		return OneSwitch
 	case slices.ContainsFunc(aboveA, func(id string) bool { return slices.Contains(aboveB, id) }):
 		return Switches
-	case h.apart(a, b):
+	case h.onDifferentNodes(a, b):
 		return AcrossNodes
 	}
 	return HostBridge
 }
 
-// apart reports whether two places are known to be on different NUMA nodes.
-func (h *Host) apart(a, b Place) bool {
+// onDifferentNodes reports whether two places are known to be on different NUMA nodes.
+func (h *Host) onDifferentNodes(a, b Place) bool {
 	node := func(p Place) int { return cmp.Or(h.pci(p.BusID), &PCI{Node: p.Node}).Node }
 	return node(a) >= 0 && node(b) >= 0 && node(a) != node(b)
 }

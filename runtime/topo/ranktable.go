@@ -41,7 +41,7 @@ var errInitializing = errors.New(`its status is "initializing"`)
 // while it is being rewritten. If ctx ends first, the error matches ctx's.
 func ReadRankTable(ctx context.Context, file string) (*RankTable, error) {
 	if ctx == nil {
-		return nil, invalid{errors.New("read a rank table: the context is nil")}
+		return nil, invalidArgument{errors.New("read a rank table: the context is nil")}
 	}
 	sawInitializing := false
 	for {

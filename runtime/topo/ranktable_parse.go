@@ -10,7 +10,7 @@ import (
 	"github.com/goccl/goccl/runtime/topo/internal/document"
 )
 
-// The longest names, in bytes, as in HCCL.
+// These are HCCL's limits on the length of a name, in bytes.
 const (
 	maxServerID   = 64
 	maxInstanceID = 1024
@@ -79,7 +79,8 @@ func (p *tableParser) serverList(top *document.Element) {
 	p.checkCount(top, "server_count", "server_list", len(servers))
 }
 
-// rankList reads version 2.0, which lists ranks and not servers. Its addresses are all the accelerators' own.
+// rankList reads version 2.0, which lists ranks instead of servers. It has only the accelerators' addresses, so
+// no rank gets a host address.
 func (p *tableParser) rankList(top *document.Element) {
 	if p.Text(top, "rank_list") == "" {
 		p.Refuse(top, "rank_list", "a list of ranks in version 2.0")
@@ -104,19 +105,21 @@ func (p *tableParser) innermostNetwork(rank *document.Element) string {
 	return ""
 }
 
-// groupList reads the legacy forms: an instance for each rank, with its number,
-// or for each pod, with ranks in the order of the file.
+// groupList reads the two legacy forms. In one, each instance is a rank and has a rank_id. In the other, each
+// instance is a pod, and the ranks follow the order of the file.
 func (p *tableParser) groupList(top *document.Element) {
 	for _, group := range top.All("group_list") {
 		instances := group.All("instance_list")
 		for _, instance := range instances {
-			host, numbered := p.server(instance), p.Text(instance, "rank_id") != ""
+			host := p.server(instance)
+			numbered := p.Text(instance, "rank_id") != ""
 			rank := len(p.entries)
 			if numbered {
 				rank = p.number(instance, "rank_id")
 			}
 			for _, device := range instance.All("devices") {
-				if p.add(host, device, p.Int(device, "rank_id", 0, math.MaxInt32, rank)); !numbered {
+				p.add(host, device, p.Int(device, "rank_id", 0, math.MaxInt32, rank))
+				if !numbered {
 					rank++
 				}
 			}
@@ -131,7 +134,7 @@ func (p *tableParser) checkCount(e *document.Element, count, list string, length
 	}
 }
 
-// number reads a field that must be there.
+// number reads a required field that holds a whole number.
 func (p *tableParser) number(e *document.Element, name string) int {
 	n := p.Int(e, name, 0, math.MaxInt32, -1)
 	if n < 0 {
@@ -163,11 +166,13 @@ func (p *tableParser) server(e *document.Element) (host entry) {
 
 func (p *tableParser) add(e entry, device *document.Element, rank int) {
 	e.number, e.line = rank, device.Line
-	e.Device, e.Port = p.number(device, "device_id"), p.Int(device, "host_port", 0, math.MaxUint16, 0)
+	e.Device = p.number(device, "device_id")
+	e.Port = p.Int(device, "host_port", 0, math.MaxUint16, 0)
 	if p.Err() != nil {
 		return
 	}
-	where, who := fmt.Sprintf("device %d of server %q", e.Device, e.Server), fmt.Sprint("rank ", rank)
+	where := fmt.Sprintf("device %d of server %q", e.Device, e.Server)
+	who := fmt.Sprint("rank ", rank)
 	p.Claim(who, e.line, where)
 	p.Claim(where, e.line, who)
 	p.entries = append(p.entries, e)
@@ -190,7 +195,7 @@ func (p *tableParser) superPods(top *document.Element) map[string]string {
 	return pods
 }
 
-// table puts the entries in order. No rank is claimed twice, so none is missing if all are in range.
+// table orders the entries by rank. No rank is claimed twice, so none is missing if all are in range.
 func (p *tableParser) table(superPods map[string]string) *RankTable {
 	ranks := make([]Rank, len(p.entries))
 	for _, e := range p.entries {

@@ -8,15 +8,15 @@ import (
 	"syscall"
 )
 
-// Check returns an error that names the limit, unless a file may have so many bytes.
+// Check returns an error that names the limit if a file of the given size would exceed it.
 func Check(bytes int64) error {
-	if most := Limit(); bytes > most {
-		return fmt.Errorf("%w: %d bytes are over the limit of %d; raise ulimit -f", syscall.EFBIG, bytes, most)
+	if limit := Limit(); bytes > limit {
+		return fmt.Errorf("%w: %d bytes are over the limit of %d; raise ulimit -f", syscall.EFBIG, bytes, limit)
 	}
 	return nil
 }
 
-// Appender adds to the end of a file, and refuses a write that would pass the limit.
+// Appender writes to the end of a file, and refuses a write that would exceed the limit.
 type Appender struct{ File *os.File }
 
 func (a Appender) Write(b []byte) (int, error) {

@@ -7,7 +7,8 @@ import (
 	"syscall"
 )
 
-// Limit returns the most bytes that this process may have in a file, which is math.MaxInt64 if there is no limit.
+// Limit returns the size in bytes up to which this process may write a file, or math.MaxInt64 if there is no
+// limit.
 func Limit() int64 {
 	var l syscall.Rlimit
 	if syscall.Getrlimit(syscall.RLIMIT_FSIZE, &l) != nil {

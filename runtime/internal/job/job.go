@@ -1,4 +1,4 @@
-// Package job finds this process's place among the ranks, from its launcher and the rank table.
+// Package job finds this process's rank, host and job, from its launcher's variables and the rank table.
 package job
 
 import (
@@ -35,7 +35,8 @@ func Find(ctx context.Context, values *config.Values) (Job, error) {
 		return Job{}, err
 	}
 	job := Job{Job: launched, Host: config.Get(values, param.HostID)}
-	file, alias := config.Get(values, param.RankTableFile), values.Alias(string(param.RankTableFile))
+	file := config.Get(values, param.RankTableFile)
+	alias := values.Alias(string(param.RankTableFile))
 	// An alias may be meant for another library, and a lone process needs no table.
 	if file == "" || job.Size == 1 && alias != "" {
 		return job, nil
@@ -115,10 +116,11 @@ func (j *Job) check(file string, n int) error {
 	return nil
 }
 
-// adopt takes from the table what it knows. variable is the one that named it.
+// adopt fills in the job from a rank table. variable is the name of the variable that gave the table's path.
 func (j *Job) adopt(ranks []topo.Rank, variable string) {
 	server := ranks[j.Rank].Server
-	j.Size, j.LocalSize, j.Host = len(ranks), 0, cmp.Or(j.Host, server)
+	j.Size, j.LocalSize = len(ranks), 0
+	j.Host = cmp.Or(j.Host, server)
 	for r, other := range ranks {
 		if r == j.Rank {
 			j.LocalRank = j.LocalSize
@@ -132,11 +134,11 @@ func (j *Job) adopt(ranks []topo.Rank, variable string) {
 		port := cmp.Or(first.Port, tableLauncher().FirstPort)
 		j.Address, j.AddressFrom = net.JoinHostPort(first.Address, strconv.Itoa(port)), variable
 	}
-	// Jobs that run at once do not share a device.
+	// Jobs that run at the same time do not share a device, so rank 0's device identifies the job.
 	j.ID = cmp.Or(j.ID, fmt.Sprintf("table/%s/%d/%d", first.Server, first.Device, len(ranks)))
 }
 
-// tableLauncher returns the launcher that goes with rank tables.
+// tableLauncher returns the spec's description of the launcher that uses rank tables.
 func tableLauncher() param.Launcher {
 	all := param.Launchers()
 	return all[slices.IndexFunc(all, func(l param.Launcher) bool { return l.RankTable })]

@@ -1,8 +1,8 @@
-// Package stopwatch measures the time for which this process runs. Timeouts go by it,
-// so that a job that is suspended and resumed does not take its own pause for a peer's fault.
+// Package stopwatch measures elapsed time, except while this process is stopped. Timeouts use it,
+// so that a job that is suspended and resumed does not blame its own pause on a peer.
 //
-// No clock of the kernel leaves out the time for which a process is stopped. So a stopwatch
-// is read often, and of each gap between two readings it counts only the beginning.
+// Every clock of the kernel keeps running while a process is stopped. A stopwatch must therefore
+// be read at least once per Tick, and counts at most 2.5 ticks of any gap between two readings.
 package stopwatch
 
 import (
@@ -12,16 +12,16 @@ import (
 )
 
 const (
-	// Tick is how often a stopwatch must be read, at least, to keep up with the clock.
+	// Tick is the longest interval at which a stopwatch may be read without losing time.
 	Tick = 100 * time.Millisecond
-	// longestGap allows for a reader that is woken late.
-	longestGap = 5 * Tick / 2
+	// maxGap is longer than Tick, because a reader may be woken late.
+	maxGap = 5 * Tick / 2
 )
 
-// Counted returns the part of a gap between two readings that counts.
-func Counted(gap time.Duration) time.Duration { return min(gap, longestGap) }
+// Counted returns how much of a gap between two readings counts as elapsed.
+func Counted(gap time.Duration) time.Duration { return min(gap, maxGap) }
 
-// Watch is a stopwatch for one goroutine at a time. The zero value starts at its first reading.
+// Watch is a stopwatch. It is not safe for concurrent use. The zero value starts at its first reading.
 type Watch struct {
 	last    time.Time
 	elapsed time.Duration
@@ -37,10 +37,11 @@ func (w *Watch) Elapsed() time.Duration {
 	return w.elapsed
 }
 
-// timeout is a context that ends by a stopwatch. It has a Done channel of its own,
-// so that the contexts derived from it ask it for their error.
+// timeout is a context that ends when its stopwatch reaches the limit. It has a Done channel of its own, because
+// otherwise package context would bypass it, and derived contexts would report Canceled instead of
+// DeadlineExceeded.
 type timeout struct {
-	context.Context // has the cause
+	context.Context // holds the cause, for context.Cause
 	cancel          context.CancelCauseFunc
 	done            chan struct{}
 	limit           time.Duration
@@ -53,7 +54,8 @@ type timeout struct {
 
 type timeoutKey struct{}
 
-// WithTimeout is context.WithTimeoutCause by a stopwatch. cause may be nil. The context's Deadline is its parent's.
+// WithTimeout is like context.WithTimeoutCause, but measures the limit with a stopwatch. cause may be nil. The
+// returned context's Deadline is that of its parent.
 func WithTimeout(parent context.Context, limit time.Duration, cause error) (context.Context, context.CancelFunc) {
 	if cause == nil {
 		cause = context.DeadlineExceeded
@@ -112,7 +114,8 @@ func (t *timeout) Value(key any) any {
 	return t.Context.Value(key)
 }
 
-// Left returns the time until ctx's deadline, or until its innermost WithTimeout ends it, if that is less than most.
+// Left returns the least of three times: most, the time until ctx's deadline, and the time until ctx's innermost
+// WithTimeout expires.
 func Left(ctx context.Context, most time.Duration) time.Duration {
 	if deadline, ok := ctx.Deadline(); ok {
 		most = min(most, time.Until(deadline))

@@ -15,7 +15,7 @@ func TestLongGapCountsOnlyInPart(t *testing.T) {
 		time.Sleep(Tick)
 		short := w.Elapsed()
 		time.Sleep(time.Hour)
-		if long := w.Elapsed(); short != Tick || long != Tick+longestGap {
+		if long := w.Elapsed(); short != Tick || long != Tick+maxGap {
 			t.Errorf("counted %v, and then %v", short, long)
 		}
 	})

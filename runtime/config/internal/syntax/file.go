@@ -38,7 +38,8 @@ func Lines(file string) []Line {
 		if value, ok := strings.CutPrefix(rest, "="); ok && name != "" {
 			line.readValue(value)
 		} else {
-			line.Later, line.Err = assignedNames(text), errors.New("not of the form KEY=VALUE")
+			line.Later = assignedNames(text)
+			line.Err = errors.New("not of the form KEY=VALUE")
 		}
 		if depth > 0 && line.Err == nil {
 			line.Err = errors.New("it is inside a shell's if, case or loop, and the file is not run by a shell")
@@ -101,9 +102,11 @@ func (l *Line) readValue(text string) {
 		after := strings.TrimLeftFunc(rest, isBlank)
 		switch {
 		case !closed:
-			l.Later, l.Err = assignedNames(quoted), errors.New("the quote is not closed")
+			l.Later = assignedNames(quoted)
+			l.Err = errors.New("the quote is not closed")
 		case after != "" && after[0] != '#':
-			l.Later, l.Err = assignedNames(rest), errors.New("text follows the closing quote")
+			l.Later = assignedNames(rest)
+			l.Err = errors.New("text follows the closing quote")
 		default:
 			l.Text, l.quoting = value, pair.quoting
 		}

@@ -22,7 +22,8 @@ var (
 func split(text, separators string) []string {
 	var pieces []string
 	for _, piece := range strings.FieldsFunc(text, func(c rune) bool { return strings.ContainsRune(separators, c) }) {
-		if piece = strings.TrimSpace(piece); piece != "" {
+		piece = strings.TrimSpace(piece)
+		if piece != "" {
 			pieces = append(pieces, piece)
 		}
 	}
@@ -40,7 +41,7 @@ func choose(choices []string, name string) (string, error) {
 }
 
 // subset reads [^]NAME,... and returns the choices that it allows, in their order.
-func (r *reader) subset(text string) ([]string, error) {
+func (r *parser) subset(text string) ([]string, error) {
 	text, exclude := strings.CutPrefix(strings.TrimSpace(text), "^")
 	names := split(text, ", \t")
 	if len(names) == 0 {
@@ -67,7 +68,7 @@ func (r *reader) subset(text string) ([]string, error) {
 	return allowed, nil
 }
 
-func (r *reader) list(text string) (Value, error) {
+func (r *parser) list(text string) (Value, error) {
 	var names []string
 	var err error
 	switch {
@@ -105,9 +106,9 @@ func keys(text string) ([]string, error) {
 	return slices.Compact(names), nil
 }
 
-// selection reads entries of the form [COLLECTIVE:][^]NAME,... An entry
-// replaces its collective's names, and only the first may be for all of them.
-func (r *reader) selection(text string) (Value, error) {
+// selection reads entries of the form [COLLECTIVE:][^]NAME,... A later entry replaces the names of its
+// collective. Only the first entry may omit the collective, and it then applies to all.
+func (r *parser) selection(text string) (Value, error) {
 	selection := param.Selection{}
 	for _, c := range tuning.Collectives() {
 		selection[c] = slices.Clone(r.def.Choices)
@@ -135,7 +136,7 @@ func (r *reader) selection(text string) (Value, error) {
 }
 
 // entry returns the collectives that one entry is for, and the names it allows.
-func (r *reader) entry(text string, first bool) ([]tuning.Collective, []string, error) {
+func (r *parser) entry(text string, first bool) ([]tuning.Collective, []string, error) {
 	prefix, list, found := strings.Cut(text, ":")
 	if !found {
 		if !first {
@@ -164,7 +165,7 @@ func (r *reader) entry(text string, first bool) ([]tuning.Collective, []string, 
 	return []tuning.Collective{c}, names, err
 }
 
-// checkAlgorithms refuses names that are all algorithms which c lacks.
+// checkAlgorithms returns an error if every name is an algorithm that the collective c does not have.
 func checkAlgorithms(c tuning.Collective, names ...string) error {
 	for _, name := range names {
 		if a, ok := tuning.ParseAlgorithm(name); !ok || slices.Contains(c.Algorithms(), a) {
@@ -177,10 +178,10 @@ func checkAlgorithms(c tuning.Collective, names ...string) error {
 	return fmt.Errorf("%v %w: it has %v", c, errNoSuchAlgorithm, c.Algorithms())
 }
 
-// formatSelection writes the list that is for all collectives, unless it goes
-// without saying, and then an entry for each collective that has another.
+// formatSelection writes the canonical text of a selection: the list for all collectives, and then an entry for
+// each collective whose list differs. It omits the first list if that allows every choice and entries follow.
 func formatSelection(selection param.Selection, choices []string) string {
-	general := selection[tuning.Split] // no algorithm can be named for it alone
+	general := selection[tuning.Split] // Split has no algorithms, so it always has the general list
 	var entries []string
 	for _, c := range tuning.Collectives() {
 		if !slices.Equal(selection[c], general) {

@@ -13,20 +13,20 @@ import (
 	"github.com/goccl/goccl/generated/param"
 )
 
-// maxNumber bounds a number's text, and so the work of parsing it.
-const maxNumber = 64
+// maxNumberLength bounds a number's text, and so the work of parsing it.
+const maxNumberLength = 64
 
-type whole interface {
+type integral interface {
 	int8 | int16 | int32 | int64 | uint8 | uint16 | uint32 | uint64
 }
 
 // integer reads a decimal or 0x number. Leading zeros never mean octal.
-func integer[T whole](text, _ string) (T, error) {
+func integer[T integral](text, _ string) (T, error) {
 	base := 10
 	if strings.HasPrefix(strings.ToLower(text), "0x") {
 		base = 0
 	}
-	if len(text) > maxNumber {
+	if len(text) > maxNumberLength {
 		return 0, errors.New("too long for a number")
 	}
 	n, ok := new(big.Int).SetString(text, base)
@@ -43,14 +43,15 @@ func integer[T whole](text, _ string) (T, error) {
 	return fitted, nil
 }
 
-func decimal[T whole](n T) string { return fmt.Sprint(n) }
+func decimal[T integral](n T) string { return fmt.Sprint(n) }
 
-// cutQuantity splits the first number and its unit, in lower case, from text.
+// cutQuantity cuts the first number and its unit from text. It returns the unit in lower case, and a nil number
+// if there is no valid one.
 func cutQuantity(text string) (number *big.Rat, unit, rest string) {
 	const numeral = "0123456789."
 	rest = strings.TrimLeft(text, numeral)
 	digits := text[:len(text)-len(rest)]
-	if len(digits) <= maxNumber {
+	if len(digits) <= maxNumberLength {
 		number, _ = new(big.Rat).SetString(digits)
 	}
 	end := strings.IndexAny(rest, numeral)
@@ -145,9 +146,9 @@ func formatDuration(d time.Duration) string {
 	return d.String()
 }
 
-// timeouts reads one time for all parts, or some parts over the default's.
-// The definition's Choices name the fields of param.Timeouts, in order.
-func (r *reader) timeouts(text string) (Value, error) {
+// timeouts reads either one time for all parts, or NAME=TIME pairs that override parts of the default. The
+// definition's Choices name the fields of param.Timeouts, in order.
+func (r *parser) timeouts(text string) (Value, error) {
 	var value param.Timeouts
 	parts := reflect.ValueOf(&value).Elem()
 	if r.def.Default != "" {
@@ -165,7 +166,7 @@ func (r *reader) timeouts(text string) (Value, error) {
 	return Value{Typed: value, Text: strings.Join(pairs, ",")}, nil
 }
 
-func (r *reader) setTimeouts(parts reflect.Value, text string) error {
+func (r *parser) setTimeouts(parts reflect.Value, text string) error {
 	if !strings.Contains(text, "=") {
 		d, err := duration(text, r.unit)
 		for i := range parts.NumField() {

@@ -16,7 +16,7 @@ import (
 
 // Value is a parsed value.
 type Value struct {
-	Typed   any      // of the same type as the Zero of the parameter's type
+	Typed   any      // has the Go type of the parameter's Type.Zero()
 	Text    string   // canonical: equal values have equal text, and it parses to Typed
 	Skipped []string // the names in an alias's value that goccl lacks
 }
@@ -24,25 +24,25 @@ type Value struct {
 // Parse reads a value of def. Empty text gives the type's zero. An error says
 // what is wrong without repeating the whole text, which may be a secret.
 func Parse(def *param.Definition, text string) (Value, error) {
-	return (&reader{def: def}).read(text)
+	return (&parser{def: def}).read(text)
 }
 
 // ParseAlias is Parse for a value that was given under an alias. Names that
 // goccl lacks are skipped, as long as something usable is left.
 func ParseAlias(def *param.Definition, alias param.Alias, text string) (Value, error) {
-	r := &reader{def: def, unit: alias.Unit, lenient: true}
+	r := &parser{def: def, unit: alias.Unit, lenient: true}
 	return r.read(alias.Prefix + strings.TrimSpace(text))
 }
 
-// reader reads one value.
-type reader struct {
+// parser parses the text of one value.
+type parser struct {
 	def     *param.Definition
-	unit    string // of a bare number; "" for the type's own
+	unit    string // the unit of a bare number, or "" for the type's default unit
 	lenient bool   // skip unknown names
 	skipped []string
 }
 
-func (r *reader) read(text string) (Value, error) {
+func (r *parser) read(text string) (Value, error) {
 	text = strings.TrimSpace(text)
 	if text == "" {
 		return Value{Typed: r.def.Type.Zero()}, nil
@@ -69,10 +69,10 @@ func unquote(text string) string {
 	return text
 }
 
-// noTable lets a stronger source set a table aside.
+// noTable is the value with which a stronger source turns off the table of a weaker one.
 const noTable = "none"
 
-func (r *reader) typed(text string) (Value, error) {
+func (r *parser) typed(text string) (Value, error) {
 	switch r.def.Type {
 	case param.TypeInt8:
 		return bounded(r, text, integer[int8], decimal)
@@ -118,8 +118,8 @@ func (r *reader) typed(text string) (Value, error) {
 	return Value{}, fmt.Errorf("no parser for type %v", r.def.Type)
 }
 
-// bounded parses text and holds it to the definition's Min and Max.
-func bounded[T cmp.Ordered](r *reader, text string, parse func(text, unit string) (T, error), format func(T) string) (Value, error) {
+// bounded parses text, and checks the value against the definition's Min and Max.
+func bounded[T cmp.Ordered](r *parser, text string, parse func(text, unit string) (T, error), format func(T) string) (Value, error) {
 	n, err := parse(text, r.unit)
 	if err != nil {
 		return Value{}, err

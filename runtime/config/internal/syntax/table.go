@@ -12,10 +12,11 @@ import (
 	"github.com/goccl/goccl/generated/tuning"
 )
 
-// auto ends an entry, and leaves the larger sizes to goccl. Its rung has no name.
+// auto ends an entry, and leaves the larger sizes to goccl. Its threshold has an empty name.
 const auto = "auto"
 
-func (r *reader) table(text string) (Value, error) {
+// table reads a tuning table: entries of the form CASE:NAME,SIZE=NAME,... with semicolons between them.
+func (r *parser) table(text string) (Value, error) {
 	table := param.Table{}
 	var entries []string
 	for _, entry := range split(text, ";") {
@@ -25,7 +26,7 @@ func (r *reader) table(text string) (Value, error) {
 			err = errors.New("it comes twice")
 		}
 		if err == nil {
-			table[c], err = r.rungs(c.Collective, list)
+			table[c], err = r.thresholds(c.Collective, list)
 		}
 		if err != nil {
 			return Value{}, fmt.Errorf("in the entry for %.40q: %w", strings.TrimSpace(key), err)
@@ -39,11 +40,13 @@ func (r *reader) table(text string) (Value, error) {
 	return Value{Typed: table, Text: strings.Join(entries, ";")}, nil
 }
 
+// tableCase reads COLLECTIVE/RANKS or COLLECTIVE/RANKS/HOSTS.
 func tableCase(text string) (c param.Case, err error) {
 	name, counts, _ := strings.Cut(text, "/")
 	ranks, hosts, _ := strings.Cut(counts, "/")
 	var known bool
-	if c.Collective, known = tuning.ParseCollective(strings.TrimSpace(name)); !known {
+	c.Collective, known = tuning.ParseCollective(strings.TrimSpace(name))
+	if !known {
 		return c, fmt.Errorf("the collective is not one of %v", tuning.Collectives())
 	}
 	c.Ranks, err = strconv.Atoi(strings.TrimSpace(ranks))
@@ -56,45 +59,49 @@ func tableCase(text string) (c param.Case, err error) {
 	return c, nil
 }
 
-func (r *reader) rungs(c tuning.Collective, text string) (rungs []param.Rung, err error) {
+// thresholds reads NAME,SIZE=NAME,... Each name applies from its size up to the next.
+func (r *parser) thresholds(c tuning.Collective, text string) (thresholds []param.Rung, err error) {
 	items := split(text, ",")
 	for i, item := range items {
-		var rung param.Rung
-		from, name, sized := strings.Cut(item, "=")
-		if !sized {
-			name = from
-		} else if rung.From, err = size(strings.TrimSpace(from), ""); err != nil {
-			return nil, err
+		var threshold param.Rung
+		name := item
+		if from, rest, sized := strings.Cut(item, "="); sized {
+			name = strings.TrimSpace(rest)
+			if threshold.From, err = size(strings.TrimSpace(from), ""); err != nil {
+				return nil, err
+			}
 		}
-		if i == 0 && rung.From > 0 || i > 0 && rung.From <= rungs[i-1].From {
+		if i == 0 && threshold.From > 0 || i > 0 && threshold.From <= thresholds[i-1].From {
 			return nil, errors.New("the first name takes no size, and the others need rising ones")
 		}
-		if name = strings.TrimSpace(name); !strings.EqualFold(name, auto) {
-			if rung.Name, err = choose(r.def.Choices, name); err == nil {
-				err = checkAlgorithms(c, rung.Name)
+		if strings.EqualFold(name, auto) {
+			if i == 0 || i+1 < len(items) {
+				return nil, errors.New(auto + " must come last, after a name")
 			}
-		} else if i == 0 || i+1 < len(items) {
-			err = errors.New(auto + " must come last, after a name")
+		} else {
+			if threshold.Name, err = choose(r.def.Choices, name); err != nil {
+				return nil, err
+			}
+			if err := checkAlgorithms(c, threshold.Name); err != nil {
+				return nil, err
+			}
 		}
-		if err != nil {
-			return nil, err
-		}
-		rungs = append(rungs, rung)
+		thresholds = append(thresholds, threshold)
 	}
-	if len(rungs) == 0 {
+	if len(thresholds) == 0 {
 		return nil, errors.New("no names are given")
 	}
-	return rungs, nil
+	return thresholds, nil
 }
 
-func formatEntry(c param.Case, rungs []param.Rung) string {
+func formatEntry(c param.Case, thresholds []param.Rung) string {
 	text := fmt.Sprintf("%v/%d", c.Collective, c.Ranks)
 	if c.Hosts > 1 {
 		text += fmt.Sprint("/", c.Hosts)
 	}
-	text += ":" + rungs[0].Name
-	for _, rung := range rungs[1:] {
-		text += "," + formatSize(rung.From) + "=" + cmp.Or(rung.Name, auto)
+	text += ":" + thresholds[0].Name
+	for _, threshold := range thresholds[1:] {
+		text += "," + formatSize(threshold.From) + "=" + cmp.Or(threshold.Name, auto)
 	}
 	return text
 }

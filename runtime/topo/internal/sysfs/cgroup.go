@@ -13,7 +13,7 @@ func CPULimit(root Dir) (limit float64) {
 	v1, v2 := ownGroups(root)
 	mounts, _ := os.ReadFile(string(root.Sub("proc/self/mountinfo")))
 	for line := range strings.Lines(string(mounts)) {
-		// ID PARENT DEVICE TOP POINT OPTIONS... - TYPE SOURCE OPTIONS
+		// A line is: ID PARENT DEVICE TOP POINT OPTIONS... - TYPE SOURCE OPTIONS
 		before, after, _ := strings.Cut(line, " - ")
 		if !strings.HasPrefix(after, "cgroup") {
 			continue
@@ -46,7 +46,8 @@ func CPULimit(root Dir) (limit float64) {
 func ownGroups(root Dir) (v1, v2 string) {
 	groups, _ := os.ReadFile(string(root.Sub("proc/self/cgroup")))
 	for line := range strings.Lines(string(groups)) {
-		switch fields := strings.SplitN(strings.TrimSpace(line), ":", 3); {
+		fields := strings.SplitN(strings.TrimSpace(line), ":", 3)
+		switch {
 		case len(fields) < 3:
 		case fields[1] == "":
 			v2 = fields[2]
@@ -61,8 +62,8 @@ func hasCPU(controllers string) bool { return slices.Contains(strings.Split(cont
 
 func unescape(field string) string { return strings.ReplaceAll(field, `\040`, " ") }
 
-// below returns the path of group within a mount of the group top. For a group
-// outside it, as a container may see its own, that is the mount itself.
+// below returns the path of group relative to a mount whose root is the group top. If group lies outside the
+// mount, as it may in a container, below returns the mount's root.
 func below(top, group string) string {
 	rest, inside := strings.CutPrefix(group+"/", strings.TrimSuffix(top, "/")+"/")
 	if !inside {
@@ -80,7 +81,7 @@ func quotaV2(group Dir) float64 {
 	return ratio(quota, period)
 }
 
-// ratio is 0 for the quotas that mean no limit, "max" and "-1".
+// ratio returns a quota in CPUs. It returns 0 for "max" and "-1", which mean no limit.
 func ratio(quota, period string) float64 {
 	if Leading(period) == 0 {
 		return 0

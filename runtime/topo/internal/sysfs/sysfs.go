@@ -65,8 +65,8 @@ func (d Dir) List(name string) (numbers []int) {
 	return numbers
 }
 
-// Names returns the rest of each entry's name that starts with prefix, with
-// "eth2" before "eth10".
+// Names returns the names of the entries that start with prefix, without that prefix. They are sorted so that
+// "eth2" comes before "eth10".
 func (d Dir) Names(prefix string) (rests []string) {
 	f, err := os.Open(string(d))
 	if err != nil {
