@@ -6,7 +6,7 @@ import (
 	"github.com/goccl/goccl/generated/dtype"
 )
 
-// The layout of float32, in which narrow floats accumulate.
+// These describe the layout of float32, in which narrow floats accumulate.
 const (
 	wideMantissaBits = 23
 	wideBias         = 127
@@ -15,7 +15,7 @@ const (
 	quietNaN         = infinity | 1<<(wideMantissaBits-1)
 )
 
-// A format holds what converting one narrow float takes. A code is the narrow
+// A format holds the constants for converting one narrow float type. A code is the narrow
 // float's bits without the sign.
 type format struct {
 	sign     uint32 // the sign bit

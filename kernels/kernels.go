@@ -1,5 +1,5 @@
 // Package kernels reduces, copies and converts buffers in one pass, with
-// assembly for each CPU tier and a plain Go twin for every routine.
+// assembly for each CPU tier and a reference implementation in plain Go for every routine.
 //
 // The bits of a result depend only on the inputs and their order: never on the
 // tier, architecture, length or alignment. Every NaN that a reduction or a
@@ -34,7 +34,7 @@ type Args struct {
 	Divisor int
 }
 
-// A routine does the elements from <= i < to. It ignores a.Count and keeps no
+// A routine processes the elements with indices from <= i < to. It ignores a.Count and keeps no
 // reference to a.
 type routine func(a *Args, from, to int)
 
@@ -74,7 +74,7 @@ var reductions = func() (table [tierLimit][typeLimit][opLimit]Kernel) {
 func newReduction(tier tuning.Tier, t dtype.Type, op dtype.Op) Kernel {
 	k := Kernel{run: reduceAssembly(tier, t, op), size: int32(t.Size())}
 	if k.run == nil {
-		k.run = reduceTwin(t, op)
+		k.run = reduceReference(t, op)
 	}
 	k.budget = callBytes / k.size
 	switch {
@@ -92,7 +92,7 @@ func Best() tuning.Tier { return best }
 // Supported reports whether this CPU and this build can run tier.
 func Supported(tier tuning.Tier) bool { return tier <= best }
 
-// For returns the kernel that folds the sources with op, in their order, and
+// For returns the kernel that reduces the sources with op, in their order, and
 // writes the result to every destination. It reports false if tier is not
 // supported or op is not defined on t.
 //
@@ -112,7 +112,7 @@ func For(tier tuning.Tier, t dtype.Type, op dtype.Op) (Kernel, bool) {
 func Copy(tier tuning.Tier) Kernel {
 	run := copyAssembly(min(tier, best))
 	if run == nil {
-		run = copyTwin
+		run = copyReference
 	}
 	return Kernel{run: run, size: 1, budget: callBytes}
 }
@@ -128,8 +128,8 @@ func (k Kernel) Run(a *Args) {
 	k.split(noescape(a))
 }
 
-// split runs up to the first cache line boundary of Dsts[0], and from there in
-// calls that keep to the budget.
+// split makes one call up to the first cache line boundary of Dsts[0], and then
+// as many as it takes for each to stay within the budget.
 func (k Kernel) split(a *Args) {
 	size, buffers := int(k.size), len(a.Srcs)+len(a.Dsts)
 	from := 0
@@ -139,7 +139,8 @@ func (k Kernel) split(a *Args) {
 	}
 	step := a.Count
 	if int64(step)*int64(buffers) > int64(k.budget) {
-		step = max(int(k.budget)/buffers*size&^(blockBytes-1), blockBytes) / size
+		bytesEach := int(k.budget) / buffers * size
+		step = max(bytesEach&^(blockBytes-1), blockBytes) / size
 	}
 	for from < a.Count {
 		n := min(step, a.Count-from)

@@ -16,7 +16,7 @@ func ToLimbs(dst []int64, src unsafe.Pointer, count int, t dtype.Type) {
 	limbCodecs[t].split(dst, src, count)
 }
 
-// MeanOfLimbs writes count means of type t to dst. Each element of src is the sum of so many terms' limbs.
+// MeanOfLimbs writes count means of type t to dst. Each element of src is the sum of the limbs of that many terms.
 func MeanOfLimbs(dst unsafe.Pointer, src []int64, count int, t dtype.Type, terms int) {
 	limbCodecs[t].mean(dst, src, count, terms)
 }
@@ -43,11 +43,11 @@ func limbsOf[T integer]() limbCodec {
 	}
 }
 
-func meanTwin[T integer](a *Args, from, to int) {
-	var block [twinBlock]T
+func meanReference[T integer](a *Args, from, to int) {
+	var block [referenceBlock]T
 	for from < to {
-		var sums [2 * twinBlock]int64
-		means := block[:min(twinBlock, to-from)]
+		var sums [2 * referenceBlock]int64
+		means := block[:min(referenceBlock, to-from)]
 		for _, p := range a.Srcs {
 			addLimbs(sums[:], elements[T](p, from, len(means)))
 		}

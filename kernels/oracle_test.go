@@ -11,7 +11,7 @@ import (
 )
 
 // The oracle computes one element at a time from the definitions. It shares
-// neither code nor the spec's figures with the twins.
+// neither code nor the spec's constants with the reference implementations.
 
 // A valueSet lists the non-negative values of a narrow float, indexed by their
 // bits. The last is where overflow rounds to, as if the exponent went on.
@@ -139,7 +139,8 @@ func floatOracle(t dtype.Type, op dtype.Op, inputs []uint64, weight, divisor int
 func integerOracle(t dtype.Type, op dtype.Op, inputs []uint64) uint64 {
 	modulus := new(big.Int).Lsh(big.NewInt(1), uint(8*t.Size()))
 	wrap := func(x *big.Int) *big.Int {
-		if x.Mod(x, modulus); strings.HasPrefix(t.String(), "int") && x.BitLen() == 8*t.Size() {
+		x.Mod(x, modulus)
+		if strings.HasPrefix(t.String(), "int") && x.BitLen() == 8*t.Size() {
 			x.Sub(x, modulus)
 		}
 		return x

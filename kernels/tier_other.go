@@ -9,7 +9,7 @@ import (
 
 const best = tuning.Generic
 
-// This build has no assembly, so every look-up leaves the work to a twin.
+// This build has no assembly, so every look-up leaves the work to a reference implementation.
 
 func reduceAssembly(tuning.Tier, dtype.Type, dtype.Op) routine { return nil }
 func copyAssembly(tuning.Tier) routine                         { return nil }

@@ -36,7 +36,7 @@ func drawPass(t *rapid.T, typ dtype.Type, maxSources int) pass {
 	p := pass{size: typ.Size()}
 	most, dsts := maxBytes, rapid.IntRange(1, 3).Draw(t, "destinations")
 	p.sources = rapid.IntRange(1, min(9, maxSources)).Draw(t, "sources")
-	if rapid.IntRange(0, 15).Draw(t, "crowd") == 7 {
+	if rapid.IntRange(0, 15).Draw(t, "many buffers") == 7 {
 		most = 3 * blockBytes
 		dsts = rapid.IntRange(1, maxBuffers/2).Draw(t, "destinations")
 		p.sources = rapid.IntRange(1, maxSources).Draw(t, "sources")
@@ -106,20 +106,20 @@ func firstDifference(got, want []byte, size int) int {
 	return i / size
 }
 
-// byTwin returns the result of one undivided call of the twin.
-func byTwin(t dtype.Type, op dtype.Op, a Args, srcs ...[]byte) []byte {
+// byReference returns the result of one undivided call of the reference implementation.
+func byReference(t dtype.Type, op dtype.Op, a Args, srcs ...[]byte) []byte {
 	dst := make([]byte, a.Count*t.Size())
 	a.Dsts, a.Srcs = pointers(dst), pointers(srcs...)
-	reduceTwin(t, op)(&a, 0, a.Count)
+	reduceReference(t, op)(&a, 0, a.Count)
 	return dst
 }
 
-func TestTiersMatchTwins(t *testing.T) {
+func TestTiersMatchReference(t *testing.T) {
 	arenas := newArenas(t, maxBuffers, maxBytes)
 	eachReduction(t, func(t *testing.T, typ dtype.Type, op dtype.Op) {
 		checkGuarded(t, func(t *rapid.T) {
 			p := drawPass(t, typ, maxBuffers/2)
-			want := byTwin(typ, op, p.args, p.contents[:p.sources]...)
+			want := byReference(typ, op, p.args, p.contents[:p.sources]...)
 			for _, tier := range supportedTiers() {
 				p.check(t, arenas, tier, reduction(tier, typ, op), want)
 			}
@@ -137,7 +137,7 @@ func TestCopy(t *testing.T) {
 	})
 }
 
-// Drawn lengths may miss a rung of a routine's ladder; this takes them all.
+// Random lengths may miss one of a routine's loops, so this test takes every short length.
 func TestEveryShortLength(t *testing.T) {
 	const most = blockBytes + 2*lineBytes
 	arenas := newArenas(t, 3, most)
@@ -166,7 +166,7 @@ func TestEveryShortLength(t *testing.T) {
 		sweep(t, tier, Copy(tier), x)
 	}
 	eachReduction(t, func(t *testing.T, typ dtype.Type, op dtype.Op) {
-		want := byTwin(typ, op, Args{Count: most / typ.Size()}, x, y)
+		want := byReference(typ, op, Args{Count: most / typ.Size()}, x, y)
 		for _, tier := range supportedTiers() {
 			sweep(t, tier, reduction(tier, typ, op), want)
 		}
@@ -175,7 +175,7 @@ func TestEveryShortLength(t *testing.T) {
 
 func checkTiers(t *testing.T, typ dtype.Type, op dtype.Op, a Args, srcs ...[]byte) {
 	t.Helper()
-	want := byTwin(typ, op, a, srcs...)
+	want := byReference(typ, op, a, srcs...)
 	for _, tier := range supportedTiers() {
 		got := make([]byte, len(want))
 		a.Dsts, a.Srcs = pointers(got), pointers(srcs...)
@@ -186,7 +186,7 @@ func checkTiers(t *testing.T, typ dtype.Type, op dtype.Op, a Args, srcs ...[]byt
 	}
 }
 
-// Every pair of values for one-byte types, and every pair of edges for the others.
+// This tests every pair of values for one-byte types, and every pair of edges for the others.
 func TestPairs(t *testing.T) {
 	eachReduction(t, func(t *testing.T, typ dtype.Type, op dtype.Op) {
 		values := edges(typ)
@@ -245,7 +245,7 @@ func TestIndicesPast32Bits(t *testing.T) {
 			for i := range part {
 				part[i] = byte(i * 29)
 			}
-			want := byTwin(typ, op, Args{Count: before + after}, part, part)
+			want := byReference(typ, op, Args{Count: before + after}, part, part)
 			reduction(tier, typ, op).run(&Args{Dsts: pointers(mem), Srcs: pointers(mem, mem)}, middle-before, middle+after)
 			if i := firstDifference(part, want, size); i >= 0 {
 				t.Fatalf("%v: element %d is wrong", tier, middle-before+i)

@@ -11,36 +11,36 @@ const (
 	opLimit   = 8
 )
 
-func reduceTwin(t dtype.Type, op dtype.Op) routine {
+func reduceReference(t dtype.Type, op dtype.Op) routine {
 	switch t {
 	case dtype.I8:
-		return integerTwin[int8](op)
+		return integerReference[int8](op)
 	case dtype.U8:
-		return integerTwin[uint8](op)
+		return integerReference[uint8](op)
 	case dtype.I32:
-		return integerTwin[int32](op)
+		return integerReference[int32](op)
 	case dtype.U32:
-		return integerTwin[uint32](op)
+		return integerReference[uint32](op)
 	case dtype.I64:
-		return integerTwin[int64](op)
+		return integerReference[int64](op)
 	case dtype.U64:
-		return integerTwin[uint64](op)
+		return integerReference[uint64](op)
 	case dtype.F16:
-		return narrowTwin[dtype.Float16](op)
+		return narrowReference[dtype.Float16](op)
 	case dtype.F32:
-		return floatTwin[float32](op)
+		return floatReference[float32](op)
 	case dtype.F64:
-		return floatTwin[float64](op)
+		return floatReference[float64](op)
 	case dtype.BF16:
-		return narrowTwin[dtype.BFloat16](op)
+		return narrowReference[dtype.BFloat16](op)
 	case dtype.F8E4M3:
-		return narrowTwin[dtype.Float8E4M3](op)
+		return narrowReference[dtype.Float8E4M3](op)
 	case dtype.F8E5M2:
-		return narrowTwin[dtype.Float8E5M2](op)
+		return narrowReference[dtype.Float8E5M2](op)
 	case dtype.I16:
-		return integerTwin[int16](op)
+		return integerReference[int16](op)
 	case dtype.U16:
-		return integerTwin[uint16](op)
+		return integerReference[uint16](op)
 	}
 	return nil
 }

@@ -18,7 +18,7 @@ import (
 )
 
 // A tier is an instruction set that gets assembly. The spec's other tiers use
-// the twins.
+// the reference implementations.
 type tier struct {
 	name      string // in the spec
 	bytes     int    // in a vector register

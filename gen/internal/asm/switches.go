@@ -25,7 +25,7 @@ func tierParam() jen.Code { return jen.Id("tier").Qual(tuningPath, "Tier") }
 func typeParam() jen.Code { return jen.Id("t").Qual(dtypePath, "Type") }
 func opParam() jen.Code   { return jen.Id("op").Qual(dtypePath, "Op") }
 
-// typesFile ties each element type to its twin and its format.
+// typesFile ties each element type to its reference and its format.
 func typesFile(s *spec.Spec) *jen.File {
 	f := newFile()
 	f.Comment("One more than the highest number in each enumeration.")
@@ -35,21 +35,21 @@ func typesFile(s *spec.Spec) *jen.File {
 		jen.Id("opLimit").Op("=").Lit(limit(spec.Members(s.Ops))),
 	)
 
-	var twins, formats []jen.Code
+	var references, formats []jen.Code
 	for _, d := range s.DTypes {
-		twin := jen.Id("integerTwin").Types(jen.Id(d.Element))
+		reference := jen.Id("integerReference").Types(jen.Id(d.Element))
 		switch {
 		case d.IsNarrowFloat():
-			twin = jen.Id("narrowTwin").Types(jen.Qual(dtypePath, d.Element))
+			reference = jen.Id("narrowReference").Types(jen.Qual(dtypePath, d.Element))
 			formats = append(formats, jen.Case(jen.Qual(dtypePath, d.GoName)).Block(jen.Return(
 				jen.Id("newFormat").Call(jen.Lit(d.Format.ExponentBits), jen.Lit(d.Format.MantissaBits), jen.Lit(d.Format.Infinities)))))
 		case d.IsFloat():
-			twin = jen.Id("floatTwin").Types(jen.Id(d.Element))
+			reference = jen.Id("floatReference").Types(jen.Id(d.Element))
 		}
-		twins = append(twins, jen.Case(jen.Qual(dtypePath, d.GoName)).Block(jen.Return(twin.Call(jen.Id("op")))))
+		references = append(references, jen.Case(jen.Qual(dtypePath, d.GoName)).Block(jen.Return(reference.Call(jen.Id("op")))))
 	}
-	f.Func().Id("reduceTwin").Params(typeParam(), opParam()).Id("routine").Block(
-		jen.Switch(jen.Id("t")).Block(twins...),
+	f.Func().Id("reduceReference").Params(typeParam(), opParam()).Id("routine").Block(
+		jen.Switch(jen.Id("t")).Block(references...),
 		jen.Return(jen.Nil()),
 	).Line()
 	f.Func().Id("formatOf").Params(typeParam()).Id("format").Block(

@@ -45,7 +45,7 @@ func pointers(buffers ...[]byte) []unsafe.Pointer {
 	return ps
 }
 
-// edges returns the bit patterns of t at which arithmetic changes its ways.
+// edges returns the bit patterns of t that are edge cases of its arithmetic.
 func edges(t dtype.Type) []uint64 {
 	sign := uint64(1) << (8*t.Size() - 1)
 	bits := []uint64{0, 1, 2, 3, sign - 1, sign - 2, sign >> 1}
@@ -69,7 +69,8 @@ func drawFiller(t *rapid.T, typ dtype.Type) func([]byte) {
 	special, size := edges(typ), typ.Size()
 	var ordinary [64]uint64
 	for i := range ordinary {
-		if ordinary[i] = uint64(random.Int64N(200) - 100); typ.IsFloat() {
+		ordinary[i] = uint64(random.Int64N(200) - 100)
+		if typ.IsFloat() {
 			ordinary[i] = encodeFloat(typ, random.NormFloat64())
 		}
 	}
@@ -89,10 +90,10 @@ func drawFiller(t *rapid.T, typ dtype.Type) func([]byte) {
 // factors are weights and divisors: mostly the default or a count of ranks.
 var factors = rapid.OneOf(rapid.Just(0), rapid.IntRange(1, 20), rapid.IntRange(1, 70000), rapid.IntRange(1, math.MaxInt))
 
-func TestTwinsMatchOracle(t *testing.T) {
+func TestReferenceMatchesOracle(t *testing.T) {
 	eachReduction(t, func(t *testing.T, typ dtype.Type, op dtype.Op) {
 		rapid.Check(t, func(t *rapid.T) {
-			count, fill := rapid.IntRange(0, 2*twinBlock+1).Draw(t, "count"), drawFiller(t, typ)
+			count, fill := rapid.IntRange(0, 2*referenceBlock+1).Draw(t, "count"), drawFiller(t, typ)
 			srcs := make([][]byte, rapid.IntRange(1, 5).Draw(t, "sources"))
 			for i := range srcs {
 				srcs[i] = make([]byte, count*typ.Size())
@@ -116,7 +117,7 @@ func TestTwinsMatchOracle(t *testing.T) {
 	})
 }
 
-// These hold the oracle, too, to values known from the formats' definitions.
+// These cases check the oracle too, against values known from the formats' definitions.
 func TestKnownResults(t *testing.T) {
 	for _, c := range []struct {
 		name            string
@@ -133,7 +134,7 @@ func TestKnownResults(t *testing.T) {
 		{"448+16 stays finite", dtype.F8E4M3, dtype.Sum, []uint64{0x7e, 0x58}, 0, 0, 0x7e},
 		{"-448-32 is NaN", dtype.F8E4M3, dtype.Sum, []uint64{0xfe, 0xe0}, 0, 0, 0x7f},
 		{"-57344*2 is infinite", dtype.F8E5M2, dtype.Prod, []uint64{0xfb, 0x40}, 0, 0, 0xfc},
-		{"folds in order: 2^24+1+1", dtype.F32, dtype.Sum, []uint64{0x4b800000, 0x3f800000, 0x3f800000}, 0, 0, 0x4b800000},
+		{"adds in order: 2^24+1+1", dtype.F32, dtype.Sum, []uint64{0x4b800000, 0x3f800000, 0x3f800000}, 0, 0, 0x4b800000},
 		{"does not fuse", dtype.F32, dtype.Avg, []uint64{0x3f800001, 0xc0400002}, 3, 1, 0},
 		{"NaN beats infinity", dtype.F32, dtype.Max, []uint64{0x7f800000, 0xff800001, 0}, 0, 0, 0x7fc00000},
 		{"-0 is below +0", dtype.F64, dtype.Min, []uint64{0, 1 << 63, 0}, 0, 0, 1 << 63},

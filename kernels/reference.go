@@ -7,9 +7,11 @@ import (
 	"github.com/goccl/goccl/generated/dtype"
 )
 
-// twinBlock is how many elements a twin reads from every source before it
+// This file has the reference implementations, which are also the generic tier.
+
+// referenceBlock is how many elements a reference implementation reads from every source before it
 // writes them to the destinations.
-const twinBlock = 64
+const referenceBlock = 64
 
 type integer interface {
 	int8 | uint8 | int16 | uint16 | int32 | uint32 | int64 | uint64
@@ -32,23 +34,23 @@ func (a *Args) divisor() int {
 	return len(a.Srcs)
 }
 
-func copyTwin(a *Args, from, to int) {
+func copyReference(a *Args, from, to int) {
 	if from < to {
 		store(a, from, elements[byte](a.Srcs[0], from, to-from))
 	}
 }
 
-func integerTwin[T integer](op dtype.Op) routine {
+func integerReference[T integer](op dtype.Op) routine {
 	if op == dtype.Avg {
-		return meanTwin[T]
+		return meanReference[T]
 	}
 	return func(a *Args, from, to int) {
-		var block [twinBlock]T
+		var block [referenceBlock]T
 		for from < to {
-			acc := block[:min(twinBlock, to-from)]
+			acc := block[:min(referenceBlock, to-from)]
 			copy(acc, elements[T](a.Srcs[0], from, len(acc)))
 			for _, p := range a.Srcs[1:] {
-				foldIntegers(op, acc, elements[T](p, from, len(acc)))
+				accumulateIntegers(op, acc, elements[T](p, from, len(acc)))
 			}
 			store(a, from, acc)
 			from += len(acc)
@@ -56,17 +58,17 @@ func integerTwin[T integer](op dtype.Op) routine {
 	}
 }
 
-func floatTwin[T float](op dtype.Op) routine {
+func floatReference[T float](op dtype.Op) routine {
 	return func(a *Args, from, to int) {
-		var block [twinBlock]T
+		var block [referenceBlock]T
 		for from < to {
-			acc := block[:min(twinBlock, to-from)]
+			acc := block[:min(referenceBlock, to-from)]
 			copy(acc, elements[T](a.Srcs[0], from, len(acc)))
 			if op == dtype.Avg {
 				scale(acc, T(a.weight()))
 			}
 			for _, p := range a.Srcs[1:] {
-				fold(op, acc, elements[T](p, from, len(acc)))
+				accumulate(op, acc, elements[T](p, from, len(acc)))
 			}
 			if op == dtype.Avg {
 				divide(acc, T(a.divisor()))
@@ -82,20 +84,20 @@ func floatTwin[T float](op dtype.Op) routine {
 	}
 }
 
-func narrowTwin[T dtype.NarrowFloat](op dtype.Op) routine {
+func narrowReference[T dtype.NarrowFloat](op dtype.Op) routine {
 	f := formatOf(dtype.Of[T]())
 	return func(a *Args, from, to int) {
-		var block, next [twinBlock]float32
-		var result [twinBlock]T
+		var block, next [referenceBlock]float32
+		var result [referenceBlock]T
 		for from < to {
-			acc := block[:min(twinBlock, to-from)]
+			acc := block[:min(referenceBlock, to-from)]
 			widen(f, acc, elements[T](a.Srcs[0], from, len(acc)))
 			if op == dtype.Avg {
 				scale(acc, float32(a.weight()))
 			}
 			for _, p := range a.Srcs[1:] {
 				widen(f, next[:], elements[T](p, from, len(acc)))
-				fold(op, acc, next[:])
+				accumulate(op, acc, next[:])
 			}
 			if op == dtype.Avg {
 				divide(acc, float32(a.divisor()))
@@ -115,8 +117,9 @@ func scale[T float](acc []T, weight T) {
 	}
 }
 
-// fold relies on min and max letting NaN win and ordering the zeros.
-func fold[T integer | float](op dtype.Op, acc, src []T) {
+// accumulate combines src into acc. It relies on Go's min and max, which return NaN if either
+// operand is NaN, and take -0 to be below +0.
+func accumulate[T integer | float](op dtype.Op, acc, src []T) {
 	src = src[:len(acc)]
 	switch op {
 	case dtype.Sum, dtype.Avg:
@@ -140,7 +143,7 @@ func fold[T integer | float](op dtype.Op, acc, src []T) {
 	}
 }
 
-func foldIntegers[T integer](op dtype.Op, acc, src []T) {
+func accumulateIntegers[T integer](op dtype.Op, acc, src []T) {
 	src = src[:len(acc)]
 	switch op {
 	case dtype.BitAnd:
@@ -156,7 +159,7 @@ func foldIntegers[T integer](op dtype.Op, acc, src []T) {
 			acc[i] ^= x
 		}
 	case dtype.Sum, dtype.Prod, dtype.Max, dtype.Min, dtype.Avg:
-		fold(op, acc, src)
+		accumulate(op, acc, src)
 	}
 }
 
