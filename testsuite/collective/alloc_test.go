@@ -15,7 +15,7 @@ import (
 	"github.com/goccl/goccl/testsuite/internal/ranks"
 )
 
-// directCount is a number of float32s that ranks reduce without a copy.
+// directCount is a number of float32s so large that ranks reduce Alloc memory directly, without messages.
 var directCount = int(tuning.DirectFrom.Value())/4 + 13
 
 func alloc[T ccl.Element](t *testing.T, c *ccl.Comm, n int) []T {
@@ -46,14 +46,14 @@ func TestAllocGivesTheBitsOfOrdinarySlices(t *testing.T) {
 				for _, c := range comms {
 					blocks = append(blocks, alloc[float32](t, c, 2*count+2*n))
 				}
-				for _, way := range []string{"apart", "in place", "one rank in place", "one rank private"} {
+				for _, mode := range []string{"apart", "in place", "one rank in place", "one rank private"} {
 					ranks.Must(t, comms, func(c *ccl.Comm) error {
 						block := blocks[c.Rank()][c.Rank():] // each rank has its own alignment
 						clear(block)
 						src, dst := block[:count], block[count+1:2*count+1]
-						if way == "in place" || way == "one rank in place" && c.Rank() == 0 {
+						if mode == "in place" || mode == "one rank in place" && c.Rank() == 0 {
 							dst = src
-						} else if way == "one rank private" && c.Rank() == n-1 {
+						} else if mode == "one rank private" && c.Rank() == n-1 {
 							dst = make([]float32, count)
 						}
 						copy(src, inputs[c.Rank()])
@@ -61,9 +61,9 @@ func TestAllocGivesTheBitsOfOrdinarySlices(t *testing.T) {
 							return err
 						}
 						if block[count] != 0 || block[2*count+1] != 0 {
-							return fmt.Errorf("%s: written past the end", way)
+							return fmt.Errorf("%s: written past the end", mode)
 						}
-						return oracle.Same(way, dst, want)
+						return oracle.Same(mode, dst, want)
 					})
 				}
 			})
@@ -71,7 +71,7 @@ func TestAllocGivesTheBitsOfOrdinarySlices(t *testing.T) {
 	}
 }
 
-// Rank 1 passes ordinary memory, so no rank can do without a copy.
+// Rank 1 passes ordinary memory, so all ranks must fall back to messages.
 func TestOneRankWithoutAlloc(t *testing.T) {
 	method("").job(3).Run(t, func(ctx context.Context, c *ccl.Comm) error {
 		for _, f := range oracle.Forms() {

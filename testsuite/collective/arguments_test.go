@@ -37,38 +37,38 @@ func TestBadArgumentFailsAllRanks(t *testing.T) {
 				return nil
 			})
 		}},
-		"scaled lengths":         {"dst has 9", func(c *ccl.Comm) error { return ccl.AllReduceScaled(ctx, c, a[:9], b[:10], 2) }},
-		"broadcast root":         {"root", func(c *ccl.Comm) error { return ccl.Broadcast(ctx, c, a, 4) }},
-		"reduce root":            {"root", func(c *ccl.Comm) error { return ccl.Reduce(ctx, c, a, b, ccl.Sum, -1) }},
-		"reduce no dst":          {"dst", func(c *ccl.Comm) error { return ccl.Reduce(ctx, c, nil, b, ccl.Sum, 2) }},
-		"gather root":            {"root", func(c *ccl.Comm) error { return ccl.Gather(ctx, c, a, b[:10], 1<<32) }},
-		"gather lengths":         {"dst", func(c *ccl.Comm) error { return ccl.Gather(ctx, c, a, b[:9], 2) }},
-		"scatter lengths":        {"src", func(c *ccl.Comm) error { return ccl.Scatter(ctx, c, a[:9], b, 2) }},
-		"scatter other block":    {"overlap", func(c *ccl.Comm) error { return ccl.Scatter(ctx, c, a[:10], a, 2) }},
-		"all-gather lengths":     {"dst", func(c *ccl.Comm) error { return ccl.AllGather(ctx, c, a, b[:9]) }},
-		"all-gather other block": {"overlap", func(c *ccl.Comm) error { return ccl.AllGather(ctx, c, a, a[10:20]) }},
-		"reduce-scatter lengths": {"src", func(c *ccl.Comm) error { return ccl.ReduceScatter(ctx, c, a[:9], b, ccl.Sum) }},
-		"reduce-scatter astride": {"overlap", func(c *ccl.Comm) error { return ccl.ReduceScatter(ctx, c, a[21:31], a, ccl.Sum) }},
-		"all-to-all lengths":     {"dst", func(c *ccl.Comm) error { return ccl.AllToAll(ctx, c, a[:8], b[:12]) }},
-		"all-to-all remainder":   {"10", func(c *ccl.Comm) error { return ccl.AllToAll(ctx, c, a[:10], b[:10]) }},
-		"all-to-all overlap":     {"overlap", func(c *ccl.Comm) error { return ccl.AllToAll(ctx, c, a[:8], a[2:10]) }},
-		"too few counts":         {"ounts", func(c *ccl.Comm) error { return ccl.AllGatherV(ctx, c, a[:6], b[:3], counts[:3]) }},
-		"no counts":              {"ounts", func(c *ccl.Comm) error { return ccl.AllGatherV(ctx, c, a, b[:10], nil) }},
-		"no counts either way":   {"ounts", func(c *ccl.Comm) error { return ccl.AllToAllV(ctx, c, a, b, nil, nil) }},
-		"negative count":         {"-1", func(c *ccl.Comm) error { return ccl.AllGatherV(ctx, c, a[:8], b[:3], []int{-1, 2, 3, 4}) }},
+		"scaled lengths":               {"dst has 9", func(c *ccl.Comm) error { return ccl.AllReduceScaled(ctx, c, a[:9], b[:10], 2) }},
+		"broadcast root":               {"root", func(c *ccl.Comm) error { return ccl.Broadcast(ctx, c, a, 4) }},
+		"reduce root":                  {"root", func(c *ccl.Comm) error { return ccl.Reduce(ctx, c, a, b, ccl.Sum, -1) }},
+		"reduce no dst":                {"dst", func(c *ccl.Comm) error { return ccl.Reduce(ctx, c, nil, b, ccl.Sum, 2) }},
+		"gather root":                  {"root", func(c *ccl.Comm) error { return ccl.Gather(ctx, c, a, b[:10], 1<<32) }},
+		"gather lengths":               {"dst", func(c *ccl.Comm) error { return ccl.Gather(ctx, c, a, b[:9], 2) }},
+		"scatter lengths":              {"src", func(c *ccl.Comm) error { return ccl.Scatter(ctx, c, a[:9], b, 2) }},
+		"scatter other block":          {"overlap", func(c *ccl.Comm) error { return ccl.Scatter(ctx, c, a[:10], a, 2) }},
+		"all-gather lengths":           {"dst", func(c *ccl.Comm) error { return ccl.AllGather(ctx, c, a, b[:9]) }},
+		"all-gather other block":       {"overlap", func(c *ccl.Comm) error { return ccl.AllGather(ctx, c, a, a[10:20]) }},
+		"reduce-scatter lengths":       {"src", func(c *ccl.Comm) error { return ccl.ReduceScatter(ctx, c, a[:9], b, ccl.Sum) }},
+		"reduce-scatter across blocks": {"overlap", func(c *ccl.Comm) error { return ccl.ReduceScatter(ctx, c, a[21:31], a, ccl.Sum) }},
+		"all-to-all lengths":           {"dst", func(c *ccl.Comm) error { return ccl.AllToAll(ctx, c, a[:8], b[:12]) }},
+		"all-to-all remainder":         {"10", func(c *ccl.Comm) error { return ccl.AllToAll(ctx, c, a[:10], b[:10]) }},
+		"all-to-all overlap":           {"overlap", func(c *ccl.Comm) error { return ccl.AllToAll(ctx, c, a[:8], a[2:10]) }},
+		"too few counts":               {"ounts", func(c *ccl.Comm) error { return ccl.AllGatherV(ctx, c, a[:6], b[:3], counts[:3]) }},
+		"no counts":                    {"ounts", func(c *ccl.Comm) error { return ccl.AllGatherV(ctx, c, a, b[:10], nil) }},
+		"no counts either way":         {"ounts", func(c *ccl.Comm) error { return ccl.AllToAllV(ctx, c, a, b, nil, nil) }},
+		"negative count":               {"-1", func(c *ccl.Comm) error { return ccl.AllGatherV(ctx, c, a[:8], b[:3], []int{-1, 2, 3, 4}) }},
 		"counts that wrap": {"", func(c *ccl.Comm) error {
 			return ccl.AllGatherV(ctx, c, a[:5], b[:3], []int{math.MaxInt, math.MaxInt, 3, 4})
 		}},
-		"own count":       {"src", func(c *ccl.Comm) error { return ccl.AllGatherV(ctx, c, a[:10], b[:2], counts) }},
-		"total count":     {"src", func(c *ccl.Comm) error { return ccl.ReduceScatterV(ctx, c, a[:3], b[:11], counts, ccl.Sum) }},
-		"uneven in place": {"", func(c *ccl.Comm) error { return ccl.AllToAllV(ctx, c, a[:10], a[:10], counts, []int{4, 2, 3, 1}) }},
-		"count to itself": {"", func(c *ccl.Comm) error { return ccl.AllToAllV(ctx, c, a[:10], b[:10], counts, []int{1, 3, 2, 4}) }},
-		"send peer":       {"peer", func(c *ccl.Comm) error { return ccl.Send(ctx, c, a, 4) }},
-		"send to any":     {"peer", func(c *ccl.Comm) error { return ccl.Send(ctx, c, a, ccl.AnySource) }},
-		"recv peer":       {"-1", func(c *ccl.Comm) error { return ccl.Recv(ctx, c, a, -1) }},
-		"send any tag":    {"tag", func(c *ccl.Comm) error { return ccl.SendTagged(ctx, c, a, 0, ccl.AnyTag) }},
-		"send large tag":  {"tag", func(c *ccl.Comm) error { return ccl.SendTagged(ctx, c, a, 0, 1<<31) }},
-		"recv tag":        {"tag", func(c *ccl.Comm) error { return ccl.RecvTagged(ctx, c, a, 0, -1, nil) }},
+		"own count":          {"src", func(c *ccl.Comm) error { return ccl.AllGatherV(ctx, c, a[:10], b[:2], counts) }},
+		"total count":        {"src", func(c *ccl.Comm) error { return ccl.ReduceScatterV(ctx, c, a[:3], b[:11], counts, ccl.Sum) }},
+		"v-variant in place": {"", func(c *ccl.Comm) error { return ccl.AllToAllV(ctx, c, a[:10], a[:10], counts, []int{4, 2, 3, 1}) }},
+		"count to itself":    {"", func(c *ccl.Comm) error { return ccl.AllToAllV(ctx, c, a[:10], b[:10], counts, []int{1, 3, 2, 4}) }},
+		"send peer":          {"peer", func(c *ccl.Comm) error { return ccl.Send(ctx, c, a, 4) }},
+		"send to any":        {"peer", func(c *ccl.Comm) error { return ccl.Send(ctx, c, a, ccl.AnySource) }},
+		"recv peer":          {"-1", func(c *ccl.Comm) error { return ccl.Recv(ctx, c, a, -1) }},
+		"send any tag":       {"tag", func(c *ccl.Comm) error { return ccl.SendTagged(ctx, c, a, 0, ccl.AnyTag) }},
+		"send large tag":     {"tag", func(c *ccl.Comm) error { return ccl.SendTagged(ctx, c, a, 0, 1<<31) }},
+		"recv tag":           {"tag", func(c *ccl.Comm) error { return ccl.RecvTagged(ctx, c, a, 0, -1, nil) }},
 		"color": {"color", func(c *ccl.Comm) error {
 			_, err := c.Split(ctx, -2, 0)
 			return err
@@ -83,7 +83,7 @@ func TestBadArgumentFailsAllRanks(t *testing.T) {
 	}
 }
 
-// A call of the same shape as the last takes a short cut through the checks.
+// A call of the same shape as the last takes a fast path through the checks.
 func TestARepeatedCallIsStillChecked(t *testing.T) {
 	for name, call := range map[string]func(ctx context.Context, c *ccl.Comm, dst, src []float32) error{
 		"all-reduce": func(ctx context.Context, c *ccl.Comm, dst, src []float32) error {

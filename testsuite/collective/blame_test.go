@@ -10,10 +10,11 @@ import (
 	"github.com/goccl/goccl/testsuite/internal/ranks"
 )
 
-// patience is ample for a rank that has begun a call to get as far as waiting.
-const patience = 500 * time.Millisecond
+// shortTimeout is long enough for a rank that has begun a call to get as far as waiting in it.
+const shortTimeout = 500 * time.Millisecond
 
-// Rank 1 never comes. Rank 0 waits for it in the first call, and rank 2, which only sends there, in the second.
+// Rank 1 makes no call. Rank 0 waits for it in a gather. Rank 2 only sends in that
+// gather, so it goes on and times out in the next call. It must blame rank 1, not rank 0.
 func TestRankThatWaitsInAnEarlierCallIsNotBlamed(t *testing.T) {
 	for name, giveUp := range map[string]func(context.Context, *ccl.Comm) error{
 		"deadline": barrierWithin,
@@ -21,9 +22,9 @@ func TestRankThatWaitsInAnEarlierCallIsNotBlamed(t *testing.T) {
 			c.Start(ctx, func(g *ccl.Comm) error { return g.Barrier(ctx) })
 			return barrierWithin(ctx, c)
 		},
-		"job limit": func(ctx context.Context, c *ccl.Comm) error {
+		"job timeout": func(ctx context.Context, c *ccl.Comm) error {
 			limits := c.Timeouts()
-			limits.Job = patience
+			limits.Job = shortTimeout
 			if err := c.SetTimeouts(limits); err != nil {
 				return err
 			}
@@ -45,7 +46,7 @@ func TestRankThatWaitsInAnEarlierCallIsNotBlamed(t *testing.T) {
 }
 
 func barrierWithin(ctx context.Context, c *ccl.Comm) error {
-	ctx, cancel := context.WithTimeout(ctx, patience)
+	ctx, cancel := context.WithTimeout(ctx, shortTimeout)
 	defer cancel()
 	return c.Barrier(ctx)
 }
@@ -76,7 +77,7 @@ func TestRankThatWaitsIsNotBlamedWithRecoveryOn(t *testing.T) {
 	})
 }
 
-// Rank 2 hears only from rank 0, which waits for rank 1.
+// Rank 2 waits for rank 0, the coordinator, which in turn waits for rank 1.
 func TestShrinkBlamesTheRankThatNeverCallsIt(t *testing.T) {
 	everywhere(t, func(t *testing.T, on layout) {
 		comms := on.comms(t, 3, smallPool)
@@ -86,7 +87,7 @@ func TestShrinkBlamesTheRankThatNeverCallsIt(t *testing.T) {
 		}
 		waiting, stop := context.WithCancel(t.Context())
 		first := stallIn(t, func() error { return shrink(waiting, comms[0]) })
-		ctx, cancel := context.WithTimeout(t.Context(), patience)
+		ctx, cancel := context.WithTimeout(t.Context(), shortTimeout)
 		defer cancel()
 		ranks.Want(t, shrink(ctx, comms[2]), errcode.Timeout, []int{1})
 		stop()
@@ -126,11 +127,11 @@ func TestTimeoutNamesTheEndOfAChainOfWaits(t *testing.T) {
 						return err
 					})
 					waiting := stallIn(t, func() error { return c.first(t.Context(), comms[1], parts[1]) })
-					ctx, cancel := context.WithTimeout(t.Context(), patience)
+					ctx, cancel := context.WithTimeout(t.Context(), shortTimeout)
 					defer cancel()
 					if limit == "job" {
 						limits := comms[2].Timeouts()
-						ctx, limits.Job = t.Context(), patience
+						ctx, limits.Job = t.Context(), shortTimeout
 						check(t, comms[2].SetTimeouts(limits))
 					}
 					ranks.Want(t, c.second(ctx, comms[2], parts[2]), errcode.Timeout, []int{0}, "rank 0 ", "holds up rank 1")
@@ -143,17 +144,18 @@ func TestTimeoutNamesTheEndOfAChainOfWaits(t *testing.T) {
 	}
 }
 
-// A receive that nobody waits for does not excuse its rank.
+// Rank 1 has started a receive from rank 0 but does not wait for it, so rank 1 itself is the one that is late.
 func TestRankWithAStartedReceiveIsLate(t *testing.T) {
 	comms := ranks.New(t, 3, smallPool)
 	comms[1].Start(t.Context(), func(g *ccl.Comm) error { return receiveFrom(t.Context(), g, 0) })
-	ctx, cancel := context.WithTimeout(t.Context(), patience)
+	ctx, cancel := context.WithTimeout(t.Context(), shortTimeout)
 	defer cancel()
 	ranks.Want(t, receiveFrom(ctx, comms[2], 1), errcode.Timeout, []int{1})
 }
 
-// Rank 1 has started a barrier that rank 2 never comes to. That holds it up only if it waits for the barrier.
-func TestStartedCollectiveExcusesOnlyARankThatWaits(t *testing.T) {
+// Rank 1 has started a barrier that rank 2 never enters. Rank 2 is to blame for rank 1's
+// lateness only if rank 1 is waiting for that barrier.
+func TestBlameFollowsAStartedCollectiveOnlyIfItIsAwaited(t *testing.T) {
 	for blamed, waits := range map[int]bool{1: false, 2: true} {
 		comms, parts := ranks.New(t, 3, smallPool), make([]*ccl.Comm, 3)
 		ranks.Must(t, comms, func(c *ccl.Comm) (err error) {
@@ -164,7 +166,7 @@ func TestStartedCollectiveExcusesOnlyARankThatWaits(t *testing.T) {
 		if waits {
 			go work.Wait() //nolint:errcheck // the barrier is aborted below
 		}
-		ctx, cancel := context.WithTimeout(t.Context(), patience)
+		ctx, cancel := context.WithTimeout(t.Context(), shortTimeout)
 		ranks.Want(t, receiveFrom(ctx, comms[0], 1), errcode.Timeout, []int{blamed})
 		cancel()
 		parts[1].Abort()
@@ -176,7 +178,7 @@ func TestErrorDescribesTheCallersOwnCall(t *testing.T) {
 	everywhere(t, func(t *testing.T, on layout) {
 		comms := on.comms(t, 4, smallPool)
 		inBarrier := stallIn(t, func() error { return comms[0].Barrier(t.Context()) })
-		ctx, cancel := context.WithTimeout(t.Context(), patience)
+		ctx, cancel := context.WithTimeout(t.Context(), shortTimeout)
 		defer cancel()
 		ranks.Want(t, ccl.Send(ctx, comms[2], make([]int32, 8*large), 3), errcode.Timeout, []int{3}, "goccl: send to rank 3: rank 3 ")
 		ranks.Want(t, <-inBarrier, errcode.Timeout, []int{3}, "goccl: barrier #1: ", "rank 2's send to rank 3: ")

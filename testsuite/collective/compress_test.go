@@ -64,7 +64,7 @@ func (k codec[T]) inputs(n, count int) [][]T {
 
 func (k codec[T]) testBound(t *testing.T) {
 	const block = 256
-	for _, hosts := range thinned("ab", "abcab", "aab") {
+	for _, hosts := range lastIfShort("ab", "abcab", "aab") {
 		n, crossings := len(hosts), float64(slices.Max([]byte(hosts))-'a'+1)
 		inputs := k.inputs(n, k.threshold()+77)
 		sums, magnitudes := make([]float64, len(inputs[0])), make([]float64, len(inputs[0]))

@@ -54,7 +54,8 @@ func stall(t *testing.T, c *ccl.Comm) <-chan error {
 	return stallIn(t, func() error { return c.Barrier(t.Context()) })
 }
 
-// stallIn returns once a goroutine is inside the call, and a second has been refused.
+// stallIn returns once a goroutine is inside the call. It knows that because the
+// same call from a second goroutine is refused. The channel gives the first one's result.
 func stallIn(t *testing.T, call func() error) <-chan error {
 	t.Helper()
 	results := make(chan error, 2)
@@ -65,7 +66,7 @@ func stallIn(t *testing.T, call func() error) <-chan error {
 	return results
 }
 
-func TestSecondCallerIsRefusedWithoutHarm(t *testing.T) {
+func TestSecondCallerIsRefusedWithoutFailingTheCommunicator(t *testing.T) {
 	everywhere(t, func(t *testing.T, on layout) {
 		comms := on.comms(t, 2)
 		first := stall(t, comms[0])

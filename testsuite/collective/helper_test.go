@@ -30,8 +30,8 @@ func rankCounts() []int {
 	return []int{1, 2, 3, 4, 5, 6, 7, 8, 9}
 }
 
-// thinned keeps only the last case under -short.
-func thinned[T any](cases ...T) []T {
+// lastIfShort keeps only the last case under -short.
+func lastIfShort[T any](cases ...T) []T {
 	if testing.Short() {
 		return cases[len(cases)-1:]
 	}
@@ -41,7 +41,7 @@ func thinned[T any](cases ...T) []T {
 // A method forces one algorithm, or none.
 type method string
 
-// methods lists those for a collective.
+// methods lists the runtime's own choice, and then each of a collective's algorithms.
 func methods(c tuning.Collective) []method {
 	all := []method{""}
 	for _, a := range c.Algorithms() {
@@ -50,10 +50,10 @@ func methods(c tuning.Collective) []method {
 	return all
 }
 
-// smallPool makes init quick, which is mostly the reserving of the pool.
+// smallPool makes init quick, since most of its time goes to reserving the pool.
 const smallPool = "GOCCL_BUFFSIZE=256K"
 
-// job has n ranks: on one host, or two to a host for the hierarchy.
+// job returns a job of n ranks that uses the method. They are on one host, except that the hierarchy gets two on each host.
 func (m method) job(n int, settings ...string) ccltest.Job {
 	hosts := strings.Repeat("a", n)
 	if string(m) == tuning.Hierarchy.String() {
@@ -62,23 +62,23 @@ func (m method) job(n int, settings ...string) ccltest.Job {
 	return ranks.Job(hosts, append([]string{smallPool, "GOCCL_ALGO=" + string(m)}, settings...)...)
 }
 
-// A layout names the pretend host of each rank. A job takes as many as it needs.
+// A layout has a letter for each rank, which names its simulated host. A job of n ranks uses the first n.
 type layout string
 
 const oneHost layout = ranks.OneHost
 
 var everywhere = ranks.Everywhere[layout]
 
-// stride thins out the repeats of a test on TCP, where each takes that much longer.
-func (on layout) stride() int {
+// repeatDivisor is the factor by which a test repeats less often on TCP, where each repeat takes longer.
+func (on layout) repeatDivisor() int {
 	if on == oneHost {
 		return 1
 	}
 	return 5
 }
 
-// share keeps every fourth case for TCP under -short, and otherwise all.
-func share[T any](on layout, cases []T) (kept []T) {
+// sampleIfShort keeps every fourth case for TCP under -short, and otherwise all.
+func sampleIfShort[T any](on layout, cases []T) (kept []T) {
 	for i, c := range cases {
 		if on == oneHost || !testing.Short() || i%4 == 2 {
 			kept = append(kept, c)
@@ -108,7 +108,7 @@ func sum[T ccl.Element](ctx context.Context, c *ccl.Comm, count int) error {
 	return ccl.AllReduce(ctx, c, make([]T, count), make([]T, count), ccl.Sum)
 }
 
-// reduce returns an all-reduce's result, once it has seen that every rank has the same bits.
+// reduce returns an all-reduce's result, after checking that every rank has the same bits.
 func reduce[T ccl.Element](t *testing.T, job ccltest.Job, op ccl.Op, inputs [][]T) []T {
 	t.Helper()
 	results := make([][]T, len(inputs))

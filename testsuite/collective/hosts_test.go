@@ -59,18 +59,18 @@ func TestSplitsOverTCPLeaveNoSockets(t *testing.T) {
 		t.Run("open", func(t *testing.T) {
 			comms := ranks.On(t, "ab", smallPool)
 			use := func(total, batch int) {
-				ranks.Must(t, comms, func(c *ccl.Comm) error { return churn(t.Context(), c, total, batch) })
+				ranks.Must(t, comms, func(c *ccl.Comm) error { return openAndClose(t.Context(), c, total, batch) })
 			}
 			use(20, 20)
-			// Nothing may pile up while the parent is open. It has two pollers to each rank, which open when first needed.
-			before := takeCensus(t)
-			use(thinned(200, 20)[0], 1)
+			// Nothing may accumulate while the parent is open, except that each of its ranks opens two pollers when it first needs them.
+			before := countResources(t)
+			use(lastIfShort(200, 20)[0], 1)
 			eventually(t, fmt.Sprintf("back to %+v", before), func() bool {
-				now := takeCensus(t)
+				now := countResources(t)
 				return now.descriptors <= before.descriptors+4 && now.goroutines <= before.goroutines
 			})
 		})
-		for round := range thinned(10, 2)[0] {
+		for round := range lastIfShort(10, 2)[0] {
 			ranks.Job("abbca", smallPool, fmt.Sprint("GOCCL_TLS=", round%2 == 0)).Run(t, func(ctx context.Context, c *ccl.Comm) error {
 				sub, err := c.Split(ctx, c.Rank()%2, 0)
 				if err != nil {

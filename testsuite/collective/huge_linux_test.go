@@ -15,7 +15,7 @@ import (
 )
 
 const (
-	// tile is whole pages and does not divide 2^31, so an offset that wraps shows.
+	// tile is a whole number of pages and does not divide 2^31, so an offset that wraps round gives a wrong result.
 	tile = 31 << 16
 	// huge is an even number of tiles. At least the last lies beyond 2^31.
 	huge = (1<<31/tile + 3) / 2 * 2 * tile

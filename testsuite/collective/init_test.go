@@ -21,8 +21,8 @@ import (
 	"github.com/goccl/goccl/testsuite/internal/ranks"
 )
 
-// comer is one call of InitRank.
-type comer struct {
+// rankArgs has the arguments of one call of InitRank.
+type rankArgs struct {
 	rank, size int
 	settings   []string
 }
@@ -36,10 +36,10 @@ func newID(t *testing.T, settings ...string) ccl.UniqueID {
 	return id
 }
 
-func meet(t *testing.T, id ccl.UniqueID, comers ...comer) ([]*ccl.Comm, []error) {
-	comms, errs := make([]*ccl.Comm, len(comers)), make([]error, len(comers))
+func initRanks(t *testing.T, id ccl.UniqueID, joiners ...rankArgs) ([]*ccl.Comm, []error) {
+	comms, errs := make([]*ccl.Comm, len(joiners)), make([]error, len(joiners))
 	var running sync.WaitGroup
-	for i, c := range comers {
+	for i, c := range joiners {
 		running.Go(func() {
 			comms[i], errs[i] = ccl.InitRank(t.Context(), c.size, id, c.rank, ranks.Params(c.settings...)...)
 		})
@@ -63,7 +63,7 @@ func TestInitAlone(t *testing.T) {
 }
 
 func TestRanksMayDifferInTier(t *testing.T) {
-	comms, errs := meet(t, newID(t), comer{0, 2, []string{"GOCCL_CPU_TIER=generic"}}, comer{1, 2, nil})
+	comms, errs := initRanks(t, newID(t), rankArgs{0, 2, []string{"GOCCL_CPU_TIER=generic"}}, rankArgs{1, 2, nil})
 	if err := errors.Join(errs...); err != nil {
 		t.Fatal(err)
 	}
@@ -73,24 +73,24 @@ func TestRanksMayDifferInTier(t *testing.T) {
 	}
 }
 
-func TestBadMeetingFailsAllThatCame(t *testing.T) {
-	impatient, ring := []string{"GOCCL_CONNECT_TIMEOUT=500ms"}, []string{"GOCCL_ALGO=ring"}
+func TestBadRendezvousFailsAllThatJoined(t *testing.T) {
+	shortConnect, ring := []string{"GOCCL_CONNECT_TIMEOUT=500ms"}, []string{"GOCCL_ALGO=ring"}
 	for name, c := range map[string]struct {
-		comers  []comer
+		joiners []rankArgs
 		code    errcode.Code
 		blamed  []int
 		phrases []string
 	}{
-		"duplicate": {[]comer{{0, 3, nil}, {1, 3, nil}, {1, 3, nil}}, errcode.InvalidUsage, []int{1}, []string{"rank 1 came twice"}},
-		"sizes": {[]comer{{0, 2, nil}, {1, 3, nil}}, errcode.Mismatch, []int{0, 1},
+		"duplicate": {[]rankArgs{{0, 3, nil}, {1, 3, nil}, {1, 3, nil}}, errcode.InvalidUsage, []int{1}, []string{"rank 1 came twice"}},
+		"sizes": {[]rankArgs{{0, 2, nil}, {1, 3, nil}}, errcode.Mismatch, []int{0, 1},
 			[]string{"rank 0 came with size 2", "rank 1 came with size 3"}},
-		"absent": {[]comer{{0, 5, nil}, {3, 5, impatient}}, errcode.Timeout, []int{1, 2, 4},
+		"absent": {[]rankArgs{{0, 5, nil}, {3, 5, shortConnect}}, errcode.Timeout, []int{1, 2, 4},
 			[]string{"ranks 1-2,4 of 5 never came", "GOCCL_CONNECT_TIMEOUT"}},
-		"parameter": {[]comer{{0, 3, nil}, {1, 3, ring}, {2, 3, nil}}, errcode.Mismatch, []int{1},
+		"parameter": {[]rankArgs{{0, 3, nil}, {1, 3, ring}, {2, 3, nil}}, errcode.Mismatch, []int{1},
 			[]string{"GOCCL_ALGO", "rank 1 set Ring", "ranks 0,2"}},
 	} {
 		t.Run(name, func(t *testing.T) {
-			_, errs := meet(t, newID(t), c.comers...)
+			_, errs := initRanks(t, newID(t), c.joiners...)
 			for _, err := range errs {
 				ranks.Want(t, err, c.code, c.blamed, c.phrases...)
 			}
@@ -98,40 +98,40 @@ func TestBadMeetingFailsAllThatCame(t *testing.T) {
 	}
 }
 
-func TestLatecomerLearnsWhyTheMeetingFailed(t *testing.T) {
+func TestLateRankLearnsWhyTheRendezvousFailed(t *testing.T) {
 	id := newID(t)
-	meet(t, id, comer{0, 3, nil}, comer{0, 3, nil})
-	_, errs := meet(t, id, comer{2, 3, nil})
+	initRanks(t, id, rankArgs{0, 3, nil}, rankArgs{0, 3, nil})
+	_, errs := initRanks(t, id, rankArgs{2, 3, nil})
 	ranks.Want(t, errs[0], errcode.InvalidUsage, []int{0}, "came twice")
 }
 
 func TestEqualValuesAgreeHoweverWritten(t *testing.T) {
-	_, errs := meet(t, newID(t), comer{0, 2, []string{"GOCCL_BUFFSIZE=1M"}}, comer{1, 2, []string{"GOCCL_BUFFSIZE=1048576"}})
+	_, errs := initRanks(t, newID(t), rankArgs{0, 2, []string{"GOCCL_BUFFSIZE=1M"}}, rankArgs{1, 2, []string{"GOCCL_BUFFSIZE=1048576"}})
 	if err := errors.Join(errs...); err != nil {
 		t.Error(err)
 	}
 }
 
-func TestWrongSecretIsTurnedAway(t *testing.T) {
+func TestWrongSecretIsRejected(t *testing.T) {
 	id := newID(t)
 	forged := id
 	forged[40]++
-	_, errs := meet(t, forged, comer{1, 2, nil})
+	_, errs := initRanks(t, forged, rankArgs{1, 2, nil})
 	ranks.Want(t, errs[0], errcode.InvalidUsage, nil, "different secrets")
-	if _, errs := meet(t, id, comer{0, 2, nil}, comer{1, 2, nil}); errors.Join(errs...) != nil {
+	if _, errs := initRanks(t, id, rankArgs{0, 2, nil}, rankArgs{1, 2, nil}); errors.Join(errs...) != nil {
 		t.Errorf("the real ranks: %v", errs)
 	}
 }
 
-func TestIDServesOnceAndExpires(t *testing.T) {
+func TestIDWorksOnceAndExpires(t *testing.T) {
 	used := newID(t)
-	if _, errs := meet(t, used, comer{0, 1, nil}); errs[0] != nil {
+	if _, errs := initRanks(t, used, rankArgs{0, 1, nil}); errs[0] != nil {
 		t.Fatal(errs[0])
 	}
 	expired := newID(t, "GOCCL_CONNECT_TIMEOUT=1ms")
 	time.Sleep(200 * time.Millisecond)
 	for _, id := range []ccl.UniqueID{used, expired} {
-		_, errs := meet(t, id, comer{0, 1, nil})
+		_, errs := initRanks(t, id, rankArgs{0, 1, nil})
 		ranks.Want(t, errs[0], errcode.InvalidUsage, nil, "works once")
 	}
 }

@@ -16,7 +16,7 @@ import (
 	"github.com/goccl/goccl/testsuite/internal/ranks"
 )
 
-// These tests interrupt calls at awkward moments. Each repeats, to meet many timings.
+// These tests interrupt calls at awkward moments. Each repeats, so as to try many timings.
 
 func TestRecordingFromTwoGoroutinesLosesNoCall(t *testing.T) {
 	const each = 500
@@ -45,10 +45,10 @@ func TestRecordingFromTwoGoroutinesLosesNoCall(t *testing.T) {
 
 func TestCloseDoesNotCutAnAbortShort(t *testing.T) {
 	everywhere(t, func(t *testing.T, on layout) {
-		for range 40 / on.stride() {
+		for range 40 / on.repeatDivisor() {
 			comms := on.comms(t, 6, smallPool, "GOCCL_TIMEOUT=20s")
 			time.AfterFunc(time.Millisecond, comms[0].Abort)
-			// Rank 5 waits for rank 4, so only the notice can end its call.
+			// Rank 5 waits for rank 4, so only the control message about the abort can end its call.
 			for _, err := range ranks.Each([]*ccl.Comm{comms[0], comms[5]}, func(c *ccl.Comm) error {
 				defer func() { check(t, c.Close()) }()
 				return ccl.Recv(t.Context(), c, []int8{0}, 4)
@@ -77,12 +77,12 @@ func TestDeadlineBehindStartedCallsNamesTheLateRank(t *testing.T) {
 	})
 }
 
-func TestOtherTrafficDoesNotHoldOffTheJobLimit(t *testing.T) {
+func TestOtherTrafficDoesNotDelayTheJobTimeout(t *testing.T) {
 	everywhere(t, func(t *testing.T, on layout) {
 		comms := on.comms(t, 2, smallPool, "GOCCL_TIMEOUT=200ms")
 		c, ctx := comms[0], t.Context()
 		stuck := c.Start(ctx, func(g *ccl.Comm) error { return ccl.Recv(ctx, g, []int8{0}, 1) })
-		eventually(t, "the limit is reached", func() bool {
+		eventually(t, "the job timeout is reached", func() bool {
 			return errors.Join(ccl.Send(ctx, c, []int8{0}, 0), ccl.Recv(ctx, c, []int8{0}, 0)) != nil
 		})
 		ranks.Want(t, stuck.Wait(), errcode.Timeout, []int{1}, "recv from rank 1")
@@ -96,10 +96,10 @@ func TestAbortedSplitsLeaveNothingBehind(t *testing.T) {
 		ctx := t.Context()
 		pool := "8M"
 		if on != oneHost {
-			pool = "256K" // a communicator without neighbours takes little
+			pool = "256K" // a communicator without local peers takes little memory
 		}
 		world := on.comms(t, 2, "GOCCL_BUFFSIZE="+pool, "GOCCL_BUFFSIZE_MAX="+pool, "GOCCL_TIMEOUT=20s")
-		room := func() (fitted int) {
+		countSplits := func() (fitted int) {
 			ranks.Must(t, world, func(c *ccl.Comm) error {
 				for n := 0; ; n++ {
 					child, err := c.Split(ctx, 0, 0)
@@ -117,15 +117,15 @@ func TestAbortedSplitsLeaveNothingBehind(t *testing.T) {
 			})
 			return fitted
 		}
-		before := room()
-		for round := 0; round < 200; round += on.stride() {
+		before := countSplits()
+		for round := 0; round < 200; round += on.repeatDivisor() {
 			ranks.Must(t, world, func(c *ccl.Comm) error {
 				parent, err := c.Split(ctx, 0, 0)
 				if err != nil {
 					return err
 				}
 				if c.Rank() == 0 {
-					time.AfterFunc(time.Duration(round*on.stride())*2*time.Microsecond, parent.Abort)
+					time.AfterFunc(time.Duration(round*on.repeatDivisor())*2*time.Microsecond, parent.Abort)
 				}
 				for err == nil {
 					var child *ccl.Comm
@@ -138,11 +138,11 @@ func TestAbortedSplitsLeaveNothingBehind(t *testing.T) {
 				return parent.Close()
 			})
 		}
-		eventually(t, "the pool is whole again", func() bool { return room() == before })
+		eventually(t, "the pool is whole again", func() bool { return countSplits() == before })
 	})
 }
 
-func TestBuffersOfARankThatHasGoneAreUnmapped(t *testing.T) {
+func TestBuffersOfAClosedRankAreUnmapped(t *testing.T) {
 	comms := ranks.New(t, 2, smallPool)
 	buffers := [][]float32{alloc[float32](t, comms[0], directCount), alloc[float32](t, comms[1], directCount)}
 	ranks.Must(t, comms, func(c *ccl.Comm) error {
@@ -150,11 +150,11 @@ func TestBuffersOfARankThatHasGoneAreUnmapped(t *testing.T) {
 	})
 	before := sharedMappings(t)
 	check(t, comms[1].Close())
-	// Rank 1 unmaps both pools and its loan, and rank 0 its loan.
+	// Rank 1 unmaps both pools and the buffer that it has imported, and rank 0 unmaps the buffer that it has imported.
 	eventually(t, "rank 0 unmaps the buffer", func() bool { return sharedMappings(t) <= before-4 })
 }
 
-func TestALongFailureReachesThePeersBeforeClose(t *testing.T) {
+func TestALongErrorReachesThePeersBeforeClose(t *testing.T) {
 	everywhere(t, func(t *testing.T, on layout) {
 		for range 20 {
 			comms := on.comms(t, 2, smallPool)
@@ -166,7 +166,7 @@ func TestALongFailureReachesThePeersBeforeClose(t *testing.T) {
 	})
 }
 
-func TestFinishedWorkLetsGoOfItsBuffers(t *testing.T) {
+func TestFinishedWorkReleasesItsBuffers(t *testing.T) {
 	c := ranks.New(t, 1, smallPool)[0]
 	buf := make([]int8, 1<<20)
 	kept := weak.Make(&buf[0])

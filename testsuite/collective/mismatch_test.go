@@ -16,9 +16,9 @@ import (
 
 type body = func(context.Context, *ccl.Comm) error
 
-// oneDiffers has rank 2 of 4 make the odd call after a barrier, and returns each
-// rank's error. A rank that only sends may succeed, so its error is that of its
-// next barrier. It checks that the communicator stays failed.
+// oneDiffers has rank 2 of 4 make the odd call while the others make the usual one, and
+// returns each rank's error. A rank that only sends may succeed, and its error is then
+// that of its next barrier. oneDiffers also checks that the communicator stays failed.
 func (on layout) oneDiffers(t *testing.T, usual, odd body, settings ...string) []error {
 	t.Helper()
 	comms := on.comms(t, 4, append(settings, smallPool, "GOCCL_TIMEOUT=job=30s")...)
@@ -39,7 +39,7 @@ func (on layout) oneDiffers(t *testing.T, usual, odd body, settings ...string) [
 	})
 }
 
-// wantMismatch leaves open who is blamed: that depends on who has arrived.
+// wantMismatch does not check who is blamed, since that depends on which ranks have entered the call.
 func wantMismatch(t *testing.T, errs []error, phrases ...string) {
 	t.Helper()
 	for _, err := range errs {
@@ -107,7 +107,7 @@ var differences = []difference{
 func TestEveryArgumentIsCompared(t *testing.T) {
 	everywhere(t, func(t *testing.T, on layout) {
 		var cases sync.WaitGroup
-		for _, f := range share(on, oracle.Forms()) {
+		for _, f := range sampleIfShort(on, oracle.Forms()) {
 			if f.Collective == tuning.Send {
 				continue
 			}
@@ -131,9 +131,9 @@ func TestEveryArgumentIsCompared(t *testing.T) {
 func TestEveryMethodCompares(t *testing.T) {
 	everywhere(t, func(t *testing.T, on layout) {
 		var cases sync.WaitGroup
-		for _, m := range share(on, methods(tuning.AllReduce)) {
+		for _, m := range sampleIfShort(on, methods(tuning.AllReduce)) {
 			cases.Go(func() {
-				for _, p := range thinned(ranks.Protocols()...) {
+				for _, p := range lastIfShort(ranks.Protocols()...) {
 					if on != oneHost && p != tuning.Simple {
 						continue // TCP has one protocol
 					}
@@ -155,7 +155,7 @@ func TestDifferentCollectivesShowBothNames(t *testing.T) {
 	everywhere(t, func(t *testing.T, on layout) {
 		all := []tuning.Collective{tuning.AllReduce, tuning.Barrier, tuning.Broadcast, tuning.Reduce, tuning.AllGather, tuning.ReduceScatter, tuning.Gather, tuning.Scatter, tuning.AllToAll}
 		var cases sync.WaitGroup
-		for _, usual := range share(on, all) {
+		for _, usual := range sampleIfShort(on, all) {
 			cases.Go(func() {
 				for _, odd := range all {
 					if odd != usual {
@@ -184,7 +184,7 @@ func TestEmptyCallsAreCompared(t *testing.T) {
 }
 
 // In a ring, ranks 0 and 2 of 4 send each other nothing.
-func TestMismatchBetweenRanksThatNeverMeet(t *testing.T) {
+func TestMismatchBetweenRanksThatExchangeNothing(t *testing.T) {
 	everywhere(t, func(t *testing.T, on layout) {
 		comms := on.comms(t, 4, "GOCCL_ALGO=Ring")
 		for _, err := range ranks.Each([]*ccl.Comm{comms[0], comms[2]}, func(c *ccl.Comm) error {

@@ -16,8 +16,8 @@ import (
 	"github.com/goccl/goccl/testsuite/internal/ranks"
 )
 
-// reducesTo checks that a buffer full of each rank's value reduces to want, under
-// every reduction and, if no methods are given, every algorithm.
+// reducesTo checks that a buffer full of each rank's value reduces to want, in
+// all-reduce, reduce and reduce-scatter. It uses the given methods, or every one if none is given.
 func reducesTo[T ccl.Element](t *testing.T, op ccl.Op, values []T, want T, only ...method) {
 	t.Helper()
 	n, all := len(values), only
@@ -49,7 +49,7 @@ func reducesTo[T ccl.Element](t *testing.T, op ccl.Op, values []T, want T, only 
 }
 
 func TestBitsAgreeAndRepeat(t *testing.T) {
-	for _, n := range thinned(6, 5) {
+	for _, n := range lastIfShort(6, 5) {
 		inputs := anyBits[ccl.Float16](n, 9001)
 		for _, m := range methods(tuning.AllReduce) {
 			for _, op := range []ccl.Op{ccl.Sum, ccl.Avg, ccl.Min} {
@@ -74,7 +74,7 @@ func TestSignOfZeroAgrees(t *testing.T) {
 }
 
 func TestDeterministicIgnoresSizePlacementAndTier(t *testing.T) {
-	for _, tier := range thinned(slices.DeleteFunc(tuning.Tiers(), func(t tuning.Tier) bool { return !kernels.Supported(t) })...) {
+	for _, tier := range lastIfShort(slices.DeleteFunc(tuning.Tiers(), func(t tuning.Tier) bool { return !kernels.Supported(t) })...) {
 		for _, hosts := range []string{"aaaaa", "abcab"} {
 			ranks.Job(hosts, "GOCCL_DETERMINISTIC=true", "GOCCL_CPU_TIER="+tier.String()).Run(t, func(ctx context.Context, c *ccl.Comm) error {
 				for _, f := range slices.DeleteFunc(oracle.Forms(), func(f oracle.Form) bool { return !f.Reduces() }) {
@@ -99,18 +99,18 @@ func TestDeterministicRefusesOtherOrders(t *testing.T) {
 }
 
 func TestNarrowFloatsRoundOnce(t *testing.T) {
-	brain, half := oracle.Narrow[ccl.BFloat16], oracle.Narrow[ccl.Float16]
+	bf16, half := oracle.Narrow[ccl.BFloat16], oracle.Narrow[ccl.Float16]
 	// Rounded at each step, the ones would be lost.
-	reducesTo(t, ccl.Sum, brain(256, 1, 1, 1, 1), brain(260)[0], "")
+	reducesTo(t, ccl.Sum, bf16(256, 1, 1, 1, 1), bf16(260)[0], "")
 	// 2049 and 2051 are ties.
 	reducesTo(t, ccl.Sum, half(2048, 1, 0, 0, 0), half(2048)[0], "")
 	reducesTo(t, ccl.Sum, half(2048, 1, 1, 1, 0), half(2052)[0], "")
 }
 
 func TestAvgScalesBeforeItNarrows(t *testing.T) {
-	half, eighth := oracle.Narrow[ccl.Float16](65504), oracle.Narrow[ccl.Float8E4M3](448)
+	half, e4m3 := oracle.Narrow[ccl.Float16](65504), oracle.Narrow[ccl.Float8E4M3](448)
 	reducesTo(t, ccl.Avg, slices.Repeat(half, 5), half[0])
-	reducesTo(t, ccl.Avg, slices.Repeat(eighth, 7), eighth[0])
+	reducesTo(t, ccl.Avg, slices.Repeat(e4m3, 7), e4m3[0])
 }
 
 // The mean of any of these values is a whole number, so it is exact in any order.
@@ -121,7 +121,7 @@ func TestAvgWeighsEveryRankAlike(t *testing.T) {
 
 func TestNaNWinsFromAnyRank(t *testing.T) {
 	nan := float32(math.NaN())
-	for _, rank := range thinned(0, 1, 2) {
+	for _, rank := range lastIfShort(0, 1, 2) {
 		values := []float32{float32(math.Inf(1)), -3, float32(math.Inf(-1))}
 		values[rank] = nan
 		narrowed := oracle.Narrow[ccl.BFloat16](values...)

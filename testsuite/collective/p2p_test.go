@@ -14,7 +14,7 @@ import (
 	"github.com/goccl/goccl/testsuite/internal/ranks"
 )
 
-var transferCounts = []int{0, 1, 5000, large}
+var messageCounts = []int{0, 1, 5000, large}
 
 func startSend(ctx context.Context, c *ccl.Comm, buf []int32, peer, tag int) *ccl.Work {
 	return c.Start(ctx, func(g *ccl.Comm) error { return ccl.SendTagged(ctx, g, buf, peer, tag) })
@@ -42,7 +42,7 @@ func TestStartSendThenRecvOnBothSides(t *testing.T) {
 		for n := 1; n <= 3; n++ {
 			on.job(n).Run(t, func(ctx context.Context, c *ccl.Comm) error {
 				next, previous := (c.Rank()+1)%n, (c.Rank()+n-1)%n
-				for _, count := range transferCounts {
+				for _, count := range messageCounts {
 					work := startSend(ctx, c, message(c.Rank(), count), next, 0)
 					if err := errors.Join(expect(ctx, c, previous, count, previous, 0), work.Wait()); err != nil {
 						return err
@@ -70,7 +70,7 @@ func TestTagsAreReceivedOutOfOrder(t *testing.T) {
 	everywhere(t, func(t *testing.T, on layout) {
 		tags := []int{0, 7, math.MaxInt32}
 		for n := 1; n <= 2; n++ {
-			for _, count := range share(on, transferCounts) {
+			for _, count := range sampleIfShort(on, messageCounts) {
 				on.job(n).Run(t, func(ctx context.Context, c *ccl.Comm) error {
 					// Two messages for each tag, which keep their order.
 					peer := n - 1 - c.Rank()
@@ -141,7 +141,7 @@ func TestAnySourceAndAnyTag(t *testing.T) {
 	})
 }
 
-func TestAnySourceKeepsToItsTag(t *testing.T) {
+func TestAnySourceMatchesOnlyItsTag(t *testing.T) {
 	everywhere(t, func(t *testing.T, on layout) {
 		comms, ctx := on.comms(t, 3), t.Context()
 		got, from := make([]int32, 10), ccl.Envelope{}
@@ -155,7 +155,7 @@ func TestAnySourceKeepsToItsTag(t *testing.T) {
 	})
 }
 
-func TestTransfersAndCollectivesDoNotWaitForEachOther(t *testing.T) {
+func TestP2PAndCollectivesDoNotWaitForEachOther(t *testing.T) {
 	everywhere(t, func(t *testing.T, on layout) {
 		on.job(2).Run(t, func(ctx context.Context, c *ccl.Comm) error {
 			barrier := func(g *ccl.Comm) error { return g.Barrier(ctx) }
@@ -171,7 +171,7 @@ func TestTransfersAndCollectivesDoNotWaitForEachOther(t *testing.T) {
 	})
 }
 
-func TestTransfersInAGroupRunBesideItsCollectives(t *testing.T) {
+func TestP2PInAGroupRunsBesideItsCollectives(t *testing.T) {
 	everywhere(t, func(t *testing.T, on layout) {
 		on.job(2).Run(t, func(ctx context.Context, c *ccl.Comm) error {
 			if c.Rank() == 0 {
@@ -186,7 +186,7 @@ func TestTransfersInAGroupRunBesideItsCollectives(t *testing.T) {
 
 func TestSenderMayCloseStraightAway(t *testing.T) {
 	everywhere(t, func(t *testing.T, on layout) {
-		for _, count := range transferCounts {
+		for _, count := range messageCounts {
 			on.job(2).Run(t, func(ctx context.Context, c *ccl.Comm) error {
 				if c.Rank() == 0 {
 					return errors.Join(ccl.Send(ctx, c, message(1, count), 1), c.Close())
@@ -197,7 +197,7 @@ func TestSenderMayCloseStraightAway(t *testing.T) {
 	})
 }
 
-func TestClosedPeerFailsOnlyTransfersThatNeedIt(t *testing.T) {
+func TestClosedPeerFailsOnlyP2PCallsThatNeedIt(t *testing.T) {
 	everywhere(t, func(t *testing.T, on layout) {
 		ctx := t.Context()
 		for name, call := range map[string]func(*ccl.Comm) error{

@@ -92,24 +92,24 @@ func sharedMappings(t *testing.T) int {
 	return strings.Count(string(maps), "memfd:goccl")
 }
 
-type census struct{ descriptors, goroutines, mappings int }
+type resources struct{ descriptors, goroutines, mappings int }
 
-func takeCensus(t *testing.T) census {
+func countResources(t *testing.T) resources {
 	t.Helper()
 	descriptors, err := os.ReadDir("/proc/self/fd")
 	if err != nil {
 		t.Fatal(err)
 	}
-	return census{len(descriptors), runtime.NumGoroutine(), sharedMappings(t)}
+	return resources{len(descriptors), runtime.NumGoroutine(), sharedMappings(t)}
 }
 
 func wantNoLeak(t *testing.T, f func()) {
 	t.Helper()
-	ranks.New(t, 2) // opens what Go's poller keeps
-	before := takeCensus(t)
+	ranks.New(t, 2) // Go's poller opens descriptors on first use, and keeps them.
+	before := countResources(t)
 	f()
-	eventually(t, fmt.Sprintf("back to %+v from %+v", before, takeCensus(t)), func() bool {
-		now := takeCensus(t)
+	eventually(t, fmt.Sprintf("back to %+v from %+v", before, countResources(t)), func() bool {
+		now := countResources(t)
 		return now.descriptors <= before.descriptors && now.goroutines <= before.goroutines && now.mappings <= before.mappings
 	})
 }
@@ -128,8 +128,8 @@ func TestCloseLeavesNothingBehind(t *testing.T) {
 	})
 }
 
-// churn opens communicators in batches, uses each in the background, and closes it.
-func churn(ctx context.Context, c *ccl.Comm, total, batch int) error {
+// openAndClose opens communicators in batches, uses each in the background, and closes it.
+func openAndClose(ctx context.Context, c *ccl.Comm, total, batch int) error {
 	for range total / batch {
 		subs := make([]*ccl.Comm, batch)
 		for i := range subs {
@@ -150,15 +150,15 @@ func churn(ctx context.Context, c *ccl.Comm, total, batch int) error {
 }
 
 func TestThousandCommunicatorsInTurn(t *testing.T) {
-	// The pool is fixed, so nothing may pile up even while the parent is open.
+	// The pool is fixed, so nothing may accumulate even while the parent is open.
 	comms := ranks.New(t, 2, "GOCCL_BUFFSIZE=8M", "GOCCL_BUFFSIZE_MAX=8M")
 	wantNoLeak(t, func() {
-		ranks.Must(t, comms, func(c *ccl.Comm) error { return churn(t.Context(), c, 1000, 1) })
+		ranks.Must(t, comms, func(c *ccl.Comm) error { return openAndClose(t.Context(), c, 1000, 1) })
 	})
 }
 
 func TestThousandCommunicatorsAtOnce(t *testing.T) {
 	wantNoLeak(t, func() {
-		ranks.Job("aa", "GOCCL_BUFFSIZE=32K").Run(t, func(ctx context.Context, c *ccl.Comm) error { return churn(ctx, c, 1000, 1000) })
+		ranks.Job("aa", "GOCCL_BUFFSIZE=32K").Run(t, func(ctx context.Context, c *ccl.Comm) error { return openAndClose(ctx, c, 1000, 1000) })
 	})
 }

@@ -12,9 +12,9 @@ import (
 	"github.com/goccl/goccl/testsuite/internal/ranks"
 )
 
-// Sizes at each edge of the spec's figures, with the default buffers.
+// This tests the sizes at and beside each of the spec's thresholds, with the default buffers.
 func TestEverySizeEdge(t *testing.T) {
-	for _, n := range thinned(3, 2) {
+	for _, n := range lastIfShort(3, 2) {
 		edges := []int{40, 56, 64, 128, 1 << 10, int(tuning.DirectFrom.Value())}
 		for _, chunk := range []int{int(tuning.LowLatencyChunk.Value()), tuning.SHM.Chunk()} {
 			edges = append(edges, chunk, n*chunk)
@@ -25,7 +25,7 @@ func TestEverySizeEdge(t *testing.T) {
 		}
 		protocols = append(protocols, "") // the runtime's choice
 		for _, m := range methods(tuning.AllReduce) {
-			for _, p := range thinned(protocols...) {
+			for _, p := range lastIfShort(protocols...) {
 				forms := []oracle.Form{{Collective: tuning.AllReduce}}
 				if m == "" && p == "" && !testing.Short() {
 					forms = oracle.Forms()
@@ -54,7 +54,7 @@ func aroundEdges(ctx context.Context, c *ccl.Comm, forms []oracle.Form, edges []
 	return nil
 }
 
-func TestResultsWrittenPastTheCache(t *testing.T) {
+func TestResultsWrittenWithNonTemporalStores(t *testing.T) {
 	if testing.Short() {
 		t.Skip("the buffers are large")
 	}

@@ -25,7 +25,7 @@ func members(ctx context.Context, parent, sub *ccl.Comm) ([]int32, error) {
 	return all, err
 }
 
-// splitAll returns each rank's part, which is closed with the test.
+// splitAll returns each rank's new communicator, which is closed with the test.
 func splitAll(t *testing.T, comms []*ccl.Comm, colors ...int) []*ccl.Comm {
 	t.Helper()
 	subs := make([]*ccl.Comm, len(comms))
@@ -63,7 +63,7 @@ func TestSplitGroupsByColorAndOrdersByKey(t *testing.T) {
 	})
 }
 
-func TestPartsOutliveTheirParent(t *testing.T) {
+func TestSplitsOutliveTheirParent(t *testing.T) {
 	everywhere(t, func(t *testing.T, on layout) {
 		comms := on.comms(t, 4)
 		all := splitAll(t, comms, 0, 0, 0, 0)
@@ -90,7 +90,7 @@ func TestFailureStaysInItsCommunicator(t *testing.T) {
 	})
 }
 
-// Rank 0 fills its links on the first communicator, which rank 1 turns to last.
+// Rank 0 fills its links on the first communicator, which rank 1 uses last.
 func TestCommunicatorsProgressIndependently(t *testing.T) {
 	everywhere(t, func(t *testing.T, on layout) {
 		comms, ctx := on.comms(t, 2), t.Context()
@@ -170,14 +170,14 @@ func TestMeshKeepsTheInnermostAxisOnOneHost(t *testing.T) {
 	for _, c := range []struct {
 		hosts string
 		inner int
-		// astride is the fewest groups that must span hosts.
-		astride int
+		// spanning is the fewest groups that must span hosts.
+		spanning int
 	}{{"aabb", 2, 0}, {"abababab", 4, 0}, {"abcabc", 2, 0}, {"abaaba", 2, 0}, {"aaabbccc", 2, 1}, {"abbbccccd", 3, 1}, {"abcd", 2, 2}, {"abc", 1, 0}} {
 		groups := groupsOf(t, c.hosts, ccl.Axis{Name: "outer", Size: -1}, ccl.Axis{Name: "inner", Size: c.inner})
-		astride := 0
+		spanning := 0
 		for _, inner := range groups["inner"] {
 			if slices.ContainsFunc(inner, func(rank int32) bool { return c.hosts[rank] != c.hosts[inner[0]] }) {
-				astride++
+				spanning++
 			}
 			// In a grid, the ranks at one place of the inner groups form an outer group.
 			for place, rank := range inner {
@@ -188,8 +188,8 @@ func TestMeshKeepsTheInnermostAxisOnOneHost(t *testing.T) {
 				}
 			}
 		}
-		if astride != c.astride || len(groups["inner"]) != len(c.hosts)/c.inner || len(groups["outer"]) != c.inner {
-			t.Errorf("on hosts %s, %d inner groups of %v span hosts, want %d", c.hosts, astride, groups, c.astride)
+		if spanning != c.spanning || len(groups["inner"]) != len(c.hosts)/c.inner || len(groups["outer"]) != c.inner {
+			t.Errorf("on hosts %s, %d inner groups of %v span hosts, want %d", c.hosts, spanning, groups, c.spanning)
 		}
 	}
 }

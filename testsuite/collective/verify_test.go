@@ -11,8 +11,8 @@ import (
 	"github.com/goccl/goccl/testsuite/internal/ranks"
 )
 
-// wantVerdict has each rank verify its data, and expects one verdict on all.
-func wantVerdict[T ccl.Element](t *testing.T, comms []*ccl.Comm, data [][]T, blamed []int, phrases ...string) {
+// wantVerifyResult has each rank verify its data, and expects the same result on all.
+func wantVerifyResult[T ccl.Element](t *testing.T, comms []*ccl.Comm, data [][]T, blamed []int, phrases ...string) {
 	t.Helper()
 	errs := ranks.Each(comms, func(c *ccl.Comm) error { return ccl.Verify(t.Context(), c, data[c.Rank()]) })
 	if blamed == nil {
@@ -47,7 +47,7 @@ func TestVerifyBlamesRanksOutsideTheLargestSet(t *testing.T) {
 				for _, set := range sets {
 					data = append(data, message(int(set), 1000))
 				}
-				wantVerdict(t, on.comms(t, len(sets), smallPool), data, blamed)
+				wantVerifyResult(t, on.comms(t, len(sets), smallPool), data, blamed)
 			})
 		}
 	})
@@ -58,24 +58,24 @@ func TestVerifySeesEveryBit(t *testing.T) {
 	for bit := range 64 * len(same) {
 		other := []uint64{1, 2, 3}
 		other[bit/64] ^= 1 << (bit % 64)
-		wantVerdict(t, comms, [][]uint64{same, other, same}, []int{1}, "the data on rank 1 differs from that on ranks 0,2")
+		wantVerifyResult(t, comms, [][]uint64{same, other, same}, []int{1}, "the data on rank 1 differs from that on ranks 0,2")
 	}
 	long, other := message(0, large), message(0, large)
 	other[large-1]++
-	wantVerdict(t, comms, [][]int32{other, long, long}, []int{0})
+	wantVerifyResult(t, comms, [][]int32{other, long, long}, []int{0})
 }
 
 func TestVerifyComparesLengths(t *testing.T) {
 	comms := ranks.New(t, 3, smallPool)
-	wantVerdict(t, comms, [][]ccl.BFloat16{nil, {}, nil}, nil)
-	wantVerdict(t, comms, [][]ccl.BFloat16{{0}, {0}, {0, 0}}, []int{2}, "the length on rank 2 is 2, not 1")
-	wantVerdict(t, comms, [][]uint8{nil, {0}, {0}}, []int{0}, "the length on rank 0 is 0, not 1")
+	wantVerifyResult(t, comms, [][]ccl.BFloat16{nil, {}, nil}, nil)
+	wantVerifyResult(t, comms, [][]ccl.BFloat16{{0}, {0}, {0, 0}}, []int{2}, "the length on rank 2 is 2, not 1")
+	wantVerifyResult(t, comms, [][]uint8{nil, {0}, {0}}, []int{0}, "the length on rank 0 is 0, not 1")
 }
 
 func TestVerifyComparesBitsNotValues(t *testing.T) {
 	comms, nan := ranks.New(t, 2, smallPool), math.NaN()
-	wantVerdict(t, comms, [][]float64{{nan}, {nan}}, nil)
-	wantVerdict(t, comms, [][]float64{{0}, {math.Copysign(0, -1)}}, []int{1})
+	wantVerifyResult(t, comms, [][]float64{{nan}, {nan}}, nil)
+	wantVerifyResult(t, comms, [][]float64{{0}, {math.Copysign(0, -1)}}, []int{1})
 }
 
 func TestVerifyIsRefusedInAGroup(t *testing.T) {

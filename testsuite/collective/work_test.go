@@ -114,7 +114,7 @@ func TestRecordingRefusesWhatItCannotRecord(t *testing.T) {
 	}
 }
 
-func TestRecorderIsDeadAfterwards(t *testing.T) {
+func TestRecorderIsUnusableAfterItsGroup(t *testing.T) {
 	ccltest.Run(t, 2, func(ctx context.Context, c *ccl.Comm) error {
 		var kept *ccl.Comm
 		err := c.Group(ctx, func(g *ccl.Comm) error {
@@ -171,8 +171,8 @@ func TestCloseWaitsForWork(t *testing.T) {
 
 func TestInterruptionEndsAllWork(t *testing.T) {
 	everywhere(t, func(t *testing.T, on layout) {
-		for _, way := range []string{"abort", "cancel"} {
-			t.Run(way, func(t *testing.T) {
+		for _, mode := range []string{"abort", "cancel"} {
+			t.Run(mode, func(t *testing.T) {
 				comms := on.comms(t, 3)
 				ctx, cancel := context.WithCancel(t.Context())
 				defer cancel()
@@ -182,7 +182,7 @@ func TestInterruptionEndsAllWork(t *testing.T) {
 					works = append(works, startSum(ctx, c, nil, nil), startSum(t.Context(), c, nil, nil),
 						c.Start(t.Context(), func(g *ccl.Comm) error { return ccl.Recv(t.Context(), g, []int8{0}, 2) }))
 				}
-				if way == "abort" {
+				if mode == "abort" {
 					comms[0].Abort()
 				} else {
 					cancel()
@@ -195,7 +195,7 @@ func TestInterruptionEndsAllWork(t *testing.T) {
 	})
 }
 
-// More than one transfer can hold, with changes of type and op between runs.
+// The calls are more than one fused all-reduce can hold, and their type and op change along the way.
 func TestManySmallAllReducesInAGroup(t *testing.T) {
 	for _, settings := range [][]string{nil, {"GOCCL_BUFFSIZE=96K"}, {"GOCCL_DETERMINISTIC=true"}} {
 		ranks.Job("aaaa", settings...).Run(t, func(ctx context.Context, c *ccl.Comm) error {
@@ -230,7 +230,7 @@ func TestManySmallAllReducesInAGroup(t *testing.T) {
 	}
 }
 
-// A chain gives the offsets of dst and src in one buffer, for all-reduces of 4 elements.
+// A chain is a sequence of all-reduces of 4 elements in one buffer. Each is given by the offsets of its dst and its src.
 type chain [][2]int
 
 func (ch chain) issue(ctx context.Context, c *ccl.Comm, buf []int32) (err error) {
@@ -262,7 +262,7 @@ func TestGroupedCallsMayDependOnEachOther(t *testing.T) {
 	}
 }
 
-// A call that reads an earlier one's result ends a fused run, and all ranks must have the same runs.
+// A call that reads an earlier one's result cannot be fused with it, and all ranks must fuse the same calls.
 func TestDependenceOnOneRankIsAMismatch(t *testing.T) {
 	everywhere(t, func(t *testing.T, on layout) {
 		grouped := func(ch chain) body {
@@ -272,7 +272,7 @@ func TestDependenceOnOneRankIsAMismatch(t *testing.T) {
 	})
 }
 
-func TestBroadcastFromCopiesInItsTurn(t *testing.T) {
+func TestBroadcastFromCopiesInIssueOrder(t *testing.T) {
 	everywhere(t, func(t *testing.T, on layout) {
 		on.job(3).Run(t, func(ctx context.Context, c *ccl.Comm) error {
 			src, dst := slices.Repeat([]int32{int32(c.Rank())}, large), make([]int32, large)

@@ -51,7 +51,7 @@ func TestTableCoversTheProduct(t *testing.T) {
 				want(f, a, "in place", inPlace, "several hosts", true)
 			}
 		}
-		for n := 1; n <= mostRanks; n++ {
+		for n := 1; n <= maxRanks; n++ {
 			want(f, "alloc", true, n)
 			for _, p := range ranks.Protocols() {
 				want(f, "", p, n)
@@ -66,7 +66,7 @@ func TestTableCoversTheProduct(t *testing.T) {
 			}
 		}
 	}
-	for n := 1; n <= mostRanks; n++ {
+	for n := 1; n <= maxRanks; n++ {
 		for _, p := range ranks.Protocols() {
 			for _, k := range (oracle.Form{Collective: tuning.AllReduce}).Calls() {
 				want(k.Type, k.Op, "in place", false, p, n)

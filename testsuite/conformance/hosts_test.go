@@ -12,15 +12,15 @@ import (
 
 // Both layouts have hosts of 1, 2 and 3 ranks.
 const (
-	inRuns      = "abbccc"
+	contiguous  = "abbccc"
 	interleaved = "cbcacb"
 )
 
-// realJobs is a suite for ranks that are on the hosts of layout. Each algorithm
-// also gets messages that are large enough to take turns on a link's sockets.
+// realJobs returns a suite for ranks in separate network namespaces, placed as in layout. Each
+// algorithm also gets messages that are large enough to be spread over a link's sockets.
 func realJobs(layout string, sockets int) func(int) []job {
 	return func(n int) (jobs []job) {
-		d := newDealer()
+		d := newGenerator()
 		rows := append(d.product(layout), d.fill(row{hosts: layout, deterministic: true}, odd, segmented))
 		for _, a := range algorithms()[1:] {
 			rows = append(rows, d.fill(row{hosts: layout, algorithm: a}, direct))
@@ -30,19 +30,19 @@ func realJobs(layout string, sockets int) func(int) []job {
 			j.real = true
 			jobs = append(jobs, j)
 		}
-		return thinned(jobs, n)
+		return sampleIfShort(jobs, n)
 	}
 }
 
 func TestTableAcrossHosts(t *testing.T) {
 	on := hosts.Alike(t, 3, hosts.Spec{})
-	for suite, layout := range map[string]string{"in runs": inRuns, "interleaved": interleaved} {
+	for suite, layout := range map[string]string{"contiguous": contiguous, "interleaved": interleaved} {
 		t.Run(suite, func(t *testing.T) {
 			var starters []starter
 			for _, letter := range layout {
 				starters = append(starters, on[letter-'a'].Command)
 			}
-			play(t, suite, starters, "GOCCL_COMM_ID="+on[layout[0]-'a'].Address(7000), "GOCCL_TOKEN="+rand.Text())
+			runProcesses(t, suite, starters, "GOCCL_COMM_ID="+on[layout[0]-'a'].Address(7000), "GOCCL_TOKEN="+rand.Text())
 		})
 	}
 }

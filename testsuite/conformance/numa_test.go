@@ -21,8 +21,8 @@ import (
 	"github.com/goccl/goccl/testsuite/internal/ranks"
 )
 
-// onNodes joins ranks such as "a0 a1 b0": a host, and the NUMA node that the
-// rank's own topology file gives all CPUs to.
+// onNodes makes a rank for each word of places, such as "a0 a1 b0". The letter is the
+// rank's host. The digit is its NUMA node: its own topology file puts all CPUs there.
 func onNodes(t *testing.T, places string, settings ...string) []*ccl.Comm {
 	t.Helper()
 	settings = append(settings, "GOCCL_SOCKET_IFNAME==lo", "GOCCL_TIMEOUT=job=60s")
@@ -57,7 +57,7 @@ func onNodes(t *testing.T, places string, settings ...string) []*ccl.Comm {
 	return comms
 }
 
-// The order of a fold shows whether plans follow the nodes. In float32, 1 is lost
+// The order of a reduction shows whether plans follow the nodes. In float32, 1 is lost
 // next to 2^24, so the ones count only if ranks 0 and 2 add theirs up first.
 func TestTopologyFilesPutRanksOnNodes(t *testing.T) {
 	const large = 1 << 24
@@ -72,7 +72,8 @@ func TestTopologyFilesPutRanksOnNodes(t *testing.T) {
 	}
 }
 
-// On several nodes a large all-reduce does not add in rank order, as the path without copies does.
+// On several nodes a large all-reduce does not add in rank order. The direct path on
+// Alloc memory does, so it must not be taken there.
 func TestBitsDoNotDependOnWhoseMemoryIsShared(t *testing.T) {
 	const count = 1 << 20
 	comms := onNodes(t, "a0 a1 a0 a1 a0 a1 a0 a1")
@@ -119,7 +120,8 @@ func TestPlansForSeveralNodes(t *testing.T) {
 				}
 				for i, count := range []int{3, long, long} {
 					call := oracle.Call{Form: form, Type: dtype.F32, Op: ccl.Sum, Count: count, Root: (2*i + 1) % n, InPlace: i == 2, Seed: len(calls)}
-					if calls = append(calls, call); form.Reduces() && i == 0 {
+					calls = append(calls, call)
+					if form.Reduces() && i == 0 {
 						call.Op = ccl.Avg // needs the right weights
 						calls = append(calls, call)
 					}

@@ -28,27 +28,27 @@ type split struct {
 	colors, keys []int // by rank in the job
 }
 
-type manner int
+type issueMode int
 
 const (
-	blocking manner = iota
+	blocking issueMode = iota
 	grouped
 	started
 )
 
 type step struct {
-	comm   int
-	manner manner
-	calls  []oracle.Call
+	comm  int
+	mode  issueMode
+	calls []oracle.Call
 }
 
 // randomJob derives everything from the seed, the rank count too.
 func randomJob(seed uint64) job {
 	random := rand.New(rand.NewPCG(seed, 0))
-	n := 2 + int(seed%(mostRanks-1))
+	n := 2 + int(seed%(maxRanks-1))
 	hosts := make([]byte, n)
-	for rank, spread := 0, 1+random.IntN(3); rank < n; rank++ {
-		hosts[rank] = 'a' + byte(random.IntN(spread))
+	for rank, numHosts := 0, 1+random.IntN(3); rank < n; rank++ {
+		hosts[rank] = 'a' + byte(random.IntN(numHosts))
 	}
 	var settings []string
 	if random.IntN(2) == 0 {
@@ -84,7 +84,7 @@ func randomProgram(seed uint64, n int) program {
 }
 
 func randomStep(random *rand.Rand, comms int) step {
-	s, forms := step{comm: random.IntN(comms), manner: manner(random.IntN(3))}, oracle.Forms()
+	s, forms := step{comm: random.IntN(comms), mode: issueMode(random.IntN(3))}, oracle.Forms()
 	for range 1 + random.IntN(3) {
 		form, repeats := forms[random.IntN(len(forms))], 1
 		switch random.IntN(6) {
@@ -165,7 +165,7 @@ func (s step) run(ctx context.Context, c *ccl.Comm, private *rand.Rand) (wait fu
 		if trials[i], err = call.Prepare(c); err != nil {
 			return nil, err
 		}
-		if call.Tagged && s.manner != blocking {
+		if call.Tagged && s.mode != blocking {
 			tagged = append(tagged, i)
 		}
 	}
@@ -186,7 +186,7 @@ func (s step) run(ctx context.Context, c *ccl.Comm, private *rand.Rand) (wait fu
 		}
 		return errors.Join(errs...)
 	}
-	switch s.manner {
+	switch s.mode {
 	case blocking:
 		return nil, finish(issue(c))
 	case grouped:

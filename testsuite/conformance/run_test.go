@@ -31,14 +31,14 @@ var (
 	sizeFlag  = flag.Int("rank.size", 0, "internal")
 )
 
-// A suite returns its jobs for n ranks.
+// suites has the suites by name. Each returns its jobs for n ranks.
 var suites = map[string]func(n int) []job{
 	"table": tableJobs, "programs": programJobs, "tcp": tcpJobs, "soak": soakJobs,
-	"in runs": realJobs(inRuns, 2), "interleaved": realJobs(interleaved, 4),
+	"contiguous": realJobs(contiguous, 2), "interleaved": realJobs(interleaved, 4),
 }
 
-// thinned keeps every job of up to 3 ranks under -short, and a few of the larger.
-func thinned(jobs []job, n int) (kept []job) {
+// sampleIfShort keeps every job of up to 3 ranks under -short, and a few of the larger.
+func sampleIfShort(jobs []job, n int) (kept []job) {
 	for i, j := range jobs {
 		if !testing.Short() || n <= 3 || (i+n)%(3*n) == 0 {
 			kept = append(kept, j)
@@ -53,10 +53,10 @@ func tableJobs(n int) (jobs []job) {
 	for _, r := range rows()[n] {
 		jobs = append(jobs, r.job())
 	}
-	return thinned(jobs, n)
+	return sampleIfShort(jobs, n)
 }
 
-// tcpJobs are the table's with no shared memory, every fourth with TLS.
+// tcpJobs returns the table's jobs with shared memory turned off. Every fourth uses TLS.
 func tcpJobs(n int) (jobs []job) {
 	for _, r := range rows()[n] {
 		j := r.job().with("GOCCL_SHM_DISABLE=true")
@@ -65,11 +65,12 @@ func tcpJobs(n int) (jobs []job) {
 		}
 		jobs = append(jobs, j)
 	}
-	return thinned(jobs, n+3) // each takes longer than on shared memory
+	return sampleIfShort(jobs, n+3) // each takes longer than on shared memory
 }
 
 func (j job) with(setting string) job {
-	j.name, j.settings = j.name+","+setting, append(slices.Clone(j.settings), setting)
+	j.name += "," + setting
+	j.settings = append(slices.Clone(j.settings), setting)
 	return j
 }
 
@@ -95,13 +96,13 @@ func TestTableOnTCPAlone(t *testing.T)              { inOneProcess(t, "tcp") }
 func TestRandomProgramInOneProcess(t *testing.T)    { inOneProcess(t, "programs") }
 func TestRandomProgramAcrossProcesses(t *testing.T) { acrossProcesses(t, "programs") }
 
-// options ends a hung job long before the test binary's own limit.
+// options includes a timeout, which ends a hung job long before the test binary's own.
 func (j job) options(more ...string) []ccl.Option {
 	return ranks.Params(slices.Concat(j.settings, more, []string{"GOCCL_TIMEOUT=job=60s"})...)
 }
 
 func inOneProcess(t *testing.T, suite string) {
-	for n := 1; n <= mostRanks; n++ {
+	for n := 1; n <= maxRanks; n++ {
 		for _, j := range suites[suite](n) {
 			t.Run(j.name, func(t *testing.T) {
 				ccltest.Job{Hosts: strings.Split(j.hosts, ""), Options: j.options()}.Run(t, j.run)
@@ -112,10 +113,10 @@ func inOneProcess(t *testing.T, suite string) {
 
 // acrossProcesses starts n processes once for all the jobs of n ranks.
 func acrossProcesses(t *testing.T, suite string) {
-	for n := 1; n <= mostRanks; n++ {
+	for n := 1; n <= maxRanks; n++ {
 		if len(suites[suite](n)) > 0 {
 			t.Run(fmt.Sprint(n, " ranks"), func(t *testing.T) {
-				play(t, suite, slices.Repeat([]starter{exec.CommandContext}, n), "GOCCL_JOB_ID="+rand.Text())
+				runProcesses(t, suite, slices.Repeat([]starter{exec.CommandContext}, n), "GOCCL_JOB_ID="+rand.Text())
 			})
 		}
 	}
@@ -123,8 +124,8 @@ func acrossProcesses(t *testing.T, suite string) {
 
 type starter = func(ctx context.Context, program string, args ...string) *exec.Cmd
 
-// play runs a suite in a process for each rank.
-func play(t *testing.T, suite string, starters []starter, env ...string) {
+// runProcesses runs a suite in a process for each rank.
+func runProcesses(t *testing.T, suite string, starters []starter, env ...string) {
 	self, err := os.Executable()
 	if err != nil {
 		t.Fatal(err)

@@ -20,7 +20,7 @@ import (
 
 var soakTime = flag.Duration("soak", 0, "how long TestSoak runs")
 
-// soakHosts gives each rank neighbours in shared memory and peers over TCP.
+// soakHosts gives each rank local peers on shared memory and remote peers on TCP.
 const soakHosts = "aaaabbbb"
 
 func TestSoak(t *testing.T) {
@@ -40,7 +40,7 @@ func soakJobs(n int) []job {
 // A gauge is something that a leak would raise.
 type gauge struct {
 	name  string
-	slack int // by how much it may rise all the same
+	slack int // how much it may rise without a leak
 	read  func() int
 }
 
@@ -107,7 +107,8 @@ func soak(ctx context.Context, c *ccl.Comm) error {
 	for i, g := range gauges {
 		median := func(values []int) int { return slices.Sorted(slices.Values(values))[len(values)/2] }
 		before, after := median(readings[1][i]), median(readings[3][i])
-		if fmt.Printf("; %d to %d %s", before, after, g.name); before == 0 || after > before+g.slack {
+		fmt.Printf("; %d to %d %s", before, after, g.name)
+		if before == 0 || after > before+g.slack {
 			errs = append(errs, fmt.Errorf("the %s went from %d to %d", g.name, before, after))
 		}
 	}

@@ -24,7 +24,7 @@ type job struct {
 	name string
 	// hosts has a letter for each rank, which names its host.
 	hosts string
-	// real says that the ranks are on such hosts, and need not pretend.
+	// real says that those hosts are network namespaces, and are not simulated with GOCCL_HOST_ID.
 	real     bool
 	settings []string
 	run      func(context.Context, *ccl.Comm) error
@@ -40,9 +40,9 @@ type row struct {
 }
 
 const (
-	mostRanks = 9
+	maxRanks = 9
 	// A row that forces a protocol has this much buffer for each peer, which
-	// cuts a block of longBlock bytes into several segments.
+	// divides a block of longBlock bytes into several segments.
 	bufferPerPeer = 32 << 10
 	longBlock     = 3100
 )
@@ -72,7 +72,7 @@ func (r row) has(c tuning.Collective) bool {
 	return r.algorithm == "" || slices.ContainsFunc(c.Algorithms(), func(a tuning.Algorithm) bool { return a.String() == r.algorithm })
 }
 
-// ordered reports whether the row promises a fold in rank order that rounds once.
+// ordered reports whether the row promises a reduction in rank order that rounds once.
 func (r row) ordered(t dtype.Type) bool {
 	if r.algorithm == "" {
 		return r.deterministic || t.Size() <= 2 && strings.Trim(r.hosts, "a") == ""
@@ -85,41 +85,43 @@ func (r row) ordered(t dtype.Type) bool {
 func layouts(n int) []string {
 	var all []string
 	for _, hosts := range []string{"abcdefghi", "aabbccdde", "aaabbbccc", "ababababa", "abbcbcccc"} {
-		if hosts = hosts[:n]; strings.Contains(hosts, "b") && !slices.Contains(all, hosts) {
+		hosts = hosts[:n]
+		if strings.Contains(hosts, "b") && !slices.Contains(all, hosts) {
 			all = append(all, hosts)
 		}
 	}
 	return all
 }
 
-// A dealer deals each form's types and ops in turn, and draws the rest.
-type dealer struct {
-	random *rand.Rand
-	decks  map[oracle.Form][]oracle.Call
-	dealt  map[dealing]bool // to several ranks, with elements
+// A generator fills rows with calls. For each form it goes through all types and ops
+// in a shuffled order before it repeats any. It draws the other arguments at random.
+type generator struct {
+	random    *rand.Rand
+	remaining map[oracle.Form][]oracle.Call
+	covered   map[combination]bool // by a call that is not empty, on more than one rank
 }
 
-type dealing struct {
+type combination struct {
 	form oracle.Form
 	typ  dtype.Type
 	op   dtype.Op
 }
 
-func newDealer() *dealer {
-	return &dealer{rand.New(rand.NewPCG(1, 1)), map[oracle.Form][]oracle.Call{}, map[dealing]bool{}}
+func newGenerator() *generator {
+	return &generator{rand.New(rand.NewPCG(1, 1)), map[oracle.Form][]oracle.Call{}, map[combination]bool{}}
 }
 
-func (d *dealer) deal(f oracle.Form) oracle.Call {
-	deck := d.decks[f]
-	if len(deck) == 0 {
-		deck = f.Calls()
-		d.random.Shuffle(len(deck), func(i, j int) { deck[i], deck[j] = deck[j], deck[i] })
+func (d *generator) nextCall(f oracle.Form) oracle.Call {
+	calls := d.remaining[f]
+	if len(calls) == 0 {
+		calls = f.Calls()
+		d.random.Shuffle(len(calls), func(i, j int) { calls[i], calls[j] = calls[j], calls[i] })
 	}
-	d.decks[f] = deck[1:]
-	return deck[0]
+	d.remaining[f] = calls[1:]
+	return calls[0]
 }
 
-// The lengths of a call.
+// These are the classes of length that a call can have.
 const (
 	empty = iota
 	single
@@ -129,28 +131,28 @@ const (
 )
 
 // add completes the call and appends it to the row.
-func (d *dealer) add(r *row, call oracle.Call, length int) {
+func (d *generator) add(r *row, call oracle.Call, length int) {
 	n, size := len(r.hosts), call.Type.Size()
-	long := longBlock * max(1, 6-n) // fewer ranks swap larger chunks
+	long := longBlock * max(1, 6-n) // fewer ranks exchange larger chunks
 	call.Count = []int{0, 1, 3 + 2*d.random.IntN(40), long/size + 1, int(tuning.DirectFrom.Value())/n/size + 3}[length]
 	if c := call.Collective; length >= segmented && (c == tuning.AllReduce || c == tuning.Reduce || c == tuning.Broadcast) {
-		call.Count = call.Count*n + 1 // one block, which algorithms cut in n
+		call.Count = call.Count*n + 1 // one block, which algorithms partition into n chunks
 	}
 	call.Root, call.Seed = d.random.IntN(n), d.random.IntN(1<<20)
 	call.Alloc = length == direct || d.random.IntN(32) == 0
 	call.Ordered = r.ordered(call.Type)
 	r.calls = append(r.calls, call)
 	if n > 1 && length != empty {
-		d.dealt[dealing{call.Form, call.Type, call.Op}] = true
+		d.covered[combination{call.Form, call.Type, call.Op}] = true
 	}
 }
 
-// leftovers returns a row with each form's types and ops that have not been dealt.
-func (d *dealer) leftovers() row {
+// uncovered returns a row with each form's types and ops that no row has covered yet.
+func (d *generator) uncovered() row {
 	r := row{hosts: "aa"}
 	for _, f := range oracle.Forms() {
 		for _, call := range f.Calls() {
-			if !d.dealt[dealing{f, call.Type, call.Op}] {
+			if !d.covered[combination{f, call.Type, call.Op}] {
 				d.add(&r, call, odd)
 			}
 		}
@@ -159,14 +161,14 @@ func (d *dealer) leftovers() row {
 }
 
 // fill gives the row every form that has its algorithm, at each length.
-func (d *dealer) fill(r row, lengths ...int) row {
+func (d *generator) fill(r row, lengths ...int) row {
 	for _, f := range oracle.Forms() {
 		if !r.has(f.Collective) {
 			continue
 		}
 		inPlace := d.random.IntN(2) == 0
 		for _, length := range lengths {
-			call := d.deal(f)
+			call := d.nextCall(f)
 			call.InPlace, inPlace = inPlace, !inPlace
 			d.add(&r, call, length)
 		}
@@ -174,8 +176,8 @@ func (d *dealer) fill(r row, lengths ...int) row {
 	return r
 }
 
-// spreadAllReduce shares every type and op, in place and not, among the rows that can take them.
-func (d *dealer) spreadAllReduce(rows []row) {
+// distributeAllReduce adds an all-reduce of every type and op, in place and out of place, each to a random row whose algorithm has one.
+func (d *generator) distributeAllReduce(rows []row) {
 	for _, call := range (oracle.Form{Collective: tuning.AllReduce}).Calls() {
 		for _, call.InPlace = range []bool{false, true} {
 			r := &rows[d.random.IntN(len(rows))]
@@ -187,7 +189,7 @@ func (d *dealer) spreadAllReduce(rows []row) {
 	}
 }
 
-// algorithms starts with the runtime's own choice.
+// algorithms lists the algorithms by name, after "" for the runtime's own choice.
 func algorithms() []string {
 	all := []string{""}
 	for _, a := range tuning.Algorithms() {
@@ -197,14 +199,14 @@ func algorithms() []string {
 }
 
 // product returns a row that forces nothing, and one for each protocol and algorithm.
-func (d *dealer) product(hosts string) []row {
+func (d *generator) product(hosts string) []row {
 	rows := []row{d.fill(row{hosts: hosts}, empty, single, odd, segmented, direct)}
 	for _, p := range ranks.Protocols() {
 		first := len(rows)
 		for _, a := range algorithms() {
 			rows = append(rows, d.fill(row{hosts: hosts, algorithm: a, protocol: p.String()}, empty, single, odd, segmented))
 		}
-		d.spreadAllReduce(rows[first:])
+		d.distributeAllReduce(rows[first:])
 	}
 	return rows
 }
@@ -212,11 +214,11 @@ func (d *dealer) product(hosts string) []row {
 // table returns the rows by rank count. The whole product is too large to run;
 // TestTableCoversTheProduct says which parts of it are complete.
 func table() map[int][]row {
-	d, algorithms, protocols := newDealer(), algorithms(), ranks.Protocols()
+	d, algorithms, protocols := newGenerator(), algorithms(), ranks.Protocols()
 	anyProtocol := func() string { return protocols[d.random.IntN(len(protocols))].String() }
 
 	all, turn := map[int][]row{}, 0
-	for n := 1; n <= mostRanks; n++ {
+	for n := 1; n <= maxRanks; n++ {
 		rows := d.product(strings.Repeat("a", n))
 		for i, hosts := range layouts(n) {
 			turn++
@@ -229,8 +231,8 @@ func table() map[int][]row {
 		}
 		all[n] = rows
 	}
-	// Where a CPU has fewer protocols there are fewer rows, which may not use up the decks.
-	if r := d.leftovers(); len(r.calls) > 0 {
+	// Where a CPU has fewer protocols there are fewer rows, which may not cover every type and op.
+	if r := d.uncovered(); len(r.calls) > 0 {
 		all[2] = append(all[2], r)
 	}
 	return all

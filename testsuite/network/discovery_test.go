@@ -14,21 +14,21 @@ import (
 
 // The ranks in this file have no setting but their number, the size, the address and the secret.
 
-func TestRankZerosNameMisleadsItsOwnHost(t *testing.T) {
+func TestRankZerosNameResolvesWronglyOnItsOwnHost(t *testing.T) {
 	for name, entry := range map[string]string{"loopback": "127.0.1.1 host0", "nothing": "# none"} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			on := hosts.New(t, hosts.Spec{EtcHosts: entry}, hosts.Spec{}, hosts.Spec{EtcHosts: "10.77.0.1 host0\n127.0.1.1 host2"})
-			meet(t, on, "abac", fmt.Sprint("host0:", port))
-			meet(t, on, "abac", on[0].Address(port))
+			runJob(t, on, "abac", fmt.Sprint("host0:", port))
+			runJob(t, on, "abac", on[0].Address(port))
 		})
 	}
 }
 
-// byID runs a job whose id is made on maker.
-func byID(t *testing.T, maker *hosts.Host, on []*hosts.Host, layout string) {
+// byID runs a job whose unique id is made on the host creator.
+func byID(t *testing.T, creator *hosts.Host, on []*hosts.Host, layout string) {
 	t.Helper()
-	server := tool(t, maker, "make id")
+	server := startHelper(t, creator, "make id")
 	id := server.Line()
 	all := procs.Across(t, on, layout, "", "GOCCL_TOKEN=").StartAll("use id")
 	for number, r := range all {
@@ -43,9 +43,9 @@ func TestClutteredHosts(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			on := hosts.Alike(t, 3, hosts.Spec{Family: family.Family, Docker: true, DeadEnd: true})
-			meet(t, on, "abcb", on[0].Address(port))
-			meet(t, on, "abc", fmt.Sprint("host0:", port))
-			// Nothing tells the maker of an id which interface leads anywhere, so the dead end comes first.
+			runJob(t, on, "abcb", on[0].Address(port))
+			runJob(t, on, "abc", fmt.Sprint("host0:", port))
+			// The process that makes an id cannot tell which interface leads anywhere, so the id lists the dead end first.
 			byID(t, on[0], on, "abca")
 			byID(t, on[2], on, "abb")
 			byID(t, on[2], on, "aa")
@@ -53,13 +53,13 @@ func TestClutteredHosts(t *testing.T) {
 	}
 }
 
-// Hosts a and c share a subnet that is a dead end on b. They meet by it, and so offer it first.
+// Hosts a and c share a subnet that is a dead end on b. They reach the rendezvous through it, and so list it first.
 func TestDeadEndIsTriedFirst(t *testing.T) {
 	t.Parallel()
 	on := hosts.New(t, hosts.Spec{}, hosts.Spec{DeadEnd: true, EtcHosts: "10.66.0.1 first\n10.77.0.1 first"}, hosts.Spec{EtcHosts: "10.66.0.1 first"})
 	shell(t, on[0], "ip address add 10.66.0.1/16 dev eth0; echo 127.0.1.1 first >>/etc/hosts")
 	shell(t, on[2], "ip address add 10.66.0.3/16 dev eth0")
-	meet(t, on, "abcbc", fmt.Sprint("first:", port))
+	runJob(t, on, "abcbc", fmt.Sprint("first:", port))
 }
 
 func TestLinkLocalAddressesOnly(t *testing.T) {
@@ -69,18 +69,18 @@ func TestLinkLocalAddressesOnly(t *testing.T) {
 		shell(t, h, "ip address flush scope global")
 	}
 	shell(t, on[0], "ip address add fe80::1/64 dev eth0 nodad")
-	meet(t, on, "abca", fmt.Sprintf("[fe80::1%%eth0]:%d", port))
-	meet(t, on, "abca", fmt.Sprint("[fe80::1]:", port))
+	runJob(t, on, "abca", fmt.Sprintf("[fe80::1%%eth0]:%d", port))
+	runJob(t, on, "abca", fmt.Sprint("[fe80::1]:", port))
 	byID(t, on[1], on, "abc")
 }
 
 func TestEqualHostNames(t *testing.T) {
 	t.Parallel()
 	on := hosts.Alike(t, 3, hosts.Spec{Name: "twin", EtcHosts: "127.0.1.1 twin"})
-	meet(t, on, "abcab", on[0].Address(port))
+	runJob(t, on, "abcab", on[0].Address(port))
 }
 
-// awaitRefusal returns once a host has turned a caller away from a closed port.
+// awaitRefusal returns once a host has refused a connection to a closed port.
 func awaitRefusal(t *testing.T, h *hosts.Host) {
 	t.Helper()
 	shell(t, h, `for try in $(seq 3000); do
@@ -93,15 +93,15 @@ func TestRankZeroStartsLast(t *testing.T) {
 	t.Parallel()
 	on := hosts.Alike(t, 2, hosts.Spec{})
 	j := procs.Across(t, on, "aab", on[0].Address(port))
-	near, far := j.Start(1, "work"), j.Start(2, "work")
+	local, remote := j.Start(1, "work"), j.Start(2, "work")
 	awaitRefusal(t, on[0])
-	finish("aab", j.Start(0, "work"), near, far)
+	finish("aab", j.Start(0, "work"), local, remote)
 }
 
 func TestJobsShareHosts(t *testing.T) {
 	t.Parallel()
 	on := hosts.Alike(t, 3, hosts.Spec{})
-	// atOnce starts the ranks of two jobs in turn.
+	// atOnce starts the ranks of two jobs alternately.
 	atOnce := func(t *testing.T, a, b *procs.Job, layouts ...string) {
 		var first, second []*procs.Rank
 		for number := range a.Size {
@@ -121,8 +121,8 @@ func TestJobsShareHosts(t *testing.T) {
 			for _, r := range procs.Across(t, on, "abc", on[0].Address(port)).Running("pause") {
 				r.Signal(syscall.SIGKILL)
 			}
-			meet(t, on, "abc", on[0].Address(port))
-			meet(t, on, "abba", on[0].Address(port))
+			runJob(t, on, "abc", on[0].Address(port))
+			runJob(t, on, "abba", on[0].Address(port))
 		},
 		"init twice": func(t *testing.T, port uint16) {
 			all := procs.Across(t, on, "abca", on[0].Address(port)).StartAll("work twice")

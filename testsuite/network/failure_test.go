@@ -18,7 +18,7 @@ func TestRootExitsBeforeItsDataHasArrived(t *testing.T) {
 	t.Parallel()
 	on := hosts.Alike(t, 3, hosts.Spec{Rate: 100e6})
 	for _, collective := range []tuning.Collective{tuning.Broadcast, tuning.Scatter, tuning.Send} {
-		all := procs.Across(t, on, "abc", on[0].Address(port)).StartAll("last words")
+		all := procs.Across(t, on, "abc", on[0].Address(port)).StartAll("call and exit")
 		for _, r := range all {
 			r.Tell(int(collective))
 		}
@@ -26,7 +26,7 @@ func TestRootExitsBeforeItsDataHasArrived(t *testing.T) {
 	}
 }
 
-// The killed rank's host also offers a dead end, which must not delay or blur the news.
+// The killed rank's host also offers a dead end, which must neither delay the error nor change whom it names.
 func TestKilledRankIsNamedAcrossHosts(t *testing.T) {
 	t.Parallel()
 	on := hosts.Alike(t, 3, hosts.Spec{Docker: true, DeadEnd: true})
@@ -38,12 +38,12 @@ func TestKilledRankIsNamedAcrossHosts(t *testing.T) {
 	procs.Fail(errcode.RankFailed, []int{2}, "rank 2 exited", all[0], all[1], all[3], all[4])
 }
 
-func TestHostThatFallsSilentIsNamedAtTheLimit(t *testing.T) {
+func TestSilentHostIsNamedAtTheJobTimeout(t *testing.T) {
 	long(t)
 	t.Parallel()
 	on := hosts.Alike(t, 3, hosts.Spec{})
 	all := procs.Across(t, on, "abc", on[0].Address(port), "GOCCL_TIMEOUT=job=1s").Running("loop")
 	shell(t, on[2], "ip link set dev eth0 down")
 	procs.Fail(errcode.Timeout, []int{2}, "rank 2", all[0], all[1])
-	refused(t, all[2], errcode.Timeout)
+	wantError(t, all[2], errcode.Timeout)
 }

@@ -16,10 +16,10 @@ import (
 	"github.com/goccl/goccl/testsuite/internal/procs"
 )
 
-// port is the rendezvous's, where a test has its hosts to itself.
+// port is the rendezvous's port in a test that has its hosts to itself.
 const port = 7000
 
-// long marks a test that sits out a time limit or starts many processes.
+// long skips, under -short, a test that waits for a timeout or starts many processes.
 func long(t *testing.T) {
 	t.Helper()
 	if testing.Short() {
@@ -35,13 +35,13 @@ func finish(layout string, all ...*procs.Rank) {
 	procs.Succeed(all...)
 }
 
-// meet runs a job to its end.
-func meet(t *testing.T, on []*hosts.Host, layout, address string, env ...string) {
+// runJob runs a job to its end.
+func runJob(t *testing.T, on []*hosts.Host, layout, address string, env ...string) {
 	t.Helper()
 	finish(layout, procs.Across(t, on, layout, address, env...).StartAll("work")...)
 }
 
-// resume is finish for ranks that pause.
+// resume releases ranks that have the role "pause", and then calls finish.
 func resume(layout string, all ...*procs.Rank) {
 	for _, r := range all {
 		r.Release()
@@ -49,8 +49,8 @@ func resume(layout string, all ...*procs.Rank) {
 	finish(layout, all...)
 }
 
-// tool starts a role that is no rank, and tells it the words.
-func tool(t *testing.T, h *hosts.Host, role string, words ...any) *procs.Rank {
+// startHelper starts a process that is not a rank, and writes the words to its input.
+func startHelper(t *testing.T, h *hosts.Host, role string, words ...any) *procs.Rank {
 	t.Helper()
 	r := procs.Across(t, []*hosts.Host{h}, "a", "").Start(0, role)
 	r.Name = "the " + role
@@ -77,7 +77,7 @@ func cases(t *testing.T, all map[string]func(t *testing.T, port uint16)) {
 	running.Wait()
 }
 
-// listening returns where a rank listens for TCP, once it does. All addresses show as the unspecified one.
+// listening returns where a rank listens for TCP, once it does. A socket that listens on all addresses shows as [::].
 func listening(t *testing.T, h *hosts.Host, r *procs.Rank) (at []netip.AddrPort) {
 	t.Helper()
 	for start := time.Now(); len(at) == 0; time.Sleep(5 * time.Millisecond) {
@@ -95,8 +95,8 @@ func listening(t *testing.T, h *hosts.Host, r *procs.Rank) (at []netip.AddrPort)
 	return at
 }
 
-// refused checks a rank's error, whoever it blames.
-func refused(t *testing.T, r *procs.Rank, code errcode.Code, phrases ...string) {
+// wantError checks a rank's error, whoever it blames.
+func wantError(t *testing.T, r *procs.Rank, code errcode.Code, phrases ...string) {
 	t.Helper()
 	o := r.Outcome()
 	t.Log(o.Message)

@@ -11,11 +11,11 @@ import (
 	"github.com/goccl/goccl/testsuite/internal/hosts"
 )
 
-// The maker's host has more addresses than an id holds, and the other host reaches only the last interface.
+// The host that makes the id has more addresses than an id holds, and the other host reaches only the last interface.
 func TestIDHoldsTheReachableAddress(t *testing.T) {
 	const misleading = "127.0.1.1 host0"
 	for name, c := range map[string]struct {
-		maker, other hosts.Spec
+		creator, other hosts.Spec
 	}{
 		"dual stack":                   {hosts.Spec{Family: hosts.DualStack, Isolated: 4}, hosts.Spec{Family: hosts.DualStack}},
 		"dual stack, no useful name":   {hosts.Spec{Family: hosts.DualStack, Isolated: 12, EtcHosts: misleading}, hosts.Spec{}},
@@ -25,7 +25,7 @@ func TestIDHoldsTheReachableAddress(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			on := hosts.New(t, c.maker, c.other)
+			on := hosts.New(t, c.creator, c.other)
 			byID(t, on[0], on, "ab")
 		})
 	}

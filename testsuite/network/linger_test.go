@@ -9,7 +9,7 @@ import (
 	"github.com/goccl/goccl/testsuite/internal/procs"
 )
 
-// A container's network goes with its last process. Only Linux tells Close what is unacknowledged.
+// A container's network goes with its last process. Only on Linux can Close see that sent data is still unacknowledged.
 func TestMessageOutlivesItsSendersHost(t *testing.T) {
 	t.Parallel()
 	on := hosts.Alike(t, 2, hosts.Spec{})

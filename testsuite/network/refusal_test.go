@@ -11,59 +11,59 @@ import (
 	"github.com/goccl/goccl/testsuite/internal/procs"
 )
 
-const impatient = "GOCCL_CONNECT_TIMEOUT=1s"
+const shortConnect = "GOCCL_CONNECT_TIMEOUT=1s"
 
-func TestCallersThatDoNotBelong(t *testing.T) {
+func TestClientsThatDoNotBelong(t *testing.T) {
 	t.Parallel()
 	on := hosts.Alike(t, 2, hosts.Spec{})
-	// turnedAway has a rank with the setting fail, and its place still be free afterwards.
-	turnedAway := func(code errcode.Code, phrase string, env ...string) func(*testing.T, uint16) {
+	// rejected checks that a rank with these settings fails, and that another can take its place afterwards.
+	rejected := func(code errcode.Code, phrase string, env ...string) func(*testing.T, uint16) {
 		return func(t *testing.T, port uint16) {
 			j := procs.Across(t, on, "ab", on[0].Address(port), "GOCCL_JOB_ID=ours")
 			first := j.Start(0, "work")
 			listening(t, on[0], first)
-			refused(t, j.Start(1, "work", env...), code, phrase)
+			wantError(t, j.Start(1, "work", env...), code, phrase)
 			finish("ab", first, j.Start(1, "work"))
 		}
 	}
 	cases(t, map[string]func(*testing.T, uint16){
-		"no secret":      turnedAway(errcode.InvalidUsage, "needs a secret: give all ranks the same GOCCL_TOKEN", "GOCCL_TOKEN="),
-		"wrong secret":   turnedAway(errcode.InvalidUsage, "different secrets", "GOCCL_TOKEN="+procs.Secret+"x"),
-		"TLS on one end": turnedAway(errcode.Mismatch, "GOCCL_TLS", "GOCCL_TLS=true"),
+		"no secret":      rejected(errcode.InvalidUsage, "needs a secret: give all ranks the same GOCCL_TOKEN", "GOCCL_TOKEN="),
+		"wrong secret":   rejected(errcode.InvalidUsage, "different secrets", "GOCCL_TOKEN="+procs.Secret+"x"),
+		"TLS on one end": rejected(errcode.Mismatch, "GOCCL_TLS", "GOCCL_TLS=true"),
 		"another job": func(t *testing.T, port uint16) {
 			long(t)
-			turnedAway(errcode.Timeout, `a rank of "theirs" came`, "GOCCL_JOB_ID=theirs", "GOCCL_CONNECT_TIMEOUT=2s")(t, port)
+			rejected(errcode.Timeout, `a rank of "theirs" came`, "GOCCL_JOB_ID=theirs", "GOCCL_CONNECT_TIMEOUT=2s")(t, port)
 		},
 		"no secret at rank 0": func(t *testing.T, port uint16) {
 			long(t)
-			first := procs.Across(t, on, "ab", on[0].Address(port), "GOCCL_TOKEN=", impatient).Start(0, "work")
-			refused(t, first, errcode.Timeout, "rank 1 of 2 never came", "need a secret: give all ranks the same GOCCL_TOKEN")
+			first := procs.Across(t, on, "ab", on[0].Address(port), "GOCCL_TOKEN=", shortConnect).Start(0, "work")
+			wantError(t, first, errcode.Timeout, "rank 1 of 2 never came", "need a secret: give all ranks the same GOCCL_TOKEN")
 		},
-		"stranger at the rendezvous": func(t *testing.T, port uint16) {
+		"foreign client at the rendezvous": func(t *testing.T, port uint16) {
 			j := procs.Across(t, on, "ab", on[0].Address(port))
-			first, caller := j.Start(0, "work"), tool(t, on[1], "stranger", on[0].Address(port))
+			first, caller := j.Start(0, "work"), startHelper(t, on[1], "foreign client", on[0].Address(port))
 			caller.Await("in")
 			finish("ab", first, j.Start(1, "work"))
 			procs.Succeed(caller)
 		},
-		"stranger at a rank": func(t *testing.T, port uint16) {
+		"foreign client at a rank": func(t *testing.T, port uint16) {
 			all := procs.Across(t, on, "ab", on[0].Address(port)).Running("pause")
-			caller := tool(t, on[0], "stranger", on[1].Address(listening(t, on[1], all[1])[0].Port()))
+			caller := startHelper(t, on[0], "foreign client", on[1].Address(listening(t, on[1], all[1])[0].Port()))
 			caller.Await("in")
 			resume("ab", all...)
 			procs.Succeed(caller)
 		},
 		"port held": func(t *testing.T, port uint16) {
 			long(t)
-			holder := tool(t, on[0], "squatter", on[0].Address(port))
+			holder := startHelper(t, on[0], "port holder", on[0].Address(port))
 			holder.Await("listening")
 			j := procs.Across(t, on, "ab", on[0].Address(port))
-			first, hasty := j.Start(0, "work"), j.Start(1, "work", impatient)
-			refused(t, first, errcode.System, "cannot listen at "+on[0].Address(port), "in use", "GOCCL_COMM_ID")
-			refused(t, hasty, errcode.Timeout, on[0].Address(port)+" (connected, but no answer")
+			first, second := j.Start(0, "work"), j.Start(1, "work", shortConnect)
+			wantError(t, first, errcode.System, "cannot listen at "+on[0].Address(port), "in use", "GOCCL_COMM_ID")
+			wantError(t, second, errcode.Timeout, on[0].Address(port)+" (connected, but no answer")
 		},
 		"port held for a while": func(t *testing.T, port uint16) {
-			holder := tool(t, on[0], "squatter", on[0].Address(port))
+			holder := startHelper(t, on[0], "port holder", on[0].Address(port))
 			holder.Await("listening")
 			j := procs.Across(t, on, "ab", on[0].Address(port))
 			second := j.Start(1, "work")
@@ -81,7 +81,7 @@ func TestErrorSaysWhatWasTried(t *testing.T) {
 	alone := func(host string, phrase string) func(*testing.T, uint16) {
 		return func(t *testing.T, port uint16) {
 			address := fmt.Sprint(host, ":", port)
-			refused(t, procs.Across(t, on, "ab", address, impatient).Start(1, "work"), errcode.Timeout,
+			wantError(t, procs.Across(t, on, "ab", address, shortConnect).Start(1, "work"), errcode.Timeout,
 				"rank 0 did not answer at "+address+" (from GOCCL_COMM_ID)", phrase)
 		}
 	}
@@ -91,11 +91,11 @@ func TestErrorSaysWhatWasTried(t *testing.T) {
 		"no route":        alone("10.99.0.1", "(network is unreachable)"),
 		"unknown name":    alone("nowhere", "lookup nowhere"),
 		"another host's address": func(t *testing.T, port uint16) {
-			refused(t, procs.Across(t, on, "ab", on[1].Address(port), impatient).Start(0, "work"), errcode.Timeout,
+			wantError(t, procs.Across(t, on, "ab", on[1].Address(port), shortConnect).Start(0, "work"), errcode.Timeout,
 				"rank 1 of 2 never came", on[1].Address(port)+" (from GOCCL_COMM_ID), which may not be its host")
 		},
 		"loopback address": func(t *testing.T, port uint16) {
-			refused(t, procs.Across(t, on, "ab", fmt.Sprint("localhost:", port), "GOCCL_LOCAL_RANK=0", "GOCCL_LOCAL_SIZE=1", impatient).Start(0, "work"), errcode.Timeout,
+			wantError(t, procs.Across(t, on, "ab", fmt.Sprint("localhost:", port), "GOCCL_LOCAL_RANK=0", "GOCCL_LOCAL_SIZE=1", shortConnect).Start(0, "work"), errcode.Timeout,
 				"rank 1 of 2 never came", "cannot come to a loopback address")
 		},
 		"ports filtered": func(t *testing.T, port uint16) {
@@ -105,15 +105,15 @@ func TestErrorSaysWhatWasTried(t *testing.T) {
 				}
 			}
 			for _, r := range procs.Across(t, on, "ab", on[0].Address(port), fmt.Sprint("GOCCL_PORT_RANGE=", port+1), "GOCCL_CONNECT_TIMEOUT=4s").StartAll("work") {
-				refused(t, r, errcode.Remote, "cannot reach rank", "tried 10.77.0.", fmt.Sprint(":", port+1, " (no answer)"), "10.66.0.", "172.17.0.1", "firewalls")
+				wantError(t, r, errcode.Remote, "cannot reach rank", "tried 10.77.0.", fmt.Sprint(":", port+1, " (no answer)"), "10.66.0.", "172.17.0.1", "firewalls")
 			}
 		},
-		"maker of the id gone": func(t *testing.T, _ uint16) {
-			maker := tool(t, on[0], "make id")
-			id := maker.Line()
-			procs.Succeed(maker)
-			_ = maker.Cmd.Wait()
-			refused(t, tool(t, on[1], "use id", id, 0, 2), errcode.InvalidUsage, "nobody serves", "10.77.0.1:", "(connection refused)")
+		"creator of the id gone": func(t *testing.T, _ uint16) {
+			creator := startHelper(t, on[0], "make id")
+			id := creator.Line()
+			procs.Succeed(creator)
+			_ = creator.Cmd.Wait()
+			wantError(t, startHelper(t, on[1], "use id", id, 0, 2), errcode.InvalidUsage, "nobody serves", "10.77.0.1:", "(connection refused)")
 		},
 	})
 }
@@ -122,11 +122,11 @@ func TestTLSHidesTheData(t *testing.T) {
 	t.Parallel()
 	on := hosts.Alike(t, 2, hosts.Spec{})
 	for _, tls := range []bool{false, true} {
-		wire := tool(t, on[1], "capture")
-		wire.Await("listening")
+		sniffer := startHelper(t, on[1], "capture")
+		sniffer.Await("listening")
 		procs.Succeed(procs.Across(t, on, "ab", on[0].Address(port), fmt.Sprint("GOCCL_TLS=", tls)).StartAll("payload")...)
-		wire.Release()
-		wire.Await(fmt.Sprintf("traffic true, payload %t, secret false", !tls))
+		sniffer.Release()
+		sniffer.Await(fmt.Sprintf("traffic true, payload %t, secret false", !tls))
 	}
 }
 
@@ -148,7 +148,7 @@ func TestRankClaimedOnTwoHostsIsNamedOnBoth(t *testing.T) {
 				all = append(all, procs.Across(t, on, layouts[0], on[0].Address(port)).Start(0, "work"))
 			}
 			for _, r := range all {
-				refused(t, r, errcode.InvalidUsage, phrases...)
+				wantError(t, r, errcode.InvalidUsage, phrases...)
 			}
 		}
 	}

@@ -48,16 +48,16 @@ func TestMain(m *testing.M) {
 				}
 			}
 		}),
-		"reduce":     procs.Joined(reduce),
-		"payload":    procs.Joined(sendPayload),
-		"stream":     procs.Joined(stream),
-		"last words": procs.Joined(lastWords),
-		"late recv":  procs.Joined(receiveLate),
-		"make id":    procs.MakeID,
-		"use id":     procs.ByID(work),
-		"stranger":   stranger,
-		"squatter":   squatter,
-		"capture":    capture,
+		"reduce":         procs.Joined(reduce),
+		"payload":        procs.Joined(sendPayload),
+		"stream":         procs.Joined(stream),
+		"call and exit":  procs.Joined(callAndExit),
+		"late recv":      procs.Joined(receiveLate),
+		"make id":        procs.MakeID,
+		"use id":         procs.ByID(work),
+		"foreign client": foreignClient,
+		"port holder":    portHolder,
+		"capture":        capture,
 	})
 }
 
@@ -78,7 +78,7 @@ func reduce(ctx context.Context, c *ccl.Comm) error {
 	return nil
 }
 
-// work is reduce, after every rank has sent to every other.
+// work has every rank send to every other, and then calls reduce.
 func work(ctx context.Context, c *ccl.Comm) error {
 	for root := range c.Size() {
 		send := call(tuning.Send, 100)
@@ -101,7 +101,7 @@ func sendPayload(ctx context.Context, c *ccl.Comm) error {
 	return errors.Join(ccl.Broadcast(ctx, c, got, 0), ccl.Recv(ctx, c, got[:100], 0), oracle.Same("payload", got, want))
 }
 
-// stream all-reduces until each rank has received much on as many sockets as it is told, and on no more.
+// stream all-reduces until each rank has received over 1 MiB on as many sockets as its input says, and checks that there are no more.
 func stream(ctx context.Context, c *ccl.Comm) error {
 	var want int32
 	if _, err := fmt.Scan(&want); err != nil {
@@ -125,8 +125,8 @@ func stream(ctx context.Context, c *ccl.Comm) error {
 	return nil
 }
 
-// lastWords has rank 0 make the call that it is told, and exit.
-func lastWords(ctx context.Context, c *ccl.Comm) error {
+// callAndExit makes the collective that its input names, with rank 0 as the root, and exits.
+func callAndExit(ctx context.Context, c *ccl.Comm) error {
 	var collective tuning.Collective
 	if _, err := fmt.Scanf("%d", &collective); err != nil {
 		return err
@@ -134,7 +134,7 @@ func lastWords(ctx context.Context, c *ccl.Comm) error {
 	return call(collective, 1<<18).Run(ctx, c)
 }
 
-// receiveLate has rank 0 send more than rank 1's kernel takes in unasked, and close. Rank 1 receives once it is released.
+// receiveLate has rank 0 send more than rank 1's kernel buffers, and close. Rank 1 receives once it is released.
 func receiveLate(ctx context.Context, c *ccl.Comm) error {
 	want := bytes.Repeat([]byte(payload), 8000)
 	if c.Rank() == 0 {
@@ -145,9 +145,9 @@ func receiveLate(ctx context.Context, c *ccl.Comm) error {
 	return errors.Join(ccl.Recv(ctx, c, got, 0), oracle.Same("payload", got, want))
 }
 
-// stranger calls at the address that it is told, once it is open. It has junk
-// hung up on, and then says "in" and keeps two connections that stay silent.
-func stranger(context.Context) error {
+// foreignClient connects to the address on its input, once that is open. It checks that
+// a connection that sends junk is closed. It then prints "in" and holds two silent connections.
+func foreignClient(context.Context) error {
 	var address string
 	if _, err := fmt.Scan(&address); err != nil {
 		return err
@@ -186,8 +186,8 @@ func stranger(context.Context) error {
 	return nil
 }
 
-// squatter listens at the address that it is told. It says "called" at the first caller, and never answers.
-func squatter(context.Context) error {
+// portHolder listens at the address on its input. It prints "called" at the first connection, and never answers.
+func portHolder(context.Context) error {
 	var address string
 	if _, err := fmt.Scan(&address); err != nil {
 		return err
@@ -206,7 +206,7 @@ func squatter(context.Context) error {
 	return errors.Join(listener.Close(), conn.Close())
 }
 
-// capture keeps its host's packets until it is released, and then says what they show.
+// capture records its host's packets until it is released, and then prints what they contain.
 func capture(context.Context) error {
 	const all = unix.ETH_P_ALL << 8 // in network order
 	fd, err := unix.Socket(unix.AF_PACKET, unix.SOCK_RAW, all)

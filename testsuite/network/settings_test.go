@@ -37,7 +37,7 @@ func TestChoiceOfInterfaces(t *testing.T) {
 	fails := func(setting string, code errcode.Code, phrases ...string) func(*testing.T, uint16) {
 		return func(t *testing.T, port uint16) {
 			for _, r := range procs.Across(t, on, "ab", on[0].Address(port), setting).StartAll("work") {
-				refused(t, r, code, phrases...)
+				wantError(t, r, code, phrases...)
 			}
 		}
 	}
@@ -97,12 +97,12 @@ func TestPortsAndSockets(t *testing.T) {
 		},
 		"range used up": func(t *testing.T, port uint16) {
 			for _, r := range procs.Across(t, on, "abbb", on[0].Address(port), portRange(port+1, port+2)).StartAll("work") {
-				refused(t, r, errcode.System, "every port of "+portRange(port+1, port+2))
+				wantError(t, r, errcode.System, "every port of "+portRange(port+1, port+2))
 			}
 		},
 		"missing family": func(t *testing.T, port uint16) {
 			for _, r := range procs.Across(t, on, "ab", on[0].Address(port), "GOCCL_SOCKET_FAMILY=AF_INET6").StartAll("work") {
-				refused(t, r, errcode.Remote, "GOCCL_SOCKET_FAMILY")
+				wantError(t, r, errcode.Remote, "GOCCL_SOCKET_FAMILY")
 			}
 		},
 		"one socket":            streams(1),
@@ -124,7 +124,7 @@ func TestJobOnOneHostBindsLoopbackOnly(t *testing.T) {
 		all[host] = func(t *testing.T, port uint16) {
 			j := procs.Across(t, on, "aa", fmt.Sprint(host, ":", port), "GOCCL_SHM_DISABLE=true")
 			first := j.Start(0, "pause")
-			if host != "host0" { // by which other hosts might yet come
+			if host != "host0" { // Ranks on other hosts could still join by that name.
 				wantLoopback(t, first)
 			}
 			both := []*procs.Rank{first, j.Start(1, "pause")}

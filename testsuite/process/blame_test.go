@@ -44,7 +44,7 @@ var blameRoles = map[string]body{
 	}),
 }
 
-// isolating evicts whoever holds up its all-reduce, and prints the live ranks.
+// isolating evicts any rank that delays its all-reduce, and prints the live ranks.
 func isolating(ctx context.Context) error {
 	c, err := ccl.Init(ctx, ccl.OnTimeout(func(ccl.TimeoutEvent) ccl.TimeoutAction { return ccl.ActionIsolate }))
 	if err != nil {
@@ -61,10 +61,10 @@ func isolating(ctx context.Context) error {
 	return nil
 }
 
-// stopInside has rank 2 stop in its first call, which the others then begin. The impatient have a short job limit.
-func stopInside(j *procs.Job, role string, impatient ...int) (all []*procs.Rank) {
+// stopInside has rank 2 stop in its first call, which the others then begin. The ranks listed get a short job timeout.
+func stopInside(j *procs.Job, role string, shortTimeout ...int) (all []*procs.Rank) {
 	for number := range j.Size {
-		if slices.Contains(impatient, number) {
+		if slices.Contains(shortTimeout, number) {
 			all = append(all, j.Start(number, role, "GOCCL_TIMEOUT=job=1s"))
 		} else {
 			all = append(all, j.Start(number, role))

@@ -35,8 +35,8 @@ func forever(step func(ctx context.Context, c *ccl.Comm, turn int) error) body {
 // callLoops are roles in which every rank keeps needing rank 2, by one kind of call.
 var callLoops = func() map[string]body {
 	loops := map[string]body{
-		"send to rank 2":   forever(star(ccl.Send[int32], ccl.Recv[int32])),
-		"recv from rank 2": forever(star(ccl.Recv[int32], ccl.Send[int32])),
+		"send to rank 2":   forever(exchangeWithRank2(ccl.Send[int32], ccl.Recv[int32])),
+		"recv from rank 2": forever(exchangeWithRank2(ccl.Recv[int32], ccl.Send[int32])),
 		"started calls": forever(func(ctx context.Context, c *ccl.Comm, _ int) error {
 			record := func(g *ccl.Comm) error {
 				buf := make([]int8, 2)
@@ -60,10 +60,10 @@ var callLoops = func() map[string]body {
 	return loops
 }()
 
-type transfer = func(ctx context.Context, c *ccl.Comm, buf []int32, peer int) error
+type p2pCall = func(ctx context.Context, c *ccl.Comm, buf []int32, peer int) error
 
-// star has ranks 0 and 1 each make a transfer with rank 2.
-func star(outer, inner transfer) func(context.Context, *ccl.Comm, int) error {
+// exchangeWithRank2 has ranks 0 and 1 each call outer with rank 2 as the peer, while rank 2 calls inner for each of them.
+func exchangeWithRank2(outer, inner p2pCall) func(context.Context, *ccl.Comm, int) error {
 	return func(ctx context.Context, c *ccl.Comm, _ int) error {
 		buf := make([]int32, 500_000)
 		if c.Rank() != 2 {
@@ -84,8 +84,8 @@ func outlive(ctx context.Context, c *ccl.Comm) error {
 	if c.Rank() == 2 {
 		procs.Hold()
 	}
-	for _, doomed := range []*ccl.Comm{c, all} {
-		if err := doomed.Barrier(ctx); !errors.Is(err, errcode.RankFailed) {
+	for _, affected := range []*ccl.Comm{c, all} {
+		if err := affected.Barrier(ctx); !errors.Is(err, errcode.RankFailed) {
 			return errors.Join(errors.New("a barrier without rank 2 must fail for that reason"), err)
 		}
 	}
@@ -93,7 +93,7 @@ func outlive(ctx context.Context, c *ccl.Comm) error {
 }
 
 // lastCalls are roles in which the root makes one call and exits. The others
-// dawdle, so that it is gone before they begin if it need not wait for them.
+// sleep first, so that the root is gone before they begin if it need not wait for them.
 var lastCalls = func() map[string]body {
 	calls := map[string]body{}
 	for _, collective := range []tuning.Collective{tuning.Broadcast, tuning.Scatter, tuning.Send} {

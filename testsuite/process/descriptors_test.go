@@ -22,32 +22,33 @@ import (
 )
 
 var descriptorRoles = map[string]body{
-	// Rank 1 has yet to make its data connections.
+	// In each of the first four roles, rank 1 runs out of descriptors at another moment.
+	// Here it has yet to make its data connections.
 	"no descriptors at once": withoutDescriptors,
-	// It has them, and has yet to sleep on them.
+	// Here it has them, but has not yet slept waiting on them.
 	"no descriptors later": func(ctx context.Context, c *ccl.Comm) error {
 		return errors.Join(call(tuning.AllReduce, 10).Run(ctx, c), withoutDescriptors(ctx, c))
 	},
-	// It has sent to rank 0, and has yet to receive from it.
+	// Here it has sent to rank 0, and has yet to receive from it.
 	"no descriptors for a reply": func(ctx context.Context, c *ccl.Comm) error {
-		err := errors.Join(relay(ctx, c, 2, 1), relay(ctx, c, 1, 0), c.Barrier(ctx))
+		err := errors.Join(passMessage(ctx, c, 2, 1), passMessage(ctx, c, 1, 0), c.Barrier(ctx))
 		if err == nil && c.Rank() == 1 {
 			err = useUpDescriptors(0)
 		}
 		fmt.Println("running")
 		procs.Hold()
-		return errors.Join(err, relay(ctx, c, 0, 1), c.Barrier(ctx))
+		return errors.Join(err, passMessage(ctx, c, 0, 1), c.Barrier(ctx))
 	},
-	// It can make a connection, but not keep it.
+	// Here it can make a connection, but not keep it.
 	"few descriptors, then close": func(ctx context.Context, c *ccl.Comm) error {
 		var spare int
 		_, err := fmt.Scan(&spare)
 		if err == nil && c.Rank() == 1 {
 			err = useUpDescriptors(spare)
 		}
-		return errors.Join(err, relay(ctx, c, 1, 0), c.Close())
+		return errors.Join(err, passMessage(ctx, c, 1, 0), c.Close())
 	},
-	"say the port": func(ctx context.Context, c *ccl.Comm) error {
+	"print the port": func(ctx context.Context, c *ccl.Comm) error {
 		if err := unix.Setrlimit(unix.RLIMIT_NOFILE, &unix.Rlimit{Cur: 1024, Max: 1024}); err != nil {
 			return err
 		}
@@ -73,8 +74,8 @@ func useUpDescriptors(spare int) error {
 	return nil
 }
 
-// relay passes one message, late enough for its receiver to have gone to sleep.
-func relay(ctx context.Context, c *ccl.Comm, from, to int) error {
+// passMessage passes one message, late enough for its receiver to have gone to sleep.
+func passMessage(ctx context.Context, c *ccl.Comm, from, to int) error {
 	switch c.Rank() {
 	case from:
 		time.Sleep(20 * time.Millisecond)
@@ -139,7 +140,7 @@ func TestRankWithFewDescriptorsCanClose(t *testing.T) {
 
 func TestSilentConnectionsBreakNothing(t *testing.T) {
 	t.Parallel()
-	all := procs.Pretending(t, "abc", "GOCCL_TIMEOUT=job=8s").StartAll("say the port")
+	all := procs.Pretending(t, "abc", "GOCCL_TIMEOUT=job=8s").StartAll("print the port")
 	var ports []string
 	for _, r := range all {
 		ports = append(ports, r.Line())

@@ -13,10 +13,10 @@ import (
 	"github.com/goccl/goccl/testsuite/internal/procs"
 )
 
-// What a rank holds once it has reached the rendezvous.
+// These are the sockets that a rank holds once it has reached the rendezvous.
 const (
-	guestSockets  = 3                // its desk, its door and its connection
-	serverSockets = guestSockets + 3 // the rendezvous, the name of its rank, and its end of that connection; one more for each guest
+	clientSockets = 3                 // its status server, its listener and its connection to the rendezvous
+	serverSockets = clientSockets + 3 // also the rendezvous, the name that reserves its rank, and the server's end of that connection; one more for each client
 )
 
 // awaitSockets returns once the rank holds that many sockets.
@@ -57,14 +57,14 @@ func TestTwoJobsOfOneHostMayInheritOneAddress(t *testing.T) {
 	procs.Succeed(all...)
 }
 
-func TestMeetByAddress(t *testing.T) {
-	port := 1024 + os.Getpid()%60000 // it only names the meeting; nothing binds it
+func TestJoinByAddress(t *testing.T) {
+	port := 1024 + os.Getpid()%60000 // it only names the rendezvous; nothing binds it
 	j := procs.NewJob(t, 2)
 	procs.Succeed(j.Start(0, "sum", "GOCCL_JOB_ID=", fmt.Sprint("GOCCL_COMM_ID=127.0.0.1:", port)),
 		j.Start(1, "sum", "GOCCL_JOB_ID=", fmt.Sprint("GOCCL_COMM_ID=[::1]:", port)))
 }
 
-func TestMeetByIDFromAProcessThatIsNoRank(t *testing.T) {
+func TestJoinByIDFromAProcessThatIsNoRank(t *testing.T) {
 	j := procs.NewJob(t, 3)
 	maker := j.Start(0, "make id", "GOCCL_SOCKET_IFNAME==lo")
 	id := maker.Line()
@@ -88,12 +88,12 @@ func TestDifferingSizes(t *testing.T) {
 	t.Parallel()
 	j := procs.NewJob(t, 3)
 	first, second := j.Start(0, "sum"), j.Start(1, "sum")
-	awaitSockets(t, first, guestSockets)
-	awaitSockets(t, second, guestSockets)
+	awaitSockets(t, first, clientSockets)
+	awaitSockets(t, second, clientSockets)
 	procs.Fail(errcode.Mismatch, []int{2}, "rank 2 came with size 4, ranks 0-1 came with size 3", first, second, j.Start(2, "sum", "GOCCL_SIZE=4"))
 }
 
-func TestRankThatNeverComes(t *testing.T) {
+func TestRankThatNeverJoins(t *testing.T) {
 	t.Parallel()
 	j := procs.NewJob(t, 4)
 	first := j.Start(3, "sum")
@@ -124,22 +124,22 @@ func TestDifferingSecrets(t *testing.T) {
 	procs.Succeed(first, j.Start(1, "sum"))
 }
 
-func TestRankKilledWhileMeeting(t *testing.T) {
-	for victim, name := range []string{"the server", "a guest"} {
+func TestRankKilledAtTheRendezvous(t *testing.T) {
+	for victim, name := range []string{"the server", "a client"} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			j := procs.NewJob(t, 3)
-			came := []*procs.Rank{j.Start(0, "sum")}
-			awaitSockets(t, came[0], serverSockets)
-			came = append(came, j.Start(1, "sum"))
-			awaitSockets(t, came[0], serverSockets+1)
-			came[victim].Signal(syscall.SIGKILL)
-			procs.Fail(errcode.RankFailed, []int{victim}, "exited", came[1-victim])
+			arrived := []*procs.Rank{j.Start(0, "sum")}
+			awaitSockets(t, arrived[0], serverSockets)
+			arrived = append(arrived, j.Start(1, "sum"))
+			awaitSockets(t, arrived[0], serverSockets+1)
+			arrived[victim].Signal(syscall.SIGKILL)
+			procs.Fail(errcode.RankFailed, []int{victim}, "exited", arrived[1-victim])
 		})
 	}
 }
 
-func TestServerStoppedWhileMeeting(t *testing.T) {
+func TestServerStoppedAtTheRendezvous(t *testing.T) {
 	t.Parallel()
 	j := procs.NewJob(t, 2)
 	server := j.Start(0, "sum")

@@ -36,7 +36,7 @@ func TestWarmCallsDoNotAllocate(t *testing.T) {
 	}
 }
 
-// Rank 1 is late. Rank 2 waits for it both in a collective and as one of all sources.
+// Rank 1 is late. Rank 2 waits for it both in a collective and in a receive from any source.
 func TestWaitingRankSleeps(t *testing.T) {
 	procs.SkipIfEmulated(t, "a rank's CPU time includes the emulator's")
 	t.Parallel()
@@ -80,7 +80,8 @@ func TestIdleRankIsSmall(t *testing.T) {
 	for _, r := range all {
 		r.Await("idle")
 		resident := kibibytes(t, r, "status", "VmRSS")
-		if t.Logf("%s holds %d KiB", r.Name, resident); resident >= 16<<10 {
+		t.Logf("%s holds %d KiB", r.Name, resident)
+		if resident >= 16<<10 {
 			t.Error("want under 16 MiB")
 		}
 	}

@@ -19,7 +19,7 @@ import (
 	"github.com/goccl/goccl/testsuite/internal/procs"
 )
 
-// spareDescriptors are enough to start a meeting, but not for as many ranks.
+// spareDescriptors are enough to serve a rendezvous, but not to accept that many ranks.
 const spareDescriptors = 12
 
 // No role closes its communicator: each exits straight after its last call.
@@ -116,7 +116,8 @@ func loop(alloc allocator, count int) body {
 	return func(ctx context.Context, c *ccl.Comm) error {
 		buf, err := alloc(c, count)
 		for call := 0; err == nil; call++ {
-			if err = sum(ctx, c, buf, call); call == 2 {
+			err = sum(ctx, c, buf, call)
+			if call == 2 {
 				fmt.Println("running")
 			}
 		}
@@ -144,7 +145,7 @@ func waitForLatePeer(ctx context.Context, c *ccl.Comm) error {
 		time.Sleep(3 * time.Second)
 	}
 	before := cpuTime()
-	transfer := c.Start(ctx, func(g *ccl.Comm) error {
+	p2pCall := c.Start(ctx, func(g *ccl.Comm) error {
 		switch c.Rank() {
 		case 1:
 			return ccl.Send(ctx, g, []int8{1}, 2)
@@ -153,7 +154,7 @@ func waitForLatePeer(ctx context.Context, c *ccl.Comm) error {
 		}
 		return nil
 	})
-	err := errors.Join(sum(ctx, c, make([]float32, 2), 0), transfer.Wait())
+	err := errors.Join(sum(ctx, c, make([]float32, 2), 0), p2pCall.Wait())
 	fmt.Println(int64(cpuTime() - before))
 	return err
 }

@@ -14,7 +14,7 @@ import (
 	"github.com/goccl/goccl/testsuite/internal/ranks"
 )
 
-// A layout names the pretend host of each rank. A job takes as many as it needs.
+// A layout has a letter for each rank, which names its simulated host. A job of n ranks uses the first n.
 type layout string
 
 const oneHost layout = ranks.OneHost
@@ -28,8 +28,8 @@ func (on layout) job(t *testing.T, size int, env ...string) *procs.Job {
 	return procs.Pretending(t, string(on[:size]), env...)
 }
 
-// share names the roles to run. Under -short, TCP gets every fifth.
-func (on layout) share(roles map[string]body) (names []string) {
+// sampleIfShort returns the names of the roles to run. Under -short, a layout with TCP gets only every fifth.
+func (on layout) sampleIfShort(roles map[string]body) (names []string) {
 	for i, name := range slices.Sorted(maps.Keys(roles)) {
 		if on == oneHost || !testing.Short() || i%5 == 1 {
 			names = append(names, name)
@@ -61,7 +61,7 @@ func TestKilledRankIsNamed(t *testing.T) {
 
 func TestKilledRankFailsEveryKindOfCall(t *testing.T) {
 	everywhere(t, func(t *testing.T, on layout) {
-		for _, role := range on.share(callLoops) {
+		for _, role := range on.sampleIfShort(callLoops) {
 			t.Run(role, func(t *testing.T) {
 				all := on.job(t, 3).Running(role)
 				all[2].Signal(syscall.SIGKILL)
@@ -81,7 +81,7 @@ func TestKilledRankFailsOnlyCommunicatorsThatNeedIt(t *testing.T) {
 
 func TestRootExitsStraightAfterItsCall(t *testing.T) {
 	everywhere(t, func(t *testing.T, on layout) {
-		for _, role := range on.share(lastCalls) {
+		for _, role := range on.sampleIfShort(lastCalls) {
 			t.Run(role, func(t *testing.T) { procs.Succeed(on.job(t, 4).StartAll(role)...) })
 		}
 	})
@@ -92,11 +92,11 @@ func TestStoppedRankTimesOut(t *testing.T) {
 		t.Run(fmt.Sprint(role, "/", on), func(t *testing.T) {
 			t.Parallel()
 			j := on.job(t, 2)
-			patient, stopped := j.Start(0, role, "GOCCL_TIMEOUT=job=2s"), j.Start(1, role)
-			patient.Await("running")
+			running, stopped := j.Start(0, role, "GOCCL_TIMEOUT=job=2s"), j.Start(1, role)
+			running.Await("running")
 			stopped.Await("running")
 			stopped.Signal(syscall.SIGSTOP)
-			procs.Fail(errcode.Timeout, []int{1}, "within 2s", patient)
+			procs.Fail(errcode.Timeout, []int{1}, "within 2s", running)
 			stopped.Signal(syscall.SIGCONT)
 			procs.Fail(errcode.Timeout, []int{1}, "within 2s", stopped)
 		})

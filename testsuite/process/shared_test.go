@@ -16,10 +16,10 @@ import (
 	"github.com/goccl/goccl/testsuite/internal/procs"
 )
 
-// This file has calls on memory from Alloc, which ranks read and write where it lies.
+// This file has calls on memory from Alloc, which ranks read and write directly in each other's buffers.
 
 var sharedRoles = map[string]body{
-	"refill after a failure": refillAfterFailure,
+	"reuse after a failure": reuseAfterFailure,
 	"rank 1 cannot attach": func(ctx context.Context, c *ccl.Comm) error {
 		buf, err := ccl.Alloc[float32](c, 1<<18)
 		if err == nil && c.Rank() == 1 {
@@ -29,9 +29,9 @@ var sharedRoles = map[string]body{
 	},
 }
 
-// refillAfterFailure spends nearly all its time writing to its peers, until a call fails.
+// reuseAfterFailure spends nearly all its time writing to its peers, until a call fails.
 // The call's buffer starts and ends in the middle of pages that hold other data.
-func refillAfterFailure(ctx context.Context, c *ccl.Comm) error {
+func reuseAfterFailure(ctx context.Context, c *ccl.Comm) error {
 	const count, margin, before, after = 4 << 20, 100, 5, 7
 	whole, err := ccl.Alloc[float32](c, margin+count+margin)
 	if err != nil {
@@ -53,7 +53,7 @@ func refillAfterFailure(ctx context.Context, c *ccl.Comm) error {
 		return errors.New("data beside the buffer was lost")
 	}
 	copy(buf, slices.Repeat([]float32{after}, count))
-	fmt.Println("refilled")
+	fmt.Println("reused")
 	procs.Hold()
 	if i := slices.IndexFunc(buf, func(x float32) bool { return x != after }); i >= 0 {
 		return fmt.Errorf("element %d became %v after the call had returned", i, buf[i])
@@ -61,13 +61,13 @@ func refillAfterFailure(ctx context.Context, c *ccl.Comm) error {
 	return sum(ctx, smaller, buf, 0)
 }
 
-func TestRankThatWakesWritesNobodysBuffer(t *testing.T) {
+func TestResumedRankWritesNobodysBuffer(t *testing.T) {
 	for round := range 3 {
 		t.Run(fmt.Sprint(round), func(t *testing.T) {
-			all := procs.NewJob(t, 2, "GOCCL_TIMEOUT=node=1500ms").Running("refill after a failure")
+			all := procs.NewJob(t, 2, "GOCCL_TIMEOUT=node=1500ms").Running("reuse after a failure")
 			time.Sleep(time.Duration(round+1) * 7 * time.Millisecond)
 			all[1].Signal(syscall.SIGSTOP)
-			all[0].Await("refilled")
+			all[0].Await("reused")
 			all[1].Signal(syscall.SIGCONT)
 			procs.Fail(errcode.RankFailed, []int{1}, "evicted", all[1])
 			procs.Succeed(all[0])

@@ -19,7 +19,7 @@ func TestStoppedRendezvousIsNamed(t *testing.T) {
 	server := j.Start(1, "sum")
 	awaitSockets(t, server, serverSockets)
 	early := j.Start(0, "sum", shortInit)
-	awaitSockets(t, early, guestSockets)
+	awaitSockets(t, early, clientSockets)
 	server.Signal(syscall.SIGSTOP)
 	procs.Fail(errcode.Timeout, []int{1}, "rank 1, which serves the rendezvous, does not answer", early, j.Start(2, "sum", shortInit))
 }
@@ -31,7 +31,7 @@ func TestRankStoppedInInitIsNamedAlone(t *testing.T) {
 	server := j.Start(0, "sum")
 	awaitSockets(t, server, serverSockets)
 	stopped := j.Start(2, "sum")
-	awaitSockets(t, stopped, guestSockets)
+	awaitSockets(t, stopped, clientSockets)
 	stopped.Signal(syscall.SIGSTOP)
 	procs.Fail(errcode.Timeout, []int{2}, "rank 2 of 3", server, j.Start(1, "sum", shortInit))
 }

@@ -33,7 +33,7 @@ func call(c tuning.Collective, count int) oracle.Call {
 	return oracle.Call{Form: oracle.Form{Collective: c}, Type: dtype.I32, Op: ccl.Sum, Count: count}
 }
 
-// pausing says "running", and runs f once it is released.
+// pausing prints "running", and runs f once it is released.
 func pausing(f body) body {
 	return func(ctx context.Context, c *ccl.Comm) error {
 		fmt.Println("running")
@@ -63,7 +63,7 @@ var tcpRoles = map[string]body{
 		return ccl.Broadcast(ctx, c, []int8{0}, (c.Rank()+1)%c.Size())
 	},
 	"recv from all": recvFromAll,
-	"swap": func(ctx context.Context, c *ccl.Comm) error {
+	"exchange": func(ctx context.Context, c *ccl.Comm) error {
 		shift := call(tuning.Send, 1<<21)
 		shift.Tagged, shift.Root = true, 1
 		return shift.Run(ctx, c)
@@ -88,7 +88,7 @@ func without(all []*procs.Rank, rank int) []*procs.Rank {
 	return slices.Concat(all[:rank], all[rank+1:])
 }
 
-func TestKilledRankIsNamedByRanksThatNeverMetIt(t *testing.T) {
+func TestKilledRankIsNamedByRanksNotConnectedToIt(t *testing.T) {
 	for _, role := range []string{"small loop", "large loop"} {
 		for _, on := range []string{sparse, "aabbccdd"} {
 			all := procs.Pretending(t, on, "GOCCL_ALGO=Ring").Running(role)
@@ -116,7 +116,7 @@ func TestDistantLateRankHidesNoKill(t *testing.T) {
 	procs.Fail(errcode.RankFailed, []int{killed}, "exited", without(without(all, late), killed)...)
 }
 
-// Every rank reaches its limit at once, and asks every other where it stands.
+// Every rank reaches its timeout at once, and polls every other for its status.
 func TestLateRankIsNamedAmongMany(t *testing.T) {
 	if testing.Short() {
 		t.Skip("it starts many processes")
@@ -187,7 +187,7 @@ func recvFromAll(ctx context.Context, c *ccl.Comm) error {
 	}
 }
 
-func TestAnySourceHearsAllThatHaveExited(t *testing.T) {
+func TestAnySourceReceivesFromAllThatHaveExited(t *testing.T) {
 	everywhere(t, func(t *testing.T, on layout) {
 		all := on.job(t, 8).StartAll("recv from all")
 		procs.Succeed(all[1:]...)
@@ -197,7 +197,7 @@ func TestAnySourceHearsAllThatHaveExited(t *testing.T) {
 
 func TestBothSidesSendLargeBuffersFirst(t *testing.T) {
 	for _, setting := range []string{"GOMAXPROCS=1", "GOCCL_TLS=true"} {
-		procs.Succeed(procs.Pretending(t, "ab", setting).StartAll("swap")...)
+		procs.Succeed(procs.Pretending(t, "ab", setting).StartAll("exchange")...)
 	}
 }
 
@@ -245,8 +245,8 @@ func TestRankWithoutMemfdUsesTCP(t *testing.T) {
 	procs.Succeed(j.Start(0, "sum"), j.Start(1, "no memfd"), j.Start(2, "sum"))
 }
 
-// talkers is how many ranks make the all-to-all, whose connections grow as the square.
-const talkers = 40
+// allToAllRanks is how many ranks make the all-to-all, whose connections grow as the square.
+const allToAllRanks = 40
 
 // countSockets prints how many connections it holds after the usual calls, and then after an all-to-all.
 func countSockets(ctx context.Context, c *ccl.Comm) error {
@@ -260,13 +260,13 @@ func countSockets(ctx context.Context, c *ccl.Comm) error {
 			}
 		}
 	}
-	sub, err := c.Split(ctx, min(c.Rank()/talkers, 1), 0)
+	sub, err := c.Split(ctx, min(c.Rank()/allToAllRanks, 1), 0)
 	if err != nil {
 		return err
 	}
 	// No rank dials for the all-to-all, or exits, before all have counted.
 	few := len(procs.Connections())
-	if err = c.Barrier(ctx); err == nil && c.Rank() < talkers {
+	if err = c.Barrier(ctx); err == nil && c.Rank() < allToAllRanks {
 		err = call(tuning.AllToAll, 8000).Run(ctx, sub)
 	}
 	fmt.Println(few, len(procs.Connections()))
@@ -299,7 +299,8 @@ func TestManyProcessesHoldFewSockets(t *testing.T) {
 		if _, err := fmt.Sscan(line, &few, &many); err != nil {
 			t.Fatalf("%s said %q", r.Name, line)
 		}
-		if most = max(most, few); few > limit || number < talkers && many <= limit {
+		most = max(most, few)
+		if few > limit || number < allToAllRanks && many <= limit {
 			t.Errorf("%s held %d sockets and then %d, want over %d only after an all-to-all", r.Name, few, many, limit)
 		}
 	}

@@ -15,8 +15,8 @@ import (
 	"github.com/goccl/goccl/testsuite/internal/ranks"
 )
 
-// without1 runs f on ranks 0, 2 and 3 of a job whose rank 1 is killed in its first call.
-func without1(t *testing.T, setting string, f func(context.Context, *ccl.Comm) error, opts ...ccl.Option) {
+// withoutRank1 runs f on ranks 0, 2 and 3 of a job whose rank 1 is killed in its first call.
+func withoutRank1(t *testing.T, setting string, f func(context.Context, *ccl.Comm) error, opts ...ccl.Option) {
 	t.Helper()
 	ranks.Everywhere(t, func(t *testing.T, on string) {
 		j := ranks.Job(on[:4], setting)
@@ -38,7 +38,7 @@ func same[T comparable](what string, got []T, want ...T) error {
 }
 
 func TestCallsWithoutARank(t *testing.T) {
-	without1(t, recovering, func(ctx context.Context, c *ccl.Comm) error {
+	withoutRank1(t, recovering, func(ctx context.Context, c *ccl.Comm) error {
 		mine := func() []float32 { return []float32{float32(3 * c.Rank())} }
 		one, all := mine(), make([]float32, 4)
 		for _, err := range []error{
@@ -63,7 +63,7 @@ func TestCallsWithoutARank(t *testing.T) {
 	})
 }
 
-// With recovery on, an all-reduce on Alloc memory reads what it would otherwise be written.
+// With recovery on, an all-reduce on Alloc memory reads the peers' results, which they would otherwise write to it.
 func TestAllocMemoryGivesTheSameBits(t *testing.T) {
 	for _, size := range []int{2, 3, 5} {
 		ccltest.Run(t, size, func(ctx context.Context, c *ccl.Comm) error {
@@ -92,7 +92,7 @@ func TestAllocMemoryGivesTheSameBits(t *testing.T) {
 func TestShrinkRenumbers(t *testing.T) {
 	for _, setting := range []string{recovering, "GOCCL_RECOVERY_ENABLE=false"} {
 		t.Run(setting, func(t *testing.T) {
-			without1(t, setting, func(ctx context.Context, c *ccl.Comm) error {
+			withoutRank1(t, setting, func(ctx context.Context, c *ccl.Comm) error {
 				all := make([]int32, 4)
 				ranks.Want(t, ccl.AllGather(ctx, c, all, []int32{0}), errcode.RankFailed, []int{1})
 				small, err := c.Shrink(ctx)
@@ -124,7 +124,7 @@ func TestShrinkAfterAMismatch(t *testing.T) {
 	}
 }
 
-func TestShrinkWaitsOnlySoLong(t *testing.T) {
+func TestShrinkTimesOut(t *testing.T) {
 	comms := ranks.New(t, 3, "GOCCL_RECOVERY_TIMEOUT=100ms")
 	_, err := comms[0].Shrink(t.Context())
 	ranks.Want(t, err, errcode.Timeout, []int{1, 2}, "GOCCL_RECOVERY_TIMEOUT")
@@ -244,7 +244,7 @@ func TestTimeoutsChangeInACall(t *testing.T) {
 	ranks.Want(t, work.Wait(), errcode.Timeout, []int{1}, "within 50ms")
 }
 
-// The job's own limits would outlast the test.
+// The job's own timeouts are longer than the test.
 func TestOneCommunicatorShortensTheHeartbeat(t *testing.T) {
 	j := ranks.Job("aab", "GOCCL_TIMEOUT=node=1h,job=0", "GOCCL_HEARTBEAT_INTERVAL=15m")
 	j.Faults = []ccltest.Fault{ccltest.Stall(2, 1, 0)}

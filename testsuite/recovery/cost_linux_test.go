@@ -12,7 +12,7 @@ import (
 	"github.com/goccl/goccl/testsuite/internal/procs"
 )
 
-// cost is told a kind of all-reduce, and prints its median time with recovery off and on. The two take turns.
+// cost reads a kind of all-reduce from its input, and prints its median time with recovery off and on. The two alternate.
 func cost(ctx context.Context) error {
 	var bytes int
 	var alloc, inPlace bool

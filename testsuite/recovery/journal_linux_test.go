@@ -38,7 +38,7 @@ type journal struct {
 	blamed *ccl.Error // the last error that was recorded
 }
 
-func inJob(c *ccl.Comm, ranks []int) []int {
+func jobRanks(c *ccl.Comm, ranks []int) []int {
 	numbers, renumbered := c.JobRanks(), make([]int, len(ranks))
 	for i, rank := range ranks {
 		renumbered[i] = numbers[rank]
@@ -46,7 +46,7 @@ func inJob(c *ccl.Comm, ranks []int) []int {
 	return renumbered
 }
 
-// begin names a new communicator.
+// begin sets the name of a new communicator.
 func (j *journal) begin(name int64) {
 	j.endRun()
 	j.run.Name = name
@@ -54,19 +54,19 @@ func (j *journal) begin(name int64) {
 
 func (j *journal) endRun() {
 	if j.run.Live != nil {
-		_ = j.log.Encode(j.run) // the test misses the record
+		_ = j.log.Encode(j.run) // If this fails, the test only lacks a record.
 	}
 	j.run.Live = nil
 }
 
-// note takes the outcome of a step.
+// note records the outcome of a step.
 func (j *journal) note(c *ccl.Comm, step int, err error) {
 	if err != nil {
 		j.endRun()
 		j.blame(c, err)
 		return
 	}
-	live := inJob(c, c.Live())
+	live := jobRanks(c, c.Live())
 	if !slices.Equal(live, j.run.Live) {
 		j.endRun()
 		j.run = record{Rank: c.JobRanks()[c.Rank()], Name: j.run.Name, From: step, To: step, Live: live}
@@ -79,6 +79,6 @@ func (j *journal) note(c *ccl.Comm, step int, err error) {
 func (j *journal) blame(c *ccl.Comm, err error) {
 	if e, ok := errors.AsType[*ccl.Error](err); ok && e != j.blamed {
 		j.blamed = e
-		_ = j.log.Encode(record{Rank: c.JobRanks()[c.Rank()], Code: e.Code, Blamed: inJob(c, e.Ranks), Message: e.Error(), Members: c.JobRanks()})
+		_ = j.log.Encode(record{Rank: c.JobRanks()[c.Rank()], Code: e.Code, Blamed: jobRanks(c, e.Ranks), Message: e.Error(), Members: c.JobRanks()})
 	}
 }

@@ -25,23 +25,23 @@ func long(t *testing.T) {
 	}
 }
 
-// ways has the roles that go on, each with its setting.
-var ways = map[string]string{"loop": recovering, "large": recovering, "in place": recovering, "alloc": recovering, "shrinking": "GOCCL_RECOVERY_ENABLE=false"}
+// continuingRoles has the roles that continue after a rank is lost, each with the setting that it needs.
+var continuingRoles = map[string]string{"loop": recovering, "large": recovering, "in place": recovering, "alloc": recovering, "shrinking": "GOCCL_RECOVERY_ENABLE=false"}
 
 func TestSurvivorsGoOn(t *testing.T) {
 	ranks.Everywhere(t, func(t *testing.T, on string) {
-		for name, blows := range map[string][][]int{
+		for name, rounds := range map[string][][]int{
 			"one": {{5}}, "rank 0": {{0}}, "two at once": {{1, 6}}, "one after another": {{0}, {1}, {7}, {4}},
 		} {
-			for role, setting := range ways {
+			for role, setting := range continuingRoles {
 				if name != "one after another" && (role != "loop" || testing.Short()) {
 					continue
 				}
 				t.Run(name+"/"+role, func(t *testing.T) {
 					h := start(t, procs.Pretending(t, on, setting), role)
-					for _, victims := range blows {
-						h.strike(syscall.SIGKILL, victims...)
-						h.goesOn()
+					for _, victims := range rounds {
+						h.signal(syscall.SIGKILL, victims...)
+						h.awaitProgress()
 					}
 					h.finish()
 				})
@@ -50,52 +50,53 @@ func TestSurvivorsGoOn(t *testing.T) {
 	})
 }
 
-// A neighbour that has seen the exit needs no majority.
+// A local peer can prove that a rank has exited, so it needs no majority.
 func TestLastRankGoesOn(t *testing.T) {
-	for role, setting := range ways {
+	for role, setting := range continuingRoles {
 		for _, victims := range [][]int{{0}, {1}, {0, 1, 3, 4}} {
 			t.Run(fmt.Sprint(role, victims), func(t *testing.T) {
 				h := start(t, procs.NewJob(t, len(victims)+1, setting), role)
-				h.strike(syscall.SIGKILL, victims...)
-				h.goesOn()
+				h.signal(syscall.SIGKILL, victims...)
+				h.awaitProgress()
 				h.finish()
 			})
 		}
 	}
 }
 
-// A closed socket proves no exit, so a tie goes to the lower rank.
+// A closed socket does not prove that a rank has exited, so a majority is needed. In a tie, the side with the lowest rank has it.
 func TestOneOfTwoHosts(t *testing.T) {
 	long(t)
 	t.Parallel()
 	h := start(t, procs.Pretending(t, "ab", recovering), "loop")
-	h.strike(syscall.SIGKILL, 1)
-	h.goesOn()
+	h.signal(syscall.SIGKILL, 1)
+	h.awaitProgress()
 	h.finish()
 
 	h = start(t, procs.Pretending(t, "ab", recovering), "loop")
-	h.strike(syscall.SIGKILL, 0)
-	h.stops(1)
+	h.signal(syscall.SIGKILL, 0)
+	h.awaitFailure(1)
 	procs.Fail(errcode.NoQuorum, []int{0}, "cut off", h.all[1])
 }
 
-// Every rank is connected to rank 0, and so knows of its exit while the vote waits for rank 1.
+// Every rank is connected to rank 0, and so knows of its exit while the consensus waits for rank 1.
 func TestSlowRecoveryMakesNoFullMesh(t *testing.T) {
 	long(t)
 	procs.TakeTurn(t)
 	const size = 64
 	h := start(t, procs.NewJob(t, size, recovering, "GOCCL_SHM_DISABLE=true"), "loop")
 	h.all[1].Signal(syscall.SIGSTOP)
-	h.strike(syscall.SIGKILL, 0)
+	h.signal(syscall.SIGKILL, 0)
 	time.Sleep(200 * time.Millisecond)
 	h.all[1].Signal(syscall.SIGCONT)
-	h.goesOn()
+	h.awaitProgress()
 	var counts []int
 	for _, r := range h.ranks(h.live...) {
 		counts = append(counts, len(r.Sockets()))
 	}
-	// Those that have led a vote are connected to all.
-	if slices.Sort(counts); counts[len(counts)/2] >= size-1 {
+	// The ranks that have led a round of consensus are connected to all.
+	slices.Sort(counts)
+	if counts[len(counts)/2] >= size-1 {
 		t.Errorf("the ranks hold %v sockets", counts)
 	}
 	h.finish()
@@ -106,8 +107,8 @@ func TestHealthyConnectionsAreKept(t *testing.T) {
 		h := start(t, procs.Pretending(t, "abcd", recovering, tls, "GOCCL_TOKEN="+procs.Secret), "large")
 		before := h.all[0].Sockets()
 		for _, victim := range []int{3, 2} {
-			h.strike(syscall.SIGKILL, victim)
-			h.goesOn()
+			h.signal(syscall.SIGKILL, victim)
+			h.awaitProgress()
 		}
 		if after := h.all[0].Sockets(); len(after) >= len(before) || slices.ContainsFunc(after, func(s string) bool { return !slices.Contains(before, s) }) {
 			t.Errorf("with %s, rank 0 had %v, and now has %v", tls, before, after)
@@ -117,19 +118,19 @@ func TestHealthyConnectionsAreKept(t *testing.T) {
 }
 
 func TestErrorNamesRankHostAndCall(t *testing.T) {
-	for _, blow := range []struct {
+	for _, fault := range []struct {
 		signal syscall.Signal
 		phrase string
 	}{{syscall.SIGKILL, "rank 2 exited"}, {syscall.SIGSTOP, "rank 2 "}} {
 		for _, on := range []string{"bbbb", "aabb", "acbd"} {
-			t.Run(fmt.Sprint(blow.signal, "/", on), func(t *testing.T) {
+			t.Run(fmt.Sprint(fault.signal, "/", on), func(t *testing.T) {
 				t.Parallel()
-				h := start(t, procs.Pretending(t, on, brisk), "loop")
-				h.strike(blow.signal, 2)
-				h.stops(h.live...)
+				h := start(t, procs.Pretending(t, on, shortNodeTimeout), "loop")
+				h.signal(fault.signal, 2)
+				h.awaitFailure(h.live...)
 				for _, r := range h.ranks(h.live...) {
 					o := r.Outcome()
-					wantOutcome(t, o, errcode.RankFailed, []int{2}, "all-reduce #", blow.phrase, "(on host b)")
+					wantOutcome(t, o, errcode.RankFailed, []int{2}, "all-reduce #", fault.phrase, "(on host b)")
 				}
 			})
 		}
@@ -143,11 +144,11 @@ func TestEvictedRankWakesToAnError(t *testing.T) {
 		for _, role := range []string{"alloc", "in place"} {
 			t.Run(on+"/"+role, func(t *testing.T) {
 				t.Parallel()
-				h := start(t, procs.Pretending(t, on, recovering, brisk), role)
-				h.strike(syscall.SIGSTOP, 0)
-				h.goesOn()
+				h := start(t, procs.Pretending(t, on, recovering, shortNodeTimeout), role)
+				h.signal(syscall.SIGSTOP, 0)
+				h.awaitProgress()
 				h.all[0].Signal(syscall.SIGCONT)
-				h.stops(0)
+				h.awaitFailure(0)
 				procs.Fail(errcode.RankFailed, []int{0}, "evicted", h.all[0])
 				h.finish()
 			})
@@ -155,7 +156,7 @@ func TestEvictedRankWakesToAnError(t *testing.T) {
 	}
 }
 
-// busy computes without a pause, and then fills its links on several communicators, each for longer than the node limit.
+// busy computes without a pause, and then fills its links on several communicators, each for longer than the node timeout.
 func busy(ctx context.Context) error {
 	c, err := ccl.Init(ctx)
 	if err != nil {
@@ -197,7 +198,7 @@ func TestBusyRankIsNotDead(t *testing.T) {
 	for _, adaptive := range []string{"false", "true"} {
 		t.Run("adaptive="+adaptive, func(t *testing.T) {
 			t.Parallel()
-			procs.Succeed(procs.Pretending(t, "aab", "GOCCL_RECOVERY_ENABLE="+adaptive, "GOCCL_TIMEOUT_ADAPTIVE="+adaptive, brisk, "GOMAXPROCS=1").StartAll("busy")...)
+			procs.Succeed(procs.Pretending(t, "aab", "GOCCL_RECOVERY_ENABLE="+adaptive, "GOCCL_TIMEOUT_ADAPTIVE="+adaptive, shortNodeTimeout, "GOMAXPROCS=1").StartAll("busy")...)
 		})
 	}
 }

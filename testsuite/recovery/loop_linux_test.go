@@ -21,8 +21,8 @@ import (
 
 const (
 	recovering = "GOCCL_RECOVERY_ENABLE=true"
-	// brisk is short enough to sit out, and long enough for a crowded machine.
-	brisk = "GOCCL_TIMEOUT=node=1500ms"
+	// shortNodeTimeout is short enough for a test to wait for, and long enough for a busy machine.
+	shortNodeTimeout = "GOCCL_TIMEOUT=node=1500ms"
 )
 
 func TestMain(m *testing.M) {
@@ -39,21 +39,21 @@ func TestMain(m *testing.M) {
 		"sum, then shrink":   procs.Joined(sumThenShrink),
 		"last message":       procs.Joined(lastMessage),
 		"distant message":    procs.Joined(distantMessage),
-		"outlast the others": procs.Joined(outlastTheOthers),
+		"outlast the others": procs.Joined(sendAfterOthersClose),
 		"count shrinks":      procs.Joined(countShrinks),
 	})
 }
 
-// now is the same clock in every process.
+// now reads a clock that all processes share.
 func now() time.Duration {
 	var t unix.Timespec
 	_ = unix.ClockGettime(unix.CLOCK_MONOTONIC, &t)
 	return time.Duration(t.Nano())
 }
 
-// news is a line that a loop prints: after its first call, after the first that
-// follows a recovery, and without Live after one that has failed.
-type news struct {
+// progress is a line that a loop prints after its first call, and after the first call that
+// follows each recovery. After a call that has failed, it prints one without Live.
+type progress struct {
 	At   time.Duration
 	Live []int // as the job numbers them
 }
@@ -89,10 +89,11 @@ func (l loop) run(ctx context.Context) error {
 		dst = src
 	}
 	// The elements are a flag to stop, a mark for each rank of the job, and then data.
-	var said []int
+	var reported []int
 	for step := 0; ; step++ {
 		clear(src[:1+size])
-		if src[1+self] = 1; released.Load() {
+		src[1+self] = 1
+		if released.Load() {
 			src[0] = 1
 		}
 		for i := 1 + size; i < len(src); i++ {
@@ -109,7 +110,7 @@ func (l loop) run(ctx context.Context) error {
 			step = -1
 			continue
 		} else if err != nil {
-			_ = json.NewEncoder(os.Stdout).Encode(news{At: at})
+			_ = json.NewEncoder(os.Stdout).Encode(progress{At: at})
 			<-held // an exit would slow the others down
 			return err
 		}
@@ -120,9 +121,9 @@ func (l loop) run(ctx context.Context) error {
 		if dst[0] > 0 {
 			return c.Close()
 		}
-		if recovered.Swap(false) || !slices.Equal(live, said) {
-			said = live
-			_ = json.NewEncoder(os.Stdout).Encode(news{at, live})
+		if recovered.Swap(false) || !slices.Equal(live, reported) {
+			reported = live
+			_ = json.NewEncoder(os.Stdout).Encode(progress{at, live})
 		}
 	}
 }
@@ -142,24 +143,24 @@ func checkSum(sum []int32, size, step int) (live []int, _ error) {
 	return live, nil
 }
 
-// A herd is the ranks of a running loop.
-type herd struct {
+// A loopJob is the ranks of a running loop.
+type loopJob struct {
 	t    testing.TB
 	all  []*procs.Rank
 	live []int
 }
 
-func start(t testing.TB, j *procs.Job, role string) *herd {
+func start(t testing.TB, j *procs.Job, role string) *loopJob {
 	t.Helper()
-	h := &herd{t: t, all: j.StartAll(role)}
+	h := &loopJob{t: t, all: j.StartAll(role)}
 	for rank := range j.Size {
 		h.live = append(h.live, rank)
 	}
-	h.goesOn()
+	h.awaitProgress()
 	return h
 }
 
-func (h *herd) next(rank int) (n news) {
+func (h *loopJob) next(rank int) (n progress) {
 	h.t.Helper()
 	if line := h.all[rank].Line(); json.Unmarshal([]byte(line), &n) != nil || n.At == 0 {
 		h.t.Fatalf("rank %d said %s", rank, line)
@@ -167,13 +168,13 @@ func (h *herd) next(rank int) (n news) {
 	return n
 }
 
-// drop expects nothing more of these ranks.
-func (h *herd) drop(ranks ...int) {
+// drop removes ranks from those that are expected to be live.
+func (h *loopJob) drop(ranks ...int) {
 	h.live = slices.DeleteFunc(h.live, func(rank int) bool { return slices.Contains(ranks, rank) })
 }
 
-// strike signals and drops ranks, and returns when it began.
-func (h *herd) strike(s syscall.Signal, ranks ...int) time.Duration {
+// signal sends ranks a signal and drops them. It returns the time just before the first signal.
+func (h *loopJob) signal(s syscall.Signal, ranks ...int) time.Duration {
 	h.drop(ranks...)
 	at := now()
 	for _, rank := range ranks {
@@ -182,8 +183,8 @@ func (h *herd) strike(s syscall.Signal, ranks ...int) time.Duration {
 	return at
 }
 
-// goesOn waits for a good call of just the live ranks, and returns when the last had made it.
-func (h *herd) goesOn() (last time.Duration) {
+// awaitProgress waits for a successful call by exactly the live ranks, and returns the time at which the last of them completed it.
+func (h *loopJob) awaitProgress() (last time.Duration) {
 	h.t.Helper()
 	for _, rank := range h.live {
 		n := h.next(rank)
@@ -198,8 +199,8 @@ func (h *herd) goesOn() (last time.Duration) {
 	return last
 }
 
-// stops waits for a failed call on each of these ranks, and returns when the last had it.
-func (h *herd) stops(ranks ...int) (last time.Duration) {
+// awaitFailure waits for a failed call on each of these ranks, and returns the time of the last failure.
+func (h *loopJob) awaitFailure(ranks ...int) (last time.Duration) {
 	h.t.Helper()
 	for _, rank := range ranks {
 		n := h.next(rank)
@@ -211,7 +212,7 @@ func (h *herd) stops(ranks ...int) (last time.Duration) {
 	return last
 }
 
-func (h *herd) ranks(numbers ...int) (ranks []*procs.Rank) {
+func (h *loopJob) ranks(numbers ...int) (ranks []*procs.Rank) {
 	for _, rank := range numbers {
 		ranks = append(ranks, h.all[rank])
 	}
@@ -219,13 +220,13 @@ func (h *herd) ranks(numbers ...int) (ranks []*procs.Rank) {
 }
 
 // finish checks that the live ranks end well, with no further loss.
-func (h *herd) finish() {
+func (h *loopJob) finish() {
 	h.t.Helper()
 	h.all[h.live[0]].Release()
 	for _, rank := range h.live {
 		for {
 			var line struct {
-				news
+				progress
 				procs.Outcome
 			}
 			text := h.all[rank].Line()

@@ -25,20 +25,20 @@ const (
 	logVariable = "CHAOS_LOG"
 )
 
-// chaos makes mixed calls and checks each result. Told a number, it has the job
-// grow back once only so many ranks are left. Released, it has the job end, and checks for leaks.
+// chaos makes mixed calls and checks each result. When it reads a number, it makes the job
+// grow back once only that many ranks are left. When it is released, it ends the job and checks for leaks.
 func chaos(ctx context.Context) error {
-	var order atomic.Int64
-	ordered := make(chan struct{})
+	var command atomic.Int64
+	done := make(chan struct{})
 	go func() {
-		for n := int64(0); order.Load() != end; order.Store(n) {
+		for n := int64(0); command.Load() != end; command.Store(n) {
 			if _, err := fmt.Scan(&n); err != nil {
 				n = end
 			}
 		}
-		<-ordered
+		<-done
 	}()
-	defer close(ordered)
+	defer close(done)
 	if r, w, err := os.Pipe(); err == nil { // the runtime keeps its poller's files
 		_ = errors.Join(r.Close(), w.Close())
 	}
@@ -47,20 +47,20 @@ func chaos(ctx context.Context) error {
 		return err
 	}
 	defer log.Close()
-	before := holdings()
+	before := resourceCounts()
 	seed, _ := strconv.ParseUint(os.Getenv(seedVariable), 10, 64)
-	dice := rand.New(rand.NewPCG(seed, 0))
+	random := rand.New(rand.NewPCG(seed, 0))
 	c, err := ccl.Init(ctx)
 	for err == nil {
 		fmt.Println("running")
 		m := mixer{c: c, journal: journal{log: json.NewEncoder(log)}}
-		if err = m.run(ctx, &order, dice); err != nil {
+		if err = m.run(ctx, &command, random); err != nil {
 			return err
 		}
 		if m.ends {
-			return errors.Join(m.c.Close(), awaitHoldings(before))
+			return errors.Join(m.c.Close(), awaitResourceCounts(before))
 		}
-		order.Store(0)
+		command.Store(0)
 		c, err = m.c.Grow(ctx)
 		err = errors.Join(err, m.c.Close())
 	}
@@ -69,17 +69,17 @@ func chaos(ctx context.Context) error {
 
 const end = math.MaxInt64
 
-// holdings counts what a process may leak.
-func holdings() string {
+// resourceCounts counts what a process may leak.
+func resourceCounts() string {
 	files, _ := os.ReadDir("/proc/self/fd")
 	maps, _ := os.ReadFile("/proc/self/maps")
 	return fmt.Sprintf("%d files, %d shared mappings and %d goroutines", len(files), strings.Count(string(maps), " rw-s "), runtime.NumGoroutine())
 }
 
-func awaitHoldings(want string) error {
-	for began := time.Now(); holdings() != want; time.Sleep(time.Millisecond) {
+func awaitResourceCounts(want string) error {
+	for began := time.Now(); resourceCounts() != want; time.Sleep(time.Millisecond) {
 		if time.Since(began) > 10*time.Second {
-			return fmt.Errorf("the rank has %s, and began with %s", holdings(), want)
+			return fmt.Errorf("the rank has %s, and began with %s", resourceCounts(), want)
 		}
 	}
 	return nil
@@ -90,20 +90,20 @@ type mixer struct {
 	c    *ccl.Comm
 	seed uint64
 	step int
-	// outcomes digests who took part in each call.
+	// outcomes is a digest of who took part in each call.
 	outcomes int64
 	ends     bool
 	journal  journal
 }
 
-func (m *mixer) run(ctx context.Context, order *atomic.Int64, dice *rand.Rand) error {
+func (m *mixer) run(ctx context.Context, command *atomic.Int64, random *rand.Rand) error {
 	defer m.journal.endRun()
 	for ; ; m.step++ {
 		var err error
 		if m.step%4 > 0 {
 			err = m.call(ctx)
 		} else {
-			state := []int64{order.Load(), m.outcomes, -m.outcomes, dice.Int64(), rand.Int64()}
+			state := []int64{command.Load(), m.outcomes, -m.outcomes, random.Int64(), rand.Int64()}
 			if err = ccl.AllReduce(ctx, m.c, state, state, ccl.Max); err == nil && state[1] != -state[2] {
 				return fmt.Errorf("before step %d, a call had different outcomes", m.step)
 			}
@@ -111,7 +111,8 @@ func (m *mixer) run(ctx context.Context, order *atomic.Int64, dice *rand.Rand) e
 			if m.step == 0 && err == nil {
 				m.journal.begin(state[4])
 			}
-			if m.ends = state[0] == end; err == nil && (m.ends || state[0] == int64(len(m.c.Live()))) {
+			m.ends = state[0] == end
+			if err == nil && (m.ends || state[0] == int64(len(m.c.Live()))) {
 				return nil
 			}
 		}
@@ -123,7 +124,8 @@ func (m *mixer) run(ctx context.Context, order *atomic.Int64, dice *rand.Rand) e
 			old := m.c
 			m.c, err = old.Shrink(ctx)
 			m.journal.blame(old, err)
-			err, m.step, m.outcomes = errors.Join(err, old.Close()), -1, 0
+			err = errors.Join(err, old.Close())
+			m.step, m.outcomes = -1, 0
 		}
 		if err != nil {
 			return fmt.Errorf("step %d: %w", m.step, err)
@@ -158,11 +160,11 @@ func check(name string, got []float64, want func(i int) float64) error {
 }
 
 func (m *mixer) call(ctx context.Context) error {
-	c, dice := m.c, rand.New(rand.NewPCG(m.seed, uint64(m.step)))
+	c, random := m.c, rand.New(rand.NewPCG(m.seed, uint64(m.step)))
 	self, size := c.Rank(), c.Size()
-	n, root := dice.IntN(1<<dice.IntN(16)), dice.IntN(size)
+	n, root := random.IntN(1<<random.IntN(16)), random.IntN(size)
 	src, dst := make([]float64, n*size), make([]float64, n*size)
-	if dice.IntN(2) == 0 && n > 0 {
+	if random.IntN(2) == 0 && n > 0 {
 		shared, err := ccl.Alloc[float64](c, 2*n*size)
 		if err != nil {
 			return err
@@ -173,15 +175,15 @@ func (m *mixer) call(ctx context.Context) error {
 	for i := range src {
 		src[i] = m.value(self, i)
 	}
-	if dice.IntN(2) == 0 {
+	if random.IntN(2) == 0 {
 		dst = src
 	}
 	var name string
 	var err error
 	var live []int
 	want := func(i int) float64 { return m.sum(live, i) }
-	// Calls that can go on without the dead come most often, or every recovery would end in Shrink at once.
-	switch dice.IntN(24) {
+	// Calls that can continue without the lost ranks come most often, or every recovery would end in Shrink at once.
+	switch random.IntN(24) {
 	default:
 		name, err = "sum", ccl.AllReduce(ctx, c, dst, src, ccl.Sum)
 	case 0, 1, 2:

@@ -14,16 +14,16 @@ import (
 )
 
 // across starts a loop on hosts of its own.
-func across(t *testing.T, layout, role string, env ...string) (*herd, []*hosts.Host) {
+func across(t *testing.T, layout, role string, env ...string) (*loopJob, []*hosts.Host) {
 	t.Helper()
 	long(t)
 	t.Parallel()
-	on := cuttableHosts(t, int(slices.Max([]byte(layout))-'a'+1))
-	return start(t, procs.Across(t, on, layout, on[0].Address(7000), append([]string{brisk}, env...)...), role), on
+	on := filteredHosts(t, int(slices.Max([]byte(layout))-'a'+1))
+	return start(t, procs.Across(t, on, layout, on[0].Address(7000), append([]string{shortNodeTimeout}, env...)...), role), on
 }
 
-// cuttableHosts returns hosts with an empty chain of rules for what they receive.
-func cuttableHosts(t *testing.T, n int) []*hosts.Host {
+// filteredHosts returns hosts with an empty chain of rules for what they receive.
+func filteredHosts(t *testing.T, n int) []*hosts.Host {
 	t.Helper()
 	on := hosts.Alike(t, n, hosts.Spec{})
 	hosts.Need(t, "nft")
@@ -40,19 +40,19 @@ func shell(t *testing.T, h *hosts.Host, script string) {
 	}
 }
 
-// deafen has hosts drop all that comes from others.
-func deafen(t *testing.T, deaf, to []*hosts.Host) {
+// dropPackets makes the receivers drop all packets that come from the senders.
+func dropPackets(t *testing.T, receivers, senders []*hosts.Host) {
 	t.Helper()
 	var addresses []string
-	for _, h := range to {
+	for _, h := range senders {
 		addresses = append(addresses, h.Addr().String())
 	}
-	for _, h := range deaf {
+	for _, h := range receivers {
 		shell(t, h, fmt.Sprintf("nft add rule inet cut in ip saddr '{ %s }' drop", strings.Join(addresses, ", ")))
 	}
 }
 
-func heal(t *testing.T, all ...*hosts.Host) {
+func restore(t *testing.T, all ...*hosts.Host) {
 	t.Helper()
 	for _, h := range all {
 		shell(t, h, "nft flush chain inet cut in")
@@ -75,48 +75,48 @@ func TestPartition(t *testing.T) {
 		t.Run(c.layout+"/"+c.role, func(t *testing.T) {
 			h, on := across(t, c.layout, c.role, c.setting)
 			few := c.layout[2] - 'a' // the hosts of ranks 0 and 1
-			// The ranks are stopped meanwhile. If the second host were cut late, it would pass the verdict on to the first.
+			// The ranks are stopped meanwhile. If the second host were cut off late, it would pass the new membership on to the first.
 			for _, r := range h.all {
 				r.Signal(syscall.SIGSTOP)
 			}
-			deafen(t, on[:few], on[few:])
-			deafen(t, on[few:], on[:few])
+			dropPackets(t, on[:few], on[few:])
+			dropPackets(t, on[few:], on[:few])
 			for _, r := range h.all {
 				r.Signal(syscall.SIGCONT)
 			}
 			h.drop(0, 1)
-			h.goesOn()
+			h.awaitProgress()
 			if c.role != "shrinking" {
-				h.stops(0, 1)
+				h.awaitFailure(0, 1)
 			}
 			for _, r := range h.ranks(0, 1) {
 				if o := r.Outcome(); o.Code != errcode.NoQuorum {
 					t.Errorf("%s got %q, want no quorum", r.Name, o.Message)
 				}
 			}
-			heal(t, on...)
+			restore(t, on...)
 			h.finish()
 		})
 	}
 }
 
-// oneGroup waits for the first loss. It checks that those lost get an error, and that the others go on together.
-func (h *herd) oneGroup(witness int, suspects ...int) {
+// awaitOneLoss waits for the first loss. It checks that those lost get an error, and that the others go on together.
+func (h *loopJob) awaitOneLoss(observer int, suspects ...int) {
 	h.t.Helper()
-	n := h.next(witness)
+	n := h.next(observer)
 	for len(n.Live) == len(h.live) {
-		n = h.next(witness)
+		n = h.next(observer)
 	}
 	lost := slices.DeleteFunc(slices.Clone(h.live), func(rank int) bool { return slices.Contains(n.Live, rank) })
 	if len(lost) != 1 || !slices.Contains(suspects, lost[0]) {
 		h.t.Fatalf("%v were lost, want one of %v", lost, suspects)
 	}
 	h.drop(lost...)
-	h.stops(lost...)
+	h.awaitFailure(lost...)
 	if o := h.all[lost[0]].Outcome(); o.Code != errcode.RankFailed && o.Code != errcode.NoQuorum {
 		h.t.Errorf("rank %d got %q", lost[0], o.Message)
 	}
-	h.drop(witness)
+	h.drop(observer)
 	live := slices.Clone(h.live)
 	h.live = n.Live
 	for _, rank := range live {
@@ -133,8 +133,8 @@ func TestOneWayCut(t *testing.T) {
 	for _, ends := range [][2]int{{0, 1}, {3, 1}} {
 		t.Run(fmt.Sprint(ends), func(t *testing.T) {
 			h, on := across(t, "abcde", "loop", recovering)
-			deafen(t, on[ends[0]:][:1], on[ends[1]:][:1])
-			h.oneGroup(4, ends[:]...)
+			dropPackets(t, on[ends[0]:][:1], on[ends[1]:][:1])
+			h.awaitOneLoss(4, ends[:]...)
 		})
 	}
 }
@@ -145,7 +145,7 @@ func TestResetEvictsNobody(t *testing.T) {
 			h, on := across(t, "aabc", role, recovering)
 			for range 5 {
 				reset(t, on[0], on[1])
-				h.goesOn()
+				h.awaitProgress()
 			}
 			h.finish()
 		})
@@ -160,17 +160,17 @@ func TestLinkThatKeepsResettingLosesOneEnd(t *testing.T) {
 		t.Fatal(err)
 	}
 	t.Cleanup(func() { _ = flapping.Wait() })
-	h.oneGroup(4, 0, 1)
+	h.awaitOneLoss(4, 0, 1)
 }
 
 // The link is down for ever longer, until that is too long.
 func TestFlappingLink(t *testing.T) {
 	h, on := across(t, "abcde", "loop", recovering)
 	for down := 50 * time.Millisecond; down < 4*time.Second; down *= 2 {
-		deafen(t, on[:1], on[1:])
+		dropPackets(t, on[:1], on[1:])
 		time.Sleep(down)
-		heal(t, on[0])
+		restore(t, on[0])
 		time.Sleep(100 * time.Millisecond)
 	}
-	h.oneGroup(4, 0)
+	h.awaitOneLoss(4, 0)
 }

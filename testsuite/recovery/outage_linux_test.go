@@ -22,7 +22,8 @@ import (
 
 var outageNode = flag.Duration("node", 5*time.Second, "the node timeout of TestShortOutageEvictsNobody")
 
-// TCP sends again after 3 and 6.2 seconds, or after 25.4 and 51, so it misses the end of the outage.
+// TCP retransmits after 3 and 6.2 seconds, or after 25.4 and 51, so it would not notice the end
+// of the outage in time by itself.
 func TestShortOutageEvictsNobody(t *testing.T) {
 	for name, scripts := range map[string][2]string{
 		"dropped":   {"nft add rule inet cut in iifname eth0 drop", "nft flush chain inet cut in"},
@@ -30,7 +31,7 @@ func TestShortOutageEvictsNobody(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			eitherWay(t, func(t *testing.T, setting string) {
+			withAndWithoutRecovery(t, func(t *testing.T, setting string) {
 				h, on := across(t, "aabbcde", "loop", setting, fmt.Sprintf("GOCCL_TIMEOUT=op=1s,node=%v", *outageNode), "GOCCL_DEBUG=NONE")
 				// One script times the outage, so that a crowded machine does not lengthen it much.
 				outage := max(*outageNode*4/5, *outageNode-2*time.Second)
@@ -61,16 +62,16 @@ func busiestConnection(t *testing.T, h *hosts.Host) (local, remote string) {
 }
 
 func TestConnectionWhosePacketsVanish(t *testing.T) {
-	eitherWay(t, func(t *testing.T, setting string) {
+	withAndWithoutRecovery(t, func(t *testing.T, setting string) {
 		h, on := across(t, "ab", "large", setting, "GOCCL_TIMEOUT=node=3s,job=20s")
 		local, remote := busiestConnection(t, on[1])
 		shell(t, on[1], fmt.Sprintf("nft add rule inet cut in tcp sport %s tcp dport %s drop", remote, local))
 		if setting == recovering {
-			h.goesOn()
+			h.awaitProgress()
 			h.finish()
 			return
 		}
-		h.stops(0, 1)
+		h.awaitFailure(0, 1)
 		procs.Fail(errcode.Remote, []int{0, 1}, "packets vanish", h.all...)
 	})
 }
@@ -87,19 +88,19 @@ func TestHostThatStopsReceivingIsBlamedByAll(t *testing.T) {
 	} {
 		t.Run(fmt.Sprint(c), func(t *testing.T) {
 			h, on := across(t, layout, "loop", c.recovery, "GOCCL_TIMEOUT="+c.timeout, "GOCCL_BUFFSIZE=1M")
-			deaf := []int{3 * c.host, 3*c.host + 1, 3*c.host + 2}
+			cutOff := []int{3 * c.host, 3*c.host + 1, 3*c.host + 2}
 			shell(t, on[c.host], "nft add rule inet cut in iifname eth0 drop")
 			failing := slices.Clone(h.live)
 			if c.recovery == recovering {
-				h.drop(deaf...)
-				h.goesOn()
-				failing = deaf
+				h.drop(cutOff...)
+				h.awaitProgress()
+				failing = cutOff
 			}
-			h.stops(failing...)
+			h.awaitFailure(failing...)
 			for _, r := range h.ranks(failing...) {
 				o := r.Outcome()
-				if len(o.Ranks) == 0 || slices.ContainsFunc(o.Ranks, func(rank int) bool { return !slices.Contains(deaf, rank) }) {
-					t.Errorf("%s blames %v, want some of %v: %s", r.Name, o.Ranks, deaf, o.Message)
+				if len(o.Ranks) == 0 || slices.ContainsFunc(o.Ranks, func(rank int) bool { return !slices.Contains(cutOff, rank) }) {
+					t.Errorf("%s blames %v, want some of %v: %s", r.Name, o.Ranks, cutOff, o.Message)
 				}
 			}
 			if c.recovery == recovering {
@@ -122,7 +123,8 @@ func countShrinks(ctx context.Context, c *ccl.Comm) error {
 		if err = errors.Join(err, c.Close()); err != nil {
 			return err
 		}
-		if c = next; c.Size() != size {
+		c = next
+		if c.Size() != size {
 			return fmt.Errorf("only %v are left", c.JobRanks())
 		}
 	}
@@ -157,7 +159,7 @@ func TestResetsDoNotDisturbShrink(t *testing.T) {
 	procs.Succeed(all...)
 }
 
-func pass(ctx context.Context, c *ccl.Comm, bytes, from, to int) error {
+func passMessage(ctx context.Context, c *ccl.Comm, bytes, from, to int) error {
 	switch c.Rank() {
 	case from:
 		return ccl.Send(ctx, c, make([]byte, bytes), to)
@@ -169,25 +171,25 @@ func pass(ctx context.Context, c *ccl.Comm, bytes, from, to int) error {
 
 // lastMessage has rank 0 send and close once it is released, while a message of rank 1's lies unread.
 func lastMessage(ctx context.Context, c *ccl.Comm) error {
-	err := pass(ctx, c, 8, 0, 1)
+	err := passMessage(ctx, c, 8, 0, 1)
 	if c.Rank() == 1 {
 		err = errors.Join(err, ccl.Send(ctx, c, []byte{1}, 0))
 	}
 	err = errors.Join(err, c.Barrier(ctx))
 	fmt.Println("running")
 	procs.Hold()
-	return errors.Join(err, pass(ctx, c, 10_000, 0, 1), c.Close())
+	return errors.Join(err, passMessage(ctx, c, 10_000, 0, 1), c.Close())
 }
 
-func TestCloseWaitsOutAnOutage(t *testing.T) {
+func TestCloseWaitsForAnOutageToEnd(t *testing.T) {
 	long(t)
 	t.Parallel()
-	on := cuttableHosts(t, 2)
+	on := filteredHosts(t, 2)
 	all := procs.Across(t, on, "ab", on[0].Address(7000), "GOCCL_TIMEOUT=job=30s").Running("last message")
-	deafen(t, on[1:], on[:1])
+	dropPackets(t, on[1:], on[:1])
 	all[0].Release()
 	time.Sleep(2 * time.Second)
-	heal(t, on[1])
+	restore(t, on[1])
 	procs.Succeed(all...)
 }
 
@@ -195,14 +197,14 @@ func TestCloseWaitsOutAnOutage(t *testing.T) {
 func distantMessage(ctx context.Context, c *ccl.Comm) error {
 	fmt.Println("running")
 	procs.Hold()
-	return errors.Join(pass(ctx, c, 8, 0, 3), c.Barrier(ctx))
+	return errors.Join(passMessage(ctx, c, 8, 0, 3), c.Barrier(ctx))
 }
 
 // The kernels connect, but the packets that carry anything are dropped.
 func TestHandshakeThatNeverEndsIsNamed(t *testing.T) {
 	long(t)
 	t.Parallel()
-	on := cuttableHosts(t, 8)
+	on := filteredHosts(t, 8)
 	all := procs.Across(t, on, "abcdefgh", on[0].Address(7000), "GOCCL_TIMEOUT=node=3s,job=40s", "GOCCL_BUFFSIZE=1M").Running("distant message")
 	shell(t, on[3], fmt.Sprintf("nft add rule inet cut in ip saddr %v meta length gt 64 drop", on[0].Addr()))
 	for _, r := range all {
@@ -211,24 +213,24 @@ func TestHandshakeThatNeverEndsIsNamed(t *testing.T) {
 	procs.Fail(errcode.Remote, []int{0, 3}, "no answer to the handshake", all...)
 }
 
-// outlastTheOthers has all but ranks 0 and 1 close. Those pass a message when they are released.
-func outlastTheOthers(ctx context.Context, c *ccl.Comm) error {
+// sendAfterOthersClose has all but ranks 0 and 1 close. Those pass a message when they are released.
+func sendAfterOthersClose(ctx context.Context, c *ccl.Comm) error {
 	fmt.Println("running")
 	procs.Hold()
-	return errors.Join(pass(ctx, c, 8, 0, 1), c.Close())
+	return errors.Join(passMessage(ctx, c, 8, 0, 1), c.Close())
 }
 
 // Ranks 0 and 1 have no connection to some of those that leave, and so never hear that they have.
 func TestHostsThatHaveLeftFailNobody(t *testing.T) {
 	long(t)
 	t.Parallel()
-	on := cuttableHosts(t, 4)
+	on := filteredHosts(t, 4)
 	all := procs.Across(t, on, "aabbbbccccdddd", on[0].Address(7000), "GOCCL_TIMEOUT=node=3s", "GOCCL_BUFFSIZE=1M").Running("outlast the others")
 	for _, h := range on[1:] {
 		shell(t, h, "nft add rule inet cut in iifname eth0 'tcp flags & (syn|ack) == syn' drop")
 	}
 	procs.Succeed(all[2:]...)
-	deafen(t, on[1:], on[:1])
+	dropPackets(t, on[1:], on[:1])
 	time.Sleep(8 * time.Second)
 	procs.Succeed(all[:2]...)
 }

@@ -13,7 +13,7 @@ import (
 	"github.com/goccl/goccl/testsuite/internal/ranks"
 )
 
-func eitherWay(t *testing.T, test func(t *testing.T, setting string)) {
+func withAndWithoutRecovery(t *testing.T, test func(t *testing.T, setting string)) {
 	for _, setting := range []string{recovering, "GOCCL_RECOVERY_ENABLE=false"} {
 		t.Run(setting, func(t *testing.T) { test(t, setting) })
 	}
@@ -21,7 +21,7 @@ func eitherWay(t *testing.T, test func(t *testing.T, setting string)) {
 
 // Rank 1 gives up its first Shrink at a random moment. All shrink until a call works.
 func TestInterruptedShrinkLeavesOneGroup(t *testing.T) {
-	eitherWay(t, func(t *testing.T, setting string) {
+	withAndWithoutRecovery(t, func(t *testing.T, setting string) {
 		for round := range 30 {
 			ranks.Job([]string{"aaaa", "aabc"}[round%2], setting, "GOCCL_BUFFSIZE=1M").Run(t, func(ctx context.Context, c *ccl.Comm) (err error) {
 				if err := c.Barrier(ctx); err != nil { // those who shrink first must not fail it for the others
@@ -36,7 +36,8 @@ func TestInterruptedShrinkLeavesOneGroup(t *testing.T) {
 					if next, err = c.Shrink(ctx); err != nil {
 						continue
 					}
-					_, c = c.Close(), next
+					_ = c.Close()
+					c = next
 					if err = c.Barrier(ctx); err == nil {
 						return same("the group", c.JobRanks(), 0, 1, 2, 3)
 					}
@@ -47,9 +48,9 @@ func TestInterruptedShrinkLeavesOneGroup(t *testing.T) {
 	})
 }
 
-// Only rank 1 waits for the dead. The parent stays open while rank 3 leaves the child.
+// Only rank 1 waits for the killed rank. The parent stays open while rank 3 leaves the child.
 func TestShrinkFreesAPipeline(t *testing.T) {
-	eitherWay(t, func(t *testing.T, setting string) {
+	withAndWithoutRecovery(t, func(t *testing.T, setting string) {
 		j := ranks.Job("aabb", setting)
 		j.Faults = []ccltest.Fault{ccltest.Kill(0, 1)}
 		j.Run(t, func(ctx context.Context, c *ccl.Comm) error {

@@ -35,13 +35,13 @@ func sumThenShrink(ctx context.Context, c *ccl.Comm) error {
 	return errors.Join(smaller.Close(), c.Close())
 }
 
-// Rank 2 finds all the messages of the call waiting when it wakes, and the news that the others have returned from it.
+// Rank 2 finds all the messages of the call waiting when it wakes, along with the report that the others have returned from it.
 func TestEvictedRankGetsNoResultOfItsOwn(t *testing.T) {
 	long(t)
 	t.Parallel()
 	var jobs [][]*procs.Rank
 	for range 8 {
-		all := procs.NewJob(t, 3, recovering, brisk).Running("sum, then shrink")
+		all := procs.NewJob(t, 3, recovering, shortNodeTimeout).Running("sum, then shrink")
 		all[2].Signal(syscall.SIGSTOP)
 		for rank, r := range all {
 			r.Tell(1 << rank)

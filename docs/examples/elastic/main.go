@@ -49,7 +49,8 @@ func run(ctx context.Context) (err error) {
 	if m.step > 0 {
 		fmt.Printf("joined with the model of step %d\n", m.step)
 	}
-	for doomed := m.step == 0 && c.Rank() == *victim; m.step < steps; {
+	doomed := m.step == 0 && c.Rank() == *victim // a replacement is not killed again
+	for m.step < steps {
 		if doomed && m.step == fatalStep {
 			die()
 		}
@@ -70,16 +71,20 @@ func run(ctx context.Context) (err error) {
 			if err != nil {
 				return err
 			}
-			err, c = c.Close(), grown
+			err = c.Close()
+			c = grown
 			if err := errors.Join(err, m.share(ctx, c)); err != nil {
 				return err
 			}
 		}
 	}
-	if err = ccl.Verify(ctx, c, m.weights); err == nil && c.Rank() == c.Live()[0] {
+	if err := ccl.Verify(ctx, c, m.weights); err != nil {
+		return err
+	}
+	if c.Rank() == c.Live()[0] {
 		fmt.Printf("ranks %v have the same weights: %.2f\n", c.Live(), m.weights)
 	}
-	return err
+	return nil
 }
 
 type model struct {
@@ -89,6 +94,7 @@ type model struct {
 
 // share gives all ranks the model of one that has come furthest.
 func (m *model) share(ctx context.Context, c *ccl.Comm) error {
+	// One number encodes the step and the rank, so its maximum gives both.
 	best := []int64{int64(m.step*c.Size() + c.Rank())}
 	if err := ccl.AllReduce(ctx, c, best, best, ccl.Max); err != nil {
 		return err

@@ -85,7 +85,8 @@ var compiled = sync.OnceValues(func() (map[string][]byte, error) {
 				libraries[name], err = library, errors.Join(err, failure)
 			})
 		}
-		if compiling.Wait(); err != nil {
+		compiling.Wait()
+		if err != nil {
 			return nil, err
 		}
 	}

@@ -39,9 +39,9 @@ var probe = sync.OnceValue(func() *probes {
 // kinds mirrors enum kind in core.h.
 var kinds = map[backend.Device]int32{backend.CUDA: 0, backend.ROCm: 1, backend.NPU: 2, backend.MLU: 3, backend.MUSA: 4, backend.XPU: 5}
 
-// Inject takes "symbol:fate", and settles the next call of that symbol. The fate is a code to
+// Inject takes "symbol:outcome", and decides how the next call of that symbol ends. The outcome is a code to
 // return, "hang", "kill", or "hold", which lets the call go on after [Resume].
-// Two symbols are no functions, and last until an abort:
+// Two further symbols are not functions, and their effect lasts until an abort:
 //   - "connect" blocks the caller of the next launch, which then gets the code.
 //   - "stream" blocks the stream in the next launch, and makes the code the asynchronous error.
 func Inject(what string) { probe().inject(what) }
@@ -57,7 +57,7 @@ func Resume() { probe().resume() }
 // Calls returns how often a vendor's function has been called. The symbol "avg" counts the calls with that op.
 func Calls(symbol string) int { return int(probe().calls(symbol)) }
 
-// Communicators returns how many have been made, and neither destroyed nor aborted.
+// Communicators returns how many communicators have been made, and neither destroyed nor aborted.
 func Communicators() int { return int(probe().communicators()) }
 
 // Allocations returns how many blocks of CUDA's device and pinned memory are not freed.

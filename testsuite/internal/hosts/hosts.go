@@ -13,13 +13,13 @@ import (
 	"github.com/goccl/goccl/testsuite/internal/netns"
 )
 
-// The types of package netns.
+// These are the types of package netns.
 type (
 	Spec = netns.Spec
 	Host = netns.Host
 )
 
-// The values of Spec.Family.
+// These are the values of Spec.Family.
 const (
 	IPv4      = netns.IPv4
 	IPv6      = netns.IPv6
@@ -45,7 +45,7 @@ func New(t testing.TB, specs ...Spec) []*Host {
 	return network.Hosts
 }
 
-// Alike returns n hosts of one spec.
+// Alike returns n hosts that have the same spec.
 func Alike(t testing.TB, n int, spec Spec) []*Host {
 	t.Helper()
 	return New(t, slices.Repeat([]Spec{spec}, n)...)

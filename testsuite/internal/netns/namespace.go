@@ -14,20 +14,20 @@ import (
 	"syscall"
 )
 
-// space is a network, a UTS and a mount namespace, and the process that holds them.
-type space struct {
+// namespace is a set of a network, a UTS and a mount namespace, with the process that keeps them alive.
+type namespace struct {
 	holder  *exec.Cmd
 	input   io.Closer // the holder exits when this closes
 	nsenter string
 	once    sync.Once
 }
 
-func newSpace() (*space, error) {
+func newNamespace() (*namespace, error) {
 	nsenter, err := exec.LookPath("nsenter")
 	if err != nil {
 		return nil, err
 	}
-	s := &space{holder: exec.Command("cat"), nsenter: nsenter}
+	s := &namespace{holder: exec.Command("cat"), nsenter: nsenter}
 	// Package syscall also makes the mounts private, so none reaches the machine.
 	s.holder.SysProcAttr = &syscall.SysProcAttr{Setsid: true, Unshareflags: syscall.CLONE_NEWNET | syscall.CLONE_NEWUTS | syscall.CLONE_NEWNS}
 	if s.input, err = s.holder.StdinPipe(); err != nil {
@@ -39,11 +39,11 @@ func newSpace() (*space, error) {
 	return s, nil
 }
 
-func (s *space) pid() int { return s.holder.Process.Pid }
+func (s *namespace) pid() int { return s.holder.Process.Pid }
 
 // Command is like exec.CommandContext for a program on this host. The command's
 // process becomes the program, so Env, Dir, ExtraFiles and signals work as usual.
-func (s *space) Command(ctx context.Context, program string, args ...string) *exec.Cmd {
+func (s *namespace) Command(ctx context.Context, program string, args ...string) *exec.Cmd {
 	// Entering a mount namespace moves to its root, so env moves back.
 	const enter = `pid=$1; shift; exec "$0" --target "$pid" --net --uts --mount /usr/bin/env -C "$PWD" "$@"`
 	path, err := exec.LookPath(program)
@@ -55,7 +55,7 @@ func (s *space) Command(ctx context.Context, program string, args ...string) *ex
 }
 
 // Shell runs a script on this host, with args as $1 and so on, until a command fails.
-func (s *space) Shell(script string, args ...string) error {
+func (s *namespace) Shell(script string, args ...string) error {
 	script = "PATH=$PATH:/usr/sbin:/sbin\n" + script
 	out, err := s.Command(context.Background(), "/bin/sh", append([]string{"-ec", script, "sh"}, args...)...).CombinedOutput()
 	if err != nil {
@@ -64,17 +64,17 @@ func (s *space) Shell(script string, args ...string) error {
 	return nil
 }
 
-func (s *space) close() {
+func (s *namespace) close() {
 	s.once.Do(func() {
-		s.killGuests()
+		s.killProcesses()
 		s.input.Close()
 		_ = s.holder.Wait()
 	})
 }
 
-// killGuests kills the processes in the network namespace, but for the holder.
-// All of them stem from Command.
-func (s *space) killGuests() {
+// killProcesses kills the processes in the network namespace, except the holder.
+// All of them were started by Command, directly or not.
+func (s *namespace) killProcesses() {
 	network := func(pid int) string {
 		link, _ := os.Readlink(fmt.Sprintf("/proc/%d/ns/net", pid))
 		return link

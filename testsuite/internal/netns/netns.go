@@ -3,7 +3,7 @@
 // Package netns makes hosts on one machine, as namespaces joined by a bridge.
 //
 // The namespaces have no names. Each lasts as long as a process that ends with
-// this one, and none has a route out. It takes root, iproute2 and util-linux.
+// this one, and none has a route out. It needs root, iproute2 and util-linux.
 package netns
 
 import (
@@ -21,7 +21,7 @@ var ErrUnavailable = errors.New("network namespaces are unavailable")
 // Family says which addresses a host has on the bridge. Loopback always has both.
 type Family int
 
-// The families.
+// These are the families.
 const (
 	IPv4 Family = iota
 	IPv6
@@ -43,7 +43,7 @@ type Spec struct {
 
 // Host is a running host. Its interface on the bridge is eth0, which it lists last.
 type Host struct {
-	*space
+	*namespace
 	Name       string
 	IPv4, IPv6 netip.Addr // of eth0; invalid if it has none
 }
@@ -57,7 +57,7 @@ func (h *Host) Address(port uint16) string { return netip.AddrPortFrom(h.Addr(),
 // Network is hosts on one bridge.
 type Network struct {
 	Hosts  []*Host
-	bridge *space
+	bridge *namespace
 }
 
 const maxHosts = 250
@@ -68,7 +68,7 @@ func New(specs ...Spec) (_ *Network, err error) {
 		return nil, fmt.Errorf("%d hosts are too many; the most is %d", len(specs), maxHosts)
 	}
 	n := &Network{}
-	if n.bridge, err = newSpace(); err != nil {
+	if n.bridge, err = newNamespace(); err != nil {
 		return nil, fmt.Errorf("%w: %w", ErrUnavailable, err)
 	}
 	defer func() {
@@ -82,7 +82,7 @@ func New(specs ...Spec) (_ *Network, err error) {
 	var names strings.Builder
 	for i, spec := range specs {
 		h := &Host{Name: cmp.Or(spec.Name, fmt.Sprint("host", i))}
-		if h.space, err = newSpace(); err != nil {
+		if h.namespace, err = newNamespace(); err != nil {
 			return nil, err
 		}
 		n.Hosts = append(n.Hosts, h)
@@ -139,11 +139,11 @@ func (n *Network) wire(i int, spec Spec) error {
 		}
 		add("ip link set dev %s up", name)
 	}
-	// The far end of a stub is up in the bridge's namespace, but not on the bridge.
-	var far []string
+	// The other end of an interface that leads nowhere is up in the bridge's namespace, but not on the bridge.
+	var bridgeSide []string
 	veth := func(name, peer, options string) {
 		add("ip link add name %s type veth peer name %s netns %d", name, peer, n.bridge.pid())
-		far = append(far, fmt.Sprintf("ip link set dev %s %s up", peer, options))
+		bridgeSide = append(bridgeSide, fmt.Sprintf("ip link set dev %s %s up", peer, options))
 	}
 	if spec.Docker {
 		veth("docker0", port+"docker", "")
@@ -161,12 +161,13 @@ func (n *Network) wire(i int, spec Spec) error {
 	veth("eth0", port, "master br0")
 	up("eth0", h.IPv4.String(), h.IPv6.String())
 	if spec.Rate > 0 {
-		script, far = append(script, limit("eth0", spec.Rate)), append(far, limit(port, spec.Rate))
+		script = append(script, limit("eth0", spec.Rate))
+		bridgeSide = append(bridgeSide, limit(port, spec.Rate))
 	}
 	if err := h.Shell(strings.Join(script, "\n")); err != nil {
 		return err
 	}
-	return n.bridge.Shell(strings.Join(far, "\n"))
+	return n.bridge.Shell(strings.Join(bridgeSide, "\n"))
 }
 
 // limit is the command that shapes what an interface sends. The bucket holds a

@@ -16,14 +16,14 @@ import (
 // A Form is one of the API's ways to call a collective.
 type Form struct {
 	Collective tuning.Collective
-	// Uneven picks the form with a count for each rank, and Scaled the one with a factor.
+	// Uneven picks the v-variant, which has a count for each rank, and Scaled the one with a factor.
 	Uneven, Scaled bool
 	// Tagged makes Send a shift: in one group, each rank sends to the rank that
 	// is Root places on, with Seed as the tag. A plain Send goes from Root to every other rank.
 	Tagged bool
 }
 
-// Forms lists every form. Those of Send include the receives.
+// Forms lists every form. A form of Send includes the matching receives.
 func Forms() []Form {
 	var forms []Form
 	for _, c := range tuning.Collectives() {
@@ -45,7 +45,7 @@ func Forms() []Form {
 	return forms
 }
 
-// Reduces reports whether the form combines elements.
+// Reduces reports whether the form combines elements. The oracle does not ask the spec, so that it also checks that.
 func (f Form) Reduces() bool {
 	return f.Collective == tuning.AllReduce || f.Collective == tuning.Reduce || f.Collective == tuning.ReduceScatter
 }
@@ -75,20 +75,20 @@ func (f Form) String() string {
 	return f.Collective.String()
 }
 
-// A Call describes one call, alike on all ranks.
+// A Call describes one call. It is the same on all ranks.
 type Call struct {
 	Form
 	Type dtype.Type
 	Op   ccl.Op
-	// Count is the length of a block. Uneven blocks hold 0 to 1.5 times as much.
+	// Count is the length of a block. A v-variant's blocks hold 0 to 1.5 times as much.
 	Count int
 	Root  int
 	// InPlace overlaps dst and src, if the form allows it. Alloc takes them from ccl.Alloc.
 	InPlace, Alloc bool
-	// Ordered demands the bits of a fold in rank order that rounds once.
+	// Ordered demands the bits of a reduction in rank order that rounds once.
 	// Otherwise floats get inputs whose result does not depend on the order.
 	Ordered bool
-	// Seed varies the data, the alignment and the uneven counts. It is not negative.
+	// Seed varies the data, the alignment and a v-variant's counts. It is not negative.
 	Seed int
 }
 

@@ -23,7 +23,8 @@ func (k Call) repeat(to, one []byte, start, count int) []byte {
 	size := k.Type.Size()
 	for at, left := (k.Seed+start)%period*size, count*size; left > 0; at = 0 {
 		piece := one[at:min(at+left, len(one))]
-		to, left = append(to, piece...), left-len(piece)
+		to = append(to, piece...)
+		left -= len(piece)
 	}
 	return to
 }

@@ -13,26 +13,26 @@ import (
 // A Trial is one rank's buffers for a call.
 type Trial struct {
 	Call
-	rank   int
-	recipe recipe
-	// memory holds dst and src between fences, and want is what it must hold afterwards.
+	rank int
+	key  valuesKey
+	// memory holds dst and src between guard bytes, and want is what it must hold afterwards.
 	memory, want []byte
 	dst, src     []byte
 	dstAt, srcAt int
 	// written is how many bytes of dst the call writes.
 	written int
 	factor  []byte
-	// The counts of an uneven form. Only an all-to-all needs dstCounts.
+	// These are the counts of a v-variant. Only an all-to-all needs dstCounts.
 	dstCounts, counts []int
 }
 
-const fenceByte = 0x4d
+const guardByte = 0x4d
 
 // Prepare makes this rank's buffers. Finish must follow.
 func (k Call) Prepare(c *ccl.Comm) (*Trial, error) {
 	rank, n := c.Rank(), c.Size()
-	t := &Trial{Call: k, rank: rank, recipe: recipe{k.Type, k.Op, n, k.Scaled, k.Ordered}, counts: k.counts(rank, n)}
-	v := t.recipe.values()
+	t := &Trial{Call: k, rank: rank, key: valuesKey{k.Type, k.Op, n, k.Scaled, k.Ordered}, counts: k.counts(rank, n)}
+	v := t.key.values()
 	r := k.reference(v, rank)
 	t.factor = v.factors[rank]
 	if k.Uneven {
@@ -42,20 +42,21 @@ func (k Call) Prepare(c *ccl.Comm) (*Trial, error) {
 	}
 
 	// Each rank has its own alignment.
-	fence := 64 + (k.Seed+rank)%8*k.Type.Size()
-	t.dstAt, t.srcAt = fence, 2*fence+len(r.result)
+	guard := 64 + (k.Seed+rank)%8*k.Type.Size()
+	t.dstAt, t.srcAt = guard, 2*guard+len(r.result)
 	if k.oneBuffer() && !r.ignoresDst && !r.ignoresSrc {
-		if t.srcAt = fence; len(r.src) < len(r.result) {
+		t.srcAt = guard
+		if len(r.src) < len(r.result) {
 			t.srcAt += r.own
 		} else if len(r.result) < len(r.src) {
 			t.dstAt += r.own
 		}
 	}
-	if err := t.allocate(c, max(t.dstAt+len(r.result), t.srcAt+len(r.src))+fence); err != nil {
+	if err := t.allocate(c, max(t.dstAt+len(r.result), t.srcAt+len(r.src))+guard); err != nil {
 		return nil, err
 	}
 	t.dst, t.src = t.memory[t.dstAt:][:len(r.result)], t.memory[t.srcAt:][:len(r.src)]
-	t.want = bytes.Repeat([]byte{fenceByte}, len(t.memory))
+	t.want = bytes.Repeat([]byte{guardByte}, len(t.memory))
 	copy(t.want[t.srcAt:], r.src)
 	copy(t.memory, t.want)
 	if !r.ignoresDst {
@@ -84,8 +85,8 @@ func (t *Trial) Issue(ctx context.Context, c *ccl.Comm) error {
 	return elements[t.Type].issue(ctx, c, t)
 }
 
-// Layout is for making the call on a copy of the buffers, which must be copied back before Finish.
-// It returns their memory, and the offsets of dst and src in it. That of a nil dst is -1.
+// Layout returns the buffers' memory and the offsets of dst and src in it; a nil dst has offset -1. It
+// lets a caller make the call on a copy of that memory, which must be copied back before Finish.
 func (t *Trial) Layout() (memory []byte, dst, src int) {
 	if t.dst == nil {
 		return t.memory, -1, t.srcAt
@@ -94,7 +95,7 @@ func (t *Trial) Layout() (memory []byte, dst, src int) {
 }
 
 // Finish takes the error of the completed call. If there is none, it checks dst,
-// and that src and the fences are unchanged. It frees the buffers.
+// and that src and the guard bytes are unchanged. It frees the buffers.
 func (t *Trial) Finish(err error) error {
 	if err == nil {
 		err = t.check()
@@ -103,7 +104,7 @@ func (t *Trial) Finish(err error) error {
 		err = errors.Join(err, ccl.Free(t.memory))
 	}
 	if err != nil {
-		return fmt.Errorf("%v, on rank %d of %d: %w", t.Call, t.rank, t.recipe.n, err)
+		return fmt.Errorf("%v, on rank %d of %d: %w", t.Call, t.rank, t.key.n, err)
 	}
 	return nil
 }
@@ -114,7 +115,7 @@ func (t *Trial) check() error {
 	}
 	e, size := elements[t.Type], t.Type.Size()
 	// A mean rounds at most once for each rank, and so does the reference.
-	rough, bound := t.recipe.rough(), 2*float64(t.recipe.n)*e.roundoff*largestRough
+	inexact, bound := t.key.inexact(), 2*float64(t.key.n)*e.roundoff*maxInexactInput
 	for at := 0; at < len(t.memory); at += size {
 		if bytes.Equal(t.memory[at:at+size], t.want[at:at+size]) {
 			continue
@@ -122,7 +123,7 @@ func (t *Trial) check() error {
 		got, want := e.number(t.memory[at:]), e.number(t.want[at:])
 		switch {
 		case at >= t.dstAt && at < t.dstAt+t.written:
-			if !rough || !(math.Abs(got-want) <= bound) {
+			if !inexact || !(math.Abs(got-want) <= bound) {
 				return fmt.Errorf("dst[%d] is %v, want %v", (at-t.dstAt)/size, got, want)
 			}
 		case at >= t.srcAt && at < t.srcAt+len(t.src):

@@ -20,17 +20,17 @@ type values struct {
 	reduced         []byte
 }
 
-// A recipe is all that values depend on.
-type recipe struct {
+// A valuesKey has everything that values depend on.
+type valuesKey struct {
 	typ             dtype.Type
 	op              ccl.Op
 	n               int
 	scaled, ordered bool
 }
 
-var knownValues sync.Map // by recipe
+var knownValues sync.Map // by valuesKey
 
-func (r recipe) values() *values {
+func (r valuesKey) values() *values {
 	v, ok := knownValues.Load(r)
 	if !ok {
 		v, _ = knownValues.LoadOrStore(r, sync.OnceValue(func() *values { return elements[r.typ].values(r) }))
@@ -38,11 +38,11 @@ func (r recipe) values() *values {
 	return v.(func() *values)()
 }
 
-func (r recipe) random() *rand.Rand { return rand.New(rand.NewPCG(uint64(r.typ), uint64(r.op))) }
+func (r valuesKey) random() *rand.Rand { return rand.New(rand.NewPCG(uint64(r.typ), uint64(r.op))) }
 
 // element holds the functions that need to know a type.
 type element struct {
-	values func(recipe) *values
+	values func(valuesKey) *values
 	issue  issuer
 	// number reads the first element, to show it or to compare it roughly.
 	number func([]byte) float64
@@ -68,7 +68,7 @@ type integer interface {
 }
 
 func integers[T integer]() element {
-	generate := func(r recipe) *values {
+	generate := func(r valuesKey) *values {
 		v, random, terms := &values{}, r.random(), make([][]T, r.n)
 		for rank := range terms {
 			input, factor := make([]T, period), T(1)
@@ -81,7 +81,7 @@ func integers[T integer]() element {
 			}
 			v.inputs, v.factors = append(v.inputs, Raw(input)), append(v.factors, Raw([]T{factor}))
 		}
-		v.reduced = Raw(fold(r.op, terms, bitwise[T]))
+		v.reduced = Raw(reduceInOrder(r.op, terms, bitwise[T]))
 		if r.op == ccl.Avg {
 			v.reduced = Raw(exactMeans(terms))
 		}
@@ -111,8 +111,8 @@ func exactMeans[T integer](terms [][]T) []T {
 	return means
 }
 
-// integerInput keeps the result of many ranks from settling at 0 or all ones.
-func integerInput[T integer](r recipe, random *rand.Rand) T {
+// integerInput draws a value such that the result of many ranks does not tend to 0 or to all ones.
+func integerInput[T integer](r valuesKey, random *rand.Rand) T {
 	v := T(random.Uint64())
 	if r.op == ccl.Prod {
 		return v | 1
@@ -130,7 +130,7 @@ func integerInput[T integer](r recipe, random *rand.Rand) T {
 
 // floats describes a type T that accumulates in W.
 func floats[T ccl.Element, W float32 | float64](roundoff float64, narrow func(...W) []T, widen func(...T) []W) element {
-	generate := func(r recipe) *values {
+	generate := func(r valuesKey) *values {
 		v, random, terms := &values{}, r.random(), make([][]W, r.n)
 		for rank := range terms {
 			wide, factor := make([]W, period), W(floatFactor(r, random, rank))
@@ -148,14 +148,14 @@ func floats[T ccl.Element, W float32 | float64](roundoff float64, narrow func(..
 			}
 			v.inputs, v.factors = append(v.inputs, Raw(input)), append(v.factors, Raw(factors))
 		}
-		v.reduced = Raw(narrow(fold(r.op, terms, arithmetic[W])...))
+		v.reduced = Raw(narrow(reduceInOrder(r.op, terms, arithmetic[W])...))
 		return v
 	}
 	number := func(b []byte) float64 { return float64(widen(typed[T](b)[0])[0]) }
 	return element{values: generate, issue: issue[T], number: number, roundoff: roundoff}
 }
 
-func floatFactor(r recipe, random *rand.Rand, rank int) float64 {
+func floatFactor(r valuesKey, random *rand.Rand, rank int) float64 {
 	switch {
 	case !r.scaled:
 		return 1
@@ -165,22 +165,22 @@ func floatFactor(r recipe, random *rand.Rand, rank int) float64 {
 	return []float64{2, -1, 1}[rank%3]
 }
 
-// rough reports whether the result depends on the order of the fold. That is so
-// only for an unordered mean, whose inputs are below largestRough in magnitude.
-func (r recipe) rough() bool {
+// inexact reports whether the result depends on the order of the reduction. That is so
+// only for an unordered mean, whose inputs are below maxInexactInput in magnitude.
+func (r valuesKey) inexact() bool {
 	return r.op == ccl.Avg && !r.ordered && r.typ.Size() > 1 && elements[r.typ].roundoff > 0
 }
 
-const largestRough = 1.5
+const maxInexactInput = 1.5
 
 // floatInput gives an unordered sum or product inputs whose every partial
 // result is exact, for up to 9 ranks.
-func floatInput(r recipe, random *rand.Rand, rank, i int) float64 {
+func floatInput(r valuesKey, random *rand.Rand, rank, i int) float64 {
 	sign := float64(1 - 2*random.IntN(2))
 	first, second := rank == i%r.n, rank == i/3%r.n
 	switch {
 	case r.ordered || r.op == ccl.Min || r.op == ccl.Max || r.op == ccl.Avg && r.typ.Size() > 1:
-		return sign * (largestRough - random.Float64())
+		return sign * (maxInexactInput - random.Float64())
 	case r.op == ccl.Avg:
 		return float64(i%7 + 1) // with so few bits, an error bound would allow anything
 	case r.op == ccl.Prod && first:
@@ -197,8 +197,8 @@ func floatInput(r recipe, random *rand.Rand, rank, i int) float64 {
 	return 0
 }
 
-// fold combines the terms in rank order.
-func fold[T integer | float32 | float64](op ccl.Op, terms [][]T, combine func(op ccl.Op, a, b T) T) []T {
+// reduceInOrder combines the terms in rank order.
+func reduceInOrder[T integer | float32 | float64](op ccl.Op, terms [][]T, combine func(op ccl.Op, a, b T) T) []T {
 	result := slices.Clone(terms[0])
 	for i := range result {
 		for _, term := range terms[1:] {

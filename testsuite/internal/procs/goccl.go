@@ -53,5 +53,5 @@ func BuildGoccl() (path string, err error) {
 	return filepath.Join(binDir, "goccl"), err
 }
 
-// RemoveGoccl follows the last test. Main calls it.
+// RemoveGoccl removes the command after the last test. Main calls it.
 func RemoveGoccl() { _ = os.RemoveAll(binDir) }

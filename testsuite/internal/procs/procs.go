@@ -61,10 +61,10 @@ type Job struct {
 	Size int
 	Attr syscall.SysProcAttr
 
-	t       testing.TB
-	env     []string
-	pretend string        // by rank, or empty
-	on      []*hosts.Host // by rank, or nil
+	t         testing.TB
+	env       []string
+	simulated string        // each rank's simulated host as a letter, or empty
+	on        []*hosts.Host // by rank, or nil
 }
 
 func newJob(t testing.TB, size int, env ...[]string) *Job {
@@ -77,10 +77,10 @@ func NewJob(t testing.TB, size int, env ...string) *Job {
 	return newJob(t, size, []string{"GOCCL_JOB_ID=" + rand.Text()}, env)
 }
 
-// Pretending is NewJob with a rank for each letter of layout, on the pretend host of that name.
+// Pretending is NewJob with a rank for each letter of layout, on the simulated host of that name.
 func Pretending(t testing.TB, layout string, env ...string) *Job {
 	j := NewJob(t, len(layout), env...)
-	j.pretend = layout
+	j.simulated = layout
 	return j
 }
 
@@ -104,7 +104,7 @@ type Rank struct {
 	lines *bufio.Scanner
 }
 
-// Try is Start for a process that the machine may refuse.
+// Try is like Start, but returns an error if the process cannot be started.
 func (j *Job) Try(number int, role string, env ...string) (*Rank, error) {
 	self, err := os.Executable()
 	if err != nil {
@@ -118,8 +118,8 @@ func (j *Job) Try(number int, role string, env ...string) (*Rank, error) {
 	}
 	cmd := command(ctx, self, roleFlag+role)
 	cmd.Env = slices.Concat(j.env, []string{fmt.Sprint("GOCCL_RANK=", number), fmt.Sprint("GOCCL_SIZE=", j.Size)}, env)
-	if j.pretend != "" {
-		cmd.Env = append(cmd.Env, "GOCCL_HOST_ID="+j.pretend[number:number+1])
+	if j.simulated != "" {
+		cmd.Env = append(cmd.Env, "GOCCL_HOST_ID="+j.simulated[number:number+1])
 	}
 	cmd.Stderr, cmd.SysProcAttr = os.Stderr, &j.Attr
 	stdin, inErr := cmd.StdinPipe()
@@ -151,7 +151,7 @@ func (j *Job) StartAll(role string) []*Rank {
 	return all
 }
 
-// Running starts every rank, and returns once each has said "running".
+// Running starts every rank, and returns once each has printed "running".
 func (j *Job) Running(role string) []*Rank {
 	j.t.Helper()
 	all := j.StartAll(role)
@@ -165,7 +165,7 @@ func (j *Job) Running(role string) []*Rank {
 func (r *Rank) Line() string {
 	r.t.Helper()
 	if !r.lines.Scan() {
-		r.t.Fatalf("%s ended without a word", r.Name)
+		r.t.Fatalf("%s ended without printing a line", r.Name)
 	}
 	return r.lines.Text()
 }

@@ -20,7 +20,7 @@ type Role = func(context.Context) error
 // A Body is what a rank does with a communicator.
 type Body = func(context.Context, *ccl.Comm) error
 
-// Joined runs f after Init.
+// Joined returns a role that runs f after Init.
 func Joined(f Body) Role {
 	return func(ctx context.Context) error {
 		c, err := ccl.Init(ctx)
@@ -43,7 +43,7 @@ func MakeID(ctx context.Context) error {
 	return err
 }
 
-// ByID runs f after InitRank, with the id, the rank and the size that it is told.
+// ByID returns a role that runs f after InitRank, with the id, the rank and the size that it reads from its input.
 func ByID(f Body) Role {
 	return func(ctx context.Context) error {
 		var text string

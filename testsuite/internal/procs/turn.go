@@ -11,7 +11,7 @@ import (
 )
 
 // TakeTurn waits until no other test that has called it is running, in any package.
-// It is for tests that swamp the machine, and for those whose heartbeats would not survive that.
+// It is for tests that overload the machine, and for those whose heartbeats would not survive that.
 func TakeTurn(t *testing.T) {
 	t.Helper()
 	file, err := os.Create(filepath.Join(os.TempDir(), fmt.Sprintf("goccl-tests-%d.lock", os.Getuid())))

@@ -25,14 +25,14 @@ func Params(settings ...string) []ccl.Option {
 	return opts
 }
 
-// Protocols lists those that this architecture has.
+// Protocols lists the protocols that this architecture has.
 func Protocols() []tuning.Protocol {
 	return slices.DeleteFunc(tuning.Protocols(), func(p tuning.Protocol) bool {
 		return p == tuning.LL128 && runtime.GOARCH != "amd64"
 	})
 }
 
-// Job has a rank for each letter of hosts, on the host of that name.
+// Job returns a job with a rank for each letter of hosts, on the host of that name.
 func Job(hosts string, settings ...string) ccltest.Job {
 	return ccltest.Job{Hosts: strings.Split(hosts, ""), Options: Params(settings...)}
 }
@@ -40,8 +40,8 @@ func Job(hosts string, settings ...string) ccltest.Job {
 // OneHost puts up to 8 ranks on one host.
 const OneHost = "aaaaaaaa"
 
-// Everywhere runs a test on shared memory, on that and TCP at once, and unless
-// -short on TCP alone. It passes the pretend host of each of 8 ranks.
+// Everywhere runs a test on shared memory alone, on shared memory and TCP together, and,
+// unless -short is given, on TCP alone. It passes a letter for each of 8 ranks, which names its simulated host.
 func Everywhere[Hosts ~string](t *testing.T, test func(t *testing.T, on Hosts)) {
 	layouts := []Hosts{OneHost, "abbacacc"}
 	if !testing.Short() {
@@ -66,7 +66,7 @@ func New(t testing.TB, n int, settings ...string) []*ccl.Comm {
 	return comms
 }
 
-// On is New with a rank for each letter of hosts, on the pretend host of that name.
+// On is New with a rank for each letter of hosts, on the simulated host of that name.
 func On(t testing.TB, hosts string, settings ...string) []*ccl.Comm {
 	t.Helper()
 	id, err := ccl.NewUniqueID(t.Context(), Params("GOCCL_SOCKET_IFNAME==lo")...)

@@ -28,7 +28,7 @@ static void run(void *arg) {
 	free(l->steps);
 	free(l);
 	c->finished++;
-	comm_ring(c);
+	comm_wake(c);
 }
 
 /* follow holds up the other streams of a group. */

@@ -24,12 +24,12 @@ int comm_refuse(int code, const char *text) {
 	return code;
 }
 
-void comm_ring(struct comm *c) {
-	c->board->bell++;
-	syscall(SYS_futex, &c->board->bell, FUTEX_WAKE, INT_MAX, NULL, NULL, 0);
+void comm_wake(struct comm *c) {
+	c->shared->doorbell++;
+	syscall(SYS_futex, &c->shared->doorbell, FUTEX_WAKE, INT_MAX, NULL, NULL, 0);
 }
 
-void comm_sleep(struct comm *c, uint32_t bell) { syscall(SYS_futex, &c->board->bell, FUTEX_WAIT, bell, NULL, NULL, 0); }
+void comm_sleep(struct comm *c, uint32_t doorbell) { syscall(SYS_futex, &c->shared->doorbell, FUTEX_WAIT, doorbell, NULL, NULL, 0); }
 
 /* An id is a random seed, and then bytes that follow from it. */
 static unsigned char id_byte(uint64_t seed, size_t i) {
@@ -38,8 +38,8 @@ static unsigned char id_byte(uint64_t seed, size_t i) {
 	return (x ^ x >> 29) * 0xbf58476d1ce4e5b9 >> 56;
 }
 
-/* board_path names a file beside this library. */
-static void board_path(char path[PATH_MAX], uint64_t seed) {
+/* shared_path names a file beside this library. */
+static void shared_path(char path[PATH_MAX], uint64_t seed) {
 	Dl_info self;
 	dladdr((void *)&comms, &self);
 	snprintf(path, PATH_MAX, "%s.%016llx", self.dli_fname, (unsigned long long)seed);
@@ -53,16 +53,16 @@ int double_id(const struct vendor *v, void *id) {
 	return 0;
 }
 
-static struct board *map_board(const char *path, int n) {
-	size_t bytes = sizeof(struct board) + 2 * n * n * sizeof(struct pipe);
+static struct shared *map_shared(const char *path, int n) {
+	size_t bytes = sizeof(struct shared) + 2 * n * n * sizeof(struct pipe);
 	int fd = open(path, O_RDWR | O_CREAT | O_CLOEXEC, 0600);
 	if (fd < 0) return NULL;
-	void *board = ftruncate(fd, bytes) ? MAP_FAILED : mmap(NULL, bytes, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
+	void *shared = ftruncate(fd, bytes) ? MAP_FAILED : mmap(NULL, bytes, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
 	close(fd);
-	return board == MAP_FAILED ? NULL : board;
+	return shared == MAP_FAILED ? NULL : shared;
 }
 
-static bool share_a_device(const struct board *b, int n) {
+static bool share_a_device(const struct shared *b, int n) {
 	for (int i = 0; i < n; i++)
 		for (int j = 0; j < i; j++)
 			if (b->ranks[i].device == b->ranks[j].device && !strcmp(b->ranks[i].host, b->ranks[j].host)) return true;
@@ -80,17 +80,17 @@ int double_init(const struct vendor *v, struct comm **made, uint64_t n, const vo
 		if (((const unsigned char *)id)[i] != id_byte(seed, i)) double_fatal("byte %zu of the id has changed", i);
 
 	char path[PATH_MAX];
-	board_path(path, seed);
-	struct board *b = map_board(path, n);
+	shared_path(path, seed);
+	struct shared *b = map_shared(path, n);
 	if (!b) return comm_refuse(v->system, "cannot map the ranks' file");
 	if (atomic_exchange(&b->ranks[rank].size, n)) double_fatal("two ranks are %d", (int)rank);
 	b->ranks[rank].device = device;
 	const char *host = getenv("GOCCL_HOST_ID");
 	snprintf(b->ranks[rank].host, sizeof b->ranks[rank].host, "%s", host ? host : "");
 	struct comm *c = malloc(sizeof *c);
-	*c = (struct comm){.vendor = v, .board = b, .n = n, .rank = rank, .device = device};
+	*c = (struct comm){.vendor = v, .shared = b, .n = n, .rank = rank, .device = device};
 	if (++b->arrived == n) unlink(path);
-	comm_ring(c);
+	comm_wake(c);
 	AWAIT(c, b->arrived >= n);
 	for (int i = 0; i < c->n; i++)
 		if (b->ranks[i].size != c->n) double_fatal("ranks differ in size");
@@ -120,10 +120,10 @@ static int end(const struct vendor *v, struct comm *c, const char *how, bool abo
 	comm_check(v, c, how);
 	if (atomic_exchange(&c->ended, how)) double_fatal("%s while another thread ends the communicator", how);
 	c->aborted = abort;
-	c->board->ending++;
-	comm_ring(c);
+	c->shared->ending++;
+	comm_wake(c);
 	AWAIT(c, !double_busy(c));
-	if (v->ends_together && !abort) AWAIT(c, c->board->ending >= c->n);
+	if (v->ends_together && !abort) AWAIT(c, c->shared->ending >= c->n);
 	return 0;
 }
 

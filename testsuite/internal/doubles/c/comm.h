@@ -11,8 +11,8 @@ struct pipe {
 };
 
 /* The file that all ranks map. It has no lock, so a rank may die or stop anywhere. */
-struct board {
-	_Atomic uint32_t bell, arrived, ending;
+struct shared {
+	_Atomic uint32_t doorbell, arrived, ending;
 	struct {
 		_Atomic int size; /* 0 while the place is free */
 		int device;
@@ -25,7 +25,7 @@ struct board {
 struct comm {
 	struct comm *next;
 	const struct vendor *vendor;
-	struct board *board;
+	struct shared *shared;
 	int n, rank, device;
 	const char *_Atomic ended; /* how, once it has */
 	_Atomic bool aborted;
@@ -43,10 +43,10 @@ struct step {
 void comm_check(const struct vendor *, struct comm *c, const char *what);
 /* comm_refuse notes the text for double_last_error, and returns code. */
 int comm_refuse(int code, const char *text);
-/* comm_ring wakes the waiters of all ranks. comm_sleep waits unless it has rung since bell was read. */
-void comm_ring(struct comm *);
-void comm_sleep(struct comm *, uint32_t bell);
-#define AWAIT(c, condition) for (uint32_t bell; bell = (c)->board->bell, !(condition);) comm_sleep(c, bell)
+/* comm_wake wakes the waiters of all ranks. comm_sleep waits unless comm_wake has been called since doorbell was read. */
+void comm_wake(struct comm *);
+void comm_sleep(struct comm *, uint32_t doorbell);
+#define AWAIT(c, condition) for (uint32_t doorbell; doorbell = (c)->shared->doorbell, !(condition);) comm_sleep(c, doorbell)
 
 /* comm_run makes the collectives in order, and the sends and receives beside them. Only an abort ends it early. */
 void comm_run(struct comm *, const struct step *, int count);

@@ -57,7 +57,7 @@ void *double_resolve(const void *address, size_t bytes, bool pinned);
 /* reduce.c */
 
 size_t double_size(enum type);
-/* double_reduce folds n blocks of count elements, which lie back to back. */
+/* double_reduce reduces n blocks of count elements, which lie back to back. */
 void double_reduce(void *dst, const char *blocks, int n, size_t count, enum type, enum op);
 
 /* comm.c and call.c */

@@ -21,7 +21,7 @@ static struct flow flow(struct comm *c, const struct call *k, int peer, bool sen
 	int from = sending ? c->rank : peer, to = sending ? peer : c->rank;
 	bool collective = k->verb < SEND;
 	struct label label = {collective ? k->verb : SEND, k->count, k->type, k->op, collective ? k->peer : 0};
-	return (struct flow){&c->board->pipes[(from * c->n + to) * 2 + collective], sending, .label = label, .data = (char *)data, .bytes = bytes};
+	return (struct flow){&c->shared->pipes[(from * c->n + to) * 2 + collective], sending, .label = label, .data = (char *)data, .bytes = bytes};
 }
 
 static size_t least(size_t a, size_t b) { return a < b ? a : b; }
@@ -70,13 +70,13 @@ struct flows {
 /* finish completes needed, and advances beside meanwhile. It returns false after an abort. */
 static bool finish(struct comm *c, struct flows needed, struct flows beside) {
 	for (;;) {
-		uint32_t bell = c->board->bell;
+		uint32_t doorbell = c->shared->doorbell;
 		if (c->aborted) return false;
 		bool moved = false, done = move_all(needed.all, needed.count, &moved);
 		move_all(beside.all, beside.count, &moved);
-		if (moved) comm_ring(c);
+		if (moved) comm_wake(c);
 		if (done) return true;
-		if (!moved) comm_sleep(c, bell);
+		if (!moved) comm_sleep(c, doorbell);
 	}
 }
 

@@ -14,7 +14,7 @@ static struct {
 	const char *symbol;
 	int calls;
 } seen[256];
-static char doomed[64], fate[16];
+static char target[64], outcome[16];
 
 void double_fatal(const char *format, ...) {
 	char text[256];
@@ -26,10 +26,10 @@ void double_fatal(const char *format, ...) {
 	_exit(70);
 }
 
-/* double_inject takes "symbol:fate", for the next call of that symbol. */
+/* double_inject takes "symbol:outcome", for the next call of that symbol. */
 void double_inject(const char *text) {
 	pthread_mutex_lock(&lock);
-	if (sscanf(text, "%63[^:]:%15s", doomed, fate) != 2) double_fatal("cannot inject %s", text);
+	if (sscanf(text, "%63[^:]:%15s", target, outcome) != 2) double_fatal("cannot inject %s", text);
 	pthread_mutex_unlock(&lock);
 }
 
@@ -47,15 +47,15 @@ void double_hold(void) {
 }
 
 int double_enter(const char *symbol) {
-	char due[sizeof fate] = "";
+	char due[sizeof outcome] = "";
 	int i = 0;
 	pthread_mutex_lock(&lock);
 	while (seen[i].symbol && seen[i].symbol != symbol) i++;
 	seen[i].symbol = symbol;
 	seen[i].calls++;
-	if (*doomed && !strcmp(doomed, symbol)) {
-		*doomed = 0;
-		strcpy(due, fate);
+	if (*target && !strcmp(target, symbol)) {
+		*target = 0;
+		strcpy(due, outcome);
 	}
 	pthread_mutex_unlock(&lock);
 	if (!*due) return 0;
