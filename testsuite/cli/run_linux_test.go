@@ -29,7 +29,7 @@ func TestNoOrphans(t *testing.T) {
 	}{
 		{"launcher", func(launcher int) int { return launcher }, -1, ""},
 		{"launcher's group", func(launcher int) int { return -launcher }, -1, ""},
-		{"keeper", func(launcher int) int { return childrenOf(launcher)[0] }, 1, "keeper ended early"},
+		{"supervisor", func(launcher int) int { return childrenOf(launcher)[0] }, 1, "supervisor ended early"},
 	} {
 		t.Run("kill -9 of the "+tc.name, func(t *testing.T) {
 			t.Parallel()

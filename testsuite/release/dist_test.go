@@ -50,7 +50,7 @@ func TestDist(t *testing.T) {
 		// The loader hangs with any libc but its own, and would prefer that of libc6:arm64.
 		s := unpacked(t, "arm64", "QEMU_LD_PREFIX=/usr/aarch64-linux-gnu", "QEMU_SET_ENV=LD_LIBRARY_PATH=/usr/aarch64-linux-gnu/lib")
 		s.run("qemu-aarch64-static usr/bin/goccl --version", versionLine)
-		// Without binfmt_misc an arm64 command could not start its keeper, so the amd64 one starts the ranks.
+		// Without binfmt_misc an arm64 command could not start its supervisor, so the amd64 one starts the ranks.
 		s.run(unpacked(t, "amd64").dir+"/usr/bin/goccl run -n 2 -- qemu-aarch64-static usr/bin/"+bench, benchPassed)
 	})
 

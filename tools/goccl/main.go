@@ -25,7 +25,7 @@ import (
 )
 
 func main() {
-	launch.ServeIfKeeper()
+	launch.ServeIfSupervisor()
 	if err := newRoot().Execute(); err != nil {
 		fmt.Fprintln(os.Stderr, "goccl:", strings.TrimPrefix(err.Error(), "goccl: "))
 		os.Exit(exitStatus(err))

@@ -32,14 +32,14 @@ func Paths(cmd *cobra.Command) {
 
 var files = cobra.FixedCompletions(nil, cobra.ShellCompDirectiveDefault)
 
-// Flag has offer complete a flag's value. It panics if cmd has no such flag.
+// Flag registers offer as the completion of a flag's value. It panics if cmd has no such flag.
 func Flag(cmd *cobra.Command, name string, offer cobra.CompletionFunc) {
 	if err := cmd.RegisterFlagCompletionFunc(name, offer); err != nil {
 		panic(err)
 	}
 }
 
-// First has offer complete the first argument, and offers nothing after it.
+// First returns a completion that uses offer for the first argument, and offers nothing after it.
 func First(offer cobra.CompletionFunc) cobra.CompletionFunc {
 	return func(cmd *cobra.Command, args []string, typed string) ([]cobra.Completion, cobra.ShellCompDirective) {
 		if len(args) > 0 {
@@ -61,7 +61,7 @@ func OneOf(choices ...cobra.Completion) cobra.CompletionFunc {
 	}
 }
 
-// SomeOf offers the next item of a list with commas, leaving out those that it has.
+// SomeOf completes the next item of a comma-separated list, leaving out the names that the list already has.
 func SomeOf(names ...string) cobra.CompletionFunc {
 	return func(_ *cobra.Command, _ []string, typed string) (offers []cobra.Completion, _ cobra.ShellCompDirective) {
 		before := typed[:strings.LastIndex(typed, ",")+1]

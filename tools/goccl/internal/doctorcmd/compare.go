@@ -11,13 +11,14 @@ import (
 	"github.com/goccl/goccl/generated/param"
 )
 
-// The traits that are no parameter and no backend.
+// These traits are neither a parameter nor a backend.
 const (
 	releaseTrait  = "goccl's release"
 	revisionTrait = "goccl's commit"
 )
 
-// traits has the ranks by a trait's name and value.
+// traits are the properties that ranks compare, such as versions and settings. The map gives the ranks that have
+// each value of each trait.
 type traits map[string]map[string][]int
 
 func (t traits) add(name, value string, ranks ...int) {
@@ -27,15 +28,15 @@ func (t traits) add(name, value string, ranks ...int) {
 	t[name][value] = append(t[name][value], ranks...)
 }
 
-// camps writes who has which value, the fewest first.
-func (r *report) camps(byValue map[string][]int) string {
+// describeValues says which ranks have which value, starting with the rarest value.
+func (r *report) describeValues(byValue map[string][]int) string {
 	values := slices.SortedFunc(maps.Keys(byValue), func(a, b string) int {
 		return cmp.Or(len(byValue[a])-len(byValue[b]), cmp.Compare(a, b))
 	})
-	for i, value := range values[:min(len(values), mostItems)] {
+	for i, value := range values[:min(len(values), maxItems)] {
 		values[i] = value + " on " + r.where(byValue[value])
 	}
-	return some(values, "; ")
+	return joinFirst(values, "; ")
 }
 
 // compareTraits reports each trait that differs.
@@ -44,31 +45,31 @@ func (r *report) compareTraits(all traits) (found []finding) {
 		if len(all[name]) < 2 || name == revisionTrait && len(all[releaseTrait]) > 1 {
 			continue
 		}
-		c, l, fix := weigh(name)
-		found = append(found, c.finds(l, fix, "%s differs: %s", name, r.camps(all[name])))
+		c, l, fix := severityOf(name)
+		found = append(found, c.problem(l, fix, "%s differs: %s", name, r.describeValues(all[name])))
 	}
 	if !slices.ContainsFunc(found, func(f finding) bool { return f.Check == versionCheck }) {
 		for release := range all[releaseTrait] {
-			found = append(found, versionCheck.passes("goccl %s", release))
+			found = append(found, versionCheck.ok("goccl %s", release))
 		}
 	}
 	return found
 }
 
-// weigh says how much it matters that a trait differs.
-func weigh(name string) (check, level, string) {
+// severityOf returns the check, the level and the fix for a trait that differs between ranks.
+func severityOf(name string) (check, level, string) {
 	const fixBuild, fixValue = "install the same build on all hosts", "give all ranks the same value"
 	definitions := param.Definitions()
 	i := slices.IndexFunc(definitions, func(d param.Definition) bool { return d.Key == name })
 	switch {
 	case i < 0:
-		return versionCheck, warning, fixBuild
+		return versionCheck, levelWarning, fixBuild
 	case definitions[i].Flags&param.FlagMustAgree != 0:
-		return settingsCheck, serious, fixValue + ", or init fails"
+		return settingsCheck, levelError, fixValue + ", or init fails"
 	case definitions[i].Flags&param.FlagMayDiffer != 0:
-		return settingsCheck, note, fixValue + ", unless this is meant"
+		return settingsCheck, levelNote, fixValue + ", unless this is meant"
 	}
-	return settingsCheck, warning, fixValue + "; init does not check this one"
+	return settingsCheck, levelWarning, fixValue + "; init does not check this one"
 }
 
 // compareMTUs compares the interfaces by which the hosts are connected.
@@ -77,9 +78,11 @@ func (r *report) compareMTUs() []finding {
 	for _, h := range r.Hosts {
 		var mtus []string
 		for _, i := range h.Interfaces {
-			mtus, names[i.Name] = append(mtus, strconv.Itoa(i.MTU)), true
+			mtus = append(mtus, strconv.Itoa(i.MTU))
+			names[i.Name] = true
 		}
-		if slices.Sort(mtus); mtus != nil {
+		slices.Sort(mtus)
+		if mtus != nil {
 			value := strings.Join(slices.Compact(mtus), " and ")
 			byMTU[value] = append(byMTU[value], h.Ranks...)
 		}
@@ -88,12 +91,12 @@ func (r *report) compareMTUs() []finding {
 	case 0:
 		return nil
 	case 1:
-		return []finding{mtuCheck.passes("%s on all hosts", slices.Collect(maps.Keys(byMTU))[0])}
+		return []finding{mtuCheck.ok("%s on all hosts", slices.Collect(maps.Keys(byMTU))[0])}
 	}
 	name := "NAME"
 	if len(names) == 1 {
 		name = slices.Collect(maps.Keys(names))[0]
 	}
 	fix := fmt.Sprintf("give all hosts an MTU that their switches carry: ip link set dev %s mtu N", name)
-	return []finding{mtuCheck.finds(warning, fix, "MTUs differ: %s", r.camps(byMTU))}
+	return []finding{mtuCheck.problem(levelWarning, fix, "MTUs differ: %s", r.describeValues(byMTU))}
 }

@@ -13,8 +13,8 @@ import (
 
 type loader func(backend.Backend) (device.Library, error)
 
-// within abandons a load that takes too long, as one may on a wedged driver.
-func within(patience time.Duration, load loader) loader {
+// withTimeout returns a loader that gives up after timeout, because a load can hang in a broken driver.
+func withTimeout(timeout time.Duration, load loader) loader {
 	return func(b backend.Backend) (device.Library, error) {
 		var library device.Library
 		loaded := make(chan error, 1)
@@ -26,8 +26,8 @@ func within(patience time.Duration, load loader) loader {
 		select {
 		case err := <-loaded:
 			return library, err
-		case <-time.After(patience):
-			return device.Library{}, fmt.Errorf("%v did not load in %v", b, patience)
+		case <-time.After(timeout):
+			return device.Library{}, fmt.Errorf("%v did not load in %v", b, timeout)
 		}
 	}
 }
@@ -39,25 +39,25 @@ func (f *facts) checkDevices(all []device.Presence, load loader) (found []findin
 			continue
 		}
 		if !p.Usable() {
-			found = append(found, devicesCheck.finds(note, "unset it if the job is to use them", "%s hides every %v device", p.HiddenBy, p.Kind))
+			found = append(found, devicesCheck.problem(levelNote, "unset it if the job is to use them", "%s hides every %v device", p.HiddenBy, p.Kind))
 			continue
 		}
 		b := p.Kind.Backend()
 		library, err := load(b)
 		if err == nil {
 			f.Traits[b.String()] = cmp.Or(library.Version, "unknown")
-			found = append(found, devicesCheck.passes("%v: %s", p.Kind, strings.TrimSpace(library.Path+" "+library.Version)))
+			found = append(found, devicesCheck.ok("%v: %s", p.Kind, strings.TrimSpace(library.Path+" "+library.Version)))
 			continue
 		}
-		l := warning
+		l := levelWarning
 		if p.Kind.PCIVendor() != "" {
-			l = note // a render node may be a desktop's graphics
+			l = levelNote // a render node may be a desktop's graphics
 		}
 		fix := fmt.Sprintf("for calls on device memory, install %v or add its folder to LD_LIBRARY_PATH; 'goccl backend %v' shows the driver", b, p.Kind)
-		found = append(found, devicesCheck.finds(l, fix, "there is a %v device, but %s", p.Kind, words.Reason(err)))
+		found = append(found, devicesCheck.problem(l, fix, "there is a %v device, but %s", p.Kind, words.Reason(err)))
 	}
 	if found == nil {
-		return []finding{devicesCheck.passes("no accelerator, so no vendor library is needed")}
+		return []finding{devicesCheck.ok("no accelerator, so no vendor library is needed")}
 	}
 	return found
 }

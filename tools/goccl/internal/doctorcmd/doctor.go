@@ -1,4 +1,4 @@
-// Package doctorcmd is goccl doctor. Its manual is docs/doctor.md.
+// Package doctorcmd implements goccl doctor. Its manual is docs/doctor.md.
 package doctorcmd
 
 import (
@@ -23,7 +23,7 @@ import (
 // Command returns the command.
 func Command() *cobra.Command {
 	var asJSON bool
-	d := doctor{ranks: 1, patience: tuning.DoctorTimeout.Duration()}
+	d := doctor{ranks: 1, timeout: tuning.DoctorTimeout.Duration()}
 	cmd := &cobra.Command{
 		Use:   "doctor",
 		Short: "Check this host, or a job's hosts and the paths between them",
@@ -40,10 +40,11 @@ The exit status is 1 if a finding is an error, and otherwise 0.`,
 			if err := launch.CheckRanks(d.ranks); err != nil {
 				return err
 			}
-			if d.patience <= 0 {
-				return fmt.Errorf("--timeout is %v, but must be positive", d.patience)
+			if d.timeout <= 0 {
+				return fmt.Errorf("--timeout is %v, but must be positive", d.timeout)
 			}
-			d.settings, d.progress = readSettings(), cmd.ErrOrStderr()
+			d.settings = readSettings()
+			d.progress = cmd.ErrOrStderr()
 			if launcher := d.settings.job.Launcher; launcher != "" && cmd.Flags().Changed("ranks") {
 				return fmt.Errorf("-n is for a host alone; here the launcher (%s) gives the ranks", launcher)
 			}
@@ -60,7 +61,7 @@ The exit status is 1 if a finding is an error, and otherwise 0.`,
 		},
 	}
 	cmd.Flags().IntVarP(&d.ranks, "ranks", "n", d.ranks, "without a launcher, how many ranks this host is to run")
-	cmd.Flags().Var((*timeflag.Value)(&d.patience), "timeout", "how long one measurement, or loading a vendor's library, may take")
+	cmd.Flags().Var((*timeflag.Value)(&d.timeout), "timeout", "how long one measurement, or loading a vendor's library, may take")
 	cmd.Flags().BoolVar(&asJSON, "json", false, "print as JSON")
 	return cmd
 }
@@ -76,59 +77,62 @@ func columns(w io.Writer) (width int) {
 // doctor is one run of the command, in one process.
 type doctor struct {
 	ranks    int           // on this host, without a launcher
-	patience time.Duration // for one measurement
+	timeout  time.Duration // for one measurement
 	print    func(*report) error
 	progress io.Writer
 
 	settings settings
 	own      facts
-	losses   *lossWatch
+	losses   *lossDetector
 }
 
 func (d *doctor) run(ctx context.Context) error {
-	d.own = examine(d.settings, d.patience)
+	d.own = checkProcess(d.settings, d.timeout)
 	if d.settings.values == nil {
-		return d.giveUp()
+		return d.reportAlone()
 	}
-	d.losses = watchLosses()
+	d.losses = startLossDetector()
 	defer d.losses.stop()
-	defer d.settings.divertProfile()()
-	c, refusals := d.settings.join(ctx, d.progress)
+	removeProfile := d.settings.redirectProfile()
+	defer removeProfile()
+	c, initErrors := d.settings.join(ctx, d.progress)
 	d.own.Findings = append(d.own.Findings, d.settings.warnings()...)
 	if c == nil {
-		return d.giveUp(append(refusals, d.losses.findings()...)...)
+		return d.reportAlone(append(initErrors, d.losses.findings()...)...)
 	}
 	defer c.Close()
-	return d.consult(ctx, c, refusals)
+	return d.checkJob(ctx, c, initErrors)
 }
 
-// giveUp reports what this rank knows by itself. Rank 0 prints it all, another host's first rank the problems, and others the last of those.
-func (d *doctor) giveUp(why ...finding) error {
+// reportAlone reports what this rank knows by itself, when it cannot reach the others. Rank 0 prints all
+// findings, and the first rank of any other host prints only the problems. Every other rank returns its worst
+// problem as an error.
+func (d *doctor) reportAlone(why ...finding) error {
 	job := d.settings.job
 	d.own.Findings = append(d.own.Findings, why...)
-	r := &report{Findings: merge(d.assess([]facts{d.own}, max(job.LocalSize, 1), job.Size).Findings)}
+	r := &report{Findings: merge(d.summarize([]facts{d.own}, max(job.LocalSize, 1), job.Size).Findings)}
 	for i := range r.Findings {
 		r.Findings[i].Ranks = nil
 	}
 	if job.Rank > 0 {
-		r.Findings = slices.DeleteFunc(r.Findings, func(f finding) bool { return f.Level == fine })
+		r.Findings = slices.DeleteFunc(r.Findings, func(f finding) bool { return f.Level == levelOK })
 	}
 	r.finish()
 	if job.LocalRank > 0 {
 		return errors.New(r.Findings[len(r.Findings)-1].Text)
 	}
-	return d.conclude(r)
+	return d.printReport(r)
 }
 
-// conclude prints a finished report.
-func (d *doctor) conclude(r *report) error {
+// printReport prints a finished report, and returns an error if it has any.
+func (d *doctor) printReport(r *report) error {
 	if err := d.print(r); err != nil {
 		return err
 	}
-	return verdict(r.Errors)
+	return exitError(r.Errors)
 }
 
-func verdict(errs int) error {
+func exitError(errs int) error {
 	if errs == 0 {
 		return nil
 	}

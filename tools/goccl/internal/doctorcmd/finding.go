@@ -11,13 +11,13 @@ import (
 type level string
 
 const (
-	fine    level = "ok"
-	note    level = "note"    // it may well be meant
-	warning level = "warning" // a job runs, but slowly or at risk
-	serious level = "error"   // a job fails or hangs
+	levelOK      level = "ok"
+	levelNote    level = "note"    // it may well be intended
+	levelWarning level = "warning" // a job runs, but slowly or at risk
+	levelError   level = "error"   // a job fails or hangs
 )
 
-var levels = []level{fine, note, warning, serious}
+var levels = []level{levelOK, levelNote, levelWarning, levelError}
 
 // check names what a finding is about.
 type check string
@@ -43,20 +43,20 @@ var checks = []check{
 	initCheck, versionCheck, mtuCheck, reachCheck, latencyCheck, bandwidthCheck,
 }
 
-// finding is one result. All but a fine one have a Fix.
+// finding is one result of a check. It has a Fix unless its level is ok.
 type finding struct {
 	Level level  `json:"level"`
 	Check check  `json:"check"`
 	Text  string `json:"text"`
 	Fix   string `json:"fix,omitempty"`
-	Ranks []int  `json:"ranks,omitempty"` // that found it; none if it concerns the whole job
+	Ranks []int  `json:"ranks,omitempty"` // the ranks that found it; none if it concerns the whole job
 }
 
-func (c check) passes(format string, args ...any) finding {
-	return c.finds(fine, "", format, args...)
+func (c check) ok(format string, args ...any) finding {
+	return c.problem(levelOK, "", format, args...)
 }
 
-func (c check) finds(l level, fix, format string, args ...any) finding {
+func (c check) problem(l level, fix, format string, args ...any) finding {
 	return finding{Level: l, Check: c, Text: fmt.Sprintf(format, args...), Fix: fix}
 }
 
@@ -70,7 +70,8 @@ func merge(all []finding) (merged []finding) {
 			continue
 		}
 		f.Ranks = slices.Clone(f.Ranks)
-		index[key], merged = len(merged), append(merged, f)
+		index[key] = len(merged)
+		merged = append(merged, f)
 	}
 	for i, f := range merged {
 		slices.Sort(f.Ranks)
@@ -82,13 +83,13 @@ func merge(all []finding) (merged []finding) {
 	return merged
 }
 
-// mostItems is how many of a list the text shows.
-const mostItems = 4
+// maxItems is how many of a list the text shows.
+const maxItems = 4
 
-// some joins the first few items, and counts the rest.
-func some(items []string, separator string) string {
-	if len(items) <= mostItems {
+// joinFirst joins the first few items, and counts the rest.
+func joinFirst(items []string, separator string) string {
+	if len(items) <= maxItems {
 		return strings.Join(items, separator)
 	}
-	return fmt.Sprintf("%s and %d more", strings.Join(items[:mostItems], separator), len(items)-mostItems)
+	return fmt.Sprintf("%s and %d more", strings.Join(items[:maxItems], separator), len(items)-maxItems)
 }

@@ -23,8 +23,9 @@ type summary struct {
 	Findings []finding
 }
 
-// assess sums up a host that has local of a job's size ranks. all has their facts, or only this rank's.
-func (d *doctor) assess(all []facts, local, size int) summary {
+// summarize combines the facts of one host's ranks. The host has local ranks, and the job has size. all holds
+// the facts of all local ranks, or only of this one.
+func (d *doctor) summarize(all []facts, local, size int) summary {
 	alone := d.settings.job.Launcher == ""
 	if alone {
 		local, size = d.ranks, d.ranks
@@ -67,33 +68,35 @@ func (d *doctor) assess(all []facts, local, size int) summary {
 		}
 	}
 	if ports := d.settings.ports(); ports > 0 && ports < local {
-		add(settingsCheck.finds(warning, "widen it to a port for each rank of a host",
+		add(settingsCheck.problem(levelWarning, "widen it to a port for each rank of a host",
 			"%s has %s for %d ranks, which fails a job across hosts", param.PortRange, words.Counted(ports, "port"), local), s.Ranks...)
 	}
 	s.Findings = merge(s.Findings)
 	return s
 }
 
-// checkCores is for ranks that have cpus among them, and of which sharers have one quota.
+// checkCores checks that a host's ranks have enough CPUs. quota is a cgroup's limit in CPUs, and sharers is the
+// number of ranks in that cgroup.
 func checkCores(cpus, ranks int, quota float64, sharers int) finding {
 	switch {
 	case quota > 0 && quota < float64(sharers) && quota < float64(cpus):
-		return coresCheck.finds(warning, fmt.Sprintf("raise the container's CPU limit to %d, or run fewer ranks in it", sharers),
+		return coresCheck.problem(levelWarning, fmt.Sprintf("raise the container's CPU limit to %d, or run fewer ranks in it", sharers),
 			"a CPU quota of %.3g for %s: all ranks wait whenever it runs out", quota, words.Counted(sharers, "rank"))
 	case cpus < ranks:
-		return coresCheck.finds(warning, "run fewer ranks on the host, or let the launcher give them more CPUs",
+		return coresCheck.problem(levelWarning, "run fewer ranks on the host, or let the launcher give them more CPUs",
 			"%d ranks take turns on %s", ranks, words.Counted(cpus, "CPU"))
 	case quota > 0:
-		return coresCheck.passes("%s and a quota of %.3g for %s", words.Counted(cpus, "CPU"), quota, words.Counted(ranks, "rank"))
+		return coresCheck.ok("%s and a quota of %.3g for %s", words.Counted(cpus, "CPU"), quota, words.Counted(ranks, "rank"))
 	}
-	return coresCheck.passes("%s for %s", words.Counted(cpus, "CPU"), words.Counted(ranks, "rank"))
+	return coresCheck.ok("%s for %s", words.Counted(cpus, "CPU"), words.Counted(ranks, "rank"))
 }
 
-// checkDescriptors is for a job of size ranks, of which local are on this host, with so many sockets to a TCP peer.
-// serves says that the host holds the rendezvous.
+// checkDescriptors checks the limit on open files. The job has size ranks, of which local are on this host, and
+// opens the given number of sockets to each TCP peer. serves says whether this host serves the rendezvous.
 func checkDescriptors(limit uint64, local, size, sockets int, serves bool) finding {
-	const own, program = 12, 128 // the runtime's, and room for the program's
-	// A neighbour takes a socket and a pidfd. The rendezvous takes a socket for each rank, until the pidfds come.
+	const own, program = 12, 128 // the Go runtime's descriptors, and room for the program's
+	// Each local peer takes a socket and a pidfd. The rendezvous takes a socket for each rank,
+	// but closes them before the pidfds are opened.
 	least := own + 2*(local-1)
 	if serves {
 		least = own + local - 1 + size
@@ -103,9 +106,9 @@ func checkDescriptors(limit uint64, local, size, sockets int, serves bool) findi
 	fix := fmt.Sprintf("raise the hard limit to %d or more: ulimit -n, LimitNOFILE or docker's --ulimit nofile", max(2*most, 4096))
 	switch {
 	case limit < uint64(least):
-		return descriptorsCheck.finds(serious, fix, "the limit is %d, and init needs about %d for %s", limit, least, words.Counted(size, "rank"))
+		return descriptorsCheck.problem(levelError, fix, "the limit is %d, and init needs about %d for %s", limit, least, words.Counted(size, "rank"))
 	case limit < uint64(most):
-		return descriptorsCheck.finds(warning, fix, "the limit is %d, and a program of %s may need %d", limit, words.Counted(size, "rank"), most)
+		return descriptorsCheck.problem(levelWarning, fix, "the limit is %d, and a program of %s may need %d", limit, words.Counted(size, "rank"), most)
 	}
-	return descriptorsCheck.passes("the limit is %d", limit)
+	return descriptorsCheck.ok("the limit is %d", limit)
 }

@@ -19,7 +19,7 @@ import (
 func expect(t *testing.T, found []finding, phrases ...string) {
 	t.Helper()
 	matches := func(f finding, phrase string) bool {
-		return strings.Contains(string(f.Level)+" "+string(f.Check)+" "+f.Text, phrase) && (f.Level == fine) == (f.Fix == "")
+		return strings.Contains(string(f.Level)+" "+string(f.Check)+" "+f.Text, phrase) && (f.Level == levelOK) == (f.Fix == "")
 	}
 	if !slices.EqualFunc(found, phrases, matches) {
 		t.Errorf("found %+v, want %q", found, phrases)
@@ -41,7 +41,7 @@ func TestCores(t *testing.T) {
 func TestBoundRanksCountAllTheirCPUs(t *testing.T) {
 	d := doctor{settings: settings{job: config.Job{Launcher: "goccl"}}}
 	cores := func(second int) []finding {
-		s := d.assess([]facts{{Rank: 0, CPUs: []int{0}}, {Rank: 1, CPUs: []int{second}}}, 2, 2)
+		s := d.summarize([]facts{{Rank: 0, CPUs: []int{0}}, {Rank: 1, CPUs: []int{second}}}, 2, 2)
 		return slices.DeleteFunc(s.Findings, func(f finding) bool { return f.Check != coresCheck })
 	}
 	expect(t, cores(1), "ok cores 2 CPUs for 2 ranks")
@@ -88,7 +88,7 @@ func TestDevices(t *testing.T) {
 	expect(t, f.checkDevices(present(backend.CUDA, ""), missing), "warning devices there is a cuda device, but no such library")
 	expect(t, f.checkDevices(present(backend.XPU, ""), missing), "note")
 	expect(t, f.checkDevices(present(backend.CUDA, "VISIBLE"), missing), "note devices VISIBLE hides")
-	expect(t, f.checkDevices(present(backend.CUDA, ""), within(time.Hour, installed)), "ok devices cuda: /lib/vendor.so 2.3")
+	expect(t, f.checkDevices(present(backend.CUDA, ""), withTimeout(time.Hour, installed)), "ok devices cuda: /lib/vendor.so 2.3")
 	if got := f.Traits[backend.NCCL.String()]; got != "2.3" {
 		t.Errorf("the version to compare is %q", got)
 	}
@@ -97,17 +97,17 @@ func TestDevices(t *testing.T) {
 			<-t.Context().Done()
 			return missing(b)
 		}
-		expect(t, f.checkDevices(present(backend.CUDA, ""), within(time.Second, wedged)), "did not load in 1s")
+		expect(t, f.checkDevices(present(backend.CUDA, ""), withTimeout(time.Second, wedged)), "did not load in 1s")
 	})
 }
 
 func TestLossesNeedAPacketThatStays(t *testing.T) {
 	watch := func(blocked bool, progress uint64) []finding {
-		w := lossWatch{last: map[[2]netip.AddrPort]connection{}}
+		w := lossDetector{last: map[[2]netip.AddrPort]connection{}}
 		c := connection{remote: netip.MustParseAddrPort("10.0.0.2:7"), mtu: 9000, acked: 70, blocked: blocked}
-		w.note([]connection{c}, time.Unix(0, 0))
+		w.record([]connection{c}, time.Unix(0, 0))
 		c.acked += progress
-		w.note([]connection{c}, time.Unix(0, 0).Add(stuckAfter))
+		w.record([]connection{c}, time.Unix(0, 0).Add(stuckAfter))
 		return w.findings()
 	}
 	expect(t, watch(true, 0), "error mtu small packets passed, but large ones are lost on the way to 10.0.0.2 (MTU 9000 here)")

@@ -59,15 +59,15 @@ func checkInterfaces(all []iface) (found []finding) {
 		case at >= 0 && i.carrier:
 			usable = append(usable, fmt.Sprintf("%s %v, MTU %d", i.Name, i.addresses[at], i.MTU))
 		case at >= 0 && i.physical:
-			found = append(found, interfacesCheck.finds(warning, fmt.Sprintf("check its cable and switch port, or leave it out with %s=^=%s", param.SocketIfname, i.Name),
+			found = append(found, interfacesCheck.problem(levelWarning, fmt.Sprintf("check its cable and switch port, or leave it out with %s=^=%s", param.SocketIfname, i.Name),
 				"%s has the address %v, but no link", i.Name, i.addresses[at]))
 		}
 	}
 	if usable == nil {
-		return append(found, interfacesCheck.finds(note, "for a job across hosts, bring one up and give it an address",
+		return append(found, interfacesCheck.problem(levelNote, "for a job across hosts, bring one up and give it an address",
 			"no interface has a link and a routable address"))
 	}
-	return append(found, interfacesCheck.passes("%s", some(usable, "; ")))
+	return append(found, interfacesCheck.ok("%s", joinFirst(usable, "; ")))
 }
 
 // inUse returns the interfaces that hold this end of a connection to another machine.

@@ -11,29 +11,31 @@ import (
 	"github.com/goccl/goccl/tools/goccl/internal/words"
 )
 
-// A rank tells its facts to its host's first rank, which tells a summary to rank 0.
-// Rank 0 then gives the first ranks orders, and at last the verdict. So all reports
-// take the paths to rank 0, which init has proved, and none that is being measured.
+// Each rank sends its facts to its local leader, which is the first rank of its host. Each leader sends a
+// summary to the coordinator, which is rank 0. The coordinator then sends the leaders requests to measure
+// paths, and finally the number of errors. So results travel only on the paths to rank 0, which init has
+// shown to work, and never depend on a path that is being measured.
 
-// order is what rank 0 asks of a host's first rank: one thing, or nothing. Hosts are named by number.
-type order struct {
-	Ping     []int // to time the round trips to
-	Split    bool  // to make the communicator for streams
-	To, From int   // to send a stream to, or to receive one from; or nobody
-	// Done ends the run, with so many errors.
+// request is what the coordinator asks a local leader to do: at most one thing. Hosts are identified by their
+// numbers.
+type request struct {
+	Ping     []int // the hosts to which to time a round trip
+	Split    bool  // make the communicator for streams
+	To, From int   // the host to send a stream to, or to receive one from, or noHost
+	// Done ends the run. Errors is then the job's number of errors.
 	Done   bool
 	Errors int
 }
 
-const nobody = -1
+const noHost = -1
 
-// post carries values between ranks. An error fails the communicator.
-type post struct {
+// messenger sends values between ranks as JSON. Any error makes the communicator fail.
+type messenger struct {
 	c     *ccl.Comm
 	limit time.Duration // for one message
 }
 
-func (p post) send(ctx context.Context, to int, value any) error {
+func (p messenger) send(ctx context.Context, to int, value any) error {
 	text, err := json.Marshal(value)
 	if err != nil {
 		return err
@@ -46,7 +48,7 @@ func (p post) send(ctx context.Context, to int, value any) error {
 	return ccl.Send(ctx, p.c, text, to)
 }
 
-func (p post) receive(ctx context.Context, from int, value any) error {
+func (p messenger) receive(ctx context.Context, from int, value any) error {
 	const longest = 64 << 20
 	ctx, cancel := context.WithTimeout(ctx, p.limit)
 	defer cancel()
@@ -64,51 +66,54 @@ func (p post) receive(ctx context.Context, from int, value any) error {
 	return json.Unmarshal(text, value)
 }
 
-// consult plays this rank's part in the job. refusals are those of an earlier init.
-func (d *doctor) consult(ctx context.Context, c *ccl.Comm, refusals []finding) error {
+// checkJob runs this rank's part of the checks that involve the whole job. initErrors are the findings of a
+// first init that failed.
+func (d *doctor) checkJob(ctx context.Context, c *ccl.Comm, initErrors []finding) error {
 	hosts := c.Hosts()
-	probes := &prober{job: c, ranks: make([][]int, slices.Max(hosts)+1), host: hosts[c.Rank()], patience: d.patience}
+	probes := &prober{job: c, ranks: make([][]int, slices.Max(hosts)+1), host: hosts[c.Rank()], timeout: d.timeout}
 	defer probes.close()
 	for rank, h := range hosts {
 		probes.ranks[h] = append(probes.ranks[h], rank)
 	}
 	d.own.Interfaces = inUse(d.own.nics)
-	// Rank 0 allows for a measurement and its report. The others wait longer, so that it speaks first.
+	// Rank 0 allows for a measurement and its report. The others wait longer, so that its timeout comes first.
 	var errs int
 	var err error
-	switch first := probes.ranks[probes.host][0]; c.Rank() {
+	first := probes.ranks[probes.host][0]
+	switch c.Rank() {
 	case 0:
-		return d.lead(ctx, post{c, 2 * d.patience}, probes, refusals)
+		return d.runCoordinator(ctx, messenger{c, 2 * d.timeout}, probes, initErrors)
 	case first:
-		errs, err = d.follow(ctx, post{c, 3 * d.patience}, probes)
+		errs, err = d.runLocalLeader(ctx, messenger{c, 3 * d.timeout}, probes)
 	default:
-		err = d.assist(ctx, post{c, 8 * d.patience}, first)
+		err = d.runLocalRank(ctx, messenger{c, 8 * d.timeout}, first)
 	}
 	if err != nil {
-		return d.giveUp(d.breakdown(err)...)
+		return d.reportAlone(d.interruptedFindings(err)...)
 	}
-	return verdict(errs)
+	return exitError(errs)
 }
 
-func (d *doctor) breakdown(err error) []finding {
-	return append(d.losses.findings(), reachCheck.finds(serious, remedy(err), "the checks broke off: %s", words.Reason(err)))
+func (d *doctor) interruptedFindings(err error) []finding {
+	return append(d.losses.findings(), reachCheck.problem(levelError, fixFor(err), "the checks broke off: %s", words.Reason(err)))
 }
 
-// sumUp is for a host's first rank.
-func (d *doctor) sumUp(ctx context.Context, p post, mates []int) (summary, error) {
-	all := make([]facts, len(mates))
+// summarizeHost receives the facts of the host's other ranks and combines them. Only a local leader calls it.
+func (d *doctor) summarizeHost(ctx context.Context, p messenger, localRanks []int) (summary, error) {
+	all := make([]facts, len(localRanks))
 	all[0] = d.own
-	for i := 1; i < len(mates); i++ {
-		if err := p.receive(ctx, mates[i], &all[i]); err != nil {
+	for i := 1; i < len(localRanks); i++ {
+		if err := p.receive(ctx, localRanks[i], &all[i]); err != nil {
 			return summary{}, err
 		}
 	}
-	return d.assess(all, len(mates), p.c.Size()), nil
+	return d.summarize(all, len(localRanks), p.c.Size()), nil
 }
 
-// assist is the part of a rank that is not its host's first. Its one order comes after the survey and two rounds of pings.
-func (d *doctor) assist(ctx context.Context, p post, first int) error {
-	var o order
+// runLocalRank is the part of a rank that is not a local leader. It gets one request, which comes after the
+// summaries and two rounds of pings.
+func (d *doctor) runLocalRank(ctx context.Context, p messenger, first int) error {
+	var o request
 	err := p.send(ctx, first, d.own)
 	if err == nil {
 		err = p.receive(ctx, first, &o)
@@ -119,20 +124,21 @@ func (d *doctor) assist(ctx context.Context, p post, first int) error {
 	return err
 }
 
-// follow is the part of a host's first rank. It returns the job's number of errors.
-func (d *doctor) follow(ctx context.Context, p post, probes *prober) (errs int, err error) {
-	s, err := d.sumUp(ctx, p, probes.ranks[probes.host])
+// runLocalLeader is the part of a local leader other than rank 0. It returns the job's number of errors.
+func (d *doctor) runLocalLeader(ctx context.Context, p messenger, probes *prober) (errs int, err error) {
+	s, err := d.summarizeHost(ctx, p, probes.ranks[probes.host])
 	if err == nil {
 		err = p.send(ctx, 0, s)
 	}
 	for err == nil {
-		var o order
+		var o request
 		if err = p.receive(ctx, 0, &o); err != nil {
 			break
 		}
 		var paths []path
-		if paths, err = probes.obey(ctx, o); o.Done {
-			return o.Errors, nil // the report is out, whatever fails now
+		paths, err = probes.execute(ctx, o)
+		if o.Done {
+			return o.Errors, nil // the report is already printed, so an error no longer matters
 		}
 		if err == nil {
 			err = p.send(ctx, 0, paths)
@@ -141,31 +147,31 @@ func (d *doctor) follow(ctx context.Context, p post, probes *prober) (errs int, 
 	return 0, err
 }
 
-// lead is rank 0's part. It reports whatever it has learnt before a failure.
-func (d *doctor) lead(ctx context.Context, p post, probes *prober, refusals []finding) error {
+// runCoordinator is rank 0's part. After a failure it still reports what it has learnt so far.
+func (d *doctor) runCoordinator(ctx context.Context, p messenger, probes *prober, initErrors []finding) error {
 	ranks := probes.ranks
-	r, err := d.survey(ctx, p, ranks)
+	r, err := d.gatherSummaries(ctx, p, ranks)
 	if r == nil {
-		return d.giveUp(append(refusals, d.breakdown(err)...)...)
+		return d.reportAlone(append(initErrors, d.interruptedFindings(err)...)...)
 	}
-	if !slices.ContainsFunc(r.Findings, func(f finding) bool { return f.Check == settingsCheck && f.Level == serious }) {
-		r.Findings = append(r.Findings, refusals...) // otherwise that finding says the same
+	if !slices.ContainsFunc(r.Findings, func(f finding) bool { return f.Check == settingsCheck && f.Level == levelError }) {
+		r.Findings = append(r.Findings, initErrors...) // otherwise that finding says the same
 	}
-	if refusals == nil && p.c.Size() > 1 {
-		r.Findings = append(r.Findings, initCheck.passes("%d ranks met on %s", p.c.Size(), words.Counted(len(ranks), "host")))
+	if initErrors == nil && p.c.Size() > 1 {
+		r.Findings = append(r.Findings, initCheck.ok("%d ranks met on %s", p.c.Size(), words.Counted(len(ranks), "host")))
 	}
 	if err == nil && len(ranks) > 1 {
-		err = r.measure(func(orders []order) ([]path, error) { return command(ctx, p, probes, orders) })
+		err = r.measure(func(requests []request) ([]path, error) { return executeOnAll(ctx, p, probes, requests) })
 	}
 	if err != nil {
-		r.Findings = append(r.Findings, d.breakdown(err)...)
+		r.Findings = append(r.Findings, d.interruptedFindings(err)...)
 	}
 	r.finish()
 	// A launcher may end this rank as soon as another has failed, so the report comes first.
-	result := d.conclude(r)
-	done := order{Done: true, Errors: r.Errors}
+	result := d.printReport(r)
+	done := request{Done: true, Errors: r.Errors}
 	if err == nil {
-		_, err = probes.obey(ctx, done)
+		_, err = probes.execute(ctx, done)
 	}
 	for h := 1; h < len(ranks) && err == nil; h++ {
 		err = p.send(ctx, ranks[h][0], done)
@@ -173,9 +179,10 @@ func (d *doctor) lead(ctx context.Context, p post, probes *prober, refusals []fi
 	return result
 }
 
-// survey gathers and compares the hosts' summaries. With an error, the report has those that came, or is nil.
-func (d *doctor) survey(ctx context.Context, p post, ranks [][]int) (r *report, err error) {
-	s, err := d.sumUp(ctx, p, ranks[0])
+// gatherSummaries receives and compares the hosts' summaries. After an error the report has the summaries that
+// arrived, and is nil if even this host's is missing.
+func (d *doctor) gatherSummaries(ctx context.Context, p messenger, ranks [][]int) (r *report, err error) {
+	s, err := d.summarizeHost(ctx, p, ranks[0])
 	if err != nil {
 		return nil, err
 	}
@@ -184,7 +191,9 @@ func (d *doctor) survey(ctx context.Context, p post, ranks [][]int) (r *report, 
 		if names[s.Name] {
 			s.Name = fmt.Sprint(s.Name, "#", len(r.Hosts))
 		}
-		names[s.Name], r.Hosts, r.Findings = true, append(r.Hosts, s.host), append(r.Findings, s.Findings...)
+		names[s.Name] = true
+		r.Hosts = append(r.Hosts, s.host)
+		r.Findings = append(r.Findings, s.Findings...)
 		for name, byValue := range s.Traits {
 			for value, ranks := range byValue {
 				all.add(name, value, ranks...)
@@ -198,20 +207,20 @@ func (d *doctor) survey(ctx context.Context, p post, ranks [][]int) (r *report, 
 	}
 	r.Findings = slices.Concat(r.Findings, r.compareTraits(all), r.compareMTUs())
 	if !slices.ContainsFunc(r.Findings, func(f finding) bool { return f.Check == settingsCheck }) {
-		r.Findings = append(r.Findings, settingsCheck.passes("nothing odd"))
+		r.Findings = append(r.Findings, settingsCheck.ok("nothing odd"))
 	}
 	return r, err
 }
 
-// command has each host obey its order, and returns what all have measured.
-func command(ctx context.Context, p post, probes *prober, orders []order) ([]path, error) {
-	for h := 1; h < len(orders); h++ {
-		if err := p.send(ctx, probes.ranks[h][0], orders[h]); err != nil {
+// executeOnAll has each host execute its request, and returns the paths that they measured.
+func executeOnAll(ctx context.Context, p messenger, probes *prober, requests []request) ([]path, error) {
+	for h := 1; h < len(requests); h++ {
+		if err := p.send(ctx, probes.ranks[h][0], requests[h]); err != nil {
 			return nil, err
 		}
 	}
-	all, err := probes.obey(ctx, orders[0])
-	for h := 1; h < len(orders) && err == nil; h++ {
+	all, err := probes.execute(ctx, requests[0])
+	for h := 1; h < len(requests) && err == nil; h++ {
 		var measured []path
 		err = p.receive(ctx, probes.ranks[h][0], &measured)
 		all = append(all, measured...)

@@ -21,7 +21,8 @@ import (
 // longWait is how long an init may take before the user is told of it.
 const longWait = 5 * time.Second
 
-// connectTimeout shortens the default, which is meant for programs that are slow to start.
+// connectTimeout returns the user's GOCCL_CONNECT_TIMEOUT, or else a time shorter than the default, which is
+// meant for programs that are slow to start.
 func (s *settings) connectTimeout() time.Duration {
 	if s.values.IsSet(string(param.ConnectTimeout)) {
 		return config.Get(s.values, param.ConnectTimeout)
@@ -29,27 +30,29 @@ func (s *settings) connectTimeout() time.Duration {
 	return time.Duration(tuning.DoctorInitTime.Value())
 }
 
-// divertProfile keeps the doctor's calls out of a job's traces, until undo. No option can unset a parameter.
-func (s *settings) divertProfile() (undo func()) {
+// redirectProfile sends the doctor's own traces to a temporary folder, so that they do not mix with a job's. It
+// cannot turn the profile off, because no option can unset a parameter. undo removes the folder.
+func (s *settings) redirectProfile() (undo func()) {
 	if config.Get(s.values, param.ProfileDir) == "" {
 		return func() {}
 	}
 	dir, _ := os.MkdirTemp("", "goccl-doctor-") // "" leaves the setting as it is
-	s.mended[string(param.ProfileDir)] = dir
+	s.overrides[string(param.ProfileDir)] = dir
 	return func() { _ = os.RemoveAll(dir) }
 }
 
-// options are those of the doctor's own communicator. With alike, they also set
-// aside what init compares, except for TLS: no setting of the doctor's turns that off.
+// options returns the options of the doctor's own communicator. If alike is set, they also reset the parameters
+// that init compares, so that ranks which disagree can still join. TLS is the exception: the doctor never turns
+// it off.
 func (s *settings) options(alike bool) (options []ccl.Option) {
-	params := maps.Clone(s.mended)
-	// The doctor keeps its own time, and must outlast a path that is silent.
+	params := maps.Clone(s.overrides)
+	// The doctor applies its own timeouts, and its communicator must survive a path that does not answer.
 	params[string(param.Timeout)], params[string(param.RecoveryEnable)] = "0", "false"
 	params[string(param.BuffSizeMax)] = "1024GiB" // room for the probes' communicator
 	params[string(param.ConnectTimeout)] = s.connectTimeout().String()
 	for _, d := range param.Definitions() {
 		if alike && d.Flags&param.FlagMustAgree != 0 && d.Key != string(param.TLS) {
-			params[d.Key] = neutral(d)
+			params[d.Key] = unsetValue(d)
 		}
 	}
 	for key, value := range params {
@@ -62,26 +65,27 @@ func (s *settings) options(alike bool) (options []ccl.Option) {
 // their settings, so that all differences show. It returns nil if it cannot join.
 func (s *settings) join(ctx context.Context, progress io.Writer) (*ccl.Comm, []finding) {
 	if s.job.LocalRank <= 0 {
-		defer time.AfterFunc(longWait, func() {
+		notice := time.AfterFunc(longWait, func() {
 			fmt.Fprintf(progress, "goccl: waiting for the other ranks, for up to %v (%s)\n", s.connectTimeout(), param.ConnectTimeout)
-		}).Stop()
+		})
+		defer notice.Stop()
 	}
 	c, err := ccl.Init(ctx, s.options(false)...)
 	if err == nil {
 		return c, nil
 	}
-	refusal := []finding{initCheck.finds(serious, remedy(err), "%s", reason(err))}
+	initError := []finding{initCheck.problem(levelError, fixFor(err), "%s", reason(err))}
 	if errors.Is(err, errcode.Mismatch) {
 		c, _ = ccl.Init(ctx, s.options(true)...) // the first error says enough
 	}
-	return c, refusal
+	return c, initError
 }
 
 // reason says why an init failed.
 func reason(err error) string { return strings.TrimPrefix(words.Reason(err), "init: ") }
 
-// remedy says what to do about a failed init or call.
-func remedy(err error) string {
+// fixFor says what to do about a failed init or call.
+func fixFor(err error) string {
 	switch {
 	case errors.Is(err, errcode.Timeout):
 		return "read the doctor's output on the named ranks' hosts; if they did start, check the address, firewalls and MTUs"

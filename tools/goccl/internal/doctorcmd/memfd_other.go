@@ -5,6 +5,6 @@ package doctorcmd
 import "runtime"
 
 func checkMemfd() finding {
-	return memfdCheck.finds(warning, "use Linux, or make the ranks of a host in one process",
+	return memfdCheck.problem(levelWarning, "use Linux, or make the ranks of a host in one process",
 		"%s has no memfd_create, so the processes of a host use TCP, which is many times slower", runtime.GOOS)
 }

@@ -23,21 +23,23 @@ func measured(t *testing.T, r *report, spoil func(*path)) (rounds int) {
 		spoil(&p)
 		return p
 	}
-	err := r.measure(func(orders []order) (paths []path, _ error) {
+	err := r.measure(func(requests []request) (paths []path, _ error) {
 		streamed := 0
-		for h, o := range orders {
+		for h, o := range requests {
 			for _, to := range o.Ping {
 				p := model(h, to)
-				if p.Bandwidth = 0; p.Failure == stalled {
+				p.Bandwidth = 0
+				if p.Failure == stalled {
 					p.Failure = ""
 				}
 				paths = append(paths, p)
 			}
-			if !o.Split && o.From != nobody {
-				if o.To != nobody || orders[o.From].To != h {
-					t.Errorf("host %d has the order %+v, and its sender %+v", h, o, orders[o.From])
+			if !o.Split && o.From != noHost {
+				if o.To != noHost || requests[o.From].To != h {
+					t.Errorf("host %d has the order %+v, and its sender %+v", h, o, requests[o.From])
 				}
-				paths, streamed = append(paths, model(o.From, h)), 1
+				paths = append(paths, model(o.From, h))
+				streamed = 1
 			}
 		}
 		rounds += streamed
@@ -89,7 +91,8 @@ func TestBadPathsAreNamed(t *testing.T) {
 		// A path that was poor only once is no finding.
 		{3, func(p *path) {
 			if p.From == 0 && p.To == 1 {
-				if tries++; tries%2 == 1 {
+				tries++
+				if tries%2 == 1 {
 					p.RoundTrip, p.Bandwidth = 30e3, 1e6
 				}
 			}

@@ -20,7 +20,7 @@ const (
 	batchTime   = time.Duration(tuning.DoctorBatchTime)
 )
 
-// path is what was measured from one host to another. Each figure is 0 if it is not known.
+// path is what was measured from one host to another. Each value is 0 if it is not known.
 type path struct {
 	From      int     `json:"from"`
 	To        int     `json:"to"`
@@ -29,21 +29,22 @@ type path struct {
 	Failure   string  `json:"failure,omitempty"`
 }
 
-// stalled is the Failure of a path that answers pings.
+// stalled is the Failure of a path that carries pings but not large messages.
 const stalled = "a large message did not arrive"
 
-// prober measures a host's paths, on its first rank.
+// prober measures the paths of one host. It runs on the local leader.
 type prober struct {
-	job      *ccl.Comm
-	ranks    [][]int // by host
-	host     int
-	patience time.Duration
-	// streams has a rank for each host. A stream that stalls fails it, and job can still carry the report.
+	job     *ccl.Comm
+	ranks   [][]int // by host
+	host    int
+	timeout time.Duration
+	// streams is a separate communicator with one rank for each host. A stream that stalls
+	// makes it fail, and job can then still carry the report.
 	streams *ccl.Comm
 }
 
 // split is a collective that makes the communicator for streams. Only a host's first rank gets one.
-func split(ctx context.Context, p post, first bool) (*ccl.Comm, error) {
+func split(ctx context.Context, p messenger, first bool) (*ccl.Comm, error) {
 	ctx, cancel := context.WithTimeout(ctx, p.limit)
 	defer cancel()
 	color := ccl.NoColor
@@ -59,36 +60,37 @@ func (p *prober) close() {
 	}
 }
 
-// obey returns the paths that it pinged, or the one that it received on. Measuring takes no longer than the patience.
-func (p *prober) obey(ctx context.Context, o order) (paths []path, err error) {
+// execute carries out a request within p.timeout. It returns the paths that it pinged, or the path on which it
+// received a stream.
+func (p *prober) execute(ctx context.Context, o request) (paths []path, err error) {
 	if o.Done && p.streams == nil {
-		return nil, p.tellMates(ctx, o)
+		return nil, p.forwardToLocalRanks(ctx, o)
 	}
 	if o.Split {
-		if err := p.tellMates(ctx, o); err != nil {
+		if err := p.forwardToLocalRanks(ctx, o); err != nil {
 			return nil, err
 		}
-		p.streams, err = split(ctx, post{p.job, p.patience}, true)
+		p.streams, err = split(ctx, messenger{p.job, p.timeout}, true)
 		return nil, err
 	}
-	ctx, cancel := context.WithTimeout(ctx, p.patience)
+	ctx, cancel := context.WithTimeout(ctx, p.timeout)
 	defer cancel()
 	switch {
 	case o.Done:
 		return nil, nil
-	case o.To != nobody:
+	case o.To != noHost:
 		p.send(ctx, o.To)
 		return nil, nil
-	case o.From != nobody:
+	case o.From != noHost:
 		return []path{p.receive(ctx, o.From)}, nil
 	}
 	return p.ping(ctx, o.Ping), nil
 }
 
-// tellMates passes on the one order that the host's other ranks wait for.
-func (p *prober) tellMates(ctx context.Context, o order) error {
-	for _, mate := range p.ranks[p.host][1:] {
-		if err := (post{p.job, p.patience}).send(ctx, mate, o); err != nil {
+// forwardToLocalRanks passes on the one request that the host's other ranks wait for.
+func (p *prober) forwardToLocalRanks(ctx context.Context, o request) error {
+	for _, peer := range p.ranks[p.host][1:] {
+		if err := (messenger{p.job, p.timeout}).send(ctx, peer, o); err != nil {
 			return err
 		}
 	}
@@ -101,11 +103,12 @@ func (p *prober) ping(ctx context.Context, hosts []int) []path {
 	for i, h := range hosts {
 		work.Go(func() {
 			trip, err := p.job.RoundTrip(ctx, p.ranks[h][0])
-			switch paths[i] = (path{From: p.host, To: h}); {
+			paths[i] = path{From: p.host, To: h}
+			switch {
 			case err == nil:
 				paths[i].RoundTrip = trip.Seconds() * 1e6
 			case ctx.Err() != nil:
-				paths[i].Failure = "no answer in " + p.patience.String()
+				paths[i].Failure = "no answer in " + p.timeout.String()
 			default:
 				paths[i].Failure = strings.TrimPrefix(words.Reason(err), "round trip: ")
 			}
@@ -118,7 +121,11 @@ func (p *prober) ping(ctx context.Context, hosts []int) []path {
 // send sends each batch that the receiver asks for. It is the receiver that reports an error.
 func (p *prober) send(ctx context.Context, to int) {
 	message := make([]byte, messageSize)
-	for batch := []int64{0}; ccl.Recv(ctx, p.streams, batch, to) == nil && batch[0] > 0; {
+	batch := []int64{0}
+	for {
+		if err := ccl.Recv(ctx, p.streams, batch, to); err != nil || batch[0] <= 0 {
+			return
+		}
 		for left := batch[0]; left > 0; left -= messageSize {
 			if ccl.Send(ctx, p.streams, message[:min(left, messageSize)], to) != nil {
 				return
@@ -129,7 +136,8 @@ func (p *prober) send(ctx context.Context, to int) {
 
 // receive times a stream. The first batch only opens the path.
 func (p *prober) receive(ctx context.Context, from int) path {
-	result, message := path{From: from, To: p.host}, make([]byte, messageSize)
+	result := path{From: from, To: p.host}
+	message := make([]byte, messageSize)
 	began := time.Now()
 	fetch := func(batch int64) error {
 		err := ccl.Send(ctx, p.streams, []int64{batch}, from)
@@ -139,7 +147,8 @@ func (p *prober) receive(ctx context.Context, from int) path {
 		return err
 	}
 	err := fetch(firstBatch)
-	for batch, took := int64(2*firstBatch), time.Duration(0); err == nil && took < batchTime && batch <= lastBatch; batch *= 2 {
+	var took time.Duration
+	for batch := int64(2 * firstBatch); err == nil && took < batchTime && batch <= lastBatch; batch *= 2 {
 		start := time.Now()
 		if err = fetch(batch); err == nil {
 			took = time.Since(start)
@@ -151,8 +160,8 @@ func (p *prober) receive(ctx context.Context, from int) path {
 	}
 	switch {
 	case err == nil:
-	// Another host's patience may end a little sooner than this one's.
-	case errors.Is(err, context.DeadlineExceeded) || time.Since(began) > p.patience/2:
+	// Another host's timeout may end a little sooner than this one's.
+	case errors.Is(err, context.DeadlineExceeded) || time.Since(began) > p.timeout/2:
 		result.Failure = stalled
 	default:
 		result.Failure = words.Reason(err)

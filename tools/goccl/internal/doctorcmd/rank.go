@@ -26,14 +26,14 @@ type facts struct {
 	Quota       float64 // in CPUs, or 0
 	Descriptors uint64
 	Traits      map[string]string // what to compare with other ranks, by name
-	Interfaces  []iface           // by which it is connected to other hosts
+	Interfaces  []iface           // those by which it is connected to other hosts
 	Findings    []finding
 
 	nics []iface
 }
 
-// examine checks this process and its machine.
-func examine(s settings, patience time.Duration) facts {
+// checkProcess checks this process and its machine.
+func checkProcess(s settings, timeout time.Duration) facts {
 	f := facts{Rank: s.job.Rank, CPUs: topo.Affinity(), Traits: map[string]string{releaseTrait: version.Release}}
 	f.Container, _ = os.Hostname()
 	f.Host = cmp.Or(s.lookup(string(param.HostID)).Value, f.Container)
@@ -56,11 +56,12 @@ func examine(s settings, patience time.Duration) facts {
 	}
 	f.Findings = slices.Concat(
 		[]finding{checkTier(runtime.GOARCH, kernels.Best(), s.lookup(string(param.CPUTier)).Value), checkMemfd()},
-		checkInterfaces(f.nics), f.checkDevices(device.Detect("/"), within(patience, device.Load)), s.findings)
+		checkInterfaces(f.nics), f.checkDevices(device.Detect("/"), withTimeout(timeout, device.Load)), s.findings)
 	return f
 }
 
-// isTrait reports whether a setting is good, and is neither secret nor each rank's or host's own.
+// isTrait reports whether ranks should compare a setting: it is valid, not secret, and not meant to differ
+// between ranks or hosts.
 func isTrait(s config.Setting) bool {
 	own := []string{string(param.Rank), string(param.Size), string(param.JobID), string(param.HostID)}
 	return s.Err == nil && s.Flags&(param.FlagSecret|param.FlagDeprecated) == 0 &&
@@ -68,12 +69,13 @@ func isTrait(s config.Setting) bool {
 }
 
 func checkTier(arch string, best tuning.Tier, setting string) finding {
-	switch forced, ok := tuning.ParseTier(setting); {
+	forced, ok := tuning.ParseTier(setting)
+	switch {
 	case ok && forced < best:
-		return cpuCheck.finds(warning, "unset it", "%s holds the kernels to %v, and this CPU has %v", param.CPUTier, forced, best)
+		return cpuCheck.problem(levelWarning, "unset it", "%s holds the kernels to %v, and this CPU has %v", param.CPUTier, forced, best)
 	case best == tuning.Generic && arch == "amd64":
-		return cpuCheck.finds(warning, "pass the host's CPU features to the virtual machine, and build without the tag purego",
+		return cpuCheck.problem(levelWarning, "pass the host's CPU features to the virtual machine, and build without the tag purego",
 			"the kernels are plain Go, which is slow: this CPU or build lacks %v", tuning.AVX2)
 	}
-	return cpuCheck.passes("%v kernels", best)
+	return cpuCheck.ok("%v kernels", best)
 }

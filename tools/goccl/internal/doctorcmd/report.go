@@ -24,15 +24,16 @@ func (r *report) finish() {
 	r.Findings = merge(r.Findings)
 	for _, f := range r.Findings {
 		switch f.Level {
-		case serious:
+		case levelError:
 			r.Errors++
-		case warning:
+		case levelWarning:
 			r.Warnings++
 		}
 	}
 }
 
-// where names ranks by their hosts, if they are all that those have.
+// where describes a set of ranks. It gives only the names of their hosts if the set includes all ranks of those
+// hosts.
 func (r *report) where(ranks []int) string {
 	if r.hostOf == nil {
 		r.hostOf = map[int]int{}
@@ -49,7 +50,7 @@ func (r *report) where(ranks []int) string {
 	}
 	numbers := "rank " + words.Ranges(ranks)
 	if len(ranks) > 1 {
-		numbers = "ranks " + some(strings.Split(words.Ranges(ranks), ","), ",")
+		numbers = "ranks " + joinFirst(strings.Split(words.Ranges(ranks), ","), ",")
 	}
 	if len(r.Hosts) < 2 {
 		return numbers
@@ -57,10 +58,11 @@ func (r *report) where(ranks []int) string {
 	var names []string
 	whole := true
 	for _, h := range slices.Sorted(maps.Keys(among)) {
-		names, whole = append(names, r.Hosts[h].Name), whole && among[h] == len(r.Hosts[h].Ranks)
+		names = append(names, r.Hosts[h].Name)
+		whole = whole && among[h] == len(r.Hosts[h].Ranks)
 	}
 	if whole {
-		return some(names, ", ")
+		return joinFirst(names, ", ")
 	}
-	return numbers + " of " + some(names, ", ")
+	return numbers + " of " + joinFirst(names, ", ")
 }

@@ -56,9 +56,9 @@ func TestText(t *testing.T) {
 	r.Hosts[1].Interfaces = []iface{{Name: "eth0", MTU: 1500}}
 	r.Paths = []path{{From: 1, RoundTrip: 80, Bandwidth: 9e8}, {From: 1, RoundTrip: 95, Bandwidth: 2e9}}
 	r.Findings = []finding{
-		by(settingsCheck.finds(serious, "unset it", "one two three four five six seven eight nine"), 3),
-		by(settingsCheck.finds(serious, "unset it", "\x1b[2J"), 0, 1),
-		by(cpuCheck.passes("good"), 0, 1), by(cpuCheck.passes("good"), 2, 3),
+		by(settingsCheck.problem(levelError, "unset it", "one two three four five six seven eight nine"), 3),
+		by(settingsCheck.problem(levelError, "unset it", "\x1b[2J"), 0, 1),
+		by(cpuCheck.ok("good"), 0, 1), by(cpuCheck.ok("good"), 2, 3),
 	}
 	const want = `HOST  RANKS  INTERFACE  MTU   ROUND TRIP       SENDS
 h0    0-1    -          -     -                -
@@ -81,7 +81,7 @@ func TestTextOfALargeJobIsShort(t *testing.T) {
 	r, all := cluster(1000), traits{}
 	for rank := range 2000 {
 		all.add(string(param.RetryCount), fmt.Sprint(rank), rank)
-		r.Findings = append(r.Findings, by(descriptorsCheck.finds(warning, "raise it", "the limit is %d", rank), rank))
+		r.Findings = append(r.Findings, by(descriptorsCheck.problem(levelWarning, "raise it", "the limit is %d", rank), rank))
 	}
 	r.Findings = append(r.Findings, r.compareTraits(all)...)
 	if got := text(t, r, 0); len(got) > 4000 || !strings.Contains(got, "and 1984 more") || !strings.Contains(got, "2001 warnings") {

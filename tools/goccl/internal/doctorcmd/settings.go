@@ -28,27 +28,28 @@ const (
 type settings struct {
 	all      []config.Setting
 	findings []finding
-	// mended overrides the bad values, so that this rank can still join and report them, and what the doctor sets for itself.
-	mended map[string]string
-	values *config.Values // with mended; nil if no init can succeed
-	job    config.Job
-	logged *warningLog
+	// overrides replaces each bad value, so that this rank can still join the job and report it.
+	// It also holds the parameters that the doctor sets for itself.
+	overrides map[string]string
+	values    *config.Values // with the overrides applied; nil if no init can succeed
+	job       config.Job
+	logged    *warningLog
 }
 
 func readSettings() settings {
-	s := settings{mended: map[string]string{string(param.Debug): "WARN"}, logged: &warningLog{}}
+	s := settings{overrides: map[string]string{string(param.Debug): "WARN"}, logged: &warningLog{}}
 	ccl.SetLogger(slog.New(s.logged))
 	var err error
 	s.all, err = config.Settings(true)
 	for _, setting := range s.all {
 		if setting.Err != nil {
 			s.refuse(setting.Err)
-			s.mended[setting.Key] = neutral(setting.Definition)
+			s.overrides[setting.Key] = unsetValue(setting.Definition)
 		}
 	}
 	var values *config.Values
 	if err == nil {
-		values, err = config.Load(s.mended)
+		values, err = config.Load(s.overrides)
 	}
 	if err == nil {
 		s.job, err = values.Job()
@@ -68,24 +69,25 @@ func readSettings() settings {
 	return s
 }
 
-// neutral returns a value that means the same as none, or "" if there is no such value.
-func neutral(d param.Definition) string { return cmp.Or(d.Default, strings.Join(d.Choices, ",")) }
+// unsetValue returns a value that has the same effect as leaving the parameter unset, or "" if there is none.
+func unsetValue(d param.Definition) string { return cmp.Or(d.Default, strings.Join(d.Choices, ",")) }
 
 func (s *settings) add(l level, fix, format string, args ...any) {
-	s.findings = append(s.findings, settingsCheck.finds(l, fix, format, args...))
+	s.findings = append(s.findings, settingsCheck.problem(l, fix, format, args...))
 }
 
-func (s *settings) refuse(err error) { s.add(serious, fixSetting, "%s", words.Reason(err)) }
+func (s *settings) refuse(err error) { s.add(levelError, fixSetting, "%s", words.Reason(err)) }
 
 func (s *settings) checkSecret() {
-	switch secret, err := s.values.Secret(); {
+	secret, err := s.values.Secret()
+	switch {
 	case err != nil:
 		s.refuse(err)
 		if s.job.Size != 1 {
 			s.values = nil
 		}
 	case len(secret) > 0 && len(secret) < shortestSecret:
-		s.add(warning, "use a long random one, as from: head -c 32 /dev/urandom | base64", "the job's secret is short enough to guess")
+		s.add(levelWarning, "use a long random one, as from: head -c 32 /dev/urandom | base64", "the job's secret is short enough to guess")
 	}
 }
 
@@ -93,18 +95,18 @@ func (s *settings) checkTimeouts() {
 	t := config.Get(s.values, param.Timeout)
 	switch {
 	case t.Node == 0 && t.Job == 0:
-		s.add(warning, "set either, unless you are debugging", "%s has neither a node nor a job limit, so a silent host hangs the job for ever", param.Timeout)
+		s.add(levelWarning, "set either, unless you are debugging", "%s has neither a node nor a job limit, so a silent host hangs the job for ever", param.Timeout)
 	case t.Node > 0 && t.Node < shortestNodeTimeout:
-		s.add(warning, "make it "+shortestNodeTimeout.String()+" or more", "%s has node=%v, so a busy rank may count as dead", param.Timeout, t.Node)
+		s.add(levelWarning, "make it "+shortestNodeTimeout.String()+" or more", "%s has node=%v, so a busy rank may count as dead", param.Timeout, t.Node)
 	}
 	if config.Get(s.values, param.RecoveryEnable) && t.Job > 0 && (t.Node == 0 || t.Job <= t.Node) {
-		s.add(warning, "set node well below job", "%s has node=%v and job=%v, so a call fails before recovery can drop a silent rank", param.Timeout, t.Node, t.Job)
+		s.add(levelWarning, "set node well below job", "%s has node=%v and job=%v, so a call fails before recovery can drop a silent rank", param.Timeout, t.Node, t.Job)
 	}
 }
 
 func (s *settings) checkTransport() {
 	if config.Get(s.values, param.SHMDisable) {
-		s.add(warning, "unset it", "%s makes the ranks of a host use TCP, which is many times slower", s.variable(string(param.SHMDisable)))
+		s.add(levelWarning, "unset it", "%s makes the ranks of a host use TCP, which is many times slower", s.variable(string(param.SHMDisable)))
 	}
 }
 
@@ -113,18 +115,19 @@ func (s *settings) checkOutputs() {
 	const fix = "name a place that this user may write to"
 	if dir := config.Get(s.values, param.ProfileDir); dir != "" {
 		if err := writable(dir, true); err != nil {
-			s.add(warning, fix, "%s cannot be used, so a job writes no profile: %v", param.ProfileDir, err)
+			s.add(levelWarning, fix, "%s cannot be used, so a job writes no profile: %v", param.ProfileDir, err)
 		}
 	}
-	// Only the library expands a %.
+	// A folder whose name has a % cannot be checked, because only the library expands it.
 	if file := config.Get(s.values, param.DebugFile); file != "" && !strings.Contains(filepath.Dir(file), "%") && mayWrite(file) != nil {
 		if err := writable(filepath.Dir(file), false); err != nil {
-			s.add(warning, fix, "%s cannot be used: %v", param.DebugFile, err)
+			s.add(levelWarning, fix, "%s cannot be used: %v", param.DebugFile, err)
 		}
 	}
 }
 
-// writable checks that files can be made in a folder. With made, the folder may be missing.
+// writable checks that files can be created in a folder. If made is set, the job would create the folder, so it
+// may be missing.
 func writable(dir string, made bool) error {
 	err := mayCreateIn(dir)
 	if parent := filepath.Dir(dir); made && errors.Is(err, os.ErrNotExist) && parent != dir {

@@ -22,35 +22,37 @@ type connection struct {
 	local, remote netip.AddrPort
 	mtu           int // of the path, as the kernel believes
 	acked         uint64
-	// blocked says that small packets have passed, and that a large one is due for which the peer has room.
+	// blocked says that small packets have passed, but a large one is outstanding although the peer has room for it.
 	blocked     bool
-	since, seen time.Time // when it was first and last seen so
+	since, seen time.Time // when it was first and last seen blocked
 }
 
-// lossWatch explains a timeout. It looks at the connections while they last, since a failed init closes them.
-type lossWatch struct {
+// lossDetector finds paths that drop large packets, which would otherwise show only as a timeout. It samples the
+// connections in the background, because a failed init closes them.
+type lossDetector struct {
 	stop context.CancelFunc
 	mu   sync.Mutex
 	last map[[2]netip.AddrPort]connection
 }
 
-func watchLosses() *lossWatch {
+func startLossDetector() *lossDetector {
 	ctx, stop := context.WithCancel(context.Background())
-	w := &lossWatch{stop: stop, last: map[[2]netip.AddrPort]connection{}}
+	w := &lossDetector{stop: stop, last: map[[2]netip.AddrPort]connection{}}
 	go func() {
-		for ticks := time.Tick(250 * time.Millisecond); ; {
+		ticks := time.Tick(250 * time.Millisecond)
+		for {
 			select {
 			case <-ctx.Done():
 				return
 			case <-ticks:
 			}
-			w.note(listConnections(), time.Now())
+			w.record(listConnections(), time.Now())
 		}
 	}()
 	return w
 }
 
-func (w *lossWatch) note(all []connection, now time.Time) {
+func (w *lossDetector) record(all []connection, now time.Time) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	for _, c := range all {
@@ -64,7 +66,7 @@ func (w *lossWatch) note(all []connection, now time.Time) {
 }
 
 // findings names the peers whose connections were stuck when last seen.
-func (w *lossWatch) findings() []finding {
+func (w *lossDetector) findings() []finding {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	peers := map[string]bool{}
@@ -76,5 +78,5 @@ func (w *lossWatch) findings() []finding {
 	if len(peers) == 0 {
 		return nil
 	}
-	return []finding{mtuCheck.finds(serious, fixLoss, "small packets passed, but large ones are lost on the way to %s", some(slices.Sorted(maps.Keys(peers)), ", "))}
+	return []finding{mtuCheck.problem(levelError, fixLoss, "small packets passed, but large ones are lost on the way to %s", joinFirst(slices.Sorted(maps.Keys(peers)), ", "))}
 }

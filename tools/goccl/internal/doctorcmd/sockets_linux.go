@@ -12,7 +12,7 @@ import (
 const smallPacket = 1200
 
 func listConnections() (all []connection) {
-	entries, _ := os.ReadDir("/proc/self/fd") // without it, nothing is known of them
+	entries, _ := os.ReadDir("/proc/self/fd") // without /proc, no connection is found
 	for _, entry := range entries {
 		fd, _ := strconv.Atoi(entry.Name())
 		info, err := unix.GetsockoptTCPInfo(fd, unix.IPPROTO_TCP, unix.TCP_INFO)
@@ -20,7 +20,7 @@ func listConnections() (all []connection) {
 			continue
 		}
 		if flags, _ := unix.FcntlInt(uintptr(fd), unix.F_GETFD, 0); flags&unix.FD_CLOEXEC == 0 {
-			continue // the launcher's
+			continue // it was inherited from the launcher
 		}
 		waiting, _ := unix.IoctlGetInt(fd, unix.SIOCOUTQ)
 		c := connection{local: addrPort(unix.Getsockname(fd)), remote: addrPort(unix.Getpeername(fd)), mtu: int(info.Pmtu)}

@@ -2,5 +2,5 @@
 
 package doctorcmd
 
-// listConnections knows of none, since that takes Linux's TCP_INFO.
+// listConnections returns nothing, because it needs Linux's TCP_INFO.
 func listConnections() []connection { return nil }

@@ -13,8 +13,8 @@ import (
 	"github.com/goccl/goccl/tools/goccl/internal/words"
 )
 
-// mostRows is how many hosts the text shows, and how many findings of one check and level.
-const mostRows = 16
+// maxRows is how many hosts the text shows, and how many findings of one check and level.
+const maxRows = 16
 
 // write prints a finished report. It wraps lines at width, unless that is 0.
 func (r *report) write(w io.Writer, width int) error {
@@ -38,20 +38,20 @@ func (r *report) write(w io.Writer, width int) error {
 		}
 		alike := rest[:n]
 		rest = rest[n:]
-		if first.Level == fine && first.Check == interfacesCheck && len(r.Hosts) > 1 {
+		if first.Level == levelOK && first.Check == interfacesCheck && len(r.Hosts) > 1 {
 			continue // the table has them
 		}
-		for i, f := range alike[:min(n, mostRows)] {
+		for i, f := range alike[:min(n, maxRows)] {
 			if len(f.Ranks) > 0 && len(f.Ranks) < size {
 				f.Text = r.where(f.Ranks) + ": " + f.Text
 			}
 			line(f.Level, f.Check, f.Text)
-			if f.Fix != "" && (i+1 == min(n, mostRows) || alike[i+1].Fix != f.Fix) {
+			if f.Fix != "" && (i+1 == min(n, maxRows) || alike[i+1].Fix != f.Fix) {
 				line("", "", "fix: "+f.Fix)
 			}
 		}
-		if n > mostRows {
-			line(first.Level, first.Check, fmt.Sprintf("and %d more, which --json shows", n-mostRows))
+		if n > maxRows {
+			line(first.Level, first.Check, fmt.Sprintf("and %d more, which --json shows", n-maxRows))
 		}
 	}
 	fmt.Fprintf(&text, "\n%s, %s\n", words.Counted(r.Errors, "error"), words.Counted(r.Warnings, "warning"))
@@ -62,18 +62,19 @@ func (r *report) write(w io.Writer, width int) error {
 func (r *report) writeHosts(text *strings.Builder) {
 	table := tabwriter.NewWriter(text, 0, 0, 2, ' ', 0)
 	fmt.Fprintln(table, "HOST\tRANKS\tINTERFACE\tMTU\tROUND TRIP\tSENDS")
-	for number, h := range r.Hosts[:min(len(r.Hosts), mostRows)] {
+	for number, h := range r.Hosts[:min(len(r.Hosts), maxRows)] {
 		var names, mtus []string
 		for _, i := range h.Interfaces {
-			names, mtus = append(names, i.Name), append(mtus, fmt.Sprint(i.MTU))
+			names = append(names, i.Name)
+			mtus = append(mtus, fmt.Sprint(i.MTU))
 		}
-		out := pick(r.Paths, func(p path) bool { return p.From == number })
-		fmt.Fprintf(table, "%s\t%s\t%s\t%s\t%s\t%s\n", words.Printable(h.Name), words.Ranges(h.Ranks), cmp.Or(words.Printable(some(names, ",")), "-"),
-			cmp.Or(some(slices.Compact(mtus), ","), "-"), span(figures(out, roundTrip), units.Time), span(figures(out, bandwidth), units.BitRate))
+		out := filter(r.Paths, func(p path) bool { return p.From == number })
+		fmt.Fprintf(table, "%s\t%s\t%s\t%s\t%s\t%s\n", words.Printable(h.Name), words.Ranges(h.Ranks), cmp.Or(words.Printable(joinFirst(names, ",")), "-"),
+			cmp.Or(joinFirst(slices.Compact(mtus), ","), "-"), span(knownValues(out, roundTrip), units.Time), span(knownValues(out, bandwidth), units.BitRate))
 	}
 	_ = table.Flush() // a Builder does not fail
-	if len(r.Hosts) > mostRows {
-		fmt.Fprintf(text, "and %d more, which --json shows\n", len(r.Hosts)-mostRows)
+	if len(r.Hosts) > maxRows {
+		fmt.Fprintf(text, "and %d more, which --json shows\n", len(r.Hosts)-maxRows)
 	}
 	text.WriteByte('\n')
 }

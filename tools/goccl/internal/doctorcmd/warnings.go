@@ -11,15 +11,15 @@ import (
 
 var variableName = regexp.MustCompile(`(?i:goccl)_|[A-Z]_[A-Z]`)
 
-// warnings returns what the library has warned of, except what is a finding already.
+// warnings turns the library's logged warnings into findings, except those that repeat a finding.
 func (s *settings) warnings() (found []finding) {
 	for _, text := range s.logged.take() {
 		switch {
 		case slices.ContainsFunc(s.findings, func(f finding) bool { return strings.Contains(text, f.Text) }):
 		case variableName.MatchString(text):
-			found = append(found, settingsCheck.finds(warning, fixSetting, "%s", text))
+			found = append(found, settingsCheck.problem(levelWarning, fixSetting, "%s", text))
 		default:
-			found = append(found, initCheck.finds(warning, "mend the cause that it names; each job would warn of it", "%s", text))
+			found = append(found, initCheck.problem(levelWarning, "fix the cause that it names; each job would warn of it", "%s", text))
 		}
 	}
 	return found

@@ -2,10 +2,10 @@ package launch
 
 import "slices"
 
-// share divides cores, each a list of CPUs, among n ranks and returns each
+// divideCores divides cores, each a list of CPUs, among n ranks and returns each
 // rank's CPUs. Ranks get whole cores if there are enough, else whole CPUs, and
 // else neighbouring ranks get the same CPU.
-func share(cores [][]int, n int) [][]int {
+func divideCores(cores [][]int, n int) [][]int {
 	units := cores
 	if n > len(cores) {
 		units = slices.Collect(slices.Chunk(slices.Concat(cores...), 1))

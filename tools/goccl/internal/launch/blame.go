@@ -13,78 +13,86 @@ import (
 // maxMessage is how many bytes of a rank's message a Failure repeats.
 const maxMessage = 400
 
-// rank is what the keeper knows about one rank's end.
+// rank is what the supervisor knows about one rank's process.
 type rank struct {
-	number  int
-	pid     int
-	before  *rank  // the one that it replaced, or nil
-	restart int    // which of the job's restarts that was
-	status  int    // its exit status, or 128 plus the signal that killed it
-	signal  string // that signal's name
-	early   bool   // it was exiting or gone when the first failure was seen
-	ended   bool   // it was still there when the keeper began to end the job
+	number      int
+	pid         int
+	replaces    *rank  // the failed rank whose place it took, or nil
+	restart     int    // the number of the restart that started it
+	status      int    // its exit status, or 128 plus the signal that killed it
+	signal      string // that signal's name
+	exitedEarly bool   // it was exiting or gone when the first failure was seen
+	terminated  bool   // it was still running when the supervisor began to end the job
 
-	mu       sync.Mutex // guards the rest, which comes from its standard error
-	message  []byte     // the line that opens a Go panic, or else the last line
-	panicked bool
-	witness  bool // it printed an error that puts the fault on a peer
+	mu         sync.Mutex // guards the fields below, which come from its standard error
+	message    []byte     // the line that opens a Go panic, or else the last line
+	panicked   bool
+	blamesPeer bool // it printed an error that puts the fault on a peer
 }
 
-// peerFaults mark the errors that a rank gets when another fails, as the text
-// of a ccl.Error shows their codes.
-var peerFaults = [][]byte{
+// peerErrorMarks are the parts of a ccl.Error's text that show it to be the result of another rank's failure.
+var peerErrorMarks = [][]byte{
 	[]byte("[" + errcode.RankFailed.String() + ":"),
 	[]byte("[" + errcode.Remote.String() + ":"),
 	[]byte("[" + errcode.Aborted.String() + ":"),
 }
 
-// note takes in one line of the rank's standard error.
-func (r *rank) note(line []byte) {
+// observe examines one line of the rank's standard error.
+func (r *rank) observe(line []byte) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	for _, fault := range peerFaults {
-		r.witness = r.witness || bytes.Contains(line, fault)
+	for _, fault := range peerErrorMarks {
+		r.blamesPeer = r.blamesPeer || bytes.Contains(line, fault)
 	}
-	if line = bytes.TrimSpace(line); len(line) > 0 && !r.panicked {
+	line = bytes.TrimSpace(line)
+	if len(line) > 0 && !r.panicked {
 		r.message = append(r.message[:0], line[:min(len(line), maxMessage)]...)
 		r.panicked = bytes.HasPrefix(line, []byte("panic: ")) || bytes.HasPrefix(line, []byte("fatal error: "))
 	}
 }
 
-const doubtOfWitness = 4
+// These are the values of blameOrder. The rank with the lowest is reported as the cause.
+const (
+	orderKilled     = iota // a signal had killed it by the time of the first failure
+	orderOwnStatus         // it had exited by then, with a status other than 1
+	orderStatusOne         // it had exited by then with status 1, which is how most programs pass on an error
+	orderLater             // it failed later
+	orderBlamesPeer        // it printed an error that names a peer
+	orderTerminated        // the supervisor ended it
+)
 
-// doubt is lowest for the rank that most likely caused the others to fail.
+// blameOrder is lowest for the rank that most likely caused the others to fail.
 // The order of exits is not enough: a rank may close its communicator, and a
-// peer notice and exit, before it has exited itself.
-func (r *rank) doubt() int {
+// peer may notice that and exit, before the rank itself has exited.
+func (r *rank) blameOrder() int {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	switch {
-	case r.ended:
-		return doubtOfWitness + 1
-	case r.witness:
-		return doubtOfWitness
-	case !r.early:
-		return 3
-	case r.status == 1: // how most programs pass on an error that they were given
-		return 2
+	case r.terminated:
+		return orderTerminated
+	case r.blamesPeer:
+		return orderBlamesPeer
+	case !r.exitedEarly:
+		return orderLater
+	case r.status == 1:
+		return orderStatusOne
 	case r.signal == "":
-		return 1
+		return orderOwnStatus
 	}
-	return 0
+	return orderKilled
 }
 
-// blame reports the rank that failed first, given the failed ranks in the order
-// they were reaped. It returns nil if there are none. If that rank only noticed
-// the end of one that finished, it names that too.
+// blame returns the Failure of the rank that most likely caused the job to fail, or nil if none failed. failed
+// is in the order in which the ranks were reaped. If that rank only noticed the exit of a rank in finished, the
+// message names both.
 func blame(failed []*rank, finished []int) *Failure {
 	if len(failed) == 0 {
 		return nil
 	}
-	first := slices.MinFunc(failed, func(a, b *rank) int { return a.doubt() - b.doubt() })
+	first := slices.MinFunc(failed, func(a, b *rank) int { return a.blameOrder() - b.blameOrder() })
 	failure := first.failure()
 	noticed := slices.IndexFunc(finished, func(number int) bool { return strings.Contains(failure.Message, fmt.Sprintf(": rank %d ", number)) })
-	if noticed >= 0 && first.doubt() == doubtOfWitness {
+	if noticed >= 0 && first.blameOrder() == orderBlamesPeer {
 		failure.Message = fmt.Sprintf("rank %d finished with status 0, perhaps too early, and %s", finished[noticed], failure.Message)
 	}
 	return failure

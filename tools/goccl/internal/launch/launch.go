@@ -1,7 +1,7 @@
 // Package launch runs the ranks of one job, or of one part of a job, on this host.
 //
 // The launcher, which calls [Run], starts a second copy of its executable, the
-// keeper, in a session of its own. The keeper starts the ranks, relays their
+// supervisor, in a session of its own. The supervisor starts the ranks, relays their
 // output and adopts whatever they leave behind. Each of the two kills the
 // whole job when the other dies, so SIGKILL leaves no orphan.
 package launch
@@ -16,13 +16,13 @@ import (
 	"github.com/goccl/goccl/generated/tuning"
 )
 
-// Defaults of the fields of [Job].
+// These are the defaults of the fields of [Job].
 const (
 	DefaultGrace     = time.Duration(tuning.RunGrace)
 	DefaultKillAfter = time.Duration(tuning.RunKillAfter)
 )
 
-// Exit statuses that shells use too.
+// These exit statuses are the ones that shells use.
 const (
 	statusCannotRun  = 126
 	statusNotFound   = 127
@@ -39,8 +39,8 @@ type Job struct {
 	KillAfter time.Duration // from a signal that ends the job until SIGKILL
 	ID        string        // GOCCL_JOB_ID; if "", a whole job gets a new one and a part inherits the user's
 	Part      *Part         // nil if these ranks are the whole job
-	// Outlive lets the other ranks run to their end after a failure, unless they wait to meet the failed one.
-	Outlive bool
+	// ContinueAfterFailure lets the other ranks run to their end after a failure, unless they wait for the failed one at a rendezvous.
+	ContinueAfterFailure bool
 	// MaxRestarts is how many failed ranks may be replaced, in all.
 	MaxRestarts int
 }
@@ -56,7 +56,7 @@ func (f *Failure) Error() string { return f.Message }
 // Run runs job on this process's standard streams and environment, and returns
 // once none of its processes is left. If the program cannot start or a rank
 // fails for good, the error is a [*Failure]. The caller's main function must
-// start with [ServeIfKeeper].
+// start with [ServeIfSupervisor].
 func Run(job Job) error {
 	if err := CheckRanks(job.Ranks); err != nil {
 		return err
@@ -73,7 +73,7 @@ func Run(job Job) error {
 	if _, err := exec.LookPath(job.Args[0]); err != nil {
 		return cannotRun(job.Args[0], err)
 	}
-	return runKeeper(job)
+	return runSupervisor(job)
 }
 
 // CheckRanks reports whether a job may have n ranks.

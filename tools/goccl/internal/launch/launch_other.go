@@ -10,10 +10,10 @@ import (
 	"github.com/goccl/goccl/generated/param"
 )
 
-// ServeIfKeeper returns at once: only Linux has keepers.
-func ServeIfKeeper() {}
+// ServeIfSupervisor returns at once: only Linux has supervisors.
+func ServeIfSupervisor() {}
 
-func runKeeper(Job) error {
+func runSupervisor(Job) error {
 	return fmt.Errorf("%w: starting ranks needs Linux, and this is %s; start each yourself, with %s, %s, %s and %s",
 		errcode.Unsupported, runtime.GOOS, param.Rank, param.Size, param.CommID, param.Token)
 }

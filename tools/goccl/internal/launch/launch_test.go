@@ -21,7 +21,7 @@ func TestShare(t *testing.T) {
 		4: {{0}, {4}, {1}, {5, 2}},
 		7: {{0}, {0}, {4}, {1}, {1}, {5}, {2}},
 	} {
-		if diff := cmp.Diff(want, share(cores, n)); diff != "" {
+		if diff := cmp.Diff(want, divideCores(cores, n)); diff != "" {
 			t.Errorf("%d ranks (-want +got):\n%s", n, diff)
 		}
 	}
@@ -60,9 +60,9 @@ func TestRelaySplitsEndlessLines(t *testing.T) {
 }
 
 func TestBlame(t *testing.T) {
-	said := func(r *rank, text string) *rank {
+	notified := func(r *rank, text string) *rank {
 		for line := range strings.Lines(text) {
-			r.note([]byte(line))
+			r.observe([]byte(line))
 		}
 		return r
 	}
@@ -75,32 +75,32 @@ func TestBlame(t *testing.T) {
 		{"nobody", nil, nil},
 		{
 			"the first, whatever comes later",
-			[]*rank{{number: 2, status: 1, early: true}, {status: 134, signal: "SIGABRT"}},
+			[]*rank{{number: 2, status: 1, exitedEarly: true}, {status: 134, signal: "SIGABRT"}},
 			&Failure{1, "rank 2 exited with status 1"},
 		},
 		{
 			"a signal among those that went together",
-			[]*rank{{status: 1, early: true}, {number: 1, status: 2, early: true}, {number: 2, status: 137, signal: "SIGKILL", early: true}},
+			[]*rank{{status: 1, exitedEarly: true}, {number: 1, status: 2, exitedEarly: true}, {number: 2, status: 137, signal: "SIGKILL", exitedEarly: true}},
 			&Failure{137, "rank 2 was killed by SIGKILL"},
 		},
 		{
 			"not a witness",
-			[]*rank{said(&rank{status: 2, early: true}, noticed+"\nexit status 2\n"), said(&rank{number: 1, status: 1}, "loading\n no data \n\n")},
+			[]*rank{notified(&rank{status: 2, exitedEarly: true}, noticed+"\nexit status 2\n"), notified(&rank{number: 1, status: 1}, "loading\n no data \n\n")},
 			&Failure{1, "rank 1 exited with status 1: no data"},
 		},
 		{
 			"a witness before a rank that was ended",
-			[]*rank{said(&rank{status: 1, early: true}, noticed), {number: 1, status: 143, signal: "SIGTERM", ended: true}},
+			[]*rank{notified(&rank{status: 1, exitedEarly: true}, noticed), {number: 1, status: 143, signal: "SIGTERM", terminated: true}},
 			&Failure{1, "rank 0 exited with status 1: " + noticed},
 		},
 		{
 			"a panic's first line",
-			[]*rank{said(&rank{status: 2, early: true}, "panic: boom\n\ngoroutine 1 [running]:\n")},
+			[]*rank{notified(&rank{status: 2, exitedEarly: true}, "panic: boom\n\ngoroutine 1 [running]:\n")},
 			&Failure{2, "rank 0 exited with status 2: panic: boom"},
 		},
 		{
 			"a long message is cut between characters",
-			[]*rank{said(&rank{status: 1, early: true}, "x"+strings.Repeat("é", maxMessage))},
+			[]*rank{notified(&rank{status: 1, exitedEarly: true}, "x"+strings.Repeat("é", maxMessage))},
 			&Failure{1, "rank 0 exited with status 1: x" + strings.Repeat("é", maxMessage/2-1)},
 		},
 	} {

@@ -10,11 +10,11 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// The launcher sends the keeper a Job and then signal numbers over the control
-// socket, and the keeper answers with one outcome.
+// The launcher sends the supervisor a Job and then signal numbers over the control
+// socket, and the supervisor answers with one outcome.
 const (
-	keeperName = "goccl-keeper" // the keeper's argv[0]
-	controlFD  = 3
+	supervisorName = "goccl-supervisor" // the supervisor's argv[0]
+	controlFD      = 3
 )
 
 type outcome struct {
@@ -31,7 +31,7 @@ func catchSignals() chan os.Signal {
 	return signals
 }
 
-func runKeeper(job Job) error {
+func runSupervisor(job Job) error {
 	signals := catchSignals()
 	defer signal.Stop(signals)
 	if err := adoptOrphans(); err != nil {
@@ -40,9 +40,9 @@ func runKeeper(job Job) error {
 	// A shell that execs the launcher hands over children that are not the job's.
 	inherited := children()
 
-	keeper, control, err := startKeeper()
+	supervisor, control, err := startSupervisor()
 	if err != nil {
-		return fmt.Errorf("start the job's keeper: %w", err)
+		return fmt.Errorf("start the job's supervisor: %w", err)
 	}
 	defer control.Close()
 
@@ -50,7 +50,7 @@ func runKeeper(job Job) error {
 	answered := make(chan error, 1)
 	go func() { answered <- gob.NewDecoder(control).Decode(&result) }()
 
-	// A send fails only if the keeper is gone, which the missing answer shows.
+	// A send fails only if the supervisor is gone, which the missing answer shows.
 	send := gob.NewEncoder(control)
 	_ = send.Encode(job)
 	for {
@@ -61,10 +61,10 @@ func runKeeper(job Job) error {
 				_ = unix.Kill(os.Getpid(), unix.SIGSTOP)
 			}
 		case err := <-answered:
-			_ = keeper.Wait()
+			_ = supervisor.Wait()
 			if err != nil {
 				killDescendants(inherited)
-				return fmt.Errorf("the job's keeper ended early (%v), so the ranks were killed", keeper.ProcessState)
+				return fmt.Errorf("the job's supervisor ended early (%v), so the ranks were killed", supervisor.ProcessState)
 			}
 			if result.Failure != nil {
 				return result.Failure
@@ -74,27 +74,27 @@ func runKeeper(job Job) error {
 	}
 }
 
-func startKeeper() (keeper *exec.Cmd, control *os.File, err error) {
+func startSupervisor() (supervisor *exec.Cmd, control *os.File, err error) {
 	fds, err := unix.Socketpair(unix.AF_UNIX, unix.SOCK_STREAM|unix.SOCK_CLOEXEC, 0)
 	if err != nil {
 		return nil, nil, err
 	}
-	control, far := os.NewFile(uintptr(fds[0]), "control"), os.NewFile(uintptr(fds[1]), "control")
-	defer far.Close()
-	keeper = &exec.Cmd{
+	control, childEnd := os.NewFile(uintptr(fds[0]), "control"), os.NewFile(uintptr(fds[1]), "control")
+	defer childEnd.Close()
+	supervisor = &exec.Cmd{
 		Path:       "/proc/self/exe",
-		Args:       []string{keeperName},
+		Args:       []string{supervisorName},
 		Stdin:      os.Stdin,
 		Stdout:     os.Stdout,
 		Stderr:     os.Stderr,
-		ExtraFiles: []*os.File{far},
-		// In its own session the keeper survives a kill of the launcher's process
+		ExtraFiles: []*os.File{childEnd},
+		// In its own session the supervisor survives a kill of the launcher's process
 		// group, and the ranks get a terminal's signals once, not twice.
 		SysProcAttr: &unix.SysProcAttr{Setsid: true},
 	}
-	if err := keeper.Start(); err != nil {
+	if err := supervisor.Start(); err != nil {
 		control.Close()
 		return nil, nil, err
 	}
-	return keeper, control, nil
+	return supervisor, control, nil
 }

@@ -30,9 +30,9 @@ func newOutput(job Job) *output {
 	return &output{width: len(strconv.Itoa(job.size() - 1))}
 }
 
-// relay copies a rank's lines until from ends or to fails, and shows each to
-// note, if that is not nil.
-func (o *output) relay(to io.Writer, from io.Reader, rank int, note func(line []byte)) {
+// relay copies a rank's lines until the source ends or the destination fails. It passes each line to observe,
+// unless that is nil.
+func (o *output) relay(to io.Writer, from io.Reader, rank int, observe func(line []byte)) {
 	var prefix string
 	if o.width > 0 {
 		prefix = fmt.Sprintf("[%*d] ", o.width, rank)
@@ -43,11 +43,12 @@ func (o *output) relay(to io.Writer, from io.Reader, rank int, note func(line []
 	var text []byte
 	for scanner.Scan() {
 		text = text[:0]
-		for lines := scanner.Bytes(); len(lines) > 0; {
+		lines := scanner.Bytes()
+		for len(lines) > 0 {
 			line := lines[:firstLine(lines)]
 			lines = lines[len(line):]
-			if note != nil {
-				note(line)
+			if observe != nil {
+				observe(line)
 			}
 			text = append(append(text, prefix...), line...)
 		}
@@ -60,7 +61,7 @@ func (o *output) relay(to io.Writer, from io.Reader, rank int, note func(line []
 	}
 }
 
-// write reports whether to took the lines.
+// write writes whole lines, and reports whether that succeeded.
 func (o *output) write(to io.Writer, lines []byte) bool {
 	o.mu.Lock()
 	defer o.mu.Unlock()

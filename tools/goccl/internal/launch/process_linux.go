@@ -60,7 +60,7 @@ func killGroup(group int) {
 
 func children() []int { return processesWhose(statParent) }
 
-// processesWhose returns the processes that have this one's id in a field.
+// processesWhose returns the processes in whose /proc/PID/stat the given field is this process's id.
 func processesWhose(field int) []int {
 	entries, _ := os.ReadDir("/proc")
 	self := os.Getpid()
@@ -87,7 +87,7 @@ const (
 	statFlags   = 6
 )
 
-// statField returns 0 if the process is gone.
+// statField returns a numeric field of /proc/PID/stat, or 0 if the process is gone.
 func statField(pid, field int) int {
 	stat, _ := os.ReadFile("/proc/" + strconv.Itoa(pid) + "/stat")
 	fields := strings.Fields(string(stat[bytes.LastIndexByte(stat, ')')+1:]))

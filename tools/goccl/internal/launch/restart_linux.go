@@ -17,116 +17,119 @@ const (
 	// restartDelay lets what comes with a failure arrive first: the rank's last
 	// output, its peers' exits, or the signal of a scheduler that ends all processes.
 	restartDelay  = time.Duration(tuning.RestartDelay)
-	watchInterval = 250 * time.Millisecond
+	checkInterval = 250 * time.Millisecond
 )
 
-// restarts is the keeper's state for [Job.MaxRestarts].
+// restarts is the supervisor's state for [Job.MaxRestarts].
 type restarts struct {
-	used     int
-	finished []int            // the ranks that succeeded, in that order
-	decide   <-chan time.Time // when to replace the failed ranks or give up; nil unless that is open
-	watch    <-chan time.Time // when to look for stranded ranks
-	waiting  bool             // a meeting was open at the last look
-	said     <-chan struct{}  // closed once the latest notice is written
+	used          int
+	finished      []int            // the ranks that succeeded, in that order
+	restartTimer  <-chan time.Time // when to replace the failed ranks or give up; nil unless that decision is pending
+	checkTimer    <-chan time.Time // when to call checkStranded
+	sawRendezvous bool             // a rendezvous was open at the last check
+	notified      <-chan struct{}  // closed once the latest notice is written
 }
 
 // replaceFailed replaces all the failed ranks, or gives the job up.
-func (k *keeper) replaceFailed() {
-	k.reap()
-	k.decide = nil
-	switch left := k.job.MaxRestarts - k.used; {
-	case k.kill != nil || k.out.broken.Load():
-	case len(k.finished) > 0:
-		k.say(fmt.Sprintf("no restart, since rank %d has finished", k.finished[0]))
-	case len(k.failed) > left:
-		k.say(fmt.Sprintf("no restart, since %d ranks have failed and --max-restarts allows %d more", len(k.failed), left))
+func (s *supervisor) replaceFailed() {
+	s.reap()
+	s.restartTimer = nil
+	left := s.job.MaxRestarts - s.used
+	switch {
+	case s.killTimer != nil || s.out.broken.Load():
+	case len(s.finished) > 0:
+		s.notify(fmt.Sprintf("no restart, since rank %d has finished", s.finished[0]))
+	case len(s.failed) > left:
+		s.notify(fmt.Sprintf("no restart, since %d ranks have failed and --max-restarts allows %d more", len(s.failed), left))
 	default:
-		k.restart()
+		s.restart()
 	}
-	if len(k.failed) > 0 {
-		k.giveUp(k.failed[0])
+	if len(s.failed) > 0 {
+		s.giveUp(s.failed[0])
 	}
 }
 
-// restart leaves in k.failed the ranks that it could not start.
-func (k *keeper) restart() {
+// restart starts a replacement for each failed rank. It leaves in s.failed the ranks that it could not start.
+func (s *supervisor) restart() {
 	// If only a wrapper has died, its child still holds the rank.
-	for _, r := range k.failed {
+	for _, r := range s.failed {
 		killGroup(r.pid)
 	}
-	for ; len(k.failed) > 0; k.failed = k.failed[1:] {
-		r := k.failed[0]
-		k.used++
-		k.say(r.failure().Message, fmt.Sprintf("restarting rank %d (restart %d of %d)", r.number, k.used, k.job.MaxRestarts))
-		r.before = nil
-		if err := k.startRank(&rank{number: r.number, before: r, restart: k.used}); err != nil {
-			k.say(err.Error())
+	for ; len(s.failed) > 0; s.failed = s.failed[1:] {
+		r := s.failed[0]
+		s.used++
+		s.notify(r.failure().Message, fmt.Sprintf("restarting rank %d (restart %d of %d)", r.number, s.used, s.job.MaxRestarts))
+		r.replaces = nil
+		if err := s.startRank(&rank{number: r.number, replaces: r, restart: s.used}); err != nil {
+			s.notify(err.Error())
 			break
 		}
 	}
-	if k.suspended {
-		k.pass(unix.SIGTSTP)
+	if s.suspended {
+		s.signalRanks(unix.SIGTSTP)
 	}
 }
 
-// say writes lines to the standard error, in order, without waiting for its reader.
-func (k *keeper) say(lines ...string) {
-	earlier, said := k.said, make(chan struct{})
-	k.said = said
-	k.relays.Go(func() {
-		defer close(said)
+// notify writes lines to the standard error, in order, without waiting for its reader.
+func (s *supervisor) notify(lines ...string) {
+	earlier, notified := s.notified, make(chan struct{})
+	s.notified = notified
+	s.relays.Go(func() {
+		defer close(notified)
 		if earlier != nil {
 			<-earlier
 		}
-		k.out.write(os.Stderr, []byte("goccl: "+strings.Join(lines, "\ngoccl: ")+"\n"))
+		s.out.write(os.Stderr, []byte("goccl: "+strings.Join(lines, "\ngoccl: ")+"\n"))
 	})
 }
 
-func (k *keeper) succeeded(r *rank) {
-	if k.finished = append(k.finished, r.number); len(k.finished) == 1 {
-		k.watch = time.After(watchInterval)
+func (s *supervisor) succeeded(r *rank) {
+	s.finished = append(s.finished, r.number)
+	if len(s.finished) == 1 {
+		s.checkTimer = time.After(checkInterval)
 	}
 }
 
-// checkStranded ends a job that waits at a meeting which a rank will never come
-// to: one that has failed for good, or one that has finished while a replacement
-// waits. In that case the failure is that of the replaced rank.
-func (k *keeper) checkStranded() {
+// checkStranded ends a job whose ranks wait at a rendezvous that can never complete. That happens if a rank has
+// failed for good, or if a rank has finished while a replacement waits for it. In the second case the job's
+// failure is that of the replaced rank.
+func (s *supervisor) checkStranded() {
 	var newest *rank
-	for _, r := range k.running {
-		if r.before != nil && (newest == nil || r.restart > newest.restart) {
+	for _, r := range s.running {
+		if r.replaces != nil && (newest == nil || r.restart > newest.restart) {
 			newest = r
 		}
 	}
-	if k.kill != nil || k.terminate != nil || !k.outliving && (newest == nil || len(k.failed) > 0) {
+	if s.killTimer != nil || s.terminateTimer != nil || !s.continuing && (newest == nil || len(s.failed) > 0) {
 		return
 	}
-	// One look might catch a meeting that has succeeded and is about to close.
-	waited := k.waiting
-	if k.waiting = meetingIsOpen(); !waited || !k.waiting {
-		k.watch = time.After(watchInterval)
+	// It takes two checks in a row, because one might see a rendezvous that has succeeded and is about to close.
+	sawBefore := s.sawRendezvous
+	s.sawRendezvous = rendezvousIsOpen()
+	if !sawBefore || !s.sawRendezvous {
+		s.checkTimer = time.After(checkInterval)
 		return
 	}
-	if k.outliving {
-		k.say("the others wait in Init or Grow, which needs all ranks")
+	if s.continuing {
+		s.notify("the others wait in Init or Grow, which needs all ranks")
 	} else {
-		k.say(fmt.Sprintf("rank %d has finished without meeting the replacement of rank %d", k.finished[0], newest.number))
-		k.failed = append(k.failed, newest.before)
+		s.notify(fmt.Sprintf("rank %d has finished without meeting the replacement of rank %d", s.finished[0], newest.number))
+		s.failed = append(s.failed, newest.replaces)
 	}
-	k.startGrace()
+	s.startGrace()
 }
 
-// meetingPrefix starts the name of the abstract socket at which ccl.Init and
+// rendezvousPrefix starts the name of the abstract socket at which ccl.Init and
 // Comm.Grow wait for a job's ranks.
-const meetingPrefix = "@goccl/job/"
+const rendezvousPrefix = "@goccl/job/"
 
-// meetingIsOpen reports whether a process of the keeper's session listens at such a socket.
-func meetingIsOpen() bool {
+// rendezvousIsOpen reports whether a process of the supervisor's session listens at such a socket.
+func rendezvousIsOpen() bool {
 	const flags, inode, path, listening = 3, 6, 7, "00010000"
 	sockets := map[string]bool{}
 	table, _ := os.ReadFile("/proc/net/unix")
 	for line := range strings.Lines(string(table)) {
-		if f := strings.Fields(line); len(f) > path && f[flags] == listening && strings.HasPrefix(f[path], meetingPrefix) {
+		if f := strings.Fields(line); len(f) > path && f[flags] == listening && strings.HasPrefix(f[path], rendezvousPrefix) {
 			sockets["socket:["+f[inode]+"]"] = true
 		}
 	}

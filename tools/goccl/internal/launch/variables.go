@@ -31,10 +31,11 @@ func (j Job) size() int {
 	return j.Part.Count * j.Ranks
 }
 
-// variables returns what all ranks get. A whole job has a new token each time.
-// Parts cannot agree on a new one, so they inherit the user's. So does a job that a monitor may ask by address.
+// variables returns the environment variables that all ranks get. A job on one host gets a new token each time.
+// It inherits the user's token instead if it has several parts, which cannot agree on a new one, or if a monitor
+// may connect to it by address.
 func (j Job) variables() []string {
-	env := []string{variable(param.Size, j.size()), variable(own().LocalSize, j.Ranks)}
+	env := []string{variable(param.Size, j.size()), variable(thisLauncher().LocalSize, j.Ranks)}
 	if j.ID != "" {
 		env = append(env, variable(param.JobID, j.ID))
 	} else if j.Part == nil {
@@ -47,7 +48,7 @@ func (j Job) variables() []string {
 		env = append(env, variable(param.CommID, j.Part.Address))
 	}
 	if j.size() == 1 && isNested() {
-		env = append(env, variable(own().Nested, 1))
+		env = append(env, variable(thisLauncher().Nested, 1))
 	}
 	return env
 }
@@ -69,15 +70,15 @@ func inheritedValues() *config.Values {
 	return values
 }
 
-// rankVariables returns what only one of this host's ranks gets.
+// rankVariables returns the environment variables of the rank with the given local number.
 func (j Job) rankVariables(local int) []string {
-	return []string{variable(param.Rank, j.first()+local), variable(own().LocalRank, local)}
+	return []string{variable(param.Rank, j.first()+local), variable(thisLauncher().LocalRank, local)}
 }
 
 func variable[Name ~string](name Name, value any) string { return fmt.Sprint(string(name), "=", value) }
 
-// own returns the spec's description of this launcher.
-func own() param.Launcher {
+// thisLauncher returns the spec's description of this launcher.
+func thisLauncher() param.Launcher {
 	all := param.Launchers()
 	return all[slices.IndexFunc(all, func(l param.Launcher) bool { return l.Rank == string(param.Rank) })]
 }

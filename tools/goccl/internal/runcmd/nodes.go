@@ -19,7 +19,7 @@ import (
 // nodeFlags make the ranks one part of a job.
 type nodeFlags struct {
 	launch.Part
-	// These are what the environment says of the job. checkMeeting sets them.
+	// These fields come from the environment. checkRendezvous sets them.
 	hasJobID     bool
 	launcherName string // the name that an outer launcher has given the job, or ""
 }
@@ -42,7 +42,8 @@ func (n *nodeFlags) part(ranks int, indexGiven bool) (*launch.Part, error) {
 	if err := launch.CheckRanks(ranks); err != nil {
 		return nil, err
 	}
-	switch most := math.MaxInt32 / ranks; {
+	most := math.MaxInt32 / ranks
+	switch {
 	case n.Count < 1 || n.Count > most:
 		return nil, fmt.Errorf("--nnodes is %d, but must be from 1 to %d", n.Count, most)
 	case n.Index < 0 || n.Index >= n.Count:
@@ -52,11 +53,11 @@ func (n *nodeFlags) part(ranks int, indexGiven bool) (*launch.Part, error) {
 	case !indexGiven:
 		return nil, fmt.Errorf("say which part this is: add --node-rank, from 0 to %d", n.Count-1)
 	}
-	return &n.Part, n.checkMeeting(ranks)
+	return &n.Part, n.checkRendezvous(ranks)
 }
 
-// defaultJobID returns the id of a part that runs the command, or "" if the user
-// has set GOCCL_JOB_ID. It keeps apart jobs that have the same secret and address.
+// defaultJobID derives a job id from the command, which keeps apart jobs that have the same secret and address.
+// It returns "" if the user has set GOCCL_JOB_ID.
 func (n *nodeFlags) defaultJobID(command []string) string {
 	if n.hasJobID {
 		return ""
@@ -65,8 +66,9 @@ func (n *nodeFlags) defaultJobID(command []string) string {
 	return fmt.Sprintf("command-%x", digest[:8])
 }
 
-// checkMeeting reports, once and before any starts, what would keep the ranks from meeting.
-func (n *nodeFlags) checkMeeting(ranks int) error {
+// checkRendezvous returns an error if the ranks could not reach a rendezvous, so that the user sees it once and
+// before any rank starts.
+func (n *nodeFlags) checkRendezvous(ranks int) error {
 	options := map[string]string{string(param.Rank): strconv.Itoa(n.Index * ranks), string(param.Size): strconv.Itoa(n.Count * ranks)}
 	if n.Address != "" {
 		options[string(param.CommID)] = n.Address
@@ -82,7 +84,8 @@ func (n *nodeFlags) checkMeeting(ranks int) error {
 	if err != nil {
 		return err
 	}
-	n.hasJobID, n.launcherName = values.IsSet(string(param.JobID)), job.Name
+	n.hasJobID = values.IsSet(string(param.JobID))
+	n.launcherName = job.Name
 	if job.Address == "" {
 		return fmt.Errorf("the parts have nowhere to meet: add --rendezvous HOST:PORT with the host of --node-rank 0, or set %s", param.CommID)
 	}

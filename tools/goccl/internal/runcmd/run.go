@@ -49,7 +49,8 @@ same program with the same arguments, or have the same --job-id.`,
 			if job.Part != nil && job.ID == "" {
 				job.ID = nodes.defaultJobID(args)
 			}
-			job.Args, job.Outlive = args, !cmd.Flags().Changed("grace") && launch.Inherited(param.RecoveryEnable)
+			job.Args = args
+			job.ContinueAfterFailure = !cmd.Flags().Changed("grace") && launch.Inherited(param.RecoveryEnable)
 			return launch.Run(job)
 		},
 	}

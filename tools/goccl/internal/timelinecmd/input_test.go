@@ -36,7 +36,8 @@ func TestATraceCutAnywhereKeepsItsWholeEvents(t *testing.T) {
 }
 
 func TestSavingAgainChangesNothing(t *testing.T) {
-	text, path := newJob("a").steps(50).text(0), filepath.Join(t.TempDir(), "a.JSON")
+	text := newJob("a").steps(50).text(0)
+	path := filepath.Join(t.TempDir(), "a.JSON")
 	want := output(t, write(t, path, text))
 	var indented bytes.Buffer
 	if err := json.Indent(&indented, []byte(text), "", "\t"); err != nil {
@@ -63,7 +64,8 @@ func TestSavingAgainChangesNothing(t *testing.T) {
 }
 
 func TestDamageIsNoted(t *testing.T) {
-	text, path := newJob("a").steps(50).text(0), filepath.Join(t.TempDir(), "a.json")
+	text := newJob("a").steps(50).text(0)
+	path := filepath.Join(t.TempDir(), "a.json")
 	for _, c := range []struct {
 		old, new, note string
 		calls          int64
@@ -76,7 +78,8 @@ func TestDamageIsNoted(t *testing.T) {
 		{`,"ts":50000`, "", `on line 4, "ts" is missing`, 9},
 	} {
 		s := summarize(t, write(t, path, strings.Replace(text, c.old, c.new, 1)))
-		if contains(t, strings.Join(s.Notes, "\n"), c.note); s.Ranks[0].Calls != c.calls {
+		contains(t, strings.Join(s.Notes, "\n"), c.note)
+		if s.Ranks[0].Calls != c.calls {
 			t.Errorf("%s: %d calls are left, want %d", c.note, s.Ranks[0].Calls, c.calls)
 		}
 	}

@@ -16,7 +16,7 @@ import (
 	"github.com/goccl/goccl/tools/goccl/internal/words"
 )
 
-// maxRows bounds each list but the recovery log and the bandwidths.
+// maxRows bounds the length of each list, except the recovery log and the table of bandwidths.
 const maxRows = 16
 
 // printJSON also escapes the control characters that JSON allows bare.
@@ -39,7 +39,7 @@ func printJSON(out io.Writer, s *summary.Summary) error {
 	return err
 }
 
-// printer is the one way to the terminal, so that no label escapes words.Printable.
+// printer writes all text output, so that every label from a trace passes through words.Printable.
 type printer struct{ table *tabwriter.Writer }
 
 func newPrinter(out io.Writer) printer { return printer{tabwriter.NewWriter(out, 0, 0, 2, ' ', 0)} }

@@ -17,7 +17,7 @@ type since struct {
 	from func(*trace.Run) float64 // nil if it was not given
 }
 
-// layouts are those of a time. One without a zone is local.
+// layouts are the accepted forms of an absolute time. A time without a zone is local.
 var layouts = []string{time.RFC3339, "2006-01-02 15:04:05 Z07:00", "2006-01-02T15:04:05", time.DateTime, "2006-01-02T15:04", "2006-01-02 15:04", time.DateOnly}
 
 func micro(d time.Duration) float64 { return float64(d) / float64(time.Microsecond) }
@@ -25,7 +25,8 @@ func micro(d time.Duration) float64 { return float64(d) / float64(time.Microseco
 func (s *since) Set(text string) error {
 	s.text = text
 	var d timeflag.Value
-	if length, fromStart := strings.CutPrefix(strings.ReplaceAll(text, " ", ""), "+"); d.Set(length) == nil && d >= 0 {
+	length, fromStart := strings.CutPrefix(strings.ReplaceAll(text, " ", ""), "+")
+	if err := d.Set(length); err == nil && d >= 0 {
 		s.from = func(run *trace.Run) float64 { return run.To - micro(time.Duration(d)) }
 		if fromStart {
 			s.from = func(*trace.Run) float64 { return micro(time.Duration(d)) }

@@ -79,7 +79,8 @@ func TestBlameHasItsFigures(t *testing.T) {
 func TestShareIsFlaggedOverThirtyPercent(t *testing.T) {
 	for arrival, high := range map[float64]bool{71: false, 70: false, 69: true} {
 		c := summarize(t, save(t, newJob("aa").steps(arrival, arrival))).Communication
-		if near(t, "the share", c.Total, 1-arrival/100); c.High != high {
+		near(t, "the share", c.Total, 1-arrival/100)
+		if c.High != high {
 			t.Errorf("got %+v", c)
 		}
 	}

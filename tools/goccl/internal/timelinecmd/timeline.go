@@ -1,4 +1,4 @@
-// Package timelinecmd is goccl timeline.
+// Package timelinecmd implements goccl timeline.
 package timelinecmd
 
 import (
@@ -38,7 +38,8 @@ trace's file may stand in place of DIR. The job may still be running.`,
 		RunE: func(cmd *cobra.Command, args []string) error {
 			if len(args) == 0 {
 				return errors.New("name the folder that GOCCL_PROFILE_DIR was set to")
-			} else if cmd.Flags().Changed("output") && o.output == "" {
+			}
+			if cmd.Flags().Changed("output") && o.output == "" {
 				return errors.New("-o needs a file's name")
 			}
 			if err := o.run(args, cmd.OutOrStdout(), cmd.ErrOrStderr()); err != nil {
@@ -58,7 +59,8 @@ trace's file may stand in place of DIR. The job may still be running.`,
 func (o *options) run(paths []string, out, messages io.Writer) error {
 	if o.output != "" && trace.IsTrace(o.output) {
 		return fmt.Errorf("-o %s would overwrite a trace", o.output)
-	} else if trace.IsNamedLikeTrace(o.output) {
+	}
+	if trace.IsNamedLikeTrace(o.output) {
 		return fmt.Errorf("-o %s is named like a trace: end the page's name in .html, or use --json", o.output)
 	}
 	run, err := trace.Read(paths, o.job)
@@ -71,7 +73,8 @@ func (o *options) run(paths []string, out, messages io.Writer) error {
 	s := summary.Of(run)
 	if o.asJSON {
 		return printJSON(out, s)
-	} else if o.output == "" {
+	}
+	if o.output == "" {
 		return printText(out, s)
 	}
 	var html bytes.Buffer

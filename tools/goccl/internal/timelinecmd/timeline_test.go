@@ -40,7 +40,8 @@ func TestBadArguments(t *testing.T) {
 func TestNoTraceIsOverwritten(t *testing.T) {
 	j := newJob("a")
 	dir := save(t, j)
-	own, link := filepath.Join(dir, "first.0.json"), filepath.Join(dir, "link.html")
+	own := filepath.Join(dir, "first.0.json")
+	link := filepath.Join(dir, "link.html")
 	if err := os.Symlink(own, link); err != nil {
 		t.Fatal(err)
 	}
@@ -48,7 +49,8 @@ func TestNoTraceIsOverwritten(t *testing.T) {
 	damaged := write(t, filepath.Join(dir, "damaged.json"), j.text(0)[:20])
 	for _, path := range []string{own, link, newer, damaged} {
 		before := read(t, path)
-		if refuses(t, "a trace", dir, "-o", path); read(t, path) != before {
+		refuses(t, "a trace", dir, "-o", path)
+		if read(t, path) != before {
 			t.Errorf("%s has changed", path)
 		}
 	}
@@ -60,7 +62,8 @@ func TestAPageIsReplacedOnlyByAPage(t *testing.T) {
 	if err := os.Chmod(path, 0o600); err != nil {
 		t.Fatal(err)
 	}
-	if refuses(t, "holds no trace", dir, "-o", path); read(t, path) != "earlier" {
+	refuses(t, "holds no trace", dir, "-o", path)
+	if read(t, path) != "earlier" {
 		t.Error("a failure has changed the page")
 	}
 	output(t, fixture, "-o", path)
@@ -96,7 +99,8 @@ func TestManyRanksAreCutToTheLatest(t *testing.T) {
 	dir := save(t, newJob(strings.Repeat("a", len(arrivals))).steps(arrivals...))
 	text := output(t, dir)
 	_, rows, _ := strings.Cut(text, "NET\n")
-	if contains(t, text, "the 16 latest of 40"); !strings.HasPrefix(rows, "  33 ") || len(summarize(t, dir).Ranks) != 40 {
+	contains(t, text, "the 16 latest of 40")
+	if !strings.HasPrefix(rows, "  33 ") || len(summarize(t, dir).Ranks) != 40 {
 		t.Error(text)
 	}
 }

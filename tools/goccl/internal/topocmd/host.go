@@ -14,17 +14,17 @@ import (
 // hostView lays a host out as a tree, and gathers the rows of its matrix.
 type hostView struct {
 	*topo.Host
-	root   *part
-	nodes  map[int]*part
-	pci    map[string]*part
+	root   *treeNode
+	nodes  map[int]*treeNode
+	pci    map[string]*treeNode
 	names  []string
 	places []topo.Place
 }
 
 func hostReport(title string, h *topo.Host) *report {
-	v := hostView{Host: h, root: newPart(title, hostFacts(h)...), nodes: map[int]*part{}, pci: map[string]*part{}}
+	v := hostView{Host: h, root: newNode(title, hostFacts(h)...), nodes: map[int]*treeNode{}, pci: map[string]*treeNode{}}
 	for _, node := range h.Nodes {
-		v.nodes[node.ID] = v.root.add(newPart(fmt.Sprint("NUMA", node.ID), known("CPUs %s", words.Ranges(node.CPUs))))
+		v.nodes[node.ID] = v.root.add(newNode(fmt.Sprint("NUMA", node.ID), unlessZero("CPUs %s", words.Ranges(node.CPUs))))
 	}
 	v.addPCI()
 	for _, a := range h.Accelerators {
@@ -52,35 +52,37 @@ func hostFacts(h *topo.Host) (facts []string) {
 	for _, cache := range h.Caches {
 		facts = append(facts, fmt.Sprintf("L%d %s", cache.Level, units.Bytes(cache.Size)))
 	}
-	return append(facts, known("cgroup limit %.4g CPUs", h.CPULimit))
+	return append(facts, unlessZero("cgroup limit %.4g CPUs", h.CPULimit))
 }
 
-// holder returns the part at a bus id, or else that of a NUMA node, or else the host.
-func (v *hostView) holder(busID string, node int) *part {
+// parentOf returns the tree node with the given bus id, or else that of the NUMA node, or else the root.
+func (v *hostView) parentOf(busID string, node int) *treeNode {
 	return cmp.Or(v.pci[busID], v.nodes[node], v.root)
 }
 
 func (v *hostView) addPCI() {
 	for _, p := range v.PCI {
-		v.pci[p.BusID] = newPart("PCI", p.BusID, known("%g GT/s", p.Rate), known("x%d", p.Width))
+		v.pci[p.BusID] = newNode("PCI", p.BusID, unlessZero("%g GT/s", p.Rate), unlessZero("x%d", p.Width))
 	}
 	for _, p := range v.PCI {
-		parent := v.holder(p.Parent, p.Node)
-		if parent.add(v.pci[p.BusID]); p.Parent != "" {
+		parent := v.parentOf(p.Parent, p.Node)
+		parent.add(v.pci[p.BusID])
+		if p.Parent != "" {
 			parent.name = "switch"
 		}
 	}
 }
 
 func (v *hostView) addRow(name string, place topo.Place) {
-	v.names, v.places = append(v.names, name), append(v.places, place)
+	v.names = append(v.names, name)
+	v.places = append(v.places, place)
 }
 
-// addNICs gives each NIC a short name for the matrix, but for the virtual ones, which have no place.
+// addNICs adds the NICs to the tree. Each physical NIC also gets a short name and a row in the matrix.
 func (v *hostView) addNICs() {
-	virtual := newPart("virtual")
+	virtual := newNode("virtual")
 	for _, nic := range v.NICs {
-		facts := []string{known("%g Gb/s", float64(nic.Speed)/1e9), known("MTU %d", nic.MTU), string(nic.Fabric)}
+		facts := []string{unlessZero("%g Gb/s", float64(nic.Speed)/1e9), unlessZero("MTU %d", nic.MTU), string(nic.Fabric)}
 		if nic.RDMA != "" {
 			facts = append(facts, fmt.Sprintf("%s port %d", nic.RDMA, nic.Port))
 		}
@@ -88,14 +90,15 @@ func (v *hostView) addNICs() {
 			facts = append(facts, "down")
 		}
 		if nic.Virtual {
-			virtual.add(newPart(nic.Name, facts...))
+			virtual.add(newNode(nic.Name, facts...))
 			continue
 		}
 		name := fmt.Sprint("NIC", len(v.names)-len(v.Accelerators))
 		if p := v.pci[nic.BusID]; p != nil && nic.Name == nic.BusID { // a file gave its class alone
-			p.name, p.facts = name, newPart(name, append(p.facts, facts...)...).facts
+			p.name = name
+			p.facts = newNode(name, append(p.facts, facts...)...).facts
 		} else {
-			v.holder(nic.BusID, nic.Node).add(newPart(name, append([]string{nic.Name}, facts...)...))
+			v.parentOf(nic.BusID, nic.Node).add(newNode(name, append([]string{nic.Name}, facts...)...))
 		}
 		v.addRow(name, topo.Place{BusID: cmp.Or(nic.BusID, name), Node: nic.Node})
 	}
@@ -106,19 +109,20 @@ func (v *hostView) addNICs() {
 
 // addWires notes each accelerator's wires in the tree, and returns them once each as edges.
 func (v *hostView) addWires() (edges []edge) {
-	switches, drawn := newPart("accelerator switches"), map[edge]bool{}
+	switches, drawn := newNode("accelerator switches"), map[edge]bool{}
 	for _, a := range v.Accelerators {
 		from, totals := v.pci[a.BusID], map[topo.Route]int{}
 		for _, wire := range a.Wires {
 			totals[wire.Route] += wire.Count
 			e := edge{from, v.pci[wire.Target], fmt.Sprintf("%sx%d", wire.Route, wire.Count)}
 			if wire.Route == topo.C2C {
-				e.to = v.holder("", a.Node)
+				e.to = v.parentOf("", a.Node)
 			} else if wire.Target == "" {
 				e.to = switches
 			}
 			if e.to != nil && e.to != from && !drawn[edge{e.to, from, e.label}] {
-				edges, drawn[e] = append(edges, e), true
+				edges = append(edges, e)
+				drawn[e] = true
 			}
 		}
 		for _, entry := range legend {
@@ -141,7 +145,8 @@ func (v *hostView) matrix() matrix {
 	for row := range m.notes {
 		id, cpus := "-", ""
 		if i := slices.IndexFunc(v.Nodes, func(n topo.Node) bool { return n.ID == v.places[row].Node }); i >= 0 {
-			id, cpus = strconv.Itoa(v.Nodes[i].ID), words.Ranges(v.Nodes[i].CPUs)
+			id = strconv.Itoa(v.Nodes[i].ID)
+			cpus = words.Ranges(v.Nodes[i].CPUs)
 		}
 		m.notes[row] = "\t" + id + "\t" + cmp.Or(cpus, "-")
 	}

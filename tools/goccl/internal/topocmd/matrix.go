@@ -10,19 +10,19 @@ import (
 	"github.com/goccl/goccl/tools/goccl/internal/units"
 )
 
-// maxRows bounds a matrix, which grows with the square of them.
+// maxRows bounds a matrix, whose size is the square of its number of rows.
 const maxRows = 64
 
-// matrix holds the path between each two of some parts.
+// matrix holds the path between each pair of devices, NUMA nodes, ranks or servers.
 type matrix struct {
 	Names   []string `json:"names"`
 	Paths   [][]path `json:"paths"`
-	Omitted int      `json:"omitted,omitempty"` // parts beyond maxRows
+	Omitted int      `json:"omitted,omitempty"` // the number of rows beyond maxRows
 	// Between is the path from host memory to another host's.
 	Between *path `json:"between_hosts,omitempty"`
 
-	headings string   // of further columns, each after a tab
-	notes    []string // their cells in each row, alike
+	headings string   // the headings of extra columns, each after a tab
+	notes    []string // each row's cells in those columns, each after a tab
 }
 
 type path struct {
@@ -69,7 +69,8 @@ func (m matrix) text() string {
 	table := tabwriter.NewWriter(&b, 0, 0, 2, ' ', 0)
 	var used []path
 	use := func(p path) {
-		if p.Wires = 0; !slices.Contains(used, p) {
+		p.Wires = 0
+		if !slices.Contains(used, p) {
 			used = append(used, p)
 		}
 	}
@@ -82,7 +83,7 @@ func (m matrix) text() string {
 				continue
 			}
 			use(p)
-			fmt.Fprintf(table, "\t%s%s", p.Route, known("x%d", p.Wires))
+			fmt.Fprintf(table, "\t%s%s", p.Route, unlessZero("x%d", p.Wires))
 		}
 		fmt.Fprintln(table, m.notes[row])
 	}

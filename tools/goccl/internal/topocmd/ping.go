@@ -22,7 +22,7 @@ const nameSize = 64
 type pingedHost struct {
 	Name  string `json:"name"`
 	Ranks []int  `json:"ranks"`
-	// RoundTrips is by host, in microseconds, from this one's first rank to that one's.
+	// RoundTrips gives the time in microseconds from this host's first rank to each host's first rank.
 	RoundTrips []float64 `json:"round_trips_us"`
 }
 
@@ -36,7 +36,8 @@ func ping(ctx context.Context, out io.Writer, asJSON bool) error {
 	if err != nil {
 		c.Abort()
 	}
-	if err = errors.Join(err, c.Close()); err != nil || c.Rank() != 0 {
+	err = errors.Join(err, c.Close())
+	if err != nil || c.Rank() != 0 {
 		return err
 	}
 	if asJSON {
@@ -63,7 +64,7 @@ func ping(ctx context.Context, out io.Writer, asJSON bool) error {
 	return columns.Flush()
 }
 
-// pingHosts returns the hosts on rank 0.
+// pingHosts measures the round trips. Its result is complete only on rank 0.
 func pingHosts(ctx context.Context, c *ccl.Comm) ([]pingedHost, error) {
 	byRank := c.Hosts()
 	hosts := make([]pingedHost, slices.Max(byRank)+1)
@@ -75,18 +76,18 @@ func pingHosts(ctx context.Context, c *ccl.Comm) ([]pingedHost, error) {
 	if hosts[own].Ranks[0] == c.Rank() {
 		color = 0
 	}
-	firsts, err := c.Split(ctx, color, own)
-	if firsts == nil {
+	leaders, err := c.Split(ctx, color, own)
+	if leaders == nil {
 		return nil, err
 	}
-	defer firsts.Close()
+	defer leaders.Close()
 
 	// Each host starts with the next, so that no two ping the same at once.
 	trips, allTrips := make([]float64, n), make([]float64, n*n)
 	for d := 1; d < n; d++ {
-		trip, err := firsts.RoundTrip(ctx, (own+d)%n)
+		trip, err := leaders.RoundTrip(ctx, (own+d)%n)
 		if err != nil {
-			firsts.Abort()
+			leaders.Abort()
 			return nil, err
 		}
 		trips[(own+d)%n] = trip.Seconds() * 1e6
@@ -94,12 +95,13 @@ func pingHosts(ctx context.Context, c *ccl.Comm) ([]pingedHost, error) {
 	name, allNames := make([]uint8, nameSize), make([]uint8, n*nameSize)
 	hostname, _ := os.Hostname()
 	copy(name, hostname)
-	// Nobody leaves while it may yet be pinged.
-	if err := errors.Join(firsts.Barrier(ctx), ccl.Gather(ctx, firsts, allTrips, trips, 0), ccl.Gather(ctx, firsts, allNames, name, 0)); err != nil {
+	// The barrier keeps a rank from leaving while others may still ping it.
+	if err := errors.Join(leaders.Barrier(ctx), ccl.Gather(ctx, leaders, allTrips, trips, 0), ccl.Gather(ctx, leaders, allNames, name, 0)); err != nil {
 		return nil, err
 	}
 	for i := range hosts {
-		hosts[i].Name, hosts[i].RoundTrips = strings.TrimRight(string(allNames[i*nameSize:][:nameSize]), "\x00"), allTrips[i*n:][:n]
+		hosts[i].Name = strings.TrimRight(string(allNames[i*nameSize:][:nameSize]), "\x00")
+		hosts[i].RoundTrips = allTrips[i*n:][:n]
 	}
 	return hosts, nil
 }

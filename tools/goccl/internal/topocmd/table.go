@@ -17,29 +17,30 @@ func tableReport(file string, table *topo.RankTable) *report {
 		i, seen := serverOf[rank.Server]
 		if !seen {
 			i = len(servers)
-			servers, serverOf[rank.Server] = append(servers, nil), i
+			servers = append(servers, nil)
+			serverOf[rank.Server] = i
 		}
 		servers[i] = append(servers[i], number)
 	}
 	return &report{Ranks: table.Ranks, Matrix: tableMatrix(table, servers), tree: tableTree(file, table, servers)}
 }
 
-func tableTree(file string, table *topo.RankTable, servers [][]int) *part {
-	root := newPart(file, words.Counted(len(table.Ranks), "rank"), words.Counted(len(servers), "server"))
-	pods := map[string]*part{"": root}
+func tableTree(file string, table *topo.RankTable, servers [][]int) *treeNode {
+	root := newNode(file, words.Counted(len(table.Ranks), "rank"), words.Counted(len(servers), "server"))
+	pods := map[string]*treeNode{"": root}
 	for i, ranks := range servers {
 		first := table.Ranks[ranks[0]]
 		if pods[first.SuperPod] == nil {
-			pods[first.SuperPod] = root.add(newPart("super pod " + first.SuperPod))
+			pods[first.SuperPod] = root.add(newNode("super pod " + first.SuperPod))
 		}
 		address := "no host address"
 		if first.Address != "" {
 			address = "address " + first.Address
 		}
-		server := pods[first.SuperPod].add(newPart(fmt.Sprint("server", i), "id "+first.Server, address))
+		server := pods[first.SuperPod].add(newNode(fmt.Sprint("server", i), "id "+first.Server, address))
 		for _, number := range ranks {
 			rank := table.Ranks[number]
-			server.add(newPart(fmt.Sprint("rank", number), fmt.Sprint("device ", rank.Device), known("port %d", rank.Port)))
+			server.add(newNode(fmt.Sprint("rank", number), fmt.Sprint("device ", rank.Device), unlessZero("port %d", rank.Port)))
 		}
 	}
 	return root

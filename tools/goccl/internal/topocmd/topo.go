@@ -1,4 +1,4 @@
-// Package topocmd is goccl topo.
+// Package topocmd implements goccl topo.
 package topocmd
 
 import (
@@ -42,11 +42,13 @@ are on which host and the round trip between each two hosts.`,
 		RunE: func(cmd *cobra.Command, args []string) error {
 			if pinging && len(args) > 0 {
 				return errors.New("--ping measures a running job, so it takes no FILE")
-			} else if pinging {
+			}
+			if pinging {
 				return ping(cmd.Context(), cmd.OutOrStdout(), asJSON)
 			}
 			r, err := inspect(cmd, root, args)
-			switch out := cmd.OutOrStdout(); {
+			out := cmd.OutOrStdout()
+			switch {
 			case err != nil:
 				return err
 			case asJSON:
@@ -74,7 +76,7 @@ type report struct {
 	Host   *topo.Host  `json:"host,omitempty"`
 	Ranks  []topo.Rank `json:"ranks,omitempty"`
 	Matrix matrix      `json:"matrix"`
-	tree   *part
+	tree   *treeNode
 	wires  []edge
 }
 
@@ -124,8 +126,8 @@ func setting[T any](key param.Key[T]) (value T, err error) {
 	return handle.Get()
 }
 
-// isRankTable goes by the file's first bracket, or else by its name. The
-// reader that it picks reports what is wrong with the file.
+// isRankTable tells a rank table from a topology file by the first bracket in it, or else by its extension. It
+// ignores errors, because the chosen reader reports them.
 func isRankTable(file string) bool {
 	head := make([]byte, 4096)
 	if info, err := os.Stat(file); err == nil && info.Mode().IsRegular() {

@@ -8,45 +8,45 @@ import (
 	"github.com/goccl/goccl/tools/goccl/internal/words"
 )
 
-// part is one line of the tree.
-type part struct {
+// treeNode is one line of the tree.
+type treeNode struct {
 	name     string
 	facts    []string
-	children []*part
+	children []*treeNode
 }
 
-// edge is a connection beside the tree.
+// edge is a connection that is not part of the tree, such as an NVLink.
 type edge struct {
-	from, to *part
+	from, to *treeNode
 	label    string
 }
 
-// newPart leaves out the facts that are "".
-func newPart(name string, facts ...string) *part {
-	return &part{name: name, facts: slices.DeleteFunc(facts, func(fact string) bool { return fact == "" })}
+// newNode leaves out the facts that are "".
+func newNode(name string, facts ...string) *treeNode {
+	return &treeNode{name: name, facts: slices.DeleteFunc(facts, func(fact string) bool { return fact == "" })}
 }
 
-func (p *part) add(child *part) *part {
+func (p *treeNode) add(child *treeNode) *treeNode {
 	p.children = append(p.children, child)
 	return child
 }
 
-// known formats a value, unless it is zero.
-func known[T comparable](format string, value T) string {
+// unlessZero formats a value, unless it is zero.
+func unlessZero[T comparable](format string, value T) string {
 	if value == *new(T) {
 		return ""
 	}
 	return fmt.Sprintf(format, value)
 }
 
-func (p *part) text() string {
+func (p *treeNode) text() string {
 	var b strings.Builder
 	p.write(&b, "", "")
 	return b.String()
 }
 
-func (p *part) write(b *strings.Builder, first, later string) {
-	fmt.Fprintf(b, "%s%s%s\n", first, words.Printable(p.name), known(": %s", words.Printable(strings.Join(p.facts, ", "))))
+func (p *treeNode) write(b *strings.Builder, first, later string) {
+	fmt.Fprintf(b, "%s%s%s\n", first, words.Printable(p.name), unlessZero(": %s", words.Printable(strings.Join(p.facts, ", "))))
 	for i, child := range p.children {
 		if i < len(p.children)-1 {
 			child.write(b, later+"├─ ", later+"│  ")
@@ -56,12 +56,12 @@ func (p *part) write(b *strings.Builder, first, later string) {
 	}
 }
 
-func (p *part) dot(edges []edge) string {
+func (p *treeNode) dot(edges []edge) string {
 	var b strings.Builder
 	b.WriteString("graph topology {\n\trankdir=LR\n\tnode [shape=box]\n")
-	ids := map[*part]int{}
-	var declare func(*part)
-	declare = func(p *part) {
+	ids := map[*treeNode]int{}
+	var declare func(*treeNode)
+	declare = func(p *treeNode) {
 		id := len(ids)
 		ids[p] = id
 		fmt.Fprintf(&b, "\tn%d [label=%q]\n", id, strings.Join(append([]string{p.name}, p.facts...), "\n"))

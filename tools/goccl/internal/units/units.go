@@ -34,7 +34,8 @@ func Figures(x float64) string {
 
 // Bytes writes a size in powers of 1024.
 func Bytes(n int64) string {
-	value, units := float64(n), []string{"B", "KiB", "MiB", "GiB", "TiB", "PiB"}
+	value := float64(n)
+	units := []string{"B", "KiB", "MiB", "GiB", "TiB", "PiB"}
 	for value >= 1024 && len(units) > 1 {
 		value, units = value/1024, units[1:]
 	}

@@ -29,7 +29,8 @@ func Ranges(numbers []int) string {
 		case n > 3:
 			runs = append(runs, fmt.Sprintf("%d-%d:%d", numbers[0], numbers[n-1], stride))
 		default:
-			runs, n = append(runs, strconv.Itoa(numbers[0])), 1
+			runs = append(runs, strconv.Itoa(numbers[0]))
+			n = 1
 		}
 		numbers = numbers[n:]
 	}
@@ -44,7 +45,8 @@ func Counted(n int, noun string) string {
 	return fmt.Sprintf("%d %ss", n, noun)
 }
 
-// Printable keeps text from a file or a rank from upsetting the terminal or the layout.
+// Printable quotes text that contains control characters or invalid UTF-8, so that text from a file or a rank
+// cannot disturb the terminal.
 func Printable(text string) string {
 	if strings.ContainsFunc(text, func(r rune) bool { return !unicode.IsGraphic(r) || r == utf8.RuneError }) {
 		return strconv.QuoteToGraphic(text)
@@ -52,7 +54,7 @@ func Printable(text string) string {
 	return text
 }
 
-// Reason leaves out an error's prefix and its hint.
+// Reason returns an error's text without its prefix and its hint.
 func Reason(err error) string {
 	text := strings.TrimPrefix(err.Error(), "goccl: ")
 	if code, ok := errors.AsType[errcode.Code](err); ok {

@@ -10,7 +10,8 @@ import (
 	"github.com/goccl/goccl/tools/goccl/internal/timelinecmd/trace"
 )
 
-// Bandwidth is of the calls of one name and number of ranks, with sizes up to the same power of two.
+// Bandwidth summarizes the calls that have the same name and number of ranks, and whose sizes round up to the
+// same power of two.
 type Bandwidth struct {
 	Collective string  `json:"collective"`
 	Ranks      int     `json:"ranks"`
@@ -43,7 +44,7 @@ func (s sample) rate() float64 {
 
 type bandwidths map[class][]sample
 
-func (b bandwidths) put(ranks int, s sample) {
+func (b bandwidths) addSample(ranks int, s sample) {
 	c := class{s.Name, ranks, -1}
 	if s.bytes > 0 {
 		c.power = bits.Len64(uint64(s.bytes - 1))
@@ -52,13 +53,19 @@ func (b bandwidths) put(ranks int, s sample) {
 }
 
 // add times a collective from the last arrival to the last return, so a straggler does not count.
-func (b bandwidths) add(m meeting) {
-	first := m.parts[0]
+func (b bandwidths) add(m match) {
+	first := m.events[0]
 	s := sample{Kind: first.Kind, count: m.count}
-	start, end, least, most := first.Start, first.End(), first.each(), first.each()
-	for _, p := range m.parts {
+	start := first.Start
+	end := first.End()
+	least := first.meanTime()
+	most := first.meanTime()
+	for _, p := range m.events {
 		s.bytes = max(s.bytes, p.Bytes)
-		start, end, least, most = max(start, p.Start), max(end, p.End()), min(least, p.each()), max(most, p.each())
+		start = max(start, p.Start)
+		end = max(end, p.End())
+		least = min(least, p.meanTime())
+		most = max(most, p.meanTime())
 	}
 	switch {
 	case !m.merged():
@@ -68,15 +75,15 @@ func (b bandwidths) add(m meeting) {
 	default:
 		s.time = least
 	}
-	b.put(cmp.Or(first.Comm.Size, len(m.parts)), s)
+	b.addSample(cmp.Or(first.Comm.Size, len(m.events)), s)
 }
 
-// addTransfers times each end by itself, with any wait for its peer.
+// addTransfers adds the sends and receives. Each is timed by itself, including any wait for its peer.
 func (b bandwidths) addTransfers(run *trace.Run) {
 	for _, lane := range run.Lanes {
 		for _, c := range lane.Calls {
 			if c.Transfer && c.State == "" {
-				b.put(2, sample{c.Kind, c.Bytes, c.Count, c.Inside() / float64(c.Count)})
+				b.addSample(2, sample{c.Kind, c.Bytes, c.Count, c.Inside() / float64(c.Count)})
 			}
 		}
 	}
@@ -88,8 +95,10 @@ func (b bandwidths) rows() []Bandwidth {
 		row := Bandwidth{Collective: c.name, Ranks: c.ranks, MinBytes: samples[0].bytes}
 		methods := map[string]int64{}
 		for _, s := range samples {
-			row.MinBytes, row.MaxBytes = min(row.MinBytes, s.bytes), max(row.MaxBytes, s.bytes)
-			row.Calls, row.Total = row.Calls+s.count, row.Total+s.time*float64(s.count)
+			row.MinBytes = min(row.MinBytes, s.bytes)
+			row.MaxBytes = max(row.MaxBytes, s.bytes)
+			row.Calls += s.count
+			row.Total += s.time * float64(s.count)
 			methods[strings.Trim(s.Algorithm+"/"+s.Protocol, "/")] += s.count
 		}
 		row.Method = slices.MaxFunc(slices.Sorted(maps.Keys(methods)), func(a, b string) int { return cmp.Compare(methods[a], methods[b]) })
@@ -108,7 +117,8 @@ func median(samples []sample, calls int64, value func(sample) float64) float64 {
 	slices.SortFunc(samples, func(a, b sample) int { return cmp.Compare(value(a), value(b)) })
 	nth := func(n int64) float64 {
 		for _, s := range samples {
-			if n -= s.count; n < 0 {
+			n -= s.count
+			if n < 0 {
 				return value(s)
 			}
 		}

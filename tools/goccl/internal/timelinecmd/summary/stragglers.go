@@ -41,42 +41,44 @@ func newLateness(run *trace.Run, ranks []*Rank) *lateness {
 			calls[i] = &lane.Calls[i]
 		}
 		slices.SortFunc(calls, func(a, b *trace.Call) int { return cmp.Compare(a.End(), b.End()) })
-		l.byEnd, l.counted = append(l.byEnd, calls), append(l.counted, map[*trace.Comm]float64{})
+		l.byEnd = append(l.byEnd, calls)
+		l.counted = append(l.counted, map[*trace.Comm]float64{})
 	}
 	return l
 }
 
-func (l *lateness) add(m meeting) {
+func (l *lateness) add(m match) {
 	switch {
-	case len(m.parts) < 2:
+	case len(m.events) < 2:
 		return
 	case !m.merged():
-		l.byArrival(m.parts)
-	case hasRoot(m.parts[0].Name):
+		l.byArrival(m.events)
+	case hasRoot(m.events[0].Name):
 		return
 	default:
 		l.byDuration(m)
 	}
-	for _, p := range m.parts {
+	for _, p := range m.events {
 		l.ranks[p.lane].Compared += m.count
 	}
-	l.ranks[m.parts[len(m.parts)-1].lane].Last += m.count
+	l.ranks[m.events[len(m.events)-1].lane].Last += m.count
 }
 
-func (l *lateness) charge(p part, late float64) {
+func (l *lateness) charge(p laneEvent, late float64) {
 	if late > 0 {
 		l.ranks[p.lane].Late += late
 		l.ranks[p.lane].LateBy[p.index] += late
 	}
 }
 
-// byArrival measures from the median arrival, and leaves the last to arrive last.
-func (l *lateness) byArrival(parts []part) {
-	slices.SortFunc(parts, func(a, b part) int { return cmp.Compare(a.Start, b.Start) })
-	median := parts[(len(parts)-1)/2]
-	awaited := parts[0].End()
-	for _, p := range parts[1:] {
-		from := max(median.Start+l.doubt(median, p), l.run.From)
+// byArrival charges each rank for arriving after the median rank. It sorts the events so that the last to arrive
+// is last.
+func (l *lateness) byArrival(events []laneEvent) {
+	slices.SortFunc(events, func(a, b laneEvent) int { return cmp.Compare(a.Start, b.Start) })
+	median := events[(len(events)-1)/2]
+	awaited := events[0].End()
+	for _, p := range events[1:] {
+		from := max(median.Start+l.clockUncertainty(median, p), l.run.From)
 		if counted, ok := l.counted[p.lane][p.Comm]; ok {
 			from = max(from, counted)
 		}
@@ -85,8 +87,8 @@ func (l *lateness) byArrival(parts []part) {
 	}
 }
 
-// doubt is how far two lanes' clocks may be apart.
-func (l *lateness) doubt(p, q part) float64 {
+// clockUncertainty is how far two lanes' clocks may be apart.
+func (l *lateness) clockUncertainty(p, q laneEvent) float64 {
 	a, b := l.run.Lanes[p.lane], l.run.Lanes[q.lane]
 	if a.Host == b.Host {
 		return 0
@@ -94,9 +96,9 @@ func (l *lateness) doubt(p, q part) float64 {
 	return a.ClockError + b.ClockError
 }
 
-// idle is the time between from and to that p's lane spent outside calls. A call
-// that was still open when p began ran in the background, and is no excuse.
-func (l *lateness) idle(p part, from, to float64) float64 {
+// idle returns the time between from and to that p's lane spent outside calls. A call that was still open when p
+// began ran in the background, so it counts as idle time.
+func (l *lateness) idle(p laneEvent, from, to float64) float64 {
 	if to <= from {
 		return 0
 	}
@@ -110,23 +112,23 @@ func (l *lateness) idle(p part, from, to float64) float64 {
 	return idle
 }
 
-func (l *lateness) endedBefore(p part) int {
+func (l *lateness) endedBefore(p laneEvent) int {
 	calls := l.byEnd[p.lane]
 	return sort.Search(len(calls), func(i int) bool { return calls[i].End() > p.Start })
 }
 
-// byDuration is for merged calls, whose arrivals are unknown. All leave a call
-// together, so the rank that spent least time in it came last, and is left last.
-func (l *lateness) byDuration(m meeting) {
-	slices.SortFunc(m.parts, func(a, b part) int { return cmp.Compare(b.each(), a.each()) })
-	usual := m.parts[(len(m.parts)-1)/2].each()
-	for _, p := range m.parts {
-		l.charge(p, min(usual-p.each(), l.pause(p))*float64(m.count))
+// byDuration is byArrival for merged calls, whose arrival times are unknown. All ranks leave a call together, so
+// the rank that spent the least time in it arrived last.
+func (l *lateness) byDuration(m match) {
+	slices.SortFunc(m.events, func(a, b laneEvent) int { return cmp.Compare(b.meanTime(), a.meanTime()) })
+	usual := m.events[(len(m.events)-1)/2].meanTime()
+	for _, p := range m.events {
+		l.charge(p, min(usual-p.meanTime(), l.pause(p))*float64(m.count))
 	}
 }
 
-// pause is the mean time outside calls before each of p's.
-func (l *lateness) pause(p part) float64 {
+// pause returns the mean time that the lane spent outside calls before each of p's calls.
+func (l *lateness) pause(p laneEvent) float64 {
 	previous := l.run.Lanes[p.lane].First
 	if i := l.endedBefore(p); i > 0 {
 		previous = l.byEnd[p.lane][i-1].End()
@@ -134,14 +136,15 @@ func (l *lateness) pause(p part) float64 {
 	return (p.End() - previous - p.Inside()) / float64(p.Count)
 }
 
-// stragglers marks and returns them, the worst first.
+// stragglers marks the ranks that are stragglers and returns them, the worst first.
 func stragglers(ranks []*Rank) []*Rank {
 	sorted := slices.DeleteFunc(slices.Clone(ranks), func(r *Rank) bool { return r.Compared == 0 })
 	slices.SortStableFunc(sorted, func(a, b *Rank) int { return cmp.Compare(b.Late, a.Late) })
 	found := []*Rank{}
 	for _, r := range sorted {
 		if r.Late >= max(lateShare*r.Span, lateFloor, lateFactor*sorted[len(sorted)/2].Late) {
-			r.Straggler, found = true, append(found, r)
+			r.Straggler = true
+			found = append(found, r)
 		}
 	}
 	return found

@@ -14,7 +14,7 @@ import (
 // HighShare is the share of communication over which a run is flagged.
 const HighShare = 0.30
 
-// Summary is also the command's JSON, so its fields keep their names.
+// Summary says where a run's time went. It is also the command's JSON output, so its keys must not change.
 type Summary struct {
 	Jobs          []*trace.Job `json:"jobs"`
 	LeftOut       []*trace.Job `json:"left_out"`
@@ -33,7 +33,8 @@ type Summary struct {
 	Notes         []string     `json:"notes"`
 }
 
-// Share has fractions of a rank's time, from its first event to its last.
+// Share gives the fractions of a rank's time that went to communication. A rank's time runs from its first event
+// to its last.
 type Share struct {
 	Total   float64 `json:"share"`
 	Within  float64 `json:"within_hosts"`
@@ -81,27 +82,35 @@ func Of(run *trace.Run) *Summary {
 	var dropping []int
 	for _, lane := range run.Lanes {
 		rank := totals(lane)
-		laneBusy, laneBetween := union(lane)
+		laneBusy, laneBetween := busyTime(lane)
 		rank.Communication = share(laneBusy, laneBetween, rank.Span)
-		span, busy, between = span+rank.Span, busy+laneBusy, between+laneBetween
-		s.Ranks, hosts[lane.Host] = append(s.Ranks, rank), true
+		span += rank.Span
+		busy += laneBusy
+		between += laneBetween
+		s.Ranks = append(s.Ranks, rank)
+		hosts[lane.Host] = true
 		if lane.Dropped > 0 {
-			s.Dropped, dropping = s.Dropped+lane.Dropped, append(dropping, lane.Rank)
+			s.Dropped += lane.Dropped
+			dropping = append(dropping, lane.Rank)
 		}
 	}
-	s.Hosts, s.Communication = len(hosts), share(busy, between, span)
+	s.Hosts = len(hosts)
+	s.Communication = share(busy, between, span)
 	if s.Dropped > 0 {
 		s.Notes = append(s.Notes, fmt.Sprintf("the profiler dropped %s on %s, so counts and shares are too low",
 			words.Counted(int(s.Dropped), "event"), trace.NameRanks(dropping)))
 	}
 	late, sizes := newLateness(run, s.Ranks), bandwidths{}
-	eachMeeting(run, func(m meeting) {
+	eachMatch(run, func(m match) {
 		late.add(m)
 		sizes.add(m)
 	})
 	sizes.addTransfers(run)
-	s.Stragglers, s.Bandwidth = stragglers(s.Ranks), sizes.rows()
-	s.Incomplete, s.Recoveries, s.Warnings = incomplete(run), recoveries(run), warnings(run)
+	s.Stragglers = stragglers(s.Ranks)
+	s.Bandwidth = sizes.rows()
+	s.Incomplete = incomplete(run)
+	s.Recoveries = recoveries(run)
+	s.Warnings = warnings(run)
 	return s
 }
 
@@ -111,8 +120,12 @@ func totals(lane *trace.Lane) *Rank {
 		Span: lane.Last - lane.First, LateBy: make([]float64, len(lane.Calls)),
 	}
 	for _, c := range lane.Calls {
-		r.Calls, r.Wait, r.Moving = r.Calls+c.Count, r.Wait+c.Wait, r.Moving+c.Moving
-		r.Shm, r.TCP, r.Net = r.Shm+c.Shm, r.TCP+c.TCP, r.Net+c.Net
+		r.Calls += c.Count
+		r.Wait += c.Wait
+		r.Moving += c.Moving
+		r.Shm += c.Shm
+		r.TCP += c.TCP
+		r.Net += c.Net
 	}
 	return r
 }
@@ -124,9 +137,9 @@ func share(busy, between, span float64) Share {
 	return Share{Total: busy / span, Within: (busy - between) / span, Between: between / span, High: busy/span > HighShare}
 }
 
-// union returns the time that a lane spent in at least one call, and the part
+// busyTime returns the time that a lane spent in at least one call, and the part
 // of it that is due to other hosts. Merged calls are spread evenly over their event.
-func union(lane *trace.Lane) (busy, between float64) {
+func busyTime(lane *trace.Lane) (busy, between float64) {
 	type edge struct {
 		at, inside, between float64
 		open                int
@@ -134,8 +147,8 @@ func union(lane *trace.Lane) (busy, between float64) {
 	edges := make([]edge, 0, 2*len(lane.Calls))
 	for _, c := range lane.Calls {
 		if inside := c.Inside(); inside > 0 {
-			in, far := inside/c.Dur, min(c.Between, inside)/c.Dur
-			edges = append(edges, edge{max(c.Start, lane.First), in, far, 1}, edge{c.End(), -in, -far, -1})
+			in, remote := inside/c.Dur, min(c.Between, inside)/c.Dur
+			edges = append(edges, edge{max(c.Start, lane.First), in, remote, 1}, edge{c.End(), -in, -remote, -1})
 		}
 	}
 	slices.SortFunc(edges, func(a, b edge) int { return cmp.Compare(a.at, b.at) })
@@ -143,7 +156,8 @@ func union(lane *trace.Lane) (busy, between float64) {
 	for _, e := range edges {
 		if now.open > 0 && now.inside > 0 {
 			covered := (e.at - now.at) * min(now.inside, 1)
-			busy, between = busy+covered, between+covered*min(max(now.between/now.inside, 0), 1)
+			busy += covered
+			between += covered * min(max(now.between/now.inside, 0), 1)
 		}
 		now = edge{e.at, now.inside + e.inside, now.between + e.between, now.open + e.open}
 	}
@@ -160,9 +174,11 @@ func warnings(run *trace.Run) []*Warning {
 			w := byText[instant.Text]
 			if w == nil {
 				w = &Warning{At: instant.At, Text: instant.Text}
-				all, byText[w.Text] = append(all, w), w
+				all = append(all, w)
+				byText[w.Text] = w
 			}
-			w.At, w.Ranks = min(w.At, instant.At), slices.Compact(append(w.Ranks, lane.Rank))
+			w.At = min(w.At, instant.At)
+			w.Ranks = slices.Compact(append(w.Ranks, lane.Rank))
 		}
 	}
 	slices.SortStableFunc(all, func(a, b *Warning) int { return cmp.Compare(a.At, b.At) })

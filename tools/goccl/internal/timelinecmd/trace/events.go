@@ -15,7 +15,8 @@ import (
 // maxNumber keeps whole numbers exact, here and in the page.
 const maxNumber = 1 << 53
 
-// contents has the job's own times and ranks, and communicators of its own.
+// contents is what one file holds. Its times and ranks are still those of its own job, and its communicators are
+// not yet shared with other files.
 type contents struct {
 	lane    Lane
 	comms   map[string]*Comm
@@ -69,7 +70,8 @@ func (f *file) load() error {
 // parse stops at the first text that is not JSON, since what follows may be left from an earlier write.
 func parse(data []byte) contents {
 	c := contents{comms: map[string]*Comm{}, members: map[string]string{}, kinds: map[Kind]*Kind{}}
-	c.lane.First, c.lane.Last = math.Inf(1), math.Inf(-1)
+	c.lane.First = math.Inf(1)
+	c.lane.Last = math.Inf(-1)
 	decoder := json.NewDecoder(bytes.NewReader(data))
 	_, _ = decoder.Token()
 	skipped, firstSkipped, good := 0, "", int64(0)
@@ -85,9 +87,10 @@ func parse(data []byte) contents {
 			continue // for Perfetto
 		}
 		read := readers[[2]string{e.Cat, e.Ph}]
-		if flaw := e.flaw(read != nil, mistyped); flaw != "" {
-			if skipped++; skipped == 1 {
-				firstSkipped = fmt.Sprintf("on line %d, %s", 1+bytes.Count(data[:good], []byte("\n")), flaw)
+		if problem := e.problem(read != nil, mistyped); problem != "" {
+			skipped++
+			if skipped == 1 {
+				firstSkipped = fmt.Sprintf("on line %d, %s", 1+bytes.Count(data[:good], []byte("\n")), problem)
 			}
 			continue
 		}
@@ -97,12 +100,12 @@ func parse(data []byte) contents {
 		c.damage = append(c.damage, fmt.Sprintf("skipped %s: %s", words.Counted(skipped, "event"), firstSkipped))
 	}
 	if rest := bytes.TrimLeft(data[good:], ", \t\r\n"); string(bytes.TrimSpace(rest)) != "]" {
-		c.damage = append(c.damage, cut(data[:len(data)-len(rest)], bytes.TrimSpace(rest)))
+		c.damage = append(c.damage, truncationNote(data[:len(data)-len(rest)], bytes.TrimSpace(rest)))
 	}
 	return c
 }
 
-func cut(kept, rest []byte) string {
+func truncationNote(kept, rest []byte) string {
 	if len(rest) == 0 {
 		return "it is cut short, as after a kill"
 	}
@@ -110,13 +113,13 @@ func cut(kept, rest []byte) string {
 		1+bytes.Count(kept, []byte("\n")), words.Counted(1+bytes.Count(rest, []byte("\n")), "line"))
 }
 
-// flaw says why an event cannot be used, if it cannot.
-func (e *event) flaw(known bool, mistyped *json.UnmarshalTypeError) string {
+// problem says why an event cannot be used. It returns "" if it can.
+func (e *event) problem(known bool, mistyped *json.UnmarshalTypeError) string {
 	switch {
 	case !known:
 		return fmt.Sprintf(`this goccl knows no event with "cat" %q and "ph" %q`, e.Cat, e.Ph)
 	case mistyped != nil:
-		return mistake(mistyped)
+		return typeErrorText(mistyped)
 	case e.Ts == nil:
 		return `"ts" is missing`
 	}
@@ -130,9 +133,10 @@ func (e *event) flaw(known bool, mistyped *json.UnmarshalTypeError) string {
 	return ""
 }
 
-// saw widens the lane to hold an event.
-func (c *contents) saw(e *event) {
-	c.lane.First, c.lane.Last = min(c.lane.First, *e.Ts), max(c.lane.Last, *e.Ts+e.Dur)
+// extendLane widens the lane to hold an event.
+func (c *contents) extendLane(e *event) {
+	c.lane.First = min(c.lane.First, *e.Ts)
+	c.lane.Last = max(c.lane.Last, *e.Ts+e.Dur)
 }
 
 func (c *contents) comm(id string) *Comm {
@@ -143,7 +147,7 @@ func (c *contents) comm(id string) *Comm {
 }
 
 func (c *contents) communicator(e *event) {
-	c.saw(e)
+	c.extendLane(e)
 	c.comm(e.Args.Comm).Name = e.Name
 	if e.Args.Ranks != "" {
 		c.members[e.Args.Comm] = e.Args.Ranks
@@ -151,7 +155,7 @@ func (c *contents) communicator(e *event) {
 }
 
 func (c *contents) call(e *event) {
-	c.saw(e)
+	c.extendLane(e)
 	a := &e.Args
 	kind := Kind{
 		Name: e.Name, Type: a.Type, Op: a.Op, Algorithm: a.Algorithm, Protocol: a.Protocol,
@@ -178,7 +182,7 @@ func (c *contents) phase(e *event) {
 	if ends && e.Name != "normal" && e.Name != "abandoned" {
 		return
 	}
-	c.saw(e)
+	c.extendLane(e)
 	c.lane.Phases = append(c.lane.Phases, Phase{
 		Name: e.Name, Start: *e.Ts, Dur: e.Dur, Ends: ends,
 		Comm: c.comm(e.Args.Comm), Lost: parseRanks(e.Args.Lost), Cause: e.Args.Cause,
@@ -186,6 +190,6 @@ func (c *contents) phase(e *event) {
 }
 
 func (c *contents) instant(e *event) {
-	c.saw(e)
+	c.extendLane(e)
 	c.lane.Instants = append(c.lane.Instants, Instant{At: *e.Ts, Text: e.Name, Warning: e.Cat == "warning"})
 }

@@ -15,14 +15,14 @@ import (
 	"github.com/goccl/goccl/tools/goccl/internal/words"
 )
 
-// maxPause is the longest silence between two jobs of one run. After it, the
-// same process ids are taken for those of a container that was started again.
-const maxPause = time.Minute
+// maxGap is the longest time between two jobs of one run. After a longer gap, equal process ids are assumed to
+// come from a container that was started again.
+const maxGap = time.Minute
 
 // Read reads the latest run in the given folders and files. If want is not
 // empty it reads the job whose id starts so, or else the latest run of that name.
 func Read(paths []string, want string) (*Run, error) {
-	var s shelf
+	var s catalog
 	for _, path := range paths {
 		if err := s.addPath(path); err != nil {
 			return nil, err
@@ -38,13 +38,13 @@ func Read(paths []string, want string) (*Run, error) {
 	return run, nil
 }
 
-// shelf is the files that were found, of which only the headers have been read.
-type shelf struct {
+// catalog lists the trace files that were found, by job. Only their headers have been read.
+type catalog struct {
 	jobs    []*Job
 	skipped []error
 }
 
-func (s *shelf) notes() (notes []string) {
+func (s *catalog) notes() (notes []string) {
 	for _, err := range s.skipped {
 		notes = append(notes, "skipped "+err.Error())
 	}
@@ -54,11 +54,12 @@ func (s *shelf) notes() (notes []string) {
 // IsNamedLikeTrace reports whether a folder's file of this name would be read.
 func IsNamedLikeTrace(path string) bool { return strings.EqualFold(filepath.Ext(path), ".json") }
 
-func (s *shelf) addPath(path string) error {
+func (s *catalog) addPath(path string) error {
 	info, err := os.Stat(path)
 	if err != nil {
 		return fmt.Errorf("%s: %w", path, withoutPath(err))
-	} else if !info.IsDir() {
+	}
+	if !info.IsDir() {
 		return s.addFile(path)
 	}
 	entries, err := os.ReadDir(path)
@@ -75,7 +76,7 @@ func (s *shelf) addPath(path string) error {
 	return nil
 }
 
-func (s *shelf) addFile(path string) error {
+func (s *catalog) addFile(path string) error {
 	f, err := open(path)
 	if err != nil {
 		return fmt.Errorf("%s: %w", path, err)
@@ -102,7 +103,7 @@ func (s *shelf) addFile(path string) error {
 }
 
 // choose returns the wanted jobs, loaded.
-func (s *shelf) choose(paths []string, want string) ([]*Job, error) {
+func (s *catalog) choose(paths []string, want string) ([]*Job, error) {
 	slices.SortFunc(s.jobs, func(a, b *Job) int { return cmp.Or(a.Began.Compare(b.Began), cmp.Compare(a.ID, b.ID)) })
 	byID := s.matching(func(j *Job) bool { return j.ID == want })
 	named := s.matching(func(j *Job) bool { return want == "" || j.Name == want })
@@ -127,7 +128,7 @@ func (s *shelf) choose(paths []string, want string) ([]*Job, error) {
 	return nil, fmt.Errorf("%s holds no trace (JOB.RANK.json): run the job with GOCCL_PROFILE_DIR set to it", strings.Join(paths, ", "))
 }
 
-func (s *shelf) matching(match func(*Job) bool) []*Job {
+func (s *catalog) matching(match func(*Job) bool) []*Job {
 	return slices.DeleteFunc(slices.Clone(s.jobs), func(j *Job) bool { return !match(j) })
 }
 
@@ -147,7 +148,7 @@ type process struct {
 func (f *file) process() process { return process{f.Host, f.Process} }
 
 // runOf returns a job with those that share processes with it, directly or not.
-func (s *shelf) runOf(job *Job) ([]*Job, error) {
+func (s *catalog) runOf(job *Job) ([]*Job, error) {
 	jobsOf := map[process][]*Job{}
 	for _, j := range s.jobs {
 		for _, f := range j.files {
@@ -174,7 +175,7 @@ func (s *shelf) runOf(job *Job) ([]*Job, error) {
 	var run []*Job
 	var end time.Time
 	for _, j := range related {
-		if j.Began.Sub(end) > maxPause {
+		if j.Began.Sub(end) > maxGap {
 			if slices.Contains(run, job) {
 				break
 			}

@@ -16,12 +16,12 @@ import (
 )
 
 const (
-	format    = 1 // the highest that is known
+	format    = 1 // the newest format that this release reads
 	maxRanks  = 1 << 20
 	maxHeader = 1 << 20 // bytes
 )
 
-// errNewer marks a file that must not be passed over in silence.
+// errNewer marks a file that has a newer format. Skipping it could silently show an older run.
 var errNewer = errors.New("use a newer goccl")
 
 type header struct {
@@ -50,7 +50,8 @@ func open(path string) (*file, error) {
 	info, err := os.Stat(path)
 	if err != nil {
 		return nil, withoutPath(err)
-	} else if !info.Mode().IsRegular() {
+	}
+	if !info.Mode().IsRegular() {
 		return nil, errors.New("it is not a regular file")
 	}
 	in, err := os.Open(path)
@@ -109,12 +110,12 @@ func (f *file) readHeader(in *bufio.Reader) error {
 	case f.Format > format:
 		return fmt.Errorf("it has trace format %v, from goccl %q, and this goccl reads up to format %d: %w", f.Format, f.Version, format, errNewer)
 	case isMistyped:
-		return fmt.Errorf("in its first event, %s", mistake(mistyped))
+		return fmt.Errorf("in its first event, %s", typeErrorText(mistyped))
 	}
 	return f.checkHeader()
 }
 
-func mistake(err *json.UnmarshalTypeError) string {
+func typeErrorText(err *json.UnmarshalTypeError) string {
 	return fmt.Sprintf("%q cannot be a JSON %s", strings.ToLower(err.Field[strings.LastIndex(err.Field, ".")+1:]), err.Value)
 }
 

@@ -23,7 +23,8 @@ func merge(jobs []*Job) *Run {
 		if lane.First > lane.Last {
 			lane.First, lane.Last = 0, 0
 		} else {
-			r.From, r.To = min(r.From, lane.First), max(r.To, lane.Last)
+			r.From = min(r.From, lane.First)
+			r.To = max(r.To, lane.Last)
 		}
 		slices.SortStableFunc(lane.Calls, func(a, b Call) int { return cmp.Compare(a.Start, b.Start) })
 		slices.SortStableFunc(lane.Phases, func(a, b Phase) int { return cmp.Compare(a.Start, b.Start) })
@@ -50,7 +51,7 @@ func (r *Run) add(job *Job) {
 	comms := commsOf(job, lanes)
 	shift := float64(job.Began.Sub(r.Began())) / float64(time.Microsecond)
 	for _, f := range job.files {
-		lanes[*f.Rank].take(f, shift, lanes, comms)
+		lanes[*f.Rank].addFile(f, shift, lanes, comms)
 		for _, damage := range f.damage {
 			r.Notes = append(r.Notes, f.path+": "+damage)
 		}
@@ -70,7 +71,8 @@ func (r *Run) add(job *Job) {
 	}
 }
 
-// lanesOf finds or makes lanes. Ranks that share a process are told apart by number.
+// lanesOf finds or creates the lane of each of a job's ranks. A process keeps its lane from an earlier job.
+// Ranks that share a process are told apart by their numbers.
 func (r *Run) lanesOf(job *Job) numbering {
 	earlier, sharing := map[process][]*Lane{}, map[process]int{}
 	for _, lane := range r.Lanes {
@@ -94,7 +96,8 @@ func (r *Run) lanesOf(job *Job) numbering {
 	return lanes
 }
 
-// commsOf maps each file's own communicators to the job's. Where names differ, the lowest rank's holds.
+// commsOf maps each file's own communicators to ones that the whole job shares. If the ranks named a
+// communicator differently, the lowest rank's name is used.
 func commsOf(job *Job, lanes numbering) map[*Comm]*Comm {
 	byID, shared := map[string]*Comm{}, map[*Comm]*Comm{}
 	for _, f := range job.files {
@@ -106,7 +109,8 @@ func commsOf(job *Job, lanes numbering) map[*Comm]*Comm {
 				continue
 			}
 			for _, rank := range parseRanks(f.members[id]) {
-				if comm.Size++; lanes[rank] != nil {
+				comm.Size++
+				if lanes[rank] != nil {
 					comm.Lanes = append(comm.Lanes, lanes[rank])
 				}
 			}
@@ -118,8 +122,9 @@ func commsOf(job *Job, lanes numbering) map[*Comm]*Comm {
 	return shared
 }
 
-func (l *Lane) take(f *file, shift float64, lanes numbering, comms map[*Comm]*Comm) {
-	l.First, l.Last = min(l.First, f.lane.First+shift), max(l.Last, f.lane.Last+shift)
+func (l *Lane) addFile(f *file, shift float64, lanes numbering, comms map[*Comm]*Comm) {
+	l.First = min(l.First, f.lane.First+shift)
+	l.Last = max(l.Last, f.lane.Last+shift)
 	l.ClockError = max(l.ClockError, f.lane.ClockError)
 	l.Dropped += f.lane.Dropped
 	for _, kind := range f.kinds {

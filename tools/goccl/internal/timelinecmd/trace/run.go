@@ -9,11 +9,11 @@ import (
 
 // A Run is the jobs that one set of processes took part in. Ranks have the numbers of its first job.
 type Run struct {
-	Jobs     []*Job // by when they began
-	LeftOut  []*Job // likewise
+	Jobs     []*Job // sorted by when they began
+	LeftOut  []*Job // the other jobs that were found, in the same order
 	Lanes    []*Lane
 	Notes    []string // what is missing or damaged
-	From, To float64  // the part that is looked at
+	From, To float64  // the part of the run that is shown
 }
 
 // A Job is one init.
@@ -96,7 +96,7 @@ type Instant struct {
 // Began is when the first job began.
 func (r *Run) Began() time.Time { return r.Jobs[0].Began }
 
-// Time returns a moment of the run by the calendar.
+// Time converts a time in the run to wall-clock time.
 func (r *Run) Time(us float64) time.Time {
 	return r.Began().Add(time.Duration(us * float64(time.Microsecond)))
 }

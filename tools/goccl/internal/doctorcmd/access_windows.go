@@ -8,7 +8,7 @@ import (
 // descriptorLimit is the number of handles that Windows allows a process.
 func descriptorLimit() uint64 { return 1 << 24 }
 
-// Windows has no access(2), so these try.
+// Windows has no access(2), so these functions attempt the operation.
 
 func mayWrite(path string) error {
 	file, err := os.OpenFile(path, os.O_WRONLY, 0)

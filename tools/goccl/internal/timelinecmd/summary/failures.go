@@ -33,7 +33,10 @@ func incomplete(run *trace.Run) []Incomplete {
 		comm *trace.Comm
 		lane *trace.Lane
 	}
-	all, keys, index, next := []Incomplete{}, []key{}, map[key]int{}, map[place]int64{}
+	all := []Incomplete{}
+	keys := []key{}
+	index := map[key]int{}
+	next := map[place]int64{}
 	for _, lane := range run.Lanes {
 		for _, c := range lane.Calls {
 			if !c.Transfer {
@@ -45,11 +48,15 @@ func incomplete(run *trace.Run) []Incomplete {
 			k := key{c.Comm, c.Name, c.State, c.Seq, c.Peer}
 			i, seen := index[k]
 			if !seen {
-				i, index[k], keys = len(all), len(all), append(keys, k)
+				i = len(all)
+				index[k] = i
+				keys = append(keys, k)
 				all = append(all, newIncomplete(c))
 			}
 			in := &all[i]
-			in.At, in.Dur, in.Ranks = min(in.At, c.Start), max(in.Dur, c.Dur), slices.Compact(append(in.Ranks, lane.Rank))
+			in.At = min(in.At, c.Start)
+			in.Dur = max(in.Dur, c.Dur)
+			in.Ranks = slices.Compact(append(in.Ranks, lane.Rank))
 		}
 	}
 	for i, k := range keys {
@@ -73,7 +80,8 @@ func newIncomplete(c trace.Call) Incomplete {
 	return in
 }
 
-// A Recovery is one communicator's, on all the ranks that saw it end alike.
+// A Recovery is one recovery of one communicator, combined over the ranks that lost the same peers and had the
+// same outcome.
 type Recovery struct {
 	At      float64   `json:"at_us"`
 	Time    time.Time `json:"time"`
@@ -96,33 +104,37 @@ type Phase struct {
 func (r *Recovery) phase(name string) *Phase {
 	i := slices.IndexFunc(r.Phases, func(p Phase) bool { return p.Name == name })
 	if i < 0 {
-		i, r.Phases = len(r.Phases), append(r.Phases, Phase{Name: name})
+		i = len(r.Phases)
+		r.Phases = append(r.Phases, Phase{Name: name})
 	}
 	return &r.Phases[i]
 }
 
 func recoveries(run *trace.Run) []*Recovery {
-	var each []*Recovery
+	var perLane []*Recovery
 	for _, lane := range run.Lanes {
-		each = append(each, recoveriesOf(lane)...)
+		perLane = append(perLane, recoveriesOf(lane)...)
 	}
-	slices.SortStableFunc(each, func(a, b *Recovery) int { return cmp.Compare(a.At, b.At) })
+	slices.SortStableFunc(perLane, func(a, b *Recovery) int { return cmp.Compare(a.At, b.At) })
 	type key struct {
 		comm          *trace.Comm
 		lost, outcome string
 	}
 	all, latest := []*Recovery{}, map[key]*Recovery{}
-	for _, r := range each {
+	for _, r := range perLane {
 		k := key{r.comm, words.Ranges(r.Lost), r.Outcome}
-		joint := latest[k]
-		if joint == nil || slices.Contains(joint.Ranks, r.Ranks[0]) {
-			r.Time, all, latest[k] = run.Time(r.At), append(all, r), r
+		combined := latest[k]
+		if combined == nil || slices.Contains(combined.Ranks, r.Ranks[0]) {
+			r.Time = run.Time(r.At)
+			all = append(all, r)
+			latest[k] = r
 			continue
 		}
-		joint.Dur, joint.Cause = max(joint.Dur, r.At+r.Dur-joint.At), cmp.Or(joint.Cause, r.Cause)
-		joint.Ranks = append(joint.Ranks, r.Ranks...)
+		combined.Dur = max(combined.Dur, r.At+r.Dur-combined.At)
+		combined.Cause = cmp.Or(combined.Cause, r.Cause)
+		combined.Ranks = append(combined.Ranks, r.Ranks...)
 		for _, p := range r.Phases {
-			longest := joint.phase(p.Name)
+			longest := combined.phase(p.Name)
 			longest.Dur = max(longest.Dur, p.Dur)
 		}
 	}
@@ -141,9 +153,11 @@ func recoveriesOf(lane *trace.Lane) (all []*Recovery) {
 				At: p.Start, Comm: p.Comm.Name, comm: p.Comm, Outcome: "unfinished",
 				Ranks: []int{lane.Rank}, Lost: []int{}, Phases: []Phase{},
 			}
-			all, open[p.Comm] = append(all, r), r
+			all = append(all, r)
+			open[p.Comm] = r
 		}
-		r.Dur, r.Cause = max(r.Dur, p.Start+p.Dur-r.At), cmp.Or(r.Cause, p.Cause)
+		r.Dur = max(r.Dur, p.Start+p.Dur-r.At)
+		r.Cause = cmp.Or(r.Cause, p.Cause)
 		if len(p.Lost) > 0 {
 			r.Lost = p.Lost
 		}
@@ -151,7 +165,8 @@ func recoveriesOf(lane *trace.Lane) (all []*Recovery) {
 			r.phase(p.Name).Dur += p.Dur
 			continue
 		}
-		if r.Outcome = p.Name; p.Name == "abandoned" {
+		r.Outcome = p.Name
+		if p.Name == "abandoned" {
 			r.Cause = cmp.Or(p.Cause, r.Cause)
 		}
 		delete(open, p.Comm)
