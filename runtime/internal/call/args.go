@@ -33,12 +33,17 @@ func (b Buffer) Bytes(elementSize int) []byte {
 }
 
 // Span returns the buffer's addresses, given the size of an element.
-func (b Buffer) Span(elementSize int) Span {
-	return Span{uintptr(b.Data), uintptr(b.Data) + uintptr(b.Count*elementSize)}
+func (b Buffer) Span(elementSize int) Span { return b.spanAt(uintptr(b.Data), elementSize) }
+
+func (b Buffer) spanAt(address uintptr, elementSize int) Span {
+	return Span{address, address + uintptr(b.Count*elementSize)}
 }
 
 // Span is the addresses from From up to, but not including, To.
 type Span struct{ From, To uintptr }
+
+// Len returns the number of bytes.
+func (s Span) Len() int { return int(s.To - s.From) }
 
 // Overlaps reports whether the two spans have an address in common.
 func (s Span) Overlaps(other Span) bool {
@@ -98,6 +103,29 @@ func (a *Args) Name() string {
 		name += " with tag " + strconv.Itoa(a.Tag)
 	}
 	return name
+}
+
+// BuffersOverlap reports whether Dst and Src have a byte in common.
+func (a *Args) BuffersOverlap() bool { return a.overlapAt(uintptr(a.Dst.Data), uintptr(a.Src.Data)) }
+
+// overlapAt is BuffersOverlap for buffers that start at dst and src.
+func (a *Args) overlapAt(dst, src uintptr) bool {
+	size := a.Type.Size()
+	return a.Dst.spanAt(dst, size).Overlaps(a.Src.spanAt(src, size))
+}
+
+// Accesses returns the memory that the call reads and writes on a rank, if its buffers start
+// at dst and src. The span of a buffer that the rank does not use is empty.
+func (a *Args) Accesses(rank int, dst, src uintptr) (read, written Span) {
+	atRoot, size := a.Root == rank, a.Type.Size()
+	if a.Collective.SrcBlocks(atRoot) != tuning.NoBlock {
+		read = a.Src.spanAt(src, size)
+	}
+	onlyReads := a.Collective == tuning.Broadcast && atRoot && dst == src
+	if a.Collective.DstBlocks(atRoot) != tuning.NoBlock && !onlyReads {
+		written = a.Dst.spanAt(dst, size)
+	}
+	return read, written
 }
 
 // SingleBlock reports which buffer of a collective holds one block while the other holds

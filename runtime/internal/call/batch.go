@@ -2,23 +2,13 @@ package call
 
 import (
 	"context"
-	"errors"
-	"runtime"
 	"slices"
-	"sync/atomic"
 
-	"github.com/goccl/goccl/generated/errcode"
 	"github.com/goccl/goccl/runtime/internal/fault"
-	"github.com/goccl/goccl/runtime/internal/memops"
 )
 
-var (
-	errStaleRecorder = fault.New(errcode.InvalidUsage, "a group's communicator was used after its record function returned")
-	errUnfinished    = errors.New("it did not return")
-)
-
-// Batch is the checked calls of one group. Whatever goes wrong while it is recorded fails
-// the communicator, because the other ranks may have made their calls.
+// Batch is the checked calls of one group on host memory. Whatever goes wrong while it is
+// recorded fails the communicator, because the other ranks may have made their calls.
 //
 // A Batch is reused: Record fills it, and Reset empties it. Once its slices have grown,
 // neither allocates. It must not be copied or overwritten, since old Recorders point to it.
@@ -28,33 +18,37 @@ type Batch struct {
 	// Collectives and PointToPoint are each in the order of recording.
 	Collectives, PointToPoint []Args
 
-	// generation is even, and goes up by 2 when a recording ends. It is 1 more while a call is
-	// being added, and the goroutine that adds it then owns the batch. It is accessed atomically.
-	generation uint32
-	merged     mergedContext
-	uses       []use // kept so that checkOverlaps does not allocate
+	recording Recording
+	merged    mergedContext
+	overlaps  OverlapFinder
 }
 
 // Context returns a context that ends when the group's context or that of any of its calls does.
 func (b *Batch) Context() context.Context { return b.merged.ctx }
 
-// Record runs record, which fills an empty batch. After an error the batch is empty again.
-func (b *Batch) Record(ctx context.Context, record func(Recorder) error) (err error) {
+// Record runs record, which fills an empty batch. After an error or a panic the batch is empty again.
+func (b *Batch) Record(ctx context.Context, record func(Recorder) error) error {
 	if bad := checkRecord(ctx, record); bad != nil {
 		return b.Owner.Refuse(bad, "group")
 	}
 	b.merged.ctx = ctx
-	r := Recorder{b, atomic.LoadUint32(&b.generation)}
-	// If record panics or ends its goroutine, the other ranks must not wait for its calls.
-	cause := errUnfinished
+	accepted := false
 	defer func() {
-		r.expire()
-		err = b.verdict(cause)
-		if err != nil {
+		if !accepted {
 			b.Reset()
 		}
 	}()
-	cause = record(r)
+	err := b.recording.Run(b.Owner, func(g Generation) error { return record(Recorder{b, g}) })
+	if err != nil {
+		return err
+	}
+	if failure := b.Owner.Status.Failure(); failure != nil {
+		return failure
+	}
+	if bad := b.checkOverlaps(); bad != nil {
+		return b.Owner.Refuse(bad, "group")
+	}
+	accepted = true
 	return nil
 }
 
@@ -63,21 +57,7 @@ func checkRecord(ctx context.Context, record func(Recorder) error) *fault.Error 
 	case ctx == nil:
 		return ErrNilContext
 	case record == nil:
-		return Invalid("the record function is nil")
-	}
-	return nil
-}
-
-// verdict returns why the recorded calls may not be made, given what their record function returned.
-func (b *Batch) verdict(cause error) error {
-	if cause != nil {
-		return b.Owner.abandon(cause)
-	}
-	if failure := b.Owner.Status.Failure(); failure != nil {
-		return failure
-	}
-	if bad := b.checkOverlaps(); bad != nil {
-		return b.Owner.Refuse(bad, "group")
+		return ErrNilRecord
 	}
 	return nil
 }
@@ -119,10 +99,62 @@ func (b *Batch) add(ctx context.Context, a *Args) error {
 	return nil
 }
 
+// checkOverlaps refuses a batch in which two calls would race. The collectives run in
+// order, so they may share buffers. The sends and receives run beside all other calls.
+func (b *Batch) checkOverlaps() *fault.Error {
+	if len(b.PointToPoint) == 0 || b.isSmallAndDisjoint() {
+		return nil
+	}
+	b.overlaps.Reset()
+	for i := range len(b.PointToPoint) + len(b.Collectives) {
+		a := b.at(i)
+		read, written := a.Accesses(b.Owner.Rank, uintptr(a.Dst.Data), uintptr(a.Src.Data))
+		b.overlaps.Add(i, read, written, !a.IsPointToPoint())
+	}
+	writer, other, found := b.overlaps.Find()
+	if !found {
+		return nil
+	}
+	return Invalid("%s overlaps %s, and the two calls would run at once", bufferOf(b.at(min(writer, other))), bufferOf(b.at(max(writer, other))))
+}
+
+// at numbers all the batch's calls, the sends and receives first.
+func (b *Batch) at(i int) *Args {
+	if i < len(b.PointToPoint) {
+		return &b.PointToPoint[i]
+	}
+	return &b.Collectives[i-len(b.PointToPoint)]
+}
+
+func bufferOf(a *Args) string {
+	if a.IsPointToPoint() {
+		return "the buffer of the " + a.Name()
+	}
+	return "a buffer of the " + a.Name()
+}
+
+// isSmallAndDisjoint is the fast path of checkOverlaps: the usual exchange of a few messages needs no sorting.
+func (b *Batch) isSmallAndDisjoint() bool {
+	var spans [4]Span
+	if len(b.Collectives) > 0 || len(b.PointToPoint) > len(spans) {
+		return false
+	}
+	for i := range b.PointToPoint {
+		a := &b.PointToPoint[i]
+		spans[i] = a.Src.Span(a.Type.Size())
+		for _, earlier := range spans[:i] {
+			if earlier.Overlaps(spans[i]) {
+				return false
+			}
+		}
+	}
+	return true
+}
+
 // Recorder adds calls to a batch until the record function that it was given to returns.
 type Recorder struct {
 	batch      *Batch
-	generation uint32
+	generation Generation
 }
 
 // Exists reports whether r was given to a record function, and is not the zero value.
@@ -130,50 +162,22 @@ func (r Recorder) Exists() bool { return r.batch != nil }
 
 // Record checks a call and keeps a copy of it for later.
 func (r Recorder) Record(ctx context.Context, a *Args) error {
-	if err := r.lock(); err != nil {
-		return err
-	}
-	defer r.unlock()
-	return r.batch.add(ctx, a)
-}
-
-// Nest runs a record function whose calls join those of the one that is running.
-func (r Recorder) Nest(ctx context.Context, record func(Recorder) error) error {
-	if err := r.lock(); err != nil {
-		return err
-	}
-	bad := checkRecord(ctx, record)
-	if bad == nil {
-		r.batch.merged.add(ctx)
-	}
-	r.unlock()
-	if bad != nil {
-		return r.batch.Owner.Refuse(bad, "group")
-	}
-	if cause := record(r); cause != nil {
-		return r.batch.Owner.abandon(cause)
-	}
-	return nil
-}
-
-// lock gives the batch to one goroutine, which must then call unlock. A second goroutine
-// fails the communicator, since the order of the calls would be left to chance.
-func (r Recorder) lock() error {
 	b := r.batch
-	if atomic.CompareAndSwapUint32(&b.generation, r.generation, r.generation+1) {
-		return nil
-	}
-	if atomic.LoadUint32(&b.generation)-r.generation > 1 {
-		return errStaleRecorder
-	}
-	return b.Owner.Refuse(fault.New(errcode.InvalidUsage, "two goroutines recorded calls at once"), "group")
+	return b.recording.Add(b.Owner, r.generation, func() error { return b.add(ctx, a) })
 }
 
-func (r Recorder) unlock() { memops.StoreRelease(&r.batch.generation, r.generation) }
-
-// expire ends the recording, after any call that another goroutine is still adding.
-func (r Recorder) expire() {
-	for !atomic.CompareAndSwapUint32(&r.batch.generation, r.generation, r.generation+2) {
-		runtime.Gosched()
+// Nest runs a record function whose calls join those of the running one.
+func (r Recorder) Nest(ctx context.Context, record func(Recorder) error) error {
+	b := r.batch
+	err := b.recording.Add(b.Owner, r.generation, func() error {
+		if bad := checkRecord(ctx, record); bad != nil {
+			return b.Owner.Refuse(bad, "group")
+		}
+		b.merged.add(ctx)
+		return nil
+	})
+	if err != nil {
+		return err
 	}
+	return b.recording.Nest(b.Owner, r.generation, func() error { return record(r) })
 }

@@ -19,6 +19,12 @@ func Invalid(format string, args ...any) *fault.Error {
 
 // Check returns what is wrong with the call, as far as one rank of so many can tell.
 func (a *Args) Check(rank, ranks int) *fault.Error {
+	return a.CheckAt(rank, ranks, uintptr(a.Dst.Data), uintptr(a.Src.Data))
+}
+
+// CheckAt is Check for buffers that start at dst and src, whatever their Data is.
+// It serves device memory, whose addresses a Go pointer must not hold.
+func (a *Args) CheckAt(rank, ranks int, dst, src uintptr) *fault.Error {
 	if a.Collective.Reduces() && !a.Op.Accepts(a.Type) {
 		return Invalid("%v is not an op for %v", a.Op, a.Type)
 	}
@@ -30,31 +36,25 @@ func (a *Args) Check(rank, ranks int) *fault.Error {
 	}
 	// BroadcastFrom passes two buffers on every rank, so a broadcast is checked as on its root.
 	atRoot := a.Root == rank || a.Collective == tuning.Broadcast
-	dst, src := a.Collective.DstBlocks(atRoot), a.Collective.SrcBlocks(atRoot)
+	dstBlocks, srcBlocks := a.Collective.DstBlocks(atRoot), a.Collective.SrcBlocks(atRoot)
 	switch {
-	case dst == tuning.NoBlock || src == tuning.NoBlock:
+	case dstBlocks == tuning.NoBlock || srcBlocks == tuning.NoBlock:
 		return nil
-	case dst != src:
-		return a.checkOwnBlock(rank, ranks)
+	case dstBlocks != srcBlocks:
+		return a.checkOwnBlock(rank, ranks, dst, src)
 	case a.VVariant:
-		return a.checkAllToAllV(rank, ranks)
-	case dst == tuning.BlockPerRank && a.Src.Count%ranks != 0:
+		return a.checkAllToAllV(rank, ranks, dst, src)
+	case dstBlocks == tuning.BlockPerRank && a.Src.Count%ranks != 0:
 		return Invalid("src has %d elements, which %d ranks cannot share equally", a.Src.Count, ranks)
 	case a.Dst.Count != a.Src.Count:
 		return Invalid("dst has %d elements and src has %d", a.Dst.Count, a.Src.Count)
-	case a.Dst.Data != a.Src.Data && a.BuffersOverlap():
+	case dst != src && a.overlapAt(dst, src):
 		return Invalid("dst overlaps src without being the same buffer")
 	}
 	return nil
 }
 
-// BuffersOverlap reports whether Dst and Src have a byte in common.
-func (a *Args) BuffersOverlap() bool {
-	size := a.Type.Size()
-	return a.Dst.Span(size).Overlaps(a.Src.Span(size))
-}
-
-func (a *Args) checkAllToAllV(rank, ranks int) *fault.Error {
+func (a *Args) checkAllToAllV(rank, ranks int, dst, src uintptr) *fault.Error {
 	if err := checkCounts("dstCounts", a.DstCounts, "dst", a.Dst, ranks); err != nil {
 		return err
 	}
@@ -64,18 +64,19 @@ func (a *Args) checkAllToAllV(rank, ranks int) *fault.Error {
 	switch {
 	case a.DstCounts[rank] != a.SrcCounts[rank]:
 		return Invalid("the rank sends itself %d elements and expects %d", a.SrcCounts[rank], a.DstCounts[rank])
-	case a.BuffersOverlap() && (a.Dst.Data != a.Src.Data || !slices.Equal(a.DstCounts, a.SrcCounts)):
+	case a.overlapAt(dst, src) && (dst != src || !slices.Equal(a.DstCounts, a.SrcCounts)):
 		return Invalid("dst overlaps src without being the same buffer with the same counts")
 	}
 	return nil
 }
 
 // checkOwnBlock checks a call that has the rank's own block in one buffer, and all ranks' blocks in the other.
-func (a *Args) checkOwnBlock(rank, ranks int) *fault.Error {
-	own, ownName := a.Src, "src"
-	all, allName := a.Dst, "dst"
+func (a *Args) checkOwnBlock(rank, ranks int, dst, src uintptr) *fault.Error {
+	own, ownAt, ownName := a.Src, src, "src"
+	all, allAt, allName := a.Dst, dst, "dst"
 	if dstIsOwn, _ := SingleBlock(a.Collective); dstIsOwn {
 		own, all = all, own
+		ownAt, allAt = allAt, ownAt
 		ownName, allName = allName, ownName
 	}
 	before := rank * own.Count // the elements of the lower ranks
@@ -93,9 +94,7 @@ func (a *Args) checkOwnBlock(rank, ranks int) *fault.Error {
 	} else if all.Count != ranks*own.Count {
 		return Invalid("%s has %d elements, not %d ranks × the %d of %s", allName, all.Count, ranks, own.Count, ownName)
 	}
-	size := a.Type.Size()
-	ownSpan, allSpan := own.Span(size), all.Span(size)
-	if ownSpan.Overlaps(allSpan) && ownSpan.From != allSpan.From+uintptr(before*size) {
+	if a.overlapAt(dst, src) && ownAt != allAt+uintptr(before*a.Type.Size()) {
 		return Invalid("dst overlaps src, and %s is not the rank's own block of %s", ownName, allName)
 	}
 	return nil

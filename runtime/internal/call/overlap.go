@@ -3,110 +3,69 @@ package call
 import (
 	"cmp"
 	"slices"
-
-	"github.com/goccl/goccl/generated/tuning"
-	"github.com/goccl/goccl/runtime/internal/fault"
 )
 
-// access is how a call in a group uses a buffer.
-type access int
-
-const (
-	sent access = iota
-	received
-	collectiveInput
-	collectiveOutput
-	accesses
-)
-
-// conflicts lists, for each access, those that may not overlap it. A group's collectives run
-// in order, so they may share buffers. Its sends and receives run beside all other calls.
-var conflicts = [accesses][]access{
-	sent:             {received, collectiveOutput},
-	received:         {sent, received, collectiveInput, collectiveOutput},
-	collectiveInput:  {received},
-	collectiveOutput: {sent, received},
+// OverlapFinder finds two calls of a group that would race, because one writes memory that
+// the other reads or writes. The zero value is empty. A reused one does not allocate.
+type OverlapFinder struct {
+	accesses []access
 }
 
-// use is one buffer of a group's call. call indexes the batch's transfers or its collectives.
-type use struct {
+// access is memory that one call reads or writes. Those of one call never overlap.
+type access struct {
 	Span
-	access access
-	call   int
+	accessKind
+	call int
 }
 
-// checkOverlaps refuses a batch in which a send or a receive would race with another call.
-func (b *Batch) checkOverlaps() *fault.Error {
-	if len(b.PointToPoint) == 0 || b.isSmallAndDisjoint() {
-		return nil
+type accessKind struct{ writes, ordered bool }
+
+var accessKinds = [...]accessKind{{false, false}, {false, true}, {true, false}, {true, true}}
+
+func (k accessKind) racesWith(other accessKind) bool {
+	inTurn := k.ordered && other.ordered
+	return (k.writes || other.writes) && !inTurn
+}
+
+// Reset forgets all calls.
+func (f *OverlapFinder) Reset() { f.accesses = f.accesses[:0] }
+
+// Add takes what a call reads and writes, under a number of the user's choice.
+// Ordered calls run one after another, so they race only with calls that are not ordered.
+func (f *OverlapFinder) Add(call int, read, written Span, ordered bool) {
+	add := func(s Span, writes bool) {
+		if s.From < s.To {
+			f.accesses = append(f.accesses, access{s, accessKind{writes, ordered}, call})
+		}
 	}
-	b.listUses()
-	slices.SortFunc(b.uses, func(x, y use) int { return cmp.Compare(x.From, y.From) })
-	var furthest [accesses]use // of each kind, the earlier use that ends last
-	for _, u := range b.uses {
-		for _, other := range conflicts[u.access] {
-			if furthest[other].To > u.From {
-				return Invalid("%s overlaps %s, and the two calls would run at once", b.describe(furthest[other]), b.describe(u))
+	add(written, true)
+	if !read.Overlaps(written) {
+		add(read, false)
+		return
+	}
+	// Where a call works in place, the bytes that it both reads and writes count as written.
+	add(Span{read.From, written.From}, false)
+	add(Span{written.To, read.To}, false)
+}
+
+// Find returns the numbers of two calls that race, of which the first writes.
+func (f *OverlapFinder) Find() (writer, other int, found bool) {
+	slices.SortFunc(f.accesses, func(a, b access) int { return cmp.Compare(a.From, b.From) })
+	// An access overlaps an earlier one of some kind if it overlaps the one that ends last.
+	var endsLast [len(accessKinds)]access
+	for _, a := range f.accesses {
+		for i, kind := range accessKinds {
+			earlier := endsLast[i]
+			if earlier.To > a.From && kind.racesWith(a.accessKind) {
+				if earlier.writes {
+					return earlier.call, a.call, true
+				}
+				return a.call, earlier.call, true
+			}
+			if kind == a.accessKind && a.To > earlier.To {
+				endsLast[i] = a
 			}
 		}
-		if u.To > furthest[u.access].To {
-			furthest[u.access] = u
-		}
 	}
-	return nil
-}
-
-// isSmallAndDisjoint spares the usual exchange of a few messages the sorting.
-func (b *Batch) isSmallAndDisjoint() bool {
-	const few = 4
-	ops := b.PointToPoint
-	if len(b.Collectives) > 0 || len(ops) > few {
-		return false
-	}
-	var spans [few]Span
-	for i := range ops {
-		s := ops[i].Src.Span(ops[i].Type.Size())
-		for _, earlier := range spans[:i] {
-			if s.From < earlier.To && earlier.From < s.To {
-				return false
-			}
-		}
-		spans[i] = s
-	}
-	return true
-}
-
-// listUses leaves out empty buffers, and those that this rank's call ignores.
-func (b *Batch) listUses() {
-	b.uses = b.uses[:0]
-	add := func(buffer Buffer, size int, a access, call int) {
-		if buffer.Count > 0 {
-			b.uses = append(b.uses, use{buffer.Span(size), a, call})
-		}
-	}
-	for i := range b.PointToPoint {
-		op, a := &b.PointToPoint[i], received
-		if op.Collective == tuning.Send {
-			a = sent
-		}
-		add(op.Src, op.Type.Size(), a, i)
-	}
-	for i := range b.Collectives {
-		r := &b.Collectives[i]
-		isRoot := r.Root == b.Owner.Rank
-		if r.Collective.SrcBlocks(isRoot) != tuning.NoBlock {
-			add(r.Src, r.Type.Size(), collectiveInput, i)
-		}
-		onlyReads := r.Collective == tuning.Broadcast && isRoot && r.Dst.Data == r.Src.Data
-		if r.Collective.DstBlocks(isRoot) != tuning.NoBlock && !onlyReads {
-			add(r.Dst, r.Type.Size(), collectiveOutput, i)
-		}
-	}
-}
-
-func (b *Batch) describe(u use) string {
-	if u.access == sent || u.access == received {
-		return "the buffer of the " + b.PointToPoint[u.call].Name()
-	}
-	return "a buffer of the " + b.Collectives[u.call].Collective.String()
+	return 0, 0, false
 }
