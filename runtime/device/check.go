@@ -1,66 +1,56 @@
 package device
 
 import (
-	"cmp"
-	"slices"
+	"math"
 
+	"github.com/goccl/goccl/generated/tuning"
 	"github.com/goccl/goccl/runtime/device/internal/native"
+	"github.com/goccl/goccl/runtime/internal/call"
 	"github.com/goccl/goccl/runtime/internal/fault"
 )
 
-// access is a range of device memory that one call of a group reads or writes.
-type access struct {
-	from, to uintptr
-	writes   bool
-	call     int // its place in the group
+// argsOf describes a call among so many ranks as package call does. The buffers have their
+// lengths but no Data, because a Go pointer must not hold an address on a device.
+func argsOf(c *native.Call, ranks int) call.Args {
+	args := call.Args{Collective: c.Collective, Type: c.Type, Op: c.Op, Root: c.Root, Peer: c.Root}
+	args.Dst.Count = max(c.Count, c.Collective.DstBlocks(true).Elements(c.Count, ranks))
+	args.Src.Count = max(c.Count, c.Collective.SrcBlocks(true).Elements(c.Count, ranks))
+	return args
 }
 
-// accesses returns what checked calls read and write. Those of one call do not overlap:
-// where it works in place, the bytes that it both reads and writes count as written.
-func accesses(calls []native.Call, rank, size int) []access {
-	var all []access
-	for i := range calls {
-		call := &calls[i]
-		dst, src := spans(call, rank, size)
-		written := access{call.Dst, call.Dst + uintptr(dst.bytes), true, i}
-		read := access{call.Src, call.Src + uintptr(src.bytes), false, i}
-		switch {
-		case !dst.used:
-			all = append(all, read)
-		case !src.used:
-			all = append(all, written)
-		default:
-			before, after := read, read
-			before.to = min(read.to, written.from)
-			after.from = max(read.from, written.to)
-			all = append(all, before, written, after)
-		}
+// check returns what is wrong with a call, as far as one rank can tell. Besides the checks of
+// any call, it makes those that a slice would have made needless: of type, length and address.
+func check(c *native.Call, rank, ranks int) *fault.Error {
+	switch {
+	case c.Type.Size() == 0:
+		return call.Invalid("%v is not an element type", c.Type)
+	case c.Count < 0 || c.Count > math.MaxInt/2/ranks/c.Type.Size():
+		return call.Invalid("the count is %d", c.Count)
+	case c.Collective == tuning.Recv && c.Root == call.AnySource:
+		return call.Invalid("the peer is AnySource, which a receive on a device does not take")
 	}
-	return slices.DeleteFunc(all, func(a access) bool { return a.from >= a.to })
-}
-
-// checkOverlap returns an error if a call writes memory that another call of its group reads or writes.
-func checkOverlap(calls []native.Call, rank, size int) *fault.Error {
-	all := accesses(calls, rank, size)
-	slices.SortFunc(all, func(a, b access) int { return cmp.Compare(a.from, b.from) })
-	// Of the accesses so far, these end last.
-	var lastRead, lastWrite access
-	for _, a := range all {
-		switch {
-		case a.from < lastWrite.to:
-			return overlapError(calls, lastWrite.call, a.call)
-		case a.writes && a.from < lastRead.to:
-			return overlapError(calls, a.call, lastRead.call)
-		case a.writes:
-			lastWrite = a
-		case a.to > lastRead.to:
-			lastRead = a
-		}
+	args := argsOf(c, ranks)
+	read, written := args.Accesses(rank, c.Dst, c.Src)
+	if read.Len() > 0 && c.Src == 0 || written.Len() > 0 && c.Dst == 0 {
+		return call.Invalid("a buffer's address is 0")
 	}
-	return nil
+	return args.CheckAt(rank, ranks, c.Dst, c.Src)
 }
 
-func overlapError(calls []native.Call, writer, other int) *fault.Error {
-	return invalid("the buffer that call %d (%v) writes overlaps a buffer of call %d (%v)",
-		writer+1, calls[writer].Collective, other+1, calls[other].Collective)
+// checkOverlaps refuses a group in which one call writes memory that another reads or writes.
+// Unlike on the host, that holds for two collectives too, since a vendor may run them side by side.
+func (c *communicator) checkOverlaps() *fault.Error {
+	const ordered = false
+	c.overlaps.Reset()
+	for i := range c.calls {
+		args := argsOf(&c.calls[i], c.owner.Size)
+		read, written := args.Accesses(c.owner.Rank, c.calls[i].Dst, c.calls[i].Src)
+		c.overlaps.Add(i, read, written, ordered)
+	}
+	writer, other, found := c.overlaps.Find()
+	if !found {
+		return nil
+	}
+	return call.Invalid("the buffer that call %d (%v) writes overlaps a buffer of call %d (%v)",
+		writer+1, c.calls[writer].Collective, other+1, c.calls[other].Collective)
 }

@@ -2,12 +2,11 @@ package device
 
 import (
 	"context"
-	"sync/atomic"
-	"time"
 
 	"github.com/goccl/goccl/generated/errcode"
 	"github.com/goccl/goccl/runtime/device/internal/abi"
 	"github.com/goccl/goccl/runtime/device/internal/native"
+	"github.com/goccl/goccl/runtime/internal/call"
 	"github.com/goccl/goccl/runtime/internal/comm"
 	"github.com/goccl/goccl/runtime/internal/fault"
 )
@@ -15,78 +14,81 @@ import (
 // Comm is one rank's communicator on device memory. All ranks make the same collectives
 // in the same order. Calls return once they are on their stream; wait with Synchronize.
 //
-// A bad argument, a vendor's error, a timeout or the loss of a rank fails it on all ranks, also
-// with recovery on. A rank that exits without Close counts as lost. What the backend lacks is
-// errcode.Unsupported, and leaves it usable.
+// A bad argument, a vendor's error, a timeout or the loss of a rank fails the communicator on
+// all ranks, even with recovery on. A rank that exits without Close counts as lost. A call that
+// the backend lacks returns errcode.Unsupported, and leaves the communicator usable.
 //
-// One goroutine at a time may call into it; a second is refused. Rank, Size, Err and Abort are always safe.
+// One goroutine at a time may call into it, and a second is refused. Rank, Size, Err and
+// Abort are safe from any goroutine.
 type Comm struct {
 	*communicator
-	group *group // exists in the g of a record function
+	// inGroup marks the g of a record function, and generation says which group that records.
+	inGroup    bool
+	generation call.Generation
 }
 
-// The states of a communicator. Whoever moves it from idle is its one caller.
-const (
-	idle uint32 = iota
-	busy
-	closed
-)
-
+// communicator is what a Comm shares with the g of its record functions.
 type communicator struct {
-	state atomic.Uint32
-	// host has the same ranks, and is nobody else's. Its failure is the communicator's.
-	host    *comm.Comm
-	device  *native.Device
-	sentry  *sentry
-	carrier carrier
-	single  [1]native.Call // the caller's
+	state call.State
+	owner call.Owner
+	// host is a private communicator of the same ranks. It detects lost ranks and spreads
+	// errors: when it fails, so has the device communicator.
+	host     *comm.Comm
+	device   *native.Device
+	watchdog *watchdog
+	path     dataPath
+
+	// These belong to the caller that state has admitted.
+	calls     []native.Call // a single call, or those of a group
+	recording call.Recording
+	overlaps  call.OverlapFinder
 }
 
-// carrier moves a communicator's data.
-type carrier interface {
-	// admit returns an error if it cannot make the last of the calls, which go together.
-	admit(calls []native.Call) *fault.Error
-	// issue makes checked calls, which it may overwrite. Its errors have failed the communicator.
+// dataPath moves a communicator's data, through the vendor's library or through the host.
+type dataPath interface {
+	// supports returns an error if the last of the calls cannot be made together with the others.
+	supports(calls []native.Call) *fault.Error
+	// issue makes checked calls, and may overwrite the slice. After an error the communicator has failed.
 	issue(calls []native.Call, name string) error
 	// poll returns an error that an issued call has met since. It is safe from any goroutine.
 	poll() error
-	// close frees it, whether or not the communicator has failed.
+	// close frees the path, whether or not the communicator has failed.
 	close() error
 }
 
 var (
-	errNilComm    = invalid("the communicator is nil or did not come from NewComm")
-	errNilContext = invalid("the context is nil")
-	errBusy       = fault.New(errcode.InvalidUsage, "another goroutine or thread is in a call on this communicator, or it is recording a group")
-	errClosed     = fault.New(errcode.InvalidUsage, "the communicator is closed")
-	errInGroup    = fault.New(errcode.InvalidUsage, "it cannot be part of a group")
+	errNilComm = call.Invalid("the communicator is nil or did not come from NewComm")
+	errInGroup = fault.New(errcode.InvalidUsage, "it cannot be part of a group")
 )
 
 func (c *Comm) exists() bool { return c != nil && c.communicator != nil }
 
-// acquire admits one caller, which must call release.
-func (c *Comm) acquire() error {
+// isRecording reports whether c is the g of a record function.
+func (c *Comm) isRecording() bool { return c != nil && c.inGroup }
+
+// run is the frame of every call: it admits one caller, runs execute, and makes the error
+// public. The errors of execute must already say which call they are about.
+func (c *Comm) run(name string, execute func() error) error {
 	switch {
 	case !c.exists():
-		return errNilComm
-	case c.group != nil:
-		return errInGroup
-	case c.state.CompareAndSwap(idle, busy):
-		return nil
-	case c.state.Load() == closed:
-		return errClosed
+		return public(errNilComm, name)
+	case c.inGroup:
+		return public(errInGroup, name)
 	}
-	return errBusy
+	if err := c.state.Acquire(); err != nil {
+		return public(err, name)
+	}
+	defer c.state.Release()
+	c.calls = c.calls[:0]
+	return public(execute(), "")
 }
 
-func (c *Comm) release() { c.state.Store(idle) }
-
-// Rank returns this rank's number, which is that in the communicator that it was made from.
+// Rank returns this rank's number, which is the same as in the communicator that c was made from.
 func (c *Comm) Rank() int {
 	if !c.exists() {
 		return -1
 	}
-	return c.host.Rank()
+	return c.owner.Rank
 }
 
 // Size returns the number of ranks.
@@ -94,63 +96,62 @@ func (c *Comm) Size() int {
 	if !c.exists() {
 		return 0
 	}
-	return c.host.Size()
+	return c.owner.Size
 }
 
-// Synchronize waits for all that a stream holds, and returns nil only if the communicator
-// has not failed by then. The end of ctx, or the job limit, fails it. On xpu it is unsupported.
+// Synchronize waits for all the work on a stream, and returns nil only if the communicator has
+// not failed by then. The end of ctx, or the job timeout, fails it. On xpu it is unsupported.
 //
 // After an error, results are undefined. If the backend cannot abort, the stream may never end.
 func (c *Comm) Synchronize(ctx context.Context, s Stream) error {
 	const name = "synchronize"
-	if err := c.acquire(); err != nil {
-		return public(err, name)
-	}
-	defer c.release()
-	if err := c.device.Offers(abi.Synchronize); err != nil {
-		return public(err, name)
-	}
-	if ctx == nil {
-		return public(c.sentry.refuse(errNilContext, name), "")
-	}
-	if err := c.synchronize(ctx, name, uintptr(s)); err != nil {
-		return public(err, "")
-	}
-	c.sentry.pending.forget(uintptr(s))
-	return nil
+	return c.run(name, func() error {
+		if err := c.device.Supports(abi.Synchronize); err != nil {
+			return fault.From(err).In(name)
+		}
+		if ctx == nil {
+			return c.owner.Refuse(call.ErrNilContext, name)
+		}
+		if err := c.synchronize(ctx, name, uintptr(s)); err != nil {
+			return err
+		}
+		c.watchdog.pending.forget(uintptr(s))
+		return nil
+	})
 }
 
 func (c *communicator) synchronize(ctx context.Context, name string, stream uintptr) error {
 	if c.device.IsPerThread(stream) {
-		if err := c.sentry.awaitPerThreadStream(ctx, name, c.device); err != nil {
+		if err := c.watchdog.awaitPerThreadStream(ctx, name, c.device); err != nil {
 			return err
 		}
-		return c.sentry.attend(ctx, name, c.carrier.poll)
+		return c.watchdog.guard(ctx, name, c.path.poll)
 	}
-	return c.sentry.attend(ctx, name, func() error {
+	return c.watchdog.guard(ctx, name, func() error {
 		if err := c.device.Do(abi.Synchronize, stream); err != nil {
 			return err
 		}
-		return c.carrier.poll()
+		return c.path.poll()
 	})
 }
 
-// Err returns the error that has failed the communicator, or nil. A program that waits
-// for a stream by its own means must ask afterwards: an aborted call ends like a good one.
+// Err returns the error that has failed the communicator, or nil. A program that waits for a
+// stream by its own means must ask afterwards, because an aborted call ends like a good one.
 func (c *Comm) Err() error {
 	if !c.exists() {
 		return public(errNilComm, "")
 	}
-	if c.state.Load() != closed {
-		c.sentry.inspect(c.carrier)
+	if !c.state.IsClosed() {
+		c.watchdog.pollNow(c.path)
 	}
-	if err := c.sentry.vigil.AsyncError(); err != nil {
+	if err := c.watchdog.Failure(); err != nil {
 		return public(err, "")
 	}
 	return nil
 }
 
-// Abort fails the communicator on all ranks, and aborts the vendor's if that can be done. Close must still be called.
+// Abort fails the communicator on all ranks, and aborts the vendor's communicator if the
+// backend can. Close must still be called.
 func (c *Comm) Abort() {
 	if c.exists() {
 		c.host.Abort()
@@ -158,37 +159,36 @@ func (c *Comm) Abort() {
 }
 
 // Close frees the communicator. It may wait for other ranks to close, and on mlu it does.
-// Synchronize first: nothing can abort a call once Close has begun. Other ranks' collectives fail only if this one has
-// not made them. Closing twice does nothing.
-// It is refused while another goroutine is in a call, unless the communicator has failed.
+// Synchronize first, because nothing can abort a call once Close has begun. Other ranks'
+// collectives fail only if this rank has not made them. Closing twice does nothing.
+//
+// Close is refused while another goroutine is in a call, unless the communicator has failed.
 func (c *Comm) Close() error {
+	const name = "close"
 	if !c.exists() {
 		return nil
 	}
-	if c.group != nil {
-		return public(errInGroup, "close")
+	if c.inGroup {
+		return public(errInGroup, name)
 	}
-	for start := time.Now(); !c.state.CompareAndSwap(idle, closed); time.Sleep(time.Millisecond) {
-		switch {
-		case c.state.Load() == closed:
-			return nil
-		case c.sentry.vigil.AsyncError() == nil, time.Since(start) > abortLimit:
-			return public(errBusy, "close")
-		}
+	first, err := c.state.Close(c.watchdog.hasFailed, abortTimeout)
+	if first {
+		err = c.close()
 	}
-	return public(c.close(), "close")
+	return public(err, name)
 }
 
 func (c *communicator) close() (err error) {
-	if c.carrier != nil {
-		err = c.carrier.close()
+	if c.path != nil {
+		err = c.path.close()
 	}
-	c.leaveHost()
+	c.closeHost()
 	return err
 }
 
-// leaveHost closes the host communicator, which tells the other ranks that this one has closed. It may be repeated.
-func (c *communicator) leaveHost() {
-	c.sentry.dismiss()
-	_ = c.host.Close() // no call is in progress
+// closeHost closes the host communicator, which tells the other ranks that this one has closed.
+// Calling it again does nothing.
+func (c *communicator) closeHost() {
+	c.watchdog.stop()
+	_ = c.host.Close() // It cannot be refused, since no call is in progress.
 }

@@ -16,15 +16,15 @@ import (
 type Presence struct {
 	Kind  backend.Device
 	Nodes []string // its files under /dev
-	// HiddenBy is a visibility variable that leaves this process none of them, or is empty.
+	// HiddenBy names the visibility variable that hides all these devices from this process, or is empty.
 	HiddenBy string
 }
 
 // Usable reports whether a device is there and is not hidden.
 func (p Presence) Usable() bool { return len(p.Nodes) > 0 && p.HiddenBy == "" }
 
-// lack says why the kind is not usable.
-func (p Presence) lack() string {
+// whyUnusable says why the kind is not usable.
+func (p Presence) whyUnusable() string {
 	if p.HiddenBy != "" {
 		return fmt.Sprintf("%s hides every %v device", p.HiddenBy, p.Kind)
 	}
@@ -49,25 +49,30 @@ func detect(root string, kind backend.Device) Presence {
 		dir, name := filepath.Split(pattern)
 		entries, _ := os.ReadDir(filepath.Join(root, dir))
 		for _, entry := range entries {
-			if matched, _ := filepath.Match(name, entry.Name()); matched && isVendors(root, kind, entry.Name()) {
+			matched, _ := filepath.Match(name, entry.Name())
+			if matched && isFromVendor(root, kind, entry.Name()) {
 				p.Nodes = append(p.Nodes, dir+entry.Name())
 			}
 		}
 	}
 	for _, variable := range abi.Vendors[kind.Backend()].Visibility {
 		//nolint:forbidigo // the vendor's variable, not a parameter
-		if value, set := os.LookupEnv(variable); set {
-			// Runtimes stop at the first entry that is no device.
-			if value = strings.TrimSpace(value); value == "" || value == "NoDevFiles" || strings.HasPrefix(value, "-") {
-				p.HiddenBy = variable
-			}
-			break
+		value, set := os.LookupEnv(variable)
+		if !set {
+			continue
 		}
+		// A runtime reads the list only as far as its first entry that names no device.
+		value = strings.TrimSpace(value)
+		if value == "" || value == "NoDevFiles" || strings.HasPrefix(value, "-") {
+			p.HiddenBy = variable
+		}
+		break // Only the first variable that is set counts.
 	}
 	return p
 }
 
-func isVendors(root string, kind backend.Device, node string) bool {
+// isFromVendor reports whether a node belongs to the kind's vendor. It matters where several vendors' nodes have the same names.
+func isFromVendor(root string, kind backend.Device, node string) bool {
 	if kind.PCIVendor() == "" {
 		return true
 	}
@@ -75,14 +80,15 @@ func isVendors(root string, kind backend.Device, node string) bool {
 	return strings.TrimSpace(string(id)) == kind.PCIVendor()
 }
 
-// choose returns the name of the first usable kind.
-func choose(all []Presence) (string, error) {
+// firstUsable returns the name of the first usable kind.
+func firstUsable(all []Presence) (string, error) {
 	var patterns, hidden []string
 	for _, p := range all {
 		if p.Usable() {
 			return p.Kind.String(), nil
-		} else if len(p.Nodes) > 0 {
-			hidden = append(hidden, p.lack())
+		}
+		if len(p.Nodes) > 0 {
+			hidden = append(hidden, p.whyUnusable())
 		}
 		patterns = append(patterns, p.Kind.Nodes()...)
 	}

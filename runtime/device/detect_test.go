@@ -31,7 +31,7 @@ func machine(t *testing.T, files ...string) (root string) {
 	return root
 }
 
-func TestChoice(t *testing.T) {
+func TestFirstUsableKindIsChosen(t *testing.T) {
 	const intel = "dev/dri/renderD128 sys/class/drm/renderD128/device/vendor"
 	for _, c := range []struct{ files, variables, want string }{
 		{"dev/nvidiactl dev/dri/renderD128", "", "no accelerator is present: looked for /dev/nvidia[0-9]*, /dev/kfd"},
@@ -48,7 +48,7 @@ func TestChoice(t *testing.T) {
 				name, value, _ := strings.Cut(variable, "=")
 				t.Setenv(name, value)
 			}
-			got, err := choose(Detect(root))
+			got, err := firstUsable(Detect(root))
 			if err != nil {
 				got = err.Error()
 			}

@@ -1,6 +1,6 @@
 // Package device runs collectives on accelerators' memory, through the vendor's
-// library: NCCL, RCCL, HCCL, CNCL, MCCL or oneCCL. It loads that when the program
-// runs, so a build needs neither cgo nor an SDK. It works on Linux, on amd64 and arm64.
+// library: NCCL, RCCL, HCCL, CNCL, MCCL or oneCCL. The library is loaded when the program
+// runs, so a build needs neither cgo nor an SDK. The package works on Linux, on amd64 and arm64.
 //
 // [Open] selects a device, and [NewComm] makes a communicator on it from a
 // [ccl.Comm]. Every error is a [*ccl.Error].
@@ -16,6 +16,7 @@ import (
 	"github.com/goccl/goccl/runtime/ccl"
 	"github.com/goccl/goccl/runtime/device/internal/abi"
 	"github.com/goccl/goccl/runtime/device/internal/native"
+	"github.com/goccl/goccl/runtime/internal/call"
 	"github.com/goccl/goccl/runtime/internal/comm"
 	"github.com/goccl/goccl/runtime/internal/fault"
 )
@@ -29,6 +30,7 @@ type Address uintptr
 // a goroutine that uses it must have called [runtime.LockOSThread].
 type Stream uintptr
 
+// public turns an error into a *ccl.Error, whose message starts with during unless that is empty.
 func public(err error, during string) error {
 	if err == nil {
 		return nil
@@ -36,20 +38,16 @@ func public(err error, during string) error {
 	return comm.Front.Public(err, during)
 }
 
-func invalid(format string, args ...any) *fault.Error {
-	return fault.New(errcode.InvalidArgument, format, args...)
-}
-
 // Library is a backend's library, as it was loaded.
 type Library struct {
 	Path    string
-	Version string // empty if the library does not tell
+	Version string // empty if the library does not report one
 }
 
 // Load loads an accelerator's backend, which needs no device. [NewComm] does so itself.
 func Load(b backend.Backend) (Library, error) {
 	if abi.Vendors[b] == nil {
-		return Library{}, public(invalid("%v is not an accelerator's backend", b), "")
+		return Library{}, public(call.Invalid("%v is not an accelerator's backend", b), "")
 	}
 	loaded, err := native.LoadBackend(b)
 	if err != nil {
@@ -62,14 +60,15 @@ func Load(b backend.Backend) (Library, error) {
 	return Library{loaded.Path(), version}, nil
 }
 
-// ParseName reads a name such as "cuda:1". Without an index, as in "cuda", that is -1.
+// ParseName reads a name such as "cuda:1". For a name without an index, such as "cuda", the index is -1.
 func ParseName(name string) (kind backend.Device, index int, err error) {
 	prefix, suffix, indexed := strings.Cut(name, ":")
 	kind, known := backend.ParseDevice(prefix)
 	number, badIndex := strconv.ParseUint(suffix, 10, 16)
 	switch {
 	case !known, indexed && badIndex != nil:
-		return 0, 0, public(invalid("unknown device %q; supported: %s, each with or without an index as in cuda:0", name, native.List(backend.Devices())), "")
+		supported := native.List(backend.Devices())
+		return 0, 0, public(call.Invalid("unknown device %q; supported: %s, each with or without an index as in cuda:0", name, supported), "")
 	case !indexed:
 		return kind, -1, nil
 	}
@@ -91,7 +90,8 @@ func Open(c *ccl.Comm, name string) (*Device, error) {
 		return nil, public(err, "open a device")
 	}
 	if name == "" {
-		if name, err = choose(Detect("/")); err != nil {
+		name, err = firstUsable(Detect("/"))
+		if err != nil {
 			return nil, public(err, "open a device")
 		}
 	}
@@ -108,7 +108,7 @@ func Open(c *ccl.Comm, name string) (*Device, error) {
 
 func open(kind backend.Device, index, localRank int) (*native.Device, error) {
 	if abi.Vendors[kind.Backend()] == nil {
-		return nil, invalid("it is not an accelerator: use package ccl for host memory")
+		return nil, call.Invalid("it is not an accelerator: use package ccl for host memory")
 	}
 	found := detect("/", kind)
 	count := 0
@@ -121,18 +121,18 @@ func open(kind backend.Device, index, localRank int) (*native.Device, error) {
 	}
 	switch {
 	case err != nil && !found.Usable():
-		return nil, fault.From(err).In("%s", found.lack())
+		return nil, fault.From(err).In("%s", found.whyUnusable())
 	case err != nil:
 		return nil, err
 	case index >= count:
-		return nil, invalid("the visible devices are numbered 0 to %d", count-1)
+		return nil, call.Invalid("the visible devices are numbered 0 to %d", count-1)
 	case index >= 0:
 		return runtime.Open(index)
 	}
 	return runtime.Open(localRank % count)
 }
 
-var errNilDevice = invalid("the device is nil or did not come from Open")
+var errNilDevice = call.Invalid("the device is nil or did not come from Open")
 
 func (d *Device) unwrap() (*native.Device, error) {
 	if d == nil || d.native == nil {

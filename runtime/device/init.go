@@ -19,8 +19,8 @@ import (
 )
 
 // NewComm is a collective on c that gives its ranks a communicator of d's backend. All
-// need the same kind of device, and most vendors refuse two ranks on one. ctx bounds only
-// the construction.
+// ranks need the same kind of device, and most vendors refuse two ranks on one device.
+// ctx bounds only the construction.
 //
 // The new communicator starts with c's timeouts, and outlives c. If the vendor's
 // library is missing or fails on one rank, all get that error, and c stays usable.
@@ -37,7 +37,7 @@ func NewStagedComm(ctx context.Context, c *ccl.Comm, d *Device) (*Comm, error) {
 
 const initName = "device init"
 
-func newComm(ctx context.Context, parent *ccl.Comm, d *Device, stages bool) (*Comm, error) {
+func newComm(ctx context.Context, parent *ccl.Comm, d *Device, staged bool) (*Comm, error) {
 	inner, err := comm.Front.Unwrap(parent)
 	if err != nil {
 		return nil, public(err, initName)
@@ -46,11 +46,12 @@ func newComm(ctx context.Context, parent *ccl.Comm, d *Device, stages bool) (*Co
 	if err != nil {
 		return nil, public(err, initName)
 	}
-	c := &communicator{host: host, sentry: &sentry{vigil: host.Vigil(), rank: host.Rank(), pending: new(pendingTransfers)}}
-	if err := c.init(ctx, d, stages); err != nil {
-		err = c.sentry.vigil.Fail(fault.From(err))
-		_ = c.close() // the failure says more
-		return nil, public(err, "")
+	w := newWatchdog(host, new(pendingPeers))
+	c := &communicator{owner: w.owner, host: host, watchdog: w}
+	if err := c.init(ctx, d, staged); err != nil {
+		failure := w.Fail(fault.From(err))
+		_ = c.close() // The failure says more than this error would.
+		return nil, public(failure, "")
 	}
 	return &Comm{communicator: c}, nil
 }
@@ -62,34 +63,36 @@ func duplicate(ctx context.Context, c *comm.Comm) (*comm.Comm, error) {
 		return nil, err
 	}
 	if made.Size() < c.Size() {
-		_ = made.Close() // nobody else has it
-		return nil, missing(c.WorldRanks(), made.WorldRanks())
+		_ = made.Close() // It cannot be refused, since nobody else has the communicator.
+		return nil, missingRanks(c.WorldRanks(), made.WorldRanks())
 	}
 	return made, nil
 }
 
-// missing is the error for the ranks of all, by place, that are not among those left.
-func missing(all, left []int) error {
+// missingRanks returns the error for the entries of all that are not in remaining.
+// It names each by its index in all.
+func missingRanks(all, remaining []int) error {
 	var lost []int
 	for rank, number := range all {
-		if !slices.Contains(left, number) {
+		if !slices.Contains(remaining, number) {
 			lost = append(lost, rank)
 		}
 	}
 	return fault.New(errcode.RankFailed, "%s left, and a device communicator needs all its ranks: make one after Shrink", fault.FormatRanks(lost)).Blaming(lost...)
 }
 
-func (c *communicator) init(ctx context.Context, d *Device, stages bool) (err error) {
-	if c.device, err = d.unwrap(); err != nil {
-		return c.sentry.refuse(errNilDevice, initName)
+func (c *communicator) init(ctx context.Context, d *Device, staged bool) (err error) {
+	c.device, err = d.unwrap()
+	if err != nil {
+		return c.owner.Refuse(errNilDevice, initName)
 	}
-	if err := c.agree(ctx, wish{c.device.Kind, stages}); err != nil {
+	if err := c.compareSetups(ctx, setup{c.device.Kind, staged}); err != nil {
 		return err
 	}
-	if stages {
-		err = c.initStaged()
+	if staged {
+		err = c.initStagedPath()
 	} else {
-		err = c.initDirect(ctx)
+		err = c.initVendorPath(ctx)
 	}
 	if err != nil {
 		return err
@@ -97,87 +100,102 @@ func (c *communicator) init(ctx context.Context, d *Device, stages bool) (err er
 	return c.host.Do(ctx, &call.Args{Collective: tuning.Barrier})
 }
 
-// wish is what a rank has asked for.
-type wish struct {
+// setup is what all ranks must ask for alike.
+type setup struct {
 	kind   backend.Device
-	stages bool
+	staged bool
 }
 
-func (w wish) String() string {
-	if w.stages {
-		return "staged " + w.kind.String()
+func (s setup) String() string {
+	if s.staged {
+		return "staged " + s.kind.String()
 	}
-	return w.kind.String()
+	return s.kind.String()
 }
 
-func bufferOf[T any](s []T) call.Buffer {
+// byteBuffer returns the memory of a slice that is not empty, as a buffer of dtype.U8.
+func byteBuffer[T any](s []T) call.Buffer {
 	return call.Buffer{Data: unsafe.Pointer(&s[0]), Count: len(bytesOf(s))}
 }
 
-func (c *communicator) agree(ctx context.Context, mine wish) error {
-	all := make([]wish, c.host.Size())
-	if err := c.host.Do(ctx, &call.Args{Collective: tuning.AllGather, Type: dtype.U8, Dst: bufferOf(all), Src: bufferOf([]wish{mine})}); err != nil {
+// compareSetups is a collective that blames the ranks whose setup differs from that of rank 0.
+func (c *communicator) compareSetups(ctx context.Context, own setup) error {
+	all := make([]setup, c.owner.Size)
+	gather := call.Args{Collective: tuning.AllGather, Type: dtype.U8, Dst: byteBuffer(all), Src: byteBuffer([]setup{own})}
+	if err := c.host.Do(ctx, &gather); err != nil {
 		return err
 	}
-	var others []int
-	for rank, w := range all {
-		if w != all[0] {
-			others = append(others, rank)
+	var differing []int
+	for rank, s := range all {
+		if s != all[0] {
+			differing = append(differing, rank)
 		}
 	}
-	if len(others) == 0 {
+	if len(differing) == 0 {
 		return nil
 	}
-	return fault.New(errcode.Mismatch, "%s: rank 0 has %v and rank %d has %v", initName, all[0], others[0], all[others[0]]).Blaming(others...)
+	first := differing[0]
+	return fault.New(errcode.Mismatch, "%s: rank 0 has %v and rank %d has %v", initName, all[0], first, all[first]).Blaming(differing...)
 }
 
-func (c *communicator) initStaged() error {
-	if err := c.device.Offers(abi.AllocPinned); err != nil {
-		return c.sentry.refuse(fault.New(errcode.Unsupported, "staging is for %v, not %v: use NewComm", backend.CUDA, c.device.Kind), initName)
+func (c *communicator) canStage() bool { return c.device.Supports(abi.AllocPinned) == nil }
+
+func (c *communicator) initStagedPath() error {
+	if !c.canStage() {
+		return c.owner.Refuse(fault.New(errcode.Unsupported, "staging is for %v, not %v: use NewComm", backend.CUDA, c.device.Kind), initName)
 	}
-	c.carrier = c.stagedOn(c.host)
-	c.sentry.post(c.carrier, func() {})
+	c.path = c.newStagedPath(c.host)
+	c.watchdog.start(c.path, func() {})
 	return nil
 }
 
-func (c *communicator) stagedOn(host *comm.Comm) *staged {
-	return &staged{host: host, device: c.device, sentry: c.sentry, ranks: host.Live()}
+func (c *communicator) newStagedPath(host *comm.Comm) *stagedPath {
+	return &stagedPath{host: host, device: c.device, watchdog: c.watchdog, ranks: host.Live()}
 }
 
-func (c *communicator) initDirect(ctx context.Context) error {
+func (c *communicator) initVendorPath(ctx context.Context) error {
 	b, err := native.LoadBackend(c.device.Kind.Backend())
 	if err != nil {
-		return c.sentry.refuse(fault.From(c.orStage(err)), initName)
+		return c.owner.Refuse(fault.From(c.suggestStaging(err)), initName)
 	}
-	d := &direct{backend: b, sentry: c.sentry, leaveHost: c.leaveHost, abandoned: make(chan struct{})}
-	canStage := c.device.Offers(abi.AllocPinned) == nil
-	if canStage || b.ClosesTogether() {
-		d.second, err = duplicate(ctx, c.host)
+	p := &vendorPath{backend: b, watchdog: c.watchdog, closeHost: c.closeHost, aborted: make(chan struct{})}
+	if c.canStage() || b.ClosesTogether() {
+		p.secondHost, err = duplicate(ctx, c.host)
 		if err != nil {
 			return fault.From(err).In(initName)
 		}
-		d.secondVigil = d.second.Vigil()
+		p.secondWatchdog = newWatchdog(p.secondHost, c.watchdog.pending)
 	}
-	if canStage {
-		d.means = c.stagedOn(d.second)
+	if c.canStage() {
+		p.integerMeans = c.newStagedPath(p.secondHost)
 	}
-	c.carrier = d
-	c.sentry.post(d, d.failed)
-	id, rank, size := b.BlankID(), c.host.Rank(), c.host.Size()
-	if rank == 0 {
-		if err := c.sentry.attend(ctx, initName, func() error { return b.FillID(c.device, id) }); err != nil {
-			return err
-		}
-	}
-	if err := c.host.Do(ctx, &call.Args{Collective: tuning.Broadcast, Type: dtype.U8, Dst: bufferOf(id), Src: bufferOf(id)}); err != nil {
+	c.path = p
+	c.watchdog.start(p, p.onFailure)
+
+	id, err := c.shareVendorID(ctx, b)
+	if err != nil {
 		return err
 	}
-	return c.sentry.attend(ctx, initName, func() error { return c.orStage(d.join(c.device, id, rank, size)) })
+	return c.watchdog.guard(ctx, initName, func() error {
+		return c.suggestStaging(p.join(c.device, id, c.owner.Rank, c.owner.Size))
+	})
 }
 
-// orStage adds the way round an error of the backend's, if there is one.
-func (c *communicator) orStage(err error) error {
-	if err == nil || c.device.Offers(abi.AllocPinned) != nil {
+// shareVendorID is a collective in which rank 0 makes the vendor's unique id, and all ranks get it.
+func (c *communicator) shareVendorID(ctx context.Context, b native.Backend) (native.ID, error) {
+	id := b.BlankID()
+	if c.owner.Rank == 0 {
+		err := c.watchdog.guard(ctx, initName, func() error { return b.FillID(c.device, id) })
+		if err != nil {
+			return nil, err
+		}
+	}
+	return id, c.host.Do(ctx, &call.Args{Collective: tuning.Broadcast, Type: dtype.U8, Dst: byteBuffer(id), Src: byteBuffer(id)})
+}
+
+// suggestStaging adds to an error of the backend that staging would avoid it, if the device can stage.
+func (c *communicator) suggestStaging(err error) error {
+	if err == nil || !c.canStage() {
 		return err
 	}
 	hinted := *fault.From(err)

@@ -6,9 +6,10 @@ import (
 
 	"github.com/goccl/goccl/runtime/ccl"
 	"github.com/goccl/goccl/runtime/device/internal/abi"
+	"github.com/goccl/goccl/runtime/internal/call"
 )
 
-// do calls the device's runtime. A pointer must be converted in the call itself.
+// do calls the device's runtime. A pointer must be converted to uintptr in the call expression itself.
 //
 //go:uintptrescapes
 func (d *Device) do(during string, f abi.Function, args ...uintptr) error {
@@ -19,14 +20,14 @@ func (d *Device) do(during string, f abi.Function, args ...uintptr) error {
 	return public(err, during)
 }
 
-// Synchronize waits for all that a stream holds. Nothing interrupts it, so wait for
+// Synchronize waits for all the work on a stream. Nothing interrupts it, so wait for
 // collectives with [Comm.Synchronize]. On xpu it is unsupported.
 func (d *Device) Synchronize(s Stream) error { return d.do("synchronize", abi.Synchronize, uintptr(s)) }
 
-// Alloc reserves at least one byte of a CUDA device's memory.
+// Alloc reserves memory on a CUDA device. A size of 0 counts as one byte.
 func (d *Device) Alloc(bytes int) (Address, error) {
 	if bytes < 0 {
-		return 0, public(invalid("the size is %d bytes", bytes), "alloc")
+		return 0, public(call.Invalid("the size is %d bytes", bytes), "alloc")
 	}
 	var address Address
 	if err := d.do("alloc", abi.Alloc, uintptr(unsafe.Pointer(&address)), uintptr(max(1, bytes))); err != nil {
@@ -38,7 +39,7 @@ func (d *Device) Alloc(bytes int) (Address, error) {
 // Free returns memory from Alloc.
 func (d *Device) Free(address Address) error { return d.do("free", abi.Free, uintptr(address)) }
 
-// NewStream makes a stream on a CUDA device. It runs in no order with the default stream.
+// NewStream makes a stream on a CUDA device. Its work is not ordered with that of the default stream.
 func (d *Device) NewStream() (Stream, error) {
 	var s uintptr
 	n, err := d.unwrap()
@@ -53,12 +54,12 @@ func (d *Device) CloseStream(s Stream) error {
 	return d.do("close stream", abi.CloseStream, uintptr(s))
 }
 
-// Upload copies src to a CUDA device, after all that s holds, and waits for that as [Device.Synchronize] does.
+// Upload copies src to a CUDA device, after the work on s, and waits for the copy as [Device.Synchronize] does.
 func Upload[T ccl.Element](d *Device, dst Address, src []T, s Stream) error {
 	return d.copy("upload", abi.Upload, dst, bytesOf(src), s)
 }
 
-// Download fills dst from a CUDA device, after all that s holds, and waits for that as [Device.Synchronize] does.
+// Download fills dst from a CUDA device, after the work on s, and waits for the copy as [Device.Synchronize] does.
 func Download[T ccl.Element](d *Device, dst []T, src Address, s Stream) error {
 	return d.copy("download", abi.Download, src, bytesOf(dst), s)
 }
@@ -70,7 +71,7 @@ func bytesOf[T any](s []T) []byte {
 func (d *Device) copy(during string, f abi.Function, address Address, host []byte, s Stream) error {
 	n, err := d.unwrap()
 	if err == nil {
-		err = n.Offers(f)
+		err = n.Supports(f)
 	}
 	if err != nil || len(host) == 0 {
 		return public(err, during)
@@ -79,8 +80,8 @@ func (d *Device) copy(during string, f abi.Function, address Address, host []byt
 	var pinner runtime.Pinner
 	pinner.Pin(&host[0])
 	defer pinner.Unpin()
-	if err = n.Copy(f, uintptr(address), host, uintptr(s)); err == nil {
-		err = n.Do(abi.Synchronize, uintptr(s))
+	if err := n.Copy(f, uintptr(address), host, uintptr(s)); err != nil {
+		return public(err, during)
 	}
-	return public(err, during)
+	return public(n.Do(abi.Synchronize, uintptr(s)), during)
 }

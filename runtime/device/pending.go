@@ -6,14 +6,15 @@ import (
 	"sync"
 )
 
-// pendingTransfers remembers the sends and receives whose streams have not been synchronized since.
-// No vendor tells which of them have ended, so a wait may be for any. It is safe from any goroutine.
-type pendingTransfers struct {
+// pendingPeers remembers the peers of the sends and receives whose streams have not been
+// synchronized since. No vendor tells which of those calls have ended, so a wait may be for
+// any of the peers. It is safe from any goroutine.
+type pendingPeers struct {
 	mu      sync.Mutex
-	streams map[int]uintptr // of the last one with each peer
+	streams map[int]uintptr // by peer, the stream of the last call with it
 }
 
-func (p *pendingTransfers) add(peer int, stream uintptr) {
+func (p *pendingPeers) add(peer int, stream uintptr) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if p.streams == nil {
@@ -22,15 +23,15 @@ func (p *pendingTransfers) add(peer int, stream uintptr) {
 	p.streams[peer] = stream
 }
 
-// forget drops those of a stream whose work has ended.
-func (p *pendingTransfers) forget(stream uintptr) {
+// forget drops the peers whose last call was on a stream whose work has now ended.
+func (p *pendingPeers) forget(stream uintptr) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	maps.DeleteFunc(p.streams, func(_ int, s uintptr) bool { return s == stream })
 }
 
-// peers returns their other ends, in ascending order.
-func (p *pendingTransfers) peers() []int {
+// peers returns the peers in ascending order.
+func (p *pendingPeers) peers() []int {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	return slices.Sorted(maps.Keys(p.streams))

@@ -14,71 +14,41 @@ import (
 	"github.com/goccl/goccl/runtime/internal/fault"
 )
 
-// staged is the carrier that copies buffers to the host, makes goccl's own call there in place, and copies back.
-type staged struct {
-	host   *comm.Comm
-	device *native.Device
-	sentry *sentry
-	ranks  []int // all, ascending
+// stagedPath is the data path through the host. It downloads each call's input to pinned
+// memory, makes goccl's own call there in place, and uploads the result.
+type stagedPath struct {
+	host     *comm.Comm
+	device   *native.Device
+	watchdog *watchdog
+	ranks    []int // all ranks, in ascending order
 
-	// mu is held by whoever has the driver use or replace what follows. After a failure,
-	// that may be a goroutine that the call has left behind, and both must outlast it.
+	// mu is held while the driver uses or replaces the fields below. After a failure, its holder
+	// may be a goroutine that its call no longer waits for, and the fields must outlast that.
 	mu     sync.Mutex
 	pinned []byte // grows to the largest call or group
-	// copyStream takes the copies of calls on the per-thread default stream, because
-	// those run on another thread. It is 0 until one needs it.
+	// copyStream takes the copies of calls on the per-thread default stream, because the
+	// copies are made by another thread. It is 0 until a call needs it.
 	copyStream uintptr
 }
 
-// stage is a call's part of the pinned memory.
-type stage struct {
-	native.Call
-	dst, src span
-	start    int
+// stagedCall is a call whose buffers have been given their places in the pinned memory.
+type stagedCall struct {
+	args                 call.Args // without Data, because the pinned memory may yet be replaced
+	dstOffset, srcOffset int
 }
 
-// part returns what the call's download or upload copies, and its address on the device. It may have no bytes.
-func (s stage) part(f abi.Function) (part span, address uintptr) {
-	part, address = s.src, s.Src
-	if f == abi.Upload {
-		part, address = s.dst, s.Dst
-	}
-	if !part.used {
-		return span{}, 0
-	}
-	return part, address
+// deviceCopy is a copy between the device and the pinned memory, in either direction.
+type deviceCopy struct {
+	address uintptr
+	pinned  call.Span // offsets in the pinned memory
+	stream  uintptr
 }
 
-func (*staged) admit([]native.Call) *fault.Error { return nil }
-
-func (*staged) poll() error { return nil }
-
-// close waits for the device, as freeing pinned memory does. After a failure, that goes on in the background.
-func (st *staged) close() error {
-	failure := st.sentry.vigil.Check()
-	err := st.sentry.aside(context.Background(), "close", func() error {
-		st.mu.Lock()
-		defer st.mu.Unlock()
-		err := st.resize(0)
-		if st.copyStream != 0 {
-			err = cmp.Or(err, st.device.Do(abi.CloseStream, st.copyStream))
-		}
-		return err
-	})
-	if failure != nil {
-		return nil
-	}
-	return err
-}
-
-func (st *staged) resize(bytes int) (err error) {
-	if st.pinned != nil {
-		err, st.pinned = st.device.FreePinned(st.pinned), nil
-	}
-	if err == nil && bytes > 0 {
-		st.pinned, err = st.device.AllocPinned(bytes)
-	}
-	return err
+// stagedGroup is calls that are staged together. It has no copies that would be empty.
+type stagedGroup struct {
+	calls              []stagedCall
+	downloads, uploads []deviceCopy
+	bytes              int // of pinned memory
 }
 
 const (
@@ -89,149 +59,198 @@ const (
 
 func roundUp(n, to int) int { return (n + to - 1) / to * to }
 
-func (st *staged) issue(calls []native.Call, name string) error {
-	stages, err := st.download(calls, name)
+// add places a call after those before it. A buffer with one block lies at the rank's own block of the other buffer.
+func (g *stagedGroup) add(c *native.Call, rank, ranks int) {
+	s := stagedCall{args: argsOf(c, ranks), dstOffset: g.bytes, srcOffset: g.bytes}
+	ownBlock := rank * c.Count * c.Type.Size()
+	switch singleDst, singleSrc := call.SingleBlock(c.Collective); {
+	case singleDst:
+		s.dstOffset += ownBlock
+	case singleSrc:
+		s.srcOffset += ownBlock
+	}
+	g.calls = append(g.calls, s)
+	g.bytes += roundUp(max(s.args.Dst.Count, s.args.Src.Count)*c.Type.Size(), cacheLine)
+
+	read, written := s.args.Accesses(rank, uintptr(s.dstOffset), uintptr(s.srcOffset))
+	if read.Len() > 0 {
+		g.downloads = append(g.downloads, deviceCopy{c.Src, read, c.Stream})
+	}
+	if written.Len() > 0 {
+		g.uploads = append(g.uploads, deviceCopy{c.Dst, written, c.Stream})
+	}
+}
+
+func (*stagedPath) supports([]native.Call) *fault.Error { return nil }
+
+func (*stagedPath) poll() error { return nil }
+
+func (p *stagedPath) issue(calls []native.Call, name string) error {
+	g, err := p.download(calls, name)
 	if err != nil {
 		return err
 	}
-	return st.complete(stages, name)
+	return p.complete(g, name)
 }
 
-// download gives each call its part of the pinned memory, and copies its src there.
-func (st *staged) download(calls []native.Call, name string) ([]stage, error) {
-	stages, total := make([]stage, len(calls)), 0
+// download gives each call its part of the pinned memory, and copies its input there.
+func (p *stagedPath) download(calls []native.Call, name string) (*stagedGroup, error) {
+	g := new(stagedGroup)
 	for i := range calls {
-		dst, src := spans(&calls[i], st.host.Rank(), st.host.Size())
-		stages[i] = stage{calls[i], dst, src, total}
-		total += roundUp(max(dst.bytes, src.bytes), cacheLine)
-		if total < 0 {
-			return nil, st.sentry.refuse(invalid("its buffers are larger than memory"), name)
+		g.add(&calls[i], p.host.Rank(), p.host.Size())
+		if g.bytes < 0 {
+			return nil, p.watchdog.owner.Refuse(call.Invalid("its buffers are larger than memory"), "%s", name)
 		}
 	}
-	if err := st.awaitPerThreadStream(abi.Download, stages, name); err != nil {
+	if err := p.awaitPerThreadStream(g.downloads, name); err != nil {
 		return nil, err
 	}
-	return stages, st.withDriver(name, func() error {
-		if total >= len(st.pinned) {
-			if err := st.resize(roundUp(total+total/8+1, pinnedStep)); err != nil {
+	return g, p.withDriver(name, func() error {
+		// There is always a byte to spare, so that an empty buffer at the end has an address too.
+		if g.bytes >= len(p.pinned) {
+			if err := p.resize(roundUp(g.bytes+g.bytes/8+1, pinnedStep)); err != nil {
 				return err
 			}
 		}
-		return st.copy(abi.Download, stages)
+		return p.copy(abi.Download, g.downloads)
 	})
 }
 
 // complete makes the downloaded calls on the host, and uploads their results.
-func (st *staged) complete(stages []stage, name string) error {
-	if err := st.run(stages); err != nil {
-		// If st.host is not the watched communicator, its error may only follow from that one's.
-		return st.sentry.vigil.Fail(cmp.Or(st.sentry.vigil.AsyncError(), fault.From(err)))
+func (p *stagedPath) complete(g *stagedGroup, name string) error {
+	if err := p.runOnHost(g.calls); err != nil {
+		// If p.host is the second host communicator, its error may be only a consequence of the first one's.
+		return p.watchdog.Fail(cmp.Or(p.watchdog.Failure(), fault.From(err)))
 	}
-	if err := st.awaitPerThreadStream(abi.Upload, stages, name); err != nil {
+	if err := p.awaitPerThreadStream(g.uploads, name); err != nil {
 		return err
 	}
-	return st.withDriver(name, func() error { return st.copy(abi.Upload, stages) })
+	return p.withDriver(name, func() error { return p.copy(abi.Upload, g.uploads) })
 }
 
-// awaitPerThreadStream waits for the caller's per-thread default stream, if a download or upload must follow its work.
-func (st *staged) awaitPerThreadStream(f abi.Function, stages []stage, name string) error {
-	for _, s := range stages {
-		if part, _ := s.part(f); part.bytes > 0 && st.device.IsPerThread(s.Stream) {
-			return st.sentry.awaitPerThreadStream(context.Background(), name, st.device)
-		}
+func (p *stagedPath) runOnHost(calls []stagedCall) (err error) {
+	for i := range calls {
+		c := &calls[i]
+		c.args.Dst.Data = unsafe.Pointer(&p.pinned[c.dstOffset])
+		c.args.Src.Data = unsafe.Pointer(&p.pinned[c.srcOffset])
 	}
-	return nil
-}
-
-// withDriver runs f under the limits and with st.mu held, unless the communicator has failed.
-func (st *staged) withDriver(name string, f func() error) error {
-	return st.sentry.attend(context.Background(), name, func() error {
-		st.mu.Lock()
-		defer st.mu.Unlock()
-		if st.sentry.vigil.AsyncError() != nil {
-			return nil // attend returns the failure
-		}
-		return f()
-	})
-}
-
-// copy downloads every src or uploads every dst. It waits for the streams before it enqueues
-// anything, so a call that fails meanwhile leaves no copy on them that could run later.
-func (st *staged) copy(f abi.Function, stages []stage) error {
-	if err := st.makeCopyStream(stages); err != nil {
-		return err
-	}
-	var streams []uintptr
-	for _, s := range stages {
-		if part, _ := s.part(f); part.bytes > 0 && !slices.Contains(streams, st.streamOf(s)) {
-			streams = append(streams, st.streamOf(s))
-		}
-	}
-	if err := st.synchronize(streams); err != nil {
-		return err
-	}
-	for _, s := range stages {
-		part, address := s.part(f)
-		if part.bytes == 0 || st.sentry.vigil.AsyncError() != nil {
-			continue
-		}
-		if err := st.device.Copy(f, address, st.pinned[s.start+part.offset:][:part.bytes], st.streamOf(s)); err != nil {
-			return err
-		}
-	}
-	return st.synchronize(streams)
-}
-
-// makeCopyStream makes st.copyStream if the calls are the first to need it.
-func (st *staged) makeCopyStream(stages []stage) (err error) {
-	if st.copyStream == 0 && slices.ContainsFunc(stages, func(s stage) bool { return st.device.IsPerThread(s.Stream) }) {
-		st.copyStream, err = st.device.NewStream()
-	}
-	return err
-}
-
-// streamOf returns the stream for a call's copies.
-func (st *staged) streamOf(s stage) uintptr {
-	if st.device.IsPerThread(s.Stream) {
-		return st.copyStream
-	}
-	return s.Stream
-}
-
-func (st *staged) synchronize(streams []uintptr) error {
-	for _, stream := range streams {
-		if err := st.device.Do(abi.Synchronize, stream); err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
-func (st *staged) request(s stage) *call.Args {
-	buffer := func(part span) call.Buffer {
-		return call.Buffer{Data: unsafe.Pointer(&st.pinned[s.start+part.offset]), Count: part.bytes / s.Type.Size()}
-	}
-	return &call.Args{Collective: s.Collective, Type: s.Type, Op: s.Op, Root: s.Root, Peer: s.Root, Dst: buffer(s.dst), Src: buffer(s.src)}
-}
-
-func (st *staged) run(stages []stage) (err error) {
 	ctx := context.Background()
-	if len(stages) == 1 {
-		err = st.host.Do(ctx, st.request(stages[0]))
+	if len(calls) == 1 {
+		err = p.host.Do(ctx, &calls[0].args)
 	} else {
-		err = st.host.Group(ctx, func(r call.Recorder) (err error) {
-			for i := 0; err == nil && i < len(stages); i++ {
-				err = r.Record(ctx, st.request(stages[i]))
+		err = p.host.Group(ctx, func(r call.Recorder) error {
+			for i := range calls {
+				if err := r.Record(ctx, &calls[i].args); err != nil {
+					return err
+				}
 			}
-			return err
+			return nil
 		})
 	}
 	if err != nil {
 		return err
 	}
-	// With recovery on, the call may have gone on without some.
-	if live := st.host.Live(); len(live) < len(st.ranks) {
-		return missing(st.ranks, live)
+	// With recovery on, the call may have gone on without some ranks.
+	if live := p.host.Live(); len(live) < len(p.ranks) {
+		return missingRanks(p.ranks, live)
 	}
 	return nil
+}
+
+// awaitPerThreadStream waits for the caller's per-thread default stream, if one of the copies must follow its work.
+func (p *stagedPath) awaitPerThreadStream(copies []deviceCopy, name string) error {
+	if slices.ContainsFunc(copies, func(c deviceCopy) bool { return p.device.IsPerThread(c.stream) }) {
+		return p.watchdog.awaitPerThreadStream(context.Background(), name, p.device)
+	}
+	return nil
+}
+
+// withDriver runs f under the timeouts and with p.mu held, unless the communicator has failed.
+func (p *stagedPath) withDriver(name string, f func() error) error {
+	return p.watchdog.guard(context.Background(), name, func() error {
+		p.mu.Lock()
+		defer p.mu.Unlock()
+		if p.watchdog.hasFailed() {
+			return nil // guard returns the failure.
+		}
+		return f()
+	})
+}
+
+// copy makes downloads or uploads, and waits for them. It waits for their streams before it
+// enqueues anything, so a call that fails meanwhile leaves no copy that could run later.
+func (p *stagedPath) copy(direction abi.Function, copies []deviceCopy) error {
+	var streams []uintptr
+	for i := range copies {
+		stream, err := p.streamForCopies(copies[i].stream)
+		if err != nil {
+			return err
+		}
+		copies[i].stream = stream
+		if !slices.Contains(streams, stream) {
+			streams = append(streams, stream)
+		}
+	}
+	if err := p.synchronize(streams); err != nil {
+		return err
+	}
+	for _, c := range copies {
+		if p.watchdog.hasFailed() {
+			break
+		}
+		if err := p.device.Copy(direction, c.address, p.pinned[c.pinned.From:c.pinned.To], c.stream); err != nil {
+			return err
+		}
+	}
+	return p.synchronize(streams)
+}
+
+// streamForCopies returns the stream that takes the copies of a call on the given stream.
+func (p *stagedPath) streamForCopies(stream uintptr) (_ uintptr, err error) {
+	if !p.device.IsPerThread(stream) {
+		return stream, nil
+	}
+	if p.copyStream == 0 {
+		p.copyStream, err = p.device.NewStream()
+	}
+	return p.copyStream, err
+}
+
+func (p *stagedPath) synchronize(streams []uintptr) error {
+	for _, stream := range streams {
+		if err := p.device.Do(abi.Synchronize, stream); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// resize replaces the pinned memory, and does not keep its contents.
+func (p *stagedPath) resize(bytes int) (err error) {
+	if p.pinned != nil {
+		err = p.device.FreePinned(p.pinned)
+		p.pinned = nil
+	}
+	if err == nil && bytes > 0 {
+		p.pinned, err = p.device.AllocPinned(bytes)
+	}
+	return err
+}
+
+// close frees the pinned memory, which waits for the device. After a failure, that wait goes on in the background.
+func (p *stagedPath) close() error {
+	hadFailed := p.watchdog.members.Check() != nil
+	err := p.watchdog.runDetached(context.Background(), "close", func() error {
+		p.mu.Lock()
+		defer p.mu.Unlock()
+		err := p.resize(0)
+		if p.copyStream != 0 {
+			err = cmp.Or(err, p.device.Do(abi.CloseStream, p.copyStream))
+		}
+		return err
+	})
+	if hadFailed {
+		return nil
+	}
+	return err
 }

@@ -7,30 +7,35 @@ import (
 	"github.com/goccl/goccl/runtime/internal/stopwatch"
 )
 
-// callTimer applies the op and job limits to one call at a time.
-type callTimer struct {
-	name atomic.Pointer[string] // of the call in progress, or nil
+// timer lets the watchdog's goroutine time another goroutine's calls, one at a time. That
+// goroutine may be blocked in a vendor's library, where it cannot apply timeouts itself.
+type timer struct {
+	// current is the name of the call in progress, or nil. Each call has a pointer of its own.
+	current atomic.Pointer[string]
 
-	// Only the goroutine that calls advance uses the rest.
-	timed    *string // the call that they describe
-	watch    stopwatch.Watch
-	patience membership.Patience
+	// Only the watchdog's goroutine uses the rest, which describes the call that timed points to.
+	timed   *string
+	watch   stopwatch.Watch
+	timeout membership.Patience
 }
 
-func (t *callTimer) begin(name string) { t.name.Store(&name) }
-func (t *callTimer) end()              { t.name.Store(nil) }
+func (t *timer) begin(name string) { t.current.Store(&name) }
+func (t *timer) end()              { t.current.Store(nil) }
 
-// isWaiting reports whether the call in progress was already so at the last advance.
-func (t *callTimer) isWaiting() bool { return t.timed != nil && t.timed == t.name.Load() }
+// isWaiting reports whether a call has been in progress since the last advance.
+func (t *timer) isWaiting() bool { return t.timed != nil && t.timed == t.current.Load() }
 
-// advance times the call in progress from the first advance that sees it, and fails the communicator
-// at its job limit. It must be called every stopwatch.Tick. awaited is as for Vigil.Weigh.
-func (t *callTimer) advance(vigil membership.Vigil, awaited []int) {
-	name := t.name.Load()
+// advance applies the op and job timeouts to the call in progress, which it times from the
+// first advance that sees it. It must be called at least every stopwatch.Tick. awaited are
+// the peers of the sends and receives that the call may be waiting for.
+func (t *timer) advance(members membership.Vigil, awaited []int) {
+	name := t.current.Load()
 	if name != t.timed {
-		t.timed, t.watch, t.patience = name, stopwatch.Watch{}, membership.Patience{}
+		t.timed = name
+		t.watch = stopwatch.Watch{}
+		t.timeout = membership.Patience{}
 	}
 	if name != nil {
-		_ = vigil.Weigh(&t.patience, *name, t.watch.Elapsed(), awaited) // Check finds the failure
+		_ = members.Weigh(&t.timeout, *name, t.watch.Elapsed(), awaited) // The watchdog's next check finds the failure.
 	}
 }

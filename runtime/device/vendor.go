@@ -10,118 +10,129 @@ import (
 	"github.com/goccl/goccl/runtime/device/internal/native"
 	"github.com/goccl/goccl/runtime/internal/comm"
 	"github.com/goccl/goccl/runtime/internal/fault"
-	"github.com/goccl/goccl/runtime/internal/membership"
 )
 
-// direct is the carrier that hands calls to the vendor's library.
-type direct struct {
-	backend native.Backend
-	sentry  *sentry
-	// comm is stored by join. Whoever swaps it for nil frees it, and gives its users time to leave.
+// vendorPath is the data path that hands calls to the vendor's library.
+type vendorPath struct {
+	backend  native.Backend
+	watchdog *watchdog
+	// comm is the vendor's communicator, which join stores. Whoever swaps it for nil frees it,
+	// after giving the goroutines that users counts some time to leave it.
 	comm  atomic.Pointer[native.Comm]
 	users atomic.Int32
 
-	// second is another host communicator of the same ranks, or nil if nothing needs one. The first counts
-	// the vendor's collectives, so it can make none of its own. A failure of the first fails the second.
-	second      *comm.Comm
-	secondVigil membership.Vigil
-	// means makes the integer means on second, because the vendors' sums wrap. It is nil if the device cannot stage.
-	means     *staged
-	leaveHost func()
+	// secondHost is another host communicator of the same ranks, or nil if nothing needs one.
+	// The first host communicator counts the vendor's collectives, so it can make none of its
+	// own. When the first fails, so does the second.
+	secondHost *comm.Comm
+	// secondWatchdog watches secondHost. It is started only if the ranks close together.
+	secondWatchdog *watchdog
+	// integerMeans averages integers on secondHost, because a vendor's sum would wrap.
+	// It is nil if the device cannot stage.
+	integerMeans *stagedPath
+	// closeHost closes the first host communicator.
+	closeHost func()
 
-	abandoning sync.Once
-	abandoned  chan struct{}
+	abortOnce sync.Once
+	aborted   chan struct{} // closed when the goroutine that startAbort began has ended
 }
 
-// join may outlast the communicator.
-func (d *direct) join(device *native.Device, id native.ID, rank, size int) error {
-	c, err := d.backend.Join(device, id, rank, size)
+// join makes the vendor's communicator. It may return after the device communicator has failed or closed.
+func (p *vendorPath) join(device *native.Device, id native.ID, rank, size int) error {
+	c, err := p.backend.Join(device, id, rank, size)
 	if err != nil {
 		return err
 	}
-	if d.comm.Store(c); d.sentry.vigil.AsyncError() != nil {
-		return d.free(true)
+	p.comm.Store(c)
+	if p.watchdog.hasFailed() {
+		return p.free(true)
 	}
 	return nil
 }
 
-// use runs f, unless the vendor's communicator has gone. Only a failure or Close takes it.
-func (d *direct) use(f func(*native.Comm) error) error {
-	d.users.Add(1)
-	defer d.users.Add(-1)
-	if c := d.comm.Load(); c != nil {
+// use runs f on the vendor's communicator, unless a failure or Close has taken that away.
+func (p *vendorPath) use(f func(*native.Comm) error) error {
+	p.users.Add(1)
+	defer p.users.Add(-1)
+	if c := p.comm.Load(); c != nil {
 		return f(c)
 	}
 	return nil
 }
 
-func (d *direct) admit(calls []native.Call) *fault.Error {
-	if err := d.backend.Admit(calls); err != nil {
+func (p *vendorPath) supports(calls []native.Call) *fault.Error {
+	if err := p.backend.Supports(calls); err != nil {
 		return err
 	}
-	if call := &calls[len(calls)-1]; call.IsIntegerMean() && d.means == nil {
-		return fault.New(errcode.Unsupported, "the vendor's avg of %v wraps if the sum overflows, and goccl cannot stage on this device: use sum on a type that is wide enough, and divide", call.Type)
+	last := &calls[len(calls)-1]
+	if last.IsIntegerMean() && p.integerMeans == nil {
+		return fault.New(errcode.Unsupported, "the vendor's avg of %v wraps if the sum overflows, and goccl cannot stage on this device: use sum on a type that is wide enough, and divide", last.Type)
 	}
 	return nil
 }
 
-func (d *direct) poll() error { return d.use((*native.Comm).AsyncError) }
+func (p *vendorPath) poll() error { return p.use((*native.Comm).AsyncError) }
 
-func (d *direct) issue(calls []native.Call, name string) error {
-	s := d.sentry
+func (p *vendorPath) issue(calls []native.Call, name string) error {
+	w := p.watchdog
 	// Some vendors refuse an empty call.
-	calls = slices.DeleteFunc(calls, func(call native.Call) bool { return call.Count == 0 })
-	for i := range calls {
-		switch call := &calls[i]; {
-		case !call.IsTransfer():
-			s.vigil.Count()
-		case call.Root != s.rank:
-			s.pending.add(call.Root, call.Stream)
+	calls = slices.DeleteFunc(calls, func(c native.Call) bool { return c.Count == 0 })
+	for _, c := range calls {
+		switch {
+		case !c.IsPointToPoint():
+			w.members.Count()
+		case c.Root != w.owner.Rank:
+			w.pending.add(c.Root, c.Stream)
 		}
 	}
-	if err := s.vigil.Check(); err != nil {
+	if err := w.members.Check(); err != nil {
 		return err
 	}
-	if !slices.ContainsFunc(calls, native.Call.IsIntegerMean) {
-		return d.enqueue(calls, name)
+	if slices.ContainsFunc(calls, native.Call.IsIntegerMean) {
+		return p.issueWithIntegerMeans(calls, name)
 	}
+	return p.enqueue(calls, name)
+}
+
+// issueWithIntegerMeans stages the integer means, and hands the other calls to the vendor.
+func (p *vendorPath) issueWithIntegerMeans(calls []native.Call, name string) error {
 	var means, others []native.Call
-	for _, call := range calls {
-		if call.IsIntegerMean() {
-			means = append(means, call)
+	for _, c := range calls {
+		if c.IsIntegerMean() {
+			means = append(means, c)
 		} else {
-			others = append(others, call)
+			others = append(others, c)
 		}
 	}
 	// In this order neither kind of call waits for the other, whichever a peer makes first.
-	stages, err := d.means.download(means, name)
+	downloaded, err := p.integerMeans.download(means, name)
 	if err != nil {
 		return err
 	}
-	if err := d.enqueue(others, name); err != nil {
+	if err := p.enqueue(others, name); err != nil {
 		return err
 	}
-	return d.means.complete(stages, name)
+	return p.integerMeans.complete(downloaded, name)
 }
 
-func (d *direct) enqueue(calls []native.Call, name string) error {
+func (p *vendorPath) enqueue(calls []native.Call, name string) error {
 	if len(calls) == 0 {
 		return nil
 	}
-	s := d.sentry
-	if !d.backend.CanAbort() {
+	w := p.watchdog
+	if !p.backend.CanAbort() {
 		// Nothing ends a call that blocks, so it runs on another goroutine and may outlast this one.
 		kept := slices.Clone(calls)
-		return s.attend(context.Background(), name, func() error { return d.callVendor(kept) })
+		return w.guard(context.Background(), name, func() error { return p.callVendor(kept) })
 	}
-	// Changing goroutines would cost far more than the call. If that blocks, the sentry's abort ends it.
-	s.call.begin(name)
-	err := d.callVendor(calls)
-	s.call.end()
-	return s.verdict(err, name)
+	// Changing goroutines would cost far more than the call. If it blocks, the watchdog's abort ends it.
+	w.callTimer.begin(name)
+	err := p.callVendor(calls)
+	w.callTimer.end()
+	return w.outcome(err, name)
 }
 
-// callVendor may block, as when the vendor connects or its queue is full.
-func (d *direct) callVendor(calls []native.Call) error {
-	return d.use(func(c *native.Comm) error { return c.Issue(calls) })
+// callVendor may block, for example while the vendor connects or its queue is full.
+func (p *vendorPath) callVendor(calls []native.Call) error {
+	return p.use(func(c *native.Comm) error { return c.Issue(calls) })
 }

@@ -10,102 +10,111 @@ import (
 	"github.com/goccl/goccl/runtime/internal/fault"
 )
 
-// This file ends a direct carrier, after a failure or in Close.
+// This file ends a vendorPath, after a failure or in Close.
 
-// free ends the vendor's communicator. Only an abort may meet a call that is stuck in it.
-func (d *direct) free(failed bool) error {
-	c := d.comm.Swap(nil)
+// abortTimeout is how long Close waits for a vendor's abort, or for a call that the abort should end.
+const abortTimeout = 10 * time.Second
+
+// free ends the vendor's communicator, once no goroutine uses it. After a failure it waits only
+// briefly. An abort may then meet a call that is stuck in the communicator, but a destroy must
+// not, so without an abort that communicator is never freed.
+func (p *vendorPath) free(failed bool) error {
+	c := p.comm.Swap(nil)
 	if c == nil {
 		return nil
 	}
-	for start := time.Now(); d.users.Load() > 0; time.Sleep(100 * time.Microsecond) {
-		failed = failed || d.sentry.vigil.AsyncError() != nil
-		if failed && time.Since(start) > grace() {
+	start := time.Now()
+	for p.users.Load() > 0 {
+		failed = failed || p.watchdog.hasFailed()
+		if failed && time.Since(start) > tuning.VendorGrace.Duration() {
 			break
 		}
+		time.Sleep(100 * time.Microsecond)
 	}
 	switch {
 	case failed && c.CanAbort():
 		return c.Abort()
-	case failed && d.users.Load() > 0:
+	case failed && p.users.Load() > 0:
 		return nil
 	}
 	return c.Destroy()
 }
 
-// abandon frees a failed communicator in the background.
-func (d *direct) abandon() {
-	d.abandoning.Do(func() {
+// startAbort frees a failed communicator in the background.
+func (p *vendorPath) startAbort() {
+	p.abortOnce.Do(func() {
 		go func() {
-			defer close(d.abandoned)
-			_ = d.free(true) // the failure says more
+			defer close(p.aborted)
+			_ = p.free(true) // The failure that led here says more than this error would.
 		}()
 	})
 }
 
-// failed is for the sentry. Without an abort, the device may be using the communicator, which is left until Close.
-func (d *direct) failed() {
-	if d.backend.CanAbort() {
-		d.abandon()
+// abort frees a failed communicator, but waits for that only for a while.
+func (p *vendorPath) abort() {
+	p.startAbort()
+	timeout := tuning.VendorGrace.Duration()
+	if p.backend.CanAbort() {
+		timeout = abortTimeout
 	}
-	d.failSecond()
-}
-
-// failSecond passes the communicator's failure on to the ranks that wait in a call on the second host communicator.
-func (d *direct) failSecond() {
-	if d.second != nil {
-		_ = d.secondVigil.Fail(d.sentry.vigil.AsyncError()) // the caller has the failure
+	select {
+	case <-p.aborted:
+	case <-time.After(timeout):
 	}
 }
 
-func (d *direct) close() (err error) {
+// onFailure is called by the watchdog. If the backend has no abort, the device may still be
+// using the vendor's communicator, so that stays until Close.
+func (p *vendorPath) onFailure() {
+	if p.backend.CanAbort() {
+		p.startAbort()
+	}
+	p.failSecondHost()
+}
+
+// failSecondHost passes the failure on to the ranks that wait in a call on the second host communicator.
+func (p *vendorPath) failSecondHost() {
+	if p.secondHost != nil {
+		_ = p.secondWatchdog.Fail(p.watchdog.Failure()) // The caller knows the failure.
+	}
+}
+
+func (p *vendorPath) close() (err error) {
 	switch {
-	case d.sentry.vigil.Check() != nil:
-		d.failSecond()
-		d.awaitAbandon()
-	case d.backend.ClosesTogether():
-		err = d.destroyTogether()
+	case p.watchdog.members.Check() != nil:
+		p.failSecondHost()
+		p.abort()
+	case p.backend.ClosesTogether():
+		err = p.destroyTogether()
 	default:
-		err = d.destroy(d.sentry)
+		err = p.destroy(p.watchdog)
 	}
-	if d.means != nil {
-		err = cmp.Or(err, d.means.close())
+	if p.integerMeans != nil {
+		err = cmp.Or(err, p.integerMeans.close())
 	}
-	_ = d.second.Close() // no call is in progress, and nil needs no closing
+	_ = p.secondHost.Close() // No call is in progress, and Close accepts nil.
 	return err
 }
 
-// awaitAbandon frees a failed communicator, and waits for that only for a while.
-func (d *direct) awaitAbandon() {
-	d.abandon()
-	limit := grace()
-	if d.backend.CanAbort() {
-		limit = abortLimit
-	}
-	select {
-	case <-d.abandoned:
-	case <-time.After(limit):
-	}
+// destroy frees a healthy communicator, under the timeouts of w.
+func (p *vendorPath) destroy(w *watchdog) error {
+	return w.runDetached(context.Background(), "close", func() error { return p.free(false) })
 }
 
-func (d *direct) destroy(s *sentry) error {
-	return s.aside(context.Background(), "close", func() error { return d.free(false) })
-}
-
-// destroyTogether waits until all ranks are in Close. It leaves the first host communicator before
-// it waits, so a rank that makes another collective instead fails at once. All ranks then abort.
-func (d *direct) destroyTogether() error {
-	d.leaveHost()
-	closing := &sentry{vigil: d.secondVigil, rank: d.sentry.rank, pending: d.sentry.pending}
-	closing.post(d, d.abandon)
-	defer closing.dismiss()
-	err := d.second.Do(context.Background(), &call.Args{Collective: tuning.Barrier})
-	if err == nil && closing.vigil.Check() == nil {
-		return d.destroy(closing)
-	}
+// destroyTogether waits until all ranks are in Close, and then frees the vendor's communicator.
+// It closes the first host communicator before it waits. So a rank that makes another
+// collective instead of closing fails at once, and all ranks then abort.
+func (p *vendorPath) destroyTogether() error {
+	p.closeHost()
+	w := p.secondWatchdog
+	w.start(p, p.startAbort)
+	defer w.stop()
+	err := p.secondHost.Do(context.Background(), &call.Args{Collective: tuning.Barrier})
 	if err != nil {
-		_ = closing.vigil.Fail(fault.From(err)) // AsyncError has it
+		_ = w.Fail(fault.From(err)) // Failure returns it below.
+	} else if w.members.Check() == nil {
+		return p.destroy(w)
 	}
-	d.awaitAbandon()
-	return closing.vigil.AsyncError()
+	p.abort()
+	return w.Failure()
 }

@@ -10,192 +10,212 @@ import (
 	"github.com/goccl/goccl/generated/tuning"
 	"github.com/goccl/goccl/runtime/device/internal/native"
 	"github.com/goccl/goccl/runtime/internal/backoff"
+	"github.com/goccl/goccl/runtime/internal/call"
+	"github.com/goccl/goccl/runtime/internal/comm"
 	"github.com/goccl/goccl/runtime/internal/fault"
 	"github.com/goccl/goccl/runtime/internal/membership"
 )
 
-// abortLimit is how long Close waits for a vendor's abort, or for a call that it is to end.
-const abortLimit = 10 * time.Second
-
-func grace() time.Duration { return time.Duration(tuning.VendorGrace.Value()) }
-
-// sentry turns a dead rank, a timeout or a vendor's error into the communicator's failure,
-// and keeps its caller from waiting long in the vendor's library after one.
-type sentry struct {
-	vigil membership.Vigil
-	rank  int
-	// pending are the unstaged sends and receives, whose peers a timeout may name.
-	pending *pendingTransfers
+// watchdog turns a lost rank, a timeout or a vendor's error into the communicator's failure.
+// After a failure, it keeps the communicator's caller from waiting long in the vendor's library.
+type watchdog struct {
+	// members is the host communicator's view of the ranks, and holds the failure.
+	members membership.Vigil
+	owner   call.Owner
+	// pending holds the sends and receives in the vendor's library, whose peers a timeout may name.
+	pending *pendingPeers
 	// published says that other ranks are being told that this one waits for those peers.
+	// Only the watchdog's goroutine uses it.
 	published bool
-	// call times the communicator's caller, and query the holder of querying.
-	call, query    callTimer
-	querying       sync.Mutex // held while the vendor is asked for an asynchronous error
-	stop, finished chan struct{}
-	stopping       sync.Once
+
+	// callTimer times the communicator's caller, and pollTimer the holder of polling.
+	callTimer, pollTimer timer
+	polling              sync.Mutex // held while the vendor is asked for an asynchronous error
+
+	stopOnce          sync.Once
+	stopping, stopped chan struct{}
 }
 
-// post starts the watch, which calls failed at most once.
-func (s *sentry) post(c carrier, failed func()) {
-	s.stop, s.finished = make(chan struct{}), make(chan struct{})
+// newWatchdog returns a watchdog for the ranks of host, whose goroutine is not yet started.
+func newWatchdog(host *comm.Comm, pending *pendingPeers) *watchdog {
+	w := &watchdog{members: host.Vigil(), pending: pending}
+	w.owner = call.Owner{Rank: host.Rank(), Size: host.Size(), Status: w}
+	return w
+}
+
+// Fail fails the communicator on all ranks, and returns its first failure.
+func (w *watchdog) Fail(err *fault.Error) *fault.Error { return w.members.Fail(err) }
+
+// Failure returns the error that has failed the communicator on any rank, or nil. It may follow Close.
+func (w *watchdog) Failure() *fault.Error { return w.members.AsyncError() }
+
+func (w *watchdog) hasFailed() bool { return w.Failure() != nil }
+
+// start starts the watchdog's goroutine, which calls onFailure at most once.
+func (w *watchdog) start(path dataPath, onFailure func()) {
+	w.stopping = make(chan struct{})
+	w.stopped = make(chan struct{})
 	go func() {
-		defer close(s.finished)
-		if s.watch(c) {
-			failed()
+		defer close(w.stopped)
+		if w.watch(path) {
+			onFailure()
 		}
 	}()
 }
 
-// dismiss must come before the host communicator closes. It may be repeated.
-func (s *sentry) dismiss() {
-	if s.stop != nil {
-		s.stopping.Do(func() { close(s.stop) })
-		<-s.finished
+// stop ends the goroutine, and must come before the host communicator closes. Calling it again does nothing.
+func (w *watchdog) stop() {
+	if w.stopping != nil {
+		w.stopOnce.Do(func() { close(w.stopping) })
+		<-w.stopped
 	}
 }
 
-// watch reports whether it has ended for a failure.
-func (s *sentry) watch(c carrier) bool {
-	ticker := time.NewTicker(time.Duration(tuning.VendorPoll.Value()))
+// watch applies the timeouts and polls the vendor, until the communicator fails or stop is called.
+func (w *watchdog) watch(path dataPath) (failed bool) {
+	ticker := time.NewTicker(tuning.VendorPoll.Duration())
 	defer ticker.Stop()
 	for {
-		stirred := s.vigil.Stirred()
-		if s.vigil.Check() != nil {
+		changed := w.members.Stirred()
+		if w.members.Check() != nil {
 			return true
 		}
 		select {
-		case <-s.stop:
+		case <-w.stopping:
 			return false
-		case <-stirred:
-		case <-s.vigil.Troubled():
+		case <-changed:
+		case <-w.members.Troubled():
 		case <-ticker.C:
-			s.call.advance(s.vigil, s.publishAwaited())
-			s.query.advance(s.vigil, nil)
-			if s.querying.TryLock() {
-				go s.pollAndUnlock(c)
+			w.callTimer.advance(w.members, w.publishAwaited())
+			w.pollTimer.advance(w.members, nil)
+			if w.polling.TryLock() {
+				go w.pollAndUnlock(path)
 			}
 		}
 	}
 }
 
-// publishAwaited returns the peers that the caller may be waiting for, and lets other ranks' timeouts follow the wait to them.
-func (s *sentry) publishAwaited() (peers []int) {
-	if s.call.isWaiting() {
-		peers = s.pending.peers()
+// publishAwaited returns the peers that the caller may be waiting for. It also publishes
+// them, so that another rank's timeout can name those peers instead of this rank.
+func (w *watchdog) publishAwaited() (peers []int) {
+	if w.callTimer.isWaiting() {
+		peers = w.pending.peers()
 	}
 	// A staged send or receive publishes its own wait, which must not be cleared.
-	if len(peers) > 0 || s.published {
-		s.vigil.SetAwaited(slices.Clone(peers))
+	if len(peers) > 0 || w.published {
+		w.members.SetAwaited(slices.Clone(peers))
 	}
-	s.published = len(peers) > 0
+	w.published = len(peers) > 0
 	return peers
 }
 
-// inspect fails the communicator if the carrier has met an error. It is safe from any goroutine.
-func (s *sentry) inspect(c carrier) {
-	if s.vigil.Check() != nil {
+// pollNow fails the communicator if an issued call has met an error. It is safe from any goroutine.
+func (w *watchdog) pollNow(path dataPath) {
+	if w.members.Check() != nil {
 		return
 	}
 	done := make(chan struct{})
 	go func() {
 		defer close(done)
-		s.querying.Lock()
-		s.pollAndUnlock(c)
+		w.polling.Lock()
+		w.pollAndUnlock(path)
 	}()
 	select {
 	case <-done:
-	case <-s.vigil.Troubled():
-	case <-s.stop:
+	case <-w.members.Troubled():
+	case <-w.stopping:
 	}
 }
 
-// pollAndUnlock needs s.querying. It runs on a goroutine of its own, because even a query can block in the vendor's library.
-func (s *sentry) pollAndUnlock(c carrier) {
-	defer s.querying.Unlock()
-	s.query.begin("a query for errors")
-	err := c.poll()
-	s.query.end()
-	_ = s.verdict(err, "an enqueued call") // AsyncError has it
+// pollAndUnlock needs w.polling to be held. It runs on a goroutine of its own, because even
+// a query can block in the vendor's library.
+func (w *watchdog) pollAndUnlock(path dataPath) {
+	defer w.polling.Unlock()
+	w.pollTimer.begin("a query for errors")
+	err := path.poll()
+	w.pollTimer.end()
+	_ = w.outcome(err, "an enqueued call") // Failure returns the error from now on.
 }
 
-// refuse fails the communicator over an error of this rank's, since the peers have made their calls.
-func (s *sentry) refuse(err *fault.Error, name string) *fault.Error {
-	return s.vigil.Fail(err.In("%s on rank %d", name, s.rank).Blaming(s.rank))
-}
-
-// verdict takes the result of a vendor's call, and returns the communicator's failure.
-// An aborted call may report success, and one that lost a peer does not know which.
-func (s *sentry) verdict(result error, name string) error {
+// outcome takes the result of a vendor's call, and returns the communicator's failure or nil.
+// The result alone is not enough, because an aborted call may report success.
+func (w *watchdog) outcome(result error, name string) error {
 	if result == nil {
-		if err := s.vigil.AsyncError(); err != nil {
+		if err := w.Failure(); err != nil {
 			return err
 		}
 		return nil
 	}
-	own, doubt := fault.From(result), time.Duration(tuning.VendorErrorDelay.Value())
-	if own.Code == errcode.InvalidArgument || own.Code == errcode.Unsupported {
-		doubt = 0
+	// A call that has lost a peer does not know which one. So unless the error is clearly
+	// this rank's own, the failure detector gets some time to name the rank at fault.
+	err := fault.From(result)
+	if err.Code != errcode.InvalidArgument && err.Code != errcode.Unsupported {
+		start := time.Now()
+		for w.members.Check() == nil && time.Since(start) < tuning.VendorErrorDelay.Duration() {
+			time.Sleep(time.Millisecond)
+		}
 	}
-	for start := time.Now(); s.vigil.Check() == nil && time.Since(start) < doubt; {
-		time.Sleep(time.Millisecond)
-	}
-	return s.refuse(own, name)
+	return w.owner.Refuse(err, "%s", name)
 }
 
-// aside runs f on a goroutine of its own, under the op and job limits, and returns its result.
-// It is for calls into a vendor's code that may block and that an abort may not end. It leaves f
-// behind if that outlasts a failure, so f must not touch what the caller or Close may then free.
-func (s *sentry) aside(ctx context.Context, name string, f func() error) error {
-	s.call.begin(name)
-	defer s.call.end()
+// runDetached runs f on a goroutine of its own, under the op and job timeouts, and returns its
+// result. It is for calls into a vendor's code that may block, and that an abort may not end.
+//
+// If f is still running a while after the communicator has failed, runDetached returns the
+// failure without it. So f must not touch anything that the caller or Close may then free.
+func (w *watchdog) runDetached(ctx context.Context, name string, f func() error) error {
+	w.callTimer.begin(name)
+	defer w.callTimer.end()
 	done := make(chan error, 1)
 	go func() { done <- f() }()
 	select {
 	case err := <-done:
 		return err
 	case <-ctx.Done():
-		_ = s.vigil.GiveUp(ctx, name, s.pending.peers())
-	case <-s.vigil.Troubled():
+		_ = w.members.GiveUp(ctx, name, w.pending.peers()) // Failure returns the error from now on.
+	case <-w.members.Troubled():
 	}
 	select {
 	case err := <-done:
 		return err
-	case <-time.After(grace()):
-		return s.vigil.AsyncError()
+	case <-time.After(tuning.VendorGrace.Duration()):
+		return w.Failure()
 	}
 }
 
-// attend is aside on a healthy communicator, and then verdict.
-func (s *sentry) attend(ctx context.Context, name string, f func() error) error {
-	if err := s.check(ctx, name); err != nil {
+// guard runs f as runDetached does, unless the communicator has failed already. An error of f
+// fails the communicator, and guard returns the communicator's failure or nil.
+func (w *watchdog) guard(ctx context.Context, name string, f func() error) error {
+	if err := w.check(ctx, name); err != nil {
 		return err
 	}
-	return s.verdict(s.aside(ctx, name, f), name)
+	return w.outcome(w.runDetached(ctx, name, f), name)
 }
 
-// check returns the communicator's failure, which the end of ctx causes too.
-func (s *sentry) check(ctx context.Context, name string) *fault.Error {
-	if err := s.vigil.Check(); err != nil {
+// check returns the communicator's failure. If ctx has ended, it fails the communicator first.
+func (w *watchdog) check(ctx context.Context, name string) *fault.Error {
+	if err := w.members.Check(); err != nil {
 		return err
 	}
 	if ctx.Err() != nil {
-		return s.vigil.GiveUp(ctx, name, s.pending.peers())
+		return w.members.GiveUp(ctx, name, w.pending.peers())
 	}
 	return nil
 }
 
-// awaitPerThreadStream waits for the default stream of the caller's thread, under the op and job limits.
-// No other thread can name that stream, and nothing would interrupt a wait in the driver, so it polls.
-func (s *sentry) awaitPerThreadStream(ctx context.Context, name string, device *native.Device) error {
-	s.call.begin(name)
-	defer s.call.end()
+// awaitPerThreadStream waits for the default stream of the caller's thread, under the op and job timeouts.
+// It polls, because no other thread can name that stream, and nothing would interrupt a wait in the driver.
+func (w *watchdog) awaitPerThreadStream(ctx context.Context, name string, device *native.Device) error {
+	w.callTimer.begin(name)
+	defer w.callTimer.end()
 	poll := backoff.Policy{First: 10 * time.Microsecond, Max: tuning.StreamPoll.Duration()}
 	for attempt := 0; ; attempt++ {
-		if err := s.check(ctx, name); err != nil {
+		if err := w.check(ctx, name); err != nil {
 			return err
 		}
-		if idle, err := device.PerThreadStreamIdle(); idle || err != nil {
-			return s.verdict(err, name)
+		idle, err := device.PerThreadStreamIdle()
+		if idle || err != nil {
+			return w.outcome(err, name)
 		}
 		time.Sleep(poll.Delay(attempt))
 	}

@@ -24,7 +24,8 @@ func LoadBackend(name backend.Backend) (Backend, error) {
 		return Backend{}, err
 	}
 	b := Backend{library: l, name: name, vendor: vendor}
-	// Only a library whose types depend on its version is asked, because some start up when they are.
+	// Some libraries initialize themselves when asked for their version, so a library is
+	// asked only if the types that it reduces depend on the answer.
 	if len(vendor.Since) > 0 {
 		b.version, err = b.versionCode()
 	}
@@ -34,7 +35,7 @@ func LoadBackend(name backend.Backend) (Backend, error) {
 // Path returns the library's file.
 func (b Backend) Path() string { return b.path }
 
-// Version is empty if the library does not tell.
+// Version returns the library's version, which is empty if the library does not report one.
 func (b Backend) Version() (string, error) {
 	switch {
 	case b.has(abi.VersionParts):
@@ -54,7 +55,7 @@ func (b Backend) versionCode() (int32, error) {
 	return code, err
 }
 
-// versionText spells out what abi.Version reports.
+// versionText formats the number that abi.Version reports as major.minor.patch.
 func versionText(code int32) string {
 	scale := int32(10000)
 	if code < scale {
@@ -63,29 +64,29 @@ func versionText(code int32) string {
 	return fmt.Sprintf("%d.%d.%d", code/scale, code%scale/100, code%100)
 }
 
-// CanAbort reports whether anything ends a call that waits for a dead rank.
+// CanAbort reports whether the library has an abort. Nothing else ends a call that waits for a dead rank.
 func (b Backend) CanAbort() bool { return b.has(abi.Abort) }
 
 // ClosesTogether reports whether all ranks must have stopped using a communicator before any destroys its own.
 func (b Backend) ClosesTogether() bool { return b.vendor.ClosesTogether }
 
-// ID is a unique id of the vendor's. It is made of words for their alignment.
+// ID is a vendor's unique id. Its elements are uint64 so that it is aligned as the C struct is.
 type ID []uint64
 
 // BlankID returns room for an id.
 func (b Backend) BlankID() ID { return make(ID, (b.vendor.IDBytes+7)/8) }
 
-// FillID starts the vendor's rendezvous in this process.
+// FillID starts the vendor's rendezvous in this process, and writes its id to id.
 func (b Backend) FillID(d *Device, id ID) error {
-	return d.on(func() error { return b.fillID(id) })
+	return d.whileSelected(func() error { return b.fillID(id) })
 }
 
 func (b Backend) fillID(id ID) error { return b.call(abi.UniqueID, uintptr(unsafe.Pointer(&id[0]))) }
 
-// Join returns once all ranks have joined. Nothing interrupts it.
+// Join makes the vendor's communicator, and returns once all ranks have joined. Nothing interrupts it.
 func (b Backend) Join(d *Device, id ID, rank, size int) (*Comm, error) {
 	c := &Comm{Backend: b, device: d}
-	return c, d.on(func() error {
+	return c, d.whileSelected(func() error {
 		if b.has(abi.SetProcessDevice) {
 			if err := b.selectForInit(d); err != nil {
 				return err

@@ -19,25 +19,27 @@ type batchItem struct {
 	peer     uint32
 }
 
-// enqueueUngrouped makes the collectives one by one, and then the sends and receives together.
+// enqueueUngrouped is for a library without groups. It makes the collectives one by one,
+// and then the sends and receives together.
 func (c *Comm) enqueueUngrouped(calls []Call) error {
 	var items []batchItem
 	var streams []uintptr
 	for i := range calls {
 		call := &calls[i]
-		if !call.IsTransfer() || !c.has(abi.Batch) {
+		if !call.IsPointToPoint() || !c.has(abi.Batch) {
 			if err := c.enqueue(call); err != nil {
 				return err
 			}
 			continue
 		}
-		count, number := c.elements(call)
-		item := batchItem{buffer: call.Src, count: count, dtype: uint32(number), peer: uint32(call.Root)}
+		count, vendorType := c.elements(call)
+		item := batchItem{buffer: call.Src, count: count, dtype: uint32(vendorType), peer: uint32(call.Root)}
 		if call.Collective == tuning.Recv {
 			item.receives = 1
 		}
 		items = append(items, item)
-		if stream := c.device.handleOf(call.Stream); !slices.Contains(streams, stream) {
+		stream := c.device.handleOf(call.Stream)
+		if !slices.Contains(streams, stream) {
 			streams = append(streams, stream)
 		}
 	}
@@ -68,7 +70,7 @@ func (c *Comm) enqueueBatches(items []batchItem, streams []uintptr) error {
 }
 
 // orderedBatches splits items so that the messages to and from each peer stay in order. The library takes
-// a batch's larger messages first, so one that is larger than the one before it goes into the next batch.
+// a batch's larger messages first, so a message that is larger than the one before it goes into the next batch.
 func orderedBatches(items []batchItem) [][]batchItem {
 	type direction struct{ peer, receives uint32 }
 	type position struct {

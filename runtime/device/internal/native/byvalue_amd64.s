@@ -1,11 +1,11 @@
 #include "textflag.h"
 
-GLOBL ·relayAddress(SB), RODATA, $8
-DATA ·relayAddress(SB)/8, $relay<>(SB)
+GLOBL ·trampolineAddress(SB), RODATA, $8
+DATA ·trampolineAddress(SB)/8, $trampoline<>(SB)
 
-// relay runs on a C stack, by the System V convention. It leaves DI, SI and DX
-// for the function in CX, and copies R9 words, at least one, from R8.
-TEXT relay<>(SB), NOSPLIT|NOFRAME, $0
+// trampoline runs on a C stack, by the System V convention. It leaves DI, SI and DX
+// for the function in CX, and copies R9 words, at least one, from R8 to the stack.
+TEXT trampoline<>(SB), NOSPLIT|NOFRAME, $0
 	PUSHQ BP
 	MOVQ  SP, BP
 	MOVQ  R9, AX

@@ -13,19 +13,19 @@ import (
 	"github.com/goccl/goccl/runtime/internal/fault"
 )
 
-// Call is a call on device memory. One with a single buffer has it in both Dst and Src.
+// Call is a call on device memory. A call with one buffer has it in both Dst and Src.
 type Call struct {
 	Collective tuning.Collective
 	Type       dtype.Type
 	Op         dtype.Op
 	Dst, Src   uintptr
-	Count      int // of one rank's block
-	Root       int // or the peer
+	Count      int // the elements in one rank's block
+	Root       int // or the peer of a send or receive
 	Stream     uintptr
 }
 
-// IsTransfer reports whether the call is a send or a receive.
-func (c Call) IsTransfer() bool { return c.Collective.IsPointToPoint() }
+// IsPointToPoint reports whether the call is a send or a receive.
+func (c Call) IsPointToPoint() bool { return c.Collective.IsPointToPoint() }
 
 // IsIntegerMean reports whether the call averages integers.
 func (c Call) IsIntegerMean() bool {
@@ -33,21 +33,26 @@ func (c Call) IsIntegerMean() bool {
 }
 
 var functions = map[tuning.Collective]abi.Function{
-	tuning.AllReduce: abi.AllReduce, tuning.Reduce: abi.Reduce, tuning.Broadcast: abi.Broadcast,
-	tuning.AllGather: abi.AllGather, tuning.ReduceScatter: abi.ReduceScatter, tuning.Send: abi.Send, tuning.Recv: abi.Recv,
+	tuning.AllReduce:     abi.AllReduce,
+	tuning.Reduce:        abi.Reduce,
+	tuning.Broadcast:     abi.Broadcast,
+	tuning.AllGather:     abi.AllGather,
+	tuning.ReduceScatter: abi.ReduceScatter,
+	tuning.Send:          abi.Send,
+	tuning.Recv:          abi.Recv,
 }
 
-// Admit returns an error if the vendor lacks something for the last of the calls, which are made together.
-func (b Backend) Admit(calls []Call) *fault.Error {
+// Supports returns an error if the vendor lacks something for the last of the calls, which are made together.
+func (b Backend) Supports(calls []Call) *fault.Error {
 	call := &calls[len(calls)-1]
-	if call.IsTransfer() && !b.groups() && !b.has(abi.Batch) && slices.ContainsFunc(calls[:len(calls)-1], Call.IsTransfer) {
+	if call.IsPointToPoint() && !b.hasGroups() && !b.has(abi.Batch) && slices.ContainsFunc(calls[:len(calls)-1], Call.IsPointToPoint) {
 		return fault.New(errcode.Unsupported, "this release of %v cannot group sends and receives", b.name)
 	}
 	if !call.Collective.Reduces() {
 		return nil
 	}
-	if _, has := b.vendor.Ops[call.Op]; !has {
-		ops := slices.DeleteFunc(dtype.Ops(), func(op dtype.Op) bool { _, has := b.vendor.Ops[op]; return !has })
+	if b.lacksOp(call.Op) {
+		ops := slices.DeleteFunc(dtype.Ops(), b.lacksOp)
 		return fault.New(errcode.Unsupported, "%v has no %v, only %s", b.name, call.Op, List(ops))
 	}
 	if types := b.vendor.Reduces[call.Op]; !slices.Contains(types, call.Type) {
@@ -59,6 +64,11 @@ func (b Backend) Admit(calls []Call) *fault.Error {
 	return nil
 }
 
+func (b Backend) lacksOp(op dtype.Op) bool {
+	_, has := b.vendor.Ops[op]
+	return !has
+}
+
 // List joins names with commas.
 func List[T interface{ String() string }](items []T) string {
 	names := make([]string, len(items))
@@ -68,22 +78,22 @@ func List[T interface{ String() string }](items []T) string {
 	return strings.Join(names, ", ")
 }
 
-func (b Backend) groups() bool { return b.has(abi.GroupStart) && b.has(abi.GroupEnd) }
+func (b Backend) hasGroups() bool { return b.has(abi.GroupStart) && b.has(abi.GroupEnd) }
 
-// Comm is a vendor's communicator. No call may begin after Abort or Destroy has.
+// Comm is a vendor's communicator. No call may begin once Abort or Destroy has begun.
 type Comm struct {
 	Backend
 	device *Device
 	handle uintptr
 }
 
-// Issue enqueues admitted calls that are not empty, as one group.
+// Issue enqueues calls as one group. The backend must support them, and none may be empty.
 func (c *Comm) Issue(calls []Call) error {
-	return c.device.on(func() error {
+	return c.device.whileSelected(func() error {
 		switch {
 		case len(calls) == 1:
 			return c.enqueue(&calls[0])
-		case !c.groups():
+		case !c.hasGroups():
 			return c.enqueueUngrouped(calls)
 		}
 		err := c.call(abi.GroupStart)
@@ -100,7 +110,7 @@ func (c *Comm) Issue(calls []Call) error {
 
 // elements returns the vendor's count and type. A call that only copies goes as bytes,
 // because the types that a library knows depend on its release and on the device.
-func (c *Comm) elements(call *Call) (count, number uintptr) {
+func (c *Comm) elements(call *Call) (count, vendorType uintptr) {
 	if call.Collective.Reduces() {
 		return uintptr(call.Count), c.vendor.Types[call.Type]
 	}
@@ -113,30 +123,33 @@ func (c *Comm) enqueue(call *Call) error {
 		f = abi.BroadcastInPlace
 	}
 	args := append(make([]uintptr, 0, 8), call.Src)
-	if f != abi.BroadcastInPlace && !call.IsTransfer() {
+	if f != abi.BroadcastInPlace && !call.IsPointToPoint() {
 		// Not every vendor takes a null dst away from the root of a reduce.
 		args = append(args, cmp.Or(call.Dst, call.Src))
 	}
-	count, number := c.elements(call)
-	args = append(args, count, number)
+	count, vendorType := c.elements(call)
+	args = append(args, count, vendorType)
 	if call.Collective.Reduces() {
 		args = append(args, c.vendor.Ops[call.Op])
 	}
-	if call.Collective.HasRoot() || call.IsTransfer() {
+	if call.Collective.HasRoot() || call.IsPointToPoint() {
 		args = append(args, uintptr(call.Root))
 	}
-	return c.call(f, append(args, c.handle, c.device.handleOf(call.Stream))...)
+	args = append(args, c.handle, c.device.handleOf(call.Stream))
+	return c.call(f, args...)
 }
 
-// AsyncError returns the error that an enqueued call has met, if the vendor tells. It is safe beside Issue.
+// AsyncError returns the error that an enqueued call has met, if the vendor reports those. It is safe beside Issue.
 func (c *Comm) AsyncError() error {
-	f, result := abi.AsyncError, int32(0)
+	f := abi.AsyncError
 	if !c.has(f) {
-		if f = abi.AsyncResult; !c.has(f) {
-			return nil
-		}
+		f = abi.AsyncResult
 	}
-	return c.device.on(func() error {
+	if !c.has(f) {
+		return nil
+	}
+	return c.device.whileSelected(func() error {
+		var result int32
 		if f == abi.AsyncResult {
 			result = int32(c.invoke(f, c.handle))
 		} else if err := c.call(f, c.handle, uintptr(unsafe.Pointer(&result))); err != nil {
@@ -149,12 +162,12 @@ func (c *Comm) AsyncError() error {
 	})
 }
 
-// Abort ends the calls in progress and frees the communicator. It needs CanAbort.
+// Abort ends the calls in progress and frees the communicator. CanAbort must be true.
 func (c *Comm) Abort() error {
-	return c.device.on(func() error { return c.call(abi.Abort, c.handle) })
+	return c.device.whileSelected(func() error { return c.call(abi.Abort, c.handle) })
 }
 
 // Destroy waits for the enqueued calls and frees the communicator.
 func (c *Comm) Destroy() error {
-	return c.device.on(func() error { return c.call(abi.Destroy, c.handle) })
+	return c.device.whileSelected(func() error { return c.call(abi.Destroy, c.handle) })
 }

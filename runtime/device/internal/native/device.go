@@ -36,7 +36,8 @@ func LoadRuntime(kind backend.Device) (Runtime, error) {
 	runtime.LockOSThread()
 	defer runtime.UnlockOSThread()
 	if l.has(abi.Start) && !started[kind] {
-		if result := int32(l.invoke(abi.Start, vendor.StartFlags)); result != 0 && result != vendor.Started {
+		result := int32(l.invoke(abi.Start, vendor.StartFlags))
+		if result != 0 && result != vendor.Started {
 			return Runtime{}, l.check(abi.Start, result)
 		}
 		started[kind] = true
@@ -67,7 +68,7 @@ func (r Runtime) Count() (int, error) {
 type Device struct {
 	Runtime
 	Index   int
-	context uintptr // if the runtime has them
+	context uintptr // 0 if the runtime has no contexts
 	// defaultStream stands in for stream 0 if the backend refuses that. It is 0 otherwise.
 	defaultStream uintptr
 }
@@ -111,7 +112,7 @@ func (d *Device) IsPerThread(stream uintptr) bool { return stream != 0 && stream
 
 // PerThreadStreamIdle reports whether all work on the calling thread's default stream has ended. The runtime must have such streams.
 func (d *Device) PerThreadStreamIdle() (idle bool, err error) {
-	err = d.on(func() error {
+	err = d.whileSelected(func() error {
 		result := int32(d.invoke(abi.QueryStream, d.perThreadStream))
 		if d.Results[result] == errcode.InProgress {
 			return nil
@@ -122,9 +123,9 @@ func (d *Device) PerThreadStreamIdle() (idle bool, err error) {
 	return idle, err
 }
 
-// NewStream makes a stream that runs in no order with the default one.
+// NewStream makes a stream whose work is not ordered with that of the default stream.
 func (d *Device) NewStream() (stream uintptr, err error) {
-	const nonBlocking = 1 // CUDA's flag for that
+	const nonBlocking = 1 // CU_STREAM_NON_BLOCKING
 	err = d.Do(abi.NewStream, uintptr(unsafe.Pointer(&stream)), nonBlocking)
 	return stream, err
 }
@@ -132,10 +133,10 @@ func (d *Device) NewStream() (stream uintptr, err error) {
 // handleOf returns a stream as the backend takes it.
 func (d *Device) handleOf(stream uintptr) uintptr { return cmp.Or(stream, d.defaultStream) }
 
-// on runs f on a locked thread that has the device selected. Other goroutines
-// may have used the thread for other devices, so it is selected every time.
+// whileSelected runs f on a locked thread that has the device selected. Other goroutines
+// may have used the thread for other devices, so the device is selected every time.
 // A backend with abi.SetProcessDevice needs no selection, except in Join.
-func (d *Device) on(f func() error) (err error) {
+func (d *Device) whileSelected(f func() error) (err error) {
 	runtime.LockOSThread()
 	defer runtime.UnlockOSThread()
 	switch {
@@ -150,25 +151,25 @@ func (d *Device) on(f func() error) (err error) {
 	return f()
 }
 
-// Offers returns an error unless the runtime has a function.
-func (d *Device) Offers(f abi.Function) error {
+// Supports returns an error unless the runtime has a function.
+func (d *Device) Supports(f abi.Function) error {
 	if d.has(f) {
 		return nil
 	}
 	return fault.New(errcode.Unsupported, "goccl cannot do that on %v, only on %v: use the vendor's runtime", d.Kind, backend.CUDA)
 }
 
-// Do calls one of the runtime's functions. A pointer must be converted in the call itself.
+// Do calls one of the runtime's functions. A pointer must be converted to uintptr in the call expression itself.
 //
 //go:uintptrescapes
 func (d *Device) Do(f abi.Function, args ...uintptr) error {
-	if err := d.Offers(f); err != nil {
+	if err := d.Supports(f); err != nil {
 		return err
 	}
-	return d.on(func() error { return d.call(f, args...) })
+	return d.whileSelected(func() error { return d.call(f, args...) })
 }
 
-// AllocPinned returns host memory that the device copies to and from by itself.
+// AllocPinned returns page-locked host memory, which the device can copy to and from by itself.
 func (d *Device) AllocPinned(bytes int) ([]byte, error) {
 	var address uintptr
 	if err := d.Do(abi.AllocPinned, uintptr(unsafe.Pointer(&address)), uintptr(bytes)); err != nil {
@@ -177,12 +178,12 @@ func (d *Device) AllocPinned(bytes int) ([]byte, error) {
 	return unsafe.Slice(pointer(address), bytes), nil
 }
 
-// FreePinned returns memory from AllocPinned.
+// FreePinned frees memory from AllocPinned.
 func (d *Device) FreePinned(memory []byte) error {
 	return d.Do(abi.FreePinned, uintptr(unsafe.Pointer(&memory[0])))
 }
 
-// Copy enqueues an Upload or a Download. host is not empty, and must stay where it is until that has ended.
+// Copy enqueues an Upload or a Download. host must not be empty, and must stay where it is until the copy has ended.
 func (d *Device) Copy(f abi.Function, address uintptr, host []byte, stream uintptr) error {
 	if f == abi.Upload {
 		return d.Do(f, address, uintptr(unsafe.Pointer(&host[0])), uintptr(len(host)), stream)

@@ -1,5 +1,5 @@
 // Package native calls the vendors' libraries, as package abi describes them. It loads
-// them when first needed and never unloads one. Its errors are *fault.Error.
+// them when first needed and never unloads one. All its errors are *fault.Error.
 package native
 
 import (
@@ -15,14 +15,14 @@ import (
 	"github.com/goccl/goccl/runtime/internal/fault"
 )
 
-// library is an interface that has been bound. It is immutable.
+// library is a loaded library, with the addresses of its interface's functions. It is immutable.
 type library struct {
 	*abi.Interface
 	path      string
 	addresses [abi.Functions]uintptr // 0 for a function that it lacks
 }
 
-// pointer is for memory that is not Go's.
+// pointer converts the address of memory that Go does not manage.
 func pointer(address uintptr) *byte { return *(**byte)(unsafe.Pointer(&address)) }
 
 // textAt copies a C string, which may be nil.
@@ -36,7 +36,7 @@ func textAt(p *byte) string {
 
 func (l *library) has(f abi.Function) bool { return l.addresses[f] != 0 }
 
-// invoke calls a function that the library has. A pointer must be converted in the call itself.
+// invoke calls a function that the library has. A pointer must be converted to uintptr in the call expression itself.
 //
 //go:uintptrescapes
 func (l *library) invoke(f abi.Function, args ...uintptr) uintptr {
@@ -44,7 +44,7 @@ func (l *library) invoke(f abi.Function, args ...uintptr) uintptr {
 	return result
 }
 
-// call is invoke for a function that returns a result.
+// call is invoke for a function that returns a result code, which it turns into an error.
 //
 //go:uintptrescapes
 func (l *library) call(f abi.Function, args ...uintptr) error {
@@ -55,25 +55,27 @@ func (l *library) code(result int32) errcode.Code {
 	return cmp.Or(l.Results[result], l.Results[result&l.ClassMask], errcode.UnhandledSystem)
 }
 
-// check words a function's result as the library does. It must run on the thread that called the function.
+// check turns a function's result code into an error with the library's own text.
+// It must run on the thread that called the function.
 func (l *library) check(f abi.Function, result int32) error {
 	if result == 0 {
 		return nil
 	}
 	message := fmt.Sprintf("%s gave error %d", l.Symbols[f], result)
-	var texts [2]uintptr
+	var description, lastMessage uintptr
 	if l.has(abi.ErrorText) {
-		texts[0] = l.invoke(abi.ErrorText, uintptr(result))
+		description = l.invoke(abi.ErrorText, uintptr(result))
 	} else if l.has(abi.StoreErrorText) {
-		l.invoke(abi.StoreErrorText, uintptr(result), uintptr(unsafe.Pointer(&texts[0])))
+		l.invoke(abi.StoreErrorText, uintptr(result), uintptr(unsafe.Pointer(&description)))
 	}
 	if l.has(abi.LastError) {
-		texts[1] = l.invoke(abi.LastError, 0)
+		lastMessage = l.invoke(abi.LastError, 0)
 	}
-	for i, lead := range []string{": ", "; its last message: "} {
-		if text := strings.TrimSpace(textAt(pointer(texts[i]))); text != "" {
-			message += lead + text
-		}
+	if text := strings.TrimSpace(textAt(pointer(description))); text != "" {
+		message += ": " + text
+	}
+	if text := strings.TrimSpace(textAt(pointer(lastMessage))); text != "" {
+		message += "; its last message: " + text
 	}
 	return fault.New(l.code(result), "%s", message)
 }

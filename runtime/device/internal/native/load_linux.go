@@ -41,7 +41,8 @@ func load(i *abi.Interface, what string) (*library, error) {
 				loaded[i] = l
 				return l, nil
 			}
-			if reason := err.Error(); !isAbsent(file, reason) && !slices.Contains(reasons, reason) {
+			reason := err.Error()
+			if !isAbsent(file, reason) && !slices.Contains(reasons, reason) {
 				reasons = append(reasons, reason)
 			}
 		}
@@ -51,7 +52,7 @@ func load(i *abi.Interface, what string) (*library, error) {
 	return nil, fault.New(errcode.Unsupported, "cannot load %s: %s", what, strings.Join(append([]string{tried}, reasons...), "; "))
 }
 
-// isAbsent tells a file that is not there from one that lacks a library of its own.
+// isAbsent reports whether the loader's reason says that the file itself is missing, and not a library that it needs.
 func isAbsent(file, reason string) bool {
 	return strings.HasPrefix(reason, file+": "+file+":") && strings.HasSuffix(reason, "No such file or directory")
 }
@@ -66,11 +67,14 @@ func bind(i *abi.Interface, file string) (*library, error) {
 		if symbol == "" {
 			continue
 		}
-		if l.addresses[f], err = purego.Dlsym(handle, symbol); err != nil && !slices.Contains(i.Optional, abi.Function(f)) {
+		l.addresses[f], err = purego.Dlsym(handle, symbol)
+		if err != nil && !slices.Contains(i.Optional, abi.Function(f)) {
 			return nil, fmt.Errorf("%s lacks %s, so it is too old or another vendor's", file, symbol)
 		}
 	}
-	l.path = cmp.Or(fileOf(cmp.Or(l.addresses[abi.AllReduce:]...)), file)
+	// The loader may have searched for the file, so ask it where one of the functions came from.
+	anyFunction := cmp.Or(l.addresses[abi.AllReduce:]...)
+	l.path = cmp.Or(fileOf(anyFunction), file)
 	return l, nil
 }
 

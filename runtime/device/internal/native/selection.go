@@ -12,7 +12,7 @@ import (
 // selection is the device that a backend has selected for the whole process.
 type selection struct {
 	index int
-	inits int // how many are in progress, and may yet read the selection
+	inits int // the number of inits in progress, which may yet read the selection
 }
 
 var (
