@@ -15,7 +15,7 @@ import (
 	"github.com/goccl/goccl/generated/errcode"
 )
 
-func TestStepsOutlastTheStore(t *testing.T) {
+func TestStepsSurviveReopening(t *testing.T) {
 	path := filepath.Join(t.TempDir(), "new", "rank 0") + "/"
 	s := open(t, path)
 	wantSteps(t, s)
@@ -24,7 +24,7 @@ func TestStepsOutlastTheStore(t *testing.T) {
 	wantSteps(t, open(t, path), 0, 1, 999_999_999_999, 1_000_000_000_000, math.MaxInt)
 }
 
-func TestRestoreGoesByName(t *testing.T) {
+func TestRestoreMatchesSlicesByName(t *testing.T) {
 	s := open(t, t.TempDir())
 	odd := "../\x00\xff" + strings.Repeat("n", maxStringSize-5)
 	must(t, s.Save(t.Context(), 1, Named("a", []float64{1.5, -2}), Named[int8]("empty", nil), Named("unread", []int8{1}), Named(odd, []int32{7})))

@@ -9,7 +9,7 @@ import (
 	"github.com/goccl/goccl/generated/errcode"
 )
 
-func TestDamageIsNamedAndHealed(t *testing.T) {
+func TestDamageIsReportedAndNotInherited(t *testing.T) {
 	change := func(f func([]byte) []byte) func(*testing.T, string) {
 		return func(t *testing.T, file string) { rewrite(t, file, f) }
 	}

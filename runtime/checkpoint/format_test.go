@@ -74,7 +74,7 @@ func version2Manifest() []byte {
 }
 
 // In particular, a flipped bit must not pass for a newer version.
-func TestEveryFlipAndCutOfAManifestIsDamage(t *testing.T) {
+func TestEveryBitFlipAndTruncationOfAManifestIsDamage(t *testing.T) {
 	data := version1Manifest(t)
 	for i := range data {
 		_, err := decodeManifest(12, data[:i])
@@ -91,7 +91,7 @@ func TestEveryFlipAndCutOfAManifestIsDamage(t *testing.T) {
 	}
 }
 
-func TestASoundDigestDoesNotExcuseBadFields(t *testing.T) {
+func TestBadFieldsAreDamageDespiteAValidDigest(t *testing.T) {
 	s := open(t, t.TempDir())
 	one := func(blocks ...block) entry { return entry{"w", "uint8", 1, blocks} }
 	for name, entries := range map[string][]entry{

@@ -16,7 +16,7 @@ import (
 // keep is at least 1. In a job of several ranks, Prune(1) also keeps the step
 // before the newest, since another rank may die before it has saved the newest.
 // It keeps only one step if this rank has saved none since the last Rollback.
-// The ranks must meet between saves, as in an all-reduce, so that none gets more
+// The ranks must synchronize between saves, as in an all-reduce, so that none gets more
 // than one step ahead.
 func (s *Store) Prune(keep int) error {
 	return s.do(context.Background(), "prune", func() error {

@@ -31,7 +31,7 @@ func TestPruneDoesNotCountADamagedManifest(t *testing.T) {
 	wantSteps(t, s, 2)
 }
 
-func TestPruneSparesACopyMadeOfLinks(t *testing.T) {
+func TestPruneKeepsAHardLinkedCopyIntact(t *testing.T) {
 	s, backup := open(t, t.TempDir()), t.TempDir()
 	save(t, s, 1)
 	for _, k := range []fileKind{manifestFile, blocksFile} {

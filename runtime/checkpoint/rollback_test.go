@@ -104,7 +104,7 @@ func TestRollbackGivesEachHostItsOwnData(t *testing.T) {
 	})
 }
 
-func TestRollbackPassesOverDamage(t *testing.T) {
+func TestRollbackSkipsDamagedSteps(t *testing.T) {
 	all := []int{1, 2, 3, 4}
 	stores := storesWith(t, all, all, all)
 	rewrite(t, fileOf(stores[0], blocksFile, 4), flipLast)
@@ -138,7 +138,7 @@ func TestRollbackDoesNotMixHistories(t *testing.T) {
 	wantRolledBack(t, rollBack(t, stores...), 1)
 }
 
-func TestANewcomerJoinsTheHistory(t *testing.T) {
+func TestAnAddedRankJoinsTheHistory(t *testing.T) {
 	stores := storesWith(t, []int{1}, nil)
 	wantRolledBack(t, rollBack(t, stores[0]), 1)
 	wantRefused(t, rollBack(t, stores...), errcode.InconsistentData, []int{1})

@@ -38,7 +38,7 @@ func (m *Monitor) Look(ctx context.Context) ([]Job, error) {
 		return nil, fmt.Errorf("%w: the context is nil", errcode.InvalidArgument)
 	}
 	if m.Patience < 0 {
-		return nil, fmt.Errorf("%w: the monitor's patience is %v", errcode.InvalidArgument, m.Patience)
+		return nil, fmt.Errorf("%w: the monitor's Patience is %v, but must not be negative", errcode.InvalidArgument, m.Patience)
 	}
 	p := &poll{prefix: m.Job, timeout: cmp.Or(m.Patience, time.Duration(tuning.AnswerTime.Value())), jobs: map[string]*responses{}}
 	var err error

@@ -71,7 +71,7 @@ func falseFirst(a, b bool) int {
 	return 1
 }
 
-// spread returns nics in an order in which neighbours share as little of the PCIe tree as can be.
+// spread orders nics so that consecutive ones share as little of the PCIe tree as possible.
 func (h *Host) spread(nics []NIC) []NIC {
 	paths := make([]nicPath, len(nics))
 	for i, nic := range nics {

@@ -207,8 +207,8 @@ func FuzzRankTable(f *testing.F) {
 	})
 }
 
-// TestEveryPrefixIsAwaited holds the wait to any point at which a writer may be caught.
-func TestEveryPrefixIsAwaited(t *testing.T) {
+// TestEveryPartlyWrittenTableIsAwaited holds the wait to any point at which a writer may be caught.
+func TestEveryPartlyWrittenTableIsAwaited(t *testing.T) {
 	for name, saved := range asSaved(strings.TrimSpace(superPods)) {
 		file := saveOld(t, saved)
 		for n := len(saved) - 1; n >= 0; n-- {

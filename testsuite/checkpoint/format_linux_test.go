@@ -14,7 +14,7 @@ import (
 // restarted, and saved step 3. Then rank 2 was killed in the Save of step 4.
 func version1(t *testing.T) disk { return copyOf(t, "testdata/v1") }
 
-// version2 is version1 for the same job in format version 2.
+// version2 returns a copy of the same job's directories in format version 2.
 func version2(t *testing.T) disk { return copyOf(t, "testdata/v2") }
 
 func copyOf(t *testing.T, path string) disk {

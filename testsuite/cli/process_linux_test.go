@@ -15,8 +15,8 @@ import (
 	"github.com/goccl/goccl/testsuite/internal/procs"
 )
 
-// patience turns a hang into a failure. No test depends on its length.
-const patience = time.Minute
+// hangTimeout turns a hang into a failure. No test depends on its length.
+const hangTimeout = time.Minute
 
 // job is a running goccl command.
 type job struct {
@@ -35,13 +35,13 @@ func start(t *testing.T, args ...string) *job {
 
 func startCommand(t *testing.T, program string, args ...string) *job {
 	t.Helper()
-	ctx, cancel := context.WithTimeout(t.Context(), patience)
+	ctx, cancel := context.WithTimeout(t.Context(), hangTimeout)
 	t.Cleanup(cancel)
 	j := &job{t: t, cmd: exec.CommandContext(ctx, program, args...), tmp: t.TempDir()}
 	j.cmd.Env = append(os.Environ(), "GORACE="+noExitDelay, "TMPDIR="+j.tmp)
 	j.cmd.Stderr = &j.stderr
 	j.cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
-	j.cmd.WaitDelay = patience
+	j.cmd.WaitDelay = hangTimeout
 	stdout, err := j.cmd.StdoutPipe()
 	if err != nil {
 		t.Fatal(err)
@@ -133,7 +133,7 @@ func childrenOf(parent int) []int {
 
 func awaitState(t *testing.T, want string, pids ...int) {
 	t.Helper()
-	deadline := time.Now().Add(patience)
+	deadline := time.Now().Add(hangTimeout)
 	for _, pid := range pids {
 		for state, _ := stat(pid); state != want; state, _ = stat(pid) {
 			if time.Now().After(deadline) {

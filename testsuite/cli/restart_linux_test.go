@@ -67,7 +67,8 @@ func TestShutdownRestartsNothing(t *testing.T) {
 		j := start(t, "run", "-n", "2", "--max-restarts", "9", "sh", "-c", "echo ready; exec sleep 300")
 		j.lines(2)
 		j.signal(sig)
-		if j.wait(128+int(sig), "was killed by"); strings.Contains(j.stderr.String(), "restart") {
+		j.wait(128+int(sig), "was killed by")
+		if strings.Contains(j.stderr.String(), "restart") {
 			t.Errorf("after %v: %s", sig, &j.stderr)
 		}
 	}

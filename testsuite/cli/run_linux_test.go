@@ -13,9 +13,9 @@ import (
 	"github.com/goccl/goccl/testsuite/internal/procs"
 )
 
-// family starts a child, and an orphan in a session of its own, all deaf to
+// processTree starts a child, and an orphan in a session of its own, all ignoring
 // SIGTERM, and prints the three process ids.
-const family = `trap '' TERM; sleep 300 & child=$!
+const processTree = `trap '' TERM; sleep 300 & child=$!
 orphan=$(setsid sh -c 'echo $$; exec sleep 300 >&-' &)
 echo $$ $child $orphan; `
 
@@ -33,7 +33,7 @@ func TestNoOrphans(t *testing.T) {
 	} {
 		t.Run("kill -9 of the "+tc.name, func(t *testing.T) {
 			t.Parallel()
-			j := start(t, "run", "-n", "3", "--no-prefix", "sh", "-c", family+"wait")
+			j := start(t, "run", "-n", "3", "--no-prefix", "sh", "-c", processTree+"wait")
 			pids := j.pids(3)
 			if len(pids) != 9 {
 				t.Fatalf("got process ids %v, want 9", pids)
@@ -47,7 +47,7 @@ func TestNoOrphans(t *testing.T) {
 	}
 	t.Run("success", func(t *testing.T) {
 		t.Parallel()
-		j := start(t, "run", "-n", "2", "--no-prefix", "--grace", "10ms", "sh", "-c", family)
+		j := start(t, "run", "-n", "2", "--no-prefix", "--grace", "10ms", "sh", "-c", processTree)
 		pids := j.pids(2)
 		j.wait(0, "")
 		for _, pid := range pids {
@@ -86,7 +86,7 @@ func TestSignalGivesTheStatus(t *testing.T) {
 	j.wait(143, "was killed by SIGTERM")
 }
 
-func TestDeafRanksAreKilled(t *testing.T) {
+func TestRanksThatIgnoreSIGTERMAreKilled(t *testing.T) {
 	t.Parallel()
 	j := start(t, "run", "-n", "2", "--kill-after", "10ms", "sh", "-c", "trap '' TERM; echo ready; exec sleep 300")
 	j.lines(2)

@@ -124,7 +124,7 @@ type report struct {
 	}
 }
 
-// report is exits for a run with --json. It checks that each problem has a fix.
+// report is like exits, for a run with --json. It also checks that each problem has a fix.
 func (r *run) report(status int) report {
 	r.t.Helper()
 	got := report{t: r.t}

@@ -53,7 +53,8 @@ func TestSettings(t *testing.T) {
 				errors = 1
 			}
 			r := start(t, nil, alone, strings.Fields(c.env)...).report(errors)
-			if r.has(c.level, c.check, c.phrase); r.Errors != errors {
+			r.has(c.level, c.check, c.phrase)
+			if r.Errors != errors {
 				t.Errorf("%d errors, want %d", r.Errors, errors)
 			}
 		})

@@ -137,7 +137,7 @@ func TestCutPathThatInitNeeds(t *testing.T) {
 func TestCutPathThatInitDoesNotTry(t *testing.T) {
 	heavy(t)
 	all := hosts.Alike(t, 6, paced)
-	// Frames vanish, as behind a firewall. Of nine ranks, those three places apart are not each other's outposts.
+	// Frames vanish, as behind a firewall. Of nine ranks, those three places apart are not each other's overlay peers.
 	shell(t, all[1], `ip neighbour replace "$1" lladdr 02:00:00:00:00:01 dev eth0`, all[4].Addr().String())
 	r := end(job(t, all, "abcdeffff", "--json --timeout 2", nil), 1, 1, 1, 1, 1, 1, 0, 0, 0)
 	r.has("error", "reach", "no connection between host1 and host4: no answer in 2s")

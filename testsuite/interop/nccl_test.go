@@ -39,7 +39,8 @@ func TestRealNCCL(t *testing.T) {
 			t.Fatalf("%v\n%s", err, out)
 		}
 		out := output(start(t, h, libraries, "NCCL_HEADER="+filepath.Join(prefix, "include/nccl.h"), tests, "-test.v", "-test.run=TestReal"))
-		if t.Log(out); !strings.Contains(out, "--- PASS") || strings.Contains(out, "--- SKIP") {
+		t.Log(out)
+		if !strings.Contains(out, "--- PASS") || strings.Contains(out, "--- SKIP") {
 			t.Error("tests were left out")
 		}
 	})

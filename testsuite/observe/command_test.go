@@ -57,7 +57,8 @@ func background(t *testing.T, cmd *exec.Cmd) {
 		t.Fatal(err)
 	}
 	t.Cleanup(func() {
-		if _ = cmd.Wait(); !cmd.ProcessState.Success() {
+		_ = cmd.Wait()
+		if !cmd.ProcessState.Success() {
 			t.Errorf("the monitor ended with %v", cmd.ProcessState)
 		}
 	})
@@ -80,13 +81,13 @@ func TestOneOfEightIsNamed(t *testing.T) {
 	procs.TakeTurn(t)
 	t.Run("stopped", func(t *testing.T) {
 		id, all := start(procs.NewJob(t, 8), "loop")
-		all[odd].Signal(syscall.SIGSTOP)
+		all[culprit].Signal(syscall.SIGSTOP)
 		// A stop inside a call lets only some ranks finish it, so rank 7 may be one call behind.
 		err := prints(command(t, nil, "--job", id, "--timeout", "3s"), "^! rank 5 does not answer", "^5 .* no answer within 3s", `^7 +\S+ +\d+ +waiting +[01] `)
 		if err != nil {
 			t.Error(err)
 		}
-		all[odd].Signal(syscall.SIGCONT)
+		all[culprit].Signal(syscall.SIGCONT)
 		procs.Succeed(all...)
 	})
 	t.Run("late", func(t *testing.T) {
@@ -180,7 +181,7 @@ func TestFollowRedrawsATerminal(t *testing.T) {
 		t.Fatal(err)
 	}
 	id, _ := start(procs.NewJob(t, 8), "skip")
-	await(t, &monitor.Monitor{Job: id}, finding(monitor.KindBehind, []int{odd}))
+	await(t, &monitor.Monitor{Job: id}, finding(monitor.KindBehind, []int{culprit}))
 	t.Run("monitor", func(t *testing.T) {
 		cmd := command(t, nil, "--job", id, "--follow", "--interval", "250ms")
 		cmd.Stdout = terminal
@@ -191,7 +192,8 @@ func TestFollowRedrawsATerminal(t *testing.T) {
 			var frame string
 			for !strings.HasSuffix(frame, "\x1b[J") {
 				more, err := frames.ReadString('J')
-				if frame += more; err != nil {
+				frame += more
+				if err != nil {
 					t.Fatal(err, frame)
 				}
 			}

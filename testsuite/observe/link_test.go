@@ -47,7 +47,7 @@ func TestThrottledLinkIsNamed(t *testing.T) {
 	procs.Succeed(all...)
 	text, _ := os.ReadFile(file)
 	count := func(phrase string) int { return strings.Count(string(text), phrase) }
-	// The acknowledgements of this link wait in the same queue, so it may slow too. That from rank 2 to rank 0 only rests.
+	// The acknowledgements of this link wait in the same queue, so it may slow too. The link from rank 2 to rank 0 is merely idle.
 	inbound := count("the link from rank 0 (on host0) to rank 1 (on host1) has slowed")
 	if count(warning) != 1 || inbound > 1 || count("has slowed") != 1+inbound {
 		t.Errorf("want one warning of the throttled link, and none of a link that avoids its interface; the log has:\n%s", text)

@@ -26,7 +26,8 @@ func await(t *testing.T, m *monitor.Monitor, f func(monitor.Job) bool) (job moni
 		if err != nil || len(jobs) != 1 {
 			return fmt.Errorf("found %d jobs (%w)", len(jobs), err)
 		}
-		if job = jobs[0]; !f(job) {
+		job = jobs[0]
+		if !f(job) {
 			return fmt.Errorf("states are %q, and findings %+v", states(job), job.Findings)
 		}
 		return nil
@@ -42,7 +43,7 @@ func states(job monitor.Job) string {
 	return strings.Join(all, " ")
 }
 
-// finding holds for a job with no finding but that one.
+// finding returns a condition that holds if the job's only finding is the given one.
 func finding(kind monitor.Kind, ranks []int, phrases ...string) func(monitor.Job) bool {
 	return func(job monitor.Job) bool {
 		return len(job.Findings) == 1 && job.Findings[0].Kind == kind && slices.Equal(job.Findings[0].Ranks, ranks) && hasAll(job.Findings[0].Text, phrases...)
@@ -89,17 +90,17 @@ func TestMonitorNamesTheCause(t *testing.T) {
 		role  string
 		wants func(monitor.Job) bool
 	}{
-		{"skip", finding(monitor.KindBehind, []int{odd}, "ranks 0-4,6-7 have waited", `in all-reduce #4 on communicator "gradients"`, "is in no call, and its last there was all-reduce #3")},
-		{"mistake", finding(monitor.KindFailure, []int{odd}, "barrier", "all-reduce")},
-		{"deadlock", finding(monitor.KindDeadlock, []int{odd}, "ranks 0-4,6-7 have waited", "rank 5 has waited", "in barrier #1")},
+		{"skip", finding(monitor.KindBehind, []int{culprit}, "ranks 0-4,6-7 have waited", `in all-reduce #4 on communicator "gradients"`, "is in no call, and its last there was all-reduce #3")},
+		{"mistake", finding(monitor.KindFailure, []int{culprit}, "barrier", "all-reduce")},
+		{"deadlock", finding(monitor.KindDeadlock, []int{culprit}, "ranks 0-4,6-7 have waited", "rank 5 has waited", "in barrier #1")},
 		{"chain", finding(monitor.KindBehind, []int{7}, "rank 6 has waited", "in recv with rank 7", "has made no call")},
 	} {
 		for _, layout := range []string{"aaaaaaaa", "aabbccdd"} {
 			t.Run(c.role+"/"+layout, func(t *testing.T) {
 				id, _ := start(procs.Pretending(t, layout), c.role)
 				job := await(t, &monitor.Monitor{Job: id}, c.wants)
-				if c.role == "skip" && (job.Ranks[odd].Behind != 1 || job.Ranks[odd].State != monitor.Computing || job.Ranks[0].State != monitor.Waiting) {
-					t.Errorf("rank %d is %d behind, and states are %s", odd, job.Ranks[odd].Behind, states(job))
+				if c.role == "skip" && (job.Ranks[culprit].Behind != 1 || job.Ranks[culprit].State != monitor.Computing || job.Ranks[0].State != monitor.Waiting) {
+					t.Errorf("rank %d is %d behind, and states are %s", culprit, job.Ranks[culprit].Behind, states(job))
 				}
 			})
 		}
@@ -127,7 +128,7 @@ func TestMonitorWithManyCommunicators(t *testing.T) {
 	}
 }
 
-func TestReceiveStartedAheadIsNoFinding(t *testing.T) {
+func TestBackgroundReceiveIsNotAFinding(t *testing.T) {
 	id, _ := start(procs.NewJob(t, 3), "posted")
 	await(t, &monitor.Monitor{Job: id}, func(job monitor.Job) bool {
 		r := job.Ranks[0]

@@ -34,8 +34,8 @@ func TestMain(m *testing.M) {
 	})
 }
 
-// odd is the rank that goes wrong.
-const odd = 5
+// culprit is the rank that goes wrong.
+const culprit = 5
 
 // announce prints the job's id, which start reads.
 func announce(c *ccl.Comm) { fmt.Println(c.Report().Job) }
@@ -75,19 +75,21 @@ func sum(ctx context.Context, c *ccl.Comm, times int) (err error) {
 	return err
 }
 
-// skip leaves the odd rank a call short, until it is released.
+// skip leaves the culprit a call short, until it is released.
 func skip(ctx context.Context, c *ccl.Comm) error {
 	c.SetName("gradients")
 	err := sum(ctx, c, 3)
-	if announce(c); c.Rank() == odd%c.Size() {
+	announce(c)
+	if c.Rank() == culprit%c.Size() {
 		procs.Hold()
 	}
 	return errors.Join(err, sum(ctx, c, 1), c.Barrier(ctx))
 }
 
-// mistake has the odd rank skip a call, and go on to the next.
+// mistake has the culprit skip a call, and go on to the next.
 func mistake(ctx context.Context, c *ccl.Comm) (err error) {
-	if announce(c); c.Rank() != odd {
+	announce(c)
+	if c.Rank() != culprit {
 		err = sum(ctx, c, 1)
 	}
 	err = errors.Join(err, c.Barrier(ctx))
@@ -95,13 +97,14 @@ func mistake(ctx context.Context, c *ccl.Comm) (err error) {
 	return err
 }
 
-// deadlock has the odd rank skip a call, and go on to one on another communicator.
+// deadlock has the culprit skip a call, and go on to one on another communicator.
 func deadlock(ctx context.Context, c *ccl.Comm) error {
 	other, err := c.Split(ctx, 0, -c.Rank())
 	if err != nil {
 		return err
 	}
-	if announce(c); c.Rank() != odd {
+	announce(c)
+	if c.Rank() != culprit {
 		err = sum(ctx, c, 1)
 	}
 	return errors.Join(err, other.Barrier(ctx))
@@ -110,7 +113,8 @@ func deadlock(ctx context.Context, c *ccl.Comm) error {
 // chain passes a message from the last rank down to the first, once the last is told to.
 func chain(ctx context.Context, c *ccl.Comm) (err error) {
 	message := []int32{7}
-	if announce(c); c.Rank() == c.Size()-1 {
+	announce(c)
+	if c.Rank() == c.Size()-1 {
 		_, err = bufio.NewReader(os.Stdin).ReadString('\n')
 	} else {
 		err = ccl.Recv(ctx, c, message, c.Rank()+1)
@@ -133,7 +137,8 @@ func many(ctx context.Context, c *ccl.Comm) (err error) {
 		}
 	}
 	err = sum(ctx, all[90], 2)
-	if announce(c); c.Rank() == 1 {
+	announce(c)
+	if c.Rank() == 1 {
 		procs.Hold()
 	}
 	return errors.Join(err, sum(ctx, all[90], 1))
@@ -173,7 +178,7 @@ func brief(ctx context.Context, c *ccl.Comm) error {
 	return errors.Join(sum(ctx, c, 2), transfer(ctx, c, make([]int32, 25), 1-c.Rank()), c.Close())
 }
 
-// eventually waits until f has nothing to complain of.
+// eventually polls f until it returns nil. It is for a state that the job reaches by itself.
 func eventually(t *testing.T, f func() error) {
 	t.Helper()
 	deadline := time.Now().Add(30 * time.Second)

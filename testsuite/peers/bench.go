@@ -134,7 +134,7 @@ func (b *bench) goccl(name string, s style, settings ...string) *library {
 
 // plan returns rank's plan, which has a step for each size of each collective.
 func (b *bench) plan(lib *library, rank int) plan {
-	p := plan{crowded: b.ranks > b.allowed, batches: warmupBatches + timedBatches, batch: b.batch}
+	p := plan{oversubscribed: b.ranks > b.allowed, batches: warmupBatches + timedBatches, batch: b.batch}
 	for _, c := range b.collectives {
 		for _, size := range b.sizes {
 			p.steps = append(p.steps, c.step(size*max(b.group, 1)+lib.longer, rank, b.ranks))
@@ -150,7 +150,7 @@ func (b *bench) measure(ctx context.Context, lib *library) error {
 		return err
 	}
 	dir := runDir(path)
-	if err := os.WriteFile(dir.boardPath(), make([]byte, boardSize), 0o600); err != nil {
+	if err := os.WriteFile(dir.sharedPagePath(), make([]byte, sharedPageSize), 0o600); err != nil {
 		return err
 	}
 	plans := make([]plan, b.ranks)
@@ -226,7 +226,8 @@ func runAll(ctx context.Context, commands func(context.Context) []*exec.Cmd) err
 
 // withOutput adds what a failed command printed to its error.
 func withOutput(err error, out []byte) error {
-	if out = bytes.TrimSpace(out); len(out) > 0 {
+	out = bytes.TrimSpace(out)
+	if len(out) > 0 {
 		return fmt.Errorf("%w\n%s", err, out)
 	}
 	return err

@@ -12,7 +12,7 @@ import (
 // call is what the loop times.
 type call func() error
 
-// newCall returns goccl's call for s. Its twin is in c/call.c.
+// newCall returns goccl's call for s. c/call.c has MPI's.
 func newCall(ctx context.Context, c *ccl.Comm, s step, dst, src []float32) (call, error) {
 	rank, ranks := c.Rank(), c.Size()
 	switch s.collective {

@@ -21,7 +21,8 @@ func place(cores [][]int, ranks int) [][]int {
 	}
 	var first, later []int
 	for _, cpus := range cores {
-		first, later = append(first, cpus[0]), append(later, cpus[1:]...)
+		first = append(first, cpus[0])
+		later = append(later, cpus[1:]...)
 	}
 	return slices.Collect(slices.Chunk(append(first, later...)[:ranks], 1))
 }

@@ -26,7 +26,8 @@ func halves[T ccl.Float16 | ccl.BFloat16](words []float32) []T {
 
 // narrowPatterns puts two elements of T in each word of the inputs, and their sums in the last pattern.
 func narrowPatterns[T ccl.Float16 | ccl.BFloat16](patterns [][2 * period]float32) {
-	inputs, total := patterns[:len(patterns)-1], patterns[len(patterns)-1][:]
+	inputs := patterns[:len(patterns)-1]
+	total := patterns[len(patterns)-1][:]
 	values, sums := make([]float32, 4*period), make([]float32, 4*period)
 	for from := range inputs {
 		for i := range values {

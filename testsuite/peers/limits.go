@@ -47,21 +47,21 @@ func (l *loop) copyCall(s step) call {
 // roundTrip returns the nanoseconds in which a cache line goes from rank 0 to rank 1 and back.
 func (l *loop) roundTrip() float64 {
 	rank := uint64(l.comm.Rank())
-	if l.crowded || l.comm.Size() < 2 || rank > 1 {
+	if l.oversubscribed || l.comm.Size() < 2 || rank > 1 {
 		return 0
 	}
 	var totals [5]time.Duration
 	for batch := range totals {
 		start := time.Since(l.epoch)
-		for range meetings {
-			for l.board.ball.Load() != 2*l.trips+rank {
+		for range barrierRepeats {
+			for l.sharedPage.pingPong.Load() != 2*l.trips+rank {
 			}
-			l.board.ball.Add(1)
+			l.sharedPage.pingPong.Add(1)
 			l.trips++
 		}
 		totals[batch] = time.Since(l.epoch) - start
 	}
-	return float64(slices.Min(totals[:])) / meetings
+	return float64(slices.Min(totals[:])) / barrierRepeats
 }
 
 // stream is a loopback connection to the next rank and one from the previous. They last until the process exits.

@@ -21,13 +21,13 @@ import (
 	"github.com/goccl/goccl/runtime/topo"
 )
 
-// This file and c/loop.c are twins: change both or neither.
+// This file and c/loop.c must do the same: change both or neither.
 const (
-	elementSize = 4
-	pageSize    = 4096
-	boardSize   = 4096
-	clockReads  = 10000
-	meetings    = 100
+	elementSize    = 4
+	pageSize       = 4096
+	sharedPageSize = 4096
+	clockReads     = 10000
+	barrierRepeats = 100
 
 	// The input repeats after this many elements, and moves on by one with each
 	// call. A prime never lines up with a library's chunks, and a short copy
@@ -35,13 +35,13 @@ const (
 	period = 251
 )
 
-// board is the page that a run's ranks share.
-type board struct {
-	arrivals atomic.Uint64 // how many times any rank has come to a meeting
+// sharedPage is the page that a run's ranks share.
+type sharedPage struct {
+	arrivals atomic.Uint64 // how many times any rank has entered spinBarrier
 	_        [120]byte
 	lastCall atomic.Uint64 // the call that ends the batch; rank 0 writes it
 	_        [120]byte
-	ball     atomic.Uint64 // rank 0 writes it when it is even, and rank 1 when it is odd
+	pingPong atomic.Uint64 // rank 0 writes it when it is even, and rank 1 when it is odd
 }
 
 // style is how goccl's ranks make their calls.
@@ -57,15 +57,15 @@ type style struct {
 type loop struct {
 	plan
 	style
-	comm     *ccl.Comm
-	board    *board
-	epoch    time.Time
-	calls    uint64 // made so far
-	arrivals uint64 // the board's count once all have come to the last meeting
-	trips    uint64 // of the ball
-	stream   stream
-	dst, src []float32
-	patterns [][2 * period]float32 // each rank's input, then their sum
+	comm       *ccl.Comm
+	sharedPage *sharedPage
+	epoch      time.Time
+	calls      uint64 // made so far
+	arrivals   uint64 // the shared count once all ranks have entered the last spinBarrier
+	trips      uint64 // round trips of pingPong so far
+	stream     stream
+	dst, src   []float32
+	patterns   [][2 * period]float32 // each rank's input, then their sum
 }
 
 func runLoop(styleJSON string, dir runDir) error {
@@ -91,7 +91,7 @@ func runLoop(styleJSON string, dir runDir) error {
 			return err
 		}
 	}
-	runtime.GC() // or the one that the buffers have set off would run into the first step
+	runtime.GC() // otherwise the collection that the buffers triggered would overlap the first step
 	if err := comm.Barrier(ctx); err != nil {
 		return err
 	}
@@ -116,22 +116,23 @@ func runLoop(styleJSON string, dir runDir) error {
 			}
 		}
 	}
-	r.Clock, r.CPUs = l.clockCost(), topo.Affinity()
+	r.Clock = l.clockCost()
+	r.CPUs = topo.Affinity()
 	return dir.writeRecord(comm.Rank(), r)
 }
 
-// prepare maps the board and makes the buffers, which last until the process exits.
+// prepare maps the shared page and makes the buffers, which last until the process exits.
 func (l *loop) prepare(dir runDir) error {
-	file, err := os.OpenFile(dir.boardPath(), os.O_RDWR, 0)
+	file, err := os.OpenFile(dir.sharedPagePath(), os.O_RDWR, 0)
 	if err != nil {
 		return err
 	}
 	defer file.Close()
-	page, err := unix.Mmap(int(file.Fd()), 0, boardSize, unix.PROT_READ|unix.PROT_WRITE, unix.MAP_SHARED)
+	page, err := unix.Mmap(int(file.Fd()), 0, sharedPageSize, unix.PROT_READ|unix.PROT_WRITE, unix.MAP_SHARED)
 	if err != nil {
 		return fmt.Errorf("map %s: %w", file.Name(), err)
 	}
-	l.board = (*board)(unsafe.Pointer(&page[0]))
+	l.sharedPage = (*sharedPage)(unsafe.Pointer(&page[0]))
 
 	ranks := l.comm.Size()
 	l.patterns = make([][2 * period]float32, ranks+1)
@@ -148,7 +149,8 @@ func (l *loop) prepare(dir runDir) error {
 		narrowPatterns[ccl.BFloat16](l.patterns)
 	}
 	l.src, err = l.buffer()
-	if l.dst = l.src; err == nil && l.Form != inPlaceForm {
+	l.dst = l.src
+	if err == nil && l.Form != inPlaceForm {
 		l.dst, err = l.buffer()
 	}
 	return err
@@ -197,7 +199,7 @@ func (l *loop) runBatch(s step, timed call) (float64, error) {
 		shift := int(l.calls % period)
 		fill(l.src[:s.src], l.patterns[rank][shift:][:period])
 
-		l.meet()
+		l.spinBarrier()
 		start := time.Since(l.epoch)
 		err := timed()
 		end := time.Since(l.epoch)
@@ -206,12 +208,12 @@ func (l *loop) runBatch(s step, timed call) (float64, error) {
 		}
 		total += end - start
 		if rank == 0 && end >= deadline {
-			l.board.lastCall.Store(l.calls)
+			l.sharedPage.lastCall.Store(l.calls)
 		}
-		l.meet()
-		last := l.board.lastCall.Load() == l.calls
+		l.spinBarrier()
+		last := l.sharedPage.lastCall.Load() == l.calls
 
-		if !l.holds(l.dst, s.parts, shift) {
+		if !l.hasResult(l.dst, s.parts, shift) {
 			return 0, fmt.Errorf("rank %d: wrong result in %s of %d bytes", rank, s.collective, s.size)
 		}
 		if last {
@@ -220,8 +222,8 @@ func (l *loop) runBatch(s step, timed call) (float64, error) {
 	}
 }
 
-// holds reports whether buf starts with parts, of inputs that had moved on by shift.
-func (l *loop) holds(buf []float32, parts []part, shift int) bool {
+// hasResult reports whether buf starts with the expected parts, given that the inputs were rotated by shift.
+func (l *loop) hasResult(buf []float32, parts []part, shift int) bool {
 	for _, p := range parts {
 		if !repeats(buf[:p.count], l.patterns[p.from][(shift+p.start)%period:][:period]) {
 			return false
@@ -231,36 +233,36 @@ func (l *loop) holds(buf []float32, parts []part, shift int) bool {
 	return true
 }
 
-// meet returns once every rank has called it as often as this one.
-func (l *loop) meet() {
+// spinBarrier returns once every rank has called it as often as this one.
+func (l *loop) spinBarrier() {
 	l.arrivals += uint64(l.comm.Size())
-	l.board.arrivals.Add(1)
-	for l.board.arrivals.Load() < l.arrivals {
+	l.sharedPage.arrivals.Add(1)
+	for l.sharedPage.arrivals.Load() < l.arrivals {
 		l.yield()
 	}
 }
 
 func (l *loop) yield() {
-	if l.crowded {
+	if l.oversubscribed {
 		_, _, _ = unix.RawSyscall(unix.SYS_SCHED_YIELD, 0, 0, 0)
 	}
 }
 
-// distance returns the nanoseconds that a meeting takes, which tell how far
+// distance returns the nanoseconds that a spin barrier takes, which tell how far
 // apart the ranks' cores are just now. Ranks that share cores have none.
 func (l *loop) distance() float64 {
-	if l.crowded {
+	if l.oversubscribed {
 		return 0
 	}
 	var totals [5]time.Duration
 	for batch := range totals {
 		start := time.Since(l.epoch)
-		for range meetings {
-			l.meet()
+		for range barrierRepeats {
+			l.spinBarrier()
 		}
 		totals[batch] = time.Since(l.epoch) - start
 	}
-	return float64(slices.Min(totals[:])) / meetings
+	return float64(slices.Min(totals[:])) / barrierRepeats
 }
 
 // clockCost returns the nanoseconds that an empty timed region takes: the least

@@ -36,14 +36,14 @@
 // # Method
 //
 // Every library runs one loop, written in Go (loop.go) and in C (c/loop.c):
-// rewrite the input, meet, time one call, meet, check every element. Ranks meet
-// at the loop's own counter in shared memory, not in the library's barrier, so
+// rewrite the input, barrier, time one call, barrier, check every element. The barrier
+// spins on the loop's own counter in shared memory and is not the library's, so
 // all libraries start a call with the same skew. Both loops read the monotonic
 // clock twice a call; what that costs is printed and never subtracted. Buffers
 // start on a page boundary.
 //
 // Both loops are handed the same counts (step.go). A buffer that is divided
-// among the ranks has equal blocks or, in the uneven forms, blocks of 1, 2, 3...
+// among the ranks has equal blocks or, in the v-variants, blocks of 1, 2, 3...
 // shares. A share is rounded down, but is at least one element. In sendrecv each
 // rank sends to the next and receives from the previous: a Group in goccl, and
 // MPI_Sendrecv in C.
@@ -61,7 +61,7 @@
 // --tcp, "bare TCP" has each rank write the size to a socket and read as much.
 // Between its batches, ranks 0 and 1 time a cache line's round trip.
 //
-// After each batch the ranks time their own meeting, as the distance between
+// After each batch the ranks time that barrier, as a measure of the distance between
 // their cores. If it varies by more than 2 times in a run, as when a hypervisor
 // moves virtual CPUs between dies, there is one table for near and one for far,
 // and a batch counts only if it began and ended at that table's distance.

@@ -83,14 +83,16 @@ func (m mpi) prepare(ctx context.Context, b *bench, progress io.Writer) (*librar
 	if err != nil {
 		return nil, err
 	}
-	program, lib := filepath.Join(b.dir, m.name), filepath.Join(prefix, "lib")
+	program := filepath.Join(b.dir, m.name)
+	lib := filepath.Join(prefix, "lib")
 	err = buildLoop(ctx, program, "-I"+filepath.Join(headerPrefix, "include"), "-L"+lib, "-Wl,-rpath,"+lib, "-lmpi")
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", m.name, err)
 	}
 	commands := func(ctx context.Context, dir runDir) []*exec.Cmd {
 		args, env := m.settings(prefix, b.allowed)
-		if args = slices.Clone(args); b.TCP {
+		args = slices.Clone(args)
+		if b.TCP {
 			env = append(env, openMPIOnTCP...)
 		}
 		for rank := range b.ranks {
@@ -100,15 +102,15 @@ func (m mpi) prepare(ctx context.Context, b *bench, progress io.Writer) (*librar
 			args = slices.Concat(args, []string{"-n", "1"}, b.bound(rank, program, string(dir)))
 		}
 		cmd := exec.CommandContext(ctx, filepath.Join(prefix, "bin", "mpiexec"), args...)
-		cmd.Env = slices.Concat(slices.DeleteFunc(os.Environ(), steersMPI), fabricsLocal, env)
+		cmd.Env = slices.Concat(slices.DeleteFunc(os.Environ(), affectsMPI), fabricsLocal, env)
 		return []*exec.Cmd{cmd}
 	}
 	return &library{name: m.name, commands: commands}, nil
 }
 
-// steersMPI reports whether an inherited variable could change an MPI's
+// affectsMPI reports whether an inherited variable could change an MPI's
 // defaults, load another MPI, or send ranks to other hosts.
-func steersMPI(variable string) bool {
+func affectsMPI(variable string) bool {
 	prefixes := []string{
 		"OMPI_", "OPAL_", "PRTE_", "PMIX_", "PMI_", "MPIR_", "MPICH_", "HYDRA_", "I_MPI_",
 		"UCX_", "FI_", "SLURM_", "PBS_", "LSB_", "LD_LIBRARY_PATH=",

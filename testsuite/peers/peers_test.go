@@ -110,7 +110,7 @@ func TestFormsAndLimits(t *testing.T) {
 
 func TestChart(t *testing.T) {
 	timed := func(name string, time float64) *library {
-		return &library{name: name, clock: []float64{30}, batches: [][]batch{slices.Repeat([]batch{{time, 50, 50}}, leastBatches)}}
+		return &library{name: name, clock: []float64{30}, batches: [][]batch{slices.Repeat([]batch{{time, 50, 50}}, minBatches)}}
 	}
 	r := newReport(options{collectives: collectives[:1], sizes: []int{8}}, nil, []*library{timed("goccl", 100), timed("a&b", 400), timed("c", 200)}, nil)
 	data, err := r.chart()
@@ -222,7 +222,9 @@ func TestReport(t *testing.T) {
 		}
 		return r
 	}
-	goccl, a, b := &library{name: "goccl"}, &library{name: "a"}, &library{name: "b"}
+	goccl := &library{name: "goccl"}
+	a := &library{name: "a"}
+	b := &library{name: "b"}
 	// The slowest ranks take 1000, 9000 and 500 at the first size.
 	goccl.add([]record{batches([]float64{1000, 100}, []float64{4000, 4000}), batches([]float64{100, 9000}, []float64{1, 1})})
 	goccl.add([]record{batches([]float64{500}, []float64{4000}), batches([]float64{400}, []float64{1})})
@@ -250,8 +252,8 @@ func TestReport(t *testing.T) {
 }
 
 func TestOnlyBatchesAtOneDistanceAreCompared(t *testing.T) {
-	near := func(time float64) []batch { return slices.Repeat([]batch{{time, 50, 50}}, leastBatches) }
-	far := func(time float64) []batch { return slices.Repeat([]batch{{time, 250, 250}}, leastBatches) }
+	near := func(time float64) []batch { return slices.Repeat([]batch{{time, 50, 50}}, minBatches) }
+	far := func(time float64) []batch { return slices.Repeat([]batch{{time, 250, 250}}, minBatches) }
 	moved := slices.Repeat([]batch{{1, 50, 250}}, 9)
 	goccl := &library{name: "goccl", clock: []float64{30}, batches: [][]batch{slices.Concat(near(1000), far(4000), far(4000), moved), far(1000)}}
 	mpi := &library{name: "a", clock: []float64{30}, batches: [][]batch{slices.Concat(near(2000), near(2000), far(6000)), slices.Concat(near(1), far(1500))}}
@@ -271,7 +273,7 @@ func TestOnlyBatchesAtOneDistanceAreCompared(t *testing.T) {
 
 func TestSummary(t *testing.T) {
 	at := func(distance, time float64) []batch {
-		return slices.Repeat([]batch{{time, distance, distance}}, leastBatches)
+		return slices.Repeat([]batch{{time, distance, distance}}, minBatches)
 	}
 	goccl := &library{name: "goccl", clock: []float64{30}, batches: [][]batch{slices.Concat(at(50, 1), at(250, 4)), at(250, 8)}}
 	mpi := &library{name: "a", clock: []float64{30}, batches: [][]batch{slices.Concat(at(50, 2), at(250, 6)), at(250, 4)}}
@@ -289,16 +291,19 @@ func TestSummary(t *testing.T) {
 func TestGoLoopChecksEveryElement(t *testing.T) {
 	l := loop{patterns: make([][2 * period]float32, 2)}
 	for i := range 2 * period {
-		l.patterns[0][i], l.patterns[1][i] = float32(i%period), -float32(i%period)
+		l.patterns[0][i] = float32(i % period)
+		l.patterns[1][i] = -float32(i % period)
 	}
-	parts, buf := []part{{1, 0, 3}, {0, 5, period + 2}}, make([]float32, period+5)
+	parts := []part{{1, 0, 3}, {0, 5, period + 2}}
+	buf := make([]float32, period+5)
 	fill(buf[:3], l.patterns[1][250:][:period])
 	fill(buf[3:], l.patterns[0][4:][:period])
-	if !l.holds(buf, parts, 250) {
+	if !l.hasResult(buf, parts, 250) {
 		t.Fatalf("%v does not hold %v", buf, parts)
 	}
 	for i := range buf {
-		if buf[i]++; l.holds(buf, parts, 250) {
+		buf[i]++
+		if l.hasResult(buf, parts, 250) {
 			t.Errorf("a wrong element %d passed", i)
 		}
 		buf[i]--
@@ -320,7 +325,7 @@ func TestCLoop(t *testing.T) {
 	run := func(program string, c collective) (record, error) {
 		dir := runDir(t.TempDir())
 		p := plan{batches: 2, batch: time.Microsecond, steps: []step{c.step(8, 0, 1), c.step(4000, 0, 1)}}
-		if err := errors.Join(dir.writePlan(0, p), os.WriteFile(dir.boardPath(), make([]byte, boardSize), 0o600)); err != nil {
+		if err := errors.Join(dir.writePlan(0, p), os.WriteFile(dir.sharedPagePath(), make([]byte, sharedPageSize), 0o600)); err != nil {
 			t.Fatal(err)
 		}
 		if out, err := exec.Command(program, string(dir)).CombinedOutput(); err != nil {

@@ -9,7 +9,7 @@ import (
 
 const (
 	// leastBatches is the fewest batches whose median is reported.
-	leastBatches = 3
+	minBatches = 3
 	// splitRatio is how many times further apart cores must be to count as another placement.
 	splitRatio = 2
 )
@@ -62,7 +62,7 @@ func (p placement) microseconds(batches []batch) float64 {
 			times = append(times, b.time)
 		}
 	}
-	if len(times) < leastBatches {
+	if len(times) < minBatches {
 		return 0
 	}
 	return median(times) / 1e3

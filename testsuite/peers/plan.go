@@ -14,16 +14,16 @@ import (
 	"time"
 )
 
-// runDir is the folder of one run. It holds the board, and each rank's plan
+// runDir is the folder of one run. It holds the shared page, and each rank's plan
 // and record.
 type runDir string
 
 // plan tells a rank's loop, in Go or in C, what to do.
 type plan struct {
-	crowded bool          // ranks share CPUs, so a rank that waits must yield
-	batches int           // per step, warm-up included
-	batch   time.Duration // how long a batch goes on
-	steps   []step
+	oversubscribed bool          // ranks share CPUs, so a rank that waits must yield
+	batches        int           // per step, warm-up included
+	batch          time.Duration // how long a batch goes on
+	steps          []step
 }
 
 // record is what a rank's loop measured.
@@ -32,13 +32,13 @@ type record struct {
 	CPUs    []int       `json:"cpus"`    // the rank's binding when it finished
 	Clock   float64     `json:"clock"`   // nanoseconds that an empty timed region takes
 	Batches [][]float64 `json:"batches"` // per step, each batch's mean nanoseconds per call
-	// Distances holds, per step, the nanoseconds that a meeting took after each batch.
+	// Distances holds, per step, the nanoseconds that a spin barrier took after each batch.
 	Distances [][]float64 `json:"distances"`
 	// Trips holds a cache line's round trip after each batch of all steps. Only a limit has them.
 	Trips []float64 `json:"trips"`
 }
 
-func (d runDir) boardPath() string { return filepath.Join(string(d), "board") }
+func (d runDir) sharedPagePath() string { return filepath.Join(string(d), "shared-page") }
 
 func (d runDir) planPath(rank int) string {
 	return filepath.Join(string(d), "plan-"+strconv.Itoa(rank))
@@ -50,17 +50,17 @@ func (d runDir) recordPath(rank int) string {
 
 // writePlan writes words, which C reads easily:
 //
-//	CROWDED BATCHES NANOSECONDS STEPS
+//	OVERSUBSCRIBED BATCHES NANOSECONDS STEPS
 //	COLLECTIVE SIZE DST SRC PARTS    for each step, followed by:
 //	DSTCOUNT SRCCOUNT                for each rank
 //	FROM START COUNT                 for each part
 func (d runDir) writePlan(rank int, p plan) error {
-	crowded := 0
-	if p.crowded {
-		crowded = 1
+	oversubscribed := 0
+	if p.oversubscribed {
+		oversubscribed = 1
 	}
 	var text bytes.Buffer
-	fmt.Fprintln(&text, crowded, p.batches, int64(p.batch), len(p.steps))
+	fmt.Fprintln(&text, oversubscribed, p.batches, int64(p.batch), len(p.steps))
 	for _, s := range p.steps {
 		fmt.Fprintln(&text, s.collective, s.size, s.dst, s.src, len(s.parts))
 		for i := range s.dstCounts {
@@ -86,7 +86,7 @@ func (d runDir) readPlan(rank, ranks int) (p plan, err error) {
 		}
 	}
 	var steps, parts int
-	scan(&p.crowded, &p.batches, &p.batch, &steps)
+	scan(&p.oversubscribed, &p.batches, &p.batch, &steps)
 	for range steps {
 		s := step{dstCounts: make([]int, ranks), srcCounts: make([]int, ranks)}
 		scan(&s.collective, &s.size, &s.dst, &s.src, &parts)

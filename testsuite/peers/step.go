@@ -128,7 +128,8 @@ func scatterShape(s *step, j job) {
 // allToAllShape rotates the blocks, so that each rank keeps the first.
 func allToAllShape(s *step, j job) {
 	sentBy := func(rank int) []int { return slices.Concat(j.counts[j.ranks-rank:], j.counts[:j.ranks-rank]) }
-	s.src, s.srcCounts = sum(j.counts), sentBy(j.rank)
+	s.src = sum(j.counts)
+	s.srcCounts = sentBy(j.rank)
 	for rank := range j.ranks {
 		counts := sentBy(rank)
 		s.dstCounts[rank] = counts[j.rank]

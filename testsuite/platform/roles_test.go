@@ -128,7 +128,8 @@ func loseTheLast(ctx context.Context, c *ccl.Comm) error {
 	}
 	err := ccl.Send(ctx, c, buf, last)
 	if err == nil || os.Getenv("GOCCL_RECOVERY_ENABLE") != "" {
-		if err = sum(ctx, c, buf, last); os.Getenv("GOCCL_RECOVERY_ENABLE") != "" {
+		err = sum(ctx, c, buf, last)
+		if os.Getenv("GOCCL_RECOVERY_ENABLE") != "" {
 			return err
 		}
 	}

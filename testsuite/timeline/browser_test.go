@@ -130,7 +130,8 @@ func (p *tab) receive() (m message) {
 		}
 	case "Network.requestWillBeSent":
 		var sent struct{ Request struct{ URL string } }
-		if p.decode(m.Params, &sent); sent.Request.URL != p.url && sent.Request.URL != "data:," {
+		p.decode(m.Params, &sent)
+		if sent.Request.URL != p.url && sent.Request.URL != "data:," {
 			p.t.Errorf("the page asked for %s", sent.Request.URL)
 		}
 	}

@@ -22,7 +22,7 @@ func pageOf(t testing.TB, args ...string) string {
 	return path
 }
 
-// regular writes traces in which call n spans the second half of millisecond n, but the odd rank comes 400 µs later.
+// regular writes traces in which call n spans the second half of millisecond n, but the culprit comes 400 µs later.
 func regular(t testing.TB, ranks, calls int) string {
 	t.Helper()
 	dir := t.TempDir()
@@ -31,7 +31,7 @@ func regular(t testing.TB, ranks, calls int) string {
 		fmt.Fprintf(&b, `[{"name":"goccl","ph":"M","args":{"format":1,"job":"j","name":"regular","rank":%d,"size":%d,`+
 			`"host":"node%d","process":%d,"began":"2026-01-31T09:30:00Z"}}`, rank, ranks, rank/4, rank+1)
 		wait := 400
-		if rank == odd {
+		if rank == culprit {
 			wait = 0
 		}
 		for n := 1; n <= calls; n++ {
@@ -89,15 +89,16 @@ func summaryAndTooltips(t *testing.T, b *browser) {
 	expect(t, p.text("stragglers"), "^rank 2 on node0 kept others waiting for 24.0 ms")
 	expect(t, p.text("bandwidth"), `all-reduce\s+4\s+128 KiB\s+Ring/Simple\s+7\s+700 µs\s+100 µs\s+1.31`)
 	expect(t, p.hover(p.place(1, ofCalls, 7700)), "^all-reduce #7$", "rank 1, node0", "128 KiB, float32, sum", `waiting\s+400 µs`)
-	expect(t, p.hover(p.place(odd, ofCalls, 7950)), `came late by\s+400 µs`)
-	if text := p.hover(p.place(odd, ofCalls, 7450)); text != "" {
+	expect(t, p.hover(p.place(culprit, ofCalls, 7950)), `came late by\s+400 µs`)
+	if text := p.hover(p.place(culprit, ofCalls, 7450)); text != "" {
 		t.Errorf("a gap has the tooltip %q", text)
 	}
-	if waiting, gap := p.colorAt(p.place(1, ofCalls, 7700)), p.colorAt(p.place(odd, ofCalls, 7700)); waiting == gap {
+	if waiting, gap := p.colorAt(p.place(1, ofCalls, 7700)), p.colorAt(p.place(culprit, ofCalls, 7700)); waiting == gap {
 		t.Errorf("a call and a gap are both %s", gap)
 	}
 	expect(t, p.hover(eval[point](p, `((r) => ({x: r.x + points[7].x, y: r.y + points[7].y}))($("chart").getBoundingClientRect())`)), "128 KiB", "1.31 GB/s")
-	if p.resize(400, 800); eval[bool](p, "document.documentElement.scrollWidth > innerWidth") {
+	p.resize(400, 800)
+	if eval[bool](p, "document.documentElement.scrollWidth > innerWidth") {
 		t.Error("it does not fit a narrow window")
 	}
 }
@@ -158,7 +159,7 @@ func labelsStayText(t *testing.T, b *browser) {
 		}
 	}
 	p := b.open(t, pageOf(t, dir))
-	if text := p.hover(p.place(odd, ofMarks, "lane.instants[0].at")); !strings.Contains(text, "mark: "+markup) {
+	if text := p.hover(p.place(culprit, ofMarks, "lane.instants[0].at")); !strings.Contains(text, "mark: "+markup) {
 		t.Errorf("the mark's tooltip is %q", text)
 	}
 	if text := p.hover(p.place(0, ofCalls, "lane.calls[FIELDS + START] + lane.calls[FIELDS + DUR] / 2")); !strings.Contains(text, markup) {

@@ -26,9 +26,9 @@ func TestMain(m *testing.M) {
 }
 
 const (
-	odd   = 2 // the rank that goes wrong
-	steps = 20
-	pace  = 25 * time.Millisecond
+	culprit = 2 // the rank that goes wrong
+	steps   = 20
+	pace    = 25 * time.Millisecond
 )
 
 func sum(ctx context.Context, c *ccl.Comm, count int) error {
@@ -36,12 +36,12 @@ func sum(ctx context.Context, c *ccl.Comm, count int) error {
 	return ccl.AllReduce(ctx, c, data, data, ccl.Sum)
 }
 
-// train sleeps before each step, the odd rank for a time of its own.
-func train(usual, ofOdd time.Duration) procs.Body {
+// train sleeps before each step, the culprit for a time of its own.
+func train(usual, ofCulprit time.Duration) procs.Body {
 	return func(ctx context.Context, c *ccl.Comm) (err error) {
 		pause := usual
-		if c.Rank() == odd {
-			pause = ofOdd
+		if c.Rank() == culprit {
+			pause = ofCulprit
 		}
 		for step := 0; step < steps && err == nil; step++ {
 			time.Sleep(pause)
@@ -51,14 +51,14 @@ func train(usual, ofOdd time.Duration) procs.Body {
 	}
 }
 
-// halves has the odd rank hold up its half, which then holds up the others.
+// halves has the culprit hold up its half, which then holds up the others.
 func halves(ctx context.Context, c *ccl.Comm) error {
 	half, err := c.Split(ctx, c.Rank()/2, 0)
 	if err != nil {
 		return err
 	}
 	for step := 0; step < steps && err == nil; step++ {
-		if c.Rank() == odd {
+		if c.Rank() == culprit {
 			time.Sleep(pace)
 		}
 		err = errors.Join(sum(ctx, half, 1<<10), c.Barrier(ctx))
@@ -81,7 +81,7 @@ func mixed(ctx context.Context, c *ccl.Comm) error {
 	return errors.Join(err, c.Close())
 }
 
-// victim labels its calls, and has the odd rank stop between two of them, for the test to kill.
+// victim labels its calls, and has the culprit stop between two of them, for the test to kill.
 func victim(label string) procs.Body {
 	return func(ctx context.Context, c *ccl.Comm) error {
 		c.SetName(label)
@@ -89,7 +89,8 @@ func victim(label string) procs.Body {
 		if err := sum(ctx, c, 256); err != nil {
 			return err
 		}
-		if fmt.Println("running"); c.Rank() == odd {
+		fmt.Println("running")
+		if c.Rank() == culprit {
 			procs.Hold()
 		}
 		return errors.Join(sum(ctx, c, 256), sum(ctx, c, 256), c.Close())

@@ -160,8 +160,8 @@ func TestShareIsSplitBetweenHosts(t *testing.T) {
 	}
 }
 
-// hang starts four victims, and returns once the traces show that all wait for the odd one.
-func hang(t *testing.T, role string, env ...string) (dir string, doomed *procs.Rank, others []*procs.Rank) {
+// hang starts four victims, and returns once the traces show that all wait for the culprit.
+func hang(t *testing.T, role string, env ...string) (dir string, victimRank *procs.Rank, others []*procs.Rank) {
 	t.Helper()
 	dir = t.TempDir()
 	procs.Goccl(t)
@@ -169,19 +169,19 @@ func hang(t *testing.T, role string, env ...string) (dir string, doomed *procs.R
 	stuck := regexp.MustCompile(`(?s)\n  2 +\S+ +1 .*all-reduce #2 .*: unfinished after .* on ranks 0-1,3; not seen on rank 2\b`)
 	for deadline := time.Now().Add(time.Minute); ; time.Sleep(50 * time.Millisecond) {
 		if text := timeline(t, dir); stuck.MatchString(text) {
-			doomed = all[odd]
-			return dir, doomed, slices.Delete(all, odd, odd+1)
+			victimRank = all[culprit]
+			return dir, victimRank, slices.Delete(all, culprit, culprit+1)
 		} else if time.Now().After(deadline) {
 			t.Fatal(text)
 		}
 	}
 }
 
-// recovered returns the traces of a job that went on without its odd rank.
+// recovered returns the traces of a job that went on without the culprit.
 func recovered(t *testing.T, role string) string {
 	t.Helper()
-	dir, doomed, others := hang(t, role, "GOCCL_RECOVERY_ENABLE=true")
-	doomed.Signal(syscall.SIGKILL)
+	dir, victimRank, others := hang(t, role, "GOCCL_RECOVERY_ENABLE=true")
+	victimRank.Signal(syscall.SIGKILL)
 	procs.Succeed(others...)
 	return dir
 }
@@ -191,22 +191,22 @@ func TestRecoveryIsLogged(t *testing.T) {
 	expect(t, timeline(t, dir), `^Recovery log\n.* communicator gradients lost rank 2: normal after .* on ranks 0-1,3\n`+
 		` +detection .*, isolation .*, reconstruction .*, resuming .*\n +cause: .*rank 2 exited`)
 	s := summarize(t, dir)
-	if len(s.Incomplete) > 0 || len(s.Notes) > 0 || s.Ranks[odd].Calls != 1 || s.Ranks[0].Calls != 3 {
+	if len(s.Incomplete) > 0 || len(s.Notes) > 0 || s.Ranks[culprit].Calls != 1 || s.Ranks[0].Calls != 3 {
 		t.Errorf("got %+v", s)
 	}
 }
 
 func TestFailureWithoutRecoveryIsShown(t *testing.T) {
-	dir, doomed, others := hang(t, "victim")
-	doomed.Signal(syscall.SIGKILL)
-	procs.Fail(errcode.RankFailed, []int{odd}, "rank 2", others...)
+	dir, victimRank, others := hang(t, "victim")
+	victimRank.Signal(syscall.SIGKILL)
+	procs.Fail(errcode.RankFailed, []int{culprit}, "rank 2", others...)
 	expect(t, timeline(t, dir), "all-reduce #2 of communicator gradients: failed after .* on ranks 0-1,3; not seen on rank 2$", "^No recoveries")
 }
 
 func TestTracesOutliveTheWholeJob(t *testing.T) {
-	dir, doomed, others := hang(t, "victim")
+	dir, victimRank, others := hang(t, "victim")
 	// Once all are stopped, none can notice another's death.
-	all := append(others, doomed)
+	all := append(others, victimRank)
 	for _, signal := range []syscall.Signal{syscall.SIGSTOP, syscall.SIGKILL} {
 		for _, r := range all {
 			r.Signal(signal)

@@ -21,7 +21,7 @@ func TestLongGapCountsOnlyInPart(t *testing.T) {
 	})
 }
 
-func TestTimeoutEndsLikeAContextsOwn(t *testing.T) {
+func TestTimeoutBehavesLikeContextWithTimeout(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		const limit = 1234 * time.Millisecond
 		began, cause := time.Now(), errors.New("the cause")
@@ -43,7 +43,7 @@ func TestTimeoutEndsLikeAContextsOwn(t *testing.T) {
 	})
 }
 
-func TestCancelledTimeoutIsNoDeadline(t *testing.T) {
+func TestCancelDoesNotReportADeadline(t *testing.T) {
 	ctx, cancel := WithTimeout(t.Context(), time.Hour, errors.New("too late"))
 	cancel()
 	if !errors.Is(ctx.Err(), context.Canceled) || !errors.Is(context.Cause(ctx), context.Canceled) {

@@ -1,4 +1,4 @@
-// MPI's call for each collective. This file and ../call.go are twins.
+// MPI's call for each collective. This file and ../call.go must make the same calls.
 // It is compiled with loop.c after it, as one text.
 
 #define _GNU_SOURCE

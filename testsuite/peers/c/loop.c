@@ -1,4 +1,4 @@
-// One MPI rank of the benchmark. This file and ../loop.go are twins: change
+// One MPI rank of the benchmark. This file and ../loop.go must do the same: change
 // both or neither. ../plan.go describes the plan and the record.
 // It is compiled after call.c, as one text.
 
@@ -13,15 +13,15 @@
 #include <sys/mman.h>
 #include <time.h>
 
-enum { PAGE = 4096, BOARD_SIZE = 4096, CLOCK_READS = 10000, MEETINGS = 100, PERIOD = 251 };
+enum { PAGE = 4096, SHARED_PAGE_SIZE = 4096, CLOCK_READS = 10000, BARRIER_REPEATS = 100, PERIOD = 251 };
 
-static struct board {
+static struct shared_page {
 	_Atomic uint64_t arrivals;
 	char pad[120];
 	_Atomic uint64_t last_call;
-} *board;
+} *shared_page;
 
-static int crowded, batches, step_count;
+static int oversubscribed, batches, step_count;
 static long long batch_time;
 static struct step *steps;
 static uint64_t calls_made, arrivals;
@@ -46,15 +46,15 @@ static int64_t now(void) {
 	return (int64_t)t.tv_sec * 1000000000 + t.tv_nsec;
 }
 
-static void meet(void) {
+static void spin_barrier(void) {
 	arrivals += ranks;
-	atomic_fetch_add(&board->arrivals, 1);
-	for (unsigned spins = 1; atomic_load(&board->arrivals) < arrivals; spins++) {
-		if (crowded)
+	atomic_fetch_add(&shared_page->arrivals, 1);
+	for (unsigned spins = 1; atomic_load(&shared_page->arrivals) < arrivals; spins++) {
+		if (oversubscribed)
 			sched_yield();
 		// MPI may hold back a message that a peer needs until this rank calls it
 		// again. A wait this long is far beyond the skew of a timed call.
-		if (spins % (crowded ? 1u << 12 : 1u << 24) == 0) {
+		if (spins % (oversubscribed ? 1u << 12 : 1u << 24) == 0) {
 			int found;
 			MPI_Iprobe(MPI_ANY_SOURCE, MPI_ANY_TAG, MPI_COMM_WORLD, &found, MPI_STATUS_IGNORE);
 		}
@@ -103,7 +103,7 @@ static double run_batch(const struct step *s) {
 		int shift = calls_made % PERIOD;
 		fill(src, s->src, patterns[rank] + shift);
 
-		meet();
+		spin_barrier();
 		int64_t start = now();
 		int err = timed(s);
 		int64_t end = now();
@@ -111,9 +111,9 @@ static double run_batch(const struct step *s) {
 			fail_step("MPI failed", s);
 		total += end - start;
 		if (rank == 0 && end >= deadline)
-			atomic_store(&board->last_call, calls_made);
-		meet();
-		int last = atomic_load(&board->last_call) == calls_made;
+			atomic_store(&shared_page->last_call, calls_made);
+		spin_barrier();
+		int last = atomic_load(&shared_page->last_call) == calls_made;
 
 		if (!holds(dst, s, shift))
 			fail_step("wrong result", s);
@@ -123,18 +123,18 @@ static double run_batch(const struct step *s) {
 }
 
 static double distance(void) {
-	if (crowded)
+	if (oversubscribed)
 		return 0;
 	int64_t least = INT64_MAX;
 	for (int batch = 0; batch < 5; batch++) {
 		int64_t start = now();
-		for (int i = 0; i < MEETINGS; i++)
-			meet();
+		for (int i = 0; i < BARRIER_REPEATS; i++)
+			spin_barrier();
 		int64_t total = now() - start;
 		if (total < least)
 			least = total;
 	}
-	return (double)least / MEETINGS;
+	return (double)least / BARRIER_REPEATS;
 }
 
 static double clock_cost(void) {
@@ -175,7 +175,7 @@ static void read_plan(const char *dir) {
 	char path[PAGE];
 	snprintf(path, sizeof path, "%s/plan-%d", dir, rank);
 	FILE *in = fopen(path, "r");
-	if (!in || fscanf(in, "%d %d %lld %d", &crowded, &batches, &batch_time, &step_count) != 4)
+	if (!in || fscanf(in, "%d %d %lld %d", &oversubscribed, &batches, &batch_time, &step_count) != 4)
 		fail("cannot read the plan");
 	steps = allocate(step_count, sizeof *steps);
 	for (int i = 0; i < step_count; i++)
@@ -186,10 +186,10 @@ static void read_plan(const char *dir) {
 
 static void prepare(const char *dir) {
 	char path[PAGE];
-	snprintf(path, sizeof path, "%s/board", dir);
-	board = mmap(NULL, BOARD_SIZE, PROT_READ | PROT_WRITE, MAP_SHARED, open(path, O_RDWR), 0);
-	if (board == MAP_FAILED)
-		fail("cannot map the board");
+	snprintf(path, sizeof path, "%s/shared-page", dir);
+	shared_page = mmap(NULL, SHARED_PAGE_SIZE, PROT_READ | PROT_WRITE, MAP_SHARED, open(path, O_RDWR), 0);
+	if (shared_page == MAP_FAILED)
+		fail("cannot map the shared page");
 	next = (rank + 1) % ranks;
 	previous = (rank + ranks - 1) % ranks;
 	patterns = allocate(ranks + 1, sizeof *patterns);

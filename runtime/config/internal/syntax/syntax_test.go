@@ -102,7 +102,7 @@ func TestLaterEntryReplacesTheFirst(t *testing.T) {
 	}
 }
 
-func TestAliasSkipsNamesThatWeLack(t *testing.T) {
+func TestAliasSkipsUnsupportedNames(t *testing.T) {
 	for text, want := range map[string]string{
 		"Tree,Ring":           "Ring without Tree",
 		"^NVLS":               "Ring,Star,Mesh without NVLS",

@@ -101,7 +101,7 @@ func TestDevices(t *testing.T) {
 	})
 }
 
-func TestLossesNeedAPacketThatStays(t *testing.T) {
+func TestLossIsReportedOnlyForAStuckPacket(t *testing.T) {
 	watch := func(blocked bool, progress uint64) []finding {
 		w := lossDetector{last: map[[2]netip.AddrPort]connection{}}
 		c := connection{remote: netip.MustParseAddrPort("10.0.0.2:7"), mtu: 9000, acked: 70, blocked: blocked}

@@ -51,7 +51,7 @@ func measured(t *testing.T, r *report, spoil func(*path)) (rounds int) {
 	return rounds
 }
 
-func TestWorkGrowsSlowly(t *testing.T) {
+func TestMeasuredPathsGrowSlowlyWithHosts(t *testing.T) {
 	for _, n := range []int{2, 3, allPairsUpTo, allPairsUpTo + 1, 100, 1025} {
 		r, degree := cluster(n), n-1
 		if n > allPairsUpTo {

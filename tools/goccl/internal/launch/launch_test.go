@@ -12,7 +12,7 @@ import (
 	"github.com/goccl/goccl/runtime/ccl"
 )
 
-func TestShare(t *testing.T) {
+func TestDivideCores(t *testing.T) {
 	cores := [][]int{{0, 4}, {1, 5}, {2}} // CPUs 3 and 6 are not allowed
 	for n, want := range map[int][][]int{
 		1: {{0, 4, 1, 5, 2}},
@@ -84,12 +84,12 @@ func TestBlame(t *testing.T) {
 			&Failure{137, "rank 2 was killed by SIGKILL"},
 		},
 		{
-			"not a witness",
+			"not a rank that blames a peer",
 			[]*rank{notified(&rank{status: 2, exitedEarly: true}, noticed+"\nexit status 2\n"), notified(&rank{number: 1, status: 1}, "loading\n no data \n\n")},
 			&Failure{1, "rank 1 exited with status 1: no data"},
 		},
 		{
-			"a witness before a rank that was ended",
+			"a rank that blames a peer, before one that was terminated",
 			[]*rank{notified(&rank{status: 1, exitedEarly: true}, noticed), {number: 1, status: 143, signal: "SIGTERM", terminated: true}},
 			&Failure{1, "rank 0 exited with status 1: " + noticed},
 		},

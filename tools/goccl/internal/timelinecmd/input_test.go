@@ -85,7 +85,7 @@ func TestDamageIsNoted(t *testing.T) {
 	}
 }
 
-func TestWhatIsNoTraceIsRefused(t *testing.T) {
+func TestFilesThatAreNotTracesAreRefused(t *testing.T) {
 	header := func(o object) string { return newJob("a", o).text(0) }
 	for want, text := range map[string]string{
 		"it is empty":                  "",
@@ -110,7 +110,7 @@ func TestWhatIsNoTraceIsRefused(t *testing.T) {
 	refuses(t, "absent: no such file", "absent")
 }
 
-func TestOddFilesInAFolderAreNoted(t *testing.T) {
+func TestOtherFilesInAFolderAreNoted(t *testing.T) {
 	j := newJob("aaaa").steps(50, 50, 50)
 	j.events[3] = nil
 	dir := save(t, j)

@@ -71,7 +71,7 @@ func TestStragglers(t *testing.T) {
 	}
 }
 
-func TestBlameHasItsFigures(t *testing.T) {
+func TestStragglerTextHasItsNumbers(t *testing.T) {
 	contains(t, output(t, save(t, newJob("aab").steps(50, 50, 90))),
 		"rank 2 on b kept others waiting for 400 ms, 40.0% of its time, and came last to 10 of 10 collectives")
 }
@@ -143,7 +143,7 @@ func TestRecoveryLog(t *testing.T) {
 	}
 }
 
-func TestTroubleIsListedOnce(t *testing.T) {
+func TestIncompleteCallsAndWarningsAreListedOnce(t *testing.T) {
 	j := newJob("aaa").steps(90, 90, 90)
 	for rank := range 2 {
 		j.call(rank, 11, 1000, 3000, object{"state": "unfinished"})

@@ -74,7 +74,7 @@ func TestAPageIsReplacedOnlyByAPage(t *testing.T) {
 	}
 }
 
-func TestLabelsCannotSteerATerminal(t *testing.T) {
+func TestControlCharactersInLabelsAreEscaped(t *testing.T) {
 	const label = "x\x1b[2J\u009b\u202e\r\nforged\t"
 	j := newJob("aa", object{"name": label, "host": label}).steps(10, 90)
 	j.instant(0, "communicator", label, 0, object{"comm": "0"})
