@@ -219,7 +219,8 @@ func TestEachContextOfAGroupEndsIt(t *testing.T) {
 func recordAllReduce(ctx context.Context, b *Batch) error {
 	defer b.Reset()
 	return b.Record(ctx, func(r Recorder) error {
-		a := allReduce(0, 8)
+		a := Args{Collective: tuning.AllReduce, Type: dtype.F32}
+		a.Dst, a.Src = elements(0, 2), elements(8, 2)
 		return r.Record(ctx, &a)
 	})
 }

@@ -19,7 +19,15 @@ func Invalid(format string, args ...any) *fault.Error {
 
 // Check returns what is wrong with the call, as far as one rank of so many can tell.
 func (a *Args) Check(rank, ranks int) *fault.Error {
-	return a.CheckAt(rank, ranks, uintptr(a.Dst.Data), uintptr(a.Src.Data))
+	dst, src := uintptr(a.Dst.Data), uintptr(a.Src.Data)
+	// The fast path accepts a good all-reduce, and leaves every other verdict to CheckAt.
+	if a.Collective == tuning.AllReduce && a.Dst.Count == a.Src.Count && a.Op.Accepts(a.Type) {
+		bytes := uintptr(a.Src.Count * a.Type.Size())
+		if dst == src || dst+bytes <= src || src+bytes <= dst {
+			return nil
+		}
+	}
+	return a.CheckAt(rank, ranks, dst, src)
 }
 
 // CheckAt is Check for buffers that start at dst and src, whatever their Data is.

@@ -5,6 +5,8 @@ import (
 	"testing"
 	"unsafe"
 
+	"pgregory.net/rapid"
+
 	"github.com/goccl/goccl/generated/dtype"
 	"github.com/goccl/goccl/generated/errcode"
 	"github.com/goccl/goccl/generated/tuning"
@@ -68,6 +70,23 @@ func TestCheck(t *testing.T) {
 			t.Errorf("%+v: got %v, want %q", c.args, err, c.want)
 		}
 	}
+}
+
+func TestFastPathOfCheckAgreesWithCheckAt(t *testing.T) {
+	rapid.Check(t, func(t *rapid.T) {
+		at, count := rapid.IntRange(0, 8), rapid.IntRange(0, 3)
+		a := Args{
+			Collective: tuning.AllReduce,
+			Type:       rapid.SampledFrom(dtype.Types()).Draw(t, "type"),
+			Op:         rapid.SampledFrom(dtype.Ops()).Draw(t, "op"),
+			Dst:        elements(at.Draw(t, "dst"), count.Draw(t, "dst count")),
+			Src:        elements(at.Draw(t, "src"), count.Draw(t, "src count")),
+		}
+		got, want := a.Check(1, 3), a.CheckAt(1, 3, uintptr(a.Dst.Data), uintptr(a.Src.Data))
+		if (got == nil) != (want == nil) {
+			t.Fatalf("got %v, want %v", got, want)
+		}
+	})
 }
 
 func TestName(t *testing.T) {
