@@ -32,8 +32,8 @@ func (c *Comm) unwrap() *comm.Comm {
 }
 
 func init() {
-	comm.Front.Public = public
-	comm.Front.Unwrap = func(c any) (*comm.Comm, error) {
+	comm.Bridge.PublicError = public
+	comm.Bridge.Unwrap = func(c any) (*comm.Comm, error) {
 		if c.(*Comm).recording() {
 			return nil, notInGroup("this call")
 		}

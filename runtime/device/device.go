@@ -35,7 +35,7 @@ func public(err error, during string) error {
 	if err == nil {
 		return nil
 	}
-	return comm.Front.Public(err, during)
+	return comm.Bridge.PublicError(err, during)
 }
 
 // Library is a backend's library, as it was loaded.
@@ -85,7 +85,7 @@ type Device struct{ native *native.Device }
 // by the numbers that their init gave them. c is used for that alone, and may be nil.
 // The empty name is the first kind that [Detect] finds usable. Open is a local call.
 func Open(c *ccl.Comm, name string) (*Device, error) {
-	inner, err := comm.Front.Unwrap(c)
+	inner, err := comm.Bridge.Unwrap(c)
 	if err != nil {
 		return nil, public(err, "open a device")
 	}

@@ -38,7 +38,7 @@ func NewStagedComm(ctx context.Context, c *ccl.Comm, d *Device) (*Comm, error) {
 const initName = "device init"
 
 func newComm(ctx context.Context, parent *ccl.Comm, d *Device, staged bool) (*Comm, error) {
-	inner, err := comm.Front.Unwrap(parent)
+	inner, err := comm.Bridge.Unwrap(parent)
 	if err != nil {
 		return nil, public(err, initName)
 	}

@@ -2,12 +2,12 @@ package comm
 
 import "github.com/goccl/goccl/runtime/internal/membership"
 
-// Front gives other public packages what ccl does not export. ccl's init function writes it.
-var Front struct {
+// Bridge gives other public packages the parts of ccl that it does not export. ccl's init function sets it.
+var Bridge struct {
 	// Unwrap returns the communicator in a *ccl.Comm, or an error for the g of a record function.
 	Unwrap func(c any) (*Comm, error)
-	// Public turns an error that is not nil into a *ccl.Error, which starts with during unless that is empty.
-	Public func(err error, during string) error
+	// PublicError turns an error that is not nil into a *ccl.Error, which starts with during unless that is empty.
+	PublicError func(err error, during string) error
 }
 
 // LocalRank returns this rank's place among those of its init that are on its host.
