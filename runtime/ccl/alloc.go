@@ -8,7 +8,7 @@ import (
 )
 
 // Alloc returns n zeroed elements that ranks on this host can use without a
-// copy. A large collective does so if dst and src lie in such memory on all
+// copy. A large collective avoids the copy if dst and src lie in such memory on all
 // ranks. The call is local and safe from any goroutine.
 //
 // The memory is outside Go's heap and holds a file descriptor, so allocate a
@@ -22,8 +22,8 @@ func Alloc[T Element](c *Comm, n int) ([]T, error) {
 	return unsafe.Slice((*T)(p), n), nil
 }
 
-// Free ends the memory that Alloc returned as buf, and every slice of it. A
-// buffer with no capacity is ignored.
+// Free releases the memory that Alloc returned as buf. No slice of it may be used
+// afterwards. A buffer with no capacity is ignored.
 func Free[T Element](buf []T) error {
 	if cap(buf) == 0 {
 		return nil

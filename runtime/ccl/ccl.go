@@ -16,11 +16,12 @@ import (
 )
 
 // Comm is one rank's communicator. One goroutine at a time may call into
-// it; a second is refused. Separate communicators progress independently.
+// it, and a second is refused. Separate communicators progress independently.
 type Comm struct {
 	inner    *comm.Comm
-	recorder call.Recorder // exists in the g of a record function
-	// spare holds the g of later record functions. Each is used once, so that it stays dead.
+	recorder call.Recorder // is set only in the g of a record function
+	// spare holds the g of later record functions, which are allocated many at a time.
+	// None is used twice, so a g that a program has kept cannot reach a later group.
 	spare []Comm
 }
 
@@ -42,13 +43,14 @@ func init() {
 }
 
 // do makes a call, or records it.
-func (c *Comm) do(ctx context.Context, r *call.Args) error {
+func (c *Comm) do(ctx context.Context, args *call.Args) error {
 	if c.recording() {
-		return public(c.recorder.Record(ctx, r), "")
+		return public(c.recorder.Record(ctx, args), "")
 	}
-	return public(c.unwrap().Do(ctx, r), "")
+	return public(c.unwrap().Do(ctx, args), "")
 }
 
+// wrap makes the result of an init public.
 func wrap(inner *comm.Comm, err error) (*Comm, error) {
 	if err != nil {
 		return nil, public(err, "init")
@@ -83,7 +85,7 @@ func Init(ctx context.Context, opts ...Option) (*Comm, error) {
 	return wrap(comm.Init(ctx, collect(opts)))
 }
 
-// InitRank joins a communicator of n ranks that meet by id, and returns once all have.
+// InitRank joins a communicator of n ranks that meet by id, and returns once all have joined.
 func InitRank(ctx context.Context, n int, id UniqueID, rank int, opts ...Option) (*Comm, error) {
 	return wrap(comm.InitRank(ctx, n, comm.ID(id), rank, collect(opts)))
 }
@@ -108,7 +110,7 @@ func (c *Comm) Rank() int { return c.unwrap().Rank() }
 func (c *Comm) Size() int { return c.unwrap().Size() }
 
 // Live returns the ranks that took part in the last completed collective, in
-// ascending order. Only with recovery on may that be fewer than all. It is safe
+// ascending order. Without recovery, those are always all the ranks. It is safe
 // from any goroutine.
 func (c *Comm) Live() []int { return c.unwrap().Live() }
 
@@ -116,8 +118,8 @@ func (c *Comm) Live() []int { return c.unwrap().Live() }
 // their lowest ranks. It is safe from any goroutine.
 func (c *Comm) Hosts() []int { return c.unwrap().Hosts() }
 
-// JobRanks returns the number that each rank was given by its init or Grow, whatever
-// Split and Shrink have made of it since. It is safe from any goroutine.
+// JobRanks returns the number that each rank was given by its init or Grow, before any
+// Split or Shrink renumbered it. It is safe from any goroutine.
 func (c *Comm) JobRanks() []int { return c.unwrap().WorldRanks() }
 
 // RoundTrip returns the shortest of a few round trips of a small message to a
@@ -133,7 +135,7 @@ func (c *Comm) RoundTrip(ctx context.Context, peer int) (time.Duration, error) {
 func (c *Comm) Abort() { c.unwrap().Abort() }
 
 // Close frees this rank's communicator. Other ranks' calls fail only if they
-// still need this one. Closing twice does nothing.
+// still need this rank. Closing twice does nothing.
 //
 // Close first waits for this rank's started calls, which may in turn wait for
 // other ranks, and it is refused while another goroutine is in a call. To give

@@ -16,55 +16,55 @@ import (
 // Integers wrap. 16- and 8-bit floats accumulate in float32 and round to
 // nearest even.
 func AllReduce[T Element](ctx context.Context, c *Comm, dst, src []T, op Op) error {
-	r := call.Args{Collective: tuning.AllReduce, Op: op}
-	return c.do(ctx, with(&r, dst, src))
+	args := call.Args{Collective: tuning.AllReduce, Op: op}
+	return c.do(ctx, withBuffers(&args, dst, src))
 }
 
 // Reduce is AllReduce with a result on root only. Other ranks' dst is ignored and may be nil.
 func Reduce[T Element](ctx context.Context, c *Comm, dst, src []T, op Op, root int) error {
-	r := call.Args{Collective: tuning.Reduce, Op: op, Root: root}
-	return c.do(ctx, with(&r, dst, src))
+	args := call.Args{Collective: tuning.Reduce, Op: op, Root: root}
+	return c.do(ctx, withBuffers(&args, dst, src))
 }
 
 // ReduceScatter combines all ranks' src, which has a block of len(dst) elements
 // for each rank, and leaves block i in the dst of rank i. dst may be the rank's
 // own block of src.
 func ReduceScatter[T Element](ctx context.Context, c *Comm, dst, src []T, op Op) error {
-	r := call.Args{Collective: tuning.ReduceScatter, Op: op}
-	return c.do(ctx, with(&r, dst, src))
+	args := call.Args{Collective: tuning.ReduceScatter, Op: op}
+	return c.do(ctx, withBuffers(&args, dst, src))
 }
 
 // AllGather leaves all ranks' src in every rank's dst, in rank order. src may be
 // the rank's own block of dst.
 func AllGather[T Element](ctx context.Context, c *Comm, dst, src []T) error {
-	r := call.Args{Collective: tuning.AllGather}
-	return c.do(ctx, with(&r, dst, src))
+	args := call.Args{Collective: tuning.AllGather}
+	return c.do(ctx, withBuffers(&args, dst, src))
 }
 
 // AllToAll leaves block j of the src of rank i in block i of the dst of rank j.
 // Both have an equal block for each rank, and may be one buffer.
 func AllToAll[T Element](ctx context.Context, c *Comm, dst, src []T) error {
-	r := call.Args{Collective: tuning.AllToAll}
-	return c.do(ctx, with(&r, dst, src))
+	args := call.Args{Collective: tuning.AllToAll}
+	return c.do(ctx, withBuffers(&args, dst, src))
 }
 
 // Gather is AllGather with a result on root only. Other ranks' dst is ignored and may be nil.
 func Gather[T Element](ctx context.Context, c *Comm, dst, src []T, root int) error {
-	r := call.Args{Collective: tuning.Gather, Root: root}
-	return c.do(ctx, with(&r, dst, src))
+	args := call.Args{Collective: tuning.Gather, Root: root}
+	return c.do(ctx, withBuffers(&args, dst, src))
 }
 
 // Scatter leaves block i of root's src in the dst of rank i. Root's dst may be
 // its own block of src. Other ranks' src is ignored and may be nil.
 func Scatter[T Element](ctx context.Context, c *Comm, dst, src []T, root int) error {
-	r := call.Args{Collective: tuning.Scatter, Root: root}
-	return c.do(ctx, with(&r, dst, src))
+	args := call.Args{Collective: tuning.Scatter, Root: root}
+	return c.do(ctx, withBuffers(&args, dst, src))
 }
 
 // Broadcast copies root's buf to every other rank's.
 func Broadcast[T Element](ctx context.Context, c *Comm, buf []T, root int) error {
-	r := call.Args{Collective: tuning.Broadcast, Root: root}
-	return c.do(ctx, with(&r, buf, buf))
+	args := call.Args{Collective: tuning.Broadcast, Root: root}
+	return c.do(ctx, withBuffers(&args, buf, buf))
 }
 
 // BroadcastFrom copies root's src to every rank's dst, root's too. The two have equal lengths,
@@ -73,66 +73,70 @@ func BroadcastFrom[T Element](ctx context.Context, c *Comm, dst, src []T, root i
 	if c.Rank() != root {
 		src = dst
 	}
-	r := call.Args{Collective: tuning.Broadcast, Root: root}
-	return c.do(ctx, with(&r, dst, src))
+	args := call.Args{Collective: tuning.Broadcast, Root: root}
+	return c.do(ctx, withBuffers(&args, dst, src))
 }
 
-// Barrier returns once every rank has entered it. It also fails if the ranks
-// differed in an earlier collective, which one that only sent may not have seen.
+// Barrier returns once every rank has entered it. It also fails if the ranks made
+// different calls in an earlier collective. A rank that only sent in that collective,
+// such as the root of a broadcast, may not have noticed at the time.
 func (c *Comm) Barrier(ctx context.Context) error {
 	return c.do(ctx, &call.Args{Collective: tuning.Barrier})
 }
 
 // AllGatherV is AllGather with counts[i] elements from rank i. All ranks pass the same counts.
 func AllGatherV[T Element](ctx context.Context, c *Comm, dst, src []T, counts []int) error {
-	r := call.Args{Collective: tuning.AllGather, VVariant: true, DstCounts: counts, SrcCounts: counts}
-	return c.do(ctx, with(&r, dst, src))
+	args := call.Args{Collective: tuning.AllGather, VVariant: true, DstCounts: counts, SrcCounts: counts}
+	return c.do(ctx, withBuffers(&args, dst, src))
 }
 
 // ReduceScatterV is ReduceScatter with counts[i] elements for rank i. All ranks pass the same counts.
 func ReduceScatterV[T Element](ctx context.Context, c *Comm, dst, src []T, counts []int, op Op) error {
-	r := call.Args{Collective: tuning.ReduceScatter, Op: op, VVariant: true, DstCounts: counts, SrcCounts: counts}
-	return c.do(ctx, with(&r, dst, src))
+	args := call.Args{Collective: tuning.ReduceScatter, Op: op, VVariant: true, DstCounts: counts, SrcCounts: counts}
+	return c.do(ctx, withBuffers(&args, dst, src))
 }
 
 // AllToAllV is AllToAll in which this rank sends srcCounts[i] elements to rank
 // i, and receives dstCounts[i] from it. Blocks lie back to back. dst may be src
 // only if the two lists are equal.
 func AllToAllV[T Element](ctx context.Context, c *Comm, dst, src []T, dstCounts, srcCounts []int) error {
-	r := call.Args{Collective: tuning.AllToAll, VVariant: true, DstCounts: dstCounts, SrcCounts: srcCounts}
-	return c.do(ctx, with(&r, dst, src))
+	args := call.Args{Collective: tuning.AllToAll, VVariant: true, DstCounts: dstCounts, SrcCounts: srcCounts}
+	return c.do(ctx, withBuffers(&args, dst, src))
 }
 
 // AllReduceScaled is AllReduce with Sum, of each rank's src times its own
 // factor. Each product is rounded to T. src is not changed unless it is dst.
 func AllReduceScaled[T Element](ctx context.Context, c *Comm, dst, src []T, factor T) error {
-	r := call.Args{Collective: tuning.AllReduce}
-	return c.do(ctx, with(scaled(&r, factor), dst, src))
+	args := call.Args{Collective: tuning.AllReduce}
+	return c.do(ctx, withBuffers(withFactor(&args, factor), dst, src))
 }
 
 // ReduceScaled is Reduce with the sum of AllReduceScaled.
 func ReduceScaled[T Element](ctx context.Context, c *Comm, dst, src []T, factor T, root int) error {
-	r := call.Args{Collective: tuning.Reduce, Root: root}
-	return c.do(ctx, with(scaled(&r, factor), dst, src))
+	args := call.Args{Collective: tuning.Reduce, Root: root}
+	return c.do(ctx, withBuffers(withFactor(&args, factor), dst, src))
 }
 
 // ReduceScatterScaled is ReduceScatter with the sum of AllReduceScaled.
 func ReduceScatterScaled[T Element](ctx context.Context, c *Comm, dst, src []T, factor T) error {
-	r := call.Args{Collective: tuning.ReduceScatter}
-	return c.do(ctx, with(scaled(&r, factor), dst, src))
+	args := call.Args{Collective: tuning.ReduceScatter}
+	return c.do(ctx, withBuffers(withFactor(&args, factor), dst, src))
 }
 
-func with[T Element](r *call.Args, dst, src []T) *call.Args {
-	r.Type = dtype.Of[T]()
-	r.Dst.Data, r.Dst.Count = address(dst), len(dst)
-	r.Src.Data, r.Src.Count = address(src), len(src)
-	return r
+// withBuffers sets the call's element type and buffers, and returns args.
+func withBuffers[T Element](args *call.Args, dst, src []T) *call.Args {
+	args.Type = dtype.Of[T]()
+	args.Dst.Data, args.Dst.Count = address(dst), len(dst)
+	args.Src.Data, args.Src.Count = address(src), len(src)
+	return args
 }
 
-func scaled[T Element](r *call.Args, factor T) *call.Args {
-	r.Op, r.Scaled = Sum, true
-	*(*T)(unsafe.Pointer(&r.Factor)) = factor
-	return r
+// withFactor makes the call a sum of scaled inputs, and returns args.
+func withFactor[T Element](args *call.Args, factor T) *call.Args {
+	args.Op = Sum
+	args.Scaled = true
+	*(*T)(unsafe.Pointer(&args.Factor)) = factor
+	return args
 }
 
 func address[T Element](s []T) unsafe.Pointer { return unsafe.Pointer(unsafe.SliceData(s)) }

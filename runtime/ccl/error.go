@@ -11,8 +11,8 @@ import (
 // its Code and, on the rank where it arose, its cause, such as context.Canceled.
 type Error struct {
 	Code errcode.Code
-	// Ranks are the ranks at fault, in ascending order. It is empty only if no rank is,
-	// or if the error arose before this process knew its rank.
+	// Ranks are the ranks at fault, in ascending order. The list is empty only if no rank
+	// is at fault, or if the error arose before this process knew its rank.
 	Ranks []int
 
 	message string
@@ -36,7 +36,8 @@ func (e *Error) Unwrap() []error {
 	return []error{e.Code, e.cause}
 }
 
-// public is small enough to inline, so that success costs one comparison.
+// public turns an error into an *Error, whose message starts with during unless that is empty.
+// It is small enough to inline, so that success costs one comparison.
 func public(err error, during string) error {
 	if err == nil {
 		return nil

@@ -11,7 +11,7 @@ import (
 	"github.com/goccl/goccl/runtime/internal/fault"
 )
 
-// UniqueID names one meeting of ranks and carries its secret. Pass it to the
+// UniqueID names one rendezvous of ranks and carries its secret. Pass it to the
 // ranks as bytes or as MarshalText gives it. Printing and logging hide the secret.
 type UniqueID [128]byte
 
@@ -20,8 +20,8 @@ type UniqueID [128]byte
 // GOCCL_CONNECT_TIMEOUT. It listens on a TCP port for ranks on other hosts,
 // unless GOCCL_SOCKET_IFNAME leaves only loopback. ctx bounds only this call.
 //
-// If the host has more addresses than the id holds, the id has those of the
-// host's name, and then one of each interface as far as there is room.
+// If the host has more addresses than the id holds, the id takes those that the
+// host's name resolves to, and then one of each interface as far as there is room.
 func NewUniqueID(ctx context.Context, opts ...Option) (UniqueID, error) {
 	id, err := comm.NewID(ctx, collect(opts))
 	return UniqueID(id), public(err, "new unique id")

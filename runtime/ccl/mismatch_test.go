@@ -13,7 +13,7 @@ import (
 
 type call func(ctx context.Context, c *ccl.Comm) error
 
-// wantBoth has rank i of two make calls[i], and each get an error with that code and text.
+// wantBoth has rank i of two make calls[i], and checks that each gets an error with the given code and text.
 func wantBoth(t *testing.T, calls [2]call, code errcode.Code, text string) {
 	t.Helper()
 	comms, err := ccl.InitAll(t.Context(), len(calls))
@@ -49,7 +49,7 @@ func allToAllV[T ccl.Element](count int) call {
 	}
 }
 
-func TestMismatchTellsUnevenFormsApart(t *testing.T) {
+func TestMismatchTellsVVariantsApart(t *testing.T) {
 	allGather := func(ctx context.Context, c *ccl.Comm) error {
 		return ccl.AllGather(ctx, c, make([]int32, 8), make([]int32, 4))
 	}

@@ -8,7 +8,7 @@ import (
 )
 
 // SetLogger sends this process's goccl records to l, instead of GOCCL_DEBUG_FILE or slog's
-// default logger. nil undoes that. GOCCL_DEBUG still says which records are made.
+// default logger. A nil l undoes that. GOCCL_DEBUG still says which records are made.
 func SetLogger(l *slog.Logger) { logs.Logger.Store(l) }
 
 // Counters returns this rank's counts, bytes, times and latency histogram for each collective that it
@@ -16,7 +16,7 @@ func SetLogger(l *slog.Logger) { logs.Logger.Store(l) }
 func (c *Comm) Counters() []status.Counter { return c.unwrap().Counters() }
 
 // Report returns what this rank would tell a monitor: its last calls on all communicators
-// that stem from c's init, its links, its recoveries and its warnings.
+// that come from the same init as c, its links, its recoveries and its warnings.
 func (c *Comm) Report() status.Report { return c.unwrap().Report() }
 
 // SetName labels c on this rank, for the monitor and the timeline.

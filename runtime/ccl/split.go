@@ -17,7 +17,7 @@ const NoColor = comm.NoColor
 // communicator. They are numbered by key, and then by their rank in c. A rank
 // with NoColor gets nil and no error.
 //
-// The new communicator shares c's connections and pool, and has its parameters.
+// The new communicator shares c's connections and shared-memory pool, and has its parameters.
 // It is otherwise independent, and outlives c. If a rank's pool has no room, all
 // ranks get an out-of-memory error, and c stays usable.
 func (c *Comm) Split(ctx context.Context, color, key int) (*Comm, error) {
@@ -51,9 +51,11 @@ func NewMesh(ctx context.Context, c *Comm, axes ...Axis) (*Mesh, error) {
 	if c.recording() {
 		return nil, public(notInGroup("NewMesh"), "")
 	}
-	m, inner := &Mesh{}, make([]comm.Axis, len(axes))
+	m := &Mesh{}
+	inner := make([]comm.Axis, len(axes))
 	for i, axis := range axes {
-		m.names, inner[i] = append(m.names, axis.Name), comm.Axis(axis)
+		m.names = append(m.names, axis.Name)
+		inner[i] = comm.Axis(axis)
 	}
 	comms, err := c.unwrap().Mesh(ctx, inner)
 	if err != nil {
@@ -66,7 +68,7 @@ func NewMesh(ctx context.Context, c *Comm, axes ...Axis) (*Mesh, error) {
 }
 
 // Comm returns the communicator of the ranks that differ from this one only
-// along an axis. Its Rank is this rank's place on that axis.
+// along an axis. Its Rank is this rank's coordinate on that axis.
 func (m *Mesh) Comm(axis string) (*Comm, error) {
 	if m == nil {
 		m = &Mesh{}
@@ -79,8 +81,11 @@ func (m *Mesh) Comm(axis string) (*Comm, error) {
 
 // Close closes the communicator of every axis, and returns the first error.
 func (m *Mesh) Close() (err error) {
-	for i := 0; m != nil && i < len(m.comms); i++ {
-		err = cmp.Or(err, m.comms[i].Close())
+	if m == nil {
+		return nil
+	}
+	for _, c := range m.comms {
+		err = cmp.Or(err, c.Close())
 	}
 	return err
 }

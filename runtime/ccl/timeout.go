@@ -8,26 +8,26 @@ import (
 	"github.com/goccl/goccl/runtime/internal/membership"
 )
 
-// Timeouts are a communicator's limits on waiting. They start as GOCCL_TIMEOUT
-// and GOCCL_HEARTBEAT_INTERVAL. A limit of 0 is off.
+// Timeouts say how long a communicator waits. They start as GOCCL_TIMEOUT
+// and GOCCL_HEARTBEAT_INTERVAL. A timeout of 0 is off.
 //
-// The communicators that stem from one init share a heartbeat, which goes by the
+// The communicators that come from one init share a heartbeat, which uses the
 // shortest Node and Heartbeat among them.
 type Timeouts struct {
-	Op   time.Duration // without progress, before a warning names who is late
-	Node time.Duration // without a heartbeat, before a rank counts as dead
-	Job  time.Duration // of waiting in one call, before it fails
-	// Heartbeat is the time between beats. It counts as at most a quarter of Node.
+	Op   time.Duration // how long a call may make no progress before a warning names the late ranks
+	Node time.Duration // how long a rank may send no heartbeat before it counts as dead
+	Job  time.Duration // how long one call may wait before it fails
+	// Heartbeat is the time between heartbeats. A value above a quarter of Node counts as that quarter.
 	Heartbeat time.Duration
 }
 
-// Timeouts returns the present limits. It is safe from any goroutine.
+// Timeouts returns the present timeouts. It is safe from any goroutine.
 func (c *Comm) Timeouts() Timeouts {
 	l := c.unwrap().Limits()
 	return Timeouts{l.Op, l.Node, l.Job, l.Heartbeat}
 }
 
-// SetTimeouts replaces all the limits, on this rank alone, and also for a call
+// SetTimeouts replaces all the timeouts, on this rank alone, and also for a call
 // in progress. It is safe from any goroutine. An error changes nothing.
 func (c *Comm) SetTimeouts(t Timeouts) error {
 	return public(c.unwrap().SetLimits(comm.Limits{Timeouts: param.Timeouts{Op: t.Op, Node: t.Node, Job: t.Job}, Heartbeat: t.Heartbeat}), "set timeouts")
@@ -36,27 +36,30 @@ func (c *Comm) SetTimeouts(t Timeouts) error {
 // TimeoutKind names one of the [Timeouts].
 type TimeoutKind int
 
-// The limits that can run out.
+// The timeouts that can expire.
 const (
 	TimeoutOp   = TimeoutKind(membership.OpLimit)
 	TimeoutNode = TimeoutKind(membership.NodeLimit)
 	TimeoutJob  = TimeoutKind(membership.JobLimit)
 )
 
-// String returns the limit's name in GOCCL_TIMEOUT.
-func (l TimeoutKind) String() string { return nameOf(l, "op", "node", "job") }
-
-func nameOf[T ~int](value T, names ...string) string {
-	if value < 0 || int(value) >= len(names) {
-		return "unknown"
+// String returns the timeout's name in GOCCL_TIMEOUT.
+func (k TimeoutKind) String() string {
+	switch k {
+	case TimeoutOp:
+		return "op"
+	case TimeoutNode:
+		return "node"
+	case TimeoutJob:
+		return "job"
 	}
-	return names[value]
+	return "unknown"
 }
 
-// TimeoutEvent says that a limit has run out.
+// TimeoutEvent says that a timeout has expired.
 type TimeoutEvent struct {
 	Kind TimeoutKind
-	// Ranks are late or silent. They are numbered as in [Comm.JobRanks].
+	// Ranks are the late or silent ranks. They are numbered as in [Comm.JobRanks].
 	Ranks  []int
 	Call   string // such as "all-reduce #7"; empty for TimeoutNode
 	Waited time.Duration
@@ -68,10 +71,10 @@ type TimeoutAction int
 const (
 	// ActionDefault warns for TimeoutOp, isolates for TimeoutNode and fails the call for TimeoutJob.
 	ActionDefault = TimeoutAction(membership.Default)
-	// ActionKeepWaiting allows the limit's time once more. Each rank decides for itself.
+	// ActionKeepWaiting waits for the same time once more. Each rank decides for itself.
 	ActionKeepWaiting = TimeoutAction(membership.KeepWaiting)
 	// ActionIsolate has the silent ranks, or those that have not entered the call, voted out.
-	// If they are the majority, this rank may be the one to go. If there are none, it is ActionDefault.
+	// If they are the majority, this rank may be the one to go. If there are none, it acts as ActionDefault.
 	ActionIsolate = TimeoutAction(membership.Isolate)
 )
 
@@ -80,13 +83,16 @@ const (
 // only those methods of a communicator that are safe from any goroutine.
 func OnTimeout(f func(TimeoutEvent) TimeoutAction) Option {
 	return Option{func(o *comm.Options) {
-		if o.OnTimeout = nil; f != nil {
-			o.OnTimeout = func(t membership.Timeout) membership.Action {
-				if action := f(TimeoutEvent{TimeoutKind(t.Limit), t.Ranks, t.Call, t.Waited}); action == ActionKeepWaiting || action == ActionIsolate {
-					return membership.Action(action)
-				}
+		if f == nil {
+			o.OnTimeout = nil
+			return
+		}
+		o.OnTimeout = func(t membership.Timeout) membership.Action {
+			action := f(TimeoutEvent{TimeoutKind(t.Limit), t.Ranks, t.Call, t.Waited})
+			if action != ActionKeepWaiting && action != ActionIsolate {
 				return membership.Default
 			}
+			return membership.Action(action)
 		}
 	}}
 }

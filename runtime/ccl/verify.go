@@ -18,12 +18,13 @@ import (
 //
 // If they differ, every rank gets the same [*Error] with the code
 // InconsistentData, and the communicator stays usable. Its Ranks are those
-// outside the largest set of ranks that agree; of sets of one size, that with
-// the lowest rank counts. Verify cannot be part of a group.
+// outside the largest set of ranks that agree. Among sets of equal size, the one
+// with the lowest rank wins. Verify cannot be part of a group.
 func Verify[T Element](ctx context.Context, c *Comm, data []T) error {
 	if c.recording() {
 		return public(notInGroup("Verify"), "")
 	}
+	// Each rank fills its own slot and leaves the others 0, so a bitwise or gathers them.
 	// Unlike an all-gather, an all-reduce can go on without dead ranks.
 	slots := make([]uint64, c.Size()*len(fingerprint{}))
 	if c.Size() > 1 {
@@ -64,7 +65,8 @@ func compareFingerprints(slots []uint64, live []int) error {
 	var common fingerprint
 	var agreeing []int
 	for _, rank := range live {
-		if f := *fingerprintAt(slots, rank); len(holders[f]) > len(agreeing) {
+		f := *fingerprintAt(slots, rank)
+		if len(holders[f]) > len(agreeing) {
 			common, agreeing = f, holders[f]
 		}
 	}

@@ -17,8 +17,8 @@ const (
 type Envelope struct{ Rank, Tag int }
 
 // Send sends buf to peer, which may be this rank, with tag 0. It returns once buf
-// may be reused, which for a large one is when peer has received most of it.
-// Messages to one peer arrive in order, and in no order with collectives.
+// may be reused, which for a large message is when peer has received most of it.
+// Messages to one peer arrive in order. They are not ordered with collectives.
 func Send[T Element](ctx context.Context, c *Comm, buf []T, peer int) error {
 	return SendTagged(ctx, c, buf, peer, 0)
 }
@@ -31,14 +31,14 @@ func Recv[T Element](ctx context.Context, c *Comm, buf []T, peer int) error {
 
 // SendTagged is Send with a tag from 0 to math.MaxInt32.
 func SendTagged[T Element](ctx context.Context, c *Comm, buf []T, peer, tag int) error {
-	r := call.Args{Collective: tuning.Send, Peer: peer, Tag: tag}
-	return c.do(ctx, with(&r, buf, buf))
+	args := call.Args{Collective: tuning.Send, Peer: peer, Tag: tag}
+	return c.do(ctx, withBuffers(&args, buf, buf))
 }
 
 // RecvTagged is Recv for the next message with a tag, or with AnyTag. Earlier
-// messages with other tags are kept on the heap until they are received. from,
-// if not nil, is filled by the time that the call or its group has ended.
+// messages with other tags are kept on the heap until they are received. Unless
+// from is nil, it is filled in by the time that the call or its group has ended.
 func RecvTagged[T Element](ctx context.Context, c *Comm, buf []T, peer, tag int, from *Envelope) error {
-	r := call.Args{Collective: tuning.Recv, Peer: peer, Tag: tag, From: (*call.Envelope)(from)}
-	return c.do(ctx, with(&r, buf, buf))
+	args := call.Args{Collective: tuning.Recv, Peer: peer, Tag: tag, From: (*call.Envelope)(from)}
+	return c.do(ctx, withBuffers(&args, buf, buf))
 }
