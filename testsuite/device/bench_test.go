@@ -18,7 +18,8 @@ import (
 	"github.com/goccl/goccl/testsuite/internal/procs"
 )
 
-// bareNCCL makes a communicator of one rank without goccl, on this thread's device. It returns its sum of one int32.
+// bareNCCL makes a communicator of one rank without goccl, on this thread's device. It returns
+// a function that enqueues a sum of one int32.
 func bareNCCL(dst, src device.Address, s device.Stream) func() {
 	const ncclInt32, ncclSum = 2, 0
 	type uniqueID struct{ Words [16]uint64 }
@@ -43,30 +44,30 @@ func bareNCCL(dst, src device.Address, s device.Stream) func() {
 // batchSize calls are timed at once. They are few enough for the stream to take without blocking.
 const batchSize = 100
 
-// It is told a number of calls, and says the median time of one through goccl and of a bare one.
-var measures = seated("measures", func(s *seat) {
+// The rank reads a number of calls. It prints the median time of a call through goccl, and of one straight to NCCL.
+var measures = connectedRole("measures", func(s *rankState) {
 	var calls int
 	get(fmt.Scan(&calls))
 	runtime.LockOSThread()
-	src, dst, bareDst := s.holding(7), s.holding(0), s.holding(0)
-	ways := [2]func(){
+	src, dst, bareDst := s.newBuffer(7), s.newBuffer(0), s.newBuffer(0)
+	variants := [2]func(){
 		func() { must(s.comm.AllReduce(dst.at, src.at, 1, dtype.I32, ccl.Sum, s.stream)) },
 		bareNCCL(bareDst.at, src.at, s.stream),
 	}
 	var times [2][]time.Duration
 	for round := range calls/batchSize + 3 {
-		for turn := range ways {
-			way := (round + turn) % 2
+		for turn := range variants {
+			variant := (round + turn) % 2
 			began := time.Now()
 			for range batchSize {
-				ways[way]()
+				variants[variant]()
 			}
-			times[way] = append(times[way], time.Since(began))
+			times[variant] = append(times[variant], time.Since(began))
 			must(s.wait())
 		}
 	}
-	s.holds(dst, 7)
-	s.holds(bareDst, 7)
+	s.wantValues(dst, 7)
+	s.wantValues(bareDst, 7)
 	median := func(all []time.Duration) float64 {
 		slices.Sort(all)
 		return float64(all[len(all)/2]) / batchSize
@@ -74,7 +75,7 @@ var measures = seated("measures", func(s *seat) {
 	fmt.Println(median(times[0]), median(times[1]))
 })
 
-// measure returns the nanoseconds that it takes to enqueue a call each way.
+// measure returns the nanoseconds that it takes to enqueue a call through goccl, and straight to NCCL.
 func measure(t testing.TB, j *procs.Job, calls int) (through, bare float64) {
 	t.Helper()
 	r := j.Start(0, measures)

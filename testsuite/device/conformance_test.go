@@ -18,13 +18,14 @@ import (
 	"github.com/goccl/goccl/testsuite/internal/oracle"
 )
 
-// forms are those that a device communicator has. The tagged Send stands for a shift in a group.
+// forms are the calls that a device communicator has. The tagged Send stands for a group
+// in which each rank sends to the rank that is Root places further on.
 var forms = []oracle.Form{
 	{Collective: tuning.AllReduce}, {Collective: tuning.Reduce}, {Collective: tuning.ReduceScatter},
 	{Collective: tuning.Broadcast}, {Collective: tuning.AllGather}, {Collective: tuning.Send}, {Collective: tuning.Send, Tagged: true},
 }
 
-// A trial is the oracle's, with a copy of its memory on the device.
+// A trial is an oracle.Trial with a copy of its memory on the device.
 type trial struct {
 	*oracle.Trial
 	memory   []byte
@@ -32,12 +33,14 @@ type trial struct {
 	dst, src device.Address
 }
 
-func (s *seat) prepare(k oracle.Call) trial {
+func (s *rankState) prepare(k oracle.Call) trial {
 	t := trial{Trial: get(k.Prepare(s.c))}
 	memory, dst, src := t.Layout()
-	t.memory, t.copy = memory, s.alloc(len(memory))
+	t.memory = memory
+	t.copy = s.alloc(len(memory))
 	s.write(t.copy, memory)
-	if t.src = t.copy.at + device.Address(src); dst >= 0 {
+	t.src = t.copy.at + device.Address(src)
+	if dst >= 0 {
 		t.dst = t.copy.at + device.Address(dst)
 	}
 	return t
@@ -72,8 +75,8 @@ func (t trial) issue(c *device.Comm, s device.Stream) error {
 	return err
 }
 
-// check takes the error of the completed call, and checks the result and all memory round it.
-func (s *seat) check(t trial, err error) {
+// check takes the error of the completed call, and checks the result and all memory around it.
+func (s *rankState) check(t trial, err error) {
 	if err == nil {
 		s.read(t.memory, t.copy)
 		s.free(t.copy)
@@ -94,7 +97,7 @@ func (v target) has(k oracle.Call) bool {
 }
 
 // try makes a call, which gives the right result unless the target lacks its type or op.
-func (s *seat) try(k oracle.Call) {
+func (s *rankState) try(k oracle.Call) {
 	t := s.prepare(k)
 	err := t.issue(s.comm, s.stream)
 	if s.has(k) {
@@ -108,13 +111,16 @@ func (s *seat) try(k oracle.Call) {
 	s.free(t.copy)
 }
 
-// everyTypeAndOp varies the other properties of a call as it goes.
-func (s *seat) everyTypeAndOp() {
+// everyTypeAndOp tries each form with each type and op, and varies the other properties of a call as it goes.
+func (s *rankState) everyTypeAndOp() {
 	seed := 0
 	for _, form := range forms {
 		for _, k := range form.Calls() {
 			seed++
-			k.Seed, k.Count, k.Root, k.InPlace = seed, 30+seed%11, seed%s.c.Size(), seed%5 < 2
+			k.Seed = seed
+			k.Count = 30 + seed%11
+			k.Root = seed % s.c.Size()
+			k.InPlace = seed%5 < 2
 			s.try(k)
 		}
 	}
@@ -122,7 +128,7 @@ func (s *seat) everyTypeAndOp() {
 
 // everyShape goes through the roots, counts and placements of each form. The types are one
 // that all vendors reduce, and two that some vendors have no number for.
-func (s *seat) everyShape() {
+func (s *rankState) everyShape() {
 	seed := 0
 	for _, form := range forms {
 		types := []dtype.Type{dtype.F32}
@@ -141,7 +147,7 @@ func (s *seat) everyShape() {
 }
 
 // batch enqueues a call of each form with enqueue, and waits only once.
-func (s *seat) batch(enqueue func(issue func(*device.Comm) error) error) {
+func (s *rankState) batch(enqueue func(issue func(*device.Comm) error) error) {
 	var trials []trial
 	for i, form := range slices.Concat(forms, forms) {
 		trials = append(trials, s.prepare(oracle.Call{Form: form, Type: dtype.I32, Count: 100 + i, Root: i % s.c.Size(), InPlace: i%2 == 0, Seed: i}))
@@ -159,7 +165,7 @@ func (s *seat) batch(enqueue func(issue func(*device.Comm) error) error) {
 	}
 }
 
-func (s *seat) conform() {
+func (s *rankState) conform() {
 	s.everyTypeAndOp()
 	s.batch(func(issue func(*device.Comm) error) error { return issue(s.comm) })
 	s.batch(s.comm.Group)
@@ -168,7 +174,7 @@ func (s *seat) conform() {
 	must(s.comm.Close())
 }
 
-var conforms = seated("conforms", (*seat).conform)
+var conforms = connectedRole("conforms", (*rankState).conform)
 
 func TestConformance(t *testing.T) {
 	each(t, targets, func(t *testing.T, v target) {
@@ -182,7 +188,7 @@ func TestConformance(t *testing.T) {
 	})
 }
 
-var stagesMuch = seated("stages much", func(s *seat) {
+var stagesMuch = connectedRole("stages much", func(s *rankState) {
 	for i, form := range forms {
 		s.try(oracle.Call{Form: form, Type: dtype.F32, Count: 5<<18 + i, Root: 1, InPlace: i%2 == 0, Seed: i})
 	}
@@ -195,7 +201,7 @@ func TestStagingOfLargeBuffersOnASharedDevice(t *testing.T) {
 	run(t, staged.job(t, "aa", deviceKey+"=cuda:0"), stagesMuch)
 }
 
-var takesNothing = seated("takes nothing", func(s *seat) {
+var makesEmptyCalls = connectedRole("makes empty calls", func(s *rankState) {
 	c, peer := s.comm, 1-s.rank()
 	must(s.complete(errors.Join(
 		c.AllReduce(0, 0, 0, dtype.F32, ccl.Sum, s.stream), c.Reduce(0, 0, 0, dtype.F32, ccl.Sum, 1, s.stream),
@@ -205,32 +211,32 @@ var takesNothing = seated("takes nothing", func(s *seat) {
 			return errors.Join(g.Send(0, 0, dtype.F32, peer, s.stream), g.Recv(0, 0, dtype.F32, peer, s.stream))
 		}),
 	)))
-	s.works()
+	s.wantWorking()
 })
 
 func TestEmptyCallsNeedNoAddresses(t *testing.T) {
-	each(t, pick(targets), func(t *testing.T, v target) { run(t, v.job(t, "aa"), takesNothing) })
+	each(t, pick(targets), func(t *testing.T, v target) { run(t, v.job(t, "aa"), makesEmptyCalls) })
 }
 
 // A rank that multiplies in the FNUZ formats gets half of each OCP product.
-var multipliesFloat8 = seated("multiplies float8", func(s *seat) {
+var multipliesFloat8 = connectedRole("multiplies float8", func(s *rankState) {
 	const two, four = 0x40, 0x48 // as float8e4m3
-	b := s.holding(two)
+	b := s.newBuffer(two)
 	err := s.complete(s.comm.AllReduce(b.at, b.at, 1, dtype.F8E4M3, ccl.Prod, s.stream))
 	if slices.Contains(s.reduces, dtype.F8E4M3) || err == nil {
 		must(err)
-		s.holds(b, four)
+		s.wantValues(b, four)
 	} else {
 		wantCode(err, errcode.Unsupported, "float8e4m3")
 	}
-	s.works()
+	s.wantWorking()
 })
 
 func TestFloat8ProductIsRightOrRefused(t *testing.T) {
 	each(t, []target{nccl, oldNCCL, rccl}, func(t *testing.T, v target) { run(t, v.job(t, "aa"), multipliesFloat8) })
 }
 
-var copiesFloat8 = seated("copies float8", func(s *seat) {
+var copiesFloat8 = connectedRole("copies float8", func(s *rankState) {
 	for _, form := range forms {
 		if !form.Reduces() {
 			s.try(oracle.Call{Form: form, Type: dtype.F8E4M3, Count: 33, Root: 1})

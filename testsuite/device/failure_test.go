@@ -24,9 +24,9 @@ import (
 // culprit is the rank at fault.
 const culprit = 1
 
-// failed checks that the communicator has failed for good, and that the vendor's is aborted
+// wantFailed checks that the communicator has failed for good, and that the vendor's is aborted
 // if it can be. It then closes it.
-func (s *seat) failed(err error, b buffer, code errcode.Code, blamed []int, phrases ...string) {
+func (s *rankState) wantFailed(err error, b buffer, code errcode.Code, blamed []int, phrases ...string) {
 	want(err, code, blamed, phrases...)
 	want(s.comm.Err(), code, blamed, phrases...)
 	want(s.sum(b), code, blamed, phrases...)
@@ -42,11 +42,11 @@ func (s *seat) failed(err error, b buffer, code errcode.Code, blamed []int, phra
 	closing.Go(func() { must(comm.Close()) })
 }
 
-// suffer has the culprit commit a fault, while the others wait for it in an all-reduce. All
+// failOnCulprit has the culprit run fault, while the others wait for it in an all-reduce. All
 // must get its error, and can then make a new communicator.
-func (s *seat) suffer(fault func(b buffer) error, code errcode.Code, phrases ...string) {
-	s.works()
-	b := s.holding(make([]int32, 64)...)
+func (s *rankState) failOnCulprit(fault func(b buffer) error, code errcode.Code, phrases ...string) {
+	s.wantWorking()
+	b := s.newBuffer(make([]int32, 64)...)
 	s.barrier()
 	var err error
 	if s.rank() == culprit {
@@ -54,11 +54,11 @@ func (s *seat) suffer(fault func(b buffer) error, code errcode.Code, phrases ...
 	} else {
 		err = s.complete(s.sum(b))
 	}
-	s.failed(err, b, code, []int{culprit}, phrases...)
+	s.wantFailed(err, b, code, []int{culprit}, phrases...)
 	s.connect()
 }
 
-var passesBadArguments = seated("passes bad arguments", func(s *seat) {
+var passesBadArguments = connectedRole("passes bad arguments", func(s *rankState) {
 	const i32, sum = dtype.I32, ccl.Sum
 	type comm = *device.Comm
 	type address = device.Address
@@ -86,7 +86,7 @@ var passesBadArguments = seated("passes bad arguments", func(s *seat) {
 		},
 	}
 	for _, name := range slices.Sorted(maps.Keys(calls)) {
-		s.suffer(func(b buffer) error {
+		s.failOnCulprit(func(b buffer) error {
 			err := calls[name](s.comm, b.at)
 			if !errors.Is(err, errcode.InvalidArgument) {
 				failf("%s: got %v", name, err)
@@ -94,26 +94,26 @@ var passesBadArguments = seated("passes bad arguments", func(s *seat) {
 			return err
 		}, errcode.InvalidArgument)
 	}
-	s.works()
+	s.wantWorking()
 })
 
 func TestBadArgumentFailsAllRanks(t *testing.T) {
 	each(t, sample, func(t *testing.T, v target) { run(t, v.job(t, "aab"), passesBadArguments) })
 }
 
-var givesUp = seated("gives up", func(s *seat) {
-	s.suffer(func(buffer) error {
+var givesUp = connectedRole("gives up", func(s *rankState) {
+	s.failOnCulprit(func(buffer) error {
 		s.comm.Abort()
 		return s.comm.Err()
 	}, errcode.Aborted)
 
 	// The abort comes from another goroutine, into a receive that has no sender.
-	s.suffer(func(b buffer) error {
+	s.failOnCulprit(func(b buffer) error {
 		defer time.AfterFunc(10*time.Millisecond, s.comm.Abort).Stop()
 		return s.complete(s.comm.Recv(b.at, 1, dtype.I32, 0, s.stream))
 	}, errcode.Aborted)
 
-	s.suffer(func(b buffer) error {
+	s.failOnCulprit(func(b buffer) error {
 		cause := errors.New("a change of mind")
 		err := s.comm.Group(func(g *device.Comm) error {
 			return errors.Join(g.AllReduce(b.at, b.at, 1, dtype.I32, ccl.Sum, s.stream), cause)
@@ -121,15 +121,15 @@ var givesUp = seated("gives up", func(s *seat) {
 		equal("the error wraps its cause", errors.Is(err, cause), true)
 		return err
 	}, errcode.Aborted)
-	s.works()
+	s.wantWorking()
 })
 
 func TestAbortFailsAllRanks(t *testing.T) {
 	each(t, pick(targets), func(t *testing.T, v target) { run(t, v.job(t, "aab"), givesUp) })
 }
 
-var cancels = seated("cancels", func(s *seat) {
-	s.suffer(func(b buffer) error {
+var cancels = connectedRole("cancels", func(s *rankState) {
+	s.failOnCulprit(func(b buffer) error {
 		ctx, cancel := context.WithCancel(s.ctx)
 		defer time.AfterFunc(10*time.Millisecond, cancel).Stop()
 		must(s.comm.Recv(b.at, 1, dtype.I32, 0, s.stream))
@@ -137,37 +137,37 @@ var cancels = seated("cancels", func(s *seat) {
 		equal("the error wraps its cause", errors.Is(err, context.Canceled), true)
 		return err
 	}, errcode.Aborted)
-	s.works()
+	s.wantWorking()
 })
 
 func TestCancelledWaitFailsAllRanks(t *testing.T) {
 	each(t, []target{nccl, cncl, hccl}, func(t *testing.T, v target) { run(t, v.job(t, "aab"), cancels) })
 }
 
-// idle makes no call until the communicator has failed.
-func (s *seat) idle(buffer) error {
+// awaitFailure makes no call until the communicator has failed.
+func (s *rankState) awaitFailure(buffer) error {
 	s.until("the communicator has failed", func() bool { return s.comm.Err() != nil })
 	return s.comm.Err()
 }
 
-// Only rank 0 has a limit, and the culprit never makes the call.
-var comesLate = role("comes late", func(s *seat) {
+// Only rank 0 has a timeout, and the culprit never makes the call.
+var comesLate = role("comes late", func(s *rankState) {
 	s.join()
-	limits := s.c.Timeouts()
+	timeouts := s.c.Timeouts()
 	if s.rank() == 0 {
-		limits.Job = time.Second
+		timeouts.Job = time.Second
 	}
-	must(s.c.SetTimeouts(limits))
+	must(s.c.SetTimeouts(timeouts))
 	s.connect()
-	s.suffer(s.idle, errcode.Timeout, "GOCCL_TIMEOUT")
+	s.failOnCulprit(s.awaitFailure, errcode.Timeout, "GOCCL_TIMEOUT")
 })
 
-var missesDeadline = seated("misses a deadline", func(s *seat) {
-	b := s.holding(1)
+var missesDeadline = connectedRole("misses a deadline", func(s *rankState) {
+	b := s.newBuffer(1)
 	s.barrier()
 	var err error
 	if s.rank() == culprit {
-		err = s.idle(b)
+		err = s.awaitFailure(b)
 	} else {
 		ctx, cancel := context.WithTimeout(s.ctx, 50*time.Millisecond)
 		defer cancel()
@@ -175,17 +175,17 @@ var missesDeadline = seated("misses a deadline", func(s *seat) {
 		err = s.comm.Synchronize(ctx, s.stream)
 		equal("the error wraps its cause", errors.Is(err, context.DeadlineExceeded), true)
 	}
-	s.failed(err, b, errcode.Timeout, []int{culprit})
+	s.wantFailed(err, b, errcode.Timeout, []int{culprit})
 })
 
 // Rank 2 has made fewer calls than rank 0, but is waiting for the culprit too.
-var runsAhead = seated("runs ahead", func(s *seat) {
-	b := s.holding(1)
+var runsAhead = connectedRole("runs ahead", func(s *rankState) {
+	b := s.newBuffer(1)
 	s.barrier()
 	var err error
 	switch s.rank() {
 	case culprit:
-		err = s.idle(b)
+		err = s.awaitFailure(b)
 	case 0:
 		must(s.sum(b))
 		must(s.sum(b))
@@ -195,14 +195,14 @@ var runsAhead = seated("runs ahead", func(s *seat) {
 	default:
 		err = s.complete(s.sum(b))
 	}
-	s.failed(err, b, errcode.Timeout, []int{culprit})
+	s.wantFailed(err, b, errcode.Timeout, []int{culprit})
 })
 
-func TestDeadlineSparesARankThatWaits(t *testing.T) {
+func TestDeadlineDoesNotNameARankThatWaits(t *testing.T) {
 	each(t, []target{nccl}, func(t *testing.T, v target) { run(t, v.job(t, "aab"), runsAhead) })
 }
 
-func TestJobLimitNamesTheLateRank(t *testing.T) {
+func TestJobTimeoutNamesTheLateRank(t *testing.T) {
 	if testing.Short() {
 		t.Skip("it takes seconds")
 	}
@@ -218,9 +218,9 @@ func TestDeadlineNamesTheLateRank(t *testing.T) {
 	each(t, []target{nccl, hccl}, func(t *testing.T, v target) { run(t, v.job(t, "ab"), missesDeadline) })
 }
 
-var meetsVendorErrors = seated("meets vendor errors", func(s *seat) {
+var meetsVendorErrors = connectedRole("meets vendor errors", func(s *rankState) {
 	failing := func(symbol string, call func(b buffer) error) {
-		s.suffer(func(b buffer) error {
+		s.failOnCulprit(func(b buffer) error {
 			doubles.Inject(fmt.Sprint(symbol, ":", s.system))
 			return s.complete(call(b))
 		}, errcode.System, s.systemText)
@@ -243,7 +243,7 @@ var meetsVendorErrors = seated("meets vendor errors", func(s *seat) {
 		if s.kind != backend.XPU {
 			failing("stream", s.sum)
 		}
-		s.works()
+		s.wantWorking()
 	})
 })
 
@@ -251,11 +251,11 @@ func TestVendorErrorFailsAllRanks(t *testing.T) {
 	each(t, pick(vendors), func(t *testing.T, v target) { run(t, v.job(t, "aab"), meetsVendorErrors) })
 }
 
-var meetsErrorWhileIdle = seated("meets an error while idle", func(s *seat) {
-	s.suffer(func(b buffer) error {
+var meetsErrorWhileIdle = connectedRole("meets an error while idle", func(s *rankState) {
+	s.failOnCulprit(func(b buffer) error {
 		doubles.Inject("stream:6")
 		must(s.sum(b))
-		return s.idle(b)
+		return s.awaitFailure(b)
 	}, errcode.Remote, "remote process exited", "the double lost its network")
 })
 
@@ -264,13 +264,13 @@ func TestAsynchronousErrorNeedsNoWait(t *testing.T) {
 	run(t, nccl.job(t, "aa"), meetsErrorWhileIdle)
 }
 
-var meetsDriverErrors = seated("meets driver errors", func(s *seat) {
+var meetsDriverErrors = connectedRole("meets driver errors", func(s *rankState) {
 	symbols := []string{"cuStreamSynchronize"}
 	if s.staged {
 		symbols = append(symbols, "cuMemcpyDtoHAsync_v2")
 	}
 	for _, symbol := range symbols {
-		s.suffer(func(b buffer) error {
+		s.failOnCulprit(func(b buffer) error {
 			doubles.Inject(symbol + ":700")
 			if s.staged {
 				return s.sum(b)
@@ -278,15 +278,15 @@ var meetsDriverErrors = seated("meets driver errors", func(s *seat) {
 			return s.wait()
 		}, errcode.UnhandledSystem, "illegal memory access")
 	}
-	s.works()
+	s.wantWorking()
 })
 
 func TestDriverErrorFailsAllRanks(t *testing.T) {
 	each(t, []target{nccl, staged}, func(t *testing.T, v target) { run(t, v.job(t, "aa"), meetsDriverErrors) })
 }
 
-// meanings gives the code for those of each vendor's results whose meaning is plain.
-var meanings = map[string]map[int]errcode.Code{
+// codesOfResults gives, for each vendor, the error codes of the results whose meaning is plain.
+var codesOfResults = map[string]map[int]errcode.Code{
 	"nccl":   {1: errcode.UnhandledSystem, 3: errcode.Internal, 4: errcode.InvalidArgument, 5: errcode.InvalidUsage, 6: errcode.Remote, 8: errcode.Timeout},
 	"rccl":   {1: errcode.UnhandledSystem, 3: errcode.Internal, 4: errcode.InvalidArgument, 5: errcode.InvalidUsage, 6: errcode.Remote},
 	"mccl":   {1: errcode.UnhandledSystem, 3: errcode.Internal, 4: errcode.InvalidArgument, 5: errcode.InvalidUsage, 6: errcode.Remote},
@@ -302,10 +302,10 @@ var meanings = map[string]map[int]errcode.Code{
 	},
 }
 
-var readsResults = role("reads results", func(s *seat) {
+var readsResults = role("reads results", func(s *rankState) {
 	s.join()
-	b := s.holding(1)
-	for result, code := range meanings[s.name] {
+	b := s.newBuffer(1)
+	for result, code := range codesOfResults[s.name] {
 		s.connect()
 		doubles.Inject(fmt.Sprint(s.prefix, "AllReduce:", result))
 		wantCode(s.sum(b), code, s.prefix+"AllReduce")
@@ -323,7 +323,7 @@ func TestVendorResultsBecomeCodes(t *testing.T) {
 	each(t, vendors, func(t *testing.T, v target) { run(t, v.job(t, "a"), readsResults) })
 }
 
-var readsRuntimeResults = role("reads the runtime's results", func(s *seat) {
+var readsRuntimeResults = role("reads the runtime's results", func(s *rankState) {
 	for result, code := range map[int]errcode.Code{
 		100004: errcode.Unsupported, 100005: errcode.InvalidArgument, 100006: errcode.InvalidArgument,
 		100010: errcode.OutOfMemory, 100100: errcode.OutOfMemory,
@@ -338,8 +338,8 @@ func TestCNRTResultsBecomeCodes(t *testing.T) {
 	run(t, cncl.job(t, "a"), readsRuntimeResults)
 }
 
-var readsLastError = seated("reads the last error", func(s *seat) {
-	b := s.holding(1)
+var readsLastError = connectedRole("reads the last error", func(s *rankState) {
+	b := s.newBuffer(1)
 	doubles.Inject(fmt.Sprint(s.prefix, "AllReduce:", s.system))
 	wantCode(s.sum(b), errcode.System, "the double was told to fail")
 	if s.kind == backend.NPU {

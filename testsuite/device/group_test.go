@@ -14,8 +14,8 @@ import (
 	"github.com/goccl/goccl/testsuite/internal/oracle"
 )
 
-// A shift by 0 places sends to the own rank.
-var sendsToItself = seated("sends to itself", func(s *seat) {
+// With Root 0, each rank sends to itself.
+var sendsToItself = connectedRole("sends to itself", func(s *rankState) {
 	s.try(oracle.Call{Form: oracle.Form{Collective: tuning.Send, Tagged: true}, Type: dtype.I32, Count: 5})
 })
 
@@ -24,9 +24,9 @@ func TestGroupSendsToTheOwnRank(t *testing.T) {
 }
 
 // Both ranks receive on one stream and send on two, the other one first.
-var groupsAcrossStreams = seated("groups across streams", func(s *seat) {
+var groupsAcrossStreams = connectedRole("groups across streams", func(s *rankState) {
 	rank, peer := int32(s.rank()), 1-s.rank()
-	out, in := s.holding(rank, 10+rank), s.holding(-1, -1)
+	out, in := s.newBuffer(rank, 10+rank), s.newBuffer(-1, -1)
 	second := *s
 	second.stream = s.newStream()
 	must(s.comm.Group(func(g *device.Comm) error {
@@ -36,7 +36,7 @@ var groupsAcrossStreams = seated("groups across streams", func(s *seat) {
 		)
 	}))
 	must(errors.Join(s.wait(), second.wait()))
-	s.holds(in, 1-rank, 11-rank)
+	s.wantValues(in, 1-rank, 11-rank)
 })
 
 func TestGroupKeepsOrderAcrossStreams(t *testing.T) {
@@ -44,10 +44,10 @@ func TestGroupKeepsOrderAcrossStreams(t *testing.T) {
 }
 
 // Rank 0 sends a short message and a longer one in a group, and rank 1 receives them one by one.
-var groupsTwoSizes = seated("groups two sizes", func(s *seat) {
-	b := s.holding(0, 0, 0)
+var groupsTwoSizes = connectedRole("groups two sizes", func(s *rankState) {
+	b := s.newBuffer(0, 0, 0)
 	if s.rank() == 0 {
-		b = s.holding(1, 2, 3)
+		b = s.newBuffer(1, 2, 3)
 		must(s.comm.Group(func(g *device.Comm) error {
 			return errors.Join(g.Send(b.at, 1, dtype.I32, 1, s.stream), g.Send(b.at+4, 2, dtype.I32, 1, s.stream))
 		}))
@@ -56,14 +56,14 @@ var groupsTwoSizes = seated("groups two sizes", func(s *seat) {
 		must(s.comm.Recv(b.at+4, 2, dtype.I32, 0, s.stream))
 	}
 	must(s.wait())
-	s.holds(b, 1, 2, 3)
+	s.wantValues(b, 1, 2, 3)
 })
 
 func TestGroupKeepsOrderOfSizes(t *testing.T) {
 	each(t, pick(targets), func(t *testing.T, v target) { run(t, v.job(t, "aa"), groupsTwoSizes) })
 }
 
-var overlaps = seated("overlaps", func(s *seat) {
+var overlaps = connectedRole("overlaps", func(s *rankState) {
 	const i32, sum = dtype.I32, ccl.Sum
 	type comm = *device.Comm
 	type address = device.Address
@@ -89,7 +89,7 @@ var overlaps = seated("overlaps", func(s *seat) {
 			return errors.Join(g.AllReduce(at, at, 1, i32, sum, s.stream), g.AllReduce(at+4, at, 1, i32, sum, s.stream))
 		},
 	} {
-		s.suffer(func(b buffer) error {
+		s.failOnCulprit(func(b buffer) error {
 			err := s.comm.Group(func(g comm) error { return record(g, b.at) })
 			wantCode(err, errcode.InvalidArgument, "overlaps")
 			return err
@@ -102,9 +102,9 @@ func TestGroupRefusesOverlappingBuffers(t *testing.T) {
 }
 
 // Calls may read one buffer, touch end to end, or be empty anywhere.
-var sharesInputs = seated("shares inputs", func(s *seat) {
+var sharesInputs = connectedRole("shares inputs", func(s *rankState) {
 	rank, peer := int32(s.rank()), 1-s.rank()
-	b := s.holding(1+rank, 0, 0, 5, 6)
+	b := s.newBuffer(1+rank, 0, 0, 5, 6)
 	scattered := b.at + 12
 	must(s.complete(s.comm.Group(func(g *device.Comm) error {
 		return errors.Join(
@@ -114,15 +114,15 @@ var sharesInputs = seated("shares inputs", func(s *seat) {
 			g.Send(b.at+5, 0, dtype.U8, peer, s.stream), g.Recv(b.at+1, 0, dtype.U8, peer, s.stream),
 		)
 	})))
-	s.holds(b, 1+rank, 2-rank, 3, 5, 6)
+	s.wantValues(b, 1+rank, 2-rank, 3, 5, 6)
 })
 
 func TestGroupMayShareInputs(t *testing.T) {
 	each(t, sample, func(t *testing.T, v target) { run(t, v.job(t, "aa"), sharesInputs) })
 }
 
-var panicsInRecord = seated("panics in a record function", func(s *seat) {
-	s.suffer(func(buffer) (err error) {
+var panicsInRecord = connectedRole("panics in a record function", func(s *rankState) {
+	s.failOnCulprit(func(buffer) (err error) {
 		defer func() {
 			equal("the panic", recover(), any("in record"))
 			err = s.comm.Err()

@@ -14,7 +14,7 @@ import (
 	"github.com/goccl/goccl/testsuite/internal/doubles"
 )
 
-var failsInit = role("fails init", func(s *seat) {
+var failsInit = role("fails init", func(s *rankState) {
 	s.join()
 	// The others are left waiting in the vendor's init.
 	want(errorOf(s.newComm(s.ctx)), errcode.System, []int{culprit}, s.init, s.systemText)
@@ -26,7 +26,7 @@ var failsInit = role("fails init", func(s *seat) {
 	want(errorOf(s.newComm(s.ctx)), errcode.System, []int{0}, s.id, s.systemText)
 	s.barrier()
 	s.connect()
-	s.works()
+	s.wantWorking()
 })
 
 func TestFailedInitIsNamedOnAllRanks(t *testing.T) {
@@ -36,7 +36,7 @@ func TestFailedInitIsNamedOnAllRanks(t *testing.T) {
 	})
 }
 
-var hangsInInit = role("hangs in init", func(s *seat) {
+var hangsInInit = role("hangs in init", func(s *rankState) {
 	s.join()
 	ctx, cancel := context.WithCancel(s.ctx)
 	defer cancel()
@@ -57,20 +57,20 @@ func TestContextEndsAnInitThatHangs(t *testing.T) {
 	run(t, nccl.job(t, "aa"), hangsInInit)
 }
 
-var outlivesContext = role("outlives its context", func(s *seat) {
+var outlivesContext = role("outlives its context", func(s *rankState) {
 	s.join()
 	ctx, cancel := context.WithCancel(s.ctx)
 	s.comm = get(s.newComm(ctx))
 	cancel()
 	s.barrier()
-	s.works()
+	s.wantWorking()
 })
 
 func TestContextBoundsOnlyTheInit(t *testing.T) {
 	each(t, []target{nccl, staged}, func(t *testing.T, v target) { run(t, v.job(t, "aa"), outlivesContext) })
 }
 
-var differs = role("differs", func(s *seat) {
+var differs = role("differs", func(s *rankState) {
 	s.join()
 	odd := *s
 	if s.rank() == culprit {
@@ -78,15 +78,17 @@ var differs = role("differs", func(s *seat) {
 	}
 	want(errorOf(odd.newComm(s.ctx)), errcode.Mismatch, []int{culprit}, "cuda", "rocm")
 
-	odd.d, odd.staged = s.d, s.rank() == culprit
+	odd.d = s.d
+	odd.staged = s.rank() == culprit
 	want(errorOf(odd.newComm(s.ctx)), errcode.Mismatch, []int{culprit}, "stag")
 
-	if odd.staged = false; s.rank() == culprit {
+	odd.staged = false
+	if s.rank() == culprit {
 		odd.d = nil
 	}
 	want(errorOf(odd.newComm(s.ctx)), errcode.InvalidArgument, []int{culprit}, "device")
 	s.connect()
-	s.works()
+	s.wantWorking()
 })
 
 func TestRanksMustAgreeOnDeviceAndStaging(t *testing.T) {
@@ -94,12 +96,12 @@ func TestRanksMustAgreeOnDeviceAndStaging(t *testing.T) {
 	run(t, nccl.job(t, "aab"), differs)
 }
 
-var sharesDevice = role("shares a device", func(s *seat) {
+var sharesDevice = role("shares a device", func(s *rankState) {
 	s.join()
 	wantCode(errorOf(s.newComm(s.ctx)), errcode.InvalidUsage, "Duplicate GPU detected")
 	s.target = staged
 	s.connect()
-	s.works()
+	s.wantWorking()
 })
 
 func TestRanksThatShareADeviceCanStage(t *testing.T) {
@@ -107,11 +109,11 @@ func TestRanksThatShareADeviceCanStage(t *testing.T) {
 	run(t, nccl.job(t, "aa", "DOUBLE_DEVICES=1"), sharesDevice)
 }
 
-var stagesElsewhere = role("stages elsewhere", func(s *seat) {
+var stagesElsewhere = role("stages elsewhere", func(s *rankState) {
 	s.join()
 	wantCode(errorOf(device.NewStagedComm(s.ctx, s.c, s.d)), errcode.Unsupported)
 	s.connect()
-	s.works()
+	s.wantWorking()
 })
 
 func TestOnlyCUDAStages(t *testing.T) {
@@ -119,7 +121,7 @@ func TestOnlyCUDAStages(t *testing.T) {
 	run(t, rccl.job(t, "aa"), stagesElsewhere)
 }
 
-var lacksLibrary = role("lacks a library", func(s *seat) {
+var lacksLibrary = role("lacks a library", func(s *rankState) {
 	s.join()
 	want(errorOf(s.newComm(s.ctx)), errcode.Unsupported, []int{culprit}, "libmccl.so.2", "/usr/local/musa/lib")
 	s.barrier()
@@ -134,8 +136,8 @@ func TestLibraryMissingOnOneRankIsNamedOnAll(t *testing.T) {
 	finish(t, j.Start(0, lacksLibrary), j.Start(culprit, lacksLibrary, "LD_LIBRARY_PATH="+lacking))
 }
 
-// The init on device 1 is held before it reads the selected device, while the process uses device 0.
-var initsBesideCalls = seated("inits beside calls", func(s *seat) {
+// The double pauses the init on device 1 before it reads the selected device, while the process uses device 0.
+var initsBesideCalls = connectedRole("inits beside calls", func(s *rankState) {
 	other := *s
 	other.d = get(device.Open(nil, "xpu:1"))
 	third := *s
@@ -145,15 +147,15 @@ var initsBesideCalls = seated("inits beside calls", func(s *seat) {
 	connecting.Go(other.connect)
 	s.until("the second init has begun", func() bool { return doubles.Calls(s.init) == 2 })
 
-	s.works()
+	s.wantWorking()
 	get(device.Open(nil, "xpu:2"))
 	equal("selections", doubles.Calls("onecclSetDevice"), 2)
 	want(errorOf(third.newComm(s.ctx)), errcode.InvalidUsage, []int{0}, "xpu:1")
 	doubles.Resume()
 	connecting.Wait()
-	other.works()
+	other.wantWorking()
 	third.connect()
-	third.works()
+	third.wantWorking()
 })
 
 func TestXPUIsSelectedOnlyForAnInit(t *testing.T) {

@@ -17,20 +17,20 @@ import (
 	"github.com/goccl/goccl/testsuite/internal/procs"
 )
 
-// goOn makes a device communicator of the survivors.
-func (s *seat) goOn() {
+// shrinkAndReconnect makes a device communicator of the survivors.
+func (s *rankState) shrinkAndReconnect() {
 	size := s.c.Size()
 	s.c = get(s.c.Shrink(s.ctx))
 	equal("survivors", s.c.Size(), size-1)
 	s.connect()
-	s.works()
+	s.wantWorking()
 	must(s.comm.Close())
 }
 
 // Rank 0 is waiting when the culprit is lost, and rank 2 has made no call.
-var losesRank = seated("loses a rank", func(s *seat) {
-	s.works()
-	b := s.holding(1)
+var losesRank = connectedRole("loses a rank", func(s *rankState) {
+	s.wantWorking()
+	b := s.newBuffer(1)
 	s.barrier()
 	fmt.Println("running")
 	var err error
@@ -41,10 +41,10 @@ var losesRank = seated("loses a rank", func(s *seat) {
 	case 0:
 		err = s.complete(s.sum(b))
 	default:
-		err = s.idle(b)
+		err = s.awaitFailure(b)
 	}
-	s.failed(err, b, errcode.RankFailed, []int{culprit}, "rank 1")
-	s.goOn()
+	s.wantFailed(err, b, errcode.RankFailed, []int{culprit}, "rank 1")
+	s.shrinkAndReconnect()
 })
 
 func recovery(on bool) string { return "GOCCL_RECOVERY_ENABLE=" + strconv.FormatBool(on) }
@@ -71,7 +71,7 @@ func TestLostRankIsNamedAndSurvivorsGoOn(t *testing.T) {
 	})
 }
 
-// All jobs run at once, so that their limits run out together.
+// All jobs run at once, so that their timeouts run out together.
 func TestStoppedRankIsNamedAndSurvivorsGoOn(t *testing.T) {
 	if testing.Short() {
 		t.Skip("it takes seconds")
@@ -89,19 +89,20 @@ func TestStoppedRankIsNamedAndSurvivorsGoOn(t *testing.T) {
 }
 
 // The ranks call without a pause, so that the abort meets calls in progress.
-var loopsUntilLoss = seated("loops until a loss", func(s *seat) {
-	b := s.holding(0)
+var loopsUntilLoss = connectedRole("loops until a loss", func(s *rankState) {
+	b := s.newBuffer(0)
 	var err error
 	for i := 1; err == nil; i++ {
 		if i == 50 {
 			fmt.Println("running")
 		}
-		if err = s.sum(b); i%1000 == 0 {
+		err = s.sum(b)
+		if i%1000 == 0 {
 			err = s.complete(err)
 		}
 	}
-	s.failed(err, b, errcode.RankFailed, []int{culprit})
-	s.goOn()
+	s.wantFailed(err, b, errcode.RankFailed, []int{culprit})
+	s.shrinkAndReconnect()
 })
 
 func TestRankIsLostAmidCalls(t *testing.T) {
@@ -113,8 +114,8 @@ func TestRankIsLostAmidCalls(t *testing.T) {
 }
 
 // A vendor's call blocks while it connects. The culprit is lost once rank 0 is in such a call.
-var losesRankInCall = seated("loses a rank in a call", func(s *seat) {
-	b := s.holding(1)
+var losesRankInCall = connectedRole("loses a rank in a call", func(s *rankState) {
+	b := s.newBuffer(1)
 	if s.rank() == culprit {
 		pause("running")
 	}
@@ -123,15 +124,15 @@ var losesRankInCall = seated("loses a rank in a call", func(s *seat) {
 		s.until("the call blocks", func() bool { return doubles.Calls("connect") > 0 })
 		fmt.Println("running")
 	}()
-	s.failed(s.sum(b), b, errcode.RankFailed, []int{culprit})
+	s.wantFailed(s.sum(b), b, errcode.RankFailed, []int{culprit})
 })
 
 // Close waits for a call that the culprit never makes.
-var losesRankInClose = seated("loses a rank in Close", func(s *seat) {
+var losesRankInClose = connectedRole("loses a rank in Close", func(s *rankState) {
 	if s.rank() == culprit {
 		pause("running")
 	}
-	must(s.sum(s.holding(1)))
+	must(s.sum(s.newBuffer(1)))
 	go func() {
 		// Where ranks close together, Close waits for the culprit before it calls the vendor.
 		s.until("Close has begun", func() bool { return s.closesTogether || doubles.Calls(s.destroy) > 0 })
@@ -154,13 +155,13 @@ func TestLossEndsACallThatBlocksInTheVendor(t *testing.T) {
 }
 
 // The culprit is killed inside the vendor's init, where the others wait for it.
-var losesRankInInit = role("loses a rank in init", func(s *seat) {
+var losesRankInInit = role("loses a rank in init", func(s *rankState) {
 	s.join()
 	if s.rank() == culprit {
 		doubles.Inject(s.init + ":kill")
 	}
 	want(errorOf(s.newComm(s.ctx)), errcode.RankFailed, []int{culprit})
-	s.goOn()
+	s.shrinkAndReconnect()
 })
 
 func TestRankIsLostInInit(t *testing.T) {
@@ -175,8 +176,8 @@ func TestRankIsLostInInit(t *testing.T) {
 }
 
 // The others wait for their last call only after the culprit has closed and exited.
-var outlivesClosed = seated("outlives a closed rank", func(s *seat) {
-	b := s.holding(1)
+var outlivesClosed = connectedRole("outlives a closed rank", func(s *rankState) {
+	b := s.newBuffer(1)
 	must(s.sum(b))
 	if s.rank() == culprit {
 		must(s.wait())
@@ -186,10 +187,10 @@ var outlivesClosed = seated("outlives a closed rank", func(s *seat) {
 	}
 	pause("enqueued")
 	must(s.wait())
-	s.holds(b, 3)
+	s.wantValues(b, 3)
 	must(s.comm.Err())
 	pause("waited")
-	s.failed(s.complete(s.sum(b)), b, errcode.RankFailed, []int{culprit}, "closed")
+	s.wantFailed(s.complete(s.sum(b)), b, errcode.RankFailed, []int{culprit}, "closed")
 })
 
 func TestClosedRankFailsOnlyCallsThatItDidNotMake(t *testing.T) {
@@ -209,9 +210,9 @@ func TestClosedRankFailsOnlyCallsThatItDidNotMake(t *testing.T) {
 }
 
 // The culprit closes while the others go on. It must not release its communicator alone, and they must hear of it.
-var closesEarly = seated("closes early", func(s *seat) {
-	s.works()
-	b := s.holding(1)
+var closesEarly = connectedRole("closes early", func(s *rankState) {
+	s.wantWorking()
+	b := s.newBuffer(1)
 	s.barrier()
 	if s.rank() == culprit {
 		want(s.comm.Close(), errcode.RankFailed, []int{culprit}, "closed")
@@ -224,15 +225,15 @@ var closesEarly = seated("closes early", func(s *seat) {
 })
 
 // The others still wait for a call, and take their time, while the culprit is in Close.
-var closesFirst = seated("closes first", func(s *seat) {
-	b := s.holding(1)
+var closesFirst = connectedRole("closes first", func(s *rankState) {
+	b := s.newBuffer(1)
 	must(s.sum(b))
 	if s.rank() != culprit {
 		time.Sleep(300 * time.Millisecond)
 		must(s.wait())
 	}
 	must(s.comm.Close())
-	s.holds(b, 3)
+	s.wantValues(b, 3)
 	equal("calls of "+s.destroy, doubles.Calls(s.destroy), 1)
 	equal("calls of "+s.abort, doubles.Calls(s.abort), 0)
 })
@@ -249,8 +250,8 @@ func TestCliqueIsReleasedTogether(t *testing.T) {
 	}
 }
 
-// Rank 2 is in no device communicator, and the others are numbered apart from their init.
-var losesOutsider = role("loses an outsider", func(s *seat) {
+// Rank 2 is in no device communicator, and the others have other numbers than their init gave them.
+var losesNonMember = role("loses a non-member", func(s *rankState) {
 	s.join()
 	whole := s.c
 	if s.rank() == 2 {
@@ -261,15 +262,15 @@ var losesOutsider = role("loses an outsider", func(s *seat) {
 	s.connect()
 	fmt.Println("running")
 	wantCode(whole.Barrier(s.ctx), errcode.RankFailed)
-	s.suffer(func(buffer) error {
+	s.failOnCulprit(func(buffer) error {
 		s.comm.Abort()
 		return s.comm.Err()
 	}, errcode.Aborted)
 })
 
-func TestLossOfAnOutsiderDoesNoHarm(t *testing.T) {
+func TestLossOfANonMemberDoesNoHarm(t *testing.T) {
 	each(t, []target{nccl, staged}, func(t *testing.T, v target) {
-		all := v.job(t, "aab").Running(losesOutsider)
+		all := v.job(t, "aab").Running(losesNonMember)
 		all[2].Signal(syscall.SIGKILL)
 		finish(t, all[0], all[1])
 	})

@@ -18,7 +18,7 @@ import (
 
 // meanIsTheHosts makes each reduction on two ranks, with two values whose sums overflow.
 // Both ranks have the same values, so those are the exact means.
-func meanIsTheHosts[T int8 | uint8 | int32 | uint32 | int64 | uint64](s *seat, values ...T) {
+func meanIsTheHosts[T int8 | uint8 | int32 | uint32 | int64 | uint64](s *rankState, values ...T) {
 	t := dtype.Of[T]()
 	host := make([]T, 2)
 	must(ccl.AllReduce(s.ctx, s.c, host, values, ccl.Avg))
@@ -43,7 +43,7 @@ func meanIsTheHosts[T int8 | uint8 | int32 | uint32 | int64 | uint64](s *seat, v
 	s.free(dst)
 }
 
-var averagesIntegers = seated("averages integers", func(s *seat) {
+var averagesIntegers = connectedRole("averages integers", func(s *rankState) {
 	meanIsTheHosts[int8](s, 100, -100)
 	meanIsTheHosts[uint8](s, 200, 255)
 	meanIsTheHosts[int32](s, math.MaxInt32, math.MinInt32)
@@ -59,10 +59,10 @@ func TestIntegerMeanIsTheHosts(t *testing.T) {
 	each(t, []target{nccl, staged}, func(t *testing.T, v target) { run(t, v.job(t, "ab"), averagesIntegers) })
 }
 
-var cannotAverageIntegers = seated("cannot average integers", func(s *seat) {
-	b := s.holding(100)
+var cannotAverageIntegers = connectedRole("cannot average integers", func(s *rankState) {
+	b := s.newBuffer(100)
 	wantCode(s.comm.AllReduce(b.at, b.at, 1, dtype.I8, ccl.Avg, s.stream), errcode.Unsupported, "avg", "int8", "sum")
-	s.works()
+	s.wantWorking()
 })
 
 func TestIntegerMeanIsRefusedWithoutStaging(t *testing.T) {
@@ -70,9 +70,9 @@ func TestIntegerMeanIsRefusedWithoutStaging(t *testing.T) {
 }
 
 // Rank 0 groups a mean with a send. Rank 1 makes the two calls one by one, in either order.
-var groupsAMean = seated("groups a mean", func(s *seat) {
+var groupsAMean = connectedRole("groups a mean", func(s *rankState) {
 	for _, reversed := range []bool{false, true} {
-		mean, message := s.holding(int32(10*s.rank())), s.holding(int32(7-s.rank()))
+		mean, message := s.newBuffer(int32(10*s.rank())), s.newBuffer(int32(7-s.rank()))
 		average := func(c *device.Comm) error { return c.AllReduce(mean.at, mean.at, 1, dtype.I32, ccl.Avg, s.stream) }
 		if s.rank() == 0 {
 			must(s.comm.Group(func(g *device.Comm) error {
@@ -86,8 +86,8 @@ var groupsAMean = seated("groups a mean", func(s *seat) {
 			must(errors.Join(calls[0](s.comm), calls[1](s.comm)))
 		}
 		must(s.wait())
-		s.holds(mean, 5)
-		s.holds(message, 7)
+		s.wantValues(mean, 5)
+		s.wantValues(message, 7)
 	}
 	equal("calls of the vendor's avg", doubles.Calls("avg"), 0)
 })
@@ -98,8 +98,8 @@ func TestIntegerMeanProgressesBesideTheVendorsCalls(t *testing.T) {
 }
 
 // The others are in a mean, on the host, when the culprit fails the communicator.
-var failsDuringMean = seated("fails during a mean", func(s *seat) {
-	b := s.holding(1)
+var failsDuringMean = connectedRole("fails during a mean", func(s *rankState) {
+	b := s.newBuffer(1)
 	s.barrier()
 	var err error
 	if s.rank() == culprit {
@@ -107,7 +107,7 @@ var failsDuringMean = seated("fails during a mean", func(s *seat) {
 	} else {
 		err = s.comm.AllReduce(b.at, b.at, 1, dtype.I32, ccl.Avg, s.stream)
 	}
-	s.failed(s.complete(err), b, errcode.InvalidArgument, []int{culprit})
+	s.wantFailed(s.complete(err), b, errcode.InvalidArgument, []int{culprit})
 })
 
 func TestFailureEndsAnIntegerMean(t *testing.T) {

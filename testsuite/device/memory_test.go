@@ -11,7 +11,7 @@ import (
 	"github.com/goccl/goccl/testsuite/internal/oracle"
 )
 
-var copies = role("copies", func(s *seat) {
+var copies = role("copies", func(s *rankState) {
 	s.join()
 	const n = 100_003
 	at, own := get(s.d.Alloc(8*n)), get(s.d.NewStream())
@@ -44,7 +44,7 @@ func TestCUDAMemory(t *testing.T) {
 	run(t, staged.job(t, "a", deviceKey+"=cuda:1"), copies)
 }
 
-var misusesMemory = role("misuses memory", func(s *seat) {
+var misusesMemory = role("misuses memory", func(s *rankState) {
 	s.join()
 	at, stream := get(s.d.Alloc(8)), get(s.d.NewStream())
 	refused := func(err error, phrase string) { wantCode(err, errcode.UnhandledSystem, phrase) }
@@ -64,7 +64,7 @@ func TestDriverErrorsAreReturned(t *testing.T) {
 	run(t, staged.job(t, "a"), misusesMemory)
 }
 
-var lacksMemory = role("lacks memory", func(s *seat) {
+var lacksMemory = role("lacks memory", func(s *rankState) {
 	s.join()
 	for _, err := range []error{
 		errorOf(s.d.Alloc(1)), s.d.Free(8), errorOf(s.d.NewStream()), s.d.CloseStream(8),

@@ -25,7 +25,7 @@ func needAbsent(t *testing.T, v target) {
 	}
 }
 
-var loads = role("loads", func(s *seat) {
+var loads = role("loads", func(s *rankState) {
 	library := get(device.Load(s.kind.Backend()))
 	equal("the folder", filepath.Dir(library.Path), os.Getenv("LD_LIBRARY_PATH"))
 	equal("the version", library.Version, s.version)
@@ -48,7 +48,7 @@ func TestMissingLibraryListsWhatWasTried(t *testing.T) {
 	})
 }
 
-var loadsImpostor = role("loads an impostor", func(s *seat) {
+var loadsWrongLibrary = role("loads the wrong library", func(s *rankState) {
 	wantCode(errorOf(device.Load(s.kind.Backend())), errcode.Unsupported, "libccl.so.2", "oneccl")
 })
 
@@ -60,7 +60,7 @@ func TestLibraryWithoutTheSymbolsIsRefused(t *testing.T) {
 	if err := os.Rename(filepath.Join(dir, "libnccl.so.2"), filepath.Join(dir, "libccl.so.2")); err != nil {
 		t.Fatal(err)
 	}
-	run(t, oneccl.jobWith(t, dir, "a"), loadsImpostor)
+	run(t, oneccl.jobWith(t, dir, "a"), loadsWrongLibrary)
 }
 
 func TestSecondFileNameIsTried(t *testing.T) {
@@ -73,7 +73,7 @@ func TestSecondFileNameIsTried(t *testing.T) {
 	run(t, rccl.jobWith(t, dir, "a", "DOUBLE_DEVICES=0"), loads)
 }
 
-var opens = role("opens", func(s *seat) {
+var opens = role("opens", func(s *rankState) {
 	for _, index := range []int{2, 0, 2} {
 		name := fmt.Sprint(s.kind, ":", index)
 		d := get(device.Open(nil, name))
@@ -93,7 +93,7 @@ func TestOpenByIndex(t *testing.T) {
 	each(t, vendors, func(t *testing.T, v target) { run(t, v.job(t, "a", "DOUBLE_DEVICES=3"), opens) })
 }
 
-var takesPlace = role("takes its place", func(s *seat) {
+var picksDevice = role("picks its device", func(s *rankState) {
 	s.join()
 	index := int(os.Getenv(caseKey)[s.rank()] - '0')
 	equal("the index", s.d.Index(), index)
@@ -103,7 +103,7 @@ var takesPlace = role("takes its place", func(s *seat) {
 
 func TestRanksTakeTheirHostsDevicesInTurn(t *testing.T) {
 	each(t, []target{nccl, oneccl}, func(t *testing.T, v target) {
-		run(t, v.job(t, "abaab", "DOUBLE_DEVICES=2", caseKey+"=00101"), takesPlace)
+		run(t, v.job(t, "abaab", "DOUBLE_DEVICES=2", caseKey+"=00101"), picksDevice)
 	})
 }
 
@@ -120,8 +120,8 @@ func TestBadNamesAreRefused(t *testing.T) {
 	}
 }
 
-// A library is no device.
-var detects = role("detects", func(*seat) { wantCode(errorOf(device.Open(nil, "")), errcode.Unsupported) })
+// The doubles' libraries load, but that does not count as a device.
+var detects = role("detects", func(*rankState) { wantCode(errorOf(device.Open(nil, "")), errcode.Unsupported) })
 
 func TestNoDeviceIsDetectedWithoutNodes(t *testing.T) {
 	t.Parallel()

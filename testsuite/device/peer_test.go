@@ -14,41 +14,45 @@ import (
 	"github.com/goccl/goccl/testsuite/internal/doubles"
 )
 
-func (s *seat) send(b buffer, peer int) error { return s.comm.Send(b.at, 1, dtype.I32, peer, s.stream) }
-func (s *seat) recv(b buffer, peer int) error { return s.comm.Recv(b.at, 1, dtype.I32, peer, s.stream) }
+func (s *rankState) send(b buffer, peer int) error {
+	return s.comm.Send(b.at, 1, dtype.I32, peer, s.stream)
+}
+func (s *rankState) recv(b buffer, peer int) error {
+	return s.comm.Recv(b.at, 1, dtype.I32, peer, s.stream)
+}
 
 // waitsOfRank0 are ways in which rank 0 waits for the culprit, which makes no call.
-var waitsOfRank0 = map[string]func(s *seat, b buffer) error{
-	"receive":     func(s *seat, b buffer) error { return s.complete(s.recv(b, culprit)) },
-	"send":        func(s *seat, b buffer) error { return s.complete(s.send(b, culprit)) },
-	"peer closed": func(s *seat, b buffer) error { return s.complete(s.recv(b, culprit)) },
+var waitsOfRank0 = map[string]func(s *rankState, b buffer) error{
+	"receive":     func(s *rankState, b buffer) error { return s.complete(s.recv(b, culprit)) },
+	"send":        func(s *rankState, b buffer) error { return s.complete(s.send(b, culprit)) },
+	"peer closed": func(s *rankState, b buffer) error { return s.complete(s.recv(b, culprit)) },
 	// Rank 2 waits for the culprit.
-	"chain": func(s *seat, b buffer) error { return s.complete(s.recv(b, 2)) },
-	"blocked enqueue": func(s *seat, b buffer) error {
+	"chain": func(s *rankState, b buffer) error { return s.complete(s.recv(b, 2)) },
+	"blocked enqueue": func(s *rankState, b buffer) error {
 		doubles.Inject(fmt.Sprint("connect:", s.system))
 		return s.send(b, culprit)
 	},
-	"other stream": func(s *seat, b buffer) error {
+	"other stream": func(s *rankState, b buffer) error {
 		must(s.recv(b, culprit))
 		must(s.comm.Synchronize(s.ctx, s.newStream()))
 		return s.wait()
 	},
-	"deadline": func(s *seat, b buffer) error {
+	"deadline": func(s *rankState, b buffer) error {
 		must(s.recv(b, culprit))
 		ctx, cancel := context.WithTimeout(s.ctx, 50*time.Millisecond)
 		defer cancel()
 		return s.comm.Synchronize(ctx, s.stream)
 	},
-	"close": func(s *seat, b buffer) error {
+	"close": func(s *rankState, b buffer) error {
 		must(s.recv(b, culprit))
 		return s.comm.Close()
 	},
 }
 
-// Only rank 0 has a limit. It has exchanged a message with rank 2 before, which must not count against that rank.
-var missesTransfer = role("misses a transfer", func(s *seat) {
-	s.connectWithLimit(0)
-	b, which := s.holding(1), os.Getenv(caseKey)
+// Only rank 0 has a timeout. It has exchanged a message with rank 2 before, which must not count against that rank.
+var missesMessage = role("misses a message", func(s *rankState) {
+	s.connectWithJobTimeout(0)
+	b, which := s.newBuffer(1), os.Getenv(caseKey)
 	switch s.rank() {
 	case 0:
 		must(s.complete(s.send(b, 2)))
@@ -66,29 +70,29 @@ var missesTransfer = role("misses a transfer", func(s *seat) {
 	case s.rank() == 2 && which == "chain":
 		err = s.complete(s.recv(b, culprit))
 	default:
-		err = s.idle(b)
+		err = s.awaitFailure(b)
 	}
 	want(err, errcode.Timeout, []int{culprit}, "send or receive")
 })
 
-func TestTimeoutNamesThePeerOfATransfer(t *testing.T) {
+func TestTimeoutNamesThePeerOfASendOrReceive(t *testing.T) {
 	t.Parallel()
 	for which := range waitsOfRank0 {
 		t.Run(which, func(t *testing.T) {
 			t.Parallel()
-			run(t, nccl.job(t, "aab", caseKey+"="+which), missesTransfer)
+			run(t, nccl.job(t, "aab", caseKey+"="+which), missesMessage)
 		})
 	}
 	t.Run("without an abort", func(t *testing.T) {
 		t.Parallel()
-		run(t, hccl.job(t, "aab", caseKey+"=chain"), missesTransfer)
+		run(t, hccl.job(t, "aab", caseKey+"=chain"), missesMessage)
 	})
 }
 
 // Rank 2 is late for rank 0's all-reduce only because it waits for a message from the culprit.
-var holdsUpCollective = role("holds up a collective", func(s *seat) {
-	s.connectWithLimit(0)
-	b := s.holding(1)
+var holdsUpCollective = role("holds up a collective", func(s *rankState) {
+	s.connectWithJobTimeout(0)
+	b := s.newBuffer(1)
 	var err error
 	switch s.rank() {
 	case 0:
@@ -96,12 +100,12 @@ var holdsUpCollective = role("holds up a collective", func(s *seat) {
 	case 2:
 		err = s.complete(s.recv(b, culprit))
 	default:
-		err = s.idle(b)
+		err = s.awaitFailure(b)
 	}
 	want(err, errcode.Timeout, []int{culprit})
 })
 
-func TestTimeoutSparesARankThatWaitsForAMessage(t *testing.T) {
+func TestTimeoutDoesNotNameARankThatWaitsForAMessage(t *testing.T) {
 	t.Parallel()
 	run(t, nccl.job(t, "aab"), holdsUpCollective)
 }

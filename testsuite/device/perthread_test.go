@@ -20,16 +20,16 @@ import (
 )
 
 // usePerThreadStream makes s.stream the handle that names another stream on each thread.
-func (s *seat) usePerThreadStream() {
+func (s *rankState) usePerThreadStream() {
 	runtime.LockOSThread()
 	s.stream = 2
 }
 
 // The culprit's stream stalls for a while before the call that the case names. No rank's wait may end sooner.
-var usesPerThreadStream = seated("uses the per-thread stream", func(s *seat) {
+var usesPerThreadStream = connectedRole("uses the per-thread stream", func(s *rankState) {
 	s.usePerThreadStream()
-	s.works()
-	b, message := s.holding(int32(10*s.rank())), s.holding(int32(7-s.rank()))
+	s.wantWorking()
+	b, message := s.newBuffer(int32(10*s.rank())), s.newBuffer(int32(7-s.rank()))
 	var resumed atomic.Bool
 	if s.rank() == culprit {
 		s.stall()
@@ -49,9 +49,11 @@ var usesPerThreadStream = seated("uses the per-thread stream", func(s *seat) {
 	var expected int32
 	switch os.Getenv(caseKey) {
 	case "sum":
-		err, result, expected = s.sum(b), b, 10
+		result, expected = b, 10
+		err = s.sum(b)
 	case "receive":
-		err, result, expected = pass(s.comm), message, 7
+		result, expected = message, 7
+		err = pass(s.comm)
 	case "mean":
 		result, expected = b, 5
 		err = s.comm.Group(func(g *device.Comm) error {
@@ -66,7 +68,7 @@ var usesPerThreadStream = seated("uses the per-thread stream", func(s *seat) {
 	if s.rank() == culprit {
 		equal("Synchronize has waited for the stream", resumed.Load(), true)
 	}
-	s.holds(result, expected)
+	s.wantValues(result, expected)
 	must(s.comm.Close())
 	if s.kind == backend.CUDA {
 		equal("streams that goccl has left open", doubles.Calls("cuStreamCreate")-doubles.Calls("cuStreamDestroy_v2")-1, 0)
@@ -83,16 +85,16 @@ func TestPerThreadStreamIsTheCallers(t *testing.T) {
 	})
 }
 
-var stallsPerThreadStream = role("stalls the per-thread stream", func(s *seat) {
-	s.connectWithLimit(culprit)
+var stallsPerThreadStream = role("stalls the per-thread stream", func(s *rankState) {
+	s.connectWithJobTimeout(culprit)
 	s.usePerThreadStream()
-	b := s.holding(7)
+	b := s.newBuffer(7)
 	if s.rank() == culprit {
 		s.stall()
 	}
 	want(s.complete(s.sum(b)), errcode.Timeout, []int{culprit}, "GOCCL_TIMEOUT")
 	s.closeAndResume()
-	s.holds(b, 7)
+	s.wantValues(b, 7)
 })
 
 func TestStalledPerThreadStreamTimesOut(t *testing.T) {
@@ -100,7 +102,7 @@ func TestStalledPerThreadStreamTimesOut(t *testing.T) {
 	run(t, staged.job(t, "aa"), stallsPerThreadStream)
 }
 
-var givesUpOnPerThreadStream = seated("gives up on the per-thread stream", func(s *seat) {
+var givesUpOnPerThreadStream = connectedRole("gives up on the per-thread stream", func(s *rankState) {
 	s.usePerThreadStream()
 	s.stall()
 	ctx, cancel := context.WithTimeout(s.ctx, 50*time.Millisecond)

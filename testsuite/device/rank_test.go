@@ -35,16 +35,16 @@ const (
 	caseKey   = "TEST_CASE"
 )
 
-// patience ends a wait that would otherwise hang the test.
-const patience = time.Minute
+// hangTimeout ends a wait that would otherwise hang the test.
+const hangTimeout = time.Minute
 
-// closing counts the calls of Close that a rank has left to run beside it.
+// closing counts the calls of Close that a rank is running in the background.
 var closing sync.WaitGroup
 
 var roles = map[string]procs.Role{}
 
-// A seat is what a rank's process holds. Its methods end the process, with a line for the test, if they fail.
-type seat struct {
+// A rankState is what a rank's process holds. Its methods end the process, with a line for the test, if they fail.
+type rankState struct {
 	target
 	ctx    context.Context
 	c      *ccl.Comm
@@ -53,14 +53,14 @@ type seat struct {
 	stream device.Stream
 }
 
-// role registers what a rank does, from a seat with only a target. It returns name.
-func role(name string, body func(s *seat)) string {
+// role registers what a rank does, and returns name. The body starts with only a target and a context.
+func role(name string, body func(s *rankState)) string {
 	roles[name] = func(ctx context.Context) error {
-		ctx, cancel := context.WithTimeout(ctx, patience)
+		ctx, cancel := context.WithTimeout(ctx, hangTimeout)
 		defer cancel()
-		hung := time.AfterFunc(patience+10*time.Second, func() { failf("a call has not returned") })
+		hung := time.AfterFunc(hangTimeout+10*time.Second, func() { failf("a call has not returned") })
 		i := slices.IndexFunc(targets, func(v target) bool { return v.name == os.Getenv(targetKey) })
-		body(&seat{target: targets[i], ctx: ctx})
+		body(&rankState{target: targets[i], ctx: ctx})
 		closing.Wait()
 		hung.Stop()
 		fmt.Println("done")
@@ -70,28 +70,29 @@ func role(name string, body func(s *seat)) string {
 	return name
 }
 
-// seated is role for a rank that has a device communicator.
-func seated(name string, body func(s *seat)) string {
-	return role(name, func(s *seat) {
+// connectedRole is role for a rank that has a device communicator.
+func connectedRole(name string, body func(s *rankState)) string {
+	return role(name, func(s *rankState) {
 		s.join()
 		s.connect()
 		body(s)
 	})
 }
 
-// failf says what is wrong, and where in this package.
+// failf prints what is wrong and the lines of the test that led there, and ends the process.
 func failf(format string, args ...any) {
-	var trail []string
+	var callers []string
 	for depth := 1; ; depth++ {
 		_, file, line, ok := runtime.Caller(depth)
 		if !ok {
 			break
 		}
-		if name := filepath.Base(file); strings.HasSuffix(name, "_test.go") && name != "seat_test.go" && name != "target_test.go" {
-			trail = append(trail, fmt.Sprint(name, ":", line))
+		name := filepath.Base(file)
+		if strings.HasSuffix(name, "_test.go") && name != "rank_test.go" && name != "target_test.go" {
+			callers = append(callers, fmt.Sprint(name, ":", line))
 		}
 	}
-	fmt.Println(trail, strings.ReplaceAll(fmt.Sprintf(format, args...), "\n", "; "))
+	fmt.Println(callers, strings.ReplaceAll(fmt.Sprintf(format, args...), "\n", "; "))
 	os.Exit(1)
 }
 
@@ -128,8 +129,8 @@ func wantCode(err error, code errcode.Code, phrases ...string) {
 	ranks.WantCode(inRank{}, err, code, phrases...)
 }
 
-// until waits for what happens in the background.
-func (s *seat) until(what string, happened func() bool) {
+// until waits for something that happens in the background.
+func (s *rankState) until(what string, happened func() bool) {
 	for !happened() {
 		if s.ctx.Err() != nil {
 			failf("waited in vain until %s", what)
@@ -138,13 +139,13 @@ func (s *seat) until(what string, happened func() bool) {
 	}
 }
 
-// pause says word to the test, and waits for an empty line.
+// pause prints word for the test, and waits for an empty line.
 func pause(word string) {
 	fmt.Println(word)
 	get(fmt.Scanln())
 }
 
-func (s *seat) join() {
+func (s *rankState) join() {
 	s.c = get(ccl.Init(s.ctx))
 	name, ok := os.LookupEnv(deviceKey)
 	if !ok {
@@ -153,32 +154,33 @@ func (s *seat) join() {
 	s.d = get(device.Open(s.c, name))
 }
 
-func (s *seat) newComm(ctx context.Context) (*device.Comm, error) {
+func (s *rankState) newComm(ctx context.Context) (*device.Comm, error) {
 	if s.staged {
 		return device.NewStagedComm(ctx, s.c, s.d)
 	}
 	return device.NewComm(ctx, s.c, s.d)
 }
 
-// connect takes a new stream too: without an abort, a failure leaves the last one stuck.
-func (s *seat) connect() {
-	s.comm, s.stream = get(s.newComm(s.ctx)), s.newStream()
+// connect makes the device communicator and a new stream. Without an abort, a failure leaves the last stream stuck.
+func (s *rankState) connect() {
+	s.comm = get(s.newComm(s.ctx))
+	s.stream = s.newStream()
 	equal("rank", s.comm.Rank(), s.c.Rank())
 	equal("size", s.comm.Size(), s.c.Size())
 }
 
-func (s *seat) newStream() device.Stream {
+func (s *rankState) newStream() device.Stream {
 	if s.kind == backend.CUDA {
 		return get(s.d.NewStream())
 	}
 	return device.Stream(doubles.NewStream(s.kind, s.d.Index()))
 }
 
-func (s *seat) rank() int { return s.c.Rank() }
-func (s *seat) barrier()  { must(s.c.Barrier(s.ctx)) }
+func (s *rankState) rank() int { return s.c.Rank() }
+func (s *rankState) barrier()  { must(s.c.Barrier(s.ctx)) }
 
 // wait is Synchronize. On an XPU it waits as a program has to: for its own queue, or for an error.
-func (s *seat) wait() error {
+func (s *rankState) wait() error {
 	if s.kind != backend.XPU {
 		return s.comm.Synchronize(s.ctx, s.stream)
 	}
@@ -197,7 +199,7 @@ func (s *seat) wait() error {
 }
 
 // complete takes the error of a call, and waits for the call if there is none.
-func (s *seat) complete(err error) error {
+func (s *rankState) complete(err error) error {
 	if err != nil {
 		return err
 	}
@@ -210,7 +212,7 @@ type buffer struct {
 	mapped []byte
 }
 
-func (s *seat) alloc(bytes int) buffer {
+func (s *rankState) alloc(bytes int) buffer {
 	if s.kind == backend.CUDA {
 		return buffer{at: get(s.d.Alloc(bytes))}
 	}
@@ -218,7 +220,7 @@ func (s *seat) alloc(bytes int) buffer {
 	return buffer{device.Address(unsafe.Pointer(&mapped[0])), mapped}
 }
 
-func (s *seat) free(b buffer) {
+func (s *rankState) free(b buffer) {
 	if b.mapped == nil {
 		must(s.d.Free(b.at))
 	} else {
@@ -226,45 +228,45 @@ func (s *seat) free(b buffer) {
 	}
 }
 
-func (s *seat) write(b buffer, data []byte) {
+func (s *rankState) write(b buffer, data []byte) {
 	if b.mapped == nil {
 		must(device.Upload(s.d, b.at, data, s.stream))
 	}
 	copy(b.mapped, data)
 }
 
-func (s *seat) read(data []byte, b buffer) {
+func (s *rankState) read(data []byte, b buffer) {
 	if b.mapped == nil {
 		must(device.Download(s.d, data, b.at, s.stream))
 	}
 	copy(data, b.mapped)
 }
 
-// holding returns a new buffer with these values.
-func (s *seat) holding(values ...int32) buffer {
+// newBuffer returns a new buffer with these values.
+func (s *rankState) newBuffer(values ...int32) buffer {
 	b := s.alloc(4 * len(values))
 	s.write(b, oracle.Raw(values))
 	return b
 }
 
-// holds checks the first values of a buffer.
-func (s *seat) holds(b buffer, values ...int32) {
+// wantValues checks the first values of a buffer.
+func (s *rankState) wantValues(b buffer, values ...int32) {
 	got := make([]int32, len(values))
 	s.read(oracle.Raw(got), b)
 	must(oracle.Same("the buffer", got, values))
 }
 
 // sum enqueues an all-reduce of a buffer's first value.
-func (s *seat) sum(b buffer) error {
+func (s *rankState) sum(b buffer) error {
 	return s.comm.AllReduce(b.at, b.at, 1, dtype.I32, ccl.Sum, s.stream)
 }
 
-// works checks the communicator with an all-reduce.
-func (s *seat) works() {
+// wantWorking checks the communicator with an all-reduce.
+func (s *rankState) wantWorking() {
 	n := int32(s.c.Size())
-	b := s.holding(int32(s.rank()) + 1)
+	b := s.newBuffer(int32(s.rank()) + 1)
 	must(s.complete(s.sum(b)))
-	s.holds(b, n*(n+1)/2)
+	s.wantValues(b, n*(n+1)/2)
 }
 
 func remove(t testing.TB, dir, name string) {

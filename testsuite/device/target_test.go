@@ -17,7 +17,7 @@ import (
 )
 
 func TestMain(m *testing.M) {
-	// The tests mostly wait for limits to run out. The command line overrides this.
+	// The tests mostly wait for timeouts to run out. The command line overrides this.
 	_ = flag.Set("test.parallel", "6")
 	procs.Main(m, roles)
 }
@@ -31,7 +31,7 @@ type target struct {
 	ops     []ccl.Op
 	// noProduct are the types that it reduces with every op but Prod.
 	noProduct []dtype.Type
-	// The vendor's symbols. Some have no abort.
+	// These are the vendor's symbols. Some vendors have no abort.
 	prefix, id, init, destroy, abort string
 	// system is the vendor's code for a failed system call, and systemText what the double calls it.
 	system     int
@@ -40,7 +40,9 @@ type target struct {
 	// closesTogether says that no rank may release its communicator before the others do.
 	closesTogether bool
 
-	older, noGroups, staged bool
+	older    bool // it uses the doubles of older releases
+	noGroups bool // the library has no group calls
+	staged   bool // it uses NewStagedComm
 }
 
 func typesBut(lacking ...dtype.Type) []dtype.Type {
@@ -83,7 +85,9 @@ var (
 		system: 8, systemText: "call system interface error", noGroups: true,
 	}
 	oldNCCL = func(v target) target {
-		v.name, v.older, v.version = "nccl 2.23", true, "2.23.4"
+		v.name = "nccl 2.23"
+		v.older = true
+		v.version = "2.23.4"
 		v.reduces = typesBut(dtype.I16, dtype.U16, dtype.F8E4M3, dtype.F8E5M2)
 		return v
 	}(nccl)
@@ -113,7 +117,7 @@ func pick(list []target) []target {
 	})
 }
 
-// libraries returns a folder of doubles. The staged path gets none of NCCL.
+// libraries returns a folder of doubles. For the staged path, the folder lacks NCCL.
 func (v target) libraries(t testing.TB) string {
 	t.Helper()
 	if v.older {
@@ -126,7 +130,7 @@ func (v target) libraries(t testing.TB) string {
 	return dir
 }
 
-// job has a rank on the doubles for each letter of layout, on the pretend host of that name.
+// job returns a job on the doubles. It has a rank for each letter of layout, on the simulated host of that name.
 func (v target) job(t testing.TB, layout string, env ...string) *procs.Job {
 	t.Helper()
 	return v.jobWith(t, v.libraries(t), layout, env...)
@@ -150,7 +154,7 @@ func finish(t testing.TB, all ...*procs.Rank) {
 	procs.Succeed(all...)
 }
 
-// run plays a role on all ranks of a job.
+// run runs a role on all ranks of a job.
 func run(t testing.TB, j *procs.Job, role string) {
 	t.Helper()
 	finish(t, j.StartAll(role)...)

@@ -26,7 +26,7 @@ func onNewThread(f func()) {
 }
 
 // Each step has a thread of its own, on which other code has selected another device.
-var changesThreads = role("changes threads", func(s *seat) {
+var changesThreads = role("changes threads", func(s *rankState) {
 	onNewThread(s.join)
 	step := func(f func()) {
 		onNewThread(func() {
@@ -36,7 +36,7 @@ var changesThreads = role("changes threads", func(s *seat) {
 	}
 	var b buffer
 	step(s.connect)
-	step(func() { b = s.holding(1) })
+	step(func() { b = s.newBuffer(1) })
 	step(func() { must(s.sum(b)) })
 	step(func() {
 		must(s.comm.Group(func(g *device.Comm) error {
@@ -46,7 +46,7 @@ var changesThreads = role("changes threads", func(s *seat) {
 		}))
 	})
 	step(func() { must(s.wait()) })
-	step(func() { s.holds(b, 4) })
+	step(func() { s.wantValues(b, 4) })
 	step(func() { must(s.comm.Close()) })
 	equal("communicators after Close", doubles.Communicators(), 0)
 })
@@ -55,33 +55,33 @@ func TestCallsWorkFromAnyThread(t *testing.T) {
 	each(t, pick(targets), func(t *testing.T, v target) { run(t, v.job(t, "aa"), changesThreads) })
 }
 
-var drivesTwoDevices = seated("drives two devices", func(s *seat) {
+var drivesTwoDevices = connectedRole("drives two devices", func(s *rankState) {
 	runtime.LockOSThread()
 	other := *s
 	other.d = get(device.Open(nil, s.kind.String()+":"+"45"[s.rank():][:1]))
 	other.connect()
-	a, b := s.holding(1), other.holding(10)
+	a, b := s.newBuffer(1), other.newBuffer(10)
 	for range 3 {
 		must(errors.Join(s.sum(a), other.sum(b)))
 	}
 	must(errors.Join(s.wait(), other.wait()))
-	s.holds(a, 8)
-	other.holds(b, 80)
+	s.wantValues(a, 8)
+	other.wantValues(b, 80)
 
 	s.barrier()
 	other.comm.Abort()
 	must(other.comm.Close())
 	must(s.c.Close())
-	s.works()
+	s.wantWorking()
 })
 
 func TestCommunicatorsAreIndependent(t *testing.T) {
 	each(t, pick(targets), func(t *testing.T, v target) { run(t, v.job(t, "aa"), drivesTwoDevices) })
 }
 
-var groups = seated("groups", func(s *seat) {
+var groups = connectedRole("groups", func(s *rankState) {
 	rank, peer := int32(s.rank()), 1-s.rank()
-	out, in, total := s.holding(rank, 10+rank), s.holding(-1, -1), s.holding(1)
+	out, in, total := s.newBuffer(rank, 10+rank), s.newBuffer(-1, -1), s.newBuffer(1)
 	second := *s
 	second.stream = s.newStream()
 
@@ -95,7 +95,7 @@ var groups = seated("groups", func(s *seat) {
 		)
 	}))
 	must(errors.Join(s.wait(), second.wait()))
-	s.holds(in, 1-rank, 11-rank)
+	s.wantValues(in, 1-rank, 11-rank)
 	wantCode(kept.Send(out.at, 1, dtype.I32, peer, s.stream), errcode.InvalidUsage)
 
 	if !s.staged {
@@ -106,9 +106,9 @@ var groups = seated("groups", func(s *seat) {
 			)
 		}), errcode.Unsupported)
 		must(s.wait())
-		s.holds(total, 1)
+		s.wantValues(total, 1)
 	}
-	s.works()
+	s.wantWorking()
 	equal("sends in batches", doubles.Calls("HcclBatchSendRecv") > 0, s.noGroups)
 })
 
@@ -117,8 +117,8 @@ func TestGroups(t *testing.T) {
 }
 
 // Rank 1 makes its call only after rank 0 has seen one of two goroutines refused.
-var callsTwice = seated("calls twice", func(s *seat) {
-	b := s.holding(1)
+var callsTwice = connectedRole("calls twice", func(s *rankState) {
+	b := s.newBuffer(1)
 	if s.rank() == 1 {
 		s.barrier()
 		must(s.complete(s.sum(b)))
@@ -140,23 +140,23 @@ var callsTwice = seated("calls twice", func(s *seat) {
 		s.barrier()
 		must(<-results)
 	}
-	s.holds(b, 2)
-	s.works()
+	s.wantValues(b, 2)
+	s.wantWorking()
 })
 
 func TestSecondGoroutineIsRefused(t *testing.T) {
 	each(t, sample, func(t *testing.T, v target) { run(t, v.job(t, "aa"), callsTwice) })
 }
 
-var usesClosed = seated("uses closed", func(s *seat) {
-	b := s.holding(1)
+var usesClosed = connectedRole("uses closed", func(s *rankState) {
+	b := s.newBuffer(1)
 	must(s.sum(b))
 	must(s.comm.Close())
 	must(s.comm.Close())
 	s.comm.Abort()
 	want(s.sum(b), errcode.InvalidUsage, nil, "closed")
 	want(s.comm.Group(func(*device.Comm) error { return nil }), errcode.InvalidUsage, nil, "closed")
-	s.holds(b, 2)
+	s.wantValues(b, 2)
 	if !s.staged {
 		equal("calls of "+s.destroy, doubles.Calls(s.destroy), 1)
 		equal("calls of the abort", doubles.Calls(s.abort), 0)
@@ -167,10 +167,10 @@ func TestCloseFinishesCallsAndRefusesMore(t *testing.T) {
 	each(t, pick(targets), func(t *testing.T, v target) { run(t, v.job(t, "aa"), usesClosed) })
 }
 
-var synchronizesXPU = seated("synchronizes an XPU", func(s *seat) {
+var synchronizesXPU = connectedRole("synchronizes an XPU", func(s *rankState) {
 	wantCode(s.comm.Synchronize(s.ctx, s.stream), errcode.Unsupported)
 	wantCode(s.d.Synchronize(s.stream), errcode.Unsupported)
-	s.works()
+	s.wantWorking()
 })
 
 func TestXPUCannotSynchronize(t *testing.T) {
@@ -179,23 +179,23 @@ func TestXPUCannotSynchronize(t *testing.T) {
 }
 
 // The program waits for the default stream by its own means, so the call must be on that very stream.
-var usesDefaultStream = seated("uses the default stream", func(s *seat) {
+var usesDefaultStream = connectedRole("uses the default stream", func(s *rankState) {
 	s.stream = 0
-	b := s.holding(1)
+	b := s.newBuffer(1)
 	must(s.sum(b))
 	equal("the stream is known", doubles.Wait(s.kind, s.d.Index(), 0), true)
-	s.holds(b, 2)
+	s.wantValues(b, 2)
 })
 
 func TestStreamZeroIsTheDefaultStream(t *testing.T) {
 	each(t, pick(vendors), func(t *testing.T, v target) { run(t, v.job(t, "aa"), usesDefaultStream) })
 }
 
-var lacksDefaultStream = seated("lacks a default stream", func(s *seat) {
-	s.suffer(func(b buffer) error {
+var lacksDefaultStream = connectedRole("lacks a default stream", func(s *rankState) {
+	s.failOnCulprit(func(b buffer) error {
 		return s.comm.AllReduce(b.at, b.at, 1, dtype.I32, ccl.Sum, 0)
 	}, errcode.InvalidArgument, "aclrtCtxGetCurrentDefaultStream", "pass a stream")
-	s.works()
+	s.wantWorking()
 })
 
 func TestStreamZeroIsRefusedWhereItHasNoHandle(t *testing.T) {

@@ -16,25 +16,25 @@ import (
 	"github.com/goccl/goccl/testsuite/internal/procs"
 )
 
-// shortJob is a job limit that a test can wait for, and that an init on a busy machine still meets.
-const shortJob = 3 * time.Second
+// shortJobTimeout is a job timeout that a test can wait for, and that an init on a busy machine still meets.
+const shortJobTimeout = 3 * time.Second
 
-// connectWithLimit makes the device communicator, with a short job limit on one rank.
-func (s *seat) connectWithLimit(rank int) {
+// connectWithJobTimeout makes the device communicator, with a short job timeout on one rank.
+func (s *rankState) connectWithJobTimeout(rank int) {
 	s.join()
 	s.barrier()
-	limits := s.c.Timeouts()
+	timeouts := s.c.Timeouts()
 	if s.rank() == rank {
-		limits.Job = shortJob
+		timeouts.Job = shortJobTimeout
 	}
-	must(s.c.SetTimeouts(limits))
+	must(s.c.SetTimeouts(timeouts))
 	s.connect()
 }
 
-func (s *seat) stall() { doubles.Stall(s.kind, s.d.Index(), uintptr(s.stream)) }
+func (s *rankState) stall() { doubles.Stall(s.kind, s.d.Index(), uintptr(s.stream)) }
 
 // sumUntilError makes all-reduces until one fails.
-func (s *seat) sumUntilError(b buffer) error {
+func (s *rankState) sumUntilError(b buffer) error {
 	for {
 		if err := s.complete(s.sum(b)); err != nil {
 			return err
@@ -44,29 +44,29 @@ func (s *seat) sumUntilError(b buffer) error {
 
 // closeAndResume lets the driver go on once the communicator is closed. The doubles unmap
 // freed memory, so a late copy to or from it ends the process. One device buffer may remain.
-func (s *seat) closeAndResume() {
+func (s *rankState) closeAndResume() {
 	must(s.comm.Close())
 	doubles.Resume()
 	must(s.d.Synchronize(s.stream))
 	s.until("the pinned memory is freed", func() bool { return doubles.Allocations() == 1 })
 }
 
-// The case is the rank that has the limit: the one whose stream never ends, or one that waits for it.
-var stallsInSum = role("stalls in a sum", func(s *seat) {
-	s.connectWithLimit(int(os.Getenv(caseKey)[0] - '0'))
-	b := s.holding(7)
+// caseKey names the rank that has the timeout: either the one whose stream never ends, or one that waits for it.
+var stallsInSum = role("stalls in a sum", func(s *rankState) {
+	s.connectWithJobTimeout(int(os.Getenv(caseKey)[0] - '0'))
+	b := s.newBuffer(7)
 	if s.rank() == culprit {
 		s.stall()
 	}
 	want(s.sum(b), errcode.Timeout, []int{culprit}, "GOCCL_TIMEOUT")
 	s.closeAndResume()
-	s.holds(b, 7)
+	s.wantValues(b, 7)
 })
 
 // The message has arrived, and must not be copied to the buffer after the receive has failed.
-var stallsInRecv = role("stalls in a receive", func(s *seat) {
-	s.connectWithLimit(culprit)
-	b := s.holding(int32(s.rank()))
+var stallsInRecv = role("stalls in a receive", func(s *rankState) {
+	s.connectWithJobTimeout(culprit)
+	b := s.newBuffer(int32(s.rank()))
 	var err error
 	if s.rank() == culprit {
 		s.stall()
@@ -77,13 +77,13 @@ var stallsInRecv = role("stalls in a receive", func(s *seat) {
 	}
 	want(err, errcode.Timeout, []int{culprit})
 	s.closeAndResume()
-	s.holds(b, int32(s.rank()))
+	s.wantValues(b, int32(s.rank()))
 })
 
 // Freeing pinned memory waits for every stream of the device.
-var stallsInClose = role("stalls in Close", func(s *seat) {
-	s.connectWithLimit(0)
-	must(s.sum(s.holding(1)))
+var stallsInClose = role("stalls in Close", func(s *rankState) {
+	s.connectWithJobTimeout(0)
+	must(s.sum(s.newBuffer(1)))
 	s.stall()
 	want(s.comm.Close(), errcode.Timeout, []int{0})
 	s.closeAndResume()
@@ -102,8 +102,8 @@ func TestStagedCallOnAStalledStreamTimesOut(t *testing.T) {
 }
 
 // A staged call takes no context, so a program ties one to Abort.
-var abortsStalled = seated("aborts a stalled call", func(s *seat) {
-	b := s.holding(7)
+var abortsStalled = connectedRole("aborts a stalled call", func(s *rankState) {
+	b := s.newBuffer(7)
 	s.barrier()
 	if s.rank() == culprit {
 		ctx, cancel := context.WithTimeout(s.ctx, 100*time.Millisecond)
@@ -113,7 +113,7 @@ var abortsStalled = seated("aborts a stalled call", func(s *seat) {
 	}
 	want(s.sum(b), errcode.Aborted, []int{culprit})
 	s.closeAndResume()
-	s.holds(b, 7)
+	s.wantValues(b, 7)
 })
 
 func TestAbortEndsAStagedCallOnAStalledStream(t *testing.T) {
@@ -121,10 +121,10 @@ func TestAbortEndsAStagedCallOnAStalledStream(t *testing.T) {
 	run(t, staged.job(t, "aa"), abortsStalled)
 }
 
-// The case is what to inject. Only the wait in "connect" ends with an abort.
-var blocksInVendor = role("blocks in the vendor", func(s *seat) {
-	s.connectWithLimit(culprit)
-	b := s.holding(0)
+// caseKey says what to inject. Only the wait in "connect" ends with an abort.
+var blocksInVendor = role("blocks in the vendor", func(s *rankState) {
+	s.connectWithJobTimeout(culprit)
+	b := s.newBuffer(0)
 	if s.rank() == culprit {
 		doubles.Inject(os.Getenv(caseKey))
 		if err := s.comm.Err(); err != nil {
@@ -149,9 +149,9 @@ func TestEveryWaitInTheVendorTimesOut(t *testing.T) {
 }
 
 // The communicator fails on all ranks. Without an abort, the caller is freed too. An abort that does not end the call leaves it there.
-var hangsInEnqueue = role("hangs in an enqueue", func(s *seat) {
-	s.connectWithLimit(culprit)
-	b := s.holding(0)
+var hangsInEnqueue = role("hangs in an enqueue", func(s *rankState) {
+	s.connectWithJobTimeout(culprit)
+	b := s.newBuffer(0)
 	if s.rank() != culprit {
 		want(s.complete(s.sum(b)), errcode.Timeout, []int{culprit})
 		return
@@ -162,25 +162,25 @@ var hangsInEnqueue = role("hangs in an enqueue", func(s *seat) {
 		return
 	}
 	go func() { failf("the call has returned %v", s.sum(b)) }()
-	want(s.idle(b), errcode.Timeout, []int{culprit})
+	want(s.awaitFailure(b), errcode.Timeout, []int{culprit})
 })
 
 func TestEnqueueThatNeverReturnsTimesOut(t *testing.T) {
 	each(t, []target{nccl, hccl}, func(t *testing.T, v target) { run(t, v.job(t, "aa"), hangsInEnqueue) })
 }
 
-var waitsThroughStop = role("waits through a stop", func(s *seat) {
-	s.connectWithLimit(0)
-	b := s.holding(1)
+var waitsThroughStop = role("waits through a stop", func(s *rankState) {
+	s.connectWithJobTimeout(0)
+	b := s.newBuffer(1)
 	if s.rank() == culprit {
 		pause("running")
 	}
 	must(s.sum(b))
 	if s.rank() == 0 {
-		time.AfterFunc(shortJob/10, func() { fmt.Println("running") })
+		time.AfterFunc(shortJobTimeout/10, func() { fmt.Println("running") })
 	}
 	must(s.wait())
-	s.holds(b, 2)
+	s.wantValues(b, 2)
 })
 
 func TestTimeStoppedDoesNotCount(t *testing.T) {
@@ -192,11 +192,11 @@ func TestTimeStoppedDoesNotCount(t *testing.T) {
 	for _, r := range all {
 		r.Signal(syscall.SIGSTOP)
 	}
-	time.Sleep(shortJob + time.Second)
+	time.Sleep(shortJobTimeout + time.Second)
 	for _, r := range all {
 		r.Signal(syscall.SIGCONT)
 	}
-	time.Sleep(shortJob / 10)
+	time.Sleep(shortJobTimeout / 10)
 	all[culprit].Tell()
 	finish(t, all...)
 }
