@@ -85,6 +85,14 @@ thresholds: {
 		goName: "YieldTime", value: 200K, unit: "nanoseconds", origin: "nominal"
 		description: "how long a waiting rank then yields its core, before it sleeps"
 	}
+	"takeover-time": {
+		goName: "TakeoverTime", value: 1M, unit: "nanoseconds", origin: "nominal"
+		description: "how long started calls may stand still, with nobody waiting for them, before a background goroutine takes them over"
+	}
+	"background-from": {
+		goName: "BackgroundFrom", value: 256Ki, unit: "bytes", origin: "nominal"
+		description: "from this size, a background goroutine takes over started calls at once"
+	}
 	"compare-time": {
 		goName: "CompareTime", value: 100M, unit: "nanoseconds", origin: "nominal"
 		description: "how long a rank waits before it compares its call with the others'"

@@ -147,6 +147,10 @@ const (
 	SpinTime Threshold = 20000
 	// YieldTime, in nanoseconds: how long a waiting rank then yields its core, before it sleeps.
 	YieldTime Threshold = 200000
+	// TakeoverTime, in nanoseconds: how long started calls may stand still, with nobody waiting for them, before a background goroutine takes them over.
+	TakeoverTime Threshold = 1000000
+	// BackgroundFrom, in bytes: from this size, a background goroutine takes over started calls at once.
+	BackgroundFrom Threshold = 262144
 	// CompareTime, in nanoseconds: how long a rank waits before it compares its call with the others'.
 	CompareTime Threshold = 100000000
 	// InterruptCheckPeriod, in nanoseconds: how often a call that waits in C or Python checks for a signal.

@@ -10,11 +10,11 @@ import (
 )
 
 // Work is calls that have been started. Its methods are safe from any goroutine.
-type Work struct{ inner *comm.Work }
+type Work struct{ inner comm.Work }
 
 // Start runs record at once. The calls that it makes on g are only recorded, and
-// then run in the background, so their buffers must be left alone until the work
-// has ended. g is dead once record returns. If record fails, no call is made,
+// then start together, so their buffers must be left alone until the work has
+// ended. It ends whether or not anybody waits for it. g is dead once record returns. If record fails, no call is made,
 // and the communicator fails on all ranks.
 //
 // Collectives run in order, after those issued before. Sends and receives run
@@ -25,10 +25,13 @@ type Work struct{ inner *comm.Work }
 // all ranks must group those alike. The end of ctx, or of a recorded call's
 // context, fails the work and the communicator.
 func (c *Comm) Start(ctx context.Context, record func(g *Comm) error) *Work {
+	w := new(Work)
 	if c.recording() {
-		return &Work{comm.Failed(notInGroup("Start"))}
+		w.inner.Fail(notInGroup("Start"))
+	} else {
+		c.unwrap().Start(ctx, c.adapt(record), &w.inner)
 	}
-	return &Work{c.unwrap().Start(ctx, c.adapt(record))}
+	return w
 }
 
 // Group is Start and then Wait. On the g of a record function, it adds to that group.
@@ -64,19 +67,24 @@ func notInGroup(call string) error {
 	return fault.New(errcode.InvalidUsage, "%s cannot be part of a group", call)
 }
 
-var noWork = comm.Failed(fault.New(errcode.InvalidArgument, "the work is nil or did not come from Start"))
-
 func (w *Work) unwrap() *comm.Work {
-	if w == nil || w.inner == nil {
-		return noWork
+	if w == nil || w.inner.IsZero() {
+		failed := new(comm.Work)
+		failed.Fail(fault.New(errcode.InvalidArgument, "the work is nil or did not come from Start"))
+		return failed
 	}
-	return w.inner
+	return &w.inner
 }
+
+// Test reports whether all the calls have ended, like MPI_Test. It first advances
+// them as far as they go without waiting. Wait then returns their error.
+func (w *Work) Test() bool { return w.unwrap().Test() }
 
 // Wait returns once all the calls have ended, with the first error.
 func (w *Work) Wait() error { return public(w.unwrap().Wait(), "") }
 
-// Done is closed once all the calls have ended.
+// Done is closed once all the calls have ended. For small calls Wait and Test
+// are much faster, because they do the work on the caller's goroutine.
 func (w *Work) Done() <-chan struct{} { return w.unwrap().Done() }
 
 // Live waits for the work, and returns the ranks that took part in its last collective, in

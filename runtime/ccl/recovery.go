@@ -4,6 +4,7 @@ import (
 	"time"
 
 	"github.com/goccl/goccl/runtime/internal/comm"
+	"github.com/goccl/goccl/runtime/internal/recovery"
 )
 
 // RecoveryPhase is a state of a communicator's recovery.
@@ -12,16 +13,16 @@ type RecoveryPhase int
 // A recovery goes from PhaseDetection to PhaseResuming and ends in PhaseNormal.
 // A further failure leads from PhaseReconstruction back to PhaseIsolation.
 const (
-	PhaseNormal         = RecoveryPhase(comm.Normal)
-	PhaseDetection      = RecoveryPhase(comm.Detection)      // a call was interrupted, or another rank has begun to recover
-	PhaseIsolation      = RecoveryPhase(comm.Isolation)      // the survivors vote the dead out, and compare their last calls
-	PhaseReconstruction = RecoveryPhase(comm.Reconstruction) // they make buffers, links and plans
-	PhaseResuming       = RecoveryPhase(comm.Resuming)       // the interrupted call is about to complete or be redone
-	PhaseAbandoned      = RecoveryPhase(comm.Abandoned)      // the recovery has failed, or the communicator was closed during it
+	PhaseNormal         = RecoveryPhase(recovery.Normal)
+	PhaseDetection      = RecoveryPhase(recovery.Detection)      // a call was interrupted, or another rank has begun to recover
+	PhaseIsolation      = RecoveryPhase(recovery.Isolation)      // the survivors vote the dead out, and compare their last calls
+	PhaseReconstruction = RecoveryPhase(recovery.Reconstruction) // they make buffers, links and plans
+	PhaseResuming       = RecoveryPhase(recovery.Resuming)       // the interrupted call is about to complete or be redone
+	PhaseAbandoned      = RecoveryPhase(recovery.Abandoned)      // the recovery has failed, or the communicator was closed during it
 )
 
 // String returns the phase's name in lower case.
-func (p RecoveryPhase) String() string { return comm.Phase(p).String() }
+func (p RecoveryPhase) String() string { return recovery.Phase(p).String() }
 
 // RecoveryEvent says that a recovery has entered a phase.
 type RecoveryEvent struct {
@@ -38,7 +39,7 @@ type RecoveryEvent struct {
 func OnRecovery(f func(RecoveryEvent)) Option {
 	return Option{func(o *comm.Options) {
 		if o.OnRecovery = nil; f != nil {
-			o.OnRecovery = func(p comm.Progress) { f(RecoveryEvent{RecoveryPhase(p.Phase), p.Lost, p.Elapsed, public(p.Err, "")}) }
+			o.OnRecovery = func(p recovery.Event) { f(RecoveryEvent{RecoveryPhase(p.Phase), p.Lost, p.Elapsed, public(p.Err, "")}) }
 		}
 	}}
 }

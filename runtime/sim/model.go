@@ -10,7 +10,7 @@ import (
 	"github.com/goccl/goccl/generated/tuning"
 	"github.com/goccl/goccl/runtime/config"
 	"github.com/goccl/goccl/runtime/internal/algo"
-	"github.com/goccl/goccl/runtime/internal/engine"
+	"github.com/goccl/goccl/runtime/internal/plan"
 	"github.com/goccl/goccl/runtime/internal/transport"
 	"github.com/goccl/goccl/runtime/internal/transport/shm"
 	"github.com/goccl/goccl/runtime/internal/tune"
@@ -121,7 +121,7 @@ func newModel(c Cluster, values *config.Values) (*model, error) {
 	if m.layout, err = shm.NewLayout(neighbours, config.Get(values, param.BuffSize)); err != nil {
 		return nil, invalid("%w", err)
 	}
-	s.MaxMessageChunks, s.Capacity = engine.MaxSpan(&m.layout), m.capacity(tuning.Simple, false)
+	s.MaxMessageChunks, s.Capacity = m.capacity(tuning.LL, false)/plan.MaxElementSize, m.capacity(tuning.Simple, false)
 	if m.tuner, err = tune.New(*s); err != nil {
 		return nil, invalid("%w", err)
 	}
@@ -173,5 +173,5 @@ func (m *model) addHost(c *Cluster, ranks []int) error {
 
 // capacity is the most bytes in a message.
 func (m *model) capacity(p tuning.Protocol, swapped bool) int {
-	return m.layout.Capacity(transport.Collectives, transport.Mode{Protocol: p, Swap: swapped})
+	return m.layout.Capacity(transport.Collectives, transport.Mode{Protocol: p, PingPong: swapped})
 }

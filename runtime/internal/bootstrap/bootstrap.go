@@ -49,6 +49,12 @@ func (r *Request) reservePool() {
 	r.pool, r.shortage = shm.NewPool(max(r.Segments, 1), r.BuffSize, r.BuffSizeMax)
 }
 
+// Crowding says what a waiting rank's peers may be short of.
+type Crowding struct {
+	Cores   bool // There are more ranks than cores.
+	Threads bool // This process has more ranks than Go runs at once.
+}
+
 // World is what a rank has once all have met.
 type World struct {
 	Group     *membership.Group // of all ranks; the caller must close it
@@ -56,7 +62,7 @@ type World struct {
 	Sites     []Site            // by rank
 	Protocols []tuning.Protocol // that every rank can run
 	Sharers   int               // the most ranks that take turns on a core
-	Crowding  shm.Crowding      // this rank's own
+	Crowding  Crowding          // this rank's own
 	// Bandwidth is what the slowest host's NICs carry, in bytes per second, or 0 if unknown.
 	Bandwidth int64
 	NICs      int // how many those are

@@ -58,7 +58,7 @@ func connect(ctx context.Context, r *Request, all *roster, t *table, listener *c
 		Group: membership.Start(r.Rank, m.conns, r.pool, m.segments, network),
 		Tag:   all.Tag, Began: all.Began, Network: network,
 		Sites: t.Sites, HostNames: t.HostNames, Sharers: all.Sharers, Bandwidth: t.Bandwidth, NICs: t.NICs,
-		Crowding:  shm.Crowding{Cores: all.Crowded, Threads: all.Housemates > runtime.GOMAXPROCS(0)},
+		Crowding:  Crowding{Cores: all.Crowded, Threads: all.Housemates > runtime.GOMAXPROCS(0)},
 		Protocols: slices.DeleteFunc(tuning.Protocols(), func(p tuning.Protocol) bool { return !slices.Contains(all.Protocols, p.String()) }),
 	}
 	if p != nil {

@@ -1,12 +1,14 @@
-// Package comm is the communicator: it checks a call, has tune choose how to
-// carry it out, and hands it to the engine or to the endpoint for transfers.
+// Package comm is the communicator. It wires the runtime's parts together, and is the only package that names a transport.
+//
+// A call enters through Do, Group or Start (call.go). Its sends and receives go to the p2p matcher. Its collectives go to the
+// collective queue (queue.go), which has the runner (runner.go) execute each one's program (executor.go, cache.go).
+// The matcher and the queue are the two tasks of the communicator's progress loop.
 package comm
 
 import (
 	"context"
-	"fmt"
-	"math"
 	"slices"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -15,12 +17,14 @@ import (
 	"github.com/goccl/goccl/runtime/internal/algo"
 	"github.com/goccl/goccl/runtime/internal/bootstrap"
 	"github.com/goccl/goccl/runtime/internal/call"
-	"github.com/goccl/goccl/runtime/internal/engine"
 	"github.com/goccl/goccl/runtime/internal/fault"
 	"github.com/goccl/goccl/runtime/internal/membership"
 	"github.com/goccl/goccl/runtime/internal/observe"
 	"github.com/goccl/goccl/runtime/internal/observe/logs"
 	"github.com/goccl/goccl/runtime/internal/p2p"
+	"github.com/goccl/goccl/runtime/internal/plan"
+	"github.com/goccl/goccl/runtime/internal/progress"
+	"github.com/goccl/goccl/runtime/internal/recovery"
 	"github.com/goccl/goccl/runtime/internal/transport"
 	"github.com/goccl/goccl/runtime/internal/transport/shm"
 	"github.com/goccl/goccl/runtime/internal/tune"
@@ -36,19 +40,20 @@ type Comm struct {
 	blueprint
 	rank, size int
 	group      *membership.Group
-	endpoint   *p2p.Endpoint
 	record     *observe.Comm
-	recovery   *recovery                          // nil if it is off
-	live       atomic.Pointer[[]int]              // the runner's owner writes it
-	interrupt  atomic.Pointer[context.CancelFunc] // of the last Shrink or Grow; its caller writes it
+	recovery   *recovery.Manager                  // It is nil if recovery is off.
+	live       atomic.Pointer[[]int]              // The progress loop's driver writes it.
+	interrupt  atomic.Pointer[context.CancelFunc] // It ends the last Shrink or Grow, whose caller writes it.
 	shrunk     bool
 
-	runner
-	queue queue
+	loop        *progress.Loop
+	collectives collectiveQueue
+	matcher     *p2p.Matcher
 
-	// The caller's own, kept so that blocking calls do not allocate.
-	single  p2p.Batch
-	grouped batch
+	// Submissions are reused, so that calls do not allocate. The first two belong to the caller of a blocking call.
+	blocking        submission
+	blockingWork    Work
+	idleSubmissions sync.Pool
 }
 
 // blueprint is what follows from where a communicator's ranks are.
@@ -77,7 +82,7 @@ func designWithin(f *family, sites []bootstrap.Site, layout shm.Layout) (b bluep
 		neighbourhoods.Of(s.Neighbourhood)
 	}
 	settings := f.settings
-	settings.Shape, settings.MaxMessageChunks, settings.LocalTCP = algo.ShapeOf(b.hosts), engine.MaxSpan(&b.layout), len(neighbourhoods) > len(hosts)
+	settings.Shape, settings.MaxMessageChunks, settings.LocalTCP = algo.ShapeOf(b.hosts), b.layout.Capacity(transport.Collectives, transport.Mode{})/plan.MaxElementSize, len(neighbourhoods) > len(hosts)
 	if len(hosts) == 1 {
 		settings.Shape.Domains = algo.Domains(b.nodes, b.caches)
 	}
@@ -97,21 +102,49 @@ func (b *blueprint) sitesOf(ranks []int) (sites []bootstrap.Site) {
 func build(ctx context.Context, f *family, b blueprint, rank int, group *membership.Group) (*Comm, error) {
 	c := &Comm{family: f, blueprint: b, rank: rank, size: len(b.hosts), group: group}
 	c.record = f.observer.Open(group.ID(), group.WorldRanks(), b.paths(rank), group.AsyncError)
-	c.meter = &c.record.Collectives
 	f.observer.Log.Infof(logs.Init, "communicator %s: rank %d of %d", c.record.ID(), rank, c.size)
 	f.observer.Log.Infof(logs.SHM, "communicator %s: %d B of the pool", c.record.ID(), c.layout.Size())
-	c.endpoint = p2p.New(rank, &c.layout, group, c.tuner, f.tier, f.crowding, &c.record.P2P)
 	c.owner = call.Owner{Rank: rank, Size: c.size, Status: group}
-	c.grouped.Owner = &c.owner
-	c.single.Ops = make([]p2p.Op, 1)
+	c.blocking.init(c)
 	c.setLive(group.Members())
+	c.startProgress()
 	if !group.Recovers() || c.size == 1 {
-		c.enlist(group, b)
+		c.collectives.runner.executor = newExecutor(c, group, b)
 	} else if err := c.startRecovery(ctx); err != nil {
 		_ = c.Close() // nobody else has it
 		return nil, err
 	}
 	return c, nil
+}
+
+// startProgress makes the progress loop and its two tasks.
+func (c *Comm) startProgress() {
+	c.collectives.init(c)
+	c.matcher = p2p.New(p2p.Config{
+		Rank:     c.rank,
+		Size:     c.size,
+		Links:    c.group.Join(transport.PointToPoint, &c.layout, &c.record.P2P.LinkCounters),
+		Group:    c.group,
+		Protocol: c.sendProtocol,
+		Tier:     c.tier,
+		Stats:    &c.record.P2P,
+	})
+	c.loop = progress.New(progress.Config{
+		SharesCores:   c.crowding.Cores,
+		SharesThreads: c.crowding.Threads,
+		TimeAllWaits:  c.record.Collectives.TimeAllWaits,
+		WakeLinks:     c.group.Wake,
+		Fail:          func(err error) { _ = c.group.Fail(fault.From(err)) },
+	}, &c.collectives, c.matcher)
+}
+
+// sendProtocol chooses the protocol of a send by the link that it takes.
+func (c *Comm) sendProtocol(rank, bytes int) tuning.Protocol {
+	link := tuning.TCP
+	if c.sites[rank].Neighbourhood == c.sites[c.rank].Neighbourhood {
+		link = tuning.SHM
+	}
+	return c.tuner.ProtocolOn(link, tuning.Send, int64(bytes))
 }
 
 func (c *Comm) setLive(ranks []int) { c.live.Store(&ranks) }
@@ -148,7 +181,7 @@ func (c *Comm) Hosts() []int {
 	return slices.Clone(c.hosts)
 }
 
-// Peers returns each rank's number at init. It is safe from any goroutine.
+// WorldRanks returns each rank's number at init. It is safe from any goroutine.
 func (c *Comm) WorldRanks() []int {
 	if c == nil {
 		return nil
@@ -190,74 +223,6 @@ func (c *Comm) acquire() error {
 
 func (c *Comm) release() { c.state.Release() }
 
-// Do makes a blocking call.
-func (c *Comm) Do(ctx context.Context, r *call.Args) error {
-	if err := c.acquire(); err != nil {
-		return err
-	}
-	defer c.release()
-	// The runner is the caller's only if nothing is started, and no recovery can replace the crew.
-	if ctx == nil || c.recovery != nil || c.queue.pending.Load() != 0 || !c.repeats(r) {
-		return c.checkAndRun(ctx, r)
-	}
-	c.engine.Claim()
-	err := c.sign(ctx, r)
-	if err == nil {
-		err = c.engine.Express(&c.call, r.Dst.Data, r.Src.Data)
-	}
-	if err = c.team.Leave(err); err == nil && c.meter.TryLeaveFast() {
-		return nil
-	}
-	return c.ended(err, r.Collective, c.seq)
-}
-
-func (c *Comm) checkAndRun(ctx context.Context, r *call.Args) error {
-	if r.IsPointToPoint() {
-		return c.transfer(ctx, r)
-	}
-	if err := c.takeTurn(ctx, r.Collective); err != nil {
-		return err
-	}
-	if err := r.Check(c.rank, c.size); err != nil {
-		return c.owner.Refuse(err, "%v #%d", r.Collective, c.seq+1)
-	}
-	return c.run(ctx, r)
-}
-
-func (c *Comm) transfer(ctx context.Context, r *call.Args) error {
-	bad := r.Check(c.rank, c.size)
-	if ctx == nil {
-		bad = call.ErrNilContext
-	}
-	if bad != nil {
-		return c.owner.Refuse(bad, "%v", r.Collective)
-	}
-	op := &c.single.Ops[0]
-	setOp(op, r)
-	c.single.Context = ctx
-	err := c.endpoint.Run(&c.single)
-	c.single.Context, op.Data, op.From = nil, nil, nil
-	return err
-}
-
-// takeTurn waits for the collectives that were started earlier. The caller then owns the runner.
-// Errors print name for what waited.
-func (c *Comm) takeTurn(ctx context.Context, name any) error {
-	switch {
-	case ctx == nil:
-		return c.owner.Refuse(call.ErrNilContext, "%v", name)
-	case c.queue.pending.Load() == 0:
-		return nil
-	}
-	c.queue.await(math.MaxUint64)
-	select {
-	case <-c.queue.last:
-		return nil
-	case <-ctx.Done():
-		return c.group.GiveUp(ctx, fmt.Sprint(name))
-	}
-}
-
 // Abort fails the communicator on all ranks. It is safe from any goroutine.
 func (c *Comm) Abort() {
 	if c == nil {
@@ -279,16 +244,11 @@ func (c *Comm) Close() error {
 	if !first {
 		return err
 	}
-	c.queue.await(math.MaxUint64)
-	c.queue.workers.Wait()
-	c.endpoint.Wait()
-	if c.recovery != nil {
-		c.endRecovery()
-	}
+	c.loop.Close()
+	c.endRecovery()
 	c.record.Close()
 	c.observer.Log.Infof(logs.Init, "communicator %s: closed", c.record.ID())
 	c.group.Close()
-	c.engine, c.endpoint = nil, nil // they point into the segments
 	return nil
 }
 

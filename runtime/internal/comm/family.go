@@ -9,6 +9,7 @@ import (
 	"github.com/goccl/goccl/runtime/config"
 	"github.com/goccl/goccl/runtime/internal/bootstrap"
 	"github.com/goccl/goccl/runtime/internal/fault"
+	"github.com/goccl/goccl/runtime/internal/recovery"
 	"github.com/goccl/goccl/runtime/internal/transport/shm"
 	"github.com/goccl/goccl/runtime/internal/tune"
 )
@@ -17,10 +18,10 @@ import (
 type family struct {
 	tier                 tuning.Tier
 	buffSize, streamFrom int64
-	crowding             shm.Crowding
+	crowding             bootstrap.Crowding
 	settings             tune.Settings // without what follows from a blueprint
 	options              Options
-	policy               policy
+	policy               recovery.Policy
 	saboteur             Saboteur // nil outside tests
 	launched             bool     // by Init
 

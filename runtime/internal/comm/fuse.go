@@ -1,7 +1,6 @@
 package comm
 
 import (
-	"context"
 	"slices"
 	"unsafe"
 
@@ -10,33 +9,61 @@ import (
 	"github.com/goccl/goccl/runtime/internal/plan"
 )
 
-// fuser turns a run of small all-reduces into one, on a buffer of its own.
+// fuser turns consecutive small all-reduces into one, on a buffer of its own.
 type fuser struct {
 	buffer  []uint64
-	written []call.Span // by the calls of the run; ascending and apart
+	written []call.Span // What the calls so far write. The spans ascend and do not overlap.
+	// fused is the call that stands for calls. calls is nil unless that is running.
+	fused call.Args
+	calls []call.Args
 }
 
-// runAll carries out checked collectives in order.
-func (c *Comm) runAll(ctx context.Context, requests []call.Args) (err error) {
-	for len(requests) > 0 && err == nil {
-		n := max(c.fuser.fusible(requests), 1)
-		if n == 1 {
-			err = c.run(ctx, &requests[0])
-		} else {
-			err = c.runFused(ctx, requests[:n])
-		}
-		requests = requests[n:]
+// fuse returns the call to make next, and how many of the given ones it stands for. unfuse must follow it.
+func (f *fuser) fuse(calls []call.Args) (next *call.Args, count int) {
+	if len(calls) > 1 {
+		count = f.fusible(calls)
 	}
-	return err
+	if count < 2 {
+		return &calls[0], 1
+	}
+	if f.buffer == nil {
+		f.buffer = make([]uint64, tuning.FuseTotal.Value()/8+1)
+	}
+	f.calls = calls[:count]
+	a, size := &f.fused, calls[0].Type.Size()
+	*a = call.Args{Collective: tuning.AllReduce, Type: calls[0].Type, Op: calls[0].Op, Fused: count}
+	a.Src.Data = unsafe.Pointer(&f.buffer[0])
+	for i := range f.calls {
+		src, start := f.calls[i].Src, a.Src.Count*size
+		a.Src.Count += src.Count
+		copy(a.Src.Bytes(size)[start:], src.Bytes(size))
+		a.Detail = plan.Digest(a.Detail, uint64(src.Count))
+	}
+	a.Dst = a.Src
+	return a, count
 }
 
-// fusible counts the leading requests that can travel as one. A call that reads
+// unfuse gives each call its part of the result, if the fused call has succeeded.
+func (f *fuser) unfuse(succeeded bool) {
+	if f.calls == nil {
+		return
+	}
+	size := f.fused.Type.Size()
+	rest := f.fused.Dst.Bytes(size)
+	for i := 0; succeeded && i < len(f.calls); i++ {
+		n := copy(f.calls[i].Dst.Bytes(size), rest)
+		rest = rest[n:]
+	}
+	f.calls = nil
+}
+
+// fusible counts the leading calls that can travel as one. A call that reads
 // what an earlier one writes has to wait for it.
-func (f *fuser) fusible(requests []call.Args) int {
-	first, size, total := &requests[0], requests[0].Type.Size(), 0
+func (f *fuser) fusible(calls []call.Args) int {
+	first, size, total := &calls[0], calls[0].Type.Size(), 0
 	f.written = f.written[:0]
-	for i := range requests {
-		r := &requests[i]
+	for i := range calls {
+		r := &calls[i]
 		bytes := r.Src.Count * size
 		total += bytes
 		if r.Collective != tuning.AllReduce || r.Scaled || r.Type != first.Type || r.Op != first.Op || i == plan.MaxRoot ||
@@ -50,7 +77,7 @@ func (f *fuser) fusible(requests []call.Args) int {
 			f.write(r.Dst.Span(size))
 		}
 	}
-	return len(requests)
+	return len(calls)
 }
 
 // overlapping returns the indices of the written spans that overlap s.
@@ -68,7 +95,8 @@ func (f *fuser) overlapping(s call.Span) (from, to int) {
 		}
 		return 1
 	})
-	for to = from; to < len(f.written) && f.written[to].From < s.To; {
+	to = from
+	for to < len(f.written) && f.written[to].From < s.To {
 		to++
 	}
 	return from, to
@@ -84,28 +112,4 @@ func (f *fuser) write(s call.Span) {
 		s = call.Span{From: min(s.From, f.written[from].From), To: max(s.To, f.written[to-1].To)}
 	}
 	f.written = slices.Replace(f.written, from, to, s)
-}
-
-func (c *Comm) runFused(ctx context.Context, requests []call.Args) error {
-	if c.fuser.buffer == nil {
-		c.fuser.buffer = make([]uint64, tuning.FuseTotal.Value()/8+1)
-	}
-	all := call.Args{Collective: tuning.AllReduce, Type: requests[0].Type, Op: requests[0].Op, Fused: len(requests)}
-	all.Src.Data = unsafe.Pointer(&c.fuser.buffer[0])
-	size := all.Type.Size()
-	buffer := unsafe.Slice((*byte)(all.Src.Data), 8*len(c.fuser.buffer))
-	for i := range requests {
-		src := requests[i].Src
-		copy(buffer[all.Src.Count*size:], src.Bytes(size))
-		all.Src.Count += src.Count
-		all.Detail = plan.Digest(all.Detail, uint64(src.Count))
-	}
-	all.Dst = all.Src
-	if err := c.run(ctx, &all); err != nil {
-		return err
-	}
-	for i := range requests {
-		buffer = buffer[copy(requests[i].Dst.Bytes(size), buffer):]
-	}
-	return nil
 }

@@ -12,6 +12,7 @@ import (
 	"github.com/goccl/goccl/runtime/internal/job"
 	"github.com/goccl/goccl/runtime/internal/membership"
 	"github.com/goccl/goccl/runtime/internal/observe/logs"
+	"github.com/goccl/goccl/runtime/internal/recovery"
 )
 
 // ID is a unique id.
@@ -21,7 +22,7 @@ type ID = bootstrap.ID
 type Options struct {
 	Params     map[string]string // overrides, by key
 	OnTimeout  func(membership.Timeout) membership.Action
-	OnRecovery func(Progress)
+	OnRecovery func(recovery.Event)
 }
 
 func load(ctx context.Context, options Options) (*config.Values, error) {
@@ -184,9 +185,9 @@ func join(ctx context.Context, values *config.Values, options Options, place boo
 		f.observer.close()
 		return nil, err
 	}
-	f.options, f.policy = options, policy{
-		timeout: config.Get(values, param.RecoveryTimeout), interval: config.Get(values, param.RecoveryInterval),
-		limit: int(config.Get(values, param.RecoveryLimit)),
+	f.options, f.policy = options, recovery.Policy{
+		Timeout: config.Get(values, param.RecoveryTimeout), Interval: config.Get(values, param.RecoveryInterval),
+		Limit: int(config.Get(values, param.RecoveryLimit)),
 	}
 	f.saboteur, _ = ctx.Value(saboteurKey{}).(Saboteur)
 	settings := membership.Settings{

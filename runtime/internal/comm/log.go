@@ -11,6 +11,7 @@ import (
 	"github.com/goccl/goccl/runtime/config"
 	"github.com/goccl/goccl/runtime/internal/bootstrap"
 	"github.com/goccl/goccl/runtime/internal/call"
+	"github.com/goccl/goccl/runtime/internal/engine"
 	"github.com/goccl/goccl/runtime/internal/fault"
 	"github.com/goccl/goccl/runtime/internal/observe"
 	"github.com/goccl/goccl/runtime/internal/observe/logs"
@@ -66,20 +67,20 @@ type choice struct {
 	protocol   tuning.Protocol
 }
 
-// logChoice explains the first call of a crew that has made a choice.
-func (c *Comm) logChoice(r *call.Args, algorithm tuning.Algorithm) {
-	call, tuner := &c.call, c.roster.tuner
-	made := choice{r.Collective, algorithm, call.Protocol}
-	if r.Collective == tuning.Barrier || r.Collective == tuning.Split || r.Split || slices.Contains(c.explained, made) {
+// logChoice explains the first call for which an executor makes a choice.
+func (x *executor) logChoice(a *call.Args, shape *engine.Shape, algorithm tuning.Algorithm) {
+	tuner, bytes := x.topology.tuner, int64(shape.Bytes)
+	made := choice{a.Collective, algorithm, shape.Protocol}
+	if a.Collective == tuning.Barrier || a.Split || slices.Contains(x.logged, made) {
 		return
 	}
-	c.explained = append(c.explained, made)
-	why := tuner.WhyAlgorithm(r.Collective, int64(call.Bytes), r.Type, r.Op)
-	if call.Compress {
-		why = fmt.Sprintf("it travels between hosts as %v", call.Wire)
-	} else if call.PerPair {
+	x.logged = append(x.logged, made)
+	why := tuner.WhyAlgorithm(a.Collective, bytes, a.Type, a.Op)
+	if shape.Compress {
+		why = fmt.Sprintf("it travels between hosts as %v", shape.Wire)
+	} else if shape.PerPair {
 		why = "an uneven all-to-all cannot be relayed"
 	}
-	c.observer.Log.Infof(logs.Tuning, "communicator %s: %v of %d B: algorithm %v, because %s; protocol %v, because %s",
-		c.record.ID(), r.Collective, call.Bytes, algorithm, why, call.Protocol, tuner.WhyProtocol(r.Collective, int64(call.Bytes)))
+	x.comm.observer.Log.Infof(logs.Tuning, "communicator %s: %v of %d B: algorithm %v, because %s; protocol %v, because %s",
+		x.comm.record.ID(), a.Collective, bytes, algorithm, why, shape.Protocol, tuner.WhyProtocol(a.Collective, bytes))
 }

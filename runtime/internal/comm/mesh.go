@@ -9,6 +9,7 @@ import (
 	"github.com/goccl/goccl/runtime/internal/call"
 	"github.com/goccl/goccl/runtime/internal/fault"
 	"github.com/goccl/goccl/runtime/internal/plan"
+	"github.com/goccl/goccl/runtime/internal/recovery"
 )
 
 // Axis is one dimension of a mesh.
@@ -49,7 +50,7 @@ func (c *Comm) Mesh(ctx context.Context, axes []Axis) ([]*Comm, error) {
 		child, err := c.split(ctx, cell-along*stride, along, detail)
 		if lost := c.absent(); err == nil && len(lost) > 0 {
 			comms = append(comms, child)
-			err = lacking("a mesh", lost)
+			err = recovery.NeedsLostRanks("a mesh", lost)
 		}
 		if err != nil {
 			for _, made := range comms {

@@ -27,12 +27,11 @@ func (c *Comm) Shrink(ctx context.Context) (*Comm, error) {
 	ctx, cancel := c.abortable(ctx)
 	defer cancel()
 	cause := c.group.Fail(c.reasonToShrink())
-	if c.recovery != nil {
-		c.endRecovery()
-	}
-	p := c.detect(cause, c.group.Members())
-	done, b, failure := c.muster(ctx, membership.Muster{Shrink: true}, p)
-	if p.end(failure); failure != nil {
+	c.endRecovery()
+	tracker := c.reporter().Track(c.group, cause, c.group.Members())
+	done, b, failure := c.muster(ctx, membership.Muster{Shrink: true}, tracker)
+	tracker.End(failure)
+	if failure != nil {
 		return nil, failure.In("shrink")
 	}
 	child, err := build(ctx, c.family, b, slices.Index(done.Group.WorldRanks(), c.group.WorldRanks()[c.rank]), done.Group)

@@ -20,7 +20,7 @@ import (
 // NoColor keeps a rank out of all the new communicators.
 const NoColor = -1
 
-// A split is one call with two exchanges: a wish, and then a stake.
+// A split has three exchanges: a wish, a stake, and whether the rank has attached its new group.
 type (
 	wish struct{ color, key int64 }
 	// stake is a rank's segment, or the code of why it has none.
@@ -37,43 +37,79 @@ func (c *Comm) Split(ctx context.Context, color, key int) (*Comm, error) {
 		return nil, err
 	}
 	if color < NoColor {
-		return nil, c.owner.Refuse(call.Invalid("the color is %d, and must be NoColor or at least 0", color), "%v #%d", tuning.Split, c.seq+1)
+		return nil, c.owner.Refuse(call.Invalid("the color is %d, and must be NoColor or at least 0", color), "%v #%d", tuning.Split, c.collectives.runner.seq+1)
 	}
 	return c.split(ctx, color, key, 0)
 }
 
-// split needs the runner. All ranks must pass the same detail. If a rank lacks
-// memory, all get an error and the communicator goes on.
+// split follows takeTurn. All ranks must pass the same detail. If a rank lacks memory, all get an error
+// and the communicator goes on. With recovery on, it begins again if a rank is lost between its exchanges.
 func (c *Comm) split(ctx context.Context, color, key int, detail uint64) (*Comm, error) {
-	mine := wish{int64(color), int64(key)}
-	if c.recovery != nil {
-		return c.splitLive(ctx, mine, detail)
+	for {
+		wishes, err := exchange(ctx, c, wish{int64(color), int64(key)}, detail)
+		if err != nil {
+			// Other ranks may have finished the exchange, and opened their groups.
+			c.group.Renounce(c.collectives.runner.history)
+			return nil, err
+		}
+		for _, rank := range c.absent() {
+			wishes[rank].color = NoColor
+		}
+		f := c.begin(wishes)
+		settled, err := c.settle(ctx, &f, len(c.Live()), detail)
+		switch {
+		case settled && f.group == nil:
+			return nil, nil
+		case settled:
+			return build(ctx, c.family, f.blueprint, slices.Index(f.ranks, c.rank), f.group)
+		case f.group != nil:
+			if failure := c.group.AsyncError(); failure != nil {
+				f.abandon(slices.Index(f.ranks, c.rank), failure)
+			}
+			f.group.Close()
+		}
+		if err != nil {
+			return nil, err
+		}
 	}
-	r := call.Args{Collective: tuning.Split, Detail: detail}
-	err := c.enter(ctx, &r)
-	var child *Comm
-	var shortage error
-	if err == nil {
-		child, shortage, err = c.found(ctx, &r, mine)
-	}
-	if err := c.ended(c.group.Leave(err), tuning.Split, c.seq); err != nil {
-		c.group.Renounce(c.history)
-		return nil, err
-	}
-	return child, shortage
 }
 
-// exchange is an all-gather within the call that has been entered. T has no pointers.
-func exchange[T any](c *Comm, r *call.Args, mine T) ([]T, error) {
+// settle attaches the new group, and reports whether all the ranks that had wishes have attached theirs.
+func (c *Comm) settle(ctx context.Context, f *founding, live int, detail uint64) (bool, error) {
+	// A member may have closed the group before this rank opened it, and then nobody would free a segment.
+	// Such a member has failed the parent first, so the exchange fails too.
+	var own stake
+	if c.group.AsyncError() == nil {
+		own = f.reserve(c)
+	}
+	stakes, err := exchange(ctx, c, own, detail)
+	if err != nil || len(c.Live()) < live {
+		return false, err
+	}
+	if err := c.shortage(stakes, f.shortage); err != nil {
+		return false, err
+	}
+	var unattached uint64
+	if f.group != nil {
+		err := f.group.Gather(ctx, &f.layout, func(rank int) [2]uint64 {
+			return [2]uint64{stakes[f.ranks[rank]].block, stakes[f.ranks[rank]].offset}
+		})
+		if err != nil && fault.From(err).Code != errcode.RankFailed {
+			return false, c.group.Fail(fault.From(err).In("%v", tuning.Split))
+		} else if err != nil {
+			unattached = 1
+		}
+	}
+	all, err := exchange(ctx, c, unattached, detail)
+	return err == nil && len(c.Live()) == live && !slices.Contains(all, 1), err
+}
+
+// exchange is an all-gather that gives zeros for the dead. T is made of 64-bit integers.
+func exchange[T any](ctx context.Context, c *Comm, mine T, detail uint64) ([]T, error) {
 	all := make([]T, c.size)
 	all[c.rank] = mine
-	call := &c.call
-	call.Type, call.Size, call.Bytes = dtype.U8, 1, int(unsafe.Sizeof(mine))
-	call.Dst.Base, call.Src.Base, call.Src.Single = unsafe.Pointer(&all[0]), unsafe.Pointer(&all[c.rank]), true
-	if err := c.execute(r); err != nil {
-		return nil, err
-	}
-	return all, c.engine.End()
+	words := call.Buffer{Data: unsafe.Pointer(&all[0]), Count: c.size * int(unsafe.Sizeof(mine)) / 8}
+	return all, c.runCollective(ctx, &call.Args{Collective: tuning.AllReduce, Type: dtype.U64, Op: dtype.BitOr, Dst: words, Src: words, Detail: detail, Split: true})
 }
 
 // founding is a rank's part in a new communicator. It has no group for NoColor.
@@ -94,7 +130,7 @@ func (c *Comm) begin(wishes []wish) (f founding) {
 	}
 	slices.SortStableFunc(f.ranks, func(a, b int) int { return cmp.Compare(wishes[a].key, wishes[b].key) })
 	if len(f.ranks) > 0 {
-		f.group = c.group.Open(c.history, f.ranks)
+		f.group = c.group.Open(c.collectives.runner.history, f.ranks)
 	}
 	return f
 }
@@ -113,45 +149,6 @@ func (f *founding) reserve(c *Comm) (put stake) {
 		put.code = uint64(fault.From(f.shortage).Code)
 	}
 	return put
-}
-
-func (c *Comm) found(ctx context.Context, r *call.Args, mine wish) (child *Comm, shortage, err error) {
-	wishes, err := exchange(c, r, mine)
-	if err != nil {
-		return nil, nil, err
-	}
-	f := c.begin(wishes)
-	if f.group != nil {
-		// A member that has sent the group a notice already has failed the parent first.
-		if err := c.group.Poll(); err != nil {
-			f.group.Discard()
-			return nil, nil, err
-		}
-	}
-	stakes, err := exchange(c, r, f.reserve(c))
-	if err == nil {
-		shortage = c.shortage(stakes, f.shortage)
-	}
-	if f.group == nil {
-		return nil, shortage, err
-	}
-	if shortage != nil {
-		f.group.Discard()
-		return nil, shortage, nil
-	}
-	if err == nil {
-		err = c.attach(f.group, &f.layout, f.ranks, stakes, f.own)
-	}
-	rank := slices.Index(f.ranks, c.rank)
-	if err != nil {
-		// Other members may have finished, and be waiting in the new communicator.
-		err = c.group.FailCall(err)
-		f.abandon(rank, fault.From(err))
-		f.group.Close()
-		return nil, nil, err
-	}
-	child, err = build(ctx, c.family, f.blueprint, rank, f.group)
-	return child, nil, err
 }
 
 // abandon fails the new group, which this rank gives up because the parent has failed. It blames
@@ -184,27 +181,5 @@ func (c *Comm) shortage(stakes []stake, own error) error {
 	if own != nil {
 		err = fault.From(own)
 	}
-	return err.In("%s got no buffers", fault.FormatRanks(short)).InCall(fmt.Sprintf("%v #%d", tuning.Split, c.seq)).Blaming(short...)
-}
-
-func (c *Comm) attach(group *membership.Group, layout *shm.Layout, ranks []int, stakes []stake, own shm.Segment) error {
-	segments := make([]shm.Segment, len(ranks))
-	for i, rank := range ranks {
-		if rank == c.rank {
-			own.Retain()
-			segments[i] = own
-		}
-		if rank == c.rank || !c.group.IsLocal(rank) {
-			continue
-		}
-		s := stakes[rank]
-		region, err := c.engine.Borrow(rank, s.block, s.offset, layout.Size())
-		if err != nil {
-			shm.ReleaseAll(segments)
-			return err
-		}
-		segments[i] = shm.Segment{Block: shm.Block{Region: region, ID: s.block}, Offset: int(s.offset)}
-	}
-	group.Attach(segments)
-	return nil
+	return err.In("%s got no buffers", fault.FormatRanks(short)).InCall(fmt.Sprintf("%v #%d", tuning.Split, c.collectives.runner.seq)).Blaming(short...)
 }

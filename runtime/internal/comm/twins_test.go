@@ -74,7 +74,7 @@ func compareSteps(t *testing.T, block int) {
 			for _, p := range shm.Protocols() {
 				run := func(plain bool) [][]byte {
 					return outputs(t, Options{Params: map[string]string{"GOCCL_ALGO": a.String(), "GOCCL_PROTO": p.String()}}, 2*twinRanks*block, func(c *Comm, dst, src unsafe.Pointer) error {
-						c.engine.Plain = plain
+						c.collectives.runner.engine.Plain = plain
 						return c.Do(t.Context(), blocksRequest(collective, dtype.BF16, block, dst, src))
 					})
 				}
@@ -97,7 +97,9 @@ func TestQuickTransfersMatchTheDriver(t *testing.T) {
 						r.Record(t.Context(), &call.Args{Collective: tuning.Recv, Peer: (c.rank + 2) % twinRanks, Tag: call.AnyTag, From: &from, Src: call.Buffer{Data: dst, Count: count}}))
 				}
 				if started {
-					err = errors.Join(err, c.Start(t.Context(), record).Wait())
+					var w Work
+					c.Start(t.Context(), record, &w)
+					err = errors.Join(err, w.Wait())
 				} else {
 					err = errors.Join(err, c.Group(t.Context(), record))
 				}

@@ -7,283 +7,238 @@ import (
 	"github.com/goccl/goccl/generated/errcode"
 	"github.com/goccl/goccl/generated/tuning"
 	"github.com/goccl/goccl/runtime/internal/fault"
-	"github.com/goccl/goccl/runtime/internal/membership"
 	"github.com/goccl/goccl/runtime/internal/memops"
 	"github.com/goccl/goccl/runtime/internal/observe"
-	"github.com/goccl/goccl/runtime/internal/plan"
+	"github.com/goccl/goccl/runtime/internal/progress"
 	"github.com/goccl/goccl/runtime/internal/transport"
-	"github.com/goccl/goccl/runtime/internal/transport/shm"
 )
 
-// location is a buffer's place in its owner's blocks. Block 0 is private memory.
-type location struct{ block, offset uint64 }
-
-// offer is the message that opens a call which might run without copies.
-type offer struct{ src, dst location }
+// offer names the buffers that a rank has exported for a call. The zero value says that it cannot run directly.
+type offer struct{ src, dst transport.Handle }
 
 const offerSize = int(unsafe.Sizeof(offer{}))
-
-// direct is the state of a call on shared buffers.
-type direct struct {
-	offers          []offer
-	inputs, outputs []unsafe.Pointer
-	pinned          []*shm.Region // stay mapped until the call ends
-	output          *shm.Region   // the one of those that holds Dst, if peers may write there
-	// attached has the blocks that all ranks are known to have mapped. It is the same on all ranks.
-	attached map[rankBlock]bool
-	steering memops.AdaptiveStores
-}
 
 type rankBlock struct {
 	rank  int
 	block uint64
 }
 
-// mostAttached bounds the blocks that are remembered, since a rank does not learn here which have been freed.
-const mostAttached = 4096
+// maxImported bounds the blocks that are remembered, since a rank does not learn here which have been freed.
+const maxImported = 4096
 
-func newDirect(ranks int) direct {
-	return direct{
-		offers:   make([]offer, ranks),
-		inputs:   make([]unsafe.Pointer, ranks),
-		outputs:  make([]unsafe.Pointer, ranks),
-		pinned:   make([]*shm.Region, 0, 2*ranks),
-		attached: map[rankBlock]bool{},
-	}
+// negotiation decides whether a call runs directly on the peers' buffers, or sends messages. All ranks decide alike.
+//
+// The ranks first exchange offers. If none is zero, each imports the others' buffers. Unless all of those have been
+// imported in an earlier call, the ranks then exchange the offers again, and one that could not import withdraws its own.
+type negotiation struct {
+	engine   *Engine
+	exchange code    // It sends this rank's offer to all peers, and stores theirs.
+	offers   []offer // By dense rank.
+	// imported has the blocks that all ranks are known to have imported. It is the same on all ranks.
+	imported map[rankBlock]bool
+	stores   memops.AdaptiveStores
+
+	active     bool // The call in progress began with a negotiation.
+	inProgress bool // That has yet to be decided.
+	confirming bool // It has got to the second exchange.
+	exported   bool // This rank's first offer was not zero.
+	nextImport int
+	importErr  error
 }
 
-// Direct finds out whether all ranks' buffers are shared, and if so runs p on
-// them and then barrier. All ranks get the same answer. If this rank offered its
-// buffers, an error fails the group, and no peer writes them once Direct has returned.
-func (e *Engine) Direct(p, barrier *plan.Plan, c *Call) (ran bool, err error) {
-	defer e.unpin()
-	mine := e.offer(c)
-	ran, err = e.exchange(c, mine)
-	if ran {
-		ran, err = e.attach(c)
-	}
-	if ran {
-		err = e.runDirect(p, barrier, c)
-		e.waiter.Tally.AddSHMBytes(c.Bytes)
-	}
-	if err == nil && ran && c.needsOutputs() && !e.direct.output.IsShared(c.Dst.Base, c.Bytes) {
-		err = fault.New(errcode.Aborted, "dst shares a page with that of another communicator's call, which has failed").
-			InCall(c.Signature.Name()).Blaming(e.group.Members()[e.rank])
-	}
-	if err != nil && mine != (offer{}) {
-		err = e.group.FailCall(err)
-		e.takeBack(c)
-	}
-	return ran, err
-}
+func (n *negotiation) init(e *Engine) {
+	n.engine, n.imported = e, map[rankBlock]bool{}
+	ranks, own := len(e.links), e.config.Rank
+	n.offers = make([]offer, ranks)
+	e.registers[regOffers] = unsafe.Pointer(&n.offers[0])
 
-// takeBack makes sure that no peer writes Dst any more. One that is stopped in the
-// middle of a write would go on when it wakes, so the pages are then taken from it.
-func (e *Engine) takeBack(c *Call) {
-	if e.group.AwaitWriters() || !c.needsOutputs() || e.direct.output.Unshare(c.Dst.Base, c.Bytes) == nil {
-		return
+	var out emitter
+	mode := transport.Mode{Protocol: tuning.LL}
+	offerOf := func(rank int) operand { return operand{register: regOffers, offset: rank * offerSize} }
+	for distance := 1; distance < ranks; distance++ {
+		peer := (own + distance) % ranks
+		out.emit(operation{opcode: opSend, mode: mode, peer: int32(peer), link: e.links[peer], src: offerOf(own), bytes: offerSize})
 	}
-	for !e.group.AwaitWriters() {
-		continue // only waiting is safe now
-	}
-}
-
-// needsOutputs reports whether the direct plan of a call needs the peers' Dst.
-func (c *Call) needsOutputs() bool { return c.Signature.Collective() == tuning.AllReduce }
-
-// extent is the size of a whole buffer of a call on equal blocks.
-func (e *Engine) extent(c *Call, b *Buffer) int {
-	if c.Cut || b.Single {
-		return c.Bytes
-	}
-	return c.Bytes * len(e.links)
-}
-
-func (e *Engine) unpin() {
-	for _, r := range e.direct.pinned {
-		r.Release()
-	}
-	e.direct.pinned, e.direct.output = e.direct.pinned[:0], nil
-	clear(e.direct.inputs)
-	clear(e.direct.outputs)
-}
-
-// offer is zero unless peers can use this rank's buffers, and have been sent them.
-func (e *Engine) offer(c *Call) offer {
-	if c.Factor != nil || c.Signature.Collective() == tuning.AllToAll && c.Dst.Base == c.Src.Base {
-		return offer{}
-	}
-	src := e.lend(c, &c.Src)
-	if src.block == 0 || !c.needsOutputs() {
-		return offer{src: src}
-	}
-	if dst := e.lend(c, &c.Dst); dst.block != 0 {
-		e.direct.output = e.direct.pinned[len(e.direct.pinned)-1]
-		return offer{src, dst}
-	}
-	return offer{}
-}
-
-func (e *Engine) lend(c *Call, buffer *Buffer) location {
-	b, offset, ok := shm.Find(buffer.Base, e.extent(c, buffer))
-	if !ok {
-		return location{}
-	}
-	e.direct.pinned = append(e.direct.pinned, b.Region)
-	if e.group.Lend(b) != nil {
-		return location{} // copying still works
-	}
-	return location{b.ID, uint64(offset)}
-}
-
-// exchange swaps offers with all peers, and reports whether none is zero.
-func (e *Engine) exchange(c *Call, mine offer) (bool, error) {
-	way := transport.Mode{Protocol: tuning.LL}
-	e.direct.offers[e.rank] = mine
-	for _, l := range e.peers {
-		if err := l.Put(&c.Signature, way, unsafe.Pointer(&e.direct.offers[e.rank]), offerSize); err != nil {
-			return false, err
-		}
-	}
-	all := true
-	for rank, l := range e.links {
-		if l != nil {
-			p, err := l.Peek(&c.Signature, way, offerSize)
-			if err != nil {
-				return false, err
-			}
-			e.direct.offers[rank] = *(*offer)(p)
-			l.Release(way)
-		}
-		all = all && e.direct.offers[rank] != offer{}
-	}
-	return all, nil
-}
-
-// attach maps the peers' buffers, and reports whether all ranks have done so. A rank that
-// is short of descriptors or address space cannot, and the call then copies instead.
-func (e *Engine) attach(c *Call) (all bool, err error) {
-	d := &e.direct
-	var unmapped error
-	known := true
-	for rank, o := range d.offers {
-		known = known && d.attached[rankBlock{rank, o.src.block}] && d.attached[rankBlock{rank, o.dst.block}]
-		if rank == e.rank {
+	for peer, link := range e.links {
+		if peer == own {
 			continue
 		}
-		d.inputs[rank], err = e.reach(rank, o.src, e.extent(c, &c.Src))
-		if err == nil && c.needsOutputs() {
-			d.outputs[rank], err = e.reach(rank, o.dst, e.extent(c, &c.Dst))
-		}
-		if errors.Is(err, membership.ErrNotAttached) {
-			unmapped = err
-		} else if err != nil {
-			return false, err
-		}
+		inbox := operand{register: rankRegister(regInbox, int32(peer))}
+		out.emit(operation{opcode: opPeek, mode: mode, peer: int32(peer), link: link, dst: inbox, bytes: offerSize})
+		out.convert(opCopy, offerOf(peer), inbox, offerSize)
+		out.emit(operation{opcode: opRelease, mode: mode, link: link})
 	}
-	if known {
-		return unmapped == nil, unmapped
-	}
+	n.exchange = code{runs: []run{{operations: out.operations, passes: 1}}, isFirstWindow: true, compiler: compiler{done: true}}
+}
 
-	// The ranks repeat their offers, and one that could not map a buffer withdraws its own.
-	mine := d.offers[e.rank]
-	if unmapped != nil {
-		mine = offer{}
+// exportsDst reports whether the direct plan of a call uses the peers' dst, and not only their src.
+func exportsDst(s *Shape) bool { return s.Collective == tuning.AllReduce }
+
+// extent returns the size of a whole buffer of the call, whose blocks are equal.
+func (n *negotiation) extent(l *Layout) int {
+	shape := &n.engine.program.shape
+	if shape.Partitioned || l.Single {
+		return shape.Bytes
 	}
-	if all, err = e.exchange(c, mine); !all {
-		return false, err
+	return shape.Bytes * len(n.offers)
+}
+
+func (n *negotiation) start() {
+	own := n.export()
+	n.offers[n.engine.config.Rank] = own
+	n.active, n.inProgress, n.confirming = true, true, false
+	n.exported, n.nextImport, n.importErr = own != offer{}, 0, nil
+	n.engine.enter(&n.exchange)
+}
+
+// export returns this rank's offer.
+func (n *negotiation) export() offer {
+	e := n.engine
+	shape, dst, src := &e.program.shape, e.registers[regDst], e.registers[regSrc]
+	// The peers would read input that has not been scaled, or that is being overwritten.
+	if shape.Scaled || shape.Collective == tuning.AllToAll && dst == src {
+		return offer{}
 	}
-	if len(d.attached) > mostAttached {
-		clear(d.attached)
+	own := offer{src: e.config.Memory.Export(src, n.extent(&shape.Src))}
+	if own == (offer{}) || !exportsDst(shape) {
+		return own
 	}
-	for rank, o := range d.offers {
-		d.attached[rankBlock{rank, o.src.block}], d.attached[rankBlock{rank, o.dst.block}] = true, true
+	own.dst = e.config.Memory.Export(dst, n.extent(&shape.Dst))
+	if own.dst == (transport.Handle{}) {
+		return offer{}
+	}
+	return own
+}
+
+// advance follows an exchange, and chooses the code that runs next.
+func (n *negotiation) advance() (progress.Status, error) {
+	allOffered, allKnown := true, true
+	for rank, o := range n.offers {
+		allOffered = allOffered && o != offer{}
+		allKnown = allKnown && n.imported[rankBlock{rank, o.src.Block}] && n.imported[rankBlock{rank, o.dst.Block}]
+	}
+	if !allOffered {
+		n.inProgress = false
+		n.engine.enter(&n.engine.program.messages)
+		return progress.Moved, nil
+	}
+	if status, err := n.importAll(); status != progress.Idle {
+		return status, err
+	}
+	switch {
+	case allKnown && n.importErr != nil:
+		return progress.NeedsCheck, n.importErr
+	case allKnown:
+		n.runDirectly()
+	case n.confirming:
+		n.remember()
+		n.runDirectly()
+	default:
+		if n.importErr != nil {
+			n.offers[n.engine.config.Rank] = offer{}
+		}
+		n.confirming = true
+		n.engine.enter(&n.exchange)
+	}
+	return progress.Moved, nil
+}
+
+// importAll goes on importing the peers' buffers, and returns Idle when it has tried all.
+func (n *negotiation) importAll() (progress.Status, error) {
+	e := n.engine
+	shape := &e.program.shape
+	for ; n.nextImport < len(n.offers); n.nextImport++ {
+		peer := n.nextImport
+		if peer == e.config.Rank {
+			continue
+		}
+		arrived, err := n.importBuffer(peer, regPeerInput, n.offers[peer].src, &shape.Src)
+		if arrived && exportsDst(shape) {
+			arrived, err = n.importBuffer(peer, regPeerOutput, n.offers[peer].dst, &shape.Dst)
+		}
+		switch {
+		case errors.Is(err, transport.ErrNotImported):
+			n.importErr = err
+		case err != nil:
+			return progress.NeedsCheck, err
+		case !arrived:
+			e.awaited = e.config.Members[peer]
+			return progress.Blocked, nil
+		}
+	}
+	return progress.Idle, nil
+}
+
+func (n *negotiation) importBuffer(peer int, kind register, h transport.Handle, l *Layout) (arrived bool, err error) {
+	e := n.engine
+	r := rankRegister(kind, int32(peer))
+	if e.registers[r] == nil {
+		e.registers[r], err = e.config.Memory.Import(e.config.Members[peer], h, n.extent(l))
+	}
+	return e.registers[r] != nil, err
+}
+
+func (n *negotiation) remember() {
+	if len(n.imported) > maxImported {
+		clear(n.imported)
+	}
+	for rank, o := range n.offers {
+		n.imported[rankBlock{rank, o.src.Block}] = true
+		n.imported[rankBlock{rank, o.dst.Block}] = true
+	}
+}
+
+func (n *negotiation) runDirectly() {
+	e := n.engine
+	p := e.program
+	if !p.directCompiled {
+		p.direct.compile(e, &p.shape, p.directPlan, true)
+		p.directCompiled = true
+	}
+	n.inProgress = false
+	e.config.Counters.AddSHMBytes(p.shape.Bytes)
+	e.enter(&p.direct)
+}
+
+// guard carries out an operation that brackets the use of the peers' buffers.
+func (n *negotiation) guard(op *operation) (ready bool, err error) {
+	e := n.engine
+	memory := e.config.Memory
+	switch op.opcode { //nolint:exhaustive // The executor passes no others.
+	case opBeginWrites, opEndWrites:
+		memory.SetWriting(op.opcode == opBeginWrites)
+	case opAdaptStores:
+		e.compute.stream = n.stores.Record(e.signature.History, op.bytes, observe.Now)
+	case opCheckPeers:
+		if failed := memory.FailedPeer(); failed >= 0 {
+			// The peer's error is on its way, and the peer is waiting for this rank to stop writing.
+			memory.SetWriting(false)
+			e.awaited = failed
+			return false, nil
+		}
+	case opCheckShared:
+		if !memory.IsShared(e.registers[regDst], e.program.shape.Bytes) {
+			err := fault.New(errcode.Aborted, "dst shares a page with that of another communicator's call, which has failed")
+			return false, err.InCall(e.signature.Name()).Blaming(e.config.Members[e.config.Rank])
+		}
 	}
 	return true, nil
 }
 
-func (e *Engine) runDirect(p, barrier *plan.Plan, c *Call) (err error) {
-	e.group.SetWriting(c.needsOutputs() && !e.Acknowledged)
-	switch err = e.checkOwners(); {
-	case err != nil:
-	case e.Acknowledged && c.needsOutputs():
-		err = e.pull(p, barrier, c)
-	case c.needsOutputs() && !c.Stream && !e.Plain:
-		err = e.runSteered(p, c)
+// finish ends the call's exports and imports.
+func (n *negotiation) finish(failed bool) {
+	e := n.engine
+	switch {
+	case !failed || !n.exported:
+	case exportsDst(&e.program.shape):
+		e.config.Memory.Revoke(e.registers[regDst], e.program.shape.Bytes)
 	default:
-		err = e.run(p, c, int(tuning.DirectChunk.Value()), e.checkOwners)
+		e.config.Memory.Revoke(nil, 0)
 	}
-	e.group.SetWriting(false)
-	if err != nil {
-		return err
+	e.config.Memory.Release()
+	for peer := range int32(len(n.offers)) {
+		e.registers[rankRegister(regPeerInput, peer)] = nil
+		e.registers[rankRegister(regPeerOutput, peer)] = nil
 	}
-	// What was read counts only if its owners were still in the call after it.
-	if err := e.checkOwners(); err != nil || e.Acknowledged {
-		return err
-	}
-	return e.Signal(barrier, &c.Signature)
-}
-
-// runSteered writes each segment's results through the cache or past it, whichever has been faster.
-func (e *Engine) runSteered(p *plan.Plan, c *Call) error {
-	chunk := int(tuning.DirectChunk.Value())
-	steer := func(bytes int) { c.Stream = e.direct.steering.Record(c.Signature.History, bytes, observe.Now) }
-	steer(0)
-	err := e.run(p, c, chunk, func() error {
-		steer(chunk)
-		return e.checkOwners()
-	})
-	if last := c.Bytes / len(e.links) % chunk; last == 0 {
-		steer(chunk)
-	} else if last >= int(tuning.PipelineChunk.Value()) {
-		steer(last)
-	}
-	return err
-}
-
-// reach returns a peer's buffer, which stays mapped until the call ends.
-func (e *Engine) reach(peer int, at location, bytes int) (unsafe.Pointer, error) {
-	r, err := e.Borrow(peer, at.block, at.offset, bytes)
-	if err != nil {
-		return nil, err
-	}
-	e.direct.pinned = append(e.direct.pinned, r)
-	return r.At(int(at.offset)), nil
-}
-
-// Borrow waits, within a call, for a block that the member in a seat has lent, and checks
-// that it has the given bytes. The caller must release it.
-func (e *Engine) Borrow(peer int, block, offset uint64, bytes int) (*shm.Region, error) {
-	peer = e.group.Members()[peer]
-	for turn := 0; ; turn++ {
-		r, err := e.group.Borrow(peer, block)
-		if err != nil {
-			return nil, err
-		}
-		if r != nil {
-			if size := uint64(r.Size()); offset >= size || uint64(bytes) > size-offset {
-				r.Release()
-				return nil, fault.New(errcode.Internal, "rank %d offered memory outside its block", peer).Blaming(peer)
-			}
-			return r, nil
-		}
-		if err := e.waiter.Pause(peer, turn); err != nil {
-			return nil, err
-		}
-	}
-}
-
-// checkOwners returns an error if any rank has taken its buffers back.
-func (e *Engine) checkOwners() error {
-	rank := e.group.Withdrawn()
-	if rank < 0 {
-		return e.group.Poll()
-	}
-	// Its reason is on the way, and it is waiting for this rank to stop.
-	e.group.SetWriting(false)
-	for turn := 0; ; turn++ {
-		if err := e.waiter.Pause(rank, turn); err != nil {
-			return err
-		}
-	}
+	n.active, n.inProgress = false, false
 }

@@ -1,185 +1,222 @@
-// Package engine runs plans over links, with kernels.
 package engine
 
 import (
 	"unsafe"
 
 	"github.com/goccl/goccl/generated/tuning"
-	"github.com/goccl/goccl/kernels"
-	"github.com/goccl/goccl/runtime/internal/membership"
+	"github.com/goccl/goccl/runtime/internal/memops"
 	"github.com/goccl/goccl/runtime/internal/observe"
 	"github.com/goccl/goccl/runtime/internal/plan"
+	"github.com/goccl/goccl/runtime/internal/progress"
 	"github.com/goccl/goccl/runtime/internal/transport"
-	"github.com/goccl/goccl/runtime/internal/transport/shm"
-	"github.com/goccl/goccl/runtime/internal/transport/tcp"
 )
 
-// Engine belongs to one rank of one communicator, and to one goroutine at a time.
-type Engine struct {
-	// Plain turns off Express, Copies, stages, refills and the short cuts for steps of one piece, for tests to compare with.
-	Plain bool
-	// Acknowledged says that the ranks meet after every call, and that no plan writes to a peer.
+// Config is what an engine works with.
+type Config struct {
+	// Members has the ranks that take part, ascending. Plans number them densely from 0, and Rank is this one's place.
+	// Links, Memory, errors and Awaited use the ranks themselves.
+	Members []int
+	Rank    int
+	Links   transport.Set
+	// Capacity returns the most bytes in one message. It must be the same on all ranks.
+	Capacity func(transport.Mode) int
+	// Memory is nil unless all ranks can reach each other's buffers.
+	Memory  transport.PeerMemory
+	Barrier *plan.Plan
+	// Acknowledged says that StartBarrier follows every call, and that no rank may write to another's buffers.
 	Acknowledged bool
-
-	rank    int
-	tier    tuning.Tier
-	copier  kernels.Kernel
-	layout  *shm.Layout
-	group   *membership.Group
-	waiter  *shm.Waiter
-	links   []transport.Link // by rank; nil at this one
-	peers   []transport.Link // the others, the next rank first
-	far     []*tcp.Link      // by rank; nil at this one and its neighbours
-	sockets *tcp.Links       // those that are not to neighbours; nil if none
-	express express
-
-	// Working memory, kept so that calls do not allocate.
-	args            kernels.Args
-	srcs, dsts      []unsafe.Pointer // of the kernel
-	inbox, outbox   []unsafe.Pointer // the step's messages, by operand
-	scratch, scaled room
-	decoded, plain  room // a result on its way into messages
-	factors, means  room
-	widened         widened
-	ahead           []bool // by rank: its first message of the next segment has been sent
-	pair            plan.Signature
-	direct          direct
+	Tier         tuning.Tier
+	Counters     *observe.LinkCounters
 }
 
-// room is memory that grows to the most that was asked of it.
-type room []uint64
+// Engine executes one rank's programs, one call at a time. It is for one goroutine at a time.
+type Engine struct {
+	// Plain has every step compiled in the one general way, without stages. It is the reference for tests.
+	Plain bool
 
-func (r *room) of(bytes int) unsafe.Pointer {
-	if words := bytes/8 + 1; len(*r) < words {
-		*r = make(room, words)
-	}
-	return unsafe.Pointer(&(*r)[0])
+	config Config
+	links  []transport.Link // By dense rank. It is nil at this rank.
+	// hasConnections says that some link may hold a message back.
+	hasConnections bool
+	barrier        Program
+
+	// The call in progress.
+	signature plan.Signature
+	program   *Program
+	flushes   bool // The call ends only when no link holds a message back.
+	awaited   int  // The rank that it last had to wait for.
+	position
+	registers []unsafe.Pointer
+	// temporarySizes has the bytes behind each register whose memory the engine owns.
+	temporarySizes [fixedRegisters]int
+	compute        compute
+	negotiation    negotiation
 }
 
-// New links a rank to the other members of an attached group. The engine and its plans number only the members.
-func New(rank int, tier tuning.Tier, layout *shm.Layout, group *membership.Group, crowding shm.Crowding, tally *observe.LinkCounters) *Engine {
-	n := len(group.Members())
-	e := &Engine{
-		rank: rank, tier: tier, copier: kernels.Copy(tier), layout: layout, group: group,
-		sockets: group.Links(transport.Collectives),
-		srcs:    make([]unsafe.Pointer, n+1),
-		dsts:    make([]unsafe.Pointer, n+1),
-		inbox:   make([]unsafe.Pointer, n+1),
-		outbox:  make([]unsafe.Pointer, n+1),
-		ahead:   make([]bool, n),
-		direct:  newDirect(n),
+// position is where the executor goes on.
+type position struct {
+	code            *code
+	run, pass, next int // next indexes the run's operations.
+}
+
+// New returns an engine with no call in progress.
+func New(config Config) *Engine {
+	ranks := len(config.Members)
+	e := &Engine{config: config, registers: make([]unsafe.Pointer, rankRegister(0, int32(ranks)))}
+	for _, rank := range config.Members {
+		link := config.Links.To(rank)
+		e.links = append(e.links, link)
+		if _, is := link.(transport.Connection); is {
+			e.hasConnections = true
+		}
 	}
-	links, waiter := group.Join(transport.Collectives, layout, group, crowding, tally)
-	e.waiter = waiter
-	for _, member := range group.Members() {
-		e.links, e.far = append(e.links, links[member]), append(e.far, e.sockets.To(member))
-	}
-	for d := 1; d < n; d++ {
-		e.peers = append(e.peers, e.links[(rank+d)%n])
+	e.compute.init(config.Tier, ranks)
+	e.Compile(&e.barrier, &Shape{Collective: tuning.Barrier}, config.Barrier, nil)
+	if config.Memory != nil {
+		e.negotiation.init(e)
 	}
 	return e
 }
 
-// MaxSpan is the largest Span of a plan that fits a layout under every protocol.
-func MaxSpan(layout *shm.Layout) int {
-	return layout.Capacity(transport.Collectives, transport.Mode{}) / plan.MaxElementSize
-}
-
-// Begin comes before the first plan of each call.
-func (e *Engine) Begin() { e.waiter.Reset() }
-
-// End comes after the last plan of a call. The caller may then exit, so nothing may be left to send.
-func (e *Engine) End() error {
-	if e.sockets == nil {
-		return nil
-	}
-	return e.sockets.Drain()
-}
-
-// Connect starts to make the connections that a plan needs, all at once.
+// Connect starts to set up all the links that a plan sends on, so that they are not set up one after the other.
 func (e *Engine) Connect(p *plan.Plan) {
-	for i := 0; e.sockets != nil && i < len(p.Steps); i++ {
+	for i := 0; e.hasConnections && i < len(p.Steps); i++ {
 		for _, o := range p.Steps[i].Dsts {
-			if l := e.far[o.Rank]; l != nil {
-				l.Connect()
+			if link, is := e.links[o.Rank].(transport.Connection); is {
+				link.Connect()
 			}
 		}
 	}
 }
 
-// Run carries out a plan. An empty call still sends all its messages.
-func (e *Engine) Run(p *plan.Plan, c *Call) error {
-	return e.run(p, c, e.capacity(p, c), e.poll)
+// grow gives a register room for at least so many bytes. It keeps what the memory holds.
+func (e *Engine) grow(r register, bytes int) {
+	if e.registers[r] != nil && e.temporarySizes[r] >= bytes {
+		return
+	}
+	larger := unsafe.Pointer(&make([]uint64, bytes/8+1)[0])
+	memops.Move(larger, e.registers[r], e.temporarySizes[r])
+	e.registers[r], e.temporarySizes[r] = larger, bytes
 }
 
-// capacity is the most bytes in one of a call's messages.
-func (e *Engine) capacity(p *plan.Plan, c *Call) int {
-	return p.Capacity(c.Signature.Collective(), c.Bytes, e.layout.Capacity(transport.Collectives, transport.Mode{Protocol: c.Protocol, Swap: p.AllPingPong}))
+// Start begins a call. factor holds one element if the program's shape is scaled. Finish must follow.
+func (e *Engine) Start(p *Program, sig *plan.Signature, dst, src unsafe.Pointer, factor uint64) {
+	// A copy of the whole signature would wait for the caller's stores to its fields.
+	e.signature.Data, e.signature.History, e.signature.Call = sig.Data, sig.History, sig.Call
+	e.registers[regDst], e.registers[regSrc] = dst, src
+	e.flushes = e.hasConnections && !e.config.Acknowledged
+	e.program = p
+	e.compute.shape, e.compute.factor, e.compute.stream = &p.shape, factor, true
+	if p.directPlan != nil && e.config.Memory != nil {
+		e.negotiation.start()
+	} else {
+		e.enter(&p.messages)
+	}
 }
 
-func (e *Engine) poll() error {
-	if e.sockets != nil {
-		if _, err := e.sockets.Flush(); err != nil {
-			return err
-		}
-	}
-	return e.group.Poll()
+// StartBarrier follows a call whose Advance has returned Idle. The next
+// Idle says that every rank has got that far. The messages carry sig.
+func (e *Engine) StartBarrier(sig *plan.Signature) {
+	e.signature = *sig
+	e.flushes = e.hasConnections
+	e.enter(&e.barrier.messages)
 }
 
-// run splits the call into segments whose messages have at most capacity bytes,
-// and calls between after each pass but the last.
-func (e *Engine) run(p *plan.Plan, c *Call, capacity int, between func() error) (err error) {
-	cutter := p.Segmenter(c.Cut, c.Bytes, capacity)
-	segments, stages := cutter.NumSegments(), 0
-	if segments > 1 && !e.Plain {
-		stages = p.Stages()
+// enter moves the executor to the start of some code.
+func (e *Engine) enter(c *code) {
+	if !c.isFirstWindow {
+		c.compile(e, c.compiler.call, c.compiler.plan, c.compiler.direct)
 	}
-	refills := segments > 1 && !e.Plain && c.Protocol == tuning.Simple && c.Factor == nil && !c.PerPair
-	var s segment
-	for pass := 0; err == nil; {
-		if stages == 0 {
-			cutter.Segment(&s.Segment, pass)
-			if s.refills = refills && pass+1 < segments; s.refills {
-				cutter.Segment(&s.next, pass+1)
-			}
-		}
-		for i := 0; err == nil && i < len(p.Steps); i++ {
-			if stages > 0 {
-				k := pass - int(p.Steps[i].Stage)
-				if k < 0 || k >= segments {
-					continue
-				}
-				cutter.Segment(&s.Segment, k)
-			}
-			err = e.step(p, &p.Steps[i], c, &s)
-		}
-		if pass++; err != nil || pass == segments+stages {
-			break
-		}
-		err = between()
-	}
-	// Let the collector have the caller's buffers.
-	clear(e.srcs)
-	clear(e.dsts)
-	return err
+	e.code, e.compute.arithmetic = c, &c.arithmetic
+	e.run, e.pass, e.next = 0, 0, 0
 }
 
-// Signal carries out a plan whose steps only signal. Its messages are bare
-// headers, which are alike in every protocol.
-func (e *Engine) Signal(p *plan.Plan, sig *plan.Signature) error {
-	var way transport.Mode
-	for i := range p.Steps {
-		for _, o := range p.Steps[i].Srcs {
-			if _, err := e.links[o.Rank].Peek(sig, way, 0); err != nil {
-				return err
-			}
-			e.links[o.Rank].Release(way)
-		}
-		for _, o := range p.Steps[i].Dsts {
-			if err := e.links[o.Rank].Put(sig, way, nil, 0); err != nil {
-				return err
-			}
-		}
+// Awaited returns the rank that a Blocked call is waiting for.
+func (e *Engine) Awaited() int { return e.awaited }
+
+// Stop follows an error, before anything that may block. It tells the peers that this rank no longer writes to their buffers.
+func (e *Engine) Stop() {
+	if e.negotiation.active {
+		e.config.Memory.SetWriting(false)
 	}
-	return nil
+}
+
+// Finish ends the call, and lets go of its buffers. After a failure, the peers must be able
+// to see that this rank has failed, and Finish then blocks until none of them can write to dst.
+func (e *Engine) Finish(failed bool) {
+	if e.negotiation.active {
+		e.negotiation.finish(failed)
+	}
+	e.registers[regDst], e.registers[regSrc] = nil, nil
+}
+
+// Advance executes the call up to the end of a pass, or up to a link that is not ready after spins more polls.
+// It returns Idle when the call is complete. The caller may then exit without the loss of a message.
+func (e *Engine) Advance(spins int) (progress.Status, error) {
+	if e.run == len(e.code.runs) {
+		return e.advancePastEnd()
+	}
+	r := &e.code.runs[e.run]
+	status, err := e.execute(r, spins)
+	if status != progress.Idle {
+		return status, err
+	}
+	e.next = 0
+	e.pass++
+	if e.pass == r.passes {
+		e.pass = 0
+		e.run++
+	}
+	if e.run == len(e.code.runs) && e.code.compiler.done && !e.flushes && !e.negotiation.inProgress {
+		return progress.Idle, nil
+	}
+	if e.run < len(e.code.runs) {
+		_, err = e.progressLinks()
+		return movedUnless(err)
+	}
+	status, err = e.advancePastEnd()
+	if status == progress.Blocked {
+		status = progress.Moved
+	}
+	return status, err
+}
+
+// advancePastEnd does what follows the last pass of a window.
+func (e *Engine) advancePastEnd() (progress.Status, error) {
+	switch {
+	case e.negotiation.inProgress:
+		return e.negotiation.advance()
+	case !e.code.compiler.done:
+		e.code.isFirstWindow = false
+		e.code.compileWindow()
+		e.run = 0
+		return progress.Moved, nil
+	case !e.flushes:
+		return progress.Idle, nil
+	}
+	moved, err := e.progressLinks()
+	e.awaited = e.config.Links.Unsent()
+	switch {
+	case err != nil:
+		return progress.NeedsCheck, err
+	case e.awaited < 0:
+		return progress.Idle, nil
+	case moved:
+		return progress.Moved, nil
+	}
+	return progress.Blocked, nil
+}
+
+func (e *Engine) progressLinks() (moved bool, err error) {
+	if !e.hasConnections {
+		return false, nil
+	}
+	return e.config.Links.Progress()
+}
+
+func movedUnless(err error) (progress.Status, error) {
+	if err != nil {
+		return progress.NeedsCheck, err
+	}
+	return progress.Moved, nil
 }

@@ -1,243 +1,395 @@
 package engine
 
 import (
-	"unsafe"
+	"slices"
 
+	"github.com/goccl/goccl/generated/dtype"
 	"github.com/goccl/goccl/generated/tuning"
 	"github.com/goccl/goccl/runtime/internal/compress"
-	"github.com/goccl/goccl/runtime/internal/memops"
 	"github.com/goccl/goccl/runtime/internal/plan"
-	"github.com/goccl/goccl/runtime/internal/transport/tcp"
+	"github.com/goccl/goccl/runtime/internal/transport"
 )
 
-// step runs one step on one segment. A step's chunks in a buffer that is cut are
-// one piece; blocks are a piece each, and lie back to back in a message.
-func (e *Engine) step(p *plan.Plan, s *plan.Step, c *Call, seg *segment) (err error) {
-	pieces, count := int(s.Count), 1
-	if c.Cut {
-		pieces, count = 1, int(s.Count)
-	}
-	lead := s.Srcs[0]
-	if int(lead.Chunk) >= seg.Chunks {
-		return nil
-	}
-	bytes := 0
-	for j := range pieces {
-		_, n := seg.piece(c, c.side(lead.Place), p.Chunk(s, lead, j), count)
-		bytes += n
-	}
-	sig := &c.Signature
-	if c.PerPair {
-		if sig = e.pairSignature(c, lead, seg); sig == nil {
-			return nil
-		}
-	}
+// step is one step of a plan on one segment.
+//
+// Its chunks in a partitioned buffer are adjacent, and form one piece. Blocks are a piece each, and lie back to back in a message.
+type step struct {
+	*plan.Step
+	segment *plan.Segment
+	next    *plan.Segment // The following segment, if the step may begin it with a fused copy.
+	stream  bool          // The results may get non-temporal stores.
+	bytes   int           // In all its pieces.
+}
 
-	simple := pieces == 1 && bytes > 0 && !c.Compress && !e.Plain
-	if l := e.far[lead.Rank]; l != nil && simple && len(s.Srcs) == 1 && s.Dsts[0].Place == plan.Output {
-		return e.land(l, s, c, seg, sig, bytes)
+// compileStep emits a step. compileAnyStep can do every step, and the others are faster ways for the usual ones.
+func (c *compiler) compileStep(s *step) {
+	if s.Count == 0 {
+		c.compileSignal(s.Step)
+		return
 	}
-	for i, o := range s.Srcs {
-		if o.Place.IsMessage() {
-			if e.inbox[i], err = e.links[o.Rank].Peek(sig, c.way(o.Place), c.onWire(o.Place, bytes)); err != nil {
-				return err
-			}
-		}
+	first := s.Srcs[0]
+	if int(first.Chunk) >= s.segment.Chunks {
+		return
 	}
-	if simple && seg.refills && s.FusedCopy != nil && e.far[lead.Rank] == nil {
-		next := segment{Segment: seg.next}
-		if offset, n := next.piece(c, &c.Src, int(s.FusedCopy.Chunk), 1); n == bytes {
-			return e.refill(s, c, seg, unsafe.Add(c.Src.Base, offset), bytes)
-		}
+	for j := range c.pieces(s) {
+		s.bytes += c.pieceBytes(s, j)
 	}
-	if simple {
-		err = e.forward(s, c, seg, sig, bytes)
-	} else {
-		err = e.assemble(p, s, c, seg, sig, bytes)
+	if c.part.PerPair && !c.signBlock(s) {
+		return
 	}
-	if err != nil {
-		return err
+	isUsual := c.pieces(s) == 1 && s.bytes > 0 && !c.part.Compress && !c.engine.Plain
+	if isUsual && c.compileReceiveInPlace(s) {
+		return
 	}
 	for _, o := range s.Srcs {
-		if o.Place.IsMessage() {
-			e.links[o.Rank].Release(c.way(o.Place))
-		}
+		c.emitOnLink(opPeek, o, s.bytes)
 	}
-	return nil
-}
-
-// land is for a step that copies one piece from a socket to Output, and perhaps
-// on to other ranks. The kernel writes Output, and the rest is copied from there.
-func (e *Engine) land(l *tcp.Link, s *plan.Step, c *Call, seg *segment, sig *plan.Signature, bytes int) error {
-	out := e.address(s.Dsts[0], int(s.Dsts[0].Chunk), c, seg, nil, 0)
-	err := l.Take(sig, out, bytes)
-	for _, o := range s.Dsts[1:] {
-		switch {
-		case err != nil:
-		case o.Place.IsMessage():
-			err = e.links[o.Rank].Put(sig, c.way(o.Place), out, bytes)
-		default:
-			memops.Copy(e.address(o, int(o.Chunk), c, seg, nil, 0), out, bytes)
-		}
-	}
-	return err
-}
-
-// refill copies a swapped message to Output, and in the same pass puts the next one, from src, in its place.
-func (e *Engine) refill(s *plan.Step, c *Call, seg *segment, src unsafe.Pointer, bytes int) error {
-	peer, way := s.Srcs[0].Rank, c.way(plan.PingPong)
-	message, err := e.links[peer].Reserve(way)
-	if err != nil {
-		return err
-	}
-	memops.FusedCopy(e.address(s.Dsts[0], int(s.Dsts[0].Chunk), c, seg, nil, 0), message, src, bytes, c.Stream)
-	e.links[peer].Release(way)
-	e.links[peer].Send(&c.Signature, way, bytes)
-	e.ahead[peer] = true
-	return nil
-}
-
-// assemble does any step whose sources have come: it has the kernel write each
-// piece straight into every destination.
-func (e *Engine) assemble(p *plan.Plan, s *plan.Step, c *Call, seg *segment, sig *plan.Signature, bytes int) (err error) {
-	for i, o := range s.Dsts {
-		if o.Place.IsMessage() {
-			if e.outbox[i], err = e.links[o.Rank].Reserve(c.way(o.Place)); err != nil {
-				return err
-			}
-		}
-	}
-	lead := s.Srcs[0]
-	for j, done := 0, 0; done < bytes; j++ {
-		n := bytes
-		if !c.Cut {
-			if _, n = seg.piece(c, c.side(lead.Place), p.Chunk(s, lead, j), 1); n == 0 {
-				continue
-			}
-		}
-		for i, o := range s.Srcs {
-			e.srcs[i] = e.source(o, p.Chunk(s, o, j), c, seg, e.inbox[i], done, n)
-		}
-		for i, o := range s.Dsts {
-			e.dsts[i] = e.address(o, p.Chunk(s, o, j), c, seg, e.outbox[i], done)
-		}
-		if c.Compress {
-			e.combineLossy(s, c, n)
-		} else {
-			e.combine(s, c, e.dsts[:len(s.Dsts)], n)
-		}
-		done += n
-	}
-	for _, o := range s.Dsts {
-		if o.Place.IsMessage() {
-			e.links[o.Rank].Send(sig, c.way(o.Place), c.onWire(o.Place, bytes))
-		}
-	}
-	return nil
-}
-
-// forward is assemble for one piece. It copies to messages and to peers' buffers
-// in a second pass, whose string moves take lines from another core cheaply. Only a
-// fold goes straight into a swapped buffer, whose lines this core already holds.
-func (e *Engine) forward(s *plan.Step, c *Call, seg *segment, sig *plan.Signature, bytes int) (err error) {
-	for i, o := range s.Srcs {
-		e.srcs[i] = e.source(o, int(o.Chunk), c, seg, e.inbox[i], 0, bytes)
-	}
-	folds, result := len(s.Srcs) > 1, e.srcs[0]
-	inPlace := func(o plan.Operand) bool {
-		return folds && o.Place == plan.PingPong && c.Protocol == tuning.Simple && e.far[o.Rank] == nil
-	}
-	// The second pass was faster on an EPYC with AVX-512, and slower on one without.
-	pushed := func(o plan.Operand) bool { return o.Place == plan.PeerOutput && !c.Stream && e.tier == tuning.AVX512 }
-	written, puts := 0, false
-	for _, o := range s.Dsts {
-		switch {
-		case pushed(o):
-			continue
-		case !o.Place.IsMessage():
-			e.dsts[written] = e.address(o, int(o.Chunk), c, seg, nil, 0)
-		case inPlace(o):
-			if e.dsts[written], err = e.links[o.Rank].Reserve(c.way(o.Place)); err != nil {
-				return err
-			}
-		default:
-			puts = true
-			continue
-		}
-		written++
-	}
-	if folds {
-		if result = e.dsts[0]; puts && (written == 0 || c.Stream) {
-			result = e.plain.of(bytes)
-			e.dsts[written] = result
-			written++
-		}
-		e.combine(s, c, e.dsts[:written], bytes)
-	}
-	for _, o := range s.Dsts {
-		if inPlace(o) {
-			e.links[o.Rank].Send(sig, c.way(o.Place), bytes)
-		} else if pushed(o) {
-			memops.Copy(e.address(o, int(o.Chunk), c, seg, nil, 0), result, bytes)
-		} else if o.Place.IsMessage() && e.ahead[o.Rank] {
-			e.ahead[o.Rank] = false
-		} else if o.Place.IsMessage() {
-			if err := e.links[o.Rank].Put(sig, c.way(o.Place), result, bytes); err != nil {
-				return err
-			}
-		}
-	}
-	// The peers have what they wait for before this rank takes its own copy.
-	if !folds && written > 0 {
-		e.combine(s, c, e.dsts[:written], bytes)
-	}
-	return nil
-}
-
-// source is address for a piece that is read, scaled if the call has a factor.
-func (e *Engine) source(o plan.Operand, chunk int, c *Call, seg *segment, message unsafe.Pointer, done, bytes int) unsafe.Pointer {
-	p := e.address(o, chunk, c, seg, message, done)
-	if c.Factor != nil && o.Place == plan.Input {
-		return e.scale(c, p, bytes)
-	}
-	return p
-}
-
-// address finds a piece that is not empty. In a message it lies done bytes in.
-func (e *Engine) address(o plan.Operand, chunk int, c *Call, seg *segment, message unsafe.Pointer, done int) unsafe.Pointer {
-	if o.Place.IsMessage() {
-		return unsafe.Add(message, done)
-	}
-	b := c.side(o.Place)
-	base := b.Base
-	switch o.Place {
-	case plan.Scratch:
-		return unsafe.Add(e.scratch.of(len(e.links)*seg.Chunk), chunk*seg.Chunk)
-	case plan.PeerInput:
-		base = e.direct.inputs[o.Rank]
-	case plan.PeerOutput:
-		base = e.direct.outputs[o.Rank]
+	switch {
+	case !isUsual:
+		c.compileAnyStep(s)
+	case c.compileFusedCopy(s):
+		return
+	case len(s.Srcs) == 1:
+		c.compileForward(s, c.source(s, first, 0, 0, s.bytes), s.Dsts)
 	default:
+		c.compileReduction(s)
 	}
-	offset, _ := seg.piece(c, b, chunk, 1)
-	return unsafe.Add(base, offset)
+	for _, o := range s.Srcs {
+		c.emitOnLink(opRelease, o, 0)
+	}
 }
 
-func (c *Call) onWire(place plan.Place, bytes int) int {
-	if place == plan.Compressed {
-		return compress.Size(bytes/c.Size, c.Wire)
+// compileSignal emits a step without data. Its messages are bare headers, which are alike in every protocol.
+func (c *compiler) compileSignal(s *plan.Step) {
+	for _, o := range s.Srcs {
+		op := operation{opcode: opPeek, peer: o.Rank, link: c.engine.links[o.Rank], dst: operand{register: rankRegister(regInbox, o.Rank)}}
+		c.out.emit(op)
+		op.opcode = opRelease
+		c.out.emit(op)
 	}
+	for _, o := range s.Dsts {
+		c.out.emit(operation{opcode: opSend, peer: o.Rank, link: c.engine.links[o.Rank]})
+	}
+}
+
+// signBlock has the step's messages signed with their block's own length. It reports false once the longer of
+// the two ranks' blocks has ended, though they exchange messages at least once.
+func (c *compiler) signBlock(s *step) bool {
+	first := s.Srcs[0]
+	length := func(l *Layout) int { return l.Edges[first.Chunk+1] - l.Edges[first.Chunk] }
+	if s.segment.Start > 0 && s.segment.Start >= max(length(&c.part.Src), length(&c.part.Dst)) {
+		return false
+	}
+	c.out.emit(operation{opcode: opSignBlock, bytes: length(c.part.layoutOf(first.Place))})
+	return true
+}
+
+// compileAnyStep has the kernel write each piece straight into every destination.
+func (c *compiler) compileAnyStep(s *step) {
+	for _, o := range s.Dsts {
+		c.emitOnLink(opReserve, o, s.bytes)
+	}
+	done := 0
+	for j := range c.pieces(s) {
+		bytes := c.pieceBytes(s, j)
+		if bytes == 0 {
+			continue
+		}
+		c.srcs, c.dsts = c.srcs[:0], c.dsts[:0]
+		for _, o := range s.Srcs {
+			c.srcs = append(c.srcs, c.source(s, o, j, done, bytes))
+		}
+		for _, o := range s.Dsts {
+			c.dsts = append(c.dsts, c.address(s, o, regOutbox, j, done))
+		}
+		if c.part.Compress {
+			c.combineCompressed(s, bytes)
+		} else {
+			c.combine(s, c.dsts, c.srcs, bytes, 0)
+		}
+		done += bytes
+	}
+	for _, o := range s.Dsts {
+		c.emitOnLink(opCommit, o, s.bytes)
+	}
+}
+
+// compileReceiveInPlace is for a step that copies a message to Output, if its link can put
+// it there. Any further destinations are filled from Output. It reports whether it applies.
+func (c *compiler) compileReceiveInPlace(s *step) bool {
+	from, to := s.Srcs[0], s.Dsts[0]
+	if len(s.Srcs) > 1 || !from.Place.IsMessage() || to.Place != plan.Output {
+		return false
+	}
+	if _, can := c.engine.links[from.Rank].(transport.InPlaceReceiver); !can {
+		return false
+	}
+	op := c.onLink(opReceive, from, s.bytes)
+	op.dst = c.address(s, to, regOutbox, 0, 0)
+	c.out.emit(op)
+	c.compileForward(s, op.dst, s.Dsts[1:])
+	return true
+}
+
+// compileFusedCopy is for a step that copies a ping-pong message to Output, if the next segment's
+// first message can take its place in the same pass over memory. It reports whether it applies.
+func (c *compiler) compileFusedCopy(s *step) bool {
+	from := s.Srcs[0]
+	if s.next == nil || !c.repliesInPlace(from) {
+		return false
+	}
+	offset, bytes := c.part.piece(s.next, &c.part.Src, int(s.FusedCopy.Chunk), 1)
+	if bytes != s.bytes {
+		return false
+	}
+	c.emitOnLink(opReserve, from, bytes)
+	c.srcs = append(c.srcs[:0], c.address(s, from, regOutbox, 0, 0), c.out.moving(c.input, offset))
+	c.dsts = append(c.dsts[:0], c.address(s, s.Dsts[0], regOutbox, 0, 0))
+	op := operation{opcode: opFusedCopy, bytes: bytes}
+	op.kernel.streamed = c.streamed(s, c.dsts)
+	c.out.emitKernel(op, c.dsts, c.srcs)
+	c.emitOnLink(opRelease, from, 0)
+	c.emitOnLink(opCommit, from, bytes)
+	c.sentEarly[from.Rank] = true
+	return true
+}
+
+// compileForward copies one piece to destinations. The peers get what they wait for before this rank takes its own copy.
+func (c *compiler) compileForward(s *step, src operand, dsts []plan.Operand) {
+	c.srcs, c.dsts = append(c.srcs[:0], src), c.dsts[:0]
+	for _, o := range dsts {
+		if o.Place.IsMessage() {
+			c.send(o, src, s.bytes)
+		} else {
+			c.dsts = append(c.dsts, c.address(s, o, regOutbox, 0, 0))
+		}
+	}
+	if len(c.dsts) > 0 {
+		c.combine(s, c.dsts, c.srcs, s.bytes, 0)
+	}
+}
+
+// compileReduction reduces one piece. The kernel writes to a message only if this core already holds its cache lines.
+// Other messages are copied from the result afterwards, since a string move takes lines from another core more cheaply.
+func (c *compiler) compileReduction(s *step) {
+	c.srcs, c.dsts = c.srcs[:0], c.dsts[:0]
+	for _, o := range s.Srcs {
+		c.srcs = append(c.srcs, c.source(s, o, 0, 0, s.bytes))
+	}
+	sends, peerOutputs := false, 0
+	for _, o := range s.Dsts {
+		switch {
+		case c.repliesInPlace(o):
+			c.emitOnLink(opReserve, o, s.bytes)
+		case o.Place.IsMessage():
+			sends = true
+			continue
+		case o.Place == plan.PeerOutput:
+			peerOutputs++
+		}
+		c.dsts = append(c.dsts, c.address(s, o, regOutbox, 0, 0))
+	}
+	// The sends need a copy of the result that is in the cache.
+	resultAt := 0
+	if sends && (len(c.dsts) == 0 || s.stream) {
+		resultAt = len(c.dsts)
+		c.dsts = append(c.dsts, c.temporary(regResult, s.bytes))
+	}
+	if !copiesToPeerOutputs(c.engine.config.Tier) {
+		peerOutputs = 0
+	}
+	c.combine(s, c.dsts, c.srcs, s.bytes, peerOutputs)
+	for _, o := range s.Dsts {
+		if c.repliesInPlace(o) {
+			c.emitOnLink(opCommit, o, s.bytes)
+		} else if o.Place.IsMessage() {
+			c.send(o, c.dsts[resultAt], s.bytes)
+		}
+	}
+}
+
+// copiesToPeerOutputs reports whether a result gets into the peers' buffers faster by a string move than from
+// the reduction's own stores. That was measured to be so on an EPYC with AVX-512, and not on one without.
+func copiesToPeerOutputs(tier tuning.Tier) bool { return tier == tuning.AVX512 }
+
+func (c *compiler) repliesInPlace(o plan.Operand) bool {
+	if o.Place != plan.PingPong || c.part.Protocol != tuning.Simple {
+		return false
+	}
+	_, can := c.engine.links[o.Rank].(transport.InPlaceReplier)
+	return can
+}
+
+// send emits a send, unless a fused copy in the pass before has made it.
+func (c *compiler) send(to plan.Operand, src operand, bytes int) {
+	if c.fusesCopies && c.sentEarly[to.Rank] {
+		c.sentEarly[to.Rank] = false
+		return
+	}
+	op := c.onLink(opSend, to, bytes)
+	op.src = src
+	c.out.emit(op)
+}
+
+// combine emits the copy or the reduction of one piece. copied is as in kernelOperands.
+func (c *compiler) combine(s *step, dsts, srcs []operand, bytes, copied int) {
+	op := operation{opcode: opCopyKernel, bytes: bytes}
+	op.kernel = kernelOperands{count: bytes, streamed: c.streamed(s, dsts), copied: int32(copied)}
+	if len(srcs) == 1 && len(dsts) == 1 && op.kernel.streamed == 0 {
+		c.out.convert(opCopy, dsts[0], srcs[0], bytes)
+		return
+	}
+	if len(srcs) > 1 {
+		op.opcode = opReduce
+		op.kernel.count = bytes / c.part.Type.Size()
+	}
+	if len(srcs) > 1 && c.part.Op == dtype.Avg {
+		c.chooseAverage(&op, srcs)
+	}
+	c.out.emitKernel(op, dsts, srcs)
+}
+
+// streamed counts the leading destinations that are the callers' results, if the step may stream those.
+func (c *compiler) streamed(s *step, dsts []operand) (count int32) {
+	for s.stream && int(count) < len(dsts) && dsts[count].shiftMask != 0 {
+		count++
+	}
+	return count
+}
+
+// chooseAverage leaves a partial average as a sum or, where that could overflow a narrow float, as a mean.
+func (c *compiler) chooseAverage(op *operation, srcs []operand) {
+	k := &op.kernel
+	for _, o := range srcs {
+		k.divisor += o.weight
+	}
+	onlyFirstIsPartial := k.divisor == srcs[0].weight+int32(len(srcs))-1
+	switch {
+	case c.part.Type.IsNarrowFloat() && onlyFirstIsPartial:
+		k.weight = srcs[0].weight
+	case c.part.Type.IsNarrowFloat():
+		op.opcode = opWeighMeans
+	case int(k.divisor) < len(c.engine.links):
+		op.opcode = opSum
+	}
+}
+
+// combineCompressed is combine for c.dsts and c.srcs, of which one each may be a compressed message.
+func (c *compiler) combineCompressed(s *step, bytes int) {
+	isCompressed := func(o plan.Operand) bool { return o.Place == plan.Compressed }
+	from, to := slices.IndexFunc(s.Srcs, isCompressed), slices.IndexFunc(s.Dsts, isCompressed)
+	var message operand // The other destinations get what this decodes to.
+	if from >= 0 && len(s.Srcs) == 1 {
+		message = c.srcs[from]
+		if to >= 0 {
+			c.out.convert(opCopy, c.dsts[to], message, c.messageBytes(plan.Compressed, bytes))
+		}
+	} else {
+		if from >= 0 {
+			decoded := c.temporary(regDecoded, bytes)
+			decoded.weight = c.srcs[from].weight
+			c.out.convert(opDecode, decoded, c.srcs[from], bytes)
+			c.srcs[from] = decoded
+		}
+		if to < 0 {
+			c.combine(s, c.dsts, c.srcs, bytes, 0)
+			return
+		}
+		message = c.dsts[to]
+		c.dsts[to] = c.temporary(regResult, bytes)
+		c.combine(s, c.dsts[to:to+1], c.srcs, bytes, 0)
+		c.out.convert(opEncode, message, c.dsts[to], bytes)
+	}
+	for i, dst := range c.dsts {
+		if i != to {
+			c.out.convert(opDecode, dst, message, bytes)
+		}
+	}
+}
+
+func (c *compiler) pieces(s *step) int {
+	if c.part.Partitioned {
+		return 1
+	}
+	return int(s.Count)
+}
+
+func (c *compiler) pieceBytes(s *step, j int) int {
+	first, count := s.Srcs[0], 1
+	if c.part.Partitioned {
+		count = int(s.Count)
+	}
+	_, bytes := c.part.piece(s.segment, c.part.layoutOf(first.Place), c.plan.Chunk(s.Step, first, j), count)
 	return bytes
 }
 
-// pairSignature signs a block with its own length. It returns nil once the longer
-// of two ranks' blocks has ended, though they exchange messages at least once.
-func (e *Engine) pairSignature(c *Call, lead plan.Operand, seg *segment) *plan.Signature {
-	length := func(b *Buffer) int { return b.Edges[lead.Chunk+1] - b.Edges[lead.Chunk] }
-	if seg.Start > 0 && seg.Start >= max(length(&c.Src), length(&c.Dst)) {
-		return nil
+// source is address for a piece that is read. If that is the input of a scaled call, it emits the scaling.
+func (c *compiler) source(s *step, o plan.Operand, j, done, bytes int) operand {
+	src := c.address(s, o, regInbox, j, done)
+	if c.part.Scaled && o.Place == plan.Input {
+		scaled := c.temporary(regScaled, bytes)
+		c.out.convert(opScale, scaled, src, bytes)
+		src = scaled
 	}
-	e.pair.Data = plan.DataWord(length(c.side(lead.Place))/c.Size, c.Type, c.Op)
-	e.pair.History, e.pair.Call = c.Signature.History, c.Signature.Call
-	return &e.pair
+	src.weight = o.Weight
+	return src
+}
+
+// address locates piece j of a step, which is not empty. In a message it lies done bytes into the inbox or the outbox.
+func (c *compiler) address(s *step, o plan.Operand, box register, j, done int) operand {
+	chunk := c.plan.Chunk(s.Step, o, j)
+	var base register
+	switch o.Place {
+	case plan.Peer, plan.PingPong, plan.Compressed:
+		return operand{register: rankRegister(box, o.Rank), offset: done}
+	case plan.Scratch:
+		scratch := c.temporary(regScratch, len(c.engine.links)*s.segment.Chunk)
+		scratch.offset = chunk * s.segment.Chunk
+		return scratch
+	case plan.Input:
+		base = c.input
+	case plan.Output:
+		base = c.output
+	case plan.PeerInput:
+		base = rankRegister(regPeerInput, o.Rank)
+	case plan.PeerOutput:
+		base = rankRegister(regPeerOutput, o.Rank)
+	}
+	offset, _ := c.part.piece(s.segment, c.part.layoutOf(o.Place), chunk, 1)
+	return c.out.moving(base, offset)
+}
+
+// temporary returns memory of the engine's own, with room for so many bytes.
+func (c *compiler) temporary(r register, bytes int) operand {
+	c.engine.grow(r, bytes)
+	return operand{register: r}
+}
+
+// emitOnLink emits an operation for an operand if that is a message.
+func (c *compiler) emitOnLink(code opcode, o plan.Operand, bytes int) {
+	if !o.Place.IsMessage() {
+		return
+	}
+	op := c.onLink(code, o, bytes)
+	op.dst.register = rankRegister(regOutbox, o.Rank)
+	if code == opPeek {
+		op.dst.register = rankRegister(regInbox, o.Rank)
+	}
+	c.out.emit(op)
+}
+
+func (c *compiler) onLink(code opcode, o plan.Operand, bytes int) operation {
+	mode := transport.Mode{
+		Protocol: c.call.Protocol,
+		PingPong: o.Place == plan.PingPong,
+		Bulk:     int64(c.call.Bytes) > tuning.PipelineChunk.Value() && !c.call.PerPair,
+	}
+	return operation{opcode: code, mode: mode, peer: o.Rank, link: c.engine.links[o.Rank], bytes: c.messageBytes(o.Place, bytes)}
+}
+
+func (c *compiler) messageBytes(place plan.Place, bytes int) int {
+	if place == plan.Compressed {
+		return compress.Size(bytes/c.part.Type.Size(), c.part.Wire)
+	}
+	return bytes
 }

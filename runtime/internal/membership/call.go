@@ -39,7 +39,9 @@ func (g *Group) Leave(err error) error {
 
 // FailCall fails the communicator, and returns the error that all ranks are told.
 func (g *Group) FailCall(err error) error {
-	if m, ok := errors.AsType[*transport.Mismatch](err); ok {
+	if errors.Is(err, errContextEnded) {
+		err = g.interrupted()
+	} else if m, ok := errors.AsType[*transport.Mismatch](err); ok {
 		err = g.explain(m)
 	} else if l, ok := errors.AsType[*transport.Lost](err); ok {
 		err = g.Loss(l, g.sig.Name())
@@ -50,7 +52,7 @@ func (g *Group) FailCall(err error) error {
 	return g.Fail(fault.From(err))
 }
 
-// Poll returns an error if the call cannot succeed. It is cheap while all is well.
+// Poll returns an error for Leave if the call cannot succeed. It never blocks, and is cheap while all is well.
 func (g *Group) Poll() error {
 	if g.alarm.Load() {
 		if err := g.obstacle(); err != nil {
@@ -58,10 +60,13 @@ func (g *Group) Poll() error {
 		}
 	}
 	if g.ctx.Err() != nil {
-		return g.interrupted()
+		return errContextEnded
 	}
 	return nil
 }
+
+// errContextEnded stands for the error of a call whose context has ended, until FailCall has found whom to blame.
+var errContextEnded = errors.New("the call's context has ended")
 
 func timedOut(ctx context.Context) bool {
 	return errors.Is(ctx.Err(), context.DeadlineExceeded) || errors.Is(context.Cause(ctx), context.DeadlineExceeded)
@@ -136,7 +141,7 @@ func (g *Group) Expired(ctx context.Context, awaited []int, call any) *fault.Err
 	return g.Interrupted(ctx, b).InCall(call)
 }
 
-// Check implements shm.Watcher.
+// Check decides whether a call that is waiting for peer may go on, and returns how long it may sleep.
 func (g *Group) Check(peer int, stood, waited time.Duration) (time.Duration, error) {
 	if err := g.obstacle(); err != nil {
 		return 0, err

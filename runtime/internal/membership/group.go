@@ -277,7 +277,7 @@ func (g *Group) ring() {
 	if g.attached {
 		g.own.WakeAll()
 		for _, ls := range g.links {
-			ls.Interrupt()
+			ls.Wake()
 		}
 	}
 }
@@ -351,21 +351,12 @@ func (g *Group) PeerExit(rank int) *fault.Error {
 	return nil
 }
 
-// Join returns an attached group's links on a channel, by rank, and the waiter that they use. The rank's own link is nil.
-func (g *Group) Join(c transport.Channel, layout *shm.Layout, watcher shm.Watcher, crowding shm.Crowding, tally *observe.LinkCounters) ([]transport.Link, *shm.Waiter) {
-	waiter := shm.NewWaiter(g.own, c, watcher, crowding)
-	if waiter.Tally = tally; g.spread {
-		waiter.Sockets = g.links[c]
-		g.links[c].SetTally(tally)
-		g.links[c].SetPauser(waiter)
+// Join returns an attached group's links on a channel.
+func (g *Group) Join(c transport.Channel, layout *shm.Layout, counters *observe.LinkCounters) transport.Set {
+	set := transport.Set{shm.NewLinks(layout, c, g.segments, g.rank, counters)}
+	if g.spread {
+		g.links[c].SetCounters(counters)
+		set = append(set, g.links[c])
 	}
-	links := make([]transport.Link, len(g.peers))
-	for rank, near := range shm.NewLinks(layout, g.segments, g.rank, waiter) {
-		if far := g.links[c].To(rank); far != nil {
-			links[rank] = far
-		} else if near != nil {
-			links[rank] = near
-		}
-	}
-	return links, waiter
+	return set
 }

@@ -2,7 +2,6 @@ package membership
 
 import (
 	"errors"
-	"fmt"
 	"net"
 	"slices"
 	"sync"
@@ -136,19 +135,6 @@ func (s *Session) Recall(id uint64) {
 	s.loans.mu.Unlock()
 	s.tell(peers, notice{Recall: id})
 }
-
-// Borrow returns a member's block for the caller to release, or nil if it has
-// not arrived yet. Its arrival rings the bells. An error wraps ErrNotAttached.
-func (g *Group) Borrow(rank int, id uint64) (*shm.Region, error) {
-	r, err := g.borrow(rank, id)
-	if err != nil {
-		return nil, fmt.Errorf("%w: %w", ErrNotAttached, err.InCall(g.sig.Name()))
-	}
-	return r, nil
-}
-
-// ErrNotAttached marks a block that has arrived, but that this process could not map.
-var ErrNotAttached = errors.New("the block is not attached")
 
 func (g *Group) borrow(rank int, id uint64) (*shm.Region, *fault.Error) {
 	l := &g.session.loans

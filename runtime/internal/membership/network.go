@@ -207,7 +207,7 @@ func (s *Session) pairingOf(h Hello) (*route.Pairing, settler) {
 	}
 	if g := s.group(l.Group); g != nil && l.Channel >= 0 && l.Channel < transport.Channels && l.Index >= 0 && l.Index < tcp.MaxSockets {
 		if rank := g.rankOf(h.From); rank >= 0 {
-			return g.links[l.Channel].To(rank).Accept(l.Index)
+			return g.links[l.Channel].LinkTo(rank).Accept(l.Index)
 		}
 	}
 	return nil, nil

@@ -1,83 +1,74 @@
 package p2p
 
 import (
-	"time"
-
 	"github.com/goccl/goccl/generated/tuning"
+	"github.com/goccl/goccl/runtime/internal/call"
 	"github.com/goccl/goccl/runtime/internal/observe"
 	"github.com/goccl/goccl/runtime/internal/plan"
 	"github.com/goccl/goccl/runtime/internal/transport"
 )
 
-// The driver writes the meter, as does a caller that finds none.
-
-func (o *Op) kind() tuning.Collective {
-	if o.Send {
-		return tuning.Send
-	}
-	return tuning.Recv
-}
-
-func (o *Op) callWord() uint64 {
-	peer := o.Peer
-	if peer == AnySource {
+// callWord describes an operation as the flight recorder does, with its peer for a root.
+func (o *op) callWord() uint64 {
+	peer := o.peer
+	if peer == call.AnySource {
 		peer = observe.AnyPeer
 	}
-	return plan.CallWord(0, peer, o.kind(), 0, 0)
+	return plan.CallWord(0, peer, o.kind, 0, 0)
 }
 
-func (o *Op) entry() observe.Entry {
-	return observe.Entry{Data: plan.DataWord(o.Count, o.Type, 0), Call: o.callWord(), Bytes: o.bytes()}
+func (o *op) entry() observe.Entry {
+	return observe.Entry{Data: o.elements, Call: o.callWord(), Bytes: o.bytes}
 }
 
-func (e *Endpoint) startSpan(b *Batch) { e.meter.StartSpan(&b.span, b.Ops[0].kind(), b.Ops[0].bytes()) }
-
-// endSpan gives each of a batch's ops the time of all.
-func (e *Endpoint) endSpan(b *Batch, failed bool) {
-	took, waited := e.meter.StopSpan(&b.span)
-	for i := range b.Ops {
-		op := &b.Ops[i]
-		e.meter.RecordP2P(plan.DataWord(op.Count, op.Type, 0), op.callWord(), op.bytes(), took, waited, failed)
+// recordBatch counts each operation of a batch that has ended, with the time of the whole batch. A profile gets one entry for all.
+func (m *Matcher) recordBatch(b *Batch) {
+	took, waited := m.Stats.StopSpan(&b.span)
+	for i := range b.ops {
+		o := &b.ops[i]
+		m.Stats.RecordP2P(o.elements, o.callWord(), o.bytes, took, waited, b.err != nil)
 	}
-	if !e.meter.Tracing() {
+	if !m.Stats.Tracing() {
 		return
 	}
-	first := b.Ops[0]
-	bytes, both := 0, tuning.Algorithm(0)
-	for i := range b.Ops {
-		op := &b.Ops[i]
-		if bytes += op.bytes(); op.Send != first.Send {
-			both = observe.SendRecv
+	summary := b.ops[0]
+	summary.bytes = 0
+	var directions tuning.Algorithm
+	for i := range b.ops {
+		o := &b.ops[i]
+		summary.bytes += o.bytes
+		if o.kind != summary.kind {
+			directions = observe.SendRecv
 		}
-		if op.Peer != first.Peer {
-			first.Peer = AnySource
+		if o.peer != summary.peer {
+			summary.peer = call.AnySource
 		}
 	}
-	all := first.entry()
-	all.Bytes, all.Call = bytes, all.Call|plan.CallWord(0, 0, 0, both, 0)
-	e.meter.Trace(&b.span, &all, took, failed)
+	entry := summary.entry()
+	entry.Call |= plan.CallWord(0, 0, 0, directions, 0)
+	m.Stats.Trace(&b.span, &entry, took, b.err != nil)
 }
 
-// showPending tells the flight recorder of the ops that have stood still, and the group of the ranks that hold up the caller.
-func (e *Endpoint) showPending() {
-	const most = 64
-	var list []observe.Pending
+// reportStalls tells the flight recorder of the operations that have stalled, and the group of the ranks that hold up the program.
+func (m *Matcher) reportStalls() {
+	const mostReported = 64
+	var stalled []observe.Pending
 	var awaited []int
-	for op, rank := range e.pending {
-		b := op.batch
-		if b.stood < time.Duration(tuning.CompareTime.Value())/2 || len(list) == most {
+	for o, rank := range m.pending {
+		b := o.batch
+		if b.stalled < tuning.CompareTime.Duration()/2 || len(stalled) == mostReported {
 			continue
 		}
-		list = append(list, observe.Pending{Entry: op.entry(), Since: observe.Now() - b.stood})
-		if b.Awaited == nil || b.Awaited.Load() {
-			awaited = append(awaited, e.suspects(rank)...)
+		stalled = append(stalled, observe.Pending{Entry: o.entry(), Since: observe.Now() - b.stalled})
+		if b.Owner.IsAwaited() {
+			awaited = append(awaited, m.suspects(rank)...)
 		}
 	}
-	e.meter.SetPending(list)
-	e.group.SetAwaited(transport.PointToPoint, awaited)
+	m.showStalls(stalled, awaited)
 }
 
-func (e *Endpoint) hidePending() {
-	e.meter.SetPending(nil)
-	e.group.SetAwaited(transport.PointToPoint, nil)
+func (m *Matcher) showStalls(stalled []observe.Pending, awaited []int) {
+	m.showsStalls = stalled != nil
+	m.Stats.SetPending(stalled)
+	m.Group.SetAwaited(transport.PointToPoint, awaited)
 }

@@ -3,7 +3,6 @@
 package shm
 
 import (
-	"runtime"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -45,5 +44,3 @@ func futexWake(word *uint32) {
 	}
 	delete(sleepers.on, word)
 }
-
-func yieldCore() { runtime.Gosched() }

@@ -90,7 +90,7 @@ func (l *Layout) Capacity(c transport.Channel, w transport.Mode) int {
 	switch {
 	case w.Protocol != tuning.Simple:
 		return l.small
-	case w.Swap:
+	case w.PingPong:
 		return l.swap
 	}
 	return l.large[c]

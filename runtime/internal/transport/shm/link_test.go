@@ -6,32 +6,21 @@ import (
 	"math"
 	"math/rand/v2"
 	"testing"
-	"time"
 	"unsafe"
 
+	"github.com/goccl/goccl/runtime/internal/observe"
 	"github.com/goccl/goccl/runtime/internal/plan"
 	"github.com/goccl/goccl/runtime/internal/transport"
+	"github.com/goccl/goccl/runtime/internal/transport/transporttest"
 )
 
-var errStuck = errors.New("stuck")
-
-// patience gives up once a call has waited that long.
-type patience time.Duration
-
-func (p patience) Check(_ int, _, waited time.Duration) (time.Duration, error) {
-	if waited >= time.Duration(p) {
-		return 0, errStuck
-	}
-	return time.Second, nil
-}
-
 // pair returns both ends of a link that has already carried sent messages each way.
-func pair(t *testing.T, sent uint64, p patience) (Layout, [2]*Link) {
+func pair(t *testing.T, sent uint64) (Layout, [2]*Link) {
 	t.Helper()
-	return pairWithin(t, 32<<10, sent, p)
+	return pairWithin(t, 32<<10, sent)
 }
 
-func pairWithin(t *testing.T, limit int64, sent uint64, p patience) (Layout, [2]*Link) {
+func pairWithin(t *testing.T, limit int64, sent uint64) (Layout, [2]*Link) {
 	t.Helper()
 	layout, err := NewLayout(2, limit)
 	if err != nil {
@@ -45,7 +34,7 @@ func pairWithin(t *testing.T, limit int64, sent uint64, p patience) (Layout, [2]
 	}
 	var links [2]*Link
 	for rank := range links {
-		l := NewLinks(&layout, segments, rank, NewWaiter(segments[rank].Status(), transport.Collectives, p, Crowding{}))[1-rank]
+		l := NewLinks(&layout, transport.Collectives, segments, rank, new(observe.LinkCounters)).links[1-rank]
 		l.sent, l.taken, l.freed, *l.in.released = sent, sent, sent, uint32(sent)
 		for _, s := range l.in.slots {
 			s.header.flag = sent & sequenceMask
@@ -59,10 +48,10 @@ func TestMixedProtocolsAcrossTheCountersWrap(t *testing.T) {
 	mixMessages(t, 32<<10, 5000, false)
 }
 
-func TestLongMessagesGoRoundTheRing(t *testing.T) { mixMessages(t, 4<<20, 1000, true) }
+func TestBulkMessagesGoRoundTheRing(t *testing.T) { mixMessages(t, 4<<20, 1000, true) }
 
 func mixMessages(t *testing.T, limit int64, messages uint64, ringed bool) {
-	layout, links := pairWithin(t, limit, math.MaxUint32-messages/2, patience(time.Minute))
+	layout, links := pairWithin(t, limit, math.MaxUint32-messages/2)
 	if layout.ring > 0 != ringed {
 		t.Fatalf("the ring has %d bytes", layout.ring)
 	}
@@ -71,23 +60,24 @@ func mixMessages(t *testing.T, limit int64, messages uint64, ringed bool) {
 		source := rand.NewChaCha8([32]byte{})
 		draw := rand.New(source)
 		for i := range messages {
-			p := transport.Mode{Protocol: Protocols()[draw.IntN(len(Protocols()))], Long: draw.IntN(4) > 0}
+			p := transport.Mode{Protocol: Protocols()[draw.IntN(len(Protocols()))], Bulk: draw.IntN(4) > 0}
 			data, sig := make([]byte, draw.IntN(layout.Capacity(transport.Collectives, p)+1)), plan.Signature{Data: i}
 			_, _ = source.Read(data)
+			b := transporttest.To(l.links, l.peer)
 			if !receive {
-				if err := []func(*plan.Signature, transport.Mode, unsafe.Pointer, int) error{l.Put, l.put}[i%2](&sig, p, unsafe.Pointer(unsafe.SliceData(data)), len(data)); err != nil {
+				// Commit writes where sendAny does, and so is the reference for Send's short form.
+				if err := []func(*plan.Signature, transport.Mode, []byte) error{b.Send, b.Commit}[i%2](&sig, p, data); err != nil {
 					return err
 				}
 				continue
 			}
-			got, err := l.Peek(&sig, p, len(data))
+			got, err := b.Peek(&sig, p, len(data))
 			if err != nil {
 				return err
 			}
-			if !bytes.Equal(unsafe.Slice((*byte)(got), len(data)), data) {
+			if !bytes.Equal(got, data) {
 				t.Errorf("message %d, under %v, is damaged", i, p)
 			}
-			l.Release(p)
 		}
 		return nil
 	}
@@ -102,8 +92,8 @@ func TestMismatchShowsUnderAnyPairOfProtocols(t *testing.T) {
 	var data [100]byte
 	for _, sent := range Protocols() {
 		for _, expected := range Protocols() {
-			_, links := pair(t, 0, 0)
-			if err := links[0].Put(&plan.Signature{Call: 1}, transport.Mode{Protocol: sent}, unsafe.Pointer(&data), len(data)); err != nil {
+			_, links := pair(t, 0)
+			if ok, err := links[0].Send(&plan.Signature{Call: 1}, transport.Mode{Protocol: sent}, unsafe.Pointer(&data), len(data)); !ok {
 				t.Fatal(err)
 			}
 			if _, err := links[1].Peek(&plan.Signature{Call: 2}, transport.Mode{Protocol: expected}, 2*len(data)); !errors.As(err, new(*transport.Mismatch)) {
@@ -114,11 +104,11 @@ func TestMismatchShowsUnderAnyPairOfProtocols(t *testing.T) {
 }
 
 func TestSenderWaitsForAFreeSlot(t *testing.T) {
-	layout, links := pair(t, 0, 0)
+	layout, links := pair(t, 0)
 	for i := range layout.depth + 1 {
-		err := links[0].Put(&plan.Signature{}, transport.Mode{}, nil, 0)
-		if full := i == layout.depth; errors.Is(err, errStuck) != full {
-			t.Errorf("message %d: got %v", i, err)
+		sent, err := links[0].Send(&plan.Signature{}, transport.Mode{}, nil, 0)
+		if full := i == layout.depth; sent == full || err != nil {
+			t.Errorf("message %d: got %t, %v", i, sent, err)
 		}
 	}
 }
@@ -126,9 +116,11 @@ func TestSenderWaitsForAFreeSlot(t *testing.T) {
 // A message carries a credit, and may lie unread while any number of others go the other way.
 func TestOldCreditFreesNoSlot(t *testing.T) {
 	for _, age := range []uint64{1<<31 + 1000, 1<<32 - 4} {
-		layout, links := pair(t, 0, 0)
+		layout, links := pair(t, 0)
 		sender, receiver := links[0], links[1]
-		put := func(l *Link) error { return l.Put(&plan.Signature{}, transport.Mode{}, nil, 0) }
+		put := func(l *Link) error {
+			return transporttest.Blocking{Link: l, Pause: func() error { return transporttest.ErrStuck }}.Send(&plan.Signature{}, transport.Mode{}, nil)
+		}
 		if err := put(receiver); err != nil {
 			t.Fatal(err)
 		}
@@ -138,20 +130,11 @@ func TestOldCreditFreesNoSlot(t *testing.T) {
 				t.Fatal(err)
 			}
 		}
-		if _, err := sender.Peek(&plan.Signature{}, transport.Mode{}, 0); err != nil {
+		if data, err := sender.Peek(&plan.Signature{}, transport.Mode{}, 0); data == nil {
 			t.Fatal(err)
 		}
-		if err := put(sender); !errors.Is(err, errStuck) {
+		if err := put(sender); !errors.Is(err, transporttest.ErrStuck) {
 			t.Errorf("after a credit %d messages old, a full queue took a message (%v)", age, err)
-		}
-	}
-}
-
-func TestCrowdedRankDoesNotSpin(t *testing.T) {
-	for _, crowding := range []Crowding{{}, {Cores: true}, {Threads: true}} {
-		w := NewWaiter(new(Status), transport.Collectives, patience(time.Minute), crowding)
-		if err := w.Pause(0, 0); err != nil || w.spinning != (crowding == Crowding{}) {
-			t.Errorf("%+v: spinning is %v (%v)", crowding, w.spinning, err)
 		}
 	}
 }

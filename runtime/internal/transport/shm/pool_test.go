@@ -104,7 +104,7 @@ func TestPartsOfASegmentDoNotOverlap(t *testing.T) {
 				if c == transport.Collectives {
 					claim(in.ring, l.ring)
 					claim(in.swap.lines, l.linesStride())
-					claim(in.swap.chunk, l.Capacity(c, transport.Mode{Protocol: tuning.Simple, Swap: true}))
+					claim(in.swap.chunk, l.Capacity(c, transport.Mode{Protocol: tuning.Simple, PingPong: true}))
 				}
 			}
 		}

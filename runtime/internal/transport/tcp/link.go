@@ -33,20 +33,18 @@ type Link struct {
 
 	used    []*socket // for sending; see indexOf
 	current int       // the one of those that the next frame goes on
-	stage   []byte    // what Reserve returns
+	staging []byte    // what Reserve returns
 	dirty   bool      // it is on the list of links to flush
 	sendErr error
 
 	in         *socket
 	inIndex    int
 	header     header
-	parsed     bool   // header is that of the next frame
-	landing    []byte // where Peek puts a message that may have several frames
+	parsed     bool // header is that of the next frame
+	partial    partialMessage
+	reassembly []byte // where Peek puts a message that may have several frames
 	receiveErr error
 }
-
-// A Pauser passes the time between two polls of a peer, and has Links flush meanwhile.
-type Pauser interface{ Pause(peer, turn int) error }
 
 // A Connector makes sockets in the background.
 type Connector interface {
@@ -66,15 +64,14 @@ type Connector interface {
 type Links struct {
 	channel   transport.Channel
 	connector Connector
-	pauser    Pauser
-	tally     *observe.LinkCounters
+	counters  *observe.LinkCounters
 	links     []*Link // by rank; nil at the rank itself and at its neighbours
-	alone     bool    // it has no neighbours
 
 	frame  []byte    // the header being sent
 	dirty  []*Link   // that may have a backlog
-	wanted []*socket // that had nothing to read, since the last Park
+	wanted []*socket // that had nothing to read, since the last Sleep
 	poller poller
+	moved  bool // bytes have been read or written since the last Progress
 
 	mu     sync.Mutex // orders Close and the settling of sockets
 	closed bool
@@ -83,11 +80,9 @@ type Links struct {
 // NewLinks takes the number of sockets to send each rank large messages on: 0
 // for the rank itself and its neighbours.
 func NewLinks(c transport.Channel, rank int, sockets []int, connector Connector) *Links {
-	ls := &Links{channel: c, connector: connector, tally: new(observe.LinkCounters), links: make([]*Link, len(sockets))}
-	near := 0
+	ls := &Links{channel: c, connector: connector, counters: new(observe.LinkCounters), links: make([]*Link, len(sockets))}
 	for peer, n := range sockets {
 		if n == 0 {
-			near++
 			continue
 		}
 		l := &Link{links: ls, peer: peer, sockets: min(n, maxStripes)}
@@ -98,18 +93,22 @@ func NewLinks(c transport.Channel, rank int, sockets []int, connector Connector)
 		}
 		ls.links[peer] = l
 	}
-	ls.alone = near == 1
 	return ls
 }
 
-// SetPauser comes before any use of a link.
-func (ls *Links) SetPauser(p Pauser) { ls.pauser = p }
+// SetCounters comes before any use of a link, if at all.
+func (ls *Links) SetCounters(t *observe.LinkCounters) { ls.counters = t }
 
-// SetTally comes before any use of a link, if at all.
-func (ls *Links) SetTally(t *observe.LinkCounters) { ls.tally = t }
+// To implements transport.Links.
+func (ls *Links) To(rank int) transport.Link {
+	if ls.links[rank] == nil {
+		return nil
+	}
+	return ls.links[rank]
+}
 
-// To returns the link to a rank, or nil if it is not reached by TCP. ls may be nil.
-func (ls *Links) To(rank int) *Link {
+// LinkTo returns the link to a rank, or nil if it is not reached by TCP. ls may be nil.
+func (ls *Links) LinkTo(rank int) *Link {
 	if ls == nil {
 		return nil
 	}
@@ -179,33 +178,6 @@ func (l *Link) settle(s *socket, c *control.Conn, err error) {
 	ls.connector.Wake()
 }
 
-// Flush gives the kernel what it will take of every backlog, and reports whether it took any.
-func (ls *Links) Flush() (moved bool, err error) {
-	kept := ls.dirty[:0]
-	for _, l := range ls.dirty {
-		moved = l.flush() || moved
-		// A transfer asks its own link, so that the end of one peer need not cut into another's message.
-		failed := l.sendErr != nil && ls.channel == transport.Collectives
-		if failed && err == nil {
-			err = l.sendErr
-		}
-		if l.dirty = failed || l.sendErr == nil && l.unsent() > 0; l.dirty {
-			kept = append(kept, l)
-		}
-	}
-	ls.dirty = kept
-	return moved, err
-}
-
-// Drain waits until the kernel has all that was sent.
-func (ls *Links) Drain() error {
-	_, err := ls.Flush()
-	for turn := 0; err == nil && len(ls.dirty) > 0; turn++ {
-		err = ls.pauser.Pause(ls.dirty[0].peer, turn)
-	}
-	return err
-}
-
 // Sever makes the link to a rank end, for a peer that will never close it. It is safe from any goroutine, and ls may be nil.
 func (ls *Links) Sever(rank int) {
 	ls.eachOpenTo(rank, func(_ int, s *socket) { sever(s.fd) })
@@ -213,7 +185,7 @@ func (ls *Links) Sever(rank int) {
 
 // eachOpenTo calls f for each open socket to a rank, while none can be closed. ls may be nil.
 func (ls *Links) eachOpenTo(rank int, f func(index int, s *socket)) {
-	l := ls.To(rank)
+	l := ls.LinkTo(rank)
 	if l == nil {
 		return
 	}

@@ -12,7 +12,6 @@ import (
 	"sync"
 	"testing"
 	"time"
-	"unsafe"
 
 	"github.com/goccl/goccl/generated/param"
 	"github.com/goccl/goccl/runtime/internal/control"
@@ -20,11 +19,10 @@ import (
 	"github.com/goccl/goccl/runtime/internal/fault"
 	"github.com/goccl/goccl/runtime/internal/plan"
 	"github.com/goccl/goccl/runtime/internal/transport"
+	"github.com/goccl/goccl/runtime/internal/transport/transporttest"
 )
 
-var errStuck = errors.New("stuck")
-
-// end is one of two ranks. It parks at every pause, and its naps are too long to hide a lost wake-up.
+// end is one of two ranks.
 type end struct {
 	*Links
 	rank  int
@@ -33,25 +31,13 @@ type end struct {
 	dials *sync.WaitGroup
 }
 
-func (e *end) Wake() { e.Interrupt() }
-
 func (*end) PeerExit(int) *fault.Error { return nil }
 
 func (*end) NoDescriptor(int, error) {}
 
-func (e *end) Pause(int, int) error {
-	if moved, err := e.Flush(); moved || err != nil {
-		return err
-	}
-	const nap = 30 * time.Second
-	start := time.Now()
-	if err := e.Park(nap); err != nil || time.Since(start) < nap {
-		return err
-	}
-	return errStuck
-}
+func (e *end) link() *Link { return e.links[1-e.rank] }
 
-func (e *end) link() *Link { return e.To(1 - e.rank) }
+func (e *end) blocking() transporttest.Blocking { return transporttest.To(e.Links, 1-e.rank) }
 
 // Connect pairs loopback sockets whose send buffers are far smaller than a message.
 func (e *end) Connect(_ transport.Channel, _, index int, p *route.Pairing, settle func(*control.Conn, error)) {
@@ -92,7 +78,6 @@ func pairOn(t *testing.T, c transport.Channel, sockets int, tls bool) (ends [2]*
 		counts := []int{sockets, sockets}
 		counts[rank] = 0
 		e.Links, ends[rank] = NewLinks(c, rank, counts, e), e
-		e.SetPauser(e)
 	}
 	ends[0].other, ends[1].other = ends[1], ends[0]
 	t.Cleanup(func() {
@@ -112,20 +97,12 @@ func both(t *testing.T, ends [2]*end, f func(*end) error) {
 	}
 }
 
-func pointer(b []byte) unsafe.Pointer { return unsafe.Pointer(unsafe.SliceData(b)) }
-
-// receiveBy returns the next message, by Take or by its plain twin.
-func receiveBy(take bool, l *Link, sig *plan.Signature, length int) ([]byte, error) {
-	got := make([]byte, length)
-	if take {
-		return got, l.Take(sig, pointer(got), length)
+// receiveBy returns the next message, received in place or by Peek.
+func receiveBy(inPlace bool, b transporttest.Blocking, sig *plan.Signature, length int) ([]byte, error) {
+	if inPlace {
+		return b.Receive(sig, transport.Mode{}, length)
 	}
-	p, err := l.Peek(sig, transport.Mode{}, length)
-	if err == nil {
-		copy(got, unsafe.Slice((*byte)(p), length))
-		l.Release(transport.Mode{})
-	}
-	return got, err
+	return b.Peek(sig, transport.Mode{}, length)
 }
 
 // Both ends send a queue's worth before either reads, which the kernel alone could not hold.
@@ -153,21 +130,14 @@ func TestBothWaysInOrder(t *testing.T) {
 				for first := 0; first < 200; first += depth {
 					for i := first; i < first+depth; i++ {
 						sig, data := message(e.rank, i)
-						if own.IntN(2) == 0 {
-							if err := l.Put(sig, transport.Mode{}, pointer(data), len(data)); err != nil {
-								return err
-							}
-							continue
-						}
-						p, err := l.Reserve(transport.Mode{})
-						if err != nil {
+						send := []func(*plan.Signature, transport.Mode, []byte) error{e.blocking().Send, e.blocking().Commit}[own.IntN(2)]
+						if err := send(sig, transport.Mode{}, data); err != nil {
 							return err
 						}
-						l.Send(sig, transport.Mode{}, copy(unsafe.Slice((*byte)(p), len(data)), data))
 					}
 					for i := first; i < first+depth; i++ {
 						sig, want := message(1-e.rank, i)
-						if got, err := receiveBy(own.IntN(2) == 0, l, sig, len(want)); err != nil || !bytes.Equal(got, want) {
+						if got, err := receiveBy(own.IntN(2) == 0, e.blocking(), sig, len(want)); err != nil || !bytes.Equal(got, want) {
 							return fmt.Errorf("message %d of %d bytes is wrong (%w)", i, len(want), err)
 						}
 					}
@@ -179,7 +149,7 @@ func TestBothWaysInOrder(t *testing.T) {
 				if len(l.used) != want {
 					return fmt.Errorf("rank %d sent on %d sockets", e.rank, len(l.used))
 				}
-				return e.Drain()
+				return e.blocking().Flush()
 			})
 		})
 	}
@@ -195,31 +165,31 @@ func TestRepliesShareOneSocket(t *testing.T) {
 			if i == large {
 				want = make([]byte, sharedBytes+1)
 			}
-			if err := l.Put(sig, transport.Mode{}, pointer(want), len(want)); err != nil {
+			if err := e.blocking().Send(sig, transport.Mode{}, want); err != nil {
 				return err
 			}
-			if got, err := receiveBy(i%2 == 0, l, sig, len(want)); err != nil || !bytes.Equal(got, want) {
+			if got, err := receiveBy(i%2 == 0, e.blocking(), sig, len(want)); err != nil || !bytes.Equal(got, want) {
 				return fmt.Errorf("message %d is wrong (%w)", i, err)
 			}
 			if shares := i < large || i >= large+repliesToShare; shares != (l.current == 0) {
 				return fmt.Errorf("after message %d, the socket is %d", i, l.current)
 			}
 		}
-		return e.Drain()
+		return e.blocking().Flush()
 	})
 }
 
 func TestWhatWasSentOutlivesItsSender(t *testing.T) {
 	for _, tls := range []bool{false, true} {
 		ends, sig, data := pair(t, 1, tls), &plan.Signature{}, bytes.Repeat([]byte{7}, 20_000)
-		if err := errors.Join(ends[0].link().Put(sig, transport.Mode{}, pointer(data), len(data)), ends[0].Drain()); err != nil {
+		if err := errors.Join(ends[0].blocking().Send(sig, transport.Mode{}, data), ends[0].blocking().Flush()); err != nil {
 			t.Fatal(err)
 		}
 		ends[0].Close()
-		if got, err := receiveBy(true, ends[1].link(), sig, len(data)); err != nil || !bytes.Equal(got, data) {
+		if got, err := receiveBy(true, ends[1].blocking(), sig, len(data)); err != nil || !bytes.Equal(got, data) {
 			t.Errorf("the message is wrong (%v)", err)
 		}
-		_, err := receiveBy(false, ends[1].link(), sig, 1)
+		_, err := receiveBy(false, ends[1].blocking(), sig, 1)
 		if lost, ok := errors.AsType[*transport.Lost](err); !ok || lost.Peer != 0 || !errors.Is(err, io.EOF) {
 			t.Errorf("after the end, got %v", err)
 		}
@@ -232,26 +202,26 @@ func TestSenderWaitsForASlowReceiver(t *testing.T) {
 		for i := 0; i < 100 && err == nil; i++ {
 			if e.rank == 1 {
 				time.Sleep(200 * time.Microsecond)
-				_, err = receiveBy(true, e.link(), sig, len(data))
-			} else if err = e.link().Put(sig, transport.Mode{}, pointer(data), len(data)); e.link().unsent() > maxBacklog+headerSize+maxData {
+				_, err = receiveBy(true, e.blocking(), sig, len(data))
+			} else if err = e.blocking().Send(sig, transport.Mode{}, data); e.link().unsent() > maxBacklog+headerSize+maxData {
 				return fmt.Errorf("the backlog has %d bytes", e.link().unsent())
 			}
 		}
-		return errors.Join(err, e.Drain())
+		return errors.Join(err, e.blocking().Flush())
 	})
 }
 
 func TestOtherCallsAndLengthsAreRefused(t *testing.T) {
 	for _, take := range []bool{false, true} {
 		ends, data := pair(t, 1, false), make([]byte, 10)
-		if err := errors.Join(ends[0].link().Put(&plan.Signature{Call: 1}, transport.Mode{}, pointer(data), len(data)), ends[0].Drain()); err != nil {
+		if err := errors.Join(ends[0].blocking().Send(&plan.Signature{Call: 1}, transport.Mode{}, data), ends[0].blocking().Flush()); err != nil {
 			t.Fatal(err)
 		}
-		_, err := receiveBy(take, ends[1].link(), &plan.Signature{Call: 2}, 100)
+		_, err := receiveBy(take, ends[1].blocking(), &plan.Signature{Call: 2}, 100)
 		if m, ok := errors.AsType[*transport.Mismatch](err); !ok || m.Got.Call != 1 || m.Want.Call != 2 {
 			t.Errorf("another call gave %v", err)
 		}
-		if _, err = receiveBy(take, ends[1].link(), &plan.Signature{Call: 1}, 4); !errors.As(err, new(*transport.Lost)) {
+		if _, err = receiveBy(take, ends[1].blocking(), &plan.Signature{Call: 1}, 4); !errors.As(err, new(*transport.Lost)) {
 			t.Errorf("another length gave %v", err)
 		}
 	}

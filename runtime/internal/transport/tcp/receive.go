@@ -9,6 +9,13 @@ import (
 	"github.com/goccl/goccl/runtime/internal/transport"
 )
 
+// partialMessage is how far Receive has got with a message.
+type partialMessage struct {
+	frames     int // Whole frames.
+	bytes      int // The data of those frames.
+	frameBytes int // What has come of the next frame's data.
+}
+
 // canReceive reports whether the next frame's socket is connected.
 func (l *Link) canReceive() bool {
 	if l.in == nil && l.receiveErr == nil {
@@ -19,187 +26,206 @@ func (l *Link) canReceive() bool {
 	return l.in != nil && l.receiveErr == nil && (l.in.fence == nil || l.passFence())
 }
 
-// read is socket.read, and notes an error or that the socket is worth waiting for.
+// read is socket.read. It records an error, or that Sleep must watch the socket because nothing came.
 func (l *Link) read(first, second []byte) int {
 	s := l.in
 	n, err := s.read(first, second)
-	if l.receiveErr = l.lost(err); n == 0 && !s.wanted {
-		s.wanted, l.links.wanted = true, append(l.links.wanted, s)
+	l.receiveErr = l.lost(err)
+	if n > 0 {
+		l.links.moved = true
+	} else if !s.wanted {
+		s.wanted = true
+		l.links.wanted = append(l.links.wanted, s)
 	}
 	return n
 }
 
-// fill reads towards bytes in the buffer, and reports whether any came.
+// fill reads towards having so many bytes in the socket's buffer, and reports whether any came.
 func (l *Link) fill(bytes int) bool {
 	n := l.read(nil, l.in.space(bytes))
 	l.in.to += n
 	return n > 0
 }
 
-// parse takes the next header out of the buffer, if it has not yet and can.
+// parse reports whether l.header is that of the next frame. It takes the header out of the buffer if it has come.
 func (l *Link) parse() bool {
-	if s := l.in; !l.parsed && s.buffered() >= headerSize {
+	s := l.in
+	if !l.parsed && s.buffered() >= headerSize {
 		l.receiveErr = l.lost(l.header.decode(s.buffer[s.from:]))
-		s.from, l.parsed = s.from+headerSize, l.receiveErr == nil
+		l.parsed = l.receiveErr == nil
+		s.from += headerSize
 	}
 	return l.parsed
 }
 
-// Next implements transport.Link. It does not connect.
-func (l *Link) Next() *plan.Signature {
-	// It reads until nothing comes, since only then does Park watch the socket.
+// Next implements transport.Link.
+func (l *Link) Next() (*plan.Signature, error) {
+	// It reads until nothing comes, since only then does Sleep watch the socket.
 	for l.canReceive() {
 		if l.parse() {
-			return &l.header.signature
+			return &l.header.signature, nil
 		}
 		if l.receiveErr != nil || !l.fill(headerSize) {
 			break
 		}
 	}
-	return nil
+	return nil, l.receiveErr
 }
 
-// Ended returns why nothing more will come, once Next has found that, or nil.
-func (l *Link) Ended() error { return l.receiveErr }
-
-// check holds the header to a message of which so many bytes are yet to come.
-func (l *Link) check(sig *plan.Signature, bytes int) error {
+// checkHeader compares the frame's header with a message of which so many bytes are yet to come.
+func (l *Link) checkHeader(sig *plan.Signature, bytes int) error {
 	switch h := &l.header; {
 	case h.signature != *sig:
 		return &transport.Mismatch{Peer: l.peer, Got: h.signature, Want: *sig}
-	case h.length == 0 && l.oneWay != nil: // the message follows on another socket
+	case h.length == 0 && l.oneWay != nil:
+		// The message follows on another socket.
 	case h.length != bytes && (h.length < stripe || h.length > bytes-stripe):
 		l.receiveErr = l.lost(fmt.Errorf("it sent a frame of %d bytes in place of %d", h.length, bytes))
 	}
 	return l.receiveErr
 }
 
-// begin comes before a wait for a message. The peer may be waiting for what this rank has kept back.
-func (l *Link) begin() error {
+// expectMessage connects, and sends what this rank has held back, because the peer may be waiting for that.
+func (l *Link) expectMessage() error {
 	if l.in == nil {
 		l.connect(0)
-	} else if l.in.buffered() >= headerSize {
+	} else if l.parsed || l.in.buffered() >= headerSize {
 		return nil
 	}
-	_, err := l.links.Flush()
-	return err
-}
-
-// pause follows a poll that brought nothing, or restarts the count after one that did.
-func (l *Link) pause(moved bool, turn *int) error {
-	switch {
-	case l.receiveErr != nil:
-		return l.receiveErr
-	case moved:
-		*turn = 0
-		return nil
-	}
-	*turn++
-	return l.links.pauser.Pause(l.peer, *turn-1)
+	return l.links.flush()
 }
 
 // Peek implements transport.Link.
 func (l *Link) Peek(sig *plan.Signature, _ transport.Mode, bytes int) (unsafe.Pointer, error) {
 	if bytes >= 2*stripe || l.oneWay != nil && bytes > 0 {
-		if len(l.landing) < bytes {
-			l.landing = make([]byte, bytes)
-		}
-		return unsafe.Pointer(&l.landing[0]), l.Take(sig, unsafe.Pointer(&l.landing[0]), bytes)
+		return l.reassemble(sig, bytes)
 	}
-	err := l.begin()
-	for turn := 0; err == nil; {
-		moved := false
-		switch s := l.in; {
-		case !l.canReceive():
-		case s == nil:
-			moved = true
-		case !l.parse():
-			moved = l.receiveErr == nil && l.fill(headerSize+bytes)
-		default:
-			if err := l.check(sig, bytes); err != nil {
+	if err := l.expectMessage(); err != nil {
+		return nil, err
+	}
+	for l.canReceive() {
+		missing := headerSize + bytes
+		if l.parse() {
+			if err := l.checkHeader(sig, bytes); err != nil {
 				return nil, err
 			}
-			if s.buffered() >= bytes {
-				return unsafe.Pointer(unsafe.SliceData(s.buffer[s.from:])), nil
+			if l.in.buffered() >= bytes {
+				return unsafe.Pointer(unsafe.SliceData(l.in.buffer[l.in.from:])), nil
 			}
-			moved = l.fill(bytes)
+			missing = bytes
 		}
-		err = l.pause(moved, &turn)
+		if l.receiveErr != nil || !l.fill(missing) {
+			break
+		}
 	}
-	return nil, err
+	return nil, l.receiveErr
 }
 
-// Release implements transport.Link.
+// reassemble is Peek for a message that may have several frames.
+func (l *Link) reassemble(sig *plan.Signature, bytes int) (unsafe.Pointer, error) {
+	if len(l.reassembly) < bytes {
+		l.reassembly = make([]byte, bytes)
+	}
+	data := unsafe.Pointer(&l.reassembly[0])
+	if received, err := l.Receive(sig, data, bytes); !received {
+		return nil, err
+	}
+	return data, nil
+}
+
+// Release implements transport.Link. A reassembled message has left the socket's buffer already.
 func (l *Link) Release(transport.Mode) {
-	if l.parsed { // else Peek has taken it
+	if l.parsed {
 		l.in.from += l.header.length
-		l.advance()
+		l.endFrame()
 	}
 }
 
-func (l *Link) advance() {
-	l.links.tally.AddSocketBytes(l.peer, l.header.length)
+// endFrame moves on to the socket that the frame has named for the next one.
+func (l *Link) endFrame() {
+	l.links.counters.AddSocketBytes(l.peer, l.header.length)
 	if l.oneWay != nil {
 		l.oneWay.took(&l.header, l.inIndex)
 	}
-	if l.parsed = false; l.header.next != l.inIndex {
-		l.inIndex, l.in = l.header.next, l.all[l.header.next].Load()
-		if l.in != nil && !l.in.open() {
-			l.in = nil
-		}
+	l.parsed = false
+	if l.header.next == l.inIndex {
+		return
+	}
+	l.inIndex = l.header.next
+	l.in = l.all[l.inIndex].Load()
+	if l.in != nil && !l.in.open() {
+		l.in = nil
 	}
 }
 
-// Take is Peek, a copy to dst, and Release, but has the kernel put a large
-// message straight into dst. So it may write dst though it fails.
-func (l *Link) Take(sig *plan.Signature, dst unsafe.Pointer, bytes int) error {
-	rest := unsafe.Slice((*byte)(dst), bytes)
-	err := l.begin()
-	for first := true; err == nil && (first || len(rest) > 0); first = false {
-		var n int
-		n, err = l.takeFrame(sig, rest, first && l.oneWay != nil)
-		rest = rest[n:]
+// Receive implements transport.InPlaceReceiver. The kernel writes a large message straight to dst.
+func (l *Link) Receive(sig *plan.Signature, dst unsafe.Pointer, bytes int) (received bool, err error) {
+	if err := l.expectMessage(); err != nil {
+		return false, err
 	}
-	return err
-}
-
-// takeFrame reads one frame into the start of dst, which is all that its message lacks.
-func (l *Link) takeFrame(sig *plan.Signature, dst []byte, mayBeEmpty bool) (have int, err error) {
-	for turn := 0; err == nil; {
-		moved := false
-		if l.canReceive() {
-			s := l.in
-			var head, rest []byte // where the frame's missing parts go
-			switch {
-			case l.parse():
-				if err := l.check(sig, len(dst)); err != nil {
-					return 0, err
-				}
-				n := copy(dst[have:l.header.length], s.buffer[s.from:s.to])
-				if s.from, have = s.from+n, have+n; have == l.header.length {
-					l.advance()
-					return have, nil
-				}
-				rest = dst[have:l.header.length]
-			case l.receiveErr != nil:
-				return 0, l.receiveErr
-			default:
-				// Until the header has come, only so much is sure to be this frame's.
-				if head, rest = s.space(headerSize)[:headerSize-s.buffered()], dst; len(dst) >= 2*stripe {
-					rest = dst[:stripe]
-				}
-				if mayBeEmpty {
-					rest = nil
-				}
+	message, have := unsafe.Slice((*byte)(dst), bytes), &l.partial
+	for l.canReceive() {
+		rest := message[have.bytes:]
+		if l.parse() {
+			if err := l.checkHeader(sig, len(rest)); err != nil {
+				return false, err
 			}
-			if int64(len(rest)) < tuning.CoalesceBelow.Value() {
-				moved = l.fill(len(head) + len(rest))
-			} else if n := l.read(head, rest); n > 0 {
-				s.to += min(n, len(head))
-				moved, have = true, have+max(n-len(head), 0)
+			if l.takeBuffered(rest) {
+				if have.bytes < bytes {
+					continue
+				}
+				*have = partialMessage{}
+				return true, nil
 			}
 		}
-		err = l.pause(moved, &turn)
+		if l.receiveErr != nil || !l.readFrame(rest) {
+			break
+		}
 	}
-	return 0, err
+	return false, l.receiveErr
+}
+
+// takeBuffered moves the buffered part of a parsed frame to rest, which is all that its message lacked
+// before that frame. It reports whether the frame is then whole, and ends it if so.
+func (l *Link) takeBuffered(rest []byte) (whole bool) {
+	s, have, length := l.in, &l.partial, l.header.length
+	n := copy(rest[have.frameBytes:length], s.buffer[s.from:s.to])
+	s.from += n
+	have.frameBytes += n
+	if have.frameBytes < length {
+		return false
+	}
+	*have = partialMessage{frames: have.frames + 1, bytes: have.bytes + length}
+	l.endFrame()
+	return true
+}
+
+// readFrame reads more of the current frame, and reports whether any came. rest is as for takeBuffered.
+func (l *Link) readFrame(rest []byte) bool {
+	s, have := l.in, &l.partial
+	var head, data []byte // These are where the frame's missing parts go.
+	if l.parsed {
+		data = rest[have.frameBytes:l.header.length]
+	} else {
+		head = s.space(headerSize)[:headerSize-s.buffered()]
+		data = rest[:l.shortestFrame(len(rest))]
+	}
+	if int64(len(data)) < tuning.CoalesceBelow.Value() {
+		return l.fill(len(head) + len(data))
+	}
+	n := l.read(head, data)
+	s.to += min(n, len(head))
+	have.frameBytes += max(n-len(head), 0)
+	return n > 0
+}
+
+// shortestFrame returns how much data the next frame is sure to have, if its message lacks so many bytes.
+func (l *Link) shortestFrame(missing int) int {
+	switch {
+	case l.oneWay != nil && l.partial.frames == 0:
+		return 0 // An empty frame may move the message to another socket.
+	case missing >= 2*stripe:
+		return stripe
+	}
+	return missing
 }

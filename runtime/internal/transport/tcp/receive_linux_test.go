@@ -15,6 +15,7 @@ import (
 	"github.com/goccl/goccl/runtime/internal/fault"
 	"github.com/goccl/goccl/runtime/internal/plan"
 	"github.com/goccl/goccl/runtime/internal/transport"
+	"github.com/goccl/goccl/runtime/internal/transport/transporttest"
 )
 
 // feeder writes the next few bytes of a stream whenever its link has read all before.
@@ -29,9 +30,9 @@ func (*feeder) Wake()                                                           
 func (*feeder) PeerExit(int) *fault.Error                                                       { return nil }
 func (*feeder) NoDescriptor(int, error)                                                         {}
 
-func (f *feeder) Pause(int, int) error {
+func (f *feeder) Pause() error {
 	if f.fd < 0 {
-		return errStuck
+		return transporttest.ErrStuck
 	}
 	if len(f.stream) == 0 {
 		defer func() { f.fd = -1 }()
@@ -43,7 +44,7 @@ func (f *feeder) Pause(int, int) error {
 }
 
 // fed returns a link whose first socket delivers a stream, step bytes at a time.
-func fed(t *testing.T, stream []byte, step int) *Link {
+func fed(t *testing.T, stream []byte, step int) transporttest.Blocking {
 	fds, err := unix.Socketpair(unix.AF_UNIX, unix.SOCK_STREAM|unix.SOCK_NONBLOCK|unix.SOCK_CLOEXEC, 0)
 	if err != nil {
 		t.Fatal(err)
@@ -54,11 +55,10 @@ func fed(t *testing.T, stream []byte, step int) *Link {
 		links.Close()
 		_ = unix.Close(fds[1])
 	})
-	links.SetPauser(source)
-	l := links.To(1)
+	l := links.links[1]
 	l.socket(0).fd = fds[0]
 	l.socket(0).settled.Store(true)
-	return l
+	return transporttest.Blocking{Link: l, Links: links, Pause: source.Pause}
 }
 
 // FuzzReceive has a link read any bytes, cut up anyhow. It must deliver exactly
@@ -112,13 +112,13 @@ func TestStripes(t *testing.T) {
 	}
 }
 
-// A rank parks once Next has found nothing, so the rest of a header must wake it.
+// A rank sleeps once Next has found nothing, so the rest of a header must wake it.
 func TestPartOfAHeaderLeavesTheSocketWatched(t *testing.T) {
 	l := fed(t, appendHeader(nil, &plan.Signature{}, 0, 0), headerSize/2)
-	if err := l.links.pauser.Pause(1, 0); err != nil {
+	if err := l.Pause(); err != nil {
 		t.Fatal(err)
 	}
-	if sig := l.Next(); sig != nil || !l.links.Pending() {
-		t.Errorf("Next gives %v, and Pending %t", sig, l.links.Pending())
+	if sig, err := l.Link.Next(); sig != nil || err != nil || !l.Links.Waiting() {
+		t.Errorf("Next gives %v and %v, and Waiting %t", sig, err, l.Links.Waiting())
 	}
 }

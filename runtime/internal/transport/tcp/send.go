@@ -20,16 +20,15 @@ func (l *Link) unsent() (bytes int) {
 	return bytes
 }
 
-// flush gives the kernel what it will take, and reports whether it took any.
-func (l *Link) flush() (moved bool) {
+// flush gives the kernel what it will take of the backlog.
+func (l *Link) flush() {
 	for _, s := range l.used {
 		if s.unsent() > 0 && l.sendErr == nil {
 			n, err := s.write(nil)
-			moved = moved || n > 0
+			l.links.moved = l.links.moved || n > 0
 			l.sendErr = l.lost(err)
 		}
 	}
-	return moved
 }
 
 // canSend starts to connect if need be, and reports whether there are the sockets that any message needs, or an error.
@@ -44,7 +43,8 @@ func (l *Link) canSend() bool {
 		if !s.settled.Load() {
 			return false
 		}
-		if l.sendErr = l.lost(s.failure); l.sendErr == nil {
+		l.sendErr = l.lost(s.failure)
+		if l.sendErr == nil {
 			l.used = append(l.used, s)
 		}
 	}
@@ -59,53 +59,52 @@ func (l *Link) indexOf(used int) int {
 	return l.oneWay.first + used - 1
 }
 
-// HasRoom reports whether the link is connected and the kernel has all that was sent, or Put would fail.
-func (l *Link) HasRoom() bool {
+// Capacity implements transport.Link.
+func (*Link) Capacity(transport.Mode) int { return tuning.TCP.Chunk() }
+
+// Flush implements transport.Connection.
+func (l *Link) Flush() (flushed bool, err error) {
 	if !l.canSend() {
-		return false
+		return false, nil
 	}
 	l.flush()
 	l.catchUp()
-	return l.sendErr != nil || l.unsent() == 0
+	return l.sendErr == nil && l.unsent() == 0, l.sendErr
 }
 
-// Err returns why the link can send no more, or nil.
-func (l *Link) Err() error { return l.sendErr }
-
-func (l *Link) awaitRoom() error {
-	for turn := 0; !l.canSend() || l.sendErr == nil && l.unsent() >= maxBacklog; turn++ {
-		if err := l.links.pauser.Pause(l.peer, turn); err != nil {
-			return err
-		}
-	}
-	return l.sendErr
-}
+// hasRoom reports whether the link is connected and its backlog can take another message.
+func (l *Link) hasRoom() bool { return l.canSend() && l.sendErr == nil && l.unsent() < maxBacklog }
 
 // Reserve implements transport.Link.
 func (l *Link) Reserve(transport.Mode) (unsafe.Pointer, error) {
-	if l.stage == nil {
-		l.stage = make([]byte, maxData)
+	if !l.hasRoom() {
+		return nil, l.sendErr
 	}
-	return unsafe.Pointer(&l.stage[0]), l.awaitRoom()
+	if l.staging == nil {
+		l.staging = make([]byte, maxData)
+	}
+	return unsafe.Pointer(&l.staging[0]), nil
 }
 
-// Send implements transport.Link. An error shows at the next flush.
-func (l *Link) Send(sig *plan.Signature, _ transport.Mode, bytes int) { l.send(sig, l.stage[:bytes]) }
+// Commit implements transport.Link. An error shows at the next flush.
+func (l *Link) Commit(sig *plan.Signature, _ transport.Mode, bytes int) {
+	l.send(sig, l.staging[:bytes])
+}
 
-// Put implements transport.Link. It copies only a small message, to be written
+// Send implements transport.Link. It copies only a small message, to be written
 // with the next ones, or what the kernel has no room for.
-func (l *Link) Put(sig *plan.Signature, _ transport.Mode, src unsafe.Pointer, bytes int) error {
-	if err := l.awaitRoom(); err != nil {
-		return err
+func (l *Link) Send(sig *plan.Signature, _ transport.Mode, src unsafe.Pointer, bytes int) (sent bool, err error) {
+	if !l.hasRoom() {
+		return false, l.sendErr
 	}
 	l.send(sig, unsafe.Slice((*byte)(src), bytes))
-	return l.sendErr
+	return l.sendErr == nil, l.sendErr
 }
 
 // send spreads a large message over the sockets, so that all are busy at once.
 // Were they to take turns, a kernel that paces would slow each to its share.
 func (l *Link) send(sig *plan.Signature, data []byte) {
-	l.links.tally.AddSocketBytes(l.peer, len(data))
+	l.links.counters.AddSocketBytes(l.peer, len(data))
 	first := 0
 	if l.oneWay != nil && !l.oneWay.shares(len(data), l.current == 0) {
 		first = 1
@@ -169,13 +168,15 @@ func (l *Link) sendFrame(s *socket, head, data []byte) {
 			_, err = s.tls.Write(data)
 		}
 	}
-	if l.links.frame = head; l.sendErr == nil {
+	l.links.frame = head
+	if l.sendErr == nil {
 		l.sendErr = l.lost(err)
 	}
 	if (small || s.tls != nil) && s.unsent() >= stripe {
 		l.flush()
 	}
 	if !l.dirty && (s.unsent() > 0 || l.sendErr != nil) {
-		l.dirty, l.links.dirty = true, append(l.links.dirty, l)
+		l.dirty = true
+		l.links.dirty = append(l.links.dirty, l)
 	}
 }

@@ -18,17 +18,17 @@ func TestSpareCarriesOnlyWhatFollowsTheFence(t *testing.T) {
 			sig := &plan.Signature{Call: round}
 			both(t, ends, func(e *end) error {
 				message := bytes.Repeat([]byte{byte(round)}, 1000)
-				if err := e.link().Put(sig, transport.Mode{}, pointer(message), len(message)); err != nil {
+				if err := e.blocking().Send(sig, transport.Mode{}, message); err != nil {
 					return err
 				}
-				got, err := receiveBy(round%2 == 0, e.link(), sig, len(message))
+				got, err := receiveBy(round%2 == 0, e.blocking(), sig, len(message))
 				if err == nil && !bytes.Equal(got, message) {
 					err = fmt.Errorf("round %d brought %v", round, got[:8])
 				}
-				return errors.Join(err, e.Drain())
+				return errors.Join(err, e.blocking().Flush())
 			})
 			for _, e := range ends {
-				if err := e.link().Put(sig, transport.Mode{}, pointer(make([]byte, maxData)), maxData); err != nil {
+				if err := e.blocking().Send(sig, transport.Mode{}, make([]byte, maxData)); err != nil {
 					t.Fatal(err)
 				}
 			}
@@ -39,7 +39,6 @@ func TestSpareCarriesOnlyWhatFollowsTheFence(t *testing.T) {
 				}
 				counts[e.rank] = 0
 				e.Links = NewLinks(transport.Collectives, e.rank, counts, e)
-				e.SetPauser(e)
 				e.Adopt(spares[0], round+2)
 			}
 		}

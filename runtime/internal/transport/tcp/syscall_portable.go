@@ -115,7 +115,7 @@ func (p *pump) watch(w watch) {
 func (p *pump) notify() {
 	if w := p.watcher; w.read && (len(p.in) > 0 || p.readErr != nil) || w.write && !p.writing {
 		p.watcher = watch{}
-		w.poller.ring()
+		w.poller.wake()
 	}
 }
 

@@ -1,0 +1,179 @@
+package comm
+
+import (
+	"slices"
+
+	"github.com/goccl/goccl/generated/tuning"
+	"github.com/goccl/goccl/runtime/internal/algo"
+	"github.com/goccl/goccl/runtime/internal/call"
+	"github.com/goccl/goccl/runtime/internal/engine"
+	"github.com/goccl/goccl/runtime/internal/membership"
+	"github.com/goccl/goccl/runtime/internal/observe/logs"
+	"github.com/goccl/goccl/runtime/internal/plan"
+	"github.com/goccl/goccl/runtime/internal/transport"
+)
+
+// executor has the engine and the programs for one set of members: the communicator's
+// own group or, with recovery on, its present view. Plans number those members densely.
+type executor struct {
+	comm      *Comm
+	group     *membership.Group
+	topology  blueprint // By dense rank.
+	denseRank int
+	links     transport.Set
+	engine    *engine.Engine
+
+	barrier  *plan.Plan
+	plans    map[planKey]*plan.Plan
+	programs programCache
+	logged   []choice // The choices that the log has explained.
+}
+
+type planKey struct {
+	collective tuning.Collective
+	algorithm  tuning.Algorithm
+	variant    planVariant
+	root       int32
+}
+
+type planVariant uint8
+
+const (
+	usualPlan planVariant = iota
+	compressedPlan
+	directPlan
+)
+
+// newExecutor takes an attached group.
+func newExecutor(c *Comm, group *membership.Group, topology blueprint) *executor {
+	x := &executor{comm: c, group: group, topology: topology, plans: map[planKey]*plan.Plan{}}
+	x.denseRank = slices.Index(group.Members(), c.rank)
+	x.barrier = algo.Barrier(x.denseRank, len(topology.hosts))
+	if c.recovery != nil {
+		x.barrier = algo.HostBarrier(x.denseRank, topology.hosts)
+	}
+	counters := &c.record.Collectives.LinkCounters
+	x.links = group.Join(transport.Collectives, &x.topology.layout, counters)
+	x.engine = engine.New(engine.Config{
+		Members:      group.Members(),
+		Rank:         x.denseRank,
+		Links:        x.links,
+		Capacity:     func(m transport.Mode) int { return x.topology.layout.Capacity(transport.Collectives, m) },
+		Memory:       group.PeerMemory(),
+		Barrier:      x.barrier,
+		Acknowledged: c.recovery != nil,
+		Tier:         c.tier,
+		Counters:     counters,
+	})
+	group.SetCallerWaits(c.collectives.isAwaited)
+	return x
+}
+
+// compile fills e for a checked call: it has the tuner choose a method, and the engine compile that method's plan.
+func (x *executor) compile(e *cachedProgram, a *call.Args) {
+	tuner := x.topology.tuner
+	shape, count := x.shapeOf(e, a)
+	bytes := int64(shape.Bytes)
+	var algorithm tuning.Algorithm
+	switch {
+	case a.Collective == tuning.Barrier:
+		shape.Protocol = tuning.LL
+	case shape.PerPair:
+		algorithm, shape.Protocol = tuner.AllToAllV()
+	default:
+		algorithm = tuner.Algorithm(a.Collective, bytes, a.Type, a.Op)
+		shape.Protocol = tuner.Protocol(a.Collective, bytes)
+	}
+	shape.Wire, shape.Compress = tuner.Wire(a.Collective, bytes, a.Type, a.Op)
+	if shape.Compress {
+		algorithm = tuning.Hierarchy
+	}
+	_, growth := plan.Widening(a.Type, a.Op)
+	hasPartials := a.Scaled || shape.Compress || algo.SendsPartials(algorithm, len(x.topology.hosts))
+	shape.Widens = a.Collective.Reduces() && growth > 1 && hasPartials
+	if x.comm.observer.Log.InfoEnabled(logs.Tuning) {
+		x.logChoice(a, &shape, algorithm)
+	}
+
+	var messages, direct *plan.Plan
+	switch {
+	case a.Collective == tuning.Barrier:
+		messages = x.barrier
+	case shape.Compress:
+		messages = x.plan(planKey{a.Collective, algorithm, compressedPlan, 0})
+	default:
+		messages = x.plan(planKey{a.Collective, algorithm, usualPlan, int32(a.Root)})
+		if tuner.Direct(a.Collective, bytes, a.Type, a.Op) && !a.VVariant && !a.Split {
+			direct = x.plan(planKey{a.Collective, 0, directPlan, int32(a.Root)})
+		}
+	}
+	x.engine.Compile(&e.program, &shape, messages, direct)
+	e.sign(a, &shape, count, algorithm)
+}
+
+// shapeOf describes a call's buffers, and returns the count for its signature. The edges of a v-variant are kept in e.
+func (x *executor) shapeOf(e *cachedProgram, a *call.Args) (shape engine.Shape, count int) {
+	size := a.Type.Size()
+	shape = engine.Shape{
+		Collective:     a.Collective,
+		Type:           a.Type,
+		Op:             a.Op,
+		Scaled:         a.Scaled,
+		Partitioned:    plan.IsPartitioned(a.Collective),
+		PerPair:        a.VVariant && a.Collective == tuning.AllToAll,
+		DiscardsResult: a.Collective.DstBlocks(a.Root == x.denseRank) == tuning.NoBlock,
+	}
+	shape.Dst.Single, shape.Src.Single = call.SingleBlock(a.Collective)
+	// In place, the lines to be written have just been read into the cache, so streaming would gain nothing.
+	isFresh := a.Dst.Data != a.Src.Data || a.Collective == tuning.Broadcast
+	shape.Stream = isFresh && int64(a.Dst.Count*size) >= x.comm.streamFrom
+
+	count = a.Src.Count
+	switch {
+	case a.VVariant:
+		e.dstEdges, e.srcEdges = edgesOf(e.dstEdges, a.DstCounts, size), edgesOf(e.srcEdges, a.SrcCounts, size)
+		shape.Dst.Edges, shape.Src.Edges = e.dstEdges, e.srcEdges
+		shape.Bytes = max(slices.Max(a.DstCounts), slices.Max(a.SrcCounts)) * size
+		if shape.PerPair {
+			return shape, 0
+		}
+		return shape, max(count, a.Dst.Count)
+	case shape.Dst.Single:
+		count = a.Dst.Count
+	case a.Collective == tuning.AllToAll:
+		count /= len(x.topology.hosts)
+	}
+	shape.Bytes = count * size
+	return shape, count
+}
+
+// edgesOf overwrites edges with where each block starts, in bytes, and where the last one ends.
+func edgesOf(edges, counts []int, size int) []int {
+	edges = append(edges[:0], 0)
+	for i, count := range counts {
+		edges = append(edges, edges[i]+count*size)
+	}
+	return edges
+}
+
+func (x *executor) plan(key planKey) *plan.Plan {
+	if p := x.plans[key]; p != nil {
+		return p
+	}
+	var p *plan.Plan
+	t := &x.topology
+	switch {
+	case key.variant == directPlan && key.collective == tuning.AllReduce && x.comm.recovery != nil:
+		p = algo.DirectPull(x.denseRank, len(t.hosts))
+	case key.variant == directPlan:
+		p = algo.Direct(key.collective, x.denseRank, len(t.hosts), int(key.root))
+	default:
+		p = algo.Build(algo.Request{
+			Collective: key.collective, Algorithm: key.algorithm, Rank: x.denseRank, Root: int(key.root),
+			Hosts: t.hosts, Nodes: t.nodes, Caches: t.caches, Compress: key.variant == compressedPlan,
+		})
+	}
+	x.plans[key] = p
+	x.engine.Connect(p)
+	return p
+}

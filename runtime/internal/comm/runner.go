@@ -1,0 +1,117 @@
+package comm
+
+import (
+	"context"
+	"time"
+
+	"github.com/goccl/goccl/runtime/internal/call"
+	"github.com/goccl/goccl/runtime/internal/observe"
+	"github.com/goccl/goccl/runtime/internal/plan"
+	"github.com/goccl/goccl/runtime/internal/progress"
+	"github.com/goccl/goccl/runtime/internal/stopwatch"
+	"github.com/goccl/goccl/runtime/internal/transport"
+)
+
+// runner is the frame of every collective: it numbers and signs the call, enters it, has the engine
+// execute it, and leaves it. It is a progress task that is idle between calls, and implements recovery.Runner.
+type runner struct {
+	*executor // With recovery on it is nil while there is no view.
+	stats     *observe.CallStats
+	// hold is nil unless recovery is on. It is told when the result is complete, and a barrier then follows.
+	hold func(history uint64)
+
+	seq                  uint32 // Of the last call.
+	signature            plan.Signature
+	history, lastHistory uint64 // After the last call, and before it.
+
+	running   bool
+	inBarrier bool
+	// err is the error that Check must deal with while the call is running, and then the call's result.
+	err error
+	// stalled is how long the call has waited since it last moved, and waited how long in all.
+	stalled, waited time.Duration
+}
+
+// Begin enters a checked call. It does not keep a.
+func (r *runner) Begin(ctx context.Context, a *call.Args) {
+	e := r.program(a)
+	e.program.Prefetch()
+	r.seq++
+	r.lastHistory = r.history
+	r.history = plan.Digest(r.history, e.digest+a.Detail)
+	sig := &r.signature
+	sig.Data, sig.History, sig.Call = e.dataWord, r.history, plan.CallWord(r.seq, 0, 0, 0, 0)|e.callWord
+	if r.stats.Enter(sig) {
+		r.stats.StartClock()
+	}
+	r.running, r.inBarrier, r.stalled, r.waited = true, false, 0, 0
+	r.err = r.group.Enter(ctx, sig)
+	if r.err == nil {
+		r.engine.Start(&e.program, sig, a.Dst.Data, a.Src.Data, a.Factor)
+	}
+}
+
+// Advance implements progress.Task.
+func (r *runner) Advance(spins int) progress.Status {
+	if !r.running {
+		return progress.Idle
+	}
+	for r.err == nil {
+		var status progress.Status
+		status, r.err = r.engine.Advance(spins)
+		switch {
+		case status == progress.Idle && r.hold != nil && !r.inBarrier:
+			r.hold(r.history)
+			r.inBarrier = true
+			r.engine.StartBarrier(&r.signature)
+		case status == progress.Idle:
+			r.leave()
+			return progress.Idle
+		case status == progress.Blocked:
+			return progress.Blocked
+		case status == progress.Moved:
+			r.stalled = 0
+			r.err = r.group.Poll()
+			if r.err == nil {
+				return progress.Moved
+			}
+		}
+	}
+	r.engine.Stop()
+	return progress.NeedsCheck
+}
+
+// leave ends the call. After an error it fails the group, and may block to find the cause.
+func (r *runner) leave() {
+	r.err = r.group.Leave(r.err)
+	r.engine.Finish(r.err != nil)
+	r.running = false
+}
+
+// Check implements progress.Task.
+func (r *runner) Check() (limit time.Duration) {
+	if r.err == nil {
+		limit, r.err = r.group.Check(r.engine.Awaited(), r.stalled, r.waited)
+	}
+	if r.err == nil {
+		return max(limit, time.Microsecond)
+	}
+	r.engine.Stop()
+	r.leave()
+	return 0
+}
+
+// AddWait implements progress.Task. Timeouts leave out the time for which the process was stopped.
+func (r *runner) AddWait(d time.Duration) {
+	r.stats.AddWait(r.engine.Awaited(), d)
+	r.stalled += stopwatch.Counted(d)
+	r.waited += stopwatch.Counted(d)
+}
+
+// Links implements progress.Task.
+func (r *runner) Links() transport.Set { return r.links }
+
+// Err, Rewind and Seq implement recovery.Runner.
+func (r *runner) Err() error  { return r.err }
+func (r *runner) Rewind()     { r.seq, r.history = r.seq-1, r.lastHistory }
+func (r *runner) Seq() uint32 { return r.seq }

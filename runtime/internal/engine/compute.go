@@ -1,0 +1,206 @@
+package engine
+
+import (
+	"unsafe"
+
+	"github.com/goccl/goccl/generated/dtype"
+	"github.com/goccl/goccl/generated/tuning"
+	"github.com/goccl/goccl/kernels"
+	"github.com/goccl/goccl/runtime/internal/compress"
+	"github.com/goccl/goccl/runtime/internal/memops"
+	"github.com/goccl/goccl/runtime/internal/plan"
+)
+
+// blockElements is how many elements the operations that need working memory handle at a time.
+const blockElements = 1024
+
+// arithmetic is the element type of a program's data, with its kernels.
+type arithmetic struct {
+	typ                  dtype.Type
+	reduce, sum, product kernels.Kernel
+}
+
+func newArithmetic(tier tuning.Tier, t dtype.Type, op dtype.Op) arithmetic {
+	a := arithmetic{typ: t}
+	a.reduce, _ = kernels.For(tier, t, op)
+	a.sum, _ = kernels.For(tier, t, dtype.Sum)
+	a.product, _ = kernels.For(tier, t, dtype.Prod)
+	return a
+}
+
+// arithmeticOf returns the arithmetic of a call's plan, which is in a wider type if the call widens.
+func arithmeticOf(tier tuning.Tier, s *Shape, widens bool) arithmetic {
+	if !widens {
+		return newArithmetic(tier, s.Type, s.Op)
+	}
+	wide, _ := plan.Widening(s.Type, s.Op)
+	return newArithmetic(tier, wide, widenedOp(s))
+}
+
+// compute carries out the operations that work on memory.
+type compute struct {
+	ranks  int
+	copier kernels.Kernel
+
+	// These belong to the call in progress.
+	*arithmetic
+	shape  *Shape
+	factor uint64 // One element of the caller's type.
+	stream bool   // The destinations that may get non-temporal stores do.
+
+	// The rest is working memory, kept so that calls do not allocate.
+	args      kernels.Args
+	addresses []unsafe.Pointer
+	block     []uint64
+}
+
+func (c *compute) init(tier tuning.Tier, ranks int) {
+	c.ranks, c.copier = ranks, kernels.Copy(tier)
+	c.addresses = make([]unsafe.Pointer, 2*(ranks+2))
+}
+
+// workingBlock returns room for blockElements of the largest type.
+func (c *compute) workingBlock() unsafe.Pointer {
+	if c.block == nil {
+		c.block = make([]uint64, blockElements)
+	}
+	return unsafe.Pointer(&c.block[0])
+}
+
+// runKernel carries out an operation with several sources or destinations. operands starts with its own.
+func (c *compute) runKernel(op *operation, f frame, operands []operand) {
+	k, a := &op.kernel, &c.args
+	addresses := c.addresses[:k.srcs+k.dsts]
+	for i := range addresses {
+		addresses[i] = f.address(&operands[i])
+	}
+	// The fields are set one by one, because a copy of the struct would wait for these stores.
+	a.Srcs, a.Dsts = addresses[:k.srcs], addresses[k.srcs:]
+	a.Count, a.Weight, a.Divisor = k.count, int(k.weight), int(k.divisor)
+	a.Prefetch = int64(op.bytes) >= tuning.PrefetchFrom.Value()
+	a.Stream = 0
+	var copied []unsafe.Pointer
+	if c.stream && k.streamed > 0 {
+		a.Stream = int(k.streamed)
+	} else if k.copied > 0 {
+		a.Dsts, copied = a.Dsts[:k.dsts-k.copied], a.Dsts[k.dsts-k.copied:]
+	}
+
+	switch op.opcode { //nolint:exhaustive // The executor passes no others.
+	case opReduce:
+		c.reduce.Run(a)
+	case opSum:
+		c.sum.Run(a)
+	case opWeighMeans:
+		c.weighMeans(operands)
+	case opFusedCopy:
+		memops.FusedCopy(a.Dsts[0], a.Srcs[0], a.Srcs[1], op.bytes, a.Stream > 0)
+	case opCopyKernel:
+		if a.Dsts[0] == a.Srcs[0] {
+			// In place, the data is there already.
+			a.Dsts, a.Stream = a.Dsts[1:], 0
+		}
+		if len(a.Dsts) > 0 {
+			c.copier.Run(a)
+		}
+	}
+	for _, dst := range copied {
+		memops.Copy(dst, a.Dsts[0], op.bytes)
+	}
+	// The collector may have the caller's buffers once the call has ended.
+	for i := range addresses {
+		addresses[i] = nil
+	}
+}
+
+// weighMeans averages the narrow floats of c.args in float32, each source by its weight.
+func (c *compute) weighMeans(srcs []operand) {
+	a, size := &c.args, c.typ.Size()
+	both := unsafe.Slice((*float32)(c.workingBlock()), 2*blockElements)
+	for from := 0; from < a.Count; from += blockElements {
+		n := min(blockElements, a.Count-from)
+		sums, values := both[:n], both[blockElements:][:n]
+		for i, src := range a.Srcs {
+			compress.Widen(values, unsafe.Add(src, from*size), c.typ)
+			for k, v := range values {
+				term := float32(v * float32(srcs[i].weight)) // The conversion forbids a fused multiply-add.
+				if i > 0 {
+					term += sums[k]
+				}
+				sums[k] = term
+			}
+		}
+		for k := range sums {
+			sums[k] /= float32(a.Divisor)
+		}
+		for _, dst := range a.Dsts {
+			compress.Narrow(unsafe.Add(dst, from*size), sums, c.typ)
+		}
+	}
+}
+
+// convert carries out an operation that reads src and writes dst. bytes is the size of the data
+// in the caller's type for opWiden and opNarrow, and uncompressed in the plan's type for the others.
+func (c *compute) convert(code opcode, dst, src unsafe.Pointer, bytes int) {
+	switch code { //nolint:exhaustive // The executor passes no others.
+	case opScale:
+		c.scale(dst, src, bytes/c.typ.Size())
+	case opEncode:
+		compress.Encode(dst, src, bytes/c.typ.Size(), c.typ, c.shape.Wire)
+	case opDecode:
+		compress.Decode(dst, src, bytes/c.typ.Size(), c.typ, c.shape.Wire)
+	case opWiden:
+		c.widen(dst, src, bytes/c.shape.Type.Size())
+	case opNarrow:
+		c.narrow(dst, src, bytes/c.shape.Type.Size())
+	}
+}
+
+// scale multiplies count elements by the call's factor.
+func (c *compute) scale(dst, src unsafe.Pointer, count int) {
+	size, block := c.typ.Size(), c.workingBlock()
+	if c.typ == c.shape.Type {
+		memops.Move(block, unsafe.Pointer(&c.factor), size)
+	} else {
+		c.widen(block, unsafe.Pointer(&c.factor), 1)
+	}
+	factors := unsafe.Slice((*byte)(block), min(count, blockElements)*size)
+	for n := size; n < len(factors); n *= 2 {
+		copy(factors[n:], factors[:n])
+	}
+	a := &c.args
+	*a = kernels.Args{Srcs: c.addresses[:2], Dsts: c.addresses[2:3]}
+	for from := 0; from < count; from += blockElements {
+		a.Srcs[0], a.Srcs[1], a.Dsts[0] = unsafe.Add(src, from*size), block, unsafe.Add(dst, from*size)
+		a.Count = min(blockElements, count-from)
+		c.product.Run(a)
+	}
+	clear(c.addresses[:3])
+}
+
+// limbs returns the memory of count widened integers.
+func (c *compute) limbs(p unsafe.Pointer, count int) []int64 {
+	_, growth := plan.Widening(c.shape.Type, c.shape.Op)
+	return unsafe.Slice((*int64)(p), count*c.shape.Type.Size()*growth/c.typ.Size())
+}
+
+func (c *compute) widen(dst, src unsafe.Pointer, count int) {
+	if t := c.shape.Type; t.IsFloat() {
+		compress.Widen(unsafe.Slice((*float32)(dst), count), src, t)
+	} else {
+		kernels.ToLimbs(c.limbs(dst, count), src, count, t)
+	}
+}
+
+func (c *compute) narrow(dst, src unsafe.Pointer, count int) {
+	t := c.shape.Type
+	if !t.IsFloat() {
+		kernels.MeanOfLimbs(dst, c.limbs(src, count), count, t, c.ranks)
+		return
+	}
+	result := unsafe.Slice((*float32)(src), count)
+	if c.shape.Compress {
+		compress.UndoOverflow(result, t)
+	}
+	compress.Narrow(dst, result, t)
+}

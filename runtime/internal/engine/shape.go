@@ -1,0 +1,72 @@
+package engine
+
+import (
+	"github.com/goccl/goccl/generated/dtype"
+	"github.com/goccl/goccl/generated/tuning"
+	"github.com/goccl/goccl/runtime/internal/plan"
+)
+
+// Shape is all that the compiler must know of a checked call. The call's buffers are in place or do not overlap.
+type Shape struct {
+	Collective tuning.Collective
+	Type       dtype.Type
+	Op         dtype.Op
+	Protocol   tuning.Protocol
+	Dst, Src   Layout
+	// Bytes is the size of a partitioned buffer, or else of the longest block.
+	Bytes int
+	// Partitioned says that the buffers are divided into chunks, and not made of blocks. See package plan.
+	Partitioned bool
+	// PerPair says that only a block's sender and its receiver know its length.
+	PerPair bool
+	// DiscardsResult says that this rank's dst must not be touched, as on all but the root of a reduce.
+	DiscardsResult bool
+
+	// Scaled says that the input is multiplied by a factor.
+	Scaled bool
+	// Stream says to write dst with non-temporal stores.
+	Stream bool
+	// Widens says that the reduction runs in the type of plan.Widening.
+	Widens bool
+	// Compress says that the plan's Compressed messages carry elements of type Wire.
+	Compress bool
+	Wire     dtype.Type
+}
+
+// Layout says where the blocks lie in one of the caller's buffers.
+type Layout struct {
+	// Single marks a buffer that holds one block, and not one for each rank.
+	Single bool
+	// Edges is nil if all blocks have the same length. Otherwise it has where each
+	// block starts, in bytes, and where the last one ends.
+	Edges []int
+}
+
+// layoutOf returns the layout that a place's data has.
+func (s *Shape) layoutOf(place plan.Place) *Layout {
+	if place == plan.Input || place == plan.PeerInput {
+		return &s.Src
+	}
+	return &s.Dst
+}
+
+// piece returns where count chunks of a segment lie in a buffer. count may exceed 1 only if the buffer is partitioned.
+func (s *Shape) piece(segment *plan.Segment, l *Layout, chunk, count int) (offset, bytes int) {
+	switch {
+	case s.Partitioned:
+		offset = chunk * segment.Chunk
+		bytes = min(count*segment.Chunk, segment.Length-offset)
+	case l.Edges != nil:
+		offset = l.Edges[chunk]
+		bytes = min(segment.Length, l.Edges[chunk+1]-offset-segment.Start)
+	default:
+		offset, bytes = chunk*s.Bytes, segment.Length
+	}
+	switch {
+	case bytes <= 0:
+		return 0, 0 // A pointer may not leave its buffer.
+	case l.Single:
+		return segment.Start, bytes
+	}
+	return segment.Start + offset, bytes
+}

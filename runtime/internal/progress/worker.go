@@ -1,0 +1,145 @@
+package progress
+
+import (
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/goccl/goccl/generated/tuning"
+)
+
+// idleTicks is how long a worker outlasts its work, so that a stream of started calls does not start a goroutine for each.
+const idleTicks = 16
+
+// worker is a loop's background goroutine. It exists only while requests are pending, and shortly after.
+//
+// Started work must finish even if nobody waits for it, but a timer for each request would cost more than a small
+// call. So the worker ticks, and takes over when a whole tick has passed in which no request has ended.
+type worker struct {
+	loop    *Loop
+	running atomic.Bool
+	hurried chan struct{} // It holds one signal, which makes the worker drive without waiting for a tick.
+	stopped chan struct{}
+	exited  sync.WaitGroup
+}
+
+// workers lists the running workers of this process.
+var workers struct {
+	mu    sync.Mutex
+	list  []*worker
+	count atomic.Int32 // The length of list. It is written under mu.
+}
+
+func (w *worker) init(l *Loop) {
+	w.loop = l
+	w.hurried = make(chan struct{}, 1)
+	w.stopped = make(chan struct{})
+}
+
+// start starts the goroutine unless it is running. It must follow the change of the loop's state that calls for it.
+func (w *worker) start() {
+	if w.running.Load() {
+		return
+	}
+	workers.mu.Lock()
+	defer workers.mu.Unlock()
+	select {
+	case <-w.stopped:
+		return
+	default:
+	}
+	if !w.running.Swap(true) {
+		workers.list = append(workers.list, w)
+		workers.count.Add(1)
+		w.exited.Go(w.run)
+	}
+}
+
+// hurry has the worker drive until no request is pending.
+func (w *worker) hurry() {
+	w.signal()
+	w.start()
+}
+
+// isHurried reports whether the worker is about to drive.
+func (w *worker) isHurried() bool { return len(w.hurried) > 0 }
+
+func (w *worker) signal() {
+	select {
+	case w.hurried <- struct{}{}:
+	default:
+	}
+}
+
+func (w *worker) run() {
+	ticker := time.NewTicker(tuning.TakeoverTime.Duration())
+	defer ticker.Stop()
+	l := w.loop
+	last, idle := l.state.Load(), 0
+	for {
+		select {
+		case <-w.hurried:
+			l.await(nil, false)
+		case <-w.stopped:
+			idle = idleTicks
+		case <-ticker.C:
+		}
+		s := l.state.Load()
+		switch {
+		case s/oneCompleted != last/oneCompleted:
+			idle = 0
+		case last&pendingMask != 0 && l.tryDrive():
+			l.drive(nil)
+		case idle < idleTicks:
+			idle++
+		case w.exit():
+			return
+		}
+		last = s
+	}
+}
+
+// exit reports whether the goroutine may end. A driver that leaves work behind starts it again.
+func (w *worker) exit() bool {
+	workers.mu.Lock()
+	defer workers.mu.Unlock()
+	// The flag falls before the state is read, and callers of start change the state before they read the flag.
+	w.running.Store(false)
+	if w.loop.isUnattended() || w.isHurried() {
+		w.running.Store(true)
+		return false
+	}
+	workers.list = slices.DeleteFunc(workers.list, func(other *worker) bool { return other == w })
+	workers.count.Add(-1)
+	return true
+}
+
+// stop ends the goroutine for good. The loop is idle.
+func (w *worker) stop() {
+	workers.mu.Lock()
+	close(w.stopped)
+	workers.mu.Unlock()
+	w.exited.Wait()
+}
+
+// isUnattended reports whether requests are pending and nobody is driving.
+func (l *Loop) isUnattended() bool {
+	s := l.state.Load()
+	return s&pendingMask != 0 && s&driving == 0
+}
+
+// hurryUnattended sets the workers going on all started work in this process that nobody is driving.
+// A rank that is kept waiting calls it, because its peer may be waiting for a call on another communicator.
+func hurryUnattended() {
+	if workers.count.Load() == 0 {
+		return
+	}
+	workers.mu.Lock()
+	defer workers.mu.Unlock()
+	for _, w := range workers.list {
+		if w.loop.isUnattended() {
+			w.signal()
+		}
+	}
+}

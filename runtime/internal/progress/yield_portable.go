@@ -1,0 +1,7 @@
+//go:build !linux || portable
+
+package progress
+
+import "runtime"
+
+func yieldCore() { runtime.Gosched() }

@@ -1,0 +1,71 @@
+package recovery
+
+import (
+	"unsafe"
+
+	"github.com/goccl/goccl/generated/tuning"
+	"github.com/goccl/goccl/runtime/internal/call"
+)
+
+// SharedMemory allocates the kind of buffer that peers can read without a copy.
+type SharedMemory interface {
+	Alloc(bytes int) (unsafe.Pointer, error)
+	Free(p unsafe.Pointer) error
+	// Contains reports whether a buffer lies within such memory.
+	Contains(p unsafe.Pointer, bytes int) bool
+}
+
+// Input keeps the input of a call that works in place, so that the call can run again. It grows to the largest.
+type Input struct {
+	// An input of at least SharedFrom bytes in Shared memory is kept in such memory too, so that the call still runs directly.
+	Shared     SharedMemory
+	SharedFrom int64
+
+	private []uint64
+	shared  []byte
+}
+
+// keep has a call that would overwrite its input read a copy.
+func (in *Input) keep(a *call.Args) {
+	overwrites := a.Collective.Reduces() || a.Collective == tuning.AllToAll
+	if !overwrites || !a.BuffersOverlap() {
+		return
+	}
+	original := a.Src.Bytes(a.Type.Size())
+	var kept unsafe.Pointer
+	if int64(len(original)) >= in.SharedFrom && in.Shared.Contains(a.Src.Data, len(original)) {
+		kept = in.sharedBuffer(len(original))
+	}
+	if kept == nil {
+		kept = in.privateBuffer(len(original))
+	}
+	a.Src.Data = kept
+	copy(a.Src.Bytes(a.Type.Size()), original)
+}
+
+// sharedBuffer returns nil if there is no such memory left.
+func (in *Input) sharedBuffer(bytes int) unsafe.Pointer {
+	if len(in.shared) < bytes {
+		in.free()
+		p, err := in.Shared.Alloc(bytes)
+		if err != nil {
+			return nil
+		}
+		in.shared = unsafe.Slice((*byte)(p), bytes)
+	}
+	return unsafe.Pointer(&in.shared[0])
+}
+
+func (in *Input) privateBuffer(bytes int) unsafe.Pointer {
+	if words := bytes/8 + 1; len(in.private) < words {
+		in.private = make([]uint64, words)
+	}
+	return unsafe.Pointer(&in.private[0])
+}
+
+func (in *Input) free() {
+	if in.shared != nil {
+		_ = in.Shared.Free(unsafe.Pointer(&in.shared[0])) // It came from Alloc, so this cannot fail.
+		in.shared = nil
+	}
+}

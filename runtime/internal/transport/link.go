@@ -1,0 +1,161 @@
+package transport
+
+import (
+	"fmt"
+	"time"
+	"unsafe"
+
+	"github.com/goccl/goccl/generated/tuning"
+	"github.com/goccl/goccl/runtime/internal/plan"
+)
+
+// Channel is a set of links with queues of its own, so that a collective and a send never wait behind each other.
+type Channel int
+
+// The channels, and how many there are.
+const (
+	Collectives Channel = iota
+	PointToPoint
+	Channels
+)
+
+// Mode says how a message travels. Both ends must use the same. A transport may ignore it.
+type Mode struct {
+	Protocol tuning.Protocol
+	// PingPong marks a message of two ranks that send in turns. See plan.PingPong.
+	PingPong bool
+	// Bulk marks a part of a long transfer, for which throughput matters more than latency.
+	Bulk bool
+}
+
+// Link is one rank's end of the path to a peer: a queue of messages in each direction, with room for at least
+// plan.MinDepth of them. Both ends know each message's mode and length.
+//
+// No method blocks. One that cannot go on says so, and the caller repeats it later with the same
+// arguments. A link is for one goroutine at a time, and an error ends its use in that direction.
+type Link interface {
+	// Capacity returns the most bytes that one message carries.
+	Capacity(m Mode) int
+
+	// Send copies a message into the link, or reports false if there is no room.
+	Send(sig *plan.Signature, m Mode, src unsafe.Pointer, bytes int) (sent bool, err error)
+	// Reserve returns where to write the next message, or nil if there is no room. Commit must follow.
+	Reserve(m Mode) (unsafe.Pointer, error)
+	// Commit sends the message that was written at Reserve's address.
+	Commit(sig *plan.Signature, m Mode, bytes int)
+
+	// Next returns the signature of the next message, or nil if none has begun to arrive.
+	// The signature is valid until the message is received.
+	Next() (*plan.Signature, error)
+	// Peek returns the data of the next message, or nil until all of it has arrived. The data is
+	// valid until Release, which must follow. A message with another signature gives a *Mismatch.
+	Peek(sig *plan.Signature, m Mode, bytes int) (unsafe.Pointer, error)
+	// Release ends the use of the message that Peek has returned.
+	Release(m Mode)
+}
+
+// InPlaceReceiver is an optional ability of a Link: it receives into the caller's buffer, which saves a copy.
+type InPlaceReceiver interface {
+	// Receive stands for Peek, a copy to dst and Release. It may write part of dst before it reports
+	// true, and before it fails. If dst changes between the calls, that part must have moved with it.
+	Receive(sig *plan.Signature, dst unsafe.Pointer, bytes int) (received bool, err error)
+}
+
+// InPlaceReplier is an optional ability of a Link. Under the Simple protocol, Reserve for a ping-pong
+// message returns the buffer of the last such message from the peer, even before that is released.
+type InPlaceReplier interface{ RepliesInPlace() }
+
+// Prefetcher is an optional ability of a Link: it starts to fetch the memory that its next message will be written to.
+type Prefetcher interface {
+	PrefetchHeader()
+	// PrefetchData is for a message under the Simple protocol that is neither ping-pong nor bulk.
+	PrefetchData(bytes int)
+}
+
+// Connection is a Link that must be set up before its first message, and that can hold sent messages back.
+// What a peer has sent may arrive after the news of its exit, so only a *Lost from the link says that nothing more will come.
+// On any other link, all that a peer has sent is visible by the time that its exit is.
+type Connection interface {
+	// Connect starts the setup if neither end has. Sending and receiving do that too, but Next does not.
+	Connect()
+	// Flush reports whether the link is set up and all that was sent would outlive this process.
+	Flush() (flushed bool, err error)
+}
+
+// Links are a rank's links on one channel of one communicator, over one transport.
+// All methods but Wake are for the goroutine that is using the links.
+type Links interface {
+	// To returns the link to a rank, or nil if this transport does not reach it.
+	To(rank int) Link
+
+	// Progress sends what the links have held back, without blocking. It reports
+	// whether any bytes have moved in either direction since its last call.
+	Progress() (moved bool, err error)
+	// Unsent returns a rank whose link still holds a message back, or -1.
+	Unsent() int
+
+	// Waiting reports whether there is anything to sleep for: a link has had to say "not yet", or holds a message back.
+	Waiting() bool
+	// Arm comes before Sleep. If it reports true, the links have only now begun to
+	// ask for a wake-up, and the caller must poll them once more before it sleeps.
+	Arm() (pollAgain bool)
+	// Sleep returns when a link that was not ready may be, when Wake is called, or after limit.
+	// It may return early, and it may run on another goroutine while the user of the links waits for it.
+	Sleep(limit time.Duration) error
+	// Wake ends the Sleep in progress, or the next one if the links are armed. It is safe from any goroutine.
+	Wake()
+}
+
+// Set has the Links of each transport that a communicator uses, for one channel.
+type Set []Links
+
+// To returns the link to a rank over the first transport that reaches it, or nil.
+func (s Set) To(rank int) Link {
+	for _, links := range s {
+		if link := links.To(rank); link != nil {
+			return link
+		}
+	}
+	return nil
+}
+
+// Progress is Links.Progress for all transports.
+func (s Set) Progress() (moved bool, err error) {
+	for _, links := range s {
+		some, err := links.Progress()
+		if err != nil {
+			return moved, err
+		}
+		moved = moved || some
+	}
+	return moved, nil
+}
+
+// Unsent is Links.Unsent for all transports.
+func (s Set) Unsent() int {
+	for _, links := range s {
+		if rank := links.Unsent(); rank >= 0 {
+			return rank
+		}
+	}
+	return -1
+}
+
+// Mismatch is the error for a message from a different call.
+type Mismatch struct {
+	Peer      int
+	Got, Want plan.Signature
+}
+
+func (m *Mismatch) Error() string {
+	return fmt.Sprintf("rank %d sent a message of a different call", m.Peer)
+}
+
+// Lost is the error of a link that has ended, or could not be set up. Only the control connection can tell why.
+type Lost struct {
+	Peer  int
+	Cause error
+}
+
+func (l *Lost) Error() string { return fmt.Sprintf("the connection to rank %d: %v", l.Peer, l.Cause) }
+func (l *Lost) Unwrap() error { return l.Cause }

@@ -1,0 +1,87 @@
+package shm
+
+import (
+	"sync/atomic"
+	"time"
+
+	"github.com/goccl/goccl/runtime/internal/observe"
+	"github.com/goccl/goccl/runtime/internal/transport"
+)
+
+// Links implements transport.Links for a rank's local peers.
+type Links struct {
+	channel  transport.Channel
+	layout   Layout
+	links    []*Link // Indexed by rank. It is nil at this rank and at remote ones.
+	doorbell *Doorbell
+	counters *observe.LinkCounters
+	// waiting is set when a link is not ready, and cleared when the rank arms its doorbell or sleeps.
+	waiting bool
+}
+
+// NewLinks joins a rank to each local peer. segments is indexed by rank, and has no region for a remote one.
+func NewLinks(layout *Layout, c transport.Channel, segments []Segment, rank int, counters *observe.LinkCounters) *Links {
+	ls := &Links{
+		channel:  c,
+		layout:   *layout,
+		links:    make([]*Link, len(segments)),
+		doorbell: segments[rank].Status().Doorbell(c),
+		counters: counters,
+	}
+	local := Seats(segments)
+	for peer := range segments {
+		if peer == rank || local[peer] < 0 {
+			continue
+		}
+		out := layout.inbox(segments[peer], c, local[peer], local[rank])
+		in := layout.inbox(segments[rank], c, local[rank], local[peer])
+		ls.links[peer] = &Link{
+			out:           out,
+			in:            in,
+			mask:          uint64(layout.depth - 1),
+			pingPong:      [2]buffer{out.swap, in.swap},
+			lastBulkStart: layout.ring - layout.large[c],
+			peer:          peer,
+			doorbell:      segments[peer].Status().Doorbell(c),
+			links:         ls,
+			counters:      counters,
+		}
+	}
+	return ls
+}
+
+// To implements transport.Links.
+func (ls *Links) To(rank int) transport.Link {
+	if ls.links[rank] == nil {
+		return nil
+	}
+	return ls.links[rank]
+}
+
+// Progress implements transport.Links. A message is in its receiver's memory as soon as it is sent.
+func (*Links) Progress() (moved bool, err error) { return false, nil }
+
+// Unsent implements transport.Links.
+func (*Links) Unsent() int { return -1 }
+
+// Waiting implements transport.Links.
+func (ls *Links) Waiting() bool { return ls.waiting }
+
+// Arm implements transport.Links.
+func (ls *Links) Arm() (pollAgain bool) {
+	if atomic.SwapUint32(&ls.doorbell.armed, 1) != 0 {
+		return false
+	}
+	ls.waiting = false
+	return true
+}
+
+// Sleep implements transport.Links.
+func (ls *Links) Sleep(limit time.Duration) error {
+	ls.waiting = false
+	futexWait(&ls.doorbell.armed, limit)
+	return nil
+}
+
+// Wake implements transport.Links. The rank's segment must still be mapped.
+func (ls *Links) Wake() { ls.doorbell.Wake() }

@@ -1,0 +1,2 @@
+// Package transporttest is for tests. It has an in-memory transport, and the suite that every transport must pass.
+package transporttest
