@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 
 from ._library import Envelope, integer, load
 from ._signatures import ANY_SOURCE, ANY_TAG
-from ._spec import FLOATS, INTEGERS_ONLY, Op, Type
+from ._spec import FLOATS, INTEGERS_ONLY, SHAPES, Blocks, Op, Type
 
 
 @dataclasses.dataclass(frozen=True, slots=True)
@@ -83,31 +83,48 @@ class Calls:
             raise ValueError(f"goccl: {name} add up to {sum(checked)}, and their buffer has {whole[1]} elements")
         return (ctypes.c_size_t * self._size)(*(count * whole[2].width for count in checked))
 
+    def _buffers(self, collective: str, dst: Span | None, src: Span | None, root: int = 0) -> tuple[tuple[object, ...], Element]:
+        """Check two buffers against a collective's shape. Return C's sendbuff, recvbuff, count and type, and the element."""
+        on_root, elsewhere = SHAPES[collective]
+        is_root = self._peer("root", root) == self.rank
+        src_blocks, dst_blocks = on_root if is_root else elsewhere
+        block = src if src_blocks is Blocks.ONE else dst
+        assert block is not None  # Only a buffer that some ranks lack may be None.
+        _, count, e = block
+
+        def address(name: str, span: Span | None, blocks: Blocks) -> int | None:
+            if blocks is Blocks.NONE:
+                return None
+            return _address(name, span, count if blocks is Blocks.ONE else self._size * count, e)
+
+        return (address("src", src, src_blocks), address("dst", dst, dst_blocks), count * e.width, e.type), e
+
     def all_reduce(self, dst: Span, src: Span, op: Op) -> Call:
+        # This is the commonest call, so it does without the overhead of _buffers.
         address, count, e = src
         return self._lib.gocclAllReduce, (address, _address("dst", dst, count, e), count * e.width, e.type, e.op(op))
 
     def reduce(self, dst: Span | None, src: Span, op: Op, root: int) -> Call:
-        address, count, e = src
-        to = _address("dst", dst, count, e) if self._peer("root", root) == self.rank else None
-        return self._lib.gocclReduce, (address, to, count * e.width, e.type, e.op(op), root)
+        arguments, e = self._buffers("reduce", dst, src, root)
+        return self._lib.gocclReduce, (*arguments, e.op(op), root)
 
     def broadcast(self, buf: Span, root: int) -> Call:
         address, count, e = buf
         return self._lib.gocclBroadcast, (address, address, count * e.width, e.type, self._peer("root", root))
 
     def all_gather(self, dst: Span, src: Span, counts: Sequence[int] | None = None) -> Call:
-        address, count, e = src
         if counts is None:
-            return self._lib.gocclAllGather, (address, _address("dst", dst, self._size * count, e), count * e.width, e.type)
+            arguments, _ = self._buffers("all-gather", dst, src)
+            return self._lib.gocclAllGather, arguments
+        e = src[2]
         blocks = self._counts("counts", counts, dst)
         return self._lib.gocclAllGatherV, (_address("src", src, counts[self.rank], dst[2]), dst[0], blocks, e.type)
 
     def reduce_scatter(self, dst: Span, src: Span, op: Op, counts: Sequence[int] | None = None) -> Call:
-        address, count, e = dst
         if counts is None:
-            whole = _address("src", src, self._size * count, e)
-            return self._lib.gocclReduceScatter, (whole, address, count * e.width, e.type, e.op(op))
+            arguments, e = self._buffers("reduce-scatter", dst, src)
+            return self._lib.gocclReduceScatter, (*arguments, e.op(op))
+        e = dst[2]
         blocks = self._counts("counts", counts, src)
         return self._lib.gocclReduceScatterV, (src[0], _address("dst", dst, counts[self.rank], src[2]), blocks, e.type, e.op(op))
 
@@ -126,14 +143,12 @@ class Calls:
         return [span[1] // self._size] * self._size
 
     def gather(self, dst: Span | None, src: Span, root: int) -> Call:
-        address, count, e = src
-        to = _address("dst", dst, self._size * count, e) if self._peer("root", root) == self.rank else None
-        return self._lib.gocclGather, (address, to, count * e.width, e.type, root)
+        arguments, _ = self._buffers("gather", dst, src, root)
+        return self._lib.gocclGather, (*arguments, root)
 
     def scatter(self, dst: Span, src: Span | None, root: int) -> Call:
-        address, count, e = dst
-        whole = _address("src", src, self._size * count, e) if self._peer("root", root) == self.rank else None
-        return self._lib.gocclScatter, (whole, address, count * e.width, e.type, root)
+        arguments, _ = self._buffers("scatter", dst, src, root)
+        return self._lib.gocclScatter, (*arguments, root)
 
     def barrier(self) -> Call:
         return self._lib.gocclBarrier, ()
