@@ -14,8 +14,8 @@ type Work struct{ inner comm.Work }
 
 // Start runs record at once. The calls that it makes on g are only recorded, and
 // then start together, so their buffers must be left alone until the work has
-// ended. It ends whether or not anybody waits for it. g is dead once record returns. If record fails, no call is made,
-// and the communicator fails on all ranks.
+// ended. It ends whether or not anybody waits for it. g cannot be used once record
+// has returned. If record fails, no call is made, and the communicator fails on all ranks.
 //
 // Collectives run in order, after those issued before. Sends and receives run
 // beside them, so a group is refused if a receive's buffer overlaps any other of
@@ -42,7 +42,8 @@ func (c *Comm) Group(ctx context.Context, record func(g *Comm) error) error {
 	return public(c.recorder.Nest(ctx, c.adapt(record)), "")
 }
 
-// adapt gives a record function its g. It runs while its caller has the communicator.
+// adapt wraps a record function so that it gets its g. The wrapper may change c.spare,
+// because it runs while the communicator admits no other caller.
 func (c *Comm) adapt(record func(g *Comm) error) func(call.Recorder) error {
 	if record == nil {
 		return nil
@@ -55,7 +56,9 @@ func (c *Comm) adapt(record func(g *Comm) error) func(call.Recorder) error {
 			c.spare = make([]Comm, 32)
 		}
 		g := &c.spare[0]
-		c.spare, g.inner, g.recorder = c.spare[1:], c.inner, r
+		c.spare = c.spare[1:]
+		g.inner = c.inner
+		g.recorder = r
 		return record(g)
 	}
 }
@@ -63,8 +66,8 @@ func (c *Comm) adapt(record func(g *Comm) error) func(call.Recorder) error {
 // recording reports whether c is the g of a record function.
 func (c *Comm) recording() bool { return c != nil && c.recorder.Exists() }
 
-func notInGroup(call string) error {
-	return fault.New(errcode.InvalidUsage, "%s cannot be part of a group", call)
+func notInGroup(name string) error {
+	return fault.New(errcode.InvalidUsage, "%s cannot be part of a group", name)
 }
 
 func (w *Work) unwrap() *comm.Work {

@@ -16,7 +16,7 @@ const (
 	PhaseNormal         = RecoveryPhase(recovery.Normal)
 	PhaseDetection      = RecoveryPhase(recovery.Detection)      // a call was interrupted, or another rank has begun to recover
 	PhaseIsolation      = RecoveryPhase(recovery.Isolation)      // the survivors vote the dead out, and compare their last calls
-	PhaseReconstruction = RecoveryPhase(recovery.Reconstruction) // they make buffers, links and plans
+	PhaseReconstruction = RecoveryPhase(recovery.Reconstruction) // the survivors make new buffers, links and plans
 	PhaseResuming       = RecoveryPhase(recovery.Resuming)       // the interrupted call is about to complete or be redone
 	PhaseAbandoned      = RecoveryPhase(recovery.Abandoned)      // the recovery has failed, or the communicator was closed during it
 )
@@ -27,19 +27,23 @@ func (p RecoveryPhase) String() string { return recovery.Phase(p).String() }
 // RecoveryEvent says that a recovery has entered a phase.
 type RecoveryEvent struct {
 	Phase RecoveryPhase
-	// Ranks are those lost, numbered as in [Comm.JobRanks]. The list may
-	// be short before PhaseReconstruction, and is empty if only a connection broke.
+	// Ranks are the lost ranks, numbered as in [Comm.JobRanks]. The list may
+	// be incomplete before PhaseReconstruction, and is empty if only a connection broke.
 	Ranks   []int
 	Elapsed time.Duration // since PhaseDetection
 	Err     error         // what began the recovery or, for PhaseAbandoned, ended it
 }
 
-// OnRecovery has f told of each phase of a recovery, and of a Shrink.
+// OnRecovery calls f at each phase of a recovery, and of a Shrink.
 // The same rules hold for f as in [OnTimeout].
 func OnRecovery(f func(RecoveryEvent)) Option {
 	return Option{func(o *comm.Options) {
-		if o.OnRecovery = nil; f != nil {
-			o.OnRecovery = func(p recovery.Event) { f(RecoveryEvent{RecoveryPhase(p.Phase), p.Lost, p.Elapsed, public(p.Err, "")}) }
+		if f == nil {
+			o.OnRecovery = nil
+			return
+		}
+		o.OnRecovery = func(e recovery.Event) {
+			f(RecoveryEvent{RecoveryPhase(e.Phase), e.Lost, e.Elapsed, public(e.Err, "")})
 		}
 	}}
 }
