@@ -77,7 +77,6 @@ func Build(r Request) *plan.Plan {
 	} else {
 		impl.build(b, r)
 	}
-	b.OnlyCopies = !r.Collective.Reduces() && r.Algorithm != tuning.Bruck
 	b.FindFusedCopies()
 	return b.Plan
 }

@@ -92,8 +92,6 @@ type Plan struct {
 	// chunks each. A short segment uses only the first few channels, and the steps of
 	// the others are skipped. Such a plan has no PingPong message within a host.
 	HasChannels bool
-	// OnlyCopies says that each step copies one chunk, and that none uses Scratch or has a Stage.
-	OnlyCopies bool
 }
 
 // FindFusedCopies sets FusedCopy on the steps that allow it. The plan must be otherwise complete.

@@ -6,41 +6,12 @@ import (
 	"github.com/goccl/goccl/runtime/internal/plan"
 )
 
-// checkMarks checks Plan.OnlyCopies and Step.FusedCopy, which allow the engine
-// to take a fast path. A plan need not have either, but each that it has must be true.
-func checkMarks(c Call, plans []*plan.Plan) error {
+// checkMarks checks Step.FusedCopy, which allows the engine to take a
+// fast path. A plan need not have any, but each that it has must be true.
+func checkMarks(plans []*plan.Plan) error {
 	for rank, p := range plans {
-		if p.OnlyCopies {
-			if err := checkOnlyCopies(c, rank, p); err != nil {
-				return err
-			}
-		}
 		if err := checkFusedCopies(rank, p); err != nil {
 			return err
-		}
-	}
-	return nil
-}
-
-func checkOnlyCopies(c Call, rank int, p *plan.Plan) error {
-	switch {
-	case c.Collective.Reduces():
-		// Even a copy may have to scale its source.
-		return anyStep(rank).violation(Mark, None, "has OnlyCopies, but %v has an op", c.Collective)
-	case plan.IsPartitioned(c.Collective) && p.Chunks > 1:
-		return anyStep(rank).violation(Mark, None, "has OnlyCopies, but partitions its buffer into %d chunks", p.Chunks)
-	}
-	for i := range p.Steps {
-		s := &p.Steps[i]
-		at := position{int32(rank), int32(i)}
-		if s.Count != 1 || s.Stage != 0 {
-			return at.violation(Mark, None, "has Count %d and Stage %d, but the plan has OnlyCopies", s.Count, s.Stage)
-		}
-		for k := range len(s.Srcs) + len(s.Dsts) {
-			o, _ := operand(s, k)
-			if o.Place != plan.Input && o.Place != plan.Output && o.Place != plan.Peer && o.Place != plan.PingPong {
-				return at.violation(Mark, int(o.Chunk), "uses %s, but the plan has OnlyCopies", placeNames[o.Place])
-			}
 		}
 	}
 	return nil

@@ -73,7 +73,7 @@ const (
 	Weight Rule = "weight"
 	// Early requires that no rank leaves a barrier before all have entered it.
 	Early Rule = "early"
-	// Mark requires that OnlyCopies and FusedCopy are set only where they are true.
+	// Mark requires that FusedCopy is set only where the engine may act on it.
 	Mark Rule = "mark"
 )
 
@@ -132,7 +132,7 @@ func Check(c Call, plans []*plan.Plan) error {
 	if err := checkStages(c, plans); err != nil {
 		return err
 	}
-	return checkMarks(c, plans)
+	return checkMarks(plans)
 }
 
 // extent is how much of a buffer a rank has.

@@ -236,9 +236,6 @@ func TestPlantedFaultsAreCaught(t *testing.T) {
 
 		{"wrong weight", ring(), func(s *planSet) { s.step(1, 2).Srcs[0].Weight = 1 }, "weight, rank 1, step 2, chunk 1: source 0 has Weight 1, but holds 2"},
 
-		{"OnlyCopies in a reduction", ring(), func(s *planSet) { s.plans[1].OnlyCopies = true }, "mark, rank 1: has OnlyCopies, but all-reduce has an op"},
-		{"OnlyCopies with several chunks in a step", by(tuning.AllGather, tuning.Bruck, 4), func(s *planSet) { s.plans[1].OnlyCopies = true }, "mark, rank 1, step 3: has Count 2"},
-		{"OnlyCopies with peers' buffers", direct(tuning.AllGather, 3), func(s *planSet) { s.plans[1].OnlyCopies = true }, "mark, rank 1, step 1, chunk 0: uses PeerInput"},
 		{"FusedCopy without AllPingPong", ring(), func(s *planSet) { s.step(1, 4).FusedCopy = &s.step(1, 0).Srcs[0] }, "mark, rank 1: has a FusedCopy, which needs"},
 		{"FusedCopy on a reduction", twoShot(), func(s *planSet) { s.step(0, 2).FusedCopy = &s.step(0, 0).Srcs[0] }, "mark, rank 0, step 2, chunk 1: has a FusedCopy, but does not just copy"},
 		{"FusedCopy of another peer's chunk", twoShot(), func(s *planSet) { s.step(0, 3).FusedCopy = s.step(0, 4).FusedCopy }, "mark, rank 0, step 3, chunk 1: has a FusedCopy that is not what step 1 first sends to rank 2"},
