@@ -28,8 +28,12 @@ type Mode struct {
 	Bulk bool
 }
 
-// Link is one rank's end of the path to a peer: a queue of messages in each direction, with room for at least
-// plan.MinDepth of them. Both ends know each message's mode and length.
+// RemoteDepth is how many messages of the largest size a link between hosts must take before its peer receives any.
+// A plan with stages has the messages of two passes under way there. Within a host, plan.MinDepth is enough.
+const RemoteDepth = 2 * int(tuning.Depth)
+
+// Link is one rank's end of the path to a peer: a queue of messages in each direction, with room
+// for at least plan.MinDepth or RemoteDepth of them. Both ends know each message's mode and length.
 //
 // No method blocks. One that cannot go on says so, and the caller repeats it later with the same
 // arguments. A link is for one goroutine at a time, and an error ends its use in that direction.

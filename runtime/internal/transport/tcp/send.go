@@ -8,10 +8,8 @@ import (
 	"github.com/goccl/goccl/runtime/internal/transport"
 )
 
-// maxBacklog is the bytes that a link keeps for the kernel before a sender has
-// to wait. It holds a queue of the largest messages, and all that a plan with
-// stages has on the way.
-var maxBacklog = 2 * int(tuning.Depth.Value()) * maxData
+// maxBacklog is the bytes that a link keeps for the kernel before a sender has to wait.
+var maxBacklog = transport.RemoteDepth * maxData
 
 func (l *Link) unsent() (bytes int) {
 	for _, s := range l.used {
