@@ -15,19 +15,21 @@ import (
 	"github.com/goccl/goccl/runtime/internal/transport/shm"
 )
 
-const twinRanks = 3
+const testRanks = 3
 
-// outputs runs calls on every rank, and returns each rank's dst.
-func outputs(t *testing.T, options Options, size int, calls func(c *Comm, dst, src unsafe.Pointer) error) [][]byte {
+// outputs runs calls on every rank, with buffers of the given size, and returns all ranks' dst.
+// The ranks for which plain is true compile every step in the general way.
+func outputs(t *testing.T, params map[string]string, plain func(rank int) bool, size int, calls func(c *Comm, dst, src unsafe.Pointer) error) []byte {
 	t.Helper()
-	options.Params["GOCCL_BUFFSIZE"] = "128K"
-	comms, err := InitAll(t.Context(), twinRanks, options)
+	params["GOCCL_BUFFSIZE"] = "128K"
+	comms, err := InitAll(t.Context(), testRanks, Options{Params: params})
 	if err != nil {
 		t.Fatal(err)
 	}
-	dsts := make([][]byte, twinRanks)
+	dsts := make([][]byte, testRanks)
 	var running sync.WaitGroup
 	for rank, c := range comms {
+		c.collectives.runner.engine.Plain = plain(rank)
 		src := make([]byte, size)
 		_, _ = rand.NewChaCha8([32]byte{byte(rank)}).Read(src)
 		dsts[rank] = make([]byte, size)
@@ -38,78 +40,121 @@ func outputs(t *testing.T, options Options, size int, calls func(c *Comm, dst, s
 		})
 	}
 	running.Wait()
-	return dsts
+	return bytes.Join(dsts, nil)
 }
 
-func wantSame(t *testing.T, name string, got, want [][]byte) {
+// compareWithPlain checks that the calls give the same bits if all ranks compile plainly, if none does, and if one does.
+func compareWithPlain(t *testing.T, params map[string]string, size int, calls func(c *Comm, dst, src unsafe.Pointer) error) {
 	t.Helper()
-	if !bytes.Equal(bytes.Join(got, nil), bytes.Join(want, nil)) || bytes.Count(want[1], []byte{0}) == len(want[1]) {
-		t.Errorf("%s: the short cut and the plain way differ, or wrote nothing", name)
+	want := outputs(t, params, func(int) bool { return true }, size, calls)
+	if bytes.Count(want, []byte{0}) == len(want) {
+		t.Errorf("%v: the calls wrote nothing", params)
+	}
+	for _, plainRank := range []int{-1, 1} {
+		if got := outputs(t, params, func(rank int) bool { return rank == plainRank }, size, calls); !bytes.Equal(got, want) {
+			t.Errorf("%v: with rank %d plain, the results differ from the plain compilation's", params, plainRank)
+		}
 	}
 }
 
-// blocksRequest has a block for each rank in its longer buffer.
-func blocksRequest(collective tuning.Collective, typ dtype.Type, block int, dst, src unsafe.Pointer) *call.Args {
-	r := &call.Args{Collective: collective, Type: typ, Dst: call.Buffer{Data: dst, Count: twinRanks * block}, Src: call.Buffer{Data: src, Count: twinRanks * block}}
+// blockArgs returns a call that has a block for each rank in its longer buffer.
+func blockArgs(collective tuning.Collective, typ dtype.Type, block int, dst, src unsafe.Pointer) *call.Args {
+	a := &call.Args{Collective: collective, Type: typ, Dst: call.Buffer{Data: dst, Count: testRanks * block}, Src: call.Buffer{Data: src, Count: testRanks * block}}
 	if oneDst, oneSrc := call.SingleBlock(collective); oneDst {
-		r.Dst.Count = block
+		a.Dst.Count = block
 	} else if oneSrc {
-		r.Src.Count = block
+		a.Src.Count = block
 	}
 	if collective == tuning.Reduce || collective == tuning.Gather {
-		r.Root = 1
+		a.Root = 1
 	}
-	return r
+	return a
 }
 
-func TestShortCutsMatchThePlainSteps(t *testing.T) {
-	compareSteps(t, 9)     // one small message
-	compareSteps(t, 3001)  // several segments
-	compareSteps(t, 20001) // and of swapped messages too, which are refilled
+// eachLink returns parameters for each protocol over shared memory, and for TCP.
+func eachLink() (all []map[string]string) {
+	for _, p := range shm.Protocols() {
+		all = append(all, map[string]string{"GOCCL_PROTO": p.String()})
+	}
+	return append(all, map[string]string{"GOCCL_SHM_DISABLE": "true"})
 }
 
-func compareSteps(t *testing.T, block int) {
+func TestEveryMethodMatchesThePlainCompilation(t *testing.T) {
+	// These give one small message, several segments, and several segments of ping-pong messages with fused copies.
+	blocks := []int{9, 3001, 20001}
+	const size = 2 * testRanks * 30000
 	for _, collective := range tuning.Collectives() {
-		for _, a := range collective.Algorithms() {
-			for _, p := range shm.Protocols() {
-				run := func(plain bool) [][]byte {
-					return outputs(t, Options{Params: map[string]string{"GOCCL_ALGO": a.String(), "GOCCL_PROTO": p.String()}}, 2*twinRanks*block, func(c *Comm, dst, src unsafe.Pointer) error {
-						c.collectives.runner.engine.Plain = plain
-						return c.Do(t.Context(), blocksRequest(collective, dtype.BF16, block, dst, src))
+		for _, algorithm := range collective.Algorithms() {
+			for _, params := range eachLink() {
+				params["GOCCL_ALGO"] = algorithm.String()
+				t.Run(fmt.Sprint(collective, params), func(t *testing.T) {
+					compareWithPlain(t, params, size, func(c *Comm, dst, src unsafe.Pointer) (err error) {
+						for _, block := range blocks {
+							err = errors.Join(err, c.Do(t.Context(), blockArgs(collective, dtype.BF16, block, dst, src)))
+							dst = unsafe.Add(dst, 2*testRanks*block)
+						}
+						return err
 					})
-				}
-				wantSame(t, fmt.Sprint(collective, a, p), run(false), run(true))
+				})
 			}
 		}
 	}
 }
 
-// Group takes the short cut where it can, and Start never does.
-func TestQuickTransfersMatchTheDriver(t *testing.T) {
-	counts := []int{0, 1, 40, 100, 1000, 9000, 7}
-	run := func(started bool) [][]byte {
-		return outputs(t, Options{Params: map[string]string{}}, 20000, func(c *Comm, dst, src unsafe.Pointer) (err error) {
-			for tag, count := range counts {
-				var from call.Envelope
-				record := func(r call.Recorder) error {
-					return errors.Join(
-						r.Record(t.Context(), &call.Args{Collective: tuning.Send, Peer: (c.rank + 1) % twinRanks, Tag: tag, Src: call.Buffer{Data: src, Count: count}}),
-						r.Record(t.Context(), &call.Args{Collective: tuning.Recv, Peer: (c.rank + 2) % twinRanks, Tag: call.AnyTag, From: &from, Src: call.Buffer{Data: dst, Count: count}}))
+// Each call is made twice, so that the second comes from the cache. There are far more shapes than that holds.
+func TestEveryTypeAndOpMatchesThePlainCompilation(t *testing.T) {
+	for _, params := range eachLink() {
+		params["GOCCL_ALGO"] = "OneShot"
+		compareWithPlain(t, params, 4<<20, func(c *Comm, dst, src unsafe.Pointer) (err error) {
+			for _, collective := range tuning.Collectives() {
+				for _, typ := range dtype.Types() {
+					for _, op := range dtype.Ops() {
+						if len(collective.Algorithms()) == 0 || !op.Accepts(typ) || op != dtype.Sum && !collective.Reduces() {
+							continue
+						}
+						for _, block := range []int{1, 1, 7, 7, 33, 33} {
+							a := blockArgs(collective, typ, block, dst, src)
+							a.Op = op
+							err = errors.Join(err, c.Do(t.Context(), a))
+							dst = unsafe.Add(dst, testRanks*block*typ.Size())
+						}
+					}
 				}
-				if started {
-					var w Work
-					c.Start(t.Context(), record, &w)
-					err = errors.Join(err, w.Wait())
-				} else {
-					err = errors.Join(err, c.Group(t.Context(), record))
-				}
-				if from != (call.Envelope{Rank: (c.rank + 2) % twinRanks, Tag: tag}) {
-					t.Errorf("message %d came as %+v", tag, from)
-				}
-				dst = unsafe.Add(dst, count)
 			}
 			return err
 		})
 	}
-	wantSame(t, "transfers", run(false), run(true))
+}
+
+func TestShapesInTurnAreCompiledOnce(t *testing.T) {
+	comms, err := InitAll(t.Context(), 1, Options{})
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer comms[0].Close()
+	var dst, src [1000]byte
+	argsOf := func(count int) *call.Args {
+		return &call.Args{Collective: tuning.AllReduce, Type: dtype.U8, Dst: call.Buffer{Data: unsafe.Pointer(&dst), Count: count}, Src: call.Buffer{Data: unsafe.Pointer(&src), Count: count}}
+	}
+	x := comms[0].collectives.runner.executor
+	for count := 1; count < len(src); count++ {
+		first, second := x.program(argsOf(count-1)), x.program(argsOf(count))
+		first.digest, second.digest = 1, 2 // Another compilation would overwrite these.
+		if x.program(argsOf(count-1)).digest != 1 || x.program(argsOf(count)).digest != 2 {
+			t.Fatalf("calls of %d and %d elements in turn are compiled again", count-1, count)
+		}
+	}
+
+	var all []*call.Args
+	for count := range len(src) {
+		all = append(all, argsOf(count))
+	}
+	allocations := testing.AllocsPerRun(3, func() {
+		for _, a := range all {
+			x.program(a)
+		}
+	})
+	if allocations > 0 {
+		t.Errorf("compiling into a full cache allocates %v times", allocations)
+	}
 }

@@ -1,0 +1,312 @@
+package p2p
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"fmt"
+	"math/rand/v2"
+	"strings"
+	"testing"
+	"time"
+	"unsafe"
+
+	"github.com/goccl/goccl/generated/dtype"
+	"github.com/goccl/goccl/generated/errcode"
+	"github.com/goccl/goccl/generated/tuning"
+	"github.com/goccl/goccl/kernels"
+	"github.com/goccl/goccl/runtime/internal/call"
+	"github.com/goccl/goccl/runtime/internal/fault"
+	"github.com/goccl/goccl/runtime/internal/membership"
+	"github.com/goccl/goccl/runtime/internal/observe"
+	"github.com/goccl/goccl/runtime/internal/plan"
+	"github.com/goccl/goccl/runtime/internal/progress"
+	"github.com/goccl/goccl/runtime/internal/transport"
+	"github.com/goccl/goccl/runtime/internal/transport/transporttest"
+)
+
+const capacity = 64
+
+// fakeGroup is a membership that all ranks share, and that has no timeouts.
+type fakeGroup struct {
+	recovers bool
+	failure  *fault.Error
+	exits    map[int]*fault.Error
+}
+
+func (g *fakeGroup) AsyncError() *fault.Error          { return g.failure }
+func (g *fakeGroup) PeerExit(rank int) *fault.Error    { return g.exits[rank] }
+func (g *fakeGroup) Recovers() bool                    { return g.recovers }
+func (*fakeGroup) SetAwaited(transport.Channel, []int) {}
+func (*fakeGroup) Weigh(membership.Wait) *fault.Error  { return nil }
+
+func (*fakeGroup) Left(*membership.Patience, time.Duration, time.Duration) time.Duration {
+	return time.Hour
+}
+
+func (*fakeGroup) Interrupted(ctx context.Context, _ membership.Blame) *fault.Error {
+	return fault.From(ctx.Err())
+}
+
+func (*fakeGroup) Expired(ctx context.Context, awaited []int, name any) *fault.Error {
+	return fault.From(ctx.Err()).InCall(name).Blaming(awaited...)
+}
+
+func (g *fakeGroup) Fail(err *fault.Error) *fault.Error {
+	g.failure = cmp.Or(g.failure, err)
+	return g.failure
+}
+
+func (g *fakeGroup) Loss(l *transport.Lost, name any) *fault.Error {
+	return g.exits[l.Peer].InCall(name)
+}
+
+// world is ranks that one goroutine advances.
+type world struct {
+	*testing.T
+	fakeGroup
+	fabric   *transporttest.Fabric
+	matchers []*Matcher
+}
+
+func eachKindOfLink(t *testing.T, size int, test func(w *world)) {
+	for _, connections := range []bool{false, true} {
+		t.Run(fmt.Sprint("connections ", connections), func(t *testing.T) {
+			w := &world{T: t, fakeGroup: fakeGroup{exits: map[int]*fault.Error{}}}
+			w.fabric = transporttest.NewFabric(transporttest.Options{Capacity: capacity, Depth: plan.MinDepth, Connections: connections})
+			for rank := range size {
+				w.matchers = append(w.matchers, New(Config{
+					Rank: rank, Size: size, Links: transport.Set{w.fabric.Links(rank)}, Group: &w.fakeGroup,
+					Protocol: func(int, int) tuning.Protocol { return tuning.Simple }, Tier: kernels.Best(), Stats: new(observe.CallStats),
+				}))
+			}
+			test(w)
+		})
+	}
+}
+
+// settle advances and checks the live ranks until nothing changes any more.
+func (w *world) settle() {
+	for changed := true; changed; {
+		changed = false
+		for rank, m := range w.matchers {
+			if w.exits[rank] != nil {
+				continue
+			}
+			wasPending := len(m.batches) > 0
+			switch status := m.Advance(0); status {
+			case progress.Idle:
+				changed = changed || wasPending
+			case progress.Moved:
+				changed = true
+			case progress.Blocked, progress.NeedsCheck:
+				// A check that was asked for may follow a move.
+				changed = m.Check() == 0 || status == progress.NeedsCheck || changed
+			}
+		}
+	}
+}
+
+func (w *world) exit(rank int) {
+	w.exits[rank] = fault.New(errcode.RankFailed, "rank %d exited", rank).Blaming(rank)
+	w.fabric.Links(rank).Close()
+}
+
+// result is a started batch.
+type result struct {
+	Batch
+	ended bool
+	err   error
+}
+
+func (r *result) PointToPointEnded(err error) { r.ended, r.err = true, err }
+func (*result) IsAwaited() bool               { return true }
+
+func (w *world) start(ctx context.Context, rank int, calls ...call.Args) *result {
+	r := new(result)
+	r.Owner, r.Context = r, ctx
+	for i := range calls {
+		r.Add(&calls[i])
+	}
+	w.matchers[rank].Admit(&r.Batch)
+	return r
+}
+
+func args(kind tuning.Collective, data []byte, peer, tag int) call.Args {
+	return call.Args{Collective: kind, Type: dtype.U8, Peer: peer, Tag: tag, Src: call.Buffer{Data: unsafe.Pointer(unsafe.SliceData(data)), Count: len(data)}}
+}
+
+func (w *world) send(from, to, tag int, data []byte) *result {
+	return w.start(w.Context(), from, args(tuning.Send, data, to, tag))
+}
+
+func (w *world) recv(at, from, tag int, data []byte) *result {
+	return w.start(w.Context(), at, args(tuning.Recv, data, from, tag))
+}
+
+func (w *world) wantSuccess(results ...*result) {
+	w.Helper()
+	w.settle()
+	for i, r := range results {
+		if !r.ended || r.err != nil {
+			w.Fatalf("batch %d: ended is %t, with %v", i, r.ended, r.err)
+		}
+	}
+}
+
+func (w *world) wantError(r *result, code errcode.Code, text string) {
+	w.Helper()
+	w.settle()
+	if r.err == nil || fault.From(r.err).Code != code || !strings.Contains(r.err.Error(), text) {
+		w.Fatalf("ended is %t, with %v; want %v and %q", r.ended, r.err, code, text)
+	}
+}
+
+func noise(seed byte, length int) []byte {
+	data := make([]byte, length)
+	_, _ = rand.NewChaCha8([32]byte{seed}).Read(data)
+	return data
+}
+
+func TestExchangeOfAnyLength(t *testing.T) {
+	eachKindOfLink(t, 2, func(w *world) {
+		for _, length := range []int{0, 1, capacity, capacity + 1, 100 * capacity} {
+			for _, peers := range [][2]int{{1, 0}, {0, 1}} { // With each other, and each with itself.
+				sent, got := [2][]byte{noise(0, length), noise(1, length)}, [2][]byte{make([]byte, length), make([]byte, length)}
+				var results []*result
+				for rank, peer := range peers {
+					results = append(results, w.start(w.Context(), rank, args(tuning.Send, sent[rank], peer, 0), args(tuning.Recv, got[rank], peer, 0)))
+				}
+				w.wantSuccess(results...)
+				if !bytes.Equal(got[0], sent[peers[0]]) || !bytes.Equal(got[1], sent[peers[1]]) {
+					w.Errorf("%d bytes are wrong", length)
+				}
+			}
+		}
+	})
+}
+
+func TestTagsOvertakeButEqualOnesKeepTheirOrder(t *testing.T) {
+	eachKindOfLink(t, 2, func(w *world) {
+		sent, got := [][]byte{noise(0, 1000), noise(1, 1000), noise(2, 1000)}, [][]byte{make([]byte, 1000), make([]byte, 1000), make([]byte, 1000)}
+		w.send(0, 1, 5, sent[0])
+		w.send(0, 1, 5, sent[1])
+		w.send(0, 1, 6, sent[2])
+		w.wantSuccess(w.recv(1, 0, 6, got[2]))
+		w.wantSuccess(w.recv(1, 0, 5, got[0]), w.recv(1, 0, call.AnyTag, got[1]))
+		if !bytes.Equal(bytes.Join(got, nil), bytes.Join(sent, nil)) {
+			w.Error("the messages are wrong")
+		}
+	})
+}
+
+// The receive is posted after each number of polls, and so also in the middle of a piece.
+func TestReceiveTakesOverAnUnexpectedMessage(t *testing.T) {
+	for polls := range 12 {
+		eachKindOfLink(t, 2, func(w *world) {
+			sent, got := noise(0, 4*capacity), make([]byte, 4*capacity)
+			w.send(0, 1, 1, sent)
+			w.recv(1, 0, 2, nil)
+			for range polls {
+				w.matchers[0].Advance(0)
+				w.matchers[1].Advance(0)
+			}
+			w.wantSuccess(w.recv(1, 0, 1, got))
+			if !bytes.Equal(got, sent) {
+				w.Errorf("after %d polls, the message is wrong", polls)
+			}
+		})
+	}
+}
+
+func TestAnySourceTakesTurns(t *testing.T) {
+	eachKindOfLink(t, 3, func(w *world) {
+		for range plan.MinDepth {
+			w.wantSuccess(w.send(1, 0, 7, nil), w.send(2, 0, 8, nil))
+		}
+		senders := map[call.Envelope]int{}
+		for range 3 {
+			var from call.Envelope
+			a := args(tuning.Recv, nil, call.AnySource, call.AnyTag)
+			a.From = &from
+			w.wantSuccess(w.start(w.Context(), 0, a))
+			senders[from]++
+		}
+		if senders[call.Envelope{Rank: 1, Tag: 7}] == 0 || senders[call.Envelope{Rank: 2, Tag: 8}] == 0 {
+			w.Errorf("the messages came from %v", senders)
+		}
+	})
+}
+
+func TestWrongLengthFailsAllThatIsPending(t *testing.T) {
+	eachKindOfLink(t, 2, func(w *world) {
+		bystander := w.recv(1, 0, 9, nil)
+		w.send(0, 1, 0, make([]byte, 3))
+		w.wantError(w.recv(1, 0, 0, make([]byte, 4)), errcode.Mismatch, "recv from rank 0: rank 0 sent 3 × uint8, rank 1 expected 4 × uint8")
+		w.wantError(bystander, errcode.Mismatch, "recv from rank 0 with tag 9: the communicator has failed: rank 1's recv from rank 0")
+	})
+}
+
+func TestMessageOutlivesItsSender(t *testing.T) {
+	for _, source := range []int{0, call.AnySource} {
+		eachKindOfLink(t, 2, func(w *world) {
+			sent, got := noise(0, 2*capacity), make([]byte, 2*capacity)
+			w.wantSuccess(w.send(0, 1, 0, sent))
+			w.exit(0)
+			w.wantSuccess(w.recv(1, source, 0, got))
+			if !bytes.Equal(got, sent) {
+				w.Error("the message is wrong")
+			}
+			w.wantError(w.recv(1, source, 0, got), errcode.RankFailed, "exited")
+		})
+	}
+}
+
+func TestWithRecoveryAnExitEndsOnlyItsOwnOperations(t *testing.T) {
+	eachKindOfLink(t, 3, func(w *world) {
+		w.recovers = true
+		toDead, fromDead, fromAny := w.send(0, 2, 0, make([]byte, 10*capacity)), w.recv(0, 2, 0, nil), w.recv(0, call.AnySource, 3, nil)
+		w.settle()
+		w.exit(2)
+		w.wantError(toDead, errcode.RankFailed, "rank 2 exited")
+		w.wantError(fromDead, errcode.RankFailed, "rank 2 exited")
+		w.wantSuccess(w.send(1, 0, 3, nil), fromAny)
+	})
+}
+
+func TestSenderDiesInTheMiddleOfAMessage(t *testing.T) {
+	eachKindOfLink(t, 2, func(w *world) {
+		w.recovers = true
+		w.send(0, 1, 0, make([]byte, 10*capacity))
+		w.settle()
+		w.exit(0)
+		for range 2 {
+			w.wantError(w.recv(1, 0, 0, make([]byte, 10*capacity)), errcode.RankFailed, "recv from rank 0")
+		}
+		if w.failure != nil {
+			w.Errorf("the communicator has failed: %v", w.failure)
+		}
+	})
+}
+
+func TestEndedContextIsNoticedWhileOthersMove(t *testing.T) {
+	eachKindOfLink(t, 3, func(w *world) {
+		ctx, cancel := context.WithCancel(w.Context())
+		cancelled := w.start(ctx, 0, args(tuning.Recv, nil, 2, 0))
+		cancel()
+		const length = 1000 * capacity
+		w.send(1, 0, 0, make([]byte, length))
+		long := w.recv(0, 1, 0, make([]byte, length))
+		for w.matchers[1].Advance(0); w.matchers[0].Advance(0) == progress.Moved; {
+			w.matchers[1].Advance(0)
+		}
+		if long.ended {
+			w.Error("the long message has ended first")
+		}
+		w.matchers[0].Check()
+		if !cancelled.ended {
+			w.Error("the check has not ended the cancelled receive")
+		}
+		w.wantError(cancelled, errcode.Aborted, "recv from rank 2: context canceled")
+	})
+}
