@@ -107,7 +107,21 @@ func (b *bench) limit() *library {
 }
 
 func (b *bench) goccl(name string, s style, settings ...string) *library {
+	lib := b.gocclRanks(name, goLoop(b.self, s), settings...)
+	if s.Form == oddForm {
+		lib.longer = elementSize
+	}
+	return lib
+}
+
+// goLoop returns the command line on which a build of this command runs the Go loop.
+func goLoop(program string, s style) []string {
 	styleJSON, _ := json.Marshal(s)
+	return []string{program, loopMode, string(styleJSON)}
+}
+
+// gocclRanks returns a library whose ranks form a goccl job. Each runs loop, with the run's folder as the last argument.
+func (b *bench) gocclRanks(name string, loop []string, settings ...string) *library {
 	commands := func(ctx context.Context, dir runDir) []*exec.Cmd {
 		env := append(slices.Concat(os.Environ(), b.networkSettings(), settings),
 			string(param.Size)+"="+strconv.Itoa(b.ranks),
@@ -115,7 +129,7 @@ func (b *bench) goccl(name string, s style, settings ...string) *library {
 			string(param.Token)+"="+rand.Text())
 		var cmds []*exec.Cmd
 		for rank := range b.ranks {
-			args := b.bound(rank, b.self, loopMode, string(styleJSON), string(dir))
+			args := append(b.bound(rank, loop...), string(dir))
 			cmd := exec.CommandContext(ctx, args[0], args[1:]...)
 			if len(b.hosts) > 0 {
 				cmd = b.hosts[b.hostOf(rank, b.ranks)].Command(ctx, args[0], args[1:]...)
@@ -125,18 +139,14 @@ func (b *bench) goccl(name string, s style, settings ...string) *library {
 		}
 		return cmds
 	}
-	lib := &library{name: name, commands: commands}
-	if s.Form == oddForm {
-		lib.longer = elementSize
-	}
-	return lib
+	return &library{name: name, commands: commands}
 }
 
 // plan returns rank's plan, which has a step for each size of each collective.
 func (b *bench) plan(lib *library, rank int) plan {
-	p := plan{oversubscribed: b.ranks > b.allowed, batches: warmupBatches + timedBatches, batch: b.batch}
+	p := plan{oversubscribed: b.ranks > b.allowed, backToBack: b.backToBack, batches: warmupBatches + timedBatches, batch: b.batch}
 	for _, c := range b.collectives {
-		for _, size := range b.sizes {
+		for _, size := range c.sizes(b.sizes) {
 			p.steps = append(p.steps, c.step(size*max(b.group, 1)+lib.longer, rank, b.ranks))
 		}
 	}

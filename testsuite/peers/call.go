@@ -12,12 +12,17 @@ import (
 // call is what the loop times.
 type call func() error
 
-// newCall returns goccl's call for s. c/call.c has MPI's.
+// newCall returns goccl's call for s. c/mpi.c and c/goccl.c have those of the C loop.
 func newCall(ctx context.Context, c *ccl.Comm, s step, dst, src []float32) (call, error) {
 	rank, ranks := c.Rank(), c.Size()
 	switch s.collective {
 	case "allreduce":
 		return func() error { return ccl.AllReduce(ctx, c, dst, src, ccl.Sum) }, nil
+	case "iallreduce":
+		record := func(g *ccl.Comm) error { return ccl.AllReduce(ctx, g, dst, src, ccl.Sum) }
+		return func() error { return c.Start(ctx, record).Wait() }, nil
+	case "barrier":
+		return func() error { return c.Barrier(ctx) }, nil
 	case "broadcast":
 		buf := dst
 		if rank == root {

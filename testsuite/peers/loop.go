@@ -201,7 +201,10 @@ func (l *loop) runBatch(s step, timed call) (float64, error) {
 
 		l.spinBarrier()
 		start := time.Since(l.epoch)
-		err := timed()
+		var err error
+		for i := 0; i < l.backToBack && err == nil; i++ {
+			err = timed()
+		}
 		end := time.Since(l.epoch)
 		if err != nil {
 			return 0, err
@@ -217,7 +220,7 @@ func (l *loop) runBatch(s step, timed call) (float64, error) {
 			return 0, fmt.Errorf("rank %d: wrong result in %s of %d bytes", rank, s.collective, s.size)
 		}
 		if last {
-			return float64(total) / float64(calls), nil
+			return float64(total) / float64(calls*l.backToBack), nil
 		}
 	}
 }

@@ -8,12 +8,16 @@
 //	-n, --ranks N      number of ranks (2)
 //	--collectives LIST all, or some of allreduce, broadcast, reduce, allgather,
 //	                   reducescatter, gather, scatter, alltoall, sendrecv,
-//	                   allgatherv, reducescatterv, alltoallv (all)
+//	                   allgatherv, reducescatterv, alltoallv, barrier,
+//	                   iallreduce (all)
 //	--sizes LIST       bytes in a rank's longer buffer, with K, M or G
 //	                   (8,256,4K,64K,1M,16M,128M)
 //	--rounds N         runs of each library (5)
 //	--batch TIME       how long a batch of calls goes on (10ms)
 //	--peers LIST       openmpi, mpich, intelmpi, or none for goccl alone (all three)
+//	--c-library        also time goccl through its C library, in the C loop
+//	--baseline REV     also time goccl as of a git revision, in today's Go loop
+//	--back-to-back N   time N calls in a row, as the OSU benchmarks do (1)
 //	--memory KIND      goccl's buffers: slice, or alloc for ccl.Alloc (slice)
 //	--group N          instead of MPIs, compare N all-reduces in a Group with N
 //	                   one by one; --sizes is that of each (64)
@@ -40,13 +44,16 @@
 // spins on the loop's own counter in shared memory and is not the library's, so
 // all libraries start a call with the same skew. Both loops read the monotonic
 // clock twice a call; what that costs is printed and never subtracted. Buffers
-// start on a page boundary.
+// start on a page boundary. With --back-to-back, several calls on the same input
+// take the place of the one, and the last result is checked.
 //
 // Both loops are handed the same counts (step.go). A buffer that is divided
 // among the ranks has equal blocks or, in the v-variants, blocks of 1, 2, 3...
 // shares. A share is rounded down, but is at least one element. In sendrecv each
 // rank sends to the next and receives from the previous: a Group in goccl, and
-// MPI_Sendrecv in C.
+// MPI_Sendrecv in MPI. iallreduce starts an all-reduce and waits for it: Start and
+// Wait in Go, a work handle in goccl's C library, and MPI_Iallreduce and MPI_Wait
+// in MPI. The barrier has one size, 0.
 //
 // A batch is as many calls as fit in --batch, and at least one. Its time is the
 // mean of its calls on the slowest rank, so a root that returns early gains
@@ -54,7 +61,9 @@
 // warm-up batches and 9 timed ones per collective and size. The time printed is
 // the median over the batches of all rounds. The ratio is the fastest MPI's time
 // over goccl's, so above 1 goccl is ahead. The summary has each collective's
-// geometric mean of the ratios.
+// geometric mean of the ratios. The C library and the baseline are not goccl's
+// rivals. Each has a ratio of its own: the fastest MPI's time over the C library's,
+// and the baseline's time over goccl's.
 //
 // A limit takes its turn in the same loop. "copy" has each rank copy, within its
 // own memory, the bytes that the call's ranks read and write on average. With
@@ -166,7 +175,11 @@ func compare(ctx context.Context, opts options, progress io.Writer) (*report, er
 		return nil, err
 	}
 	defer removeHosts()
-	libraries := b.gocclLibraries()
+	builds, err := b.otherBuilds(ctx, progress)
+	if err != nil {
+		return nil, err
+	}
+	libraries := append(b.gocclLibraries(), builds...)
 	for _, m := range opts.peers {
 		lib, err := m.prepare(ctx, b, progress)
 		if err != nil {

@@ -4,7 +4,6 @@ package main
 
 import (
 	"context"
-	_ "embed"
 	"fmt"
 	"io"
 	"os"
@@ -15,13 +14,6 @@ import (
 	"strings"
 
 	"github.com/goccl/goccl/testsuite/internal/conda"
-)
-
-var (
-	//go:embed c/call.c
-	callSource string
-	//go:embed c/loop.c
-	loopSource string
 )
 
 // mpi is one MPI library.
@@ -85,7 +77,7 @@ func (m mpi) prepare(ctx context.Context, b *bench, progress io.Writer) (*librar
 	}
 	program := filepath.Join(b.dir, m.name)
 	lib := filepath.Join(prefix, "lib")
-	err = buildLoop(ctx, program, "-I"+filepath.Join(headerPrefix, "include"), "-L"+lib, "-Wl,-rpath,"+lib, "-lmpi")
+	err = buildLoop(ctx, program, mpiCalls, "-I"+filepath.Join(headerPrefix, "include"), "-L"+lib, "-Wl,-rpath,"+lib, "-lmpi")
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", m.name, err)
 	}
@@ -116,15 +108,4 @@ func affectsMPI(variable string) bool {
 		"UCX_", "FI_", "SLURM_", "PBS_", "LSB_", "LD_LIBRARY_PATH=",
 	}
 	return slices.ContainsFunc(prefixes, func(prefix string) bool { return strings.HasPrefix(variable, prefix) })
-}
-
-// buildLoop compiles the C loop into program.
-func buildLoop(ctx context.Context, program string, mpiFlags ...string) error {
-	args := []string{"-O2", "-o", program, "-x", "c", "-", "-x", "none", "-Wl,--allow-shlib-undefined"}
-	cmd := exec.CommandContext(ctx, "cc", append(args, mpiFlags...)...)
-	cmd.Stdin = strings.NewReader(callSource + loopSource)
-	if out, err := cmd.CombinedOutput(); err != nil {
-		return withOutput(fmt.Errorf("build the C loop with cc: %w", err), out)
-	}
-	return nil
 }

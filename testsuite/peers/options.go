@@ -29,12 +29,12 @@ const (
 
 // flags is the command line as typed.
 type flags struct {
-	ranks, rounds             int
-	group                     int
-	batch                     time.Duration
-	collectives, sizes, peers []string
-	memory, svg               string
-	json, forced, forms       bool
+	ranks, rounds                 int
+	group, backToBack             int
+	batch                         time.Duration
+	collectives, sizes, peers     []string
+	memory, svg, baseline         string
+	json, forced, forms, cLibrary bool
 	network
 }
 
@@ -47,8 +47,11 @@ type options struct {
 	sizes         []int // bytes
 	peers         []mpi
 	memory        string
-	forced        bool // compare with each algorithm forced
-	forms         bool // or with each form
+	backToBack    int    // calls in each timed region
+	cLibrary      bool   // also time the C library
+	baseline      string // also time this git revision, unless it is empty
+	forced        bool   // compare with each algorithm forced
+	forms         bool   // or with each form
 	network
 }
 
@@ -61,6 +64,9 @@ func (f *flags) define(cmd *cobra.Command) {
 	set.IntVar(&f.rounds, "rounds", 5, "runs of each library")
 	set.DurationVar(&f.batch, "batch", 10*time.Millisecond, "how long a batch of calls goes on")
 	set.StringSliceVar(&f.peers, "peers", mpiNames(), "MPIs to compare with, or none")
+	set.BoolVar(&f.cLibrary, "c-library", false, "also time goccl through its C library")
+	set.StringVar(&f.baseline, "baseline", "", "also time goccl as of the git revision `REV`")
+	set.IntVar(&f.backToBack, "back-to-back", 1, "time `N` calls in a row, with no barrier between them")
 	set.StringVar(&f.memory, "memory", sliceMemory, "goccl's buffers: slice, or alloc for ccl.Alloc")
 	set.IntVar(&f.group, "group", 0, "instead of MPIs, compare `N` all-reduces in a Group with N one by one (--sizes "+groupSize+")")
 	set.BoolVar(&f.forced, "algorithms", false, "instead of MPIs, compare goccl's choice with each algorithm of one collective")
@@ -87,7 +93,10 @@ func (f *flags) narrowToGroup(given func(flag string) bool) error {
 }
 
 func (f *flags) options(given func(flag string) bool) (options, error) {
-	opts := options{ranks: f.ranks, rounds: f.rounds, group: f.group, batch: f.batch, memory: f.memory, forced: f.forced, forms: f.forms, network: f.network}
+	opts := options{
+		ranks: f.ranks, rounds: f.rounds, group: f.group, batch: f.batch, memory: f.memory, backToBack: f.backToBack,
+		cLibrary: f.cLibrary, baseline: f.baseline, forced: f.forced, forms: f.forms, network: f.network,
+	}
 	if err := f.narrowToNetwork(given); err != nil {
 		return opts, err
 	}
@@ -109,6 +118,14 @@ func (f *flags) options(given func(flag string) bool) (options, error) {
 		return opts, fmt.Errorf("--rounds is %d, but must be at least 1", f.rounds)
 	case f.memory != sliceMemory && f.memory != allocMemory:
 		return opts, fmt.Errorf("--memory is %q, but must be %s or %s", f.memory, sliceMemory, allocMemory)
+	case f.backToBack < 1:
+		return opts, fmt.Errorf("--back-to-back is %d, but must be at least 1", f.backToBack)
+	case f.backToBack > 1 && f.forms:
+		return opts, errors.New("--forms takes no --back-to-back, since a call in place overwrites its input")
+	case (f.cLibrary || f.baseline != "") && (f.forms || f.forced || f.group > 0):
+		return opts, errors.New("--c-library and --baseline take no --forms, --algorithms or --group")
+	case f.cLibrary && f.memory != sliceMemory:
+		return opts, errors.New("--c-library times ordinary memory, so it takes no --memory")
 	case f.batch <= 0:
 		return opts, fmt.Errorf("--batch is %v, but must be above 0", f.batch)
 	case len(f.collectives) == 0:
@@ -168,7 +185,7 @@ func parseSize(text string) (int, error) {
 
 func formatSize(size int) string {
 	units := []string{"B", "KiB", "MiB", "GiB"}
-	for size%1024 == 0 && len(units) > 1 {
+	for size > 0 && size%1024 == 0 && len(units) > 1 {
 		size, units = size/1024, units[1:]
 	}
 	return strconv.Itoa(size) + " " + units[0]

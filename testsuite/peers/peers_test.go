@@ -55,7 +55,7 @@ func TestGocclAlone(t *testing.T) {
 	tmp := t.TempDir()
 	t.Setenv("TMPDIR", tmp)
 	t.Setenv("GORACE", "atexit_sleep_ms=0")
-	for _, line := range []string{"-n 2 --memory slice", "-n 3 --memory alloc"} {
+	for _, line := range []string{"-n 2 --memory slice", "-n 3 --memory alloc --back-to-back 3"} {
 		out, err := execute(t, line+" --peers none --sizes 8,6K --rounds 2 --batch 1us --json")
 		if err != nil {
 			t.Fatal(err)
@@ -170,29 +170,33 @@ func TestParametersReachTheRanks(t *testing.T) {
 
 func TestBadFlags(t *testing.T) {
 	for line, want := range map[string]string{
-		"-n 0":                    "--ranks is 0",
-		"--rounds 0":              "--rounds is 0",
-		"--memory huge":           `--memory is "huge"`,
-		"--sizes=":                "--sizes is empty",
-		"--sizes 8,6":             `--sizes has "6"`,
-		"--sizes 0":               `--sizes has "0"`,
-		"--sizes 5G":              `--sizes has "5G"`,
-		"--sizes 4KK":             `--sizes has "4KK"`,
-		"--batch 0":               "--batch is 0s",
-		"--collectives=":          "--collectives is empty",
-		"--collectives scan":      `--collectives has "scan"`,
-		"--group 0":               "--group is 0",
-		"--group 2 --peers mpich": "takes no --collectives or --peers",
-		"--group 5 --sizes 1G":    "more than 4G",
-		"--hosts 3":               "--hosts is 3",
-		"--rate 100":              "--hosts of 2 or more",
-		"--algorithms":            "to name one",
-		"--hosts 2 --peers mpich": "take no --peers",
-		"--tcp --peers mpich":     "only with openmpi",
-		"--forms --peers mpich":   "--forms compares",
-		"--svg x --peers none":    "there are none",
-		"--peers lam":             `--peers has "lam"`,
-		"--peers mpich,none":      `--peers has "none"`,
+		"-n 0":                       "--ranks is 0",
+		"--rounds 0":                 "--rounds is 0",
+		"--memory huge":              `--memory is "huge"`,
+		"--sizes=":                   "--sizes is empty",
+		"--sizes 8,6":                `--sizes has "6"`,
+		"--sizes 0":                  `--sizes has "0"`,
+		"--sizes 5G":                 `--sizes has "5G"`,
+		"--sizes 4KK":                `--sizes has "4KK"`,
+		"--back-to-back 0":           "--back-to-back is 0",
+		"--forms --back-to-back 2":   "overwrites its input",
+		"--group 2 --baseline x":     "take no --forms",
+		"--c-library --memory alloc": "ordinary memory",
+		"--batch 0":                  "--batch is 0s",
+		"--collectives=":             "--collectives is empty",
+		"--collectives scan":         `--collectives has "scan"`,
+		"--group 0":                  "--group is 0",
+		"--group 2 --peers mpich":    "takes no --collectives or --peers",
+		"--group 5 --sizes 1G":       "more than 4G",
+		"--hosts 3":                  "--hosts is 3",
+		"--rate 100":                 "--hosts of 2 or more",
+		"--algorithms":               "to name one",
+		"--hosts 2 --peers mpich":    "take no --peers",
+		"--tcp --peers mpich":        "only with openmpi",
+		"--forms --peers mpich":      "--forms compares",
+		"--svg x --peers none":       "there are none",
+		"--peers lam":                `--peers has "lam"`,
+		"--peers mpich,none":         `--peers has "none"`,
 	} {
 		_, err := execute(t, line)
 		wantError(t, err, want)
@@ -288,6 +292,48 @@ func TestSummary(t *testing.T) {
 	}
 }
 
+func TestOtherBuildsAreNotRivals(t *testing.T) {
+	timed := func(name string, times ...float64) *library {
+		lib := &library{name: name, clock: []float64{30}}
+		for _, time := range times {
+			lib.batches = append(lib.batches, slices.Repeat([]batch{{time, 50, 50}}, minBatches))
+		}
+		return lib
+	}
+	libraries := []*library{timed("goccl", 100, 200, 200), timed(cBuild, 200, 400, 400), timed(baselineBuild, 50, 200, 800), timed("a", 400, 600, 600)}
+	opts := options{collectives: collectives[len(collectives)-2:], sizes: []int{8, 16}}
+	var out strings.Builder
+	if err := newReport(opts, nil, libraries, nil).writeTable(&out); err != nil {
+		t.Fatal(err)
+	}
+	for _, want := range []string{
+		"a (us) ratio C ratio baseline ratio 0 B 0.100 0.200 0.050 0.400 4.00x 2.00x 0.50x",
+		"(above 1, goccl-c is ahead; - lacks a size) collective 0.050 us apart barrier 2.00x iallreduce 1.50x",
+		"baseline ratios (above 1, goccl is ahead; - lacks a size) collective 0.050 us apart barrier 0.50x iallreduce 2.00x",
+	} {
+		if !strings.Contains(strings.Join(strings.Fields(out.String()), " "), want) {
+			t.Errorf("%q is not in:\n%s", want, &out)
+		}
+	}
+}
+
+func TestOtherBuilds(t *testing.T) {
+	if testing.Short() {
+		t.Skip("it builds goccl twice")
+	}
+	t.Setenv("GORACE", "atexit_sleep_ms=0")
+	flags := fmt.Sprintf("-n %d --peers none --sizes 6K --rounds 1 --batch 1us --c-library", min(runtime.NumCPU()+1, maxRanks))
+	want := "goccl (us) goccl-c (us)"
+	if exec.Command("git", "rev-parse", "HEAD").Run() == nil {
+		flags += " --baseline HEAD"
+		want += " baseline (us) baseline ratio"
+	}
+	out, err := execute(t, flags)
+	if err != nil || strings.Count(strings.Join(strings.Fields(out), " "), want) != len(collectives) {
+		t.Errorf("got %v and:\n%s", err, out)
+	}
+}
+
 func TestGoLoopChecksEveryElement(t *testing.T) {
 	l := loop{patterns: make([][2 * period]float32, 2)}
 	for i := range 2 * period {
@@ -317,14 +363,14 @@ func TestCLoop(t *testing.T) {
 	}
 	build := func(flags ...string) string {
 		program := filepath.Join(t.TempDir(), "loop")
-		if err := buildLoop(t.Context(), program, append(flags, "-Itestdata")...); err != nil {
+		if err := buildLoop(t.Context(), program, mpiCalls, append(flags, "-Itestdata")...); err != nil {
 			t.Fatal(err)
 		}
 		return program
 	}
 	run := func(program string, c collective) (record, error) {
 		dir := runDir(t.TempDir())
-		p := plan{batches: 2, batch: time.Microsecond, steps: []step{c.step(8, 0, 1), c.step(4000, 0, 1)}}
+		p := plan{backToBack: 2, batches: 2, batch: time.Microsecond, steps: []step{c.step(8, 0, 1), c.step(4000, 0, 1)}}
 		if err := errors.Join(dir.writePlan(0, p), os.WriteFile(dir.sharedPagePath(), make([]byte, sharedPageSize), 0o600)); err != nil {
 			t.Fatal(err)
 		}
@@ -339,7 +385,7 @@ func TestCLoop(t *testing.T) {
 		if err != nil || r.Version != "Solo MPI 1" || len(r.CPUs) == 0 {
 			t.Errorf("%s: got %+v and error %v", c.name, r, err)
 		}
-		if c.name != "broadcast" { // its root receives nothing
+		if c.name != "broadcast" && !c.noData { // the root of a broadcast receives nothing
 			_, err = run(faulty, c)
 			wantError(t, err, "wrong result in "+c.name+" of 4000 bytes")
 		}

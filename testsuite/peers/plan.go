@@ -21,6 +21,7 @@ type runDir string
 // plan tells a rank's loop, in Go or in C, what to do.
 type plan struct {
 	oversubscribed bool          // ranks share CPUs, so a rank that waits must yield
+	backToBack     int           // calls in each timed region
 	batches        int           // per step, warm-up included
 	batch          time.Duration // how long a batch goes on
 	steps          []step
@@ -50,7 +51,7 @@ func (d runDir) recordPath(rank int) string {
 
 // writePlan writes words, which C reads easily:
 //
-//	OVERSUBSCRIBED BATCHES NANOSECONDS STEPS
+//	OVERSUBSCRIBED BACKTOBACK BATCHES NANOSECONDS STEPS
 //	COLLECTIVE SIZE DST SRC PARTS    for each step, followed by:
 //	DSTCOUNT SRCCOUNT                for each rank
 //	FROM START COUNT                 for each part
@@ -60,7 +61,7 @@ func (d runDir) writePlan(rank int, p plan) error {
 		oversubscribed = 1
 	}
 	var text bytes.Buffer
-	fmt.Fprintln(&text, oversubscribed, p.batches, int64(p.batch), len(p.steps))
+	fmt.Fprintln(&text, oversubscribed, p.backToBack, p.batches, int64(p.batch), len(p.steps))
 	for _, s := range p.steps {
 		fmt.Fprintln(&text, s.collective, s.size, s.dst, s.src, len(s.parts))
 		for i := range s.dstCounts {
@@ -86,7 +87,7 @@ func (d runDir) readPlan(rank, ranks int) (p plan, err error) {
 		}
 	}
 	var steps, parts int
-	scan(&p.oversubscribed, &p.batches, &p.batch, &steps)
+	scan(&p.oversubscribed, &p.backToBack, &p.batches, &p.batch, &steps)
 	for range steps {
 		s := step{dstCounts: make([]int, ranks), srcCounts: make([]int, ranks)}
 		scan(&s.collective, &s.size, &s.dst, &s.src, &parts)

@@ -4,8 +4,10 @@ package main
 
 import (
 	"bytes"
+	"cmp"
 	"fmt"
 	"io"
+	"slices"
 	"text/tabwriter"
 )
 
@@ -19,6 +21,12 @@ func (r *report) writeTable(w io.Writer) error {
 	for _, lib := range r.Libraries {
 		fmt.Fprintf(&out, "# %-10s %s (times include %.3f us of reading the clock)\n", lib.Name+":", lib.Version, lib.Clock)
 	}
+	if r.Baseline != "" {
+		fmt.Fprintf(&out, "# the baseline is the revision %s\n", r.Baseline)
+	}
+	if r.BackToBack > 1 {
+		fmt.Fprintf(&out, "# each time is the mean of %d calls back to back\n", r.BackToBack)
+	}
 	if r.Group > 0 {
 		fmt.Fprintf(&out, "# each time is that of %d all-reduces\n", r.Group)
 	}
@@ -27,11 +35,26 @@ func (r *report) writeTable(w io.Writer) error {
 			t.write(&out, c.Name, r)
 		}
 	}
-	if len(r.Libraries) > 1 && len(r.Collectives) > 1 {
-		r.writeSummary(&out)
+	if len(r.Collectives) > 1 {
+		for _, kind := range r.ratioKinds() {
+			r.writeSummary(&out, kind)
+		}
 	}
 	_, err := out.WriteTo(w)
 	return err
+}
+
+// ratioKinds returns those that the report shows.
+func (r *report) ratioKinds() []ratioKind {
+	var kinds []ratioKind
+	for _, kind := range ratioKinds {
+		hasKind := func(t table) bool { return len(t.Results) > 0 && kind.of(t.Results[0]) > 0 }
+		if !r.Forms && slices.ContainsFunc(r.Collectives, func(c collectiveReport) bool { return slices.ContainsFunc(c.Tables, hasKind) }) {
+			kind.ahead = cmp.Or(kind.ahead, r.Libraries[0].Name)
+			kinds = append(kinds, kind)
+		}
+	}
+	return kinds
 }
 
 func newColumns(out io.Writer) *tabwriter.Writer {
@@ -53,8 +76,10 @@ func (t table) write(out *bytes.Buffer, collective string, r *report) {
 	}
 	if !t.Complete {
 		fmt.Fprintln(out, "# some sizes had too few batches at this distance; raise --rounds")
-	} else if len(libraries) > 1 && !r.Forms {
-		fmt.Fprintf(out, "# geometric mean of the ratios: %s (above 1, %s is ahead)\n", formatRatio(t.GeometricMean), libraries[0].Name)
+	} else {
+		for _, kind := range r.ratioKinds() {
+			fmt.Fprintf(out, "# geometric mean of the %ss: %s (above 1, %s is ahead)\n", kind.name, formatRatio(*kind.mean(&t)), kind.ahead)
+		}
 	}
 	if len(t.Results) > 0 && t.Results[0].Simulated != nil {
 		t.writeRatios(out, "simulated time over measured time", libraries[1:], func(res result, name string) float64 { return res.Simulated[name] / res.Times[name] })
@@ -82,17 +107,19 @@ func (t table) writeRatios(out *bytes.Buffer, title string, libraries []libraryR
 }
 
 func (t table) writeRows(out *bytes.Buffer, r *report) {
-	libraries, rivals := r.Libraries, len(r.Libraries)-1
-	if r.Forms {
-		rivals = 0
+	libraries, kinds, rivals := r.Libraries, r.ratioKinds(), 0
+	for _, lib := range libraries[1:] {
+		if isRival(lib.Name) && !r.Forms {
+			rivals++
+		}
 	}
 	columns := newColumns(out)
-	endRow := func(rival, ratio, share, limit string) {
+	endRow := func(rival, share, limit string, ratio func(ratioKind) string) {
 		if rivals > 1 {
 			fmt.Fprint(columns, rival, "\t")
 		}
-		if rivals > 0 {
-			fmt.Fprint(columns, ratio, "\t")
+		for _, kind := range kinds {
+			fmt.Fprint(columns, ratio(kind), "\t")
 		}
 		if t.Results[0].LinkShare > 0 {
 			fmt.Fprint(columns, share, "\t")
@@ -106,7 +133,7 @@ func (t table) writeRows(out *bytes.Buffer, r *report) {
 	for _, lib := range libraries {
 		fmt.Fprintf(columns, "%s (us)\t", lib.Name)
 	}
-	endRow("fastest rival", "ratio", "of the link", "limit: "+r.Limit+" (us)")
+	endRow("fastest rival", "of the link", "limit: "+r.Limit+" (us)", func(kind ratioKind) string { return kind.name })
 	for _, res := range t.Results {
 		fmt.Fprintf(columns, "%s\t", formatSize(res.Size))
 		for _, lib := range libraries {
@@ -116,14 +143,14 @@ func (t table) writeRows(out *bytes.Buffer, r *report) {
 		if res.Limit > 0 {
 			limit = fmt.Sprintf("%.3f", res.Limit)
 		}
-		endRow(res.Rival, formatRatio(res.Ratio), fmt.Sprintf("%.1f%%", 100*res.LinkShare), limit)
+		endRow(res.Rival, fmt.Sprintf("%.1f%%", 100*res.LinkShare), limit, func(kind ratioKind) string { return formatRatio(kind.of(res)) })
 	}
 	columns.Flush()
 }
 
 // writeSummary writes a row for each collective and a column for each placement.
-func (r *report) writeSummary(out *bytes.Buffer) {
-	fmt.Fprintln(out, "\n# geometric means of the ratios (above 1, goccl is ahead; - lacks a size)")
+func (r *report) writeSummary(out *bytes.Buffer, kind ratioKind) {
+	fmt.Fprintf(out, "\n# geometric means of the %ss (above 1, %s is ahead; - lacks a size)\n", kind.name, kind.ahead)
 	columns := newColumns(out)
 	fmt.Fprint(columns, "collective\t")
 	for _, t := range r.Collectives[0].Tables {
@@ -138,7 +165,7 @@ func (r *report) writeSummary(out *bytes.Buffer) {
 		for _, t := range c.Tables {
 			mean := "-"
 			if t.Complete {
-				mean = formatRatio(t.GeometricMean)
+				mean = formatRatio(*kind.mean(&t))
 			}
 			fmt.Fprint(columns, mean, "\t")
 		}

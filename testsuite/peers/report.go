@@ -14,7 +14,9 @@ import (
 type report struct {
 	Ranks       int                `json:"ranks"`
 	Rounds      int                `json:"rounds"`
-	Group       int                `json:"group,omitzero"` // all-reduces in each time
+	Group       int                `json:"group,omitzero"`    // all-reduces in each time
+	BackToBack  int                `json:"back_to_back"`      // calls in each timed region
+	Baseline    string             `json:"baseline,omitzero"` // its git revision
 	Forms       bool               `json:"forms,omitzero"`
 	Limit       string             `json:"limit,omitzero"` // its name
 	Memory      string             `json:"memory"`
@@ -37,6 +39,8 @@ type table struct {
 	Results       []result `json:"results"`
 	Complete      bool     `json:"complete"` // it has every size
 	GeometricMean float64  `json:"ratio_geometric_mean,omitzero"`
+	CMean         float64  `json:"c_ratio_geometric_mean,omitzero"`
+	BaselineMean  float64  `json:"baseline_ratio_geometric_mean,omitzero"`
 }
 
 type libraryReport struct {
@@ -46,11 +50,13 @@ type libraryReport struct {
 }
 
 type result struct {
-	Size  int                `json:"size_bytes"`
-	Times map[string]float64 `json:"time_us"`        // by library
-	Rival string             `json:"rival,omitzero"` // the fastest library after the first
-	Ratio float64            `json:"ratio,omitzero"` // the rival's time over the first library's
-	Limit float64            `json:"limit_us,omitzero"`
+	Size          int                `json:"size_bytes"`
+	Times         map[string]float64 `json:"time_us"`                 // by library
+	Rival         string             `json:"rival,omitzero"`          // the fastest library after the first that is not another build of it
+	Ratio         float64            `json:"ratio,omitzero"`          // the rival's time over the first library's
+	CRatio        float64            `json:"c_ratio,omitzero"`        // the rival's time over the C library's
+	BaselineRatio float64            `json:"baseline_ratio,omitzero"` // the baseline's time over the first library's
+	Limit         float64            `json:"limit_us,omitzero"`
 	// LinkShare is the time that the bare payload would take on a link, over the first library's.
 	LinkShare float64            `json:"link_share,omitzero"`
 	Simulated map[string]float64 `json:"simulated_us,omitzero"` // by algorithm
@@ -59,34 +65,39 @@ type result struct {
 // newReport sums up libraries, the first of which is goccl. limit may be nil.
 func newReport(opts options, binding [][]int, libraries []*library, limit *library) *report {
 	r := &report{
-		Ranks:   opts.ranks,
-		Rounds:  opts.rounds,
-		Group:   opts.group,
-		Forms:   opts.forms,
-		Memory:  opts.memory,
-		Network: opts.network,
-		CPU:     cpuModel(),
-		Binding: binding,
+		Ranks:      opts.ranks,
+		Rounds:     opts.rounds,
+		Group:      opts.group,
+		BackToBack: opts.backToBack,
+		Baseline:   opts.baseline,
+		Forms:      opts.forms,
+		Memory:     opts.memory,
+		Network:    opts.network,
+		CPU:        cpuModel(),
+		Binding:    binding,
 	}
 	for _, lib := range libraries {
 		version := strings.Join(strings.Fields(lib.version), " ")
 		r.Libraries = append(r.Libraries, libraryReport{lib.name, version, median(lib.clock) / 1e3})
 	}
 	all := placements(libraries)
-	for i, c := range opts.collectives {
+	first := 0 // the collective's first step
+	for _, c := range opts.collectives {
+		sizes := c.sizes(opts.sizes)
 		tables := make([]table, len(all))
 		for j, p := range all {
-			tables[j] = newTable(p, i*len(opts.sizes), opts.sizes, libraries)
+			tables[j] = newTable(p, first, sizes, libraries)
 			for k := range tables[j].Results {
 				res := &tables[j].Results[k]
 				res.LinkShare = opts.linkTime(c.name, res.Size) / res.Times[libraries[0].name]
 				if limit != nil {
 					r.Limit, tables[j].RoundTrip = limit.name, p.microseconds(limit.trips)
-					res.Limit = p.microseconds(limit.batches[i*len(opts.sizes)+slices.Index(opts.sizes, res.Size)])
+					res.Limit = p.microseconds(limit.batches[first+slices.Index(sizes, res.Size)])
 				}
 			}
 		}
 		r.Collectives = append(r.Collectives, collectiveReport{c.name, tables})
+		first += len(sizes)
 	}
 	return r
 }
@@ -95,8 +106,7 @@ func newReport(opts options, binding [][]int, libraries []*library, limit *libra
 // size at which some library has too few batches in p.
 func newTable(p placement, first int, sizes []int, libraries []*library) table {
 	t := table{Distance: p.distance / 1e3}
-	goccl, peers := libraries[0], libraries[1:]
-	logs := 0.0
+	goccl := libraries[0]
 	for i, size := range sizes {
 		res := result{Size: size, Times: map[string]float64{}}
 		for _, lib := range libraries {
@@ -107,19 +117,51 @@ func newTable(p placement, first int, sizes []int, libraries []*library) table {
 		if len(res.Times) < len(libraries) {
 			continue
 		}
-		for _, peer := range peers {
-			if res.Rival == "" || res.Times[peer.name] < res.Times[res.Rival] {
-				res.Rival, res.Ratio = peer.name, res.Times[peer.name]/res.Times[goccl.name]
+		for _, lib := range libraries[1:] {
+			if isRival(lib.name) && (res.Rival == "" || res.Times[lib.name] < res.Times[res.Rival]) {
+				res.Rival = lib.name
 			}
 		}
+		res.Ratio = res.timeRatio(res.Rival, goccl.name)
+		res.CRatio = res.timeRatio(res.Rival, cBuild)
+		res.BaselineRatio = res.timeRatio(baselineBuild, goccl.name)
 		t.Results = append(t.Results, res)
-		logs += math.Log(res.Ratio)
-	}
-	if len(peers) > 0 && len(t.Results) == len(sizes) {
-		t.GeometricMean = math.Exp(logs / float64(len(sizes)))
 	}
 	t.Complete = len(t.Results) == len(sizes)
+	if t.Complete {
+		for _, kind := range ratioKinds {
+			logs := 0.0
+			for _, res := range t.Results {
+				logs += math.Log(kind.of(res))
+			}
+			*kind.mean(&t) = math.Exp(logs / float64(len(sizes)))
+		}
+	}
 	return t
+}
+
+func isRival(library string) bool { return library != cBuild && library != baselineBuild }
+
+// timeRatio returns one library's time over another's, or 0 if either did not run.
+func (res result) timeRatio(library, other string) float64 {
+	if res.Times[other] == 0 {
+		return 0
+	}
+	return res.Times[library] / res.Times[other]
+}
+
+// ratioKind is one of the ratios that a result may have. Each is 0 if the run lacks one of its two libraries.
+type ratioKind struct {
+	name  string
+	ahead string // the library that is ahead if the ratio is above 1, or "" for the first
+	of    func(result) float64
+	mean  func(*table) *float64
+}
+
+var ratioKinds = []ratioKind{
+	{"ratio", "", func(r result) float64 { return r.Ratio }, func(t *table) *float64 { return &t.GeometricMean }},
+	{"C ratio", cBuild, func(r result) float64 { return r.CRatio }, func(t *table) *float64 { return &t.CMean }},
+	{"baseline ratio", "", func(r result) float64 { return r.BaselineRatio }, func(t *table) *float64 { return &t.BaselineMean }},
 }
 
 func median(values []float64) float64 {

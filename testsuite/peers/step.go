@@ -4,7 +4,7 @@ package main
 
 import "slices"
 
-// root is the root of every collective that has one. It is ROOT in c/loop.c.
+// root is the root of every collective that has one. It is ROOT in c/step.h.
 const root = 0
 
 // step is one rank's part in one collective at one size, in elements. Both
@@ -29,6 +29,7 @@ type part struct {
 type collective struct {
 	name   string
 	uneven bool
+	noData bool
 	shape  func(s *step, j job)
 }
 
@@ -52,6 +53,16 @@ var collectives = []collective{
 	{name: "allgatherv", shape: gatherShape, uneven: true},
 	{name: "reducescatterv", shape: reduceScatterShape, uneven: true},
 	{name: "alltoallv", shape: allToAllShape, uneven: true},
+	{name: "barrier", shape: func(*step, job) {}, noData: true},
+	{name: "iallreduce", shape: allReduceShape},
+}
+
+// sizes returns the sizes at which c is timed, given those of --sizes.
+func (c collective) sizes(asked []int) []int {
+	if c.noData {
+		return []int{0}
+	}
+	return asked
 }
 
 func collectiveNames() []string {

@@ -1,9 +1,7 @@
-// One MPI rank of the benchmark. This file and ../loop.go must do the same: change
+// One rank of the benchmark. This file and ../loop.go must do the same: change
 // both or neither. ../plan.go describes the plan and the record.
-// It is compiled after call.c, as one text.
 
 #include <fcntl.h>
-#include <mpi.h>
 #include <sched.h>
 #include <stdatomic.h>
 #include <stdint.h>
@@ -21,7 +19,7 @@ static struct shared_page {
 	_Atomic uint64_t last_call;
 } *shared_page;
 
-static int oversubscribed, batches, step_count;
+static int oversubscribed, back_to_back, batches, step_count;
 static long long batch_time;
 static struct step *steps;
 static uint64_t calls_made, arrivals;
@@ -29,7 +27,7 @@ static float (*patterns)[2 * PERIOD]; // each rank's input, then their sum
 
 static void fail(const char *what) {
 	fprintf(stderr, "rank %d: %s\n", rank, what);
-	MPI_Abort(MPI_COMM_WORLD, 1);
+	library_abort();
 	exit(1);
 }
 
@@ -54,10 +52,8 @@ static void spin_barrier(void) {
 			sched_yield();
 		// MPI may hold back a message that a peer needs until this rank calls it
 		// again. A wait this long is far beyond the skew of a timed call.
-		if (spins % (oversubscribed ? 1u << 12 : 1u << 24) == 0) {
-			int found;
-			MPI_Iprobe(MPI_ANY_SOURCE, MPI_ANY_TAG, MPI_COMM_WORLD, &found, MPI_STATUS_IGNORE);
-		}
+		if (spins % (oversubscribed ? 1u << 12 : 1u << 24) == 0)
+			library_progress();
 	}
 }
 
@@ -93,6 +89,33 @@ static void fail_step(const char *what, const struct step *s) {
 	fail(text);
 }
 
+// Returns NULL for an unknown collective.
+static call find_call(const char *collective) {
+	static const struct {
+		const char *name;
+		call call;
+	} calls[] = {
+		{"allreduce", allreduce},
+		{"broadcast", broadcast},
+		{"reduce", reduce},
+		{"allgather", allgather},
+		{"reducescatter", reducescatter},
+		{"gather", gather},
+		{"scatter", scatter},
+		{"alltoall", alltoall},
+		{"sendrecv", sendrecv},
+		{"allgatherv", allgatherv},
+		{"reducescatterv", reducescatterv},
+		{"alltoallv", alltoallv},
+		{"barrier", barrier},
+		{"iallreduce", iallreduce},
+	};
+	for (size_t i = 0; i < sizeof calls / sizeof *calls; i++)
+		if (strcmp(calls[i].name, collective) == 0)
+			return calls[i].call;
+	return NULL;
+}
+
 static double run_batch(const struct step *s) {
 	call timed = find_call(s->collective);
 	if (!timed)
@@ -105,10 +128,12 @@ static double run_batch(const struct step *s) {
 
 		spin_barrier();
 		int64_t start = now();
-		int err = timed(s);
+		int err = 0;
+		for (int i = 0; i < back_to_back && !err; i++)
+			err = timed(s);
 		int64_t end = now();
-		if (err != MPI_SUCCESS)
-			fail_step("MPI failed", s);
+		if (err)
+			fail_step("the call failed", s);
 		total += end - start;
 		if (rank == 0 && end >= deadline)
 			atomic_store(&shared_page->last_call, calls_made);
@@ -118,7 +143,7 @@ static double run_batch(const struct step *s) {
 		if (!holds(dst, s, shift))
 			fail_step("wrong result", s);
 		if (last)
-			return (double)total / calls;
+			return (double)total / calls / back_to_back;
 	}
 }
 
@@ -158,11 +183,15 @@ static int read_step(FILE *in, struct step *s) {
 	s->src_counts = allocate(ranks, sizeof(int));
 	s->dst_starts = allocate(ranks + 1, sizeof(int));
 	s->src_starts = allocate(ranks + 1, sizeof(int));
+	s->wide_dst_counts = allocate(ranks, sizeof(size_t));
+	s->wide_src_counts = allocate(ranks, sizeof(size_t));
 	for (int i = 0; i < ranks; i++) {
 		if (fscanf(in, "%d %d", &s->dst_counts[i], &s->src_counts[i]) != 2)
 			return 0;
 		s->dst_starts[i + 1] = s->dst_starts[i] + s->dst_counts[i];
 		s->src_starts[i + 1] = s->src_starts[i] + s->src_counts[i];
+		s->wide_dst_counts[i] = s->dst_counts[i];
+		s->wide_src_counts[i] = s->src_counts[i];
 	}
 	s->parts = allocate(s->part_count, sizeof *s->parts);
 	for (struct part *p = s->parts; p < s->parts + s->part_count; p++)
@@ -175,7 +204,7 @@ static void read_plan(const char *dir) {
 	char path[PAGE];
 	snprintf(path, sizeof path, "%s/plan-%d", dir, rank);
 	FILE *in = fopen(path, "r");
-	if (!in || fscanf(in, "%d %d %lld %d", &oversubscribed, &batches, &batch_time, &step_count) != 4)
+	if (!in || fscanf(in, "%d %d %d %lld %d", &oversubscribed, &back_to_back, &batches, &batch_time, &step_count) != 5)
 		fail("cannot read the plan");
 	steps = allocate(step_count, sizeof *steps);
 	for (int i = 0; i < step_count; i++)
@@ -210,10 +239,7 @@ static void prepare(const char *dir) {
 
 // Prints the first line of the library's version, up to a comma, as JSON text.
 static void print_version(FILE *out) {
-	static char version[MPI_MAX_LIBRARY_VERSION_STRING];
-	int length;
-	MPI_Get_library_version(version, &length);
-	for (const char *c = version; *c && *c != '\n' && *c != ','; c++)
+	for (const char *c = library_version(); *c && *c != '\n' && *c != ','; c++)
 		fputc(*c < ' ' || *c == '"' || *c == '\\' ? ' ' : *c, out);
 }
 
@@ -250,9 +276,7 @@ static void write_record(const char *dir, const double *means, const double *dis
 }
 
 int main(int argc, char **argv) {
-	MPI_Init(&argc, &argv);
-	MPI_Comm_rank(MPI_COMM_WORLD, &rank);
-	MPI_Comm_size(MPI_COMM_WORLD, &ranks);
+	library_init(&argc, &argv);
 	if (argc != 2)
 		fail("usage: loop DIR");
 	const char *dir = argv[1];
@@ -260,7 +284,8 @@ int main(int argc, char **argv) {
 	prepare(dir);
 	double *means = allocate(step_count * batches, sizeof(double));
 	double *distances = allocate(step_count * batches, sizeof(double));
-	MPI_Barrier(MPI_COMM_WORLD);
+	if (barrier(NULL))
+		fail("the first barrier failed");
 
 	for (int step = 0; step < step_count; step++)
 		for (int batch = 0; batch < batches; batch++) {
@@ -268,6 +293,6 @@ int main(int argc, char **argv) {
 			distances[step * batches + batch] = distance();
 		}
 	write_record(dir, means, distances);
-	MPI_Finalize();
+	library_finalize();
 	return 0;
 }

@@ -11,9 +11,11 @@
 
 enum { MPI_SUCCESS, MPI_MAX_LIBRARY_VERSION_STRING = 64 };
 
+typedef int MPI_Request;
+
 #define MPI_Init(argc, argv) (void)0
 #define MPI_Finalize() (void)0
-#define MPI_Barrier(comm) (void)0
+#define MPI_Barrier(comm) MPI_SUCCESS
 #define MPI_Abort(comm, status) exit(status)
 #define MPI_Comm_rank(comm, rank) (*(rank) = 0)
 #define MPI_Comm_size(comm, size) (*(size) = 1)
@@ -27,6 +29,8 @@ static int move(const float *src, float *dst, int count) {
 
 #define MPI_Bcast(buf, count, ...) MPI_SUCCESS
 #define MPI_Allreduce(src, dst, count, ...) move(src, dst, count)
+#define MPI_Iallreduce(src, dst, count, ...) move(src, dst, count)
+#define MPI_Wait(request, status) MPI_SUCCESS
 #define MPI_Reduce(src, dst, count, ...) move(src, dst, count)
 #define MPI_Reduce_scatter_block(src, dst, count, ...) move(src, dst, count)
 #define MPI_Reduce_scatter(src, dst, counts, ...) move(src, dst, (counts)[0])

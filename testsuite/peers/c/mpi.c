@@ -1,33 +1,39 @@
-// MPI's call for each collective. This file and ../call.go must make the same calls.
-// It is compiled with loop.c after it, as one text.
+// MPI's calls. This file and ../call.go must make the same calls.
 
-#define _GNU_SOURCE
 #include <mpi.h>
-#include <string.h>
 
-enum { ROOT = 0 };
+static void library_init(int *argc, char ***argv) {
+	MPI_Init(argc, argv);
+	MPI_Comm_rank(MPI_COMM_WORLD, &rank);
+	MPI_Comm_size(MPI_COMM_WORLD, &ranks);
+}
 
-// ../step.go describes these. MPI also wants to know where each block starts.
-struct part {
-	int from, start, count;
-};
+static void library_progress(void) {
+	int found;
+	MPI_Iprobe(MPI_ANY_SOURCE, MPI_ANY_TAG, MPI_COMM_WORLD, &found, MPI_STATUS_IGNORE);
+}
 
-struct step {
-	char collective[32];
-	long long size;
-	int dst, src, part_count;
-	int *dst_counts, *src_counts, *dst_starts, *src_starts;
-	struct part *parts;
-};
+static const char *library_version(void) {
+	static char version[MPI_MAX_LIBRARY_VERSION_STRING];
+	int length;
+	MPI_Get_library_version(version, &length);
+	return version;
+}
 
-typedef int (*call)(const struct step *);
+static void library_finalize(void) { MPI_Finalize(); }
 
-static int rank, ranks, next, previous;
-static float *dst, *src;
+static void library_abort(void) { MPI_Abort(MPI_COMM_WORLD, 1); }
 
 static int allreduce(const struct step *s) {
 	return MPI_Allreduce(src, dst, s->src, MPI_FLOAT, MPI_SUM, MPI_COMM_WORLD);
 }
+
+static int iallreduce(const struct step *s) {
+	MPI_Request request;
+	return MPI_Iallreduce(src, dst, s->src, MPI_FLOAT, MPI_SUM, MPI_COMM_WORLD, &request) || MPI_Wait(&request, MPI_STATUS_IGNORE);
+}
+
+static int barrier(const struct step *s) { return MPI_Barrier(MPI_COMM_WORLD); }
 
 static int broadcast(const struct step *s) {
 	return MPI_Bcast(rank == ROOT ? src : dst, rank == ROOT ? s->src : s->dst, MPI_FLOAT, ROOT, MPI_COMM_WORLD);
@@ -71,29 +77,4 @@ static int reducescatterv(const struct step *s) {
 
 static int alltoallv(const struct step *s) {
 	return MPI_Alltoallv(src, s->src_counts, s->src_starts, MPI_FLOAT, dst, s->dst_counts, s->dst_starts, MPI_FLOAT, MPI_COMM_WORLD);
-}
-
-// Returns NULL for an unknown collective.
-static call find_call(const char *collective) {
-	static const struct {
-		const char *name;
-		call call;
-	} calls[] = {
-		{"allreduce", allreduce},
-		{"broadcast", broadcast},
-		{"reduce", reduce},
-		{"allgather", allgather},
-		{"reducescatter", reducescatter},
-		{"gather", gather},
-		{"scatter", scatter},
-		{"alltoall", alltoall},
-		{"sendrecv", sendrecv},
-		{"allgatherv", allgatherv},
-		{"reducescatterv", reducescatterv},
-		{"alltoallv", alltoallv},
-	};
-	for (size_t i = 0; i < sizeof calls / sizeof *calls; i++)
-		if (strcmp(calls[i].name, collective) == 0)
-			return calls[i].call;
-	return NULL;
 }
