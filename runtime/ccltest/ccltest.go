@@ -45,13 +45,13 @@ func (j Job) Run(t testing.TB, f func(ctx context.Context, c *ccl.Comm) error) {
 	// Unlike t.Context, this one also works in a function passed to t.Cleanup.
 	ctx, cancel := context.WithCancel(context.Background())
 	defer cancel()
-	faults, err := newSaboteur(j.Faults, max(j.Size, len(j.Hosts), 0))
+	faults, err := newInjector(j.Faults, max(j.Size, len(j.Hosts), 0))
 	if err != nil {
 		t.Fatalf("ccltest: %v", err)
 	}
 	joining := ctx
 	if len(j.Faults) > 0 {
-		joining = comm.WithSaboteur(ctx, faults.strike)
+		joining = comm.WithWrappers(ctx, faults.wrappers)
 	}
 	comms, err := j.connect(joining)
 	if err != nil {
@@ -67,7 +67,7 @@ func (j Job) Run(t testing.TB, f func(ctx context.Context, c *ccl.Comm) error) {
 			c.Abort()
 		}
 		ranks.Go(func() {
-			defer faults.retire()
+			defer faults.markDone()
 			err := errGoexit
 			defer func() {
 				if p := recover(); p != nil {
@@ -81,7 +81,8 @@ func (j Job) Run(t testing.TB, f func(ctx context.Context, c *ccl.Comm) error) {
 					_ = c.Close()
 				}
 			}()
-			if err = f(ctx, c); faults.hasKilled(rank) {
+			err = f(ctx, c)
+			if faults.ranks[rank].killed.Load() {
 				err = nil
 			}
 		})

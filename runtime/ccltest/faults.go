@@ -1,13 +1,12 @@
 package ccltest
 
 import (
-	"context"
 	"fmt"
 	"slices"
-	"sync"
+	"sync/atomic"
 	"time"
 
-	"github.com/goccl/goccl/runtime/internal/membership"
+	"github.com/goccl/goccl/runtime/internal/comm"
 )
 
 // A Fault strikes as a rank begins its collective number step. Steps count from 1,
@@ -45,19 +44,17 @@ func Delay(rank, step int, d time.Duration) Fault { return Fault{delay, []int{ra
 // A job may have one partition.
 func Partition(step int, ranks ...int) Fault { return Fault{partition, slices.Clone(ranks), step, 0} }
 
-// saboteur deals a job's faults.
-type saboteur struct {
+// injector injects a job's faults.
+type injector struct {
 	faults []Fault
+	ranks  []*faultyRank
 
-	mu     sync.Mutex
-	steps  []int // by rank
-	killed []bool
-	// awake counts the ranks that have neither ended nor stalled for good. asleep is closed when it is 0.
-	awake  int
-	asleep chan struct{}
+	// running counts the ranks that have neither ended nor stalled for good. allDone is closed when it is 0.
+	running atomic.Int64
+	allDone chan struct{}
 }
 
-func newSaboteur(faults []Fault, size int) (*saboteur, error) {
+func newInjector(faults []Fault, size int) (*injector, error) {
 	partitions := 0
 	for _, f := range faults {
 		if f.kind == partition {
@@ -74,73 +71,28 @@ func newSaboteur(faults []Fault, size int) (*saboteur, error) {
 			return nil, fmt.Errorf("the job has more than one %s", f.kind)
 		}
 	}
-	return &saboteur{faults: faults, steps: make([]int, size), killed: make([]bool, size), awake: size, asleep: make(chan struct{})}, nil
+	in := &injector{faults: faults, allDone: make(chan struct{})}
+	in.running.Store(int64(size))
+	for rank := range size {
+		in.ranks = append(in.ranks, &faultyRank{injector: in, rank: rank, lastSeq: map[uint64]uint32{}, groups: map[uint64]*group{}})
+	}
+	return in, nil
 }
 
-// strike is a comm.Saboteur.
-func (s *saboteur) strike(ctx context.Context, rank int, group *membership.Group, live []int) {
-	s.mu.Lock()
-	s.steps[rank]++
-	step := s.steps[rank]
-	s.mu.Unlock()
-	for _, f := range s.faults {
-		switch {
-		case f.kind == partition && step >= f.step:
-			s.cut(ctx, f.ranks, rank, group, live)
-		case step != f.step || f.ranks[0] != rank:
-		case f.kind == kill:
-			s.mu.Lock()
-			s.killed[rank] = true
-			s.mu.Unlock()
-			group.Crash()
-		case f.kind == stall && f.lasts == 0:
-			s.retire()
-			group.Freeze(func() { <-s.asleep })
-		case f.kind == stall:
-			group.Freeze(func() { time.Sleep(f.lasts) })
-		case f.kind == delay:
-			time.Sleep(f.lasts)
-		}
-	}
-}
+func (in *injector) wrappers(rank int) comm.Wrappers { return in.ranks[rank].wrappers() }
 
-// cut keeps the ranks of one side out of a call that spans both, until they have missed the other.
-func (s *saboteur) cut(ctx context.Context, side []int, rank int, group *membership.Group, live []int) {
-	across := func(other int) bool { return slices.Contains(side, other) != slices.Contains(side, rank) }
-	var others []int
-	for other := range s.steps {
-		if across(other) {
-			others = append(others, other)
-		}
+// markDone counts a rank that will keep no stalled one waiting.
+func (in *injector) markDone() {
+	if in.running.Add(-1) == 0 {
+		close(in.allDone)
 	}
-	group.Deafen(others)
-	far := slices.DeleteFunc(live, func(member int) bool { return !across(group.WorldRanks()[member]) })
-	missed := func(member int) bool { return group.PeerExit(member) != nil }
-	for slices.Contains(side, rank) && len(far) > 0 && !slices.ContainsFunc(far, missed) && group.AsyncError() == nil && ctx.Err() == nil {
-		time.Sleep(time.Millisecond)
-	}
-}
-
-// retire counts a rank that will keep no stalled one waiting.
-func (s *saboteur) retire() {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if s.awake--; s.awake == 0 {
-		close(s.asleep)
-	}
-}
-
-func (s *saboteur) hasKilled(rank int) bool {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	return s.killed[rank]
 }
 
 // missed returns an error for a fault that never struck. All ranks must have ended.
-func (s *saboteur) missed() error {
-	for _, f := range s.faults {
-		if !slices.ContainsFunc(f.ranks, func(rank int) bool { return s.steps[rank] >= f.step }) {
-			return fmt.Errorf("%s of %v never struck: it is at step %d, and rank %d began %d", f.kind, f.ranks, f.step, f.ranks[0], s.steps[f.ranks[0]])
+func (in *injector) missed() error {
+	for _, f := range in.faults {
+		if !slices.ContainsFunc(f.ranks, func(rank int) bool { return in.ranks[rank].stepsBegun() >= f.step }) {
+			return fmt.Errorf("%s of %v never struck: it is at step %d, and rank %d began %d", f.kind, f.ranks, f.step, f.ranks[0], in.ranks[f.ranks[0]].stepsBegun())
 		}
 	}
 	return nil

@@ -95,6 +95,24 @@ func TestImportsPointOneWay(t *testing.T) {
 	}
 }
 
+// The simulator is the one exception: it reads the sizes of shared memory's chunks.
+func TestOnlyCommNamesATransport(t *testing.T) {
+	const transports = module + "runtime/internal/transport/"
+	for _, line := range goTool(t, nil, "list", "-f", `{{.ImportPath}} {{join .Imports " "}}`, "./...") {
+		paths := strings.Fields(line)
+		for _, imported := range paths[1:] {
+			name, isTransport := strings.CutPrefix(imported, transports)
+			switch {
+			case !isTransport, name == "transporttest":
+			case paths[0] == module+"runtime/internal/comm":
+			case paths[0] == module+"runtime/sim" && name == "shm":
+			default:
+				t.Errorf("%s may not import %s", paths[0], imported)
+			}
+		}
+	}
+}
+
 func TestCCLDependsOnlyOnGolangXModules(t *testing.T) {
 	for _, path := range goTool(t, nil, "list", "-deps", "-f", "{{if not .Standard}}{{.ImportPath}}{{end}}", "./runtime/ccl") {
 		if !strings.HasPrefix(path, module) && !strings.HasPrefix(path, "golang.org/x/") {

@@ -10,8 +10,8 @@ import (
 	"github.com/goccl/goccl/generated/errcode"
 	"github.com/goccl/goccl/generated/tuning"
 	"github.com/goccl/goccl/runtime/internal/control"
+	"github.com/goccl/goccl/runtime/internal/control/route"
 	"github.com/goccl/goccl/runtime/internal/fault"
-	"github.com/goccl/goccl/runtime/internal/membership"
 	"github.com/goccl/goccl/runtime/topo"
 )
 
@@ -19,28 +19,28 @@ import (
 func onCores(sets ...[]int) []join {
 	var joins []join
 	for rank, cores := range sets {
-		c := Describe(&topo.Host{}, "", true, nil)
-		c.Cores, c.Confined = cores, false
+		c := Describe(&topo.Host{}, "", true, tuning.Protocols(), nil)
+		c.Cores, c.ProcessOnly = cores, false
 		joins = append(joins, join{Rank: rank, Process: randomName(), Capabilities: c})
 	}
 	return joins
 }
 
-func TestCrowding(t *testing.T) {
+func TestOversubscription(t *testing.T) {
 	apart := onCores([]int{0}, []int{0}, []int{0})
 	apart[0].Capabilities.Kernel = "another"
 	for name, c := range map[string]struct {
-		joins   []join
-		crowded bool
-		sharers int
+		joins          []join
+		oversubscribed bool
+		ranksPerCore   int
 	}{
-		"bound to a core each":      {onCores([]int{0}, []int{1}), false, 1},
-		"free on enough cores":      {onCores([]int{0, 1}, []int{0, 1}), false, 1},
-		"bound to one core":         {onCores([]int{3}, []int{3}), true, 2},
-		"8 ranks on 2 cores":        {onCores(slices.Repeat([][]int{{0, 1}}, 8)...), true, 4},
-		"only another host crowded": {apart, false, 2},
+		"bound to a core each":             {onCores([]int{0}, []int{1}), false, 1},
+		"free on enough cores":             {onCores([]int{0, 1}, []int{0, 1}), false, 1},
+		"bound to one core":                {onCores([]int{3}, []int{3}), true, 2},
+		"8 ranks on 2 cores":               {onCores(slices.Repeat([][]int{{0, 1}}, 8)...), true, 4},
+		"only another host oversubscribed": {apart, false, 2},
 	} {
-		if got, err := agree(c.joins, false); err != nil || got[0].Crowded != c.crowded || got[0].Sharers != c.sharers {
+		if got, err := agree(c.joins, false); err != nil || got[0].Oversubscribed != c.oversubscribed || got[0].RanksPerCore != c.ranksPerCore {
 			t.Errorf("%s: got %+v (%v)", name, got, err)
 		}
 	}
@@ -54,7 +54,7 @@ func TestProtocolsAreThoseAllCanRun(t *testing.T) {
 	}
 }
 
-func TestBuildsWithOtherFiguresAreRefused(t *testing.T) {
+func TestBuildsWithOtherConstantsAreRefused(t *testing.T) {
 	joins := onCores(nil, nil, nil)
 	joins[2].Capabilities.Agreed["built-in threshold depth"] = "1024"
 	if _, err := agree(joins, true); err == nil || !strings.Contains(err.Error(), "depth") || !slices.Equal(err.Ranks, []int{2}) {
@@ -62,14 +62,14 @@ func TestBuildsWithOtherFiguresAreRefused(t *testing.T) {
 	}
 }
 
-func TestTabulate(t *testing.T) {
+func TestBuildTable(t *testing.T) {
 	joins := onCores(nil, nil, nil, nil, nil, nil)
-	on := func(machine int, nic string, speed int64) *post {
-		return &post{membership.Address{Machine: machine}, nic, speed}
+	on := func(machine int, nic string, speed int64) *portInfo {
+		return &portInfo{route.Address{Machine: machine}, nic, speed}
 	}
 	joins[2].Capabilities.Shares = false
 	joins[4].Capabilities.Host, joins[5].Capabilities.Host = "named", "named"
-	got, err := tabulate(joins, []*post{on(0, "a", 80), on(0, "b", 80), on(0, "a", 80), on(3, "a", 800), on(0, "a", 0), on(5, "a", 0)})
+	got, err := buildTable(joins, []*portInfo{on(0, "a", 80), on(0, "b", 80), on(0, "a", 80), on(3, "a", 800), on(0, "a", 0), on(5, "a", 0)})
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -79,12 +79,28 @@ func TestTabulate(t *testing.T) {
 	}
 }
 
-func TestConfinedRanksAreNeighboursWithinAProcess(t *testing.T) {
+func TestTableCarriesEveryRanksDescriptors(t *testing.T) {
+	joins := onCores(nil, nil)
+	if got, err := buildTable(joins, nil); err != nil || got.Descriptors != nil {
+		t.Errorf("without descriptors, got %+v (%v)", got, err)
+	}
+	joins[1].Capabilities.Descriptors = [][]byte{nil, {7}}
+	table, failure := buildTable(joins, nil)
+	if failure != nil {
+		t.Fatal(failure)
+	}
+	world, err := newWorld(&Request{Size: 2}, &summary{}, table, nil, nil)
+	if err != nil || world.Descriptors(0) != nil || !bytes.Equal(world.Descriptors(1)[1], []byte{7}) {
+		t.Errorf("got %+v (%v)", world, err)
+	}
+}
+
+func TestProcessOnlyRanksAreLocalWithinAProcess(t *testing.T) {
 	joins := onCores(nil, nil, nil)
 	for rank, process := range []string{"a", "b", "a"} {
-		joins[rank].Process, joins[rank].Capabilities.Confined = process, true
+		joins[rank].Process, joins[rank].Capabilities.ProcessOnly = process, true
 	}
-	got, err := tabulate(joins, nil)
+	got, err := buildTable(joins, nil)
 	if want := []Site{{0, 0, -1, -1}, {0, 1, -1, -1}, {0, 0, -1, -1}}; err != nil || !slices.Equal(got.Sites, want) {
 		t.Errorf("got %+v, %v", got, err)
 	}
@@ -99,15 +115,15 @@ func TestNobodyTellsEverybody(t *testing.T) {
 		j.Rank, j.Capabilities.Stack = rank, fmt.Sprint(rank/perHost)
 		joins = append(joins, j)
 	}
-	rosters, err := agree(joins, false)
+	summaries, err := agree(joins, false)
 	if err != nil {
 		t.Fatal(err)
 	}
 	told := make([]int, size)
 	for rank := noRank; rank < size; rank++ {
-		first, end := heirs(rank, size)
-		if int64(end-first) > tuning.TableFanout.Value() || first <= rank || rank >= 0 && len(rosters[rank].Near) > perHost {
-			t.Fatalf("rank %d tells %d to %d, or has a long roster", rank, first, end)
+		first, end := children(rank, size)
+		if int64(end-first) > tuning.TableFanout.Value() || first <= rank || rank >= 0 && len(summaries[rank].SameMachine) > perHost {
+			t.Fatalf("rank %d tells %d to %d, or has a long summary", rank, first, end)
 		}
 		for ; first < end; first++ {
 			told[first]++
@@ -124,20 +140,20 @@ func TestWireVersionsMustMatch(t *testing.T) {
 		t.Fatal(err)
 	}
 	defer server.Close()
-	arrive := func(j join) (*guest, error) {
-		s := seeker{place: id.place(), key: control.Key{Secret: id.place().Secret}, me: j}
-		return s.arrive(t.Context())
+	tryJoin := func(j join) (*serverConn, error) {
+		s := client{place: id.place(), key: control.Key{Secret: id.place().Secret}, me: j}
+		return s.tryJoin(t.Context())
 	}
-	first, err := arrive(join{Wire: wireVersion, Rank: 0, Size: 2})
+	first, err := tryJoin(join{Wire: wireVersion, Rank: 0, Size: 2})
 	if err != nil {
 		t.Fatal(err)
 	}
 	defer first.conn.Close()
-	_, err = arrive(join{Wire: 99, Rank: 1, Size: 2})
+	_, err = tryJoin(join{Wire: 99, Rank: 1, Size: 2})
 	if err == nil {
 		t.Fatal("wire version 99 got in")
 	}
-	for _, e := range []*fault.Error{fault.From(err), first.listen()} {
+	for _, e := range []*fault.Error{fault.From(err), first.receive()} {
 		if e == nil || e.Code != errcode.Mismatch || !strings.Contains(e.Message, "rank 1 came with wire version 99") {
 			t.Errorf("got %v", e)
 		}

@@ -42,34 +42,34 @@ func newID() ID {
 // ServeID makes an id and starts its rendezvous. Without a network, only this machine's ranks can come.
 func ServeID(ctx context.Context, network *Network, expiry time.Duration) (id ID, _ *Server, err error) {
 	id = newID()
-	var door *route.Door
+	var listener *route.Listener
 	if network != nil {
-		if door, err = id.open(ctx, network); err != nil {
+		if listener, err = id.open(ctx, network); err != nil {
 			return ID{}, nil, err
 		}
 	}
-	s, err := id.serve(door, network != nil && network.TLS, expiry)
+	s, err := id.serve(listener, network != nil && network.TLS, expiry)
 	if err != nil {
 		return ID{}, nil, err
 	}
 	return id, s, nil
 }
 
-// serve starts the id's rendezvous. It takes over the door, which may be nil.
-func (id ID) serve(door *route.Door, tls bool, expiry time.Duration) (*Server, error) {
+// serve starts the id's rendezvous. It takes over the listener, which may be nil.
+func (id ID) serve(listener *route.Listener, tls bool, expiry time.Duration) (*Server, error) {
 	s, err := listen(id.place(), noRank)
 	if err != nil {
-		if door != nil {
-			door.Close()
+		if listener != nil {
+			listener.Close()
 		}
 		return nil, err
 	}
-	s.start(door, tls, expiry)
+	s.start(listener, tls, expiry)
 	return s, nil
 }
 
-// open writes where ranks can come that the id's name does not reach. It returns no door if they cannot.
-func (id *ID) open(ctx context.Context, n *Network) (*route.Door, error) {
+// open writes where ranks can come that the id's name does not reach. It returns no listener if they cannot.
+func (id *ID) open(ctx context.Context, n *Network) (*route.Listener, error) {
 	own, err := route.Interfaces()
 	if err != nil || len(own) == 0 {
 		return nil, nil // a sandbox, whose ranks can still meet
@@ -81,12 +81,12 @@ func (id *ID) open(ctx context.Context, n *Network) (*route.Door, error) {
 	if len(offer) > idLeastAddresses {
 		offer = n.likeliestFirst(ctx, own, offer)
 	}
-	door, err := n.Listen(own, offer, 0)
+	listener, err := n.Listen(own, offer, 0)
 	if err != nil {
 		return nil, err
 	}
-	id.setAddresses(offer, door.Port)
-	return door, nil
+	id.setAddresses(offer, listener.Port)
+	return listener, nil
 }
 
 // setAddresses writes the port, and those of the addresses that fit.

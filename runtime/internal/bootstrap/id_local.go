@@ -18,19 +18,19 @@ var localServers sync.Map
 // ServeLocalID makes an id and starts its rendezvous, which only this machine's ranks reach until ExposeID.
 func ServeLocalID(network *Network, expiry time.Duration) (id ID, err error) {
 	loopback := []netip.Addr{netip.AddrFrom4([4]byte{127, 0, 0, 1})}
-	var door *route.Door
+	var listener *route.Listener
 	var port uint16
 	if !control.HostWide {
-		door, err = route.Listen(loopback, 0)
+		listener, err = route.Listen(loopback, 0)
 		if err != nil {
 			return ID{}, err
 		}
-		port = door.Port
+		port = listener.Port
 	}
 	id = newID()
 	// An id with no address would tell its ranks that the whole job is on one host, which is not yet known.
 	id.setAddresses(loopback, port)
-	s, err := id.serve(door, network.TLS, expiry)
+	s, err := id.serve(listener, network.TLS, expiry)
 	if err != nil {
 		return ID{}, err
 	}
@@ -47,15 +47,15 @@ func ExposeID(ctx context.Context, network *Network, id ID) (ID, error) {
 		return ID{}, fault.New(errcode.InvalidUsage, "the id does not come from NewLocalID in this process, has been exposed before, or its rendezvous has ended")
 	}
 	s := found.(*Server)
-	door, err := id.open(ctx, network)
+	listener, err := id.open(ctx, network)
 	if err != nil {
 		s.Close()
 		return ID{}, err
 	}
-	if door != nil {
+	if listener != nil {
 		key := control.Key{Secret: s.place.Secret, TLS: network.TLS}
-		door.Serve(key, s.receive, s.turnAway)
-		context.AfterFunc(s.running, door.Close)
+		listener.Serve(key, s.receive, s.refuse)
+		context.AfterFunc(s.running, listener.Close)
 	}
 	return id, nil
 }

@@ -18,4 +18,4 @@ func identify() (kernel, stack string) {
 }
 
 // isHere reports whether a rank that seems to be on this machine is: whether its abstract socket can be reached.
-func (n near) isHere() bool { return control.Listening(n.Door) }
+func (n machinePeer) isHere() bool { return control.Listening(n.Listener) }

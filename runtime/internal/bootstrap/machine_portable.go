@@ -20,4 +20,4 @@ var identify = sync.OnceValues(func() (kernel, stack string) {
 })
 
 // isHere trusts identify: two machines with the same addresses could not reach each other.
-func (near) isHere() bool { return true }
+func (machinePeer) isHere() bool { return true }

@@ -30,8 +30,8 @@ type Place struct {
 	// Ranks on other machines come by the address of a job, or by those of a unique id.
 	address address
 	at      []netip.AddrPort
-	// obstacle is what may keep the ranks of other hosts away, or "".
-	obstacle string
+	// hint is what may keep the ranks of other hosts away, or "".
+	hint string
 	// mayBeElsewhere says that the address is not known to lead to this machine.
 	mayBeElsewhere bool
 }
@@ -39,8 +39,8 @@ type Place struct {
 type serverKind int
 
 const (
-	idMaker serverKind = iota
-	firstComer
+	idOwner serverKind = iota
+	firstToArrive
 	rankZero
 )
 
@@ -56,8 +56,8 @@ func (p Place) Tag() string {
 // serverMark names a socket that the serving rank holds. It shows which rank that is, even while the rank is stopped.
 func (p Place) serverMark(rank int) string { return fmt.Sprint(p.Name, "/", rank) }
 
-// findServer returns the rank of this machine that serves the place, or noRank.
-func (p Place) findServer(size int) int {
+// findServingRank returns the rank of this machine that serves the place, or noRank.
+func (p Place) findServingRank(size int) int {
 	for rank := range size {
 		if control.Listening(p.serverMark(rank)) {
 			return rank
@@ -73,7 +73,7 @@ func (p Place) String() string {
 		return "no place, being alone"
 	case p.server == rankZero:
 		return "rank 0's address " + p.address.String()
-	case p.server == idMaker:
+	case p.server == idOwner:
 		return "the process that made the unique id"
 	}
 	return "a socket on this host"
@@ -124,7 +124,7 @@ func JobPlace(ctx context.Context, values *config.Values, j job.Job) (Place, err
 	if err != nil {
 		return Place{}, err
 	}
-	p, name := Place{Secret: secret, server: firstComer}, "job "+j.ID
+	p, name := Place{Secret: secret, server: firstToArrive}, "job "+j.ID
 	together, apart := j.LocalSize == j.Size && control.HostWide, j.LocalSize > 0 && j.LocalSize < j.Size
 	switch {
 	case !control.HostWide && (j.Address == "" || len(secret) == 0):
@@ -169,11 +169,11 @@ func (p *Place) locate(ctx context.Context, j job.Job, together, apart bool) (st
 	switch {
 	case together:
 	case len(p.Secret) == 0 && !loopback:
-		p.obstacle = "ranks on other hosts need a secret: " + secretAdvice
+		p.hint = "ranks on other hosts need a secret: " + secretAdvice
 	case loopback && apart:
-		p.obstacle = fmt.Sprintf("ranks on other hosts cannot come to a loopback address, as %v is", p.address)
+		p.hint = fmt.Sprintf("ranks on other hosts cannot come to a loopback address, as %v is", p.address)
 	case !here:
-		p.obstacle = fmt.Sprintf("they look for rank 0 at %v, which may not be its host", p.address)
+		p.hint = fmt.Sprintf("they look for rank 0 at %v, which may not be its host", p.address)
 	}
 	if here {
 		return fmt.Sprint("port ", port), nil // however the host was written

@@ -14,12 +14,12 @@ import (
 	"github.com/goccl/goccl/runtime/internal/stopwatch"
 )
 
-// linger is how long a rank keeps serving after a failure, so that ranks which
+// lingerTime is how long a rank keeps serving after a failure, so that ranks which
 // are still starting learn the reason instead of waiting for a timeout.
-const linger = time.Duration(tuning.RendezvousLinger)
+const lingerTime = time.Duration(tuning.RendezvousLinger)
 
-// starveTime is how long a server may be out of descriptors before it fails the meeting.
-const starveTime = time.Second
+// shortageTime is how long a server may be out of descriptors before it fails the meeting.
+const shortageTime = time.Second
 
 // Server is one rendezvous.
 type Server struct {
@@ -27,7 +27,7 @@ type Server struct {
 	rank     int // that serves it, or noRank until the process of a unique id has come as a rank
 	listener *control.Listener
 	mark     *control.Listener // see serverMark; nil if there is none
-	door     *route.Door       // nil if only this machine's ranks can come
+	port     *route.Listener   // nil if only this machine's ranks can come
 	events   chan event
 	// running ends every connection when it is cancelled.
 	running context.Context
@@ -35,38 +35,38 @@ type Server struct {
 	ended   chan struct{}
 
 	// Only the run goroutine uses these.
-	visitors []*visitor       // by rank, once all have met
-	claimed  map[int]*visitor // the first of each rank
-	size     int              // the largest that a visitor has claimed
-	met      bool
-	posts    int // how many have come
-	ready    int
-	failure  *fault.Error
-	refused  *fault.Error // why the last stranger was turned away
+	clients []*clientConn       // by rank, once all have met
+	claimed map[int]*clientConn // the first of each rank
+	size    int                 // the largest that a client has claimed
+	met     bool
+	ports   int // how many ranks have reported theirs
+	ready   int
+	failure *fault.Error
+	refused *fault.Error // why the last connection was refused
 	// gaveUp is the timeout of a rank. All are then polled, to find the ones that are stopped.
 	gaveUp  *fault.Error
 	polling stopwatch.Watch
 	// No rank could be let in between these times, for want of descriptors.
-	starvedFrom, starvedTo time.Time
+	shortageFrom, shortageTo time.Time
 }
 
-// visitor is a rank that has proved the secret.
-type visitor struct {
+// clientConn is the server's connection to a rank that has proved the secret.
+type clientConn struct {
 	conn     *control.Conn
 	join     join
 	admitted bool
-	post     *post
+	port     *portInfo
 	ready    bool
 	present  bool // it has answered the poll
 }
 
-// event is a visitor's arrival or report, its end (gone), a refusal, or the verdict of another rendezvous of the job.
+// event is a client's arrival or report, its end (gone), a refusal, or the verdict of another rendezvous of the job.
 type event struct {
-	visitor *visitor
-	report  *report
-	gone    bool
-	refused *fault.Error
-	rival   *fault.Error
+	client    *clientConn
+	report    *report
+	gone      bool
+	refused   *fault.Error
+	duplicate *fault.Error
 }
 
 // listen takes a place's abstract socket on behalf of a rank. start must follow, or the listener be closed.
@@ -75,7 +75,7 @@ func listen(place Place, rank int) (*Server, error) {
 	if err != nil {
 		return nil, err
 	}
-	s := &Server{place: place, rank: noRank, listener: listener, events: make(chan event), ended: make(chan struct{}), claimed: map[int]*visitor{}}
+	s := &Server{place: place, rank: noRank, listener: listener, events: make(chan event), ended: make(chan struct{}), claimed: map[int]*clientConn{}}
 	if rank != noRank {
 		s.setRank(rank)
 	}
@@ -86,7 +86,7 @@ func listen(place Place, rank int) (*Server, error) {
 func (s *Server) setRank(rank int) {
 	s.rank = rank
 	if s.place.server != rankZero {
-		s.mark, _ = control.Listen(s.place.serverMark(rank)) // only a timeout's blame needs it
+		s.mark, _ = control.Listen(s.place.serverMark(rank)) // Only the error of a timeout needs it.
 	}
 }
 
@@ -98,21 +98,21 @@ func (s *Server) closeListeners() {
 	s.listener.Close()
 }
 
-// lookForRival joins whatever answers at rank 0's address. If that is another process's rendezvous,
+// checkForDuplicate joins whatever answers at rank 0's address. If that is another process's rendezvous,
 // rank 0 has been claimed on two hosts, and the verdict that says so fails this rendezvous too.
-func (s *Server) lookForRival(self seeker) {
+func (s *Server) checkForDuplicate(self client) {
 	retry := backoff.Policy{First: 10 * time.Millisecond, Max: resolveEvery}
 	for attempt := 0; s.running.Err() == nil; attempt++ {
 		var a answer
 		conn, err := self.dialPort(s.running)
 		if err == nil {
 			stop := context.AfterFunc(s.running, conn.Close)
-			err = errors.Join(conn.Send(self.me.asRival()), conn.Receive(&a))
+			err = errors.Join(conn.Send(self.me.asDuplicateCheck()), conn.Receive(&a))
 			stop()
 			conn.Close()
 		}
 		if a.Failed != nil {
-			s.post(event{rival: a.Failed})
+			s.post(event{duplicate: a.Failed})
 		}
 		if err == nil {
 			return
@@ -121,15 +121,16 @@ func (s *Server) lookForRival(self seeker) {
 	}
 }
 
-// start takes over the door, which may be nil. If expiry is not 0, the server
-// ends by itself when it has had no rank to attend to for that long.
-func (s *Server) start(door *route.Door, tls bool, expiry time.Duration) {
+// start takes over the port, which may be nil. If expiry is not 0, the server
+// ends by itself when it has had no rank to serve for that long.
+func (s *Server) start(port *route.Listener, tls bool, expiry time.Duration) {
 	s.running, s.stop = context.WithCancel(context.Background())
-	if s.door = door; door != nil {
-		door.Serve(control.Key{Secret: s.place.Secret, TLS: tls}, s.receive, s.turnAway)
+	s.port = port
+	if port != nil {
+		port.Serve(control.Key{Secret: s.place.Secret, TLS: tls}, s.receive, s.refuse)
 	}
-	gate := &control.Gate{Key: control.Key{Secret: s.place.Secret}, Admit: s.receive, TurnAway: s.turnAway}
-	gate.Serve(s.running, new(sync.WaitGroup), s.listener.Accept)
+	authenticator := &control.Authenticator{Key: control.Key{Secret: s.place.Secret}, Accept: s.receive, Refused: s.refuse}
+	authenticator.Serve(s.running, new(sync.WaitGroup), s.listener.Accept)
 	go s.run(expiry)
 }
 
@@ -144,12 +145,12 @@ func (s *Server) Wait(ctx context.Context) {
 	select {
 	case <-s.ended:
 	case <-ctx.Done():
-	case <-time.After(linger):
+	case <-time.After(lingerTime):
 	}
 	s.Close()
 }
 
-func (s *Server) turnAway(err error) {
+func (s *Server) refuse(err error) {
 	if refusal, ok := errors.AsType[*fault.Error](err); ok {
 		s.post(event{refused: refusal})
 	}
@@ -158,18 +159,18 @@ func (s *Server) turnAway(err error) {
 func (s *Server) receive(_ context.Context, conn *control.Conn) {
 	defer conn.Close()
 	defer context.AfterFunc(s.running, conn.Close)()
-	v := &visitor{conn: conn}
-	if conn.Receive(&v.join) != nil {
+	c := &clientConn{conn: conn}
+	if conn.Receive(&c.join) != nil {
 		return
 	}
-	s.post(event{visitor: v})
+	s.post(event{client: c})
 	for {
 		var r report
 		if conn.Receive(&r) != nil {
-			s.post(event{visitor: v, gone: true})
+			s.post(event{client: c, gone: true})
 			return
 		}
-		s.post(event{visitor: v, report: &r})
+		s.post(event{client: c, report: &r})
 	}
 }
 
@@ -185,8 +186,8 @@ func (s *Server) run(expiry time.Duration) {
 	defer func() {
 		s.closeListeners()
 		s.stop()
-		if s.door != nil {
-			s.door.Close()
+		if s.port != nil {
+			s.port.Close()
 		}
 	}()
 	tick := time.NewTicker(stopwatch.Tick)
@@ -199,7 +200,7 @@ func (s *Server) run(expiry time.Duration) {
 			idle = stopwatch.Watch{}
 		case <-tick.C:
 			s.checkPoll()
-			if expiry > 0 && (len(s.visitors) == 0 || s.failure != nil) && idle.Elapsed() >= expiry {
+			if expiry > 0 && (len(s.clients) == 0 || s.failure != nil) && idle.Elapsed() >= expiry {
 				return
 			}
 		case <-s.running.Done():

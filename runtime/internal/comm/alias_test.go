@@ -17,7 +17,7 @@ func TestPoolAliasInAJobTooLargeForOneHost(t *testing.T) {
 	}
 	sites := make([]bootstrap.Site, tuning.HostRanks.Value()+1)
 	for rank := range sites {
-		sites[rank] = bootstrap.Site{Host: rank / 128, Neighbourhood: rank / 128}
+		sites[rank] = bootstrap.Site{Host: rank / 128, LocalGroup: rank / 128}
 	}
 	f, _, err := likelyFamily(values, len(sites), false)
 	if err != nil {

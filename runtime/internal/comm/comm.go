@@ -67,7 +67,7 @@ type blueprint struct {
 
 // design gives all ranks the same blueprint, or the same error.
 func design(f *family, sites []bootstrap.Site) (blueprint, error) {
-	layout, err := shm.NewLayout(bootstrap.MostNeighbours(sites), f.buffSize)
+	layout, err := shm.NewLayout(bootstrap.MaxLocal(sites), f.buffSize)
 	if err != nil {
 		return blueprint{}, err
 	}
@@ -79,7 +79,7 @@ func designWithin(f *family, sites []bootstrap.Site, layout shm.Layout) (b bluep
 	hosts, neighbourhoods := bootstrap.Numbering[int]{}, bootstrap.Numbering[int]{}
 	for _, s := range sites {
 		b.hosts, b.nodes, b.caches = append(b.hosts, hosts.Of(s.Host)), append(b.nodes, s.Node), append(b.caches, s.Cache)
-		neighbourhoods.Of(s.Neighbourhood)
+		neighbourhoods.Of(s.LocalGroup)
 	}
 	settings := f.settings
 	settings.Shape, settings.MaxMessageChunks, settings.LocalTCP = algo.ShapeOf(b.hosts), b.layout.Capacity(transport.Collectives, transport.Mode{})/plan.MaxElementSize, len(neighbourhoods) > len(hosts)
@@ -123,15 +123,15 @@ func (c *Comm) startProgress() {
 	c.matcher = p2p.New(p2p.Config{
 		Rank:     c.rank,
 		Size:     c.size,
-		Links:    c.group.Join(transport.PointToPoint, &c.layout, &c.record.P2P.LinkCounters),
+		Links:    c.group.Links(transport.PointToPoint, &c.record.P2P.LinkCounters),
 		Group:    c.group,
 		Protocol: c.sendProtocol,
 		Tier:     c.tier,
 		Stats:    &c.record.P2P,
 	})
 	c.loop = progress.New(progress.Config{
-		SharesCores:   c.crowding.Cores,
-		SharesThreads: c.crowding.Threads,
+		SharesCores:   c.sharesCores,
+		SharesThreads: c.sharesThreads,
 		TimeAllWaits:  c.record.Collectives.TimeAllWaits,
 		WakeLinks:     c.group.Wake,
 		Fail:          func(err error) { _ = c.group.Fail(fault.From(err)) },
@@ -141,7 +141,7 @@ func (c *Comm) startProgress() {
 // sendProtocol chooses the protocol of a send by the link that it takes.
 func (c *Comm) sendProtocol(rank, bytes int) tuning.Protocol {
 	link := tuning.TCP
-	if c.sites[rank].Neighbourhood == c.sites[c.rank].Neighbourhood {
+	if c.sites[rank].LocalGroup == c.sites[c.rank].LocalGroup {
 		link = tuning.SHM
 	}
 	return c.tuner.ProtocolOn(link, tuning.Send, int64(bytes))

@@ -53,7 +53,7 @@ func newExecutor(c *Comm, group *membership.Group, topology blueprint) *executor
 		x.barrier = algo.HostBarrier(x.denseRank, topology.hosts)
 	}
 	counters := &c.record.Collectives.LinkCounters
-	x.links = group.Join(transport.Collectives, &x.topology.layout, counters)
+	x.links = group.Links(transport.Collectives, counters)
 	x.engine = engine.New(engine.Config{
 		Members:      group.Members(),
 		Rank:         x.denseRank,

@@ -10,20 +10,21 @@ import (
 	"github.com/goccl/goccl/runtime/internal/bootstrap"
 	"github.com/goccl/goccl/runtime/internal/fault"
 	"github.com/goccl/goccl/runtime/internal/recovery"
+	"github.com/goccl/goccl/runtime/internal/transport"
 	"github.com/goccl/goccl/runtime/internal/transport/shm"
 	"github.com/goccl/goccl/runtime/internal/tune"
 )
 
 // family is what the communicators that stem from one init have in common.
 type family struct {
-	tier                 tuning.Tier
-	buffSize, streamFrom int64
-	crowding             bootstrap.Crowding
-	settings             tune.Settings // without what follows from a blueprint
-	options              Options
-	policy               recovery.Policy
-	saboteur             Saboteur // nil outside tests
-	launched             bool     // by Init
+	tier                       tuning.Tier
+	buffSize, streamFrom       int64
+	sharesCores, sharesThreads bool          // See progress.Config.
+	settings                   tune.Settings // without what follows from a blueprint
+	options                    Options
+	policy                     recovery.Policy
+	transports                 transport.Transports
+	launched                   bool // by Init
 
 	localRank int
 	observer  *observer
@@ -93,14 +94,14 @@ func likelyFamily(values *config.Values, size int, oneHost bool) (*family, *conf
 	}
 	sites := make([]bootstrap.Site, size)
 	for rank := range sites {
-		sites[rank] = bootstrap.Site{Host: rank / limit, Neighbourhood: rank / limit}
+		sites[rank] = bootstrap.Site{Host: rank / limit, LocalGroup: rank / limit}
 	}
 	f, used, err := usableFamily(values, sites)
 	if err == nil || oneHost {
 		return f, used, err
 	}
 	for rank := range sites {
-		sites[rank] = bootstrap.Site{Host: rank, Neighbourhood: rank}
+		sites[rank] = bootstrap.Site{Host: rank, LocalGroup: rank}
 	}
 	return usableFamily(values, sites)
 }

@@ -3,6 +3,7 @@ package comm
 import (
 	"context"
 	"log/slog"
+	"runtime"
 	"sync"
 
 	"github.com/goccl/goccl/generated/param"
@@ -13,6 +14,7 @@ import (
 	"github.com/goccl/goccl/runtime/internal/membership"
 	"github.com/goccl/goccl/runtime/internal/observe/logs"
 	"github.com/goccl/goccl/runtime/internal/recovery"
+	"github.com/goccl/goccl/runtime/internal/transport/shm"
 )
 
 // ID is a unique id.
@@ -129,14 +131,6 @@ func agreed(values *config.Values) map[string]string {
 	return texts
 }
 
-// poolSegments returns how many times GOCCL_BUFFSIZE a rank reserves at init.
-func poolSegments(values *config.Values, size int) int {
-	if config.Get(values, param.RecoveryEnable) && size > 1 {
-		return 3 // the group's, its team's, and the next team's, so that a recovery need not wait for memory
-	}
-	return 1
-}
-
 func join(ctx context.Context, values *config.Values, options Options, place bootstrap.Place, rank, size int, host string) (*Comm, error) {
 	if err := bootstrap.CheckRank(rank, size); err != nil {
 		return nil, err
@@ -150,38 +144,40 @@ func join(ctx context.Context, values *config.Values, options Options, place boo
 	if err != nil {
 		return nil, err
 	}
+	wiring := newWiring(ctx, func() *config.Values { return values }, rank, size)
 	request := bootstrap.Request{
 		Place: place, Rank: rank, Size: size, Network: network,
-		Capabilities: bootstrap.Describe(network.Hardware, host, shares, agreed(values)),
-		BuffSize:     f.buffSize,
-		Segments:     poolSegments(values, size),
-		BuffSizeMax:  config.Get(values, param.BuffSizeMax),
+		Capabilities: bootstrap.Describe(network.Hardware, host, shares && shm.Available(), shm.Protocols(), agreed(values)),
 		Timeout:      config.Get(values, param.ConnectTimeout),
+		Setup:        wiring.connect,
 	}
+	wiring.describe(&request.Capabilities)
 	request.Capabilities.Fallback = fallbacks(values)
-	request.IgnoreAliases = func(keys []string) (buffSize int64, segments int, err error) {
+	request.IgnoreAliases = func(keys []string) (err error) {
 		values, err = ignoreDisputedAliases(values, keys)
-		if err != nil {
-			return 0, 0, err
+		if err == nil {
+			f.readAgreed(values)
 		}
-		f.readAgreed(values)
-		return f.buffSize, poolSegments(values, size), nil
+		return err
 	}
+	f.transports = wiring.transports
 	log := logOf(values, slog.Int("rank", rank))
 	log.Version()
 	log.Infof(logs.Bootstrap, "rank %d of %d meets the others at %v", rank, size, place)
 	f.observer = newObserver(log, &request)
-	request.Desk = f.observer.desk
+	request.StatusServer = f.observer.desk
 	world, err := bootstrap.Meet(ctx, request)
 	if err != nil {
+		wiring.close()
 		f.observer.close()
 		return nil, err
 	}
-	f.crowding, f.settings.Usable, f.settings.RanksPerCore = world.Crowding, world.Protocols, world.Sharers
+	f.sharesCores, f.sharesThreads = world.Oversubscribed, world.ProcessRanks > runtime.GOMAXPROCS(0)
+	f.settings.Usable, f.settings.RanksPerCore = world.Protocols, world.RanksPerCore
 	f.settings.Bandwidth, f.settings.NICs = world.Bandwidth, world.NICs
 	b, err := design(f, world.Sites)
 	if err != nil {
-		world.Group.Close()
+		wiring.close()
 		f.observer.close()
 		return nil, err
 	}
@@ -189,9 +185,8 @@ func join(ctx context.Context, values *config.Values, options Options, place boo
 		Timeout: config.Get(values, param.RecoveryTimeout), Interval: config.Get(values, param.RecoveryInterval),
 		Limit: int(config.Get(values, param.RecoveryLimit)),
 	}
-	f.saboteur, _ = ctx.Value(saboteurKey{}).(Saboteur)
 	settings := membership.Settings{
-		Recovery: config.Get(values, param.RecoveryEnable), Adaptive: config.Get(values, param.TimeoutAdaptive), Retries: int(config.Get(values, param.RetryCount)),
+		Recovery: config.Get(values, param.RecoveryEnable), Adaptive: config.Get(values, param.TimeoutAdaptive),
 		OnTimeout: options.OnTimeout, Warn: f.observer.Warn, End: f.observer.close,
 	}
 	for peer, site := range world.Sites {
@@ -200,8 +195,8 @@ func join(ctx context.Context, values *config.Values, options Options, place boo
 		}
 		settings.Hosts = append(settings.Hosts, world.HostNames[site.Host])
 	}
-	world.Group.Configure(settings, Limits{Timeouts: config.Get(values, param.Timeout), Heartbeat: config.Get(values, param.HeartbeatInterval)})
-	f.observer.joined(values, &request, world, settings.Hosts)
+	wiring.group.Configure(settings, Limits{Timeouts: config.Get(values, param.Timeout), Heartbeat: config.Get(values, param.HeartbeatInterval)})
+	f.observer.joined(values, &request, world, wiring, settings.Hosts)
 	f.logWorld(&request, world, settings.Hosts, b.paths(rank))
-	return build(ctx, f, b, rank, world.Group)
+	return build(ctx, f, b, rank, wiring.group)
 }

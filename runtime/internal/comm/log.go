@@ -28,9 +28,9 @@ func logOf(values *config.Values, attrs ...slog.Attr) *logs.Log {
 func (f *family) logWorld(r *bootstrap.Request, world *bootstrap.World, hosts []string, paths []observe.Path) {
 	log := f.observer.Log
 	log.Infof(logs.Init, "rank %d of %d has joined job %s on %s, with %v kernels; hosts: %d; ranks for each core: up to %d",
-		r.Rank, r.Size, world.Tag, hosts[r.Rank], f.tier, len(world.HostNames), world.Sharers)
+		r.Rank, r.Size, world.Tag, hosts[r.Rank], f.tier, len(world.HostNames), world.RanksPerCore)
 	if n := world.Network; n != nil {
-		log.Infof(logs.Net, "interface %s, listening at %v, because %s", cmp.Or(world.NIC, "lo"), n.Peers[r.Rank].At, world.WhyNIC)
+		log.Infof(logs.Net, "interface %s, listening at %v, because %s", cmp.Or(world.NIC, "lo"), n.Addresses[r.Rank].At, world.WhyNIC)
 	}
 	if !log.InfoEnabled(logs.Net) && !log.InfoEnabled(logs.Graph) {
 		return
@@ -49,7 +49,7 @@ func (f *family) logWorld(r *bootstrap.Request, world *bootstrap.World, hosts []
 			log.Infof(logs.Graph, "rank %d -> rank %d on %s: shared memory, from NUMA node %d to %d",
 				r.Rank, peer, hosts[peer], world.Sites[r.Rank].Node, world.Sites[peer].Node)
 		default:
-			log.Infof(logs.Graph, "rank %d -> rank %d on %s: TCP to %v, TLS %t", r.Rank, peer, hosts[peer], world.Network.Peers[peer].At, r.Network.TLS)
+			log.Infof(logs.Graph, "rank %d -> rank %d on %s: TCP to %v, TLS %t", r.Rank, peer, hosts[peer], world.Network.Addresses[peer].At, r.Network.TLS)
 		}
 		ranks[path] = append(ranks[path], peer)
 	}

@@ -20,7 +20,6 @@ func networkOf(values *config.Values) (n bootstrap.Network, err error) {
 	n = bootstrap.Network{
 		Settings: socketSettings(values),
 		TLS:      config.Get(values, param.TLS),
-		Sockets:  int(config.Get(values, param.SocketsPerPeer)),
 	}
 	if n.Names != "" {
 		if err := n.Check(); err != nil {

@@ -18,6 +18,7 @@ import (
 	"github.com/goccl/goccl/runtime/internal/observe/linkhealth"
 	"github.com/goccl/goccl/runtime/internal/observe/logs"
 	"github.com/goccl/goccl/runtime/internal/observe/statusserver"
+	"github.com/goccl/goccl/runtime/internal/transport"
 	"github.com/goccl/goccl/runtime/status"
 )
 
@@ -55,11 +56,11 @@ func (o *observer) report() status.Report {
 }
 
 // joined comes once the ranks have met, before their first communicator is built.
-func (o *observer) joined(values *config.Values, r *bootstrap.Request, world *bootstrap.World, hosts []string) {
+func (o *observer) joined(values *config.Values, r *bootstrap.Request, world *bootstrap.World, w *wiring, hosts []string) {
 	o.health.Rank, o.health.Hosts, o.health.Warn = r.Rank, hosts, o.Warn
-	o.session.Store(world.Group.Session())
+	o.session.Store(w.group.Session())
 	o.Joined(world.Tag)
-	if err := o.desk.Register(world.Tag, r.Size, world.Inquire); err != nil {
+	if err := o.desk.Register(world.Tag, r.Size, world.StatusDialer()); err != nil {
 		o.Warn(fmt.Sprintf("goccl monitor will not find rank %d: %v", r.Rank, err))
 	}
 	if address := config.Get(values, param.MonitorAddr); address != "" {
@@ -72,20 +73,20 @@ func (o *observer) joined(values *config.Values, r *bootstrap.Request, world *bo
 	}
 	if dir := config.Get(values, param.ProfileDir); dir != "" {
 		p := observe.ProfileConfig{Dir: dir, MaxBytes: config.Get(values, param.ProfileMax), JobStart: world.Began}
-		if n := world.Network; n != nil && n.Elsewhere(0) {
+		if n := world.Network; n != nil && n.OnOtherMachine(0) {
 			p.CompareClocks = func(ctx context.Context) (offset, doubt time.Duration, err error) {
-				return statusserver.CompareClocks(ctx, world.Inquire(0))
+				return statusserver.CompareClocks(ctx, world.StatusDialer()(0))
 			}
 		}
 		o.StartProfile(p)
 	}
-	if world.Network != nil {
-		o.workers.Go(func() { o.watchLinks(world.NIC) })
+	if sockets, ok := transport.Ability[transport.SocketReader](w.transports); ok && world.Network != nil {
+		o.workers.Go(func() { o.watchLinks(sockets, world.NIC) })
 	}
 }
 
 // watchLinks samples them with each heartbeat, but not so often that a sample shows only noise.
-func (o *observer) watchLinks(nic string) {
+func (o *observer) watchLinks(sockets transport.SocketReader, nic string) {
 	const shortest = 100 * time.Millisecond
 	s := o.session.Load()
 	for last := time.Now(); ; {
@@ -95,7 +96,7 @@ func (o *observer) watchLinks(nic string) {
 		case <-time.After(min(max(s.Heartbeat(), shortest), time.Minute)):
 		}
 		now := time.Now()
-		if o.health.SampleSockets(s.Sockets(), now.Sub(last)); nic != "" {
+		if o.health.SampleSockets(sockets.ReadSockets(), now.Sub(last)); nic != "" {
 			o.health.SampleNIC(nic, linkhealth.ReadNIC("/", nic))
 		}
 		last = now
@@ -115,7 +116,7 @@ func (b *blueprint) paths(rank int) []observe.Path {
 	for other, site := range b.sites {
 		if site.Host != b.sites[rank].Host {
 			paths[other] = observe.Network
-		} else if site.Neighbourhood != b.sites[rank].Neighbourhood {
+		} else if site.LocalGroup != b.sites[rank].LocalGroup {
 			paths[other] = observe.TCP
 		}
 	}

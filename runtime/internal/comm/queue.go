@@ -58,9 +58,6 @@ func (q *collectiveQueue) add(s *submission) {
 
 // begin begins a checked collective. It does not keep a, but may change it.
 func (q *collectiveQueue) begin(ctx context.Context, a *call.Args) {
-	if c := q.comm; c.saboteur != nil && !a.Split {
-		c.saboteur(ctx, c.group.WorldRanks()[c.rank], c.group, c.Live())
-	}
 	if a.Collective == tuning.Broadcast && a.Src.Data != a.Dst.Data {
 		copy(a.Dst.Bytes(a.Type.Size()), a.Src.Bytes(a.Type.Size()))
 		a.Src = a.Dst

@@ -7,6 +7,7 @@ import (
 
 	"github.com/goccl/goccl/generated/errcode"
 	"github.com/goccl/goccl/generated/param"
+	"github.com/goccl/goccl/runtime/internal/bootstrap"
 	"github.com/goccl/goccl/runtime/internal/fault"
 	"github.com/goccl/goccl/runtime/internal/membership"
 	"github.com/goccl/goccl/runtime/internal/membership/consensus"
@@ -68,9 +69,9 @@ func (v views) View() *membership.Group {
 func (v views) Prefault(now bool) {
 	x := v.collectives.runner.executor
 	if now {
-		x.group.Groom(x.topology.layout)
+		_ = x.group.Prefault() // The next recovery reports a lack of memory.
 	} else {
-		x.group.GroomSoon(x.topology.layout)
+		x.group.PrefaultSoon()
 	}
 }
 
@@ -78,18 +79,20 @@ func (v views) Prefault(now bool) {
 func (c *Comm) muster(ctx context.Context, wish membership.Muster, t *recovery.Tracker) (_ membership.Mustered, b blueprint, _ *fault.Error) {
 	ctx, cancel := stopwatch.WithTimeout(ctx, c.policy.Timeout, fault.New(errcode.Timeout, "%s of %v ran out", param.RecoveryTimeout, c.policy.Timeout))
 	defer cancel()
-	wish.Prepare = func(peers []int) (_ *shm.Layout, err error) {
+	wish.Prepare = func(peers []int) (maxLocal int, err error) {
 		left := slices.DeleteFunc(slices.Clone(c.group.Members()), func(rank int) bool { return !slices.Contains(peers, c.group.WorldRanks()[rank]) })
 		t.Reconstruct(left)
 		if wish.Shrink {
 			b, err = design(c.family, c.sitesOf(left))
+			maxLocal = bootstrap.MaxLocal(b.sites)
 		} else {
 			// Any sooner, a member might take the end of its links for a broken connection.
 			views{c}.DiscardView()
 			// With one layout for all views, each fits where an earlier one was.
 			b, err = designWithin(c.family, c.sitesOf(left), c.layout)
+			maxLocal = bootstrap.MaxLocal(c.sites)
 		}
-		return &b.layout, err
+		return maxLocal, err
 	}
 	t.Advance(recovery.Isolation)
 	done, err := c.group.Muster(ctx, wish)

@@ -3,6 +3,7 @@ package comm
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"unsafe"
@@ -11,21 +12,14 @@ import (
 	"github.com/goccl/goccl/generated/errcode"
 	"github.com/goccl/goccl/generated/param"
 	"github.com/goccl/goccl/generated/tuning"
+	"github.com/goccl/goccl/runtime/internal/bootstrap"
 	"github.com/goccl/goccl/runtime/internal/call"
 	"github.com/goccl/goccl/runtime/internal/fault"
 	"github.com/goccl/goccl/runtime/internal/membership"
-	"github.com/goccl/goccl/runtime/internal/transport/shm"
 )
 
 // NoColor keeps a rank out of all the new communicators.
 const NoColor = -1
-
-// A split has three exchanges: a wish, a stake, and whether the rank has attached its new group.
-type (
-	wish struct{ color, key int64 }
-	// stake is a rank's segment, or the code of why it has none.
-	stake struct{ block, offset, code uint64 }
-)
 
 // Split returns the communicator of the ranks with this color, or nil for NoColor.
 func (c *Comm) Split(ctx context.Context, color, key int) (*Comm, error) {
@@ -42,120 +36,199 @@ func (c *Comm) Split(ctx context.Context, color, key int) (*Comm, error) {
 	return c.split(ctx, color, key, 0)
 }
 
-// split follows takeTurn. All ranks must pass the same detail. If a rank lacks memory, all get an error
-// and the communicator goes on. With recovery on, it begins again if a rank is lost between its exchanges.
+// split follows takeTurn. All ranks must pass the same detail.
+// If a rank lacks memory, all get an error and the communicator goes on.
 func (c *Comm) split(ctx context.Context, color, key int, detail uint64) (*Comm, error) {
 	for {
-		wishes, err := exchange(ctx, c, wish{int64(color), int64(key)}, detail)
-		if err != nil {
-			// Other ranks may have finished the exchange, and opened their groups.
-			c.group.Renounce(c.collectives.runner.history)
-			return nil, err
-		}
-		for _, rank := range c.absent() {
-			wishes[rank].color = NoColor
-		}
-		f := c.begin(wishes)
-		settled, err := c.settle(ctx, &f, len(c.Live()), detail)
-		switch {
-		case settled && f.group == nil:
-			return nil, nil
-		case settled:
-			return build(ctx, c.family, f.blueprint, slices.Index(f.ranks, c.rank), f.group)
-		case f.group != nil:
-			if failure := c.group.AsyncError(); failure != nil {
-				f.abandon(slices.Index(f.ranks, c.rank), failure)
-			}
-			f.group.Close()
-		}
-		if err != nil {
-			return nil, err
+		s := splitter{parent: c, detail: detail}
+		child, err := s.attempt(ctx, color, key)
+		if !errors.Is(err, errSplitAgain) {
+			return child, err
 		}
 	}
 }
 
-// settle attaches the new group, and reports whether all the ranks that had wishes have attached theirs.
-func (c *Comm) settle(ctx context.Context, f *founding, live int, detail uint64) (bool, error) {
-	// A member may have closed the group before this rank opened it, and then nobody would free a segment.
-	// Such a member has failed the parent first, so the exchange fails too.
-	var own stake
-	if c.group.AsyncError() == nil {
-		own = f.reserve(c)
+var errSplitAgain = errors.New("a rank was lost during the split")
+
+// splitter is one attempt at a split. The ranks all-gather their colors and keys, and each opens its new group and reserves its
+// buffers. They then all-gather their addresses, and attach.
+//
+// With recovery on, a third all-gather confirms that all have attached, and the split begins again if a rank has been lost since the first.
+type splitter struct {
+	parent *Comm
+	detail uint64
+
+	name     uint64 // of the new group, among those that stem from the parent
+	live     int    // how many ranks have given a color
+	ranks    []int  // the members of the new group in their order, as ranks of the parent
+	group    *membership.Group
+	topology blueprint
+	shortage error // that of any rank which has no buffers
+}
+
+func (s *splitter) attempt(ctx context.Context, color, key int) (*Comm, error) {
+	c := s.parent
+	err := s.open(ctx, color, key)
+	if err == nil {
+		err = s.connect(ctx)
 	}
-	stakes, err := exchange(ctx, c, own, detail)
-	if err != nil || len(c.Live()) < live {
-		return false, err
+	switch {
+	case err != nil:
+		s.abandon()
+		return nil, err
+	case s.group == nil:
+		return nil, s.shortage
+	case s.shortage != nil:
+		s.group.Discard()
+		return nil, s.shortage
 	}
-	if err := c.shortage(stakes, f.shortage); err != nil {
-		return false, err
+	return build(ctx, c.family, s.topology, slices.Index(s.ranks, c.rank), s.group)
+}
+
+// allGather returns every rank's words, one rank after the other. A dead rank's are zero.
+func (s *splitter) allGather(ctx context.Context, own ...uint64) ([]uint64, error) {
+	c := s.parent
+	all := make([]uint64, c.size*len(own))
+	copy(all[c.rank*len(own):], own)
+	words := call.Buffer{Data: unsafe.Pointer(&all[0]), Count: len(all)}
+	return all, c.runCollective(ctx, &call.Args{Collective: tuning.AllReduce, Type: dtype.U64, Op: dtype.BitOr, Dst: words, Src: words, Detail: s.detail, Split: true})
+}
+
+// open finds the members of this rank's new group, and opens it. From then on the group gets its members' control messages.
+func (s *splitter) open(ctx context.Context, color, key int) error {
+	c := s.parent
+	all, err := s.allGather(ctx, uint64(color), uint64(key))
+	s.name, s.live = c.collectives.runner.history, len(c.Live())
+	if err != nil || color == NoColor {
+		return err
+	}
+	for _, rank := range c.Live() {
+		if all[2*rank] == all[2*c.rank] {
+			s.ranks = append(s.ranks, rank)
+		}
+	}
+	slices.SortStableFunc(s.ranks, func(a, b int) int { return cmp.Compare(int64(all[2*a+1]), int64(all[2*b+1])) })
+	s.group = c.group.Open(s.name, s.ranks)
+	// The group has missed any message that a member has sent it already. Such a member has failed the parent first.
+	// No buffers are reserved then, since the member would never give them back.
+	if failure := c.group.AsyncError(); failure != nil {
+		s.group.Discard()
+		s.group = nil
+		return c.group.Fail(failure).ForCall(s.callName())
+	}
+	return nil
+}
+
+// connect reserves and attaches the new group, unless it finds a shortage.
+func (s *splitter) connect(ctx context.Context) error {
+	c := s.parent
+	// Each rank gives the code of why it has no buffers, or 0, and then its address.
+	own := make([]uint64, 1+c.transports.AddressSize()/8)
+	address, shortage := s.reserve()
+	if shortage != nil {
+		own[0] = uint64(fault.From(shortage).Code)
+	}
+	copy(bytesOfWords(own[1:]), address)
+	all, err := s.allGather(ctx, own...)
+	if err != nil {
+		return err
+	}
+	if len(c.Live()) < s.live {
+		return errSplitAgain
+	}
+	byRank := slices.Collect(slices.Chunk(all, len(own)))
+	s.shortage = s.findShortage(byRank, shortage)
+	if s.shortage != nil {
+		return nil
 	}
 	var unattached uint64
-	if f.group != nil {
-		err := f.group.Gather(ctx, &f.layout, func(rank int) [2]uint64 {
-			return [2]uint64{stakes[f.ranks[rank]].block, stakes[f.ranks[rank]].offset}
-		})
-		if err != nil && fault.From(err).Code != errcode.RankFailed {
-			return false, c.group.Fail(fault.From(err).In("%v", tuning.Split))
-		} else if err != nil {
-			unattached = 1
+	if s.group != nil {
+		err = s.group.Attach(ctx, func(rank int) []byte { return bytesOfWords(byRank[s.ranks[rank]][1:]) })
+	}
+	if err != nil {
+		if failure := fault.From(err); failure.Code != errcode.RankFailed || c.recovery == nil {
+			return c.group.Fail(s.inParent(failure))
+		}
+		unattached = 1
+	}
+	if c.recovery == nil {
+		return nil
+	}
+	all, err = s.allGather(ctx, unattached)
+	if err == nil && (len(c.Live()) < s.live || slices.Contains(all, 1)) {
+		return errSplitAgain
+	}
+	return err
+}
+
+func bytesOfWords(words []uint64) []byte {
+	return unsafe.Slice((*byte)(unsafe.Pointer(&words[0])), 8*len(words))
+}
+
+func (s *splitter) reserve() (address []byte, err error) {
+	c := s.parent
+	if s.group == nil {
+		return nil, nil
+	}
+	s.topology, err = design(c.family, c.sitesOf(s.ranks))
+	if err != nil {
+		return nil, err
+	}
+	address, err = s.group.Reserve(bootstrap.MaxLocal(s.topology.sites))
+	if err == nil && c.recovery != nil {
+		err = s.group.Prefault() // Its first view needs room too.
+	}
+	return address, err
+}
+
+// findShortage returns an error if any rank has no buffers. own is this rank's reason.
+func (s *splitter) findShortage(byRank [][]uint64, own error) error {
+	var short []int
+	for rank, words := range byRank {
+		if words[0] != 0 {
+			short = append(short, rank)
 		}
 	}
-	all, err := exchange(ctx, c, unattached, detail)
-	return err == nil && len(c.Live()) == live && !slices.Contains(all, 1), err
+	if len(short) == 0 {
+		return nil
+	}
+	err := fault.New(errcode.Code(byRank[short[0]][0]), "check %s and %s there", param.BuffSize, param.BuffSizeMax)
+	if own != nil {
+		err = fault.From(own)
+	}
+	return err.In("%s got no buffers", fault.FormatRanks(short)).InCall(s.callName()).Blaming(short...)
 }
 
-// exchange is an all-gather that gives zeros for the dead. T is made of 64-bit integers.
-func exchange[T any](ctx context.Context, c *Comm, mine T, detail uint64) ([]T, error) {
-	all := make([]T, c.size)
-	all[c.rank] = mine
-	words := call.Buffer{Data: unsafe.Pointer(&all[0]), Count: c.size * int(unsafe.Sizeof(mine)) / 8}
-	return all, c.runCollective(ctx, &call.Args{Collective: tuning.AllReduce, Type: dtype.U64, Op: dtype.BitOr, Dst: words, Src: words, Detail: detail, Split: true})
-}
-
-// founding is a rank's part in a new communicator. It has no group for NoColor.
-type founding struct {
-	ranks []int // of the parent, in their new order
-	group *membership.Group
-	blueprint
-	own      shm.Segment
-	shortage error
-}
-
-// begin opens the group that this rank has wished for, which from then on hears its notices.
-func (c *Comm) begin(wishes []wish) (f founding) {
-	for rank, w := range wishes {
-		if w.color == wishes[c.rank].color && w.color != NoColor {
-			f.ranks = append(f.ranks, rank)
-		}
-	}
-	slices.SortStableFunc(f.ranks, func(a, b int) int { return cmp.Compare(wishes[a].key, wishes[b].key) })
-	if len(f.ranks) > 0 {
-		f.group = c.group.Open(c.collectives.runner.history, f.ranks)
-	}
-	return f
-}
-
-func (f *founding) reserve(c *Comm) (put stake) {
-	if f.group == nil {
-		return put
-	}
-	if f.blueprint, f.shortage = design(c.family, c.sitesOf(f.ranks)); f.shortage == nil {
-		f.own, f.shortage = f.group.Reserve(&f.layout)
-	}
-	if f.shortage == nil && c.recovery != nil {
-		f.shortage = f.group.Room(&f.layout) // for its team
-	}
-	if put = (stake{block: f.own.ID, offset: uint64(f.own.Offset)}); f.shortage != nil {
-		put.code = uint64(fault.From(f.shortage).Code)
-	}
-	return put
-}
-
-// abandon fails the new group, which this rank gives up because the parent has failed. It blames
-// the members at fault in the parent. If none is a member, this rank is the one that the group has lost.
-func (f *founding) abandon(rank int, cause *fault.Error) {
+// inParent turns an error of the new group into one that blames ranks of the parent.
+func (s *splitter) inParent(failure *fault.Error) *fault.Error {
 	var blamed []int
-	for member, inParent := range f.ranks {
+	for _, rank := range failure.Ranks {
+		blamed = append(blamed, s.ranks[rank])
+	}
+	return failure.In("in the new communicator").InCall(s.callName()).Blaming(blamed...)
+}
+
+func (s *splitter) callName() string {
+	return fmt.Sprintf("%v #%d", tuning.Split, s.parent.collectives.runner.seq)
+}
+
+// abandon gives the new group up. If the parent has failed, the group fails too, since other members
+// may have finished and be waiting in it. It then blames the members that are at fault in the parent.
+// If none is a member, this rank is the one that the group has lost.
+func (s *splitter) abandon() {
+	c := s.parent
+	if s.group == nil {
+		c.group.Renounce(s.name)
+		return
+	}
+	defer s.group.Close()
+	cause := c.group.AsyncError()
+	if cause == nil {
+		return
+	}
+	rank := slices.Index(s.ranks, c.rank)
+	var blamed []int
+	for member, inParent := range s.ranks {
 		if slices.Contains(cause.Ranks, inParent) {
 			blamed = append(blamed, member)
 		}
@@ -163,23 +236,5 @@ func (f *founding) abandon(rank int, cause *fault.Error) {
 	if blamed == nil {
 		blamed = []int{rank}
 	}
-	_ = f.group.Fail(fault.New(errcode.RankFailed, "rank %d did not finish the split; in the parent, %w", rank, cause).Blaming(blamed...))
-}
-
-// shortage returns an error if any rank has no segment. own is this rank's reason.
-func (c *Comm) shortage(stakes []stake, own error) error {
-	var short []int
-	for rank, s := range stakes {
-		if s.code != 0 {
-			short = append(short, rank)
-		}
-	}
-	if len(short) == 0 {
-		return nil
-	}
-	err := fault.New(errcode.Code(stakes[short[0]].code), "check %s and %s there", param.BuffSize, param.BuffSizeMax)
-	if own != nil {
-		err = fault.From(own)
-	}
-	return err.In("%s got no buffers", fault.FormatRanks(short)).InCall(fmt.Sprintf("%v #%d", tuning.Split, c.collectives.runner.seq)).Blaming(short...)
+	_ = s.group.Fail(fault.New(errcode.RankFailed, "rank %d did not finish the split; in the parent, %w", rank, cause).Blaming(blamed...))
 }

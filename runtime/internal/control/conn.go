@@ -1,8 +1,12 @@
-// Package control carries the messages that are not data: the handshake,
-// failure notices and shared-memory descriptors. They are length-prefixed JSON
-// on TCP or, between neighbours, on abstract Unix sockets, which leave nothing
-// behind in any file system. Systems without those have only the names of one
-// process, and pipes in its memory.
+// Package control carries the messages that are not data: the handshake, heartbeats, failure
+// notices and shared-memory descriptors. They never wait behind data, which has connections of its own.
+//
+// A Conn is one connection. Its messages are length-prefixed JSON, on TCP or, between local peers, on an
+// abstract Unix socket, which leaves nothing behind in any file system. Systems without those have only the names
+// of one process, and pipes in its memory. Each end proves a Key before the first message.
+//
+// A Mesh is one rank's connections to all the others. It makes them when they are needed, replaces those that
+// break without losing a message, and gives each of its users a Topic. Package route finds the way to a remote peer.
 package control
 
 import (
@@ -24,11 +28,11 @@ const maxFrame = 16 << 20
 // Conn is a connection between two ranks, or a rank and a rendezvous. Send, Post
 // and Close are safe from any goroutine; one goroutine at a time may Receive.
 type Conn struct {
-	socket  net.Conn
-	local   *localSocket  // socket, unless it is TCP
-	stream  io.ReadWriter // socket, or TLS on carrier
-	carrier *carrier
-	sending sync.Mutex // held while a frame is written
+	socket    net.Conn
+	local     *localSocket  // socket, unless it is TCP
+	stream    io.ReadWriter // socket, or TLS on tlsSocket
+	tlsSocket *tlsSocket
+	sending   sync.Mutex // held while a frame is written
 
 	posting sync.Mutex
 	backlog [][]byte // posted frames; a goroutine writes them while there are any
@@ -38,7 +42,7 @@ func overLocal(s *localSocket) *Conn { return &Conn{socket: s, local: s, stream:
 
 // OverTCP returns a connection that has proved nothing yet.
 func OverTCP(s *net.TCPConn) *Conn {
-	_ = s.SetKeepAliveConfig(keepAlive) // the connection works without it
+	_ = s.SetKeepAliveConfig(keepAlive) // The connection works without it.
 	return &Conn{socket: s, stream: s}
 }
 
@@ -73,7 +77,8 @@ func (c *Conn) Post(message any) {
 	if len(c.backlog) == 0 && c.local != nil && c.tryWrite(frame) {
 		return
 	}
-	if c.backlog = append(c.backlog, frame); len(c.backlog) == 1 {
+	c.backlog = append(c.backlog, frame)
+	if len(c.backlog) == 1 {
 		go c.flush(frame)
 	}
 }
@@ -92,7 +97,8 @@ func (c *Conn) flush(frame []byte) {
 			continue
 		}
 		c.posting.Lock()
-		if c.backlog = c.backlog[1:]; len(c.backlog) == 0 {
+		c.backlog = c.backlog[1:]
+		if len(c.backlog) == 0 {
 			c.posting.Unlock()
 			return
 		}

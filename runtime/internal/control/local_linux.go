@@ -21,7 +21,7 @@ import (
 // HostWide says that names, and the files sent to them, reach other processes of this host.
 const HostWide = true
 
-// File is shared memory on its way to a neighbour.
+// File is shared memory on its way to a local peer.
 type File = *os.File
 
 type localSocket = net.UnixConn
@@ -120,6 +120,10 @@ func (c *Conn) writeLocal(frame []byte, file File) error {
 		case sent == len(frame):
 			return nil
 		case err == nil, errors.Is(err, os.ErrDeadlineExceeded) && !late:
+			continue
+		case errors.Is(err, unix.ETOOMANYREFS) && !late:
+			// The user's processes have as many descriptors in flight as ulimit -n allows, until their peers read some.
+			time.Sleep(time.Millisecond)
 			continue
 		case sent > 0:
 			_ = c.local.CloseWrite() // nothing can follow half a frame

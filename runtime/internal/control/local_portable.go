@@ -13,7 +13,7 @@ import (
 // HostWide is false: names, and the files sent to them, stay in this process. Others come by TCP.
 const HostWide = false
 
-// File is a reference to memory of this process, on its way to a neighbour.
+// File is a reference to memory of this process, on its way to a local peer.
 type File interface {
 	Duplicate() File
 	Close() error
@@ -83,10 +83,10 @@ func Dial(ctx context.Context, name string) (*Conn, error) {
 	if l == nil {
 		return nil, fmt.Errorf("dial %s in this process: %w", name, syscall.ECONNREFUSED)
 	}
-	near, far := newSocketPair()
-	l.queue = append(l.queue, far)
+	dialled, accepted := newSocketPair()
+	l.queue = append(l.queue, accepted)
 	l.changed.Signal()
-	return overLocal(near), nil
+	return overLocal(dialled), nil
 }
 
 // Listening reports whether anybody listens at a name.

@@ -14,14 +14,14 @@ import (
 
 // pipe is one direction of a connection within this process. Unlike with net.Pipe, a write never waits.
 type pipe struct {
-	mu        sync.Mutex
-	changed   sync.Cond
-	parcels   []parcel
-	ended     bool // by its writer
-	abandoned bool // by its reader
+	mu          sync.Mutex
+	changed     sync.Cond
+	writes      []pipeWrite
+	writeClosed bool
+	readClosed  bool
 }
 
-type parcel struct {
+type pipeWrite struct {
 	data []byte
 	file File // or nil
 }
@@ -30,14 +30,14 @@ func (p *pipe) write(data []byte, file File) error {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	switch {
-	case p.ended:
+	case p.writeClosed:
 		return net.ErrClosed
-	case p.abandoned:
+	case p.readClosed:
 		return syscall.EPIPE
 	case file != nil:
 		file = file.Duplicate()
 	}
-	p.parcels = append(p.parcels, parcel{slices.Clone(data), file})
+	p.writes = append(p.writes, pipeWrite{slices.Clone(data), file})
 	p.changed.Signal()
 	return nil
 }
@@ -46,44 +46,45 @@ func (p *pipe) write(data []byte, file File) error {
 func (p *pipe) read(b []byte) (n int, file File, err error) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	for ; len(p.parcels) == 0; p.changed.Wait() {
-		if p.abandoned {
+	for ; len(p.writes) == 0; p.changed.Wait() {
+		if p.readClosed {
 			return 0, nil, net.ErrClosed
-		} else if p.ended {
+		} else if p.writeClosed {
 			return 0, nil, io.EOF
 		}
 	}
-	first := &p.parcels[0]
+	first := &p.writes[0]
 	n, file = copy(b, first.data), first.file
-	if *first = (parcel{data: first.data[n:]}); len(first.data) == 0 {
-		p.parcels = p.parcels[1:]
+	*first = pipeWrite{data: first.data[n:]}
+	if len(first.data) == 0 {
+		p.writes = p.writes[1:]
 	}
 	return n, file, nil
 }
 
-func (p *pipe) end() {
+func (p *pipe) closeWrite() {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	p.ended = true
+	p.writeClosed = true
 	p.changed.Broadcast()
 }
 
-func (p *pipe) abandon() {
+func (p *pipe) closeRead() {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	for _, unread := range p.parcels {
+	for _, unread := range p.writes {
 		if unread.file != nil {
 			_ = unread.file.Close()
 		}
 	}
-	p.parcels, p.abandoned = nil, true
+	p.writes, p.readClosed = nil, true
 	p.changed.Broadcast()
 }
 
 // localSocket is a net.Conn without addresses or deadlines.
 type localSocket struct{ in, out *pipe }
 
-func newSocketPair() (near, far *localSocket) {
+func newSocketPair() (dialled, accepted *localSocket) {
 	a, b := new(pipe), new(pipe)
 	a.changed.L, b.changed.L = &a.mu, &b.mu
 	return &localSocket{a, b}, &localSocket{b, a}
@@ -105,8 +106,8 @@ func (s *localSocket) Write(b []byte) (int, error) {
 }
 
 func (s *localSocket) Close() error {
-	s.in.abandon()
-	s.out.end()
+	s.in.closeRead()
+	s.out.closeWrite()
 	return nil
 }
 

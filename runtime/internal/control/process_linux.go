@@ -8,11 +8,11 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// Process is the one at the other end of a Unix socket.
-type Process struct{ pidfd *os.File }
+// process is the one at the other end of a Unix socket.
+type process struct{ pidfd *os.File }
 
-// Process returns nil if that is this process, or the kernel cannot watch it.
-func (c *Conn) Process() *Process {
+// process returns nil if that is this process, or the kernel cannot watch it.
+func (c *Conn) process() *process {
 	if c.local == nil {
 		return nil
 	}
@@ -37,11 +37,11 @@ func (c *Conn) Process() *Process {
 		return nil
 	}
 	_ = unix.SetNonblock(pidfd, true) // it cannot fail on an open descriptor
-	return &Process{os.NewFile(uintptr(pidfd), "process")}
+	return &process{os.NewFile(uintptr(pidfd), "process")}
 }
 
-// Wait reports true once the process has exited, and false if Close came first.
-func (p *Process) Wait() bool {
+// wait reports true once the process has exited, and false if close came first.
+func (p *process) wait() bool {
 	raw, err := p.pidfd.SyscallConn()
 	return err == nil && raw.Read(func(fd uintptr) bool {
 		for {
@@ -52,11 +52,11 @@ func (p *Process) Wait() bool {
 	}) == nil
 }
 
-// Close interrupts Wait.
-func (p *Process) Close() { _ = p.pidfd.Close() }
+// close interrupts wait.
+func (p *process) close() { _ = p.pidfd.Close() }
 
-// CloseRead has Receive end after what has come, though a forked child may hold the other end.
-func (c *Conn) CloseRead() {
+// closeRead has Receive end after what has come, though a forked child may hold the other end.
+func (c *Conn) closeRead() {
 	if c.local != nil {
 		_ = c.local.CloseRead()
 	}

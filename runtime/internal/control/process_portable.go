@@ -2,13 +2,13 @@
 
 package control
 
-// Process is the one at the other end of a local socket. Here there is never another.
-type Process struct{}
+// process is the one at the other end of a local socket. Here there is never another.
+type process struct{}
 
-// Process returns nil, since neighbours are in this process.
-func (*Conn) Process() *Process { return nil }
+// process returns nil, since local peers are in this process.
+func (*Conn) process() *process { return nil }
 
-// Wait, Close and CloseRead are only for a Process that is not nil.
-func (*Process) Wait() bool { return false }
-func (*Process) Close()     {}
-func (*Conn) CloseRead()    {}
+// wait, close and closeRead are only for a process that is not nil.
+func (*process) wait() bool { return false }
+func (*process) close()     {}
+func (*Conn) closeRead()    {}

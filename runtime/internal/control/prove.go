@@ -42,8 +42,8 @@ const (
 	wantsTLS  = 2
 )
 
-// ErrStranger is the refusal of something that is not goccl.
-var ErrStranger = fault.New(errcode.InvalidUsage, "the other end is not goccl")
+// ErrNotGoccl is the refusal of a program that does not speak this protocol.
+var ErrNotGoccl = fault.New(errcode.InvalidUsage, "the other end is not goccl")
 
 // Prove has each end show the other that it knows the secret or, if neither has
 // one, that both belong to one user. It must come before any message. A refusal
@@ -63,7 +63,7 @@ func (c *Conn) Prove(role Role, key Key) (err error) {
 	}
 	n, err := io.ReadAtLeast(c.socket, theirs, len(magic))
 	if err == nil && !bytes.HasPrefix(theirs, []byte(magic)) {
-		return ErrStranger
+		return ErrNotGoccl
 	}
 	if err == nil {
 		_, err = io.ReadFull(c.socket, theirs[n:])
@@ -98,7 +98,7 @@ func (c *Conn) proveFirst(secret, greetings []byte) error {
 	return c.expect(proof(Acceptor, secret, greetings))
 }
 
-// proveSecond answers a wrong proof with zeros, so that a stranger learns nothing.
+// proveSecond answers a wrong proof with zeros, so that the other end learns nothing.
 func (c *Conn) proveSecond(secret, greetings []byte) error {
 	if err := c.expect(proof(Dialer, secret, greetings)); err != nil {
 		_, _ = c.socket.Write(make([]byte, sha256.Size))

@@ -10,14 +10,14 @@ import (
 	"net"
 )
 
-// carrier is what TLS runs on: the socket, until Detach gives it something else.
-type carrier struct {
+// tlsSocket is what TLS runs on: the socket, until Detach gives it something else.
+type tlsSocket struct {
 	net.Conn
 	wire io.ReadWriter
 }
 
-func (c *carrier) Read(b []byte) (int, error)  { return c.wire.Read(b) }
-func (c *carrier) Write(b []byte) (int, error) { return c.wire.Write(b) }
+func (c *tlsSocket) Read(b []byte) (int, error)  { return c.wire.Read(b) }
+func (c *tlsSocket) Write(b []byte) (int, error) { return c.wire.Write(b) }
 
 // secure starts TLS 1.3. Both ends have one key, which only they can derive and
 // which serves this connection alone, and each accepts no other.
@@ -45,10 +45,10 @@ func (c *Conn) secure(role Role, seed []byte) error {
 		SessionTicketsDisabled:      true,
 		DynamicRecordSizingDisabled: true,
 	}
-	c.carrier = &carrier{c.socket, c.socket}
-	secured := tls.Server(c.carrier, config)
+	c.tlsSocket = &tlsSocket{c.socket, c.socket}
+	secured := tls.Server(c.tlsSocket, config)
 	if role == Dialer {
-		secured = tls.Client(c.carrier, config)
+		secured = tls.Client(c.tlsSocket, config)
 	}
 	c.stream = secured
 	return secured.Handshake()
@@ -56,9 +56,9 @@ func (c *Conn) secure(role Role, seed []byte) error {
 
 // rewire has TLS run on wire from now on, and returns it, or nil if c does not use it.
 func (c *Conn) rewire(wire io.ReadWriter) io.ReadWriter {
-	if c.carrier == nil {
+	if c.tlsSocket == nil {
 		return nil
 	}
-	c.carrier.wire = wire
+	c.tlsSocket.wire = wire
 	return c.stream
 }

@@ -158,7 +158,7 @@ func (n *negotiation) importAll() (progress.Status, error) {
 		}
 		switch {
 		case errors.Is(err, transport.ErrNotImported):
-			n.importErr = err
+			n.importErr = fault.From(err).InCall(e.signature.Name())
 		case err != nil:
 			return progress.NeedsCheck, err
 		case !arrived:

@@ -9,10 +9,9 @@ import (
 
 	"github.com/goccl/goccl/generated/errcode"
 	"github.com/goccl/goccl/generated/tuning"
-	"github.com/goccl/goccl/runtime/internal/control"
 	"github.com/goccl/goccl/runtime/internal/fault"
 	"github.com/goccl/goccl/runtime/internal/membership/consensus"
-	"github.com/goccl/goccl/runtime/internal/transport/shm"
+	"github.com/goccl/goccl/runtime/internal/transport"
 )
 
 // exitGrace is how long a process may take to exit once its sockets have closed.
@@ -37,16 +36,16 @@ type ballot struct {
 
 	mu       sync.Mutex // taken before the session's
 	node     *consensus.Node
-	page     *shm.Page // nil once the session has ended
+	page     *transport.VotePage // nil once the session has ended
 	timer    *time.Timer
 	lastVote uint64 // once the session has ended
 	epoch    uint64 // the last that has been carried out
 }
 
-func (b *ballot) open(s *Session, page *shm.Page) {
+func (b *ballot) open(s *Session, page *transport.VotePage) {
 	b.session, b.origin, b.page = s, time.Now(), page
 	b.node = consensus.New(consensus.Config{
-		Self: s.rank, Size: len(s.conns), Resend: time.Duration(tuning.VoteResend.Value()),
+		Self: s.rank, Size: s.mesh.Size(), Resend: time.Duration(tuning.VoteResend.Value()),
 		Retries: retryDelays(tuning.NodeRetries.Value(), tuning.NodeRetryPause.Value()),
 	})
 	b.timer = time.AfterFunc(time.Hour, func() { b.do(func(*consensus.Node) {}) })
@@ -129,35 +128,18 @@ func (s *Session) hearExits(exits map[int]uint64) {
 		s.mu.Lock()
 		_, known := s.exits[peer]
 		s.mu.Unlock()
-		if !known && s.isContact(peer) {
+		if !known && s.mesh.IsRemote(peer) {
 			s.testify(peer, &last)
 		}
 	}
 }
 
-// attend listens to a neighbour and watches its process, and releases its first block when both have ended.
-func (s *Session) attend(peer int, first *shm.Region) {
-	defer first.Release()
-	conn, page := s.conns[peer], shm.PageOf(first)
-	exited, done := make(chan struct{}), make(chan struct{})
-	process := conn.Process()
-	if process == nil {
-		close(done)
-	} else {
-		defer func() {
-			process.Close()
-			<-done
-		}()
-		go func() {
-			defer close(done)
-			if process.Wait() {
-				close(exited)
-				conn.CloseRead()
-			}
-		}()
+// awaitTermination follows the end of a neighbour's connection. It waits for proof that the neighbour will never act again.
+func (s *Session) awaitTermination(peer int, exited <-chan struct{}) {
+	page := s.votePages.VotePage(peer)
+	if page == nil {
+		return // Init has failed.
 	}
-	s.lose(peer, s.listen(peer, conn))
-
 	// A closed socket proves no exit.
 	if page.Left.Load() == 0 {
 		select {
@@ -171,11 +153,8 @@ func (s *Session) attend(peer int, first *shm.Region) {
 		}
 	}
 	last := page.Vote.Load()
-	s.mu.Lock()
-	s.ended[peer] = true
-	s.mu.Unlock()
 	s.testify(peer, &last)
-	s.reclaim()
+	s.transports.PeerGone(peer, transport.Terminated)
 }
 
 func awaitEither(ctx context.Context, event <-chan struct{}) bool {
@@ -194,6 +173,7 @@ func (s *Session) enact(epoch uint64, members []int) {
 	for peer, out := range s.out {
 		if _, member := slices.BinarySearch(members, peer); !member && !out {
 			s.out[peer], dropped = true, append(dropped, peer)
+			s.mesh.Evict(peer)
 		}
 	}
 	s.epoch = epoch
@@ -201,9 +181,7 @@ func (s *Session) enact(epoch uint64, members []int) {
 	for _, peer := range dropped {
 		s.lose(peer, errEvicted)
 		s.tell([]int{peer}, notice{Evicted: true})
-		if c := s.contacts[peer]; c != nil {
-			c.dismiss()
-		}
+		s.mesh.Disconnect(peer)
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -231,9 +209,7 @@ func (s *Session) isDoomed() bool {
 
 // doomed needs the session's lock.
 func (g *Group) doomed(code errcode.Code) *fault.Error {
-	if code == errcode.Aborted {
-		return fault.New(code, "a test has killed rank %d", g.rank).Blaming(g.rank)
-	} else if code != errcode.NoQuorum {
+	if code != errcode.NoQuorum {
 		return fault.New(code, "rank %d %v", g.rank, errEvicted).Blaming(g.rank)
 	}
 	s := g.session
@@ -253,9 +229,4 @@ func (g *Group) doomed(code errcode.Code) *fault.Error {
 	}
 	err.Message += "; it has lost " + fault.FormatRanks(lost)
 	return err.Blaming(lost...)
-}
-
-func closeWhenPosted(conn *control.Conn) {
-	await(postGrace, conn.Posted)
-	conn.Close()
 }

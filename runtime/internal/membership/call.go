@@ -19,7 +19,7 @@ import (
 // Enter begins a collective. Leave must follow, whatever it returns, and sig must last until then.
 func (g *Group) Enter(ctx context.Context, sig *plan.Signature) error {
 	g.ctx, g.sig, g.patience = ctx, sig, Patience{}
-	if g.own.Enter(sig); !g.alarm.Load() && ctx.Err() == nil {
+	if g.own.Enter(ctx, sig); !g.alarm.Load() && ctx.Err() == nil {
 		return nil
 	}
 	return g.Poll()
@@ -227,10 +227,4 @@ func (g *Group) GiveUp(ctx context.Context, call string) error {
 	return g.Fail(g.Interrupted(ctx, b).In("%s, behind started calls", call).About(call))
 }
 
-// await polls on a path that has already failed, where a little delay is free.
-func await(limit time.Duration, done func() bool) {
-	var watch stopwatch.Watch
-	for watch.Elapsed() < limit && !done() {
-		time.Sleep(200 * time.Microsecond)
-	}
-}
+func await(limit time.Duration, done func() bool) { stopwatch.Poll(limit, done) }

@@ -1,15 +1,11 @@
 package membership
 
 import (
-	"context"
 	"slices"
 	"sync"
 	"time"
 
 	"github.com/goccl/goccl/generated/errcode"
-	"github.com/goccl/goccl/runtime/internal/control"
-	"github.com/goccl/goccl/runtime/internal/control/route"
-	"github.com/goccl/goccl/runtime/internal/stopwatch"
 )
 
 // This file tells a silent peer from a rank that has itself stopped receiving. To such a rank
@@ -18,7 +14,7 @@ import (
 // machinesTried is how many other machines must be silent to a new connection before a rank counts as cut off.
 const machinesTried = 4
 
-func (s *Session) isElsewhere(peer int) bool { return s.network != nil && s.network.Elsewhere(peer) }
+func (s *Session) isElsewhere(peer int) bool { return s.mesh.Machine(peer) != s.mesh.Machine(s.rank) }
 
 func (g *Group) isElsewhere(rank int) bool { return g.session.isElsewhere(g.peers[rank]) }
 
@@ -31,55 +27,14 @@ func (s *Session) noteSignOfLife(peer int) {
 	}
 }
 
-// dialProbe reports whether a peer answers on a new connection within the limit.
-func (s *Session) dialProbe(peer int, limit time.Duration) bool {
-	ctx, cancel := stopwatch.WithTimeout(s.running, limit, nil)
-	defer cancel()
-	conn, err := s.network.Dial(ctx, peer)
-	if err == nil || route.Mute(err) || route.Vacant(err) {
-		s.noteSignOfLife(peer) // of its kernel, at least
-	}
-	if err != nil {
-		return false
-	}
-	defer conn.Close()
-	defer context.AfterFunc(ctx, conn.Close)()
-	var verdict route.Verdict
-	if conn.Send(Hello{From: s.rank, Probe: true}) != nil || conn.Receive(&verdict) != nil {
-		return false
-	}
-	if verdict == evicted {
-		s.doom(errcode.RankFailed)
-	}
-	return verdict == route.Accepted && s.sabotage.hears(peer)
-}
-
-// answerProbe answers whoever would get an echo to a beat.
-func (s *Session) answerProbe(conn *control.Conn, from int) {
-	defer conn.Close()
-	s.sabotage.awaitThaw()
-	if !s.isContact(from) {
-		return
-	}
-	s.mu.Lock()
-	verdict := route.Accepted
-	if s.out[from] {
-		verdict = evicted
-	} else if s.fate != nil || s.gone[from] != nil {
-		verdict = route.Closed
-	}
-	s.mu.Unlock()
-	_ = conn.Send(verdict) // the caller finds no answer
-}
-
 // oneOnEachOtherMachine returns a member of each, among those that this rank has not given up on.
 func (s *Session) oneOnEachOtherMachine() (peers []int) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	seen := map[int]bool{}
 	for peer := range s.gone {
-		if s.isElsewhere(peer) && s.gone[peer] == nil && !seen[s.network.Peers[peer].Machine] {
-			seen[s.network.Peers[peer].Machine] = true
+		if s.isElsewhere(peer) && s.gone[peer] == nil && !seen[s.mesh.Machine(peer)] {
+			seen[s.mesh.Machine(peer)] = true
 			peers = append(peers, peer)
 		}
 	}
@@ -98,7 +53,7 @@ func (s *Session) isCutOff(since time.Duration) bool {
 	tried := min(len(peers), machinesTried)
 	var dials sync.WaitGroup
 	for i := range tried {
-		dials.Go(func() { s.dialProbe(peers[i*len(peers)/tried], s.pings.stretch(answerGrace)) })
+		dials.Go(func() { s.mesh.Probe(peers[i*len(peers)/tried], s.pings.stretch(answerGrace)) })
 	}
 	dials.Wait()
 	return silent()

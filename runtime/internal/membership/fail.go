@@ -34,9 +34,7 @@ func (g *Group) Fail(err *fault.Error) *fault.Error {
 		return err
 	}
 	// A group that failed before it was attached has no outposts yet.
-	for _, c := range g.outposts() {
-		c.connect(g.session.running)
-	}
+	g.connectOverlay()
 	g.isEarliest(n.Report.Finished)
 	g.session.tell(unaware, n)
 	g.session.awaitPosts(g.mourned(err)...)

@@ -9,13 +9,10 @@ import (
 	"time"
 
 	"github.com/goccl/goccl/generated/errcode"
-	"github.com/goccl/goccl/runtime/internal/control/route"
+	"github.com/goccl/goccl/runtime/internal/control"
 	"github.com/goccl/goccl/runtime/internal/fault"
-	"github.com/goccl/goccl/runtime/internal/observe"
 	"github.com/goccl/goccl/runtime/internal/plan"
 	"github.com/goccl/goccl/runtime/internal/transport"
-	"github.com/goccl/goccl/runtime/internal/transport/shm"
-	"github.com/goccl/goccl/runtime/internal/transport/tcp"
 )
 
 // departure is a rank that will take part in no further call.
@@ -26,7 +23,7 @@ type departure struct {
 	told bool
 	// final is true if the rank's standing shows the last call that it completed.
 	final bool
-	// silent is true if the rank may still be running, and touching shared memory.
+	// silent is true if the rank may still be running.
 	silent bool
 	// closed is true if the rank said that it closed the group.
 	closed bool
@@ -50,16 +47,12 @@ type Group struct {
 	isTeam bool
 	team   atomic.Pointer[Group]
 
-	segment  shm.Segment   // this rank's
-	segments []shm.Segment // by rank; each neighbour's has a reference to its block
-	statuses []*shm.Status // by rank; nil except at this rank and its neighbours
-	own      *shm.Status
+	endpoints transport.Endpoints
+	statuses  []transport.Status // by rank; nil except at this rank and its neighbours
+	own       transport.OwnStatus
 
-	// spread says that not all members are neighbours. The next four are for that case.
+	// spread says that not all members are neighbours. reports are for that case.
 	spread  bool
-	links   [transport.Channels]*tcp.Links
-	open    context.Context // ends the dials of links
-	shut    context.CancelFunc
 	reports reports
 
 	// awaited has the ranks that each channel's calls are waiting for. The channel's user writes it.
@@ -107,43 +100,8 @@ func (g *Group) Renounce(name uint64) {
 	g.session.tell(g.peers, notice{Group: plan.Digest(g.id, name), Closed: true})
 }
 
-// Reserve takes this rank's segment from the pool, and lends it to the members.
-func (g *Group) Reserve(l *shm.Layout) (_ shm.Segment, err error) {
-	if g.segment, err = g.session.take(l); err != nil {
-		return shm.Segment{}, err
-	}
-	return g.segment, g.lend(g.segment.Block, true)
-}
-
 // IsLocal reports whether a rank is this one, or shares memory with it.
-func (g *Group) IsLocal(rank int) bool { return g.session.contacts[g.peers[rank]] == nil }
-
-// Attach takes over a reference to each neighbour's segment. Calls may follow.
-func (g *Group) Attach(segments []shm.Segment) {
-	g.attach(segments)
-	if g.isTeam {
-		return // it has no failure to relay
-	}
-	for _, c := range g.outposts() {
-		c.connect(g.session.running)
-	}
-}
-
-func (g *Group) attach(segments []shm.Segment) {
-	g.mu.Lock()
-	defer g.mu.Unlock()
-	g.segments, g.attached = segments, true
-	g.statuses = make([]*shm.Status, len(segments))
-	for rank, s := range segments {
-		if s.Region != nil {
-			g.statuses[rank] = s.Status()
-		}
-	}
-	g.own = g.statuses[g.rank]
-}
-
-// Segments returns the segments of this rank and its neighbours, by rank. They stay mapped until Close.
-func (g *Group) Segments() []shm.Segment { return g.segments }
+func (g *Group) IsLocal(rank int) bool { return !g.session.mesh.IsRemote(g.peers[rank]) }
 
 // Members returns the ranks that take part, ascending, and Peers each rank's number at init. Neither may be changed.
 func (g *Group) Members() []int    { return g.members }
@@ -201,27 +159,19 @@ func (g *Group) lose(peer int, cause error) {
 	switch {
 	case silent:
 		err.Message = fmt.Sprint("rank ", rank, " ", cause)
-	case g.IsLocal(rank), route.HungUp(cause):
-	case route.Vacant(cause):
+	case g.IsLocal(rank), control.HungUp(cause):
+	case control.NotListening(cause):
 		err.Message += " or closed its communicator"
 	default:
-		err = Unreachable(g.rank, rank, cause)
+		err = control.Unreachable(g.rank, rank, cause)
 	}
 	if hosts := g.session.settings.Load().Hosts; hosts != nil && err.Code == errcode.RankFailed {
 		err.Message += " (on host " + hosts[peer] + ")"
 	}
 	g.depart(departure{rank: rank, err: err, final: silent || g.IsLocal(rank), silent: silent})
-	for i := 0; silent && i < len(g.links); i++ {
-		g.links[i].Sever(rank)
-	}
 }
 
 func (g *Group) depart(d departure) {
-	if !d.told && !d.silent {
-		for _, links := range g.links {
-			links.Absorb(d.rank)
-		}
-	}
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	if !slices.ContainsFunc(g.departures, func(e departure) bool { return e.rank == d.rank && e.told == d.told && e.final == d.final }) {
@@ -275,10 +225,7 @@ func (g *Group) Wake() {
 // ring needs g.mu.
 func (g *Group) ring() {
 	if g.attached {
-		g.own.WakeAll()
-		for _, ls := range g.links {
-			ls.Wake()
-		}
+		g.endpoints.Wake()
 	}
 }
 
@@ -304,24 +251,17 @@ func (g *Group) Close() {
 	disbanded := g.isTeam && g.failure != nil // its members are being summoned
 	g.mu.Unlock()
 	g.telling.Unlock() // a later Fail finds the group closed, and the session may have to wait for it
-	seats := shm.Seats(g.segments)
-	for _, s := range g.segments {
-		if s.Region != nil {
-			s.Leave(seats[g.rank])
-			s.Release()
-		}
-	}
+	g.endpoints.Detach()
 	if disbanded {
-		g.bequeath()
+		g.keepIdle()
 	} else {
 		g.session.tell(g.audience, n)
-		g.linger()
 	}
-	g.session.drop(g, true)
+	g.session.drop(g)
 }
 
 // Discard ends a group that no member will attach.
-func (g *Group) Discard() { g.session.drop(g, false) }
+func (g *Group) Discard() { g.session.drop(g) }
 
 // AsyncError returns the error that has failed the communicator on any rank, or nil.
 // It is safe from any goroutine, and cheap while all is well.
@@ -351,12 +291,9 @@ func (g *Group) PeerExit(rank int) *fault.Error {
 	return nil
 }
 
-// Join returns an attached group's links on a channel.
-func (g *Group) Join(c transport.Channel, layout *shm.Layout, counters *observe.LinkCounters) transport.Set {
-	set := transport.Set{shm.NewLinks(layout, c, g.segments, g.rank, counters)}
-	if g.spread {
-		g.links[c].SetCounters(counters)
-		set = append(set, g.links[c])
-	}
-	return set
+// exited reports whether a rank has closed the group, or is gone.
+func (g *Group) exited(rank int) bool {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	return slices.ContainsFunc(g.departures, func(d departure) bool { return d.rank == rank && !d.told })
 }

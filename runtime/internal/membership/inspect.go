@@ -1,12 +1,6 @@
 package membership
 
-import (
-	"maps"
-	"slices"
-	"time"
-
-	"github.com/goccl/goccl/runtime/internal/observe/linkhealth"
-)
+import "time"
 
 // ID is the same on all of a group's members.
 func (g *Group) ID() uint64 { return g.id }
@@ -14,7 +8,7 @@ func (g *Group) ID() uint64 { return g.id }
 // Session returns the one that the group belongs to.
 func (g *Group) Session() *Session { return g.session }
 
-// Heartbeat returns the time between beats. It is safe from any goroutine, as are Heard, Lost and Sockets.
+// Heartbeat returns the time between beats. It is safe from any goroutine, as are Heard and Lost.
 func (s *Session) Heartbeat() time.Duration {
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -49,20 +43,4 @@ func (s *Session) Lost() map[int]string {
 		}
 	}
 	return lost
-}
-
-// Sockets reads all that carry data.
-func (s *Session) Sockets() (readings []linkhealth.SocketStats) {
-	for _, g := range s.openGroups() {
-		for _, ls := range g.links {
-			readings = ls.Inspect(readings, g.peers)
-		}
-	}
-	return readings
-}
-
-func (s *Session) openGroups() []*Group {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	return slices.Collect(maps.Values(s.groups))
 }

@@ -15,8 +15,7 @@ import (
 // Settings are a session's. They never change.
 type Settings struct {
 	Recovery bool
-	Adaptive bool // stretch the node limit by each peer's round trips
-	Retries  int
+	Adaptive bool     // stretch the node limit by each peer's round trips
 	Hosts    []string // each peer's, by name
 	// OnTimeout may be nil. It is called on any goroutine, with no lock held.
 	OnTimeout func(Timeout) Action
@@ -64,12 +63,9 @@ func (g *Group) Configure(settings Settings, limits Limits) {
 	s := g.session
 	s.settings.Store(&settings)
 	g.SetLimits(limits)
-	s.configured.Store(true)
+	s.mesh.EndInit()
 	if len(g.peers) > 1 {
-		s.spawn(s.watch.run)
-	}
-	if s.network != nil {
-		s.spawn(s.watchSockets)
+		s.mesh.Go(s.watch.run)
 	}
 }
 

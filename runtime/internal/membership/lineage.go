@@ -6,7 +6,6 @@ import (
 	"github.com/goccl/goccl/generated/errcode"
 	"github.com/goccl/goccl/runtime/internal/fault"
 	"github.com/goccl/goccl/runtime/internal/membership/consensus"
-	"github.com/goccl/goccl/runtime/internal/transport/tcp"
 )
 
 // A lineage is a communicator's group and all that are made from it without the
@@ -25,9 +24,8 @@ type lineage struct {
 	entered  uint64 // the last attempt that it has answered
 	awaited  []int  // the peers that its muster is waiting for, if it is in one
 	// team runs the collectives, with recovery on. mend is called, with the lock held, when others want another.
-	team   *Group
-	mend   func()
-	spares map[socketName]tcp.Spare // of teams that have failed
+	team *Group
+	mend func()
 }
 
 type slot struct {
@@ -64,11 +62,14 @@ type word struct {
 	Standing *consensus.Standing `json:"standing,omitempty"`
 	Absent   []int               `json:"absent,omitempty"` // peers
 	Complete uint64              `json:"complete,omitempty"`
-	// Stakes has three numbers for each: the peer, the block and the offset.
-	Stakes []uint64 `json:"stakes,omitempty"`
-	// Spares are the sockets that a member has kept, and then those that it is to adopt.
-	Spares []socketName `json:"spares,omitempty"`
-	Failed *fault.Error `json:"failed,omitempty"`
+	// Address is a member's, and Addresses are those of the members on the receiver's machine, by peer.
+	Address   []byte         `json:"address,omitempty"`
+	Addresses map[int][]byte `json:"addresses,omitempty"`
+	// Idle has the connections that a member offers each peer, and then those that each peer has offered the receiver.
+	Idle   map[int][]byte `json:"idle,omitempty"`
+	Failed *fault.Error   `json:"failed,omitempty"`
+
+	from int // the sender, once the word is in an inbox
 }
 
 var errSummoned = fault.New(errcode.RankFailed, "another rank has begun a recovery")
@@ -83,7 +84,7 @@ func (s *Session) stir() {
 func (s *Session) join(id uint64, peers []int) *lineage {
 	l := s.lineages[id]
 	if l == nil {
-		l = &lineage{id: id, peers: peers, spares: map[socketName]tcp.Spare{}}
+		l = &lineage{id: id, peers: peers}
 		s.lineages[id] = l
 	}
 	l.groups++
@@ -96,7 +97,6 @@ func (s *Session) part(l *lineage) {
 		return
 	}
 	delete(s.lineages, l.id)
-	l.closeSpares()
 	for from := range l.inbox {
 		s.tell([]int{from.peer}, notice{Word: &word{Lineage: l.id, Kind: quit}})
 	}
@@ -133,6 +133,7 @@ func (l *lineage) put(peer int, w *word) {
 	if l.inbox == nil {
 		l.inbox = map[slot]*word{}
 	}
+	w.from = peer
 	l.inbox[slot{peer, w.Kind}] = w
 }
 

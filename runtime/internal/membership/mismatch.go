@@ -10,7 +10,6 @@ import (
 	"github.com/goccl/goccl/runtime/internal/fault"
 	"github.com/goccl/goccl/runtime/internal/plan"
 	"github.com/goccl/goccl/runtime/internal/transport"
-	"github.com/goccl/goccl/runtime/internal/transport/shm"
 )
 
 // firstDifference finds the earliest remembered call that another rank made otherwise.
@@ -21,7 +20,7 @@ func (g *Group) firstDifference() (seq uint32, found bool) {
 			known = append(known, s)
 		}
 	}
-	for back := uint32(shm.Remembered); back > 0; back-- {
+	for back := uint32(transport.RememberedCalls); back > 0; back-- {
 		seq := g.sig.Seq() + 1 - back
 		own, ok := g.own.Call(seq)
 		for i := 0; ok && i < len(known); i++ {

@@ -10,7 +10,6 @@ import (
 	"github.com/goccl/goccl/runtime/internal/fault"
 	"github.com/goccl/goccl/runtime/internal/membership/consensus"
 	"github.com/goccl/goccl/runtime/internal/plan"
-	"github.com/goccl/goccl/runtime/internal/transport/shm"
 )
 
 // Muster is one rank's wish for the next group of a lineage. It uses only the control path.
@@ -21,8 +20,8 @@ type Muster struct {
 	// Shrink asks for a group whose ranks are renumbered, and otherwise for a team, whose ranks keep their numbers.
 	Shrink   bool
 	Standing consensus.Standing
-	// Prepare is called once it is known who takes part, again if that changes. It returns the layout of their segments.
-	Prepare func(peers []int) (*shm.Layout, error)
+	// Prepare is called once it is known who takes part, again if that changes. It returns the argument for Group.Reserve.
+	Prepare func(peers []int) (maxLocal int, err error)
 }
 
 // Mustered is what a muster gives.
@@ -284,16 +283,16 @@ func (m *mustering) build(r *word, marshal bool) (_ *Group, err error) {
 	}()
 
 	own := word{Kind: stake}
-	layout, shortage := m.Prepare(peers)
+	maxLocal, shortage := m.Prepare(peers)
 	if shortage == nil {
-		_, shortage = g.Reserve(layout)
+		own.Address, shortage = g.Reserve(maxLocal)
 	}
-	if own.Stakes = []uint64{uint64(m.rank), g.segment.ID, uint64(g.segment.Offset)}; shortage != nil {
+	if shortage != nil {
 		own.Failed = fault.From(shortage).In("rank %d got no buffers", m.base.rank).Blaming(m.base.rank)
 	} else {
-		g.segment.Status().Complete(uint32(r.Complete))
+		g.statusPages().OwnStatus().Complete(uint32(r.Complete))
 	}
-	own.Spares = m.spares()
+	own.Idle = g.offerIdle()
 	if m.send(m.peers[0], own); marshal {
 		err = m.callStart()
 	}
@@ -306,18 +305,14 @@ func (m *mustering) build(r *word, marshal bool) (_ *Group, err error) {
 	if r.Failed != nil {
 		return nil, r.Failed
 	}
-	stakes := map[int][2]uint64{}
-	for s := range slices.Chunk(r.Stakes[:len(r.Stakes)/3*3], 3) {
-		stakes[int(s[0])] = [2]uint64{s[1], s[2]}
-	}
-	if err = g.Gather(m.ctx, layout, func(rank int) [2]uint64 { return stakes[g.peers[rank]] }); err != nil && m.ctx.Err() == nil && fault.From(err).Code == errcode.RankFailed {
+	if err = g.Attach(m.ctx, func(rank int) []byte { return r.Addresses[g.peers[rank]] }); err != nil && m.ctx.Err() == nil && fault.From(err).Code == errcode.RankFailed {
 		err = errAgain
 	}
 	if err == nil && m.retreated(peers) {
 		err = errAgain
 	}
 	if err == nil {
-		g.inherit(r.Spares)
+		g.adoptIdle(r.Idle)
 	}
 	return g, err
 }
@@ -343,25 +338,22 @@ func (m *mustering) callStart() error {
 		return err
 	}
 	var failed *fault.Error
-	held := map[int][]socketName{} // by peer
-	nearby := map[int][]uint64{}   // by machine
-	machine := func(peer int) int {
-		if m.network == nil {
-			return 0
-		}
-		return m.network.Peers[peer].Machine
+	addresses := map[int]map[int][]byte{} // by machine and peer
+	idle := map[int]map[int][]byte{}      // by the peer that is offered them, and the one that offers
+	for _, peer := range m.peers {
+		addresses[m.mesh.Machine(peer)], idle[peer] = map[int][]byte{}, map[int][]byte{}
 	}
 	for _, w := range stakes {
-		if w.Failed != nil {
-			failed = w.Failed
-		} else if len(w.Stakes) == 3 && w.Stakes[0] < uint64(len(m.conns)) {
-			at := machine(int(w.Stakes[0]))
-			nearby[at], held[int(w.Stakes[0])] = append(nearby[at], w.Stakes...), w.Spares
+		failed = cmp.Or(w.Failed, failed)
+		addresses[m.mesh.Machine(w.from)][w.from] = w.Address
+		for to, offer := range w.Idle {
+			if idle[to] != nil {
+				idle[to][w.from] = offer
+			}
 		}
 	}
-	spares := mutual(held)
 	for _, peer := range m.peers {
-		m.send(peer, word{Kind: start, Stakes: nearby[machine(peer)], Spares: spares[peer], Failed: failed})
+		m.send(peer, word{Kind: start, Addresses: addresses[m.mesh.Machine(peer)], Idle: idle[peer], Failed: failed})
 	}
 	return nil
 }

@@ -8,10 +8,10 @@ import (
 
 	"github.com/goccl/goccl/generated/errcode"
 	"github.com/goccl/goccl/generated/tuning"
+	"github.com/goccl/goccl/runtime/internal/control"
 	"github.com/goccl/goccl/runtime/internal/fault"
 	"github.com/goccl/goccl/runtime/internal/plan"
 	"github.com/goccl/goccl/runtime/internal/transport"
-	"github.com/goccl/goccl/runtime/internal/transport/shm"
 )
 
 const (
@@ -133,7 +133,7 @@ func (g *Group) standing(rank int) standing {
 func (g *Group) answer(peer int, round uint64) {
 	doomed := g.session.isDoomed() // that is this rank's own affair
 	g.mu.Lock()
-	n := notice{Group: g.id, Rank: g.rank, Answer: round, Report: g.report(shm.Remembered), Closed: g.closed}
+	n := notice{Group: g.id, Rank: g.rank, Answer: round, Report: g.report(transport.RememberedCalls), Closed: g.closed}
 	if g.closed {
 		n.Report = nil // the page is gone
 	} else if g.failure != nil && !g.isTeam && !doomed {
@@ -182,7 +182,7 @@ func (g *Group) awaitAnswers(owing func() int) {
 // Loss finds out why a link has ended, and words that for a call. It is safe from any goroutine.
 func (g *Group) Loss(l *transport.Lost, call any) *fault.Error {
 	if fault.OutOfDescriptors(l.Cause) {
-		return outOfDescriptors(g.rank, l.Peer, l.Cause).InCall(call)
+		return control.Unreachable(g.rank, l.Peer, l.Cause).InCall(call)
 	}
 	if !g.isTeam { // whose muster finds out
 		g.survey(l.Peer)
@@ -207,7 +207,7 @@ func (g *Group) relay(n notice) {
 	peers := g.peers
 	if g.IsLocal(n.Rank) {
 		// The neighbours have it first hand.
-		peers = slices.DeleteFunc(slices.Clone(peers), func(peer int) bool { return s.contacts[peer] == nil })
+		peers = slices.DeleteFunc(slices.Clone(peers), func(peer int) bool { return !s.mesh.IsRemote(peer) })
 	}
 	s.tell(peers, notice{Group: n.Group, Rank: n.Rank, Failed: n.Failed, Report: n.Report, Returned: n.Returned})
 	s.awaitPosts(g.mourned(n.Failed)...) // this rank may exit once it has heard

@@ -12,7 +12,7 @@ package membership
 import (
 	"context"
 	"io"
-	"slices"
+	"maps"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -21,19 +21,11 @@ import (
 	"github.com/goccl/goccl/runtime/internal/control"
 	"github.com/goccl/goccl/runtime/internal/fault"
 	"github.com/goccl/goccl/runtime/internal/membership/consensus"
-	"github.com/goccl/goccl/runtime/internal/transport/shm"
+	"github.com/goccl/goccl/runtime/internal/transport"
 )
-
-// postGrace is how long a rank that may exit waits for its last notices to be
-// written. Only a peer that is stopped needs longer.
-const postGrace = 100 * time.Millisecond
 
 // notice is a message between two ranks.
 type notice struct {
-	// On TCP, Seq numbers the notice, and Ack is the last number that its sender has received. See contact.
-	Seq uint64 `json:"seq,omitempty"`
-	Ack uint64 `json:"ack,omitempty"`
-
 	// These are about a member of a group: the sender, unless it relays a failure.
 	Group  uint64       `json:"group,omitempty"`
 	Rank   int          `json:"rank,omitempty"`
@@ -42,16 +34,12 @@ type notice struct {
 	Report *report      `json:"report,omitempty"`
 	// Returned goes with Failed, with recovery on.
 	Returned result `json:"returned,omitempty"`
-	// Stalled has the receiver end a socket whose packets vanish.
-	Stalled *linkSocket `json:"stalled,omitempty"`
 	// Ask wants a Report, with the same number in Answer.
 	Ask    uint64 `json:"ask,omitempty"`
 	Answer uint64 `json:"answer,omitempty"`
 
-	Lend   *loanTerms `json:"lend,omitempty"`
-	Recall uint64     `json:"recall,omitempty"`
-	Ping   uint64     `json:"ping,omitempty"`
-	Pong   uint64     `json:"pong,omitempty"`
+	Ping uint64 `json:"ping,omitempty"`
+	Pong uint64 `json:"pong,omitempty"`
 	// Awaits goes with Pong, and lists the peers that the sender's calls are waiting for.
 	Awaits []int `json:"awaits,omitempty"`
 
@@ -71,29 +59,22 @@ type notice struct {
 
 // Session numbers ranks as init did, and calls them peers. It ends with its last group.
 type Session struct {
-	rank     int
-	conns    []*control.Conn // by peer; nil except at neighbours
-	contacts []*contact      // by peer; nil at neighbours and at this rank
-	network  *Network        // nil if all are neighbours
-	loans    loans
-	pings    pings
-	watch    watch
-	ballot   ballot
-	sabotage sabotage
-	settings atomic.Pointer[Settings]
-	// configured is set once init is over.
-	configured atomic.Bool
+	rank       int
+	mesh       *control.Mesh
+	topic      *control.Topic
+	transports transport.Transports
+	votePages  transport.VotePages
+	pings      pings
+	watch      watch
+	ballot     ballot
+	settings   atomic.Pointer[Settings]
 
-	running    context.Context
-	end        context.CancelFunc
-	spawning   sync.Mutex // orders new goroutines and the end
-	goroutines sync.WaitGroup
+	running context.Context // ends with the session
 
 	mu     sync.Mutex // taken before any group's
 	groups map[uint64]*Group
-	// These three are by peer.
+	// These two are by peer.
 	gone  []error        // why this rank has given up on it
-	ended []bool         // it is a neighbour that will never touch shared memory again
 	out   []bool         // it has been voted out
 	exits map[int]uint64 // the last votes of the peers that will never act again
 	epoch uint64
@@ -102,39 +83,29 @@ type Session struct {
 	cutOff, cutOffFromSeveral bool
 	lineages                  map[uint64]*lineage
 	stirred                   chan struct{} // closed and replaced when a muster may have something to do
-	pool                      *shm.Pool
-	retired                   []retiree
 }
 
-// Start takes over what init has gathered, and returns the group of all ranks.
-// A peer that is not a neighbour has no connection and no segment.
-func Start(rank int, conns []*control.Conn, pool *shm.Pool, segments []shm.Segment, network *Network) *Group {
-	n := len(conns)
-	s := &Session{rank: rank, conns: conns, contacts: make([]*contact, n), network: network, groups: map[uint64]*Group{}, gone: make([]error, n), exits: map[int]uint64{}, pool: pool}
-	s.running, s.end = context.WithCancel(context.Background())
-	s.ended, s.out, s.lineages, s.stirred = make([]bool, n), make([]bool, n), map[uint64]*lineage{}, make(chan struct{})
+// Start takes over a mesh and its transports, and returns the group of all ranks, which has yet to be reserved and attached.
+// The transports have been started, and the mesh has not. One of them must reach this rank itself, and keep vote and status pages.
+func Start(mesh *control.Mesh, transports transport.Transports) *Group {
+	n, rank := mesh.Size(), mesh.Rank()
+	s := &Session{
+		rank: rank, mesh: mesh, transports: transports, running: mesh.Context(),
+		groups: map[uint64]*Group{}, gone: make([]error, n), out: make([]bool, n), exits: map[int]uint64{},
+		lineages: map[uint64]*lineage{}, stirred: make(chan struct{}),
+	}
+	s.topic = mesh.Register("membership", monitor{s})
+	s.votePages, _ = transport.Ability[transport.VotePages](transports)
 	s.watch = watch{session: s, origin: time.Now(), nudged: make(chan struct{}, 1), wards: map[int]*ward{}, askers: map[int][]int{}}
-	s.ballot.open(s, shm.PageOf(segments[rank].Region))
+	s.ballot.open(s, s.votePages.VotePage(rank))
 	s.settings.Store(&Settings{})
 	s.pings.underway = map[uint64]ping{}
-	s.loans.open(s, rank, segments)
 	peers := make([]int, n)
 	for peer := range peers {
-		if peers[peer] = peer; segments[peer].Region != nil {
-			segments[peer].Retain()
-		} else {
-			s.contacts[peer] = newContact(s, peer)
-		}
+		peers[peer] = peer
 	}
 	g := s.open(&Group{rank: rank, peers: peers, limits: newLimits(Limits{})}, 0)
-	g.segment = segments[rank]
-	g.attach(segments)
-	for peer, conn := range conns {
-		if conn != nil {
-			segments[peer].Retain()
-			s.spawn(func() { s.attend(peer, segments[peer].Region) })
-		}
-	}
+	mesh.Start(monitor{s})
 	return g
 }
 
@@ -147,7 +118,7 @@ func (s *Session) open(g *Group, lineage uint64) *Group {
 	for _, rank := range g.members {
 		g.audience = append(g.audience, g.peers[rank])
 	}
-	g.link()
+	g.openEndpoints(lineage)
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.groups[g.id], g.lineage = g, s.join(lineage, g.peers)
@@ -168,64 +139,36 @@ func (s *Session) group(id uint64) *Group {
 	return s.groups[id]
 }
 
-// listen returns what ended the connection.
-func (s *Session) listen(peer int, conn *control.Conn) error {
-	defer context.AfterFunc(s.running, conn.Close)()
-	for {
-		var n notice
-		file, err := conn.ReceiveFile(&n)
-		s.sabotage.awaitThaw()
-		if err == nil {
-			s.noteSignOfLife(peer)
+// receive takes a peer's notice, on the goroutine that reads its connection.
+func (s *Session) receive(peer int, n notice) {
+	switch {
+	case n.Vote != nil:
+		s.ballot.do(func(node *consensus.Node) { node.Step(peer, *n.Vote) })
+	case n.Evicted:
+		s.doom(errcode.RankFailed)
+	case s.shuns(peer):
+	case n.Beat != 0, n.Echo != 0, n.Try != nil, n.Alive != nil:
+		s.watch.hear(peer, &n)
+	case n.Word != nil:
+		s.hearWord(peer, n.Word)
+	case n.Bye != nil && s.mesh.IsRemote(peer):
+		s.mesh.Disconnect(peer)
+		s.lose(peer, io.EOF)
+		s.testify(peer, n.Bye)
+		s.hearExits(n.Exits)
+	case n.Ping != 0:
+		s.tell([]int{peer}, notice{Pong: n.Ping, Awaits: s.awaited()})
+	case n.Pong != 0:
+		s.pings.end(n.Pong, &pong{awaits: n.Awaits})
+	case n.Ask != 0:
+		// A peer cannot know of a group before this rank has opened it.
+		if g := s.group(n.Group); g != nil {
+			g.answer(peer, n.Ask)
+		} else {
+			s.tell([]int{peer}, notice{Group: n.Group, Closed: true})
 		}
-		switch {
-		case err != nil:
-			return err
-		case !s.sabotage.hears(peer):
-			discard(file)
-		case s.contacts[peer] != nil && !s.contacts[peer].isNew(&n):
-		case n.Vote != nil:
-			s.ballot.do(func(node *consensus.Node) { node.Step(peer, *n.Vote) })
-		case n.Evicted:
-			s.doom(errcode.RankFailed)
-		case s.shuns(peer):
-			discard(file)
-		case n.Beat != 0, n.Echo != 0, n.Try != nil, n.Alive != nil:
-			s.watch.hear(peer, &n)
-		case n.Word != nil:
-			s.hearWord(peer, n.Word)
-		case n.Bye != nil && s.contacts[peer] != nil:
-			s.contacts[peer].dismiss()
-			s.lose(peer, io.EOF)
-			s.testify(peer, n.Bye)
-			s.hearExits(n.Exits)
-		case n.Lend != nil:
-			s.loans.accept(peer, *n.Lend, file)
-			s.ringAll()
-		case n.Recall != 0:
-			s.loans.giveBack(peer, n.Recall)
-		case n.Ping != 0:
-			s.tell([]int{peer}, notice{Pong: n.Ping, Awaits: s.awaited()})
-		case n.Pong != 0:
-			s.pings.end(n.Pong, &pong{awaits: n.Awaits})
-		case n.Stalled != nil:
-			s.hearStall(peer, n.Stalled)
-		case n.Ask != 0:
-			// A peer cannot know of a group before this rank has opened it.
-			if g := s.group(n.Group); g != nil {
-				g.answer(peer, n.Ask)
-			} else {
-				s.tell([]int{peer}, notice{Group: n.Group, Closed: true})
-			}
-		default:
-			s.deliver(peer, n)
-		}
-	}
-}
-
-func discard(file control.File) {
-	if file != nil {
-		_ = file.Close()
+	default:
+		s.deliver(peer, n)
 	}
 }
 
@@ -246,14 +189,9 @@ func (s *Session) deliver(peer int, n notice) {
 		g.hear(peer, n)
 	}
 	s.stir()
-	for _, r := range s.retired {
-		if r.group == n.Group && n.Closed {
-			delete(r.users, peer)
-		}
-	}
 	s.mu.Unlock()
-	if g == nil {
-		s.reclaim()
+	if n.Closed {
+		s.transports.PeerClosed(peer, n.Group)
 	}
 }
 
@@ -269,59 +207,67 @@ func (s *Session) lose(peer int, cause error) {
 	}
 	s.stir()
 	s.mu.Unlock()
-	if c := s.contacts[peer]; c != nil && isSilence(cause) {
-		c.sever()
+	// The groups know why before the transports end any link.
+	if isSilence(cause) {
+		s.mesh.Fence(peer)
+		s.transports.PeerGone(peer, transport.Fenced)
+	} else {
+		s.transports.PeerGone(peer, transport.Disconnected)
 	}
-	s.loans.forget(peer)
 	s.watch.nudge()
 }
 
-func (s *Session) ringAll() {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	for _, g := range s.groups {
-		g.Wake()
-	}
-	s.stir()
+// poster sends notices to one peer, and connects first if need be.
+type poster struct {
+	topic *control.Topic
+	peer  int
 }
 
-// neighbour is the control path to a peer that shares memory.
-type neighbour struct{ *control.Conn }
+func (p poster) post(n notice) { p.topic.Post(p.peer, n) }
 
-func (n neighbour) post(message notice) { n.Post(message) }
-
-// reach returns the control path to a peer, and starts to make it if need be.
-func (s *Session) reach(peer int) poster {
-	c := s.contacts[peer]
-	if c == nil {
-		return neighbour{s.conns[peer]}
-	}
-	c.connect(s.running)
-	return c
-}
-
-type poster interface{ post(notice) }
+func (s *Session) reach(peer int) poster { return poster{s.topic, peer} }
 
 // tell sends n to those of peers that are connected, without waiting for them.
-// One that cannot be reached has gone, which its listener reports.
-func (s *Session) tell(peers []int, n notice) {
-	for _, peer := range peers {
-		if c := s.conns[peer]; c != nil {
-			c.Post(n)
-		} else if c := s.contacts[peer]; c != nil {
-			c.post(n)
-		}
+func (s *Session) tell(peers []int, n notice) { s.topic.PostToConnected(peers, n) }
+
+// awaitPosts gives notices a moment to reach the kernel, but for those to lost peers.
+func (s *Session) awaitPosts(lost ...int) { s.mesh.Flush(s.pings.stretch(control.FlushTime), lost...) }
+
+// drop closes a group's endpoints and forgets it. The session ends with its last group.
+func (s *Session) drop(g *Group) {
+	g.endpoints.Close()
+	s.mu.Lock()
+	delete(s.groups, g.id)
+	g.resign()
+	last := len(s.groups) == 0
+	s.mu.Unlock()
+	if last {
+		s.close()
+	} else {
+		s.watch.nudge()
 	}
 }
 
-// awaitPosts gives notices a moment to reach the kernel, but for those to lost peers.
-func (s *Session) awaitPosts(lost ...int) {
-	await(s.pings.stretch(postGrace), func() bool {
-		for peer, conn := range s.conns {
-			if c := s.contacts[peer]; (conn != nil && !conn.Posted() || c != nil && !c.posted()) && !s.shuns(peer) && !slices.Contains(lost, peer) {
-				return false
-			}
+func (s *Session) close() {
+	settings := s.settings.Load()
+	if settings.End != nil {
+		defer settings.End()
+	}
+	lastVote := s.ballot.close()
+	bye := notice{Bye: &lastVote}
+	if settings.Recovery {
+		s.mu.Lock()
+		bye.Exits = maps.Clone(s.exits) // This rank may be the last that knows.
+		s.mu.Unlock()
+	}
+	var remote []int
+	for peer := range s.mesh.Size() {
+		if s.mesh.IsRemote(peer) {
+			remote = append(remote, peer)
 		}
-		return true
-	})
+	}
+	s.tell(remote, bye)
+	s.awaitPosts()
+	s.mesh.Close()
+	s.transports.Close()
 }

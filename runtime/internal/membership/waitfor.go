@@ -73,7 +73,7 @@ func (g *Group) explore(peers []int) waitGraph {
 		}
 		for _, awaited := range answers {
 			for _, peer := range awaited {
-				if _, asked := graph[peer]; !asked && peer != self && peer >= 0 && peer < len(g.session.conns) {
+				if _, asked := graph[peer]; !asked && peer != self && peer >= 0 && peer < g.session.mesh.Size() {
 					next[peer] = true
 				}
 			}

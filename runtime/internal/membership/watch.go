@@ -103,7 +103,7 @@ func (w *watch) hear(peer int, n *notice) {
 		delete(w.askers, peer)
 		w.mu.Unlock()
 		s.tell(askers, notice{Alive: &peer})
-	case n.Try != nil && *n.Try >= 0 && *n.Try < len(s.conns) && *n.Try != s.rank:
+	case n.Try != nil && *n.Try >= 0 && *n.Try < s.mesh.Size() && *n.Try != s.rank:
 		w.mu.Lock()
 		if !slices.Contains(w.askers[*n.Try], peer) {
 			w.askers[*n.Try] = append(w.askers[*n.Try], peer)
@@ -145,7 +145,6 @@ func (w *watch) run() {
 		case <-timer.C:
 		case <-w.nudged:
 		}
-		s.sabotage.awaitThaw()
 		node, period := s.pace()
 		now := w.now()
 		// Silence proves nothing if this rank was not listening, or had been asking less often.
@@ -197,8 +196,8 @@ func (w *watch) round(now, deaf, node, period time.Duration, beat bool) (due tim
 		if s.settings.Load().Adaptive {
 			limit += min(8*(ward.trip+4*ward.jitter), 7*node)
 		}
-		remote := s.contacts[peer] != nil
-		if remote && s.contacts[peer].neverConnected() {
+		remote := s.mesh.IsRemote(peer)
+		if s.mesh.NeverConnected(peer) {
 			limit += node / 2 // so that a rank that is cut off learns it from the other peers first
 		}
 		// TCP backs off for up to twice as long as an outage, so only a new connection shows that one has ended.
@@ -223,7 +222,7 @@ func (w *watch) round(now, deaf, node, period time.Duration, beat bool) (due tim
 		s.reach(pinged[i]).post(notice{Beat: now})
 	}
 	for _, peer := range redialled {
-		s.spawn(func() { w.tryAnew(peer, 2*period) })
+		s.mesh.Go(func() { w.tryAnew(peer, 2*period) })
 	}
 	if beat && len(doubted) > 0 {
 		// Ranks that are known to answer make the best witnesses.
@@ -243,7 +242,7 @@ func (w *watch) round(now, deaf, node, period time.Duration, beat bool) (due tim
 // tryAnew replaces the control connection to a silent peer, if the peer answers on a new one.
 func (w *watch) tryAnew(peer int, limit time.Duration) {
 	began := w.now()
-	if !w.session.dialProbe(peer, limit) {
+	if !w.session.mesh.Probe(peer, limit) {
 		return
 	}
 	w.mu.Lock()
@@ -252,7 +251,7 @@ func (w *watch) tryAnew(peer int, limit time.Duration) {
 	w.noteAnswer(peer)
 	w.mu.Unlock()
 	if silent {
-		w.session.contacts[peer].redial(nil, errSilentPath)
+		w.session.mesh.Reconnect(peer, errSilentPath)
 	}
 }
 
@@ -270,7 +269,7 @@ func (w *watch) judge(peer int, now, node time.Duration) {
 
 	tooLong := silence(fmt.Sprintf("has been silent for %v, the node limit of %s", node, param.Timeout))
 	// A dial to a peer that answers others gives up by itself, and says what it has tried.
-	dialling := vouched && s.contacts[peer] != nil && s.contacts[peer].isDialling()
+	dialling := vouched && s.mesh.IsDialling(peer)
 	switch {
 	case s.isDoomed():
 	case dialling, s.consult(Timeout{Limit: NodeLimit, Ranks: []int{peer}, Waited: silent}) == KeepWaiting:
@@ -279,7 +278,7 @@ func (w *watch) judge(peer int, now, node time.Duration) {
 		w.mu.Unlock()
 	case vouched:
 		s.accuse(peer, silence(fmt.Sprintf("is cut off from one rank, though it answers others, for longer than the node limit of %s", param.Timeout)))
-	case s.contacts[peer] != nil && s.contacts[peer].neverConnected():
+	case s.mesh.NeverConnected(peer):
 		// It may have closed long ago, with no connection to say so on. Only a call that needs it asks for a vote.
 		s.lose(peer, tooLong)
 		s.testify(peer, nil)

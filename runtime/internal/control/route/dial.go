@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"net"
 	"net/netip"
 	"slices"
@@ -16,31 +15,31 @@ import (
 
 	"github.com/goccl/goccl/generated/tuning"
 	"github.com/goccl/goccl/runtime/internal/control"
-	"github.com/goccl/goccl/runtime/internal/fault"
 	"github.com/goccl/goccl/runtime/internal/stopwatch"
 )
 
-// secondThoughts is how long the other addresses get once one has connected or refused.
-const secondThoughts = time.Second
+// otherAddressesTime is how long the other addresses get once one has connected or refused.
+const otherAddressesTime = time.Second
 
 // Dialer remembers which addresses have led anywhere. It is safe from any goroutine.
 type Dialer struct {
 	own []Interface
 
-	mu   sync.Mutex
-	luck map[netip.Addr]luck
+	mu      sync.Mutex
+	history map[netip.Addr]history
 }
 
-type luck int8
+// history is the best that has become of the dials to an address.
+type history int8
 
 const (
-	untried luck = iota
+	untried history = iota
 	reached
 	silent
 )
 
 // NewDialer returns a dialer for a host with the given interfaces.
-func NewDialer(own []Interface) *Dialer { return &Dialer{own: own, luck: map[netip.Addr]luck{}} }
+func NewDialer(own []Interface) *Dialer { return &Dialer{own: own, history: map[netip.Addr]history{}} }
 
 // Attempt is what became of one address.
 type Attempt struct {
@@ -54,7 +53,6 @@ type Unreachable struct{ Attempts []Attempt }
 var (
 	errOwn    = errors.New("this host has that address too")
 	errSilent = errors.New("no answer")
-	errMute   = errors.New("connected, but no answer to the handshake")
 )
 
 func (u *Unreachable) Error() string {
@@ -74,26 +72,11 @@ func (u *Unreachable) Unwrap() []error {
 	return errs
 }
 
-// Vacant reports whether err shows a host on which the peer listens no longer.
-func Vacant(err error) bool {
-	_, other := errors.AsType[*fault.Error](err)
-	return other || fault.Is(err, syscall.ECONNREFUSED) || HungUp(err)
-}
-
-// Mute reports whether err shows a host that took the connection, for a process that then said nothing.
-func Mute(err error) bool { return errors.Is(err, errMute) }
-
-// HungUp reports whether err is the other end closing a connection, or a reset.
-func HungUp(err error) bool {
-	return errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF) || fault.Is(err, syscall.ECONNRESET) || fault.Is(err, syscall.EPIPE) ||
-		fault.Is(err, syscall.ECONNABORTED)
-}
-
 // order puts what has been silent last, and gives a link-local address each zone that it might be in.
-func (d *Dialer) order(offer []netip.AddrPort, elsewhere bool) (candidates []netip.AddrPort, skipped []Attempt) {
+func (d *Dialer) order(offer []netip.AddrPort, otherMachine bool) (candidates []netip.AddrPort, skipped []Attempt) {
 	for _, at := range offer {
 		switch a := at.Addr(); {
-		case elsewhere && IsOwn(d.own, a):
+		case otherMachine && IsOwn(d.own, a):
 			skipped = append(skipped, Attempt{at, errOwn})
 		case a.Is6() && a.IsLinkLocalUnicast() && a.Zone() == "":
 			for _, i := range d.own {
@@ -107,43 +90,43 @@ func (d *Dialer) order(offer []netip.AddrPort, elsewhere bool) (candidates []net
 	}
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	slices.SortStableFunc(candidates, func(a, b netip.AddrPort) int { return int(d.luck[a.Addr()]/silent - d.luck[b.Addr()]/silent) })
+	slices.SortStableFunc(candidates, func(a, b netip.AddrPort) int { return int(d.history[a.Addr()]/silent - d.history[b.Addr()]/silent) })
 	return candidates, skipped
 }
 
-// note records an address's luck, and returns the last.
-func (d *Dialer) note(a netip.AddrPort, l luck) luck {
+// note records what became of an address, and returns what was known before.
+func (d *Dialer) note(a netip.AddrPort, l history) history {
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	last := d.luck[a.Addr()]
+	last := d.history[a.Addr()]
 	if last != reached && l != untried {
-		d.luck[a.Addr()] = l
+		d.history[a.Addr()] = l
 	}
 	return last
 }
 
-// progress is news of an attempt. With neither conn nor err, it has connected and awaits the proof.
-type progress struct {
+// dialEvent reports on an attempt. With neither conn nor err, it has connected and awaits the proof.
+type dialEvent struct {
 	index int
 	conn  *control.Conn
 	err   error
 }
 
 // Dial tries the offered addresses in order, each once the last has failed or
-// been slow, and returns the first connection that proves the key. elsewhere
+// been slow, and returns the first connection that proves the key. otherMachine
 // says that the peer is on another host. A peer whose host answers but which
 // does not is awaited until ctx ends, since it may only be stopped. Any error is *Unreachable.
-func (d *Dialer) Dial(ctx context.Context, offer []netip.AddrPort, elsewhere bool, key control.Key) (*control.Conn, error) {
-	candidates, skipped := d.order(offer, elsewhere)
+func (d *Dialer) Dial(ctx context.Context, offer []netip.AddrPort, otherMachine bool, key control.Key) (*control.Conn, error) {
+	candidates, skipped := d.order(offer, otherMachine)
 	ctx, cancel := context.WithCancel(ctx)
-	news := make(chan progress, 2*len(candidates))
+	events := make(chan dialEvent, 2*len(candidates))
 	var attempts []Attempt
 	var work sync.WaitGroup
 	defer func() {
 		cancel()
 		work.Wait()
-		for len(news) > 0 {
-			if p := <-news; p.conn != nil {
+		for len(events) > 0 {
+			if p := <-events; p.conn != nil {
 				p.conn.Close()
 			}
 		}
@@ -158,32 +141,32 @@ func (d *Dialer) Dial(ctx context.Context, offer []netip.AddrPort, elsewhere boo
 		case <-next.C:
 			if index := len(attempts); index < len(candidates) {
 				attempts = append(attempts, Attempt{candidates[index], errSilent})
-				work.Go(func() { try(ctx, connecting, candidates[index], key, index, news) })
+				work.Go(func() { try(ctx, connecting, candidates[index], key, index, events) })
 				next.Reset(time.Duration(tuning.DialStagger.Value()))
 			}
-		case p := <-news:
+		case p := <-events:
 			switch at := candidates[p.index]; {
 			case p.conn != nil:
 				d.note(at, reached)
 				for _, a := range attempts[:p.index] {
-					if a.Err != errMute { //nolint:errorlint // it was stored above
+					if a.Err != control.ErrNoHandshake { //nolint:errorlint // it was stored above
 						d.note(a.Address, silent)
 					}
 				}
 				return p.conn, nil
 			case p.err == nil:
-				attempts[p.index].Err = errMute
-				next.Reset(secondThoughts)
+				attempts[p.index].Err = control.ErrNoHandshake
+				next.Reset(otherAddressesTime)
 			default:
 				attempts[p.index].Err, failed = p.err, failed+1
 				next.Reset(0)
-				if !Vacant(p.err) {
+				if !control.NotListening(p.err) {
 					break
 				}
 				if d.note(at, untried) == reached {
 					failed = len(candidates) // the host is the right one
 				} else if failed < len(candidates) {
-					defer time.AfterFunc(secondThoughts, giveUp).Stop()
+					defer time.AfterFunc(otherAddressesTime, giveUp).Stop()
 				}
 			}
 		case <-ctx.Done():
@@ -193,28 +176,28 @@ func (d *Dialer) Dial(ctx context.Context, offer []netip.AddrPort, elsewhere boo
 	return nil, &Unreachable{append(attempts, skipped...)}
 }
 
-func try(ctx, connecting context.Context, at netip.AddrPort, key control.Key, index int, news chan<- progress) {
+func try(ctx, connecting context.Context, at netip.AddrPort, key control.Key, index int, events chan<- dialEvent) {
 	connecting, cancel := stopwatch.WithTimeout(connecting, time.Duration(tuning.DialTime.Value()), nil)
 	socket, err := new(net.Dialer).DialContext(connecting, "tcp", at.String())
 	cancel()
 	if err != nil {
 		var errno syscall.Errno
 		if errors.As(err, &errno) {
-			news <- progress{index: index, err: errno}
+			events <- dialEvent{index: index, err: errno}
 		} else {
-			news <- progress{index: index, err: errSilent}
+			events <- dialEvent{index: index, err: errSilent}
 		}
 		return
 	}
-	news <- progress{index: index}
+	events <- dialEvent{index: index}
 	c := control.OverTCP(socket.(*net.TCPConn))
 	stop := context.AfterFunc(ctx, c.Close)
 	if err = c.Prove(control.Dialer, key); !stop() {
-		err = errMute
+		err = control.ErrNoHandshake
 	}
 	if err != nil {
 		c.Close()
 		c = nil
 	}
-	news <- progress{index, c, err}
+	events <- dialEvent{index, c, err}
 }

@@ -5,7 +5,6 @@ import (
 	"net/netip"
 	"slices"
 	"strings"
-	"sync"
 	"testing"
 )
 
@@ -97,10 +96,10 @@ func TestOfferIsBoundedAndKeepsVia(t *testing.T) {
 
 func TestOrderOfDials(t *testing.T) {
 	d := NewDialer(host("docker0 172.17.0.1", "eth0 10.0.0.1 fe80::1", "eth1 fe80::2"))
-	offer := (&Door{Port: 7}).At(host("peer 172.17.0.1 10.9.0.2 10.0.0.2 fe80::9")[0].Addresses)
-	want := func(elsewhere bool, want string, skips int) {
+	offer := (&Listener{Port: 7}).At(host("peer 172.17.0.1 10.9.0.2 10.0.0.2 fe80::9")[0].Addresses)
+	want := func(otherMachine bool, want string, skips int) {
 		t.Helper()
-		if got, skipped := d.order(offer, elsewhere); fmt.Sprint(got) != want || len(skipped) != skips {
+		if got, skipped := d.order(offer, otherMachine); fmt.Sprint(got) != want || len(skipped) != skips {
 			t.Errorf("got %v without %v, want %s", got, skipped, want)
 		}
 	}
@@ -109,39 +108,6 @@ func TestOrderOfDials(t *testing.T) {
 	d.note(offer[2], reached)
 	d.note(offer[2], silent)
 	want(true, "[10.0.0.2:7 [fe80::9%eth0]:7 [fe80::9%eth1]:7 10.9.0.2:7]", 1)
-}
-
-func TestPairingLeavesOneConnection(t *testing.T) {
-	for round := range 2000 {
-		var ends [2]Pairing
-		var won [2]bool
-		var dials sync.WaitGroup
-		for rank := range ends {
-			if peer := 1 - rank; round%3 != rank {
-				dials.Go(func() { won[rank] = ends[rank].Begin() && ends[peer].Judge(peer < rank) == Accepted })
-			}
-		}
-		dials.Wait()
-		if won[0] == won[1] || ends[0].Accepted() != won[1] || ends[1].Accepted() != won[0] || !ends[0].Begun() || !ends[1].Begun() {
-			t.Fatalf("the dials won: %v", won)
-		}
-	}
-}
-
-func TestPairingOfCrossedAndFailedDials(t *testing.T) {
-	var lower, higher, failed Pairing
-	if !lower.Begin() || !higher.Begin() || lower.Begin() {
-		t.Error("each end is to dial once")
-	}
-	if lower.Judge(true) != Crossed || higher.Judge(false) != Accepted {
-		t.Error("the lower rank's dial is to win")
-	}
-	if higher.GiveUp() || higher.Judge(false) != Crossed {
-		t.Error("an accepted connection is to stay the only one")
-	}
-	if !failed.Begin() || !failed.GiveUp() || failed.Judge(false) != Closed {
-		t.Error("an end that has given up is to accept nothing")
-	}
 }
 
 func TestOfferKeepsTheAddressThatIsKnownToWork(t *testing.T) {

@@ -95,7 +95,7 @@ func FetchReport(ctx context.Context, dial DialFunc, timeout time.Duration) (Res
 func Poll(ctx context.Context, dial DialFunc, rank int, timeout time.Duration) Response {
 	response, err := FetchReport(ctx, dial, timeout)
 	if err != nil {
-		gone := fault.Is(err, syscall.ECONNREFUSED) || route.HungUp(err)
+		gone := fault.Is(err, syscall.ECONNREFUSED) || control.HungUp(err)
 		return Response{Rank: rank, Problem: err.Error(), Gone: gone}
 	}
 	return response

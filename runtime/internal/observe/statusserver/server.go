@@ -61,7 +61,7 @@ func (s *Server) Register(job string, size int, dialRemote func(rank int) DialFu
 	if err != nil {
 		return err
 	}
-	gate := &control.Gate{Admit: s.ServeConn}
+	gate := &control.Authenticator{Accept: s.ServeConn}
 	gate.Serve(s.ctx, &s.workers, listener.Accept)
 	return nil
 }

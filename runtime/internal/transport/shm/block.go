@@ -11,20 +11,18 @@ import (
 	"github.com/goccl/goccl/runtime/internal/fault"
 )
 
-// Block is a region that can be lent to peers: a user's buffer or part of a pool.
+// Block is a region that can be exported to peers: a user's buffer or part of a pool.
 type Block struct {
 	*Region
 	// ID is not 0 and is never reused in this process.
 	ID uint64
 }
 
-// A Lender has given blocks to peers, and must hear when one is freed.
-type Lender interface{ Recall(id uint64) }
-
+// blocks holds the blocks that Alloc has returned and Free has not ended.
 var blocks struct {
 	sync.Mutex
-	live    []Block // by address
-	lenders []Lender
+	live      []Block      // by address
+	exporters []*Transport // Each must hear when a block is freed.
 }
 
 var lastID atomic.Uint64
@@ -58,11 +56,11 @@ func Free(p unsafe.Pointer) error {
 	}
 	b := blocks.live[i]
 	blocks.live = slices.Delete(blocks.live, i, i+1)
-	lenders := slices.Clone(blocks.lenders)
+	exporters := slices.Clone(blocks.exporters)
 	blocks.Unlock()
 
-	for _, l := range lenders {
-		l.Recall(b.ID)
+	for _, t := range exporters {
+		t.deregister(b.ID)
 	}
 	b.Release()
 	return nil
@@ -89,16 +87,16 @@ func Find(p unsafe.Pointer, bytes int) (b Block, offset int, ok bool) {
 	return b, int(distance), true
 }
 
-// AddLender tells l of every Free until the returned function is called.
-func AddLender(l Lender) (remove func()) {
+func addExporter(t *Transport) {
 	blocks.Lock()
 	defer blocks.Unlock()
-	blocks.lenders = append(blocks.lenders, l)
-	return func() {
-		blocks.Lock()
-		defer blocks.Unlock()
-		blocks.lenders = slices.DeleteFunc(blocks.lenders, func(other Lender) bool { return other == l })
-	}
+	blocks.exporters = append(blocks.exporters, t)
+}
+
+func removeExporter(t *Transport) {
+	blocks.Lock()
+	defer blocks.Unlock()
+	blocks.exporters = slices.DeleteFunc(blocks.exporters, func(other *Transport) bool { return other == t })
 }
 
 func search(p unsafe.Pointer) (int, bool) {

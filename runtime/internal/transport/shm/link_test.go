@@ -28,7 +28,7 @@ func pairWithin(t *testing.T, limit int64, sent uint64) (Layout, [2]*Link) {
 	}
 	segments := make([]Segment, 2)
 	for rank := range segments {
-		if segments[rank], err = newPool(t, layout.Size(), 0).Take(&layout); err != nil {
+		if segments[rank], err = testPool(t, layout.Size(), 0).take(&layout); err != nil {
 			t.Fatal(err)
 		}
 	}

@@ -9,13 +9,13 @@ import (
 	"github.com/goccl/goccl/runtime/internal/transport"
 )
 
-func newPool(t *testing.T, size, limit int) *Pool {
+func testPool(t *testing.T, size, limit int) *pool {
 	t.Helper()
-	p, err := NewPool(1, int64(size), int64(limit))
+	p, err := newPool(PoolSize{Step: int64(size), InitialSteps: 1, Max: int64(limit)})
 	if err != nil {
 		t.Fatal(err)
 	}
-	t.Cleanup(p.Close)
+	t.Cleanup(p.close)
 	return p
 }
 
@@ -24,38 +24,38 @@ func TestPoolGrowsToItsLimitAndShrinks(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	p := newPool(t, 2*layout.Size(), 3*layout.Size())
+	p := testPool(t, 2*layout.Size(), 3*layout.Size())
 	var taken [3]Segment
 	for i := range taken {
-		if taken[i], err = p.Take(&layout); err != nil {
+		if taken[i], err = p.take(&layout); err != nil {
 			t.Fatal(err)
 		}
-		taken[i].Leave(1)
+		taken[i].setDetached(1)
 	}
-	if _, err := p.Take(&layout); err == nil || !strings.Contains(err.Error(), "GOCCL_BUFFSIZE_MAX") {
+	if _, err := p.take(&layout); err == nil || !strings.Contains(err.Error(), "GOCCL_BUFFSIZE_MAX") {
 		t.Errorf("a fourth segment: got %v", err)
 	}
-	if p.Return(taken[2]) != taken[2].ID || p.Return(taken[0]) != 0 || len(p.arenas) != 1 {
+	if p.put(taken[2]) != taken[2].ID || p.put(taken[0]) != 0 || len(p.arenas) != 1 {
 		t.Error("only the block that was added should be freed")
 	}
-	if again, err := p.Take(&layout); err != nil || again != taken[0] || again.Left(1) || !taken[1].Left(1) {
+	if again, err := p.take(&layout); err != nil || again != taken[0] || again.isDetached(1) || !taken[1].isDetached(1) {
 		t.Errorf("got %+v (%v), want the first segment, cleared", again, err)
 	}
 }
 
-// Groom's zeros count only until something else has been there.
-func TestGroomedSegmentIsClear(t *testing.T) {
+// The zeros of prepare count only until something else has been there.
+func TestPreparedSegmentIsClear(t *testing.T) {
 	small, _ := NewLayout(2, 32<<10)
 	large, _ := NewLayout(4, 256<<10)
-	for _, groomed := range []*Layout{&small, &large} {
-		p := newPool(t, large.Size(), 0)
+	for _, prepared := range []*Layout{&small, &large} {
+		p := testPool(t, large.Size(), 0)
 		for round := range 4 {
 			if round%2 == 1 {
-				if _, err := p.Groom(groomed); err != nil {
+				if _, err := p.prepare(prepared); err != nil {
 					t.Fatal(err)
 				}
 			}
-			s, err := p.Take(&large)
+			s, err := p.take(&large)
 			if err != nil {
 				t.Fatal(err)
 			}
@@ -65,7 +65,7 @@ func TestGroomedSegmentIsClear(t *testing.T) {
 					t.Fatalf("round %d: byte %d is not clear", round, i)
 				}
 			}
-			p.Return(s)
+			p.put(s)
 		}
 	}
 }
@@ -77,7 +77,7 @@ func TestPartsOfASegmentDoNotOverlap(t *testing.T) {
 		if err != nil {
 			t.Fatal(err)
 		}
-		s, err := newPool(t, l.Size(), 0).Take(&l)
+		s, err := testPool(t, l.Size(), 0).take(&l)
 		if err != nil {
 			t.Fatal(err)
 		}

@@ -1,15 +1,13 @@
 package shm
 
 import (
+	"context"
 	"sync/atomic"
 
 	"github.com/goccl/goccl/runtime/internal/memops"
 	"github.com/goccl/goccl/runtime/internal/plan"
 	"github.com/goccl/goccl/runtime/internal/transport"
 )
-
-// Remembered is how many of its last calls a rank's status shows.
-const Remembered = 64
 
 // Status starts each segment and tells peers where its owner stands, even once
 // the owner is stopped or dead. Only the owner writes it, except for the bells.
@@ -23,7 +21,7 @@ type Status struct {
 	done uint32
 	_    [apart - 12]byte
 	// calls holds the calls that the owner entered last, by number. The flags are unused.
-	calls [Remembered]header
+	calls [transport.RememberedCalls]header
 }
 
 // Doorbell returns the bell of a channel.
@@ -37,7 +35,9 @@ func (s *Status) WakeAll() {
 }
 
 // Enter records that the owner has begun a call.
-func (s *Status) Enter(sig *plan.Signature) { publish(&s.calls[sig.Seq()%Remembered], sig, 0) }
+func (s *Status) Enter(_ context.Context, sig *plan.Signature) {
+	publish(&s.calls[sig.Seq()%transport.RememberedCalls], sig, 0)
+}
 
 // Complete records that the owner has sent all that call seq owes to its peers.
 func (s *Status) Complete(seq uint32) { memops.StoreRelease(&s.done, seq) }
@@ -58,12 +58,12 @@ func (s *Status) Entered(seq uint32) bool {
 func (s *Status) Call(seq uint32) (plan.Signature, bool) {
 	// The loads go against the order of the stores, so a word of a later call
 	// shows in done.
-	kept := &s.calls[seq%Remembered].signature
+	kept := &s.calls[seq%transport.RememberedCalls].signature
 	var sig plan.Signature
 	sig.Call = atomic.LoadUint64(&kept.Call)
 	sig.History = atomic.LoadUint64(&kept.History)
 	sig.Data = atomic.LoadUint64(&kept.Data)
-	return sig, sig.Call != 0 && sig.Seq() == seq && !s.Completed(seq+Remembered-1)
+	return sig, sig.Call != 0 && sig.Seq() == seq && !s.Completed(seq+transport.RememberedCalls-1)
 }
 
 // SetFailed and SetWriting are sequentially consistent. A rank that fails and

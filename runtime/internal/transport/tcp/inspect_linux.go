@@ -10,8 +10,8 @@ import (
 	"github.com/goccl/goccl/runtime/internal/observe/linkhealth"
 )
 
-// Inspect appends a reading of each open socket. peers is by rank. It is safe from any goroutine, and ls may be nil.
-func (ls *Links) Inspect(readings []linkhealth.SocketStats, peers []int) []linkhealth.SocketStats {
+// inspect appends a reading of each open socket. peers is by rank. It is safe from any goroutine.
+func (ls *Links) inspect(readings []linkhealth.SocketStats, peers []int) []linkhealth.SocketStats {
 	ls.eachOpen(func(rank, _ int, s *socket) {
 		if info, err := unix.GetsockoptTCPInfo(s.fd, unix.IPPROTO_TCP, unix.TCP_INFO); err == nil {
 			readings = append(readings, linkhealth.SocketStats{

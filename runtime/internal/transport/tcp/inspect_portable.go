@@ -4,8 +4,8 @@ package tcp
 
 import "github.com/goccl/goccl/runtime/internal/observe/linkhealth"
 
-// Inspect adds no reading, since those come from Linux's TCP_INFO.
-func (*Links) Inspect(readings []linkhealth.SocketStats, _ []int) []linkhealth.SocketStats {
+// inspect adds no reading, since those come from Linux's TCP_INFO.
+func (*Links) inspect(readings []linkhealth.SocketStats, _ []int) []linkhealth.SocketStats {
 	return readings
 }
 

@@ -12,7 +12,6 @@ import (
 	"sync/atomic"
 
 	"github.com/goccl/goccl/runtime/internal/control"
-	"github.com/goccl/goccl/runtime/internal/control/route"
 	"github.com/goccl/goccl/runtime/internal/fault"
 	"github.com/goccl/goccl/runtime/internal/observe"
 	"github.com/goccl/goccl/runtime/internal/transport"
@@ -50,7 +49,7 @@ type Link struct {
 type Connector interface {
 	// Connect has p paired, by dialling the peer, and then calls settle, on another goroutine.
 	// It does not call settle if the peer's own dial has won.
-	Connect(c transport.Channel, peer, index int, p *route.Pairing, settle func(*control.Conn, error))
+	Connect(c transport.Channel, peer, index int, p *control.Pairing, settle control.Settle)
 	// PeerExit returns why a peer has gone, or nil.
 	PeerExit(peer int) *fault.Error
 	// NoDescriptor is told of a socket that the peer needs and this rank cannot hold. It must not block.
@@ -65,7 +64,7 @@ type Links struct {
 	channel   transport.Channel
 	connector Connector
 	counters  *observe.LinkCounters
-	links     []*Link // by rank; nil at the rank itself and at its neighbours
+	links     []*Link // by rank; nil at the rank itself and at its local peers
 
 	frame  []byte    // the header being sent
 	dirty  []*Link   // that may have a backlog
@@ -78,7 +77,7 @@ type Links struct {
 }
 
 // NewLinks takes the number of sockets to send each rank large messages on: 0
-// for the rank itself and its neighbours.
+// for the rank itself and its local peers.
 func NewLinks(c transport.Channel, rank int, sockets []int, connector Connector) *Links {
 	ls := &Links{channel: c, connector: connector, counters: new(observe.LinkCounters), links: make([]*Link, len(sockets))}
 	for peer, n := range sockets {
@@ -96,20 +95,9 @@ func NewLinks(c transport.Channel, rank int, sockets []int, connector Connector)
 	return ls
 }
 
-// SetCounters comes before any use of a link, if at all.
-func (ls *Links) SetCounters(t *observe.LinkCounters) { ls.counters = t }
-
 // To implements transport.Links.
 func (ls *Links) To(rank int) transport.Link {
 	if ls.links[rank] == nil {
-		return nil
-	}
-	return ls.links[rank]
-}
-
-// LinkTo returns the link to a rank, or nil if it is not reached by TCP. ls may be nil.
-func (ls *Links) LinkTo(rank int) *Link {
-	if ls == nil {
 		return nil
 	}
 	return ls.links[rank]
@@ -151,9 +139,9 @@ func (l *Link) connect(index int) *socket {
 	return s
 }
 
-// Accept is for a socket that the peer has dialled. It returns what must agree
+// accept is for a socket that the peer has dialled. It returns what must agree
 // to it, and what then takes it over. It is safe from any goroutine.
-func (l *Link) Accept(index int) (*route.Pairing, func(*control.Conn, error)) {
+func (l *Link) accept(index int) (*control.Pairing, control.Settle) {
 	s := l.socket(index)
 	return &s.pairing, func(c *control.Conn, err error) { l.settle(s, c, err) }
 }
@@ -163,7 +151,8 @@ func (l *Link) settle(s *socket, c *control.Conn, err error) {
 	ls := l.links
 	ls.mu.Lock()
 	if !ls.closed {
-		if s.failure = err; err == nil {
+		s.failure = err
+		if err == nil {
 			s.fd, s.tls, s.failure = detach(c, wire{s})
 		}
 		peerNeedsIt := err == nil || l.oneWay != nil && s == l.all[l.oneWay.peerFirst].Load()
@@ -178,14 +167,9 @@ func (l *Link) settle(s *socket, c *control.Conn, err error) {
 	ls.connector.Wake()
 }
 
-// Sever makes the link to a rank end, for a peer that will never close it. It is safe from any goroutine, and ls may be nil.
-func (ls *Links) Sever(rank int) {
-	ls.eachOpenTo(rank, func(_ int, s *socket) { sever(s.fd) })
-}
-
-// eachOpenTo calls f for each open socket to a rank, while none can be closed. ls may be nil.
+// eachOpenTo calls f for each open socket to a rank, while none can be closed.
 func (ls *Links) eachOpenTo(rank int, f func(index int, s *socket)) {
-	l := ls.LinkTo(rank)
+	l := ls.links[rank]
 	if l == nil {
 		return
 	}
@@ -200,28 +184,9 @@ func (ls *Links) eachOpenTo(rank int, f func(index int, s *socket)) {
 
 // eachOpen is eachOpenTo for all ranks.
 func (ls *Links) eachOpen(f func(rank, index int, s *socket)) {
-	for rank := 0; ls != nil && rank < len(ls.links); rank++ {
+	for rank := range ls.links {
 		ls.eachOpenTo(rank, func(index int, s *socket) { f(rank, index, s) })
 	}
-}
-
-// Absorb lets the kernel take in all that a departed rank has sent, although nobody reads it yet. The rank's own
-// kernel would give up on it within minutes. It is safe from any goroutine, and ls may be nil.
-func (ls *Links) Absorb(rank int) {
-	ls.eachOpenTo(rank, func(_ int, s *socket) { absorb(s.fd) })
-}
-
-// InFlight returns how many bytes the peers' kernels have yet to acknowledge, where the
-// system tells. It leaves out peers that have departed. ls may be nil.
-func (ls *Links) InFlight() (bytes int) {
-	byRank := map[int]int{}
-	ls.eachOpen(func(rank, _ int, s *socket) { byRank[rank] += inFlight(s.fd) })
-	for rank, n := range byRank {
-		if n > 0 && ls.connector.PeerExit(rank) == nil {
-			bytes += n
-		}
-	}
-	return bytes
 }
 
 // Close ends all sockets. The kernel still delivers what it has taken.

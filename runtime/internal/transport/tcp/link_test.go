@@ -15,7 +15,6 @@ import (
 
 	"github.com/goccl/goccl/generated/param"
 	"github.com/goccl/goccl/runtime/internal/control"
-	"github.com/goccl/goccl/runtime/internal/control/route"
 	"github.com/goccl/goccl/runtime/internal/fault"
 	"github.com/goccl/goccl/runtime/internal/plan"
 	"github.com/goccl/goccl/runtime/internal/transport"
@@ -40,9 +39,9 @@ func (e *end) link() *Link { return e.links[1-e.rank] }
 func (e *end) blocking() transporttest.Blocking { return transporttest.To(e.Links, 1-e.rank) }
 
 // Connect pairs loopback sockets whose send buffers are far smaller than a message.
-func (e *end) Connect(_ transport.Channel, _, index int, p *route.Pairing, settle func(*control.Conn, error)) {
-	theirs, accept := e.other.link().Accept(index)
-	if !p.Begin() || theirs.Judge(e.other.rank < e.rank) != route.Accepted {
+func (e *end) Connect(_ transport.Channel, _, index int, p *control.Pairing, settle func(*control.Conn, error)) {
+	theirs, accept := e.other.link().accept(index)
+	if !p.Begin() || theirs.Answer(e.other.rank < e.rank) != control.Accepted {
 		return
 	}
 	e.dials.Go(func() {

@@ -11,7 +11,6 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/goccl/goccl/runtime/internal/control"
-	"github.com/goccl/goccl/runtime/internal/control/route"
 	"github.com/goccl/goccl/runtime/internal/fault"
 	"github.com/goccl/goccl/runtime/internal/plan"
 	"github.com/goccl/goccl/runtime/internal/transport"
@@ -25,10 +24,10 @@ type feeder struct {
 	step   int
 }
 
-func (*feeder) Connect(transport.Channel, int, int, *route.Pairing, func(*control.Conn, error)) {}
-func (*feeder) Wake()                                                                           {}
-func (*feeder) PeerExit(int) *fault.Error                                                       { return nil }
-func (*feeder) NoDescriptor(int, error)                                                         {}
+func (*feeder) Connect(transport.Channel, int, int, *control.Pairing, func(*control.Conn, error)) {}
+func (*feeder) Wake()                                                                             {}
+func (*feeder) PeerExit(int) *fault.Error                                                         { return nil }
+func (*feeder) NoDescriptor(int, error)                                                           {}
 
 func (f *feeder) Pause() error {
 	if f.fd < 0 {

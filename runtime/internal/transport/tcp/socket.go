@@ -6,7 +6,7 @@ import (
 	"sync/atomic"
 	"syscall"
 
-	"github.com/goccl/goccl/runtime/internal/control/route"
+	"github.com/goccl/goccl/runtime/internal/control"
 )
 
 // readAhead is how far a read goes past what is wanted, so that small frames share a system call.
@@ -14,7 +14,7 @@ const readAhead = 16 << 10
 
 // socket is one connection of a link.
 type socket struct {
-	pairing route.Pairing
+	pairing control.Pairing
 	// settled is set once, by the goroutine that connects, after it has written
 	// the next three fields. From then on all fields belong to the link's user.
 	settled atomic.Bool
@@ -30,7 +30,7 @@ type socket struct {
 
 	abandoned bool // the lock of its links guards this field
 
-	origin uint64 // of a Spare; 0 before
+	origin uint64 // see idleKey; 0 until the socket has been idle
 	fence  []byte // all before it is to be dropped; nil once it has come
 
 	dialled bool // or found not to need it

@@ -1,32 +1,174 @@
 package tcp
 
-import "errors"
+import (
+	"context"
+	"errors"
+	"sync"
+	"time"
+
+	"github.com/goccl/goccl/runtime/internal/stopwatch"
+	"github.com/goccl/goccl/runtime/internal/transport"
+)
 
 var errStalled = errors.New("its packets vanish, though the ranks reach each other by other connections")
 
-// Unanswered is a socket whose last packets the peer's kernel has not acknowledged.
-type Unanswered struct {
-	Rank, Index int
-	Tries       int // retransmissions and probes since the last answer
+// stallDetector ends a socket whose packets vanish while its peer can be reached, as when a firewall has forgotten
+// the connection or one of several paths is down. Heartbeats use another connection, and cannot show that.
+type stallDetector struct {
+	transport *Transport
+	started   sync.Once
+
+	mu       sync.Mutex
+	lastPing uint64
+	lastPong map[int]uint64 // by world rank; a peer answers pings in order
 }
 
-// Unanswered lists such sockets, where the system tells. It is safe from any goroutine, and ls may be nil.
-func (ls *Links) Unanswered() (sockets []Unanswered) {
-	ls.eachOpen(func(rank, index int, s *socket) {
-		if tries := unanswered(s.fd); tries > 0 && !s.abandoned {
-			sockets = append(sockets, Unanswered{rank, index, tries})
+// stallMessage is one of three control messages: a ping, its answer, or the request to end a stalled socket.
+type stallMessage struct {
+	Ping    uint64      `json:"ping,omitempty"`
+	Pong    uint64      `json:"pong,omitempty"`
+	Stalled *socketName `json:"stalled,omitempty"`
+}
+
+// peerSocket names a socket among all of this rank's.
+type peerSocket struct {
+	socketName
+	peer int // world rank
+}
+
+// stall is the state of a socket whose packets have gone unanswered. It is forgotten as soon as one is answered.
+type stall struct {
+	// watch runs while the peer answers pings, and tries is the socket's count of retransmissions when it started.
+	watch stopwatch.Watch
+	tries int
+	// ping is the number of the last ping, or 0. pingedAt is when it was sent, by the watch.
+	ping     uint64
+	pingedAt time.Duration
+}
+
+// retransmissionsToFail keeps a connection that is merely backing off after an outage from counting as stalled.
+const retransmissionsToFail = 2
+
+// start comes before each socket is made. The first call starts the detector's goroutine.
+func (d *stallDetector) start() { d.started.Do(func() { d.transport.control.Go(d.run) }) }
+
+// run ends each socket that stays stalled for two thirds of the node timeout, so that calls know within all of it.
+func (d *stallDetector) run(ctx context.Context) {
+	var stalls map[peerSocket]*stall
+	for {
+		node, heartbeat := d.transport.control.NodeTimeout()
+		pause := time.Second
+		if node > 0 {
+			pause = min(heartbeat, node/16)
 		}
-	})
-	return sockets
+		if len(stalls) > 0 {
+			pause = min(pause, stopwatch.Tick)
+		}
+		select {
+		case <-time.After(max(pause, time.Millisecond)):
+			stalls = d.check(stalls, node)
+		case <-ctx.Done():
+			return
+		}
+	}
 }
 
-// Abandon ends a socket whose packets vanish. It is safe from any goroutine, and ls may be nil.
-func (ls *Links) Abandon(rank, index int) {
-	ls.eachOpenTo(rank, func(i int, s *socket) {
-		if i == index {
+// check returns the sockets that are stalled now. With the node timeout off, none counts as stalled.
+func (d *stallDetector) check(before map[peerSocket]*stall, node time.Duration) map[peerSocket]*stall {
+	if node == 0 {
+		return nil
+	}
+	now := map[peerSocket]*stall{}
+	for _, e := range d.transport.endpoints() {
+		for id, tries := range e.unansweredSockets() {
+			s := before[id]
+			if s == nil || tries < s.tries {
+				s = &stall{tries: tries}
+			}
+			exited := e.config.Owner.PeerExit(e.ranks[id.peer]) != nil
+			if d.hasFailed(s, id.peer, tries, exited, node) {
+				d.abandon(id)
+				d.transport.control.Post(id.peer, stallMessage{Stalled: &id.socketName})
+			} else {
+				now[id] = s
+			}
+		}
+	}
+	return now
+}
+
+// hasFailed advances a stall. A peer that stops answering pings starts it afresh, since that is an outage.
+func (d *stallDetector) hasFailed(s *stall, peer, tries int, exited bool, node time.Duration) bool {
+	elapsed := s.watch.Elapsed()
+	answered := exited || s.ping != 0 && d.hasAnswered(peer, s.ping)
+	switch {
+	case answered && elapsed >= 2*node/3 && tries >= s.tries+retransmissionsToFail:
+		return true
+	case answered || s.ping == 0:
+		s.ping, s.pingedAt = d.sendPing(peer), elapsed
+	case elapsed-s.pingedAt > node/5:
+		*s = stall{tries: tries, ping: s.ping, pingedAt: -node}
+		d.transport.control.Watch(peer)
+	}
+	return false
+}
+
+func (d *stallDetector) sendPing(peer int) uint64 {
+	d.mu.Lock()
+	d.lastPing++
+	number := d.lastPing
+	d.mu.Unlock()
+	d.transport.control.Post(peer, stallMessage{Ping: number})
+	return number
+}
+
+func (d *stallDetector) hasAnswered(peer int, ping uint64) bool {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	return d.lastPong[peer] >= ping
+}
+
+func (d *stallDetector) receive(peer int, m stallMessage) {
+	switch {
+	case m.Ping != 0:
+		d.transport.control.Post(peer, stallMessage{Pong: m.Ping})
+	case m.Stalled != nil:
+		d.abandon(peerSocket{*m.Stalled, peer})
+	default:
+		d.mu.Lock()
+		defer d.mu.Unlock()
+		if d.lastPong == nil {
+			d.lastPong = map[int]uint64{}
+		}
+		d.lastPong[peer] = m.Pong
+	}
+}
+
+// abandon ends this rank's end of a stalled socket.
+func (d *stallDetector) abandon(id peerSocket) {
+	l := d.transport.linkOf(id.peer, id.socketName)
+	if l == nil {
+		return
+	}
+	l.links.eachOpenTo(l.peer, func(index int, s *socket) {
+		if index == id.Index {
 			s.abandoned = true
-			ls.links[rank].stalled.Store(true)
+			l.stalled.Store(true)
 			sever(s.fd)
 		}
 	})
+}
+
+// unansweredSockets returns the sockets whose last packets the peer's kernel has not acknowledged, where the system tells.
+// Each has its count of retransmissions and probes since the last answer.
+func (e *Endpoint) unansweredSockets() map[peerSocket]int {
+	sockets := map[peerSocket]int{}
+	for c := range transport.Channels {
+		e.links[c].eachOpen(func(rank, index int, s *socket) {
+			if tries := unanswered(s.fd); tries > 0 && !s.abandoned {
+				sockets[peerSocket{socketName{e.config.ID, c, index}, e.config.WorldRanks[rank]}] = tries
+			}
+		})
+	}
+	return sockets
 }

@@ -34,8 +34,8 @@ const (
 // errUnanswered is a try that was connected when time ran out.
 var errUnanswered = errors.New("it took the connection and then fell silent: it may be stopped, or the path may lose large packets (compare the MTUs)")
 
-// seeker takes a rank to the rendezvous, and serves that if it falls to this rank.
-type seeker struct {
+// client takes a rank to the rendezvous, and starts the server if this rank is the one to run it.
+type client struct {
 	place  Place
 	key    control.Key
 	me     join
@@ -47,23 +47,23 @@ type seeker struct {
 	unknown  error // why at is empty
 }
 
-// seek is the identity stage.
-func (s *seeker) seek(ctx context.Context) (*guest, error) {
+// findServer is the identity stage.
+func (c *client) findServer(ctx context.Context) (*serverConn, error) {
 	// Rank 0 should not be flooded by a large job while it starts.
-	longest := max(10*time.Millisecond, time.Duration(s.me.Size)*100*time.Microsecond)
+	longest := max(10*time.Millisecond, time.Duration(c.me.Size)*100*time.Microsecond)
 	retry := backoff.Policy{First: time.Millisecond, Max: longest}
 	var last error
 	hangUps := 0
 	for attempt := 0; ; attempt++ {
-		if s.server == nil && (s.place.server == firstComer || s.place.server == rankZero && s.me.Rank == 0) {
-			if err := s.serve(ctx); err != nil {
+		if c.server == nil && (c.place.server == firstToArrive || c.place.server == rankZero && c.me.Rank == 0) {
+			if err := c.serve(ctx); err != nil {
 				return nil, err
 			}
 		}
 		tried := time.Now()
-		g, err := s.arrive(ctx)
+		server, err := c.tryJoin(ctx)
 		if err == nil {
-			return g, nil
+			return server, nil
 		}
 		if refusal, final := err.(*fault.Error); final { //nolint:errorlint // one that is wrapped is not final
 			return nil, refusal
@@ -74,61 +74,61 @@ func (s *seeker) seek(ctx context.Context) (*guest, error) {
 		if last == nil || ctx.Err() == nil || errors.Is(err, errUnanswered) && time.Since(tried) > unansweredFrom {
 			last = err
 		}
-		// A crowded rendezvous hangs up on a caller that is slow in the handshake.
-		if route.HungUp(err) && hangUps < mostHangUps {
+		// A busy rendezvous hangs up on a rank that is slow in the handshake.
+		if control.HungUp(err) && hangUps < mostHangUps {
 			hangUps++
-		} else if ctx.Err() == nil && (s.place.server == idMaker || s.server != nil) {
+		} else if ctx.Err() == nil && (c.place.server == idOwner || c.server != nil) {
 			return nil, fault.New(errcode.InvalidUsage, "nobody serves the rendezvous (%v): a unique id works once, "+
 				"within %s and while the process that made it runs", err, param.ConnectTimeout)
 		}
 		if !backoff.Sleep(ctx, retry.Delay(attempt)) {
-			if s.place.server != rankZero {
-				return nil, serverIsSilent(gaveUp(ctx, s.me.Rank), s.place.findServer(s.me.Size))
+			if c.place.server != rankZero {
+				return nil, serverIsSilent(gaveUp(ctx, c.me.Rank), c.place.findServingRank(c.me.Size))
 			}
-			return nil, gaveUp(ctx, s.me.Rank).In("rank 0 did not answer at %v: %v", s.place.address, last).Blaming(0)
+			return nil, gaveUp(ctx, c.me.Rank).In("rank 0 did not answer at %v: %v", c.place.address, last).Blaming(0)
 		}
 	}
 }
 
 // serve starts the rendezvous, unless another process of this machine has.
-func (s *seeker) serve(ctx context.Context) error {
-	server, err := listen(s.place, s.me.Rank)
+func (c *client) serve(ctx context.Context) error {
+	server, err := listen(c.place, c.me.Rank)
 	if fault.Is(err, syscall.EADDRINUSE) {
 		return nil
 	} else if err != nil {
 		return err
 	}
-	var door *route.Door
-	if s.place.server == rankZero {
-		door, err = s.openPort(ctx)
+	var listener *route.Listener
+	if c.place.server == rankZero {
+		listener, err = c.openPort(ctx)
 	}
 	if err != nil {
 		server.closeListeners()
 		return err
 	}
-	s.server = server
-	server.start(door, s.key.TLS, 0)
-	if s.place.server == rankZero && s.place.mayBeElsewhere {
-		go server.lookForRival(seeker{place: s.place, key: s.key, me: s.me})
+	c.server = server
+	server.start(listener, c.key.TLS, 0)
+	if c.place.server == rankZero && c.place.mayBeElsewhere {
+		go server.checkForDuplicate(client{place: c.place, key: c.key, me: c.me})
 	}
 	return nil
 }
 
-func (s *seeker) openPort(ctx context.Context) (*route.Door, error) {
-	a := s.place.address
+func (c *client) openPort(ctx context.Context) (*route.Listener, error) {
+	a := c.place.address
 	var bound []netip.Addr
 	if ip, loopback := a.loopback(); loopback {
 		bound = []netip.Addr{ip}
 	}
 	if bound != nil && control.HostWide {
 		// This user's ranks come by the abstract socket, so they can do without the port.
-		door, _ := route.Listen(bound, a.port)
-		return door, nil
+		listener, _ := route.Listen(bound, a.port)
+		return listener, nil
 	}
 	for start := time.Now(); ; time.Sleep(10 * time.Millisecond) {
-		door, err := route.Listen(bound, a.port)
+		listener, err := route.Listen(bound, a.port)
 		if err == nil {
-			return door, nil
+			return listener, nil
 		}
 		if !fault.Is(err, syscall.EADDRINUSE) || time.Since(start) > portGrace || ctx.Err() != nil {
 			return nil, fault.New(errcode.System, "rank 0 cannot listen at %v: %w; give all ranks %s with a free port", a, err, param.CommID).Blaming(0)
@@ -136,14 +136,14 @@ func (s *seeker) openPort(ctx context.Context) (*route.Door, error) {
 	}
 }
 
-// arrive makes one try. Only an error that is a *fault.Error itself is final.
-func (s *seeker) arrive(ctx context.Context) (_ *guest, err error) {
+// tryJoin makes one try. Only an error that is a *fault.Error itself is final.
+func (c *client) tryJoin(ctx context.Context) (_ *serverConn, err error) {
 	defer func() {
 		if ctx.Err() != nil && errors.Is(err, net.ErrClosed) {
 			err = errUnanswered
 		}
 	}()
-	conn, err := s.dial(ctx)
+	conn, err := c.dial(ctx)
 	if err != nil {
 		return nil, err
 	}
@@ -154,7 +154,7 @@ func (s *seeker) arrive(ctx context.Context) (_ *guest, err error) {
 		}
 	}()
 	var a answer
-	if err = conn.Send(s.me); err == nil {
+	if err = conn.Send(c.me); err == nil {
 		err = conn.Receive(&a)
 	}
 	switch {
@@ -162,31 +162,31 @@ func (s *seeker) arrive(ctx context.Context) (_ *guest, err error) {
 		return nil, err
 	case a.Failed != nil:
 		return nil, a.Failed
-	case a.Away != "":
-		return nil, errors.New(a.Away)
+	case a.Refused != "":
+		return nil, errors.New(a.Refused)
 	}
-	g := &guest{conn: conn}
-	g.server.Store(int64(a.Server))
-	return g, nil
+	server := &serverConn{conn: conn}
+	server.server.Store(int64(a.Server))
+	return server, nil
 }
 
 // dial returns a connection that has proved the key: the abstract socket's if there is one.
-func (s *seeker) dial(ctx context.Context) (*control.Conn, error) {
-	conn, err := control.Dial(ctx, s.place.Name)
+func (c *client) dial(ctx context.Context) (*control.Conn, error) {
+	conn, err := control.Dial(ctx, c.place.Name)
 	if err == nil {
 		defer context.AfterFunc(ctx, conn.Close)()
-		if err = conn.Prove(control.Dialer, s.key); err == nil {
+		if err = conn.Prove(control.Dialer, c.key); err == nil {
 			return conn, nil
 		}
 		conn.Close()
-	} else if !s.place.OneHost() && ctx.Err() == nil {
-		if conn, err = s.dialPort(ctx); err == nil {
-			if !control.Listening(s.place.Name) {
+	} else if !c.place.OneHost() && ctx.Err() == nil {
+		if conn, err = c.dialPort(ctx); err == nil {
+			if !control.Listening(c.place.Name) {
 				return conn, nil
 			}
 			// The server started between the two dials. By the port, this rank would count as another machine's.
 			conn.Close()
-			return s.dial(ctx)
+			return c.dial(ctx)
 		}
 	}
 	causes := []error{err}
@@ -195,30 +195,30 @@ func (s *seeker) dial(ctx context.Context) (*control.Conn, error) {
 	}
 	for _, cause := range causes {
 		if fault.OutOfDescriptors(cause) {
-			return nil, fault.New(errcode.System, "rank %d cannot reach the rendezvous: %w; raise ulimit -n", s.me.Rank, cause).Blaming(s.me.Rank)
+			return nil, fault.New(errcode.System, "rank %d cannot reach the rendezvous: %w; raise ulimit -n", c.me.Rank, cause).Blaming(c.me.Rank)
 		}
-		if refusal, ok := errors.AsType[*fault.Error](cause); ok && refusal != control.ErrStranger {
-			return nil, refusal.In("rank %d cannot enter the rendezvous", s.me.Rank)
+		if refusal, ok := errors.AsType[*fault.Error](cause); ok && refusal != control.ErrNotGoccl {
+			return nil, refusal.In("rank %d cannot enter the rendezvous", c.me.Rank)
 		}
 	}
 	return nil, fmt.Errorf("%w", err)
 }
 
-func (s *seeker) dialPort(ctx context.Context) (*control.Conn, error) {
-	if s.dialer == nil {
+func (c *client) dialPort(ctx context.Context) (*control.Conn, error) {
+	if c.dialer == nil {
 		own, _ := route.Interfaces() // they only rule addresses out
-		s.dialer, s.at = route.NewDialer(own), slices.Clone(s.place.at)
+		c.dialer, c.at = route.NewDialer(own), slices.Clone(c.place.at)
 	}
-	if s.place.server == rankZero && time.Since(s.resolved) > resolveEvery {
-		s.at, s.unknown = s.place.address.resolve(ctx)
-		s.resolved = time.Now()
+	if c.place.server == rankZero && time.Since(c.resolved) > resolveEvery {
+		c.at, c.unknown = c.place.address.resolve(ctx)
+		c.resolved = time.Now()
 	}
-	if len(s.at) == 0 {
-		return nil, s.unknown
+	if len(c.at) == 0 {
+		return nil, c.unknown
 	}
 	// Whatever holds the port may never speak, and rank 0 may have it later.
 	ctx, cancel := stopwatch.WithTimeout(ctx, time.Duration(tuning.DialTime.Value()), nil)
 	defer cancel()
 	// An id's maker on this host would have been found by its name, if names reach that far.
-	return s.dialer.Dial(ctx, s.at, s.place.server == idMaker && control.HostWide, s.key)
+	return c.dialer.Dial(ctx, c.at, c.place.server == idOwner && control.HostWide, c.key)
 }

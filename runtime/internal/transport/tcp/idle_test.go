@@ -11,7 +11,7 @@ import (
 )
 
 // Each round leaves a message that is partly in the backlog, and that nobody takes.
-func TestSpareCarriesOnlyWhatFollowsTheFence(t *testing.T) {
+func TestIdleSocketCarriesOnlyWhatFollowsTheMarker(t *testing.T) {
 	for _, tls := range []bool{false, true} {
 		ends := pair(t, 1, tls)
 		for round := range uint64(4) {
@@ -33,14 +33,27 @@ func TestSpareCarriesOnlyWhatFollowsTheFence(t *testing.T) {
 				}
 			}
 			for _, e := range ends {
-				spares, counts := e.Bequeath(round+1), []int{1, 1}
-				if e.Close(); len(spares) != 1 || spares[0].Origin() != 1 {
-					t.Fatalf("round %d left %+v, want the first socket", round, spares)
+				old := viewOf(e, round+1)
+				old.KeepIdle()
+				e.Close()
+				offers := old.OfferIdle()
+				if want := (idleKey{origin: 1}).name(); len(offers) != 1 || !bytes.Equal(offers[1-e.rank], want) {
+					t.Fatalf("round %d left %v, want the first socket", round, offers)
 				}
+				counts := []int{1, 1}
 				counts[e.rank] = 0
 				e.Links = NewLinks(transport.Collectives, e.rank, counts, e)
-				e.Adopt(spares[0], round+2)
+				next := viewOf(e, round+2)
+				next.transport = old.transport
+				next.AdoptIdle(offers)
 			}
 		}
 	}
+}
+
+// viewOf returns an endpoint around the links of one end.
+func viewOf(e *end, id uint64) *Endpoint {
+	peer := 1 - e.rank
+	config := transport.Config{ID: id, IsView: true, Rank: e.rank, WorldRanks: []int{0, 1}, Peers: []int{peer}}
+	return &Endpoint{transport: New(1), config: config, ranks: map[int]int{peer: peer}, links: [transport.Channels]*Links{e.Links}}
 }

@@ -11,6 +11,7 @@ import (
 	"github.com/goccl/goccl/generated/tuning"
 	"github.com/goccl/goccl/runtime/internal/fault"
 	"github.com/goccl/goccl/runtime/internal/observe"
+	"github.com/goccl/goccl/runtime/internal/stopwatch"
 )
 
 // This file has the rendezvous's rules. Only the run goroutine calls into it.
@@ -23,43 +24,45 @@ func (s *Server) finished() bool {
 }
 
 func (s *Server) handle(e event) {
-	switch v := e.visitor; {
+	switch c := e.client; {
 	case e.refused != nil:
 		s.refused = e.refused
 		if fault.OutOfDescriptors(e.refused.Cause) {
-			s.starve(e.refused)
+			s.outOfDescriptors(e.refused)
 		}
-	case e.rival != nil:
+	case e.duplicate != nil:
 		if s.failure == nil && !s.met {
-			s.fail(e.rival)
+			s.fail(e.duplicate)
 		}
 	case e.report == nil && !e.gone:
-		s.starvedTo = time.Time{}
-		s.admit(v)
-	case s.failure != nil || !v.admitted:
+		s.shortageTo = time.Time{}
+		s.admit(c)
+	case s.failure != nil || !c.admitted:
 	case e.gone && s.gaveUp != nil:
-		v.present = true // it has run out of patience too
+		c.present = true // Its time has run out too.
 	case e.gone:
-		s.fail(fault.New(errcode.RankFailed, "rank %d exited", v.join.Rank).Blaming(v.join.Rank))
+		s.fail(fault.New(errcode.RankFailed, "rank %d exited", c.join.Rank).Blaming(c.join.Rank))
 	case e.report.Failed != nil && e.report.GaveUp && e.report.Failed.Code == errcode.Timeout:
 		s.poll(e.report.Failed)
 	case e.report.Present:
-		v.present = true
+		c.present = true
 		s.checkPoll()
 	case e.report.Failed != nil:
 		s.fail(e.report.Failed)
-	case e.report.Post != nil && v.post == nil:
-		if v.post, s.posts = e.report.Post, s.posts+1; s.posts == s.size {
+	case e.report.Port != nil && c.port == nil:
+		c.port = e.report.Port
+		s.ports++
+		if s.ports == s.size {
 			s.publish()
 		}
-	case !v.ready:
-		s.markReady(v)
+	case !c.ready:
+		s.markReady(c)
 	}
 }
 
 // markReady ends the meeting once all ranks are ready. It fails if one of them has timed out meanwhile.
-func (s *Server) markReady(v *visitor) {
-	v.ready = true
+func (s *Server) markReady(c *clientConn) {
+	c.ready = true
 	s.ready++
 	if s.ready != s.size {
 		return
@@ -67,18 +70,19 @@ func (s *Server) markReady(v *visitor) {
 	if s.gaveUp != nil {
 		s.fail(s.gaveUp)
 	} else {
-		s.conclude(answer{}, s.visitors...)
+		s.sendVerdict(answer{}, s.clients...)
 	}
 }
 
-// starve fails a meeting that stays out of descriptors: the ranks that came keep theirs until all have.
-func (s *Server) starve(cause *fault.Error) {
+// outOfDescriptors fails a meeting that stays out of descriptors: the ranks that came keep theirs until all have.
+func (s *Server) outOfDescriptors(cause *fault.Error) {
 	now := time.Now()
-	if now.Sub(s.starvedTo) > starveTime/2 {
-		s.starvedFrom = now
+	if now.Sub(s.shortageTo) > shortageTime/2 {
+		s.shortageFrom = now
 	}
-	if s.starvedTo = now; !s.met && s.failure == nil && now.Sub(s.starvedFrom) > starveTime {
-		err := fault.New(errcode.System, "the rendezvous needs a descriptor for each rank, and had let in %d: %w; raise ulimit -n", len(s.visitors), cause.Cause)
+	s.shortageTo = now
+	if !s.met && s.failure == nil && now.Sub(s.shortageFrom) > shortageTime {
+		err := fault.New(errcode.System, "the rendezvous needs a descriptor for each rank, and had let in %d: %w; raise ulimit -n", len(s.clients), cause.Cause)
 		if s.rank != noRank {
 			err = err.Blaming(s.rank)
 		}
@@ -86,65 +90,67 @@ func (s *Server) starve(cause *fault.Error) {
 	}
 }
 
-func (s *Server) admit(v *visitor) {
-	j := &v.join
+func (s *Server) admit(c *clientConn) {
+	j := &c.join
 	if s.met && s.failure == nil {
-		// It slipped in as the door closed. Dropped, it looks for the next rendezvous.
-		v.conn.Close()
+		// It connected as the listeners closed. Once dropped, it looks for the next rendezvous.
+		c.conn.Close()
 		return
 	}
 	if j.Job != "" && s.place.job != "" && j.Job != s.place.job {
 		s.refused = fault.New(errcode.InvalidUsage, "job %q meets here, and a rank of %q came; the parts of one job need the same command, or the same --job-id or %s", s.place.job, j.Job, param.JobID)
-		v.conn.Post(answer{Away: s.refused.Message})
+		c.conn.Post(answer{Refused: s.refused.Message})
 		return
 	}
-	if j.Process == process && j.Rival {
-		v.conn.Post(answer{}) // the address leads to this rendezvous after all
+	if j.Process == process && j.DuplicateCheck {
+		c.conn.Post(answer{}) // the address leads to this rendezvous after all
 		return
 	}
-	if j.Rival && s.claimed[j.Rank] == nil {
-		v.conn.Close() // it comes again, once this process's own rank has
+	if j.DuplicateCheck && s.claimed[j.Rank] == nil {
+		c.conn.Close() // it comes again, once this process's own rank has
 		return
 	}
 	if j.Process == process && s.rank == noRank {
 		s.setRank(j.Rank)
-		for _, earlier := range s.visitors {
+		for _, earlier := range s.clients {
 			earlier.conn.Post(answer{Server: s.rank, Poll: true})
 		}
 	}
 	first := s.claimed[j.Rank]
-	s.visitors, s.size, v.admitted = append(s.visitors, v), max(s.size, min(j.Size, maxSize())), true
+	s.clients = append(s.clients, c)
+	s.size = max(s.size, min(j.Size, maxSize()))
+	c.admitted = true
 	if j.Rank >= 0 && j.Rank < s.size && first == nil {
-		s.claimed[j.Rank] = v
+		s.claimed[j.Rank] = c
 	}
 	if s.failure != nil {
-		s.conclude(answer{Failed: s.failure}, v)
+		s.sendVerdict(answer{Failed: s.failure}, c)
 		return
 	}
 	if err := s.conflict(j, first); err != nil {
 		s.fail(err)
 		return
 	}
-	v.conn.Post(answer{Server: s.rank})
-	if len(s.visitors) == s.size {
+	c.conn.Post(answer{Server: s.rank})
+	if len(s.clients) == s.size {
 		s.meet()
 	}
 }
 
-// conflict checks the latest visitor against the earlier ones, which agree with each other.
+// conflict checks the latest client against the earlier ones, which agree with each other.
 // first is the one that has claimed its rank already, or nil.
-func (s *Server) conflict(j *join, first *visitor) *fault.Error {
-	dispute := func(format string, field func(*join) int) *fault.Error {
-		if field(j) == field(&s.visitors[0].join) {
+func (s *Server) conflict(j *join, first *clientConn) *fault.Error {
+	mismatch := func(format string, field func(*join) int) *fault.Error {
+		if field(j) == field(&s.clients[0].join) {
 			return nil
 		}
-		var claims []fault.RankValue
-		for _, v := range s.visitors {
-			claims = append(claims, fault.RankValue{Rank: v.join.Rank, Text: fmt.Sprintf(format, field(&v.join))})
+		var values []fault.RankValue
+		for _, c := range s.clients {
+			values = append(values, fault.RankValue{Rank: c.join.Rank, Text: fmt.Sprintf(format, field(&c.join))})
 		}
-		return fault.MismatchReport(claims)
+		return fault.MismatchReport(values)
 	}
-	if err := dispute("came with wire version %d", func(j *join) int { return j.Wire }); err != nil {
+	if err := mismatch("came with wire version %d", func(j *join) int { return j.Wire }); err != nil {
 		return err
 	}
 	if j.Wire != wireVersion {
@@ -160,13 +166,13 @@ func (s *Server) conflict(j *join, first *visitor) *fault.Error {
 		}
 		return err
 	}
-	return dispute("came with size %d", func(j *join) int { return j.Size })
+	return mismatch("came with size %d", func(j *join) int { return j.Size })
 }
 
 func (s *Server) joins() []join {
 	joins := make([]join, s.size)
-	for rank, v := range s.visitors {
-		joins[rank] = v.join
+	for rank, c := range s.clients {
+		joins[rank] = c.join
 	}
 	return joins
 }
@@ -176,63 +182,65 @@ func (s *Server) meet() {
 	// The place is free before any rank can return and meet there again.
 	s.met = true
 	s.closeListeners()
-	if s.door != nil {
-		s.door.Stop()
+	if s.port != nil {
+		s.port.Stop()
 	}
-	slices.SortFunc(s.visitors, func(a, b *visitor) int { return a.join.Rank - b.join.Rank })
+	slices.SortFunc(s.clients, func(a, b *clientConn) int { return a.join.Rank - b.join.Rank })
 	var via netip.Addr // by which other machines came here
-	for _, v := range s.visitors {
-		if at := v.conn.Local(); at.IsValid() && !at.IsLoopback() && !v.cameFromHere() {
+	for _, c := range s.clients {
+		if at := c.conn.Local(); at.IsValid() && !at.IsLoopback() && !c.cameFromHere() {
 			via = at
 		}
 	}
 	joins := s.joins()
-	rosters, err := agree(joins, !via.IsValid())
+	summaries, err := agree(joins, !via.IsValid())
 	var t *table
 	if err == nil && !via.IsValid() {
-		t, err = tabulate(joins, nil)
+		t, err = buildTable(joins, nil)
 	}
 	if err != nil {
 		s.fail(err)
 		return
 	}
 	var nonce []byte
-	if t == nil || MostNeighbours(t.Sites) < s.size {
+	if t == nil || MaxLocal(t.Sites) < s.size {
 		t, nonce = nil, []byte(randomName())
 	}
 	tag, began := newTag(), observe.Now()
-	for rank, v := range s.visitors {
-		r := &rosters[rank]
+	for rank, c := range s.clients {
+		r := &summaries[rank]
 		r.Tag, r.Began = tag, began
-		if r.Nonce, r.Via = nonce, via; v.conn.Remote().IsValid() && !v.conn.Remote().IsLoopback() && !v.cameFromHere() {
-			r.Via = v.conn.Remote()
+		r.Nonce, r.Via = nonce, via
+		if c.conn.Remote().IsValid() && !c.conn.Remote().IsLoopback() && !c.cameFromHere() {
+			r.Via = c.conn.Remote()
 		}
-		if v.conn.Post(answer{Roster: r}); t != nil {
-			v.conn.Post(answer{Table: t})
+		c.conn.Post(answer{Summary: r})
+		if t != nil {
+			c.conn.Post(answer{Table: t})
 		}
 	}
 }
 
 // cameFromHere reports whether a rank of this machine came by one of its addresses, for want of
 // an abstract socket. That shows nothing of where the address leads.
-func (v *visitor) cameFromHere() bool {
-	return v.join.Capabilities.Confined && v.conn.Local() == v.conn.Remote()
+func (c *clientConn) cameFromHere() bool {
+	return c.join.Capabilities.ProcessOnly && c.conn.Local() == c.conn.Remote()
 }
 
 // publish ends the addresses stage.
 func (s *Server) publish() {
-	posts := make([]*post, s.size)
-	for rank, v := range s.visitors {
-		posts[rank] = v.post
+	ports := make([]*portInfo, s.size)
+	for rank, c := range s.clients {
+		ports[rank] = c.port
 	}
-	t, err := tabulate(s.joins(), posts)
+	t, err := buildTable(s.joins(), ports)
 	if err != nil {
 		s.fail(err)
 		return
 	}
-	first, end := heirs(noRank, s.size)
-	for _, v := range s.visitors[first:end] {
-		v.conn.Post(answer{Table: t})
+	first, end := children(noRank, s.size)
+	for _, c := range s.clients[first:end] {
+		c.conn.Post(answer{Table: t})
 	}
 }
 
@@ -253,13 +261,13 @@ const pollTime = verdictGrace / 4
 // those that are not ready may be healthy. The ones that do not answer are to blame.
 func (s *Server) poll(gaveUp *fault.Error) {
 	if !s.met {
-		s.fail(s.overdue(gaveUp, s.missing(), "never came"))
+		s.fail(s.timeoutError(gaveUp, s.missing(), "never came"))
 	} else if s.gaveUp == nil {
 		s.gaveUp = gaveUp
 		s.polling.Elapsed()
-		for _, v := range s.visitors {
-			v.present = false
-			v.conn.Post(answer{Server: s.rank, Poll: true})
+		for _, c := range s.clients {
+			c.present = false
+			c.conn.Post(answer{Server: s.rank, Poll: true})
 		}
 	}
 }
@@ -270,49 +278,49 @@ func (s *Server) checkPoll() {
 		return
 	}
 	var silent, unready []int
-	for rank, v := range s.visitors {
-		if !v.present {
+	for rank, c := range s.clients {
+		if !c.present {
 			silent = append(silent, rank)
 		}
-		if !v.ready && (v.post == nil || s.posts == s.size) {
+		if !c.ready && (c.port == nil || s.ports == s.size) {
 			unready = append(unready, rank)
 		}
 	}
 	if len(silent) == 0 {
-		s.fail(s.overdue(s.gaveUp, unready, "came but did not get ready"))
+		s.fail(s.timeoutError(s.gaveUp, unready, "came but did not get ready"))
 	} else if s.polling.Elapsed() >= pollTime {
-		s.fail(s.overdue(s.gaveUp, silent, "came but then stopped answering"))
+		s.fail(s.timeoutError(s.gaveUp, silent, "came but then stopped answering"))
 	}
 }
 
-// overdue names the ranks that one rank has tired of waiting for.
-func (s *Server) overdue(gaveUp *fault.Error, late []int, what string) *fault.Error {
+// timeoutError names the ranks that one rank was waiting for when its time ran out.
+func (s *Server) timeoutError(gaveUp *fault.Error, late []int, what string) *fault.Error {
 	err := gaveUp.In("%s of %d %s", fault.FormatRanks(late), s.size, what).Blaming(late...)
 	if s.refused != nil {
 		err.Message += "; a caller was turned away: " + s.refused.Message
 	}
-	if !s.met && s.place.obstacle != "" {
-		err.Message += "; " + s.place.obstacle
+	if !s.met && s.place.hint != "" {
+		err.Message += "; " + s.place.hint
 	}
 	return err
 }
 
 func (s *Server) fail(err *fault.Error) {
 	s.failure = err
-	s.conclude(answer{Failed: err}, s.visitors...)
+	s.sendVerdict(answer{Failed: err}, s.clients...)
 }
 
-// conclude gives a verdict. This process's own ranks get it last, since they may exit on hearing it.
-func (s *Server) conclude(a answer, visitors ...*visitor) {
+// sendVerdict gives a verdict. This process's own ranks get it last, since they may exit on hearing it.
+func (s *Server) sendVerdict(a answer, clients ...*clientConn) {
 	for _, own := range []bool{false, true} {
-		for _, v := range visitors {
-			if (v.join.Process == process) == own {
-				v.conn.Post(a) // its receiver reports a broken connection
+		for _, c := range clients {
+			if (c.join.Process == process) == own {
+				c.conn.Post(a) // its receiver reports a broken connection
 			}
 		}
-		for start := time.Now(); time.Since(start) < linger && slices.ContainsFunc(visitors, func(v *visitor) bool { return !v.conn.Posted() }); {
-			time.Sleep(100 * time.Microsecond)
-		}
+		stopwatch.Poll(lingerTime, func() bool {
+			return !slices.ContainsFunc(clients, func(c *clientConn) bool { return !c.conn.Posted() })
+		})
 	}
 }
 

@@ -17,19 +17,19 @@ import (
 	"github.com/goccl/goccl/runtime/internal/fault"
 )
 
-// Door is a TCP port that a rank or a rendezvous listens on.
-type Door struct {
-	Port      uint16
-	listeners []*net.TCPListener
-	open      context.Context
-	shut      context.CancelFunc
-	work      sync.WaitGroup
+// Listener is a TCP port that a rank or a rendezvous listens on.
+type Listener struct {
+	Port    uint16
+	sockets []*net.TCPListener
+	running context.Context
+	cancel  context.CancelFunc
+	work    sync.WaitGroup
 }
 
 // Listen opens a port, or any if it is 0, on the given addresses, or on all if there are none.
-func Listen(addresses []netip.Addr, port uint16) (*Door, error) {
-	d := &Door{Port: port}
-	d.open, d.shut = context.WithCancel(context.Background())
+func Listen(addresses []netip.Addr, port uint16) (*Listener, error) {
+	l := &Listener{Port: port}
+	l.running, l.cancel = context.WithCancel(context.Background())
 	if len(addresses) == 0 {
 		addresses = []netip.Addr{{}}
 	}
@@ -37,20 +37,21 @@ func Listen(addresses []netip.Addr, port uint16) (*Door, error) {
 		// Go would listen for multipath TCP, whose sockets are slower.
 		var config net.ListenConfig
 		config.SetMultipathTCP(false)
-		l, err := config.Listen(d.open, "tcp", net.TCPAddrFromAddrPort(netip.AddrPortFrom(a, d.Port)).String())
+		socket, err := config.Listen(l.running, "tcp", net.TCPAddrFromAddrPort(netip.AddrPortFrom(a, l.Port)).String())
 		if err != nil {
-			d.Close()
+			l.Close()
 			return nil, err
 		}
-		d.listeners, d.Port = append(d.listeners, l.(*net.TCPListener)), uint16(l.Addr().(*net.TCPAddr).Port)
+		l.sockets = append(l.sockets, socket.(*net.TCPListener))
+		l.Port = uint16(socket.Addr().(*net.TCPAddr).Port)
 	}
-	return d, nil
+	return l, nil
 }
 
 // Listen opens a free port of the range. It binds only the given addresses if
 // the settings name interfaces or all are loopback ones, and otherwise all.
-// It takes the port spare only if no other is free.
-func (s Settings) Listen(own []Interface, addresses []netip.Addr, spare uint16) (*Door, error) {
+// The port avoid, which the rendezvous needs, is taken only if no other is free.
+func (s Settings) Listen(own []Interface, addresses []netip.Addr, avoid uint16) (*Listener, error) {
 	var bound []netip.Addr
 	if s.Names != "" || addresses[0].IsLoopback() {
 		for _, a := range addresses {
@@ -63,10 +64,10 @@ func (s Settings) Listen(own []Interface, addresses []netip.Addr, spare uint16) 
 		}
 	}
 	var err error
-	for _, port := range s.ports(spare) {
-		var d *Door
-		if d, err = Listen(bound, port); err == nil {
-			return d, nil
+	for _, port := range s.ports(avoid) {
+		var l *Listener
+		if l, err = Listen(bound, port); err == nil {
+			return l, nil
 		}
 		if !fault.Is(err, syscall.EADDRINUSE) {
 			break
@@ -78,8 +79,8 @@ func (s Settings) Listen(own []Interface, addresses []netip.Addr, spare uint16) 
 	return nil, fault.From(err).In("opening a port for other ranks")
 }
 
-// ports lists those to try, from a random one on, with spare last.
-func (s Settings) ports(spare uint16) []uint16 {
+// ports lists those to try, from a random one on, with avoid last.
+func (s Settings) ports(avoid uint16) []uint16 {
 	first, last := s.portRange()
 	if first == 0 {
 		return make([]uint16, 8) // any port may yet be taken on a second address
@@ -88,8 +89,8 @@ func (s Settings) ports(spare uint16) []uint16 {
 	for i, start := 0, rand.IntN(len(ports)); i < len(ports); i++ {
 		ports[i] = uint16(first + (start+i)%len(ports))
 	}
-	if i := slices.Index(ports, spare); i >= 0 {
-		ports = append(slices.Delete(ports, i, i+1), spare)
+	if i := slices.Index(ports, avoid); i >= 0 {
+		ports = append(slices.Delete(ports, i, i+1), avoid)
 	}
 	return ports
 }
@@ -105,7 +106,8 @@ func zoned(a netip.Addr, i Interface) netip.Addr {
 func (s Settings) portRange() (first, last int) {
 	from, to, isRange := strings.Cut(s.Ports, "-")
 	first, _ = strconv.Atoi(strings.TrimSpace(from))
-	if last = first; isRange {
+	last = first
+	if isRange {
 		last, _ = strconv.Atoi(strings.TrimSpace(to))
 	}
 	return first, last
@@ -123,40 +125,40 @@ func (s Settings) Loopback(own []Interface) (netip.Addr, error) {
 	return netip.Addr{}, fault.New(errcode.System, "ranks of one host that share no memory need a loopback interface that is up")
 }
 
-// Serve has each caller prove the key, and then calls admit with its connection,
-// or turnAway, which may be nil. Each gets a goroutine. Close cancels the context.
-func (d *Door) Serve(key control.Key, admit func(context.Context, *control.Conn), turnAway func(error)) {
-	gate := &control.Gate{Key: key, Admit: admit, TurnAway: turnAway}
-	for _, l := range d.listeners {
-		gate.Serve(d.open, &d.work, func() (*control.Conn, error) {
-			socket, err := l.AcceptTCP()
+// Serve has each connection prove the key, and then calls accept with it,
+// or refused, which may be nil. Each gets a goroutine. Close cancels the context.
+func (l *Listener) Serve(key control.Key, accept func(context.Context, *control.Conn), refused func(error)) {
+	authenticator := &control.Authenticator{Key: key, Accept: accept, Refused: refused}
+	for _, socket := range l.sockets {
+		authenticator.Serve(l.running, &l.work, func() (*control.Conn, error) {
+			conn, err := socket.AcceptTCP()
 			if err != nil {
 				return nil, err
 			}
-			return control.OverTCP(socket), nil
+			return control.OverTCP(conn), nil
 		})
 	}
 }
 
-// Stop frees the port. Callers that have come are still attended to.
-func (d *Door) Stop() {
-	for _, l := range d.listeners {
-		_ = l.Close()
+// Stop frees the port. Connections that have been accepted are still served.
+func (l *Listener) Stop() {
+	for _, socket := range l.sockets {
+		_ = socket.Close()
 	}
 }
 
 // Close frees the port, and waits for the goroutines of Serve.
-func (d *Door) Close() {
-	d.Stop()
-	d.shut()
-	d.work.Wait()
+func (l *Listener) Close() {
+	l.Stop()
+	l.cancel()
+	l.work.Wait()
 }
 
-// At lists the door under each address.
-func (d *Door) At(addresses []netip.Addr) []netip.AddrPort {
+// At returns the port under each address.
+func (l *Listener) At(addresses []netip.Addr) []netip.AddrPort {
 	at := make([]netip.AddrPort, len(addresses))
 	for i, a := range addresses {
-		at[i] = netip.AddrPortFrom(a, d.Port)
+		at[i] = netip.AddrPortFrom(a, l.Port)
 	}
 	return at
 }

@@ -5,9 +5,9 @@ import (
 	"slices"
 )
 
-// settleAliases returns the keys of the must-agree parameters on which the ranks agree
+// resolveAliases returns the keys of the must-agree parameters on which the ranks agree
 // only without their aliases. It changes the ranks' agreed values to those without.
-func settleAliases(joins []join) (ignored []string) {
+func resolveAliases(joins []join) (ignored []string) {
 	fromAlias := map[string]string{}
 	for _, j := range joins {
 		maps.Copy(fromAlias, j.Capabilities.Fallback)
@@ -37,22 +37,4 @@ func (c *Capabilities) withoutAlias(key string) string {
 		return value
 	}
 	return c.Agreed[key]
-}
-
-// ignoreAliases applies the rendezvous's decision. It replaces the pool, since
-// ranks attach each other's pools only if all have the same size.
-func (r *Request) ignoreAliases(keys []string) error {
-	if len(keys) == 0 || r.IgnoreAliases == nil {
-		return nil
-	}
-	var err error
-	r.BuffSize, r.Segments, err = r.IgnoreAliases(keys)
-	if err != nil {
-		return err
-	}
-	if r.pool != nil {
-		r.pool.Close()
-	}
-	r.reservePool()
-	return nil
 }

@@ -1,0 +1,127 @@
+package bootstrap
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/goccl/goccl/generated/errcode"
+	"github.com/goccl/goccl/generated/tuning"
+	"github.com/goccl/goccl/runtime/internal/control"
+	"github.com/goccl/goccl/runtime/internal/control/route"
+	"github.com/goccl/goccl/runtime/internal/fault"
+	"github.com/goccl/goccl/runtime/internal/observe/statusserver"
+	"github.com/goccl/goccl/runtime/internal/stopwatch"
+)
+
+// World is what a rank knows once all have met.
+type World struct {
+	Tag   string        // names the job
+	Began time.Duration // by observe.Now where they met
+
+	HostNames []string          // by host
+	Sites     []Site            // by rank
+	Protocols []tuning.Protocol // that every rank can run
+	// RanksPerCore is the most ranks that take turns on a core, anywhere in the job.
+	RanksPerCore int
+	// Oversubscribed says that this rank's kernel has more ranks than cores. ProcessRanks counts the ranks of its process.
+	Oversubscribed bool
+	ProcessRanks   int
+	// Bandwidth is what the slowest host's NICs carry, in bytes per second, or 0 if unknown. NICs is how many those are.
+	Bandwidth int64
+	NICs      int
+
+	// LocalPeers is valid until Meet returns.
+	LocalPeers control.LocalPeers
+	// Network is nil if all ranks are local. Meet closes it if it fails, and otherwise the caller must.
+	Network *route.Network
+	// NIC is the interface that this rank offers first, or "" if all ranks are on one machine. WhyNIC is the reason.
+	NIC, WhyNIC string
+
+	descriptors [][][]byte
+	acceptor    *acceptor
+}
+
+// newWorld combines the two messages of the rendezvous. a is nil if all ranks are local.
+func newWorld(r *Request, all *summary, t *table, listener *control.Listener, a *acceptor) (*World, error) {
+	if len(t.Sites) != r.Size || a != nil && len(t.Addresses) != r.Size {
+		return nil, fmt.Errorf("the table has %d ranks, not %d", len(t.Sites), r.Size)
+	}
+	w := &World{
+		Tag: all.Tag, Began: all.Began, HostNames: t.HostNames, Sites: t.Sites,
+		Protocols:    slices.DeleteFunc(tuning.Protocols(), func(p tuning.Protocol) bool { return !slices.Contains(all.Protocols, p.String()) }),
+		RanksPerCore: all.RanksPerCore, Oversubscribed: all.Oversubscribed, ProcessRanks: all.ProcessRanks,
+		Bandwidth: t.Bandwidth, NICs: t.NICs,
+		LocalPeers:  control.LocalPeers{Rank: r.Rank, Size: r.Size, Key: control.Key{Secret: r.Place.Secret}, Listener: listener, Names: map[int]string{}},
+		descriptors: t.Descriptors, acceptor: a,
+	}
+	for _, other := range all.SameMachine {
+		if other.Rank != r.Rank && t.Sites[other.Rank].LocalGroup == t.Sites[r.Rank].LocalGroup {
+			w.LocalPeers.Names[other.Rank] = other.Listener
+		}
+	}
+	if a != nil {
+		a.network.Addresses = t.Addresses
+		w.Network, w.NIC, w.WhyNIC = a.network, a.nic, a.whyNIC
+	}
+	return w, nil
+}
+
+// Descriptors returns what a rank has given as Capabilities.Descriptors.
+func (w *World) Descriptors(rank int) [][]byte {
+	if rank < len(w.descriptors) {
+		return w.descriptors[rank]
+	}
+	return nil
+}
+
+// ServePeers hands every connection that a remote peer makes to accept, with its hello.
+// Until then those connections wait. It is called at most once.
+func (w *World) ServePeers(accept func(*control.Conn, control.Hello)) {
+	if w.acceptor != nil {
+		w.acceptor.acceptPeer = accept
+		close(w.acceptor.serving)
+	}
+}
+
+// StatusDialer returns how to reach a rank's status server through its port, or nil if ranks have no ports.
+func (w *World) StatusDialer() func(rank int) statusserver.DialFunc {
+	if w.acceptor == nil {
+		return nil
+	}
+	return w.acceptor.dialStatus
+}
+
+// blameGrace is how long a rank that has lost a peer waits for the rendezvous to say why.
+const blameGrace = time.Second
+
+// AwaitVerdict is for a setup that has lost a peer, and is given the setup's context. The peer has usually failed
+// for a reason of its own, so the rendezvous gets a moment to report that, before this rank reports the loss.
+func AwaitVerdict(ctx context.Context) {
+	select {
+	case <-ctx.Done():
+	case <-time.After(blameGrace):
+	}
+}
+
+// DialRemote runs some of init's dials, which return a peer that they could not reach, and why. They get less time than
+// init as a whole, so that the error can say what was tried. Dials that they leave running go on until ctx ends,
+// since one that is given up early would turn its peer away.
+func DialRemote(ctx context.Context, rank int, dial func(context.Context) (peer int, err error)) error {
+	limit := min(3*tuning.DialTime.Duration(), stopwatch.Left(ctx, time.Hour)*2/3)
+	dials, cancel := stopwatch.WithTimeout(ctx, limit, nil)
+	context.AfterFunc(ctx, cancel)
+	peer, err := dial(dials)
+	if err == nil {
+		return nil
+	}
+	if control.NotListening(err) {
+		AwaitVerdict(ctx)
+	}
+	if errors.Is(err, control.ErrNoHandshake) {
+		return fault.New(errcode.Remote, "rank %d cannot reach rank %d: %v; it may be stopped", rank, peer, err).Blaming(peer)
+	}
+	return control.Unreachable(rank, peer, err)
+}

@@ -1,0 +1,130 @@
+package control
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"sync"
+)
+
+// LocalDialError is the failure to connect to a local peer.
+type LocalDialError struct {
+	Peer  int
+	Cause error
+}
+
+func (e *LocalDialError) Error() string {
+	return fmt.Sprintf("connecting to rank %d: %v", e.Peer, e.Cause)
+}
+func (e *LocalDialError) Unwrap() error { return e.Cause }
+
+// LocalPeers is what a rank needs in order to connect to its local peers.
+type LocalPeers struct {
+	Rank, Size int
+	Key        Key
+	Listener   *Listener      // this rank's
+	Names      map[int]string // of the peers' listeners, by world rank
+}
+
+var errAllConnected = errors.New("all local peers are connected")
+
+// localConnector is the state of one LocalPeers.Connect.
+type localConnector struct {
+	LocalPeers
+	end context.CancelCauseFunc
+
+	mu      sync.Mutex
+	conns   []*Conn
+	missing int
+}
+
+// Connect dials the lower ranks and accepts the higher ones. It returns the connections by world rank, and closes the listener.
+func (l LocalPeers) Connect(ctx context.Context) ([]*Conn, error) {
+	c := &localConnector{LocalPeers: l, conns: make([]*Conn, l.Size), missing: len(l.Names)}
+	if c.missing == 0 {
+		return c.conns, nil
+	}
+	ctx, c.end = context.WithCancelCause(ctx)
+	var work sync.WaitGroup
+	work.Go(func() { c.acceptAll(ctx, &work) })
+	c.dialAll(ctx)
+	<-ctx.Done()
+	l.Listener.Close()
+	work.Wait()
+
+	err := context.Cause(ctx)
+	if errors.Is(err, errAllConnected) {
+		return c.conns, nil
+	}
+	for _, conn := range c.conns {
+		if conn != nil {
+			conn.Close()
+		}
+	}
+	return nil, err
+}
+
+func (c *localConnector) acceptAll(ctx context.Context, work *sync.WaitGroup) {
+	for {
+		conn, err := c.Listener.Accept()
+		if err != nil {
+			if !errors.Is(err, net.ErrClosed) {
+				c.end(err)
+			}
+			return
+		}
+		// A connection from another program or a dead peer is dropped. The rendezvous reports the peer.
+		work.Go(func() { _ = c.add(ctx, conn, Acceptor) })
+	}
+}
+
+func (c *localConnector) dialAll(ctx context.Context) {
+	for peer := range c.Rank {
+		name, local := c.Names[peer]
+		if !local {
+			continue
+		}
+		conn, err := Dial(ctx, name)
+		if err == nil {
+			err = c.add(ctx, conn, Dialer)
+		}
+		if err != nil {
+			c.end(&LocalDialError{peer, err})
+			return
+		}
+	}
+}
+
+// add authenticates a connection, exchanges ranks with its other end, and keeps it.
+func (c *localConnector) add(ctx context.Context, conn *Conn, role Role) (err error) {
+	stop := context.AfterFunc(ctx, conn.Close)
+	defer func() {
+		if err != nil {
+			stop()
+			conn.Close()
+		}
+	}()
+	if err := conn.Prove(role, c.Key); err != nil {
+		return err
+	}
+	if err := conn.Send(Hello{From: c.Rank}); err != nil {
+		return err
+	}
+	var h Hello
+	if err := conn.Receive(&h); err != nil {
+		return err
+	}
+
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.Names[h.From] == "" || c.conns[h.From] != nil || !stop() {
+		return fmt.Errorf("rank %d was not expected", h.From)
+	}
+	c.conns[h.From] = conn
+	c.missing--
+	if c.missing == 0 {
+		c.end(errAllConnected)
+	}
+	return nil
+}

@@ -1,0 +1,50 @@
+package shm
+
+import (
+	"sync/atomic"
+	"unsafe"
+)
+
+// Segment is one rank's memory for one communicator. It holds no reference to its block.
+type Segment struct {
+	Block
+	Offset int
+}
+
+func (s Segment) at(offset int) unsafe.Pointer { return s.At(s.Offset + offset) }
+
+// Status returns the segment's status page.
+func (s Segment) Status() *Status { return (*Status)(s.at(0)) }
+
+// Seats numbers the ranks that have a segment, from 0. The others get -1.
+func Seats(segments []Segment) []int {
+	indices := make([]int, len(segments))
+	next := 0
+	for rank, s := range segments {
+		indices[rank] = -1
+		if s.Region != nil {
+			indices[rank] = next
+			next++
+		}
+	}
+	return indices
+}
+
+// releaseAll gives up a reference to the block of each segment that has one.
+func releaseAll(segments []Segment) {
+	for _, s := range segments {
+		if s.Region != nil {
+			s.Release()
+		}
+	}
+}
+
+// detachedFlag is 1 once the member with that local index will never touch the segment again. That member writes it.
+func (s Segment) detachedFlag(index int) *atomic.Uint32 {
+	return (*atomic.Uint32)(s.at(statusSize + 4*index))
+}
+
+// setDetached is a member's last touch of the segment.
+func (s Segment) setDetached(index int) { s.detachedFlag(index).Store(1) }
+
+func (s Segment) isDetached(index int) bool { return s.detachedFlag(index).Load() != 0 }
