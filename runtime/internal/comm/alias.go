@@ -58,8 +58,8 @@ func fallbacks(values *config.Values) map[string]string {
 
 var errAliasDiffers = errors.New("its value is not the same on all ranks")
 
-// ignoreDisputedAliases returns the values without the aliases of the given keys.
-func ignoreDisputedAliases(values *config.Values, keys []string) (*config.Values, error) {
+// ignoreDifferingAliases returns the values without the aliases of the given keys.
+func ignoreDifferingAliases(values *config.Values, keys []string) (*config.Values, error) {
 	for _, key := range keys {
 		alias := values.Alias(key)
 		if alias == "" {

@@ -19,11 +19,11 @@ func TestPoolAliasInAJobTooLargeForOneHost(t *testing.T) {
 	for rank := range sites {
 		sites[rank] = bootstrap.Site{Host: rank / 128, LocalGroup: rank / 128}
 	}
-	f, _, err := likelyFamily(values, len(sites), false)
+	s, _, err := settingsBeforeMeeting(values, len(sites), false)
 	if err != nil {
 		t.Fatal(err)
 	}
-	if _, err := design(f, sites); err != nil {
+	if _, err := s.newTopology(sites); err != nil {
 		t.Errorf("once the ranks have met, the alias fails init: %v", err)
 	}
 }

@@ -10,7 +10,7 @@ import (
 	"github.com/goccl/goccl/runtime/internal/transport/shm"
 )
 
-// Alloc returns zeroed memory that neighbours can map, or nil for a count of 0.
+// Alloc returns zeroed memory that local peers can map, or nil for a count of 0. size is that of an element.
 // It is safe from any goroutine.
 func (c *Comm) Alloc(count, size int) (unsafe.Pointer, error) {
 	switch err := c.usable(); {
@@ -27,5 +27,19 @@ func (c *Comm) Alloc(count, size int) (unsafe.Pointer, error) {
 	return shm.Alloc(count * size)
 }
 
-// Free ends the memory that Alloc returned at p.
+// Free frees the memory that Alloc returned at p.
 func Free(p unsafe.Pointer) error { return shm.Free(p) }
+
+// sharedMemory implements recovery.SharedMemory.
+type sharedMemory struct{}
+
+func (sharedMemory) Alloc(bytes int) (unsafe.Pointer, error) { return shm.Alloc(bytes) }
+func (sharedMemory) Free(p unsafe.Pointer) error             { return shm.Free(p) }
+
+func (sharedMemory) Contains(p unsafe.Pointer, bytes int) bool {
+	block, _, found := shm.Find(p, bytes)
+	if found {
+		block.Release()
+	}
+	return found
+}

@@ -14,20 +14,15 @@ import (
 
 	"github.com/goccl/goccl/generated/errcode"
 	"github.com/goccl/goccl/generated/tuning"
-	"github.com/goccl/goccl/runtime/internal/algo"
-	"github.com/goccl/goccl/runtime/internal/bootstrap"
 	"github.com/goccl/goccl/runtime/internal/call"
 	"github.com/goccl/goccl/runtime/internal/fault"
 	"github.com/goccl/goccl/runtime/internal/membership"
 	"github.com/goccl/goccl/runtime/internal/observe"
 	"github.com/goccl/goccl/runtime/internal/observe/logs"
 	"github.com/goccl/goccl/runtime/internal/p2p"
-	"github.com/goccl/goccl/runtime/internal/plan"
 	"github.com/goccl/goccl/runtime/internal/progress"
 	"github.com/goccl/goccl/runtime/internal/recovery"
 	"github.com/goccl/goccl/runtime/internal/transport"
-	"github.com/goccl/goccl/runtime/internal/transport/shm"
-	"github.com/goccl/goccl/runtime/internal/tune"
 )
 
 var errNil = call.Invalid("the communicator is nil or did not come from an Init function")
@@ -36,8 +31,8 @@ var errNil = call.Invalid("the communicator is nil or did not come from an Init 
 type Comm struct {
 	state call.State
 	owner call.Owner
-	*family
-	blueprint
+	*sharedSettings
+	topology
 	rank, size int
 	group      *membership.Group
 	record     *observe.Comm
@@ -56,62 +51,21 @@ type Comm struct {
 	idleSubmissions sync.Pool
 }
 
-// blueprint is what follows from where a communicator's ranks are.
-type blueprint struct {
-	sites []bootstrap.Site // by rank
-	// These are by rank. Hosts are numbered in order of appearance.
-	hosts, nodes, caches []int
-	layout               shm.Layout
-	tuner                *tune.Tuner
-}
-
-// design gives all ranks the same blueprint, or the same error.
-func design(f *family, sites []bootstrap.Site) (blueprint, error) {
-	layout, err := shm.NewLayout(bootstrap.MaxLocal(sites), f.buffSize)
-	if err != nil {
-		return blueprint{}, err
-	}
-	return designWithin(f, sites, layout)
-}
-
-func designWithin(f *family, sites []bootstrap.Site, layout shm.Layout) (b blueprint, err error) {
-	b.sites, b.layout = sites, layout
-	hosts, neighbourhoods := bootstrap.Numbering[int]{}, bootstrap.Numbering[int]{}
-	for _, s := range sites {
-		b.hosts, b.nodes, b.caches = append(b.hosts, hosts.Of(s.Host)), append(b.nodes, s.Node), append(b.caches, s.Cache)
-		neighbourhoods.Of(s.LocalGroup)
-	}
-	settings := f.settings
-	settings.Shape, settings.MaxMessageChunks, settings.LocalTCP = algo.ShapeOf(b.hosts), b.layout.Capacity(transport.Collectives, transport.Mode{})/plan.MaxElementSize, len(neighbourhoods) > len(hosts)
-	if len(hosts) == 1 {
-		settings.Shape.Domains = algo.Domains(b.nodes, b.caches)
-	}
-	settings.Capacity = b.layout.Capacity(transport.Collectives, transport.Mode{Protocol: tuning.Simple})
-	b.tuner, err = tune.New(settings)
-	return b, err
-}
-
-func (b *blueprint) sitesOf(ranks []int) (sites []bootstrap.Site) {
-	for _, rank := range ranks {
-		sites = append(sites, b.sites[rank])
-	}
-	return sites
-}
-
-// build makes the communicator of an attached group, which it closes after an error.
-func build(ctx context.Context, f *family, b blueprint, rank int, group *membership.Group) (*Comm, error) {
-	c := &Comm{family: f, blueprint: b, rank: rank, size: len(b.hosts), group: group}
-	c.record = f.observer.Open(group.ID(), group.WorldRanks(), b.paths(rank), group.AsyncError)
-	f.observer.Log.Infof(logs.Init, "communicator %s: rank %d of %d", c.record.ID(), rank, c.size)
-	f.observer.Log.Infof(logs.SHM, "communicator %s: %d B of the pool", c.record.ID(), c.layout.Size())
+// newComm makes the communicator of an attached group, which it closes after an error.
+func newComm(ctx context.Context, s *sharedSettings, t topology, group *membership.Group) (*Comm, error) {
+	rank := slices.Index(group.WorldRanks(), s.worldRank)
+	c := &Comm{sharedSettings: s, topology: t, rank: rank, size: len(t.hosts), group: group}
+	c.record = s.observer.Open(group.ID(), group.WorldRanks(), t.paths(rank), group.AsyncError)
+	s.observer.Log.Infof(logs.Init, "communicator %s: rank %d of %d", c.record.ID(), rank, c.size)
+	s.observer.Log.Infof(logs.SHM, "communicator %s: %d B of the pool", c.record.ID(), c.layout.Size())
 	c.owner = call.Owner{Rank: rank, Size: c.size, Status: group}
 	c.blocking.init(c)
 	c.setLive(group.Members())
 	c.startProgress()
 	if !group.Recovers() || c.size == 1 {
-		c.collectives.runner.executor = newExecutor(c, group, b)
+		c.collectives.runner.executor = newExecutor(c, group, t)
 	} else if err := c.startRecovery(ctx); err != nil {
-		_ = c.Close() // nobody else has it
+		_ = c.Close() // Nobody else has it, so no call is in progress.
 		return nil, err
 	}
 	return c, nil
@@ -140,10 +94,7 @@ func (c *Comm) startProgress() {
 
 // sendProtocol chooses the protocol of a send by the link that it takes.
 func (c *Comm) sendProtocol(rank, bytes int) tuning.Protocol {
-	link := tuning.TCP
-	if c.sites[rank].LocalGroup == c.sites[c.rank].LocalGroup {
-		link = tuning.SHM
-	}
+	link := c.transports.ClassTo(c.group.WorldRanks()[rank])
 	return c.tuner.ProtocolOn(link, tuning.Send, int64(bytes))
 }
 

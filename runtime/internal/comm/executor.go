@@ -18,7 +18,7 @@ import (
 type executor struct {
 	comm      *Comm
 	group     *membership.Group
-	topology  blueprint // By dense rank.
+	topology  topology // By dense rank.
 	denseRank int
 	links     transport.Set
 	engine    *engine.Engine
@@ -45,7 +45,7 @@ const (
 )
 
 // newExecutor takes an attached group.
-func newExecutor(c *Comm, group *membership.Group, topology blueprint) *executor {
+func newExecutor(c *Comm, group *membership.Group, topology topology) *executor {
 	x := &executor{comm: c, group: group, topology: topology, plans: map[planKey]*plan.Plan{}}
 	x.denseRank = slices.Index(group.Members(), c.rank)
 	x.barrier = algo.Barrier(x.denseRank, len(topology.hosts))

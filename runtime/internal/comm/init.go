@@ -2,8 +2,6 @@ package comm
 
 import (
 	"context"
-	"log/slog"
-	"runtime"
 	"sync"
 
 	"github.com/goccl/goccl/generated/param"
@@ -12,9 +10,7 @@ import (
 	"github.com/goccl/goccl/runtime/internal/call"
 	"github.com/goccl/goccl/runtime/internal/job"
 	"github.com/goccl/goccl/runtime/internal/membership"
-	"github.com/goccl/goccl/runtime/internal/observe/logs"
 	"github.com/goccl/goccl/runtime/internal/recovery"
-	"github.com/goccl/goccl/runtime/internal/transport/shm"
 )
 
 // ID is a unique id.
@@ -103,7 +99,8 @@ func InitAll(ctx context.Context, size int, options Options) ([]*Comm, error) {
 	for rank := range comms {
 		ranks.Go(func() {
 			var err error
-			if comms[rank], err = join(ctx, values, options, place, rank, size, config.Get(values, param.HostID)); err != nil {
+			comms[rank], err = join(ctx, values, options, place, rank, size, config.Get(values, param.HostID))
+			if err != nil {
 				first.Do(func() { failure = err })
 				cancel()
 			}
@@ -114,89 +111,7 @@ func InitAll(ctx context.Context, size int, options Options) ([]*Comm, error) {
 		return comms, nil
 	}
 	for _, c := range comms {
-		_ = c.Close() // no call can be in progress
+		_ = c.Close() // No call can be in progress.
 	}
 	return nil, failure
-}
-
-// agreed returns the parameters that all ranks must agree on. Equal values have equal text, however they were written.
-func agreed(values *config.Values) map[string]string {
-	texts := map[string]string{}
-	for _, d := range param.Definitions() {
-		if d.Flags&(param.FlagMustAgree|param.FlagDeprecated) == param.FlagMustAgree {
-			setting, _ := values.Lookup(d.Key) // the key exists
-			texts[d.Key] = setting.Value
-		}
-	}
-	return texts
-}
-
-func join(ctx context.Context, values *config.Values, options Options, place bootstrap.Place, rank, size int, host string) (*Comm, error) {
-	if err := bootstrap.CheckRank(rank, size); err != nil {
-		return nil, err
-	}
-	shares := !config.Get(values, param.SHMDisable)
-	f, values, err := likelyFamily(values, size, place.OneHost() && host == "" && shares)
-	if err != nil {
-		return nil, err
-	}
-	network, err := networkOf(values)
-	if err != nil {
-		return nil, err
-	}
-	wiring := newWiring(ctx, func() *config.Values { return values }, rank, size)
-	request := bootstrap.Request{
-		Place: place, Rank: rank, Size: size, Network: network,
-		Capabilities: bootstrap.Describe(network.Hardware, host, shares && shm.Available(), shm.Protocols(), agreed(values)),
-		Timeout:      config.Get(values, param.ConnectTimeout),
-		Setup:        wiring.connect,
-	}
-	wiring.describe(&request.Capabilities)
-	request.Capabilities.Fallback = fallbacks(values)
-	request.IgnoreAliases = func(keys []string) (err error) {
-		values, err = ignoreDisputedAliases(values, keys)
-		if err == nil {
-			f.readAgreed(values)
-		}
-		return err
-	}
-	f.transports = wiring.transports
-	log := logOf(values, slog.Int("rank", rank))
-	log.Version()
-	log.Infof(logs.Bootstrap, "rank %d of %d meets the others at %v", rank, size, place)
-	f.observer = newObserver(log, &request)
-	request.StatusServer = f.observer.desk
-	world, err := bootstrap.Meet(ctx, request)
-	if err != nil {
-		wiring.close()
-		f.observer.close()
-		return nil, err
-	}
-	f.sharesCores, f.sharesThreads = world.Oversubscribed, world.ProcessRanks > runtime.GOMAXPROCS(0)
-	f.settings.Usable, f.settings.RanksPerCore = world.Protocols, world.RanksPerCore
-	f.settings.Bandwidth, f.settings.NICs = world.Bandwidth, world.NICs
-	b, err := design(f, world.Sites)
-	if err != nil {
-		wiring.close()
-		f.observer.close()
-		return nil, err
-	}
-	f.options, f.policy = options, recovery.Policy{
-		Timeout: config.Get(values, param.RecoveryTimeout), Interval: config.Get(values, param.RecoveryInterval),
-		Limit: int(config.Get(values, param.RecoveryLimit)),
-	}
-	settings := membership.Settings{
-		Recovery: config.Get(values, param.RecoveryEnable), Adaptive: config.Get(values, param.TimeoutAdaptive),
-		OnTimeout: options.OnTimeout, Warn: f.observer.Warn, End: f.observer.close,
-	}
-	for peer, site := range world.Sites {
-		if peer < rank && site.Host == world.Sites[rank].Host {
-			f.localRank++
-		}
-		settings.Hosts = append(settings.Hosts, world.HostNames[site.Host])
-	}
-	wiring.group.Configure(settings, Limits{Timeouts: config.Get(values, param.Timeout), Heartbeat: config.Get(values, param.HeartbeatInterval)})
-	f.observer.joined(values, &request, world, wiring, settings.Hosts)
-	f.logWorld(&request, world, settings.Hosts, b.paths(rank))
-	return build(ctx, f, b, rank, wiring.group)
 }

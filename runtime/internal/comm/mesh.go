@@ -34,6 +34,7 @@ func (c *Comm) Mesh(ctx context.Context, axes []Axis) ([]*Comm, error) {
 	if bad != nil {
 		return nil, c.owner.Refuse(bad, "mesh")
 	}
+	// The axes go into the signatures of the splits, so that ranks which pass different ones get a mismatch.
 	var detail uint64
 	for i, axis := range axes {
 		name := fnv.New64a()
@@ -41,20 +42,20 @@ func (c *Comm) Mesh(ctx context.Context, axes []Axis) ([]*Comm, error) {
 		detail = plan.Digest(plan.Digest(detail, name.Sum64()), uint64(sizes[i]))
 	}
 
-	cell := slices.Index(arrange(c.hosts, sizes[len(sizes)-1]), c.rank)
+	position := slices.Index(arrange(c.hosts, sizes[len(sizes)-1]), c.rank)
 	var comms []*Comm
 	stride := c.size
 	for _, size := range sizes {
 		stride /= size
-		along := cell / stride % size
-		child, err := c.split(ctx, cell-along*stride, along, detail)
+		along := position / stride % size
+		child, err := c.split(ctx, position-along*stride, along, detail)
 		if lost := c.absent(); err == nil && len(lost) > 0 {
 			comms = append(comms, child)
 			err = recovery.NeedsLostRanks("a mesh", lost)
 		}
 		if err != nil {
 			for _, made := range comms {
-				_ = made.Close() // nobody else has it
+				_ = made.Close() // Nobody else has it, so no call is in progress.
 			}
 			return nil, err
 		}
@@ -63,12 +64,13 @@ func (c *Comm) Mesh(ctx context.Context, axes []Axis) ([]*Comm, error) {
 	return comms, nil
 }
 
+// axisSizes checks the axes, and returns their sizes with the inferred one filled in.
 func axisSizes(axes []Axis, ranks int) ([]int, *fault.Error) {
 	if len(axes) == 0 {
 		return nil, call.Invalid("there are no axes")
 	}
 	var sizes []int
-	cells := 1
+	product := 1
 	for i, axis := range axes {
 		switch {
 		case axis.Name == "":
@@ -80,16 +82,16 @@ func axisSizes(axes []Axis, ranks int) ([]int, *fault.Error) {
 		case axis.Size == inferred:
 		case axis.Size < 1:
 			return nil, call.Invalid("axis %q has size %d", axis.Name, axis.Size)
-		case axis.Size > ranks || ranks%(cells*axis.Size) != 0:
+		case axis.Size > ranks || ranks%(product*axis.Size) != 0:
 			return nil, call.Invalid("the axes %v do not make %d ranks", axes, ranks)
 		default:
-			cells *= axis.Size
+			product *= axis.Size
 		}
 		sizes = append(sizes, axis.Size)
 	}
 	if i := slices.Index(sizes, inferred); i >= 0 {
-		sizes[i] = ranks / cells
-	} else if cells != ranks {
+		sizes[i] = ranks / product
+	} else if product != ranks {
 		return nil, call.Invalid("the axes %v do not make %d ranks", axes, ranks)
 	}
 	return sizes, nil
@@ -101,7 +103,8 @@ func arrange(hosts []int, row int) []int {
 	var whole, rest []int
 	for _, ranks := range algo.ByHost(hosts) {
 		fit := len(ranks) / row * row
-		whole, rest = append(whole, ranks[:fit]...), append(rest, ranks[fit:]...)
+		whole = append(whole, ranks[:fit]...)
+		rest = append(rest, ranks[fit:]...)
 	}
 	return append(whole, rest...)
 }

@@ -22,16 +22,17 @@ import (
 	"github.com/goccl/goccl/runtime/status"
 )
 
-// observer is all that watches one rank from the start of its init until its last communicator closes.
+// observer is the flight recorder, the status server and the link health of one rank. It lives from
+// the start of its init until its last communicator closes.
 type observer struct {
 	*observe.Recorder
-	desk *statusserver.Server
+	statusServer *statusserver.Server
 	// session is stored by joined, after health.
 	session atomic.Pointer[membership.Session]
 	health  linkhealth.Tracker
 
-	open    context.Context
-	shut    context.CancelFunc
+	running context.Context
+	stop    context.CancelFunc
 	workers sync.WaitGroup
 }
 
@@ -40,9 +41,10 @@ func newObserver(log *logs.Log, r *bootstrap.Request) *observer {
 	o := &observer{Recorder: observe.NewRecorder(log, status.Report{
 		Job: r.Place.Tag(), Name: filepath.Base(program), Rank: r.Rank, Size: r.Size, Host: r.Capabilities.Name, PID: os.Getpid(),
 	})}
-	o.open, o.shut = context.WithCancel(context.Background())
-	if o.desk = statusserver.New(r.Rank, o.report); r.Size > 1 {
-		_ = o.desk.Register(r.Place.Tag(), r.Size, nil) // init says so if the rank has come twice
+	o.running, o.stop = context.WithCancel(context.Background())
+	o.statusServer = statusserver.New(r.Rank, o.report)
+	if r.Size > 1 {
+		_ = o.statusServer.Register(r.Place.Tag(), r.Size, nil) // Init itself reports a rank that has come twice.
 	}
 	return o
 }
@@ -60,13 +62,13 @@ func (o *observer) joined(values *config.Values, r *bootstrap.Request, world *bo
 	o.health.Rank, o.health.Hosts, o.health.Warn = r.Rank, hosts, o.Warn
 	o.session.Store(w.group.Session())
 	o.Joined(world.Tag)
-	if err := o.desk.Register(world.Tag, r.Size, world.StatusDialer()); err != nil {
+	if err := o.statusServer.Register(world.Tag, r.Size, world.StatusDialer()); err != nil {
 		o.Warn(fmt.Sprintf("goccl monitor will not find rank %d: %v", r.Rank, err))
 	}
 	if address := config.Get(values, param.MonitorAddr); address != "" {
 		warn := func(err error) { o.Warn(fmt.Sprintf("nobody answers at %s=%s: %v", param.MonitorAddr, address, err)) }
 		if secret, err := values.Secret(); len(secret) > 0 {
-			o.desk.Listen(address, statusserver.MonitorKey(secret, r.Network.TLS), warn)
+			o.statusServer.Listen(address, statusserver.MonitorKey(secret, r.Network.TLS), warn)
 		} else {
 			warn(cmp.Or(err, fmt.Errorf("it needs a secret: set %s", param.Token)))
 		}
@@ -85,18 +87,20 @@ func (o *observer) joined(values *config.Values, r *bootstrap.Request, world *bo
 	}
 }
 
-// watchLinks samples them with each heartbeat, but not so often that a sample shows only noise.
+// watchLinks samples the sockets and the NIC with each heartbeat, but not so often that a sample shows only noise.
 func (o *observer) watchLinks(sockets transport.SocketReader, nic string) {
 	const shortest = 100 * time.Millisecond
 	s := o.session.Load()
-	for last := time.Now(); ; {
+	last := time.Now()
+	for {
 		select {
-		case <-o.open.Done():
+		case <-o.running.Done():
 			return
 		case <-time.After(min(max(s.Heartbeat(), shortest), time.Minute)):
 		}
 		now := time.Now()
-		if o.health.SampleSockets(sockets.ReadSockets(), now.Sub(last)); nic != "" {
+		o.health.SampleSockets(sockets.ReadSockets(), now.Sub(last))
+		if nic != "" {
 			o.health.SampleNIC(nic, linkhealth.ReadNIC("/", nic))
 		}
 		last = now
@@ -104,23 +108,10 @@ func (o *observer) watchLinks(sockets transport.SocketReader, nic string) {
 }
 
 func (o *observer) close() {
-	o.shut()
+	o.stop()
 	o.workers.Wait()
-	o.desk.Close()
+	o.statusServer.Close()
 	o.Close()
-}
-
-// paths returns the way from a rank to each.
-func (b *blueprint) paths(rank int) []observe.Path {
-	paths := make([]observe.Path, len(b.sites))
-	for other, site := range b.sites {
-		if site.Host != b.sites[rank].Host {
-			paths[other] = observe.Network
-		} else if site.LocalGroup != b.sites[rank].LocalGroup {
-			paths[other] = observe.TCP
-		}
-	}
-	return paths
 }
 
 // Counters is safe from any goroutine, as are Report, SetName and Mark.

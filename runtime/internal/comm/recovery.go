@@ -3,17 +3,14 @@ package comm
 import (
 	"context"
 	"slices"
-	"unsafe"
 
 	"github.com/goccl/goccl/generated/errcode"
 	"github.com/goccl/goccl/generated/param"
-	"github.com/goccl/goccl/runtime/internal/bootstrap"
 	"github.com/goccl/goccl/runtime/internal/fault"
 	"github.com/goccl/goccl/runtime/internal/membership"
 	"github.com/goccl/goccl/runtime/internal/membership/consensus"
 	"github.com/goccl/goccl/runtime/internal/recovery"
 	"github.com/goccl/goccl/runtime/internal/stopwatch"
-	"github.com/goccl/goccl/runtime/internal/transport/shm"
 )
 
 // startRecovery has the collectives run in views, and makes the first.
@@ -21,7 +18,7 @@ func (c *Comm) startRecovery(ctx context.Context) error {
 	c.recovery = recovery.NewManager(recovery.Config{
 		Rank: c.rank, Group: c.group, Policy: c.policy, Views: views{c}, Reporter: c.reporter(), Wake: c.loop.Wake,
 	})
-	input := recovery.Input{Shared: sharedMemory{}, SharedFrom: c.settings.DirectFrom}
+	input := recovery.Input{Shared: sharedMemory{}, SharedFrom: c.tuning.DirectFrom}
 	c.collectives.recoverWith(recovery.NewCall(c.recovery, &c.collectives.runner, input, &c.live))
 	return c.recovery.Start(ctx)
 }
@@ -75,24 +72,22 @@ func (v views) Prefault(now bool) {
 	}
 }
 
-// muster returns the next group of the ranks that are left, and their blueprint.
-func (c *Comm) muster(ctx context.Context, wish membership.Muster, t *recovery.Tracker) (_ membership.Mustered, b blueprint, _ *fault.Error) {
+// muster returns the next group of the ranks that are left, and their topology.
+func (c *Comm) muster(ctx context.Context, wish membership.Muster, t *recovery.Tracker) (_ membership.Mustered, b topology, _ *fault.Error) {
 	ctx, cancel := stopwatch.WithTimeout(ctx, c.policy.Timeout, fault.New(errcode.Timeout, "%s of %v ran out", param.RecoveryTimeout, c.policy.Timeout))
 	defer cancel()
 	wish.Prepare = func(peers []int) (maxLocal int, err error) {
 		left := slices.DeleteFunc(slices.Clone(c.group.Members()), func(rank int) bool { return !slices.Contains(peers, c.group.WorldRanks()[rank]) })
 		t.Reconstruct(left)
 		if wish.Shrink {
-			b, err = design(c.family, c.sitesOf(left))
-			maxLocal = bootstrap.MaxLocal(b.sites)
+			b, err = c.newTopology(c.sitesOf(left))
 		} else {
 			// Any sooner, a member might take the end of its links for a broken connection.
 			views{c}.DiscardView()
 			// With one layout for all views, each fits where an earlier one was.
-			b, err = designWithin(c.family, c.sitesOf(left), c.layout)
-			maxLocal = bootstrap.MaxLocal(c.sites)
+			b, err = c.newTopologyFor(c.sitesOf(left), c.maxLocal)
 		}
-		return maxLocal, err
+		return b.maxLocal, err
 	}
 	t.Advance(recovery.Isolation)
 	done, err := c.group.Muster(ctx, wish)
@@ -100,18 +95,4 @@ func (c *Comm) muster(ctx context.Context, wish membership.Muster, t *recovery.T
 		return done, b, fault.From(err)
 	}
 	return done, b, nil
-}
-
-// sharedMemory implements recovery.SharedMemory.
-type sharedMemory struct{}
-
-func (sharedMemory) Alloc(bytes int) (unsafe.Pointer, error) { return shm.Alloc(bytes) }
-func (sharedMemory) Free(p unsafe.Pointer) error             { return shm.Free(p) }
-
-func (sharedMemory) Contains(p unsafe.Pointer, bytes int) bool {
-	block, _, found := shm.Find(p, bytes)
-	if found {
-		block.Release()
-	}
-	return found
 }

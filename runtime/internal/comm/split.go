@@ -12,7 +12,6 @@ import (
 	"github.com/goccl/goccl/generated/errcode"
 	"github.com/goccl/goccl/generated/param"
 	"github.com/goccl/goccl/generated/tuning"
-	"github.com/goccl/goccl/runtime/internal/bootstrap"
 	"github.com/goccl/goccl/runtime/internal/call"
 	"github.com/goccl/goccl/runtime/internal/fault"
 	"github.com/goccl/goccl/runtime/internal/membership"
@@ -62,7 +61,7 @@ type splitter struct {
 	live     int    // how many ranks have given a color
 	ranks    []int  // the members of the new group in their order, as ranks of the parent
 	group    *membership.Group
-	topology blueprint
+	topology topology
 	shortage error // that of any rank which has no buffers
 }
 
@@ -82,7 +81,7 @@ func (s *splitter) attempt(ctx context.Context, color, key int) (*Comm, error) {
 		s.group.Discard()
 		return nil, s.shortage
 	}
-	return build(ctx, c.family, s.topology, slices.Index(s.ranks, c.rank), s.group)
+	return newComm(ctx, c.sharedSettings, s.topology, s.group)
 }
 
 // allGather returns every rank's words, one rank after the other. A dead rank's are zero.
@@ -170,11 +169,11 @@ func (s *splitter) reserve() (address []byte, err error) {
 	if s.group == nil {
 		return nil, nil
 	}
-	s.topology, err = design(c.family, c.sitesOf(s.ranks))
+	s.topology, err = c.newTopology(c.sitesOf(s.ranks))
 	if err != nil {
 		return nil, err
 	}
-	address, err = s.group.Reserve(bootstrap.MaxLocal(s.topology.sites))
+	address, err = s.group.Reserve(s.topology.maxLocal)
 	if err == nil && c.recovery != nil {
 		err = s.group.Prefault() // Its first view needs room too.
 	}

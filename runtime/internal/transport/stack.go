@@ -6,6 +6,7 @@ import (
 	"iter"
 	"slices"
 
+	"github.com/goccl/goccl/generated/tuning"
 	"github.com/goccl/goccl/runtime/internal/control"
 	"github.com/goccl/goccl/runtime/internal/observe"
 )
@@ -62,6 +63,9 @@ type socketHandler struct {
 func (ts Transports) indexFor(peer int) int {
 	return slices.IndexFunc(ts, func(t Transport) bool { return t.Reaches(peer) })
 }
+
+// ClassTo returns the class of the transport that carries data to a world rank.
+func (ts Transports) ClassTo(peer int) tuning.Link { return ts[ts.indexFor(peer)].Class() }
 
 // Open opens an endpoint on each transport that is needed. config.Peers lists all the other members.
 func (ts Transports) Open(config Config) Endpoints {

@@ -3,7 +3,6 @@ package comm
 import (
 	"cmp"
 	"context"
-	"slices"
 
 	"github.com/goccl/goccl/generated/errcode"
 	"github.com/goccl/goccl/runtime/internal/call"
@@ -34,11 +33,13 @@ func (c *Comm) Shrink(ctx context.Context) (*Comm, error) {
 	if failure != nil {
 		return nil, failure.In("shrink")
 	}
-	child, err := build(ctx, c.family, b, slices.Index(done.Group.WorldRanks(), c.group.WorldRanks()[c.rank]), done.Group)
-	if c.shrunk = err == nil; c.shrunk {
-		c.group.Resign()
+	child, err := newComm(ctx, c.sharedSettings, b, done.Group)
+	if err != nil {
+		return nil, err
 	}
-	return child, err
+	c.shrunk = true
+	c.group.Resign()
+	return child, nil
 }
 
 func (c *Comm) reasonToShrink() *fault.Error {
@@ -52,7 +53,7 @@ func (c *Comm) reasonToShrink() *fault.Error {
 	return cmp.Or(reason, fault.New(errcode.Aborted, "rank %d has called Shrink", c.rank).Blaming(c.rank))
 }
 
-// abortable is for a call that goes on though the communicator has failed.
+// abortable returns a context that Abort ends. It is for a call that goes on though the communicator has failed.
 func (c *Comm) abortable(ctx context.Context) (context.Context, context.CancelFunc) {
 	ctx, cancel := context.WithCancel(ctx)
 	c.interrupt.Store(&cancel)
@@ -63,7 +64,7 @@ func (c *Comm) abortable(ctx context.Context) (context.Context, context.CancelFu
 func (c *Comm) Grow(ctx context.Context) (*Comm, error) {
 	return c.grow(ctx, func(ctx context.Context) (*Comm, error) {
 		if !c.launched {
-			return nil, fault.New(errcode.InvalidUsage, "the communicator does not stem from Init, so newcomers have nowhere to meet it: use GrowByID")
+			return nil, fault.New(errcode.InvalidUsage, "the communicator does not stem from Init, so newcomers have nowhere to join it: use GrowByID")
 		}
 		return Init(ctx, c.options)
 	})
@@ -79,7 +80,7 @@ func (c *Comm) GrowByID(ctx context.Context, size int, id ID) (*Comm, error) {
 	})
 }
 
-func (c *Comm) grow(ctx context.Context, meet func(context.Context) (*Comm, error)) (*Comm, error) {
+func (c *Comm) grow(ctx context.Context, join func(context.Context) (*Comm, error)) (*Comm, error) {
 	if err := c.acquire(); err != nil {
 		return nil, err
 	}
@@ -89,7 +90,7 @@ func (c *Comm) grow(ctx context.Context, meet func(context.Context) (*Comm, erro
 	}
 	ctx, cancel := c.abortable(ctx)
 	defer cancel()
-	grown, err := meet(ctx)
+	grown, err := join(ctx)
 	if err == nil {
 		grown.group.SetLimits(c.group.Limits())
 	}

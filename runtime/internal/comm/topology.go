@@ -1,0 +1,76 @@
+package comm
+
+import (
+	"github.com/goccl/goccl/generated/tuning"
+	"github.com/goccl/goccl/runtime/internal/algo"
+	"github.com/goccl/goccl/runtime/internal/bootstrap"
+	"github.com/goccl/goccl/runtime/internal/observe"
+	"github.com/goccl/goccl/runtime/internal/plan"
+	"github.com/goccl/goccl/runtime/internal/transport"
+	"github.com/goccl/goccl/runtime/internal/transport/shm"
+	"github.com/goccl/goccl/runtime/internal/tune"
+)
+
+// topology is what follows from where the ranks of a communicator or view are. It is the same on all of them.
+type topology struct {
+	// These are indexed by rank. Hosts are numbered in order of appearance.
+	sites                []bootstrap.Site
+	hosts, nodes, caches []int
+
+	// maxLocal is the number of local peers that buffers are sized for, and layout has the sizes that follow.
+	maxLocal int
+	layout   shm.Layout
+	tuner    *tune.Tuner
+}
+
+// newTopology returns the topology of a communicator. All ranks get the same one, or the same error.
+func (s *sharedSettings) newTopology(sites []bootstrap.Site) (topology, error) {
+	return s.newTopologyFor(sites, bootstrap.MaxLocal(sites))
+}
+
+// newTopologyFor is newTopology with buffers for at least as many local peers as sites has.
+func (s *sharedSettings) newTopologyFor(sites []bootstrap.Site, maxLocal int) (topology, error) {
+	layout, err := shm.NewLayout(maxLocal, s.buffSize)
+	if err != nil {
+		return topology{}, err
+	}
+	t := topology{sites: sites, maxLocal: maxLocal, layout: layout}
+	hosts, localGroups := bootstrap.Numbering[int]{}, bootstrap.Numbering[int]{}
+	for _, site := range sites {
+		t.hosts = append(t.hosts, hosts.Of(site.Host))
+		t.nodes = append(t.nodes, site.Node)
+		t.caches = append(t.caches, site.Cache)
+		localGroups.Of(site.LocalGroup)
+	}
+
+	settings := s.tuning
+	settings.Shape = algo.ShapeOf(t.hosts)
+	if len(hosts) == 1 {
+		settings.Shape.Domains = algo.Domains(t.nodes, t.caches)
+	}
+	settings.LocalTCP = len(localGroups) > len(hosts)
+	settings.MaxMessageChunks = layout.Capacity(transport.Collectives, transport.Mode{}) / plan.MaxElementSize
+	settings.Capacity = layout.Capacity(transport.Collectives, transport.Mode{Protocol: tuning.Simple})
+	t.tuner, err = tune.New(settings)
+	return t, err
+}
+
+func (t *topology) sitesOf(ranks []int) (sites []bootstrap.Site) {
+	for _, rank := range ranks {
+		sites = append(sites, t.sites[rank])
+	}
+	return sites
+}
+
+// paths returns the kind of path from one rank to each.
+func (t *topology) paths(rank int) []observe.Path {
+	paths := make([]observe.Path, len(t.sites))
+	for other, site := range t.sites {
+		if site.Host != t.sites[rank].Host {
+			paths[other] = observe.Network
+		} else if site.LocalGroup != t.sites[rank].LocalGroup {
+			paths[other] = observe.TCP
+		}
+	}
+	return paths
+}
