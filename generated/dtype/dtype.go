@@ -127,29 +127,12 @@ func ParseType(name string) (Type, bool) {
 	return 0, false
 }
 
+// sizes has an entry for every value of a Type, so a read needs no bounds check.
+var sizes = [256]uint8{I8: 1, U8: 1, I32: 4, U32: 4, I64: 8, U64: 8, F16: 2, F32: 4, F64: 8, BF16: 2, F8E4M3: 1, F8E5M2: 1, I16: 2, U16: 2}
+
 // Size returns the bytes in one element, or 0 for an unknown type.
 func (t Type) Size() int {
-	switch t {
-	case I8, U8:
-		return 1
-	case I32, U32:
-		return 4
-	case I64, U64:
-		return 8
-	case F16:
-		return 2
-	case F32:
-		return 4
-	case F64:
-		return 8
-	case BF16:
-		return 2
-	case F8E4M3, F8E5M2:
-		return 1
-	case I16, U16:
-		return 2
-	}
-	return 0
+	return int(sizes[t])
 }
 
 // IsFloat reports whether t is a float of any width.

@@ -28,8 +28,14 @@ func dtypeFile(s *spec.Spec) *jen.File {
 
 	types := enum{f, "Type", spec.Members(s.DTypes)}
 	types.declare("an element type")
-	types.method("Size", "returns the bytes in one element, or 0 for an unknown type", jen.Int(), jen.Lit(0),
-		func(i int) jen.Code { return jen.Lit(s.DTypes[i].Size) })
+	f.Comment("sizes has an entry for every value of a Type, so a read needs no bounds check.")
+	f.Var().Id("sizes").Op("=").Index(jen.Lit(256)).Uint8().ValuesFunc(func(g *jen.Group) {
+		for _, d := range s.DTypes {
+			g.Id(d.GoName).Op(":").Lit(d.Size)
+		}
+	})
+	f.Comment("Size returns the bytes in one element, or 0 for an unknown type.")
+	f.Func().Params(jen.Id("t").Id("Type")).Id("Size").Params().Int().Block(jen.Return(jen.Int().Call(jen.Id("sizes").Index(jen.Id("t")))))
 	types.method("IsFloat", "reports whether t is a float of any width", jen.Bool(), jen.False(),
 		func(i int) jen.Code { return jen.Lit(s.DTypes[i].IsFloat()) })
 	types.method("IsNarrowFloat", "reports whether t accumulates in float32", jen.Bool(), jen.False(),
