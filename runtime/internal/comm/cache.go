@@ -1,6 +1,7 @@
 package comm
 
 import (
+	"github.com/goccl/goccl/generated/dtype"
 	"github.com/goccl/goccl/generated/tuning"
 	"github.com/goccl/goccl/runtime/internal/call"
 	"github.com/goccl/goccl/runtime/internal/engine"
@@ -28,31 +29,34 @@ type cachedProgram struct {
 
 // shapeKey tells calls of different shapes apart, except v-variants whose blocks differ but whose totals do not.
 type shapeKey struct {
-	kind           uint64 // It is never 0.
-	root, dst, src int
+	collective                       tuning.Collective
+	typ                              dtype.Type
+	op                               dtype.Op
+	scaled, vVariant, split, inPlace bool
+	root, dst, src                   int
 }
 
 func keyOf(a *call.Args) shapeKey {
-	kind := 1<<24 | uint64(a.Collective)<<16 | uint64(a.Type)<<8 | uint64(a.Op)
-	kind |= bit(a.Scaled)<<25 | bit(a.VVariant)<<26 | bit(a.Split)<<27 | bit(a.Dst.Data == a.Src.Data)<<28
-	return shapeKey{kind, a.Root + a.Fused, a.Dst.Count, a.Src.Count}
+	return shapeKey{a.Collective, a.Type, a.Op, a.Scaled, a.VVariant, a.Split, a.Dst.Data == a.Src.Data, a.Root + a.Fused, a.Dst.Count, a.Src.Count}
 }
 
-func bit(set bool) uint64 {
-	if set {
-		return 1
+// fits reports whether e, which may be nil, is the program for a call. It compares the key field by field, since building one costs more.
+func (e *cachedProgram) fits(a *call.Args) bool {
+	if e == nil {
+		return false
 	}
-	return 0
-}
-
-func (e *cachedProgram) fits(key shapeKey, a *call.Args) bool {
-	if e == nil || e.key != key {
+	k := &e.key
+	sameKind := k.collective == a.Collective && k.typ == a.Type && k.op == a.Op && k.scaled == a.Scaled && k.vVariant == a.VVariant && k.split == a.Split
+	if !sameKind || k.root != a.Root+a.Fused || k.dst != a.Dst.Count || k.src != a.Src.Count || k.inPlace != (a.Dst.Data == a.Src.Data) {
 		return false
 	}
 	return !a.VVariant || hasEdges(a.DstCounts, e.dstEdges, a.Type.Size()) && hasEdges(a.SrcCounts, e.srcEdges, a.Type.Size())
 }
 
 func hasEdges(counts, edges []int, size int) bool {
+	if len(counts) != len(edges)-1 {
+		return false
+	}
 	for i, count := range counts {
 		if edges[i+1]-edges[i] != count*size {
 			return false
@@ -63,25 +67,37 @@ func hasEdges(counts, edges []int, size int) bool {
 
 // program returns the program for a checked call, and compiles it if it is not in the cache.
 func (x *executor) program(a *call.Args) *cachedProgram {
-	cache, key := &x.programs, keyOf(a)
-	if cache.last.fits(key, a) {
+	cache := &x.programs
+	if cache.last.fits(a) {
 		return cache.last
 	}
-	hash := plan.Digest(plan.Digest(key.kind+uint64(key.root)<<32, uint64(key.dst)), uint64(key.src))
+	kind := plan.DataWord(a.Root+a.Fused, a.Type, a.Op)<<8 | uint64(a.Collective)
+	hash := plan.Digest(plan.Digest(kind, uint64(a.Dst.Count)), uint64(a.Src.Count))
 	pair := &cache.pairs[hash>>32%uint64(len(cache.pairs))]
-	if !pair[0].fits(key, a) {
+	if !pair[0].fits(a) {
 		pair[0], pair[1] = pair[1], pair[0]
 	}
-	if pair[0] == nil {
-		pair[0] = new(cachedProgram)
-	}
 	e := pair[0]
-	if !e.fits(key, a) {
-		e.key = key
+	if !e.fits(a) {
+		if e == nil {
+			e = new(cachedProgram)
+			pair[0] = e
+		}
+		e.key = keyOf(a)
 		x.compile(e, a)
 	}
 	cache.last = e
 	x.comm.record.Collectives.Prepare(e.counted, e.bytes)
+	return e
+}
+
+// repeated returns the last call's program if a call that has not been checked can run it, or else nil. The last
+// call has passed the checks, so one of the same shape does too, if its buffers are again one or do not overlap.
+func (cache *programCache) repeated(a *call.Args) *cachedProgram {
+	e := cache.last
+	if a.VVariant || !e.fits(a) || !e.key.inPlace && a.BuffersOverlap() {
+		return nil
+	}
 	return e
 }
 

@@ -16,9 +16,18 @@ func (c *Comm) Do(ctx context.Context, a *call.Args) error {
 	if ctx == nil {
 		return c.owner.Refuse(call.ErrNilContext, "%v", a.Collective)
 	}
+	// The cache is the caller's only if nothing is pending, and no recovery can replace it.
+	if c.recovery == nil && c.loop.IsIdle() {
+		if program := c.collectives.runner.programs.repeated(a); program != nil {
+			return c.runAlone(ctx, a, program)
+		}
+	}
 	bad := a.Check(c.rank, c.size)
 	switch {
 	case bad == nil && a.IsPointToPoint():
+		if c.loop.IsIdle() && c.matcher.TryAlone(ctx, a, c.loop.Spins()) {
+			return nil
+		}
 		c.blocking.ctx = ctx
 		c.blocking.p2p.Add(a)
 		return c.runBlocking()
@@ -41,8 +50,13 @@ func (c *Comm) runCollective(ctx context.Context, a *call.Args) error {
 		c.blocking.Collectives = append(c.blocking.Collectives, *a)
 		return c.runBlocking()
 	}
+	return c.runAlone(ctx, a, nil)
+}
+
+// runAlone makes a checked collective while the progress loop is idle. A short call ends at its first Advance.
+func (c *Comm) runAlone(ctx context.Context, a *call.Args, program *cachedProgram) error {
 	q := &c.collectives
-	q.begin(ctx, a)
+	q.begin(ctx, a, program)
 	if q.Advance(c.loop.Spins()) != progress.Idle {
 		c.loop.RunAlone()
 	}
@@ -82,9 +96,19 @@ func (c *Comm) Group(ctx context.Context, record func(call.Recorder) error) erro
 		return err
 	}
 	defer c.release()
-	if err := c.blocking.record(ctx, record); err != nil {
+	s := &c.blocking
+	if err := s.Record(ctx, record); err != nil {
 		return err
 	}
+	done := 0
+	if len(s.Collectives) == 0 && c.loop.IsIdle() {
+		done = c.matcher.TryAllAlone(s.Context(), s.PointToPoint, c.loop.Spins())
+	}
+	if done > 0 && done == len(s.PointToPoint) {
+		s.Reset()
+		return nil
+	}
+	s.prepare(done)
 	return c.runBlocking()
 }
 
@@ -95,15 +119,12 @@ func (c *Comm) Start(ctx context.Context, record func(call.Recorder) error, w *W
 		return
 	}
 	defer c.release()
-	s, reused := c.idleSubmissions.Get().(*submission)
-	if !reused {
-		s = new(submission)
-		s.init(c)
-	}
-	if err := s.record(ctx, record); err != nil {
+	s := c.submissions.free(c)
+	if err := s.Record(ctx, record); err != nil {
 		w.Fail(err)
 		return
 	}
+	s.prepare(0)
 	w.loop = c.loop
 	s.work, s.started = w, true
 	c.loop.Start(s, s.isLarge())

@@ -8,7 +8,6 @@ package comm
 import (
 	"context"
 	"slices"
-	"sync"
 	"sync/atomic"
 	"time"
 
@@ -45,10 +44,10 @@ type Comm struct {
 	collectives collectiveQueue
 	matcher     *p2p.Matcher
 
-	// Submissions are reused, so that calls do not allocate. The first two belong to the caller of a blocking call.
-	blocking        submission
-	blockingWork    Work
-	idleSubmissions sync.Pool
+	// Submissions are reused, so that calls do not allocate. The first two are for blocking calls.
+	blocking     submission
+	blockingWork Work
+	submissions  submissionRing
 }
 
 // newComm makes the communicator of an attached group, which it closes after an error.

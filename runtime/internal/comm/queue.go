@@ -20,11 +20,8 @@ type collectiveQueue struct {
 	runner runner
 	// recoverable wraps the runner if recovery is on. Otherwise it is nil.
 	recoverable *recovery.Call
-	// task is the outer one of those two.
-	task interface {
-		progress.Task
-		Err() error
-	}
+	// task is the outer one of those two. What runs in every call does not go through it, which saves a few nanoseconds.
+	task progress.Task
 
 	// The submissions whose collectives have not ended, in order. A blocking call on an idle loop has none.
 	first, last *submission
@@ -56,15 +53,19 @@ func (q *collectiveQueue) add(s *submission) {
 	q.last = s
 }
 
-// begin begins a checked collective. It does not keep a, but may change it.
-func (q *collectiveQueue) begin(ctx context.Context, a *call.Args) {
+// begin begins a checked collective. It does not keep a, but may change it. program is the call's, or nil if that has not been looked up.
+func (q *collectiveQueue) begin(ctx context.Context, a *call.Args, program *cachedProgram) {
+	q.running, q.collective, q.seq = true, a.Collective, q.runner.seq+1
+	if program != nil {
+		q.runner.beginProgram(ctx, a, program)
+		return
+	}
+	if a.Split {
+		q.collective = tuning.Split
+	}
 	if a.Collective == tuning.Broadcast && a.Src.Data != a.Dst.Data {
 		copy(a.Dst.Bytes(a.Type.Size()), a.Src.Bytes(a.Type.Size()))
 		a.Src = a.Dst
-	}
-	q.running, q.collective, q.seq = true, a.Collective, q.runner.seq+1
-	if a.Split {
-		q.collective = tuning.Split
 	}
 	// These are not calls through an interface, which would make a escape to the heap.
 	if q.recoverable != nil {
@@ -79,10 +80,19 @@ func (q *collectiveQueue) Advance(spins int) progress.Status {
 	if !q.running && !q.beginNext() {
 		return progress.Idle
 	}
-	if status := q.task.Advance(spins); status != progress.Idle {
-		return status
+	var err error
+	if q.recoverable != nil {
+		if status := q.recoverable.Advance(spins); status != progress.Idle {
+			return status
+		}
+		err = q.recoverable.Err()
+	} else {
+		if status := q.runner.Advance(spins); status != progress.Idle {
+			return status
+		}
+		err = q.runner.Err()
 	}
-	q.end()
+	q.end(err)
 	if q.first == nil {
 		return progress.Idle
 	}
@@ -99,13 +109,13 @@ func (q *collectiveQueue) beginNext() bool {
 	}
 	a, calls := q.fuser.fuse(q.first.Collectives[q.next:])
 	q.next += calls
-	q.begin(q.first.ctx, a)
+	q.begin(q.first.ctx, a, nil)
 	return true
 }
 
 // end follows the last attempt at a call.
-func (q *collectiveQueue) end() {
-	q.running, q.err = false, q.task.Err()
+func (q *collectiveQueue) end(err error) {
+	q.running, q.err = false, err
 	if stats := q.runner.stats; q.err != nil || !stats.TryLeaveFast() {
 		stats.Leave(q.err != nil)
 	}

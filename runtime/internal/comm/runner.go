@@ -33,8 +33,9 @@ type runner struct {
 }
 
 // Begin enters a checked call. It does not keep a.
-func (r *runner) Begin(ctx context.Context, a *call.Args) {
-	e := r.program(a)
+func (r *runner) Begin(ctx context.Context, a *call.Args) { r.beginProgram(ctx, a, r.program(a)) }
+
+func (r *runner) beginProgram(ctx context.Context, a *call.Args, e *cachedProgram) {
 	e.program.Prefetch()
 	r.seq++
 	r.lastHistory = r.history
@@ -57,25 +58,26 @@ func (r *runner) Advance(spins int) progress.Status {
 		return progress.Idle
 	}
 	for r.err == nil {
-		var status progress.Status
-		status, r.err = r.engine.Advance(spins)
+		status, err := r.engine.Advance(spins)
 		switch {
-		case status == progress.Idle && r.hold != nil && !r.inBarrier:
+		case status == progress.Idle && (r.hold == nil || r.inBarrier):
+			r.leave()
+			return progress.Idle
+		case status == progress.Idle:
 			r.hold(r.history)
 			r.inBarrier = true
 			r.engine.StartBarrier(&r.signature)
-		case status == progress.Idle:
-			r.leave()
-			return progress.Idle
+			continue
 		case status == progress.Blocked:
 			return progress.Blocked
 		case status == progress.Moved:
 			r.stalled = 0
-			r.err = r.group.Poll()
-			if r.err == nil {
-				return progress.Moved
-			}
+			err = r.group.Poll()
 		}
+		if err == nil {
+			return progress.Moved
+		}
+		r.err = err
 	}
 	r.engine.Stop()
 	return progress.NeedsCheck

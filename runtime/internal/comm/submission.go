@@ -29,28 +29,25 @@ func (s *submission) init(c *Comm) {
 	s.comm, s.Owner, s.p2p.Owner = c, &c.owner, s
 }
 
-// record fills an empty submission with a group.
-func (s *submission) record(ctx context.Context, record func(call.Recorder) error) error {
-	if err := s.Record(ctx, record); err != nil {
-		return err
-	}
+// prepare follows Record. The first few sends and receives may be done already.
+func (s *submission) prepare(done int) {
 	s.ctx = s.Context()
-	for i := range s.PointToPoint {
+	for i := done; i < len(s.PointToPoint); i++ {
 		s.p2p.Add(&s.PointToPoint[i])
 	}
-	return nil
 }
 
 // isLarge reports whether the submission is worth a goroutine of its own.
 func (s *submission) isLarge() bool {
-	bytes := 0
-	for _, calls := range [...][]call.Args{s.Collectives, s.PointToPoint} {
-		for i := range calls {
-			a := &calls[i]
-			bytes += max(a.Dst.Count, a.Src.Count) * a.Type.Size()
-		}
+	return bytesOf(s.Collectives)+bytesOf(s.PointToPoint) >= int(tuning.BackgroundFrom)
+}
+
+func bytesOf(calls []call.Args) (bytes int) {
+	for i := range calls {
+		a := &calls[i]
+		bytes += max(a.Dst.Count, a.Src.Count) * a.Type.Size()
 	}
-	return int64(bytes) >= tuning.BackgroundFrom.Value()
+	return bytes
 }
 
 // name returns what an error calls a submission that is waiting for its turn.
@@ -101,14 +98,30 @@ func (s *submission) endPart(err error) {
 	if s.parts > 0 {
 		return
 	}
-	c, work, started := s.comm, s.work, s.started
 	s.Reset()
 	s.p2p.Reset()
-	s.ctx, s.turnOf, s.work = nil, nil, nil
-	if s != &c.blocking {
-		c.idleSubmissions.Put(s)
-	}
-	if started {
-		c.loop.Complete(&work.request)
+	s.ctx, s.turnOf = nil, nil
+	if s.started {
+		s.comm.loop.Complete(&s.work.request)
 	}
 }
+
+// submissionRing has the submissions of the last few calls of Start. It belongs to the communicator's caller.
+type submissionRing struct {
+	slots [16]*submission
+	last  int
+}
+
+// free returns an empty submission. The driver lets go of one before it ends its work, so it can then be reused without a lock.
+func (r *submissionRing) free(c *Comm) *submission {
+	if !r.slots[r.last].isFree() {
+		r.last = (r.last + 1) % len(r.slots)
+	}
+	if !r.slots[r.last].isFree() {
+		r.slots[r.last] = new(submission)
+		r.slots[r.last].init(c)
+	}
+	return r.slots[r.last]
+}
+
+func (s *submission) isFree() bool { return s != nil && (s.work == nil || s.work.request.Ended()) }

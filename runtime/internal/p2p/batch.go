@@ -41,10 +41,7 @@ type Batch struct {
 // Add adds a checked send or receive.
 func (b *Batch) Add(a *call.Args) {
 	b.ops = append(b.ops, op{})
-	op := &b.ops[len(b.ops)-1]
-	op.kind, op.peer, op.tag, op.from = a.Collective, a.Peer, a.Tag, a.From
-	op.data, op.bytes = a.Src.Data, a.Src.Count*a.Type.Size()
-	op.elements = plan.DataWord(a.Src.Count, a.Type, 0)
+	b.ops[len(b.ops)-1].set(a)
 }
 
 // Len returns the number of operations.
@@ -73,6 +70,12 @@ type op struct {
 	// flushing marks a send whose last piece a connection is still holding back.
 	flushing bool
 	ended    bool
+}
+
+func (o *op) set(a *call.Args) {
+	o.kind, o.peer, o.tag, o.from = a.Collective, a.Peer, a.Tag, a.From
+	o.data, o.bytes = a.Src.Data, a.Src.Count*a.Type.Size()
+	o.elements = plan.DataWord(a.Src.Count, a.Type, 0)
 }
 
 func (o *op) String() string {

@@ -27,6 +27,7 @@ import (
 // Group is what a Matcher needs to know of its communicator's members. *membership.Group implements it.
 type Group interface {
 	// These never block.
+	Alarmed() bool
 	AsyncError() *fault.Error
 	PeerExit(rank int) *fault.Error
 	Recovers() bool
@@ -62,6 +63,8 @@ type Matcher struct {
 
 	batches []*Batch // The pending ones, in no order.
 	peers   []peer   // By rank.
+	// hasConnections says that some link may hold a message back.
+	hasConnections bool
 	// active lists the ranks that a pending operation names, and perhaps some that none names any more.
 	active []int
 	// posted has the receives that have no message yet, in order of issue. anySource counts those that take one from any rank.
@@ -112,6 +115,7 @@ func New(config Config) *Matcher {
 			continue
 		}
 		p.connection, _ = p.link.(transport.Connection)
+		m.hasConnections = m.hasConnections || p.connection != nil
 		p.receiver, _ = p.link.(transport.InPlaceReceiver)
 		p.bulkFrom = int(tuning.Depth.Value()) * p.link.Capacity(transport.Mode{Protocol: tuning.Simple})
 	}
@@ -194,7 +198,7 @@ func (m *Matcher) poll() (moved bool) {
 	if m.anySource > 0 {
 		moved = m.pullFromAll() || moved
 	}
-	if len(m.batches) > 0 && m.linkErr == nil {
+	if m.hasConnections && len(m.batches) > 0 && m.linkErr == nil {
 		var flushed bool
 		flushed, m.linkErr = m.Config.Links.Progress()
 		moved = moved || flushed

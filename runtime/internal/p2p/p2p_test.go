@@ -34,6 +34,7 @@ type fakeGroup struct {
 	exits    map[int]*fault.Error
 }
 
+func (g *fakeGroup) Alarmed() bool                     { return g.failure != nil || len(g.exits) > 0 }
 func (g *fakeGroup) AsyncError() *fault.Error          { return g.failure }
 func (g *fakeGroup) PeerExit(rank int) *fault.Error    { return g.exits[rank] }
 func (g *fakeGroup) Recovers() bool                    { return g.recovers }
@@ -308,5 +309,38 @@ func TestEndedContextIsNoticedWhileOthersMove(t *testing.T) {
 			w.Error("the check has not ended the cancelled receive")
 		}
 		w.wantError(cancelled, errcode.Aborted, "recv from rank 2: context canceled")
+	})
+}
+
+// Each end takes the fast path or the general one, and the fast path must leave alone what it does not finish.
+func TestFastPathMatchesTheGeneralOne(t *testing.T) {
+	eachKindOfLink(t, 2, func(w *world) {
+		for tag, length := range []int{0, 1, 40, capacity, capacity + 1, 5 * capacity} {
+			for _, fast := range [][2]bool{{true, true}, {true, false}, {false, true}} {
+				sent, got := noise(byte(tag), length), make([]byte, length)
+				var from call.Envelope
+				calls := []call.Args{args(tuning.Send, sent, 1, tag), args(tuning.Recv, got, 0, call.AnyTag)}
+				calls[1].From = &from
+				otherTag := args(tuning.Recv, got, 0, tag+1)
+				var results []*result
+				for rank, m := range w.matchers {
+					if rank == 1 && m.TryAlone(w.Context(), &otherTag, 1) {
+						w.Fatal("a receive has taken a message with another tag")
+					}
+					done := fast[rank] && m.TryAllAlone(w.Context(), calls[rank:][:1], 1) == 1
+					if want := fast[rank] && length <= capacity && !m.hasConnections; done != want {
+						w.Errorf("%d bytes on rank %d: the fast path reports %t", length, rank, done)
+					}
+					if !done {
+						results = append(results, w.start(w.Context(), rank, calls[rank]))
+						w.settle()
+					}
+				}
+				w.wantSuccess(results...)
+				if !bytes.Equal(got, sent) || from != (call.Envelope{Rank: 0, Tag: tag}) {
+					w.Errorf("%d bytes, fast %v: the message from %+v is wrong", length, fast, from)
+				}
+			}
+		}
 	})
 }
