@@ -113,12 +113,12 @@ func newModel(c Cluster, values *config.Values) (*model, error) {
 	if s.Shape.Hosts == 1 {
 		s.Shape.Domains = algo.Domains(m.nodes, nil)
 	}
-	neighbours := s.Shape.MaxLocal
+	maxLocal := s.Shape.MaxLocal
 	if config.Get(values, param.SHMDisable) {
-		s.LocalTCP, neighbours = neighbours > 1, 1
+		s.LocalTCP, maxLocal = maxLocal > 1, 1
 	}
 	var err error
-	if m.layout, err = shm.NewLayout(neighbours, config.Get(values, param.BuffSize)); err != nil {
+	if m.layout, err = shm.NewLayout(maxLocal, config.Get(values, param.BuffSize)); err != nil {
 		return nil, invalid("%w", err)
 	}
 	s.MaxMessageChunks, s.Capacity = m.capacity(tuning.LL, false)/plan.MaxElementSize, m.capacity(tuning.Simple, false)
@@ -172,6 +172,6 @@ func (m *model) addHost(c *Cluster, ranks []int) error {
 }
 
 // capacity is the most bytes in a message.
-func (m *model) capacity(p tuning.Protocol, swapped bool) int {
-	return m.layout.Capacity(transport.Collectives, transport.Mode{Protocol: p, PingPong: swapped})
+func (m *model) capacity(p tuning.Protocol, pingPong bool) int {
+	return m.layout.Capacity(transport.Collectives, transport.Mode{Protocol: p, PingPong: pingPong})
 }

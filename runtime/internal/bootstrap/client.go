@@ -219,6 +219,6 @@ func (c *client) dialPort(ctx context.Context) (*control.Conn, error) {
 	// Whatever holds the port may never speak, and rank 0 may have it later.
 	ctx, cancel := stopwatch.WithTimeout(ctx, time.Duration(tuning.DialTime.Value()), nil)
 	defer cancel()
-	// An id's maker on this host would have been found by its name, if names reach that far.
+	// A process on this host that made the id would have been found by its name, if names reach that far.
 	return c.dialer.Dial(ctx, c.at, c.place.server == idOwner && control.HostWide, c.key)
 }

@@ -67,6 +67,7 @@ func (s *sharedSettings) learn(world *bootstrap.World, values *config.Values) {
 	s.sharesCores = world.Oversubscribed
 	s.sharesThreads = world.ProcessRanks > runtime.GOMAXPROCS(0)
 	s.tuning.Usable, s.tuning.RanksPerCore = world.Protocols, world.RanksPerCore
+	s.tuning.Network = s.transports.NetworkClass()
 	s.tuning.Bandwidth, s.tuning.NICs = world.Bandwidth, world.NICs
 	s.policy = recovery.Policy{
 		Timeout:  config.Get(values, param.RecoveryTimeout),
@@ -130,14 +131,14 @@ func settingsBeforeMeeting(values *config.Values, size int, oneHost bool) (*shar
 
 // wireTypes says what each type is compressed to, if anything.
 func wireTypes(values *config.Values) map[dtype.Type]dtype.Type {
-	wireTypes := map[dtype.Type]dtype.Type{}
+	types := map[dtype.Type]dtype.Type{}
 	if wire, ok := dtype.ParseType(config.Get(values, param.CompressFloat32)); ok {
-		wireTypes[dtype.F32] = wire
+		types[dtype.F32] = wire
 	}
 	if wire, ok := dtype.ParseType(config.Get(values, param.Compress16Bit)); ok {
-		wireTypes[dtype.F16], wireTypes[dtype.BF16] = wire, wire
+		types[dtype.F16], types[dtype.BF16] = wire, wire
 	}
-	return wireTypes
+	return types
 }
 
 func pickTier(values *config.Values) (tuning.Tier, error) {

@@ -13,8 +13,8 @@ import (
 func Ability[A, T any](candidates []T) (ability A, found bool) {
 	for _, candidate := range candidates {
 		for layer := any(candidate); layer != nil; {
-			if ability, found = layer.(A); found {
-				return ability, true
+			if able, ok := layer.(A); ok {
+				return able, true
 			}
 			wrapper, wraps := layer.(interface{ Unwrap() any })
 			if !wraps {
@@ -92,6 +92,13 @@ type Reuser interface {
 	// AdoptIdle is given what each peer has offered this rank, and comes before any use of the links.
 	// It takes over the connections that both ends have offered, and closes the rest.
 	AdoptIdle(offers map[int][]byte)
+}
+
+// HostNetwork is an optional ability of a Transport that carries data between hosts.
+type HostNetwork interface {
+	// ReachesAllHosts reports whether any two ranks on different hosts reach each other by this transport.
+	// All ranks must give the same answer, since they choose their algorithms by it.
+	ReachesAllHosts() bool
 }
 
 // SocketReader is an optional ability of a Transport, for judging the health of its links.

@@ -67,6 +67,16 @@ func (ts Transports) indexFor(peer int) int {
 // ClassTo returns the class of the transport that carries data to a world rank.
 func (ts Transports) ClassTo(peer int) tuning.Link { return ts[ts.indexFor(peer)].Class() }
 
+// NetworkClass returns the class by which to estimate the cost of messages between hosts, or 0 if no transport joins them all.
+func (ts Transports) NetworkClass() tuning.Link {
+	for i, t := range ts {
+		if network, ok := Ability[HostNetwork](ts[i : i+1]); ok && network.ReachesAllHosts() {
+			return t.Class()
+		}
+	}
+	return 0
+}
+
 // Open opens an endpoint on each transport that is needed. config.Peers lists all the other members.
 func (ts Transports) Open(config Config) Endpoints {
 	peers := make([][]int, len(ts))

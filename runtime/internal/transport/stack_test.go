@@ -21,6 +21,8 @@ func (f *fakeTransport) Class() tuning.Link    { return f.class }
 func (f *fakeTransport) Descriptor() []byte    { return []byte(f.class.String()) }
 func (f *fakeTransport) Reaches(peer int) bool { return slices.Contains(f.reaches, peer) }
 
+func (f *fakeTransport) ReachesAllHosts() bool { return len(f.reaches) > 1 }
+
 func (f *fakeTransport) Start(_ Control, _ int, peers []Peer) error {
 	f.peers = peers
 	return nil
@@ -69,6 +71,9 @@ func TestEachPeerTakesTheFirstTransportThatReachesIt(t *testing.T) {
 		&fakeTransport{class: tuning.RoCE, reaches: []int{6}},
 		&fakeTransport{class: tuning.PCIe, reaches: []int{9}},
 		&fakeTransport{class: tuning.TCP, reaches: []int{6, 7}},
+	}
+	if ts.ClassTo(6) != tuning.RoCE || ts.NetworkClass() != tuning.TCP {
+		t.Errorf("the class to rank 6 is %v, and that between hosts %v", ts.ClassTo(6), ts.NetworkClass())
 	}
 	es := ts.Open(Config{Rank: 1, WorldRanks: []int{7, 5, 6}, Peers: []int{0, 2}})
 	if es[2] != nil {

@@ -68,7 +68,8 @@ func (s Settings) selects(name string) bool {
 	list, exclude := strings.CutPrefix(s.Names, "^")
 	list, exact := strings.CutPrefix(list, "=")
 	for item := range strings.SplitSeq(list, ",") {
-		if item = strings.TrimSpace(item); name == item || !exact && item != "" && strings.HasPrefix(name, item) {
+		item = strings.TrimSpace(item)
+		if name == item || !exact && item != "" && strings.HasPrefix(name, item) {
 			return !exclude
 		}
 	}

@@ -135,7 +135,7 @@ func (e *Endpoint) Links(c transport.Channel, counters *observe.LinkCounters) tr
 }
 
 // Wake implements transport.Endpoint.
-func (e *Endpoint) Wake() { e.own.Status().WakeAll() }
+func (e *Endpoint) Wake() { e.own.Status().wakeAll() }
 
 // OwnStatus implements transport.StatusPages.
 func (e *Endpoint) OwnStatus() transport.OwnStatus { return e.own.Status() }
@@ -163,7 +163,7 @@ func (e *Endpoint) Prefault() error {
 		}
 	}
 	t.mu.Unlock()
-	e.layout.Warm(likely, e.config.Rank)
+	e.layout.prefault(likely, e.config.Rank)
 	releaseAll(likely)
 	return err
 }

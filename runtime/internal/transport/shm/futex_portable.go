@@ -30,7 +30,8 @@ func futexWait(word *uint32, limit time.Duration) {
 	case <-time.After(limit):
 		sleepers.Lock()
 		defer sleepers.Unlock()
-		if sleepers.on[word] = slices.DeleteFunc(sleepers.on[word], func(c chan struct{}) bool { return c == woken }); len(sleepers.on[word]) == 0 {
+		sleepers.on[word] = slices.DeleteFunc(sleepers.on[word], func(c chan struct{}) bool { return c == woken })
+		if len(sleepers.on[word]) == 0 {
 			delete(sleepers.on, word)
 		}
 	}

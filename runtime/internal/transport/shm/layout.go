@@ -39,21 +39,21 @@ type header struct {
 }
 
 // Layout is the shape of every segment of a communicator: the status page, a
-// word for each rank to say that it has left, and an inbox for each peer on each
+// word for each rank to say that it has detached, and an inbox for each peer on each
 // channel. All their headers and flags come before the first Simple chunk.
 // LL128 has memory of its own, because another protocol's old data could pass
 // for one of its flags.
 type Layout struct {
 	ranks, depth int
-	// Capacities: under LL and LL128, under Simple on each channel, and when swapped.
-	small int
-	large [transport.Channels]int
-	swap  int
-	ring  int // 0, or room for more than depth chunks
+	// Capacities: under LL and LL128, under Simple on each channel, and for ping-pong messages.
+	small    int
+	large    [transport.Channels]int
+	pingPong int
+	bulk     int // The size of the circular buffer for bulk messages: 0, or more than depth chunks.
 }
 
 // NewLayout gives the largest chunks, up to the spec's, that fit in limit bytes.
-// ranks is the most that are neighbours of each other. If none are, chunks take
+// ranks is the size of the largest group of local peers. If that is 1, chunks take
 // no memory, and are those of TCP.
 func NewLayout(ranks int, limit int64) (Layout, error) {
 	l := Layout{ranks: ranks, depth: int(tuning.Depth.Value())}
@@ -61,19 +61,19 @@ func NewLayout(ranks int, limit int64) (Layout, error) {
 	if ranks == 1 {
 		chunk = tuning.TCP.Chunk()
 	}
-	swap := max(roundUp(int(tuning.PingPongBytes.Value())/max(ranks-1, 1), pageSize), chunk)
-	for cuts := 0; ; cuts++ {
+	pingPong := max(roundUp(int(tuning.PingPongBytes.Value())/max(ranks-1, 1), pageSize), chunk)
+	for halvings := 0; ; halvings++ {
 		// The two channels are halved in turn.
-		shift := cuts / 2
-		l.large = [transport.Channels]int{transport.Collectives: roundUp(chunk>>shift, Line), transport.PointToPoint: roundUp(chunk>>(cuts-shift), Line)}
+		shift := halvings / 2
+		l.large = [transport.Channels]int{transport.Collectives: roundUp(chunk>>shift, Line), transport.PointToPoint: roundUp(chunk>>(halvings-shift), Line)}
 		l.small = min(int(tuning.LowLatencyChunk.Value()), l.large[transport.PointToPoint])
-		l.swap = roundUp(swap>>shift, Line)
+		l.pingPong = roundUp(pingPong>>shift, Line)
 		switch {
 		case int64(l.Size()) <= limit:
-			// A ring comes last, and leaves the pool room for a second communicator.
-			l.ring = int(tuning.BulkBufferBytes.Value()) / max(ranks-1, 1) &^ (pageSize - 1)
-			if cuts > 0 || l.ring <= l.depth*chunk+chunk || 2*int64(l.Size()) > limit {
-				l.ring = 0
+			// The bulk buffer comes last, and leaves the pool room for a second communicator.
+			l.bulk = int(tuning.BulkBufferBytes.Value()) / max(ranks-1, 1) &^ (pageSize - 1)
+			if halvings > 0 || l.bulk <= l.depth*chunk+chunk || 2*int64(l.Size()) > limit {
+				l.bulk = 0
 			}
 			return l, nil
 		case l.large[transport.Collectives] == Line:
@@ -85,13 +85,13 @@ func NewLayout(ranks int, limit int64) (Layout, error) {
 // Size is the length of a segment, in whole pages.
 func (l *Layout) Size() int { return roundUp(l.chunksAt()+(l.ranks-1)*l.chunksSize(), pageSize) }
 
-// Capacity is the most bytes that one message carries. Swapping never lowers it.
+// Capacity is the most bytes that one message carries. It is never less for a ping-pong message.
 func (l *Layout) Capacity(c transport.Channel, w transport.Mode) int {
 	switch {
 	case w.Protocol != tuning.Simple:
 		return l.small
 	case w.PingPong:
-		return l.swap
+		return l.pingPong
 	}
 	return l.large[c]
 }
@@ -111,19 +111,19 @@ func (l *Layout) chunksAt() int {
 	return roundUp(l.flagsSize(), min(l.large[transport.PointToPoint], pageSize))
 }
 func (l *Layout) chunksSize() int {
-	return l.depth*(l.large[transport.Collectives]+l.large[transport.PointToPoint]) + l.swap + l.ring
+	return l.depth*(l.large[transport.Collectives]+l.large[transport.PointToPoint]) + l.pingPong + l.bulk
 }
 
 // inbox is one direction of a link. It lies in the receiver's segment.
 type inbox struct {
 	// released counts the messages that the receiver is done with. The receiver writes it.
 	released *uint32
-	// stream is 1 while the receiver wants long messages written past the cache. The receiver writes it.
+	// stream is 1 while the receiver wants bulk messages written past the cache. The receiver writes it.
 	stream *uint32
 	slots  []slot
-	// swap is written by the two ends in turn, the sender first.
-	swap buffer
-	ring unsafe.Pointer // nil if there is none
+	// pingPong is written by the two ends in turn, the sender first.
+	pingPong buffer
+	bulk     unsafe.Pointer // nil if there is none
 }
 
 // buffer is room for one message's data under LL128 and under Simple.
@@ -138,7 +138,7 @@ type slot struct {
 
 func (s *slot) inline() unsafe.Pointer { return unsafe.Add(unsafe.Pointer(s.header), headerSize) }
 
-// inbox finds the inbox for sender in receiver's segment. Only Collectives swaps or has a ring.
+// inbox finds the inbox for sender in receiver's segment. Only Collectives uses the ping-pong and bulk buffers.
 func (l *Layout) inbox(s Segment, c transport.Channel, receiver, sender int) inbox {
 	if sender > receiver {
 		sender--
@@ -146,16 +146,16 @@ func (l *Layout) inbox(s Segment, c transport.Channel, receiver, sender int) inb
 	start := l.inboxesAt() + (sender*int(transport.Channels)+int(c))*l.inboxSize()
 	headers := start + apart
 	lines := headers + l.depth*l.headerStride()
-	swap := l.chunksAt() + sender*l.chunksSize()
-	chunks := swap + l.swap + int(c)*l.depth*l.large[transport.Collectives]
+	pingPong := l.chunksAt() + sender*l.chunksSize()
+	chunks := pingPong + l.pingPong + int(c)*l.depth*l.large[transport.Collectives]
 	in := inbox{
 		released: (*uint32)(s.at(start)),
 		stream:   (*uint32)(s.at(start + 4)),
 		slots:    make([]slot, l.depth),
-		swap:     buffer{s.at(lines + l.depth*l.linesStride()), s.at(swap)},
+		pingPong: buffer{s.at(lines + l.depth*l.linesStride()), s.at(pingPong)},
 	}
-	if c == transport.Collectives && l.ring > 0 {
-		in.ring = s.at(swap + l.chunksSize() - l.ring)
+	if c == transport.Collectives && l.bulk > 0 {
+		in.bulk = s.at(pingPong + l.chunksSize() - l.bulk)
 	}
 	for i := range in.slots {
 		in.slots[i] = slot{
@@ -166,23 +166,23 @@ func (l *Layout) inbox(s Segment, c transport.Channel, receiver, sender int) inb
 	return in
 }
 
-// Warm maps the pages that a rank's first small messages touch, whether or not it
-// has moved up a seat by then. It only reads, so the segments may be in any use.
-func (l *Layout) Warm(segments []Segment, rank int) {
-	seats := Seats(segments)
+// prefault maps the pages that a rank's first small messages touch, whether or not the loss
+// of a peer has lowered its local index by then. It only reads, so the segments may be in any use.
+func (l *Layout) prefault(segments []Segment, rank int) {
+	local := localIndices(segments)
 	touch := func(s Segment, receiver, sender int) {
 		if sender >= 0 && sender != receiver {
 			in := l.inbox(s, transport.Collectives, receiver, sender)
-			for _, p := range [...]unsafe.Pointer{s.at(0), unsafe.Pointer(in.released), unsafe.Pointer(in.slots[1].header), in.swap.chunk} {
+			for _, p := range [...]unsafe.Pointer{s.at(0), unsafe.Pointer(in.released), unsafe.Pointer(in.slots[1].header), in.pingPong.chunk} {
 				atomic.LoadUint32((*uint32)(p))
 			}
 		}
 	}
 	for peer, s := range segments {
-		if seats[peer] >= 0 && seats[rank] >= 0 && peer != rank {
-			touch(s, seats[peer], seats[rank])
-			touch(s, seats[peer], seats[rank]-1)
-			touch(segments[rank], seats[rank], seats[peer])
+		if local[peer] >= 0 && local[rank] >= 0 && peer != rank {
+			touch(s, local[peer], local[rank])
+			touch(s, local[peer], local[rank]-1)
+			touch(segments[rank], local[rank], local[peer])
 		}
 	}
 }

@@ -83,7 +83,7 @@ func (l *Link) isNext(flag uint64) bool { return (flag^(l.taken+1))&sequenceMask
 
 func isBulk(m transport.Mode) bool { return m.Bulk && !m.PingPong && m.Protocol == tuning.Simple }
 
-func (l *Link) usesRing(m transport.Mode) bool { return isBulk(m) && l.in.ring != nil }
+func (l *Link) usesRing(m transport.Mode) bool { return isBulk(m) && l.in.bulk != nil }
 
 // adaptsStores reports whether a bulk message is long enough for its time to say anything about the kind of store.
 func adaptsStores(bytes int) bool { return int64(bytes) >= tuning.PipelineChunk.Value() }
@@ -113,7 +113,7 @@ func (l *Link) Reserve(m transport.Mode) (unsafe.Pointer, error) {
 	case m.PingPong:
 		return l.pingPong[l.pingPongsSent&1].chunk, nil
 	case l.usesRing(m):
-		return unsafe.Add(l.out.ring, l.outBulkStart), nil
+		return unsafe.Add(l.out.bulk, l.outBulkStart), nil
 	}
 	return s.chunk, nil
 }
@@ -231,7 +231,7 @@ func (l *Link) locate(s *slot, m transport.Mode, bytes int) (data unsafe.Pointer
 	if m.Protocol == tuning.Simple {
 		l.peekedBytes = bytes
 		if l.usesRing(m) {
-			return unsafe.Add(l.in.ring, l.inBulkStart), true
+			return unsafe.Add(l.in.bulk, l.inBulkStart), true
 		}
 		return b.chunk, true
 	}

@@ -52,8 +52,8 @@ func TestBulkMessagesGoRoundTheRing(t *testing.T) { mixMessages(t, 4<<20, 1000, 
 
 func mixMessages(t *testing.T, limit int64, messages uint64, ringed bool) {
 	layout, links := pairWithin(t, limit, math.MaxUint32-messages/2)
-	if layout.ring > 0 != ringed {
-		t.Fatalf("the ring has %d bytes", layout.ring)
+	if layout.bulk > 0 != ringed {
+		t.Fatalf("the ring has %d bytes", layout.bulk)
 	}
 	// Both ends draw the same messages.
 	run := func(l *Link, receive bool) error {
@@ -143,7 +143,7 @@ func TestLayoutFitsItsLimit(t *testing.T) {
 	for _, ranks := range []int{1, 2, 9, 512} {
 		for _, limit := range []int64{4 << 20, 5 << 20, 1 << 40} {
 			l, err := NewLayout(ranks, limit)
-			if err != nil || int64(l.Size()) > limit || l.small%Line != 0 || l.swap%Line != 0 {
+			if err != nil || int64(l.Size()) > limit || l.small%Line != 0 || l.pingPong%Line != 0 {
 				t.Errorf("%d ranks in %d bytes: %+v (%v)", ranks, limit, l, err)
 			}
 			if l.depth < plan.MinDepth || l.depth&(l.depth-1) != 0 || l.depth > sequenceMask {

@@ -28,7 +28,7 @@ func NewLinks(layout *Layout, c transport.Channel, segments []Segment, rank int,
 		doorbell: segments[rank].Status().Doorbell(c),
 		counters: counters,
 	}
-	local := Seats(segments)
+	local := localIndices(segments)
 	for peer := range segments {
 		if peer == rank || local[peer] < 0 {
 			continue
@@ -39,8 +39,8 @@ func NewLinks(layout *Layout, c transport.Channel, segments []Segment, rank int,
 			out:           out,
 			in:            in,
 			mask:          uint64(layout.depth - 1),
-			pingPong:      [2]buffer{out.swap, in.swap},
-			lastBulkStart: layout.ring - layout.large[c],
+			pingPong:      [2]buffer{out.pingPong, in.pingPong},
+			lastBulkStart: layout.bulk - layout.large[c],
 			peer:          peer,
 			doorbell:      segments[peer].Status().Doorbell(c),
 			links:         ls,

@@ -102,9 +102,9 @@ func TestPartsOfASegmentDoNotOverlap(t *testing.T) {
 					claim(slot.chunk, l.Capacity(c, transport.Mode{Protocol: tuning.Simple}))
 				}
 				if c == transport.Collectives {
-					claim(in.ring, l.ring)
-					claim(in.swap.lines, l.linesStride())
-					claim(in.swap.chunk, l.Capacity(c, transport.Mode{Protocol: tuning.Simple, PingPong: true}))
+					claim(in.bulk, l.bulk)
+					claim(in.pingPong.lines, l.linesStride())
+					claim(in.pingPong.chunk, l.Capacity(c, transport.Mode{Protocol: tuning.Simple, PingPong: true}))
 				}
 			}
 		}

@@ -1,6 +1,9 @@
 // Package shm moves data between ranks on one host through shared memory.
 //
-// In each communicator a rank owns a segment of its pool, which all members map.
+// In each communicator a rank owns a segment of its pool, which its local peers map.
+// A segment holds the rank's status page and its inboxes (layout.go). The pool's blocks, and users' buffers from Alloc,
+// are exported to the local peers over the control connection (export.go).
+//
 // Every shared word has one writer, named where the word is declared. Words
 // are published with release stores and read with acquire loads.
 package shm

@@ -16,8 +16,8 @@ func (s Segment) at(offset int) unsafe.Pointer { return s.At(s.Offset + offset) 
 // Status returns the segment's status page.
 func (s Segment) Status() *Status { return (*Status)(s.at(0)) }
 
-// Seats numbers the ranks that have a segment, from 0. The others get -1.
-func Seats(segments []Segment) []int {
+// localIndices numbers the ranks that have a segment, from 0. The others get -1.
+func localIndices(segments []Segment) []int {
 	indices := make([]int, len(segments))
 	next := 0
 	for rank, s := range segments {

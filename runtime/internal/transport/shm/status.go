@@ -9,10 +9,10 @@ import (
 	"github.com/goccl/goccl/runtime/internal/transport"
 )
 
-// Status starts each segment and tells peers where its owner stands, even once
-// the owner is stopped or dead. Only the owner writes it, except for the bells.
+// Status starts each segment and implements transport.OwnStatus. Peers can read it even once
+// its owner is stopped or dead. Only the owner writes it, except for the doorbells.
 type Status struct {
-	bells [transport.Channels]Doorbell
+	doorbells [transport.Channels]Doorbell
 	// failed is 1 once the owner may have returned an error to its caller.
 	failed atomic.Uint32
 	// writing is 1 while the owner may write to its peers' buffers.
@@ -24,13 +24,13 @@ type Status struct {
 	calls [transport.RememberedCalls]header
 }
 
-// Doorbell returns the bell of a channel.
-func (s *Status) Doorbell(c transport.Channel) *Doorbell { return &s.bells[c] }
+// Doorbell returns the doorbell of a channel.
+func (s *Status) Doorbell(c transport.Channel) *Doorbell { return &s.doorbells[c] }
 
-// WakeAll wakes the owner on every channel.
-func (s *Status) WakeAll() {
-	for c := range s.bells {
-		s.bells[c].Wake()
+// wakeAll wakes the owner on every channel.
+func (s *Status) wakeAll() {
+	for c := range s.doorbells {
+		s.doorbells[c].Wake()
 	}
 }
 
@@ -93,8 +93,8 @@ type Doorbell struct {
 }
 
 // Wake wakes the owner if it sleeps. To save a fence on every message, the load
-// may pass the caller's last store and miss an owner that is just lying down;
-// that is why a Waiter's first nap is short.
+// may pass the caller's last store and miss an owner that is about to sleep.
+// That is why a rank's first sleep after arming is short.
 func (b *Doorbell) Wake() {
 	if atomic.LoadUint32(&b.armed) != 0 {
 		b.wake()

@@ -21,8 +21,8 @@ const (
 // maxStripes is the most sockets that one message is spread over.
 const maxStripes = 8
 
-// MaxSockets is the most sockets that one link has: one that both ends send on, and each end's own.
-const MaxSockets = 1 + 2*maxStripes
+// maxSockets is the most sockets that one link has: one that both ends send on, and each end's own.
+const maxSockets = 1 + 2*maxStripes
 
 // maxData is the most that a frame carries: the largest message under any layout.
 var maxData = max(tuning.TCP.Chunk(), tuning.SHM.Chunk(), int(tuning.PingPongBytes.Value()))
@@ -53,8 +53,8 @@ func (h *header) decode(b []byte) error {
 		return errors.New("it sent something other than a frame")
 	case length > uint32(maxData):
 		return fmt.Errorf("it sent a frame of %d bytes, over the limit of %d", length, maxData)
-	case next >= MaxSockets:
-		return fmt.Errorf("it named socket %d of %d", next, MaxSockets)
+	case next >= maxSockets:
+		return fmt.Errorf("it named socket %d of %d", next, maxSockets)
 	}
 	h.signature.Data = binary.LittleEndian.Uint64(b)
 	h.signature.History = binary.LittleEndian.Uint64(b[8:])

@@ -101,29 +101,29 @@ func isOffered(offer []byte, key idleKey) bool {
 func (l *Link) adopt(index int, s *socket, id uint64) {
 	s.dialled = true
 	s.wanted, s.watched, s.writing = false, false, false
-	s.fence = nil
+	s.marker = nil
 	for word := range uint64(headerSize / 8) {
-		s.fence = binary.LittleEndian.AppendUint64(s.fence, plan.Digest(id, word))
+		s.marker = binary.LittleEndian.AppendUint64(s.marker, plan.Digest(id, word))
 	}
 	// The marker goes out with the first message. Until then, the peer may not be reading.
 	if s.tls == nil {
-		s.enqueue(s.fence)
+		s.enqueue(s.marker)
 	} else {
-		_, _ = s.tls.Write(s.fence) // The next write reports any error again.
+		_, _ = s.tls.Write(s.marker) // The next write reports any error again.
 	}
 	l.all[index].Store(s)
 }
 
-// passFence drops what has come before the peer's marker, and reports whether that has come too.
-func (l *Link) passFence() bool {
+// skipToMarker drops what has come before the peer's marker, and reports whether that has come too.
+func (l *Link) skipToMarker() bool {
 	s := l.in
 	for {
-		if at := bytes.Index(s.buffer[s.from:s.to], s.fence); at >= 0 {
-			s.from += at + len(s.fence)
-			s.fence = nil
+		if at := bytes.Index(s.buffer[s.from:s.to], s.marker); at >= 0 {
+			s.from += at + len(s.marker)
+			s.marker = nil
 			return true
 		}
-		s.from = max(s.from, s.to-len(s.fence))
+		s.from = max(s.from, s.to-len(s.marker))
 		if !l.fill(stripe) {
 			return false
 		}

@@ -24,7 +24,7 @@ type Link struct {
 	peer    int
 	sockets int // how many this end sends on
 	// all has the sockets that either end has asked for. Whoever asks first stores it.
-	all [MaxSockets]atomic.Pointer[socket]
+	all [maxSockets]atomic.Pointer[socket]
 	// stalled says that one of them has been abandoned, which is then why the link ends.
 	stalled atomic.Bool
 
@@ -175,7 +175,7 @@ func (ls *Links) eachOpenTo(rank int, f func(index int, s *socket)) {
 	}
 	ls.mu.Lock()
 	defer ls.mu.Unlock()
-	for i := 0; i < MaxSockets && !ls.closed; i++ {
+	for i := 0; i < maxSockets && !ls.closed; i++ {
 		if s := l.all[i].Load(); s != nil && s.open() {
 			f(i, s)
 		}
@@ -199,7 +199,7 @@ func (ls *Links) Close() {
 	ls.closed = true
 	ls.poller.close()
 	for _, l := range ls.links {
-		for i := 0; l != nil && i < MaxSockets; i++ {
+		for i := 0; l != nil && i < maxSockets; i++ {
 			if s := l.all[i].Load(); s != nil && s.open() {
 				release(s.fd)
 			}

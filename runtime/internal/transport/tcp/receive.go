@@ -23,7 +23,7 @@ func (l *Link) canReceive() bool {
 			l.in, l.receiveErr = s, l.lost(s.failure)
 		}
 	}
-	return l.in != nil && l.receiveErr == nil && (l.in.fence == nil || l.passFence())
+	return l.in != nil && l.receiveErr == nil && (l.in.marker == nil || l.skipToMarker())
 }
 
 // read is socket.read. It records an error, or that Sleep must watch the socket because nothing came.

@@ -67,7 +67,7 @@ func FuzzReceive(f *testing.F) {
 		return append(appendHeader(nil, &plan.Signature{Data: uint64(length)}, claimed, next), bytes.Repeat([]byte{byte(length)}, length)...)
 	}
 	good := bytes.Join([][]byte{frame(0, 0, 0), frame(5, 5, 0), frame(9000, 9000, 0), frame(1, 1, 0)}, nil)
-	for _, tail := range [][]byte{nil, frame(3, 4, 0), frame(3, maxData+1, 0), frame(3, -1, 0), frame(3, 3, 1), frame(3, 3, MaxSockets), []byte("GET / HTTP/1.1\r\nHost: localhost\r\n\r\n")} {
+	for _, tail := range [][]byte{nil, frame(3, 4, 0), frame(3, maxData+1, 0), frame(3, -1, 0), frame(3, 3, 1), frame(3, 3, maxSockets), []byte("GET / HTTP/1.1\r\nHost: localhost\r\n\r\n")} {
 		for _, step := range []uint16{0, 30, 60_000} {
 			f.Add(append(bytes.Clone(good), tail...), step, uint64(step)*0x9e3779b97f4a7c15)
 		}

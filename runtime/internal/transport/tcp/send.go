@@ -66,7 +66,7 @@ func (l *Link) Flush() (flushed bool, err error) {
 		return false, nil
 	}
 	l.flush()
-	l.catchUp()
+	l.awaitLastWrites()
 	return l.sendErr == nil && l.unsent() == 0, l.sendErr
 }
 

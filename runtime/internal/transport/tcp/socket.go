@@ -28,12 +28,12 @@ type socket struct {
 	from    int
 	to      int
 
-	abandoned bool // the lock of its links guards this field
+	abandoned bool // The stall detector has ended it. The lock of its links guards this field.
 
 	origin uint64 // see idleKey; 0 until the socket has been idle
-	fence  []byte // all before it is to be dropped; nil once it has come
+	marker []byte // All that comes before it is to be dropped. It is nil once it has come. See idle.go.
 
-	dialled bool // or found not to need it
+	dialled bool // This end has asked for the socket, though the peer may be the one that dials.
 	wanted  bool // it is on the list of sockets to read
 	watched bool // the poller knows it
 	writing bool // the poller is to watch for room

@@ -33,26 +33,26 @@ func absorb(fd int) {
 	_ = unix.SetsockoptInt(fd, unix.IPPROTO_TCP, unix.TCP_QUICKACK, 1)
 }
 
-// catchUp has nothing to wait for, since the link's user does the writing.
-func (*Link) catchUp() {}
+// awaitLastWrites has nothing to wait for, since the link's user does the writing.
+func (*Link) awaitLastWrites() {}
 
 // The sockets never block, so these calls bypass Go's scheduler. Each returns 0
 // and no error where it would have had to wait. Only first may be empty.
 
 func send(fd int, first, second []byte) (int, error) {
-	n, errno := transfer(unix.SYS_SENDTO, unix.SYS_SENDMSG, fd, first, second, unix.MSG_NOSIGNAL)
+	n, errno := socketCall(unix.SYS_SENDTO, unix.SYS_SENDMSG, fd, first, second, unix.MSG_NOSIGNAL)
 	return outcome(n, errno)
 }
 
 func receive(fd int, first, second []byte) (int, error) {
-	n, errno := transfer(unix.SYS_RECVFROM, unix.SYS_RECVMSG, fd, first, second, 0)
+	n, errno := socketCall(unix.SYS_RECVFROM, unix.SYS_RECVMSG, fd, first, second, 0)
 	if n == 0 && errno == 0 {
 		return 0, io.EOF
 	}
 	return outcome(n, errno)
 }
 
-func transfer(plain, vectored uintptr, fd int, first, second []byte, flags uintptr) (n uintptr, errno unix.Errno) {
+func socketCall(plain, vectored uintptr, fd int, first, second []byte, flags uintptr) (n uintptr, errno unix.Errno) {
 	if len(first) == 0 {
 		n, _, errno = unix.RawSyscall6(plain, uintptr(fd), uintptr(unsafe.Pointer(&second[0])), uintptr(len(second)), flags, 0, 0)
 		return n, errno

@@ -21,8 +21,8 @@ const (
 	mostWritten = 1 << 20
 )
 
-// lastWords is how long a write to a peer that has gone may take to end.
-const lastWords = time.Second
+// lastWriteTime is how long a write to a peer that has gone may take to end.
+const lastWriteTime = time.Second
 
 type descriptor = *pump
 
@@ -41,11 +41,11 @@ type pump struct {
 	readErr  error
 	writeErr error
 	released bool
-	overdue  bool // catchUp has given up on it
+	overdue  bool // awaitLastWrites has given up on it
 	watcher  watch
 }
 
-// watch is a wish to be woken once. The zero value is none.
+// watch is a request to be woken once. The zero value is none.
 type watch struct {
 	poller      *poller
 	read, write bool
@@ -61,11 +61,13 @@ func detach(c *control.Conn, w wire) (descriptor, io.ReadWriter, error) {
 }
 
 func (p *pump) read() {
-	for buffer := make([]byte, readAhead); ; {
+	buffer := make([]byte, readAhead)
+	for {
 		n, err := p.conn.Read(buffer)
 		p.mu.Lock()
 		p.in, p.readErr = buffer[:n], bare(err, io.EOF)
-		for p.notify(); len(p.in) > 0 && !p.released; {
+		p.notify()
+		for len(p.in) > 0 && !p.released {
 			p.drained.Wait()
 		}
 		p.mu.Unlock()
@@ -137,19 +139,21 @@ func send(p *pump, first, second []byte) (n int, err error) {
 	return n, p.writeErr
 }
 
-// catchUp waits for the writes to a peer that has gone. It may have read
+// awaitLastWrites waits for the writes to a peer that has gone. It may have read
 // all and closed before a writer has said that the kernel took it.
-func (l *Link) catchUp() {
+func (l *Link) awaitLastWrites() {
 	if l.unsent() == 0 || l.links.connector.PeerExit(l.peer) == nil {
 		return
 	}
 	for _, s := range l.used {
 		p := s.fd
 		p.mu.Lock()
-		for start := time.Now(); p.writing && !p.overdue; p.overdue = time.Since(start) > lastWords {
+		start := time.Now()
+		for p.writing && !p.overdue {
 			p.mu.Unlock()
 			time.Sleep(100 * time.Microsecond)
 			p.mu.Lock()
+			p.overdue = time.Since(start) > lastWriteTime
 		}
 		p.mu.Unlock()
 	}
@@ -165,7 +169,8 @@ func receive(p *pump, first, second []byte) (int, error) {
 	}
 	n := copy(first, p.in)
 	n += copy(second, p.in[n:])
-	if p.in = p.in[n:]; len(p.in) == 0 {
+	p.in = p.in[n:]
+	if len(p.in) == 0 {
 		p.drained.Signal()
 	}
 	return n, nil

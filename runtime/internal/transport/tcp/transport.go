@@ -11,7 +11,7 @@ import (
 	"github.com/goccl/goccl/runtime/internal/transport"
 )
 
-// Transport implements transport.Transport, transport.SocketReader and control.SocketHandler for a rank's remote peers.
+// Transport implements transport.Transport, HostNetwork and SocketReader, and control.SocketHandler for a rank's remote peers.
 // Its sockets are dialled at the control plane's port, so it has no listener of its own.
 type Transport struct {
 	socketsPerPeer int
@@ -56,6 +56,9 @@ func (t *Transport) Start(c transport.Control, _ int, peers []transport.Peer) er
 // Reaches implements transport.Transport.
 func (t *Transport) Reaches(peer int) bool { return !t.peers[peer].Local }
 
+// ReachesAllHosts implements transport.HostNetwork.
+func (*Transport) ReachesAllHosts() bool { return true }
+
 // Open implements transport.Transport.
 func (t *Transport) Open(config transport.Config) transport.Endpoint {
 	e := newEndpoint(t, config)
@@ -89,7 +92,7 @@ func (t *Transport) member(id uint64, peer int) (*Endpoint, int) {
 // linkOf returns the link of a socket that a peer has named, or nil if there is no such socket.
 func (t *Transport) linkOf(peer int, name socketName) *Link {
 	e, rank := t.member(name.Endpoint, peer)
-	if e == nil || name.Channel < 0 || name.Channel >= transport.Channels || name.Index < 0 || name.Index >= MaxSockets {
+	if e == nil || name.Channel < 0 || name.Channel >= transport.Channels || name.Index < 0 || name.Index >= maxSockets {
 		return nil
 	}
 	return e.links[name.Channel].links[rank]
