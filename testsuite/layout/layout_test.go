@@ -17,8 +17,8 @@ const module = "github.com/goccl/goccl/"
 var order = [][]string{
 	{"generated", "runtime/internal/textfile", "runtime/internal/filesize", "runtime/internal/stopwatch", "runtime/internal/backoff"},
 	{"runtime/internal/observe/logs", "runtime/status", "runtime/internal/memops"},
-	{"kernels", "runtime/config", "runtime/internal/plan", "runtime/internal/fault", "runtime/internal/membership/consensus"},
-	{"runtime/internal/observe", "runtime/internal/control", "runtime/internal/call"},
+	{"kernels", "runtime/config", "runtime/internal/plan", "runtime/internal/fault", "runtime/internal/membership/consensus", "runtime/internal/membership/detector"},
+	{"runtime/internal/membership/reconfig", "runtime/internal/diagnose", "runtime/internal/observe", "runtime/internal/control", "runtime/internal/call"},
 	{"runtime/topo", "runtime/internal/algo", "runtime/internal/transport", "runtime/internal/compress", "runtime/internal/verify"},
 	{"runtime/internal/job", "runtime/internal/progress", "runtime/internal/membership", "runtime/internal/observe/statusserver", "runtime/internal/tune"},
 	{"runtime/internal/bootstrap", "runtime/internal/engine", "runtime/internal/p2p", "runtime/internal/recovery"},
@@ -28,9 +28,19 @@ var order = [][]string{
 	{"bindings", "tools", "testsuite", "docs"},
 }
 
-// pure parts do no I/O and read no clock, so they import nothing else from the standard library.
+// pure parts do no I/O and read no clock. From the standard library they import only pureImports and what is
+// listed with them. Those that import time are told the time, as a time.Duration.
 var (
-	pure        = []string{"runtime/internal/plan", "runtime/internal/algo", "runtime/internal/tune", "runtime/internal/verify", "runtime/internal/membership/consensus"}
+	pure = map[string][]string{
+		"runtime/internal/plan":                 nil,
+		"runtime/internal/algo":                 nil,
+		"runtime/internal/tune":                 nil,
+		"runtime/internal/verify":               nil,
+		"runtime/internal/membership/consensus": {"time"},
+		"runtime/internal/membership/detector":  {"time"},
+		"runtime/internal/membership/reconfig":  {"time"},
+		"runtime/internal/diagnose":             {"time", "context"},
+	}
 	pureImports = []string{"cmp", "errors", "fmt", "maps", "math", "math/bits", "slices", "strconv", "strings", "sync"}
 )
 
@@ -76,15 +86,15 @@ func TestImportsPointOneWay(t *testing.T) {
 	for _, line := range goTool(t, nil, "list", "-f", `{{.ImportPath}} {{join .Imports " "}}`, "./...") {
 		paths := strings.Fields(line)
 		part, layer := locate(t, paths[0])
+		alsoAllowed, isPure := pure[part]
 		for _, imported := range paths[1:] {
 			allowed := true
 			switch {
 			case strings.HasPrefix(imported, module):
 				otherPart, otherLayer := locate(t, imported)
 				allowed = otherPart == part || otherLayer < layer
-			case slices.Contains(pure, part):
-				// consensus is told the time, as a time.Duration.
-				allowed = slices.Contains(pureImports, imported) || part == "runtime/internal/membership/consensus" && imported == "time"
+			case isPure:
+				allowed = slices.Contains(pureImports, imported) || slices.Contains(alsoAllowed, imported)
 			case part == "generated":
 				allowed = standard(imported)
 			}

@@ -1,0 +1,119 @@
+package diagnose
+
+import (
+	"fmt"
+	"slices"
+
+	"github.com/goccl/goccl/generated/errcode"
+	"github.com/goccl/goccl/generated/tuning"
+	"github.com/goccl/goccl/runtime/internal/fault"
+	"github.com/goccl/goccl/runtime/internal/plan"
+)
+
+// FirstDifference returns the earliest call that another rank made differently from this one.
+// It looks at so many calls, ending with number last.
+func (r Ranks) FirstDifference(last, calls uint32) (seq uint32, found bool) {
+	known := make([]Status, 0, len(r.Members))
+	for _, rank := range r.Members {
+		if s := r.Status(rank); s != nil {
+			known = append(known, s)
+		}
+	}
+	self := r.Status(r.Self)
+	for seq := last + 1 - calls; seq != last+1; seq++ {
+		own, ok := self.Call(seq)
+		if !ok {
+			continue
+		}
+		for _, s := range known {
+			if theirs, ok := s.Call(seq); ok && theirs != own {
+				return seq, true
+			}
+		}
+	}
+	return 0, false
+}
+
+// Mismatch shows how the ranks' calls number seq differ, in the fewest words that tell them apart, and blames
+// the minority. It returns nil if no difference can be put into words.
+func (r Ranks) Mismatch(seq uint32) *fault.Error {
+	var ranks []int
+	var calls []plan.Signature
+	for _, rank := range r.Members {
+		if s := r.Status(rank); s != nil {
+			if sig, ok := s.Call(seq); ok {
+				ranks, calls = append(ranks, rank), append(calls, sig)
+			}
+		}
+	}
+	compare := func(describe func(*plan.Signature) string) *fault.Error {
+		values := make([]fault.RankValue, len(calls))
+		for i := range calls {
+			values[i] = fault.RankValue{Rank: ranks[i], Text: describe(&calls[i])}
+		}
+		return fault.MismatchReport(values)
+	}
+	if varies(calls, (*plan.Signature).Collective) {
+		return compare(describeCall).InCall(fmt.Sprint("call #", seq))
+	}
+	showOp, showRoot := varies(calls, (*plan.Signature).Op), varies(calls, (*plan.Signature).Root)
+	err := compare(func(s *plan.Signature) string { return "passed " + arguments(s, showOp, showRoot) })
+	if err == nil {
+		err = compare(describeDigest)
+	}
+	if err == nil {
+		return nil
+	}
+	return err.InCall(calls[0].Name())
+}
+
+// MessageMismatch is the error of a rank that has got a peer's message of a different call, when Mismatch cannot say more.
+func MessageMismatch(rank, peer int, got, want plan.Signature) *fault.Error {
+	if got.Call == want.Call && got.History == want.History && got.Data != want.Data {
+		return fault.New(errcode.Mismatch, "rank %d passed %s for rank %d, which expected %s",
+			peer, got.Elements(), rank, want.Elements()).Blaming(peer, rank)
+	}
+	return fault.New(errcode.Mismatch, "ranks %d and %d differed in this call or one before", rank, peer).Blaming(peer, rank)
+}
+
+func varies[T comparable](calls []plan.Signature, field func(*plan.Signature) T) bool {
+	return slices.ContainsFunc(calls, func(s plan.Signature) bool { return field(&s) != field(&calls[0]) })
+}
+
+func describeCall(s *plan.Signature) string {
+	if c := s.Collective(); c == tuning.Barrier || c == tuning.Split {
+		return "called " + c.String()
+	}
+	return fmt.Sprintf("called %v with %s", s.Collective(), arguments(s, false, false))
+}
+
+func arguments(s *plan.Signature, showOp, showRoot bool) string {
+	text := s.Elements()
+	if s.IsVVariant() && s.Collective() == tuning.AllToAll {
+		text = "uneven blocks of " + s.Type().String()
+	} else if s.IsVVariant() {
+		text += " in uneven blocks"
+	}
+	if showOp {
+		text += " with op " + s.Op().String()
+	}
+	switch {
+	case s.Collective() == tuning.AllReduce && s.Root() > 0:
+		// A fused all-reduce has its number of calls in place of a root.
+		text += fmt.Sprintf(" in a group of %d calls", s.Root())
+	case showRoot && s.Collective().HasRoot():
+		text += fmt.Sprint(" with root ", s.Root())
+	}
+	return text
+}
+
+// describeDigest names the arguments of a call that its signature shows only through the digest.
+func describeDigest(s *plan.Signature) string {
+	what := "counts"
+	if s.Collective() == tuning.Split {
+		what = "mesh axes"
+	} else if s.Collective().Reduces() && s.Type().IsNarrowFloat() {
+		what = "counts or scaling"
+	}
+	return fmt.Sprintf("passed %s with digest %06x", what, s.History>>40)
+}
