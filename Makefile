@@ -8,7 +8,7 @@ PORTABLE = ./testsuite/platform ./runtime/ccl ./runtime/ccltest ./runtime/intern
 	./runtime/internal/observe/statusserver ./testsuite/conformance ./testsuite/network
 
 # Slow packages that start no goroutine, where the race detector would find nothing.
-SERIAL = /(algo|consensus|sim|simcmd)$$
+SERIAL = /(algo|consensus|simulation|sim|simcmd)$$
 
 # What `make test` passes to go test. See docs/testing.md.
 TEST_FLAGS ?= -short

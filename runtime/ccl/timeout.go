@@ -38,9 +38,9 @@ type TimeoutKind int
 
 // The timeouts that can expire.
 const (
-	TimeoutOp   = TimeoutKind(membership.OpLimit)
-	TimeoutNode = TimeoutKind(membership.NodeLimit)
-	TimeoutJob  = TimeoutKind(membership.JobLimit)
+	TimeoutOp   = TimeoutKind(membership.OpTimeout)
+	TimeoutNode = TimeoutKind(membership.NodeTimeout)
+	TimeoutJob  = TimeoutKind(membership.JobTimeout)
 )
 
 // String returns the timeout's name in GOCCL_TIMEOUT.
@@ -88,7 +88,7 @@ func OnTimeout(f func(TimeoutEvent) TimeoutAction) Option {
 			return
 		}
 		o.OnTimeout = func(t membership.Timeout) membership.Action {
-			action := f(TimeoutEvent{TimeoutKind(t.Limit), t.Ranks, t.Call, t.Waited})
+			action := f(TimeoutEvent{TimeoutKind(t.Kind), t.Ranks, t.Call, t.Waited})
 			if action != ActionKeepWaiting && action != ActionIsolate {
 				return membership.Default
 			}

@@ -1,6 +1,7 @@
 package device
 
 import (
+	"context"
 	"sync/atomic"
 
 	"github.com/goccl/goccl/runtime/internal/membership"
@@ -16,7 +17,7 @@ type timer struct {
 	// Only the watchdog's goroutine uses the rest, which describes the call that timed points to.
 	timed   *string
 	watch   stopwatch.Watch
-	timeout membership.Patience
+	timeout membership.Timer
 }
 
 func (t *timer) begin(name string) { t.current.Store(&name) }
@@ -28,14 +29,16 @@ func (t *timer) isWaiting() bool { return t.timed != nil && t.timed == t.current
 // advance applies the op and job timeouts to the call in progress, which it times from the
 // first advance that sees it. It must be called at least every stopwatch.Tick. awaited are
 // the peers of the sends and receives that the call may be waiting for.
-func (t *timer) advance(members membership.Vigil, awaited []int) {
+func (t *timer) advance(members membership.Watchdog, awaited []int) {
 	name := t.current.Load()
 	if name != t.timed {
 		t.timed = name
 		t.watch = stopwatch.Watch{}
-		t.timeout = membership.Patience{}
+		t.timeout = membership.Timer{}
 	}
 	if name != nil {
-		_ = members.Weigh(&t.timeout, *name, t.watch.Elapsed(), awaited) // The watchdog's next check finds the failure.
+		t.timeout.Waited = t.watch.Elapsed()
+		t.timeout.Stalled = t.timeout.Waited
+		_ = members.CheckTimeouts(context.Background(), &t.timeout, *name, awaited) // The watchdog's next check finds the failure.
 	}
 }

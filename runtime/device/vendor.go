@@ -80,7 +80,7 @@ func (p *vendorPath) issue(calls []native.Call, name string) error {
 	for _, c := range calls {
 		switch {
 		case !c.IsPointToPoint():
-			w.members.Count()
+			w.members.CountCollective()
 		case c.Root != w.owner.Rank:
 			w.pending.add(c.Root, c.Stream)
 		}

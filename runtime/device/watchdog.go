@@ -20,7 +20,7 @@ import (
 // After a failure, it keeps the communicator's caller from waiting long in the vendor's library.
 type watchdog struct {
 	// members is the host communicator's view of the ranks, and holds the failure.
-	members membership.Vigil
+	members membership.Watchdog
 	owner   call.Owner
 	// pending holds the sends and receives in the vendor's library, whose peers a timeout may name.
 	pending *pendingPeers
@@ -38,7 +38,7 @@ type watchdog struct {
 
 // newWatchdog returns a watchdog for the ranks of host, whose goroutine is not yet started.
 func newWatchdog(host *comm.Comm, pending *pendingPeers) *watchdog {
-	w := &watchdog{members: host.Vigil(), pending: pending}
+	w := &watchdog{members: host.Watchdog(), pending: pending}
 	w.owner = call.Owner{Rank: host.Rank(), Size: host.Size(), Status: w}
 	return w
 }
@@ -76,7 +76,7 @@ func (w *watchdog) watch(path dataPath) (failed bool) {
 	ticker := time.NewTicker(tuning.VendorPoll.Duration())
 	defer ticker.Stop()
 	for {
-		changed := w.members.Stirred()
+		changed := w.members.Changed()
 		if w.members.Check() != nil {
 			return true
 		}
@@ -84,7 +84,7 @@ func (w *watchdog) watch(path dataPath) (failed bool) {
 		case <-w.stopping:
 			return false
 		case <-changed:
-		case <-w.members.Troubled():
+		case <-w.members.Failed():
 		case <-ticker.C:
 			w.callTimer.advance(w.members, w.publishAwaited())
 			w.pollTimer.advance(w.members, nil)
@@ -122,7 +122,7 @@ func (w *watchdog) pollNow(path dataPath) {
 	}()
 	select {
 	case <-done:
-	case <-w.members.Troubled():
+	case <-w.members.Failed():
 	case <-w.stopping:
 	}
 }
@@ -172,8 +172,8 @@ func (w *watchdog) runDetached(ctx context.Context, name string, f func() error)
 	case err := <-done:
 		return err
 	case <-ctx.Done():
-		_ = w.members.GiveUp(ctx, name, w.pending.peers()) // Failure returns the error from now on.
-	case <-w.members.Troubled():
+		_ = w.members.CheckTimeouts(ctx, new(membership.Timer), name, w.pending.peers()) // Failure returns the error from now on.
+	case <-w.members.Failed():
 	}
 	select {
 	case err := <-done:
@@ -198,7 +198,7 @@ func (w *watchdog) check(ctx context.Context, name string) *fault.Error {
 		return err
 	}
 	if ctx.Err() != nil {
-		return w.members.GiveUp(ctx, name, w.pending.peers())
+		return w.members.CheckTimeouts(ctx, new(membership.Timer), name, w.pending.peers())
 	}
 	return nil
 }

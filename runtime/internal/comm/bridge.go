@@ -18,5 +18,5 @@ func (c *Comm) LocalRank() int {
 	return c.localRank
 }
 
-// Vigil is for a communicator that stands for another library's.
-func (c *Comm) Vigil() membership.Vigil { return c.group.Vigil() }
+// Watchdog is for a communicator that stands for one of a vendor's library.
+func (c *Comm) Watchdog() membership.Watchdog { return membership.NewWatchdog(c.group) }

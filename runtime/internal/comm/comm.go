@@ -76,8 +76,10 @@ func (c *Comm) startProgress() {
 	c.matcher = p2p.New(p2p.Config{
 		Rank:     c.rank,
 		Size:     c.size,
-		Links:    c.group.Links(transport.PointToPoint, &c.record.P2P.LinkCounters),
+		Links:    c.group.Endpoints.Links(transport.PointToPoint, &c.record.P2P.LinkCounters),
 		Group:    c.group,
+		Timeouts: &c.group.Timeouts,
+		Status:   &c.group.Status,
 		Protocol: c.sendProtocol,
 		Tier:     c.tier,
 		Stats:    &c.record.P2P,
@@ -149,7 +151,7 @@ func (c *Comm) RoundTrip(ctx context.Context, peer int) (time.Duration, error) {
 	case peer < 0 || peer >= c.size:
 		return 0, call.Invalid("the peer is %d, not between 0 and %d", peer, c.size-1)
 	}
-	return c.group.RoundTrip(ctx, peer)
+	return c.group.Status.RoundTrip(ctx, peer)
 }
 
 // usable is the check of a call that is safe from any goroutine.

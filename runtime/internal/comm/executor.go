@@ -53,19 +53,19 @@ func newExecutor(c *Comm, group *membership.Group, topology topology) *executor 
 		x.barrier = algo.HostBarrier(x.denseRank, topology.hosts)
 	}
 	counters := &c.record.Collectives.LinkCounters
-	x.links = group.Links(transport.Collectives, counters)
+	x.links = group.Endpoints.Links(transport.Collectives, counters)
 	x.engine = engine.New(engine.Config{
 		Members:      group.Members(),
 		Rank:         x.denseRank,
 		Links:        x.links,
 		Capacity:     func(m transport.Mode) int { return x.topology.layout.Capacity(transport.Collectives, m) },
-		Memory:       group.PeerMemory(),
+		Memory:       group.Endpoints.PeerMemory(),
 		Barrier:      x.barrier,
 		Acknowledged: c.recovery != nil,
 		Tier:         c.tier,
 		Counters:     counters,
 	})
-	group.SetCallerWaits(c.collectives.isAwaited)
+	group.Monitor.IsAwaited = c.collectives.isAwaited
 	return x
 }
 

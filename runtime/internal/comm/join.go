@@ -94,14 +94,15 @@ func (j *joiner) startMonitoring(world *bootstrap.World, t *topology) {
 	for _, site := range world.Sites {
 		hosts = append(hosts, world.HostNames[site.Host])
 	}
-	j.wiring.group.Configure(membership.Settings{
+	j.wiring.group.Timeouts.SetTiming(Limits{Timeouts: config.Get(values, param.Timeout), Heartbeat: config.Get(values, param.HeartbeatInterval)})
+	j.wiring.group.Session().Configure(membership.Settings{
 		Recovery:  config.Get(values, param.RecoveryEnable),
 		Adaptive:  config.Get(values, param.TimeoutAdaptive),
 		Hosts:     hosts,
 		OnTimeout: s.options.OnTimeout,
 		Warn:      s.observer.Warn,
 		End:       s.observer.close,
-	}, Limits{Timeouts: config.Get(values, param.Timeout), Heartbeat: config.Get(values, param.HeartbeatInterval)})
+	})
 	s.observer.joined(values, &j.request, world, j.wiring, hosts)
 	s.logWorld(&j.request, world, hosts, t.paths(s.worldRank))
 }

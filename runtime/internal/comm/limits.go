@@ -7,14 +7,14 @@ import (
 )
 
 // Limits are a communicator's timeouts and heartbeat.
-type Limits = membership.Limits
+type Limits = membership.Timing
 
 // Limits is safe from any goroutine.
 func (c *Comm) Limits() Limits {
 	if c == nil {
 		return Limits{}
 	}
-	return c.group.Limits()
+	return c.group.Timeouts.Timing()
 }
 
 // SetLimits is safe from any goroutine.
@@ -28,6 +28,6 @@ func (c *Comm) SetLimits(l Limits) error {
 	if l.Heartbeat <= 0 {
 		return call.Invalid("the heartbeat is %v, and must be above 0", l.Heartbeat)
 	}
-	c.group.SetLimits(l)
+	c.group.Timeouts.SetTiming(l)
 	return nil
 }

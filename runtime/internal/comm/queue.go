@@ -8,9 +8,9 @@ import (
 	"github.com/goccl/goccl/generated/tuning"
 	"github.com/goccl/goccl/runtime/internal/call"
 	"github.com/goccl/goccl/runtime/internal/fault"
-	"github.com/goccl/goccl/runtime/internal/membership"
 	"github.com/goccl/goccl/runtime/internal/progress"
 	"github.com/goccl/goccl/runtime/internal/recovery"
+	"github.com/goccl/goccl/runtime/internal/stopwatch"
 	"github.com/goccl/goccl/runtime/internal/transport"
 )
 
@@ -156,10 +156,10 @@ func (q *collectiveQueue) Check() time.Duration {
 	}
 	for s := q.first.next; s != nil; s = s.next {
 		if s.ctx.Err() != nil {
-			s.fail(group.GiveUp(s.ctx, s.name()))
+			s.fail(group.Timeouts.FailQueued(s.ctx, s.name()))
 			return 0
 		}
-		limit = min(limit, max(membership.Until(s.ctx, limit), time.Microsecond))
+		limit = min(limit, max(stopwatch.Left(s.ctx, limit), time.Microsecond))
 	}
 	return limit
 }

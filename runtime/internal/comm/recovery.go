@@ -8,7 +8,7 @@ import (
 	"github.com/goccl/goccl/generated/param"
 	"github.com/goccl/goccl/runtime/internal/fault"
 	"github.com/goccl/goccl/runtime/internal/membership"
-	"github.com/goccl/goccl/runtime/internal/membership/consensus"
+	"github.com/goccl/goccl/runtime/internal/membership/reconfig"
 	"github.com/goccl/goccl/runtime/internal/recovery"
 	"github.com/goccl/goccl/runtime/internal/stopwatch"
 )
@@ -41,8 +41,8 @@ func (c *Comm) absent() []int { return recovery.Without(c.group.Members(), *c.li
 // views implements recovery.Views.
 type views struct{ *Comm }
 
-func (v views) NextView(ctx context.Context, standing consensus.Standing, t *recovery.Tracker) (membership.Mustered, *fault.Error) {
-	next, b, err := v.muster(ctx, membership.Muster{Standing: standing}, t)
+func (v views) NextView(ctx context.Context, callState reconfig.CallState, t *recovery.Tracker) (membership.View, *fault.Error) {
+	next, b, err := v.runRound(ctx, membership.Round{State: callState}, t)
 	if err == nil {
 		v.collectives.runner.executor = newExecutor(v.Comm, next.Group, b)
 	}
@@ -66,20 +66,20 @@ func (v views) View() *membership.Group {
 func (v views) Prefault(now bool) {
 	x := v.collectives.runner.executor
 	if now {
-		_ = x.group.Prefault() // The next recovery reports a lack of memory.
+		_ = x.group.Endpoints.Prefault() // The next recovery reports a lack of memory.
 	} else {
-		x.group.PrefaultSoon()
+		x.group.Endpoints.PrefaultSoon()
 	}
 }
 
-// muster returns the next group of the ranks that are left, and their topology.
-func (c *Comm) muster(ctx context.Context, wish membership.Muster, t *recovery.Tracker) (_ membership.Mustered, b topology, _ *fault.Error) {
+// runRound returns the next group of the ranks that are left, and their topology.
+func (c *Comm) runRound(ctx context.Context, round membership.Round, t *recovery.Tracker) (_ membership.View, b topology, _ *fault.Error) {
 	ctx, cancel := stopwatch.WithTimeout(ctx, c.policy.Timeout, fault.New(errcode.Timeout, "%s of %v ran out", param.RecoveryTimeout, c.policy.Timeout))
 	defer cancel()
-	wish.Prepare = func(peers []int) (maxLocal int, err error) {
+	round.Prepare = func(peers []int) (maxLocal int, err error) {
 		left := slices.DeleteFunc(slices.Clone(c.group.Members()), func(rank int) bool { return !slices.Contains(peers, c.group.WorldRanks()[rank]) })
 		t.Reconstruct(left)
-		if wish.Shrink {
+		if round.Shrink {
 			b, err = c.newTopology(c.sitesOf(left))
 		} else {
 			// Any sooner, a member might take the end of its links for a broken connection.
@@ -90,7 +90,7 @@ func (c *Comm) muster(ctx context.Context, wish membership.Muster, t *recovery.T
 		return b.maxLocal, err
 	}
 	t.Advance(recovery.Isolation)
-	done, err := c.group.Muster(ctx, wish)
+	done, err := c.group.Views.Next(ctx, round)
 	if err != nil {
 		return done, b, fault.From(err)
 	}

@@ -11,25 +11,25 @@ import (
 	"github.com/goccl/goccl/runtime/internal/call"
 	"github.com/goccl/goccl/runtime/internal/fault"
 	"github.com/goccl/goccl/runtime/internal/membership"
-	"github.com/goccl/goccl/runtime/internal/membership/consensus"
+	"github.com/goccl/goccl/runtime/internal/membership/reconfig"
 	"github.com/goccl/goccl/runtime/internal/recovery"
 )
 
 // corruptViews falsifies what its rank reports in a recovery round.
 type corruptViews struct {
 	recovery.Views
-	corrupt func(*consensus.Standing)
+	corrupt func(*reconfig.CallState)
 }
 
-func (v corruptViews) NextView(ctx context.Context, s consensus.Standing, t *recovery.Tracker) (membership.Mustered, *fault.Error) {
+func (v corruptViews) NextView(ctx context.Context, s reconfig.CallState, t *recovery.Tracker) (membership.View, *fault.Error) {
 	v.corrupt(&s)
 	return v.Views.NextView(ctx, s, t)
 }
 
 func TestSurvivorsThatDisagreeAllFail(t *testing.T) {
-	for name, corrupt := range map[string]func(*consensus.Standing){
-		"sequence number": func(s *consensus.Standing) { s.Returned += 2 },
-		"last result":     func(s *consensus.Standing) { s.Last++ },
+	for name, corrupt := range map[string]func(*reconfig.CallState){
+		"sequence number": func(s *reconfig.CallState) { s.Returned += 2 },
+		"last result":     func(s *reconfig.CallState) { s.Last++ },
 	} {
 		t.Run(name, func(t *testing.T) {
 			comms, err := InitAll(t.Context(), 4, Options{Params: map[string]string{"GOCCL_RECOVERY_ENABLE": "true"}})

@@ -28,7 +28,7 @@ func (c *Comm) Shrink(ctx context.Context) (*Comm, error) {
 	cause := c.group.Fail(c.reasonToShrink())
 	c.endRecovery()
 	tracker := c.reporter().Track(c.group, cause, c.group.Members())
-	done, b, failure := c.muster(ctx, membership.Muster{Shrink: true}, tracker)
+	done, b, failure := c.runRound(ctx, membership.Round{Shrink: true}, tracker)
 	tracker.End(failure)
 	if failure != nil {
 		return nil, failure.In("shrink")
@@ -38,7 +38,7 @@ func (c *Comm) Shrink(ctx context.Context) (*Comm, error) {
 		return nil, err
 	}
 	c.shrunk = true
-	c.group.Resign()
+	c.group.Views.Resign()
 	return child, nil
 }
 
@@ -92,7 +92,7 @@ func (c *Comm) grow(ctx context.Context, join func(context.Context) (*Comm, erro
 	defer cancel()
 	grown, err := join(ctx)
 	if err == nil {
-		grown.group.SetLimits(c.group.Limits())
+		grown.group.Timeouts.SetTiming(c.group.Timeouts.Timing())
 	}
 	return grown, err
 }

@@ -142,7 +142,7 @@ func (s *splitter) connect(ctx context.Context) error {
 	}
 	var unattached uint64
 	if s.group != nil {
-		err = s.group.Attach(ctx, func(rank int) []byte { return bytesOfWords(byRank[s.ranks[rank]][1:]) })
+		err = s.group.Endpoints.Attach(ctx, func(rank int) []byte { return bytesOfWords(byRank[s.ranks[rank]][1:]) })
 	}
 	if err != nil {
 		if failure := fault.From(err); failure.Code != errcode.RankFailed || c.recovery == nil {
@@ -173,9 +173,9 @@ func (s *splitter) reserve() (address []byte, err error) {
 	if err != nil {
 		return nil, err
 	}
-	address, err = s.group.Reserve(s.topology.maxLocal)
+	address, err = s.group.Endpoints.Reserve(s.topology.maxLocal)
 	if err == nil && c.recovery != nil {
-		err = s.group.Prefault() // Its first view needs room too.
+		err = s.group.Endpoints.Prefault() // Its first view needs room too.
 	}
 	return address, err
 }
@@ -217,7 +217,7 @@ func (s *splitter) callName() string {
 func (s *splitter) abandon() {
 	c := s.parent
 	if s.group == nil {
-		c.group.Renounce(s.name)
+		c.group.Decline(s.name)
 		return
 	}
 	defer s.group.Close()

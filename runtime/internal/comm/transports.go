@@ -93,10 +93,10 @@ func (w *wiring) connect(ctx context.Context, world *bootstrap.World) error {
 	}
 	w.group = membership.Start(w.mesh, w.transports)
 	world.ServePeers(w.mesh.Accept)
-	if _, err := w.group.Reserve(bootstrap.MaxLocal(world.Sites)); err != nil {
+	if _, err := w.group.Endpoints.Reserve(bootstrap.MaxLocal(world.Sites)); err != nil {
 		return err
 	}
-	if err := w.group.AttachWorld(ctx); err != nil {
+	if err := w.group.Endpoints.AttachWorld(ctx); err != nil {
 		if fault.From(err).Code == errcode.RankFailed {
 			bootstrap.AwaitVerdict(ctx)
 		}
@@ -105,7 +105,7 @@ func (w *wiring) connect(ctx context.Context, world *bootstrap.World) error {
 	if world.Network == nil {
 		return nil
 	}
-	return bootstrap.DialRemote(ctx, w.rank, w.group.AwaitOverlay)
+	return bootstrap.DialRemote(ctx, w.rank, w.group.Endpoints.AwaitOverlay)
 }
 
 func (w *wiring) connectControl(ctx context.Context, world *bootstrap.World) error {

@@ -4,130 +4,173 @@ import (
 	"context"
 	"errors"
 	"slices"
+	"sync"
 	"time"
 
 	"github.com/goccl/goccl/generated/errcode"
+	"github.com/goccl/goccl/runtime/internal/diagnose"
 	"github.com/goccl/goccl/runtime/internal/fault"
 	"github.com/goccl/goccl/runtime/internal/observe"
 	"github.com/goccl/goccl/runtime/internal/transport"
 )
 
-// This file takes a group's endpoints through their setup.
+// Endpoints takes a group's endpoints through their setup, and keeps other goroutines from touching them outside their lifetime.
+type Endpoints struct {
+	group *Group
+	all   transport.Endpoints
 
-// openEndpoints lets peers connect as soon as they know of the group.
-func (g *Group) openEndpoints(communicator uint64) {
-	others := slices.DeleteFunc(slices.Clone(g.members), func(rank int) bool { return rank == g.rank })
-	g.spread = slices.ContainsFunc(others, func(rank int) bool { return !g.IsLocal(rank) })
-	g.endpoints = g.session.transports.Open(transport.Config{
-		ID: g.id, Communicator: communicator, IsView: g.isTeam, Rank: g.rank, WorldRanks: g.peers, Peers: others, Owner: g,
+	// A goroutine that is in a call of the group may read pages and own without the lock.
+	mu       sync.Mutex
+	attached bool // the status pages and the doorbells may be touched
+	closed   bool
+	pages    []transport.Status // by rank; nil except at this rank and its local peers
+	own      transport.OwnStatus
+}
+
+// open lets peers connect as soon as they know of the group.
+func (e *Endpoints) open(g *Group, comm uint64) {
+	e.group = g
+	e.all = g.session.transports.Open(transport.Config{
+		ID: g.id, Communicator: comm, IsView: g.isView, Rank: g.rank, WorldRanks: g.worldRanks,
+		Peers: slices.Sorted(slices.Values(g.otherMembers())), Owner: g,
 	})
 }
 
 // Reserve acquires this rank's buffers, and returns the address that the other members need for Attach.
 // maxLocal is as for transport.Endpoint.
-func (g *Group) Reserve(maxLocal int) (address []byte, err error) {
-	return g.endpoints.Reserve(maxLocal)
-}
+func (e *Endpoints) Reserve(maxLocal int) (address []byte, err error) { return e.all.Reserve(maxLocal) }
 
 // Attach follows Reserve, and is given each member's address. Calls may follow.
-func (g *Group) Attach(ctx context.Context, addressOf func(rank int) []byte) error {
-	if err := g.attach(ctx, addressOf); err != nil {
+func (e *Endpoints) Attach(ctx context.Context, addressOf func(rank int) []byte) error {
+	if err := e.attach(ctx, addressOf); err != nil {
 		return err
 	}
-	if !g.isTeam { // A view has no failure to relay.
-		g.connectOverlay()
+	if !e.group.isView { // A view has no failure to relay.
+		e.group.connectOverlay()
 	}
 	return nil
 }
 
 // AttachWorld is Attach for the group of all ranks, which needs no addresses. AwaitOverlay must follow.
-func (g *Group) AttachWorld(ctx context.Context) error {
-	return g.attach(ctx, func(int) []byte { return nil })
+func (e *Endpoints) AttachWorld(ctx context.Context) error {
+	return e.attach(ctx, func(int) []byte { return nil })
 }
 
-func (g *Group) attach(ctx context.Context, addressOf func(rank int) []byte) error {
-	err := g.endpoints.Attach(ctx, addressOf)
+// AwaitOverlay connects the group of all ranks to its overlay peers. It returns one that it cannot reach, and why.
+func (e *Endpoints) AwaitOverlay(ctx context.Context) (rank int, err error) {
+	return e.group.mesh.AwaitConnected(ctx, e.group.overlay())
+}
+
+func (e *Endpoints) attach(ctx context.Context, addressOf func(rank int) []byte) error {
+	g := e.group
+	err := e.all.Attach(ctx, addressOf)
 	if lost, ok := errors.AsType[*transport.Lost](err); ok {
 		if exit := g.PeerExit(lost.Peer); exit != nil {
 			return fault.New(errcode.RankFailed, "%w", exit).Blaming(lost.Peer)
 		}
-		return g.Interrupted(ctx, Blame{Ranks: []int{lost.Peer}, What: "had not answered"})
+		return diagnose.Blame{Ranks: []int{lost.Peer}, Omission: diagnose.NoAnswer}.ContextError(ctx, g.rank)
 	}
 	if err != nil {
 		return err
 	}
-	pages := g.statusPages()
-	g.mu.Lock()
-	defer g.mu.Unlock()
-	g.statuses = make([]transport.Status, len(g.peers))
+	pages := e.statusPages()
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	e.pages = make([]transport.Status, len(g.worldRanks))
 	for _, rank := range g.members {
-		g.statuses[rank] = pages.Status(rank)
+		e.pages[rank] = pages.Status(rank)
 	}
-	g.own, g.attached = pages.OwnStatus(), true
+	e.own, e.attached = pages.OwnStatus(), true
 	return nil
 }
 
 // statusPages never returns nil. See Start.
-func (g *Group) statusPages() transport.StatusPages {
-	pages, _ := transport.Ability[transport.StatusPages](g.endpoints)
+func (e *Endpoints) statusPages() transport.StatusPages {
+	pages, _ := transport.Ability[transport.StatusPages](e.all)
 	return pages
 }
 
+// whileAttached runs f, which may read the status pages, unless the group has yet to be attached or has been closed.
+// It reports whether the group has been closed. f must not use the group's failures.
+func (e *Endpoints) whileAttached(f func()) (isClosed bool) {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	if e.attached {
+		f()
+	}
+	return e.closed
+}
+
+func (e *Endpoints) markClosed() {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	e.attached, e.closed = false, true
+}
+
+func (e *Endpoints) wake() { e.whileAttached(e.all.Wake) }
+
+// setFailed shows this rank's failure to its local peers, and wakes the rank.
+func (e *Endpoints) setFailed() {
+	e.whileAttached(func() {
+		e.own.SetFailed()
+		e.all.Wake()
+	})
+}
+
 // Links returns an attached group's links on a channel. It is called once for each channel.
-func (g *Group) Links(c transport.Channel, counters *observe.LinkCounters) transport.Set {
-	return g.endpoints.Links(c, counters)
+func (e *Endpoints) Links(c transport.Channel, counters *observe.LinkCounters) transport.Set {
+	return e.all.Links(c, counters)
 }
 
 // PeerMemory returns an attached group's direct access to its members' buffers, or nil if not all are local.
-func (g *Group) PeerMemory() transport.PeerMemory {
-	if g.spread {
+func (e *Endpoints) PeerMemory() transport.PeerMemory {
+	if e.group.hasRemote {
 		return nil
 	}
-	memory, _ := transport.Ability[transport.PeerMemory](g.endpoints)
+	memory, _ := transport.Ability[transport.PeerMemory](e.all)
 	return memory
 }
 
 // Prefault does what it can of the setup of a further group of this size, such as the next view.
 // It returns an error if there is no room for one.
-func (g *Group) Prefault() error {
-	if p, ok := transport.Ability[transport.Prefaulter](g.endpoints); ok {
+func (e *Endpoints) Prefault() error {
+	if p, ok := transport.Ability[transport.Prefaulter](e.all); ok {
 		return p.Prefault()
 	}
 	return nil
 }
 
-// prefaultPause, for each rank, lets the others finish the call that has ended a recovery.
-const prefaultPause = 4 * time.Millisecond
-
-// PrefaultSoon is Prefault in the background.
-func (g *Group) PrefaultSoon() {
-	g.session.mesh.Go(func() {
+// PrefaultSoon is Prefault in the background, once the other ranks have had time to finish the call that has ended a recovery.
+func (e *Endpoints) PrefaultSoon() {
+	const pausePerRank = 4 * time.Millisecond
+	mesh := e.group.mesh
+	mesh.Go(func() {
 		select {
-		case <-time.After(prefaultPause * time.Duration(len(g.members))):
-			_ = g.Prefault() // The next recovery reports a lack of memory.
-		case <-g.session.running.Done():
+		case <-time.After(pausePerRank * time.Duration(len(e.group.members))):
+			_ = e.Prefault() // The next recovery reports a lack of memory.
+		case <-mesh.Context().Done():
 		}
 	})
 }
 
 // keepIdle sets a failed view's healthy connections aside for the next.
-func (g *Group) keepIdle() {
-	if r, ok := transport.Ability[transport.Reuser](g.endpoints); ok {
+func (e *Endpoints) keepIdle() {
+	if r, ok := transport.Ability[transport.Reuser](e.all); ok {
 		r.KeepIdle()
 	}
 }
 
 // offerIdle describes the connections that have been set aside, by world rank.
-func (g *Group) offerIdle() map[int][]byte {
-	if r, ok := transport.Ability[transport.Reuser](g.endpoints); ok {
+func (e *Endpoints) offerIdle() map[int][]byte {
+	if r, ok := transport.Ability[transport.Reuser](e.all); ok {
 		return r.OfferIdle()
 	}
 	return nil
 }
 
 // adoptIdle is given what each peer has offered this rank, by world rank.
-func (g *Group) adoptIdle(offers map[int][]byte) {
-	if r, ok := transport.Ability[transport.Reuser](g.endpoints); ok {
+func (e *Endpoints) adoptIdle(offers map[int][]byte) {
+	if r, ok := transport.Ability[transport.Reuser](e.all); ok {
 		r.AdoptIdle(offers)
 	}
 }

@@ -1,261 +1,105 @@
 package membership
 
 import (
-	"context"
 	"fmt"
 	"slices"
-	"sync"
 	"sync/atomic"
-	"time"
 
 	"github.com/goccl/goccl/generated/errcode"
 	"github.com/goccl/goccl/runtime/internal/control"
+	"github.com/goccl/goccl/runtime/internal/diagnose"
 	"github.com/goccl/goccl/runtime/internal/fault"
 	"github.com/goccl/goccl/runtime/internal/plan"
-	"github.com/goccl/goccl/runtime/internal/transport"
 )
 
-// departure is a rank that will take part in no further call.
-type departure struct {
-	rank int
-	err  *fault.Error
-	// told is true if the rank sent err, which then names its own call.
-	told bool
-	// final is true if the rank's standing shows the last call that it completed.
-	final bool
-	// silent is true if the rank may still be running.
-	silent bool
-	// closed is true if the rank said that it closed the group.
-	closed bool
-	// returned is the last call that the rank had returned from when it told of its failure, with recovery on.
-	returned result
+// groupMessage is about one member of a group: the sender, unless it relays another's failure.
+type groupMessage struct {
+	ID uint64 `json:"id"`
+	// Failed is the error that has failed the member with this Rank. With recovery on, Returned goes with it.
+	Failed   *fault.Error `json:"failed,omitempty"`
+	Rank     int          `json:"rank,omitempty"`
+	Returned resultID     `json:"returned,omitempty"`
+	// Closed says that the member has closed the group, or will never open it.
+	Closed bool               `json:"closed,omitempty"`
+	Status *diagnose.Snapshot `json:"status,omitempty"`
+	// Query asks for the receiver's Status. The answer has the same number in Answer.
+	Query  uint64 `json:"query,omitempty"`
+	Answer uint64 `json:"answer,omitempty"`
 }
 
-// Group is one rank's view of one communicator.
+// Group is one rank's membership of one communicator or view: the members, and which of them have failed or exited.
+// Its own methods are safe from any goroutine unless they say otherwise. The package comment lists its parts.
 type Group struct {
+	rankMap
+	failures
+	Endpoints Endpoints
+	Status    StatusPoll
+	Timeouts  Timeouts
+	Monitor   Monitor
+	Views     Views
+	announcer announcer
+
 	session *Session
-	id      uint64 // the same on all members, and on no other group of theirs
-	rank    int
-	peers   []int // by rank
-	// members are the ranks that take part, ascending, and audience their peers. Only a team lacks any.
-	members, audience []int
-	lineage           *lineage
-	resigned          bool // from the lineage; the session's lock guards it
-	limits            *atomic.Pointer[Limits]
-	// A team runs the collectives of a communicator with recovery on, until a member
-	// is lost. It keeps its failure to itself, and takes on that of the communicator's group.
-	isTeam bool
-	team   atomic.Pointer[Group]
-
-	endpoints transport.Endpoints
-	statuses  []transport.Status // by rank; nil except at this rank and its neighbours
-	own       transport.OwnStatus
-
-	// spread says that not all members are neighbours. reports are for that case.
-	spread  bool
-	reports reports
-
-	// awaited has the ranks that each channel's calls are waiting for. The channel's user writes it.
-	awaited [transport.Channels]atomic.Pointer[[]int]
-	// callerWaits reports whether the program is waiting for the collective in progress. nil means that it is.
-	callerWaits func() bool
-	// returned is the last call that has returned, with recovery on.
-	returned atomic.Uint64
-
-	// alarm is set after failure or departures, so calls need no lock until then.
-	alarm atomic.Bool
-
-	// telling is held until a failure has been passed on, which Close must not cut short.
-	telling sync.Mutex
-
-	mu         sync.Mutex
-	failure    *fault.Error
-	departures []departure // in the order heard
-	attached   bool        // the status pages may be touched
-	closed     bool
-	troubled   chan struct{} // closed once AsyncError is not nil
-	earliest   *uint32       // the least Done of the failures that have been passed on
-
-	// The collective in progress. Only the goroutine that runs it uses these.
-	ctx context.Context
-	sig *plan.Signature
-	// These are when it last asked an awaited rank, and the outposts, for a report.
-	asked, askedAround time.Time
-	patience           Patience
+	id      uint64
+	// A view keeps its failure to itself, and takes on that of its communicator.
+	isView bool
 }
 
-// Open starts a group of some of g's ranks, this one among them. It hears their
-// notices from now on. Attach, Discard or Close must follow.
-func (g *Group) Open(name uint64, ranks []int) *Group {
-	peers := make([]int, len(ranks))
-	for i, rank := range ranks {
-		peers[i] = g.peers[rank]
-	}
-	id := plan.Digest(g.id, name)
-	return g.session.open(&Group{id: id, rank: slices.Index(ranks, g.rank), peers: peers, limits: newLimits(g.Limits())}, id)
+// groupConfig describes a new group.
+type groupConfig struct {
+	id         uint64
+	comm       uint64 // as in reconfig.Config
+	worldRanks []int  // by rank
+	timing     Timing
+	// A view has the world ranks of its members, and shares the timing of its communicator.
+	viewMembers []int
+	viewTiming  *atomic.Pointer[Timing]
 }
 
-// Renounce tells g's ranks that this one will never use the group of that name.
-func (g *Group) Renounce(name uint64) {
-	g.session.tell(g.peers, notice{Group: plan.Digest(g.id, name), Closed: true})
+func newGroup(s *Session, c groupConfig) *Group {
+	g := &Group{session: s, id: c.id, isView: c.viewMembers != nil, rankMap: newRankMap(s.mesh, c.worldRanks, c.viewMembers)}
+	g.failures.init(&g.Endpoints)
+	g.Timeouts.init(g, c)
+	g.Status.init(g)
+	g.Monitor.group, g.Views.group, g.announcer.group = g, g, g
+	g.Endpoints.open(g, c.comm)
+	return g
 }
 
-// IsLocal reports whether a rank is this one, or shares memory with it.
-func (g *Group) IsLocal(rank int) bool { return !g.session.mesh.IsRemote(g.peers[rank]) }
+// ID is the same on all members, and differs from that of any other group of theirs.
+func (g *Group) ID() uint64 { return g.id }
 
-// Members returns the ranks that take part, ascending, and Peers each rank's number at init. Neither may be changed.
-func (g *Group) Members() []int    { return g.members }
-func (g *Group) WorldRanks() []int { return g.peers }
+// Session returns the session that the group belongs to.
+func (g *Group) Session() *Session { return g.session }
 
-// WorldRanksOf returns the numbers that ranks had at init, ascending.
-func (g *Group) WorldRanksOf(ranks []int) (peers []int) {
-	for _, rank := range ranks {
-		peers = append(peers, g.peers[rank])
-	}
-	slices.Sort(peers)
-	return peers
-}
-
-// Recovers reports whether the session goes on without the dead.
+// Recovers reports whether recovery is on.
 func (g *Group) Recovers() bool { return g.session.settings.Load().Recovery }
 
-// rankOf is -1 for a peer that is no member.
-func (g *Group) rankOf(peer int) int {
-	if i := slices.Index(g.audience, peer); i >= 0 {
-		return g.members[i]
+// Open starts a group of some of g's ranks, this one among them. Endpoints.Attach, Discard or Close must follow.
+func (g *Group) Open(name uint64, ranks []int) *Group {
+	worldRanks := make([]int, len(ranks))
+	for i, rank := range ranks {
+		worldRanks[i] = g.worldRanks[rank]
 	}
-	return -1
+	id := plan.Digest(g.id, name)
+	return g.session.open(groupConfig{id: id, comm: id, worldRanks: worldRanks, timing: g.Timeouts.Timing()})
 }
 
-// hear takes a peer's notice.
-func (g *Group) hear(peer int, n notice) {
-	rank := g.rankOf(peer)
-	if rank >= 0 && n.Failed != nil {
-		rank = n.Rank
-	}
-	if rank < 0 || rank >= len(g.peers) || rank == g.rank || n.Failed != nil && g.session.out[g.peers[rank]] {
-		return
-	}
-	final := n.Report != nil || g.IsLocal(rank)
-	news := n.Report == nil || g.reports.keep(rank, n)
-	switch {
-	case n.Failed != nil:
-		g.depart(departure{rank: rank, err: n.Failed, told: true, final: final, returned: n.Returned})
-	case n.Closed:
-		g.depart(departure{rank: rank, err: fault.New(errcode.RankFailed, "rank %d closed its communicator", rank).Blaming(rank), final: final, closed: true})
-	case news:
-		g.Wake()
-	}
-}
-
-// lose takes the end of a peer's connection, or the failure to make one.
-func (g *Group) lose(peer int, cause error) {
-	rank := g.rankOf(peer)
-	if rank < 0 {
-		return
-	}
-	err := fault.New(errcode.RankFailed, "rank %d exited", rank).Blaming(rank)
-	silent := isSilence(cause)
-	switch {
-	case silent:
-		err.Message = fmt.Sprint("rank ", rank, " ", cause)
-	case g.IsLocal(rank), control.HungUp(cause):
-	case control.NotListening(cause):
-		err.Message += " or closed its communicator"
-	default:
-		err = control.Unreachable(g.rank, rank, cause)
-	}
-	if hosts := g.session.settings.Load().Hosts; hosts != nil && err.Code == errcode.RankFailed {
-		err.Message += " (on host " + hosts[peer] + ")"
-	}
-	g.depart(departure{rank: rank, err: err, final: silent || g.IsLocal(rank), silent: silent})
-}
-
-func (g *Group) depart(d departure) {
-	g.mu.Lock()
-	defer g.mu.Unlock()
-	if !slices.ContainsFunc(g.departures, func(e departure) bool { return e.rank == d.rank && e.told == d.told && e.final == d.final }) {
-		g.departures = append(g.departures, d)
-	}
-	g.alarm.Store(true)
-	if g.ring(); d.told {
-		g.upset(d.err)
-	}
-}
-
-// upset follows a failure of any rank. It needs g.mu.
-func (g *Group) upset(err *fault.Error) {
-	select {
-	case <-g.troubled:
-	default:
-		close(g.troubled)
-	}
-	if team := g.team.Load(); team != nil {
-		team.FailLocally(err)
-	}
-}
-
-// FailLocally is Fail on this rank alone. It reports whether err is the first. It is safe from any goroutine.
-func (g *Group) FailLocally(err *fault.Error) bool {
-	g.mu.Lock()
-	defer g.mu.Unlock()
-	if g.failure != nil {
-		return false
-	}
-	g.failure = err
-	g.alarm.Store(true)
-	if g.attached {
-		g.own.SetFailed()
-	}
-	g.ring()
-	g.upset(err)
-	return true
-}
-
-// Wake wakes the rank on every channel. It is safe from any goroutine.
-func (g *Group) Wake() {
-	g.mu.Lock()
-	defer g.mu.Unlock()
-	g.ring()
-	if team := g.team.Load(); team != nil {
-		team.Wake()
-	}
-}
-
-// ring needs g.mu.
-func (g *Group) ring() {
-	if g.attached {
-		g.endpoints.Wake()
-	}
-}
-
-// Alarmed reports whether any rank has failed or left. It is safe from any goroutine.
-func (g *Group) Alarmed() bool { return g.alarm.Load() }
-
-// Failure returns the error that Fail kept, or nil. It is safe from any goroutine, and cheap while all is well.
-func (g *Group) Failure() *fault.Error {
-	if !g.alarm.Load() {
-		return nil
-	}
-	g.mu.Lock()
-	defer g.mu.Unlock()
-	return g.failure
+// Decline tells g's ranks that this one will never open the group of that name.
+func (g *Group) Decline(name uint64) {
+	g.session.tell(message{Group: &groupMessage{ID: plan.Digest(g.id, name), Closed: true}}, g.worldRanks...)
 }
 
 // Close leaves the group. No call may be in progress.
 func (g *Group) Close() {
-	g.telling.Lock()
-	g.mu.Lock()
-	n := notice{Group: g.id, Closed: true, Report: g.report(parting)}
-	g.attached, g.closed = false, true
-	disbanded := g.isTeam && g.failure != nil // its members are being summoned
-	g.mu.Unlock()
-	g.telling.Unlock() // a later Fail finds the group closed, and the session may have to wait for it
-	g.endpoints.Detach()
-	if disbanded {
-		g.keepIdle()
+	// The members of a failed view learn of its end from the recovery round.
+	silently := g.isView && g.Failure() != nil
+	status := g.announcer.close()
+	g.Endpoints.all.Detach()
+	if silently {
+		g.Endpoints.keepIdle()
 	} else {
-		g.session.tell(g.audience, n)
+		g.session.tell(message{Group: &groupMessage{ID: g.id, Closed: true, Status: status}}, g.memberWorldRanks...)
 	}
 	g.session.drop(g)
 }
@@ -263,37 +107,99 @@ func (g *Group) Close() {
 // Discard ends a group that no member will attach.
 func (g *Group) Discard() { g.session.drop(g) }
 
-// AsyncError returns the error that has failed the communicator on any rank, or nil.
-// It is safe from any goroutine, and cheap while all is well.
-func (g *Group) AsyncError() *fault.Error {
-	if !g.alarm.Load() {
-		return nil
-	}
-	g.mu.Lock()
-	defer g.mu.Unlock()
-	if i := slices.IndexFunc(g.departures, func(d departure) bool { return d.told }); g.failure == nil && i >= 0 {
-		return g.departures[i].err
-	}
-	return g.failure
+// Fail fails the communicator on all ranks and interrupts the calls in progress.
+// It returns the first error that it was given, and may wait for the peers to be told.
+func (g *Group) Fail(err *fault.Error) *fault.Error {
+	return g.announcer.fail(err.BlameIfSystem(g.rank))
 }
 
-// PeerExit returns why a rank will send nothing more, or nil. All that it sent
-// before can still be read. It is safe from any goroutine, and cheap while all is well.
-func (g *Group) PeerExit(rank int) *fault.Error {
-	if !g.alarm.Load() {
-		return nil
-	}
-	g.mu.Lock()
-	defer g.mu.Unlock()
-	if i := slices.IndexFunc(g.departures, func(d departure) bool { return d.rank == rank }); i >= 0 {
-		return g.departures[i].err
-	}
-	return nil
+// Evict gives up on a rank that may still be running, and has the job vote. why is worded to follow the rank's name.
+func (g *Group) Evict(rank int, why string) { g.session.suspect(g.worldRanks[rank], silence(why)) }
+
+// Lost returns the members that this rank has given up on.
+func (g *Group) Lost() []int {
+	s := g.session
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return slices.DeleteFunc(slices.Clone(g.members), func(rank int) bool { return s.causes[g.worldRanks[rank]] == nil })
 }
 
-// exited reports whether a rank has closed the group, or is gone.
-func (g *Group) exited(rank int) bool {
-	g.mu.Lock()
-	defer g.mu.Unlock()
-	return slices.ContainsFunc(g.departures, func(d departure) bool { return d.rank == rank && !d.told })
+// receive takes a peer's news of a member. It needs the session's lock.
+func (g *Group) receive(peer int, m *groupMessage) {
+	rank := g.rankOf(peer)
+	if rank >= 0 && m.Failed != nil {
+		rank = m.Rank
+	}
+	if rank < 0 || rank >= len(g.worldRanks) || rank == g.rank || m.Failed != nil && g.session.membership.Evicted[g.worldRanks[rank]] {
+		return
+	}
+	final := m.Status != nil || g.IsLocal(rank)
+	isNew := m.Status == nil || g.Status.record(rank, m.Status, m.Answer)
+	switch {
+	case m.Failed != nil:
+		g.addExit(peerExit{rank: rank, kind: failed, err: m.Failed, final: final, returned: m.Returned})
+	case m.Closed:
+		g.addExit(peerExit{rank: rank, kind: closed, err: fault.New(errcode.RankFailed, "rank %d closed its communicator", rank).Blaming(rank), final: final})
+	case isNew:
+		g.Wake()
+	}
+}
+
+// lose takes the end of a peer's control connection, or the failure to make one.
+func (g *Group) lose(peer int, cause error) {
+	rank := g.rankOf(peer)
+	if rank < 0 {
+		return
+	}
+	exit := peerExit{rank: rank, kind: disconnected, final: g.IsLocal(rank)}
+	exit.err = fault.New(errcode.RankFailed, "rank %d exited", rank).Blaming(rank)
+	switch {
+	case isSilence(cause):
+		exit.kind, exit.final = fenced, true
+		exit.err.Message = fmt.Sprint("rank ", rank, " ", cause)
+	case g.IsLocal(rank), control.HungUp(cause):
+	case control.NotListening(cause):
+		exit.err.Message += " or closed its communicator"
+	default:
+		exit.err = control.Unreachable(g.rank, rank, cause)
+	}
+	if hosts := g.session.settings.Load().Hosts; hosts != nil && exit.err.Code == errcode.RankFailed {
+		exit.err.Message += " (on host " + hosts[peer] + ")"
+	}
+	g.addExit(exit)
+}
+
+// exclusion is the reason why a rank cannot go on in its job.
+type exclusion uint8
+
+const (
+	notExcluded exclusion = iota
+	evicted
+	noQuorum
+	isolatedFromOne     // no other machine answers, and there is one
+	isolatedFromSeveral // no other machine answers, and there are several, so the fault is most likely this one's
+)
+
+// exclusionError words the session's exclusion for one of its groups. It needs the session's lock.
+func exclusionError(g *Group) *fault.Error {
+	s := g.session
+	if s.exclusion == evicted {
+		return fault.New(errcode.RankFailed, "rank %d %v", g.rank, errEvicted).Blaming(g.rank)
+	}
+	if s.exclusion == isolatedFromSeveral {
+		return fault.New(errcode.NoQuorum, "rank %d hears from no other host, so its own, %s, is cut off; the job may be going on without it",
+			g.rank, s.settings.Load().Hosts[s.rank]).Blaming(g.membersOnThisMachine()...)
+	}
+	var lost []int
+	for rank, peer := range g.worldRanks {
+		if s.causes[peer] != nil || s.exclusion == isolatedFromOne && g.isElsewhere(rank) {
+			lost = append(lost, rank)
+		}
+	}
+	err := fault.New(errcode.NoQuorum, "rank %d is cut off from half the job or more, which may be going on without it", g.rank)
+	if len(lost) == 0 {
+		return err.Blaming(g.rank) // All the ranks that it has lost are in other communicators.
+	}
+	err.Message += "; it has lost " + fault.FormatRanks(lost)
+	return err.Blaming(lost...)
 }

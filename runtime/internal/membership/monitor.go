@@ -1,48 +1,268 @@
 package membership
 
 import (
+	"context"
 	"errors"
+	"slices"
 	"time"
 
-	"github.com/goccl/goccl/generated/errcode"
-	"github.com/goccl/goccl/runtime/internal/control"
+	"github.com/goccl/goccl/generated/tuning"
+	"github.com/goccl/goccl/runtime/internal/diagnose"
+	"github.com/goccl/goccl/runtime/internal/fault"
+	"github.com/goccl/goccl/runtime/internal/plan"
+	"github.com/goccl/goccl/runtime/internal/stopwatch"
+	"github.com/goccl/goccl/runtime/internal/transport"
 )
 
-// monitor is a session as its mesh sees it. It implements control.Monitor and control.Handler.
-type monitor struct{ session *Session }
+// exitGraceInCall is how long a call waits for what a remote rank may have sent before it exited.
+const exitGraceInCall = 20 * time.Millisecond
 
-func (m monitor) Receive(message control.Message) {
-	var n notice
-	message.Discard()
-	if message.Decode(&n) {
-		m.session.receive(message.From, n)
-	}
+// Monitor decides whether a group's collective in progress can still succeed. Only the goroutine that runs the collective uses it.
+type Monitor struct {
+	group *Group
+	// IsAwaited reports whether the program is waiting for the collective. A started call that nobody waits for is
+	// not what holds its rank up. It is set before the first collective, and nil means that the program always waits.
+	IsAwaited func() bool
+
+	ctx  context.Context
+	sig  *plan.Signature
+	wait waitState
+	// These are when the awaited rank, and the overlay peers, were last asked for their status.
+	askedAwaited, askedOverlay time.Time
 }
 
-func (m monitor) Heard(peer int) { m.session.noteSignOfLife(peer) }
+// waitState is what Check remembers during one collective.
+type waitState struct {
+	timer      Timer
+	comparedAt time.Duration // timer.Waited when the ranks' calls were last compared
+	// These two belong to findsLateRank: how many ranks its next step asks beside the overlay peers, and whether it has ended.
+	searchWidth int
+	searchEnded bool
+}
 
-// Connected measures the round trip, by which the time for answers is stretched.
-func (m monitor) Connected(peer int) { m.session.pings.send(m.session.reach(peer), nil) }
-
-func (m monitor) Disconnected(peer int, cause error, exited <-chan struct{}) {
-	s := m.session
-	if errors.Is(cause, control.ErrEvicted) {
-		cause = errEvicted
+// Enter begins a collective. Leave must follow, whatever it returns, and sig must last until then.
+func (m *Monitor) Enter(ctx context.Context, sig *plan.Signature) error {
+	m.ctx, m.sig, m.wait = ctx, sig, waitState{}
+	m.group.Endpoints.own.Enter(ctx, sig)
+	if !m.group.ErrorFlag() && ctx.Err() == nil {
+		return nil
 	}
-	s.lose(peer, cause)
-	if s.mesh.IsRemote(peer) {
-		s.testify(peer, nil)
+	return m.Poll()
+}
+
+// Poll returns an error if the collective cannot succeed. It never blocks, and is cheap while all is well.
+// Finding the ranks at fault for an ended context may block, so that is left to Fail.
+func (m *Monitor) Poll() error {
+	if m.group.ErrorFlag() {
+		if err := m.obstacle(); err != nil {
+			return err
+		}
+	}
+	if m.ctx.Err() != nil {
+		return errContextEnded
+	}
+	return nil
+}
+
+var errContextEnded = errors.New("the context of a collective has ended")
+
+// Leave ends the collective. If err is not nil it returns what Fail does.
+func (m *Monitor) Leave(err error) error {
+	if err != nil {
+		err = m.Fail(err)
 	} else {
-		s.awaitTermination(peer, exited)
+		m.group.Endpoints.own.Complete(m.sig.Seq())
+	}
+	m.ctx = nil
+	m.group.Timeouts.SetAwaited(transport.Collectives, nil)
+	return err
+}
+
+// Fail fails the group for an error of the collective, and returns the error that all ranks are told.
+// It may block to find out which ranks are at fault.
+func (m *Monitor) Fail(err error) error {
+	g := m.group
+	if errors.Is(err, errContextEnded) {
+		err = g.Timeouts.contextError(m.ctx, m.call())
+	} else if mismatch, ok := errors.AsType[*transport.Mismatch](err); ok {
+		err = m.explain(mismatch)
+	} else if lost, ok := errors.AsType[*transport.Lost](err); ok {
+		err = g.Status.ExplainLoss(lost, m.sig.Name())
+		if _, differs := m.firstDifference(); differs {
+			err = m.explain(&transport.Mismatch{Peer: lost.Peer}) // The peer has left after a different call.
+		}
+	}
+	return g.Fail(fault.From(err))
+}
+
+// obstacle returns the failure or exit that ends the collective, or nil. It ignores peers that
+// completed the call before they left, or may have. A call that still needs one of those finds its link lost.
+func (m *Monitor) obstacle() *fault.Error {
+	own, exits := m.group.current()
+	if own != nil {
+		return own
+	}
+	for _, exit := range exits {
+		switch {
+		case !exit.final, diagnose.Completed(m.group.Status.of(exit.rank), m.sig.Seq()):
+		case exit.kind == failed:
+			return exit.err
+		default:
+			return exit.err.InCall(m.sig.Name())
+		}
+	}
+	return nil
+}
+
+// Check is called before each sleep of a collective that waits for a peer, and may block. stalled and waited are as in Timer.
+// It returns an error if the collective is to fail, and otherwise the longest sleep until the next Check.
+func (m *Monitor) Check(peer int, stalled, waited time.Duration) (time.Duration, error) {
+	g, timer := m.group, &m.wait.timer
+	if err := m.obstacle(); err != nil {
+		return 0, err
+	}
+	timer.Stalled, timer.Waited = stalled, waited
+	if m.ctx.Err() != nil {
+		return 0, g.Timeouts.contextError(m.ctx, m.call(peer))
+	}
+	sleep := tuning.CompareTime.Duration()
+	if waited < sleep {
+		sleep -= waited
+	} else if m.compareCalls(peer) {
+		return 0, &transport.Mismatch{Peer: peer}
+	}
+	if exit := m.pendingExit(); exit != nil {
+		switch {
+		case stalled < exitGraceInCall:
+			sleep = min(sleep, exitGraceInCall-stalled)
+		case m.findsLateRank():
+			return 0, exit.InCall(m.sig.Name())
+		case g.AsyncError() == nil:
+			sleep = 0 // The search goes on, unless a message has come.
+		}
+	}
+	if g.Timeouts.Remaining(m.ctx, timer) <= 0 {
+		if err := g.Timeouts.Check(m.ctx, timer, m.call(peer)); err != nil {
+			return 0, err
+		}
+	}
+	return min(sleep, g.Timeouts.Remaining(m.ctx, timer)), nil
+}
+
+// call describes the collective to Timeouts. The awaited ranks are blamed if no others are found.
+func (m *Monitor) call(awaited ...int) Call {
+	g, seq := m.group, m.sig.Seq()
+	return Call{
+		Name: m.sig.Name(),
+		Blame: func(thorough bool) diagnose.Blame {
+			if thorough {
+				return g.Status.blameCollective(seq, awaited)
+			}
+			// Only the ranks that compareCalls keeps asking have a recent status.
+			isStale := func(rank int) bool { return !g.isAlwaysConnected(rank) && !slices.Contains(awaited, rank) }
+			return diagnose.Absences{Late: slices.DeleteFunc(g.Status.ranks().Late(seq), isStale)}.Blame(nil, awaited)
+		},
+		Positions: func(ranks []int) string { return g.Status.ranks().Positions(ranks, seq) },
 	}
 }
 
-func (m monitor) Evicted() { m.session.doom(errcode.RankFailed) }
+// compareCalls is for a collective that has long been waiting for a peer. Ranks in different calls may never send
+// each other anything, so it reports whether the known statuses show a mismatch, and otherwise asks for newer ones.
+//
+// If ranks differ and wait for each other, two that differ are side by side in that cycle, so the awaited rank is asked often.
+// The overlay peers are asked ever more seldom. They may show a mismatch before the last ranks have arrived.
+func (m *Monitor) compareCalls(awaited int) (differ bool) {
+	g, waited, period := m.group, m.wait.timer.Waited, tuning.CompareTime.Duration()
+	if m.IsAwaited == nil || m.IsAwaited() {
+		g.Timeouts.SetAwaited(transport.Collectives, []int{awaited})
+	}
+	if waited-m.wait.comparedAt >= period/2 {
+		m.wait.comparedAt = waited
+		_, differ = m.firstDifference()
+	}
+	if differ || !g.hasRemote {
+		return differ
+	}
+	now := time.Now()
+	if !g.IsLocal(awaited) && now.Sub(m.askedAwaited) >= period {
+		m.askedAwaited = now
+		g.Status.ask(awaited)
+	}
+	if now.Sub(m.askedOverlay) >= waited/2 {
+		m.askedOverlay = now
+		g.Status.ask(g.overlay()...)
+	}
+	return false
+}
 
-func (m monitor) IsActive() bool { return !m.session.isDoomed() }
+func (m *Monitor) firstDifference() (seq uint32, found bool) {
+	return m.group.Status.ranks().FirstDifference(m.sig.Seq(), transport.RememberedCalls)
+}
 
-func (m monitor) NodeTimeout() (timeout, heartbeat time.Duration) { return m.session.pace() }
+// explain words a mismatch. It gives the other ranks a moment to arrive, so that it can blame the minority.
+func (m *Monitor) explain(mismatch *transport.Mismatch) *fault.Error {
+	g, ranks := m.group, m.group.Status.ranks()
+	if err := g.Status.refreshAll(); err != nil {
+		return err
+	}
+	if seq, found := m.firstDifference(); found {
+		stopwatch.Poll(tuning.CompareTime.Duration(), func() bool {
+			g.Status.refresh(ranks.Late(seq)...)
+			return len(ranks.Late(seq)) == 0 || g.Failure() != nil
+		})
+		if err := g.AsyncError(); err != nil && g.hasRemote {
+			return err // Some statuses may be missing.
+		}
+		if err := ranks.Mismatch(seq); err != nil {
+			return err
+		}
+	}
+	return diagnose.MessageMismatch(g.rank, mismatch.Peer, mismatch.Got, mismatch.Want).InCall(m.sig.Name())
+}
 
-func (m monitor) Watch(peer int) { m.session.watch.probe(peer) }
+// pendingExit returns the error of a remote rank that exited without reporting its last call. It can have finished
+// a collective without a root only if every rank had entered it, so the caller must look for one that has not.
+func (m *Monitor) pendingExit() *fault.Error {
+	if !m.group.ErrorFlag() || m.wait.searchEnded || m.sig.Collective().HasRoot() {
+		return nil
+	}
+	return m.group.firstExit(func(e peerExit) bool { return !e.final && e.kind != failed })
+}
 
-func (m monitor) Answers(peer int) bool { return m.session.watch.answers(peer) }
+// findsLateRank takes one step in the search for a rank that has not entered the collective. Only a fresh status proves that.
+//
+// Every rank may know of the exit, and if each dialled all the others, the news of a failure would wait behind those
+// dials. So a step asks the overlay peers, which are mostly connected, and twice as many other ranks as the last step.
+// A view takes only the first step: its news waits for a vote, and it recovers when the late rank comes, if not before.
+func (m *Monitor) findsLateRank() bool {
+	g := m.group
+	hasAnswered, overlay := g.Status.answersFromNow(), g.overlay()
+	var asked []int
+	more := m.wait.searchWidth
+	for _, rank := range m.unseen() {
+		switch {
+		case g.IsLocal(rank):
+			return g.AsyncError() == nil
+		case slices.Contains(overlay, rank):
+			asked = append(asked, rank)
+		case more > 0:
+			asked = append(asked, rank)
+			more--
+		}
+	}
+	g.Status.refresh(asked...)
+	// The answers are counted before the statuses are read. Otherwise an answer between the two would make its rank look late.
+	asked = slices.DeleteFunc(asked, func(rank int) bool { return !hasAnswered(rank) })
+	unseen := m.unseen()
+	m.wait.searchWidth = min(2*m.wait.searchWidth+1, len(g.members))
+	m.wait.searchEnded = len(unseen) == 0 || g.isView
+	return slices.ContainsFunc(asked, func(rank int) bool { return slices.Contains(unseen, rank) }) && g.AsyncError() == nil
+}
+
+// unseen returns the members that are not known to have entered the collective or exited, starting after this rank.
+func (m *Monitor) unseen() []int {
+	g := m.group
+	return slices.DeleteFunc(g.otherMembers(), func(rank int) bool {
+		return diagnose.Entered(g.Status.of(rank), m.sig.Seq()) || g.PeerExit(rank) != nil
+	})
+}

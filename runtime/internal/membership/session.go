@@ -1,211 +1,260 @@
-// Package membership keeps track of ranks: who has failed or left a communicator,
-// and whether that ends the call in progress.
-//
-// The communicators that stem from one init share a Session. It has a control
-// connection to each neighbour, and to other peers as they are needed: a few
-// outposts in each group, and all that it exchanges data with. In each group, a
-// rank tells the members that it is connected to, once, the error that failed
-// it, which they relay, and then that it has closed. A connection that ends is
-// a process that has exited, or has closed all its groups.
 package membership
 
 import (
-	"context"
+	"errors"
 	"io"
-	"maps"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
 
-	"github.com/goccl/goccl/generated/errcode"
 	"github.com/goccl/goccl/runtime/internal/control"
-	"github.com/goccl/goccl/runtime/internal/fault"
 	"github.com/goccl/goccl/runtime/internal/membership/consensus"
+	"github.com/goccl/goccl/runtime/internal/membership/detector"
+	"github.com/goccl/goccl/runtime/internal/membership/reconfig"
 	"github.com/goccl/goccl/runtime/internal/transport"
 )
 
-// notice is a message between two ranks.
-type notice struct {
-	// These are about a member of a group: the sender, unless it relays a failure.
-	Group  uint64       `json:"group,omitempty"`
-	Rank   int          `json:"rank,omitempty"`
-	Failed *fault.Error `json:"failed,omitempty"`
-	Closed bool         `json:"closed,omitempty"`
-	Report *report      `json:"report,omitempty"`
-	// Returned goes with Failed, with recovery on.
-	Returned result `json:"returned,omitempty"`
-	// Ask wants a Report, with the same number in Answer.
-	Ask    uint64 `json:"ask,omitempty"`
-	Answer uint64 `json:"answer,omitempty"`
+// Settings are a session's. They never change, and the functions are called on any goroutine with no lock held.
+type Settings struct {
+	Recovery bool
+	Adaptive bool     // the node timeout grows with each peer's round trip
+	Hosts    []string // the name of each rank's host, by world rank
 
-	Ping uint64 `json:"ping,omitempty"`
-	Pong uint64 `json:"pong,omitempty"`
-	// Awaits goes with Pong, and lists the peers that the sender's calls are waiting for.
-	Awaits []int `json:"awaits,omitempty"`
-
-	// The heartbeat. Echo returns a Beat, and Alive answers a request to Try a third peer.
-	Beat  time.Duration `json:"beat,omitempty"`
-	Echo  time.Duration `json:"echo,omitempty"`
-	Try   *int          `json:"try,omitempty"`
-	Alive *int          `json:"alive,omitempty"`
-
-	Vote *consensus.Message `json:"vote,omitempty"`
-	Word *word              `json:"word,omitempty"`
-	// Bye ends the sender's session, and has the last epoch that it voted on.
-	Bye     *uint64        `json:"bye,omitempty"`
-	Exits   map[int]uint64 `json:"exits,omitempty"`   // the same of other peers that will never act again
-	Evicted bool           `json:"evicted,omitempty"` // the receiver has been
+	OnTimeout func(Timeout) Action // may be nil
+	Warn      func(string)         // may be nil
+	End       func()               // may be nil; it is called once the last group has closed
 }
 
-// Session numbers ranks as init did, and calls them peers. It ends with its last group.
+// message is what sessions exchange. One field is set.
+type message struct {
+	Heartbeat *detector.Message  `json:"heartbeat,omitempty"`
+	Vote      *consensus.Message `json:"vote,omitempty"`
+	Round     *reconfig.Message  `json:"round,omitempty"`
+	Group     *groupMessage      `json:"group,omitempty"`
+	Ping      uint64             `json:"ping,omitempty"`
+	Pong      *pong              `json:"pong,omitempty"`
+	Goodbye   *goodbye           `json:"goodbye,omitempty"`
+	Evicted   bool               `json:"evicted,omitempty"` // the receiver has been voted out
+}
+
+// silence is the reason for giving up on a peer that may still be running. It is worded to follow the peer's name.
+type silence string
+
+func (s silence) Error() string { return string(s) }
+
+const errEvicted = silence("was evicted by the other ranks")
+
+func isSilence(cause error) bool { return errors.As(cause, new(silence)) }
+
+// Session is one rank's part in one init. It ends with its last group. Its methods are safe from any goroutine.
 type Session struct {
 	rank       int
 	mesh       *control.Mesh
 	topic      *control.Topic
 	transports transport.Transports
-	votePages  transport.VotePages
-	pings      pings
-	watch      watch
-	ballot     ballot
 	settings   atomic.Pointer[Settings]
+	origin     time.Time // from which the state machines' time counts
 
-	running context.Context // ends with the session
+	heartbeat heartbeat
+	voter     voter
+	pinger    pinger
 
-	mu     sync.Mutex // taken before any group's
-	groups map[uint64]*Group
-	// These two are by peer.
-	gone  []error        // why this rank has given up on it
-	out   []bool         // it has been voted out
-	exits map[int]uint64 // the last votes of the peers that will never act again
-	epoch uint64
-	fate  *errcode.Code // why this rank cannot go on
-	// cutOff says that fate is set because no other machine answers. cutOffFromSeveral adds that there are several.
-	cutOff, cutOffFromSeveral bool
-	lineages                  map[uint64]*lineage
-	stirred                   chan struct{} // closed and replaced when a muster may have something to do
+	mu         sync.Mutex
+	groups     map[uint64]*Group  // by ID
+	rounds     map[uint64]*rounds // by reconfig.Config.Comm
+	membership reconfig.Membership
+	causes     []error   // why each lost peer was given up on
+	exclusion  exclusion // why this rank cannot go on
+	// changed is closed and replaced whenever a peer is lost or evicted, or has sent news of a group or a round.
+	changed chan struct{}
 }
 
 // Start takes over a mesh and its transports, and returns the group of all ranks, which has yet to be reserved and attached.
 // The transports have been started, and the mesh has not. One of them must reach this rank itself, and keep vote and status pages.
 func Start(mesh *control.Mesh, transports transport.Transports) *Group {
-	n, rank := mesh.Size(), mesh.Rank()
+	size := mesh.Size()
 	s := &Session{
-		rank: rank, mesh: mesh, transports: transports, running: mesh.Context(),
-		groups: map[uint64]*Group{}, gone: make([]error, n), out: make([]bool, n), exits: map[int]uint64{},
-		lineages: map[uint64]*lineage{}, stirred: make(chan struct{}),
+		rank: mesh.Rank(), mesh: mesh, transports: transports, origin: time.Now(),
+		groups: map[uint64]*Group{}, rounds: map[uint64]*rounds{},
+		membership: reconfig.Membership{Evicted: make([]bool, size), Lost: make([]bool, size)},
+		causes:     make([]error, size), changed: make(chan struct{}),
 	}
-	s.topic = mesh.Register("membership", monitor{s})
-	s.votePages, _ = transport.Ability[transport.VotePages](transports)
-	s.watch = watch{session: s, origin: time.Now(), nudged: make(chan struct{}, 1), wards: map[int]*ward{}, askers: map[int][]int{}}
-	s.ballot.open(s, s.votePages.VotePage(rank))
+	s.topic = mesh.Register("membership", meshEvents{s})
 	s.settings.Store(&Settings{})
-	s.pings.underway = map[uint64]ping{}
-	peers := make([]int, n)
-	for peer := range peers {
-		peers[peer] = peer
-	}
-	g := s.open(&Group{rank: rank, peers: peers, limits: newLimits(Limits{})}, 0)
-	mesh.Start(monitor{s})
+	s.heartbeat.init(s)
+	s.voter.init(s)
+	s.pinger.init(s)
+	g := s.open(groupConfig{worldRanks: allRanks(size)})
+	mesh.Start(meshEvents{s})
 	return g
 }
 
-// open completes a group that has its id, rank, peers and limits, and its members if it is a team.
-func (s *Session) open(g *Group, lineage uint64) *Group {
-	g.session, g.troubled = s, make(chan struct{})
-	for rank := 0; !g.isTeam && rank < len(g.peers); rank++ {
-		g.members = append(g.members, rank)
+// Configure starts the heartbeat. It is called once, after init and before any call.
+func (s *Session) Configure(settings Settings) {
+	s.settings.Store(&settings)
+	s.mesh.EndInit()
+	if s.mesh.Size() > 1 {
+		s.mesh.Go(s.heartbeat.run)
 	}
-	for _, rank := range g.members {
-		g.audience = append(g.audience, g.peers[rank])
-	}
-	g.openEndpoints(lineage)
+}
+
+func (s *Session) now() time.Duration { return time.Since(s.origin) }
+
+// shortestTiming returns the shortest node timeout of all groups, or 0 if none has one, and the shortest heartbeat period.
+func (s *Session) shortestTiming() (node, period time.Duration) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.groups[g.id], g.lineage = g, s.join(lineage, g.peers)
-	for _, peer := range g.audience {
-		if s.gone[peer] != nil {
-			g.lose(peer, s.gone[peer])
+	period = time.Hour
+	for _, g := range s.groups {
+		t := g.Timeouts.Timing()
+		period = min(period, t.Heartbeat)
+		if t.Node > 0 && (node == 0 || t.Node < node) {
+			node = t.Node
 		}
 	}
-	if s.fate != nil {
-		g.FailLocally(g.doomed(*s.fate))
-	}
-	return g
+	return node, period
 }
 
-func (s *Session) group(id uint64) *Group {
+// Heartbeat returns the shortest heartbeat period that any group asks for.
+func (s *Session) Heartbeat() time.Duration {
+	_, period := s.shortestTiming()
+	return period
+}
+
+// Heard returns the time since each monitored peer last answered.
+func (s *Session) Heard() map[int]time.Duration { return s.heartbeat.silences() }
+
+// Lost says why this rank has given up on each lost peer.
+func (s *Session) Lost() map[int]string {
+	lost := map[int]string{}
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	return s.groups[id]
+	for peer, cause := range s.causes {
+		if isSilence(cause) {
+			lost[peer] = cause.Error()
+		} else if cause != nil {
+			lost[peer] = "has exited or closed"
+		}
+	}
+	return lost
 }
 
-// receive takes a peer's notice, on the goroutine that reads its connection.
-func (s *Session) receive(peer int, n notice) {
+// causeOfLoss returns why this rank has given up on a peer, or nil.
+func (s *Session) causeOfLoss(peer int) error {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.causes[peer]
+}
+
+func (s *Session) isExcluded() bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.exclusion != notExcluded
+}
+
+// signalChange needs s.mu.
+func (s *Session) signalChange() {
+	close(s.changed)
+	s.changed = make(chan struct{})
+}
+
+// tell sends m to those of the peers that are connected, without waiting for them.
+func (s *Session) tell(m message, peers ...int) { s.topic.PostToConnected(peers, m) }
+
+// flush gives messages a moment to reach the kernel, except those to the given peers.
+func (s *Session) flush(skip ...int) { s.mesh.Flush(s.pinger.stretch(control.FlushTime), skip...) }
+
+// receive takes a peer's message, on the goroutine that reads its connection.
+func (s *Session) receive(peer int, m message) {
 	switch {
-	case n.Vote != nil:
-		s.ballot.do(func(node *consensus.Node) { node.Step(peer, *n.Vote) })
-	case n.Evicted:
-		s.doom(errcode.RankFailed)
-	case s.shuns(peer):
-	case n.Beat != 0, n.Echo != 0, n.Try != nil, n.Alive != nil:
-		s.watch.hear(peer, &n)
-	case n.Word != nil:
-		s.hearWord(peer, n.Word)
-	case n.Bye != nil && s.mesh.IsRemote(peer):
+	case m.Vote != nil:
+		s.voter.do(func(n *consensus.Node) { n.Step(peer, *m.Vote) })
+	case m.Evicted:
+		s.exclude(evicted)
+	case isSilence(s.causeOfLoss(peer)):
+		// The peer is fenced, so only its votes count.
+	case m.Heartbeat != nil:
+		s.heartbeat.receive(peer, *m.Heartbeat)
+	case m.Round != nil:
+		s.receiveRound(peer, *m.Round)
+	case m.Group != nil:
+		s.receiveGroup(peer, m.Group)
+	case m.Ping != 0:
+		s.pinger.answer(peer, m.Ping)
+	case m.Pong != nil:
+		s.pinger.receive(*m.Pong)
+	case m.Goodbye != nil && s.mesh.IsRemote(peer):
 		s.mesh.Disconnect(peer)
 		s.lose(peer, io.EOF)
-		s.testify(peer, n.Bye)
-		s.hearExits(n.Exits)
-	case n.Ping != 0:
-		s.tell([]int{peer}, notice{Pong: n.Ping, Awaits: s.awaited()})
-	case n.Pong != 0:
-		s.pings.end(n.Pong, &pong{awaits: n.Awaits})
-	case n.Ask != 0:
-		// A peer cannot know of a group before this rank has opened it.
-		if g := s.group(n.Group); g != nil {
-			g.answer(peer, n.Ask)
-		} else {
-			s.tell([]int{peer}, notice{Group: n.Group, Closed: true})
-		}
-	default:
-		s.deliver(peer, n)
+		s.voter.receiveGoodbye(peer, m.Goodbye)
 	}
 }
 
-// shuns reports whether a peer has been given up on while it may still be running. Only its votes count then.
-func (s *Session) shuns(peer int) bool {
+func (s *Session) receiveGroup(peer int, m *groupMessage) {
 	s.mu.Lock()
-	defer s.mu.Unlock()
-	return s.gone[peer] != nil && isSilence(s.gone[peer])
-}
-
-func (s *Session) deliver(peer int, n notice) {
-	if g := s.group(n.Group); g != nil && n.Failed != nil {
-		g.relay(n)
-	}
-	s.mu.Lock()
-	g := s.groups[n.Group]
-	if g != nil {
-		g.hear(peer, n)
-	}
-	s.stir()
+	g := s.groups[m.ID]
 	s.mu.Unlock()
-	if n.Closed {
-		s.transports.PeerClosed(peer, n.Group)
+	switch {
+	case m.Query != 0 && g == nil:
+		// A peer cannot know of a group before this rank has opened it, so the group has been closed.
+		s.tell(message{Group: &groupMessage{ID: m.ID, Closed: true}}, peer)
+		return
+	case m.Query != 0:
+		g.Status.answer(peer, m.Query)
+		return
+	case m.Failed != nil && g != nil:
+		g.announcer.relay(m)
+	}
+	s.mu.Lock()
+	if g = s.groups[m.ID]; g != nil {
+		g.receive(peer, m)
+	}
+	s.signalChange()
+	s.mu.Unlock()
+	if m.Closed {
+		s.transports.PeerClosed(peer, m.ID)
 	}
 }
 
+func (s *Session) receiveRound(peer int, m reconfig.Message) {
+	s.mu.Lock()
+	behind := m.Epoch > s.membership.Epoch
+	if r := s.rounds[m.Comm]; r != nil {
+		s.sendRound(r.node.Step(peer, m))
+		r.interruptView(s.membership)
+	} else {
+		s.sendRound(reconfig.Refuse(peer, m))
+	}
+	s.signalChange()
+	s.mu.Unlock()
+	if behind {
+		s.voter.do(func(n *consensus.Node) { n.Fetch(peer) })
+	}
+}
+
+func (s *Session) sendRound(send []reconfig.Envelope) {
+	for _, e := range send {
+		if e.IfConnected {
+			s.tell(message{Round: &e.Message}, e.To)
+		} else {
+			s.topic.Post(e.To, message{Round: &e.Message})
+		}
+	}
+}
+
+// lose gives up on a peer in all groups. A peer that may still be running is also fenced.
 func (s *Session) lose(peer int, cause error) {
 	s.mu.Lock()
-	if s.gone[peer] != nil {
+	if s.causes[peer] != nil {
 		s.mu.Unlock()
 		return
 	}
-	s.gone[peer] = cause
+	s.causes[peer], s.membership.Lost[peer] = cause, true
 	for _, g := range s.groups {
 		g.lose(peer, cause)
 	}
-	s.stir()
+	s.signalChange()
 	s.mu.Unlock()
 	// The groups know why before the transports end any link.
 	if isSilence(cause) {
@@ -214,37 +263,87 @@ func (s *Session) lose(peer int, cause error) {
 	} else {
 		s.transports.PeerGone(peer, transport.Disconnected)
 	}
-	s.watch.nudge()
+	s.heartbeat.lose(peer)
 }
 
-// poster sends notices to one peer, and connects first if need be.
-type poster struct {
-	topic *control.Topic
-	peer  int
+// suspect gives up on a peer that may still be running, and has the members vote.
+func (s *Session) suspect(peer int, why silence) {
+	s.lose(peer, why)
+	s.voter.do(func(n *consensus.Node) {
+		n.Suspect(peer)
+		n.RequestVote()
+	})
 }
 
-func (p poster) post(n notice) { p.topic.Post(p.peer, n) }
+// enterEpoch drops the peers that a new membership leaves out. It needs the voter's lock.
+func (s *Session) enterEpoch(epoch uint64, members []int) {
+	var dropped []int
+	s.mu.Lock()
+	for peer, wasEvicted := range s.membership.Evicted {
+		if _, member := slices.BinarySearch(members, peer); !member && !wasEvicted {
+			dropped = append(dropped, peer)
+			s.membership.Evicted[peer] = true
+			s.mesh.Evict(peer)
+		}
+	}
+	s.membership.Epoch = epoch
+	s.mu.Unlock()
+	for _, peer := range dropped {
+		s.heartbeat.uncount(peer)
+		s.lose(peer, errEvicted)
+		s.tell(message{Evicted: true}, peer)
+		s.mesh.Disconnect(peer)
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.signalChange()
+}
 
-func (s *Session) reach(peer int) poster { return poster{s.topic, peer} }
+// exclude fails all this rank's groups, including those that it opens later, and tells nobody.
+func (s *Session) exclude(why exclusion) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.exclusion != notExcluded {
+		return
+	}
+	s.exclusion = why
+	s.heartbeat.stop()
+	for _, g := range s.groups {
+		g.FailLocally(exclusionError(g))
+	}
+	s.signalChange()
+}
 
-// tell sends n to those of peers that are connected, without waiting for them.
-func (s *Session) tell(peers []int, n notice) { s.topic.PostToConnected(peers, n) }
-
-// awaitPosts gives notices a moment to reach the kernel, but for those to lost peers.
-func (s *Session) awaitPosts(lost ...int) { s.mesh.Flush(s.pings.stretch(control.FlushTime), lost...) }
+// open makes a group, which hears its members' messages from then on.
+func (s *Session) open(config groupConfig) *Group {
+	g := newGroup(s, config)
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.groups[g.id] = g
+	g.Views.join(config.comm)
+	for _, peer := range g.memberWorldRanks {
+		if cause := s.causes[peer]; cause != nil {
+			g.lose(peer, cause)
+		}
+	}
+	if s.exclusion != notExcluded {
+		g.FailLocally(exclusionError(g))
+	}
+	return g
+}
 
 // drop closes a group's endpoints and forgets it. The session ends with its last group.
 func (s *Session) drop(g *Group) {
-	g.endpoints.Close()
+	g.Endpoints.all.Close()
 	s.mu.Lock()
 	delete(s.groups, g.id)
-	g.resign()
+	g.Views.leave()
 	last := len(s.groups) == 0
 	s.mu.Unlock()
 	if last {
 		s.close()
 	} else {
-		s.watch.nudge()
+		s.heartbeat.wake()
 	}
 }
 
@@ -253,21 +352,45 @@ func (s *Session) close() {
 	if settings.End != nil {
 		defer settings.End()
 	}
-	lastVote := s.ballot.close()
-	bye := notice{Bye: &lastVote}
-	if settings.Recovery {
-		s.mu.Lock()
-		bye.Exits = maps.Clone(s.exits) // This rank may be the last that knows.
-		s.mu.Unlock()
-	}
-	var remote []int
-	for peer := range s.mesh.Size() {
-		if s.mesh.IsRemote(peer) {
-			remote = append(remote, peer)
-		}
-	}
-	s.tell(remote, bye)
-	s.awaitPosts()
+	remote := slices.DeleteFunc(allRanks(s.mesh.Size()), func(peer int) bool { return !s.mesh.IsRemote(peer) })
+	s.tell(message{Goodbye: s.voter.close(settings.Recovery)}, remote...)
+	s.flush()
 	s.mesh.Close()
 	s.transports.Close()
+}
+
+// meshEvents is a session as its mesh sees it. It implements control.Monitor and control.Handler.
+type meshEvents struct{ session *Session }
+
+func (e meshEvents) Receive(received control.Message) {
+	var m message
+	received.Discard()
+	if received.Decode(&m) {
+		e.session.receive(received.From, m)
+	}
+}
+
+func (e meshEvents) Disconnected(peer int, cause error, exited <-chan struct{}) {
+	s := e.session
+	if errors.Is(cause, control.ErrEvicted) {
+		cause = errEvicted
+	}
+	s.lose(peer, cause)
+	if s.mesh.IsRemote(peer) {
+		s.voter.suspect(peer)
+	} else if s.voter.awaitExit(peer, exited) {
+		s.transports.PeerGone(peer, transport.Terminated)
+	}
+}
+
+func (e meshEvents) Connected(peer int)    { e.session.pinger.send(peer, nil) }
+func (e meshEvents) Heard(peer int)        { e.session.heartbeat.noteSignOfLife(peer) }
+func (e meshEvents) Watch(peer int)        { e.session.heartbeat.probe(peer) }
+func (e meshEvents) Answers(peer int) bool { return e.session.heartbeat.responds(peer) }
+func (e meshEvents) Evicted()              { e.session.exclude(evicted) }
+func (e meshEvents) IsActive() bool        { return !e.session.isExcluded() }
+
+func (e meshEvents) NodeTimeout() (timeout, heartbeat time.Duration) {
+	t := e.session.heartbeat.timing()
+	return t.Timeout, t.Period
 }

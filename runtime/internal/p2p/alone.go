@@ -15,7 +15,7 @@ import (
 // send or receive if that is one piece on a link that is ready within spins polls. If it reports false it has
 // done nothing, and the call needs Admit, which also deals with every error.
 func (m *Matcher) TryAlone(ctx context.Context, a *call.Args, spins int) bool {
-	if a.Peer == call.AnySource || len(m.unexpected) > 0 || m.Stats.Tracing() || m.Group.Alarmed() || ctx.Err() != nil {
+	if a.Peer == call.AnySource || len(m.unexpected) > 0 || m.Stats.Tracing() || m.Group.ErrorFlag() || ctx.Err() != nil {
 		return false
 	}
 	p := &m.peers[a.Peer]

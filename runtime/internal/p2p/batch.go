@@ -2,7 +2,6 @@ package p2p
 
 import (
 	"context"
-	"time"
 	"unsafe"
 
 	"github.com/goccl/goccl/generated/tuning"
@@ -34,8 +33,7 @@ type Batch struct {
 
 	moved   bool            // A piece has moved since the last Check.
 	stall   stopwatch.Watch // It runs while none does.
-	stalled time.Duration
-	timeout membership.Patience
+	timeout membership.Timer
 }
 
 // Add adds a checked send or receive.

@@ -9,6 +9,7 @@ import (
 	"github.com/goccl/goccl/generated/errcode"
 	"github.com/goccl/goccl/generated/tuning"
 	"github.com/goccl/goccl/runtime/internal/call"
+	"github.com/goccl/goccl/runtime/internal/diagnose"
 	"github.com/goccl/goccl/runtime/internal/fault"
 	"github.com/goccl/goccl/runtime/internal/membership"
 	"github.com/goccl/goccl/runtime/internal/observe"
@@ -56,31 +57,30 @@ func (m *Matcher) checkBatches(limit time.Duration) (time.Duration, *fault.Error
 			return 0, err
 		}
 		if b.moved {
-			b.moved, b.stall, b.timeout = false, stopwatch.Watch{}, membership.Patience{}
+			b.moved, b.stall, b.timeout = false, stopwatch.Watch{}, membership.Timer{}
 		}
-		b.stalled = b.stall.Elapsed()
+		b.timeout.Stalled = b.stall.Elapsed()
+		b.timeout.Waited = b.timeout.Stalled
 		if err := m.checkTimeouts(b); err != nil {
 			return 0, err
 		}
-		limit = membership.Until(b.Context, min(limit, m.Group.Left(&b.timeout, b.stalled, b.stalled)))
+		limit = min(limit, m.Timeouts.Remaining(b.Context, &b.timeout))
 	}
 	return limit, nil
 }
 
 func (m *Matcher) checkTimeouts(b *Batch) *fault.Error {
-	ended := b.Context.Err() != nil
-	if !ended && m.Group.Left(&b.timeout, b.stalled, b.stalled) > 0 {
+	if m.Timeouts.Remaining(b.Context, &b.timeout) > 0 {
 		return nil
 	}
 	for o, rank := range m.pending {
 		if o.batch != b {
 			continue
 		}
-		if ended {
-			return m.Group.Expired(b.Context, m.suspects(rank), o)
+		blame := func(bool) diagnose.Blame {
+			return diagnose.Blame{Ranks: m.suspects(rank), Omission: diagnose.Unmatched}
 		}
-		late := func(bool) membership.Blame { return membership.Blame{Ranks: m.suspects(rank), What: "did not answer"} }
-		return m.Group.Weigh(membership.Wait{Patience: &b.timeout, Call: o, Stood: b.stalled, Waited: b.stalled, Late: late})
+		return m.Timeouts.Check(b.Context, &b.timeout, membership.Call{Name: o, Blame: blame})
 	}
 	return nil
 }
@@ -168,7 +168,7 @@ func (m *Matcher) handleLinkError() {
 			break
 		}
 	}
-	m.losePeer(lost.Peer, m.Group.Loss(lost, name))
+	m.losePeer(lost.Peer, m.Status.ExplainLoss(lost, name))
 }
 
 // survivesExits reports whether the loss of a rank leaves the communicator usable.

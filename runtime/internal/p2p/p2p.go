@@ -15,6 +15,7 @@ import (
 	"github.com/goccl/goccl/generated/tuning"
 	"github.com/goccl/goccl/kernels"
 	"github.com/goccl/goccl/runtime/internal/call"
+	"github.com/goccl/goccl/runtime/internal/diagnose"
 	"github.com/goccl/goccl/runtime/internal/fault"
 	"github.com/goccl/goccl/runtime/internal/membership"
 	"github.com/goccl/goccl/runtime/internal/memops"
@@ -26,20 +27,25 @@ import (
 
 // Group is what a Matcher needs to know of its communicator's members. *membership.Group implements it.
 type Group interface {
-	// These never block.
-	Alarmed() bool
+	ErrorFlag() bool
 	AsyncError() *fault.Error
 	PeerExit(rank int) *fault.Error
 	Recovers() bool
-	SetAwaited(c transport.Channel, ranks []int)
-	Interrupted(ctx context.Context, b membership.Blame) *fault.Error
-	Left(p *membership.Patience, stood, waited time.Duration) time.Duration
-
-	// These may block, so only Check calls them.
+	// Fail may block, so only Check calls it.
 	Fail(err *fault.Error) *fault.Error
-	Loss(l *transport.Lost, call any) *fault.Error
-	Expired(ctx context.Context, awaited []int, call any) *fault.Error
-	Weigh(w membership.Wait) *fault.Error
+}
+
+// Timeouts ends the wait of a batch. *membership.Timeouts implements it.
+type Timeouts interface {
+	SetAwaited(c transport.Channel, ranks []int)
+	Remaining(ctx context.Context, timer *membership.Timer) time.Duration
+	// Check may block, so only the Matcher's Check calls it.
+	Check(ctx context.Context, timer *membership.Timer, call membership.Call) *fault.Error
+}
+
+// StatusPoll finds out why a link has ended, and may block. *membership.StatusPoll implements it.
+type StatusPoll interface {
+	ExplainLoss(l *transport.Lost, call any) *fault.Error
 }
 
 // Config is what a Matcher works with.
@@ -47,6 +53,8 @@ type Config struct {
 	Rank, Size int
 	Links      transport.Set
 	Group      Group
+	Timeouts   Timeouts
+	Status     StatusPoll
 	// Protocol chooses how to send a message of so many bytes to a rank.
 	Protocol func(rank, bytes int) tuning.Protocol
 	Tier     tuning.Tier
@@ -132,7 +140,7 @@ func (m *Matcher) Admit(b *Batch) {
 		m.fatal = m.Group.AsyncError()
 	}
 	if m.fatal == nil && b.Context.Err() != nil {
-		m.fatal = m.Group.Interrupted(b.Context, membership.Blame{}).InCall(&ops[0])
+		m.fatal = diagnose.Blame{}.ContextError(b.Context, m.Rank).InCall(&ops[0])
 	}
 	for i := 0; m.fatal == nil && i < len(ops); i++ {
 		op := &ops[i]

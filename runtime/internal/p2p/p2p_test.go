@@ -34,23 +34,21 @@ type fakeGroup struct {
 	exits    map[int]*fault.Error
 }
 
-func (g *fakeGroup) Alarmed() bool                     { return g.failure != nil || len(g.exits) > 0 }
+func (g *fakeGroup) ErrorFlag() bool                   { return g.failure != nil || len(g.exits) > 0 }
 func (g *fakeGroup) AsyncError() *fault.Error          { return g.failure }
 func (g *fakeGroup) PeerExit(rank int) *fault.Error    { return g.exits[rank] }
 func (g *fakeGroup) Recovers() bool                    { return g.recovers }
 func (*fakeGroup) SetAwaited(transport.Channel, []int) {}
-func (*fakeGroup) Weigh(membership.Wait) *fault.Error  { return nil }
 
-func (*fakeGroup) Left(*membership.Patience, time.Duration, time.Duration) time.Duration {
+func (*fakeGroup) Remaining(ctx context.Context, _ *membership.Timer) time.Duration {
+	if ctx.Err() != nil {
+		return 0
+	}
 	return time.Hour
 }
 
-func (*fakeGroup) Interrupted(ctx context.Context, _ membership.Blame) *fault.Error {
-	return fault.From(ctx.Err())
-}
-
-func (*fakeGroup) Expired(ctx context.Context, awaited []int, name any) *fault.Error {
-	return fault.From(ctx.Err()).InCall(name).Blaming(awaited...)
+func (*fakeGroup) Check(ctx context.Context, _ *membership.Timer, c membership.Call) *fault.Error {
+	return fault.From(ctx.Err()).InCall(c.Name).Blaming(c.Blame(true).Ranks...)
 }
 
 func (g *fakeGroup) Fail(err *fault.Error) *fault.Error {
@@ -58,7 +56,7 @@ func (g *fakeGroup) Fail(err *fault.Error) *fault.Error {
 	return g.failure
 }
 
-func (g *fakeGroup) Loss(l *transport.Lost, name any) *fault.Error {
+func (g *fakeGroup) ExplainLoss(l *transport.Lost, name any) *fault.Error {
 	return g.exits[l.Peer].InCall(name)
 }
 
@@ -77,7 +75,7 @@ func eachKindOfLink(t *testing.T, size int, test func(w *world)) {
 			w.fabric = transporttest.NewFabric(transporttest.Options{Capacity: capacity, Depth: plan.MinDepth, Connections: connections})
 			for rank := range size {
 				w.matchers = append(w.matchers, New(Config{
-					Rank: rank, Size: size, Links: transport.Set{w.fabric.Links(rank)}, Group: &w.fakeGroup,
+					Rank: rank, Size: size, Links: transport.Set{w.fabric.Links(rank)}, Group: &w.fakeGroup, Timeouts: &w.fakeGroup, Status: &w.fakeGroup,
 					Protocol: func(int, int) tuning.Protocol { return tuning.Simple }, Tier: kernels.Best(), Stats: new(observe.CallStats),
 				}))
 			}

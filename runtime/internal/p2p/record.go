@@ -56,10 +56,10 @@ func (m *Matcher) reportStalls() {
 	var awaited []int
 	for o, rank := range m.pending {
 		b := o.batch
-		if b.stalled < tuning.CompareTime.Duration()/2 || len(stalled) == mostReported {
+		if b.timeout.Stalled < tuning.CompareTime.Duration()/2 || len(stalled) == mostReported {
 			continue
 		}
-		stalled = append(stalled, observe.Pending{Entry: o.entry(), Since: observe.Now() - b.stalled})
+		stalled = append(stalled, observe.Pending{Entry: o.entry(), Since: observe.Now() - b.timeout.Stalled})
 		if b.Owner.IsAwaited() {
 			awaited = append(awaited, m.suspects(rank)...)
 		}
@@ -70,5 +70,5 @@ func (m *Matcher) reportStalls() {
 func (m *Matcher) showStalls(stalled []observe.Pending, awaited []int) {
 	m.showsStalls = stalled != nil
 	m.Stats.SetPending(stalled)
-	m.Group.SetAwaited(transport.PointToPoint, awaited)
+	m.Timeouts.SetAwaited(transport.PointToPoint, awaited)
 }

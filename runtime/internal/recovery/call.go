@@ -14,8 +14,7 @@ import (
 	"github.com/goccl/goccl/generated/tuning"
 	"github.com/goccl/goccl/runtime/internal/call"
 	"github.com/goccl/goccl/runtime/internal/fault"
-	"github.com/goccl/goccl/runtime/internal/membership"
-	"github.com/goccl/goccl/runtime/internal/membership/consensus"
+	"github.com/goccl/goccl/runtime/internal/membership/reconfig"
 	"github.com/goccl/goccl/runtime/internal/plan"
 	"github.com/goccl/goccl/runtime/internal/progress"
 	"github.com/goccl/goccl/runtime/internal/stopwatch"
@@ -152,8 +151,8 @@ func NeedsLostRanks(name string, lost []int) error {
 
 // Hold records that this rank holds the call's result. history is that of the call's signature.
 func (c *Call) Hold(history uint64) {
-	s := &c.manager.standing
-	s.Holds, s.Held, s.Team = true, sample(history, c.commonResult()), c.manager.generation
+	s := &c.manager.callState
+	s.Holds, s.Held, s.Generation = true, sample(history, c.commonResult()), c.manager.generation
 }
 
 // startRecovery has a goroutine hold the round, under the lock that the call has.
@@ -162,8 +161,8 @@ func (c *Call) startRecovery(cause *fault.Error) {
 	c.state = recovering
 	c.recovered.Store(false)
 	m.goroutines.Go(func() {
-		if m.standing.Holds {
-			m.standing.Whole = uint64(crc32.ChecksumIEEE(c.commonResult()))
+		if m.callState.Holds {
+			m.callState.Whole = uint64(crc32.ChecksumIEEE(c.commonResult()))
 		}
 		c.complete, c.err = m.recover(c.ctx, cause)
 		c.recovered.Store(true)
@@ -174,13 +173,13 @@ func (c *Call) startRecovery(cause *fault.Error) {
 
 // resume follows the round.
 func (c *Call) resume() {
-	switch s := &c.manager.standing; {
+	switch s := &c.manager.callState; {
 	case c.err != nil:
 		c.end(c.err)
 	case c.complete > s.Returned:
 		c.commit()
 	default:
-		*s = consensus.Standing{Returned: s.Returned, Last: s.Last}
+		*s = reconfig.CallState{Returned: s.Returned, Last: s.Last}
 		c.runner.Rewind()
 		c.attempt()
 	}
@@ -189,9 +188,9 @@ func (c *Call) resume() {
 // commit ends a call whose result every member holds.
 func (c *Call) commit() {
 	m := c.manager
-	s := &m.standing
-	m.Group.Returned(uint32(s.Returned+1), s.Team)
-	*s = consensus.Standing{Returned: s.Returned + 1, Last: s.Held}
+	s := &m.callState
+	m.Group.Views.Returned(uint32(s.Returned+1), s.Generation)
+	*s = reconfig.CallState{Returned: s.Returned + 1, Last: s.Held}
 	if len(c.members) != len(*c.live.Load()) {
 		members := c.members
 		c.live.Store(&members)
@@ -220,9 +219,9 @@ func (c *Call) Check() time.Duration {
 		return 0
 	case c.state == awaitingView && c.ctx.Err() != nil && group.AsyncError() == nil:
 		// The failure ends the recovery that holds the lock.
-		_ = group.GiveUp(c.ctx, c.args.Collective.String())
+		_ = group.Timeouts.FailQueued(c.ctx, c.args.Collective.String())
 	case c.state == awaitingView && c.ctx.Err() == nil:
-		return max(membership.Until(c.ctx, stopwatch.Tick), time.Microsecond)
+		return max(stopwatch.Left(c.ctx, stopwatch.Tick), time.Microsecond)
 	}
 	return stopwatch.Tick
 }

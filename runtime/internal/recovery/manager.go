@@ -12,7 +12,7 @@ import (
 	"github.com/goccl/goccl/generated/param"
 	"github.com/goccl/goccl/runtime/internal/fault"
 	"github.com/goccl/goccl/runtime/internal/membership"
-	"github.com/goccl/goccl/runtime/internal/membership/consensus"
+	"github.com/goccl/goccl/runtime/internal/membership/reconfig"
 )
 
 // Policy bounds recoveries. Its fields are the parameters of the same names.
@@ -24,7 +24,7 @@ type Policy struct {
 // Views is the part of a communicator that makes and discards views.
 type Views interface {
 	// NextView holds a recovery round, discards the present view, and has the collectives run in the one that it returns.
-	NextView(ctx context.Context, standing consensus.Standing, t *Tracker) (membership.Mustered, *fault.Error)
+	NextView(ctx context.Context, callState reconfig.CallState, t *Tracker) (membership.View, *fault.Error)
 	// DiscardView closes the present view, if there is one.
 	DiscardView()
 	// View returns the present view, or nil.
@@ -56,7 +56,7 @@ type Manager struct {
 	// mu is held through each collective and each recovery. It guards the view and the following fields.
 	// A collective may be paused and resumed, so the goroutine that unlocks it need not be the one that locked it.
 	mu         sync.Mutex
-	standing   consensus.Standing
+	callState  reconfig.CallState
 	generation uint64 // Of the view.
 	prefaulted bool   // That has been seen to for the next view.
 	breaks     map[int]connectionBreaks
@@ -96,7 +96,7 @@ func (m *Manager) Start(ctx context.Context) error {
 func (m *Manager) Close() {
 	m.cancel()
 	m.mu.Lock()
-	m.Group.Employ(nil, nil)
+	m.Group.Views.Set(nil, nil)
 	m.Views.DiscardView()
 	m.mu.Unlock()
 	m.goroutines.Wait()
@@ -152,7 +152,7 @@ func (m *Manager) recover(ctx context.Context, cause *fault.Error) (complete uin
 
 // adoptFailure takes on another rank's failure, unless that rank had returned the very result that this rank holds.
 func (m *Manager) adoptFailure(failure *fault.Error) (complete uint64, err error) {
-	if s := m.standing; s.Holds && m.Group.FailedAfter(uint32(s.Returned+1), s.Team) {
+	if s := m.callState; s.Holds && m.Group.Views.FailedAfter(uint32(s.Returned+1), s.Generation) {
 		return s.Returned + 1, nil
 	}
 	return 0, m.Group.Fail(failure)
@@ -178,13 +178,13 @@ func (m *Manager) limitBreaks(ctx context.Context, ends []int) {
 }
 
 func (m *Manager) replaceView(ctx context.Context, t *Tracker) (complete uint64, _ *fault.Error) {
-	m.Group.Employ(nil, nil)
-	next, err := m.Views.NextView(ctx, m.standing, t)
+	m.Group.Views.Set(nil, nil)
+	next, err := m.Views.NextView(ctx, m.callState, t)
 	if err != nil {
 		return 0, err
 	}
 	m.generation, m.prefaulted = next.Generation, false
-	m.Group.Employ(next.Group, m.requestRecovery)
+	m.Group.Views.Set(next.Group, m.requestRecovery)
 	return next.Complete, nil
 }
 

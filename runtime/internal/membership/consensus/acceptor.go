@@ -10,12 +10,12 @@ type acceptor struct {
 	highest  uint32 // the highest round heard of
 }
 
-// promise binds this rank to b. That is a vote as much as accepting is: were a
-// rank uncounted after its promise had made one leader's quorum, another
-// leader's quorum could miss that one altogether.
+// promise binds this rank to b. A promise is recorded as a vote, just as an acceptance is. If a rank
+// could stop being counted after its promise had completed one leader's quorum, another leader's quorum
+// might not intersect that one.
 func (n *Node) promise(b Ballot) {
-	n.round.promised = b
-	n.round.highest = max(n.round.highest, b.Round)
+	n.instance.promised = b
+	n.instance.highest = max(n.instance.highest, b.Round)
 	if n.recorded <= n.epoch {
 		n.recorded = n.epoch + 1
 		n.output.Vote = n.recorded
@@ -23,26 +23,26 @@ func (n *Node) promise(b Ballot) {
 }
 
 // onBallot answers a leader in either phase. A rank that has given up still
-// does, which is safe, and its evidence keeps it out of new proposals.
+// answers, which is safe, and its evidence keeps it out of new proposals.
 func (n *Node) onBallot(from int, m Message) {
-	r := &n.round
-	if m.Ballot.Rank != from || m.Ballot.Round == 0 || m.Kind == kindAccept && !n.successor(m.Value) {
+	r := &n.instance
+	if m.Ballot.Rank != from || m.Ballot.Round == 0 || m.Kind == KindAccept && !n.canFollow(m.Value) {
 		return
 	}
-	r.urged = true
+	r.begun = true
 	if m.Ballot.less(r.promised) {
-		n.send(from, Message{Kind: kindRefuse, Ballot: r.promised})
+		n.send(from, Message{Kind: KindRefuse, Ballot: r.promised})
 		return
 	}
-	if m.Ballot != r.promised || m.Kind == kindAccept && m.Ballot != r.accepted {
+	if m.Ballot != r.promised || m.Kind == KindAccept && m.Ballot != r.accepted {
 		n.yield()
 	}
 	n.promise(m.Ballot)
-	if m.Kind == kindPrepare {
-		r.news, r.told = false, from
-		n.send(from, Message{Kind: kindPromise, Ballot: m.Ballot, Prior: r.accepted, Value: r.value})
+	if m.Kind == KindPrepare {
+		r.newEvidence, r.informed = false, from
+		n.send(from, Message{Kind: KindPromise, Ballot: m.Ballot, Prior: r.accepted, Value: r.value})
 		return
 	}
 	r.accepted, r.value = m.Ballot, slices.Clone(m.Value)
-	n.send(from, Message{Kind: kindAccepted, Ballot: m.Ballot})
+	n.send(from, Message{Kind: KindAccepted, Ballot: m.Ballot})
 }

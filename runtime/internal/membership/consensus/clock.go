@@ -8,17 +8,18 @@ import (
 
 const (
 	defaultResend = 20 * time.Millisecond
-	maxDoublings  = 5 // of Resend, between two sendings
-	askTries      = 8
+	maxDoublings  = 5 // how often the wait between two sendings doubles
+	fetchTries    = 8
 )
 
 // clock is the caller's time, less every delay in waking the Node. A rank that
 // was itself stopped must not take the others for silent, since their answers
 // may be waiting in its queue.
 type clock struct {
-	now, lost time.Duration
-	wake      time.Duration // 0 for never
-	random    uint64
+	now    time.Duration
+	lost   time.Duration // the sum of the delays
+	wake   time.Duration // 0 means never
+	random uint64
 }
 
 func (c *clock) set(now time.Duration) {
@@ -37,8 +38,8 @@ func (c *clock) wakeAt(t time.Duration) {
 	}
 }
 
-// alarm returns the earliest wakeAt in the caller's time.
-func (c *clock) alarm() time.Duration {
+// nextWake returns the earliest wakeAt in the caller's time.
+func (c *clock) nextWake() time.Duration {
 	if c.wake == 0 {
 		return 0
 	}
@@ -55,11 +56,11 @@ func (c *clock) jitter(d time.Duration) time.Duration {
 }
 
 // backoff returns the wait after a message has been sent again so many times.
-// Several sendings fit into Patience, so that one loss evicts nobody.
+// Several sendings fit into Timeout, so that one loss evicts nobody.
 func (n *Node) backoff(times int) time.Duration {
 	resend := backoff.Policy{First: n.cfg.Resend, Max: n.cfg.Resend << maxDoublings}
-	if n.cfg.Patience > 0 {
-		resend.Max = min(resend.Max, max(n.cfg.Resend, n.cfg.Patience/8))
+	if n.cfg.Timeout > 0 {
+		resend.Max = min(resend.Max, max(n.cfg.Resend, n.cfg.Timeout/8))
 	}
 	return n.clock.jitter(resend.Delay(times))
 }

@@ -30,19 +30,19 @@ func (s set) ranks(in bool) []int {
 	return ranks
 }
 
-// evidence is what speaks against the current membership, first hand or not.
+// evidence is what this rank has seen or been told against the current membership.
 // Its slices are sorted, and are replaced on change since messages share them.
 type evidence struct {
-	exits       []Exit
-	accusations []Accusation
+	exits      []Exit
+	suspicions []Suspicion
 }
 
-func (e *evidence) empty() bool { return len(e.exits)+len(e.accusations) == 0 }
+func (e *evidence) empty() bool { return len(e.exits)+len(e.suspicions) == 0 }
 
 // restrict forgets what a membership has settled. Ranks never come back.
 func (e *evidence) restrict(in set) {
 	e.exits = slices.DeleteFunc(slices.Clone(e.exits), func(x Exit) bool { return !in[x.Rank] })
-	e.accusations = slices.DeleteFunc(slices.Clone(e.accusations), func(a Accusation) bool { return !in[a[0]] || !in[a[1]] })
+	e.suspicions = slices.DeleteFunc(slices.Clone(e.suspicions), func(a Suspicion) bool { return !in[a[0]] || !in[a[1]] })
 }
 
 func (e *evidence) findExit(rank int) (int, bool) {
@@ -54,58 +54,58 @@ func (e *evidence) exited(rank int) bool {
 	return found
 }
 
-// noteExit reports whether x is news.
+// noteExit reports whether x is new.
 func (n *Node) noteExit(x Exit) bool {
 	if !n.member(x.Rank) || x.Rank == n.cfg.Self {
 		return false
 	}
-	i, found := n.known.findExit(x.Rank)
+	i, found := n.evidence.findExit(x.Rank)
 	if !found {
-		n.known.exits = slices.Insert(slices.Clip(n.known.exits), i, x)
+		n.evidence.exits = slices.Insert(slices.Clip(n.evidence.exits), i, x)
 	}
 	return !found
 }
 
-// noteAccusation reports whether a is news.
-func (n *Node) noteAccusation(a Accusation) bool {
+// noteSuspicion reports whether a is new.
+func (n *Node) noteSuspicion(a Suspicion) bool {
 	if !n.member(a[0]) || !n.member(a[1]) {
 		return false
 	}
-	i, found := slices.BinarySearchFunc(n.known.accusations, a, func(a, b Accusation) int {
+	i, found := slices.BinarySearchFunc(n.evidence.suspicions, a, func(a, b Suspicion) int {
 		return cmp.Or(a[0]-b[0], a[1]-b[1])
 	})
 	if !found {
-		n.known.accusations = slices.Insert(slices.Clip(n.known.accusations), i, a)
+		n.evidence.suspicions = slices.Insert(slices.Clip(n.evidence.suspicions), i, a)
 	}
 	return !found
 }
 
-// merge takes in a message's evidence and reports whether any is news.
-func (n *Node) merge(m Message) (news bool) {
+// merge takes in a message's evidence and reports whether any of it is new.
+func (n *Node) merge(m Message) (isNew bool) {
 	for _, x := range m.Exits {
-		news = n.noteExit(x) || news
+		isNew = n.noteExit(x) || isNew
 	}
-	if !slices.Equal(m.Accusations, n.known.accusations) {
-		for _, a := range m.Accusations {
-			news = n.noteAccusation(a) || news
+	if !slices.Equal(m.Suspicions, n.evidence.suspicions) {
+		for _, a := range m.Suspicions {
+			isNew = n.noteSuspicion(a) || isNew
 		}
 	}
-	return news
+	return isNew
 }
 
-// living returns the members that are not known to have exited.
-func (n *Node) living() set {
+// alive returns the members that are not known to have exited.
+func (n *Node) alive() set {
 	s := slices.Clone(n.in)
-	for _, x := range n.known.exits {
+	for _, x := range n.evidence.exits {
 		s[x.Rank] = false
 	}
 	return s
 }
 
-// unsuspected returns the living members that nobody has accused.
+// unsuspected returns the members that have not exited and that nobody suspects.
 func (n *Node) unsuspected() set {
-	s := n.living()
-	for _, a := range n.known.accusations {
+	s := n.alive()
+	for _, a := range n.evidence.suspicions {
 		s[a[1]] = false
 	}
 	return s

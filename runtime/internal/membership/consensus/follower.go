@@ -6,29 +6,30 @@ import (
 )
 
 const (
-	nobody = -1
-	// maxMisses is the most timeouts that a rank sits through before it leads.
-	// Each rank of a minority has to try for itself to learn that it is one.
+	// none stands for no rank.
+	none = -1
+	// maxMisses is the most timeouts that a rank waits through before it leads.
+	// Each rank of a minority has to lead once to learn that it has no quorum.
 	maxMisses = 4
-	// maxRespites bounds how often others' progress puts off a rank's timeout,
-	// or leaders without a quorum could take turns at it.
-	maxRespites = 6
-	// maxDefeats bounds the doublings of a beaten leader's wait.
-	maxDefeats = 8
+	// maxDeferrals bounds how often the progress of other leaders restarts a rank's timer.
+	// Otherwise leaders without a quorum could take turns at keeping it waiting.
+	maxDeferrals = 6
+	// maxPreemptions bounds how often the wait of a preempted leader doubles.
+	maxPreemptions = 8
 )
 
 // follower is the state of a rank that waits for another to lead.
 type follower struct {
-	target int  // who should lead
-	told   int  // who has this rank's evidence, unless there is news
-	news   bool // evidence has come since
+	target      int  // the rank that should lead
+	informed    int  // the rank that was last sent this rank's evidence
+	newEvidence bool // more evidence has come since then
 
-	due      time.Duration
-	restart  bool // set due afresh
-	timeouts int
-	misses   int // timeouts since a leader last vouched for the vote
-	respites int
-	defeats  int
+	due         time.Duration
+	restart     bool // due must be set again
+	timeouts    int
+	misses      int // the timeouts since a leader last reported progress
+	deferrals   int
+	preemptions int
 }
 
 // candidates lists who may lead, in order.
@@ -36,31 +37,31 @@ func (n *Node) candidates() []int {
 	if ranks := n.unsuspected().ranks(true); len(ranks) > 0 {
 		return ranks
 	}
-	if ranks := n.choose(n.living()).ranks(true); len(ranks) > 0 {
+	if ranks := n.choose(n.alive()).ranks(true); len(ranks) > 0 {
 		return ranks
 	}
 	return []int{n.cfg.Self}
 }
 
-// follow hands the evidence to the leader, or takes the lead: at once if it
-// falls to this rank, and otherwise after timeouts that grow with its place.
+// follow sends the evidence to the leader, or takes the lead. This rank leads at once if it is the first
+// candidate. Otherwise it waits through more timeouts the further down the list it is.
 func (n *Node) follow() {
-	r, self := &n.round, n.cfg.Self
+	r, self := &n.instance, n.cfg.Self
 	candidates := n.candidates()
 	target := candidates[0]
 	if r.promised.Round > 0 && r.promised.Rank != self && slices.Contains(candidates, r.promised.Rank) {
 		target = r.promised.Rank
 	}
-	first, changed := r.target == nobody, target != r.target
+	first, changed := r.target == none, target != r.target
 	r.target = target
-	informed := r.promised.Round > 0 && r.told == target
+	informed := r.promised.Round > 0 && r.informed == target
 	switch {
 	case changed && target == self:
 		n.prepare()
 		return
-	case target != self && (r.news || changed && !informed):
-		r.news, r.told = false, target
-		n.send(target, Message{Kind: kindWant})
+	case target != self && (r.newEvidence || changed && !informed):
+		r.newEvidence, r.informed = false, target
+		n.send(target, Message{Kind: KindRequest})
 		r.restart = r.restart || first || changed && !informed
 	}
 	if !first && !r.restart {
@@ -75,14 +76,14 @@ func (n *Node) follow() {
 		n.remind(candidates)
 	}
 	r.restart = false
-	// Rival leaders wait longer after each defeat, until one has time to finish.
-	r.due = n.clock.now + n.backoff(r.timeouts)<<r.defeats
+	// Rival leaders wait longer after each preemption, until one has time to finish.
+	r.due = n.clock.now + n.backoff(r.timeouts)<<r.preemptions
 }
 
-// remind asks the leader again, and draws in one more rank in case the leader
-// is out of reach: that one may know the decision, or lead.
+// remind asks the leader again, and also asks one more rank in case the leader
+// is unreachable. That rank may know the decision, or may lead.
 func (n *Node) remind(candidates []int) {
-	r := &n.round
+	r := &n.instance
 	r.timeouts++
 	r.misses++
 	ranks := []int{r.target, candidates[r.misses%len(candidates)]}
@@ -91,36 +92,36 @@ func (n *Node) remind(candidates []int) {
 	}
 	slices.Sort(ranks)
 	for _, rank := range slices.Compact(ranks) {
-		if rank != n.cfg.Self && !n.known.exited(rank) {
-			n.send(rank, Message{Kind: kindWantAgain})
+		if rank != n.cfg.Self && !n.evidence.exited(rank) {
+			n.send(rank, Message{Kind: KindRequestAgain})
 		}
 	}
 }
 
 // yield gives way to a higher ballot, or gives it time for its second phase.
 func (n *Node) yield() {
-	r := &n.round
-	if r.lead != nil {
-		r.lead, r.misses, r.restart = nil, 0, true
-		r.defeats = min(r.defeats+1, maxDefeats)
-	} else if r.respites < maxRespites {
-		r.respites++
+	r := &n.instance
+	if r.leader != nil {
+		r.leader, r.misses, r.restart = nil, 0, true
+		r.preemptions = min(r.preemptions+1, maxPreemptions)
+	} else if r.deferrals < maxDeferrals {
+		r.deferrals++
 		r.restart = true
 	}
 }
 
-func (n *Node) onWant(from int, m Message, news bool) {
-	r := &n.round
-	r.urged = r.urged || !n.known.empty()
-	r.news = r.news || news
-	if m.Kind == kindWantAgain && r.lead != nil && r.lead.waiting {
-		n.send(from, Message{Kind: kindBusy})
+func (n *Node) onRequest(from int, m Message, newEvidence bool) {
+	r := &n.instance
+	r.begun = r.begun || !n.evidence.empty()
+	r.newEvidence = r.newEvidence || newEvidence
+	if m.Kind == KindRequestAgain && r.leader != nil && r.leader.waiting {
+		n.send(from, Message{Kind: KindBusy})
 	}
 }
 
-// onBusy trusts a leader that has a quorum, whoever was silent to this rank.
+// onBusy trusts a leader that has a quorum, and forgets which ranks have not answered this one.
 func (n *Node) onBusy() {
-	if r := &n.round; r.lead == nil {
-		r.misses, r.watch = 0, watch{}
+	if r := &n.instance; r.leader == nil {
+		r.misses, r.silence = 0, silence{}
 	}
 }

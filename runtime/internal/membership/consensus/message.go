@@ -5,17 +5,18 @@ import "cmp"
 // Kind says what a Message is for.
 type Kind uint8
 
+// The kinds of message.
 const (
-	kindWant      Kind = iota + 1 // to a leader: start a vote on this evidence
-	kindWantAgain                 // the same, after a timeout; a leader answers kindBusy
-	kindBusy                      // the leader has a quorum and waits for stragglers
-	kindPrepare
-	kindPromise
-	kindAccept
-	kindAccepted
-	kindRefuse // Ballot, which is higher, was promised
-	kindDecided
-	kindAsk
+	KindRequest      Kind = iota + 1 // asks a leader to start a vote on the sender's evidence
+	KindRequestAgain                 // does the same after a timeout; a leader answers KindBusy
+	KindBusy                         // says that the leader has a quorum and waits for stragglers
+	KindPrepare
+	KindPromise
+	KindAccept
+	KindAccepted
+	KindRefuse // says that the sender has promised Ballot, which is higher
+	KindDecided
+	KindFetch // asks for the receiver's latest decision
 )
 
 // Envelope is a message and its addressee, who is never the sender.
@@ -24,8 +25,8 @@ type Envelope struct {
 	Message Message
 }
 
-// Message is what Nodes exchange; its fields are exported only to be encoded.
-// A membership travels as the ascending list of the ranks left out.
+// Message is what Nodes exchange. A membership
+// travels as the ascending list of the ranks left out.
 type Message struct {
 	Kind Kind `json:"kind"`
 	// Epoch and Out are the sender's latest decision, so any message brings a
@@ -38,8 +39,8 @@ type Message struct {
 	Value []int  `json:"value,omitempty"`
 	Prior Ballot `json:"prior,omitzero"`
 
-	Exits       []Exit       `json:"exits,omitempty"`
-	Accusations []Accusation `json:"accusations,omitempty"`
+	Exits      []Exit      `json:"exits,omitempty"`
+	Suspicions []Suspicion `json:"suspicions,omitempty"`
 }
 
 // Ballot names one attempt to lead. Rounds start at 1.
@@ -48,8 +49,8 @@ type Ballot struct {
 	Rank  int    `json:"rank"`
 }
 
-// less lets the higher rank win a round: it leads only because it knows
-// something against the lower.
+// less lets the higher rank win a round: it leads only because it has
+// evidence against the lower one.
 func (b Ballot) less(c Ballot) bool {
 	return cmp.Or(cmp.Compare(b.Round, c.Round), cmp.Compare(b.Rank, c.Rank)) < 0
 }
@@ -60,11 +61,11 @@ type Exit struct {
 	LastVote uint64 `json:"vote,omitempty"`
 }
 
-// Accusation is an accuser and the rank that it cannot stay with.
-type Accusation [2]int
+// Suspicion is a pair of ranks: the first suspects the second.
+type Suspicion [2]int
 
-// wellFormed checks all but the evidence, which is sifted as it is merged.
-func (m Message) wellFormed(size int) bool {
+// WellFormed reports whether m is valid in a job of the given size. The evidence is checked later, when it is merged.
+func (m Message) WellFormed(size int) bool {
 	membership := func(out []int) bool {
 		last := -1
 		for _, rank := range out {
@@ -75,7 +76,7 @@ func (m Message) wellFormed(size int) bool {
 		}
 		return last < size && len(out) < size
 	}
-	const limit = 1 << 31 // out of any run's reach, and far from wrapping around
-	return m.Kind >= kindWant && m.Kind <= kindAsk && m.Epoch < limit && m.Ballot.Round < limit &&
+	const limit = 1 << 31 // no run gets this far, and counters are still far from wrapping around
+	return m.Kind >= KindRequest && m.Kind <= KindFetch && m.Epoch < limit && m.Ballot.Round < limit &&
 		m.Ballot.Rank >= 0 && m.Ballot.Rank < size && membership(m.Out) && membership(m.Value)
 }

@@ -1,12 +1,3 @@
-// Package consensus decides which ranks go on after a failure, and what becomes of
-// the call that the failure interrupted.
-//
-// Each epoch's membership is chosen by one instance of Paxos among the members
-// of the epoch before. Evidence and timers decide only who leads and what is
-// proposed; that one value is chosen rests on the quorum rule alone.
-//
-// The package does no I/O and reads no clock: evidence, messages and the time
-// go in, and messages come out. Messages may be lost, repeated or reordered.
 package consensus
 
 import (
@@ -20,64 +11,71 @@ type Config struct {
 	// Resend is the first wait before a message is sent again or a leader is
 	// passed over. Later waits back off from it, with jitter.
 	Resend time.Duration
-	// Patience is how long a member that nobody has accused may stay silent
-	// before a leader leaves it out. Zero means for ever.
-	Patience time.Duration
-	// Retries are the pauses between further tries when no quorum answers. An
-	// accused rank that a quorum needs has these and at most 16 Resends to answer.
+	// Timeout is how long a member that nobody suspects may stay silent
+	// before a leader leaves it out. Zero means that it may stay silent for ever.
+	Timeout time.Duration
+	// Retries are the pauses between further tries when no quorum answers. A suspected
+	// rank that a quorum needs has these pauses, and at most 16 times Resend, to answer.
 	Retries []time.Duration
 }
 
-// Fate says whether a rank goes on. Evicted and NoQuorum are final.
-type Fate uint8
+// Status says whether a rank goes on. Evicted and NoQuorum are final.
+type Status uint8
 
-// The fates of a rank.
+// The statuses of a rank.
 const (
-	Member   Fate = iota
-	Evicted       // a membership was decided without it
-	NoQuorum      // it gave up looking for enough ranks to go on with
+	Member   Status = iota
+	Evicted         // a membership was decided without the rank
+	NoQuorum        // the rank gave up looking for enough others to go on with
 )
 
 // Output is what the caller of Advance must do.
 type Output struct {
-	// Vote, if not 0, must be recorded where a witness of this rank's exit will
-	// find it, before Send goes out and before a new epoch is acted on.
+	// Vote, if it is not 0, must be recorded where a peer that sees this rank exit will find it.
+	// That must happen before Send goes out, and before the caller acts on a new epoch.
 	Vote uint64
 	Send []Envelope
-	// Wake is when to call Advance again; 0 means never.
+	// Wake is when to call Advance again. Zero means never.
 	Wake time.Duration
 }
 
 // Node is one rank's part in the agreement. It is not safe for concurrent use.
 type Node struct {
-	cfg  Config
-	fate Fate
+	cfg    Config
+	status Status
 
 	epoch     uint64
 	members   []int
 	out       []int // the ranks that are not members
-	in        set   // members again
+	in        set   // the members, as a set
 	announced bool  // this rank has sent the epoch's decision to everybody
 
-	known evidence
-	want  bool
-	round round
-	ask   question
-	clock clock
+	evidence  evidence
+	requested bool // the caller has asked for a vote on the evidence
+	instance  instance
+	fetch     fetch
+	clock     clock
 
 	recorded uint64 // the last Output.Vote
 	output   Output
 }
 
-// round is the state of the vote on the next epoch.
-type round struct {
+// instance is the state of the vote on the next epoch.
+type instance struct {
 	acceptor
 	follower
-	watch
-	lead *leader // nil unless this rank leads
-	// urged means that another rank has begun this vote. All who know of a vote
-	// see it through, so that it outlives its leader and a lost decision.
-	urged bool
+	silence
+	leader *leader // nil unless this rank leads
+	// begun says that another rank has begun this vote. Every rank that knows of a vote
+	// drives it to its end, so that the vote survives the loss of its leader or of the decision.
+	begun bool
+}
+
+// fetch is a request for a later epoch that has not been answered.
+type fetch struct {
+	rank      int
+	triesLeft int
+	due       time.Duration
 }
 
 // New returns a Node in epoch 0, which has all ranks.
@@ -99,119 +97,131 @@ func (n *Node) Epoch() uint64 { return n.epoch }
 // and the caller must not change it.
 func (n *Node) Members() []int { return n.members }
 
-// Fate reports whether this rank goes on. Unless it is Member, the rank must
-// not, whatever Members holds. The others may still count it a member, so the
-// caller must then give them cause to accuse it, as by no longer answering beats.
-func (n *Node) Fate() Fate { return n.fate }
+// Status reports whether this rank goes on. Unless it is Member, the rank must stop, whatever Members
+// holds. The others may still count it as a member, so it must also stop answering heartbeats.
+func (n *Node) Status() Status { return n.status }
 
-// SetPatience changes Config.Patience, also for the vote in progress.
-func (n *Node) SetPatience(d time.Duration) { n.cfg.Patience = d }
+// SetTimeout changes Config.Timeout, also for the vote in progress.
+func (n *Node) SetTimeout(d time.Duration) { n.cfg.Timeout = d }
 
-// Exited gives proof that rank will never act again, with the last
-// Output.Vote that it recorded, read after its exit.
+// Exited gives proof that a rank will never act again. lastVote is the last
+// Output.Vote that the rank recorded, and must have been read after its exit.
 func (n *Node) Exited(rank int, lastVote uint64) {
 	if n.noteExit(Exit{rank, lastVote}) {
-		n.round.news = true
+		n.instance.newEvidence = true
 	}
 }
 
-// Accuse says, for good, that this rank and that one cannot stay together.
-// A rank that accuses itself asks to be left out.
-func (n *Node) Accuse(rank int) {
-	if n.noteAccusation(Accusation{n.cfg.Self, rank}) {
-		n.round.news = true
+// Suspect says that this rank and the given one cannot stay together. It cannot be taken back.
+// A rank that suspects itself asks to be left out.
+func (n *Node) Suspect(rank int) {
+	if n.noteSuspicion(Suspicion{n.cfg.Self, rank}) {
+		n.instance.newEvidence = true
 	}
 }
 
-// Want keeps the Node going until a membership is decided that takes in all
-// its evidence. It does nothing if the current one does.
-func (n *Node) Want() { n.want = !n.known.empty() }
+// RequestVote keeps the Node going until a membership is decided that accounts for all
+// its evidence. It does nothing if the current membership does so already.
+func (n *Node) RequestVote() { n.requested = !n.evidence.empty() }
 
-// Ask fetches a later epoch from rank. It gives up after a few tries.
-func (n *Node) Ask(rank int) {
-	if n.peer(rank) && (n.ask.left == 0 || n.ask.rank != rank) {
-		n.ask = question{rank: rank, left: askTries}
+// Fetch asks a rank for the later epoch that it is known to have. It gives up after a few tries.
+func (n *Node) Fetch(rank int) {
+	if n.peer(rank) && (n.fetch.triesLeft == 0 || n.fetch.rank != rank) {
+		n.fetch = fetch{rank: rank, triesLeft: fetchTries}
 	}
 }
 
 // Step takes in a message. It ignores a malformed one.
 func (n *Node) Step(from int, m Message) {
-	if !n.peer(from) || !m.wellFormed(n.cfg.Size) {
+	if !n.peer(from) || !m.WellFormed(n.cfg.Size) {
 		return
 	}
-	if m.Epoch > n.epoch && n.fate != Evicted {
-		if !n.successor(m.Out) {
+	if m.Epoch > n.epoch && n.status != Evicted {
+		if !n.canFollow(m.Out) {
 			return
 		}
 		n.enter(m.Epoch, slices.Clone(m.Out))
 	}
 	switch {
-	case m.Kind == kindAsk:
-		n.send(from, Message{Kind: kindDecided})
+	case m.Kind == KindFetch:
+		n.send(from, Message{Kind: KindDecided})
 	case m.Epoch < n.epoch:
-		// Votes that arrive after the quorum have crossed the announcement.
-		crossed := n.announced && m.Epoch+1 == n.epoch && (m.Kind == kindPromise || m.Kind == kindAccepted)
+		// A vote that arrives after the quorum has crossed the announcement, and needs no answer.
+		crossed := n.announced && m.Epoch+1 == n.epoch && (m.Kind == KindPromise || m.Kind == KindAccepted)
 		if !crossed {
-			n.send(from, Message{Kind: kindDecided})
+			n.send(from, Message{Kind: KindDecided})
 		}
-	case m.Kind == kindDecided:
-		if from == n.ask.rank {
-			n.ask = question{}
+	case m.Kind == KindDecided:
+		if from == n.fetch.rank {
+			n.fetch = fetch{}
 		}
 	case n.in[from] && n.in[n.cfg.Self]:
-		n.take(from, m)
+		n.stepInstance(from, m)
 	}
 }
 
-// take handles a fellow member's message about the next epoch.
-func (n *Node) take(from int, m Message) {
-	news := n.merge(m)
+// stepInstance handles another member's message about the next epoch.
+func (n *Node) stepInstance(from int, m Message) {
+	newEvidence := n.merge(m)
 	switch m.Kind {
-	case kindWant, kindWantAgain:
-		n.onWant(from, m, news)
-	case kindBusy:
+	case KindRequest, KindRequestAgain:
+		n.onRequest(from, m, newEvidence)
+	case KindBusy:
 		n.onBusy()
-	case kindPrepare, kindAccept:
+	case KindPrepare, KindAccept:
 		n.onBallot(from, m)
-	case kindPromise, kindAccepted, kindRefuse:
+	case KindPromise, KindAccepted, KindRefuse:
 		n.onAnswer(from, m)
 	}
 }
 
-// Advance does what is due at now, which must not go back. Call it after each
+// Advance does what is due at now, which must not decrease. Call it after each
 // input and at Output.Wake. The messages share memory and must not be changed.
 func (n *Node) Advance(now time.Duration) Output {
 	n.clock.set(now)
-	for n.fate == Member && (n.want || n.round.urged) {
+	for n.status == Member && (n.requested || n.instance.begun) {
 		epoch := n.epoch
-		if n.drive(); n.epoch == epoch {
+		n.advanceInstance()
+		if n.epoch == epoch {
 			break
 		}
 		n.clock.wake = 0
 	}
-	if n.fate != Member {
+	if n.status != Member {
 		n.clock.wake = 0
 	} else {
-		n.fetch()
+		n.advanceFetch()
 	}
 	output := n.output
 	n.output = Output{}
-	output.Wake = n.clock.alarm()
+	output.Wake = n.clock.nextWake()
 	return output
 }
 
-// drive moves the vote on the next epoch forward.
-func (n *Node) drive() {
+// advanceInstance moves the vote on the next epoch forward.
+func (n *Node) advanceInstance() {
 	epoch := n.epoch
-	if n.round.lead == nil {
+	if n.instance.leader == nil {
 		n.follow()
 	}
 	plan := n.assess()
-	if n.fate == Member && n.round.lead != nil {
-		n.conduct(plan)
+	if n.status == Member && n.instance.leader != nil {
+		n.advanceBallot(plan)
 	}
-	if n.epoch == epoch && n.round.lead == nil {
-		n.clock.wakeAt(n.round.due)
+	if n.epoch == epoch && n.instance.leader == nil {
+		n.clock.wakeAt(n.instance.due)
+	}
+}
+
+func (n *Node) advanceFetch() {
+	f := &n.fetch
+	if f.triesLeft > 0 && n.clock.now >= f.due {
+		n.send(f.rank, Message{Kind: KindFetch})
+		f.due = n.clock.now + n.backoff(fetchTries-f.triesLeft)
+		f.triesLeft--
+	}
+	if f.triesLeft > 0 {
+		n.clock.wakeAt(f.due)
 	}
 }
 
@@ -220,16 +230,17 @@ func (n *Node) enter(epoch uint64, out []int) {
 	n.epoch, n.out, n.announced = epoch, out, false
 	n.in = allBut(n.cfg.Size, out)
 	n.members = n.in.ranks(true)
-	n.known.restrict(n.in)
-	n.want = n.want && !n.known.empty()
-	n.round, n.ask = round{follower: follower{target: nobody}}, question{}
-	if n.fate == Member && !n.member(n.cfg.Self) {
-		n.fate = Evicted
+	n.evidence.restrict(n.in)
+	n.requested = n.requested && !n.evidence.empty()
+	n.instance = instance{follower: follower{target: none}}
+	n.fetch = fetch{}
+	if n.status == Member && !n.member(n.cfg.Self) {
+		n.status = Evicted
 	}
 }
 
-// successor reports whether a membership without out can follow this one.
-func (n *Node) successor(out []int) bool {
+// canFollow reports whether the membership that leaves out these ranks can follow the current one.
+func (n *Node) canFollow(out []int) bool {
 	for _, rank := range n.out {
 		if _, found := slices.BinarySearch(out, rank); !found {
 			return false
@@ -241,29 +252,11 @@ func (n *Node) successor(out []int) bool {
 func (n *Node) peer(rank int) bool   { return rank >= 0 && rank < n.cfg.Size && rank != n.cfg.Self }
 func (n *Node) member(rank int) bool { return rank >= 0 && rank < n.cfg.Size && n.in[rank] }
 
-// send stamps m with the latest decision and, where it can matter, the evidence.
+// send adds the latest decision to m, and the evidence if the receiver can use it.
 func (n *Node) send(to int, m Message) {
 	m.Epoch, m.Out = n.epoch, n.out
-	if m.Kind != kindDecided && m.Kind != kindAsk && m.Kind != kindAccepted {
-		m.Exits, m.Accusations = n.known.exits, n.known.accusations
+	if m.Kind != KindDecided && m.Kind != KindFetch && m.Kind != KindAccepted {
+		m.Exits, m.Suspicions = n.evidence.exits, n.evidence.suspicions
 	}
 	n.output.Send = append(n.output.Send, Envelope{to, m})
-}
-
-// question is an Ask that has had no answer.
-type question struct {
-	rank, left int
-	due        time.Duration
-}
-
-func (n *Node) fetch() {
-	q := &n.ask
-	if q.left > 0 && n.clock.now >= q.due {
-		n.send(q.rank, Message{Kind: kindAsk})
-		q.due = n.clock.now + n.backoff(askTries-q.left)
-		q.left--
-	}
-	if q.left > 0 {
-		n.clock.wakeAt(q.due)
-	}
 }

@@ -2,10 +2,10 @@ package consensus
 
 import "slices"
 
-// counted returns the members less those proven never to vote on the next epoch.
+// counted returns the members less those that are proven never to vote on the next epoch.
 func (n *Node) counted() set {
 	s := slices.Clone(n.in)
-	for _, x := range n.known.exits {
+	for _, x := range n.evidence.exits {
 		if x.LastVote <= n.epoch {
 			s[x.Rank] = false
 		}
@@ -35,26 +35,26 @@ func quorum(s, counted set) bool {
 }
 
 // backtracks bounds the search for a membership. It is exhaustive when
-// accusations involve at most nine ranks.
+// suspicions involve at most nine ranks.
 const backtracks = 256
 
-// choose returns a quorum of candidates with no accusation within it, or nil.
+// choose returns a quorum of candidates with no suspicion within it, or nil.
 func (n *Node) choose(candidates set) set {
 	keep := slices.Clone(candidates)
-	for _, a := range n.known.accusations {
+	for _, a := range n.evidence.suspicions {
 		if a[0] == a[1] {
 			keep[a[0]] = false
 		}
 	}
 	willing := slices.Clone(keep)
-	c := cover{accusations: n.known.accusations, counted: n.counted(), budget: backtracks}
+	c := cover{suspicions: n.evidence.suspicions, counted: n.counted(), budget: backtracks}
 	if keep = c.search(keep); keep == nil {
 		return nil
 	}
-	// A rank that went early may since have lost all its opponents.
+	// A rank that was dropped early can stay if all the ranks that it conflicts with were dropped later.
 	for rank := range keep {
 		if willing[rank] && !keep[rank] {
-			keep[rank] = !slices.ContainsFunc(c.accusations, func(a Accusation) bool {
+			keep[rank] = !slices.ContainsFunc(c.suspicions, func(a Suspicion) bool {
 				return a[0] == rank && keep[a[1]] || a[1] == rank && keep[a[0]]
 			})
 		}
@@ -62,21 +62,21 @@ func (n *Node) choose(candidates set) set {
 	return keep
 }
 
-// cover searches for the ranks to drop so that no accusation remains.
+// cover searches for the ranks to drop so that no suspicion remains.
 type cover struct {
-	accusations []Accusation
-	counted     set
-	budget      int
+	suspicions []Suspicion
+	counted    set
+	budget     int
 }
 
-// search drops the worst rank first, and its opponents instead only if that
-// leaves no quorum. It may change keep.
+// search drops the worst rank first. Only if that leaves no quorum does it
+// drop the ranks that conflict with that one instead. It may change keep.
 func (c *cover) search(keep set) set {
 	if !quorum(keep, c.counted) {
 		return nil
 	}
 	worst := c.worst(keep)
-	if worst == nobody {
+	if worst == none {
 		return keep
 	}
 	without := slices.Clone(keep)
@@ -85,7 +85,7 @@ func (c *cover) search(keep set) set {
 		return found
 	}
 	c.budget--
-	for _, a := range c.accusations {
+	for _, a := range c.suspicions {
 		if a[0] == worst {
 			keep[a[1]] = false
 		} else if a[1] == worst {
@@ -95,20 +95,20 @@ func (c *cover) search(keep set) set {
 	return c.search(keep)
 }
 
-// worst returns the rank that is party to most accusations within keep; on a
-// tie the one more often accused, then the higher.
+// worst returns the rank that is party to most suspicions within keep. On a
+// tie it returns the one that is suspected more often, and then the higher one.
 func (c *cover) worst(keep set) int {
-	if len(c.accusations) == 0 {
-		return nobody
+	if len(c.suspicions) == 0 {
+		return none
 	}
 	score := make([]int, len(keep))
-	for _, a := range c.accusations {
+	for _, a := range c.suspicions {
 		if keep[a[0]] && keep[a[1]] {
 			score[a[0]] += len(keep)
 			score[a[1]] += len(keep) + 1
 		}
 	}
-	worst, most := nobody, 1
+	worst, most := none, 1
 	for rank, s := range score {
 		if s >= most {
 			worst, most = rank, s
