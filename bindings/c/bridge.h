@@ -13,7 +13,8 @@ enum { KEPT_ERROR, KEPT_RANKS, KEPT_STRING, KEPT_PARAMETER, KEPT_KEYS, KEPT_SLOT
 typedef struct {
 	void *kept[KEPT_SLOTS];
 	int ranks;       /* how many KEPT_RANKS holds */
-	uintptr_t group; /* the handle of the open group, or 0 */
+	int64_t depth;   /* how many groups are open */
+	uintptr_t group; /* the handle of what they have recorded, or 0 */
 	int (*check)(void *);
 	void *check_arg;
 	int registered; /* The state will be freed when the thread ends. */

@@ -163,12 +163,14 @@ func goCall(t *C.thread_t, args *C.call_t) C.int {
 		case err != nil:
 			return g.fail(c.refuse(err))
 		case g != nil:
-			g.add(c, k)
+			g.add(c, &k)
 			return nil
 		case args.work != nil:
-			*args.work = works.add(start(context.Background(), []batch{{c, []call{k}}}))
+			w := new(work)
+			w.startPart(context.Background(), c, []call{k})
+			*args.work = works.add(w)
 			return nil
-		case t.check != nil && !c.waitsOnThread(k.collective.IsPointToPoint()):
+		case !c.canWaitDirectly(t):
 			return run(t, []batch{{c, []call{k}}})
 		}
 		ctx := contextOf(t)

@@ -17,16 +17,14 @@ import (
 	"github.com/goccl/goccl/runtime/ccl"
 )
 
-var communicators = handles[communicator]{kind: "communicator"}
+var communicators = handles[communicator]{kind: communicatorHandle}
 
 type communicator struct {
 	*ccl.Comm
 	scalings sync.Map // by op
 
-	// These tell whether a blocking call would wait on its own thread.
-	recovers            bool
-	startedCollectives  atomic.Int32 // the works with collectives that are not yet known to have ended
-	startedPointToPoint atomic.Bool  // A send or a receive has been started at some time.
+	recovers bool         // Recovery may be on.
+	started  atomic.Int32 // The works with calls on it that are not yet known to have ended.
 }
 
 // refuse fails the communicator on all ranks, because this rank cannot make a call that
@@ -67,7 +65,7 @@ func goCommDestroy(t *C.thread_t, handle C.uintptr_t) C.int {
 	return communicators.with(t, handle, func(c *communicator) error {
 		err := c.Close()
 		if err == nil {
-			communicators.remove(handle)
+			_, _ = communicators.remove(handle) // Another thread may have been first.
 		}
 		return err
 	})
@@ -78,9 +76,9 @@ func goCloseIdle(t *C.thread_t) C.int {
 	return serve(t, func() error {
 		busy := map[*communicator]bool{}
 		for w := range works.all() {
-			for i, part := range w.parts {
-				if !ended(part) {
-					busy[w.batches[i].comm] = true
+			for _, p := range w.parts {
+				if !p.Test() {
+					busy[p.comm] = true
 				}
 			}
 		}
@@ -162,7 +160,7 @@ func goMemFree(t *C.thread_t, place *unsafe.Pointer) C.int {
 //export goVerify
 func goVerify(t *C.thread_t, place *unsafe.Pointer, bytes C.size_t, handle C.uintptr_t) C.int {
 	return communicators.with(t, handle, func(c *communicator) error {
-		if t.group != 0 {
+		if t.depth > 0 {
 			return errorf(errcode.InvalidUsage, "gocclVerify cannot be part of a group")
 		}
 		data, err := bufferAt(place, "buff", countOf(bytes), 1)

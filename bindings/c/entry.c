@@ -209,7 +209,13 @@ gocclResult_t gocclRecvTagged(void *recv, size_t count, gocclDataType_t type, in
 	return CALL(RECV, type, .root = peer, .tag = tag, .recv = recv, .count = count, .from = from);
 }
 
-gocclResult_t gocclGroupStart(void) { return GO(goGroupStart); }
+gocclResult_t gocclGroupStart(void) {
+	if (forked) {
+		return gocclInvalidUsage;
+	}
+	self.depth++;
+	return gocclSuccess;
+}
 
 gocclResult_t gocclGroupEnd(void) { return GO(goGroupEnd); }
 

@@ -14,11 +14,13 @@ import (
 	"github.com/goccl/goccl/generated/errcode"
 )
 
-var groups = handles[group]{kind: "group"}
+var groups = handles[group]{kind: groupHandle}
 
-// group is what one thread has recorded.
+// idleGroups holds empty groups, whose slices have room for the calls of the next.
+var idleGroups = sync.Pool{New: func() any { return new(group) }}
+
+// group is what one thread has recorded since its outermost gocclGroupStart.
 type group struct {
-	depth     int
 	creations []creation
 	batches   []batch
 	err       error // of the first call that was refused
@@ -26,20 +28,36 @@ type group struct {
 
 // groupOf returns nil if the thread has no open group.
 func groupOf(t *C.thread_t) *group {
-	if t.group == 0 {
+	if t.depth == 0 {
 		return nil
+	}
+	// gocclGroupStart only counts, so that it need not enter Go.
+	if t.group == 0 {
+		t.group = groups.add(idleGroups.Get().(*group))
 	}
 	g, _ := groups.get(t.group)
 	return g
 }
 
-func (g *group) add(c *communicator, k call) {
+func (g *group) add(c *communicator, k *call) {
 	i := slices.IndexFunc(g.batches, func(b batch) bool { return b.comm == c })
 	if i < 0 {
 		i = len(g.batches)
-		g.batches = append(g.batches, batch{comm: c})
+		// This keeps the slice of calls that an earlier group has left there.
+		g.batches = slices.Grow(g.batches, 1)[:i+1]
+		g.batches[i].comm = c
 	}
-	g.batches[i].calls = append(g.batches[i].calls, k)
+	g.batches[i].calls = append(g.batches[i].calls, *k)
+}
+
+// release empties the group for reuse.
+func (g *group) release() {
+	for i, b := range g.batches {
+		clear(b.calls)
+		g.batches[i] = batch{calls: b.calls[:0]}
+	}
+	*g = group{batches: g.batches[:0]}
+	idleGroups.Put(g)
 }
 
 // fail makes the group end with err, unless it already has an error. It returns err. The group may be nil.
@@ -50,61 +68,50 @@ func (g *group) fail(err error) error {
 	return err
 }
 
-//export goGroupStart
-func goGroupStart(t *C.thread_t) C.int {
-	return serve(t, func() error {
-		if t.group == 0 {
-			t.group = groups.add(new(group))
-		}
-		groupOf(t).depth++
-		return nil
-	})
-}
-
 //export goGroupEnd
 func goGroupEnd(t *C.thread_t) C.int {
 	return serve(t, func() error {
-		batches, err := endGroup(t)
-		if len(batches) == 0 {
-			return err
-		}
-		return run(t, batches)
+		return endGroup(t, func(batches []batch) error {
+			if len(batches) == 0 {
+				return nil
+			}
+			return run(t, batches)
+		})
 	})
 }
 
 //export goGroupEndAsync
 func goGroupEndAsync(t *C.thread_t, place *C.uintptr_t) C.int {
 	return serve(t, func() error {
-		g := groupOf(t)
 		problem := put(place, "work", 0)
-		if g != nil && g.depth > 1 {
+		if t.depth > 1 {
 			problem = errorf(errcode.InvalidUsage, "only the outermost group can end with gocclGroupEndAsync")
 		}
 		if problem != nil {
-			_ = g.fail(problem)
-			_, _ = endGroup(t)
-			return problem
+			_ = groupOf(t).fail(problem)
 		}
-		batches, err := endGroup(t)
-		if err == nil {
+		err := endGroup(t, func(batches []batch) error {
 			*place = works.add(start(context.Background(), batches))
-		}
-		return err
+			return nil
+		})
+		return cmp.Or(problem, err)
 	})
 }
 
-// endGroup leaves one level of nesting. At the outermost, it makes the new communicators and returns the other calls.
-func endGroup(t *C.thread_t) ([]batch, error) {
+// endGroup leaves one level of nesting. At the outermost, it makes the new communicators. If all
+// is well so far, it then passes the other calls to issue, which must not keep the slices.
+func endGroup(t *C.thread_t, issue func([]batch) error) error {
 	g := groupOf(t)
 	if g == nil {
-		return nil, errorf(errcode.InvalidUsage, "this thread has not called gocclGroupStart")
+		return errorf(errcode.InvalidUsage, "this thread has not called gocclGroupStart")
 	}
-	g.depth--
-	if g.depth > 0 {
-		return nil, nil
+	t.depth--
+	if t.depth > 0 {
+		return nil
 	}
-	groups.remove(t.group)
+	_, _ = groups.remove(t.group) // Only this thread has the handle.
 	t.group = 0
+	defer g.release()
 	if g.err != nil {
 		for _, m := range g.creations {
 			_ = m.parent.refuse(g.err)
@@ -113,12 +120,12 @@ func endGroup(t *C.thread_t) ([]batch, error) {
 		g.err = interruptibly(t, g.create)
 	}
 	if g.err == nil {
-		return g.batches, nil
+		return issue(g.batches)
 	}
 	for _, b := range g.batches {
 		_ = b.comm.refuse(g.err)
 	}
-	return nil, g.err
+	return g.err
 }
 
 // create runs the creations concurrently, since they may wait for each other. Those of one parent run in order.

@@ -7,41 +7,118 @@ import "C"
 
 import (
 	"iter"
+	"math"
 	"sync"
 	"sync/atomic"
 )
 
-// lastHandle counts the handles of all kinds. None is used twice, so a stale one is always recognized.
-var lastHandle atomic.Uintptr
+// handleKind tells apart the handles of different tables.
+type handleKind uint8
 
-// handles maps C's handles to one kind of value.
+const (
+	communicatorHandle handleKind = iota
+	workHandle
+	groupHandle
+	parameterHandle
+	handleKinds
+)
+
+func (k handleKind) String() string {
+	return [handleKinds]string{"communicator", "work", "group", "parameter handle"}[k]
+}
+
+// oneGeneration divides a handle in two. The lower half is its slot's index times handleKinds, plus its
+// kind. The upper half counts the slot's uses. No handle is given out twice, so a stale one is always recognized.
+const oneGeneration = 1 << 32
+
+// handles maps C's handles to one kind of value. It is safe from any thread, and a lookup takes no lock.
 type handles[T any] struct {
-	kind   string
-	values sync.Map
+	kind handleKind
+	// slots only grows. It is replaced under mu.
+	slots atomic.Pointer[[]*slot[T]]
+
+	mu   sync.Mutex
+	free []*slot[T]
+}
+
+// slot is written under its table's lock.
+type slot[T any] struct {
+	handle atomic.Uintptr    // The latest that was given out. It changes only while value is nil.
+	value  atomic.Pointer[T] // It is nil while the slot is free.
+}
+
+func (h *handles[T]) allSlots() []*slot[T] {
+	if slots := h.slots.Load(); slots != nil {
+		return *slots
+	}
+	return nil
 }
 
 func (h *handles[T]) add(value *T) C.uintptr_t {
-	handle := C.uintptr_t(lastHandle.Add(1))
-	h.values.Store(handle, value)
-	return handle
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	s := h.takeSlot()
+	handle := s.handle.Add(oneGeneration)
+	s.value.Store(value)
+	return C.uintptr_t(handle)
+}
+
+func (h *handles[T]) takeSlot() *slot[T] {
+	if last := len(h.free) - 1; last >= 0 {
+		s := h.free[last]
+		h.free = h.free[:last]
+		return s
+	}
+	s, slots := new(slot[T]), h.allSlots()
+	s.handle.Store(uintptr(len(slots))*uintptr(handleKinds) + uintptr(h.kind))
+	slots = append(slots, s)
+	h.slots.Store(&slots)
+	return s
+}
+
+func (h *handles[T]) find(handle C.uintptr_t) (*slot[T], *T, error) {
+	slots := h.allSlots()
+	if index := int(handle%oneGeneration) / int(handleKinds); index < len(slots) {
+		s := slots[index]
+		// The value is read first, so that it cannot be that of a later handle.
+		if value := s.value.Load(); value != nil && s.handle.Load() == uintptr(handle) {
+			return s, value, nil
+		}
+	}
+	if handle == 0 {
+		return nil, nil, invalid("the %v is NULL", h.kind)
+	}
+	return nil, nil, invalid("the %v has been destroyed, or did not come from goccl", h.kind)
 }
 
 func (h *handles[T]) get(handle C.uintptr_t) (*T, error) {
-	if value, ok := h.values.Load(handle); ok {
-		return value.(*T), nil
-	}
-	if handle == 0 {
-		return nil, invalid("the %s is NULL", h.kind)
-	}
-	return nil, invalid("the %s has been destroyed, or did not come from goccl", h.kind)
+	_, value, err := h.find(handle)
+	return value, err
 }
 
-func (h *handles[T]) remove(handle C.uintptr_t) { h.values.Delete(handle) }
+// remove makes a handle stale, and returns its value. If several threads try at once, one succeeds.
+func (h *handles[T]) remove(handle C.uintptr_t) (*T, error) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	s, value, err := h.find(handle)
+	if err != nil {
+		return nil, err
+	}
+	s.value.Store(nil)
+	if handle/oneGeneration < math.MaxUint32 {
+		h.free = append(h.free, s)
+	}
+	return value, nil
+}
 
 // all yields each value.
 func (h *handles[T]) all() iter.Seq[*T] {
 	return func(yield func(*T) bool) {
-		h.values.Range(func(_, value any) bool { return yield(value.(*T)) })
+		for _, s := range h.allSlots() {
+			if value := s.value.Load(); value != nil && !yield(value) {
+				return
+			}
+		}
 	}
 }
 

@@ -63,17 +63,11 @@ func release(ctx context.Context) {
 	}
 }
 
-// waitsOnThread reports whether a blocking call of one kind would do all its waiting on the
-// caller's thread. Only then does it keep calling its context's Err, which runs the interrupt check.
-func (c *communicator) waitsOnThread(pointToPoint bool) bool {
-	if c.recovers {
-		return false
-	}
-	if pointToPoint {
-		// The goroutine that advances started sends and receives outlasts them by an unknown time.
-		return !c.startedPointToPoint.Load()
-	}
-	return c.startedCollectives.Load() == 0
+// canWaitDirectly reports whether the thread can make a blocking call on c with the context from contextOf.
+// That context runs the interrupt check only while the call waits on its caller's thread. Recovery waits
+// on a goroutine, and whoever waits for a started call also advances the communicator's other calls.
+func (c *communicator) canWaitDirectly(t *C.thread_t) bool {
+	return t.check == nil || !c.recovers && c.started.Load() == 0
 }
 
 // interruptibly runs a blocking call that may wait elsewhere. If the thread has an

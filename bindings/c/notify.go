@@ -84,11 +84,10 @@ func goWorkNotify(t *C.thread_t, handle C.uintptr_t, fd C.int, token C.uint64_t)
 		if err != nil {
 			return err
 		}
-		go func() {
+		w.afterEnd(func() {
 			defer f.release()
-			w.awaitEnd()
 			f.write(binary.NativeEndian.AppendUint64(nil, uint64(token)))
-		}()
+		})
 		return nil
 	})
 }

@@ -21,7 +21,7 @@ type parameter struct {
 }
 
 var (
-	parameters = handles[parameter]{kind: "parameter handle"}
+	parameters = handles[parameter]{kind: parameterHandle}
 	// bound gives a key one handle, since none is ever freed.
 	bound = struct {
 		sync.Mutex

@@ -9,162 +9,156 @@ import (
 	"cmp"
 	"context"
 	"math"
-	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
 
 	"github.com/goccl/goccl/generated/errcode"
+	"github.com/goccl/goccl/generated/tuning"
 	"github.com/goccl/goccl/runtime/ccl"
 )
 
-// batch holds calls on one communicator that are made together.
-type batch struct {
-	comm  *communicator
-	calls []call
-}
+const (
+	// pollTime is how long a timed or interruptible wait advances the calls itself. After that it
+	// sleeps on their Done channels, which hands the calls to a background goroutine.
+	pollTime = time.Duration(tuning.SpinTime)
+	// forever is the timeout of a wait without limit.
+	forever time.Duration = -1
+)
 
-func (b batch) record(ctx context.Context) func(*ccl.Comm) error {
-	return func(g *ccl.Comm) error {
-		for i := range b.calls {
-			if err := b.calls[i].issue(ctx, g); err != nil {
-				return err
-			}
-		}
-		return nil
-	}
-}
+var works = handles[work]{kind: workHandle}
 
-func (b batch) hasPointToPoint() bool {
-	return slices.ContainsFunc(b.calls, func(k call) bool { return k.collective.IsPointToPoint() })
-}
-
-func (b batch) hasCollective() bool {
-	return slices.ContainsFunc(b.calls, func(k call) bool { return !k.collective.IsPointToPoint() })
-}
-
-// waitsOnThread reports whether a blocking group of these calls would do all its waiting on the caller's thread.
-func (b batch) waitsOnThread() bool {
-	pointToPoint := b.hasPointToPoint()
-	mixed := pointToPoint && b.hasCollective()
-	return !mixed && b.comm.waitsOnThread(pointToPoint)
-}
-
-func (b batch) deliver() {
-	for i := range b.calls {
-		b.calls[i].envelope.deliver()
-	}
-}
-
-// run makes the calls of some batches, and waits for them.
-func run(t *C.thread_t, batches []batch) error {
-	b := batches[0]
-	if len(batches) == 1 && (t.check == nil || b.waitsOnThread()) {
-		ctx := contextOf(t)
-		defer release(ctx)
-		err := b.comm.Group(ctx, b.record(ctx))
-		if err == nil {
-			b.deliver()
-		}
-		return err
-	}
-	ctx, cancel := context.WithCancelCause(context.Background())
-	defer cancel(nil)
-	w := start(ctx, batches)
-	for _, part := range w.parts {
-		await(t, part.Done(), cancel)
-	}
-	return w.result()
-}
-
-var works = handles[work]{kind: "work"}
-
-// work is the batches that one call or group has started.
+// work is the batches that one call or group has started. Its methods are safe from any thread.
 type work struct {
-	batches   []batch
-	parts     []*ccl.Work // one for each batch
+	parts    []part
+	onlyPart [1]part // It backs parts in the usual case, which saves an allocation.
+
+	envelopes []*envelopeOutput
 	delivered sync.Once
-	// uncounted is set once the work has ended and has left its communicators' startedCollectives.
+
+	// inBackground is set once a goroutine waits for the work, so that polling would only take a core from it.
+	inBackground atomic.Bool
+	// uncounted is set once the work has ended and has left its communicators' counts of started works.
 	uncounted atomic.Bool
 }
 
-// start never asks for a part's Done channel. That would hand the calls to a background
-// goroutine, whereas a plain wait runs them on the waiter's thread.
+// part is one started batch.
+type part struct {
+	*ccl.Work
+	comm *communicator
+}
+
+// start starts the batches, and does not keep them.
 func start(ctx context.Context, batches []batch) *work {
-	w := &work{batches: batches}
+	w := new(work)
 	for _, b := range batches {
-		if b.hasPointToPoint() {
-			b.comm.startedPointToPoint.Store(true)
-		}
-		if b.hasCollective() {
-			b.comm.startedCollectives.Add(1)
-		}
-		w.parts = append(w.parts, b.comm.Start(ctx, b.record(ctx)))
+		w.startPart(ctx, b.comm, b.calls)
 	}
 	return w
 }
 
-// uncount records that the work's collectives have ended.
-func (w *work) uncount() {
-	if w.uncounted.Swap(true) {
-		return
+// startPart adds a part to a work that no other thread has yet. It does not take a batch, since calls would then escape to the heap.
+func (w *work) startPart(ctx context.Context, c *communicator, calls []call) {
+	if w.parts == nil {
+		w.parts = w.onlyPart[:0]
 	}
-	for _, b := range w.batches {
-		if b.hasCollective() {
-			b.comm.startedCollectives.Add(-1)
+	c.started.Add(1)
+	started := c.Start(ctx, func(g *ccl.Comm) error { return record(ctx, g, calls) })
+	w.parts = append(w.parts, part{started, c})
+	for i := range calls {
+		if envelope := calls[i].envelope; envelope != nil {
+			w.envelopes = append(w.envelopes, envelope)
 		}
 	}
 }
 
-// awaitEnd returns once all parts have ended. Unlike result, it writes nothing to the caller's memory.
-func (w *work) awaitEnd() {
-	for _, part := range w.parts {
-		<-part.Done()
+// uncount records that the work has ended.
+func (w *work) uncount() {
+	if w.uncounted.Load() || w.uncounted.Swap(true) {
+		return
 	}
-	w.uncount()
+	for _, p := range w.parts {
+		p.comm.started.Add(-1)
+	}
 }
 
-func ended(w *ccl.Work) bool {
-	select {
-	case <-w.Done():
+// afterEnd has a goroutine wait for all parts and then call f. Unlike result, it writes nothing to the caller's memory.
+func (w *work) afterEnd(f func()) {
+	w.inBackground.Store(true)
+	go func() {
+		for _, p := range w.parts {
+			<-p.Done()
+		}
+		w.uncount()
+		f()
+	}()
+}
+
+// test advances every part as far as it goes without waiting, and reports whether all have ended.
+func (w *work) test() bool {
+	ended := true
+	for _, p := range w.parts {
+		ended = p.Test() && ended
+	}
+	return ended
+}
+
+// poll repeats test for at most limit.
+func (w *work) poll(limit time.Duration) bool {
+	if w.test() {
 		return true
-	default:
+	}
+	if limit == 0 || w.inBackground.Load() {
 		return false
 	}
+	for deadline := time.Since(loaded) + limit; time.Since(loaded) < deadline; {
+		if w.test() {
+			return true
+		}
+	}
+	return false
 }
 
 // wait returns the work's result, or InProgress once the timeout has passed. A negative timeout never passes.
 func (w *work) wait(timeout time.Duration) error {
-	var expired <-chan time.Time
-	for _, part := range w.parts {
-		if timeout < 0 || ended(part) {
-			continue
-		}
-		if timeout == 0 {
-			return errcode.InProgress
-		}
-		if expired == nil {
-			expired = time.After(timeout)
-		}
-		select {
-		case <-part.Done():
-		case <-expired:
-			return errcode.InProgress
-		}
+	if timeout >= 0 && !w.endsWithin(timeout) {
+		return errcode.InProgress
+	}
+	if timeout < 0 && len(w.parts) > 1 {
+		// The parts may be ranks that need each other, and waiting for one advances only that one.
+		w.poll(pollTime)
 	}
 	return w.result()
 }
 
+func (w *work) endsWithin(timeout time.Duration) bool {
+	if w.poll(min(timeout, pollTime)) {
+		return true
+	}
+	if timeout == 0 {
+		return false
+	}
+	expired := time.After(timeout)
+	for _, p := range w.parts {
+		select {
+		case <-p.Done():
+		case <-expired:
+			return false
+		}
+	}
+	return true
+}
+
 // result waits for all parts, so that no buffer is in use after an error.
 func (w *work) result() (err error) {
-	for _, part := range w.parts {
-		err = cmp.Or(err, part.Wait())
+	for _, p := range w.parts {
+		err = cmp.Or(err, p.Wait())
 	}
 	w.uncount()
-	if err == nil {
+	if err == nil && len(w.envelopes) > 0 {
 		w.delivered.Do(func() {
-			for _, b := range w.batches {
-				b.deliver()
+			for _, envelope := range w.envelopes {
+				envelope.deliver()
 			}
 		})
 	}
@@ -200,10 +194,15 @@ func goWorkLive(t *C.thread_t, handle C.uintptr_t, ranks *C.int, capacity C.int,
 
 //export goWorkDestroy
 func goWorkDestroy(t *C.thread_t, handle C.uintptr_t) C.int {
-	return works.with(t, handle, func(w *work) error {
-		works.remove(handle)
-		if !w.uncounted.Load() {
-			go w.awaitEnd()
+	return serve(t, func() error {
+		w, err := works.remove(handle)
+		switch {
+		case err != nil:
+			return err
+		case w.uncounted.Load() || w.test():
+			w.uncount()
+		default:
+			w.afterEnd(func() {})
 		}
 		return nil
 	})

@@ -165,6 +165,26 @@ CASE(interrupt_check_ends_every_kind_of_wait) {
 	}
 }
 
+static void *wait_for_work(void *work) {
+	usleep(20000); /* A thread that begins to wait takes over from the one that is waiting. */
+	CHECK(gocclWorkWait(work, -1) == gocclAborted);
+	return NULL;
+}
+
+CASE(interrupt_check_runs_while_another_thread_waits_for_work) {
+	gocclComm_t comms[2];
+	gocclWork_t work;
+	pthread_t thread;
+	int checks = 0, x;
+	checked_thread = pthread_self();
+	OK(gocclCommInitAll(comms, 2, PARAMS("GOCCL_TIMEOUT=job=10s")));
+	OK(gocclSetInterruptCheck(third_time, &checks));
+	OK(gocclRecv(&x, 1, gocclInt32, 1, comms[0], &work));
+	CHECK(pthread_create(&thread, NULL, wait_for_work, work) == 0);
+	FAILS(gocclBarrier(comms[0], NULL), gocclAborted, "interrupted");
+	CHECK(pthread_join(thread, NULL) == 0);
+}
+
 CASE(forked_child_gets_errors) {
 	gocclComm_t comms[2];
 	gocclUniqueId id;

@@ -63,6 +63,100 @@ CASE(work_runs_in_the_background) {
 	FAILS(gocclWorkWait(work, 0), gocclInvalidArgument, "destroyed");
 }
 
+CASE(polling_alone_ends_the_work) {
+	gocclComm_t comms[2];
+	gocclWork_t works[2];
+	OK(gocclCommInitAll(comms, 2, NULL));
+	for (int round = 0; round < 100; round++) {
+		int sums[] = {round, 1};
+		for (int r = 0; r < 2; r++) OK(gocclAllReduce(&sums[r], &sums[r], 1, gocclInt32, gocclSum, comms[r], &works[r]));
+		for (int pending = 1; pending;) {
+			pending = 0;
+			for (int r = 0; r < 2; r++) pending += gocclWorkWait(works[r], 0) == gocclInProgress;
+		}
+		for (int r = 0; r < 2; r++) {
+			OK(gocclWorkWait(works[r], 0));
+			OK(gocclWorkDestroy(works[r]));
+			CHECK(sums[r] == round + 1);
+		}
+	}
+}
+
+CASE(destroyed_work_goes_on) {
+	gocclComm_t comms[2];
+	gocclWork_t work;
+	int a = 1, b = 2;
+	OK(gocclCommInitAll(comms, 2, NULL));
+	OK(gocclAllReduce(&a, &a, 1, gocclInt32, gocclSum, comms[0], &work));
+	OK(gocclWorkDestroy(work));
+	OK(gocclAllReduce(&b, &b, 1, gocclInt32, gocclSum, comms[1], NULL));
+	OK(gocclCommDestroy(comms[0]));
+	CHECK(a == 3 && b == 3);
+}
+
+CASE(stale_work_is_not_a_later_one) {
+	gocclComm_t comm;
+	gocclWork_t stale, work;
+	OK(gocclCommInit(&comm, NULL));
+	OK(gocclBarrier(comm, &stale));
+	OK(gocclWorkDestroy(stale));
+	OK(gocclBarrier(comm, &work));
+	FAILS(gocclWorkWait(stale, -1), gocclInvalidArgument, "destroyed");
+	FAILS(gocclWorkDestroy(stale), gocclInvalidArgument, "destroyed");
+	FAILS(gocclWorkDestroy((gocclWork_t)comm), gocclInvalidArgument, "did not come from");
+	OK(gocclWorkWait(work, -1));
+}
+
+enum { CONTESTED = 20000 };
+
+/* Returns how many of the works this thread has destroyed. */
+static void *destroy_all(void *list) {
+	gocclWork_t *works = list;
+	uintptr_t destroyed = 0;
+	for (int i = 0; i < CONTESTED; i++) {
+		gocclResult_t result = gocclWorkWait(works[i], -1);
+		CHECK(result == gocclSuccess || result == gocclInvalidArgument);
+		destroyed += gocclWorkDestroy(works[i]) == gocclSuccess;
+	}
+	return (void *)destroyed;
+}
+
+CASE(one_of_two_threads_destroys_a_work) {
+	static gocclWork_t works[CONTESTED];
+	gocclComm_t comm;
+	pthread_t thread;
+	void *mine, *theirs;
+	OK(gocclCommInit(&comm, NULL));
+	for (int i = 0; i < CONTESTED; i++) OK(gocclBarrier(comm, &works[i]));
+	CHECK(pthread_create(&thread, NULL, destroy_all, works) == 0);
+	mine = destroy_all(works);
+	CHECK(pthread_join(thread, &theirs) == 0 && (uintptr_t)mine + (uintptr_t)theirs == CONTESTED);
+}
+
+CASE(group_keeps_nothing_of_the_last) {
+	gocclComm_t comm;
+	gocclWork_t work;
+	gocclEnvelope_t from = {-1, -1};
+	int out = 5, in = 0, other = 0;
+	OK(gocclCommInit(&comm, NULL));
+	OK(gocclGroupStart());
+	FAILS(gocclVerify(&out, sizeof out, comm), gocclInvalidUsage, "part of a group");
+	OK(gocclGroupStart());
+	FAILS(gocclGroupEndAsync(&work), gocclInvalidUsage, "outermost");
+	FAILS(gocclGroupEnd(), gocclInvalidUsage, "outermost");
+
+	OK(gocclGroupStart());
+	OK(gocclSendTagged(&out, 1, gocclInt32, 0, 7, comm, NULL));
+	OK(gocclRecvTagged(&in, 1, gocclInt32, 0, GOCCL_ANY_TAG, &from, comm, NULL));
+	OK(gocclGroupEndAsync(&work));
+	OK(gocclGroupStart());
+	OK(gocclAllReduce(&out, &other, 1, gocclInt32, gocclSum, comm, NULL));
+	OK(gocclGroupEnd());
+	CHECK(other == 5 && from.tag == -1);
+	OK(gocclWorkWait(work, -1));
+	CHECK(in == 5 && from.rank == 0 && from.tag == 7);
+}
+
 /* More works than there are descriptors, or room in the pipe, or threads that Go allows. */
 CASE(many_works_notify_one_pipe) {
 	enum { N = 20000 };

@@ -1,0 +1,60 @@
+//go:build linux
+
+package main
+
+// #include "bridge.h"
+import "C"
+
+import (
+	"context"
+
+	"github.com/goccl/goccl/runtime/ccl"
+)
+
+// batch holds calls on one communicator that are made together.
+type batch struct {
+	comm  *communicator
+	calls []call
+}
+
+// record records calls on g, the argument of a record function.
+func record(ctx context.Context, g *ccl.Comm, calls []call) error {
+	for i := range calls {
+		if err := calls[i].issue(ctx, g); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// run makes the calls of some batches, and waits for them.
+func run(t *C.thread_t, batches []batch) error {
+	if b := batches[0]; len(batches) == 1 && b.comm.canWaitDirectly(t) {
+		return b.run(t)
+	}
+	if t.check == nil {
+		return start(context.Background(), batches).wait(forever)
+	}
+	ctx, cancel := context.WithCancelCause(context.Background())
+	defer cancel(nil)
+	w := start(ctx, batches)
+	if !w.poll(pollTime) {
+		for _, p := range w.parts {
+			await(t, p.Done(), cancel)
+		}
+	}
+	return w.result()
+}
+
+// run makes the calls as one blocking group.
+func (b batch) run(t *C.thread_t) error {
+	ctx := contextOf(t)
+	defer release(ctx)
+	if err := b.comm.Group(ctx, func(g *ccl.Comm) error { return record(ctx, g, b.calls) }); err != nil {
+		return err
+	}
+	for i := range b.calls {
+		b.calls[i].envelope.deliver()
+	}
+	return nil
+}
