@@ -28,6 +28,10 @@ type Mode struct {
 	Bulk bool
 }
 
+// MaxMessage is the size of a collective's largest message. All ranks divide a call alike, whatever their
+// links, so the size comes from the communicator's shared memory, and a link between hosts must carry any.
+var MaxMessage = max(tuning.TCP.Chunk(), tuning.SHM.Chunk(), int(tuning.PingPongBytes))
+
 // RemoteDepth is how many messages of the largest size a link between hosts must take before its peer receives any.
 // A plan with stages has the messages of two passes under way there. Within a host, plan.MinDepth is enough.
 const RemoteDepth = 2 * int(tuning.Depth)

@@ -46,7 +46,7 @@ func (ts Transports) Start(mesh *control.Mesh, descriptorsOf func(worldRank int)
 		}
 	}
 	for peer := range mesh.Size() {
-		if ts.indexFor(peer) < 0 {
+		if peer != mesh.Rank() && ts.indexFor(peer) < 0 {
 			return fmt.Errorf("no transport reaches rank %d", peer)
 		}
 	}

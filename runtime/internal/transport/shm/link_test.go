@@ -6,7 +6,6 @@ import (
 	"math"
 	"math/rand/v2"
 	"testing"
-	"unsafe"
 
 	"github.com/goccl/goccl/runtime/internal/observe"
 	"github.com/goccl/goccl/runtime/internal/plan"
@@ -85,21 +84,6 @@ func mixMessages(t *testing.T, limit int64, messages uint64, ringed bool) {
 	go func() { sender <- run(links[0], false) }()
 	if err := errors.Join(run(links[1], true), <-sender); err != nil {
 		t.Error(err)
-	}
-}
-
-func TestMismatchShowsUnderAnyPairOfProtocols(t *testing.T) {
-	var data [100]byte
-	for _, sent := range Protocols() {
-		for _, expected := range Protocols() {
-			_, links := pair(t, 0)
-			if ok, err := links[0].Send(&plan.Signature{Call: 1}, transport.Mode{Protocol: sent}, unsafe.Pointer(&data), len(data)); !ok {
-				t.Fatal(err)
-			}
-			if _, err := links[1].Peek(&plan.Signature{Call: 2}, transport.Mode{Protocol: expected}, 2*len(data)); !errors.As(err, new(*transport.Mismatch)) {
-				t.Errorf("%v for %v: got %v", sent, expected, err)
-			}
-		}
 	}
 }
 

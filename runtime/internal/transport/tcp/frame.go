@@ -7,6 +7,7 @@ import (
 
 	"github.com/goccl/goccl/generated/tuning"
 	"github.com/goccl/goccl/runtime/internal/plan"
+	"github.com/goccl/goccl/runtime/internal/transport"
 )
 
 // A frame is a message, or a stripe of one: a header, and then its data. The header is the three
@@ -24,8 +25,8 @@ const maxStripes = 8
 // maxSockets is the most sockets that one link has: one that both ends send on, and each end's own.
 const maxSockets = 1 + 2*maxStripes
 
-// maxData is the most that a frame carries: the largest message under any layout.
-var maxData = max(tuning.TCP.Chunk(), tuning.SHM.Chunk(), int(tuning.PingPongBytes.Value()))
+// maxData is the most that a frame carries.
+var maxData = transport.MaxMessage
 
 // stripe is the least that a frame carries, unless it is a whole message.
 var stripe = int(tuning.Stripe.Value())

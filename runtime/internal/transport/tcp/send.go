@@ -58,7 +58,7 @@ func (l *Link) indexOf(used int) int {
 }
 
 // Capacity implements transport.Link.
-func (*Link) Capacity(transport.Mode) int { return tuning.TCP.Chunk() }
+func (*Link) Capacity(transport.Mode) int { return maxData }
 
 // Flush implements transport.Connection.
 func (l *Link) Flush() (flushed bool, err error) {

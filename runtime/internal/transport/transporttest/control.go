@@ -28,24 +28,22 @@ func StartLocal(t testing.TB, first, second transport.Transport) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	err = errors.Join(
-		start(t, first, control.MeshConfig{Rank: 0, Local: []*control.Conn{nil, accepted}}),
-		start(t, second, control.MeshConfig{Rank: 1, Local: []*control.Conn{dialled, nil}}),
-	)
-	if err != nil {
+	_, firstErr := start(t, first, control.MeshConfig{Rank: 0, Local: []*control.Conn{nil, accepted}})
+	_, secondErr := start(t, second, control.MeshConfig{Rank: 1, Local: []*control.Conn{dialled, nil}})
+	if err := errors.Join(firstErr, secondErr); err != nil {
 		t.Fatal(err)
 	}
 }
 
-func start(t testing.TB, tr transport.Transport, config control.MeshConfig) error {
+func start(t testing.TB, tr transport.Transport, config control.MeshConfig) (*control.Mesh, error) {
 	mesh := control.NewMesh(config)
 	t.Cleanup(tr.Close)
 	t.Cleanup(mesh.Close)
 	if err := (transport.Transports{tr}).Start(mesh, func(int) [][]byte { return nil }); err != nil {
-		return err
+		return nil, err
 	}
 	mesh.Start(noFailures{})
-	return nil
+	return mesh, nil
 }
 
 // PairConfig describes one rank's endpoint in a communicator of world ranks 0 and 1, in which nothing fails.
