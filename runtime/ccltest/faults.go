@@ -11,7 +11,8 @@ import (
 
 // A Fault strikes as a rank begins its collective number step. Steps count from 1,
 // over all the communicators that the rank makes from the job's by Split or Shrink.
-// Those two are no steps, and all-reduces that a group fuses are one.
+// Those two are no steps, and all-reduces that a group fuses are one. With recovery on,
+// a call that is refused before it starts, because it needs a lost rank or the communicator has failed, is no step either.
 type Fault struct {
 	kind  faultKind
 	ranks []int

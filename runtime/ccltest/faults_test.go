@@ -66,6 +66,54 @@ func TestKilledRanksErrorIsIgnored(t *testing.T) {
 	})
 }
 
+func TestKilledRankCannotShrink(t *testing.T) {
+	for _, hosts := range []string{"aa", "aaa", "abc"} {
+		ccltest.Job{Hosts: strings.Split(hosts, ""), Faults: []ccltest.Fault{ccltest.Kill(0, 1)}}.Run(t, func(ctx context.Context, c *ccl.Comm) error {
+			if c.Barrier(ctx) == nil {
+				return errors.New("the barrier has passed")
+			}
+			shrunk, err := c.Shrink(ctx)
+			if c.Rank() == 0 && !errors.Is(err, errcode.Aborted) {
+				t.Errorf("on hosts %s, the killed rank got %v", hosts, err)
+			}
+			return errors.Join(err, shrunk.Close())
+		})
+	}
+}
+
+// Neither a split nor a call that is made again after a recovery is a step, and a shrunk communicator's first call is one.
+func TestStepsAreCountedAcrossCommunicators(t *testing.T) {
+	ccltest.Job{
+		Size: 5, Faults: []ccltest.Fault{ccltest.Kill(4, 1), ccltest.Kill(3, 3)},
+		Options: []ccl.Option{ccl.WithParam("GOCCL_RECOVERY_ENABLE", "true")},
+	}.Run(t, func(ctx context.Context, c *ccl.Comm) error {
+		if err := c.Barrier(ctx); err != nil {
+			return err
+		}
+		shrunk, err := c.Shrink(ctx)
+		if err != nil {
+			return err
+		}
+		defer shrunk.Close()
+		if err := shrunk.Barrier(ctx); err != nil {
+			return err
+		}
+		split, err := shrunk.Split(ctx, 0, 0)
+		if err != nil {
+			return err
+		}
+		defer split.Close()
+		before := split.Live()
+		if err := split.Barrier(ctx); err != nil {
+			return err
+		}
+		if len(before) != 4 || len(split.Live()) != 3 {
+			return fmt.Errorf("the third step took the live ranks from %v to %v", before, split.Live())
+		}
+		return nil
+	})
+}
+
 func TestBadFaults(t *testing.T) {
 	for phrase, faults := range map[string][]ccltest.Fault{
 		"steps count from 1":      {{}},

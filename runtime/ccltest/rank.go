@@ -2,7 +2,6 @@ package ccltest
 
 import (
 	"context"
-	"maps"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -10,7 +9,6 @@ import (
 
 	"github.com/goccl/goccl/generated/errcode"
 	"github.com/goccl/goccl/generated/tuning"
-	"github.com/goccl/goccl/runtime/internal/fault"
 	"github.com/goccl/goccl/runtime/internal/plan"
 	"github.com/goccl/goccl/runtime/internal/transport"
 )
@@ -20,6 +18,7 @@ type faultyRank struct {
 	injector   *injector
 	rank       int
 	transports transport.Transports
+	control    transport.Control // of any of them
 
 	stalled sync.RWMutex // held while the rank is to seem stopped
 	killed  atomic.Bool
@@ -108,23 +107,17 @@ func (r *faultyRank) enter(ctx context.Context, g *group, sig *plan.Signature) {
 	}
 }
 
-func errKilled(rank int) *fault.Error {
-	return fault.New(errcode.Aborted, "a test has killed rank %d", rank).Blaming(rank)
-}
-
 // kill fails the rank's communicators and ends its connections without a message, as the exit of its process would.
 func (r *faultyRank) kill() {
 	r.killed.Store(true)
-	r.mu.Lock()
-	groups, closers := slices.Collect(maps.Values(r.groups)), r.closers
-	r.mu.Unlock()
-	for _, g := range groups {
-		_ = g.config.Owner.Fail(errKilled(g.config.Rank))
-	}
+	r.control.Fail(errcode.Aborted, "has been killed by a test")
 	// The process lives on, so the local peers need this as proof that the rank will not act again.
 	if pages, ok := transport.Ability[transport.VotePages](r.transports); ok {
 		pages.VotePage(r.rank).Left.Store(1)
 	}
+	r.mu.Lock()
+	closers := r.closers
+	r.mu.Unlock()
 	for _, f := range closers {
 		f()
 	}

@@ -90,6 +90,11 @@ type faultyTransport struct {
 
 func (t faultyTransport) Unwrap() any { return t.Transport }
 
+func (t faultyTransport) Start(c transport.Control, rank int, peers []transport.Peer) error {
+	t.rank.control = c
+	return t.Transport.Start(c, rank, peers)
+}
+
 func (t faultyTransport) Open(config transport.Config) transport.Endpoint {
 	e := faultyEndpoint{t.Transport.Open(config), t.rank, t.rank.opened(config)}
 	if pages, ok := e.Endpoint.(transport.StatusPages); ok {
@@ -98,7 +103,7 @@ func (t faultyTransport) Open(config transport.Config) transport.Endpoint {
 	return e
 }
 
-// faultyEndpoint gives a killed rank no new communicator.
+// faultyEndpoint tells its rank when it closes.
 type faultyEndpoint struct {
 	transport.Endpoint
 	rank  *faultyRank
@@ -106,13 +111,6 @@ type faultyEndpoint struct {
 }
 
 func (e faultyEndpoint) Unwrap() any { return e.Endpoint }
-
-func (e faultyEndpoint) Reserve(maxLocal int) (transport.Address, error) {
-	if e.rank.killed.Load() {
-		return transport.Address{}, errKilled(e.group.config.Rank)
-	}
-	return e.Endpoint.Reserve(maxLocal)
-}
 
 func (e faultyEndpoint) Close() {
 	e.rank.closed(e.group)

@@ -7,6 +7,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/goccl/goccl/generated/errcode"
 	"github.com/goccl/goccl/runtime/internal/stopwatch"
 )
 
@@ -31,6 +32,8 @@ type Monitor interface {
 	Disconnected(peer int, cause error, exited <-chan struct{})
 	// Evicted reports that a peer has refused this rank as voted out.
 	Evicted()
+	// Failed reports a call of Topic.Fail.
+	Failed(code errcode.Code, why string)
 
 	// IsActive reports whether this rank still takes part in the job, and so answers probes.
 	IsActive() bool

@@ -9,6 +9,8 @@ import (
 	"sync"
 	"testing"
 	"time"
+
+	"github.com/goccl/goccl/generated/errcode"
 )
 
 // testRank is a mesh on loopback TCP, with its network, its monitor and the handler of its one topic.
@@ -94,6 +96,7 @@ func (*testRank) Heard(int)                                          {}
 func (*testRank) Connected(int)                                      {}
 func (r *testRank) Disconnected(_ int, err error, _ <-chan struct{}) { r.disconnected <- err }
 func (r *testRank) Evicted()                                         { r.evicted <- struct{}{} }
+func (*testRank) Failed(errcode.Code, string)                        {}
 func (*testRank) IsActive() bool                                     { return true }
 func (*testRank) NodeTimeout() (timeout, heartbeat time.Duration)    { return 0, time.Second }
 func (*testRank) Watch(int)                                          {}

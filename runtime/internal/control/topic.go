@@ -5,6 +5,8 @@ import (
 	"encoding/json"
 	"errors"
 	"time"
+
+	"github.com/goccl/goccl/generated/errcode"
 )
 
 // envelope is a message on a mesh's connection.
@@ -115,3 +117,7 @@ func (t *Topic) NodeTimeout() (timeout, heartbeat time.Duration) { return t.mesh
 
 // Watch is that of the mesh's Monitor.
 func (t *Topic) Watch(peer int) { t.mesh.monitor.Watch(peer) }
+
+// Fail takes this rank out of the job, as when the device under a transport has failed. All its communicators fail, including
+// those that it makes later. No peer is told: they find the rank silent. why is worded to follow the rank's name.
+func (t *Topic) Fail(code errcode.Code, why string) { t.mesh.monitor.Failed(code, why) }

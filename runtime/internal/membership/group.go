@@ -176,6 +176,7 @@ const (
 	notExcluded exclusion = iota
 	evicted
 	noQuorum
+	transportFailed     // see Session.transportFailure
 	isolatedFromOne     // no other machine answers, and there is one
 	isolatedFromSeveral // no other machine answers, and there are several, so the fault is most likely this one's
 )
@@ -185,6 +186,9 @@ func exclusionError(g *Group) *fault.Error {
 	s := g.session
 	if s.exclusion == evicted {
 		return fault.New(errcode.RankFailed, "rank %d %v", g.rank, errEvicted).Blaming(g.rank)
+	}
+	if s.exclusion == transportFailed {
+		return fault.New(s.transportFailure.Code, "rank %d %s", g.rank, s.transportFailure.Message).Blaming(g.rank)
 	}
 	if s.exclusion == isolatedFromSeveral {
 		return fault.New(errcode.NoQuorum, "rank %d hears from no other host, so its own, %s, is cut off; the job may be going on without it",

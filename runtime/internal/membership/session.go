@@ -8,7 +8,9 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/goccl/goccl/generated/errcode"
 	"github.com/goccl/goccl/runtime/internal/control"
+	"github.com/goccl/goccl/runtime/internal/fault"
 	"github.com/goccl/goccl/runtime/internal/membership/consensus"
 	"github.com/goccl/goccl/runtime/internal/membership/detector"
 	"github.com/goccl/goccl/runtime/internal/membership/reconfig"
@@ -66,6 +68,8 @@ type Session struct {
 	membership reconfig.Membership
 	causes     []error   // why each lost peer was given up on
 	exclusion  exclusion // why this rank cannot go on
+	// transportFailure is the last that a transport has reported. Its message follows the rank's name.
+	transportFailure *fault.Error
 	// changed is closed and replaced whenever a peer is lost or evicted, or has sent news of a group or a round.
 	changed chan struct{}
 }
@@ -381,6 +385,14 @@ func (e meshEvents) Disconnected(peer int, cause error, exited <-chan struct{}) 
 	} else if s.voter.awaitExit(peer, exited) {
 		s.transports.PeerGone(peer, transport.Terminated)
 	}
+}
+
+func (e meshEvents) Failed(code errcode.Code, why string) {
+	s := e.session
+	s.mu.Lock()
+	s.transportFailure = fault.New(code, "%s", why)
+	s.mu.Unlock()
+	s.exclude(transportFailed)
 }
 
 func (e meshEvents) Connected(peer int)    { e.session.pinger.send(peer, nil) }

@@ -13,6 +13,7 @@ import (
 	"context"
 	"time"
 
+	"github.com/goccl/goccl/generated/errcode"
 	"github.com/goccl/goccl/generated/tuning"
 	"github.com/goccl/goccl/runtime/internal/control"
 	"github.com/goccl/goccl/runtime/internal/fault"
@@ -77,6 +78,7 @@ type Control interface {
 	Go(f func(context.Context))
 	NodeTimeout() (timeout, heartbeat time.Duration)
 	Watch(peer int)
+	Fail(code errcode.Code, why string)
 }
 
 // Config describes the communicator or view that an endpoint is for.

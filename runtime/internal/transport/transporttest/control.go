@@ -6,6 +6,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/goccl/goccl/generated/errcode"
 	"github.com/goccl/goccl/runtime/internal/control"
 	"github.com/goccl/goccl/runtime/internal/fault"
 	"github.com/goccl/goccl/runtime/internal/transport"
@@ -58,6 +59,7 @@ func (noFailures) Heard(int)                                       {}
 func (noFailures) Connected(int)                                   {}
 func (noFailures) Disconnected(int, error, <-chan struct{})        {}
 func (noFailures) Evicted()                                        {}
+func (noFailures) Failed(errcode.Code, string)                     {}
 func (noFailures) IsActive() bool                                  { return true }
 func (noFailures) NodeTimeout() (timeout, heartbeat time.Duration) { return 0, time.Hour }
 func (noFailures) Watch(int)                                       {}
