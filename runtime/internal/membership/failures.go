@@ -45,7 +45,7 @@ type failures struct {
 	asyncSet chan struct{}
 }
 
-func (f *failures) init(endpoints *Endpoints) {
+func (f *failures) initFailures(endpoints *Endpoints) {
 	f.endpoints, f.asyncSet = endpoints, make(chan struct{})
 }
 

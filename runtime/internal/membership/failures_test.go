@@ -9,7 +9,7 @@ import (
 
 func newUnattachedGroup() *Group {
 	g := new(Group)
-	g.failures.init(&g.Endpoints)
+	g.initFailures(&g.Endpoints)
 	return g
 }
 

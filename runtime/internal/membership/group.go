@@ -58,7 +58,7 @@ type groupConfig struct {
 
 func newGroup(s *Session, c groupConfig) *Group {
 	g := &Group{session: s, id: c.id, isView: c.viewMembers != nil, rankMap: newRankMap(s.mesh, c.worldRanks, c.viewMembers)}
-	g.failures.init(&g.Endpoints)
+	g.initFailures(&g.Endpoints)
 	g.Timeouts.init(g, c)
 	g.Status.init(g)
 	g.Monitor.group, g.Views.group, g.announcer.group = g, g, g

@@ -202,6 +202,9 @@ func (m *Monitor) firstDifference() (seq uint32, found bool) {
 // explain words a mismatch. It gives the other ranks a moment to arrive, so that it can blame the minority.
 func (m *Monitor) explain(mismatch *transport.Mismatch) *fault.Error {
 	g, ranks := m.group, m.group.Status.ranks()
+	if err := m.earlierLocalFailure(); err != nil {
+		return err
+	}
 	if err := g.Status.refreshAll(); err != nil {
 		return err
 	}
@@ -218,6 +221,18 @@ func (m *Monitor) explain(mismatch *transport.Mismatch) *fault.Error {
 		}
 	}
 	return diagnose.MessageMismatch(g.rank, mismatch.Peer, mismatch.Got, mismatch.Want).InCall(m.sig.Name())
+}
+
+// earlierLocalFailure returns the error of a local peer that has failed without completing the collective, or nil.
+// The peer's status page shows the failure before its message arrives, and all ranks are to get the same error.
+func (m *Monitor) earlierLocalFailure() *fault.Error {
+	g := m.group
+	hasFailed := func(page transport.Status) bool { return page != nil && page.Failed() && !page.Completed(m.sig.Seq()) }
+	if !slices.ContainsFunc(g.Endpoints.pages, hasFailed) {
+		return nil
+	}
+	stopwatch.Poll(g.session.pinger.replyTime(), func() bool { return m.obstacle() != nil })
+	return m.obstacle()
 }
 
 // pendingExit returns the error of a remote rank that exited without reporting its last call. It can have finished
