@@ -107,7 +107,8 @@ func (e *Endpoints) markClosed() {
 	e.attached, e.closed = false, true
 }
 
-func (e *Endpoints) wake() { e.whileAttached(e.all.Wake) }
+// wake reads e.all only under the lock, because a transport may call it while open is still setting that.
+func (e *Endpoints) wake() { e.whileAttached(func() { e.all.Wake() }) }
 
 // setFailed shows this rank's failure to its local peers, and wakes the rank.
 func (e *Endpoints) setFailed() {
