@@ -46,7 +46,6 @@ func TestConnectionsGrowAsTheLogarithm(t *testing.T) {
 			}
 			log := bits.Len(uint(n - 1))
 			add(algo.Barrier(rank, n))
-			add(algo.Build(algo.Request{Collective: tuning.AllGather, Algorithm: tuner.Split(), Rank: rank, Hosts: hosts}))
 			for _, c := range filter(chosen(), func(c tuning.Collective) bool { return c != tuning.AllToAll }) {
 				for _, a := range algorithmsUsed(tuner, c) {
 					// Many roots, the rank itself among them.
@@ -82,7 +81,6 @@ func TestLargeClustersKeepConnectionsFew(t *testing.T) {
 				t.Errorf("%d ranks on %d hosts: %v uses %v, which costs %+v", s.Shape.Ranks, s.Shape.Hosts, c, a, cost)
 			}
 		}
-		check(tuning.AllGather, tuner.Split())
 		for _, c := range chosen() {
 			for _, a := range algorithmsUsed(tuner, c) {
 				check(c, a)
@@ -90,24 +88,6 @@ func TestLargeClustersKeepConnectionsFew(t *testing.T) {
 			if a := tuner.Algorithm(c, small, dtype.F32, dtype.Sum); a == tuning.Ring && s.MaxMessageChunks > 1 && s.Shape.Hosts > 4 {
 				t.Errorf("%d ranks on %d hosts: a small %v goes round the ring", s.Shape.Ranks, s.Shape.Hosts, c)
 			}
-		}
-	}
-}
-
-func TestSplit(t *testing.T) {
-	for _, test := range []struct {
-		settings Settings
-		want     tuning.Algorithm
-	}{
-		{Settings{Shape: even(1, 1)}, tuning.OneShot},
-		{Settings{Shape: even(1, 1024), Algorithms: only("Ring")}, tuning.OneShot},
-		{Settings{Shape: even(2, 4)}, tuning.OneShot},
-		{Settings{Shape: even(1, 128), LocalTCP: true}, tuning.Bruck},
-		{Settings{Shape: even(512, 8), MaxMessageChunks: usualMessageChunks}, tuning.Bruck},
-		{Settings{Shape: even(512, 8), MaxMessageChunks: 8}, tuning.Ring},
-	} {
-		if got := newTuner(t, test.settings).Split(); got != test.want {
-			t.Errorf("%+v: got %v, want %v", test.settings, got, test.want)
 		}
 	}
 }

@@ -26,7 +26,6 @@ type Tuner struct {
 	collectives []choices   // indexed by collective
 	link        tuning.Link // whose ranges choose the protocol of a collective
 	wireTypes   map[dtype.Type]dtype.Type
-	split       tuning.Algorithm
 	directFrom  int64
 }
 
@@ -47,7 +46,6 @@ func New(s Settings) (*Tuner, error) {
 	t := &Tuner{
 		collectives: make([]choices, slices.Max(tuning.Collectives())+1),
 		link:        s.nearestLink(),
-		split:       splitAlgorithm(&s),
 		directFrom:  cmp.Or(s.DirectFrom, tuning.DirectFrom.Value()),
 	}
 	for _, c := range tuning.Collectives() {
@@ -89,19 +87,6 @@ func (t *Tuner) AllToAllV() (tuning.Algorithm, tuning.Protocol) {
 	bytes := int64(tuning.SHM.Chunk())
 	algorithm := t.collectives[tuning.AllToAll].algorithms.oneHop.table().at(bytes)
 	return algorithm, t.Protocol(tuning.AllToAll, bytes)
-}
-
-// Split returns the algorithm of a split's all-gathers, which no parameter restricts.
-func (t *Tuner) Split() tuning.Algorithm { return t.split }
-
-func splitAlgorithm(s *Settings) tuning.Algorithm {
-	switch {
-	case s.hasFewPeers(tuning.AllGather, tuning.OneShot):
-		return tuning.OneShot
-	case s.fits(tuning.AllGather, tuning.Bruck):
-		return tuning.Bruck
-	}
-	return tuning.Ring
 }
 
 // Direct reports whether the ranks should first find out if all their buffers come
