@@ -18,14 +18,14 @@ import (
 )
 
 // isCheckDue follows a poll that has moved something. The loop checks only a task that is blocked, so
-// this keeps steady traffic from hiding a failure, an ended context, or another batch that has stalled.
+// this keeps steady traffic from hiding a failure, an ended context, or a batch that has stalled.
 func (m *Matcher) isCheckDue() bool {
 	const movesPerClock, period = 16, 10 * time.Millisecond
 	m.moves++
 	if m.Group.AsyncError() != nil || m.batches[m.moves%uint(len(m.batches))].Context.Err() != nil {
 		return true
 	}
-	return len(m.batches) > 1 && m.moves%movesPerClock == 0 && observe.Now()-m.lastCheck > period
+	return m.moves%movesPerClock == 0 && observe.Now()-m.lastCheck > period
 }
 
 // Check implements progress.Task.
@@ -108,8 +108,8 @@ func (m *Matcher) checkExits() (changed bool) {
 func (m *Matcher) checkPeer(o *op, rank int) (pollAgain bool, _ *fault.Error) {
 	p, exit := &m.peers[rank], m.Group.PeerExit(rank)
 	switch {
-	case o.kind == tuning.Recv && p.broken != nil:
-		return false, p.broken.InCall(o)
+	case o.kind == tuning.Recv && p.tornReceive != nil:
+		return false, p.tornReceive.InCall(o)
 	case exit == nil:
 		return false, nil
 	case o.flushing && (m.isFlushed(p) || m.linkErr != nil):
@@ -133,7 +133,7 @@ func (m *Matcher) checkAllSenders(o *op) (pollAgain bool, _ *fault.Error) {
 	for rank := range m.peers {
 		p := &m.peers[rank]
 		switch {
-		case rank == m.Rank && m.Size > 1, p.drained, p.broken != nil:
+		case rank == m.Rank && m.Size > 1, p.drained, p.tornReceive != nil:
 		case p.connection != nil:
 			p.connection.Connect() // Its end can show only once it is connected.
 			return pollAgain, nil
@@ -200,7 +200,7 @@ func (m *Matcher) losePeer(rank int, err *fault.Error) {
 	}
 	m.posted = kept
 	if rank != call.AnySource {
-		m.forgetTraffic(rank)
+		m.forgetTraffic(rank, err)
 	}
 	for _, o := range lost {
 		o.batch.err = err
@@ -208,12 +208,23 @@ func (m *Matcher) losePeer(rank int, err *fault.Error) {
 	}
 }
 
-// forgetTraffic drops the sends to a rank, and the message that was coming from it.
-func (m *Matcher) forgetTraffic(rank int) {
+// forgetTraffic drops the sends to a rank, and the message that was coming from it. A direction in which
+// a message is given up halfway stays closed, because its pieces would pass for those of the next.
+func (m *Matcher) forgetTraffic(rank int, cause *fault.Error) {
 	p := &m.peers[rank]
+	if p.incoming == nil && p.sends.first == nil {
+		return
+	}
+	torn := fault.New(cause.Code, "an earlier message between ranks %d and %d was lost halfway", m.Rank, rank).Blaming(cause.Ranks...)
 	if p.incoming != nil {
 		m.unexpected = slices.DeleteFunc(m.unexpected, func(msg *message) bool { return msg == p.incoming })
-		p.broken = fault.New(errcode.RankFailed, "rank %d was lost in the middle of a message", rank).Blaming(rank)
+		p.tornReceive = torn
+	}
+	if o := p.sends.first; o != nil && 0 < o.sent && o.sent < o.bytes {
+		p.tornSend = torn
+		if p.connection != nil && m.survivesExits() {
+			p.connection.EndSends()
+		}
 	}
 	p.sends, p.incoming, p.expected = queue{}, nil, message{}
 }
@@ -235,7 +246,7 @@ func (m *Matcher) failAll() {
 	m.fatal, m.linkErr = nil, nil
 	for rank := range m.peers {
 		m.peers[rank].posted = 0
-		m.forgetTraffic(rank)
+		m.forgetTraffic(rank, failure)
 	}
 	for _, b := range batches {
 		if failure == told && slices.ContainsFunc(b.ops, isAboutCause) {

@@ -109,8 +109,8 @@ type peer struct {
 
 	// exitSeen is set once the rank is known to have exited, and drained once nothing more can come from it.
 	exitSeen, drained bool
-	// broken is why no later message can be trusted: one was given up halfway.
-	broken *fault.Error
+	// Each of these is the error of all later operations in one direction, once a message there has been given up halfway.
+	tornSend, tornReceive *fault.Error
 }
 
 // New returns a matcher with nothing pending.

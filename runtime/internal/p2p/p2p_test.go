@@ -57,7 +57,7 @@ func (g *fakeGroup) Fail(err *fault.Error) *fault.Error {
 }
 
 func (g *fakeGroup) ExplainLoss(l *transport.Lost, name any) *fault.Error {
-	return g.exits[l.Peer].InCall(name)
+	return cmp.Or(g.exits[l.Peer], fault.New(errcode.Remote, "%v", l)).InCall(name)
 }
 
 // world is ranks that one goroutine advances.
@@ -340,5 +340,38 @@ func TestFastPathMatchesTheGeneralOne(t *testing.T) {
 				}
 			}
 		}
+	})
+}
+
+// Rank 0 loses the way from rank 1 while the way there still works, with part of a message on it.
+func TestMessageGivenUpHalfwayIsNotJoinedToTheNext(t *testing.T) {
+	eachKindOfLink(t, 2, func(w *world) {
+		back, is := w.matchers[1].peers[0].link.(transport.Connection)
+		if !is {
+			w.Skip("only a connection can break")
+		}
+		w.recovers = true
+		const length = 10 * capacity
+		torn := w.start(w.Context(), 0, args(tuning.Send, noise(0, length), 1, 0), args(tuning.Recv, nil, 1, 0))
+		w.settle()
+		back.EndSends()
+		w.wantError(torn, errcode.Remote, "rank 1")
+		next, received := w.send(0, 1, 0, noise(1, length)), w.recv(1, 0, 0, make([]byte, length))
+		w.wantError(next, errcode.Remote, "send to rank 1: an earlier message between ranks 0 and 1 was lost halfway")
+		w.wantError(received, errcode.Remote, "recv from rank 0")
+	})
+}
+
+func TestOtherTagsDoNotKeepAReceiveFromBeingChecked(t *testing.T) {
+	eachKindOfLink(t, 2, func(w *world) {
+		w.recv(0, 1, 1, nil)
+		for range 100 {
+			w.send(1, 0, 2, nil)
+			w.matchers[1].Advance(0)
+			if w.matchers[0].Advance(0) == progress.NeedsCheck {
+				return
+			}
+		}
+		w.Error("no check has come due")
 	})
 }

@@ -67,7 +67,7 @@ func (m *Matcher) postedCount(o *op) *int {
 // pull takes the next piece from a rank, and reports whether one had come.
 func (m *Matcher) pull(rank int) (moved bool) {
 	p := &m.peers[rank]
-	if m.fatal != nil || p.broken != nil {
+	if m.fatal != nil || p.tornReceive != nil {
 		return false
 	}
 	moved, err := m.receivePiece(rank, p)

@@ -1,6 +1,7 @@
 package p2p
 
 import (
+	"cmp"
 	"unsafe"
 
 	"github.com/goccl/goccl/generated/tuning"
@@ -14,16 +15,16 @@ func (m *Matcher) postSend(o *op) *fault.Error {
 	if o.peer == m.Rank {
 		return m.sendToSelf(o)
 	}
-	exit := m.Group.PeerExit(o.peer)
+	obstacle := cmp.Or(m.Group.PeerExit(o.peer), m.peers[o.peer].tornSend)
 	switch {
-	case exit == nil:
+	case obstacle == nil:
 		m.peers[o.peer].sends.push(o)
 		m.activate(o.peer)
 	case m.survivesExits():
-		o.batch.err = exit.InCall(o)
+		o.batch.err = obstacle.InCall(o)
 		m.finish(o)
 	default:
-		return exit.InCall(o)
+		return obstacle.InCall(o)
 	}
 	return nil
 }

@@ -88,6 +88,8 @@ type Connection interface {
 	Connect()
 	// Flush reports whether the link is set up and all that was sent would outlive this process.
 	Flush() (flushed bool, err error)
+	// EndSends is for a sender that gives up a long point-to-point message halfway. The peer's link then ends, so that it does not wait for the rest.
+	EndSends()
 }
 
 // Links are a rank's links on one channel of one communicator, over one transport.

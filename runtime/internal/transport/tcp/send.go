@@ -70,6 +70,13 @@ func (l *Link) Flush() (flushed bool, err error) {
 	return l.sendErr == nil && l.unsent() == 0, l.sendErr
 }
 
+// EndSends implements transport.Connection. The pieces of a long message go on this end's one-way sockets.
+func (l *Link) EndSends() {
+	for _, s := range l.used[1:] {
+		sever(s.fd)
+	}
+}
+
 // hasRoom reports whether the link is connected and its backlog can take another message.
 func (l *Link) hasRoom() bool { return l.canSend() && l.sendErr == nil && l.unsent() < maxBacklog }
 

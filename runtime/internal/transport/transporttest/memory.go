@@ -149,7 +149,8 @@ type link struct {
 	heldBack []message // Sent, and not yet delivered.
 	incoming []message
 	// partial is how much of the first incoming message Receive has copied.
-	partial int
+	partial    int
+	sendsEnded bool
 }
 
 // opposite returns the peer's end of the link.
@@ -189,7 +190,7 @@ func (l *link) Reserve(m transport.Mode) (unsafe.Pointer, error) {
 
 // notReady returns the error of a connection whose peer has closed, or else notes that the rank is waiting.
 func (l *link) notReady() error {
-	if l.links.fabric.options.Connections && l.opposite().links.closed {
+	if l.links.fabric.options.Connections && (l.opposite().links.closed || l.opposite().sendsEnded) {
 		return &transport.Lost{Peer: l.peer, Cause: io.EOF}
 	}
 	l.links.waiting = true
@@ -240,6 +241,12 @@ func (l *link) Release(transport.Mode) {
 type connection struct{ *link }
 
 func (connection) Connect() {}
+
+func (c connection) EndSends() {
+	defer c.links.lock()()
+	c.sendsEnded = true
+	c.opposite().links.Wake()
+}
 
 func (c connection) Flush() (flushed bool, err error) {
 	defer c.links.lock()()

@@ -35,6 +35,7 @@ func Run(t *testing.T, s Subject) {
 		"nothing blocks, and Wake ends a sleep":       (*suite).neverBlocks,
 		"another call's message is a mismatch":        (*suite).mismatch,
 		"channels and communicators do not interfere": (*suite).separation,
+		"the peer sees that sends have ended":         (*suite).endSends,
 		"what was sent outlives its sender":           (*suite).outlivesSender,
 	} {
 		for c := range transport.Channels {
@@ -313,5 +314,24 @@ func (s *suite) outlivesSender() {
 	}
 	if lost, is := errors.AsType[*transport.Lost](m.receive(ends[1].Blocking)); !is || lost.Peer != 0 {
 		s.Errorf("after the last message, got %v", lost)
+	}
+}
+
+func (s *suite) endSends() {
+	ends := s.open()
+	connection, is := ends[0].Link.(transport.Connection)
+	if !is || s.channel != transport.PointToPoint {
+		s.Skip("only a point-to-point connection can end its sends")
+	}
+	piece := testMessage{mode: simple, data: make([]byte, ends[0].Link.Capacity(simple))}
+	s.both(ends, func(e *end) error {
+		if e.rank == 0 {
+			return piece.send(e.Blocking)
+		}
+		return piece.receive(e.Blocking)
+	})
+	connection.EndSends()
+	if err := piece.receive(ends[1].Blocking); !errors.As(err, new(*transport.Lost)) {
+		s.Errorf("the next piece gave %v", err)
 	}
 }
