@@ -78,7 +78,7 @@ func (l *Loop) Start(submission Submission, large bool) {
 
 // advanceAndLeave is a turn as the driver that never waits. It leaves large work, and checks, to the background worker.
 func (l *Loop) advanceAndLeave() {
-	needsCheck := !l.worker.isHurried() && l.advanceWithoutWaiting() == NeedsCheck
+	needsCheck := !l.worker.isHurried() && l.advanceWithoutWaiting()
 	l.leave()
 	if needsCheck {
 		l.worker.hurry()
@@ -217,9 +217,9 @@ func (l *Loop) wakeSleepers() {
 // drive advances the tasks until r has ended, they are idle, or a newcomer wants to drive. The caller is the driver, and then no longer.
 func (l *Loop) drive(r *Request) {
 	l.beginWait(r)
-	for (r == nil || !r.Ended()) && l.newcomers.Load() == 0 {
+	for r == nil || !r.Ended() {
 		l.admitInbox()
-		if l.step() {
+		if l.step() || l.newcomers.Load() > 0 {
 			break
 		}
 	}

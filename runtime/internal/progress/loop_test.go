@@ -266,3 +266,26 @@ func TestManyWaitersAndDrivers(t *testing.T) {
 		t.Errorf("%d requests were completed", completed)
 	}
 }
+
+func TestBlockedTaskIsDueForACheckThoughNobodyWaits(t *testing.T) {
+	l, boxes := newLoop(t, 1)
+	(&operation{box: boxes[0]}).Admit()
+	eventually(t, "a check is due", l.advanceWithoutWaiting)
+	if boxes[0].waited < checkPeriod {
+		t.Errorf("the task has been told of a wait of %v", boxes[0].waited)
+	}
+}
+
+func TestSmallStartLeavesLargeWorkToTheWorker(t *testing.T) {
+	l, boxes := newLoop(t, 1)
+	for range 200 {
+		boxes[0].deliver()
+		boxes[0].deliver()
+		large := boxes[0].start(true)
+		boxes[0].start(false)
+		eventually(t, "all is idle", func() bool { return l.IsIdle() && !l.worker.isHurried() })
+		if !large.byWorker {
+			t.Fatal("Start has run the large work")
+		}
+	}
+}

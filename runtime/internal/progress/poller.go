@@ -12,8 +12,10 @@ import (
 const (
 	// spinsPerClock keeps reading the clock out of short waits.
 	spinsPerClock = 128
-	// busyCheckPeriod is how often a blocked task is checked while another keeps the driver from sleeping.
-	busyCheckPeriod = time.Millisecond
+	// checkPeriod is how long a task may stay blocked without a Check while the driver has no cause to sleep.
+	checkPeriod = 5 * time.Millisecond
+	// pollsPerClock keeps reading the clock out of a Start whose work is blocked only briefly.
+	pollsPerClock = 8
 )
 
 // Config says how a loop waits.
@@ -40,15 +42,19 @@ type poller struct {
 
 	request *Request // What the driver is waiting for, or nil.
 	pending int      // The tasks that were not idle at the last step.
-	// These times count from epoch. clock is the last reading, or 0 if no task has been blocked since.
-	// stalled is when all tasks became blocked, or 0 if one has moved since.
-	clock, stalled, checked time.Duration
-	pastSpinning            bool
+	// These times count from epoch. clock is the last reading. stalled is when all tasks became blocked, or 0 if one has moved since.
+	clock, stalled time.Duration
+	pastSpinning   bool
 }
 
+// taskState is a task with how long it has been blocked. That outlasts a change of driver.
 type taskState struct {
 	Task
 	status Status
+	polls  int // How often in a row it has been Blocked.
+	// accounted is the reading of the clock up to which it has been told of its wait, or 0 if there has been none.
+	// unchecked is the part of that wait since its last Check.
+	accounted, unchecked time.Duration
 }
 
 func (p *poller) init(config Config, tasks []Task) {
@@ -80,7 +86,7 @@ func (p *poller) Wake() {
 // beginWait forgets earlier waits. It follows a change of driver, and the arrival of new work.
 func (p *poller) beginWait(r *Request) {
 	p.request = r
-	p.clock, p.stalled, p.pastSpinning = 0, 0, false
+	p.stalled, p.pastSpinning = 0, false
 }
 
 // advance advances each task once. It returns the most urgent of their statuses, and whether any is Blocked.
@@ -93,6 +99,11 @@ func (p *poller) advance(spins int) (overall Status, anyBlocked bool) {
 		t.status = t.Advance(spins)
 		if t.status != Idle {
 			p.pending++
+		}
+		if t.status == Blocked {
+			t.polls++
+		} else {
+			t.polls, t.accounted, t.unchecked = 0, 0, 0
 		}
 		anyMoved = anyMoved || t.status == Moved || t.status == Idle && before != Idle
 		anyBlocked = anyBlocked || t.status == Blocked
@@ -109,13 +120,18 @@ func (p *poller) advance(spins int) (overall Status, anyBlocked bool) {
 	return Blocked, true
 }
 
-// advanceWithoutWaiting advances the tasks until none moves.
-func (p *poller) advanceWithoutWaiting() Status {
-	for {
-		if status, _ := p.advance(0); status != Moved {
-			return status
+// advanceWithoutWaiting advances the tasks until none moves, and reports whether one needs a Check.
+func (p *poller) advanceWithoutWaiting() (needsCheck bool) {
+	status := Moved
+	for status == Moved {
+		status, _ = p.advance(0)
+	}
+	for i := range p.tasks {
+		if p.tasks[i].polls >= pollsPerClock {
+			return p.readClock() || status == NeedsCheck
 		}
 	}
+	return status == NeedsCheck
 }
 
 // step advances the tasks once, and pauses if none could move. It reports whether all are idle.
@@ -125,33 +141,35 @@ func (p *poller) step() (idle bool) {
 		spins = p.Spins()
 	}
 	status, anyBlocked := p.advance(spins)
-	if status == Blocked {
-		p.pause()
-		return false
-	}
-	p.stalled, p.pastSpinning = 0, false
-	if anyBlocked {
-		p.readClock()
-	} else {
-		p.clock = 0
-	}
-	if status == NeedsCheck || anyBlocked && p.clock-p.checked > busyCheckPeriod {
+	isCheckDue := anyBlocked && p.readClock()
+	switch {
+	case status == Blocked && (p.pastSpinning || !isCheckDue):
+		p.pause() // Past spinning, it soon comes to a Check of its own.
+	case status == NeedsCheck || isCheckDue:
 		p.check()
+	}
+	if status != Blocked {
+		p.stalled, p.pastSpinning = 0, false
 	}
 	return status == Idle
 }
 
-// readClock gives the blocked tasks the time since the last reading.
-func (p *poller) readClock() {
-	now := time.Since(p.epoch)
-	if p.clock != 0 {
-		for i := range p.tasks {
-			if t := &p.tasks[i]; t.status == Blocked {
-				t.AddWait(now - p.clock)
-			}
+// readClock tells the blocked tasks how much longer they have waited, and reports whether one is due for a Check.
+func (p *poller) readClock() (isCheckDue bool) {
+	p.clock = time.Since(p.epoch)
+	for i := range p.tasks {
+		t := &p.tasks[i]
+		if t.status != Blocked {
+			continue
 		}
+		if t.accounted != 0 {
+			t.AddWait(p.clock - t.accounted)
+			t.unchecked += p.clock - t.accounted
+		}
+		t.accounted = p.clock
+		isCheckDue = isCheckDue || t.unchecked > checkPeriod
 	}
-	p.clock = now
+	return isCheckDue
 }
 
 // check checks the tasks that are blocked or have asked for it, and returns how long the driver may sleep.
@@ -159,18 +177,18 @@ func (p *poller) check() (limit time.Duration) {
 	if p.request != nil {
 		p.request.awaited.Store(true)
 	}
-	p.checked, limit = p.clock, stopwatch.Tick
+	limit = stopwatch.Tick
 	for i := range p.tasks {
 		if t := &p.tasks[i]; t.status == Blocked || t.status == NeedsCheck {
 			limit = min(limit, t.Check())
+			t.unchecked = 0
 		}
 	}
 	return limit
 }
 
-// pause passes some time between two polls of tasks that are all blocked.
+// pause passes some time between two polls of tasks that are all blocked. The clock has just been read.
 func (p *poller) pause() {
-	p.readClock()
 	if p.stalled == 0 {
 		p.stalled = p.clock
 		p.sleeper.reset()

@@ -20,6 +20,8 @@ type worker struct {
 	loop    *Loop
 	running atomic.Bool
 	hurried chan struct{} // It holds one signal, which makes the worker drive without waiting for a tick.
+	// hurries counts the signals that the worker has yet to finish with.
+	hurries atomic.Int32
 	stopped chan struct{}
 	exited  sync.WaitGroup
 }
@@ -62,13 +64,15 @@ func (w *worker) hurry() {
 	w.start()
 }
 
-// isHurried reports whether the worker is about to drive.
-func (w *worker) isHurried() bool { return len(w.hurried) > 0 }
+// isHurried reports whether the worker is driving, or about to, because of a signal.
+func (w *worker) isHurried() bool { return w.hurries.Load() > 0 }
 
 func (w *worker) signal() {
+	w.hurries.Add(1)
 	select {
 	case w.hurried <- struct{}{}:
 	default:
+		w.hurries.Add(-1)
 	}
 }
 
@@ -81,6 +85,7 @@ func (w *worker) run() {
 		select {
 		case <-w.hurried:
 			l.await(nil, false)
+			w.hurries.Add(-1)
 		case <-w.stopped:
 			idle = idleTicks
 		case <-ticker.C:
