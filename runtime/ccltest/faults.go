@@ -37,7 +37,7 @@ func Kill(rank, step int) Fault { return Fault{kill, []int{rank}, step, 0} }
 // if d is 0, once the functions of all ranks that are not stalled have ended.
 func Stall(rank, step int, d time.Duration) Fault { return Fault{stall, []int{rank}, step, d} }
 
-// Delay makes a rank late by d. Its heartbeat goes on.
+// Delay makes a rank late by d, along with its pending sends and receives on that communicator. Its heartbeat goes on.
 func Delay(rank, step int, d time.Duration) Fault { return Fault{delay, []int{rank}, step, d} }
 
 // Partition cuts the given ranks off from the others for good: no heartbeat

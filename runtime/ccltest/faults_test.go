@@ -127,3 +127,20 @@ func TestBadFaults(t *testing.T) {
 		r.want(phrase)
 	}
 }
+
+// The rank is stalled until the other has ended, and that one waits for its Start to return.
+func TestFaultStrikesAStartedCallAfterStart(t *testing.T) {
+	started := make(chan struct{})
+	ccltest.Job{Size: 2, Faults: []ccltest.Fault{ccltest.Stall(0, 1, 0)}}.Run(t, func(ctx context.Context, c *ccl.Comm) error {
+		if c.Rank() == 1 {
+			<-started
+			return nil
+		}
+		work := c.Start(ctx, func(g *ccl.Comm) error { return g.Barrier(ctx) })
+		close(started)
+		if work.Wait() == nil {
+			return errors.New("the barrier has succeeded without rank 1")
+		}
+		return nil
+	})
+}

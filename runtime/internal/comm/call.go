@@ -127,5 +127,5 @@ func (c *Comm) Start(ctx context.Context, record func(call.Recorder) error, w *W
 	s.prepare(0)
 	w.loop = c.loop
 	s.work, s.started = w, true
-	c.loop.Start(s, s.isLarge())
+	c.loop.Start(s, s.isLarge() || c.mayBlock)
 }

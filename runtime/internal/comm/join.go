@@ -71,6 +71,7 @@ func (j *joiner) prepare(ctx context.Context, options Options, host string) (err
 	log.Infof(logs.Bootstrap, "rank %d of %d meets the others at %v", r.Rank, r.Size, r.Place)
 	s := j.settings
 	s.worldRank, s.options = r.Rank, options
+	s.mayBlock = j.wiring.wrappers.Transport != nil
 	s.transports, s.observer = j.wiring.transports, newObserver(log, r)
 	r.StatusServer = s.observer.statusServer
 	return nil

@@ -24,6 +24,9 @@ type sharedSettings struct {
 	launched  bool // The init was Init, so Grow can repeat it.
 	options   Options
 
+	// mayBlock says that a test has wrapped the transports, so that entering a collective may block.
+	mayBlock bool
+
 	tier                       tuning.Tier
 	buffSize, streamFrom       int64
 	sharesCores, sharesThreads bool          // See progress.Config.
