@@ -34,6 +34,13 @@ typedef struct {
 	uintptr_t *work;
 } call_t;
 
+/*
+ * The handles of some works that have succeeded, each in the cell at the handle modulo SUCCEEDED_CELLS. An empty cell
+ * holds 0. All access is atomic; worktable.go has the rules. The number is prime, so that handles spread over the cells.
+ */
+enum { SUCCEEDED_CELLS = 61 };
+extern uintptr_t succeeded_works[SUCCEEDED_CELLS];
+
 /* Runs the calling thread's interrupt check, if it has one. */
 int interrupted(void);
 

@@ -166,9 +166,7 @@ func goCall(t *C.thread_t, args *C.call_t) C.int {
 			g.add(c, &k)
 			return nil
 		case args.work != nil:
-			w := new(work)
-			w.startPart(context.Background(), c, []call{k})
-			*args.work = works.add(w)
+			*args.work = startCall(c, &k)
 			return nil
 		case !c.canWaitDirectly(t):
 			return run(t, []batch{{c, []call{k}}})

@@ -65,7 +65,8 @@ func goCommDestroy(t *C.thread_t, handle C.uintptr_t) C.int {
 	return communicators.with(t, handle, func(c *communicator) error {
 		err := c.Close()
 		if err == nil {
-			_, _ = communicators.remove(handle) // Another thread may have been first.
+			communicators.remove(handle)
+			works.forgetDestroyed()
 		}
 		return err
 	})

@@ -2,6 +2,7 @@
  * The entry points. Each finds its thread's state and passes it to Go, unless
  * this is a forked child, where Go's threads are gone and a call would hang.
  */
+#include <math.h>
 #include <pthread.h>
 #include <stdlib.h>
 
@@ -221,13 +222,29 @@ gocclResult_t gocclGroupEnd(void) { return GO(goGroupEnd); }
 
 gocclResult_t gocclGroupEndAsync(gocclWork_t *work) { return GO(goGroupEndAsync, OUT(work)); }
 
-gocclResult_t gocclWorkWait(gocclWork_t work, double seconds) { return GO(goWorkWait, IN(work), seconds); }
+uintptr_t succeeded_works[SUCCEEDED_CELLS];
+
+static uintptr_t *cell_of(gocclWork_t work) { return &succeeded_works[IN(work) % SUCCEEDED_CELLS]; }
+
+static int has_succeeded(gocclWork_t work) { return work && !forked && __atomic_load_n(cell_of(work), __ATOMIC_SEQ_CST) == IN(work); }
+
+gocclResult_t gocclWorkWait(gocclWork_t work, double seconds) {
+	if (has_succeeded(work) && !isnan(seconds)) {
+		return gocclSuccess;
+	}
+	return GO(goWorkWait, IN(work), seconds);
+}
 
 gocclResult_t gocclWorkNotify(gocclWork_t work, int fd, uint64_t token) { return GO(goWorkNotify, IN(work), fd, token); }
 
 gocclResult_t gocclWorkLive(gocclWork_t work, int *ranks, int capacity, int *count) { return GO(goWorkLive, IN(work), ranks, capacity, count); }
 
-gocclResult_t gocclWorkDestroy(gocclWork_t work) { return GO(goWorkDestroy, IN(work)); }
+gocclResult_t gocclWorkDestroy(gocclWork_t work) {
+	if (has_succeeded(work) && __sync_bool_compare_and_swap(cell_of(work), IN(work), 0)) {
+		return gocclSuccess;
+	}
+	return GO(goWorkDestroy, IN(work));
+}
 
 gocclResult_t gocclParamBind(gocclParamHandle_t *handle, const char *key) { return GO(goParamBind, OUT(handle), (char *)key); }
 

@@ -109,7 +109,7 @@ func endGroup(t *C.thread_t, issue func([]batch) error) error {
 	if t.depth > 0 {
 		return nil
 	}
-	_, _ = groups.remove(t.group) // Only this thread has the handle.
+	groups.remove(t.group)
 	t.group = 0
 	defer g.release()
 	if g.err != nil {

@@ -57,10 +57,22 @@ func (h *handles[T]) allSlots() []*slot[T] {
 func (h *handles[T]) add(value *T) C.uintptr_t {
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	s := h.takeSlot()
-	handle := s.handle.Add(oneGeneration)
+	s, handle := h.newHandle()
 	s.value.Store(value)
-	return C.uintptr_t(handle)
+	return handle
+}
+
+// newHandle takes a free slot. Like takeSlot and freeSlot, it needs the lock.
+func (h *handles[T]) newHandle() (*slot[T], C.uintptr_t) {
+	s := h.takeSlot()
+	return s, C.uintptr_t(s.handle.Add(oneGeneration))
+}
+
+// freeSlot lets an empty slot be used again, unless it has run out of handles.
+func (h *handles[T]) freeSlot(s *slot[T]) {
+	if s.handle.Load()/oneGeneration < math.MaxUint32 {
+		h.free = append(h.free, s)
+	}
 }
 
 func (h *handles[T]) takeSlot() *slot[T] {
@@ -76,39 +88,49 @@ func (h *handles[T]) takeSlot() *slot[T] {
 	return s
 }
 
-func (h *handles[T]) find(handle C.uintptr_t) (*slot[T], *T, error) {
+// find returns nils for a handle that is not in the table.
+func (h *handles[T]) find(handle C.uintptr_t) (*slot[T], *T) {
 	slots := h.allSlots()
 	if index := int(handle%oneGeneration) / int(handleKinds); index < len(slots) {
 		s := slots[index]
 		// The value is read first, so that it cannot be that of a later handle.
 		if value := s.value.Load(); value != nil && s.handle.Load() == uintptr(handle) {
-			return s, value, nil
+			return s, value
 		}
 	}
+	return nil, nil
+}
+
+func (h *handles[T]) notFound(handle C.uintptr_t) error {
 	if handle == 0 {
-		return nil, nil, invalid("the %v is NULL", h.kind)
+		return invalid("the %v is NULL", h.kind)
 	}
-	return nil, nil, invalid("the %v has been destroyed, or did not come from goccl", h.kind)
+	return invalid("the %v has been destroyed, or did not come from goccl", h.kind)
 }
 
 func (h *handles[T]) get(handle C.uintptr_t) (*T, error) {
-	_, value, err := h.find(handle)
-	return value, err
+	if _, value := h.find(handle); value != nil {
+		return value, nil
+	}
+	return nil, h.notFound(handle)
 }
 
-// remove makes a handle stale, and returns its value. If several threads try at once, one succeeds.
-func (h *handles[T]) remove(handle C.uintptr_t) (*T, error) {
+// remove makes a handle stale, unless it is already.
+func (h *handles[T]) remove(handle C.uintptr_t) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	s, value, err := h.find(handle)
-	if err != nil {
-		return nil, err
+	h.removeLocked(handle)
+}
+
+// removeLocked returns the value that it has removed, or nil.
+func (h *handles[T]) removeLocked(handle C.uintptr_t) *T {
+	s, value := h.find(handle)
+	if s == nil {
+		return nil
 	}
 	s.value.Store(nil)
-	if handle/oneGeneration < math.MaxUint32 {
-		h.free = append(h.free, s)
-	}
-	return value, nil
+	h.freeSlot(s)
+	return value
 }
 
 // all yields each value.

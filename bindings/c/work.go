@@ -26,8 +26,6 @@ const (
 	forever time.Duration = -1
 )
 
-var works = handles[work]{kind: workHandle}
-
 // work is the batches that one call or group has started. Its methods are safe from any thread.
 type work struct {
 	parts    []part
@@ -52,24 +50,50 @@ type part struct {
 func start(ctx context.Context, batches []batch) *work {
 	w := new(work)
 	for _, b := range batches {
-		w.startPart(ctx, b.comm, b.calls)
+		w.addPart(b.comm, b.comm.start(ctx, b.calls), b.calls)
 	}
 	return w
 }
 
-// startPart adds a part to a work that no other thread has yet. It does not take a batch, since calls would then escape to the heap.
-func (w *work) startPart(ctx context.Context, c *communicator, calls []call) {
+// startCall starts one call, and returns its work's handle.
+func startCall(c *communicator, k *call) C.uintptr_t {
+	calls := []call{*k}
+	started := c.start(context.Background(), calls)
+	// A small call has often ended by now. One that owes its caller an envelope still needs a work.
+	isSmall := int64(max(k.dst.count, k.src.count)*k.dtype.Size()) < tuning.BackgroundFrom.Value()
+	if isSmall && k.envelope == nil && started.Test() && started.Wait() == nil {
+		if handle := works.addSucceeded(started); handle != 0 {
+			return handle
+		}
+	}
+	w := new(work)
+	w.addPart(c, started, calls)
+	return works.add(w)
+}
+
+func (c *communicator) start(ctx context.Context, calls []call) *ccl.Work {
+	return c.Start(ctx, func(g *ccl.Comm) error { return record(ctx, g, calls) })
+}
+
+// addPart adds calls that have been started to a work that no other thread has yet.
+func (w *work) addPart(c *communicator, started *ccl.Work, calls []call) {
 	if w.parts == nil {
 		w.parts = w.onlyPart[:0]
 	}
 	c.started.Add(1)
-	started := c.Start(ctx, func(g *ccl.Comm) error { return record(ctx, g, calls) })
 	w.parts = append(w.parts, part{started, c})
 	for i := range calls {
 		if envelope := calls[i].envelope; envelope != nil {
 			w.envelopes = append(w.envelopes, envelope)
 		}
 	}
+}
+
+// succeededWork returns a work of one part that has succeeded, and is in no communicator's count.
+func succeededWork(only *ccl.Work) *work {
+	w := &work{parts: []part{{Work: only}}}
+	w.uncounted.Store(true)
+	return w
 }
 
 // uncount records that the work has ended.
@@ -171,7 +195,11 @@ func goWorkWait(t *C.thread_t, handle C.uintptr_t, seconds C.double) C.int {
 		if math.IsNaN(float64(seconds)) {
 			return invalid("seconds is NaN")
 		}
-		return w.wait(duration(seconds))
+		err := w.wait(duration(seconds))
+		if err == nil && len(w.parts) == 1 {
+			works.moveToCell(handle)
+		}
+		return err
 	})
 }
 

@@ -188,12 +188,17 @@ CASE(interrupt_check_runs_while_another_thread_waits_for_work) {
 CASE(forked_child_gets_errors) {
 	gocclComm_t comms[2];
 	gocclUniqueId id;
+	gocclWork_t work;
 	int status;
+	OK(gocclCommInit(&comms[0], NULL));
+	OK(gocclBarrier(comms[0], &work));
+	OK(gocclWorkWait(work, -1));
 	OK(gocclCommInitAll(comms, 2, NULL));
 	for (int round = 0; round < 20; round++) {
 		pid_t child = fork();
 		if (child == 0) {
 			refuse_handle(comms[0], gocclInvalidUsage);
+			refuse_handle(work, gocclInvalidUsage);
 			FAILS(gocclGetUniqueId(&id), gocclInvalidUsage, "forked");
 			FAILS(gocclGroupStart(), gocclInvalidUsage, "forked");
 			CHECK(strstr(gocclGetErrorString(gocclInvalidUsage), "not allowed"));

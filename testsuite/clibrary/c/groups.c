@@ -107,6 +107,48 @@ CASE(stale_work_is_not_a_later_one) {
 	OK(gocclWorkWait(work, -1));
 }
 
+/* The library keeps some works that have succeeded apart from the others, so this has more of them than fit there. */
+CASE(works_that_have_succeeded_all_behave_alike) {
+	enum { N = 500 };
+	gocclComm_t comm;
+	gocclWork_t works[N];
+	int live, count, fd = eventfd(0, 0);
+	uint64_t token;
+	OK(gocclCommInit(&comm, NULL));
+	for (int i = 0; i < N; i++) {
+		if (i % 2) {
+			OK(gocclBarrier(comm, &works[i]));
+			continue;
+		}
+		OK(gocclGroupStart());
+		OK(gocclBarrier(comm, NULL));
+		OK(gocclGroupEndAsync(&works[i]));
+	}
+	OK(gocclCommDestroy(comm));
+	for (int i = N - 1; i >= 0; i--) {
+		OK(gocclWorkWait(works[i], -1));
+		OK(gocclWorkWait(works[i], 0));
+		OK(gocclWorkLive(works[i], &live, 1, &count));
+		CHECK(count == 1 && live == 0);
+		OK(gocclWorkNotify(works[i], fd, i + 1));
+		CHECK(read(fd, &token, sizeof token) == sizeof token && token == i + 1u);
+		OK(gocclWorkDestroy(works[i]));
+		FAILS(gocclWorkWait(works[i], 0), gocclInvalidArgument, "destroyed");
+		FAILS(gocclWorkLive(works[i], &live, 1, &count), gocclInvalidArgument, "destroyed");
+		FAILS(gocclWorkDestroy(works[i]), gocclInvalidArgument, "destroyed");
+	}
+}
+
+CASE(failed_work_keeps_its_error) {
+	gocclComm_t comm;
+	gocclWork_t work;
+	int x = 0;
+	OK(gocclCommInit(&comm, NULL));
+	OK(gocclBroadcast(&x, &x, 1, gocclInt32, 3, comm, &work));
+	for (int i = 0; i < 2; i++) FAILS(gocclWorkWait(work, -1), gocclInvalidArgument, "root is 3");
+	OK(gocclWorkDestroy(work));
+}
+
 enum { CONTESTED = 20000 };
 
 /* Returns how many of the works this thread has destroyed. */
