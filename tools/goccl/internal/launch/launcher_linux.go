@@ -13,7 +13,7 @@ import (
 // The launcher sends the supervisor a Job and then signal numbers over the control
 // socket, and the supervisor answers with one outcome.
 const (
-	supervisorName = "goccl-supervisor" // the supervisor's argv[0]
+	supervisorName = "goccl-keeper" // the supervisor's argv[0]
 	controlFD      = 3
 )
 
