@@ -2,7 +2,7 @@ GO ?= go
 GOLANGCI_LINT ?= golangci-lint
 
 # Packages with assembly, and the tests that drive them.
-TWINS = ./kernels/... ./runtime/internal/... ./testsuite/collective ./testsuite/conformance
+PUREGO = ./kernels/... ./runtime/internal/... ./testsuite/collective ./testsuite/conformance
 
 PORTABLE = ./testsuite/platform ./runtime/ccl ./runtime/ccltest ./runtime/internal/control/... ./runtime/internal/transport/... ./runtime/internal/bootstrap \
 	./runtime/internal/observe/statusserver ./testsuite/conformance ./testsuite/network
@@ -35,7 +35,7 @@ test-race:
 	$(GO) test -race -short $(RACE)
 
 test-purego:
-	$(GO) test -tags purego -short $(TWINS)
+	$(GO) test -tags purego -short $(PUREGO)
 
 # It needs the kernel to start arm64 programs under qemu; docs/testing.md names the packages.
 test-arm64:
