@@ -174,11 +174,9 @@ func (c *client) tryJoin(ctx context.Context) (_ *serverConn, err error) {
 func (c *client) dial(ctx context.Context) (*control.Conn, error) {
 	conn, err := control.Dial(ctx, c.place.Name)
 	if err == nil {
-		defer context.AfterFunc(ctx, conn.Close)()
-		if err = conn.Prove(control.Dialer, c.key); err == nil {
+		if err = conn.Prove(ctx, control.Dialer, c.key); err == nil {
 			return conn, nil
 		}
-		conn.Close()
 	} else if !c.place.OneHost() && ctx.Err() == nil {
 		if conn, err = c.dialPort(ctx); err == nil {
 			if !control.Listening(c.place.Name) {

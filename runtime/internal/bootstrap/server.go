@@ -150,11 +150,7 @@ func (s *Server) Wait(ctx context.Context) {
 	s.Close()
 }
 
-func (s *Server) refuse(err error) {
-	if refusal, ok := errors.AsType[*fault.Error](err); ok {
-		s.post(event{refused: refusal})
-	}
-}
+func (s *Server) refuse(refusal *fault.Error) { s.post(event{refused: refusal}) }
 
 func (s *Server) receive(_ context.Context, conn *control.Conn) {
 	defer conn.Close()

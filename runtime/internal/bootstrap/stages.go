@@ -188,7 +188,7 @@ func (s *Server) meet() {
 	slices.SortFunc(s.clients, func(a, b *clientConn) int { return a.join.Rank - b.join.Rank })
 	var via netip.Addr // by which other machines came here
 	for _, c := range s.clients {
-		if at := c.conn.Local(); at.IsValid() && !at.IsLoopback() && !c.cameFromHere() {
+		if at, _ := c.path(); at.IsValid() {
 			via = at
 		}
 	}
@@ -211,8 +211,8 @@ func (s *Server) meet() {
 		r := &summaries[rank]
 		r.Tag, r.Began = tag, began
 		r.Nonce, r.Via = nonce, via
-		if c.conn.Remote().IsValid() && !c.conn.Remote().IsLoopback() && !c.cameFromHere() {
-			r.Via = c.conn.Remote()
+		if _, from := c.path(); from.IsValid() {
+			r.Via = from
 		}
 		c.conn.Post(answer{Summary: r})
 		if t != nil {
@@ -221,10 +221,14 @@ func (s *Server) meet() {
 	}
 }
 
-// cameFromHere reports whether a rank of this machine came by one of its addresses, for want of
-// an abstract socket. That shows nothing of where the address leads.
-func (c *clientConn) cameFromHere() bool {
-	return c.join.Capabilities.ProcessOnly && c.conn.Local() == c.conn.Remote()
+// path returns the addresses of the server and of a rank that has come from another machine, and otherwise invalid ones.
+// A rank of this machine may come by one of its addresses, for want of an abstract socket. That shows nothing of where the address leads.
+func (c *clientConn) path() (server, rank netip.Addr) {
+	server, rank = c.conn.Addresses()
+	if server.IsLoopback() || rank.IsLoopback() || c.join.Capabilities.ProcessOnly && server == rank {
+		return netip.Addr{}, netip.Addr{}
+	}
+	return server, rank
 }
 
 // publish ends the addresses stage.

@@ -2,7 +2,6 @@ package comm
 
 import (
 	"context"
-	"errors"
 	"fmt"
 
 	"github.com/goccl/goccl/generated/errcode"
@@ -110,7 +109,7 @@ func (w *wiring) connect(ctx context.Context, world *bootstrap.World) error {
 
 func (w *wiring) connectControl(ctx context.Context, world *bootstrap.World) error {
 	local, err := world.LocalPeers.Connect(ctx)
-	if errors.As(err, new(*control.LocalDialError)) {
+	if control.NotListening(err) {
 		bootstrap.AwaitVerdict(ctx)
 	}
 	if err != nil {

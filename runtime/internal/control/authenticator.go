@@ -20,7 +20,7 @@ type Authenticator struct {
 	// Accept takes over a connection that has proved the key, on a goroutine of its own.
 	Accept func(context.Context, *Conn)
 	// Refused, if not nil, is told of each refusal, and of each failure to accept.
-	Refused func(error)
+	Refused func(*fault.Error)
 
 	mu      sync.Mutex
 	pending []pendingConn // oldest first
@@ -80,24 +80,20 @@ func (a *Authenticator) removePending(conn *Conn) bool {
 
 func (a *Authenticator) prove(ctx context.Context, conn *Conn) {
 	limited, cancel := stopwatch.WithTimeout(ctx, time.Duration(tuning.DialTime.Value()), nil)
-	stop := context.AfterFunc(limited, conn.Close)
-	err := conn.Prove(Acceptor, a.Key)
-	inTime, kept := stop(), a.removePending(conn)
+	err := conn.Prove(limited, Acceptor, a.Key)
 	cancel()
-	if err == nil && inTime && kept {
+	kept := a.removePending(conn)
+	if err == nil && kept {
 		a.Accept(ctx, conn)
-		return
-	}
-	if refusal, ok := errors.AsType[*fault.Error](err); ok {
-		if conn.Remote().IsValid() {
-			refusal = refusal.In("from %v", conn.Remote())
+	} else if refusal, ok := errors.AsType[*fault.Error](err); ok {
+		if _, remote := conn.Addresses(); remote.IsValid() {
+			refusal = refusal.In("from %v", remote)
 		}
 		a.refused(refusal)
 	}
-	conn.Close()
 }
 
-func (a *Authenticator) refused(err error) {
+func (a *Authenticator) refused(err *fault.Error) {
 	if a.Refused != nil {
 		a.Refused(err)
 	}

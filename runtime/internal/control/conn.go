@@ -10,6 +10,7 @@
 package control
 
 import (
+	"context"
 	"encoding/binary"
 	"encoding/json"
 	"errors"
@@ -28,8 +29,11 @@ const maxFrame = 16 << 20
 // Conn is a connection between two ranks, or a rank and a rendezvous. Send, Post
 // and Close are safe from any goroutine; one goroutine at a time may Receive.
 type Conn struct {
-	socket    net.Conn
-	local     *localSocket  // socket, unless it is TCP
+	socket io.ReadWriteCloser
+	// One of these two is the socket, and the other is nil.
+	local *localSocket
+	tcp   *net.TCPConn
+
 	stream    io.ReadWriter // socket, or TLS on tlsSocket
 	tlsSocket *tlsSocket
 	sending   sync.Mutex // held while a frame is written
@@ -43,20 +47,56 @@ func overLocal(s *localSocket) *Conn { return &Conn{socket: s, local: s, stream:
 // OverTCP returns a connection that has proved nothing yet.
 func OverTCP(s *net.TCPConn) *Conn {
 	_ = s.SetKeepAliveConfig(keepAlive) // The connection works without it.
-	return &Conn{socket: s, stream: s}
+	return &Conn{socket: s, tcp: s, stream: s}
 }
 
 // keepAlive probes an idle connection so that a stall shows in the kernel's counters. The count is the
 // most that Linux takes, because the timeouts are to decide when a peer is lost, and not the kernel.
 var keepAlive = net.KeepAliveConfig{Enable: true, Idle: tuning.KeepAlivePeriod.Duration(), Interval: tuning.KeepAlivePeriod.Duration(), Count: 127}
 
-// Local and Remote return the addresses of the two ends, which are invalid unless c is TCP.
-func (c *Conn) Local() netip.Addr  { return addressOf(c.socket.LocalAddr()) }
-func (c *Conn) Remote() netip.Addr { return addressOf(c.socket.RemoteAddr()) }
+// Addresses returns those of this end and of the other, which are invalid unless c is TCP.
+func (c *Conn) Addresses() (local, remote netip.Addr) {
+	if c.tcp == nil {
+		return local, remote
+	}
+	return addressOf(c.tcp.LocalAddr()), addressOf(c.tcp.RemoteAddr())
+}
 
 func addressOf(a net.Addr) netip.Addr {
 	tcp, _ := a.(*net.TCPAddr)
 	return tcp.AddrPort().Addr().Unmap()
+}
+
+// Guard runs f, which uses conn, and interrupts it if ctx ends. The error is then net.ErrClosed. After any error, conn is closed.
+func Guard(ctx context.Context, conn MessageConn, f func() error) error {
+	stop := context.AfterFunc(ctx, conn.Close)
+	err := f()
+	if !stop() {
+		err = net.ErrClosed
+	}
+	if err != nil {
+		conn.Close()
+	}
+	return err
+}
+
+// Exchange sends a request and reads the reply, under Guard.
+func Exchange(ctx context.Context, conn MessageConn, request, reply any) error {
+	return Guard(ctx, conn, func() error {
+		if err := conn.SendFile(request, nil); err != nil {
+			return err
+		}
+		file, err := conn.ReceiveFile(reply)
+		discard(file)
+		return err
+	})
+}
+
+// discard closes a file, which may be nil.
+func discard(file File) {
+	if file != nil {
+		_ = file.Close()
+	}
 }
 
 // Close interrupts Send and Receive. The peer can still read what was sent.
@@ -135,9 +175,7 @@ func (c *Conn) write(frame []byte, file File) error {
 // Receive reads a message that comes without a file.
 func (c *Conn) Receive(message any) error {
 	file, err := c.ReceiveFile(message)
-	if file != nil {
-		_ = file.Close()
-	}
+	discard(file)
 	return err
 }
 
@@ -153,9 +191,7 @@ func (c *Conn) ReceiveFile(message any) (File, error) {
 		return nil, err
 	}
 	if err := c.readRest(prefix[:], n, message); err != nil {
-		if file != nil {
-			_ = file.Close()
-		}
+		discard(file)
 		return nil, err
 	}
 	return file, nil

@@ -8,17 +8,6 @@ import (
 	"sync"
 )
 
-// LocalDialError is the failure to connect to a local peer.
-type LocalDialError struct {
-	Peer  int
-	Cause error
-}
-
-func (e *LocalDialError) Error() string {
-	return fmt.Sprintf("connecting to rank %d: %v", e.Peer, e.Cause)
-}
-func (e *LocalDialError) Unwrap() error { return e.Cause }
-
 // LocalPeers is what a rank needs in order to connect to its local peers.
 type LocalPeers struct {
 	Rank, Size int
@@ -40,6 +29,7 @@ type localConnector struct {
 }
 
 // Connect dials the lower ranks and accepts the higher ones. It returns the connections by world rank, and closes the listener.
+// NotListening holds for the error if a peer is gone.
 func (l LocalPeers) Connect(ctx context.Context) ([]*Conn, error) {
 	c := &localConnector{LocalPeers: l, conns: make([]*Conn, l.Size), missing: len(l.Names)}
 	if c.missing == 0 {
@@ -90,38 +80,29 @@ func (c *localConnector) dialAll(ctx context.Context) {
 			err = c.add(ctx, conn, Dialer)
 		}
 		if err != nil {
-			c.end(&LocalDialError{peer, err})
+			c.end(fmt.Errorf("connecting to rank %d: %w", peer, err))
 			return
 		}
 	}
 }
 
 // add authenticates a connection, exchanges ranks with its other end, and keeps it.
-func (c *localConnector) add(ctx context.Context, conn *Conn, role Role) (err error) {
-	stop := context.AfterFunc(ctx, conn.Close)
-	defer func() {
-		if err != nil {
-			stop()
-			conn.Close()
-		}
-	}()
-	if err := conn.Prove(role, c.Key); err != nil {
+func (c *localConnector) add(ctx context.Context, conn *Conn, role Role) error {
+	if err := conn.Prove(ctx, role, c.Key); err != nil {
 		return err
 	}
-	if err := conn.Send(Hello{From: c.Rank}); err != nil {
-		return err
-	}
-	var h Hello
-	if err := conn.Receive(&h); err != nil {
+	var peer int
+	if err := Exchange(ctx, conn, c.Rank, &peer); err != nil {
 		return err
 	}
 
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if c.Names[h.From] == "" || c.conns[h.From] != nil || !stop() {
-		return fmt.Errorf("rank %d was not expected", h.From)
+	if c.Names[peer] == "" || c.conns[peer] != nil {
+		conn.Close()
+		return fmt.Errorf("rank %d was not expected", peer)
 	}
-	c.conns[h.From] = conn
+	c.conns[peer] = conn
 	c.missing--
 	if c.missing == 0 {
 		c.end(errAllConnected)

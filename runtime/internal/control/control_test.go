@@ -45,8 +45,8 @@ func TestProve(t *testing.T) {
 	} {
 		dialer, acceptor := pair(t, nil)
 		dialed := make(chan error)
-		go func() { dialed <- dialer.Prove(Dialer, Key{Secret: []byte(c.dialer)}) }()
-		for _, err := range []error{acceptor.Prove(Acceptor, Key{Secret: []byte(c.acceptor)}), <-dialed} {
+		go func() { dialed <- dialer.Prove(t.Context(), Dialer, Key{Secret: []byte(c.dialer)}) }()
+		for _, err := range []error{acceptor.Prove(t.Context(), Acceptor, Key{Secret: []byte(c.acceptor)}), <-dialed} {
 			if !says(err, c.refusal) {
 				t.Errorf("%+v: got %v", c, err)
 			}
@@ -55,14 +55,17 @@ func TestProve(t *testing.T) {
 }
 
 func TestJunkIsRefused(t *testing.T) {
-	dialer, acceptor := pair(t, nil)
-	if _, err := dialer.socket.Write([]byte(strings.Repeat("junk", 20))); err != nil {
-		t.Fatal(err)
+	sentJunk := func() *Conn {
+		dialer, acceptor := pair(t, nil)
+		if _, err := dialer.socket.Write([]byte(strings.Repeat("junk", 20))); err != nil {
+			t.Fatal(err)
+		}
+		return acceptor
 	}
-	if err := acceptor.Prove(Acceptor, Key{}); !says(err, "not goccl") {
+	if err := sentJunk().Prove(t.Context(), Acceptor, Key{}); !says(err, "not goccl") {
 		t.Errorf("got %v", err)
 	}
-	if err := acceptor.Receive(new(int)); !says(err, "over the limit") {
+	if err := sentJunk().Receive(new(int)); !says(err, "over the limit") {
 		t.Errorf("got %v", err)
 	}
 }

@@ -9,5 +9,5 @@ import (
 
 // Detach hands over c's socket, and c must not be used again. If c uses TLS, it also returns that, now running on wire.
 func (c *Conn) Detach(wire io.ReadWriter) (socket net.Conn, secured io.ReadWriter) {
-	return c.socket, c.rewire(wire)
+	return c.tcp, c.rewire(wire)
 }

@@ -41,20 +41,19 @@ func (m *Mesh) pair(ctx context.Context, peer int, h Hello, p *Pairing, settle S
 	if !p.Begin() {
 		return
 	}
-	h.From = m.rank
+	h.From = m.Rank()
 	m.Go(func() {
-		ctx, cancel := context.WithCancel(ctx)
+		dials, cancel := context.WithCancel(m.peers[peer].remote.dials)
 		defer cancel()
-		defer context.AfterFunc(m.running, cancel)()
-		defer context.AfterFunc(m.peers[peer].remote.dials, cancel)()
+		defer context.AfterFunc(ctx, cancel)()
 		retry := backoff.Policy{First: time.Millisecond, Max: 100 * time.Millisecond}
 		for attempt := 0; !p.peerWon(); attempt++ {
-			conn, verdict, err := m.sendHello(ctx, peer, h)
+			conn, verdict, err := m.sendHello(dials, peer, h)
 			switch {
 			case verdict == Accepted:
 				settle(conn, nil)
 				return
-			case verdict == Crossed && peer < m.rank:
+			case verdict == Crossed && peer < m.Rank():
 				// The peer's dial is on its way, unless the peer has died, which the next try shows.
 				time.Sleep(retry.Delay(attempt))
 			default:
@@ -73,19 +72,18 @@ func (m *Mesh) sendHello(ctx context.Context, peer int, h Hello) (conn *Conn, ve
 	if persistent {
 		conn, err = m.dialPersistently(ctx, peer, h.isControl())
 	} else {
-		conn, err = m.network.Dial(ctx, peer)
+		conn, err = m.config.Network.Dial(ctx, peer)
 	}
 	if err != nil {
 		return nil, "", err
 	}
-	stop := context.AfterFunc(ctx, conn.Close)
+	var asked MessageConn = conn
 	if h.isControl() {
-		verdict, err = askVerdict(m.wrap(peer, conn), h)
-	} else {
-		verdict, err = askVerdict(conn, h)
+		asked = m.wrap(peer, conn)
 	}
+	err = Exchange(ctx, asked, h, &verdict)
 	switch {
-	case !stop():
+	case err != nil && ctx.Err() != nil:
 		return nil, "", context.Cause(ctx)
 	case verdict == Accepted:
 		return conn, verdict, nil
@@ -103,14 +101,6 @@ func (m *Mesh) sendHello(ctx context.Context, peer int, h Hello) (conn *Conn, ve
 	return nil, verdict, err
 }
 
-func askVerdict(conn MessageConn, h Hello) (verdict Verdict, err error) {
-	if err := conn.SendFile(h, nil); err != nil {
-		return "", err
-	}
-	_, err = conn.ReceiveFile(&verdict) // No file comes by TCP.
-	return verdict, err
-}
-
 // shortestDial is how long one try may take, at least, however short the node timeout is.
 const shortestDial = 2 * time.Second
 
@@ -126,13 +116,13 @@ func (m *Mesh) dialPersistently(ctx context.Context, peer int, isControl bool) (
 	if node > 0 {
 		tryLimit = min(tryLimit, max(node, shortestDial))
 	}
-	afterHangUp := backoff.Policy{First: tuning.RetryPause.Duration(), Max: 64 * tuning.RetryPause.Duration()}.Jittered(m.retries)
+	afterHangUp := backoff.Policy{First: tuning.RetryPause.Duration(), Max: 64 * tuning.RetryPause.Duration()}.Jittered(m.config.Retries)
 	// The longest pause keeps the end of an outage from going unnoticed for long.
 	redial := backoff.Policy{First: tuning.NetworkRetryPause.Duration(), Max: tuning.MaxNetworkRetryPause.Duration()}
 	for attempt := 0; ; attempt++ {
 		lastTry := node > 0 && outage.Err() != nil && m.monitor.Answers(peer)
 		try, endTry := stopwatch.WithTimeout(ctx, tryLimit, nil)
-		conn, err := m.network.Dial(try, peer)
+		conn, err := m.config.Network.Dial(try, peer)
 		endTry()
 		pause := redial.Delay(attempt)
 		switch {
@@ -191,7 +181,7 @@ func (m *Mesh) answerHello(h Hello) (Verdict, Settle) {
 	}
 	verdict := Refused
 	if pairing != nil {
-		verdict = pairing.Answer(m.rank < h.From)
+		verdict = pairing.Answer(m.Rank() < h.From)
 	}
 	if verdict == Refused && h.isControl() && from.remote.failure() == nil {
 		verdict = outdated
@@ -203,17 +193,16 @@ func (m *Mesh) answerHello(h Hello) (Verdict, Settle) {
 func (m *Mesh) Probe(peer int, limit time.Duration) bool {
 	ctx, cancel := stopwatch.WithTimeout(m.running, limit, nil)
 	defer cancel()
-	socket, err := m.network.Dial(ctx, peer)
+	socket, err := m.config.Network.Dial(ctx, peer)
 	if err == nil || errors.Is(err, ErrNoHandshake) || NotListening(err) {
 		m.monitor.Heard(peer) // Its kernel has answered, at least.
 	}
 	if err != nil {
 		return false
 	}
-	conn := m.wrap(peer, socket)
-	defer conn.Close()
-	defer context.AfterFunc(ctx, conn.Close)()
-	verdict, _ := askVerdict(conn, Hello{From: m.rank, Probe: true}) // An error is no answer.
+	defer socket.Close()
+	var verdict Verdict
+	_ = Exchange(ctx, m.wrap(peer, socket), Hello{From: m.Rank(), Probe: true}, &verdict) // An error is no answer.
 	if verdict == evicted {
 		m.monitor.Evicted()
 	}
@@ -221,18 +210,16 @@ func (m *Mesh) Probe(peer int, limit time.Duration) bool {
 }
 
 // answerProbe accepts the probe of any peer whose heartbeats this rank would answer.
-func (m *Mesh) answerProbe(socket *Conn, from int) {
+func (m *Mesh) answerProbe(conn *Conn, from int) {
+	defer conn.Close()
 	if !m.IsRemote(from) {
-		socket.Close()
 		return
 	}
-	conn := m.wrap(from, socket)
-	defer conn.Close()
 	verdict := Accepted
 	if m.peers[from].evicted.Load() {
 		verdict = evicted
 	} else if !m.monitor.IsActive() || m.isGone(from) {
 		verdict = Refused
 	}
-	_ = conn.SendFile(verdict, nil) // The peer then finds no answer.
+	_ = m.wrap(from, conn).SendFile(verdict, nil) // The peer then finds no answer.
 }

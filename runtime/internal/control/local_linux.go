@@ -8,6 +8,7 @@ import (
 	"net"
 	"os"
 	"runtime"
+	"syscall"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -83,16 +84,28 @@ func Listening(name string) bool {
 	return err == nil || errors.Is(err, unix.EAGAIN)
 }
 
+// withDescriptor calls f with a socket's descriptor, which stays open meanwhile.
+func withDescriptor(socket syscall.Conn, f func(fd int) error) error {
+	raw, err := socket.SyscallConn()
+	if err != nil {
+		return err
+	}
+	if closed := raw.Control(func(fd uintptr) { err = f(int(fd)) }); closed != nil {
+		return closed
+	}
+	return err
+}
+
 // tryWrite reports false if the frame would have had to wait.
 func (c *Conn) tryWrite(frame []byte) bool {
-	raw, err := c.local.SyscallConn()
-	if err != nil || len(frame) > wholeFrame || !c.sending.TryLock() {
+	if len(frame) > wholeFrame || !c.sending.TryLock() {
 		return false
 	}
 	defer c.sending.Unlock()
 	var n int
-	_ = raw.Control(func(fd uintptr) {
-		n, err = unix.SendmsgN(int(fd), frame, nil, nil, unix.MSG_DONTWAIT|unix.MSG_NOSIGNAL)
+	err := withDescriptor(c.local, func(fd int) (err error) {
+		n, err = unix.SendmsgN(fd, frame, nil, nil, unix.MSG_DONTWAIT|unix.MSG_NOSIGNAL)
+		return err
 	})
 	if err == nil && n < len(frame) {
 		_ = c.local.CloseWrite() // nothing can follow half a frame
@@ -109,7 +122,7 @@ func (c *Conn) writeLocal(frame []byte, file File) error {
 	var watch stopwatch.Watch
 	for sent := 0; ; {
 		late := watch.Elapsed() >= sendTimeout
-		if err := c.socket.SetWriteDeadline(time.Now().Add(stopwatch.Tick)); err != nil {
+		if err := c.local.SetWriteDeadline(time.Now().Add(stopwatch.Tick)); err != nil {
 			return err
 		}
 		n, _, err := c.local.WriteMsgUnix(frame[sent:], rights, nil)
@@ -160,22 +173,11 @@ func fileOf(rights []byte) *os.File {
 }
 
 func (c *Conn) checkLocalUser() error {
-	raw, err := c.local.SyscallConn()
-	if err != nil {
+	return withDescriptor(c.local, func(fd int) error {
+		peer, err := unix.GetsockoptUcred(fd, unix.SOL_SOCKET, unix.SO_PEERCRED)
+		if err == nil && int(peer.Uid) != os.Geteuid() {
+			return fault.New(errcode.InvalidUsage, "the other end belongs to user %d, and without %s only one user's processes may meet", peer.Uid, param.Token)
+		}
 		return err
-	}
-	var peer *unix.Ucred
-	var peerErr error
-	if err := raw.Control(func(fd uintptr) {
-		peer, peerErr = unix.GetsockoptUcred(int(fd), unix.SOL_SOCKET, unix.SO_PEERCRED)
-	}); err != nil {
-		return err
-	}
-	if peerErr != nil {
-		return peerErr
-	}
-	if int(peer.Uid) != os.Geteuid() {
-		return fault.New(errcode.InvalidUsage, "the other end belongs to user %d, and without %s only one user's processes may meet", peer.Uid, param.Token)
-	}
-	return nil
+	})
 }

@@ -31,8 +31,8 @@ func TestAnotherUserNeedsASecret(t *testing.T) {
 		<-done
 		return conn, err
 	})
-	go func() { _ = dialer.Prove(Dialer, Key{}) }()
-	if err := acceptor.Prove(Acceptor, Key{}); !says(err, "user 65534") {
+	go func() { _ = dialer.Prove(t.Context(), Dialer, Key{}) }()
+	if err := acceptor.Prove(t.Context(), Acceptor, Key{}); !says(err, "user 65534") {
 		t.Errorf("got %v", err)
 	}
 }

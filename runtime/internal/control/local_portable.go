@@ -109,3 +109,6 @@ func (c *Conn) readLocal(prefix []byte) (int, File, error) { return c.local.in.r
 
 // checkLocalUser passes, since both ends are in one process.
 func (c *Conn) checkLocalUser() error { return nil }
+
+// watchProcess has nothing to watch, for the same reason.
+func (*Conn) watchProcess(context.Context, chan<- struct{}) {}

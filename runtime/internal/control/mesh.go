@@ -17,7 +17,7 @@ type Network interface {
 	Dial(ctx context.Context, peer int) (*Conn, error)
 	// Machine is the same for ranks that share a network stack.
 	Machine(rank int) int
-	// Close stops listening, and waits for the calls of Mesh.Accept that are in dialEvent.
+	// Close stops listening, and waits for the calls of Mesh.Accept that are in progress.
 	Close()
 }
 
@@ -75,11 +75,8 @@ type MeshConfig struct {
 // once and in order, whatever their topics, until the peer is reported as disconnected.
 // All methods are safe from any goroutine unless they say otherwise.
 type Mesh struct {
-	rank    int
-	peers   []*peerState // by world rank
-	network Network
-	retries int
-	wrap    func(int, MessageConn) MessageConn
+	config MeshConfig
+	peers  []*peerState // by world rank
 
 	// These two are written only before Start.
 	handlers map[string]Handler
@@ -96,7 +93,6 @@ type Mesh struct {
 
 // peerState is what a mesh knows of one rank. At most one of local and remote is set, and neither for the rank itself.
 type peerState struct {
-	socket *Conn // under local
 	local  MessageConn
 	remote *remotePeer
 
@@ -105,21 +101,25 @@ type peerState struct {
 
 // NewMesh takes over the connections and the network. Nothing is read from them until Start.
 func NewMesh(config MeshConfig) *Mesh {
-	m := &Mesh{rank: config.Rank, network: config.Network, retries: config.Retries, wrap: config.Wrap, handlers: map[string]Handler{}}
-	if m.wrap == nil {
-		m.wrap = func(_ int, c MessageConn) MessageConn { return c }
-	}
+	m := &Mesh{config: config, handlers: map[string]Handler{}}
 	m.running, m.stop = context.WithCancel(context.Background())
 	for rank, conn := range config.Local {
-		p := &peerState{socket: conn}
+		p := new(peerState)
 		if conn != nil {
 			p.local = m.wrap(rank, conn)
-		} else if rank != m.rank {
+		} else if rank != config.Rank {
 			p.remote = newRemotePeer(m, rank)
 		}
 		m.peers = append(m.peers, p)
 	}
 	return m
+}
+
+func (m *Mesh) wrap(peer int, conn *Conn) MessageConn {
+	if m.config.Wrap == nil {
+		return conn
+	}
+	return m.config.Wrap(peer, conn)
 }
 
 // Start begins to deliver messages. It comes after every Register, and before any other use of the mesh.
@@ -136,7 +136,7 @@ func (m *Mesh) Start(monitor Monitor) {
 func (m *Mesh) EndInit() { m.persistent.Store(true) }
 
 // Rank returns this rank's world rank.
-func (m *Mesh) Rank() int { return m.rank }
+func (m *Mesh) Rank() int { return m.config.Rank }
 
 // Size returns the number of ranks.
 func (m *Mesh) Size() int { return len(m.peers) }
@@ -148,10 +148,10 @@ func (m *Mesh) IsRemote(peer int) bool {
 
 // Machine is the same for ranks that share a network stack, whatever their GOCCL_HOST_ID.
 func (m *Mesh) Machine(rank int) int {
-	if m.network == nil {
+	if m.config.Network == nil {
 		return 0
 	}
-	return m.network.Machine(rank)
+	return m.config.Network.Machine(rank)
 }
 
 // Context ends when the mesh closes.
@@ -171,20 +171,18 @@ func (m *Mesh) Go(f func()) bool {
 // Connect starts to connect to a peer in the background, unless that has been done.
 func (m *Mesh) Connect(peer int) {
 	if r := m.peers[peer].remote; r != nil {
-		r.connect(m.running)
+		r.connect()
 	}
 }
 
-// AwaitConnected connects to the remote peers at once, with dials that end with ctx.
-// It returns a peer that could not be reached, and why.
+// AwaitConnected connects to the remote peers at once. It returns a peer that could not be reached, and why.
+// If ctx ends first, all dials to that peer end for good, whoever has started them.
 func (m *Mesh) AwaitConnected(ctx context.Context, peers []int) (peer int, err error) {
 	for _, peer := range peers {
-		m.peers[peer].remote.connect(ctx)
+		m.Connect(peer)
 	}
 	for _, peer := range peers {
-		r := m.peers[peer].remote
-		<-r.settled
-		if err := r.failure(); err != nil {
+		if err := m.peers[peer].remote.await(ctx); err != nil {
 			return peer, err
 		}
 	}
@@ -194,7 +192,7 @@ func (m *Mesh) AwaitConnected(ctx context.Context, peers []int) (peer int, err e
 // NeverConnected reports whether a peer is remote, and its first connection has been neither made nor given up.
 func (m *Mesh) NeverConnected(peer int) bool {
 	r := m.peers[peer].remote
-	return r != nil && !r.isSettled()
+	return r != nil && r.settled.Err() == nil
 }
 
 // IsDialling reports whether a peer is remote and has no connection, though it may yet get one.
@@ -212,11 +210,11 @@ func (m *Mesh) Fence(peer int) {
 	p := m.peers[peer]
 	p.fenced.Store(true)
 	if p.remote != nil {
-		p.remote.endDials()
+		p.remote.endDials(nil)
 	}
 }
 
-// Evict answers every later dial of a peer with the events that it has been voted out.
+// Evict answers every later dial of a peer with the verdict that it has been voted out.
 func (m *Mesh) Evict(peer int) { m.peers[peer].evicted.Store(true) }
 
 // Disconnect ends the connection to a remote peer for good, once what was posted has been written.
@@ -261,8 +259,8 @@ func (m *Mesh) Close() {
 	m.spawning.Lock()
 	m.stop()
 	m.spawning.Unlock()
-	if m.network != nil {
-		m.network.Close()
+	if m.config.Network != nil {
+		m.config.Network.Close()
 	}
 	for _, p := range m.peers {
 		if p.local != nil {
@@ -274,20 +272,11 @@ func (m *Mesh) Close() {
 
 // serveLocal delivers a local peer's messages, and watches its process.
 func (m *Mesh) serveLocal(peer int) {
-	p := m.peers[peer]
 	exited := make(chan struct{})
-	if process := p.socket.process(); process != nil {
-		var watcher sync.WaitGroup
-		defer watcher.Wait()
-		defer process.close()
-		watcher.Go(func() {
-			if process.wait() {
-				close(exited)
-				p.socket.closeRead()
-			}
-		})
-	}
-	m.monitor.Disconnected(peer, m.read(peer, p.local), exited)
+	watching, stopWatching := context.WithCancel(m.running)
+	defer stopWatching()
+	m.Go(func() { m.config.Local[peer].watchProcess(watching, exited) })
+	m.monitor.Disconnected(peer, m.read(peer, m.peers[peer].local), exited)
 }
 
 // read delivers the messages of one connection, and returns what ended it.

@@ -198,6 +198,29 @@ func TestEvictedRankLearnsItFromADial(t *testing.T) {
 	next(t, a.evicted)
 }
 
+func TestAwaitConnectedEndsADialThatWasStartedEarlier(t *testing.T) {
+	silent, err := net.ListenTCP("tcp", &net.TCPAddr{IP: net.IPv4(127, 0, 0, 1)})
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer silent.Close()
+	a := newTestRank(MeshConfig{Local: make([]*Conn, 2)})
+	a.all = []*testRank{a, {listener: silent}}
+	a.Start(a)
+	defer a.Close()
+	a.Connect(1)
+	ctx, cancel := context.WithTimeout(t.Context(), 10*time.Millisecond)
+	defer cancel()
+	ended := make(chan error, 1)
+	go func() {
+		_, err := a.AwaitConnected(ctx, []int{1})
+		ended <- err
+	}()
+	if err := next(t, ended); !errors.Is(err, context.DeadlineExceeded) {
+		t.Errorf("got %v", err)
+	}
+}
+
 func TestCrossedDialsLeaveOneSocket(t *testing.T) {
 	a, b := remoteRanks(t)
 	a.topic.Dial(t.Context(), 1, "wanted", &a.pairing, a.settle)

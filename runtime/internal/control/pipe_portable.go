@@ -3,13 +3,11 @@
 package control
 
 import (
-	"errors"
 	"io"
 	"net"
 	"slices"
 	"sync"
 	"syscall"
-	"time"
 )
 
 // pipe is one direction of a connection within this process. Unlike with net.Pipe, a write never waits.
@@ -73,15 +71,13 @@ func (p *pipe) closeRead() {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	for _, unread := range p.writes {
-		if unread.file != nil {
-			_ = unread.file.Close()
-		}
+		discard(unread.file)
 	}
 	p.writes, p.readClosed = nil, true
 	p.changed.Broadcast()
 }
 
-// localSocket is a net.Conn without addresses or deadlines.
+// localSocket is one end of a connection within this process.
 type localSocket struct{ in, out *pipe }
 
 func newSocketPair() (dialled, accepted *localSocket) {
@@ -92,9 +88,7 @@ func newSocketPair() (dialled, accepted *localSocket) {
 
 func (s *localSocket) Read(b []byte) (int, error) {
 	n, file, err := s.in.read(b)
-	if file != nil {
-		_ = file.Close()
-	}
+	discard(file)
 	return n, err
 }
 
@@ -110,9 +104,3 @@ func (s *localSocket) Close() error {
 	s.out.closeWrite()
 	return nil
 }
-
-func (*localSocket) LocalAddr() net.Addr              { return nil }
-func (*localSocket) RemoteAddr() net.Addr             { return nil }
-func (*localSocket) SetDeadline(time.Time) error      { return errors.ErrUnsupported }
-func (*localSocket) SetReadDeadline(time.Time) error  { return errors.ErrUnsupported }
-func (*localSocket) SetWriteDeadline(time.Time) error { return errors.ErrUnsupported }

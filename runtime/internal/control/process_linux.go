@@ -3,61 +3,53 @@
 package control
 
 import (
+	"context"
+	"errors"
 	"os"
 
 	"golang.org/x/sys/unix"
 )
 
-// process is the one at the other end of a Unix socket.
-type process struct{ pidfd *os.File }
-
-// process returns nil if that is this process, or the kernel cannot watch it.
-func (c *Conn) process() *process {
-	if c.local == nil {
-		return nil
-	}
-	raw, err := c.local.SyscallConn()
-	if err != nil {
-		return nil
-	}
-	pidfd := -1
-	_ = raw.Control(func(fd uintptr) {
-		peer, err := unix.GetsockoptUcred(int(fd), unix.SOL_SOCKET, unix.SO_PEERCRED)
-		if err != nil || int(peer.Pid) == os.Getpid() {
-			return
-		}
-		// The first way also reaches into another PID namespace, but needs Linux 6.5.
-		if pidfd, err = unix.GetsockoptInt(int(fd), unix.SOL_SOCKET, unix.SO_PEERPIDFD); err != nil {
-			if pidfd, err = unix.PidfdOpen(int(peer.Pid), 0); err != nil {
-				pidfd = -1
-			}
-		}
+// watchProcess waits for the process at the other end of a local connection to exit. It then closes exited, and has Receive
+// end after what has come, though a forked child may hold the other end. It gives up when ctx ends, or if it cannot watch.
+func (c *Conn) watchProcess(ctx context.Context, exited chan<- struct{}) {
+	var pidfd int
+	err := withDescriptor(c.local, func(fd int) (err error) {
+		pidfd, err = openPeerProcess(fd)
+		return err
 	})
-	if pidfd < 0 {
-		return nil
+	if err != nil {
+		return
 	}
-	_ = unix.SetNonblock(pidfd, true) // it cannot fail on an open descriptor
-	return &process{os.NewFile(uintptr(pidfd), "process")}
-}
-
-// wait reports true once the process has exited, and false if close came first.
-func (p *process) wait() bool {
-	raw, err := p.pidfd.SyscallConn()
-	return err == nil && raw.Read(func(fd uintptr) bool {
-		for {
-			if n, err := unix.Poll([]unix.PollFd{{Fd: int32(fd), Events: unix.POLLIN}}, 0); err != unix.EINTR { //nolint:errorlint // it is a bare errno
-				return n > 0
-			}
-		}
-	}) == nil
-}
-
-// close interrupts wait.
-func (p *process) close() { _ = p.pidfd.Close() }
-
-// closeRead has Receive end after what has come, though a forked child may hold the other end.
-func (c *Conn) closeRead() {
-	if c.local != nil {
+	_ = unix.SetNonblock(pidfd, true) // It cannot fail on an open descriptor.
+	process := os.NewFile(uintptr(pidfd), "process")
+	defer process.Close()
+	defer context.AfterFunc(ctx, func() { _ = process.Close() })()
+	raw, err := process.SyscallConn()
+	if err == nil && raw.Read(hasExited) == nil {
+		close(exited)
 		_ = c.local.CloseRead()
+	}
+}
+
+// openPeerProcess returns a pidfd of the process at the other end of a Unix socket, unless that is this process.
+func openPeerProcess(socket int) (int, error) {
+	peer, err := unix.GetsockoptUcred(socket, unix.SOL_SOCKET, unix.SO_PEERCRED)
+	if err != nil || int(peer.Pid) == os.Getpid() {
+		return 0, errors.ErrUnsupported
+	}
+	// The first way also reaches into another PID namespace, but needs Linux 6.5.
+	if pidfd, err := unix.GetsockoptInt(socket, unix.SOL_SOCKET, unix.SO_PEERPIDFD); err == nil {
+		return pidfd, nil
+	}
+	return unix.PidfdOpen(int(peer.Pid), 0)
+}
+
+func hasExited(pidfd uintptr) bool {
+	for {
+		n, err := unix.Poll([]unix.PollFd{{Fd: int32(pidfd), Events: unix.POLLIN}}, 0)
+		if !errors.Is(err, unix.EINTR) {
+			return n > 0
+		}
 	}
 }

@@ -2,6 +2,7 @@ package control
 
 import (
 	"bytes"
+	"context"
 	"crypto/hmac"
 	"crypto/rand"
 	"crypto/sha256"
@@ -46,9 +47,13 @@ const (
 var ErrNotGoccl = fault.New(errcode.InvalidUsage, "the other end is not goccl")
 
 // Prove has each end show the other that it knows the secret or, if neither has
-// one, that both belong to one user. It must come before any message. A refusal
-// is a *fault.Error; any other error is the connection's. Close interrupts it.
-func (c *Conn) Prove(role Role, key Key) (err error) {
+// one, that both belong to one user. It must come before any message, and runs under Guard.
+// A refusal is a *fault.Error; any other error is the connection's.
+func (c *Conn) Prove(ctx context.Context, role Role, key Key) error {
+	return Guard(ctx, c, func() error { return c.prove(role, key) })
+}
+
+func (c *Conn) prove(role Role, key Key) error {
 	mine, theirs := make([]byte, greetingSize), make([]byte, greetingSize)
 	flags := &mine[copy(mine, magic)]
 	if len(key.Secret) > 0 {
@@ -75,8 +80,10 @@ func (c *Conn) Prove(role Role, key Key) (err error) {
 		return fault.New(errcode.InvalidUsage, "only one end has a secret: give all ranks the same %s", param.Token)
 	case differing != 0:
 		return fault.New(errcode.Mismatch, "only one end uses TLS: give all ranks the same %s", param.TLS)
+	case len(key.Secret) == 0 && c.local == nil:
+		return fault.New(errcode.InvalidUsage, "without %s only one host's processes may meet", param.Token)
 	case len(key.Secret) == 0:
-		return c.checkUser()
+		return c.checkLocalUser()
 	case role == Dialer:
 		err = c.proveFirst(key.Secret, greetings)
 	default:
@@ -124,11 +131,4 @@ func proof(role Role, secret, greetings []byte) []byte {
 	mac.Write([]byte{byte(role)})
 	mac.Write(greetings)
 	return mac.Sum(nil)
-}
-
-func (c *Conn) checkUser() error {
-	if c.local == nil {
-		return fault.New(errcode.InvalidUsage, "without %s only one host's processes may meet", param.Token)
-	}
-	return c.checkLocalUser()
 }

@@ -1,6 +1,7 @@
 package control
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"slices"
@@ -27,11 +28,12 @@ type remotePeer struct {
 	mesh *Mesh
 	rank int
 
-	settled     chan struct{} // closed once there has been a connection, or will be none
-	markSettled func()
-	// dials ends when the peer is fenced, and with it all dials to the peer.
+	// settled ends once there has been a connection, or will be none.
+	settled     context.Context
+	markSettled context.CancelFunc
+	// dials ends when the peer is given up or the mesh closes, and with it all dials to the peer.
 	dials    context.Context
-	endDials context.CancelFunc
+	endDials context.CancelCauseFunc
 	// reading is held while a connection is read, so that the messages of the next come after its own.
 	reading sync.Mutex
 
@@ -50,20 +52,34 @@ type remotePeer struct {
 }
 
 func newRemotePeer(m *Mesh, rank int) *remotePeer {
-	r := &remotePeer{mesh: m, rank: rank, settled: make(chan struct{}), pairing: new(Pairing)}
-	r.markSettled = sync.OnceFunc(func() { close(r.settled) })
-	r.dials, r.endDials = context.WithCancel(context.Background())
+	r := &remotePeer{mesh: m, rank: rank, pairing: new(Pairing)}
+	r.settled, r.markSettled = context.WithCancel(context.Background())
+	r.dials, r.endDials = context.WithCancelCause(m.running)
 	return r
 }
 
 // connect dials in the background, unless either end has done so for this generation.
-func (r *remotePeer) connect(ctx context.Context) {
+func (r *remotePeer) connect() {
 	r.mu.Lock()
 	generation, pairing, over := r.generation, r.pairing, r.err != nil
 	r.mu.Unlock()
 	if !over {
-		r.mesh.pair(ctx, r.rank, Hello{Generation: generation}, pairing, r.settleFor(generation))
+		r.mesh.pair(context.Background(), r.rank, Hello{Generation: generation}, pairing, r.settleFor(generation))
 	}
+}
+
+// await follows connect, and returns why there is no connection, if so.
+func (r *remotePeer) await(ctx context.Context) error {
+	select {
+	case <-r.settled.Done():
+	case <-ctx.Done():
+	}
+	if r.settled.Err() != nil {
+		return r.failure()
+	}
+	r.endDials(context.Cause(ctx))
+	<-r.settled.Done() // The dial's own error says what it has tried.
+	return cmp.Or(r.failure(), context.Cause(ctx))
 }
 
 // advance drops the present connection, and moves to a later generation. It needs r.mu.
@@ -86,7 +102,7 @@ func (r *remotePeer) reconnect(conn MessageConn, cause error) {
 	}
 	r.mu.Unlock()
 	if present {
-		r.connect(r.mesh.running)
+		r.connect()
 	}
 }
 
@@ -148,7 +164,7 @@ func (r *remotePeer) retry(generation int, err error) bool {
 	}
 	r.mu.Unlock()
 	if again {
-		r.connect(r.mesh.running)
+		r.connect()
 	}
 	return again
 }
@@ -247,13 +263,4 @@ func (r *remotePeer) isDialling() bool {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	return r.conn == nil && r.err == nil
-}
-
-func (r *remotePeer) isSettled() bool {
-	select {
-	case <-r.settled:
-		return true
-	default:
-		return false
-	}
 }

@@ -45,7 +45,7 @@ func (c *Conn) secure(role Role, seed []byte) error {
 		SessionTicketsDisabled:      true,
 		DynamicRecordSizingDisabled: true,
 	}
-	c.tlsSocket = &tlsSocket{c.socket, c.socket}
+	c.tlsSocket = &tlsSocket{c.tcp, c.tcp}
 	secured := tls.Server(c.tlsSocket, config)
 	if role == Dialer {
 		secured = tls.Client(c.tlsSocket, config)

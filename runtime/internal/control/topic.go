@@ -34,11 +34,7 @@ type Message struct {
 func (m Message) Decode(into any) bool { return json.Unmarshal(m.body, into) == nil }
 
 // Discard closes the message's file, if it has one.
-func (m Message) Discard() {
-	if m.File != nil {
-		_ = m.File.Close()
-	}
-}
+func (m Message) Discard() { discard(m.File) }
 
 // Handler takes the messages of a topic.
 type Handler interface {

@@ -191,13 +191,12 @@ func try(ctx, connecting context.Context, at netip.AddrPort, key control.Key, in
 	}
 	events <- dialEvent{index: index}
 	c := control.OverTCP(socket.(*net.TCPConn))
-	stop := context.AfterFunc(ctx, c.Close)
-	if err = c.Prove(control.Dialer, key); !stop() {
-		err = control.ErrNoHandshake
+	switch err := c.Prove(ctx, control.Dialer, key); {
+	case err == nil:
+		events <- dialEvent{index: index, conn: c}
+	case ctx.Err() != nil:
+		events <- dialEvent{index: index, err: control.ErrNoHandshake}
+	default:
+		events <- dialEvent{index: index, err: err}
 	}
-	if err != nil {
-		c.Close()
-		c = nil
-	}
-	events <- dialEvent{index, c, err}
 }

@@ -127,7 +127,7 @@ func (s Settings) Loopback(own []Interface) (netip.Addr, error) {
 
 // Serve has each connection prove the key, and then calls accept with it,
 // or refused, which may be nil. Each gets a goroutine. Close cancels the context.
-func (l *Listener) Serve(key control.Key, accept func(context.Context, *control.Conn), refused func(error)) {
+func (l *Listener) Serve(key control.Key, accept func(context.Context, *control.Conn), refused func(*fault.Error)) {
 	authenticator := &control.Authenticator{Key: key, Accept: accept, Refused: refused}
 	for _, socket := range l.sockets {
 		authenticator.Serve(l.running, &l.work, func() (*control.Conn, error) {

@@ -23,9 +23,7 @@ func DialLocal(job string, rank int) DialFunc {
 		if err != nil {
 			return nil, err
 		}
-		defer context.AfterFunc(ctx, conn.Close)()
-		if err := conn.Prove(control.Dialer, control.Key{}); err != nil {
-			conn.Close()
+		if err := conn.Prove(ctx, control.Dialer, control.Key{}); err != nil {
 			return nil, err
 		}
 		return conn, nil

@@ -2,6 +2,7 @@ package tcp
 
 import (
 	"bytes"
+	"context"
 	"errors"
 	"fmt"
 	"io"
@@ -57,7 +58,7 @@ func (e *end) Connect(_ transport.Channel, _, index int, p *control.Pairing, set
 				return
 			}
 			c := control.OverTCP(socket)
-			done(c, errors.Join(socket.SetWriteBuffer(64<<10), c.Prove(role, e.key)))
+			done(c, errors.Join(socket.SetWriteBuffer(64<<10), c.Prove(context.Background(), role, e.key)))
 		}
 		dialled, err := net.DialTCP("tcp", nil, listener.Addr().(*net.TCPAddr))
 		e.dials.Go(func() { finish(control.Dialer, settle, dialled, err) })
