@@ -99,29 +99,35 @@ func (p *Plan) FindFusedCopies() {
 	if !p.AllPingPong || p.HasChannels || p.Stages() > 0 {
 		return
 	}
-	// These hold the first and the last step that has a message from or to each peer.
-	first, last := map[int32]*Step{}, map[int32]*Step{}
-	for i := range p.Steps {
-		s := &p.Steps[i]
-		for _, o := range slices.Concat(s.Srcs, s.Dsts) {
-			if !o.Place.IsMessage() {
-				continue
-			}
-			if first[o.Rank] == nil {
-				first[o.Rank] = s
-			}
-			last[o.Rank] = s
-		}
-	}
-	for peer, s := range last {
+	first, last := p.FirstAndLastMessages()
+	for peer, i := range last {
+		send, s := &p.Steps[first[peer]], &p.Steps[i]
 		onlyToOutput := len(s.Dsts) == 1 && s.Dsts[0].Place == Output
-		if s.copiesOneChunkFrom(PingPong) && onlyToOutput && first[peer].copiesOneChunkFrom(Input) {
-			s.FusedCopy = &first[peer].Srcs[0]
+		if s.CopiesOneChunkFrom(PingPong) && onlyToOutput && send.CopiesOneChunkFrom(Input) {
+			s.FusedCopy = &send.Srcs[0]
 		}
 	}
 }
 
-func (s *Step) copiesOneChunkFrom(place Place) bool {
+// FirstAndLastMessages returns, by peer, the index of the first and of the last step that has a message from or to it.
+func (p *Plan) FirstAndLastMessages() (first, last map[int32]int) {
+	first, last = map[int32]int{}, map[int32]int{}
+	for i, s := range p.Steps {
+		for _, o := range slices.Concat(s.Srcs, s.Dsts) {
+			if !o.Place.IsMessage() {
+				continue
+			}
+			if _, seen := first[o.Rank]; !seen {
+				first[o.Rank] = i
+			}
+			last[o.Rank] = i
+		}
+	}
+	return first, last
+}
+
+// CopiesOneChunkFrom reports whether the step's only source is one chunk at a place.
+func (s *Step) CopiesOneChunkFrom(place Place) bool {
 	return s.Count == 1 && len(s.Srcs) == 1 && s.Srcs[0].Place == place
 }
 

@@ -5,16 +5,21 @@ import (
 	"github.com/goccl/goccl/runtime/internal/plan"
 )
 
+// maxMessagesPerPass is how many messages of the greatest size a staged plan may send to
+// one remote rank in a pass. A link between hosts buffers what two passes send.
+const maxMessagesPerPass = 2
+
 // checkForm makes the checks that need no run. It comes first, since the other checks rely on valid indices.
 func checkForm(c Call, plans []*plan.Plan) error {
 	n := len(plans)
-	if _, _, ok := c.extents(0); !ok || c.Root < 0 || c.Root >= n {
+	hasPlans := c.Collective == tuning.Barrier || len(c.Collective.Algorithms()) > 0
+	if !hasPlans || c.Root < 0 || c.Root >= n {
 		return anyStep(None).violation(Form, None, "there is no plan for %v on %d ranks with root %d", c.Collective, n, c.Root)
 	}
 	if err := checkHeaders(c, plans); err != nil {
 		return err
 	}
-	f := formChecker{Call: c, peers: make([]peerState, n)}
+	f := formChecker{Call: c, staged: lastStage(plans) > 0, peers: make([]peerState, n)}
 	for rank, p := range plans {
 		if err := f.checkPlan(rank, p); err != nil {
 			return err
@@ -54,18 +59,20 @@ const (
 	destination
 )
 
-// peerState is what a plan has exchanged with one other rank so far. Both arrays are indexed by direction.
+// peerState is what a plan has exchanged with one other rank so far. The arrays are indexed by direction.
 type peerState struct {
 	pingPongs [2]int32
 	nextStep  [2]int32 // one more than the last step that had a message
+	chunks    [2]int   // in all messages
 }
 
 // formChecker checks one plan at a time, step by step.
 type formChecker struct {
 	Call
 	position
-	plan  *plan.Plan
-	peers []peerState
+	plan   *plan.Plan
+	peers  []peerState
+	staged bool // whether any rank's plan has stages
 }
 
 func (f *formChecker) checkPlan(rank int, p *plan.Plan) error {
@@ -99,6 +106,8 @@ func (f *formChecker) checkStep(s *plan.Step) error {
 		return f.violation(Form, None, "has %d sources and %d destinations, but the limit of each is %d", len(s.Srcs), len(s.Dsts), most)
 	case s.Count < 0 || s.RunLength < 0 || chunkExtent(s) > f.plan.Chunks:
 		return f.violation(Form, None, "Count %d with RunLength %d does not fit in %d chunks", s.Count, s.RunLength, f.plan.Chunks)
+	case s.Stage < 0 || f.step > 0 && s.Stage < f.plan.Steps[f.step-1].Stage:
+		return f.violation(Stage, None, "falls to stage %d", s.Stage)
 	case s.Count > 0 && f.Collective == tuning.Barrier:
 		return f.violation(Bounds, None, "moves data, but a barrier has none")
 	case s.Count > 0 && (len(s.Srcs) == 0 || len(s.Dsts) == 0):
@@ -152,6 +161,7 @@ func (f *formChecker) checkOperands(s *plan.Step, operands []plan.Operand, d dir
 
 func (f *formChecker) checkMessage(s *plan.Step, o plan.Operand, d direction) error {
 	peer, chunk := &f.peers[o.Rank], int(o.Chunk)
+	peer.chunks[d] += int(s.Count)
 	switch {
 	case f.Direct:
 		return f.violation(Form, chunk, "a direct plan has no messages")
@@ -169,6 +179,10 @@ func (f *formChecker) checkMessage(s *plan.Step, o plan.Operand, d direction) er
 		return f.violation(Header, chunk, "has a PingPong message within a host, but the plan has HasChannels")
 	case o.Place == plan.PingPong && d == destination && peer.pingPongs[destination] > peer.pingPongs[source]:
 		return f.violation(Alternation, chunk, "sends rank %d another PingPong message before receiving one", o.Rank)
+	case o.Place == plan.PingPong && f.staged:
+		return f.violation(Stage, chunk, "uses PingPong, whose alternation stages would break")
+	case f.staged && f.crosses(f.rank, o.Rank) && peer.chunks[destination] > maxMessagesPerPass*f.plan.MessageChunks:
+		return f.violation(Stage, chunk, "sends rank %d over %d full messages in a pass", o.Rank, maxMessagesPerPass)
 	}
 	peer.nextStep[d] = f.step + 1
 	if o.Place == plan.PingPong {
@@ -179,16 +193,14 @@ func (f *formChecker) checkMessage(s *plan.Step, o plan.Operand, d direction) er
 
 func (f *formChecker) checkBuffer(s *plan.Step, o plan.Operand, d direction) error {
 	chunk, name := int(o.Chunk), placeNames[o.Place]
-	input, output, _ := f.extents(int(o.Rank))
-	has := input
-	if isOutput(o.Place) {
-		has = output
-	}
+	has := f.buffer(int(o.Rank), o.Place)
 	switch {
 	case s.Count == 0:
 		return f.violation(Form, chunk, "only signals, so it cannot use %s", name)
 	case o.Place == plan.Scratch && (plan.IsPartitioned(f.Collective) || f.isAllToAllV()):
 		return f.violation(Bounds, chunk, "uses Scratch, which only plans on blocks of known lengths have")
+	case o.Place == plan.Scratch && f.staged:
+		return f.violation(Stage, chunk, "uses Scratch, which holds one segment")
 	case o.Place == plan.Scratch:
 		return nil
 	case o.Rank != f.rank && !f.Direct:
@@ -197,9 +209,9 @@ func (f *formChecker) checkBuffer(s *plan.Step, o plan.Operand, d direction) err
 		return f.violation(Bounds, chunk, "writes %s", name)
 	case d == source && o.Place == plan.PeerOutput:
 		return f.violation(Bounds, chunk, "reads %s", name)
-	case has == absent:
+	case has == tuning.NoBlock:
 		return f.violation(Bounds, chunk, "uses %s, which %v does not give rank %d", name, f.Collective, o.Rank)
-	case has == ownBlock && (o.Chunk != o.Rank || s.Count > 1):
+	case f.isOwnBlock(has) && (o.Chunk != o.Rank || s.Count > 1):
 		return f.violation(Bounds, chunk, "uses %d chunks of %s, but rank %d has only its own block", s.Count, name, o.Rank)
 	}
 	return nil

@@ -2,6 +2,7 @@ package verify
 
 import (
 	"github.com/goccl/goccl/generated/tuning"
+	"github.com/goccl/goccl/runtime/internal/plan"
 )
 
 // expectation is what a chunk of an output must hold: the reduction of one chunk of the inputs of ranks first to last.
@@ -30,9 +31,9 @@ func (m *memory) checkResult() error {
 	// firsts has each chunk's first result. A later one with the same expectation must be the same expression.
 	firsts := make([]result, m.chunks)
 	for rank := range m.plans {
-		_, has, _ := m.extents(rank)
+		has := m.buffer(rank, plan.Output)
 		for chunk := range m.chunks {
-			if has == absent || has == ownBlock && chunk != rank {
+			if has == tuning.NoBlock || m.isOwnBlock(has) && chunk != rank {
 				continue
 			}
 			r := result{m.outputs[rank*m.chunks+chunk], rank, chunk, m.expected(rank, chunk)}
@@ -48,10 +49,10 @@ func (m *memory) checkResult() error {
 				return err
 			}
 			if shared {
-				return r.writer.violation(Order, chunk, "rank %d ends with %s, but rank %d with %s", rank, m.format(r.value), first.rank, m.format(first.value))
+				return r.writer.violation(Order, chunk, "rank %d ends with %.100s, but rank %d with %.100s", rank, m.format(r.value), first.rank, m.format(first.value))
 			}
 			if m.ReducesOnce && !m.isReducedOnce(r) {
-				return r.writer.violation(Order, chunk, "rank %d ends with %s, not one reduction in rank order", rank, m.format(r.value))
+				return r.writer.violation(Order, chunk, "rank %d ends with %.100s, not one reduction in rank order", rank, m.format(r.value))
 			}
 			*first = r
 		}

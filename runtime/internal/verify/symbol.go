@@ -1,7 +1,8 @@
 package verify
 
 import (
-	"fmt"
+	"slices"
+	"strconv"
 	"strings"
 )
 
@@ -74,48 +75,21 @@ func (t *symbols) same(a, b symbol) bool {
 	if a == b || a < 0 || b < 0 {
 		return a == b
 	}
-	as, bs := t.operandsOf(a), t.operandsOf(b)
-	if len(as) != len(bs) {
-		return false
-	}
-	for i := range as {
-		if !t.same(as[i], bs[i]) {
-			return false
-		}
-	}
-	return true
+	return slices.EqualFunc(t.operandsOf(a), t.operandsOf(b), t.same)
 }
 
-// format writes the start of an expression, with ranks for contributions: "(round((0 1)) 2)".
+// format returns an expression with ranks for contributions: "(round((0 1)) 2)".
 func (t *symbols) format(s symbol) string {
-	const limit = 100
-	var text strings.Builder
-	var write func(symbol)
-	write = func(s symbol) {
-		operands := t.operandsOf(s)
-		switch len(operands) {
-		case 0:
-			rank, _ := t.origin(s)
-			fmt.Fprint(&text, rank)
-			return
-		case 1:
-			text.WriteString("round")
-		}
-		text.WriteByte('(')
-		for i, o := range operands {
-			if text.Len() > limit {
-				return
-			}
-			if i > 0 {
-				text.WriteByte(' ')
-			}
-			write(o)
-		}
-		text.WriteByte(')')
+	var operands []string
+	for _, o := range t.operandsOf(s) {
+		operands = append(operands, t.format(o))
 	}
-	write(s)
-	if text.Len() > limit {
-		return text.String()[:limit] + "..."
+	switch len(operands) {
+	case 0:
+		rank, _ := t.origin(s)
+		return strconv.Itoa(rank)
+	case 1:
+		return "round(" + operands[0] + ")"
 	}
-	return text.String()
+	return "(" + strings.Join(operands, " ") + ")"
 }

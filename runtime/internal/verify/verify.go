@@ -9,8 +9,8 @@
 //   - No rank needs its input after overwriting it, so a rank sends the same
 //     messages in place as out of place, and ranks may mix the two.
 //
-// A plan with stages has several segments under way at once, so it gets a second
-// run that checks only the order of their messages.
+// A plan with stages has several segments under way at once, so it gets further
+// runs that check only the order of their messages.
 package verify
 
 import (
@@ -77,37 +77,27 @@ const (
 	Mark Rule = "mark"
 )
 
-// None is the rank, step or chunk of an Error that concerns no particular one.
+// None is the rank, step or chunk of a violation that concerns no particular one.
 const None = -1
-
-// Error is a broken rule.
-type Error struct {
-	Rule              Rule
-	Rank, Step, Chunk int
-	Detail            string
-}
-
-func (e *Error) Error() string {
-	where := ""
-	for i, number := range []int{e.Rank, e.Step, e.Chunk} {
-		if number != None {
-			where += fmt.Sprintf(", %s %d", []string{"rank", "step", "chunk"}[i], number)
-		}
-	}
-	return fmt.Sprintf("%s%s: %s", e.Rule, where, e.Detail)
-}
 
 // position is a step of a rank.
 type position struct{ rank, step int32 }
 
+// violation returns an error such as "form, rank 1, step 0, chunk 2: ...".
 func (p position) violation(rule Rule, chunk int, format string, args ...any) error {
-	return &Error{Rule: rule, Rank: int(p.rank), Step: int(p.step), Chunk: chunk, Detail: fmt.Sprintf(format, args...)}
+	where := ""
+	for i, number := range []int{int(p.rank), int(p.step), chunk} {
+		if number != None {
+			where += fmt.Sprintf(", %s %d", []string{"rank", "step", "chunk"}[i], number)
+		}
+	}
+	return fmt.Errorf("%s%s: %s", rule, where, fmt.Sprintf(format, args...))
 }
 
 // anyStep is the position of a violation that concerns a rank's plan as a whole.
 func anyStep(rank int) position { return position{int32(rank), None} }
 
-// Check takes each rank's plan, and returns an *Error for the first broken rule that it finds.
+// Check takes each rank's plan, and returns an error for the first broken rule that it finds.
 func Check(c Call, plans []*plan.Plan) error {
 	if err := checkForm(c, plans); err != nil {
 		return err
@@ -117,58 +107,53 @@ func Check(c Call, plans []*plan.Plan) error {
 			return err
 		}
 	}
-	var m model
+	var meaning model
 	if c.Collective == tuning.Barrier {
-		m = newBarrier(len(plans))
+		meaning = newBarrier(len(plans))
 	} else {
-		m = newMemory(c, plans)
+		meaning = newMemory(c, plans)
 	}
-	if err := run(c, plans, m); err != nil {
+	m := newMachine(c, plans)
+	if err := m.run(1, meaning); err != nil {
 		return err
 	}
-	if err := m.checkResult(); err != nil {
+	if err := meaning.checkResult(); err != nil {
 		return err
 	}
-	if err := checkStages(c, plans); err != nil {
+	if err := m.runOverlapping(); err != nil {
 		return err
 	}
-	return checkMarks(plans)
+	for rank, p := range plans {
+		if err := checkFusedCopies(rank, p); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
-// extent is how much of a buffer a rank has.
-type extent uint8
-
-const (
-	absent   extent = iota
-	ownBlock        // only the chunk of the rank's number
-	whole
-)
-
-// extents returns the buffers that the collective gives a rank, and false if the collective has no plans.
-func (c Call) extents(rank int) (input, output extent, ok bool) {
-	atRoot := absent
-	if rank == c.Root {
-		atRoot = whole
+// lastStage returns the highest stage of any rank.
+func lastStage(plans []*plan.Plan) (last int) {
+	for _, p := range plans {
+		last = max(last, p.Stages())
 	}
-	switch c.Collective {
-	case tuning.AllReduce, tuning.Broadcast, tuning.AllToAll:
-		return whole, whole, true
-	case tuning.Reduce:
-		return whole, atRoot, true
-	case tuning.AllGather:
-		return ownBlock, whole, true
-	case tuning.ReduceScatter:
-		return whole, ownBlock, true
-	case tuning.Gather:
-		return ownBlock, atRoot, true
-	case tuning.Scatter:
-		return atRoot, ownBlock, true
-	case tuning.Barrier:
-		return absent, absent, true
-	case tuning.Send, tuning.Recv, tuning.Split:
-	}
-	return absent, absent, false
+	return last
 }
+
+// buffer returns the length of a rank's input or output.
+func (c Call) buffer(rank int, place plan.Place) tuning.Blocks {
+	if isOutput(place) {
+		return c.Collective.DstBlocks(rank == c.Root)
+	}
+	return c.Collective.SrcBlocks(rank == c.Root)
+}
+
+// isOwnBlock reports whether a buffer has only the chunk whose number is its owner's rank.
+func (c Call) isOwnBlock(buffer tuning.Blocks) bool {
+	return buffer == tuning.OneBlock && !plan.IsPartitioned(c.Collective)
+}
+
+// crosses reports whether two ranks are on different hosts.
+func (c Call) crosses(from, to int32) bool { return c.Hosts != nil && c.Hosts[from] != c.Hosts[to] }
 
 // lengthsDiffer reports whether two chunks may have different lengths.
 func (c Call) lengthsDiffer() bool { return c.VVariant || plan.IsPartitioned(c.Collective) }

@@ -1,7 +1,6 @@
 package verify
 
 import (
-	"errors"
 	"slices"
 	"strings"
 	"testing"
@@ -199,7 +198,7 @@ func TestPlantedFaultsAreCaught(t *testing.T) {
 
 		{"Output read too soon", ring(), func(s *planSet) { s.step(1, 0).Srcs[0].Place = plan.Output }, "unwritten, rank 1, step 0, chunk 0: reads Output"},
 		{"Scratch read too soon", bruck(), func(s *planSet) { s.drop(0, 0) }, "unwritten, rank 0, step 0, chunk 1: reads Scratch"},
-		{"broadcast from a non-root's Input", oneShot(tuning.Broadcast), func(s *planSet) { s.insert(1, 0, move(at(plan.Input, 1, 0), at(plan.Output, 1, 0))) }, "unwritten, rank 1, step 0, chunk 0: reads Input"},
+		{"broadcast from a non-root's Input", oneShot(tuning.Broadcast), func(s *planSet) { s.insert(1, 0, move(at(plan.Input, 1, 0), at(plan.Output, 1, 0))) }, "bounds, rank 1, step 0, chunk 0: uses Input, which broadcast does not give rank 1"},
 
 		{"block overwritten before it is sent", by(tuning.AllToAll, tuning.Pairwise, 2), func(s *planSet) { s.exchange(1, 1, 2) }, "in place, rank 1, step 2, chunk 0: reads Input, which in place step 1"},
 		{"result stored before the input is sent", by(tuning.AllReduce, tuning.OneShot, 2), func(s *planSet) { s.exchange(1, 0, 1) }, "in place, rank 1, step 1, chunk 0:"},
@@ -226,12 +225,14 @@ func TestPlantedFaultsAreCaught(t *testing.T) {
 			out, next := last.Dsts[0], last.Dsts[1]
 			last.Dsts = last.Dsts[:1]
 			s.insert(1, 3, move(out, next))
+			s.step(1, 3).Stage = s.step(1, 2).Stage
 		}, "order, rank 1, step 2, chunk 1: rank 1 ends with (round((round(2) 0)) 1), but rank 0 with round("},
 		{"relay rounds again", compressed(), func(s *planSet) {
 			relay := s.step(1, 3)
 			out, next := relay.Dsts[0], relay.Dsts[1]
 			relay.Dsts = relay.Dsts[:1]
 			s.insert(1, 4, move(out, next))
+			s.step(1, 4).Stage = s.step(1, 3).Stage
 		}, "order, rank 2, step 4, chunk 0: rank 2 ends with round(round("},
 
 		{"wrong weight", ring(), func(s *planSet) { s.step(1, 2).Srcs[0].Weight = 1 }, "weight, rank 1, step 2, chunk 1: source 0 has Weight 1, but holds 2"},
@@ -252,8 +253,8 @@ func TestPlantedFaultsAreCaught(t *testing.T) {
 				t.Fatalf("before the fault: %v", err)
 			}
 			test.plant(s)
-			err, ok := errors.AsType[*Error](Check(s.Call, s.plans))
-			if !ok || !strings.HasPrefix(err.Error(), test.want) || len(err.Detail) > 300 {
+			err := Check(s.Call, s.plans)
+			if err == nil || !strings.HasPrefix(err.Error(), test.want) || len(err.Error()) > 300 {
 				t.Errorf("got %v, want %s...", err, test.want)
 			}
 		})
