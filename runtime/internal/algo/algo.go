@@ -72,8 +72,11 @@ func Build(r Request) *plan.Plan {
 		return nil
 	}
 	b := newBuilder(r.Rank, len(r.Hosts))
-	if len(r.Hosts) == 1 {
-		b.copy(b.local(plan.Input, 0), b.local(plan.Output, 0))
+	if !plan.IsPartitioned(r.Collective) {
+		b.Chunks = b.size() // There is one for each block.
+	}
+	if b.size() == 1 {
+		b.keepOwn()
 	} else {
 		impl.build(b, r)
 	}

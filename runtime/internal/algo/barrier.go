@@ -58,7 +58,7 @@ func (b *builder) await(members ...int) { b.step(0, b.emptyMessages(members), ni
 func (b *builder) emptyMessages(members []int) []plan.Operand {
 	var operands []plan.Operand
 	for _, member := range members {
-		operands = append(operands, b.at(plan.Peer, member, 0))
+		operands = append(operands, b.peer(member, 0))
 	}
 	return operands
 }

@@ -47,17 +47,16 @@ func exchange(messages []blockRange, send, receive func(blockRange)) {
 // bruckAllGather doubles in each round the blocks that a rank holds, which are its own and those that follow it.
 func bruckAllGather(b *builder, r Request) {
 	n := b.size()
-	b.Chunks = n
 	b.MessageChunks = bruckMessageChunks(n, r.numHosts())
-	b.copy(b.in(b.self), b.out(b.self))
+	b.keepOwn()
 	for d := 1; d < n; d *= 2 {
 		send := func(m blockRange) {
 			block := b.index(m.first)
-			b.step(m.count, list(b.out(block)), list(b.at(plan.Peer, b.index(-d), block)))
+			b.copyUnits(m.count, b.out(block), b.peer(b.index(-d), block))
 		}
 		receive := func(m blockRange) {
 			block := b.index(d + m.first)
-			b.step(m.count, list(b.at(plan.Peer, b.index(d), block)), list(b.out(block)))
+			b.copyUnits(m.count, b.peer(b.index(d), block), b.out(block))
 		}
 		exchange(b.splitBlocks(0, min(d, n-d)), send, receive)
 	}
@@ -67,7 +66,6 @@ func bruckAllGather(b *builder, r Request) {
 // a rank holds partial results for d blocks: its own and those that follow it.
 func bruckReduceScatter(b *builder, r Request) {
 	n := b.size()
-	b.Chunks = n
 	b.MessageChunks = bruckMessageChunks(n, r.numHosts())
 	for d := floorPow2(n - 1); d >= 1; d /= 2 {
 		// held returns the block that is distance places after this rank's, as the earlier rounds have left it.
@@ -79,13 +77,13 @@ func bruckReduceScatter(b *builder, r Request) {
 			return b.in(b.index(distance))
 		}
 		send := func(m blockRange) {
-			dst := b.at(plan.Peer, b.index(d), b.index(d+m.first))
-			b.step(m.count, list(held(d+m.first)), list(dst))
+			dst := b.peer(b.index(d), b.index(d+m.first))
+			b.copyUnits(m.count, held(d+m.first), dst)
 		}
 		receive := func(m blockRange) {
 			block := b.index(m.first)
 			// The sender's message has the same weight as the one that this rank has sent.
-			theirs := withWeight(b.at(plan.Peer, b.index(-d), block), int(held(d+m.first).Weight))
+			theirs := withWeight(b.peer(b.index(-d), block), int(held(d+m.first).Weight))
 			dst := b.local(plan.Scratch, block)
 			if d == 1 {
 				dst = b.out(block)
@@ -106,15 +104,14 @@ func countWithBit(n, bit int) int { return n/(2*bit)*bit + max(n%(2*bit)-bit, 0)
 // That block moves d ranks in each round whose distance d is a bit of i.
 func bruckAllToAll(b *builder, _ Request) {
 	n := b.size()
-	b.Chunks = n
 	b.MessageChunks = n / 2
-	b.step(n, list(b.in(b.self)), list(b.local(plan.Scratch, 0)))
+	b.copyUnits(n, b.in(b.self), b.local(plan.Scratch, 0))
 	for d := 1; d < n; d *= 2 {
 		count := int32(countWithBit(n, d))
 		moving := list(b.local(plan.Scratch, d))
 		b.Steps = append(b.Steps,
-			plan.Step{Srcs: moving, Dsts: list(b.at(plan.Peer, b.index(d), d)), Count: count, RunLength: int32(d)},
-			plan.Step{Srcs: list(b.at(plan.Peer, b.index(-d), d)), Dsts: moving, Count: count, RunLength: int32(d)})
+			plan.Step{Srcs: moving, Dsts: list(b.peer(b.index(d), d)), Count: count, RunLength: int32(d)},
+			plan.Step{Srcs: list(b.peer(b.index(-d), d)), Dsts: moving, Count: count, RunLength: int32(d)})
 	}
 	for i := range n {
 		b.copy(b.local(plan.Scratch, i), b.out(b.index(-i)))

@@ -110,8 +110,20 @@ func (b *builder) step(units int, srcs, dsts []plan.Operand) {
 	b.Steps = append(b.Steps, plan.Step{Srcs: srcs, Dsts: dsts, Count: int32(units * b.unit), Stage: b.stage})
 }
 
+// reduce adds a step that reduces one unit.
+func (b *builder) reduce(srcs []plan.Operand, dsts ...plan.Operand) { b.step(1, srcs, dsts) }
+
 // copy adds a step that copies one unit.
 func (b *builder) copy(src plan.Operand, dsts ...plan.Operand) { b.step(1, list(src), dsts) }
+
+// copyUnits adds a step that copies so many adjacent units.
+func (b *builder) copyUnits(units int, src, dst plan.Operand) { b.step(units, list(src), list(dst)) }
+
+// keepOwn adds a step that copies this rank's own unit from its input to its output.
+func (b *builder) keepOwn() { b.copy(b.in(b.self), b.out(b.self)) }
+
+// peer returns the operand for a unit in a Peer message from or to a member.
+func (b *builder) peer(member, unit int) plan.Operand { return b.at(plan.Peer, member, unit) }
 
 func list(operands ...plan.Operand) []plan.Operand { return operands }
 

@@ -89,7 +89,7 @@ func (s Shape) allPairs(hops, calls, size float64) Cost {
 	with := func(peers float64) Traffic {
 		return Traffic{Calls: calls * peers, Bytes: calls * peers * size, FanOut: int(peers)}
 	}
-	c := Cost{Local: with(s.localPeers()), Remote: with(s.remotePeers()), Senders: float64(s.MaxLocal)}
+	c := Cost{Local: with(s.localPeers()), Remote: with(s.remotePeers()), Messages: hops * (s.n() - 1), Senders: float64(s.MaxLocal)}
 	path := s.slowest(&c)
 	path.Hops = hops
 	path.PathBytes = hops * size
@@ -126,17 +126,14 @@ func (s Shape) ring(laps, size float64) Cost {
 }
 
 func oneShotAllReduceCost(s Shape) Cost {
-	c := s.allPairs(1, 2, 1)
-	c.Messages = s.n() - 1
+	c := oneShotBlocksCost(s)
 	c.Memory = 2*s.n() + 1
 	c.CrossDomain = s.outsideDomain()
-	c.Network = s.crossHostPairs()
 	return c
 }
 
 func twoShotAllReduceCost(s Shape) Cost {
 	c := s.allPairs(2, 4, 1/s.n())
-	c.Messages = 2 * (s.n() - 1)
 	c.Memory = 6 - 4/s.n()
 	c.CrossDomain = 2 * s.outsideDomain() / s.n()
 	c.Network = 2 * s.crossHostPairs() / s.n()
@@ -260,7 +257,6 @@ func hierarchyAllReduceCost(s Shape) Cost {
 // oneShotRootedCost charges the root with all the work. All data that crosses between hosts uses its link.
 func oneShotRootedCost(s Shape) Cost {
 	c := s.allPairs(1, 1, 1)
-	c.Messages = s.n() - 1
 	c.Memory = s.n() + 1
 	c.Network = s.remotePeers()
 	c.Senders = 1
@@ -330,7 +326,6 @@ func chainCost(s Shape) Cost {
 
 func twoShotReduceCost(s Shape) Cost {
 	c := s.allPairs(2, 3, 1/s.n())
-	c.Messages = 2 * (s.n() - 1)
 	c.Memory = 5 - 3/s.n()
 	c.Network = (s.crossHostPairs() + s.remotePeers()) / s.n()
 	c.Chunks = s.Ranks
@@ -340,7 +335,6 @@ func twoShotReduceCost(s Shape) Cost {
 // oneShotBlocksCost is the cost of a one-shot all-gather or reduce-scatter.
 func oneShotBlocksCost(s Shape) Cost {
 	c := s.allPairs(1, 2, 1)
-	c.Messages = s.n() - 1
 	c.Memory = 3*s.n() - 1
 	c.Network = s.crossHostPairs()
 	return c

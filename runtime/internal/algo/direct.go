@@ -13,7 +13,7 @@ import (
 func DirectPull(rank, size int) *plan.Plan {
 	b := newBuilder(rank, size)
 	b.Chunks = size
-	b.step(1, b.contributions(plan.PeerInput, rank), list(b.out(rank)))
+	b.reduce(b.contributions(plan.PeerInput, rank), b.out(rank))
 	b.gatherUnits(plan.PeerOutput)
 	return b.Plan
 }
@@ -28,12 +28,12 @@ func Direct(c tuning.Collective, rank, size, root int) *plan.Plan {
 	case tuning.AllReduce:
 		b.step(1, b.contributions(plan.PeerInput, rank), b.outAnd(rank, b.others(plan.PeerOutput, rank)))
 	case tuning.ReduceScatter:
-		b.step(1, b.contributions(plan.PeerInput, rank), list(b.out(rank)))
+		b.reduce(b.contributions(plan.PeerInput, rank), b.out(rank))
 	case tuning.AllGather:
-		b.copy(b.in(rank), b.out(rank))
+		b.keepOwn()
 		b.gatherUnits(plan.PeerInput)
 	case tuning.AllToAll:
-		b.copy(b.in(rank), b.out(rank))
+		b.keepOwn()
 		for _, o := range b.others(plan.PeerInput, rank) {
 			b.copy(o, b.out(int(o.Rank)))
 		}

@@ -38,14 +38,14 @@ func (b *builder) halvingAllReduce() {
 	case b.self >= 2*pairs:
 		b.halveAndDouble(plan.PingPong, b.input, p)
 	case b.self%2 == 0:
-		second := b.at(plan.Peer, b.self+1, 0)
+		second := b.peer(b.self+1, 0)
 		b.step(p, list(b.in(0), second), list(b.out(0)))
 		b.halveAndDouble(plan.PingPong, plan.Output, p)
-		b.step(p, list(b.out(0)), list(second))
+		b.copyUnits(p, b.out(0), second)
 	default:
-		first := b.at(plan.Peer, b.self-1, 0)
-		b.step(p, list(b.in(0)), list(first))
-		b.step(p, list(first), list(b.out(0)))
+		first := b.peer(b.self-1, 0)
+		b.copyUnits(p, b.in(0), first)
+		b.copyUnits(p, first, b.out(0))
 	}
 }
 
@@ -85,7 +85,7 @@ func (b *builder) halveAndDouble(via, held plan.Place, units int) {
 		if kept == given && self&d != 0 {
 			slices.Reverse(srcs) // Both partners must reduce in one order to get the same bits.
 		}
-		b.step(count, list(b.local(held, given)), list(b.at(via, partner, given)))
+		b.copyUnits(count, b.local(held, given), b.at(via, partner, given))
 		b.step(count, srcs, list(b.out(kept)))
 		held = plan.Output
 	}
@@ -93,7 +93,7 @@ func (b *builder) halveAndDouble(via, held plan.Place, units int) {
 		partner := memberOf(self^d, pairs)
 		count := units / (2 * d)
 		kept, given := firstUnit(self, d), firstUnit(self^d, d)
-		b.step(count, list(b.out(kept)), list(b.at(via, partner, kept)))
-		b.step(count, list(b.at(via, partner, given)), list(b.out(given)))
+		b.copyUnits(count, b.out(kept), b.at(via, partner, kept))
+		b.copyUnits(count, b.at(via, partner, given), b.out(given))
 	}
 }

@@ -46,8 +46,8 @@ func hierarchyAllReduce(b *builder, r Request) {
 	}
 
 	if hasLocalPeers {
-		local.reduce(ownHost, leaders, func(b *builder, channel int, srcs []plan.Operand) {
-			b.step(1, srcs, list(b.out(channel)))
+		local.reduceToLeaders(ownHost, leaders, func(b *builder, channel int, srcs []plan.Operand) {
+			b.reduce(srcs, b.out(channel))
 		})
 	}
 	if ownChannel != none && len(l) > 1 {

@@ -84,8 +84,8 @@ func (c localBuilder) subgroup(ranks []int) *builder {
 // sources in a reduction, and its destinations in a broadcast.
 type leaderStep func(b *builder, channel int, operands []plan.Operand)
 
-// reduce brings a group's contributions to each channel to that channel's leader, which runs finish on them.
-func (c localBuilder) reduce(group host, leaders []leader, finish leaderStep) {
+// reduceToLeaders brings a group's contributions to each channel to that channel's leader, which runs finish on them.
+func (c localBuilder) reduceToLeaders(group host, leaders []leader, finish leaderStep) {
 	parts := c.split(group)
 	if len(parts) == 1 {
 		b := c.subgroup(parts[0])
@@ -100,12 +100,12 @@ func (c localBuilder) reduce(group host, leaders []leader, finish leaderStep) {
 	}
 	own, fromProxies := c.assignProxies(parts, leaders)
 	for _, proxies := range own.proxies {
-		c.reduce(host{own.ranks}, proxies, func(b *builder, channel int, srcs []plan.Operand) {
+		c.reduceToLeaders(host{own.ranks}, proxies, func(b *builder, channel int, srcs []plan.Operand) {
 			toLeader := c.message(leaderOf(channel, leaders), len(own.ranks))
-			b.step(1, srcs, list(toLeader))
+			b.reduce(srcs, toLeader)
 		})
 	}
-	c.reduce(host{own.ranks}, own.leaders, func(b *builder, channel int, srcs []plan.Operand) {
+	c.reduceToLeaders(host{own.ranks}, own.leaders, func(b *builder, channel int, srcs []plan.Operand) {
 		finish(b, channel, append(srcs, fromProxies...))
 	})
 }

@@ -7,7 +7,7 @@ import "github.com/goccl/goccl/runtime/internal/plan"
 func oneShotAllReduce(b *builder, _ Request) {
 	b.AllPingPong = true
 	b.copy(b.in(0), b.others(plan.PingPong, 0)...)
-	b.step(1, b.contributions(plan.PingPong, 0), list(b.out(0)))
+	b.reduce(b.contributions(plan.PingPong, 0), b.out(0))
 }
 
 // scatterUnits sends unit i of the input to member i, for each other member.
@@ -35,36 +35,32 @@ func twoShotAllReduce(b *builder, _ Request) {
 }
 
 func oneShotReduceScatter(b *builder, _ Request) {
-	b.Chunks = b.size()
 	b.AllPingPong = true
 	b.scatterUnits(plan.PingPong)
-	b.step(1, b.contributions(plan.PingPong, b.self), list(b.out(b.self)))
+	b.reduce(b.contributions(plan.PingPong, b.self), b.out(b.self))
 }
 
 func oneShotAllGather(b *builder, _ Request) {
-	b.Chunks = b.size()
 	b.AllPingPong = true
 	b.copy(b.in(b.self), b.outAnd(b.self, b.others(plan.PingPong, b.self))...)
 	b.gatherUnits(plan.PingPong)
 }
 
 func oneShotAllToAll(b *builder, _ Request) {
-	b.Chunks = b.size()
 	b.AllPingPong = true
 	b.scatterUnits(plan.PingPong)
-	b.copy(b.in(b.self), b.out(b.self))
+	b.keepOwn()
 	b.gatherUnits(plan.PingPong)
 }
 
 // pairwiseAllToAll has two ranks exchange blocks in the round whose number is the sum of theirs, modulo the size.
 func pairwiseAllToAll(b *builder, _ Request) {
 	n := b.size()
-	b.Chunks = n
 	b.AllPingPong = true
 	for round := range n {
 		partner := (round - b.self + n) % n
 		if partner == b.self {
-			b.copy(b.in(b.self), b.out(b.self))
+			b.keepOwn()
 		} else {
 			b.copy(b.in(partner), b.at(plan.PingPong, partner, partner))
 			b.copy(b.at(plan.PingPong, partner, partner), b.out(partner))
@@ -76,15 +72,15 @@ func oneShotBroadcast(b *builder, r Request) {
 	if b.self == r.Root {
 		b.copy(b.in(0), b.others(plan.Peer, 0)...)
 	} else {
-		b.copy(b.at(plan.Peer, r.Root, 0), b.out(0))
+		b.copy(b.peer(r.Root, 0), b.out(0))
 	}
 }
 
 func oneShotReduce(b *builder, r Request) {
 	if b.self == r.Root {
-		b.step(1, b.contributions(plan.Peer, 0), list(b.out(0)))
+		b.reduce(b.contributions(plan.Peer, 0), b.out(0))
 	} else {
-		b.copy(b.in(0), b.at(plan.Peer, r.Root, 0))
+		b.copy(b.in(0), b.peer(r.Root, 0))
 	}
 }
 
@@ -92,29 +88,27 @@ func twoShotReduce(b *builder, r Request) {
 	b.Chunks = b.size()
 	b.scatterUnits(plan.PingPong)
 	if b.self == r.Root {
-		b.step(1, b.contributions(plan.PingPong, b.self), list(b.out(b.self)))
+		b.reduce(b.contributions(plan.PingPong, b.self), b.out(b.self))
 		b.gatherUnits(plan.Peer)
 	} else {
-		b.step(1, b.contributions(plan.PingPong, b.self), list(b.at(plan.Peer, r.Root, b.self)))
+		b.reduce(b.contributions(plan.PingPong, b.self), b.peer(r.Root, b.self))
 	}
 }
 
 func gather(b *builder, r Request) {
-	b.Chunks = b.size()
 	if b.self == r.Root {
-		b.copy(b.in(b.self), b.out(b.self))
+		b.keepOwn()
 		b.gatherUnits(plan.Peer)
 	} else {
-		b.copy(b.in(b.self), b.at(plan.Peer, r.Root, b.self))
+		b.copy(b.in(b.self), b.peer(r.Root, b.self))
 	}
 }
 
 func scatter(b *builder, r Request) {
-	b.Chunks = b.size()
 	if b.self == r.Root {
 		b.scatterUnits(plan.Peer)
-		b.copy(b.in(b.self), b.out(b.self))
+		b.keepOwn()
 	} else {
-		b.copy(b.at(plan.Peer, r.Root, b.self), b.out(b.self))
+		b.copy(b.peer(r.Root, b.self), b.out(b.self))
 	}
 }

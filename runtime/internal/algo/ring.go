@@ -27,7 +27,7 @@ func ringReduceScatter(b *builder, r Request) {
 
 func ringAllGather(b *builder, r Request) {
 	b = b.ring(r)
-	b.copy(b.in(b.self), b.out(b.self), b.at(plan.Peer, b.index(1), b.self))
+	b.copy(b.in(b.self), b.out(b.self), b.peer(b.index(1), b.self))
 	b.ringCopy(plan.Peer)
 }
 
@@ -65,7 +65,7 @@ func (b *builder) ringCopy(via plan.Place) {
 // chainBroadcast is a pipeline: a rank passes a segment on while the next is on its way.
 func chainBroadcast(b *builder, r Request) {
 	b = b.subgroup(layoutOf(r).rotateToRoot(r, 0).ranks())
-	prev, next := b.at(plan.Peer, b.index(-1), 0), b.at(plan.Peer, b.index(1), 0)
+	prev, next := b.peer(b.index(-1), 0), b.peer(b.index(1), 0)
 	switch b.self {
 	case 0:
 		b.copy(b.in(0), next)
@@ -81,11 +81,11 @@ func chainReduce(b *builder, r Request) {
 	b = b.subgroup(layoutOf(r).rotateToRoot(r, 1).ranks())
 	srcs := list(b.in(0))
 	if b.self > 0 {
-		srcs = list(withWeight(b.at(plan.Peer, b.index(-1), 0), b.self), b.in(0))
+		srcs = list(withWeight(b.peer(b.index(-1), 0), b.self), b.in(0))
 	}
-	dst := b.at(plan.Peer, b.index(1), 0)
+	dst := b.peer(b.index(1), 0)
 	if r.Rank == r.Root {
 		dst = b.out(0)
 	}
-	b.step(1, srcs, list(dst))
+	b.reduce(srcs, dst)
 }

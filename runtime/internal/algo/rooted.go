@@ -91,7 +91,7 @@ func (t tree) subtree(rank int, ranks []int) []int {
 // The builder's group must be all ranks, in order.
 func (b *builder) children(t tree, unit int) (operands []plan.Operand) {
 	for c := t[b.self].child; c != none; c = t[c].sibling {
-		operands = append(operands, withWeight(b.at(plan.Peer, c, unit), t[c].weight))
+		operands = append(operands, withWeight(b.peer(c, unit), t[c].weight))
 	}
 	return operands
 }
@@ -110,19 +110,23 @@ func hierarchyBroadcast(b *builder, r Request) { b.broadcast(rootedTree(r, star)
 
 func (b *builder) broadcast(t tree) {
 	if parent := t[b.self].parent; parent != none {
-		b.copy(b.at(plan.Peer, parent, 0), b.outAnd(0, b.children(t, 0))...)
+		b.copy(b.peer(parent, 0), b.outAnd(0, b.children(t, 0))...)
 	} else {
 		b.copy(b.in(0), b.children(t, 0)...)
 	}
 }
 
+// parentOr returns a unit's message from or to this rank's parent. At the root it returns that unit of a local buffer.
+func (b *builder) parentOr(buffer plan.Place, t tree, unit int) plan.Operand {
+	if parent := t[b.self].parent; parent != none {
+		return b.peer(parent, unit)
+	}
+	return b.local(buffer, unit)
+}
+
 func binomialReduce(b *builder, r Request) {
 	t := rootedTree(r, binomial)
-	dst := b.out(0)
-	if parent := t[b.self].parent; parent != none {
-		dst = b.at(plan.Peer, parent, 0)
-	}
-	b.step(1, b.withChildren(t, 0), list(dst))
+	b.reduce(b.withChildren(t, 0), b.parentOr(plan.Output, t, 0))
 }
 
 // relay is a block and the child that it goes through.
@@ -141,28 +145,18 @@ func (b *builder) relays(t tree) (all []relay) {
 // binomialGather passes each block up as a message of its own, so it needs no
 // scratch and suits any number of ranks. A socket coalesces small messages.
 func binomialGather(b *builder, r Request) {
-	b.Chunks = b.size()
 	t := rootedTree(r, binomial)
-	up := b.out
-	if parent := t[b.self].parent; parent != none {
-		up = func(block int) plan.Operand { return b.at(plan.Peer, parent, block) }
-	}
-	b.copy(b.in(b.self), up(b.self))
+	b.copy(b.in(b.self), b.parentOr(plan.Output, t, b.self))
 	for _, via := range slices.Backward(b.relays(t)) {
-		b.copy(b.at(plan.Peer, via.child, via.block), up(via.block))
+		b.copy(b.peer(via.child, via.block), b.parentOr(plan.Output, t, via.block))
 	}
 }
 
 // binomialScatter is binomialGather backwards.
 func binomialScatter(b *builder, r Request) {
-	b.Chunks = b.size()
 	t := rootedTree(r, binomial)
-	down := b.in
-	if parent := t[b.self].parent; parent != none {
-		down = func(block int) plan.Operand { return b.at(plan.Peer, parent, block) }
-	}
 	for _, via := range b.relays(t) {
-		b.copy(down(via.block), b.at(plan.Peer, via.child, via.block))
+		b.copy(b.parentOr(plan.Input, t, via.block), b.peer(via.child, via.block))
 	}
-	b.copy(down(b.self), b.out(b.self))
+	b.copy(b.parentOr(plan.Input, t, b.self), b.out(b.self))
 }

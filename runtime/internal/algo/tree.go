@@ -67,7 +67,7 @@ func treeAllReduce(b *builder, r Request) {
 			continue
 		}
 		remote, local := t.hopsToRoot(b.self, r.Hosts)
-		parent := list(b.at(plan.Peer, t[b.self].parent, chunk))
+		parent := list(b.peer(t[b.self].parent, chunk))
 		steps = append(steps, timedStep{-remote, -local, up, parent}, timedStep{remote, local, parent, down})
 	}
 	slices.SortStableFunc(steps, func(x, y timedStep) int {
