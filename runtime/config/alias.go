@@ -30,5 +30,5 @@ func (v *Values) Without(aliases ...string) (*Values, error) {
 	if err := v.check(); err != nil {
 		return nil, err
 	}
-	return v.registry.load(v.options, slices.Concat(v.ignored, aliases))
+	return v.load(v.options, slices.Concat(v.ignored, aliases))
 }

@@ -19,7 +19,8 @@ func SetEnviron(environ func() []string) {
 	environSource.Store(&environ)
 }
 
-// environment is a snapshot of the variables.
+// environment is a snapshot of the variables, without the white space around their values.
+// It has none with an empty name, which stands for a variable that a launcher lacks.
 type environment map[string]string
 
 func readEnvironment() environment {
@@ -30,17 +31,15 @@ func readEnvironment() environment {
 	env := environment{}
 	for _, pair := range environ() {
 		name, text, _ := strings.Cut(pair, "=")
-		if _, repeated := env[name]; !repeated {
-			env[name] = text
+		if _, repeated := env[name]; !repeated && name != "" {
+			env[name] = strings.TrimSpace(text)
 		}
 	}
 	return env
 }
 
-func (e environment) get(name string) string { return strings.TrimSpace(e[name]) }
-
 func (e environment) layer(name string) assignment {
-	return assignment{text: e.get(name), source: Source{Kind: FromEnvironment}}
+	return assignment{text: e[name], source: Source{Kind: FromEnvironment}}
 }
 
 // expandHome replaces a leading ~ or $HOME, if there is a home directory.

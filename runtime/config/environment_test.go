@@ -28,3 +28,13 @@ func TestSetEnvironReplacesEveryVariable(t *testing.T) {
 		t.Errorf("afterwards, got %q and %v", s.Value, err)
 	}
 }
+
+// Windows lists each drive's directory in a variable whose name starts with an equals sign.
+func TestVariableWithoutANameIsNoLaunchers(t *testing.T) {
+	s := isolate(t)
+	SetEnviron(func() []string { return []string{`=C:=C:\work`, "RANK=1", "WORLD_SIZE=3"} })
+	t.Cleanup(func() { SetEnviron(nil) })
+	if job, err := s.load(nil).Job(); err != nil || job.Rank != 1 || job.Size != 3 || job.Address != "" {
+		t.Errorf("got %+v and %v", job, err)
+	}
+}

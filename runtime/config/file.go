@@ -7,9 +7,9 @@ import (
 	"strings"
 	"syscall"
 
-	"github.com/goccl/goccl/generated/errcode"
 	"github.com/goccl/goccl/generated/param"
 	"github.com/goccl/goccl/runtime/config/internal/syntax"
+	"github.com/goccl/goccl/runtime/internal/fault"
 	"github.com/goccl/goccl/runtime/internal/textfile"
 )
 
@@ -34,7 +34,7 @@ func (r *reading) addFiles() error {
 		path := named.Typed.(string)
 		text, err := textfile.Read(path, maxFileSize)
 		if err != nil {
-			return errorf(errcode.InvalidArgument, "%s (%v): %w", param.ConfFile, named.source, err)
+			return fault.Invalidf("%s (%v): %w", param.ConfFile, named.source, err)
 		}
 		if err := r.addFile(path, text); err != nil {
 			return err
@@ -46,7 +46,7 @@ func (r *reading) addFiles() error {
 			continue
 		}
 		if err != nil {
-			return errorf(errcode.InvalidArgument, "configuration file: %w", err)
+			return fault.Invalidf("configuration file: %w", err)
 		}
 		if err := r.addFile(path, text); err != nil {
 			return err
@@ -63,13 +63,13 @@ func (r *reading) addFile(path, text string) error {
 	for _, line := range syntax.Lines(text) {
 		source := Source{Kind: FromFile, Name: path, Line: line.Number}
 		if slices.ContainsFunc(line.Later, isKey) {
-			return errorf(errcode.InvalidArgument, "%v: %w", source, errNotFirst)
+			return fault.Invalidf("%v: %w", source, errNotFirst)
 		}
 		ours := isKey(line.Name)
 		earlier, repeated := assigned[line.Name]
 		switch {
 		case line.Err != nil && ours:
-			return errorf(errcode.InvalidArgument, "%v: %w", source, line.Err)
+			return fault.Invalidf("%v: %w", source, line.Err)
 		case line.Err != nil:
 			broken = append(broken, line)
 		case line.Name == string(param.ConfFile):

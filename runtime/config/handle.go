@@ -8,6 +8,7 @@ import (
 	"github.com/goccl/goccl/generated/errcode"
 	"github.com/goccl/goccl/generated/param"
 	"github.com/goccl/goccl/runtime/config/internal/syntax"
+	"github.com/goccl/goccl/runtime/internal/fault"
 )
 
 // Handle reads one parameter of the process. [Bind] makes one.
@@ -18,7 +19,7 @@ type Handle[T any] struct {
 	param    *parameter
 }
 
-var errUnbound = errorf(errcode.InvalidArgument, "the handle is not from Bind")
+var errUnbound = fault.Invalidf("the handle is not from Bind")
 
 // Bind returns a handle on key, and reads no source. To bind a key that is
 // only known at run time, convert it: param.Key[int64](name). An unknown key,
@@ -30,7 +31,7 @@ func Bind[T any](key param.Key[T]) (*Handle[T], error) {
 		return nil, err
 	}
 	if _, ok := p.Type.Zero().(T); !ok {
-		return nil, errorf(errcode.InvalidArgument, "%s is read as %T, not as %T", p.Key, p.Type.Zero(), *new(T))
+		return nil, fault.Invalidf("%s is read as %T, not as %T", p.Key, p.Type.Zero(), *new(T))
 	}
 	h := &Handle[T]{registry: r, param: p}
 	h.miss = h.load
@@ -85,11 +86,11 @@ func (h *Handle[T]) Raw(buf []byte) (int, error) {
 	case param.Timeouts, param.Selection, param.Table, []string:
 	default:
 		if raw, err = binary.Append(nil, binary.NativeEndian, value); err != nil {
-			return 0, errorf(errcode.Internal, "%s: %w", h.param.Key, err)
+			return 0, fault.Errorf(errcode.Internal, "%s: %w", h.param.Key, err)
 		}
 	}
 	if len(raw) > len(buf) {
-		return len(raw), errorf(errcode.InvalidArgument, "%s needs a buffer of %d bytes, not %d", h.param.Key, len(raw), len(buf))
+		return len(raw), fault.Invalidf("%s needs a buffer of %d bytes, not %d", h.param.Key, len(raw), len(buf))
 	}
 	return copy(buf, raw), nil
 }

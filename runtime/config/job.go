@@ -2,7 +2,6 @@ package config
 
 import (
 	"cmp"
-	"fmt"
 	"os"
 	"slices"
 	"strconv"
@@ -10,6 +9,7 @@ import (
 
 	"github.com/goccl/goccl/generated/errcode"
 	"github.com/goccl/goccl/generated/param"
+	"github.com/goccl/goccl/runtime/internal/fault"
 )
 
 // Job is this process's place among the ranks.
@@ -35,20 +35,6 @@ type Job struct {
 // ownLauncher is the Launcher of a rank that goccl's own variables place.
 const ownLauncher = "goccl"
 
-// launcherVariables returns those variables of all launchers that are set.
-func (e environment) launcherVariables() map[string]string {
-	set := map[string]string{}
-	for _, l := range param.Launchers() {
-		single := []string{l.Rank, l.LocalRank, l.LocalSize, l.Node, l.Nested, l.Socket, l.PerPod, l.Host, l.StepHosts, l.JobHosts, l.Allocation, l.Port}
-		for _, name := range slices.Concat(l.Markers, l.Size, l.OtherSizes, l.OtherRanks, l.ID, l.JobName, single) {
-			if text := e.get(name); text != "" {
-				set[name] = text
-			}
-		}
-	}
-	return set
-}
-
 // isLocalVariable reports whether name is a variable in which a launcher describes a rank's place on its host.
 func isLocalVariable(name string) bool {
 	return slices.ContainsFunc(param.Launchers(), func(l param.Launcher) bool {
@@ -62,7 +48,7 @@ type variable struct{ name, text string }
 // first returns the first of the named variables that is set. If none is, it returns the first name with no text.
 func (v *Values) first(names ...string) variable {
 	for _, name := range names {
-		if text := v.launcher[name]; text != "" {
+		if text := v.env[name]; text != "" {
 			return variable{name, text}
 		}
 	}
@@ -129,11 +115,11 @@ func (v *Values) hasRankTable() bool { return Get(v, param.RankTableFile) != "" 
 
 // checkPods refuses a job that would wait for processes that nobody starts.
 func (v *Values) checkPods(l param.Launcher) error {
-	n := count(v.launcher[l.PerPod])
-	if n <= 1 || v.launcher[l.LocalRank] != "" {
+	n := count(v.env[l.PerPod])
+	if n <= 1 || v.env[l.LocalRank] != "" {
 		return nil
 	}
-	return errorf(errcode.InvalidUsage, "%s counts pods, but %s counts %s=%d processes in each: start them with torchrun or `goccl run --nnodes`, or set %s to the number of pods",
+	return fault.Errorf(errcode.InvalidUsage, "%s counts pods, but %s counts %s=%d processes in each: start them with torchrun or `goccl run --nnodes`, or set %s to the number of pods",
 		l.Rank, l.Size[0], l.PerPod, n, param.Size)
 }
 
@@ -146,7 +132,7 @@ func (v *Values) launchers() []param.Launcher {
 		switch {
 		case !v.isMarked(l):
 		case l.Optional && !v.expectsJob(l):
-		case v.launcher[l.Rank] != "":
+		case v.env[l.Rank] != "":
 			ranked = append(ranked, l)
 		case v.first(l.Size...).text != "":
 			sized = append(sized, l)
@@ -182,21 +168,19 @@ func place(rank, size variable, table bool) (r, n int, err error) {
 	r, n = count(rank.text), count(size.text)
 	switch {
 	case rank.text != "" && r < 0:
-		err = fmt.Errorf("%s=%.40q is not a rank, from 0", rank.name, rank.text)
+		return 0, 0, fault.Invalidf("%s=%.40q is not a rank, from 0", rank.name, rank.text)
 	case size.text == "" && table:
 		return r, 0, nil
 	case size.text == "":
-		err = fmt.Errorf("%s is set, but %s is not; set both or neither", rank.name, size.name)
+		return 0, 0, fault.Invalidf("%s is set, but %s is not; set both or neither", rank.name, size.name)
 	case rank.text == "":
-		err = fmt.Errorf("%s is set, but %s is not; set both or neither", size.name, rank.name)
+		return 0, 0, fault.Invalidf("%s is set, but %s is not; set both or neither", size.name, rank.name)
 	case n < 1:
-		err = fmt.Errorf("%s=%.40q is not a number of ranks, from 1", size.name, size.text)
+		return 0, 0, fault.Invalidf("%s=%.40q is not a number of ranks, from 1", size.name, size.text)
 	case r >= n:
-		err = fmt.Errorf("%s=%d must be less than %s=%d", rank.name, r, size.name, n)
-	default:
-		return r, n, nil
+		return 0, 0, fault.Invalidf("%s=%d must be less than %s=%d", rank.name, r, size.name, n)
 	}
-	return 0, 0, codedError{err, errcode.InvalidArgument}
+	return r, n, nil
 }
 
 // count returns the number in text, or -1 unless it is from 0 to 2^31-1.
@@ -210,9 +194,9 @@ func count(text string) int {
 
 // local returns the local rank and size. They are only hints, so a bad one is returned as -1, which means unknown.
 func (v *Values) local(l param.Launcher) (rank, size int) {
-	rank, size = count(v.launcher[l.LocalRank]), count(v.launcher[l.LocalSize])
+	rank, size = count(v.env[l.LocalRank]), count(v.env[l.LocalSize])
 	if l.Node != "" {
-		size = countAt(v.launcher[l.LocalSize], count(v.launcher[l.Node]))
+		size = countAt(v.env[l.LocalSize], count(v.env[l.Node]))
 	}
 	if size < 1 || rank >= size {
 		size = -1
@@ -244,7 +228,7 @@ func (v *Values) jobID(l param.Launcher) string {
 	if l.Socket != "" {
 		// The socket's peer stays the same when a script stands between the
 		// launcher and the rank, which the parent does not.
-		pid, ok := peerPID(count(v.launcher[l.Socket]))
+		pid, ok := peerPID(count(v.env[l.Socket]))
 		if !ok {
 			pid = os.Getppid()
 		}
@@ -253,9 +237,12 @@ func (v *Values) jobID(l param.Launcher) string {
 	return label(l, parts)
 }
 
+// nameUnder returns the name that l's variables give the job, or "".
+func (v *Values) nameUnder(l param.Launcher) string { return label(l, v.texts(l.JobName)) }
+
 func (v *Values) texts(names []string) (texts []string) {
 	for _, name := range names {
-		texts = append(texts, v.launcher[name])
+		texts = append(texts, v.env[name])
 	}
 	return texts
 }

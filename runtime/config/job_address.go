@@ -11,14 +11,14 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/goccl/goccl/generated/errcode"
 	"github.com/goccl/goccl/generated/param"
+	"github.com/goccl/goccl/runtime/internal/fault"
 )
 
 // hasDaemons reports whether l started daemons, so that the variables of
 // launchers outside it may differ from host to host.
 func (v *Values) hasDaemons(l param.Launcher) bool {
-	return l.Daemons && v.launcher[l.LocalRank] != ""
+	return l.Daemons && v.env[l.LocalRank] != ""
 }
 
 // jobName returns the job's name from the innermost launcher that started all of its size ranks.
@@ -27,7 +27,7 @@ func (v *Values) jobName(launchers []param.Launcher, size int) string {
 		if v.size(l) != size {
 			continue
 		}
-		if name := label(l, v.texts(l.JobName)); name != "" || v.hasDaemons(l) {
+		if name := v.nameUnder(l); name != "" || v.hasDaemons(l) {
 			return name
 		}
 	}
@@ -44,9 +44,9 @@ func (v *Values) findAddress(job *Job, launchers []param.Launcher) error {
 		var a address
 		var err error
 		switch {
-		case v.launcher[l.Host] != "":
+		case v.env[l.Host] != "":
 			a, err = v.namedAddress(l)
-		case v.launcher[l.StepHosts] != "" || v.launcher[l.JobHosts] != "":
+		case v.env[l.StepHosts] != "" || v.env[l.JobHosts] != "":
 			a, err = v.listedAddress(l, launchers)
 		default:
 			continue
@@ -56,7 +56,7 @@ func (v *Values) findAddress(job *Job, launchers []param.Launcher) error {
 		if err == nil {
 			job.Address, job.AddressFrom = net.JoinHostPort(a.host, strconv.Itoa(a.port)), a.from
 		} else if needsAddress {
-			return errorf(errcode.InvalidArgument, "%w; correct it, or set %s to rank 0's host:port", err, param.CommID)
+			return fault.Invalidf("%w; correct it, or set %s to rank 0's host:port", err, param.CommID)
 		}
 		break
 	}
@@ -71,12 +71,12 @@ type address struct {
 
 // namedAddress returns the rendezvous address under a launcher that names rank 0's host.
 func (v *Values) namedAddress(l param.Launcher) (address, error) {
-	text := v.launcher[l.Host]
+	text := v.env[l.Host]
 	a := address{strings.TrimSuffix(strings.TrimPrefix(text, "["), "]"), l.FirstPort, l.Host}
 	if !isHost(a.host) {
 		return a, fmt.Errorf("%s=%.80q is not a host name or an IP address", l.Host, text)
 	}
-	text = v.launcher[l.Port]
+	text = v.env[l.Port]
 	if text == "" {
 		return a, nil
 	}
@@ -94,12 +94,12 @@ func (v *Values) namedAddress(l param.Launcher) (address, error) {
 // listedAddress returns the rendezvous address under a scheduler that lists hosts. It uses
 // the step's hosts only if all ranks are in that one step.
 func (v *Values) listedAddress(l param.Launcher, launchers []param.Launcher) (address, error) {
-	list, name := v.first(l.StepHosts), label(l, v.texts(l.JobName))
+	list, name := v.first(l.StepHosts), v.nameUnder(l)
 	inner := slices.IndexFunc(launchers, v.hasDaemons)
 	if inner >= 0 || list.text == "" || v.size(l) < 2 {
-		list, name = v.first(l.JobHosts), v.launcher[l.Allocation]
+		list, name = v.first(l.JobHosts), v.env[l.Allocation]
 		if inner >= 0 {
-			name += label(launchers[inner], v.texts(launchers[inner].JobName))
+			name += v.nameUnder(launchers[inner])
 		}
 	}
 	host := firstHost(list.text)

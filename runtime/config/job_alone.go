@@ -5,15 +5,16 @@ import (
 
 	"github.com/goccl/goccl/generated/errcode"
 	"github.com/goccl/goccl/generated/param"
+	"github.com/goccl/goccl/runtime/internal/fault"
 )
 
 // hasRun reports whether l itself started this process or an ancestor of it.
 // A rank and a size do not prove that, since images and job templates set them too.
 func (v *Values) hasRun(l param.Launcher) bool {
-	if v.launcher[l.Rank] == "" {
+	if v.env[l.Rank] == "" {
 		return false
 	}
-	return l.Name == ownLauncher || v.hasDaemons(l) || label(l, v.texts(l.JobName)) != ""
+	return l.Name == ownLauncher || v.hasDaemons(l) || v.nameUnder(l) != ""
 }
 
 // withoutInherited drops the leading launchers that have not run and give a
@@ -41,7 +42,7 @@ func (v *Values) checkAlone(size variable, launchers []param.Launcher) error {
 		if size.text != "" {
 			cause = size.name + "=1 makes this process a job of its own"
 		}
-		return errorf(errcode.InvalidUsage, "%s=%s shows that there are several ranks, but %s: correct the variables, or set %s=0 and %s=1 if it is meant to run alone",
+		return fault.Errorf(errcode.InvalidUsage, "%s=%s shows that there are several ranks, but %s: correct the variables, or set %s=0 and %s=1 if it is meant to run alone",
 			sign.name, sign.text, cause, param.Rank, param.Size)
 	}
 	return nil
@@ -50,7 +51,7 @@ func (v *Values) checkAlone(size variable, launchers []param.Launcher) error {
 // placedByUser reports whether the user has set both GOCCL_RANK and GOCCL_SIZE.
 // It does not count those of `goccl run -n 1`, which an inner launcher's ranks inherit.
 func (v *Values) placedByUser() bool {
-	runsOne := func(l param.Launcher) bool { return l.Name == ownLauncher && count(v.launcher[l.LocalSize]) == 1 }
+	runsOne := func(l param.Launcher) bool { return l.Name == ownLauncher && count(v.env[l.LocalSize]) == 1 }
 	fromRun := slices.ContainsFunc(param.Launchers(), runsOne) && v.settings[string(param.Size)].source.Kind == FromEnvironment
 	return v.IsSet(string(param.Rank)) && v.IsSet(string(param.Size)) && !fromRun
 }
@@ -64,7 +65,7 @@ func (v *Values) unexplainedLaunchers(launchers []param.Launcher) []param.Launch
 		return all
 	}
 	innermost := launchers[0]
-	if v.launcher[innermost.Nested] != "" {
+	if v.env[innermost.Nested] != "" {
 		return nil
 	}
 	// A scheduler's step is outside any other launcher, and sets some of their variables too.
@@ -78,12 +79,12 @@ func (v *Values) unexplainedLaunchers(launchers []param.Launcher) []param.Launch
 // signOfSeveral returns a variable of l that counts more than one rank, or numbers one above 0.
 func (v *Values) signOfSeveral(l param.Launcher) (sign variable, found bool) {
 	for _, name := range append([]string{v.first(l.Size...).name, l.LocalSize}, l.OtherSizes...) {
-		if count(v.launcher[name]) > 1 {
+		if count(v.env[name]) > 1 {
 			return v.first(name), true
 		}
 	}
 	for _, name := range append([]string{l.LocalRank}, l.OtherRanks...) {
-		if count(v.launcher[name]) > 0 {
+		if count(v.env[name]) > 0 {
 			return v.first(name), true
 		}
 	}

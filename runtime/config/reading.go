@@ -6,9 +6,9 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/goccl/goccl/generated/errcode"
 	"github.com/goccl/goccl/generated/param"
 	"github.com/goccl/goccl/runtime/config/internal/syntax"
+	"github.com/goccl/goccl/runtime/internal/fault"
 	"github.com/goccl/goccl/runtime/internal/observe/logs"
 )
 
@@ -50,7 +50,7 @@ func (r *registry) read(options map[string]string) (*reading, error) {
 		}
 		name = strings.ToUpper(name)
 		if other, repeated := pass.options[name]; repeated && other != text {
-			return nil, errorf(errcode.InvalidArgument, "two options give %s different values", p.Key)
+			return nil, fault.Invalidf("two options give %s different values", p.Key)
 		}
 		pass.options[name] = text
 	}
@@ -139,7 +139,7 @@ func (p *parameter) parse(name string, given assignment, alias *param.Alias) *se
 		given.source.Alias = name
 	}
 	if given.err != nil {
-		err := errorf(errcode.InvalidArgument, "%s (%s): %w", name, given.source.place(), given.err)
+		err := fault.Invalidf("%s (%s): %w", name, given.source.place(), given.err)
 		return &setting{syntax.Value{Typed: p.Type.Zero()}, given.source, err}
 	}
 	if strings.TrimSpace(given.text) == "" {
@@ -158,7 +158,7 @@ func (p *parameter) parse(name string, given assignment, alias *param.Alias) *se
 		if p.has(param.FlagSecret) {
 			problem = fmt.Sprintf("%s (%s): not valid", hidden, given.source.place())
 		}
-		err = errorf(errcode.InvalidArgument, "%s=%s; %s accepts %s", name, problem, p.Key, p.Accepted)
+		err = fault.Invalidf("%s=%s; %s accepts %s", name, problem, p.Key, p.Accepted)
 	}
 	return &setting{value, given.source, err}
 }

@@ -1,13 +1,12 @@
 package config
 
 import (
-	"fmt"
 	"strings"
 	"sync"
 	"sync/atomic"
 
-	"github.com/goccl/goccl/generated/errcode"
 	"github.com/goccl/goccl/generated/param"
+	"github.com/goccl/goccl/runtime/internal/fault"
 )
 
 const keyPrefix = "GOCCL_"
@@ -58,7 +57,7 @@ func (r *registry) find(name string) (*parameter, error) {
 	if p := r.byName[strings.ToUpper(name)]; p != nil {
 		return p, nil
 	}
-	return nil, errorf(errcode.InvalidArgument, "unknown parameter %.80q%s", name, r.suggest(name))
+	return nil, fault.Invalidf("unknown parameter %.80q%s", name, r.suggest(name))
 }
 
 // suggest returns "; did you mean KEY?", or "" if no key is near name.
@@ -102,16 +101,4 @@ func distance(a, b string) int {
 		}
 	}
 	return row[len(b)]
-}
-
-// codedError gives a message a code, without adding the code's words to it.
-type codedError struct {
-	error
-	code errcode.Code
-}
-
-func (e codedError) Unwrap() []error { return []error{e.code, e.error} }
-
-func errorf(code errcode.Code, format string, args ...any) error {
-	return codedError{fmt.Errorf(format, args...), code}
 }

@@ -4,6 +4,7 @@ import (
 	"fmt"
 
 	"github.com/goccl/goccl/generated/errcode"
+	"github.com/goccl/goccl/runtime/internal/fault"
 )
 
 // SourceKind is a kind of place that values come from.
@@ -55,14 +56,14 @@ type plugin struct {
 // param.FlagNoEnvPluginInit. Values that are already cached stay as they are.
 func RegisterPlugin(name string, lookup func(key string) (value string, ok bool)) error {
 	if name == "" || lookup == nil {
-		return errorf(errcode.InvalidArgument, "an env plugin needs a name and a lookup function")
+		return fault.Invalidf("an env plugin needs a name and a lookup function")
 	}
 	r := process()
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	for _, p := range r.plugins {
 		if p.name == name {
-			return errorf(errcode.InvalidUsage, "env plugin %q is already registered", name)
+			return fault.Errorf(errcode.InvalidUsage, "env plugin %q is already registered", name)
 		}
 	}
 	r.plugins = append(r.plugins, plugin{name, lookup})

@@ -8,6 +8,7 @@ import (
 
 	"github.com/goccl/goccl/generated/errcode"
 	"github.com/goccl/goccl/generated/param"
+	"github.com/goccl/goccl/runtime/internal/fault"
 )
 
 // Setting is a parameter and its value as text.
@@ -69,7 +70,7 @@ func Keys() ([]string, error) {
 // Dump writes Settings(false) to w.
 func Dump(w io.Writer) error {
 	if w == nil {
-		return errorf(errcode.InvalidArgument, "the writer is nil")
+		return fault.Invalidf("the writer is nil")
 	}
 	settings, err := Settings(false)
 	if err != nil {
@@ -77,7 +78,7 @@ func Dump(w io.Writer) error {
 	}
 	for _, s := range settings {
 		if _, err := fmt.Fprintln(w, s); err != nil {
-			return errorf(errcode.System, "writing the parameters: %w", err)
+			return fault.Errorf(errcode.System, "writing the parameters: %w", err)
 		}
 	}
 	return nil

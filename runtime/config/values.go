@@ -6,18 +6,15 @@ import (
 	"runtime"
 	"strings"
 
-	"github.com/goccl/goccl/generated/errcode"
 	"github.com/goccl/goccl/generated/param"
+	"github.com/goccl/goccl/runtime/internal/fault"
 	"github.com/goccl/goccl/runtime/internal/textfile"
 )
 
 // Values is a snapshot of every parameter. It never changes.
 type Values struct {
-	registry *registry
+	*reading                     // the finished pass that gave the values; it is only read
 	settings map[string]*setting // by key
-	launcher map[string]string   // the launchers' variables that were set
-	options  map[string]string   // as given to Load
-	ignored  []string            // the aliases given to Without
 }
 
 // Load reads all sources afresh, with options (text by key) as the strongest.
@@ -32,7 +29,7 @@ func (r *registry) load(options map[string]string, ignored []string) (*Values, e
 	}
 	defer pass.flush()
 	pass.ignored = ignored
-	v := &Values{registry: r, settings: map[string]*setting{}, launcher: pass.env.launcherVariables(), options: pass.options, ignored: ignored}
+	v := &Values{reading: pass, settings: map[string]*setting{}}
 	var problems []error
 	for _, p := range r.params {
 		s := pass.resolve(p)
@@ -61,8 +58,8 @@ func Get[T any](v *Values, key param.Key[T]) (value T) {
 
 // check refuses a Values that Load did not return.
 func (v *Values) check() error {
-	if v == nil || v.registry == nil {
-		return errorf(errcode.InvalidArgument, "the values are not from Load")
+	if v == nil || v.reading == nil {
+		return fault.Invalidf("the values are not from Load")
 	}
 	return nil
 }
@@ -79,7 +76,7 @@ func (v *Values) Lookup(key string) (Setting, error) {
 	if err := v.check(); err != nil {
 		return Setting{}, err
 	}
-	p, err := v.registry.find(key)
+	p, err := v.find(key)
 	if err != nil {
 		return Setting{}, err
 	}
@@ -96,7 +93,7 @@ func (v *Values) Secret() ([]byte, error) {
 	if token := Get(v, param.Token); token != "" {
 		return []byte(token), nil
 	}
-	r := &reading{registry: v.registry, env: readEnvironment(), options: map[string]string{string(param.Debug): Get(v, param.Debug), string(param.DebugFile): Get(v, param.DebugFile)}}
+	r := *v.reading // A copy collects the warnings, since Secret may be called concurrently.
 	defer r.flush()
 	path, source := Get(v, param.TokenFile), v.settings[string(param.TokenFile)].source
 	text, err := textfile.ReadUnchecked(path, maxFileSize)
@@ -104,11 +101,11 @@ func (v *Values) Secret() ([]byte, error) {
 		return nil, nil
 	}
 	if err != nil {
-		return nil, errorf(errcode.InvalidArgument, "%s (%v): %w", param.TokenFile, source, err)
+		return nil, fault.Invalidf("%s (%v): %w", param.TokenFile, source, err)
 	}
 	secret := strings.TrimSpace(strings.ReplaceAll(text, "\r\n", "\n"))
 	if secret == "" {
-		return nil, errorf(errcode.InvalidArgument, "%s (%v): %s is empty; write a long random string to it", param.TokenFile, source, path)
+		return nil, fault.Invalidf("%s (%v): %s is empty; write a long random string to it", param.TokenFile, source, path)
 	}
 	if info, err := os.Stat(path); err == nil && runtime.GOOS != "windows" && info.Mode().Perm()&0o004 != 0 {
 		r.warn("every user can read the token file; run: chmod 600 %s", path)

@@ -10,6 +10,7 @@ import (
 	"github.com/goccl/goccl/generated/tuning"
 	"github.com/goccl/goccl/runtime/config"
 	"github.com/goccl/goccl/runtime/internal/algo"
+	"github.com/goccl/goccl/runtime/internal/fault"
 	"github.com/goccl/goccl/runtime/internal/plan"
 	"github.com/goccl/goccl/runtime/internal/transport"
 	"github.com/goccl/goccl/runtime/internal/transport/shm"
@@ -69,13 +70,13 @@ func (n *nic) time(bytes int) float64 {
 func (c *Cluster) check() error {
 	switch {
 	case len(c.Hosts) < 1 || len(c.Hosts) > maxRanks:
-		return invalid("the cluster has %d ranks, but must have from 1 to %d", len(c.Hosts), maxRanks)
+		return fault.Invalidf("the cluster has %d ranks, but must have from 1 to %d", len(c.Hosts), maxRanks)
 	case c.Speed < 0:
-		return invalid("the speed is %d bits per second, but must not be negative", c.Speed)
+		return fault.Invalidf("the speed is %d bits per second, but must not be negative", c.Speed)
 	case c.Latency < 0 || c.Latency > time.Hour:
-		return invalid("the latency is %v, but must be from 0 to an hour", c.Latency)
+		return fault.Invalidf("the latency is %v, but must be from 0 to an hour", c.Latency)
 	case !(c.Efficiency >= 0 && c.Efficiency <= 1):
-		return invalid("the efficiency is %v, but must be from 0 to 1", c.Efficiency)
+		return fault.Invalidf("the efficiency is %v, but must be from 0 to 1", c.Efficiency)
 	}
 	return nil
 }
@@ -103,7 +104,7 @@ func newModel(c Cluster, values *config.Values) (*model, error) {
 	}
 	s := &m.settings
 	if most := tuning.HostRanks.Value(); int64(s.Shape.MaxLocal) > most {
-		return nil, invalid("a host has %d ranks, but may have at most %d", s.Shape.MaxLocal, most)
+		return nil, fault.Invalidf("a host has %d ranks, but may have at most %d", s.Shape.MaxLocal, most)
 	}
 	for _, ranks := range m.byHost {
 		if err := m.addHost(&c, ranks); err != nil {
@@ -119,11 +120,11 @@ func newModel(c Cluster, values *config.Values) (*model, error) {
 	}
 	var err error
 	if m.layout, err = shm.NewLayout(maxLocal, config.Get(values, param.BuffSize)); err != nil {
-		return nil, invalid("%w", err)
+		return nil, fault.Invalidf("%w", err)
 	}
 	s.MaxMessageChunks, s.Capacity = m.capacity(tuning.LL, false)/plan.MaxElementSize, m.capacity(tuning.Simple, false)
 	if m.tuner, err = tune.New(*s); err != nil {
-		return nil, invalid("%w", err)
+		return nil, fault.Invalidf("%w", err)
 	}
 	return m, nil
 }
@@ -155,7 +156,7 @@ func (m *model) addHost(c *Cluster, ranks []int) error {
 		if !slices.Contains(used, best) {
 			n := nic{cmp.Or(c.Speed, max(best.Speed, 0), 8*tuning.TCP.Bandwidth()), cmp.Or(c.MTU, best.MTU, defaultMTU), c.Efficiency}
 			if n.mtu < minMTU || n.mtu > maxMTU {
-				return invalid("the MTU is %d, but must be from %d to %d", n.mtu, minMTU, maxMTU)
+				return fault.Invalidf("the MTU is %d, but must be from %d to %d", n.mtu, minMTU, maxMTU)
 			}
 			used = append(used, best)
 			m.nics = append(m.nics, n)

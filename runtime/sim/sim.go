@@ -6,12 +6,11 @@ package sim
 import (
 	"context"
 	"errors"
-	"fmt"
 	"time"
 
-	"github.com/goccl/goccl/generated/errcode"
 	"github.com/goccl/goccl/generated/tuning"
 	"github.com/goccl/goccl/runtime/config"
+	"github.com/goccl/goccl/runtime/internal/fault"
 	"github.com/goccl/goccl/runtime/topo"
 )
 
@@ -68,11 +67,11 @@ type Result struct {
 // them or the arguments matches errcode.InvalidArgument by errors.Is.
 func Run(ctx context.Context, c Cluster, s Sweep) ([]Result, error) {
 	if ctx == nil {
-		return nil, invalid("the context is nil")
+		return nil, fault.Invalidf("the context is nil")
 	}
 	values, err := config.Load(nil)
 	if err != nil {
-		return nil, invalid("%w", err)
+		return nil, fault.Invalidf("%w", err)
 	}
 	m, err := newModel(c, values)
 	if err != nil {
@@ -80,10 +79,3 @@ func Run(ctx context.Context, c Cluster, s Sweep) ([]Result, error) {
 	}
 	return m.sweep(ctx, s)
 }
-
-// argumentError also matches errcode.InvalidArgument.
-type argumentError struct{ error }
-
-func (e argumentError) Unwrap() []error { return []error{errcode.InvalidArgument, e.error} }
-
-func invalid(format string, args ...any) error { return argumentError{fmt.Errorf(format, args...)} }

@@ -11,6 +11,7 @@ import (
 	"github.com/goccl/goccl/generated/dtype"
 	"github.com/goccl/goccl/generated/param"
 	"github.com/goccl/goccl/generated/tuning"
+	"github.com/goccl/goccl/runtime/internal/fault"
 	"github.com/goccl/goccl/runtime/internal/plan"
 )
 
@@ -62,11 +63,11 @@ func (m *model) sweep(ctx context.Context, s Sweep) ([]Result, error) {
 func (m *model) rows(s Sweep) (results []Result, err error) {
 	c := s.Collective
 	if len(c.Algorithms()) == 0 {
-		return nil, invalid("%v has no algorithms to simulate", c)
+		return nil, fault.Invalidf("%v has no algorithms to simulate", c)
 	}
 	for _, size := range s.Sizes {
 		if size < 0 || size > maxBytes {
-			return nil, invalid("a size is %d bytes, but must be from 0 to %d", size, int64(maxBytes))
+			return nil, fault.Invalidf("a size is %d bytes, but must be from 0 to %d", size, int64(maxBytes))
 		}
 		size -= size % (m.blocks(c) * int64(element.Size()))
 		if len(results) > 0 && results[len(results)-1].Bytes == size {
@@ -98,13 +99,13 @@ func (e *estimator) fill(ctx context.Context, r *Result, slow bool) error {
 	skipped := errors.Is(err, ErrSlow) || errors.Is(err, errNoRoom) || errors.Is(err, errTooLarge)
 	switch {
 	case skipped && r.Chosen:
-		return invalid("%v of %d bytes on %d ranks goes by %v, which %w", e.collective, r.Bytes, len(e.hosts), r.Algorithm, err)
+		return fault.Invalidf("%v of %d bytes on %d ranks goes by %v, which %w", e.collective, r.Bytes, len(e.hosts), r.Algorithm, err)
 	case skipped:
 		r.Skipped = err
 	case err != nil:
 		return err
 	case nanoseconds >= math.MaxInt64:
-		return invalid("%v of %d bytes by %v would take centuries on this cluster", e.collective, r.Bytes, r.Algorithm)
+		return fault.Invalidf("%v of %d bytes by %v would take centuries on this cluster", e.collective, r.Bytes, r.Algorithm)
 	default:
 		r.Time = time.Duration(math.Round(max(nanoseconds, 1)))
 		r.BusBandwidth = float64(r.Bytes) * busFactor(e.collective, float64(len(e.hosts))) / r.Time.Seconds()

@@ -10,6 +10,7 @@ import (
 	"sync"
 
 	"github.com/goccl/goccl/generated/errcode"
+	"github.com/goccl/goccl/runtime/internal/fault"
 	"github.com/goccl/goccl/runtime/topo/internal/sysfs"
 )
 
@@ -21,7 +22,7 @@ func Discover(root string) (*Host, error) {
 		return nil, fmt.Errorf("discover the topology: %w: that takes Linux's /sys, and this is %s", errcode.Unsupported, runtime.GOOS)
 	}
 	if info, err := os.Stat(root); err != nil || !info.IsDir() {
-		return nil, invalidArgument{fmt.Errorf("discover the topology: %q is not a directory", root)}
+		return nil, fault.Invalidf("discover the topology: %q is not a directory", root)
 	}
 	return discover(sysfs.Dir(root)), nil
 }

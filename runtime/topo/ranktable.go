@@ -10,6 +10,7 @@ import (
 
 	"github.com/goccl/goccl/generated/tuning"
 	"github.com/goccl/goccl/runtime/internal/backoff"
+	"github.com/goccl/goccl/runtime/internal/fault"
 	"github.com/goccl/goccl/runtime/internal/textfile"
 	"github.com/goccl/goccl/runtime/topo/internal/document"
 )
@@ -41,7 +42,7 @@ var errInitializing = errors.New(`its status is "initializing"`)
 // while it is being rewritten. If ctx ends first, the error matches ctx's.
 func ReadRankTable(ctx context.Context, file string) (*RankTable, error) {
 	if ctx == nil {
-		return nil, invalidArgument{errors.New("read a rank table: the context is nil")}
+		return nil, fault.Invalidf("read a rank table: the context is nil")
 	}
 	sawInitializing := false
 	for {

@@ -199,10 +199,6 @@ func (p *tableParser) superPods(top *document.Element) map[string]string {
 func (p *tableParser) table(superPods map[string]string) *RankTable {
 	ranks := make([]Rank, len(p.entries))
 	for _, e := range p.entries {
-		if e.number >= len(ranks) {
-			p.Fail(e.line, "rank %d is out of range: the table has %d devices, and none has rank %d", e.number, len(ranks), p.firstMissing())
-			break
-		}
 		e.SuperPod = superPods[e.Server]
 		for _, address := range e.addresses {
 			if address.IsGlobalUnicast() || address.IsLoopback() && len(p.servers) == 1 {
@@ -210,17 +206,13 @@ func (p *tableParser) table(superPods map[string]string) *RankTable {
 				break
 			}
 		}
-		ranks[e.number] = e.Rank
-	}
-	return &RankTable{ranks}
-}
-
-func (p *tableParser) firstMissing() int {
-	claimed := make([]bool, len(p.entries))
-	for _, e := range p.entries {
-		if e.number < len(claimed) {
-			claimed[e.number] = true
+		if e.number < len(ranks) {
+			ranks[e.number] = e.Rank
 		}
 	}
-	return slices.Index(claimed, false)
+	if i := slices.IndexFunc(p.entries, func(e entry) bool { return e.number >= len(ranks) }); i >= 0 {
+		e, missing := p.entries[i], slices.Index(ranks, Rank{})
+		p.Fail(e.line, "rank %d is out of range: the table has %d devices, and none has rank %d", e.number, len(ranks), missing)
+	}
+	return &RankTable{ranks}
 }

@@ -16,8 +16,8 @@ const module = "github.com/goccl/goccl/"
 // order lists the parts, lowest first. A part imports only itself and lower layers.
 var order = [][]string{
 	{"generated", "runtime/internal/textfile", "runtime/internal/filesize", "runtime/internal/stopwatch", "runtime/internal/backoff"},
-	{"runtime/internal/observe/logs", "runtime/status", "runtime/internal/memops"},
-	{"kernels", "runtime/config", "runtime/internal/plan", "runtime/internal/fault", "runtime/internal/membership/consensus", "runtime/internal/membership/detector"},
+	{"runtime/internal/observe/logs", "runtime/status", "runtime/internal/fault", "runtime/internal/memops"},
+	{"kernels", "runtime/config", "runtime/internal/plan", "runtime/internal/membership/consensus", "runtime/internal/membership/detector"},
 	{"runtime/internal/membership/reconfig", "runtime/internal/diagnose", "runtime/internal/observe", "runtime/internal/control", "runtime/internal/call"},
 	{"runtime/topo", "runtime/internal/algo", "runtime/internal/transport", "runtime/internal/compress", "runtime/internal/verify"},
 	{"runtime/internal/job", "runtime/internal/progress", "runtime/internal/membership", "runtime/internal/observe/statusserver", "runtime/internal/tune"},

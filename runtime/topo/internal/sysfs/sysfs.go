@@ -3,6 +3,7 @@
 package sysfs
 
 import (
+	"cmp"
 	"errors"
 	"os"
 	"slices"
@@ -85,13 +86,7 @@ func (d Dir) Names(prefix string) (rests []string) {
 
 func compareNames(a, b string) int {
 	const digits = "0123456789"
-	if order := strings.Compare(strings.TrimRight(a, digits), strings.TrimRight(b, digits)); order != 0 {
-		return order
-	}
-	if len(a) != len(b) {
-		return len(a) - len(b)
-	}
-	return strings.Compare(a, b)
+	return cmp.Or(strings.Compare(strings.TrimRight(a, digits), strings.TrimRight(b, digits)), len(a)-len(b), strings.Compare(a, b))
 }
 
 // Target returns where a symbolic link points.
