@@ -75,7 +75,7 @@ func newInjector(faults []Fault, size int) (*injector, error) {
 	in := &injector{faults: faults, allDone: make(chan struct{})}
 	in.running.Store(int64(size))
 	for rank := range size {
-		in.ranks = append(in.ranks, &faultyRank{injector: in, rank: rank, lastSeq: map[uint64]uint32{}, groups: map[uint64]*group{}})
+		in.ranks = append(in.ranks, &faultyRank{injector: in, rank: rank, lastSeq: map[uint64]uint32{}})
 	}
 	return in, nil
 }

@@ -27,36 +27,14 @@ type faultyRank struct {
 	mu      sync.Mutex
 	steps   int
 	lastSeq map[uint64]uint32 // of the last step, by transport.Config.Communicator
-	groups  map[uint64]*group // those that are open, by ID
 	closers []func()          // for the connections and the listener
 }
 
-// group is an open communicator or view.
-type group struct {
-	config transport.Config
-	peers  []int // on all transports
-}
-
-// opened follows the opening of an endpoint on any transport.
-func (r *faultyRank) opened(config transport.Config) *group {
+// restartCalls is for a communicator that is made or shrunk, and so numbers its calls afresh.
+func (r *faultyRank) restartCalls(communicator uint64) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	g := r.groups[config.ID]
-	if g == nil {
-		g = &group{config: config}
-		r.groups[config.ID] = g
-	}
-	g.peers = append(g.peers, config.Peers...)
-	if !config.IsView {
-		delete(r.lastSeq, config.Communicator) // A shrunk communicator numbers its calls afresh.
-	}
-	return g
-}
-
-func (r *faultyRank) closed(g *group) {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	delete(r.groups, g.config.ID)
+	delete(r.lastSeq, communicator)
 }
 
 func (r *faultyRank) closeWhenKilled(f func()) {
@@ -69,12 +47,12 @@ func (r *faultyRank) closeWhenKilled(f func()) {
 }
 
 // countStep returns the number of the step that a call is. A call that is redone after a recovery is no new step.
-func (r *faultyRank) countStep(g *group, sig *plan.Signature) (step int, isNew bool) {
+func (r *faultyRank) countStep(communicator uint64, seq uint32) (step int, isNew bool) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	isNew = r.lastSeq[g.config.Communicator] != sig.Seq()
+	isNew = r.lastSeq[communicator] != seq
 	if isNew {
-		r.lastSeq[g.config.Communicator] = sig.Seq()
+		r.lastSeq[communicator] = seq
 		r.steps++
 	}
 	return r.steps, isNew
@@ -86,16 +64,16 @@ func (r *faultyRank) stepsBegun() int {
 	return r.steps
 }
 
-// enter runs as the rank begins a collective.
-func (r *faultyRank) enter(ctx context.Context, g *group, sig *plan.Signature) {
+// enter runs as the rank begins a collective of the communicator or view that config describes.
+func (r *faultyRank) enter(ctx context.Context, config *transport.Config, sig *plan.Signature) {
 	if sig.Collective() == tuning.Split {
 		return
 	}
-	step, isNew := r.countStep(g, sig)
+	step, isNew := r.countStep(config.Communicator, sig.Seq())
 	for _, f := range r.injector.faults {
 		switch {
 		case f.kind == partition && step >= f.step:
-			r.partition(ctx, g, f.ranks)
+			r.partition(ctx, config, f.ranks)
 		case !isNew || step != f.step || f.ranks[0] != r.rank:
 		case f.kind == kill:
 			r.kill()
@@ -150,13 +128,13 @@ func (r *faultyRank) isCutOffFrom(peer int) bool {
 
 // partition cuts the control connections across. It also keeps the ranks
 // of one side out of a call that spans both, until they have lost the other side.
-func (r *faultyRank) partition(ctx context.Context, g *group, side []int) {
+func (r *faultyRank) partition(ctx context.Context, config *transport.Config, side []int) {
 	r.side.Store(&side)
-	across := slices.DeleteFunc(slices.Clone(g.peers), func(rank int) bool { return !r.isCutOffFrom(g.config.WorldRanks[rank]) })
+	across := slices.DeleteFunc(slices.Clone(config.Others), func(rank int) bool { return !r.isCutOffFrom(config.WorldRanks[rank]) })
 	if len(across) == 0 || !slices.Contains(side, r.rank) {
 		return
 	}
-	owner := g.config.Owner
+	owner := config.Owner
 	lost := func(rank int) bool { return owner.PeerExit(rank) != nil }
 	for !slices.ContainsFunc(across, lost) && owner.AsyncError() == nil && ctx.Err() == nil {
 		time.Sleep(time.Millisecond)

@@ -82,7 +82,7 @@ func (n faultyNetwork) Dial(ctx context.Context, peer int) (*control.Conn, error
 	return n.Network.Dial(ctx, peer)
 }
 
-// faultyTransport wraps the endpoints that it opens.
+// faultyTransport wraps each endpoint that keeps the rank's status, since that sees each collective begin.
 type faultyTransport struct {
 	transport.Transport
 	rank *faultyRank
@@ -96,45 +96,38 @@ func (t faultyTransport) Start(c transport.Control, rank int, peers []transport.
 }
 
 func (t faultyTransport) Open(config transport.Config) transport.Endpoint {
-	e := faultyEndpoint{t.Transport.Open(config), t.rank, t.rank.opened(config)}
-	if pages, ok := e.Endpoint.(transport.StatusPages); ok {
-		return faultyStatusEndpoint{e, pages}
+	e := t.Transport.Open(config)
+	pages, keepsStatus := e.(transport.StatusPages)
+	if !keepsStatus {
+		return e
 	}
-	return e
+	if !config.IsView {
+		t.rank.restartCalls(config.Communicator)
+	}
+	return faultyEndpoint{e, pages, t.rank, &config}
 }
 
-// faultyEndpoint tells its rank when it closes.
+// faultyEndpoint gives its rank a faultyStatus.
 type faultyEndpoint struct {
 	transport.Endpoint
-	rank  *faultyRank
-	group *group
+	transport.StatusPages
+	rank   *faultyRank
+	config *transport.Config
 }
 
 func (e faultyEndpoint) Unwrap() any { return e.Endpoint }
 
-func (e faultyEndpoint) Close() {
-	e.rank.closed(e.group)
-	e.Endpoint.Close()
-}
-
-// faultyStatusEndpoint is the endpoint that keeps the rank's status, and so sees each collective begin.
-type faultyStatusEndpoint struct {
-	faultyEndpoint
-	transport.StatusPages
-}
-
-func (e faultyStatusEndpoint) OwnStatus() transport.OwnStatus {
-	return faultyStatus{e.StatusPages.OwnStatus(), e.rank, e.group}
+func (e faultyEndpoint) OwnStatus() transport.OwnStatus {
+	return faultyStatus{e.StatusPages.OwnStatus(), e}
 }
 
 // faultyStatus injects faults before the peers can see that the rank has entered a collective.
 type faultyStatus struct {
 	transport.OwnStatus
-	rank  *faultyRank
-	group *group
+	endpoint faultyEndpoint
 }
 
 func (s faultyStatus) Enter(ctx context.Context, sig *plan.Signature) {
-	s.rank.enter(ctx, s.group, sig)
+	s.endpoint.rank.enter(ctx, s.endpoint.config, sig)
 	s.OwnStatus.Enter(ctx, sig)
 }

@@ -32,7 +32,7 @@ func (e *Endpoints) open(g *Group, comm uint64) {
 	e.group = g
 	e.all = g.session.transports.Open(transport.Config{
 		ID: g.id, Communicator: comm, IsView: g.isView, Rank: g.rank, WorldRanks: g.worldRanks,
-		Peers: slices.Sorted(slices.Values(g.otherMembers())), Owner: g,
+		Others: slices.Sorted(slices.Values(g.otherMembers())), Owner: g,
 	})
 }
 

@@ -33,7 +33,6 @@ const RememberedCalls = 64
 type Status interface {
 	// Call returns the rank's signature of call seq, if it has entered that call and still remembers it.
 	Call(seq uint32) (plan.Signature, bool)
-	Entered(seq uint32) bool
 	// Done returns the number of the call that the rank completed last.
 	Done() uint32
 	Completed(seq uint32) bool

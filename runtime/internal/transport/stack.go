@@ -77,10 +77,10 @@ func (ts Transports) NetworkClass() tuning.Link {
 	return 0
 }
 
-// Open opens an endpoint on each transport that is needed. config.Peers lists all the other members.
+// Open opens an endpoint on each transport that is needed.
 func (ts Transports) Open(config Config) Endpoints {
 	peers := make([][]int, len(ts))
-	for _, rank := range config.Peers {
+	for _, rank := range config.Others {
 		i := ts.indexFor(config.WorldRanks[rank])
 		peers[i] = append(peers[i], rank)
 	}

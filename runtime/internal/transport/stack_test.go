@@ -75,7 +75,7 @@ func TestEachPeerTakesTheFirstTransportThatReachesIt(t *testing.T) {
 	if ts.ClassTo(6) != tuning.RoCE || ts.NetworkClass() != tuning.TCP {
 		t.Errorf("the class to rank 6 is %v, and that between hosts %v", ts.ClassTo(6), ts.NetworkClass())
 	}
-	es := ts.Open(Config{Rank: 1, WorldRanks: []int{7, 5, 6}, Peers: []int{0, 2}})
+	es := ts.Open(Config{Rank: 1, WorldRanks: []int{7, 5, 6}, Others: []int{0, 2}})
 	if es[2] != nil {
 		t.Error("a transport that reaches no member has an endpoint")
 	}

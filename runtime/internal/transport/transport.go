@@ -91,7 +91,9 @@ type Config struct {
 	IsView     bool
 	Rank       int
 	WorldRanks []int // indexed by rank
-	// Peers are the other members that this transport is to carry data to, as ascending ranks.
+	// Others are all the other members, as ascending ranks.
+	Others []int
+	// Peers are those of Others that this transport is to carry data to. Transports.Open fills them in.
 	Peers []int
 	Owner Owner
 }

@@ -48,12 +48,6 @@ func (s *Status) Done() uint32 { return atomic.LoadUint32(&s.done) }
 // Completed reports whether the owner has completed call seq.
 func (s *Status) Completed(seq uint32) bool { return plan.Reached(s.Done(), seq) }
 
-// Entered reports whether the owner has begun call seq.
-func (s *Status) Entered(seq uint32) bool {
-	_, ok := s.Call(seq)
-	return ok || s.Completed(seq)
-}
-
 // Call returns the owner's signature of call seq, if it has begun that call and still remembers it.
 func (s *Status) Call(seq uint32) (plan.Signature, bool) {
 	// The loads go against the order of the stores, so a word of a later call
