@@ -6,7 +6,9 @@
 package stopwatch
 
 import (
+	"cmp"
 	"context"
+	"errors"
 	"sync"
 	"time"
 )
@@ -37,19 +39,18 @@ func (w *Watch) Elapsed() time.Duration {
 	return w.elapsed
 }
 
-// timeout is a context that ends when its stopwatch reaches the limit. It has a Done channel of its own, because
-// otherwise package context would bypass it, and derived contexts would report Canceled instead of
-// DeadlineExceeded.
+// timeout is a context that ends when its stopwatch reaches the limit.
 type timeout struct {
 	context.Context // holds the cause, for context.Cause
 	cancel          context.CancelCauseFunc
-	done            chan struct{}
-	limit           time.Duration
+	// child supplies Done. If that were the channel of the embedded context, package context would bypass
+	// Err, and derived contexts would report Canceled instead of DeadlineExceeded.
+	child context.Context
+	limit time.Duration
+	cause error
 
 	mu    sync.Mutex
 	watch Watch
-	timer *time.Timer
-	err   error
 }
 
 type timeoutKey struct{}
@@ -57,54 +58,40 @@ type timeoutKey struct{}
 // WithTimeout is like context.WithTimeoutCause, but measures the limit with a stopwatch. cause may be nil. The
 // returned context's Deadline is that of its parent.
 func WithTimeout(parent context.Context, limit time.Duration, cause error) (context.Context, context.CancelFunc) {
-	if cause == nil {
-		cause = context.DeadlineExceeded
-	}
-	t := &timeout{done: make(chan struct{}), limit: limit}
+	t := &timeout{limit: limit, cause: cmp.Or(cause, context.DeadlineExceeded)}
 	t.Context, t.cancel = context.WithCancelCause(parent)
-	t.mu.Lock()
-	t.watch.Elapsed()
-	t.timer = time.AfterFunc(min(limit, Tick), func() { t.tick(cause) })
-	t.mu.Unlock()
-	stop := context.AfterFunc(parent, func() { t.end(parent.Err(), context.Cause(parent)) })
-	if parent.Err() != nil {
-		t.end(parent.Err(), context.Cause(parent))
-	}
+	child, cancelChild := context.WithCancel(t.Context)
+	t.child = child
+	t.tick()
 	return t, func() {
-		stop()
-		t.end(context.Canceled, nil)
+		t.cancel(nil)
+		cancelChild()
 	}
 }
 
-func (t *timeout) tick(cause error) {
-	t.mu.Lock()
-	left := t.limit - t.watch.Elapsed()
-	if left > 0 && t.err == nil {
-		t.timer.Reset(min(left, Tick))
-	}
-	t.mu.Unlock()
-	if left <= 0 {
-		t.end(context.DeadlineExceeded, cause)
+// tick reads the stopwatch, and goes on doing so until the context ends.
+func (t *timeout) tick() {
+	if left := t.left(); left <= 0 {
+		t.cancel(t.cause)
+	} else if t.Err() == nil {
+		time.AfterFunc(min(left, Tick), t.tick)
 	}
 }
 
-func (t *timeout) end(err, cause error) {
+func (t *timeout) left() time.Duration {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	if t.err == nil {
-		t.err = err
-		t.timer.Stop()
-		t.cancel(cause)
-		close(t.done)
-	}
+	return t.limit - t.watch.Elapsed()
 }
 
-func (t *timeout) Done() <-chan struct{} { return t.done }
+func (t *timeout) Done() <-chan struct{} { return t.child.Done() }
 
 func (t *timeout) Err() error {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	return t.err
+	err := t.child.Err()
+	if err != nil && errors.Is(context.Cause(t.child), t.cause) {
+		return context.DeadlineExceeded
+	}
+	return err
 }
 
 func (t *timeout) Value(key any) any {
@@ -121,9 +108,7 @@ func Left(ctx context.Context, most time.Duration) time.Duration {
 		most = min(most, time.Until(deadline))
 	}
 	if t, ok := ctx.Value(timeoutKey{}).(*timeout); ok {
-		t.mu.Lock()
-		defer t.mu.Unlock()
-		most = min(most, t.limit-t.watch.Elapsed())
+		most = min(most, t.left())
 	}
 	return most
 }
