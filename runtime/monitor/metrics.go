@@ -1,8 +1,8 @@
 package monitor
 
 import (
+	"maps"
 	"net/http"
-	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -33,28 +33,6 @@ func serveMetrics(w http.ResponseWriter, r *http.Request, jobs []Job) {
 	promhttp.HandlerFor(registry, promhttp.HandlerOpts{ErrorHandling: promhttp.ContinueOnError}).ServeHTTP(w, r)
 }
 
-// newDesc declares a metric. Its first label is job_id, because Prometheus reserves the label "job".
-func newDesc(name, help string, labels ...string) *prometheus.Desc {
-	return prometheus.NewDesc("goccl_"+name, help, append([]string{"job_id"}, labels...), nil)
-}
-
-var (
-	jobFindings      = newDesc("findings", "Number of things that are wrong with the job.")
-	rankUp           = newDesc("rank_up", "Whether the rank answers.", "rank")
-	rankInfo         = newDesc("rank_info", "The rank's program, host and state.", "rank", "program", "host", "state")
-	rankBehind       = newDesc("rank_behind_calls", "Collectives that the rank has yet to enter to reach ranks that wait for it.", "rank")
-	rankHeartbeatAge = newDesc("rank_heartbeat_age_seconds", "Time since any rank last received a heartbeat from the rank.", "rank")
-	callDuration     = newDesc("call_duration_seconds", "Time in calls that have ended.", "rank", "collective")
-	callWait         = newDesc("call_wait_seconds_total", "Time that ended calls waited for other ranks.", "rank", "collective")
-	callBytes        = newDesc("call_bytes_total", "Bytes in the larger buffer of each ended call.", "rank", "collective")
-	callFailures     = newDesc("call_failures_total", "Calls that have failed.", "rank", "collective")
-	linkSent         = newDesc("link_sent_bytes_total", "Bytes that the peer has acknowledged.", "rank", "peer")
-	linkReceived     = newDesc("link_received_bytes_total", "Bytes received from the peer.", "rank", "peer")
-	linkRetransmits  = newDesc("link_retransmits_total", "Packets retransmitted to the peer.", "rank", "peer")
-	linkRoundTrip    = newDesc("link_round_trip_seconds", "The kernel's last estimate of the round-trip time.", "rank", "peer")
-	linkTrouble      = newDesc("link_trouble", "Whether the link has an active warning.", "rank", "peer")
-)
-
 // collector turns the result of one Look into metrics.
 type collector []Job
 
@@ -63,38 +41,40 @@ func (collector) Describe(chan<- *prometheus.Desc) {}
 
 func (jobs collector) Collect(out chan<- prometheus.Metric) {
 	for _, job := range jobs {
-		ofJob := series{out: out}.with(job.ID)
-		ofJob.gauge(jobFindings, float64(len(job.Findings)))
+		// The label is job_id, because Prometheus reserves "job".
+		ofJob := series{out: out}.with("job_id", job.ID)
+		ofJob.gauge("findings", "Number of things that are wrong with the job.", float64(len(job.Findings)))
 		for _, r := range job.Ranks {
-			collectRank(ofJob.with(strconv.Itoa(r.Rank)), job.Name, r)
+			collectRank(ofJob.with("rank", strconv.Itoa(r.Rank)), job.Name, r)
 		}
 	}
 }
 
 func collectRank(ofRank series, program string, r Rank) {
-	ofRank.gauge(rankUp, oneIf(r.Report != nil))
-	ofRank.with(program, r.Host, string(r.State)).gauge(rankInfo, 1)
+	ofRank.gauge("rank_up", "Whether the rank answers.", oneIf(r.Report != nil))
+	info := ofRank.with("program", program).with("host", r.Host).with("state", string(r.State))
+	info.gauge("rank_info", "The rank's program, host and state.", 1)
 	if r.HeartbeatAge >= 0 {
-		ofRank.gauge(rankHeartbeatAge, r.HeartbeatAge.Seconds())
+		ofRank.gauge("rank_heartbeat_age_seconds", "Time since any rank last received a heartbeat from the rank.", r.HeartbeatAge.Seconds())
 	}
 	if r.Report == nil {
 		return
 	}
-	ofRank.gauge(rankBehind, float64(r.Behind))
+	ofRank.gauge("rank_behind_calls", "Collectives that the rank has yet to enter to reach ranks that wait for it.", float64(r.Behind))
 	for _, c := range r.Report.Counters {
-		ofCalls := ofRank.with(c.Collective)
-		ofCalls.histogram(callDuration, c)
-		ofCalls.counter(callWait, c.Waited.Seconds())
-		ofCalls.counter(callBytes, float64(c.Bytes))
-		ofCalls.counter(callFailures, float64(c.Failed))
+		ofCalls := ofRank.with("collective", c.Collective)
+		ofCalls.histogram("call_duration_seconds", "Time in calls that have ended.", c)
+		ofCalls.counter("call_wait_seconds_total", "Time that ended calls waited for other ranks.", c.Waited.Seconds())
+		ofCalls.counter("call_bytes_total", "Bytes in the larger buffer of each ended call.", float64(c.Bytes))
+		ofCalls.counter("call_failures_total", "Calls that have failed.", float64(c.Failed))
 	}
 	for _, l := range r.Report.Links {
-		ofLink := ofRank.with(strconv.Itoa(l.Peer))
-		ofLink.counter(linkSent, float64(l.Sent))
-		ofLink.counter(linkReceived, float64(l.Received))
-		ofLink.counter(linkRetransmits, float64(l.Retransmits))
-		ofLink.gauge(linkRoundTrip, l.RoundTrip.Seconds())
-		ofLink.gauge(linkTrouble, oneIf(l.Trouble != ""))
+		ofLink := ofRank.with("peer", strconv.Itoa(l.Peer))
+		ofLink.counter("link_sent_bytes_total", "Bytes that the peer has acknowledged.", float64(l.Sent))
+		ofLink.counter("link_received_bytes_total", "Bytes received from the peer.", float64(l.Received))
+		ofLink.counter("link_retransmits_total", "Packets retransmitted to the peer.", float64(l.Retransmits))
+		ofLink.gauge("link_round_trip_seconds", "The kernel's last estimate of the round-trip time.", l.RoundTrip.Seconds())
+		ofLink.gauge("link_trouble", "Whether the link has an active warning.", oneIf(l.Trouble != ""))
 	}
 }
 
@@ -105,31 +85,33 @@ func oneIf(condition bool) float64 {
 	return 0
 }
 
-// series sends metrics that share the values of their labels.
+// series sends metrics that share their labels.
 type series struct {
 	out    chan<- prometheus.Metric
-	labels []string
+	labels prometheus.Labels
 }
 
-// with appends label values. They come from the ranks, and the Must functions below panic on invalid UTF-8.
-func (s series) with(values ...string) series {
-	s.labels = slices.Clip(s.labels)
-	for _, value := range values {
-		s.labels = append(s.labels, strings.ToValidUTF8(value, "?"))
-	}
-	return s
+// with adds a label. Its value comes from a rank, and the Must functions below panic on invalid UTF-8.
+func (s series) with(name, value string) series {
+	labels := prometheus.Labels{name: strings.ToValidUTF8(value, "?")}
+	maps.Copy(labels, s.labels)
+	return series{s.out, labels}
 }
 
-func (s series) gauge(desc *prometheus.Desc, value float64) {
-	s.out <- prometheus.MustNewConstMetric(desc, prometheus.GaugeValue, value, s.labels...)
+func (s series) describe(name, help string) *prometheus.Desc {
+	return prometheus.NewDesc("goccl_"+name, help, nil, s.labels)
 }
 
-func (s series) counter(desc *prometheus.Desc, value float64) {
-	s.out <- prometheus.MustNewConstMetric(desc, prometheus.CounterValue, value, s.labels...)
+func (s series) gauge(name, help string, value float64) {
+	s.out <- prometheus.MustNewConstMetric(s.describe(name, help), prometheus.GaugeValue, value)
+}
+
+func (s series) counter(name, help string, value float64) {
+	s.out <- prometheus.MustNewConstMetric(s.describe(name, help), prometheus.CounterValue, value)
 }
 
 // histogram gives every series the same bounds, a factor of 4 apart, so that series can be summed.
-func (s series) histogram(desc *prometheus.Desc, c status.Counter) {
+func (s series) histogram(name, help string, c status.Counter) {
 	callsBelow := func(bound time.Duration) (calls uint64) {
 		for _, bucket := range c.Latency {
 			if bucket.Below <= bound {
@@ -142,5 +124,5 @@ func (s series) histogram(desc *prometheus.Desc, c status.Counter) {
 	for bound := status.FirstBucket; bound < status.LastBucket; bound *= 4 {
 		buckets[bound.Seconds()] = callsBelow(bound)
 	}
-	s.out <- prometheus.MustNewConstHistogram(desc, callsBelow(status.LastBucket), c.Time.Seconds(), buckets, s.labels...)
+	s.out <- prometheus.MustNewConstHistogram(s.describe(name, help), callsBelow(status.LastBucket), c.Time.Seconds(), buckets)
 }

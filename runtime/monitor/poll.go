@@ -83,7 +83,7 @@ func (p *poll) local(ctx context.Context) error {
 			slots <- struct{}{}
 			p.asking.Go(func() {
 				dial := statusserver.DialLocal(job, rank)
-				resp := statusserver.Poll(ctx, dial, rank, p.timeout)
+				resp, _ := statusserver.Poll(ctx, dial, rank, p.timeout) // The response describes the error.
 				<-slots
 				if p.record(job, resp) {
 					p.relay(ctx, job, resp, dial, ranks)
@@ -106,11 +106,12 @@ func (p *poll) remote(ctx context.Context, addresses []string) error {
 		return cmp.Or(err, fmt.Errorf("%w: asking by address takes the job's secret: set %s or %s", errcode.InvalidUsage, param.Token, param.TokenFile))
 	}
 	key := statusserver.MonitorKey(secret, config.Get(values, param.TLS))
+	const unknownRank = -1
 	errs := make([]error, len(addresses))
 	for i, address := range addresses {
 		p.asking.Go(func() {
 			dial := statusserver.DialAddress(address, key)
-			resp, err := statusserver.FetchReport(ctx, dial, p.timeout)
+			resp, err := statusserver.Poll(ctx, dial, unknownRank, p.timeout)
 			if err != nil {
 				errs[i] = addressError(address, err)
 			} else if strings.HasPrefix(resp.Report.Job, p.prefix) && p.record(resp.Report.Job, resp) {

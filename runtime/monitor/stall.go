@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"maps"
 	"slices"
-	"strconv"
 	"strings"
 
 	"github.com/goccl/goccl/runtime/status"
@@ -147,16 +146,12 @@ func (r *Rank) inMatchingCall(other member, theirs status.Call) bool {
 // ranksOf parses a communicator's list of ranks, such as "0-3,6". It leaves out numbers that the job does not have.
 func (j *Job) ranksOf(c *status.Comm) (ranks []int) {
 	for run := range strings.SplitSeq(c.Ranks, ",") {
-		from, to, isRange := strings.Cut(strings.TrimSpace(run), "-")
-		first, err := strconv.Atoi(from)
-		if err != nil {
+		var first, last int
+		numbers, _ := fmt.Sscanf(run, "%d-%d", &first, &last)
+		if numbers == 0 || first < 0 {
 			continue
 		}
-		last := first
-		if isRange {
-			last, _ = strconv.Atoi(to)
-		}
-		for rank := first; rank <= min(last, len(j.Ranks)-1); rank++ {
+		for rank := first; rank <= min(max(first, last), len(j.Ranks)-1); rank++ {
 			ranks = append(ranks, rank)
 		}
 	}

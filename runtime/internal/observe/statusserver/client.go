@@ -52,13 +52,11 @@ func withConn(ctx context.Context, dial DialFunc, f func(*control.Conn) error) e
 	return f(conn)
 }
 
-func roundTrip(conn *control.Conn, q Query) (Response, error) {
-	var response Response
+func roundTrip(conn *control.Conn, q Query, response *Response) error {
 	if err := conn.Send(q); err != nil {
-		return response, err
+		return err
 	}
-	err := conn.Receive(&response)
-	return response, err
+	return conn.Receive(response)
 }
 
 // timeoutError is the error of a rank that has not answered in time.
@@ -68,35 +66,22 @@ func (e timeoutError) Error() string { return fmt.Sprint("no answer within ", ti
 
 func (timeoutError) Unwrap() error { return context.DeadlineExceeded }
 
-// FetchReport asks a rank for its report. If it returns no error, the response has one.
-func FetchReport(ctx context.Context, dial DialFunc, timeout time.Duration) (Response, error) {
-	ctx, cancel := context.WithTimeout(ctx, timeout)
+// Poll asks a rank for its report. If there is none, the response says why, and so does the error.
+func Poll(ctx context.Context, dial DialFunc, rank int, timeout time.Duration) (response Response, err error) {
+	deadline := time.Now().Add(timeout)
+	ctx, cancel := context.WithDeadline(ctx, deadline)
 	defer cancel()
-	var response Response
-	err := withConn(ctx, dial, func(conn *control.Conn) (err error) {
-		response, err = roundTrip(conn, Query{})
-		return err
-	})
-	// A dial can notice the deadline before the context does.
-	deadline, _ := ctx.Deadline()
-	expired := ctx.Err() != nil || time.Until(deadline) <= 0
+	err = withConn(ctx, dial, func(conn *control.Conn) error { return roundTrip(conn, Query{}, &response) })
 	switch {
-	case err != nil && expired:
-		return response, timeoutError(timeout)
-	case err == nil && response.Report == nil:
-		return response, errors.New("it gave no report")
+	case err == nil && response.Report != nil:
+		return response, nil
+	case err == nil:
+		err = errors.New("it gave no report")
+	case time.Until(deadline) <= 0: // A dial can notice the deadline before the context does.
+		err = timeoutError(timeout)
 	}
-	return response, err
-}
-
-// Poll is like FetchReport, but describes a failure in the response.
-func Poll(ctx context.Context, dial DialFunc, rank int, timeout time.Duration) Response {
-	response, err := FetchReport(ctx, dial, timeout)
-	if err != nil {
-		gone := fault.Is(err, syscall.ECONNREFUSED) || control.HungUp(err)
-		return Response{Rank: rank, Problem: err.Error(), Gone: gone}
-	}
-	return response
+	gone := fault.Is(err, syscall.ECONNREFUSED) || control.HungUp(err)
+	return Response{Rank: rank, Problem: err.Error(), Gone: gone}, err
 }
 
 // Relay has one rank poll others, each with the given timeout, and calls handle with each
@@ -132,8 +117,8 @@ func CompareClocks(ctx context.Context, dial DialFunc) (offset, uncertainty time
 	err = withConn(ctx, dial, func(conn *control.Conn) error {
 		for trip := range trips {
 			sent := observe.Now()
-			response, err := roundTrip(conn, Query{Clock: true})
-			if err != nil {
+			var response Response
+			if err := roundTrip(conn, Query{Clock: true}, &response); err != nil {
 				return err
 			}
 			half := (observe.Now() - sent) / 2

@@ -9,6 +9,7 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/goccl/goccl/runtime/internal/backoff"
 	"github.com/goccl/goccl/runtime/internal/control"
 	"github.com/goccl/goccl/runtime/internal/control/route"
 	"github.com/goccl/goccl/runtime/internal/fault"
@@ -111,10 +112,8 @@ func (s *Server) serveTCP(address string, key control.Key) error {
 		if !fault.Is(err, syscall.EADDRINUSE) && !fault.Is(err, syscall.EADDRNOTAVAIL) {
 			return err
 		}
-		select {
-		case <-s.ctx.Done():
+		if !backoff.Sleep(s.ctx, listenRetry) {
 			return nil
-		case <-time.After(listenRetry):
 		}
 	}
 }
@@ -155,8 +154,8 @@ func (s *Server) relay(ctx context.Context, conn *control.Conn, q Query) {
 	for _, rank := range q.Relay {
 		semaphore <- struct{}{}
 		polls.Go(func() {
-			response := Poll(ctx, s.Dial(rank), rank, q.Timeout)
-			_ = conn.Send(response) // If the connection is broken, the next Receive fails too.
+			response, _ := Poll(ctx, s.Dial(rank), rank, q.Timeout) // The response describes the error.
+			_ = conn.Send(response)                                 // If the connection is broken, the next Receive fails too.
 			<-semaphore
 		})
 	}
