@@ -12,6 +12,7 @@ import (
 
 	"github.com/goccl/goccl/generated/param"
 	"github.com/goccl/goccl/runtime/config"
+	"github.com/goccl/goccl/runtime/internal/backoff"
 	"github.com/goccl/goccl/runtime/internal/bootstrap"
 	"github.com/goccl/goccl/runtime/internal/membership"
 	"github.com/goccl/goccl/runtime/internal/observe"
@@ -92,12 +93,7 @@ func (o *observer) watchLinks(sockets transport.SocketReader, nic string) {
 	const shortest = 100 * time.Millisecond
 	s := o.session.Load()
 	last := time.Now()
-	for {
-		select {
-		case <-o.running.Done():
-			return
-		case <-time.After(min(max(s.Heartbeat(), shortest), time.Minute)):
-		}
+	for backoff.Sleep(o.running, min(max(s.Heartbeat(), shortest), time.Minute)) {
 		now := time.Now()
 		o.health.SampleSockets(sockets.ReadSockets(), now.Sub(last))
 		if nic != "" {

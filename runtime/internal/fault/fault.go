@@ -112,11 +112,17 @@ func codeOf(err error) errcode.Code {
 // OutOfDescriptors reports whether err says that the process or the machine has too many open files.
 func OutOfDescriptors(err error) bool { return Is(err, syscall.EMFILE) || Is(err, syscall.ENFILE) }
 
-// FormatRanks formats ranks, which must be in ascending order, as "rank 2" or "ranks 0-1,3".
+// FormatRanks formats ranks as "rank 2" or "ranks 0-1,3".
 func FormatRanks(ranks []int) string {
 	if len(ranks) == 1 {
-		return "rank " + strconv.Itoa(ranks[0])
+		return "rank " + RankList(ranks)
 	}
+	return "ranks " + RankList(ranks)
+}
+
+// RankList formats ranks in ascending order, as "0-1,3".
+func RankList(ranks []int) string {
+	ranks = slices.Sorted(slices.Values(ranks))
 	var runs []string
 	for i := 0; i < len(ranks); i++ {
 		first := i
@@ -129,5 +135,5 @@ func FormatRanks(ranks []int) string {
 		}
 		runs = append(runs, run)
 	}
-	return "ranks " + strings.Join(runs, ",")
+	return strings.Join(runs, ",")
 }

@@ -25,7 +25,7 @@ func (e *Entry) signature() *plan.Signature { return &plan.Signature{Data: e.Dat
 
 func (e *Entry) kind() tuning.Collective { return e.signature().Collective() }
 
-func (e *Entry) isP2P() bool { return e.kind() == tuning.Send || e.kind() == tuning.Recv }
+func (e *Entry) isP2P() bool { return e.kind().IsPointToPoint() }
 
 // Pending is a send or a receive that is waiting.
 type Pending struct {
@@ -156,42 +156,39 @@ func (s *CallStats) SetPending(list []Pending) {
 	}
 }
 
-// snapshot is a copy of a flight recorder.
-type snapshot struct {
-	entries []Entry // the calls that have ended, oldest first
-	pending []Pending
-
-	// current is the collective in progress, or nil. The other fields describe it.
-	current *Entry
+// runningCall is a collective in progress, or a pending send or receive.
+type runningCall struct {
+	Entry
 	began   time.Duration // 0 if it is not timed
 	waited  time.Duration
 	awaited int // the rank that it last waited for, or -1
 }
 
-// snapshot is safe from any goroutine.
+// snapshot copies the flight recorder: the calls that have ended, oldest first,
+// and those that are running. It is safe from any goroutine.
 //
 //go:norace
-func (s *CallStats) snapshot() snapshot {
-	snap := snapshot{awaited: -1}
-	ended, running := s.ended, s.running
+func (s *CallStats) snapshot() (ended []Entry, running []runningCall) {
+	count, inCollective := s.ended, s.running
 	// The oldest entry is left out, since the writer may be reusing it.
-	for i := ended - min(ended, recordedCalls-1); i < ended; i++ {
-		snap.entries = append(snap.entries, s.entries[i%recordedCalls])
+	for i := count - min(count, recordedCalls-1); i < count; i++ {
+		ended = append(ended, s.entries[i%recordedCalls])
 	}
-	if running {
-		current := s.entries[ended%recordedCalls]
-		snap.current = &current
-		snap.began = s.span.began
+	if inCollective {
+		call := runningCall{Entry: s.entries[count%recordedCalls], began: s.span.began, awaited: -1}
 		// The total is read before the span's start, so that if the next call begins
 		// in between, it is not charged with this call's waits.
-		waited := s.waited
-		snap.waited = max(waited-s.span.before.waited, 0)
-		if snap.waited > 0 {
-			snap.awaited = s.awaited
+		total := s.waited
+		call.waited = max(total-s.span.before.waited, 0)
+		if call.waited > 0 {
+			call.awaited = s.awaited
 		}
+		running = append(running, call)
 	}
 	if list := s.pending.Load(); list != nil {
-		snap.pending = *list
+		for _, p := range *list {
+			running = append(running, runningCall{p.Entry, p.Since, Now() - p.Since, p.signature().Root()})
+		}
 	}
-	return snap
+	return ended, running
 }

@@ -3,7 +3,6 @@ package observe
 import (
 	"fmt"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/goccl/goccl/generated/tuning"
@@ -28,28 +27,19 @@ type Comm struct {
 	phase *status.Recovery // the recovery phase in progress, or nil
 }
 
-// formatRanks formats ranks as "0-3,6".
-func formatRanks(ranks []int) string {
-	if len(ranks) == 0 {
-		return ""
-	}
-	_, list, _ := strings.Cut(fault.FormatRanks(slices.Sorted(slices.Values(ranks))), " ")
-	return list
-}
-
 // Open starts a communicator's record. worldRanks and paths are indexed by rank in the
 // communicator, and the caller must not change them afterwards. failure returns the
 // communicator's error, or nil while it has none; it may be called from any goroutine.
 func (r *Recorder) Open(id uint64, worldRanks []int, paths []Path, failure func() *fault.Error) *Comm {
 	c := &Comm{
-		recorder: r, id: fmt.Sprintf("%x", id), worldRanks: worldRanks, ranks: formatRanks(worldRanks),
+		recorder: r, id: fmt.Sprintf("%x", id), worldRanks: worldRanks, ranks: fault.RankList(worldRanks),
 		created: time.Since(r.began), failure: failure,
 	}
 	if slices.Max(paths) == SHM {
 		paths = nil
 	}
 	profiled := r.profile != nil
-	for _, s := range []*CallStats{&c.Collectives, &c.P2P} {
+	for _, s := range c.stats() {
 		s.comm = c
 		s.paths = paths
 		s.TimeAllWaits = profiled
@@ -58,9 +48,11 @@ func (r *Recorder) Open(id uint64, worldRanks []int, paths []Path, failure func(
 	r.mu.Lock()
 	r.comms = append(r.comms, c)
 	r.mu.Unlock()
-	c.noteName("")
+	c.SetName("")
 	return c
 }
+
+func (c *Comm) stats() []*CallStats { return []*CallStats{&c.Collectives, &c.P2P} }
 
 // ID returns the communicator's id, which is the same on all its ranks.
 func (c *Comm) ID() string { return c.id }
@@ -71,11 +63,7 @@ func (c *Comm) SetName(name string) {
 	c.recorder.mu.Lock()
 	c.name = name
 	c.recorder.mu.Unlock()
-	c.noteName(name)
-}
-
-func (c *Comm) noteName(name string) {
-	c.recorder.profile.note("communicator", name, object{"comm": c.id, "ranks": c.ranks})
+	c.recorder.profile.add(instant("communicator", name, object{"comm": c.id, "ranks": c.ranks}))
 }
 
 // Close ends the record, after the communicator's last call. Its counters stay in the rank's totals.
@@ -115,19 +103,19 @@ func (c *Comm) RecordPhase(step status.Recovery, last bool) {
 	r.recoveries = appendBounded(r.recoveries, step, maxRecoverySteps)
 	r.mu.Unlock()
 
-	now := wallTime(step.Time)
 	if previous != nil {
-		r.profile.interval(phaseNote(previous.Phase, &step), wallTime(previous.Time), now)
+		r.profile.add(phaseEvent(previous, &step, step.Time))
 	}
 	if last {
-		r.profile.interval(phaseNote(step.Phase, &step), now, now)
+		r.profile.add(phaseEvent(&step, &step, step.Time))
 	}
-	r.Log.Infof(logs.Init, "communicator %s: recovery phase %s after %v, lost [%s]: %s", c.id, step.Phase, step.Elapsed, formatRanks(step.Lost), step.Cause)
+	r.Log.Infof(logs.Init, "communicator %s: recovery phase %s after %v, lost [%s]: %s", c.id, step.Phase, step.Elapsed, fault.RankList(step.Lost), step.Cause)
 }
 
-// phaseNote describes a recovery phase in the profile, with the lost ranks and the cause that were known at step.
-func phaseNote(phase string, step *status.Recovery) *note {
-	return &note{"recovery", phase, object{"comm": step.Comm, "lost": formatRanks(step.Lost), "cause": step.Cause}}
+// phaseEvent describes a recovery phase that lasted until end, with the lost ranks and the cause that the step latest has.
+func phaseEvent(phase, latest *status.Recovery, end time.Time) event {
+	args := object{"comm": latest.Comm, "lost": fault.RankList(latest.Lost), "cause": latest.Cause}
+	return event{note: &note{"recovery", phase.Phase, args}, began: wallTime(phase.Time), end: wallTime(end)}
 }
 
 // worldRank returns the world rank of a rank of the communicator, or -1 if there is no such rank.
@@ -163,23 +151,16 @@ func (c *Comm) describe(e *Entry) status.Call {
 }
 
 // calls describes the calls in a flight recorder: first those that have ended, then those that are running.
-func (c *Comm) calls(s *CallStats) []status.Call {
-	var calls []status.Call
-	snap := s.snapshot()
-	for i := range snap.entries {
-		calls = append(calls, c.describe(&snap.entries[i]))
+func (c *Comm) calls(s *CallStats) (calls []status.Call) {
+	ended, running := s.snapshot()
+	for _, e := range ended {
+		calls = append(calls, c.describe(&e))
 	}
-	if snap.current != nil {
-		call := c.describe(snap.current)
+	for _, r := range running {
+		call := c.describe(&r.Entry)
 		call.State = status.Running
-		call.Waited = snap.waited
-		call.Peer = c.worldRank(snap.awaited)
-		calls = append(calls, call)
-	}
-	for _, pending := range snap.pending {
-		call := c.describe(&pending.Entry)
-		call.State = status.Running
-		call.Waited = Now() - pending.Since
+		call.Waited = r.waited
+		call.Peer = c.worldRank(r.awaited)
 		calls = append(calls, call)
 	}
 	return calls

@@ -16,7 +16,7 @@ const (
 )
 
 // mergePeriod is the average time between events below which calls are merged.
-var mergePeriod = time.Duration(tuning.ProfileMergePeriod.Value())
+var mergePeriod = tuning.ProfileMergePeriod.Duration()
 
 // An event is one item of a profile. If note is nil, it is a call, or several identical calls that have been merged.
 type event struct {
@@ -39,9 +39,9 @@ type note struct {
 
 type object = map[string]any
 
-func instant(n *note) event {
+func instant(category, name string, args object) event {
 	now := Now()
-	return event{note: n, began: now, end: now}
+	return event{note: &note{category, name, args}, began: now, end: now}
 }
 
 // eventQueue holds the events that wait to be written. Its user provides the locking.
@@ -55,8 +55,18 @@ type eventQueue struct {
 	emptyUntil time.Duration
 }
 
-// push queues an event that happened at the given time, or drops it if the queue is full.
-func (q *eventQueue) push(e *event, now time.Duration) {
+// push queues an event that has just ended, merges it into the last one, or drops it if the queue is full.
+func (q *eventQueue) push(e *event) {
+	if q.emptyUntil >= e.began && len(q.events) > 0 {
+		last := &q.events[len(q.events)-1]
+		if last.canAbsorb(e) {
+			last.end = e.end
+			last.took += e.took
+			last.calls++
+			last.addGrowth(&linkTotals{}, &e.linkTotals)
+			return
+		}
+	}
 	if len(q.events) == maxQueuedEvents {
 		q.dropped++
 		return
@@ -65,29 +75,14 @@ func (q *eventQueue) push(e *event, now time.Duration) {
 
 	// Neither the tokens nor the debt may exceed one burst.
 	burst := burstEvents * mergePeriod
-	q.emptyUntil = max(q.emptyUntil, now-burst) + mergePeriod
-	q.emptyUntil = min(q.emptyUntil, now+burst)
-}
-
-// pushCall is push for a single call, which it may merge into the last event.
-func (q *eventQueue) pushCall(call *event) {
-	if q.emptyUntil >= call.began && len(q.events) > 0 {
-		last := &q.events[len(q.events)-1]
-		if last.canAbsorb(call) {
-			last.end = call.end
-			last.took += call.took
-			last.calls++
-			last.addGrowth(&linkTotals{}, &call.linkTotals)
-			return
-		}
-	}
-	q.push(call, call.began)
+	q.emptyUntil = max(q.emptyUntil, e.end-burst) + mergePeriod
+	q.emptyUntil = min(q.emptyUntil, e.end+burst)
 }
 
 // canAbsorb reports whether call repeats e's calls, and follows them soon enough to be merged with them.
 func (e *event) canAbsorb(call *event) bool {
 	// The upper half of Call is the sequence number, which differs from call to call.
-	same := e.stats == call.stats && e.entry.Data == call.entry.Data && e.entry.Bytes == call.entry.Bytes &&
+	same := call.note == nil && e.stats == call.stats && e.entry.Data == call.entry.Data && e.entry.Bytes == call.entry.Bytes &&
 		uint32(e.entry.Call) == uint32(call.entry.Call)
 	succeeded := !e.entry.failed && !call.entry.failed
 	return same && succeeded && call.began >= e.end && call.began-e.began <= maxMergedSpan
@@ -98,7 +93,7 @@ func (e *event) canAbsorb(call *event) bool {
 func (q *eventQueue) take(spare []event) []event {
 	events := q.events
 	if q.dropped > 0 {
-		events = append(events, instant(&note{"dropped", "dropped", object{"events": q.dropped}}))
+		events = append(events, instant("dropped", "dropped", object{"events": q.dropped}))
 	}
 	q.events = spare
 	q.dropped = 0

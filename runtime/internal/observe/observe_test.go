@@ -3,6 +3,7 @@ package observe
 import (
 	"context"
 	"encoding/json"
+	"log/slog"
 	"math"
 	"os"
 	"path/filepath"
@@ -14,6 +15,7 @@ import (
 	"github.com/goccl/goccl/generated/dtype"
 	"github.com/goccl/goccl/generated/tuning"
 	"github.com/goccl/goccl/runtime/internal/fault"
+	"github.com/goccl/goccl/runtime/internal/observe/logs"
 	"github.com/goccl/goccl/runtime/internal/plan"
 	"github.com/goccl/goccl/runtime/status"
 )
@@ -70,6 +72,18 @@ func TestProfileHasThePhaseInProgress(t *testing.T) {
 	}
 }
 
+func TestLogSaysThatASendHasFailed(t *testing.T) {
+	var text strings.Builder
+	logs.Logger.Store(slog.New(slog.NewTextHandler(&text, nil)))
+	defer logs.Logger.Store(nil)
+	log := logs.New(logs.Settings{Debug: "INFO", Subsystems: []string{string(logs.P2P)}})
+	s := &newStats(NewRecorder(log, status.Report{})).comm.P2P
+	s.Trace(new(Span), &Entry{Call: plan.CallWord(0, 1, tuning.Send, 0, 0)}, 0, true)
+	if !strings.Contains(text.String(), "send with rank 1 failed") {
+		t.Errorf("got %s", text.String())
+	}
+}
+
 // A call that is not timed takes a fast path, which must count as Leave does.
 func TestFastPathCountsLikeLeave(t *testing.T) {
 	fast, plain := newStats(NewRecorder(nil, status.Report{})), newStats(NewRecorder(nil, status.Report{}))
@@ -95,7 +109,7 @@ func TestCallsAreMergedOnlyAfterABurst(t *testing.T) {
 	push := func(seq uint32, bytes int) {
 		entry := Entry{Call: plan.CallWord(seq, 0, tuning.AllReduce, 0, 0), Bytes: bytes}
 		now := time.Hour + time.Duration(seq)
-		q.pushCall(&event{stats: stats, entry: entry, calls: 1, began: now, end: now + 1, took: 1, linkTotals: linkTotals{waited: 1}})
+		q.push(&event{stats: stats, entry: entry, calls: 1, began: now, end: now + 1, took: 1, linkTotals: linkTotals{waited: 1}})
 	}
 	const calls = 2 * burstEvents
 	for seq := range uint32(calls) {
@@ -143,13 +157,12 @@ func BenchmarkRecorder(b *testing.B) {
 // BenchmarkWriter measures the background work for one event of a profile. At most one comes in each profile-merge-period.
 func BenchmarkWriter(b *testing.B) {
 	var f traceFile
-	if err := f.create(filepath.Join(b.TempDir(), "trace"), &status.Report{}, 0); err != nil {
+	if err := f.create(&ProfileConfig{Dir: b.TempDir(), MaxBytes: math.MaxInt64}, &status.Report{}); err != nil {
 		b.Fatal(err)
 	}
 	defer f.Close()
 	entry := Entry{Data: plan.DataWord(2, dtype.F32, dtype.Sum), Call: plan.CallWord(1, 0, tuning.AllReduce, tuning.OneShot, tuning.LL), Bytes: 8}
 	events := slices.Repeat([]event{{stats: newStats(NewRecorder(nil, status.Report{})), entry: entry, calls: 9}}, 1000)
-	f.limit = math.MaxInt64
 	for left := b.N; left > 0; left -= len(events) {
 		if err := f.write(events[:min(left, len(events))], nil, 0); err != nil {
 			b.Fatal(err)

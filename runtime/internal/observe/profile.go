@@ -3,14 +3,12 @@ package observe
 import (
 	"context"
 	"fmt"
-	"os"
-	"path/filepath"
-	"slices"
 	"sync"
 	"time"
 
 	"github.com/goccl/goccl/generated/param"
 	"github.com/goccl/goccl/generated/tuning"
+	"github.com/goccl/goccl/runtime/internal/backoff"
 )
 
 // ProfileConfig says where and how a rank writes its trace.
@@ -25,7 +23,7 @@ type ProfileConfig struct {
 }
 
 // profile collects events, and has a goroutine write them to a trace file.
-// The methods note, interval and close do nothing on a nil profile.
+// The methods add and close do nothing on a nil profile.
 type profile struct {
 	ProfileConfig
 	recorder  *Recorder
@@ -47,7 +45,7 @@ type profile struct {
 // first Open. If the trace cannot be created, the rank gives a warning and goes on without.
 func (r *Recorder) StartProfile(config ProfileConfig) {
 	p := &profile{ProfileConfig: config, recorder: r, flushSoon: make(chan struct{}, 1)}
-	if err := p.createFile(); err != nil {
+	if err := p.file.create(&config, &r.identity); err != nil {
 		r.Warn(fmt.Sprintf("rank %d writes no profile, since %s cannot be used: %v", r.identity.Rank, param.ProfileDir, err))
 		return
 	}
@@ -58,35 +56,28 @@ func (r *Recorder) StartProfile(config ProfileConfig) {
 	var ctx context.Context
 	ctx, p.stop = context.WithCancel(context.Background())
 	if p.CompareClocks != nil {
-		syncClock := func() { p.syncClock(ctx) }
-		syncClock()
-		p.workers.Go(func() { every(ctx, time.Duration(tuning.ClockSync.Value()), nil, syncClock) })
+		p.syncClock(ctx)
+		p.workers.Go(func() {
+			for backoff.Sleep(ctx, tuning.ClockSync.Duration()) {
+				p.syncClock(ctx)
+			}
+		})
 	}
-	p.workers.Go(func() { every(ctx, time.Duration(tuning.ProfileFlush.Value()), p.flushSoon, p.flush) })
+	p.workers.Go(func() { p.keepFlushing(ctx) })
 }
 
-func (p *profile) createFile() error {
-	if err := os.MkdirAll(p.Dir, 0o777); err != nil {
-		return err
-	}
-	identity := &p.recorder.identity
-	path := filepath.Join(p.Dir, fmt.Sprintf("%s.%d.json", identity.Job, identity.Rank))
-	p.file.limit = p.MaxBytes
-	return p.file.create(path, identity, p.JobStart)
-}
-
-// every calls f once in each period, and whenever sooner is signalled, until ctx ends.
-func every(ctx context.Context, period time.Duration, sooner <-chan struct{}, f func()) {
-	ticker := time.NewTicker(period)
+// keepFlushing flushes periodically, and whenever flushSoon is signalled, until ctx ends.
+func (p *profile) keepFlushing(ctx context.Context) {
+	ticker := time.NewTicker(tuning.ProfileFlush.Duration())
 	defer ticker.Stop()
 	for {
 		select {
 		case <-ctx.Done():
 			return
 		case <-ticker.C:
-		case <-sooner:
+		case <-p.flushSoon:
 		}
-		f()
+		p.flush()
 	}
 }
 
@@ -103,44 +94,25 @@ func (p *profile) syncClock(ctx context.Context) {
 	}
 	offset = p.offset
 	p.mu.Unlock()
-	p.note("clock", "clock", object{"offset": micros(offset), "error": micros(2 * uncertainty)})
+	p.add(instant("clock", "clock", object{"offset": micros(offset), "error": micros(2 * uncertainty)}))
 }
 
 func micros(d time.Duration) float64 { return float64(d) / 1e3 }
 
-// addCall records a span that has ended. Only the writer of s may call it.
-func (p *profile) addCall(s *CallStats, span *Span, e *Entry, took time.Duration, failed bool) {
-	call := event{stats: s, entry: *e, calls: 1, began: span.began, end: span.began + took, took: took}
-	call.entry.failed = failed
-	call.addGrowth(&span.before, &s.linkTotals)
-	p.enqueue(func() { p.queue.pushCall(&call) })
-	if failed {
-		p.flush() // The program may be about to exit.
-	}
-}
-
-// note records an instant.
-func (p *profile) note(category, name string, args object) {
-	now := Now()
-	p.interval(&note{category, name, args}, now, now)
-}
-
-// interval records something that has ended.
-func (p *profile) interval(n *note, began, end time.Duration) {
-	if p != nil {
-		p.enqueue(func() { p.queue.push(&event{note: n, began: began, end: end}, end) })
-	}
-}
-
-// enqueue runs push under the lock, unless the trace has ended. It wakes the writer early if the queue is filling up.
-func (p *profile) enqueue(push func()) {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	if p.ended {
+// add queues an event, unless the trace has ended. It wakes the writer early if the queue is filling up.
+func (p *profile) add(e event) {
+	if p == nil {
 		return
 	}
-	push()
-	if len(p.queue.events) == maxQueuedEvents/4 {
+	p.mu.Lock()
+	if !p.ended {
+		p.queue.push(&e)
+	}
+	filling := len(p.queue.events) == maxQueuedEvents/4
+	p.mu.Unlock()
+	if e.entry.failed {
+		p.flush() // The program may be about to exit.
+	} else if filling {
 		select {
 		case p.flushSoon <- struct{}{}:
 		default:
@@ -149,32 +121,23 @@ func (p *profile) enqueue(push func()) {
 }
 
 // unfinished returns events for the recovery phases in progress, and for the calls that have been running for a while.
-func (r *Recorder) unfinished() []event {
-	var events []event
+func (r *Recorder) unfinished() (events []event) {
 	r.mu.Lock()
+	defer r.mu.Unlock()
 	now := Now()
-	comms := slices.Clone(r.comms)
-	for _, c := range comms {
+	for _, c := range r.comms {
 		if c.phase != nil {
-			events = append(events, event{note: phaseNote(c.phase.Phase, c.phase), began: wallTime(c.phase.Time), end: now})
+			events = append(events, phaseEvent(c.phase, c.phase, time.Now()))
 		}
-	}
-	r.mu.Unlock()
-
-	add := func(s *CallStats, e *Entry, began, waited time.Duration) {
-		took := now - began
-		if began > 0 && took > maxMergedSpan {
-			call := event{stats: s, entry: *e, began: began, end: now, took: took, unfinished: true}
-			call.waited = min(waited, took)
-			events = append(events, call)
-		}
-	}
-	for _, c := range comms {
-		if snap := c.Collectives.snapshot(); snap.current != nil {
-			add(&c.Collectives, snap.current, snap.began, snap.waited)
-		}
-		for _, pending := range c.P2P.snapshot().pending {
-			add(&c.P2P, &pending.Entry, pending.Since, now-pending.Since)
+		for _, s := range c.stats() {
+			_, running := s.snapshot()
+			for _, call := range running {
+				if took := now - call.began; call.began > 0 && took > maxMergedSpan {
+					e := event{stats: s, entry: call.Entry, began: call.began, end: now, took: took, unfinished: true}
+					e.waited = min(call.waited, took)
+					events = append(events, e)
+				}
+			}
 		}
 	}
 	return events
@@ -202,7 +165,7 @@ func (p *profile) writeQueue() error {
 	err := p.file.write(events, p.recorder.unfinished(), shift)
 	if err == nil && p.file.size >= p.MaxBytes {
 		err = fmt.Errorf("it has reached %s", param.ProfileMax)
-		last := instant(&note{"warning", "the trace ends here: " + err.Error(), nil})
+		last := instant("warning", "the trace ends here: "+err.Error(), nil)
 		_ = p.file.write([]event{last}, nil, shift) // The trace ends whether or not this succeeds.
 	}
 	clear(events)

@@ -13,10 +13,10 @@ import (
 // These limits bound a recorder's memory and the size of its report.
 const (
 	maxRecoverySteps = 64
-	maxWarnings      = 8
-	// maxRecentWarnings is how many warnings are remembered so as not to be repeated.
-	maxRecentWarnings = 256
-	maxReportedComms  = 1024
+	// maxWarnings is how many warnings are remembered so as not to be repeated. A report has only the last few.
+	maxWarnings         = 256
+	maxReportedWarnings = 8
+	maxReportedComms    = 1024
 	// maxDetailedComms is how many communicators a report shows with their whole flight recorders.
 	maxDetailedComms = 64
 	maxTextBytes     = 1000
@@ -28,13 +28,12 @@ type Recorder struct {
 	began   time.Time
 	profile *profile // nil if there is none; set before the first Open
 
-	mu             sync.Mutex
-	identity       status.Report
-	comms          []*Comm
-	closed         counters // the totals of the communicators that have been closed
-	recoveries     []status.Recovery
-	warnings       []status.Warning
-	recentWarnings []string
+	mu         sync.Mutex
+	identity   status.Report
+	comms      []*Comm
+	closed     counters // the totals of the communicators that have been closed
+	recoveries []status.Recovery
+	warnings   []status.Warning
 }
 
 // NewRecorder returns the recorder of a rank that is about to join its job.
@@ -68,24 +67,24 @@ func sanitize(text string) string {
 
 // Warn logs a warning and keeps it for reports, unless the same one has been given recently.
 func (r *Recorder) Warn(text string) {
+	warning := status.Warning{Time: time.Now(), Text: sanitize(text)}
 	r.mu.Lock()
-	if slices.Contains(r.recentWarnings, text) {
+	if slices.ContainsFunc(r.warnings, func(w status.Warning) bool { return w.Text == warning.Text }) {
 		r.mu.Unlock()
 		return
 	}
-	r.recentWarnings = appendBounded(r.recentWarnings, text, maxRecentWarnings)
-	r.warnings = appendBounded(r.warnings, status.Warning{Time: time.Now(), Text: sanitize(text)}, maxWarnings)
+	r.warnings = appendBounded(r.warnings, warning, maxWarnings)
 	p := r.profile // A warning may come while StartProfile is setting this.
 	r.mu.Unlock()
 
 	r.Log.Warn(text)
-	p.note("warning", sanitize(text), nil)
+	p.add(instant("warning", warning.Text, nil))
 }
 
 // Mark puts a label in the profile, if there is one.
 func (r *Recorder) Mark(label string) {
 	if r.profile != nil {
-		r.profile.note("mark", sanitize(label), nil)
+		r.profile.add(instant("mark", sanitize(label), nil))
 	}
 }
 
@@ -96,7 +95,7 @@ func (r *Recorder) Report() status.Report {
 	report := r.identity
 	report.Uptime = time.Since(r.began)
 	report.Recoveries = slices.Clone(r.recoveries)
-	report.Warnings = slices.Clone(r.warnings)
+	report.Warnings = slices.Clone(r.warnings[max(len(r.warnings)-maxReportedWarnings, 0):])
 
 	totals := r.closed
 	var idle []status.Comm

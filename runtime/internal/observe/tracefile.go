@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"os"
+	"path/filepath"
 	"slices"
 	"strconv"
 	"time"
@@ -40,17 +41,22 @@ type traceFile struct {
 }
 
 // create makes the file, and writes the events that identify the rank.
-func (f *traceFile) create(path string, id *status.Report, jobStart time.Duration) error {
+func (f *traceFile) create(config *ProfileConfig, id *status.Report) error {
+	if err := os.MkdirAll(config.Dir, 0o777); err != nil {
+		return err
+	}
+	path := filepath.Join(config.Dir, fmt.Sprintf("%s.%d.json", id.Job, id.Rank))
 	file, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o666)
 	if err != nil {
 		return err
 	}
 	f.File = file
+	f.limit = config.MaxBytes
 	f.pid = id.Rank + 1 // Perfetto takes process 0 for the kernel.
 	f.text.raw("[\n")
 	f.metadata("goccl", 0, object{
 		"format": traceFormat, "version": version.Release, "job": id.Job, "name": id.Name, "rank": id.Rank, "size": id.Size,
-		"host": id.Host, "process": id.PID, "began": time.Unix(0, int64(jobStart)).UTC(),
+		"host": id.Host, "process": id.PID, "began": time.Unix(0, int64(config.JobStart)).UTC(),
 	})
 	f.text.raw(",\n")
 	f.metadata("process_name", 0, object{"name": fmt.Sprintf("rank %d on %s", id.Rank, id.Host)})

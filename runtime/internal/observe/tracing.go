@@ -25,21 +25,22 @@ func (s *CallStats) Tracing() bool { return s.tracing }
 
 // Trace logs and profiles a span that has ended. If the span is a batch, e describes all of it.
 func (s *CallStats) Trace(span *Span, e *Entry, took time.Duration, failed bool) {
-	recorder := s.comm.recorder
-	if recorder.profile != nil {
-		recorder.profile.addCall(s, span, e, took, failed)
-	}
-	log, subsystem := recorder.Log, s.subsystem()
+	traced := event{stats: s, entry: *e, calls: 1, began: span.began, end: span.began + took, took: took}
+	traced.entry.failed = failed
+	traced.addGrowth(&span.before, &s.linkTotals)
+	s.comm.recorder.profile.add(traced)
+
+	log, subsystem := s.comm.recorder.Log, s.subsystem()
 	if !log.InfoEnabled(subsystem) {
 		return
 	}
-	call := s.comm.describe(e)
+	call := s.comm.describe(&traced.entry)
 	call.Collective = e.name()
 	// Fields drops the details that the call does not have.
 	details := strings.Fields(fmt.Sprintln(call.Bytes, "B", call.Type, call.Op, call.Algorithm, call.Protocol))
 	text := fmt.Sprintf("communicator %s: %s %s: %s", s.comm.id, call, call.State, strings.Join(details, " "))
 	if log.TraceEnabled(subsystem) {
-		log.Tracef(subsystem, "%s, in %v of which %v waiting", text, took, s.waited-span.before.waited)
+		log.Tracef(subsystem, "%s, in %v of which %v waiting", text, took, traced.waited)
 	} else {
 		log.Infof(subsystem, "%s", text)
 	}

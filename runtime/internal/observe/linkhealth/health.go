@@ -52,7 +52,7 @@ const (
 var (
 	// minSampleBytes is the least that a link must send in a sample for its rate to be meaningful.
 	minSampleBytes = uint64(tuning.LinkSampleBytes.Value())
-	minDelayRise   = time.Duration(tuning.LinkDelay.Value())
+	minDelayRise   = tuning.LinkDelay.Duration()
 	// minSamples is how many good samples make a history, and how many poor ones in a row make a warning.
 	minSamples = int(tuning.LinkSamples.Value())
 )
