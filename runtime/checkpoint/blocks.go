@@ -3,6 +3,7 @@ package checkpoint
 import (
 	"bufio"
 	"bytes"
+	"cmp"
 	"crypto/sha256"
 	"os"
 	"slices"
@@ -35,22 +36,19 @@ func (r *blockReader) buffer(size int) []byte {
 func (r *blockReader) readUnchecked(b block, dst []byte) (err error) {
 	if r.file == nil || r.step != b.step {
 		r.close()
-		r.file, err = r.dir.root.Open(blocksFile.name(b.step))
-		if err != nil {
-			return readError(blocksFile.name(b.step), err)
-		}
 		r.step = b.step
+		r.file, err = r.dir.root.Open(blocksFile.name(b.step))
 	}
-	if _, err := r.file.ReadAt(dst, b.offset); err != nil {
-		return readError(blocksFile.name(b.step), err)
+	if err == nil {
+		_, err = r.file.ReadAt(dst, b.offset)
 	}
-	return nil
+	return err
 }
 
 // read fills dst, which must have the block's size, and checks it against the block's digest.
 func (r *blockReader) read(b block, dst []byte) error {
 	if err := r.readUnchecked(b, dst); err != nil {
-		return err
+		return readError(blocksFile.name(b.step), err)
 	}
 	if sha256.Sum256(dst) != b.digest {
 		return damaged(blocksFile.name(b.step), "the %d bytes at offset %d do not match their digest", b.size, b.offset)
@@ -64,43 +62,39 @@ func (r *blockReader) equals(b block, data []byte) bool {
 	return r.readUnchecked(b, saved) == nil && bytes.Equal(saved, data)
 }
 
-// A blockWriter appends to a step's file, which it creates with the first block.
-type blockWriter struct {
-	dir    *directory
-	step   int
-	file   *os.File
-	out    *bufio.Writer
-	offset int64
+// A fileWriter writes a new file, which it creates with the first write.
+type fileWriter struct {
+	dir  *directory
+	name string
+	file *os.File
+	out  *bufio.Writer
+	size int64
 }
 
-func (w *blockWriter) write(data []byte, sum digest) (b block, err error) {
+func (w *fileWriter) write(data []byte) (err error) {
 	if w.file == nil {
-		if w.file, err = w.dir.root.Create(blocksFile.name(w.step)); err != nil {
-			return b, err
+		w.file, err = w.dir.root.Create(w.name)
+		if err != nil {
+			return err
 		}
 		w.out = bufio.NewWriter(w.file)
 	}
-	b = block{w.step, w.offset, len(data), sum}
-	w.offset += int64(len(data))
+	w.size += int64(len(data))
 	_, err = w.out.Write(data)
-	return b, err
+	return err
 }
 
-// finish flushes, syncs and closes the file.
-func (w *blockWriter) finish() error {
+// close closes the file, and returns the first error. err is the result of the writing. If it is nil,
+// close first puts the file on the disk.
+func (w *fileWriter) close(err error) error {
 	if w.file == nil {
-		return nil
-	}
-	if err := w.out.Flush(); err != nil {
 		return err
 	}
-	file := w.file
-	w.file = nil
-	return syncAndClose(file)
-}
-
-func (w *blockWriter) close() {
-	if w.file != nil {
-		_ = w.file.Close()
+	if err == nil {
+		err = w.out.Flush()
 	}
+	if err == nil {
+		err = w.file.Sync()
+	}
+	return cmp.Or(err, w.file.Close())
 }

@@ -109,14 +109,6 @@ func makeDirectory(path string) error {
 	return cmp.Or(syncDirectory(file), file.Close())
 }
 
-func syncAndClose(file *os.File) error {
-	if err := file.Sync(); err != nil {
-		_ = file.Close()
-		return err
-	}
-	return file.Close()
-}
-
 func (d *directory) close() error {
 	return errors.Join(d.lock.Unlock(), d.self.Close(), d.root.Close())
 }
@@ -173,6 +165,14 @@ func (d *directory) remove(k fileKind, steps ...int) error {
 		}
 	}
 	return nil
+}
+
+// removeSteps removes the steps' manifests. That reaches the disk before it returns, so their blocks may then be freed.
+func (d *directory) removeSteps(steps []int) error {
+	if err := d.remove(manifestFile, steps...); err != nil {
+		return err
+	}
+	return d.sync()
 }
 
 // removeUnfinished removes drafts, and blocks that are newer than every step.
@@ -246,22 +246,16 @@ func (d *directory) newestManifest(files listing, upTo int) (*manifest, error) {
 // commit writes a step's manifest atomically, which makes the step exist. The step's blocks must have been
 // synced.
 func (d *directory) commit(m *manifest) error {
-	file, err := d.root.Create(draftFile.name(m.step))
-	if err != nil {
-		return err
-	}
-	if _, err := file.Write(m.encode()); err != nil {
-		_ = file.Close()
-		return err
-	}
-	if err := syncAndClose(file); err != nil {
+	draft := fileWriter{dir: d, name: draftFile.name(m.step)}
+	err := draft.write(m.encode())
+	if err := draft.close(err); err != nil {
 		return err
 	}
 	// The directory entry of the blocks file must reach the disk before that of the manifest.
 	if err := d.sync(); err != nil {
 		return err
 	}
-	if err := d.root.Rename(draftFile.name(m.step), manifestFile.name(m.step)); err != nil {
+	if err := d.root.Rename(draft.name, manifestFile.name(m.step)); err != nil {
 		return err
 	}
 	return d.sync()

@@ -12,29 +12,19 @@ const (
 	atFirst
 )
 
-// discardInterruptedFirstStep discards the job's first step if it is the only one,
-// and some rank never saved it. It reports whether it did so.
+// firstStepWasInterrupted reports whether the ranks' progress shows that the job's
+// first step is the only one, and that some rank never saved it.
 //
 // That a rank has no step proves nothing, since its disk may have been lost. The
 // proof is a history file of the same history as the others', which is still new.
-func (r *rollback) discardInterruptedFirstStep() (bool, error) {
-	own, err := r.progress()
-	reports, err := r.exchange(report{history: r.files.history().history, progress: own}, err)
-	if err != nil {
-		return false, err
-	}
-	interrupted := false
-	for _, rank := range r.live {
-		if reports[rank].progress == beyondFirst || reports[rank].history != reports[r.live[0]].history {
-			return false, nil
+func (r *rollback) firstStepWasInterrupted() (interrupted bool) {
+	for _, o := range r.reports {
+		if o.progress == beyondFirst || o.history != r.reports[0].history {
+			return false
 		}
-		interrupted = interrupted || reports[rank].progress == beforeFirst
+		interrupted = interrupted || o.progress == beforeFirst
 	}
-	if !interrupted {
-		return false, nil
-	}
-	// The history files stay until all ranks have discarded, so a kill here leaves the proof in place.
-	return true, r.shareError(r.dir.discardAfter(-1))
+	return interrupted
 }
 
 func (r *rollback) progress() (progress, error) {

@@ -31,11 +31,7 @@ func (s *Store) Prune(keep int) error {
 		if err != nil {
 			return err
 		}
-		if err := s.dir.remove(manifestFile, old...); err != nil {
-			return err
-		}
-		// The removal of a manifest must reach the disk before the step's blocks are freed.
-		if err := s.dir.sync(); err != nil {
+		if err := s.dir.removeSteps(old); err != nil {
 			return err
 		}
 		// Whole files go first, since on a full disk a hole may itself need space.
@@ -108,10 +104,7 @@ func (d *directory) discardAfter(last int) error {
 	}
 	later := slices.DeleteFunc(files.manifests, func(step int) bool { return step <= last })
 	slices.Reverse(later)
-	if err := d.remove(manifestFile, later...); err != nil {
-		return err
-	}
-	if err := d.sync(); err != nil {
+	if err := d.removeSteps(later); err != nil {
 		return err
 	}
 	return d.removeUnfinished()

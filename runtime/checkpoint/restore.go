@@ -22,7 +22,7 @@ func (s *Store) Restore(ctx context.Context, step int, state ...Slice) error {
 		if err != nil {
 			return err
 		}
-		if err := s.dir.checkBlocks(ctx, entries); err != nil {
+		if err := s.dir.readBlocks(ctx, entries, nil); err != nil {
 			return err
 		}
 		return s.dir.readBlocks(ctx, entries, state)
@@ -86,37 +86,25 @@ func (m *manifest) missingSliceError(name string) error {
 	return invalid("step %d has no slice named %q; it has %q%s", m.step, name, names, more)
 }
 
-// checkBlocks checks the entries' blocks against their digests.
-func (d *directory) checkBlocks(ctx context.Context, entries []entry) error {
-	r := blockReader{dir: d}
-	defer r.close()
-	for _, e := range entries {
-		for _, b := range e.blocks {
-			if err := ctx.Err(); err != nil {
-				return err
-			}
-			if err := r.read(b, r.buffer(b.size)); err != nil {
-				return err
-			}
-		}
-	}
-	return nil
-}
-
-// readBlocks fills each slice from the entry that match gave it.
+// readBlocks checks the entries' blocks against their digests. Unless state is nil,
+// it also fills each slice from the entry that match gave it.
 func (d *directory) readBlocks(ctx context.Context, entries []entry, state []Slice) error {
 	r := blockReader{dir: d}
 	defer r.close()
 	for i, e := range entries {
-		rest := state[i].bytes
+		offset := 0
 		for _, b := range e.blocks {
 			if err := ctx.Err(); err != nil {
 				return err
 			}
-			if err := r.read(b, rest[:b.size]); err != nil {
+			dst := r.buffer(b.size)
+			if state != nil {
+				dst = state[i].bytes[offset:][:b.size]
+			}
+			if err := r.read(b, dst); err != nil {
 				return err
 			}
-			rest = rest[b.size:]
+			offset += b.size
 		}
 	}
 	return nil

@@ -58,8 +58,8 @@ func (s *Store) rollbackOn(ctx context.Context, c *ccl.Comm, remapped bool, stat
 	}
 	job := c.Report()
 	t := rollbackComm{owner: owner{c.Rank(), c.Size(), job.Rank, job.Size}, live: c.Live}
-	t.bitOr = func(slots []int64) ([]int, error) {
-		err := ccl.AllReduce(ctx, c, slots, slots, ccl.BitOr)
+	t.bitOr = func(data []byte) ([]int, error) {
+		err := ccl.AllReduce(ctx, c, data, data, ccl.BitOr)
 		return c.Live(), err
 	}
 	return s.rollback(ctx, t, remapped, state)
@@ -69,8 +69,8 @@ func (s *Store) rollbackOn(ctx context.Context, c *ccl.Comm, remapped bool, stat
 type rollbackComm struct {
 	owner // this rank
 	live  func() []int
-	// bitOr all-reduces the slots and returns the live ranks. Unlike an all-gather, it can go on without dead ranks.
-	bitOr func(slots []int64) (live []int, err error)
+	// bitOr all-reduces data and returns the live ranks. Unlike an all-gather, it can go on without dead ranks.
+	bitOr func(data []byte) (live []int, err error)
 }
 
 func (s *Store) rollback(ctx context.Context, t rollbackComm, remapped bool, state []Slice) (int, error) {
@@ -103,20 +103,23 @@ type rollback struct {
 	state    []Slice
 
 	files listing
-	live  []int // as of the last exchange
+	// reports has what the live ranks said in the last exchange, in ascending order of rank.
+	reports []report
+	// rejection says why the newest step that was tried cannot be restored, and on which ranks.
+	rejection error
 }
 
 func (r *rollback) run(unusable error) (int, error) {
-	next, newest, err := r.begin(unusable)
+	next, err := r.begin(unusable)
 	if err != nil {
 		return 0, err
 	}
-	m, rejected, err := r.choose()
+	m, err := r.choose()
 	if err != nil {
 		return 0, err
 	}
 	if m == nil {
-		return 0, r.withoutCommonStep(next, newest, rejected)
+		return 0, r.withoutCommonStep(next)
 	}
 	entries, err := m.match(r.state)
 	if err == nil {
@@ -135,19 +138,23 @@ func (r *rollback) run(unusable error) (int, error) {
 
 // withoutCommonStep ends a rollback that has nothing to restore, and returns its error.
 // It still starts the next history, because the ranks may go on to save together.
-func (r *rollback) withoutCommonStep(next history, newest []report, rejected rejection) error {
+func (r *rollback) withoutCommonStep(next history) error {
+	own, err := r.progress()
+	err = r.exchange(report{step: r.files.newest(), history: r.files.history().history, progress: own}, err)
+	if err != nil {
+		return err
+	}
 	stage := stageNew
 	result := invalid("%w is saved on any rank", ErrNoStep)
-	if r.ranks(func(rank int) bool { return newest[rank].step >= 0 }) != nil {
-		discarded, err := r.discardInterruptedFirstStep()
-		if err != nil {
+	switch {
+	case slices.MaxFunc(r.reports, byStep).lacksStep():
+	case r.firstStepWasInterrupted():
+		// The history files stay until all ranks have discarded, so a kill here leaves the proof in place.
+		if err := r.shareError(r.dir.discardAfter(-1)); err != nil {
 			return err
 		}
-		if !discarded {
-			stage = stageRunning
-			result = fault.New(errcode.InconsistentData, "no step is common to all ranks: %s; check their directories, or empty all of them to start afresh",
-				rejected.reason).Blaming(rejected.ranks...)
-		}
+	default:
+		stage, result = stageRunning, r.rejection
 	}
 	return cmp.Or(r.shareError(r.startHistory(next, stage)), result)
 }
@@ -159,98 +166,87 @@ func (r *rollback) startHistory(next history, stage stage) error {
 	return r.dir.setHistory(historyFile{next, r.comm.owner, stage})
 }
 
-// begin lists the steps, unless err is already set. It returns each rank's newest step, and the next history,
-// which is a random number that all ranks share.
-func (r *rollback) begin(err error) (next history, _ []report, _ error) {
+// begin lists the steps, unless err is already set. It returns the next history, which is a random number that
+// all ranks share.
+func (r *rollback) begin(err error) (next history, _ error) {
 	if err == nil {
 		r.files, err = r.dir.list()
 	}
-	reports, err := r.exchange(report{step: r.files.newest(), history: history(rand.Uint64())}, err)
-	if err != nil {
-		return 0, nil, err
+	err = r.exchange(report{history: history(rand.Uint64())}, err)
+	for _, other := range r.reports {
+		next ^= other.history
 	}
-	for _, rank := range r.live {
-		next ^= reports[rank].history
-	}
-	return next, reports, nil
-}
-
-// A rejection says why a step cannot be restored, and on which ranks.
-type rejection struct {
-	ranks  []int
-	reason string
+	return next, err
 }
 
 // choose returns the manifest of the newest step that all live ranks can restore. If there is none, it returns
-// why the newest candidate was rejected.
-func (r *rollback) choose() (*manifest, rejection, error) {
-	var first rejection
-	upTo, count := math.MaxInt, len(r.live)
-	for {
-		m, next, rejected, err := r.tryStep(upTo)
+// nil and has set r.rejection.
+func (r *rollback) choose() (*manifest, error) {
+	for upTo := math.MaxInt; upTo >= 0; {
+		live := len(r.reports)
+		m, next, err := r.tryStep(upTo)
 		switch {
 		case err != nil:
-			return nil, rejection{}, err
-		case len(r.live) < count:
+			return nil, err
+		case len(r.reports) < live:
 			// A rank was lost. Start again, because a newer step may have been rejected only for that rank.
-			upTo, count, first = math.MaxInt, len(r.live), rejection{}
-			continue
+			upTo, r.rejection = math.MaxInt, nil
 		case m != nil:
-			return m, rejection{}, nil
-		case first.ranks == nil:
-			first = rejected
-		}
-		upTo = next
-		if upTo < 0 {
-			return nil, first, nil
+			return m, nil
+		default:
+			upTo = next
 		}
 	}
+	return nil, nil
 }
 
 // tryStep has each rank offer its newest step that is not above upTo. If all offer the same step and find it
 // undamaged, it returns that step's manifest. Otherwise it returns the upTo for the next try, which is negative
 // if no step is left.
-func (r *rollback) tryStep(upTo int) (_ *manifest, next int, _ rejection, _ error) {
+func (r *rollback) tryStep(upTo int) (_ *manifest, next int, _ error) {
 	offer := noStep
 	m, err := r.dir.newestManifest(r.files, upTo)
 	if m != nil {
 		offer = report{step: m.step, history: m.history, foreign: r.foreignOwner(m)}
 	}
-	offers, err := r.exchange(offer, err)
-	if err != nil {
-		return nil, 0, rejection{}, err
+	if err := r.exchange(offer, err); err != nil {
+		return nil, 0, err
 	}
-	if empty := r.ranks(func(rank int) bool { return offers[rank] == noStep }); empty != nil {
-		return nil, -1, rejection{empty, "there is none to restore on " + fault.FormatRanks(empty)}, nil
+	if r.reject("there is none to restore", report.lacksStep) {
+		return nil, -1, nil
 	}
-	oldest, newest := math.MaxInt, noStep
-	for _, rank := range r.live {
-		oldest = min(oldest, offers[rank].step)
-		if offers[rank].step > newest.step {
-			newest = offers[rank]
-		}
+	oldest, newest := slices.MinFunc(r.reports, byStep), slices.MaxFunc(r.reports, byStep)
+	differs := func(o report) bool { return o.step != newest.step || o.history != newest.history }
+	if r.reject(fmt.Sprintf("step %d is missing or from another history", newest.step), differs) {
+		return nil, min(oldest.step, newest.step-1), nil
 	}
-	others := r.ranks(func(rank int) bool { return offers[rank].step != newest.step || offers[rank].history != newest.history })
-	if others != nil {
-		return nil, min(oldest, newest.step-1), rejectStep(newest.step, "is missing or from another history", others), nil
-	}
-	if err := r.checkOwners(offers); err != nil {
-		return nil, 0, rejection{}, err
+	if err := r.checkOwners(); err != nil {
+		return nil, 0, err
 	}
 
 	if _, err = m.match(r.state); err == nil {
-		err = r.dir.checkBlocks(r.ctx, m.entries)
+		err = r.dir.readBlocks(r.ctx, m.entries, nil)
 	}
 	if isDamage(err) {
 		offer, err = noStep, nil
 	}
-	if offers, err = r.exchange(offer, err); err != nil {
-		return nil, 0, rejection{}, err
+	if err := r.exchange(offer, err); err != nil {
+		return nil, 0, err
 	}
-	if damagedOn := r.ranks(func(rank int) bool { return offers[rank] == noStep }); damagedOn != nil {
-		return nil, m.step - 1, rejectStep(m.step, "is damaged", damagedOn), nil
+	if r.reject(fmt.Sprintf("step %d is damaged", m.step), report.lacksStep) {
+		return nil, m.step - 1, nil
 	}
-	return m, 0, rejection{}, nil
+	return m, 0, nil
+}
+
+// reject reports whether any rank's report is unfit. If so, it sets r.rejection unless a newer step has set it.
+func (r *rollback) reject(reason string, unfit func(report) bool) bool {
+	ranks, _ := r.find(unfit)
+	if ranks != nil && r.rejection == nil {
+		r.rejection = fault.New(errcode.InconsistentData, "no step is common to all ranks: %s on %s; check their directories, or empty all of them to start afresh",
+			reason, fault.FormatRanks(ranks)).Blaming(ranks...)
+	}
+	return ranks != nil
 }
 
 // foreignOwner returns the step's owner if this rank may not restore it, and otherwise the zero owner.
@@ -262,24 +258,21 @@ func (r *rollback) foreignOwner(m *manifest) owner {
 }
 
 // checkOwners returns an error if any rank has offered a step that it may not restore.
-func (r *rollback) checkOwners(offers []report) error {
-	wrong := r.ranks(func(rank int) bool { return offers[rank].foreign.known() })
+func (r *rollback) checkOwners() error {
+	wrong, offer := r.find(func(o report) bool { return o.foreign.known() })
 	if wrong == nil {
 		return nil
 	}
-	offer := offers[wrong[0]]
 	return fault.New(errcode.InvalidUsage, "step %d was not saved by %s of this communicator: rank %d of %d has the directory of %s; "+
 		"restart with the same ranks and directories, or call RollbackRemapped if the data is replicated or was moved on purpose",
-		offer.step, fault.FormatRanks(wrong), wrong[0], r.comm.size, offer.foreign).Blaming(wrong...)
+		offer.step, fault.FormatRanks(wrong), offer.rank, r.comm.size, offer.foreign).Blaming(wrong...)
 }
 
-func rejectStep(step int, why string, ranks []int) rejection {
-	return rejection{ranks, fmt.Sprintf("step %d %s on %s", step, why, fault.FormatRanks(ranks))}
-}
-
-// A report is what a rank tells the others in one exchange.
+// A report is what a rank tells the others in one exchange. It is sent as it lies in memory, so it holds only numbers.
 type report struct {
-	step    int
+	rank    int
+	failure errcode.Code // 0 if the rank has none
+	step    int          // -1 if the rank has none
 	history history
 	// foreign is the step's owner, if the rank may not restore the step.
 	foreign owner
@@ -289,51 +282,49 @@ type report struct {
 
 var noStep = report{step: -1}
 
-// exchange sends own to all ranks and returns their reports, indexed by rank. Only the reports of r.live are
-// valid. If any rank passes a failure, all ranks get an error.
-func (r *rollback) exchange(own report, failure error) ([]report, error) {
-	// Each rank fills its own slots and leaves the rest zero, so a bitwise OR gathers them all.
-	const width = 8
-	slots := make([]int64, width*r.comm.size)
-	var code errcode.Code
+func (o report) lacksStep() bool { return o.step < 0 }
+
+func byStep(a, b report) int { return cmp.Compare(a.step, b.step) }
+
+// exchange sends own to all ranks and sets r.reports. If any rank passes a failure, all ranks get an error.
+func (r *rollback) exchange(own report, failure error) error {
+	own.rank = r.comm.rank
 	if failure != nil {
-		code = classify(failure).Code
+		own.failure = classify(failure).Code
 	}
-	o := own.foreign
-	copy(slots[width*r.comm.rank:], []int64{
-		int64(code), int64(own.step), int64(own.history),
-		int64(o.rank), int64(o.size), int64(o.jobRank), int64(o.jobSize), int64(own.progress),
-	})
-	var err error
-	if r.live, err = r.comm.bitOr(slots); err != nil {
-		return nil, err
+	// Each rank fills its own report and leaves the rest zero, so a bitwise OR gathers them all.
+	all := make([]report, r.comm.size)
+	all[own.rank] = own
+	live, err := r.comm.bitOr(bytesOf(all))
+	if err != nil {
+		return err
 	}
-	if failed := r.ranks(func(rank int) bool { return slots[width*rank] != 0 }); failed != nil {
-		if failure == nil {
-			failure = fault.New(errcode.Code(slots[width*failed[0]]), "it failed on %s, whose own error says why", fault.FormatRanks(failed))
-		}
-		return nil, classify(failure).Blaming(failed...)
+	r.reports = nil
+	for _, rank := range live {
+		r.reports = append(r.reports, all[rank])
 	}
-	var reports []report
-	for slot := range slices.Chunk(slots, width) {
-		foreign := owner{int(slot[3]), int(slot[4]), int(slot[5]), int(slot[6])}
-		reports = append(reports, report{int(slot[1]), history(slot[2]), foreign, progress(slot[7])})
+	failed, first := r.find(func(o report) bool { return o.failure != 0 })
+	if failed == nil {
+		return nil
 	}
-	return reports, nil
+	if failure == nil {
+		failure = fault.New(first.failure, "it failed on %s, whose own error says why", fault.FormatRanks(failed))
+	}
+	return classify(failure).Blaming(failed...)
 }
 
 // shareError returns an error on all ranks if any rank passes a failure.
-func (r *rollback) shareError(failure error) error {
-	_, err := r.exchange(report{}, failure)
-	return err
-}
+func (r *rollback) shareError(failure error) error { return r.exchange(report{}, failure) }
 
-// ranks returns the live ranks for which test is true, or nil if there are none.
-func (r *rollback) ranks(test func(rank int) bool) (ranks []int) {
-	for _, rank := range r.live {
-		if test(rank) {
-			ranks = append(ranks, rank)
+// find returns the ranks whose reports pass test, or nil if there are none, and the report of the first.
+func (r *rollback) find(test func(report) bool) (ranks []int, first report) {
+	for _, o := range r.reports {
+		if test(o) {
+			if ranks == nil {
+				first = o
+			}
+			ranks = append(ranks, o.rank)
 		}
 	}
-	return ranks
+	return ranks, first
 }

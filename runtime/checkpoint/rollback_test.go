@@ -208,16 +208,16 @@ func rollBackLosing(t *testing.T, stores []*Store, exchanges int) (_ []outcome, 
 		defer survivors.Close()
 		o, left := &outcomes[c.Rank()], exchanges
 		o.data = make([]byte, stateSize)
-		o.step, o.err = stores[c.Rank()].rollback(ctx, rollbackComm{owner{c.Rank(), 3, c.Rank(), 3}, c.Live, func(slots []int64) ([]int, error) {
+		o.step, o.err = stores[c.Rank()].rollback(ctx, rollbackComm{owner{c.Rank(), 3, c.Rank(), 3}, c.Live, func(data []byte) ([]int, error) {
 			left--
 			if left >= 0 {
-				return []int{0, 1, 2}, ccl.AllReduce(ctx, c, slots, slots, ccl.BitOr)
+				return []int{0, 1, 2}, ccl.AllReduce(ctx, c, data, data, ccl.BitOr)
 			}
 			if c.Rank() == 0 {
 				died = true
 				return nil, errors.New("dead")
 			}
-			return []int{1, 2}, ccl.AllReduce(ctx, survivors, slots, slots, ccl.BitOr)
+			return []int{1, 2}, ccl.AllReduce(ctx, survivors, data, data, ccl.BitOr)
 		}}, false, []Slice{Named("w", o.data)})
 		return nil
 	})

@@ -56,7 +56,7 @@ func (s *Store) Save(ctx context.Context, step int, state ...Slice) error {
 
 // writeBlocks writes the blocks of state that the previous step lacks or has damaged, and returns the new step's
 // entries. previous may be nil.
-func (s *Store) writeBlocks(ctx context.Context, step int, previous *manifest, state []Slice) ([]entry, error) {
+func (s *Store) writeBlocks(ctx context.Context, step int, previous *manifest, state []Slice) (entries []entry, err error) {
 	known := map[digest]block{}
 	if previous != nil {
 		for _, e := range previous.entries {
@@ -65,22 +65,22 @@ func (s *Store) writeBlocks(ctx context.Context, step int, previous *manifest, s
 			}
 		}
 	}
-	r, w := blockReader{dir: s.dir}, blockWriter{dir: s.dir, step: step}
+	r, w := blockReader{dir: s.dir}, fileWriter{dir: s.dir, name: blocksFile.name(step)}
 	defer r.close()
-	defer w.close()
-	entries := make([]entry, len(state))
+	defer func() { err = w.close(err) }()
+	entries = make([]entry, len(state))
 	for i, slice := range state {
 		entries[i] = entry{name: slice.name, element: slice.element, length: slice.length}
 		for data := range slices.Chunk(slice.bytes, s.blockSize) {
-			err := ctx.Err()
-			if err != nil {
+			if err := ctx.Err(); err != nil {
 				return nil, err
 			}
 			sum := sha256.Sum256(data)
 			b, ok := known[sum]
 			reusable := ok && (b.step == step || r.equals(b, data))
 			if !reusable {
-				if b, err = w.write(data, sum); err != nil {
+				b = block{step, w.size, len(data), sum}
+				if err := w.write(data); err != nil {
 					return nil, err
 				}
 				known[sum] = b
@@ -88,5 +88,5 @@ func (s *Store) writeBlocks(ctx context.Context, step int, previous *manifest, s
 			entries[i].blocks = append(entries[i].blocks, b)
 		}
 	}
-	return entries, w.finish()
+	return entries, nil
 }

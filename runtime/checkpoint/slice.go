@@ -18,8 +18,11 @@ type Slice struct {
 // Named refers to data, and does not copy it: Save reads what data then holds,
 // and Restore and Rollback write into it. A name is any 1 to 65535 bytes.
 func Named[T ccl.Element](name string, data []T) Slice {
-	t := dtype.Of[T]()
-	return Slice{name, t.String(), len(data), unsafe.Slice((*byte)(unsafe.Pointer(unsafe.SliceData(data))), len(data)*t.Size())}
+	return Slice{name, dtype.Of[T]().String(), len(data), bytesOf(data)}
+}
+
+func bytesOf[T any](s []T) []byte {
+	return unsafe.Slice((*byte)(unsafe.Pointer(unsafe.SliceData(s))), len(s)*int(unsafe.Sizeof(s[0])))
 }
 
 func checkNames(state []Slice) error {
