@@ -7,7 +7,6 @@ import (
 	"github.com/goccl/goccl/runtime/device/internal/abi"
 	"github.com/goccl/goccl/runtime/device/internal/native"
 	"github.com/goccl/goccl/runtime/internal/call"
-	"github.com/goccl/goccl/runtime/internal/comm"
 	"github.com/goccl/goccl/runtime/internal/fault"
 )
 
@@ -29,12 +28,11 @@ type Comm struct {
 
 // communicator is what a Comm shares with the g of its record functions.
 type communicator struct {
-	state call.State
-	owner call.Owner
-	// host is a private communicator of the same ranks. It detects lost ranks and spreads
-	// errors: when it fails, so has the device communicator.
-	host     *comm.Comm
-	device   *native.Device
+	state  call.State
+	owner  call.Owner
+	device *native.Device
+	// watchdog has a private host communicator of the same ranks. That detects lost ranks and
+	// spreads errors: when it fails, so has the device communicator.
 	watchdog *watchdog
 	path     dataPath
 
@@ -154,7 +152,7 @@ func (c *Comm) Err() error {
 // backend can. Close must still be called.
 func (c *Comm) Abort() {
 	if c.exists() {
-		c.host.Abort()
+		c.watchdog.host.Abort()
 	}
 }
 
@@ -182,13 +180,6 @@ func (c *communicator) close() (err error) {
 	if c.path != nil {
 		err = c.path.close()
 	}
-	c.closeHost()
+	c.watchdog.closeHost()
 	return err
-}
-
-// closeHost closes the host communicator, which tells the other ranks that this one has closed.
-// Calling it again does nothing.
-func (c *communicator) closeHost() {
-	c.watchdog.stop()
-	_ = c.host.Close() // It cannot be refused, since no call is in progress.
 }

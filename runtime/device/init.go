@@ -47,7 +47,7 @@ func newComm(ctx context.Context, parent *ccl.Comm, d *Device, staged bool) (*Co
 		return nil, public(err, initName)
 	}
 	w := newWatchdog(host, new(pendingPeers))
-	c := &communicator{owner: w.owner, host: host, watchdog: w}
+	c := &communicator{owner: w.owner, watchdog: w}
 	if err := c.init(ctx, d, staged); err != nil {
 		failure := w.Fail(fault.From(err))
 		_ = c.close() // The failure says more than this error would.
@@ -97,7 +97,7 @@ func (c *communicator) init(ctx context.Context, d *Device, staged bool) (err er
 	if err != nil {
 		return err
 	}
-	return c.host.Do(ctx, &call.Args{Collective: tuning.Barrier})
+	return c.watchdog.host.Do(ctx, &call.Args{Collective: tuning.Barrier})
 }
 
 // setup is what all ranks must ask for alike.
@@ -118,24 +118,21 @@ func byteBuffer[T any](s []T) call.Buffer {
 	return call.Buffer{Data: unsafe.Pointer(&s[0]), Count: len(bytesOf(s))}
 }
 
-// compareSetups is a collective that blames the ranks whose setup differs from that of rank 0.
+// compareSetups is a collective that blames the ranks whose setup is not the most common one.
 func (c *communicator) compareSetups(ctx context.Context, own setup) error {
 	all := make([]setup, c.owner.Size)
 	gather := call.Args{Collective: tuning.AllGather, Type: dtype.U8, Dst: byteBuffer(all), Src: byteBuffer([]setup{own})}
-	if err := c.host.Do(ctx, &gather); err != nil {
+	if err := c.watchdog.host.Do(ctx, &gather); err != nil {
 		return err
 	}
-	var differing []int
+	var values []fault.RankValue
 	for rank, s := range all {
-		if s != all[0] {
-			differing = append(differing, rank)
-		}
+		values = append(values, fault.RankValue{Rank: rank, Text: "passed " + s.String()})
 	}
-	if len(differing) == 0 {
-		return nil
+	if err := fault.MismatchReport(values); err != nil {
+		return err.In(initName)
 	}
-	first := differing[0]
-	return fault.New(errcode.Mismatch, "%s: rank 0 has %v and rank %d has %v", initName, all[0], first, all[first]).Blaming(differing...)
+	return nil
 }
 
 func (c *communicator) canStage() bool { return c.device.Supports(abi.AllocPinned) == nil }
@@ -144,7 +141,7 @@ func (c *communicator) initStagedPath() error {
 	if !c.canStage() {
 		return c.owner.Refuse(fault.New(errcode.Unsupported, "staging is for %v, not %v: use NewComm", backend.CUDA, c.device.Kind), initName)
 	}
-	c.path = c.newStagedPath(c.host)
+	c.path = c.newStagedPath(c.watchdog.host)
 	c.watchdog.start(c.path, func() {})
 	return nil
 }
@@ -158,16 +155,16 @@ func (c *communicator) initVendorPath(ctx context.Context) error {
 	if err != nil {
 		return c.owner.Refuse(fault.From(c.suggestStaging(err)), initName)
 	}
-	p := &vendorPath{backend: b, watchdog: c.watchdog, closeHost: c.closeHost, aborted: make(chan struct{})}
+	p := &vendorPath{backend: b, watchdog: c.watchdog, aborted: make(chan struct{})}
 	if c.canStage() || b.ClosesTogether() {
-		p.secondHost, err = duplicate(ctx, c.host)
+		host, err := duplicate(ctx, c.watchdog.host)
 		if err != nil {
 			return fault.From(err).In(initName)
 		}
-		p.secondWatchdog = newWatchdog(p.secondHost, c.watchdog.pending)
+		p.second = newWatchdog(host, c.watchdog.pending)
 	}
 	if c.canStage() {
-		p.integerMeans = c.newStagedPath(p.secondHost)
+		p.integerMeans = c.newStagedPath(p.second.host)
 	}
 	c.path = p
 	c.watchdog.start(p, p.onFailure)
@@ -190,7 +187,7 @@ func (c *communicator) shareVendorID(ctx context.Context, b native.Backend) (nat
 			return nil, err
 		}
 	}
-	return id, c.host.Do(ctx, &call.Args{Collective: tuning.Broadcast, Type: dtype.U8, Dst: byteBuffer(id), Src: byteBuffer(id)})
+	return id, c.watchdog.host.Do(ctx, &call.Args{Collective: tuning.Broadcast, Type: dtype.U8, Dst: byteBuffer(id), Src: byteBuffer(id)})
 }
 
 // suggestStaging adds to an error of the backend that staging would avoid it, if the device can stage.

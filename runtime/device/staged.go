@@ -239,7 +239,7 @@ func (p *stagedPath) resize(bytes int) (err error) {
 
 // close frees the pinned memory, which waits for the device. After a failure, that wait goes on in the background.
 func (p *stagedPath) close() error {
-	hadFailed := p.watchdog.members.Check() != nil
+	hadFailed := p.watchdog.Check() != nil
 	err := p.watchdog.runDetached(context.Background(), "close", func() error {
 		p.mu.Lock()
 		defer p.mu.Unlock()

@@ -8,7 +8,6 @@ import (
 
 	"github.com/goccl/goccl/generated/errcode"
 	"github.com/goccl/goccl/runtime/device/internal/native"
-	"github.com/goccl/goccl/runtime/internal/comm"
 	"github.com/goccl/goccl/runtime/internal/fault"
 )
 
@@ -21,17 +20,13 @@ type vendorPath struct {
 	comm  atomic.Pointer[native.Comm]
 	users atomic.Int32
 
-	// secondHost is another host communicator of the same ranks, or nil if nothing needs one.
+	// second has another host communicator of the same ranks, and is nil if nothing needs one.
 	// The first host communicator counts the vendor's collectives, so it can make none of its
-	// own. When the first fails, so does the second.
-	secondHost *comm.Comm
-	// secondWatchdog watches secondHost. It is started only if the ranks close together.
-	secondWatchdog *watchdog
-	// integerMeans averages integers on secondHost, because a vendor's sum would wrap.
+	// own. When the first fails, so does the second. second is started only if the ranks close together.
+	second *watchdog
+	// integerMeans averages integers on the second host communicator, because a vendor's sum would wrap.
 	// It is nil if the device cannot stage.
 	integerMeans *stagedPath
-	// closeHost closes the first host communicator.
-	closeHost func()
 
 	abortOnce sync.Once
 	aborted   chan struct{} // closed when the goroutine that startAbort began has ended
@@ -80,12 +75,12 @@ func (p *vendorPath) issue(calls []native.Call, name string) error {
 	for _, c := range calls {
 		switch {
 		case !c.IsPointToPoint():
-			w.members.CountCollective()
+			w.CountCollective()
 		case c.Root != w.owner.Rank:
 			w.pending.add(c.Root, c.Stream)
 		}
 	}
-	if err := w.members.Check(); err != nil {
+	if err := w.Check(); err != nil {
 		return err
 	}
 	if slices.ContainsFunc(calls, native.Call.IsIntegerMean) {

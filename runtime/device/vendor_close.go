@@ -74,14 +74,14 @@ func (p *vendorPath) onFailure() {
 
 // failSecondHost passes the failure on to the ranks that wait in a call on the second host communicator.
 func (p *vendorPath) failSecondHost() {
-	if p.secondHost != nil {
-		_ = p.secondWatchdog.Fail(p.watchdog.Failure()) // The caller knows the failure.
+	if p.second != nil {
+		_ = p.second.Fail(p.watchdog.Failure()) // The caller knows the failure.
 	}
 }
 
 func (p *vendorPath) close() (err error) {
 	switch {
-	case p.watchdog.members.Check() != nil:
+	case p.watchdog.Check() != nil:
 		p.failSecondHost()
 		p.abort()
 	case p.backend.ClosesTogether():
@@ -92,7 +92,9 @@ func (p *vendorPath) close() (err error) {
 	if p.integerMeans != nil {
 		err = cmp.Or(err, p.integerMeans.close())
 	}
-	_ = p.secondHost.Close() // No call is in progress, and Close accepts nil.
+	if p.second != nil {
+		p.second.closeHost()
+	}
 	return err
 }
 
@@ -105,14 +107,13 @@ func (p *vendorPath) destroy(w *watchdog) error {
 // It closes the first host communicator before it waits. So a rank that makes another
 // collective instead of closing fails at once, and all ranks then abort.
 func (p *vendorPath) destroyTogether() error {
-	p.closeHost()
-	w := p.secondWatchdog
+	p.watchdog.closeHost()
+	w := p.second
 	w.start(p, p.startAbort)
-	defer w.stop()
-	err := p.secondHost.Do(context.Background(), &call.Args{Collective: tuning.Barrier})
+	err := w.host.Do(context.Background(), &call.Args{Collective: tuning.Barrier})
 	if err != nil {
 		_ = w.Fail(fault.From(err)) // Failure returns it below.
-	} else if w.members.Check() == nil {
+	} else if w.Check() == nil {
 		return p.destroy(w)
 	}
 	p.abort()

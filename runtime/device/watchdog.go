@@ -14,14 +14,16 @@ import (
 	"github.com/goccl/goccl/runtime/internal/comm"
 	"github.com/goccl/goccl/runtime/internal/fault"
 	"github.com/goccl/goccl/runtime/internal/membership"
+	"github.com/goccl/goccl/runtime/internal/stopwatch"
 )
 
 // watchdog turns a lost rank, a timeout or a vendor's error into the communicator's failure.
 // After a failure, it keeps the communicator's caller from waiting long in the vendor's library.
 type watchdog struct {
-	// members is the host communicator's view of the ranks, and holds the failure.
-	members membership.Watchdog
-	owner   call.Owner
+	// Watchdog is the host communicator's view of the ranks, and holds the failure.
+	membership.Watchdog
+	host  *comm.Comm
+	owner call.Owner
 	// pending holds the sends and receives in the vendor's library, whose peers a timeout may name.
 	pending *pendingPeers
 	// published says that other ranks are being told that this one waits for those peers.
@@ -32,62 +34,58 @@ type watchdog struct {
 	callTimer, pollTimer timer
 	polling              sync.Mutex // held while the vendor is asked for an asynchronous error
 
-	stopOnce          sync.Once
-	stopping, stopped chan struct{}
+	running context.Context // ends with closeHost
+	stop    context.CancelFunc
+	worker  sync.WaitGroup
 }
 
-// newWatchdog returns a watchdog for the ranks of host, whose goroutine is not yet started.
+// newWatchdog returns a watchdog for the ranks of host, whose goroutine is not yet started. It takes over host.
 func newWatchdog(host *comm.Comm, pending *pendingPeers) *watchdog {
-	w := &watchdog{members: host.Watchdog(), pending: pending}
+	w := &watchdog{Watchdog: host.Watchdog(), host: host, pending: pending}
+	w.running, w.stop = context.WithCancel(context.Background())
 	w.owner = call.Owner{Rank: host.Rank(), Size: host.Size(), Status: w}
 	return w
 }
 
-// Fail fails the communicator on all ranks, and returns its first failure.
-func (w *watchdog) Fail(err *fault.Error) *fault.Error { return w.members.Fail(err) }
-
 // Failure returns the error that has failed the communicator on any rank, or nil. It may follow Close.
-func (w *watchdog) Failure() *fault.Error { return w.members.AsyncError() }
+func (w *watchdog) Failure() *fault.Error { return w.AsyncError() }
 
 func (w *watchdog) hasFailed() bool { return w.Failure() != nil }
 
 // start starts the watchdog's goroutine, which calls onFailure at most once.
 func (w *watchdog) start(path dataPath, onFailure func()) {
-	w.stopping = make(chan struct{})
-	w.stopped = make(chan struct{})
-	go func() {
-		defer close(w.stopped)
+	w.worker.Go(func() {
 		if w.watch(path) {
 			onFailure()
 		}
-	}()
+	})
 }
 
-// stop ends the goroutine, and must come before the host communicator closes. Calling it again does nothing.
-func (w *watchdog) stop() {
-	if w.stopping != nil {
-		w.stopOnce.Do(func() { close(w.stopping) })
-		<-w.stopped
-	}
+// closeHost ends the goroutine and closes the host communicator, which tells the other ranks that
+// this one has closed. Calling it again does nothing.
+func (w *watchdog) closeHost() {
+	w.stop()
+	w.worker.Wait()
+	_ = w.host.Close() // It cannot be refused, since no call is in progress.
 }
 
-// watch applies the timeouts and polls the vendor, until the communicator fails or stop is called.
+// watch applies the timeouts and polls the vendor, until the communicator fails or closeHost is called.
 func (w *watchdog) watch(path dataPath) (failed bool) {
 	ticker := time.NewTicker(tuning.VendorPoll.Duration())
 	defer ticker.Stop()
 	for {
-		changed := w.members.Changed()
-		if w.members.Check() != nil {
+		changed := w.Changed()
+		if w.Check() != nil {
 			return true
 		}
 		select {
-		case <-w.stopping:
+		case <-w.running.Done():
 			return false
 		case <-changed:
-		case <-w.members.Failed():
+		case <-w.Failed():
 		case <-ticker.C:
-			w.callTimer.advance(w.members, w.publishAwaited())
-			w.pollTimer.advance(w.members, nil)
+			w.callTimer.advance(w.Watchdog, w.publishAwaited())
+			w.pollTimer.advance(w.Watchdog, nil)
 			if w.polling.TryLock() {
 				go w.pollAndUnlock(path)
 			}
@@ -103,7 +101,7 @@ func (w *watchdog) publishAwaited() (peers []int) {
 	}
 	// A staged send or receive publishes its own wait, which must not be cleared.
 	if len(peers) > 0 || w.published {
-		w.members.SetAwaited(slices.Clone(peers))
+		w.SetAwaited(slices.Clone(peers))
 	}
 	w.published = len(peers) > 0
 	return peers
@@ -111,7 +109,7 @@ func (w *watchdog) publishAwaited() (peers []int) {
 
 // pollNow fails the communicator if an issued call has met an error. It is safe from any goroutine.
 func (w *watchdog) pollNow(path dataPath) {
-	if w.members.Check() != nil {
+	if w.Check() != nil {
 		return
 	}
 	done := make(chan struct{})
@@ -122,8 +120,8 @@ func (w *watchdog) pollNow(path dataPath) {
 	}()
 	select {
 	case <-done:
-	case <-w.members.Failed():
-	case <-w.stopping:
+	case <-w.Failed():
+	case <-w.running.Done():
 	}
 }
 
@@ -150,10 +148,7 @@ func (w *watchdog) outcome(result error, name string) error {
 	// this rank's own, the failure detector gets some time to name the rank at fault.
 	err := fault.From(result)
 	if err.Code != errcode.InvalidArgument && err.Code != errcode.Unsupported {
-		start := time.Now()
-		for w.members.Check() == nil && time.Since(start) < tuning.VendorErrorDelay.Duration() {
-			time.Sleep(time.Millisecond)
-		}
+		stopwatch.Poll(tuning.VendorErrorDelay.Duration(), func() bool { return w.Check() != nil })
 	}
 	return w.owner.Refuse(err, "%s", name)
 }
@@ -172,8 +167,8 @@ func (w *watchdog) runDetached(ctx context.Context, name string, f func() error)
 	case err := <-done:
 		return err
 	case <-ctx.Done():
-		_ = w.members.CheckTimeouts(ctx, new(membership.Timer), name, w.pending.peers()) // Failure returns the error from now on.
-	case <-w.members.Failed():
+		_ = w.checkContext(ctx, name) // Failure returns the error from now on.
+	case <-w.Failed():
 	}
 	select {
 	case err := <-done:
@@ -186,19 +181,19 @@ func (w *watchdog) runDetached(ctx context.Context, name string, f func() error)
 // guard runs f as runDetached does, unless the communicator has failed already. An error of f
 // fails the communicator, and guard returns the communicator's failure or nil.
 func (w *watchdog) guard(ctx context.Context, name string, f func() error) error {
-	if err := w.check(ctx, name); err != nil {
+	if err := w.checkContext(ctx, name); err != nil {
 		return err
 	}
 	return w.outcome(w.runDetached(ctx, name, f), name)
 }
 
-// check returns the communicator's failure. If ctx has ended, it fails the communicator first.
-func (w *watchdog) check(ctx context.Context, name string) *fault.Error {
-	if err := w.members.Check(); err != nil {
+// checkContext returns the communicator's failure. If ctx has ended, it fails the communicator first.
+func (w *watchdog) checkContext(ctx context.Context, name string) *fault.Error {
+	if err := w.Check(); err != nil {
 		return err
 	}
 	if ctx.Err() != nil {
-		return w.members.CheckTimeouts(ctx, new(membership.Timer), name, w.pending.peers())
+		return w.CheckTimeouts(ctx, new(membership.Timer), name, w.pending.peers())
 	}
 	return nil
 }
@@ -210,7 +205,7 @@ func (w *watchdog) awaitPerThreadStream(ctx context.Context, name string, device
 	defer w.callTimer.end()
 	poll := backoff.Policy{First: 10 * time.Microsecond, Max: tuning.StreamPoll.Duration()}
 	for attempt := 0; ; attempt++ {
-		if err := w.check(ctx, name); err != nil {
+		if err := w.checkContext(ctx, name); err != nil {
 			return err
 		}
 		idle, err := device.PerThreadStreamIdle()

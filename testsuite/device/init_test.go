@@ -82,6 +82,10 @@ var differs = role("differs", func(s *rankState) {
 	odd.staged = s.rank() == culprit
 	want(errorOf(odd.newComm(s.ctx)), errcode.Mismatch, []int{culprit}, "stag")
 
+	// The minority is at fault even if it is rank 0.
+	odd.staged = s.rank() == 0
+	want(errorOf(odd.newComm(s.ctx)), errcode.Mismatch, []int{0}, "stag")
+
 	odd.staged = false
 	if s.rank() == culprit {
 		odd.d = nil
