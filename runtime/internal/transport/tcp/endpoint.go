@@ -3,11 +3,10 @@ package tcp
 import (
 	"cmp"
 	"context"
+	"sync"
 	"time"
 
 	"github.com/goccl/goccl/generated/tuning"
-	"github.com/goccl/goccl/runtime/internal/control"
-	"github.com/goccl/goccl/runtime/internal/fault"
 	"github.com/goccl/goccl/runtime/internal/observe"
 	"github.com/goccl/goccl/runtime/internal/stopwatch"
 	"github.com/goccl/goccl/runtime/internal/transport"
@@ -22,23 +21,20 @@ type Endpoint struct {
 
 	dials    context.Context // ends with the endpoint
 	endDials context.CancelFunc
+
+	mu     sync.Mutex // orders the settling of sockets, their use by other goroutines, and their closing
+	closed bool
 }
 
 // newEndpoint makes the links at once, so that a peer can connect as soon as it knows of the endpoint.
 func newEndpoint(t *Transport, config transport.Config) *Endpoint {
 	e := &Endpoint{transport: t, config: config, ranks: map[int]int{}}
 	e.dials, e.endDials = context.WithCancel(context.Background())
-	sockets := make([]int, len(config.WorldRanks))
 	for _, rank := range config.Peers {
-		peer := config.WorldRanks[rank]
-		e.ranks[peer] = rank
-		sockets[rank] = t.socketsPerPeer
-		if t.peers[peer].SameMachine {
-			sockets[rank] = 1
-		}
+		e.ranks[config.WorldRanks[rank]] = rank
 	}
 	for c := range transport.Channels {
-		e.links[c] = NewLinks(c, config.Rank, sockets, connector{e})
+		e.links[c] = newLinks(e, c)
 	}
 	return e
 }
@@ -69,9 +65,7 @@ func (*Endpoint) Detach() {}
 func (e *Endpoint) Close() {
 	e.linger()
 	e.endDials()
-	for _, ls := range e.links {
-		ls.Close()
-	}
+	e.closeSockets()
 	t := e.transport
 	t.mu.Lock()
 	defer t.mu.Unlock()
@@ -82,6 +76,20 @@ func (e *Endpoint) Close() {
 		}
 	}
 	t.closeIdle(e.ownsIdle)
+}
+
+// closeSockets ends all sockets. The kernel still delivers what it has taken.
+func (e *Endpoint) closeSockets() {
+	e.mu.Lock()
+	e.closed = true
+	e.mu.Unlock()
+	for _, ls := range e.links {
+		ls.poller.close()
+	}
+	e.eachOpen(func(l *Link, index int, s *socket) {
+		l.all[index].Store(nil)
+		release(s.fd)
+	})
 }
 
 // lingerTime is how long Close waits for a peer's kernel that answers, but has no room.
@@ -111,9 +119,9 @@ func (e *Endpoint) linger() {
 // inFlight returns how many bytes the peers' kernels have yet to acknowledge, where the system tells.
 // It leaves out the peers that have exited.
 func (e *Endpoint) inFlight() (total int) {
-	for _, rank := range e.config.Peers {
+	for peer, rank := range e.ranks {
 		bytes := 0
-		e.eachOpenTo(rank, func(fd descriptor) { bytes += inFlight(fd) })
+		e.eachOpenTo(peer, func(_ *Link, _ int, s *socket) { bytes += inFlight(s.fd) })
 		if bytes > 0 && e.config.Owner.PeerExit(rank) == nil {
 			total += bytes
 		}
@@ -121,28 +129,27 @@ func (e *Endpoint) inFlight() (total int) {
 	return total
 }
 
-// eachOpenTo calls f for each open socket to a rank, on all channels.
-func (e *Endpoint) eachOpenTo(rank int, f func(descriptor)) {
+// eachOpenTo calls f, which runs under e.mu, for each open socket to a world rank on all channels. It is safe from any goroutine.
+func (e *Endpoint) eachOpenTo(peer int, f func(l *Link, index int, s *socket)) {
+	rank, isPeer := e.ranks[peer]
+	if !isPeer {
+		return
+	}
+	e.mu.Lock()
+	defer e.mu.Unlock()
 	for _, ls := range e.links {
-		ls.eachOpenTo(rank, func(_ int, s *socket) { f(s.fd) })
+		l := ls.links[rank]
+		for index := range l.all {
+			if s := l.all[index].Load(); s != nil && s.open() {
+				f(l, index, s)
+			}
+		}
 	}
 }
 
-// connector implements Connector for an endpoint's links.
-type connector struct{ endpoint *Endpoint }
-
-func (c connector) Connect(channel transport.Channel, rank, index int, p *control.Pairing, settle control.Settle) {
-	e := c.endpoint
-	e.transport.stalls.start()
-	e.transport.control.Dial(e.dials, e.config.WorldRanks[rank], socketName{e.config.ID, channel, index}, p, settle)
+// eachOpen is eachOpenTo for all peers.
+func (e *Endpoint) eachOpen(f func(l *Link, index int, s *socket)) {
+	for peer := range e.ranks {
+		e.eachOpenTo(peer, f)
+	}
 }
-
-// NoDescriptor fails the communicator, or else the peer would take the end of its connection for the network's fault.
-func (c connector) NoDescriptor(rank int, cause error) {
-	config := &c.endpoint.config
-	c.endpoint.transport.control.Go(func(context.Context) { _ = config.Owner.Fail(control.Unreachable(config.Rank, rank, cause)) })
-}
-
-func (c connector) PeerExit(rank int) *fault.Error { return c.endpoint.config.Owner.PeerExit(rank) }
-
-func (c connector) Wake() { c.endpoint.config.Owner.Wake() }

@@ -2,6 +2,7 @@ package tcp
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/binary"
 	"slices"
 
@@ -42,22 +43,17 @@ func (t *Transport) closeIdle(which func(idleKey) bool) {
 
 // KeepIdle implements transport.Reuser.
 func (e *Endpoint) KeepIdle() {
-	t, ls := e.transport, e.links[transport.Collectives]
+	t := e.transport
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	for _, rank := range e.config.Peers {
-		l := ls.links[rank]
-		ls.eachOpenTo(rank, func(index int, s *socket) {
-			if l.sendErr != nil || l.receiveErr != nil || !established(s.fd) {
-				return
-			}
-			l.all[index].Store(nil)
-			if s.origin == 0 {
-				s.origin = e.config.ID
-			}
-			t.idle[idleKey{e.config.Communicator, e.config.WorldRanks[rank], index, s.origin}] = s
-		})
-	}
+	e.eachOpen(func(l *Link, index int, s *socket) {
+		if l.links.channel != transport.Collectives || l.sendErr != nil || l.receiveErr != nil || !established(s.fd) {
+			return
+		}
+		l.all[index].Store(nil)
+		s.origin = cmp.Or(s.origin, e.config.ID)
+		t.idle[idleKey{e.config.Communicator, e.config.WorldRanks[l.peer], index, s.origin}] = s
+	})
 }
 
 // OfferIdle implements transport.Reuser.

@@ -33,27 +33,16 @@ func TestIdleSocketCarriesOnlyWhatFollowsTheMarker(t *testing.T) {
 				}
 			}
 			for _, e := range ends {
-				old := viewOf(e, round+1)
+				old := e.endpoint
 				old.KeepIdle()
-				e.Close()
+				old.closeSockets()
 				offers := old.OfferIdle()
 				if want := (idleKey{origin: 1}).name(); len(offers) != 1 || !bytes.Equal(offers[1-e.rank], want) {
 					t.Fatalf("round %d left %v, want the first socket", round, offers)
 				}
-				counts := []int{1, 1}
-				counts[e.rank] = 0
-				e.Links = NewLinks(transport.Collectives, e.rank, counts, e)
-				next := viewOf(e, round+2)
-				next.transport = old.transport
-				next.AdoptIdle(offers)
+				e.Links = openLinks(old.transport, round+2, e.rank, transport.Collectives)
+				e.endpoint.AdoptIdle(offers)
 			}
 		}
 	}
-}
-
-// viewOf returns an endpoint around the links of one end.
-func viewOf(e *end, id uint64) *Endpoint {
-	peer := 1 - e.rank
-	config := transport.Config{ID: id, IsView: true, Rank: e.rank, WorldRanks: []int{0, 1}, Peers: []int{peer}}
-	return &Endpoint{transport: New(1), config: config, ranks: map[int]int{peer: peer}, links: [transport.Channels]*Links{e.Links}}
 }

@@ -10,19 +10,18 @@ import (
 	"github.com/goccl/goccl/runtime/internal/observe/linkhealth"
 )
 
-// inspect appends a reading of each open socket. peers is by rank. It is safe from any goroutine.
-func (ls *Links) inspect(readings []linkhealth.SocketStats, peers []int) []linkhealth.SocketStats {
-	ls.eachOpen(func(rank, _ int, s *socket) {
-		if info, err := unix.GetsockoptTCPInfo(s.fd, unix.IPPROTO_TCP, unix.TCP_INFO); err == nil {
-			readings = append(readings, linkhealth.SocketStats{
-				Socket: s, Peer: peers[rank], Sent: info.Bytes_acked, Received: info.Bytes_received,
-				Segments: info.Data_segs_out, Retransmits: info.Total_retrans,
-				Busy:     time.Duration(info.Busy_time-info.Rwnd_limited) * time.Microsecond,
-				Delivery: float64(info.Delivery_rate), RoundTrip: time.Duration(info.Rtt) * time.Microsecond,
-			})
-		}
+// appendStats appends a reading of an open socket to a world rank.
+func appendStats(readings []linkhealth.SocketStats, s *socket, peer int) []linkhealth.SocketStats {
+	info, err := unix.GetsockoptTCPInfo(s.fd, unix.IPPROTO_TCP, unix.TCP_INFO)
+	if err != nil {
+		return readings
+	}
+	return append(readings, linkhealth.SocketStats{
+		Socket: s, Peer: peer, Sent: info.Bytes_acked, Received: info.Bytes_received,
+		Segments: info.Data_segs_out, Retransmits: info.Total_retrans,
+		Busy:     time.Duration(info.Busy_time-info.Rwnd_limited) * time.Microsecond,
+		Delivery: float64(info.Delivery_rate), RoundTrip: time.Duration(info.Rtt) * time.Microsecond,
 	})
-	return readings
 }
 
 // unanswered counts a socket's retransmissions and probes since the peer's kernel last answered.

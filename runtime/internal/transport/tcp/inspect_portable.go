@@ -4,8 +4,8 @@ package tcp
 
 import "github.com/goccl/goccl/runtime/internal/observe/linkhealth"
 
-// inspect adds no reading, since those come from Linux's TCP_INFO.
-func (*Links) inspect(readings []linkhealth.SocketStats, _ []int) []linkhealth.SocketStats {
+// appendStats adds no reading, since those come from Linux's TCP_INFO.
+func appendStats(readings []linkhealth.SocketStats, _ *socket, _ int) []linkhealth.SocketStats {
 	return readings
 }
 

@@ -8,7 +8,7 @@
 package tcp
 
 import (
-	"sync"
+	"context"
 	"sync/atomic"
 
 	"github.com/goccl/goccl/runtime/internal/control"
@@ -45,47 +45,29 @@ type Link struct {
 	receiveErr error
 }
 
-// A Connector makes sockets in the background.
-type Connector interface {
-	// Connect has p paired, by dialling the peer, and then calls settle, on another goroutine.
-	// It does not call settle if the peer's own dial has won.
-	Connect(c transport.Channel, peer, index int, p *control.Pairing, settle control.Settle)
-	// PeerExit returns why a peer has gone, or nil.
-	PeerExit(peer int) *fault.Error
-	// NoDescriptor is told of a socket that the peer needs and this rank cannot hold. It must not block.
-	NoDescriptor(peer int, cause error)
-	// Wake wakes the rank.
-	Wake()
-}
-
 // Links are a rank's links on one channel of one communicator. Unless they say
 // otherwise, their methods are for the channel's one user.
 type Links struct {
-	channel   transport.Channel
-	connector Connector
-	counters  *observe.LinkCounters
-	links     []*Link // by rank; nil at the rank itself and at its local peers
+	channel  transport.Channel
+	endpoint *Endpoint
+	counters *observe.LinkCounters
+	links    []*Link // by rank; nil at the rank itself and at its local peers
 
 	frame  []byte    // the header being sent
 	dirty  []*Link   // that may have a backlog
 	wanted []*socket // that had nothing to read, since the last Sleep
 	poller poller
 	moved  bool // bytes have been read or written since the last Progress
-
-	mu     sync.Mutex // orders Close and the settling of sockets
-	closed bool
 }
 
-// NewLinks takes the number of sockets to send each rank large messages on: 0
-// for the rank itself and its local peers.
-func NewLinks(c transport.Channel, rank int, sockets []int, connector Connector) *Links {
-	ls := &Links{channel: c, connector: connector, counters: new(observe.LinkCounters), links: make([]*Link, len(sockets))}
-	for peer, n := range sockets {
-		if n == 0 {
-			continue
+func newLinks(e *Endpoint, c transport.Channel) *Links {
+	ls := &Links{channel: c, endpoint: e, links: make([]*Link, len(e.config.WorldRanks))}
+	for worldRank, peer := range e.ranks {
+		l := &Link{links: ls, peer: peer, sockets: min(e.transport.socketsPerPeer, maxStripes)}
+		if e.transport.peers[worldRank].SameMachine {
+			l.sockets = 1
 		}
-		l := &Link{links: ls, peer: peer, sockets: min(n, maxStripes)}
-		if c == transport.PointToPoint && rank < peer {
+		if c == transport.PointToPoint && e.config.Rank < peer {
 			l.oneWay = &oneWay{first: 1, peerFirst: 1 + maxStripes}
 		} else if c == transport.PointToPoint {
 			l.oneWay = &oneWay{first: 1 + maxStripes, peerFirst: 1}
@@ -134,75 +116,43 @@ func (l *Link) connect(index int) *socket {
 	s := l.socket(index)
 	if !s.dialled {
 		s.dialled = true
-		l.links.connector.Connect(l.links.channel, l.peer, index, &s.pairing, func(c *control.Conn, err error) { l.settle(s, c, err) })
+		e, name := l.links.endpoint, l.nameOf(index)
+		e.transport.control.Dial(e.dials, name.peer, name.socketName, &s.pairing, l.expect(s))
 	}
 	return s
 }
 
-// accept is for a socket that the peer has dialled. It returns what must agree
-// to it, and what then takes it over. It is safe from any goroutine.
-func (l *Link) accept(index int) (*control.Pairing, control.Settle) {
-	s := l.socket(index)
-	return &s.pairing, func(c *control.Conn, err error) { l.settle(s, c, err) }
+// nameOf returns the name of one of the link's sockets.
+func (l *Link) nameOf(index int) peerSocket {
+	config := &l.links.endpoint.config
+	return peerSocket{socketName{config.ID, l.links.channel, index}, config.WorldRanks[l.peer]}
+}
+
+// expect comes before a socket is dialled or accepted, and returns what then takes its connection over. It is safe from any goroutine.
+func (l *Link) expect(s *socket) control.Settle {
+	l.links.endpoint.transport.stalls.start()
+	return func(c *control.Conn, err error) { l.settle(s, c, err) }
 }
 
 // settle is called once for each socket, with a connection or with why there is none.
 func (l *Link) settle(s *socket, c *control.Conn, err error) {
-	ls := l.links
-	ls.mu.Lock()
-	if !ls.closed {
+	e := l.links.endpoint
+	e.mu.Lock()
+	if !e.closed {
 		s.failure = err
 		if err == nil {
 			s.fd, s.tls, s.failure = detach(c, wire{s})
 		}
 		peerNeedsIt := err == nil || l.oneWay != nil && s == l.all[l.oneWay.peerFirst].Load()
 		if peerNeedsIt && fault.OutOfDescriptors(s.failure) {
-			ls.connector.NoDescriptor(l.peer, s.failure)
+			// The communicator fails, or else the peer would take the end of its connection for the network's fault.
+			failure := control.Unreachable(e.config.Rank, l.peer, s.failure)
+			e.transport.control.Go(func(context.Context) { _ = e.config.Owner.Fail(failure) })
 		}
 		s.settled.Store(true)
 	} else if err == nil {
 		c.Close()
 	}
-	ls.mu.Unlock()
-	ls.connector.Wake()
-}
-
-// eachOpenTo calls f for each open socket to a rank, while none can be closed.
-func (ls *Links) eachOpenTo(rank int, f func(index int, s *socket)) {
-	l := ls.links[rank]
-	if l == nil {
-		return
-	}
-	ls.mu.Lock()
-	defer ls.mu.Unlock()
-	for i := 0; i < maxSockets && !ls.closed; i++ {
-		if s := l.all[i].Load(); s != nil && s.open() {
-			f(i, s)
-		}
-	}
-}
-
-// eachOpen is eachOpenTo for all ranks.
-func (ls *Links) eachOpen(f func(rank, index int, s *socket)) {
-	for rank := range ls.links {
-		ls.eachOpenTo(rank, func(index int, s *socket) { f(rank, index, s) })
-	}
-}
-
-// Close ends all sockets. The kernel still delivers what it has taken.
-func (ls *Links) Close() {
-	ls.mu.Lock()
-	defer ls.mu.Unlock()
-	if ls.closed {
-		return
-	}
-	ls.closed = true
-	ls.poller.close()
-	for _, l := range ls.links {
-		for i := 0; l != nil && i < maxSockets; i++ {
-			if s := l.all[i].Load(); s != nil && s.open() {
-				release(s.fd)
-			}
-		}
-	}
+	e.mu.Unlock()
+	e.config.Owner.Wake()
 }

@@ -17,10 +17,46 @@ import (
 	"github.com/goccl/goccl/generated/param"
 	"github.com/goccl/goccl/runtime/internal/control"
 	"github.com/goccl/goccl/runtime/internal/fault"
+	"github.com/goccl/goccl/runtime/internal/observe"
 	"github.com/goccl/goccl/runtime/internal/plan"
 	"github.com/goccl/goccl/runtime/internal/transport"
 	"github.com/goccl/goccl/runtime/internal/transport/transporttest"
 )
+
+// fakeControl is a control plane that starts no goroutine, and dials by calling dial.
+type fakeControl struct {
+	transport.Control
+	dial func(index int, p *control.Pairing, settle control.Settle)
+}
+
+func (fakeControl) Go(func(context.Context)) {}
+
+func (c fakeControl) Dial(_ context.Context, _ int, hello any, p *control.Pairing, settle control.Settle) {
+	c.dial(hello.(socketName).Index, p, settle)
+}
+
+// owner is that of a communicator in which nothing fails.
+type owner struct {
+	transport.Owner
+	endpoint transport.Endpoint
+}
+
+func (o *owner) Wake()                   { o.endpoint.Wake() }
+func (*owner) PeerExit(int) *fault.Error { return nil }
+
+func startTransport(sockets int, c fakeControl) *Transport {
+	t := New(sockets)
+	_ = t.Start(c, 0, make([]transport.Peer, 2))
+	return t
+}
+
+// openLinks opens a view of a communicator of two ranks.
+func openLinks(t *Transport, id uint64, rank int, c transport.Channel) *Links {
+	config, o := transporttest.PairConfig(id, rank), new(owner)
+	config.Communicator, config.IsView, config.Owner = 0, true, o
+	o.endpoint = t.Open(config)
+	return o.endpoint.Links(c, new(observe.LinkCounters)).(*Links)
+}
 
 // end is one of two ranks.
 type end struct {
@@ -31,17 +67,14 @@ type end struct {
 	dials *sync.WaitGroup
 }
 
-func (*end) PeerExit(int) *fault.Error { return nil }
-
-func (*end) NoDescriptor(int, error) {}
-
 func (e *end) link() *Link { return e.links[1-e.rank] }
 
 func (e *end) blocking() transporttest.Blocking { return transporttest.To(e.Links, 1-e.rank) }
 
-// Connect pairs loopback sockets whose send buffers are far smaller than a message.
-func (e *end) Connect(_ transport.Channel, _, index int, p *control.Pairing, settle func(*control.Conn, error)) {
-	theirs, accept := e.other.link().accept(index)
+// dial pairs loopback sockets whose send buffers are far smaller than a message.
+func (e *end) dial(index int, p *control.Pairing, settle control.Settle) {
+	s := e.other.link().socket(index)
+	theirs, accept := &s.pairing, e.other.link().expect(s)
 	if !p.Begin() || theirs.Answer(e.other.rank < e.rank) != control.Accepted {
 		return
 	}
@@ -75,15 +108,13 @@ func pairOn(t *testing.T, c transport.Channel, sockets int, tls bool) (ends [2]*
 	var dials sync.WaitGroup
 	for rank := range ends {
 		e := &end{rank: rank, key: control.Key{Secret: []byte("secret"), TLS: tls}, dials: &dials}
-		counts := []int{sockets, sockets}
-		counts[rank] = 0
-		e.Links, ends[rank] = NewLinks(c, rank, counts, e), e
+		e.Links, ends[rank] = openLinks(startTransport(sockets, fakeControl{dial: e.dial}), 1, rank, c), e
 	}
 	ends[0].other, ends[1].other = ends[1], ends[0]
 	t.Cleanup(func() {
 		dials.Wait()
-		ends[0].Close()
-		ends[1].Close()
+		ends[0].endpoint.closeSockets()
+		ends[1].endpoint.closeSockets()
 	})
 	return ends
 }
@@ -185,7 +216,7 @@ func TestWhatWasSentOutlivesItsSender(t *testing.T) {
 		if err := errors.Join(ends[0].blocking().Send(sig, transport.Mode{}, data), ends[0].blocking().Flush()); err != nil {
 			t.Fatal(err)
 		}
-		ends[0].Close()
+		ends[0].endpoint.closeSockets()
 		if got, err := receiveBy(true, ends[1].blocking(), sig, len(data)); err != nil || !bytes.Equal(got, data) {
 			t.Errorf("the message is wrong (%v)", err)
 		}

@@ -84,11 +84,8 @@ func (ls *Links) Sleep(limit time.Duration) error {
 	return nil
 }
 
-// Wake implements transport.Links. ls may be nil.
+// Wake implements transport.Links.
 func (ls *Links) Wake() {
-	if ls == nil {
-		return
-	}
 	p := &ls.poller
 	p.woken.Store(true)
 	if p.sleeping.Load() {

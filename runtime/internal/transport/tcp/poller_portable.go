@@ -45,9 +45,5 @@ func (ls *Links) Sleep(limit time.Duration) error {
 	return nil
 }
 
-// Wake implements transport.Links. ls may be nil.
-func (ls *Links) Wake() {
-	if ls != nil {
-		ls.poller.wake()
-	}
-}
+// Wake implements transport.Links.
+func (ls *Links) Wake() { ls.poller.wake() }

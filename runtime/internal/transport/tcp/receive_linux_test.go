@@ -11,7 +11,6 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/goccl/goccl/runtime/internal/control"
-	"github.com/goccl/goccl/runtime/internal/fault"
 	"github.com/goccl/goccl/runtime/internal/plan"
 	"github.com/goccl/goccl/runtime/internal/transport"
 	"github.com/goccl/goccl/runtime/internal/transport/transporttest"
@@ -23,11 +22,6 @@ type feeder struct {
 	stream []byte
 	step   int
 }
-
-func (*feeder) Connect(transport.Channel, int, int, *control.Pairing, func(*control.Conn, error)) {}
-func (*feeder) Wake()                                                                             {}
-func (*feeder) PeerExit(int) *fault.Error                                                         { return nil }
-func (*feeder) NoDescriptor(int, error)                                                           {}
 
 func (f *feeder) Pause() error {
 	if f.fd < 0 {
@@ -49,9 +43,10 @@ func fed(t *testing.T, stream []byte, step int) transporttest.Blocking {
 		t.Fatal(err)
 	}
 	source := &feeder{fds[1], stream, step}
-	links := NewLinks(transport.Collectives, 0, []int{0, 1}, source)
+	neverConnects := fakeControl{dial: func(int, *control.Pairing, control.Settle) {}}
+	links := openLinks(startTransport(1, neverConnects), 1, 0, transport.Collectives)
 	t.Cleanup(func() {
-		links.Close()
+		links.endpoint.closeSockets()
 		_ = unix.Close(fds[1])
 	})
 	l := links.links[1]

@@ -28,7 +28,7 @@ type socket struct {
 	from    int
 	to      int
 
-	abandoned bool // The stall detector has ended it. The lock of its links guards this field.
+	abandoned bool // The stall detector has ended it. The lock of its endpoint guards this field.
 
 	origin uint64 // see idleKey; 0 until the socket has been idle
 	marker []byte // All that comes before it is to be dropped. It is nil once it has come. See idle.go.

@@ -7,7 +7,6 @@ import (
 	"time"
 
 	"github.com/goccl/goccl/runtime/internal/stopwatch"
-	"github.com/goccl/goccl/runtime/internal/transport"
 )
 
 var errStalled = errors.New("its packets vanish, though the ranks reach each other by other connections")
@@ -17,9 +16,9 @@ var errStalled = errors.New("its packets vanish, though the ranks reach each oth
 type stallDetector struct {
 	transport *Transport
 	started   sync.Once
+	lastPing  uint64 // Only the detector's goroutine uses it.
 
 	mu       sync.Mutex
-	lastPing uint64
 	lastPong map[int]uint64 // by world rank; a peer answers pings in order
 }
 
@@ -28,12 +27,6 @@ type stallMessage struct {
 	Ping    uint64      `json:"ping,omitempty"`
 	Pong    uint64      `json:"pong,omitempty"`
 	Stalled *socketName `json:"stalled,omitempty"`
-}
-
-// peerSocket names a socket among all of this rank's.
-type peerSocket struct {
-	socketName
-	peer int // world rank
 }
 
 // stall is the state of a socket whose packets have gone unanswered. It is forgotten as soon as one is answered.
@@ -105,21 +98,14 @@ func (d *stallDetector) hasFailed(s *stall, peer, tries int, exited bool, node t
 	case answered && elapsed >= 2*node/3 && tries >= s.tries+retransmissionsToFail:
 		return true
 	case answered || s.ping == 0:
-		s.ping, s.pingedAt = d.sendPing(peer), elapsed
+		d.lastPing++
+		s.ping, s.pingedAt = d.lastPing, elapsed
+		d.transport.control.Post(peer, stallMessage{Ping: s.ping})
 	case elapsed-s.pingedAt > node/5:
 		*s = stall{tries: tries, ping: s.ping, pingedAt: -node}
 		d.transport.control.Watch(peer)
 	}
 	return false
-}
-
-func (d *stallDetector) sendPing(peer int) uint64 {
-	d.mu.Lock()
-	d.lastPing++
-	number := d.lastPing
-	d.mu.Unlock()
-	d.transport.control.Post(peer, stallMessage{Ping: number})
-	return number
 }
 
 func (d *stallDetector) hasAnswered(peer int, ping uint64) bool {
@@ -137,21 +123,18 @@ func (d *stallDetector) receive(peer int, m stallMessage) {
 	default:
 		d.mu.Lock()
 		defer d.mu.Unlock()
-		if d.lastPong == nil {
-			d.lastPong = map[int]uint64{}
-		}
 		d.lastPong[peer] = m.Pong
 	}
 }
 
 // abandon ends this rank's end of a stalled socket.
 func (d *stallDetector) abandon(id peerSocket) {
-	l := d.transport.linkOf(id.peer, id.socketName)
-	if l == nil {
+	e := d.transport.endpoint(id.Endpoint)
+	if e == nil {
 		return
 	}
-	l.links.eachOpenTo(l.peer, func(index int, s *socket) {
-		if index == id.Index {
+	e.eachOpenTo(id.peer, func(l *Link, index int, s *socket) {
+		if l.nameOf(index) == id {
 			s.abandoned = true
 			l.stalled.Store(true)
 			sever(s.fd)
@@ -163,12 +146,10 @@ func (d *stallDetector) abandon(id peerSocket) {
 // Each has its count of retransmissions and probes since the last answer.
 func (e *Endpoint) unansweredSockets() map[peerSocket]int {
 	sockets := map[peerSocket]int{}
-	for c := range transport.Channels {
-		e.links[c].eachOpen(func(rank, index int, s *socket) {
-			if tries := unanswered(s.fd); tries > 0 && !s.abandoned {
-				sockets[peerSocket{socketName{e.config.ID, c, index}, e.config.WorldRanks[rank]}] = tries
-			}
-		})
-	}
+	e.eachOpen(func(l *Link, index int, s *socket) {
+		if tries := unanswered(s.fd); tries > 0 && !s.abandoned {
+			sockets[l.nameOf(index)] = tries
+		}
+	})
 	return sockets
 }

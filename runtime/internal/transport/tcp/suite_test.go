@@ -10,8 +10,6 @@ import (
 
 func TestSuite(t *testing.T) {
 	for _, sockets := range []int{1, 3} {
-		transporttest.Run(t, transporttest.Subject{Remote: true, Protocols: []tuning.Protocol{tuning.Simple}, New: func(*testing.T) (first, second transport.Transport) {
-			return New(sockets), New(sockets)
-		}})
+		transporttest.Run(t, transporttest.Subject{Remote: true, Protocols: []tuning.Protocol{tuning.Simple}, New: func() transport.Transport { return New(sockets) }})
 	}
 }

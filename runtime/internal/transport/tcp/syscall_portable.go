@@ -142,7 +142,7 @@ func send(p *pump, first, second []byte) (n int, err error) {
 // awaitLastWrites waits for the writes to a peer that has gone. It may have read
 // all and closed before a writer has said that the kernel took it.
 func (l *Link) awaitLastWrites() {
-	if l.unsent() == 0 || l.links.connector.PeerExit(l.peer) == nil {
+	if l.unsent() == 0 || l.links.endpoint.config.Owner.PeerExit(l.peer) == nil {
 		return
 	}
 	for _, s := range l.used {

@@ -34,10 +34,16 @@ type socketName struct {
 	Index    int               `json:"index"`
 }
 
+// peerSocket names a socket among all of this rank's.
+type peerSocket struct {
+	socketName
+	peer int // world rank
+}
+
 // New returns a transport that spreads large messages to another machine over so many sockets.
 func New(socketsPerPeer int) *Transport {
 	t := &Transport{socketsPerPeer: socketsPerPeer, open: map[uint64]*Endpoint{}, idle: map[idleKey]*socket{}}
-	t.stalls.transport = t
+	t.stalls = stallDetector{transport: t, lastPong: map[int]uint64{}}
 	return t
 }
 
@@ -74,42 +80,30 @@ func (t *Transport) endpoints() []*Endpoint {
 	return slices.Collect(maps.Values(t.open))
 }
 
-// member returns an open endpoint and a peer's rank in it, or nil unless the endpoint has links to the peer.
-func (t *Transport) member(id uint64, peer int) (*Endpoint, int) {
+// endpoint returns the open endpoint with an ID, or nil.
+func (t *Transport) endpoint(id uint64) *Endpoint {
 	t.mu.Lock()
-	e := t.open[id]
-	t.mu.Unlock()
-	if e == nil {
-		return nil, 0
-	}
-	rank, ok := e.ranks[peer]
-	if !ok {
-		return nil, 0
-	}
-	return e, rank
-}
-
-// linkOf returns the link of a socket that a peer has named, or nil if there is no such socket.
-func (t *Transport) linkOf(peer int, name socketName) *Link {
-	e, rank := t.member(name.Endpoint, peer)
-	if e == nil || name.Channel < 0 || name.Channel >= transport.Channels || name.Index < 0 || name.Index >= maxSockets {
-		return nil
-	}
-	return e.links[name.Channel].links[rank]
+	defer t.mu.Unlock()
+	return t.open[id]
 }
 
 // AcceptSocket implements control.SocketHandler.
 func (t *Transport) AcceptSocket(hello control.Message) (*control.Pairing, control.Settle) {
 	var name socketName
-	if !hello.Decode(&name) {
+	if !hello.Decode(&name) || name.Channel < 0 || name.Channel >= transport.Channels || name.Index < 0 || name.Index >= maxSockets {
 		return nil, nil
 	}
-	l := t.linkOf(hello.From, name)
-	if l == nil {
+	e := t.endpoint(name.Endpoint)
+	if e == nil {
 		return nil, nil
 	}
-	t.stalls.start()
-	return l.accept(name.Index)
+	rank, isPeer := e.ranks[hello.From]
+	if !isPeer {
+		return nil, nil
+	}
+	l := e.links[name.Channel].links[rank]
+	s := l.socket(name.Index)
+	return &s.pairing, l.expect(s)
 }
 
 // Receive implements transport.Transport.
@@ -122,8 +116,8 @@ func (t *Transport) Receive(m control.Message) {
 
 // PeerClosed implements transport.Transport.
 func (t *Transport) PeerClosed(peer int, id uint64) {
-	if e, rank := t.member(id, peer); e != nil {
-		e.eachOpenTo(rank, absorb)
+	if e := t.endpoint(id); e != nil {
+		e.eachOpenTo(peer, func(_ *Link, _ int, s *socket) { absorb(s.fd) })
 	}
 }
 
@@ -135,9 +129,7 @@ func (t *Transport) PeerGone(peer int, how transport.Exit) {
 		action = sever
 	}
 	for _, e := range t.endpoints() {
-		if rank, ok := e.ranks[peer]; ok {
-			e.eachOpenTo(rank, action)
-		}
+		e.eachOpenTo(peer, func(_ *Link, _ int, s *socket) { action(s.fd) })
 	}
 	t.mu.Lock()
 	defer t.mu.Unlock()
@@ -147,9 +139,7 @@ func (t *Transport) PeerGone(peer int, how transport.Exit) {
 // ReadSockets implements transport.SocketReader.
 func (t *Transport) ReadSockets() (readings []linkhealth.SocketStats) {
 	for _, e := range t.endpoints() {
-		for _, ls := range e.links {
-			readings = ls.inspect(readings, e.config.WorldRanks)
-		}
+		e.eachOpen(func(l *Link, _ int, s *socket) { readings = appendStats(readings, s, e.config.WorldRanks[l.peer]) })
 	}
 	return readings
 }

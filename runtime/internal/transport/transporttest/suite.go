@@ -18,8 +18,8 @@ import (
 
 // Subject is a transport under test.
 type Subject struct {
-	// New returns the transports of two ranks, which have not been started.
-	New func(t *testing.T) (first, second transport.Transport)
+	// New returns the transport of one rank, which has not been started.
+	New func() transport.Transport
 	// Remote says that the two ranks are to count as being on different hosts.
 	Remote    bool
 	Protocols []tuning.Protocol
@@ -40,7 +40,7 @@ func Run(t *testing.T, s Subject) {
 	} {
 		for c := range transport.Channels {
 			t.Run(fmt.Sprintf("%s on channel %d", name, c), func(t *testing.T) {
-				first, second := s.New(t)
+				first, second := s.New(), s.New()
 				if s.Remote {
 					StartRemote(t, first, second)
 				} else {
@@ -57,7 +57,6 @@ type suite struct {
 	Subject
 	channel    transport.Channel
 	transports [2]transport.Transport
-	opened     uint64
 }
 
 // end is one rank's endpoint, with its link to the other on the channel under test.
@@ -90,10 +89,10 @@ func (e *end) setAttached(attached bool) {
 
 // open makes a new communicator of the two ranks.
 func (s *suite) open() (ends [2]*end) {
-	s.opened++
+	id := rand.Uint64()
 	var addresses [2]transport.Address
 	for rank, tr := range s.transports {
-		e, config := &end{rank: rank}, PairConfig(s.opened, rank)
+		e, config := &end{rank: rank}, PairConfig(id, rank)
 		config.Owner = e
 		e.endpoint, ends[rank] = tr.Open(config), e
 		e.close = sync.OnceFunc(func() {
@@ -205,52 +204,59 @@ func (s *suite) pingPong() {
 
 var simple = transport.Mode{Protocol: tuning.Simple}
 
-func (s *suite) depth() {
-	ends, depth := s.open(), plan.MinDepth
-	data := make([]byte, ends[0].Link.Capacity(simple))
-	if s.Remote {
-		depth = transport.RemoteDepth
-		if len(data) < transport.MaxMessage {
-			s.Fatalf("a link between hosts carries %d bytes at a time, not %d", len(data), transport.MaxMessage)
-		}
-	}
-	for range depth {
-		s.must(ends[0].Send(new(plan.Signature), simple, data))
-	}
+// fullMessage returns a message of a link's capacity.
+func fullMessage(link transport.Link) *testMessage {
+	return &testMessage{mode: simple, data: make([]byte, link.Capacity(simple))}
+}
+
+// transfer has rank 0 send a message so many times, while rank 1 receives it so many times.
+func (s *suite) transfer(ends [2]*end, m *testMessage, sends, receives int) {
 	s.both(ends, func(e *end) (err error) {
-		for i := 0; e.rank == 1 && i < depth && err == nil; i++ {
-			_, err = e.Receive(new(plan.Signature), simple, len(data))
+		step, count := m.send, sends
+		if e.rank == 1 {
+			step, count = m.receive, receives
+		}
+		for i := 0; i < count && err == nil; i++ {
+			err = step(e.Blocking)
 		}
 		return err
 	})
 }
 
+func (s *suite) depth() {
+	ends, depth := s.open(), plan.MinDepth
+	m := fullMessage(ends[0].Link)
+	m.inPlace = true
+	if s.Remote {
+		depth = transport.RemoteDepth
+		if len(m.data) < transport.MaxMessage {
+			s.Fatalf("a link between hosts carries %d bytes at a time, not %d", len(m.data), transport.MaxMessage)
+		}
+	}
+	for range depth {
+		s.must(m.send(ends[0].Blocking))
+	}
+	s.transfer(ends, m, 0, depth)
+}
+
 func (s *suite) flowControl() {
 	const limit = 256 << 20 // No transport may hold this much for a receiver that does not receive.
 	ends := s.open()
-	data, sig := make([]byte, ends[0].Link.Capacity(simple)), new(plan.Signature)
-	s.must(ends[0].Send(sig, simple, data))
+	m := fullMessage(ends[0].Link)
+	s.must(m.send(ends[0].Blocking))
 	messages := 1
 	for ; ; messages++ {
-		sent, err := ends[0].Link.Send(sig, simple, pointer(data), len(data))
+		sent, err := ends[0].Link.Send(&m.signature, m.mode, pointer(m.data), len(m.data))
 		s.must(err)
 		if !sent {
 			break
 		}
-		if messages*len(data) > limit {
+		if messages*len(m.data) > limit {
 			s.Fatal("the link takes messages without end")
 		}
 	}
 	const more = 20
-	s.both(ends, func(e *end) (err error) {
-		for i := 0; e.rank == 0 && i < more && err == nil; i++ {
-			err = e.Send(sig, simple, data)
-		}
-		for i := 0; e.rank == 1 && i < messages+more && err == nil; i++ {
-			_, err = e.Peek(sig, simple, len(data))
-		}
-		return err
-	})
+	s.transfer(ends, m, more, messages+more)
 }
 
 func (s *suite) neverBlocks() {
@@ -323,13 +329,8 @@ func (s *suite) endSends() {
 	if !is || s.channel != transport.PointToPoint {
 		s.Skip("only a point-to-point connection can end its sends")
 	}
-	piece := testMessage{mode: simple, data: make([]byte, ends[0].Link.Capacity(simple))}
-	s.both(ends, func(e *end) error {
-		if e.rank == 0 {
-			return piece.send(e.Blocking)
-		}
-		return piece.receive(e.Blocking)
-	})
+	piece := fullMessage(ends[0].Link)
+	s.transfer(ends, piece, 1, 1)
 	connection.EndSends()
 	if err := piece.receive(ends[1].Blocking); !errors.As(err, new(*transport.Lost)) {
 		s.Errorf("the next piece gave %v", err)

@@ -10,26 +10,16 @@ import (
 	"github.com/goccl/goccl/runtime/internal/transport"
 )
 
-// Memory is the in-memory transport, and the smallest example of one. The Fabrics of its endpoints do all the work.
+// Memory is the in-memory transport, and the smallest example of one. All ranks use the same value, and its Fabrics do all the work.
 type Memory struct {
 	options Options
-	shared  *fabrics
+	mu      sync.Mutex
+	fabrics map[uint64][transport.Channels]*Fabric // by the endpoints' ID
 }
 
-// fabrics has one fabric for each channel of each communicator.
-type fabrics struct {
-	mu   sync.Mutex
-	byID map[uint64]*[transport.Channels]*Fabric
-}
-
-// NewMemory returns the transports of so many ranks, which reach each other.
-func NewMemory(ranks int, options Options) []transport.Transport {
-	shared := &fabrics{byID: map[uint64]*[transport.Channels]*Fabric{}}
-	var all []transport.Transport
-	for range ranks {
-		all = append(all, &Memory{options, shared})
-	}
-	return all
+// NewMemory returns a transport on which all ranks reach each other.
+func NewMemory(options Options) *Memory {
+	return &Memory{options: options, fabrics: map[uint64][transport.Channels]*Fabric{}}
 }
 
 // Class implements transport.Transport. Memory has no row of its own in the spec, and is most like shared memory.
@@ -46,13 +36,13 @@ func (*Memory) Close()                                               {}
 
 // Open implements transport.Transport.
 func (m *Memory) Open(config transport.Config) transport.Endpoint {
-	m.shared.mu.Lock()
-	defer m.shared.mu.Unlock()
-	if m.shared.byID[config.ID] == nil {
-		m.shared.byID[config.ID] = &[transport.Channels]*Fabric{NewFabric(m.options), NewFabric(m.options)}
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if _, ok := m.fabrics[config.ID]; !ok {
+		m.fabrics[config.ID] = [transport.Channels]*Fabric{NewFabric(m.options), NewFabric(m.options)}
 	}
 	var e memoryEndpoint
-	for c, fabric := range m.shared.byID[config.ID] {
+	for c, fabric := range m.fabrics[config.ID] {
 		e[c] = fabric.Links(config.Rank)
 	}
 	return &e

@@ -14,10 +14,8 @@ func TestMemoryPassesTheSuite(t *testing.T) {
 		"remote": {Capacity: transport.MaxMessage, Depth: transport.RemoteDepth, Connections: true},
 	} {
 		t.Run(name, func(t *testing.T) {
-			Run(t, Subject{Remote: options.Connections, Protocols: tuning.Protocols(), New: func(*testing.T) (first, second transport.Transport) {
-				both := NewMemory(2, options)
-				return both[0], both[1]
-			}})
+			memory := NewMemory(options)
+			Run(t, Subject{Remote: options.Connections, Protocols: tuning.Protocols(), New: func() transport.Transport { return memory }})
 		})
 	}
 }
