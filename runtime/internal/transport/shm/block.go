@@ -4,38 +4,23 @@ import (
 	"cmp"
 	"slices"
 	"sync"
-	"sync/atomic"
 	"unsafe"
 
 	"github.com/goccl/goccl/generated/errcode"
 	"github.com/goccl/goccl/runtime/internal/fault"
 )
 
-// Block is a region that can be exported to peers: a user's buffer or part of a pool.
-type Block struct {
-	*Region
-	// ID is not 0 and is never reused in this process.
-	ID uint64
-}
-
 // blocks holds the blocks that Alloc has returned and Free has not ended.
 var blocks struct {
 	sync.Mutex
-	live      []Block      // by address
+	live      []*Region    // by address
 	exporters []*Transport // Each must hear when a block is freed.
-}
-
-var lastID atomic.Uint64
-
-func newBlock(bytes int) (Block, error) {
-	r, err := NewRegion(bytes)
-	return Block{r, lastID.Add(1)}, err
 }
 
 // Alloc returns the start of a new zeroed block for a user. Such blocks belong
 // to the process, not to a communicator.
 func Alloc(bytes int) (unsafe.Pointer, error) {
-	b, err := newBlock(bytes)
+	b, err := newRegion(bytes)
 	if err != nil {
 		return nil, err
 	}
@@ -60,7 +45,7 @@ func Free(p unsafe.Pointer) error {
 	blocks.Unlock()
 
 	for _, t := range exporters {
-		t.deregister(b.ID)
+		t.deregister(b.id)
 	}
 	b.Release()
 	return nil
@@ -68,7 +53,7 @@ func Free(p unsafe.Pointer) error {
 
 // Find returns the block that holds all the bytes at p, and p's offset in it.
 // The caller must release the block.
-func Find(p unsafe.Pointer, bytes int) (b Block, offset int, ok bool) {
+func Find(p unsafe.Pointer, bytes int) (b *Region, offset int, ok bool) {
 	blocks.Lock()
 	defer blocks.Unlock()
 	i, found := search(p)
@@ -76,12 +61,12 @@ func Find(p unsafe.Pointer, bytes int) (b Block, offset int, ok bool) {
 		i--
 	}
 	if i < 0 {
-		return Block{}, 0, false
+		return nil, 0, false
 	}
 	b = blocks.live[i]
 	distance := uintptr(p) - uintptr(b.At(0))
 	if distance+uintptr(bytes) > uintptr(b.Size()) || !b.isShared(p, bytes) {
-		return Block{}, 0, false
+		return nil, 0, false
 	}
 	b.Retain()
 	return b, int(distance), true
@@ -100,7 +85,7 @@ func removeExporter(t *Transport) {
 }
 
 func search(p unsafe.Pointer) (int, bool) {
-	return slices.BinarySearchFunc(blocks.live, uintptr(p), func(b Block, address uintptr) int {
+	return slices.BinarySearchFunc(blocks.live, uintptr(p), func(b *Region, address uintptr) int {
 		return cmp.Compare(uintptr(b.At(0)), address)
 	})
 }

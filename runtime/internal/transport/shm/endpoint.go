@@ -8,7 +8,6 @@ import (
 
 	"github.com/goccl/goccl/generated/errcode"
 	"github.com/goccl/goccl/runtime/internal/fault"
-	"github.com/goccl/goccl/runtime/internal/observe"
 	"github.com/goccl/goccl/runtime/internal/transport"
 )
 
@@ -17,13 +16,16 @@ import (
 type Endpoint struct {
 	transport *Transport
 	config    transport.Config
+	// members has this rank and its local peers, ascending. A member's position there is its local index, and self is this rank's.
+	members []int
+	self    int
 
 	// Reserve writes these two.
 	layout Layout
 	own    Segment
 
 	// The transport's lock guards these. Between Attach and Detach, segments may be read without it.
-	segments []Segment    // by rank; each that has a region holds a reference to it
+	segments []Segment    // by local index; each holds a reference to its block
 	closedBy map[int]bool // the world ranks of the peers that have closed this endpoint
 	detached bool
 
@@ -42,33 +44,34 @@ func (e *Endpoint) Reserve(maxLocal int) (address transport.Address, err error) 
 	if err == nil {
 		e.own, err = t.pool.take(&e.layout)
 	}
+	t.mu.Unlock()
+	if err != nil {
+		return address, err
+	}
 	kind := poolBlock
-	if e.own.ID == t.pool.first().ID {
+	if e.own.Region == t.firstBlock {
 		kind = firstPoolBlock
 	}
-	t.mu.Unlock()
-	if err == nil {
-		err = e.exportToAll(e.own.Block, kind)
-	}
-	binary.LittleEndian.PutUint64(address[:], e.own.ID)
+	binary.LittleEndian.PutUint64(address[:], e.own.id)
 	binary.LittleEndian.PutUint64(address[8:], uint64(e.own.Offset))
-	return address, err
+	return address, e.exportToAll(e.own.Region, kind)
 }
 
-func (e *Endpoint) exportToAll(b Block, kind blockKind) error {
+func (e *Endpoint) exportToAll(block *Region, kind blockKind) error {
 	for _, rank := range e.config.Peers {
-		if err := e.transport.export(e.config.WorldRanks[rank], b, kind); err != nil {
+		if err := e.transport.export(e.config.WorldRanks[rank], block, kind); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
+// peer returns the state of a member, which the transport's lock guards.
+func (e *Endpoint) peer(rank int) *peerState { return &e.transport.peers[e.config.WorldRanks[rank]] }
+
 // Attach implements transport.Endpoint. The zero address is the start of a pool, where the first communicator's segment is.
 func (e *Endpoint) Attach(ctx context.Context, addressOf func(rank int) transport.Address) error {
-	segments := make([]Segment, len(e.config.WorldRanks))
-	e.own.Retain()
-	segments[e.config.Rank] = e.own
+	var segments []Segment
 	for _, rank := range e.config.Peers {
 		address := addressOf(rank)
 		at := transport.Handle{Block: binary.LittleEndian.Uint64(address[:]), Offset: binary.LittleEndian.Uint64(address[8:])}
@@ -77,11 +80,12 @@ func (e *Endpoint) Attach(ctx context.Context, addressOf func(rank int) transpor
 			releaseAll(segments)
 			return err
 		}
-		segments[rank] = Segment{Block{region, at.Block}, int(at.Offset)}
+		segments = append(segments, Segment{region, int(at.Offset)})
 	}
+	e.own.Retain()
 	e.transport.mu.Lock()
 	defer e.transport.mu.Unlock()
-	e.segments = segments
+	e.segments = slices.Insert(segments, e.self, e.own)
 	return nil
 }
 
@@ -91,7 +95,7 @@ func (e *Endpoint) awaitImport(ctx context.Context, rank int, at transport.Handl
 	for {
 		t.mu.Lock()
 		changed := t.changed
-		gone := t.peers[peer] != peerState{} || e.closedBy[peer]
+		gone := t.peers[peer].gone || e.closedBy[peer]
 		t.mu.Unlock()
 		region, err := e.findImport(rank, at, e.layout.Size())
 		switch {
@@ -115,7 +119,7 @@ func (e *Endpoint) findImport(rank int, at transport.Handle, bytes int) (*Region
 	t := e.transport
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	b := t.blocks.find(e.config.WorldRanks[rank], at.Block)
+	b := e.peer(rank).find(at.Block)
 	if b.err != nil {
 		return nil, fault.From(b.err).In("rank %d cannot attach the memory of rank %d", e.config.Rank, rank).Blaming(e.config.Rank)
 	}
@@ -129,11 +133,6 @@ func (e *Endpoint) findImport(rank int, at transport.Handle, bytes int) (*Region
 	return b.region, nil
 }
 
-// Links implements transport.Endpoint.
-func (e *Endpoint) Links(c transport.Channel, counters *observe.LinkCounters) transport.Links {
-	return NewLinks(&e.layout, c, e.segments, e.config.Rank, counters)
-}
-
 // Wake implements transport.Endpoint.
 func (e *Endpoint) Wake() { e.own.Status().wakeAll() }
 
@@ -142,10 +141,11 @@ func (e *Endpoint) OwnStatus() transport.OwnStatus { return e.own.Status() }
 
 // Status implements transport.StatusPages.
 func (e *Endpoint) Status(rank int) transport.Status {
-	if e.segments[rank].Region == nil {
+	index, isLocal := slices.BinarySearch(e.members, rank)
+	if !isLocal {
 		return nil
 	}
-	return e.segments[rank].Status()
+	return e.segments[index].Status()
 }
 
 // Prefault implements transport.Prefaulter. It clears the pool's next segment, and maps the pages that a first call is likely to touch.
@@ -154,27 +154,17 @@ func (e *Endpoint) Prefault() error {
 	t.reclaim()
 	t.mu.Lock()
 	next, err := t.pool.prepare(&e.layout)
-	// The peers' pools have mostly seen the same communicators come and go, so their next segments are at the same offset.
-	likely := make([]Segment, len(e.config.WorldRanks))
-	for rank, s := range e.segments {
-		if err == nil && s.Region != nil && s.Size() >= next.Offset+e.layout.Size() {
-			s.Retain()
-			likely[rank] = Segment{s.Block, next.Offset}
-		}
+	segments := e.segments
+	for _, s := range segments {
+		s.Retain()
 	}
 	t.mu.Unlock()
-	e.layout.prefault(likely, e.config.Rank)
-	releaseAll(likely)
-	return err
-}
-
-// localIndex returns a member's position among this rank and its local peers.
-func (e *Endpoint) localIndex(rank int) int {
-	index, _ := slices.BinarySearch(e.config.Peers, rank)
-	if rank > e.config.Rank {
-		index++
+	defer releaseAll(segments)
+	if err == nil {
+		// The peers' pools have mostly seen the same communicators come and go, so their next segments are at the same offset.
+		e.layout.prefault(segments, e.self, next.Offset)
 	}
-	return index
+	return err
 }
 
 // Detach implements transport.Endpoint.
@@ -184,18 +174,20 @@ func (e *Endpoint) Detach() {
 	e.segments, e.detached = nil, true
 	e.transport.mu.Unlock()
 	for _, s := range segments {
-		if s.Region != nil {
-			s.setDetached(e.localIndex(e.config.Rank))
-			s.Release()
-		}
+		s.setDetached(e.self)
+		s.Release()
 	}
 }
 
-// hasLeft reports whether a peer has closed the endpoint or ended its connection. A fenced peer has not. It needs the transport's lock.
-func (e *Endpoint) hasLeft(rank int) bool {
-	peer := e.config.WorldRanks[rank]
-	state := e.transport.peers[peer]
-	return e.closedBy[peer] || state.disconnected || state.terminated
+// anyActivePeer reports whether f holds for the local index of a peer that may still touch this rank's memory.
+// A peer that is fenced or disconnected may, until it has terminated. It needs the transport's lock.
+func (e *Endpoint) anyActivePeer(f func(index int) bool) bool {
+	for index, rank := range e.members {
+		if index != e.self && !e.closedBy[e.config.WorldRanks[rank]] && !e.peer(rank).terminated && f(index) {
+			return true
+		}
+	}
+	return false
 }
 
 // Close implements transport.Endpoint. A stopped peer that wakes up may still write to
@@ -205,13 +197,7 @@ func (e *Endpoint) Close() {
 	t.mu.Lock()
 	delete(t.open, e.config.ID)
 	if e.own.Region != nil {
-		users := map[int]int{}
-		for _, rank := range e.config.Peers {
-			if e.detached && !e.hasLeft(rank) {
-				users[e.config.WorldRanks[rank]] = e.localIndex(rank)
-			}
-		}
-		t.deferred = append(t.deferred, deferredFree{e.config.ID, e.own, users})
+		t.closed[e.config.ID] = e
 	}
 	t.mu.Unlock()
 	t.reclaim()

@@ -3,45 +3,31 @@
 package shm
 
 import (
-	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
 )
 
-// sleepers does a futex's work for the ranks of one process.
-var sleepers = struct {
-	sync.Mutex
-	on map[*uint32][]chan struct{}
-}{on: map[*uint32][]chan struct{}{}}
+// sleepers does a futex's work for the ranks of one process. It maps a doorbell's word to the channel that wakes its one sleeper.
+var sleepers sync.Map
 
 // futexWait sleeps while *word is 1, for at most limit. It may return early.
 func futexWait(word *uint32, limit time.Duration) {
+	// A waker clears the word and then looks for the channel, so it finds the channel or the load sees 0.
 	woken := make(chan struct{})
-	sleepers.Lock()
+	sleepers.Store(word, woken)
+	defer sleepers.Delete(word)
 	if atomic.LoadUint32(word) != 1 {
-		sleepers.Unlock()
 		return
 	}
-	sleepers.on[word] = append(sleepers.on[word], woken)
-	sleepers.Unlock()
 	select {
 	case <-woken:
 	case <-time.After(limit):
-		sleepers.Lock()
-		defer sleepers.Unlock()
-		sleepers.on[word] = slices.DeleteFunc(sleepers.on[word], func(c chan struct{}) bool { return c == woken })
-		if len(sleepers.on[word]) == 0 {
-			delete(sleepers.on, word)
-		}
 	}
 }
 
 func futexWake(word *uint32) {
-	sleepers.Lock()
-	defer sleepers.Unlock()
-	for _, woken := range sleepers.on[word] {
-		close(woken)
+	if woken, ok := sleepers.LoadAndDelete(word); ok {
+		close(woken.(chan struct{}))
 	}
-	delete(sleepers.on, word)
 }

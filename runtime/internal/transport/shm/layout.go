@@ -166,23 +166,23 @@ func (l *Layout) inbox(s Segment, c transport.Channel, receiver, sender int) inb
 	return in
 }
 
-// prefault maps the pages that a rank's first small messages touch, whether or not the loss
-// of a peer has lowered its local index by then. It only reads, so the segments may be in any use.
-func (l *Layout) prefault(segments []Segment, rank int) {
-	local := localIndices(segments)
-	touch := func(s Segment, receiver, sender int) {
-		if sender >= 0 && sender != receiver {
+// prefault maps the pages that a rank's first small messages would touch if all segments lay at offset in their blocks, whether or not
+// the loss of a peer has lowered its local index by then. It only reads, so those pages may be in any use. self indexes segments.
+func (l *Layout) prefault(segments []Segment, self, offset int) {
+	touch := func(receiver, sender int) {
+		s := Segment{segments[receiver].Region, offset}
+		if sender >= 0 && sender != receiver && offset+l.Size() <= s.Size() {
 			in := l.inbox(s, transport.Collectives, receiver, sender)
 			for _, p := range [...]unsafe.Pointer{s.at(0), unsafe.Pointer(in.released), unsafe.Pointer(in.slots[1].header), in.pingPong.chunk} {
 				atomic.LoadUint32((*uint32)(p))
 			}
 		}
 	}
-	for peer, s := range segments {
-		if local[peer] >= 0 && local[rank] >= 0 && peer != rank {
-			touch(s, local[peer], local[rank])
-			touch(s, local[peer], local[rank]-1)
-			touch(segments[rank], local[rank], local[peer])
+	for peer := range segments {
+		if peer != self {
+			touch(peer, self)
+			touch(peer, self-1)
+			touch(self, peer)
 		}
 	}
 }

@@ -33,7 +33,8 @@ func pairWithin(t *testing.T, limit int64, sent uint64) (Layout, [2]*Link) {
 	}
 	var links [2]*Link
 	for rank := range links {
-		l := NewLinks(&layout, transport.Collectives, segments, rank, new(observe.LinkCounters)).links[1-rank]
+		e := &Endpoint{config: transporttest.PairConfig(1, rank), members: []int{0, 1}, self: rank, layout: layout, own: segments[rank], segments: segments}
+		l := e.Links(transport.Collectives, new(observe.LinkCounters)).To(1 - rank).(*Link)
 		l.sent, l.taken, l.freed, *l.in.released = sent, sent, sent, uint32(sent)
 		for _, s := range l.in.slots {
 			s.header.flag = sent & sequenceMask

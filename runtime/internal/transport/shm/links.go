@@ -14,27 +14,25 @@ type Links struct {
 	layout   Layout
 	links    []*Link // Indexed by rank. It is nil at this rank and at remote ones.
 	doorbell *Doorbell
-	counters *observe.LinkCounters
 	// waiting is set when a link is not ready, and cleared when the rank arms its doorbell or sleeps.
 	waiting bool
 }
 
-// NewLinks joins a rank to each local peer. segments is indexed by rank, and has no region for a remote one.
-func NewLinks(layout *Layout, c transport.Channel, segments []Segment, rank int, counters *observe.LinkCounters) *Links {
+// Links implements transport.Endpoint.
+func (e *Endpoint) Links(c transport.Channel, counters *observe.LinkCounters) transport.Links {
+	layout := &e.layout
 	ls := &Links{
 		channel:  c,
 		layout:   *layout,
-		links:    make([]*Link, len(segments)),
-		doorbell: segments[rank].Status().Doorbell(c),
-		counters: counters,
+		links:    make([]*Link, len(e.config.WorldRanks)),
+		doorbell: e.own.Status().Doorbell(c),
 	}
-	local := localIndices(segments)
-	for peer := range segments {
-		if peer == rank || local[peer] < 0 {
+	for index, peer := range e.members {
+		if index == e.self {
 			continue
 		}
-		out := layout.inbox(segments[peer], c, local[peer], local[rank])
-		in := layout.inbox(segments[rank], c, local[rank], local[peer])
+		out := layout.inbox(e.segments[index], c, index, e.self)
+		in := layout.inbox(e.own, c, e.self, index)
 		ls.links[peer] = &Link{
 			out:           out,
 			in:            in,
@@ -42,7 +40,7 @@ func NewLinks(layout *Layout, c transport.Channel, segments []Segment, rank int,
 			pingPong:      [2]buffer{out.pingPong, in.pingPong},
 			lastBulkStart: layout.bulk - layout.large[c],
 			peer:          peer,
-			doorbell:      segments[peer].Status().Doorbell(c),
+			doorbell:      e.segments[index].Status().Doorbell(c),
 			links:         ls,
 			counters:      counters,
 		}

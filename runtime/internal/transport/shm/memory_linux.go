@@ -17,7 +17,7 @@ import (
 
 const seals = unix.F_SEAL_SHRINK | unix.F_SEAL_GROW | unix.F_SEAL_SEAL
 
-func newRegion(size int) (_ *Region, err error) {
+func createRegion(size int) (_ *Region, err error) {
 	// The kernel would answer such a request by killing processes.
 	var info unix.Sysinfo_t
 	if unix.Sysinfo(&info) == nil {
@@ -83,8 +83,8 @@ func reserve(fd, size int) error {
 	return nil
 }
 
-// Attach maps a region of the given size that a peer sent, and closes file.
-func Attach(file *os.File, size int) (*Region, error) {
+// attach maps a region of the given size that a peer sent, and closes file.
+func attach(file *os.File, size int) (*Region, error) {
 	if file == nil {
 		return nil, fault.New(errcode.System, "the descriptor of shared memory did not arrive: too many open files")
 	}

@@ -10,12 +10,12 @@ import (
 )
 
 func TestRegionsAreSealed(t *testing.T) {
-	r, err := NewRegion(4096)
+	r, err := newRegion(4096)
 	if err != nil {
 		t.Fatal(err)
 	}
 	defer r.Release()
-	if r.File().Truncate(0) == nil {
+	if r.file.Truncate(0) == nil {
 		t.Error("a region can shrink under its users")
 	}
 
@@ -23,7 +23,7 @@ func TestRegionsAreSealed(t *testing.T) {
 	if err != nil || unix.Ftruncate(fd, 4096) != nil {
 		t.Fatal(err)
 	}
-	if _, err := Attach(os.NewFile(uintptr(fd), ""), 4096); err == nil {
+	if _, err := attach(os.NewFile(uintptr(fd), ""), 4096); err == nil {
 		t.Error("unsealed memory was attached")
 	}
 }

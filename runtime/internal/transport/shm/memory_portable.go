@@ -23,7 +23,7 @@ func (r reference) Close() error {
 	return nil
 }
 
-func newRegion(size int) (*Region, error) {
+func createRegion(size int) (*Region, error) {
 	bytes, err := mapPages(size)
 	if err != nil {
 		return nil, err
@@ -37,8 +37,8 @@ func newRegion(size int) (*Region, error) {
 // Available reports true: the ranks of this process can attach its memory.
 func Available() bool { return true }
 
-// Attach returns the region of the given size that a peer sent, and takes over file.
-func Attach(file control.File, size int) (*Region, error) {
+// attach returns the region of the given size that a peer sent, and takes over file.
+func attach(file control.File, size int) (*Region, error) {
 	r, ok := file.(reference)
 	if !ok {
 		return nil, fault.New(errcode.Unsupported, "only on Linux can processes share memory")

@@ -2,7 +2,6 @@ package shm
 
 import (
 	"fmt"
-	"slices"
 	"unsafe"
 
 	"github.com/goccl/goccl/generated/errcode"
@@ -17,11 +16,11 @@ func (e *Endpoint) Export(buffer unsafe.Pointer, bytes int) transport.Handle {
 	if !ok {
 		return transport.Handle{}
 	}
-	e.exports = append(e.exports, b.Region)
+	e.exports = append(e.exports, b)
 	if e.exportToAll(b, userBuffer) != nil {
 		return transport.Handle{} // The call can still copy.
 	}
-	return transport.Handle{Block: b.ID, Offset: uint64(offset)}
+	return transport.Handle{Block: b.id, Offset: uint64(offset)}
 }
 
 // Import implements transport.PeerMemory.
@@ -55,7 +54,12 @@ func (e *Endpoint) SetWriting(on bool) { e.own.Status().SetWriting(on) }
 
 // FailedPeer implements transport.PeerMemory.
 func (e *Endpoint) FailedPeer() int {
-	return slices.IndexFunc(e.segments, func(s Segment) bool { return s.Region != nil && s.Status().Failed() })
+	for index, s := range e.segments {
+		if s.Status().Failed() {
+			return e.members[index]
+		}
+	}
+	return -1
 }
 
 // exportOf returns the region that holds a buffer which the call in progress has exported, or nil.
@@ -71,14 +75,16 @@ func (e *Endpoint) exportOf(buffer unsafe.Pointer) *Region {
 // IsShared implements transport.PeerMemory.
 func (e *Endpoint) IsShared(buffer unsafe.Pointer, bytes int) bool {
 	r := e.exportOf(buffer)
-	return r != nil && r.IsShared(buffer, bytes)
+	blocks.Lock()
+	defer blocks.Unlock()
+	return r != nil && r.isShared(buffer, bytes)
 }
 
 // Revoke implements transport.PeerMemory. A peer that is stopped in the middle of a write
 // would go on when it wakes, so the pages are then taken from it.
 func (e *Endpoint) Revoke(buffer unsafe.Pointer, bytes int) {
 	r := e.exportOf(buffer)
-	if e.awaitWriters() || r == nil || r.Unshare(buffer, bytes) == nil {
+	if e.awaitWriters() || r == nil || r.unshare(buffer, bytes) == nil {
 		return
 	}
 	for !e.awaitWriters() {
@@ -92,7 +98,7 @@ func (e *Endpoint) awaitWriters() bool {
 	finished := func() bool {
 		e.transport.mu.Lock()
 		defer e.transport.mu.Unlock()
-		return !slices.ContainsFunc(e.config.Peers, func(rank int) bool { return e.segments[rank].Status().Writing() && !e.hasLeft(rank) })
+		return !e.anyActivePeer(func(index int) bool { return e.segments[index].Status().Writing() })
 	}
 	stopwatch.Poll(tuning.PeerWriteTime.Duration(), finished)
 	return finished()

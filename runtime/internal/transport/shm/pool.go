@@ -28,7 +28,7 @@ type pool struct {
 
 // arena is one block of a pool.
 type arena struct {
-	block Block
+	block *Region
 	room  int      // the bytes that segments may take
 	taken []extent // ascending
 	clean extent   // not taken, and all zeros
@@ -47,10 +47,10 @@ func newPool(size PoolSize) (*pool, error) {
 	return p, nil
 }
 
-func (p *pool) first() Block { return p.arenas[0].block }
+func (p *pool) first() *Region { return p.arenas[0].block }
 
 func (p *pool) grow(bytes int64) error {
-	b, err := newBlock(int(bytes))
+	b, err := newRegion(int(bytes))
 	if err != nil {
 		return fault.From(err).In("the pool of %s", param.BuffSize)
 	}
@@ -114,7 +114,7 @@ func (p *pool) prepare(l *Layout) (Segment, error) {
 
 // markFree returns the index of the segment's arena.
 func (p *pool) markFree(s Segment) int {
-	i := slices.IndexFunc(p.arenas, func(a *arena) bool { return a.block.ID == s.ID })
+	i := slices.IndexFunc(p.arenas, func(a *arena) bool { return a.block == s.Region })
 	p.arenas[i].taken = slices.DeleteFunc(p.arenas[i].taken, func(e extent) bool { return e.from == s.Offset })
 	return i
 }
@@ -129,7 +129,7 @@ func (p *pool) put(s Segment) uint64 {
 	}
 	p.arenas = slices.Delete(p.arenas, i, i+1)
 	a.block.Release()
-	return s.ID
+	return s.id
 }
 
 // close unmaps the pool, which may be nil.

@@ -35,7 +35,7 @@ func TestPoolGrowsToItsLimitAndShrinks(t *testing.T) {
 	if _, err := p.take(&layout); err == nil || !strings.Contains(err.Error(), "GOCCL_BUFFSIZE_MAX") {
 		t.Errorf("a fourth segment: got %v", err)
 	}
-	if p.put(taken[2]) != taken[2].ID || p.put(taken[0]) != 0 || len(p.arenas) != 1 {
+	if p.put(taken[2]) != taken[2].id || p.put(taken[0]) != 0 || len(p.arenas) != 1 {
 		t.Error("only the block that was added should be freed")
 	}
 	if again, err := p.take(&layout); err != nil || again != taken[0] || again.isDetached(1) || !taken[1].isDetached(1) {

@@ -17,27 +17,29 @@ import (
 )
 
 // Region is a mapping of nameless shared memory, which the kernel frees with
-// its last user. It starts with one reference.
+// its last user. It starts with one reference. Each holds one block: a user's buffer or part of a pool.
 type Region struct {
+	// id names the region to the peers that it is exported to. It is not 0 and is never reused in the process that made the region.
+	id    uint64
 	bytes []byte
-	file  control.File // nil if attached, or not Available
+	file  control.File // what to send to peers; nil if attached, or not Available
 	refs  atomic.Int32
 	// unshared lists the pages that this process has taken back from its peers. The lock of blocks guards it.
 	unshared []pageRange
 }
 
-// NewRegion reserves size zeroed bytes up front and seals their length, so
+var lastID atomic.Uint64
+
+// newRegion reserves size zeroed bytes up front and seals their length, so
 // that no later access can fault.
-func NewRegion(size int) (*Region, error) {
-	r, err := newRegion(size)
+func newRegion(size int) (*Region, error) {
+	r, err := createRegion(size)
 	if err != nil {
 		return nil, fault.From(err).In("reserving %d bytes of shared memory", size)
 	}
+	r.id = lastID.Add(1)
 	return r, nil
 }
-
-// File is what to send to peers. Only a region's creator has it.
-func (r *Region) File() control.File { return r.file }
 
 // Size is in bytes.
 func (r *Region) Size() int { return len(r.bytes) }

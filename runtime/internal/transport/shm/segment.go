@@ -7,7 +7,7 @@ import (
 
 // Segment is one rank's memory for one communicator. It holds no reference to its block.
 type Segment struct {
-	Block
+	*Region
 	Offset int
 }
 
@@ -16,26 +16,10 @@ func (s Segment) at(offset int) unsafe.Pointer { return s.At(s.Offset + offset) 
 // Status returns the segment's status page.
 func (s Segment) Status() *Status { return (*Status)(s.at(0)) }
 
-// localIndices numbers the ranks that have a segment, from 0. The others get -1.
-func localIndices(segments []Segment) []int {
-	indices := make([]int, len(segments))
-	next := 0
-	for rank, s := range segments {
-		indices[rank] = -1
-		if s.Region != nil {
-			indices[rank] = next
-			next++
-		}
-	}
-	return indices
-}
-
-// releaseAll gives up a reference to the block of each segment that has one.
+// releaseAll gives up a reference to the block of each segment.
 func releaseAll(segments []Segment) {
 	for _, s := range segments {
-		if s.Region != nil {
-			s.Release()
-		}
+		s.Release()
 	}
 }
 

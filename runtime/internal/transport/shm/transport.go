@@ -1,6 +1,7 @@
 package shm
 
 import (
+	"cmp"
 	"slices"
 	"sync"
 
@@ -14,35 +15,35 @@ type Transport struct {
 	poolSize func() PoolSize
 
 	// Start writes these.
-	control transport.Control
-	rank    int
-	local   []bool // by world rank
+	control    transport.Control
+	rank       int
+	firstBlock *Region // of the pool
 
 	mu       sync.Mutex
 	pool     *pool
-	shortage error // why there is no pool
-	blocks   peerBlocks
+	shortage error       // why there is no pool
 	peers    []peerState // by world rank
 	open     map[uint64]*Endpoint
-	deferred []deferredFree
-	changed  chan struct{} // closed and replaced when a block arrives or a peer leaves
+	closed   map[uint64]*Endpoint // those whose segments peers may still be using
+	changed  chan struct{}        // closed and replaced when a block arrives or a peer leaves
 }
 
-// peerState records each way in which a peer has been reported gone.
-type peerState struct{ disconnected, fenced, terminated bool }
+// peerState is what this rank knows of another. The transport's lock guards it, except for local, which never changes.
+type peerState struct {
+	local bool
+	// gone is set by any report of the peer's exit, and terminated only by proof of it.
+	gone, terminated bool
 
-// deferredFree is the segment of a closed endpoint, which peers may still be using.
-type deferredFree struct {
-	id      uint64
-	segment Segment
-	// users maps the world ranks of the peers that have not closed the endpoint to their local indices.
-	users map[int]int
+	// These are by the block's id, and are nil for a remote peer. Each import holds a reference to its region.
+	exported map[uint64]bool
+	imported map[uint64]importedBlock
+	firstID  uint64 // that of the first block of the peer's pool
 }
 
 // New reserves the pool at once, so that a rank which comes early has done that when the last arrives.
 // poolSize is asked again by Start, since the ranks may have agreed on another. Start also reports a lack of memory.
 func New(poolSize func() PoolSize) *Transport {
-	t := &Transport{poolSize: poolSize, blocks: newPeerBlocks(), open: map[uint64]*Endpoint{}, changed: make(chan struct{})}
+	t := &Transport{poolSize: poolSize, open: map[uint64]*Endpoint{}, closed: map[uint64]*Endpoint{}, changed: make(chan struct{})}
 	t.pool, t.shortage = newPool(poolSize())
 	return t
 }
@@ -62,21 +63,25 @@ func (t *Transport) Start(c transport.Control, rank int, peers []transport.Peer)
 	if t.shortage != nil {
 		return t.shortage
 	}
-	t.control, t.rank = c, rank
+	t.control, t.rank, t.firstBlock = c, rank, t.pool.first()
 	t.peers = make([]peerState, len(peers))
-	for _, p := range peers {
-		t.local = append(t.local, p.Local)
+	for i, p := range peers {
+		if p.Local {
+			t.peers[i] = peerState{local: true, exported: map[uint64]bool{}, imported: map[uint64]importedBlock{}}
+		}
 	}
 	addExporter(t)
 	return nil
 }
 
 // Reaches implements transport.Transport.
-func (t *Transport) Reaches(peer int) bool { return t.local[peer] }
+func (t *Transport) Reaches(peer int) bool { return t.peers[peer].local }
 
 // Open implements transport.Transport.
 func (t *Transport) Open(config transport.Config) transport.Endpoint {
-	e := &Endpoint{transport: t, config: config, closedBy: map[int]bool{}}
+	self, _ := slices.BinarySearch(config.Peers, config.Rank)
+	members := slices.Insert(slices.Clone(config.Peers), self, config.Rank)
+	e := &Endpoint{transport: t, config: config, members: members, self: self, closedBy: map[int]bool{}}
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	t.open[config.ID] = e
@@ -87,9 +92,9 @@ func (t *Transport) Open(config transport.Config) transport.Endpoint {
 func (t *Transport) VotePage(worldRank int) *transport.VotePage {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	first := t.pool.first().Region
+	first := t.firstBlock
 	if worldRank != t.rank {
-		first = t.blocks.find(worldRank, firstBlock).region
+		first = t.peers[worldRank].find(firstBlockID).region
 	}
 	if first == nil {
 		return nil
@@ -101,12 +106,12 @@ func (t *Transport) VotePage(worldRank int) *transport.VotePage {
 func (t *Transport) Receive(m control.Message) {
 	var body blockMessage
 	switch {
-	case m.Fenced || !m.Decode(&body):
+	case m.Fenced || !t.Reaches(m.From) || !m.Decode(&body):
 		m.Discard()
 	case body.Deregister:
 		t.mu.Lock()
 		defer t.mu.Unlock()
-		t.blocks.drop(m.From, body.ID)
+		t.peers[m.From].drop(body.ID)
 	default:
 		t.importBlock(m.From, body, m.File)
 	}
@@ -115,13 +120,8 @@ func (t *Transport) Receive(m control.Message) {
 // PeerClosed implements transport.Transport.
 func (t *Transport) PeerClosed(peer int, id uint64) {
 	t.mu.Lock()
-	if e := t.open[id]; e != nil {
+	if e := cmp.Or(t.open[id], t.closed[id]); e != nil {
 		e.closedBy[peer] = true
-	}
-	for _, d := range t.deferred {
-		if d.id == id {
-			delete(d.users, peer)
-		}
 	}
 	t.notify()
 	t.mu.Unlock()
@@ -131,15 +131,15 @@ func (t *Transport) PeerClosed(peer int, id uint64) {
 // PeerGone implements transport.Transport.
 func (t *Transport) PeerGone(peer int, how transport.Exit) {
 	t.mu.Lock()
-	switch state := &t.peers[peer]; how {
-	case transport.Disconnected:
-		state.disconnected = true
-	case transport.Fenced:
-		state.fenced = true
-	case transport.Terminated:
-		state.terminated = true
+	p := &t.peers[peer]
+	p.gone = true
+	p.terminated = p.terminated || how == transport.Terminated
+	// The peer's pool stays mapped, since a split that it has finished may yet need that.
+	for id, block := range p.imported {
+		if block.kind == userBuffer && block.region != nil {
+			p.drop(id)
+		}
 	}
-	t.blocks.dropBuffers(peer)
 	t.notify()
 	t.mu.Unlock()
 	t.reclaim()
@@ -151,22 +151,20 @@ func (t *Transport) notify() {
 	t.changed = make(chan struct{})
 }
 
-// reclaim returns to the pool the segments that all their users have left.
-// A closed socket proves no exit, so a user that goes without closing counts until it has terminated.
+// reclaim returns to the pool the segments of closed endpoints that all peers have left.
 func (t *Transport) reclaim() {
 	var freed []uint64
 	t.mu.Lock()
-	t.deferred = slices.DeleteFunc(t.deferred, func(d deferredFree) bool {
-		for peer, index := range d.users {
-			if !t.peers[peer].terminated && !d.segment.isDetached(index) {
-				return false
-			}
+	for _, e := range t.closed {
+		// If Detach was left out, no peer has been given the address.
+		if e.detached && e.anyActivePeer(func(index int) bool { return !e.own.isDetached(index) }) {
+			continue
 		}
-		if id := t.pool.put(d.segment); id != 0 {
+		delete(t.closed, e.config.ID)
+		if id := t.pool.put(e.own); id != 0 {
 			freed = append(freed, id)
 		}
-		return true
-	})
+	}
 	t.mu.Unlock()
 	for _, id := range freed {
 		t.deregister(id)
@@ -178,7 +176,11 @@ func (t *Transport) Close() {
 	removeExporter(t)
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	t.blocks.dropAll()
-	t.deferred = nil
+	for _, p := range t.peers {
+		for id := range p.imported {
+			p.drop(id)
+		}
+	}
+	clear(t.closed)
 	t.pool.close()
 }

@@ -85,6 +85,26 @@ func TestSegmentIsReusedOnlyWhenNoPeerCanTouchIt(t *testing.T) {
 	}
 }
 
+// A peer whose control connection has ended may be stopped in the middle of a write.
+func TestDisconnectedPeerCountsUntilItHasTerminated(t *testing.T) {
+	ranks := localRanks(t, 1)
+	es := attachBoth(t, ranks, 1)
+	defer closeEndpoint(es[1])
+	es[1].SetWriting(true)
+	ranks[0].PeerGone(1, transport.Disconnected)
+	if es[0].awaitWriters() {
+		t.Error("the peer is taken to have finished its write")
+	}
+	closeEndpoint(es[0])
+	if hasRoom(ranks[0]) {
+		t.Error("the segment is reused while the peer may write to it")
+	}
+	ranks[0].PeerGone(1, transport.Terminated)
+	if !hasRoom(ranks[0]) {
+		t.Error("the segment is kept after the peer has terminated")
+	}
+}
+
 func TestAttachEndsWhenThePeerGoesOrTheContextDoes(t *testing.T) {
 	ranks := localRanks(t, 1)
 	e := openEndpoint(ranks[0], 1)

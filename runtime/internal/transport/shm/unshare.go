@@ -15,10 +15,10 @@ func (r *Region) pagesOf(p unsafe.Pointer, bytes int) pageRange {
 	return pageRange{offset / size * size, roundUp(offset+bytes, size)}
 }
 
-// Unshare makes the pages that hold the bytes at p private to this process, at the same address
+// unshare makes the pages that hold the bytes at p private to this process, at the same address
 // and with the same contents. What peers write afterwards goes to pages that nobody reads. Other
 // goroutines may use the pages meanwhile. Find no longer reports them.
-func (r *Region) Unshare(p unsafe.Pointer, bytes int) error {
+func (r *Region) unshare(p unsafe.Pointer, bytes int) error {
 	blocks.Lock()
 	defer blocks.Unlock()
 	pages := r.pagesOf(p, bytes)
@@ -39,14 +39,7 @@ func (r *Region) privatizeExcept(pages pageRange, private []pageRange) error {
 	return errors.Join(r.privatizeExcept(below, private[1:]), r.privatizeExcept(above, private[1:]))
 }
 
-// IsShared reports whether peers still see all the bytes at p.
-func (r *Region) IsShared(p unsafe.Pointer, bytes int) bool {
-	blocks.Lock()
-	defer blocks.Unlock()
-	return r.isShared(p, bytes)
-}
-
-// isShared needs the lock of blocks.
+// isShared reports whether peers still see all the bytes at p. It needs the lock of blocks.
 func (r *Region) isShared(p unsafe.Pointer, bytes int) bool {
 	return !slices.ContainsFunc(r.unshared, func(private pageRange) bool {
 		pages := r.pagesOf(p, bytes)
