@@ -12,12 +12,11 @@ import (
 	"github.com/goccl/goccl/runtime/internal/control/route"
 	"github.com/goccl/goccl/runtime/internal/fault"
 	"github.com/goccl/goccl/runtime/internal/observe/statusserver"
+	"github.com/goccl/goccl/runtime/topo"
 )
 
 // acceptor serves a rank's TCP port. It reads the hello of each connection, and passes the connection to whom it is for.
 type acceptor struct {
-	network      *route.Network
-	nic, whyNIC  string
 	tables       chan *table
 	statusServer *statusserver.Server
 
@@ -25,43 +24,45 @@ type acceptor struct {
 	acceptPeer func(*control.Conn, control.Hello)
 }
 
-// openPort returns an acceptor that is listening, and what to tell the rendezvous.
-func openPort(r *Request, all *summary) (*acceptor, *portInfo, error) {
+// openPort starts the rank's acceptor, which puts a table that comes into tables. It returns what to tell the rendezvous.
+func (w *World) openPort(r *Request, tables chan *table) (*portInfo, error) {
 	own, err := route.Interfaces()
 	if err != nil {
-		return nil, nil, err
+		return nil, err
 	}
 	info := &portInfo{}
 	var offer []netip.Addr
-	if all.Via.IsValid() {
+	if w.Via.IsValid() {
+		chosen, err := r.Network.Select(own)
+		if err != nil {
+			return nil, err
+		}
 		var turn int
-		var nic route.NIC
-		info.Machine, turn = findMachine(r, all.SameMachine)
-		offer, nic, err = r.Network.offer(own, r.Capabilities.Node, turn, all.Via)
+		var nic topo.NIC
+		info.Machine, turn = findMachine(r, w.SameMachine)
+		offer, nic = chooseOffer(chosen, r.Network.Hardware.NICsFor(r.Capabilities.Node, turn), w.Via)
 		info.NIC, info.Speed = nic.Name, nic.Speed
 	} else {
-		offer = make([]netip.Addr, 1)
-		offer[0], err = r.Network.Loopback(own)
+		loopback, err := r.Network.Loopback(own)
+		if err != nil {
+			return nil, err
+		}
+		offer = append(offer, loopback)
 	}
-	if err == nil && len(offer) == 0 {
-		err = fault.New(errcode.System, "no interface has an address that others could use")
-	}
-	if err != nil {
-		return nil, nil, err
+	if len(offer) == 0 {
+		return nil, fault.New(errcode.System, "no interface has an address that others could use")
 	}
 	listener, err := r.Network.Listen(own, offer, r.Place.address.port)
 	if err != nil {
-		return nil, nil, err
+		return nil, err
 	}
 	info.At = listener.At(offer)
-	key := control.Key{Secret: slices.Concat(r.Place.Secret, all.Nonce), TLS: r.Network.TLS}
-	a := &acceptor{
-		network: &route.Network{Rank: r.Rank, Listener: listener, Dialer: route.NewDialer(own), Key: key},
-		nic:     info.NIC, whyNIC: r.Network.reason(offer[0], all.Via),
-		tables: make(chan *table, 1), statusServer: r.StatusServer, serving: make(chan struct{}),
-	}
-	listener.Serve(a.network.KeyOf(r.Rank), a.accept, nil)
-	return a, info, nil
+	key := control.Key{Secret: slices.Concat(r.Place.Secret, w.Nonce), TLS: r.Network.TLS}
+	w.Network = &route.Network{Rank: r.Rank, Listener: listener, Dialer: route.NewDialer(own), Key: key}
+	w.NIC, w.WhyNIC = info.NIC, r.Network.reason(offer[0], w.Via)
+	w.acceptor = &acceptor{tables: tables, statusServer: r.StatusServer, serving: make(chan struct{})}
+	listener.Serve(w.Network.KeyOf(r.Rank), w.acceptor.accept, nil)
+	return info, nil
 }
 
 // findMachine names a rank's machine by the lowest rank on it.
@@ -80,20 +81,15 @@ func findMachine(r *Request, candidates []machinePeer) (machine, turn int) {
 }
 
 func (a *acceptor) accept(ctx context.Context, conn *control.Conn) {
-	stop := context.AfterFunc(ctx, conn.Close)
 	var h hello
-	err := conn.Receive(&h)
-	stop()
+	err := control.Guard(ctx, conn, func() error { return conn.Receive(&h) })
 	switch {
 	case err != nil:
 	case h.StatusQuery:
 		a.statusServer.ServeConn(ctx, conn)
 		return
 	case h.Table != nil:
-		select {
-		case a.tables <- h.Table:
-		default:
-		}
+		putFirst(a.tables, h.Table)
 	default:
 		select {
 		case <-a.serving:
@@ -105,19 +101,13 @@ func (a *acceptor) accept(ctx context.Context, conn *control.Conn) {
 	conn.Close()
 }
 
-// dialStatus returns how to reach a rank's status server through its port.
-func (a *acceptor) dialStatus(rank int) statusserver.DialFunc {
-	return func(ctx context.Context) (*control.Conn, error) {
-		conn, err := a.network.Dial(ctx, rank)
-		if err != nil {
-			return nil, err
-		}
-		if err := conn.Send(hello{StatusQuery: true}); err != nil {
-			conn.Close()
-			return nil, err
-		}
-		return conn, nil
+// dial connects to a rank's acceptor, and says what for.
+func (w *World) dial(ctx context.Context, rank int, h hello) (*control.Conn, error) {
+	conn, err := w.Network.Dial(ctx, rank)
+	if err != nil {
+		return nil, err
 	}
+	return conn, control.Guard(ctx, conn, func() error { return conn.Send(h) })
 }
 
 // children returns the ranks that a rank, or the rendezvous for noRank, passes the table
@@ -128,21 +118,18 @@ func children(rank, size int) (first, end int) {
 }
 
 // forwardTable passes the table to this rank's children. It returns one that could not be reached, and why.
-func (a *acceptor) forwardTable(ctx context.Context, t *table) (rank int, err error) {
+func (w *World) forwardTable(ctx context.Context) (rank int, err error) {
 	var once sync.Once
 	var work sync.WaitGroup
-	first, end := children(a.network.Rank, len(t.Sites))
+	first, end := children(w.Network.Rank, len(w.Sites))
 	for child := first; child < end; child++ {
 		work.Go(func() {
-			conn, failure := a.network.Dial(ctx, child)
-			if failure == nil {
-				defer conn.Close()
-				defer context.AfterFunc(ctx, conn.Close)()
-				failure = conn.Send(hello{Table: t})
-			}
+			conn, failure := w.dial(ctx, child, hello{Table: w.table})
 			if failure != nil {
 				once.Do(func() { rank, err = child, failure })
+				return
 			}
+			conn.Close()
 		})
 	}
 	work.Wait()

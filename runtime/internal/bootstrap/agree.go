@@ -2,20 +2,23 @@ package bootstrap
 
 import (
 	"cmp"
+	"crypto/rand"
 	"maps"
 	"os"
 	"slices"
+	"strings"
 
 	"github.com/goccl/goccl/generated/errcode"
 	"github.com/goccl/goccl/generated/tuning"
 	"github.com/goccl/goccl/runtime/internal/control"
 	"github.com/goccl/goccl/runtime/internal/fault"
+	"github.com/goccl/goccl/runtime/internal/observe"
 	"github.com/goccl/goccl/runtime/topo"
 )
 
 // Capabilities are what a rank can do, where it is, and what it expects of the others.
 type Capabilities struct {
-	Protocols []string `json:"protocols"`
+	Protocols []tuning.Protocol `json:"usable"`
 	// Agreed holds the must-agree parameters and the constants of the build, by name.
 	Agreed map[string]string `json:"agreed"`
 	// Fallback holds, for each of those that an alias gave, its value without the alias.
@@ -40,74 +43,61 @@ type Capabilities struct {
 
 // Describe returns this process's capabilities.
 func Describe(hardware *topo.Host, host string, shares bool, protocols []tuning.Protocol, params map[string]string) Capabilities {
-	c := Capabilities{Host: host, Shares: shares, ProcessOnly: !control.HostWide, Agreed: map[string]string{}, Cores: topo.Affinity()}
+	c := Capabilities{Protocols: protocols, Host: host, Shares: shares, ProcessOnly: !control.HostWide, Agreed: map[string]string{}, Cores: topo.Affinity()}
 	c.Name, _ = os.Hostname()
 	c.Name = cmp.Or(host, c.Name)
 	c.Node, c.Cache = hardware.NodeOf(c.Cores), hardware.CacheOf(c.Cores)
-	for _, p := range protocols {
-		c.Protocols = append(c.Protocols, p.String())
-	}
 	maps.Copy(c.Agreed, params)
 	maps.Copy(c.Agreed, tuning.MustAgree())
 	c.Kernel, c.Stack = identify()
 	return c
 }
 
-// agree returns each rank's summary, without what concerns TCP. local says that all came by the Unix socket.
+// agree returns each rank's summary, without what concerns TCP. local says that all came by the Unix socket,
+// and so share a kernel and a network stack. It changes joins.
 func agree(joins []join, local bool) ([]summary, *fault.Error) {
 	ignored := resolveAliases(joins)
 	if err := findMismatch(joins); err != nil {
 		return nil, err
 	}
-	protocols := slices.Clone(joins[0].Capabilities.Protocols)
-	type kernel struct {
-		ranks int
-		cores map[int]bool
+	shared := summary{
+		Tag: strings.ToLower(rand.Text()[:8]), Began: observe.Now(),
+		Protocols: slices.Clone(joins[0].Capabilities.Protocols), IgnoredAliases: ignored,
 	}
-	kernels, stacks, processes := map[string]*kernel{}, map[string][]machinePeer{}, map[string]int{}
-	where := func(c *Capabilities) (kernel, stack string) {
+	ranks, cores := map[string]int{}, map[string][]int{} // by kernel
+	stacks, processes := map[string][]machinePeer{}, map[string]int{}
+	for rank, j := range joins {
+		c := &joins[rank].Capabilities
 		if local {
-			return "", ""
+			c.Kernel, c.Stack = "", ""
 		}
-		return c.Kernel, c.Stack
-	}
-	for _, j := range joins {
-		c := &j.Capabilities
-		protocols = slices.DeleteFunc(protocols, func(p string) bool { return !slices.Contains(c.Protocols, p) })
-		name, stack := where(c)
-		if kernels[name] == nil {
-			kernels[name] = &kernel{cores: map[int]bool{}}
-		}
-		kernels[name].ranks++
-		for _, core := range c.Cores {
-			kernels[name].cores[core] = true
-		}
-		stacks[stack] = append(stacks[stack], machinePeer{j.Rank, j.Listener, c.Node})
+		shared.Protocols = slices.DeleteFunc(shared.Protocols, func(p tuning.Protocol) bool { return !slices.Contains(c.Protocols, p) })
+		ranks[c.Kernel]++
+		cores[c.Kernel] = append(cores[c.Kernel], c.Cores...)
+		stacks[c.Stack] = append(stacks[c.Stack], machinePeer{j.Rank, j.Listener, c.Node})
 		processes[j.Process]++
 	}
-	ranksPerCore := func(k *kernel) int { return (k.ranks-1)/max(len(k.cores), 1) + 1 }
-	most := 1
-	for _, k := range kernels {
-		most = max(most, ranksPerCore(k))
+	ranksPerCore := map[string]int{}
+	for kernel, all := range cores {
+		slices.Sort(all)
+		ranksPerCore[kernel] = (ranks[kernel]-1)/max(len(slices.Compact(all)), 1) + 1
+		shared.RanksPerCore = max(shared.RanksPerCore, ranksPerCore[kernel])
 	}
-	summaries := make([]summary, len(joins))
+	summaries := slices.Repeat([]summary{shared}, len(joins))
 	for rank, j := range joins {
-		name, stack := where(&j.Capabilities)
-		summaries[rank] = summary{Protocols: protocols, RanksPerCore: most, Oversubscribed: ranksPerCore(kernels[name]) > 1, ProcessRanks: processes[j.Process], SameMachine: stacks[stack]}
-		summaries[rank].IgnoredAliases = ignored
+		own, c := &summaries[rank], &j.Capabilities
+		own.Oversubscribed, own.ProcessRanks, own.SameMachine = ranksPerCore[c.Kernel] > 1, processes[j.Process], stacks[c.Stack]
 	}
 	return summaries, nil
 }
 
 func findMismatch(joins []join) *fault.Error {
-	keys := map[string]bool{}
+	first := joins[0].Capabilities.Agreed
+	keys := map[string]string{}
 	for _, j := range joins {
-		if !maps.Equal(j.Capabilities.Agreed, joins[0].Capabilities.Agreed) {
-			for _, agreed := range []map[string]string{j.Capabilities.Agreed, joins[0].Capabilities.Agreed} {
-				for key := range agreed {
-					keys[key] = true
-				}
-			}
+		if !maps.Equal(j.Capabilities.Agreed, first) {
+			maps.Copy(keys, first)
+			maps.Copy(keys, j.Capabilities.Agreed)
 		}
 	}
 	for _, key := range slices.Sorted(maps.Keys(keys)) {
@@ -185,16 +175,12 @@ func buildTable(joins []join, ports []*portInfo) (*table, *fault.Error) {
 			t.HostNames = append(t.HostNames, c.Name)
 		}
 		t.Sites = append(t.Sites, site)
+		t.Descriptors = append(t.Descriptors, c.Descriptors)
 		if ports != nil {
 			if speeds[site.Host] == nil {
 				speeds[site.Host] = map[string]int64{}
 			}
 			speeds[site.Host][ports[rank].NIC] = ports[rank].Speed
-		}
-	}
-	if slices.ContainsFunc(joins, func(j join) bool { return j.Capabilities.Descriptors != nil }) {
-		for _, j := range joins {
-			t.Descriptors = append(t.Descriptors, j.Capabilities.Descriptors)
 		}
 	}
 	t.Bandwidth, t.NICs = slowestHost(speeds)

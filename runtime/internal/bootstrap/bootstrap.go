@@ -13,13 +13,13 @@ package bootstrap
 
 import (
 	"context"
+	"crypto/rand"
 	"time"
 
 	"github.com/goccl/goccl/generated/errcode"
 	"github.com/goccl/goccl/generated/param"
 	"github.com/goccl/goccl/runtime/internal/control"
 	"github.com/goccl/goccl/runtime/internal/fault"
-	"github.com/goccl/goccl/runtime/internal/observe"
 	"github.com/goccl/goccl/runtime/internal/observe/statusserver"
 	"github.com/goccl/goccl/runtime/internal/stopwatch"
 )
@@ -35,7 +35,7 @@ type Request struct {
 
 	// The callbacks run on Meet's goroutine, and an error of either fails init on all ranks.
 
-	// IgnoreAliases is called if the ranks agree on some parameters only without their aliases.
+	// IgnoreAliases is given the parameters, if any, on which the ranks agree only without their aliases.
 	IgnoreAliases func(keys []string) error
 	// Setup is called once all ranks have met, and connects the rank to the others. Its context ends if any rank fails.
 	// What it builds must stay open until Meet returns, even after an error, or the peers would report its closing as the cause.
@@ -56,15 +56,15 @@ func Meet(ctx context.Context, r Request) (_ *World, err error) {
 		}
 	}()
 	if r.Size == 1 && r.Place.Name == "" {
-		alone := &summary{Tag: newTag(), Began: observe.Now(), Protocols: r.Capabilities.Protocols, RanksPerCore: 1}
-		world, err := newWorld(&r, alone, &table{HostNames: []string{r.Capabilities.Name}, Sites: []Site{{Node: r.Capabilities.Node}}}, nil, nil)
-		if err != nil {
-			return nil, err
-		}
+		// A lone rank agrees with itself, and fits on its host.
+		alone := []join{{Capabilities: r.Capabilities}}
+		summaries, _ := agree(alone, true)
+		t, _ := buildTable(alone, nil)
+		world := &World{summary: &summaries[0], table: t, LocalPeers: control.LocalPeers{Size: 1}}
 		return world, r.Setup(ctx, world)
 	}
 
-	name := "goccl/rank/" + randomName()
+	name := "goccl/rank/" + rand.Text()
 	listener, err := control.Listen(name)
 	if err != nil {
 		return nil, err

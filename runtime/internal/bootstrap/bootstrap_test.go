@@ -2,6 +2,7 @@ package bootstrap
 
 import (
 	"bytes"
+	"crypto/rand"
 	"fmt"
 	"slices"
 	"strings"
@@ -21,7 +22,7 @@ func onCores(sets ...[]int) []join {
 	for rank, cores := range sets {
 		c := Describe(&topo.Host{}, "", true, tuning.Protocols(), nil)
 		c.Cores, c.ProcessOnly = cores, false
-		joins = append(joins, join{Rank: rank, Process: randomName(), Capabilities: c})
+		joins = append(joins, join{Rank: rank, Process: rand.Text(), Capabilities: c})
 	}
 	return joins
 }
@@ -48,8 +49,8 @@ func TestOversubscription(t *testing.T) {
 
 func TestProtocolsAreThoseAllCanRun(t *testing.T) {
 	joins := onCores(nil, nil)
-	joins[1].Capabilities.Protocols = []string{"Simple", "Future"}
-	if got, err := agree(joins, true); err != nil || !slices.Equal(got[0].Protocols, []string{"Simple"}) {
+	joins[1].Capabilities.Protocols = []tuning.Protocol{tuning.Simple, 99}
+	if got, err := agree(joins, true); err != nil || !slices.Equal(got[0].Protocols, []tuning.Protocol{tuning.Simple}) {
 		t.Errorf("got %v (%v)", got, err)
 	}
 }
@@ -81,17 +82,10 @@ func TestBuildTable(t *testing.T) {
 
 func TestTableCarriesEveryRanksDescriptors(t *testing.T) {
 	joins := onCores(nil, nil)
-	if got, err := buildTable(joins, nil); err != nil || got.Descriptors != nil {
-		t.Errorf("without descriptors, got %+v (%v)", got, err)
-	}
 	joins[1].Capabilities.Descriptors = [][]byte{nil, {7}}
-	table, failure := buildTable(joins, nil)
-	if failure != nil {
-		t.Fatal(failure)
-	}
-	world, err := newWorld(&Request{Size: 2}, &summary{}, table, nil, nil)
-	if err != nil || world.Descriptors(0) != nil || !bytes.Equal(world.Descriptors(1)[1], []byte{7}) {
-		t.Errorf("got %+v (%v)", world, err)
+	got, err := buildTable(joins, nil)
+	if err != nil || got.Descriptors[0] != nil || !bytes.Equal(got.Descriptors[1][1], []byte{7}) {
+		t.Errorf("got %+v (%v)", got, err)
 	}
 }
 

@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"net"
 	"net/netip"
-	"slices"
 	"syscall"
 	"time"
 
@@ -92,29 +91,57 @@ func (c *client) findServer(ctx context.Context) (*serverConn, error) {
 
 // serve starts the rendezvous, unless another process of this machine has.
 func (c *client) serve(ctx context.Context) error {
-	server, err := listen(c.place, c.me.Rank)
+	listener, err := control.Listen(c.place.Name)
 	if fault.Is(err, syscall.EADDRINUSE) {
 		return nil
 	} else if err != nil {
 		return err
 	}
-	var listener *route.Listener
-	if c.place.server == rankZero {
-		listener, err = c.openPort(ctx)
-	}
+	port, err := c.openPort(ctx)
 	if err != nil {
-		server.closeListeners()
+		listener.Close()
 		return err
 	}
-	c.server = server
-	server.start(listener, c.key.TLS, 0)
-	if c.place.server == rankZero && c.place.mayBeElsewhere {
-		go server.checkForDuplicate(client{place: c.place, key: c.key, me: c.me})
+	c.server = startServer(c.place, listener, c.me.Rank)
+	if port != nil {
+		c.server.servePort(port, c.key.TLS)
+		if c.place.mayBeElsewhere {
+			go checkForDuplicate(*c)
+		}
 	}
 	return nil
 }
 
+// checkForDuplicate joins whatever answers at rank 0's address. If that is another process's rendezvous,
+// rank 0 has been claimed on two hosts, and the verdict that says so fails this rank's rendezvous too.
+func checkForDuplicate(c client) {
+	c.me.DuplicateCheck = true
+	s := c.server
+	retry := backoff.Policy{First: 10 * time.Millisecond, Max: resolveEvery}
+	for attempt := 0; s.running.Err() == nil; attempt++ {
+		var a answer
+		conn, err := c.dialPort(s.running)
+		if err == nil {
+			err = control.Exchange(s.running, conn, c.me, &a)
+			conn.Close()
+		}
+		if err == nil {
+			s.update(func() {
+				if a.Failed != nil && s.failure == nil && !s.met {
+					s.fail(a.Failed)
+				}
+			})
+			return
+		}
+		backoff.Sleep(s.running, retry.Delay(attempt))
+	}
+}
+
+// openPort returns nil if the rendezvous does without a port.
 func (c *client) openPort(ctx context.Context) (*route.Listener, error) {
+	if c.place.server != rankZero {
+		return nil, nil
+	}
 	a := c.place.address
 	var bound []netip.Addr
 	if ip, loopback := a.loopback(); loopback {
@@ -137,35 +164,25 @@ func (c *client) openPort(ctx context.Context) (*route.Listener, error) {
 }
 
 // tryJoin makes one try. Only an error that is a *fault.Error itself is final.
-func (c *client) tryJoin(ctx context.Context) (_ *serverConn, err error) {
-	defer func() {
-		if ctx.Err() != nil && errors.Is(err, net.ErrClosed) {
-			err = errUnanswered
-		}
-	}()
-	conn, err := c.dial(ctx)
-	if err != nil {
-		return nil, err
-	}
-	stop := context.AfterFunc(ctx, conn.Close)
-	defer func() {
-		if stop(); err != nil {
-			conn.Close()
-		}
-	}()
+func (c *client) tryJoin(ctx context.Context) (*serverConn, error) {
 	var a answer
-	if err = conn.Send(c.me); err == nil {
-		err = conn.Receive(&a)
+	conn, err := c.dial(ctx)
+	if err == nil {
+		err = control.Exchange(ctx, conn, c.me, &a)
 	}
 	switch {
+	case errors.Is(err, net.ErrClosed):
+		return nil, errUnanswered
 	case err != nil:
 		return nil, err
 	case a.Failed != nil:
+		conn.Close()
 		return nil, a.Failed
 	case a.Refused != "":
+		conn.Close()
 		return nil, errors.New(a.Refused)
 	}
-	server := &serverConn{conn: conn}
+	server := &serverConn{conn: conn, summaries: make(chan *summary, 1), tables: make(chan *table, 1)}
 	server.server.Store(int64(a.Server))
 	return server, nil
 }
@@ -205,7 +222,7 @@ func (c *client) dial(ctx context.Context) (*control.Conn, error) {
 func (c *client) dialPort(ctx context.Context) (*control.Conn, error) {
 	if c.dialer == nil {
 		own, _ := route.Interfaces() // they only rule addresses out
-		c.dialer, c.at = route.NewDialer(own), slices.Clone(c.place.at)
+		c.dialer, c.at = route.NewDialer(own), c.place.at
 	}
 	if c.place.server == rankZero && time.Since(c.resolved) > resolveEvery {
 		c.at, c.unknown = c.place.address.resolve(ctx)

@@ -32,61 +32,55 @@ const (
 	idLeastAddresses = (len(ID{}) - idAddressesAt) / (1 + net.IPv6len)
 )
 
-func newID() ID {
+// ServeID makes an id and starts its rendezvous. Without a network, only this machine's ranks can come.
+// If expiry is not 0, the rendezvous ends when it has had no rank to serve for that long.
+func ServeID(ctx context.Context, network *Network, expiry time.Duration) (ID, *Server, error) {
 	var id ID
 	copy(id[:], idMagic)
 	rand.Read(id[idNameAt:idPortAt])
-	return id
-}
-
-// ServeID makes an id and starts its rendezvous. Without a network, only this machine's ranks can come.
-func ServeID(ctx context.Context, network *Network, expiry time.Duration) (id ID, _ *Server, err error) {
-	id = newID()
-	var listener *route.Listener
-	if network != nil {
-		if listener, err = id.open(ctx, network); err != nil {
-			return ID{}, nil, err
-		}
-	}
-	s, err := id.serve(listener, network != nil && network.TLS, expiry)
+	place := id.place()
+	listener, err := control.Listen(place.Name)
 	if err != nil {
 		return ID{}, nil, err
 	}
-	return id, s, nil
+	s := startServer(place, listener, noRank)
+	if network != nil {
+		id, err = s.expose(ctx, network, id)
+	}
+	if expiry > 0 {
+		go s.expire(expiry)
+	}
+	return id, s, err
 }
 
-// serve starts the id's rendezvous. It takes over the listener, which may be nil.
-func (id ID) serve(listener *route.Listener, tls bool, expiry time.Duration) (*Server, error) {
-	s, err := listen(id.place(), noRank)
+// expose opens a port for the ranks that an id's name does not reach, if there can be any, and returns
+// the id with its addresses. If that fails it ends the rendezvous, since those ranks will never come.
+func (s *Server) expose(ctx context.Context, n *Network, id ID) (ID, error) {
+	own, _ := route.Interfaces()
+	if len(own) == 0 {
+		return id, nil // This is a sandbox, whose ranks can still meet.
+	}
+	chosen, err := n.Select(own)
 	if err != nil {
-		if listener != nil {
-			listener.Close()
-		}
-		return nil, err
+		s.Close()
+		return ID{}, err
 	}
-	s.start(listener, tls, expiry)
-	return s, nil
-}
-
-// open writes where ranks can come that the id's name does not reach. It returns no listener if they cannot.
-func (id *ID) open(ctx context.Context, n *Network) (*route.Listener, error) {
-	own, err := route.Interfaces()
-	if err != nil || len(own) == 0 {
-		return nil, nil // a sandbox, whose ranks can still meet
-	}
-	offer, _, err := n.offer(own, -1, 0, netip.Addr{})
-	if err != nil || len(offer) == 0 || offer[0].IsLoopback() && control.HostWide {
-		return nil, err
+	nics := n.Hardware.NICsFor(-1, 0)
+	offer, _ := chooseOffer(chosen, nics, netip.Addr{})
+	if len(offer) == 0 || offer[0].IsLoopback() && control.HostWide {
+		return id, nil
 	}
 	if len(offer) > idLeastAddresses {
-		offer = n.likeliestFirst(ctx, own, offer)
+		offer = likeliestFirst(ctx, chosen, nics, offer)
 	}
-	listener, err := n.Listen(own, offer, 0)
+	port, err := n.Listen(own, offer, 0)
 	if err != nil {
-		return nil, err
+		s.Close()
+		return ID{}, err
 	}
-	id.setAddresses(offer, listener.Port)
-	return listener, nil
+	s.servePort(port, n.TLS)
+	id.setAddresses(offer, port.Port)
+	return id, nil
 }
 
 // setAddresses writes the port, and those of the addresses that fit.

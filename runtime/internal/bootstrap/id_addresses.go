@@ -8,13 +8,13 @@ import (
 	"slices"
 
 	"github.com/goccl/goccl/runtime/internal/control/route"
+	"github.com/goccl/goccl/runtime/topo"
 )
 
 // likeliestFirst reorders and extends an offer that may be too long for a unique id.
 // The addresses of this host's name come first, since the site has chosen those for
 // other hosts to use, and Gloo uses them. One address of each interface follows.
-func (n *Network) likeliestFirst(ctx context.Context, own []route.Interface, offer []netip.Addr) []netip.Addr {
-	chosen, _ := n.Select(own) // It has succeeded for the offer.
+func likeliestFirst(ctx context.Context, chosen []route.Interface, nics []topo.NIC, offer []netip.Addr) []netip.Addr {
 	named := hostNameAddresses(ctx)
 	var first []netip.Addr
 	var narrowed []route.Interface
@@ -30,7 +30,7 @@ func (n *Network) likeliestFirst(ctx context.Context, own []route.Interface, off
 			narrowed = append(narrowed, route.Interface{Name: i.Name, Addresses: []netip.Addr{shortest}})
 		}
 	}
-	oneOfEach, _, _ := n.offer(narrowed, -1, 0, netip.Addr{}) // It fails only if there is none.
+	oneOfEach, _ := chooseOffer(narrowed, nics, netip.Addr{})
 	var ordered []netip.Addr
 	for _, a := range slices.Concat(first, oneOfEach, offer) {
 		if !slices.Contains(ordered, a) {

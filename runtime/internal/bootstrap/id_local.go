@@ -16,23 +16,22 @@ import (
 var localServers sync.Map
 
 // ServeLocalID makes an id and starts its rendezvous, which only this machine's ranks reach until ExposeID.
-func ServeLocalID(network *Network, expiry time.Duration) (id ID, err error) {
-	loopback := []netip.Addr{netip.AddrFrom4([4]byte{127, 0, 0, 1})}
-	var listener *route.Listener
-	var port uint16
-	if !control.HostWide {
-		listener, err = route.Listen(loopback, 0)
-		if err != nil {
-			return ID{}, err
-		}
-		port = listener.Port
-	}
-	id = newID()
-	// An id with no address would tell its ranks that the whole job is on one host, which is not yet known.
-	id.setAddresses(loopback, port)
-	s, err := id.serve(listener, network.TLS, expiry)
+func ServeLocalID(ctx context.Context, network *Network, expiry time.Duration) (ID, error) {
+	id, s, err := ServeID(ctx, nil, expiry)
 	if err != nil {
 		return ID{}, err
+	}
+	// An id with no address would tell its ranks that the whole job is on one host, which is not yet known.
+	loopback := []netip.Addr{netip.AddrFrom4([4]byte{127, 0, 0, 1})}
+	id.setAddresses(loopback, 0)
+	if !control.HostWide {
+		port, err := route.Listen(loopback, 0)
+		if err != nil {
+			s.Close()
+			return ID{}, err
+		}
+		s.servePort(port, network.TLS)
+		id.setAddresses(loopback, port.Port)
 	}
 	localServers.Store(id, s)
 	context.AfterFunc(s.running, func() { localServers.Delete(id) })
@@ -46,16 +45,5 @@ func ExposeID(ctx context.Context, network *Network, id ID) (ID, error) {
 	if !ok {
 		return ID{}, fault.New(errcode.InvalidUsage, "the id does not come from NewLocalID in this process, has been exposed before, or its rendezvous has ended")
 	}
-	s := found.(*Server)
-	listener, err := id.open(ctx, network)
-	if err != nil {
-		s.Close()
-		return ID{}, err
-	}
-	if listener != nil {
-		key := control.Key{Secret: s.place.Secret, TLS: network.TLS}
-		listener.Serve(key, s.receive, s.refuse)
-		context.AfterFunc(s.running, listener.Close)
-	}
-	return id, nil
+	return found.(*Server).expose(ctx, network, id)
 }

@@ -2,7 +2,7 @@ package bootstrap
 
 import (
 	"context"
-	"errors"
+	"slices"
 	"sync"
 	"time"
 
@@ -23,18 +23,18 @@ const shortageTime = time.Second
 
 // Server is one rendezvous.
 type Server struct {
-	place    Place
-	rank     int // that serves it, or noRank until the process of a unique id has come as a rank
-	listener *control.Listener
-	mark     *control.Listener // see serverMark; nil if there is none
-	port     *route.Listener   // nil if only this machine's ranks can come
-	events   chan event
-	// running ends every connection when it is cancelled.
+	place Place
+	// running ends with the server, and closes every connection.
 	running context.Context
 	stop    context.CancelFunc
-	ended   chan struct{}
 
-	// Only the run goroutine uses these.
+	mu sync.Mutex // guards the rest, and every clientConn
+	// rank is the one that serves, or noRank until the process of a unique id has come as a rank.
+	rank int
+	// listeners has a function that frees each of the server's names and ports.
+	listeners []func()
+	idle      stopwatch.Watch // since the last arrival
+
 	clients []*clientConn       // by rank, once all have met
 	claimed map[int]*clientConn // the first of each rank
 	size    int                 // the largest that a client has claimed
@@ -60,97 +60,97 @@ type clientConn struct {
 	present  bool // it has answered the poll
 }
 
-// event is a client's arrival or report, its end (gone), a refusal, or the verdict of another rendezvous of the job.
-type event struct {
-	client    *clientConn
-	report    *report
-	gone      bool
-	refused   *fault.Error
-	duplicate *fault.Error
+// startServer takes over a place's abstract socket on behalf of a rank, or of noRank.
+func startServer(place Place, listener *control.Listener, rank int) *Server {
+	s := &Server{place: place, listeners: []func(){listener.Close}, claimed: map[int]*clientConn{}}
+	s.running, s.stop = context.WithCancel(context.Background())
+	s.setRank(rank)
+	authenticator := &control.Authenticator{Key: control.Key{Secret: place.Secret}, Accept: s.receive, Refused: s.refuse}
+	authenticator.Serve(s.running, new(sync.WaitGroup), listener.Accept)
+	return s
 }
 
-// listen takes a place's abstract socket on behalf of a rank. start must follow, or the listener be closed.
-func listen(place Place, rank int) (*Server, error) {
-	listener, err := control.Listen(place.Name)
-	if err != nil {
-		return nil, err
-	}
-	s := &Server{place: place, rank: noRank, listener: listener, events: make(chan event), ended: make(chan struct{}), claimed: map[int]*clientConn{}}
-	if rank != noRank {
-		s.setRank(rank)
-	}
-	return s, nil
+// servePort takes over a port, by which ranks come that the abstract socket does not reach.
+func (s *Server) servePort(port *route.Listener, tls bool) {
+	s.update(func() { s.listeners = append(s.listeners, port.Stop) })
+	port.Serve(control.Key{Secret: s.place.Secret, TLS: tls}, s.receive, s.refuse)
+	context.AfterFunc(s.running, port.Close)
 }
 
 // setRank records which rank the serving process is.
 func (s *Server) setRank(rank int) {
 	s.rank = rank
-	if s.place.server != rankZero {
-		s.mark, _ = control.Listen(s.place.serverMark(rank)) // Only the error of a timeout needs it.
+	if rank == noRank || s.place.server == rankZero {
+		return
+	}
+	// Only the error of a timeout needs the mark.
+	if mark, err := control.Listen(s.place.serverMark(rank)); err == nil {
+		s.listeners = append(s.listeners, mark.Close)
 	}
 }
 
-// closeListeners frees the place's names.
+// closeListeners frees the place. Its name goes last, since the next server takes that first.
 func (s *Server) closeListeners() {
-	if s.mark != nil {
-		s.mark.Close()
-	}
-	s.listener.Close()
-}
-
-// checkForDuplicate joins whatever answers at rank 0's address. If that is another process's rendezvous,
-// rank 0 has been claimed on two hosts, and the verdict that says so fails this rendezvous too.
-func (s *Server) checkForDuplicate(self client) {
-	retry := backoff.Policy{First: 10 * time.Millisecond, Max: resolveEvery}
-	for attempt := 0; s.running.Err() == nil; attempt++ {
-		var a answer
-		conn, err := self.dialPort(s.running)
-		if err == nil {
-			stop := context.AfterFunc(s.running, conn.Close)
-			err = errors.Join(conn.Send(self.me.asDuplicateCheck()), conn.Receive(&a))
-			stop()
-			conn.Close()
-		}
-		if a.Failed != nil {
-			s.post(event{duplicate: a.Failed})
-		}
-		if err == nil {
-			return
-		}
-		backoff.Sleep(s.running, retry.Delay(attempt))
+	for _, free := range slices.Backward(s.listeners) {
+		free()
 	}
 }
 
-// start takes over the port, which may be nil. If expiry is not 0, the server
-// ends by itself when it has had no rank to serve for that long.
-func (s *Server) start(port *route.Listener, tls bool, expiry time.Duration) {
-	s.running, s.stop = context.WithCancel(context.Background())
-	s.port = port
-	if port != nil {
-		port.Serve(control.Key{Secret: s.place.Secret, TLS: tls}, s.receive, s.refuse)
+// update runs f under the lock, unless the server has ended. It ends the server if that leaves nothing to do.
+func (s *Server) update(f func()) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.running.Err() != nil {
+		return
 	}
-	authenticator := &control.Authenticator{Key: control.Key{Secret: s.place.Secret}, Accept: s.receive, Refused: s.refuse}
-	authenticator.Serve(s.running, new(sync.WaitGroup), s.listener.Accept)
-	go s.run(expiry)
+	f()
+	if s.finished() {
+		s.end()
+	}
+}
+
+// eachTick updates the server with f until it ends, often enough for f to read a stopwatch.
+func (s *Server) eachTick(f func()) {
+	for backoff.Sleep(s.running, stopwatch.Tick) {
+		s.update(f)
+	}
+}
+
+// expire ends the server once it has had no rank to serve for the given time.
+func (s *Server) expire(after time.Duration) {
+	s.eachTick(func() {
+		if (len(s.clients) == 0 || s.failure != nil) && s.idle.Elapsed() >= after {
+			s.end()
+		}
+	})
+}
+
+func (s *Server) end() {
+	s.closeListeners()
+	s.stop()
 }
 
 // Close ends the server at once.
-func (s *Server) Close() {
-	s.stop()
-	<-s.ended
-}
+func (s *Server) Close() { s.update(s.end) }
 
 // Wait ends the server once it has done its work, or ctx is done.
 func (s *Server) Wait(ctx context.Context) {
 	select {
-	case <-s.ended:
+	case <-s.running.Done():
 	case <-ctx.Done():
 	case <-time.After(lingerTime):
 	}
 	s.Close()
 }
 
-func (s *Server) refuse(refusal *fault.Error) { s.post(event{refused: refusal}) }
+func (s *Server) refuse(why *fault.Error) {
+	s.update(func() {
+		s.refused = why
+		if fault.OutOfDescriptors(why.Cause) {
+			s.outOfDescriptors(why)
+		}
+	})
+}
 
 func (s *Server) receive(_ context.Context, conn *control.Conn) {
 	defer conn.Close()
@@ -159,48 +159,10 @@ func (s *Server) receive(_ context.Context, conn *control.Conn) {
 	if conn.Receive(&c.join) != nil {
 		return
 	}
-	s.post(event{client: c})
-	for {
+	s.update(func() { s.admit(c) })
+	for gone := false; !gone; {
 		var r report
-		if conn.Receive(&r) != nil {
-			s.post(event{client: c, gone: true})
-			return
-		}
-		s.post(event{client: c, report: &r})
-	}
-}
-
-func (s *Server) post(e event) {
-	select {
-	case s.events <- e:
-	case <-s.running.Done():
-	}
-}
-
-func (s *Server) run(expiry time.Duration) {
-	defer close(s.ended)
-	defer func() {
-		s.closeListeners()
-		s.stop()
-		if s.port != nil {
-			s.port.Close()
-		}
-	}()
-	tick := time.NewTicker(stopwatch.Tick)
-	defer tick.Stop()
-	var idle stopwatch.Watch
-	for !s.finished() {
-		select {
-		case e := <-s.events:
-			s.handle(e)
-			idle = stopwatch.Watch{}
-		case <-tick.C:
-			s.checkPoll()
-			if expiry > 0 && (len(s.clients) == 0 || s.failure != nil) && idle.Elapsed() >= expiry {
-				return
-			}
-		case <-s.running.Done():
-			return
-		}
+		gone = conn.Receive(&r) != nil
+		s.update(func() { s.handle(c, r, gone) })
 	}
 }

@@ -19,13 +19,11 @@ type serverConn struct {
 	conn      *control.Conn
 	server    atomic.Int64 // the serving rank, or noRank; receive writes it
 	summaries chan *summary
-	tables    chan *table
-	acceptor  *acceptor // nil until the rank has opened a port
+	tables    chan *table // from the server, or from the rank's parent in the tree
 }
 
 // runStages goes through the stages after the first.
 func (c *serverConn) runStages(ctx context.Context, r *Request, listener *control.Listener) (*World, error) {
-	c.summaries, c.tables = make(chan *summary, 1), make(chan *table, 1)
 	verdicts := make(chan *fault.Error, 1)
 	working, interrupt := context.WithCancel(ctx)
 	defer interrupt()
@@ -35,7 +33,8 @@ func (c *serverConn) runStages(ctx context.Context, r *Request, listener *contro
 	}()
 
 	var own *fault.Error
-	world, err := c.prepare(working, r, listener)
+	world := new(World)
+	err := c.prepare(working, r, world, listener)
 	if err == nil {
 		_ = c.conn.Send(report{}) // A lost rendezvous shows in the verdict.
 	} else if working.Err() == nil {
@@ -65,8 +64,8 @@ func (c *serverConn) runStages(ctx context.Context, r *Request, listener *contro
 	if verdict == nil && err == nil {
 		return world, nil
 	}
-	if c.acceptor != nil {
-		c.acceptor.network.Close()
+	if world.Network != nil {
+		world.Network.Close()
 	}
 	if verdict == nil {
 		verdict = fault.New(errcode.Internal, "the rendezvous ended before rank %d was ready", r.Rank)
@@ -77,48 +76,48 @@ func (c *serverConn) runStages(ctx context.Context, r *Request, listener *contro
 	return nil, verdict
 }
 
-// prepare does this rank's part of each stage.
-func (c *serverConn) prepare(ctx context.Context, r *Request, listener *control.Listener) (*World, error) {
-	var all *summary
+// prepare does this rank's part of each stage, and fills in w as it goes.
+func (c *serverConn) prepare(ctx context.Context, r *Request, w *World, listener *control.Listener) (err error) {
 	select {
-	case all = <-c.summaries:
+	case w.summary = <-c.summaries:
 	case <-ctx.Done():
-		return nil, ctx.Err()
+		return ctx.Err()
 	}
-	if len(all.IgnoredAliases) > 0 {
-		if err := r.IgnoreAliases(all.IgnoredAliases); err != nil {
-			return nil, err
-		}
+	if err := r.IgnoreAliases(w.IgnoredAliases); err != nil {
+		return err
 	}
-	var relayed chan *table
-	if all.Nonce != nil {
-		a, own, err := openPort(r, all)
+	if w.Nonce != nil {
+		port, err := w.openPort(r, c.tables)
 		if err != nil {
-			return nil, err
+			return err
 		}
-		c.acceptor, relayed = a, a.tables
-		_ = c.conn.Send(report{Port: own}) // A lost rendezvous ends ctx.
+		_ = c.conn.Send(report{Port: port}) // A lost rendezvous ends ctx.
 	}
-	var t *table
 	select {
-	case t = <-c.tables:
-	case t = <-relayed:
+	case t := <-c.tables:
+		err = w.setTable(r, t, listener)
 	case <-ctx.Done():
-		return nil, ctx.Err()
+		return ctx.Err()
 	}
-	world, err := newWorld(r, all, t, listener, c.acceptor)
-	if err == nil && c.acceptor != nil {
-		err = DialRemote(ctx, r.Rank, func(ctx context.Context) (int, error) { return c.acceptor.forwardTable(ctx, t) })
+	if err == nil && w.Network != nil {
+		err = DialRemote(ctx, r.Rank, w.forwardTable)
 	}
 	if err != nil {
-		return nil, err
+		return err
 	}
-	return world, r.Setup(ctx, world)
+	return r.Setup(ctx, w)
+}
+
+// putFirst puts a value into a channel that holds one, unless one is there.
+func putFirst[T any](c chan T, value T) {
+	select {
+	case c <- value:
+	default:
+	}
 }
 
 // receive passes on the summary and the table, and returns the verdict: nil for success.
 func (c *serverConn) receive() *fault.Error {
-	summaries, tables := c.summaries, c.tables
 	for {
 		var a answer
 		switch err := c.conn.Receive(&a); {
@@ -128,12 +127,10 @@ func (c *serverConn) receive() *fault.Error {
 		case a.Poll:
 			c.server.Store(int64(a.Server))
 			c.conn.Post(report{Present: true})
-		case a.Summary != nil && summaries != nil:
-			summaries <- a.Summary
-			summaries = nil
-		case a.Table != nil && tables != nil:
-			tables <- a.Table
-			tables = nil
+		case a.Summary != nil:
+			putFirst(c.summaries, a.Summary)
+		case a.Table != nil:
+			putFirst(c.tables, a.Table)
 		default:
 			return a.Failed
 		}

@@ -1,6 +1,7 @@
 package bootstrap
 
 import (
+	"crypto/rand"
 	"fmt"
 	"net/netip"
 	"slices"
@@ -10,11 +11,10 @@ import (
 	"github.com/goccl/goccl/generated/param"
 	"github.com/goccl/goccl/generated/tuning"
 	"github.com/goccl/goccl/runtime/internal/fault"
-	"github.com/goccl/goccl/runtime/internal/observe"
 	"github.com/goccl/goccl/runtime/internal/stopwatch"
 )
 
-// This file has the rendezvous's rules. Only the run goroutine calls into it.
+// This file has the rendezvous's rules. They run under Server.mu.
 
 func (s *Server) finished() bool {
 	if s.failure != nil {
@@ -23,34 +23,23 @@ func (s *Server) finished() bool {
 	return s.met && s.ready == s.size
 }
 
-func (s *Server) handle(e event) {
-	switch c := e.client; {
-	case e.refused != nil:
-		s.refused = e.refused
-		if fault.OutOfDescriptors(e.refused.Cause) {
-			s.outOfDescriptors(e.refused)
-		}
-	case e.duplicate != nil:
-		if s.failure == nil && !s.met {
-			s.fail(e.duplicate)
-		}
-	case e.report == nil && !e.gone:
-		s.shortageTo = time.Time{}
-		s.admit(c)
+// handle takes a client's report, or else the end of its connection.
+func (s *Server) handle(c *clientConn, r report, gone bool) {
+	switch {
 	case s.failure != nil || !c.admitted:
-	case e.gone && s.gaveUp != nil:
+	case gone && s.gaveUp != nil:
 		c.present = true // Its time has run out too.
-	case e.gone:
+	case gone:
 		s.fail(fault.New(errcode.RankFailed, "rank %d exited", c.join.Rank).Blaming(c.join.Rank))
-	case e.report.Failed != nil && e.report.GaveUp && e.report.Failed.Code == errcode.Timeout:
-		s.poll(e.report.Failed)
-	case e.report.Present:
+	case r.Failed != nil && r.GaveUp && r.Failed.Code == errcode.Timeout:
+		s.poll(r.Failed)
+	case r.Present:
 		c.present = true
 		s.checkPoll()
-	case e.report.Failed != nil:
-		s.fail(e.report.Failed)
-	case e.report.Port != nil && c.port == nil:
-		c.port = e.report.Port
+	case r.Failed != nil:
+		s.fail(r.Failed)
+	case r.Port != nil && c.port == nil:
+		c.port = r.Port
 		s.ports++
 		if s.ports == s.size {
 			s.publish()
@@ -92,6 +81,7 @@ func (s *Server) outOfDescriptors(cause *fault.Error) {
 
 func (s *Server) admit(c *clientConn) {
 	j := &c.join
+	s.idle, s.shortageTo = stopwatch.Watch{}, time.Time{}
 	if s.met && s.failure == nil {
 		// It connected as the listeners closed. Once dropped, it looks for the next rendezvous.
 		c.conn.Close()
@@ -182,9 +172,6 @@ func (s *Server) meet() {
 	// The place is free before any rank can return and meet there again.
 	s.met = true
 	s.closeListeners()
-	if s.port != nil {
-		s.port.Stop()
-	}
 	slices.SortFunc(s.clients, func(a, b *clientConn) int { return a.join.Rank - b.join.Rank })
 	var via netip.Addr // by which other machines came here
 	for _, c := range s.clients {
@@ -204,12 +191,10 @@ func (s *Server) meet() {
 	}
 	var nonce []byte
 	if t == nil || MaxLocal(t.Sites) < s.size {
-		t, nonce = nil, []byte(randomName())
+		t, nonce = nil, []byte(rand.Text())
 	}
-	tag, began := newTag(), observe.Now()
 	for rank, c := range s.clients {
 		r := &summaries[rank]
-		r.Tag, r.Began = tag, began
 		r.Nonce, r.Via = nonce, via
 		if _, from := c.path(); from.IsValid() {
 			r.Via = from
@@ -269,6 +254,7 @@ func (s *Server) poll(gaveUp *fault.Error) {
 	} else if s.gaveUp == nil {
 		s.gaveUp = gaveUp
 		s.polling.Elapsed()
+		go s.eachTick(s.checkPoll)
 		for _, c := range s.clients {
 			c.present = false
 			c.conn.Post(answer{Server: s.rank, Poll: true})

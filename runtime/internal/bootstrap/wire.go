@@ -5,9 +5,9 @@ import (
 	"fmt"
 	"net/netip"
 	"os"
-	"strings"
 	"time"
 
+	"github.com/goccl/goccl/generated/tuning"
 	"github.com/goccl/goccl/runtime/internal/control"
 	"github.com/goccl/goccl/runtime/internal/control/route"
 	"github.com/goccl/goccl/runtime/internal/fault"
@@ -21,17 +21,13 @@ const wireVersion = 4
 const noRank = -1
 
 // process tells this process from others, in any PID namespace.
-var process = randomName()
+var process = rand.Text()
 
 // where tells a user which process this is.
 func where() string {
 	host, _ := os.Hostname() // The process id alone still helps.
 	return fmt.Sprintf("process %d on %s", os.Getpid(), host)
 }
-
-func randomName() string { return rand.Text() }
-
-func newTag() string { return strings.ToLower(randomName()[:8]) }
 
 // join is a rank's first message to the rendezvous. Wire, Rank and Size, and
 // answer.Failed, keep their names in every wire version.
@@ -46,11 +42,6 @@ type join struct {
 	Capabilities Capabilities `json:"capabilities"`
 	// DuplicateCheck marks a rank 0 that serves a rendezvous itself, and has come to see whether its address leads to another.
 	DuplicateCheck bool `json:"duplicateCheck,omitempty"`
-}
-
-func (j join) asDuplicateCheck() join {
-	j.DuplicateCheck = true
-	return j
 }
 
 // report is any later message to the rendezvous. An empty one says that the rank is ready.
@@ -84,13 +75,13 @@ type answer struct {
 
 // summary is what one rank is told once all have come. It grows with the ranks of a host, not of the job.
 type summary struct {
-	// Tag names this meeting, and is no secret. Began is its time, by the server's clock.
+	// Tag names this meeting, and is no secret. Began is its time, by observe.Now on the server.
 	Tag   string        `json:"tag"`
 	Began time.Duration `json:"began"`
 
-	Protocols      []string `json:"protocols"`      // that every rank can run
-	RanksPerCore   int      `json:"ranksPerCore"`   // the most ranks that take turns on a core
-	Oversubscribed bool     `json:"oversubscribed"` // this rank's kernel has more ranks than cores
+	Protocols      []tuning.Protocol `json:"usable"`         // that every rank can run
+	RanksPerCore   int               `json:"ranksPerCore"`   // the most ranks that take turns on a core, anywhere in the job
+	Oversubscribed bool              `json:"oversubscribed"` // this rank's kernel has more ranks than cores
 	// IgnoredAliases are the keys of the must-agree parameters whose aliases all ranks must ignore.
 	IgnoredAliases []string `json:"ignored_aliases,omitempty"`
 	// ProcessRanks counts the ranks of this rank's process.
@@ -116,9 +107,11 @@ type table struct {
 	HostNames   []string        `json:"hostNames"` // by host
 	Sites       []Site          `json:"sites"`
 	Addresses   []route.Address `json:"addresses,omitempty"`
-	Descriptors [][][]byte      `json:"descriptors,omitempty"` // nil if no rank has any
-	Bandwidth   int64           `json:"bandwidth,omitempty"`
-	NICs        int             `json:"nics,omitempty"`
+	Descriptors [][][]byte      `json:"descriptors"` // see Capabilities
+
+	// Bandwidth is what the slowest host's NICs carry, in bytes per second, or 0 if unknown. NICs is how many those are.
+	Bandwidth int64 `json:"bandwidth,omitempty"`
+	NICs      int   `json:"nics,omitempty"`
 }
 
 // hello is the first message at a rank's TCP port: the table, a status query, or else a peer's hello.

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
 	"time"
 
 	"github.com/goccl/goccl/generated/errcode"
@@ -18,20 +17,8 @@ import (
 
 // World is what a rank knows once all have met.
 type World struct {
-	Tag   string        // names the job
-	Began time.Duration // by observe.Now where they met
-
-	HostNames []string          // by host
-	Sites     []Site            // by rank
-	Protocols []tuning.Protocol // that every rank can run
-	// RanksPerCore is the most ranks that take turns on a core, anywhere in the job.
-	RanksPerCore int
-	// Oversubscribed says that this rank's kernel has more ranks than cores. ProcessRanks counts the ranks of its process.
-	Oversubscribed bool
-	ProcessRanks   int
-	// Bandwidth is what the slowest host's NICs carry, in bytes per second, or 0 if unknown. NICs is how many those are.
-	Bandwidth int64
-	NICs      int
+	*summary
+	*table
 
 	// LocalPeers is valid until Meet returns.
 	LocalPeers control.LocalPeers
@@ -40,39 +27,23 @@ type World struct {
 	// NIC is the interface that this rank offers first, or "" if all ranks are on one machine. WhyNIC is the reason.
 	NIC, WhyNIC string
 
-	descriptors [][][]byte
-	acceptor    *acceptor
+	acceptor *acceptor // nil if Network is
 }
 
-// newWorld combines the two messages of the rendezvous. a is nil if all ranks are local.
-func newWorld(r *Request, all *summary, t *table, listener *control.Listener, a *acceptor) (*World, error) {
-	if len(t.Sites) != r.Size || a != nil && len(t.Addresses) != r.Size {
-		return nil, fmt.Errorf("the table has %d ranks, not %d", len(t.Sites), r.Size)
+// setTable completes the world. listener is the rank's, for its local peers.
+func (w *World) setTable(r *Request, t *table, listener *control.Listener) error {
+	if len(t.Sites) != r.Size || w.Network != nil && len(t.Addresses) != r.Size {
+		return fmt.Errorf("the table has %d ranks, not %d", len(t.Sites), r.Size)
 	}
-	w := &World{
-		Tag: all.Tag, Began: all.Began, HostNames: t.HostNames, Sites: t.Sites,
-		Protocols:    slices.DeleteFunc(tuning.Protocols(), func(p tuning.Protocol) bool { return !slices.Contains(all.Protocols, p.String()) }),
-		RanksPerCore: all.RanksPerCore, Oversubscribed: all.Oversubscribed, ProcessRanks: all.ProcessRanks,
-		Bandwidth: t.Bandwidth, NICs: t.NICs,
-		LocalPeers:  control.LocalPeers{Rank: r.Rank, Size: r.Size, Key: control.Key{Secret: r.Place.Secret}, Listener: listener, Names: map[int]string{}},
-		descriptors: t.Descriptors, acceptor: a,
-	}
-	for _, other := range all.SameMachine {
+	w.table = t
+	w.LocalPeers = control.LocalPeers{Rank: r.Rank, Size: r.Size, Key: control.Key{Secret: r.Place.Secret}, Listener: listener, Names: map[int]string{}}
+	for _, other := range w.SameMachine {
 		if other.Rank != r.Rank && t.Sites[other.Rank].LocalGroup == t.Sites[r.Rank].LocalGroup {
 			w.LocalPeers.Names[other.Rank] = other.Listener
 		}
 	}
-	if a != nil {
-		a.network.Addresses = t.Addresses
-		w.Network, w.NIC, w.WhyNIC = a.network, a.nic, a.whyNIC
-	}
-	return w, nil
-}
-
-// Descriptors returns what a rank has given as Capabilities.Descriptors.
-func (w *World) Descriptors(rank int) [][]byte {
-	if rank < len(w.descriptors) {
-		return w.descriptors[rank]
+	if w.Network != nil {
+		w.Network.Addresses = t.Addresses
 	}
 	return nil
 }
@@ -91,7 +62,9 @@ func (w *World) StatusDialer() func(rank int) statusserver.DialFunc {
 	if w.acceptor == nil {
 		return nil
 	}
-	return w.acceptor.dialStatus
+	return func(rank int) statusserver.DialFunc {
+		return func(ctx context.Context) (*control.Conn, error) { return w.dial(ctx, rank, hello{StatusQuery: true}) }
+	}
 }
 
 // blameGrace is how long a rank that has lost a peer waits for the rendezvous to say why.
@@ -107,12 +80,11 @@ func AwaitVerdict(ctx context.Context) {
 }
 
 // DialRemote runs some of init's dials, which return a peer that they could not reach, and why. They get less time than
-// init as a whole, so that the error can say what was tried. Dials that they leave running go on until ctx ends,
-// since one that is given up early would turn its peer away.
+// init as a whole, so that the error can say what was tried.
 func DialRemote(ctx context.Context, rank int, dial func(context.Context) (peer int, err error)) error {
 	limit := min(3*tuning.DialTime.Duration(), stopwatch.Left(ctx, time.Hour)*2/3)
 	dials, cancel := stopwatch.WithTimeout(ctx, limit, nil)
-	context.AfterFunc(ctx, cancel)
+	defer cancel()
 	peer, err := dial(dials)
 	if err == nil {
 		return nil

@@ -25,7 +25,7 @@ func NewLocalID(ctx context.Context, options Options) (ID, error) {
 	if err != nil {
 		return ID{}, err
 	}
-	return bootstrap.ServeLocalID(&network, expiry)
+	return bootstrap.ServeLocalID(ctx, &network, expiry)
 }
 
 // ExposeID lets other hosts reach the rendezvous of a local id.

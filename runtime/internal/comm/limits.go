@@ -1,9 +1,8 @@
 package comm
 
 import (
-	"github.com/goccl/goccl/runtime/internal/membership"
-
 	"github.com/goccl/goccl/runtime/internal/call"
+	"github.com/goccl/goccl/runtime/internal/membership"
 )
 
 // Limits are a communicator's timeouts and heartbeat.

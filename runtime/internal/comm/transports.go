@@ -87,7 +87,8 @@ func (w *wiring) connect(ctx context.Context, world *bootstrap.World) error {
 	if err := w.connectControl(ctx, world); err != nil {
 		return err
 	}
-	if err := w.transports.Start(w.mesh, world.Descriptors); err != nil {
+	descriptorsOf := func(rank int) [][]byte { return world.Descriptors[rank] }
+	if err := w.transports.Start(w.mesh, descriptorsOf); err != nil {
 		return err
 	}
 	w.group = membership.Start(w.mesh, w.transports)

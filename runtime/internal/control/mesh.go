@@ -177,6 +177,7 @@ func (m *Mesh) Connect(peer int) {
 
 // AwaitConnected connects to the remote peers at once. It returns a peer that could not be reached, and why.
 // If ctx ends first, all dials to that peer end for good, whoever has started them.
+// The dials to the other peers go on, since one that is given up early would turn its peer away.
 func (m *Mesh) AwaitConnected(ctx context.Context, peers []int) (peer int, err error) {
 	for _, peer := range peers {
 		m.Connect(peer)

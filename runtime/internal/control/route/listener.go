@@ -79,15 +79,15 @@ func (s Settings) Listen(own []Interface, addresses []netip.Addr, avoid uint16) 
 	return nil, fault.From(err).In("opening a port for other ranks")
 }
 
-// ports lists those to try, from a random one on, with avoid last.
+// ports lists those to try, in random order, with avoid last.
 func (s Settings) ports(avoid uint16) []uint16 {
 	first, last := s.portRange()
 	if first == 0 {
 		return make([]uint16, 8) // any port may yet be taken on a second address
 	}
-	ports := make([]uint16, last-first+1)
-	for i, start := 0, rand.IntN(len(ports)); i < len(ports); i++ {
-		ports[i] = uint16(first + (start+i)%len(ports))
+	var ports []uint16
+	for _, offset := range rand.Perm(last - first + 1) {
+		ports = append(ports, uint16(first+offset))
 	}
 	if i := slices.Index(ports, avoid); i >= 0 {
 		ports = append(slices.Delete(ports, i, i+1), avoid)

@@ -1,5 +1,5 @@
-// Package route connects ranks over TCP: it chooses the addresses that a rank
-// offers, listens on them, and tries a peer's until one proves to be that peer.
+// Package route connects ranks over TCP: it lists the interfaces that a rank
+// may use, listens on their addresses, and tries a peer's until one proves to be that peer.
 package route
 
 import (
@@ -130,78 +130,3 @@ func (s Settings) CheckFamily(all []Interface) error {
 	}
 	return nil
 }
-
-// NIC is what the hardware says of an interface.
-type NIC struct {
-	Name    string
-	Speed   int64 // in bits per second, or 0
-	Virtual bool
-}
-
-// bridges start the names of interfaces that seldom lead to another host.
-var bridges = []string{"docker", "virbr", "br-", "cni", "podman", "lxc", "lxd", "veth"}
-
-// Offer returns the addresses of the chosen interfaces, best first, and the NIC
-// of the first. nics is in the order that suits the rank. via, if valid, is an
-// address by which another host has been reached.
-func Offer(chosen []Interface, nics []NIC, via netip.Addr) ([]netip.Addr, NIC) {
-	place := func(i Interface) int { return slices.IndexFunc(nics, func(n NIC) bool { return n.Name == i.Name }) }
-	nic := func(i Interface) NIC {
-		if p := place(i); p >= 0 {
-			return nics[p]
-		}
-		return NIC{Name: i.Name, Virtual: true}
-	}
-	var fastest int64
-	for _, i := range chosen {
-		if n := nic(i); !n.Virtual {
-			fastest = max(fastest, n.Speed)
-		}
-	}
-	class := func(i Interface) int {
-		switch n := nic(i); {
-		case i.Has(via) && (n.Virtual && n.Speed >= fastest || fastest == 0):
-			return 0 // a bond, a VLAN or a container's end, which is known to work
-		case !n.Virtual:
-			return 1
-		case i.Has(via):
-			return 2
-		case !slices.ContainsFunc(bridges, func(prefix string) bool { return strings.HasPrefix(i.Name, prefix) }):
-			return 3
-		}
-		return 4
-	}
-	ordered := slices.SortedStableFunc(slices.Values(chosen), func(a, b Interface) int {
-		return cmp.Or(class(a)-class(b), cmp.Compare(uint(place(a)), uint(place(b))))
-	})
-
-	// Loopback and link-local addresses count only for want of others, or where one is known to work.
-	for _, usable := range []func(netip.Addr) bool{
-		func(a netip.Addr) bool { return a.IsGlobalUnicast() || a == via.WithZone("") && !a.IsLoopback() },
-		netip.Addr.IsLinkLocalUnicast,
-		netip.Addr.IsLoopback,
-	} {
-		var offer []netip.Addr
-		var first NIC
-		for _, i := range ordered {
-			addresses := slices.DeleteFunc(slices.Clone(i.Addresses), func(a netip.Addr) bool { return !usable(a) })
-			if at := slices.Index(addresses, via.WithZone("")); at > 0 {
-				addresses[0], addresses[at] = addresses[at], addresses[0]
-			}
-			if len(offer) == 0 {
-				first = nic(i)
-			}
-			offer = append(offer, addresses...)
-		}
-		if at := slices.Index(offer, via.WithZone("")); at >= maxOffer {
-			offer[maxOffer-1] = offer[at] // it is the one that is known to work
-		}
-		if len(offer) > 0 {
-			return offer[:min(len(offer), maxOffer)], first
-		}
-	}
-	return nil, NIC{}
-}
-
-// maxOffer bounds the table of addresses on hosts with hundreds of virtual interfaces.
-const maxOffer = 16
