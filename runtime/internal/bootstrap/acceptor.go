@@ -70,7 +70,9 @@ func (w *World) openPort(r *Request, tables chan *table) (*portInfo, error) {
 func findMachine(r *Request, candidates []machinePeer) (machine, turn int) {
 	machine = r.Rank
 	for _, c := range candidates {
-		if c.Rank < machine && c.isHere() {
+		// A candidate is here if its abstract socket can be reached. Without those, identify
+		// is trusted: two machines with the same addresses could not reach each other.
+		if c.Rank < machine && (!control.HostWide || control.Listening(c.Listener)) {
 			machine = c.Rank
 		}
 		if machine <= c.Rank && c.Rank < r.Rank && c.Node == r.Capabilities.Node {

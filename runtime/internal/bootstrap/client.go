@@ -232,7 +232,7 @@ func (c *client) dialPort(ctx context.Context) (*control.Conn, error) {
 		return nil, c.unknown
 	}
 	// Whatever holds the port may never speak, and rank 0 may have it later.
-	ctx, cancel := stopwatch.WithTimeout(ctx, time.Duration(tuning.DialTime.Value()), nil)
+	ctx, cancel := stopwatch.WithTimeout(ctx, tuning.DialTime.Duration(), nil)
 	defer cancel()
 	// A process on this host that made the id would have been found by its name, if names reach that far.
 	return c.dialer.Dial(ctx, c.at, c.place.server == idOwner && control.HostWide, c.key)

@@ -5,8 +5,6 @@ package bootstrap
 import (
 	"os"
 	"strings"
-
-	"github.com/goccl/goccl/runtime/internal/control"
 )
 
 // identify names the running kernel and this thread's network stack.
@@ -16,6 +14,3 @@ func identify() (kernel, stack string) {
 	kernel = strings.TrimSpace(string(boot))
 	return kernel, kernel + namespace
 }
-
-// isHere reports whether a rank that seems to be on this machine is: whether its abstract socket can be reached.
-func (n machinePeer) isHere() bool { return control.Listening(n.Listener) }

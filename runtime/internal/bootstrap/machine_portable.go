@@ -18,6 +18,3 @@ var identify = sync.OnceValues(func() (kernel, stack string) {
 	kernel = fmt.Sprintf("%x", sha256.Sum256(fmt.Append(nil, name, own)))
 	return kernel, kernel
 })
-
-// isHere trusts identify: two machines with the same addresses could not reach each other.
-func (machinePeer) isHere() bool { return true }

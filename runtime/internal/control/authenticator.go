@@ -59,7 +59,7 @@ func (a *Authenticator) addPending(conn *Conn) bool {
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	if int64(len(a.pending)) >= tuning.UnauthenticatedConnections.Value() {
-		if time.Since(a.pending[0].at) < time.Duration(tuning.HandshakeTime.Value()) {
+		if time.Since(a.pending[0].at) < tuning.HandshakeTime.Duration() {
 			return false
 		}
 		a.pending[0].conn.Close()
@@ -79,7 +79,7 @@ func (a *Authenticator) removePending(conn *Conn) bool {
 }
 
 func (a *Authenticator) prove(ctx context.Context, conn *Conn) {
-	limited, cancel := stopwatch.WithTimeout(ctx, time.Duration(tuning.DialTime.Value()), nil)
+	limited, cancel := stopwatch.WithTimeout(ctx, tuning.DialTime.Duration(), nil)
 	err := conn.Prove(limited, Acceptor, a.Key)
 	cancel()
 	kept := a.removePending(conn)

@@ -1,15 +1,18 @@
 package control
 
-import "sync"
+import "sync/atomic"
 
 // Pairing leaves two ranks with one connection, whichever of them dials. If both do, the dial of
 // the lower rank wins. The zero value is ready for use, and is safe from any goroutine.
-type Pairing struct {
-	mu       sync.Mutex
-	dialling bool
-	accepted bool
-	gaveUp   bool
-}
+type Pairing struct{ state atomic.Int32 }
+
+// A pairing only ever moves to a later state, and stays in either of the last two.
+const (
+	pairingIdle = iota
+	pairingDialling
+	pairingAccepted // The peer's dial has won.
+	pairingGaveUp
+)
 
 // Verdict is a listener's answer to a Hello.
 type Verdict string
@@ -24,46 +27,27 @@ const (
 )
 
 // Begin reports whether the caller is to dial.
-func (p *Pairing) Begin() bool {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	first := !p.dialling && !p.accepted
-	p.dialling = p.dialling || first
-	return first
-}
+func (p *Pairing) Begin() bool { return p.state.CompareAndSwap(pairingIdle, pairingDialling) }
 
 // Answer decides on the peer's dial. lower says that this rank is the lower of the two.
 func (p *Pairing) Answer(lower bool) Verdict {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	switch {
-	case p.gaveUp:
-		return Refused
-	case p.accepted, p.dialling && lower:
-		return Crossed
+	if p.state.CompareAndSwap(pairingIdle, pairingAccepted) {
+		return Accepted
 	}
-	p.accepted = true
-	return Accepted
+	if !lower && p.state.CompareAndSwap(pairingDialling, pairingAccepted) {
+		return Accepted
+	}
+	if p.state.Load() == pairingGaveUp {
+		return Refused
+	}
+	return Crossed
 }
 
 // peerWon reports whether the peer's dial has been accepted.
-func (p *Pairing) peerWon() bool {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	return p.accepted
-}
+func (p *Pairing) peerWon() bool { return p.state.Load() == pairingAccepted }
 
 // begun reports whether either rank has dialled, as far as this one knows.
-func (p *Pairing) begun() bool {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	return p.dialling || p.accepted
-}
+func (p *Pairing) begun() bool { return p.state.Load() != pairingIdle }
 
 // giveUp follows a dial that failed. It reports false if the peer's dial has won meanwhile.
-func (p *Pairing) giveUp() bool {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	p.gaveUp = !p.accepted
-	return p.gaveUp
-}
+func (p *Pairing) giveUp() bool { return p.state.CompareAndSwap(pairingDialling, pairingGaveUp) }

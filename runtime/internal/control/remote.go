@@ -123,14 +123,11 @@ func (r *remotePeer) accept(generation int) (*Pairing, Settle) {
 // settleFor returns what takes the outcome of a generation's pairing.
 func (r *remotePeer) settleFor(generation int) Settle {
 	return func(conn *Conn, err error) {
-		switch {
-		case err == nil:
-			r.connected(generation, r.mesh.wrap(r.rank, conn))
-		case r.retry(generation, err):
-			return
-		default:
+		if err != nil {
 			r.failed(generation, err)
+			return
 		}
+		r.connected(generation, r.mesh.wrap(r.rank, conn))
 		r.markSettled()
 	}
 }
@@ -154,34 +151,28 @@ func (r *remotePeer) connected(generation int, conn MessageConn) {
 	}
 }
 
-// retry answers a broken handshake with a dial for the next generation, unless there have been too many.
-func (r *remotePeer) retry(generation int, err error) bool {
-	r.mu.Lock()
-	again := errors.As(err, new(brokenHandshake)) && generation == r.generation && r.err == nil && r.retries < tuning.NetworkRetries.Value()
-	if again {
-		r.retries++
-		r.advance(generation+1, err)
-	}
-	r.mu.Unlock()
-	if again {
-		r.connect()
-	}
-	return again
-}
-
+// failed answers a broken handshake with a dial for the next generation, unless there have been too many.
+// Any other failure of the present generation is final.
 func (r *remotePeer) failed(generation int, err error) {
 	r.mu.Lock()
-	current := generation == r.generation && r.err == nil
-	if current {
+	switch {
+	case generation != r.generation || r.err != nil:
+		r.mu.Unlock()
+	case errors.As(err, new(brokenHandshake)) && r.retries < tuning.NetworkRetries.Value():
+		r.retries++
+		r.advance(generation+1, err)
+		r.mu.Unlock()
+		r.connect()
+		return
+	default:
 		if NotListening(err) && HungUp(r.broke) {
 			err = r.broke // The peer has exited, which the end of its connection says best.
 		}
 		r.err, r.unacknowledged = err, nil
-	}
-	r.mu.Unlock()
-	if current {
+		r.mu.Unlock()
 		r.mesh.monitor.Disconnected(r.rank, err, nil)
 	}
+	r.markSettled()
 }
 
 func (r *remotePeer) read(conn MessageConn) error {
@@ -236,9 +227,7 @@ func (r *remotePeer) disconnect() {
 	r.mu.Lock()
 	conn := r.conn
 	r.conn, r.unacknowledged = nil, nil
-	if r.err == nil {
-		r.err = errDisconnected
-	}
+	r.err = cmp.Or(r.err, errDisconnected)
 	r.mu.Unlock()
 	if conn == nil {
 		return

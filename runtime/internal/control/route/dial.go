@@ -41,14 +41,14 @@ const (
 // NewDialer returns a dialer for a host with the given interfaces.
 func NewDialer(own []Interface) *Dialer { return &Dialer{own: own, history: map[netip.Addr]history{}} }
 
-// Attempt is what became of one address.
-type Attempt struct {
-	Address netip.AddrPort
-	Err     error
+// attempt is what became of one address.
+type attempt struct {
+	address netip.AddrPort
+	err     error
 }
 
 // Unreachable lists all that was tried.
-type Unreachable struct{ Attempts []Attempt }
+type Unreachable struct{ attempts []attempt }
 
 var (
 	errOwn    = errors.New("this host has that address too")
@@ -57,8 +57,8 @@ var (
 
 func (u *Unreachable) Error() string {
 	var parts []string
-	for _, a := range u.Attempts {
-		parts = append(parts, fmt.Sprintf("%v (%v)", a.Address, a.Err))
+	for _, a := range u.attempts {
+		parts = append(parts, fmt.Sprintf("%v (%v)", a.address, a.err))
 	}
 	return "tried " + cmp.Or(strings.Join(parts, ", "), "no address")
 }
@@ -66,18 +66,18 @@ func (u *Unreachable) Error() string {
 // Unwrap returns each attempt's error. One that is a *fault.Error is a refusal of the key.
 func (u *Unreachable) Unwrap() []error {
 	var errs []error
-	for _, a := range u.Attempts {
-		errs = append(errs, a.Err)
+	for _, a := range u.attempts {
+		errs = append(errs, a.err)
 	}
 	return errs
 }
 
 // order puts what has been silent last, and gives a link-local address each zone that it might be in.
-func (d *Dialer) order(offer []netip.AddrPort, otherMachine bool) (candidates []netip.AddrPort, skipped []Attempt) {
+func (d *Dialer) order(offer []netip.AddrPort, otherMachine bool) (candidates []netip.AddrPort, skipped []attempt) {
 	for _, at := range offer {
 		switch a := at.Addr(); {
 		case otherMachine && IsOwn(d.own, a):
-			skipped = append(skipped, Attempt{at, errOwn})
+			skipped = append(skipped, attempt{at, errOwn})
 		case a.Is6() && a.IsLinkLocalUnicast() && a.Zone() == "":
 			for _, i := range d.own {
 				if slices.ContainsFunc(i.Addresses, netip.Addr.IsLinkLocalUnicast) {
@@ -120,7 +120,7 @@ func (d *Dialer) Dial(ctx context.Context, offer []netip.AddrPort, otherMachine 
 	candidates, skipped := d.order(offer, otherMachine)
 	ctx, cancel := context.WithCancel(ctx)
 	events := make(chan dialEvent, 2*len(candidates))
-	var attempts []Attempt
+	var attempts []attempt
 	var work sync.WaitGroup
 	defer func() {
 		cancel()
@@ -140,25 +140,25 @@ func (d *Dialer) Dial(ctx context.Context, offer []netip.AddrPort, otherMachine 
 		select {
 		case <-next.C:
 			if index := len(attempts); index < len(candidates) {
-				attempts = append(attempts, Attempt{candidates[index], errSilent})
+				attempts = append(attempts, attempt{candidates[index], errSilent})
 				work.Go(func() { try(ctx, connecting, candidates[index], key, index, events) })
-				next.Reset(time.Duration(tuning.DialStagger.Value()))
+				next.Reset(tuning.DialStagger.Duration())
 			}
 		case p := <-events:
 			switch at := candidates[p.index]; {
 			case p.conn != nil:
 				d.note(at, reached)
 				for _, a := range attempts[:p.index] {
-					if a.Err != control.ErrNoHandshake { //nolint:errorlint // it was stored above
-						d.note(a.Address, silent)
+					if a.err != control.ErrNoHandshake { //nolint:errorlint // it was stored above
+						d.note(a.address, silent)
 					}
 				}
 				return p.conn, nil
 			case p.err == nil:
-				attempts[p.index].Err = control.ErrNoHandshake
+				attempts[p.index].err = control.ErrNoHandshake
 				next.Reset(otherAddressesTime)
 			default:
-				attempts[p.index].Err, failed = p.err, failed+1
+				attempts[p.index].err, failed = p.err, failed+1
 				next.Reset(0)
 				if !control.NotListening(p.err) {
 					break
@@ -177,7 +177,7 @@ func (d *Dialer) Dial(ctx context.Context, offer []netip.AddrPort, otherMachine 
 }
 
 func try(ctx, connecting context.Context, at netip.AddrPort, key control.Key, index int, events chan<- dialEvent) {
-	connecting, cancel := stopwatch.WithTimeout(connecting, time.Duration(tuning.DialTime.Value()), nil)
+	connecting, cancel := stopwatch.WithTimeout(connecting, tuning.DialTime.Duration(), nil)
 	socket, err := new(net.Dialer).DialContext(connecting, "tcp", at.String())
 	cancel()
 	if err != nil {

@@ -5,7 +5,6 @@ import (
 	"net"
 	"net/netip"
 	"strconv"
-	"time"
 
 	"github.com/goccl/goccl/generated/tuning"
 )
@@ -23,7 +22,7 @@ func Resolve(ctx context.Context, address string) (at []netip.AddrPort, err erro
 	if ip, err := netip.ParseAddr(host); err == nil {
 		return []netip.AddrPort{netip.AddrPortFrom(ip.Unmap(), uint16(port))}, nil
 	}
-	ctx, cancel := context.WithTimeout(ctx, time.Duration(tuning.DialTime.Value()))
+	ctx, cancel := context.WithTimeout(ctx, tuning.DialTime.Duration())
 	defer cancel()
 	ips, err := net.DefaultResolver.LookupNetIP(ctx, "ip", host)
 	for _, ip := range ips {
