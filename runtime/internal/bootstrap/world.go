@@ -8,6 +8,7 @@ import (
 
 	"github.com/goccl/goccl/generated/errcode"
 	"github.com/goccl/goccl/generated/tuning"
+	"github.com/goccl/goccl/runtime/internal/backoff"
 	"github.com/goccl/goccl/runtime/internal/control"
 	"github.com/goccl/goccl/runtime/internal/control/route"
 	"github.com/goccl/goccl/runtime/internal/fault"
@@ -72,12 +73,7 @@ const blameGrace = time.Second
 
 // AwaitVerdict is for a setup that has lost a peer, and is given the setup's context. The peer has usually failed
 // for a reason of its own, so the rendezvous gets a moment to report that, before this rank reports the loss.
-func AwaitVerdict(ctx context.Context) {
-	select {
-	case <-ctx.Done():
-	case <-time.After(blameGrace):
-	}
-}
+func AwaitVerdict(ctx context.Context) { backoff.Sleep(ctx, blameGrace) }
 
 // DialRemote runs some of init's dials, which return a peer that they could not reach, and why. They get less time than
 // init as a whole, so that the error can say what was tried.
