@@ -10,8 +10,8 @@ import (
 
 // programCache has the programs of recent shapes of call. A shape can be in either slot of one pair, which its hash picks.
 type programCache struct {
-	last  *cachedProgram
-	pairs [32][2]*cachedProgram // The more recently used comes first.
+	last  *cachedProgram        // Of the last call. Before the first, it is an empty one.
+	pairs [32][2]*cachedProgram // The one that was last looked up comes first.
 }
 
 // cachedProgram is all that a call needs and that does not depend on its addresses or on earlier calls.
@@ -19,6 +19,8 @@ type cachedProgram struct {
 	key                shapeKey
 	dstEdges, srcEdges []int // Of a v-variant.
 	program            engine.Program
+	// successor is the program that ran after this one the last time. Loops repeat their calls, so it is tried first.
+	successor *cachedProgram
 
 	// These go into the signature. callWord lacks a sequence number, and digest is the call's part of the history.
 	dataWord, callWord, digest uint64
@@ -68,8 +70,8 @@ func hasEdges(counts, edges []int, size int) bool {
 // program returns the program for a checked call, and compiles it if it is not in the cache.
 func (x *executor) program(a *call.Args) *cachedProgram {
 	cache := &x.programs
-	if cache.last.fits(a) {
-		return cache.last
+	if e := cache.last.successor; e.fits(a) {
+		return e
 	}
 	kind := plan.DataWord(a.Root+a.Fused, a.Type, a.Op)<<8 | uint64(a.Collective)
 	hash := plan.Digest(plan.Digest(kind, uint64(a.Dst.Count)), uint64(a.Src.Count))
@@ -86,15 +88,19 @@ func (x *executor) program(a *call.Args) *cachedProgram {
 		e.key = keyOf(a)
 		x.compile(e, a)
 	}
-	cache.last = e
-	x.comm.record.Collectives.Prepare(e.counted, e.bytes)
 	return e
 }
 
-// repeated returns the last call's program if a call that has not been checked can run it, or else nil. The last
-// call has passed the checks, so one of the same shape does too, if its buffers are again one or do not overlap.
-func (cache *programCache) repeated(a *call.Args) *cachedProgram {
-	e := cache.last
+// use records that a call runs e.
+func (cache *programCache) use(e *cachedProgram) {
+	cache.last.successor = e
+	cache.last = e
+}
+
+// predicted returns the last program's successor if a call that has not been checked can run it, or else nil. A call
+// of that shape has passed the checks, so this one does too, if its buffers are again one or do not overlap.
+func (cache *programCache) predicted(a *call.Args) *cachedProgram {
+	e := cache.last.successor
 	if a.VVariant || !e.fits(a) || !e.key.inPlace && a.BuffersOverlap() {
 		return nil
 	}

@@ -47,6 +47,7 @@ const (
 // newExecutor takes an attached group.
 func newExecutor(c *Comm, group *membership.Group, topology topology) *executor {
 	x := &executor{comm: c, group: group, topology: topology, plans: map[planKey]*plan.Plan{}}
+	x.programs.last = new(cachedProgram)
 	x.denseRank = slices.Index(group.Members(), c.rank)
 	x.barrier = algo.Barrier(x.denseRank, len(topology.hosts))
 	if c.recovery != nil {
