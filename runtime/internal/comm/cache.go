@@ -71,6 +71,7 @@ func hasEdges(counts, edges []int, size int) bool {
 func (x *executor) program(a *call.Args) *cachedProgram {
 	cache := &x.programs
 	if e := cache.last.successor; e.fits(a) {
+		x.use(e)
 		return e
 	}
 	kind := plan.DataWord(a.Root+a.Fused, a.Type, a.Op)<<8 | uint64(a.Collective)
@@ -88,22 +89,32 @@ func (x *executor) program(a *call.Args) *cachedProgram {
 		e.key = keyOf(a)
 		x.compile(e, a)
 	}
+	x.switchTo(e)
 	return e
 }
 
-// use records that a call runs e.
-func (cache *programCache) use(e *cachedProgram) {
-	cache.last.successor = e
-	cache.last = e
+// use is switchTo for a program that has not been compiled since it last ran.
+func (x *executor) use(e *cachedProgram) {
+	if e != x.programs.last {
+		x.switchTo(e)
+	}
+}
+
+// switchTo records that the next call runs e.
+func (x *executor) switchTo(e *cachedProgram) {
+	x.programs.last.successor = e
+	x.programs.last = e
+	x.comm.record.Collectives.Prepare(e.counted, e.bytes)
 }
 
 // predicted returns the last program's successor if a call that has not been checked can run it, or else nil. A call
 // of that shape has passed the checks, so this one does too, if its buffers are again one or do not overlap.
-func (cache *programCache) predicted(a *call.Args) *cachedProgram {
-	e := cache.last.successor
+func (x *executor) predicted(a *call.Args) *cachedProgram {
+	e := x.programs.last.successor
 	if a.VVariant || !e.fits(a) || !e.key.inPlace && a.BuffersOverlap() {
 		return nil
 	}
+	x.use(e)
 	return e
 }
 

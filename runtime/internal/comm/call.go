@@ -18,7 +18,7 @@ func (c *Comm) Do(ctx context.Context, a *call.Args) error {
 	}
 	// The cache is the caller's only if nothing is pending, and no recovery can replace it.
 	if c.recovery == nil && c.loop.IsIdle() {
-		if program := c.collectives.runner.programs.predicted(a); program != nil {
+		if program := c.collectives.runner.predicted(a); program != nil {
 			return c.runAlone(ctx, a, program)
 		}
 	}

@@ -37,8 +37,6 @@ func (r *runner) Begin(ctx context.Context, a *call.Args) { r.beginProgram(ctx, 
 
 func (r *runner) beginProgram(ctx context.Context, a *call.Args, e *cachedProgram) {
 	e.program.Prefetch()
-	r.programs.use(e)
-	r.stats.Prepare(e.counted, e.bytes)
 	r.seq++
 	r.lastHistory = r.history
 	r.history = plan.Digest(r.history, e.digest+a.Detail)
