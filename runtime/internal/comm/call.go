@@ -18,8 +18,16 @@ func (c *Comm) Do(ctx context.Context, a *call.Args) error {
 	}
 	// The cache is the caller's only if nothing is pending, and no recovery can replace it.
 	if c.recovery == nil && c.loop.IsIdle() {
-		if program := c.collectives.runner.predicted(a); program != nil {
-			return c.runAlone(ctx, a, program)
+		q := &c.collectives
+		if program := q.runner.predicted(a); program != nil {
+			q.setRunning(a)
+			q.runner.beginProgram(ctx, a, program)
+			if q.runner.Advance(c.loop.Spins()) == progress.Idle {
+				q.end(q.runner.err)
+			} else {
+				c.loop.RunAlone()
+			}
+			return q.err
 		}
 	}
 	bad := a.Check(c.rank, c.size)
@@ -50,13 +58,8 @@ func (c *Comm) runCollective(ctx context.Context, a *call.Args) error {
 		c.blocking.Collectives = append(c.blocking.Collectives, *a)
 		return c.runBlocking()
 	}
-	return c.runAlone(ctx, a, nil)
-}
-
-// runAlone makes a checked collective while the progress loop is idle. A short call ends at its first Advance.
-func (c *Comm) runAlone(ctx context.Context, a *call.Args, program *cachedProgram) error {
 	q := &c.collectives
-	q.begin(ctx, a, program)
+	q.begin(ctx, a)
 	if q.Advance(c.loop.Spins()) != progress.Idle {
 		c.loop.RunAlone()
 	}

@@ -53,13 +53,13 @@ func (q *collectiveQueue) add(s *submission) {
 	q.last = s
 }
 
-// begin begins a checked collective. It does not keep a, but may change it. program is the call's, or nil if that has not been looked up.
-func (q *collectiveQueue) begin(ctx context.Context, a *call.Args, program *cachedProgram) {
+func (q *collectiveQueue) setRunning(a *call.Args) {
 	q.running, q.collective, q.seq = true, a.Collective, q.runner.seq+1
-	if program != nil {
-		q.runner.beginProgram(ctx, a, program)
-		return
-	}
+}
+
+// begin begins a checked collective. It does not keep a, but may change it.
+func (q *collectiveQueue) begin(ctx context.Context, a *call.Args) {
+	q.setRunning(a)
 	if a.Split {
 		q.collective = tuning.Split
 	}
@@ -109,7 +109,7 @@ func (q *collectiveQueue) beginNext() bool {
 	}
 	a, calls := q.fuser.fuse(q.first.Collectives[q.next:])
 	q.next += calls
-	q.begin(q.first.ctx, a, nil)
+	q.begin(q.first.ctx, a)
 	return true
 }
 

@@ -107,9 +107,12 @@ func (e *Engine) Start(p *Program, sig *plan.Signature, dst, src unsafe.Pointer,
 	e.flushes = e.hasConnections && !e.config.Acknowledged
 	e.program = p
 	e.compute.shape, e.compute.factor, e.compute.stream = &p.shape, factor, true
-	if p.directPlan != nil && e.config.Memory != nil {
+	switch {
+	case p.directPlan != nil && e.config.Memory != nil:
 		e.negotiation.start()
-	} else {
+	case p.messages.isFirstWindow:
+		e.rewind(&p.messages)
+	default:
 		e.enter(&p.messages)
 	}
 }
@@ -127,6 +130,11 @@ func (e *Engine) enter(c *code) {
 	if !c.isFirstWindow {
 		c.compile(e, c.compiler.call, c.compiler.plan, c.compiler.direct)
 	}
+	e.rewind(c)
+}
+
+// rewind moves the executor to the start of some code's present window.
+func (e *Engine) rewind(c *code) {
 	e.code, e.compute.arithmetic = c, &c.arithmetic
 	e.run, e.pass, e.next = 0, 0, 0
 }

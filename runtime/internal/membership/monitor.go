@@ -33,6 +33,7 @@ type Monitor struct {
 
 // waitState is what Check remembers during one collective.
 type waitState struct {
+	begun      bool // Check has been called, so Leave must reset this state.
 	timer      Timer
 	comparedAt time.Duration // timer.Waited when the ranks' calls were last compared
 	// These two belong to findsLateRank: how many ranks its next step asks beside the overlay peers, and whether it has ended.
@@ -42,7 +43,7 @@ type waitState struct {
 
 // Enter begins a collective. Leave must follow, whatever it returns, and sig must last until then.
 func (m *Monitor) Enter(ctx context.Context, sig *plan.Signature) error {
-	m.ctx, m.sig, m.wait = ctx, sig, waitState{}
+	m.ctx, m.sig = ctx, sig
 	m.group.Endpoints.own.Enter(ctx, sig)
 	if !m.group.ErrorFlag() && ctx.Err() == nil {
 		return nil
@@ -74,7 +75,10 @@ func (m *Monitor) Leave(err error) error {
 		m.group.Endpoints.own.Complete(m.sig.Seq())
 	}
 	m.ctx = nil
-	m.group.Timeouts.SetAwaited(transport.Collectives, nil)
+	if m.wait.begun {
+		m.wait = waitState{}
+		m.group.Timeouts.SetAwaited(transport.Collectives, nil)
+	}
 	return err
 }
 
@@ -118,6 +122,7 @@ func (m *Monitor) obstacle() *fault.Error {
 // It returns an error if the collective is to fail, and otherwise the longest sleep until the next Check.
 func (m *Monitor) Check(peer int, stalled, waited time.Duration) (time.Duration, error) {
 	g, timer := m.group, &m.wait.timer
+	m.wait.begun = true
 	if err := m.obstacle(); err != nil {
 		return 0, err
 	}
