@@ -66,7 +66,7 @@ func newExecutor(c *Comm, group *membership.Group, topology topology) *executor 
 		Tier:         c.tier,
 		Counters:     counters,
 	})
-	group.Monitor.IsAwaited = c.collectives.isAwaited
+	group.CallMonitor.IsAwaited = c.collectives.isAwaited
 	return x
 }
 

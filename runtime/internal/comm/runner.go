@@ -46,7 +46,7 @@ func (r *runner) beginProgram(ctx context.Context, a *call.Args, e *cachedProgra
 		r.stats.StartClock()
 	}
 	r.running, r.inBarrier, r.stalled, r.waited = true, false, 0, 0
-	r.err = r.group.Monitor.Enter(ctx, sig)
+	r.err = r.group.CallMonitor.Enter(ctx, sig)
 	if r.err == nil {
 		r.engine.Start(&e.program, sig, a.Dst.Data, a.Src.Data, a.Factor)
 	}
@@ -72,7 +72,7 @@ func (r *runner) Advance(spins int) progress.Status {
 			return progress.Blocked
 		case status == progress.Moved:
 			r.stalled = 0
-			err = r.group.Monitor.Poll()
+			err = r.group.CallMonitor.Poll()
 		}
 		if err == nil {
 			return progress.Moved
@@ -85,7 +85,7 @@ func (r *runner) Advance(spins int) progress.Status {
 
 // leave ends the call. After an error it fails the group, and may block to find the cause.
 func (r *runner) leave() {
-	r.err = r.group.Monitor.Leave(r.err)
+	r.err = r.group.CallMonitor.Leave(r.err)
 	r.engine.Finish(r.err != nil)
 	r.running = false
 }
@@ -93,7 +93,7 @@ func (r *runner) leave() {
 // Check implements progress.Task.
 func (r *runner) Check() (limit time.Duration) {
 	if r.err == nil {
-		limit, r.err = r.group.Monitor.Check(r.engine.Awaited(), r.stalled, r.waited)
+		limit, r.err = r.group.CallMonitor.Check(r.engine.Awaited(), r.stalled, r.waited)
 	}
 	if r.err == nil {
 		return max(limit, time.Microsecond)

@@ -17,9 +17,9 @@
 //	Endpoints    its resources on the transports
 //	StatusPoll   which call each member is in
 //	Timeouts     the op and job timeouts and the context of any call that waits
-//	Monitor      whether the collective in progress can still succeed
+//	CallMonitor  whether the collective in progress can still succeed
 //	Views        drives the recovery rounds that replace it
-//	Watchdog     stands in for Monitor while a vendor's library carries the calls
+//	Watchdog     stands in for CallMonitor while a vendor's library carries the calls
 //
 // A rank has a control connection to each local peer, to a few overlay peers in each group, and to all that it
 // exchanges data with. In each group it tells the connected members, once, of the error that failed it, which they

@@ -32,12 +32,12 @@ type groupMessage struct {
 type Group struct {
 	rankMap
 	failures
-	Endpoints Endpoints
-	Status    StatusPoll
-	Timeouts  Timeouts
-	Monitor   Monitor
-	Views     Views
-	announcer announcer
+	Endpoints   Endpoints
+	Status      StatusPoll
+	Timeouts    Timeouts
+	CallMonitor CallMonitor
+	Views       Views
+	announcer   announcer
 
 	session *Session
 	id      uint64
@@ -61,7 +61,7 @@ func newGroup(s *Session, c groupConfig) *Group {
 	g.initFailures(&g.Endpoints)
 	g.Timeouts.init(g, c)
 	g.Status.init(g)
-	g.Monitor.group, g.Views.group, g.announcer.group = g, g, g
+	g.CallMonitor.group, g.Views.group, g.announcer.group = g, g, g
 	g.Endpoints.open(g, c.comm)
 	return g
 }

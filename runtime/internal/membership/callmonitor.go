@@ -17,8 +17,8 @@ import (
 // exitGraceInCall is how long a call waits for what a remote rank may have sent before it exited.
 const exitGraceInCall = 20 * time.Millisecond
 
-// Monitor decides whether a group's collective in progress can still succeed. Only the goroutine that runs the collective uses it.
-type Monitor struct {
+// CallMonitor decides whether a group's collective in progress can still succeed. Only the goroutine that runs the collective uses it.
+type CallMonitor struct {
 	group *Group
 	// IsAwaited reports whether the program is waiting for the collective. A started call that nobody waits for is
 	// not what holds its rank up. It is set before the first collective, and nil means that the program always waits.
@@ -42,7 +42,7 @@ type waitState struct {
 }
 
 // Enter begins a collective. Leave must follow, whatever it returns, and sig must last until then.
-func (m *Monitor) Enter(ctx context.Context, sig *plan.Signature) error {
+func (m *CallMonitor) Enter(ctx context.Context, sig *plan.Signature) error {
 	m.ctx, m.sig = ctx, sig
 	m.group.Endpoints.own.Enter(ctx, sig)
 	if !m.group.ErrorFlag() && ctx.Err() == nil {
@@ -53,7 +53,7 @@ func (m *Monitor) Enter(ctx context.Context, sig *plan.Signature) error {
 
 // Poll returns an error if the collective cannot succeed. It never blocks, and is cheap while all is well.
 // Finding the ranks at fault for an ended context may block, so that is left to Fail.
-func (m *Monitor) Poll() error {
+func (m *CallMonitor) Poll() error {
 	if m.group.ErrorFlag() {
 		if err := m.obstacle(); err != nil {
 			return err
@@ -68,7 +68,7 @@ func (m *Monitor) Poll() error {
 var errContextEnded = errors.New("the context of a collective has ended")
 
 // Leave ends the collective. If err is not nil it returns what Fail does.
-func (m *Monitor) Leave(err error) error {
+func (m *CallMonitor) Leave(err error) error {
 	if err != nil {
 		err = m.Fail(err)
 	} else {
@@ -84,7 +84,7 @@ func (m *Monitor) Leave(err error) error {
 
 // Fail fails the group for an error of the collective, and returns the error that all ranks are told.
 // It may block to find out which ranks are at fault.
-func (m *Monitor) Fail(err error) error {
+func (m *CallMonitor) Fail(err error) error {
 	g := m.group
 	if errors.Is(err, errContextEnded) {
 		err = g.Timeouts.contextError(m.ctx, m.call())
@@ -101,7 +101,7 @@ func (m *Monitor) Fail(err error) error {
 
 // obstacle returns the failure or exit that ends the collective, or nil. It ignores peers that
 // completed the call before they left, or may have. A call that still needs one of those finds its link lost.
-func (m *Monitor) obstacle() *fault.Error {
+func (m *CallMonitor) obstacle() *fault.Error {
 	own, exits := m.group.current()
 	if own != nil {
 		return own
@@ -120,7 +120,7 @@ func (m *Monitor) obstacle() *fault.Error {
 
 // Check is called before each sleep of a collective that waits for a peer, and may block. stalled and waited are as in Timer.
 // It returns an error if the collective is to fail, and otherwise the longest sleep until the next Check.
-func (m *Monitor) Check(peer int, stalled, waited time.Duration) (time.Duration, error) {
+func (m *CallMonitor) Check(peer int, stalled, waited time.Duration) (time.Duration, error) {
 	g, timer := m.group, &m.wait.timer
 	m.wait.begun = true
 	if err := m.obstacle(); err != nil {
@@ -155,7 +155,7 @@ func (m *Monitor) Check(peer int, stalled, waited time.Duration) (time.Duration,
 }
 
 // call describes the collective to Timeouts. The awaited ranks are blamed if no others are found.
-func (m *Monitor) call(awaited ...int) Call {
+func (m *CallMonitor) call(awaited ...int) Call {
 	g, seq := m.group, m.sig.Seq()
 	return Call{
 		Name: m.sig.Name(),
@@ -176,7 +176,7 @@ func (m *Monitor) call(awaited ...int) Call {
 //
 // If ranks differ and wait for each other, two that differ are side by side in that cycle, so the awaited rank is asked often.
 // The overlay peers are asked ever more seldom. They may show a mismatch before the last ranks have arrived.
-func (m *Monitor) compareCalls(awaited int) (differ bool) {
+func (m *CallMonitor) compareCalls(awaited int) (differ bool) {
 	g, waited, period := m.group, m.wait.timer.Waited, tuning.CompareTime.Duration()
 	if m.IsAwaited == nil || m.IsAwaited() {
 		g.Timeouts.SetAwaited(transport.Collectives, []int{awaited})
@@ -200,12 +200,12 @@ func (m *Monitor) compareCalls(awaited int) (differ bool) {
 	return false
 }
 
-func (m *Monitor) firstDifference() (seq uint32, found bool) {
+func (m *CallMonitor) firstDifference() (seq uint32, found bool) {
 	return m.group.Status.ranks().FirstDifference(m.sig.Seq(), transport.RememberedCalls)
 }
 
 // explain words a mismatch. It gives the other ranks a moment to arrive, so that it can blame the minority.
-func (m *Monitor) explain(mismatch *transport.Mismatch) *fault.Error {
+func (m *CallMonitor) explain(mismatch *transport.Mismatch) *fault.Error {
 	g, ranks := m.group, m.group.Status.ranks()
 	if err := m.earlierLocalFailure(); err != nil {
 		return err
@@ -230,7 +230,7 @@ func (m *Monitor) explain(mismatch *transport.Mismatch) *fault.Error {
 
 // earlierLocalFailure returns the error of a local peer that has failed without completing the collective, or nil.
 // The peer's status page shows the failure before its message arrives, and all ranks are to get the same error.
-func (m *Monitor) earlierLocalFailure() *fault.Error {
+func (m *CallMonitor) earlierLocalFailure() *fault.Error {
 	g := m.group
 	hasFailed := func(page transport.Status) bool { return page != nil && page.Failed() && !page.Completed(m.sig.Seq()) }
 	if !slices.ContainsFunc(g.Endpoints.pages, hasFailed) {
@@ -242,7 +242,7 @@ func (m *Monitor) earlierLocalFailure() *fault.Error {
 
 // pendingExit returns the error of a remote rank that exited without reporting its last call. It can have finished
 // a collective without a root only if every rank had entered it, so the caller must look for one that has not.
-func (m *Monitor) pendingExit() *fault.Error {
+func (m *CallMonitor) pendingExit() *fault.Error {
 	if !m.group.ErrorFlag() || m.wait.searchEnded || m.sig.Collective().HasRoot() {
 		return nil
 	}
@@ -254,7 +254,7 @@ func (m *Monitor) pendingExit() *fault.Error {
 // Every rank may know of the exit, and if each dialled all the others, the news of a failure would wait behind those
 // dials. So a step asks the overlay peers, which are mostly connected, and twice as many other ranks as the last step.
 // A view takes only the first step: its news waits for a vote, and it recovers when the late rank comes, if not before.
-func (m *Monitor) findsLateRank() bool {
+func (m *CallMonitor) findsLateRank() bool {
 	g := m.group
 	hasAnswered, overlay := g.Status.answersFromNow(), g.overlay()
 	var asked []int
@@ -280,7 +280,7 @@ func (m *Monitor) findsLateRank() bool {
 }
 
 // unseen returns the members that are not known to have entered the collective or exited, starting after this rank.
-func (m *Monitor) unseen() []int {
+func (m *CallMonitor) unseen() []int {
 	g := m.group
 	return slices.DeleteFunc(g.otherMembers(), func(rank int) bool {
 		return diagnose.Entered(g.Status.of(rank), m.sig.Seq()) || g.PeerExit(rank) != nil
