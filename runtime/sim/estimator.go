@@ -155,7 +155,7 @@ func (e *estimator) method(p *program, c call) ([]call, func([]outcome) float64)
 	segments := segmenter.NumSegments()
 	uses := max(p.uses, 1)
 	// So many segments fill the stages, and keep all of a host's ranks busy unless that takes long.
-	warm := 2*p.stages + min(max(e.effort.quick/uses, 1), max(e.settings.Shape.MaxLocal, 16))
+	warm := 2*p.stages + min(max(e.effort.quick/uses, 1), max(e.settings.Placement.MaxLocal, 16))
 	warm = min(warm, max(e.effort.filling/uses, 1))
 	if e.algorithm == tuning.Pairwise {
 		warm = max(warm, driftSegments)

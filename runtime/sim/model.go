@@ -97,24 +97,24 @@ func newModel(c Cluster, values *config.Values) (*model, error) {
 	m.nodes = make([]int, len(m.hosts))
 	m.placements = make([]placement, len(m.hosts))
 	m.settings = tune.Settings{
-		Shape: algo.ShapeOf(m.hosts), RanksPerCore: 1, Bandwidth: math.MaxInt64, Usable: tuning.Protocols(),
+		Placement: algo.PlacementOf(m.hosts), RanksPerCore: 1, Bandwidth: math.MaxInt64, Usable: tuning.Protocols(),
 		Algorithms: config.Get(values, param.Algo), Protocols: config.Get(values, param.Proto),
 		AlgorithmTable: config.Get(values, param.AlgoTable), ProtocolTable: config.Get(values, param.ProtoTable),
 		Deterministic: config.Get(values, param.Deterministic),
 	}
 	s := &m.settings
-	if most := tuning.HostRanks.Value(); int64(s.Shape.MaxLocal) > most {
-		return nil, fault.Invalidf("a host has %d ranks, but may have at most %d", s.Shape.MaxLocal, most)
+	if most := tuning.HostRanks.Value(); int64(s.Placement.MaxLocal) > most {
+		return nil, fault.Invalidf("a host has %d ranks, but may have at most %d", s.Placement.MaxLocal, most)
 	}
 	for _, ranks := range m.byHost {
 		if err := m.addHost(&c, ranks); err != nil {
 			return nil, err
 		}
 	}
-	if s.Shape.Hosts == 1 {
-		s.Shape.Domains = algo.Domains(m.nodes, nil)
+	if s.Placement.Hosts == 1 {
+		s.Placement.Domains = algo.Domains(m.nodes, nil)
 	}
-	maxLocal := s.Shape.MaxLocal
+	maxLocal := s.Placement.MaxLocal
 	if config.Get(values, param.SHMDisable) {
 		s.LocalTCP, maxLocal = maxLocal > 1, 1
 	}

@@ -16,7 +16,7 @@ func reflection(from, to, _ int) int   { return from ^ to }
 // findSymmetry compares the first host's plans with those of the second, the middle and the last.
 func (e *estimator) findSymmetry() symmetry {
 	hosts := len(e.byHost)
-	if s := e.settings.Shape; hosts == 1 || s.MaxLocal != s.MinLocal {
+	if s := e.settings.Placement; hosts == 1 || s.MaxLocal != s.MinLocal {
 		return nil
 	}
 	candidates := []symmetry{rotation}

@@ -32,7 +32,7 @@ type method struct {
 // An implementation builds the plans of a method and estimates their cost, for two or more ranks.
 type implementation struct {
 	build func(*builder, Request)
-	cost  func(Shape) Cost
+	cost  func(Placement) Cost
 }
 
 var implementations = map[method]implementation{

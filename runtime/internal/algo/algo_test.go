@@ -131,7 +131,7 @@ func checkMethod(t *testing.T, m method, l placement, n, root int, compress bool
 	if err := verify.Check(call, plans); err != nil {
 		t.Fatalf("%d ranks, %s, %+v: %v", n, l.name, call, err)
 	}
-	if chunks := Estimate(c, a, ShapeOf(hosts)).MessageChunks; chunks < plans[0].MessageChunks && !compress {
+	if chunks := Estimate(c, a, PlacementOf(hosts)).MessageChunks; chunks < plans[0].MessageChunks && !compress {
 		t.Fatalf("%d ranks, %s: the estimate's MessageChunks is %d, the plan's %d", n, l.name, chunks, plans[0].MessageChunks)
 	}
 }

@@ -59,7 +59,7 @@ func (t *Traffic) addExchanges(hops, size float64) {
 const oneWay = math.MaxInt32
 
 // Estimate returns the cost of one of a collective's algorithms.
-func Estimate(c tuning.Collective, a tuning.Algorithm, s Shape) Cost {
+func Estimate(c tuning.Collective, a tuning.Algorithm, s Placement) Cost {
 	var cost Cost
 	if s.Ranks > 1 {
 		cost = implementations[method{c, a}].cost(s)
@@ -76,7 +76,7 @@ func Estimate(c tuning.Collective, a tuning.Algorithm, s Shape) Cost {
 }
 
 // slowest returns the traffic that sets the pace of a plan in which any hop may be between hosts.
-func (s Shape) slowest(c *Cost) *Traffic {
+func (s Placement) slowest(c *Cost) *Traffic {
 	if s.Hosts == 1 {
 		return &c.Local
 	}
@@ -85,7 +85,7 @@ func (s Shape) slowest(c *Cost) *Traffic {
 
 // allPairs is the traffic of a plan of so many hops, in which a rank makes so many
 // sends and receives with each other rank. Its messages have the given size.
-func (s Shape) allPairs(hops, calls, size float64) Cost {
+func (s Placement) allPairs(hops, calls, size float64) Cost {
 	with := func(peers float64) Traffic {
 		return Traffic{Calls: calls * peers, Bytes: calls * peers * size, FanOut: int(peers)}
 	}
@@ -98,7 +98,7 @@ func (s Shape) allPairs(hops, calls, size float64) Cost {
 
 // relayed is the traffic of a ring or a chain in which each rank passes on so many
 // messages of the given size. Of the hops on the longest path, remoteHops are between hosts.
-func (s Shape) relayed(messages, size, hops, remoteHops float64) Cost {
+func (s Placement) relayed(messages, size, hops, remoteHops float64) Cost {
 	if s.Hosts == 1 {
 		remoteHops = 0
 	}
@@ -118,21 +118,21 @@ func (s Shape) relayed(messages, size, hops, remoteHops float64) Cost {
 }
 
 // ring is the traffic of messages of the given size that go round a ring so many times.
-func (s Shape) ring(laps, size float64) Cost {
+func (s Placement) ring(laps, size float64) Cost {
 	hops := laps * (s.n() - 1)
 	c := s.relayed(hops, size, hops, min(hops, laps*float64(s.Hosts)))
 	c.IsRing = true
 	return c
 }
 
-func oneShotAllReduceCost(s Shape) Cost {
+func oneShotAllReduceCost(s Placement) Cost {
 	c := oneShotBlocksCost(s)
 	c.Memory = 2*s.n() + 1
 	c.CrossDomain = s.outsideDomain()
 	return c
 }
 
-func twoShotAllReduceCost(s Shape) Cost {
+func twoShotAllReduceCost(s Placement) Cost {
 	c := s.allPairs(2, 4, 1/s.n())
 	c.Memory = 6 - 4/s.n()
 	c.CrossDomain = 2 * s.outsideDomain() / s.n()
@@ -141,7 +141,7 @@ func twoShotAllReduceCost(s Shape) Cost {
 	return c
 }
 
-func ringAllReduceCost(s Shape) Cost {
+func ringAllReduceCost(s Placement) Cost {
 	c := s.ring(2, 1/s.n())
 	c.Memory = 6 - 4/s.n()
 	c.CrossDomain = s.ifSeveralDomains(2 - 2/s.n())
@@ -158,7 +158,7 @@ func doubleTreeTraffic(members int) Traffic {
 	return Traffic{Hops: 2 * depth, PathBytes: depth * children, Calls: 2 * edges, Bytes: edges}
 }
 
-func treeAllReduceCost(s Shape) Cost {
+func treeAllReduceCost(s Placement) Cost {
 	if s.Hosts == 1 {
 		// There are no stages, so each level handles its half before the next level starts.
 		levels := float64(rounds(s.Ranks + 1))
@@ -180,7 +180,7 @@ func treeAllReduceCost(s Shape) Cost {
 	return c
 }
 
-func halvingAllReduceCost(s Shape) Cost {
+func halvingAllReduceCost(s Placement) Cost {
 	p := floorPow2(s.Ranks)
 	c := Cost{
 		Memory:        9 - 9/float64(p),
@@ -217,9 +217,9 @@ func halvingAllReduceCost(s Shape) Cost {
 	return c
 }
 
-func hierarchyAllReduceCost(s Shape) Cost {
+func hierarchyAllReduceCost(s Placement) Cost {
 	hosts, channels, maxLocal := float64(s.Hosts), float64(s.MinLocal), float64(s.MaxLocal)
-	channelChunks, hops := channelShape(s.Hosts, false)
+	channelChunks, hops := channelSize(s.Hosts, false)
 	c := Cost{
 		Messages:      float64(hops) + 2*(maxLocal-1),
 		Memory:        (6 - 4/hosts) / channels,
@@ -255,7 +255,7 @@ func hierarchyAllReduceCost(s Shape) Cost {
 }
 
 // oneShotRootedCost charges the root with all the work. All data that crosses between hosts uses its link.
-func oneShotRootedCost(s Shape) Cost {
+func oneShotRootedCost(s Placement) Cost {
 	c := s.allPairs(1, 1, 1)
 	c.Memory = s.n() + 1
 	c.Network = s.remotePeers()
@@ -265,7 +265,7 @@ func oneShotRootedCost(s Shape) Cost {
 }
 
 // gatherCost is also the cost of a scatter. The root copies each block.
-func gatherCost(s Shape) Cost {
+func gatherCost(s Placement) Cost {
 	c := oneShotRootedCost(s)
 	c.Memory = 2 * s.n()
 	return c
@@ -276,7 +276,7 @@ func binomialTraffic(members int) Traffic {
 	return Traffic{Hops: float64(treeDepth(members)), PathBytes: children, Calls: children, Bytes: children}
 }
 
-func binomialCost(s Shape) Cost {
+func binomialCost(s Placement) Cost {
 	c := Cost{Local: binomialTraffic(s.MaxLocal), Remote: binomialTraffic(s.Hosts), Overlap: oneWay}
 	if s.Hosts == 1 {
 		c.Local.Hops = s.rounds()
@@ -288,7 +288,7 @@ func binomialCost(s Shape) Cost {
 }
 
 // binomialGatherCost is also the cost of a binomial scatter.
-func binomialGatherCost(s Shape) Cost {
+func binomialGatherCost(s Placement) Cost {
 	// The root receives each block as a message, and a socket can join those that come from one child.
 	carry := func(t *Traffic, blocks float64) {
 		t.Coalesced = blocks - t.Calls
@@ -304,7 +304,7 @@ func binomialGatherCost(s Shape) Cost {
 	return c
 }
 
-func hierarchyBroadcastCost(s Shape) Cost {
+func hierarchyBroadcastCost(s Placement) Cost {
 	peers := s.localPeers()
 	c := binomialCost(s)
 	c.Local = Traffic{Hops: min(peers, 1), PathBytes: peers, Calls: peers, Bytes: peers, FanOut: s.MaxLocal - 1}
@@ -313,7 +313,7 @@ func hierarchyBroadcastCost(s Shape) Cost {
 	return c
 }
 
-func chainCost(s Shape) Cost {
+func chainCost(s Placement) Cost {
 	c := s.relayed(1, 1, s.n()-1, float64(s.Hosts-1))
 	// Each rank between the ends delays the first segment by the time that it takes
 	// to read one chunk and write it twice. That time is in nanoseconds, as MessageCost is.
@@ -324,7 +324,7 @@ func chainCost(s Shape) Cost {
 	return c
 }
 
-func twoShotReduceCost(s Shape) Cost {
+func twoShotReduceCost(s Placement) Cost {
 	c := s.allPairs(2, 3, 1/s.n())
 	c.Memory = 5 - 3/s.n()
 	c.Network = (s.crossHostPairs() + s.remotePeers()) / s.n()
@@ -333,7 +333,7 @@ func twoShotReduceCost(s Shape) Cost {
 }
 
 // oneShotBlocksCost is the cost of a one-shot all-gather or reduce-scatter.
-func oneShotBlocksCost(s Shape) Cost {
+func oneShotBlocksCost(s Placement) Cost {
 	c := s.allPairs(1, 2, 1)
 	c.Memory = 3*s.n() - 1
 	c.Network = s.crossHostPairs()
@@ -341,7 +341,7 @@ func oneShotBlocksCost(s Shape) Cost {
 }
 
 // ringBlocksCost is the cost of a ring all-gather or reduce-scatter.
-func ringBlocksCost(s Shape) Cost {
+func ringBlocksCost(s Placement) Cost {
 	c := s.ring(1, 1)
 	c.Memory = 3*s.n() - 1
 	return c
@@ -349,7 +349,7 @@ func ringBlocksCost(s Shape) Cost {
 
 // bruck is the traffic of Bruck's rounds. The round of distance d moves blocks(d)
 // blocks, in messages of up to messageChunks.
-func (s Shape) bruck(messageChunks int, blocks func(d int) int) Cost {
+func (s Placement) bruck(messageChunks int, blocks func(d int) int) Cost {
 	c := Cost{MessageChunks: messageChunks, Senders: float64(min(s.MaxLocal, s.Ranks-s.MaxLocal))}
 	for d := 1; d < s.Ranks; d *= 2 {
 		messages := (blocks(d) + messageChunks - 1) / messageChunks
@@ -370,25 +370,25 @@ func (s Shape) bruck(messageChunks int, blocks func(d int) int) Cost {
 	return c
 }
 
-func bruckAllGatherCost(s Shape) Cost {
+func bruckAllGatherCost(s Placement) Cost {
 	c := s.bruck(bruckMessageChunks(s.Ranks, s.Hosts), func(d int) int { return min(d, s.Ranks-d) })
 	c.Memory = 4*s.n() - 2
 	return c
 }
 
-func bruckReduceScatterCost(s Shape) Cost {
+func bruckReduceScatterCost(s Placement) Cost {
 	c := bruckAllGatherCost(s)
 	c.Memory = 5 * (s.n() - 1)
 	return c
 }
 
-func oneShotAllToAllCost(s Shape) Cost {
+func oneShotAllToAllCost(s Placement) Cost {
 	c := oneShotBlocksCost(s)
 	c.Memory = 4*s.n() - 2
 	return c
 }
 
-func pairwiseAllToAllCost(s Shape) Cost {
+func pairwiseAllToAllCost(s Placement) Cost {
 	c := oneShotAllToAllCost(s)
 	path := s.slowest(&c)
 	path.Hops = s.n() - 1
@@ -396,7 +396,7 @@ func pairwiseAllToAllCost(s Shape) Cost {
 	return c
 }
 
-func bruckAllToAllCost(s Shape) Cost {
+func bruckAllToAllCost(s Placement) Cost {
 	c := s.bruck(s.Ranks/2, func(d int) int { return countWithBit(s.Ranks, d) })
 	moved := s.rounds() * s.n() / 2 // blocks
 	// Each block is copied on its own, which counts as a quarter of a message.

@@ -83,7 +83,7 @@ func TestEstimatesFollowThePlans(t *testing.T) {
 		for _, n := range []int{2, 3, 4, 5, 8, 12, 16, 17, 24, 32, 63, 64} {
 			for _, l := range placements {
 				hosts := l.hosts(n)
-				estimated, counted := Estimate(m.collective, m.algorithm, ShapeOf(hosts)), count(m, hosts)
+				estimated, counted := Estimate(m.collective, m.algorithm, PlacementOf(hosts)), count(m, hosts)
 				compare := func(field string, estimated, counted float64, want ratios) {
 					if ratio := (estimated + slack) / (counted + slack); !(ratio > want.least-slack && ratio < want.most+slack) {
 						t.Errorf("%v on %d ranks, %s: %s is estimated at %.4g, and counted at %.4g", m, n, l.name, field, estimated, counted)
@@ -105,14 +105,14 @@ func TestEstimatesFollowThePlans(t *testing.T) {
 
 func TestOneRankCostsNothing(t *testing.T) {
 	for _, m := range methods() {
-		if got := Estimate(m.collective, m.algorithm, ShapeOf([]int{0})); got != (Cost{MessageChunks: 1, Chunks: 1, Overlap: 1, Senders: 1}) {
+		if got := Estimate(m.collective, m.algorithm, PlacementOf([]int{0})); got != (Cost{MessageChunks: 1, Chunks: 1, Overlap: 1, Senders: 1}) {
 			t.Errorf("%v: got %+v", m, got)
 		}
 	}
 }
 
 func TestShapeOf(t *testing.T) {
-	if got, want := ShapeOf([]int{1, 0, 2, 1, 0, 1}), (Shape{Ranks: 6, Hosts: 3, MaxLocal: 3, MinLocal: 1, remotePartners: [31]int32{2, 2}}); got != want {
+	if got, want := PlacementOf([]int{1, 0, 2, 1, 0, 1}), (Placement{Ranks: 6, Hosts: 3, MaxLocal: 3, MinLocal: 1, remotePartners: [31]int32{2, 2}}); got != want {
 		t.Errorf("got %+v, want %+v", got, want)
 	}
 }

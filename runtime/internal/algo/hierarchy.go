@@ -9,8 +9,8 @@ import (
 // halvesAcross reports whether so many hosts all-reduce by halving and doubling, and not in a ring.
 func halvesAcross(hosts int) bool { return floorPow2(hosts) == hosts }
 
-// channelShape returns the number of chunks in a channel of the hierarchy, and of the hops that it makes between hosts.
-func channelShape(hosts int, compress bool) (chunks, hops int) {
+// channelSize returns the number of chunks in a channel of the hierarchy, and of the hops that it makes between hosts.
+func channelSize(hosts int, compress bool) (chunks, hops int) {
 	if hosts > 1 && halvesAcross(hosts) && !compress {
 		return hosts / 2, 2*rounds(hosts) - 1
 	}
@@ -28,7 +28,7 @@ func hierarchyAllReduce(b *builder, r Request) {
 		hostSizes[i] = h.size()
 	}
 	channels := slices.Min(hostSizes)
-	channelChunks, hops := channelShape(len(l), r.Compress)
+	channelChunks, hops := channelSize(len(l), r.Compress)
 	b.Chunks = channels * channelChunks
 	b.MessageChunks = channelChunks
 	b.HasChannels = len(l) > 1

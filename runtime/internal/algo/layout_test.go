@@ -158,7 +158,7 @@ func TestEachHopBetweenHostsIsAStage(t *testing.T) {
 			for _, p := range buildAll(r) {
 				last = max(last, p.Stages())
 			}
-			if cost := Estimate(r.Collective, r.Algorithm, ShapeOf(r.Hosts)); float64(last) != cost.Remote.Hops || cost.Overlap != last+1 {
+			if cost := Estimate(r.Collective, r.Algorithm, PlacementOf(r.Hosts)); float64(last) != cost.Remote.Hops || cost.Overlap != last+1 {
 				t.Fatalf("%+v: the last stage is %d, and the estimate %+v", r, last, cost)
 			}
 		}

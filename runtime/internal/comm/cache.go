@@ -68,7 +68,7 @@ func hasEdges(counts, edges []int, size int) bool {
 }
 
 // program returns the program for a checked call, and compiles it if it is not in the cache.
-func (x *executor) program(a *call.Args) *cachedProgram {
+func (x *planner) program(a *call.Args) *cachedProgram {
 	cache := &x.programs
 	if e := cache.last.successor; e.fits(a) {
 		x.use(e)
@@ -94,14 +94,14 @@ func (x *executor) program(a *call.Args) *cachedProgram {
 }
 
 // use is switchTo for a program that has not been compiled since it last ran.
-func (x *executor) use(e *cachedProgram) {
+func (x *planner) use(e *cachedProgram) {
 	if e != x.programs.last {
 		x.switchTo(e)
 	}
 }
 
 // switchTo records that the next call runs e.
-func (x *executor) switchTo(e *cachedProgram) {
+func (x *planner) switchTo(e *cachedProgram) {
 	x.programs.last.successor = e
 	x.programs.last = e
 	x.comm.record.Collectives.Prepare(e.counted, e.bytes)
@@ -109,7 +109,7 @@ func (x *executor) switchTo(e *cachedProgram) {
 
 // predicted returns the last program's successor if a call that has not been checked can run it, or else nil. A call
 // of that shape has passed the checks, so this one does too, if its buffers are again one or do not overlap.
-func (x *executor) predicted(a *call.Args) *cachedProgram {
+func (x *planner) predicted(a *call.Args) *cachedProgram {
 	e := x.programs.last.successor
 	if a.VVariant || !e.fits(a) || !e.key.inPlace && a.BuffersOverlap() {
 		return nil

@@ -1,7 +1,7 @@
 // Package comm is the communicator. It wires the runtime's parts together, and is the only package that names a transport.
 //
 // A call enters through Do, Group or Start (call.go). Its sends and receives go to the p2p matcher. Its collectives go to the
-// collective queue (queue.go), which has the runner (runner.go) execute each one's program (executor.go, cache.go).
+// collective queue (queue.go), which has the runner (runner.go) execute each one's program (planner.go, cache.go).
 // The matcher and the queue are the two tasks of the communicator's progress loop.
 package comm
 
@@ -62,7 +62,7 @@ func newComm(ctx context.Context, s *sharedSettings, t topology, group *membersh
 	c.setLive(group.Members())
 	c.startProgress()
 	if !group.Recovers() || c.size == 1 {
-		c.collectives.runner.executor = newExecutor(c, group, t)
+		c.collectives.runner.planner = newPlanner(c, group, t)
 	} else if err := c.startRecovery(ctx); err != nil {
 		_ = c.Close() // Nobody else has it, so no call is in progress.
 		return nil, err

@@ -67,8 +67,8 @@ type choice struct {
 	protocol   tuning.Protocol
 }
 
-// logChoice explains the first call for which an executor makes a choice.
-func (x *executor) logChoice(a *call.Args, shape *engine.Shape, algorithm tuning.Algorithm) {
+// logChoice explains the first call for which a planner makes a choice.
+func (x *planner) logChoice(a *call.Args, shape *engine.Shape, algorithm tuning.Algorithm) {
 	tuner, bytes := x.topology.tuner, int64(shape.Bytes)
 	made := choice{a.Collective, algorithm, shape.Protocol}
 	if a.Collective == tuning.Barrier || a.Split || slices.Contains(x.logged, made) {

@@ -44,7 +44,7 @@ type views struct{ *Comm }
 func (v views) NextView(ctx context.Context, callState reconfig.CallState, t *recovery.Tracker) (membership.View, *fault.Error) {
 	next, b, err := v.runRound(ctx, membership.Round{State: callState}, t)
 	if err == nil {
-		v.collectives.runner.executor = newExecutor(v.Comm, next.Group, b)
+		v.collectives.runner.planner = newPlanner(v.Comm, next.Group, b)
 	}
 	return next, err
 }
@@ -53,18 +53,18 @@ func (v views) DiscardView() {
 	if view := v.View(); view != nil {
 		view.Close()
 	}
-	v.collectives.runner.executor = nil
+	v.collectives.runner.planner = nil
 }
 
 func (v views) View() *membership.Group {
-	if x := v.collectives.runner.executor; x != nil {
+	if x := v.collectives.runner.planner; x != nil {
 		return x.group
 	}
 	return nil
 }
 
 func (v views) Prefault(now bool) {
-	x := v.collectives.runner.executor
+	x := v.collectives.runner.planner
 	if now {
 		_ = x.group.Endpoints.Prefault() // The next recovery reports a lack of memory.
 	} else {

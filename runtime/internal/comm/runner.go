@@ -15,8 +15,8 @@ import (
 // runner is the frame of every collective: it numbers and signs the call, enters it, has the engine
 // execute it, and leaves it. It is a progress task that is idle between calls, and implements recovery.Runner.
 type runner struct {
-	*executor // With recovery on it is nil while there is no view.
-	stats     *observe.CallStats
+	*planner // With recovery on it is nil while there is no view.
+	stats    *observe.CallStats
 	// hold is nil unless recovery is on. It is told when the result is complete, and a barrier then follows.
 	hold func(history uint64)
 

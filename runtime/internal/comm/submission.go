@@ -26,7 +26,7 @@ type submission struct {
 }
 
 func (s *submission) init(c *Comm) {
-	s.comm, s.Owner, s.p2p.Owner = c, &c.owner, s
+	s.comm, s.Owner, s.p2p.Submitter = c, &c.owner, s
 }
 
 // prepare follows Record. The first few sends and receives may be done already.
@@ -78,10 +78,10 @@ func (s *submission) Admit() {
 	s.endPart(nil)
 }
 
-// PointToPointEnded implements p2p.Owner.
+// PointToPointEnded implements p2p.Submitter.
 func (s *submission) PointToPointEnded(err error) { s.endPart(err) }
 
-// IsAwaited implements p2p.Owner.
+// IsAwaited implements p2p.Submitter.
 func (s *submission) IsAwaited() bool { return s == &s.comm.blocking || s.work.request.IsAwaited() }
 
 // fail keeps the submission's first error.

@@ -44,9 +44,9 @@ func (s *sharedSettings) newTopologyFor(sites []bootstrap.Site, maxLocal int) (t
 	}
 
 	settings := s.tuning
-	settings.Shape = algo.ShapeOf(t.hosts)
+	settings.Placement = algo.PlacementOf(t.hosts)
 	if len(hosts) == 1 {
-		settings.Shape.Domains = algo.Domains(t.nodes, t.caches)
+		settings.Placement.Domains = algo.Domains(t.nodes, t.caches)
 	}
 	settings.LocalTCP = len(localGroups) > len(hosts)
 	settings.MaxMessageChunks = layout.Capacity(transport.Collectives, transport.Mode{}) / plan.MaxElementSize

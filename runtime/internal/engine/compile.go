@@ -220,8 +220,8 @@ func (c *compiler) narrowPart() {
 // compileDirectPass emits one segment of a plan that uses the peers' buffers.
 func (c *compiler) compileDirectPass(segment *plan.Segment) {
 	e := c.engine
-	// A rank of an acknowledged all-reduce writes its share to its own dst. The ranks then meet, and read each other's.
-	pulls := exportsDst(c.call) && e.config.Acknowledged
+	// A rank of an all-reduce with recovery on writes its share to its own dst. The ranks then meet, and read each other's.
+	pulls := exportsDst(c.call) && e.config.Recovers
 	pushes := exportsDst(c.call) && !pulls
 	adapts := pushes && !c.call.Stream && !e.Plain
 	if c.pass == 0 && pushes {
@@ -250,7 +250,7 @@ func (c *compiler) compileDirectPass(segment *plan.Segment) {
 	}
 	// What was read counts only if its owners were still in the call afterwards.
 	c.out.emit(operation{opcode: opCheckPeers})
-	if !e.config.Acknowledged {
+	if !e.config.Recovers {
 		c.compileBarrier()
 	}
 	if exportsDst(c.call) {

@@ -47,12 +47,12 @@ func (m *fakeMemory) FailedPeer() int                 { return m.failedPeer }
 func (*fakeMemory) IsShared(unsafe.Pointer, int) bool { return true }
 func (m *fakeMemory) Revoke(p unsafe.Pointer, _ int)  { m.revoked = p != nil }
 
-func newDirectRanks(acknowledged bool) (*ranks, []*fakeMemory) {
+func newDirectRanks(recovers bool) (*ranks, []*fakeMemory) {
 	var memories []*fakeMemory
 	exported := new([]unsafe.Pointer)
 	rs := newRanks([]int{0, 0, 0}, false, func(c *Config) {
 		memories = append(memories, &fakeMemory{exported: exported, failedPeer: -1, imports: 1})
-		c.Memory, c.Acknowledged = memories[c.Rank], acknowledged
+		c.Memory, c.Recovers = memories[c.Rank], recovers
 	})
 	memories[1].imports = 0
 	return rs, memories
@@ -61,9 +61,9 @@ func newDirectRanks(acknowledged bool) (*ranks, []*fakeMemory) {
 var directAllReduce = trial{collective: tuning.AllReduce, algorithm: tuning.TwoShot, count: 500_001, direct: true}
 
 func TestDirectCalls(t *testing.T) {
-	for _, acknowledged := range []bool{false, true} {
+	for _, recovers := range []bool{false, true} {
 		for _, plain := range []bool{false, true} {
-			rs, memories := newDirectRanks(acknowledged)
+			rs, memories := newDirectRanks(recovers)
 			for _, e := range rs.engines {
 				e.Plain = plain
 			}

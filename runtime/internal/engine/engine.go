@@ -23,10 +23,10 @@ type Config struct {
 	// Memory is nil unless all ranks can reach each other's buffers.
 	Memory  transport.PeerMemory
 	Barrier *plan.Plan
-	// Acknowledged says that StartBarrier follows every call, and that no rank may write to another's buffers.
-	Acknowledged bool
-	Tier         tuning.Tier
-	Counters     *observe.LinkCounters
+	// Recovers says that recovery is on: StartBarrier follows every call, and no rank may write to another's buffers.
+	Recovers bool
+	Tier     tuning.Tier
+	Counters *observe.LinkCounters
 }
 
 // Engine executes one rank's programs, one call at a time. It is for one goroutine at a time.
@@ -104,7 +104,7 @@ func (e *Engine) Start(p *Program, sig *plan.Signature, dst, src unsafe.Pointer,
 	// A copy of the whole signature would wait for the caller's stores to its fields.
 	e.signature.Data, e.signature.History, e.signature.Call = sig.Data, sig.History, sig.Call
 	e.registers[regDst], e.registers[regSrc] = dst, src
-	e.flushes = e.hasConnections && !e.config.Acknowledged
+	e.flushes = e.hasConnections && !e.config.Recovers
 	e.program = p
 	e.compute.shape, e.compute.factor, e.compute.stream = &p.shape, factor, true
 	switch {

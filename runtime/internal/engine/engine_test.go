@@ -202,7 +202,7 @@ func (rs *ranks) start(t *trial, rank int, p *Program) []int32 {
 		}
 		e := rs.engines[rank]
 		var direct *plan.Plan
-		if t.direct && e.config.Acknowledged && t.collective == tuning.AllReduce {
+		if t.direct && e.config.Recovers && t.collective == tuning.AllReduce {
 			direct = algo.DirectPull(rank, size)
 		} else if t.direct {
 			direct = algo.Direct(t.collective, rank, size, t.root)

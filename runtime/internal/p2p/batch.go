@@ -12,19 +12,19 @@ import (
 	"github.com/goccl/goccl/runtime/internal/stopwatch"
 )
 
-// Owner is whoever has made a batch.
-type Owner interface {
+// Submitter is whoever has made a batch.
+type Submitter interface {
 	// PointToPointEnded hands the batch back, with the first error of its operations.
 	PointToPointEnded(err error)
 	// IsAwaited reports whether the program is waiting for the batch.
 	IsAwaited() bool
 }
 
-// Batch is sends and receives that end together. The matcher owns it from Admit until it tells the owner.
+// Batch is sends and receives that end together. The matcher owns it from Admit until it tells the submitter.
 type Batch struct {
-	Owner   Owner
-	Context context.Context
-	ops     []op
+	Submitter Submitter
+	Context   context.Context
+	ops       []op
 
 	index int // In Matcher.batches.
 	left  int // The operations that have not ended.
@@ -132,5 +132,5 @@ func (m *Matcher) endBatch(b *Batch) {
 	if m.showsStalls {
 		m.showStalls(nil, nil)
 	}
-	b.Owner.PointToPointEnded(b.err)
+	b.Submitter.PointToPointEnded(b.err)
 }

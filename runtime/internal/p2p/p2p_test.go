@@ -123,7 +123,7 @@ func (*result) IsAwaited() bool               { return true }
 
 func (w *world) start(ctx context.Context, rank int, calls ...call.Args) *result {
 	r := new(result)
-	r.Owner, r.Context = r, ctx
+	r.Submitter, r.Context = r, ctx
 	for i := range calls {
 		r.Add(&calls[i])
 	}

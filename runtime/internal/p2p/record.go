@@ -60,7 +60,7 @@ func (m *Matcher) reportStalls() {
 			continue
 		}
 		stalled = append(stalled, observe.Pending{Entry: o.entry(), Since: observe.Now() - b.timeout.Stalled})
-		if b.Owner.IsAwaited() {
+		if b.Submitter.IsAwaited() {
 			awaited = append(awaited, m.suspects(rank)...)
 		}
 	}

@@ -108,7 +108,7 @@ func possibleAlgorithms(c tuning.Collective, s *Settings) ([]tuning.Algorithm, e
 	}
 	fitting := filter(allowed, func(a tuning.Algorithm) bool { return s.fits(c, a) })
 	if len(fitting) == 0 {
-		return nil, fault.New(errcode.InvalidArgument, "%s is too small for %v by %v on %d ranks", param.BuffSize, c, allowed, s.Shape.Ranks)
+		return nil, fault.New(errcode.InvalidArgument, "%s is too small for %v by %v on %d ranks", param.BuffSize, c, allowed, s.Placement.Ranks)
 	}
 	return fitting, nil
 }
@@ -137,7 +137,7 @@ func oneHopCandidates(c tuning.Collective, possible, usual []tuning.Algorithm, s
 			return some
 		}
 		return filter(c.Algorithms(), direct)
-	case c.Reduces() && s.Shape.Hosts == 1 && !s.restricts(c):
+	case c.Reduces() && s.Placement.Hosts == 1 && !s.restricts(c):
 		return filter(possible, algo.ReducesOnce)
 	}
 	return usual

@@ -29,7 +29,7 @@ func TestConnectionsGrowAsTheLogarithm(t *testing.T) {
 	for _, size := range [][2]int{{128, 8}, {1024, 1}, {100, 3}} {
 		hosts := placed(slices.Repeat([]int{size[1]}, size[0])...)
 		n := len(hosts)
-		tuner := newTuner(t, Settings{Shape: algo.ShapeOf(hosts), MaxMessageChunks: usualMessageChunks})
+		tuner := newTuner(t, Settings{Placement: algo.PlacementOf(hosts), MaxMessageChunks: usualMessageChunks})
 		for _, rank := range []int{0, 1, n/2 - 1, n / 2, n / 3, n - 1} {
 			all := map[int32]bool{}
 			add := func(p *plan.Plan) int {
@@ -68,32 +68,32 @@ func TestConnectionsGrowAsTheLogarithm(t *testing.T) {
 
 func TestLargeClustersKeepConnectionsFew(t *testing.T) {
 	for _, s := range []Settings{
-		{Shape: even(512, 8)}, {Shape: even(4096, 1)}, {Shape: even(2049, 8)}, {Shape: even(64, 64), MaxMessageChunks: 128},
-		{Shape: even(64, 64), MaxMessageChunks: 1}, {Shape: even(4, 32), LocalTCP: true},
+		{Placement: even(512, 8)}, {Placement: even(4096, 1)}, {Placement: even(2049, 8)}, {Placement: even(64, 64), MaxMessageChunks: 128},
+		{Placement: even(64, 64), MaxMessageChunks: 1}, {Placement: even(4, 32), LocalTCP: true},
 	} {
 		if s.MaxMessageChunks == 0 {
 			s.MaxMessageChunks = usualMessageChunks
 		}
 		tuner := newTuner(t, s)
 		check := func(c tuning.Collective, a tuning.Algorithm) {
-			cost := algo.Estimate(c, a, s.Shape)
+			cost := algo.Estimate(c, a, s.Placement)
 			if cost.MessageChunks > s.MaxMessageChunks || c != tuning.AllToAll && (cost.Remote.FanOut > 0 || s.LocalTCP && cost.Local.FanOut > 0) {
-				t.Errorf("%d ranks on %d hosts: %v uses %v, which costs %+v", s.Shape.Ranks, s.Shape.Hosts, c, a, cost)
+				t.Errorf("%d ranks on %d hosts: %v uses %v, which costs %+v", s.Placement.Ranks, s.Placement.Hosts, c, a, cost)
 			}
 		}
 		for _, c := range chosen() {
 			for _, a := range algorithmsUsed(tuner, c) {
 				check(c, a)
 			}
-			if a := tuner.Algorithm(c, small, dtype.F32, dtype.Sum); a == tuning.Ring && s.MaxMessageChunks > 1 && s.Shape.Hosts > 4 {
-				t.Errorf("%d ranks on %d hosts: a small %v goes round the ring", s.Shape.Ranks, s.Shape.Hosts, c)
+			if a := tuner.Algorithm(c, small, dtype.F32, dtype.Sum); a == tuning.Ring && s.MaxMessageChunks > 1 && s.Placement.Hosts > 4 {
+				t.Errorf("%d ranks on %d hosts: a small %v goes round the ring", s.Placement.Ranks, s.Placement.Hosts, c)
 			}
 		}
 	}
 }
 
 func TestSharedMemoryNeedsNoAlgorithmThatSavesConnections(t *testing.T) {
-	tuner := newTuner(t, Settings{Shape: even(1, 1024)})
+	tuner := newTuner(t, Settings{Placement: even(1, 1024)})
 	for _, c := range chosen() {
 		for _, a := range algorithmsUsed(tuner, c) {
 			if algo.SavesConnections(c, a) {
@@ -105,9 +105,9 @@ func TestSharedMemoryNeedsNoAlgorithmThatSavesConnections(t *testing.T) {
 
 // Between the sizes that the search tries, segments can tip the balance a little.
 func TestNetworkChoiceIsNearTheLowestEstimate(t *testing.T) {
-	for _, shape := range shapes {
+	for _, placement := range placements {
 		for _, s := range []Settings{{}, {Bandwidth: 125e6, RanksPerCore: 2}, {Bandwidth: 100e9, NICs: 8}, {LocalTCP: true}, {Bandwidth: 1, NICs: 3}} {
-			s.Shape = shape
+			s.Placement = placement
 			s = filled(s)
 			if s.allShareMemory() {
 				continue
@@ -116,7 +116,7 @@ func TestNetworkChoiceIsNearTheLowestEstimate(t *testing.T) {
 				l := fastestOnNetwork(c, c.Algorithms(), 1, &s)
 				times := map[tuning.Algorithm]*networkTime{}
 				for _, a := range c.Algorithms() {
-					times[a] = newNetworkTime(c, algo.Estimate(c, a, shape), &s)
+					times[a] = newNetworkTime(c, algo.Estimate(c, a, placement), &s)
 				}
 				for bytes := int64(0); bytes < 1<<30; bytes += bytes/3 + 1 {
 					got := times[l.at(bytes)].at(bytes)
@@ -134,7 +134,7 @@ func TestNetworkChoiceIsNearTheLowestEstimate(t *testing.T) {
 func BenchmarkNew(b *testing.B) {
 	hosts := placed(slices.Repeat([]int{8}, 128)...)
 	for b.Loop() {
-		if _, err := New(filled(Settings{Shape: algo.ShapeOf(hosts)})); err != nil {
+		if _, err := New(filled(Settings{Placement: algo.PlacementOf(hosts)})); err != nil {
 			b.Fatal(err)
 		}
 	}

@@ -23,7 +23,7 @@ func fastest(c tuning.Collective, candidates []tuning.Algorithm, growth int, s *
 
 // growthUnder returns the bytes that an algorithm sends for each byte that it would send without widening.
 func growthUnder(a tuning.Algorithm, growth int, s *Settings) int64 {
-	if algo.SendsPartials(a, s.Shape.Ranks) {
+	if algo.SendsPartials(a, s.Placement.Ranks) {
 		return int64(growth)
 	}
 	return 1
@@ -34,7 +34,7 @@ func fastestInSharedMemory(c tuning.Collective, candidates []tuning.Algorithm, g
 	times := make([]linearTime, len(candidates))
 	best := 0
 	for i, a := range candidates {
-		times[i] = sharedMemoryTime(algo.Estimate(c, a, s.Shape), s)
+		times[i] = sharedMemoryTime(algo.Estimate(c, a, s.Placement), s)
 		times[i].perKiB = product(times[i].perKiB, growthUnder(a, growth, s))
 		if times[i].fixed < times[best].fixed {
 			best = i
@@ -61,7 +61,7 @@ func fastestInSharedMemory(c tuning.Collective, candidates []tuning.Algorithm, g
 func fastestOnNetwork(c tuning.Collective, candidates []tuning.Algorithm, growth int, s *Settings) sizeTable[tuning.Algorithm] {
 	times := make([]*networkTime, len(candidates))
 	for i, a := range candidates {
-		times[i] = newNetworkTime(c, algo.Estimate(c, a, s.Shape), s)
+		times[i] = newNetworkTime(c, algo.Estimate(c, a, s.Placement), s)
 		times[i].growth = growthUnder(a, growth, s)
 	}
 	current := fastestAt(times, 0, 0)

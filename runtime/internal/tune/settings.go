@@ -14,7 +14,7 @@ import (
 
 // Settings are all that a Tuner's choices depend on. They are the same on all ranks of a communicator.
 type Settings struct {
-	Shape algo.Shape
+	Placement algo.Placement
 	// RanksPerCore is the most ranks that share one core, at least 1.
 	RanksPerCore int
 
@@ -38,7 +38,7 @@ type Settings struct {
 	// Algorithms and Protocols are what the user allows.
 	Algorithms, Protocols param.Selection
 	// AlgorithmTable and ProtocolTable hold measured choices. An entry for this
-	// shape replaces the estimates, if everything that it names is allowed.
+	// placement replaces the estimates, if everything that it names is allowed.
 	AlgorithmTable, ProtocolTable param.Table
 	// DirectFrom is the size from which ranks work on each other's buffers. 0 means the spec's threshold.
 	DirectFrom    int64
@@ -48,7 +48,7 @@ type Settings struct {
 }
 
 // allShareMemory reports whether every pair of ranks talks through shared memory.
-func (s *Settings) allShareMemory() bool { return s.Shape.Hosts == 1 && !s.LocalTCP }
+func (s *Settings) allShareMemory() bool { return s.Placement.Hosts == 1 && !s.LocalTCP }
 
 // network returns the class of the link between hosts.
 func (s *Settings) network() tuning.Link { return cmp.Or(s.Network, tuning.TCP) }
@@ -59,7 +59,7 @@ func (s *Settings) nearestLink() tuning.Link {
 	switch {
 	case s.LocalTCP:
 		return tuning.TCP
-	case s.Shape.Hosts > 1 && s.Shape.MaxLocal == 1:
+	case s.Placement.Hosts > 1 && s.Placement.MaxLocal == 1:
 		return s.network()
 	}
 	return tuning.SHM
@@ -72,12 +72,12 @@ func (s *Settings) capacity() int {
 
 // fits reports whether a message can carry as many chunks as the algorithm puts in one.
 func (s *Settings) fits(c tuning.Collective, a tuning.Algorithm) bool {
-	return algo.Estimate(c, a, s.Shape).MessageChunks <= s.MaxMessageChunks
+	return algo.Estimate(c, a, s.Placement).MessageChunks <= s.MaxMessageChunks
 }
 
 // hasFewPeers reports whether the algorithm keeps a rank's connections within max-tcp-peers.
 func (s *Settings) hasFewPeers(c tuning.Collective, a tuning.Algorithm) bool {
-	cost := algo.Estimate(c, a, s.Shape)
+	cost := algo.Estimate(c, a, s.Placement)
 	peers := cost.Remote.FanOut
 	if s.LocalTCP {
 		peers += cost.Local.FanOut

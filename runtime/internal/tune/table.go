@@ -35,10 +35,10 @@ func (t sizeTable[T]) then(from int64, rest sizeTable[T]) sizeTable[T] {
 	return slices.Concat(t, sizeTable[T]{{from, rest[i].choice}}, rest[i+1:])
 }
 
-// measuredEntry returns the entry of a user's table for this collective and shape, and the size below
+// measuredEntry returns the entry of a user's table for this collective and placement, and the size below
 // which it holds. That size is 0 if there is no entry, or if it names something that is not allowed.
 func measuredEntry[T fmt.Stringer](t param.Table, c tuning.Collective, s *Settings, allowed []T) (entry sizeTable[T], below int64) {
-	for _, r := range t[param.Case{Collective: c, Ranks: s.Shape.Ranks, Hosts: s.Shape.Hosts}] {
+	for _, r := range t[param.Case{Collective: c, Ranks: s.Placement.Ranks, Hosts: s.Placement.Hosts}] {
 		if r.Name == "" { // The table says "auto" from here on.
 			return entry, r.From
 		}

@@ -22,11 +22,11 @@ func TestTablesHoldOnlyWhereTheyAreAllowed(t *testing.T) {
 		return [3]string{tuner.Algorithm(c, 8, typ, dtype.Sum).String(), tuner.Algorithm(c, large, typ, dtype.Sum).String(), tuner.Protocol(c, 1000).String()}
 	}
 	for name, c := range map[string]struct{ got, want [3]string }{
-		"its case":      {choose(Settings{Shape: even(1, 4)}, dtype.F32), [3]string{"Ring", "Tree", "LL"}},
-		"other ranks":   {choose(Settings{Shape: even(1, 3)}, dtype.F32), [3]string{"OneShot", "TwoShot", "Simple"}},
-		"narrow floats": {choose(Settings{Shape: even(1, 4)}, dtype.BF16), [3]string{"OneShot", "TwoShot", "LL"}},
-		"deterministic": {choose(Settings{Shape: even(1, 4), Deterministic: true}, dtype.F32), [3]string{"OneShot", "TwoShot", "LL"}},
-		"selections":    {choose(Settings{Shape: even(1, 4), Algorithms: only("Ring"), Protocols: only("Simple")}, dtype.F32), [3]string{"Ring", "Ring", "Simple"}},
+		"its case":      {choose(Settings{Placement: even(1, 4)}, dtype.F32), [3]string{"Ring", "Tree", "LL"}},
+		"other ranks":   {choose(Settings{Placement: even(1, 3)}, dtype.F32), [3]string{"OneShot", "TwoShot", "Simple"}},
+		"narrow floats": {choose(Settings{Placement: even(1, 4)}, dtype.BF16), [3]string{"OneShot", "TwoShot", "LL"}},
+		"deterministic": {choose(Settings{Placement: even(1, 4), Deterministic: true}, dtype.F32), [3]string{"OneShot", "TwoShot", "LL"}},
+		"selections":    {choose(Settings{Placement: even(1, 4), Algorithms: only("Ring"), Protocols: only("Simple")}, dtype.F32), [3]string{"Ring", "Ring", "Simple"}},
 	} {
 		if c.got != c.want {
 			t.Errorf("%s: got %v, want %v", name, c.got, c.want)
@@ -37,7 +37,7 @@ func TestTablesHoldOnlyWhereTheyAreAllowed(t *testing.T) {
 func TestSizesBeyondAnEntryKeepTheEstimates(t *testing.T) {
 	c := tuning.AllReduce
 	four := param.Case{Collective: c, Ranks: 4, Hosts: 1}
-	s := filled(Settings{Shape: even(1, 4)})
+	s := filled(Settings{Placement: even(1, 4)})
 	estimated, err := New(s)
 	if err != nil {
 		t.Fatal(err)
@@ -64,9 +64,9 @@ func TestLargeAllReducesFollowTheCaches(t *testing.T) {
 		ranks, domains int
 		want           tuning.Algorithm
 	}{{64, 1, tuning.TwoShot}, {64, 8, tuning.Hierarchy}, {192, 24, tuning.Hierarchy}, {8, 8, tuning.TwoShot}, {2, 2, tuning.TwoShot}} {
-		shape := even(1, c.ranks)
-		shape.Domains = c.domains
-		tuner, err := New(filled(Settings{Shape: shape}))
+		placement := even(1, c.ranks)
+		placement.Domains = c.domains
+		tuner, err := New(filled(Settings{Placement: placement}))
 		if err != nil {
 			t.Fatal(err)
 		}
@@ -77,17 +77,17 @@ func TestLargeAllReducesFollowTheCaches(t *testing.T) {
 }
 
 func TestOnlyTheUsersHierarchyRulesOutDirect(t *testing.T) {
-	shape := even(1, 8)
-	shape.Domains = 2
+	placement := even(1, 8)
+	placement.Domains = 2
 	table := param.Table{{Collective: tuning.AllReduce, Ranks: 8, Hosts: 1}: {{Name: "Hierarchy"}}}
 	for name, c := range map[string]struct {
 		settings Settings
 		want     bool
 	}{
-		"estimated":    {Settings{Shape: shape}, true},
-		"one of two":   {Settings{Shape: shape, Algorithms: only("TwoShot", "Hierarchy")}, true},
-		"the only one": {Settings{Shape: shape, Algorithms: only("Hierarchy")}, false},
-		"in a table":   {Settings{Shape: shape, AlgorithmTable: table}, false},
+		"estimated":    {Settings{Placement: placement}, true},
+		"one of two":   {Settings{Placement: placement, Algorithms: only("TwoShot", "Hierarchy")}, true},
+		"the only one": {Settings{Placement: placement, Algorithms: only("Hierarchy")}, false},
+		"in a table":   {Settings{Placement: placement, AlgorithmTable: table}, false},
 	} {
 		tuner := newTuner(t, c.settings)
 		a, direct := tuner.Algorithm(tuning.AllReduce, large, dtype.I32, dtype.Sum), tuner.Direct(tuning.AllReduce, large, dtype.I32, dtype.Sum)

@@ -113,7 +113,7 @@ func (t *Tuner) Direct(c tuning.Collective, bytes int64, typ dtype.Type, op dtyp
 // allowsDirect reports whether the collective has a direct plan, and the user
 // allows the algorithm and the protocol that give the same bits.
 func allowsDirect(c tuning.Collective, s *Settings) bool {
-	if s.Shape.Ranks == 1 || !s.allShareMemory() {
+	if s.Placement.Ranks == 1 || !s.allShareMemory() {
 		return false
 	}
 	equivalent := tuning.OneShot
@@ -138,6 +138,6 @@ func (t *Tuner) Wire(c tuning.Collective, bytes int64, typ dtype.Type, op dtype.
 
 // allowsCompression reports whether an all-reduce crosses hosts and can use the hierarchy.
 func allowsCompression(s *Settings) bool {
-	return s.Shape.Hosts > 1 && s.Shape.Hosts <= s.MaxMessageChunks &&
+	return s.Placement.Hosts > 1 && s.Placement.Hosts <= s.MaxMessageChunks &&
 		slices.Contains(s.allowedAlgorithms(tuning.AllReduce), tuning.Hierarchy)
 }

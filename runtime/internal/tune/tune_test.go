@@ -18,9 +18,9 @@ import (
 const small, large = 8, 1 << 30
 
 var (
-	shapes = []algo.Shape{
+	placements = []algo.Placement{
 		even(1, 1), even(1, 2), even(1, 5), even(1, 64), even(2, 4), even(7, 1), even(128, 8), even(2048, 8),
-		algo.ShapeOf(placed(8, 4, 1)),
+		algo.PlacementOf(placed(8, 4, 1)),
 	}
 	toBFloat16 = map[dtype.Type]dtype.Type{dtype.F32: dtype.BF16}
 )
@@ -33,8 +33,8 @@ func placed(sizes ...int) (hosts []int) {
 	return hosts
 }
 
-func even(hosts, each int) algo.Shape {
-	return algo.ShapeOf(placed(slices.Repeat([]int{each}, hosts)...))
+func even(hosts, each int) algo.Placement {
+	return algo.PlacementOf(placed(slices.Repeat([]int{each}, hosts)...))
 }
 
 func sizes() []int64 {
@@ -63,7 +63,7 @@ func only(names ...string) param.Selection {
 func filled(s Settings) Settings {
 	s.RanksPerCore = max(s.RanksPerCore, 1)
 	if s.MaxMessageChunks == 0 {
-		s.MaxMessageChunks = s.Shape.Ranks
+		s.MaxMessageChunks = s.Placement.Ranks
 	}
 	if s.Usable == nil {
 		s.Usable = tuning.Protocols()
@@ -81,10 +81,10 @@ func newTuner(t *testing.T, s Settings) *Tuner {
 }
 
 func TestForcedAlgorithmHoldsWhereItExists(t *testing.T) {
-	for _, shape := range shapes {
-		free := newTuner(t, Settings{Shape: shape})
+	for _, placement := range placements {
+		free := newTuner(t, Settings{Placement: placement})
 		for _, a := range tuning.Algorithms() {
-			forced := newTuner(t, Settings{Shape: shape, Algorithms: only(a.String())})
+			forced := newTuner(t, Settings{Placement: placement, Algorithms: only(a.String())})
 			for _, c := range chosen() {
 				for _, typ := range []dtype.Type{dtype.F32, dtype.BF16} {
 					for _, bytes := range sizes() {
@@ -93,7 +93,7 @@ func TestForcedAlgorithmHoldsWhereItExists(t *testing.T) {
 							want = free.Algorithm(c, bytes, typ, dtype.Sum)
 						}
 						if got := forced.Algorithm(c, bytes, typ, dtype.Sum); got != want {
-							t.Fatalf("%+v with %v: %v of %d bytes of %v uses %v, not %v", shape, a, c, bytes, typ, got, want)
+							t.Fatalf("%+v with %v: %v of %d bytes of %v uses %v, not %v", placement, a, c, bytes, typ, got, want)
 						}
 					}
 				}
@@ -103,7 +103,7 @@ func TestForcedAlgorithmHoldsWhereItExists(t *testing.T) {
 }
 
 func TestSelectionForOneCollectiveLeavesTheOthers(t *testing.T) {
-	tuner := newTuner(t, Settings{Shape: even(1, 4), Algorithms: param.Selection{tuning.AllReduce: {"Ring"}}, Protocols: param.Selection{tuning.AllReduce: {"Simple"}}})
+	tuner := newTuner(t, Settings{Placement: even(1, 4), Algorithms: param.Selection{tuning.AllReduce: {"Ring"}}, Protocols: param.Selection{tuning.AllReduce: {"Simple"}}})
 	if a, p := tuner.Algorithm(tuning.AllReduce, small, dtype.F32, dtype.Sum), tuner.Protocol(tuning.AllReduce, small); a != tuning.Ring || p != tuning.Simple {
 		t.Errorf("all-reduce uses %v and %v", a, p)
 	}
@@ -127,7 +127,7 @@ func TestProtocols(t *testing.T) {
 		{Settings{Usable: []tuning.Protocol{ll, simple}}, substitutes{ll, simple, simple}},
 		{Settings{Usable: []tuning.Protocol{ll, simple}, Protocols: only("LL", "LL128")}, substitutes{ll, ll, ll}},
 	} {
-		test.settings.Shape = even(1, 4)
+		test.settings.Placement = even(1, 4)
 		tuner := newTuner(t, test.settings)
 		for _, c := range tuning.Collectives() {
 			for _, bytes := range sizes() {
@@ -147,11 +147,11 @@ func TestProtocolFollowsTheRangesOfTheLink(t *testing.T) {
 		settings Settings
 		want     [4]tuning.Protocol
 	}{
-		"one rank":               {Settings{Shape: even(1, 1)}, [4]tuning.Protocol{ll, ll128, simple, simple}},
-		"hosts with local peers": {Settings{Shape: even(2, 4)}, [4]tuning.Protocol{ll, ll128, simple, simple}},
-		"TCP between hosts":      {Settings{Shape: even(4, 1)}, [4]tuning.Protocol{simple, simple, simple, simple}},
-		"TCP on one host":        {Settings{Shape: even(1, 4), LocalTCP: true}, [4]tuning.Protocol{simple, simple, simple, simple}},
-		"RoCE between hosts":     {Settings{Shape: even(4, 1), Network: tuning.RoCE}, [4]tuning.Protocol{ll, ll, ll, ll128}},
+		"one rank":               {Settings{Placement: even(1, 1)}, [4]tuning.Protocol{ll, ll128, simple, simple}},
+		"hosts with local peers": {Settings{Placement: even(2, 4)}, [4]tuning.Protocol{ll, ll128, simple, simple}},
+		"TCP between hosts":      {Settings{Placement: even(4, 1)}, [4]tuning.Protocol{simple, simple, simple, simple}},
+		"TCP on one host":        {Settings{Placement: even(1, 4), LocalTCP: true}, [4]tuning.Protocol{simple, simple, simple, simple}},
+		"RoCE between hosts":     {Settings{Placement: even(4, 1), Network: tuning.RoCE}, [4]tuning.Protocol{ll, ll, ll, ll128}},
 	} {
 		tuner := newTuner(t, test.settings)
 		for i, want := range test.want {
@@ -163,7 +163,7 @@ func TestProtocolFollowsTheRangesOfTheLink(t *testing.T) {
 }
 
 func TestSendFollowsTheRangesOfItsOwnLink(t *testing.T) {
-	tuner := newTuner(t, Settings{Shape: even(2, 4)})
+	tuner := newTuner(t, Settings{Placement: even(2, 4)})
 	for _, link := range tuning.Links() {
 		for _, bytes := range sizes() {
 			want, _ := link.Protocol(bytes)
@@ -176,9 +176,9 @@ func TestSendFollowsTheRangesOfItsOwnLink(t *testing.T) {
 
 func TestEstimatesUseTheClassOfTheNetwork(t *testing.T) {
 	estimate := func(s Settings, bytes int64) int64 {
-		s.Shape = even(4, 1)
+		s.Placement = even(4, 1)
 		s = filled(s)
-		return newNetworkTime(tuning.AllReduce, algo.Estimate(tuning.AllReduce, tuning.Ring, s.Shape), &s).at(bytes)
+		return newNetworkTime(tuning.AllReduce, algo.Estimate(tuning.AllReduce, tuning.Ring, s.Placement), &s).at(bytes)
 	}
 	for _, bytes := range []int64{small, large} {
 		tcp, roce := estimate(Settings{}, bytes), estimate(Settings{Network: tuning.RoCE}, bytes)
@@ -199,7 +199,7 @@ func TestSettingsThatLeaveNothingAreRefused(t *testing.T) {
 		{Settings{Deterministic: true, WireTypes: toBFloat16}, errcode.InvalidArgument, "GOCCL_DETERMINISTIC"},
 		{Settings{MaxMessageChunks: 3, Algorithms: only("Bruck")}, errcode.InvalidArgument, "GOCCL_BUFFSIZE"},
 	} {
-		test.settings.Shape = even(2, 4)
+		test.settings.Placement = even(2, 4)
 		if _, err := New(filled(test.settings)); err == nil || fault.From(err).Code != test.code || !strings.Contains(err.Error(), test.names) {
 			t.Errorf("%+v: got %v, want %v naming %s", test.settings, err, test.code, test.names)
 		}
@@ -207,16 +207,16 @@ func TestSettingsThatLeaveNothingAreRefused(t *testing.T) {
 }
 
 func TestReductionsRoundOnceWherePromised(t *testing.T) {
-	for _, shape := range shapes {
-		usual := newTuner(t, Settings{Shape: shape})
-		deterministic := newTuner(t, Settings{Shape: shape, Deterministic: true})
-		restricted := newTuner(t, Settings{Shape: shape, Deterministic: true, Algorithms: only("OneShot", "Ring")})
+	for _, placement := range placements {
+		usual := newTuner(t, Settings{Placement: placement})
+		deterministic := newTuner(t, Settings{Placement: placement, Deterministic: true})
+		restricted := newTuner(t, Settings{Placement: placement, Deterministic: true, Algorithms: only("OneShot", "Ring")})
 		for _, c := range chosen() {
 			for _, typ := range dtype.Types() {
 				for _, bytes := range sizes() {
 					expect := func(what string, holds bool) {
 						if !holds {
-							t.Fatalf("%+v: %v of %d bytes of %v: %s", shape, c, bytes, typ, what)
+							t.Fatalf("%+v: %v of %d bytes of %v: %s", placement, c, bytes, typ, what)
 						}
 					}
 					got := usual.Algorithm(c, bytes, typ, dtype.Sum)
@@ -226,7 +226,7 @@ func TestReductionsRoundOnceWherePromised(t *testing.T) {
 					} else {
 						expect("deterministic mode changes the choice", deterministic.Algorithm(c, bytes, typ, dtype.Sum) == got)
 					}
-					if c.Reduces() && typ.IsNarrowFloat() && shape.Hosts == 1 {
+					if c.Reduces() && typ.IsNarrowFloat() && placement.Hosts == 1 {
 						expect("it rounds more than once", algo.ReducesOnce(got))
 					} else if _, growth := plan.Widening(typ, dtype.Sum); growth == 1 || !c.Reduces() {
 						expect("the type changes the choice", got == usual.Algorithm(c, bytes, dtype.I32, dtype.Sum))
@@ -238,13 +238,13 @@ func TestReductionsRoundOnceWherePromised(t *testing.T) {
 }
 
 func TestChoicesFitInAMessage(t *testing.T) {
-	for _, shape := range shapes {
+	for _, placement := range placements {
 		for _, most := range []int{1, 4, 100} {
-			tuner := newTuner(t, Settings{Shape: shape, MaxMessageChunks: most})
+			tuner := newTuner(t, Settings{Placement: placement, MaxMessageChunks: most})
 			for _, c := range chosen() {
 				for _, bytes := range sizes() {
-					if a := tuner.Algorithm(c, bytes, dtype.F32, dtype.Sum); algo.Estimate(c, a, shape).MessageChunks > most {
-						t.Fatalf("%+v: %v of %d bytes uses %v, whose messages exceed %d chunks", shape, c, bytes, a, most)
+					if a := tuner.Algorithm(c, bytes, dtype.F32, dtype.Sum); algo.Estimate(c, a, placement).MessageChunks > most {
+						t.Fatalf("%+v: %v of %d bytes uses %v, whose messages exceed %d chunks", placement, c, bytes, a, most)
 					}
 				}
 			}
@@ -253,13 +253,13 @@ func TestChoicesFitInAMessage(t *testing.T) {
 }
 
 func TestSharedMemoryChoiceHasTheLowestEstimate(t *testing.T) {
-	for _, shape := range filter(shapes, func(s algo.Shape) bool { return s.Hosts == 1 }) {
+	for _, placement := range filter(placements, func(s algo.Placement) bool { return s.Hosts == 1 }) {
 		for _, ranksPerCore := range []int{1, 2, 32} {
-			s := filled(Settings{Shape: shape, RanksPerCore: ranksPerCore})
+			s := filled(Settings{Placement: placement, RanksPerCore: ranksPerCore})
 			tuner := newTuner(t, s)
 			for _, c := range chosen() {
 				total := func(a tuning.Algorithm, bytes int64) *big.Int {
-					p := sharedMemoryTime(algo.Estimate(c, a, shape), &s)
+					p := sharedMemoryTime(algo.Estimate(c, a, placement), &s)
 					if p.fixed < 0 || p.perKiB < 0 {
 						t.Fatalf("%+v: %v by %v has time %+v", s, c, a, p)
 					}
@@ -286,10 +286,10 @@ func TestSharedMemoryChoiceHasTheLowestEstimate(t *testing.T) {
 func TestPicksAreSensible(t *testing.T) {
 	type oneOf = []tuning.Algorithm
 	for _, test := range []struct {
-		shape algo.Shape
-		c     tuning.Collective
-		bytes int64
-		want  oneOf
+		placement algo.Placement
+		c         tuning.Collective
+		bytes     int64
+		want      oneOf
 	}{
 		{even(1, 2), tuning.AllReduce, small, oneOf{tuning.OneShot}},
 		{even(1, 2), tuning.AllReduce, large, oneOf{tuning.TwoShot}},
@@ -309,18 +309,18 @@ func TestPicksAreSensible(t *testing.T) {
 		{even(128, 8), tuning.AllReduce, small, oneOf{tuning.Tree, tuning.HalvingDoubling, tuning.Hierarchy}},
 		{even(2048, 8), tuning.AllReduce, small, oneOf{tuning.Tree, tuning.HalvingDoubling, tuning.Hierarchy}},
 	} {
-		if got := newTuner(t, Settings{Shape: test.shape}).Algorithm(test.c, test.bytes, dtype.F32, dtype.Sum); !slices.Contains(test.want, got) {
-			t.Errorf("%+v: %v of %d bytes uses %v, not one of %v", test.shape, test.c, test.bytes, got, test.want)
+		if got := newTuner(t, Settings{Placement: test.placement}).Algorithm(test.c, test.bytes, dtype.F32, dtype.Sum); !slices.Contains(test.want, got) {
+			t.Errorf("%+v: %v of %d bytes uses %v, not one of %v", test.placement, test.c, test.bytes, got, test.want)
 		}
 	}
 }
 
 func TestAllToAllVNeverRelays(t *testing.T) {
-	for _, shape := range shapes {
+	for _, placement := range placements {
 		for _, a := range tuning.Algorithms() {
-			got, p := newTuner(t, Settings{Shape: shape, Algorithms: only(a.String()), Protocols: only("LL")}).AllToAllV()
+			got, p := newTuner(t, Settings{Placement: placement, Algorithms: only(a.String()), Protocols: only("LL")}).AllToAllV()
 			if !slices.Contains(tuning.AllToAll.Algorithms(), got) || algo.Relays(got) || a == tuning.Pairwise && got != a || p != tuning.LL {
-				t.Errorf("%+v with %v: got %v and %v", shape, a, got, p)
+				t.Errorf("%+v with %v: got %v and %v", placement, a, got, p)
 			}
 		}
 	}
@@ -328,7 +328,7 @@ func TestAllToAllVNeverRelays(t *testing.T) {
 
 func TestWire(t *testing.T) {
 	from, hosts := tuning.CompressFrom.Value(), even(4, 2)
-	on := newTuner(t, Settings{Shape: hosts, WireTypes: toBFloat16})
+	on := newTuner(t, Settings{Placement: hosts, WireTypes: toBFloat16})
 	for _, c := range tuning.Collectives() {
 		for _, typ := range dtype.Types() {
 			for _, op := range dtype.Ops() {
@@ -342,10 +342,10 @@ func TestWire(t *testing.T) {
 		}
 	}
 	for name, s := range map[string]Settings{
-		"not asked for":       {Shape: hosts},
-		"one host":            {Shape: even(1, 8), WireTypes: toBFloat16},
-		"hierarchy forbidden": {Shape: hosts, WireTypes: toBFloat16, Algorithms: only("Ring")},
-		"hierarchy too wide":  {Shape: hosts, WireTypes: toBFloat16, MaxMessageChunks: 3},
+		"not asked for":       {Placement: hosts},
+		"one host":            {Placement: even(1, 8), WireTypes: toBFloat16},
+		"hierarchy forbidden": {Placement: hosts, WireTypes: toBFloat16, Algorithms: only("Ring")},
+		"hierarchy too wide":  {Placement: hosts, WireTypes: toBFloat16, MaxMessageChunks: 3},
 	} {
 		if wire, ok := newTuner(t, s).Wire(tuning.AllReduce, large, dtype.F32, dtype.Sum); ok {
 			t.Errorf("%s: travels as %v", name, wire)
@@ -361,14 +361,14 @@ func TestDirect(t *testing.T) {
 		settings Settings
 		want     []tuning.Collective
 	}{
-		{Settings{Shape: host}, all},
-		{Settings{Shape: host, Deterministic: true}, all},
-		{Settings{Shape: host, Algorithms: only("TwoShot"), Protocols: only("Simple")}, all},
-		{Settings{Shape: host, Algorithms: only("OneShot")}, others},
-		{Settings{Shape: host, Algorithms: only("Ring", "Pairwise")}, nil},
-		{Settings{Shape: host, Protocols: only("LL", "LL128")}, nil},
-		{Settings{Shape: even(1, 1)}, nil},
-		{Settings{Shape: even(2, 2)}, nil},
+		{Settings{Placement: host}, all},
+		{Settings{Placement: host, Deterministic: true}, all},
+		{Settings{Placement: host, Algorithms: only("TwoShot"), Protocols: only("Simple")}, all},
+		{Settings{Placement: host, Algorithms: only("OneShot")}, others},
+		{Settings{Placement: host, Algorithms: only("Ring", "Pairwise")}, nil},
+		{Settings{Placement: host, Protocols: only("LL", "LL128")}, nil},
+		{Settings{Placement: even(1, 1)}, nil},
+		{Settings{Placement: even(2, 2)}, nil},
 	} {
 		tuner := newTuner(t, test.settings)
 		for _, c := range tuning.Collectives() {
@@ -381,7 +381,7 @@ func TestDirect(t *testing.T) {
 
 // With one rank on each host TwoShot moves as many elements as the others, and needs no wider type.
 func TestEstimatesCountWidening(t *testing.T) {
-	tuner := newTuner(t, Settings{Shape: even(4, 1)})
+	tuner := newTuner(t, Settings{Placement: even(4, 1)})
 	if got := tuner.Algorithm(tuning.AllReduce, large, dtype.F8E4M3, dtype.Sum); !algo.ReducesOnce(got) {
 		t.Errorf("got %v, which would send float32", got)
 	}

@@ -2,13 +2,13 @@ package algo
 
 import "slices"
 
-// Shape is what a cost estimate needs to know about where the ranks are. ShapeOf makes one.
-type Shape struct {
+// Placement is what a cost estimate needs to know about where the ranks are. PlacementOf makes one.
+type Placement struct {
 	Ranks, Hosts int
 	// MaxLocal and MinLocal are the numbers of ranks on the fullest and on the emptiest host.
 	MaxLocal, MinLocal int
 	// Domains is the result of the function Domains, for ranks that are all on one
-	// host. ShapeOf leaves it 0, which counts as 1.
+	// host. PlacementOf leaves it 0, which counts as 1.
 	Domains int
 
 	// adjacent says that each host's ranks have consecutive numbers.
@@ -20,13 +20,13 @@ type Shape struct {
 	remotePair bool
 }
 
-// ShapeOf summarizes the ranks' hosts, which are numbered as in Request.Hosts.
-func ShapeOf(hosts []int) Shape {
+// PlacementOf summarizes the ranks' hosts, which are numbered as in Request.Hosts.
+func PlacementOf(hosts []int) Placement {
 	var sizes []int
 	for _, ranks := range ByHost(hosts) {
 		sizes = append(sizes, len(ranks))
 	}
-	s := Shape{
+	s := Placement{
 		Ranks: len(hosts), Hosts: len(sizes),
 		MaxLocal: slices.Max(sizes), MinLocal: slices.Min(sizes),
 		adjacent: slices.IsSorted(hosts),
@@ -54,20 +54,20 @@ func ShapeOf(hosts []int) Shape {
 	return s
 }
 
-func (s Shape) n() float64      { return float64(s.Ranks) }
-func (s Shape) rounds() float64 { return float64(rounds(s.Ranks)) }
+func (s Placement) n() float64      { return float64(s.Ranks) }
+func (s Placement) rounds() float64 { return float64(rounds(s.Ranks)) }
 
 // localPeers returns the most peers that a rank has on its own host.
-func (s Shape) localPeers() float64 { return float64(s.MaxLocal - 1) }
+func (s Placement) localPeers() float64 { return float64(s.MaxLocal - 1) }
 
 // remotePeers returns the most peers that a rank has on other hosts.
-func (s Shape) remotePeers() float64 { return float64(s.Ranks - s.MinLocal) }
+func (s Placement) remotePeers() float64 { return float64(s.Ranks - s.MinLocal) }
 
 // outsideDomain returns how many ranks are outside a rank's domain.
-func (s Shape) outsideDomain() float64 { return s.n() - s.n()/float64(max(s.Domains, 1)) }
+func (s Placement) outsideDomain() float64 { return s.n() - s.n()/float64(max(s.Domains, 1)) }
 
 // ifSeveralDomains returns bytes, or 0 if there is only one domain.
-func (s Shape) ifSeveralDomains(bytes float64) float64 {
+func (s Placement) ifSeveralDomains(bytes float64) float64 {
 	if s.Domains > 1 {
 		return bytes
 	}
@@ -75,4 +75,4 @@ func (s Shape) ifSeveralDomains(bytes float64) float64 {
 }
 
 // crossHostPairs returns the number of pairs of a rank on the fullest host and a rank elsewhere.
-func (s Shape) crossHostPairs() float64 { return float64(s.MaxLocal * (s.Ranks - s.MaxLocal)) }
+func (s Placement) crossHostPairs() float64 { return float64(s.MaxLocal * (s.Ranks - s.MaxLocal)) }

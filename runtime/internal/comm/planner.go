@@ -13,9 +13,9 @@ import (
 	"github.com/goccl/goccl/runtime/internal/transport"
 )
 
-// executor has the engine and the programs for one set of members: the communicator's
+// planner chooses methods and keeps their programs, with the engine that runs them, for one set of members: the communicator's
 // own group or, with recovery on, its present view. Plans number those members densely.
-type executor struct {
+type planner struct {
 	comm      *Comm
 	group     *membership.Group
 	topology  topology // By dense rank.
@@ -44,9 +44,9 @@ const (
 	directPlan
 )
 
-// newExecutor takes an attached group.
-func newExecutor(c *Comm, group *membership.Group, topology topology) *executor {
-	x := &executor{comm: c, group: group, topology: topology, plans: map[planKey]*plan.Plan{}}
+// newPlanner takes an attached group.
+func newPlanner(c *Comm, group *membership.Group, topology topology) *planner {
+	x := &planner{comm: c, group: group, topology: topology, plans: map[planKey]*plan.Plan{}}
 	x.programs.last = new(cachedProgram)
 	x.denseRank = slices.Index(group.Members(), c.rank)
 	x.barrier = algo.Barrier(x.denseRank, len(topology.hosts))
@@ -56,22 +56,22 @@ func newExecutor(c *Comm, group *membership.Group, topology topology) *executor 
 	counters := &c.record.Collectives.LinkCounters
 	x.links = group.Endpoints.Links(transport.Collectives, counters)
 	x.engine = engine.New(engine.Config{
-		Members:      group.Members(),
-		Rank:         x.denseRank,
-		Links:        x.links,
-		Capacity:     func(m transport.Mode) int { return x.topology.layout.Capacity(transport.Collectives, m) },
-		Memory:       group.Endpoints.PeerMemory(),
-		Barrier:      x.barrier,
-		Acknowledged: c.recovery != nil,
-		Tier:         c.tier,
-		Counters:     counters,
+		Members:  group.Members(),
+		Rank:     x.denseRank,
+		Links:    x.links,
+		Capacity: func(m transport.Mode) int { return x.topology.layout.Capacity(transport.Collectives, m) },
+		Memory:   group.Endpoints.PeerMemory(),
+		Barrier:  x.barrier,
+		Recovers: c.recovery != nil,
+		Tier:     c.tier,
+		Counters: counters,
 	})
 	group.CallMonitor.IsAwaited = c.collectives.isAwaited
 	return x
 }
 
 // compile fills e for a checked call: it has the tuner choose a method, and the engine compile that method's plan.
-func (x *executor) compile(e *cachedProgram, a *call.Args) {
+func (x *planner) compile(e *cachedProgram, a *call.Args) {
 	tuner := x.topology.tuner
 	shape, count := x.shapeOf(e, a)
 	bytes := int64(shape.Bytes)
@@ -113,7 +113,7 @@ func (x *executor) compile(e *cachedProgram, a *call.Args) {
 }
 
 // shapeOf describes a call's buffers, and returns the count for its signature. The edges of a v-variant are kept in e.
-func (x *executor) shapeOf(e *cachedProgram, a *call.Args) (shape engine.Shape, count int) {
+func (x *planner) shapeOf(e *cachedProgram, a *call.Args) (shape engine.Shape, count int) {
 	size := a.Type.Size()
 	shape = engine.Shape{
 		Collective:     a.Collective,
@@ -157,7 +157,7 @@ func edgesOf(edges, counts []int, size int) []int {
 	return edges
 }
 
-func (x *executor) plan(key planKey) *plan.Plan {
+func (x *planner) plan(key planKey) *plan.Plan {
 	if p := x.plans[key]; p != nil {
 		return p
 	}

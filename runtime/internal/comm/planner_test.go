@@ -136,7 +136,7 @@ func TestShapesInTurnAreCompiledOnce(t *testing.T) {
 	argsOf := func(count int) *call.Args {
 		return &call.Args{Collective: tuning.AllReduce, Type: dtype.U8, Dst: call.Buffer{Data: unsafe.Pointer(&dst), Count: count}, Src: call.Buffer{Data: unsafe.Pointer(&src), Count: count}}
 	}
-	x := comms[0].collectives.runner.executor
+	x := comms[0].collectives.runner.planner
 	for count := 1; count < len(src); count++ {
 		first, second := x.program(argsOf(count-1)), x.program(argsOf(count))
 		first.digest, second.digest = 1, 2 // Another compilation would overwrite these.
