@@ -89,6 +89,23 @@ func TestAllocMemoryGivesTheSameBits(t *testing.T) {
 	}
 }
 
+// Ranks 0 and 1 exchange their blocks while they wait for rank 2, which closes and never makes the call.
+func TestACallThatNeedsALostRankKeepsItsInput(t *testing.T) {
+	ranks.Everywhere(t, func(t *testing.T, on string) {
+		comms := ranks.On(t, on[:3], recovering, "GOCCL_ALGO=OneShot")
+		ranks.Must(t, comms, func(c *ccl.Comm) error {
+			if c.Rank() == 2 {
+				time.Sleep(100 * time.Millisecond)
+				return c.Close()
+			}
+			own := int32(10 * c.Rank())
+			blocks := []int32{own, own + 1, own + 2}
+			ranks.Want(t, ccl.AllToAll(t.Context(), c, blocks, blocks), errcode.RankFailed, []int{2}, "Shrink")
+			return same("the input", blocks, own, own+1, own+2)
+		})
+	})
+}
+
 func TestShrinkRenumbers(t *testing.T) {
 	for _, setting := range []string{recovering, "GOCCL_RECOVERY_ENABLE=false"} {
 		t.Run(setting, func(t *testing.T) {

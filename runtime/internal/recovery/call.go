@@ -121,6 +121,8 @@ func (c *Call) attempt() {
 	c.members = m.Views.View().Members()
 	if len(c.members) < len(m.Group.Members()) {
 		if needed := c.fitToView(); needed != nil {
+			// The program may make the call again after Shrink.
+			c.input.restore(&c.args)
 			c.end(NeedsLostRanks(fmt.Sprintf("%v #%d", c.args.Collective, c.runner.Seq()+1), needed))
 			return
 		}
@@ -204,7 +206,7 @@ func (c *Call) commit() {
 
 func (c *Call) end(err error) {
 	c.state, c.err = ended, err
-	c.ctx, c.args.Dst.Data, c.args.Src.Data = nil, nil, nil
+	c.ctx, c.args.Dst.Data, c.args.Src.Data, c.input.original = nil, nil, nil, nil
 	c.manager.mu.Unlock()
 }
 

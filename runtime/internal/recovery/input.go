@@ -21,6 +21,9 @@ type Input struct {
 	Shared     SharedMemory
 	SharedFrom int64
 
+	// original is the caller's buffer, if the call in progress reads a copy of it.
+	original []byte
+
 	private []uint64
 	shared  []byte
 }
@@ -41,7 +44,11 @@ func (in *Input) keep(a *call.Args) {
 	}
 	a.Src.Data = kept
 	copy(a.Src.Bytes(a.Type.Size()), original)
+	in.original = original
 }
+
+// restore undoes what attempts at a call have written over its input.
+func (in *Input) restore(a *call.Args) { copy(in.original, a.Src.Bytes(a.Type.Size())) }
 
 // sharedBuffer returns nil if there is no such memory left.
 func (in *Input) sharedBuffer(bytes int) unsafe.Pointer {
