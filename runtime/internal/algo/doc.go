@@ -11,6 +11,5 @@
 //     result is the number of contributions in it.
 //   - A domain is the ranks of a host that share a NUMA node and a last-level cache.
 //
-// To add an algorithm, declare it in spec/methods.cue and add it to implementations.
-// The tests then check its plans with package verify.
+// docs/architecture.md says how to add an algorithm.
 package algo
