@@ -26,7 +26,7 @@ package spec
 	latency!: #Quantity
 	// bandwidth is in bytes per second.
 	bandwidth!: #Quantity
-	// chunk is the most bytes that one message carries.
+	// chunk is the most bytes that one message carries, unless it is a ping-pong message.
 	chunk!: #Quantity
 	ranges!: [#Range, ...#Range]
 	// mustAgree is true if goccl's own collectives use the link, so that init has to compare its values.

@@ -38,6 +38,7 @@ const RemoteDepth = 2 * int(tuning.Depth)
 
 // Link is one rank's end of the path to a peer: a queue of messages in each direction, with room
 // for at least plan.MinDepth or RemoteDepth of them. Both ends know each message's mode and length.
+// A message may be empty, as those of a barrier are. Its src may then be nil, but Reserve and Peek still return an address.
 //
 // No method blocks. One that cannot go on says so, and the caller repeats it later with the same
 // arguments. A link is for one goroutine at a time, and an error ends its use in that direction.
@@ -65,7 +66,8 @@ type Link interface {
 // InPlaceReceiver is an optional ability of a Link: it receives into the caller's buffer, which saves a copy.
 type InPlaceReceiver interface {
 	// Receive stands for Peek, a copy to dst and Release. It may write part of dst before it reports
-	// true, and before it fails. If dst changes between the calls, that part must have moved with it.
+	// true, and before it fails. dst may change between the calls, as when an unexpected
+	// message is matched halfway. The caller has then copied what was written to the new place.
 	Receive(sig *plan.Signature, dst unsafe.Pointer, bytes int) (received bool, err error)
 }
 
@@ -81,6 +83,7 @@ type Prefetcher interface {
 }
 
 // Connection is a Link that must be set up before its first message, and that can hold sent messages back.
+// Every link between hosts is one. No other link may need Links.Progress, or fail with anything but a *Mismatch.
 // What a peer has sent may arrive after the news of its exit, so only a *Lost from the link says that nothing more will come.
 // On any other link, all that a peer has sent is visible by the time that its exit is.
 type Connection interface {
@@ -100,6 +103,7 @@ type Links interface {
 
 	// Progress sends what the links have held back, without blocking. It reports
 	// whether any bytes have moved in either direction since its last call.
+	// It is called only while a call is pending, so a peer must never have to wait for it, as for credits, between calls.
 	Progress() (moved bool, err error)
 	// Unsent returns a rank whose link still holds a message back, or -1.
 	Unsent() int

@@ -30,6 +30,9 @@ func (ts Transports) Descriptors() [][]byte {
 // descriptorsOf returns what a rank's Descriptors has.
 func (ts Transports) Start(mesh *control.Mesh, descriptorsOf func(worldRank int) [][]byte) error {
 	for i, t := range ts {
+		if slices.ContainsFunc(ts[:i], func(earlier Transport) bool { return earlier.Class() == t.Class() }) {
+			return fmt.Errorf("two transports have the link class %v", t.Class())
+		}
 		peers := make([]Peer, mesh.Size())
 		for rank := range peers {
 			peers[rank] = Peer{Local: !mesh.IsRemote(rank), SameMachine: mesh.Machine(rank) == mesh.Machine(mesh.Rank())}
@@ -67,14 +70,14 @@ func (ts Transports) indexFor(peer int) int {
 // ClassTo returns the class of the transport that carries data to a world rank.
 func (ts Transports) ClassTo(peer int) tuning.Link { return ts[ts.indexFor(peer)].Class() }
 
-// NetworkClass returns the class by which to estimate the cost of messages between hosts, or 0 if no transport joins them all.
+// NetworkClass returns the class by which to estimate the cost of messages between hosts, or that of TCP if no transport joins them all.
 func (ts Transports) NetworkClass() tuning.Link {
 	for i, t := range ts {
 		if network, ok := Ability[HostNetwork](ts[i : i+1]); ok && network.ReachesAllHosts() {
 			return t.Class()
 		}
 	}
-	return 0
+	return tuning.TCP
 }
 
 // Open opens an endpoint on each transport that is needed.

@@ -63,6 +63,10 @@ func TestEachTransportGetsItsOwnDescriptors(t *testing.T) {
 			t.Errorf("%v was given %+v", f.class, f.peers)
 		}
 	}
+	second.class = first.class
+	if ts.Start(mesh, descriptorsOf) == nil {
+		t.Error("two transports have one class, and that is no error")
+	}
 }
 
 func TestEachPeerTakesTheFirstTransportThatReachesIt(t *testing.T) {

@@ -5,8 +5,7 @@
 // with recovery on. An endpoint has Links for each Channel, and those have one Link to each peer.
 // What only some transports can do is declared as small optional interfaces, which Ability finds.
 //
-// To add a transport, implement these interfaces in a new package, give it a row among the spec's links, and
-// add it to the list in comm.newTransports. Package transporttest has the tests that it must pass.
+// docs/transports.md says how to add a transport. Package transporttest has the tests that it must pass.
 package transport
 
 import (
@@ -23,11 +22,12 @@ import (
 // Transport is one way of moving data, for one rank and one init. It numbers peers by world rank.
 // After Start, its methods are safe from any goroutine.
 type Transport interface {
-	// Class returns the transport's row in the spec, whose name identifies the transport to the peers.
+	// Class returns the transport's row in the spec, which no other transport has. Its name identifies the transport to the peers.
 	Class() tuning.Link
 	// Descriptor returns what every peer's Start is to know of this rank, which may be nothing.
 	Descriptor() []byte
 	// Start comes once the ranks have met. peers is indexed by world rank. It must not wait for a peer.
+	// Start and the first Open may keep c, but must not use it: it works from the first Reserve on.
 	Start(c Control, rank int, peers []Peer) error
 	// Reaches reports whether the transport can carry data to a peer. The peer must give the same answer.
 	// A transport that reaches its own rank gets an endpoint even in a communicator where it has no peer.
@@ -36,11 +36,14 @@ type Transport interface {
 	// Open returns the endpoint of a new communicator or view. Peers may connect to it from now on.
 	Open(config Config) Endpoint
 
+	// The next three run on the control plane's goroutines, and must not wait for a peer.
+
 	// Receive takes what the same transport of a peer has sent through its Control.
 	Receive(control.Message)
 	// PeerClosed reports that a peer has closed its endpoint with this ID, or will never open it.
 	PeerClosed(peer int, id uint64)
 	// PeerGone reports that a peer has left all endpoints.
+	// After either of these, a Connection to the peer must deliver what has been sent and then give a *Lost, which ends a Sleep.
 	PeerGone(peer int, how Exit)
 
 	// Close comes after that of all endpoints and of the control plane. It may also come in place of Start.
@@ -63,13 +66,14 @@ type Exit int
 const (
 	// Disconnected is a peer whose control connection has ended. What it has sent must still be delivered.
 	Disconnected Exit = iota
-	// Fenced is a peer that has been given up, though it may still be running. Its links must end.
+	// Fenced is a peer that has been given up, though it may still be running. Its links must end at once.
 	Fenced
 	// Terminated is a local peer that is proved never to touch shared memory again.
 	Terminated
 )
 
-// Control is the control plane as one transport sees it. *control.Topic implements it, and documents each method.
+// Control is the control plane as one transport sees it. *control.Topic implements it. That type documents
+// each method, except NodeTimeout and Watch, which are as in control.Monitor.
 // A transport that dials must implement control.SocketHandler.
 type Control interface {
 	Post(peer int, message any)
@@ -114,7 +118,8 @@ type Owner interface {
 const AddressSize = 16
 
 // Address tells the peers on an endpoint's own machine where to find it. Only the transport can read it.
-// Peers on other machines do not always get it, since that would make setup quadratic: they connect on first use.
+// It is passed on in a split and for a view, but not at init. Peers on other machines do not always get it even then,
+// since that would make setup quadratic: they connect on first use.
 type Address [AddressSize]byte
 
 // Endpoint is one rank's resources in one communicator or view, on one transport. It numbers peers by rank.
@@ -126,7 +131,7 @@ type Endpoint interface {
 	// Attach is given each peer's address. At init no addresses are exchanged, and all are zero.
 	// If it has waited for a peer in vain, because that has gone or ctx has ended, it returns a *Lost.
 	Attach(ctx context.Context, addressOf func(rank int) Address) error
-	// Links returns the links of a channel, which count their traffic in counters. It is called once for each channel.
+	// Links returns the links of a channel, which count their traffic in counters. It is called at most once for each channel.
 	Links(c Channel, counters *observe.LinkCounters) Links
 	// Wake is Links.Wake on all channels. It is safe from any goroutine between Attach and Detach.
 	Wake()

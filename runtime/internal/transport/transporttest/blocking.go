@@ -38,7 +38,7 @@ func (b Blocking) repeat(poll func() (done bool, err error)) error {
 			}
 			continue
 		}
-		moved, err := b.Links.Progress()
+		moved, err := b.progress()
 		switch {
 		case err != nil:
 			return err
@@ -56,6 +56,14 @@ func (b Blocking) repeat(poll func() (done bool, err error)) error {
 			sleep = longSleep
 		}
 	}
+}
+
+// progress calls Links.Progress only where the runtime is sure to.
+func (b Blocking) progress() (moved bool, err error) {
+	if _, is := b.Link.(transport.Connection); !is {
+		return false, nil
+	}
+	return b.Links.Progress()
 }
 
 func pointer(data []byte) unsafe.Pointer { return unsafe.Pointer(unsafe.SliceData(data)) }
@@ -115,7 +123,7 @@ func (b Blocking) Next() (sig plan.Signature, err error) {
 // Flush waits until the links hold no message back.
 func (b Blocking) Flush() error {
 	return b.repeat(func() (bool, error) {
-		_, err := b.Links.Progress()
+		_, err := b.progress()
 		return b.Links.Unsent() < 0, err
 	})
 }

@@ -29,18 +29,22 @@ func StartLocal(t testing.TB, first, second transport.Transport) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	_, firstErr := start(t, first, control.MeshConfig{Rank: 0, Local: []*control.Conn{nil, accepted}})
-	_, secondErr := start(t, second, control.MeshConfig{Rank: 1, Local: []*control.Conn{dialled, nil}})
+	pair := [2]transport.Transport{first, second}
+	_, firstErr := start(t, pair, control.MeshConfig{Rank: 0, Local: []*control.Conn{nil, accepted}})
+	_, secondErr := start(t, pair, control.MeshConfig{Rank: 1, Local: []*control.Conn{dialled, nil}})
 	if err := errors.Join(firstErr, secondErr); err != nil {
 		t.Fatal(err)
 	}
 }
 
-func start(t testing.TB, tr transport.Transport, config control.MeshConfig) (*control.Mesh, error) {
+// start starts the transport of config.Rank.
+func start(t testing.TB, pair [2]transport.Transport, config control.MeshConfig) (*control.Mesh, error) {
+	tr := pair[config.Rank]
+	descriptorsOf := func(rank int) [][]byte { return [][]byte{pair[rank].Descriptor()} }
 	mesh := control.NewMesh(config)
 	t.Cleanup(tr.Close)
 	t.Cleanup(mesh.Close)
-	if err := (transport.Transports{tr}).Start(mesh, func(int) [][]byte { return nil }); err != nil {
+	if err := (transport.Transports{tr}).Start(mesh, descriptorsOf); err != nil {
 		return nil, err
 	}
 	mesh.Start(noFailures{})

@@ -21,9 +21,9 @@ func StartRemote(t testing.TB, first, second transport.Transport) {
 		}
 		networks[rank].listener, networks[1-rank].peer = listener, listener.Addr().(*net.TCPAddr)
 	}
-	for rank, tr := range []transport.Transport{first, second} {
+	for rank := range networks {
 		network := &networks[rank]
-		mesh, err := start(t, tr, control.MeshConfig{Rank: rank, Local: make([]*control.Conn, 2), Network: network})
+		mesh, err := start(t, [2]transport.Transport{first, second}, control.MeshConfig{Rank: rank, Local: make([]*control.Conn, 2), Network: network})
 		if err != nil {
 			t.Fatal(err)
 		}

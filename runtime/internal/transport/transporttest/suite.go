@@ -36,6 +36,7 @@ func Run(t *testing.T, s Subject) {
 		"another call's message is a mismatch":        (*suite).mismatch,
 		"channels and communicators do not interfere": (*suite).separation,
 		"the peer sees that sends have ended":         (*suite).endSends,
+		"a fenced peer's link ends":                   (*suite).fence,
 		"what was sent outlives its sender":           (*suite).outlivesSender,
 	} {
 		for c := range transport.Channels {
@@ -105,11 +106,17 @@ func (s *suite) open() (ends [2]*end) {
 		addresses[rank], err = e.endpoint.Reserve(2)
 		s.must(err)
 	}
+	if s.Remote {
+		clear(addresses[:]) // As at init, where none are exchanged.
+	}
 	for _, e := range ends {
 		s.must(e.endpoint.Attach(s.Context(), func(rank int) transport.Address { return addresses[rank] }))
 		e.Blocking = To(e.endpoint.Links(s.channel, new(observe.LinkCounters)), 1-e.rank)
 		e.other = To(e.endpoint.Links(1-s.channel, new(observe.LinkCounters)), 1-e.rank)
 		e.setAttached(true)
+		if _, is := e.Link.(transport.Connection); s.Remote && !is {
+			s.Fatal("a link between hosts is not a transport.Connection")
+		}
 	}
 	return ends
 }
@@ -320,6 +327,21 @@ func (s *suite) outlivesSender() {
 	}
 	if lost, is := errors.AsType[*transport.Lost](m.receive(ends[1].Blocking)); !is || lost.Peer != 0 {
 		s.Errorf("after the last message, got %v", lost)
+	}
+}
+
+// The peer neither closes nor exits, so only PeerGone can end the wait for its next message.
+func (s *suite) fence() {
+	ends := s.open()
+	if _, is := ends[0].Link.(transport.Connection); !is {
+		s.Skip("only a connection shows its own end")
+	}
+	m := fullMessage(ends[0].Link)
+	s.transfer(ends, m, 1, 1)
+	timer := time.AfterFunc(10*time.Millisecond, func() { s.transports[1].PeerGone(0, transport.Fenced) })
+	defer timer.Stop()
+	if err := m.receive(ends[1].Blocking); !errors.As(err, new(*transport.Lost)) {
+		s.Errorf("the receive gave %v", err)
 	}
 }
 

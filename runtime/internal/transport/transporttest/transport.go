@@ -31,8 +31,18 @@ func (*Memory) Start(transport.Control, int, []transport.Peer) error { return ni
 func (*Memory) Reaches(int) bool                                     { return true }
 func (*Memory) Receive(control.Message)                              {}
 func (*Memory) PeerClosed(int, uint64)                               {}
-func (*Memory) PeerGone(int, transport.Exit)                         {}
 func (*Memory) Close()                                               {}
+
+// PeerGone implements transport.Transport. Ranks must be world ranks in every communicator.
+func (m *Memory) PeerGone(peer int, _ transport.Exit) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	for _, fabrics := range m.fabrics {
+		for _, fabric := range fabrics {
+			fabric.Links(peer).Close()
+		}
+	}
+}
 
 // Open implements transport.Transport.
 func (m *Memory) Open(config transport.Config) transport.Endpoint {
