@@ -21,7 +21,7 @@ from torch import nn
 
 import goccl
 
-PATIENCE = 120
+TIMEOUT = 120
 
 torch.set_num_threads(1)
 
@@ -33,10 +33,10 @@ def run(size, body, *, env=None, killed=()):
     def main(rank):
         os.environ.update(GOCCL_RANK=str(rank), GOCCL_SIZE=str(size), GOCCL_JOB_ID=job, **(env or {}))
         signal.signal(signal.SIGINT, signal.default_int_handler)  # a shell may have it ignored
-        faulthandler.dump_traceback_later(PATIENCE - 5, file=sys.__stderr__)
+        faulthandler.dump_traceback_later(TIMEOUT - 5, file=sys.__stderr__)
         body(rank, folder)
 
-    job, deadline = secrets.token_hex(), time.monotonic() + PATIENCE
+    job, deadline = secrets.token_hex(), time.monotonic() + TIMEOUT
     with tempfile.TemporaryDirectory() as folder:
         processes = [multiprocessing.get_context("fork").Process(target=main, args=(rank,)) for rank in range(size)]
         try:

@@ -51,7 +51,7 @@ def manners():
 
 @on_groups(1, 3)
 def test_all_reduce(rank, size):
-    """Blocking calls on contiguous tensors take the short cut, and all the others its plain twin."""
+    """Blocking calls on contiguous tensors take the fast path, and all the others its reference."""
     cases = [(dtype, op, fold) for dtype in [*FLOATS, *INTEGERS, torch.bool] for op, fold in FOLDS.items()]
     cases += [(dtype, op, fold) for dtype in [*INTEGERS, torch.bool] for op, fold in BITWISE.items()]
     cases += [(dtype, ReduceOp.SUM, torch.add) for dtype in (torch.complex64, torch.complex128)]

@@ -19,7 +19,7 @@ type Query struct {
 	// Relay asks the rank to poll these ranks, and to send one Response for each.
 	Relay []int `json:"relay,omitempty"`
 	// Timeout is how long to wait for each rank of Relay.
-	Timeout time.Duration `json:"patience,omitempty"`
+	Timeout time.Duration `json:"timeout,omitempty"`
 }
 
 // Response has a rank's report or its time, or says why the rank gave no report.
