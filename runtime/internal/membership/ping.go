@@ -1,17 +1,27 @@
 package membership
 
 import (
-	"sync"
+	"slices"
+	"sync/atomic"
 	"time"
 
 	"github.com/goccl/goccl/generated/tuning"
 )
 
-// pong answers a ping.
+// ping asks a peer for a pong.
+type ping struct {
+	Sent time.Duration `json:"sent"` // by the sender's clock
+	// First marks the ping that measures a new connection. Any other may have waited for the dial.
+	First bool `json:"first,omitempty"`
+}
+
+// pong answers a ping, and returns it.
 type pong struct {
-	Number uint64 `json:"number"`
+	ping
 	// Awaits has the world ranks that the sender's calls are waiting for, in all its communicators.
 	Awaits []int `json:"awaits,omitempty"`
+	// RoundsAwait has those that each of its recovery rounds is waiting for, by reconfig.Config.Comm.
+	RoundsAwait map[uint64][]int `json:"rounds,omitempty"`
 
 	trip time.Duration
 }
@@ -19,71 +29,62 @@ type pong struct {
 // pinger makes round trips on the control connections. A peer answers whatever its program is doing.
 type pinger struct {
 	session *Session
-
-	mu      sync.Mutex
-	last    uint64 // the number of the last ping
-	pending map[uint64]ping
-	slowest time.Duration // of the round trips that were made to measure a new connection
+	latest  map[int]*pong // by peer; the session's lock guards it
+	slowest atomic.Int64  // the longest round trip of a first ping; it is written under that lock
 }
 
-type ping struct {
-	sent   time.Time
-	result chan<- pong
+// ask pings the peers. It returns a function that gives a peer's answer to this ping or a later one, or nil.
+func (p *pinger) ask(peers ...int) (answerOf func(peer int) *pong) {
+	s := p.session
+	sent := s.now()
+	for _, peer := range peers {
+		s.topic.Post(peer, message{Ping: &ping{Sent: sent}})
+	}
+	return func(peer int) *pong {
+		s.mu.Lock()
+		defer s.mu.Unlock()
+		if answer := p.latest[peer]; answer != nil && answer.Sent >= sent {
+			return answer
+		}
+		return nil
+	}
 }
 
-func (p *pinger) init(s *Session) { p.session, p.pending = s, map[uint64]ping{} }
-
-// send pings a peer, and returns the ping's number. The answer goes to result, which must have room.
-// A ping with a nil result measures a new connection.
-func (p *pinger) send(peer int, result chan<- pong) uint64 {
-	p.mu.Lock()
-	p.last++
-	number := p.last
-	p.pending[number] = ping{time.Now(), result}
-	p.mu.Unlock()
-	p.session.topic.Post(peer, message{Ping: number})
-	return number
-}
-
-// forget drops a ping whose answer is no longer awaited.
-func (p *pinger) forget(number uint64) {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	delete(p.pending, number)
-}
-
-func (p *pinger) answer(peer int, number uint64) {
-	s, answer := p.session, pong{Number: number}
+func (p *pinger) answer(peer int, m ping) {
+	s, answer := p.session, pong{ping: m, RoundsAwait: map[uint64][]int{}}
 	s.mu.Lock()
 	for _, g := range s.groups {
 		answer.Awaits = append(answer.Awaits, g.Timeouts.awaitedWorldRanks()...)
+	}
+	for comm, r := range s.rounds {
+		// That a round is waiting for the asker tells the asker nothing.
+		if awaited := slices.DeleteFunc(r.node.Awaited(), func(rank int) bool { return rank == peer }); len(awaited) > 0 {
+			answer.RoundsAwait[comm] = awaited
+		}
 	}
 	s.mu.Unlock()
 	s.tell(message{Pong: &answer}, peer)
 }
 
-func (p *pinger) receive(answer pong) {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	ping, ok := p.pending[answer.Number]
-	if !ok {
-		return
+func (p *pinger) receive(peer int, answer *pong) {
+	s := p.session
+	answer.trip = s.now() - answer.Sent
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if answer.First {
+		p.slowest.Store(max(p.slowest.Load(), int64(answer.trip)))
 	}
-	delete(p.pending, answer.Number)
-	answer.trip = time.Since(ping.sent)
-	if ping.result != nil {
-		ping.result <- answer
-	} else {
-		p.slowest = max(p.slowest, answer.trip)
+	// The pings of two goroutines may have overtaken each other.
+	if last := p.latest[peer]; last == nil || last.Sent <= answer.Sent {
+		p.latest[peer] = answer
 	}
+	s.signalChange()
 }
 
 // stretch lengthens the time that peers have for an answer by what the slowest connection needs for a handshake.
 func (p *pinger) stretch(limit time.Duration) time.Duration {
 	const tripsPerHandshake = 6
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	return limit + min(tripsPerHandshake*p.slowest, 10*limit)
+	return limit + min(tripsPerHandshake*time.Duration(p.slowest.Load()), 10*limit)
 }
 
 // replyTime is how long a rank waits for a peer to answer a question. Only a peer that is stopped needs longer.

@@ -32,7 +32,7 @@ type View struct {
 // Next runs a recovery round, which uses only the control connections. It returns once all ranks that are
 // left have called it. An error that another round could not mend is the same on all of them.
 func (v *Views) Next(ctx context.Context, round Round) (View, error) {
-	r := roundDriver{Round: round, ctx: ctx, session: v.group.session, base: v.group, node: v.rounds.node}
+	r := roundDriver{Round: round, ctx: ctx, session: v.group.session, base: v.group, rounds: v.rounds}
 	r.input(func() { r.node.Start(round.Shrink, round.State) })
 	view, err := r.run()
 	if err != nil {
@@ -46,10 +46,10 @@ func (v *Views) Next(ctx context.Context, round Round) (View, error) {
 // roundDriver carries out what reconfig asks for during one round.
 type roundDriver struct {
 	Round
+	*rounds
 	ctx     context.Context
 	session *Session
 	base    *Group // the communicator
-	node    *reconfig.Node
 
 	opened *Group
 	offers map[int][]byte // of idle connections, for the opened group
@@ -115,7 +115,7 @@ func (r *roundDriver) carryOut(out reconfig.Output) {
 
 func (r *roundDriver) open(view *reconfig.View) {
 	base := r.base
-	config := groupConfig{id: view.ID, comm: base.Views.rounds.comm, worldRanks: view.Members, timing: base.Timeouts.Timing()}
+	config := groupConfig{id: view.ID, comm: r.comm, worldRanks: view.Members, timing: base.Timeouts.Timing()}
 	if !r.Shrink {
 		config.worldRanks, config.viewMembers, config.viewTiming = base.worldRanks, view.Members, base.Timeouts.timing
 	}
@@ -180,18 +180,15 @@ func (r *roundDriver) await(changed <-chan struct{}, wake time.Duration) error {
 // contextError blames the ranks that the round is waiting for or, if it answers, those that the coordinator is waiting for.
 func (r *roundDriver) contextError() error {
 	var awaited []int
-	var query []reconfig.Envelope
-	r.input(func() { awaited, query = r.node.Awaited(), r.node.AskCoordinator() })
-	if query != nil && diagnose.TimedOut(r.ctx) {
-		r.session.sendRound(query)
-		stopwatch.Poll(r.session.pinger.replyTime(), func() (answered bool) {
-			var others []int
-			r.input(func() { others, answered = r.node.CoordinatorAwaits() })
-			if len(others) > 0 {
-				awaited = others
-			}
-			return answered
-		})
+	var follows bool
+	r.input(func() { awaited, follows = r.node.Awaited(), r.node.AwaitsCoordinator() })
+	if follows && diagnose.TimedOut(r.ctx) {
+		pinger, coordinator := &r.session.pinger, awaited[0]
+		pongOf := pinger.ask(coordinator)
+		stopwatch.Poll(pinger.replyTime(), func() bool { return pongOf(coordinator) != nil })
+		if answer := pongOf(coordinator); answer != nil && answer.RoundsAwait[r.comm] != nil {
+			awaited = answer.RoundsAwait[r.comm]
+		}
 	}
 	blame := diagnose.Blame{Omission: diagnose.NoAnswer}
 	for _, peer := range awaited {

@@ -34,7 +34,7 @@ type message struct {
 	Vote      *consensus.Message `json:"vote,omitempty"`
 	Round     *reconfig.Message  `json:"round,omitempty"`
 	Group     *groupMessage      `json:"group,omitempty"`
-	Ping      uint64             `json:"ping,omitempty"`
+	Ping      *ping              `json:"ping,omitempty"`
 	Pong      *pong              `json:"pong,omitempty"`
 	Goodbye   *goodbye           `json:"goodbye,omitempty"`
 	Evicted   bool               `json:"evicted,omitempty"` // the receiver has been voted out
@@ -70,7 +70,7 @@ type Session struct {
 	exclusion  exclusion // why this rank cannot go on
 	// transportFailure is the last that a transport has reported. Its message follows the rank's name.
 	transportFailure *fault.Error
-	// changed is closed and replaced whenever a peer is lost or evicted, or has sent news of a group or a round.
+	// changed is closed and replaced whenever a peer is lost or evicted, or has sent a pong or news of a group or a round.
 	changed chan struct{}
 }
 
@@ -88,7 +88,7 @@ func Start(mesh *control.Mesh, transports transport.Transports) *Group {
 	s.settings.Store(&Settings{})
 	s.heartbeat.init(s)
 	s.voter.init(s)
-	s.pinger.init(s)
+	s.pinger = pinger{session: s, latest: map[int]*pong{}}
 	g := s.open(groupConfig{worldRanks: allRanks(size)})
 	mesh.Start(meshEvents{s})
 	return g
@@ -157,6 +157,13 @@ func (s *Session) isExcluded() bool {
 	return s.exclusion != notExcluded
 }
 
+// nextChange returns the channel that the next signalChange closes.
+func (s *Session) nextChange() <-chan struct{} {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.changed
+}
+
 // signalChange needs s.mu.
 func (s *Session) signalChange() {
 	close(s.changed)
@@ -184,10 +191,10 @@ func (s *Session) receive(peer int, m message) {
 		s.receiveRound(peer, *m.Round)
 	case m.Group != nil:
 		s.receiveGroup(peer, m.Group)
-	case m.Ping != 0:
-		s.pinger.answer(peer, m.Ping)
+	case m.Ping != nil:
+		s.pinger.answer(peer, *m.Ping)
 	case m.Pong != nil:
-		s.pinger.receive(*m.Pong)
+		s.pinger.receive(peer, m.Pong)
 	case m.Goodbye != nil && s.mesh.IsRemote(peer):
 		s.mesh.Disconnect(peer)
 		s.lose(peer, io.EOF)
@@ -225,7 +232,7 @@ func (s *Session) receiveRound(peer int, m reconfig.Message) {
 	s.mu.Lock()
 	behind := m.Epoch > s.membership.Epoch
 	if r := s.rounds[m.Comm]; r != nil {
-		s.sendRound(r.node.Step(peer, m))
+		r.node.Step(peer, m)
 		r.interruptView(s.membership)
 	} else {
 		s.sendRound(reconfig.Refuse(peer, m))
@@ -395,7 +402,10 @@ func (e meshEvents) Failed(code errcode.Code, why string) {
 	s.exclude(transportFailed)
 }
 
-func (e meshEvents) Connected(peer int)    { e.session.pinger.send(peer, nil) }
+func (e meshEvents) Connected(peer int) {
+	e.session.topic.Post(peer, message{Ping: &ping{Sent: e.session.now(), First: true}})
+}
+
 func (e meshEvents) Heard(peer int)        { e.session.heartbeat.noteSignOfLife(peer) }
 func (e meshEvents) Watch(peer int)        { e.session.heartbeat.probe(peer) }
 func (e meshEvents) Answers(peer int) bool { return e.session.heartbeat.responds(peer) }

@@ -156,27 +156,16 @@ func (p *StatusPoll) awaitAnswers(outstanding func() int) {
 	}
 }
 
-// pingAll returns, for each of the world ranks that answers, those that it is waiting for.
-func (p *StatusPoll) pingAll(peers []int) map[int][]int {
+// pingAll pings some world ranks, and waits for their answers. It returns what pinger.ask does.
+func (p *StatusPoll) pingAll(peers []int) (answerOf func(peer int) *pong) {
 	s := p.group.session
-	pending, answers := map[int]chan pong{}, map[int][]int{}
-	for _, peer := range peers {
-		pending[peer] = make(chan pong, 1)
-		number := s.pinger.send(peer, pending[peer])
-		defer s.pinger.forget(number)
-	}
+	answerOf = s.pinger.ask(peers...)
+	pending := slices.Clone(peers)
 	p.awaitAnswers(func() int {
-		for peer, result := range pending {
-			if len(result) > 0 {
-				answers[peer] = (<-result).Awaits
-				delete(pending, peer)
-			} else if s.causeOfLoss(peer) != nil {
-				delete(pending, peer)
-			}
-		}
+		pending = slices.DeleteFunc(pending, func(peer int) bool { return answerOf(peer) != nil || s.causeOfLoss(peer) != nil })
 		return len(pending)
 	})
-	return answers
+	return answerOf
 }
 
 // blameCollective asks all members, and names those that hold up collective number seq. It falls back on
@@ -194,13 +183,12 @@ func (p *StatusPoll) blameCollective(seq uint32, awaited []int) diagnose.Blame {
 	}
 	// A status page does not show that its owner is stopped, so the local peers are pinged.
 	local := slices.DeleteFunc(g.otherMembers(), func(rank int) bool { return !g.IsLocal(rank) })
-	pongs := p.pingAll(g.WorldRanksOf(local))
+	pongOf := p.pingAll(g.WorldRanksOf(local))
 	if p.hasFailed() {
 		return diagnose.Blame{}
 	}
 	silent := slices.DeleteFunc(slices.Clone(g.members), func(rank int) bool {
-		_, ponged := pongs[g.worldRanks[rank]]
-		return rank == g.rank || ponged || hasAnswered(rank) || g.PeerExit(rank) != nil
+		return rank == g.rank || pongOf(g.worldRanks[rank]) != nil || hasAnswered(rank) || g.PeerExit(rank) != nil
 	})
 	return absences.Blame(silent, awaited)
 }
@@ -211,9 +199,12 @@ func (p *StatusPoll) trace(b diagnose.Blame) diagnose.Blame {
 	others := slices.DeleteFunc(slices.Clone(b.Ranks), func(rank int) bool { return rank == g.rank })
 	began, graph := s.now(), diagnose.WaitGraph{}
 	for peers := g.WorldRanksOf(others); len(peers) > 0 && !p.hasFailed(); peers = graph.Unasked(s.rank, s.mesh.Size()) {
-		answers := p.pingAll(peers)
+		pongOf := p.pingAll(peers)
 		for _, peer := range peers {
-			graph[peer] = answers[peer]
+			graph[peer] = nil
+			if answer := pongOf(peer); answer != nil {
+				graph[peer] = answer.Awaits
+			}
 		}
 	}
 	if slices.ContainsFunc(others, g.isElsewhere) && !p.hasFailed() && s.heartbeat.otherMachines() > 1 && s.heartbeat.isIsolated(began) {
@@ -260,27 +251,27 @@ func (p *StatusPoll) RoundTrip(ctx context.Context, rank int) (time.Duration, er
 }
 
 func (p *StatusPoll) ping(ctx context.Context, rank int) (time.Duration, error) {
-	g, result := p.group, make(chan pong, 1)
-	number := g.session.pinger.send(g.worldRanks[rank], result)
-	defer g.session.pinger.forget(number)
+	g, peer := p.group, p.group.worldRanks[rank]
+	pongOf := g.session.pinger.ask(peer)
 	var watch stopwatch.Watch
-	ticker := time.NewTicker(10 * time.Millisecond)
-	defer ticker.Stop()
 	for {
-		select {
-		case answer := <-result:
+		changed := g.session.nextChange()
+		if answer := pongOf(peer); answer != nil {
 			return answer.trip, nil
-		case <-ctx.Done():
-			return 0, fault.From(ctx.Err()).In("rank %d did not answer", rank).Blaming(rank)
-		case <-g.mesh.Context().Done():
-			return 0, fault.From(g.mesh.Context().Err()).In("the communicator was closed")
-		case <-ticker.C:
 		}
 		if g.hasLeft(rank) {
 			return 0, g.PeerExit(rank)
 		}
 		if job := g.Timeouts.Timing().Job; watch.Elapsed() >= job && job > 0 {
 			return 0, diagnose.Blame{Ranks: []int{rank}, Omission: diagnose.NoAnswer}.JobTimeout(job)
+		}
+		select {
+		case <-ctx.Done():
+			return 0, fault.From(ctx.Err()).In("rank %d did not answer", rank).Blaming(rank)
+		case <-g.mesh.Context().Done():
+			return 0, fault.From(g.mesh.Context().Err()).In("the communicator was closed")
+		case <-changed:
+		case <-time.After(10 * time.Millisecond):
 		}
 	}
 }

@@ -38,12 +38,7 @@ func (w Watchdog) AsyncError() *fault.Error { return w.group.AsyncError() }
 func (w Watchdog) Failed() <-chan struct{} { return w.group.asyncSet }
 
 // Changed is closed when Check may next find something.
-func (w Watchdog) Changed() <-chan struct{} {
-	s := w.group.session
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	return s.changed
-}
+func (w Watchdog) Changed() <-chan struct{} { return w.group.session.nextChange() }
 
 // SetAwaited publishes the ranks whose sends or receives this rank has long been waiting for, or nil. It takes over the slice.
 func (w Watchdog) SetAwaited(ranks []int) { w.group.Timeouts.SetAwaited(transport.PointToPoint, ranks) }

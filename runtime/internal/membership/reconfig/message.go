@@ -18,9 +18,6 @@ const (
 	Withdraw
 	// Closed says that the sender has closed the communicator. It answers any other message.
 	Closed
-	// Query asks the coordinator which ranks it is waiting for, and Awaiting is the answer.
-	Query
-	Awaiting
 	kinds
 )
 
@@ -37,7 +34,7 @@ type Message struct {
 	Generation uint64 `json:"generation,omitempty"`
 
 	State CallState `json:"state,omitzero"` // in a Report
-	// Ranks are the ranks that a Decision leaves out, or those that the sender of Awaiting is waiting for.
+	// Ranks are the ranks that a Decision leaves out.
 	Ranks    []int    `json:"ranks,omitempty"`
 	Complete uint64   `json:"complete,omitempty"` // in a Decision; see View
 	Endpoint Endpoint `json:"endpoint,omitzero"`  // in Ready

@@ -82,19 +82,12 @@ type inbox [kinds]*Message
 // New returns a Node that has had no view.
 func New(cfg Config) *Node { return &Node{cfg: cfg, inboxes: map[int]*inbox{}} }
 
-// Step takes in a message, and returns those to send at once. It ignores a malformed one.
+// Step takes in a message. It ignores a malformed one.
 // Afterwards the caller must call Advance if a round is in progress, and must ask Wanted otherwise.
-func (n *Node) Step(from int, m Message) []Envelope {
-	switch {
-	case m.Kind == Query:
-		return []Envelope{{To: from, Message: Message{Comm: n.cfg.Comm, Kind: Awaiting, Ranks: n.Awaited()}, IfConnected: true}}
-	case m.Kind < kinds:
-		n.put(from, m)
+func (n *Node) Step(from int, m Message) {
+	if m.Kind >= kinds {
+		return
 	}
-	return nil
-}
-
-func (n *Node) put(from int, m Message) {
 	if n.inboxes[from] == nil {
 		n.inboxes[from] = new(inbox)
 	}
@@ -186,24 +179,10 @@ func (n *Node) Awaited() []int {
 	return slices.Clone(n.round.awaited)
 }
 
-// AskCoordinator returns the message that asks which ranks the coordinator is waiting for. It returns none
-// if this rank is not waiting for a coordinator.
-func (n *Node) AskCoordinator() []Envelope {
+// AwaitsCoordinator reports whether the round in progress is waiting for a coordinator, which may itself be waiting for others.
+func (n *Node) AwaitsCoordinator() bool {
 	r := n.round
-	if r == nil || r.step == awaitVote || r.coordinates() {
-		return nil
-	}
-	n.take(r.coordinator(), Awaiting) // this would be the answer to an earlier question
-	return []Envelope{{To: r.coordinator(), Message: Message{Comm: n.cfg.Comm, Kind: Query}}}
-}
-
-// CoordinatorAwaits returns the answer to AskCoordinator, less this rank, and whether it has come.
-func (n *Node) CoordinatorAwaits() (ranks []int, answered bool) {
-	m := n.peek(n.round.coordinator(), Awaiting)
-	if m == nil {
-		return nil, false
-	}
-	return without(m.Ranks, []int{n.cfg.Self}), true
+	return r != nil && r.step != awaitVote && !r.coordinates()
 }
 
 // Close ends the Node, and returns the messages that say so. They go to every rank that has ever sent

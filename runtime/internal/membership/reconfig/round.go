@@ -287,7 +287,7 @@ func (r *round) stamp(m Message) Message {
 
 func (r *round) send(to int, m Message) {
 	if to == r.node.cfg.Self {
-		r.node.put(to, r.stamp(m))
+		r.node.Step(to, r.stamp(m))
 	} else {
 		r.output.Send = append(r.output.Send, Envelope{To: to, Message: r.stamp(m)})
 	}

@@ -190,7 +190,7 @@ func (p *process) onRoundMessage(from int, m reconfig.Message) {
 	if p.closed {
 		p.sendRound(reconfig.Refuse(from, m))
 	} else {
-		p.sendRound(p.node.Step(from, m))
+		p.node.Step(from, m)
 	}
 	if p.w.Fetches && m.Epoch > p.epoch && p.state != dead {
 		p.vote.Fetch(from)
