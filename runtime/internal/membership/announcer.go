@@ -97,7 +97,9 @@ func (a *announcer) relay(m *groupMessage) {
 		// The local peers have it first hand.
 		peers = slices.DeleteFunc(slices.Clone(peers), func(peer int) bool { return !g.mesh.IsRemote(peer) })
 	}
-	g.session.tell(message{Group: &groupMessage{ID: m.ID, Rank: m.Rank, Failed: m.Failed, Status: m.Status, Returned: m.Returned}}, peers...)
+	relayed := *m
+	relayed.Answer = 0
+	g.session.tell(message{Group: &relayed}, peers...)
 	a.flush(m.Failed)
 }
 

@@ -6,7 +6,7 @@
 //
 //	heartbeat    drives the failure detector
 //	voter        drives the consensus on who is a member
-//	pinger       measures round trips, and asks peers which ranks they are waiting for
+//	pinger       measures round trips, and asks peers which ranks their calls and rounds are waiting for
 //
 // Each communicator has a Group, and so has each view in which its collectives run with recovery on.
 // A Group numbers ranks as its communicator does:

@@ -55,6 +55,12 @@ func (h *heartbeat) timing() detector.Timing {
 	return detector.Timing{Timeout: node, Period: max(min(period, node/4), time.Millisecond), Adaptive: h.session.settings.Load().Adaptive}
 }
 
+// NodeTimeout implements control.Monitor.
+func (h *heartbeat) NodeTimeout() (timeout, period time.Duration) {
+	t := h.timing()
+	return t.Timeout, t.Period
+}
+
 // wake has the detector advanced soon.
 func (h *heartbeat) wake() {
 	select {
@@ -148,7 +154,7 @@ func (h *heartbeat) judge(peer int, now, timeout time.Duration) {
 	case h.otherMachines() > 1:
 		s.exclude(isolatedFromSeveral)
 	default:
-		s.exclude(isolatedFromOne)
+		s.exclude(noQuorum(true))
 	}
 }
 
@@ -174,11 +180,11 @@ func (h *heartbeat) lose(peer int) {
 
 // The remaining methods are those of the detector, under the lock.
 
-func (h *heartbeat) probe(peer int) {
+func (h *heartbeat) Watch(peer int) {
 	h.do(func(d *detector.Detector, now time.Duration) { d.Probe(now, peer) })
 }
 
-func (h *heartbeat) noteSignOfLife(peer int) {
+func (h *heartbeat) Heard(peer int) {
 	h.do(func(d *detector.Detector, now time.Duration) { d.NoteSignOfLife(now, peer) })
 }
 
@@ -188,14 +194,9 @@ func (h *heartbeat) uncount(peer int) {
 
 func (h *heartbeat) stop() { h.do(func(d *detector.Detector, _ time.Duration) { d.Stop() }) }
 
-func (h *heartbeat) responds(peer int) (responds bool) {
+func (h *heartbeat) Answers(peer int) (responds bool) {
 	h.do(func(d *detector.Detector, now time.Duration) { responds = d.Responds(now, peer) })
 	return responds
-}
-
-func (h *heartbeat) silences() (silences map[int]time.Duration) {
-	h.do(func(d *detector.Detector, now time.Duration) { silences = d.Silences(now) })
-	return silences
 }
 
 func (h *heartbeat) otherMachines() (count int) {

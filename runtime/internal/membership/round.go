@@ -66,9 +66,9 @@ func (r *roundDriver) run() (View, error) {
 	s := r.session
 	for {
 		s.mu.Lock()
-		if s.exclusion != notExcluded {
+		if s.exclusion != nil {
 			defer s.mu.Unlock()
-			return View{}, exclusionError(r.base)
+			return View{}, s.exclusion(r.base)
 		}
 		out, changed := r.node.Advance(s.now(), s.membership), s.changed
 		s.mu.Unlock()
@@ -102,7 +102,7 @@ func (r *roundDriver) carryOut(out reconfig.Output) {
 		s.voter.do((*consensus.Node).RequestVote)
 	}
 	for _, peer := range out.Probe {
-		s.heartbeat.probe(peer)
+		s.heartbeat.Watch(peer)
 	}
 	if out.Discard {
 		if r.Shrink {

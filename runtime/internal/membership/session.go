@@ -67,9 +67,7 @@ type Session struct {
 	rounds     map[uint64]*rounds // by reconfig.Config.Comm
 	membership reconfig.Membership
 	causes     []error   // why each lost peer was given up on
-	exclusion  exclusion // why this rank cannot go on
-	// transportFailure is the last that a transport has reported. Its message follows the rank's name.
-	transportFailure *fault.Error
+	exclusion  exclusion // why this rank cannot go on, or nil
 	// changed is closed and replaced whenever a peer is lost or evicted, or has sent a pong or news of a group or a round.
 	changed chan struct{}
 }
@@ -84,13 +82,13 @@ func Start(mesh *control.Mesh, transports transport.Transports) *Group {
 		membership: reconfig.Membership{Evicted: make([]bool, size), Lost: make([]bool, size)},
 		causes:     make([]error, size), changed: make(chan struct{}),
 	}
-	s.topic = mesh.Register("membership", meshEvents{s})
+	s.topic = mesh.Register("membership", meshEvents{&s.heartbeat})
 	s.settings.Store(&Settings{})
 	s.heartbeat.init(s)
 	s.voter.init(s)
 	s.pinger = pinger{session: s, latest: map[int]*pong{}}
 	g := s.open(groupConfig{worldRanks: allRanks(size)})
-	mesh.Start(meshEvents{s})
+	mesh.Start(meshEvents{&s.heartbeat})
 	return g
 }
 
@@ -127,7 +125,10 @@ func (s *Session) Heartbeat() time.Duration {
 }
 
 // Heard returns the time since each monitored peer last answered.
-func (s *Session) Heard() map[int]time.Duration { return s.heartbeat.silences() }
+func (s *Session) Heard() (silences map[int]time.Duration) {
+	s.heartbeat.do(func(d *detector.Detector, now time.Duration) { silences = d.Silences(now) })
+	return silences
+}
 
 // Lost says why this rank has given up on each lost peer.
 func (s *Session) Lost() map[int]string {
@@ -154,7 +155,7 @@ func (s *Session) causeOfLoss(peer int) error {
 func (s *Session) isExcluded() bool {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	return s.exclusion != notExcluded
+	return s.exclusion != nil
 }
 
 // nextChange returns the channel that the next signalChange closes.
@@ -314,13 +315,13 @@ func (s *Session) enterEpoch(epoch uint64, members []int) {
 func (s *Session) exclude(why exclusion) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if s.exclusion != notExcluded {
+	if s.exclusion != nil {
 		return
 	}
 	s.exclusion = why
 	s.heartbeat.stop()
 	for _, g := range s.groups {
-		g.FailLocally(exclusionError(g))
+		g.FailLocally(s.exclusion(g))
 	}
 	s.signalChange()
 }
@@ -337,8 +338,8 @@ func (s *Session) open(config groupConfig) *Group {
 			g.lose(peer, cause)
 		}
 	}
-	if s.exclusion != notExcluded {
-		g.FailLocally(exclusionError(g))
+	if s.exclusion != nil {
+		g.FailLocally(s.exclusion(g))
 	}
 	return g
 }
@@ -370,8 +371,9 @@ func (s *Session) close() {
 	s.transports.Close()
 }
 
-// meshEvents is a session as its mesh sees it. It implements control.Monitor and control.Handler.
-type meshEvents struct{ session *Session }
+// meshEvents is a session as its mesh sees it. With the exported methods of the heartbeat, it implements
+// control.Monitor and control.Handler.
+type meshEvents struct{ *heartbeat }
 
 func (e meshEvents) Receive(received control.Message) {
 	var m message
@@ -395,24 +397,12 @@ func (e meshEvents) Disconnected(peer int, cause error, exited <-chan struct{}) 
 }
 
 func (e meshEvents) Failed(code errcode.Code, why string) {
-	s := e.session
-	s.mu.Lock()
-	s.transportFailure = fault.New(code, "%s", why)
-	s.mu.Unlock()
-	s.exclude(transportFailed)
+	e.session.exclude(func(g *Group) *fault.Error { return fault.New(code, "rank %d %s", g.rank, why).Blaming(g.rank) })
 }
 
 func (e meshEvents) Connected(peer int) {
 	e.session.topic.Post(peer, message{Ping: &ping{Sent: e.session.now(), First: true}})
 }
 
-func (e meshEvents) Heard(peer int)        { e.session.heartbeat.noteSignOfLife(peer) }
-func (e meshEvents) Watch(peer int)        { e.session.heartbeat.probe(peer) }
-func (e meshEvents) Answers(peer int) bool { return e.session.heartbeat.responds(peer) }
-func (e meshEvents) Evicted()              { e.session.exclude(evicted) }
-func (e meshEvents) IsActive() bool        { return !e.session.isExcluded() }
-
-func (e meshEvents) NodeTimeout() (timeout, heartbeat time.Duration) {
-	t := e.session.heartbeat.timing()
-	return t.Timeout, t.Period
-}
+func (e meshEvents) Evicted()       { e.session.exclude(evicted) }
+func (e meshEvents) IsActive() bool { return !e.session.isExcluded() }

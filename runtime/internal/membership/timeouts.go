@@ -194,7 +194,7 @@ func (t *Timeouts) onOpTimeout(timer *Timer, call Call) {
 	action := t.consult(OpTimeout, call, blame, timer.Stalled)
 	handled := action == KeepWaiting || action == Isolate && t.isolate(blame.Ranks, t.findCause(call))
 	for _, rank := range blame.Ranks {
-		g.session.heartbeat.probe(g.worldRanks[rank])
+		g.session.heartbeat.Watch(g.worldRanks[rank])
 	}
 	if handled {
 		return

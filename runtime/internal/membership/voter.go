@@ -71,7 +71,7 @@ func (v *voter) do(input func(*consensus.Node)) {
 	case consensus.Evicted:
 		s.exclude(evicted)
 	case consensus.NoQuorum:
-		s.exclude(noQuorum)
+		s.exclude(noQuorum(false))
 	case consensus.Member:
 		if v.epoch != v.node.Epoch() {
 			v.epoch = v.node.Epoch()
