@@ -80,12 +80,14 @@ func (p *StatusPoll) answer(peer int, query uint64) {
 
 // record keeps a remote member's snapshot, and reports whether it says anything new. answer is 0 if it came unasked.
 func (p *StatusPoll) record(rank int, status *diagnose.Snapshot, answer uint64) bool {
+	// Only the relayed news of a rank's failure can have overtaken its answer.
+	isLatest := answer != 0 && p.group.PeerExit(rank) == nil
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	// A relayed snapshot may be older than the last. The last may also be so old that the call numbers have wrapped.
 	const mostOvertaken = 1 << 20
 	last := p.snapshots[rank]
-	if answer != 0 || last == nil || last.Finished-status.Finished-1 >= mostOvertaken {
+	if isLatest || last == nil || last.Finished-status.Finished-1 >= mostOvertaken {
 		p.snapshots[rank] = status
 	}
 	p.answered[rank] = max(p.answered[rank], answer)
