@@ -40,7 +40,7 @@ func (p *Program) addPrefetches() {
 	receives := false
 	for i := range c.operations {
 		op := &c.operations[i]
-		receives = receives || op.opcode == opPeek || op.opcode == opReceive
+		receives = receives || op.receives()
 		link, can := op.link.(transport.Prefetcher)
 		if can && op.opcode == opSend && !receives && (op.mode.PingPong || !op.mode.Bulk) && len(p.firstSends) < linesInFlight {
 			p.firstSends = append(p.firstSends, link)

@@ -49,14 +49,18 @@ type compute struct {
 	stream bool   // The destinations that may get non-temporal stores do.
 
 	// The rest is working memory, kept so that calls do not allocate.
-	args      kernels.Args
-	addresses []unsafe.Pointer
-	block     []uint64
+	args  kernels.Args
+	block []uint64
+	// addresses has the kernel's sources and destinations, and pointers is the same memory. The collector does
+	// not scan it, so it need not be cleared after a call. The engine's registers keep the buffers alive.
+	addresses []uintptr
+	pointers  []unsafe.Pointer
 }
 
 func (c *compute) init(tier tuning.Tier, ranks int) {
 	c.ranks, c.copier = ranks, kernels.Copy(tier)
-	c.addresses = make([]unsafe.Pointer, 2*(ranks+2))
+	c.addresses = make([]uintptr, 2*(ranks+2))
+	c.pointers = unsafe.Slice((*unsafe.Pointer)(unsafe.Pointer(&c.addresses[0])), len(c.addresses))
 }
 
 // workingBlock returns room for blockElements of the largest type.
@@ -67,25 +71,26 @@ func (c *compute) workingBlock() unsafe.Pointer {
 	return unsafe.Pointer(&c.block[0])
 }
 
-// runKernel carries out an operation with several sources or destinations. operands starts with its own.
-func (c *compute) runKernel(op *operation, f frame, operands []operand) {
+// setArgs describes an operation whose operands are in c.addresses.
+func (c *compute) setArgs(op *operation) {
 	k, a := &op.kernel, &c.args
-	addresses := c.addresses[:k.srcs+k.dsts]
-	for i := range addresses {
-		addresses[i] = f.address(&operands[i])
-	}
 	// The fields are set one by one, because a copy of the struct would wait for these stores.
-	a.Srcs, a.Dsts = addresses[:k.srcs], addresses[k.srcs:]
+	a.Srcs, a.Dsts = c.pointers[:k.srcs], c.pointers[k.srcs:][:k.dsts]
 	a.Count, a.Weight, a.Divisor = k.count, int(k.weight), int(k.divisor)
 	a.Prefetch = int64(op.bytes) >= tuning.PrefetchFrom.Value()
 	a.Stream = 0
-	var copied []unsafe.Pointer
-	if c.stream && k.streamed > 0 {
+	if c.stream {
 		a.Stream = int(k.streamed)
-	} else if k.copied > 0 {
+	}
+}
+
+// runKernel follows setArgs. operands starts with the operation's own.
+func (c *compute) runKernel(op *operation, operands []operand) {
+	k, a := &op.kernel, &c.args
+	var copied []unsafe.Pointer
+	if a.Stream == 0 && k.copied > 0 {
 		a.Dsts, copied = a.Dsts[:k.dsts-k.copied], a.Dsts[k.dsts-k.copied:]
 	}
-
 	switch op.opcode { //nolint:exhaustive // The executor passes no others.
 	case opReduce:
 		c.reduce.Run(a)
@@ -106,10 +111,6 @@ func (c *compute) runKernel(op *operation, f frame, operands []operand) {
 	}
 	for _, dst := range copied {
 		memops.Copy(dst, a.Dsts[0], op.bytes)
-	}
-	// The collector may have the caller's buffers once the call has ended.
-	for i := range addresses {
-		addresses[i] = nil
 	}
 }
 
@@ -169,13 +170,12 @@ func (c *compute) scale(dst, src unsafe.Pointer, count int) {
 		copy(factors[n:], factors[:n])
 	}
 	a := &c.args
-	*a = kernels.Args{Srcs: c.addresses[:2], Dsts: c.addresses[2:3]}
+	*a = kernels.Args{Srcs: c.pointers[:2], Dsts: c.pointers[2:3]}
 	for from := 0; from < count; from += blockElements {
-		a.Srcs[0], a.Srcs[1], a.Dsts[0] = unsafe.Add(src, from*size), block, unsafe.Add(dst, from*size)
+		c.addresses[0], c.addresses[1], c.addresses[2] = uintptr(src)+uintptr(from*size), uintptr(block), uintptr(dst)+uintptr(from*size)
 		a.Count = min(blockElements, count-from)
 		c.product.Run(a)
 	}
-	clear(c.addresses[:3])
 }
 
 // limbs returns the memory of count widened integers.

@@ -63,10 +63,7 @@ func (n *negotiation) init(e *Engine) {
 		if peer == own {
 			continue
 		}
-		inbox := operand{register: rankRegister(regInbox, int32(peer))}
-		out.emit(operation{opcode: opPeek, mode: mode, peer: int32(peer), link: link, dst: inbox, bytes: offerSize})
-		out.convert(opCopy, offerOf(peer), inbox, offerSize)
-		out.emit(operation{opcode: opRelease, mode: mode, link: link})
+		out.emit(operation{opcode: opTake, mode: mode, peer: int32(peer), link: link, dst: offerOf(peer), bytes: offerSize})
 	}
 	n.exchange = code{runs: []run{{operations: out.operations, passes: 1}}, isFirstWindow: true, compiler: compiler{done: true}}
 }

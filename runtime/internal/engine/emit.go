@@ -1,5 +1,7 @@
 package engine
 
+import "slices"
+
 // emitter collects the operations of the pass that is being compiled.
 type emitter struct {
 	operations   []operation
@@ -24,6 +26,24 @@ func (e *emitter) emitKernel(op operation, dsts, srcs []operand) {
 	op.kernel.srcs, op.kernel.dsts = int32(len(srcs)), int32(len(dsts))
 	e.operands = append(append(e.operands, srcs...), dsts...)
 	e.emit(op)
+}
+
+// joinWithPeek makes one operation of that at index i, the peek before it, and the last, which releases
+// the same message. That saves a short call several nanoseconds. It applies only to a plain copy or reduction.
+func (e *emitter) joinWithPeek(i int) {
+	peek, op := e.operations[i-1], e.operations[i]
+	switch {
+	case op.opcode == opCopy:
+		op.opcode = opTake
+	case op.opcode == opReduce && op.kernel.copied == 0:
+		op.opcode = opTakeReduce
+		srcs := e.operands[e.firstOperand+int(op.kernel.first):]
+		op.kernel.message = int32(slices.IndexFunc(srcs, func(o operand) bool { return o.register == peek.dst.register }))
+	default:
+		return
+	}
+	op.link, op.peer, op.mode = peek.link, peek.peer, peek.mode
+	e.operations = slices.Replace(e.operations[:len(e.operations)-1], i-1, i+1, op)
 }
 
 // moving returns the operand for an offset in a buffer that the passes work through.

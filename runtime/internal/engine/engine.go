@@ -46,6 +46,7 @@ type Engine struct {
 	flushes   bool // The call ends only when no link holds a message back.
 	awaited   int  // The rank that it last had to wait for.
 	position
+	polling   polling
 	registers []unsafe.Pointer
 	// temporarySizes has the bytes behind each register whose memory the engine owns.
 	temporarySizes [fixedRegisters]int
@@ -57,6 +58,7 @@ type Engine struct {
 type position struct {
 	code            *code
 	run, pass, next int // next indexes the run's operations.
+	shift           int // Of the pass.
 }
 
 // New returns an engine with no call in progress.
@@ -165,9 +167,13 @@ func (e *Engine) Advance(spins int) (progress.Status, error) {
 		return e.advancePastEnd()
 	}
 	r := &e.code.runs[e.run]
-	status, err := e.execute(r, spins)
-	if status != progress.Idle {
-		return status, err
+	from := e.next
+	e.shift, e.polling.spinsLeft, e.polling.linksMoved = r.shift+e.pass*r.stride, spins, false
+	if !e.execute(r) {
+		if e.polling.err == nil && e.next == from && !e.polling.linksMoved {
+			return progress.Blocked, nil
+		}
+		return movedUnless(e.polling.err)
 	}
 	e.next = 0
 	e.pass++
@@ -179,10 +185,10 @@ func (e *Engine) Advance(spins int) (progress.Status, error) {
 		return progress.Idle, nil
 	}
 	if e.run < len(e.code.runs) {
-		_, err = e.progressLinks()
+		_, err := e.progressLinks()
 		return movedUnless(err)
 	}
-	status, err = e.advancePastEnd()
+	status, err := e.advancePastEnd()
 	if status == progress.Blocked {
 		status = progress.Moved
 	}

@@ -12,10 +12,12 @@ type opcode uint8
 
 const (
 	// These operations use a link, and may have to be repeated later.
-	opSend    opcode = iota // Send bytes from src.
-	opReserve               // Put the address of the next outgoing message in dst's register.
-	opPeek                  // Put the address of the next incoming message in dst's register.
-	opReceive               // Receive bytes into dst.
+	opSend       opcode = iota // Send bytes from src.
+	opReserve                  // Put the address of the next outgoing message in dst's register.
+	opPeek                     // Put the address of the next incoming message in dst's register.
+	opReceive                  // Have the link receive bytes into dst.
+	opTake                     // Peek, copy the message to dst, and release it.
+	opTakeReduce               // Peek, do opReduce with the message as one of its sources, and release it.
 
 	// These use a link, and always complete.
 	opCommit       // Send the reserved message.
@@ -95,6 +97,10 @@ type operation struct {
 	kernel   kernelOperands
 }
 
+func (op *operation) receives() bool {
+	return op.opcode == opPeek || op.opcode == opReceive || op.opcode == opTake || op.opcode == opTakeReduce
+}
+
 // kernelOperands describes the work of an operation with several sources or destinations.
 type kernelOperands struct {
 	// Its sources and then its destinations lie in its pass's operands, from first on.
@@ -103,6 +109,8 @@ type kernelOperands struct {
 	streamed int32
 	// copied counts the trailing destinations that are filled from the first in a second step, unless the stores are non-temporal.
 	copied int32
+	// message is the number of opTakeReduce's message among the sources.
+	message int32
 	// count, weight and divisor are as in kernels.Args.
 	weight, divisor int32
 	count           int

@@ -44,6 +44,7 @@ func (c *compiler) compileStep(s *step) {
 	for _, o := range s.Srcs {
 		c.emitOnLink(opPeek, o, s.bytes)
 	}
+	peeksEnd := len(c.out.operations)
 	switch {
 	case !isUsual:
 		c.compileAnyStep(s)
@@ -54,18 +55,19 @@ func (c *compiler) compileStep(s *step) {
 	default:
 		c.compileReduction(s)
 	}
+	isOneOperation := len(c.out.operations) == peeksEnd+1
 	for _, o := range s.Srcs {
 		c.emitOnLink(opRelease, o, 0)
+	}
+	if isUsual && isOneOperation && len(c.out.operations) > peeksEnd+1 {
+		c.out.joinWithPeek(peeksEnd)
 	}
 }
 
 // compileSignal emits a step without data. Its messages are bare headers, which are alike in every protocol.
 func (c *compiler) compileSignal(s *plan.Step) {
 	for _, o := range s.Srcs {
-		op := operation{opcode: opPeek, peer: o.Rank, link: c.engine.links[o.Rank], dst: operand{register: rankRegister(regInbox, o.Rank)}}
-		c.out.emit(op)
-		op.opcode = opRelease
-		c.out.emit(op)
+		c.out.emit(operation{opcode: opTake, peer: o.Rank, link: c.engine.links[o.Rank]})
 	}
 	for _, o := range s.Dsts {
 		c.out.emit(operation{opcode: opSend, peer: o.Rank, link: c.engine.links[o.Rank]})
