@@ -19,6 +19,9 @@ func Relax()
 // PrefetchForWrite starts to fetch lines that this core is about to write, at least one. It is only a hint.
 func PrefetchForWrite(lines unsafe.Pointer, bytes int)
 
+// Prefetch is PrefetchForWrite for lines that this core is about to read.
+func Prefetch(lines unsafe.Pointer, bytes int)
+
 // Overwrite copies to lines that another core holds. A string move takes whole
 // lines without first fetching them, which is several times as fast.
 func Overwrite(dst, src unsafe.Pointer, bytes int) {

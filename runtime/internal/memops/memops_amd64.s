@@ -31,6 +31,16 @@ loop:
 	JG   loop
 	RET
 
+TEXT ·Prefetch(SB), NOSPLIT, $0-16
+	MOVQ lines+0(FP), DI
+	MOVQ bytes+8(FP), CX
+loop:
+	PREFETCHT0 (DI)
+	ADDQ $const_Line, DI
+	SUBQ $const_Line, CX
+	JG   loop
+	RET
+
 // FUSED_COPY moves CX bytes, in whole lines and at least one, from BX to DI and from SI to BX.
 #define FUSED_COPY(loop, STORE) \
 loop:                        \

@@ -15,6 +15,8 @@ func Relax() {}
 
 func PrefetchForWrite(unsafe.Pointer, int) {}
 
+func Prefetch(unsafe.Pointer, int) {}
+
 func Overwrite(dst, src unsafe.Pointer, bytes int) { Move(dst, src, bytes) }
 
 func FusedCopy(dst, message, src unsafe.Pointer, bytes int, _ bool) {

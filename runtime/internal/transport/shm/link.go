@@ -11,6 +11,9 @@ import (
 	"github.com/goccl/goccl/runtime/internal/transport"
 )
 
+// prefetchedBytes is how much of a message that has arrived is prefetched. The CPU's own prefetcher fetches the rest.
+const prefetchedBytes = 16 * Line
+
 // Link implements transport.Link between two ranks on one host.
 type Link struct {
 	out, in inbox
@@ -206,6 +209,10 @@ func (l *Link) Peek(sig *plan.Signature, m transport.Mode, bytes int) (unsafe.Po
 	}
 	flag := atomic.LoadUint64(&s.header.flag)
 	if l.isNext(flag) {
+		if m.Protocol == tuning.Simple {
+			// The first lines travel while the caller gets ready to read them.
+			memops.Prefetch(data, min(bytes, prefetchedBytes))
+		}
 		got := &s.header.signature
 		if got.Data != sig.Data || got.History != sig.History || got.Call != sig.Call {
 			return nil, &transport.Mismatch{Peer: l.peer, Got: *got, Want: *sig}
