@@ -6,6 +6,7 @@ package dtype
 import (
 	"strconv"
 	"strings"
+	"unsafe"
 )
 
 // Float16 holds the bits of one IEEE 754 half-precision float.
@@ -167,35 +168,40 @@ func (t Type) IsNarrowFloat() bool {
 
 // Of returns the Type of T.
 func Of[T Element]() (t Type) {
-	switch any((*T)(nil)).(type) {
-	case *int8:
+	// The compiler decides these cases, since it makes a copy of the function for each underlying type.
+	one := T(1)
+	switch {
+	case unsafe.Sizeof(one) == 1 && -one < 0 && one/2 == 0:
 		t = I8
-	case *uint8:
-		t = U8
-	case *int32:
+	case unsafe.Sizeof(one) == 4 && -one < 0 && one/2 == 0:
 		t = I32
-	case *uint32:
+	case unsafe.Sizeof(one) == 4 && -one > 0:
 		t = U32
-	case *int64:
+	case unsafe.Sizeof(one) == 8 && -one < 0 && one/2 == 0:
 		t = I64
-	case *uint64:
+	case unsafe.Sizeof(one) == 8 && -one > 0:
 		t = U64
-	case *Float16:
-		t = F16
-	case *float32:
+	case unsafe.Sizeof(one) == 4 && one/2 != 0:
 		t = F32
-	case *float64:
+	case unsafe.Sizeof(one) == 8 && one/2 != 0:
 		t = F64
-	case *BFloat16:
-		t = BF16
-	case *Float8E4M3:
-		t = F8E4M3
-	case *Float8E5M2:
-		t = F8E5M2
-	case *int16:
+	case unsafe.Sizeof(one) == 2 && -one < 0 && one/2 == 0:
 		t = I16
-	case *uint16:
-		t = U16
+	default:
+		switch any((*T)(nil)).(type) {
+		case *uint8:
+			t = U8
+		case *Float16:
+			t = F16
+		case *BFloat16:
+			t = BF16
+		case *Float8E4M3:
+			t = F8E4M3
+		case *Float8E5M2:
+			t = F8E5M2
+		case *uint16:
+			t = U16
+		}
 	}
 	return t
 }

@@ -2,6 +2,8 @@ package emit
 
 import (
 	"fmt"
+	"slices"
+	"strings"
 
 	"github.com/dave/jennifer/jen"
 
@@ -41,15 +43,7 @@ func dtypeFile(s *spec.Spec) *jen.File {
 	types.method("IsNarrowFloat", "reports whether t accumulates in float32", jen.Bool(), jen.False(),
 		func(i int) jen.Code { return jen.Lit(s.DTypes[i].IsNarrowFloat()) })
 
-	f.Comment("Of returns the Type of T.")
-	f.Func().Id("Of").Types(jen.Id("T").Id("Element")).Params().Params(jen.Id("t").Id("Type")).Block(
-		jen.Switch(jen.Any().Call(jen.Parens(jen.Op("*").Id("T")).Call(jen.Nil())).Assert(jen.Type())).BlockFunc(func(g *jen.Group) {
-			for _, d := range s.DTypes {
-				g.Case(jen.Op("*").Id(d.Element)).Block(jen.Id("t").Op("=").Id(d.GoName))
-			}
-		}),
-		jen.Return(jen.Id("t")),
-	)
+	typeOf(f, s.DTypes)
 
 	ops := enum{f, "Op", spec.Members(s.Ops)}
 	ops.declare("a reduction")
@@ -61,4 +55,38 @@ func dtypeFile(s *spec.Spec) *jen.File {
 		return known
 	}, jen.Id("t").Id("Type"))
 	return f
+}
+
+// typeOf declares the function Of. A type switch on a type parameter is decided at run time, and costs a small call
+// several nanoseconds. So it is left to the types that share an underlying type with a narrow float.
+func typeOf(f *jen.File, types []spec.DType) {
+	var byTraits, byName []jen.Code
+	for _, d := range types {
+		isUnsigned := d.IsNarrowFloat() || strings.HasPrefix(d.Element, "uint")
+		hasSize := func(other spec.DType) bool { return other.IsNarrowFloat() && other.Size == d.Size }
+		result := jen.Id("t").Op("=").Id(d.GoName)
+		if isUnsigned && slices.ContainsFunc(types, hasSize) {
+			byName = append(byName, jen.Case(jen.Op("*").Id(d.Element)).Block(result))
+			continue
+		}
+		kind := jen.Op("-").Id("one").Op("<").Lit(0)
+		if d.IsFloat() {
+			kind = jen.Id("one").Op("/").Lit(2).Op("!=").Lit(0)
+		} else if isUnsigned {
+			kind = jen.Op("-").Id("one").Op(">").Lit(0)
+		} else {
+			kind = kind.Op("&&").Id("one").Op("/").Lit(2).Op("==").Lit(0)
+		}
+		size := jen.Qual("unsafe", "Sizeof").Call(jen.Id("one")).Op("==").Lit(d.Size)
+		byTraits = append(byTraits, jen.Case(size.Op("&&").Add(kind)).Block(result))
+	}
+	typeSwitch := jen.Switch(jen.Any().Call(jen.Parens(jen.Op("*").Id("T")).Call(jen.Nil())).Assert(jen.Type())).Block(byName...)
+
+	f.Comment("Of returns the Type of T.")
+	f.Func().Id("Of").Types(jen.Id("T").Id("Element")).Params().Params(jen.Id("t").Id("Type")).Block(
+		jen.Comment("The compiler decides these cases, since it makes a copy of the function for each underlying type."),
+		jen.Id("one").Op(":=").Id("T").Call(jen.Lit(1)),
+		jen.Switch().Block(append(byTraits, jen.Default().Block(typeSwitch))...),
+		jen.Return(jen.Id("t")),
+	)
 }
