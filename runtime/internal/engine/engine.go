@@ -138,7 +138,7 @@ func (e *Engine) enter(c *code) {
 // rewind moves the executor to the start of some code's present window.
 func (e *Engine) rewind(c *code) {
 	e.code, e.compute.arithmetic = c, &c.arithmetic
-	e.run, e.pass, e.next = 0, 0, 0
+	e.run, e.pass, e.next, e.shift = 0, 0, 0, c.firstShift
 }
 
 // Awaited returns the rank that a Blocked call is waiting for.
@@ -168,12 +168,15 @@ func (e *Engine) Advance(spins int) (progress.Status, error) {
 	}
 	r := &e.code.runs[e.run]
 	from := e.next
-	e.shift, e.polling.spinsLeft, e.polling.linksMoved = r.shift+e.pass*r.stride, spins, false
+	e.polling.spinsLeft, e.polling.linksMoved = spins, false
 	if !e.execute(r) {
 		if e.polling.err == nil && e.next == from && !e.polling.linksMoved {
 			return progress.Blocked, nil
 		}
 		return movedUnless(e.polling.err)
+	}
+	if r.endsCode && e.pass == r.passes-1 && !e.flushes && !e.negotiation.inProgress {
+		return progress.Idle, nil
 	}
 	e.next = 0
 	e.pass++
@@ -181,10 +184,9 @@ func (e *Engine) Advance(spins int) (progress.Status, error) {
 		e.pass = 0
 		e.run++
 	}
-	if e.run == len(e.code.runs) && e.code.compiler.done && !e.flushes && !e.negotiation.inProgress {
-		return progress.Idle, nil
-	}
 	if e.run < len(e.code.runs) {
+		r = &e.code.runs[e.run]
+		e.shift = r.shift + e.pass*r.stride
 		_, err := e.progressLinks()
 		return movedUnless(err)
 	}
@@ -203,7 +205,7 @@ func (e *Engine) advancePastEnd() (progress.Status, error) {
 	case !e.code.compiler.done:
 		e.code.isFirstWindow = false
 		e.code.compileWindow()
-		e.run = 0
+		e.rewind(e.code)
 		return progress.Moved, nil
 	case !e.flushes:
 		return progress.Idle, nil

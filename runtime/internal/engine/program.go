@@ -122,6 +122,7 @@ type run struct {
 	operands      []operand
 	passes        int
 	shift, stride int
+	endsCode      bool
 }
 
 // code is a plan compiled for one shape.
@@ -135,6 +136,7 @@ type code struct {
 	operands   []operand
 	// isFirstWindow says that runs starts with the call's first pass.
 	isFirstWindow bool
+	firstShift    int // That of runs[0].
 	compiler      compiler
 	arithmetic    arithmetic
 }
@@ -152,6 +154,7 @@ func (c *code) compileWindow() {
 		c.compiler.compilePass()
 		c.addPass(out)
 	}
+	c.firstShift, c.runs[len(c.runs)-1].endsCode = c.runs[0].shift, c.compiler.done
 }
 
 // addPass adds what the compiler has appended to the operations and operands, unless the last run can stand for it.

@@ -79,8 +79,9 @@ func (s *CallStats) Enter(sig *plan.Signature) (timed bool) {
 	}
 	s.span.before.waited = s.waited
 	s.running = true
-	s.span.sample.untimedLeft--
-	return s.span.sample.untimedLeft < 0
+	left := s.span.sample.untimedLeft - 1
+	s.span.sample.untimedLeft = left
+	return left < 0
 }
 
 // StartClock reads the clock for the collective that has been entered.

@@ -37,6 +37,7 @@ type poller struct {
 	config   Config
 	tasks    []taskState
 	spinTime time.Duration
+	spins    int
 	epoch    time.Time
 	sleeper  sleeper
 
@@ -66,16 +67,14 @@ func (p *poller) init(config Config, tasks []Task) {
 	if !config.SharesCores && !config.SharesThreads {
 		p.spinTime = tuning.SpinTime.Duration()
 	}
+	if p.spinTime > 0 && !config.TimeAllWaits {
+		p.spins = spinsPerClock
+	}
 	p.sleeper.init(config.SharesCores)
 }
 
 // Spins returns how often a task that has the loop to itself should poll a link that is not ready.
-func (p *poller) Spins() int {
-	if p.spinTime == 0 || p.config.TimeAllWaits {
-		return 0
-	}
-	return spinsPerClock
-}
+func (p *poller) Spins() int { return p.spins }
 
 // Wake makes the driver poll the tasks again, if it is asleep.
 func (p *poller) Wake() {
