@@ -99,6 +99,9 @@ func (c *Comm) Group(ctx context.Context, record func(call.Recorder) error) erro
 		return err
 	}
 	defer c.release()
+	if c.loop.IsIdle() {
+		c.matcher.PrefetchGroup()
+	}
 	s := &c.blocking
 	if err := s.Record(ctx, record); err != nil {
 		return err

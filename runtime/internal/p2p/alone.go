@@ -34,11 +34,28 @@ func (m *Matcher) TryAlone(ctx context.Context, a *call.Args, spins int) bool {
 	return true
 }
 
+// PrefetchGroup comes before a group is recorded, while nothing is pending. The group is
+// likely to end with the same send as the last, and the recording hides the delay of that link's memory.
+func (m *Matcher) PrefetchGroup() {
+	p := m.lastSend
+	if p == nil || p.prefetcher == nil {
+		return
+	}
+	p.prefetcher.PrefetchHeader()
+	if p.choice.mode.Protocol == tuning.Simple && int64(p.choice.bytes) <= tuning.LowLatencyChunk.Value() {
+		p.prefetcher.PrefetchData(p.choice.bytes)
+	}
+}
+
 // TryAllAlone is TryAlone for the leading calls of a group, and returns how many it has made.
 func (m *Matcher) TryAllAlone(ctx context.Context, calls []call.Args, spins int) (done int) {
 	lastSend := len(calls) - 1
 	for lastSend >= 0 && calls[lastSend].Collective != tuning.Send {
 		lastSend--
+	}
+	m.lastSend = nil
+	if lastSend >= 0 {
+		m.lastSend = &m.peers[calls[lastSend].Peer]
 	}
 	for ; done < len(calls); done++ {
 		// A receive does not spin while a send, which its message might wait for, has yet to go.
@@ -54,12 +71,12 @@ func (m *Matcher) TryAllAlone(ctx context.Context, calls []call.Args, spins int)
 }
 
 func (m *Matcher) sendAlone(p *peer, o *op) bool {
-	mode := transport.Mode{Protocol: m.Protocol(o.peer, o.bytes)}
-	if o.bytes > p.link.Capacity(mode) {
+	choice := m.choose(p, o)
+	if o.bytes > choice.capacity {
 		return false
 	}
-	m.sign(o, mode.Protocol)
-	sent, _ := p.link.Send(&m.signature, mode, o.data, o.bytes)
+	m.sign(o, choice.mode.Protocol)
+	sent, _ := p.link.Send(&m.signature, choice.mode, o.data, o.bytes)
 	return sent
 }
 

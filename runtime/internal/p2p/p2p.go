@@ -83,6 +83,8 @@ type Matcher struct {
 	unexpected  []*message
 
 	signature plan.Signature // Of the message being sent.
+	// lastSend is the peer of the last send that TryAllAlone was given, or nil.
+	lastSend *peer
 	// linkErr and fatal wait for Check. fatal fails the communicator even with recovery on.
 	linkErr error
 	fatal   *fault.Error
@@ -95,11 +97,15 @@ type Matcher struct {
 
 // peer is the state of the traffic with one rank.
 type peer struct {
-	// link is nil at this rank. The next two are link again, if it has that ability.
+	// link is nil at this rank. The next three are link again, if it has that ability.
 	link       transport.Link
 	connection transport.Connection
 	receiver   transport.InPlaceReceiver
+	prefetcher transport.Prefetcher
 	bulkFrom   int // The size from which a message has so many pieces that their pace shows.
+
+	// choice is that of the last send, and serves the next one if it has the same size.
+	choice sendChoice
 
 	active   bool  // It is listed in Matcher.active.
 	sends    queue // In order of issue.
@@ -125,6 +131,8 @@ func New(config Config) *Matcher {
 		p.connection, _ = p.link.(transport.Connection)
 		m.hasConnections = m.hasConnections || p.connection != nil
 		p.receiver, _ = p.link.(transport.InPlaceReceiver)
+		p.prefetcher, _ = p.link.(transport.Prefetcher)
+		p.choice.bytes = -1
 		p.bulkFrom = int(tuning.Depth.Value()) * p.link.Capacity(transport.Mode{Protocol: tuning.Simple})
 	}
 	return m

@@ -52,6 +52,20 @@ func (p *peer) mode(protocol tuning.Protocol, bytes int) transport.Mode {
 	return transport.Mode{Protocol: protocol, Bulk: bytes >= p.bulkFrom}
 }
 
+// sendChoice is how a send of so many bytes travels, and the most bytes in one of its pieces.
+type sendChoice struct {
+	bytes, capacity int
+	mode            transport.Mode
+}
+
+func (m *Matcher) choose(p *peer, o *op) *sendChoice {
+	if p.choice.bytes != o.bytes {
+		mode := p.mode(m.Protocol(o.peer, o.bytes), o.bytes)
+		p.choice = sendChoice{o.bytes, p.link.Capacity(mode), mode}
+	}
+	return &p.choice
+}
+
 // push sends the next piece of a rank's first send, and reports whether anything has moved.
 func (m *Matcher) push(rank int) (moved bool) {
 	p := &m.peers[rank]
@@ -75,10 +89,10 @@ func (m *Matcher) push(rank int) (moved bool) {
 }
 
 func (m *Matcher) sendPiece(p *peer, o *op) bool {
-	mode := p.mode(m.Protocol(o.peer, o.bytes), o.bytes)
-	m.sign(o, mode.Protocol)
-	bytes := min(o.bytes-o.sent, p.link.Capacity(mode))
-	sent, err := p.link.Send(&m.signature, mode, unsafe.Add(o.data, o.sent), bytes)
+	choice := m.choose(p, o)
+	m.sign(o, choice.mode.Protocol)
+	bytes := min(o.bytes-o.sent, choice.capacity)
+	sent, err := p.link.Send(&m.signature, choice.mode, unsafe.Add(o.data, o.sent), bytes)
 	m.noteError(err)
 	if sent {
 		o.sent += bytes
