@@ -42,14 +42,15 @@ func keyOf(a *call.Args) shapeKey {
 	return shapeKey{a.Collective, a.Type, a.Op, a.Scaled, a.VVariant, a.Split, a.Dst.Data == a.Src.Data, a.Root + a.Fused, a.Dst.Count, a.Src.Count}
 }
 
-// fits reports whether e, which may be nil, is the program for a call. It compares the key field by field, since building one costs more.
+// matches is k == keyOf(a). It compares field by field, since building a key costs more.
+func (k *shapeKey) matches(a *call.Args) bool {
+	return k.collective == a.Collective && k.typ == a.Type && k.op == a.Op && k.scaled == a.Scaled && k.vVariant == a.VVariant && k.split == a.Split &&
+		k.root == a.Root+a.Fused && k.dst == a.Dst.Count && k.src == a.Src.Count && k.inPlace == (a.Dst.Data == a.Src.Data)
+}
+
+// fits reports whether e, which may be nil, is the program for a call.
 func (e *cachedProgram) fits(a *call.Args) bool {
-	if e == nil {
-		return false
-	}
-	k := &e.key
-	sameKind := k.collective == a.Collective && k.typ == a.Type && k.op == a.Op && k.scaled == a.Scaled && k.vVariant == a.VVariant && k.split == a.Split
-	if !sameKind || k.root != a.Root+a.Fused || k.dst != a.Dst.Count || k.src != a.Src.Count || k.inPlace != (a.Dst.Data == a.Src.Data) {
+	if e == nil || !e.key.matches(a) {
 		return false
 	}
 	return !a.VVariant || hasEdges(a.DstCounts, e.dstEdges, a.Type.Size()) && hasEdges(a.SrcCounts, e.srcEdges, a.Type.Size())
@@ -107,15 +108,10 @@ func (x *planner) switchTo(e *cachedProgram) {
 	x.comm.record.Collectives.Prepare(e.counted, e.bytes)
 }
 
-// predicted returns the last program's successor if a call that has not been checked can run it, or else nil. A call
-// of that shape has passed the checks, so this one does too, if its buffers are again one or do not overlap.
-func (x *planner) predicted(a *call.Args) *cachedProgram {
-	e := x.programs.last.successor
-	if a.VVariant || !e.fits(a) || !e.key.inPlace && a.BuffersOverlap() {
-		return nil
-	}
-	x.use(e)
-	return e
+// admits reports whether a call that has not been checked can run e, which may be nil. A call of e's
+// shape has passed the checks, so this one does too, if its buffers are again one or do not overlap.
+func (e *cachedProgram) admits(a *call.Args) bool {
+	return e != nil && !a.VVariant && e.key.matches(a) && (e.key.inPlace || !a.BuffersOverlap())
 }
 
 // sign sets the parts of the signature that all calls of this shape share.

@@ -12,23 +12,39 @@ func (c *Comm) Do(ctx context.Context, a *call.Args) error {
 	if err := c.acquire(); err != nil {
 		return err
 	}
+	// The cache is the caller's only if nothing is pending, and no recovery can replace it.
+	q := &c.collectives
+	if ctx == nil || c.recovery != nil || !c.loop.IsIdle() {
+		return c.checkAndRun(ctx, a)
+	}
+	program := q.runner.programs.last.successor
+	if !program.admits(a) {
+		return c.checkAndRun(ctx, a)
+	}
+	q.runner.use(program)
+	q.setRunning(a)
+	q.runner.beginProgram(ctx, a, program)
+	if q.runner.Advance(c.loop.Spins()) != progress.Idle {
+		return c.waitAlone()
+	}
+	// The call has succeeded, since only the progress loop ends one that has not.
+	q.leave(nil)
+	c.release()
+	return nil
+}
+
+// waitAlone drives the collective that Do has begun, and releases the communicator even if a callback panics.
+func (c *Comm) waitAlone() error {
+	defer c.release()
+	c.loop.RunAlone()
+	return c.collectives.err
+}
+
+// checkAndRun is Do for any call. It releases the communicator.
+func (c *Comm) checkAndRun(ctx context.Context, a *call.Args) error {
 	defer c.release()
 	if ctx == nil {
 		return c.owner.Refuse(call.ErrNilContext, "%v", a.Collective)
-	}
-	// The cache is the caller's only if nothing is pending, and no recovery can replace it.
-	if c.recovery == nil && c.loop.IsIdle() {
-		q := &c.collectives
-		if program := q.runner.predicted(a); program != nil {
-			q.setRunning(a)
-			q.runner.beginProgram(ctx, a, program)
-			if q.runner.Advance(c.loop.Spins()) == progress.Idle {
-				q.end(q.runner.err)
-			} else {
-				c.loop.RunAlone()
-			}
-			return q.err
-		}
 	}
 	bad := a.Check(c.rank, c.size)
 	switch {

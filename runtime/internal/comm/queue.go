@@ -115,10 +115,8 @@ func (q *collectiveQueue) beginNext() bool {
 
 // end follows the last attempt at a call.
 func (q *collectiveQueue) end(err error) {
-	q.running, q.err = false, err
-	if stats := q.runner.stats; q.err != nil || !stats.TryLeaveFast() {
-		stats.Leave(q.err != nil)
-	}
+	q.leave(err)
+	q.err = err
 	if q.err != nil && q.comm.group.AsyncError() != nil {
 		q.err = q.nameCall(fault.From(q.err))
 	}
@@ -128,6 +126,13 @@ func (q *collectiveQueue) end(err error) {
 	q.fuser.unfuse(q.err == nil)
 	if q.err != nil || q.next == len(q.first.Collectives) {
 		q.endSubmission(q.err)
+	}
+}
+
+func (q *collectiveQueue) leave(err error) {
+	q.running = false
+	if stats := q.runner.stats; err != nil || !stats.TryLeaveFast() {
+		stats.Leave(err != nil)
 	}
 }
 

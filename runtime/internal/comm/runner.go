@@ -61,7 +61,9 @@ func (r *runner) Advance(spins int) progress.Status {
 		status, err := r.engine.Advance(spins)
 		switch {
 		case status == progress.Idle && (r.hold == nil || r.inBarrier):
-			r.leave()
+			r.group.CallMonitor.Complete()
+			r.engine.Finish(false)
+			r.running = false
 			return progress.Idle
 		case status == progress.Idle:
 			r.hold(r.history)
@@ -83,13 +85,6 @@ func (r *runner) Advance(spins int) progress.Status {
 	return progress.NeedsCheck
 }
 
-// leave ends the call. After an error it fails the group, and may block to find the cause.
-func (r *runner) leave() {
-	r.err = r.group.CallMonitor.Leave(r.err)
-	r.engine.Finish(r.err != nil)
-	r.running = false
-}
-
 // Check implements progress.Task.
 func (r *runner) Check() (limit time.Duration) {
 	if r.err == nil {
@@ -99,7 +94,9 @@ func (r *runner) Check() (limit time.Duration) {
 		return max(limit, time.Microsecond)
 	}
 	r.engine.Stop()
-	r.leave()
+	r.err = r.group.CallMonitor.Fail(r.err)
+	r.engine.Finish(true)
+	r.running = false
 	return 0
 }
 

@@ -33,7 +33,7 @@ type CallMonitor struct {
 
 // waitState is what Check remembers during one collective.
 type waitState struct {
-	begun      bool // Check has been called, so Leave must reset this state.
+	begun      bool // Check has been called, so this state must be reset.
 	timer      Timer
 	comparedAt time.Duration // timer.Waited when the ranks' calls were last compared
 	// These two belong to findsLateRank: how many ranks its next step asks beside the overlay peers, and whether it has ended.
@@ -41,7 +41,7 @@ type waitState struct {
 	searchEnded bool
 }
 
-// Enter begins a collective. Leave must follow, whatever it returns, and sig must last until then.
+// Enter begins a collective. Complete or Fail must follow, whatever it returns, and sig must last until then.
 func (m *CallMonitor) Enter(ctx context.Context, sig *plan.Signature) error {
 	m.ctx, m.sig = ctx, sig
 	m.group.Endpoints.own.Enter(ctx, sig)
@@ -67,24 +67,24 @@ func (m *CallMonitor) Poll() error {
 
 var errContextEnded = errors.New("the context of a collective has ended")
 
-// Leave ends the collective. If err is not nil it returns what Fail does.
-func (m *CallMonitor) Leave(err error) error {
-	if err != nil {
-		err = m.Fail(err)
-	} else {
-		m.group.Endpoints.own.Complete(m.sig.Seq())
-	}
+// Complete ends a collective that has succeeded.
+func (m *CallMonitor) Complete() {
+	m.group.Endpoints.own.Complete(m.sig.Seq())
 	m.ctx = nil
 	if m.wait.begun {
-		m.wait = waitState{}
-		m.group.Timeouts.SetAwaited(transport.Collectives, nil)
+		m.endWait()
 	}
-	return err
 }
 
-// Fail fails the group for an error of the collective, and returns the error that all ranks are told.
+func (m *CallMonitor) endWait() {
+	m.ctx, m.wait = nil, waitState{}
+	m.group.Timeouts.SetAwaited(transport.Collectives, nil)
+}
+
+// Fail ends a collective with an error. It fails the group, and returns the error that all ranks are told.
 // It may block to find out which ranks are at fault.
 func (m *CallMonitor) Fail(err error) error {
+	defer m.endWait()
 	g := m.group
 	if errors.Is(err, errContextEnded) {
 		err = g.Timeouts.contextError(m.ctx, m.call())
