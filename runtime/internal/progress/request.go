@@ -22,7 +22,7 @@ var closed = make(chan struct{})
 
 func init() { close(closed) }
 
-// End ends a request that has never been started.
+// End ends the request. For one that has been started, only Loop.Complete may call it.
 func (r *Request) End() {
 	if done := r.done.Swap(&closed); done != nil {
 		close(*done)
