@@ -40,7 +40,7 @@ type Loop struct {
 func New(config Config, tasks ...Task) *Loop {
 	l := new(Loop)
 	l.changed.L = &l.mu
-	l.poller.init(config, tasks)
+	l.init(config, tasks)
 	l.worker.init(l)
 	return l
 }
