@@ -8,6 +8,7 @@ import (
 	"math"
 	"math/rand/v2"
 	"os"
+	"path/filepath"
 	"runtime"
 	"slices"
 	"strconv"
@@ -76,10 +77,19 @@ func resourceCounts() string {
 	return fmt.Sprintf("%d files, %d shared mappings and %d goroutines", len(files), strings.Count(string(maps), " rw-s "), runtime.NumGoroutine())
 }
 
+func openFiles() (targets []string) {
+	links, _ := filepath.Glob("/proc/self/fd/*")
+	for _, link := range links {
+		target, _ := os.Readlink(link)
+		targets = append(targets, target)
+	}
+	return targets
+}
+
 func awaitResourceCounts(want string) error {
 	for began := time.Now(); resourceCounts() != want; time.Sleep(time.Millisecond) {
 		if time.Since(began) > 10*time.Second {
-			return fmt.Errorf("the rank has %s, and began with %s", resourceCounts(), want)
+			return fmt.Errorf("the rank has %s, and began with %s; its files are %q", resourceCounts(), want, openFiles())
 		}
 	}
 	return nil
