@@ -51,7 +51,11 @@ func (m *Mesh) pair(ctx context.Context, peer int, h Hello, p *Pairing, settle S
 			conn, verdict, err := m.sendHello(dials, peer, h)
 			switch {
 			case verdict == Accepted:
-				settle(conn, nil)
+				if p.win() {
+					settle(conn, nil)
+				} else {
+					conn.Close()
+				}
 				return
 			case verdict == Crossed && peer < m.Rank():
 				// The peer's dial is on its way, unless the peer has died, which the next try shows.

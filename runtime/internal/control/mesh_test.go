@@ -21,6 +21,7 @@ type testRank struct {
 	listener *net.TCPListener
 	accepts  sync.WaitGroup
 	pairing  Pairing // of the topic's one socket
+	onHello  func()  // It may be nil.
 
 	messages     chan Message
 	disconnected chan error
@@ -109,6 +110,9 @@ func (r *testRank) AcceptSocket(hello Message) (*Pairing, Settle) {
 	if !hello.Decode(&name) || name != "wanted" {
 		return nil, nil
 	}
+	if r.onHello != nil {
+		r.onHello()
+	}
 	return &r.pairing, r.settle
 }
 
@@ -131,6 +135,21 @@ func (r *testRank) expect(t *testing.T, want int) Message {
 		t.Fatalf("rank %d got message %d, want %d", r.Rank(), got, want)
 	}
 	return m
+}
+
+// A peer may accept a dial that has lost, if it has set its own socket aside meanwhile.
+func TestADialThatHasLostIsClosedEvenIfItIsAccepted(t *testing.T) {
+	lower, higher := remoteRanks(t)
+	pairing := &higher.pairing
+	lower.onHello = func() { pairing.Answer(false) }
+	ended := make(chan error, 1)
+	higher.topic.Dial(t.Context(), 0, "wanted", pairing, func(*Conn, error) { ended <- errors.New("the socket was settled twice") })
+	conn := next(t, lower.sockets)
+	defer conn.Close()
+	go func() { ended <- conn.Receive(new(int)) }()
+	if err := next(t, ended); !errors.Is(err, io.EOF) {
+		t.Error(err)
+	}
 }
 
 func TestMessagesArriveOnceAndInOrderAcrossBrokenConnections(t *testing.T) {

@@ -6,11 +6,12 @@ import "sync/atomic"
 // the lower rank wins. The zero value is ready for use, and is safe from any goroutine.
 type Pairing struct{ state atomic.Int32 }
 
-// A pairing only ever moves to a later state, and stays in either of the last two.
+// A pairing only ever moves to a later state, and stays in any of the last three.
 const (
 	pairingIdle = iota
 	pairingDialling
-	pairingAccepted // The peer's dial has won.
+	pairingAccepted  // The peer's dial has won.
+	pairingConnected // This rank's dial has won.
 	pairingGaveUp
 )
 
@@ -48,6 +49,10 @@ func (p *Pairing) peerWon() bool { return p.state.Load() == pairingAccepted }
 
 // begun reports whether either rank has dialled, as far as this one knows.
 func (p *Pairing) begun() bool { return p.state.Load() != pairingIdle }
+
+// win follows a dial that was accepted. It reports false if the peer's dial has won meanwhile, which
+// is possible if the peer has since replaced its own pairing.
+func (p *Pairing) win() bool { return p.state.CompareAndSwap(pairingDialling, pairingConnected) }
 
 // giveUp follows a dial that failed. It reports false if the peer's dial has won meanwhile.
 func (p *Pairing) giveUp() bool { return p.state.CompareAndSwap(pairingDialling, pairingGaveUp) }
