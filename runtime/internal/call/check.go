@@ -19,6 +19,9 @@ func Invalid(format string, args ...any) *fault.Error {
 
 // Check returns what is wrong with the call, as far as one rank of so many can tell.
 func (a *Args) Check(rank, ranks int) *fault.Error {
+	if a.IsPointToPoint() {
+		return a.checkPeerAndTag(ranks)
+	}
 	dst, src := uintptr(a.Dst.Data), uintptr(a.Src.Data)
 	// The fast path accepts a good all-reduce, and leaves every other verdict to CheckAt.
 	if a.Collective == tuning.AllReduce && a.Dst.Count == a.Src.Count && a.Op.Accepts(a.Type) {

@@ -49,11 +49,11 @@ type Span struct {
 //
 //go:norace
 func (s *CallStats) StartSpan(span *Span, kind tuning.Collective, bytes int) {
-	span.sample = s.sampleOf(kind, bytes)
-	span.began = 0
-	span.before.waited = s.waited
-	span.sample.untimedLeft--
-	if span.sample.untimedLeft < 0 {
+	sample := s.sampleOf(kind, bytes)
+	left := sample.untimedLeft - 1
+	sample.untimedLeft = left
+	span.sample, span.began, span.before.waited = sample, 0, s.waited
+	if left < 0 {
 		s.startTiming(span, bytes)
 	}
 }

@@ -15,7 +15,15 @@ import (
 // send or receive if that is one piece on a link that is ready within spins polls. If it reports false it has
 // done nothing, and the call needs Admit, which also deals with every error.
 func (m *Matcher) TryAlone(ctx context.Context, a *call.Args, spins int) bool {
-	if a.Peer == call.AnySource || len(m.unexpected) > 0 || m.Stats.Tracing() || m.Group.ErrorFlag() || ctx.Err() != nil {
+	return m.allowsAlone(ctx) && m.tryAlone(a, spins)
+}
+
+func (m *Matcher) allowsAlone(ctx context.Context) bool {
+	return len(m.unexpected) == 0 && !m.Stats.Tracing() && !m.Group.ErrorFlag() && ctx.Err() == nil
+}
+
+func (m *Matcher) tryAlone(a *call.Args, spins int) bool {
+	if a.Peer == call.AnySource {
 		return false
 	}
 	p := &m.peers[a.Peer]
@@ -49,6 +57,9 @@ func (m *Matcher) PrefetchGroup() {
 
 // TryAllAlone is TryAlone for the leading calls of a group, and returns how many it has made.
 func (m *Matcher) TryAllAlone(ctx context.Context, calls []call.Args, spins int) (done int) {
+	if !m.allowsAlone(ctx) {
+		return 0
+	}
 	lastSend := len(calls) - 1
 	for lastSend >= 0 && calls[lastSend].Collective != tuning.Send {
 		lastSend--
@@ -63,7 +74,7 @@ func (m *Matcher) TryAllAlone(ctx context.Context, calls []call.Args, spins int)
 		if done < lastSend {
 			allowed = 0
 		}
-		if !m.TryAlone(ctx, &calls[done], allowed) {
+		if !m.tryAlone(&calls[done], allowed) {
 			break
 		}
 	}
