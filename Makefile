@@ -43,7 +43,7 @@ test-arm64:
 
 # The code that macOS and Windows use, on Linux. The skipped tests meet without a secret or an address.
 test-portable:
-	$(GO) test -tags portable -short -skip 'TableAcrossProcesses|ProgramAcrossProcesses|MisleadsItsOwnHost/nothing|DoNotBelong/no_secret' $(PORTABLE)
+	$(GO) test -tags portable -short -skip 'TableAcrossProcesses|ProgramAcrossProcesses|WronglyOnItsOwnHost/nothing|DoNotBelong/no_secret' $(PORTABLE)
 
 test-full: TEST_FLAGS =
 test-full: test test-race test-purego test-portable
