@@ -7,7 +7,8 @@ import (
 	"github.com/goccl/goccl/runtime/internal/progress"
 )
 
-// Do makes a blocking call.
+// Do makes a blocking call. A collective of the shape that the cache has predicted skips the
+// argument checks, and every other call goes to checkAndRun. Each way out releases the communicator.
 func (c *Comm) Do(ctx context.Context, a *call.Args) error {
 	if err := c.acquire(); err != nil {
 		return err
@@ -27,7 +28,7 @@ func (c *Comm) Do(ctx context.Context, a *call.Args) error {
 	if q.runner.Advance(c.loop.Spins()) != progress.Idle {
 		return c.waitAlone()
 	}
-	// The call has succeeded, since only the progress loop ends one that has not.
+	// Idle means success here, because a call that has failed reports NeedsCheck.
 	q.leave(nil)
 	c.release()
 	return nil

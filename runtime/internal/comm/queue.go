@@ -129,6 +129,7 @@ func (q *collectiveQueue) end(err error) {
 	}
 }
 
+// leave records the end of the running call in the flight recorder and the counters.
 func (q *collectiveQueue) leave(err error) {
 	q.running = false
 	if stats := q.runner.stats; err != nil || !stats.TryLeaveFast() {

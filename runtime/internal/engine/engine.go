@@ -135,7 +135,7 @@ func (e *Engine) enter(c *code) {
 	e.rewind(c)
 }
 
-// rewind moves the executor to the start of some code's present window.
+// rewind moves the executor to the first pass that c has compiled at present.
 func (e *Engine) rewind(c *code) {
 	e.code, e.compute.arithmetic = c, &c.arithmetic
 	e.run, e.pass, e.next, e.shift = 0, 0, 0, c.firstShift

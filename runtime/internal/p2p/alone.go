@@ -42,8 +42,8 @@ func (m *Matcher) tryAlone(a *call.Args, spins int) bool {
 	return true
 }
 
-// PrefetchGroup comes before a group is recorded, while nothing is pending. The group is
-// likely to end with the same send as the last, and the recording hides the delay of that link's memory.
+// PrefetchGroup comes before a group is recorded, while nothing is pending. It prefetches the memory for the previous
+// group's last send, which this group is likely to repeat. The cache lines then arrive during the recording.
 func (m *Matcher) PrefetchGroup() {
 	p := m.lastSend
 	if p == nil || p.prefetcher == nil {
