@@ -66,6 +66,8 @@ type Args struct {
 	// Split marks an all-reduce that the communicator makes as part of a split, and signs as a split.
 	Split  bool
 	Factor uint64
+	// Layout is 0 for the spec's own types. For any other, Type is uint8 and all counts are bytes.
+	Layout plan.Layout
 
 	// A call with one buffer has it in both Dst and Src.
 	Dst, Src Buffer
