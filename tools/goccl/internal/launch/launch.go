@@ -9,7 +9,8 @@
 //
 // # Output
 //
-// Ranks write to pipes and have no controlling terminal. Their output is relayed
+// A rank's standard output is a raw pseudo-terminal, or a pipe if there is none to be had.
+// Its standard error is a pipe, and it has no controlling terminal. The output is relayed
 // a line at a time, so that ranks never mix within a line. A carriage return also
 // ends a line, a missing final newline is added, and a line over 16 MiB is split.
 //
@@ -62,6 +63,7 @@ type Job struct {
 	Ranks     int           // how many copies to run
 	Bind      bool          // give each rank its own share of the allowed CPUs
 	NoPrefix  bool          // do not start each line of output with its rank
+	NoPTY     bool          // make each rank's standard output a pipe
 	Grace     time.Duration // from the first failure until the other ranks get SIGTERM
 	KillAfter time.Duration // from a signal that ends the job until SIGKILL
 	ID        string        // GOCCL_JOB_ID; if "", a whole job gets a new one and a part inherits the user's

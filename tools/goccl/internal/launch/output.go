@@ -30,13 +30,18 @@ func newOutput(job Job) *output {
 	return &output{width: len(strconv.Itoa(job.size() - 1))}
 }
 
-// relay copies a rank's lines until the source ends or the destination fails. It passes each line to observe,
-// unless that is nil.
-func (o *output) relay(to io.Writer, from io.Reader, rank int, observe func(line []byte)) {
-	var prefix string
-	if o.width > 0 {
-		prefix = fmt.Sprintf("[%*d] ", o.width, rank)
+// prefix returns what each of a rank's lines starts with. All ranks' prefixes have the same length.
+func (o *output) prefix(rank int) string {
+	if o.width == 0 {
+		return ""
 	}
+	return fmt.Sprintf("[%*d] ", o.width, rank)
+}
+
+// relay copies a rank's lines until the source ends, and reports false if the destination fails before that.
+// It passes each line to observe, unless that is nil.
+func (o *output) relay(to io.Writer, from io.Reader, rank int, observe func(line []byte)) bool {
+	prefix := o.prefix(rank)
 	scanner := bufio.NewScanner(from)
 	scanner.Buffer(make([]byte, 16<<10), maxLine)
 	scanner.Split(wholeLines)
@@ -56,9 +61,10 @@ func (o *output) relay(to io.Writer, from io.Reader, rank int, observe func(line
 			text = append(text, '\n')
 		}
 		if !o.write(to, text) {
-			return
+			return false
 		}
 	}
+	return true
 }
 
 // write writes whole lines, and reports whether that succeeded.

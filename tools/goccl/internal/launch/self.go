@@ -44,6 +44,7 @@ func RunSelf(ranks int, bind bool, flags ...string) error {
 		Ranks:     ranks,
 		Bind:      bind,
 		NoPrefix:  true,
+		NoPTY:     true,
 		Grace:     DefaultGrace,
 		KillAfter: DefaultKillAfter,
 	})

@@ -32,7 +32,7 @@ func ServeIfSupervisor() {
 	unix.CloseOnExec(controlFD)
 	control := os.NewFile(controlFD, "control")
 	receive := gob.NewDecoder(control)
-	s := supervisor{running: map[int]*rank{}}
+	s := supervisor{running: map[int]*rank{}, hangUps: make(chan hangUp)}
 	if receive.Decode(&s.job) != nil {
 		os.Exit(1)
 	}
@@ -60,6 +60,7 @@ type supervisor struct {
 	running map[int]*rank // by process id, until reaped
 	failed  []*rank       // the failed ranks that were not replaced, in the order they were reaped
 	relays  sync.WaitGroup
+	hangUps chan hangUp // from the relays
 	restarts
 
 	terminateTimer <-chan time.Time // when to send SIGTERM; set by the first failure
@@ -92,6 +93,8 @@ func (s *supervisor) run(signals <-chan unix.Signal) *Failure {
 				return nil
 			}
 			s.signalRanks(sig)
+		case h := <-s.hangUps:
+			s.hangUp(h)
 		case <-s.restartTimer:
 			s.replaceFailed()
 		case <-s.checkTimer:
@@ -133,7 +136,7 @@ func (s *supervisor) start() error {
 
 func (s *supervisor) startRank(r *rank) error {
 	number, local := r.number, r.number-s.job.first()
-	stdout, err := s.pipe(func(from *os.File) { s.out.relay(os.Stdout, from, number, nil) })
+	stdout, terminalEnv, err := s.openStdout(r)
 	if err != nil {
 		return fmt.Errorf("start rank %d: %w", number, err)
 	}
@@ -145,7 +148,7 @@ func (s *supervisor) startRank(r *rank) error {
 	defer stderr.Close()
 
 	cmd := exec.Command(s.job.Args[0], s.job.Args[1:]...)
-	cmd.Env = slices.Concat(os.Environ(), s.env, s.job.rankVariables(local))
+	cmd.Env = slices.Concat(os.Environ(), terminalEnv, s.env, s.job.rankVariables(local))
 	cmd.Stdout, cmd.Stderr = stdout, stderr
 	if local == 0 {
 		cmd.Stdin = os.Stdin
@@ -288,6 +291,8 @@ func (s *supervisor) drain(signals <-chan unix.Signal) {
 		select {
 		case <-relayed:
 			return
+		case h := <-s.hangUps:
+			s.hangUp(h)
 		case <-grace:
 			killDescendants(nil)
 		case sig, ok := <-signals:

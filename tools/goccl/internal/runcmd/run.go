@@ -17,7 +17,14 @@ const description = `Start N copies of a program on this host, as the ranks of o
 Each rank gets GOCCL_RANK, GOCCL_SIZE, GOCCL_LOCAL_RANK and GOCCL_LOCAL_SIZE,
 and the job's GOCCL_JOB_ID and GOCCL_TOKEN, which is all that ccl.Init needs.
 A job on one host gets a new id and token. The host's first rank reads the
-standard input. Output is relayed in whole lines.
+standard input.
+
+Output:
+  Output is relayed in whole lines. A rank's standard output is a pseudo-terminal,
+  as under mpirun, so C and Python write each line at once, and a crash loses
+  none. If this command's own output is not a terminal, ranks get TERM=dumb, which
+  turns off most programs' colours. Give --no-pty to a program that must not see
+  a terminal, such as an interactive one or one that writes much binary data.
 
 Failures:
   When a rank fails, the others have --grace to finish, then get SIGTERM, and
@@ -89,6 +96,7 @@ func Command() *cobra.Command {
 	flags.StringVar(&job.ID, "job-id", "", "the job's `name` (default: a new one; with --nnodes, GOCCL_JOB_ID or a digest of the command)")
 	flags.BoolVar(&job.Bind, "bind", false, "divide the allowed cores among the ranks, and pin each rank to its share")
 	flags.BoolVar(&job.NoPrefix, "no-prefix", false, "do not start each line of output with its rank")
+	flags.BoolVar(&job.NoPTY, "no-pty", false, "make each rank's standard output a pipe, and not a pseudo-terminal")
 	flags.IntVar(&job.MaxRestarts, "max-restarts", 0, "how many failed ranks to replace on this host, in all")
 	flags.Var((*timeflag.Value)(&job.Grace), "grace", "time from a rank's failure until the others get SIGTERM")
 	flags.Var((*timeflag.Value)(&job.KillAfter), "kill-after", "time from SIGTERM or Ctrl-C until SIGKILL; raise it if ranks save their state then")
