@@ -23,6 +23,10 @@ package spec
 	hasRoot: bool | *false
 	// reduces is true if the call combines elements with an op.
 	reduces: bool | *false
+	// scan is true if a rank's result combines the inputs of no rank after it.
+	scan: bool | *false
+	// oneWay is true if a rank may finish the call before others have entered it.
+	oneWay: hasRoot || scan
 	// sameResult is true if dst holds the same data on every rank afterwards.
 	sameResult: bool | *false
 	// hasVVariant is true if there is also a form in which each rank's block has its own count.
@@ -86,7 +90,7 @@ collectives: {
 		number: 7, goName: "Gather"
 		description: "the root gets all ranks' blocks"
 		by: ["OneShot", "Binomial"]
-		hasRoot: true
+		hasRoot: true, hasVVariant: true
 		src: {blocks: "one"}
 		dst: {blocks: "per-rank", elsewhere: "none"}
 	}
@@ -94,7 +98,7 @@ collectives: {
 		number: 8, goName: "Scatter"
 		description: "each rank gets its block of the root's buffer"
 		by: ["OneShot", "Binomial"]
-		hasRoot: true
+		hasRoot: true, hasVVariant: true
 		src: {blocks: "per-rank", elsewhere: "none"}
 		dst: {blocks: "one"}
 	}
@@ -121,5 +125,21 @@ collectives: {
 	split: {
 		number: 12, goName: "Split"
 		description: "the ranks form smaller communicators"
+	}
+	scan: {
+		number: 13, goName: "Scan"
+		description: "each rank gets the reduction of its own input and those of the ranks before it"
+		by: ["OneShot", "Ring", "Bruck"]
+		reduces: true, scan: true
+		src: {blocks: "one"}
+		dst: {blocks: "one"}
+	}
+	"exclusive-scan": {
+		number: 14, goName: "ExclusiveScan", aliases: ["exclusivescan", "exclusive_scan", "exscan"]
+		description: "each rank gets the reduction of the inputs of the ranks before it, and the first gets the op's identity"
+		by: ["OneShot", "Ring", "Bruck"]
+		reduces: true, scan: true
+		src: {blocks: "one"}
+		dst: {blocks: "one"}
 	}
 }

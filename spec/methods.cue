@@ -20,11 +20,11 @@ algorithms: [string]: #Member
 algorithms: {
 	OneShot: {number: 0, goName: "OneShot", description: "each rank sends its data straight to every rank that needs it; in a reduction, each receiver reduces all the data"}
 	TwoShot: {number: 1, goName: "TwoShot", description: "each rank reduces one chunk and sends the result to the ranks that need it"}
-	Ring: {number: 2, goName: "Ring", description: "each rank passes chunks to the next; in a collective with a root, the ranks form a pipelined chain"}
+	Ring: {number: 2, goName: "Ring", description: "each rank passes chunks to the next; in a scan or a collective with a root, the ranks form a pipelined chain"}
 	Tree: {number: 3, goName: "Tree", description: "two binary trees each reduce half of the buffer and send it back down; their nodes are hosts, or ranks if there is one host"}
 	HalvingDoubling: {number: 4, goName: "HalvingDoubling", description: "pairs of ranks split what is left to reduce, then join the results"}
 	Binomial: {number: 5, goName: "Binomial", description: "a tree in which the number of ranks reached doubles in each round"}
 	Pairwise: {number: 6, goName: "Pairwise", description: "each rank exchanges a block with one other in each round"}
-	Bruck: {number: 7, goName: "Bruck", description: "in each round a rank sends many blocks in one message, to the rank at a distance of 1, 2, 4..."}
+	Bruck: {number: 7, goName: "Bruck", description: "in each round a rank sends many blocks in one message, or a scan's partial result, to the rank at a distance of 1, 2, 4..."}
 	Hierarchy: {number: 8, goName: "Hierarchy", description: "the collective runs within each host, then across hosts, then within each host again"}
 }

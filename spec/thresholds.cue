@@ -55,11 +55,11 @@ thresholds: {
 	}
 	"pipeline-segments": {
 		goName: "PipelineSegments", value: 8, unit: "segments", origin: "nominal", mustAgree: true
-		description: "how many segments a call with a root is divided into, so that its senders and receivers copy at the same time"
+		description: "how many segments a scan or a call with a root is divided into, so that its senders and receivers copy at the same time"
 	}
 	"pipeline-chunk": {
 		goName: "PipelineChunk", value: 16Ki, unit: "bytes", origin: "nominal", mustAgree: true
-		description: "the smallest message that results from dividing a call with a root into segments"
+		description: "the smallest message that results from dividing a scan or a call with a root into segments"
 	}
 	"bruck-blocks": {
 		goName: "BruckBlocks", value: 128, unit: "blocks", origin: "nominal", mustAgree: true

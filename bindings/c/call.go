@@ -243,9 +243,19 @@ func issue[T ccl.Element](ctx context.Context, c *ccl.Comm, k *call) error {
 			return ccl.AllToAllV(ctx, c, dst, src, k.dstCounts, k.srcCounts)
 		}
 		return ccl.AllToAll(ctx, c, dst, src)
+	case tuning.Scan:
+		return ccl.Scan(ctx, c, dst, src, k.op)
+	case tuning.ExclusiveScan:
+		return ccl.ExclusiveScan(ctx, c, dst, src, k.op)
 	case tuning.Gather:
+		if k.vVariant {
+			return ccl.GatherV(ctx, c, dst, src, k.dstCounts, k.root)
+		}
 		return ccl.Gather(ctx, c, dst, src, k.root)
 	case tuning.Scatter:
+		if k.vVariant {
+			return ccl.ScatterV(ctx, c, dst, src, k.srcCounts, k.root)
+		}
 		return ccl.Scatter(ctx, c, dst, src, k.root)
 	case tuning.Barrier:
 		return c.Barrier(ctx)

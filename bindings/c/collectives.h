@@ -17,6 +17,8 @@ enum {
 	SEND = 10,
 	RECV = 11,
 	SPLIT = 12,
+	SCAN = 13,
+	EXCLUSIVE_SCAN = 14,
 };
 
 #endif

@@ -24,6 +24,8 @@ type shape struct {
 	src, srcElsewhere, dst, dstElsewhere Blocks
 	hasRoot                              bool
 	reduces                              bool
+	scan                                 bool
+	oneWay                               bool
 	sameResult                           bool
 	hasVVariant                          bool
 	pointToPoint                         bool
@@ -33,16 +35,18 @@ type shape struct {
 var shapes = [256]shape{
 	AllReduce:     {src: OneBlock, srcElsewhere: OneBlock, dst: OneBlock, dstElsewhere: OneBlock, reduces: true, sameResult: true},
 	Barrier:       {src: NoBlock, srcElsewhere: NoBlock, dst: NoBlock, dstElsewhere: NoBlock},
-	Broadcast:     {src: OneBlock, srcElsewhere: NoBlock, dst: OneBlock, dstElsewhere: OneBlock, hasRoot: true, sameResult: true},
-	Reduce:        {src: OneBlock, srcElsewhere: OneBlock, dst: OneBlock, dstElsewhere: NoBlock, hasRoot: true, reduces: true},
+	Broadcast:     {src: OneBlock, srcElsewhere: NoBlock, dst: OneBlock, dstElsewhere: OneBlock, hasRoot: true, oneWay: true, sameResult: true},
+	Reduce:        {src: OneBlock, srcElsewhere: OneBlock, dst: OneBlock, dstElsewhere: NoBlock, hasRoot: true, reduces: true, oneWay: true},
 	AllGather:     {src: OneBlock, srcElsewhere: OneBlock, dst: BlockPerRank, dstElsewhere: BlockPerRank, sameResult: true, hasVVariant: true},
 	ReduceScatter: {src: BlockPerRank, srcElsewhere: BlockPerRank, dst: OneBlock, dstElsewhere: OneBlock, reduces: true, hasVVariant: true},
-	Gather:        {src: OneBlock, srcElsewhere: OneBlock, dst: BlockPerRank, dstElsewhere: NoBlock, hasRoot: true},
-	Scatter:       {src: BlockPerRank, srcElsewhere: NoBlock, dst: OneBlock, dstElsewhere: OneBlock, hasRoot: true},
+	Gather:        {src: OneBlock, srcElsewhere: OneBlock, dst: BlockPerRank, dstElsewhere: NoBlock, hasRoot: true, oneWay: true, hasVVariant: true},
+	Scatter:       {src: BlockPerRank, srcElsewhere: NoBlock, dst: OneBlock, dstElsewhere: OneBlock, hasRoot: true, oneWay: true, hasVVariant: true},
 	AllToAll:      {src: BlockPerRank, srcElsewhere: BlockPerRank, dst: BlockPerRank, dstElsewhere: BlockPerRank, hasVVariant: true},
 	Send:          {src: OneBlock, srcElsewhere: OneBlock, dst: NoBlock, dstElsewhere: NoBlock, pointToPoint: true},
 	Recv:          {src: NoBlock, srcElsewhere: NoBlock, dst: OneBlock, dstElsewhere: OneBlock, pointToPoint: true},
 	Split:         {src: NoBlock, srcElsewhere: NoBlock, dst: NoBlock, dstElsewhere: NoBlock},
+	Scan:          {src: OneBlock, srcElsewhere: OneBlock, dst: OneBlock, dstElsewhere: OneBlock, reduces: true, scan: true, oneWay: true},
+	ExclusiveScan: {src: OneBlock, srcElsewhere: OneBlock, dst: OneBlock, dstElsewhere: OneBlock, reduces: true, scan: true, oneWay: true},
 }
 
 // HasRoot reports whether the call names one rank as its root.
@@ -53,6 +57,16 @@ func (c Collective) HasRoot() bool {
 // Reduces reports whether the call combines elements with an op.
 func (c Collective) Reduces() bool {
 	return shapes[c].reduces
+}
+
+// IsScan reports whether a rank's result combines the inputs of no rank after it.
+func (c Collective) IsScan() bool {
+	return shapes[c].scan
+}
+
+// IsOneWay reports whether a rank may finish the collective before others have entered it.
+func (c Collective) IsOneWay() bool {
+	return shapes[c].oneWay
 }
 
 // HasSameResult reports whether dst holds the same data on every rank afterwards.

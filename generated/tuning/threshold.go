@@ -133,9 +133,9 @@ const (
 	DirectFrom Threshold = 262144
 	// DirectChunk, in bytes: the most that a rank moves in its peers' Alloc buffers between two checks that none has failed.
 	DirectChunk Threshold = 262144
-	// PipelineSegments, in segments: how many segments a call with a root is divided into, so that its senders and receivers copy at the same time.
+	// PipelineSegments, in segments: how many segments a scan or a call with a root is divided into, so that its senders and receivers copy at the same time.
 	PipelineSegments Threshold = 8
-	// PipelineChunk, in bytes: the smallest message that results from dividing a call with a root into segments.
+	// PipelineChunk, in bytes: the smallest message that results from dividing a scan or a call with a root into segments.
 	PipelineChunk Threshold = 16384
 	// BruckBlocks, in blocks: the most blocks in one message of Bruck's all-gather or reduce-scatter on several hosts.
 	BruckBlocks Threshold = 128

@@ -100,12 +100,12 @@ type Algorithm uint8
 const (
 	OneShot         Algorithm = 0 // each rank sends its data straight to every rank that needs it; in a reduction, each receiver reduces all the data
 	TwoShot         Algorithm = 1 // each rank reduces one chunk and sends the result to the ranks that need it
-	Ring            Algorithm = 2 // each rank passes chunks to the next; in a collective with a root, the ranks form a pipelined chain
+	Ring            Algorithm = 2 // each rank passes chunks to the next; in a scan or a collective with a root, the ranks form a pipelined chain
 	Tree            Algorithm = 3 // two binary trees each reduce half of the buffer and send it back down; their nodes are hosts, or ranks if there is one host
 	HalvingDoubling Algorithm = 4 // pairs of ranks split what is left to reduce, then join the results
 	Binomial        Algorithm = 5 // a tree in which the number of ranks reached doubles in each round
 	Pairwise        Algorithm = 6 // each rank exchanges a block with one other in each round
-	Bruck           Algorithm = 7 // in each round a rank sends many blocks in one message, to the rank at a distance of 1, 2, 4...
+	Bruck           Algorithm = 7 // in each round a rank sends many blocks in one message, or a scan's partial result, to the rank at a distance of 1, 2, 4...
 	Hierarchy       Algorithm = 8 // the collective runs within each host, then across hosts, then within each host again
 )
 
@@ -181,11 +181,13 @@ const (
 	Send          Collective = 10 // one rank sends a buffer to another, and chooses the protocol
 	Recv          Collective = 11 // one rank receives a buffer from another
 	Split         Collective = 12 // the ranks form smaller communicators
+	Scan          Collective = 13 // each rank gets the reduction of its own input and those of the ranks before it
+	ExclusiveScan Collective = 14 // each rank gets the reduction of the inputs of the ranks before it, and the first gets the op's identity
 )
 
 // Collectives returns every Collective.
 func Collectives() []Collective {
-	return []Collective{AllReduce, Barrier, Broadcast, Reduce, AllGather, ReduceScatter, Gather, Scatter, AllToAll, Send, Recv, Split}
+	return []Collective{AllReduce, Barrier, Broadcast, Reduce, AllGather, ReduceScatter, Gather, Scatter, AllToAll, Send, Recv, Split, Scan, ExclusiveScan}
 }
 
 // String returns the name that users read and write.
@@ -215,6 +217,10 @@ func (c Collective) String() string {
 		return "recv"
 	case Split:
 		return "split"
+	case Scan:
+		return "scan"
+	case ExclusiveScan:
+		return "exclusive-scan"
 	}
 	return "Collective(" + strconv.Itoa(int(c)) + ")"
 }
@@ -246,6 +252,10 @@ func ParseCollective(name string) (Collective, bool) {
 		return Recv, true
 	case "split":
 		return Split, true
+	case "scan":
+		return Scan, true
+	case "exclusive-scan", "exclusivescan", "exclusive_scan", "exscan":
+		return ExclusiveScan, true
 	}
 	return 0, false
 }
@@ -269,6 +279,8 @@ func (c Collective) Algorithms() []Algorithm {
 		return []Algorithm{OneShot, Pairwise, Bruck}
 	case Send, Recv, Split:
 		return nil
+	case Scan, ExclusiveScan:
+		return []Algorithm{OneShot, Ring, Bruck}
 	}
 	return nil
 }

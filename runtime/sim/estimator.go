@@ -183,7 +183,7 @@ func (e *estimator) method(p *program, c call) ([]call, func([]outcome) float64)
 // isDense reports whether one segment takes long to run, and has all ranks wait for each other.
 func (e *estimator) isDense(p *program) bool {
 	return !e.plain && 2*p.uses > e.effort.filling && p.uses >= len(e.hosts)*(len(e.hosts)-1) &&
-		p.stages == 0 && !e.collective.HasRoot() && e.algorithm != tuning.Pairwise
+		p.stages == 0 && !e.collective.IsOneWay() && e.algorithm != tuning.Pairwise
 }
 
 // fullSegment returns a call as long as the first segment of c.

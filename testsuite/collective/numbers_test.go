@@ -206,7 +206,7 @@ func TestWidenedCallsInParts(t *testing.T) {
 	method("Ring").job(3).Run(t, func(ctx context.Context, c *ccl.Comm) error {
 		for _, f := range slices.DeleteFunc(oracle.Forms(), func(f oracle.Form) bool { return !f.Reduces() }) {
 			call := oracle.Call{Form: f, Type: dtype.I8, Op: ccl.Avg, Count: 1<<20 + 1001, Root: 1}
-			if f.Scaled {
+			if f.Scaled || f.Scans() {
 				call.Type, call.Op, call.Count = dtype.F8E5M2, ccl.Sum, 2<<20+1001
 			}
 			if err := call.Run(ctx, c); err != nil {

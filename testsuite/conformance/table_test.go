@@ -135,7 +135,7 @@ func (d *generator) add(r *row, call oracle.Call, length int) {
 	n, size := len(r.hosts), call.Type.Size()
 	long := longBlock * max(1, 6-n) // fewer ranks exchange larger chunks
 	call.Count = []int{0, 1, 3 + 2*d.random.IntN(40), long/size + 1, int(tuning.DirectFrom.Value())/n/size + 3}[length]
-	if c := call.Collective; length >= segmented && (c == tuning.AllReduce || c == tuning.Reduce || c == tuning.Broadcast) {
+	if c := call.Collective; length >= segmented && (c == tuning.AllReduce || c == tuning.Reduce || c == tuning.Broadcast || call.Scans()) {
 		call.Count = call.Count*n + 1 // one block, which algorithms partition into n chunks
 	}
 	call.Root, call.Seed = d.random.IntN(n), d.random.IntN(1<<20)

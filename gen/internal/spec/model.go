@@ -122,6 +122,8 @@ type Collective struct {
 	Dst          Buffer   `json:"dst"`
 	HasRoot      bool     `json:"hasRoot"`
 	Reduces      bool     `json:"reduces"`
+	Scan         bool     `json:"scan"`
+	OneWay       bool     `json:"oneWay"`
 	SameResult   bool     `json:"sameResult"`
 	HasVVariant  bool     `json:"hasVVariant"`
 	PointToPoint bool     `json:"pointToPoint"`

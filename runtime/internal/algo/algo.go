@@ -63,6 +63,12 @@ var implementations = map[method]implementation{
 	{tuning.AllToAll, tuning.OneShot}:          {oneShotAllToAll, oneShotAllToAllCost},
 	{tuning.AllToAll, tuning.Pairwise}:         {pairwiseAllToAll, pairwiseAllToAllCost},
 	{tuning.AllToAll, tuning.Bruck}:            {bruckAllToAll, bruckAllToAllCost},
+	{tuning.Scan, tuning.OneShot}:              {oneShotScan, oneShotScanCost},
+	{tuning.Scan, tuning.Ring}:                 {chainScan, chainScanCost},
+	{tuning.Scan, tuning.Bruck}:                {doublingScan, doublingScanCost},
+	{tuning.ExclusiveScan, tuning.OneShot}:     {oneShotExclusiveScan, oneShotScanCost},
+	{tuning.ExclusiveScan, tuning.Ring}:        {chainExclusiveScan, chainExclusiveScanCost},
+	{tuning.ExclusiveScan, tuning.Bruck}:       {doublingExclusiveScan, doublingExclusiveScanCost},
 }
 
 // Build returns a plan, or nil if the collective has no such algorithm.
@@ -75,10 +81,13 @@ func Build(r Request) *plan.Plan {
 	if !plan.IsPartitioned(r.Collective) {
 		b.Chunks = b.size() // There is one for each block.
 	}
-	if b.size() == 1 {
-		b.keepOwn()
-	} else {
+	switch {
+	case b.size() > 1:
 		impl.build(b, r)
+	case r.Collective == tuning.ExclusiveScan:
+		b.keepIdentity()
+	default:
+		b.keepOwn()
 	}
 	b.FindFusedCopies()
 	return b.Plan
@@ -96,5 +105,5 @@ func SavesConnections(c tuning.Collective, a tuning.Algorithm) bool {
 	return a == tuning.Bruck && c == tuning.ReduceScatter || a == tuning.Binomial && !plan.IsPartitioned(c)
 }
 
-// Relays reports whether an all-to-all passes blocks through ranks that do not know their length.
-func Relays(a tuning.Algorithm) bool { return a == tuning.Bruck }
+// Relays reports whether an all-to-all, a gather or a scatter passes blocks through third ranks.
+func Relays(a tuning.Algorithm) bool { return a == tuning.Bruck || a == tuning.Binomial }

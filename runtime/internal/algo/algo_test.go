@@ -126,7 +126,7 @@ func checkMethod(t *testing.T, m method, l placement, n, root int, compress bool
 		Nodes: bindings[(n+root)%len(bindings)].nodes(n), Caches: bindings[n/3%len(bindings)].nodes(n), Compress: compress})
 	call := verify.Call{
 		Collective: c, Root: root, Hosts: hosts, Compress: compress, ReducesOnce: ReducesOnce(a),
-		VVariant: c == tuning.AllGather || c == tuning.ReduceScatter || c == tuning.AllToAll && !Relays(a),
+		VVariant: c == tuning.AllGather || c == tuning.ReduceScatter || c.HasVVariant() && !Relays(a),
 	}
 	if err := verify.Check(call, plans); err != nil {
 		t.Fatalf("%d ranks, %s, %+v: %v", n, l.name, call, err)
@@ -199,6 +199,9 @@ func TestPlansVerify(t *testing.T) {
 				chosen := []placement{singleHost, placements[1+n%(len(placements)-1)]}
 				if m.algorithm == tuning.Hierarchy || n <= 20 {
 					chosen = placements
+				}
+				if m.collective.IsScan() {
+					chosen = chosen[1:2] // Its plans go by rank alone.
 				}
 				for _, l := range chosen {
 					for _, root := range roots(m.collective, n) {

@@ -313,8 +313,11 @@ func hierarchyBroadcastCost(s Placement) Cost {
 	return c
 }
 
-func chainCost(s Placement) Cost {
-	c := s.relayed(1, 1, s.n()-1, float64(s.Hosts-1))
+func chainCost(s Placement) Cost { return s.chain(s.Hosts - 1) }
+
+// chain is the cost of a pipeline through all ranks, of whose hops so many are between hosts.
+func (s Placement) chain(remoteHops int) Cost {
+	c := s.relayed(1, 1, s.n()-1, float64(remoteHops))
 	// Each rank between the ends delays the first segment by the time that it takes
 	// to read one chunk and write it twice. That time is in nanoseconds, as MessageCost is.
 	copyTime := 3e9 * float64(tuning.SHM.Chunk()) / float64(tuning.SHM.Bandwidth())
@@ -402,5 +405,40 @@ func bruckAllToAllCost(s Placement) Cost {
 	// Each block is copied on its own, which counts as a quarter of a message.
 	c.Messages = s.rounds() + (s.n()+moved)/4
 	c.Memory = 4*s.n() + 4*moved
+	return c
+}
+
+// oneShotScanCost counts a message between each pair of ranks.
+func oneShotScanCost(s Placement) Cost {
+	c := s.allPairs(1, 1, 1)
+	c.Memory = s.n() + 2
+	c.Network = s.crossHostPairs()
+	c.Overlap = oneWay
+	return c
+}
+
+// chainScanCost is for a chain in rank order, which may enter a host many times.
+func chainScanCost(s Placement) Cost {
+	c := s.chain(s.hostChanges)
+	c.Memory = 4
+	c.Network = float64(min(s.hostChanges-s.Hosts+2, s.MaxLocal))
+	return c
+}
+
+func chainExclusiveScanCost(s Placement) Cost {
+	c := chainScanCost(s)
+	c.Memory += 3 // for the way through Scratch
+	return c
+}
+
+func doublingScanCost(s Placement) Cost { return s.doubling(s.rounds()) }
+
+func doublingExclusiveScanCost(s Placement) Cost { return s.doubling(float64(1 + rounds(s.Ranks-1))) }
+
+// doubling is the cost of a scan of so many rounds, in each of which a rank sends its partial result and reduces another into it.
+func (s Placement) doubling(rounds float64) Cost {
+	c := Cost{Messages: rounds, Memory: 5 * rounds, Senders: float64(s.MaxLocal), Overlap: oneWay}
+	s.slowest(&c).addExchanges(rounds, 1)
+	c.Network = rounds * c.Senders
 	return c
 }

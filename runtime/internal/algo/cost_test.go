@@ -71,6 +71,12 @@ var inexact = map[method]struct{ messages, memory, network ratios }{
 	{tuning.Scatter, tuning.OneShot}:           {exact, exact, atLeast},
 	{tuning.Scatter, tuning.Binomial}:          {exact, exact, atLeast},
 	{tuning.AllToAll, tuning.Bruck}:            {atLeast, near, ratios{1, 4}},
+	{tuning.Scan, tuning.OneShot}:              {exact, exact, worst},
+	{tuning.Scan, tuning.Ring}:                 {exact, near, worst},
+	{tuning.Scan, tuning.Bruck}:                {exact, worst, atLeast},
+	{tuning.ExclusiveScan, tuning.OneShot}:     {exact, exact, worst},
+	{tuning.ExclusiveScan, tuning.Ring}:        {exact, near, worst},
+	{tuning.ExclusiveScan, tuning.Bruck}:       {exact, worst, atLeast},
 }
 
 func TestEstimatesFollowThePlans(t *testing.T) {
@@ -112,7 +118,7 @@ func TestOneRankCostsNothing(t *testing.T) {
 }
 
 func TestShapeOf(t *testing.T) {
-	if got, want := PlacementOf([]int{1, 0, 2, 1, 0, 1}), (Placement{Ranks: 6, Hosts: 3, MaxLocal: 3, MinLocal: 1, remotePartners: [31]int32{2, 2}}); got != want {
+	if got, want := PlacementOf([]int{1, 0, 2, 1, 0, 1}), (Placement{Ranks: 6, Hosts: 3, MaxLocal: 3, MinLocal: 1, hostChanges: 5, remotePartners: [31]int32{2, 2}}); got != want {
 		t.Errorf("got %+v, want %+v", got, want)
 	}
 }

@@ -17,10 +17,10 @@
 //   - In HalvingDoubling, the partners that exchange the most are the nearest.
 //   - A Hierarchy all-reduce has a channel for each rank of the smallest host, spread over the NUMA
 //     nodes. A channel crosses between two nodes, or two caches, once each way.
-//   - OneShot, TwoShot, Pairwise and Bruck go by rank alone.
+//   - OneShot, TwoShot, Pairwise, Bruck and all scans go by rank alone.
 //
 // Tree and Hierarchy start an all-reduce's next segment while the last is between hosts.
-// AllToAllV never uses Bruck, because the ranks that relay a block would not know its length.
+// AllToAllV, GatherV and ScatterV never relay a block, because a third rank would not know its length.
 //
 // docs/architecture.md says how to add an algorithm.
 package algo

@@ -13,6 +13,8 @@ type Placement struct {
 
 	// adjacent says that each host's ranks have consecutive numbers.
 	adjacent bool
+	// hostChanges counts the ranks that are on another host than the rank before them.
+	hostChanges int
 	// remotePartners has, for each round of recursive halving, the most ranks of one
 	// host whose partners are on another host.
 	remotePartners [31]int32
@@ -30,6 +32,11 @@ func PlacementOf(hosts []int) Placement {
 		Ranks: len(hosts), Hosts: len(sizes),
 		MaxLocal: slices.Max(sizes), MinLocal: slices.Min(sizes),
 		adjacent: slices.IsSorted(hosts),
+	}
+	for rank := 1; rank < s.Ranks; rank++ {
+		if hosts[rank] != hosts[rank-1] {
+			s.hostChanges++
+		}
 	}
 
 	// Recursive halving orders its members by host.

@@ -72,7 +72,7 @@ type Args struct {
 	// A call with one buffer has it in both Dst and Src.
 	Dst, Src Buffer
 	Root     int
-	// An all-gather or a reduce-scatter has the same list in both.
+	// Only an all-to-all has two different lists. A gather or a scatter has none, except on its root.
 	DstCounts, SrcCounts []int
 
 	// Peer and Tag belong to a send or a receive.

@@ -4,6 +4,7 @@ import (
 	"math"
 	"slices"
 
+	"github.com/goccl/goccl/generated/dtype"
 	"github.com/goccl/goccl/generated/errcode"
 	"github.com/goccl/goccl/generated/tuning"
 	"github.com/goccl/goccl/runtime/internal/fault"
@@ -38,6 +39,9 @@ func (a *Args) Check(rank, ranks int) *fault.Error {
 func (a *Args) CheckAt(rank, ranks int, dst, src uintptr) *fault.Error {
 	if a.Collective.Reduces() && !a.Op.Accepts(a.Type) {
 		return Invalid("%v is not an op for %v", a.Op, a.Type)
+	}
+	if a.Collective.IsScan() && a.Op == dtype.Avg {
+		return Invalid("%v is not an op for a scan: scan with %v, and divide", a.Op, dtype.Sum)
 	}
 	if a.Collective.HasRoot() && (a.Root < 0 || a.Root >= ranks) {
 		return Invalid("the root is %d, not between 0 and %d", a.Root, ranks-1)

@@ -121,7 +121,7 @@ func (e *cachedProgram) sign(a *call.Args, shape *engine.Shape, count int, algor
 	if a.Split {
 		e.counted = tuning.Split
 	} else if a.VVariant {
-		root = plan.VVariantRoot
+		root += plan.VVariantFlag
 	}
 	e.dataWord = plan.DataWord(count, a.Type, a.Op)
 	e.callWord = plan.CallWord(0, root, e.counted, algorithm, shape.Protocol)

@@ -80,7 +80,7 @@ func (x *planner) compile(e *cachedProgram, a *call.Args) {
 	case a.Collective == tuning.Barrier:
 		shape.Protocol = tuning.LL
 	case shape.PerPair:
-		algorithm, shape.Protocol = tuner.AllToAllV()
+		algorithm, shape.Protocol = tuner.PerPair(a.Collective)
 	default:
 		algorithm = tuner.Algorithm(a.Collective, bytes, a.Type, a.Op)
 		shape.Protocol = tuner.Protocol(a.Collective, bytes)
@@ -121,7 +121,7 @@ func (x *planner) shapeOf(e *cachedProgram, a *call.Args) (shape engine.Shape, c
 		Op:             a.Op,
 		Scaled:         a.Scaled,
 		Partitioned:    plan.IsPartitioned(a.Collective),
-		PerPair:        a.VVariant && a.Collective == tuning.AllToAll,
+		PerPair:        a.VVariant && plan.HasPairCounts(a.Collective),
 		DiscardsResult: a.Collective.DstBlocks(a.Root == x.denseRank) == tuning.NoBlock,
 	}
 	shape.Dst.Single, shape.Src.Single = call.SingleBlock(a.Collective)
@@ -133,6 +133,14 @@ func (x *planner) shapeOf(e *cachedProgram, a *call.Args) (shape engine.Shape, c
 	switch {
 	case a.VVariant:
 		e.dstEdges, e.srcEdges = edgesOf(e.dstEdges, a.DstCounts, size), edgesOf(e.srcEdges, a.SrcCounts, size)
+		if len(a.SrcCounts) == 0 {
+			// Away from the root, a rank has one block and no list of counts.
+			shape.Bytes = a.Src.Count * size
+			if shape.Dst.Single {
+				shape.Bytes = a.Dst.Count * size
+			}
+			return shape, 0
+		}
 		shape.Dst.Edges, shape.Src.Edges = e.dstEdges, e.srcEdges
 		shape.Bytes = max(slices.Max(a.DstCounts), slices.Max(a.SrcCounts)) * size
 		if shape.PerPair {

@@ -109,7 +109,7 @@ func TestEveryTypeAndOpMatchesThePlainCompilation(t *testing.T) {
 			for _, collective := range tuning.Collectives() {
 				for _, typ := range dtype.Types() {
 					for _, op := range dtype.Ops() {
-						if len(collective.Algorithms()) == 0 || !op.Accepts(typ) || op != dtype.Sum && !collective.Reduces() {
+						if len(collective.Algorithms()) == 0 || !op.Accepts(typ) || op == dtype.Avg && collective.IsScan() || op != dtype.Sum && !collective.Reduces() {
 							continue
 						}
 						for _, block := range []int{1, 1, 7, 7, 33, 33} {

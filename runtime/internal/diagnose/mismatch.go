@@ -89,7 +89,7 @@ func describeCall(s *plan.Signature) string {
 
 func arguments(s *plan.Signature, showOp, showRoot bool) string {
 	text := s.Elements()
-	if s.IsVVariant() && s.Collective() == tuning.AllToAll {
+	if s.IsVVariant() && plan.HasPairCounts(s.Collective()) {
 		text = "uneven blocks of " + s.Type().String()
 	} else if s.IsVVariant() {
 		text += " in uneven blocks"

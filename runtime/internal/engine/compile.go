@@ -144,7 +144,11 @@ func (c *compiler) beginPart() {
 	capacity := int(tuning.DirectChunk.Value())
 	if !c.direct {
 		mode := transport.Mode{Protocol: c.part.Protocol, PingPong: c.plan.AllPingPong}
-		capacity = c.plan.Capacity(c.part.Collective, c.part.Bytes, c.engine.config.Capacity(mode))
+		capacity = c.engine.config.Capacity(mode)
+		if !c.part.PerPair {
+			// This depends on the call's size, which all ranks must therefore know.
+			capacity = c.plan.Capacity(c.part.Collective, c.part.Bytes, capacity)
+		}
 	}
 	c.segmenter = c.plan.Segmenter(c.part.Partitioned, c.part.Bytes, capacity)
 	c.segments, c.stages, c.fusesCopies = c.segmenter.NumSegments(), 0, false

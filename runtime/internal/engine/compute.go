@@ -17,11 +17,12 @@ const blockElements = 1024
 // arithmetic is the element type of a program's data, with its kernels.
 type arithmetic struct {
 	typ                  dtype.Type
+	op                   dtype.Op
 	reduce, sum, product kernels.Kernel
 }
 
 func newArithmetic(tier tuning.Tier, t dtype.Type, op dtype.Op) arithmetic {
-	a := arithmetic{typ: t}
+	a := arithmetic{typ: t, op: op}
 	a.reduce, _ = kernels.For(tier, t, op)
 	a.sum, _ = kernels.For(tier, t, dtype.Sum)
 	a.product, _ = kernels.For(tier, t, dtype.Prod)
@@ -140,10 +141,12 @@ func (c *compute) weighMeans(srcs []operand) {
 	}
 }
 
-// convert carries out an operation that reads src and writes dst. bytes is the size of the data
+// convert carries out an operation that writes dst, from src if it has one. bytes is the size of the data
 // in the caller's type for opWiden and opNarrow, and uncompressed in the plan's type for the others.
 func (c *compute) convert(code opcode, dst, src unsafe.Pointer, bytes int) {
 	switch code { //nolint:exhaustive // The executor passes no others.
+	case opIdentity:
+		fillIdentity(unsafe.Slice((*byte)(dst), bytes), c.typ, c.op)
 	case opScale:
 		c.scale(dst, src, bytes/c.typ.Size())
 	case opEncode:
@@ -165,16 +168,20 @@ func (c *compute) scale(dst, src unsafe.Pointer, count int) {
 	} else {
 		c.widen(block, unsafe.Pointer(&c.factor), 1)
 	}
-	factors := unsafe.Slice((*byte)(block), min(count, blockElements)*size)
-	for n := size; n < len(factors); n *= 2 {
-		copy(factors[n:], factors[:n])
-	}
+	repeat(unsafe.Slice((*byte)(block), min(count, blockElements)*size), size)
 	a := &c.args
 	*a = kernels.Args{Srcs: c.pointers[:2], Dsts: c.pointers[2:3]}
 	for from := 0; from < count; from += blockElements {
 		c.addresses[0], c.addresses[1], c.addresses[2] = uintptr(src)+uintptr(from*size), uintptr(block), uintptr(dst)+uintptr(from*size)
 		a.Count = min(blockElements, count-from)
 		c.product.Run(a)
+	}
+}
+
+// repeat fills data with copies of its first size bytes.
+func repeat(data []byte, size int) {
+	for n := size; n < len(data); n *= 2 {
+		copy(data[n:], data[:n])
 	}
 }
 

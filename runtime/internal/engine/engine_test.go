@@ -140,6 +140,17 @@ func ranksUpTo(size int) (all []int) {
 	return all
 }
 
+// terms returns how many ranks, from the first on, contribute to a rank's reduction.
+func (t *trial) terms(rank, size int) int {
+	switch t.collective { //nolint:exhaustive // Only scans leave ranks out.
+	case tuning.Scan:
+		return rank + 1
+	case tuning.ExclusiveScan:
+		return rank
+	}
+	return size
+}
+
 // want computes a rank's dst from the definition of the collective.
 func (t *trial) want(rank, size int) (dst []int32) {
 	if t.collective.DstBlocks(rank == t.root) == tuning.NoBlock {
@@ -152,7 +163,7 @@ func (t *trial) want(rank, size int) (dst []int32) {
 	if t.collective.Reduces() {
 		for i := range t.blockCount(block, block) {
 			var sum int64
-			for from := range size {
+			for from := range t.terms(rank, size) {
 				sum += int64(value(from, block, i) * max(t.factor, 1))
 			}
 			if t.op == dtype.Avg {
@@ -265,7 +276,7 @@ func TestEveryMethodGivesTheDefinedResult(t *testing.T) {
 						base.root = len(rs.hosts) / 2
 					}
 					rs.check(t, base)
-					if collective.Reduces() {
+					if collective.Reduces() && !collective.IsScan() {
 						scaled, widened := base, base
 						scaled.factor, widened.op = 3, dtype.Avg
 						rs.check(t, scaled)

@@ -78,7 +78,7 @@ func (e *Engine) execute(r *run) (ended bool) {
 			operands := r.operands[op.kernel.first:]
 			e.setKernelArgs(op, operands)
 			e.compute.runKernel(op, operands)
-		case opScale, opEncode, opDecode, opWiden, opNarrow:
+		case opIdentity, opScale, opEncode, opDecode, opWiden, opNarrow:
 			e.compute.convert(op.opcode, e.address(&op.dst), e.address(&op.src), op.bytes)
 		case opBeginWrites, opEndWrites, opCheckPeers, opAdaptStores, opCheckShared:
 			ready, err := e.negotiation.guard(op)

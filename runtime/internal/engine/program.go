@@ -32,6 +32,7 @@ const (
 	opReduce     // Reduce the operands' sources into their destinations.
 	opSum        // Like opReduce, for a partial result of an average, which stays a sum.
 	opWeighMeans // Like opReduce, for partial averages of narrow floats that have different weights.
+	opIdentity   // Fill bytes of dst with the identity of the call's op.
 	opScale      // Multiply src by the call's factor, into dst.
 	opEncode     // Compress src into dst.
 	opDecode     // Decompress src into dst.

@@ -37,7 +37,7 @@ type Shape struct {
 type Layout struct {
 	// Single marks a buffer that holds one block, and not one for each rank.
 	Single bool
-	// Edges is nil if all blocks have the same length. Otherwise it has where each
+	// Edges is nil if all blocks that this rank knows of have the same length. Otherwise it has where each
 	// block starts, in bytes, and where the last one ends.
 	Edges []int
 }
@@ -48,6 +48,14 @@ func (s *Shape) layoutOf(place plan.Place) *Layout {
 		return &s.Src
 	}
 	return &s.Dst
+}
+
+// blockBytes returns the length of a whole block of a buffer.
+func (s *Shape) blockBytes(l *Layout, block int32) int {
+	if l.Edges == nil {
+		return s.Bytes
+	}
+	return l.Edges[block+1] - l.Edges[block]
 }
 
 // piece returns where count chunks of a segment lie in a buffer. count may exceed 1 only if the buffer is partitioned.

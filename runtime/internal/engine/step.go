@@ -37,6 +37,10 @@ func (c *compiler) compileStep(s *step) {
 	if c.part.PerPair && !c.signBlock(s) {
 		return
 	}
+	if first.Place == plan.Identity {
+		c.compileIdentity(s)
+		return
+	}
 	isUsual := c.pieces(s) == 1 && s.bytes > 0 && !c.part.Compress && !c.engine.Plain
 	if isUsual && c.compileReceiveInPlace(s) {
 		return
@@ -78,12 +82,19 @@ func (c *compiler) compileSignal(s *plan.Step) {
 // the two ranks' blocks has ended, though they exchange messages at least once.
 func (c *compiler) signBlock(s *step) bool {
 	first := s.Srcs[0]
-	length := func(l *Layout) int { return l.Edges[first.Chunk+1] - l.Edges[first.Chunk] }
+	length := func(l *Layout) int { return c.part.blockBytes(l, first.Chunk) }
 	if s.segment.Start > 0 && s.segment.Start >= max(length(&c.part.Src), length(&c.part.Dst)) {
 		return false
 	}
 	c.out.emit(operation{opcode: opSignBlock, bytes: length(c.part.layoutOf(first.Place))})
 	return true
+}
+
+// compileIdentity emits a step that fills one piece of a buffer with the op's identity.
+func (c *compiler) compileIdentity(s *step) {
+	if s.bytes > 0 {
+		c.out.emit(operation{opcode: opIdentity, dst: c.address(s, s.Dsts[0], regOutbox, 0, 0), bytes: s.bytes})
+	}
 }
 
 // compileAnyStep has the kernel write each piece straight into every destination.
@@ -345,9 +356,11 @@ func (c *compiler) address(s *step, o plan.Operand, box register, j, done int) o
 	case plan.Peer, plan.PingPong, plan.Compressed:
 		return operand{register: rankRegister(box, o.Rank), offset: done}
 	case plan.Scratch:
-		scratch := c.temporary(regScratch, len(c.engine.links)*s.segment.Chunk)
+		scratch := c.temporary(regScratch, c.plan.Chunks*s.segment.Chunk)
 		scratch.offset = chunk * s.segment.Chunk
 		return scratch
+	case plan.Identity:
+		return operand{} // It is not in memory.
 	case plan.Input:
 		base = c.input
 	case plan.Output:

@@ -241,9 +241,9 @@ func (m *CallMonitor) earlierLocalFailure() *fault.Error {
 }
 
 // pendingExit returns the error of a remote rank that exited without reporting its last call. It can have finished
-// a collective without a root only if every rank had entered it, so the caller must look for one that has not.
+// a collective that is not one-way only if every rank had entered it, so the caller must look for one that has not.
 func (m *CallMonitor) pendingExit() *fault.Error {
-	if !m.group.ErrorFlag() || m.wait.searchEnded || m.sig.Collective().HasRoot() {
+	if !m.group.ErrorFlag() || m.wait.searchEnded || m.sig.Collective().IsOneWay() {
 		return nil
 	}
 	return m.group.firstExit(func(e peerExit) bool { return !e.final && e.kind != failed })

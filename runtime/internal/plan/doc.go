@@ -7,7 +7,7 @@
 //
 // What a chunk is depends on the collective:
 //
-//   - All-reduce, reduce and broadcast are partitioned. A segment is a range of
+//   - All-reduce, reduce, broadcast and the scans are partitioned. A segment is a range of
 //     the buffer, and is divided into Plan.Chunks adjacent chunks.
 //   - The others work on blocks, one for each rank. A segment is the same range of
 //     every block, and chunk i is that range of rank i's block. A buffer that

@@ -15,8 +15,10 @@ const (
 	Input Place = iota
 	// Output is the caller's destination buffer.
 	Output
-	// Scratch is temporary memory that holds one segment. A plan may use it only
-	// if it works on blocks, and all ranks know every block's length.
+	// Identity holds the identity of the call's op in every element. A scan may copy it to Output.
+	Identity
+	// Scratch is temporary memory that holds one segment. A plan on blocks may use
+	// it only if all ranks know every block's length.
 	Scratch
 	// PeerInput is another rank's source buffer, which is read directly.
 	PeerInput
@@ -157,6 +159,9 @@ func (p *Plan) Chunk(s *Step, o Operand, j int) int {
 func IsPartitioned(c tuning.Collective) bool {
 	return c.SrcBlocks(true) == tuning.OneBlock && c.DstBlocks(true) == tuning.OneBlock
 }
+
+// HasPairCounts reports whether in a collective's v-variant only a block's sender and its receiver know its length.
+func HasPairCounts(c tuning.Collective) bool { return c == tuning.AllToAll || c.HasRoot() }
 
 // Widening returns the type in which a reduction's partial results must travel,
 // and the factor by which that multiplies their bytes. A growth of 1 means that

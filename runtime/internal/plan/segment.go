@@ -33,10 +33,10 @@ type Segmenter struct {
 }
 
 // Capacity returns the most bytes that one message of a call should carry, given
-// the most that a link can. A rooted call sends one way, and gets shorter messages
+// the most that a link can. A call that sends one way gets shorter messages
 // so that its sender and its receiver work at the same time.
 func (p *Plan) Capacity(c tuning.Collective, bytes, capacity int) int {
-	if p.AllPingPong || p.MessageChunks > 1 || !c.HasRoot() {
+	if p.AllPingPong || p.MessageChunks > 1 || !c.IsOneWay() {
 		return capacity
 	}
 	share := alignDown(bytes/int(tuning.PipelineSegments.Value()), cacheLine)

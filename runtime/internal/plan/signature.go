@@ -18,7 +18,7 @@ type Signature struct {
 	History uint64
 	// Call holds the sequence number in 32 bits, the root in 20, the collective
 	// in 6, the algorithm in 4 and the protocol in 2. In place of a root, a fused
-	// all-reduce has the number of its calls, and a v-variant has VVariantRoot.
+	// all-reduce has the number of its calls. A v-variant adds VVariantFlag to its root.
 	// A send has its tag in place of the sequence number.
 	Call uint64
 }
@@ -36,8 +36,8 @@ func CallWord(seq uint32, root int, c tuning.Collective, a tuning.Algorithm, p t
 // MaxRoot is the largest root that a signature holds.
 const MaxRoot = 1<<20 - 1
 
-// VVariantRoot stands in the root field of a v-variant, such as AllGatherV. No v-variant has a real root.
-const VVariantRoot = 1
+// VVariantFlag is set in the root field of a v-variant, such as AllGatherV. It is above every rank.
+const VVariantFlag = 1 << 19
 
 // Digest adds a word to a digest. Changing exactly one of its arguments always changes the result.
 func Digest(digest, word uint64) uint64 {
@@ -49,7 +49,14 @@ func Digest(digest, word uint64) uint64 {
 func (s *Signature) Seq() uint32 { return uint32(s.Call >> 32) }
 
 // Root is the call's root, or 0.
-func (s *Signature) Root() int { return int(s.Call >> 12 & MaxRoot) }
+func (s *Signature) Root() int {
+	if s.IsVVariant() {
+		return s.rootField() - VVariantFlag
+	}
+	return s.rootField()
+}
+
+func (s *Signature) rootField() int { return int(s.Call >> 12 & MaxRoot) }
 
 // Collective is the operation that was called.
 func (s *Signature) Collective() tuning.Collective { return tuning.Collective(s.Call >> 6 & 63) }
@@ -62,11 +69,11 @@ func (s *Signature) Protocol() tuning.Protocol { return tuning.Protocol(s.Call &
 
 // IsVVariant reports whether the call is a v-variant, whose blocks may differ in length.
 func (s *Signature) IsVVariant() bool {
-	return s.Root() == VVariantRoot && s.Collective().HasVVariant()
+	return s.rootField() >= VVariantFlag && s.Collective().HasVVariant()
 }
 
 // Count is the number of elements in the buffer, or in one block. For a v-variant it
-// is the total of all blocks, except that it is 0 for an all-to-all, whose ranks have no count in common.
+// is the total of all blocks, except that it is 0 if the ranks have no count in common; see HasPairCounts.
 func (s *Signature) Count() int { return int(s.Data >> 16) }
 
 // Type is the element type.

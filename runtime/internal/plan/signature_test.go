@@ -15,7 +15,11 @@ func TestSignatureHoldsEveryMember(t *testing.T) {
 		for _, a := range tuning.Algorithms() {
 			for _, p := range tuning.Protocols() {
 				s := Signature{Call: CallWord(math.MaxUint32, MaxRoot, c, a, p)}
-				if s.Seq() != math.MaxUint32 || s.Root() != MaxRoot || s.Collective() != c || s.Algorithm() != a || s.Protocol() != p {
+				root := MaxRoot
+				if c.HasVVariant() {
+					root -= VVariantFlag
+				}
+				if s.Seq() != math.MaxUint32 || s.Root() != root || s.IsVVariant() != c.HasVVariant() || s.Collective() != c || s.Algorithm() != a || s.Protocol() != p {
 					t.Errorf("%v, %v, %v comes back as %s, %v, %v", c, a, p, s.Name(), s.Algorithm(), s.Protocol())
 				}
 			}

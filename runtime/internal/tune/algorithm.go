@@ -27,9 +27,10 @@ type algorithmChoice struct {
 // algorithmChoices has a choice for each kind of call of one collective.
 type algorithmChoices struct {
 	usual algorithmChoice
-	// oneHop is for calls whose data should not pass through a third rank: reductions of
-	// narrow floats, which would round there, and all-to-all-v, whose counts it does not know.
+	// oneHop is for reductions of narrow floats, which would round if they passed through a third rank.
 	oneHop algorithmChoice
+	// perPair is for v-variants whose counts a third rank does not know.
+	perPair algorithmChoice
 	// widened is for reductions whose partial results travel in a wider type.
 	// Its key is how many times wider that type is.
 	widened map[int]*algorithmChoice
@@ -65,6 +66,11 @@ func newAlgorithmChoices(c tuning.Collective, s *Settings) (algorithmChoices, er
 	// The user's table may name any possible algorithm, even one that is no candidate.
 	usual := usualCandidates(c, possible, s)
 	choices.usual = newAlgorithmChoice(c, usual, possible, 1, s)
+
+	if c.HasVVariant() && plan.HasPairCounts(c) {
+		direct := required(c, possible, func(a tuning.Algorithm) bool { return !algo.Relays(a) })
+		choices.perPair = newAlgorithmChoice(c, direct, direct, 1, s)
+	}
 
 	choices.oneHop = choices.usual
 	oneHop := oneHopCandidates(c, possible, usual, s)
@@ -126,19 +132,20 @@ func usualCandidates(c tuning.Collective, possible []tuning.Algorithm, s *Settin
 	return few
 }
 
-// oneHopCandidates returns the candidates of algorithmChoices.oneHop. All-to-all-v cannot
-// be relayed at all, whatever the user asks. A reduction is kept to one step only on one
-// host, and only if the user has not chosen its algorithms.
+// oneHopCandidates returns the candidates of algorithmChoices.oneHop. A reduction is kept to
+// one step only on one host, and only if the user has not chosen its algorithms.
 func oneHopCandidates(c tuning.Collective, possible, usual []tuning.Algorithm, s *Settings) []tuning.Algorithm {
-	switch {
-	case c == tuning.AllToAll:
-		direct := func(a tuning.Algorithm) bool { return !algo.Relays(a) }
-		if some := filter(possible, direct); len(some) > 0 {
-			return some
-		}
-		return filter(c.Algorithms(), direct)
-	case c.Reduces() && s.Placement.Hosts == 1 && !s.restricts(c):
+	if c.Reduces() && s.Placement.Hosts == 1 && !s.restricts(c) {
 		return filter(possible, algo.ReducesOnce)
 	}
 	return usual
+}
+
+// required returns the possible algorithms that have a property which a call cannot do without.
+// If the user has allowed none that has it, it returns all that do.
+func required(c tuning.Collective, possible []tuning.Algorithm, has func(tuning.Algorithm) bool) []tuning.Algorithm {
+	if some := filter(possible, has); len(some) > 0 {
+		return some
+	}
+	return filter(c.Algorithms(), has)
 }

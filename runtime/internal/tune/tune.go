@@ -81,12 +81,12 @@ func (t *Tuner) ProtocolOn(link tuning.Link, c tuning.Collective, bytes int64) t
 	return t.collectives[c].protocols.at(link, bytes)
 }
 
-// AllToAllV chooses for the v-variant of all-to-all. Each rank knows only its
+// PerPair chooses for a v-variant of which plan.HasPairCounts holds. A rank knows only its
 // own counts, so the choice cannot depend on them. It is made for one full chunk.
-func (t *Tuner) AllToAllV() (tuning.Algorithm, tuning.Protocol) {
+func (t *Tuner) PerPair(c tuning.Collective) (tuning.Algorithm, tuning.Protocol) {
 	bytes := int64(tuning.SHM.Chunk())
-	algorithm := t.collectives[tuning.AllToAll].algorithms.oneHop.table().at(bytes)
-	return algorithm, t.Protocol(tuning.AllToAll, bytes)
+	algorithm := t.collectives[c].algorithms.perPair.table().at(bytes)
+	return algorithm, t.Protocol(c, bytes)
 }
 
 // Direct reports whether the ranks should first find out if all their buffers come

@@ -318,10 +318,19 @@ func TestPicksAreSensible(t *testing.T) {
 func TestAllToAllVNeverRelays(t *testing.T) {
 	for _, placement := range placements {
 		for _, a := range tuning.Algorithms() {
-			got, p := newTuner(t, Settings{Placement: placement, Algorithms: only(a.String()), Protocols: only("LL")}).AllToAllV()
+			got, p := newTuner(t, Settings{Placement: placement, Algorithms: only(a.String()), Protocols: only("LL")}).PerPair(tuning.AllToAll)
 			if !slices.Contains(tuning.AllToAll.Algorithms(), got) || algo.Relays(got) || a == tuning.Pairwise && got != a || p != tuning.LL {
 				t.Errorf("%+v with %v: got %v and %v", placement, a, got, p)
 			}
+		}
+	}
+}
+
+func TestGatherVAndScatterVNeverRelay(t *testing.T) {
+	tuner := newTuner(t, Settings{Placement: even(512, 8), Algorithms: only("Binomial")})
+	for _, c := range []tuning.Collective{tuning.Gather, tuning.Scatter} {
+		if got, _ := tuner.PerPair(c); got != tuning.OneShot {
+			t.Errorf("%v: got %v", c, got)
 		}
 	}
 }

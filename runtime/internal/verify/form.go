@@ -197,8 +197,12 @@ func (f *formChecker) checkBuffer(s *plan.Step, o plan.Operand, d direction) err
 	switch {
 	case s.Count == 0:
 		return f.violation(Form, chunk, "only signals, so it cannot use %s", name)
-	case o.Place == plan.Scratch && (plan.IsPartitioned(f.Collective) || f.isAllToAllV()):
-		return f.violation(Bounds, chunk, "uses Scratch, which only plans on blocks of known lengths have")
+	case o.Place == plan.Identity && (d == destination || len(s.Srcs) > 1 || len(s.Dsts) > 1 || s.Dsts[0].Place != plan.Output || !f.Collective.IsScan()):
+		return f.violation(Form, chunk, "uses Identity, which only a scan can use, and only for a copy to Output")
+	case o.Place == plan.Identity:
+		return nil
+	case o.Place == plan.Scratch && f.isPerPair():
+		return f.violation(Bounds, chunk, "uses Scratch, but does not know the lengths of all blocks")
 	case o.Place == plan.Scratch && f.staged:
 		return f.violation(Stage, chunk, "uses Scratch, which holds one segment")
 	case o.Place == plan.Scratch:
@@ -227,18 +231,29 @@ func (f *formChecker) checkLengths(s *plan.Step) error {
 	if f.plan.HasChannels && int(first)%f.plan.MessageChunks+int(s.Count) > f.plan.MessageChunks {
 		return f.violation(Header, int(first), "its %d chunks lie in several channels of %d", s.Count, f.plan.MessageChunks)
 	}
-	if f.isAllToAllV() && s.Count > 1 {
-		return f.violation(Length, int(first), "moves %d blocks of an all-to-all v-variant, not 1", s.Count)
+	if f.isPerPair() && s.Count > 1 {
+		return f.violation(Length, int(first), "moves %d blocks whose lengths only pairs of ranks know, not 1", s.Count)
 	}
 	for _, operands := range [...][]plan.Operand{s.Srcs, s.Dsts} {
 		for _, o := range operands {
 			if o.Chunk != first {
 				return f.violation(Length, int(o.Chunk), "%s may differ in length from chunk %d, the first source's", placeNames[o.Place], first)
 			}
-			if f.isAllToAllV() && o.Place.IsMessage() && o.Chunk != o.Rank {
-				return f.violation(Length, int(o.Chunk), "a message from or to rank %d must have that number", o.Rank)
+			if f.isPerPair() && o.Place.IsMessage() && o.Chunk != f.sharedBlock(o.Rank) {
+				return f.violation(Length, int(o.Chunk), "a message from or to rank %d must have the block whose length both ends know", o.Rank)
 			}
 		}
 	}
 	return nil
+}
+
+// sharedBlock returns this rank's number for the one block whose length both it and a peer know, or None.
+func (f *formChecker) sharedBlock(peer int32) int32 {
+	switch {
+	case !f.Collective.HasRoot() || int(f.rank) == f.Root:
+		return peer
+	case int(peer) == f.Root:
+		return f.rank
+	}
+	return None
 }

@@ -87,6 +87,8 @@ func (m *memory) step(at position, s *plan.Step, inbox []payload) (payload, erro
 
 func (m *memory) read(at position, o plan.Operand, chunk int) (value symbol, err error) {
 	switch i := int(o.Rank)*m.chunks + chunk; {
+	case o.Place == plan.Identity:
+		value = identity
 	case o.Place == plan.Scratch:
 		if m.scratch != nil {
 			value = m.scratch[i]

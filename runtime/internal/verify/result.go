@@ -6,10 +6,15 @@ import (
 )
 
 // expectation is what a chunk of an output must hold: the reduction of one chunk of the inputs of ranks first to last.
+// If there are no such ranks, that is the identity.
 type expectation struct{ first, last, chunk int }
 
 func (m *memory) expected(rank, chunk int) expectation {
 	switch c := m.Collective; {
+	case c == tuning.Scan:
+		return expectation{0, rank, chunk}
+	case c == tuning.ExclusiveScan:
+		return expectation{0, rank - 1, chunk}
 	case c.Reduces():
 		return expectation{0, len(m.plans) - 1, chunk}
 	case c == tuning.Broadcast || c == tuning.Scatter:

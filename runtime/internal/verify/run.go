@@ -210,7 +210,7 @@ func (m *machine) checkEnds(at position, s *plan.Step, o plan.Operand, q *queue)
 		return at.violation(Stage, None, "receives messages of rank %d both %d and %d stages later", o.Rank, q.lag, lag)
 	}
 	q.lag, q.hasLag = lag, true
-	if !m.lengthsDiffer() || m.isAllToAllV() {
+	if !m.lengthsDiffer() || m.isPerPair() && !m.Collective.HasRoot() {
 		return nil // The two ends need not name the same chunks.
 	}
 	for j := range int(s.Count) {

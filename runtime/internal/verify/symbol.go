@@ -10,7 +10,11 @@ import (
 // input, is negative. A positive symbol is the number of a node.
 type symbol int32
 
-const unwritten symbol = 0
+const (
+	unwritten symbol = 0
+	// identity is the first node, which is the reduction of no operands.
+	identity symbol = 1
+)
 
 // node is a reduction of its operands in order. With only one operand it is a rounding.
 type node struct {
@@ -26,7 +30,7 @@ type symbols struct {
 	operands []symbol
 }
 
-func newSymbols(chunks int) symbols { return symbols{chunks: chunks, nodes: make([]node, 1)} }
+func newSymbols(chunks int) symbols { return symbols{chunks: chunks, nodes: make([]node, identity+1)} }
 
 func (t *symbols) contribution(rank, chunk int) symbol { return ^symbol(rank*t.chunks + chunk) }
 
@@ -80,6 +84,9 @@ func (t *symbols) same(a, b symbol) bool {
 
 // format returns an expression with ranks for contributions: "(round((0 1)) 2)".
 func (t *symbols) format(s symbol) string {
+	if s == identity {
+		return "identity"
+	}
 	var operands []string
 	for _, o := range t.operandsOf(s) {
 		operands = append(operands, t.format(o))

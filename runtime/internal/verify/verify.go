@@ -160,13 +160,13 @@ func (c Call) crosses(from, to int32) bool { return c.Hosts != nil && c.Hosts[fr
 // lengthsDiffer reports whether two chunks may have different lengths.
 func (c Call) lengthsDiffer() bool { return c.VVariant || plan.IsPartitioned(c.Collective) }
 
-// isAllToAllV reports whether the call is the one in which only a block's sender and receiver know its length.
-func (c Call) isAllToAllV() bool { return c.VVariant && c.Collective == tuning.AllToAll }
+// isPerPair reports whether only a block's sender and receiver know its length.
+func (c Call) isPerPair() bool { return c.VVariant && plan.HasPairCounts(c.Collective) }
 
 func isInput(p plan.Place) bool  { return p == plan.Input || p == plan.PeerInput }
 func isOutput(p plan.Place) bool { return p == plan.Output || p == plan.PeerOutput }
 
 var placeNames = [...]string{
-	plan.Input: "Input", plan.Output: "Output", plan.Scratch: "Scratch", plan.PeerInput: "PeerInput",
+	plan.Input: "Input", plan.Output: "Output", plan.Identity: "Identity", plan.Scratch: "Scratch", plan.PeerInput: "PeerInput",
 	plan.PeerOutput: "PeerOutput", plan.Peer: "Peer", plan.PingPong: "PingPong", plan.Compressed: "Compressed",
 }

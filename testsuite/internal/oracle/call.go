@@ -32,10 +32,10 @@ func Forms() []Form {
 		}
 		plain := Form{Collective: c}
 		forms = append(forms, plain)
-		if c == tuning.AllGather || c == tuning.ReduceScatter || c == tuning.AllToAll {
+		if c == tuning.AllGather || c == tuning.ReduceScatter || c == tuning.AllToAll || c == tuning.Gather || c == tuning.Scatter {
 			forms = append(forms, Form{Collective: c, Uneven: true})
 		}
-		if plain.Reduces() {
+		if plain.Reduces() && !plain.Scans() {
 			forms = append(forms, Form{Collective: c, Scaled: true})
 		}
 		if c == tuning.Send {
@@ -47,7 +47,12 @@ func Forms() []Form {
 
 // Reduces reports whether the form combines elements. The oracle does not ask the spec, so that it also checks that.
 func (f Form) Reduces() bool {
-	return f.Collective == tuning.AllReduce || f.Collective == tuning.Reduce || f.Collective == tuning.ReduceScatter
+	return f.Collective == tuning.AllReduce || f.Collective == tuning.Reduce || f.Collective == tuning.ReduceScatter || f.Scans()
+}
+
+// Scans reports whether the form reduces only the ranks up to each one.
+func (f Form) Scans() bool {
+	return f.Collective == tuning.Scan || f.Collective == tuning.ExclusiveScan
 }
 
 // Calls returns a call for each type and op that the form takes.
@@ -55,7 +60,7 @@ func (f Form) Calls() []Call {
 	var calls []Call
 	for _, t := range dtype.Types() {
 		for _, op := range dtype.Ops() {
-			if op == ccl.Sum || f.Reduces() && !f.Scaled && op.Accepts(t) {
+			if op == ccl.Sum || f.Reduces() && !f.Scaled && op.Accepts(t) && (op != ccl.Avg || !f.Scans()) {
 				calls = append(calls, Call{Form: f, Type: t, Op: op})
 			}
 		}

@@ -42,9 +42,19 @@ func issue[T ccl.Element](ctx context.Context, c *ccl.Comm, t *Trial) error {
 			return ccl.AllToAllV(ctx, c, dst, src, t.dstCounts, t.counts)
 		}
 		return ccl.AllToAll(ctx, c, dst, src)
+	case tuning.Scan:
+		return ccl.Scan(ctx, c, dst, src, t.Op)
+	case tuning.ExclusiveScan:
+		return ccl.ExclusiveScan(ctx, c, dst, src, t.Op)
 	case tuning.Gather:
+		if t.Uneven {
+			return ccl.GatherV(ctx, c, dst, src, t.counts, t.Root)
+		}
 		return ccl.Gather(ctx, c, dst, src, t.Root)
 	case tuning.Scatter:
+		if t.Uneven {
+			return ccl.ScatterV(ctx, c, dst, src, t.counts, t.Root)
+		}
 		return ccl.Scatter(ctx, c, dst, src, t.Root)
 	case tuning.Broadcast:
 		return ccl.Broadcast(ctx, c, dst, t.Root)

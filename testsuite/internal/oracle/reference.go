@@ -43,10 +43,14 @@ func (k Call) reference(v *values, rank int) reference {
 	case tuning.AllReduce, tuning.Reduce:
 		r = reference{src: window(mine, 0, k.Count), result: window(v.reduced, 0, k.Count)}
 		r.ignoresDst = k.Collective == tuning.Reduce && rank != k.Root
+	case tuning.Scan:
+		r = reference{src: window(mine, 0, k.Count), result: window(v.prefix(rank+1), 0, k.Count)}
+	case tuning.ExclusiveScan:
+		r = reference{src: window(mine, 0, k.Count), result: window(v.prefix(rank), 0, k.Count)}
 	case tuning.ReduceScatter:
 		r = reference{src: window(mine, 0, whole), result: window(v.reduced, before, counts[rank]), own: own}
 	case tuning.Scatter:
-		r = reference{src: window(mine, 0, whole), result: window(v.inputs[k.Root], before, k.Count), own: own}
+		r = reference{src: window(mine, 0, whole), result: window(v.inputs[k.Root], before, counts[rank]), own: own}
 		r.ignoresSrc = rank != k.Root
 	case tuning.AllGather, tuning.Gather:
 		r = reference{src: window(mine, 0, counts[rank]), result: make([]byte, 0, whole*k.Type.Size()), own: own}

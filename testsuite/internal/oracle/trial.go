@@ -68,6 +68,9 @@ func (k Call) Prepare(c *ccl.Comm) (*Trial, error) {
 	if r.ignoresSrc && k.Seed%2 == 0 {
 		t.src = nil
 	}
+	if r.ignoresDst || r.ignoresSrc {
+		t.counts = nil // Only the root's counts are read.
+	}
 	return t, nil
 }
 

@@ -1,6 +1,7 @@
 package oracle
 
 import (
+	"math"
 	"math/big"
 	"math/rand/v2"
 	"slices"
@@ -18,6 +19,8 @@ const period = 509
 type values struct {
 	inputs, factors [][]byte
 	reduced         []byte
+	// prefix returns the reduction of so many ranks, from the first on. That of none is the op's identity.
+	prefix func(ranks int) []byte
 }
 
 // A valuesKey has everything that values depend on.
@@ -81,13 +84,35 @@ func integers[T integer]() element {
 			}
 			v.inputs, v.factors = append(v.inputs, Raw(input)), append(v.factors, Raw([]T{factor}))
 		}
-		v.reduced = Raw(reduceInOrder(r.op, terms, bitwise[T]))
+		v.prefix = func(ranks int) []byte {
+			if ranks == 0 {
+				return Raw(slices.Repeat([]T{integerIdentity[T](r.op)}, period))
+			}
+			return Raw(reduceInOrder(r.op, terms[:ranks], bitwise[T]))
+		}
+		v.reduced = v.prefix(r.n)
 		if r.op == ccl.Avg {
 			v.reduced = Raw(exactMeans(terms))
 		}
 		return v
 	}
 	return element{values: generate, issue: issue[T], number: func(b []byte) float64 { return float64(typed[T](b)[0]) }}
+}
+
+func integerIdentity[T integer](op ccl.Op) T {
+	lowest := T(1)
+	for lowest > 0 {
+		lowest <<= 1
+	}
+	return map[ccl.Op]T{ccl.Prod: 1, ccl.Max: lowest, ccl.Min: ^lowest, ccl.BitAnd: ^T(0)}[op]
+}
+
+func floatIdentity(r valuesKey) float64 {
+	highest := math.Inf(1)
+	if r.typ == dtype.F8E4M3 {
+		highest = 448
+	}
+	return map[ccl.Op]float64{ccl.Prod: 1, ccl.Max: -highest, ccl.Min: highest}[r.op]
 }
 
 func exactMeans[T integer](terms [][]T) []T {
@@ -148,7 +173,13 @@ func floats[T ccl.Element, W float32 | float64](roundoff float64, narrow func(..
 			}
 			v.inputs, v.factors = append(v.inputs, Raw(input)), append(v.factors, Raw(factors))
 		}
-		v.reduced = Raw(narrow(reduceInOrder(r.op, terms, arithmetic[W])...))
+		v.prefix = func(ranks int) []byte {
+			if ranks == 0 {
+				return Raw(narrow(slices.Repeat([]W{W(floatIdentity(r))}, period)...))
+			}
+			return Raw(narrow(reduceInOrder(r.op, terms[:ranks], arithmetic[W])...))
+		}
+		v.reduced = v.prefix(r.n)
 		return v
 	}
 	number := func(b []byte) float64 { return float64(widen(typed[T](b)[0])[0]) }

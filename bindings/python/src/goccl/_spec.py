@@ -150,4 +150,6 @@ SHAPES = {
     "send": ((Blocks.ONE, Blocks.NONE), (Blocks.ONE, Blocks.NONE)),
     "recv": ((Blocks.NONE, Blocks.ONE), (Blocks.NONE, Blocks.ONE)),
     "split": ((Blocks.NONE, Blocks.NONE), (Blocks.NONE, Blocks.NONE)),
+    "scan": ((Blocks.ONE, Blocks.ONE), (Blocks.ONE, Blocks.ONE)),
+    "exclusive-scan": ((Blocks.ONE, Blocks.ONE), (Blocks.ONE, Blocks.ONE)),
 }

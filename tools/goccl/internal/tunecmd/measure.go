@@ -44,6 +44,12 @@ var calls = map[tuning.Collective]func(ctx context.Context, c *ccl.Comm, dst, sr
 		return ccl.Scatter(ctx, c, dst, src, 0)
 	},
 	tuning.AllToAll: ccl.AllToAll[float32],
+	tuning.Scan: func(ctx context.Context, c *ccl.Comm, dst, src []float32) error {
+		return ccl.Scan(ctx, c, dst, src, ccl.Sum)
+	},
+	tuning.ExclusiveScan: func(ctx context.Context, c *ccl.Comm, dst, src []float32) error {
+		return ccl.ExclusiveScan(ctx, c, dst, src, ccl.Sum)
+	},
 }
 
 // blocksIn returns how many blocks a collective's longer buffer has.
@@ -57,6 +63,19 @@ func receivesResult(c tuning.Collective, rank int) bool {
 		return rank != 0
 	}
 	return c.DstBlocks(rank == 0) != tuning.NoBlock
+}
+
+// terms returns how many ranks' inputs are in each element of a rank's result.
+func terms(c tuning.Collective, rank, ranks int) int {
+	switch {
+	case c == tuning.Scan:
+		return rank + 1
+	case c == tuning.ExclusiveScan:
+		return rank
+	case c.Reduces():
+		return ranks
+	}
+	return 1
 }
 
 type buffers struct{ dst, src []float32 }
@@ -126,9 +145,7 @@ func (t *tuner) batch(ctx context.Context, comm *ccl.Comm, c tuning.Collective, 
 		if err := t.comm.Barrier(ctx); err != nil {
 			return 0, err
 		}
-		if c.Reduces() {
-			want *= float32(comm.Size())
-		}
+		want *= float32(terms(c, comm.Rank(), comm.Size()))
 		if receivesResult(c, comm.Rank()) && !filled(b.dst, want) {
 			return 0, fmt.Errorf("rank %d got a wrong result from %v of %d bytes", comm.Rank(), c, len(b.dst)*elementSize)
 		}

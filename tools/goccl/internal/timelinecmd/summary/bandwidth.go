@@ -70,7 +70,7 @@ func (b bandwidths) add(m match) {
 	switch {
 	case !m.merged():
 		s.time = end - start
-	case hasRoot(first.Name):
+	case isOneWay(first.Name):
 		s.time = most
 	default:
 		s.time = least

@@ -17,10 +17,10 @@ const (
 	lateFactor = 3
 )
 
-// hasRoot reports whether the named call has a root, and so lets some ranks return before others have entered it.
-func hasRoot(name string) bool {
+// isOneWay reports whether the named call lets some ranks return before others have entered it.
+func isOneWay(name string) bool {
 	collective, known := tuning.ParseCollective(name)
-	return known && collective.HasRoot()
+	return known && collective.IsOneWay()
 }
 
 // lateness charges each rank with the time for which it was in no call while
@@ -53,7 +53,7 @@ func (l *lateness) add(m match) {
 		return
 	case !m.merged():
 		l.byArrival(m.events)
-	case hasRoot(m.events[0].Name):
+	case isOneWay(m.events[0].Name):
 		return
 	default:
 		l.byDuration(m)
