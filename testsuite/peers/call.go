@@ -4,6 +4,7 @@ package main
 
 import (
 	"context"
+	"errors"
 	"fmt"
 
 	"github.com/goccl/goccl/runtime/ccl"
@@ -21,6 +22,14 @@ func newCall(ctx context.Context, c *ccl.Comm, s step, dst, src []float32) (call
 	case "iallreduce":
 		record := func(g *ccl.Comm) error { return ccl.AllReduce(ctx, g, dst, src, ccl.Sum) }
 		return func() error { return c.Start(ctx, record).Wait() }, nil
+	case "split":
+		return func() error {
+			child, err := c.Split(ctx, 0, rank)
+			if err != nil {
+				return err
+			}
+			return errors.Join(ccl.AllReduce(ctx, child, dst, src, ccl.Sum), child.Close())
+		}, nil
 	case "barrier":
 		return func() error { return c.Barrier(ctx) }, nil
 	case "broadcast":

@@ -9,7 +9,7 @@
 //	--collectives LIST all, or some of allreduce, broadcast, reduce, allgather,
 //	                   reducescatter, gather, scatter, alltoall, sendrecv,
 //	                   allgatherv, reducescatterv, alltoallv, barrier,
-//	                   iallreduce (all)
+//	                   iallreduce, split (all)
 //	--sizes LIST       bytes in a rank's longer buffer, with K, M or G
 //	                   (8,256,4K,64K,1M,16M,128M)
 //	--rounds N         runs of each library (5)
@@ -55,7 +55,8 @@
 // rank sends to the next and receives from the previous: a Group in goccl, and
 // MPI_Sendrecv in MPI. iallreduce starts an all-reduce and waits for it: Start and
 // Wait in Go, a work handle in goccl's C library, and MPI_Iallreduce and MPI_Wait
-// in MPI. The barrier has one size, 0.
+// in MPI. split makes a communicator of all ranks, all-reduces on it once, and closes
+// it. The barrier has one size, 0.
 //
 // A batch is as many calls as fit in --batch, and at least one. Its time is the
 // mean of its calls on the slowest rank, so a root that returns early gains

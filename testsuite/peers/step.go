@@ -55,6 +55,7 @@ var collectives = []collective{
 	{name: "alltoallv", shape: allToAllShape, uneven: true},
 	{name: "barrier", shape: func(*step, job) {}, noData: true},
 	{name: "iallreduce", shape: allReduceShape},
+	{name: "split", shape: allReduceShape},
 }
 
 // sizes returns the sizes at which c is timed, given those of --sizes.

@@ -31,6 +31,12 @@ static int iallreduce(const struct step *s) {
 	return gocclAllReduce(src, dst, s->src, gocclFloat32, gocclSum, comm, &work) || gocclWorkWait(work, -1) || gocclWorkDestroy(work);
 }
 
+static int split(const struct step *s) {
+	gocclComm_t child;
+	return gocclCommSplit(comm, 0, rank, &child, NULL) || gocclAllReduce(src, dst, s->src, gocclFloat32, gocclSum, child, NULL) ||
+	       gocclCommDestroy(child);
+}
+
 static int barrier(const struct step *s) { return gocclBarrier(comm, NULL); }
 
 static int broadcast(const struct step *s) {

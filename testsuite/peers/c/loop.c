@@ -109,6 +109,7 @@ static call find_call(const char *collective) {
 		{"alltoallv", alltoallv},
 		{"barrier", barrier},
 		{"iallreduce", iallreduce},
+		{"split", split},
 	};
 	for (size_t i = 0; i < sizeof calls / sizeof *calls; i++)
 		if (strcmp(calls[i].name, collective) == 0)

@@ -33,6 +33,12 @@ static int iallreduce(const struct step *s) {
 	return MPI_Iallreduce(src, dst, s->src, MPI_FLOAT, MPI_SUM, MPI_COMM_WORLD, &request) || MPI_Wait(&request, MPI_STATUS_IGNORE);
 }
 
+static int split(const struct step *s) {
+	MPI_Comm child;
+	return MPI_Comm_split(MPI_COMM_WORLD, 0, rank, &child) || MPI_Allreduce(src, dst, s->src, MPI_FLOAT, MPI_SUM, child) ||
+	       MPI_Comm_free(&child);
+}
+
 static int barrier(const struct step *s) { return MPI_Barrier(MPI_COMM_WORLD); }
 
 static int broadcast(const struct step *s) {

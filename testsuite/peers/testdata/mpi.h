@@ -11,7 +11,7 @@
 
 enum { MPI_SUCCESS, MPI_MAX_LIBRARY_VERSION_STRING = 64 };
 
-typedef int MPI_Request;
+typedef int MPI_Request, MPI_Comm;
 
 #define MPI_Init(argc, argv) (void)0
 #define MPI_Finalize() (void)0
@@ -19,6 +19,8 @@ typedef int MPI_Request;
 #define MPI_Abort(comm, status) exit(status)
 #define MPI_Comm_rank(comm, rank) (*(rank) = 0)
 #define MPI_Comm_size(comm, size) (*(size) = 1)
+#define MPI_Comm_split(comm, color, key, child) (*(child) = 0)
+#define MPI_Comm_free(comm) (*(comm) = 0)
 #define MPI_Iprobe(source, tag, comm, found, status) (*(found) = 0)
 #define MPI_Get_library_version(text, length) (*(length) = strlen(strcpy(text, "Solo MPI 1, built today\n")))
 
