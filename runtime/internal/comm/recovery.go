@@ -63,15 +63,6 @@ func (v views) View() *membership.Group {
 	return nil
 }
 
-func (v views) Prefault(now bool) {
-	x := v.collectives.runner.planner
-	if now {
-		_ = x.group.Endpoints.Prefault() // The next recovery reports a lack of memory.
-	} else {
-		x.group.Endpoints.PrefaultSoon()
-	}
-}
-
 // runRound returns the next group of the ranks that are left, and their topology.
 func (c *Comm) runRound(ctx context.Context, round membership.Round, t *recovery.Tracker) (_ membership.View, b topology, _ *fault.Error) {
 	ctx, cancel := stopwatch.WithTimeout(ctx, c.policy.Timeout, fault.New(errcode.Timeout, "%s of %v ran out", param.RecoveryTimeout, c.policy.Timeout))

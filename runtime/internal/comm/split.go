@@ -173,11 +173,7 @@ func (s *splitter) reserve() (address []byte, err error) {
 	if err != nil {
 		return nil, err
 	}
-	address, err = s.group.Endpoints.Reserve(s.topology.maxLocal)
-	if err == nil && c.recovery != nil {
-		err = s.group.Endpoints.Prefault() // Its first view needs room too.
-	}
-	return address, err
+	return s.group.Endpoints.Reserve(s.topology.maxLocal)
 }
 
 // findShortage returns an error if any rank has no buffers. own is this rank's reason.

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"slices"
 	"sync"
-	"time"
 
 	"github.com/goccl/goccl/generated/errcode"
 	"github.com/goccl/goccl/runtime/internal/diagnose"
@@ -32,7 +31,9 @@ func (e *Endpoints) open(g *Group, comm uint64) {
 	e.group = g
 	e.all = g.session.transports.Open(transport.Config{
 		ID: g.id, Communicator: comm, IsView: g.isView, Rank: g.rank, WorldRanks: g.worldRanks,
-		Others: slices.Sorted(slices.Values(g.otherMembers())), Owner: g,
+		// However many communicators are split from it, the one from init cannot run out of memory in a call.
+		ReservesAll: comm == worldID,
+		Others:      slices.Sorted(slices.Values(g.otherMembers())), Owner: g,
 	})
 }
 
@@ -130,28 +131,6 @@ func (e *Endpoints) PeerMemory() transport.PeerMemory {
 	}
 	memory, _ := transport.Ability[transport.PeerMemory](e.all)
 	return memory
-}
-
-// Prefault does what it can of the setup of a further group of this size, such as the next view.
-// It returns an error if there is no room for one.
-func (e *Endpoints) Prefault() error {
-	if p, ok := transport.Ability[transport.Prefaulter](e.all); ok {
-		return p.Prefault()
-	}
-	return nil
-}
-
-// PrefaultSoon is Prefault in the background, once the other ranks have had time to finish the call that has ended a recovery.
-func (e *Endpoints) PrefaultSoon() {
-	const pausePerRank = 4 * time.Millisecond
-	mesh := e.group.mesh
-	mesh.Go(func() {
-		select {
-		case <-time.After(pausePerRank * time.Duration(len(e.group.members))):
-			_ = e.Prefault() // The next recovery reports a lack of memory.
-		case <-mesh.Context().Done():
-		}
-	})
 }
 
 // keepIdle sets a failed view's healthy connections aside for the next.

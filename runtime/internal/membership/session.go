@@ -49,6 +49,9 @@ const errEvicted = silence("was evicted by the other ranks")
 
 func isSilence(cause error) bool { return errors.As(cause, new(silence)) }
 
+// worldID is the ID of the group of all ranks.
+const worldID = 0
+
 // Session is one rank's part in one init. It ends with its last group. Its methods are safe from any goroutine.
 type Session struct {
 	rank       int
@@ -87,7 +90,7 @@ func Start(mesh *control.Mesh, transports transport.Transports) *Group {
 	s.heartbeat.init(s)
 	s.voter.init(s)
 	s.pinger = pinger{session: s, latest: map[int]*pong{}}
-	g := s.open(groupConfig{worldRanks: allRanks(size)})
+	g := s.open(groupConfig{id: worldID, comm: worldID, worldRanks: allRanks(size)})
 	mesh.Start(meshEvents{&s.heartbeat})
 	return g
 }

@@ -197,10 +197,6 @@ func (c *Call) commit() {
 		members := c.members
 		c.live.Store(&members)
 	}
-	if !m.prefaulted && m.Views.View() != nil {
-		m.prefaulted = true
-		m.Views.Prefault(false)
-	}
 	c.end(nil)
 }
 

@@ -29,8 +29,6 @@ type Views interface {
 	DiscardView()
 	// View returns the present view, or nil.
 	View() *membership.Group
-	// Prefault does ahead of time what it can of making the next view, at once or else in the background.
-	Prefault(now bool)
 }
 
 // Config is what a Manager works with.
@@ -58,7 +56,6 @@ type Manager struct {
 	mu         sync.Mutex
 	callState  reconfig.CallState
 	generation uint64 // Of the view.
-	prefaulted bool   // That has been seen to for the next view.
 	breaks     map[int]connectionBreaks
 	// lastWithoutLoss is when a recovery last ended that had lost no rank.
 	lastWithoutLoss time.Time
@@ -82,11 +79,7 @@ func (m *Manager) Start(ctx context.Context) error {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	_, err := m.replaceView(ctx, nil)
-	switch {
-	case err == nil:
-		m.Views.Prefault(true)
-		m.prefaulted = true
-	case err.Code == errcode.OutOfMemory || m.Group.AsyncError() == nil:
+	if err != nil && (err.Code == errcode.OutOfMemory || m.Group.AsyncError() == nil) {
 		return m.Group.Fail(err)
 	}
 	return nil
@@ -183,7 +176,7 @@ func (m *Manager) replaceView(ctx context.Context, t *Tracker) (complete uint64,
 	if err != nil {
 		return 0, err
 	}
-	m.generation, m.prefaulted = next.Generation, false
+	m.generation = next.Generation
 	m.Group.Views.Set(next.Group, m.requestRecovery)
 	return next.Complete, nil
 }

@@ -75,11 +75,13 @@ type VotePages interface {
 	VotePage(worldRank int) *VotePage
 }
 
-// Prefaulter is an optional ability of an Endpoint that has been reserved.
-type Prefaulter interface {
-	// Prefault does ahead of time what it can of the setup of another endpoint of this size, so that a recovery
-	// is quick. It returns an error if there is no room for one. It is safe from any goroutine, even after Close.
-	Prefault() error
+// QuietCloser is an optional ability of an Endpoint: it can close without a message to the peers that close theirs at about the same time.
+type QuietCloser interface {
+	// CloseQuietly comes before Detach, if the endpoint is attached and no rank is known to have failed. history is the same on two
+	// ranks only if they have completed the same collectives. It reports whether the peers can be told of the close a little later.
+	CloseQuietly(history uint64) bool
+	// MayBeOpen returns the world ranks of the peers that are not known to have closed the endpoint. It is safe from any goroutine after Close.
+	MayBeOpen() []int
 }
 
 // Reuser is an optional ability of a view's Endpoint: it hands its healthy connections over to the communicator's next view.

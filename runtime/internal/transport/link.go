@@ -42,6 +42,7 @@ const RemoteDepth = 2 * int(tuning.Depth)
 //
 // No method blocks. One that cannot go on says so, and the caller repeats it later with the same
 // arguments. A link is for one goroutine at a time, and an error ends its use in that direction.
+// A link may take its memory on first use, so Send, Reserve, Next and Peek can fail for lack of it. That must fail the communicator.
 type Link interface {
 	// Capacity returns the most bytes that one message carries.
 	Capacity(m Mode) int
@@ -83,7 +84,7 @@ type Prefetcher interface {
 }
 
 // Connection is a Link that must be set up before its first message, and that can hold sent messages back.
-// Every link between hosts is one. No other link may need Links.Progress, or fail with anything but a *Mismatch.
+// Every link between hosts is one. No other link may need Links.Progress, or fail with a *Lost.
 // What a peer has sent may arrive after the news of its exit, so only a *Lost from the link says that nothing more will come.
 // On any other link, all that a peer has sent is visible by the time that its exit is.
 type Connection interface {

@@ -92,9 +92,11 @@ type Config struct {
 	// Communicator is the same for a communicator, its views, and the communicators that are shrunk from it.
 	Communicator uint64
 	// IsView marks the endpoint of a view: the live ranks of a communicator with recovery on, which keep their ranks.
-	IsView     bool
-	Rank       int
-	WorldRanks []int // indexed by rank
+	IsView bool
+	// ReservesAll has Reserve acquire all the memory that the links can need. Otherwise they may take it on first use, and fail for lack of it.
+	ReservesAll bool
+	Rank        int
+	WorldRanks  []int // indexed by rank
 	// Others are all the other members, as ascending ranks.
 	Others []int
 	// Peers are those of Others that this transport is to carry data to. Transports.Open fills them in.

@@ -12,7 +12,7 @@ import (
 )
 
 // Endpoint is a rank's segment in one communicator or view, and its local peers' segments.
-// It implements transport.Endpoint, StatusPages, Prefaulter and PeerMemory.
+// It implements transport.Endpoint, StatusPages, QuietCloser and PeerMemory.
 type Endpoint struct {
 	transport *Transport
 	config    transport.Config
@@ -25,9 +25,11 @@ type Endpoint struct {
 	own    Segment
 
 	// The transport's lock guards these. Between Attach and Detach, segments may be read without it.
-	segments []Segment    // by local index; each holds a reference to its block
-	closedBy map[int]bool // the world ranks of the peers that have closed this endpoint
-	detached bool
+	segments   []Segment    // by local index; each holds a reference to its block
+	closedBy   map[int]bool // the world ranks of the peers that have closed this endpoint
+	detached   bool
+	held       []allocation // own, and the parts of the outgoing queues
+	peerBlocks []*Region    // a reference for each part of the incoming queues
 
 	// The call in progress keeps these mapped. See PeerMemory.
 	exports, imports []*Region
@@ -38,27 +40,46 @@ var errPeerGone = errors.New("it has gone")
 // Reserve implements transport.Endpoint. The address is the id of a block of the pool, and the segment's offset in it.
 func (e *Endpoint) Reserve(maxLocal int) (address transport.Address, err error) {
 	t := e.transport
-	t.reclaim()
-	t.mu.Lock()
-	e.layout, err = NewLayout(maxLocal, t.pool.size.Step)
-	if err == nil {
-		e.own, err = t.pool.take(&e.layout)
-	}
-	t.mu.Unlock()
+	e.layout, err = NewLayout(maxLocal, t.step)
 	if err != nil {
 		return address, err
 	}
-	kind := poolBlock
-	if e.own.Region == t.firstBlock {
-		kind = firstPoolBlock
+	bytes := e.layout.segmentSize()
+	if e.config.ReservesAll {
+		bytes = e.layout.Size()
 	}
+	e.own, err = e.take(bytes, e.config.Peers...)
+	if err != nil {
+		return address, err
+	}
+	e.own.clear(e.layout.segmentSize())
 	binary.LittleEndian.PutUint64(address[:], e.own.id)
 	binary.LittleEndian.PutUint64(address[8:], uint64(e.own.Offset))
-	return address, e.exportToAll(e.own.Region, kind)
+	return address, nil
 }
 
-func (e *Endpoint) exportToAll(block *Region, kind blockKind) error {
-	for _, rank := range e.config.Peers {
+// take returns memory of the pool, in a block that some peers have been sent. The endpoint holds
+// it until it has closed and all peers have left it. Both channels may call take at once.
+func (e *Endpoint) take(bytes int, peers ...int) (Segment, error) {
+	t := e.transport
+	taken, err := t.take(bytes)
+	if err != nil {
+		return Segment{}, err
+	}
+	err = e.export(taken.Region, t.kindOf(taken.Region), peers)
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if err != nil {
+		t.pool.put(taken)
+		t.reclaim()
+		return Segment{}, err
+	}
+	e.held = append(e.held, taken)
+	return taken.Segment, nil
+}
+
+func (e *Endpoint) export(block *Region, kind blockKind, peers []int) error {
+	for _, rank := range peers {
 		if err := e.transport.export(e.config.WorldRanks[rank], block, kind); err != nil {
 			return err
 		}
@@ -71,7 +92,7 @@ func (e *Endpoint) peer(rank int) *peerState { return &e.transport.peers[e.confi
 
 // Attach implements transport.Endpoint. The zero address is the start of a pool, where the first communicator's segment is.
 func (e *Endpoint) Attach(ctx context.Context, addressOf func(rank int) transport.Address) error {
-	var segments []Segment
+	segments := make([]Segment, 0, len(e.members))
 	for _, rank := range e.config.Peers {
 		address := addressOf(rank)
 		at := transport.Handle{Block: binary.LittleEndian.Uint64(address[:]), Offset: binary.LittleEndian.Uint64(address[8:])}
@@ -97,7 +118,7 @@ func (e *Endpoint) awaitImport(ctx context.Context, rank int, at transport.Handl
 		changed := t.changed
 		gone := t.peers[peer].gone || e.closedBy[peer]
 		t.mu.Unlock()
-		region, err := e.findImport(rank, at, e.layout.Size())
+		region, err := e.findImport(rank, at, e.layout.segmentSize())
 		switch {
 		case err != nil:
 			return nil, err
@@ -148,35 +169,37 @@ func (e *Endpoint) Status(rank int) transport.Status {
 	return e.segments[index].Status()
 }
 
-// Prefault implements transport.Prefaulter. It clears the pool's next segment, and maps the pages that a first call is likely to touch.
-func (e *Endpoint) Prefault() error {
-	t := e.transport
-	t.reclaim()
-	t.mu.Lock()
-	next, err := t.pool.prepare(&e.layout)
-	segments := e.segments
-	for _, s := range segments {
-		s.Retain()
-	}
-	t.mu.Unlock()
-	defer releaseAll(segments)
-	if err == nil {
-		// The peers' pools have mostly seen the same communicators come and go, so their next segments are at the same offset.
-		e.layout.prefault(segments, e.self, next.Offset)
-	}
-	return err
-}
-
 // Detach implements transport.Endpoint.
 func (e *Endpoint) Detach() {
 	e.transport.mu.Lock()
-	segments := e.segments
-	e.segments, e.detached = nil, true
+	segments, blocks := e.segments, e.peerBlocks
+	e.segments, e.peerBlocks, e.detached = nil, nil, true
 	e.transport.mu.Unlock()
 	for _, s := range segments {
 		s.setDetached(e.self)
 		s.Release()
 	}
+	for _, b := range blocks {
+		b.Release()
+	}
+}
+
+// CloseQuietly implements transport.QuietCloser. Detach shows the close to the peers.
+func (*Endpoint) CloseQuietly(uint64) bool { return true }
+
+// MayBeOpen implements transport.QuietCloser.
+func (e *Endpoint) MayBeOpen() (worldRanks []int) {
+	e.transport.mu.Lock()
+	defer e.transport.mu.Unlock()
+	if e.held == nil {
+		return nil // The pool has the segment back.
+	}
+	for index, rank := range e.members {
+		if index != e.self && !e.own.isDetached(index) {
+			worldRanks = append(worldRanks, e.config.WorldRanks[rank])
+		}
+	}
+	return worldRanks
 }
 
 // anyActivePeer reports whether f holds for the local index of a peer that may still touch this rank's memory.
@@ -190,15 +213,15 @@ func (e *Endpoint) anyActivePeer(f func(index int) bool) bool {
 	return false
 }
 
-// Close implements transport.Endpoint. A stopped peer that wakes up may still write to
-// the segment, so the pool gets it back only when every peer has left it.
+// Close implements transport.Endpoint. A stopped peer that wakes up may still write to the
+// segment and the queues, so the pool gets them back only when every peer has left them.
 func (e *Endpoint) Close() {
 	t := e.transport
 	t.mu.Lock()
+	defer t.mu.Unlock()
 	delete(t.open, e.config.ID)
 	if e.own.Region != nil {
 		t.closed[e.config.ID] = e
 	}
-	t.mu.Unlock()
 	t.reclaim()
 }

@@ -90,18 +90,32 @@ func (t *Transport) importBlock(peer int, m blockMessage, file control.File) {
 	}
 }
 
-// deregister has the peers unmap a block that this rank has freed.
-func (t *Transport) deregister(id uint64) {
-	var peers []int
+// kindOf returns the kind of a block of the pool.
+func (t *Transport) kindOf(b *Region) blockKind {
+	if b == t.firstBlock {
+		return firstPoolBlock
+	}
+	return poolBlock
+}
+
+// deregister has the peers unmap blocks that this rank has freed.
+func (t *Transport) deregister(ids ...uint64) {
+	for _, id := range ids {
+		for _, peer := range t.forgetExports(id) {
+			t.control.Post(peer, blockMessage{ID: id, Deregister: true})
+		}
+	}
+}
+
+// forgetExports returns the peers that have been sent a block.
+func (t *Transport) forgetExports(id uint64) (peers []int) {
 	t.mu.Lock()
+	defer t.mu.Unlock()
 	for peer, p := range t.peers {
 		if p.exported[id] {
 			delete(p.exported, id)
 			peers = append(peers, peer)
 		}
 	}
-	t.mu.Unlock()
-	for _, peer := range peers {
-		t.control.Post(peer, blockMessage{ID: id, Deregister: true})
-	}
+	return peers
 }

@@ -1,7 +1,6 @@
 package shm
 
 import (
-	"sync/atomic"
 	"unsafe"
 
 	"github.com/goccl/goccl/generated/errcode"
@@ -21,6 +20,8 @@ const (
 	pageSize   = 4096
 	statusSize = int(unsafe.Sizeof(Status{}))
 	headerSize = int(unsafe.Sizeof(header{}))
+	// directorySize is that of one queue's directory.
+	directorySize = int(unsafe.Sizeof(directory{}))
 	// lineData is what an LL128 line holds before its 8-byte flag.
 	lineData = Line - 8
 	// sequenceBits tell a slot's message from the last, which is a queue's depth older.
@@ -38,11 +39,8 @@ type header struct {
 	signature plan.Signature
 }
 
-// Layout is the shape of every segment of a communicator: the status page, a
-// word for each rank to say that it has detached, and an inbox for each peer on each
-// channel. All their headers and flags come before the first Simple chunk.
-// LL128 has memory of its own, because another protocol's old data could pass
-// for one of its flags.
+// Layout has the sizes of a communicator's segments and queues. A segment holds the status page, a word for
+// each rank to say that it has detached, and the directory of the queue to each peer on each channel.
 type Layout struct {
 	ranks, depth int
 	// Capacities: under LL and LL128, under Simple on each channel, and for ping-pong messages.
@@ -82,7 +80,7 @@ func NewLayout(ranks int, limit int64) (Layout, error) {
 	}
 }
 
-// Size is the length of a segment, in whole pages.
+// Size is the length of a segment and of all the parts of its queues, in whole pages.
 func (l *Layout) Size() int { return roundUp(l.chunksAt()+(l.ranks-1)*l.chunksSize(), pageSize) }
 
 // Capacity is the most bytes that one message carries. It is never less for a ping-pong message.
@@ -99,92 +97,77 @@ func (l *Layout) Capacity(c transport.Channel, w transport.Mode) int {
 func (l *Layout) headerStride() int { return roundUp(headerSize+l.small, apart) }
 func (l *Layout) linesStride() int  { return roundUp((l.small+lineData-1)/lineData*Line, apart) }
 
-// The sizes of the flagged part of an inbox and of a segment, and of one peer's chunks.
-func (l *Layout) inboxSize() int {
+// partSize is 0 for a part that the channel's queues do not have.
+func (l *Layout) partSize(c transport.Channel, p part) int {
+	switch {
+	case p == headerPart:
+		return apart + l.depth*l.headerStride()
+	case p == linesPart:
+		return l.depth * l.linesStride()
+	case p == pingPongLinesPart:
+		return l.linesStride()
+	case p == chunksPart:
+		return l.depth * l.large[c]
+	case p == pingPongChunkPart:
+		return l.pingPong
+	case c == transport.Collectives:
+		return l.bulk
+	}
+	return 0
+}
+
+// peerNumber numbers the peers of a sender from 0. Both arguments are local indexes.
+func peerNumber(sender, receiver int) int {
+	if receiver > sender {
+		return receiver - 1
+	}
+	return receiver
+}
+
+func (l *Layout) directoriesAt() int { return statusSize + roundUp(4*l.ranks, apart) }
+
+func (l *Layout) segmentSize() int {
+	return l.directoriesAt() + roundUp((l.ranks-1)*int(transport.Channels)*directorySize, apart)
+}
+
+// directory finds the directory of the queue to receiver in sender's segment.
+func (l *Layout) directory(s Segment, c transport.Channel, sender, receiver int) *directory {
+	return (*directory)(s.at(l.directoriesAt() + (peerNumber(sender, receiver)*int(transport.Channels)+int(c))*directorySize))
+}
+
+// An endpoint that reserves all its memory at once has the parts after its segment: first
+// those with flags, queue by queue, and then the chunks, peer by peer.
+
+func (l *Layout) flagsSize() int {
 	return apart + l.depth*l.headerStride() + (l.depth+1)*l.linesStride()
 }
-func (l *Layout) inboxesAt() int { return statusSize + roundUp(4*l.ranks, apart) }
-func (l *Layout) flagsSize() int {
-	return l.inboxesAt() + (l.ranks-1)*int(transport.Channels)*l.inboxSize()
-}
+
 func (l *Layout) chunksAt() int {
-	return roundUp(l.flagsSize(), min(l.large[transport.PointToPoint], pageSize))
+	return roundUp(l.segmentSize()+(l.ranks-1)*int(transport.Channels)*l.flagsSize(), min(l.large[transport.PointToPoint], pageSize))
 }
+
 func (l *Layout) chunksSize() int {
 	return l.depth*(l.large[transport.Collectives]+l.large[transport.PointToPoint]) + l.pingPong + l.bulk
 }
 
-// inbox is one direction of a link. It lies in the receiver's segment.
-type inbox struct {
-	// released counts the messages that the receiver is done with. The receiver writes it.
-	released *uint32
-	// stream is 1 while the receiver wants bulk messages written past the cache. The receiver writes it.
-	stream *uint32
-	slots  []slot
-	// pingPong is written by the two ends in turn, the sender first.
-	pingPong buffer
-	bulk     unsafe.Pointer // nil if there is none
-}
-
-// buffer is room for one message's data under LL128 and under Simple.
-type buffer struct{ lines, chunk unsafe.Pointer }
-
-// slot holds one message. It is the sender's until the header's flag is set,
-// then the receiver's until it is released.
-type slot struct {
-	header *header
-	buffer
-}
-
-func (s *slot) inline() unsafe.Pointer { return unsafe.Add(unsafe.Pointer(s.header), headerSize) }
-
-// inbox finds the inbox for sender in receiver's segment. Only Collectives uses the ping-pong and bulk buffers.
-func (l *Layout) inbox(s Segment, c transport.Channel, receiver, sender int) inbox {
-	if sender > receiver {
-		sender--
+// partAt returns the distance of a part from the start of such an endpoint's segment.
+// The channels share the place of the ping-pong chunk, which only Collectives uses.
+func (l *Layout) partAt(c transport.Channel, p part, sender, receiver int) int {
+	peer := peerNumber(sender, receiver)
+	chunks := l.chunksAt() + peer*l.chunksSize()
+	switch p {
+	case pingPongChunkPart:
+		return chunks
+	case chunksPart:
+		return chunks + l.pingPong + int(c)*l.partSize(transport.Collectives, chunksPart)
+	case bulkPart:
+		return chunks + l.chunksSize() - l.bulk
 	}
-	start := l.inboxesAt() + (sender*int(transport.Channels)+int(c))*l.inboxSize()
-	headers := start + apart
-	lines := headers + l.depth*l.headerStride()
-	pingPong := l.chunksAt() + sender*l.chunksSize()
-	chunks := pingPong + l.pingPong + int(c)*l.depth*l.large[transport.Collectives]
-	in := inbox{
-		released: (*uint32)(s.at(start)),
-		stream:   (*uint32)(s.at(start + 4)),
-		slots:    make([]slot, l.depth),
-		pingPong: buffer{s.at(lines + l.depth*l.linesStride()), s.at(pingPong)},
+	at := l.segmentSize() + (peer*int(transport.Channels)+int(c))*l.flagsSize()
+	for earlier := range p {
+		at += l.partSize(c, earlier)
 	}
-	if c == transport.Collectives && l.bulk > 0 {
-		in.bulk = s.at(pingPong + l.chunksSize() - l.bulk)
-	}
-	for i := range in.slots {
-		in.slots[i] = slot{
-			(*header)(s.at(headers + i*l.headerStride())),
-			buffer{s.at(lines + i*l.linesStride()), s.at(chunks + i*l.large[c])},
-		}
-	}
-	return in
-}
-
-// prefault maps the pages that a rank's first small messages would touch if all segments lay at offset in their blocks, whether or not
-// the loss of a peer has lowered its local index by then. It only reads, so those pages may be in any use. self indexes segments.
-func (l *Layout) prefault(segments []Segment, self, offset int) {
-	touch := func(receiver, sender int) {
-		s := Segment{segments[receiver].Region, offset}
-		if sender >= 0 && sender != receiver && offset+l.Size() <= s.Size() {
-			in := l.inbox(s, transport.Collectives, receiver, sender)
-			for _, p := range [...]unsafe.Pointer{s.at(0), unsafe.Pointer(in.released), unsafe.Pointer(in.slots[1].header), in.pingPong.chunk} {
-				atomic.LoadUint32((*uint32)(p))
-			}
-		}
-	}
-	for peer := range segments {
-		if peer != self {
-			touch(peer, self)
-			touch(peer, self-1)
-			touch(self, peer)
-		}
-	}
+	return at
 }
 
 func roundUp(n, unit int) int { return (n + unit - 1) / unit * unit }

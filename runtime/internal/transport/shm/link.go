@@ -16,7 +16,7 @@ const prefetchedBytes = 16 * Line
 
 // Link implements transport.Link between two ranks on one host.
 type Link struct {
-	out, in inbox
+	out, in queue
 	mask    uint64 // The depth of a queue, less 1.
 	sent    uint64 // Messages written to out.
 	taken   uint64 // Messages released from in.
@@ -29,6 +29,7 @@ type Link struct {
 	// Bulk messages go round a ring buffer, so that a line has left its reader's cache before it is
 	// written again. These are where the next one starts in each direction, and the last place where one may.
 	outBulkStart, inBulkStart, lastBulkStart int
+	hasRing                                  bool
 	peekedBytes                              int
 	stores                                   memops.AdaptiveStores
 
@@ -37,6 +38,7 @@ type Link struct {
 	unpacked              int // Bytes of the next message that are in inStaging.
 
 	peer     int
+	index    int       // The peer's local index.
 	doorbell *Doorbell // The peer's.
 	links    *Links
 	counters *observe.LinkCounters
@@ -50,12 +52,14 @@ func (*Link) RepliesInPlace() {}
 
 // PrefetchHeader implements transport.Prefetcher.
 func (l *Link) PrefetchHeader() {
-	memops.PrefetchForWrite(unsafe.Pointer(l.out.slots[l.sent&l.mask].header), 1)
+	if i := l.sent & l.mask; i < uint64(len(l.out.slots)) {
+		memops.PrefetchForWrite(unsafe.Pointer(l.out.slots[i].header), 1)
+	}
 }
 
 // PrefetchData implements transport.Prefetcher. It leaves alone a slot that the peer is still reading.
 func (l *Link) PrefetchData(bytes int) {
-	if l.hasRoom() {
+	if l.out.known&(1<<chunksPart) != 0 && l.hasRoom() {
 		memops.PrefetchForWrite(l.out.slots[l.sent&l.mask].chunk, bytes)
 	}
 }
@@ -86,7 +90,7 @@ func (l *Link) isNext(flag uint64) bool { return (flag^(l.taken+1))&sequenceMask
 
 func isBulk(m transport.Mode) bool { return m.Bulk && !m.PingPong && m.Protocol == tuning.Simple }
 
-func (l *Link) usesRing(m transport.Mode) bool { return isBulk(m) && l.in.bulk != nil }
+func (l *Link) usesRing(m transport.Mode) bool { return isBulk(m) && l.hasRing }
 
 // adaptsStores reports whether a bulk message is long enough for its time to say anything about the kind of store.
 func adaptsStores(bytes int) bool { return int64(bytes) >= tuning.PipelineChunk.Value() }
@@ -107,18 +111,57 @@ func (l *Link) Reserve(m transport.Mode) (unsafe.Pointer, error) {
 		l.links.waiting = true
 		return nil, nil
 	}
-	s := &l.out.slots[l.sent&l.mask]
+	if data := l.nextBuffer(m); data != nil {
+		return data, nil
+	}
+	ok, err := l.takeParts(l.partsFor(m))
+	if ok && m.PingPong && m.Protocol != tuning.LL && l.pingPongsSent&1 == 1 {
+		ok, err = l.findParts(l.partsFor(m))
+	}
+	if !ok {
+		l.links.waiting = true
+		return nil, err
+	}
+	return l.nextBuffer(m), nil
+}
+
+// partsFor returns the parts of a queue that its messages of one mode need.
+func (l *Link) partsFor(m transport.Mode) partSet {
 	switch {
 	case m.Protocol == tuning.LL:
-		return s.inline(), nil
-	case m.Protocol == tuning.LL128:
-		return l.staging(&l.outStaging), nil
+		return 1 << headerPart
 	case m.PingPong:
-		return l.pingPong[l.pingPongsSent&1].chunk, nil
+		return 1<<headerPart | pingPongParts
+	case m.Protocol == tuning.LL128:
+		return 1<<headerPart | 1<<linesPart
 	case l.usesRing(m):
-		return unsafe.Add(l.out.bulk, l.outBulkStart), nil
+		return 1<<headerPart | 1<<bulkPart
 	}
-	return s.chunk, nil
+	return 1<<headerPart | 1<<chunksPart
+}
+
+// nextBuffer returns where to write the next message, or nil if a part that it needs is missing.
+func (l *Link) nextBuffer(m transport.Mode) unsafe.Pointer {
+	i := l.sent & l.mask
+	if i >= uint64(len(l.out.slots)) {
+		return nil
+	}
+	s := &l.out.slots[i]
+	b := &s.buffer
+	if m.PingPong {
+		b = &l.pingPong[l.pingPongsSent&1]
+	}
+	switch {
+	case m.Protocol == tuning.LL:
+		return s.inline()
+	case m.Protocol == tuning.LL128 && (b.lines == nil || m.PingPong && b.chunk == nil):
+		return nil
+	case m.Protocol == tuning.LL128:
+		return l.staging(&l.outStaging)
+	case l.usesRing(m):
+		return unsafe.Add(l.out.bulk, l.outBulkStart) // The start is 0 while there is no buffer.
+	}
+	return b.chunk
 }
 
 // Commit implements transport.Link.
@@ -128,16 +171,20 @@ func (l *Link) Commit(sig *plan.Signature, m transport.Mode, bytes int) {
 
 // Send implements transport.Link. It is sendAny, written out for a short message that has room.
 func (l *Link) Send(sig *plan.Signature, m transport.Mode, src unsafe.Pointer, bytes int) (sent bool, err error) {
-	if m.Protocol == tuning.LL128 || int64(bytes) >= tuning.SlotStringMoveFrom.Value() || m.Bulk || l.seemsFull() {
+	i := l.sent & l.mask
+	if m.Protocol == tuning.LL128 || int64(bytes) >= tuning.SlotStringMoveFrom.Value() || m.Bulk || l.seemsFull() || i >= uint64(len(l.out.slots)) {
 		return l.sendAny(sig, m, src, bytes)
 	}
-	s := &l.out.slots[l.sent&l.mask]
+	s := &l.out.slots[i]
 	h, dst := s.header, s.chunk
-	if m.Protocol == tuning.LL {
+	switch {
+	case m.Protocol == tuning.LL:
 		dst = s.inline()
-	} else if m.PingPong {
+	case m.PingPong && l.pingPong[l.pingPongsSent&1].chunk != nil:
 		dst = l.pingPong[l.pingPongsSent&1].chunk
 		l.pingPongsSent++
+	case m.PingPong || dst == nil:
+		return l.sendAny(sig, m, src, bytes)
 	}
 	l.sent++
 	l.counters.AddSHMBytes(bytes)
@@ -191,7 +238,15 @@ func (l *Link) commit(sig *plan.Signature, m transport.Mode, ll128Data unsafe.Po
 
 // Next implements transport.Link.
 func (l *Link) Next() (*plan.Signature, error) {
-	h := l.in.slots[l.taken&l.mask].header
+	i := l.taken & l.mask
+	if i >= uint64(len(l.in.slots)) {
+		if ok, err := l.findParts(1 << headerPart); !ok {
+			l.links.waiting = true
+			return nil, err
+		}
+		return l.Next()
+	}
+	h := l.in.slots[i].header
 	if !l.isNext(atomic.LoadUint64(&h.flag)) {
 		l.links.waiting = true
 		return nil, nil
@@ -201,7 +256,11 @@ func (l *Link) Next() (*plan.Signature, error) {
 
 // Peek implements transport.Link.
 func (l *Link) Peek(sig *plan.Signature, m transport.Mode, bytes int) (unsafe.Pointer, error) {
-	s := &l.in.slots[l.taken&l.mask]
+	i := l.taken & l.mask
+	if i >= uint64(len(l.in.slots)) {
+		return l.findAndPeek(1<<headerPart, sig, m, bytes)
+	}
+	s := &l.in.slots[i]
 	data, complete := s.inline(), true
 	if m.Protocol != tuning.LL {
 		// LL128's lines are fetched beside the header, not after it.
@@ -223,12 +282,26 @@ func (l *Link) Peek(sig *plan.Signature, m transport.Mode, bytes int) (unsafe.Po
 			l.counters.AddSHMBytes(bytes)
 			return data, nil
 		}
+		if data == nil {
+			return l.findAndPeek(l.partsFor(m), sig, m, bytes)
+		}
 	}
 	l.links.waiting = true
 	return nil, nil
 }
 
-// locate returns where the next message's data lies under LL128 or Simple. complete is false while LL128 lines are missing.
+// findAndPeek is Peek for a message in parts that this end has yet to find.
+func (l *Link) findAndPeek(wanted partSet, sig *plan.Signature, m transport.Mode, bytes int) (unsafe.Pointer, error) {
+	known := l.in.known
+	if ok, err := l.findParts(wanted); !ok || l.in.known == known {
+		l.links.waiting = true
+		return nil, err
+	}
+	return l.Peek(sig, m, bytes)
+}
+
+// locate returns where the next message's data lies under LL128 or Simple. complete is false
+// while LL128 lines are missing. If this end has not found the part that holds the data, that is nil too.
 func (l *Link) locate(s *slot, m transport.Mode, bytes int) (data unsafe.Pointer, complete bool) {
 	b, number := &s.buffer, l.taken+1
 	if m.PingPong {
@@ -238,9 +311,12 @@ func (l *Link) locate(s *slot, m transport.Mode, bytes int) (data unsafe.Pointer
 	if m.Protocol == tuning.Simple {
 		l.peekedBytes = bytes
 		if l.usesRing(m) {
-			return unsafe.Add(l.in.bulk, l.inBulkStart), true
+			return unsafe.Add(l.in.bulk, l.inBulkStart), l.in.bulk != nil
 		}
-		return b.chunk, true
+		return b.chunk, b.chunk != nil
+	}
+	if b.lines == nil {
+		return nil, false
 	}
 	data = l.staging(&l.inStaging)
 	if l.unpacked < bytes {
@@ -265,7 +341,9 @@ func (l *Link) Release(m transport.Mode) {
 
 // releaseBulk moves on in the ring buffer, and tells the sender which kind of store to use next.
 func (l *Link) releaseBulk() {
-	l.inBulkStart = l.nextBulkStart(l.inBulkStart, l.peekedBytes)
+	if l.hasRing {
+		l.inBulkStart = l.nextBulkStart(l.inBulkStart, l.peekedBytes)
+	}
 	if !adaptsStores(l.peekedBytes) {
 		return
 	}

@@ -21,27 +21,29 @@ func pair(t *testing.T, sent uint64) (Layout, [2]*Link) {
 
 func pairWithin(t *testing.T, limit int64, sent uint64) (Layout, [2]*Link) {
 	t.Helper()
-	layout, err := NewLayout(2, limit)
-	if err != nil {
-		t.Fatal(err)
-	}
-	segments := make([]Segment, 2)
-	for rank := range segments {
-		if segments[rank], err = testPool(t, layout.Size(), 0).take(&layout); err != nil {
+	size := func() PoolSize { return PoolSize{Step: limit, InitialSteps: 1, Max: limit} }
+	ranks := [2]*Transport{New(size), New(size)}
+	transporttest.StartLocal(t, ranks[0], ranks[1])
+	es := attachBoth(t, ranks, 1)
+	var links [2]*Link
+	for rank, e := range es {
+		t.Cleanup(func() { closeEndpoint(e) })
+		l := linkOf(e, transport.Collectives)
+		if _, err := l.takeParts(1 << headerPart); err != nil {
 			t.Fatal(err)
 		}
-	}
-	var links [2]*Link
-	for rank := range links {
-		e := &Endpoint{config: transporttest.PairConfig(1, rank), members: []int{0, 1}, self: rank, layout: layout, own: segments[rank], segments: segments}
-		l := e.Links(transport.Collectives, new(observe.LinkCounters)).To(1 - rank).(*Link)
-		l.sent, l.taken, l.freed, *l.in.released = sent, sent, sent, uint32(sent)
-		for _, s := range l.in.slots {
+		l.sent, l.taken, l.freed, *l.out.released = sent, sent, sent, uint32(sent)
+		for _, s := range l.out.slots {
 			s.header.flag = sent & sequenceMask
 		}
 		links[rank] = l
 	}
-	return layout, links
+	return es[0].layout, links
+}
+
+// linkOf returns the link of an endpoint of two ranks.
+func linkOf(e *Endpoint, c transport.Channel) *Link {
+	return e.Links(c, new(observe.LinkCounters)).To(1 - e.config.Rank).(*Link)
 }
 
 func TestMixedProtocolsAcrossTheCountersWrap(t *testing.T) {

@@ -10,8 +10,9 @@ import (
 
 // Links implements transport.Links for a rank's local peers.
 type Links struct {
+	endpoint *Endpoint
 	channel  transport.Channel
-	layout   Layout
+	layout   *Layout
 	links    []*Link // Indexed by rank. It is nil at this rank and at remote ones.
 	doorbell *Doorbell
 	// waiting is set when a link is not ready, and cleared when the rank arms its doorbell or sleeps.
@@ -22,8 +23,9 @@ type Links struct {
 func (e *Endpoint) Links(c transport.Channel, counters *observe.LinkCounters) transport.Links {
 	layout := &e.layout
 	ls := &Links{
+		endpoint: e,
 		channel:  c,
-		layout:   *layout,
+		layout:   layout,
 		links:    make([]*Link, len(e.config.WorldRanks)),
 		doorbell: e.own.Status().Doorbell(c),
 	}
@@ -31,14 +33,13 @@ func (e *Endpoint) Links(c transport.Channel, counters *observe.LinkCounters) tr
 		if index == e.self {
 			continue
 		}
-		out := layout.inbox(e.segments[index], c, index, e.self)
-		in := layout.inbox(e.own, c, e.self, index)
 		ls.links[peer] = &Link{
-			out:           out,
-			in:            in,
+			out:           queue{directory: layout.directory(e.own, c, e.self, index)},
+			in:            queue{directory: layout.directory(e.segments[index], c, index, e.self)},
 			mask:          uint64(layout.depth - 1),
-			pingPong:      [2]buffer{out.pingPong, in.pingPong},
+			hasRing:       layout.partSize(c, bulkPart) > 0,
 			lastBulkStart: layout.bulk - layout.large[c],
+			index:         index,
 			peer:          peer,
 			doorbell:      e.segments[index].Status().Doorbell(c),
 			links:         ls,

@@ -17,7 +17,7 @@ func (e *Endpoint) Export(buffer unsafe.Pointer, bytes int) transport.Handle {
 		return transport.Handle{}
 	}
 	e.exports = append(e.exports, b)
-	if e.exportToAll(b, userBuffer) != nil {
+	if e.export(b, userBuffer, e.config.Peers) != nil {
 		return transport.Handle{} // The call can still copy.
 	}
 	return transport.Handle{Block: b.id, Offset: uint64(offset)}

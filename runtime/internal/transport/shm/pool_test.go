@@ -1,6 +1,8 @@
 package shm
 
 import (
+	"math/rand/v2"
+	"slices"
 	"strings"
 	"testing"
 	"unsafe"
@@ -20,53 +22,56 @@ func testPool(t *testing.T, size, limit int) *pool {
 }
 
 func TestPoolGrowsToItsLimitAndShrinks(t *testing.T) {
-	layout, err := NewLayout(2, 32<<10)
-	if err != nil {
-		t.Fatal(err)
-	}
-	p := testPool(t, 2*layout.Size(), 3*layout.Size())
-	var taken [3]Segment
+	const bytes = 32 << 10
+	p := testPool(t, 2*bytes, 3*bytes)
+	var taken [3]allocation
 	for i := range taken {
-		if taken[i], err = p.take(&layout); err != nil {
+		var err error
+		if taken[i], err = p.take(bytes); err != nil {
 			t.Fatal(err)
 		}
-		taken[i].setDetached(1)
 	}
-	if _, err := p.take(&layout); err == nil || !strings.Contains(err.Error(), "GOCCL_BUFFSIZE_MAX") {
-		t.Errorf("a fourth segment: got %v", err)
+	if _, err := p.take(Line); err == nil || !strings.Contains(err.Error(), "GOCCL_BUFFSIZE_MAX") {
+		t.Errorf("one line more: got %v", err)
 	}
-	if p.put(taken[2]) != taken[2].id || p.put(taken[0]) != 0 || len(p.arenas) != 1 {
+	p.put(taken[2])
+	p.put(taken[0])
+	if freed := p.trim(false); freed != nil {
+		t.Error("a block is freed as soon as it is empty")
+	}
+	if freed := p.trim(false); !slices.Equal(freed, []uint64{taken[2].id}) || len(p.arenas) != 1 {
 		t.Error("only the block that was added should be freed")
 	}
-	if again, err := p.take(&layout); err != nil || again != taken[0] || again.isDetached(1) || !taken[1].isDetached(1) {
-		t.Errorf("got %+v (%v), want the first segment, cleared", again, err)
+	if again, err := p.take(bytes); err != nil || again != taken[0] {
+		t.Errorf("got %+v (%v), want the first allocation", again, err)
 	}
 }
 
-// The zeros of prepare count only until something else has been there.
-func TestPreparedSegmentIsClear(t *testing.T) {
-	small, _ := NewLayout(2, 32<<10)
-	large, _ := NewLayout(4, 256<<10)
-	for _, prepared := range []*Layout{&small, &large} {
-		p := testPool(t, large.Size(), 0)
-		for round := range 4 {
-			if round%2 == 1 {
-				if _, err := p.prepare(prepared); err != nil {
-					t.Fatal(err)
-				}
-			}
-			s, err := p.take(&large)
-			if err != nil {
-				t.Fatal(err)
-			}
-			flags := unsafe.Slice((*byte)(s.at(0)), large.flagsSize())
-			for i := range flags {
-				if flags[i]++; flags[i] != 1 {
-					t.Fatalf("round %d: byte %d is not clear", round, i)
-				}
-			}
-			p.put(s)
+func TestAllocationsAreAlignedAndDoNotOverlap(t *testing.T) {
+	p, draw := testPool(t, 256<<10, 64<<20), rand.New(rand.NewPCG(1, 2))
+	var held []allocation
+	for range 5000 {
+		if len(held) > draw.IntN(100) {
+			i := draw.IntN(len(held))
+			p.put(held[i])
+			held = slices.Delete(held, i, i+1)
+			continue
 		}
+		bytes := Line * (1 + draw.IntN(8)) << draw.IntN(9)
+		taken, err := p.take(bytes)
+		overlaps := func(a allocation) bool {
+			return a.Region == taken.Region && a.Offset < taken.Offset+bytes && taken.Offset < a.Offset+a.bytes
+		}
+		if err != nil || taken.Offset%min(bytes&-bytes, pageSize) != 0 || taken.Offset+bytes > taken.Size() || slices.ContainsFunc(held, overlaps) {
+			t.Fatalf("%d bytes lie at %d (%v)", bytes, taken.Offset, err)
+		}
+		held = append(held, taken)
+	}
+	for _, taken := range held {
+		p.put(taken)
+	}
+	if p.trim(true); len(p.arenas) != 1 || !p.arenas[0].isEmpty() {
+		t.Errorf("%d blocks are left, and the first has the gaps %v", len(p.arenas), p.arenas[0].free)
 	}
 }
 
@@ -77,10 +82,7 @@ func TestPartsOfASegmentDoNotOverlap(t *testing.T) {
 		if err != nil {
 			t.Fatal(err)
 		}
-		s, err := testPool(t, l.Size(), 0).take(&l)
-		if err != nil {
-			t.Fatal(err)
-		}
+		s := Segment{Region: testPool(t, l.Size(), 0).first()}
 		used := make([]bool, l.Size())
 		claim := func(p unsafe.Pointer, bytes int) {
 			for i := range bytes {
@@ -92,19 +94,25 @@ func TestPartsOfASegmentDoNotOverlap(t *testing.T) {
 			}
 		}
 		claim(s.at(0), statusSize+4*ranks)
-		for _, sender := range []int{0, 2, 3} {
+		for _, receiver := range []int{0, 2, 3} {
 			for c := range transport.Channels {
-				in := l.inbox(s, c, owner, sender)
-				claim(unsafe.Pointer(in.released), 4)
-				for _, slot := range in.slots {
+				claim(unsafe.Pointer(l.directory(s, c, owner, receiver)), directorySize)
+				var q queue
+				for p := range parts {
+					if l.partSize(c, p) > 0 {
+						q.place(&l, c, p, Segment{s.Region, l.partAt(c, p, owner, receiver)})
+					}
+				}
+				claim(unsafe.Pointer(q.released), 8)
+				for _, slot := range q.slots {
 					claim(unsafe.Pointer(slot.header), headerSize+l.small)
 					claim(slot.lines, l.linesStride())
 					claim(slot.chunk, l.Capacity(c, transport.Mode{Protocol: tuning.Simple}))
 				}
 				if c == transport.Collectives {
-					claim(in.bulk, l.bulk)
-					claim(in.pingPong.lines, l.linesStride())
-					claim(in.pingPong.chunk, l.Capacity(c, transport.Mode{Protocol: tuning.Simple, PingPong: true}))
+					claim(q.bulk, l.bulk)
+					claim(q.pingPong.lines, l.linesStride())
+					claim(q.pingPong.chunk, l.Capacity(c, transport.Mode{Protocol: tuning.Simple, PingPong: true}))
 				}
 			}
 		}

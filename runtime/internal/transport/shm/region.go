@@ -1,7 +1,8 @@
 // Package shm moves data between ranks on one host through shared memory.
 //
 // In each communicator a rank owns a segment of its pool, which its local peers map.
-// A segment holds the rank's status page and its inboxes (layout.go). The pool's blocks, and users' buffers from Alloc,
+// A segment holds the rank's status page, and says where the queues that it sends on are (layout.go). Those get their
+// memory from the pool when they are first used (queue.go). The pool's blocks, and users' buffers from Alloc,
 // are exported to the local peers over the control connection (export.go).
 //
 // Every shared word has one writer, named where the word is declared. Words

@@ -5,13 +5,15 @@ import (
 	"unsafe"
 )
 
-// Segment is one rank's memory for one communicator. It holds no reference to its block.
+// Segment is a place in a rank's pool: that of its segment for one communicator, or of a part of a queue. It holds no reference to its block.
 type Segment struct {
 	*Region
 	Offset int
 }
 
 func (s Segment) at(offset int) unsafe.Pointer { return s.At(s.Offset + offset) }
+
+func (s Segment) clear(bytes int) { clear(s.bytes[s.Offset:][:bytes]) }
 
 // Status returns the segment's status page.
 func (s Segment) Status() *Status { return (*Status)(s.at(0)) }
@@ -23,7 +25,7 @@ func releaseAll(segments []Segment) {
 	}
 }
 
-// detachedFlag is 1 once the member with that local index will never touch the segment again. That member writes it.
+// detachedFlag is 1 once the member with that local index will never touch the segment or its queues again. That member writes it.
 func (s Segment) detachedFlag(index int) *atomic.Uint32 {
 	return (*atomic.Uint32)(s.at(statusSize + 4*index))
 }

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"slices"
 	"sync"
+	"time"
 
 	"github.com/goccl/goccl/generated/tuning"
 	"github.com/goccl/goccl/runtime/internal/control"
@@ -18,6 +19,7 @@ type Transport struct {
 	control    transport.Control
 	rank       int
 	firstBlock *Region // of the pool
+	step       int64   // as in PoolSize
 
 	mu       sync.Mutex
 	pool     *pool
@@ -26,6 +28,9 @@ type Transport struct {
 	open     map[uint64]*Endpoint
 	closed   map[uint64]*Endpoint // those whose segments peers may still be using
 	changed  chan struct{}        // closed and replaced when a block arrives or a peer leaves
+	// sweeper calls sweep, and is nil before Start and after Close. sweepDue says that it is running.
+	sweeper  *time.Timer
+	sweepDue bool
 }
 
 // peerState is what this rank knows of another. The transport's lock guards it, except for local, which never changes.
@@ -63,7 +68,9 @@ func (t *Transport) Start(c transport.Control, rank int, peers []transport.Peer)
 	if t.shortage != nil {
 		return t.shortage
 	}
-	t.control, t.rank, t.firstBlock = c, rank, t.pool.first()
+	t.control, t.rank, t.firstBlock, t.step = c, rank, t.pool.first(), t.pool.size.Step
+	t.sweeper = time.AfterFunc(time.Hour, t.sweep)
+	t.sweeper.Stop()
 	t.peers = make([]peerState, len(peers))
 	for i, p := range peers {
 		if p.Local {
@@ -80,8 +87,8 @@ func (t *Transport) Reaches(peer int) bool { return t.peers[peer].local }
 // Open implements transport.Transport.
 func (t *Transport) Open(config transport.Config) transport.Endpoint {
 	self, _ := slices.BinarySearch(config.Peers, config.Rank)
-	members := slices.Insert(slices.Clone(config.Peers), self, config.Rank)
-	e := &Endpoint{transport: t, config: config, members: members, self: self, closedBy: map[int]bool{}}
+	members := slices.Concat(config.Peers[:self], []int{config.Rank}, config.Peers[self:])
+	e := &Endpoint{transport: t, config: config, members: members, self: self}
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	t.open[config.ID] = e
@@ -120,28 +127,31 @@ func (t *Transport) Receive(m control.Message) {
 // PeerClosed implements transport.Transport.
 func (t *Transport) PeerClosed(peer int, id uint64) {
 	t.mu.Lock()
+	defer t.mu.Unlock()
 	if e := cmp.Or(t.open[id], t.closed[id]); e != nil {
+		if e.closedBy == nil {
+			e.closedBy = map[int]bool{}
+		}
 		e.closedBy[peer] = true
 	}
 	t.notify()
-	t.mu.Unlock()
 	t.reclaim()
 }
 
 // PeerGone implements transport.Transport.
 func (t *Transport) PeerGone(peer int, how transport.Exit) {
 	t.mu.Lock()
+	defer t.mu.Unlock()
 	p := &t.peers[peer]
 	p.gone = true
 	p.terminated = p.terminated || how == transport.Terminated
-	// The peer's pool stays mapped, since a split that it has finished may yet need that.
+	// The peer's pool stays mapped, since it holds what the peer has sent, and a split that it has finished may yet need it.
 	for id, block := range p.imported {
 		if block.kind == userBuffer && block.region != nil {
 			p.drop(id)
 		}
 	}
 	t.notify()
-	t.mu.Unlock()
 	t.reclaim()
 }
 
@@ -149,26 +159,6 @@ func (t *Transport) PeerGone(peer int, how transport.Exit) {
 func (t *Transport) notify() {
 	close(t.changed)
 	t.changed = make(chan struct{})
-}
-
-// reclaim returns to the pool the segments of closed endpoints that all peers have left.
-func (t *Transport) reclaim() {
-	var freed []uint64
-	t.mu.Lock()
-	for _, e := range t.closed {
-		// If Detach was left out, no peer has been given the address.
-		if e.detached && e.anyActivePeer(func(index int) bool { return !e.own.isDetached(index) }) {
-			continue
-		}
-		delete(t.closed, e.config.ID)
-		if id := t.pool.put(e.own); id != 0 {
-			freed = append(freed, id)
-		}
-	}
-	t.mu.Unlock()
-	for _, id := range freed {
-		t.deregister(id)
-	}
 }
 
 // Close implements transport.Transport. Peers keep what they have mapped.
@@ -180,6 +170,13 @@ func (t *Transport) Close() {
 		for id := range p.imported {
 			p.drop(id)
 		}
+	}
+	if t.sweeper != nil {
+		t.sweeper.Stop()
+		t.sweeper = nil
+	}
+	for _, e := range t.closed {
+		e.held = nil
 	}
 	clear(t.closed)
 	t.pool.close()

@@ -12,7 +12,7 @@ import (
 	"github.com/goccl/goccl/runtime/internal/transport/transporttest"
 )
 
-// localRanks starts two transports whose pools have room for so many segments.
+// localRanks starts two transports whose pools have room for so many endpoints that reserve all their memory.
 func localRanks(t *testing.T, segments int) [2]*Transport {
 	t.Helper()
 	layout, err := NewLayout(2, 32<<10)
@@ -26,8 +26,13 @@ func localRanks(t *testing.T, segments int) [2]*Transport {
 }
 
 func openEndpoint(tr *Transport, id uint64) *Endpoint {
-	return tr.Open(transporttest.PairConfig(id, tr.rank)).(*Endpoint)
+	config := transporttest.PairConfig(id, tr.rank)
+	config.ReservesAll = id < firstLazyID
+	return tr.Open(config).(*Endpoint)
 }
+
+// firstLazyID is the lowest id of the endpoints that take their memory on first use.
+const firstLazyID = 100
 
 // attachBoth opens, reserves and attaches an endpoint on both ranks.
 func attachBoth(t *testing.T, ranks [2]*Transport, id uint64) (es [2]*Endpoint) {
