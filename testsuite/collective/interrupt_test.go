@@ -94,11 +94,7 @@ func TestOtherTrafficDoesNotDelayTheJobTimeout(t *testing.T) {
 func TestAbortedSplitsLeaveNothingBehind(t *testing.T) {
 	everywhere(t, func(t *testing.T, on layout) {
 		ctx := t.Context()
-		pool := "8M"
-		if on != oneHost {
-			pool = "256K" // a communicator without local peers takes little memory
-		}
-		world := on.comms(t, 2, "GOCCL_BUFFSIZE="+pool, "GOCCL_BUFFSIZE_MAX="+pool, "GOCCL_TIMEOUT=20s")
+		world := on.comms(t, 2, "GOCCL_BUFFSIZE=1M", "GOCCL_BUFFSIZE_MAX=1M", "GOCCL_TIMEOUT=20s")
 		countSplits := func() (fitted int) {
 			ranks.Must(t, world, func(c *ccl.Comm) error {
 				for n := 0; ; n++ {
