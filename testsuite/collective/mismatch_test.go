@@ -94,7 +94,8 @@ var differences = []difference{
 	{"count", even, func(k *oracle.Call) { k.Count-- }, []string{"× float32"}},
 	{"empty", even, func(k *oracle.Call) { k.Count = 0 }, []string{" 0 × float32"}},
 	{"protocol", even, func(k *oracle.Call) { k.Count = 100_000 }, []string{"00000 × float32"}},
-	{"op", func(f oracle.Form) bool { return f.Reduces() && !f.Scaled }, func(k *oracle.Call) { k.Op = ccl.Max }, []string{"max", "sum"}},
+	{"op", oracle.Form.TakesOp, func(k *oracle.Call) { k.Op = ccl.Max }, []string{"max", "sum"}},
+	{"function", func(f oracle.Form) bool { return f.ByFunc }, func(k *oracle.Call) { k.ByFunc = false }, []string{"op func", "op sum"}},
 	{"root", func(f oracle.Form) bool {
 		c := f.Collective
 		return c == tuning.Broadcast || c == tuning.Reduce || c == tuning.Gather || c == tuning.Scatter

@@ -204,7 +204,7 @@ func TestScaledAndPlainFloat16Mismatch(t *testing.T) {
 // These calls are so large that they are widened in several parts.
 func TestWidenedCallsInParts(t *testing.T) {
 	method("Ring").job(3).Run(t, func(ctx context.Context, c *ccl.Comm) error {
-		for _, f := range slices.DeleteFunc(oracle.Forms(), func(f oracle.Form) bool { return !f.Reduces() }) {
+		for _, f := range slices.DeleteFunc(oracle.Forms(), func(f oracle.Form) bool { return !f.Reduces() || f.ByFunc }) {
 			call := oracle.Call{Form: f, Type: dtype.I8, Op: ccl.Avg, Count: 1<<20 + 1001, Root: 1}
 			if f.Scaled || f.Scans() {
 				call.Type, call.Op, call.Count = dtype.F8E5M2, ccl.Sum, 2<<20+1001

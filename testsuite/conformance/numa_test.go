@@ -121,7 +121,7 @@ func TestPlansForSeveralNodes(t *testing.T) {
 				for i, count := range []int{3, long, long} {
 					call := oracle.Call{Form: form, Type: dtype.F32, Op: ccl.Sum, Count: count, Root: (2*i + 1) % n, InPlace: i == 2, Seed: len(calls)}
 					calls = append(calls, call)
-					if form.Reduces() && !form.Scans() && i == 0 {
+					if form.Reduces() && !form.Scans() && !form.ByFunc && i == 0 {
 						call.Op = ccl.Avg // needs the right weights
 						calls = append(calls, call)
 					}

@@ -96,6 +96,12 @@ func Build(r Request) *plan.Plan {
 // ReducesOnce reports whether an algorithm reduces each element in one step, in rank order.
 func ReducesOnce(a tuning.Algorithm) bool { return a == tuning.OneShot || a == tuning.TwoShot }
 
+// FoldsInRankOrder reports whether an algorithm only ever combines the reduction of the first
+// ranks with the next rank's input, so that its op need be neither commutative nor associative.
+func FoldsInRankOrder(c tuning.Collective, a tuning.Algorithm) bool {
+	return ReducesOnce(a) || c.IsScan() && a == tuning.Ring
+}
+
 // SendsPartials reports whether a reduction by an algorithm may send or store a partial result.
 func SendsPartials(a tuning.Algorithm, ranks int) bool { return ranks > 2 && !ReducesOnce(a) }
 

@@ -125,7 +125,7 @@ func checkMethod(t *testing.T, m method, l placement, n, root int, compress bool
 	plans := buildAll(Request{Collective: c, Algorithm: a, Root: root, Hosts: hosts,
 		Nodes: bindings[(n+root)%len(bindings)].nodes(n), Caches: bindings[n/3%len(bindings)].nodes(n), Compress: compress})
 	call := verify.Call{
-		Collective: c, Root: root, Hosts: hosts, Compress: compress, ReducesOnce: ReducesOnce(a),
+		Collective: c, Root: root, Hosts: hosts, Compress: compress, ReducesOnce: ReducesOnce(a), FoldsInRankOrder: FoldsInRankOrder(c, a),
 		VVariant: c == tuning.AllGather || c == tuning.ReduceScatter || c.HasVVariant() && !Relays(a),
 	}
 	if err := verify.Check(call, plans); err != nil {

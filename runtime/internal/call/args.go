@@ -69,6 +69,10 @@ type Args struct {
 	// Layout is 0 for the spec's own types. For any other, Type is uint8 and all counts are bytes.
 	Layout plan.Layout
 
+	// Combiner and Width belong to a call whose op is plan.FuncOp. Each run of Width of the caller's elements is one operand.
+	Combiner plan.Combiner
+	Width    int
+
 	// A call with one buffer has it in both Dst and Src.
 	Dst, Src Buffer
 	Root     int

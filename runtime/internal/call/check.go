@@ -8,6 +8,7 @@ import (
 	"github.com/goccl/goccl/generated/errcode"
 	"github.com/goccl/goccl/generated/tuning"
 	"github.com/goccl/goccl/runtime/internal/fault"
+	"github.com/goccl/goccl/runtime/internal/plan"
 )
 
 // ErrNilContext is the error of any call whose context is nil.
@@ -37,7 +38,11 @@ func (a *Args) Check(rank, ranks int) *fault.Error {
 // CheckAt is Check for buffers that start at dst and src, whatever their Data is.
 // It serves device memory, whose addresses a Go pointer must not hold.
 func (a *Args) CheckAt(rank, ranks int, dst, src uintptr) *fault.Error {
-	if a.Collective.Reduces() && !a.Op.Accepts(a.Type) {
+	if a.Op == plan.FuncOp {
+		if err := a.checkCombiner(); err != nil {
+			return err
+		}
+	} else if a.Collective.Reduces() && !a.Op.Accepts(a.Type) {
 		return Invalid("%v is not an op for %v", a.Op, a.Type)
 	}
 	if a.Collective.IsScan() && a.Op == dtype.Avg {

@@ -35,17 +35,17 @@ type shapeKey struct {
 	typ                              dtype.Type
 	op                               dtype.Op
 	scaled, vVariant, split, inPlace bool
-	root, dst, src                   int
+	root, dst, src, width            int
 }
 
 func keyOf(a *call.Args) shapeKey {
-	return shapeKey{a.Collective, a.Type, a.Op, a.Scaled, a.VVariant, a.Split, a.Dst.Data == a.Src.Data, a.Root + a.Fused, a.Dst.Count, a.Src.Count}
+	return shapeKey{a.Collective, a.Type, a.Op, a.Scaled, a.VVariant, a.Split, a.Dst.Data == a.Src.Data, a.Root + a.Fused, a.Dst.Count, a.Src.Count, a.Width}
 }
 
 // matches is k == keyOf(a). It compares field by field, since building a key costs more.
 func (k *shapeKey) matches(a *call.Args) bool {
 	return k.collective == a.Collective && k.typ == a.Type && k.op == a.Op && k.scaled == a.Scaled && k.vVariant == a.VVariant && k.split == a.Split &&
-		k.root == a.Root+a.Fused && k.dst == a.Dst.Count && k.src == a.Src.Count && k.inPlace == (a.Dst.Data == a.Src.Data)
+		k.root == a.Root+a.Fused && k.dst == a.Dst.Count && k.src == a.Src.Count && k.width == a.Width && k.inPlace == (a.Dst.Data == a.Src.Data)
 }
 
 // fits reports whether e, which may be nil, is the program for a call.
@@ -128,6 +128,9 @@ func (e *cachedProgram) sign(a *call.Args, shape *engine.Shape, count int, algor
 	e.digest = plan.Digest(plan.Digest(0, e.dataWord), e.callWord)
 	if _, growth := plan.Widening(a.Type, a.Op); a.Scaled && growth > 1 {
 		e.digest++ // A scaled call may widen where the same call without a factor does not.
+	}
+	if a.Combiner != nil {
+		e.digest = plan.Digest(e.digest, uint64(a.Width))
 	}
 	if a.VVariant && !shape.PerPair {
 		for _, count := range a.SrcCounts {

@@ -66,7 +66,7 @@ func (f *fuser) fusible(calls []call.Args) int {
 		r := &calls[i]
 		bytes := r.Src.Count * size
 		total += bytes
-		if r.Collective != tuning.AllReduce || r.Scaled || r.Type != first.Type || r.Op != first.Op || i == plan.MaxRoot ||
+		if r.Collective != tuning.AllReduce || r.Scaled || r.Combiner != nil || r.Type != first.Type || r.Op != first.Op || i == plan.MaxRoot ||
 			int64(bytes) > tuning.FuseLimit.Value() || int64(total) > tuning.FuseTotal.Value() {
 			return i
 		}

@@ -89,6 +89,9 @@ func (x *planner) compile(e *cachedProgram, a *call.Args) {
 	if shape.Compress {
 		algorithm = tuning.Hierarchy
 	}
+	if a.Combiner != nil && !x.engine.Carries(shape.Protocol, shape.OperandSize) {
+		algorithm, shape.SplitsOperands = tuning.OneShot, true
+	}
 	_, growth := plan.Widening(a.Type, a.Op)
 	hasPartials := a.Scaled || shape.Compress || algo.SendsPartials(algorithm, len(x.topology.hosts))
 	shape.Widens = a.Collective.Reduces() && growth > 1 && hasPartials
@@ -128,6 +131,9 @@ func (x *planner) shapeOf(e *cachedProgram, a *call.Args) (shape engine.Shape, c
 	// In place, the lines to be written have just been read into the cache, so streaming would gain nothing.
 	isFresh := a.Dst.Data != a.Src.Data || a.Collective == tuning.Broadcast
 	shape.Stream = isFresh && int64(a.Dst.Count*size) >= x.comm.streamFrom
+	if a.Combiner != nil {
+		shape.OperandSize, shape.Stream = a.OperandSize(), false
+	}
 
 	count = a.Src.Count
 	switch {

@@ -51,6 +51,7 @@ func (r *runner) beginProgram(ctx context.Context, a *call.Args, e *cachedProgra
 	r.running, r.inBarrier, r.stalled, r.waited = true, false, 0, 0
 	r.err = r.group.CallMonitor.Enter(ctx, sig)
 	if r.err == nil {
+		r.engine.SetCombiner(a.Combiner)
 		r.engine.Start(&e.program, sig, a.Dst.Data, a.Src.Data, a.Factor)
 	}
 }

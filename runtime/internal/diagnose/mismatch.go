@@ -95,7 +95,7 @@ func arguments(s *plan.Signature, showOp, showRoot bool) string {
 		text += " in uneven blocks"
 	}
 	if showOp {
-		text += " with op " + s.Op().String()
+		text += " with op " + s.OpName()
 	}
 	switch {
 	case s.Collective() == tuning.AllReduce && s.Root() > 0:
@@ -112,6 +112,8 @@ func describeDigest(s *plan.Signature) string {
 	what := "counts"
 	if s.Collective() == tuning.Split {
 		what = "mesh axes"
+	} else if s.Op() == plan.FuncOp {
+		what = "a width"
 	} else if s.Collective().Reduces() && s.Type().IsNarrowFloat() {
 		what = "counts or scaling"
 	}

@@ -150,7 +150,12 @@ func (c *compiler) beginPart() {
 			capacity = c.plan.Capacity(c.part.Collective, c.part.Bytes, capacity)
 		}
 	}
-	c.segmenter = c.plan.Segmenter(c.part.Partitioned, c.part.Bytes, capacity)
+	if size := c.part.OperandSize; size > 0 && !c.part.SplitsOperands {
+		c.segmenter = c.plan.Segmenter(true, c.part.Bytes, max(capacity, size))
+		c.segmenter.KeepWhole(size)
+	} else {
+		c.segmenter = c.plan.Segmenter(c.part.Partitioned, c.part.Bytes, capacity)
+	}
 	c.segments, c.stages, c.fusesCopies = c.segmenter.NumSegments(), 0, false
 	if c.segments > 1 && !c.engine.Plain {
 		c.stages = c.plan.Stages()
@@ -167,6 +172,10 @@ func (c *compiler) endPart() {
 	if c.input == regWideSrc {
 		c.narrowPart()
 		c.done = c.partRange.Start+c.partRange.Length == c.call.Bytes
+	}
+	// The caller's function may fail on one rank alone, so no rank may return before all have applied it.
+	if c.call.Op == plan.FuncOp && !c.engine.config.Recovers {
+		c.compileBarrier()
 	}
 }
 

@@ -51,6 +51,7 @@ type Engine struct {
 	// temporarySizes has the bytes behind each register whose memory the engine owns.
 	temporarySizes [fixedRegisters]int
 	compute        compute
+	combiner       combiner
 	negotiation    negotiation
 }
 
@@ -158,6 +159,7 @@ func (e *Engine) Finish(failed bool) {
 		e.negotiation.finish(failed)
 	}
 	e.registers[regDst], e.registers[regSrc] = nil, nil
+	e.combiner.function = nil
 }
 
 // Advance executes the call up to the end of a pass, or up to a link that is not ready after spins more polls.

@@ -78,6 +78,11 @@ func (e *Engine) execute(r *run) (ended bool) {
 			operands := r.operands[op.kernel.first:]
 			e.setKernelArgs(op, operands)
 			e.compute.runKernel(op, operands)
+		case opCombine:
+			e.setKernelArgs(op, r.operands[op.kernel.first:])
+			if err := e.combine(op.bytes); err != nil {
+				return e.pause(op, err)
+			}
 		case opIdentity, opScale, opEncode, opDecode, opWiden, opNarrow:
 			e.compute.convert(op.opcode, e.address(&op.dst), e.address(&op.src), op.bytes)
 		case opBeginWrites, opEndWrites, opCheckPeers, opAdaptStores, opCheckShared:

@@ -6,10 +6,16 @@ import (
 
 	"github.com/goccl/goccl/generated/dtype"
 	"github.com/goccl/goccl/runtime/internal/compress"
+	"github.com/goccl/goccl/runtime/internal/plan"
 )
 
 // fillIdentity sets each element of dst, which is not empty, to the value that op leaves any other unchanged by.
+// That is not known for the caller's function, which gets zeros.
 func fillIdentity(dst []byte, t dtype.Type, op dtype.Op) {
+	if op == plan.FuncOp {
+		clear(dst)
+		return
+	}
 	first := unsafe.Pointer(&dst[0])
 	switch t {
 	case dtype.I8:

@@ -32,6 +32,7 @@ const (
 	opReduce     // Reduce the operands' sources into their destinations.
 	opSum        // Like opReduce, for a partial result of an average, which stays a sum.
 	opWeighMeans // Like opReduce, for partial averages of narrow floats that have different weights.
+	opCombine    // Like opReduce, by the caller's function. It may fail.
 	opIdentity   // Fill bytes of dst with the identity of the call's op.
 	opScale      // Multiply src by the call's factor, into dst.
 	opEncode     // Compress src into dst.
@@ -59,6 +60,7 @@ const (
 	regResult  // A result on its way into messages.
 	regScaled
 	regDecoded
+	regOperands // One operand of the caller's function from each rank, if operands span messages.
 	regWideSrc
 	regWideDst
 	// After these, each rank has one register of each kind in perRank.

@@ -31,6 +31,11 @@ type Shape struct {
 	// Compress says that the plan's Compressed messages carry elements of type Wire.
 	Compress bool
 	Wire     dtype.Type
+
+	// OperandSize is 0 unless Op is plan.FuncOp. It is then the bytes that the caller's function must get in one piece.
+	OperandSize int
+	// SplitsOperands says that no message can carry so many bytes. The plan must then have one chunk, and reduce only into Output.
+	SplitsOperands bool
 }
 
 // Layout says where the blocks lie in one of the caller's buffers.

@@ -50,6 +50,8 @@ func (c *compiler) compileStep(s *step) {
 	}
 	peeksEnd := len(c.out.operations)
 	switch {
+	case c.part.SplitsOperands && len(s.Srcs) > 1:
+		c.compileSplitOperands(s)
 	case !isUsual:
 		c.compileAnyStep(s)
 	case c.compileFusedCopy(s):
@@ -255,6 +257,9 @@ func (c *compiler) combine(s *step, dsts, srcs []operand, bytes, copied int) {
 	if len(srcs) > 1 {
 		op.opcode = opReduce
 		op.kernel.count = bytes / c.part.Type.Size()
+	}
+	if len(srcs) > 1 && c.part.Op == plan.FuncOp {
+		op.opcode = opCombine
 	}
 	if len(srcs) > 1 && c.part.Op == dtype.Avg {
 		c.chooseAverage(&op, srcs)

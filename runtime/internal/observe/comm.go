@@ -145,7 +145,7 @@ func (c *Comm) describe(e *Entry) status.Call {
 		call.Protocol = sig.Protocol().String()
 	}
 	if kind.Reduces() {
-		call.Op = sig.Op().String()
+		call.Op = sig.OpName()
 	}
 	return call
 }

@@ -169,6 +169,7 @@ func HasPairCounts(c tuning.Collective) bool { return c == tuning.AllToAll || c.
 // overflow or lose their small terms, and the sum in an integer mean would overflow.
 func Widening(t dtype.Type, op dtype.Op) (wide dtype.Type, growth int) {
 	switch {
+	case op == FuncOp:
 	case op == dtype.Avg && !t.IsFloat():
 		// See kernels.ToLimbs: an 8-byte integer takes two int64 limbs, and a shorter one takes one.
 		return dtype.I64, max(MaxElementSize/t.Size(), 2)

@@ -66,6 +66,14 @@ func (p *Plan) Segmenter(partitioned bool, bytes, capacity int) Segmenter {
 	return g
 }
 
+// KeepWhole makes every chunk a whole number of elements of any size. A full chunk must have room for one.
+func (g *Segmenter) KeepWhole(elementSize int) {
+	if g.alignment%elementSize != 0 {
+		g.alignment = elementSize
+	}
+	g.stride -= g.stride % (g.alignment * g.chunks)
+}
+
 // NumSegments returns at least 1, since an empty call still sends all its messages.
 func (g *Segmenter) NumSegments() int {
 	if g.bytes <= g.stride {
@@ -90,7 +98,7 @@ func (g *Segmenter) Segment(s *Segment, i int) {
 		s.Chunks = chunks
 	}
 	if chunks > 1 {
-		s.Chunk = alignDown(divideUp(s.Length, chunks)+g.alignment-1, g.alignment)
+		s.Chunk = divideUp(s.Length, chunks*g.alignment) * g.alignment
 	}
 }
 

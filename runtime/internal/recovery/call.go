@@ -203,6 +203,7 @@ func (c *Call) commit() {
 func (c *Call) end(err error) {
 	c.state, c.err = ended, err
 	c.ctx, c.args.Dst.Data, c.args.Src.Data, c.input.original = nil, nil, nil, nil
+	c.args.Combiner = nil
 	c.manager.mu.Unlock()
 }
 

@@ -31,6 +31,8 @@ type algorithmChoices struct {
 	oneHop algorithmChoice
 	// perPair is for v-variants whose counts a third rank does not know.
 	perPair algorithmChoice
+	// byFunc is for reductions by the caller's function, which is applied in rank order.
+	byFunc algorithmChoice
 	// widened is for reductions whose partial results travel in a wider type.
 	// Its key is how many times wider that type is.
 	widened map[int]*algorithmChoice
@@ -42,6 +44,9 @@ type algorithmChoices struct {
 func (a *algorithmChoices) of(c tuning.Collective, typ dtype.Type, op dtype.Op) *algorithmChoice {
 	if !c.Reduces() {
 		return &a.usual
+	}
+	if op == plan.FuncOp {
+		return &a.byFunc
 	}
 	if _, growth := plan.Widening(typ, op); growth > 1 {
 		return a.widened[growth]
@@ -70,6 +75,11 @@ func newAlgorithmChoices(c tuning.Collective, s *Settings) (algorithmChoices, er
 	if c.HasVVariant() && plan.HasPairCounts(c) {
 		direct := required(c, possible, func(a tuning.Algorithm) bool { return !algo.Relays(a) })
 		choices.perPair = newAlgorithmChoice(c, direct, direct, 1, s)
+	}
+
+	if c.Reduces() {
+		folding := required(c, possible, func(a tuning.Algorithm) bool { return algo.FoldsInRankOrder(c, a) })
+		choices.byFunc = newAlgorithmChoice(c, usualCandidates(c, folding, s), folding, 1, s)
 	}
 
 	choices.oneHop = choices.usual

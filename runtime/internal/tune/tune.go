@@ -19,6 +19,7 @@ import (
 	"github.com/goccl/goccl/generated/tuning"
 	"github.com/goccl/goccl/runtime/internal/algo"
 	"github.com/goccl/goccl/runtime/internal/fault"
+	"github.com/goccl/goccl/runtime/internal/plan"
 )
 
 // Tuner holds the choices of one communicator. It is safe for concurrent use.
@@ -98,7 +99,7 @@ func (t *Tuner) PerPair(c tuning.Collective) (tuning.Algorithm, tuning.Protocol)
 // replaced: they know nothing of direct plans, whereas a user's table is to be obeyed.
 func (t *Tuner) Direct(c tuning.Collective, bytes int64, typ dtype.Type, op dtype.Op) bool {
 	choices := &t.collectives[c]
-	if bytes < t.directFrom || !choices.allowsDirect {
+	if bytes < t.directFrom || !choices.allowsDirect || op == plan.FuncOp {
 		return false
 	}
 	a := t.Algorithm(c, bytes, typ, op)

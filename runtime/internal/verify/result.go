@@ -1,6 +1,8 @@
 package verify
 
 import (
+	"slices"
+
 	"github.com/goccl/goccl/generated/tuning"
 	"github.com/goccl/goccl/runtime/internal/plan"
 )
@@ -59,6 +61,9 @@ func (m *memory) checkResult() error {
 			if m.ReducesOnce && !m.isReducedOnce(r) {
 				return r.writer.violation(Order, chunk, "rank %d ends with %.100s, not one reduction in rank order", rank, m.format(r.value))
 			}
+			if m.FoldsInRankOrder && !m.isLeftFold(r.value, r.want) {
+				return r.writer.violation(Order, chunk, "rank %d ends with %.100s, which is not reduced from left to right in rank order", rank, m.format(r.value))
+			}
 			*first = r
 		}
 	}
@@ -95,6 +100,21 @@ func (m *memory) isReducedOnce(r result) bool {
 		if r.want.first == r.want.last || o != m.contribution(r.want.first+i, r.want.chunk) {
 			return false
 		}
+	}
+	return true
+}
+
+// isLeftFold reports whether a value that holds the right contributions took them in one by one, in rank order.
+func (m *memory) isLeftFold(value symbol, want expectation) bool {
+	for rank := want.last; rank > want.first; {
+		operands := m.operandsOf(value)
+		for _, o := range slices.Backward(operands[1:]) {
+			if o != m.contribution(rank, want.chunk) {
+				return false
+			}
+			rank--
+		}
+		value = operands[0]
 	}
 	return true
 }

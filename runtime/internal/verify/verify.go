@@ -28,6 +28,8 @@ type Call struct {
 	Hosts []int
 	// ReducesOnce demands that each element is reduced in one step, in rank order.
 	ReducesOnce bool
+	// FoldsInRankOrder demands that each element is reduced from left to right in rank order, in any number of steps.
+	FoldsInRankOrder bool
 	// VVariant demands that the plans suit blocks of any lengths.
 	VVariant bool
 	// Compress allows Compressed messages.

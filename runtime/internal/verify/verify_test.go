@@ -151,6 +151,7 @@ func TestPlantedFaultsAreCaught(t *testing.T) {
 		{"input of a non-root", oneShot(tuning.Scatter), func(s *planSet) { s.step(1, 0).Srcs[0] = at(plan.Input, 1, 1) }, "bounds, rank 1, step 0, chunk 1: uses Input"},
 		{"beyond a single input block", oneShot(tuning.AllGather), func(s *planSet) { s.step(1, 0).Srcs[0].Chunk = 0 }, "bounds, rank 1, step 0, chunk 0: uses 1 chunks of Input"},
 		{"beyond a single output block", oneShot(tuning.Scatter), func(s *planSet) { s.step(0, 2).Count = 2 }, "bounds, rank 0, step 2, chunk 0: uses 2 chunks of Output"},
+		{"partial results combined", by(tuning.Scan, tuning.Bruck, 4), func(s *planSet) { s.FoldsInRankOrder = true }, "order, rank 2, step 2, chunk 0: rank 2 ends with (0 (1 2))"},
 		{"identity outside a scan", ring(), func(s *planSet) { s.step(1, 0).Srcs[0].Place = plan.Identity }, "form, rank 1, step 0, chunk 0: uses Identity"},
 		{"input for the identity", oneShot(tuning.ExclusiveScan), func(s *planSet) { s.step(0, 1).Srcs[0].Place = plan.Input }, "contribution, rank 0, step 1, chunk 0: rank 0 ends with chunk 0 of rank 0"},
 		{"identity for a prefix", oneShot(tuning.Scan), func(s *planSet) { s.step(0, 1).Srcs[0].Place = plan.Identity }, "contribution, rank 0, step 1, chunk 0: rank 0 ends without rank 0"},

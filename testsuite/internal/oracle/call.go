@@ -18,6 +18,8 @@ type Form struct {
 	Collective tuning.Collective
 	// Uneven picks the v-variant, which has a count for each rank, and Scaled the one with a factor.
 	Uneven, Scaled bool
+	// ByFunc picks the reduction by a function of the oracle's own, whose result shows any change of order.
+	ByFunc bool
 	// Tagged makes Send a shift: in one group, each rank sends to the rank that
 	// is Root places on, with Seed as the tag. A plain Send goes from Root to every other rank.
 	Tagged bool
@@ -38,6 +40,9 @@ func Forms() []Form {
 		if plain.Reduces() && !plain.Scans() {
 			forms = append(forms, Form{Collective: c, Scaled: true})
 		}
+		if plain.Reduces() && c != tuning.ReduceScatter {
+			forms = append(forms, Form{Collective: c, ByFunc: true})
+		}
 		if c == tuning.Send {
 			forms = append(forms, Form{Collective: c, Tagged: true})
 		}
@@ -50,6 +55,9 @@ func (f Form) Reduces() bool {
 	return f.Collective == tuning.AllReduce || f.Collective == tuning.Reduce || f.Collective == tuning.ReduceScatter || f.Scans()
 }
 
+// TakesOp reports whether the form's caller chooses one of the spec's ops.
+func (f Form) TakesOp() bool { return f.Reduces() && !f.Scaled && !f.ByFunc }
+
 // Scans reports whether the form reduces only the ranks up to each one.
 func (f Form) Scans() bool {
 	return f.Collective == tuning.Scan || f.Collective == tuning.ExclusiveScan
@@ -60,7 +68,7 @@ func (f Form) Calls() []Call {
 	var calls []Call
 	for _, t := range dtype.Types() {
 		for _, op := range dtype.Ops() {
-			if op == ccl.Sum || f.Reduces() && !f.Scaled && op.Accepts(t) && (op != ccl.Avg || !f.Scans()) {
+			if op == ccl.Sum || f.TakesOp() && op.Accepts(t) && (op != ccl.Avg || !f.Scans()) {
 				calls = append(calls, Call{Form: f, Type: t, Op: op})
 			}
 		}
@@ -74,6 +82,8 @@ func (f Form) String() string {
 		return "uneven " + f.Collective.String()
 	case f.Scaled:
 		return "scaled " + f.Collective.String()
+	case f.ByFunc:
+		return f.Collective.String() + " by a function"
 	case f.Tagged:
 		return "tagged " + f.Collective.String()
 	}

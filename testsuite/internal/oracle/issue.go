@@ -13,6 +13,9 @@ type issuer func(ctx context.Context, c *ccl.Comm, t *Trial) error
 
 func issue[T ccl.Element](ctx context.Context, c *ccl.Comm, t *Trial) error {
 	dst, src, factor := typed[T](t.dst), typed[T](t.src), typed[T](t.factor)[0]
+	if t.ByFunc {
+		return issueByFunc(ctx, c, t, dst, src)
+	}
 	switch t.Collective {
 	case tuning.AllReduce:
 		if t.Scaled {

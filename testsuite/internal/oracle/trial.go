@@ -24,6 +24,8 @@ type Trial struct {
 	factor  []byte
 	// These are the counts of a v-variant. Only an all-to-all needs dstCounts.
 	dstCounts, counts []int
+	// function is the ccl.Func of a reduction by one. It is kept, since making it allocates.
+	function any
 }
 
 const guardByte = 0x4d
@@ -33,6 +35,9 @@ func (k Call) Prepare(c *ccl.Comm) (*Trial, error) {
 	rank, n := c.Rank(), c.Size()
 	t := &Trial{Call: k, rank: rank, key: valuesKey{k.Type, k.Op, n, k.Scaled, k.Ordered}, counts: k.counts(rank, n)}
 	v := t.key.values()
+	if k.ByFunc {
+		v = v.byFunc()
+	}
 	r := k.reference(v, rank)
 	t.factor = v.factors[rank]
 	if k.Uneven {

@@ -1,0 +1,137 @@
+package engine
+
+import (
+	"fmt"
+	"path"
+	"runtime"
+	"slices"
+	"strings"
+	"unsafe"
+
+	"github.com/goccl/goccl/generated/errcode"
+	"github.com/goccl/goccl/generated/tuning"
+	"github.com/goccl/goccl/runtime/internal/fault"
+	"github.com/goccl/goccl/runtime/internal/memops"
+	"github.com/goccl/goccl/runtime/internal/plan"
+	"github.com/goccl/goccl/runtime/internal/transport"
+)
+
+// This file has the reduction by the caller's own function.
+
+// maxAlignment is the most that a C compiler may assume of an ordinary type's address.
+const maxAlignment = 16
+
+// combiner is the caller's function, with working memory for operands that cannot be used where they lie.
+type combiner struct {
+	function  plan.Combiner
+	acc, next alignedBuffer
+}
+
+type alignedBuffer []byte
+
+// room returns memory for so many bytes, at a multiple of maxAlignment.
+func (b *alignedBuffer) room(bytes int) unsafe.Pointer {
+	if len(*b) < bytes+maxAlignment {
+		*b = make([]byte, bytes+maxAlignment)
+	}
+	start := unsafe.Pointer(&(*b)[0])
+	return unsafe.Add(start, -uintptr(start)%maxAlignment)
+}
+
+// SetCombiner comes before Start, and gives the function of a call whose op is plan.FuncOp.
+func (e *Engine) SetCombiner(function plan.Combiner) { e.combiner.function = function }
+
+// Carries reports whether every message of a protocol has room for so many bytes.
+func (e *Engine) Carries(p tuning.Protocol, bytes int) bool {
+	capacity := e.config.Capacity
+	return bytes <= min(capacity(transport.Mode{Protocol: p}), capacity(transport.Mode{Protocol: p, PingPong: true}))
+}
+
+// combine follows setKernelArgs. It folds the sources from left to right, and writes the result to every destination.
+func (e *Engine) combine(bytes int) error {
+	c, srcs, dsts := &e.combiner, e.compute.args.Srcs, e.compute.args.Dsts
+	// A type's alignment divides its size.
+	size := e.program.shape.OperandSize
+	alignmentMask := uintptr(min(size&-size, maxAlignment) - 1)
+
+	acc := dsts[0]
+	if uintptr(acc)&alignmentMask != 0 || slices.Contains(srcs[1:], acc) {
+		acc = c.acc.room(bytes)
+	}
+	copyUnlessSame(acc, srcs[0], bytes)
+	for _, src := range srcs[1:] {
+		next := src
+		if uintptr(next)&alignmentMask != 0 {
+			next = c.next.room(bytes)
+		}
+		copyUnlessSame(next, src, bytes)
+		if reason, failed := c.apply(acc, next, bytes); failed {
+			rank := e.config.Members[e.config.Rank]
+			return fault.New(errcode.Aborted, "the reduction's function failed on rank %d: %.500s", rank, reason).InCall(e.signature.Name()).Blaming(rank)
+		}
+	}
+	for _, dst := range dsts {
+		copyUnlessSame(dst, acc, bytes)
+	}
+	return nil
+}
+
+func copyUnlessSame(dst, src unsafe.Pointer, bytes int) {
+	if dst != src {
+		memops.Copy(dst, src, bytes)
+	}
+}
+
+// apply calls the function once. A panic ends there, because this goroutine may be the library's own.
+func (c *combiner) apply(acc, next unsafe.Pointer, bytes int) (reason string, failed bool) {
+	defer func() {
+		if failed {
+			reason = describePanic(recover())
+		}
+	}()
+	failed = true
+	c.function.Combine(acc, next, bytes)
+	return "", false
+}
+
+// describePanic is called by a deferred function. A panic with an error is the function's way to report that error.
+// Any other is a bug, so the text says where it happened.
+func describePanic(value any) string {
+	_, isBug := value.(runtime.Error)
+	if _, isError := value.(error); isError && !isBug {
+		return fmt.Sprint(value)
+	}
+	var callers [16]uintptr
+	const ownFrames = 3 // Those of Callers, this function and the deferred one.
+	frames := runtime.CallersFrames(callers[:runtime.Callers(ownFrames, callers[:])])
+	frame, more := frames.Next()
+	for more && strings.HasPrefix(frame.Function, "runtime.") {
+		frame, more = frames.Next()
+	}
+	return fmt.Sprintf("panic at %s:%d: %v", path.Base(frame.File), frame.Line, value)
+}
+
+// compileSplitOperands is for a reduction whose operands are longer than a segment. It collects the
+// pieces of each source's operand, and combines the operands in the segment where they end.
+func (c *compiler) compileSplitOperands(s *step) {
+	size, start := c.part.OperandSize, s.segment.Start
+	collected := c.temporary(regOperands, len(s.Srcs)*size)
+	for done := 0; done < s.bytes; {
+		before := (start + done) % size // The bytes of the operand that have been collected.
+		bytes := min(size-before, s.bytes-done)
+		c.srcs = c.srcs[:0]
+		for i, o := range s.Srcs {
+			src := c.address(s, o, regInbox, 0, 0)
+			src.offset += done
+			collected.offset = i * size
+			c.srcs = append(c.srcs, collected)
+			collected.offset += before
+			c.out.convert(opCopy, collected, src, bytes)
+		}
+		done += bytes
+		if before+bytes == size {
+			c.dsts = append(c.dsts[:0], c.out.moving(c.output, start+done-size))
+			c.combine(s, c.dsts, c.srcs, size, 0)
+		}
+	}
+}
