@@ -3,8 +3,10 @@ package observe
 import (
 	"sync/atomic"
 	"time"
+	"unsafe"
 
 	"github.com/goccl/goccl/generated/tuning"
+	"github.com/goccl/goccl/runtime/internal/observe/probe"
 	"github.com/goccl/goccl/runtime/internal/plan"
 )
 
@@ -81,11 +83,25 @@ func (s *CallStats) Enter(sig *plan.Signature) (timed bool) {
 	s.running = true
 	left := s.span.sample.untimedLeft - 1
 	s.span.sample.untimedLeft = left
-	return left < 0
+	return left < 0 || probe.Attached()
 }
 
-// StartClock reads the clock for the collective that has been entered.
-func (s *CallStats) StartClock() { s.startTiming(&s.span, s.bytes) }
+// StartClock reads the clock for the collective that has been entered, and tells a tracer of it.
+func (s *CallStats) StartClock() {
+	if probe.Attached() {
+		probe.Start(s.probed(unsafe.Pointer(s), &s.entries[s.ended%recordedCalls]))
+	}
+	s.startTiming(&s.span, s.bytes)
+}
+
+// probed describes a call to a tracer. id is as in probe.Call.
+func (s *CallStats) probed(id unsafe.Pointer, e *Entry) probe.Call {
+	call := probe.Call{ID: id, Kind: e.kind(), Bytes: e.Bytes, Peer: -1}
+	if e.isP2P() {
+		call.Peer = s.comm.worldRank(e.signature().Root())
+	}
+	return call
+}
 
 // TryLeaveFast is the fast path of Leave, for a collective that has been entered and has
 // succeeded. If the collective was timed or has waited, it does nothing and reports false.
@@ -115,6 +131,9 @@ func (s *CallStats) Leave(failed bool) {
 	took, waited := s.StopSpan(&s.span)
 	s.count(e, took, waited, failed)
 	s.running = false
+	if probe.Attached() {
+		probe.End(s.probed(unsafe.Pointer(s), e), failed)
+	}
 	if s.tracing {
 		s.Trace(&s.span, e, took, failed)
 	}
