@@ -9,14 +9,16 @@ Grow begins. A damaged trace is read up to the damage, and the Notes say what is
 missing. The exit status is 1 if no trace can be read or one has a newer format.
 
 In the summary:
-  SHARE      the part of a rank's run that it spent in at least one call; an
-             asynchronous call counts even while the program computes
+  SHARE      the part of a rank's run that it spent in at least one call; a
+             started collective counts even while the program computes, and a
+             started send or receive only once the program waits for it
   BETWEEN    the part spent waiting for other hosts or moving data to them
   WAITING    the time in calls spent waiting for other ranks; MOVING is the rest
   LATE       the time that a rank spent outside calls after half of a collective's
-             ranks had arrived, so a rank that was itself held up is not blamed
+             ranks had arrived, or while a send or receive waited for it; a rank
+             that was itself held up is not blamed
   Straggler  a rank that is late for at least 5% of its time and three times as
-             long as the median rank; sends and receives do not count
+             long as the median rank
   Bandwidth  the median for each call and size; a collective is timed from the
              last rank's arrival, but a send or receive includes its wait
 
@@ -31,7 +33,10 @@ JSON keys (at_us, from_us and to_us count from began):
   communication   share, within_hosts, between_hosts, high (whether it is flagged)
   ranks           rank, label, host, pid, span_us, calls, communication, wait_us,
                   moving_us, shm_bytes, tcp_bytes, net_bytes, late_us, straggler,
-                  compared_calls, last_calls (those of them that it came last to)
+                  compared_calls, last_calls (those of them that it came last to),
+                  late_for_transfers_us (the part of late_us that only sends and
+                  receives waited), held_up (the ranks whose waits in those lead
+                  to this straggler)
   stragglers      the same, for the stragglers only
   bandwidth       collective, ranks, min_bytes, max_bytes, calls, method (the
                   commonest), median_us, total_us, algbw_gb_per_s

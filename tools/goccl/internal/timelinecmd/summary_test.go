@@ -2,6 +2,7 @@ package timelinecmd
 
 import (
 	"slices"
+	"strings"
 	"testing"
 )
 
@@ -156,4 +157,103 @@ func TestIncompleteCallsAndWarningsAreListedOnce(t *testing.T) {
 		"It includes calls that did not complete", "but all-reduce #11 was not seen on rank 2.\n",
 		"recv with rank 1 of communicator 0: failed after 1.00 s on rank 2\n",
 		"+2.000 s  ranks 0-1: rank 2 is late\n", "dropped 8 events on ranks 0-1")
+}
+
+// halo adds ten steps of a ring, or of a line, in which each rank computes for its time and then exchanges with
+// both neighbours. An exchange ends when both have entered theirs.
+func (j *job) halo(ring bool, compute ...float64) *job {
+	n := len(compute)
+	ends := make([]float64, n)
+	for range 10 {
+		arrivals := make([]float64, n)
+		for rank := range n {
+			arrivals[rank] = ends[rank] + compute[rank]
+		}
+		for rank, at := range arrivals {
+			left, right := (rank+n-1)%n, (rank+1)%n
+			if !ring && rank == 0 {
+				left = right
+			} else if !ring && rank == n-1 {
+				right = left
+			}
+			last := left
+			if arrivals[right] > arrivals[left] {
+				last = right
+			}
+			wait := max(arrivals[last]-at, 0)
+			ends[rank] = at + wait + 0.01
+			j.span(rank, "transfer", "send-recv", at, ends[rank], object{"comm": "0", "bytes": 8, "awaited": last, "wait": wait * 1e3, "moving": 10})
+		}
+	}
+	return j
+}
+
+func TestWaitsInTransfersAreFollowedToTheSlowRank(t *testing.T) {
+	for name, c := range map[string]struct {
+		job    *job
+		slow   int
+		heldUp []int
+	}{
+		"ring": {newJob("aaaaaa").halo(true, 1, 1, 50, 1, 1, 1), 2, []int{0, 1, 3, 4, 5}},
+		// Here the slow rank's neighbours keep their own neighbours waiting for just as long as it keeps them.
+		"half as fast": {newJob("aaaaaa").halo(true, 20, 20, 40, 20, 20, 20), 2, []int{0, 1, 3, 4, 5}},
+		"line":         {newJob("aaaaa").halo(false, 20, 20, 20, 20, 50), 4, []int{0, 1, 2, 3}},
+		"two ranks":    {newJob("aa").halo(true, 50, 1), 0, []int{1}},
+	} {
+		t.Run(name, func(t *testing.T) {
+			dir := save(t, c.job)
+			s := summarize(t, dir)
+			if len(s.Stragglers) != 1 || s.Stragglers[0].Rank != c.slow || !slices.Equal(s.Stragglers[0].HeldUp, c.heldUp) {
+				t.Fatal(output(t, dir))
+			}
+			for _, r := range s.Ranks {
+				if r.Late > r.Span || r.Rank != c.slow && r.Late > 1e3 {
+					t.Errorf("rank %d is late by %v µs of %v", r.Rank, r.Late, r.Span)
+				}
+			}
+			if text := output(t, dir); strings.Contains(text, "larger calls") {
+				t.Error(text)
+			}
+		})
+	}
+}
+
+func TestAnEvenHaloExchangeHasNoStraggler(t *testing.T) {
+	contains(t, output(t, save(t, newJob("aaaa").halo(true, 20, 20, 20, 20))), "No rank is much later than the others.")
+}
+
+func TestAnOpenReceiveHidesNoStraggler(t *testing.T) {
+	for name, args := range map[string]object{
+		"started":              {"background": 600e3},
+		"on another goroutine": {"wait": 600e3},
+	} {
+		j := newJob("aaaa").halo(true, 1, 1, 50, 1)
+		j.span(2, "transfer", "recv", 0, 600, with(object{"comm": "0", "peer": 0}, args))
+		j.span(0, "transfer", "send", 599, 600, object{"comm": "0", "peer": 2})
+		s := summarize(t, save(t, j))
+		if len(s.Stragglers) != 1 || s.Stragglers[0].Rank != 2 || name == "started" && s.Ranks[2].Communication.High {
+			t.Errorf("%s: got %s", name, output(t, save(t, j)))
+		}
+	}
+}
+
+func TestTimeIsNotChargedToBothATransferAndACollective(t *testing.T) {
+	j := newJob("aaaa")
+	for rank := range 3 {
+		j.call(rank, 1, 0, 101)
+	}
+	j.span(0, "transfer", "recv", 0, 100, object{"comm": "0", "peer": 3, "wait": 100e3})
+	j.span(3, "transfer", "send", 99, 99, object{"comm": "0", "peer": 0})
+	j.call(3, 1, 100, 101)
+	near(t, "the lateness", summarize(t, save(t, j)).Ranks[3].Late, 100e3)
+}
+
+func TestOldTracesOfAHaloExchangeGetNoWrongAdvice(t *testing.T) {
+	j := newJob("aaaa").halo(true, 1, 1, 50, 1)
+	for _, events := range j.events {
+		for _, e := range events {
+			delete(e["args"].(object), "awaited")
+		}
+	}
+	contains(t, output(t, save(t, j)), "so a rank may be slow", "do not show the ranks that sends and receives waited for")
 }

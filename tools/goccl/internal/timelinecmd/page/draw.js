@@ -156,11 +156,14 @@ function drawRow(g, theme, calls, row, y, late) {
 function drawCall(g, theme, calls, c, y) {
   const kind = run.kinds[calls[c + KIND]], start = calls[c + START], count = calls[c + COUNT];
   const end = start + calls[c + DUR] - perPixel() / 2;
-  const waiting = calls[c + WAIT] / (calls[c + WAIT] + calls[c + MOVING] || 1), split = start + (end - start) * waiting;
+  const shareOf = (time) => time / (calls[c + BACKGROUND] + calls[c + WAIT] + calls[c + MOVING] || 1);
+  const awaited = start + (end - start) * shareOf(calls[c + BACKGROUND]), split = awaited + (end - start) * shareOf(calls[c + WAIT]);
   const height = Math.max((ROW - 2) * inside(calls, c) / calls[c + DUR], 2), top = y + ROW - 2 - height;
   g.fillStyle = kind.color;
-  g.globalAlpha = 0.4;
+  g.globalAlpha = 0.12;
   const place = box(g, start, end, top, height);
+  g.globalAlpha = 0.32;
+  box(g, awaited, end, top, height);
   g.globalAlpha = 1;
   box(g, split, end, top, height);
   const pointed = view.pointed;

@@ -5,7 +5,7 @@ const run = JSON.parse($("data").textContent);
 
 // A call is FIELDS numbers in its lane's array, and is known by the index of the first.
 const START = 0, DUR = 1, KIND = 2, SEQ = 3, COUNT = 4, BYTES = 5, WAIT = 6, MOVING = 7, BETWEEN = 8;
-const SHM = 9, TCP = 10, NET = 11, LATE = 12, FIELDS = 13;
+const SHM = 9, TCP = 10, NET = 11, LATE = 12, BACKGROUND = 13, FIELDS = 14;
 
 // Heights, in pixels. A lane has a strip for marks, one for recovery if it had any, and rows of calls.
 const AXIS = 24, STRIP = 9, PHASE = 16, ROW = 22, FOOT = 5, MAX_ROWS = 6;

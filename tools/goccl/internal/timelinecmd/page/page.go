@@ -75,6 +75,7 @@ type kind struct {
 	Protocol  string `json:"protocol"`
 	State     string `json:"state"`
 	Peer      int    `json:"peer"`
+	Awaited   int    `json:"awaited"`
 	Transfer  bool   `json:"transfer"`
 }
 
@@ -113,7 +114,7 @@ func newData(run *trace.Run, s *summary.Summary) *data {
 		}
 		if _, seen := kinds[k]; !seen {
 			kinds[k] = len(kinds)
-			d.Kinds = append(d.Kinds, kind{k.Name, comms[k.Comm], k.Comm.Name, k.Type, k.Op, k.Algorithm, k.Protocol, k.State, k.Peer, k.Transfer})
+			d.Kinds = append(d.Kinds, kind{k.Name, comms[k.Comm], k.Comm.Name, k.Type, k.Op, k.Algorithm, k.Protocol, k.State, k.Peer, k.Awaited, k.Transfer})
 		}
 		return float64(kinds[k])
 	}
@@ -122,7 +123,7 @@ func newData(run *trace.Run, s *summary.Summary) *data {
 		l := lane{from.Label, from.Host, from.First, from.Last, rank.Straggler, []float64{}, []phase{}, []instant{}}
 		for j, c := range from.Calls {
 			l.Calls = append(l.Calls, short(c.Start), short(c.Dur), kindOf(*c.Kind), float64(c.Seq), float64(c.Count), float64(c.Bytes),
-				short(c.Wait), short(c.Moving), short(c.Between), float64(c.Shm), float64(c.TCP), float64(c.Net), short(rank.LateBy[j]))
+				short(c.Wait), short(c.Moving), short(c.Between), float64(c.Shm), float64(c.TCP), float64(c.Net), short(rank.LateBy[j]), short(c.Background))
 		}
 		for _, p := range from.Phases {
 			l.Phases = append(l.Phases, phase{p.Name, p.Start, p.Dur, p.Comm.Name, words.Ranges(p.Lost), p.Cause})

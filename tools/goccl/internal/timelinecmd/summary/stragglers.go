@@ -31,10 +31,11 @@ type lateness struct {
 	byEnd [][]*trace.Call // of each lane
 	// counted is the moment up to which each lane has been charged on each communicator.
 	counted []map[*trace.Comm]float64
+	charged [][]spread // what collectives have charged each lane with
 }
 
 func newLateness(run *trace.Run, ranks []*Rank) *lateness {
-	l := &lateness{run: run, ranks: ranks}
+	l := &lateness{run: run, ranks: ranks, charged: make([][]spread, len(ranks))}
 	for _, lane := range run.Lanes {
 		calls := make([]*trace.Call, len(lane.Calls))
 		for i := range calls {
@@ -64,10 +65,11 @@ func (l *lateness) add(m match) {
 	l.ranks[m.events[len(m.events)-1].lane].Last += m.count
 }
 
-func (l *lateness) charge(p laneEvent, late float64) {
-	if late > 0 {
-		l.ranks[p.lane].Late += late
-		l.ranks[p.lane].LateBy[p.index] += late
+func (l *lateness) charge(p laneEvent, late spread) {
+	if late.amount > 0 {
+		l.ranks[p.lane].Late += late.amount
+		l.ranks[p.lane].LateBy[p.index] += late.amount
+		l.charged[p.lane] = append(l.charged[p.lane], late)
 	}
 }
 
@@ -78,18 +80,18 @@ func (l *lateness) byArrival(events []laneEvent) {
 	median := events[(len(events)-1)/2]
 	awaited := events[0].End()
 	for _, p := range events[1:] {
-		from := max(median.Start+l.clockUncertainty(median, p), l.run.From)
+		from := max(median.Start+clockUncertainty(l.run.Lanes[median.lane], l.run.Lanes[p.lane]), l.run.From)
 		if counted, ok := l.counted[p.lane][p.Comm]; ok {
 			from = max(from, counted)
 		}
-		l.charge(p, l.idle(p, from, min(p.Start, awaited)))
+		to := min(p.Start, awaited)
+		l.charge(p, spread{from, to, l.idle(p, from, to)})
 		l.counted[p.lane][p.Comm], awaited = p.Start, max(awaited, p.End())
 	}
 }
 
 // clockUncertainty is how far two lanes' clocks may be apart.
-func (l *lateness) clockUncertainty(p, q laneEvent) float64 {
-	a, b := l.run.Lanes[p.lane], l.run.Lanes[q.lane]
+func clockUncertainty(a, b *trace.Lane) float64 {
 	if a.Host == b.Host {
 		return 0
 	}
@@ -105,8 +107,8 @@ func (l *lateness) idle(p laneEvent, from, to float64) float64 {
 	calls, idle := l.byEnd[p.lane], to-from
 	for i := l.endedBefore(p) - 1; i >= 0 && calls[i].End() > from && to > from; i-- {
 		c := calls[i]
-		if overlap := min(c.End(), to) - max(c.Start, from); overlap > 0 {
-			idle, to = idle-overlap*c.Inside()/c.Dur, c.Start
+		if overlap := min(c.End(), to) - max(c.Foreground(), from); overlap > 0 {
+			idle, to = idle-overlap*c.Density(), c.Foreground()
 		}
 	}
 	return idle
@@ -123,7 +125,7 @@ func (l *lateness) byDuration(m match) {
 	slices.SortFunc(m.events, func(a, b laneEvent) int { return cmp.Compare(b.meanTime(), a.meanTime()) })
 	usual := m.events[(len(m.events)-1)/2].meanTime()
 	for _, p := range m.events {
-		l.charge(p, min(usual-p.meanTime(), l.pause(p))*float64(m.count))
+		l.charge(p, spread{p.Start, p.End(), min(usual-p.meanTime(), l.pause(p)) * float64(m.count)})
 	}
 }
 
@@ -136,9 +138,12 @@ func (l *lateness) pause(p laneEvent) float64 {
 	return (p.End() - previous - p.Inside()) / float64(p.Count)
 }
 
+// isCompared reports whether the rank has a call whose other side is known.
+func (r *Rank) isCompared() bool { return r.Compared > 0 || r.exchanges }
+
 // stragglers marks the ranks that are stragglers and returns them, the worst first.
 func stragglers(ranks []*Rank) []*Rank {
-	sorted := slices.DeleteFunc(slices.Clone(ranks), func(r *Rank) bool { return r.Compared == 0 })
+	sorted := slices.DeleteFunc(slices.Clone(ranks), func(r *Rank) bool { return !r.isCompared() })
 	slices.SortStableFunc(sorted, func(a, b *Rank) int { return cmp.Compare(b.Late, a.Late) })
 	found := []*Rank{}
 	for _, r := range sorted {

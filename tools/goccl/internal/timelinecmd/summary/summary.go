@@ -60,8 +60,16 @@ type Rank struct {
 	Compared      int64   `json:"compared_calls"`
 	Last          int64   `json:"last_calls"`
 	Straggler     bool    `json:"straggler"`
+	// LateForTransfers is the part of Late in which only sends and receives waited for the rank.
+	LateForTransfers float64 `json:"late_for_transfers_us"`
+	// HeldUp has the ranks whose sends and receives wait mostly for this straggler, directly or through others.
+	HeldUp []int `json:"held_up,omitempty"`
 	// LateBy is Late for each of the lane's calls.
 	LateBy []float64 `json:"-"`
+
+	exchanges   bool    // whether it has a transfer with another lane
+	awaits      *Rank   // the rank that its transfers wait for most, or nil
+	unexplained float64 // its waits in transfers for ranks that the traces do not show
 }
 
 // A Warning is one text, from all the ranks that gave it.
@@ -106,7 +114,9 @@ func Of(run *trace.Run) *Summary {
 		sizes.add(m)
 	})
 	sizes.addTransfers(run)
+	late.addTransfers()
 	s.Stragglers = stragglers(s.Ranks)
+	findHeldUp(s.Ranks)
 	s.Bandwidth = sizes.rows()
 	s.Incomplete = incomplete(run)
 	s.Recoveries = recoveries(run)
@@ -147,8 +157,9 @@ func busyTime(lane *trace.Lane) (busy, between float64) {
 	edges := make([]edge, 0, 2*len(lane.Calls))
 	for _, c := range lane.Calls {
 		if inside := c.Inside(); inside > 0 {
-			in, remote := inside/c.Dur, min(c.Between, inside)/c.Dur
-			edges = append(edges, edge{max(c.Start, lane.First), in, remote, 1}, edge{c.End(), -in, -remote, -1})
+			in := c.Density()
+			remote := in * min(c.Between, inside) / inside
+			edges = append(edges, edge{max(c.Foreground(), lane.First), in, remote, 1}, edge{c.End(), -in, -remote, -1})
 		}
 	}
 	slices.SortFunc(edges, func(a, b edge) int { return cmp.Compare(a.at, b.at) })

@@ -59,6 +59,8 @@ func (s *Summary) Advice() string {
 		return advice + "It includes waiting for stragglers, so look at those first."
 	case len(s.Incomplete) > 0:
 		return advice + "It includes calls that did not complete, so look at those first."
+	case s.waitsAreUnexplained():
+		return advice + "Much of it is waiting in sends and receives, so a rank may be slow."
 	case c.Between > c.Within:
 		return advice + "Most is between hosts: check the network with goccl doctor."
 	}
@@ -72,16 +74,30 @@ func (s *Summary) NoStraggler() string {
 			return fmt.Sprintf("No straggler in the calls that completed, but %s #%d was not seen on %s.", in.Collective, *in.Seq, trace.NameRanks(in.Absent))
 		}
 	}
-	if slices.ContainsFunc(s.Ranks, func(r *Rank) bool { return r.Compared > 0 }) {
+	if s.waitsAreUnexplained() {
+		return "The traces do not show the ranks that sends and receives waited for. Profile all ranks with this release of goccl."
+	}
+	if slices.ContainsFunc(s.Ranks, (*Rank).isCompared) {
 		return "No rank is much later than the others."
 	}
-	return "No collective can be compared between ranks."
+	return "No call can be compared between ranks."
+}
+
+// waitsAreUnexplained reports whether some rank waited long for ranks that have no trace, or that its trace does not name.
+func (s *Summary) waitsAreUnexplained() bool {
+	return slices.ContainsFunc(s.Ranks, func(r *Rank) bool { return r.unexplained > max(HighShare*r.Span, lateFloor) })
 }
 
 // Blame says what a straggler did.
 func (r *Rank) Blame() string {
-	return fmt.Sprintf("%s on %s kept others waiting for %s, %s of its time, and came last to %d of %s",
-		r.Label, r.Host, units.Time(r.Late), units.Percent(r.Late/r.Span), r.Last, words.Counted(int(r.Compared), "collective"))
+	text := fmt.Sprintf("%s on %s kept others waiting for %s, %s of its time", r.Label, r.Host, units.Time(r.Late), units.Percent(r.Late/r.Span))
+	if r.Last > 0 {
+		text += fmt.Sprintf(", and came last to %d of %s", r.Last, words.Counted(int(r.Compared), "collective"))
+	}
+	if len(r.HeldUp) > 0 {
+		text += "; through sends and receives it held up " + trace.NameRanks(r.HeldUp)
+	}
+	return text
 }
 
 // Size is the row's size, or its range.

@@ -33,10 +33,10 @@ type event struct {
 		Comm, Ranks, Lost, Cause             string
 		Type, Op, Algorithm, Protocol, State string
 		Seq, Bytes, Calls                    float64
-		Wait, Moving, Between                float64
+		Wait, Moving, Between, Background    float64
 		Shm, TCP, Net                        float64
 		Error, Events                        float64
-		Peer                                 *float64
+		Peer, Awaited                        *float64
 	}
 }
 
@@ -124,8 +124,8 @@ func (e *event) problem(known bool, mistyped *json.UnmarshalTypeError) string {
 		return `"ts" is missing`
 	}
 	a := &e.Args
-	names := [...]string{"ts", "dur", "seq", "bytes", "calls", "wait", "moving", "between", "shm", "tcp", "net", "error", "events"}
-	for i, x := range [...]float64{math.Abs(*e.Ts), e.Dur, a.Seq, a.Bytes, a.Calls, a.Wait, a.Moving, a.Between, a.Shm, a.TCP, a.Net, a.Error, a.Events} {
+	names := [...]string{"ts", "dur", "seq", "bytes", "calls", "wait", "moving", "between", "shm", "tcp", "net", "error", "events", "background"}
+	for i, x := range [...]float64{math.Abs(*e.Ts), e.Dur, a.Seq, a.Bytes, a.Calls, a.Wait, a.Moving, a.Between, a.Shm, a.TCP, a.Net, a.Error, a.Events, a.Background} {
 		if x < 0 || x > maxNumber {
 			return fmt.Sprintf("%q is out of range", names[i])
 		}
@@ -159,11 +159,9 @@ func (c *contents) call(e *event) {
 	a := &e.Args
 	kind := Kind{
 		Name: e.Name, Type: a.Type, Op: a.Op, Algorithm: a.Algorithm, Protocol: a.Protocol,
-		State: a.State, Comm: c.comm(a.Comm), Peer: -1, Transfer: e.Cat == "transfer",
+		State: a.State, Comm: c.comm(a.Comm), Peer: rankOr(a.Peer, -1), Transfer: e.Cat == "transfer",
 	}
-	if a.Peer != nil && *a.Peer >= 0 && *a.Peer < maxRanks {
-		kind.Peer = int(*a.Peer)
-	}
+	kind.Awaited = rankOr(a.Awaited, kind.Peer)
 	shared := c.kinds[kind]
 	if shared == nil {
 		shared = new(kind)
@@ -172,9 +170,17 @@ func (c *contents) call(e *event) {
 	c.lane.Calls = append(c.lane.Calls, Call{
 		Kind: shared, Start: *e.Ts, Dur: e.Dur,
 		Seq: int64(a.Seq), Count: max(int64(a.Calls), 1), Bytes: int64(a.Bytes),
-		Wait: a.Wait, Moving: a.Moving, Between: a.Between,
+		Wait: a.Wait, Moving: a.Moving, Between: a.Between, Background: a.Background,
 		Shm: int64(a.Shm), TCP: int64(a.TCP), Net: int64(a.Net),
 	})
+}
+
+// rankOr returns the rank in a field, or otherwise if the field is absent or holds no rank.
+func rankOr(field *float64, otherwise int) int {
+	if field == nil || *field < 0 || *field >= maxRanks {
+		return otherwise
+	}
+	return int(*field)
 }
 
 func (c *contents) phase(e *event) {

@@ -129,6 +129,7 @@ func (l *Lane) addFile(f *file, shift float64, lanes numbering, comms map[*Comm]
 	l.Dropped += f.lane.Dropped
 	for _, kind := range f.kinds {
 		kind.Comm, kind.Peer = comms[kind.Comm], lanes.rank(kind.Peer)
+		kind.Awaited = lanes.rank(kind.Awaited)
 	}
 	l.Calls = slices.Grow(l.Calls, len(f.lane.Calls))
 	for _, call := range f.lane.Calls {

@@ -53,6 +53,7 @@ type Kind struct {
 	State    string // empty if the call succeeded
 	Comm     *Comm
 	Peer     int // -1 if none
+	Awaited  int // the rank that a transfer waited for last; -1 if that is not known
 	Transfer bool
 }
 
@@ -63,18 +64,34 @@ type Call struct {
 	Seq, Count, Bytes     int64
 	Wait, Moving, Between float64
 	Shm, TCP, Net         int64
+	// Background is how long a started transfer had run when the program began to wait for it.
+	Background float64
 }
 
 // End is when the last of the calls returned.
 func (c *Call) End() float64 { return c.Start + c.Dur }
 
-// Inside is Dur without the gaps between merged calls.
+// Foreground is when the call began to take the program's time. For merged calls it is their start.
+func (c *Call) Foreground() float64 { return c.Start + (c.Dur - c.extent()) }
+
+// extent is the time from Foreground to End.
+func (c *Call) extent() float64 {
+	if c.Count > 1 {
+		return c.Dur
+	}
+	return max(c.Dur-c.Background, 0)
+}
+
+// Inside is Dur without the time in the background, and without the gaps between merged calls.
 func (c *Call) Inside() float64 {
 	if c.Count > 1 {
 		return min(c.Wait+c.Moving, c.Dur)
 	}
-	return c.Dur
+	return c.extent()
 }
+
+// Density is the share of the time from Foreground to End that is Inside. That time must not be 0.
+func (c *Call) Density() float64 { return c.Inside() / c.extent() }
 
 // A Phase is a step of a recovery, or its end.
 type Phase struct {
