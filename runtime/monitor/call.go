@@ -24,10 +24,13 @@ func commOf(report *status.Report, id string) *status.Comm {
 	return &report.Comms[i]
 }
 
-// lastCall returns a communicator's last collective, or else its last send or receive, or else nil.
+// lastCall returns a communicator's last collective, or else its last send or receive that has ended, or else nil.
 func lastCall(comm *status.Comm) (last *status.Call) {
 	for i := range comm.Calls {
 		call := &comm.Calls[i]
+		if isRunning(call) && !isCollective(call) {
+			continue
+		}
 		if last == nil || isCollective(call) || !isCollective(last) {
 			last = call
 		}
@@ -41,14 +44,21 @@ func (r *Rank) advanced(comm *status.Comm) bool {
 	return before != nil && before.Entered != comm.Entered
 }
 
-// inBackground reports whether call is a send or a receive that was already waiting at the previous Look,
-// although the rank has entered collectives on the same communicator since. Such a call does not block the rank.
-func (r *Rank) inBackground(comm *status.Comm, call *status.Call) bool {
-	if !isRunning(call) || isCollective(call) || !r.advanced(comm) {
-		return false
+// inBackground reports whether call is a send or a receive that does not hold up the rank. Either the program is
+// not waiting for it, or it was already waiting at the previous Look and the rank has ended other calls since.
+func (r *Rank) inBackground(call *status.Call) bool {
+	if !isRunning(call) || isCollective(call) || call.Background || r.previous == nil {
+		return call.Background
 	}
 	sincePrevious := r.Report.Uptime - r.previous.Uptime
-	return call.Waited > max(sincePrevious, 0)
+	return call.Waited > max(sincePrevious, 0) && callsOf(r.Report) != callsOf(r.previous)
+}
+
+func callsOf(report *status.Report) (total uint64) {
+	for _, c := range report.Counters {
+		total += c.Calls
+	}
+	return total
 }
 
 // chooseCall sets r.Call and r.Comm. previousComm is the Comm that the previous Look chose.
@@ -57,7 +67,7 @@ func (r *Rank) chooseCall(previousComm string) {
 		comm := &r.Report.Comms[k]
 		for i := range comm.Calls {
 			call := &comm.Calls[i]
-			if isRunning(call) && !r.inBackground(comm, call) && (r.Call == nil || call.Waited > r.Call.Waited) {
+			if isRunning(call) && !r.inBackground(call) && (r.Call == nil || call.Waited > r.Call.Waited) {
 				r.Call, r.Comm = call, comm.ID
 			}
 		}

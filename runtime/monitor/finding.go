@@ -1,12 +1,11 @@
 package monitor
 
 import (
-	"cmp"
 	"fmt"
 	"slices"
-	"strings"
 	"time"
 
+	"github.com/goccl/goccl/runtime/internal/diagnose"
 	"github.com/goccl/goccl/runtime/internal/fault"
 	"github.com/goccl/goccl/runtime/status"
 )
@@ -29,6 +28,12 @@ const (
 	KindDeadlock Kind = "deadlock" // ranks wait for each other in different calls
 	KindLink     Kind = "link"     // a link performs much worse than it used to
 	KindGone     Kind = "gone"     // ranks have exited or closed
+	// KindSlow is a rank that keeps others waiting again and again, although the job goes on.
+	KindSlow Kind = "slow"
+	// KindUnreceived is a rank that waits for one tag and holds a message with another, together with the sender.
+	KindUnreceived Kind = "unreceived"
+	// KindBufferFull is a rank that has stopped taking in messages, because of GOCCL_UNEXPECTED_MAX.
+	KindBufferFull Kind = "buffer-full"
 )
 
 func (j *Job) addFinding(kind Kind, ranks []int, format string, args ...any) {
@@ -62,6 +67,11 @@ func (j *Job) diagnose() {
 	j.findFailures()
 	j.findLate(stalls)
 	j.findDeadlock(stalls)
+	j.findUnreceived(stalls)
+	// A rank that has stopped altogether is not also called slow.
+	if len(j.Findings) == 0 {
+		j.findSlow()
+	}
 	j.findUnseen()
 	j.findSlowLinks()
 	if gone := j.inState(Gone); len(gone) > 0 {
@@ -153,59 +163,61 @@ func waitersIn(stalls []stall) map[int]bool {
 	return waiting
 }
 
-// findLate reports the late ranks that wait for nobody themselves. A late rank that does wait is a victim, not the cause.
-func (j *Job) findLate(stalls []stall) {
-	waiting := waitersIn(stalls)
+// awaitedIn returns the set of late ranks that a stall waits for in particular.
+func awaitedIn(stalls []stall) map[int]bool {
+	awaited := map[int]bool{}
 	for _, s := range stalls {
-		culprits := slices.DeleteFunc(slices.Clone(s.late), func(rank int) bool { return waiting[rank] })
-		if len(culprits) == 0 {
+		for _, rank := range s.late {
+			awaited[rank] = awaited[rank] || !s.fromAny()
+		}
+	}
+	return awaited
+}
+
+// findLate reports the late ranks that wait for nobody themselves. A late rank that does wait is a victim, not the cause.
+// It is normal to wait long for a message from any rank, so that makes others late only if it holds up a third.
+func (j *Job) findLate(stalls []stall) {
+	waiting, awaited, reported := waitersIn(stalls), awaitedIn(stalls), map[int]bool{}
+	for _, s := range stalls {
+		culprits := slices.DeleteFunc(slices.Clone(s.late), func(rank int) bool { return waiting[rank] || reported[rank] })
+		if len(culprits) == 0 || s.fromAny() && !awaited[s.waiters[0]] {
 			continue
 		}
 		for _, rank := range culprits {
+			reported[rank] = true
 			j.Ranks[rank].showLastCallOn(s.comm.ID)
 		}
-		j.addFinding(KindBehind, culprits, "%s behind: %s; %s", withVerb(culprits, "is", "are"), s, j.position(culprits[0], s.comm.ID))
+		others := slices.DeleteFunc(heldUpBy(culprits, stalls), func(rank int) bool { return slices.Contains(s.waiters, rank) })
+		j.addFinding(KindBehind, culprits, "%s behind: %s; %s%s", withVerb(culprits, "is", "are"), s, j.position(culprits[0], s.comm.ID), alsoHoldsUp(others))
 	}
 }
 
-// deadlocked returns the stalls that no silent or late rank explains, so that their ranks wait for each other.
-// It repeatedly removes a stall that waits for a rank that is silent or not blocked, and unblocks that stall's waiters.
-func deadlocked(stalls []stall) []stall {
-	blocked := waitersIn(stalls)
-	explained := func(s stall) bool {
-		return len(s.silent) > 0 || slices.ContainsFunc(s.late, func(rank int) bool { return !blocked[rank] })
+// heldUpBy returns the ranks that wait for any of the culprits, directly or through others.
+func heldUpBy(culprits []int, stalls []stall) (victims []int) {
+	waitingFor := map[int][]*stall{}
+	for i, s := range stalls {
+		for _, rank := range s.late {
+			waitingFor[rank] = append(waitingFor[rank], &stalls[i])
+		}
 	}
-	for {
-		var rest []stall
-		for _, s := range stalls {
-			if !explained(s) {
-				rest = append(rest, s)
-				continue
-			}
-			for _, rank := range s.waiters {
-				blocked[rank] = false
+	followed := map[*stall]bool{}
+	for queue := slices.Clone(culprits); len(queue) > 0; queue = queue[1:] {
+		for _, s := range waitingFor[queue[0]] {
+			if !followed[s] {
+				followed[s] = true
+				queue, victims = append(queue, s.waiters...), append(victims, s.waiters...)
 			}
 		}
-		if len(rest) == len(stalls) {
-			return rest
-		}
-		stalls = rest
 	}
+	slices.Sort(victims)
+	return slices.Compact(victims)
 }
 
-func (j *Job) findDeadlock(stalls []stall) {
-	const maxShown = 4
-	cycle := deadlocked(stalls)
-	if len(cycle) == 0 {
-		return
+func alsoHoldsUp(victims []int) string {
+	if len(victims) == 0 {
+		return ""
 	}
-	// The smallest group of late ranks is the likeliest to be in the wrong call.
-	slices.SortStableFunc(cycle, func(a, b stall) int { return cmp.Compare(len(a.late), len(b.late)) })
-	var parts []string
-	for _, s := range cycle[:min(len(cycle), maxShown)] {
-		parts = append(parts, fmt.Sprintf("%s, for %s", s, fault.FormatRanks(s.late)))
-	}
-	j.addFinding(KindDeadlock, cycle[0].late, "ranks wait for each other: %s", strings.Join(parts, "; "))
+	return "; that also holds up " + fault.FormatRanks(victims)
 }
 
 // findUnseen reports the ranks for which others on this host have waited in init.
@@ -233,17 +245,19 @@ func (j *Job) findSlowLinks() {
 // position says where a late rank is. comm is the ID of the communicator that waits for it.
 func (j *Job) position(rank int, comm string) string {
 	r := &j.Ranks[rank]
-	where := fmt.Sprintf("rank %d (pid %d on %s)", rank, r.PID, r.Host)
+	where := r.process()
 	switch {
 	case r.Call == nil:
 		return where + " has made no call"
-	case r.Call.State == status.Running:
+	case diagnose.IsWait(r.Call):
 		return where + " is in " + r.Call.String()
 	case r.Comm != comm:
 		return where + " is in no call, and has made none on that communicator"
 	}
 	return where + " is in no call, and its last there was " + r.Call.String()
 }
+
+func (r *Rank) process() string { return fmt.Sprintf("rank %d (pid %d on %s)", r.Rank, r.PID, r.Host) }
 
 func commName(c *status.Comm) string {
 	if c.Name != "" {

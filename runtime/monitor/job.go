@@ -33,7 +33,7 @@ const (
 	Joining    State = "joining"    // in init
 	Computing  State = "computing"  // in no call
 	Calling    State = "calling"    // in a call
-	Waiting    State = "waiting"    // in a call, and held up there by other ranks
+	Waiting    State = "waiting"    // held up in a call by other ranks, now or for most of the time
 	Recovering State = "recovering" // in a recovery or a Shrink
 	Failed     State = "failed"     // a communicator has failed, and the rank has made no working one since
 	Silent     State = "silent"     // it does not answer: it is stopped, starved or cut off
@@ -63,11 +63,16 @@ type Rank struct {
 	// Throughput is the bytes per second in the rank's calls since this Monitor's previous Look.
 	// It is -1 if the rank did not answer then.
 	Throughput float64 `json:"bytes_per_s"`
+	// WaitShare is the share of the time since an earlier Look, at least 100 ms ago, in which the rank's calls
+	// waited for other ranks. It is -1 if there was no such Look. WaitsFor is the rank that they waited for most, or -1.
+	WaitShare float64 `json:"wait_share"`
+	WaitsFor  int     `json:"waits_for"`
 	// Report is the rank's own answer, if it gave one. It is shared, and must not be changed.
 	Report *status.Report `json:"report,omitempty"`
 
 	answered time.Time
 	previous *status.Report // the Report at the previous Look
+	window   waitWindow
 }
 
 // buildJob combines the responses of one job's ranks with the job's state at the previous Look.
@@ -90,7 +95,7 @@ func buildJob(id string, all *responses, previous Job) (job Job, alive bool) {
 		}
 		resp, asked := all.byRank[number]
 		r := &job.Ranks[number]
-		*r = Rank{Rank: number, State: Silent, Host: before.Host, PID: before.PID, Problem: resp.Problem, HeartbeatAge: -1, Throughput: -1}
+		*r = Rank{Rank: number, State: Silent, Host: before.Host, PID: before.PID, Problem: resp.Problem, HeartbeatAge: -1, Throughput: -1, WaitShare: -1, WaitsFor: -1}
 		switch {
 		case resp.Report != nil:
 			r.read(resp, before)
@@ -151,17 +156,19 @@ func (r *Rank) read(resp response, last Rank) {
 		r.Phase = cmp.Or(r.Phase, comm.Phase)
 	}
 	r.chooseCall(last.Comm)
+	r.readWaits(last.window)
 	switch {
 	case report.Joining:
 		r.State = Joining
 	case r.Phase != "":
 		r.State = Recovering
-	case isRunning(r.Call) && r.Call.Waited >= stallTime:
+	case !isRunning(r.Call) && len(currentFailures(report)) > 0:
+		r.State = Failed
+	// A report lists a running send or receive only if it is blocked.
+	case r.WaitShare >= waitingShare, isRunning(r.Call) && (r.Call.Waited >= stallTime || !isCollective(r.Call)):
 		r.State = Waiting
 	case isRunning(r.Call):
 		r.State = Calling
-	case len(currentFailures(report)) > 0:
-		r.State = Failed
 	default:
 		r.State = Computing
 	}

@@ -3,6 +3,7 @@ package monitor
 import (
 	"maps"
 	"net/http"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -18,7 +19,7 @@ import (
 //
 // Every metric has the label job_id, and these others:
 //
-//	goccl_findings
+//	goccl_findings (without slow ranks)
 //	goccl_rank_up                            rank
 //	goccl_rank_info                          rank, program, host, state
 //	goccl_rank_behind_calls                  rank
@@ -61,7 +62,9 @@ func (jobs collector) Collect(out chan<- prometheus.Metric) {
 	for _, job := range jobs {
 		// The label is job_id, because Prometheus reserves "job".
 		ofJob := series{out: out}.with("job_id", job.ID)
-		ofJob.gauge("findings", "Number of things that are wrong with the job.", float64(len(job.Findings)))
+		// Users alert on this gauge to learn of a stuck job, and one with a slow rank is not stuck.
+		faults := slices.DeleteFunc(slices.Clone(job.Findings), func(f Finding) bool { return f.Kind == KindSlow })
+		ofJob.gauge("findings", "Number of things that are wrong with the job.", float64(len(faults)))
 		for _, r := range job.Ranks {
 			collectRank(ofJob.with("rank", strconv.Itoa(r.Rank)), job.Name, r)
 		}

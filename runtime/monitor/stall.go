@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/goccl/goccl/runtime/internal/diagnose"
 	"github.com/goccl/goccl/runtime/status"
 )
 
@@ -23,6 +24,9 @@ type stall struct {
 func (s stall) String() string {
 	return fmt.Sprintf("%s waited %v in %s on %s", withVerb(s.waiters, "has", "have"), rounded(s.call.Waited), s.call, commName(s.comm))
 }
+
+// fromAny reports whether the call is a receive from any rank. One of the late ranks would then be enough to end it.
+func (s stall) fromAny() bool { return !isCollective(&s.call) && s.call.Peer < 0 }
 
 // member is a rank together with its own report of one communicator.
 type member struct {
@@ -66,7 +70,7 @@ func (j *Job) stalls() (stalls []stall) {
 	for _, id := range slices.Sorted(maps.Keys(byComm)) {
 		stalls = append(stalls, j.collectiveStall(byComm[id]))
 		for _, m := range byComm[id] {
-			stalls = append(stalls, j.pointToPointStall(m))
+			stalls = append(stalls, j.pointToPointStalls(m)...)
 		}
 	}
 	stalls = slices.DeleteFunc(stalls, func(s stall) bool { return len(s.late)+len(s.silent) == 0 })
@@ -112,34 +116,52 @@ func (j *Job) collectiveStall(members []member) (s stall) {
 	return s
 }
 
-// pointToPointStall describes the member's send or receive that has waited longest for a late or silent peer.
-func (j *Job) pointToPointStall(m member) stall {
-	s := stall{comm: m.comm, waiters: []int{m.rank.Rank}}
-	for _, call := range m.comm.Calls {
-		if !isRunning(&call) || isCollective(&call) || m.rank.inBackground(m.comm, &call) {
+// pointToPointStalls describes the member's stalled sends and receives. It gives the first for each peer.
+func (j *Job) pointToPointStalls(m member) (stalls []stall) {
+	for i := range m.comm.Calls {
+		call := &m.comm.Calls[i]
+		if !isRunning(call) || isCollective(call) || call.Waited < stallTime || m.rank.inBackground(call) {
 			continue
 		}
-		peer := j.rank(call.Peer)
-		if peer == nil || call.Waited < max(stallTime, s.call.Waited) {
-			continue
+		if !slices.ContainsFunc(stalls, func(s stall) bool { return s.call.Peer == call.Peer }) {
+			stalls = append(stalls, j.pointToPointStall(m, call))
 		}
-		switch {
+	}
+	return stalls
+}
+
+// pointToPointStall finds the late and silent ones among the ranks that could end a send or receive.
+// It finds none if one of those may be about to.
+func (j *Job) pointToPointStall(m member, call *status.Call) stall {
+	s := stall{comm: m.comm, call: *call, waiters: []int{m.rank.Rank}}
+	peers := []int{call.Peer}
+	if s.fromAny() {
+		peers = slices.DeleteFunc(j.ranksOf(m.comm), func(rank int) bool { return rank == m.rank.Rank })
+	}
+	for _, rank := range peers {
+		switch peer := j.rank(rank); {
+		case peer == nil, peer.State == Gone:
 		case peer.State == Silent:
-			s.call, s.late, s.silent = call, nil, []int{peer.Rank}
-		case peer.Report != nil && peer.answeredDuringStall(m.rank, &call) && !peer.inMatchingCall(m, call):
-			s.call, s.late, s.silent = call, []int{peer.Rank}, nil
+			s.silent = append(s.silent, rank)
+		case peer.Report != nil && peer.answeredDuringStall(m.rank, call) && !peer.inMatchingCall(m, call):
+			s.late = append(s.late, rank)
+		default:
+			s.late, s.silent = nil, nil
+			return s
 		}
 	}
 	return s
 }
 
 // inMatchingCall reports whether r is in the receive that matches another member's send, or the reverse.
-// Both then wait for the link, and neither is late.
-func (r *Rank) inMatchingCall(other member, theirs status.Call) bool {
+// Both then wait for the link, and neither is late, unless a full buffer keeps the message out.
+func (r *Rank) inMatchingCall(other member, theirs *status.Call) bool {
 	comm := commOf(r.Report, other.comm.ID)
-	return comm != nil && slices.ContainsFunc(comm.Calls, func(own status.Call) bool {
-		withOther := own.Peer == other.rank.Rank || own.Peer < 0
-		return isRunning(&own) && !isCollective(&own) && own.Collective != theirs.Collective && withOther
+	if comm == nil || comm.BufferFull || other.comm.BufferFull {
+		return false
+	}
+	return slices.ContainsFunc(comm.Calls, func(own status.Call) bool {
+		return isRunning(&own) && diagnose.AreMatching(r.Rank, &own, other.rank.Rank, theirs)
 	})
 }
 

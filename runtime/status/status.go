@@ -29,6 +29,9 @@ type Report struct {
 	Comms []Comm `json:"comms,omitempty"`
 	// Counters are the sums over all communicators, including closed ones.
 	Counters []Counter `json:"counters,omitempty"`
+	// Awaited gives, for each rank, how long this rank's calls have waited for it in all, including those in progress.
+	// Receives from any rank count under -1. A send or receive counts only while it holds the program up.
+	Awaited map[int]time.Duration `json:"awaited_ns,omitempty"`
 	// Heard gives, for each peer that this rank sends heartbeats to, the time since that peer last answered one.
 	Heard map[int]time.Duration `json:"heard_ns,omitempty"`
 	// Lost gives, for each peer that this rank counts as failed, the reason.
@@ -54,6 +57,20 @@ type Comm struct {
 	Phase   string `json:"phase,omitempty"`   // the phase of the recovery in progress, if any
 	Failure string `json:"failure,omitempty"` // the error that its calls return, if it has failed
 	Blamed  []int  `json:"blamed,omitempty"`  // the ranks at fault for Failure
+	// Unreceived has a few of the messages that have come and that no receive has taken, and UnreceivedCount is the
+	// number of all. They are given only while a receive has waited for a while, or BufferFull is set.
+	Unreceived      []Message `json:"unreceived,omitempty"`
+	UnreceivedCount int       `json:"unreceived_count,omitempty"`
+	// BufferFull says that the rank has stopped taking in messages, because of GOCCL_UNEXPECTED_MAX.
+	BufferFull bool `json:"buffer_full,omitempty"`
+}
+
+// Message is a message that has not been received.
+type Message struct {
+	From  int    `json:"from"`
+	Tag   int    `json:"tag"`
+	Type  string `json:"type"`
+	Bytes int64  `json:"bytes"`
 }
 
 // CallState says whether a call is still running, and how it ended.
@@ -80,17 +97,25 @@ type Call struct {
 	// Peer is the other rank of a send or receive, or the rank that a running collective last waited for.
 	// It is -1 if there is none, or if a receive accepts any rank.
 	Peer int `json:"peer"`
+	// Tag is the tag of a send or receive. It is -1 if a receive accepts any tag.
+	Tag int `json:"tag,omitempty"`
 	// Waited is how long a running call has waited for other ranks.
 	Waited time.Duration `json:"waited_ns,omitempty"`
+	// Background marks a running send or receive that was started, and that the program is not waiting for.
+	Background bool `json:"background,omitempty"`
 }
 
-// String returns, for example, "all-reduce #7" or "send with rank 2".
+// String returns, for example, "all-reduce #7", "send with rank 2" or "recv with rank 0 and tag 5".
 func (c Call) String() string {
-	if c.Number > 0 {
+	switch {
+	case c.Number > 0:
 		return fmt.Sprintf("%s #%d", c.Collective, c.Number)
-	}
-	if c.Peer >= 0 {
+	case c.Peer >= 0 && c.Tag > 0:
+		return fmt.Sprintf("%s with rank %d and tag %d", c.Collective, c.Peer, c.Tag)
+	case c.Peer >= 0:
 		return fmt.Sprintf("%s with rank %d", c.Collective, c.Peer)
+	case c.Tag > 0:
+		return fmt.Sprintf("%s with tag %d", c.Collective, c.Tag)
 	}
 	return c.Collective
 }

@@ -102,6 +102,7 @@ func (j *joiner) startMonitoring(world *bootstrap.World, t *topology) {
 		Hosts:     hosts,
 		OnTimeout: s.options.OnTimeout,
 		Warn:      s.observer.Warn,
+		Waiting:   s.observer.Waiting,
 		End:       s.observer.close,
 	})
 	s.observer.joined(values, &j.request, world, j.wiring, hosts)

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/goccl/goccl/generated/tuning"
+	"github.com/goccl/goccl/runtime/status"
 )
 
 // ping asks a peer for a pong.
@@ -20,6 +21,8 @@ type pong struct {
 	ping
 	// Awaits has the world ranks that the sender's calls are waiting for, in all its communicators.
 	Awaits []int `json:"awaits,omitempty"`
+	// Comms says in which calls it waits, and which messages it has not received.
+	Comms []status.Comm `json:"comms,omitempty"`
 	// RoundsAwait has those that each of its recovery rounds is waiting for, by reconfig.Config.Comm.
 	RoundsAwait map[uint64][]int `json:"rounds,omitempty"`
 
@@ -50,8 +53,16 @@ func (p *pinger) ask(peers ...int) (answerOf func(peer int) *pong) {
 	}
 }
 
+// waiting describes this rank's own waits, as a pong does.
+func (p *pinger) waiting() []status.Comm {
+	if s := p.session.settings.Load(); s != nil && s.Waiting != nil {
+		return s.Waiting()
+	}
+	return nil
+}
+
 func (p *pinger) answer(peer int, m ping) {
-	s, answer := p.session, pong{ping: m, RoundsAwait: map[uint64][]int{}}
+	s, answer := p.session, pong{ping: m, Comms: p.waiting(), RoundsAwait: map[uint64][]int{}}
 	s.mu.Lock()
 	for _, g := range s.groups {
 		answer.Awaits = append(answer.Awaits, g.Timeouts.awaitedWorldRanks()...)

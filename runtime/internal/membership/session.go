@@ -15,6 +15,7 @@ import (
 	"github.com/goccl/goccl/runtime/internal/membership/detector"
 	"github.com/goccl/goccl/runtime/internal/membership/reconfig"
 	"github.com/goccl/goccl/runtime/internal/transport"
+	"github.com/goccl/goccl/runtime/status"
 )
 
 // Settings are a session's. They never change, and the functions are called on any goroutine with no lock held.
@@ -25,7 +26,9 @@ type Settings struct {
 
 	OnTimeout func(Timeout) Action // may be nil
 	Warn      func(string)         // may be nil
-	End       func()               // may be nil; it is called once the last group has closed
+	// Waiting describes the calls that this rank's program is waiting for, and its unreceived messages. It may be nil.
+	Waiting func() []status.Comm
+	End     func() // may be nil; it is called once the last group has closed
 }
 
 // message is what sessions exchange. One field is set.

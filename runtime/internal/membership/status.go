@@ -14,6 +14,7 @@ import (
 	"github.com/goccl/goccl/runtime/internal/fault"
 	"github.com/goccl/goccl/runtime/internal/stopwatch"
 	"github.com/goccl/goccl/runtime/internal/transport"
+	"github.com/goccl/goccl/runtime/status"
 )
 
 // StatusPoll finds out which call each member is in, and whether it answers. A local peer's status is read from its
@@ -199,20 +200,43 @@ func (p *StatusPoll) blameCollective(seq uint32, awaited []int) diagnose.Blame {
 func (p *StatusPoll) trace(b diagnose.Blame) diagnose.Blame {
 	g, s := p.group, p.group.session
 	others := slices.DeleteFunc(slices.Clone(b.Ranks), func(rank int) bool { return rank == g.rank })
-	began, graph := s.now(), diagnose.WaitGraph{}
-	for peers := g.WorldRanksOf(others); len(peers) > 0 && !p.hasFailed(); peers = graph.Unasked(s.rank, s.mesh.Size()) {
-		pongOf := p.pingAll(peers)
-		for _, peer := range peers {
-			graph[peer] = nil
-			if answer := pongOf(peer); answer != nil {
-				graph[peer] = answer.Awaits
-			}
-		}
-	}
+	began := s.now()
+	waits := p.followWaits(b, math.MaxInt)
 	if slices.ContainsFunc(others, g.isElsewhere) && !p.hasFailed() && s.heartbeat.otherMachines() > 1 && s.heartbeat.isIsolated(began) {
 		return diagnose.Blame{Ranks: g.membersOnThisMachine(), Omission: diagnose.Isolated, Guessed: true}
 	}
-	return graph.Trace(b, p.ranks(), g.worldRanks)
+	return waits.Trace(b, p.ranks(), g.worldRanks)
+}
+
+// followWaits pings the blamed ranks, then those that they wait for, and so on. It stops before it has asked more than so many.
+func (p *StatusPoll) followWaits(b diagnose.Blame, most int) diagnose.Waits {
+	g, s := p.group, p.group.session
+	w := diagnose.Waits{
+		Self: s.rank, Name: p.nameWorldRank,
+		Graph: diagnose.WaitGraph{s.rank: g.WorldRanksOf(b.Ranks)}, Comms: map[int][]status.Comm{s.rank: s.pinger.waiting()},
+	}
+	for !p.hasFailed() {
+		peers := w.Graph.Unasked(s.rank, s.mesh.Size())
+		if len(peers) == 0 || len(w.Graph)-1+len(peers) > most {
+			break
+		}
+		pongOf := p.pingAll(peers)
+		for _, peer := range peers {
+			w.Graph[peer] = nil
+			if answer := pongOf(peer); answer != nil {
+				w.Graph[peer], w.Comms[peer] = answer.Awaits, answer.Comms
+			}
+		}
+	}
+	return w
+}
+
+// nameWorldRank names a world rank by its number in the communicator, if it has one.
+func (p *StatusPoll) nameWorldRank(worldRank int) string {
+	if rank := slices.Index(p.group.worldRanks, worldRank); rank >= 0 {
+		return diagnose.ByNumber(rank)
+	}
+	return diagnose.ByNumber(worldRank) + " of the job"
 }
 
 // ExplainLoss finds out why a link has ended, and words that for a call.

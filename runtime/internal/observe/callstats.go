@@ -1,7 +1,6 @@
 package observe
 
 import (
-	"sync/atomic"
 	"time"
 	"unsafe"
 
@@ -13,7 +12,8 @@ import (
 // recordedCalls is the size of the flight recorder.
 const recordedCalls = 16
 
-// Entry is a call in the flight recorder. A send or a receive has its peer, or AnyPeer, in place of a root.
+// Entry is a call in the flight recorder. A send or a receive has its peer, or AnyPeer, in place of a root,
+// and its tag, or AnyTag, in place of a sequence number.
 type Entry struct {
 	Data, Call uint64 // as in its plan.Signature
 	Bytes      int
@@ -23,17 +23,14 @@ type Entry struct {
 // AnyPeer is the peer of a receive from any rank.
 const AnyPeer = plan.MaxRoot
 
+// AnyTag is the tag of a receive that takes any. It reads as -1 in 32 bits.
+const AnyTag = 1<<32 - 1
+
 func (e *Entry) signature() *plan.Signature { return &plan.Signature{Data: e.Data, Call: e.Call} }
 
 func (e *Entry) kind() tuning.Collective { return e.signature().Collective() }
 
 func (e *Entry) isP2P() bool { return e.kind().IsPointToPoint() }
-
-// Pending is a send or a receive that is waiting.
-type Pending struct {
-	Entry
-	Since time.Duration // by Now
-}
 
 // CallStats is the flight recorder and the counters of a communicator's collectives, or of
 // its sends and receives. Only the goroutine that is running those calls may use its methods.
@@ -53,8 +50,7 @@ type CallStats struct {
 	counter *counter
 	bytes   int
 	entries [recordedCalls]Entry
-	// pending has the sends and receives that have made no progress for a while, or is nil.
-	pending atomic.Pointer[[]Pending]
+	transferState
 
 	counters counters
 	samples  [maxKinds][sizeClasses]timeSample
@@ -165,23 +161,14 @@ func (s *CallStats) count(e *Entry, took, waited time.Duration, failed bool) {
 	s.ended++
 }
 
-// SetPending publishes the sends and receives that have made no progress for a
-// while, and takes ownership of the list. A nil list says that there are none.
-func (s *CallStats) SetPending(list []Pending) {
-	if list != nil {
-		published := list // Taking the parameter's address would allocate for a nil list too.
-		s.pending.Store(&published)
-	} else if s.pending.Load() != nil {
-		s.pending.Store(nil)
-	}
-}
-
 // runningCall is a collective in progress, or a pending send or receive.
 type runningCall struct {
 	Entry
 	began   time.Duration // 0 if it is not timed
 	waited  time.Duration
 	awaited int // the rank that it last waited for, or -1
+	// background says that the program is not waiting for the call.
+	background bool
 }
 
 // snapshot copies the flight recorder: the calls that have ended, oldest first,
@@ -205,10 +192,5 @@ func (s *CallStats) snapshot() (ended []Entry, running []runningCall) {
 		}
 		running = append(running, call)
 	}
-	if list := s.pending.Load(); list != nil {
-		for _, p := range *list {
-			running = append(running, runningCall{p.Entry, p.Since, Now() - p.Since, p.signature().Root()})
-		}
-	}
-	return ended, running
+	return ended, append(running, s.runningTransfers()...)
 }

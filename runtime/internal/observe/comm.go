@@ -45,6 +45,7 @@ func (r *Recorder) Open(id uint64, worldRanks []int, paths []Path, failure func(
 		s.TimeAllWaits = profiled
 		s.tracing = profiled || r.Log.InfoEnabled(s.subsystem())
 	}
+	c.Collectives.totals, c.Collectives.worldRanks = r.awaited, worldRanks
 	r.mu.Lock()
 	r.comms = append(r.comms, c)
 	r.mu.Unlock()
@@ -136,6 +137,7 @@ func (c *Comm) describe(e *Entry) status.Call {
 	if e.isP2P() {
 		call.Type = sig.Type().String()
 		call.Peer = c.worldRank(sig.Root())
+		call.Tag = int(int32(sig.Seq()))
 		return call
 	}
 	call.Number = sig.Seq()
@@ -159,14 +161,21 @@ func (c *Comm) calls(s *CallStats) (calls []status.Call) {
 	for _, r := range running {
 		call := c.describe(&r.Entry)
 		call.State = status.Running
-		call.Waited = r.waited
+		call.Waited, call.Background = r.waited, r.background
 		call.Peer = c.worldRank(r.awaited)
 		calls = append(calls, call)
 	}
 	return calls
 }
 
-// report describes the communicator. It is active if it is in a call or a recovery, or has
+// mayBeWaiting is a cheap test of whether the communicator has a running call or a full buffer.
+//
+//go:norace
+func (c *Comm) mayBeWaiting() bool {
+	return c.Collectives.running || c.P2P.isBlocked || c.P2P.pending.Load() != nil || c.P2P.unreceived.Load() != nil
+}
+
+// report describes the communicator. It is active if it is in a call or a recovery, has a full buffer, or has
 // failed. The caller must hold the recorder's lock.
 func (c *Comm) report() (report status.Comm, active bool) {
 	report = status.Comm{ID: c.id, Name: c.name, Ranks: c.ranks, Made: c.created}
@@ -176,6 +185,8 @@ func (c *Comm) report() (report status.Comm, active bool) {
 	}
 	report.Calls = append(report.Calls, c.calls(&c.P2P)...)
 	active = slices.ContainsFunc(report.Calls, func(call status.Call) bool { return call.State == status.Running })
+	c.addUnreceived(&report)
+	active = active || report.BufferFull
 	if c.phase != nil {
 		active = true
 		report.Phase = c.phase.Phase

@@ -8,7 +8,7 @@
 // # Concurrency
 //
 // The fields that every call updates have a single writer: whichever goroutine is
-// running the communicator's calls. It uses plain stores, so that recording costs a
+// running that CallStats' calls. The two of a Comm may be in use at once. A writer uses plain stores, so that recording costs a
 // few nanoseconds and never waits for a cache line. Readers take no lock either, and
 // may see the fields a call apart from each other. These races are deliberate, so the
 // functions on both sides are marked go:norace.
@@ -63,6 +63,9 @@
 //	type, op, algorithm, protocol
 //	           present where they apply
 //	wait       the time spent waiting for other ranks
+//	awaited    the rank that sends and receives waited for last, if they waited
+//	background the time before the program began to wait for started sends and receives,
+//	           or before its last other call beside them; absent if 0
 //	moving     the rest of the call's time
 //	between    the part of wait and moving that is due to other hosts: the waits for their
 //	           ranks, and a share of moving in proportion to the bytes on the network

@@ -29,6 +29,11 @@ type event struct {
 	took       time.Duration // their total, which leaves out the gaps between them
 	linkTotals               // what they added to the totals of stats
 	unfinished bool
+	// background is the part of took before the program began to wait for a batch of sends and receives.
+	background time.Duration
+	// awaited is the world rank that such a batch waited for last, or -1. Merged calls have that of their longest wait.
+	awaited     int
+	longestWait time.Duration
 }
 
 // A note is anything in a profile that is not a call.
@@ -63,6 +68,10 @@ func (q *eventQueue) push(e *event) {
 			last.end = e.end
 			last.took += e.took
 			last.calls++
+			last.background += e.background
+			if e.waited > last.longestWait {
+				last.awaited, last.longestWait = e.awaited, e.waited
+			}
 			last.addGrowth(&linkTotals{}, &e.linkTotals)
 			return
 		}
@@ -81,7 +90,7 @@ func (q *eventQueue) push(e *event) {
 
 // canAbsorb reports whether call repeats e's calls, and follows them soon enough to be merged with them.
 func (e *event) canAbsorb(call *event) bool {
-	// The upper half of Call is the sequence number, which differs from call to call.
+	// The upper half of Call is the sequence number or the tag, which differs from call to call.
 	same := call.note == nil && e.stats == call.stats && e.entry.Data == call.entry.Data && e.entry.Bytes == call.entry.Bytes &&
 		uint32(e.entry.Call) == uint32(call.entry.Call)
 	succeeded := !e.entry.failed && !call.entry.failed

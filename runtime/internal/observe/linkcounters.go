@@ -35,6 +35,9 @@ type LinkCounters struct {
 	linkTotals
 	awaited int    // the rank of the last wait
 	paths   []Path // by rank; nil if all are SHM
+	// totals, if it is not nil, gets each wait too, under the rank's number in worldRanks.
+	totals     waitTotals
+	worldRanks []int
 	// TimeAllWaits asks that even the shortest waits be timed. It is set before the first call.
 	TimeAllWaits bool
 }
@@ -45,6 +48,9 @@ type LinkCounters struct {
 func (c *LinkCounters) AddWait(rank int, d time.Duration) {
 	c.waited += d
 	c.awaited = rank
+	if c.totals != nil {
+		c.totals.add(c.worldRanks[rank], d)
+	}
 	if c.paths != nil && c.paths[rank] == Network {
 		c.remoteWait += d
 	}

@@ -133,8 +133,12 @@ func (r *Recorder) unfinished() (events []event) {
 			_, running := s.snapshot()
 			for _, call := range running {
 				if took := now - call.began; call.began > 0 && took > maxMergedSpan {
-					e := event{stats: s, entry: call.Entry, began: call.began, end: now, took: took, unfinished: true}
-					e.waited = min(call.waited, took)
+					e := event{stats: s, entry: call.Entry, began: call.began, end: now, took: took, unfinished: true, awaited: -1}
+					if call.background {
+						e.background = took
+					} else {
+						e.waited = min(call.waited, took)
+					}
 					events = append(events, e)
 				}
 			}

@@ -27,6 +27,7 @@ type Recorder struct {
 	Log     *logs.Log
 	began   time.Time
 	profile *profile // nil if there is none; set before the first Open
+	awaited waitTotals
 
 	mu         sync.Mutex
 	identity   status.Report
@@ -40,7 +41,7 @@ type Recorder struct {
 // identity has the fields of a report that never change.
 func NewRecorder(log *logs.Log, identity status.Report) *Recorder {
 	identity.Joining = true
-	return &Recorder{Log: log, began: time.Now(), identity: identity}
+	return &Recorder{Log: log, began: time.Now(), identity: identity, awaited: make(waitTotals, identity.Size+1)}
 }
 
 // Joined records that init has ended, and the name of the job.
@@ -94,6 +95,7 @@ func (r *Recorder) Report() status.Report {
 	defer r.mu.Unlock()
 	report := r.identity
 	report.Uptime = time.Since(r.began)
+	report.Awaited = r.awaited.export()
 	report.Recoveries = slices.Clone(r.recoveries)
 	report.Warnings = slices.Clone(r.warnings[max(len(r.warnings)-maxReportedWarnings, 0):])
 
@@ -115,6 +117,27 @@ func (r *Recorder) Report() status.Report {
 		dropHistory(&report.Comms[i])
 	}
 	return report
+}
+
+// Waiting describes a few communicators that have calls which the program is waiting for, or a full buffer. They list only such calls.
+func (r *Recorder) Waiting() (comms []status.Comm) {
+	const mostComms, mostCalls = 8, 16
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	for _, c := range r.comms {
+		if len(comms) == mostComms || !c.mayBeWaiting() {
+			continue
+		}
+		comm := status.Comm{ID: c.id}
+		c.addUnreceived(&comm)
+		calls := append(c.calls(&c.Collectives), c.calls(&c.P2P)...)
+		calls = slices.DeleteFunc(calls, func(call status.Call) bool { return call.State != status.Running || call.Background })
+		comm.Calls = calls[:min(len(calls), mostCalls)]
+		if len(calls) > 0 || comm.BufferFull {
+			comms = append(comms, comm)
+		}
+	}
+	return comms
 }
 
 // dropHistory keeps only a communicator's running calls and its latest collective.

@@ -43,12 +43,15 @@ type Span struct {
 	// before has the totals at the start. Unless tracing is on, only its field waited is set.
 	before linkTotals
 	sample *timeSample
+	// background is how long a batch had run when the program began to wait for it. It is set only if tracing is on.
+	background time.Duration
 }
 
 // StartSpan begins a span. StopSpan ends it.
 //
 //go:norace
 func (s *CallStats) StartSpan(span *Span, kind tuning.Collective, bytes int) {
+	s.spans++
 	sample := s.sampleOf(kind, bytes)
 	left := sample.untimedLeft - 1
 	sample.untimedLeft = left
@@ -65,7 +68,7 @@ func (s *CallStats) startTiming(span *Span, bytes int) {
 	span.sample.untimedLeft = 0
 	switch {
 	case s.tracing:
-		span.before = s.linkTotals
+		span.before, span.background = s.linkTotals, 0
 	case span.sample.timed < alwaysTimed:
 		span.sample.timed++
 	case bytes < timedFrom:

@@ -187,7 +187,13 @@ func (f *traceFile) callFields(e *event) {
 	text.word("algorithm", call.Algorithm)
 	text.word("protocol", call.Protocol)
 	text.micros("wait", e.waited)
-	text.micros("moving", e.took-e.waited)
+	text.micros("moving", e.took-e.waited-e.background)
+	if e.background > 0 {
+		text.micros("background", e.background)
+	}
+	if e.awaited >= 0 {
+		text.number("awaited", int64(e.awaited))
+	}
 	if between := e.betweenHosts(); between > 0 {
 		text.micros("between", between)
 	}
@@ -209,7 +215,7 @@ func (f *traceFile) callFields(e *event) {
 
 // betweenHosts estimates how much of a call's time was due to other hosts. That is its
 // waits for remote ranks, and the network's share, by bytes, of the rest. A batch of sends
-// and receives waits for no rank in particular, so all its time is shared out by bytes.
+// and receives may wait for several ranks, so its time in the foreground is shared out by bytes.
 func (e *event) betweenHosts() time.Duration {
 	var total uint64
 	for _, bytes := range e.moved {
@@ -217,7 +223,7 @@ func (e *event) betweenHosts() time.Duration {
 	}
 	share := float64(e.moved[Network]) / float64(max(total, 1))
 	if e.stats.isP2P() {
-		return time.Duration(share * float64(e.took))
+		return time.Duration(share * float64(e.took-e.background))
 	}
 	return e.remoteWait + time.Duration(share*float64(e.took-e.waited))
 }

@@ -23,11 +23,18 @@ func (e *Entry) name() string {
 // Tracing reports whether calls are logged or profiled. If so, Trace must follow each StopSpan.
 func (s *CallStats) Tracing() bool { return s.tracing }
 
-// Trace logs and profiles a span that has ended. If the span is a batch, e describes all of it.
+// Trace logs and profiles a span that has ended.
 func (s *CallStats) Trace(span *Span, e *Entry, took time.Duration, failed bool) {
+	s.TraceBatch(span, e, took, failed, AnyPeer)
+}
+
+// TraceBatch is Trace for sends and receives, all of which e describes. awaited is the rank that they waited for last, or AnyPeer.
+func (s *CallStats) TraceBatch(span *Span, e *Entry, took time.Duration, failed bool, awaited int) {
 	traced := event{stats: s, entry: *e, calls: 1, began: span.began, end: span.began + took, took: took}
 	traced.entry.failed = failed
 	traced.addGrowth(&span.before, &s.linkTotals)
+	traced.background = min(span.background, took-traced.waited)
+	traced.awaited, traced.longestWait = s.comm.worldRank(awaited), traced.waited
 	s.comm.recorder.profile.add(traced)
 
 	log, subsystem := s.comm.recorder.Log, s.subsystem()

@@ -12,16 +12,19 @@ A second address helps when the rank at the first one is stopped.
 Lines that start with ! are findings, with the likeliest cause first. They do not
 change the exit status. The table has a row for each rank, by its number at init:
   STATE       joining (in init), unseen (has not begun init on this host),
-              computing (in no call), calling, waiting (held up in a call),
-              recovering, failed, silent (does not answer) or gone (has exited)
+              computing (in no call), calling, waiting (held up in a call, now
+              or for most of the time), recovering, failed, silent (does not
+              answer) or gone (has exited)
   BEHIND      how many collectives it must enter to reach those that wait for it
   HEARTBEAT   the time since any rank last heard from it
   THROUGHPUT  the bytes per second in its calls since the previous poll
-  CALL        its call in progress, or else its last call
+  CALL        its call in progress, or else its last call; and if it has many
+              short waits, their share of the time since the previous poll
 
-Calls that go to a vendor's library, such as NCCL, are not shown. An asynchronous
-call counts as waiting even while the program computes, so a receive that was
-started ahead of time can make a slow rank look like a deadlock.
+Calls that go to a vendor's library, such as NCCL, are not shown. A started send
+or receive counts only once the program waits for it, but a started collective
+counts even while the program computes. A rank that makes no call while one of
+its goroutines is in a receive looks blocked, whatever the others do.
 
 The JSON has one line for each poll, with time, jobs and, if a poll fails under
 --follow, error. Each rank has its full report only with --detail. The keys of a

@@ -9,6 +9,7 @@ import (
 	"text/tabwriter"
 	"time"
 
+	"github.com/goccl/goccl/generated/tuning"
 	"github.com/goccl/goccl/runtime/monitor"
 	"github.com/goccl/goccl/runtime/status"
 	"github.com/goccl/goccl/tools/goccl/internal/units"
@@ -94,11 +95,24 @@ func table(w io.Writer, ranks []monitor.Rank) {
 			state += ":" + r.Phase
 		}
 		if r.Call != nil {
-			call = callText(*r.Call)
+			call = callText(*r.Call) + waitsText(r)
 		}
 		row(w, r.Rank, cmp.Or(r.Host, "-"), known(r.PID > 0, r.PID), state, known(r.Report != nil, r.Behind),
 			known(r.HeartbeatAge >= 0, twoDigits(r.HeartbeatAge)), known(r.Throughput >= 0, units.Bytes(int64(r.Throughput))+"/s"), cmp.Or(call, "-"))
 	}
+}
+
+// waitsText tells of a rank's waits, if those are many and short. One long wait shows in its call.
+func waitsText(r monitor.Rank) string {
+	const leastShown = 0.2
+	if r.WaitShare < leastShown || r.Call.Waited >= tuning.StallTime.Duration() {
+		return ""
+	}
+	text := fmt.Sprintf("; waits %.0f%% of the time", 100*r.WaitShare)
+	if r.WaitsFor >= 0 {
+		text += fmt.Sprint(", most for rank ", r.WaitsFor)
+	}
+	return text
 }
 
 func callText(c status.Call) string {
@@ -109,6 +123,8 @@ func callText(c status.Call) string {
 	switch {
 	case c.State != status.Running:
 		text += ", " + string(c.State)
+	case c.Background:
+		text += ", started, and nobody waits for it"
 	case c.Waited >= time.Millisecond && c.Number > 0 && c.Peer >= 0:
 		text += fmt.Sprintf(", has waited %v, last for rank %d", twoDigits(c.Waited), c.Peer)
 	case c.Waited >= time.Millisecond:
@@ -139,6 +155,9 @@ func detail(w io.Writer, r *status.Report) {
 		line(w, "  communicator %s of ranks %s", strings.TrimSpace(c.ID+" "+c.Name), c.Ranks)
 		if c.Failure != "" {
 			line(w, "    failed: %s", c.Failure)
+		}
+		for _, m := range c.Unreceived {
+			line(w, "    unreceived: %s of %s from rank %d with tag %d", units.Bytes(m.Bytes), m.Type, m.From, m.Tag)
 		}
 		// The collectives come first, and then the sends and receives, which have no number.
 		collectives := 0
