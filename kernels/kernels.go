@@ -72,7 +72,7 @@ var reductions = func() (table [tierLimit][typeLimit][opLimit]Kernel) {
 }()
 
 func newReduction(tier tuning.Tier, t dtype.Type, op dtype.Op) Kernel {
-	k := Kernel{run: reduceAssembly(tier, t, op), size: int32(t.Size())}
+	k := Kernel{run: reduceFast(tier, t, op), size: int32(t.Size())}
 	if k.run == nil {
 		k.run = reduceReference(t, op)
 	}
@@ -80,10 +80,21 @@ func newReduction(tier tuning.Tier, t dtype.Type, op dtype.Op) Kernel {
 	switch {
 	case t.IsNarrowFloat():
 		k.budget = callBytes / int32(dtype.F32.Size())
-	case op == dtype.Avg && !t.IsFloat():
+	case op == dtype.Avg && t.IsInteger():
 		k.budget /= 8 // the division takes longer than the memory
 	}
 	return k
+}
+
+// reduceFast returns a routine that runs on the tier's assembly, or nil if there is none.
+func reduceFast(tier tuning.Tier, t dtype.Type, op dtype.Op) routine {
+	switch {
+	case t == dtype.Bool:
+		return forBools(reduceAssembly(tier, dtype.U8, op), op)
+	case t.IsComplex() && op != dtype.Prod:
+		return byParts(reduceAssembly(tier, t.Part(), op))
+	}
+	return reduceAssembly(tier, t, op)
 }
 
 // Best returns the fastest tier that this CPU and this build support.
@@ -99,6 +110,7 @@ func Supported(tier tuning.Tier) bool { return tier <= best }
 // Narrow floats accumulate in float32 and are rounded once, to nearest even.
 // Avg of floats is (Srcs[0]*Weight + Srcs[1] + ...) / Divisor. Avg of integers
 // is the exact mean of up to 65,536 sources, rounded toward zero.
+// Complex numbers are summed and averaged as their parts are. Bools come out as 0 or 1.
 func For(tier tuning.Tier, t dtype.Type, op dtype.Op) (Kernel, bool) {
 	if tier >= tierLimit || t >= typeLimit || op >= opLimit {
 		return Kernel{}, false

@@ -23,8 +23,9 @@ func TestFor(t *testing.T) {
 				if want := Supported(tier) && op.Accepts(typ); ok != want {
 					t.Errorf("For(%v, %v, %v) reports %t", tier, typ, op, ok)
 				}
-				scalar := op == dtype.Avg && !typ.IsFloat() && typ.Size() == 8 // no vector instruction divides these
-				if ok && tier != tuning.Generic && !scalar && reduceAssembly(tier, typ, op) == nil {
+				// No vector instruction divides 8-byte integers, and complex products have only the reference.
+				scalar := op == dtype.Avg && typ.IsInteger() && typ.Size() == 8 || op == dtype.Prod && typ.IsComplex()
+				if ok && tier != tuning.Generic && !scalar && reduceFast(tier, typ, op) == nil {
 					t.Errorf("%v has no assembly for %v of %v", tier, op, typ)
 				}
 			}
@@ -35,7 +36,11 @@ func TestFor(t *testing.T) {
 func TestCallsAreBoundedAndCoverEverything(t *testing.T) {
 	memory := make([]byte, 2*lineBytes)
 	rapid.Check(t, func(t *rapid.T) {
-		k := reduction(Best(), rapid.SampledFrom(dtype.Types()).Draw(t, "type"), rapid.SampledFrom([]dtype.Op{dtype.Sum, dtype.Avg}).Draw(t, "op"))
+		typ, op := rapid.SampledFrom(dtype.Types()).Draw(t, "type"), rapid.SampledFrom([]dtype.Op{dtype.Sum, dtype.Avg}).Draw(t, "op")
+		if typ == dtype.Bool {
+			op = dtype.BitOr
+		}
+		k := reduction(Best(), typ, op)
 		a := Args{
 			Dsts:  pointers(memory[rapid.IntRange(0, lineBytes).Draw(t, "offset"):]),
 			Srcs:  make([]unsafe.Pointer, rapid.IntRange(1, 1000).Draw(t, "sources")),
@@ -78,6 +83,7 @@ func TestNothingEscapes(t *testing.T) {
 				for _, typ := range []dtype.Type{dtype.F32, dtype.BF16, dtype.I32} {
 					reduction(tier, typ, dtype.Avg).Run(&a)
 				}
+				reduction(tier, dtype.Bool, dtype.BitOr).Run(&a)
 				Copy(tier).Run(&a)
 				FromFloat32(narrow[:count], wide[:])
 				ToFloat32(wide[:count], narrow[:])

@@ -101,7 +101,30 @@ func oracle(t dtype.Type, op dtype.Op, inputs []uint64, weight, divisor int) uin
 	if t.IsFloat() {
 		return floatOracle(t, op, inputs, weight, divisor)
 	}
+	if t == dtype.Bool {
+		return boolOracle(op, inputs)
+	}
 	return integerOracle(t, op, inputs)
+}
+
+func boolOracle(op dtype.Op, inputs []uint64) uint64 {
+	trues := len(slices.DeleteFunc(slices.Clone(inputs), func(bits uint64) bool { return bits == 0 }))
+	all, some, odd := trues == len(inputs), trues > 0, trues%2 == 1
+	if map[dtype.Op]bool{dtype.BitAnd: all, dtype.Min: all, dtype.BitOr: some, dtype.Max: some, dtype.BitXor: odd}[op] {
+		return 1
+	}
+	return 0
+}
+
+// complexProduct takes and returns the bits of real and imaginary parts.
+func complexProduct(part dtype.Type, reals, imaginaries []uint64) [2]uint64 {
+	acc := [2]uint64{encodeFloat(part, decodeFloat(part, reals[0])), encodeFloat(part, decodeFloat(part, imaginaries[0]))}
+	for i := 1; i < len(reals); i++ {
+		a, b := decodeFloat(part, acc[0]), decodeFloat(part, acc[1])
+		c, d := decodeFloat(part, reals[i]), decodeFloat(part, imaginaries[i])
+		acc = [2]uint64{encodeFloat(part, float64(a*c)-float64(b*d)), encodeFloat(part, float64(a*d)+float64(b*c))}
+	}
+	return acc
 }
 
 // floatOracle gets float32 arithmetic from float64, which has so many more bits

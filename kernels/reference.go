@@ -73,13 +73,18 @@ func floatReference[T float](op dtype.Op) routine {
 			if op == dtype.Avg {
 				divide(acc, T(a.divisor()))
 			}
-			for i, x := range acc {
-				if x != x {
-					acc[i] = T(math.Float32frombits(quietNaN))
-				}
-			}
+			quietNaNs(acc)
 			store(a, from, acc)
 			from += len(acc)
+		}
+	}
+}
+
+// quietNaNs replaces every NaN with the positive quiet one.
+func quietNaNs[T float](acc []T) {
+	for i, x := range acc {
+		if x != x {
+			acc[i] = T(math.Float32frombits(quietNaN))
 		}
 	}
 }

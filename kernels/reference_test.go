@@ -64,6 +64,9 @@ func edges(t dtype.Type) []uint64 {
 // drawFiller returns a function that fills buffers with a drawn mix of edges,
 // any bits and ordinary values. Drawing each element would be too slow.
 func drawFiller(t *rapid.T, typ dtype.Type) func([]byte) {
+	typ = typ.Part()
+	// Bools have a fast path if all are valid.
+	onlyBools := typ == dtype.Bool && rapid.Bool().Draw(t, "valid")
 	random := rand.New(rand.NewPCG(rapid.Uint64().Draw(t, "seed"), 0))
 	edgeShare, anyShare := rapid.IntRange(0, 8).Draw(t, "edge eighths"), rapid.IntRange(0, 8).Draw(t, "any eighths")
 	special, size := edges(typ), typ.Size()
@@ -81,6 +84,9 @@ func drawFiller(t *rapid.T, typ dtype.Type) func([]byte) {
 				bits = special[bits%uint64(len(special))]
 			} else if int(choice/8%8) >= anyShare {
 				bits = ordinary[bits%uint64(len(ordinary))]
+			}
+			if onlyBools {
+				bits %= 2
 			}
 			setBits(buf, size, i, bits)
 		}
@@ -104,13 +110,20 @@ func TestReferenceMatchesOracle(t *testing.T) {
 				Weight: factors.Draw(t, "weight"), Divisor: factors.Draw(t, "divisor")}
 			reduction(tuning.Generic, typ, op).Run(&a)
 
-			inputs := make([]uint64, len(srcs))
-			for i := range count {
-				for j, src := range srcs {
-					inputs[j] = bitsAt(src, typ.Size(), i)
+			size := typ.Part().Size()
+			column := func(i int) (inputs []uint64) {
+				for _, src := range srcs {
+					inputs = append(inputs, bitsAt(src, size, i))
 				}
-				if got, want := bitsAt(dst, typ.Size(), i), oracle(typ, op, inputs, a.Weight, a.Divisor); got != want {
-					t.Fatalf("element %d of %#x is %#x, want %#x", i, inputs, got, want)
+				return inputs
+			}
+			for i := range len(dst) / size {
+				want := oracle(typ.Part(), op, column(i), a.Weight, a.Divisor)
+				if typ.IsComplex() && op == dtype.Prod {
+					want = complexProduct(typ.Part(), column(i&^1), column(i|1))[i%2]
+				}
+				if got := bitsAt(dst, size, i); got != want {
+					t.Fatalf("value %d of %#x is %#x, want %#x", i, column(i), got, want)
 				}
 			}
 		})

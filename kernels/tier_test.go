@@ -189,7 +189,7 @@ func checkTiers(t *testing.T, typ dtype.Type, op dtype.Op, a Args, srcs ...[]byt
 // This tests every pair of values for one-byte types, and every pair of edges for the others.
 func TestPairs(t *testing.T) {
 	eachReduction(t, func(t *testing.T, typ dtype.Type, op dtype.Op) {
-		values := edges(typ)
+		values, size := edges(typ.Part()), typ.Part().Size()
 		if typ.Size() == 1 {
 			values = make([]uint64, 256)
 			for i := range values {
@@ -197,12 +197,12 @@ func TestPairs(t *testing.T) {
 			}
 		}
 		count := len(values) * len(values)
-		x, y := make([]byte, count*typ.Size()), make([]byte, count*typ.Size())
+		x, y := make([]byte, count*size), make([]byte, count*size)
 		for i := range count {
-			setBits(x, typ.Size(), i, values[i/len(values)])
-			setBits(y, typ.Size(), i, values[i%len(values)])
+			setBits(x, size, i, values[i/len(values)])
+			setBits(y, size, i, values[i%len(values)])
 		}
-		checkTiers(t, typ, op, Args{Count: count}, x, y)
+		checkTiers(t, typ, op, Args{Count: len(x) / typ.Size()}, x, y)
 	})
 }
 
@@ -211,7 +211,7 @@ func TestPairs(t *testing.T) {
 func TestIntegerDivision(t *testing.T) {
 	const count = 3 * 4 * 11
 	for _, typ := range dtype.Types() {
-		if typ.IsFloat() {
+		if !typ.IsInteger() {
 			continue
 		}
 		t.Run(typ.String(), func(t *testing.T) {
@@ -236,7 +236,7 @@ func TestIndicesPast32Bits(t *testing.T) {
 	}
 	const before, after = blockBytes + 3, blockBytes + 77
 	middle := math.MaxInt>>31 + 1
-	mem, window := reserve(t, 9*middle), max(os.Getpagesize(), 8<<10)
+	mem, window := reserve(t, 17*middle), max(os.Getpagesize(), 16<<10)
 	eachReduction(t, func(t *testing.T, typ dtype.Type, op dtype.Op) {
 		size := typ.Size()
 		open(t, mem[middle*size-window:][:2*window])

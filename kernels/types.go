@@ -7,7 +7,7 @@ import "github.com/goccl/goccl/generated/dtype"
 // One more than the highest number in each enumeration.
 const (
 	tierLimit = 3
-	typeLimit = 14
+	typeLimit = 17
 	opLimit   = 8
 )
 
@@ -41,6 +41,12 @@ func reduceReference(t dtype.Type, op dtype.Op) routine {
 		return integerReference[int16](op)
 	case dtype.U16:
 		return integerReference[uint16](op)
+	case dtype.Bool:
+		return boolReference(op)
+	case dtype.C64:
+		return complexReference[float32](op)
+	case dtype.C128:
+		return complexReference[float64](op)
 	}
 	return nil
 }

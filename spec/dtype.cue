@@ -9,8 +9,10 @@ package spec
 	// cAliases follow "goccl" in C, where NCCL has a second name for the type.
 	cAliases: [...=~"^[A-Z][a-z]*$"]
 	// size is in bytes.
-	size!: 1 | 2 | 4 | 8
-	kind!: "signed" | "unsigned" | "float"
+	size!: 1 | 2 | 4 | 8 | 16
+	kind!: #Kind
+	// part is given for complex types only. It names the type of the real part, and of the imaginary part that follows it.
+	part?: string
 	// format is given for floats only.
 	format?: {
 		exponentBits!: int & >0
@@ -19,6 +21,8 @@ package spec
 		infinities: bool | *true
 	}
 }
+
+#Kind: "signed" | "unsigned" | "float" | "complex" | "bool"
 
 dtypes: [string]: #DType
 dtypes: {
@@ -65,22 +69,30 @@ dtypes: {
 	}
 	"int16": {number: 12, goName: "I16", element: "int16", size: 2, kind: "signed", description: "signed 16-bit integer"}
 	"uint16": {number: 13, goName: "U16", element: "uint16", size: 2, kind: "unsigned", description: "unsigned 16-bit integer"}
+	"bool": {number: 14, goName: "Bool", element: "bool", size: 1, kind: "bool", description: "truth value; any byte but 0 is true, and a reduction gives 0 or 1"}
+	"complex64": {number: 15, goName: "C64", element: "complex64", size: 8, kind: "complex", part: "float32", description: "complex number of two float32"}
+	"complex128": {number: 16, goName: "C128", element: "complex128", size: 16, kind: "complex", part: "float64", description: "complex number of two float64"}
 }
 
 // #Op is a reduction. Numbers are NCCL's where NCCL has the op.
 #Op: {
 	#Member
-	integersOnly: bool | *false
+	// kinds are those of the types that the op is defined on.
+	kinds!: [...#Kind]
 }
+
+_arithmetic: ["signed", "unsigned", "float", "complex"]
+_ordered: ["signed", "unsigned", "float", "bool"]
+_bitwise: ["signed", "unsigned", "bool"]
 
 ops: [string]: #Op
 ops: {
-	sum: {number: 0, goName: "Sum", description: "sum; integers wrap"}
-	prod: {number: 1, goName: "Prod", description: "product; integers wrap"}
-	max: {number: 2, goName: "Max", description: "maximum; NaN wins, and +0 is above -0"}
-	min: {number: 3, goName: "Min", description: "minimum; NaN wins, and -0 is below +0"}
-	avg: {number: 4, goName: "Avg", description: "sum divided by the number of live ranks; for integers the exact mean, rounded toward zero"}
-	bitand: {number: 5, goName: "BitAnd", integersOnly: true, description: "bitwise and of integers"}
-	bitor: {number: 6, goName: "BitOr", integersOnly: true, description: "bitwise or of integers"}
-	bitxor: {number: 7, goName: "BitXor", integersOnly: true, description: "bitwise exclusive or of integers"}
+	sum: {number: 0, goName: "Sum", kinds: _arithmetic, description: "sum; integers wrap"}
+	prod: {number: 1, goName: "Prod", kinds: _arithmetic, description: "product; integers wrap"}
+	max: {number: 2, goName: "Max", kinds: _ordered, description: "maximum; NaN wins, and +0 is above -0"}
+	min: {number: 3, goName: "Min", kinds: _ordered, description: "minimum; NaN wins, and -0 is below +0"}
+	avg: {number: 4, goName: "Avg", kinds: _arithmetic, description: "sum divided by the number of live ranks; for integers the exact mean, rounded toward zero"}
+	bitand: {number: 5, goName: "BitAnd", kinds: _bitwise, description: "bitwise and of integers; logical and of bools"}
+	bitor: {number: 6, goName: "BitOr", kinds: _bitwise, description: "bitwise or of integers; logical or of bools"}
+	bitxor: {number: 7, goName: "BitXor", kinds: _bitwise, description: "bitwise exclusive or of integers; logical exclusive or of bools"}
 }

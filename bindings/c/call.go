@@ -212,11 +212,17 @@ func (k *call) issue(ctx context.Context, c *ccl.Comm) error {
 		return issue[ccl.Float8E4M3](ctx, c, k)
 	case dtype.F8E5M2:
 		return issue[ccl.Float8E5M2](ctx, c, k)
+	case dtype.Bool:
+		return issue[bool](ctx, c, k)
+	case dtype.C64:
+		return issue[complex64](ctx, c, k)
+	case dtype.C128:
+		return issue[complex128](ctx, c, k)
 	}
 	return errcode.Internal
 }
 
-func issue[T ccl.Element](ctx context.Context, c *ccl.Comm, k *call) error {
+func issue[T ccl.Reducible](ctx context.Context, c *ccl.Comm, k *call) error {
 	dst, src := sliceOf[T](k.dst), sliceOf[T](k.src)
 	if k.scaling != nil {
 		return issueScaled(ctx, c, k, dst, src)

@@ -48,6 +48,9 @@ typedef enum {
 	gocclFloat8e5m2 = 11, /* 8-bit float up to 57344, with infinities */
 	gocclInt16 = 12, /* signed 16-bit integer */
 	gocclUint16 = 13, /* unsigned 16-bit integer */
+	gocclBool = 14, /* truth value; any byte but 0 is true, and a reduction gives 0 or 1 */
+	gocclComplex64 = 15, /* complex number of two float32 */
+	gocclComplex128 = 16, /* complex number of two float64 */
 	gocclMaxDataType = 0x7fffffff /* not a type */
 } gocclDataType_t;
 
@@ -57,9 +60,9 @@ typedef enum {
 	gocclMax = 2, /* maximum; NaN wins, and +0 is above -0 */
 	gocclMin = 3, /* minimum; NaN wins, and -0 is below +0 */
 	gocclAvg = 4, /* sum divided by the number of live ranks; for integers the exact mean, rounded toward zero */
-	gocclBitAnd = 5, /* bitwise and of integers */
-	gocclBitOr = 6, /* bitwise or of integers */
-	gocclBitXor = 7, /* bitwise exclusive or of integers */
+	gocclBitAnd = 5, /* bitwise and of integers; logical and of bools */
+	gocclBitOr = 6, /* bitwise or of integers; logical or of bools */
+	gocclBitXor = 7, /* bitwise exclusive or of integers; logical exclusive or of bools */
 	gocclMaxRedOp = 0x7fffffff /* not an op: it leaves room for gocclRedOpCreatePreMulSum */
 } gocclRedOp_t;
 

@@ -19,7 +19,7 @@ import (
 // scaling is an op that gocclRedOpCreatePreMulSum has made.
 type scaling struct {
 	dtype  dtype.Type
-	factor uint64 // The element is in its first bytes.
+	factor [2]uint64 // The element is in its first bytes.
 }
 
 // firstScaling is the lowest number that such an op can have. It is above every op of the spec.
@@ -77,7 +77,7 @@ func (k *call) readOp(c *communicator, op C.int) error {
 	return nil
 }
 
-func issueScaled[T ccl.Element](ctx context.Context, c *ccl.Comm, k *call, dst, src []T) error {
+func issueScaled[T ccl.Reducible](ctx context.Context, c *ccl.Comm, k *call, dst, src []T) error {
 	factor := *(*T)(unsafe.Pointer(&k.scaling.factor))
 	if k.collective == tuning.Reduce {
 		return ccl.ReduceScaled(ctx, c, dst, src, factor, k.root)

@@ -21,8 +21,12 @@ type Float8E4M3 uint8
 // Float8E5M2 holds the bits of one 8-bit float up to 57344, with infinities.
 type Float8E5M2 uint8
 
-// Element is exactly the types that collectives take. It leaves out types
-// derived from them, or another package's half float would be summed as integers.
+// Reducible is the types that have reductions, and the types that are derived from them.
+type Reducible interface {
+	~int | ~uint | ~int8 | ~uint8 | ~int32 | ~uint32 | ~int64 | ~uint64 | ~float32 | ~float64 | ~int16 | ~uint16 | ~bool | ~complex64 | ~complex128
+}
+
+// Element is exactly the integers and floats of a fixed size.
 type Element interface {
 	int8 | uint8 | int32 | uint32 | int64 | uint64 | Float16 | float32 | float64 | BFloat16 | Float8E4M3 | Float8E5M2 | int16 | uint16
 }
@@ -51,11 +55,14 @@ const (
 	F8E5M2 Type = 11 // 8-bit float up to 57344, with infinities
 	I16    Type = 12 // signed 16-bit integer
 	U16    Type = 13 // unsigned 16-bit integer
+	Bool   Type = 14 // truth value; any byte but 0 is true, and a reduction gives 0 or 1
+	C64    Type = 15 // complex number of two float32
+	C128   Type = 16 // complex number of two float64
 )
 
 // Types returns every Type.
 func Types() []Type {
-	return []Type{I8, U8, I32, U32, I64, U64, F16, F32, F64, BF16, F8E4M3, F8E5M2, I16, U16}
+	return []Type{I8, U8, I32, U32, I64, U64, F16, F32, F64, BF16, F8E4M3, F8E5M2, I16, U16, Bool, C64, C128}
 }
 
 // String returns the name that users read and write.
@@ -89,6 +96,12 @@ func (t Type) String() string {
 		return "int16"
 	case U16:
 		return "uint16"
+	case Bool:
+		return "bool"
+	case C64:
+		return "complex64"
+	case C128:
+		return "complex128"
 	}
 	return "Type(" + strconv.Itoa(int(t)) + ")"
 }
@@ -124,16 +137,61 @@ func ParseType(name string) (Type, bool) {
 		return I16, true
 	case "uint16":
 		return U16, true
+	case "bool":
+		return Bool, true
+	case "complex64":
+		return C64, true
+	case "complex128":
+		return C128, true
 	}
 	return 0, false
 }
 
 // sizes has an entry for every value of a Type, so a read needs no bounds check.
-var sizes = [256]uint8{I8: 1, U8: 1, I32: 4, U32: 4, I64: 8, U64: 8, F16: 2, F32: 4, F64: 8, BF16: 2, F8E4M3: 1, F8E5M2: 1, I16: 2, U16: 2}
+var sizes = [256]uint8{I8: 1, U8: 1, I32: 4, U32: 4, I64: 8, U64: 8, F16: 2, F32: 4, F64: 8, BF16: 2, F8E4M3: 1, F8E5M2: 1, I16: 2, U16: 2, Bool: 1, C64: 8, C128: 16}
 
 // Size returns the bytes in one element, or 0 for an unknown type.
 func (t Type) Size() int {
 	return int(sizes[t])
+}
+
+// IsInteger reports whether t is a signed or an unsigned integer.
+func (t Type) IsInteger() bool {
+	switch t {
+	case I8, U8, I32, U32, I64, U64:
+		return true
+	case F16, F32, F64, BF16, F8E4M3, F8E5M2:
+		return false
+	case I16, U16:
+		return true
+	case Bool, C64, C128:
+		return false
+	}
+	return false
+}
+
+// IsComplex reports whether t is a pair of floats.
+func (t Type) IsComplex() bool {
+	switch t {
+	case I8, U8, I32, U32, I64, U64, F16, F32, F64, BF16, F8E4M3, F8E5M2, I16, U16, Bool:
+		return false
+	case C64, C128:
+		return true
+	}
+	return false
+}
+
+// Part returns the type of a complex type's two parts, and any other type itself.
+func (t Type) Part() Type {
+	switch t {
+	case I8, U8, I32, U32, I64, U64, F16, F32, F64, BF16, F8E4M3, F8E5M2, I16, U16, Bool:
+		return t
+	case C64:
+		return F32
+	case C128:
+		return F64
+	}
+	return t
 }
 
 // IsFloat reports whether t is a float of any width.
@@ -143,7 +201,7 @@ func (t Type) IsFloat() bool {
 		return false
 	case F16, F32, F64, BF16, F8E4M3, F8E5M2:
 		return true
-	case I16, U16:
+	case I16, U16, Bool, C64, C128:
 		return false
 	}
 	return false
@@ -160,49 +218,92 @@ func (t Type) IsNarrowFloat() bool {
 		return false
 	case BF16, F8E4M3, F8E5M2:
 		return true
-	case I16, U16:
+	case I16, U16, Bool, C64, C128:
 		return false
 	}
 	return false
 }
 
-// Of returns the Type of T.
-func Of[T Element]() (t Type) {
-	// The compiler decides these cases, since it makes a copy of the function for each underlying type.
-	one := T(1)
-	switch {
-	case unsafe.Sizeof(one) == 1 && -one < 0 && one/2 == 0:
-		t = I8
-	case unsafe.Sizeof(one) == 4 && -one < 0 && one/2 == 0:
-		t = I32
-	case unsafe.Sizeof(one) == 4 && -one > 0:
-		t = U32
-	case unsafe.Sizeof(one) == 8 && -one < 0 && one/2 == 0:
-		t = I64
-	case unsafe.Sizeof(one) == 8 && -one > 0:
-		t = U64
-	case unsafe.Sizeof(one) == 4 && one/2 != 0:
-		t = F32
-	case unsafe.Sizeof(one) == 8 && one/2 != 0:
-		t = F64
-	case unsafe.Sizeof(one) == 2 && -one < 0 && one/2 == 0:
-		t = I16
-	default:
-		switch any((*T)(nil)).(type) {
-		case *uint8:
-			t = U8
-		case *Float16:
-			t = F16
-		case *BFloat16:
-			t = BF16
-		case *Float8E4M3:
-			t = F8E4M3
-		case *Float8E5M2:
-			t = F8E5M2
-		case *uint16:
-			t = U16
+// Lookup returns the Type of T, if T is exactly the Go type of one. int and uint have the Type of their size.
+func Lookup[T any]() (Type, bool) {
+	var element *T
+	pointer := any(element)
+	switch unsafe.Sizeof(*element) {
+	case 1:
+		if _, is := pointer.(*int8); is {
+			return I8, true
+		}
+		if _, is := pointer.(*uint8); is {
+			return U8, true
+		}
+		if _, is := pointer.(*Float8E4M3); is {
+			return F8E4M3, true
+		}
+		if _, is := pointer.(*Float8E5M2); is {
+			return F8E5M2, true
+		}
+		if _, is := pointer.(*bool); is {
+			return Bool, true
+		}
+	case 2:
+		if _, is := pointer.(*Float16); is {
+			return F16, true
+		}
+		if _, is := pointer.(*BFloat16); is {
+			return BF16, true
+		}
+		if _, is := pointer.(*int16); is {
+			return I16, true
+		}
+		if _, is := pointer.(*uint16); is {
+			return U16, true
+		}
+	case 4:
+		if _, is := pointer.(*int32); is {
+			return I32, true
+		}
+		if _, is := pointer.(*int); is {
+			return I32, true
+		}
+		if _, is := pointer.(*uint32); is {
+			return U32, true
+		}
+		if _, is := pointer.(*uint); is {
+			return U32, true
+		}
+		if _, is := pointer.(*float32); is {
+			return F32, true
+		}
+	case 8:
+		if _, is := pointer.(*int64); is {
+			return I64, true
+		}
+		if _, is := pointer.(*int); is {
+			return I64, true
+		}
+		if _, is := pointer.(*uint64); is {
+			return U64, true
+		}
+		if _, is := pointer.(*uint); is {
+			return U64, true
+		}
+		if _, is := pointer.(*float64); is {
+			return F64, true
+		}
+		if _, is := pointer.(*complex64); is {
+			return C64, true
+		}
+	case 16:
+		if _, is := pointer.(*complex128); is {
+			return C128, true
 		}
 	}
+	return 0, false
+}
+
+// Of returns the Type of T.
+func Of[T Element]() Type {
+	t, _ := Lookup[T]()
 	return t
 }
 
@@ -216,9 +317,9 @@ const (
 	Max    Op = 2 // maximum; NaN wins, and +0 is above -0
 	Min    Op = 3 // minimum; NaN wins, and -0 is below +0
 	Avg    Op = 4 // sum divided by the number of live ranks; for integers the exact mean, rounded toward zero
-	BitAnd Op = 5 // bitwise and of integers
-	BitOr  Op = 6 // bitwise or of integers
-	BitXor Op = 7 // bitwise exclusive or of integers
+	BitAnd Op = 5 // bitwise and of integers; logical and of bools
+	BitOr  Op = 6 // bitwise or of integers; logical or of bools
+	BitXor Op = 7 // bitwise exclusive or of integers; logical exclusive or of bools
 )
 
 // Ops returns every Op.
@@ -272,13 +373,19 @@ func ParseOp(name string) (Op, bool) {
 	return 0, false
 }
 
+// accepted has a bit for each Type that an Op is defined on.
+var accepted = [...]uint32{
+	Sum:    1<<I8 | 1<<U8 | 1<<I32 | 1<<U32 | 1<<I64 | 1<<U64 | 1<<F16 | 1<<F32 | 1<<F64 | 1<<BF16 | 1<<F8E4M3 | 1<<F8E5M2 | 1<<I16 | 1<<U16 | 1<<C64 | 1<<C128,
+	Prod:   1<<I8 | 1<<U8 | 1<<I32 | 1<<U32 | 1<<I64 | 1<<U64 | 1<<F16 | 1<<F32 | 1<<F64 | 1<<BF16 | 1<<F8E4M3 | 1<<F8E5M2 | 1<<I16 | 1<<U16 | 1<<C64 | 1<<C128,
+	Max:    1<<I8 | 1<<U8 | 1<<I32 | 1<<U32 | 1<<I64 | 1<<U64 | 1<<F16 | 1<<F32 | 1<<F64 | 1<<BF16 | 1<<F8E4M3 | 1<<F8E5M2 | 1<<I16 | 1<<U16 | 1<<Bool,
+	Min:    1<<I8 | 1<<U8 | 1<<I32 | 1<<U32 | 1<<I64 | 1<<U64 | 1<<F16 | 1<<F32 | 1<<F64 | 1<<BF16 | 1<<F8E4M3 | 1<<F8E5M2 | 1<<I16 | 1<<U16 | 1<<Bool,
+	Avg:    1<<I8 | 1<<U8 | 1<<I32 | 1<<U32 | 1<<I64 | 1<<U64 | 1<<F16 | 1<<F32 | 1<<F64 | 1<<BF16 | 1<<F8E4M3 | 1<<F8E5M2 | 1<<I16 | 1<<U16 | 1<<C64 | 1<<C128,
+	BitAnd: 1<<I8 | 1<<U8 | 1<<I32 | 1<<U32 | 1<<I64 | 1<<U64 | 1<<I16 | 1<<U16 | 1<<Bool,
+	BitOr:  1<<I8 | 1<<U8 | 1<<I32 | 1<<U32 | 1<<I64 | 1<<U64 | 1<<I16 | 1<<U16 | 1<<Bool,
+	BitXor: 1<<I8 | 1<<U8 | 1<<I32 | 1<<U32 | 1<<I64 | 1<<U64 | 1<<I16 | 1<<U16 | 1<<Bool,
+}
+
 // Accepts reports whether o is defined on t.
 func (o Op) Accepts(t Type) bool {
-	switch o {
-	case Sum, Prod, Max, Min, Avg:
-		return t.Size() != 0
-	case BitAnd, BitOr, BitXor:
-		return t.Size() != 0 && !t.IsFloat()
-	}
-	return false
+	return int(o) < len(accepted) && accepted[o]>>t&1 != 0
 }

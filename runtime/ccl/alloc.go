@@ -3,12 +3,12 @@ package ccl
 import (
 	"unsafe"
 
-	"github.com/goccl/goccl/generated/dtype"
 	"github.com/goccl/goccl/runtime/internal/comm"
+	"github.com/goccl/goccl/runtime/internal/element"
 )
 
 // Alloc returns n zeroed elements in memory that the other ranks on this host can map. It is a
-// local call, and is safe from any goroutine.
+// local call, and is safe from any goroutine. T must hold no pointers.
 //
 // If all ranks share a host and pass such buffers, a collective of GOCCL_DIRECT_FROM bytes or
 // more works directly on its peers' buffers, which saves a copy. That holds for AllReduce,
@@ -24,18 +24,24 @@ import (
 // out of shared memory, so that the peer cannot change them later. That delays the error by a
 // second, and fails any other communicator's call on those pages. They keep their address, and
 // later calls copy them.
-func Alloc[T Element](c *Comm, n int) ([]T, error) {
-	p, err := c.unwrap().Alloc(n, dtype.Of[T]().Size())
+func Alloc[T any](c *Comm, n int) ([]T, error) {
+	if err := element.Of[T]().Unmovable; err != nil {
+		return nil, public(err, "alloc")
+	}
+	p, err := c.unwrap().Alloc(n, sizeOf[T]())
 	if err != nil {
 		return nil, public(err, "alloc")
+	}
+	if sizeOf[T]() == 0 {
+		return make([]T, n), nil
 	}
 	return unsafe.Slice((*T)(p), n), nil
 }
 
 // Free releases the memory that Alloc returned as buf. No slice of it may be used
 // afterwards. A buffer with no capacity is ignored.
-func Free[T Element](buf []T) error {
-	if cap(buf) == 0 {
+func Free[T any](buf []T) error {
+	if cap(buf) == 0 || sizeOf[T]() == 0 {
 		return nil
 	}
 	return public(comm.Free(address(buf)), "free")

@@ -38,6 +38,9 @@ func init() {
 
 // do makes a call, or records it.
 func (c *Comm) do(ctx context.Context, args *call.Args) error {
+	if args.VVariant && args.Layout != 0 {
+		defer args.CountsToBytes().Release()
+	}
 	if c.recording() {
 		return public(c.recorder.Record(ctx, args), "")
 	}

@@ -4,7 +4,6 @@ import (
 	"context"
 	"unsafe"
 
-	"github.com/goccl/goccl/generated/dtype"
 	"github.com/goccl/goccl/generated/tuning"
 	"github.com/goccl/goccl/runtime/internal/call"
 )
@@ -12,61 +11,61 @@ import (
 // AllReduce combines all ranks' src element by element, and leaves the same bits in every
 // rank's dst. The two have equal lengths, and may be the same slice. The package's doc says
 // how results are rounded.
-func AllReduce[T Element](ctx context.Context, c *Comm, dst, src []T, op Op) error {
+func AllReduce[T Reducible](ctx context.Context, c *Comm, dst, src []T, op Op) error {
 	args := call.Args{Collective: tuning.AllReduce, Op: op}
-	return c.do(ctx, withBuffers(&args, dst, src))
+	return c.do(ctx, withOperands(&args, dst, src))
 }
 
 // Reduce is AllReduce with a result on root only. Other ranks' dst is ignored and may be nil.
-func Reduce[T Element](ctx context.Context, c *Comm, dst, src []T, op Op, root int) error {
+func Reduce[T Reducible](ctx context.Context, c *Comm, dst, src []T, op Op, root int) error {
 	args := call.Args{Collective: tuning.Reduce, Op: op, Root: root}
-	return c.do(ctx, withBuffers(&args, dst, src))
+	return c.do(ctx, withOperands(&args, dst, src))
 }
 
 // ReduceScatter combines all ranks' src, which has a block of len(dst) elements
 // for each rank, and leaves block i in the dst of rank i. dst may be the rank's
 // own block of src.
-func ReduceScatter[T Element](ctx context.Context, c *Comm, dst, src []T, op Op) error {
+func ReduceScatter[T Reducible](ctx context.Context, c *Comm, dst, src []T, op Op) error {
 	args := call.Args{Collective: tuning.ReduceScatter, Op: op}
-	return c.do(ctx, withBuffers(&args, dst, src))
+	return c.do(ctx, withOperands(&args, dst, src))
 }
 
 // AllGather leaves all ranks' src in every rank's dst, in rank order. src may be
 // the rank's own block of dst.
-func AllGather[T Element](ctx context.Context, c *Comm, dst, src []T) error {
+func AllGather[T any](ctx context.Context, c *Comm, dst, src []T) error {
 	args := call.Args{Collective: tuning.AllGather}
 	return c.do(ctx, withBuffers(&args, dst, src))
 }
 
 // AllToAll sends one block to each rank: block j of rank i's src becomes block i of rank j's
 // dst. All blocks have the same length. dst may be src.
-func AllToAll[T Element](ctx context.Context, c *Comm, dst, src []T) error {
+func AllToAll[T any](ctx context.Context, c *Comm, dst, src []T) error {
 	args := call.Args{Collective: tuning.AllToAll}
 	return c.do(ctx, withBuffers(&args, dst, src))
 }
 
 // Gather is AllGather with a result on root only. Other ranks' dst is ignored and may be nil.
-func Gather[T Element](ctx context.Context, c *Comm, dst, src []T, root int) error {
+func Gather[T any](ctx context.Context, c *Comm, dst, src []T, root int) error {
 	args := call.Args{Collective: tuning.Gather, Root: root}
 	return c.do(ctx, withBuffers(&args, dst, src))
 }
 
 // Scatter leaves block i of root's src in the dst of rank i. Root's dst may be
 // its own block of src. Other ranks' src is ignored and may be nil.
-func Scatter[T Element](ctx context.Context, c *Comm, dst, src []T, root int) error {
+func Scatter[T any](ctx context.Context, c *Comm, dst, src []T, root int) error {
 	args := call.Args{Collective: tuning.Scatter, Root: root}
 	return c.do(ctx, withBuffers(&args, dst, src))
 }
 
 // Broadcast copies root's buf to every other rank's.
-func Broadcast[T Element](ctx context.Context, c *Comm, buf []T, root int) error {
+func Broadcast[T any](ctx context.Context, c *Comm, buf []T, root int) error {
 	args := call.Args{Collective: tuning.Broadcast, Root: root}
 	return c.do(ctx, withBuffers(&args, buf, buf))
 }
 
 // BroadcastFrom copies root's src to every rank's dst, root's too. The two have equal lengths,
 // and are one buffer or do not overlap. Other ranks' src is ignored, and they may call Broadcast.
-func BroadcastFrom[T Element](ctx context.Context, c *Comm, dst, src []T, root int) error {
+func BroadcastFrom[T any](ctx context.Context, c *Comm, dst, src []T, root int) error {
 	if c.Rank() != root {
 		src = dst
 	}
@@ -82,59 +81,49 @@ func (c *Comm) Barrier(ctx context.Context) error {
 }
 
 // AllGatherV is AllGather with counts[i] elements from rank i. All ranks pass the same counts.
-func AllGatherV[T Element](ctx context.Context, c *Comm, dst, src []T, counts []int) error {
+func AllGatherV[T any](ctx context.Context, c *Comm, dst, src []T, counts []int) error {
 	args := call.Args{Collective: tuning.AllGather, VVariant: true, DstCounts: counts, SrcCounts: counts}
 	return c.do(ctx, withBuffers(&args, dst, src))
 }
 
 // ReduceScatterV is ReduceScatter with counts[i] elements for rank i. All ranks pass the same counts.
-func ReduceScatterV[T Element](ctx context.Context, c *Comm, dst, src []T, counts []int, op Op) error {
+func ReduceScatterV[T Reducible](ctx context.Context, c *Comm, dst, src []T, counts []int, op Op) error {
 	args := call.Args{Collective: tuning.ReduceScatter, Op: op, VVariant: true, DstCounts: counts, SrcCounts: counts}
-	return c.do(ctx, withBuffers(&args, dst, src))
+	return c.do(ctx, withOperands(&args, dst, src))
 }
 
 // AllToAllV is AllToAll in which this rank sends srcCounts[i] elements to rank
 // i, and receives dstCounts[i] from it. Blocks lie back to back. dst may be src
 // only if the two lists are equal.
-func AllToAllV[T Element](ctx context.Context, c *Comm, dst, src []T, dstCounts, srcCounts []int) error {
+func AllToAllV[T any](ctx context.Context, c *Comm, dst, src []T, dstCounts, srcCounts []int) error {
 	args := call.Args{Collective: tuning.AllToAll, VVariant: true, DstCounts: dstCounts, SrcCounts: srcCounts}
 	return c.do(ctx, withBuffers(&args, dst, src))
 }
 
 // AllReduceScaled multiplies each rank's src by that rank's factor and sums the products, like
 // NCCL's PreMulSum. Each product is rounded to T. src is not changed unless it is dst.
-func AllReduceScaled[T Element](ctx context.Context, c *Comm, dst, src []T, factor T) error {
+func AllReduceScaled[T Reducible](ctx context.Context, c *Comm, dst, src []T, factor T) error {
 	args := call.Args{Collective: tuning.AllReduce}
-	return c.do(ctx, withBuffers(withFactor(&args, factor), dst, src))
+	return c.do(ctx, withOperands(withFactor(&args, factor), dst, src))
 }
 
 // ReduceScaled is [AllReduceScaled] with a result on root only.
-func ReduceScaled[T Element](ctx context.Context, c *Comm, dst, src []T, factor T, root int) error {
+func ReduceScaled[T Reducible](ctx context.Context, c *Comm, dst, src []T, factor T, root int) error {
 	args := call.Args{Collective: tuning.Reduce, Root: root}
-	return c.do(ctx, withBuffers(withFactor(&args, factor), dst, src))
+	return c.do(ctx, withOperands(withFactor(&args, factor), dst, src))
 }
 
 // ReduceScatterScaled is [ReduceScatter] with Sum, in which each rank's src is first
 // multiplied by that rank's factor, as in [AllReduceScaled].
-func ReduceScatterScaled[T Element](ctx context.Context, c *Comm, dst, src []T, factor T) error {
+func ReduceScatterScaled[T Reducible](ctx context.Context, c *Comm, dst, src []T, factor T) error {
 	args := call.Args{Collective: tuning.ReduceScatter}
-	return c.do(ctx, withBuffers(withFactor(&args, factor), dst, src))
-}
-
-// withBuffers sets the call's element type and buffers, and returns args.
-func withBuffers[T Element](args *call.Args, dst, src []T) *call.Args {
-	args.Type = dtype.Of[T]()
-	args.Dst.Data, args.Dst.Count = address(dst), len(dst)
-	args.Src.Data, args.Src.Count = address(src), len(src)
-	return args
+	return c.do(ctx, withOperands(withFactor(&args, factor), dst, src))
 }
 
 // withFactor makes the call a sum of scaled inputs, and returns args.
-func withFactor[T Element](args *call.Args, factor T) *call.Args {
+func withFactor[T Reducible](args *call.Args, factor T) *call.Args {
 	args.Op = Sum
 	args.Scaled = true
 	*(*T)(unsafe.Pointer(&args.Factor)) = factor
 	return args
 }
-
-func address[T Element](s []T) unsafe.Pointer { return unsafe.Pointer(unsafe.SliceData(s)) }

@@ -31,26 +31,26 @@ type FuncOption struct{ width int }
 func Width(n int) FuncOption { return FuncOption{n} }
 
 // AllReduceFunc is [AllReduce] by the caller's own function. T is any type without pointers.
-func AllReduceFunc[T Element](ctx context.Context, c *Comm, dst, src []T, f Func[T], opts ...FuncOption) error {
+func AllReduceFunc[T any](ctx context.Context, c *Comm, dst, src []T, f Func[T], opts ...FuncOption) error {
 	args := call.Args{Collective: tuning.AllReduce}
 	return c.do(ctx, withBuffers(withFunc(&args, f, opts), dst, src))
 }
 
 // ReduceFunc is [AllReduceFunc] with a result on root only. Other ranks' dst is ignored and may be nil.
-func ReduceFunc[T Element](ctx context.Context, c *Comm, dst, src []T, f Func[T], root int, opts ...FuncOption) error {
+func ReduceFunc[T any](ctx context.Context, c *Comm, dst, src []T, f Func[T], root int, opts ...FuncOption) error {
 	args := call.Args{Collective: tuning.Reduce, Root: root}
 	return c.do(ctx, withBuffers(withFunc(&args, f, opts), dst, src))
 }
 
 // ScanFunc is [Scan] by the caller's own function. T is any type without pointers.
-func ScanFunc[T Element](ctx context.Context, c *Comm, dst, src []T, f Func[T], opts ...FuncOption) error {
+func ScanFunc[T any](ctx context.Context, c *Comm, dst, src []T, f Func[T], opts ...FuncOption) error {
 	args := call.Args{Collective: tuning.Scan}
 	return c.do(ctx, withBuffers(withFunc(&args, f, opts), dst, src))
 }
 
 // ExclusiveScanFunc is [ExclusiveScan] by the caller's own function. T is any type without pointers.
 // The first live rank gets T's zero value, which is never passed to f.
-func ExclusiveScanFunc[T Element](ctx context.Context, c *Comm, dst, src []T, f Func[T], opts ...FuncOption) error {
+func ExclusiveScanFunc[T any](ctx context.Context, c *Comm, dst, src []T, f Func[T], opts ...FuncOption) error {
 	args := call.Args{Collective: tuning.ExclusiveScan}
 	return c.do(ctx, withBuffers(withFunc(&args, f, opts), dst, src))
 }

@@ -10,7 +10,7 @@ import (
 // GatherV is [Gather] with counts[i] elements from rank i. The blocks lie back to back in dst.
 // Only root needs dst and counts: other ranks' are ignored and may be nil.
 // If the length of a rank's src is not its count, root gets a Mismatch error and the communicator fails.
-func GatherV[T Element](ctx context.Context, c *Comm, dst, src []T, counts []int, root int) error {
+func GatherV[T any](ctx context.Context, c *Comm, dst, src []T, counts []int, root int) error {
 	args := call.Args{Collective: tuning.Gather, Root: root}
 	return c.do(ctx, withBuffers(withRootCounts(&args, c, counts), dst, src))
 }
@@ -18,7 +18,7 @@ func GatherV[T Element](ctx context.Context, c *Comm, dst, src []T, counts []int
 // ScatterV is [Scatter] with counts[i] elements for rank i. The blocks lie back to back in src.
 // Only root needs src and counts: other ranks' are ignored and may be nil.
 // If the length of a rank's dst is not its count, that rank gets a Mismatch error and the communicator fails.
-func ScatterV[T Element](ctx context.Context, c *Comm, dst, src []T, counts []int, root int) error {
+func ScatterV[T any](ctx context.Context, c *Comm, dst, src []T, counts []int, root int) error {
 	args := call.Args{Collective: tuning.Scatter, Root: root}
 	return c.do(ctx, withBuffers(withRootCounts(&args, c, counts), dst, src))
 }

@@ -22,18 +22,18 @@ type Envelope struct{ Rank, Tag int }
 // A message that fits the buffer between the two ranks is sent at once, and a larger one waits
 // for the receiver; docs/collectives.md gives the sizes. So two ranks that both send first can
 // deadlock. A send and a receive in one [Comm.Group] are safe at any size.
-func Send[T Element](ctx context.Context, c *Comm, buf []T, peer int) error {
+func Send[T any](ctx context.Context, c *Comm, buf []T, peer int) error {
 	return SendTagged(ctx, c, buf, peer, 0)
 }
 
 // Recv fills buf with the next message with tag 0 from peer, or from AnySource.
 // The message must have buf's type and length.
-func Recv[T Element](ctx context.Context, c *Comm, buf []T, peer int) error {
+func Recv[T any](ctx context.Context, c *Comm, buf []T, peer int) error {
 	return RecvTagged(ctx, c, buf, peer, 0, nil)
 }
 
 // SendTagged is Send with a tag from 0 to math.MaxInt32.
-func SendTagged[T Element](ctx context.Context, c *Comm, buf []T, peer, tag int) error {
+func SendTagged[T any](ctx context.Context, c *Comm, buf []T, peer, tag int) error {
 	args := call.Args{Collective: tuning.Send, Peer: peer, Tag: tag}
 	return c.do(ctx, withBuffers(&args, buf, buf))
 }
@@ -43,7 +43,7 @@ func SendTagged[T Element](ctx context.Context, c *Comm, buf []T, peer, tag int)
 // it gets the message's sender and tag by the time that the call, or its group, has ended.
 //
 // A receive from AnySource fails for lack of senders only when all other ranks are gone.
-func RecvTagged[T Element](ctx context.Context, c *Comm, buf []T, peer, tag int, from *Envelope) error {
+func RecvTagged[T any](ctx context.Context, c *Comm, buf []T, peer, tag int, from *Envelope) error {
 	args := call.Args{Collective: tuning.Recv, Peer: peer, Tag: tag, From: (*call.Envelope)(from)}
 	return c.do(ctx, withBuffers(&args, buf, buf))
 }

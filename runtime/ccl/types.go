@@ -2,8 +2,15 @@ package ccl
 
 import "github.com/goccl/goccl/generated/dtype"
 
-// Element lists the types that collectives take. It names them exactly, so that
-// another package's half-precision type cannot be summed as integers.
+// Reducible is the types that an [Op] reduces: integers, floats, complex numbers and bools, and named
+// types of those, such as time.Duration. A named 8- or 16-bit integer compiles but gives an error, since it may
+// be another package's half-precision float. Complex numbers have Sum, Prod and Avg. Bools have BitAnd,
+// BitOr and BitXor as logical ops, and Min and Max.
+//
+// Calls that only move data take any type without pointers, and give an error for any other.
+type Reducible = dtype.Reducible
+
+// Element is exactly the integers and floats of a fixed size, including the narrow floats.
 type Element = dtype.Element
 
 // The narrow floats are bit patterns. Package kernels converts them to and from float32.

@@ -31,7 +31,7 @@ func (c *communicator) initOwnPath(ctx context.Context) error {
 	return p.comm.Connect(ctx, func(f func() error) error { return w.guard(ctx, initName, f) })
 }
 
-func (*ownPath) supports([]native.Call) *fault.Error { return nil }
+func (*ownPath) supports(calls []native.Call) *fault.Error { return calls[len(calls)-1].CheckOnReals() }
 
 func (p *ownPath) poll() error { return p.comm.Poll() }
 
@@ -60,7 +60,7 @@ func (p *ownPath) check(c *native.Call) error {
 		if span.Len() == 0 {
 			continue
 		}
-		if size := c.Type.Size(); span.From%uintptr(size) != 0 {
+		if size := c.Type.Part().Size(); span.From%uintptr(size) != 0 {
 			return call.Invalid("a buffer of %v is at %#x, which is not a multiple of %d", c.Type, span.From, size)
 		}
 		ends = append(ends, span.From, span.To-1)

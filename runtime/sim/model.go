@@ -122,7 +122,7 @@ func newModel(c Cluster, values *config.Values) (*model, error) {
 	if m.layout, err = shm.NewLayout(maxLocal, config.Get(values, param.BuffSize)); err != nil {
 		return nil, fault.Invalidf("%w", err)
 	}
-	s.MaxMessageChunks, s.Capacity = m.capacity(tuning.LL, false)/plan.MaxElementSize, m.capacity(tuning.Simple, false)
+	s.MaxMessageChunks, s.Capacity = m.capacity(tuning.LL, false)/plan.MaxRealSize, m.capacity(tuning.Simple, false)
 	if m.tuner, err = tune.New(*s); err != nil {
 		return nil, fault.Invalidf("%w", err)
 	}

@@ -32,7 +32,7 @@ func TestTableCoversTheProduct(t *testing.T) {
 				see(k.Form, r.algorithm, r.hosts)
 				see(k.Form, "alloc", k.Alloc, n)
 				if n > 1 {
-					see(k.Form, k.Type, k.Op)
+					see(k.Form, k.Type, k.Op, k.Struct)
 				}
 				if k.Form == (oracle.Form{Collective: tuning.AllReduce}) {
 					see(k.Type, k.Op, "in place", k.InPlace, r.protocol, n)
@@ -43,7 +43,7 @@ func TestTableCoversTheProduct(t *testing.T) {
 
 	for _, f := range oracle.Forms() {
 		for _, k := range f.Calls() {
-			want(f, k.Type, k.Op)
+			want(f, k.Type, k.Op, k.Struct)
 		}
 		for _, a := range f.Collective.Algorithms() {
 			for _, inPlace := range []bool{false, true} {

@@ -102,9 +102,10 @@ type generator struct {
 }
 
 type combination struct {
-	form oracle.Form
-	typ  dtype.Type
-	op   dtype.Op
+	form     oracle.Form
+	typ      dtype.Type
+	op       dtype.Op
+	isStruct bool
 }
 
 func newGenerator() *generator {
@@ -143,7 +144,7 @@ func (d *generator) add(r *row, call oracle.Call, length int) {
 	call.Ordered = r.ordered(call.Type)
 	r.calls = append(r.calls, call)
 	if n > 1 && length != empty {
-		d.covered[combination{call.Form, call.Type, call.Op}] = true
+		d.covered[combination{call.Form, call.Type, call.Op, call.Struct}] = true
 	}
 }
 
@@ -152,7 +153,7 @@ func (d *generator) uncovered() row {
 	r := row{hosts: "aa"}
 	for _, f := range oracle.Forms() {
 		for _, call := range f.Calls() {
-			if !d.covered[combination{f, call.Type, call.Op}] {
+			if !d.covered[combination{f, call.Type, call.Op, call.Struct}] {
 				d.add(&r, call, odd)
 			}
 		}

@@ -90,7 +90,17 @@ func (v target) has(k oracle.Call) bool {
 	switch {
 	case !k.Reduces():
 		return true
-	case k.Op == ccl.Avg && !k.Type.IsFloat() && v.kind != backend.CUDA:
+	case v.staged:
+		return true
+	case k.Type.IsComplex():
+		k.Type = k.Type.Part()
+		return k.Op != ccl.Prod && v.has(k)
+	case k.Type == dtype.Bool:
+		k.Type = dtype.U8
+		if k.Op != ccl.BitXor {
+			k.Op = ccl.Max
+		}
+	case k.Op == ccl.Avg && k.Type.IsInteger() && v.kind != backend.CUDA:
 		return false
 	case k.Op == ccl.Prod && slices.Contains(v.noProduct, k.Type):
 		return false

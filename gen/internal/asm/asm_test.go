@@ -35,7 +35,7 @@ func TestOutputRepeats(t *testing.T) {
 func TestRefusesWhatItCannotCompute(t *testing.T) {
 	member := spec.Member{Entry: spec.Entry{Name: "novel"}, GoName: "Novel"}
 	for name, change := range map[string]func(*spec.Spec){
-		"op": func(s *spec.Spec) { s.Ops = []spec.Op{{Member: member}} },
+		"op": func(s *spec.Spec) { s.Ops = []spec.Op{{Member: member, Kinds: []string{"signed"}}} },
 		"format": func(s *spec.Spec) {
 			s.DTypes = []spec.DType{{Member: member, Size: 1, Kind: "float", Format: &spec.Format{ExponentBits: 3, MantissaBits: 4}}}
 		},

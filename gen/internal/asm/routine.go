@@ -34,7 +34,7 @@ func listRoutines(s *spec.Spec) []*routine {
 	for _, op := range s.Ops {
 		for _, d := range s.DTypes {
 			// The mean of 8-byte integers has no assembly, since no vector instruction could divide their sum.
-			if !op.Accepts(d) || isIntegerMean(op, d) && d.Size == 8 {
+			if !d.IsReal() || !op.Accepts(d) || isIntegerMean(op, d) && d.Size == 8 {
 				continue
 			}
 			i := slices.IndexFunc(routines, func(r *routine) bool {
@@ -60,7 +60,7 @@ func listRoutines(s *spec.Spec) []*routine {
 }
 
 // ignoresSign reports whether signed and unsigned integers give the same bits.
-func ignoresSign(op spec.Op) bool { return op.Name == "sum" || op.Name == "prod" || op.IntegersOnly }
+func ignoresSign(op spec.Op) bool { return op.Name == "sum" || op.Name == "prod" || strings.HasPrefix(op.Name, "bit") }
 
 // family names the file that holds the routine.
 func (r *routine) family() string {

@@ -45,6 +45,10 @@ func typesFile(s *spec.Spec) *jen.File {
 				jen.Id("newFormat").Call(jen.Lit(d.Format.ExponentBits), jen.Lit(d.Format.MantissaBits), jen.Lit(d.Format.Infinities)))))
 		case d.IsFloat():
 			reference = jen.Id("floatReference").Types(jen.Id(d.Element))
+		case d.IsComplex():
+			reference = jen.Id("complexReference").Types(jen.Id(spec.Find(s.DTypes, d.Part).Element))
+		case !d.IsReal():
+			reference = jen.Id("boolReference")
 		}
 		references = append(references, jen.Case(jen.Qual(dtypePath, d.GoName)).Block(jen.Return(reference.Call(jen.Id("op")))))
 	}

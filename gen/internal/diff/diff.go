@@ -36,7 +36,7 @@ const ofBackend = `(backend\.|otherBackends\.[^.]+\.)?`
 // fixed, on each item of the lists that only grow, and on the flags that make a promise.
 var (
 	fixed = regexp.MustCompile(`^` + ofBackend + `(name|number|goName|cName|type|goType|element|size|kind|unit|format\..*)$|^aliases\..*\.(unit|prefix)$`)
-	grows = regexp.MustCompile(`^` + ofBackend + `(aliases|choices)$`)
+	grows = regexp.MustCompile(`^` + ofBackend + `(aliases|choices|kinds)$`)
 	stays = regexp.MustCompile(`^(aliases|synonyms)\.`)
 	holds = regexp.MustCompile(`^(published|secret)$`)
 )

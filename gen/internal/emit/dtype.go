@@ -2,6 +2,7 @@ package emit
 
 import (
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 
@@ -14,16 +15,22 @@ func dtypeFile(s *spec.Spec) *jen.File {
 	f := newFile("dtype", "spec/dtype.cue", "Package dtype lists the element types and the reductions over them.")
 
 	var elements, narrow []jen.Code
+	reducible := []jen.Code{jen.Op("~").Int(), jen.Op("~").Uint()}
 	for _, d := range s.DTypes {
-		elements = append(elements, jen.Id(d.Element))
+		if d.IsReal() {
+			elements = append(elements, jen.Id(d.Element))
+		}
 		if d.IsNarrowFloat() {
 			narrow = append(narrow, jen.Id(d.Element))
 			f.Commentf("%s holds the bits of one %s.", d.Element, d.Description)
 			f.Type().Id(d.Element).Id(fmt.Sprint("uint", d.Size*8))
+		} else {
+			reducible = append(reducible, jen.Op("~").Id(d.Element))
 		}
 	}
-	f.Comment("Element is exactly the types that collectives take. It leaves out types")
-	f.Comment("derived from them, or another package's half float would be summed as integers.")
+	f.Comment("Reducible is the types that have reductions, and the types that are derived from them.")
+	f.Type().Id("Reducible").Interface(jen.Union(reducible...))
+	f.Comment("Element is exactly the integers and floats of a fixed size.")
 	f.Type().Id("Element").Interface(jen.Union(elements...))
 	f.Comment("NarrowFloat is the floats that are stored as bit patterns and accumulate in float32.")
 	f.Type().Id("NarrowFloat").Interface(jen.Union(narrow...))
@@ -38,6 +45,16 @@ func dtypeFile(s *spec.Spec) *jen.File {
 	})
 	f.Comment("Size returns the bytes in one element, or 0 for an unknown type.")
 	f.Func().Params(jen.Id("t").Id("Type")).Id("Size").Params().Int().Block(jen.Return(jen.Int().Call(jen.Id("sizes").Index(jen.Id("t")))))
+	types.method("IsInteger", "reports whether t is a signed or an unsigned integer", jen.Bool(), jen.False(),
+		func(i int) jen.Code { return jen.Lit(s.DTypes[i].IsInteger()) })
+	types.method("IsComplex", "reports whether t is a pair of floats", jen.Bool(), jen.False(),
+		func(i int) jen.Code { return jen.Lit(s.DTypes[i].IsComplex()) })
+	types.method("Part", "returns the type of a complex type's two parts, and any other type itself", jen.Id("Type"), jen.Id("t"), func(i int) jen.Code {
+		if d := s.DTypes[i]; d.IsComplex() {
+			return jen.Id(spec.Find(s.DTypes, d.Part).GoName)
+		}
+		return jen.Id("t")
+	})
 	types.method("IsFloat", "reports whether t is a float of any width", jen.Bool(), jen.False(),
 		func(i int) jen.Code { return jen.Lit(s.DTypes[i].IsFloat()) })
 	types.method("IsNarrowFloat", "reports whether t accumulates in float32", jen.Bool(), jen.False(),
@@ -47,46 +64,55 @@ func dtypeFile(s *spec.Spec) *jen.File {
 
 	ops := enum{f, "Op", spec.Members(s.Ops)}
 	ops.declare("a reduction")
-	ops.method("Accepts", "reports whether o is defined on t", jen.Bool(), jen.False(), func(i int) jen.Code {
-		known := jen.Id("t").Dot("Size").Call().Op("!=").Lit(0)
-		if s.Ops[i].IntegersOnly {
-			return known.Op("&&").Op("!").Id("t").Dot("IsFloat").Call()
+	f.Comment("accepted has a bit for each Type that an Op is defined on.")
+	f.Var().Id("accepted").Op("=").Index(jen.Op("...")).Uint32().ValuesFunc(func(g *jen.Group) {
+		for _, op := range s.Ops {
+			var bits []jen.Code
+			for _, d := range s.DTypes {
+				if op.Accepts(d) {
+					bits = append(bits, jen.Lit(1).Op("<<").Id(d.GoName))
+				}
+			}
+			g.Line().Id(op.GoName).Op(":").Union(bits...)
 		}
-		return known
-	}, jen.Id("t").Id("Type"))
+		g.Line()
+	})
+	f.Comment("Accepts reports whether o is defined on t.")
+	f.Func().Params(jen.Id("o").Id("Op")).Id("Accepts").Params(jen.Id("t").Id("Type")).Bool().Block(
+		jen.Return(jen.Int().Call(jen.Id("o")).Op("<").Len(jen.Id("accepted")).Op("&&").
+			Id("accepted").Index(jen.Id("o")).Op(">>").Id("t").Op("&").Lit(1).Op("!=").Lit(0)),
+	)
 	return f
 }
 
-// typeOf declares the function Of. A type switch on a type parameter is decided at run time, and costs a small call
-// several nanoseconds. So it is left to the types that share an underlying type with a narrow float.
+// typeOf declares the functions that find a Go type's Type. The compiler makes a copy of them for each underlying type,
+// and keeps only the case for its size. A few comparisons are left, which cost less than a type switch.
 func typeOf(f *jen.File, types []spec.DType) {
-	var byTraits, byName []jen.Code
-	for _, d := range types {
-		isUnsigned := d.IsNarrowFloat() || strings.HasPrefix(d.Element, "uint")
-		hasSize := func(other spec.DType) bool { return other.IsNarrowFloat() && other.Size == d.Size }
-		result := jen.Id("t").Op("=").Id(d.GoName)
-		if isUnsigned && slices.ContainsFunc(types, hasSize) {
-			byName = append(byName, jen.Case(jen.Op("*").Id(d.Element)).Block(result))
-			continue
-		}
-		kind := jen.Op("-").Id("one").Op("<").Lit(0)
-		if d.IsFloat() {
-			kind = jen.Id("one").Op("/").Lit(2).Op("!=").Lit(0)
-		} else if isUnsigned {
-			kind = jen.Op("-").Id("one").Op(">").Lit(0)
-		} else {
-			kind = kind.Op("&&").Id("one").Op("/").Lit(2).Op("==").Lit(0)
-		}
-		size := jen.Qual("unsafe", "Sizeof").Call(jen.Id("one")).Op("==").Lit(d.Size)
-		byTraits = append(byTraits, jen.Case(size.Op("&&").Add(kind)).Block(result))
+	bySize := map[int][]jen.Code{}
+	add := func(element string, d spec.DType) {
+		assertion := jen.List(jen.Id("_"), jen.Id("is")).Op(":=").Id("pointer").Assert(jen.Op("*").Id(element))
+		bySize[d.Size] = append(bySize[d.Size], jen.If(assertion, jen.Id("is")).Block(jen.Return(jen.Id(d.GoName), jen.True())))
 	}
-	typeSwitch := jen.Switch(jen.Any().Call(jen.Parens(jen.Op("*").Id("T")).Call(jen.Nil())).Assert(jen.Type())).Block(byName...)
-
+	for _, d := range types {
+		add(d.Element, d)
+		if d.IsInteger() && d.Size >= 4 {
+			add(strings.TrimRight(d.Element, "0123456789"), d)
+		}
+	}
+	f.Comment("Lookup returns the Type of T, if T is exactly the Go type of one. int and uint have the Type of their size.")
+	f.Func().Id("Lookup").Types(jen.Id("T").Any()).Params().Params(jen.Id("Type"), jen.Bool()).Block(
+		jen.Var().Id("element").Op("*").Id("T"),
+		jen.Id("pointer").Op(":=").Any().Call(jen.Id("element")),
+		jen.Switch(jen.Qual("unsafe", "Sizeof").Call(jen.Op("*").Id("element"))).BlockFunc(func(g *jen.Group) {
+			for _, size := range slices.Sorted(maps.Keys(bySize)) {
+				g.Case(jen.Lit(size)).Block(bySize[size]...)
+			}
+		}),
+		jen.Return(jen.Lit(0), jen.False()),
+	)
 	f.Comment("Of returns the Type of T.")
-	f.Func().Id("Of").Types(jen.Id("T").Id("Element")).Params().Params(jen.Id("t").Id("Type")).Block(
-		jen.Comment("The compiler decides these cases, since it makes a copy of the function for each underlying type."),
-		jen.Id("one").Op(":=").Id("T").Call(jen.Lit(1)),
-		jen.Switch().Block(append(byTraits, jen.Default().Block(typeSwitch))...),
+	f.Func().Id("Of").Types(jen.Id("T").Id("Element")).Params().Id("Type").Block(
+		jen.List(jen.Id("t"), jen.Id("_")).Op(":=").Id("Lookup").Types(jen.Id("T")).Call(),
 		jen.Return(jen.Id("t")),
 	)
 }

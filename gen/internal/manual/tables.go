@@ -42,7 +42,7 @@ func backends(p *page, s *spec.Spec) {
 			}
 		}
 		for _, t := range s.DTypes {
-			if !v.Reducible(t) {
+			if t.IsReal() && !v.Reducible(t) {
 				types = append(types, t.Name)
 			}
 		}
@@ -97,15 +97,16 @@ func errorCodes(p *page, s *spec.Spec) {
 
 func types(p *page, s *spec.Spec) {
 	p.block("# Element types and reductions")
-	p.block("A buffer holds elements of one of these types. The numbers are those of the C interface.")
+	p.block("Reductions take these types, and calls that only move data also take [structs and arrays](../collectives.md#types) of them.",
+		"The numbers are those of the C interface.")
 	p.table("Number", "Type", "In Go", "Bytes", "Meaning")
 	for _, d := range s.DTypes {
 		p.row(fmt.Sprint(d.Number), names(d.Member), code(d.Element), fmt.Sprint(d.Size), d.Description)
 	}
 	p.block("A reduction combines the ranks' elements with one of these ops.")
-	p.table("Number", "Reduction", "In Go", "Meaning")
+	p.table("Number", "Reduction", "In Go", "Kinds of type", "Meaning")
 	for _, op := range s.Ops {
-		p.row(fmt.Sprint(op.Number), names(op.Member), code(op.GoName), op.Description)
+		p.row(fmt.Sprint(op.Number), names(op.Member), code(op.GoName), strings.Join(op.Kinds, ", "), op.Description)
 	}
 }
 

@@ -45,7 +45,7 @@ func Kernels(s *spec.Spec, files output.Files) error {
 	var reductions []jen.Code
 	for _, d := range s.DTypes {
 		for _, op := range s.Ops {
-			if !op.Accepts(d) {
+			if !d.IsReal() || !op.Accepts(d) {
 				continue
 			}
 			r, ok := reducerFor(d, op.Name)

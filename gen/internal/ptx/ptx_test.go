@@ -12,9 +12,9 @@ func TestRefusesWhatItCannotCompute(t *testing.T) {
 	novel := spec.Member{Entry: spec.Entry{Name: "novel"}, GoName: "Novel"}
 	tooMany := spec.Threshold{Entry: spec.Entry{Name: "cudaipc-ranks"}, Quantity: spec.Quantity{Value: maxDivisor + 1}}
 	for want, change := range map[string]func(*spec.Spec){
-		"novel of int8": func(s *spec.Spec) { s.Ops = []spec.Op{{Member: novel}} },
+		"novel of int8": func(s *spec.Spec) { s.Ops = []spec.Op{{Member: novel, Kinds: []string{"signed", "float"}}} },
 		"novel of float16": func(s *spec.Spec) {
-			s.Ops = []spec.Op{{Member: novel}}
+			s.Ops = []spec.Op{{Member: novel, Kinds: []string{"signed", "float"}}}
 			s.DTypes = []spec.DType{spec.Find(s.DTypes, "float16")}
 		},
 		"sum of novel": func(s *spec.Spec) {

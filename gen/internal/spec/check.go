@@ -32,6 +32,9 @@ func (s *Spec) check() error {
 		if d.IsFloat() != (d.Format != nil) {
 			v.add(d.Entry, "floats, and only floats, have a format")
 		}
+		if part := Find(s.DTypes, d.Part); d.IsComplex() != (part.IsFloat() && 2*part.Size == d.Size) {
+			v.add(d.Entry, "complex types, and only those, have a part, which is a float of half their size")
+		}
 	}
 	for _, l := range s.Links {
 		v.checkRanges(l)

@@ -2,6 +2,8 @@
 // the rules that CUE cannot state.
 package spec
 
+import "slices"
+
 // Spec is the whole specification. Lists keep the order of declaration.
 type Spec struct {
 	DTypes      []DType
@@ -88,9 +90,19 @@ type DType struct {
 	Element  string   `json:"element"`
 	Size     int      `json:"size"`
 	Kind     string   `json:"kind"`
+	Part     string   `json:"part"`
 	Format   *Format  `json:"format"`
 	CAliases []string `json:"cAliases"`
 }
+
+// IsInteger reports whether the type is a signed or an unsigned integer.
+func (d DType) IsInteger() bool { return d.Kind == "signed" || d.Kind == "unsigned" }
+
+// IsReal reports whether the type is an integer or a float. Only those have assembly and CUDA kernels of their own.
+func (d DType) IsReal() bool { return d.IsInteger() || d.IsFloat() }
+
+// IsComplex reports whether the type is a pair of floats.
+func (d DType) IsComplex() bool { return d.Kind == "complex" }
 
 // IsFloat reports whether the type is a float of any width.
 func (d DType) IsFloat() bool { return d.Kind == "float" }
@@ -108,11 +120,11 @@ type Format struct {
 // Op is a reduction.
 type Op struct {
 	Member
-	IntegersOnly bool `json:"integersOnly"`
+	Kinds []string `json:"kinds"`
 }
 
 // Accepts reports whether the op is defined on d.
-func (o Op) Accepts(d DType) bool { return !o.IntegersOnly || !d.IsFloat() }
+func (o Op) Accepts(d DType) bool { return slices.Contains(o.Kinds, d.Kind) }
 
 // Collective is a kind of call.
 type Collective struct {

@@ -10,6 +10,7 @@ import (
 
 	"github.com/goccl/goccl/generated/dtype"
 	"github.com/goccl/goccl/generated/tuning"
+	"github.com/goccl/goccl/runtime/internal/fault"
 	"github.com/goccl/goccl/runtime/internal/plan"
 )
 
@@ -61,13 +62,15 @@ type Args struct {
 	Op         dtype.Op
 	// VVariant says that each rank's block has its own count, in DstCounts and SrcCounts.
 	VVariant bool
-	// Scaled says that the input is multiplied by the element in the first bytes of Factor.
+	// Scaled says that the input is multiplied by Factor.
 	Scaled bool
 	// Split marks an all-reduce that the communicator makes as part of a split, and signs as a split.
 	Split  bool
-	Factor uint64
+	Factor plan.Factor
 	// Layout is 0 for the spec's own types. For any other, Type is uint8 and all counts are bytes.
 	Layout plan.Layout
+	// BadType, unless it is nil, says why the call cannot take its caller's element type. RefuseType sets it.
+	BadType *fault.Error
 
 	// Combiner and Width belong to a call whose op is plan.FuncOp. Each run of Width of the caller's elements is one operand.
 	Combiner plan.Combiner

@@ -21,6 +21,9 @@ func Invalid(format string, args ...any) *fault.Error {
 
 // Check returns what is wrong with the call, as far as one rank of so many can tell.
 func (a *Args) Check(rank, ranks int) *fault.Error {
+	if a.BadType != nil {
+		return a.BadType
+	}
 	if a.IsPointToPoint() {
 		return a.checkPeerAndTag(ranks)
 	}
@@ -43,7 +46,7 @@ func (a *Args) CheckAt(rank, ranks int, dst, src uintptr) *fault.Error {
 			return err
 		}
 	} else if a.Collective.Reduces() && !a.Op.Accepts(a.Type) {
-		return Invalid("%v is not an op for %v", a.Op, a.Type)
+		return a.badOp()
 	}
 	if a.Collective.IsScan() && a.Op == dtype.Avg {
 		return Invalid("%v is not an op for a scan: scan with %v, and divide", a.Op, dtype.Sum)
@@ -64,26 +67,31 @@ func (a *Args) CheckAt(rank, ranks int, dst, src uintptr) *fault.Error {
 		return a.checkOwnBlock(rank, ranks, dst, src)
 	case a.VVariant:
 		return a.checkAllToAllV(rank, ranks, dst, src)
-	case dstBlocks == tuning.BlockPerRank && a.Src.Count%ranks != 0:
-		return Invalid("src has %d elements, which %d ranks cannot share equally", a.Src.Count, ranks)
+	case dstBlocks == tuning.BlockPerRank && a.Layout.Count(a.Src.Count)%ranks != 0:
+		return Invalid("src has %d elements, which %d ranks cannot share equally", a.Layout.Count(a.Src.Count), ranks)
 	case a.Dst.Count != a.Src.Count:
-		return Invalid("dst has %d elements and src has %d, but their lengths must be equal", a.Dst.Count, a.Src.Count)
+		return Invalid("dst has %d elements and src has %d, but their lengths must be equal", a.Layout.Count(a.Dst.Count), a.Layout.Count(a.Src.Count))
 	case dst != src && a.overlapAt(dst, src):
 		return Invalid("dst overlaps src without being the same buffer")
 	}
 	return nil
 }
 
+func (a *Args) badOp() *fault.Error {
+	ops := slices.DeleteFunc(dtype.Ops(), func(op dtype.Op) bool { return !op.Accepts(a.Type) })
+	return Invalid("%v is not an op for %v, whose ops are %v", a.Op, a.Type, ops)
+}
+
 func (a *Args) checkAllToAllV(rank, ranks int, dst, src uintptr) *fault.Error {
-	if err := checkCounts("dstCounts", a.DstCounts, "dst", a.Dst, ranks); err != nil {
+	if err := a.checkCounts("dstCounts", a.DstCounts, "dst", a.Dst, ranks); err != nil {
 		return err
 	}
-	if err := checkCounts("srcCounts", a.SrcCounts, "src", a.Src, ranks); err != nil {
+	if err := a.checkCounts("srcCounts", a.SrcCounts, "src", a.Src, ranks); err != nil {
 		return err
 	}
 	switch {
 	case a.DstCounts[rank] != a.SrcCounts[rank]:
-		return Invalid("the rank sends itself %d elements and expects %d", a.SrcCounts[rank], a.DstCounts[rank])
+		return Invalid("the rank sends itself %d elements and expects %d", a.Layout.Count(a.SrcCounts[rank]), a.Layout.Count(a.DstCounts[rank]))
 	case a.overlapAt(dst, src) && (dst != src || !slices.Equal(a.DstCounts, a.SrcCounts)):
 		return Invalid("dst overlaps src without being the same buffer with the same counts")
 	}
@@ -101,18 +109,18 @@ func (a *Args) checkOwnBlock(rank, ranks int, dst, src uintptr) *fault.Error {
 	}
 	before := rank * own.Count // the elements of the lower ranks
 	if a.VVariant {
-		if err := checkCounts("counts", a.SrcCounts, allName, all, ranks); err != nil {
+		if err := a.checkCounts("counts", a.SrcCounts, allName, all, ranks); err != nil {
 			return err
 		}
 		if own.Count != a.SrcCounts[rank] {
-			return Invalid("%s has %d elements and counts[%d] is %d", ownName, own.Count, rank, a.SrcCounts[rank])
+			return Invalid("%s has %d elements and counts[%d] is %d", ownName, a.Layout.Count(own.Count), rank, a.Layout.Count(a.SrcCounts[rank]))
 		}
 		before = 0
 		for _, count := range a.SrcCounts[:rank] {
 			before += count
 		}
 	} else if all.Count != ranks*own.Count {
-		return Invalid("%s has %d elements, not %d ranks × the %d of %s", allName, all.Count, ranks, own.Count, ownName)
+		return Invalid("%s has %d elements, not %d ranks × the %d of %s", allName, a.Layout.Count(all.Count), ranks, a.Layout.Count(own.Count), ownName)
 	}
 	if a.overlapAt(dst, src) && ownAt != allAt+uintptr(before*a.Type.Size()) {
 		return Invalid("dst overlaps src, and %s is not the rank's own block of %s", ownName, allName)
@@ -121,19 +129,19 @@ func (a *Args) checkOwnBlock(rank, ranks int, dst, src uintptr) *fault.Error {
 }
 
 // checkCounts checks that counts has an entry for each rank, and that the entries fill the buffer exactly.
-func checkCounts(name string, counts []int, bufferName string, b Buffer, ranks int) *fault.Error {
+func (a *Args) checkCounts(name string, counts []int, bufferName string, b Buffer, ranks int) *fault.Error {
 	if len(counts) != ranks {
 		return Invalid("%s has %d entries for %d ranks", name, len(counts), ranks)
 	}
 	total := 0
 	for rank, count := range counts {
 		if count < 0 || count > b.Count {
-			return Invalid("%s[%d] is %d, and %s has %d elements", name, rank, count, bufferName, b.Count)
+			return Invalid("%s[%d] is %d, and %s has %d elements", name, rank, a.Layout.Count(count), bufferName, a.Layout.Count(b.Count))
 		}
 		total += count
 	}
 	if total != b.Count {
-		return Invalid("%s has %d elements, and %s add up to %d", bufferName, b.Count, name, total)
+		return Invalid("%s has %d elements, and %s add up to %d", bufferName, a.Layout.Count(b.Count), name, a.Layout.Count(total))
 	}
 	return nil
 }

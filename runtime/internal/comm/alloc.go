@@ -10,7 +10,7 @@ import (
 	"github.com/goccl/goccl/runtime/internal/transport/shm"
 )
 
-// Alloc returns zeroed memory that local peers can map, or nil for a count of 0. size is that of an element.
+// Alloc returns zeroed memory that local peers can map, or nil for 0 bytes. size is that of an element.
 // It is safe from any goroutine.
 func (c *Comm) Alloc(count, size int) (unsafe.Pointer, error) {
 	switch err := c.usable(); {
@@ -18,9 +18,9 @@ func (c *Comm) Alloc(count, size int) (unsafe.Pointer, error) {
 		return nil, err
 	case count < 0:
 		return nil, fault.New(errcode.InvalidArgument, "the count is %d, and must not be negative", count)
-	case count > math.MaxInt/size:
+	case count > math.MaxInt/max(size, 1):
 		return nil, fault.New(errcode.OutOfMemory, "%d elements do not fit in any address space", count)
-	case count == 0:
+	case count*size == 0:
 		return nil, nil
 	}
 	c.observer.Log.Infof(logs.Alloc, "%d B of shared memory", count*size)

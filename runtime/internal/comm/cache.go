@@ -36,16 +36,17 @@ type shapeKey struct {
 	op                               dtype.Op
 	scaled, vVariant, split, inPlace bool
 	root, dst, src, width            int
+	layout                           plan.Layout
 }
 
 func keyOf(a *call.Args) shapeKey {
-	return shapeKey{a.Collective, a.Type, a.Op, a.Scaled, a.VVariant, a.Split, a.Dst.Data == a.Src.Data, a.Root + a.Fused, a.Dst.Count, a.Src.Count, a.Width}
+	return shapeKey{a.Collective, a.Type, a.Op, a.Scaled, a.VVariant, a.Split, a.Dst.Data == a.Src.Data, a.Root + a.Fused, a.Dst.Count, a.Src.Count, a.Width, a.Layout}
 }
 
 // matches is k == keyOf(a). It compares field by field, since building a key costs more.
 func (k *shapeKey) matches(a *call.Args) bool {
 	return k.collective == a.Collective && k.typ == a.Type && k.op == a.Op && k.scaled == a.Scaled && k.vVariant == a.VVariant && k.split == a.Split &&
-		k.root == a.Root+a.Fused && k.dst == a.Dst.Count && k.src == a.Src.Count && k.width == a.Width && k.inPlace == (a.Dst.Data == a.Src.Data)
+		k.root == a.Root+a.Fused && k.dst == a.Dst.Count && k.src == a.Src.Count && k.layout == a.Layout && k.width == a.Width && k.inPlace == (a.Dst.Data == a.Src.Data)
 }
 
 // fits reports whether e, which may be nil, is the program for a call.
@@ -76,7 +77,7 @@ func (x *planner) program(a *call.Args) *cachedProgram {
 		return e
 	}
 	kind := plan.DataWord(a.Root+a.Fused, a.Type, a.Op)<<8 | uint64(a.Collective)
-	hash := plan.Digest(plan.Digest(kind, uint64(a.Dst.Count)), uint64(a.Src.Count))
+	hash := plan.Digest(plan.Digest(kind+uint64(a.Layout), uint64(a.Dst.Count)), uint64(a.Src.Count))
 	pair := &cache.pairs[hash>>32%uint64(len(cache.pairs))]
 	if !pair[0].fits(a) {
 		pair[0], pair[1] = pair[1], pair[0]
@@ -125,7 +126,7 @@ func (e *cachedProgram) sign(a *call.Args, shape *engine.Shape, count int, algor
 	}
 	e.dataWord = plan.DataWord(count, a.Type, a.Op)
 	e.callWord = plan.CallWord(0, root, e.counted, algorithm, shape.Protocol)
-	e.digest = plan.Digest(plan.Digest(0, e.dataWord), e.callWord)
+	e.digest = plan.Digest(plan.Digest(uint64(a.Layout), e.dataWord), e.callWord)
 	if _, growth := plan.Widening(a.Type, a.Op); a.Scaled && growth > 1 {
 		e.digest++ // A scaled call may widen where the same call without a factor does not.
 	}

@@ -42,6 +42,9 @@ func (r *runner) beginProgram(ctx context.Context, a *call.Args, e *cachedProgra
 	r.history = plan.Digest(r.history, e.digest+a.Detail)
 	sig := &r.signature
 	sig.Data, sig.History, sig.Call = e.dataWord, r.history, plan.CallWord(r.seq, 0, 0, 0, 0)|e.callWord
+	if a.Layout != 0 {
+		sig.SetLayout(a.Layout)
+	}
 	if a.SignedAs != nil {
 		r.signAs(a.SignedAs)
 	}

@@ -49,7 +49,7 @@ func (s *sharedSettings) newTopologyFor(sites []bootstrap.Site, maxLocal int) (t
 		settings.Placement.Domains = algo.Domains(t.nodes, t.caches)
 	}
 	settings.LocalTCP = len(localGroups) > len(hosts)
-	settings.MaxMessageChunks = layout.Capacity(transport.Collectives, transport.Mode{}) / plan.MaxElementSize
+	settings.MaxMessageChunks = layout.Capacity(transport.Collectives, transport.Mode{}) / plan.MaxRealSize
 	settings.Capacity = layout.Capacity(transport.Collectives, transport.Mode{Protocol: tuning.Simple})
 	t.tuner, err = tune.New(settings)
 	return t, err

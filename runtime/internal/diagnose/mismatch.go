@@ -68,10 +68,12 @@ func (r Ranks) Mismatch(seq uint32) *fault.Error {
 }
 
 // MessageMismatch is the error of a rank that has got a peer's message of a different call, when Mismatch cannot say more.
-func MessageMismatch(rank, peer int, got, want plan.Signature) *fault.Error {
+// layout is that of the rank's call.
+func MessageMismatch(rank, peer int, got, want plan.Signature, layout plan.Layout) *fault.Error {
 	if got.Call == want.Call && got.History == want.History && got.Data != want.Data {
-		return fault.New(errcode.Mismatch, "rank %d passed %s for rank %d, which expected %s",
-			peer, got.Elements(), rank, want.Elements()).Blaming(peer, rank)
+		_, passed := plan.Elements(got.Data, layout)
+		_, expected := plan.Elements(want.Data, layout)
+		return fault.New(errcode.Mismatch, "rank %d passed %s for rank %d, which expected %s", peer, passed, rank, expected).Blaming(peer, rank)
 	}
 	return fault.New(errcode.Mismatch, "ranks %d and %d differed in this call or an earlier one: all ranks must make the same calls in the same order", rank, peer).Blaming(peer, rank)
 }
@@ -90,7 +92,7 @@ func describeCall(s *plan.Signature) string {
 func arguments(s *plan.Signature, showOp, showRoot bool) string {
 	text := s.Elements()
 	if s.IsVVariant() && plan.HasPairCounts(s.Collective()) {
-		text = "uneven blocks of " + s.Type().String()
+		text = "uneven blocks of " + s.Layout().TypeName(s.Type())
 	} else if s.IsVVariant() {
 		text += " in uneven blocks"
 	}

@@ -46,8 +46,8 @@ type compute struct {
 	// These belong to the call in progress.
 	*arithmetic
 	shape  *Shape
-	factor uint64 // One element of the caller's type.
-	stream bool   // The destinations that may get non-temporal stores do.
+	factor plan.Factor
+	stream bool // The destinations that may get non-temporal stores do.
 
 	// The rest is working memory, kept so that calls do not allocate.
 	args  kernels.Args
@@ -67,7 +67,7 @@ func (c *compute) init(tier tuning.Tier, ranks int) {
 // workingBlock returns room for blockElements of the largest type.
 func (c *compute) workingBlock() unsafe.Pointer {
 	if c.block == nil {
-		c.block = make([]uint64, blockElements)
+		c.block = make([]uint64, blockElements*plan.MaxElementSize/8)
 	}
 	return unsafe.Pointer(&c.block[0])
 }

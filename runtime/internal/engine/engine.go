@@ -102,8 +102,8 @@ func (e *Engine) grow(r register, bytes int) {
 	e.registers[r], e.temporarySizes[r] = larger, bytes
 }
 
-// Start begins a call. factor holds one element if the program's shape is scaled. Finish must follow.
-func (e *Engine) Start(p *Program, sig *plan.Signature, dst, src unsafe.Pointer, factor uint64) {
+// Start begins a call. factor is used if the program's shape is scaled. Finish must follow.
+func (e *Engine) Start(p *Program, sig *plan.Signature, dst, src unsafe.Pointer, factor plan.Factor) {
 	// A copy of the whole signature would wait for the caller's stores to its fields.
 	e.signature.Data, e.signature.History, e.signature.Call = sig.Data, sig.History, sig.Call
 	e.registers[regDst], e.registers[regSrc] = dst, src

@@ -221,7 +221,7 @@ func (rs *ranks) start(t *trial, rank int, p *Program) []int32 {
 		e.Compile(p, &shape, algo.Build(algo.Request{Collective: t.collective, Algorithm: t.algorithm, Rank: rank, Root: t.root, Hosts: rs.hosts}), direct)
 	}
 	sig := plan.Signature{History: rs.calls}
-	rs.engines[rank].Start(p, &sig, unsafe.Pointer(unsafe.SliceData(dst)), unsafe.Pointer(unsafe.SliceData(src)), uint64(t.factor))
+	rs.engines[rank].Start(p, &sig, unsafe.Pointer(unsafe.SliceData(dst)), unsafe.Pointer(unsafe.SliceData(src)), plan.Factor{First: uint64(t.factor)})
 	return dst
 }
 

@@ -34,6 +34,12 @@ func fillIdentity(dst []byte, t dtype.Type, op dtype.Op) {
 		*(*uint32)(first) = identity[uint32](op, 0, math.MaxUint32)
 	case dtype.U64:
 		*(*uint64)(first) = identity[uint64](op, 0, math.MaxUint64)
+	case dtype.Bool:
+		*(*uint8)(first) = identity[uint8](op, 0, 1) & 1
+	case dtype.C64:
+		*(*complex64)(first) = complex(identity[float32](op, 0, 0), 0)
+	case dtype.C128:
+		*(*complex128)(first) = complex(identity[float64](op, 0, 0), 0)
 	case dtype.F64:
 		*(*float64)(first) = identity(op, math.Inf(-1), math.Inf(1))
 	case dtype.F32, dtype.F16, dtype.BF16, dtype.F8E4M3, dtype.F8E5M2:

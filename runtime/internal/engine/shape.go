@@ -47,6 +47,11 @@ type Layout struct {
 	Edges []int
 }
 
+// reducesBools reports whether the call's results must be valid bools, whatever bytes its inputs have.
+func (s *Shape) reducesBools() bool {
+	return s.Type == dtype.Bool && s.Collective.Reduces() && s.Op != plan.FuncOp
+}
+
 // layoutOf returns the layout that a place's data has.
 func (s *Shape) layoutOf(place plan.Place) *Layout {
 	if place == plan.Input || place == plan.PeerInput {

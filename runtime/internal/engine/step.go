@@ -41,7 +41,9 @@ func (c *compiler) compileStep(s *step) {
 		c.compileIdentity(s)
 		return
 	}
-	isUsual := c.pieces(s) == 1 && s.bytes > 0 && !c.part.Compress && !c.engine.Plain
+	// A scan may pass one rank's bools on as a result, which only the general way makes valid.
+	scansBools := c.part.reducesBools() && c.part.Collective.IsScan()
+	isUsual := c.pieces(s) == 1 && s.bytes > 0 && !c.part.Compress && !c.engine.Plain && !scansBools
 	if isUsual && c.compileReceiveInPlace(s) {
 		return
 	}
@@ -250,11 +252,13 @@ func (c *compiler) send(to plan.Operand, src operand, bytes int) {
 func (c *compiler) combine(s *step, dsts, srcs []operand, bytes, copied int) {
 	op := operation{opcode: opCopyKernel, bytes: bytes}
 	op.kernel = kernelOperands{count: bytes, streamed: c.streamed(s, dsts), copied: int32(copied)}
-	if len(srcs) == 1 && len(dsts) == 1 && op.kernel.streamed == 0 {
+	// The reduction of one source is a copy, except that it turns any byte into a valid bool.
+	reduces := len(srcs) > 1 || c.part.reducesBools()
+	if !reduces && len(dsts) == 1 && op.kernel.streamed == 0 {
 		c.out.convert(opCopy, dsts[0], srcs[0], bytes)
 		return
 	}
-	if len(srcs) > 1 {
+	if reduces {
 		op.opcode = opReduce
 		op.kernel.count = bytes / c.part.Type.Size()
 	}

@@ -225,7 +225,7 @@ func (m *CallMonitor) explain(mismatch *transport.Mismatch) *fault.Error {
 			return err
 		}
 	}
-	return diagnose.MessageMismatch(g.rank, mismatch.Peer, mismatch.Got, mismatch.Want).InCall(m.sig.Name())
+	return diagnose.MessageMismatch(g.rank, mismatch.Peer, mismatch.Got, mismatch.Want, m.sig.Layout()).InCall(m.sig.Name())
 }
 
 // earlierLocalFailure returns the error of a local peer that has failed without completing the collective, or nil.

@@ -170,11 +170,14 @@ func HasPairCounts(c tuning.Collective) bool { return c == tuning.AllToAll || c.
 func Widening(t dtype.Type, op dtype.Op) (wide dtype.Type, growth int) {
 	switch {
 	case op == FuncOp:
-	case op == dtype.Avg && !t.IsFloat():
+	case op == dtype.Avg && t.IsInteger():
 		// See kernels.ToLimbs: an 8-byte integer takes two int64 limbs, and a shorter one takes one.
-		return dtype.I64, max(MaxElementSize/t.Size(), 2)
+		return dtype.I64, max(MaxRealSize/t.Size(), 2)
 	case t.IsNarrowFloat() && t != dtype.BF16 && op != dtype.Min && op != dtype.Max:
 		return dtype.F32, dtype.F32.Size() / t.Size()
 	}
 	return t, 1
 }
+
+// Factor holds, in its first bytes, the element that a scaled call multiplies its input by.
+type Factor struct{ First, Second uint64 }

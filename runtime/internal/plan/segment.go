@@ -7,8 +7,10 @@ import (
 )
 
 const (
-	// MaxElementSize is the size in bytes of the largest element type.
-	MaxElementSize = 8
+	// MaxRealSize is the size in bytes of the largest integer or float, and the least that a chunk may have.
+	MaxRealSize = 8
+	// MaxElementSize is that of the largest complex number. Chunks are multiples of it if messages have room for that.
+	MaxElementSize = 2 * MaxRealSize
 
 	cacheLine = 64
 )
@@ -51,7 +53,9 @@ func (p *Plan) Segmenter(partitioned bool, bytes, capacity int) Segmenter {
 	chunkBytes := capacity
 	if p.MessageChunks > 1 {
 		chunkBytes /= p.MessageChunks
-		if chunkBytes < cacheLine {
+		if chunkBytes < MaxElementSize {
+			g.alignment = MaxRealSize
+		} else if chunkBytes < cacheLine {
 			g.alignment = MaxElementSize
 		}
 		chunkBytes = alignDown(chunkBytes, g.alignment)

@@ -2,6 +2,8 @@ package plan
 
 import (
 	"fmt"
+	"math"
+	"math/bits"
 
 	"github.com/goccl/goccl/generated/dtype"
 	"github.com/goccl/goccl/generated/tuning"
@@ -10,7 +12,7 @@ import (
 // Signature identifies a call. Every message carries one, and ranks that have
 // made the same calls have equal signatures. The layout is part of the wire version.
 type Signature struct {
-	// Data holds the count in 48 bits, then the type and the op in 8 bits each.
+	// Data holds the count in 48 bits, then the type and the op in 8 bits each. See SetLayout for a collective on structs.
 	Data uint64
 	// History is a digest of this call, including the arguments that have no field
 	// here, and of all earlier calls. A rank that only sent in a mismatched call
@@ -26,6 +28,36 @@ type Signature struct {
 // DataWord returns a signature's Data.
 func DataWord(count int, t dtype.Type, op dtype.Op) uint64 {
 	return uint64(count)<<16 | uint64(t)<<8 | uint64(op)
+}
+
+// layoutMark is the bit of Data's type that says that SetLayout has been called. The type's other bits then hold a width.
+const layoutMark = 0x80
+
+// SetLayout makes the signature of a collective on bytes show the layout of their elements, so that errors can
+// describe any rank's call from its signature alone. History must already cover the layout.
+//
+// The count's 48 bits get the number of elements, followed by their size in as few bits as that needs. The low half
+// of History gets the rest of the layout. Later calls have the whole digest again.
+func (s *Signature) SetLayout(l Layout) {
+	width := bits.Len(uint(l.Size()))
+	s.Data = (uint64(l.Count(s.Count()))<<width|uint64(l.Size()))<<16 | uint64(layoutMark|width)<<8 | uint64(s.Op())
+	s.History = s.History&^math.MaxUint32 | uint64(l)>>32
+}
+
+// Layout returns what SetLayout was given, or 0.
+func (s *Signature) Layout() Layout {
+	if !s.hasLayout() {
+		return 0
+	}
+	_, size := s.elements()
+	return Layout(s.History<<32 | size)
+}
+
+func (s *Signature) hasLayout() bool { return s.Data>>8&layoutMark != 0 }
+
+func (s *Signature) elements() (count, size uint64) {
+	width := s.Data >> 8 & (layoutMark - 1)
+	return s.Data >> 16 >> width, s.Data >> 16 & (1<<width - 1)
 }
 
 // CallWord returns a signature's Call.
@@ -74,10 +106,22 @@ func (s *Signature) IsVVariant() bool {
 
 // Count is the number of elements in the buffer, or in one block. For a v-variant it
 // is the total of all blocks, except that it is 0 if the ranks have no count in common; see HasPairCounts.
-func (s *Signature) Count() int { return int(s.Data >> 16) }
+// As in a call's arguments, elements with a layout count as bytes.
+func (s *Signature) Count() int {
+	if s.hasLayout() {
+		count, size := s.elements()
+		return int(count * size)
+	}
+	return int(s.Data >> 16)
+}
 
-// Type is the element type.
-func (s *Signature) Type() dtype.Type { return dtype.Type(s.Data >> 8) }
+// Type is the element type. It is uint8 for elements with a layout.
+func (s *Signature) Type() dtype.Type {
+	if s.hasLayout() {
+		return dtype.U8
+	}
+	return dtype.Type(s.Data >> 8)
+}
 
 // Op is the reduction, if the collective has one.
 func (s *Signature) Op() dtype.Op { return dtype.Op(s.Data) }
@@ -86,7 +130,10 @@ func (s *Signature) Op() dtype.Op { return dtype.Op(s.Data) }
 func (s *Signature) Name() string { return fmt.Sprintf("%v #%d", s.Collective(), s.Seq()) }
 
 // Elements is the count and type as errors show them: "1000 × int32".
-func (s *Signature) Elements() string { return fmt.Sprintf("%d × %v", s.Count(), s.Type()) }
+func (s *Signature) Elements() string {
+	_, text := Elements(s.Data, s.Layout())
+	return text
+}
 
 // Reached reports whether a counter n, which may wrap round, has reached target.
 func Reached(n, target uint32) bool { return int32(n-target) >= 0 }

@@ -36,6 +36,8 @@ type algorithmChoices struct {
 	// widened is for reductions whose partial results travel in a wider type.
 	// Its key is how many times wider that type is.
 	widened map[int]*algorithmChoice
+	// largeElements is for reductions of elements of more than plan.MaxRealSize bytes, of which a message holds fewer.
+	largeElements algorithmChoice
 	// restriction names what narrowed the candidates down, for explanations.
 	restriction string
 }
@@ -53,6 +55,9 @@ func (a *algorithmChoices) of(c tuning.Collective, typ dtype.Type, op dtype.Op) 
 	}
 	if typ.IsNarrowFloat() {
 		return &a.oneHop
+	}
+	if typ.Size() > plan.MaxRealSize {
+		return &a.largeElements
 	}
 	return &a.usual
 }
@@ -76,6 +81,9 @@ func newAlgorithmChoices(c tuning.Collective, s *Settings) (algorithmChoices, er
 		direct := required(c, possible, func(a tuning.Algorithm) bool { return !algo.Relays(a) })
 		choices.perPair = newAlgorithmChoice(c, direct, direct, 1, s)
 	}
+	if c.Reduces() {
+		choices.largeElements = largeElementChoice(c, choices.usual, possible, s)
+	}
 
 	if c.Reduces() {
 		folding := required(c, possible, func(a tuning.Algorithm) bool { return algo.FoldsInRankOrder(c, a) })
@@ -91,12 +99,26 @@ func newAlgorithmChoices(c tuning.Collective, s *Settings) (algorithmChoices, er
 
 	if c.Reduces() {
 		choices.widened = map[int]*algorithmChoice{}
-		for growth := 2; growth <= plan.MaxElementSize; growth *= 2 {
+		for growth := 2; growth <= plan.MaxRealSize; growth *= 2 {
 			choice := newAlgorithmChoice(c, oneHop, possible, growth, s)
 			choices.widened[growth] = &choice
 		}
 	}
 	return choices, nil
+}
+
+// largeElementChoice narrows the usual choice down to the algorithms whose messages have room for an element of
+// any type in each chunk.
+func largeElementChoice(c tuning.Collective, usual algorithmChoice, possible []tuning.Algorithm, s *Settings) algorithmChoice {
+	fits := func(a tuning.Algorithm) bool {
+		chunks := algo.Estimate(c, a, s.Placement).MessageChunks
+		return chunks == 1 || chunks*plan.MaxElementSize <= s.MaxMessageChunks*plan.MaxRealSize
+	}
+	fitting := required(c, possible, fits)
+	if slices.Equal(fitting, possible) {
+		return usual
+	}
+	return newAlgorithmChoice(c, usualCandidates(c, fitting, s), fitting, 1, s)
 }
 
 // newAlgorithmChoice follows the user's table if it names only possible algorithms.

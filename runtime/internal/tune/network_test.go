@@ -13,7 +13,7 @@ import (
 )
 
 // usualMessageChunks is MaxMessageChunks with the default GOCCL_BUFFSIZE and a few ranks on a host.
-var usualMessageChunks = int(tuning.LowLatencyChunk.Value()) / plan.MaxElementSize
+var usualMessageChunks = int(tuning.LowLatencyChunk.Value()) / plan.MaxRealSize
 
 // algorithmsUsed lists the algorithms that a collective uses at any size, for any type.
 func algorithmsUsed(t *Tuner, c tuning.Collective) (all []tuning.Algorithm) {

@@ -10,7 +10,7 @@ import (
 )
 
 // largestTried is the last size that is estimated. Its choice holds for all sizes above it.
-const largestTried = min(1<<36, math.MaxInt/2/plan.MaxElementSize)
+const largestTried = min(1<<36, math.MaxInt/2/plan.MaxRealSize)
 
 // fastest returns, for every size, the candidate with the lowest estimated time.
 // Partial results are growth times as large as the call's own elements.

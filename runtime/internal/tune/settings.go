@@ -67,7 +67,7 @@ func (s *Settings) nearestLink() tuning.Link {
 
 // capacity returns the most bytes in one message of a collective.
 func (s *Settings) capacity() int {
-	return max(cmp.Or(s.Capacity, s.nearestLink().Chunk()), s.MaxMessageChunks*plan.MaxElementSize)
+	return max(cmp.Or(s.Capacity, s.nearestLink().Chunk()), s.MaxMessageChunks*plan.MaxRealSize)
 }
 
 // fits reports whether a message can carry as many chunks as the algorithm puts in one.

@@ -106,7 +106,7 @@ func (t *Tuner) Direct(c tuning.Collective, bytes int64, typ dtype.Type, op dtyp
 	if !c.Reduces() || algo.ReducesOnce(a) {
 		return true
 	}
-	anyOrder := !typ.IsFloat() || op == dtype.Min || op == dtype.Max
+	anyOrder := typ.IsInteger() || typ == dtype.Bool || op == dtype.Min || op == dtype.Max
 	estimated := bytes >= choices.algorithms.usual.measuredBelow
 	return anyOrder && a == tuning.Hierarchy && estimated
 }

@@ -228,6 +228,9 @@ func TestReductionsRoundOnceWherePromised(t *testing.T) {
 					}
 					if c.Reduces() && typ.IsNarrowFloat() && placement.Hosts == 1 {
 						expect("it rounds more than once", algo.ReducesOnce(got))
+					} else if c.Reduces() && typ == dtype.C128 {
+						chunks := algo.Estimate(c, got, placement).MessageChunks
+						expect("a chunk has no room for an element", chunks == 1 || 2*chunks <= filled(Settings{Placement: placement}).MaxMessageChunks)
 					} else if _, growth := plan.Widening(typ, dtype.Sum); growth == 1 || !c.Reduces() {
 						expect("the type changes the choice", got == usual.Algorithm(c, bytes, dtype.I32, dtype.Sum))
 					}

@@ -7,11 +7,10 @@ import (
 
 	"github.com/goccl/goccl/generated/dtype"
 	"github.com/goccl/goccl/kernels"
-	"github.com/goccl/goccl/runtime/ccl"
 )
 
 // Same returns an error that shows the first element whose bits differ, if one does.
-func Same[T ccl.Element](name string, got, want []T) error {
+func Same[T any](name string, got, want []T) error {
 	if len(got) != len(want) {
 		return fmt.Errorf("%s has %d elements, want %d", name, len(got), len(want))
 	}
@@ -26,13 +25,13 @@ func Same[T ccl.Element](name string, got, want []T) error {
 }
 
 // Raw returns the bytes that s occupies.
-func Raw[T ccl.Element](s []T) []byte {
-	return unsafe.Slice((*byte)(unsafe.Pointer(unsafe.SliceData(s))), len(s)*dtype.Of[T]().Size())
+func Raw[T any](s []T) []byte {
+	return unsafe.Slice((*byte)(unsafe.Pointer(unsafe.SliceData(s))), len(s)*int(unsafe.Sizeof(*new(T))))
 }
 
 // typed undoes Raw.
-func typed[T ccl.Element](b []byte) []T {
-	return unsafe.Slice((*T)(unsafe.Pointer(unsafe.SliceData(b))), len(b)/dtype.Of[T]().Size())
+func typed[T any](b []byte) []T {
+	return unsafe.Slice((*T)(unsafe.Pointer(unsafe.SliceData(b))), len(b)/int(unsafe.Sizeof(*new(T))))
 }
 
 // Narrow rounds values to T.

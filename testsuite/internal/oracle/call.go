@@ -68,10 +68,13 @@ func (f Form) Calls() []Call {
 	var calls []Call
 	for _, t := range dtype.Types() {
 		for _, op := range dtype.Ops() {
-			if op == ccl.Sum || f.TakesOp() && op.Accepts(t) && (op != ccl.Avg || !f.Scans()) {
+			if op == ccl.Sum && (!f.Reduces() || f.ByFunc || op.Accepts(t)) || f.TakesOp() && op.Accepts(t) && (op != ccl.Avg || !f.Scans()) {
 				calls = append(calls, Call{Form: f, Type: t, Op: op})
 			}
 		}
+	}
+	if !f.Reduces() || f.ByFunc {
+		calls = append(calls, Call{Form: f, Type: dtype.C128, Op: ccl.Sum, Struct: true})
 	}
 	return calls
 }
@@ -95,6 +98,8 @@ type Call struct {
 	Form
 	Type dtype.Type
 	Op   ccl.Op
+	// Struct passes the data of a complex128 as a struct, in a form that has no op.
+	Struct bool
 	// Count is the length of a block. A v-variant's blocks hold 0 to 1.5 times as much.
 	Count int
 	Root  int
@@ -108,8 +113,8 @@ type Call struct {
 }
 
 func (k Call) String() string {
-	return fmt.Sprintf("%v of %d × %v (%v, root %d, in place %t, alloc %t, ordered %t, seed %d)",
-		k.Form, k.Count, k.Type, k.Op, k.Root, k.InPlace, k.Alloc, k.Ordered, k.Seed)
+	return fmt.Sprintf("%v of %d × %v (struct %t, %v, root %d, in place %t, alloc %t, ordered %t, seed %d)",
+		k.Form, k.Count, k.Type, k.Struct, k.Op, k.Root, k.InPlace, k.Alloc, k.Ordered, k.Seed)
 }
 
 // Run makes the call and checks it.

@@ -30,7 +30,7 @@ func (v *values) byFunc() *values {
 	return &values{inputs: v.inputs, factors: v.factors, reduced: prefix(len(v.inputs)), prefix: prefix}
 }
 
-func issueByFunc[T ccl.Element](ctx context.Context, c *ccl.Comm, t *Trial, dst, src []T) error {
+func issueByFunc[T any](ctx context.Context, c *ccl.Comm, t *Trial, dst, src []T) error {
 	if t.function == nil {
 		t.function = ccl.Func[T](func(acc, next []T) { mix(Raw(acc), Raw(next)) })
 	}

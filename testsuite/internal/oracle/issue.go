@@ -11,12 +11,12 @@ import (
 
 type issuer func(ctx context.Context, c *ccl.Comm, t *Trial) error
 
-func issue[T ccl.Element](ctx context.Context, c *ccl.Comm, t *Trial) error {
+func issue[T ccl.Reducible](ctx context.Context, c *ccl.Comm, t *Trial) error {
 	dst, src, factor := typed[T](t.dst), typed[T](t.src), typed[T](t.factor)[0]
 	if t.ByFunc {
-		return issueByFunc(ctx, c, t, dst, src)
+		return issueAny[T](ctx, c, t)
 	}
-	switch t.Collective {
+	switch t.Collective { //nolint:exhaustive // The others only move data.
 	case tuning.AllReduce:
 		if t.Scaled {
 			return ccl.AllReduceScaled(ctx, c, dst, src, factor)
@@ -35,6 +35,21 @@ func issue[T ccl.Element](ctx context.Context, c *ccl.Comm, t *Trial) error {
 			return ccl.ReduceScatterV(ctx, c, dst, src, t.counts, t.Op)
 		}
 		return ccl.ReduceScatter(ctx, c, dst, src, t.Op)
+	case tuning.Scan:
+		return ccl.Scan(ctx, c, dst, src, t.Op)
+	case tuning.ExclusiveScan:
+		return ccl.ExclusiveScan(ctx, c, dst, src, t.Op)
+	}
+	return issueAny[T](ctx, c, t)
+}
+
+// issueAny makes a call that takes any type.
+func issueAny[T any](ctx context.Context, c *ccl.Comm, t *Trial) error {
+	dst, src := typed[T](t.dst), typed[T](t.src)
+	if t.ByFunc {
+		return issueByFunc(ctx, c, t, dst, src)
+	}
+	switch t.Collective { //nolint:exhaustive // The others reduce, or are not forms.
 	case tuning.AllGather:
 		if t.Uneven {
 			return ccl.AllGatherV(ctx, c, dst, src, t.counts)
@@ -45,10 +60,6 @@ func issue[T ccl.Element](ctx context.Context, c *ccl.Comm, t *Trial) error {
 			return ccl.AllToAllV(ctx, c, dst, src, t.dstCounts, t.counts)
 		}
 		return ccl.AllToAll(ctx, c, dst, src)
-	case tuning.Scan:
-		return ccl.Scan(ctx, c, dst, src, t.Op)
-	case tuning.ExclusiveScan:
-		return ccl.ExclusiveScan(ctx, c, dst, src, t.Op)
 	case tuning.Gather:
 		if t.Uneven {
 			return ccl.GatherV(ctx, c, dst, src, t.counts, t.Root)
@@ -68,19 +79,18 @@ func issue[T ccl.Element](ctx context.Context, c *ccl.Comm, t *Trial) error {
 			return shift(ctx, c, dst, src, t.Root, t.Seed)
 		}
 		return sendToAll(ctx, c, dst, t.Root)
-	case tuning.Recv, tuning.Split:
 	}
 	return fmt.Errorf("%v is not a form", t.Collective)
 }
 
-func shift[T ccl.Element](ctx context.Context, c *ccl.Comm, dst, src []T, places, tag int) error {
+func shift[T any](ctx context.Context, c *ccl.Comm, dst, src []T, places, tag int) error {
 	to, from := (c.Rank()+places)%c.Size(), (c.Rank()-places+c.Size())%c.Size()
 	return c.Group(ctx, func(g *ccl.Comm) error {
 		return errors.Join(ccl.SendTagged(ctx, g, src, to, tag), ccl.RecvTagged(ctx, g, dst, from, tag, nil))
 	})
 }
 
-func sendToAll[T ccl.Element](ctx context.Context, c *ccl.Comm, buf []T, root int) error {
+func sendToAll[T any](ctx context.Context, c *ccl.Comm, buf []T, root int) error {
 	if c.Rank() != root {
 		return ccl.Recv(ctx, c, buf, root)
 	}

@@ -90,6 +90,9 @@ func (t *Trial) allocate(c *ccl.Comm, size int) (err error) {
 
 // Issue makes the call on c, which may be recording. It allocates only in a tagged Send.
 func (t *Trial) Issue(ctx context.Context, c *ccl.Comm) error {
+	if t.Struct {
+		return issueAny[record](ctx, c, t)
+	}
 	return elements[t.Type].issue(ctx, c, t)
 }
 
@@ -121,23 +124,24 @@ func (t *Trial) check() error {
 	if bytes.Equal(t.memory, t.want) {
 		return nil
 	}
-	e, size := elements[t.Type], t.Type.Size()
+	e, size, partSize := elements[t.Type.Part()], t.Type.Size(), t.Type.Part().Size()
 	// A mean rounds at most once for each rank, and so does the reference.
 	inexact, bound := t.key.inexact(), 2*float64(t.key.n)*e.roundoff*maxInexactInput
-	for at := 0; at < len(t.memory); at += size {
-		if bytes.Equal(t.memory[at:at+size], t.want[at:at+size]) {
+	for at := 0; at < len(t.memory); at += partSize {
+		if bytes.Equal(t.memory[at:at+partSize], t.want[at:at+partSize]) {
 			continue
 		}
 		got, want := e.number(t.memory[at:]), e.number(t.want[at:])
+		start := at - at%size // of the element that this is a part of
 		switch {
 		case at >= t.dstAt && at < t.dstAt+t.written:
 			if !inexact || !(math.Abs(got-want) <= bound) {
-				return fmt.Errorf("dst[%d] is %v, want %v", (at-t.dstAt)/size, got, want)
+				return fmt.Errorf("dst[%d] is %v, want %v", (start-t.dstAt)/size, got, want)
 			}
 		case at >= t.srcAt && at < t.srcAt+len(t.src):
-			return fmt.Errorf("src[%d] was changed from %v to %v", (at-t.srcAt)/size, want, got)
+			return fmt.Errorf("src[%d] was changed from %v to %v", (start-t.srcAt)/size, want, got)
 		default:
-			return fmt.Errorf("%v was written outside the result, at dst[%d]", got, (at-t.dstAt)/size)
+			return fmt.Errorf("%v was written outside the result, at dst[%d]", got, (start-t.dstAt)/size)
 		}
 	}
 	return nil

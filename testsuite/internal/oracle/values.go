@@ -62,6 +62,9 @@ var elements = map[dtype.Type]element{
 	dtype.BF16:   floats(0x1p-8, Narrow[ccl.BFloat16], Widen[ccl.BFloat16]),
 	dtype.F8E4M3: floats(0x1p-4, Narrow[ccl.Float8E4M3], Widen[ccl.Float8E4M3]),
 	dtype.F8E5M2: floats(0x1p-3, Narrow[ccl.Float8E5M2], Widen[ccl.Float8E5M2]),
+	dtype.Bool:   bools(),
+	dtype.C64:    complexes[complex64, float32](),
+	dtype.C128:   complexes[complex128, float64](),
 }
 
 func keep[T any](values ...T) []T { return values }
@@ -199,7 +202,7 @@ func floatFactor(r valuesKey, random *rand.Rand, rank int) float64 {
 // inexact reports whether the result depends on the order of the reduction. That is so
 // only for an unordered mean, whose inputs are below maxInexactInput in magnitude.
 func (r valuesKey) inexact() bool {
-	return r.op == ccl.Avg && !r.ordered && r.typ.Size() > 1 && elements[r.typ].roundoff > 0
+	return r.op == ccl.Avg && !r.ordered && r.typ.Size() > 1 && elements[r.typ.Part()].roundoff > 0
 }
 
 const maxInexactInput = 1.5

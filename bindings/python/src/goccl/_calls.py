@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 
 from ._library import Envelope, integer, load
 from ._signatures import ANY_SOURCE, ANY_TAG
-from ._spec import FLOATS, INTEGERS_ONLY, SHAPES, Blocks, Op, Type
+from ._spec import OPS, SHAPES, Blocks, Op, Type
 
 
 @dataclasses.dataclass(frozen=True, slots=True)
@@ -25,28 +25,21 @@ class Element:
         return self.ops[op]
 
 
-def _complex(name: str, part: Type) -> Element:
-    return Element(name, part, 2, {Op.SUM: Op.SUM, Op.AVG: Op.AVG})
-
-
 def opaque(name: str, size: int) -> Element:
     """An element that can be moved, but not reduced."""
     return Element(name, Type.UINT8, size, {})
 
 
-NUMBERS = {t: Element(t.name.lower(), t, 1, {op: op for op in Op if t not in FLOATS or op not in INTEGERS_ONLY}) for t in Type}
-
-_LOGICAL = {Op.SUM: Op.MAX, Op.PROD: Op.MIN, **{op: op for op in (Op.MIN, Op.MAX, *INTEGERS_ONLY)}}
+NUMBERS = {t: Element(t.name.lower(), t, 1, {op: op for op in OPS[t]}) for t in Type}
+# NumPy and PyTorch also add and multiply bools.
+NUMBERS[Type.BOOL].ops.update({Op.SUM: Op.MAX, Op.PROD: Op.MIN})
 
 # By the name that NumPy and PyTorch both use.
 ELEMENTS = {
     **{element.name: element for element in NUMBERS.values()},
     "float8_e4m3fn": NUMBERS[Type.FLOAT8E4M3],
     "float8_e5m2": NUMBERS[Type.FLOAT8E5M2],
-    "bool": Element("bool", Type.UINT8, 1, _LOGICAL),
-    "complex32": _complex("complex32", Type.FLOAT16),
-    "complex64": _complex("complex64", Type.FLOAT32),
-    "complex128": _complex("complex128", Type.FLOAT64),
+    "complex32": Element("complex32", Type.FLOAT16, 2, {Op.SUM: Op.SUM, Op.AVG: Op.AVG}),
 }
 
 # An address, a count and an element.

@@ -72,6 +72,12 @@ class Type(enum.IntEnum):
     """signed 16-bit integer"""
     UINT16 = 13
     """unsigned 16-bit integer"""
+    BOOL = 14
+    """truth value; any byte but 0 is true, and a reduction gives 0 or 1"""
+    COMPLEX64 = 15
+    """complex number of two float32"""
+    COMPLEX128 = 16
+    """complex number of two float64"""
 
 
 class Op(enum.IntEnum):
@@ -88,11 +94,11 @@ class Op(enum.IntEnum):
     AVG = 4
     """sum divided by the number of live ranks; for integers the exact mean, rounded toward zero"""
     BITAND = 5
-    """bitwise and of integers"""
+    """bitwise and of integers; logical and of bools"""
     BITOR = 6
-    """bitwise or of integers"""
+    """bitwise or of integers; logical or of bools"""
     BITXOR = 7
-    """bitwise exclusive or of integers"""
+    """bitwise exclusive or of integers; logical exclusive or of bools"""
 
 
 SIZES = {
@@ -110,21 +116,30 @@ SIZES = {
     Type.FLOAT8E5M2: 1,
     Type.INT16: 2,
     Type.UINT16: 2,
+    Type.BOOL: 1,
+    Type.COMPLEX64: 8,
+    Type.COMPLEX128: 16,
 }
 
-FLOATS = {
-    Type.FLOAT16,
-    Type.FLOAT32,
-    Type.FLOAT64,
-    Type.BFLOAT16,
-    Type.FLOAT8E4M3,
-    Type.FLOAT8E5M2,
-}
-
-INTEGERS_ONLY = {
-    Op.BITAND,
-    Op.BITOR,
-    Op.BITXOR,
+# The reductions that each type has.
+OPS = {
+    Type.INT8: {Op.SUM, Op.PROD, Op.MAX, Op.MIN, Op.AVG, Op.BITAND, Op.BITOR, Op.BITXOR},
+    Type.UINT8: {Op.SUM, Op.PROD, Op.MAX, Op.MIN, Op.AVG, Op.BITAND, Op.BITOR, Op.BITXOR},
+    Type.INT32: {Op.SUM, Op.PROD, Op.MAX, Op.MIN, Op.AVG, Op.BITAND, Op.BITOR, Op.BITXOR},
+    Type.UINT32: {Op.SUM, Op.PROD, Op.MAX, Op.MIN, Op.AVG, Op.BITAND, Op.BITOR, Op.BITXOR},
+    Type.INT64: {Op.SUM, Op.PROD, Op.MAX, Op.MIN, Op.AVG, Op.BITAND, Op.BITOR, Op.BITXOR},
+    Type.UINT64: {Op.SUM, Op.PROD, Op.MAX, Op.MIN, Op.AVG, Op.BITAND, Op.BITOR, Op.BITXOR},
+    Type.FLOAT16: {Op.SUM, Op.PROD, Op.MAX, Op.MIN, Op.AVG},
+    Type.FLOAT32: {Op.SUM, Op.PROD, Op.MAX, Op.MIN, Op.AVG},
+    Type.FLOAT64: {Op.SUM, Op.PROD, Op.MAX, Op.MIN, Op.AVG},
+    Type.BFLOAT16: {Op.SUM, Op.PROD, Op.MAX, Op.MIN, Op.AVG},
+    Type.FLOAT8E4M3: {Op.SUM, Op.PROD, Op.MAX, Op.MIN, Op.AVG},
+    Type.FLOAT8E5M2: {Op.SUM, Op.PROD, Op.MAX, Op.MIN, Op.AVG},
+    Type.INT16: {Op.SUM, Op.PROD, Op.MAX, Op.MIN, Op.AVG, Op.BITAND, Op.BITOR, Op.BITXOR},
+    Type.UINT16: {Op.SUM, Op.PROD, Op.MAX, Op.MIN, Op.AVG, Op.BITAND, Op.BITOR, Op.BITXOR},
+    Type.BOOL: {Op.MAX, Op.MIN, Op.BITAND, Op.BITOR, Op.BITXOR},
+    Type.COMPLEX64: {Op.SUM, Op.PROD, Op.AVG},
+    Type.COMPLEX128: {Op.SUM, Op.PROD, Op.AVG},
 }
 
 

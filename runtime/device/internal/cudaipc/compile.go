@@ -157,7 +157,8 @@ func (x *compiler) stepOf(from *plan.Step, segment *plan.Segment, c *native.Call
 	}
 	s := step{kernel: x.kernels.Copy(), count: bytes}
 	if len(from.Srcs) > 1 {
-		s.kernel, s.count = x.kernels.Reduction(c.Type, c.Op), bytes/c.Type.Size()
+		reals := c.OnReals()
+		s.kernel, s.count = x.kernels.Reduction(reals.Type, reals.Op), bytes/reals.Type.Size()
 	}
 	singleDst, singleSrc := call.SingleBlock(c.Collective)
 	address := func(o plan.Operand, l *link) uintptr {

@@ -29,7 +29,31 @@ func (c Call) IsPointToPoint() bool { return c.Collective.IsPointToPoint() }
 
 // IsIntegerMean reports whether the call averages integers.
 func (c Call) IsIntegerMean() bool {
-	return c.Collective.Reduces() && c.Op == dtype.Avg && !c.Type.IsFloat()
+	return c.Collective.Reduces() && c.Op == dtype.Avg && c.Type.IsInteger()
+}
+
+// OnReals returns the call on integers or floats that has the same result, since devices have no other types.
+// A bool must be 0 or 1 for that. CheckOnReals must have accepted the call.
+func (c Call) OnReals() Call {
+	switch {
+	case c.Type.IsComplex():
+		c.Type, c.Count = c.Type.Part(), 2*c.Count
+	case c.Type == dtype.Bool && c.Op == dtype.BitAnd:
+		c.Type, c.Op = dtype.U8, dtype.Min // Few vendors have the bitwise ops.
+	case c.Type == dtype.Bool && c.Op == dtype.BitOr:
+		c.Type, c.Op = dtype.U8, dtype.Max
+	case c.Type == dtype.Bool:
+		c.Type = dtype.U8
+	}
+	return c
+}
+
+// CheckOnReals returns an error if no call on integers or floats has the same result.
+func (c Call) CheckOnReals() *fault.Error {
+	if c.Collective.Reduces() && c.Type.IsComplex() && c.Op == dtype.Prod {
+		return fault.New(errcode.Unsupported, "a device has no %v of %v: use the staged backend, or reduce in host memory", c.Op, c.Type)
+	}
+	return nil
 }
 
 var functions = map[tuning.Collective]abi.Function{
@@ -51,14 +75,18 @@ func (b Backend) Supports(calls []Call) *fault.Error {
 	if !call.Collective.Reduces() {
 		return nil
 	}
-	if b.lacksOp(call.Op) {
+	if err := call.CheckOnReals(); err != nil {
+		return err
+	}
+	reals := call.OnReals()
+	if b.lacksOp(reals.Op) {
 		ops := slices.DeleteFunc(dtype.Ops(), b.lacksOp)
 		return fault.New(errcode.Unsupported, "%v has no %v, only %s", b.name, call.Op, List(ops))
 	}
-	if types := b.vendor.Reduces[call.Op]; !slices.Contains(types, call.Type) {
+	if types := b.vendor.Reduces[reals.Op]; !slices.Contains(types, reals.Type) {
 		return fault.New(errcode.Unsupported, "%v cannot reduce %v with %v, only %s", b.name, call.Type, call.Op, List(types))
 	}
-	if since := b.vendor.Since[call.Type]; b.version < since {
+	if since := b.vendor.Since[reals.Type]; b.version < since {
 		return fault.New(errcode.Unsupported, "%v %s cannot reduce %v, which needs %s", b.name, versionText(b.version), call.Type, versionText(since))
 	}
 	return nil
@@ -136,10 +164,11 @@ func (c *Comm) enqueue(call *Call) error {
 		// Not every vendor takes a null dst away from the root of a reduce.
 		args = append(args, cmp.Or(call.Dst, call.Src))
 	}
-	count, vendorType := c.elements(call)
+	reals := call.OnReals()
+	count, vendorType := c.elements(&reals)
 	args = append(args, count, vendorType)
 	if call.Collective.Reduces() {
-		args = append(args, c.vendor.Ops[c.op(call)])
+		args = append(args, c.vendor.Ops[c.op(&reals)])
 	}
 	if call.Collective.HasRoot() || call.IsPointToPoint() {
 		args = append(args, uintptr(call.Root))

@@ -12,10 +12,10 @@ import (
 	"github.com/goccl/goccl/runtime/internal/fault"
 )
 
-// opsOf returns the ops that are defined on a type.
+// opsOf returns the ops that have a kernel for a type.
 func opsOf(t dtype.Type) (ops []dtype.Op) {
 	for _, op := range dtype.Ops() {
-		if op.Accepts(t) {
+		if op.Accepts(t) && (t.IsInteger() || t.IsFloat()) {
 			ops = append(ops, op)
 		}
 	}

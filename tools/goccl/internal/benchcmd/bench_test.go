@@ -56,9 +56,9 @@ func TestAverage(t *testing.T) {
 	}
 }
 
-func TestEveryTypeHasAnElement(t *testing.T) {
+func TestEveryIntegerAndFloatHasAnElement(t *testing.T) {
 	for _, want := range dtype.Types() {
-		if !slices.ContainsFunc(elements, func(e *element) bool { return e.Type == want }) {
+		if (want.IsInteger() || want.IsFloat()) && !slices.ContainsFunc(elements, func(e *element) bool { return e.Type == want }) {
 			t.Errorf("%v is missing", want)
 		}
 	}

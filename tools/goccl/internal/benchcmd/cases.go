@@ -54,7 +54,8 @@ func operations(c collective) []operation {
 func findCases(c collective, typeNames, opNames []string) ([]testCase, error) {
 	types, err := choose("datatype", typeNames, elements, func(name string) (*element, bool) {
 		t, ok := dtype.ParseType(name)
-		return elements[slices.IndexFunc(elements, func(e *element) bool { return e.Type == t })], ok
+		i := slices.IndexFunc(elements, func(e *element) bool { return e.Type == t })
+		return elements[max(i, 0)], ok && i >= 0
 	})
 	if err != nil {
 		return nil, err

@@ -14,7 +14,7 @@ type element struct {
 	newPattern func(op operation, rank, ranks int) *pattern
 }
 
-// elements has every type, in the order that a sweep takes them.
+// elements has every integer and float, in the order that a sweep takes them.
 var elements = []*element{
 	newElement[int8](integerPattern[int8]),
 	newElement[uint8](integerPattern[uint8]),

@@ -1,0 +1,51 @@
+package call
+
+import (
+	"math"
+	"sync"
+
+	"github.com/goccl/goccl/generated/dtype"
+	"github.com/goccl/goccl/runtime/internal/fault"
+	"github.com/goccl/goccl/runtime/internal/plan"
+)
+
+// SetElements sets the call's type and layout. If there is a layout, it converts the buffers' counts from elements to bytes.
+func (a *Args) SetElements(t dtype.Type, l plan.Layout) {
+	a.Type, a.Layout = t, l
+	if l != 0 {
+		a.Dst.Count *= l.Size()
+		a.Src.Count *= l.Size()
+	}
+}
+
+// RefuseType makes Check return err. It also sets a Type that no checked call has, so that no fast path takes the call for an earlier one.
+func (a *Args) RefuseType(err *fault.Error) {
+	a.Type, a.BadType = math.MaxUint8, err
+}
+
+// ByteCounts holds the lists of counts that CountsToBytes has given a call.
+type ByteCounts struct{ dst, src []int }
+
+var byteCounts = sync.Pool{New: func() any { return new(ByteCounts) }}
+
+// CountsToBytes replaces the lists of a v-variant that has a layout with lists in bytes, and leaves the caller's own alone.
+// The new lists last until Release.
+func (a *Args) CountsToBytes() *ByteCounts {
+	b := byteCounts.Get().(*ByteCounts)
+	b.dst = appendScaled(b.dst[:0], a.DstCounts, a.Layout.Size())
+	b.src = appendScaled(b.src[:0], a.SrcCounts, a.Layout.Size())
+	a.DstCounts, a.SrcCounts = b.dst, b.src
+	return b
+}
+
+// Release lets another call use the lists.
+func (b *ByteCounts) Release() { byteCounts.Put(b) }
+
+// appendScaled saturates, so that a bad count cannot wrap round to a good one.
+func appendScaled(list, counts []int, size int) []int {
+	limit := math.MaxInt / max(size, 1)
+	for _, count := range counts {
+		list = append(list, min(max(count, -limit), limit)*size)
+	}
+	return list
+}
