@@ -101,6 +101,14 @@ thresholds: {
 		goName: "CompareTime", value: 100M, unit: "nanoseconds", origin: "nominal"
 		description: "how long a rank waits in a call before it checks that the other ranks have made the same call"
 	}
+	"close-notice-delay": {
+		goName: "CloseNoticeDelay", value: 10M, unit: "nanoseconds", origin: "nominal"
+		description: "how long a rank that has closed one of its communicators gives the others to close it too, before it tells them"
+	}
+	"park-time": {
+		goName: "ParkTime", value: 100M, unit: "nanoseconds", origin: "nominal"
+		description: "how long the sockets of a closed communicator from a split stay open for the next split of the same ranks"
+	}
 	"interrupt-check-period": {
 		goName: "InterruptCheckPeriod", value: 50M, unit: "nanoseconds", origin: "nominal"
 		description: "how often a call that waits in C or Python checks for a signal"

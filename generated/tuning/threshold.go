@@ -155,6 +155,10 @@ const (
 	BackgroundFrom Threshold = 262144
 	// CompareTime, in nanoseconds: how long a rank waits in a call before it checks that the other ranks have made the same call.
 	CompareTime Threshold = 100000000
+	// CloseNoticeDelay, in nanoseconds: how long a rank that has closed one of its communicators gives the others to close it too, before it tells them.
+	CloseNoticeDelay Threshold = 10000000
+	// ParkTime, in nanoseconds: how long the sockets of a closed communicator from a split stay open for the next split of the same ranks.
+	ParkTime Threshold = 100000000
 	// InterruptCheckPeriod, in nanoseconds: how often a call that waits in C or Python checks for a signal.
 	InterruptCheckPeriod Threshold = 50000000
 	// VendorPoll, in nanoseconds: how often a vendor's library is asked for an asynchronous error.

@@ -51,7 +51,8 @@ type Comm struct {
 }
 
 // newComm makes the communicator of an attached group, which it closes after an error.
-func newComm(ctx context.Context, s *sharedSettings, t topology, group *membership.Group) (*Comm, error) {
+// firstView is attached too, or is nil if recovery is off or a round must make it.
+func newComm(ctx context.Context, s *sharedSettings, t topology, group, firstView *membership.Group) (*Comm, error) {
 	rank := slices.Index(group.WorldRanks(), s.worldRank)
 	c := &Comm{sharedSettings: s, topology: t, rank: rank, size: len(t.hosts), group: group}
 	c.record = s.observer.Open(group.ID(), group.WorldRanks(), t.paths(rank), group.AsyncError)
@@ -63,7 +64,7 @@ func newComm(ctx context.Context, s *sharedSettings, t topology, group *membersh
 	c.startProgress()
 	if !group.Recovers() || c.size == 1 {
 		c.collectives.runner.planner = newPlanner(c, group, t)
-	} else if err := c.startRecovery(ctx); err != nil {
+	} else if err := c.startRecovery(ctx, firstView); err != nil {
 		_ = c.Close() // Nobody else has it, so no call is in progress.
 		return nil, err
 	}

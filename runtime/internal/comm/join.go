@@ -43,7 +43,7 @@ func join(ctx context.Context, values *config.Values, options Options, place boo
 		return nil, err
 	}
 	j.startMonitoring(world, &t)
-	return newComm(ctx, s, t, j.wiring.group)
+	return newComm(ctx, s, t, j.wiring.group, nil)
 }
 
 // prepare does all that needs no peer, and completes the request. Unless it fails, it leaves the wiring and the observer open.

@@ -13,14 +13,19 @@ import (
 	"github.com/goccl/goccl/runtime/internal/stopwatch"
 )
 
-// startRecovery has the collectives run in views, and makes the first.
-func (c *Comm) startRecovery(ctx context.Context) error {
+// startRecovery has the collectives run in views. It makes the first, unless it is given that.
+func (c *Comm) startRecovery(ctx context.Context, first *membership.Group) error {
 	c.recovery = recovery.NewManager(recovery.Config{
 		Rank: c.rank, Group: c.group, Policy: c.policy, Views: views{c}, Reporter: c.reporter(), Wake: c.loop.Wake,
 	})
 	input := recovery.Input{Shared: sharedMemory{}, SharedFrom: c.tuning.DirectFrom}
 	c.collectives.recoverWith(recovery.NewCall(c.recovery, &c.collectives.runner, input, &c.live))
-	return c.recovery.Start(ctx)
+	if first == nil {
+		return c.recovery.Start(ctx)
+	}
+	c.collectives.runner.planner = newPlanner(c, first, c.topology)
+	c.recovery.StartInView()
+	return nil
 }
 
 // endRecovery discards the view, if recovery is on. No collective may be pending.

@@ -33,7 +33,7 @@ func (c *Comm) Shrink(ctx context.Context) (*Comm, error) {
 	if failure != nil {
 		return nil, failure.In("shrink")
 	}
-	child, err := newComm(ctx, c.sharedSettings, b, done.Group)
+	child, err := newComm(ctx, c.sharedSettings, b, done.Group, nil)
 	if err != nil {
 		return nil, err
 	}

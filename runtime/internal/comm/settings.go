@@ -38,6 +38,7 @@ type sharedSettings struct {
 
 	transports transport.Transports
 	observer   *observer
+	topologies topologyCache
 }
 
 // newSettings refuses parameters that cannot work for ranks at these sites, so that init need not wait for peers to find out.

@@ -52,7 +52,8 @@ var errSplitAgain = errors.New("a rank was lost during the split")
 // splitter is one attempt at a split. The ranks all-gather their colors and keys, and each opens its new group and reserves its
 // buffers. They then all-gather their addresses, and attach.
 //
-// With recovery on, a third all-gather confirms that all have attached, and the split begins again if a rank has been lost since the first.
+// With recovery on, the same steps make the first view. A third all-gather then confirms that
+// all have attached, and the split begins again if a rank has been lost since the first.
 type splitter struct {
 	parent *Comm
 	detail uint64
@@ -61,6 +62,7 @@ type splitter struct {
 	live     int    // how many ranks have given a color
 	ranks    []int  // the members of the new group in their order, as ranks of the parent
 	group    *membership.Group
+	view     *membership.Group // nil unless recovery is on and the group has several ranks
 	topology topology
 	shortage error // that of any rank which has no buffers
 }
@@ -78,10 +80,23 @@ func (s *splitter) attempt(ctx context.Context, color, key int) (*Comm, error) {
 	case s.group == nil:
 		return nil, s.shortage
 	case s.shortage != nil:
-		s.group.Discard()
+		s.discard()
 		return nil, s.shortage
 	}
-	return newComm(ctx, c.sharedSettings, s.topology, s.group)
+	return newComm(ctx, c.sharedSettings, s.topology, s.group, s.view)
+}
+
+// opened returns the new group and its view, as far as there are any.
+func (s *splitter) opened() []*membership.Group {
+	return slices.DeleteFunc([]*membership.Group{s.group, s.view}, func(g *membership.Group) bool { return g == nil })
+}
+
+// discard ends what has been opened, which no member will attach.
+func (s *splitter) discard() {
+	for _, g := range slices.Backward(s.opened()) {
+		g.Discard()
+	}
+	s.group, s.view = nil, nil
 }
 
 // allGather returns every rank's words, one rank after the other. A dead rank's are zero.
@@ -97,22 +112,26 @@ func (s *splitter) allGather(ctx context.Context, own ...uint64) ([]uint64, erro
 func (s *splitter) open(ctx context.Context, color, key int) error {
 	c := s.parent
 	all, err := s.allGather(ctx, uint64(color), uint64(key))
-	s.name, s.live = c.collectives.runner.history, len(c.Live())
+	live := *c.live.Load()
+	s.name, s.live = c.collectives.runner.history, len(live)
 	if err != nil || color == NoColor {
 		return err
 	}
-	for _, rank := range c.Live() {
+	s.ranks = make([]int, 0, len(live))
+	for _, rank := range live {
 		if all[2*rank] == all[2*c.rank] {
 			s.ranks = append(s.ranks, rank)
 		}
 	}
 	slices.SortStableFunc(s.ranks, func(a, b int) int { return cmp.Compare(int64(all[2*a+1]), int64(all[2*b+1])) })
 	s.group = c.group.Open(s.name, s.ranks)
+	if c.recovery != nil && len(s.ranks) > 1 {
+		s.view = s.group.OpenFirstView()
+	}
 	// The group has missed any message that a member has sent it already. Such a member has failed the parent first.
 	// No buffers are reserved then, since the member would never give them back.
 	if failure := c.group.AsyncError(); failure != nil {
-		s.group.Discard()
-		s.group = nil
+		s.discard()
 		return c.group.Fail(failure).ForCall(s.callName())
 	}
 	return nil
@@ -121,28 +140,33 @@ func (s *splitter) open(ctx context.Context, color, key int) error {
 // connect reserves and attaches the new group, unless it finds a shortage.
 func (s *splitter) connect(ctx context.Context) error {
 	c := s.parent
-	// Each rank gives the code of why it has no buffers, or 0, and then its address.
-	own := make([]uint64, 1+c.transports.AddressSize()/8)
-	address, shortage := s.reserve()
+	// Each rank gives the code of why it has no buffers, or 0, and then its address in the group and in the view.
+	size, addresses := c.transports.AddressSize(), 1
+	if c.recovery != nil {
+		addresses = 2
+	}
+	own := make([]uint64, 1+addresses*size/8)
+	shortage := s.reserve(bytesOfWords(own[1:]))
 	if shortage != nil {
 		own[0] = uint64(fault.From(shortage).Code)
 	}
-	copy(bytesOfWords(own[1:]), address)
 	all, err := s.allGather(ctx, own...)
 	if err != nil {
 		return err
 	}
-	if len(c.Live()) < s.live {
+	if s.hasLostRank() {
 		return errSplitAgain
 	}
-	byRank := slices.Collect(slices.Chunk(all, len(own)))
+	byRank := slices.AppendSeq(make([][]uint64, 0, c.size), slices.Chunk(all, len(own)))
 	s.shortage = s.findShortage(byRank, shortage)
 	if s.shortage != nil {
 		return nil
 	}
 	var unattached uint64
-	if s.group != nil {
-		err = s.group.Endpoints.Attach(ctx, func(rank int) []byte { return bytesOfWords(byRank[s.ranks[rank]][1:]) })
+	for i, g := range s.opened() {
+		if err == nil {
+			err = g.Endpoints.Attach(ctx, func(rank int) []byte { return bytesOfWords(byRank[s.ranks[rank]][1:])[i*size:][:size] })
+		}
 	}
 	if err != nil {
 		if failure := fault.From(err); failure.Code != errcode.RankFailed || c.recovery == nil {
@@ -154,26 +178,35 @@ func (s *splitter) connect(ctx context.Context) error {
 		return nil
 	}
 	all, err = s.allGather(ctx, unattached)
-	if err == nil && (len(c.Live()) < s.live || slices.Contains(all, 1)) {
+	if err == nil && (s.hasLostRank() || slices.Contains(all, 1)) {
 		return errSplitAgain
 	}
 	return err
 }
 
+func (s *splitter) hasLostRank() bool { return len(*s.parent.live.Load()) < s.live }
+
 func bytesOfWords(words []uint64) []byte {
 	return unsafe.Slice((*byte)(unsafe.Pointer(&words[0])), 8*len(words))
 }
 
-func (s *splitter) reserve() (address []byte, err error) {
-	c := s.parent
+// reserve reserves what has been opened, and writes its addresses one after the other.
+func (s *splitter) reserve(addresses []byte) (err error) {
 	if s.group == nil {
-		return nil, nil
+		return nil
 	}
-	s.topology, err = c.newTopology(c.sitesOf(s.ranks))
+	s.topology, err = s.parent.topologyOf(s.ranks)
 	if err != nil {
-		return nil, err
+		return err
 	}
-	return s.group.Endpoints.Reserve(s.topology.maxLocal)
+	for _, g := range s.opened() {
+		address, err := g.Endpoints.Reserve(s.topology.maxLocal)
+		if err != nil {
+			return err
+		}
+		addresses = addresses[copy(addresses, address):]
+	}
+	return nil
 }
 
 // findShortage returns an error if any rank has no buffers. own is this rank's reason.
@@ -215,6 +248,9 @@ func (s *splitter) abandon() {
 	if s.group == nil {
 		c.group.Decline(s.name)
 		return
+	}
+	if s.view != nil {
+		s.view.Close()
 	}
 	defer s.group.Close()
 	cause := c.group.AsyncError()

@@ -1,6 +1,9 @@
 package comm
 
 import (
+	"slices"
+	"sync"
+
 	"github.com/goccl/goccl/generated/tuning"
 	"github.com/goccl/goccl/runtime/internal/algo"
 	"github.com/goccl/goccl/runtime/internal/bootstrap"
@@ -11,7 +14,8 @@ import (
 	"github.com/goccl/goccl/runtime/internal/tune"
 )
 
-// topology is what follows from where the ranks of a communicator or view are. It is the same on all of them.
+// topology is what follows from where the ranks of a communicator or view are. It is the same on all of them,
+// and is never changed, so communicators may share it.
 type topology struct {
 	// These are indexed by rank. Hosts are numbered in order of appearance.
 	sites                []bootstrap.Site
@@ -55,7 +59,42 @@ func (s *sharedSettings) newTopologyFor(sites []bootstrap.Site, maxLocal int) (t
 	return t, err
 }
 
-func (t *topology) sitesOf(ranks []int) (sites []bootstrap.Site) {
+// topologyCache has the topologies of recent splits, since a tuner takes far longer to make than all else in a communicator.
+type topologyCache struct {
+	mu     sync.Mutex
+	recent []topology // the newest last
+}
+
+// cachedTopologies is the size of a topologyCache.
+const cachedTopologies = 32
+
+// topologyOf is newTopology for some ranks of c. It shares what it can with other communicators.
+func (c *Comm) topologyOf(ranks []int) (topology, error) {
+	sites := c.sitesOf(ranks)
+	if slices.Equal(sites, c.sites) {
+		return c.topology, nil
+	}
+	cache := &c.topologies
+	cache.mu.Lock()
+	defer cache.mu.Unlock()
+	for _, t := range slices.Backward(cache.recent) {
+		if slices.Equal(sites, t.sites) {
+			return t, nil
+		}
+	}
+	t, err := c.newTopology(sites)
+	if err != nil {
+		return t, err
+	}
+	if len(cache.recent) == cachedTopologies {
+		cache.recent = slices.Delete(cache.recent, 0, 1)
+	}
+	cache.recent = append(cache.recent, t)
+	return t, nil
+}
+
+func (t *topology) sitesOf(ranks []int) []bootstrap.Site {
+	sites := make([]bootstrap.Site, 0, len(ranks))
 	for _, rank := range ranks {
 		sites = append(sites, t.sites[rank])
 	}

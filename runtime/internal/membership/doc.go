@@ -7,6 +7,7 @@
 //	heartbeat    drives the failure detector
 //	voter        drives the consensus on who is a member
 //	pinger       measures round trips, and asks peers which ranks their calls and rounds are waiting for
+//	closeNotices tells of closed groups, a moment later and only the members that have not closed them too
 //
 // Each communicator has a Group, and so has each view in which its collectives run with recovery on.
 // A Group numbers ranks as its communicator does:
@@ -27,5 +28,5 @@
 // has exited, or has closed all its groups.
 //
 // Locks are taken in this order: voter, Session, announcer, failures (a communicator's before its view's),
-// Endpoints, and then any one of the others.
+// Endpoints, and then any one of the others. closeNotices takes only those of the transports and the mesh.
 package membership

@@ -27,13 +27,13 @@ type Endpoints struct {
 }
 
 // open lets peers connect as soon as they know of the group.
-func (e *Endpoints) open(g *Group, comm uint64) {
+func (e *Endpoints) open(g *Group, c *groupConfig) {
 	e.group = g
 	e.all = g.session.transports.Open(transport.Config{
-		ID: g.id, Communicator: comm, IsView: g.isView, Rank: g.rank, WorldRanks: g.worldRanks,
+		ID: g.id, Communicator: c.comm, IsView: g.isView, FromSplit: c.fromSplit, Rank: g.rank, WorldRanks: g.worldRanks,
 		// However many communicators are split from it, the one from init cannot run out of memory in a call.
-		ReservesAll: comm == worldID,
-		Others:      slices.Sorted(slices.Values(g.otherMembers())), Owner: g,
+		ReservesAll: c.comm == worldID,
+		Others:      slices.DeleteFunc(slices.Clone(g.members), func(rank int) bool { return rank == g.rank }), Owner: g,
 	})
 }
 
@@ -131,6 +131,19 @@ func (e *Endpoints) PeerMemory() transport.PeerMemory {
 	}
 	memory, _ := transport.Ability[transport.PeerMemory](e.all)
 	return memory
+}
+
+// closeQuietly reports whether the notice of the group's close may be held back. The peers
+// of a group that was never attached have only the notice to tell them that they can free its memory.
+func (e *Endpoints) closeQuietly() (quietly bool) {
+	e.whileAttached(func() { quietly = e.all.CloseQuietly() })
+	return quietly
+}
+
+// isClosedBy reports whether the endpoints show that a local peer, given by its world rank, has closed the group.
+func (e *Endpoints) isClosedBy(peer int) (isClosed bool) {
+	e.whileAttached(func() { isClosed = !slices.Contains(e.all.MayBeOpen(), peer) })
+	return isClosed
 }
 
 // keepIdle sets a failed view's healthy connections aside for the next.

@@ -43,6 +43,8 @@ type Group struct {
 	id      uint64
 	// A view keeps its failure to itself, and takes on that of its communicator.
 	isView bool
+	// isWatched says that a Watchdog takes any exit before the notice of a close for a failure.
+	isWatched atomic.Bool
 }
 
 // groupConfig describes a new group.
@@ -51,6 +53,7 @@ type groupConfig struct {
 	comm       uint64 // as in reconfig.Config
 	worldRanks []int  // by rank
 	timing     Timing
+	fromSplit  bool // as in transport.Config
 	// A view has the world ranks of its members, and shares the timing of its communicator.
 	viewMembers []int
 	viewTiming  *atomic.Pointer[Timing]
@@ -62,7 +65,7 @@ func newGroup(s *Session, c groupConfig) *Group {
 	g.Timeouts.init(g, c)
 	g.Status.init(g)
 	g.CallMonitor.group, g.Views.group, g.announcer.group = g, g, g
-	g.Endpoints.open(g, c.comm)
+	g.Endpoints.open(g, &c)
 	return g
 }
 
@@ -82,24 +85,44 @@ func (g *Group) Open(name uint64, ranks []int) *Group {
 		worldRanks[i] = g.worldRanks[rank]
 	}
 	id := plan.Digest(g.id, name)
-	return g.session.open(groupConfig{id: id, comm: id, worldRanks: worldRanks, timing: g.Timeouts.Timing()})
+	return g.session.open(groupConfig{id: id, comm: id, worldRanks: worldRanks, timing: g.Timeouts.Timing(), fromSplit: true})
 }
 
-// Decline tells g's ranks that this one will never open the group of that name.
+// OpenFirstView follows Open, with recovery on. It starts a view of all g's ranks. That needs
+// no recovery round, since they have no earlier view to leave. The view is then treated as g is.
+func (g *Group) OpenFirstView() *Group {
+	return g.session.open(groupConfig{
+		id: firstViewID(g.id), comm: g.id, worldRanks: g.worldRanks, fromSplit: true, viewMembers: g.worldRanks, viewTiming: g.Timeouts.timing,
+	})
+}
+
+func firstViewID(group uint64) uint64 { return plan.Digest(group, 0) }
+
+// Decline tells g's ranks that this one will never open the group of that name, or its first view.
 func (g *Group) Decline(name uint64) {
-	g.session.tell(message{Group: &groupMessage{ID: plan.Digest(g.id, name), Closed: true}}, g.worldRanks...)
+	ids := []uint64{plan.Digest(g.id, name)}
+	if g.Recovers() {
+		ids = append(ids, firstViewID(ids[0]))
+	}
+	for _, id := range ids {
+		g.session.tell(message{Group: &groupMessage{ID: id, Closed: true}}, g.worldRanks...)
+	}
 }
 
 // Close leaves the group. No call may be in progress.
 func (g *Group) Close() {
 	// The members of a failed view learn of its end from the recovery round.
 	silently := g.isView && g.Failure() != nil
-	status := g.announcer.close()
+	quietly := g.AsyncError() == nil && !g.isWatched.Load() && g.Endpoints.closeQuietly()
+	notice := &groupMessage{ID: g.id, Closed: true, Status: g.announcer.close()}
 	g.Endpoints.all.Detach()
-	if silently {
+	switch {
+	case silently:
 		g.Endpoints.keepIdle()
-	} else {
-		g.session.tell(message{Group: &groupMessage{ID: g.id, Closed: true, Status: status}}, g.memberWorldRanks...)
+	case quietly:
+		g.session.closeNotices.add(notice, g.Endpoints.all)
+	default:
+		g.session.tell(message{Group: notice}, g.memberWorldRanks...)
 	}
 	g.session.drop(g)
 }
@@ -139,10 +162,14 @@ func (g *Group) receive(peer int, m *groupMessage) {
 	case m.Failed != nil:
 		g.addExit(peerExit{rank: rank, kind: failed, err: m.Failed, final: final, returned: m.Returned})
 	case m.Closed:
-		g.addExit(peerExit{rank: rank, kind: closed, err: fault.New(errcode.RankFailed, "rank %d closed its communicator", rank).Blaming(rank), final: final})
+		g.addClose(rank, final)
 	case isNew:
 		g.Wake()
 	}
+}
+
+func (g *Group) addClose(rank int, final bool) {
+	g.addExit(peerExit{rank: rank, kind: closed, err: fault.New(errcode.RankFailed, "rank %d closed its communicator", rank).Blaming(rank), final: final})
 }
 
 // lose takes the end of a peer's control connection, or the failure to make one.
@@ -150,6 +177,9 @@ func (g *Group) lose(peer int, cause error) {
 	rank := g.rankOf(peer)
 	if rank < 0 {
 		return
+	}
+	if !g.isView && g.IsLocal(rank) && g.Endpoints.isClosedBy(peer) {
+		g.addClose(rank, true) // The peer may have gone before it sent its notice.
 	}
 	exit := peerExit{rank: rank, kind: disconnected, final: g.IsLocal(rank)}
 	exit.err = fault.New(errcode.RankFailed, "rank %d exited", rank).Blaming(rank)

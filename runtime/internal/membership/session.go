@@ -64,9 +64,10 @@ type Session struct {
 	settings   atomic.Pointer[Settings]
 	origin     time.Time // from which the state machines' time counts
 
-	heartbeat heartbeat
-	voter     voter
-	pinger    pinger
+	heartbeat    heartbeat
+	voter        voter
+	pinger       pinger
+	closeNotices closeNotices
 
 	mu         sync.Mutex
 	groups     map[uint64]*Group  // by ID
@@ -92,6 +93,7 @@ func Start(mesh *control.Mesh, transports transport.Transports) *Group {
 	s.settings.Store(&Settings{})
 	s.heartbeat.init(s)
 	s.voter.init(s)
+	s.closeNotices.session = s
 	s.pinger = pinger{session: s, latest: map[int]*pong{}}
 	g := s.open(groupConfig{id: worldID, comm: worldID, worldRanks: allRanks(size)})
 	mesh.Start(meshEvents{&s.heartbeat})
@@ -217,6 +219,7 @@ func (s *Session) receiveGroup(peer int, m *groupMessage) {
 	switch {
 	case m.Query != 0 && g == nil:
 		// A peer cannot know of a group before this rank has opened it, so the group has been closed.
+		s.closeNotices.flush() // Its notice also has this rank's last calls.
 		s.tell(message{Group: &groupMessage{ID: m.ID, Closed: true}}, peer)
 		return
 	case m.Query != 0:
@@ -358,12 +361,23 @@ func (s *Session) drop(g *Group) {
 	delete(s.groups, g.id)
 	g.Views.leave()
 	last := len(s.groups) == 0
+	timingStays := s.anyGroupHas(g.Timeouts.Timing())
 	s.mu.Unlock()
 	if last {
 		s.close()
-	} else {
+	} else if !timingStays {
 		s.heartbeat.wake()
 	}
+}
+
+// anyGroupHas needs s.mu.
+func (s *Session) anyGroupHas(timing Timing) bool {
+	for _, g := range s.groups {
+		if g.Timeouts.Timing() == timing {
+			return true
+		}
+	}
+	return false
 }
 
 func (s *Session) close() {
@@ -371,6 +385,7 @@ func (s *Session) close() {
 	if settings.End != nil {
 		defer settings.End()
 	}
+	s.closeNotices.flush()
 	remote := slices.DeleteFunc(allRanks(s.mesh.Size()), func(peer int) bool { return !s.mesh.IsRemote(peer) })
 	s.tell(message{Goodbye: s.voter.close(settings.Recovery)}, remote...)
 	s.flush()

@@ -17,6 +17,7 @@ type Watchdog struct{ group *Group }
 // NewWatchdog returns once the overlay peers are connected, so that they would tell
 // this rank when they close. A barrier must follow before any rank may close.
 func NewWatchdog(g *Group) Watchdog {
+	g.isWatched.Store(true)
 	g.Status.refresh(g.overlay()...)
 	return Watchdog{g}
 }

@@ -85,6 +85,9 @@ func (m *Manager) Start(ctx context.Context) error {
 	return nil
 }
 
+// StartInView stands for Start if the collectives already have a view of all ranks, which no round has made.
+func (m *Manager) StartInView() { m.Group.Views.Set(m.Views.View(), m.requestRecovery) }
+
 // Close discards the view. No collective may be in progress.
 func (m *Manager) Close() {
 	m.cancel()

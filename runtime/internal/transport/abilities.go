@@ -77,10 +77,11 @@ type VotePages interface {
 
 // QuietCloser is an optional ability of an Endpoint: it can close without a message to the peers that close theirs at about the same time.
 type QuietCloser interface {
-	// CloseQuietly comes before Detach, if the endpoint is attached and no rank is known to have failed. history is the same on two
-	// ranks only if they have completed the same collectives. It reports whether the peers can be told of the close a little later.
-	CloseQuietly(history uint64) bool
-	// MayBeOpen returns the world ranks of the peers that are not known to have closed the endpoint. It is safe from any goroutine after Close.
+	// CloseQuietly comes before Detach, if the endpoint is attached and no rank is known to have
+	// failed. It reports whether the peers can be told of the close a little later.
+	CloseQuietly() bool
+	// MayBeOpen returns the world ranks of the peers that are not known to have closed the
+	// endpoint. It is safe from any goroutine after Attach, even after Close.
 	MayBeOpen() []int
 }
 

@@ -178,6 +178,26 @@ func (es Endpoints) Wake() {
 	}
 }
 
+// CloseQuietly is that of QuietCloser. It reports false if any endpoint does, or lacks the ability.
+func (es Endpoints) CloseQuietly() bool {
+	for i := range es.opened() {
+		if closer, ok := Ability[QuietCloser](es[i : i+1]); !ok || !closer.CloseQuietly() {
+			return false
+		}
+	}
+	return true
+}
+
+// MayBeOpen is that of QuietCloser, for the endpoints that have the ability.
+func (es Endpoints) MayBeOpen() (worldRanks []int) {
+	for i := range es.opened() {
+		if closer, ok := Ability[QuietCloser](es[i : i+1]); ok {
+			worldRanks = append(worldRanks, closer.MayBeOpen()...)
+		}
+	}
+	return worldRanks
+}
+
 // Detach ends all use of the peers' resources.
 func (es Endpoints) Detach() {
 	for _, e := range es.opened() {

@@ -95,8 +95,10 @@ type Config struct {
 	IsView bool
 	// ReservesAll has Reserve acquire all the memory that the links can need. Otherwise they may take it on first use, and fail for lack of it.
 	ReservesAll bool
-	Rank        int
-	WorldRanks  []int // indexed by rank
+	// FromSplit says that a split makes the endpoint, so that Attach is given the address of every member, and of this rank.
+	FromSplit  bool
+	Rank       int
+	WorldRanks []int // indexed by rank
 	// Others are all the other members, as ascending ranks.
 	Others []int
 	// Peers are those of Others that this transport is to carry data to. Transports.Open fills them in.

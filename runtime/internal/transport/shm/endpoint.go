@@ -185,7 +185,7 @@ func (e *Endpoint) Detach() {
 }
 
 // CloseQuietly implements transport.QuietCloser. Detach shows the close to the peers.
-func (*Endpoint) CloseQuietly(uint64) bool { return true }
+func (*Endpoint) CloseQuietly() bool { return true }
 
 // MayBeOpen implements transport.QuietCloser.
 func (e *Endpoint) MayBeOpen() (worldRanks []int) {

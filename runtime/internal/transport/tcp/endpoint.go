@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/goccl/goccl/generated/tuning"
@@ -12,7 +13,7 @@ import (
 	"github.com/goccl/goccl/runtime/internal/transport"
 )
 
-// Endpoint is a rank's links to its remote peers in one communicator or view. It implements transport.Endpoint and transport.Reuser.
+// Endpoint is a rank's links to its remote peers in one communicator or view. It implements transport.Endpoint, Reuser and QuietCloser.
 type Endpoint struct {
 	transport *Transport
 	config    transport.Config
@@ -24,11 +25,17 @@ type Endpoint struct {
 
 	mu     sync.Mutex // orders the settling of sockets, their use by other goroutines, and their closing
 	closed bool
+	parks  bool // Close is to park the endpoint, or has. Only its own goroutine writes this. See park.go.
+
+	members     membersKey
+	parkedAt    time.Time
+	claimed     *Endpoint   // a parked one, from Reserve to Attach
+	closedByAll atomic.Bool // A later split has shown that all members have closed it.
 }
 
 // newEndpoint makes the links at once, so that a peer can connect as soon as it knows of the endpoint.
 func newEndpoint(t *Transport, config transport.Config) *Endpoint {
-	e := &Endpoint{transport: t, config: config, ranks: map[int]int{}}
+	e := &Endpoint{transport: t, config: config, ranks: make(map[int]int, len(config.Peers)), members: membersOf(&config)}
 	e.dials, e.endDials = context.WithCancel(context.Background())
 	for _, rank := range config.Peers {
 		e.ranks[config.WorldRanks[rank]] = rank
@@ -40,10 +47,21 @@ func newEndpoint(t *Transport, config transport.Config) *Endpoint {
 }
 
 // Reserve implements transport.Endpoint. Sockets and their buffers are made on first use.
-func (*Endpoint) Reserve(int) (transport.Address, error) { return transport.Address{}, nil }
+func (e *Endpoint) Reserve(int) (address transport.Address, _ error) {
+	if e.config.FromSplit {
+		address = e.claim()
+	}
+	return address, nil
+}
 
 // Attach implements transport.Endpoint.
-func (*Endpoint) Attach(context.Context, func(int) transport.Address) error { return nil }
+func (e *Endpoint) Attach(_ context.Context, addressOf func(rank int) transport.Address) error {
+	if e.claimed != nil {
+		e.takeOver(addressOf)
+	}
+	e.dropClaim()
+	return nil
+}
 
 // Links implements transport.Endpoint.
 func (e *Endpoint) Links(c transport.Channel, counters *observe.LinkCounters) transport.Links {
@@ -63,13 +81,31 @@ func (*Endpoint) Detach() {}
 
 // Close implements transport.Endpoint.
 func (e *Endpoint) Close() {
+	e.dropClaim()
+	if e.parks {
+		e.park()
+	} else {
+		e.end()
+	}
+}
+
+// end waits for the peers' kernels, and releases the endpoint.
+func (e *Endpoint) end() {
 	e.linger()
+	e.release()
+}
+
+// release closes the sockets, and has the transport forget the endpoint.
+func (e *Endpoint) release() {
 	e.endDials()
 	e.closeSockets()
 	t := e.transport
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	delete(t.open, e.config.ID)
+	if len(t.idle) == 0 {
+		return
+	}
 	for _, other := range t.open {
 		if other.config.Communicator == e.config.Communicator {
 			return
@@ -78,14 +114,18 @@ func (e *Endpoint) Close() {
 	t.closeIdle(e.ownsIdle)
 }
 
+func (e *Endpoint) closePollers() {
+	for _, ls := range e.links {
+		ls.poller.close()
+	}
+}
+
 // closeSockets ends all sockets. The kernel still delivers what it has taken.
 func (e *Endpoint) closeSockets() {
 	e.mu.Lock()
 	e.closed = true
 	e.mu.Unlock()
-	for _, ls := range e.links {
-		ls.poller.close()
-	}
+	e.closePollers()
 	e.eachOpen(func(l *Link, index int, s *socket) {
 		l.all[index].Store(nil)
 		release(s.fd)

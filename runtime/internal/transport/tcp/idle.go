@@ -95,8 +95,6 @@ func isOffered(offer []byte, key idleKey) bool {
 
 // adopt makes an idle socket one of the link's. The marker is derived from the ID of the link's endpoint.
 func (l *Link) adopt(index int, s *socket, id uint64) {
-	s.dialled = true
-	s.wanted, s.watched, s.writing = false, false, false
 	s.marker = nil
 	for word := range uint64(headerSize / 8) {
 		s.marker = binary.LittleEndian.AppendUint64(s.marker, plan.Digest(id, word))
@@ -107,6 +105,13 @@ func (l *Link) adopt(index int, s *socket, id uint64) {
 	} else {
 		_, _ = s.tls.Write(s.marker) // The next write reports any error again.
 	}
+	l.inherit(index, s)
+}
+
+// inherit makes a socket of an earlier endpoint one of the link's.
+func (l *Link) inherit(index int, s *socket) {
+	s.dialled = true
+	s.wanted, s.watched, s.writing = false, false, false
 	l.all[index].Store(s)
 }
 

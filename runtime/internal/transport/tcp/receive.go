@@ -147,6 +147,7 @@ func (l *Link) endFrame() {
 	if l.oneWay != nil {
 		l.oneWay.took(&l.header, l.inIndex)
 	}
+	l.in.framesReceived++
 	l.parsed = false
 	if l.header.next == l.inIndex {
 		return

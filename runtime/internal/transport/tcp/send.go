@@ -156,6 +156,7 @@ func (l *Link) sendNext(sig *plan.Signature, data []byte, next int) {
 }
 
 func (l *Link) sendFrame(s *socket, head, data []byte) {
+	s.framesSent++
 	small := int64(len(data)) < tuning.CoalesceBelow.Value()
 	var err error
 	switch {

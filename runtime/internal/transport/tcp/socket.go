@@ -28,6 +28,8 @@ type socket struct {
 	from    int
 	to      int
 
+	framesSent, framesReceived uint64
+
 	abandoned bool // The stall detector has ended it. The lock of its endpoint guards this field.
 
 	origin uint64 // see idleKey; 0 until the socket has been idle
@@ -40,6 +42,8 @@ type socket struct {
 }
 
 func (s *socket) open() bool { return s.settled.Load() && s.failure == nil }
+
+func (s *socket) hasCarried() bool { return s.framesSent+s.framesReceived > 0 }
 
 func (s *socket) unsent() int { return len(s.backlog) - s.written }
 

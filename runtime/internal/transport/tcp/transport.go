@@ -25,6 +25,9 @@ type Transport struct {
 	mu   sync.Mutex
 	open map[uint64]*Endpoint
 	idle map[idleKey]*socket
+	// parked has the parked endpoints that have not been claimed, oldest first. expiring says that expire is running.
+	parked   []*Endpoint
+	expiring bool
 }
 
 // socketName names a socket among those between two ranks. It is the hello of a dial.
@@ -98,7 +101,10 @@ func (t *Transport) AcceptSocket(hello control.Message) (*control.Pairing, contr
 		return nil, nil
 	}
 	rank, isPeer := e.ranks[hello.From]
-	if !isPeer {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	// A collective that dials a parked endpoint ends with the notice of the close, which says more than a refusal.
+	if !isPeer || e.parks && name.Channel == transport.PointToPoint {
 		return nil, nil
 	}
 	l := e.links[name.Channel].links[rank]
@@ -144,5 +150,5 @@ func (t *Transport) ReadSockets() (readings []linkhealth.SocketStats) {
 	return readings
 }
 
-// Close implements transport.Transport. The endpoints have closed all sockets.
+// Close implements transport.Transport. The endpoints have closed all sockets, the parked ones when the control plane closed.
 func (*Transport) Close() {}
