@@ -10,9 +10,12 @@ import (
 
 // programCache has the programs of recent shapes of call. A shape can be in either slot of one pair, which its hash picks.
 type programCache struct {
-	last  *cachedProgram        // Of the last call. Before the first, it is an empty one.
+	last  *cachedProgram        // Of the last call. Before the first, it is noProgram.
 	pairs [32][2]*cachedProgram // The one that was last looked up comes first.
 }
+
+// noProgram is empty, and is never written.
+var noProgram cachedProgram
 
 // cachedProgram is all that a call needs and that does not depend on its addresses or on earlier calls.
 type cachedProgram struct {
@@ -104,7 +107,9 @@ func (x *planner) use(e *cachedProgram) {
 
 // switchTo records that the next call runs e.
 func (x *planner) switchTo(e *cachedProgram) {
-	x.programs.last.successor = e
+	if x.programs.last != &noProgram {
+		x.programs.last.successor = e
+	}
 	x.programs.last = e
 	x.comm.record.Collectives.Prepare(e.counted, e.bytes)
 }

@@ -2,6 +2,7 @@ package comm
 
 import (
 	"slices"
+	"sync"
 
 	"github.com/goccl/goccl/generated/tuning"
 	"github.com/goccl/goccl/runtime/internal/algo"
@@ -24,7 +25,7 @@ type planner struct {
 	engine    *engine.Engine
 
 	barrier  *plan.Plan
-	plans    map[planKey]*plan.Plan
+	plans    map[planKey]*plan.Plan // It is nil until the first call.
 	programs programCache
 	logged   []choice // The choices that the log has explained.
 }
@@ -46,13 +47,10 @@ const (
 
 // newPlanner takes an attached group.
 func newPlanner(c *Comm, group *membership.Group, topology topology) *planner {
-	x := &planner{comm: c, group: group, topology: topology, plans: map[planKey]*plan.Plan{}}
-	x.programs.last = new(cachedProgram)
+	x := &planner{comm: c, group: group, topology: topology}
+	x.programs.last = &noProgram
 	x.denseRank = slices.Index(group.Members(), c.rank)
-	x.barrier = algo.Barrier(x.denseRank, len(topology.hosts))
-	if c.recovery != nil {
-		x.barrier = algo.HostBarrier(x.denseRank, topology.hosts)
-	}
+	x.barrier = x.sharedPlan(planKey{collective: tuning.Barrier})
 	counters := &c.record.Collectives.LinkCounters
 	x.links = group.Endpoints.Links(transport.Collectives, counters)
 	x.engine = engine.New(engine.Config{
@@ -175,9 +173,52 @@ func (x *planner) plan(key planKey) *plan.Plan {
 	if p := x.plans[key]; p != nil {
 		return p
 	}
-	var p *plan.Plan
+	p := x.sharedPlan(key)
+	if x.plans == nil {
+		x.plans = map[planKey]*plan.Plan{}
+	}
+	x.plans[key] = p
+	x.engine.Connect(p)
+	return p
+}
+
+// sharedPlans has the first few plans that the communicators of one topology have built. Nobody changes a plan.
+type sharedPlans struct {
+	mu    sync.Mutex
+	plans map[sharedPlanKey]*plan.Plan
+}
+
+type sharedPlanKey struct {
+	planKey
+	denseRank int32
+	recovers  bool
+}
+
+// maxSharedPlans bounds the memory that outlives the communicators.
+const maxSharedPlans = 64
+
+// sharedPlan builds a plan, unless another communicator of the topology has.
+func (x *planner) sharedPlan(key planKey) *plan.Plan {
+	shared, sharedKey := x.topology.plans, sharedPlanKey{key, int32(x.denseRank), x.comm.recovery != nil}
+	shared.mu.Lock()
+	defer shared.mu.Unlock()
+	p := shared.plans[sharedKey]
+	if p == nil {
+		p = x.build(key)
+		if len(shared.plans) < maxSharedPlans {
+			shared.plans[sharedKey] = p
+		}
+	}
+	return p
+}
+
+func (x *planner) build(key planKey) (p *plan.Plan) {
 	t := &x.topology
 	switch {
+	case key.collective == tuning.Barrier && x.comm.recovery != nil:
+		p = algo.HostBarrier(x.denseRank, t.hosts)
+	case key.collective == tuning.Barrier:
+		p = algo.Barrier(x.denseRank, len(t.hosts))
 	case key.variant == directPlan && key.collective == tuning.AllReduce && x.comm.recovery != nil:
 		p = algo.DirectPull(x.denseRank, len(t.hosts))
 	case key.variant == directPlan:
@@ -188,7 +229,5 @@ func (x *planner) plan(key planKey) *plan.Plan {
 			Hosts: t.hosts, Nodes: t.nodes, Caches: t.caches, Compress: key.variant == compressedPlan,
 		})
 	}
-	x.plans[key] = p
-	x.engine.Connect(p)
 	return p
 }

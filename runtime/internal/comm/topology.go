@@ -25,6 +25,7 @@ type topology struct {
 	maxLocal int
 	layout   shm.Layout
 	tuner    *tune.Tuner
+	plans    *sharedPlans
 }
 
 // newTopology returns the topology of a communicator. All ranks get the same one, or the same error.
@@ -38,7 +39,7 @@ func (s *sharedSettings) newTopologyFor(sites []bootstrap.Site, maxLocal int) (t
 	if err != nil {
 		return topology{}, err
 	}
-	t := topology{sites: sites, maxLocal: maxLocal, layout: layout}
+	t := topology{sites: sites, maxLocal: maxLocal, layout: layout, plans: &sharedPlans{plans: map[sharedPlanKey]*plan.Plan{}}}
 	hosts, localGroups := bootstrap.Numbering[int]{}, bootstrap.Numbering[int]{}
 	for _, site := range sites {
 		t.hosts = append(t.hosts, hosts.Of(site.Host))

@@ -32,7 +32,7 @@ const maxImported = 4096
 // imported in an earlier call, the ranks then exchange the offers again, and one that could not import withdraws its own.
 type negotiation struct {
 	engine   *Engine
-	exchange code    // It sends this rank's offer to all peers, and stores theirs.
+	exchange *code   // It is nil until the first negotiation. It sends this rank's offer to all peers, and stores theirs.
 	offers   []offer // By dense rank.
 	// imported has the blocks that all ranks are known to have imported. It is the same on all ranks.
 	imported map[rankBlock]bool
@@ -65,7 +65,7 @@ func (n *negotiation) init(e *Engine) {
 		}
 		out.emit(operation{opcode: opTake, mode: mode, peer: int32(peer), link: link, dst: offerOf(peer), bytes: offerSize})
 	}
-	n.exchange = code{runs: []run{{operations: out.operations, passes: 1}}, isFirstWindow: true, compiler: compiler{done: true}}
+	n.exchange = &code{runs: []run{{operations: out.operations, passes: 1}}, isFirstWindow: true, compiler: compiler{done: true}}
 }
 
 // exportsDst reports whether the direct plan of a call uses the peers' dst, and not only their src.
@@ -80,12 +80,15 @@ func (n *negotiation) extent(l *Layout) int {
 	return shape.Bytes * len(n.offers)
 }
 
-func (n *negotiation) start() {
+func (n *negotiation) start(e *Engine) {
+	if n.exchange == nil {
+		n.init(e)
+	}
 	own := n.export()
 	n.offers[n.engine.config.Rank] = own
 	n.active, n.inProgress, n.confirming = true, true, false
 	n.exported, n.nextImport, n.importErr = own != offer{}, 0, nil
-	n.engine.enter(&n.exchange)
+	n.engine.enter(n.exchange)
 }
 
 // export returns this rank's offer.
@@ -135,7 +138,7 @@ func (n *negotiation) advance() (progress.Status, error) {
 			n.offers[n.engine.config.Rank] = offer{}
 		}
 		n.confirming = true
-		n.engine.enter(&n.exchange)
+		n.engine.enter(n.exchange)
 	}
 	return progress.Moved, nil
 }

@@ -38,7 +38,7 @@ type Engine struct {
 	links  []transport.Link // By dense rank. It is nil at this rank.
 	// hasConnections says that some link may hold a message back.
 	hasConnections bool
-	barrier        Program
+	barrier        *Program // It is nil until StartBarrier first needs it.
 
 	// The call in progress.
 	signature plan.Signature
@@ -65,7 +65,7 @@ type position struct {
 // New returns an engine with no call in progress.
 func New(config Config) *Engine {
 	ranks := len(config.Members)
-	e := &Engine{config: config, registers: make([]unsafe.Pointer, rankRegister(0, int32(ranks)))}
+	e := &Engine{config: config, links: make([]transport.Link, 0, ranks), registers: make([]unsafe.Pointer, rankRegister(0, int32(ranks)))}
 	for _, rank := range config.Members {
 		link := config.Links.To(rank)
 		e.links = append(e.links, link)
@@ -74,10 +74,6 @@ func New(config Config) *Engine {
 		}
 	}
 	e.compute.init(config.Tier, ranks)
-	e.Compile(&e.barrier, &Shape{Collective: tuning.Barrier}, config.Barrier, nil)
-	if config.Memory != nil {
-		e.negotiation.init(e)
-	}
 	return e
 }
 
@@ -112,7 +108,7 @@ func (e *Engine) Start(p *Program, sig *plan.Signature, dst, src unsafe.Pointer,
 	e.compute.shape, e.compute.factor, e.compute.stream = &p.shape, factor, true
 	switch {
 	case p.directPlan != nil && e.config.Memory != nil:
-		e.negotiation.start()
+		e.negotiation.start(e)
 	case p.messages.isFirstWindow:
 		e.rewind(&p.messages)
 	default:
@@ -125,6 +121,10 @@ func (e *Engine) Start(p *Program, sig *plan.Signature, dst, src unsafe.Pointer,
 func (e *Engine) StartBarrier(sig *plan.Signature) {
 	e.signature = *sig
 	e.flushes = e.hasConnections
+	if e.barrier == nil {
+		e.barrier = new(Program)
+		e.Compile(e.barrier, &Shape{Collective: tuning.Barrier}, e.config.Barrier, nil)
+	}
 	e.enter(&e.barrier.messages)
 }
 

@@ -52,14 +52,13 @@ type CallStats struct {
 	entries [recordedCalls]Entry
 	transferState
 
-	counters counters
-	samples  [maxKinds][sizeClasses]timeSample
+	kinds kindTable
 }
 
 // Prepare sets the kind and the size of the collectives that are entered from now on.
 func (s *CallStats) Prepare(kind tuning.Collective, bytes int) {
 	s.span.sample = s.sampleOf(kind, bytes)
-	s.counter = &s.counters[kind%maxKinds]
+	s.counter = &s.kinds.of(kind).counter
 	s.bytes = bytes
 }
 
@@ -149,7 +148,7 @@ func (s *CallStats) RecordP2P(data, call uint64, bytes int, took, waited time.Du
 //
 //go:norace
 func (s *CallStats) count(e *Entry, took, waited time.Duration, failed bool) {
-	c := &s.counters[e.kind()%maxKinds]
+	c := &s.kinds.of(e.kind()).counter
 	c.bytes += uint64(e.Bytes)
 	c.time += took
 	c.waited += waited

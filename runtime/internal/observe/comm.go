@@ -1,8 +1,8 @@
 package observe
 
 import (
-	"fmt"
 	"slices"
+	"strconv"
 	"time"
 
 	"github.com/goccl/goccl/generated/tuning"
@@ -18,7 +18,6 @@ type Comm struct {
 	recorder   *Recorder
 	id         string
 	worldRanks []int         // by rank in the communicator
-	ranks      string        // worldRanks, formatted
 	created    time.Duration // since the recorder began
 	failure    func() *fault.Error
 
@@ -32,7 +31,7 @@ type Comm struct {
 // communicator's error, or nil while it has none; it may be called from any goroutine.
 func (r *Recorder) Open(id uint64, worldRanks []int, paths []Path, failure func() *fault.Error) *Comm {
 	c := &Comm{
-		recorder: r, id: fmt.Sprintf("%x", id), worldRanks: worldRanks, ranks: fault.RankList(worldRanks),
+		recorder: r, id: strconv.FormatUint(id, 16), worldRanks: worldRanks,
 		created: time.Since(r.began), failure: failure,
 	}
 	if slices.Max(paths) == SHM {
@@ -49,7 +48,9 @@ func (r *Recorder) Open(id uint64, worldRanks []int, paths []Path, failure func(
 	r.mu.Lock()
 	r.comms = append(r.comms, c)
 	r.mu.Unlock()
-	c.SetName("")
+	if profiled {
+		c.SetName("")
+	}
 	return c
 }
 
@@ -64,7 +65,7 @@ func (c *Comm) SetName(name string) {
 	c.recorder.mu.Lock()
 	c.name = name
 	c.recorder.mu.Unlock()
-	c.recorder.profile.add(instant("communicator", name, object{"comm": c.id, "ranks": c.ranks}))
+	c.recorder.profile.add(instant("communicator", name, object{"comm": c.id, "ranks": fault.RankList(c.worldRanks)}))
 }
 
 // Close ends the record, after the communicator's last call. Its counters stay in the rank's totals.
@@ -77,8 +78,8 @@ func (c *Comm) Close() {
 }
 
 func (c *Comm) addTo(totals *counters) {
-	totals.add(&c.Collectives.counters)
-	totals.add(&c.P2P.counters)
+	totals.add(&c.Collectives.kinds)
+	totals.add(&c.P2P.kinds)
 }
 
 // Counters returns a counter for each collective that has been called.
@@ -178,7 +179,7 @@ func (c *Comm) mayBeWaiting() bool {
 // report describes the communicator. It is active if it is in a call or a recovery, has a full buffer, or has
 // failed. The caller must hold the recorder's lock.
 func (c *Comm) report() (report status.Comm, active bool) {
-	report = status.Comm{ID: c.id, Name: c.name, Ranks: c.ranks, Made: c.created}
+	report = status.Comm{ID: c.id, Name: c.name, Ranks: fault.RankList(c.worldRanks), Made: c.created}
 	report.Calls = c.calls(&c.Collectives)
 	if n := len(report.Calls); n > 0 {
 		report.Entered = report.Calls[n-1].Number

@@ -2,6 +2,7 @@ package observe
 
 import (
 	"math/bits"
+	"sync/atomic"
 	"time"
 
 	"github.com/goccl/goccl/generated/tuning"
@@ -33,12 +34,36 @@ type counter struct {
 // counters is indexed by tuning.Collective.
 type counters [maxKinds]counter
 
+// kindStats is what a CallStats keeps for one collective.
+type kindStats struct {
+	counter counter
+	samples [sizeClasses]timeSample
+}
+
+// kindTable is indexed by tuning.Collective. Most communicators make few kinds of call, so an entry is nil until its first.
+type kindTable [maxKinds]atomic.Pointer[kindStats]
+
+// of is for the goroutine that makes the calls.
+func (t *kindTable) of(kind tuning.Collective) *kindStats {
+	entry := &t[kind%maxKinds]
+	stats := entry.Load()
+	if stats == nil {
+		stats = new(kindStats)
+		entry.Store(stats)
+	}
+	return stats
+}
+
 // add adds other, which its writer may be updating.
 //
 //go:norace
-func (all *counters) add(other *counters) {
+func (all *counters) add(other *kindTable) {
 	for kind := range other {
-		from, to := &other[kind], &all[kind]
+		stats := other[kind].Load()
+		if stats == nil {
+			continue
+		}
+		from, to := &stats.counter, &all[kind]
 		to.failed += from.failed
 		to.bytes += from.bytes
 		to.time += from.time

@@ -98,7 +98,7 @@ func TestFastPathCountsLikeLeave(t *testing.T) {
 			t.Fatal("the fast path was not taken")
 		}
 	}
-	if fast.counters != plain.counters || fast.entries != plain.entries || fast.ended != 20 {
+	if fast.kinds.of(tuning.Reduce).counter != plain.kinds.of(tuning.Reduce).counter || fast.entries != plain.entries || fast.ended != 20 {
 		t.Errorf("got %+v, want %+v", fast.comm.Counters(), plain.comm.Counters())
 	}
 }

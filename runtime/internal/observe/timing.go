@@ -34,7 +34,7 @@ type timeSample struct {
 // sampleOf returns the sample for a call. There is one size class for each factor of 4.
 // The class comes from a float's exponent, which is faster than counting bits.
 func (s *CallStats) sampleOf(kind tuning.Collective, bytes int) *timeSample {
-	return &s.samples[kind%maxKinds][math.Float64bits(float64(min(bytes|1, timedFrom)))>>53%sizeClasses]
+	return &s.kinds.of(kind).samples[math.Float64bits(float64(min(bytes|1, timedFrom)))>>53%sizeClasses]
 }
 
 // Span times a call in progress, or a batch of sends and receives.
