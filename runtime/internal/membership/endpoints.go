@@ -140,9 +140,11 @@ func (e *Endpoints) closeQuietly() (quietly bool) {
 	return quietly
 }
 
-// isClosedBy reports whether the endpoints show that a local peer, given by its world rank, has closed the group.
-func (e *Endpoints) isClosedBy(peer int) (isClosed bool) {
-	e.whileAttached(func() { isClosed = !slices.Contains(e.all.MayBeOpen(), peer) })
+// isQuietlyClosedBy reports whether the endpoints show that a local peer has closed the group without having failed.
+func (e *Endpoints) isQuietlyClosedBy(rank int) (isClosed bool) {
+	e.whileAttached(func() {
+		isClosed = !slices.Contains(e.all.MayBeOpen(), e.group.worldRanks[rank]) && !e.pages[rank].Failed()
+	})
 	return isClosed
 }
 

@@ -178,7 +178,7 @@ func (g *Group) lose(peer int, cause error) {
 	if rank < 0 {
 		return
 	}
-	if !g.isView && g.IsLocal(rank) && g.Endpoints.isClosedBy(peer) {
+	if !g.isView && g.IsLocal(rank) && g.Endpoints.isQuietlyClosedBy(rank) {
 		g.addClose(rank, true) // The peer may have gone before it sent its notice.
 	}
 	exit := peerExit{rank: rank, kind: disconnected, final: g.IsLocal(rank)}
