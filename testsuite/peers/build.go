@@ -101,7 +101,7 @@ func (b *bench) buildBaseline(ctx context.Context, repository string) (program s
 	}
 	program = filepath.Join(b.dir, baselineBuild)
 	// Without the temporary folder's path in the build, the next run finds it in Go's cache.
-	return program, runIn(ctx, tree, "go", "build", "-trimpath", "-buildvcs=false", "-o", program, "./"+command)
+	return program, runIn(ctx, tree, "go", "build", "-tags=baseline", "-trimpath", "-buildvcs=false", "-o", program, "./"+command)
 }
 
 func runIn(ctx context.Context, dir string, args ...string) error {

@@ -5,7 +5,6 @@ package main
 import (
 	"context"
 	"errors"
-	"fmt"
 
 	"github.com/goccl/goccl/runtime/ccl"
 )
@@ -66,7 +65,7 @@ func newCall(ctx context.Context, c *ccl.Comm, s step, dst, src []float32) (call
 	case "alltoallv":
 		return func() error { return ccl.AllToAllV(ctx, c, dst, src, s.dstCounts, s.srcCounts) }, nil
 	}
-	return nil, fmt.Errorf("no call for the collective %q", s.collective)
+	return newRecentCall(ctx, c, s, dst, src)
 }
 
 // allReducePieces returns a call that reduces src in so many equal pieces, one

@@ -65,7 +65,7 @@ type loop struct {
 	trips      uint64 // round trips of pingPong so far
 	stream     stream
 	dst, src   []float32
-	patterns   [][2 * period]float32 // each rank's input, then their sum
+	patterns   [][2 * period]float32 // each rank's input, then the sums of all, all but the last, and so on
 }
 
 func runLoop(styleJSON string, dir runDir) error {
@@ -135,18 +135,18 @@ func (l *loop) prepare(dir runDir) error {
 	l.sharedPage = (*sharedPage)(unsafe.Pointer(&page[0]))
 
 	ranks := l.comm.Size()
-	l.patterns = make([][2 * period]float32, ranks+1)
+	l.patterns = make([][2 * period]float32, 2*ranks)
 	for from := range ranks {
 		for i := range 2 * period {
 			l.patterns[from][i] = float32((i%period + 1) * (from + 1))
-			l.patterns[ranks][i] += l.patterns[from][i]
+			l.patterns[2*ranks-1-from][i] = float32((i%period + 1) * (from + 1) * (from + 2) / 2)
 		}
 	}
 	switch l.Form {
 	case float16Form:
-		narrowPatterns[ccl.Float16](l.patterns)
+		narrowPatterns[ccl.Float16](l.patterns[:ranks+1])
 	case bfloat16Form:
-		narrowPatterns[ccl.BFloat16](l.patterns)
+		narrowPatterns[ccl.BFloat16](l.patterns[:ranks+1])
 	}
 	l.src, err = l.buffer()
 	l.dst = l.src

@@ -8,7 +8,8 @@
 //	-n, --ranks N      number of ranks (2)
 //	--collectives LIST all, or some of allreduce, broadcast, reduce, allgather,
 //	                   reducescatter, gather, scatter, alltoall, sendrecv,
-//	                   allgatherv, reducescatterv, alltoallv, barrier,
+//	                   allgatherv, reducescatterv, alltoallv, gatherv,
+//	                   scatterv, scan, exscan, allreducefunc, barrier,
 //	                   iallreduce, split (all)
 //	--sizes LIST       bytes in a rank's longer buffer, with K, M or G
 //	                   (8,256,4K,64K,1M,16M,128M)
@@ -56,7 +57,8 @@
 // MPI_Sendrecv in MPI. iallreduce starts an all-reduce and waits for it: Start and
 // Wait in Go, a work handle in goccl's C library, and MPI_Iallreduce and MPI_Wait
 // in MPI. split makes a communicator of all ranks, all-reduces on it once, and closes
-// it. The barrier has one size, 0.
+// it. The barrier has one size, 0. allreducefunc sums with a plain loop of
+// the caller's own, which MPI is told does not commute.
 //
 // A batch is as many calls as fit in --batch, and at least one. Its time is the
 // mean of its calls on the slowest rank, so a root that returns early gains

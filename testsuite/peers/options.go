@@ -155,7 +155,7 @@ func (f *flags) options(given func(flag string) bool) (options, error) {
 		}
 	}
 	for _, c := range collectives {
-		if slices.Contains(f.collectives, "all") || slices.Contains(f.collectives, c.name) {
+		if slices.Contains(f.collectives, "all") && (f.baseline == "" || !c.recent) || slices.Contains(f.collectives, c.name) {
 			opts.collectives = append(opts.collectives, c)
 		}
 	}

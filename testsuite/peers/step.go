@@ -21,7 +21,7 @@ type step struct {
 
 // part is a stretch of one rank's src, or of the sum of all.
 type part struct {
-	from         int // a rank, or the number of ranks for the sum
+	from         int // a rank, or the number of ranks plus k for the sum of all but the last k
 	start, count int
 }
 
@@ -30,6 +30,7 @@ type collective struct {
 	name   string
 	uneven bool
 	noData bool
+	recent bool // --baseline leaves it out of "all"; see newRecentCall
 	shape  func(s *step, j job)
 }
 
@@ -53,6 +54,11 @@ var collectives = []collective{
 	{name: "allgatherv", shape: gatherShape, uneven: true},
 	{name: "reducescatterv", shape: reduceScatterShape, uneven: true},
 	{name: "alltoallv", shape: allToAllShape, uneven: true},
+	{name: "gatherv", shape: atRoot(gatherShape), uneven: true, recent: true},
+	{name: "scatterv", shape: scatterShape, uneven: true, recent: true},
+	{name: "scan", shape: scanShape(1), recent: true},
+	{name: "exscan", shape: scanShape(0), recent: true},
+	{name: "allreducefunc", shape: allReduceShape, recent: true},
 	{name: "barrier", shape: func(*step, job) {}, noData: true},
 	{name: "iallreduce", shape: allReduceShape},
 	{name: "split", shape: allReduceShape},
@@ -101,6 +107,17 @@ func (s *step) expect(from, start, count int) {
 func allReduceShape(s *step, j job) {
 	s.src = j.total
 	s.expect(j.ranks, 0, j.total)
+}
+
+// scanShape sums the ranks before this one, and so many more. MPI leaves a sum of none undefined.
+func scanShape(more int) func(*step, job) {
+	return func(s *step, j job) {
+		allReduceShape(s, j)
+		s.parts[0].from += j.ranks - j.rank - more
+		if j.rank+more == 0 {
+			s.parts = nil
+		}
+	}
 }
 
 // broadcastShape has one buffer: src on the root, and dst on the others.

@@ -76,3 +76,28 @@ static int reducescatterv(const struct step *s) {
 static int alltoallv(const struct step *s) {
 	return gocclAlltoAllV(src, dst, s->wide_src_counts, s->wide_dst_counts, gocclFloat32, comm, NULL);
 }
+
+static int gatherv(const struct step *s) {
+	return gocclGatherV(src, s->src, dst, s->wide_dst_counts, gocclFloat32, ROOT, comm, NULL);
+}
+
+static int scatterv(const struct step *s) {
+	return gocclScatterV(src, s->wide_src_counts, dst, s->dst, gocclFloat32, ROOT, comm, NULL);
+}
+
+static int scan(const struct step *s) { return gocclScan(src, dst, s->src, gocclFloat32, gocclSum, comm, NULL); }
+
+static int exscan(const struct step *s) { return gocclExclusiveScan(src, dst, s->src, gocclFloat32, gocclSum, comm, NULL); }
+
+static const char *add(void *acc, const void *next, size_t count, void *user) {
+	for (size_t i = 0; i < count; i++)
+		((float *)acc)[i] += ((const float *)next)[i];
+	return NULL;
+}
+
+static int allreducefunc(const struct step *s) {
+	static gocclRedOp_t op;
+	if (!op && gocclRedOpCreate(&op, add, NULL, 1, comm))
+		return 1;
+	return gocclAllReduce(src, dst, s->src, gocclFloat32, op, comm, NULL);
+}

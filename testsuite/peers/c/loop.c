@@ -23,7 +23,7 @@ static int oversubscribed, back_to_back, batches, step_count;
 static long long batch_time;
 static struct step *steps;
 static uint64_t calls_made, arrivals;
-static float (*patterns)[2 * PERIOD]; // each rank's input, then their sum
+static float (*patterns)[2 * PERIOD]; // each rank's input, then the sums of all, all but the last, and so on
 
 static void fail(const char *what) {
 	fprintf(stderr, "rank %d: %s\n", rank, what);
@@ -107,6 +107,11 @@ static call find_call(const char *collective) {
 		{"allgatherv", allgatherv},
 		{"reducescatterv", reducescatterv},
 		{"alltoallv", alltoallv},
+		{"gatherv", gatherv},
+		{"scatterv", scatterv},
+		{"scan", scan},
+		{"exscan", exscan},
+		{"allreducefunc", allreducefunc},
 		{"barrier", barrier},
 		{"iallreduce", iallreduce},
 		{"split", split},
@@ -222,11 +227,11 @@ static void prepare(const char *dir) {
 		fail("cannot map the shared page");
 	next = (rank + 1) % ranks;
 	previous = (rank + ranks - 1) % ranks;
-	patterns = allocate(ranks + 1, sizeof *patterns);
+	patterns = allocate(2 * ranks, sizeof *patterns);
 	for (int from = 0; from < ranks; from++)
 		for (int i = 0; i < 2 * PERIOD; i++) {
 			patterns[from][i] = (i % PERIOD + 1) * (from + 1);
-			patterns[ranks][i] += patterns[from][i];
+			patterns[2 * ranks - 1 - from][i] = (i % PERIOD + 1) * (from + 1) * (from + 2) / 2;
 		}
 	int longest = 1;
 	for (const struct step *s = steps; s < steps + step_count; s++) {

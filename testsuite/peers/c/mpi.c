@@ -84,3 +84,30 @@ static int reducescatterv(const struct step *s) {
 static int alltoallv(const struct step *s) {
 	return MPI_Alltoallv(src, s->src_counts, s->src_starts, MPI_FLOAT, dst, s->dst_counts, s->dst_starts, MPI_FLOAT, MPI_COMM_WORLD);
 }
+
+static int gatherv(const struct step *s) {
+	return MPI_Gatherv(src, s->src, MPI_FLOAT, dst, s->dst_counts, s->dst_starts, MPI_FLOAT, ROOT, MPI_COMM_WORLD);
+}
+
+static int scatterv(const struct step *s) {
+	return MPI_Scatterv(src, s->src_counts, s->src_starts, MPI_FLOAT, dst, s->dst, MPI_FLOAT, ROOT, MPI_COMM_WORLD);
+}
+
+static int scan(const struct step *s) { return MPI_Scan(src, dst, s->src, MPI_FLOAT, MPI_SUM, MPI_COMM_WORLD); }
+
+static int exscan(const struct step *s) { return MPI_Exscan(src, dst, s->src, MPI_FLOAT, MPI_SUM, MPI_COMM_WORLD); }
+
+static void add(void *in, void *inout, int *count, MPI_Datatype *type) {
+	for (int i = 0, n = *count; i < n; i++)
+		((float *)inout)[i] += ((float *)in)[i];
+}
+
+// The op does not commute, so that MPI too must keep the ranks' order.
+static int allreducefunc(const struct step *s) {
+	static MPI_Op op;
+	static int made;
+	if (!made && MPI_Op_create(add, 0, &op))
+		return 1;
+	made = 1;
+	return MPI_Allreduce(src, dst, s->src, MPI_FLOAT, op, MPI_COMM_WORLD);
+}

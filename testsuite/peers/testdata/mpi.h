@@ -11,7 +11,7 @@
 
 enum { MPI_SUCCESS, MPI_MAX_LIBRARY_VERSION_STRING = 64 };
 
-typedef int MPI_Request, MPI_Comm;
+typedef int MPI_Request, MPI_Comm, MPI_Datatype, MPI_Op;
 
 #define MPI_Init(argc, argv) (void)0
 #define MPI_Finalize() (void)0
@@ -43,3 +43,8 @@ static int move(const float *src, float *dst, int count) {
 #define MPI_Alltoall(src, count, type, dst, ...) move(src, dst, count)
 #define MPI_Alltoallv(src, counts, starts, type, dst, ...) move((src) + (starts)[0], dst, (counts)[0])
 #define MPI_Sendrecv(src, count, type, peer, tag, dst, ...) move(src, dst, count)
+#define MPI_Gatherv(src, count, type, dst, ...) move(src, dst, count)
+#define MPI_Scatterv(src, counts, starts, type, dst, count, ...) move(src, dst, count)
+#define MPI_Scan(src, dst, count, ...) move(src, dst, count)
+#define MPI_Exscan(src, dst, count, ...) MPI_SUCCESS
+#define MPI_Op_create(function, commutes, op) MPI_SUCCESS
