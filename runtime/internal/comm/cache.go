@@ -54,10 +54,12 @@ func (k *shapeKey) matches(a *call.Args) bool {
 
 // fits reports whether e, which may be nil, is the program for a call.
 func (e *cachedProgram) fits(a *call.Args) bool {
-	if e == nil || !e.key.matches(a) {
-		return false
-	}
-	return !a.VVariant || hasEdges(a.DstCounts, e.dstEdges, a.Type.Size()) && hasEdges(a.SrcCounts, e.srcEdges, a.Type.Size())
+	return e != nil && e.key.matches(a) && (!a.VVariant || e.hasBlocksOf(a))
+}
+
+// hasBlocksOf reports whether a v-variant's lists of counts are those that e was compiled for.
+func (e *cachedProgram) hasBlocksOf(a *call.Args) bool {
+	return hasEdges(a.DstCounts, e.dstEdges, a.Type.Size()) && hasEdges(a.SrcCounts, e.srcEdges, a.Type.Size())
 }
 
 func hasEdges(counts, edges []int, size int) bool {
@@ -65,7 +67,8 @@ func hasEdges(counts, edges []int, size int) bool {
 		return false
 	}
 	for i, count := range counts {
-		if edges[i+1]-edges[i] != count*size {
+		// The counts may not have been checked, so the product may wrap round.
+		if bytes := edges[i+1] - edges[i]; bytes != count*size || count > bytes || count < 0 {
 			return false
 		}
 	}
@@ -117,7 +120,7 @@ func (x *planner) switchTo(e *cachedProgram) {
 // admits reports whether a call that has not been checked can run e, which may be nil. A call of e's
 // shape has passed the checks, so this one does too, if its buffers are again one or do not overlap.
 func (e *cachedProgram) admits(a *call.Args) bool {
-	return e != nil && !a.VVariant && e.key.matches(a) && (e.key.inPlace || !a.BuffersOverlap())
+	return e != nil && e.key.matches(a) && (!a.VVariant || e.hasBlocksOf(a)) && (e.key.inPlace || !a.BuffersOverlap())
 }
 
 // sign sets the parts of the signature that all calls of this shape share.

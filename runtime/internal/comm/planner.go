@@ -79,6 +79,9 @@ func (x *planner) compile(e *cachedProgram, a *call.Args) {
 		shape.Protocol = tuning.LL
 	case shape.PerPair:
 		algorithm, shape.Protocol = tuner.PerPair(a.Collective)
+		if a.Collective.HasRoot() {
+			shape.BlockProtocols = tuner
+		}
 	default:
 		algorithm = tuner.Algorithm(a.Collective, bytes, a.Type, a.Op)
 		shape.Protocol = tuner.Protocol(a.Collective, bytes)

@@ -46,7 +46,7 @@ func (p *Program) addPrefetches() {
 			p.firstSends = append(p.firstSends, link)
 		}
 	}
-	if receives || p.shape.Protocol != tuning.Simple || int64(p.shape.Bytes) > tuning.LowLatencyChunk.Value() {
+	if receives || c.compiler.mode.Protocol != tuning.Simple || int64(p.shape.Bytes) > tuning.LowLatencyChunk.Value() {
 		return
 	}
 	// A rank that only sends has time to spare while its peers read, and the next call is likely to be the same.
@@ -77,6 +77,8 @@ type compiler struct {
 	partEdges     []int
 	input, output register
 
+	// mode is that of the messages, apart from PingPong.
+	mode             transport.Mode
 	segmenter        plan.Segmenter
 	segments, stages int
 	pass             int
@@ -90,13 +92,29 @@ type compiler struct {
 func (c *compiler) start(e *Engine, shape *Shape, p *plan.Plan, direct bool) {
 	c.engine, c.plan, c.call, c.direct = e, p, shape, direct
 	c.done, c.pass, c.partRange = false, 0, plan.Segment{}
+	c.mode = transport.Mode{Protocol: shape.Protocol, Bulk: isBulk(shape.Bytes) && !shape.PerPair}
 }
+
+func isBulk(bytes int) bool { return int64(bytes) > tuning.PipelineChunk.Value() }
 
 // compilePass appends the next pass to c.out.
 func (c *compiler) compilePass() {
 	if c.pass == 0 {
 		c.beginPart()
 	}
+	if c.part.BlockProtocols != nil {
+		c.compileBlocksPass()
+	} else {
+		c.compileSegmentPass()
+	}
+	c.pass++
+	if c.pass == c.segments+c.stages {
+		c.endPart()
+	}
+}
+
+// compileSegmentPass emits a pass of a call that has one segmenter.
+func (c *compiler) compileSegmentPass() {
 	var segment plan.Segment
 	c.segmenter.Segment(&segment, min(c.pass, c.segments-1))
 	c.out.shift = segment.Start
@@ -104,10 +122,6 @@ func (c *compiler) compilePass() {
 		c.compileDirectPass(&segment)
 	} else {
 		c.compileSteps()
-	}
-	c.pass++
-	if c.pass == c.segments+c.stages {
-		c.endPart()
 	}
 }
 
@@ -138,17 +152,17 @@ func (c *compiler) compileSteps() {
 func (c *compiler) beginPart() {
 	c.part = *c.call
 	c.input, c.output = regSrc, regDst
+	if c.part.BlockProtocols != nil {
+		c.segments, c.stages, c.fusesCopies = 1, 0, false
+		return
+	}
 	if c.call.Widens && !c.direct {
 		c.widenPart()
 	}
 	capacity := int(tuning.DirectChunk.Value())
 	if !c.direct {
 		mode := transport.Mode{Protocol: c.part.Protocol, PingPong: c.plan.AllPingPong}
-		capacity = c.engine.config.Capacity(mode)
-		if !c.part.PerPair {
-			// This depends on the call's size, which all ranks must therefore know.
-			capacity = c.plan.Capacity(c.part.Collective, c.part.Bytes, capacity)
-		}
+		capacity = c.plan.Capacity(c.part.Collective, c.part.Bytes, c.engine.config.Capacity(mode))
 	}
 	if size := c.part.OperandSize; size > 0 && !c.part.SplitsOperands {
 		c.segmenter = c.plan.Segmenter(true, c.part.Bytes, max(capacity, size))

@@ -19,6 +19,10 @@ type Shape struct {
 	Partitioned bool
 	// PerPair says that only a block's sender and its receiver know its length.
 	PerPair bool
+	// BlockProtocols is nil unless the call is PerPair and has a root. It then chooses each block's protocol, in place of Protocol.
+	BlockProtocols interface {
+		Protocol(c tuning.Collective, bytes int64) tuning.Protocol
+	}
 	// DiscardsResult says that this rank's dst must not be touched, as on all but the root of a reduce.
 	DiscardsResult bool
 

@@ -403,11 +403,8 @@ func (c *compiler) emitOnLink(code opcode, o plan.Operand, bytes int) {
 }
 
 func (c *compiler) onLink(code opcode, o plan.Operand, bytes int) operation {
-	mode := transport.Mode{
-		Protocol: c.call.Protocol,
-		PingPong: o.Place == plan.PingPong,
-		Bulk:     int64(c.call.Bytes) > tuning.PipelineChunk.Value() && !c.call.PerPair,
-	}
+	mode := c.mode
+	mode.PingPong = o.Place == plan.PingPong
 	return operation{opcode: code, mode: mode, peer: o.Rank, link: c.engine.links[o.Rank], bytes: c.messageBytes(o.Place, bytes)}
 }
 
