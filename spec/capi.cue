@@ -164,6 +164,14 @@ cFunctions: {
 		section: "memory", params: ["gocclRedOp_t *op", "const void *scalar", _type, _comm]
 		doc: "Makes an op that sums each rank's input times its own *scalar, for calls on comm with that type."
 	}
+	gocclRedOpCreate: {
+		section: "memory", params: ["gocclRedOp_t *op", "gocclRedFunc_t function", "void *user", "size_t width", _comm]
+		doc: """
+			Makes an op that calls function, for gocclAllReduce, gocclReduce and the scans on comm, with any type. The function
+			always gets whole runs of width elements, and a call's count must be a multiple of that; usually it is 1. The op
+			may be destroyed while its calls are in progress, but function and user must last until those have ended.
+			"""
+	}
 	gocclRedOpDestroy: {section: "memory", params: [_op, _comm]}
 }
 
@@ -200,6 +208,23 @@ cFunctions: {
 	}
 	gocclReduceScatterV: {section: "collectives", params: [_send, _recv, "const size_t *counts", _type, _op, _comm, _work]}
 	gocclAlltoAllV: {section: "collectives", params: [_send, _recv, "const size_t *sendcounts", "const size_t *recvcounts", _type, _comm, _work]}
+	gocclGatherV: {
+		section: "collectives", params: [_send, "size_t sendcount", _recv, "const size_t *recvcounts", _type, "int root", _comm, _work]
+		doc: """
+			In these two, only the root needs the list of counts, and the buffer in which the blocks lie back to back. A
+			rank's own count must be the root's count for it, or the call gives gocclMismatch.
+			"""
+	}
+	gocclScatterV: {section: "collectives", params: [_send, "const size_t *sendcounts", _recv, "size_t recvcount", _type, "int root", _comm, _work]}
+	gocclScan: {
+		section: "collectives", params: [_send, _recv, "size_t count", _type, _op, _comm, _work]
+		doc: """
+			The first gives rank i the reduction of the sendbuff of ranks 0 to i, and the second that of ranks 0 to i - 1. The
+			second gives the first live rank the op's identity, or zeros for an op from gocclRedOpCreate. Neither takes
+			gocclAvg or a PreMulSum op.
+			"""
+	}
+	gocclExclusiveScan: {section: "collectives", params: [_send, _recv, "size_t count", _type, _op, _comm, _work]}
 	gocclBarrier: {
 		section: "collectives", params: [_comm, _work]
 		doc: "Ends once all ranks have called it."

@@ -24,7 +24,7 @@ typedef struct {
 typedef struct {
 	int collective, dtype, op;
 	int root, tag; /* root is the peer of a send or a receive. */
-	int v_variant; /* The lists of counts take the place of count. */
+	int v_variant; /* The lists of counts take the place of count, except for the one block of a call with a root. */
 	const void *send;
 	void *recv;
 	size_t count;
@@ -43,6 +43,9 @@ extern uintptr_t succeeded_works[SUCCEEDED_CELLS];
 
 /* Runs the calling thread's interrupt check, if it has one. */
 int interrupted(void);
+
+/* Calls a gocclRedFunc_t. It and user are integers, which Go must not take for pointers. */
+const char *apply_function(uintptr_t function, void *acc, const void *next, size_t count, uintptr_t user);
 
 /* Undoes pythonCopyOnFork, if that was called for ptr. */
 void end_copy_on_fork(void *ptr);

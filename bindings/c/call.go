@@ -22,7 +22,8 @@ type call struct {
 	vVariant             bool
 	dtype                dtype.Type
 	op                   ccl.Op
-	scaling              *scaling // nil unless the op is a PreMulSum
+	scaling              *scaling  // nil unless the op is a PreMulSum
+	function             *function // nil unless the op is from gocclRedOpCreate
 	root, tag            int
 	dst, src             buffer
 	dstCounts, srcCounts []int
@@ -131,12 +132,18 @@ func (k *call) readCounts(a *C.call_t, rank, ranks int) (dst, src int, err error
 			return 0, 0, err
 		}
 	}
-	// A buffer of one block is as long as this rank's block of the other buffer.
+	// A buffer of one block is as long as this rank's block of the other buffer, which only a root may have.
+	own := func(counts []int) int {
+		if k.collective.HasRoot() {
+			return countOf(a.count)
+		}
+		return counts[rank]
+	}
 	if dstBlocks == tuning.OneBlock {
-		dst = k.srcCounts[rank]
+		dst = own(k.srcCounts)
 	}
 	if srcBlocks == tuning.OneBlock {
-		src = k.dstCounts[rank]
+		src = own(k.dstCounts)
 	}
 	return dst, src, nil
 }
@@ -226,6 +233,9 @@ func issue[T ccl.Reducible](ctx context.Context, c *ccl.Comm, k *call) error {
 	dst, src := sliceOf[T](k.dst), sliceOf[T](k.src)
 	if k.scaling != nil {
 		return issueScaled(ctx, c, k, dst, src)
+	}
+	if k.function != nil {
+		return issueByFunction(ctx, c, k, dst, src)
 	}
 	switch k.collective {
 	case tuning.AllReduce:

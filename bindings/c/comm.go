@@ -22,7 +22,7 @@ var communicators = handles[communicator]{kind: communicatorHandle}
 
 type communicator struct {
 	*ccl.Comm
-	scalings sync.Map // by op
+	ops sync.Map // Each is a *scaling or a *function, by its number.
 	// device is nil unless the calls take device memory. Comm then belongs to the communicator that
 	// this one was made from, and gives only the rank and the size.
 	device *deviceComm

@@ -113,8 +113,8 @@ func (d *deviceComm) Close() error {
 func (k *call) issueOnDevice(g *device.Comm, s device.Stream) error {
 	dst, src := device.Address(uintptr(k.dst.data)), device.Address(uintptr(k.src.data))
 	switch {
-	case k.vVariant || k.scaling != nil:
-		return errorf(errcode.Unsupported, "a device has neither v-variants nor PreMulSum")
+	case k.vVariant || k.scaling != nil || k.function != nil:
+		return errorf(errcode.Unsupported, "a device has no v-variants, PreMulSum or reductions by a function")
 	case k.collective == tuning.AllReduce:
 		return g.AllReduce(dst, src, k.src.count, k.dtype, k.op, s)
 	case k.collective == tuning.Reduce:

@@ -144,6 +144,14 @@ gocclResult_t gocclRedOpCreatePreMulSum(gocclRedOp_t *op, const void *scalar, go
 	return GO(goRedOpCreatePreMulSum, op, (void *)scalar, type, IN(comm));
 }
 
+gocclResult_t gocclRedOpCreate(gocclRedOp_t *op, gocclRedFunc_t function, void *user, size_t width, gocclComm_t comm) {
+	return GO(goRedOpCreate, op, IN(function), IN(user), width, IN(comm));
+}
+
+const char *apply_function(uintptr_t function, void *acc, const void *next, size_t count, uintptr_t user) {
+	return ((gocclRedFunc_t)function)(acc, next, count, (void *)user);
+}
+
 gocclResult_t gocclRedOpDestroy(gocclRedOp_t op, gocclComm_t comm) { return GO(goRedOpDestroy, op, IN(comm)); }
 
 gocclResult_t gocclAllReduce(const void *send, void *recv, size_t count, gocclDataType_t type, gocclRedOp_t op, gocclComm_t comm, gocclWork_t *work) {
@@ -188,6 +196,22 @@ gocclResult_t gocclReduceScatterV(const void *send, void *recv, const size_t *co
 
 gocclResult_t gocclAlltoAllV(const void *send, void *recv, const size_t *sendcounts, const size_t *recvcounts, gocclDataType_t type, gocclComm_t comm, gocclWork_t *work) {
 	return CALL(ALL_TO_ALL, type, .send = send, .recv = recv, .sendcounts = sendcounts, .recvcounts = recvcounts, .v_variant = 1);
+}
+
+gocclResult_t gocclGatherV(const void *send, size_t sendcount, void *recv, const size_t *recvcounts, gocclDataType_t type, int root, gocclComm_t comm, gocclWork_t *work) {
+	return CALL(GATHER, type, .root = root, .send = send, .recv = recv, .count = sendcount, .recvcounts = recvcounts, .v_variant = 1);
+}
+
+gocclResult_t gocclScatterV(const void *send, const size_t *sendcounts, void *recv, size_t recvcount, gocclDataType_t type, int root, gocclComm_t comm, gocclWork_t *work) {
+	return CALL(SCATTER, type, .root = root, .send = send, .recv = recv, .count = recvcount, .sendcounts = sendcounts, .v_variant = 1);
+}
+
+gocclResult_t gocclScan(const void *send, void *recv, size_t count, gocclDataType_t type, gocclRedOp_t op, gocclComm_t comm, gocclWork_t *work) {
+	return CALL(SCAN, type, op, .send = send, .recv = recv, .count = count);
+}
+
+gocclResult_t gocclExclusiveScan(const void *send, void *recv, size_t count, gocclDataType_t type, gocclRedOp_t op, gocclComm_t comm, gocclWork_t *work) {
+	return CALL(EXCLUSIVE_SCAN, type, op, .send = send, .recv = recv, .count = count);
 }
 
 gocclResult_t gocclBarrier(gocclComm_t comm, gocclWork_t *work) { return CALL(BARRIER, gocclUint8); }

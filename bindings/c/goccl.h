@@ -147,12 +147,31 @@ gocclResult_t gocclCommGetTimeouts(gocclComm_t comm, gocclTimeouts_t *timeouts);
 /* Replaces this rank's timeouts, also for a call in progress. */
 gocclResult_t gocclCommSetTimeouts(gocclComm_t comm, const gocclTimeouts_t *timeouts);
 
+/*
+ * A reduction of the caller's own. It sets each of the count elements of acc to
+ * its combination with that of next. It is applied strictly in rank order: acc
+ * holds the result of the first ranks, and next the input of the rank after them.
+ * Any rank may apply it to any element, on any thread, so all must pass the same.
+ * It must not use the communicator, keep the pointers, throw or longjmp.
+ *
+ * It returns NULL, or a text that says why it has failed. goccl copies that text
+ * at once, and the call then returns gocclAborted on all ranks.
+ */
+typedef const char *(*gocclRedFunc_t)(void *acc, const void *next, size_t count, void *user);
+
 /* Allocates zeroed shared memory, which saves a copy between ranks on one host. It outlives comm, until gocclMemFree. */
 gocclResult_t gocclMemAlloc(void **ptr, size_t bytes, gocclComm_t comm);
 gocclResult_t gocclMemFree(void *ptr);
 
 /* Makes an op that sums each rank's input times its own *scalar, for calls on comm with that type. */
 gocclResult_t gocclRedOpCreatePreMulSum(gocclRedOp_t *op, const void *scalar, gocclDataType_t type, gocclComm_t comm);
+
+/*
+ * Makes an op that calls function, for gocclAllReduce, gocclReduce and the scans on comm, with any type. The function
+ * always gets whole runs of width elements, and a call's count must be a multiple of that; usually it is 1. The op may be
+ * destroyed while its calls are in progress, but function and user must last until those have ended.
+ */
+gocclResult_t gocclRedOpCreate(gocclRedOp_t *op, gocclRedFunc_t function, void *user, size_t width, gocclComm_t comm);
 gocclResult_t gocclRedOpDestroy(gocclRedOp_t op, gocclComm_t comm);
 
 /*
@@ -197,6 +216,21 @@ gocclResult_t gocclScatter(const void *sendbuff, void *recvbuff, size_t count, g
 gocclResult_t gocclAllGatherV(const void *sendbuff, void *recvbuff, const size_t *counts, gocclDataType_t type, gocclComm_t comm, gocclWork_t *work);
 gocclResult_t gocclReduceScatterV(const void *sendbuff, void *recvbuff, const size_t *counts, gocclDataType_t type, gocclRedOp_t op, gocclComm_t comm, gocclWork_t *work);
 gocclResult_t gocclAlltoAllV(const void *sendbuff, void *recvbuff, const size_t *sendcounts, const size_t *recvcounts, gocclDataType_t type, gocclComm_t comm, gocclWork_t *work);
+
+/*
+ * In these two, only the root needs the list of counts, and the buffer in which the blocks lie back to back. A rank's own
+ * count must be the root's count for it, or the call gives gocclMismatch.
+ */
+gocclResult_t gocclGatherV(const void *sendbuff, size_t sendcount, void *recvbuff, const size_t *recvcounts, gocclDataType_t type, int root, gocclComm_t comm, gocclWork_t *work);
+gocclResult_t gocclScatterV(const void *sendbuff, const size_t *sendcounts, void *recvbuff, size_t recvcount, gocclDataType_t type, int root, gocclComm_t comm, gocclWork_t *work);
+
+/*
+ * The first gives rank i the reduction of the sendbuff of ranks 0 to i, and the second that of ranks 0 to i - 1. The
+ * second gives the first live rank the op's identity, or zeros for an op from gocclRedOpCreate. Neither takes gocclAvg or
+ * a PreMulSum op.
+ */
+gocclResult_t gocclScan(const void *sendbuff, void *recvbuff, size_t count, gocclDataType_t type, gocclRedOp_t op, gocclComm_t comm, gocclWork_t *work);
+gocclResult_t gocclExclusiveScan(const void *sendbuff, void *recvbuff, size_t count, gocclDataType_t type, gocclRedOp_t op, gocclComm_t comm, gocclWork_t *work);
 
 /* Ends once all ranks have called it. */
 gocclResult_t gocclBarrier(gocclComm_t comm, gocclWork_t *work);

@@ -80,6 +80,7 @@ var ctypesNames = map[string]string{
 	"gocclResult_t":      "c_int",
 	"gocclDataType_t":    "c_int",
 	"gocclRedOp_t":       "c_int",
+	"gocclRedFunc_t":     "c_void_p",
 	"gocclComm_t":        "c_void_p",
 	"gocclWork_t":        "c_void_p",
 	"gocclParamHandle_t": "c_void_p",
