@@ -64,7 +64,7 @@ var roles = map[string]procs.Role{
 }
 
 func init() {
-	for _, more := range []map[string]body{callLoops, lastCalls, tcpRoles, blameRoles, sharedRoles, suspendRoles, descriptorRoles, unreadRoles} {
+	for _, more := range []map[string]body{callLoops, lastCalls, tcpRoles, blameRoles, sharedRoles, suspendRoles, descriptorRoles, lightRoles, unreadRoles} {
 		for name, f := range more {
 			roles[name] = procs.Joined(f)
 		}

@@ -94,10 +94,14 @@ func (c *Comm) topologyOf(ranks []int) (topology, error) {
 	return t, nil
 }
 
+// sitesOf numbers the hosts and local groups afresh, in order of appearance, so that ranks which are placed alike have equal sites.
 func (t *topology) sitesOf(ranks []int) []bootstrap.Site {
+	hosts, localGroups := bootstrap.Numbering[int]{}, bootstrap.Numbering[int]{}
 	sites := make([]bootstrap.Site, 0, len(ranks))
 	for _, rank := range ranks {
-		sites = append(sites, t.sites[rank])
+		site := t.sites[rank]
+		site.Host, site.LocalGroup = hosts.Of(site.Host), localGroups.Of(site.LocalGroup)
+		sites = append(sites, site)
 	}
 	return sites
 }
