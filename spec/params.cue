@@ -177,6 +177,10 @@ params: {
 		goName: "BuffSizeMax", type: "size", default: "4GiB", min: "4KiB", example: "64MiB"
 		description: "the most buffer memory that a rank reserves for all its communicators; at GOCCL_BUFFSIZE or less, it reserves no more after init"
 	}
+	GOCCL_UNEXPECTED_MAX: {
+		goName: "UnexpectedMax", type: "size", default: "128MiB", min: "1MiB", example: "1GiB"
+		description: "the most memory that a rank uses, on each communicator, for messages that have arrived before their receives"
+	}
 	GOCCL_COMPRESS_FLOAT32: {
 		goName: "CompressFloat32", type: "enum", default: "none", mustAgree: true, example: "bfloat16"
 		choices: ["none", "bfloat16", "float16"]

@@ -79,6 +79,22 @@ thresholds: {
 	}
 }
 
+// Sends and receives.
+thresholds: {
+	"eager-limit": {
+		goName: "EagerLimit", value: 256Ki, unit: "bytes", origin: "nominal"
+		description: "the longest message that is sent before its receive has been posted; a longer one waits at its sender"
+	}
+	"unexpected-time": {
+		goName: "UnexpectedTime", value: 1G, unit: "nanoseconds", origin: "nominal"
+		description: "how long a receive waits for the program to make room, once unreceived messages fill GOCCL_UNEXPECTED_MAX"
+	}
+	"matched-grace": {
+		goName: "MatchedGrace", value: 1G, unit: "nanoseconds", origin: "nominal"
+		description: "how long a receive whose context has ended waits for the next piece of a message that it has begun to take"
+	}
+}
+
 // How a rank waits for its peers.
 thresholds: {
 	"spin-time": {

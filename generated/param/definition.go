@@ -279,6 +279,16 @@ func Definitions() []Definition {
 			Description: "the most buffer memory that a rank reserves for all its communicators; at GOCCL_BUFFSIZE or less, it reserves no more after init",
 		},
 		{
+			Key:         "GOCCL_UNEXPECTED_MAX",
+			Type:        TypeSize,
+			Parser:      ParserPlain,
+			Flags:       FlagPublished | FlagCached,
+			Default:     "128MiB",
+			Min:         "1MiB",
+			Accepted:    "bytes, or a size such as 64K or 4MiB (powers of 1024), at least 1MiB",
+			Description: "the most memory that a rank uses, on each communicator, for messages that have arrived before their receives",
+		},
+		{
 			Key:         "GOCCL_COMPRESS_FLOAT32",
 			Type:        TypeEnum,
 			Parser:      ParserPlain,

@@ -38,6 +38,7 @@ const (
 	StreamFrom        Key[int64]         = "GOCCL_STREAM_FROM"        // from this size, a collective's result is written with non-temporal stores, which bypass the cache
 	BuffSize          Key[int64]         = "GOCCL_BUFFSIZE"           // the most buffer memory that a rank uses for one communicator; a rank reserves this much at init, or three times as much with recovery on
 	BuffSizeMax       Key[int64]         = "GOCCL_BUFFSIZE_MAX"       // the most buffer memory that a rank reserves for all its communicators; at GOCCL_BUFFSIZE or less, it reserves no more after init
+	UnexpectedMax     Key[int64]         = "GOCCL_UNEXPECTED_MAX"     // the most memory that a rank uses, on each communicator, for messages that have arrived before their receives
 	CompressFloat32   Key[string]        = "GOCCL_COMPRESS_FLOAT32"   // the smaller type in which a large float32 all-reduce is sent between hosts, at a loss of precision
 	Compress16Bit     Key[string]        = "GOCCL_COMPRESS_16BIT"     // the smaller type in which a large float16 or bfloat16 all-reduce is sent between hosts, at a loss of precision
 	Deterministic     Key[bool]          = "GOCCL_DETERMINISTIC"      // reduce in rank order and round once, so that a result's bits depend neither on the number of elements nor on where the ranks run

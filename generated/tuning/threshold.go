@@ -145,6 +145,12 @@ const (
 	PrefetchFrom Threshold = 8192
 	// StreamFrom, in bytes: from this size, results are written with non-temporal stores.
 	StreamFrom Threshold = 8388608
+	// EagerLimit, in bytes: the longest message that is sent before its receive has been posted; a longer one waits at its sender.
+	EagerLimit Threshold = 262144
+	// UnexpectedTime, in nanoseconds: how long a receive waits for the program to make room, once unreceived messages fill GOCCL_UNEXPECTED_MAX.
+	UnexpectedTime Threshold = 1000000000
+	// MatchedGrace, in nanoseconds: how long a receive whose context has ended waits for the next piece of a message that it has begun to take.
+	MatchedGrace Threshold = 1000000000
 	// SpinTime, in nanoseconds: how long a waiting rank spins, if every rank has a core.
 	SpinTime Threshold = 20000
 	// YieldTime, in nanoseconds: how long a waiting rank yields its core after spinning, before it sleeps.

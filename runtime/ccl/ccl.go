@@ -2,21 +2,20 @@ package ccl
 
 import (
 	"context"
+	"sync/atomic"
 	"time"
 
 	"github.com/goccl/goccl/runtime/internal/call"
 	"github.com/goccl/goccl/runtime/internal/comm"
 )
 
-// Comm is one rank's handle on a communicator. One goroutine at a time may make calls on it; a
-// concurrent call gets an error, unless its doc says that it is safe from any goroutine.
+// Comm is one rank's handle on a communicator. Any goroutine may send and receive on it at any
+// time. Only one at a time may make a collective, a split or a group with a collective; a second gets an error.
 // Separate communicators never wait for each other.
 type Comm struct {
 	inner    *comm.Comm
 	recorder call.Recorder // is set only in the g of a record function
-	// spare holds the g of later record functions, which are allocated many at a time.
-	// None is used twice, so a g that a program has kept cannot reach a later group.
-	spare []Comm
+	spare    atomic.Pointer[spareGroups]
 }
 
 func (c *Comm) unwrap() *comm.Comm {
@@ -135,9 +134,10 @@ func (c *Comm) Abort() { c.unwrap().Abort() }
 // Close frees this rank's communicator. Other ranks' calls fail only if they still need this
 // rank. Closing twice does nothing.
 //
-// Close first waits for the calls from [Comm.Start], which may in turn wait for other ranks.
-// It returns an error while another goroutine is in a call. To give up on such calls, call
-// [Comm.Abort] first.
+// Close first waits for the collectives from [Comm.Start] and for all pending sends, which may in
+// turn wait for other ranks. It then cancels the receives that have no message yet, also those of other
+// goroutines. It returns an error while another goroutine is in a collective. To give up on
+// such calls, call [Comm.Abort] first.
 //
 // Close also waits, through a network outage too, until peers on other hosts have this rank's
 // last messages. If a rank exits without Close, those messages are lost when a packet is

@@ -2,6 +2,7 @@ package ccl
 
 import (
 	"context"
+	"sync/atomic"
 
 	"github.com/goccl/goccl/generated/errcode"
 	"github.com/goccl/goccl/runtime/internal/call"
@@ -35,7 +36,11 @@ type Work struct{ inner comm.Work }
 //
 // If record returns an error, no call is made, and the communicator fails on all ranks. The
 // code is Aborted, unless record's error is an InvalidArgument. The communicator also fails if
-// ctx, or a recorded call's context, ends before the work does.
+// ctx, or a recorded call's context, ends while a collective or a send is pending. If only
+// receives are left, they end as [Recv] describes.
+//
+// No timeout runs for a send or a receive until the program waits for it, so a receive may stay
+// open for a whole job. Start is safe from any goroutine if it records no collective.
 func (c *Comm) Start(ctx context.Context, record func(g *Comm) error) *Work {
 	w := new(Work)
 	if c.recording() {
@@ -55,8 +60,7 @@ func (c *Comm) Group(ctx context.Context, record func(g *Comm) error) error {
 	return public(c.recorder.Nest(ctx, c.adapt(record)), "")
 }
 
-// adapt wraps a record function so that it gets its g. The wrapper may change c.spare,
-// because it runs while the communicator admits no other caller.
+// adapt wraps a record function so that it gets its g.
 func (c *Comm) adapt(record func(g *Comm) error) func(call.Recorder) error {
 	if record == nil {
 		return nil
@@ -65,14 +69,30 @@ func (c *Comm) adapt(record func(g *Comm) error) func(call.Recorder) error {
 		if c.recording() {
 			return record(c)
 		}
-		if len(c.spare) == 0 {
-			c.spare = make([]Comm, 32)
-		}
-		g := &c.spare[0]
-		c.spare = c.spare[1:]
+		g := c.newGroup()
 		g.inner = c.inner
 		g.recorder = r
 		return record(g)
+	}
+}
+
+// spareGroups holds the g of later record functions, which are allocated many at a time.
+// None is used twice, so a g that a program has kept cannot reach a later group.
+type spareGroups struct {
+	taken  atomic.Uint32
+	groups [32]Comm
+}
+
+// newGroup returns a zero Comm. It is safe from any goroutine.
+func (c *Comm) newGroup() *Comm {
+	for {
+		spare := c.spare.Load()
+		if spare != nil {
+			if i := spare.taken.Add(1) - 1; i < uint32(len(spare.groups)) {
+				return &spare.groups[i]
+			}
+		}
+		c.spare.CompareAndSwap(spare, new(spareGroups))
 	}
 }
 
@@ -102,6 +122,9 @@ func (w *Work) Wait() error { return public(w.unwrap().Wait(), "") }
 // Done returns a channel that is closed once all the calls have ended. It hands the calls to a
 // background goroutine. For small calls Wait and Test are much faster, because they do the
 // work on the caller's goroutine.
+//
+// Asking for the channel counts as waiting, so the timeouts run. For receives they start again
+// whenever this rank ends another call, since a program may only be selecting on the channel.
 func (w *Work) Done() <-chan struct{} { return w.unwrap().Done() }
 
 // Live waits for the work, and returns the ranks that took part in its last collective, in

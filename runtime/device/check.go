@@ -28,6 +28,8 @@ func check(c *native.Call, rank, ranks int) *fault.Error {
 		return call.Invalid("the count is %d, which is negative or too large", c.Count)
 	case c.Collective == tuning.Recv && c.Root == call.AnySource:
 		return call.Invalid("the peer is AnySource, which a receive on a device does not take")
+	case c.Collective.IsPointToPoint() && c.Root == call.NoPeer:
+		return call.Invalid("the peer is NoPeer, which a call on a device does not take: leave the call out")
 	}
 	args := argsOf(c, ranks)
 	read, written := args.Accesses(rank, c.Dst, c.Src)

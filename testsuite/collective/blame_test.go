@@ -126,7 +126,7 @@ func TestTimeoutNamesTheEndOfAChainOfWaits(t *testing.T) {
 						parts[c.Rank()], err = c.Split(t.Context(), c.Rank()/2, 0)
 						return err
 					})
-					waiting := stallIn(t, func() error { return c.first(t.Context(), comms[1], parts[1]) })
+					waiting := waitIn(t, comms[1], func() error { return c.first(t.Context(), comms[1], parts[1]) })
 					ctx, cancel := context.WithTimeout(t.Context(), shortTimeout)
 					defer cancel()
 					if limit == "job" {
@@ -136,6 +136,7 @@ func TestTimeoutNamesTheEndOfAChainOfWaits(t *testing.T) {
 					}
 					ranks.Want(t, c.second(ctx, comms[2], parts[2]), errcode.Timeout, []int{0}, "rank 0 ", "holds up rank 1")
 					parts[1].Abort()
+					comms[1].Abort()
 					<-waiting
 					ranks.Must(t, parts, (*ccl.Comm).Close)
 				})

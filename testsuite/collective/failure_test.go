@@ -9,6 +9,7 @@ import (
 	"github.com/goccl/goccl/generated/errcode"
 	"github.com/goccl/goccl/generated/tuning"
 	"github.com/goccl/goccl/runtime/ccl"
+	"github.com/goccl/goccl/runtime/status"
 	"github.com/goccl/goccl/testsuite/internal/oracle"
 	"github.com/goccl/goccl/testsuite/internal/ranks"
 )
@@ -54,7 +55,26 @@ func stall(t *testing.T, c *ccl.Comm) <-chan error {
 	return stallIn(t, func() error { return c.Barrier(t.Context()) })
 }
 
-// stallIn returns once a goroutine is inside the call. It knows that because the
+// waitIn returns once a goroutine has been waiting for a while in the call, which may be a send or a receive. The channel gives its result.
+func waitIn(t *testing.T, c *ccl.Comm, call func() error) <-chan error {
+	t.Helper()
+	running := func() (calls int) {
+		for _, comm := range c.Report().Comms {
+			for _, call := range comm.Calls {
+				if call.State == status.Running {
+					calls++
+				}
+			}
+		}
+		return calls
+	}
+	result := make(chan error, 1)
+	go func() { result <- call() }()
+	eventually(t, "the call is waiting", func() bool { return running() > 0 })
+	return result
+}
+
+// stallIn returns once a goroutine is inside the collective. It knows that because the
 // same call from a second goroutine is refused. The channel gives the first one's result.
 func stallIn(t *testing.T, call func() error) <-chan error {
 	t.Helper()

@@ -81,11 +81,12 @@ func TestOtherTrafficDoesNotDelayTheJobTimeout(t *testing.T) {
 	everywhere(t, func(t *testing.T, on layout) {
 		comms := on.comms(t, 2, smallPool, "GOCCL_TIMEOUT=200ms")
 		c, ctx := comms[0], t.Context()
-		stuck := c.Start(ctx, func(g *ccl.Comm) error { return ccl.Recv(ctx, g, []int8{0}, 1) })
+		stuck := make(chan error)
+		go func() { stuck <- ccl.Recv(ctx, c, []int8{0}, 1) }()
 		eventually(t, "the job timeout is reached", func() bool {
 			return errors.Join(ccl.Send(ctx, c, []int8{0}, 0), ccl.Recv(ctx, c, []int8{0}, 0)) != nil
 		})
-		ranks.Want(t, stuck.Wait(), errcode.Timeout, []int{1}, "recv from rank 1")
+		ranks.Want(t, <-stuck, errcode.Timeout, []int{1}, "recv from rank 1")
 	})
 }
 

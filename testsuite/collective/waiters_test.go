@@ -60,6 +60,9 @@ func waitInEveryWay(ctx context.Context, c *ccl.Comm, seed uint64, sums []int32)
 			sent: slices.Repeat([]int32{int32(i + 1)}, length), got: make([]int32, length),
 			tag: i, source: []int{(c.Rank() + 2) % 3, ccl.AnySource}[own.IntN(2)], hasMessage: common.IntN(2) == 0 && c.Rank() < 3,
 		}
+		if len(sums) > 1 {
+			m.source = (c.Rank() + 2) % 3 // A death would fail a receive from any rank.
+		}
 		if common.IntN(2) == 0 {
 			m.first = append(shared[i*longest:][:0], m.first...)
 		}

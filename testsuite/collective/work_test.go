@@ -90,16 +90,14 @@ func TestRecordedCallsOnlyRecord(t *testing.T) {
 
 func TestRecordingRefusesWhatItCannotRecord(t *testing.T) {
 	ctx := t.Context()
-	for name, call := range map[string]func(c, g *ccl.Comm) error{
-		"call on c":  func(c, _ *ccl.Comm) error { return c.Barrier(ctx) },
-		"send on c":  func(c, _ *ccl.Comm) error { return ccl.Send(ctx, c, []int8{1}, 0) },
-		"start on g": func(_, g *ccl.Comm) error { return g.Start(ctx, func(*ccl.Comm) error { return nil }).Wait() },
-		"close on g": func(_, g *ccl.Comm) error { return g.Close() },
-		"split on g": func(_, g *ccl.Comm) error {
+	for name, call := range map[string]func(g *ccl.Comm) error{
+		"start on g": func(g *ccl.Comm) error { return g.Start(ctx, func(*ccl.Comm) error { return nil }).Wait() },
+		"close on g": func(g *ccl.Comm) error { return g.Close() },
+		"split on g": func(g *ccl.Comm) error {
 			_, err := g.Split(ctx, 0, 0)
 			return err
 		},
-		"mesh on g": func(_, g *ccl.Comm) error {
+		"mesh on g": func(g *ccl.Comm) error {
 			_, err := ccl.NewMesh(ctx, g, ccl.Axis{Name: "data", Size: 1})
 			return err
 		},
@@ -107,7 +105,7 @@ func TestRecordingRefusesWhatItCannotRecord(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			c := ranks.New(t, 1)[0]
 			_ = c.Group(ctx, func(g *ccl.Comm) error {
-				ranks.Want(t, call(c, g), errcode.InvalidUsage, nil)
+				ranks.Want(t, call(g), errcode.InvalidUsage, nil)
 				return nil
 			})
 		})

@@ -223,6 +223,15 @@ var paramCases = []paramCase{
 		min:     "4KiB",
 	},
 	{
+		key:     "GOCCL_UNEXPECTED_MAX",
+		typ:     "size",
+		read:    reader(param.UnexpectedMax),
+		flags:   []string{"Published", "Cached"},
+		def:     "128MiB",
+		example: "1GiB",
+		min:     "1MiB",
+	},
+	{
 		key:     "GOCCL_COMPRESS_FLOAT32",
 		typ:     "enum",
 		read:    reader(param.CompressFloat32),

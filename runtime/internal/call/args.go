@@ -4,7 +4,6 @@
 package call
 
 import (
-	"math"
 	"strconv"
 	"unsafe"
 
@@ -13,15 +12,6 @@ import (
 	"github.com/goccl/goccl/runtime/internal/fault"
 	"github.com/goccl/goccl/runtime/internal/plan"
 )
-
-// The wildcards of a receive. They are far from any rank that arithmetic might give by mistake.
-const (
-	AnySource = math.MinInt32
-	AnyTag    = math.MinInt32 + 1
-)
-
-// Envelope says which message a receive took.
-type Envelope struct{ Rank, Tag int }
 
 // Buffer is a slice without its element type.
 type Buffer struct {
@@ -65,8 +55,12 @@ type Args struct {
 	// Scaled says that the input is multiplied by Factor.
 	Scaled bool
 	// Split marks an all-reduce that the communicator makes as part of a split, and signs as a split.
-	Split  bool
-	Factor plan.Factor
+	Split bool
+	// Match says which messages a receive takes.
+	Match Match
+	// Replaced marks a send whose buffer is also that of the receive that follows it.
+	Replaced bool
+	Factor   plan.Factor
 	// Layout is 0 for the spec's own types. For any other, Type is uint8 and all counts are bytes.
 	Layout plan.Layout
 	// BadType, unless it is nil, says why the call cannot take its caller's element type. RefuseType sets it.
@@ -84,8 +78,9 @@ type Args struct {
 
 	// Peer and Tag belong to a send or a receive.
 	Peer, Tag int
-	// From, unless it is nil, is where a receive reports which message it took.
-	From *Envelope
+	// From and Status, unless they are nil, are where a receive reports which message it has matched.
+	From   *Envelope
+	Status *MessageStatus
 
 	// Fused is the number of all-reduces that the communicator has joined into this one, or 0.
 	Fused int
@@ -108,9 +103,9 @@ func (a *Args) Name() string {
 	case a.Collective == tuning.Send:
 		name = "send to rank " + strconv.Itoa(a.Peer)
 	case a.Peer == AnySource:
-		name = "recv from any rank"
+		name = a.Match.verb() + " from any rank"
 	default:
-		name = "recv from rank " + strconv.Itoa(a.Peer)
+		name = a.Match.verb() + " from rank " + strconv.Itoa(a.Peer)
 	}
 	if a.Tag > 0 {
 		name += " with tag " + strconv.Itoa(a.Tag)
@@ -131,7 +126,7 @@ func (a *Args) overlapAt(dst, src uintptr) bool {
 // at dst and src. The span of a buffer that the rank does not use is empty.
 func (a *Args) Accesses(rank int, dst, src uintptr) (read, written Span) {
 	atRoot, size := a.Root == rank, a.Type.Size()
-	if a.Collective.SrcBlocks(atRoot) != tuning.NoBlock {
+	if a.Collective.SrcBlocks(atRoot) != tuning.NoBlock && !a.Replaced {
 		read = a.Src.spanAt(src, size)
 	}
 	onlyReads := a.Collective == tuning.Broadcast && atRoot && dst == src

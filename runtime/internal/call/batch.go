@@ -86,7 +86,9 @@ func (b *Batch) add(ctx context.Context, a *Args) error {
 	}
 	b.merged.add(ctx)
 	if a.IsPointToPoint() {
-		b.PointToPoint = append(b.PointToPoint, *a)
+		if !a.SkipNoPeer() {
+			b.PointToPoint = append(b.PointToPoint, *a)
+		}
 		return nil
 	}
 	b.Collectives = append(b.Collectives, *a)

@@ -151,7 +151,7 @@ func (a *Args) checkPeerAndTag(ranks int) *fault.Error {
 	anySource := receives && a.Peer == AnySource
 	anyTag := receives && a.Tag == AnyTag
 	switch {
-	case (a.Peer < 0 || a.Peer >= ranks) && !anySource:
+	case (a.Peer < 0 || a.Peer >= ranks) && !anySource && a.Peer != NoPeer:
 		return Invalid("the peer is %d, not between 0 and %d", a.Peer, ranks-1)
 	case (a.Tag < 0 || a.Tag > math.MaxInt32) && !anyTag:
 		return Invalid("the tag is %d, not between 0 and %d", a.Tag, math.MaxInt32)

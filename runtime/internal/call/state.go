@@ -11,7 +11,7 @@ import (
 
 // The errors of a caller that is not admitted. Neither fails the communicator.
 var (
-	ErrBusy   = fault.New(errcode.InvalidUsage, "another goroutine or thread is in a call on this communicator, or it is recording a group")
+	ErrBusy   = fault.New(errcode.InvalidUsage, "another goroutine or thread is in a collective on this communicator")
 	ErrClosed = fault.New(errcode.InvalidUsage, "the communicator is closed")
 )
 
@@ -21,7 +21,7 @@ const (
 	closed
 )
 
-// State admits one caller at a time to a communicator. The zero value is idle.
+// State admits one caller at a time to a communicator's collectives. The zero value is idle.
 // Whatever a caller wrote before Release is visible to the caller that is admitted next.
 type State struct {
 	word uint32 // idle, busy or closed; accessed atomically

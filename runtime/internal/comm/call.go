@@ -2,14 +2,18 @@ package comm
 
 import (
 	"context"
+	"unsafe"
 
 	"github.com/goccl/goccl/runtime/internal/call"
 	"github.com/goccl/goccl/runtime/internal/progress"
 )
 
 // Do makes a blocking call. A collective of the shape that the cache has predicted skips the
-// argument checks, and every other call goes to checkAndRun. Each way out releases the communicator.
+// argument checks, and every other one goes to checkAndRun. Each way out releases the communicator.
 func (c *Comm) Do(ctx context.Context, a *call.Args) error {
+	if a.IsPointToPoint() {
+		return c.Exchange(ctx, unsafe.Slice(a, 1))
+	}
 	if err := c.acquire(); err != nil {
 		return err
 	}
@@ -41,25 +45,15 @@ func (c *Comm) waitAlone() error {
 	return c.collectives.err
 }
 
-// checkAndRun is Do for any call. It releases the communicator.
+// checkAndRun is Do for any collective. It releases the communicator.
 func (c *Comm) checkAndRun(ctx context.Context, a *call.Args) error {
 	defer c.release()
 	if ctx == nil {
 		return c.owner.Refuse(call.ErrNilContext, "%v", a.Collective)
 	}
 	bad := a.Check(c.rank, c.size)
-	switch {
-	case bad == nil && a.IsPointToPoint():
-		if c.loop.IsIdle() && c.matcher.TryAlone(ctx, a, c.loop.Spins()) {
-			return nil
-		}
-		c.blocking.ctx = ctx
-		c.blocking.p2p.Add(a)
-		return c.runBlocking()
-	case bad == nil:
+	if bad == nil {
 		return c.runCollective(ctx, a)
-	case a.IsPointToPoint():
-		return c.owner.Refuse(bad, "%v", a.Collective)
 	}
 	// The collectives that were started earlier are not at fault, so they may still succeed.
 	if err := c.takeTurn(ctx, a.Collective); err != nil {
@@ -71,9 +65,9 @@ func (c *Comm) checkAndRun(ctx context.Context, a *call.Args) error {
 // runCollective makes a checked collective, after those that were started earlier.
 func (c *Comm) runCollective(ctx context.Context, a *call.Args) error {
 	if !c.loop.IsIdle() {
-		c.blocking.ctx = ctx
-		c.blocking.Collectives = append(c.blocking.Collectives, *a)
-		return c.runBlocking()
+		s := c.submissions.take(c)
+		s.ctx, s.Collectives = ctx, append(s.Collectives, *a)
+		return s.run()
 	}
 	q := &c.collectives
 	q.begin(ctx, a)
@@ -81,21 +75,6 @@ func (c *Comm) runCollective(ctx context.Context, a *call.Args) error {
 		c.loop.RunAlone()
 	}
 	return q.err
-}
-
-// runBlocking runs the submission that the caller has put in c.blocking, and returns its first error.
-func (c *Comm) runBlocking() error {
-	s, w := &c.blocking, &c.blockingWork
-	*w = Work{}
-	s.work, s.started = w, !c.loop.IsIdle()
-	if s.started {
-		c.loop.Start(s, false)
-		c.loop.Wait(&w.request)
-	} else {
-		s.Admit()
-		c.loop.RunAlone()
-	}
-	return w.err
 }
 
 // takeTurn waits for the collectives that were started earlier. Errors print name for the call that has waited.
@@ -106,49 +85,81 @@ func (c *Comm) takeTurn(ctx context.Context, name any) error {
 	case c.loop.IsIdle():
 		return nil
 	}
-	c.blocking.ctx, c.blocking.turnOf = ctx, name
-	return c.runBlocking()
+	s := c.submissions.take(c)
+	s.ctx, s.turnOf = ctx, name
+	return s.run()
 }
 
-// Group records calls, makes them, and waits for them.
-func (c *Comm) Group(ctx context.Context, record func(call.Recorder) error) error {
-	if err := c.acquire(); err != nil {
+// Exchange makes a send, a receive, or a send and then a receive, side by side, and waits for them.
+// It is safe from any goroutine. It does not keep calls.
+func (c *Comm) Exchange(ctx context.Context, calls []call.Args) error {
+	if err := c.usable(); err != nil {
 		return err
 	}
-	defer c.release()
-	if c.loop.IsIdle() {
-		c.matcher.PrefetchGroup()
+	if bad, kind := call.CheckExchange(ctx, calls, c.size); bad != nil {
+		return c.owner.Refuse(bad, "%v", kind)
 	}
-	s := &c.blocking
-	if err := s.Record(ctx, record); err != nil {
+	if calls[0].SkipNoPeer() {
+		calls = calls[1:]
+	}
+	if last := len(calls) - 1; last >= 0 && calls[last].SkipNoPeer() {
+		calls = calls[:last]
+	}
+	return c.messages.run(ctx, calls)
+}
+
+// recordCalls fills a submission. If that has collectives, recordCalls has also acquired the communicator, and the caller must release it.
+func (c *Comm) recordCalls(ctx context.Context, record func(call.Recorder) error) (*submission, error) {
+	s := c.submissions.take(c)
+	err := s.Record(ctx, record)
+	if err == nil && s.hasCollectives() {
+		err = c.acquire()
+	}
+	if err != nil {
+		s.free()
+		return nil, err
+	}
+	return s, nil
+}
+
+// Group records calls, makes them, and waits for them. Without collectives it is safe from any goroutine.
+func (c *Comm) Group(ctx context.Context, record func(call.Recorder) error) error {
+	if err := c.usable(); err != nil {
+		return err
+	}
+	c.messages.prefetch()
+	s, err := c.recordCalls(ctx, record)
+	if err != nil {
 		return err
 	}
 	done := 0
-	if len(s.Collectives) == 0 && c.loop.IsIdle() {
-		done = c.matcher.TryAllAlone(s.Context(), s.PointToPoint, c.loop.Spins())
+	if s.hasCollectives() {
+		defer c.release()
+	} else {
+		done = c.messages.tryAlone(s.Context(), s.PointToPoint)
 	}
 	if done > 0 && done == len(s.PointToPoint) {
-		s.Reset()
+		s.free()
 		return nil
 	}
 	s.prepare(done)
-	return c.runBlocking()
+	return s.run()
 }
 
-// Start records calls and starts them. w must be zero, and gets their result.
+// Start records calls and starts them. w must be zero, and gets their result. Without collectives it is safe from any goroutine.
 func (c *Comm) Start(ctx context.Context, record func(call.Recorder) error, w *Work) {
-	if err := c.acquire(); err != nil {
+	if err := c.usable(); err != nil {
 		w.Fail(err)
 		return
 	}
-	defer c.release()
-	s := c.submissions.free(c)
-	if err := s.Record(ctx, record); err != nil {
+	s, err := c.recordCalls(ctx, record)
+	if err != nil {
 		w.Fail(err)
 		return
+	}
+	if s.hasCollectives() {
+		defer c.release()
 	}
 	s.prepare(0)
-	w.loop = c.loop
-	s.work, s.started = w, true
-	c.loop.Start(s, s.isLarge() || c.mayBlock)
+	s.start(w)
 }

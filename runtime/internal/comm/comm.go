@@ -1,8 +1,8 @@
 // Package comm is the communicator. It wires the runtime's parts together, and is the only package that names a transport.
 //
-// A call enters through Do, Group or Start (call.go). Its sends and receives go to the p2p matcher. Its collectives go to the
+// A call enters through Do, Group or Start (call.go). Its sends and receives go to the p2p matcher (messages.go). Its collectives go to the
 // collective queue (queue.go), which has the runner (runner.go) execute each one's program (planner.go, cache.go).
-// The matcher and the queue are the two tasks of the communicator's progress loop.
+// The matcher and the queue each have a progress loop. Collectives take one caller at a time, and sends and receives any number.
 package comm
 
 import (
@@ -12,16 +12,13 @@ import (
 	"time"
 
 	"github.com/goccl/goccl/generated/errcode"
-	"github.com/goccl/goccl/generated/tuning"
 	"github.com/goccl/goccl/runtime/internal/call"
 	"github.com/goccl/goccl/runtime/internal/fault"
 	"github.com/goccl/goccl/runtime/internal/membership"
 	"github.com/goccl/goccl/runtime/internal/observe"
 	"github.com/goccl/goccl/runtime/internal/observe/logs"
-	"github.com/goccl/goccl/runtime/internal/p2p"
 	"github.com/goccl/goccl/runtime/internal/progress"
 	"github.com/goccl/goccl/runtime/internal/recovery"
-	"github.com/goccl/goccl/runtime/internal/transport"
 )
 
 var errNil = call.Invalid("the communicator is nil or did not come from an Init function")
@@ -40,14 +37,10 @@ type Comm struct {
 	interrupt  atomic.Pointer[context.CancelFunc] // It ends the last Shrink or Grow, whose caller writes it.
 	shrunk     bool
 
-	loop        *progress.Loop
+	loop        *progress.Loop // That of the collectives.
 	collectives collectiveQueue
-	matcher     *p2p.Matcher
-
-	// Submissions are reused, so that calls do not allocate. The first two are for blocking calls.
-	blocking     submission
-	blockingWork Work
-	submissions  submissionRing
+	messages    messages
+	submissions submissionPool
 }
 
 // newComm makes the communicator of an attached group, which it closes after an error.
@@ -59,7 +52,6 @@ func newComm(ctx context.Context, s *sharedSettings, t topology, group, firstVie
 	s.observer.Log.Infof(logs.Init, "communicator %s: rank %d of %d", c.record.ID(), rank, c.size)
 	s.observer.Log.Infof(logs.SHM, "communicator %s: up to %d B of the pool", c.record.ID(), c.layout.Size())
 	c.owner = call.Owner{Rank: rank, Size: c.size, Status: group}
-	c.blocking.init(c)
 	c.setLive(group.Members())
 	c.startProgress()
 	if !group.Recovers() || c.size == 1 {
@@ -71,33 +63,22 @@ func newComm(ctx context.Context, s *sharedSettings, t topology, group, firstVie
 	return c, nil
 }
 
-// startProgress makes the progress loop and its two tasks.
+// startProgress makes the two progress loops and their tasks.
 func (c *Comm) startProgress() {
-	c.collectives.init(c)
-	c.matcher = p2p.New(p2p.Config{
-		Rank:     c.rank,
-		Size:     c.size,
-		Links:    c.group.Endpoints.Links(transport.PointToPoint, &c.record.P2P.LinkCounters),
-		Group:    c.group,
-		Timeouts: &c.group.Timeouts,
-		Status:   &c.group.Status,
-		Protocol: c.sendProtocol,
-		Tier:     c.tier,
-		Stats:    &c.record.P2P,
-	})
-	c.loop = progress.New(progress.Config{
+	config := progress.Config{
 		SharesCores:   c.sharesCores,
 		SharesThreads: c.sharesThreads,
 		TimeAllWaits:  c.record.Collectives.TimeAllWaits,
+		Owner:         c,
+		Assist:        c.messages.assist,
 		WakeLinks:     c.group.Wake,
 		Fail:          func(err error) { _ = c.group.Fail(fault.From(err)) },
-	}, &c.collectives, c.matcher)
-}
-
-// sendProtocol chooses the protocol of a send by the link that it takes.
-func (c *Comm) sendProtocol(rank, bytes int) tuning.Protocol {
-	link := c.transports.ClassTo(c.group.WorldRanks()[rank])
-	return c.tuner.ProtocolOn(link, tuning.Send, int64(bytes))
+	}
+	c.collectives.init(c)
+	c.loop = progress.New(config, &c.collectives)
+	config.Assist = c.loop.Assist
+	c.messages.init(c, config)
+	c.group.SetDrainer(&c.messages)
 }
 
 func (c *Comm) setLive(ranks []int) { c.live.Store(&ranks) }
@@ -166,7 +147,7 @@ func (c *Comm) usable() error {
 	return nil
 }
 
-// acquire admits one caller, which must call release.
+// acquire admits one caller to the collectives, which must call release.
 func (c *Comm) acquire() error {
 	if c == nil {
 		return errNil
@@ -187,8 +168,8 @@ func (c *Comm) Abort() {
 	}
 }
 
-// Close waits for started calls and frees the communicator. It refuses while
-// another goroutine is in a healthy call.
+// Close waits for started collectives and pending sends, cancels the receives that have no message, and frees
+// the communicator. It refuses while another goroutine is in a healthy collective.
 func (c *Comm) Close() error {
 	if c == nil {
 		return nil
@@ -198,6 +179,7 @@ func (c *Comm) Close() error {
 		return err
 	}
 	c.loop.Close()
+	c.messages.close()
 	c.endRecovery()
 	c.record.Close()
 	c.observer.Log.Infof(logs.Init, "communicator %s: closed", c.record.ID())
@@ -205,6 +187,6 @@ func (c *Comm) Close() error {
 	return nil
 }
 
-// leaveGrace is how long Close waits for a failed call to return. Only a record
-// function, which Close may have been called from, takes longer.
+// leaveGrace is how long Close waits for a failed call to return. Only a callback,
+// which Close may have been called from, takes longer.
 const leaveGrace = 10 * time.Second

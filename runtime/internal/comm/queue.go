@@ -150,7 +150,7 @@ func (q *collectiveQueue) endSubmission(err error) {
 	s := q.first
 	q.first, q.next, s.next = s.next, 0, nil
 	s.work.live = q.comm.live.Load()
-	s.endPart(err)
+	s.endPart(&s.work.collectives, err)
 }
 
 // Check implements progress.Task. It also fails the communicator if the context of a submission ends before its turn.
@@ -162,7 +162,7 @@ func (q *collectiveQueue) Check() time.Duration {
 	}
 	for s := q.first.next; s != nil; s = s.next {
 		if s.ctx.Err() != nil {
-			s.fail(group.Timeouts.FailQueued(s.ctx, s.name()))
+			s.work.collectives.fail(group.Timeouts.FailQueued(s.ctx, s.name()))
 			return 0
 		}
 		limit = min(limit, max(stopwatch.Left(s.ctx, limit), time.Microsecond))
@@ -183,7 +183,7 @@ func (q *collectiveQueue) Links() transport.Set { return q.task.Links() }
 // isAwaited reports whether the program is waiting for the call that is running, or for a later one.
 func (q *collectiveQueue) isAwaited() bool {
 	for s := q.first; s != nil; s = s.next {
-		if s.IsAwaited() {
+		if s.interestIn(&s.work.collectives) >= progress.Subscribed {
 			return true
 		}
 	}

@@ -30,6 +30,7 @@ type sharedSettings struct {
 
 	tier                       tuning.Tier
 	buffSize, streamFrom       int64
+	unexpectedMax              int64
 	sharesCores, sharesThreads bool          // See progress.Config.
 	tuning                     tune.Settings // without what follows from a topology
 	policy                     recovery.Policy
@@ -48,6 +49,7 @@ func newSettings(values *config.Values, sites []bootstrap.Site) (*sharedSettings
 		return nil, err
 	}
 	s := &sharedSettings{tier: tier, streamFrom: config.Get(values, param.StreamFrom)}
+	s.unexpectedMax = config.Get(values, param.UnexpectedMax)
 	s.readAgreed(values)
 	_, err = s.newTopology(sites)
 	return s, err

@@ -3,14 +3,17 @@ package comm
 import (
 	"context"
 	"fmt"
+	"sync/atomic"
 
 	"github.com/goccl/goccl/generated/tuning"
 	"github.com/goccl/goccl/runtime/internal/call"
+	"github.com/goccl/goccl/runtime/internal/memops"
 	"github.com/goccl/goccl/runtime/internal/p2p"
+	"github.com/goccl/goccl/runtime/internal/progress"
 )
 
 // submission is calls that end together: a group, or one blocking call. It has up to two parts, its collectives and its
-// sends and receives, which run side by side. The progress loop's driver owns it from Admit until it has ended.
+// sends and receives, which run side by side on their own progress loops. Each loop's driver owns its part from Admit until that has ended.
 type submission struct {
 	call.Batch
 	comm *Comm
@@ -19,35 +22,46 @@ type submission struct {
 	// turnOf, if not nil, has a submission without calls wait for the earlier collectives. It is the name of the call that needs that.
 	turnOf any
 
+	// work points to ownWork in a blocking call, whose caller frees the submission. Otherwise the last part to end does.
 	work    *Work
-	started bool        // Its work is a request of the progress loop.
-	parts   int         // Those that have not ended.
-	next    *submission // In the collective queue.
+	ownWork Work
+	// partsLeft counts the parts of a started submission that have not ended, if it has two.
+	partsLeft atomic.Int32
+	next      *submission // In the collective queue.
+	// taken is 1 while the submission is in use. It is accessed atomically.
+	taken uint32
 }
 
-func (s *submission) init(c *Comm) {
-	s.comm, s.Owner, s.p2p.Submitter = c, &c.owner, s
-}
+// collectivePart and messagePart are a submission as each of the loops sees it.
+type (
+	collectivePart submission
+	messagePart    submission
+)
 
 // prepare follows Record. The first few sends and receives may be done already.
 func (s *submission) prepare(done int) {
 	s.ctx = s.Context()
-	for i := done; i < len(s.PointToPoint); i++ {
-		s.p2p.Add(&s.PointToPoint[i])
+	s.addMessages(s.PointToPoint[done:])
+}
+
+func (s *submission) addMessages(calls []call.Args) {
+	for i := range calls {
+		s.p2p.Add(&calls[i])
 	}
 }
 
-// isLarge reports whether the submission is worth a goroutine of its own.
-func (s *submission) isLarge() bool {
-	return bytesOf(s.Collectives)+bytesOf(s.PointToPoint) >= int(tuning.BackgroundFrom)
-}
+func (s *submission) hasCollectives() bool { return len(s.Collectives) > 0 || s.turnOf != nil }
 
-func bytesOf(calls []call.Args) (bytes int) {
+func (s *submission) isBlocking() bool { return s.work == &s.ownWork }
+
+// areLarge reports whether calls are worth a goroutine of their own.
+func areLarge(calls []call.Args) bool {
+	bytes := 0
 	for i := range calls {
 		a := &calls[i]
 		bytes += max(a.Dst.Count, a.Src.Count) * a.Type.Size()
 	}
-	return bytes
+	return bytes >= int(tuning.BackgroundFrom)
 }
 
 // name returns what an error calls a submission that is waiting for its turn.
@@ -58,70 +72,112 @@ func (s *submission) name() string {
 	return s.Collectives[0].Name()
 }
 
-// Admit implements progress.Submission.
-func (s *submission) Admit() {
+// run makes the calls, frees the submission, and returns the error. For collectives the caller has acquired the communicator.
+func (s *submission) run() error {
+	s.ownWork = Work{}
+	s.start(&s.ownWork)
+	err := s.ownWork.Wait()
+	s.free()
+	return err
+}
+
+// start hands the parts to their loops, with w for the result. For collectives the caller has acquired
+// the communicator. Unless w is s.ownWork, the submission may be in other use by the time that start returns.
+func (s *submission) start(w *Work) {
 	c := s.comm
-	s.work.live = c.live.Load()
-	// One part is this method's, so that the submission cannot end while it is being handed out.
-	s.parts = 1
-	if len(s.Collectives) > 0 || s.turnOf != nil {
-		s.parts++
+	s.work, w.live = w, c.live.Load()
+	isBlocking, hasCollectives, hasMessages := s.isBlocking(), s.hasCollectives(), s.p2p.Len() > 0
+	if hasCollectives && hasMessages && !isBlocking {
+		s.partsLeft.Store(2)
+	}
+	if hasMessages {
+		w.messages.loop = c.messages.loop
+		if !c.messages.loop.Start((*messagePart)(s), !isBlocking && areLarge(s.PointToPoint)) {
+			w.messages.loop = nil
+			s.endPart(&w.messages, call.ErrClosed)
+		}
+	}
+	switch {
+	case hasCollectives && isBlocking && c.loop.IsIdle():
 		c.collectives.add(s)
-	}
-	if s.p2p.Len() > 0 {
-		s.parts++
-		s.p2p.Context = s.ctx
-		c.matcher.Admit(&s.p2p)
-	} else if failure := c.group.AsyncError(); failure != nil && s.parts == 1 {
-		s.fail(failure)
-	}
-	s.endPart(nil)
-}
-
-// PointToPointEnded implements p2p.Submitter.
-func (s *submission) PointToPointEnded(err error) { s.endPart(err) }
-
-// IsAwaited implements p2p.Submitter.
-func (s *submission) IsAwaited() bool { return s == &s.comm.blocking || s.work.request.IsAwaited() }
-
-// fail keeps the submission's first error.
-func (s *submission) fail(err error) {
-	if s.work.err == nil {
-		s.work.err = err
+		c.loop.RunAlone()
+	case hasCollectives:
+		w.collectives.loop = c.loop
+		c.loop.Start((*collectivePart)(s), !isBlocking && (areLarge(s.Collectives) || c.mayBlock))
+	case !hasMessages:
+		if failure := c.group.AsyncError(); failure != nil {
+			w.Fail(failure)
+		}
+		s.endPart(&w.collectives, nil)
 	}
 }
 
-// endPart ends the submission with its last part, and empties it for reuse.
-func (s *submission) endPart(err error) {
-	s.fail(err)
-	s.parts--
-	if s.parts > 0 {
-		return
+// Admit implements progress.Submission.
+func (s *collectivePart) Admit() { s.comm.collectives.add((*submission)(s)) }
+
+// Admit implements progress.Submission.
+func (s *messagePart) Admit() {
+	s.p2p.Context = s.ctx
+	s.comm.messages.matcher.Admit(&s.p2p)
+}
+
+// BatchEnded implements p2p.Submitter.
+func (s *messagePart) BatchEnded(err error) { (*submission)(s).endPart(&s.work.messages, err) }
+
+// Interest implements p2p.Submitter.
+func (s *messagePart) Interest() progress.Interest {
+	return (*submission)(s).interestIn(&s.work.messages)
+}
+
+func (s *submission) interestIn(p *part) progress.Interest {
+	if s.isBlocking() {
+		return progress.Awaited
 	}
+	return p.request.Interest()
+}
+
+// fail keeps the part's first error.
+func (p *part) fail(err error) {
+	if p.err == nil {
+		p.err = err
+	}
+}
+
+// endPart ends one of the parts of s.work. The part's driver may not use the submission afterwards.
+func (s *submission) endPart(p *part, err error) {
+	p.fail(err)
+	if !s.isBlocking() && (s.partsLeft.Load() == 0 || s.partsLeft.Add(-1) == 0) {
+		s.free()
+	}
+	if p.loop != nil {
+		p.loop.Complete(&p.request)
+	}
+}
+
+// free empties the submission, and lets any goroutine take it.
+func (s *submission) free() {
 	s.Reset()
 	s.p2p.Reset()
-	s.ctx, s.turnOf = nil, nil
-	if s.started {
-		s.comm.loop.Complete(&s.work.request)
-	}
+	s.ctx, s.turnOf, s.work = nil, nil, nil
+	memops.StoreRelease(&s.taken, 0)
 }
 
-// submissionRing has the submissions of the last few calls of Start. It belongs to the communicator's caller.
-type submissionRing struct {
-	slots [16]*submission
-	last  int
+// submissionPool has the submissions of the last few calls, so that calls do not allocate. It is safe from any goroutine.
+type submissionPool struct {
+	slots    [16]atomic.Pointer[submission]
+	replaced atomic.Uint32
 }
 
-// free returns an empty submission. The driver lets go of one before it ends its work, so it can then be reused without a lock.
-func (r *submissionRing) free(c *Comm) *submission {
-	if !r.slots[r.last].isFree() {
-		r.last = (r.last + 1) % len(r.slots)
+// take returns an empty submission, which must be freed.
+func (p *submissionPool) take(c *Comm) *submission {
+	for i := range p.slots {
+		s := p.slots[i].Load()
+		if s != nil && atomic.LoadUint32(&s.taken) == 0 && atomic.CompareAndSwapUint32(&s.taken, 0, 1) {
+			return s
+		}
 	}
-	if !r.slots[r.last].isFree() {
-		r.slots[r.last] = new(submission)
-		r.slots[r.last].init(c)
-	}
-	return r.slots[r.last]
+	s := &submission{comm: c, taken: 1}
+	s.Owner, s.p2p.Submitter = &c.owner, (*messagePart)(s)
+	p.slots[(p.replaced.Add(1)-1)%uint32(len(p.slots))].Store(s)
+	return s
 }
-
-func (s *submission) isFree() bool { return s != nil && (s.work == nil || s.work.request.Ended()) }

@@ -122,8 +122,7 @@ func describeDigest(s *plan.Signature) string {
 	return fmt.Sprintf("passed %s with digest %06x", what, s.History>>40)
 }
 
-// SendMismatch returns the error of a message whose count or type is not that of its receive. Each is given as a signature's Data.
-func SendMismatch(from, to int, sent, expected uint64) *fault.Error {
-	got, want := plan.Signature{Data: sent}, plan.Signature{Data: expected}
-	return fault.New(errcode.Mismatch, "rank %d sent %s, rank %d expected %s", from, got.Elements(), to, want.Elements()).Blaming(from, to)
+// SendMismatch returns the error of a message whose count or type is not that of its receive. Each is given as plan.Elements words it.
+func SendMismatch(from, to int, sent, expected string) *fault.Error {
+	return fault.New(errcode.Mismatch, "rank %d sent %s, rank %d expected %s", from, sent, to, expected).Blaming(from, to)
 }

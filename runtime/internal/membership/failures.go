@@ -98,6 +98,22 @@ func (f *failures) PeerExit(rank int) *fault.Error {
 	return f.firstExit(func(e peerExit) bool { return e.rank == rank })
 }
 
+// PeerDeath is PeerExit for a rank that was lost before it had closed the group or failed.
+func (f *failures) PeerDeath(rank int) *fault.Error {
+	_, exits := f.current()
+	i := slices.IndexFunc(exits, func(e peerExit) bool { return e.rank == rank })
+	if i < 0 || exits[i].kind == closed || exits[i].kind == failed {
+		return nil
+	}
+	return exits[i].err
+}
+
+// Exits returns a count that grows whenever PeerExit may have a new answer.
+func (f *failures) Exits() int {
+	_, exits := f.current()
+	return len(exits)
+}
+
 // hasLeft reports whether a rank has closed the group or is lost. A rank that has merely failed still answers.
 func (f *failures) hasLeft(rank int) bool {
 	return f.firstExit(func(e peerExit) bool { return e.rank == rank && e.kind != failed }) != nil

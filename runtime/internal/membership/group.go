@@ -25,6 +25,8 @@ type groupMessage struct {
 	// Query asks for the receiver's Status. The answer has the same number in Answer.
 	Query  uint64 `json:"query,omitempty"`
 	Answer uint64 `json:"answer,omitempty"`
+	// Drain says that the sender's link for sends to the receiver has no room.
+	Drain bool `json:"drain,omitempty"`
 }
 
 // Group is one rank's membership of one communicator or view: the members, and which of them have failed or exited.
@@ -38,6 +40,7 @@ type Group struct {
 	CallMonitor CallMonitor
 	Views       Views
 	announcer   announcer
+	drainer     atomic.Pointer[Drainer]
 
 	session *Session
 	id      uint64

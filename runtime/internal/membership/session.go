@@ -225,6 +225,9 @@ func (s *Session) receiveGroup(peer int, m *groupMessage) {
 	case m.Query != 0:
 		g.Status.answer(peer, m.Query)
 		return
+	case m.Drain && g != nil:
+		g.drain(peer)
+		return
 	case m.Failed != nil && g != nil:
 		g.announcer.relay(m)
 	}

@@ -1,260 +1,220 @@
 package p2p
 
 import (
-	"errors"
-	"fmt"
+	"context"
 	"slices"
 	"time"
 
 	"github.com/goccl/goccl/generated/errcode"
 	"github.com/goccl/goccl/generated/tuning"
-	"github.com/goccl/goccl/runtime/internal/call"
 	"github.com/goccl/goccl/runtime/internal/diagnose"
 	"github.com/goccl/goccl/runtime/internal/fault"
 	"github.com/goccl/goccl/runtime/internal/membership"
 	"github.com/goccl/goccl/runtime/internal/observe"
+	"github.com/goccl/goccl/runtime/internal/progress"
 	"github.com/goccl/goccl/runtime/internal/stopwatch"
-	"github.com/goccl/goccl/runtime/internal/transport"
 )
+
+// checkState is what Check keeps from one call to the next. Its points in time are by observe.Now.
+type checkState struct {
+	moves uint // The calls of Advance that have moved anything.
+	// last is when Check last ran, and lastScan when it last looked at every batch.
+	last, lastScan time.Duration
+	// pollAgain says that a check has changed something, so the driver must not sleep.
+	pollAgain bool
+	// due asks for a Check before the next poll.
+	due bool
+	// settledExits is how many exits Group had when no death was left to report.
+	settledExits int
+
+	// full is how long the buffer of unexpected messages has been full while none was received, by fullWatch.
+	// taken is the count of received ones at the last scan.
+	full      time.Duration
+	fullWatch stopwatch.Watch
+	taken     uint64
+
+	// callsEnded is the last result of Communicator.CallsEnded, and callsEndedAt is when that was called.
+	callsEnded   uint64
+	callsEndedAt time.Duration
+	// isWorking says that the rank has ended a call between the last two of those.
+	isWorking bool
+	// connected says that Group.ConnectAll has been called.
+	connected bool
+}
 
 // isCheckDue follows a poll that has moved something. The loop checks only a task that is blocked, so
 // this keeps steady traffic from hiding a failure, an ended context, or a batch that has stalled.
 func (m *Matcher) isCheckDue() bool {
 	const movesPerClock, period = 16, 10 * time.Millisecond
-	m.moves++
-	if m.Group.AsyncError() != nil || m.batches[m.moves%uint(len(m.batches))].Context.Err() != nil {
-		return true
-	}
-	return m.moves%movesPerClock == 0 && observe.Now()-m.lastCheck > period
+	m.checks.moves++
+	return m.Group.AsyncError() != nil || m.checks.moves%movesPerClock == 0 && observe.Now()-m.checks.last > period
 }
 
 // Check implements progress.Task.
 func (m *Matcher) Check() time.Duration {
-	m.lastCheck = observe.Now()
-	limit := tuning.CompareTime.Duration()
+	now, endedBefore := observe.Now(), m.endedBatches
+	m.checks.last, m.checks.pollAgain, m.checks.due = now, false, false
+	if !m.hasError() {
+		m.fatal = m.Group.AsyncError()
+	}
+	var limit time.Duration
 	switch {
 	case m.fatal != nil:
 	case m.linkErr != nil:
 		m.handleLinkError()
+	case m.checkDrains(now) || m.checkExits():
 	default:
-		limit, m.fatal = m.checkBatches(limit)
-		if m.fatal == nil && !m.checkExits() {
-			m.reportStalls()
-			return max(limit, time.Microsecond)
-		}
+		limit = max(m.scan(now), time.Microsecond)
 	}
 	if m.fatal != nil {
 		m.failAll()
 	}
-	return 0
+	if m.checks.pollAgain || m.endedBatches != endedBefore {
+		return 0
+	}
+	return limit
 }
 
-// checkBatches returns an error if the communicator has failed, or a batch's context or time has run out.
-// Otherwise it shortens limit to when one may.
-func (m *Matcher) checkBatches(limit time.Duration) (time.Duration, *fault.Error) {
-	for _, b := range m.batches {
-		if err := m.Group.AsyncError(); err != nil {
-			return 0, err
-		}
-		if b.moved {
-			b.moved, b.stall, b.timeout = false, stopwatch.Watch{}, membership.Timer{}
-		}
-		b.timeout.Stalled = b.stall.Elapsed()
-		b.timeout.Waited = b.timeout.Stalled
-		if err := m.checkTimeouts(b); err != nil {
-			return 0, err
-		}
-		limit = min(limit, m.Timeouts.Remaining(b.Context, &b.timeout))
+// scan checks every batch, and returns the time until one may need that again. With many operations pending it does
+// so less often, so that scans take a fixed share of the time.
+func (m *Matcher) scan(now time.Duration) (limit time.Duration) {
+	const timePerOperation, alwaysScanned = 2 * time.Microsecond, 64
+	interval := min(time.Duration(m.operations-alwaysScanned)*timePerOperation, 2*stopwatch.Tick)
+	if early := m.checks.lastScan + interval - now; early > 0 {
+		return early
 	}
-	return limit, nil
+	m.checks.lastScan = now
+	m.timeFullBuffer()
+	limit = tuning.CompareTime.Duration()
+	// A batch that ends gives its place to the last, which has been checked.
+	for i := len(m.batches) - 1; i >= 0 && m.fatal == nil; i-- {
+		limit = min(limit, m.checkBatch(m.batches[i]))
+	}
+	if m.fatal == nil {
+		m.reportStalls()
+	}
+	return limit
 }
 
-func (m *Matcher) checkTimeouts(b *Batch) *fault.Error {
-	if m.Timeouts.Remaining(b.Context, &b.timeout) > 0 {
-		return nil
+func (m *Matcher) timeFullBuffer() {
+	c := &m.checks
+	if !m.isFull() || m.unexpected.taken != c.taken {
+		c.fullWatch, c.taken = stopwatch.Watch{}, m.unexpected.taken
 	}
-	for o, rank := range m.pending {
-		if o.batch != b {
-			continue
-		}
-		blame := func(bool) diagnose.Blame {
-			return diagnose.Blame{Ranks: m.suspects(rank), Omission: diagnose.Unmatched}
-		}
-		return m.Timeouts.Check(b.Context, &b.timeout, membership.Call{Name: o, Blame: blame})
-	}
-	return nil
+	c.full = c.fullWatch.Elapsed()
 }
 
-// checkExits ends the operations that wait only for ranks that have gone. It reports whether anything has changed.
-func (m *Matcher) checkExits() (changed bool) {
-	for o, rank := range m.pending {
-		var err *fault.Error
-		if rank == call.AnySource {
-			changed, err = m.checkAllSenders(o)
-		} else {
-			changed, err = m.checkPeer(o, rank)
-		}
-		if err != nil {
-			m.losePeer(rank, err)
-		}
-		if changed || err != nil {
-			return true
+// checkBatch acts if a batch's context or time has run out, or if there is no room for the messages that it is waiting
+// behind. It returns the time until the batch may need another check. The batch may have ended by then.
+func (m *Matcher) checkBatch(b *Batch) time.Duration {
+	if b.moved {
+		b.moved, b.stall, b.timeout, b.excused = false, stopwatch.Watch{}, membership.Timer{}, 0
+	}
+	b.stalled = b.stall.Elapsed()
+	if !m.isWaitingFor(b) {
+		b.timeout, b.excused = membership.Timer{}, b.stalled
+	}
+	b.timeout.Stalled = b.stalled - b.excused
+	b.timeout.Waited = b.timeout.Stalled
+
+	if b.Context.Err() != nil {
+		m.giveUp(b)
+		return tuning.CompareTime.Duration()
+	}
+	if !m.unexpected.isEmpty() && m.interestIn(b) != progress.Ignored {
+		for i := range b.ops {
+			if o := &b.ops[i]; o.state != ended && m.checkRoom(o) {
+				return 0
+			}
 		}
 	}
-	return false
+	if m.Timeouts.Remaining(b.Context, &b.timeout) <= 0 {
+		// Timeouts must not see the context, which may have ended just now.
+		m.fatal = m.Timeouts.Check(context.Background(), &b.timeout, m.describe(b))
+	}
+	return m.Timeouts.Remaining(b.Context, &b.timeout)
 }
 
-// checkPeer returns an error if an operation can never end. pollAgain says that one more poll will tell.
-func (m *Matcher) checkPeer(o *op, rank int) (pollAgain bool, _ *fault.Error) {
-	p, exit := &m.peers[rank], m.Group.PeerExit(rank)
+func (m *Matcher) interestIn(b *Batch) progress.Interest {
+	if m.closing.Load() {
+		return progress.Awaited
+	}
+	return b.Submitter.Interest()
+}
+
+// isWaitingFor reports whether the program may be held up by a batch, so that the timeouts run.
+// A program that has a receive's channel may only be selecting on it now and then, and is not held up while it ends other calls.
+func (m *Matcher) isWaitingFor(b *Batch) bool {
+	interest := m.interestIn(b)
+	if interest != progress.Subscribed || b.has(sending) {
+		return interest >= progress.Subscribed
+	}
+	c := &m.checks
+	if c.last-c.callsEndedAt > tuning.CompareTime.Duration()/2 {
+		ended := m.Communicator.CallsEnded()
+		c.isWorking, c.callsEnded, c.callsEndedAt = ended != c.callsEnded, ended, c.last
+	}
+	return !c.isWorking
+}
+
+// describe presents a batch to Timeouts as the first of its operations that has not ended.
+func (m *Matcher) describe(b *Batch) membership.Call {
+	o := &b.ops[slices.IndexFunc(b.ops, func(o op) bool { return o.state != ended })]
+	return membership.Call{Name: o, Blame: func(bool) diagnose.Blame {
+		return diagnose.Blame{Ranks: m.suspects(o.awaited), Omission: diagnose.Unmatched}
+	}}
+}
+
+// giveUp follows the end of a batch's context. It ends the receives that have no message yet. One that has a message
+// goes on for as long as that keeps coming. A send cannot be taken back, and fails the communicator.
+func (m *Matcher) giveUp(b *Batch) {
 	switch {
-	case o.kind == tuning.Recv && p.tornReceive != nil:
-		return false, p.tornReceive.InCall(o)
-	case exit == nil:
-		return false, nil
-	case o.flushing && (m.isFlushed(p) || m.linkErr != nil):
-		return true, nil
-	case o.kind == tuning.Recv && !p.drained:
-		return m.noteExit(p), nil
-	}
-	return false, exit.InCall(o)
-}
-
-// noteExit has the next poll of a rank that has exited find out whether it has left a message. It reports whether that is news.
-// A connection shows its own end, and may deliver until then.
-func (m *Matcher) noteExit(p *peer) bool {
-	news := !p.exitSeen && p.connection == nil
-	p.exitSeen = true
-	return news
-}
-
-// checkAllSenders is checkPeer for a receive from any rank.
-func (m *Matcher) checkAllSenders(o *op) (pollAgain bool, _ *fault.Error) {
-	for rank := range m.peers {
-		p := &m.peers[rank]
-		switch {
-		case rank == m.Rank && m.Size > 1, p.drained, p.tornReceive != nil:
-		case p.connection != nil:
-			p.connection.Connect() // Its end can show only once it is connected.
-			return pollAgain, nil
-		case m.Group.PeerExit(rank) == nil:
-			return pollAgain, nil
-		default:
-			m.noteExit(p)
-			pollAgain = true
+	case b.has(sending), !b.has(posted) && b.stalled >= tuning.MatchedGrace.Duration():
+		m.fatal = m.Timeouts.Check(b.Context, &b.timeout, m.describe(b))
+	case b.has(posted):
+		err := m.contextError(b)
+		// A failure that has come meanwhile says more.
+		if m.fatal = m.Group.AsyncError(); m.fatal == nil {
+			m.withdraw(b, err)
 		}
-	}
-	if pollAgain {
-		return true, nil
-	}
-	if err := m.Group.AsyncError(); err != nil {
-		return false, err
-	}
-	return false, fault.New(errcode.RankFailed, "all other ranks have closed or exited").InCall(o).Blaming(m.suspects(call.AnySource)...)
-}
-
-func (m *Matcher) handleLinkError() {
-	err := m.linkErr
-	m.linkErr = nil
-	lost, isLost := errors.AsType[*transport.Lost](err)
-	if !isLost {
-		m.fatal = fault.From(err)
-		return
-	}
-	var name any = "recv from any rank"
-	for o, rank := range m.pending {
-		if rank == lost.Peer {
-			name = o
-			break
-		}
-	}
-	m.losePeer(lost.Peer, m.Status.ExplainLoss(lost, name))
-}
-
-// survivesExits reports whether the loss of a rank leaves the communicator usable.
-func (m *Matcher) survivesExits() bool { return m.Group.Recovers() && m.Group.AsyncError() == nil }
-
-// losePeer fails the communicator or, with recovery on, only the operations for a rank or for call.AnySource.
-// Their batches report the error once their other operations have ended too.
-func (m *Matcher) losePeer(rank int, err *fault.Error) {
-	// After a failed system call here, the peer would go on waiting for a rank that cannot connect.
-	if !m.survivesExits() || err.Code == errcode.System {
-		m.fatal = err
-		return
-	}
-	var lost []*op
-	for o, awaited := range m.pending {
-		if awaited == rank {
-			lost = append(lost, o)
-		}
-	}
-	var kept queue
-	for m.posted.first != nil {
-		o := m.posted.first
-		m.posted.remove(o, nil)
-		if o.peer == rank {
-			*m.postedCount(o)--
-		} else {
-			kept.push(o)
-		}
-	}
-	m.posted = kept
-	if rank != call.AnySource {
-		m.forgetTraffic(rank, err)
-	}
-	for _, o := range lost {
-		o.batch.err = err
-		m.finish(o)
 	}
 }
 
-// forgetTraffic drops the sends to a rank, and the message that was coming from it. A direction in which
-// a message is given up halfway stays closed, because its pieces would pass for those of the next.
-func (m *Matcher) forgetTraffic(rank int, cause *fault.Error) {
-	p := &m.peers[rank]
-	if p.incoming == nil && p.sends.first == nil {
-		return
+// contextError asks other ranks for the cause only after a long wait, since a short deadline is a way to poll.
+func (m *Matcher) contextError(b *Batch) *fault.Error {
+	c := m.describe(b)
+	if b.timeout.Stalled >= tuning.CompareTime.Duration() {
+		return m.Timeouts.Check(b.Context, &b.timeout, c)
 	}
-	torn := fault.New(cause.Code, "an earlier message between ranks %d and %d was lost halfway", m.Rank, rank).Blaming(cause.Ranks...)
-	if p.incoming != nil {
-		m.unexpected = slices.DeleteFunc(m.unexpected, func(msg *message) bool { return msg == p.incoming })
-		p.tornReceive = torn
-	}
-	if o := p.sends.first; o != nil && 0 < o.sent && o.sent < o.bytes {
-		p.tornSend = torn
-		if p.connection != nil && m.survivesExits() {
-			p.connection.EndSends()
-		}
-	}
-	p.sends, p.incoming, p.expected = queue{}, nil, message{}
+	return c.Blame(false).ContextError(b.Context, m.Rank).InCall(c.Name)
 }
 
-// failAll fails the communicator with m.fatal, and ends all that is pending.
-func (m *Matcher) failAll() {
-	cause, batches := m.fatal, m.batches
-	isAboutCause := func(o op) bool { return cause.IsAbout(o.String()) }
-	// Other ranks would take "send to rank 3" for their own call.
-	told := cause
-	if slices.ContainsFunc(batches, func(b *Batch) bool { return slices.ContainsFunc(b.ops, isAboutCause) }) {
-		attributed := *cause
-		attributed.Message, attributed.Call = fmt.Sprintf("rank %d's %s", m.Rank, cause.Message), ""
-		told = &attributed
-	}
-	failure := m.Group.Fail(told)
-
-	m.batches, m.posted, m.anySource, m.unexpected = nil, queue{}, 0, nil
-	m.fatal, m.linkErr = nil, nil
-	for rank := range m.peers {
-		m.peers[rank].posted = 0
-		m.forgetTraffic(rank, failure)
-	}
-	for _, b := range batches {
-		if failure == told && slices.ContainsFunc(b.ops, isAboutCause) {
-			b.err = cause
-		} else {
-			first := slices.IndexFunc(b.ops, func(o op) bool { return !o.ended })
-			b.err = failure.ForCall(b.ops[first].String())
+// withdraw fails the receives of a batch that have no message yet.
+func (m *Matcher) withdraw(b *Batch, err *fault.Error) {
+	for i, left := 0, b.left; left > 0; i++ {
+		// The batch may be reused once its last operation has ended, so the loop must stop there.
+		o := &b.ops[i]
+		if o.state != ended {
+			left--
 		}
-		m.endBatch(b)
+		if o.state == posted {
+			m.fail(o, err)
+		}
 	}
+}
+
+// BeginClose has the receives that have no message cancelled, once no send is pending. The sends come first, because
+// their receivers may in turn be waiting for this rank's receives. It is safe from any goroutine.
+func (m *Matcher) BeginClose() { m.closing.Store(true) }
+
+// cancelForClose follows a poll in which nothing has moved. It reports whether it has cancelled anything.
+func (m *Matcher) cancelForClose() bool {
+	if m.sends > 0 || m.posted.isEmpty() || !m.closing.Load() {
+		return false
+	}
+	closed := fault.New(errcode.Aborted, "rank %d closed its communicator before a message came", m.Rank).Blaming(m.Rank)
+	for o := range m.posted.all {
+		m.fail(o, closed.InCall(o))
+	}
+	return true
 }

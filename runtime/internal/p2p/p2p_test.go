@@ -6,6 +6,7 @@ import (
 	"context"
 	"fmt"
 	"math/rand/v2"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -25,20 +26,43 @@ import (
 	"github.com/goccl/goccl/runtime/internal/transport/transporttest"
 )
 
-const capacity = 64
+// A link of the tests carries capacity bytes at a time.
+const (
+	capacity      = 64
+	eagerLimit    = 4 * capacity
+	unexpectedMax = 1 << 20
+)
 
 // fakeGroup is a membership that all ranks share, and that has no timeouts.
 type fakeGroup struct {
 	recovers bool
 	failure  *fault.Error
 	exits    map[int]*fault.Error
+	closed   map[int]bool // The exits that are no deaths.
 }
 
 func (g *fakeGroup) ErrorFlag() bool                   { return g.failure != nil || len(g.exits) > 0 }
 func (g *fakeGroup) AsyncError() *fault.Error          { return g.failure }
 func (g *fakeGroup) PeerExit(rank int) *fault.Error    { return g.exits[rank] }
 func (g *fakeGroup) Recovers() bool                    { return g.recovers }
+func (g *fakeGroup) Exits() int                        { return len(g.exits) }
 func (*fakeGroup) SetAwaited(transport.Channel, []int) {}
+func (*fakeGroup) ConnectAll()                         {}
+func (*fakeGroup) AskToDrain(int)                      {}
+
+func (g *fakeGroup) PeerDeath(rank int) *fault.Error {
+	if g.closed[rank] {
+		return nil
+	}
+	return g.exits[rank]
+}
+
+// fakeCommunicator has the links of one rank.
+type fakeCommunicator struct{ links transport.Links }
+
+func (c fakeCommunicator) OpenLinks() transport.Set        { return transport.Set{c.links} }
+func (fakeCommunicator) Protocol(int, int) tuning.Protocol { return tuning.Simple }
+func (fakeCommunicator) CallsEnded() uint64                { return 0 }
 
 func (*fakeGroup) Remaining(ctx context.Context, _ *membership.Timer) time.Duration {
 	if ctx.Err() != nil {
@@ -71,13 +95,16 @@ type world struct {
 func eachKindOfLink(t *testing.T, size int, test func(w *world)) {
 	for _, connections := range []bool{false, true} {
 		t.Run(fmt.Sprint("connections ", connections), func(t *testing.T) {
-			w := &world{T: t, fakeGroup: fakeGroup{exits: map[int]*fault.Error{}}}
+			w := &world{T: t, fakeGroup: fakeGroup{exits: map[int]*fault.Error{}, closed: map[int]bool{}}}
 			w.fabric = transporttest.NewFabric(transporttest.Options{Capacity: capacity, Depth: plan.MinDepth, Connections: connections})
 			for rank := range size {
-				w.matchers = append(w.matchers, New(Config{
-					Rank: rank, Size: size, Links: transport.Set{w.fabric.Links(rank)}, Group: &w.fakeGroup, Timeouts: &w.fakeGroup, Status: &w.fakeGroup,
-					Protocol: func(int, int) tuning.Protocol { return tuning.Simple }, Tier: kernels.Best(), Stats: new(observe.CallStats),
-				}))
+				m := new(Matcher)
+				m.Init(Config{
+					Rank: rank, Size: size, Communicator: fakeCommunicator{w.fabric.Links(rank)}, Group: &w.fakeGroup, Timeouts: &w.fakeGroup, Status: &w.fakeGroup,
+					EagerLimit: eagerLimit, UnexpectedMax: unexpectedMax, Tier: kernels.Best(), Stats: new(observe.CallStats),
+				})
+				m.open()
+				w.matchers = append(w.matchers, m)
 			}
 			test(w)
 		})
@@ -114,15 +141,16 @@ func (w *world) exit(rank int) {
 // result is a started batch.
 type result struct {
 	Batch
-	ended bool
-	err   error
+	ended    bool
+	err      error
+	interest progress.Interest
 }
 
-func (r *result) PointToPointEnded(err error) { r.ended, r.err = true, err }
-func (*result) IsAwaited() bool               { return true }
+func (r *result) BatchEnded(err error)        { r.ended, r.err = true, err }
+func (r *result) Interest() progress.Interest { return r.interest }
 
 func (w *world) start(ctx context.Context, rank int, calls ...call.Args) *result {
-	r := new(result)
+	r := &result{interest: progress.Awaited}
 	r.Submitter, r.Context = r, ctx
 	for i := range calls {
 		r.Add(&calls[i])
@@ -169,7 +197,7 @@ func noise(seed byte, length int) []byte {
 
 func TestExchangeOfAnyLength(t *testing.T) {
 	eachKindOfLink(t, 2, func(w *world) {
-		for _, length := range []int{0, 1, capacity, capacity + 1, 100 * capacity} {
+		for _, length := range []int{0, 1, capacity, capacity + 1, eagerLimit, eagerLimit + 1, 100 * capacity} {
 			for _, peers := range [][2]int{{1, 0}, {0, 1}} { // With each other, and each with itself.
 				sent, got := [2][]byte{noise(0, length), noise(1, length)}, [2][]byte{make([]byte, length), make([]byte, length)}
 				var results []*result
@@ -269,6 +297,9 @@ func TestWithRecoveryAnExitEndsOnlyItsOwnOperations(t *testing.T) {
 		w.exit(2)
 		w.wantError(toDead, errcode.RankFailed, "rank 2 exited")
 		w.wantError(fromDead, errcode.RankFailed, "rank 2 exited")
+		w.wantError(fromAny, errcode.RankFailed, "recv from any rank with tag 3: rank 2 exited")
+		fromAny = w.recv(0, call.AnySource, 3, nil)
+		w.settle()
 		w.wantSuccess(w.send(1, 0, 3, nil), fromAny)
 	})
 }
@@ -288,25 +319,26 @@ func TestSenderDiesInTheMiddleOfAMessage(t *testing.T) {
 	})
 }
 
-func TestEndedContextIsNoticedWhileOthersMove(t *testing.T) {
+func TestEndedContextEndsOnlyAReceiveThatHasNoMessage(t *testing.T) {
 	eachKindOfLink(t, 3, func(w *world) {
 		ctx, cancel := context.WithCancel(w.Context())
-		cancelled := w.start(ctx, 0, args(tuning.Recv, nil, 2, 0))
-		cancel()
-		const length = 1000 * capacity
-		w.send(1, 0, 0, make([]byte, length))
-		long := w.recv(0, 1, 0, make([]byte, length))
-		for w.matchers[1].Advance(0); w.matchers[0].Advance(0) == progress.Moved; {
+		sent, got := noise(0, 1000*capacity), make([]byte, 1000*capacity)
+		cancelled, begun := w.start(ctx, 0, args(tuning.Recv, nil, 2, 0)), w.start(ctx, 0, args(tuning.Recv, got, 1, 0))
+		w.send(1, 0, 0, sent)
+		for range 10 {
 			w.matchers[1].Advance(0)
+			w.matchers[0].Advance(0)
 		}
-		if long.ended {
-			w.Error("the long message has ended first")
-		}
+		cancel()
 		w.matchers[0].Check()
-		if !cancelled.ended {
-			w.Error("the check has not ended the cancelled receive")
+		if !cancelled.ended || begun.ended {
+			w.Errorf("the receive without a message has ended: %t; the other: %t", cancelled.ended, begun.ended)
 		}
-		w.wantError(cancelled, errcode.Aborted, "recv from rank 2: context canceled")
+		w.wantError(cancelled, errcode.Aborted, "recv from rank 2: rank 0 gave up: context canceled")
+		w.wantSuccess(begun, w.send(2, 0, 0, nil), w.recv(0, 2, 0, nil))
+		if !bytes.Equal(got, sent) {
+			w.Error("the message is wrong")
+		}
 	})
 }
 
@@ -319,13 +351,13 @@ func TestFastPathMatchesTheGeneralOne(t *testing.T) {
 				var from call.Envelope
 				calls := []call.Args{args(tuning.Send, sent, 1, tag), args(tuning.Recv, got, 0, call.AnyTag)}
 				calls[1].From = &from
-				otherTag := args(tuning.Recv, got, 0, tag+1)
+				otherTag := []call.Args{args(tuning.Recv, got, 0, tag+1)}
 				var results []*result
 				for rank, m := range w.matchers {
-					if rank == 1 && m.TryAlone(w.Context(), &otherTag, 1) {
+					if rank == 1 && m.TryAlone(w.Context(), otherTag, 1) == 1 {
 						w.Fatal("a receive has taken a message with another tag")
 					}
-					done := fast[rank] && m.TryAllAlone(w.Context(), calls[rank:][:1], 1) == 1
+					done := fast[rank] && m.TryAlone(w.Context(), calls[rank:][:1], 1) == 1
 					if want := fast[rank] && length <= capacity && !m.hasConnections; done != want {
 						w.Errorf("%d bytes on rank %d: the fast path reports %t", length, rank, done)
 					}
@@ -343,7 +375,7 @@ func TestFastPathMatchesTheGeneralOne(t *testing.T) {
 	})
 }
 
-// Rank 0 loses the way from rank 1 while the way there still works, with part of a message on it.
+// The link between two live ranks breaks while a message is waiting for its receive.
 func TestMessageGivenUpHalfwayIsNotJoinedToTheNext(t *testing.T) {
 	eachKindOfLink(t, 2, func(w *world) {
 		back, is := w.matchers[1].peers[0].link.(transport.Connection)
@@ -354,7 +386,7 @@ func TestMessageGivenUpHalfwayIsNotJoinedToTheNext(t *testing.T) {
 		const length = 10 * capacity
 		torn := w.start(w.Context(), 0, args(tuning.Send, noise(0, length), 1, 0), args(tuning.Recv, nil, 1, 0))
 		w.settle()
-		back.EndSends()
+		back.Break()
 		w.wantError(torn, errcode.Remote, "rank 1")
 		next, received := w.send(0, 1, 0, noise(1, length)), w.recv(1, 0, 0, make([]byte, length))
 		w.wantError(next, errcode.Remote, "send to rank 1: an earlier message between ranks 0 and 1 was lost halfway")
@@ -374,4 +406,80 @@ func TestOtherTagsDoNotKeepAReceiveFromBeingChecked(t *testing.T) {
 		}
 		w.Error("no check has come due")
 	})
+}
+
+func TestDeathGoesToAReceiveThatTheProgramComesBackFor(t *testing.T) {
+	eachKindOfLink(t, 4, func(w *world) {
+		w.recovers = true
+		open := w.recv(0, call.AnySource, 9, nil)
+		open.interest = progress.Ignored
+		w.wantSuccess(w.send(2, 0, 1, nil))
+		w.exit(2)
+		w.closed[3] = true
+		w.exit(3)
+		w.wantSuccess(w.recv(0, call.AnySource, 1, nil))
+		w.wantError(w.recv(0, call.AnySource, 1, nil), errcode.RankFailed, "rank 2 exited")
+		next := w.recv(0, call.AnySource, 1, nil)
+		w.settle()
+		w.wantSuccess(w.send(1, 0, 1, nil), next, w.send(1, 0, 9, nil), open)
+	})
+}
+
+func TestOpenReceiveFromAClosedRankFailsNothingElse(t *testing.T) {
+	eachKindOfLink(t, 3, func(w *world) {
+		open := w.recv(1, 0, 9, nil)
+		open.interest = progress.Ignored
+		w.closed[0] = true
+		w.exit(0)
+		w.wantError(open, errcode.RankFailed, "rank 0 exited")
+		w.wantSuccess(w.send(1, 2, 0, nil), w.recv(2, 1, 0, nil))
+	})
+}
+
+// Messages of every size and receives with every wildcard are posted and advanced in a random order. Each receive
+// must get the message that matching by a plain search would give it.
+func TestRandomTrafficKeepsItsOrder(t *testing.T) {
+	const messages, tags = 300, 5
+	for seed := range uint64(20) {
+		eachKindOfLink(t, 2, func(w *world) {
+			random := rand.New(rand.NewPCG(seed, 0))
+			type planned struct {
+				tag  int
+				data []byte
+			}
+			var sends [2][]planned
+			var receives [2][]planned // Each has the data that it must get.
+			for rank := range sends {
+				for i := range messages {
+					sends[rank] = append(sends[rank], planned{random.IntN(tags), noise(byte(i), random.IntN(2*eagerLimit))})
+				}
+				for left := slices.Clone(sends[rank]); len(left) > 0; {
+					tag := []int{call.AnyTag, left[random.IntN(len(left))].tag}[min(random.IntN(4), 1)]
+					i := slices.IndexFunc(left, func(p planned) bool { return tag == call.AnyTag || p.tag == tag })
+					receives[1-rank] = append(receives[1-rank], planned{tag, left[i].data})
+					left = slices.Delete(left, i, i+1)
+				}
+			}
+			var results []*result
+			var got, want [][]byte
+			for len(results) < 4*messages {
+				switch rank, action := random.IntN(2), random.IntN(4); {
+				case action == 0 && len(sends[rank]) > 0:
+					results = append(results, w.send(rank, 1-rank, sends[rank][0].tag, sends[rank][0].data))
+					sends[rank] = sends[rank][1:]
+				case action == 1 && len(receives[rank]) > 0:
+					p := receives[rank][0]
+					got, want = append(got, make([]byte, len(p.data))), append(want, p.data)
+					results = append(results, w.recv(rank, []int{1 - rank, call.AnySource}[random.IntN(2)], p.tag, got[len(got)-1]))
+					receives[rank] = receives[rank][1:]
+				default:
+					w.matchers[rank].Advance(0)
+				}
+			}
+			w.wantSuccess(results...)
+			if !slices.EqualFunc(got, want, bytes.Equal) || w.matchers[0].unexpected.bytes+w.matchers[1].unexpected.bytes != 0 {
+				w.Errorf("seed %d: the messages are wrong, or some memory is still counted", seed)
+			}
+		})
+	}
 }

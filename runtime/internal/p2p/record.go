@@ -9,7 +9,7 @@ import (
 )
 
 // callWord describes an operation as the flight recorder does, with its peer for a root.
-func (o *op) callWord() uint64 {
+func (o *arguments) callWord() uint64 {
 	peer := o.peer
 	if peer == call.AnySource {
 		peer = observe.AnyPeer
@@ -17,8 +17,8 @@ func (o *op) callWord() uint64 {
 	return plan.CallWord(0, peer, o.kind, 0, 0)
 }
 
-func (o *op) entry() observe.Entry {
-	return observe.Entry{Data: o.elements, Call: o.callWord(), Bytes: o.bytes}
+func (o *arguments) recorded() observe.Entry {
+	return observe.Entry{Data: o.contents.data, Call: o.callWord(), Bytes: o.bytes}
 }
 
 // recordBatch counts each operation of a batch that has ended, with the time of the whole batch. A profile gets one entry for all.
@@ -26,12 +26,12 @@ func (m *Matcher) recordBatch(b *Batch) {
 	took, waited := m.Stats.StopSpan(&b.span)
 	for i := range b.ops {
 		o := &b.ops[i]
-		m.Stats.RecordP2P(o.elements, o.callWord(), o.bytes, took, waited, b.err != nil)
+		m.Stats.RecordP2P(o.contents.data, o.callWord(), o.bytes, took, waited, b.err != nil)
 	}
 	if !m.Stats.Tracing() {
 		return
 	}
-	summary := b.ops[0]
+	summary := b.ops[0].arguments
 	summary.bytes = 0
 	var directions tuning.Algorithm
 	for i := range b.ops {
@@ -44,7 +44,7 @@ func (m *Matcher) recordBatch(b *Batch) {
 			summary.peer = call.AnySource
 		}
 	}
-	entry := summary.entry()
+	entry := summary.recorded()
 	entry.Call |= plan.CallWord(0, 0, 0, directions, 0)
 	m.Stats.Trace(&b.span, &entry, took, b.err != nil)
 }
@@ -54,14 +54,14 @@ func (m *Matcher) reportStalls() {
 	const mostReported = 64
 	var stalled []observe.Pending
 	var awaited []int
-	for o, rank := range m.pending {
+	for o := range m.pending {
 		b := o.batch
-		if b.timeout.Stalled < tuning.CompareTime.Duration()/2 || len(stalled) == mostReported {
+		if b.stalled < tuning.CompareTime.Duration()/2 || len(stalled) == mostReported {
 			continue
 		}
-		stalled = append(stalled, observe.Pending{Entry: o.entry(), Since: observe.Now() - b.timeout.Stalled})
-		if b.Submitter.IsAwaited() {
-			awaited = append(awaited, m.suspects(rank)...)
+		stalled = append(stalled, observe.Pending{Entry: o.recorded(), Since: observe.Now() - b.stalled})
+		if b.timeout.Stalled > 0 {
+			awaited = append(awaited, m.suspects(o.awaited)...)
 		}
 	}
 	m.showStalls(stalled, awaited)

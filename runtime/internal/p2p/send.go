@@ -4,52 +4,40 @@ import (
 	"cmp"
 	"unsafe"
 
-	"github.com/goccl/goccl/generated/tuning"
-	"github.com/goccl/goccl/runtime/internal/fault"
-	"github.com/goccl/goccl/runtime/internal/plan"
 	"github.com/goccl/goccl/runtime/internal/transport"
 )
 
-// postSend queues a send. It returns an error that must fail the communicator.
-func (m *Matcher) postSend(o *op) *fault.Error {
+// postSend queues a send.
+func (m *Matcher) postSend(o *op) {
 	if o.peer == m.Rank {
-		return m.sendToSelf(o)
+		m.sendToSelf(o)
+		return
 	}
-	obstacle := cmp.Or(m.Group.PeerExit(o.peer), m.peers[o.peer].tornSend)
+	p := &m.peers[o.peer]
+	obstacle := cmp.Or(m.Group.PeerExit(o.peer), p.tornSend)
 	switch {
 	case obstacle == nil:
-		m.peers[o.peer].sends.push(o)
-		m.activate(o.peer)
+		p.out.sends.push(o)
+		m.activate(p)
 	case m.survivesExits():
-		o.batch.err = obstacle.InCall(o)
-		m.finish(o)
+		m.fail(o, obstacle.InCall(o))
 	default:
-		return obstacle.InCall(o)
+		m.fatal = obstacle.InCall(o)
 	}
-	return nil
 }
 
-func (m *Matcher) sendToSelf(o *op) *fault.Error {
-	m.sign(o, 0)
-	msg, err := m.beginMessage(m.Rank, &m.signature)
-	if err != nil {
-		return err
+// sendToSelf is eager at any size and has no limit, since no other rank could take the message.
+func (m *Matcher) sendToSelf(o *op) {
+	k := o.key()
+	if receive := m.matchPosted(k, o.contents); receive != nil {
+		copy(receive.buffer(), o.buffer())
+		m.finish(receive)
+	} else if m.fatal == nil {
+		copy(m.unexpected.add(k, o.contents, o.bytes, 0).data, o.buffer())
 	}
-	msg.received = copy(msg.data, o.buffer())
-	m.endMessage(msg)
-	m.finish(o)
-	return nil
-}
-
-// sign describes a send in m.signature. The tag takes the place of a collective's sequence number.
-func (m *Matcher) sign(o *op, protocol tuning.Protocol) {
-	m.signature.Data = o.elements
-	m.signature.Call = plan.CallWord(uint32(o.tag), 0, tuning.Send, 0, protocol)
-}
-
-// mode returns how the pieces of a message travel.
-func (p *peer) mode(protocol tuning.Protocol, bytes int) transport.Mode {
-	return transport.Mode{Protocol: protocol, Bulk: bytes >= p.bulkFrom}
+	if m.fatal == nil {
+		m.finish(o)
+	}
 }
 
 // sendChoice is how a send of so many bytes travels, and the most bytes in one of its pieces.
@@ -58,45 +46,108 @@ type sendChoice struct {
 	mode            transport.Mode
 }
 
-func (m *Matcher) choose(p *peer, o *op) *sendChoice {
-	if p.choice.bytes != o.bytes {
-		mode := p.mode(m.Protocol(o.peer, o.bytes), o.bytes)
-		p.choice = sendChoice{o.bytes, p.link.Capacity(mode), mode}
+func (m *Matcher) choose(p *peer, bytes int) *sendChoice {
+	choice := &p.out.choice
+	if choice.bytes != bytes {
+		mode := p.mode(m.Communicator.Protocol(p.rank, bytes), bytes)
+		*choice = sendChoice{bytes, p.link.Capacity(mode), mode}
 	}
-	return &p.choice
+	return choice
 }
 
-// push sends the next piece of a rank's first send, and reports whether anything has moved.
-func (m *Matcher) push(rank int) (moved bool) {
-	p := &m.peers[rank]
-	o := p.sends.first
-	// A connection gets one piece at a time, so that no more than that is ever copied aside.
+// push sends a rank its next frame, and reports whether anything has moved.
+func (m *Matcher) push(p *peer) (moved bool) {
+	// A connection gets one frame at a time, so that no more than that is ever copied aside.
 	if !m.isFlushed(p) {
 		return false
 	}
-	if !o.flushing {
-		if !m.sendPiece(p, o) {
-			return false
-		}
-		o.flushing = o.sent == o.bytes
+	out := &p.out
+	if out.flushing == nil && !m.sendNext(p) {
+		return false
 	}
-	o.batch.moved = true
-	if o.flushing && m.isFlushed(p) {
-		p.sends.remove(o, nil)
+	out.blockedSince = 0
+	if o := out.flushing; o != nil && m.isFlushed(p) {
+		out.flushing = nil
 		m.finish(o)
 	}
 	return true
 }
 
-func (m *Matcher) sendPiece(p *peer, o *op) bool {
-	choice := m.choose(p, o)
-	m.sign(o, choice.mode.Protocol)
-	bytes := min(o.bytes-o.sent, choice.capacity)
-	sent, err := p.link.Send(&m.signature, choice.mode, unsafe.Add(o.data, o.sent), bytes)
-	m.noteError(err)
-	if sent {
-		o.sent += bytes
+// sendNext sends the most urgent frame, and reports whether the link has taken it.
+func (m *Matcher) sendNext(p *peer) (sent bool) {
+	out := &p.out
+	switch first := out.sends.first; {
+	case len(out.clears) > 0:
+		return m.sendClear(p)
+	case first == nil || out.dataTurn && out.cleared.first != nil:
+		sent = m.sendPiece(p, &out.cleared, dataFrame)
+	case first.bytes > m.EagerLimit:
+		sent = m.sendRequest(p, first)
+	default:
+		sent = m.sendPiece(p, &out.sends, eagerFrame)
 	}
+	out.dataTurn = out.dataTurn != sent
+	return sent
+}
+
+func (m *Matcher) sendClear(p *peer) bool {
+	clears := p.out.clears
+	m.signature = sign(clearFrame, contents{data: clears[0]}, 0, emptyProtocol)
+	if !m.sendFrame(p, transport.Mode{Protocol: emptyProtocol}, nil, 0) {
+		return false
+	}
+	p.out.clears = clears[1:]
+	if len(clears) == 1 {
+		p.out.clears = clears[:0] // The next one reuses the memory.
+	}
+	return true
+}
+
+func (m *Matcher) sendRequest(p *peer, o *op) bool {
+	m.signature = sign(requestFrame, o.contents, o.tag, emptyProtocol)
+	if !m.sendFrame(p, transport.Mode{Protocol: emptyProtocol}, nil, 0) {
+		return false
+	}
+	out := &p.out
+	out.sends.pop()
+	if out.announced == nil {
+		out.announced = map[uint64]*op{}
+	}
+	out.announced[out.requests] = o
+	out.requests++
+	return true
+}
+
+// takeClear lets the send with that number go on.
+func (p *peer) takeClear(number uint64) {
+	if o := p.out.announced[number]; o != nil {
+		delete(p.out.announced, number)
+		p.out.cleared.push(o)
+	}
+}
+
+// sendPiece sends the next piece of a queue's first send.
+func (m *Matcher) sendPiece(p *peer, q *queue, kind frameKind) bool {
+	o := q.first
+	choice := m.choose(p, o.bytes)
+	m.signature = sign(kind, o.contents, o.tag, choice.mode.Protocol)
+	bytes := min(o.bytes-o.sent, choice.capacity)
+	if !m.sendFrame(p, choice.mode, unsafe.Add(o.data, o.sent), bytes) {
+		return false
+	}
+	o.sent += bytes
+	o.batch.moved = true
+	if o.sent == o.bytes {
+		q.pop()
+		p.out.flushing = o
+	}
+	return true
+}
+
+// sendFrame sends a frame with m.signature, and reports whether the link had room.
+func (m *Matcher) sendFrame(p *peer, mode transport.Mode, data unsafe.Pointer, bytes int) bool {
+	sent, err := p.link.Send(&m.signature, mode, data, bytes)
+	m.noteError(err)
 	return sent
 }
 
@@ -108,11 +159,4 @@ func (m *Matcher) isFlushed(p *peer) bool {
 	flushed, err := p.connection.Flush()
 	m.noteError(err)
 	return flushed
-}
-
-// noteError keeps a link's error for Check. One that is dropped comes again at the next poll.
-func (m *Matcher) noteError(err error) {
-	if err != nil && m.linkErr == nil {
-		m.linkErr = err
-	}
 }

@@ -1,6 +1,7 @@
 package progress
 
 import (
+	"math"
 	"sync"
 	"sync/atomic"
 )
@@ -8,17 +9,16 @@ import (
 // These are the fields of a Loop's state word.
 const (
 	driving      = 1       // A goroutine is the driver.
-	onePending   = 1 << 1  // The requests that have been started and have not ended.
+	closing      = 1 << 1  // Close has been called.
+	onePending   = 1 << 2  // The requests that have been started and have not ended.
 	oneCompleted = 1 << 32 // The requests that have ended. The count wraps.
 	pendingMask  = oneCompleted - onePending
 )
 
-// Loop decides which goroutine drives a communicator's tasks.
-//
-// The communicator's one caller may use IsIdle, RunAlone, Start and Close. The other methods are safe from any goroutine.
+// Loop decides which goroutine drives a task. Its methods are safe from any goroutine, unless they say otherwise.
 type Loop struct {
-	// A goroutine becomes the driver by setting the driving bit, which is possible only while a request is pending.
-	// Setting and clearing that bit orders all access to the poller, to completed and to the tasks.
+	// A goroutine becomes the driver by setting the driving bit. Only TryAcquire does so while no request is pending.
+	// Setting and clearing that bit orders all access to the poller, to completed and to the task.
 	state atomic.Uint64
 	poller
 	completed uint64 // The requests that the present driver has ended. They leave state when it does.
@@ -37,60 +37,70 @@ type Loop struct {
 }
 
 // New returns an idle loop.
-func New(config Config, tasks ...Task) *Loop {
+func New(config Config, task Task) *Loop {
 	l := new(Loop)
 	l.changed.L = &l.mu
-	l.init(config, tasks)
+	l.init(config, task)
 	l.worker.init(l)
 	return l
 }
 
-// IsIdle reports whether no request is pending. The tasks then belong to the communicator's caller.
+// IsIdle reports whether no request is pending and nobody is driving.
 func (l *Loop) IsIdle() bool { return l.state.Load()&(pendingMask|driving) == 0 }
 
-// RunAlone drives the tasks until they are idle. The loop must be idle, and the
-// caller has handed its operations to the tasks itself, without a request.
+// RunAlone drives the task until it is idle, without any atomic operation. It is for an idle loop on which no
+// other goroutine may call Start or TryAcquire. The caller has handed its operations to the task itself, without a request.
 func (l *Loop) RunAlone() {
 	l.beginWait(nil)
 	for !l.step() {
 	}
 }
 
-// Start makes a submission pending. Large work is left to the background worker. Other
-// work first advances on this goroutine, as far as it goes without waiting.
-func (l *Loop) Start(submission Submission, large bool) {
-	switch {
-	case !l.addRequest():
+// TryAcquire makes the caller the driver if the loop is idle and not closed. The caller may then use the task briefly, and must call Release.
+func (l *Loop) TryAcquire() bool {
+	s := l.state.Load()
+	return s&(pendingMask|driving|closing) == 0 && l.state.CompareAndSwap(s, s|driving)
+}
+
+// Start makes a submission pending, or reports false if the loop has been closed. Large work is left to the
+// background worker. Other work first advances on this goroutine, as far as it goes without waiting.
+func (l *Loop) Start(submission Submission, large bool) bool {
+	switch before := l.addRequest(); {
+	case before&closing != 0:
+		return false
+	case before&driving != 0:
 		l.post(submission)
 	case large:
 		l.admitInbox()
 		submission.Admit()
-		l.leave()
+		l.Release()
 	default:
 		l.admitInbox()
 		submission.Admit()
-		l.advanceAndLeave()
+		l.advanceAndRelease(math.MaxInt)
 	}
 	if large {
 		l.worker.hurry()
 	}
+	return true
 }
 
-// advanceAndLeave is a turn as the driver that never waits. It leaves large work, and checks, to the background worker.
-func (l *Loop) advanceAndLeave() {
-	needsCheck := !l.worker.isHurried() && l.advanceWithoutWaiting()
-	l.leave()
+// advanceAndRelease is a turn as the driver that never waits, and advances the task at most so often.
+// It leaves large work, and checks, to the background worker.
+func (l *Loop) advanceAndRelease(times int) {
+	needsCheck := !l.worker.isHurried() && l.advanceWithoutWaiting(times)
+	l.Release()
 	if needsCheck {
 		l.worker.hurry()
 	}
 }
 
-// addRequest counts one more pending request, and reports whether the caller has become the driver.
-func (l *Loop) addRequest() (isDriver bool) {
+// addRequest counts one more pending request and sets the driving bit, unless the loop is closing. It returns the state before that.
+func (l *Loop) addRequest() (before uint64) {
 	for {
 		s := l.state.Load()
-		if l.state.CompareAndSwap(s, s+onePending|driving) {
-			return s&driving == 0
+		if s&closing != 0 || l.state.CompareAndSwap(s, s+onePending|driving) {
+			return s
 		}
 	}
 }
@@ -127,14 +137,24 @@ func (l *Loop) Complete(r *Request) {
 	l.wakeSleepers()
 }
 
-// Test advances the tasks as far as they go without waiting, unless another goroutine
-// is driving them, and reports whether r has ended.
+// Test advances the task as far as it goes without waiting, unless another goroutine
+// is driving it, and reports whether r has ended.
 func (l *Loop) Test(r *Request) bool {
-	if !r.Ended() && l.tryDrive() {
-		l.admitInbox()
-		l.advanceAndLeave()
+	if !r.Ended() {
+		r.ShowInterest(Tested)
+		l.tryAdvance(math.MaxInt)
 	}
 	return r.Ended()
+}
+
+// Assist advances the task once, if a request is pending and nobody is driving.
+func (l *Loop) Assist() { l.tryAdvance(1) }
+
+func (l *Loop) tryAdvance(times int) {
+	if l.tryDrive() {
+		l.admitInbox()
+		l.advanceAndRelease(times)
+	}
 }
 
 // Done returns a channel that is closed when r ends. The background worker takes over, since nobody may call Wait.
@@ -142,7 +162,7 @@ func (l *Loop) Done(r *Request) <-chan struct{} {
 	if r.done.Load() == nil {
 		done := make(chan struct{})
 		if r.done.CompareAndSwap(nil, &done) {
-			r.awaited.Store(true)
+			r.ShowInterest(Subscribed)
 			l.worker.hurry()
 		}
 	}
@@ -150,11 +170,9 @@ func (l *Loop) Done(r *Request) <-chan struct{} {
 }
 
 // Wait returns when r has ended, or for a nil r when no request is pending.
-func (l *Loop) Wait(r *Request) { l.await(r, true) }
-
-// await drives whenever no other goroutine does. A newcomer also makes the present driver give way, once.
-func (l *Loop) await(r *Request, newcomer bool) {
-	for ; !l.hasEnded(r); newcomer = false {
+// It makes the present driver give way, once, and then drives whenever no other goroutine does.
+func (l *Loop) Wait(r *Request) {
+	for newcomer := true; !l.hasEnded(r); newcomer = false {
 		if newcomer && l.tryDrive() || l.sleepUntilDriver(r, newcomer) {
 			l.drive(r)
 		}
@@ -184,7 +202,7 @@ func (l *Loop) tryDrive() bool {
 // sleepUntilDriver reports true once the caller is the driver, or false once r has ended.
 func (l *Loop) sleepUntilDriver(r *Request, newcomer bool) (isDriver bool) {
 	if r != nil {
-		r.awaited.Store(true)
+		r.ShowInterest(Awaited)
 	}
 	l.mu.Lock()
 	defer l.mu.Unlock()
@@ -214,20 +232,23 @@ func (l *Loop) wakeSleepers() {
 	}
 }
 
-// drive advances the tasks until r has ended, they are idle, or a newcomer wants to drive. The caller is the driver, and then no longer.
-func (l *Loop) drive(r *Request) {
+// drive advances the task until r has ended, the task is idle, or a newcomer wants to drive.
+// The caller is the driver, and then no longer. drive reports whether the task has moved.
+func (l *Loop) drive(r *Request) (moved bool) {
 	l.beginWait(r)
-	for r == nil || !r.Ended() {
-		l.admitInbox()
+	l.moved = false
+	for l.admitInbox(); r == nil || !r.Ended(); l.admitInbox() {
 		if l.step() || l.newcomers.Load() > 0 {
 			break
 		}
 	}
-	l.leave()
+	moved = l.moved
+	l.Release()
+	return moved
 }
 
-// leave ends the caller's time as the driver, and makes sure that somebody will finish what is still pending.
-func (l *Loop) leave() {
+// Release ends the caller's time as the driver, and makes sure that somebody will finish what is still pending.
+func (l *Loop) Release() {
 	completed := l.completed
 	l.completed, l.request = 0, nil
 	s := l.state.Add(completed*(oneCompleted-onePending) - driving)
@@ -237,8 +258,9 @@ func (l *Loop) leave() {
 	}
 }
 
-// Close waits for all pending requests, and ends the background worker.
+// Close refuses further requests, waits for the pending ones, and ends the background worker. It is called once.
 func (l *Loop) Close() {
+	l.state.Or(closing)
 	l.Wait(nil)
 	l.worker.stop()
 }

@@ -84,28 +84,25 @@ func (m *mailbox) start(large bool) *operation {
 	return o
 }
 
-func newLoop(t *testing.T, tasks int) (*Loop, []*mailbox) {
-	var boxes []*mailbox
-	var all []Task
-	for range tasks {
+// newLoop returns a loop for each mailbox. Two assist each other, as those of a communicator do.
+func newLoop(t *testing.T, loops int) (*Loop, []*mailbox) {
+	boxes := make([]*mailbox, loops)
+	for i := range boxes {
 		fabric := transporttest.NewFabric(transporttest.Options{Capacity: 1, Depth: 1 << 20})
 		m := &mailbox{links: fabric.Links(0), peers: fabric.Links(1)}
-		boxes, all = append(boxes, m), append(all, m)
+		m.loop = New(Config{
+			Owner:     t,
+			Assist:    func() { boxes[(i+1)%loops].loop.Assist() },
+			WakeLinks: m.links.Wake,
+			Fail:      func(err error) { t.Error(err) },
+		}, m)
+		boxes[i] = m
+		t.Cleanup(m.loop.Close)
 	}
-	l := New(Config{
-		WakeLinks: func() {
-			for _, m := range boxes {
-				m.links.Wake()
-			}
-		},
-		Fail: func(err error) { t.Error(err) },
-	}, all...)
-	for _, m := range boxes {
-		m.loop = l
-	}
-	t.Cleanup(l.Close)
-	return l, boxes
+	return boxes[0].loop, boxes
 }
+
+func (o *operation) isAwaited() bool { return o.Interest() == Awaited }
 
 func eventually(t *testing.T, what string, holds func() bool) {
 	t.Helper()
@@ -125,20 +122,28 @@ func TestStartEndsWorkThatNeedsNoWaiting(t *testing.T) {
 }
 
 func TestWaiterTakesOverFromTheWorker(t *testing.T) {
-	l, boxes := newLoop(t, 2)
-	open := boxes[1].start(true)
-	eventually(t, "the worker sleeps", func() bool { return boxes[1].checks.Load() > 0 })
-	o := boxes[0].start(false)
+	l, boxes := newLoop(t, 1)
+	m := boxes[0]
+	o, open := m.start(true), m.start(true)
+	eventually(t, "the worker sleeps", func() bool { return m.checks.Load() > 0 })
 	go func() {
-		eventually(t, "the waiter is the driver", func() bool { return o.IsAwaited() && l.newcomers.Load() == 0 && l.sleepers.Load() == 1 })
-		boxes[0].deliver()
+		eventually(t, "the waiter is the driver", func() bool { return o.isAwaited() && l.newcomers.Load() == 0 && l.sleepers.Load() == 1 })
+		m.deliver()
 	}()
 	l.Wait(&o.Request)
 	if o.byWorker || open.Ended() {
 		t.Errorf("ended by the worker: %t; the other request has ended: %t", o.byWorker, open.Ended())
 	}
-	boxes[1].deliver()
+	m.deliver()
 	<-l.Done(&open.Request)
+}
+
+func TestClosedLoopRefusesWork(t *testing.T) {
+	l, boxes := newLoop(t, 1)
+	l.state.Or(closing)
+	if l.Start(&operation{box: boxes[0]}, false) || l.TryAcquire() || !l.IsIdle() {
+		t.Error("the loop has taken work")
+	}
 }
 
 func TestWorkEndsWithoutItsCaller(t *testing.T) {
@@ -147,8 +152,8 @@ func TestWorkEndsWithoutItsCaller(t *testing.T) {
 		o := boxes[0].start(large)
 		boxes[0].deliver()
 		eventually(t, "the work ends", o.Ended)
-		if !o.byWorker || o.IsAwaited() {
-			t.Errorf("ended by the worker: %t, awaited: %t", o.byWorker, o.IsAwaited())
+		if !o.byWorker || o.isAwaited() {
+			t.Errorf("ended by the worker: %t, awaited: %t", o.byWorker, o.isAwaited())
 		}
 		eventually(t, "the worker exits", func() bool { return !l.worker.running.Load() })
 	}
@@ -164,11 +169,11 @@ func TestPollingEndsWork(t *testing.T) {
 	eventually(t, "the work ends", func() bool { return l.Test(&o.Request) })
 }
 
-func TestWaiterAdvancesTheOtherTask(t *testing.T) {
+func TestOtherLoopGoesOnBesideAWaiter(t *testing.T) {
 	l, boxes := newLoop(t, 2)
 	awaited, other := boxes[0].start(false), boxes[1].start(false)
 	go func() {
-		eventually(t, "the driver sleeps on both", func() bool { return awaited.IsAwaited() && boxes[1].checks.Load() > 0 })
+		eventually(t, "both loops sleep", func() bool { return awaited.isAwaited() && boxes[1].checks.Load() > 0 })
 		boxes[1].deliver()
 		eventually(t, "the other request ends", other.Ended)
 		boxes[0].deliver()
@@ -192,34 +197,20 @@ func TestCheckEndsABlockedCall(t *testing.T) {
 	}
 }
 
-// busy is a task that always moves.
-type busy struct {
-	mailbox
-	stop *mailbox
-}
-
-func (b *busy) Advance(int) Status {
-	if len(b.stop.pending) == 0 {
-		return Idle
-	}
-	return Moved
-}
-
-func TestBusyTaskDoesNotHideAFailure(t *testing.T) {
-	_, boxes := newLoop(t, 1)
-	m, cause := boxes[0], errors.New("timeout")
-	m.failure.Store(&cause)
-	o := &operation{box: m}
+func TestAssistAdvancesWorkThatNobodyDrives(t *testing.T) {
+	l, boxes := newLoop(t, 1)
+	o := &operation{box: boxes[0], started: true}
+	l.state.Add(onePending) // This is Start without its worker.
 	o.Admit()
-	New(Config{}, m, &busy{stop: m}).RunAlone()
-	if !errors.Is(o.err, cause) {
-		t.Errorf("the call ended with %v", o.err)
+	boxes[0].deliver()
+	if l.Assist(); !o.Ended() || !l.IsIdle() {
+		t.Errorf("ended: %t, idle: %t", o.Ended(), l.IsIdle())
 	}
 }
 
 func TestCrowdedRankDoesNotSpin(t *testing.T) {
 	for _, config := range []Config{{}, {SharesCores: true}, {SharesThreads: true}} {
-		if spins := New(config).Spins(); spins == 0 != (config.SharesCores || config.SharesThreads) {
+		if spins := New(config, nil).Spins(); spins == 0 != (config.SharesCores || config.SharesThreads) {
 			t.Errorf("%+v: %d spins", config, spins)
 		}
 	}
@@ -228,7 +219,7 @@ func TestCrowdedRankDoesNotSpin(t *testing.T) {
 // Requests are started, awaited, polled and left alone in every mixture, and each must end exactly once.
 func TestManyWaitersAndDrivers(t *testing.T) {
 	const requests = 3000
-	l, boxes := newLoop(t, 2)
+	_, boxes := newLoop(t, 2)
 	var goroutines sync.WaitGroup
 	for _, m := range boxes {
 		goroutines.Go(func() {
@@ -242,7 +233,7 @@ func TestManyWaitersAndDrivers(t *testing.T) {
 	}
 	var all []*operation
 	for i := range requests {
-		o := boxes[i%2].start(i%11 == 0)
+		l, o := boxes[i%2].loop, boxes[i%2].start(i%11 == 0)
 		all = append(all, o)
 		switch i % 7 {
 		case 0, 1:
@@ -256,13 +247,15 @@ func TestManyWaitersAndDrivers(t *testing.T) {
 		}
 	}
 	goroutines.Wait()
-	l.Wait(nil)
+	for _, m := range boxes {
+		m.loop.Wait(nil)
+	}
 	for i, o := range all {
 		if !o.Ended() {
 			t.Fatalf("request %d has not ended", i)
 		}
 	}
-	if completed := l.state.Load() / oneCompleted; completed != requests {
+	if completed := boxes[0].loop.state.Load()/oneCompleted + boxes[1].loop.state.Load()/oneCompleted; completed != requests {
 		t.Errorf("%d requests were completed", completed)
 	}
 }
@@ -270,7 +263,7 @@ func TestManyWaitersAndDrivers(t *testing.T) {
 func TestBlockedTaskIsDueForACheckThoughNobodyWaits(t *testing.T) {
 	l, boxes := newLoop(t, 1)
 	(&operation{box: boxes[0]}).Admit()
-	eventually(t, "a check is due", l.advanceWithoutWaiting)
+	eventually(t, "a check is due", func() bool { return l.advanceWithoutWaiting(1) })
 	if boxes[0].waited < checkPeriod {
 		t.Errorf("the task has been told of a wait of %v", boxes[0].waited)
 	}

@@ -26,44 +26,41 @@ type Config struct {
 	SharesThreads bool
 	// TimeAllWaits has even the shortest waits timed, for a profile.
 	TimeAllWaits bool
-	// WakeLinks calls Wake on all links that any task may be waiting on. It must be safe from any goroutine, even after Close.
+	// Owner is the same for the two loops of a communicator.
+	Owner any
+	// Assist advances the communicator's other loop without waiting. The driver calls it while its own task is blocked.
+	Assist func()
+	// WakeLinks calls Wake on all links that the task may be waiting on. It must be safe from any goroutine, even after Close.
 	WakeLinks func()
-	// Fail is told of an error while sleeping. It must make the tasks' pending operations fail.
+	// Fail is told of an error while sleeping. It must make the task's pending operations fail.
 	Fail func(error)
 }
 
-// poller is the driver's state: it advances the tasks in turn, and paces itself while all are blocked.
+// poller is the driver's state: it advances the task, and paces itself while that is blocked.
 type poller struct {
 	config   Config
-	tasks    []taskState
+	task     Task
 	spinTime time.Duration
 	spins    int
 	epoch    time.Time
 	sleeper  sleeper
 
 	request *Request // What the driver is waiting for, or nil.
-	pending int      // The tasks that were not idle at the last step.
-	// These times count from epoch. clock is the last reading. stalled is when all tasks became blocked, or 0 if one has moved since.
+	moved   bool     // The task has moved since this goroutine became the driver.
+	// These times count from epoch. clock is the last reading. stalled is when the driver found the task blocked, or 0 if that has moved since.
 	clock, stalled time.Duration
 	pastSpinning   bool
-}
 
-// taskState is a task with how long it has been blocked. That outlasts a change of driver.
-type taskState struct {
-	Task
-	status Status
-	polls  int // How often in a row it has been Blocked.
+	// The rest says how long the task has been blocked, and outlasts a change of driver.
+	polls int // How often in a row it has been Blocked.
 	// accounted is the reading of the clock up to which it has been told of its wait, or 0 if there has been none.
 	// unchecked is the part of that wait since its last Check.
 	accounted, unchecked time.Duration
 }
 
-func (p *poller) init(config Config, tasks []Task) {
-	p.config = config
+func (p *poller) init(config Config, task Task) {
+	p.config, p.task = config, task
 	p.epoch = time.Now().Add(-1) // No reading is 0.
-	for _, t := range tasks {
-		p.tasks = append(p.tasks, taskState{Task: t})
-	}
 	if !config.SharesCores && !config.SharesThreads {
 		p.spinTime = tuning.SpinTime.Duration()
 	}
@@ -73,10 +70,10 @@ func (p *poller) init(config Config, tasks []Task) {
 	p.sleeper.init(config.SharesCores)
 }
 
-// Spins returns how often a task that has the loop to itself should poll a link that is not ready.
+// Spins returns how often the task should poll a link that is not ready.
 func (p *poller) Spins() int { return p.spins }
 
-// Wake makes the driver poll the tasks again, if it is asleep.
+// Wake makes the driver poll the task again, if it is asleep.
 func (p *poller) Wake() {
 	p.sleeper.wake()
 	p.config.WakeLinks()
@@ -88,110 +85,77 @@ func (p *poller) beginWait(r *Request) {
 	p.stalled, p.pastSpinning = 0, false
 }
 
-// advance advances each task once. It returns the most urgent of their statuses, and whether any is Blocked.
-func (p *poller) advance(spins int) (overall Status, anyBlocked bool) {
-	anyMoved, anyNeedsCheck := false, false
-	p.pending = 0
-	for i := range p.tasks {
-		t := &p.tasks[i]
-		before := t.status
-		t.status = t.Advance(spins)
-		if t.status != Idle {
-			p.pending++
-		}
-		if t.status == Blocked {
-			t.polls++
-		} else {
-			t.polls, t.accounted, t.unchecked = 0, 0, 0
-		}
-		anyMoved = anyMoved || t.status == Moved || t.status == Idle && before != Idle
-		anyBlocked = anyBlocked || t.status == Blocked
-		anyNeedsCheck = anyNeedsCheck || t.status == NeedsCheck
+// advance advances the task once.
+func (p *poller) advance(spins int) Status {
+	status := p.task.Advance(spins)
+	if status == Blocked {
+		p.polls++
+	} else {
+		p.polls, p.accounted, p.unchecked = 0, 0, 0
 	}
-	switch {
-	case p.pending == 0:
-		return Idle, false
-	case anyNeedsCheck:
-		return NeedsCheck, anyBlocked
-	case anyMoved:
-		return Moved, anyBlocked
-	}
-	return Blocked, true
+	return status
 }
 
-// advanceWithoutWaiting advances the tasks until none moves, and reports whether one needs a Check.
-func (p *poller) advanceWithoutWaiting() (needsCheck bool) {
+// advanceWithoutWaiting advances the task until it does not move, but at most so often. It reports whether the task needs a Check.
+func (p *poller) advanceWithoutWaiting(times int) (needsCheck bool) {
 	status := Moved
-	for status == Moved {
-		status, _ = p.advance(0)
+	for ; status == Moved && times > 0; times-- {
+		status = p.advance(0)
 	}
-	for i := range p.tasks {
-		if p.tasks[i].polls >= pollsPerClock {
-			return p.readClock() || status == NeedsCheck
-		}
-	}
-	return status == NeedsCheck
+	return status == NeedsCheck || p.polls >= pollsPerClock && p.readClock()
 }
 
-// step advances the tasks once, and pauses if none could move. It reports whether all are idle.
+// step advances the task once, and pauses if it could not move. It reports whether the task is idle.
 func (p *poller) step() (idle bool) {
-	spins := 0
-	if p.pending <= 1 && !p.pastSpinning {
-		spins = p.Spins()
+	spins := p.spins
+	if p.pastSpinning {
+		spins = 0
 	}
-	status, anyBlocked := p.advance(spins)
-	isCheckDue := anyBlocked && p.readClock()
-	switch {
-	case status == Blocked && (p.pastSpinning || !isCheckDue):
-		p.pause() // Past spinning, it soon comes to a Check of its own.
-	case status == NeedsCheck || isCheckDue:
+	status := p.advance(spins)
+	if status == Blocked {
+		// Past spinning, pause soon comes to a Check of its own.
+		if p.readClock() && !p.pastSpinning {
+			p.check()
+		} else {
+			p.pause()
+		}
+		return false
+	}
+	if status == NeedsCheck {
 		p.check()
 	}
-	if status != Blocked {
-		p.stalled, p.pastSpinning = 0, false
-	}
+	p.moved = p.moved || status == Moved
+	p.stalled, p.pastSpinning = 0, false
 	return status == Idle
 }
 
-// readClock tells the blocked tasks how much longer they have waited, and reports whether one is due for a Check.
+// readClock tells the blocked task how much longer it has waited, and reports whether it is due for a Check.
 func (p *poller) readClock() (isCheckDue bool) {
 	p.clock = time.Since(p.epoch)
-	for i := range p.tasks {
-		t := &p.tasks[i]
-		if t.status != Blocked {
-			continue
-		}
-		if t.accounted != 0 {
-			t.AddWait(p.clock - t.accounted)
-			t.unchecked += p.clock - t.accounted
-		}
-		t.accounted = p.clock
-		isCheckDue = isCheckDue || t.unchecked > checkPeriod
+	if p.accounted != 0 {
+		p.task.AddWait(p.clock - p.accounted)
+		p.unchecked += p.clock - p.accounted
 	}
-	return isCheckDue
+	p.accounted = p.clock
+	return p.unchecked > checkPeriod
 }
 
-// check checks the tasks that are blocked or have asked for it, and returns how long the driver may sleep.
+// check checks the task, and returns how long the driver may sleep.
 func (p *poller) check() (limit time.Duration) {
 	if p.request != nil {
-		p.request.awaited.Store(true)
+		p.request.ShowInterest(Awaited)
 	}
-	limit = stopwatch.Tick
-	for i := range p.tasks {
-		if t := &p.tasks[i]; t.status == Blocked || t.status == NeedsCheck {
-			limit = min(limit, t.Check())
-			t.unchecked = 0
-		}
-	}
-	return limit
+	p.unchecked = 0
+	return min(p.task.Check(), stopwatch.Tick)
 }
 
-// pause passes some time between two polls of tasks that are all blocked. The clock has just been read.
+// pause passes some time between two polls of a blocked task. The clock has just been read.
 func (p *poller) pause() {
 	if p.stalled == 0 {
 		p.stalled = p.clock
 		p.sleeper.reset()
 	}
+	p.config.Assist()
 	elapsed := p.clock - p.stalled
 	if elapsed < p.spinTime {
 		memops.Relax()
@@ -199,7 +163,7 @@ func (p *poller) pause() {
 	}
 	if !p.pastSpinning {
 		p.pastSpinning = true
-		hurryUnattended()
+		hurryUnattended(p.config.Owner)
 	}
 	if elapsed < p.spinTime+tuning.YieldTime.Duration() {
 		p.yield()
@@ -220,14 +184,15 @@ func (p *poller) yield() {
 	}
 }
 
-// sleep arms the links and has the tasks poll once more. If they are armed already, it checks the tasks and sleeps.
+// sleep arms the links and has the task poll once more. If they are armed already, it checks the task and sleeps.
 func (p *poller) sleep() {
-	if p.sleeper.arm(p.tasks) {
+	if p.sleeper.arm(p.task.Links()) {
 		// A thread that sleeps in the kernel may keep its other goroutines waiting for milliseconds.
 		runtime.Gosched()
 		return
 	}
 	if limit := p.check(); limit > 0 {
+		hurryUnattended(nil)
 		if err := p.sleeper.sleep(limit); err != nil {
 			p.config.Fail(err)
 		}

@@ -18,12 +18,12 @@ const (
 	sharedCoreGrowth = 32
 )
 
-// sleeper puts the driver to sleep on the links of all blocked tasks.
+// sleeper puts the driver to sleep on the links of a blocked task.
 type sleeper struct {
 	growth time.Duration // The factor from one sleep to the next.
 	length time.Duration // Of the next sleep.
 	armed  transport.Set
-	// woken holds one signal. It ends a sleep for tasks that have no links.
+	// woken holds one signal. It ends a sleep for a task that has no links.
 	woken chan struct{}
 
 	// These belong to sleepOnAll, and are kept so that it does not allocate. The slices are indexed like armed.
@@ -52,24 +52,18 @@ func (s *sleeper) wake() {
 	}
 }
 
-// arm arms the links of the blocked tasks, and reports whether those must be polled once more before sleep.
-func (s *sleeper) arm(tasks []taskState) (pollAgain bool) {
+// arm arms the task's links, and reports whether those must be polled once more before sleep.
+func (s *sleeper) arm(set transport.Set) (pollAgain bool) {
 	s.armed = s.armed[:0]
-	for _, t := range tasks {
-		if t.status != Blocked {
-			continue
+	for _, links := range set {
+		pollAgain = links.Arm() || pollAgain
+		if links.Waiting() {
+			s.armed = append(s.armed, links)
 		}
-		before, set := len(s.armed), t.Links()
-		for _, links := range set {
-			pollAgain = links.Arm() || pollAgain
-			if links.Waiting() {
-				s.armed = append(s.armed, links)
-			}
-		}
-		// The task waits for an event on the control connection, which wakes all its links.
-		if len(s.armed) == before && len(set) > 0 {
-			s.armed = append(s.armed, set[0])
-		}
+	}
+	// The task waits for an event on the control connection, which wakes all its links.
+	if len(s.armed) == 0 && len(set) > 0 {
+		s.armed = append(s.armed, set[0])
 	}
 	if pollAgain {
 		s.reset()

@@ -20,15 +20,15 @@ const (
 	NeedsCheck
 )
 
-// Task is one kind of pending work. Only the driver calls its methods.
+// Task is a loop's pending work. Only the driver calls its methods.
 type Task interface {
 	// Advance does a bounded amount of work and never blocks. It may
 	// poll a link that is not ready so many more times before it gives up.
 	Advance(spins int) Status
 	// AddWait tells a task that is Blocked how much more time it has spent so.
 	AddWait(d time.Duration)
-	// Check follows an Advance that was Blocked or NeedsCheck: before each sleep, and now and then while another task
-	// keeps the driver busy. It ends the operations that have failed or timed out, and may block to find out why.
+	// Check follows an Advance that was Blocked or NeedsCheck: before each sleep, and now and then while the program
+	// only tests for the task's end. It ends the operations that have failed or timed out, and may block to find out why.
 	// It returns how long the driver may sleep before the next Check, at most stopwatch.Tick.
 	// It returns 0 if the task has changed and must be advanced first.
 	Check() time.Duration

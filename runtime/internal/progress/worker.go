@@ -84,7 +84,7 @@ func (w *worker) run() {
 	for {
 		select {
 		case <-w.hurried:
-			l.await(nil, false)
+			w.driveUntilIdle()
 			w.hurries.Add(-1)
 		case <-w.stopped:
 			idle = idleTicks
@@ -102,6 +102,18 @@ func (w *worker) run() {
 			return
 		}
 		last = s
+	}
+}
+
+// driveUntilIdle drives whenever nobody else does. It stops early if the program keeps taking the loop over while nothing
+// moves, as beside a receive that stays open. Each of the program's calls would otherwise have to wake the worker.
+func (w *worker) driveUntilIdle() {
+	const mostIdleTurns = 2
+	l := w.loop
+	for idleTurns := 0; idleTurns < mostIdleTurns && l.sleepUntilDriver(nil, false); idleTurns++ {
+		if l.drive(nil) {
+			idleTurns = -1
+		}
 	}
 }
 
@@ -134,16 +146,16 @@ func (l *Loop) isUnattended() bool {
 	return s&pendingMask != 0 && s&driving == 0
 }
 
-// hurryUnattended sets the workers going on all started work in this process that nobody is driving.
+// hurryUnattended sets the workers going on all started work in this process that nobody is driving, except that of one owner.
 // A rank that is kept waiting calls it, because its peer may be waiting for a call on another communicator.
-func hurryUnattended() {
+func hurryUnattended(except any) {
 	if workers.count.Load() == 0 {
 		return
 	}
 	workers.mu.Lock()
 	defer workers.mu.Unlock()
 	for _, w := range workers.list {
-		if w.loop.isUnattended() {
+		if w.loop.isUnattended() && (except == nil || w.loop.config.Owner != except) {
 			w.signal()
 		}
 	}

@@ -76,6 +76,9 @@ type InPlaceReceiver interface {
 // message returns the buffer of the last such message from the peer, even before that is released.
 type InPlaceReplier interface{ RepliesInPlace() }
 
+// BoundedQueue is an optional ability of a Link whose receiver can see cheaply that the sender has run out of room.
+type BoundedQueue interface{ IsFull() bool }
+
 // Prefetcher is an optional ability of a Link: it starts to fetch the memory that its next message will be written to.
 type Prefetcher interface {
 	PrefetchHeader()
@@ -92,8 +95,8 @@ type Connection interface {
 	Connect()
 	// Flush reports whether the link is set up and all that was sent would outlive this process.
 	Flush() (flushed bool, err error)
-	// EndSends is for a sender that gives up a long point-to-point message halfway. The peer's link then ends, so that it does not wait for the rest.
-	EndSends()
+	// Break is for a rank that gives up a point-to-point message halfway. The link ends at both ends, so that the peer does not wait for the rest.
+	Break()
 }
 
 // Links are a rank's links on one channel of one communicator, over one transport.

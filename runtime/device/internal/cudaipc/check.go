@@ -45,7 +45,7 @@ func (k *check) wait(host *comm.Comm) error {
 	case !k.args.IsPointToPoint():
 		return host.RequireAll(k.work.Live())
 	case k.sent != k.signature.Data:
-		return diagnose.SendMismatch(k.args.Peer, host.Rank(), k.sent, k.signature.Data).InCall(k.args.Name())
+		return diagnose.SendMismatch(k.args.Peer, host.Rank(), (&plan.Signature{Data: k.sent}).Elements(), k.signature.Elements()).InCall(k.args.Name())
 	}
 	return nil
 }

@@ -254,6 +254,18 @@ func (l *Link) Next() (*plan.Signature, error) {
 	return &h.signature, nil
 }
 
+// IsFull implements transport.BoundedQueue.
+func (l *Link) IsFull() bool {
+	if len(l.in.slots) == 0 {
+		// An error comes again when the link is read.
+		if found, _ := l.findParts(1 << headerPart); !found {
+			return false
+		}
+	}
+	last := l.in.slots[(l.taken+l.mask)&l.mask].header
+	return l.isNext(atomic.LoadUint64(&last.flag) - l.mask)
+}
+
 // Peek implements transport.Link.
 func (l *Link) Peek(sig *plan.Signature, m transport.Mode, bytes int) (unsafe.Pointer, error) {
 	i := l.taken & l.mask

@@ -70,10 +70,12 @@ func (l *Link) Flush() (flushed bool, err error) {
 	return l.sendErr == nil && l.unsent() == 0, l.sendErr
 }
 
-// EndSends implements transport.Connection. The pieces of a long message go on this end's one-way sockets.
-func (l *Link) EndSends() {
-	for _, s := range l.used[1:] {
-		sever(s.fd)
+// Break implements transport.Connection.
+func (l *Link) Break() {
+	for i := range l.all {
+		if s := l.all[i].Load(); s != nil && s.open() {
+			sever(s.fd)
+		}
 	}
 }
 

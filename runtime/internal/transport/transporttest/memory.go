@@ -149,8 +149,8 @@ type link struct {
 	heldBack []message // Sent, and not yet delivered.
 	incoming []message
 	// partial is how much of the first incoming message Receive has copied.
-	partial    int
-	sendsEnded bool
+	partial int
+	broken  bool
 }
 
 // opposite returns the peer's end of the link.
@@ -190,7 +190,7 @@ func (l *link) Reserve(m transport.Mode) (unsafe.Pointer, error) {
 
 // notReady returns the error of a connection whose peer has closed, or else notes that the rank is waiting.
 func (l *link) notReady() error {
-	if l.links.fabric.options.Connections && (l.opposite().links.closed || l.opposite().sendsEnded) {
+	if l.links.fabric.options.Connections && (l.opposite().links.closed || l.opposite().broken || l.broken) {
 		return &transport.Lost{Peer: l.peer, Cause: io.EOF}
 	}
 	l.links.waiting = true
@@ -212,6 +212,11 @@ func (l *link) Next() (*plan.Signature, error) {
 	}
 	next := l.incoming[0].signature
 	return &next, nil
+}
+
+func (l *link) IsFull() bool {
+	defer l.links.lock()()
+	return !l.links.fabric.options.Connections && len(l.incoming) >= l.links.fabric.options.Depth
 }
 
 func (l *link) Peek(sig *plan.Signature, _ transport.Mode, bytes int) (unsafe.Pointer, error) {
@@ -242,9 +247,9 @@ type connection struct{ *link }
 
 func (connection) Connect() {}
 
-func (c connection) EndSends() {
+func (c connection) Break() {
 	defer c.links.lock()()
-	c.sendsEnded = true
+	c.broken = true
 	c.opposite().links.Wake()
 }
 

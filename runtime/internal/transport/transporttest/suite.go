@@ -35,7 +35,7 @@ func Run(t *testing.T, s Subject) {
 		"nothing blocks, and Wake ends a sleep":       (*suite).neverBlocks,
 		"another call's message is a mismatch":        (*suite).mismatch,
 		"channels and communicators do not interfere": (*suite).separation,
-		"the peer sees that sends have ended":         (*suite).endSends,
+		"the peer sees that sends have ended":         (*suite).breakLink,
 		"a fenced peer's link ends":                   (*suite).fence,
 		"what was sent outlives its sender":           (*suite).outlivesSender,
 	} {
@@ -345,15 +345,15 @@ func (s *suite) fence() {
 	}
 }
 
-func (s *suite) endSends() {
+func (s *suite) breakLink() {
 	ends := s.open()
 	connection, is := ends[0].Link.(transport.Connection)
 	if !is || s.channel != transport.PointToPoint {
-		s.Skip("only a point-to-point connection can end its sends")
+		s.Skip("only a point-to-point connection can be broken")
 	}
 	piece := fullMessage(ends[0].Link)
 	s.transfer(ends, piece, 1, 1)
-	connection.EndSends()
+	connection.Break()
 	if err := piece.receive(ends[1].Blocking); !errors.As(err, new(*transport.Lost)) {
 		s.Errorf("the next piece gave %v", err)
 	}
