@@ -49,8 +49,7 @@ func newComm(ctx context.Context, s *sharedSettings, t topology, group, firstVie
 	rank := slices.Index(group.WorldRanks(), s.worldRank)
 	c := &Comm{sharedSettings: s, topology: t, rank: rank, size: len(t.hosts), group: group}
 	c.record = s.observer.Open(group.ID(), group.WorldRanks(), t.paths(rank), group.AsyncError)
-	s.observer.Log.Infof(logs.Init, "communicator %s: rank %d of %d", c.record.ID(), rank, c.size)
-	s.observer.Log.Infof(logs.SHM, "communicator %s: up to %d B of the pool", c.record.ID(), c.layout.Size())
+	c.logOpen()
 	c.owner = call.Owner{Rank: rank, Size: c.size, Status: group}
 	c.setLive(group.Members())
 	c.startProgress()

@@ -84,3 +84,14 @@ func (x *planner) logChoice(a *call.Args, shape *engine.Shape, algorithm tuning.
 	x.comm.observer.Log.Infof(logs.Tuning, "communicator %s: %v of %d B: algorithm %v, because %s; protocol %v, because %s",
 		x.comm.record.ID(), a.Collective, bytes, algorithm, why, shape.Protocol, tuner.WhyProtocol(a.Collective, bytes))
 }
+
+// logOpen describes a new communicator. The arguments would be allocated even for a log that is off.
+func (c *Comm) logOpen() {
+	log := c.observer.Log
+	if log.InfoEnabled(logs.Init) {
+		log.Infof(logs.Init, "communicator %s: rank %d of %d", c.record.ID(), c.rank, c.size)
+	}
+	if log.InfoEnabled(logs.SHM) {
+		log.Infof(logs.SHM, "communicator %s: up to %d B of the pool", c.record.ID(), c.layout.Size())
+	}
+}

@@ -88,7 +88,13 @@ func (s *splitter) attempt(ctx context.Context, color, key int) (*Comm, error) {
 
 // opened returns the new group and its view, as far as there are any.
 func (s *splitter) opened() []*membership.Group {
-	return slices.DeleteFunc([]*membership.Group{s.group, s.view}, func(g *membership.Group) bool { return g == nil })
+	switch {
+	case s.group == nil:
+		return nil
+	case s.view == nil:
+		return []*membership.Group{s.group}
+	}
+	return []*membership.Group{s.group, s.view}
 }
 
 // discard ends what has been opened, which no member will attach.

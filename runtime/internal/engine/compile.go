@@ -1,6 +1,8 @@
 package engine
 
 import (
+	"slices"
+
 	"github.com/goccl/goccl/generated/dtype"
 	"github.com/goccl/goccl/generated/tuning"
 	"github.com/goccl/goccl/runtime/internal/plan"
@@ -23,6 +25,7 @@ func (e *Engine) Compile(p *Program, shape *Shape, messages, direct *plan.Plan) 
 
 func (c *code) compile(e *Engine, shape *Shape, p *plan.Plan, direct bool) {
 	c.arithmetic = arithmeticOf(e.config.Tier, shape, shape.Widens && !direct)
+	c.operations = slices.Grow(c.operations[:0], 2*len(p.Steps)) // That is enough for most calls of one pass.
 	c.compiler.start(e, shape, p, direct)
 	c.compileWindow()
 	c.isFirstWindow = true

@@ -191,13 +191,16 @@ func (n *negotiation) remember() {
 func (n *negotiation) runDirectly() {
 	e := n.engine
 	p := e.program
+	if p.direct == nil {
+		p.direct = new(code)
+	}
 	if !p.directCompiled {
 		p.direct.compile(e, &p.shape, p.directPlan, true)
 		p.directCompiled = true
 	}
 	n.inProgress = false
 	e.config.Counters.AddSHMBytes(p.shape.Bytes)
-	e.enter(&p.direct)
+	e.enter(p.direct)
 }
 
 // guard carries out an operation that brackets the use of the peers' buffers.

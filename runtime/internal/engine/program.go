@@ -195,9 +195,10 @@ func (r *run) extend(pass *run) bool {
 type Program struct {
 	shape Shape
 	// messages passes the data through links. direct works on the peers' own buffers, if all ranks can export theirs.
-	messages, direct code
-	directPlan       *plan.Plan // It is nil if the call never runs directly.
-	directCompiled   bool
+	messages       code
+	direct         *code      // It is nil until a call first runs directly.
+	directPlan     *plan.Plan // It is nil if the call never runs directly.
+	directCompiled bool
 	// firstSends has the links that a short call writes to before it waits for anything.
 	firstSends []transport.Prefetcher
 }

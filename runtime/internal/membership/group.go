@@ -66,8 +66,7 @@ func newGroup(s *Session, c groupConfig) *Group {
 	g := &Group{session: s, id: c.id, isView: c.viewMembers != nil, rankMap: newRankMap(s.mesh, c.worldRanks, c.viewMembers)}
 	g.initFailures(&g.Endpoints)
 	g.Timeouts.init(g, c)
-	g.Status.init(g)
-	g.CallMonitor.group, g.Views.group, g.announcer.group = g, g, g
+	g.Status.group, g.CallMonitor.group, g.Views.group, g.announcer.group = g, g, g, g
 	g.Endpoints.open(g, &c)
 	return g
 }

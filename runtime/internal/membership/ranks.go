@@ -20,6 +20,7 @@ type rankMap struct {
 // newRankMap takes the world rank of each rank, and those of the members. nil stands for all.
 func newRankMap(mesh *control.Mesh, worldRanks, memberWorldRanks []int) rankMap {
 	m := rankMap{mesh: mesh, rank: slices.Index(worldRanks, mesh.Rank()), worldRanks: worldRanks}
+	m.members, m.memberWorldRanks = make([]int, 0, len(worldRanks)), make([]int, 0, len(worldRanks))
 	for rank, peer := range worldRanks {
 		if memberWorldRanks == nil || slices.Contains(memberWorldRanks, peer) {
 			m.members = append(m.members, rank)

@@ -29,10 +29,6 @@ type StatusPoll struct {
 	answered  map[int]uint64             // the last query that each remote member has answered
 }
 
-func (p *StatusPoll) init(g *Group) {
-	p.group, p.snapshots, p.answered = g, map[int]*diagnose.Snapshot{}, map[int]uint64{}
-}
-
 // of returns what is known of a member, or nil. The caller must be in a call of the group, or in Endpoints.whileAttached.
 func (p *StatusPoll) of(rank int) diagnose.Status {
 	if page := p.group.Endpoints.pages[rank]; page != nil {
@@ -54,10 +50,13 @@ func (p *StatusPoll) ranks() diagnose.Ranks {
 // snapshot copies this rank's last calls, if there is a remote member that could need them.
 func (p *StatusPoll) snapshot(calls uint32) (status *diagnose.Snapshot, isClosed bool) {
 	e := &p.group.Endpoints
+	if !p.group.hasRemote {
+		return nil, e.whileAttached(func() {})
+	}
 	status = new(diagnose.Snapshot)
 	isClosed = e.whileAttached(func() { status = diagnose.NewSnapshot(e.own, calls) })
-	if isClosed || !p.group.hasRemote {
-		return nil, isClosed
+	if isClosed {
+		return nil, true
 	}
 	return status, false
 }
@@ -87,6 +86,9 @@ func (p *StatusPoll) record(rank int, status *diagnose.Snapshot, answer uint64) 
 	defer p.mu.Unlock()
 	// A relayed snapshot may be older than the last. The last may also be so old that the call numbers have wrapped.
 	const mostOvertaken = 1 << 20
+	if p.snapshots == nil {
+		p.snapshots, p.answered = map[int]*diagnose.Snapshot{}, map[int]uint64{}
+	}
 	last := p.snapshots[rank]
 	if isLatest || last == nil || last.Finished-status.Finished-1 >= mostOvertaken {
 		p.snapshots[rank] = status

@@ -85,7 +85,7 @@ func (ts Transports) Open(config Config) Endpoints {
 	peers := make([][]int, len(ts))
 	for _, rank := range config.Others {
 		i := ts.indexFor(config.WorldRanks[rank])
-		peers[i] = append(peers[i], rank)
+		peers[i] = append(slices.Grow(peers[i], len(config.Others)-len(peers[i])), rank)
 	}
 	endpoints := make(Endpoints, len(ts))
 	for i, t := range ts {
@@ -164,7 +164,8 @@ func (es Endpoints) Attach(ctx context.Context, addressOf func(rank int) []byte)
 }
 
 // Links returns the links of a channel on all transports.
-func (es Endpoints) Links(c Channel, counters *observe.LinkCounters) (set Set) {
+func (es Endpoints) Links(c Channel, counters *observe.LinkCounters) Set {
+	set := make(Set, 0, len(es))
 	for _, e := range es.opened() {
 		set = append(set, e.Links(c, counters))
 	}

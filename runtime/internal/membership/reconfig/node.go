@@ -80,13 +80,16 @@ type Node struct {
 type inbox [kinds]*Message
 
 // New returns a Node that has had no view.
-func New(cfg Config) *Node { return &Node{cfg: cfg, inboxes: map[int]*inbox{}} }
+func New(cfg Config) *Node { return &Node{cfg: cfg} }
 
 // Step takes in a message. It ignores a malformed one.
 // Afterwards the caller must call Advance if a round is in progress, and must ask Wanted otherwise.
 func (n *Node) Step(from int, m Message) {
 	if m.Kind >= kinds {
 		return
+	}
+	if n.inboxes == nil {
+		n.inboxes = map[int]*inbox{}
 	}
 	if n.inboxes[from] == nil {
 		n.inboxes[from] = new(inbox)
@@ -188,6 +191,9 @@ func (n *Node) AwaitsCoordinator() bool {
 // Close ends the Node, and returns the messages that say so. They go to every rank that has ever sent
 // this one a message, because it may be waiting for the answer. Later messages are for Refuse.
 func (n *Node) Close() (send []Envelope) {
+	if n.inboxes == nil {
+		return nil
+	}
 	for _, rank := range slices.Sorted(maps.Keys(n.inboxes)) {
 		if rank != n.cfg.Self && n.peek(rank, Closed) == nil {
 			send = append(send, Refuse(rank, Message{Comm: n.cfg.Comm})...)

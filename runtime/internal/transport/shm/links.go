@@ -29,11 +29,13 @@ func (e *Endpoint) Links(c transport.Channel, counters *observe.LinkCounters) tr
 		links:    make([]*Link, len(e.config.WorldRanks)),
 		doorbell: e.own.Status().Doorbell(c),
 	}
+	all := make([]Link, len(e.config.Peers))
 	for index, peer := range e.members {
 		if index == e.self {
 			continue
 		}
-		ls.links[peer] = &Link{
+		ls.links[peer] = &all[peerNumber(e.self, index)]
+		*ls.links[peer] = Link{
 			out:           queue{directory: layout.directory(e.own, c, e.self, index)},
 			in:            queue{directory: layout.directory(e.segments[index], c, index, e.self)},
 			mask:          uint64(layout.depth - 1),
