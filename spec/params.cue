@@ -171,11 +171,11 @@ params: {
 	GOCCL_BUFFSIZE: {
 		goName: "BuffSize", type: "size", default: "4MiB", min: "4KiB", max: "64GiB", mustAgree: true, example: "16MiB"
 		aliases: [{name: "NCCL_BUFFSIZE"}]
-		description: "the most buffer memory that a rank uses for one communicator; a rank reserves this much at init, or three times as much with recovery on"
+		description: "the most buffer memory that a rank uses for one communicator; a rank reserves this much at init, or three times as much with recovery on, and a communicator from a split takes what its calls need"
 	}
 	GOCCL_BUFFSIZE_MAX: {
 		goName: "BuffSizeMax", type: "size", default: "4GiB", min: "4KiB", example: "64MiB"
-		description: "the most buffer memory that a rank reserves for all its communicators; at GOCCL_BUFFSIZE or less, it reserves no more after init"
+		description: "the most buffer memory that a rank reserves for all its communicators; at GOCCL_BUFFSIZE or less, it reserves no more after init, and the split or call that needs more fails"
 	}
 	GOCCL_UNEXPECTED_MAX: {
 		goName: "UnexpectedMax", type: "size", default: "128MiB", min: "1MiB", example: "1GiB"

@@ -266,7 +266,7 @@ func Definitions() []Definition {
 			Max:         "64GiB",
 			Aliases:     []Alias{{Name: "NCCL_BUFFSIZE", Library: "NCCL"}},
 			Accepted:    "bytes, or a size such as 64K or 4MiB (powers of 1024), at least 4KiB, at most 64GiB",
-			Description: "the most buffer memory that a rank uses for one communicator; a rank reserves this much at init, or three times as much with recovery on",
+			Description: "the most buffer memory that a rank uses for one communicator; a rank reserves this much at init, or three times as much with recovery on, and a communicator from a split takes what its calls need",
 		},
 		{
 			Key:         "GOCCL_BUFFSIZE_MAX",
@@ -276,7 +276,7 @@ func Definitions() []Definition {
 			Default:     "4GiB",
 			Min:         "4KiB",
 			Accepted:    "bytes, or a size such as 64K or 4MiB (powers of 1024), at least 4KiB",
-			Description: "the most buffer memory that a rank reserves for all its communicators; at GOCCL_BUFFSIZE or less, it reserves no more after init",
+			Description: "the most buffer memory that a rank reserves for all its communicators; at GOCCL_BUFFSIZE or less, it reserves no more after init, and the split or call that needs more fails",
 		},
 		{
 			Key:         "GOCCL_UNEXPECTED_MAX",

@@ -36,8 +36,8 @@ const (
 	ProtoTable        Key[Table]         = "GOCCL_PROTO_TABLE"        // the protocol to use at each size; goccl tune writes it
 	DirectFrom        Key[int64]         = "GOCCL_DIRECT_FROM"        // from this size, a collective on one host works directly on the ranks' buffers if they all come from Alloc
 	StreamFrom        Key[int64]         = "GOCCL_STREAM_FROM"        // from this size, a collective's result is written with non-temporal stores, which bypass the cache
-	BuffSize          Key[int64]         = "GOCCL_BUFFSIZE"           // the most buffer memory that a rank uses for one communicator; a rank reserves this much at init, or three times as much with recovery on
-	BuffSizeMax       Key[int64]         = "GOCCL_BUFFSIZE_MAX"       // the most buffer memory that a rank reserves for all its communicators; at GOCCL_BUFFSIZE or less, it reserves no more after init
+	BuffSize          Key[int64]         = "GOCCL_BUFFSIZE"           // the most buffer memory that a rank uses for one communicator; a rank reserves this much at init, or three times as much with recovery on, and a communicator from a split takes what its calls need
+	BuffSizeMax       Key[int64]         = "GOCCL_BUFFSIZE_MAX"       // the most buffer memory that a rank reserves for all its communicators; at GOCCL_BUFFSIZE or less, it reserves no more after init, and the split or call that needs more fails
 	UnexpectedMax     Key[int64]         = "GOCCL_UNEXPECTED_MAX"     // the most memory that a rank uses, on each communicator, for messages that have arrived before their receives
 	CompressFloat32   Key[string]        = "GOCCL_COMPRESS_FLOAT32"   // the smaller type in which a large float32 all-reduce is sent between hosts, at a loss of precision
 	Compress16Bit     Key[string]        = "GOCCL_COMPRESS_16BIT"     // the smaller type in which a large float16 or bfloat16 all-reduce is sent between hosts, at a loss of precision

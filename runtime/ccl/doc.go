@@ -58,8 +58,8 @@
 // ranks. After GOCCL_RECOVERY_LIMIT such breaks, one end is voted out. Sends and receives between
 // the two keep failing with the code Remote, since messages may be lost, until a Shrink.
 //
-// With recovery on, each communicator takes two pieces of the shared-memory pool, and a third while
-// it recovers. So leave room below GOCCL_BUFFSIZE_MAX, or the recovery fails with OutOfMemory.
+// With recovery on, a communicator takes new buffers from the shared-memory pool in each recovery, while
+// it still holds the old ones. So leave room below GOCCL_BUFFSIZE_MAX, or the recovery fails with OutOfMemory.
 // The copy that an in-place call makes of its input grows to the largest such call, and stays until
 // Close. A dead local peer's pool also stays mapped until its communicators are closed.
 //

@@ -17,10 +17,11 @@ const NoColor = comm.NoColor
 // is 0 or more; a rank that passes NoColor gets nil and no error. The new ranks are ordered by
 // key, and then by their rank in c.
 //
-// The new communicator has c's parameters, but is closed separately and may outlive c. It
-// takes a piece of each rank's shared-memory pool, from under 2 MiB for two ranks up to
-// GOCCL_BUFFSIZE, which returns once all its ranks have closed it or exited. If a pool cannot
-// grow within GOCCL_BUFFSIZE_MAX, all ranks get OutOfMemory, and c stays usable.
+// The new communicator has c's parameters, but is closed separately and may outlive c. It takes
+// a few KiB of each rank's shared-memory pool, and gets buffers and sockets when its calls first need them, up to
+// GOCCL_BUFFSIZE. The memory returns once all its ranks have closed it or exited. If a pool cannot grow
+// within GOCCL_BUFFSIZE_MAX, all ranks get OutOfMemory. When that happens in Split, for the new
+// communicator, c stays usable. When it happens in a later call, that call's communicator fails.
 func (c *Comm) Split(ctx context.Context, color, key int) (*Comm, error) {
 	if c.recording() {
 		return nil, public(notInGroup("Split"), "")

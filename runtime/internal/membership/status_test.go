@@ -13,7 +13,7 @@ import (
 func TestALateAnswerDoesNotReplaceTheStatusOfAFailure(t *testing.T) {
 	g := newUnattachedGroup()
 	p := &g.Status
-	p.init(g)
+	p.group = g
 
 	p.record(1, &diagnose.Snapshot{Finished: 20}, 1)
 	p.record(1, &diagnose.Snapshot{Finished: 8}, 2) // The call numbers have wrapped.
