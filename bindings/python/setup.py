@@ -26,7 +26,8 @@ class BuildLibrary(build_ext):  # type: ignore[misc, unused-ignore]
         if not (SOURCE / "goccl.h").exists():
             raise CompileError(f"{SOURCE} is missing: build in a whole clone of goccl, with `pip install` or `pip wheel`")
         library = Path(self.get_ext_fullpath(ext.name)).resolve()
-        command = [go, "build", "-buildmode=c-shared", "-trimpath", "-buildvcs=false", "-ldflags=-s", "-o", str(library)]
+        # -w leaves out the debugging information, but keeps the symbols by which a tracer finds the probes.
+        command = [go, "build", "-buildmode=c-shared", "-trimpath", "-buildvcs=false", "-ldflags=-w", "-o", str(library)]
         if subprocess.run(command, cwd=SOURCE, env={**os.environ, "CGO_ENABLED": "1"}).returncode != 0:
             raise CompileError("go build failed")
         library.with_suffix(".h").unlink(missing_ok=True)

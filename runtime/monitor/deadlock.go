@@ -96,7 +96,7 @@ func (j *Job) findUnreceived(stalls []stall) {
 			}
 			if comm.BufferFull && (waiting[rank] || awaited[rank]) && fullBuffers < maxShown {
 				fullBuffers++
-				j.addFinding(KindBufferFull, []int{rank}, "on %s, %s", commName(comm), diagnose.FullBuffer(diagnose.ByNumber, rank, comm))
+				j.addFinding(KindBufferFull, []int{rank}, "on %s, %s", commName(comm), diagnose.FullBuffer(diagnose.ByNumber, rank, comm.UnreceivedCount))
 			}
 		}
 	}

@@ -1,6 +1,7 @@
 package monitor
 
 import (
+	"fmt"
 	"slices"
 	"testing"
 	"time"
@@ -67,6 +68,79 @@ func TestTheCauseOfAStallIsNamed(t *testing.T) {
 		wrong := func(f Finding) bool { return f.Kind != c.kind || !slices.Equal(f.Ranks, c.ranks) }
 		if slices.ContainsFunc(job.Findings, wrong) || len(job.Findings) == 0 && c.kind != "" {
 			t.Errorf("%s: got %+v, want %q for ranks %v", name, job.Findings, c.kind, c.ranks)
+		}
+	}
+}
+
+// inCalls returns the responses of ranks that are each in the given send or receive. A call without a name is none.
+func inCalls(calls ...status.Call) *responses {
+	all := &responses{byRank: map[int]response{}}
+	for rank, call := range calls {
+		comm := status.Comm{ID: "c", Ranks: fmt.Sprint("0-", len(calls)-1)}
+		if call.Collective != "" {
+			comm.Calls = []status.Call{call}
+		}
+		var resp response
+		resp.Rank = rank
+		resp.Report = &status.Report{Rank: rank, Size: len(calls), Comms: []status.Comm{comm}}
+		all.byRank[rank] = resp
+	}
+	return all
+}
+
+func TestWaitsForMessagesAreFollowed(t *testing.T) {
+	var none status.Call
+	fromAny := receiveFrom(-1)
+	sendTo := func(peer, tag int) status.Call {
+		return status.Call{Collective: "send", State: status.Running, Peer: peer, Tag: tag, Waited: stallTime}
+	}
+	for name, c := range map[string]struct {
+		all  *responses
+		want string
+	}{
+		"a master waits for its workers":     {inCalls(fromAny, none, none), ""},
+		"a worker waits for that master":     {inCalls(fromAny, receiveFrom(0), none), "behind[2]"},
+		"all workers wait for it":            {inCalls(fromAny, receiveFrom(0), receiveFrom(0)), "deadlock[0 1]"},
+		"both neighbours wait for one rank":  {inCalls(receiveFrom(1), none, receiveFrom(1), receiveFrom(2)), "behind[1]"},
+		"a send and its receive":             {inCalls(sendTo(1, 0), receiveFrom(0)), ""},
+		"a send and a receive of other tags": {inCalls(sendTo(1, 4), receiveFrom(0)), "deadlock[0 1]"},
+		"a rank waits for a cycle":           {inCalls(receiveFrom(1), receiveFrom(2), receiveFrom(1)), "deadlock[1 2]"},
+	} {
+		job, _ := buildJob("j", c.all, Job{})
+		got := ""
+		for _, f := range job.Findings {
+			got += fmt.Sprintf("%s%v", f.Kind, f.Ranks)
+		}
+		if got != c.want {
+			t.Errorf("%s: got %+v, want %s", name, job.Findings, c.want)
+		}
+	}
+}
+
+func TestOnlyARankThatWaitsLittleIsSlow(t *testing.T) {
+	const window = time.Second
+	type waits = map[int]time.Duration
+	for name, c := range map[string]struct {
+		awaited []waits
+		slow    []int
+	}{
+		"a chain":               {[]waits{{1: window / 2}, {2: window / 2}, {1: window / 100}}, []int{2}},
+		"all wait alike":        {[]waits{{1: window / 2}, {2: window / 2}, {0: window / 2}}, nil},
+		"short waits":           {[]waits{{2: window / 10}, {2: window / 10}, nil}, nil},
+		"a master and its farm": {[]waits{{-1: window}, nil, nil}, nil},
+	} {
+		before, _ := buildJob("j", inCalls(make([]status.Call, 3)...), Job{})
+		all := inCalls(make([]status.Call, 3)...)
+		for rank, resp := range all.byRank {
+			resp.Report.Uptime, resp.Report.Awaited = window, c.awaited[rank]
+		}
+		job, _ := buildJob("j", all, before)
+		var slow []int
+		for _, f := range job.Findings {
+			slow = append(slow, f.Ranks...)
+		}
+		if !slices.Equal(slow, c.slow) {
+			t.Errorf("%s: got %+v", name, job.Findings)
 		}
 	}
 }

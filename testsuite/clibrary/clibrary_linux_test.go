@@ -14,6 +14,9 @@ import (
 	"strings"
 	"testing"
 	"time"
+
+	"github.com/goccl/goccl/testsuite/internal/bpftrace"
+	"github.com/goccl/goccl/testsuite/internal/procs"
 )
 
 const root = "../.."
@@ -62,6 +65,13 @@ func TestLibrary(t *testing.T) {
 		if out := run(t, env(t), example); out != "rank 0 has 0\n" {
 			t.Errorf("it printed %q", out)
 		}
+		t.Run("under bpftrace", func(t *testing.T) {
+			procs.SkipIfEmulated(t, "the kernel does not run the program's instructions")
+			out := bpftrace.Run(t, bpftrace.Example(t, filepath.Join(lib, "libgoccl.so.0")), example, env(t)...)
+			if calls := bpftrace.Calls(out); len(calls) != 1 || calls["all-reduce"] != 1 {
+				t.Errorf("it printed %s", out)
+			}
+		})
 	})
 	sources, _ := filepath.Glob("c/*.c") // the pattern is valid
 	program := compile(t, append(sources, "-D_GNU_SOURCE", "-pthread")...)

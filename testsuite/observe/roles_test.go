@@ -31,6 +31,14 @@ func TestMain(m *testing.M) {
 		"outlive":  procs.Joined(outlive),
 		"brief":    procs.Joined(brief),
 		"compare":  compare,
+
+		"halo":         procs.Joined(halo(false)),
+		"started halo": procs.Joined(halo(true)),
+		"wrong tag":    procs.Joined(wrongTag),
+		"mixed cycle":  procs.Joined(mixedCycle),
+		"flood":        procs.Joined(flood),
+		"open receive": procs.Joined(openReceive),
+		"poll":         procs.Joined(poll),
 	})
 }
 

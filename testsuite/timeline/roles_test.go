@@ -22,6 +22,11 @@ func TestMain(m *testing.M) {
 		"mixed":   procs.Joined(mixed),
 		"victim":  procs.Joined(victim("gradients")),
 		"hostile": procs.Joined(victim(markup)),
+
+		"ring":         procs.Joined(halo(true, bySendRecv)),
+		"line":         procs.Joined(halo(false, oneByOne)),
+		"started ring": procs.Joined(halo(true, byStart)),
+		"side by side": procs.Joined(sideBySide),
 	})
 }
 

@@ -34,7 +34,7 @@ type Waits struct {
 	Name  Namer
 }
 
-// Trace is WaitGraph.Trace. It keeps b's own note, which tells of a wrong tag on this rank, and adds w's.
+// Trace is WaitGraph.Trace. It keeps b's own note, which tells of this rank's unreceived messages, and adds w's.
 func (w Waits) Trace(b Blame, r Ranks, worldRanks []int) Blame {
 	own := b.Note
 	b.Note = ""
@@ -42,28 +42,28 @@ func (w Waits) Trace(b Blame, r Ranks, worldRanks []int) Blame {
 	others := maps.Clone(w.Graph)
 	delete(others, w.Self)
 	traced := others.Trace(b, r, worldRanks)
-	traced.Note += own + w.Note(own != "")
+	traced.Note += own + w.Note(own)
 	return traced
 }
 
 // Note is for the end of a timeout's message. It tells of a deadlock, and of a message with the wrong tag and a full
-// buffer on any of the ranks. It leaves out the wrong tag on this rank if the message has that already.
-func (w Waits) Note(hasOwnTag bool) string {
+// buffer on any of the ranks. It leaves out what the message has said already.
+func (w Waits) Note(said string) string {
 	var wrongTag, full string
 	for _, rank := range slices.Sorted(maps.Keys(w.Comms)) {
 		for i := range w.Comms[rank] {
 			comm := &w.Comms[rank][i]
-			if wrongTag == "" && (rank != w.Self || !hasOwnTag) {
+			if wrongTag == "" {
 				wrongTag, _ = WrongTag(w.Name, rank, comm)
 			}
 			if full == "" && comm.BufferFull {
-				full = FullBuffer(w.Name, rank, comm)
+				full = FullBuffer(w.Name, rank, comm.UnreceivedCount)
 			}
 		}
 	}
 	var note strings.Builder
 	for _, part := range []string{wrongTag, w.deadlock(), full} {
-		if part != "" {
+		if !strings.Contains(said, part) {
 			note.WriteString("; " + part)
 		}
 	}

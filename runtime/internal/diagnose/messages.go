@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/goccl/goccl/generated/param"
 	"github.com/goccl/goccl/generated/tuning"
 	"github.com/goccl/goccl/runtime/status"
 )
@@ -48,21 +49,28 @@ func WrongTag(name Namer, rank int, comm *status.Comm) (text string, sender int)
 		if k < 0 {
 			continue
 		}
-		held, from := comm.Unreceived[k], "any rank"
-		if call.Peer >= 0 {
-			from = name(call.Peer)
-		}
-		text = fmt.Sprintf("%s waits for tag %d from %s, and holds an unreceived message from %s with tag %d", name(rank), call.Tag, from, name(held.From), held.Tag)
-		if comm.UnreceivedCount > 1 {
-			text += fmt.Sprintf(", one of %d", comm.UnreceivedCount)
-		}
-		return text, held.From
+		held := comm.Unreceived[k]
+		return OtherTag(name, rank, call.Peer, call.Tag, held, comm.UnreceivedCount), held.From
 	}
 	return "", -1
 }
 
-// FullBuffer describes a rank that has no room for more unreceived messages.
-func FullBuffer(name Namer, rank int, comm *status.Comm) string {
+// OtherTag is WrongTag's text for a rank that waits for a tag from a peer, or from any rank if that is negative.
+// held is one of so many unreceived messages.
+func OtherTag(name Namer, rank, peer, tag int, held status.Message, count int) string {
+	from := "any rank"
+	if peer >= 0 {
+		from = name(peer)
+	}
+	text := fmt.Sprintf("%s waits for tag %d from %s, and holds an unreceived message from %s with tag %d", name(rank), tag, from, name(held.From), held.Tag)
+	if count > 1 {
+		text += fmt.Sprintf(", one of %d", count)
+	}
+	return text
+}
+
+// FullBuffer describes a rank that holds so many unreceived messages, and has no room for more.
+func FullBuffer(name Namer, rank, count int) string {
 	return fmt.Sprintf("%s has stopped taking in messages, because its %d unreceived ones fill the buffer: receive those first, or raise %s",
-		name(rank), comm.UnreceivedCount, "GOCCL_UNEXPECTED_MAX")
+		name(rank), count, param.UnexpectedMax)
 }

@@ -207,7 +207,7 @@ func (t *Timeouts) onOpTimeout(timer *Timer, call Call) {
 	if warn := g.session.settings.Load().Warn; warn != nil && isPowerOfTwo {
 		// Every rank of a large job may warn at once, so each asks only a few others.
 		if blame.Omission == diagnose.Unmatched {
-			blame.Note += g.Status.followWaits(blame, diagnose.MaxCycleShown).Note(blame.Note != "")
+			blame.Note += g.Status.followWaits(blame, diagnose.MaxCycleShown).Note(blame.Note)
 		}
 		warn(call.withPositions(blame).Warning(call.Name, g.rank, timer.Stalled))
 	}

@@ -130,7 +130,7 @@ func (s *CallStats) Leave(failed bool) {
 		probe.End(s.probed(unsafe.Pointer(s), e), failed)
 	}
 	if s.tracing {
-		s.Trace(&s.span, e, took, failed)
+		s.Trace(&s.span, e, took, Outcome{Failed: failed, Awaited: AnyPeer})
 	}
 	s.span.began = 0
 }

@@ -173,7 +173,7 @@ func (c *Comm) calls(s *CallStats) (calls []status.Call) {
 //
 //go:norace
 func (c *Comm) mayBeWaiting() bool {
-	return c.Collectives.running || c.P2P.isBlocked || c.P2P.pending.Load() != nil || c.P2P.unreceived.Load() != nil
+	return c.Collectives.running || c.P2P.isBlocked || c.P2P.pending.Load() != nil || c.P2P.fullBuffer.Load()
 }
 
 // report describes the communicator. It is active if it is in a call or a recovery, has a full buffer, or has

@@ -74,5 +74,6 @@
 //	           between hosts; absent if 0
 //	calls      how many calls were merged, if several; seq is then the first one's, and
 //	           the times and the bytes by path are sums
-//	state      failed, or unfinished at the last write; absent if the call succeeded
+//	state      failed, unfinished at the last write, or cancelled for a receive that its
+//	           context or Close has ended; absent if the call succeeded
 package observe

@@ -23,12 +23,12 @@ type event struct {
 	began, end time.Duration // by Now
 	note       *note
 
-	stats      *CallStats
-	entry      Entry         // the first of the calls
-	calls      int           // how many there are
-	took       time.Duration // their total, which leaves out the gaps between them
-	linkTotals               // what they added to the totals of stats
-	unfinished bool
+	stats                 *CallStats
+	entry                 Entry         // the first of the calls
+	calls                 int           // how many there are
+	took                  time.Duration // their total, which leaves out the gaps between them
+	linkTotals                          // what they added to the totals of stats
+	unfinished, cancelled bool
 	// background is the part of took before the program began to wait for a batch of sends and receives.
 	background time.Duration
 	// awaited is the world rank that such a batch waited for last, or -1. Merged calls have that of their longest wait.

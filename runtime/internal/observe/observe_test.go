@@ -78,7 +78,7 @@ func TestLogSaysThatASendHasFailed(t *testing.T) {
 	defer logs.Logger.Store(nil)
 	log := logs.New(logs.Settings{Debug: "INFO", Subsystems: []string{string(logs.P2P)}})
 	s := &newStats(NewRecorder(log, status.Report{})).comm.P2P
-	s.Trace(new(Span), &Entry{Call: plan.CallWord(0, 1, tuning.Send, 0, 0)}, 0, true)
+	s.Trace(new(Span), &Entry{Call: plan.CallWord(0, 1, tuning.Send, 0, 0)}, 0, Outcome{Failed: true, Awaited: AnyPeer})
 	if !strings.Contains(text.String(), "send with rank 1 failed") {
 		t.Errorf("got %s", text.String())
 	}

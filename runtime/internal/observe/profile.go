@@ -110,7 +110,7 @@ func (p *profile) add(e event) {
 	}
 	filling := len(p.queue.events) == maxQueuedEvents/4
 	p.mu.Unlock()
-	if e.entry.failed {
+	if e.entry.failed && !e.cancelled {
 		p.flush() // The program may be about to exit.
 	} else if filling {
 		select {

@@ -205,9 +205,12 @@ func (f *traceFile) callFields(e *event) {
 	if e.calls > 1 {
 		text.number("calls", int64(e.calls))
 	}
-	if e.unfinished {
+	switch {
+	case e.unfinished:
 		text.word("state", "unfinished")
-	} else if e.entry.failed {
+	case e.cancelled:
+		text.word("state", "cancelled")
+	case e.entry.failed:
 		text.word("state", "failed")
 	}
 	text.raw("}")

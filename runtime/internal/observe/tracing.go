@@ -23,18 +23,22 @@ func (e *Entry) name() string {
 // Tracing reports whether calls are logged or profiled. If so, Trace must follow each StopSpan.
 func (s *CallStats) Tracing() bool { return s.tracing }
 
-// Trace logs and profiles a span that has ended.
-func (s *CallStats) Trace(span *Span, e *Entry, took time.Duration, failed bool) {
-	s.TraceBatch(span, e, took, failed, AnyPeer)
+// Outcome is how a traced call has ended.
+type Outcome struct {
+	Failed bool
+	// Cancelled says that a failed receive was given up by its own context or by Close, and has harmed nothing.
+	Cancelled bool
+	// Awaited is the rank that sends and receives waited for last, or AnyPeer.
+	Awaited int
 }
 
-// TraceBatch is Trace for sends and receives, all of which e describes. awaited is the rank that they waited for last, or AnyPeer.
-func (s *CallStats) TraceBatch(span *Span, e *Entry, took time.Duration, failed bool, awaited int) {
+// Trace logs and profiles a span that has ended. If the span is a batch, e describes all of it.
+func (s *CallStats) Trace(span *Span, e *Entry, took time.Duration, outcome Outcome) {
 	traced := event{stats: s, entry: *e, calls: 1, began: span.began, end: span.began + took, took: took}
-	traced.entry.failed = failed
+	traced.entry.failed, traced.cancelled = outcome.Failed, outcome.Cancelled
 	traced.addGrowth(&span.before, &s.linkTotals)
 	traced.background = min(span.background, took-traced.waited)
-	traced.awaited, traced.longestWait = s.comm.worldRank(awaited), traced.waited
+	traced.awaited, traced.longestWait = s.comm.worldRank(outcome.Awaited), traced.waited
 	s.comm.recorder.profile.add(traced)
 
 	log, subsystem := s.comm.recorder.Log, s.subsystem()

@@ -17,15 +17,6 @@ type Pending struct {
 	Background bool
 }
 
-// Unreceived describes the messages that have come before their receives.
-type Unreceived struct {
-	// Examples has a few of them, each as the entry of a receive that would take it.
-	Examples []Entry
-	Count    int
-	// Full says that the rank has stopped taking in messages, for want of room.
-	Full bool
-}
-
 // transferState is the part of CallStats that only sends and receives use.
 type transferState struct {
 	// spans counts the calls of StartSpan.
@@ -36,8 +27,12 @@ type transferState struct {
 	blockedFrom time.Duration
 	isBlocked   bool
 	// pending has the sends and receives that have made no progress for a while, or is nil.
-	pending    atomic.Pointer[[]Pending]
-	unreceived atomic.Pointer[Unreceived]
+	pending atomic.Pointer[[]Pending]
+	// unreceived has a few messages that came before their receives, or is nil. fullBuffer says that the rank has no
+	// room for more of them. unreceivedCount is their number, and is kept up to date only while either is set.
+	unreceived      atomic.Pointer[[]Entry]
+	fullBuffer      atomic.Bool
+	unreceivedCount atomic.Int64
 }
 
 // Await is what CallStats remembers of the program's wait for a batch of sends and receives. Its zero value starts a batch.
@@ -46,8 +41,8 @@ type Await struct {
 	Begun bool
 	// activity is the result of CallStats.activity when the batch was last found blocked, or 0.
 	activity uint64
-	// concurrent says that the rank has made other calls meanwhile, so the batch holds up only one goroutine.
-	concurrent bool
+	// Concurrent says that the rank has made other calls meanwhile, so the batch holds up only one goroutine.
+	Concurrent bool
 }
 
 // activity returns a number above 0 that grows whenever the program makes a call on the communicator.
@@ -55,16 +50,19 @@ type Await struct {
 //go:norace
 func (s *CallStats) activity() uint64 { return 1 + s.spans + s.comm.Collectives.ended }
 
-// NoteAwaited tells of a blocked batch that the program is waiting for, and reports whether that holds up the rank.
-// The time before the first such call counts as in the background, as does the time before the rank's latest other call.
-func (s *CallStats) NoteAwaited(span *Span, a *Await) (holdsUp bool) {
+// NoteAwaited tells of a blocked batch that the program is waiting for. It returns how long the batch has waited, and
+// whether that holds up the rank. The wait begins with the first such call, and again after the rank's other calls.
+func (s *CallStats) NoteAwaited(span *Span, a *Await) (waited time.Duration, holdsUp bool) {
 	activity := s.activity()
-	isNews := a.activity != 0 && a.activity != activity
-	if isNews || !a.Begun {
-		s.ToBackground(span)
+	if a.activity != activity {
+		a.Concurrent = a.Concurrent || a.activity != 0
+		span.before.waited = s.waited
+		if a.Concurrent || !a.Begun {
+			s.ToBackground(span)
+		}
 	}
-	a.Begun, a.activity, a.concurrent = true, activity, a.concurrent || isNews
-	return !a.concurrent
+	a.Begun, a.activity = true, activity
+	return s.waited - span.before.waited, !a.Concurrent
 }
 
 // ToBackground declares that the program has not waited for a span so far.
@@ -95,17 +93,32 @@ func (s *CallStats) ClearBlocked() { s.isBlocked = false }
 
 // SetPending publishes the sends and receives that have made no progress for a
 // while, and takes ownership of the list. A nil list says that there are none.
-func (s *CallStats) SetPending(list []Pending) {
+func (s *CallStats) SetPending(list []Pending) { publish(&s.pending, list) }
+
+// SetUnreceived publishes a few of so many unreceived messages, each as the entry of a receive
+// that would take it. It takes ownership of the list, which may be nil.
+func (s *CallStats) SetUnreceived(list []Entry, count int) {
 	if list != nil {
-		published := list // Taking the parameter's address would allocate for a nil list too.
-		s.pending.Store(&published)
-	} else if s.pending.Load() != nil {
-		s.pending.Store(nil)
+		s.unreceivedCount.Store(int64(count))
 	}
+	publish(&s.unreceived, list)
 }
 
-// SetUnreceived publishes u, which must not change afterwards. It is nil if there is nothing to show.
-func (s *CallStats) SetUnreceived(u *Unreceived) { s.unreceived.Store(u) }
+// SetFullBuffer publishes whether the rank has stopped taking in messages, and how many unreceived ones it holds.
+func (s *CallStats) SetFullBuffer(isFull bool, count int) {
+	s.unreceivedCount.Store(int64(count))
+	s.fullBuffer.Store(isFull)
+}
+
+// publish stores a list, or nil for a nil list.
+func publish[T any](to *atomic.Pointer[[]T], list []T) {
+	if list != nil {
+		published := list // Taking the parameter's address would allocate for a nil list too.
+		to.Store(&published)
+	} else if to.Load() != nil {
+		to.Store(nil)
+	}
+}
 
 // runningTransfers returns the sends and receives that are known to be waiting. It is safe from any goroutine.
 //
@@ -127,12 +140,15 @@ func (s *CallStats) runningTransfers() (running []runningCall) {
 
 // addUnreceived adds the unreceived messages to a communicator's report.
 func (c *Comm) addUnreceived(report *status.Comm) {
-	u := c.P2P.unreceived.Load()
-	if u == nil {
+	list := c.P2P.unreceived.Load()
+	report.BufferFull = c.P2P.fullBuffer.Load()
+	if list != nil || report.BufferFull {
+		report.UnreceivedCount = int(c.P2P.unreceivedCount.Load())
+	}
+	if list == nil {
 		return
 	}
-	report.UnreceivedCount, report.BufferFull = u.Count, u.Full
-	for _, e := range u.Examples {
+	for _, e := range *list {
 		call := c.describe(&e)
 		report.Unreceived = append(report.Unreceived, status.Message{From: call.Peer, Tag: call.Tag, Type: call.Type, Bytes: call.Bytes})
 	}

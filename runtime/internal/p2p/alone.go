@@ -15,7 +15,7 @@ import (
 // receives in order, for as long as each is one eager frame on a link that is ready within spins polls, and returns how many it has made.
 // The rest need Admit, which also deals with every error.
 func (m *Matcher) TryAlone(ctx context.Context, calls []call.Args, spins int) (done int) {
-	if m.peers == nil || m.Stats.Tracing() || m.Group.ErrorFlag() || ctx.Err() != nil {
+	if m.peers == nil || m.isObserved() || m.Group.ErrorFlag() || ctx.Err() != nil {
 		return 0
 	}
 	lastSend := len(calls) - 1

@@ -9,7 +9,6 @@ import (
 	"github.com/goccl/goccl/runtime/internal/call"
 	"github.com/goccl/goccl/runtime/internal/fault"
 	"github.com/goccl/goccl/runtime/internal/membership"
-	"github.com/goccl/goccl/runtime/internal/observe"
 	"github.com/goccl/goccl/runtime/internal/plan"
 	"github.com/goccl/goccl/runtime/internal/progress"
 	"github.com/goccl/goccl/runtime/internal/stopwatch"
@@ -31,10 +30,10 @@ type Batch struct {
 	// staging has copies of the buffers that are sent while a receive replaces them.
 	staging []byte
 
-	index int // In Matcher.batches.
-	left  int // The operations that have not ended.
-	err   error
-	span  observe.Span
+	index  int // In Matcher.batches.
+	left   int // The operations that have not ended.
+	err    error
+	record batchRecord
 
 	moved   bool            // A piece has moved since the last Check.
 	stall   stopwatch.Watch // It runs while none does.
@@ -205,9 +204,6 @@ func (m *Matcher) finish(o *op) {
 
 func (m *Matcher) endBatch(b *Batch) {
 	m.endedBatches++
-	m.recordBatch(b)
-	if m.showsStalls {
-		m.showStalls(nil, nil)
-	}
+	m.recordEnd(b)
 	b.Submitter.BatchEnded(b.err)
 }

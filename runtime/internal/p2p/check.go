@@ -161,7 +161,7 @@ func (m *Matcher) isWaitingFor(b *Batch) bool {
 func (m *Matcher) describe(b *Batch) membership.Call {
 	o := &b.ops[slices.IndexFunc(b.ops, func(o op) bool { return o.state != ended })]
 	return membership.Call{Name: o, Blame: func(bool) diagnose.Blame {
-		return diagnose.Blame{Ranks: m.suspects(o.awaited), Omission: diagnose.Unmatched}
+		return diagnose.Blame{Ranks: m.suspects(o.awaited), Omission: diagnose.Unmatched, Note: m.noteOnUnreceived(b)}
 	}}
 }
 

@@ -107,8 +107,7 @@ type Matcher struct {
 	linkErr error
 	fatal   *fault.Error
 	checks  checkState
-	// showsStalls says that the flight recorder has been told of stalled operations.
-	showsStalls bool
+	shown   shownState
 }
 
 // Init prepares a zero matcher. It takes no memory until it is first used.
@@ -155,7 +154,7 @@ func (m *Matcher) Admit(b *Batch) {
 			m.sends++
 		}
 	}
-	m.Stats.StartSpan(&b.span, ops[0].kind, ops[0].bytes)
+	m.recordStart(b)
 	if m.fatal == nil {
 		m.fatal = m.Group.AsyncError()
 	}
@@ -272,9 +271,6 @@ func (m *Matcher) pullFromAll() (moved bool) {
 
 // Links implements progress.Task.
 func (m *Matcher) Links() transport.Set { return m.links }
-
-// AddWait implements progress.Task. The wait is not for any one rank.
-func (m *Matcher) AddWait(d time.Duration) { m.Stats.AddWait(m.Rank, d) }
 
 // pending yields each operation that has not ended. None may end meanwhile.
 func (m *Matcher) pending(yield func(*op) bool) {

@@ -84,7 +84,11 @@ func (m *Matcher) beginMessage(p *peer) bool {
 		bytes = 0
 	}
 	o := m.matchPosted(k, c)
+	wasRefused := in.refused
 	in.refused = o == nil && !m.hasRoom(p, messageCost+bytes)
+	if in.refused != wasRefused {
+		m.showFullBuffer()
+	}
 	switch {
 	case m.fatal != nil || in.refused:
 		return false

@@ -132,10 +132,14 @@ func (p *poller) step() (idle bool) {
 // readClock tells the blocked task how much longer it has waited, and reports whether it is due for a Check.
 func (p *poller) readClock() (isCheckDue bool) {
 	p.clock = time.Since(p.epoch)
-	if p.accounted != 0 {
-		p.task.AddWait(p.clock - p.accounted)
-		p.unchecked += p.clock - p.accounted
+	if p.request != nil {
+		p.request.ShowInterest(Awaited)
 	}
+	if p.accounted == 0 {
+		p.accounted = p.clock
+	}
+	p.task.AddWait(p.clock - p.accounted)
+	p.unchecked += p.clock - p.accounted
 	p.accounted = p.clock
 	return p.unchecked > checkPeriod
 }

@@ -25,7 +25,7 @@ type Task interface {
 	// Advance does a bounded amount of work and never blocks. It may
 	// poll a link that is not ready so many more times before it gives up.
 	Advance(spins int) Status
-	// AddWait tells a task that is Blocked how much more time it has spent so.
+	// AddWait tells a task that is Blocked how much more time it has spent so. It gives 0 when a wait begins.
 	AddWait(d time.Duration)
 	// Check follows an Advance that was Blocked or NeedsCheck: before each sleep, and now and then while the program
 	// only tests for the task's end. It ends the operations that have failed or timed out, and may block to find out why.

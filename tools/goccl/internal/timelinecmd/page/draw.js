@@ -196,7 +196,7 @@ function drawInstants(g, color, lane, warnings) {
 function fillLegend() {
   const legend = $("legend"), some = (test) => run.lanes.some(test);
   for (const name of names) addKey(legend, colorOf(name), name);
-  if (run.kinds.some((kind) => kind.state)) addKey(legend, FAILED, "failed or unfinished");
+  if (run.kinds.some((kind) => kind.color === FAILED)) addKey(legend, FAILED, "failed or unfinished");
   addKey(legend, "var(--late)", "others wait for this rank");
   for (const [name, color] of PHASE_COLORS) {
     if (some((lane) => lane.phases.some((phase) => phase.name === name))) addKey(legend, color, name);

@@ -19,7 +19,7 @@ const PHASE_COLORS = new Map([
 
 const names = [...new Set(run.kinds.map((kind) => kind.name))].sort();
 const colorOf = (name) => PALETTE[names.indexOf(name) % PALETTE.length];
-for (const kind of run.kinds) kind.color = kind.state ? FAILED : colorOf(kind.name);
+for (const kind of run.kinds) kind.color = kind.state && kind.state !== "cancelled" ? FAILED : colorOf(kind.name);
 
 // pack puts calls that overlap in separate rows, as far as MAX_ROWS allows.
 // A row's reach[i] is the latest end among its first i+1 calls.

@@ -83,7 +83,7 @@ func (b bandwidths) addTransfers(run *trace.Run) {
 	for _, lane := range run.Lanes {
 		for _, c := range lane.Calls {
 			if c.Transfer && c.State == "" {
-				b.addSample(2, sample{c.Kind, c.Bytes, c.Count, c.Inside() / float64(c.Count)})
+				b.addSample(2, sample{c.Kind, c.Bytes, c.Count, (c.Background + c.Inside()) / float64(c.Count)})
 			}
 		}
 	}

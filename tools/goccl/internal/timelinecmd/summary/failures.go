@@ -42,7 +42,7 @@ func incomplete(run *trace.Run) []Incomplete {
 			if !c.Transfer {
 				next[place{c.Comm, lane}] = max(next[place{c.Comm, lane}], c.Seq+c.Count)
 			}
-			if c.State == "" {
+			if c.State == "" || c.IsHarmless() {
 				continue
 			}
 			k := key{c.Comm, c.Name, c.State, c.Seq, c.Peer}

@@ -71,6 +71,11 @@ type Call struct {
 // End is when the last of the calls returned.
 func (c *Call) End() float64 { return c.Start + c.Dur }
 
+// IsHarmless reports whether a call that has not succeeded is a receive that the program gave up, or has not waited for.
+func (c *Call) IsHarmless() bool {
+	return c.State == "cancelled" || c.State != "" && c.Background > 0 && c.Wait == 0
+}
+
 // Foreground is when the call began to take the program's time. For merged calls it is their start.
 func (c *Call) Foreground() float64 { return c.Start + (c.Dur - c.extent()) }
 
