@@ -196,7 +196,7 @@ func TestClosedCommunicatorsLeaveNothing(t *testing.T) {
 }
 
 // runOut reads what rank 1 is to lack, and the first call of some new communicators. It makes that call on each until
-// one fails, and returns that error once it has seen that the parent still works.
+// one fails, and returns that error once it has seen that the parent still works. If the lack has ended, so must the unused ones.
 func runOut(ctx context.Context, c *ccl.Comm) error {
 	var lack, first string
 	_, err := fmt.Scan(&lack, &first)
@@ -219,9 +219,10 @@ func runOut(ctx context.Context, c *ccl.Comm) error {
 	fmt.Println("running")
 	procs.Hold()
 	buf := make([]float32, 1<<16)
-	for _, child := range children {
+	for err == nil && len(children) > 0 {
+		child := children[0]
+		children = children[1:]
 		switch {
-		case err != nil:
 		case first == "all-reduce":
 			err = sum(ctx, child, buf, 0)
 		case first == fmt.Sprint("send-from-", c.Rank()):
@@ -235,6 +236,11 @@ func runOut(ctx context.Context, c *ccl.Comm) error {
 	}
 	if parentErr := errors.Join(restore(), sum(ctx, c, buf[:10], 0)); parentErr != nil {
 		return fmt.Errorf("the parent: %s", parentErr.Error())
+	}
+	for i := 0; lack != "pool" && i < min(len(children), 4); i++ {
+		if laterErr := sum(ctx, children[i], buf, i); laterErr != nil {
+			return fmt.Errorf("a later communicator: %s", laterErr.Error())
+		}
 	}
 	return err
 }

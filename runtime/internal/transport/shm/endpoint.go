@@ -29,6 +29,7 @@ type Endpoint struct {
 	closedBy   map[int]bool // the world ranks of the peers that have closed this endpoint
 	detached   bool
 	held       []allocation // own, and the parts of the outgoing queues
+	retried    []peerBlock  // see retryImport
 	peerBlocks []*Region    // a reference for each part of the incoming queues
 
 	// The call in progress keeps these mapped. See PeerMemory.
@@ -141,6 +142,9 @@ func (e *Endpoint) findImport(rank int, at transport.Handle, bytes int) (*Region
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	b := e.peer(rank).find(at.Block)
+	if b.err != nil && e.retryImport(peerBlock{e.config.WorldRanks[rank], at.Block}) {
+		return nil, nil
+	}
 	if b.err != nil {
 		return nil, fault.From(b.err).In("rank %d cannot attach the memory of rank %d", e.config.Rank, rank).Blaming(e.config.Rank)
 	}

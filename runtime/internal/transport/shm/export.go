@@ -13,10 +13,11 @@ import (
 // A rank exports a block by sending its descriptor to a local peer, which imports it by mapping it.
 // The peer keeps the mapping until the owner deregisters the block.
 
-// blockMessage exports or deregisters a block.
+// blockMessage exports or deregisters a block, or asks its owner to export it again.
 type blockMessage struct {
 	ID         uint64    `json:"id"`
 	Deregister bool      `json:"deregister,omitempty"`
+	Again      bool      `json:"again,omitempty"`
 	Size       int       `json:"size,omitempty"`
 	Kind       blockKind `json:"kind,omitempty"`
 }
@@ -77,8 +78,11 @@ func (t *Transport) importBlock(peer int, m blockMessage, file control.File) {
 	region, err := attach(file, m.Size)
 	t.mu.Lock()
 	p := &t.peers[peer]
-	p.drop(m.ID) // Two communicators may export one block at once.
-	p.imported[m.ID] = importedBlock{region, err, m.Kind}
+	// Two communicators may export one block at once. Only one of the imports has to succeed.
+	if err == nil || p.imported[m.ID].region == nil {
+		p.drop(m.ID)
+		p.imported[m.ID] = importedBlock{region, err, m.Kind}
+	}
 	if m.Kind == firstPoolBlock {
 		p.firstID = m.ID
 	}
@@ -88,6 +92,54 @@ func (t *Transport) importBlock(peer int, m blockMessage, file control.File) {
 	for _, e := range endpoints {
 		e.config.Owner.Wake()
 	}
+}
+
+// peerBlock names a block of a peer, which is given by its world rank.
+type peerBlock struct {
+	peer int
+	id   uint64
+}
+
+// retryImport asks for a block that could not be imported, and reports whether it has. A block of the pool serves many
+// communicators, and a lack of descriptors that has ended must not fail later ones. So each endpoint asks once. It needs the transport's lock.
+func (e *Endpoint) retryImport(b peerBlock) bool {
+	t := e.transport
+	p := &t.peers[b.peer]
+	if p.imported[b.id].kind != poolBlock || p.gone || e.closedBy[b.peer] || slices.Contains(e.retried, b) {
+		return false
+	}
+	e.retried = append(e.retried, b)
+	p.drop(b.id)
+	t.control.Post(b.peer, blockMessage{ID: b.id, Again: true})
+	return true
+}
+
+// exportAgain answers retryImport. It may wait for the peer, whose call ends by its timeout if that fails.
+func (t *Transport) exportAgain(peer int, id uint64) {
+	block := t.retainBlock(id)
+	if block == nil {
+		return
+	}
+	defer block.Release()
+	_ = t.control.SendFile(peer, blockMessage{ID: id, Size: block.Size(), Kind: poolBlock}, block.file)
+	if again := t.retainBlock(id); again != nil {
+		again.Release()
+	} else {
+		t.control.Post(peer, blockMessage{ID: id, Deregister: true}) // The pool has freed it meanwhile.
+	}
+}
+
+// retainBlock returns a block of the pool for the caller to release, or nil if that has been freed.
+func (t *Transport) retainBlock(id uint64) *Region {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	for _, a := range t.pool.arenas {
+		if a.block.id == id {
+			a.block.Retain()
+			return a.block
+		}
+	}
+	return nil
 }
 
 // kindOf returns the kind of a block of the pool.

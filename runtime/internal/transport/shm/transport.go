@@ -2,6 +2,7 @@ package shm
 
 import (
 	"cmp"
+	"context"
 	"slices"
 	"sync"
 	"time"
@@ -115,6 +116,8 @@ func (t *Transport) Receive(m control.Message) {
 	switch {
 	case m.Fenced || !t.Reaches(m.From) || !m.Decode(&body):
 		m.Discard()
+	case body.Again:
+		t.control.Go(func(context.Context) { t.exportAgain(m.From, body.ID) })
 	case body.Deregister:
 		t.mu.Lock()
 		defer t.mu.Unlock()
