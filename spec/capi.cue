@@ -379,6 +379,13 @@ cFunctions: {
 		section: "python", params: [_comm, "gocclResult_t code", "const char *reason"]
 		doc: "Fails the communicator on all ranks, and blames this one. code is gocclInvalidArgument or gocclAborted."
 	}
+	pythonApply: {
+		section: "python", result: "const char *", params: ["void *acc", "const void *next", "size_t count", "void *callback"]
+		doc: """
+			A gocclRedFunc_t that calls callback(acc, next, count, &reason), and returns reason. The callback must set that to
+			NULL to succeed, so one that a signal's handler has cut short counts as failed.
+			"""
+	}
 	pythonCommForDevice: {
 		section: "python", params: [_comm, "int index", "gocclComm_t *newcomm"]
 		doc: """

@@ -152,6 +152,12 @@ const char *apply_function(uintptr_t function, void *acc, const void *next, size
 	return ((gocclRedFunc_t)function)(acc, next, count, (void *)user);
 }
 
+const char *pythonApply(void *acc, const void *next, size_t count, void *callback) {
+	const char *reason = "it was interrupted";
+	((void (*)(void *, const void *, size_t, const char **))callback)(acc, next, count, &reason);
+	return reason;
+}
+
 gocclResult_t gocclRedOpDestroy(gocclRedOp_t op, gocclComm_t comm) { return GO(goRedOpDestroy, op, IN(comm)); }
 
 gocclResult_t gocclAllReduce(const void *send, void *recv, size_t count, gocclDataType_t type, gocclRedOp_t op, gocclComm_t comm, gocclWork_t *work) {

@@ -13,6 +13,7 @@ import (
 	"github.com/goccl/goccl/generated/errcode"
 	"github.com/goccl/goccl/generated/tuning"
 	"github.com/goccl/goccl/runtime/ccl"
+	"github.com/goccl/goccl/runtime/foreign"
 )
 
 // function is an op that gocclRedOpCreate has made.
@@ -44,15 +45,23 @@ func (*function) check(k *call) error {
 }
 
 // apply calls the function. It reports a failure by a panic with an error, as a ccl.Func must.
-func (f *function) apply(acc, next unsafe.Pointer, count int) {
-	if reason := C.apply_function(f.address, acc, next, C.size_t(count), f.user); reason != nil {
+func (f *function) apply(acc, next buffer) {
+	if reason := C.apply_function(f.address, acc.data, next.data, C.size_t(acc.count), f.user); reason != nil {
 		panic(errors.New(C.GoString(reason)))
 	}
 }
 
+// operandOf returns the elements that a ccl.Func has been given.
+func operandOf[T any](s []T) buffer {
+	if described, is := any(&s[0]).(*foreign.Buffer); is {
+		return buffer{described.Data, described.Count}
+	}
+	return buffer{unsafe.Pointer(&s[0]), len(s)}
+}
+
 func issueByFunction[T any](ctx context.Context, c *ccl.Comm, k *call, dst, src []T) error {
 	op, width := k.function, ccl.Width(k.function.width)
-	f := func(acc, next []T) { op.apply(unsafe.Pointer(&acc[0]), unsafe.Pointer(&next[0]), len(acc)) }
+	f := func(acc, next []T) { op.apply(operandOf(acc), operandOf(next)) }
 	switch k.collective { //nolint:exhaustive // check has refused the others.
 	case tuning.AllReduce:
 		return ccl.AllReduceFunc(ctx, c, dst, src, f, width)

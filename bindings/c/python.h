@@ -48,6 +48,12 @@ gocclResult_t pythonSetTimeoutsBy(gocclComm_t comm, const gocclTimeouts_t *timeo
 gocclResult_t pythonRefuse(gocclComm_t comm, gocclResult_t code, const char *reason);
 
 /*
+ * A gocclRedFunc_t that calls callback(acc, next, count, &reason), and returns reason. The callback must set that to NULL
+ * to succeed, so one that a signal's handler has cut short counts as failed.
+ */
+const char *pythonApply(void *acc, const void *next, size_t count, void *callback);
+
+/*
  * A collective. It makes a communicator whose calls take the memory of the CUDA device with that index, and end when they
  * have run there. It has all-reduce, reduce, broadcast, all-gather and reduce-scatter, without v-variants. It starts with
  * comm's timeouts.

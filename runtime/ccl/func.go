@@ -5,6 +5,7 @@ import (
 	"unsafe"
 
 	"github.com/goccl/goccl/generated/tuning"
+	"github.com/goccl/goccl/runtime/foreign"
 	"github.com/goccl/goccl/runtime/internal/call"
 	"github.com/goccl/goccl/runtime/internal/plan"
 )
@@ -62,6 +63,9 @@ func withFunc[T any](args *call.Args, f Func[T], opts []FuncOption) *call.Args {
 		return args
 	}
 	args.Combiner, args.Width = combiner[T](f), 1
+	if binding, is := any(f).(Func[foreign.Buffer]); is {
+		args.Combiner = foreignCombiner(binding)
+	}
 	for _, option := range opts {
 		args.Width = option.width
 	}
@@ -71,7 +75,14 @@ func withFunc[T any](args *call.Args, f Func[T], opts []FuncOption) *call.Args {
 // combiner implements plan.Combiner. As it is only a function, its conversion to that interface does not allocate.
 type combiner[T any] Func[T]
 
-func (f combiner[T]) Combine(acc, next unsafe.Pointer, bytes int) {
-	count := bytes / max(int(unsafe.Sizeof(*new(T))), 1)
+func (f combiner[T]) Combine(acc, next unsafe.Pointer, count int) {
 	f(unsafe.Slice((*T)(acc), count), unsafe.Slice((*T)(next), count))
+}
+
+// foreignCombiner is the combiner of a binding, whose slices only stand for the elements.
+type foreignCombiner Func[foreign.Buffer]
+
+func (f foreignCombiner) Combine(acc, next unsafe.Pointer, count int) {
+	both := []foreign.Buffer{{Data: acc, Count: count}, {Data: next, Count: count}}
+	f(both[:1], both[1:])
 }

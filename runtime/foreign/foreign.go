@@ -73,7 +73,7 @@ func (f Field) flatten(yield func(element.Field) bool) bool {
 
 // Buffer stands for Count elements at Data. The calls of ccl that move or verify data of any type take a
 // slice of one Buffer in place of each slice of elements. A call's buffers must have the same Type.
-// The call reads the Buffer before it returns, even in a group.
+// The call reads the Buffer before it returns, even in a group. A ccl.Func gets its operands in the same way, without a Type.
 type Buffer struct {
 	Data  unsafe.Pointer
 	Count int

@@ -8,9 +8,11 @@ import (
 	"testing"
 	"unsafe"
 
+	"github.com/goccl/goccl/generated/dtype"
 	"github.com/goccl/goccl/generated/errcode"
 	"github.com/goccl/goccl/runtime/ccl"
 	"github.com/goccl/goccl/runtime/ccltest"
+	"github.com/goccl/goccl/runtime/foreign"
 	"github.com/goccl/goccl/testsuite/internal/oracle"
 	"github.com/goccl/goccl/testsuite/internal/ranks"
 )
@@ -90,6 +92,36 @@ func TestFuncGetsWholeOperandsInRankOrder(t *testing.T) {
 	})
 }
 
+// The struct's size is odd, so no message is a whole number of them by chance.
+func TestFuncOnStructs(t *testing.T) {
+	type digits struct {
+		Digits [6]uint8
+		Count  uint8
+	}
+	join := func(acc, next []digits) {
+		for i := range acc {
+			acc[i].Count += uint8(copy(acc[i].Digits[acc[i].Count:], next[i].Digits[:next[i].Count]))
+		}
+	}
+	everywhere(t, func(t *testing.T, on layout) {
+		ranks.Must(t, on.comms(t, 4), func(c *ccl.Comm) error {
+			data := make([]digits, 100_003)
+			for i := range data {
+				data[i] = digits{[6]uint8{uint8(i + c.Rank())}, 1}
+			}
+			if err := errors.Join(ccl.AllReduceFunc(t.Context(), c, data, data, join), ccl.ScanFunc(t.Context(), c, nil, []struct{}{}, func(_, _ []struct{}) {})); err != nil {
+				return err
+			}
+			for i, got := range data {
+				if d := uint8(i); got != (digits{[6]uint8{d, d + 1, d + 2, d + 3}, 4}) {
+					return fmt.Errorf("element %d is %v", i, got)
+				}
+			}
+			return nil
+		})
+	})
+}
+
 // A C compiler may assume that an operand of 16 bytes is aligned to 16, whatever lies before it in a message.
 func TestFuncGetsAlignedOperands(t *testing.T) {
 	everywhere(t, func(t *testing.T, on layout) {
@@ -147,8 +179,12 @@ func TestFuncRefusesBadArguments(t *testing.T) {
 	data := make([]int32, 6)
 	for phrase, call := range map[string]func(c *ccl.Comm) error{
 		"function is nil": func(c *ccl.Comm) error { return ccl.AllReduceFunc(t.Context(), c, data, data, nil) },
-		"width is 0":      func(c *ccl.Comm) error { return ccl.AllReduceFunc(t.Context(), c, data, data, mirror(1), ccl.Width(0)) },
-		"not a multiple":  func(c *ccl.Comm) error { return ccl.AllReduceFunc(t.Context(), c, data, data, mirror(1), ccl.Width(4)) },
+		"pointer": func(c *ccl.Comm) error {
+			names := []string{"a"}
+			return ccl.AllReduceFunc(t.Context(), c, names, names, func(_, _ []string) {})
+		},
+		"width is 0":     func(c *ccl.Comm) error { return ccl.AllReduceFunc(t.Context(), c, data, data, mirror(1), ccl.Width(0)) },
+		"not a multiple": func(c *ccl.Comm) error { return ccl.AllReduceFunc(t.Context(), c, data, data, mirror(1), ccl.Width(4)) },
 	} {
 		c := ranks.New(t, 1)[0]
 		// The good calls teach the communicator to expect one more of their shape.
@@ -157,6 +193,19 @@ func TestFuncRefusesBadArguments(t *testing.T) {
 		}
 		ranks.WantCode(t, call(c), errcode.InvalidArgument, phrase)
 	}
+}
+
+func TestFuncOfABindingGetsItsElements(t *testing.T) {
+	pair, err := foreign.Struct(8, []foreign.Field{{Type: foreign.Basic(dtype.I32), Count: 2}})
+	check(t, err)
+	ranks.Must(t, ranks.New(t, 2), func(c *ccl.Comm) error {
+		data := message(c.Rank(), 6)
+		described := []foreign.Buffer{{Data: unsafe.Pointer(&data[0]), Count: 3, Type: pair}}
+		err := ccl.AllReduceFunc(t.Context(), c, described, described, func(acc, next []foreign.Buffer) {
+			mirror(2)(unsafe.Slice((*int32)(acc[0].Data), 2*acc[0].Count), unsafe.Slice((*int32)(next[0].Data), 2*next[0].Count))
+		})
+		return errors.Join(err, oracle.Same("data", data, fold(mirror(2), []int{0, 1}, 6)))
+	})
 }
 
 func TestWidthsThatDifferAreAMismatch(t *testing.T) {

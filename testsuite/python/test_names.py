@@ -9,6 +9,7 @@ import goccl
 import goccl.torch
 
 CALLS = "all_gather all_reduce all_to_all barrier broadcast gather recv reduce reduce_scatter scatter send"
+CALLS += " exclusive_scan gather_v scan scatter_v"
 MEMBERS = {
     goccl.Comm: CALLS + " abort alloc close group grow grow_by_id live rank set_timeouts shrink size split start verify",
     goccl.Group: CALLS,

@@ -5,15 +5,12 @@ import (
 	"github.com/goccl/goccl/runtime/internal/plan"
 )
 
-// OperandSize returns the bytes that a checked call's Combiner must get in one piece. It is at least 1.
-func (a *Args) OperandSize() int { return a.Width * a.callersElementSize() }
-
-// callersElementSize counts an element of no size as one byte.
-func (a *Args) callersElementSize() int { return max(a.Layout.Size(), a.Type.Size()) }
+// ElementSize returns the bytes in one of the caller's elements. It counts an element of no size as one byte.
+func (a *Args) ElementSize() int { return max(a.Layout.Size(), a.Type.Size()) }
 
 // checkCombiner checks what is particular to a reduction by the caller's function.
 func (a *Args) checkCombiner() *fault.Error {
-	most := plan.MaxLayoutSize / a.callersElementSize()
+	most := plan.MaxLayoutSize / a.ElementSize()
 	switch count := a.Layout.Count(a.Src.Count); {
 	case a.Combiner == nil:
 		return Invalid("the reduction's function is nil")

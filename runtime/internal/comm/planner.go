@@ -133,7 +133,7 @@ func (x *planner) shapeOf(e *cachedProgram, a *call.Args) (shape engine.Shape, c
 	isFresh := a.Dst.Data != a.Src.Data || a.Collective == tuning.Broadcast
 	shape.Stream = isFresh && int64(a.Dst.Count*size) >= x.comm.streamFrom
 	if a.Combiner != nil {
-		shape.OperandSize, shape.Stream = a.OperandSize(), false
+		shape.ElementSize, shape.OperandSize, shape.Stream = a.ElementSize(), a.Width*a.ElementSize(), false
 	}
 
 	count = a.Src.Count

@@ -50,8 +50,9 @@ func (e *Engine) Carries(p tuning.Protocol, bytes int) bool {
 // combine follows setKernelArgs. It folds the sources from left to right, and writes the result to every destination.
 func (e *Engine) combine(bytes int) error {
 	c, srcs, dsts := &e.combiner, e.compute.args.Srcs, e.compute.args.Dsts
+	shape := &e.program.shape
 	// A type's alignment divides its size.
-	size := e.program.shape.OperandSize
+	size := shape.OperandSize
 	alignmentMask := uintptr(min(size&-size, maxAlignment) - 1)
 
 	acc := dsts[0]
@@ -65,7 +66,7 @@ func (e *Engine) combine(bytes int) error {
 			next = c.next.room(bytes)
 		}
 		copyUnlessSame(next, src, bytes)
-		if reason, failed := c.apply(acc, next, bytes); failed {
+		if reason, failed := c.apply(acc, next, bytes/shape.ElementSize); failed {
 			rank := e.config.Members[e.config.Rank]
 			return fault.New(errcode.Aborted, "the reduction's function failed on rank %d: %.500s", rank, reason).InCall(e.signature.Name()).Blaming(rank)
 		}
@@ -83,14 +84,14 @@ func copyUnlessSame(dst, src unsafe.Pointer, bytes int) {
 }
 
 // apply calls the function once. A panic ends there, because this goroutine may be the library's own.
-func (c *combiner) apply(acc, next unsafe.Pointer, bytes int) (reason string, failed bool) {
+func (c *combiner) apply(acc, next unsafe.Pointer, count int) (reason string, failed bool) {
 	defer func() {
 		if failed {
 			reason = describePanic(recover())
 		}
 	}()
 	failed = true
-	c.function.Combine(acc, next, bytes)
+	c.function.Combine(acc, next, count)
 	return "", false
 }
 

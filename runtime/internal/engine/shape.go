@@ -36,8 +36,9 @@ type Shape struct {
 	Compress bool
 	Wire     dtype.Type
 
-	// OperandSize is 0 unless Op is plan.FuncOp. It is then the bytes that the caller's function must get in one piece.
-	OperandSize int
+	// These are 0 unless Op is plan.FuncOp. They are then the bytes in one of the caller's
+	// elements, and in a run of those that the caller's function must get in one piece.
+	ElementSize, OperandSize int
 	// SplitsOperands says that no message can carry so many bytes. The plan must then have one chunk, and reduce only into Output.
 	SplitsOperands bool
 }

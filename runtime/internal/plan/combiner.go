@@ -12,8 +12,8 @@ const FuncOp dtype.Op = 254
 // Combiner is the caller's function of a call whose op is FuncOp.
 type Combiner interface {
 	// Combine replaces each element of acc with its combination with that of next, which is from a later rank.
-	// Both have so many bytes, which are one or more whole elements. It may panic.
-	Combine(acc, next unsafe.Pointer, bytes int)
+	// Both have count of the caller's elements, which are one or more whole operands. It may panic.
+	Combine(acc, next unsafe.Pointer, count int)
 }
 
 // OpName is the call's op as errors and reports show it.

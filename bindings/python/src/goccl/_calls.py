@@ -9,6 +9,12 @@ from ._signatures import ANY_SOURCE, ANY_TAG
 from ._spec import OPS, SHAPES, Blocks, Op, Type
 
 
+class MadeOp:
+    """An op that the library has made for this program. It suits any element."""
+
+    number: int
+
+
 @dataclasses.dataclass(frozen=True, slots=True)
 class Element:
     """How a caller's element travels: as `width` values of `type`."""
@@ -16,13 +22,15 @@ class Element:
     name: str = dataclasses.field(compare=False)
     type: Type
     width: int
-    ops: dict[Op, Op]
+    ops: dict[Op | MadeOp, Op]
     """What the library is asked for, by each op that the element has."""
 
-    def op(self, op: Op) -> Op:
-        if op not in self.ops:
-            raise ValueError(f"goccl: {Op(op).name} is not an op for {self.name}")
-        return self.ops[op]
+    def op(self, op: Op | MadeOp) -> int:
+        if op in self.ops:
+            return self.ops[op]
+        if isinstance(op, MadeOp):
+            return op.number
+        raise ValueError(f"goccl: {Op(op).name} is not an op for {self.name}")
 
 
 def opaque(name: str, size: int) -> Element:
@@ -92,14 +100,22 @@ class Calls:
 
         return (address("src", src, src_blocks), address("dst", dst, dst_blocks), count * e.width, e.type), e
 
-    def all_reduce(self, dst: Span, src: Span, op: Op) -> Call:
+    def all_reduce(self, dst: Span, src: Span, op: Op | MadeOp) -> Call:
         # This is the commonest call, so it does without the overhead of _buffers.
         address, count, e = src
         return self._lib.gocclAllReduce, (address, _address("dst", dst, count, e), count * e.width, e.type, e.op(op))
 
-    def reduce(self, dst: Span | None, src: Span, op: Op, root: int) -> Call:
+    def reduce(self, dst: Span | None, src: Span, op: Op | MadeOp, root: int) -> Call:
         arguments, e = self._buffers("reduce", dst, src, root)
         return self._lib.gocclReduce, (*arguments, e.op(op), root)
+
+    def scan(self, dst: Span, src: Span, op: Op | MadeOp) -> Call:
+        arguments, e = self._buffers("scan", dst, src)
+        return self._lib.gocclScan, (*arguments, e.op(op))
+
+    def exclusive_scan(self, dst: Span, src: Span, op: Op | MadeOp) -> Call:
+        arguments, e = self._buffers("exclusive-scan", dst, src)
+        return self._lib.gocclExclusiveScan, (*arguments, e.op(op))
 
     def broadcast(self, buf: Span, root: int) -> Call:
         address, count, e = buf
@@ -142,6 +158,39 @@ class Calls:
     def scatter(self, dst: Span, src: Span | None, root: int) -> Call:
         arguments, _ = self._buffers("scatter", dst, src, root)
         return self._lib.gocclScatter, (*arguments, root)
+
+    def _blocks_at_root(
+        self, name: str, whole: Span | None, own: Span, counts: Sequence[int] | None, root: int
+    ) -> tuple[int | None, object]:
+        """Return the address of the buffer with all ranks' blocks, and their counts. Only the root has them."""
+        if self._peer("root", root) != self.rank:
+            return None, None
+        if whole is None or counts is None:
+            raise ValueError(f"goccl: the root needs {name} and counts")
+        blocks = self._counts("counts", counts, whole)
+        if counts[root] != own[1]:
+            raise ValueError(f"goccl: the root's own block has {own[1]} elements, and counts[{root}] is {counts[root]}")
+        return _address(name, whole, whole[1], own[2]), blocks
+
+    def gather_v(self, dst: Span | None, src: Span, counts: Sequence[int] | None, root: int) -> Call:
+        address, count, e = src
+        return self._lib.gocclGatherV, (
+            address,
+            count * e.width,
+            *self._blocks_at_root("dst", dst, src, counts, root),
+            e.type,
+            root,
+        )
+
+    def scatter_v(self, dst: Span, src: Span | None, counts: Sequence[int] | None, root: int) -> Call:
+        address, count, e = dst
+        return self._lib.gocclScatterV, (
+            *self._blocks_at_root("src", src, dst, counts, root),
+            address,
+            count * e.width,
+            e.type,
+            root,
+        )
 
     def barrier(self) -> Call:
         return self._lib.gocclBarrier, ()

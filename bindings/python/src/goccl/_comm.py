@@ -44,7 +44,11 @@ class Comm(Operations):
 
     def _issue(self, call: Call, held: list[object]) -> None:
         function, arguments = call
-        check(self._handle.call(function, *arguments, self._handle.value, None))
+        try:
+            check(self._handle.call(function, *arguments, self._handle.value, None))
+        except Error as error:
+            self._handle.add_cause(error)
+            raise
 
     @property
     def rank(self) -> int:
@@ -82,7 +86,11 @@ class Comm(Operations):
         If `record` raises, no call runs and the communicator fails.
         """
         calls, _held = self._record(record)
-        self._handle.run(calls)
+        try:
+            self._handle.run(calls)
+        except Error as error:
+            self._handle.add_cause(error)
+            raise
 
     @fails_all_ranks
     def start(self, record: Callable[[Group], object]) -> Work:

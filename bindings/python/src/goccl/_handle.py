@@ -55,6 +55,8 @@ class Handle:
         # A signal handler that calls in during its thread's call is refused by the library.
         self._lock = threading.RLock()
         self._depth = 0  # of calls in progress, on the thread that has the lock
+        self.has_functions = False  # A call has been given a Python function.
+        self.function_error: BaseException | None = None  # What such a function has raised, which has failed the communicator.
         self._owner = Owner(self._lib.gocclCommDestroy, value)
         _open.add(self)
 
@@ -160,6 +162,11 @@ class Handle:
         else:
             code, reason = Code.ABORTED, f"{type(error).__name__}: {error}"
         self._lib.pythonRefuse(self.value, code, reason.encode(errors="replace"))  # it fails only if there is nothing to fail
+
+    def add_cause(self, error: Exception) -> None:
+        """Give an error of this communicator the traceback of the reduction's function that has caused it, if there is one."""
+        if self.function_error is not None:
+            error.__cause__ = self.function_error
 
     def abort(self) -> None:
         self._lib.gocclCommRevoke(self.value)  # it fails only if there is nothing to abort

@@ -109,6 +109,12 @@ _raised: list[BaseException] = []
 _installed: list[object] = []
 
 
+def defer_interruption(error: BaseException) -> None:
+    """Have the main thread's call raise an exception such as KeyboardInterrupt, which a callback has had to catch."""
+    if not isinstance(error, Exception) and threading.current_thread() is threading.main_thread():
+        _raised.append(error)
+
+
 def _run_signal_handlers() -> Generator[int, None, None]:
     # Python runs pending handlers as soon as it runs any code. A function would
     # be interrupted before its first try; a generator resumes inside one.

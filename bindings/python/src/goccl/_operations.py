@@ -1,10 +1,11 @@
 """The calls that a communicator and a group have in common."""
 
 import abc
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from ._buffers import Data, span_of
-from ._calls import Call, Calls
+from ._calls import Call, Calls, MadeOp, Span
+from ._functions import Function, Reduction
 from ._handle import Handle
 from ._library import Envelope, Error
 from ._refusal import fails_all_ranks
@@ -23,19 +24,60 @@ class Operations(abc.ABC):
     def _refuse(self, error: BaseException) -> None:
         self._handle.refuse(error)
 
+    def _op(self, op: Reduction, width: int | None, buffer: Data, span: Span, held: list[object]) -> Op | MadeOp:
+        if not callable(op):
+            if width is not None:
+                raise ValueError("goccl: width is only for an op that is a function")
+            return op
+        function = Function(self._handle, op, buffer, span, width)
+        held.append(function)
+        return function
+
+    def _reduce_everywhere(
+        self, call: Callable[[Span, Span, Op | MadeOp], Call], dst: Data, src: Data | None, op: Reduction, width: int | None
+    ) -> None:
+        held: list[object] = []
+        to = span_of("dst", dst, True, held)
+        whole = to if src is None else span_of("src", src, False, held)
+        self._issue(call(to, whole, self._op(op, width, dst, to, held)), held)
+
     @fails_all_ranks
-    def all_reduce(self, dst: Data, src: Data | None = None, *, op: Op = Op.SUM) -> None:
-        """Reduce all ranks' `src` into every rank's `dst`, with the same bits on each. Without `src`, work in place."""
+    def all_reduce(self, dst: Data, src: Data | None = None, *, op: Reduction = Op.SUM, width: int | None = None) -> None:
+        """Reduce all ranks' `src` into every rank's `dst`, with the same bits on each. Without `src`, work in place.
+
+        `op` may be a function `op(acc, next)`, which combines two arrays element by element. It changes `acc` or
+        returns the result. It is applied in rank order, so it need not commute: `acc` is from the ranks before
+        that of `next`. It may get only a part of the buffer, on any thread, and must not use the communicator.
+
+        Its arrays are NumPy's if the buffer is one, and otherwise memoryviews. They have one dimension.
+        With `width`, they hold whole runs of so many elements, which NumPy's arrays have as their rows.
+        If it raises, all ranks get an Error with Code.ABORTED, which on this rank has that exception as its cause.
+        """
+        if callable(op) or width is not None:
+            self._reduce_everywhere(self._calls.all_reduce, dst, src, op, width)
+            return
+        # This is the commonest call, so it does without the overhead of _reduce_everywhere.
         held: list[object] = []
         to = span_of("dst", dst, True, held)
         self._issue(self._calls.all_reduce(to, to if src is None else span_of("src", src, False, held), op), held)
 
     @fails_all_ranks
-    def reduce(self, dst: Data | None, src: Data, *, root: int, op: Op = Op.SUM) -> None:
+    def scan(self, dst: Data, src: Data | None = None, *, op: Reduction = Op.SUM, width: int | None = None) -> None:
+        """Like all_reduce, but rank i gets the reduction of ranks 0 to i. It takes any op but AVG."""
+        self._reduce_everywhere(self._calls.scan, dst, src, op, width)
+
+    @fails_all_ranks
+    def exclusive_scan(self, dst: Data, src: Data | None = None, *, op: Reduction = Op.SUM, width: int | None = None) -> None:
+        """Like scan, without the rank's own `src`. The first live rank gets the op's identity, or zeros if that is a function."""
+        self._reduce_everywhere(self._calls.exclusive_scan, dst, src, op, width)
+
+    @fails_all_ranks
+    def reduce(self, dst: Data | None, src: Data, *, root: int, op: Reduction = Op.SUM, width: int | None = None) -> None:
         """Like all_reduce, with a result on `root` only. Other ranks may pass None for `dst`."""
         held: list[object] = []
         to = None if dst is None else span_of("dst", dst, True, held)
-        self._issue(self._calls.reduce(to, span_of("src", src, False, held), op, root), held)
+        whole = span_of("src", src, False, held)
+        self._issue(self._calls.reduce(to, whole, self._op(op, width, src, whole, held), root), held)
 
     @fails_all_ranks
     def broadcast(self, buf: Data, *, root: int) -> None:
@@ -52,6 +94,8 @@ class Operations(abc.ABC):
     @fails_all_ranks
     def reduce_scatter(self, dst: Data, src: Data, *, op: Op = Op.SUM, counts: Sequence[int] | None = None) -> None:
         """Reduce all ranks' `src`, and leave block i in the `dst` of rank i. For unequal blocks, all ranks pass `counts`."""
+        if callable(op):
+            raise ValueError("goccl: reduce_scatter takes no function as its op")
         held: list[object] = []
         call = self._calls.reduce_scatter(span_of("dst", dst, True, held), span_of("src", src, False, held), op, counts)
         self._issue(call, held)
@@ -81,6 +125,20 @@ class Operations(abc.ABC):
         held: list[object] = []
         whole = None if src is None else span_of("src", src, False, held)
         self._issue(self._calls.scatter(span_of("dst", dst, True, held), whole, root), held)
+
+    @fails_all_ranks
+    def gather_v(self, dst: Data | None, src: Data, *, counts: Sequence[int] | None = None, root: int) -> None:
+        """Like gather, with `counts[i]` elements from rank i. Only `root` needs `dst` and `counts`."""
+        held: list[object] = []
+        to = None if dst is None else span_of("dst", dst, True, held)
+        self._issue(self._calls.gather_v(to, span_of("src", src, False, held), counts, root), held)
+
+    @fails_all_ranks
+    def scatter_v(self, dst: Data, src: Data | None, *, counts: Sequence[int] | None = None, root: int) -> None:
+        """Like scatter, with `counts[i]` elements for rank i. Only `root` needs `src` and `counts`."""
+        held: list[object] = []
+        whole = None if src is None else span_of("src", src, False, held)
+        self._issue(self._calls.scatter_v(span_of("dst", dst, True, held), whole, counts, root), held)
 
     @fails_all_ranks
     def barrier(self) -> None:

@@ -99,6 +99,7 @@ class Work:
                 if self._finish is not None:
                     self._finish()
             except Exception as error:
+                self._comm.add_cause(error)
                 self._error = error
             self._ended = True
             self._held = self._finish = None
@@ -144,6 +145,11 @@ class _Stopper:
     def __del__(self) -> None:
         global _stopped
         _stopped = True
+        # The library's own thread must not call a reduction's function from now on.
+        for work in _pending.copy().values():
+            if work._comm.has_functions and load().gocclWorkWait(work._handle, 0) == Code.IN_PROGRESS:
+                work._comm.abort()
+                load().gocclWorkWait(work._handle, _GRACE)
         if _completer is not None:
             os.write(_completer.writer, bytes(8))
             _completer.join(_GRACE)
@@ -175,6 +181,11 @@ def _start_completer() -> None:
 def has_completer() -> bool:
     """Report whether works' results are collected with nobody waiting for them. That ends when the interpreter shuts down."""
     return _completer is not None and not _stopped
+
+
+def has_stopped() -> bool:
+    """Report whether the interpreter is shutting down, so that the library's threads can no longer run Python code."""
+    return _stopped or sys.is_finalizing()
 
 
 def start(comm: "Handle", begin: Callable[[object], None], held: object, finish: Callable[[], None] | None) -> Work:
