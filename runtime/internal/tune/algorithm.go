@@ -86,8 +86,8 @@ func newAlgorithmChoices(c tuning.Collective, s *Settings) (algorithmChoices, er
 	}
 
 	if c.Reduces() {
-		folding := required(c, possible, func(a tuning.Algorithm) bool { return algo.FoldsInRankOrder(c, a) })
-		choices.byFunc = newAlgorithmChoice(c, usualCandidates(c, folding, s), folding, 1, s)
+		inOrder := folding(c, possible)
+		choices.byFunc = newAlgorithmChoice(c, usualCandidates(c, inOrder, s), inOrder, 1, s)
 	}
 
 	choices.oneHop = choices.usual
@@ -137,7 +137,10 @@ func newAlgorithmChoice(c tuning.Collective, candidates, possible []tuning.Algor
 // possibleAlgorithms returns those that the settings allow and whose messages fit. There is at least one.
 func possibleAlgorithms(c tuning.Collective, s *Settings) ([]tuning.Algorithm, error) {
 	allowed := s.allowedAlgorithms(c)
-	if s.Deterministic && c.Reduces() {
+	if s.Deterministic && c.IsScan() {
+		// A chain gives the same bits as one step, except for narrow floats, which oneHopCandidates sees to.
+		allowed = folding(c, allowed)
+	} else if s.Deterministic && c.Reduces() {
 		allowed = filter(allowed, algo.ReducesOnce)
 		if len(allowed) == 0 {
 			return nil, fault.New(errcode.InvalidArgument, "%s needs %v, which reduce in rank order, but %s allows none of them for %v",
@@ -165,12 +168,17 @@ func usualCandidates(c tuning.Collective, possible []tuning.Algorithm, s *Settin
 }
 
 // oneHopCandidates returns the candidates of algorithmChoices.oneHop. A reduction is kept to
-// one step only on one host, and only if the user has not chosen its algorithms.
+// one step only on one host, and only if the user has not chosen its algorithms. A deterministic scan always is.
 func oneHopCandidates(c tuning.Collective, possible, usual []tuning.Algorithm, s *Settings) []tuning.Algorithm {
-	if c.Reduces() && s.Placement.Hosts == 1 && !s.restricts(c) {
-		return filter(possible, algo.ReducesOnce)
+	if c.Reduces() && (s.Placement.Hosts == 1 && !s.restricts(c) || s.Deterministic && c.IsScan()) {
+		return required(c, possible, algo.ReducesOnce)
 	}
 	return usual
+}
+
+// folding returns the algorithms that reduce from left to right in rank order, as required does.
+func folding(c tuning.Collective, possible []tuning.Algorithm) []tuning.Algorithm {
+	return required(c, possible, func(a tuning.Algorithm) bool { return algo.FoldsInRankOrder(c, a) })
 }
 
 // required returns the possible algorithms that have a property which a call cannot do without.

@@ -220,7 +220,9 @@ func TestReductionsRoundOnceWherePromised(t *testing.T) {
 						}
 					}
 					got := usual.Algorithm(c, bytes, typ, dtype.Sum)
-					if c.Reduces() {
+					if c.IsScan() && !typ.IsNarrowFloat() {
+						expect("deterministic, it leaves rank order", algo.FoldsInRankOrder(c, deterministic.Algorithm(c, bytes, typ, dtype.Sum)))
+					} else if c.Reduces() {
 						expect("deterministic, it reduces more than once", algo.ReducesOnce(deterministic.Algorithm(c, bytes, typ, dtype.Sum)))
 						expect("deterministic, it uses the ring", restricted.Algorithm(c, bytes, typ, dtype.Sum) == tuning.OneShot)
 					} else {
@@ -334,6 +336,21 @@ func TestGatherVAndScatterVNeverRelay(t *testing.T) {
 	for _, c := range []tuning.Collective{tuning.Gather, tuning.Scatter} {
 		if got, _ := tuner.PerPair(c); got != tuning.OneShot {
 			t.Errorf("%v: got %v", c, got)
+		}
+	}
+}
+
+func TestFunctionsAreAppliedInRankOrder(t *testing.T) {
+	for _, placement := range placements {
+		for _, a := range tuning.Algorithms() {
+			tuner := newTuner(t, Settings{Placement: placement, Algorithms: only(a.String())})
+			for _, c := range filter(chosen(), tuning.Collective.Reduces) {
+				for _, r := range tuner.collectives[c].algorithms.of(c, dtype.F16, plan.FuncOp).table() {
+					if !algo.FoldsInRankOrder(c, r.choice) {
+						t.Errorf("%+v with %v: %v uses %v", placement, a, c, r.choice)
+					}
+				}
+			}
 		}
 	}
 }
