@@ -5,6 +5,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/goccl/goccl/runtime/foreign"
 	"github.com/goccl/goccl/runtime/internal/call"
 	"github.com/goccl/goccl/runtime/internal/comm"
 )
@@ -26,6 +27,7 @@ func (c *Comm) unwrap() *comm.Comm {
 }
 
 func init() {
+	foreign.WorkOf = func(w any) foreign.Work { return w.(*Work).unwrap() }
 	comm.Bridge.PublicError = public
 	comm.Bridge.Unwrap = func(c any) (*comm.Comm, error) {
 		if c.(*Comm).recording() {

@@ -91,7 +91,7 @@ func (s *submission) start(w *Work) {
 		s.partsLeft.Store(2)
 	}
 	if hasMessages {
-		w.messages.loop = c.messages.loop
+		w.messages.loop, w.submission = c.messages.loop, s
 		if !c.messages.loop.Start((*messagePart)(s), !isBlocking && areLarge(s.PointToPoint)) {
 			w.messages.loop = nil
 			s.endPart(&w.messages, call.ErrClosed)
@@ -122,7 +122,13 @@ func (s *messagePart) Admit() {
 }
 
 // BatchEnded implements p2p.Submitter.
-func (s *messagePart) BatchEnded(err error) { (*submission)(s).endPart(&s.work.messages, err) }
+func (s *messagePart) BatchEnded(err error) {
+	w, isBlocking := s.work, (*submission)(s).isBlocking()
+	(*submission)(s).endPart(&w.messages, err)
+	if !isBlocking {
+		w.messagesEnded()
+	}
+}
 
 // Interest implements p2p.Submitter.
 func (s *messagePart) Interest() progress.Interest {

@@ -15,6 +15,10 @@ type Work struct {
 	live *[]int
 	// done is the channel of work that has both parts. It is nil until somebody asks for it.
 	done atomic.Pointer[chan struct{}]
+	// submission has the sends and receives. Only their driver may use it, and only until they have ended.
+	submission *submission
+	// afterMessages is called when those have ended, by whoever takes it from here.
+	afterMessages atomic.Pointer[func()]
 }
 
 // part is the share of one progress loop in a Work.

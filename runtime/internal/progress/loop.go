@@ -4,6 +4,7 @@ import (
 	"math"
 	"sync"
 	"sync/atomic"
+	"time"
 )
 
 // These are the fields of a Loop's state word.
@@ -171,10 +172,15 @@ func (l *Loop) Done(r *Request) <-chan struct{} {
 
 // Wait returns when r has ended, or for a nil r when no request is pending.
 // It makes the present driver give way, once, and then drives whenever no other goroutine does.
-func (l *Loop) Wait(r *Request) {
-	for newcomer := true; !l.hasEnded(r); newcomer = false {
-		if newcomer && l.tryDrive() || l.sleepUntilDriver(r, newcomer) {
-			l.drive(r)
+func (l *Loop) Wait(r *Request) { l.wait(r, never) }
+
+// WaitFor is Wait for at most about limit. It shows no interest in r, which is left to Request.BeginWait.
+func (l *Loop) WaitFor(r *Request, limit time.Duration) { l.wait(r, time.Since(l.epoch)+limit) }
+
+func (l *Loop) wait(r *Request, deadline time.Duration) {
+	for newcomer := true; !l.hasEnded(r) && !l.isPast(deadline); newcomer = false {
+		if newcomer && l.tryDrive() || l.sleepUntilDriver(r, newcomer, deadline) {
+			l.drive(r, deadline)
 		}
 	}
 }
@@ -199,9 +205,9 @@ func (l *Loop) tryDrive() bool {
 	}
 }
 
-// sleepUntilDriver reports true once the caller is the driver, or false once r has ended.
-func (l *Loop) sleepUntilDriver(r *Request, newcomer bool) (isDriver bool) {
-	if r != nil {
+// sleepUntilDriver reports true once the caller is the driver, or false once r has ended or the deadline has passed.
+func (l *Loop) sleepUntilDriver(r *Request, newcomer bool, deadline time.Duration) (isDriver bool) {
+	if r != nil && deadline == never {
 		r.ShowInterest(Awaited)
 	}
 	l.mu.Lock()
@@ -209,13 +215,17 @@ func (l *Loop) sleepUntilDriver(r *Request, newcomer bool) (isDriver bool) {
 	// The count rises before the state is read, and a driver changes the state before it reads the count.
 	l.sleepers.Add(1)
 	defer l.sleepers.Add(-1)
+	if deadline != never {
+		timer := time.AfterFunc(deadline-time.Since(l.epoch), l.wakeSleepers)
+		defer timer.Stop()
+	}
 	if newcomer {
 		l.newcomers.Add(1)
 		defer l.changed.Broadcast()
 		defer l.newcomers.Add(-1)
 		l.Wake()
 	}
-	for !l.hasEnded(r) {
+	for !l.hasEnded(r) && !l.isPast(deadline) {
 		if (newcomer || l.newcomers.Load() == 0) && l.tryDrive() {
 			return true
 		}
@@ -232,17 +242,17 @@ func (l *Loop) wakeSleepers() {
 	}
 }
 
-// drive advances the task until r has ended, the task is idle, or a newcomer wants to drive.
+// drive advances the task until r has ended, the task is idle, a newcomer wants to drive, or the deadline has passed.
 // The caller is the driver, and then no longer. drive reports whether the task has moved.
-func (l *Loop) drive(r *Request) (moved bool) {
+func (l *Loop) drive(r *Request, deadline time.Duration) (moved bool) {
 	l.beginWait(r)
-	l.moved = false
+	l.moved, l.deadline = false, deadline
 	for l.admitInbox(); r == nil || !r.Ended(); l.admitInbox() {
-		if l.step() || l.newcomers.Load() > 0 {
+		if l.step() || l.newcomers.Load() > 0 || l.isPast(deadline) {
 			break
 		}
 	}
-	moved = l.moved
+	moved, l.deadline = l.moved, never
 	l.Release()
 	return moved
 }

@@ -16,6 +16,8 @@ const (
 	checkPeriod = 5 * time.Millisecond
 	// pollsPerClock keeps reading the clock out of a Start whose work is blocked only briefly.
 	pollsPerClock = 8
+	// never is the deadline of a wait without limit.
+	never time.Duration = 0
 )
 
 // Config says how a loop waits.
@@ -50,6 +52,7 @@ type poller struct {
 	// These times count from epoch. clock is the last reading. stalled is when the driver found the task blocked, or 0 if that has moved since.
 	clock, stalled time.Duration
 	pastSpinning   bool
+	deadline       time.Duration // When the driver gives up its wait.
 
 	// The rest says how long the task has been blocked, and outlasts a change of driver.
 	polls int // How often in a row it has been Blocked.
@@ -146,11 +149,19 @@ func (p *poller) readClock() (isCheckDue bool) {
 
 // check checks the task, and returns how long the driver may sleep.
 func (p *poller) check() (limit time.Duration) {
-	if p.request != nil {
+	limit = stopwatch.Tick
+	if p.deadline != never {
+		limit = min(limit, p.deadline-p.clock)
+	} else if p.request != nil {
 		p.request.ShowInterest(Awaited)
 	}
 	p.unchecked = 0
-	return min(p.task.Check(), stopwatch.Tick)
+	return min(p.task.Check(), limit)
+}
+
+// isPast reports whether a time that counts from epoch has come. It is safe from any goroutine.
+func (p *poller) isPast(deadline time.Duration) bool {
+	return deadline != never && time.Since(p.epoch) >= deadline
 }
 
 // pause passes some time between two polls of a blocked task. The clock has just been read.

@@ -29,6 +29,7 @@ type Request struct {
 	// done is nil until Loop.Done makes a channel, and points to closed once the request has ended.
 	done     atomic.Pointer[chan struct{}]
 	interest atomic.Uint32
+	waits    atomic.Int32 // Those between BeginWait and EndWait.
 }
 
 // closed is the Done channel of every request that has ended.
@@ -49,12 +50,25 @@ func (r *Request) End() {
 // Ended reports whether the request has ended. All that the driver wrote before that is then visible.
 func (r *Request) Ended() bool { return r.done.Load() == &closed }
 
-// Interest returns the highest level that has been shown.
-func (r *Request) Interest() Interest { return Interest(r.interest.Load()) }
+// Interest returns the highest level that has been shown, or Awaited between BeginWait and EndWait.
+func (r *Request) Interest() Interest {
+	if r.waits.Load() > 0 {
+		return Awaited
+	}
+	return r.shown()
+}
+
+func (r *Request) shown() Interest { return Interest(r.interest.Load()) }
+
+// BeginWait begins a wait that may be given up. It counts only until EndWait.
+func (r *Request) BeginWait() { r.waits.Add(1) }
+
+// EndWait follows BeginWait.
+func (r *Request) EndWait() { r.waits.Add(-1) }
 
 // ShowInterest raises the level of interest, unless it is higher already.
 func (r *Request) ShowInterest(level Interest) {
-	for old := r.Interest(); old < level; old = r.Interest() {
+	for old := r.shown(); old < level; old = r.shown() {
 		r.interest.CompareAndSwap(uint32(old), uint32(level))
 	}
 }

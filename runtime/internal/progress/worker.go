@@ -95,7 +95,7 @@ func (w *worker) run() {
 		case s/oneCompleted != last/oneCompleted:
 			idle = 0
 		case last&pendingMask != 0 && l.tryDrive():
-			l.drive(nil)
+			l.drive(nil, never)
 		case idle < idleTicks:
 			idle++
 		case w.exit():
@@ -110,8 +110,8 @@ func (w *worker) run() {
 func (w *worker) driveUntilIdle() {
 	const mostIdleTurns = 2
 	l := w.loop
-	for idleTurns := 0; idleTurns < mostIdleTurns && l.sleepUntilDriver(nil, false); idleTurns++ {
-		if l.drive(nil) {
+	for idleTurns := 0; idleTurns < mostIdleTurns && l.sleepUntilDriver(nil, false, never); idleTurns++ {
+		if l.drive(nil, never) {
 			idleTurns = -1
 		}
 	}
