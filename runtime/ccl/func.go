@@ -72,7 +72,7 @@ func withFunc[T any](args *call.Args, f Func[T], opts []FuncOption) *call.Args {
 	return args
 }
 
-// combiner implements plan.Combiner. As it is only a function, its conversion to that interface does not allocate.
+// combiner implements call.Combiner. As it is only a function, its conversion to that interface does not allocate.
 type combiner[T any] Func[T]
 
 func (f combiner[T]) Combine(acc, next unsafe.Pointer, count int) {

@@ -67,7 +67,7 @@ type Args struct {
 	BadType *fault.Error
 
 	// Combiner and Width belong to a call whose op is plan.FuncOp. Each run of Width of the caller's elements is one operand.
-	Combiner plan.Combiner
+	Combiner Combiner
 	Width    int
 
 	// A call with one buffer has it in both Dst and Src.

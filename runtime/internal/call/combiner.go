@@ -1,9 +1,18 @@
 package call
 
 import (
+	"unsafe"
+
 	"github.com/goccl/goccl/runtime/internal/fault"
 	"github.com/goccl/goccl/runtime/internal/plan"
 )
+
+// Combiner is the caller's function of a call whose op is plan.FuncOp.
+type Combiner interface {
+	// Combine replaces each element of acc with its combination with that of next, which is from a later rank.
+	// Both have count of the caller's elements, which are one or more whole operands. It may panic.
+	Combine(acc, next unsafe.Pointer, count int)
+}
 
 // ElementSize returns the bytes in one of the caller's elements. It counts an element of no size as one byte.
 func (a *Args) ElementSize() int { return max(a.Layout.Size(), a.Type.Size()) }

@@ -10,9 +10,9 @@ import (
 
 	"github.com/goccl/goccl/generated/errcode"
 	"github.com/goccl/goccl/generated/tuning"
+	"github.com/goccl/goccl/runtime/internal/call"
 	"github.com/goccl/goccl/runtime/internal/fault"
 	"github.com/goccl/goccl/runtime/internal/memops"
-	"github.com/goccl/goccl/runtime/internal/plan"
 	"github.com/goccl/goccl/runtime/internal/transport"
 )
 
@@ -23,7 +23,7 @@ const maxAlignment = 16
 
 // combiner is the caller's function, with working memory for operands that cannot be used where they lie.
 type combiner struct {
-	function  plan.Combiner
+	function  call.Combiner
 	acc, next alignedBuffer
 }
 
@@ -39,7 +39,7 @@ func (b *alignedBuffer) room(bytes int) unsafe.Pointer {
 }
 
 // SetCombiner comes before Start, and gives the function of a call whose op is plan.FuncOp.
-func (e *Engine) SetCombiner(function plan.Combiner) { e.combiner.function = function }
+func (e *Engine) SetCombiner(function call.Combiner) { e.combiner.function = function }
 
 // Carries reports whether every message of a protocol has room for so many bytes.
 func (e *Engine) Carries(p tuning.Protocol, bytes int) bool {
