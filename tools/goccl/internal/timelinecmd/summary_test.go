@@ -218,6 +218,13 @@ func TestWaitsInTransfersAreFollowedToTheSlowRank(t *testing.T) {
 	}
 }
 
+func TestRanksAreHeldUpByTheWorstStraggler(t *testing.T) {
+	s := summarize(t, save(t, newJob("aaaaaa").halo(false, 50, 1, 1, 20, 1, 1)))
+	if len(s.Stragglers) != 2 || s.Stragglers[1].Rank != 3 || !slices.Equal(s.Stragglers[0].HeldUp, []int{1, 2, 3, 4, 5}) {
+		t.Errorf("got %+v", s.Stragglers)
+	}
+}
+
 func TestAnEvenHaloExchangeHasNoStraggler(t *testing.T) {
 	contains(t, output(t, save(t, newJob("aaaa").halo(true, 20, 20, 20, 20))), "No rank is much later than the others.")
 }

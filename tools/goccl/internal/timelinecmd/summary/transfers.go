@@ -168,16 +168,19 @@ func (t *transferLane) mostAwaited() *Rank {
 	return most.rank
 }
 
-// findHeldUp follows each rank's waits in transfers, and adds it to the straggler at which they end.
+// findHeldUp follows each rank's waits in transfers, and adds it to the worst straggler that they lead to.
 func findHeldUp(ranks []*Rank) {
 	for _, r := range ranks {
-		cause := r.awaits
-		// The waits may form a cycle.
-		for steps := 0; cause != nil && !cause.Straggler && steps < len(ranks); steps++ {
-			cause = cause.awaits
+		var worst *Rank
+		seen := map[*Rank]bool{}
+		for next := r; next != nil && !seen[next]; next = next.awaits {
+			seen[next] = true
+			if next.Straggler && (worst == nil || next.Late > worst.Late) {
+				worst = next
+			}
 		}
-		if cause != nil && cause.Straggler && cause != r {
-			cause.HeldUp = slices.Compact(append(cause.HeldUp, r.Rank))
+		if worst != nil && worst != r {
+			worst.HeldUp = slices.Compact(append(worst.HeldUp, r.Rank))
 		}
 	}
 }
