@@ -240,7 +240,9 @@ func TestGoroutinesSendReceiveAndMakeCollectivesAtOnce(t *testing.T) {
 			goroutines.Go(func() {
 				for i := range messages {
 					got := make([]int32, 3)
-					exchange := func(g *ccl.Comm) error { return ccl.SendRecvTagged(ctx, g, message(i%100, 3), next, 9, got, previous, 9) }
+					exchange := func(g *ccl.Comm) error {
+						return ccl.SendRecvTagged(ctx, g, message(i%100, 3), next, 9, got, previous, 9)
+					}
 					check(t, c.Start(ctx, exchange).Wait(), c.Group(ctx, exchange), oracle.Same("exchange", got, message(i%100, 3)))
 				}
 			})

@@ -91,7 +91,7 @@ func randomStep(random *rand.Rand, comms int) step {
 		case 0: // fused, if small and in a group
 			form, repeats = oracle.Form{Collective: tuning.AllReduce}, 2+random.IntN(4)
 		case 1:
-			form, repeats = oracle.Form{Collective: tuning.Send, Tagged: true}, 1+random.IntN(3)
+			form, repeats = oracle.Form{Collective: tuning.Send, Tagged: true, BySendRecv: random.IntN(2) == 0}, 1+random.IntN(3)
 		}
 		calls := form.Calls()
 		call := calls[random.IntN(len(calls))]

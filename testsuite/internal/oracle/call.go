@@ -23,6 +23,8 @@ type Form struct {
 	// Tagged makes Send a shift: in one group, each rank sends to the rank that
 	// is Root places on, with Seed as the tag. A plain Send goes from Root to every other rank.
 	Tagged bool
+	// BySendRecv makes that shift with SendRecv, and Probed with a Probe and RecvUpTo.
+	BySendRecv, Probed bool
 }
 
 // Forms lists every form. A form of Send includes the matching receives.
@@ -44,7 +46,7 @@ func Forms() []Form {
 			forms = append(forms, Form{Collective: c, ByFunc: true})
 		}
 		if c == tuning.Send {
-			forms = append(forms, Form{Collective: c, Tagged: true})
+			forms = append(forms, Form{Collective: c, Tagged: true}, Form{Collective: c, Tagged: true, BySendRecv: true}, Form{Collective: c, Tagged: true, Probed: true})
 		}
 	}
 	return forms
@@ -87,6 +89,10 @@ func (f Form) String() string {
 		return "scaled " + f.Collective.String()
 	case f.ByFunc:
 		return f.Collective.String() + " by a function"
+	case f.BySendRecv:
+		return "send with receive"
+	case f.Probed:
+		return "probed send"
 	case f.Tagged:
 		return "tagged " + f.Collective.String()
 	}

@@ -76,17 +76,27 @@ func issueAny[T any](ctx context.Context, c *ccl.Comm, t *Trial) error {
 		return c.Barrier(ctx)
 	case tuning.Send:
 		if t.Tagged {
-			return shift(ctx, c, dst, src, t.Root, t.Seed)
+			return shift(ctx, c, t, dst, src)
 		}
 		return sendToAll(ctx, c, dst, t.Root)
 	}
 	return fmt.Errorf("%v is not a form", t.Collective)
 }
 
-func shift[T any](ctx context.Context, c *ccl.Comm, dst, src []T, places, tag int) error {
-	to, from := (c.Rank()+places)%c.Size(), (c.Rank()-places+c.Size())%c.Size()
+func shift[T any](ctx context.Context, c *ccl.Comm, t *Trial, dst, src []T) error {
+	to, from, tag := (c.Rank()+t.Root)%c.Size(), (c.Rank()-t.Root+c.Size())%c.Size(), t.Seed
+	if t.BySendRecv {
+		if t.InPlace {
+			src = append(dst[:0], src...)
+		}
+		return ccl.SendRecvTagged(ctx, c, src, to, tag, dst, from, tag)
+	}
 	return c.Group(ctx, func(g *ccl.Comm) error {
-		return errors.Join(ccl.SendTagged(ctx, g, src, to, tag), ccl.RecvTagged(ctx, g, dst, from, tag, nil))
+		err := ccl.SendTagged(ctx, g, src, to, tag)
+		if t.Probed {
+			return errors.Join(err, g.Probe(ctx, from, tag, nil), ccl.RecvUpTo(ctx, g, dst, from, tag, nil))
+		}
+		return errors.Join(err, ccl.RecvTagged(ctx, g, dst, from, tag, nil))
 	})
 }
 
