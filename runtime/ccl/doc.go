@@ -27,6 +27,7 @@
 // A call that cannot succeed returns an [*Error] that names the ranks at fault. The
 // communicator then fails on all ranks: close it, or get a new one of the survivors from
 // [Comm.Shrink]. The contents of dst are undefined, but nobody writes to it any more.
+// A few errors end only their own call, such as that of a [Recv] whose context has ended.
 //
 // A rank may complete a call that fails on the others, because it only had to send, or because
 // it arrived just after they timed out and found their messages. It gets the error from a later

@@ -44,8 +44,7 @@ func Kill(rank, step int) Fault { return Fault{kill, []int{rank}, step, 0} }
 // if d is 0, once the functions of all ranks that are not stalled have ended.
 func Stall(rank, step int, d time.Duration) Fault { return Fault{stall, []int{rank}, step, d} }
 
-// Delay makes a rank late by d, and holds up its pending sends and receives on that
-// communicator. The rank still answers heartbeats, so it does not count as dead.
+// Delay makes a rank late by d. It still answers heartbeats, so it does not count as dead.
 func Delay(rank, step int, d time.Duration) Fault { return Fault{delay, []int{rank}, step, d} }
 
 // Partition cuts the given ranks off from the others for the rest of the job. No heartbeat
