@@ -64,6 +64,8 @@ func TestBenchConventions(t *testing.T) {
 		"alltoall":       {960, 80, "none", -1, 2. / 3},
 		"allgatherv":     {1000, 250, "none", -1, 2. / 3},
 		"reducescatterv": {1000, 250, "max", -1, 2. / 3},
+		"gatherv":        {1000, 250, "none", 1, 2. / 3},
+		"exclusivescan":  {1000, 250, "max", -1, 1},
 		"alltoallv":      {1000, 250, "none", -1, 2. / 3},
 	} {
 		j := start(t, "bench", name, "-n", "3", "-b", "1000", "-e", "1000", "-o", "max", "-r", "1", "--iters", "2", "--json")

@@ -69,7 +69,7 @@ func TestEveryIntegerAndFloatHasAnElement(t *testing.T) {
 func TestPatternsTellWrongResults(t *testing.T) {
 	for _, tc := range parse(t, "allreduce -d all -o all").cases {
 		for _, ranks := range []int{2, 5} {
-			p := tc.element.newPattern(tc.op, 1, ranks)
+			p := tc.element.newPattern(tc.op, 1, ranks, ranks)
 			input := make([]byte, period*p.size)
 			p.fill(input, 3)
 			if got := p.wrong(p.from(p.want, 3), 3); got != 0 {
@@ -94,7 +94,7 @@ func TestPatternsSurviveRounding(t *testing.T) {
 			acc, input := make([]float32, period), make([]float32, period)
 			result := make([]dtype.Float8E5M2, period)
 			for hop := range ranks {
-				p = e.newPattern(operation{Op: op}, ranks-1-hop, ranks)
+				p = e.newPattern(operation{Op: op}, ranks-1-hop, ranks, ranks)
 				kernels.ToFloat32(input, view[dtype.Float8E5M2](p.from(p.input, 0)))
 				for i, x := range input {
 					switch {

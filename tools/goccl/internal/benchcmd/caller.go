@@ -32,6 +32,10 @@ type caller interface {
 	allGatherV(ctx context.Context, c *ccl.Comm, a *args) error
 	reduceScatterV(ctx context.Context, c *ccl.Comm, a *args) error
 	allToAllV(ctx context.Context, c *ccl.Comm, a *args) error
+	gatherV(ctx context.Context, c *ccl.Comm, a *args) error
+	scatterV(ctx context.Context, c *ccl.Comm, a *args) error
+	scan(ctx context.Context, c *ccl.Comm, a *args) error
+	exclusiveScan(ctx context.Context, c *ccl.Comm, a *args) error
 	barrier(ctx context.Context, c *ccl.Comm, a *args) error
 }
 
@@ -115,6 +119,22 @@ func (callerOf[T]) reduceScatterV(ctx context.Context, c *ccl.Comm, a *args) err
 
 func (callerOf[T]) allToAllV(ctx context.Context, c *ccl.Comm, a *args) error {
 	return ccl.AllToAllV(ctx, c, view[T](a.dst), view[T](a.src), a.dstCounts, a.srcCounts)
+}
+
+func (callerOf[T]) gatherV(ctx context.Context, c *ccl.Comm, a *args) error {
+	return ccl.GatherV(ctx, c, view[T](a.dst), view[T](a.src), a.dstCounts, a.root)
+}
+
+func (callerOf[T]) scatterV(ctx context.Context, c *ccl.Comm, a *args) error {
+	return ccl.ScatterV(ctx, c, view[T](a.dst), view[T](a.src), a.srcCounts, a.root)
+}
+
+func (callerOf[T]) scan(ctx context.Context, c *ccl.Comm, a *args) error {
+	return ccl.Scan(ctx, c, view[T](a.dst), view[T](a.src), a.op.Op)
+}
+
+func (callerOf[T]) exclusiveScan(ctx context.Context, c *ccl.Comm, a *args) error {
+	return ccl.ExclusiveScan(ctx, c, view[T](a.dst), view[T](a.src), a.op.Op)
 }
 
 func (callerOf[T]) barrier(ctx context.Context, c *ccl.Comm, _ *args) error { return c.Barrier(ctx) }

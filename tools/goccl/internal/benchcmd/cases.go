@@ -42,9 +42,11 @@ func (op operation) String() string {
 func operations(c collective) []operation {
 	var ops []operation
 	for _, op := range dtype.Ops() {
-		ops = append(ops, operation{Op: op})
+		if op != dtype.Avg || !c.kind.IsScan() {
+			ops = append(ops, operation{Op: op})
+		}
 	}
-	if !c.vVariant {
+	if !c.vVariant && !c.kind.IsScan() {
 		ops = append(ops, mulSum)
 	}
 	return ops
@@ -62,10 +64,10 @@ func findCases(c collective, typeNames, opNames []string) ([]testCase, error) {
 	}
 	ops, err := choose("op", opNames, operations(c), func(name string) (operation, bool) {
 		if strings.EqualFold(name, mulSum.String()) {
-			return mulSum, !c.vVariant
+			return mulSum, slices.Contains(operations(c), mulSum)
 		}
 		op, ok := dtype.ParseOp(name)
-		return operation{Op: op}, ok
+		return operation{Op: op}, ok && slices.Contains(operations(c), operation{Op: op})
 	})
 	if err != nil {
 		return nil, err

@@ -30,18 +30,33 @@ var collectives = []collective{
 	{title: "all-gather", kind: tuning.AllGather, busFactor: others, layout: gatherLayout(evenBlocks), run: caller.allGather, runOnDevice: deviceAllGather},
 	{title: "reduce-scatter", kind: tuning.ReduceScatter, busFactor: others, layout: reduceScatterLayout(evenBlocks), run: caller.reduceScatter, runOnDevice: deviceReduceScatter},
 	{title: "gather", kind: tuning.Gather, busFactor: others, layout: gatherLayout(evenBlocks), run: caller.gather},
-	{title: "scatter", kind: tuning.Scatter, busFactor: others, layout: scatterLayout, run: caller.scatter},
+	{title: "scatter", kind: tuning.Scatter, busFactor: others, layout: scatterLayout(evenBlocks), run: caller.scatter},
 	{title: "all-to-all", kind: tuning.AllToAll, busFactor: others, layout: allToAllLayout(evenBlocks), run: caller.allToAll},
 	{title: "send-recv", kind: tuning.Send, busFactor: whole, layout: sendRecvLayout, run: caller.sendRecv, runOnDevice: deviceSendRecv},
 	{title: "tagged-send-recv", kind: tuning.Send, busFactor: whole, layout: sendRecvLayout, run: caller.taggedSendRecv},
 	{title: "all-gatherv", kind: tuning.AllGather, vVariant: true, busFactor: others, layout: gatherLayout(unevenBlocks), run: caller.allGatherV},
 	{title: "reduce-scatterv", kind: tuning.ReduceScatter, vVariant: true, busFactor: others, layout: reduceScatterLayout(unevenBlocks), run: caller.reduceScatterV},
 	{title: "all-to-allv", kind: tuning.AllToAll, vVariant: true, busFactor: others, layout: allToAllLayout(unevenBlocks), run: caller.allToAllV},
+	{title: "gatherv", kind: tuning.Gather, vVariant: true, busFactor: others, layout: gatherLayout(unevenBlocks), run: caller.gatherV},
+	{title: "scatterv", kind: tuning.Scatter, vVariant: true, busFactor: others, layout: scatterLayout(unevenBlocks), run: caller.scatterV},
+	{title: "scan", kind: tuning.Scan, busFactor: whole, layout: allReduceLayout, run: caller.scan},
+	{title: "exclusive-scan", kind: tuning.ExclusiveScan, busFactor: whole, layout: exclusiveScanLayout, run: caller.exclusiveScan},
 	{title: "barrier", kind: tuning.Barrier, busFactor: whole, layout: func(setting) layout { return layout{} }, run: caller.barrier},
 }
 
 // movesData is false for a collective that has no buffers, and so takes no size or type.
 func (c collective) movesData() bool { return c.kind.SrcBlocks(true) != tuning.NoBlock }
+
+// terms returns how many ranks, from the first on, are in a rank's reduction.
+func (c collective) terms(rank, ranks int) int {
+	switch c.kind { //nolint:exhaustive // Only scans leave ranks out.
+	case tuning.Scan:
+		return rank + 1
+	case tuning.ExclusiveScan:
+		return rank
+	}
+	return ranks
+}
 
 // layoutOf returns a rank's buffers, without those that only the root has.
 func (c collective) layoutOf(s setting) layout {

@@ -11,7 +11,7 @@ import (
 type element struct {
 	dtype.Type
 	caller     caller
-	newPattern func(op operation, rank, ranks int) *pattern
+	newPattern func(op operation, rank, ranks, terms int) *pattern
 }
 
 // elements has every integer and float, in the order that a sweep takes them.
@@ -32,7 +32,7 @@ var elements = []*element{
 	wideElement[float64](),
 }
 
-func newElement[T dtype.Element](newPattern func(op operation, rank, ranks int) *pattern) *element {
+func newElement[T dtype.Element](newPattern func(op operation, rank, ranks, terms int) *pattern) *element {
 	return &element{Type: dtype.Of[T](), caller: callerOf[T]{}, newPattern: newPattern}
 }
 

@@ -19,11 +19,11 @@ Each row gives one size, out of place and in place. JSON keys are in brackets.
   busbw   algbw times the factor below, to compare with a link [busbw_gb_per_s]
   #wrong  wrong elements over all calls and ranks; N/A or null with -c 0 [wrong]
 
-With n ranks, the factor is 2(n-1)/n for allreduce, 1 for broadcast, reduce and
-the two sendrecv forms, and (n-1)/n for the others. Those others divide the buffer
-into n equal blocks of a multiple of 16 bytes, so a small size gives 0. The forms
-that end in v use blocks in the ratio 1:2:...:n, which alltoallv rotates from
-rank to rank.
+With n ranks, the factor is 2(n-1)/n for allreduce, 1 for broadcast, reduce, the
+scans and the two sendrecv forms, and (n-1)/n for the others. Those others divide
+the buffer into n equal blocks of a multiple of 16 bytes, so a small size gives 0.
+The forms that end in v use blocks in the ratio 1:2:...:n, which alltoallv rotates
+from rank to rank. In exclusivescan, the first rank's result is not checked.
 
 In sendrecv, each rank sends to the next and receives from the previous in one
 Group. taggedsendrecv adds a tag and receives from any rank. On host memory, the

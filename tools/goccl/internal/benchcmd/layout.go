@@ -97,9 +97,20 @@ func reduceScatterLayout(divide blocks) func(setting) layout {
 	}
 }
 
-func scatterLayout(s setting) layout {
-	l := reduceScatterLayout(evenBlocks)(s)
-	l.parts[0].from = s.root
+func scatterLayout(divide blocks) func(setting) layout {
+	return func(s setting) layout {
+		l := reduceScatterLayout(divide)(s)
+		l.parts[0].from = s.root
+		return l
+	}
+}
+
+// exclusiveScanLayout expects nothing of the first rank, whose result comes from no input.
+func exclusiveScanLayout(s setting) layout {
+	l := allReduceLayout(s)
+	if s.rank == 0 {
+		l.parts = nil
+	}
 	return l
 }
 

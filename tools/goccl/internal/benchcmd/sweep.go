@@ -126,7 +126,7 @@ func (s *sweeper) allocate() (free func(), err error) {
 func (s *sweeper) setCase(tc testCase) {
 	s.testCase = tc
 	if s.collective.kind.Reduces() {
-		s.own = tc.element.newPattern(tc.op, s.comm.Rank(), s.comm.Size())
+		s.own = tc.element.newPattern(tc.op, s.comm.Rank(), s.comm.Size(), s.collective.terms(s.comm.Rank(), s.comm.Size()))
 		s.patterns = map[int]*pattern{allRanks: s.own}
 		return
 	}

@@ -18,7 +18,7 @@ type integer interface {
 	int8 | uint8 | int16 | uint16 | int32 | uint32 | int64 | uint64
 }
 
-func integerPattern[T integer](o operation, rank, ranks int) *pattern {
+func integerPattern[T integer](o operation, rank, ranks, terms int) *pattern {
 	op := o.Op
 	factor := func(rank int) T {
 		if o.scaled {
@@ -30,7 +30,7 @@ func integerPattern[T integer](o operation, rank, ranks int) *pattern {
 	for i := range period {
 		input[i] = integerInput[T](op, rank, i)
 		result := integerInput[T](op, 0, i) * factor(0)
-		for r := 1; r < ranks; r++ {
+		for r := 1; r < terms; r++ {
 			result = reduceInteger(op, result, integerInput[T](op, r, i)*factor(r))
 		}
 		if op == dtype.Avg {
@@ -104,7 +104,7 @@ func (f floatFormat[T]) exactLimit() int64 {
 	return limit
 }
 
-func (f floatFormat[T]) pattern(o operation, rank, ranks int) *pattern {
+func (f floatFormat[T]) pattern(o operation, rank, ranks, terms int) *pattern {
 	op, limit, factor := o.Op, f.exactLimit(), 1.0
 	if o.scaled {
 		factor = []float64{2, -0.5, -2, 0.5}[rank%4] // powers of two, so that products are exact
@@ -116,6 +116,9 @@ func (f floatFormat[T]) pattern(o operation, rank, ranks int) *pattern {
 			x := floatInput(op, r, ranks, i, limit)
 			if r == rank {
 				input[i] = f.narrow(x / factor)
+			}
+			if r >= terms {
+				continue
 			}
 			largest[i] = max(largest[i], math.Abs(x))
 			if r > 0 {
