@@ -93,10 +93,7 @@ func (m *messages) assist() {
 }
 
 // Drain implements membership.Drainer. The background worker does the draining, unless the program is in a call.
-func (m *messages) Drain(rank int) {
-	const inBackground = true
-	m.loop.Start(&drainRequest{messages: m, rank: rank}, inBackground)
-}
+func (m *messages) Drain(rank int) { m.loop.Post(&drainRequest{messages: m, rank: rank}) }
 
 // drainRequest is a submission that has the matcher drain one rank's link.
 type drainRequest struct {

@@ -11,7 +11,6 @@ import (
 	"github.com/goccl/goccl/runtime/internal/membership"
 	"github.com/goccl/goccl/runtime/internal/plan"
 	"github.com/goccl/goccl/runtime/internal/progress"
-	"github.com/goccl/goccl/runtime/internal/stopwatch"
 )
 
 // Submitter is whoever has made a batch.
@@ -35,9 +34,9 @@ type Batch struct {
 	err    error
 	record batchRecord
 
-	moved   bool            // A piece has moved since the last Check.
-	stall   stopwatch.Watch // It runs while none does.
-	stalled time.Duration   // Its last reading.
+	moved bool // A piece has moved since the last scan.
+	// movedAt is the clock of the last scan that found that, and stalled is the time from then to the last scan.
+	movedAt, stalled time.Duration
 	// timeout leaves out the part of that time in which the program was not waiting for the batch, which is excused.
 	timeout membership.Timer
 	excused time.Duration

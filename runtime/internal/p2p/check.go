@@ -18,8 +18,11 @@ import (
 // checkState is what Check keeps from one call to the next. Its points in time are by observe.Now.
 type checkState struct {
 	moves uint // The calls of Advance that have moved anything.
-	// last is when Check last ran, and lastScan when it last looked at every batch.
-	last, lastScan time.Duration
+	// last is when Check last ran, and nextScan is when it may look at every batch again.
+	last, nextScan time.Duration
+	// clock is the reading of watch at the last scan. The batches' stalls and the full buffer are timed by it.
+	watch stopwatch.Watch
+	clock time.Duration
 	// pollAgain says that a check has changed something, so the driver must not sleep.
 	pollAgain bool
 	// due asks for a Check before the next poll.
@@ -27,10 +30,9 @@ type checkState struct {
 	// settledExits is how many exits Group had when no death was left to report.
 	settledExits int
 
-	// full is how long the buffer of unexpected messages has been full while none was received, by fullWatch.
+	// fullSince is the clock since when the buffer of unexpected messages has been full while none was received.
 	// taken is the count of received ones at the last scan.
-	full      time.Duration
-	fullWatch stopwatch.Watch
+	fullSince time.Duration
 	taken     uint64
 
 	// callsEnded is the last result of Communicator.CallsEnded, and callsEndedAt is when that was called.
@@ -75,16 +77,19 @@ func (m *Matcher) Check() time.Duration {
 	return limit
 }
 
-// scan checks every batch, and returns the time until one may need that again. With many operations pending it does
-// so less often, so that scans take a fixed share of the time.
+// scan checks every batch, and returns the time until one may need that again. With many operations
+// pending it pauses between scans, so that they take a fixed share of the time.
 func (m *Matcher) scan(now time.Duration) (limit time.Duration) {
-	const timePerOperation, alwaysScanned = 2 * time.Microsecond, 64
-	interval := min(time.Duration(m.operations-alwaysScanned)*timePerOperation, 2*stopwatch.Tick)
-	if early := m.checks.lastScan + interval - now; early > 0 {
-		return early
+	const pausePerScanTime, manyOperations = 20, 64
+	c := &m.checks
+	if m.operations > manyOperations && now < c.nextScan {
+		c.watch.Elapsed()
+		return c.nextScan - now
 	}
-	m.checks.lastScan = now
-	m.timeFullBuffer()
+	c.clock = c.watch.Elapsed()
+	if !m.isFull() || m.unexpected.taken != c.taken {
+		c.fullSince, c.taken = c.clock, m.unexpected.taken
+	}
 	limit = tuning.CompareTime.Duration()
 	// A batch that ends gives its place to the last, which has been checked.
 	for i := len(m.batches) - 1; i >= 0 && m.fatal == nil; i-- {
@@ -93,24 +98,20 @@ func (m *Matcher) scan(now time.Duration) (limit time.Duration) {
 	if m.fatal == nil {
 		m.reportStalls()
 	}
+	// A scan that was preempted, or has waited for a peer, says nothing about the next.
+	const mostPerOperation = 2 * time.Microsecond
+	end := observe.Now()
+	c.nextScan = end + pausePerScanTime*min(end-now, time.Duration(m.operations)*mostPerOperation)
 	return limit
-}
-
-func (m *Matcher) timeFullBuffer() {
-	c := &m.checks
-	if !m.isFull() || m.unexpected.taken != c.taken {
-		c.fullWatch, c.taken = stopwatch.Watch{}, m.unexpected.taken
-	}
-	c.full = c.fullWatch.Elapsed()
 }
 
 // checkBatch acts if a batch's context or time has run out, or if there is no room for the messages that it is waiting
 // behind. It returns the time until the batch may need another check. The batch may have ended by then.
 func (m *Matcher) checkBatch(b *Batch) time.Duration {
 	if b.moved {
-		b.moved, b.stall, b.timeout, b.excused = false, stopwatch.Watch{}, membership.Timer{}, 0
+		b.moved, b.movedAt, b.timeout, b.excused = false, m.checks.clock, membership.Timer{}, 0
 	}
-	b.stalled = b.stall.Elapsed()
+	b.stalled = m.checks.clock - b.movedAt
 	if !m.isWaitingFor(b) {
 		b.timeout, b.excused = membership.Timer{}, b.stalled
 	}

@@ -121,7 +121,7 @@ func (m *Matcher) checkRoom(o *op) (failed bool) {
 		case m.endedBatches >= p.drain.reserveUntil:
 			p.drain.reserveUntil = m.endedBatches + 1
 			m.checks.pollAgain = true
-		case o.state == posted && min(m.checks.full, o.batch.stalled) >= tuning.UnexpectedTime.Duration():
+		case o.state == posted && min(m.checks.clock-m.checks.fullSince, o.batch.stalled) >= tuning.UnexpectedTime.Duration():
 			err := fault.New(errcode.OutOfMemory, "rank %d holds %d unreceived messages, which fill the %d bytes of %s, and rank %d has sent more: receive those first, or raise the limit",
 				m.Rank, m.unexpected.count, m.UnexpectedMax, param.UnexpectedMax, p.rank)
 			m.fail(o, err.Blaming(m.Rank).InCall(o))

@@ -45,7 +45,7 @@ func (m *Matcher) receiveFrame(p *peer) (received bool, err error) {
 		}
 		in.inFrame = true
 	}
-	switch in.frame.Algorithm() {
+	switch in.frame.Algorithm() { //nolint:exhaustive // It is a frame's kind, and the other two are empty.
 	case eagerFrame:
 		received, err = m.receivePiece(p, &in.eager)
 	case dataFrame:
