@@ -184,7 +184,7 @@ func TestBadFlags(t *testing.T) {
 		"--c-library --memory alloc": "ordinary memory",
 		"--batch 0":                  "--batch is 0s",
 		"--collectives=":             "--collectives is empty",
-		"--collectives scan":         `--collectives has "scan"`,
+		"--collectives sort":         `--collectives has "sort"`,
 		"--group 0":                  "--group is 0",
 		"--group 2 --peers mpich":    "takes no --collectives or --peers",
 		"--group 5 --sizes 1G":       "more than 4G",
@@ -316,7 +316,8 @@ func TestOtherBuildsAreNotRivals(t *testing.T) {
 		return lib
 	}
 	libraries := []*library{timed("goccl", 100, 200, 200), timed(cBuild, 200, 400, 400), timed(baselineBuild, 50, 200, 800), timed("a", 400, 600, 600)}
-	opts := options{collectives: collectives[len(collectives)-2:], sizes: []int{8, 16}}
+	barrier := slices.Index(collectiveNames(), "barrier")
+	opts := options{collectives: collectives[barrier:][:2], sizes: []int{8, 16}}
 	var out strings.Builder
 	if err := newReport(opts, nil, libraries, nil).writeTable(&out); err != nil {
 		t.Fatal(err)
@@ -338,13 +339,14 @@ func TestOtherBuilds(t *testing.T) {
 	}
 	t.Setenv("GORACE", "atexit_sleep_ms=0")
 	flags := fmt.Sprintf("-n %d --peers none --sizes 6K --rounds 1 --batch 1us --c-library", min(runtime.NumCPU()+1, maxRanks))
-	want := "goccl (us) goccl-c (us)"
+	want, timed := "goccl (us) goccl-c (us)", collectives
 	if exec.Command("git", "rev-parse", "HEAD").Run() == nil {
 		flags += " --baseline HEAD"
 		want += " baseline (us) baseline ratio"
+		timed = slices.DeleteFunc(slices.Clone(timed), func(c collective) bool { return c.recent })
 	}
 	out, err := execute(t, flags)
-	if err != nil || strings.Count(strings.Join(strings.Fields(out), " "), want) != len(collectives) {
+	if err != nil || strings.Count(strings.Join(strings.Fields(out), " "), want) != len(timed) {
 		t.Errorf("got %v and:\n%s", err, out)
 	}
 }
@@ -400,7 +402,7 @@ func TestCLoop(t *testing.T) {
 		if err != nil || r.Version != "Solo MPI 1" || len(r.CPUs) == 0 {
 			t.Errorf("%s: got %+v and error %v", c.name, r, err)
 		}
-		if c.name != "broadcast" && !c.noData { // the root of a broadcast receives nothing
+		if len(c.step(4000, 0, 1).parts) > 0 { // A lone rank receives nothing in a broadcast, for example.
 			_, err = run(faulty, c)
 			wantError(t, err, "wrong result in "+c.name+" of 4000 bytes")
 		}
