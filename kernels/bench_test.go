@@ -2,6 +2,7 @@ package kernels
 
 import (
 	"fmt"
+	"strings"
 	"testing"
 	"unsafe"
 
@@ -12,12 +13,16 @@ import (
 type shape struct{ srcs, dsts, stream, bytes int }
 
 func (s shape) run(b *testing.B, name string, k Kernel) {
+	fill := byte(0x3c) // a normal number in every format
+	if strings.Contains(name, dtype.Bool.String()) {
+		fill = 1
+	}
 	b.Run(fmt.Sprintf("%s/%dto%d/stream%d/%dB", name, s.srcs, s.dsts, s.stream, s.bytes), func(b *testing.B) {
 		a := Args{Count: s.bytes / int(k.size), Stream: s.stream}
 		buffer := func() unsafe.Pointer {
 			buf := make([]byte, s.bytes)
 			for i := range buf {
-				buf[i] = 0x3c // a normal number in every format
+				buf[i] = fill
 			}
 			return unsafe.Pointer(&buf[0])
 		}

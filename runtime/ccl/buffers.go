@@ -7,11 +7,12 @@ import (
 	"github.com/goccl/goccl/runtime/foreign"
 	"github.com/goccl/goccl/runtime/internal/call"
 	"github.com/goccl/goccl/runtime/internal/element"
+	"github.com/goccl/goccl/runtime/internal/plan"
 )
 
 // withBuffers sets the call's element type and buffers, and returns args. Every call that has buffers goes through it.
-// From then on the call must use args, and not the slices, which may only stand for a binding's buffers.
-// A v-variant's lists stay in elements until [Comm.do] converts them.
+// The collective and the op must be set before. From then on the call must use args, and not the slices,
+// which may only stand for a binding's buffers. A v-variant's lists stay in elements until [Comm.do] converts them.
 func withBuffers[T any](args *call.Args, dst, src []T) *call.Args {
 	args.Dst.Data, args.Dst.Count = address(dst), len(dst)
 	args.Src.Data, args.Src.Count = address(src), len(src)
@@ -23,28 +24,17 @@ func withBuffers[T any](args *call.Args, dst, src []T) *call.Args {
 	return args
 }
 
-// withOperands is withBuffers for a call that reduces with an [Op].
-func withOperands[T Reducible](args *call.Args, dst, src []T) *call.Args {
-	withBuffers(args, dst, src)
-	if unsafe.Sizeof(dst[0]) >= 4 {
-		return args
-	}
-	if _, isInSpec := dtype.Lookup[T](); !isInSpec {
-		if err := element.Of[T]().Irreducible; err != nil {
-			args.RefuseType(err)
-		}
-	}
-	return args
-}
-
 // setOtherType completes withBuffers for a named type, a struct or an array.
 func setOtherType[T any](args *call.Args) {
 	info := resolve[T](&args.Dst, &args.Src)
-	if info.Unmovable != nil {
+	switch {
+	case info.Unmovable != nil:
 		args.RefuseType(info.Unmovable)
-		return
+	case info.Irreducible != nil && args.Collective.Reduces() && args.Op != plan.FuncOp:
+		args.RefuseType(info.Irreducible)
+	default:
+		args.SetElements(info.Type, info.Layout)
 	}
-	args.SetElements(info.Type, info.Layout)
 }
 
 // resolve describes the elements of buffers that were passed as slices of T. If those are slices

@@ -13,13 +13,13 @@ import (
 // how results are rounded.
 func AllReduce[T Reducible](ctx context.Context, c *Comm, dst, src []T, op Op) error {
 	args := call.Args{Collective: tuning.AllReduce, Op: op}
-	return c.do(ctx, withOperands(&args, dst, src))
+	return c.do(ctx, withBuffers(&args, dst, src))
 }
 
 // Reduce is AllReduce with a result on root only. Other ranks' dst is ignored and may be nil.
 func Reduce[T Reducible](ctx context.Context, c *Comm, dst, src []T, op Op, root int) error {
 	args := call.Args{Collective: tuning.Reduce, Op: op, Root: root}
-	return c.do(ctx, withOperands(&args, dst, src))
+	return c.do(ctx, withBuffers(&args, dst, src))
 }
 
 // ReduceScatter combines all ranks' src, which has a block of len(dst) elements
@@ -27,7 +27,7 @@ func Reduce[T Reducible](ctx context.Context, c *Comm, dst, src []T, op Op, root
 // own block of src.
 func ReduceScatter[T Reducible](ctx context.Context, c *Comm, dst, src []T, op Op) error {
 	args := call.Args{Collective: tuning.ReduceScatter, Op: op}
-	return c.do(ctx, withOperands(&args, dst, src))
+	return c.do(ctx, withBuffers(&args, dst, src))
 }
 
 // AllGather leaves all ranks' src in every rank's dst, in rank order. src may be
@@ -89,7 +89,7 @@ func AllGatherV[T any](ctx context.Context, c *Comm, dst, src []T, counts []int)
 // ReduceScatterV is ReduceScatter with counts[i] elements for rank i. All ranks pass the same counts.
 func ReduceScatterV[T Reducible](ctx context.Context, c *Comm, dst, src []T, counts []int, op Op) error {
 	args := call.Args{Collective: tuning.ReduceScatter, Op: op, VVariant: true, DstCounts: counts, SrcCounts: counts}
-	return c.do(ctx, withOperands(&args, dst, src))
+	return c.do(ctx, withBuffers(&args, dst, src))
 }
 
 // AllToAllV is AllToAll in which this rank sends srcCounts[i] elements to rank
@@ -104,20 +104,20 @@ func AllToAllV[T any](ctx context.Context, c *Comm, dst, src []T, dstCounts, src
 // NCCL's PreMulSum. Each product is rounded to T. src is not changed unless it is dst.
 func AllReduceScaled[T Reducible](ctx context.Context, c *Comm, dst, src []T, factor T) error {
 	args := call.Args{Collective: tuning.AllReduce}
-	return c.do(ctx, withOperands(withFactor(&args, factor), dst, src))
+	return c.do(ctx, withBuffers(withFactor(&args, factor), dst, src))
 }
 
 // ReduceScaled is [AllReduceScaled] with a result on root only.
 func ReduceScaled[T Reducible](ctx context.Context, c *Comm, dst, src []T, factor T, root int) error {
 	args := call.Args{Collective: tuning.Reduce, Root: root}
-	return c.do(ctx, withOperands(withFactor(&args, factor), dst, src))
+	return c.do(ctx, withBuffers(withFactor(&args, factor), dst, src))
 }
 
 // ReduceScatterScaled is [ReduceScatter] with Sum, in which each rank's src is first
 // multiplied by that rank's factor, as in [AllReduceScaled].
 func ReduceScatterScaled[T Reducible](ctx context.Context, c *Comm, dst, src []T, factor T) error {
 	args := call.Args{Collective: tuning.ReduceScatter}
-	return c.do(ctx, withOperands(withFactor(&args, factor), dst, src))
+	return c.do(ctx, withBuffers(withFactor(&args, factor), dst, src))
 }
 
 // withFactor makes the call a sum of scaled inputs, and returns args.

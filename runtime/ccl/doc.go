@@ -22,6 +22,10 @@
 // function gives for working in place. Otherwise src is never written. A buffer may be empty, or
 // longer than 2^31 elements.
 //
+// A call that only moves data takes any element type without pointers, and gives an error for any
+// other. Two ranks' types match if they have the same size, and the same numbers and bools at the
+// same offsets. [Reducible] lists the types that the built-in ops take.
+//
 // # Errors
 //
 // A call that cannot succeed returns an [*Error] that names the ranks at fault. The

@@ -12,7 +12,7 @@ import (
 // With recovery on, a dead rank's share is left out of all results.
 func Scan[T Reducible](ctx context.Context, c *Comm, dst, src []T, op Op) error {
 	args := call.Args{Collective: tuning.Scan, Op: op}
-	return c.do(ctx, withOperands(&args, dst, src))
+	return c.do(ctx, withBuffers(&args, dst, src))
 }
 
 // ExclusiveScan is [Scan] without the rank's own src: rank i gets the reduction of ranks 0 to i-1.
@@ -23,5 +23,5 @@ func Scan[T Reducible](ctx context.Context, c *Comm, dst, src []T, op Op) error 
 // For bools that is true for BitAnd and Min, and false for the others.
 func ExclusiveScan[T Reducible](ctx context.Context, c *Comm, dst, src []T, op Op) error {
 	args := call.Args{Collective: tuning.ExclusiveScan, Op: op}
-	return c.do(ctx, withOperands(&args, dst, src))
+	return c.do(ctx, withBuffers(&args, dst, src))
 }

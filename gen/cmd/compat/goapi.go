@@ -65,7 +65,7 @@ func readGo(root string) (*apidiff.Module, error) {
 }
 
 // unpromised are the folders that outsiders can import, but that the manual does not offer them.
-var unpromised = []string{"/testsuite/", "/kernels/", "/generated/tuning/"}
+var unpromised = []string{"/testsuite/", "/kernels/", "/runtime/foreign/", "/generated/tuning/"}
 
 // isPrivate takes a package's path within the module.
 func isPrivate(path string) bool {
