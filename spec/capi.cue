@@ -4,7 +4,7 @@ package spec
 // its prototype into goccl.h or python.h, and its types into Python's ctypes table.
 #CFunction: {
 	// section is the part of a header that declares it; see the templates in gen/internal/bind.
-	section!: "version" | "errors" | "communicators" | "timeouts" | "memory" | "collectives" | "pointToPoint" | "groups" | "works" | "parameters" | "python"
+	section!: "version" | "errors" | "communicators" | "timeouts" | "memory" | "types" | "collectives" | "pointToPoint" | "groups" | "works" | "parameters" | "python"
 	result: string | *"gocclResult_t"
 	// params are C declarations, with their names.
 	params: [...string]
@@ -176,6 +176,16 @@ cFunctions: {
 }
 
 cFunctions: {
+	gocclTypeCreateStruct: {
+		section: "types", params: ["gocclDataType_t *type", "size_t size", "const gocclField_t *fields", "int nfields"]
+		doc: """
+			Makes the type of a struct of size bytes. Its fields may be in any order, and must not overlap. All other bytes
+			are padding. The type serves every communicator until the process ends, and the same struct always gets the same one.
+			"""
+	}
+}
+
+cFunctions: {
 	gocclAllReduce: {
 		section: "collectives", params: [_send, _recv, "size_t count", _type, _op, _comm, _work]
 		doc: "Gives every rank the reduction of all ranks' sendbuff."
@@ -235,6 +245,10 @@ cFunctions: {
 			Checks that all ranks hold the same bytes. If not, it returns gocclInconsistentData, and comm stays usable. It is
 			a blocking collective, and cannot be part of a group.
 			"""
+	}
+	gocclVerifyElements: {
+		section: "collectives", params: ["const void *buff", "size_t count", _type, _comm]
+		doc: "Is gocclVerify for elements of a type. It also compares the ranks' types, and ignores a struct's padding."
 	}
 }
 

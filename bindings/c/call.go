@@ -14,6 +14,7 @@ import (
 	"github.com/goccl/goccl/generated/errcode"
 	"github.com/goccl/goccl/generated/tuning"
 	"github.com/goccl/goccl/runtime/ccl"
+	"github.com/goccl/goccl/runtime/foreign"
 )
 
 // call is a call that moves data, with arguments that Go can safely take.
@@ -21,6 +22,7 @@ type call struct {
 	collective           tuning.Collective
 	vVariant             bool
 	dtype                dtype.Type
+	structType           *foreign.Type // nil unless the elements are structs, and dtype is then uint8
 	op                   ccl.Op
 	scaling              *scaling  // nil unless the op is a PreMulSum
 	function             *function // nil unless the op is from gocclRedOpCreate
@@ -60,7 +62,7 @@ func bufferAt(place *unsafe.Pointer, name string, count, size int) (buffer, erro
 	switch {
 	case count == 0:
 		return buffer{}, nil
-	case count >= maxCount/size || address > math.MaxUint-maxCount:
+	case count >= maxCount/max(size, 1) || address > math.MaxUint-maxCount:
 		return buffer{}, invalid("%s would reach beyond any address space", name)
 	case address < firstPage:
 		return buffer{}, invalid("%s is NULL, or points into the first page of memory", name)
@@ -82,23 +84,18 @@ func countsAt(list *C.size_t, ranks int) (counts []int, total int, err error) {
 	return counts, total, nil
 }
 
-func typeOf(number C.int) (dtype.Type, error) {
-	t := dtype.Type(number)
-	if C.int(t) != number || t.Size() == 0 {
-		return 0, invalid("%d is not a data type", number)
-	}
-	return t, nil
-}
-
 // read fills k from C's arguments. It checks only what Go's types cannot express, and leaves the rest to ccl.
 func (k *call) read(c *communicator, a *C.call_t) (err error) {
 	k.collective, k.vVariant = tuning.Collective(a.collective), a.v_variant != 0
 	k.root, k.tag = int(a.root), int(a.tag)
-	if k.dtype, err = typeOf(a.dtype); err != nil {
+	if k.dtype, k.structType, err = typeOf(a.dtype); err != nil {
 		return err
 	}
 	if err := k.readOp(c, a.op); err != nil {
 		return err
+	}
+	if k.structType != nil && k.collective.Reduces() && k.function == nil {
+		return invalid("%v is a struct, which only an op from gocclRedOpCreate can reduce", k.structType)
 	}
 	if a.from != nil {
 		k.envelope = &envelopeOutput{place: a.from}
@@ -107,10 +104,10 @@ func (k *call) read(c *communicator, a *C.call_t) (err error) {
 	if err != nil {
 		return err
 	}
-	if k.dst, err = bufferAt(&a.recv, "recvbuff", dst, k.dtype.Size()); err != nil {
+	if k.dst, err = bufferAt(&a.recv, "recvbuff", dst, k.elementSize()); err != nil {
 		return err
 	}
-	k.src, err = bufferAt(&a.send, "sendbuff", src, k.dtype.Size())
+	k.src, err = bufferAt(&a.send, "sendbuff", src, k.elementSize())
 	return err
 }
 
@@ -190,6 +187,9 @@ func goCall(t *C.thread_t, args *C.call_t) C.int {
 
 // issue makes the call on c. If c is the argument of a record function, that records it.
 func (k *call) issue(ctx context.Context, c *ccl.Comm) error {
+	if k.structType != nil {
+		return issueOnStructs(ctx, c, k)
+	}
 	switch k.dtype {
 	case dtype.I8:
 		return issue[int8](ctx, c, k)
@@ -234,14 +234,33 @@ func issue[T ccl.Reducible](ctx context.Context, c *ccl.Comm, k *call) error {
 	if k.scaling != nil {
 		return issueScaled(ctx, c, k, dst, src)
 	}
-	if k.function != nil {
-		return issueByFunction(ctx, c, k, dst, src)
+	if k.function != nil || !k.collective.Reduces() {
+		return issueOnAnyType(ctx, c, k, dst, src)
 	}
-	switch k.collective {
+	switch k.collective { //nolint:exhaustive // The others do not reduce.
 	case tuning.AllReduce:
 		return ccl.AllReduce(ctx, c, dst, src, k.op)
 	case tuning.Reduce:
 		return ccl.Reduce(ctx, c, dst, src, k.op, k.root)
+	case tuning.ReduceScatter:
+		if k.vVariant {
+			return ccl.ReduceScatterV(ctx, c, dst, src, k.srcCounts, k.op)
+		}
+		return ccl.ReduceScatter(ctx, c, dst, src, k.op)
+	case tuning.Scan:
+		return ccl.Scan(ctx, c, dst, src, k.op)
+	case tuning.ExclusiveScan:
+		return ccl.ExclusiveScan(ctx, c, dst, src, k.op)
+	}
+	return errcode.Internal
+}
+
+// issueOnAnyType makes a call that only moves data, or reduces by the program's function.
+func issueOnAnyType[T any](ctx context.Context, c *ccl.Comm, k *call, dst, src []T) error {
+	if k.function != nil {
+		return issueByFunction(ctx, c, k, dst, src)
+	}
+	switch k.collective { //nolint:exhaustive // The others reduce, and a split has an entry point of its own.
 	case tuning.Broadcast:
 		return ccl.BroadcastFrom(ctx, c, dst, src, k.root)
 	case tuning.AllGather:
@@ -249,20 +268,11 @@ func issue[T ccl.Reducible](ctx context.Context, c *ccl.Comm, k *call) error {
 			return ccl.AllGatherV(ctx, c, dst, src, k.dstCounts)
 		}
 		return ccl.AllGather(ctx, c, dst, src)
-	case tuning.ReduceScatter:
-		if k.vVariant {
-			return ccl.ReduceScatterV(ctx, c, dst, src, k.srcCounts, k.op)
-		}
-		return ccl.ReduceScatter(ctx, c, dst, src, k.op)
 	case tuning.AllToAll:
 		if k.vVariant {
 			return ccl.AllToAllV(ctx, c, dst, src, k.dstCounts, k.srcCounts)
 		}
 		return ccl.AllToAll(ctx, c, dst, src)
-	case tuning.Scan:
-		return ccl.Scan(ctx, c, dst, src, k.op)
-	case tuning.ExclusiveScan:
-		return ccl.ExclusiveScan(ctx, c, dst, src, k.op)
 	case tuning.Gather:
 		if k.vVariant {
 			return ccl.GatherV(ctx, c, dst, src, k.dstCounts, k.root)
@@ -283,7 +293,6 @@ func issue[T ccl.Reducible](ctx context.Context, c *ccl.Comm, k *call) error {
 			from = &k.envelope.Envelope
 		}
 		return ccl.RecvTagged(ctx, c, dst, k.root, k.tag, from)
-	case tuning.Split: // It has an entry point of its own.
 	}
 	return errcode.Internal
 }

@@ -16,6 +16,7 @@ import (
 	"github.com/goccl/goccl/generated/errcode"
 	"github.com/goccl/goccl/runtime/ccl"
 	"github.com/goccl/goccl/runtime/device"
+	"github.com/goccl/goccl/runtime/foreign"
 )
 
 var communicators = handles[communicator]{kind: communicatorHandle}
@@ -203,15 +204,20 @@ func goMemFree(t *C.thread_t, place *unsafe.Pointer) C.int {
 }
 
 //export goVerify
-func goVerify(t *C.thread_t, place *unsafe.Pointer, bytes C.size_t, handle C.uintptr_t) C.int {
+func goVerify(t *C.thread_t, place *unsafe.Pointer, count C.size_t, number C.int, handle C.uintptr_t) C.int {
 	return communicators.with(t, handle, func(c *communicator) error {
 		if t.depth > 0 {
 			return errorf(errcode.InvalidUsage, "gocclVerify cannot be part of a group")
 		}
-		data, err := bufferAt(place, "buff", countOf(bytes), 1)
+		element, err := describedType(number)
 		if err != nil {
 			return c.refuse(err)
 		}
-		return interruptibly(t, func(ctx context.Context) error { return ccl.Verify(ctx, c.Comm, sliceOf[byte](data)) })
+		data, err := bufferAt(place, "buff", countOf(count), element.Size)
+		if err != nil {
+			return c.refuse(err)
+		}
+		described := []foreign.Buffer{data.described(element)}
+		return interruptibly(t, func(ctx context.Context) error { return ccl.Verify(ctx, c.Comm, described) })
 	})
 }

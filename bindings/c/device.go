@@ -112,6 +112,9 @@ func (d *deviceComm) Close() error {
 // issueOnDevice records the call on g, the argument of a record function.
 func (k *call) issueOnDevice(g *device.Comm, s device.Stream) error {
 	dst, src := device.Address(uintptr(k.dst.data)), device.Address(uintptr(k.src.data))
+	if k.structType != nil {
+		return errorf(errcode.Unsupported, "a device has no structs: pass them as uint8")
+	}
 	switch {
 	case k.vVariant || k.scaling != nil || k.function != nil:
 		return errorf(errcode.Unsupported, "a device has no v-variants, PreMulSum or reductions by a function")

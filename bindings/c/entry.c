@@ -160,6 +160,10 @@ const char *pythonApply(void *acc, const void *next, size_t count, void *callbac
 
 gocclResult_t gocclRedOpDestroy(gocclRedOp_t op, gocclComm_t comm) { return GO(goRedOpDestroy, op, IN(comm)); }
 
+gocclResult_t gocclTypeCreateStruct(gocclDataType_t *type, size_t size, const gocclField_t *fields, int nfields) {
+	return GO(goTypeCreateStruct, type, size, (gocclField_t *)fields, nfields);
+}
+
 gocclResult_t gocclAllReduce(const void *send, void *recv, size_t count, gocclDataType_t type, gocclRedOp_t op, gocclComm_t comm, gocclWork_t *work) {
 	return CALL(ALL_REDUCE, type, op, .send = send, .recv = recv, .count = count);
 }
@@ -222,7 +226,11 @@ gocclResult_t gocclExclusiveScan(const void *send, void *recv, size_t count, goc
 
 gocclResult_t gocclBarrier(gocclComm_t comm, gocclWork_t *work) { return CALL(BARRIER, gocclUint8); }
 
-gocclResult_t gocclVerify(const void *buff, size_t bytes, gocclComm_t comm) { return GO(goVerify, (void **)&buff, bytes, IN(comm)); }
+gocclResult_t gocclVerify(const void *buff, size_t bytes, gocclComm_t comm) { return gocclVerifyElements(buff, bytes, gocclUint8, comm); }
+
+gocclResult_t gocclVerifyElements(const void *buff, size_t count, gocclDataType_t type, gocclComm_t comm) {
+	return GO(goVerify, (void **)&buff, count, type, IN(comm));
+}
 
 gocclResult_t gocclSend(const void *send, size_t count, gocclDataType_t type, int peer, gocclComm_t comm, gocclWork_t *work) {
 	return gocclSendTagged(send, count, type, peer, 0, comm, work);

@@ -175,6 +175,26 @@ gocclResult_t gocclRedOpCreate(gocclRedOp_t *op, gocclRedFunc_t function, void *
 gocclResult_t gocclRedOpDestroy(gocclRedOp_t op, gocclComm_t comm);
 
 /*
+ * Structs. Calls that only move data take them, and so do ops from
+ * gocclRedOpCreate. Two ranks' types match if they have the same size, and the
+ * same numbers and bools at the same offsets, in C, Go or Python.
+ *
+ * A field is count elements of a type, which may be another struct, from offset
+ * on: {offsetof(struct particle, position), gocclFloat64, 3}.
+ */
+typedef struct {
+	size_t offset;
+	gocclDataType_t type;
+	size_t count;
+} gocclField_t;
+
+/*
+ * Makes the type of a struct of size bytes. Its fields may be in any order, and must not overlap. All other bytes are
+ * padding. The type serves every communicator until the process ends, and the same struct always gets the same one.
+ */
+gocclResult_t gocclTypeCreateStruct(gocclDataType_t *type, size_t size, const gocclField_t *fields, int nfields);
+
+/*
  * Calls that move data. Counts are in elements. A list of counts has an entry
  * for each rank, and is copied at once.
  *
@@ -240,6 +260,9 @@ gocclResult_t gocclBarrier(gocclComm_t comm, gocclWork_t *work);
  * blocking collective, and cannot be part of a group.
  */
 gocclResult_t gocclVerify(const void *buff, size_t bytes, gocclComm_t comm);
+
+/* Is gocclVerify for elements of a type. It also compares the ranks' types, and ignores a struct's padding. */
+gocclResult_t gocclVerifyElements(const void *buff, size_t count, gocclDataType_t type, gocclComm_t comm);
 
 /* A receive may pass these as its peer and tag. The envelope then tells it the actual ones. */
 #define GOCCL_ANY_SOURCE (-2147483647 - 1)

@@ -22,11 +22,15 @@ type scaling struct {
 
 //export goRedOpCreatePreMulSum
 func goRedOpCreatePreMulSum(t *C.thread_t, place *C.gocclRedOp_t, scalar unsafe.Pointer, number C.int, handle C.uintptr_t) C.int {
-	return communicators.with(t, handle, func(c *communicator) (err error) {
-		s := new(scaling)
-		if s.dtype, err = typeOf(number); err != nil {
+	return communicators.with(t, handle, func(c *communicator) error {
+		element, err := describedType(number)
+		if err != nil {
 			return err
 		}
+		if element.Layout != 0 {
+			return invalid("%v is a struct, which cannot be multiplied", element)
+		}
+		s := &scaling{dtype: element.Type}
 		if scalar == nil || place == nil {
 			return invalid("op or scalar is NULL")
 		}

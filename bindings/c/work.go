@@ -68,7 +68,7 @@ func startCall(c *communicator, k *call) C.uintptr_t {
 	calls := []call{*k}
 	started := c.start(context.Background(), calls)
 	// A small call has often ended by now. One that owes its caller an envelope still needs a work.
-	isSmall := int64(max(k.dst.count, k.src.count)*k.dtype.Size()) < tuning.BackgroundFrom.Value()
+	isSmall := int64(max(k.dst.count, k.src.count)*k.elementSize()) < tuning.BackgroundFrom.Value()
 	if isSmall && k.envelope == nil && started.Test() && started.Wait() == nil {
 		if handle := works.addSucceeded(started); handle != 0 {
 			return handle

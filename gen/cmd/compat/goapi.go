@@ -16,13 +16,28 @@ import (
 // release's number, and the methods of the interface that each backend adds to.
 var allowed = regexp.MustCompile(`^\./generated/(version\.Release: value changed |backend\.Handler\[R any\]\.\w+: added$)`)
 
+// constraints are those of element types. Each admits all that the ones before it do.
+var constraints = []string{"Element", "Reducible", "any"}
+
+var changedGeneric = regexp.MustCompile(`: changed from func\[T (\w+)\](.*) to func\[T (\w+)\](.*)$`)
+
+// onlyWidens reports whether a change lets a function take more element types, which apidiff calls breaking.
+func onlyWidens(message string) bool {
+	m := changedGeneric.FindStringSubmatch(message)
+	if m == nil || m[2] != m[4] {
+		return false
+	}
+	before := slices.Index(constraints, m[1])
+	return before >= 0 && before < slices.Index(constraints, m[3])
+}
+
 func compareGo(t trees) (changes []change, err error) {
 	before, after, err := both(t, readGo)
 	if err != nil {
 		return nil, err
 	}
 	for _, c := range apidiff.ModuleChanges(before, after).Changes {
-		changes = append(changes, change{strings.TrimPrefix(c.Message, "./"), !c.Compatible && !allowed.MatchString(c.Message)})
+		changes = append(changes, change{strings.TrimPrefix(c.Message, "./"), !c.Compatible && !allowed.MatchString(c.Message) && !onlyWidens(c.Message)})
 	}
 	return changes, nil
 }

@@ -175,3 +175,16 @@ func TestWhatCannotBeComparedFails(t *testing.T) {
 	fixture.WantError(t, run(new(strings.Builder), tree.Root, "nowhere"), "reading nowhere")
 	fixture.WantError(t, run(new(strings.Builder), tree.Root, ""), "BASE=main")
 }
+
+func TestOnlyAWiderConstraintIsCompatible(t *testing.T) {
+	for change, want := range map[string]bool{
+		"func[T Element]([]T) to func[T Reducible]([]T)": true,
+		"func[T any]([]T) to func[T Element]([]T)":       false,
+		"func[T Element]([]T) to func[T any]([]T, int)":  false,
+		"func[T Other]([]T) to func[T Reducible]([]T)":   false,
+	} {
+		if got := onlyWidens("./runtime/ccl.Send: changed from " + change); got != want {
+			t.Errorf("%s: got %t", change, got)
+		}
+	}
+}
