@@ -45,7 +45,7 @@ def test_arrays(world):
         (ValueError, "add up to 3", lambda c: c.all_gather(x, x[:1], counts=[1, 2])),
         (ValueError, "cannot share equally", lambda c: c.all_to_all(x[:3], x[:3])),
         (ValueError, "BITOR is not an op for float32", lambda c: c.all_reduce(x, op=Op.BITOR)),
-        (ValueError, "SUM is not an op for the format '>f'", lambda c: c.all_reduce(x.astype(">f"))),
+        (ValueError, "SUM is not an op for >f4", lambda c: c.all_reduce(x.astype(">f"))),
         (ValueError, "root is 4294967296", lambda c: c.broadcast(x, root=2**32)),
         (ValueError, "the root needs dst", lambda c: c.gather(None, x, root=1)),
         (ValueError, "the root needs dst", lambda c: c.reduce(None, x, root=1)),

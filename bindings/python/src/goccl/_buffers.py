@@ -7,7 +7,8 @@ import sys
 from typing import TYPE_CHECKING, Any
 
 from ._calls import ELEMENTS, NUMBERS, Element, Span, opaque
-from ._spec import SIZES, Type
+from ._records import element_of, path_to_objects
+from ._spec import Type
 
 if TYPE_CHECKING:
     from typing_extensions import Buffer
@@ -36,13 +37,12 @@ _NATIVE = "@=" + ("<" if sys.byteorder == "little" else ">!")
 
 
 @functools.lru_cache
-def _element(format: str, size: int) -> Element:
+def _number(format: str, size: int) -> Element | None:
+    """Return the element of a format, if that is a number or a bool."""
     code = format.lstrip(_NATIVE)
     if code in _KINDS:
         return ELEMENTS[f"{_KINDS[code]}{8 * size}"]
-    if code == "?":
-        return ELEMENTS["bool"]
-    return opaque(f"the format {format!r}", size)
+    return ELEMENTS["bool"] if code == "?" else None
 
 
 def _export(name: str, source: Any) -> tuple[memoryview, Element]:
@@ -52,16 +52,33 @@ def _export(name: str, source: Any) -> tuple[memoryview, Element]:
         raise TypeError(f"goccl: {name} is a {type(source).__name__}, not an array or another buffer") from None
     except ValueError as error:
         # NumPy does not export the arrays of ml_dtypes, of dates, or of records with either.
-        dtype = getattr(source, "dtype", None)
-        if dtype is None:
+        if not hasattr(source, "dtype"):
             raise ValueError(f"goccl: {name} cannot be read: {error}") from None
-        if not dtype.hasobject:
-            return memoryview(source.view(f"V{dtype.itemsize}")), ELEMENTS.get(dtype.name) or opaque(dtype.name, dtype.itemsize)
-    else:
-        # A record's format has the names of its fields between colons.
-        if "O" not in memory.format or not any("O" in field for field in memory.format.split(":")[::2]):
-            return memory, _element(memory.format, memory.itemsize)
-    raise TypeError(f"goccl: {name} holds Python objects or other pointers, which mean nothing to another process")
+        element = _described(name, source.dtype)
+        return memoryview(source.view(f"V{source.dtype.itemsize}")), element
+    return memory, _number(memory.format, memory.itemsize) or _other_element(name, memory)
+
+
+def _other_element(name: str, memory: memoryview) -> Element:
+    # The object differs from the caller's if that is itself a memoryview.
+    dtype = getattr(memory.obj, "dtype", None)
+    if hasattr(dtype, "hasobject"):
+        return _described(name, dtype)
+    # A record's format has the names of its fields between colons.
+    if any("O" in field for field in memory.format.split(":")[::2]):
+        raise _pointer_error(name)
+    return opaque(f"the format {memory.format!r}", memory.itemsize)
+
+
+def _described(name: str, dtype: Any) -> Element:
+    if dtype.hasobject:
+        path = ".".join(path_to_objects(dtype))
+        raise _pointer_error(f"the field {path} of {name}" if path else name)
+    return element_of(dtype)
+
+
+def _pointer_error(what: str) -> TypeError:
+    return TypeError(f"goccl: {what} holds Python objects or other pointers, which mean nothing to another process")
 
 
 class _Exported(ctypes.Structure):
@@ -86,7 +103,7 @@ def span_of(name: str, buffer: Data, writes: bool, held: list[object]) -> Span:
         raise ValueError(f"goccl: {name} is not contiguous in C order: copy it first, as numpy.ascontiguousarray does")
     if writes and memory.readonly:
         raise ValueError(f"goccl: {name} is read-only")
-    count, rest = divmod(memory.nbytes, SIZES[element.type] * element.width or 1)
+    count, rest = divmod(memory.nbytes, element.size or 1)
     if rest:
         raise ValueError(f"goccl: {name} has {memory.nbytes} bytes, which is not a whole number of {element.name}")
     exported = _Exported()

@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 
 from ._library import Envelope, integer, load
 from ._signatures import ANY_SOURCE, ANY_TAG
-from ._spec import OPS, SHAPES, Blocks, Op, Type
+from ._spec import OPS, SHAPES, SIZES, Blocks, Op, Type
 
 
 class MadeOp:
@@ -20,8 +20,11 @@ class Element:
     """How a caller's element travels: as `width` values of `type`."""
 
     name: str = dataclasses.field(compare=False)
-    type: Type
+    type: int
+    """A Type, or the library's number for a struct."""
     width: int
+    size: int
+    """The bytes in one element."""
     ops: dict[Op | MadeOp, Op]
     """What the library is asked for, by each op that the element has."""
 
@@ -34,11 +37,11 @@ class Element:
 
 
 def opaque(name: str, size: int) -> Element:
-    """An element that can be moved, but not reduced."""
-    return Element(name, Type.UINT8, size, {})
+    """An element of which only the size is known. It moves as bytes, and has no ops."""
+    return Element(name, Type.UINT8, size, size, {})
 
 
-NUMBERS = {t: Element(t.name.lower(), t, 1, {op: op for op in OPS[t]}) for t in Type}
+NUMBERS = {t: Element(t.name.lower(), t, 1, SIZES[t], {op: op for op in OPS[t]}) for t in Type}
 # NumPy and PyTorch also add and multiply bools.
 NUMBERS[Type.BOOL].ops.update({Op.SUM: Op.MAX, Op.PROD: Op.MIN})
 
@@ -47,7 +50,7 @@ ELEMENTS = {
     **{element.name: element for element in NUMBERS.values()},
     "float8_e4m3fn": NUMBERS[Type.FLOAT8E4M3],
     "float8_e5m2": NUMBERS[Type.FLOAT8E5M2],
-    "complex32": Element("complex32", Type.FLOAT16, 2, {Op.SUM: Op.SUM, Op.AVG: Op.AVG}),
+    "complex32": Element("complex32", Type.FLOAT16, 2, 4, {Op.SUM: Op.SUM, Op.AVG: Op.AVG}),
 }
 
 # An address, a count and an element.

@@ -11,7 +11,6 @@ from ._library import Error, check, integer, load
 from ._operations import Group, Operations
 from ._refusal import fails_all_ranks
 from ._signatures import UniqueId
-from ._spec import SIZES
 from ._work import Work
 
 
@@ -99,10 +98,10 @@ class Comm(Operations):
 
     @fails_all_ranks
     def verify(self, buf: Data) -> None:
-        """Raise an Error with Code.INCONSISTENT_DATA unless all ranks hold the same bytes. The communicator stays usable."""
+        """Raise an Error with Code.INCONSISTENT_DATA unless all ranks hold the same elements. The communicator stays usable."""
         held: list[object] = []
         address, count, e = span_of("buf", buf, False, held)
-        check(self._handle.call(load().gocclVerify, address, count * e.width * SIZES[e.type], self._handle.value))
+        check(self._handle.call(load().gocclVerifyElements, address, count * e.width, e.type, self._handle.value))
 
     @fails_all_ranks
     def split(self, color: int | None, key: int = 0) -> "Comm | None":
