@@ -113,15 +113,10 @@ func TestReductionsGiveValidBools(t *testing.T) {
 
 // With little memory, a message has room for only 8 bytes of each of an algorithm's chunks.
 func TestComplexElementsStayWholeInShortChunks(t *testing.T) {
-	const n = 8
-	for _, m := range methods(tuning.AllReduce) {
-		for _, pool := range []string{"GOCCL_BUFFSIZE=40K", "GOCCL_BUFFSIZE=64K"} {
-			m.job(n, pool).Run(t, func(ctx context.Context, c *ccl.Comm) error {
-				data := slices.Repeat([]complex128{1 + 1i}, 37)
-				return errors.Join(ccl.AllReduce(ctx, c, data, data, ccl.Prod), same(string(m), data, slices.Repeat([]complex128{16}, len(data))))
-			})
-		}
-	}
+	method(tuning.HalvingDoubling.String()).job(9, "GOCCL_BUFFSIZE=36K", "GOCCL_PROTO=LL").Run(t, func(ctx context.Context, c *ccl.Comm) error {
+		data := slices.Repeat([]complex128{1 + 1i}, 37)
+		return errors.Join(ccl.AllReduce(ctx, c, data, data, ccl.Prod), same("product", data, slices.Repeat([]complex128{16 + 16i}, len(data))))
+	})
 }
 
 func TestStructsMove(t *testing.T) {
@@ -209,6 +204,7 @@ func TestBadTypesAreExplained(t *testing.T) {
 		"[]int cannot be an element": func(c *ccl.Comm) error {
 			return c.Group(ctx, func(g *ccl.Comm) error { return ccl.Recv(ctx, g, [][]int{}, 1) })
 		},
+		"error cannot be an element":        func(c *ccl.Comm) error { return ccl.SendRecv(ctx, c, []error{nil}, 1, []error{nil}, 1) },
 		"verify: *int cannot be an element": func(c *ccl.Comm) error { return ccl.Verify(ctx, c, []*int{nil}) },
 		"half is a named 16-bit integer, which may hold the bits of another package's float": func(c *ccl.Comm) error {
 			return ccl.AllReduce(ctx, c, []half{1}, []half{1}, ccl.Sum)
@@ -268,4 +264,22 @@ func TestVerifyIgnoresPaddingButNotTypes(t *testing.T) {
 		return ccl.Verify(t.Context(), c, make([]weighted, 3))
 	})
 	ranks.Want(t, errs[0], errcode.InconsistentData, []int{2}, "the type on rank 2 is {int64, float32}, not {float64, int32}")
+}
+
+func TestMessagesCountTheCallersElements(t *testing.T) {
+	withAndWithoutRecovery(t, func(t *testing.T, on layout, setting string) {
+		ctx, comms := t.Context(), on.comms(t, 3, smallPool, setting)
+		ranks.Must(t, comms, func(c *ccl.Comm) error {
+			next, previous := (c.Rank()+1)%3, (c.Rank()+2)%3
+			colors, room := []color{color(c.Rank())}, make([]particle, 9)
+			var status ccl.Status
+			err := errors.Join(ccl.SendRecv(ctx, c, colors, next, colors, previous),
+				ccl.Send(ctx, c, particles(1, 4), next), ccl.RecvUpTo(ctx, c, room, previous, 0, &status))
+			return errors.Join(err, same("colors", colors, []color{color(previous)}), same("particles", room[:status.Count], particles(1, 4)))
+		})
+		if err := ccl.Send(ctx, comms[0], make([]weighted, 3), 2); err != nil {
+			t.Fatal(err)
+		}
+		ranks.WantCode(t, ccl.Recv(ctx, comms[2], make([]numbered, 3), 0), errcode.Mismatch, "3 × {float64, int32}", "3 × {int64, float32}")
+	})
 }

@@ -22,3 +22,18 @@ func TestElementsAreTheCallers(t *testing.T) {
 		}
 	}
 }
+
+func TestChunksHoldWholeComplexNumbersIfTheyCan(t *testing.T) {
+	const capacity = 256
+	for chunks := 1; chunks <= capacity/MaxElementSize; chunks++ {
+		p := Plan{Chunks: chunks, MessageChunks: chunks}
+		g := p.Segmenter(true, 37*MaxElementSize, capacity)
+		for i := range g.NumSegments() {
+			var s Segment
+			g.Segment(&s, i)
+			if s.Start%MaxElementSize != 0 || s.Chunk%MaxElementSize != 0 || s.Chunk*chunks > capacity {
+				t.Errorf("with %d chunks, segment %d is %+v", chunks, i, s)
+			}
+		}
+	}
+}
