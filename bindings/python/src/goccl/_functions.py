@@ -11,7 +11,7 @@ from ._buffers import Data, View
 from ._calls import MadeOp, Span
 from ._library import check, defer_interruption, integer, load
 from ._lifetime import Owner
-from ._spec import SIZES, Op
+from ._spec import Op
 
 if TYPE_CHECKING:
     from ._handle import Handle
@@ -35,7 +35,7 @@ class Function(MadeOp):
         if span[1] % elements:
             raise ValueError(f"goccl: src has {span[1]} elements, which is not a multiple of the width, {width}")
         values = span[2].width  # The library counts so many for each element.
-        self._callback = _Callback(_Applier(comm, function, _operand_maker(buffer, width), _item_size(buffer) // values))
+        self._callback = _Callback(_Applier(comm, function, _operand_maker(buffer, width), span[2].size // values))
         lib, handle, op = load(), comm.value, ctypes.c_int()
         check(lib.gocclRedOpCreate(ctypes.byref(op), lib.pythonApply, self._callback, elements * values, handle))
         self.number = op.value
@@ -67,12 +67,6 @@ class _Applier:
             defer_interruption(error)
             self._text = ctypes.create_string_buffer(f"{type(error).__name__}: {error}".encode(errors="replace"))
             reason[0] = ctypes.addressof(self._text)
-
-
-def _item_size(buffer: Data) -> int:
-    if isinstance(buffer, View):
-        return SIZES[buffer.type]
-    return getattr(buffer, "itemsize", None) or memoryview(buffer).itemsize
 
 
 def _operand_maker(buffer: Data, width: int | None) -> Callable[[bytearray], Any]:
