@@ -33,7 +33,7 @@ static int iallreduce(const struct step *s) {
 
 static int split(const struct step *s) {
 	gocclComm_t child;
-	return gocclCommSplit(comm, 0, rank, &child, NULL) || gocclAllReduce(src, dst, s->src, gocclFloat32, gocclSum, child, NULL) ||
+	return gocclCommSplit(comm, 0, rank, &child) || gocclAllReduce(src, dst, s->src, gocclFloat32, gocclSum, child, NULL) ||
 	       gocclCommDestroy(child);
 }
 
