@@ -1,6 +1,8 @@
 package comm
 
 import (
+	"sync"
+
 	"github.com/goccl/goccl/generated/dtype"
 	"github.com/goccl/goccl/generated/tuning"
 	"github.com/goccl/goccl/runtime/internal/call"
@@ -12,6 +14,23 @@ import (
 type programCache struct {
 	last  *cachedProgram        // Of the last call. Before the first, it is noProgram.
 	pairs [32][2]*cachedProgram // The one that was last looked up comes first.
+}
+
+// sparePrograms has the cleared programs of closed communicators, so that the first call of another need not allocate one.
+var sparePrograms = sync.Pool{New: func() any { return new(cachedProgram) }}
+
+// release empties the cache. No program may be running.
+func (c *programCache) release() {
+	for i := range c.pairs {
+		for _, e := range &c.pairs[i] {
+			if e != nil {
+				e.program.Clear()
+				*e = cachedProgram{program: e.program}
+				sparePrograms.Put(e)
+			}
+		}
+	}
+	*c = programCache{last: &noProgram}
 }
 
 // noProgram is empty, and is never written.
@@ -91,7 +110,7 @@ func (x *planner) program(a *call.Args) *cachedProgram {
 	e := pair[0]
 	if !e.fits(a) {
 		if e == nil {
-			e = new(cachedProgram)
+			e = sparePrograms.Get().(*cachedProgram)
 			pair[0] = e
 		}
 		e.key = keyOf(a)

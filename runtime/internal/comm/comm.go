@@ -180,6 +180,9 @@ func (c *Comm) Close() error {
 	c.loop.Close()
 	c.messages.close()
 	c.endRecovery()
+	if x := c.collectives.runner.planner; x != nil {
+		x.programs.release()
+	}
 	c.record.Close()
 	c.observer.Log.Infof(logs.Init, "communicator %s: closed", c.record.ID())
 	c.group.Close()

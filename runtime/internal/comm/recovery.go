@@ -55,8 +55,9 @@ func (v views) NextView(ctx context.Context, callState reconfig.CallState, t *re
 }
 
 func (v views) DiscardView() {
-	if view := v.View(); view != nil {
-		view.Close()
+	if x := v.collectives.runner.planner; x != nil {
+		x.group.Close()
+		x.programs.release()
 	}
 	v.collectives.runner.planner = nil
 }

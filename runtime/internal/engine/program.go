@@ -203,6 +203,24 @@ type Program struct {
 	firstSends []transport.Prefetcher
 }
 
+// Clear ends all references to the program's engine and links, and keeps its memory for Compile on any engine.
+func (p *Program) Clear() {
+	c := &p.messages
+	*p = Program{
+		messages: code{
+			runs: emptied(c.runs), operations: emptied(c.operations), operands: c.operands,
+			compiler: compiler{srcs: c.compiler.srcs, dsts: c.compiler.dsts},
+		},
+		firstSends: emptied(p.firstSends),
+	}
+}
+
+// emptied zeroes all of a slice's memory, and returns it with no elements.
+func emptied[T any](s []T) []T {
+	clear(s[:cap(s)])
+	return s[:0]
+}
+
 // Prefetch starts to fetch the memory that the program's first messages are written
 // to. It is worth calling as early as possible, so that the rest of a call's setup hides the delay.
 func (p *Program) Prefetch() {

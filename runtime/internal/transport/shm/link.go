@@ -31,7 +31,7 @@ type Link struct {
 	outBulkStart, inBulkStart, lastBulkStart int
 	hasRing                                  bool
 	peekedBytes                              int
-	stores                                   memops.AdaptiveStores
+	stores                                   *memops.AdaptiveStores // It is nil until a message needs it.
 
 	// The lines of an LL128 message are not contiguous, so its data is staged. Each buffer is made when first needed.
 	outStaging, inStaging unsafe.Pointer
@@ -358,6 +358,9 @@ func (l *Link) releaseBulk() {
 	}
 	if !adaptsStores(l.peekedBytes) {
 		return
+	}
+	if l.stores == nil {
+		l.stores = new(memops.AdaptiveStores)
 	}
 	call := l.in.slots[l.taken&l.mask].header.signature.History
 	var stream uint32
