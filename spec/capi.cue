@@ -21,6 +21,7 @@ cConstants: {
 	GOCCL_SPLIT_NOCOLOR: value:   -1
 	GOCCL_ANY_SOURCE: value:      -2147483648
 	GOCCL_ANY_TAG: value:         -2147483647
+	GOCCL_NO_PEER: value:         -2147483646
 }
 
 // These parameters recur.
@@ -58,8 +59,8 @@ cFunctions: {
 		section: "errors", params: ["int (*check)(void *arg)", "void *arg"]
 		doc: """
 			Lets a program end this thread's blocking calls, for example on Ctrl-C. While one waits, it calls check(arg) on
-			this thread about ten times a second. If check returns nonzero, the call returns gocclAborted and its communicator
-			fails. NULL removes the check. gocclWorkWait and gocclCommDestroy do not use it.
+			this thread about ten times a second. If check returns nonzero, the call returns gocclAborted. Its communicator
+			fails, unless only receives were left. NULL removes the check. Waits for a work, and gocclCommDestroy, do not use it.
 			"""
 	}
 }
@@ -118,9 +119,19 @@ cFunctions: {
 		section: "communicators", params: [_comm]
 		doc: "Fails the communicator on all ranks, and ends the calls in progress. The handle stays valid."
 	}
+	gocclCommCheck: {
+		section: "communicators", params: [_comm]
+		doc: """
+			Returns the error that has failed the communicator, or gocclSuccess. Use it after a receive has failed, because some
+			errors end only that receive.
+			"""
+	}
 	gocclCommDestroy: {
 		section: "communicators", params: [_comm]
-		doc: "Waits for this rank's started calls, and frees the communicator. It is refused during another thread's call."
+		doc: """
+			Waits for this rank's started collectives and pending sends, cancels the receives that have no message, and frees the
+			communicator. It is refused during another thread's collective.
+			"""
 	}
 	gocclCommAbort: {
 		section: "communicators", params: [_comm]
@@ -261,11 +272,34 @@ cFunctions: {
 	gocclSendTagged: {
 		section: "pointToPoint", params: [_send, "size_t count", _type, "int peer", "int tag", _comm, _work]
 		doc: """
-			Tags are 0 or more. Unless from is NULL, it gets the message's source and tag when the receive succeeds: in the
+			Tags are 0 or more. Unless from is NULL, it gets the message's source and tag once the receive has ended: in the
 			call itself, in gocclGroupEnd or in gocclWorkWait.
 			"""
 	}
 	gocclRecvTagged: {section: "pointToPoint", params: [_recv, "size_t count", _type, "int peer", "int tag", "gocclEnvelope_t *from", _comm, _work]}
+	gocclRecvUpTo: {
+		section: "pointToPoint", params: [_recv, "size_t count", _type, "int peer", "int tag", "gocclStatus_t *status", _comm, _work]
+		doc: """
+			Receives a message of at most count elements. status may be NULL, and is set as from is. A longer message gives
+			gocclMismatch: status then describes it, it is left for a later receive, and comm stays usable.
+			"""
+	}
+	gocclProbe: {
+		section: "pointToPoint", params: ["int peer", "int tag", "gocclStatus_t *status", _comm, _work]
+		doc: "Waits for a message as a receive does, and describes it without receiving it."
+	}
+	gocclTryProbe: {
+		section: "pointToPoint", params: ["int peer", "int tag", "int *found", "gocclStatus_t *status", _comm]
+		doc: "Is gocclProbe without the wait, like MPI_Iprobe. It sets *found to 1 or 0, and cannot be part of a group."
+	}
+	gocclSendRecv: {
+		section: "pointToPoint"
+		params: [_send, "size_t sendcount", "int dest", "int sendtag", _recv, "size_t recvcount", "int source", "int recvtag", _type, _comm, _work]
+		doc: """
+			Sends to dest while it receives from source, which is safe at any size. If the buffers and the counts are the same,
+			the received message replaces the sent one.
+			"""
+	}
 }
 
 cFunctions: {
@@ -285,7 +319,21 @@ cFunctions: {
 		section: "works", params: ["gocclWork_t work", "double seconds"]
 		doc: """
 			Returns the work's result, or gocclInProgress once the seconds have passed. With 0 it does not wait, and with
-			a negative number it waits without limit.
+			a negative number it waits without limit. The timeouts of sends and receives run only during such a wait.
+			"""
+	}
+	gocclWorkCancel: {
+		section: "works", params: ["gocclWork_t work"]
+		doc: """
+			Ends the work's receives and probes whose messages have not arrived, with gocclAborted. Its other calls go on, and
+			the communicator stays usable. The work must still be waited for: if that succeeds, the messages came first.
+			"""
+	}
+	gocclWorkWaitOrCancel: {
+		section: "works", params: ["gocclWork_t work", "double seconds"]
+		doc: """
+			Gives receives a timeout. Once the seconds have passed, it cancels as gocclWorkCancel does, but with gocclTimeout.
+			It returns only when the work has ended.
 			"""
 	}
 	gocclWorkNotify: {
@@ -293,7 +341,8 @@ cFunctions: {
 		doc: """
 			Tells an event loop that the work has ended, by writing token's 8 bytes to fd, such as a pipe or an eventfd. goccl
 			duplicates fd, once for all works on the same pipe. The work moves to the background thread, which costs tens of
-			microseconds, so poll a small call with gocclWorkWait instead.
+			microseconds, so poll a small call with gocclWorkWait instead. It counts as waiting, so the timeouts run. Those of
+			receives start again whenever this rank ends another call.
 			"""
 	}
 	gocclWorkLive: {
@@ -374,9 +423,21 @@ cFunctions: {
 		section: "python", result: "void"
 		doc: "Frees this process's share of the copies that were made for earlier forks."
 	}
+	pythonWorkWait: {
+		section: "python", params: ["gocclWork_t work", "double seconds", "int cancels"]
+		doc: "Is gocclWorkWait, or with cancels gocclWorkWaitOrCancel. It returns gocclInProgress if the interrupt check says so."
+	}
+	pythonWorkNotify: {
+		section: "python", params: ["gocclWork_t work", "int fd", "uint64_t token"]
+		doc: "Is gocclWorkNotify, but does not count as waiting for sends and receives."
+	}
+	pythonCommDestroy: {
+		section: "python", params: [_comm]
+		doc: "Is gocclCommDestroy. It aborts the communicator if the interrupt check says so."
+	}
 	pythonCloseIdle: {
 		section: "python", result: "void"
-		doc: "Closes the communicators that have no call in progress, and waits for none. It is for the end of the process."
+		doc: "Closes the communicators that have no send or collective in progress, and waits for none. It is for the end of the process."
 	}
 	pythonSetAside: {
 		section: "python", result: "void", params: ["int aside"]

@@ -29,20 +29,17 @@ func record(ctx context.Context, g *ccl.Comm, calls []call) error {
 
 // run makes the calls of some batches, and waits for them.
 func run(t *C.thread_t, batches []batch) error {
-	if b := batches[0]; len(batches) == 1 && b.comm.canWaitDirectly(t) {
+	if b := batches[0]; len(batches) == 1 && b.comm.canWaitDirectly(t, kindsOf(b.calls)) {
 		return b.run(t)
 	}
 	if t.check == nil {
-		return start(context.Background(), batches).wait(forever)
+		return start(context.Background(), batches).wait()
 	}
-	ctx, cancel := context.WithCancelCause(context.Background())
-	defer cancel(nil)
-	w := start(ctx, batches)
-	if !w.poll(pollTime) {
-		for _, p := range w.parts {
-			await(t, p.Done(), cancel)
-		}
-	}
+	// Other threads may advance the calls, so those get a context that does not run the check.
+	ctx := newCheckingContext()
+	defer release(ctx)
+	w := start(ctx.Context, batches)
+	_ = w.waitFor(ctx, forever, returnInProgress) // After an interruption, the calls end because their context has.
 	return w.result()
 }
 
@@ -50,11 +47,13 @@ func run(t *C.thread_t, batches []batch) error {
 func (b batch) run(t *C.thread_t) error {
 	ctx := contextOf(t)
 	defer release(ctx)
-	if err := b.comm.Group(ctx, func(g *ccl.Comm) error { return record(ctx, g, b.calls) }); err != nil {
-		return err
+	if kindsOf(b.calls)&sends != 0 {
+		b.comm.sending.Add(1)
+		defer b.comm.sending.Add(-1)
 	}
+	err := b.comm.Group(ctx, func(g *ccl.Comm) error { return record(ctx, g, b.calls) })
 	for i := range b.calls {
-		b.calls[i].envelope.deliver()
+		b.calls[i].output.deliver()
 	}
-	return nil
+	return err
 }

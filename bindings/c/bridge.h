@@ -20,6 +20,9 @@ typedef struct {
 	int registered; /* The state will be freed when the thread ends. */
 } thread_t;
 
+/* The forms of a send or a receive. */
+enum { PLAIN, UP_TO, PROBE, SEND_RECV };
+
 /* The arguments of any call that moves data. Handles are integers, which Go must not take for pointers. */
 typedef struct {
 	int collective, dtype, op;
@@ -29,7 +32,12 @@ typedef struct {
 	void *recv;
 	size_t count;
 	const size_t *sendcounts, *recvcounts;
+	/* The rest, but for the handles, are for sends and receives. */
+	int form;
+	int recvpeer, recvtag; /* These are for SEND_RECV, whose send has root and tag. */
+	size_t recvcount;      /* count is that of the send. */
 	gocclEnvelope_t *from;
+	gocclStatus_t *status;
 	uintptr_t comm;
 	uintptr_t *work;
 } call_t;

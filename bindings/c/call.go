@@ -29,19 +29,9 @@ type call struct {
 	root, tag            int
 	dst, src             buffer
 	dstCounts, srcCounts []int
-	envelope             *envelopeOutput // nil unless the caller has asked for it
-}
-
-// envelopeOutput holds a receive's envelope until it can be written to the caller's memory.
-type envelopeOutput struct {
-	ccl.Envelope
-	place *C.gocclEnvelope_t
-}
-
-func (r *envelopeOutput) deliver() {
-	if r != nil {
-		*r.place = C.gocclEnvelope_t{C.int(r.Rank), C.int(r.Tag)}
-	}
+	form                 C.int          // of a send or a receive
+	recvPeer, recvTag    int            // of a SendRecv, whose send has root and tag
+	output               *messageOutput // nil unless the caller has asked for it
 }
 
 type buffer struct {
@@ -87,7 +77,7 @@ func countsAt(list *C.size_t, ranks int) (counts []int, total int, err error) {
 // read fills k from C's arguments. It checks only what Go's types cannot express, and leaves the rest to ccl.
 func (k *call) read(c *communicator, a *C.call_t) (err error) {
 	k.collective, k.vVariant = tuning.Collective(a.collective), a.v_variant != 0
-	k.root, k.tag = int(a.root), int(a.tag)
+	k.root, k.tag, k.form = int(a.root), int(a.tag), a.form
 	if k.dtype, k.structType, err = typeOf(a.dtype); err != nil {
 		return err
 	}
@@ -96,9 +86,6 @@ func (k *call) read(c *communicator, a *C.call_t) (err error) {
 	}
 	if k.structType != nil && k.collective.Reduces() && k.function == nil {
 		return invalid("%v is a struct, which only an op from gocclRedOpCreate can reduce", k.structType)
-	}
-	if a.from != nil {
-		k.envelope = &envelopeOutput{place: a.from}
 	}
 	dst, src, err := k.readCounts(a, c.Rank(), c.Size())
 	if err != nil {
@@ -113,6 +100,10 @@ func (k *call) read(c *communicator, a *C.call_t) (err error) {
 
 // readCounts returns how many elements this rank's buffers have.
 func (k *call) readCounts(a *C.call_t, rank, ranks int) (dst, src int, err error) {
+	if k.kinds() != collectives {
+		dst, src = k.readMessage(a)
+		return dst, src, nil
+	}
 	atRoot := k.root == rank
 	dstBlocks, srcBlocks := k.collective.DstBlocks(atRoot), k.collective.SrcBlocks(atRoot)
 	if !k.vVariant {
@@ -172,16 +163,18 @@ func goCall(t *C.thread_t, args *C.call_t) C.int {
 		case args.work != nil:
 			*args.work = startCall(c, &k)
 			return nil
-		case !c.canWaitDirectly(t):
+		case !c.canWaitDirectly(t, k.kinds()):
 			return run(t, []batch{{c, []call{k}}})
 		}
 		ctx := contextOf(t)
 		defer release(ctx)
-		if err := k.issue(ctx, c.Comm); err != nil {
-			return err
+		if k.kinds()&sends != 0 {
+			c.sending.Add(1)
+			defer c.sending.Add(-1)
 		}
-		k.envelope.deliver()
-		return nil
+		err = k.issue(ctx, c.Comm)
+		k.output.deliver()
+		return err
 	})
 }
 
@@ -285,14 +278,8 @@ func issueOnAnyType[T any](ctx context.Context, c *ccl.Comm, k *call, dst, src [
 		return ccl.Scatter(ctx, c, dst, src, k.root)
 	case tuning.Barrier:
 		return c.Barrier(ctx)
-	case tuning.Send:
-		return ccl.SendTagged(ctx, c, src, k.root, k.tag)
-	case tuning.Recv:
-		var from *ccl.Envelope
-		if k.envelope != nil {
-			from = &k.envelope.Envelope
-		}
-		return ccl.RecvTagged(ctx, c, dst, k.root, k.tag, from)
+	case tuning.Send, tuning.Recv:
+		return issueMessage(ctx, c, k, dst, src)
 	}
 	return errcode.Internal
 }

@@ -29,7 +29,8 @@ type communicator struct {
 	device *deviceComm
 
 	recovers bool         // Recovery may be on.
-	started  atomic.Int32 // The works with calls on it that are not yet known to have ended.
+	started  atomic.Int32 // The works with collectives on it that are not yet known to have ended.
+	sending  atomic.Int32 // The blocking calls with a send that threads without an interrupt check are in.
 }
 
 // refuse fails the communicator on all ranks, because this rank cannot make a call that
@@ -39,19 +40,22 @@ func (c *communicator) refuse(err error) error {
 		return err
 	}
 	entered := false
-	fail := func() error {
+	_ = c.emptyGroup(func() error {
 		entered = true
 		return err
-	}
-	if c.device != nil {
-		_ = c.device.Group(func(*device.Comm) error { return fail() })
-	} else {
-		_ = c.Group(context.Background(), func(*ccl.Comm) error { return fail() })
-	}
+	})
 	if !entered {
 		c.controls().Abort() // Another thread is in a call, so the reason cannot be passed on.
 	}
 	return err
+}
+
+// emptyGroup makes a group without calls, which gives the error of record or else the communicator's failure.
+func (c *communicator) emptyGroup(record func() error) error {
+	if c.device != nil {
+		return c.device.Group(func(*device.Comm) error { return record() })
+	}
+	return c.Group(context.Background(), func(*ccl.Comm) error { return record() })
 }
 
 // controls is what a communicator on the host and one on a device have in common, besides calls.
@@ -87,14 +91,32 @@ func goCommRevoke(t *C.thread_t, handle C.uintptr_t) C.int {
 
 //export goCommDestroy
 func goCommDestroy(t *C.thread_t, handle C.uintptr_t) C.int {
+	return communicators.with(t, handle, func(c *communicator) error { return c.destroy(handle) })
+}
+
+func (c *communicator) destroy(handle C.uintptr_t) error {
+	err := c.controls().Close()
+	if err == nil {
+		communicators.remove(handle)
+		works.forgetDestroyed()
+	}
+	return err
+}
+
+//export goDestroyInterruptibly
+func goDestroyInterruptibly(t *C.thread_t, handle C.uintptr_t) C.int {
 	return communicators.with(t, handle, func(c *communicator) error {
-		err := c.controls().Close()
-		if err == nil {
-			communicators.remove(handle)
-			works.forgetDestroyed()
-		}
-		return err
+		return interruptibly(t, func(ctx context.Context) error {
+			stop := context.AfterFunc(ctx, c.controls().Abort)
+			defer stop()
+			return c.destroy(handle)
+		})
 	})
+}
+
+//export goCommCheck
+func goCommCheck(t *C.thread_t, handle C.uintptr_t) C.int {
+	return communicators.with(t, handle, func(c *communicator) error { return c.emptyGroup(func() error { return nil }) })
 }
 
 //export goCloseIdle
@@ -103,14 +125,14 @@ func goCloseIdle(t *C.thread_t) C.int {
 		busy := map[*communicator]bool{}
 		for w := range works.all() {
 			for _, p := range w.parts {
-				if !p.Test() {
+				if p.kinds != receives && !p.Test() {
 					busy[p.comm] = true
 				}
 			}
 		}
 		for c := range communicators.all() {
-			if !busy[c] {
-				_ = c.controls().Close() // It refuses if another thread is in a call.
+			if !busy[c] && c.sending.Load() == 0 {
+				_ = c.controls().Close() // It refuses if another thread is in a collective.
 			}
 		}
 		return nil

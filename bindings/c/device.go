@@ -10,6 +10,7 @@ import (
 	"context"
 	"fmt"
 	"sync/atomic"
+	"time"
 
 	"github.com/goccl/goccl/generated/backend"
 	"github.com/goccl/goccl/generated/errcode"
@@ -116,6 +117,8 @@ func (k *call) issueOnDevice(g *device.Comm, s device.Stream) error {
 		return errorf(errcode.Unsupported, "a device has no structs: pass them as uint8")
 	}
 	switch {
+	case k.kinds() != collectives:
+		return errorf(errcode.Unsupported, "a communicator for a device has no sends, receives or probes: copy the data to the host, and use the communicator there")
 	case k.vVariant || k.scaling != nil || k.function != nil:
 		return errorf(errcode.Unsupported, "a device has no v-variants, PreMulSum or reductions by a function")
 	case k.collective == tuning.AllReduce:
@@ -132,7 +135,7 @@ func (k *call) issueOnDevice(g *device.Comm, s device.Stream) error {
 	return errorf(errcode.Unsupported, "a device does not have this %v", k.collective)
 }
 
-// deviceWork is calls that have been started on a device. Its methods mean what those of a ccl.Work do.
+// deviceWork is calls that have been started on a device. Its methods mean what those of a ccl.Work and a foreign.Work do.
 type deviceWork struct {
 	done  chan struct{}
 	err   error // It is written before done is closed.
@@ -161,3 +164,26 @@ func (w *deviceWork) Wait() error {
 func (w *deviceWork) Done() <-chan struct{} { return w.done }
 
 func (w *deviceWork) Live() []int { return w.ranks }
+
+func (w *deviceWork) AfterEnd(f func()) {
+	go func() {
+		<-w.done
+		f()
+	}()
+}
+
+func (w *deviceWork) WaitWhile(next func() time.Duration) bool {
+	for !w.Test() {
+		limit := next()
+		if limit <= 0 {
+			return false
+		}
+		select {
+		case <-w.done:
+		case <-time.After(limit):
+		}
+	}
+	return true
+}
+
+func (w *deviceWork) CancelReceives(context.Context) {}

@@ -114,6 +114,8 @@ gocclResult_t gocclCommGrowById(gocclComm_t comm, int nranks, gocclUniqueId id, 
 
 gocclResult_t gocclCommRevoke(gocclComm_t comm) { return GO(goCommRevoke, IN(comm)); }
 
+gocclResult_t gocclCommCheck(gocclComm_t comm) { return GO(goCommCheck, IN(comm)); }
+
 gocclResult_t gocclCommDestroy(gocclComm_t comm) { return GO(goCommDestroy, IN(comm)); }
 
 gocclResult_t gocclCommAbort(gocclComm_t comm) {
@@ -245,7 +247,25 @@ gocclResult_t gocclSendTagged(const void *send, size_t count, gocclDataType_t ty
 }
 
 gocclResult_t gocclRecvTagged(void *recv, size_t count, gocclDataType_t type, int peer, int tag, gocclEnvelope_t *from, gocclComm_t comm, gocclWork_t *work) {
-	return CALL(RECV, type, .root = peer, .tag = tag, .recv = recv, .count = count, .from = from);
+	return CALL(RECV, type, .root = peer, .tag = tag, .recv = recv, .recvcount = count, .from = from);
+}
+
+gocclResult_t gocclRecvUpTo(void *recv, size_t count, gocclDataType_t type, int peer, int tag, gocclStatus_t *status, gocclComm_t comm, gocclWork_t *work) {
+	return CALL(RECV, type, .form = UP_TO, .root = peer, .tag = tag, .recv = recv, .recvcount = count, .status = status);
+}
+
+gocclResult_t gocclProbe(int peer, int tag, gocclStatus_t *status, gocclComm_t comm, gocclWork_t *work) {
+	return CALL(RECV, gocclUint8, .form = PROBE, .root = peer, .tag = tag, .status = status);
+}
+
+gocclResult_t gocclTryProbe(int peer, int tag, int *found, gocclStatus_t *status, gocclComm_t comm) {
+	return GO(goTryProbe, &(call_t){RECV, gocclUint8, .form = PROBE, .root = peer, .tag = tag, .status = status, .comm = IN(comm)}, found);
+}
+
+gocclResult_t gocclSendRecv(const void *send, size_t sendcount, int dest, int sendtag, void *recv, size_t recvcount, int source, int recvtag,
+	gocclDataType_t type, gocclComm_t comm, gocclWork_t *work) {
+	return CALL(SEND, type, .form = SEND_RECV, .root = dest, .tag = sendtag, .send = send, .count = sendcount,
+		.recvpeer = source, .recvtag = recvtag, .recv = recv, .recvcount = recvcount);
 }
 
 gocclResult_t gocclGroupStart(void) {
@@ -266,14 +286,20 @@ static uintptr_t *cell_of(gocclWork_t work) { return &succeeded_works[IN(work) %
 
 static int has_succeeded(gocclWork_t work) { return work && !forked && __atomic_load_n(cell_of(work), __ATOMIC_SEQ_CST) == IN(work); }
 
-gocclResult_t gocclWorkWait(gocclWork_t work, double seconds) {
+static gocclResult_t wait_for(gocclWork_t work, double seconds, int cancels, int is_interruptible) {
 	if (has_succeeded(work) && !isnan(seconds)) {
 		return gocclSuccess;
 	}
-	return GO(goWorkWait, IN(work), seconds);
+	return GO(goWorkWait, IN(work), seconds, cancels, is_interruptible);
 }
 
-gocclResult_t gocclWorkNotify(gocclWork_t work, int fd, uint64_t token) { return GO(goWorkNotify, IN(work), fd, token); }
+gocclResult_t gocclWorkWait(gocclWork_t work, double seconds) { return wait_for(work, seconds, 0, 0); }
+
+gocclResult_t gocclWorkWaitOrCancel(gocclWork_t work, double seconds) { return wait_for(work, seconds, 1, 0); }
+
+gocclResult_t gocclWorkCancel(gocclWork_t work) { return GO(goWorkCancel, IN(work)); }
+
+gocclResult_t gocclWorkNotify(gocclWork_t work, int fd, uint64_t token) { return GO(goWorkNotify, IN(work), fd, token, 1); }
 
 gocclResult_t gocclWorkLive(gocclWork_t work, int *ranks, int capacity, int *count) { return GO(goWorkLive, IN(work), ranks, capacity, count); }
 
@@ -329,6 +355,12 @@ gocclResult_t pythonSealId(pythonSealedId *sealed, const gocclUniqueId *id, cons
 gocclResult_t pythonUnsealId(gocclUniqueId *id, const pythonSealedId *sealed, const pythonKey *private_key) {
 	return GO(goUnsealID, id, (pythonSealedId *)sealed, (pythonKey *)private_key);
 }
+
+gocclResult_t pythonWorkWait(gocclWork_t work, double seconds, int cancels) { return wait_for(work, seconds, cancels, 1); }
+
+gocclResult_t pythonWorkNotify(gocclWork_t work, int fd, uint64_t token) { return GO(goWorkNotify, IN(work), fd, token, 0); }
+
+gocclResult_t pythonCommDestroy(gocclComm_t comm) { return GO(goDestroyInterruptibly, IN(comm)); }
 
 void pythonCloseIdle(void) { (void)GO(goCloseIdle); }
 

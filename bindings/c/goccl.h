@@ -8,8 +8,8 @@
  * buffer can only be checked for NULL.
  *
  * Threads: any thread may call any function. But only one thread at a time may
- * be in a communicator's calls that involve other ranks; a second one gets
- * gocclInvalidUsage.
+ * be in a communicator's collectives; a second one gets gocclInvalidUsage. Any
+ * number of threads may send and receive meanwhile.
  *
  * Forks: in a child that was forked after the library was loaded, functions
  * return gocclInvalidUsage and write nothing. Until it ends or calls exec, the
@@ -52,8 +52,8 @@ const int *gocclGetLastErrorRanks(int *count);
 
 /*
  * Lets a program end this thread's blocking calls, for example on Ctrl-C. While one waits, it calls check(arg) on this
- * thread about ten times a second. If check returns nonzero, the call returns gocclAborted and its communicator fails.
- * NULL removes the check. gocclWorkWait and gocclCommDestroy do not use it.
+ * thread about ten times a second. If check returns nonzero, the call returns gocclAborted. Its communicator fails, unless
+ * only receives were left. NULL removes the check. Waits for a work, and gocclCommDestroy, do not use it.
  */
 gocclResult_t gocclSetInterruptCheck(int (*check)(void *arg), void *arg);
 
@@ -115,7 +115,16 @@ gocclResult_t gocclCommGrowById(gocclComm_t comm, int nranks, gocclUniqueId id, 
 /* Fails the communicator on all ranks, and ends the calls in progress. The handle stays valid. */
 gocclResult_t gocclCommRevoke(gocclComm_t comm);
 
-/* Waits for this rank's started calls, and frees the communicator. It is refused during another thread's call. */
+/*
+ * Returns the error that has failed the communicator, or gocclSuccess. Use it after a receive has failed, because some
+ * errors end only that receive.
+ */
+gocclResult_t gocclCommCheck(gocclComm_t comm);
+
+/*
+ * Waits for this rank's started collectives and pending sends, cancels the receives that have no message, and frees the
+ * communicator. It is refused during another thread's collective.
+ */
 gocclResult_t gocclCommDestroy(gocclComm_t comm);
 
 /* Calls gocclCommRevoke and then gocclCommDestroy. */
@@ -204,7 +213,8 @@ gocclResult_t gocclTypeCreateStruct(gocclDataType_t *type, size_t size, const go
  *
  * A small call that is started runs on the caller's thread, as far as it can
  * without waiting, and gocclWorkWait continues it. A background thread takes
- * over if the call is large, if nobody waits for it, or if a timed wait sleeps.
+ * over if the call is large, if nobody waits for it, or if a timed wait for a
+ * collective sleeps.
  *
  * A bad argument fails the communicator on all ranks.
  */
@@ -271,16 +281,47 @@ typedef struct {
 	int rank, tag;
 } gocclEnvelope_t;
 
+/*
+ * A send to this peer, or a receive from it, does nothing and ignores its buffer,
+ * like MPI_PROC_NULL. The receive reports an empty message from it, with GOCCL_ANY_TAG.
+ */
+#define GOCCL_NO_PEER (-2147483646)
+
+/* A message has count elements, which take bytes together. The type of a struct is given as gocclUint8. */
+typedef struct {
+	int rank, tag;
+	size_t count, bytes;
+	gocclDataType_t type;
+} gocclStatus_t;
+
 /* A receive must have the same type and count as its send. These two use tag 0. */
 gocclResult_t gocclSend(const void *sendbuff, size_t count, gocclDataType_t type, int peer, gocclComm_t comm, gocclWork_t *work);
 gocclResult_t gocclRecv(void *recvbuff, size_t count, gocclDataType_t type, int peer, gocclComm_t comm, gocclWork_t *work);
 
 /*
- * Tags are 0 or more. Unless from is NULL, it gets the message's source and tag when the receive succeeds: in the call
+ * Tags are 0 or more. Unless from is NULL, it gets the message's source and tag once the receive has ended: in the call
  * itself, in gocclGroupEnd or in gocclWorkWait.
  */
 gocclResult_t gocclSendTagged(const void *sendbuff, size_t count, gocclDataType_t type, int peer, int tag, gocclComm_t comm, gocclWork_t *work);
 gocclResult_t gocclRecvTagged(void *recvbuff, size_t count, gocclDataType_t type, int peer, int tag, gocclEnvelope_t *from, gocclComm_t comm, gocclWork_t *work);
+
+/*
+ * Receives a message of at most count elements. status may be NULL, and is set as from is. A longer message gives
+ * gocclMismatch: status then describes it, it is left for a later receive, and comm stays usable.
+ */
+gocclResult_t gocclRecvUpTo(void *recvbuff, size_t count, gocclDataType_t type, int peer, int tag, gocclStatus_t *status, gocclComm_t comm, gocclWork_t *work);
+
+/* Waits for a message as a receive does, and describes it without receiving it. */
+gocclResult_t gocclProbe(int peer, int tag, gocclStatus_t *status, gocclComm_t comm, gocclWork_t *work);
+
+/* Is gocclProbe without the wait, like MPI_Iprobe. It sets *found to 1 or 0, and cannot be part of a group. */
+gocclResult_t gocclTryProbe(int peer, int tag, int *found, gocclStatus_t *status, gocclComm_t comm);
+
+/*
+ * Sends to dest while it receives from source, which is safe at any size. If the buffers and the counts are the same, the
+ * received message replaces the sent one.
+ */
+gocclResult_t gocclSendRecv(const void *sendbuff, size_t sendcount, int dest, int sendtag, void *recvbuff, size_t recvcount, int source, int recvtag, gocclDataType_t type, gocclComm_t comm, gocclWork_t *work);
 
 /*
  * Groups, as in NCCL. Between gocclGroupStart and gocclGroupEnd, a thread's calls
@@ -304,14 +345,27 @@ gocclResult_t gocclGroupEndAsync(gocclWork_t *work);
 
 /*
  * Returns the work's result, or gocclInProgress once the seconds have passed. With 0 it does not wait, and with a negative
- * number it waits without limit.
+ * number it waits without limit. The timeouts of sends and receives run only during such a wait.
  */
 gocclResult_t gocclWorkWait(gocclWork_t work, double seconds);
 
 /*
+ * Ends the work's receives and probes whose messages have not arrived, with gocclAborted. Its other calls go on, and the
+ * communicator stays usable. The work must still be waited for: if that succeeds, the messages came first.
+ */
+gocclResult_t gocclWorkCancel(gocclWork_t work);
+
+/*
+ * Gives receives a timeout. Once the seconds have passed, it cancels as gocclWorkCancel does, but with gocclTimeout. It
+ * returns only when the work has ended.
+ */
+gocclResult_t gocclWorkWaitOrCancel(gocclWork_t work, double seconds);
+
+/*
  * Tells an event loop that the work has ended, by writing token's 8 bytes to fd, such as a pipe or an eventfd. goccl
  * duplicates fd, once for all works on the same pipe. The work moves to the background thread, which costs tens of
- * microseconds, so poll a small call with gocclWorkWait instead.
+ * microseconds, so poll a small call with gocclWorkWait instead. It counts as waiting, so the timeouts run. Those of
+ * receives start again whenever this rank ends another call.
  */
 gocclResult_t gocclWorkNotify(gocclWork_t work, int fd, uint64_t token);
 

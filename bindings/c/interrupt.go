@@ -52,6 +52,11 @@ func contextOf(t *C.thread_t) context.Context {
 	if t.check == nil {
 		return context.Background()
 	}
+	return newCheckingContext()
+}
+
+// newCheckingContext returns a context for release.
+func newCheckingContext() *checkingContext {
 	c := idleContexts.Get().(*checkingContext)
 	c.checked = time.Since(loaded)
 	return c
@@ -65,10 +70,10 @@ func release(ctx context.Context) {
 
 // canWaitDirectly reports whether the thread can make a blocking call on c with the context from contextOf.
 // That context runs the interrupt check only while the call waits on its caller's thread. Recovery waits
-// on a goroutine, and whoever waits for a started call also advances the communicator's other calls.
+// on a goroutine, whoever waits for a started collective also advances the later ones, and any thread may advance sends and receives.
 // A call on a device is always started and then waited for.
-func (c *communicator) canWaitDirectly(t *C.thread_t) bool {
-	return c.device == nil && (t.check == nil || !c.recovers && c.started.Load() == 0)
+func (c *communicator) canWaitDirectly(t *C.thread_t, kinds callKinds) bool {
+	return c.device == nil && (t.check == nil || kinds == collectives && !c.recovers && c.started.Load() == 0)
 }
 
 // interruptibly runs a blocking call that may wait elsewhere. If the thread has an

@@ -29,6 +29,7 @@ var (
 	_                               = [1]int{}[C.GOCCL_SPLIT_NOCOLOR-ccl.NoColor]
 	_                               = [1]int{}[C.GOCCL_ANY_SOURCE-ccl.AnySource]
 	_                               = [1]int{}[C.GOCCL_ANY_TAG-ccl.AnyTag]
+	_                               = [1]int{}[C.GOCCL_NO_PEER-ccl.NoPeer]
 )
 
 func main() {}

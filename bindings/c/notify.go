@@ -16,10 +16,13 @@ import (
 
 // notifyFile is a duplicate of a caller's descriptor.
 type notifyFile struct {
-	fd      int
-	pipe    inode      // zero for any other kind of file
-	users   int        // The lock of notifyFiles guards it.
-	writing sync.Mutex // Writers take turns, since each one that blocked would hold a thread.
+	fd    int
+	pipe  inode // zero for any other kind of file
+	users int   // The lock of notifyFiles guards it.
+
+	mu sync.Mutex
+	// tokens are yet to be written. While there are any, one goroutine writes them, since each one that blocked would hold a thread.
+	tokens []uint64
 }
 
 type inode struct{ device, number uint64 }
@@ -65,10 +68,36 @@ func (f *notifyFile) release() {
 	}
 }
 
+// post has a token written, and the file released once. It does not block.
+func (f *notifyFile) post(token uint64) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	f.tokens = append(f.tokens, token)
+	if len(f.tokens) == 1 {
+		go f.writeTokens(token)
+	}
+}
+
+func (f *notifyFile) writeTokens(first uint64) {
+	for token, more := first, true; more; token, more = f.nextToken() {
+		f.write(binary.NativeEndian.AppendUint64(nil, token))
+		f.release()
+	}
+}
+
+// nextToken drops the token that has been written.
+func (f *notifyFile) nextToken() (token uint64, exists bool) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	f.tokens = f.tokens[1:]
+	if len(f.tokens) == 0 {
+		return 0, false
+	}
+	return f.tokens[0], true
+}
+
 // write waits for room. It gives up if nobody is reading any more.
 func (f *notifyFile) write(token []byte) {
-	f.writing.Lock()
-	defer f.writing.Unlock()
 	for {
 		if _, err := unix.Write(f.fd, token); err != unix.EAGAIN && err != unix.EINTR { //nolint:errorlint // it is a bare errno
 			return
@@ -78,16 +107,18 @@ func (f *notifyFile) write(token []byte) {
 }
 
 //export goWorkNotify
-func goWorkNotify(t *C.thread_t, handle C.uintptr_t, fd C.int, token C.uint64_t) C.int {
+func goWorkNotify(t *C.thread_t, handle C.uintptr_t, fd C.int, token C.uint64_t, isWaiting C.int) C.int {
 	return works.with(t, handle, func(w *work) error {
 		f, err := openNotifyFile(int(fd))
 		if err != nil {
 			return err
 		}
-		w.afterEnd(func() {
-			defer f.release()
-			f.write(binary.NativeEndian.AppendUint64(nil, uint64(token)))
-		})
+		if isWaiting != 0 {
+			for _, p := range w.parts {
+				p.Done()
+			}
+		}
+		w.afterEnd(func() { f.post(uint64(token)) })
 		return nil
 	})
 }

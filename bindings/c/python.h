@@ -32,7 +32,19 @@ gocclResult_t pythonCopyOnFork(void *ptr, size_t bytes);
 /* Frees this process's share of the copies that were made for earlier forks. */
 void pythonReleaseSnapshots(void);
 
-/* Closes the communicators that have no call in progress, and waits for none. It is for the end of the process. */
+/* Is gocclWorkWait, or with cancels gocclWorkWaitOrCancel. It returns gocclInProgress if the interrupt check says so. */
+gocclResult_t pythonWorkWait(gocclWork_t work, double seconds, int cancels);
+
+/* Is gocclWorkNotify, but does not count as waiting for sends and receives. */
+gocclResult_t pythonWorkNotify(gocclWork_t work, int fd, uint64_t token);
+
+/* Is gocclCommDestroy. It aborts the communicator if the interrupt check says so. */
+gocclResult_t pythonCommDestroy(gocclComm_t comm);
+
+/*
+ * Closes the communicators that have no send or collective in progress, and waits for none. It is for the end of the
+ * process.
+ */
 void pythonCloseIdle(void);
 
 /*

@@ -6,24 +6,14 @@ package main
 import "C"
 
 import (
-	"cmp"
 	"context"
-	"math"
 	"sync"
 	"sync/atomic"
-	"time"
 
 	"github.com/goccl/goccl/generated/errcode"
 	"github.com/goccl/goccl/generated/tuning"
 	"github.com/goccl/goccl/runtime/ccl"
-)
-
-const (
-	// pollTime is how long a timed or interruptible wait advances the calls itself. After that it
-	// sleeps on their Done channels, which hands the calls to a background goroutine.
-	pollTime = time.Duration(tuning.SpinTime)
-	// forever is the timeout of a wait without limit.
-	forever time.Duration = -1
+	"github.com/goccl/goccl/runtime/foreign"
 )
 
 // work is the batches that one call or group has started. Its methods are safe from any thread.
@@ -31,10 +21,10 @@ type work struct {
 	parts    []part
 	onlyPart [1]part // It backs parts in the usual case, which saves an allocation.
 
-	envelopes []*envelopeOutput
+	outputs   []*messageOutput
 	delivered sync.Once
 
-	// inBackground is set once a goroutine waits for the work, so that polling would only take a core from it.
+	// inBackground is set once the work has been left to a background goroutine, so that polling would only take a core from it.
 	inBackground atomic.Bool
 	// uncounted is set once the work has ended and has left its communicators' counts of started works.
 	uncounted atomic.Bool
@@ -51,7 +41,15 @@ type startedCalls interface {
 // part is one started batch.
 type part struct {
 	startedCalls
-	comm *communicator
+	comm  *communicator
+	kinds callKinds
+}
+
+func (p part) extras() foreign.Work {
+	if onDevice, ok := p.startedCalls.(*deviceWork); ok {
+		return onDevice
+	}
+	return foreign.WorkOf(p.startedCalls)
 }
 
 // start starts the batches, and does not keep them.
@@ -67,9 +65,10 @@ func start(ctx context.Context, batches []batch) *work {
 func startCall(c *communicator, k *call) C.uintptr_t {
 	calls := []call{*k}
 	started := c.start(context.Background(), calls)
-	// A small call has often ended by now. One that owes its caller an envelope still needs a work.
+	// A small call has often ended by now. One that owes its caller an envelope or a status still needs a work.
+	// A receive from any rank is not tested, because it could then take the news of a death from one that the program waits for.
 	isSmall := int64(max(k.dst.count, k.src.count)*k.elementSize()) < tuning.BackgroundFrom.Value()
-	if isSmall && k.envelope == nil && started.Test() && started.Wait() == nil {
+	if isSmall && k.output == nil && k.source() != ccl.AnySource && started.Test() && started.Wait() == nil {
 		if handle := works.addSucceeded(started); handle != 0 {
 			return handle
 		}
@@ -91,11 +90,14 @@ func (w *work) addPart(c *communicator, started startedCalls, calls []call) {
 	if w.parts == nil {
 		w.parts = w.onlyPart[:0]
 	}
-	c.started.Add(1)
-	w.parts = append(w.parts, part{started, c})
+	kinds := kindsOf(calls)
+	if kinds&collectives != 0 {
+		c.started.Add(1)
+	}
+	w.parts = append(w.parts, part{started, c, kinds})
 	for i := range calls {
-		if envelope := calls[i].envelope; envelope != nil {
-			w.envelopes = append(w.envelopes, envelope)
+		if output := calls[i].output; output != nil {
+			w.outputs = append(w.outputs, output)
 		}
 	}
 }
@@ -113,111 +115,32 @@ func (w *work) uncount() {
 		return
 	}
 	for _, p := range w.parts {
-		p.comm.started.Add(-1)
+		if p.kinds&collectives != 0 {
+			p.comm.started.Add(-1)
+		}
 	}
 }
 
-// afterEnd has a goroutine wait for all parts and then call f. Unlike result, it writes nothing to the caller's memory.
+// afterEnd calls f, which must not block, once all parts have ended. That does not count as waiting for their sends and receives.
+// Unlike result, it writes nothing to the caller's memory.
 func (w *work) afterEnd(f func()) {
 	w.inBackground.Store(true)
-	go func() {
-		for _, p := range w.parts {
-			<-p.Done()
-		}
+	w.afterParts(w.parts, f)
+}
+
+func (w *work) afterParts(parts []part, f func()) {
+	if len(parts) == 0 {
 		w.uncount()
 		f()
-	}()
-}
-
-// test advances every part as far as it goes without waiting, and reports whether all have ended.
-func (w *work) test() bool {
-	ended := true
-	for _, p := range w.parts {
-		ended = p.Test() && ended
+		return
 	}
-	return ended
-}
-
-// poll repeats test for at most limit.
-func (w *work) poll(limit time.Duration) bool {
-	if w.test() {
-		return true
-	}
-	if limit == 0 || w.inBackground.Load() {
-		return false
-	}
-	for deadline := time.Since(loaded) + limit; time.Since(loaded) < deadline; {
-		if w.test() {
-			return true
-		}
-	}
-	return false
-}
-
-// wait returns the work's result, or InProgress once the timeout has passed. A negative timeout never passes.
-func (w *work) wait(timeout time.Duration) error {
-	if timeout >= 0 && !w.endsWithin(timeout) {
-		return errcode.InProgress
-	}
-	if timeout < 0 && len(w.parts) > 1 {
-		// The parts may be ranks that need each other, and waiting for one advances only that one.
-		w.poll(pollTime)
-	}
-	return w.result()
-}
-
-func (w *work) endsWithin(timeout time.Duration) bool {
-	if w.poll(min(timeout, pollTime)) {
-		return true
-	}
-	if timeout == 0 {
-		return false
-	}
-	expired := time.After(timeout)
-	for _, p := range w.parts {
-		select {
-		case <-p.Done():
-		case <-expired:
-			return false
-		}
-	}
-	return true
-}
-
-// result waits for all parts, so that no buffer is in use after an error.
-func (w *work) result() (err error) {
-	for _, p := range w.parts {
-		err = cmp.Or(err, p.Wait())
-	}
-	w.uncount()
-	if err == nil && len(w.envelopes) > 0 {
-		w.delivered.Do(func() {
-			for _, envelope := range w.envelopes {
-				envelope.deliver()
-			}
-		})
-	}
-	return err
-}
-
-//export goWorkWait
-func goWorkWait(t *C.thread_t, handle C.uintptr_t, seconds C.double) C.int {
-	return works.with(t, handle, func(w *work) error {
-		if math.IsNaN(float64(seconds)) {
-			return invalid("seconds is NaN")
-		}
-		err := w.wait(duration(seconds))
-		if err == nil && len(w.parts) == 1 {
-			works.moveToCell(handle)
-		}
-		return err
-	})
+	parts[0].extras().AfterEnd(func() { w.afterParts(parts[1:], f) })
 }
 
 //export goWorkLive
 func goWorkLive(t *C.thread_t, handle C.uintptr_t, ranks *C.int, capacity C.int, count *C.int) C.int {
 	return works.with(t, handle, func(w *work) error {
-		if err := w.wait(0); err != nil {
+		if err := w.waitFor(context.Background(), 0, returnInProgress); err != nil {
 			return err
 		}
 		if len(w.parts) > 1 {
@@ -235,14 +158,9 @@ func goWorkLive(t *C.thread_t, handle C.uintptr_t, ranks *C.int, capacity C.int,
 func goWorkDestroy(t *C.thread_t, handle C.uintptr_t) C.int {
 	return serve(t, func() error {
 		w, err := works.remove(handle)
-		switch {
-		case err != nil:
-			return err
-		case w.uncounted.Load() || w.test():
-			w.uncount()
-		default:
+		if err == nil && !w.uncounted.Load() {
 			w.afterEnd(func() {})
 		}
-		return nil
+		return err
 	})
 }

@@ -42,7 +42,7 @@ func (t *workTable) addSucceeded(only startedCalls) C.uintptr_t {
 	return handle
 }
 
-// moveToCell moves a work that has succeeded to its cell, unless another work has that. Its envelopes must have been delivered.
+// moveToCell moves a work that has succeeded to its cell, unless another work has that. Its outputs must have been delivered.
 func (t *workTable) moveToCell(handle C.uintptr_t) {
 	index := handle % C.SUCCEEDED_CELLS
 	t.mu.Lock()

@@ -204,7 +204,8 @@ def test_signal_handlers_run_during_a_call(_):
     a.barrier()
     for call in (
         lambda c: c.barrier(),
-        lambda c: c.recv(bytearray(1), 1),
+        lambda c: c.send(bytearray(1 << 20), 1),
+        lambda c: c.start(lambda g: g.send(bytearray(1 << 20), 1)).wait(),
         lambda c: c.start(lambda g: g.barrier()).wait(),
         lambda c: c.split(0),
     ):
@@ -213,7 +214,7 @@ def test_signal_handlers_run_during_a_call(_):
         with pytest.raises(KeyboardInterrupt):
             call(a)
         with fails(Code.ABORTED, "rank 0"):
-            b.recv(bytearray(1), 0)
+            b.recv(bytearray(1), 0, tag=1)
     a, b = goccl.init_all(2)
     signal_soon(lambda *_: a.close())
     with fails(Code.ABORTED, "rank 0"):

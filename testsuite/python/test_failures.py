@@ -86,7 +86,7 @@ def test_ctrl_c_ends_every_kind_of_wait(rank, size):
         lambda: train(model, [batch(0, rank)]),
         lambda: dist.all_reduce(x, group=groups[0]),
         lambda: dist.all_reduce(x, group=groups[1], async_op=True).wait(),
-        lambda: dist.recv(x, 1, groups[2]),
+        lambda: dist.send(torch.ones(1 << 20), 1, groups[2], tag=1),
         lambda: dist.all_reduce(x, group=groups[3], async_op=True) and dist.barrier(groups[3]),
         lambda: dist.new_group(),
     ):

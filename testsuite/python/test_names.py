@@ -10,10 +10,12 @@ import goccl.torch
 
 CALLS = "all_gather all_reduce all_to_all barrier broadcast gather recv reduce reduce_scatter scatter send"
 CALLS += " exclusive_scan gather_v scan scatter_v"
+CALLS += " probe recv_up_to send_recv"
 MEMBERS = {
-    goccl.Comm: CALLS + " abort alloc close group grow grow_by_id live rank set_timeouts shrink size split start verify",
+    goccl.Comm: CALLS + " abort alloc check close group grow grow_by_id live rank recv_array set_timeouts shrink size split start try_probe verify",
     goccl.Group: CALLS,
-    goccl.Work: "add_done_callback done live wait",
+    goccl.Status: "count nbytes rank tag type",
+    goccl.Work: "add_done_callback cancel done live wait",
     goccl.Envelope: "rank tag",
 }
 
@@ -28,8 +30,8 @@ def test_modules():
 
 
 def test_exports():
-    classes = {"Code", "Comm", "Envelope", "Error", "Group", "Op", "Type", "View", "Work"}
-    assert set(goccl.__all__) == classes | {"__version__", "init", "init_all", "init_rank", "new_unique_id", "view"}
+    classes = {"Code", "Comm", "Envelope", "Error", "Group", "Op", "Status", "Type", "View", "Work"}
+    assert set(goccl.__all__) == classes | {"NO_PEER", "__version__", "init", "init_all", "init_rank", "new_unique_id", "view"}
     assert set(goccl.torch.__all__) == {"alloc", "average_hook", "live"}
 
 

@@ -17,6 +17,8 @@ static void refuse_handle(void *bad, gocclResult_t want) {
 		gocclAllReduce(&n, &n, 1, gocclInt32, gocclSum, bad, NULL), gocclBarrier(bad, NULL), gocclVerify(&n, 4, bad),
 		gocclSend(&n, 1, gocclInt32, 0, bad, NULL), gocclCommCount(bad, &n), gocclCommUserRank(bad, &n), gocclCommLive(bad, &n, 1, &n),
 		gocclCommSplit(bad, 0, 0, &made), gocclCommShrink(bad, &made), gocclCommGrow(bad, &made), gocclCommGrowById(bad, 1, id, &made),
+		gocclRecvUpTo(&n, 1, gocclInt32, 0, 0, NULL, bad, NULL), gocclProbe(0, 0, NULL, bad, NULL), gocclTryProbe(0, 0, &n, NULL, bad),
+		gocclSendRecv(&n, 1, 0, 0, &n, 1, 0, 0, gocclInt32, bad, NULL), gocclCommCheck(bad), gocclWorkCancel(bad), gocclWorkWaitOrCancel(bad, 0),
 		gocclCommRevoke(bad), gocclCommAbort(bad), gocclCommDestroy(bad),
 		gocclCommGetTimeouts(bad, &timeouts), gocclCommSetTimeouts(bad, &timeouts), gocclMemAlloc(&memory, 1, bad),
 		gocclRedOpCreatePreMulSum(&op, &n, gocclInt32, bad), gocclRedOpDestroy(gocclSum, bad),
@@ -53,7 +55,7 @@ CASE(null_results) {
 		gocclCommCount(comm, NULL), gocclCommLive(comm, NULL, 1, &n), gocclCommLive(comm, &n, 1, NULL), gocclMemAlloc(NULL, 1, comm),
 		gocclCommGetTimeouts(comm, NULL), gocclCommSetTimeouts(comm, NULL), gocclRedOpCreatePreMulSum(&op, NULL, gocclInt32, comm),
 		gocclGroupEndAsync(NULL), gocclParamBind(NULL, "GOCCL_RANK"), gocclParamGetParameter(NULL, NULL, NULL), gocclParamGetAllParameterKeys(NULL, &n),
-		gocclCommSplit(comm, 0, 0, NULL),
+		gocclTryProbe(0, 0, NULL, NULL, comm), gocclCommSplit(comm, 0, 0, NULL),
 	};
 	for (size_t i = 0; i < sizeof got / sizeof *got; i++) CHECK(got[i] == gocclInvalidArgument);
 	FAILS(gocclCommInitRank(&comm, 1, id, 0), gocclInvalidArgument, "unique id");
@@ -83,6 +85,9 @@ CASE(bad_argument_fails_every_rank) {
 	FAILS_BOTH(gocclAllReduce(x, x, 1, gocclFloat, gocclBitOr, comm, NULL), "not an op for float32");
 	FAILS_BOTH(gocclAllReduce(x, x + 1, 2, gocclFloat, gocclSum, comm, NULL), "overlaps");
 	FAILS_BOTH(gocclBroadcast(x, x, 1, gocclFloat, 2, comm, NULL), "root is 2");
+	FAILS_BOTH(gocclSendRecv(x, 2, 1, 0, x + 1, 2, 1, 0, gocclFloat, comm, NULL), "overlaps");
+	FAILS_BOTH(gocclRecvUpTo(NULL, 1, gocclFloat, 1, 0, NULL, comm, NULL), "recvbuff is NULL");
+	FAILS_BOTH(gocclProbe(2, 0, NULL, comm, NULL), "peer is 2");
 	FAILS_BOTH(gocclAllGatherV(x, x, NULL, gocclFloat, comm, NULL), "counts is NULL");
 	FAILS_BOTH(gocclAlltoAllV(x, x + 2, (size_t[]){1, SIZE_MAX}, (size_t[]){1, 1}, gocclFloat, comm, NULL), "address space");
 }
@@ -103,24 +108,26 @@ CASE(each_thread_has_its_last_error) {
 	CHECK(strstr(mine, "communicator is NULL"));
 }
 
+static int refused;
+
 static void *wait_in_barrier(void *comm) {
-	gocclResult_t result;
-	while ((result = gocclBarrier(comm, NULL)) == gocclInvalidUsage) {}
-	CHECK(result == gocclAborted);
+	gocclResult_t result = gocclBarrier(comm, NULL);
+	CHECK(result == gocclAborted || (result == gocclInvalidUsage && strstr(gocclGetLastError(NULL), "another goroutine")));
+	__atomic_store_n(&refused, 1, __ATOMIC_SEQ_CST);
 	return NULL;
 }
 
 CASE(abort_ends_another_threads_call) {
 	gocclComm_t comms[2];
-	pthread_t thread;
+	pthread_t threads[2];
 	int x = 0;
 	OK(gocclCommInitAll(comms, 2, NULL));
-	CHECK(pthread_create(&thread, NULL, wait_in_barrier, comms[0]) == 0);
-	while (gocclSend(&x, 1, gocclInt32, 0, comms[0], NULL) == gocclSuccess) usleep(1000);
-	CHECK(strstr(gocclGetLastError(NULL), "another goroutine"));
+	/* Once one of the two has been refused, the other is in the barrier. */
+	for (int i = 0; i < 2; i++) CHECK(pthread_create(&threads[i], NULL, wait_in_barrier, comms[0]) == 0);
+	while (!__atomic_load_n(&refused, __ATOMIC_SEQ_CST)) usleep(1000);
 	CHECK(gocclCommDestroy(comms[0]) == gocclInvalidUsage);
 	OK(gocclCommAbort(comms[0]));
-	CHECK(pthread_join(thread, NULL) == 0);
+	for (int i = 0; i < 2; i++) CHECK(pthread_join(threads[i], NULL) == 0);
 	FAILS(gocclRecv(&x, 1, gocclInt32, 0, comms[1], NULL), gocclAborted, "rank 0 aborted");
 }
 
@@ -175,12 +182,14 @@ CASE(interrupt_check_runs_while_another_thread_waits_for_work) {
 	gocclComm_t comms[2];
 	gocclWork_t work;
 	pthread_t thread;
-	int checks = 0, x;
+	int checks = 0, x, y;
 	checked_thread = pthread_self();
 	OK(gocclCommInitAll(comms, 2, PARAMS("GOCCL_TIMEOUT=job=10s")));
 	OK(gocclSetInterruptCheck(third_time, &checks));
 	OK(gocclRecv(&x, 1, gocclInt32, 1, comms[0], &work));
 	CHECK(pthread_create(&thread, NULL, wait_for_work, work) == 0);
+	FAILS(gocclRecv(&y, 1, gocclInt32, 1, comms[0], NULL), gocclAborted, "interrupted");
+	OK(gocclCommCheck(comms[0]));
 	FAILS(gocclBarrier(comms[0], NULL), gocclAborted, "interrupted");
 	CHECK(pthread_join(thread, NULL) == 0);
 }

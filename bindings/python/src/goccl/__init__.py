@@ -23,18 +23,22 @@ after the last `atexit` handler; from then on, a Work's callbacks run only when 
 from ._buffers import View, view
 from ._comm import Comm, init, init_all, init_rank, new_unique_id
 from ._library import Envelope, Error
+from ._messages import Status
 from ._operations import Group
+from ._signatures import NO_PEER
 from ._spec import VERSION as __version__
 from ._spec import Code, Op, Type
 from ._work import Work
 
 __all__ = [
+    "NO_PEER",
     "Code",
     "Comm",
     "Envelope",
     "Error",
     "Group",
     "Op",
+    "Status",
     "Type",
     "View",
     "Work",

@@ -5,7 +5,8 @@ import dataclasses
 from collections.abc import Callable, Sequence
 
 from ._library import Envelope, integer, load
-from ._signatures import ANY_SOURCE, ANY_TAG
+from ._messages import Status
+from ._signatures import ANY_SOURCE, ANY_TAG, NO_PEER
 from ._spec import OPS, SHAPES, SIZES, Blocks, Op, Type
 
 
@@ -198,12 +199,31 @@ class Calls:
     def barrier(self) -> Call:
         return self._lib.gocclBarrier, ()
 
+    def _dest(self, name: str, rank: int) -> int:
+        return NO_PEER if rank == NO_PEER else self._peer(name, rank)
+
+    def wanted(self, peer: int | None, tag: int | None, name: str = "peer", tag_name: str = "tag") -> tuple[int, int]:
+        """Return the source and the tag that a receive passes to the library."""
+        return ANY_SOURCE if peer is None else self._dest(name, peer), ANY_TAG if tag is None else integer(tag_name, tag)
+
     def send(self, buf: Span, peer: int, tag: int) -> Call:
         address, count, e = buf
-        return self._lib.gocclSendTagged, (address, count * e.width, e.type, self._peer("peer", peer), integer("tag", tag))
+        return self._lib.gocclSendTagged, (address, count * e.width, e.type, self._dest("peer", peer), integer("tag", tag))
 
     def recv(self, buf: Span, peer: int | None, tag: int | None, envelope: Envelope) -> Call:
         address, count, e = buf
-        source = ANY_SOURCE if peer is None else self._peer("peer", peer)
-        wanted = ANY_TAG if tag is None else integer("tag", tag)
-        return self._lib.gocclRecvTagged, (address, count * e.width, e.type, source, wanted, envelope._fields)
+        return self._lib.gocclRecvTagged, (address, count * e.width, e.type, *self.wanted(peer, tag), envelope._fields)
+
+    def recv_up_to(self, buf: Span, peer: int | None, tag: int | None, status: Status) -> Call:
+        address, count, e = buf
+        status._width = e.width or 1
+        return self._lib.gocclRecvUpTo, (address, count * e.width, e.type, *self.wanted(peer, tag), ctypes.byref(status._fields))
+
+    def probe(self, peer: int | None, tag: int | None, status: Status) -> Call:
+        return self._lib.gocclProbe, (*self.wanted(peer, tag), ctypes.byref(status._fields))
+
+    def send_recv(self, dst: Span, src: Span, dest: int, send_tag: int, source: int | None, recv_tag: int | None) -> Call:
+        address, count, e = src
+        send = address, count * e.width, self._dest("dest", dest), integer("send_tag", send_tag)
+        receive = _address("dst", dst, dst[1], e), dst[1] * e.width, *self.wanted(source, recv_tag, "source", "recv_tag")
+        return self._lib.gocclSendRecv, (*send, *receive, e.type)

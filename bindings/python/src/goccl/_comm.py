@@ -1,16 +1,20 @@
 """Communicators."""
 
 import ctypes
+import time
 from collections.abc import Callable
 from types import TracebackType
+from typing import Any
 
 from ._buffers import Data, span_of
 from ._calls import Call
 from ._handle import Handle, Params, c_id, c_params, make
 from ._library import Error, check, integer, load
+from ._messages import Status, new_array
 from ._operations import Group, Operations
-from ._refusal import fails_all_ranks
-from ._signatures import UniqueId
+from ._refusal import bad_argument_fails_all_ranks, fails_all_ranks
+from ._signatures import NO_PEER, UniqueId
+from ._spec import Code
 from ._work import Work
 
 
@@ -20,8 +24,11 @@ class Comm(Operations):
     All ranks make the same collectives in the same order. Calls block, and release the GIL. The
     destination comes before the source. Buffers are contiguous in C order, and their shapes are ignored.
 
-    An exception in a collective, send or receive fails the communicator on all ranks. For a bad
-    argument, this rank gets a TypeError or ValueError, and the others an Error that names this rank.
+    Threads take turns in collectives. Any number of them may send and receive meanwhile.
+
+    An exception in a collective or a send fails the communicator on all ranks. One in a receive may
+    end only that receive, which `check` tells. For a bad argument to any of these calls, this rank
+    gets a TypeError or ValueError, and the others an Error that names this rank.
     A bad argument to `alloc` or `set_timeouts` leaves the communicator usable.
     """
 
@@ -48,6 +55,17 @@ class Comm(Operations):
         except Error as error:
             self._handle.add_cause(error)
             raise
+
+    def _issue_send(self, call: Call, held: list[object]) -> None:
+        function, arguments = call
+        self._handle.send(function, *arguments, self._handle.value, None)
+
+    def _issue_receive(self, call: Call, held: list[object], timeout: float | None) -> None:
+        if timeout is None:
+            function, arguments = call
+            self._handle.receive(function, *arguments, self._handle.value, None)
+        else:
+            self._handle.receive_within(call, timeout)
 
     @property
     def rank(self) -> int:
@@ -96,6 +114,42 @@ class Comm(Operations):
         """Like `group`, but return at once. The calls run in the background; wait for them with the Work."""
         return self._handle.start(*self._record(record))
 
+    @bad_argument_fails_all_ranks
+    def try_probe(self, peer: int | None, *, tag: int | None = 0) -> Status | None:
+        """Like probe, but return None at once if there is no such message."""
+        found, status = ctypes.c_int(), Status()
+        places = ctypes.byref(found), ctypes.byref(status._fields)
+        self._handle.receive(load().gocclTryProbe, *self._calls.wanted(peer, tag), *places, self._handle.value)
+        return status if found else None
+
+    @bad_argument_fails_all_ranks
+    def recv_array(
+        self, peer: int | None, *, tag: int | None = 0, dtype: Any = None, timeout: float | None = None
+    ) -> tuple[Any, Status]:
+        """Receive a message of any length into a new NumPy array of one dimension. Return that and its Status.
+
+        Without `dtype`, the array has the message's type. Records, bfloat16 and 8-bit floats need it.
+        """
+        deadline = None if timeout is None else time.monotonic() + timeout
+        while True:
+            probed = self.probe(peer, tag=tag, timeout=None if deadline is None else deadline - time.monotonic())
+            array = new_array(probed, dtype)
+            if probed.rank == NO_PEER:
+                return array, probed
+            try:
+                status = self.recv_up_to(array, probed.rank, tag=probed.tag, timeout=0)
+            except Error as error:
+                # Another thread may have taken the message. Then there is none, or the next one may be longer.
+                if error.code not in (Code.TIMEOUT, Code.MISMATCH):
+                    raise
+                self.check()
+            else:
+                return array[: status.count], status
+
+    def check(self) -> None:
+        """Raise the Error that has failed the communicator, if there is one. Some errors of a receive leave it usable."""
+        check(load().gocclCommCheck(self._handle.value))
+
     @fails_all_ranks
     def verify(self, buf: Data) -> None:
         """Raise an Error with Code.INCONSISTENT_DATA unless all ranks hold the same elements. The communicator stays usable."""
@@ -138,7 +192,10 @@ class Comm(Operations):
         self._handle.abort()
 
     def close(self) -> None:
-        """Wait for this rank's started calls, and free the communicator. Closing twice does nothing."""
+        """Free the communicator. Closing twice does nothing.
+
+        It first waits for this rank's started collectives and pending sends, and then cancels the receives that have no message.
+        """
         self._handle.close()
 
 

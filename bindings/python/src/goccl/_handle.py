@@ -11,8 +11,9 @@ from typing import NoReturn
 
 from . import _work
 from ._calls import Call, Calls
-from ._library import INT_MAX, Timeouts, check, enable_signal_checks, integer, list_ranks, load
+from ._library import INT_MAX, Error, Timeouts, check, enable_signal_checks, integer, list_ranks, load
 from ._lifetime import Owner
+from ._messages import COLLECTIVES, RECEIVES, SENDS, kinds_of
 from ._signatures import SPLIT_NOCOLOR, UniqueId
 from ._spec import Code
 
@@ -43,7 +44,7 @@ def make(function: Callable[[object], int]) -> "Handle | None":
 
 
 class Handle:
-    """A communicator that threads use one at a time. It is closed when nothing refers to it any more."""
+    """A communicator whose collectives threads make one at a time. It is closed when nothing refers to it any more."""
 
     def __init__(self, value: int) -> None:
         self._lib, self.value = load(), value
@@ -55,6 +56,8 @@ class Handle:
         # A signal handler that calls in during its thread's call is refused by the library.
         self._lock = threading.RLock()
         self._depth = 0  # of calls in progress, on the thread that has the lock
+        self._senders: list[int] = []  # The threads that are in a blocking send, which takes no lock.
+        self._interruption: BaseException | None = None  # It has ended a group of receives, so refuse lets it pass.
         self.has_functions = False  # A call has been given a Python function.
         self.function_error: BaseException | None = None  # What such a function has raised, which has failed the communicator.
         self._owner = Owner(self._lib.gocclCommDestroy, value)
@@ -73,22 +76,65 @@ class Handle:
             finally:
                 self._depth -= 1
 
+    def send(self, function: Callable[..., int], *arguments: object) -> None:
+        """Make a call that has sends and no collective."""
+        enable_signal_checks()
+        thread = threading.get_ident()
+        self._senders.append(thread)
+        try:
+            check(function(*arguments))
+        finally:
+            self._senders.remove(thread)
+
+    def receive(self, function: Callable[..., int], *arguments: object) -> None:
+        """Make a call that has only receives."""
+        enable_signal_checks()
+        check(function(*arguments))
+
+    def receive_within(self, call: Call, timeout: float) -> None:
+        if math.isnan(timeout):
+            raise ValueError("goccl: timeout is NaN")
+        function, arguments = call
+        work = ctypes.c_void_p()
+        try:
+            self.receive(function, *arguments, self.value, ctypes.byref(work))
+            self.receive(self._lib.pythonWorkWait, work, max(0.0, float(timeout)), True)
+        except BaseException:
+            _work.give_up(self, work, RECEIVES)
+            raise
+        finally:
+            self._lib.gocclWorkDestroy(work)
+
     def run(self, calls: Sequence[Call]) -> None:
         if len(calls) == 1:
             function, arguments = calls[0]
-            check(self.call(function, *arguments, self.value, None))
+            arguments += (self.value, None)
         else:
-            check(self.call(self._group, calls, self._lib.gocclGroupEnd))
+            function, arguments = self._group, (calls, self._lib.gocclGroupEnd)
+        kinds = kinds_of(calls)
+        if kinds & COLLECTIVES:
+            check(self.call(function, *arguments))
+        elif kinds & SENDS:
+            self.send(function, *arguments)
+        else:
+            try:
+                self.receive(function, *arguments)
+            except BaseException as error:
+                self._interruption = None if isinstance(error, Error) else error
+                raise
 
     def start(self, calls: Sequence[Call], held: object, finish: Callable[[], None] | None = None) -> _work.Work:
+        kinds = kinds_of(calls)
+
         def begin(work: object) -> None:
             if len(calls) == 1:
                 function, arguments = calls[0]
-                check(self.call(function, *arguments, self.value, work))
+                arguments += (self.value, work)
             else:
-                check(self.call(self._group, calls, self._lib.gocclGroupEndAsync, work))
+                function, arguments = self._group, (calls, self._lib.gocclGroupEndAsync, work)
+            check(self.call(function, *arguments) if kinds & COLLECTIVES else function(*arguments))
 
-        return _work.start(self, begin, (calls, held), finish)
+        return _work.start(self, kinds, begin, (calls, held), finish)
 
     def _group(self, calls: Sequence[Call], end: Callable[..., int], *end_arguments: object) -> int:
         try:
@@ -157,6 +203,9 @@ class Handle:
 
     def refuse(self, error: BaseException) -> None:
         """Fail the communicator on all ranks, which may have made the call that has raised `error` on this one."""
+        if error is self._interruption:
+            self._interruption = None
+            return
         if isinstance(error, TypeError | ValueError):
             code, reason = Code.INVALID_ARGUMENT, str(error).removeprefix("goccl: ")
         else:
@@ -172,27 +221,31 @@ class Handle:
         self._lib.gocclCommRevoke(self.value)  # it fails only if there is nothing to abort
 
     def close(self) -> None:
-        """Wait for started calls, and for another thread's call. Their errors stay theirs."""
-        while True:
-            for work in _work.pending(self):
+        """Wait for started calls and for other threads' calls, except for receives, which are cancelled. Their errors stay theirs."""
+        enable_signal_checks()
+        while not self._try_close():
+            for work in self._without_receives():
                 work._await(math.inf)
-            with self._lock:
-                if self._depth > 0:
-                    return self.abort()  # A signal handler cannot free a communicator that its own thread is using.
-                if not _work.pending(self):
-                    self._lib.gocclCommDestroy(self.value)
-                    return None
+        check(0)
+        for work in _work.pending(self):
+            work._await(0)
+
+    def _try_close(self) -> bool:
+        with self._lock:
+            if self._depth > 0 or threading.get_ident() in self._senders:
+                self.abort()  # A signal handler cannot wait for the call that its own thread is in.
+            elif self._without_receives():
+                return False  # Their callbacks may start more calls.
+            else:
+                self._lib.pythonCommDestroy(self.value)
+        return True
+
+    def _without_receives(self) -> list[_work.Work]:
+        return [work for work in _work.pending(self) if not work._kinds & RECEIVES]
 
     def is_idle(self) -> bool:
-        return all(work.done() for work in _work.pending(self))
-
-    def close_if_idle(self) -> None:
-        if self._lock.acquire(blocking=False):
-            try:
-                if self._depth == 0 and self.is_idle():
-                    self.close()
-            finally:
-                self._lock.release()
+        """Report whether all started calls have ended, except those of works that have only receives."""
+        return all(work._kinds == RECEIVES or work.done() for work in _work.pending(self))
 
 
 _open: weakref.WeakSet[Handle] = weakref.WeakSet()

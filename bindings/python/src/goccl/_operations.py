@@ -8,7 +8,8 @@ from ._calls import Call, Calls, MadeOp, Span
 from ._functions import Function, Reduction
 from ._handle import Handle
 from ._library import Envelope, Error
-from ._refusal import fails_all_ranks
+from ._messages import Status
+from ._refusal import bad_argument_fails_all_ranks, fails_all_ranks
 from ._spec import Code, Op
 
 
@@ -20,6 +21,12 @@ class Operations(abc.ABC):
 
     @abc.abstractmethod
     def _issue(self, call: Call, held: list[object]) -> None: ...
+
+    @abc.abstractmethod
+    def _issue_send(self, call: Call, held: list[object]) -> None: ...
+
+    @abc.abstractmethod
+    def _issue_receive(self, call: Call, held: list[object], timeout: float | None) -> None: ...
 
     def _refuse(self, error: BaseException) -> None:
         self._handle.refuse(error)
@@ -147,17 +154,52 @@ class Operations(abc.ABC):
 
     @fails_all_ranks
     def send(self, buf: Data, peer: int, *, tag: int = 0) -> None:
-        """Send `buf` to `peer`. A large send waits until `peer` calls `recv`, so put an exchange in `Comm.group`."""
+        """Send `buf` to `peer`. A large send waits until `peer` calls `recv`, so use `send_recv` for an exchange."""
         held: list[object] = []
-        self._issue(self._calls.send(span_of("buf", buf, False, held), peer, tag), held)
+        self._issue_send(self._calls.send(span_of("buf", buf, False, held), peer, tag), held)
 
     @fails_all_ranks
-    def recv(self, buf: Data, peer: int | None, *, tag: int | None = 0) -> Envelope:
-        """Receive into `buf`, which must have the message's type and length. A `peer` or `tag` of None matches any."""
+    def send_recv(
+        self, dst: Data, src: Data | None = None, *, dest: int, source: int | None, send_tag: int = 0, recv_tag: int | None = 0
+    ) -> None:
+        """Send `src` to `dest` while receiving `dst` from `source`, which is safe at any size. Without `src`, work in place.
+
+        Either rank may be NO_PEER, as at the edge of a grid. That half of the call then does nothing.
+        """
+        held: list[object] = []
+        to = span_of("dst", dst, True, held)
+        sent = to if src is None else span_of("src", src, False, held)
+        self._issue_send(self._calls.send_recv(to, sent, dest, send_tag, source, recv_tag), held)
+
+    @bad_argument_fails_all_ranks
+    def recv(self, buf: Data, peer: int | None, *, tag: int | None = 0, timeout: float | None = None) -> Envelope:
+        """Receive into `buf`, which must have the message's type and length. A `peer` or `tag` of None matches any.
+
+        If no message has come within `timeout` seconds, it raises an Error with Code.TIMEOUT. That ends only
+        this receive, and so does Ctrl-C. A receive in a group takes no timeout: cancel its Work instead.
+        """
         held: list[object] = []
         envelope = Envelope()
-        self._issue(self._calls.recv(span_of("buf", buf, True, held), peer, tag, envelope), held)
+        self._issue_receive(self._calls.recv(span_of("buf", buf, True, held), peer, tag, envelope), held, timeout)
         return envelope
+
+    @bad_argument_fails_all_ranks
+    def recv_up_to(self, buf: Data, peer: int | None, *, tag: int | None = 0, timeout: float | None = None) -> Status:
+        """Like recv, for a message that may be shorter than `buf`. The Status has its count.
+
+        A longer message raises an Error with Code.MISMATCH, and is left for a later receive.
+        """
+        held: list[object] = []
+        status = Status()
+        self._issue_receive(self._calls.recv_up_to(span_of("buf", buf, True, held), peer, tag, status), held, timeout)
+        return status
+
+    @bad_argument_fails_all_ranks
+    def probe(self, peer: int | None, *, tag: int | None = 0, timeout: float | None = None) -> Status:
+        """Wait for a message as recv does, and describe it without receiving it."""
+        status = Status()
+        self._issue_receive(self._calls.probe(peer, tag, status), [], timeout)
+        return status
 
 
 class Group(Operations):
@@ -173,3 +215,10 @@ class Group(Operations):
             raise Error("goccl: a group was used after its record function returned", Code.INVALID_USAGE)
         self._recorded.append(call)
         self._held += held
+
+    _issue_send = _issue
+
+    def _issue_receive(self, call: Call, held: list[object], timeout: float | None) -> None:
+        if timeout is not None:
+            raise ValueError("goccl: a receive in a group takes no timeout: start the group, and cancel its Work")
+        self._issue(call, held)

@@ -7,9 +7,10 @@ from typing import Any, TypeVar, cast
 from ._library import Error
 
 _Method = TypeVar("_Method", bound=Callable[..., Any])
+_Causes = type[BaseException] | tuple[type[BaseException], ...]
 
 
-def fails_all_ranks(method: _Method) -> _Method:
+def fails_all_ranks(method: _Method, causes: _Causes = BaseException) -> _Method:
     """Pass a method's exceptions to its object's `_refuse`, except an Error, which the library has dealt with.
 
     A wrapper also sees the TypeError for a missing or unknown argument, which the method itself cannot.
@@ -21,8 +22,13 @@ def fails_all_ranks(method: _Method) -> _Method:
             return method(self, *args, **kwargs)
         except Error:
             raise
-        except BaseException as error:
+        except causes as error:
             self._refuse(error)
             raise
 
     return cast(_Method, wrapper)
+
+
+def bad_argument_fails_all_ranks(method: _Method) -> _Method:
+    """Like fails_all_ranks, for a receive. Other exceptions, such as KeyboardInterrupt, end only that receive."""
+    return fails_all_ranks(method, (TypeError, ValueError))

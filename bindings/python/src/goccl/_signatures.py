@@ -9,6 +9,7 @@ UNIQUE_ID_BYTES = 128
 SPLIT_NOCOLOR = -1
 ANY_SOURCE = -2147483648
 ANY_TAG = -2147483647
+NO_PEER = -2147483646
 
 
 class UniqueId(ctypes.Structure):
@@ -33,6 +34,7 @@ SIGNATURES: dict[str, list[Any]] = {
     "gocclCommGrow": [c_int, c_void_p, c_void_p],
     "gocclCommGrowById": [c_int, c_void_p, c_int, UniqueId, c_void_p],
     "gocclCommRevoke": [c_int, c_void_p],
+    "gocclCommCheck": [c_int, c_void_p],
     "gocclCommDestroy": [c_int, c_void_p],
     "gocclCommAbort": [c_int, c_void_p],
     "gocclCommCount": [c_int, c_void_p, c_void_p],
@@ -68,10 +70,16 @@ SIGNATURES: dict[str, list[Any]] = {
     "gocclRecv": [c_int, c_void_p, c_size_t, c_int, c_int, c_void_p, c_void_p],
     "gocclSendTagged": [c_int, c_void_p, c_size_t, c_int, c_int, c_int, c_void_p, c_void_p],
     "gocclRecvTagged": [c_int, c_void_p, c_size_t, c_int, c_int, c_int, c_void_p, c_void_p, c_void_p],
+    "gocclRecvUpTo": [c_int, c_void_p, c_size_t, c_int, c_int, c_int, c_void_p, c_void_p, c_void_p],
+    "gocclProbe": [c_int, c_int, c_int, c_void_p, c_void_p, c_void_p],
+    "gocclTryProbe": [c_int, c_int, c_int, c_void_p, c_void_p, c_void_p],
+    "gocclSendRecv": [c_int, c_void_p, c_size_t, c_int, c_int, c_void_p, c_size_t, c_int, c_int, c_int, c_void_p, c_void_p],
     "gocclGroupStart": [c_int],
     "gocclGroupEnd": [c_int],
     "gocclGroupEndAsync": [c_int, c_void_p],
     "gocclWorkWait": [c_int, c_void_p, c_double],
+    "gocclWorkCancel": [c_int, c_void_p],
+    "gocclWorkWaitOrCancel": [c_int, c_void_p, c_double],
     "gocclWorkNotify": [c_int, c_void_p, c_int, c_uint64],
     "gocclWorkLive": [c_int, c_void_p, c_void_p, c_int, c_void_p],
     "gocclWorkDestroy": [c_int, c_void_p],
@@ -96,6 +104,9 @@ SIGNATURES: dict[str, list[Any]] = {
     "pythonUnsealId": [c_int, c_void_p, c_void_p, c_void_p],
     "pythonCopyOnFork": [c_int, c_void_p, c_size_t],
     "pythonReleaseSnapshots": [None],
+    "pythonWorkWait": [c_int, c_void_p, c_double, c_int],
+    "pythonWorkNotify": [c_int, c_void_p, c_int, c_uint64],
+    "pythonCommDestroy": [c_int, c_void_p],
     "pythonCloseIdle": [None],
     "pythonSetAside": [None, c_int],
     "pythonSetTimeoutsBy": [c_int, c_void_p, c_void_p, c_char_p, c_char_p],

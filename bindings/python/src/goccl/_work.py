@@ -8,19 +8,17 @@ import math
 import os
 import sys
 import threading
-import time
 from collections.abc import Callable
 from typing import TYPE_CHECKING
 
-from ._library import Error, check, last_error, list_ranks, load
+from ._library import Error, check, enable_signal_checks, last_error, list_ranks, load
 from ._lifetime import keep_alive
+from ._messages import COLLECTIVES, RECEIVES
 from ._spec import Code
 
 if TYPE_CHECKING:
     from ._handle import Handle
 
-# How long a wait stays in the library, where Python runs no signal handlers.
-_WAIT_SLICE = 0.05
 # How long the end of a failed call, or of a callback at exit, is waited for.
 _GRACE = 2.0
 
@@ -28,8 +26,8 @@ _GRACE = 2.0
 class Work:
     """The calls of one `Comm.start`. It keeps their buffers alive; do not touch those until the calls have ended."""
 
-    def __init__(self, comm: "Handle", held: object, finish: Callable[[], None] | None) -> None:
-        self._comm, self._held, self._finish = comm, held, finish
+    def __init__(self, comm: "Handle", kinds: int, held: object, finish: Callable[[], None] | None) -> None:
+        self._comm, self._kinds, self._held, self._finish = comm, kinds, held, finish
         self._handle = ctypes.c_void_p()
         self._token = next(_tokens)
         self._lock = threading.RLock()  # guards the rest
@@ -47,11 +45,21 @@ class Work:
 
         After `timeout` seconds it raises an Error with Code.IN_PROGRESS, and the calls go on.
         An exception from a signal handler, such as KeyboardInterrupt, aborts the communicator.
+        If the work has only receives, it cancels those instead.
+
+        The communicator's timeouts run for sends and receives only during this wait.
         """
         if not self._await(math.inf if timeout is None else timeout):
             raise Error(f"goccl: this wait has timed out after {timeout:g}s, and the work is still in progress", Code.IN_PROGRESS)
         if self._error is not None:
             raise self._error
+
+    def cancel(self) -> None:
+        """End the receives and probes whose messages have not arrived. Other calls go on, and the communicator stays usable.
+
+        `wait` then raises an Error with Code.ABORTED, or returns if the messages came first.
+        """
+        load().gocclWorkCancel(self._handle)  # It fails only if the result has been collected.
 
     def live(self) -> list[int]:
         """Wait, and return the ranks that took part in the last collective."""
@@ -63,6 +71,8 @@ class Work:
 
         It runs on a thread that waits for the work, or on goccl's one background thread, so it must not block.
         """
+        if self._kinds & RECEIVES:
+            load().gocclWorkWait(self._handle, 0)  # Only a receive that has been tested learns of a death.
         with self._lock:
             if not self._ended:
                 self._callbacks.append(callback)
@@ -70,20 +80,27 @@ class Work:
         callback(self)
 
     def _await(self, timeout: float) -> bool:
-        lib = load()
-        deadline = time.monotonic() + timeout
+        if self._ended:
+            return True
+        seconds = max(0.0, float(timeout))
         try:
-            # If another thread collects the result meanwhile, the handle is refused.
-            while not self._ended and lib.gocclWorkWait(self._handle, max(0, min(timeout, _WAIT_SLICE))) == Code.IN_PROGRESS:
-                timeout = deadline - time.monotonic()
-                if not timeout > 0:
-                    return False
+            enable_signal_checks()
+            # If another thread has collected the result meanwhile, the handle is refused.
+            result = load().pythonWorkWait(self._handle, seconds, False)
+            check(0)
         except BaseException:
-            self._comm.abort()
-            lib.gocclWorkWait(self._handle, _GRACE)
+            if seconds > 0 or self._kinds != RECEIVES:
+                give_up(self._comm, self._handle, self._kinds)
             raise
+        if result == Code.IN_PROGRESS:
+            return False
         self._collect_result()
         return True
+
+    def _subscribe(self) -> None:
+        """Have the timeouts of sends and receives run, because the program may be waiting for a callback."""
+        if self._kinds != COLLECTIVES and _completer is not None:
+            load().gocclWorkNotify(self._handle, _completer.writer, self._token)  # It fails if the result has been collected.
 
     def _collect_result(self) -> None:
         """Take the result of calls that the library has ended."""
@@ -147,7 +164,7 @@ class _Stopper:
         _stopped = True
         # The library's own thread must not call a reduction's function from now on.
         for work in _pending.copy().values():
-            if work._comm.has_functions and load().gocclWorkWait(work._handle, 0) == Code.IN_PROGRESS:
+            if work._kinds & COLLECTIVES and work._comm.has_functions and load().gocclWorkWait(work._handle, 0) == Code.IN_PROGRESS:
                 work._comm.abort()
                 load().gocclWorkWait(work._handle, _GRACE)
         if _completer is not None:
@@ -188,11 +205,11 @@ def has_stopped() -> bool:
     return _stopped or sys.is_finalizing()
 
 
-def start(comm: "Handle", begin: Callable[[object], None], held: object, finish: Callable[[], None] | None) -> Work:
+def start(comm: "Handle", kinds: int, begin: Callable[[object], None], held: object, finish: Callable[[], None] | None) -> Work:
     """Have `begin` start calls and store their handle. `finish` runs after success, before anybody hears of it."""
     if _completer is None and not sys.is_finalizing():
         _start_completer()
-    work = Work(comm, held, finish)
+    work = Work(comm, kinds, held, finish)
     try:
         _pending[work._token] = work
         begin(ctypes.byref(work._handle))
@@ -200,8 +217,19 @@ def start(comm: "Handle", begin: Callable[[object], None], held: object, finish:
         if not work._handle:
             _pending.pop(work._token, None)
         elif _completer is not None and not _stopped:
-            check(load().gocclWorkNotify(work._handle, _completer.writer, work._token))
+            check(load().pythonWorkNotify(work._handle, _completer.writer, work._token))
     return work
+
+
+def give_up(comm: "Handle", handle: ctypes.c_void_p, kinds: int) -> None:
+    """End the calls of a work whose wait has been interrupted. Only receives can end without failing the communicator."""
+    lib = load()
+    if kinds == RECEIVES:
+        lib.gocclWorkCancel(handle)
+        if lib.gocclWorkWait(handle, _GRACE) != Code.IN_PROGRESS:
+            return
+    comm.abort()
+    lib.gocclWorkWait(handle, _GRACE)
 
 
 def pending(comm: "Handle") -> list[Work]:

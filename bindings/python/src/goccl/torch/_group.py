@@ -16,7 +16,7 @@ from .. import _work
 from .._calls import Call
 from .._handle import Handle, Params
 from .._library import Envelope, Error, check, load
-from .._refusal import fails_all_ranks
+from .._refusal import bad_argument_fails_all_ranks, fails_all_ranks
 from .._register import NAME
 from .._spec import Op
 from . import _buckets, _sparse
@@ -103,14 +103,13 @@ class ProcessGroup(dist.ProcessGroup):
         self._coalesced: list[Work] | None = None
         self._device_comm: DeviceComm | None = None
         self._collectives = rendezvous(store, rank, size, seconds(timeout) or 0, _params(params))
-        # With a communicator of their own, one thread's sends never wait for another's blocking collective.
+        # With a communicator of their own, sends and receives keep their timeout while a collective has another.
         transfers = self._collectives.split(0, 0)
         assert transfers is not None
         self._transfers, self._calls = transfers, transfers.calls
         # DDP.join hands C++ the work of a one-number all-reduce and drops it. Without its Python half, a wait on it never ends.
         self._tallies: collections.deque[Work] = collections.deque(maxlen=1024)
         self._all_reduce = load().gocclAllReduce
-        self._receives: set[_work.Work] = set()
         self.set_timeout(timeout)
 
     def _issue(self, options: Any, staging: Staging, outputs: list[Tensor], *calls: Call) -> Work | None:
@@ -325,15 +324,12 @@ class ProcessGroup(dist.ProcessGroup):
         s.pin()
         return self._started(Work([self._transfers.start([call], s)], [tensor]))
 
-    @fails_all_ranks
+    @bad_argument_fails_all_ranks
     def recv(self, tensors: One, srcRank: int | None, tag: int) -> Work:
         tensor, s, envelope = _one(tensors), Staging(through_host=True), Envelope()
         call = self._calls.recv(s.write(tensor), srcRank, tag, envelope)
         s.pin()
-        receive = self._transfers.start([call], s, s.finish)
-        self._receives.add(receive)
-        receive.add_done_callback(self._receives.discard)
-        return self._started(Work([receive], [tensor], envelope=envelope))
+        return self._started(Work([self._transfers.start([call], s, s.finish)], [tensor], envelope=envelope))
 
     def recv_anysource(self, tensors: One, tag: int) -> Work:
         return self.recv(tensors, None, tag)
@@ -355,13 +351,8 @@ class ProcessGroup(dist.ProcessGroup):
 
     def shutdown(self) -> None:
         """Wait for collectives and sends. As with Gloo, a receive that nobody answers holds nothing up."""
-        if self._device_comm is not None:
-            self._device_comm.handle.close()
-        self._collectives.close()
-        for work in _work.pending(self._transfers):
-            if work not in self._receives:
-                work._await(math.inf)
-        self._transfers.close_if_idle()
+        for comm in self._comms():
+            comm.close()
 
     # The base class keeps the rest in C++ backends, and this group has none.
 

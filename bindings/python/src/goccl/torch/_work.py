@@ -75,6 +75,8 @@ class Work(dist.Work):
             self._unset.append(ended)
             # A future that set_exception has failed crashes DDP. One whose callback has raised does not.
             self._future = ended.then(functools.partial(_outcome, self._parts, self._outputs))
+            for part in self._parts:
+                part._subscribe()
             _after(self._parts, functools.partial(_set, self._unset))
             if _work.on_completer():
                 # A callback that waited for the future would block the thread that is to complete it.
