@@ -135,9 +135,7 @@ func (p *poller) step() (idle bool) {
 // readClock tells the blocked task how much longer it has waited, and reports whether it is due for a Check.
 func (p *poller) readClock() (isCheckDue bool) {
 	p.clock = time.Since(p.epoch)
-	if p.request != nil {
-		p.request.ShowInterest(Awaited)
-	}
+	p.markAwaited()
 	if p.accounted == 0 {
 		p.accounted = p.clock
 	}
@@ -152,11 +150,17 @@ func (p *poller) check() (limit time.Duration) {
 	limit = stopwatch.Tick
 	if p.deadline != never {
 		limit = min(limit, p.deadline-p.clock)
-	} else if p.request != nil {
-		p.request.ShowInterest(Awaited)
 	}
+	p.markAwaited()
 	p.unchecked = 0
 	return min(p.task.Check(), limit)
+}
+
+// markAwaited records for good that the driver's request is awaited, unless the driver may give up its wait.
+func (p *poller) markAwaited() {
+	if p.request != nil && p.deadline == never {
+		p.request.ShowInterest(Awaited)
+	}
 }
 
 // isPast reports whether a time that counts from epoch has come. It is safe from any goroutine.
