@@ -12,7 +12,8 @@ CALLS = "all_gather all_reduce all_to_all barrier broadcast gather recv reduce r
 CALLS += " exclusive_scan gather_v scan scatter_v"
 CALLS += " probe recv_up_to send_recv"
 MEMBERS = {
-    goccl.Comm: CALLS + " abort alloc check close group grow grow_by_id live rank recv_array set_timeouts shrink size split start try_probe verify",
+    goccl.Comm: CALLS
+    + " abort alloc check close group grow grow_by_id live rank recv_array set_timeouts shrink size split start try_probe verify",
     goccl.Group: CALLS,
     goccl.Status: "count nbytes rank tag type",
     goccl.Work: "add_done_callback cancel done live wait",

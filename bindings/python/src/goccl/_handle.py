@@ -221,7 +221,7 @@ class Handle:
         self._lib.gocclCommRevoke(self.value)  # it fails only if there is nothing to abort
 
     def close(self) -> None:
-        """Wait for started calls and for other threads' calls, except for receives, which are cancelled. Their errors stay theirs."""
+        """Wait for started calls and other threads' calls, but cancel receives. Their errors stay theirs."""
         enable_signal_checks()
         while not self._try_close():
             for work in self._without_receives():

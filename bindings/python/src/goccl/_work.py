@@ -164,7 +164,11 @@ class _Stopper:
         _stopped = True
         # The library's own thread must not call a reduction's function from now on.
         for work in _pending.copy().values():
-            if work._kinds & COLLECTIVES and work._comm.has_functions and load().gocclWorkWait(work._handle, 0) == Code.IN_PROGRESS:
+            if (
+                work._kinds & COLLECTIVES
+                and work._comm.has_functions
+                and load().gocclWorkWait(work._handle, 0) == Code.IN_PROGRESS
+            ):
                 work._comm.abort()
                 load().gocclWorkWait(work._handle, _GRACE)
         if _completer is not None:
