@@ -111,9 +111,34 @@ func (l *Link) Reserve(m transport.Mode) (unsafe.Pointer, error) {
 		l.links.waiting = true
 		return nil, nil
 	}
-	if data := l.nextBuffer(m); data != nil {
-		return data, nil
+	i := l.sent & l.mask
+	if i >= uint64(len(l.out.slots)) {
+		return l.takeAndReserve(m)
 	}
+	s := &l.out.slots[i]
+	b := &s.buffer
+	if m.PingPong {
+		b = &l.pingPong[l.pingPongsSent&1]
+	}
+	switch {
+	case m.Protocol == tuning.LL:
+		return s.inline(), nil
+	case m.Protocol == tuning.LL128:
+		if b.lines != nil && (!m.PingPong || b.chunk != nil) {
+			return l.staging(&l.outStaging), nil
+		}
+	case l.usesRing(m):
+		if l.out.bulk != nil {
+			return unsafe.Add(l.out.bulk, l.outBulkStart), nil
+		}
+	case b.chunk != nil:
+		return b.chunk, nil
+	}
+	return l.takeAndReserve(m)
+}
+
+// takeAndReserve is Reserve for a message that needs parts which this end lacks. Every other ping-pong message lies in the peer's.
+func (l *Link) takeAndReserve(m transport.Mode) (unsafe.Pointer, error) {
 	ok, err := l.takeParts(l.partsFor(m))
 	if ok && m.PingPong && m.Protocol != tuning.LL && l.pingPongsSent&1 == 1 {
 		ok, err = l.findParts(l.partsFor(m))
@@ -122,7 +147,7 @@ func (l *Link) Reserve(m transport.Mode) (unsafe.Pointer, error) {
 		l.links.waiting = true
 		return nil, err
 	}
-	return l.nextBuffer(m), nil
+	return l.Reserve(m)
 }
 
 // partsFor returns the parts of a queue that its messages of one mode need.
@@ -138,30 +163,6 @@ func (l *Link) partsFor(m transport.Mode) partSet {
 		return 1<<headerPart | 1<<bulkPart
 	}
 	return 1<<headerPart | 1<<chunksPart
-}
-
-// nextBuffer returns where to write the next message, or nil if a part that it needs is missing.
-func (l *Link) nextBuffer(m transport.Mode) unsafe.Pointer {
-	i := l.sent & l.mask
-	if i >= uint64(len(l.out.slots)) {
-		return nil
-	}
-	s := &l.out.slots[i]
-	b := &s.buffer
-	if m.PingPong {
-		b = &l.pingPong[l.pingPongsSent&1]
-	}
-	switch {
-	case m.Protocol == tuning.LL:
-		return s.inline()
-	case m.Protocol == tuning.LL128 && (b.lines == nil || m.PingPong && b.chunk == nil):
-		return nil
-	case m.Protocol == tuning.LL128:
-		return l.staging(&l.outStaging)
-	case l.usesRing(m):
-		return unsafe.Add(l.out.bulk, l.outBulkStart) // The start is 0 while there is no buffer.
-	}
-	return b.chunk
 }
 
 // Commit implements transport.Link.
