@@ -45,9 +45,10 @@ func run(t *C.thread_t, batches []batch) error {
 
 // run makes the calls as one blocking group.
 func (b batch) run(t *C.thread_t) error {
-	ctx := contextOf(t)
+	kinds := kindsOf(b.calls)
+	ctx := contextOf(t, kinds)
 	defer release(ctx)
-	if kindsOf(b.calls)&sends != 0 {
+	if kinds&sends != 0 {
 		b.comm.sending.Add(1)
 		defer b.comm.sending.Add(-1)
 	}

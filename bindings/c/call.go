@@ -166,7 +166,7 @@ func goCall(t *C.thread_t, args *C.call_t) C.int {
 		case !c.canWaitDirectly(t, k.kinds()):
 			return run(t, []batch{{c, []call{k}}})
 		}
-		ctx := contextOf(t)
+		ctx := contextOf(t, k.kinds())
 		defer release(ctx)
 		if k.kinds()&sends != 0 {
 			c.sending.Add(1)

@@ -30,7 +30,7 @@ type communicator struct {
 
 	recovers bool         // Recovery may be on.
 	started  atomic.Int32 // The works with collectives on it that are not yet known to have ended.
-	sending  atomic.Int32 // The blocking calls with a send that threads without an interrupt check are in.
+	sending  atomic.Int32 // The blocking calls with a send that are in progress.
 }
 
 // refuse fails the communicator on all ranks, because this rank cannot make a call that

@@ -41,6 +41,17 @@ func (c *checkingContext) Err() error {
 	return c.Context.Err()
 }
 
+// waitingContext is a checkingContext for sends and receives, which other threads may advance. Its Err does not run the check.
+type waitingContext checkingContext
+
+// NextWait implements foreign.WaitingContext.
+func (c *waitingContext) NextWait() time.Duration {
+	if (*checkingContext)(c).Err() != nil {
+		return 0
+	}
+	return checkPeriod
+}
+
 // idleContexts holds checking contexts that have not been cancelled.
 var idleContexts = sync.Pool{New: func() any {
 	ctx, cancel := context.WithCancelCause(context.Background())
@@ -48,9 +59,12 @@ var idleContexts = sync.Pool{New: func() any {
 }}
 
 // contextOf returns the context for a call that waits on its caller's thread. Pass it to release afterwards.
-func contextOf(t *C.thread_t) context.Context {
+func contextOf(t *C.thread_t, kinds callKinds) context.Context {
 	if t.check == nil {
 		return context.Background()
+	}
+	if kinds&collectives == 0 {
+		return (*waitingContext)(newCheckingContext())
 	}
 	return newCheckingContext()
 }
@@ -63,17 +77,21 @@ func newCheckingContext() *checkingContext {
 }
 
 func release(ctx context.Context) {
-	if c, ok := ctx.(*checkingContext); ok && c.Context.Err() == nil {
+	c, _ := ctx.(*checkingContext)
+	if waiting, ok := ctx.(*waitingContext); ok {
+		c = (*checkingContext)(waiting)
+	}
+	if c != nil && c.Context.Err() == nil {
 		idleContexts.Put(c)
 	}
 }
 
 // canWaitDirectly reports whether the thread can make a blocking call on c with the context from contextOf.
-// That context runs the interrupt check only while the call waits on its caller's thread. Recovery waits
-// on a goroutine, whoever waits for a started collective also advances the later ones, and any thread may advance sends and receives.
+// For a collective, that context runs the interrupt check only while the call waits on its caller's thread. Recovery waits on
+// a goroutine, whoever waits for a started collective also advances the later ones, and any thread may advance a group's sends and receives.
 // A call on a device is always started and then waited for.
 func (c *communicator) canWaitDirectly(t *C.thread_t, kinds callKinds) bool {
-	return c.device == nil && (t.check == nil || kinds == collectives && !c.recovers && c.started.Load() == 0)
+	return c.device == nil && (t.check == nil || kinds&collectives == 0 || kinds == collectives && !c.recovers && c.started.Load() == 0)
 }
 
 // interruptibly runs a blocking call that may wait elsewhere. If the thread has an

@@ -150,7 +150,7 @@ func goWorkWait(t *C.thread_t, handle C.uintptr_t, seconds C.double, cancels, is
 		}
 		switch {
 		case isInterruptible != 0:
-			ctx := contextOf(t)
+			ctx := newCheckingContext()
 			defer release(ctx)
 			err = w.waitFor(ctx, timeout, action)
 		case timeout == forever:

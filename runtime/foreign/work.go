@@ -20,5 +20,13 @@ type Work interface {
 	CancelReceives(ended context.Context)
 }
 
+// WaitingContext is a context for blocking sends and receives whose caller must run code on its own thread while it waits.
+// Err cannot serve for that, since any goroutine may be advancing the calls.
+type WaitingContext interface {
+	context.Context
+	// NextWait is called as WaitWhile calls next. Once it has given up, the call waits for its end as usual.
+	NextWait() time.Duration
+}
+
 // WorkOf takes a *ccl.Work. Package ccl sets it.
 var WorkOf func(work any) Work

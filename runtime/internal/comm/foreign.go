@@ -13,9 +13,9 @@ func (w *Work) AfterEnd(f func()) {
 		w.addAfterMessages(f)
 		return
 	}
-	done := w.collectives.done()
+	// Asking for the channel hands the collectives to the background worker. Until the goroutine does, a Test can end small ones sooner.
 	go func() {
-		<-done
+		<-w.collectives.done()
 		w.addAfterMessages(f)
 	}()
 }

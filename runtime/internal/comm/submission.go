@@ -6,6 +6,7 @@ import (
 	"sync/atomic"
 
 	"github.com/goccl/goccl/generated/tuning"
+	"github.com/goccl/goccl/runtime/foreign"
 	"github.com/goccl/goccl/runtime/internal/call"
 	"github.com/goccl/goccl/runtime/internal/memops"
 	"github.com/goccl/goccl/runtime/internal/p2p"
@@ -76,6 +77,9 @@ func (s *submission) name() string {
 func (s *submission) run() error {
 	s.ownWork = Work{}
 	s.start(&s.ownWork)
+	if ctx, ok := s.ctx.(foreign.WaitingContext); ok {
+		s.ownWork.WaitWhile(ctx.NextWait)
+	}
 	err := s.ownWork.Wait()
 	s.free()
 	return err

@@ -200,7 +200,7 @@ class Calls:
         return self._lib.gocclBarrier, ()
 
     def _dest(self, name: str, rank: int) -> int:
-        return NO_PEER if rank == NO_PEER else self._peer(name, rank)
+        return NO_PEER if rank == NO_PEER else integer(name, rank, 0, self._size - 1)
 
     def wanted(self, peer: int | None, tag: int | None, name: str = "peer", tag_name: str = "tag") -> tuple[int, int]:
         """Return the source and the tag that a receive passes to the library."""
