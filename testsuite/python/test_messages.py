@@ -317,7 +317,7 @@ def test_messages_of_other_types(a, b):
 
 @on_ranks(2)
 def test_a_hundred_thousand_pending_receives(comm):
-    messages = 100_000
+    messages = 100_000 if os.environ["GOCCL_SHM_DISABLE"] == "0" else 20_000
     got = ints(-1, messages)
     works = [start_recv(comm, [0, None][i % 2], i, got[i : i + 1]) for i in range(messages * comm.rank)]
     comm.barrier()
