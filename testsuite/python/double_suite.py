@@ -136,10 +136,15 @@ def test_one_rank_fails_the_others(comm):
         with pytest.raises(goccl.Error, match="does not have this gather"):
             d.handle.run([d.calls.gather(None, span(array), 0)])
 
+    def exchange(d, array):
+        with pytest.raises(goccl.Error, match="has no sends, receives or probes"):
+            d.handle.run([d.calls.send_recv(span(array), span(array), 0, 0, 0, 0)])
+
     for code, phrase, fail in [
         (Code.ABORTED, "rank 1 aborted", lambda d, _: d.handle.abort()),
         (Code.INVALID_ARGUMENT, "too sharp", lambda d, _: d.handle.refuse(ValueError("too sharp"))),
         (Code.ABORTED, "does not have this gather", gather),
+        (Code.ABORTED, "has no sends, receives or probes", exchange),
         (Code.ABORTED, None, interrupt),
     ]:
         d = Device(comm)

@@ -96,7 +96,13 @@ func (s *submission) start(w *Work) {
 	}
 	if hasMessages {
 		w.messages.loop, w.submission = c.messages.loop, s
-		if !c.messages.loop.Start((*messagePart)(s), !isBlocking && areLarge(s.PointToPoint)) {
+		var isOpen bool
+		if isBlocking && !hasCollectives {
+			isOpen = c.messages.loop.StartAndDrive((*messagePart)(s), &w.messages.request)
+		} else {
+			isOpen = c.messages.loop.Start((*messagePart)(s), !isBlocking && areLarge(s.PointToPoint))
+		}
+		if !isOpen {
 			w.messages.loop = nil
 			s.endPart(&w.messages, call.ErrClosed)
 		}

@@ -86,6 +86,24 @@ func (l *Loop) Start(submission Submission, large bool) bool {
 	return true
 }
 
+// StartAndDrive is Start for a goroutine that will wait for r, the submission's request. If nobody is driving, it
+// does the first part of that wait itself. A short wait thus starts no background worker, which it would have
+// to yield to. Yielding is slow on a thread of a C program.
+func (l *Loop) StartAndDrive(submission Submission, r *Request) bool {
+	const firstPart = 10 * time.Millisecond
+	switch before := l.addRequest(driving); {
+	case before&closing != 0:
+		return false
+	case before&driving != 0:
+		l.post(submission)
+	default:
+		l.admitInbox()
+		submission.Admit()
+		l.drive(r, time.Since(l.epoch)+firstPart)
+	}
+	return true
+}
+
 // Post is Start for a goroutine that must never be the driver. It leaves the submission to the present driver or the background worker.
 func (l *Loop) Post(submission Submission) {
 	if l.addRequest(0)&closing == 0 {
