@@ -39,7 +39,7 @@ type Work struct{ inner comm.Work }
 // ctx, or a recorded call's context, ends while a collective or a send is pending. If only
 // receives are left, they end as [Recv] describes.
 //
-// No timeout runs for a send or a receive until the program waits for it, so a receive may stay
+// No timeout runs for a send or a receive until the program waits for it or closes, so a receive may stay
 // open for a whole job. Start is safe from any goroutine if it records no collective.
 func (c *Comm) Start(ctx context.Context, record func(g *Comm) error) *Work {
 	w := new(Work)

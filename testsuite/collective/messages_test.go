@@ -101,11 +101,11 @@ func TestUnexpectedMessagesHaveALimit(t *testing.T) {
 	everywhere(t, func(t *testing.T, on layout) {
 		on.job(2, "GOCCL_UNEXPECTED_MAX=1MiB").Run(t, func(ctx context.Context, c *ccl.Comm) error {
 			if c.Rank() == 0 {
-				return errors.Join(sendAll(ctx, c, fitting, count, 1, 1), sendAll(ctx, c, 1, 1, 1, 2), sendAll(ctx, c, all, count, 1, 1), sendAll(ctx, c, 1, 1, 1, 2))
+				return errors.Join(sendAll(ctx, c, fitting, count, 1, 1), sendAll(ctx, c, 1, 1, 1, 2), sendAll(ctx, c, all, count, 1, 1), sendAll(ctx, c, 1, 1, 1, 2), c.Barrier(ctx))
 			}
 			check(t, expect(ctx, c, 0, 1, 0, 2), expectAll(ctx, c, fitting, count, 0, 1))
 			ranks.Want(t, expect(ctx, c, 0, 1, 0, 2), errcode.OutOfMemory, []int{1}, "GOCCL_UNEXPECTED_MAX", "rank 0 has sent more")
-			return errors.Join(expectAll(ctx, c, all, count, 0, 1), expect(ctx, c, 0, 1, 0, 2))
+			return errors.Join(expectAll(ctx, c, all, count, 0, 1), expect(ctx, c, 0, 1, 0, 2), c.Barrier(ctx))
 		})
 	})
 }
@@ -128,6 +128,51 @@ func TestFastSenderWaitsAndHoldsUpNoOther(t *testing.T) {
 	})
 }
 
+// Short messages fill more than half of rank 0's buffer. The frames of long messages in both directions come behind them.
+func TestLongMessagesPassAHalfFullBuffer(t *testing.T) {
+	const short, count = 9, 16 << 10
+	everywhere(t, func(t *testing.T, on layout) {
+		on.job(2, "GOCCL_UNEXPECTED_MAX=1MiB").Run(t, func(ctx context.Context, c *ccl.Comm) error {
+			sent, got := startSend(ctx, c, message(c.Rank(), large), 1-c.Rank(), 1), make([]int32, large)
+			if c.Rank() == 1 {
+				return errors.Join(sendAll(ctx, c, short, count, 0, 2), expect(ctx, c, 0, large, 0, 1), c.Barrier(ctx), sent.Wait(), c.Barrier(ctx))
+			}
+			check(t, c.Barrier(ctx))
+			received := startRecv(ctx, c, got, 1, 1)
+			return errors.Join(c.Barrier(ctx), sent.Wait(), received.Wait(), oracle.Same("message", got, message(1, large)), expectAll(ctx, c, short, count, 1, 2))
+		})
+	})
+}
+
+func TestMatchedMessageBehindAFullBufferNamesTheLimit(t *testing.T) {
+	everywhere(t, func(t *testing.T, on layout) {
+		ctx, comms := t.Context(), on.comms(t, 2, "GOCCL_UNEXPECTED_MAX=1MiB")
+		startSend(ctx, comms[1], message(0, large), 0, 1)
+		for range 100 {
+			startSend(ctx, comms[1], message(0, eager), 0, 2)
+		}
+		// The first receive fills the buffer, and ends alone.
+		ranks.Want(t, expect(ctx, comms[0], 0, 1, 1, 3), errcode.OutOfMemory, []int{0})
+		ranks.Want(t, expect(ctx, comms[0], 0, large, 1, 1), errcode.OutOfMemory, []int{0}, "GOCCL_UNEXPECTED_MAX")
+	})
+}
+
+// Rank 0 is in Close, waiting for rank 2, which waits until rank 1 has sent rank 0 more than a socket holds.
+func TestClosingRankStillDrains(t *testing.T) {
+	everywhere(t, func(t *testing.T, on layout) {
+		on.job(3).Run(t, func(ctx context.Context, c *ccl.Comm) error {
+			switch c.Rank() {
+			case 0:
+				sent := startSend(ctx, c, message(0, large), 2, 0)
+				return errors.Join(c.Close(), sent.Wait())
+			case 1:
+				return errors.Join(sendAll(ctx, c, 100, eager, 0, 0), sendAll(ctx, c, 1, 1, 2, 0))
+			}
+			return errors.Join(expect(ctx, c, 0, 1, 1, 0), expect(ctx, c, 0, large, 0, 0))
+		})
+	})
+}
+
 func TestEndedContextEndsOnlyItsReceive(t *testing.T) {
 	everywhere(t, func(t *testing.T, on layout) {
 		comms := on.comms(t, 2)
@@ -144,9 +189,10 @@ func TestEndedContextEndsOnlyItsReceive(t *testing.T) {
 		cancelled, cancel := context.WithCancel(t.Context())
 		work := startRecv(cancelled, comms[1], make([]int32, 5), ccl.AnySource, 0)
 		cancel()
+		check(t, sendAll(t.Context(), comms[0], 1, 5, 1, 0))
 		ranks.Want(t, work.Wait(), errcode.Aborted, []int{1}, "recv from any rank")
 
-		check(t, sendAll(t.Context(), comms[0], 1, 5, 1, 0), expect(t.Context(), comms[1], 0, 5, 0, 0))
+		check(t, expect(t.Context(), comms[1], 0, 5, 0, 0))
 		check(t, sendAll(t.Context(), comms[0], 1, 0, 1, 1), bystander.Wait())
 		ranks.Must(t, comms, func(c *ccl.Comm) error { return verify(t.Context(), c) })
 	})
@@ -287,8 +333,8 @@ func TestMessageOfUnknownLength(t *testing.T) {
 func TestOnlyRecvUpToTakesAShorterMessage(t *testing.T) {
 	everywhere(t, func(t *testing.T, on layout) {
 		for phrase, receive := range map[string]func(*ccl.Comm) error{
-			"expected 4 × int32":   func(c *ccl.Comm) error { return expect(t.Context(), c, 0, 4, 0, 0) },
-			"expected 4 × float32": func(c *ccl.Comm) error { return ccl.RecvUpTo(t.Context(), c, make([]float32, 4), 0, 0, nil) },
+			"expected 4 × int32":           func(c *ccl.Comm) error { return expect(t.Context(), c, 0, 4, 0, 0) },
+			"expected at most 4 × float32": func(c *ccl.Comm) error { return ccl.RecvUpTo(t.Context(), c, make([]float32, 4), 0, 0, nil) },
 		} {
 			comms := on.comms(t, 2)
 			check(t, sendAll(t.Context(), comms[0], 1, 3, 1, 0))

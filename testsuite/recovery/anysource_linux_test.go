@@ -66,3 +66,66 @@ func TestReceiveFromAnyRankNamesEachDeadRankOnce(t *testing.T) {
 		})
 	}
 }
+
+const (
+	shortMessages = 200
+	// longMessage is a number of bytes that waits for its receive.
+	longMessage = 300 << 10
+)
+
+// dieWhileSending has rank 1 start three long messages, complete many short ones, and wait to be killed.
+// Rank 0 then receives from any rank, or first tries to receive the long messages, and prints what it has got.
+func dieWhileSending(ctx context.Context, c *ccl.Comm) (err error) {
+	fmt.Println("running")
+	long := func(g *ccl.Comm) (err error) {
+		for range 3 {
+			if c.Rank() == 1 {
+				err = errors.Join(err, ccl.Send(ctx, g, make([]byte, longMessage), 0))
+			} else {
+				err = errors.Join(err, ccl.Recv(ctx, g, make([]byte, longMessage), 1))
+			}
+		}
+		return err
+	}
+	if c.Rank() == 1 {
+		c.Start(ctx, long)
+		for range shortMessages {
+			err = errors.Join(err, ccl.SendTagged(ctx, c, []byte{1}, 0, 1))
+		}
+		fmt.Println(err)
+	}
+	var longFirst bool
+	if _, ended := fmt.Scan(&longFirst); ended != nil {
+		return ccl.Send(ctx, c, []byte{1}, 0)
+	}
+	if longFirst && !errors.Is(c.Group(ctx, long), errcode.RankFailed) {
+		return errors.New("the long messages have not failed")
+	}
+	var status ccl.Status
+	buf := make([]byte, longMessage)
+	for got := 0; status.Rank != 2; got++ {
+		if err := ccl.RecvUpTo(ctx, c, buf, ccl.AnySource, ccl.AnyTag, &status); errors.Is(err, errcode.RankFailed) {
+			fmt.Println("dead after", got)
+		} else if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func TestWholeMessagesComeBeforeTheirSendersDeath(t *testing.T) {
+	for _, layout := range []string{"aaa", "abc"} {
+		for _, longFirst := range []bool{false, true} {
+			t.Run(fmt.Sprint(layout, " ", longFirst), func(t *testing.T) {
+				t.Parallel()
+				all := procs.Pretending(t, layout, recovering, "GOCCL_TIMEOUT=job=1m").Running("die while sending")
+				all[1].Await("<nil>")
+				all[1].Signal(syscall.SIGKILL)
+				_, _ = all[1].Cmd.Process.Wait()
+				all[0].Tell(longFirst)
+				all[0].Await(fmt.Sprint("dead after ", shortMessages))
+				procs.Succeed(all[2], all[0])
+			})
+		}
+	}
+}

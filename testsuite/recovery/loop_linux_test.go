@@ -40,6 +40,7 @@ func TestMain(m *testing.M) {
 		"last message":       procs.Joined(lastMessage),
 		"distant message":    procs.Joined(distantMessage),
 		"outlast the others": procs.Joined(sendAfterOthersClose),
+		"die while sending":  procs.Joined(dieWhileSending),
 		"any source":         procs.Joined(serveAnySource),
 		"count shrinks":      procs.Joined(countShrinks),
 	})

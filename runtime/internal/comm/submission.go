@@ -23,7 +23,7 @@ type submission struct {
 	// turnOf, if not nil, has a submission without calls wait for the earlier collectives. It is the name of the call that needs that.
 	turnOf any
 
-	// work points to ownWork in a blocking call, whose caller frees the submission. Otherwise the last part to end does.
+	// work points to ownWork in a blocking call. The submission is then freed by run, and otherwise by the last part to end.
 	work    *Work
 	ownWork Work
 	// partsLeft counts the parts of a started submission that have not ended, if it has two.

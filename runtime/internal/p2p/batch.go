@@ -37,7 +37,7 @@ type Batch struct {
 	moved bool // A piece has moved since the last scan.
 	// movedAt is the clock of the last scan that found that, and stalled is the time from then to the last scan.
 	movedAt, stalled time.Duration
-	// timeout leaves out the part of that time in which the program was not waiting for the batch, which is excused.
+	// timeout counts only the part of the stall in which the program was waiting for the batch. excused is the rest.
 	timeout membership.Timer
 	excused time.Duration
 }
@@ -79,6 +79,18 @@ func (b *Batch) has(state opState) bool {
 		}
 	}
 	return false
+}
+
+// unended yields the operations that have not ended. The caller may end the one that it has been given, and the batch with it.
+func (b *Batch) unended(yield func(*op) bool) {
+	for i, left := 0, b.left; left > 0; i++ {
+		if o := &b.ops[i]; o.state != ended {
+			left--
+			if !yield(o) {
+				return
+			}
+		}
+	}
 }
 
 // opState is how far an operation has got.
@@ -145,10 +157,12 @@ type op struct {
 	state opState
 	// awaited is the rank that the operation depends on. It is call.AnySource until such a receive has matched.
 	awaited int
-	batch   *Batch
-	entry   entry[op] // In the posted receives.
-	next    *op       // In the queue that holds it.
-	sent    int       // Bytes.
+	// room is what a receive's contents were before it matched.
+	room  contents
+	batch *Batch
+	entry entry[op] // In the posted receives.
+	next  *op       // In the queue that holds it.
+	sent  int       // Bytes.
 }
 
 // queue is a list of operations, linked by their next fields.

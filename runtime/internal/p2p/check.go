@@ -15,6 +15,9 @@ import (
 	"github.com/goccl/goccl/runtime/internal/stopwatch"
 )
 
+// pausePerWork limits checks that may take long to a share of the time: each is followed by a pause so many times as long.
+const pausePerWork = 20
+
 // checkState is what Check keeps from one call to the next. Its points in time are by observe.Now.
 type checkState struct {
 	moves uint // The calls of Advance that have moved anything.
@@ -34,11 +37,14 @@ type checkState struct {
 	// taken is the count of received ones at the last scan.
 	fullSince time.Duration
 	taken     uint64
+	isFull    bool
+	// nextTrace is when the end of a receive's context may next be traced to its cause.
+	nextTrace time.Duration
 
 	// callsEnded is the last result of Communicator.CallsEnded, and callsEndedAt is when that was called.
 	callsEnded   uint64
 	callsEndedAt time.Duration
-	// isWorking says that the rank has ended a call between the last two of those.
+	// isWorking says that this result differed from the one before, so the rank is ending calls.
 	isWorking bool
 	// connected says that Group.ConnectAll has been called.
 	connected bool
@@ -80,14 +86,15 @@ func (m *Matcher) Check() time.Duration {
 // scan checks every batch, and returns the time until one may need that again. With many operations
 // pending it pauses between scans, so that they take a fixed share of the time.
 func (m *Matcher) scan(now time.Duration) (limit time.Duration) {
-	const pausePerScanTime, manyOperations = 20, 64
+	const manyOperations = 64
 	c := &m.checks
 	if m.operations > manyOperations && now < c.nextScan {
 		c.watch.Elapsed()
 		return c.nextScan - now
 	}
 	c.clock = c.watch.Elapsed()
-	if !m.isFull() || m.unexpected.taken != c.taken {
+	c.isFull = m.isFull()
+	if !c.isFull || m.unexpected.taken != c.taken {
 		c.fullSince, c.taken = c.clock, m.unexpected.taken
 	}
 	limit = tuning.CompareTime.Duration()
@@ -101,7 +108,7 @@ func (m *Matcher) scan(now time.Duration) (limit time.Duration) {
 	// A scan that was preempted, or has waited for a peer, says nothing about the next.
 	const mostPerOperation = 2 * time.Microsecond
 	end := observe.Now()
-	c.nextScan = end + pausePerScanTime*min(end-now, time.Duration(m.operations)*mostPerOperation)
+	c.nextScan = end + pausePerWork*min(end-now, time.Duration(m.operations)*mostPerOperation)
 	return limit
 }
 
@@ -122,12 +129,8 @@ func (m *Matcher) checkBatch(b *Batch) time.Duration {
 		m.giveUp(b)
 		return tuning.CompareTime.Duration()
 	}
-	if !m.unexpected.isEmpty() && m.interestIn(b) != progress.Ignored {
-		for i := range b.ops {
-			if o := &b.ops[i]; o.state != ended && m.checkRoom(o) {
-				return 0
-			}
-		}
+	if m.checks.isFull && m.interestIn(b) != progress.Ignored && m.checkRoom(b) {
+		return 0
 	}
 	if m.Timeouts.Remaining(b.Context, &b.timeout) <= 0 {
 		// Timeouts must not see the context, which may have ended just now.
@@ -162,15 +165,21 @@ func (m *Matcher) isWaitingFor(b *Batch) bool {
 func (m *Matcher) describe(b *Batch) membership.Call {
 	o := &b.ops[slices.IndexFunc(b.ops, func(o op) bool { return o.state != ended })]
 	return membership.Call{Name: o, Blame: func(bool) diagnose.Blame {
-		return diagnose.Blame{Ranks: m.suspects(o.awaited), Omission: diagnose.Unmatched, Note: m.noteOnUnreceived(b)}
+		blame := m.blame(o)
+		blame.Note = m.noteOnUnreceived(b)
+		return blame
 	}}
+}
+
+func (m *Matcher) blame(o *op) diagnose.Blame {
+	return diagnose.Blame{Ranks: m.suspects(o.awaited), Omission: diagnose.Unmatched}
 }
 
 // giveUp follows the end of a batch's context. It ends the receives that have no message yet. One that has a message
 // goes on for as long as that keeps coming. A send cannot be taken back, and fails the communicator.
 func (m *Matcher) giveUp(b *Batch) {
 	switch {
-	case b.has(sending), !b.has(posted) && b.stalled >= tuning.MatchedGrace.Duration():
+	case b.has(sending), !b.has(posted) && m.hasSilentSender(b):
 		m.fatal = m.Timeouts.Check(b.Context, &b.timeout, m.describe(b))
 	case b.has(posted):
 		err := m.contextError(b)
@@ -181,23 +190,33 @@ func (m *Matcher) giveUp(b *Batch) {
 	}
 }
 
-// contextError asks other ranks for the cause only after a long wait, since a short deadline is a way to poll.
-func (m *Matcher) contextError(b *Batch) *fault.Error {
-	c := m.describe(b)
-	if b.timeout.Stalled >= tuning.CompareTime.Duration() {
-		return m.Timeouts.Check(b.Context, &b.timeout, c)
+// hasSilentSender reports whether a batch of matched receives has used up its grace. A message that
+// is queued behind others from the same rank has not, for as long as those keep coming.
+func (m *Matcher) hasSilentSender(b *Batch) bool {
+	for o := range b.unended {
+		if min(b.stalled, m.checks.clock-m.peers[o.awaited].heardAt) >= tuning.MatchedGrace.Duration() {
+			return true
+		}
 	}
-	return c.Blame(false).ContextError(b.Context, m.Rank).InCall(c.Name)
+	return false
+}
+
+// contextError asks other ranks for the cause only after a long wait, since a short deadline is
+// a way to poll. Asking a stopped rank takes long and holds up all other messages, so that is done rarely.
+func (m *Matcher) contextError(b *Batch) *fault.Error {
+	c, start := m.describe(b), observe.Now()
+	if b.timeout.Stalled < tuning.CompareTime.Duration() || start < m.checks.nextTrace {
+		return c.Blame(false).ContextError(b.Context, m.Rank).InCall(c.Name)
+	}
+	err := m.Timeouts.Check(b.Context, &b.timeout, c)
+	end := observe.Now()
+	m.checks.nextTrace = end + pausePerWork*(end-start)
+	return err
 }
 
 // withdraw fails the receives of a batch that have no message yet.
 func (m *Matcher) withdraw(b *Batch, err *fault.Error) {
-	for i, left := 0, b.left; left > 0; i++ {
-		// The batch may be reused once its last operation has ended, so the loop must stop there.
-		o := &b.ops[i]
-		if o.state != ended {
-			left--
-		}
+	for o := range b.unended {
 		if o.state == posted {
 			m.fail(o, err)
 		}

@@ -18,17 +18,18 @@ type drainState struct {
 	moved bool
 	// receiving says that the program has received a message from the peer since the last request.
 	receiving bool
-	// The peer's messages may use the second half of the buffer while Matcher.endedBatches is less than this.
+	// reserveUntil lets the peer's messages use the whole buffer until the next batch ends. It is the value that Matcher.endedBatches will then have.
 	reserveUntil uint64
 }
 
-// hasRoom reports whether an unexpected message of that cost may be taken in from a rank. One always may.
+// hasRoom reports whether an unexpected message of that cost may be taken in from a rank. It always may if
+// the buffer is empty, or if the rank has exited, since no more than its link holds can then come.
 func (m *Matcher) hasRoom(p *peer, cost int) bool {
 	limit := m.UnexpectedMax / 2
-	if m.endedBatches < p.drain.reserveUntil {
+	if m.endedBatches < p.drain.reserveUntil || p.isInRendezvous() {
 		limit = m.UnexpectedMax
 	}
-	return m.unexpected.bytes+cost <= limit || m.unexpected.bytes == 0
+	return m.unexpected.bytes+cost <= limit || m.unexpected.bytes == 0 || m.Group.PeerExit(p.rank) != nil
 }
 
 // DrainFull looks at the next few ranks, and takes in what those with a full link have sent. It reports whether there were any.
@@ -107,28 +108,43 @@ func (m *Matcher) askToDrain(p *peer, now time.Duration) {
 	}
 }
 
-// checkRoom is for an operation that the program has come back for. If its message may lie behind one that has been refused,
-// checkRoom lets that rank use the whole buffer. If that has not helped either, it fails a receive, and reports that.
-func (m *Matcher) checkRoom(o *op) (failed bool) {
+// checkRoom is for a batch that the program has come back for, while the buffer is full. If the batch is waiting behind a refused
+// message, checkRoom lets that rank use the whole buffer. If that has not helped either, it fails the batch's receives, and reports that.
+func (m *Matcher) checkRoom(b *Batch) (failed bool) {
+	isOverdue := min(m.checks.clock-m.checks.fullSince, b.stalled) >= tuning.UnexpectedTime.Duration()
+	for o := range b.unended {
+		p := m.refusedPeer(o.awaited)
+		if p == nil || !isOverdue || o.state == sending {
+			continue
+		}
+		err := fault.New(errcode.OutOfMemory, "rank %d holds %d unreceived messages, which fill the %d bytes of %s, and rank %d has sent more: receive those first, or raise the limit",
+			m.Rank, m.unexpected.count, m.UnexpectedMax, param.UnexpectedMax, p.rank).Blaming(m.Rank).InCall(o)
+		if o.state == posted {
+			m.withdraw(b, err)
+		} else {
+			m.fatal = err // A message that has matched cannot be put back.
+		}
+		return true
+	}
+	return false
+}
+
+// refusedPeer returns a rank whose next message does not fit even the whole buffer, or nil. It looks at the given rank, or
+// at all for call.AnySource, and first lets those that it finds refused use the whole buffer.
+func (m *Matcher) refusedPeer(rank int) (refused *peer) {
 	peers := m.peers
-	if o.awaited != call.AnySource {
-		peers = peers[o.awaited:][:1]
+	if rank != call.AnySource {
+		peers = peers[rank:][:1]
 	}
 	for i := range peers {
 		p := &peers[i]
-		switch {
-		case !p.in.refused:
-		case m.endedBatches >= p.drain.reserveUntil:
-			p.drain.reserveUntil = m.endedBatches + 1
-			m.checks.pollAgain = true
-		case o.state == posted && min(m.checks.clock-m.checks.fullSince, o.batch.stalled) >= tuning.UnexpectedTime.Duration():
-			err := fault.New(errcode.OutOfMemory, "rank %d holds %d unreceived messages, which fill the %d bytes of %s, and rank %d has sent more: receive those first, or raise the limit",
-				m.Rank, m.unexpected.count, m.UnexpectedMax, param.UnexpectedMax, p.rank)
-			m.fail(o, err.Blaming(m.Rank).InCall(o))
-			return true
+		if p.in.refused && m.endedBatches >= p.drain.reserveUntil {
+			p.drain.reserveUntil, m.checks.pollAgain = m.endedBatches+1, true
+		} else if p.in.refused && !m.checks.pollAgain {
+			refused = p
 		}
 	}
-	return false
+	return refused
 }
 
 // isFull reports whether a message has had to stay in its link.

@@ -25,9 +25,8 @@ func (m *Matcher) checkExits() (changed bool) {
 // checkPeer ends the operations for a rank if they never can. It reports true if it has, or if one more poll will tell.
 func (m *Matcher) checkPeer(p *peer) (changed bool) {
 	exit := m.Group.PeerExit(p.rank)
-	hasSends := p.out.sends.first != nil || p.out.cleared.first != nil || p.out.flushing != nil || len(p.out.announced) > 0
 	switch {
-	case !hasSends && !p.isAwaited():
+	case !p.hasSends() && !p.isAwaited():
 		return false
 	case p.isAwaited() && p.tornReceive != nil:
 		exit = p.tornReceive
@@ -35,11 +34,9 @@ func (m *Matcher) checkPeer(p *peer) (changed bool) {
 		return false
 	case p.out.flushing != nil && (m.isFlushed(p) || m.linkErr != nil):
 		return true
-	case p.isAwaited() && !p.exhausted && !p.in.refused:
+	case p.isAwaited() && !p.exhausted:
 		// The rank's last messages come first.
 		return p.noteExit()
-	case !hasSends && p.in.refused && p.in.cleared.first == nil:
-		return false
 	}
 	m.losePeer(p.rank, exit.InCall(m.nameFor(p.rank)))
 	return true
@@ -80,7 +77,7 @@ func (m *Matcher) reportDeath() (changed bool) {
 			continue
 		}
 		settled = false
-		if !p.hasEnded() && !p.in.refused {
+		if !p.hasEnded() {
 			changed = p.noteExit() || changed
 		} else if o := m.mostAwaitedFromAny(); o != nil {
 			p.deathReported = true
@@ -139,38 +136,62 @@ func (m *Matcher) nameFor(rank int) any {
 }
 
 func (m *Matcher) handleLinkError() {
-	err := m.linkErr
-	m.linkErr = nil
-	if lost, isLost := errors.AsType[*transport.Lost](err); isLost {
-		m.losePeer(lost.Peer, m.Status.ExplainLoss(lost, m.nameFor(lost.Peer)))
+	lost, isLost := errors.AsType[*transport.Lost](m.linkErr)
+	if !isLost {
+		m.fatal, m.linkErr = fault.From(m.linkErr), nil
+		return
+	}
+	m.linkErr, m.checks.pollAgain = nil, true
+	err := m.Status.ExplainLoss(lost, m.nameFor(lost.Peer))
+	if m.linkErrSide == sendSide && m.survivesExits() && m.Group.PeerExit(lost.Peer) != nil {
+		m.loseSends(&m.peers[lost.Peer], err)
 	} else {
-		m.fatal = fault.From(err)
+		m.losePeer(lost.Peer, err)
 	}
 }
+
+// loseSends fails the sends to a rank that has exited. What that rank has sent can still be received.
+func (m *Matcher) loseSends(p *peer, err *fault.Error) {
+	p.dropOutput()
+	for _, o := range m.dependentOn(p.rank) {
+		if o.state == sending {
+			m.fail(o, err)
+		}
+	}
+}
+
+func (m *Matcher) dependentOn(rank int) (ops []*op) {
+	for o := range m.pending {
+		if o.awaited == rank {
+			ops = append(ops, o)
+		}
+	}
+	return ops
+}
+
+func (p *peer) dropOutput() { p.out = outbound{requests: p.out.requests, choice: p.out.choice} }
 
 // survivesExits reports whether the loss of a rank leaves the communicator usable.
 func (m *Matcher) survivesExits() bool { return m.Group.Recovers() && m.Group.AsyncError() == nil }
 
 // losePeer fails the communicator or, with recovery on, only the operations for a rank or for call.AnySource.
 func (m *Matcher) losePeer(rank int, err *fault.Error) {
-	var lost []*op
-	for o := range m.pending {
-		if o.awaited == rank {
-			lost = append(lost, o)
-		}
-	}
+	lost := m.dependentOn(rank)
 	// After a failed system call here, the peer would go on waiting for a rank that cannot connect.
 	if !m.survivesExits() && !m.areLeftOver(lost, rank) || err.Code == errcode.System {
 		m.fatal = err
 		return
 	}
 	if rank != call.AnySource {
-		p := &m.peers[rank]
-		p.deathReported = p.deathReported || slices.ContainsFunc(lost, func(o *op) bool { return o.peer == call.AnySource })
-		m.forgetTraffic(p, err)
+		m.forgetTraffic(&m.peers[rank], err)
 	}
 	for _, o := range lost {
-		m.fail(o, err)
+		// A receive from any rank learns of a death in reportDeath, after the rank's whole messages.
+		if o.peer != rank && m.Group.PeerDeath(rank) != nil {
+			m.repost(o)
+		} else {
+			m.fail(o, err)
+		}
 	}
 }
 
@@ -204,7 +225,7 @@ func (m *Matcher) forgetTraffic(p *peer, cause *fault.Error) {
 		}
 		p.in, p.tornReceive = inbound{}, torn
 	}
-	*out = outbound{requests: out.requests, choice: out.choice}
+	p.dropOutput()
 }
 
 // failAll fails the communicator with m.fatal, and ends all that is pending.

@@ -33,6 +33,12 @@ func (m *Matcher) postReceive(o *op) {
 	}
 }
 
+// repost has a receive from any rank wait again, after the sender of its message has gone without finishing that.
+func (m *Matcher) repost(o *op) {
+	o.state, o.awaited, o.contents, o.bytes = unposted, call.AnySource, o.room, o.room.bytes()
+	m.postReceive(o)
+}
+
 func (m *Matcher) unpost(o *op) {
 	m.posted.remove(&o.entry)
 	*m.postedCount(o)--
@@ -49,8 +55,13 @@ func (m *Matcher) postedCount(o *op) *int {
 // matchPosted offers a new message to the posted receives that match it, oldest first, and returns the one that takes it, or nil.
 func (m *Matcher) matchPosted(k key, c contents) *op {
 	for m.fatal == nil {
-		o := m.posted.find(k)
-		if o == nil || m.offer(o, k, c) {
+		switch o := m.posted.find(k); {
+		case o == nil:
+			return nil
+		case o.batch.Context.Err() != nil:
+			// The context has ended since the last scan, and the program may no longer be expecting a message.
+			m.fail(o, m.blame(o).ContextError(o.batch.Context, m.Rank).InCall(o))
+		case m.offer(o, k, c):
 			return o
 		}
 	}
@@ -66,6 +77,7 @@ func (m *Matcher) offer(o *op, k key, c contents) (takes bool) {
 			m.unpost(o)
 		}
 		o.report(k, c)
+		o.room = o.contents
 		o.state, o.awaited, o.contents, o.bytes = matched, int(k.source), c, c.bytes()
 		o.batch.moved = true
 		m.noteReceiving(&m.peers[k.source])
@@ -77,6 +89,8 @@ func (m *Matcher) offer(o *op, k key, c contents) (takes bool) {
 		o.report(k, c)
 		err := fault.New(errcode.Mismatch, "rank %d sent %v, rank %d has room for %v: receive the message again with a longer buffer", k.source, c, m.Rank, o.contents)
 		m.fail(o, err.Blaming(int(k.source), m.Rank).InCall(o))
+	case o.match == call.UpTo:
+		m.fatal = diagnose.SendMismatch(int(k.source), m.Rank, c.String(), "at most "+o.contents.String()).InCall(o)
 	default:
 		m.fatal = diagnose.SendMismatch(int(k.source), m.Rank, c.String(), o.contents.String()).InCall(o)
 	}
@@ -104,6 +118,8 @@ func (m *Matcher) takeUnexpected(o *op, msg *message) {
 // clearToSend answers the request with that number, which a receive has matched.
 func (m *Matcher) clearToSend(p *peer, o *op, number uint64) {
 	p.in.cleared.push(o)
-	p.out.clears = append(p.out.clears, number)
+	if m.Group.PeerExit(p.rank) == nil {
+		p.out.clears = append(p.out.clears, number)
+	}
 	m.activate(p)
 }

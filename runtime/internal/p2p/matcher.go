@@ -104,10 +104,11 @@ type Matcher struct {
 	// lastSend is the peer of the last send that TryAlone has tried, or nil.
 	lastSend *peer
 	// linkErr and fatal wait for Check. fatal fails the communicator even with recovery on.
-	linkErr error
-	fatal   *fault.Error
-	checks  checkState
-	shown   shownState
+	linkErr     error
+	linkErrSide side
+	fatal       *fault.Error
+	checks      checkState
+	shown       shownState
 }
 
 // Init prepares a zero matcher. It takes no memory until it is first used.
@@ -246,8 +247,8 @@ func (m *Matcher) poll() (moved bool) {
 	}
 	m.active = m.active[:kept]
 	if m.hasConnections && len(m.batches) > 0 && m.linkErr == nil {
-		var flushed bool
-		flushed, m.linkErr = m.links.Progress()
+		flushed, err := m.links.Progress()
+		m.noteError(err, sendSide)
 		moved = moved || flushed
 	}
 	return moved
@@ -275,8 +276,8 @@ func (m *Matcher) Links() transport.Set { return m.links }
 // pending yields each operation that has not ended. None may end meanwhile.
 func (m *Matcher) pending(yield func(*op) bool) {
 	for _, b := range m.batches {
-		for i := range b.ops {
-			if o := &b.ops[i]; o.state != ended && !yield(o) {
+		for o := range b.unended {
+			if !yield(o) {
 				return
 			}
 		}
@@ -297,9 +298,17 @@ func (m *Matcher) suspects(rank int) []int {
 	return others
 }
 
+// side is one of a link's two directions.
+type side uint8
+
+const (
+	receiveSide side = iota
+	sendSide
+)
+
 // noteError keeps a link's error for Check. One that is dropped comes again at the next poll.
-func (m *Matcher) noteError(err error) {
+func (m *Matcher) noteError(err error, s side) {
 	if err != nil && m.linkErr == nil {
-		m.linkErr = err
+		m.linkErr, m.linkErrSide = err, s
 	}
 }

@@ -483,3 +483,45 @@ func TestRandomTrafficKeepsItsOrder(t *testing.T) {
 		})
 	}
 }
+
+// The second receive's context has ended, and its message waits behind the first for longer than the grace.
+func TestGraceRunsOnlyWhileTheSenderIsSilent(t *testing.T) {
+	for _, silent := range []bool{false, true} {
+		eachKindOfLink(t, 2, func(w *world) {
+			const length = 1000 * capacity
+			ctx, cancel := context.WithCancel(w.Context())
+			sender, m := w.matchers[1], w.matchers[0]
+			w.send(1, 0, 0, make([]byte, length))
+			w.send(1, 0, 0, make([]byte, length))
+			w.recv(0, 1, 0, make([]byte, length))
+			second := w.start(ctx, 0, args(tuning.Recv, make([]byte, length), 1, 0))
+			for range 10 {
+				sender.Advance(0)
+				m.Advance(0)
+			}
+			cancel()
+			m.Check()
+			second.movedAt -= tuning.MatchedGrace.Duration()
+			if silent {
+				m.peers[1].heardAt -= tuning.MatchedGrace.Duration()
+			}
+			m.Check()
+			if w.settle(); !second.ended || second.err != nil != silent || w.failure != nil != silent {
+				w.Errorf("silent %t: the receive gave %v, and the communicator %v", silent, second.err, w.failure)
+			}
+		})
+	}
+}
+
+func TestFullBufferDoesNotHideAnExitedRanksMessages(t *testing.T) {
+	eachKindOfLink(t, 2, func(w *world) {
+		w.matchers[0].UnexpectedMax = 1
+		last := w.recv(0, 1, 2, nil)
+		w.wantSuccess(w.send(1, 0, 1, nil), w.send(1, 0, 1, nil), w.send(1, 0, 2, nil))
+		if last.ended {
+			w.Error("the receive has got past a full buffer")
+		}
+		w.exit(1)
+		w.wantSuccess(last, w.recv(0, 1, 1, nil), w.recv(0, 1, 1, nil))
+	})
+}

@@ -25,6 +25,8 @@ type peer struct {
 	out    outbound
 	in     inbound
 	drain  drainState
+	// heardAt is the clock of the last scan before a frame came from the rank.
+	heardAt time.Duration
 
 	// exitSeen is set once the rank is known to have exited, and exhausted once nothing more can come from it.
 	exitSeen, exhausted bool
@@ -45,8 +47,6 @@ type outbound struct {
 	flushing *op
 	// clears has the numbers of the peer's requests that have been matched, and not yet answered.
 	clears []uint64
-	// dataTurn alternates, so that neither sends nor cleared keeps the other waiting.
-	dataTurn bool
 
 	// choice is that of the last send, and serves the next one if it has the same size.
 	choice sendChoice
@@ -102,7 +102,15 @@ func (p *peer) hasOutput() bool {
 	return p.out.sends.first != nil || p.out.cleared.first != nil || p.out.flushing != nil || len(p.out.clears) > 0
 }
 
+// hasSends reports whether a send to this rank has not ended.
+func (p *peer) hasSends() bool {
+	return p.out.sends.first != nil || p.out.cleared.first != nil || p.out.flushing != nil || len(p.out.announced) > 0
+}
+
+// isInRendezvous reports whether a long message, in either direction, is waiting for a frame from this rank.
+func (p *peer) isInRendezvous() bool { return p.in.cleared.first != nil || len(p.out.announced) > 0 }
+
 // isAwaited reports whether an operation is waiting for a frame from this rank in particular.
 func (p *peer) isAwaited() bool {
-	return p.posted > 0 || p.in.eager.receive != nil || p.in.cleared.first != nil || len(p.out.announced) > 0
+	return p.posted > 0 || p.in.eager.receive != nil || p.isInRendezvous()
 }

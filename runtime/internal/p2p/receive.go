@@ -19,15 +19,17 @@ func (m *Matcher) pull(p *peer) (moved bool) {
 	}
 	moved, err := m.receiveFrame(p)
 	if err == nil {
-		p.drain.moved = p.drain.moved || moved
-		p.exhausted = !moved && !p.in.refused && p.exitSeen && p.connection == nil
+		if moved {
+			p.drain.moved, p.heardAt = true, m.checks.clock
+		}
+		p.exhausted = !moved && p.exitSeen && p.connection == nil
 		return moved
 	}
 	// The end of a link is no error to a receive that any other rank can still satisfy.
 	if _, lost := errors.AsType[*transport.Lost](err); lost && !p.isAwaited() {
 		p.exhausted = true
 	} else {
-		m.noteError(err)
+		m.noteError(err, receiveSide)
 	}
 	return false
 }

@@ -73,21 +73,19 @@ func (m *Matcher) push(p *peer) (moved bool) {
 	return true
 }
 
-// sendNext sends the most urgent frame, and reports whether the link has taken it.
+// sendNext sends the most urgent frame, and reports whether the link has taken it. Data that has a receive goes
+// before new messages, for which the receiver might have no room.
 func (m *Matcher) sendNext(p *peer) (sent bool) {
-	out := &p.out
-	switch first := out.sends.first; {
+	switch out := &p.out; {
 	case len(out.clears) > 0:
 		return m.sendClear(p)
-	case first == nil || out.dataTurn && out.cleared.first != nil:
-		sent = m.sendPiece(p, &out.cleared, dataFrame)
-	case first.bytes > m.EagerLimit:
-		sent = m.sendRequest(p, first)
+	case out.cleared.first != nil:
+		return m.sendPiece(p, &out.cleared, dataFrame)
+	case out.sends.first.bytes > m.EagerLimit:
+		return m.sendRequest(p, out.sends.first)
 	default:
-		sent = m.sendPiece(p, &out.sends, eagerFrame)
+		return m.sendPiece(p, &out.sends, eagerFrame)
 	}
-	out.dataTurn = out.dataTurn != sent
-	return sent
 }
 
 func (m *Matcher) sendClear(p *peer) bool {
@@ -147,7 +145,7 @@ func (m *Matcher) sendPiece(p *peer, q *queue, kind frameKind) bool {
 // sendFrame sends a frame with m.signature, and reports whether the link had room.
 func (m *Matcher) sendFrame(p *peer, mode transport.Mode, data unsafe.Pointer, bytes int) bool {
 	sent, err := p.link.Send(&m.signature, mode, data, bytes)
-	m.noteError(err)
+	m.noteError(err, sendSide)
 	return sent
 }
 
@@ -157,6 +155,6 @@ func (m *Matcher) isFlushed(p *peer) bool {
 		return true
 	}
 	flushed, err := p.connection.Flush()
-	m.noteError(err)
+	m.noteError(err, sendSide)
 	return flushed
 }

@@ -66,7 +66,7 @@ func (l *Loop) TryAcquire() bool {
 // Start makes a submission pending, or reports false if the loop has been closed. Large work is left to the
 // background worker. Other work first advances on this goroutine, as far as it goes without waiting.
 func (l *Loop) Start(submission Submission, large bool) bool {
-	switch before := l.addRequest(driving); {
+	switch before := l.addRequest(); {
 	case before&closing != 0:
 		return false
 	case before&driving != 0:
@@ -91,7 +91,7 @@ func (l *Loop) Start(submission Submission, large bool) bool {
 // to yield to. Yielding is slow on a thread of a C program.
 func (l *Loop) StartAndDrive(submission Submission, r *Request) bool {
 	const firstPart = 10 * time.Millisecond
-	switch before := l.addRequest(driving); {
+	switch before := l.addRequest(); {
 	case before&closing != 0:
 		return false
 	case before&driving != 0:
@@ -104,12 +104,20 @@ func (l *Loop) StartAndDrive(submission Submission, r *Request) bool {
 	return true
 }
 
-// Post is Start for a goroutine that must never be the driver. It leaves the submission to the present driver or the background worker.
+// Post is Start for a goroutine that must never be the driver. It leaves the submission to the present driver or
+// the background worker. It is for work that pending requests may need, so it is refused only once Close has seen the last of those.
 func (l *Loop) Post(submission Submission) {
-	if l.addRequest(0)&closing == 0 {
-		l.post(submission)
-		l.worker.hurry()
+	for {
+		s := l.state.Load()
+		if s&closing != 0 && s&pendingMask == 0 {
+			return
+		}
+		if l.state.CompareAndSwap(s, s+onePending) {
+			break
+		}
 	}
+	l.post(submission)
+	l.worker.hurry()
 }
 
 // advanceAndRelease is a turn as the driver that never waits, and advances the task at most so often.
@@ -122,11 +130,11 @@ func (l *Loop) advanceAndRelease(times int) {
 	}
 }
 
-// addRequest counts one more pending request and sets some bits of the state, unless the loop is closing. It returns the state before that.
-func (l *Loop) addRequest(bits uint64) (before uint64) {
+// addRequest counts one more pending request and sets the driving bit, unless the loop is closing. It returns the state before that.
+func (l *Loop) addRequest() (before uint64) {
 	for {
 		s := l.state.Load()
-		if s&closing != 0 || l.state.CompareAndSwap(s, s+onePending|bits) {
+		if s&closing != 0 || l.state.CompareAndSwap(s, s+onePending|driving) {
 			return s
 		}
 	}
