@@ -42,7 +42,7 @@ func New(config Config, task Task) *Loop {
 	l := new(Loop)
 	l.changed.L = &l.mu
 	l.init(config, task)
-	l.worker.init(l)
+	l.worker.loop = l
 	return l
 }
 

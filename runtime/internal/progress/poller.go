@@ -78,7 +78,7 @@ func (p *poller) Spins() int { return p.spins }
 
 // Wake makes the driver poll the task again, if it is asleep.
 func (p *poller) Wake() {
-	p.sleeper.wake()
+	p.sleeper.woken.send()
 	p.config.WakeLinks()
 }
 

@@ -23,8 +23,8 @@ type sleeper struct {
 	growth time.Duration // The factor from one sleep to the next.
 	length time.Duration // Of the next sleep.
 	armed  transport.Set
-	// woken holds one signal. It ends a sleep for a task that has no links.
-	woken chan struct{}
+	// woken ends the sleep of a task that has no links.
+	woken signal
 
 	// These belong to sleepOnAll, and are kept so that it does not allocate. The slices are indexed like armed.
 	helpers  []func()
@@ -38,19 +38,10 @@ func (s *sleeper) init(sharesCores bool) {
 	if sharesCores {
 		s.growth *= sharedCoreGrowth
 	}
-	s.woken = make(chan struct{}, 1)
 }
 
 // reset begins a new wait.
 func (s *sleeper) reset() { s.length = shortestSleep }
-
-// wake is safe from any goroutine.
-func (s *sleeper) wake() {
-	select {
-	case s.woken <- struct{}{}:
-	default:
-	}
-}
 
 // arm arms the task's links, and reports whether those must be polled once more before sleep.
 func (s *sleeper) arm(set transport.Set) (pollAgain bool) {
@@ -78,7 +69,7 @@ func (s *sleeper) sleep(limit time.Duration) error {
 	switch len(s.armed) {
 	case 0:
 		select {
-		case <-s.woken:
+		case <-s.woken.received():
 		case <-time.After(limit):
 		}
 		return nil

@@ -19,10 +19,10 @@ const idleTicks = 16
 type worker struct {
 	loop    *Loop
 	running atomic.Bool
-	hurried chan struct{} // It holds one signal, which makes the worker drive without waiting for a tick.
+	hurried signal // It makes the worker drive without waiting for a tick.
 	// hurries counts the signals that the worker has yet to finish with.
 	hurries atomic.Int32
-	stopped chan struct{}
+	stopped atomic.Bool // It is written under workers.mu.
 	exited  sync.WaitGroup
 }
 
@@ -33,12 +33,6 @@ var workers struct {
 	count atomic.Int32 // The length of list. It is written under mu.
 }
 
-func (w *worker) init(l *Loop) {
-	w.loop = l
-	w.hurried = make(chan struct{}, 1)
-	w.stopped = make(chan struct{})
-}
-
 // start starts the goroutine unless it is running. It must follow the change of the loop's state that calls for it.
 func (w *worker) start() {
 	if w.running.Load() {
@@ -46,12 +40,7 @@ func (w *worker) start() {
 	}
 	workers.mu.Lock()
 	defer workers.mu.Unlock()
-	select {
-	case <-w.stopped:
-		return
-	default:
-	}
-	if !w.running.Swap(true) {
+	if !w.stopped.Load() && !w.running.Swap(true) {
 		workers.list = append(workers.list, w)
 		workers.count.Add(1)
 		w.exited.Go(w.run)
@@ -69,9 +58,7 @@ func (w *worker) isHurried() bool { return w.hurries.Load() > 0 }
 
 func (w *worker) signal() {
 	w.hurries.Add(1)
-	select {
-	case w.hurried <- struct{}{}:
-	default:
+	if !w.hurried.send() {
 		w.hurries.Add(-1)
 	}
 }
@@ -83,15 +70,15 @@ func (w *worker) run() {
 	last, idle := l.state.Load(), 0
 	for {
 		select {
-		case <-w.hurried:
+		case <-w.hurried.received():
 			w.driveUntilIdle()
 			w.hurries.Add(-1)
-		case <-w.stopped:
-			idle = idleTicks
 		case <-ticker.C:
 		}
 		s := l.state.Load()
 		switch {
+		case w.stopped.Load() && w.exit():
+			return
 		case s/oneCompleted != last/oneCompleted:
 			idle = 0
 		case last&pendingMask != 0 && l.tryDrive():
@@ -135,8 +122,11 @@ func (w *worker) exit() bool {
 // stop ends the goroutine for good. The loop is idle.
 func (w *worker) stop() {
 	workers.mu.Lock()
-	close(w.stopped)
+	w.stopped.Store(true)
 	workers.mu.Unlock()
+	if w.running.Load() {
+		w.signal()
+	}
 	w.exited.Wait()
 }
 
