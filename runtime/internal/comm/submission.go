@@ -98,7 +98,8 @@ func (s *submission) start(w *Work) {
 		w.messages.loop, w.submission = c.messages.loop, s
 		var isOpen bool
 		if isBlocking && !hasCollectives {
-			isOpen = c.messages.loop.StartAndDrive((*messagePart)(s), &w.messages.request)
+			_, interruptible := s.ctx.(foreign.WaitingContext)
+			isOpen = c.messages.loop.StartAndDrive((*messagePart)(s), &w.messages.request, interruptible)
 		} else {
 			isOpen = c.messages.loop.Start((*messagePart)(s), !isBlocking && areLarge(s.PointToPoint))
 		}

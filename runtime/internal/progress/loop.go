@@ -86,11 +86,15 @@ func (l *Loop) Start(submission Submission, large bool) bool {
 	return true
 }
 
-// StartAndDrive is Start for a goroutine that will wait for r, the submission's request. If nobody is driving, it
-// does the first part of that wait itself. A short wait thus starts no background worker, which it would have
-// to yield to. Yielding is slow on a thread of a C program.
-func (l *Loop) StartAndDrive(submission Submission, r *Request) bool {
+// StartAndDrive is Start for a goroutine that will wait for r, the submission's request. If nobody is driving, it begins
+// that wait itself, and so starts no background worker, to which it would have to yield. That is slow on a thread of a C program.
+// If the wait is interruptible, it returns after a short time.
+func (l *Loop) StartAndDrive(submission Submission, r *Request, interruptible bool) bool {
 	const firstPart = 10 * time.Millisecond
+	deadline := never
+	if interruptible {
+		deadline = time.Since(l.epoch) + firstPart
+	}
 	switch before := l.addRequest(); {
 	case before&closing != 0:
 		return false
@@ -99,7 +103,7 @@ func (l *Loop) StartAndDrive(submission Submission, r *Request) bool {
 	default:
 		l.admitInbox()
 		submission.Admit()
-		l.drive(r, time.Since(l.epoch)+firstPart)
+		l.drive(r, deadline)
 	}
 	return true
 }
