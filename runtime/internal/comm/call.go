@@ -127,7 +127,6 @@ func (c *Comm) Group(ctx context.Context, record func(call.Recorder) error) erro
 	if err := c.usable(); err != nil {
 		return err
 	}
-	c.messages.prefetch()
 	s, err := c.recordCalls(ctx, record)
 	if err != nil {
 		return err

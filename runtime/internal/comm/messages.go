@@ -72,14 +72,6 @@ func (m *messages) tryAlone(ctx context.Context, calls []call.Args) (done int) {
 	return done
 }
 
-// prefetch is Matcher.PrefetchSend, if nothing is pending.
-func (m *messages) prefetch() {
-	if m.matcher.IsOpen() && m.loop.TryAcquire() {
-		m.matcher.PrefetchSend()
-		m.loop.Release()
-	}
-}
-
 // assist is for a goroutine that is waiting in a collective. It advances the pending sends and receives, or else drains the full links.
 func (m *messages) assist() {
 	switch {

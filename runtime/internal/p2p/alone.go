@@ -55,19 +55,6 @@ func (m *Matcher) tryAlone(a *call.Args, spins int) bool {
 	return true
 }
 
-// PrefetchSend comes before an exchange is checked or recorded, while nothing is pending. It prefetches the memory for
-// the last send, which this exchange is likely to repeat. The cache lines then arrive in the meantime.
-func (m *Matcher) PrefetchSend() {
-	p := m.lastSend
-	if p == nil || p.prefetcher == nil {
-		return
-	}
-	p.prefetcher.PrefetchHeader()
-	if choice := &p.out.choice; choice.mode.Protocol == tuning.Simple && int64(choice.bytes) <= tuning.LowLatencyChunk.Value() {
-		p.prefetcher.PrefetchData(choice.bytes)
-	}
-}
-
 func (m *Matcher) sendAlone(p *peer, o *arguments) bool {
 	choice := m.choose(p, o.bytes)
 	if o.bytes > min(choice.capacity, m.EagerLimit) {
@@ -75,7 +62,6 @@ func (m *Matcher) sendAlone(p *peer, o *arguments) bool {
 	}
 	m.signature = sign(eagerFrame, o.contents, o.tag, choice.mode.Protocol)
 	sent, _ := p.link.Send(&m.signature, choice.mode, o.data, o.bytes)
-	m.lastSend = p
 	return sent
 }
 

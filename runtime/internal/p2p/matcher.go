@@ -101,8 +101,6 @@ type Matcher struct {
 	draining, lastInspected int
 
 	signature plan.Signature // Of the frame being sent.
-	// lastSend is the peer of the last send that TryAlone has tried, or nil.
-	lastSend *peer
 	// linkErr and fatal wait for Check. fatal fails the communicator even with recovery on.
 	linkErr     error
 	linkErrSide side

@@ -12,11 +12,10 @@ import (
 // peer is the state of the traffic with one rank.
 type peer struct {
 	rank int
-	// link is nil at this rank. The next four are link again, if it has that ability.
+	// link is nil at this rank. The next three are link again, if it has that ability.
 	link       transport.Link
 	connection transport.Connection
 	receiver   transport.InPlaceReceiver
-	prefetcher transport.Prefetcher
 	bounded    transport.BoundedQueue
 	bulkFrom   int // The size from which a message has so many pieces that their pace shows.
 
@@ -86,7 +85,6 @@ func (p *peer) init(rank int, link transport.Link) {
 	}
 	p.connection, _ = link.(transport.Connection)
 	p.receiver, _ = link.(transport.InPlaceReceiver)
-	p.prefetcher, _ = link.(transport.Prefetcher)
 	p.bounded, _ = link.(transport.BoundedQueue)
 	p.out.choice.bytes = -1
 	p.bulkFrom = int(tuning.Depth.Value()) * link.Capacity(transport.Mode{Protocol: tuning.Simple})
