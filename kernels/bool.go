@@ -1,9 +1,12 @@
 package kernels
 
 import (
+	"bytes"
 	"encoding/binary"
+	"unsafe"
 
 	"github.com/goccl/goccl/generated/dtype"
+	"github.com/goccl/goccl/generated/tuning"
 )
 
 // boolReference takes any byte but 0 as true, and writes only 0 and 1.
@@ -26,6 +29,38 @@ func boolReference(op dtype.Op) routine {
 func toBools(dst, src []uint8) {
 	for i, x := range src {
 		dst[i] = min(x, 1)
+	}
+}
+
+// ones is short enough to stay in the first-level cache, beside a block of the result.
+var ones = bytes.Repeat([]byte{1}, 4096)
+
+// andOrBools returns the routine for an "and" or an "or" of bools, or nil if the tier has no assembly.
+// The least or the greatest of the bytes is 0 just if the result is false, and the lesser of that and 1 is a valid bool.
+func andOrBools(tier tuning.Tier, op dtype.Op) routine {
+	least := reduceAssembly(tier, dtype.U8, dtype.Min)
+	run := least
+	if op == dtype.BitOr || op == dtype.Max {
+		run = reduceAssembly(tier, dtype.U8, dtype.Max)
+	}
+	if run == nil {
+		return nil
+	}
+	return func(a *Args, from, to int) {
+		var dst [1]unsafe.Pointer
+		srcs := [2]unsafe.Pointer{1: unsafe.Pointer(&ones[0])}
+		reduce := Args{Dsts: a.Dsts[:1], Srcs: a.Srcs, Prefetch: a.Prefetch}
+		clamp := Args{Dsts: dst[:], Srcs: srcs[:]}
+		for from < to {
+			n := min(len(ones), to-from)
+			run(noescape(&reduce), from, from+n)
+			srcs[0] = unsafe.Add(a.Dsts[0], from)
+			for _, p := range a.Dsts {
+				dst[0] = unsafe.Add(p, from)
+				least(noescape(&clamp), 0, n)
+			}
+			from += n
+		}
 	}
 }
 
