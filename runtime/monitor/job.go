@@ -72,7 +72,7 @@ type Rank struct {
 
 	answered time.Time
 	previous *status.Report // the Report at the previous Look
-	window   waitWindow
+	window   *waitWindow    // nil until the rank has answered
 }
 
 // buildJob combines the responses of one job's ranks with the job's state at the previous Look.

@@ -28,9 +28,10 @@ type waitWindow struct {
 }
 
 // next returns the window that follows w and ends with a report. It returns w if that would be too short to judge by.
-func (w waitWindow) next(report *status.Report) waitWindow {
-	if w.end == nil || report.Uptime < w.end.Uptime {
-		return waitWindow{end: report}
+// w may be nil.
+func (w *waitWindow) next(report *status.Report) *waitWindow {
+	if w == nil || report.Uptime < w.end.Uptime {
+		return &waitWindow{end: report}
 	}
 	length := report.Uptime - w.end.Uptime
 	if length < stallTime/2 {
@@ -42,11 +43,19 @@ func (w waitWindow) next(report *status.Report) waitWindow {
 			awaited[rank] = float64(wait) / float64(length)
 		}
 	}
-	return waitWindow{report, length, awaited}
+	return &waitWindow{report, length, awaited}
+}
+
+// shareOf returns the share of the window in which the rank waited for another. w may be nil.
+func (w *waitWindow) shareOf(rank int) float64 {
+	if w == nil {
+		return 0
+	}
+	return w.awaited[rank]
 }
 
 // readWaits sets r.WaitShare and r.WaitsFor from the window that follows last.
-func (r *Rank) readWaits(last waitWindow) {
+func (r *Rank) readWaits(last *waitWindow) {
 	r.window = last.next(r.Report)
 	if r.window.length == 0 {
 		return
@@ -71,7 +80,7 @@ func (j *Job) slowCause(r *Rank) *Rank {
 		if next == nil || next.WaitShare < 0 || r.WaitShare < slowShare {
 			return nil
 		}
-		if share := min(r.window.awaited[next.Rank], 1); share >= max(slowShare, slowFactor*next.WaitShare) {
+		if share := min(r.window.shareOf(next.Rank), 1); share >= max(slowShare, slowFactor*next.WaitShare) {
 			return next
 		}
 		r = next
