@@ -240,9 +240,10 @@ func (c *Call) Links() transport.Set {
 	return nil
 }
 
-// commonResult returns the call's result if all ranks get the same.
+// commonResult returns the call's result if all ranks get the same bytes. The caller's own function
+// makes no such promise, because each rank may apply it and leave something else in a struct's padding.
 func (c *Call) commonResult() []byte {
-	if c.args.Collective.HasSameResult() {
+	if c.args.Collective.HasSameResult() && c.args.Op != plan.FuncOp {
 		return c.args.Dst.Bytes(c.args.Type.Size())
 	}
 	return nil
