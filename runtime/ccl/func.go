@@ -17,11 +17,12 @@ import (
 // after them. So it need be neither commutative nor associative. With recovery on, dead ranks are skipped.
 //
 // All ranks must pass the same function, since any rank may apply it to any element, and more than once. If its
-// result depends only on acc[i] and next[i], all ranks get the same bits, whatever their placement.
-// It must not change next, keep either slice, use the communicator or call runtime.Goexit. It may run on another goroutine.
+// result depends only on acc[i] and next[i], all ranks get the same bits, apart from a struct's padding, whatever their placement.
+// It must not change next, keep either slice or use the communicator. It may run on another goroutine.
 //
 // If it panics, the call fails on all ranks with the code Aborted, and so does the communicator. The error has the
-// rank and the panic's value. To give up on purpose, panic with an error.
+// rank and the panic's value. To give up on purpose, panic with an error. runtime.Goexit, which t.Fatal calls,
+// fails the call in the same way, and may also end the goroutine of a blocking call.
 type Func[T any] func(acc, next []T)
 
 // A FuncOption changes how a [Func] is applied.
@@ -29,6 +30,7 @@ type FuncOption struct{ width int }
 
 // Width has a [Func] always get whole runs of n elements. It is for operands whose length is
 // not known when the program is compiled, such as the k lowest values. The call's length must be a multiple of n.
+// If a run is longer than a message, usually 64 KiB, the call takes memory for one run from each rank.
 func Width(n int) FuncOption { return FuncOption{n} }
 
 // AllReduceFunc is [AllReduce] by the caller's own function. T is any type without pointers.
@@ -79,6 +81,8 @@ func (f combiner[T]) Combine(acc, next unsafe.Pointer, count int) {
 	f(unsafe.Slice((*T)(acc), count), unsafe.Slice((*T)(next), count))
 }
 
+func (combiner[T]) MayExit() bool { return true }
+
 // foreignCombiner is the combiner of a binding, whose slices only stand for the elements.
 type foreignCombiner Func[foreign.Buffer]
 
@@ -86,3 +90,5 @@ func (f foreignCombiner) Combine(acc, next unsafe.Pointer, count int) {
 	both := []foreign.Buffer{{Data: acc, Count: count}, {Data: next, Count: count}}
 	f(both[:1], both[1:])
 }
+
+func (foreignCombiner) MayExit() bool { return false }

@@ -4,6 +4,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"math"
+	"runtime"
 	"slices"
 	"testing"
 	"unsafe"
@@ -209,11 +211,11 @@ func TestFuncOfABindingGetsItsElements(t *testing.T) {
 }
 
 func TestWidthsThatDifferAreAMismatch(t *testing.T) {
-	for _, err := range ranks.Each(ranks.New(t, 2), func(c *ccl.Comm) error {
+	for rank, err := range ranks.Each(ranks.New(t, 2), func(c *ccl.Comm) error {
 		data := make([]int32, 6)
 		return ccl.AllReduceFunc(t.Context(), c, data, data, mirror(1), ccl.Width(2+c.Rank()))
 	}) {
-		ranks.WantCode(t, err, errcode.Mismatch, "width")
+		ranks.WantCode(t, err, errcode.Mismatch, fmt.Sprint("this rank's width is ", 2+rank))
 	}
 }
 
@@ -249,4 +251,91 @@ func TestFuncSkipsADeadRank(t *testing.T) {
 			})
 		}
 	})
+}
+
+// A function that assigns a whole struct may leave other padding on each rank.
+func TestRecoveryIgnoresThePaddingOfAFuncsResult(t *testing.T) {
+	type padded struct {
+		Sum  int64
+		Flag bool
+	}
+	everywhere(t, func(t *testing.T, on layout) {
+		job := on.job(4, "GOCCL_RECOVERY_ENABLE=true")
+		job.Faults = []ccltest.Fault{ccltest.Kill(3, 3)}
+		job.Run(t, func(ctx context.Context, c *ccl.Comm) error {
+			for range 4 {
+				data := []padded{{Sum: 1}}
+				err := ccl.AllReduceFunc(ctx, c, data, data, func(acc, next []padded) {
+					acc[0].Sum += next[0].Sum
+					*(*byte)(unsafe.Add(unsafe.Pointer(&acc[0].Flag), 1)) = byte(c.Rank())
+				})
+				if err != nil {
+					return err
+				}
+				if int(data[0].Sum) != len(c.Live()) {
+					return fmt.Errorf("the sum over %v is %d", c.Live(), data[0].Sum)
+				}
+			}
+			return nil
+		})
+	})
+}
+
+func TestLongOperandsLeaveNoMemoryBehind(t *testing.T) {
+	const width, operandBytes = 1 << 20, 4 << 20
+	comms := ranks.New(t, 3)
+	// The second call runs the first's program again, and the last is empty.
+	for _, operands := range []int{1, 1, 0} {
+		var before, after runtime.MemStats
+		runtime.GC()
+		runtime.ReadMemStats(&before)
+		ranks.Must(t, comms, func(c *ccl.Comm) error { return funcCalls[0].check(t.Context(), c, width, operands, true) })
+		runtime.GC()
+		runtime.ReadMemStats(&after)
+		// An engine may still point to its rank's last buffer.
+		if kept := int64(after.HeapAlloc) - int64(before.HeapAlloc); kept > 5*operandBytes {
+			t.Errorf("a call on %d operands has kept %d bytes", operands, kept)
+		}
+		if taken := after.TotalAlloc - before.TotalAlloc; operands == 0 && taken > operandBytes {
+			t.Errorf("an empty call has taken %d bytes", taken)
+		}
+	}
+}
+
+func TestGoexitInFuncFailsTheCommunicator(t *testing.T) {
+	everywhere(t, func(t *testing.T, on layout) {
+		for i, way := range []string{"blocking", "blocking", "waited", "waited", "background", "background"} {
+			comms := on.comms(t, 2, fmt.Sprint("GOCCL_RECOVERY_ENABLE=", i%2 == 0))
+			errs := ranks.Each(comms, func(c *ccl.Comm) error {
+				call := func(g *ccl.Comm) error {
+					return ccl.ReduceFunc(t.Context(), g, []int32{0}, []int32{0}, func(_, _ []int32) { runtime.Goexit() }, 1)
+				}
+				if way == "blocking" {
+					exited := make(chan struct{})
+					go func() {
+						defer close(exited)
+						_ = call(c) // The barrier returns the failure again.
+					}()
+					<-exited
+					return c.Barrier(t.Context())
+				}
+				work := c.Start(t.Context(), call)
+				if way == "background" {
+					<-work.Done()
+				}
+				return work.Wait()
+			})
+			for _, err := range errs {
+				ranks.Want(t, err, errcode.Aborted, []int{1}, "function failed on rank 1", "runtime.Goexit")
+			}
+		}
+	})
+}
+
+func TestErrorShowsAStructCountWhoseBytesOverflow(t *testing.T) {
+	data := make([][2]int64, 1)
+	for _, count := range []int{math.MaxInt, math.MinInt + 1} {
+		err := ccl.GatherV(t.Context(), ranks.New(t, 1)[0], data, data, []int{count}, 0)
+		ranks.WantCode(t, err, errcode.InvalidArgument, fmt.Sprint("counts[0] is ", count))
+	}
 }

@@ -12,6 +12,8 @@ type Combiner interface {
 	// Combine replaces each element of acc with its combination with that of next, which is from a later rank.
 	// Both have count of the caller's elements, which are one or more whole operands. It may panic.
 	Combine(acc, next unsafe.Pointer, count int)
+	// MayExit reports whether Combine runs the caller's Go code, which may call runtime.Goexit.
+	MayExit() bool
 }
 
 // ElementSize returns the bytes in one of the caller's elements. It counts an element of no size as one byte.

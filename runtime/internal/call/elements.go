@@ -5,6 +5,7 @@ import (
 	"sync"
 
 	"github.com/goccl/goccl/generated/dtype"
+	"github.com/goccl/goccl/generated/tuning"
 	"github.com/goccl/goccl/runtime/internal/fault"
 	"github.com/goccl/goccl/runtime/internal/plan"
 )
@@ -32,8 +33,12 @@ var byteCounts = sync.Pool{New: func() any { return new(ByteCounts) }}
 // The new lists last until Release.
 func (a *Args) CountsToBytes() *ByteCounts {
 	b := byteCounts.Get().(*ByteCounts)
-	b.dst = appendScaled(b.dst[:0], a.DstCounts, a.Layout.Size())
-	b.src = appendScaled(b.src[:0], a.SrcCounts, a.Layout.Size())
+	dstName, srcName := "counts", "counts"
+	if a.Collective == tuning.AllToAll {
+		dstName, srcName = "dstCounts", "srcCounts"
+	}
+	b.dst = a.appendScaled(b.dst[:0], dstName, a.DstCounts)
+	b.src = a.appendScaled(b.src[:0], srcName, a.SrcCounts)
 	a.DstCounts, a.SrcCounts = b.dst, b.src
 	return b
 }
@@ -41,11 +46,15 @@ func (a *Args) CountsToBytes() *ByteCounts {
 // Release lets another call use the lists.
 func (b *ByteCounts) Release() { byteCounts.Put(b) }
 
-// appendScaled saturates, so that a bad count cannot wrap round to a good one.
-func appendScaled(list, counts []int, size int) []int {
+// appendScaled refuses the call if a count's bytes overflow, so that a bad count cannot wrap round to a good one.
+func (a *Args) appendScaled(list []int, name string, counts []int) []int {
+	size := a.Layout.Size()
 	limit := math.MaxInt / max(size, 1)
-	for _, count := range counts {
-		list = append(list, min(max(count, -limit), limit)*size)
+	for rank, count := range counts {
+		if (count < -limit || count > limit) && a.BadType == nil {
+			a.RefuseType(Invalid("%s[%d] is %d, which cannot be the length of a block", name, rank, count))
+		}
+		list = append(list, count*size)
 	}
 	return list
 }

@@ -8,8 +8,8 @@ import (
 	"github.com/goccl/goccl/runtime/internal/progress"
 )
 
-// Do makes a blocking call. A collective of the shape that the cache has predicted skips the
-// argument checks, and every other one goes to checkAndRun. Each way out releases the communicator.
+// Do makes a blocking call. A collective of the shape that the cache has predicted, without a function
+// of the caller's, skips the argument checks, and every other one goes to checkAndRun. Each way out releases the communicator.
 func (c *Comm) Do(ctx context.Context, a *call.Args) error {
 	if a.IsPointToPoint() {
 		return c.Exchange(ctx, unsafe.Slice(a, 1))
@@ -19,7 +19,7 @@ func (c *Comm) Do(ctx context.Context, a *call.Args) error {
 	}
 	// The cache is the caller's only if nothing is pending, and no recovery can replace it.
 	q := &c.collectives
-	if ctx == nil || c.recovery != nil || !c.loop.IsIdle() {
+	if ctx == nil || c.recovery != nil || a.Combiner != nil || !c.loop.IsIdle() {
 		return c.checkAndRun(ctx, a)
 	}
 	program := q.runner.programs.last.successor
@@ -70,11 +70,26 @@ func (c *Comm) runCollective(ctx context.Context, a *call.Args) error {
 		return s.run()
 	}
 	q := &c.collectives
+	if a.Combiner != nil {
+		defer c.failIfExiting()
+	}
 	q.begin(ctx, a)
 	if q.Advance(c.loop.Spins()) != progress.Idle {
 		c.loop.RunAlone()
 	}
 	return q.err
+}
+
+// failIfExiting ends a blocking reduction whose function has called runtime.Goexit, before the goroutine is gone.
+func (c *Comm) failIfExiting() {
+	r := &c.collectives.runner
+	if !r.running {
+		return
+	}
+	if err := r.engine.ExitError(); err != nil {
+		r.err = err
+		c.loop.RunAlone()
+	}
 }
 
 // takeTurn waits for the collectives that were started earlier. Errors print name for the call that has waited.

@@ -7,6 +7,7 @@ import (
 
 	"github.com/goccl/goccl/generated/tuning"
 	"github.com/goccl/goccl/runtime/internal/call"
+	"github.com/goccl/goccl/runtime/internal/diagnose"
 	"github.com/goccl/goccl/runtime/internal/fault"
 	"github.com/goccl/goccl/runtime/internal/progress"
 	"github.com/goccl/goccl/runtime/internal/recovery"
@@ -33,6 +34,7 @@ type collectiveQueue struct {
 	collective tuning.Collective
 	seq        uint32
 	err        error
+	width      int // That of the last call that has gone through begin.
 }
 
 func (q *collectiveQueue) init(c *Comm) {
@@ -60,6 +62,7 @@ func (q *collectiveQueue) setRunning(a *call.Args) {
 // begin begins a checked collective. It does not keep a, but may change it.
 func (q *collectiveQueue) begin(ctx context.Context, a *call.Args) {
 	q.setRunning(a)
+	q.width = a.Width
 	if a.Split {
 		q.collective = tuning.Split
 	}
@@ -109,6 +112,7 @@ func (q *collectiveQueue) beginNext() bool {
 	}
 	a, calls := q.fuser.fuse(q.first.Collectives[q.next:])
 	q.next += calls
+	q.runner.submitted = true
 	q.begin(q.first.ctx, a)
 	return true
 }
@@ -118,11 +122,12 @@ func (q *collectiveQueue) end(err error) {
 	q.leave(err)
 	q.err = err
 	if q.err != nil && q.comm.group.AsyncError() != nil {
-		q.err = q.nameCall(fault.From(q.err))
+		q.err = q.nameCall(diagnose.WithOwnWidth(fault.From(q.err), &q.runner.signature, q.width))
 	}
 	if q.first == nil {
 		return
 	}
+	q.runner.submitted = false
 	q.fuser.unfuse(q.err == nil)
 	if q.err != nil || q.next == len(q.first.Collectives) {
 		q.endSubmission(q.err)

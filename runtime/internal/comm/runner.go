@@ -24,6 +24,9 @@ type runner struct {
 	signature            plan.Signature
 	history, lastHistory uint64 // After the last call, and before it.
 
+	// submitted says that the call is part of a submission, so that any goroutine may be the one to advance it.
+	submitted bool
+
 	running   bool
 	inBarrier bool
 	// err is the error that Check must deal with while the call is running, and then the call's result.
@@ -54,7 +57,7 @@ func (r *runner) beginProgram(ctx context.Context, a *call.Args, e *cachedProgra
 	r.running, r.inBarrier, r.stalled, r.waited = true, false, 0, 0
 	r.err = r.group.CallMonitor.Enter(ctx, sig)
 	if r.err == nil {
-		r.engine.SetCombiner(a.Combiner)
+		r.engine.SetCombiner(a.Combiner, r.submitted)
 		r.engine.Start(&e.program, sig, a.Dst.Data, a.Src.Data, a.Factor)
 	}
 }

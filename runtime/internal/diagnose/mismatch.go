@@ -3,6 +3,7 @@ package diagnose
 import (
 	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/goccl/goccl/generated/errcode"
 	"github.com/goccl/goccl/generated/tuning"
@@ -115,11 +116,25 @@ func describeDigest(s *plan.Signature) string {
 	if s.Collective() == tuning.Split {
 		what = "mesh axes"
 	} else if s.Op() == plan.FuncOp {
-		what = "a width"
+		what = aWidth
 	} else if s.Collective().Reduces() && s.Type().IsNarrowFloat() {
 		what = "counts or scaling"
 	}
 	return fmt.Sprintf("passed %s with digest %06x", what, s.History>>40)
+}
+
+// aWidth is what a mismatch calls the width of a reduction by the caller's function.
+const aWidth = "a width"
+
+// WithOwnWidth adds the width of this rank's call to a mismatch of that call's widths, since no signature holds one.
+// It returns any other failure as it is.
+func WithOwnWidth(failure *fault.Error, own *plan.Signature, width int) *fault.Error {
+	if failure.Code != errcode.Mismatch || !failure.IsAbout(own.Name()) || !strings.Contains(failure.Message, aWidth) {
+		return failure
+	}
+	extended := *failure
+	extended.Message += fmt.Sprint("; this rank's width is ", width)
+	return &extended
 }
 
 // SendMismatch returns the error of a message whose count or type is not that of its receive. Each is given as plan.Elements words it.

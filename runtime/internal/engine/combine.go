@@ -1,11 +1,13 @@
 package engine
 
 import (
+	"cmp"
 	"fmt"
 	"path"
 	"runtime"
 	"slices"
 	"strings"
+	"sync"
 	"unsafe"
 
 	"github.com/goccl/goccl/generated/errcode"
@@ -21,10 +23,17 @@ import (
 // maxAlignment is the most that a C compiler may assume of an ordinary type's address.
 const maxAlignment = 16
 
+// keptOperandBytes is the most working memory for operands that an engine keeps between calls.
+const keptOperandBytes = 4 << 20
+
 // combiner is the caller's function, with working memory for operands that cannot be used where they lie.
 type combiner struct {
 	function  call.Combiner
 	acc, next alignedBuffer
+	// isolated says that the function runs on a goroutine of its own.
+	isolated bool
+	// exited says that the function has called runtime.Goexit.
+	exited bool
 }
 
 type alignedBuffer []byte
@@ -39,7 +48,34 @@ func (b *alignedBuffer) room(bytes int) unsafe.Pointer {
 }
 
 // SetCombiner comes before Start, and gives the function of a call whose op is plan.FuncOp.
-func (e *Engine) SetCombiner(function call.Combiner) { e.combiner.function = function }
+// isolated keeps a runtime.Goexit in the function from ending the goroutine that calls Advance.
+func (e *Engine) SetCombiner(function call.Combiner, isolated bool) {
+	e.combiner.function, e.combiner.isolated = function, isolated
+}
+
+// ExitError returns the call's error if its function has called runtime.Goexit, and otherwise nil. Advance must not follow that.
+func (e *Engine) ExitError() error {
+	if !e.combiner.exited {
+		return nil
+	}
+	return e.functionFailed("it called runtime.Goexit, as t.Fatal does")
+}
+
+func (e *Engine) functionFailed(reason string) error {
+	rank := e.config.Members[e.config.Rank]
+	return fault.New(errcode.Aborted, "the reduction's function failed on rank %d: %.500s", rank, reason).InCall(e.signature.Name()).Blaming(rank)
+}
+
+// finishCombining lets go of the function, and of the working memory if that is large.
+func (e *Engine) finishCombining() {
+	c, args := &e.combiner, &e.compute.args
+	c.function, c.exited = nil, false
+	if e.temporarySizes[regOperands]+len(c.acc)+len(c.next) > keptOperandBytes {
+		e.registers[regOperands], e.temporarySizes[regOperands] = nil, 0
+		c.acc, c.next = nil, nil
+		clear(args.Srcs[:cap(args.Srcs)])
+	}
+}
 
 // Carries reports whether every message of a protocol has room for so many bytes.
 func (e *Engine) Carries(p tuning.Protocol, bytes int) bool {
@@ -49,6 +85,20 @@ func (e *Engine) Carries(p tuning.Protocol, bytes int) bool {
 
 // combine follows setKernelArgs. It folds the sources from left to right, and writes the result to every destination.
 func (e *Engine) combine(bytes int) error {
+	if e.combiner.isolated && e.combiner.function.MayExit() {
+		return e.foldInIsolation(bytes)
+	}
+	return e.fold(bytes)
+}
+
+func (e *Engine) foldInIsolation(bytes int) (err error) {
+	var folding sync.WaitGroup
+	folding.Go(func() { err = e.fold(bytes) })
+	folding.Wait()
+	return cmp.Or(err, e.ExitError())
+}
+
+func (e *Engine) fold(bytes int) error {
 	c, srcs, dsts := &e.combiner, e.compute.args.Srcs, e.compute.args.Dsts
 	shape := &e.program.shape
 	// A type's alignment divides its size.
@@ -67,8 +117,7 @@ func (e *Engine) combine(bytes int) error {
 		}
 		copyUnlessSame(next, src, bytes)
 		if reason, failed := c.apply(acc, next, bytes/shape.ElementSize); failed {
-			rank := e.config.Members[e.config.Rank]
-			return fault.New(errcode.Aborted, "the reduction's function failed on rank %d: %.500s", rank, reason).InCall(e.signature.Name()).Blaming(rank)
+			return e.functionFailed(reason)
 		}
 	}
 	for _, dst := range dsts {
@@ -87,7 +136,8 @@ func copyUnlessSame(dst, src unsafe.Pointer, bytes int) {
 func (c *combiner) apply(acc, next unsafe.Pointer, count int) (reason string, failed bool) {
 	defer func() {
 		if failed {
-			reason = describePanic(recover())
+			value := recover()
+			reason, c.exited = describePanic(value), value == nil
 		}
 	}()
 	failed = true
@@ -116,7 +166,10 @@ func describePanic(value any) string {
 // pieces of each source's operand, and combines the operands in the segment where they end.
 func (c *compiler) compileSplitOperands(s *step) {
 	size, start := c.part.OperandSize, s.segment.Start
-	collected := c.temporary(regOperands, len(s.Srcs)*size)
+	collected := operand{register: regOperands}
+	if s.bytes > 0 {
+		c.out.emit(operation{opcode: opMakeRoom, bytes: len(s.Srcs) * size})
+	}
 	for done := 0; done < s.bytes; {
 		before := (start + done) % size // The bytes of the operand that have been collected.
 		bytes := min(size-before, s.bytes-done)

@@ -159,7 +159,9 @@ func (e *Engine) Finish(failed bool) {
 		e.negotiation.finish(failed)
 	}
 	e.registers[regDst], e.registers[regSrc] = nil, nil
-	e.combiner.function = nil
+	if e.combiner.function != nil {
+		e.finishCombining()
+	}
 }
 
 // Advance executes the call up to the end of a pass, or up to a link that is not ready after spins more polls.

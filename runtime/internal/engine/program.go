@@ -33,6 +33,7 @@ const (
 	opSum        // Like opReduce, for a partial result of an average, which stays a sum.
 	opWeighMeans // Like opReduce, for partial averages of narrow floats that have different weights.
 	opCombine    // Like opReduce, by the caller's function. It may fail.
+	opMakeRoom   // Give regOperands so many bytes. The call's end may take them away again.
 	opIdentity   // Fill bytes of dst with the identity of the call's op.
 	opScale      // Multiply src by the call's factor, into dst.
 	opEncode     // Compress src into dst.
