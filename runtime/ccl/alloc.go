@@ -13,8 +13,8 @@ import (
 // If all ranks share a host and pass such buffers, a collective of GOCCL_DIRECT_FROM bytes or
 // more works directly on its peers' buffers, which saves a copy. That holds for AllReduce,
 // AllGather, ReduceScatter, Broadcast and out-of-place AllToAll, but not for their V and
-// Scaled forms. An all-reduce of floats still copies if the ranks are bound to several caches
-// or NUMA nodes, so that its result has the same bits as with other memory.
+// Scaled forms, nor for a reduction by a [Func]. An all-reduce of floats still copies if the ranks are bound to
+// several caches or NUMA nodes, so that its result has the same bits as with other memory.
 //
 // The memory is outside Go's heap and holds a file descriptor, so allocate a few large buffers
 // and slice them. It works with any communicator, and stays valid until [Free], even after

@@ -70,7 +70,8 @@
 //
 // # Arithmetic
 //
-// Every rank gets the same bits. They depend on goccl's version, the parameters, the size and
+// Every rank gets the same bits, apart from a struct's padding.
+// They depend on goccl's version, the parameters, the size and
 // grouping of calls, and the placement of ranks on hosts and cores, but never on the CPU or on
 // [Alloc]. GOCCL_DETERMINISTIC reduces in rank order, which removes the dependence on size,
 // grouping and placement.

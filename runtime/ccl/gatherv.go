@@ -8,7 +8,8 @@ import (
 )
 
 // GatherV is [Gather] with counts[i] elements from rank i. The blocks lie back to back in dst.
-// Only root needs dst and counts: other ranks' are ignored and may be nil.
+// The counts must add up to its length. All ranks make the call, but
+// only root needs dst and counts: other ranks' are ignored and may be nil.
 // If the length of a rank's src is not its count, root gets a Mismatch error and the communicator fails.
 func GatherV[T any](ctx context.Context, c *Comm, dst, src []T, counts []int, root int) error {
 	args := call.Args{Collective: tuning.Gather, Root: root}
@@ -16,7 +17,8 @@ func GatherV[T any](ctx context.Context, c *Comm, dst, src []T, counts []int, ro
 }
 
 // ScatterV is [Scatter] with counts[i] elements for rank i. The blocks lie back to back in src.
-// Only root needs src and counts: other ranks' are ignored and may be nil.
+// The counts must add up to its length. All ranks make the call, but
+// only root needs src and counts: other ranks' are ignored and may be nil.
 // If the length of a rank's dst is not its count, that rank gets a Mismatch error and the communicator fails.
 func ScatterV[T any](ctx context.Context, c *Comm, dst, src []T, counts []int, root int) error {
 	args := call.Args{Collective: tuning.Scatter, Root: root}

@@ -4,7 +4,8 @@ import "github.com/goccl/goccl/generated/dtype"
 
 // Reducible is the types that an [Op] reduces: integers, floats, complex numbers and bools, and named
 // types of those, such as time.Duration. A named 8- or 16-bit integer compiles but gives an error, since it may
-// be another package's half-precision float. Complex numbers have Sum, Prod and Avg. Bools have BitAnd,
+// be another package's half-precision float. [Float16] and the other narrow floats of this package are fine.
+// Complex numbers have Sum, Prod and Avg. Bools have BitAnd,
 // BitOr and BitXor as logical ops, and Min and Max.
 //
 // Calls that only move data take any type without pointers, and give an error for any other.
