@@ -58,6 +58,7 @@ class Operations(abc.ABC):
 
         Its arrays are NumPy's if the buffer is one, and otherwise memoryviews. They have one dimension.
         With `width`, they hold whole runs of so many elements, which NumPy's arrays have as their rows.
+        The padding of a record may differ between the ranks' results.
         If it raises, all ranks get an Error with Code.ABORTED, which on this rank has that exception as its cause.
         """
         if callable(op) or width is not None:
