@@ -50,14 +50,7 @@ func newCall(ctx context.Context, c *ccl.Comm, s step, dst, src []float32) (call
 	case "alltoall":
 		return func() error { return ccl.AllToAll(ctx, c, dst, src) }, nil
 	case "sendrecv":
-		next, previous := (rank+1)%ranks, (rank+ranks-1)%ranks
-		exchange := func(g *ccl.Comm) error {
-			if err := ccl.Send(ctx, g, src, next); err != nil {
-				return err
-			}
-			return ccl.Recv(ctx, g, dst, previous)
-		}
-		return func() error { return c.Group(ctx, exchange) }, nil
+		return newExchange(ctx, c, dst, src, (rank+1)%ranks, (rank+ranks-1)%ranks), nil
 	case "allgatherv":
 		return func() error { return ccl.AllGatherV(ctx, c, dst, src, s.dstCounts) }, nil
 	case "reducescatterv":

@@ -53,12 +53,13 @@
 // Both loops are handed the same counts (step.go). A buffer that is divided
 // among the ranks has equal blocks or, in the v-variants, blocks of 1, 2, 3...
 // shares. A share is rounded down, but is at least one element. In sendrecv each
-// rank sends to the next and receives from the previous: a Group in goccl, and
-// MPI_Sendrecv in MPI. iallreduce starts an all-reduce and waits for it: Start and
-// Wait in Go, a work handle in goccl's C library, and MPI_Iallreduce and MPI_Wait
-// in MPI. split makes a communicator of all ranks, all-reduces on it once, and closes
-// it. The barrier has one size, 0. allreducefunc sums with a plain loop of
-// the caller's own, which MPI is told does not commute.
+// rank sends to the next and receives from the previous: SendRecv in goccl, a
+// Group in the baseline, and MPI_Sendrecv in MPI. iallreduce starts an all-reduce
+// and waits for it: Start and Wait in Go, a work handle in goccl's C library, and
+// MPI_Iallreduce and MPI_Wait in MPI. split makes a communicator of all ranks,
+// all-reduces on it once, and closes it. The barrier has one size, 0.
+// allreducefunc sums with a plain loop of the caller's own, which MPI is told
+// does not commute.
 //
 // A batch is as many calls as fit in --batch, and at least one. Its time is the
 // mean of its calls on the slowest rank, so a root that returns early gains

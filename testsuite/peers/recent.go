@@ -26,6 +26,10 @@ func newRecentCall(ctx context.Context, c *ccl.Comm, s step, dst, src []float32)
 	return nil, fmt.Errorf("no call for the collective %q", s.collective)
 }
 
+func newExchange(ctx context.Context, c *ccl.Comm, dst, src []float32, next, previous int) call {
+	return func() error { return ccl.SendRecv(ctx, c, src, next, dst, previous) }
+}
+
 func add(acc, next []float32) {
 	for i, value := range next[:len(acc)] {
 		acc[i] += value

@@ -61,8 +61,7 @@ static int scatter(const struct step *s) { return gocclScatter(src, dst, s->dst,
 static int alltoall(const struct step *s) { return gocclAlltoAll(src, dst, s->src_counts[0], gocclFloat32, comm, NULL); }
 
 static int sendrecv(const struct step *s) {
-	return gocclGroupStart() || gocclSend(src, s->src, gocclFloat32, next, comm, NULL) ||
-	       gocclRecv(dst, s->dst, gocclFloat32, previous, comm, NULL) || gocclGroupEnd();
+	return gocclSendRecv(src, s->src, next, 0, dst, s->dst, previous, 0, gocclFloat32, comm, NULL);
 }
 
 static int allgatherv(const struct step *s) {
