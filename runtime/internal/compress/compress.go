@@ -122,7 +122,7 @@ func Widen(dst []float32, src unsafe.Pointer, t dtype.Type) {
 		kernels.ToFloat32(dst, unsafe.Slice((*dtype.Float8E5M2)(src), len(dst)))
 	case dtype.F32:
 		copy(dst, unsafe.Slice((*float32)(src), len(dst)))
-	case dtype.I8, dtype.U8, dtype.I16, dtype.U16, dtype.I32, dtype.U32, dtype.I64, dtype.U64, dtype.F64:
+	case dtype.I8, dtype.U8, dtype.I16, dtype.U16, dtype.I32, dtype.U32, dtype.I64, dtype.U64, dtype.F64, dtype.Bool, dtype.C64, dtype.C128:
 	}
 }
 
@@ -139,6 +139,6 @@ func Narrow(dst unsafe.Pointer, src []float32, t dtype.Type) {
 		kernels.FromFloat32(unsafe.Slice((*dtype.Float8E5M2)(dst), len(src)), src)
 	case dtype.F32:
 		copy(unsafe.Slice((*float32)(dst), len(src)), src)
-	case dtype.I8, dtype.U8, dtype.I16, dtype.U16, dtype.I32, dtype.U32, dtype.I64, dtype.U64, dtype.F64:
+	case dtype.I8, dtype.U8, dtype.I16, dtype.U16, dtype.I32, dtype.U32, dtype.I64, dtype.U64, dtype.F64, dtype.Bool, dtype.C64, dtype.C128:
 	}
 }
