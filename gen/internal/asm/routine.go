@@ -60,7 +60,9 @@ func listRoutines(s *spec.Spec) []*routine {
 }
 
 // ignoresSign reports whether signed and unsigned integers give the same bits.
-func ignoresSign(op spec.Op) bool { return op.Name == "sum" || op.Name == "prod" || strings.HasPrefix(op.Name, "bit") }
+func ignoresSign(op spec.Op) bool {
+	return op.Name == "sum" || op.Name == "prod" || strings.HasPrefix(op.Name, "bit")
+}
 
 // family names the file that holds the routine.
 func (r *routine) family() string {
