@@ -23,7 +23,19 @@ typedef struct {
 /* The forms of a send or a receive. */
 enum { PLAIN, UP_TO, PROBE, SEND_RECV };
 
-/* The arguments of any call that moves data. Handles are integers, which Go must not take for pointers. */
+/* The arguments that only a receive or a probe has. */
+typedef struct {
+	int form;
+	int peer, tag; /* These are for SEND_RECV, whose send has the call's root and tag. */
+	size_t count;
+	gocclEnvelope_t *from;
+	gocclStatus_t *status;
+} receive_t;
+
+/*
+ * The arguments of any call that moves data. Handles are integers, which Go must not take for pointers.
+ * Keep it small: gcc clears a larger struct with a string instruction, which is slow to start.
+ */
 typedef struct {
 	int collective, dtype, op;
 	int root, tag; /* root is the peer of a send or a receive. */
@@ -32,12 +44,7 @@ typedef struct {
 	void *recv;
 	size_t count;
 	const size_t *sendcounts, *recvcounts;
-	/* The rest, but for the handles, are for sends and receives. */
-	int form;
-	int recvpeer, recvtag; /* These are for SEND_RECV, whose send has root and tag. */
-	size_t recvcount;      /* count is that of the send. */
-	gocclEnvelope_t *from;
-	gocclStatus_t *status;
+	const receive_t *receive; /* NULL unless the call receives or probes. count is then that of its send. */
 	uintptr_t comm;
 	uintptr_t *work;
 } call_t;

@@ -77,7 +77,7 @@ func countsAt(list *C.size_t, ranks int) (counts []int, total int, err error) {
 // read fills k from C's arguments. It checks only what Go's types cannot express, and leaves the rest to ccl.
 func (k *call) read(c *communicator, a *C.call_t) (err error) {
 	k.collective, k.vVariant = tuning.Collective(a.collective), a.v_variant != 0
-	k.root, k.tag, k.form = int(a.root), int(a.tag), a.form
+	k.root, k.tag = int(a.root), int(a.tag)
 	if k.dtype, k.structType, err = typeOf(a.dtype); err != nil {
 		return err
 	}

@@ -39,6 +39,7 @@ static thread_t *thread(void) {
 #define IN(handle) ((uintptr_t)(handle))
 #define OUT(place) ((uintptr_t *)(place))
 #define CALL(...) GO(goCall, &(call_t){__VA_ARGS__, .comm = IN(comm), .work = OUT(work)})
+#define RECEIVE(...) .receive = (&(receive_t){__VA_ARGS__})
 
 const char *gocclGetLastError(gocclComm_t comm) {
 	(void)comm;
@@ -247,25 +248,25 @@ gocclResult_t gocclSendTagged(const void *send, size_t count, gocclDataType_t ty
 }
 
 gocclResult_t gocclRecvTagged(void *recv, size_t count, gocclDataType_t type, int peer, int tag, gocclEnvelope_t *from, gocclComm_t comm, gocclWork_t *work) {
-	return CALL(RECV, type, .root = peer, .tag = tag, .recv = recv, .recvcount = count, .from = from);
+	return CALL(RECV, type, .root = peer, .tag = tag, .recv = recv, RECEIVE(PLAIN, .count = count, .from = from));
 }
 
 gocclResult_t gocclRecvUpTo(void *recv, size_t count, gocclDataType_t type, int peer, int tag, gocclStatus_t *status, gocclComm_t comm, gocclWork_t *work) {
-	return CALL(RECV, type, .form = UP_TO, .root = peer, .tag = tag, .recv = recv, .recvcount = count, .status = status);
+	return CALL(RECV, type, .root = peer, .tag = tag, .recv = recv, RECEIVE(UP_TO, .count = count, .status = status));
 }
 
 gocclResult_t gocclProbe(int peer, int tag, gocclStatus_t *status, gocclComm_t comm, gocclWork_t *work) {
-	return CALL(RECV, gocclUint8, .form = PROBE, .root = peer, .tag = tag, .status = status);
+	return CALL(RECV, gocclUint8, .root = peer, .tag = tag, RECEIVE(PROBE, .status = status));
 }
 
 gocclResult_t gocclTryProbe(int peer, int tag, int *found, gocclStatus_t *status, gocclComm_t comm) {
-	return GO(goTryProbe, &(call_t){RECV, gocclUint8, .form = PROBE, .root = peer, .tag = tag, .status = status, .comm = IN(comm)}, found);
+	return GO(goTryProbe, &(call_t){RECV, gocclUint8, .root = peer, .tag = tag, RECEIVE(PROBE, .status = status), .comm = IN(comm)}, found);
 }
 
 gocclResult_t gocclSendRecv(const void *send, size_t sendcount, int dest, int sendtag, void *recv, size_t recvcount, int source, int recvtag,
 	gocclDataType_t type, gocclComm_t comm, gocclWork_t *work) {
-	return CALL(SEND, type, .form = SEND_RECV, .root = dest, .tag = sendtag, .send = send, .count = sendcount,
-		.recvpeer = source, .recvtag = recvtag, .recv = recv, .recvcount = recvcount);
+	return CALL(SEND, type, .root = dest, .tag = sendtag, .send = send, .count = sendcount,
+		.recv = recv, RECEIVE(SEND_RECV, .peer = source, .tag = recvtag, .count = recvcount));
 }
 
 gocclResult_t gocclGroupStart(void) {

@@ -75,16 +75,20 @@ func (o *messageOutput) deliver() {
 
 // readMessage is readCounts for sends and receives. It also reads the arguments that only those have.
 func (k *call) readMessage(a *C.call_t) (dst, src int) {
-	k.recvPeer, k.recvTag = int(a.recvpeer), int(a.recvtag)
-	if a.from != nil || a.status != nil {
-		k.output = &messageOutput{ccl.Envelope{Rank: noMessage}, a.from, ccl.Status{Rank: noMessage}, a.status}
-	}
 	// The buffer for NoPeer is ignored.
-	if k.kinds()&sends != 0 && k.root != ccl.NoPeer {
+	if k.collective == tuning.Send && k.root != ccl.NoPeer {
 		src = countOf(a.count)
 	}
-	if k.kinds()&receives != 0 && k.source() != ccl.NoPeer {
-		dst = countOf(a.recvcount)
+	r := a.receive
+	if r == nil {
+		return 0, src
+	}
+	k.form, k.recvPeer, k.recvTag = r.form, int(r.peer), int(r.tag)
+	if r.from != nil || r.status != nil {
+		k.output = &messageOutput{ccl.Envelope{Rank: noMessage}, r.from, ccl.Status{Rank: noMessage}, r.status}
+	}
+	if k.source() != ccl.NoPeer {
+		dst = countOf(r.count)
 	}
 	return dst, src
 }
