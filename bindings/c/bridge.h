@@ -26,15 +26,15 @@ enum { PLAIN, UP_TO, PROBE, SEND_RECV };
 /* The arguments that only a receive or a probe has. */
 typedef struct {
 	int form;
-	int peer, tag; /* These are for SEND_RECV, whose send has the call's root and tag. */
-	size_t count;
+	int peer, tag; /* Only SEND_RECV sets these. The other forms use root and tag in call_t, as its send does. */
+	size_t count; /* The count in call_t is that of a send. */
 	gocclEnvelope_t *from;
 	gocclStatus_t *status;
 } receive_t;
 
 /*
  * The arguments of any call that moves data. Handles are integers, which Go must not take for pointers.
- * Keep it small: gcc clears a larger struct with a string instruction, which is slow to start.
+ * Keep it small: every call clears it, and for a larger struct gcc uses rep stos.
  */
 typedef struct {
 	int collective, dtype, op;
@@ -44,7 +44,7 @@ typedef struct {
 	void *recv;
 	size_t count;
 	const size_t *sendcounts, *recvcounts;
-	const receive_t *receive; /* NULL unless the call receives or probes. count is then that of its send. */
+	const receive_t *receive; /* It is NULL unless the call receives or probes. */
 	uintptr_t comm;
 	uintptr_t *work;
 } call_t;
