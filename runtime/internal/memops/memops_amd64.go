@@ -25,11 +25,19 @@ func Prefetch(lines unsafe.Pointer, bytes int)
 // Overwrite copies to lines that another core holds. A string move takes whole
 // lines without first fetching them, which is several times as fast.
 func Overwrite(dst, src unsafe.Pointer, bytes int) {
-	if cpu.X86.HasERMS {
+	if cpu.X86.HasERMS && !isJustAhead(dst, src) {
 		moveString(dst, src, bytes)
 	} else {
 		Move(dst, src, bytes)
 	}
+}
+
+// isJustAhead reports whether dst is 1 to 31 bytes further into its page than src. AMD's Zen 3 then takes the buffers
+// to overlap, and a string move is many times slower. Large blocks from malloc start 16 bytes into a page.
+func isJustAhead(dst, src unsafe.Pointer) bool {
+	const page = 4096
+	distance := (uintptr(dst) - uintptr(src)) % page
+	return distance > 0 && distance < 32
 }
 
 // The stores of moveString may be in any order among themselves, but all come before any later store.
