@@ -9,7 +9,7 @@ import (
 // languages have neither channels nor contexts. Its methods are safe from any goroutine.
 type Work interface {
 	// AfterEnd calls f once all the calls have ended, on any goroutine, so f must not block.
-	// Unlike Done, it does not count as waiting for the sends and receives.
+	// Unlike Done, it neither counts as waiting nor hands the calls to the background worker.
 	AfterEnd(f func())
 	// WaitWhile waits until all the calls have ended, and reports whether they have. It calls next, on the
 	// caller's goroutine, to learn how long it may wait before it asks again. It gives up if that is not positive.

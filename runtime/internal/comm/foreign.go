@@ -9,58 +9,43 @@ import (
 
 // AfterEnd implements foreign.Work.
 func (w *Work) AfterEnd(f func()) {
-	if w.collectives.hasEnded() {
-		w.addAfterMessages(f)
-		return
-	}
-	// Asking for the channel hands the collectives to the background worker. Until the goroutine does, a Test can end small ones sooner.
-	go func() {
-		<-w.collectives.done()
-		w.addAfterMessages(f)
-	}()
-}
-
-func (w *Work) addAfterMessages(f func()) {
 	for added := false; !added; {
-		earlier := w.afterMessages.Load()
+		earlier := w.afterEnd.Load()
 		all := func() {
 			if earlier != nil {
 				(*earlier)()
 			}
 			f()
 		}
-		added = w.afterMessages.CompareAndSwap(earlier, &all)
+		added = w.afterEnd.CompareAndSwap(earlier, &all)
 	}
-	// The function is stored before the request is read, and the driver ends the request before it reads the function.
-	if w.messages.hasEnded() {
-		w.messagesEnded()
-	}
+	w.runAfterEnd()
 }
 
-func (w *Work) messagesEnded() {
-	if w.afterMessages.Load() == nil {
+// runAfterEnd calls the function of AfterEnd if both parts have ended. The function is stored
+// before the requests are read, and a driver ends its request before it reads the function.
+func (w *Work) runAfterEnd() {
+	if w.afterEnd.Load() == nil || !w.collectives.hasEnded() || !w.messages.hasEnded() {
 		return
 	}
-	if f := w.afterMessages.Swap(nil); f != nil {
+	if f := w.afterEnd.Swap(nil); f != nil {
 		(*f)()
 	}
 }
 
-// WaitWhile implements foreign.Work. It leaves collectives to the background worker, because their recovery may block its driver.
+// WaitWhile implements foreign.Work.
 func (w *Work) WaitWhile(next func() time.Duration) bool {
+	w.collectives.request.BeginWait()
+	defer w.collectives.request.EndWait()
 	w.messages.request.BeginWait()
 	defer w.messages.request.EndWait()
-	for !w.collectives.hasEnded() || !w.messages.hasEnded() {
-		switch limit := next(); {
-		case limit <= 0:
-			return false
-		case !w.collectives.hasEnded():
-			select {
-			case <-w.collectives.done():
-			case <-time.After(limit):
+	for _, p := range [...]*part{&w.collectives, &w.messages} {
+		for !p.hasEnded() {
+			limit := next()
+			if limit <= 0 {
+				return false
 			}
-		case !w.messages.hasEnded():
-			w.messages.loop.WaitFor(&w.messages.request, limit)
+			p.loop.WaitFor(&p.request, limit)
 		}
 	}
 	return true

@@ -134,11 +134,7 @@ func (s *messagePart) Admit() {
 
 // BatchEnded implements p2p.Submitter.
 func (s *messagePart) BatchEnded(err error) {
-	w, isBlocking := s.work, (*submission)(s).isBlocking()
-	(*submission)(s).endPart(&w.messages, err)
-	if !isBlocking {
-		w.messagesEnded()
-	}
+	(*submission)(s).endPart(&s.work.messages, err)
 }
 
 // Interest implements p2p.Submitter.
@@ -162,12 +158,16 @@ func (p *part) fail(err error) {
 
 // endPart ends one of the parts of s.work. The part's driver may not use the submission afterwards.
 func (s *submission) endPart(p *part, err error) {
+	w, isStarted := s.work, !s.isBlocking()
 	p.fail(err)
-	if !s.isBlocking() && (s.partsLeft.Load() == 0 || s.partsLeft.Add(-1) == 0) {
+	if isStarted && (s.partsLeft.Load() == 0 || s.partsLeft.Add(-1) == 0) {
 		s.free()
 	}
 	if p.loop != nil {
 		p.loop.Complete(&p.request)
+	}
+	if isStarted {
+		w.runAfterEnd()
 	}
 }
 

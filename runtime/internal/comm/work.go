@@ -17,8 +17,8 @@ type Work struct {
 	done atomic.Pointer[chan struct{}]
 	// submission has the sends and receives. Only their driver may use it, and only until they have ended.
 	submission *submission
-	// afterMessages is called when those have ended, by whoever takes it from here.
-	afterMessages atomic.Pointer[func()]
+	// afterEnd is called when both parts have ended, by whoever takes it from here.
+	afterEnd atomic.Pointer[func()]
 }
 
 // part is the share of one progress loop in a Work.

@@ -34,7 +34,8 @@ type Loop struct {
 	inbox    []Submission
 	hasInbox atomic.Bool
 
-	worker worker
+	worker        worker
+	hasLongChecks bool
 }
 
 // New returns an idle loop.
@@ -213,7 +214,20 @@ func (l *Loop) Done(r *Request) <-chan struct{} {
 func (l *Loop) Wait(r *Request) { l.wait(r, never) }
 
 // WaitFor is Wait for at most about limit. It shows no interest in r, which is left to Request.BeginWait.
-func (l *Loop) WaitFor(r *Request, limit time.Duration) { l.wait(r, time.Since(l.epoch)+limit) }
+func (l *Loop) WaitFor(r *Request, limit time.Duration) {
+	if !l.hasLongChecks {
+		l.wait(r, time.Since(l.epoch)+limit)
+		return
+	}
+	select {
+	case <-l.Done(r):
+	case <-time.After(limit):
+	}
+}
+
+// ExpectLongChecks says that the task's Check may block for a long time, as a recovery does. WaitFor
+// then leaves the driving to the background worker. It must be called before any request is started.
+func (l *Loop) ExpectLongChecks() { l.hasLongChecks = true }
 
 func (l *Loop) wait(r *Request, deadline time.Duration) {
 	for newcomer := true; !l.hasEnded(r) && !l.isPast(deadline); newcomer = false {
