@@ -1,7 +1,8 @@
 package spec
 
 // #CFunction is a function of libgoccl. Its label is its name. The generator writes
-// its prototype into goccl.h or python.h, and its types into Python's ctypes table.
+// its prototype into goccl.h or python.h, its types into Python's ctypes table, and,
+// if it moves data, its call into Python's extension.
 #CFunction: {
 	// section is the part of a header that declares it; see the templates in gen/internal/bind.
 	section!: "version" | "errors" | "communicators" | "timeouts" | "memory" | "types" | "collectives" | "pointToPoint" | "groups" | "works" | "parameters" | "python"
@@ -425,11 +426,22 @@ cFunctions: {
 	}
 	pythonWorkWait: {
 		section: "python", params: ["gocclWork_t work", "double seconds", "int cancels"]
-		doc: "Is gocclWorkWait, or with cancels gocclWorkWaitOrCancel. It returns gocclInProgress if the interrupt check says so."
+		doc: """
+			Is gocclWorkWait, or with cancels gocclWorkWaitOrCancel. It returns gocclInProgress if the interrupt check says so.
+			A wait without limit withdraws the tokens that have been asked for, since its caller collects the result.
+			"""
+	}
+	pythonWorkHasSucceeded: {
+		section: "python", result: "int", params: ["gocclWork_t work"]
+		doc: "Returns 1 if the work is known to have succeeded. It does not enter Go, and may return 0 for any work."
 	}
 	pythonWorkNotify: {
 		section: "python", params: ["gocclWork_t work", "int fd", "uint64_t token"]
-		doc: "Is gocclWorkNotify, but does not count as waiting for sends and receives."
+		doc: "Is gocclWorkNotify, but neither counts as waiting nor moves the work to the background thread."
+	}
+	pythonCommRecovers: {
+		section: "python", params: [_comm, "int *recovers"]
+		doc: "Gives 0 if recovery is off, so that all ranks take part in every collective that succeeds."
 	}
 	pythonCommDestroy: {
 		section: "python", params: [_comm]

@@ -149,6 +149,16 @@ func goCommUserRank(t *C.thread_t, handle C.uintptr_t, rank *C.int) C.int {
 	return communicators.with(t, handle, func(c *communicator) error { return put(rank, "rank", C.int(c.Rank())) })
 }
 
+//export goCommRecovers
+func goCommRecovers(t *C.thread_t, handle C.uintptr_t, recovers *C.int) C.int {
+	return communicators.with(t, handle, func(c *communicator) error {
+		if c.recovers {
+			return put(recovers, "recovers", 1)
+		}
+		return put(recovers, "recovers", 0)
+	})
+}
+
 //export goCommLive
 func goCommLive(t *C.thread_t, handle C.uintptr_t, ranks *C.int, capacity C.int, count *C.int) C.int {
 	return communicators.with(t, handle, func(c *communicator) error { return putRanks(c.Live(), ranks, capacity, count) })

@@ -359,6 +359,10 @@ gocclResult_t pythonUnsealId(gocclUniqueId *id, const pythonSealedId *sealed, co
 
 gocclResult_t pythonWorkWait(gocclWork_t work, double seconds, int cancels) { return wait_for(work, seconds, cancels, 1); }
 
+int pythonWorkHasSucceeded(gocclWork_t work) { return has_succeeded(work); }
+
+gocclResult_t pythonCommRecovers(gocclComm_t comm, int *recovers) { return GO(goCommRecovers, IN(comm), recovers); }
+
 gocclResult_t pythonWorkNotify(gocclWork_t work, int fd, uint64_t token) { return GO(goWorkNotify, IN(work), fd, token, 0); }
 
 gocclResult_t pythonCommDestroy(gocclComm_t comm) { return GO(goDestroyInterruptibly, IN(comm)); }

@@ -113,12 +113,20 @@ func goWorkNotify(t *C.thread_t, handle C.uintptr_t, fd C.int, token C.uint64_t,
 		if err != nil {
 			return err
 		}
+		w.hasCollector.Store(false)
 		if isWaiting != 0 {
+			w.inBackground.Store(true)
 			for _, p := range w.parts {
 				p.Done()
 			}
 		}
-		w.afterEnd(func() { f.post(uint64(token)) })
+		w.afterEnd(func() {
+			if w.hasCollector.Load() {
+				f.release()
+			} else {
+				f.post(uint64(token))
+			}
+		})
 		return nil
 	})
 }

@@ -32,11 +32,20 @@ gocclResult_t pythonCopyOnFork(void *ptr, size_t bytes);
 /* Frees this process's share of the copies that were made for earlier forks. */
 void pythonReleaseSnapshots(void);
 
-/* Is gocclWorkWait, or with cancels gocclWorkWaitOrCancel. It returns gocclInProgress if the interrupt check says so. */
+/*
+ * Is gocclWorkWait, or with cancels gocclWorkWaitOrCancel. It returns gocclInProgress if the interrupt check says so. A
+ * wait without limit withdraws the tokens that have been asked for, since its caller collects the result.
+ */
 gocclResult_t pythonWorkWait(gocclWork_t work, double seconds, int cancels);
 
-/* Is gocclWorkNotify, but does not count as waiting for sends and receives. */
+/* Returns 1 if the work is known to have succeeded. It does not enter Go, and may return 0 for any work. */
+int pythonWorkHasSucceeded(gocclWork_t work);
+
+/* Is gocclWorkNotify, but neither counts as waiting nor moves the work to the background thread. */
 gocclResult_t pythonWorkNotify(gocclWork_t work, int fd, uint64_t token);
+
+/* Gives 0 if recovery is off, so that all ranks take part in every collective that succeeds. */
+gocclResult_t pythonCommRecovers(gocclComm_t comm, int *recovers);
 
 /* Is gocclCommDestroy. It aborts the communicator if the interrupt check says so. */
 gocclResult_t pythonCommDestroy(gocclComm_t comm);

@@ -17,7 +17,7 @@ import (
 )
 
 const (
-	// pollTime is how long a timed or interruptible wait advances collectives itself. After that it hands them to a background goroutine.
+	// pollTime is how long a timed or interruptible wait advances all parts of a work in turn. After that it waits for one at a time.
 	pollTime = time.Duration(tuning.SpinTime)
 	// forever is the timeout of a wait without limit.
 	forever time.Duration = math.MaxInt64
@@ -150,6 +150,9 @@ func goWorkWait(t *C.thread_t, handle C.uintptr_t, seconds C.double, cancels, is
 		}
 		switch {
 		case isInterruptible != 0:
+			if timeout == forever {
+				w.hasCollector.Store(true)
+			}
 			ctx := newCheckingContext()
 			defer release(ctx)
 			err = w.waitFor(ctx, timeout, action)

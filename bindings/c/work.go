@@ -26,6 +26,8 @@ type work struct {
 
 	// inBackground is set once the work has been left to a background goroutine, so that polling would only take a core from it.
 	inBackground atomic.Bool
+	// hasCollector is set while a Python thread waits without limit. That thread collects the result, so no token is written.
+	hasCollector atomic.Bool
 	// uncounted is set once the work has ended and has left its communicators' counts of started works.
 	uncounted atomic.Bool
 }
@@ -121,12 +123,9 @@ func (w *work) uncount() {
 	}
 }
 
-// afterEnd calls f, which must not block, once all parts have ended. That does not count as waiting for their sends and receives.
+// afterEnd calls f, which must not block, once all parts have ended. That does not count as waiting for them.
 // Unlike result, it writes nothing to the caller's memory.
-func (w *work) afterEnd(f func()) {
-	w.inBackground.Store(true)
-	w.afterParts(w.parts, f)
-}
+func (w *work) afterEnd(f func()) { w.afterParts(w.parts, f) }
 
 func (w *work) afterParts(parts []part, f func()) {
 	if len(parts) == 0 {

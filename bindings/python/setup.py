@@ -1,25 +1,43 @@
-"""Builds libgoccl into the package."""
+"""Builds libgoccl into the package, and the extension that calls it."""
 
 import os
 import shutil
 import subprocess
+import sysconfig
 from pathlib import Path
 
 from setuptools import Extension, setup
-from setuptools.command.bdist_wheel import bdist_wheel
 from setuptools.command.build_ext import build_ext
 from setuptools.errors import CompileError
 
 SOURCE = Path(__file__).resolve().parent.parent / "c"
+LIBRARY = Extension("goccl._libgoccl", sources=[])
+NATIVE = Extension(
+    "goccl._native",
+    sources=sorted(str(path) for path in Path("native").glob("*.c")),
+    depends=[str(path) for folder in (Path("native"), SOURCE) for path in folder.glob("*.h")],
+    extra_compile_args=["-fvisibility=hidden", "-g0"],
+    libraries=["dl"],
+    py_limited_api=True,
+)
 
 
-class BuildLibrary(build_ext):  # type: ignore[misc, unused-ignore]
-    """The library is loaded by ctypes, so its name has no Python version."""
-
+class Build(build_ext):  # type: ignore[misc, unused-ignore]
     def get_ext_filename(self, fullname: str) -> str:
-        return os.path.join(*fullname.split(".")) + ".so"
+        """The library is loaded by ctypes, so its name has no ABI."""
+        if fullname.endswith("_libgoccl"):
+            return os.path.join(*fullname.split(".")) + ".so"
+        return str(super().get_ext_filename(fullname))
 
     def build_extension(self, ext: Extension) -> None:
+        if ext is LIBRARY:
+            self._build_library(ext)
+        elif not Path(sysconfig.get_path("include"), "Python.h").exists():
+            raise CompileError("building goccl needs Python's headers, such as Debian's python3-dev; a wheel does not")
+        else:
+            super().build_extension(ext)
+
+    def _build_library(self, ext: Extension) -> None:
         go = shutil.which("go")
         if go is None:
             raise CompileError("building goccl needs Go on PATH, and a C compiler; a wheel needs neither")
@@ -33,12 +51,4 @@ class BuildLibrary(build_ext):  # type: ignore[misc, unused-ignore]
         library.with_suffix(".h").unlink(missing_ok=True)
 
 
-class AnyPythonWheel(bdist_wheel):  # type: ignore[misc, unused-ignore]
-    def get_tag(self) -> tuple[str, str, str]:
-        return "py3", "none", super().get_tag()[2]
-
-
-setup(
-    ext_modules=[Extension("goccl._libgoccl", sources=[])],
-    cmdclass={"build_ext": BuildLibrary, "bdist_wheel": AnyPythonWheel},
-)
+setup(ext_modules=[LIBRARY, NATIVE], cmdclass={"build_ext": Build}, options={"bdist_wheel": {"py_limited_api": "cp310"}})

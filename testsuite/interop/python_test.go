@@ -92,7 +92,7 @@ func TestWheelNeedsNoGo(t *testing.T) {
 		defer building.Unlock()
 		build(t, python, "-m", "pip", "wheel", "--find-links", dir, "--wheel-dir", dir, inRepository(t, "bindings/python"))
 	}()
-	wheels, _ := filepath.Glob(filepath.Join(dir, "goccl-*-py3-none-linux_*.whl")) // the pattern is valid
+	wheels, _ := filepath.Glob(filepath.Join(dir, "goccl-*-cp310-abi3-linux_*.whl")) // the pattern is valid
 	if len(wheels) != 1 {
 		t.Fatalf("the wheels are %v", wheels)
 	}

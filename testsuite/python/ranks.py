@@ -33,6 +33,7 @@ def run(size, body, *, env=None, killed=()):
     def main(rank):
         os.environ.update(GOCCL_RANK=str(rank), GOCCL_SIZE=str(size), GOCCL_JOB_ID=job, **(env or {}))
         signal.signal(signal.SIGINT, signal.default_int_handler)  # a shell may have it ignored
+        faulthandler.enable(sys.__stderr__)
         faulthandler.dump_traceback_later(TIMEOUT - 5, file=sys.__stderr__)
         body(rank, folder)
 

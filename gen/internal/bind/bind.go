@@ -27,6 +27,8 @@ var templates = template.Must(template.New("").Funcs(template.FuncMap{
 	"prototypes": prototypes,
 	"macro":      macro,
 	"ctypes":     ctypes,
+	"dataCalls":  dataCalls,
+	"arguments":  arguments,
 	"constant":   func(name string) string { return strings.ToUpper(strings.ReplaceAll(name, "-", "_")) },
 }).ParseFS(sources, "*.tmpl"))
 
@@ -39,6 +41,9 @@ func Files(s *spec.Spec, files output.Files) error {
 		"_signatures.py": "bindings/python/src/goccl/",
 		"goccl_spec.h":   "bindings/c/",
 		"messages.c":     "bindings/c/",
+		"functions.h":    "bindings/python/native/",
+		"functions.c":    "bindings/python/native/",
+		"_native.pyi":    "bindings/python/src/goccl/",
 		"_spec.py":       "bindings/python/src/goccl/",
 	} {
 		var text bytes.Buffer

@@ -91,8 +91,7 @@ var ctypesNames = map[string]string{
 func ctypes(f spec.CFunction) (string, error) {
 	types := []string{f.Result}
 	for _, param := range f.Params {
-		nameStart := strings.LastIndexAny(param, " *") + 1
-		types = append(types, strings.TrimSpace(param[:nameStart]))
+		types = append(types, parse(param).Type)
 	}
 	var names []string
 	for _, cType := range types {

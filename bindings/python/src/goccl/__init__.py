@@ -10,7 +10,7 @@ without an underscore. The constructors of Comm, Group and Work are private.
 Parameters: each init reads the GOCCL_ variables of the environment. Its `params`, such as
 {"GOCCL_ALGO": "Ring"}, override them.
 
-Forks: importing goccl loads no native code, so ranks may be forked until the first init or
+Forks: importing goccl starts no thread, so ranks may be forked until the first init or
 `new_unique_id`. A child that is forked later gets Code.INVALID_USAGE from every call, and
 shares the parent's `Comm.alloc` memory. It also holds the parent's sockets open. If the parent
 dies, other hosts notice only when the child ends or the node timeout passes.
@@ -22,8 +22,9 @@ after the last `atexit` handler; from then on, a Work's callbacks run only when 
 
 from ._buffers import View, view
 from ._comm import Comm, init, init_all, init_rank, new_unique_id
-from ._library import Envelope, Error
+from ._library import Error
 from ._messages import Status
+from ._native import Envelope
 from ._operations import Group
 from ._signatures import NO_PEER
 from ._spec import VERSION as __version__

@@ -2,10 +2,12 @@
 
 import ctypes
 import dataclasses
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
-from ._library import Envelope, integer, load
+from . import _native
+from ._library import integer
 from ._messages import Status
+from ._native import Call, Envelope
 from ._signatures import ANY_SOURCE, ANY_TAG, NO_PEER
 from ._spec import OPS, SHAPES, SIZES, Blocks, Op, Type
 
@@ -57,8 +59,8 @@ ELEMENTS = {
 # An address, a count and an element.
 Span = tuple[int, int, Element]
 
-# A function of the library, and its arguments before the communicator.
-Call = tuple[Callable[..., int], tuple[object, ...]]
+# C's sendbuff, recvbuff, count and type.
+_Buffers = tuple[int | None, int | None, int, int]
 
 
 def _address(name: str, span: Span | None, count: int, element: Element) -> int:
@@ -75,7 +77,7 @@ class Calls:
     """The calls of one rank. A list of counts selects a call's v-variant."""
 
     def __init__(self, rank: int, size: int) -> None:
-        self._lib, self.rank, self._size = load(), rank, size
+        self.rank, self._size = rank, size
 
     def _peer(self, name: str, rank: int) -> int:
         return integer(name, rank, 0, self._size - 1)
@@ -88,8 +90,8 @@ class Calls:
             raise ValueError(f"goccl: {name} add up to {sum(checked)}, and their buffer has {whole[1]} elements")
         return (ctypes.c_size_t * self._size)(*(count * whole[2].width for count in checked))
 
-    def _buffers(self, collective: str, dst: Span | None, src: Span | None, root: int = 0) -> tuple[tuple[object, ...], Element]:
-        """Check two buffers against a collective's shape. Return C's sendbuff, recvbuff, count and type, and the element."""
+    def _buffers(self, collective: str, dst: Span | None, src: Span | None, root: int = 0) -> tuple[_Buffers, Element]:
+        """Check two buffers against a collective's shape. Return them as C takes them, and their element."""
         on_root, elsewhere = SHAPES[collective]
         is_root = self._peer("root", root) == self.rank
         src_blocks, dst_blocks = on_root if is_root else elsewhere
@@ -107,48 +109,48 @@ class Calls:
     def all_reduce(self, dst: Span, src: Span, op: Op | MadeOp) -> Call:
         # This is the commonest call, so it does without the overhead of _buffers.
         address, count, e = src
-        return self._lib.gocclAllReduce, (address, _address("dst", dst, count, e), count * e.width, e.type, e.op(op))
+        return _native.gocclAllReduce(address, _address("dst", dst, count, e), count * e.width, e.type, e.op(op))
 
     def reduce(self, dst: Span | None, src: Span, op: Op | MadeOp, root: int) -> Call:
         arguments, e = self._buffers("reduce", dst, src, root)
-        return self._lib.gocclReduce, (*arguments, e.op(op), root)
+        return _native.gocclReduce(*arguments, e.op(op), root)
 
     def scan(self, dst: Span, src: Span, op: Op | MadeOp) -> Call:
         arguments, e = self._buffers("scan", dst, src)
-        return self._lib.gocclScan, (*arguments, e.op(op))
+        return _native.gocclScan(*arguments, e.op(op))
 
     def exclusive_scan(self, dst: Span, src: Span, op: Op | MadeOp) -> Call:
         arguments, e = self._buffers("exclusive-scan", dst, src)
-        return self._lib.gocclExclusiveScan, (*arguments, e.op(op))
+        return _native.gocclExclusiveScan(*arguments, e.op(op))
 
     def broadcast(self, buf: Span, root: int) -> Call:
         address, count, e = buf
-        return self._lib.gocclBroadcast, (address, address, count * e.width, e.type, self._peer("root", root))
+        return _native.gocclBroadcast(address, address, count * e.width, e.type, self._peer("root", root))
 
     def all_gather(self, dst: Span, src: Span, counts: Sequence[int] | None = None) -> Call:
         if counts is None:
             arguments, _ = self._buffers("all-gather", dst, src)
-            return self._lib.gocclAllGather, arguments
+            return _native.gocclAllGather(*arguments)
         e = src[2]
         blocks = self._counts("counts", counts, dst)
-        return self._lib.gocclAllGatherV, (_address("src", src, counts[self.rank], dst[2]), dst[0], blocks, e.type)
+        return _native.gocclAllGatherV(_address("src", src, counts[self.rank], dst[2]), dst[0], blocks, e.type)
 
-    def reduce_scatter(self, dst: Span, src: Span, op: Op, counts: Sequence[int] | None = None) -> Call:
+    def reduce_scatter(self, dst: Span, src: Span, op: Op | MadeOp, counts: Sequence[int] | None = None) -> Call:
         if counts is None:
             arguments, e = self._buffers("reduce-scatter", dst, src)
-            return self._lib.gocclReduceScatter, (*arguments, e.op(op))
+            return _native.gocclReduceScatter(*arguments, e.op(op))
         e = dst[2]
         blocks = self._counts("counts", counts, src)
-        return self._lib.gocclReduceScatterV, (src[0], _address("dst", dst, counts[self.rank], src[2]), blocks, e.type, e.op(op))
+        return _native.gocclReduceScatterV(src[0], _address("dst", dst, counts[self.rank], src[2]), blocks, e.type, e.op(op))
 
     def all_to_all(self, dst: Span, src: Span, dst_counts: Sequence[int] | None, src_counts: Sequence[int] | None) -> Call:
         address, count, e = src
         if dst_counts is None and src_counts is None:
             block = self._shares("src", src)[0]
-            return self._lib.gocclAlltoAll, (address, _address("dst", dst, count, e), block * e.width, e.type)
+            return _native.gocclAlltoAll(address, _address("dst", dst, count, e), block * e.width, e.type)
         sent = self._counts("src_counts", self._shares("src", src) if src_counts is None else src_counts, src)
         received = self._counts("dst_counts", self._shares("dst", dst) if dst_counts is None else dst_counts, dst)
-        return self._lib.gocclAlltoAllV, (address, _address("dst", dst, dst[1], e), sent, received, e.type)
+        return _native.gocclAlltoAllV(address, _address("dst", dst, dst[1], e), sent, received, e.type)
 
     def _shares(self, name: str, span: Span) -> list[int]:
         if span[1] % self._size:
@@ -157,11 +159,11 @@ class Calls:
 
     def gather(self, dst: Span | None, src: Span, root: int) -> Call:
         arguments, _ = self._buffers("gather", dst, src, root)
-        return self._lib.gocclGather, (*arguments, root)
+        return _native.gocclGather(*arguments, root)
 
     def scatter(self, dst: Span, src: Span | None, root: int) -> Call:
         arguments, _ = self._buffers("scatter", dst, src, root)
-        return self._lib.gocclScatter, (*arguments, root)
+        return _native.gocclScatter(*arguments, root)
 
     def _blocks_at_root(
         self, name: str, whole: Span | None, own: Span, counts: Sequence[int] | None, root: int
@@ -178,7 +180,7 @@ class Calls:
 
     def gather_v(self, dst: Span | None, src: Span, counts: Sequence[int] | None, root: int) -> Call:
         address, count, e = src
-        return self._lib.gocclGatherV, (
+        return _native.gocclGatherV(
             address,
             count * e.width,
             *self._blocks_at_root("dst", dst, src, counts, root),
@@ -188,7 +190,7 @@ class Calls:
 
     def scatter_v(self, dst: Span, src: Span | None, counts: Sequence[int] | None, root: int) -> Call:
         address, count, e = dst
-        return self._lib.gocclScatterV, (
+        return _native.gocclScatterV(
             *self._blocks_at_root("src", src, dst, counts, root),
             address,
             count * e.width,
@@ -197,7 +199,7 @@ class Calls:
         )
 
     def barrier(self) -> Call:
-        return self._lib.gocclBarrier, ()
+        return _native.gocclBarrier()
 
     def _dest(self, name: str, rank: int) -> int:
         return NO_PEER if rank == NO_PEER else integer(name, rank, 0, self._size - 1)
@@ -208,22 +210,22 @@ class Calls:
 
     def send(self, buf: Span, peer: int, tag: int) -> Call:
         address, count, e = buf
-        return self._lib.gocclSendTagged, (address, count * e.width, e.type, self._dest("peer", peer), integer("tag", tag))
+        return _native.gocclSendTagged(address, count * e.width, e.type, self._dest("peer", peer), integer("tag", tag))
 
-    def recv(self, buf: Span, peer: int | None, tag: int | None, envelope: Envelope) -> Call:
+    def recv(self, buf: Span, peer: int | None, tag: int | None, envelope: Envelope | None) -> Call:
         address, count, e = buf
-        return self._lib.gocclRecvTagged, (address, count * e.width, e.type, *self.wanted(peer, tag), envelope._fields)
+        return _native.gocclRecvTagged(address, count * e.width, e.type, *self.wanted(peer, tag), envelope)
 
     def recv_up_to(self, buf: Span, peer: int | None, tag: int | None, status: Status) -> Call:
         address, count, e = buf
         status._width = e.width or 1
-        return self._lib.gocclRecvUpTo, (address, count * e.width, e.type, *self.wanted(peer, tag), ctypes.byref(status._fields))
+        return _native.gocclRecvUpTo(address, count * e.width, e.type, *self.wanted(peer, tag), status._fields)
 
     def probe(self, peer: int | None, tag: int | None, status: Status) -> Call:
-        return self._lib.gocclProbe, (*self.wanted(peer, tag), ctypes.byref(status._fields))
+        return _native.gocclProbe(*self.wanted(peer, tag), status._fields)
 
     def send_recv(self, dst: Span, src: Span, dest: int, send_tag: int, source: int | None, recv_tag: int | None) -> Call:
         address, count, e = src
         send = address, count * e.width, self._dest("dest", dest), integer("send_tag", send_tag)
         receive = _address("dst", dst, dst[1], e), dst[1] * e.width, *self.wanted(source, recv_tag, "source", "recv_tag")
-        return self._lib.gocclSendRecv, (*send, *receive, e.type)
+        return _native.gocclSendRecv(*send, *receive, e.type)

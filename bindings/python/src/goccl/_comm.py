@@ -4,13 +4,15 @@ import ctypes
 import time
 from collections.abc import Callable
 from types import TracebackType
-from typing import Any
+from typing import Any, NoReturn
 
+from . import _native
 from ._buffers import Data, span_of
-from ._calls import Call
+from ._fast import accelerated
 from ._handle import Handle, Params, c_id, c_params, make
 from ._library import Error, check, integer, load
 from ._messages import Status, new_array
+from ._native import Call
 from ._operations import Group, Operations
 from ._refusal import bad_argument_fails_all_ranks, fails_all_ranks
 from ._signatures import NO_PEER, UniqueId
@@ -18,6 +20,7 @@ from ._spec import Code
 from ._work import Work
 
 
+@accelerated("group", "start")
 class Comm(Operations):
     """One rank's communicator, from `init`, `init_rank` or `init_all`.
 
@@ -35,10 +38,13 @@ class Comm(Operations):
     def __init__(self, handle: Handle | None) -> None:
         if not isinstance(handle, Handle):
             raise TypeError("goccl: a Comm comes from init, init_rank or init_all")
-        self._handle, self._calls = handle, handle.calls
+        self._handle = handle
 
     def __repr__(self) -> str:
         return f"<goccl.Comm: rank {self.rank} of {self.size}>"
+
+    def __reduce__(self) -> NoReturn:
+        raise TypeError("goccl: a communicator cannot be copied or pickled: each process makes its own")
 
     def __enter__(self) -> "Comm":
         return self
@@ -48,22 +54,10 @@ class Comm(Operations):
             self.abort()  # its peers may never end the started calls
         self.close()
 
-    def _issue(self, call: Call, held: list[object]) -> None:
-        function, arguments = call
-        try:
-            check(self._handle.call(function, *arguments, self._handle.value, None))
-        except Error as error:
-            self._handle.add_cause(error)
-            raise
-
-    def _issue_send(self, call: Call, held: list[object]) -> None:
-        function, arguments = call
-        self._handle.send(function, *arguments, self._handle.value, None)
-
-    def _issue_receive(self, call: Call, held: list[object], timeout: float | None) -> None:
+    def _issue(self, call: Call, held: list[object], timeout: float | None = None) -> None:
+        call.held = held
         if timeout is None:
-            function, arguments = call
-            self._handle.receive(function, *arguments, self._handle.value, None)
+            self._handle.run((call,))
         else:
             self._handle.receive_within(call, timeout)
 
@@ -81,17 +75,6 @@ class Comm(Operations):
         """Return the ranks that took part in the last collective. With recovery on, dead ranks are missing."""
         return self._handle.live()
 
-    def _record(self, record: Callable[[Group], object]) -> tuple[list[Call], list[object]]:
-        group = Group(self._handle)
-        try:
-            record(group)
-            return group._recorded or [], group._held
-        except Error as error:
-            self._refuse(error)  # It came from some other call, so this communicator knows nothing of it.
-            raise
-        finally:
-            group._recorded, group._held = None, []
-
     @fails_all_ranks
     def group(self, record: Callable[[Group], object]) -> None:
         """Run several calls together, and wait for all of them.
@@ -102,24 +85,19 @@ class Comm(Operations):
 
         If `record` raises, no call runs and the communicator fails.
         """
-        calls, _held = self._record(record)
-        try:
-            self._handle.run(calls)
-        except Error as error:
-            self._handle.add_cause(error)
-            raise
+        self._handle.run(self._record(record))
 
     @fails_all_ranks
     def start(self, record: Callable[[Group], object]) -> Work:
         """Like `group`, but return at once. The calls run in the background; wait for them with the Work."""
-        return self._handle.start(*self._record(record))
+        return self._handle.start(self._record(record), None)
 
     @bad_argument_fails_all_ranks
     def try_probe(self, peer: int | None, *, tag: int | None = 0) -> Status | None:
         """Like probe, but return None at once if there is no such message."""
         found, status = ctypes.c_int(), Status()
         places = ctypes.byref(found), ctypes.byref(status._fields)
-        self._handle.receive(load().gocclTryProbe, *self._calls.wanted(peer, tag), *places, self._handle.value)
+        check(load().gocclTryProbe(*self._calls.wanted(peer, tag), *places, self._handle.value))
         return status if found else None
 
     @bad_argument_fails_all_ranks
@@ -197,6 +175,9 @@ class Comm(Operations):
         It first waits for this rank's started collectives and pending sends, and then cancels the receives that have no message.
         """
         self._handle.close()
+
+
+_native.register(Error, Group, Work)
 
 
 def init(*, params: Params | None = None) -> Comm:

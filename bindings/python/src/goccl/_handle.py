@@ -2,18 +2,19 @@
 
 import contextlib
 import ctypes
+import functools
 import math
 import os
 import threading
 import weakref
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from typing import NoReturn
+from collections.abc import Callable, Iterator, Mapping
 
-from . import _work
-from ._calls import Call, Calls
-from ._library import INT_MAX, Error, Timeouts, check, enable_signal_checks, integer, list_ranks, load
+from . import _native, _work
+from ._buffers import plain_formats
+from ._calls import Calls
+from ._library import INT_MAX, Error, Timeouts, check, enable_signal_checks, integer, interruptions, list_ranks, load
 from ._lifetime import Owner
-from ._messages import COLLECTIVES, RECEIVES, SENDS, kinds_of
+from ._native import RECEIVES, Call
 from ._signatures import SPLIT_NOCOLOR, UniqueId
 from ._spec import Code
 
@@ -43,31 +44,49 @@ def make(function: Callable[[object], int]) -> "Handle | None":
     return handle
 
 
-class Handle:
-    """A communicator whose collectives threads make one at a time. It is closed when nothing refers to it any more."""
+def _prepare_thread() -> None:
+    enable_signal_checks()
+    _work.start_completer()
+
+
+@functools.cache
+def _bind_extension() -> None:
+    _native.bind(load()._handle, plain_formats(), interruptions, _prepare_thread)
+
+
+class Handle(_native.Comm):
+    """A communicator whose collectives threads make one at a time. It is closed when nothing refers to it any more.
+
+    The base class has `run` and `start`. Each takes a list or a tuple of calls, which must not change afterwards.
+    """
 
     def __init__(self, value: int) -> None:
+        _bind_extension()
         self._lib, self.value = load(), value
-        rank, size = ctypes.c_int(), ctypes.c_int()
-        self._lib.gocclCommUserRank(value, ctypes.byref(rank))
-        self._lib.gocclCommCount(value, ctypes.byref(size))
-        self.rank, self.size = rank.value, size.value
+        self.rank = self._ask(self._lib.gocclCommUserRank)
+        self.size = self._ask(self._lib.gocclCommCount)
+        self.recovers = bool(self._ask(self._lib.pythonCommRecovers))
         self.calls = Calls(self.rank, self.size)
-        # A signal handler that calls in during its thread's call is refused by the library.
-        self._lock = threading.RLock()
-        self._depth = 0  # of calls in progress, on the thread that has the lock
-        self._senders: list[int] = []  # The threads that are in a blocking send, which takes no lock.
-        self._interruption: BaseException | None = None  # It has ended a group of receives, so refuse lets it pass.
+        self._renew_lock()
+        self._depth = 0  # How many times the thread that has the lock is inside `call`.
+        self._interruption: BaseException | None = None  # It has ended only receives, so refuse lets it pass.
         self.has_functions = False  # A call has been given a Python function.
         self.function_error: BaseException | None = None  # What such a function has raised, which has failed the communicator.
         self._owner = Owner(self._lib.gocclCommDestroy, value)
         _open.add(self)
 
-    def __reduce__(self) -> NoReturn:
-        raise TypeError("goccl: a communicator cannot be copied or pickled: each process makes its own")
+    def _ask(self, function: Callable[..., int]) -> int:
+        answer = ctypes.c_int()
+        function(self.value, ctypes.byref(answer))
+        return answer.value
+
+    def _renew_lock(self) -> None:
+        # A signal handler that calls in during its thread's call is refused by the library.
+        self._lock = threading.RLock()
+        self._acquire, self._release = self._lock.acquire, self._lock.release
 
     def call(self, function: Callable[..., int], *arguments: object) -> int:
-        """Make a blocking call under the communicator's lock, and return its result."""
+        """Make a collective that has no Call, under the communicator's lock, and return its result."""
         enable_signal_checks()
         with self._lock:
             self._depth += 1
@@ -76,76 +95,24 @@ class Handle:
             finally:
                 self._depth -= 1
 
-    def send(self, function: Callable[..., int], *arguments: object) -> None:
-        """Make a call that has sends and no collective."""
-        enable_signal_checks()
-        thread = threading.get_ident()
-        self._senders.append(thread)
+    def _check(self, result: int, kinds: int) -> None:
+        """The base class calls this if calls have failed, or if a signal handler has raised during them."""
         try:
-            check(function(*arguments))
-        finally:
-            self._senders.remove(thread)
-
-    def receive(self, function: Callable[..., int], *arguments: object) -> None:
-        """Make a call that has only receives."""
-        enable_signal_checks()
-        check(function(*arguments))
+            check(result)
+        except Error as error:
+            self.add_cause(error)
+            raise
+        except BaseException as error:
+            if kinds == RECEIVES:
+                self._interruption = error
+            raise
 
     def receive_within(self, call: Call, timeout: float) -> None:
         if math.isnan(timeout):
             raise ValueError("goccl: timeout is NaN")
-        function, arguments = call
-        work = ctypes.c_void_p()
-        try:
-            self.receive(function, *arguments, self.value, ctypes.byref(work))
-            self.receive(self._lib.pythonWorkWait, work, max(0.0, float(timeout)), True)
-        except BaseException:
-            _work.give_up(self, work, RECEIVES)
-            raise
-        finally:
-            self._lib.gocclWorkDestroy(work)
-
-    def run(self, calls: Sequence[Call]) -> None:
-        if len(calls) == 1:
-            function, arguments = calls[0]
-            arguments += (self.value, None)
-        else:
-            function, arguments = self._group, (calls, self._lib.gocclGroupEnd)
-        kinds = kinds_of(calls)
-        if kinds & COLLECTIVES:
-            check(self.call(function, *arguments))
-        elif kinds & SENDS:
-            self.send(function, *arguments)
-        else:
-            try:
-                self.receive(function, *arguments)
-            except BaseException as error:
-                self._interruption = None if isinstance(error, Error) else error
-                raise
-
-    def start(self, calls: Sequence[Call], held: object, finish: Callable[[], None] | None = None) -> _work.Work:
-        kinds = kinds_of(calls)
-
-        def begin(work: object) -> None:
-            if len(calls) == 1:
-                function, arguments = calls[0]
-                arguments += (self.value, work)
-            else:
-                function, arguments = self._group, (calls, self._lib.gocclGroupEndAsync, work)
-            check(self.call(function, *arguments) if kinds & COLLECTIVES else function(*arguments))
-
-        return _work.start(self, kinds, begin, (calls, held), finish)
-
-    def _group(self, calls: Sequence[Call], end: Callable[..., int], *end_arguments: object) -> int:
-        try:
-            self._lib.gocclGroupStart()
-            for function, arguments in calls:
-                function(*arguments, self.value, None)  # The end of the group reports any error again.
-        except BaseException:
-            self.abort()
-            self._lib.gocclGroupEnd()
-            raise
-        return end(*end_arguments)
+        work = self.start((call,), None)
+        work._await(max(0.0, float(timeout)), cancels=True)
+        work.wait()
 
     def derive(self, function: Callable[..., int], *arguments: object) -> "Handle | None":
         return make(lambda place: self.call(function, self.value, *arguments, place))
@@ -232,7 +199,7 @@ class Handle:
 
     def _try_close(self) -> bool:
         with self._lock:
-            if self._depth > 0 or threading.get_ident() in self._senders:
+            if self._depth > 0 or self.is_in_call():
                 self.abort()  # A signal handler cannot wait for the call that its own thread is in.
             elif self._without_receives():
                 return False  # Their callbacks may start more calls.
@@ -254,7 +221,7 @@ _open: weakref.WeakSet[Handle] = weakref.WeakSet()
 def _forget() -> None:
     _work.forget()
     for handle in list(_open):
-        handle._lock = threading.RLock()
+        handle._renew_lock()
 
 
 os.register_at_fork(after_in_child=_forget)

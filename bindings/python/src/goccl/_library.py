@@ -30,26 +30,6 @@ class Error(RuntimeError):
         return type(self), (str(self), self.code, self.ranks)
 
 
-class Envelope:
-    """The sender's `rank` and the `tag` of a received message. Both are -1 until the receive has ended."""
-
-    __slots__ = ("_fields",)
-
-    def __init__(self) -> None:
-        self._fields = (c_int * 2)(-1, -1)
-
-    @property
-    def rank(self) -> int:
-        return int(self._fields[0])
-
-    @property
-    def tag(self) -> int:
-        return int(self._fields[1])
-
-    def __repr__(self) -> str:
-        return f"Envelope(rank={self.rank}, tag={self.tag})"
-
-
 class Timeouts(ctypes.Structure):
     _fields_ = (("op", c_double), ("node", c_double), ("job", c_double), ("heartbeat", c_double))
 
@@ -82,16 +62,16 @@ def last_error(result: int) -> Error:
 
 def check(result: int) -> None:
     """Raise what a signal handler raised during a call, or else the call's error."""
-    if _raised and threading.current_thread() is threading.main_thread():
-        interruption = _raised[0]
-        _raised.clear()
+    if interruptions and threading.current_thread() is threading.main_thread():
+        interruption = interruptions[0]
+        interruptions.clear()
         raise interruption
     if result:
         raise last_error(result)
 
 
 def integer(name: str, value: int, low: int = 0, high: int = INT_MAX) -> int:
-    """Check an argument, which ctypes would silently wrap round."""
+    """Check an argument for C. ctypes would silently wrap it round."""
     number = operator.index(value)
     if not low <= number <= high:
         raise ValueError(f"goccl: {name} is {number}, not between {low} and {high}")
@@ -104,15 +84,15 @@ def list_ranks(function: Callable[..., int], handle: int | None, size: int) -> l
     return ranks[: count.value]
 
 
-# Only the main thread writes these two.
-_raised: list[BaseException] = []
+# Only the main thread writes these two. The first holds what signal handlers have raised during its call.
+interruptions: list[BaseException] = []
 _installed: list[object] = []
 
 
 def defer_interruption(error: BaseException) -> None:
     """Have the main thread's call raise an exception such as KeyboardInterrupt, which a callback has had to catch."""
     if not isinstance(error, Exception) and threading.current_thread() is threading.main_thread():
-        _raised.append(error)
+        interruptions.append(error)
 
 
 def _run_signal_handlers() -> Generator[int, None, None]:
@@ -121,11 +101,11 @@ def _run_signal_handlers() -> Generator[int, None, None]:
     while True:
         try:
             while True:
-                yield len(_raised)
+                yield len(interruptions)
         except GeneratorExit:
             return
         except BaseException as interruption:
-            _raised.append(interruption)
+            interruptions.append(interruption)
 
 
 def enable_signal_checks() -> None:

@@ -1,31 +1,12 @@
-"""What sets sends and receives apart from collectives."""
+"""Describes messages, and makes arrays for them."""
 
 import ctypes
 import importlib
 import math
-from collections.abc import Callable, Iterable
 from typing import Any
 
 from ._library import Error
 from ._spec import SIZES, Code, Type
-
-# The kinds of call, as bits. A probe counts as a receive.
-COLLECTIVES, SENDS, RECEIVES = 1, 2, 4
-
-_KINDS = {
-    "gocclSendTagged": SENDS,
-    "gocclSendRecv": SENDS | RECEIVES,
-    "gocclRecvTagged": RECEIVES,
-    "gocclRecvUpTo": RECEIVES,
-    "gocclProbe": RECEIVES,
-}
-
-
-def kinds_of(calls: Iterable[tuple[Callable[..., int], object]]) -> int:
-    kinds = 0
-    for function, _ in calls:
-        kinds |= _KINDS.get(function.__name__, COLLECTIVES)
-    return kinds
 
 
 class _Fields(ctypes.Structure):

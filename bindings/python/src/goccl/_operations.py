@@ -1,32 +1,33 @@
 """The calls that a communicator and a group have in common."""
 
-import abc
 from collections.abc import Callable, Sequence
 
+from . import _native
 from ._buffers import Data, span_of
-from ._calls import Call, Calls, MadeOp, Span
+from ._calls import Calls, MadeOp, Span
+from ._fast import accelerated
 from ._functions import Function, Reduction
-from ._handle import Handle
-from ._library import Envelope, Error
+from ._library import Error
 from ._messages import Status
+from ._native import Call, Envelope
 from ._refusal import bad_argument_fails_all_ranks, fails_all_ranks
 from ._spec import Code, Op
 
 
-class Operations(abc.ABC):
+@accelerated("all_reduce", "scan", "exclusive_scan", "reduce", "broadcast", "all_gather", "reduce_scatter", "all_to_all")
+@accelerated("gather", "scatter", "barrier", "send", "recv", "send_recv")
+class Operations(_native.Caller):
     """Buffers are contiguous, and of one type. Only their numbers of elements count, not their shapes."""
 
-    _handle: Handle
-    _calls: Calls
+    __slots__ = ()
 
-    @abc.abstractmethod
-    def _issue(self, call: Call, held: list[object]) -> None: ...
+    @property
+    def _calls(self) -> Calls:
+        return self._handle.calls
 
-    @abc.abstractmethod
-    def _issue_send(self, call: Call, held: list[object]) -> None: ...
-
-    @abc.abstractmethod
-    def _issue_receive(self, call: Call, held: list[object], timeout: float | None) -> None: ...
+    def _issue(self, call: Call, held: list[object], timeout: float | None = None) -> None:
+        """Make or record a call. `held` keeps its memory in place, and only a receive has a timeout."""
+        raise NotImplementedError
 
     def _refuse(self, error: BaseException) -> None:
         self._handle.refuse(error)
@@ -61,13 +62,7 @@ class Operations(abc.ABC):
         The padding of a record may differ between the ranks' results.
         If it raises, all ranks get an Error with Code.ABORTED, which on this rank has that exception as its cause.
         """
-        if callable(op) or width is not None:
-            self._reduce_everywhere(self._calls.all_reduce, dst, src, op, width)
-            return
-        # This is the commonest call, so it does without the overhead of _reduce_everywhere.
-        held: list[object] = []
-        to = span_of("dst", dst, True, held)
-        self._issue(self._calls.all_reduce(to, to if src is None else span_of("src", src, False, held), op), held)
+        self._reduce_everywhere(self._calls.all_reduce, dst, src, op, width)
 
     @fails_all_ranks
     def scan(self, dst: Data, src: Data | None = None, *, op: Reduction = Op.SUM, width: int | None = None) -> None:
@@ -157,7 +152,7 @@ class Operations(abc.ABC):
     def send(self, buf: Data, peer: int, *, tag: int = 0) -> None:
         """Send `buf` to `peer`. A large send waits until `peer` calls `recv`, so use `send_recv` for an exchange."""
         held: list[object] = []
-        self._issue_send(self._calls.send(span_of("buf", buf, False, held), peer, tag), held)
+        self._issue(self._calls.send(span_of("buf", buf, False, held), peer, tag), held)
 
     @fails_all_ranks
     def send_recv(
@@ -170,7 +165,7 @@ class Operations(abc.ABC):
         held: list[object] = []
         to = span_of("dst", dst, True, held)
         sent = to if src is None else span_of("src", src, False, held)
-        self._issue_send(self._calls.send_recv(to, sent, dest, send_tag, source, recv_tag), held)
+        self._issue(self._calls.send_recv(to, sent, dest, send_tag, source, recv_tag), held)
 
     @bad_argument_fails_all_ranks
     def recv(self, buf: Data, peer: int | None, *, tag: int | None = 0, timeout: float | None = None) -> Envelope:
@@ -181,7 +176,7 @@ class Operations(abc.ABC):
         """
         held: list[object] = []
         envelope = Envelope()
-        self._issue_receive(self._calls.recv(span_of("buf", buf, True, held), peer, tag, envelope), held, timeout)
+        self._issue(self._calls.recv(span_of("buf", buf, True, held), peer, tag, envelope), held, timeout)
         return envelope
 
     @bad_argument_fails_all_ranks
@@ -192,34 +187,26 @@ class Operations(abc.ABC):
         """
         held: list[object] = []
         status = Status()
-        self._issue_receive(self._calls.recv_up_to(span_of("buf", buf, True, held), peer, tag, status), held, timeout)
+        self._issue(self._calls.recv_up_to(span_of("buf", buf, True, held), peer, tag, status), held, timeout)
         return status
 
     @bad_argument_fails_all_ranks
     def probe(self, peer: int | None, *, tag: int | None = 0, timeout: float | None = None) -> Status:
         """Wait for a message as recv does, and describe it without receiving it."""
         status = Status()
-        self._issue_receive(self._calls.probe(peer, tag, status), [], timeout)
+        self._issue(self._calls.probe(peer, tag, status), [], timeout)
         return status
 
 
 class Group(Operations):
     """Collects the calls of `Comm.group` or `Comm.start`. They run after the function that was given the Group returns."""
 
-    def __init__(self, handle: Handle) -> None:
-        self._handle, self._calls = handle, handle.calls
-        self._recorded: list[Call] | None = []
-        self._held: list[object] = []
+    __slots__ = ()
 
-    def _issue(self, call: Call, held: list[object]) -> None:
-        if self._recorded is None:
-            raise Error("goccl: a group was used after its record function returned", Code.INVALID_USAGE)
-        self._recorded.append(call)
-        self._held += held
-
-    _issue_send = _issue
-
-    def _issue_receive(self, call: Call, held: list[object], timeout: float | None) -> None:
+    def _issue(self, call: Call, held: list[object], timeout: float | None = None) -> None:
         if timeout is not None:
             raise ValueError("goccl: a receive in a group takes no timeout: start the group, and cancel its Work")
-        self._issue(call, held)
+        if self._recorded is None:
+            raise Error("goccl: a group was used after its record function returned", Code.INVALID_USAGE)
+        call.held = held
+        self._recorded.append(call)

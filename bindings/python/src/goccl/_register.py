@@ -1,14 +1,30 @@
 """The entry point that `import torch` runs. An error here would fail that import, so it does little."""
 
+import sys
 from typing import Any
 
 NAME = "goccl"
+OLDEST = (2, 8)
+
+
+def release() -> tuple[int, int]:
+    """Return PyTorch's major and minor version."""
+    import torch
+
+    major, minor = torch.__version__.split(".")[:2]
+    return int(major), int(minor)
 
 
 def _create(options: Any, params: object) -> object:
-    from .torch._group import ProcessGroup
+    import torch
 
-    return ProcessGroup(options.store, options.group_rank, options.group_size, options.timeout, params)
+    if release() < OLDEST:
+        raise RuntimeError(f"goccl: PyTorch {torch.__version__} is too old: the backend needs {OLDEST[0]}.{OLDEST[1]} or later")
+    from .torch._create import create
+
+    # PyTorch tells a backend nothing of the others in its group, and drops them if it is given a ProcessGroup.
+    config = sys._getframe(1).f_locals.get("backend_config")
+    return create(options, params, {} if config is None else config.get_device_backend_map())
 
 
 def register() -> None:

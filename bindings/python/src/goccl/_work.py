@@ -1,8 +1,10 @@
-"""Started calls, and the one thread that learns of their end."""
+"""Started calls.
+
+The thread that waits for a work advances it and collects its result. The completer, one thread for
+the process, does so only for works that have a callback, or that the program has dropped.
+"""
 
 import atexit
-import ctypes
-import itertools
 import logging
 import math
 import os
@@ -11,9 +13,11 @@ import threading
 from collections.abc import Callable
 from typing import TYPE_CHECKING
 
-from ._library import Error, check, enable_signal_checks, last_error, list_ranks, load
+from . import _native
+from ._fast import accelerated
+from ._library import Error, check, enable_signal_checks, interruptions, last_error, list_ranks, load
 from ._lifetime import keep_alive
-from ._messages import COLLECTIVES, RECEIVES
+from ._native import COLLECTIVES, RECEIVES
 from ._spec import Code
 
 if TYPE_CHECKING:
@@ -23,18 +27,21 @@ if TYPE_CHECKING:
 _GRACE = 2.0
 
 
-class Work:
+@accelerated("wait")
+class Work(_native.Request):
     """The calls of one `Comm.start`. It keeps their buffers alive; do not touch those until the calls have ended."""
 
-    def __init__(self, comm: "Handle", kinds: int, held: object, finish: Callable[[], None] | None) -> None:
-        self._comm, self._kinds, self._held, self._finish = comm, kinds, held, finish
-        self._handle = ctypes.c_void_p()
-        self._token = next(_tokens)
-        self._lock = threading.RLock()  # guards the rest
-        self._ended = False
-        self._error: Exception | None = None
-        self._live: list[int] = []
-        self._callbacks: list[Callable[[Work], object]] = []
+    # The extension makes a work without __init__. Most works succeed without setting any of these.
+    _error: Exception | None = None
+    _live: list[int] | None = None  # It is set only with recovery on.
+    _finish: Callable[["Work"], None] | None = None
+    _callbacks: tuple[Callable[["Work"], object], ...] = ()
+
+    @property
+    def _lock(self) -> threading.RLock:
+        """It guards the callbacks, and the collecting of the result."""
+        lock: threading.RLock = vars(self).setdefault("_own_lock", threading.RLock())
+        return lock
 
     def done(self) -> bool:
         """Report whether the calls have ended, with or without an error."""
@@ -64,65 +71,109 @@ class Work:
     def live(self) -> list[int]:
         """Wait, and return the ranks that took part in the last collective."""
         self.wait()
-        return list(self._live)
+        if self._live is not None:
+            return list(self._live)
+        return self._comm.live() if self._comm.recovers else list(range(self._comm.size))
 
     def add_done_callback(self, callback: Callable[["Work"], object]) -> None:
         """Call `callback(work)` once the calls have ended.
 
         It runs on a thread that waits for the work, or on goccl's one background thread, so it must not block.
         """
-        if self._kinds & RECEIVES:
-            load().gocclWorkWait(self._handle, 0)  # Only a receive that has been tested learns of a death.
-        with self._lock:
-            if not self._ended:
-                self._callbacks.append(callback)
-                return
-        callback(self)
+        # A test also lets a receive learn of a death.
+        if self._await(0) or not self._add_callback(callback, is_waiting=self._kinds == COLLECTIVES):
+            callback(self)
 
-    def _await(self, timeout: float) -> bool:
+    def _add_callback(self, callback: Callable[["Work"], object], is_waiting: bool) -> bool:
+        """Report False, and add nothing, if the work has ended. `is_waiting` is as in `_watch`."""
+        self._needs_collecting = True
+        with self._lock:
+            if self._ended:
+                return False
+            self._callbacks += (callback,)
+            self._watch(is_waiting)
+        return True
+
+    def _finish_with(self, finish: Callable[["Work"], None]) -> "Work":
+        """Have `finish` run after success, before anybody hears of it. No other thread may have the work yet."""
+        self._needs_collecting = True
         if self._ended:
+            finish(self)
+        else:
+            self._finish = finish
+        return self
+
+    def _watch(self, is_waiting: bool = False) -> None:
+        """Have the completer collect the result, unless a waiter does.
+
+        With `is_waiting`, the library's background thread takes the calls over at once, and their timeouts run.
+        """
+        self._needs_collecting = True
+        handle = self._handle
+        if handle:
+            _watched[handle] = self
+        if handle and _completer is not None and not _stopped:
+            notify = load().gocclWorkNotify if is_waiting else load().pythonWorkNotify
+            notify(handle, _completer.writer, handle)  # It fails if the result has been collected.
+        if self._ended:
+            _watched.pop(handle, None)
+
+    def _abandon(self) -> None:
+        """The extension calls this if the program drops the work before its end."""
+        self._watch()
+
+    def _await(self, timeout: float, cancels: bool = False) -> bool:
+        """Report whether the calls have ended within the timeout. With `cancels`, receives end then at the latest."""
+        if self._ended and not interruptions:
             return True
-        seconds = max(0.0, float(timeout))
+        seconds = -1.0 if timeout == math.inf else max(0.0, float(timeout))
         try:
+            check(0)
             enable_signal_checks()
             # If another thread has collected the result meanwhile, the handle is refused.
-            result = load().pythonWorkWait(self._handle, seconds, False)
+            result = load().pythonWorkWait(self._handle, seconds, cancels)
             check(0)
         except BaseException:
-            if seconds > 0 or self._kinds != RECEIVES:
-                give_up(self._comm, self._handle, self._kinds)
+            if not self._ended and (seconds != 0 or cancels or self._kinds != RECEIVES):
+                self._give_up()
             raise
         if result == Code.IN_PROGRESS:
             return False
         self._collect_result()
         return True
 
-    def _subscribe(self) -> None:
-        """Have the timeouts of sends and receives run, because the program may be waiting for a callback."""
-        if self._kinds != COLLECTIVES and _completer is not None:
-            load().gocclWorkNotify(self._handle, _completer.writer, self._token)  # It fails if the result has been collected.
+    def _give_up(self) -> None:
+        """End the calls after an interrupted wait. Only receives can end without failing the communicator."""
+        lib = load()
+        if self._kinds == RECEIVES:
+            lib.gocclWorkCancel(self._handle)
+        if self._kinds != RECEIVES or lib.gocclWorkWait(self._handle, _GRACE) == Code.IN_PROGRESS:
+            self._comm.abort()
+            lib.gocclWorkWait(self._handle, _GRACE)
+        self._watch()
 
     def _collect_result(self) -> None:
         """Take the result of calls that the library has ended."""
         lib = load()
+        self._needs_collecting = True
         with self._lock:
-            if self._ended:
+            handle = self._handle
+            if not handle:
                 return
-            result = lib.gocclWorkWait(self._handle, 0)
+            result = lib.gocclWorkWait(handle, 0)
             try:
                 if result:
                     raise last_error(result)
-                self._live = list_ranks(lib.gocclWorkLive, self._handle.value, self._comm.size)
+                if self._comm.recovers:
+                    self._live = list_ranks(lib.gocclWorkLive, handle, self._comm.size)
                 if self._finish is not None:
-                    self._finish()
+                    self._finish(self)
             except Exception as error:
                 self._comm.add_cause(error)
                 self._error = error
-            self._ended = True
-            self._held = self._finish = None
-            callbacks, self._callbacks = self._callbacks, []
-            _pending.pop(self._token, None)
-            lib.gocclWorkDestroy(self._handle)
+            callbacks, self._callbacks, self._finish = self._callbacks, (), None
+            self._end()
+            _watched.pop(handle, None)
         for callback in callbacks:
             try:
                 callback(self)
@@ -134,7 +185,7 @@ class Work:
 
 
 class _Completer(threading.Thread):
-    """Collects the results of the works whose tokens the library writes to a pipe. A token of 0 ends it."""
+    """Collects the results of the works whose handles the library writes to a pipe. A 0 ends it."""
 
     def __init__(self) -> None:
         super().__init__(name="goccl", daemon=True)
@@ -149,7 +200,7 @@ class _Completer(threading.Thread):
                 self._complete(token)
 
     def _complete(self, token: int) -> None:
-        if (work := _pending.get(token)) is not None:
+        if (work := _watched.get(token)) is not None:
             work._collect_result()
 
 
@@ -163,7 +214,7 @@ class _Stopper:
         global _stopped
         _stopped = True
         # The library's own thread must not call a reduction's function from now on.
-        for work in _pending.copy().values():
+        for work in _native.pending():
             if (
                 work._kinds & COLLECTIVES
                 and work._comm.has_functions
@@ -176,18 +227,18 @@ class _Stopper:
             _completer.join(_GRACE)
 
 
-_tokens = itertools.count(1)
-_pending: dict[int, Work] = {}
-keep_alive(_pending)  # A process may exit while the library uses their buffers.
+# The works that the completer is to collect, by their handles.
+_watched: dict[int, Work] = {}
+keep_alive(_watched)  # A process may exit while the library uses their buffers.
 _starting = threading.RLock()
 _completer: _Completer | None = None
 _stopped = False
 
 
-def _start_completer() -> None:
+def start_completer() -> None:
     global _completer
     with _starting:
-        if _completer is not None:
+        if _completer is not None or sys.is_finalizing():
             return
         try:
             _completer = _Completer()
@@ -209,35 +260,9 @@ def has_stopped() -> bool:
     return _stopped or sys.is_finalizing()
 
 
-def start(comm: "Handle", kinds: int, begin: Callable[[object], None], held: object, finish: Callable[[], None] | None) -> Work:
-    """Have `begin` start calls and store their handle. `finish` runs after success, before anybody hears of it."""
-    if _completer is None and not sys.is_finalizing():
-        _start_completer()
-    work = Work(comm, kinds, held, finish)
-    try:
-        _pending[work._token] = work
-        begin(ctypes.byref(work._handle))
-    finally:
-        if not work._handle:
-            _pending.pop(work._token, None)
-        elif _completer is not None and not _stopped:
-            check(load().pythonWorkNotify(work._handle, _completer.writer, work._token))
-    return work
-
-
-def give_up(comm: "Handle", handle: ctypes.c_void_p, kinds: int) -> None:
-    """End the calls of a work whose wait has been interrupted. Only receives can end without failing the communicator."""
-    lib = load()
-    if kinds == RECEIVES:
-        lib.gocclWorkCancel(handle)
-        if lib.gocclWorkWait(handle, _GRACE) != Code.IN_PROGRESS:
-            return
-    comm.abort()
-    lib.gocclWorkWait(handle, _GRACE)
-
-
 def pending(comm: "Handle") -> list[Work]:
-    return [work for work in _pending.copy().values() if work._comm is comm]
+    """Return a communicator's works whose results have not been collected, oldest first."""
+    return [work for work in _native.pending() if work._comm is comm]
 
 
 def on_completer() -> bool:
@@ -248,6 +273,5 @@ def forget() -> None:
     """In a forked child, let go of the parent's thread and locks."""
     global _completer, _starting
     _completer, _starting = None, threading.RLock()
-    for work in _pending.values():
-        work._lock = threading.RLock()
-    _pending.clear()
+    for work in _native.pending():
+        vars(work).pop("_own_lock", None)

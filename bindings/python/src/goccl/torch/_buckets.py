@@ -1,7 +1,6 @@
 """Moves DDP's gradient buckets into memory that ranks on one host use without a copy."""
 
 import weakref
-from types import FrameType
 
 import torch
 from torch import Tensor
@@ -16,15 +15,9 @@ _SIZES = range(1 << 20, (256 << 20) + 1)
 _seen: weakref.WeakSet[torch.UntypedStorage] = weakref.WeakSet()
 
 
-def adopt(comm: Handle, tensor: Tensor, caller: FrameType | None) -> None:
-    """Give a bucket new memory, as share_memory_ would. All its views follow.
-
-    Only DDP's reducer calls straight from the autograd engine. Anybody else's tensor stays
-    where it is, since its address may have been handed out.
-    """
-    if caller is None or caller.f_code.co_name != "_engine_run_backward" or comm.size == 1 or tensor.nbytes not in _SIZES:
-        return
-    if not tensor.is_cpu:
+def adopt(comm: Handle, tensor: Tensor) -> None:
+    """Give a bucket new memory, as share_memory_ would. All its views follow."""
+    if comm.size == 1 or tensor.nbytes not in _SIZES or not tensor.is_cpu:
         return
     storage = tensor.untyped_storage()
     if storage in _seen:

@@ -1,12 +1,13 @@
 """Puts a group's calls on CUDA tensors on PyTorch's streams."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
 import torch
 
-from .._calls import Call
 from .._handle import Handle
+from .._native import Call
 from .._work import Work
+from ._tensors import Staging
 
 
 class DeviceComm:
@@ -28,7 +29,7 @@ class DeviceComm:
         with torch.cuda.device(self.device), self.handle.on_stream(torch.cuda.current_stream().cuda_stream):
             self.handle.run(calls)
 
-    def start(self, calls: Sequence[Call], held: object, finish: Callable[[], None]) -> Work:
+    def start(self, calls: Sequence[Call], staging: Staging) -> Work:
         with torch.cuda.device(self.device), self.handle.on_stream(self.stream.cuda_stream):
             self.stream.wait_stream(torch.cuda.current_stream())
-            return self.handle.start(calls, held, finish)
+            return staging.start(self.handle, calls, self.stream)

@@ -30,9 +30,9 @@ def _outside_majority(shapes: list[list[int]]) -> list[int]:
 
 
 @torch.no_grad()
-def all_reduce(comm: Handle, tensor: Tensor, op: Op) -> None:
+def all_reduce(comm: Handle, tensor: Tensor, op: Op | None) -> None:
     if op not in (Op.SUM, Op.AVG):
-        raise ValueError(f"goccl: {op.name} is not an op for a sparse tensor")
+        raise ValueError(f"goccl: {'PREMUL_SUM' if op is None else op.name} is not an op for a sparse tensor")
     own = tensor.coalesce()
     form = torch.tensor([[own.values().shape[0], own.sparse_dim(), *own.shape]], device="cpu")
     forms = _gather(comm, form, [1] * comm.size).tolist()

@@ -1,14 +1,30 @@
 """Presents tensors to the library as spans, through contiguous copies where it must."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import torch
 from torch import Tensor
 
 from .._calls import ELEMENTS, Span, opaque
+from .._handle import Handle
+from .._native import Call
+from .._work import Work
 
 TORCH_ELEMENTS = {getattr(torch, name): e for name, e in ELEMENTS.items() if isinstance(getattr(torch, name, None), torch.dtype)}
 _CPU = torch.device("cpu")
+# A complex tensor may be a lazy conjugate, which plain_span does not test for.
+_REAL_ELEMENTS = {dtype: element for dtype, element in TORCH_ELEMENTS.items() if not dtype.is_complex}
+_PLAIN_TYPES = (Tensor, torch.nn.Parameter)
+_STRIDED = torch.strided
+
+
+def plain_span(t: Tensor) -> Span | None:
+    """Return the span of a usual tensor, which is on the CPU and needs no copy. Staging deals with any other."""
+    if type(t) in _PLAIN_TYPES and t.is_cpu and t.layout is _STRIDED and t.is_contiguous() and not t.is_neg():
+        element, address = _REAL_ELEMENTS.get(t.dtype), t.data_ptr()
+        if element and address > t.storage_offset() * element.size:
+            return address, t.numel(), element
+    return None
 
 
 def _real(tensor: Tensor) -> Tensor:
@@ -34,15 +50,25 @@ class Staging:
     The spans are on the tensors' device. With `through_host`, which is for calls that the device lacks, they are in host memory.
     """
 
-    __slots__ = ("_copies", "_held", "_issued", "_through_host", "device", "on_device")
+    device: torch.device | None = None
+    """That of the tensors, once one has been presented."""
+    on_device = False
+    """The spans are in a CUDA device's memory."""
+    check_live: Callable[[list[int]], None] | None = None
+    """It is given the ranks that have taken part, and may fail the call."""
+    _issued: torch.cuda.Event | None = None  # Where the caller's stream was when the call was started.
 
     def __init__(self, through_host: bool = False) -> None:
-        self._held: list[object] = []
+        self.held: list[object] = []
         self._copies: list[tuple[Tensor, Tensor]] = []
         self._through_host = through_host
-        self._issued: torch.cuda.Event | None = None  # where the caller's stream was when the call was started
-        self.device: torch.device | None = None  # of the tensors, once one has been presented
-        self.on_device = False  # The spans are in a CUDA device's memory.
+
+    def _plain(self, tensor: Tensor) -> Span | None:
+        span = plain_span(tensor) if self.device is None or self.device is _CPU else None
+        if span:
+            self.device = _CPU
+            self.held.append(tensor)
+        return span
 
     def _admit(self, tensor: Tensor) -> Tensor:
         """Check a tensor, and return the one that has its memory."""
@@ -75,20 +101,23 @@ class Staging:
         return whole
 
     def _span(self, dense: Tensor) -> Span:
-        self._held.append(dense)
+        self.held.append(dense)
         return dense.data_ptr(), dense.numel(), TORCH_ELEMENTS.get(dense.dtype) or opaque(str(dense.dtype), dense.element_size())
 
     def read(self, tensor: Tensor, beside: Span | None = None, block: int | None = None) -> Span:
         """Present an input. It is copied if it overlaps the output `beside`, unless the smaller is that `block` of the larger."""
-        tensor = self._admit(tensor)
-        if self._needs_no_copy(tensor):
-            span = self._span(tensor)
-            if beside is None or not _collide(span, beside, tensor.element_size(), block):
-                return span
+        span = self._plain(tensor)
+        if span is None:
+            tensor = self._admit(tensor)
+            span = self._span(tensor) if self._needs_no_copy(tensor) else None
+        if span and (beside is None or not _collide(span, beside, span[2].size, block)):
+            return span
         return self.read_all([tensor])
 
     def write(self, tensor: Tensor, reads: bool = False) -> Span:
         """Present an output, which with `reads` is an input too."""
+        if span := self._plain(tensor):
+            return span
         tensor = self._admit(tensor)
         if self._needs_no_copy(tensor):
             return self._span(tensor)
@@ -108,19 +137,26 @@ class Staging:
         self._copies += zip(real, whole.split(counts), strict=True)
         return self._span(whole)
 
-    def pin(self, stream: torch.cuda.Stream | None = None) -> None:
-        """Prepare for a started call, which on a device runs on `stream`.
+    def start(self, comm: Handle, calls: Sequence[Call], stream: torch.cuda.Stream | None = None) -> Work:
+        """Start the call, which on a device runs on `stream`.
 
         Its memory is kept even if its tensors are given other storage. A device's allocator also waits for the stream
         before it reuses the memory, because a call that has failed may still be running.
         """
-        tensors = [tensor for tensor in self._held if isinstance(tensor, Tensor)]
-        self._held += [tensor.untyped_storage() for tensor in tensors]
+        tensors = [tensor for tensor in self.held if isinstance(tensor, Tensor)]
+        self.held += [tensor.untyped_storage() for tensor in tensors]
         if stream is not None:
             for tensor in tensors:
                 tensor.record_stream(stream)
         if self._copies and self.device is not _CPU:
             self._issued = torch.cuda.current_stream(self.device).record_event()
+        work = comm.start(calls, self.held)
+        return work._finish_with(self._finish_started) if self._copies or self.check_live else work
+
+    def _finish_started(self, work: Work) -> None:
+        if self.check_live and work._live is not None:
+            self.check_live(work._live)
+        self.finish()
 
     def finish(self) -> None:
         """Copy the results back. After a blocking call on CUDA tensors, that is work on the caller's stream."""

@@ -1,0 +1,295 @@
+"""The calls of a group. Their names and arguments are those that PyTorch uses, from Python and from C++."""
+
+import math
+from collections.abc import Sequence
+from datetime import timedelta
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from .. import _work
+from .._native import Call, Envelope
+from .._register import NAME
+from .._spec import Op
+from . import _sparse
+from ._connection import Connection
+from ._eager import eager
+from ._entry import entry
+from ._gradients import gradient_check
+from ._options import AllreduceOptions, c10d, op_of, options_of, reduction_of, seconds
+from ._tensors import Staging, plain_span
+from ._work import Work
+
+# The short forms pass one tensor, or one list, without the list round it.
+One = Tensor | Sequence[Tensor]
+Many = Sequence[Tensor] | Sequence[Sequence[Tensor]]
+
+
+def _one(tensors: One) -> Tensor:
+    if isinstance(tensors, Tensor):
+        return tensors
+    if len(tensors) != 1:
+        raise ValueError(f"goccl: the call takes one tensor, not {len(tensors)}")
+    return tensors[0]
+
+
+def _counts(tensors: Sequence[Tensor]) -> list[int]:
+    return [tensor.numel() for tensor in tensors]
+
+
+def _uneven(tensors: Sequence[Tensor]) -> list[int] | None:
+    counts = _counts(tensors)
+    return counts if len(set(counts)) > 1 else None
+
+
+def _reducing(options: Any, through_host: bool = False) -> Staging:
+    """A device has no PREMUL_SUM."""
+    return Staging(through_host or op_of(options) is None)
+
+
+@eager
+class Collectives:
+    """What the Backend of PyTorch 2.14 and the ProcessGroup of earlier releases have in common."""
+
+    connection: Connection
+    sequence = 0
+    """The number of calls so far."""
+    _coalesced: list[Work] | None = None
+
+    def _issue(self, options: Any, staging: Staging, outputs: list[Tensor], *calls: Call) -> Work | None:
+        limit = seconds(options.timeout)
+        if not options.asyncOp:
+            self.connection.run(calls, staging, limit)
+            return None
+        return self._started(Work((self.connection.start(calls, staging),), outputs, limit))
+
+    def _started(self, work: Work) -> Work:
+        if self._coalesced is not None:
+            self._coalesced.append(work)
+        return work
+
+    def _per_rank(self, tensors: Any, even: bool = False) -> list[Tensor]:
+        listed = list(tensors[0] if len(tensors) == 1 and not isinstance(tensors[0], Tensor) else tensors)
+        if len(listed) != self.connection.size:
+            raise ValueError(f"goccl: the list has {len(listed)} tensors for {self.connection.size} ranks")
+        if even and _uneven(listed):
+            raise ValueError(f"goccl: the list's tensors must have one size, not {_counts(listed)} elements")
+        return listed
+
+    @entry("all_reduce")
+    def allreduce(self, tensors: One, opts: Any = None, *args: Any, **kwargs: Any) -> Work | None:
+        options = opts if type(opts) is AllreduceOptions else options_of(AllreduceOptions, (opts, *args), kwargs, "op")
+        tensor, comm, op = _one(tensors), self.connection.collectives, op_of(options)
+        span = plain_span(tensor)
+        # This is the commonest call, so a plain tensor does without Staging.
+        if span and op is not None and not comm.recovers and seconds(options.timeout) is None:
+            calls = (comm.calls.all_reduce(span, span, op),)
+            if options.asyncOp:
+                return self._started(Work((comm.start(calls, tensor.untyped_storage()),), [tensor]))
+            comm.run(calls)
+            return None
+        if tensor.is_sparse:
+            _sparse.all_reduce(comm, tensor, op)
+            return Work((), [tensor])
+        return self._all_reduce([tensor], options)
+
+    def _all_reduce(self, tensors: list[Tensor], options: Any) -> Work | None:
+        comm, s, calls = self.connection.collectives, _reducing(options), []
+        for tensor in tensors:
+            span = s.write(tensor, reads=True)
+            calls.append(comm.calls.all_reduce(span, span, reduction_of(options, comm, tensor, s)))
+        if op_of(options) in (Op.SUM, None):
+            s.check_live = gradient_check(comm, tensors)
+        return self._issue(options, s, tensors, *calls)
+
+    @entry("all_reduce")
+    def allreduce_coalesced(self, tensors: Sequence[Tensor], *args: Any, **kwargs: Any) -> Work | None:
+        return self._all_reduce(list(tensors), options_of(c10d.AllreduceCoalescedOptions, args, kwargs, "op"))
+
+    @entry("reduce")
+    def reduce(self, tensors: One, *args: Any, **kwargs: Any) -> Work | None:
+        options, tensor = options_of(c10d.ReduceOptions, args, kwargs, "root", "op"), _one(tensors)
+        s = _reducing(options)
+        span = s.write(tensor, reads=True) if options.rootRank == self.connection.rank else s.read(tensor)
+        op = reduction_of(options, self.connection.collectives, tensor, s)
+        return self._issue(options, s, [tensor], self.connection.calls.reduce(span, span, op, options.rootRank))
+
+    @entry("broadcast")
+    def broadcast(self, tensors: One, *args: Any, **kwargs: Any) -> Work | None:
+        options, tensor, s = options_of(c10d.BroadcastOptions, args, kwargs, "root"), _one(tensors), Staging()
+        span = s.read(tensor) if options.rootRank == self.connection.rank else s.write(tensor)
+        return self._issue(options, s, [tensor], self.connection.calls.broadcast(span, options.rootRank))
+
+    @entry("all_gather")
+    def allgather(self, outputs: Many, inputs: One, *args: Any, **kwargs: Any) -> Work | None:
+        options, listed = options_of(c10d.AllgatherOptions, args, kwargs), self._per_rank(outputs)
+        counts = _uneven(listed)
+        s = Staging(through_host=counts is not None)
+        return self._issue(
+            options, s, listed, self.connection.calls.all_gather(s.write_all(listed), s.read(_one(inputs)), counts)
+        )
+
+    @entry("all_gather")
+    def allgather_coalesced(
+        self, outputs: Sequence[Sequence[Tensor]], inputs: Sequence[Tensor], *args: Any, **kwargs: Any
+    ) -> Work | None:
+        options, s = options_of(c10d.AllgatherOptions, args, kwargs), Staging()
+        if len(outputs) != self.connection.size or any(_counts(row) != _counts(inputs) for row in outputs):
+            raise ValueError(f"goccl: the output needs, for each rank, a list of tensors with {_counts(inputs)} elements")
+        flat = [tensor for row in outputs for tensor in row]
+        return self._issue(options, s, flat, self.connection.calls.all_gather(s.write_all(flat), s.read_all(inputs)))
+
+    def all_gather_single(self, output: Tensor, input: Tensor, *args: Any, **kwargs: Any) -> Work | None:
+        return self.all_gather_single_coalesced([output], [input], *args, **kwargs)
+
+    @entry("all_gather")
+    def all_gather_single_coalesced(
+        self, outputs: Sequence[Tensor], inputs: Sequence[Tensor], *args: Any, **kwargs: Any
+    ) -> Work | None:
+        options, s, calls = options_of(c10d.AllgatherOptions, args, kwargs), Staging(), []
+        for output, input in zip(outputs, inputs, strict=True):
+            dst = s.write(output)
+            calls.append(self.connection.calls.all_gather(dst, s.read(input, dst, self.connection.rank)))
+        return self._issue(options, s, list(outputs), *calls)
+
+    @entry("gather")
+    def gather(self, outputs: Many, inputs: One, *args: Any, **kwargs: Any) -> Work | None:
+        options, s = options_of(c10d.GatherOptions, args, kwargs, "root"), Staging(through_host=True)
+        listed = self._per_rank(outputs, even=True) if options.rootRank == self.connection.rank else []
+        call = self.connection.calls.gather(s.write_all(listed) if listed else None, s.read(_one(inputs)), options.rootRank)
+        return self._issue(options, s, listed, call)
+
+    @entry("scatter")
+    def scatter(self, outputs: One, inputs: Many, *args: Any, **kwargs: Any) -> Work | None:
+        options, output, s = options_of(c10d.ScatterOptions, args, kwargs, "root"), _one(outputs), Staging(through_host=True)
+        src = s.read_all(self._per_rank(inputs, even=True)) if options.rootRank == self.connection.rank else None
+        return self._issue(options, s, [output], self.connection.calls.scatter(s.write(output), src, options.rootRank))
+
+    @entry("reduce_scatter")
+    def reduce_scatter(self, outputs: One, inputs: Many, *args: Any, **kwargs: Any) -> Work | None:
+        options, output = options_of(c10d.ReduceScatterOptions, args, kwargs, "op"), _one(outputs)
+        listed = self._per_rank(inputs)
+        counts = _uneven(listed)
+        s = _reducing(options, through_host=counts is not None)
+        op = reduction_of(options, self.connection.collectives, output, s)
+        call = self.connection.calls.reduce_scatter(s.write(output), s.read_all(listed), op, counts)
+        return self._issue(options, s, [output], call)
+
+    def reduce_scatter_single(self, output: Tensor, input: Tensor, *args: Any, **kwargs: Any) -> Work | None:
+        return self.reduce_scatter_single_coalesced([output], [input], *args, **kwargs)
+
+    @entry("reduce_scatter")
+    def reduce_scatter_single_coalesced(
+        self, outputs: Sequence[Tensor], inputs: Sequence[Tensor], *args: Any, **kwargs: Any
+    ) -> Work | None:
+        options = options_of(c10d.ReduceScatterOptions, args, kwargs, "op")
+        s, calls = _reducing(options), []
+        for output, input in zip(outputs, inputs, strict=True):
+            dst, op = s.write(output), reduction_of(options, self.connection.collectives, output, s)
+            calls.append(self.connection.calls.reduce_scatter(dst, s.read(input, dst, self.connection.rank), op))
+        return self._issue(options, s, list(outputs), *calls)
+
+    @entry("all_to_all")
+    def alltoall(self, outputs: Sequence[Tensor], inputs: Sequence[Tensor], *args: Any, **kwargs: Any) -> Work | None:
+        options, s = options_of(c10d.AllToAllOptions, args, kwargs), Staging(through_host=True)
+        received, sent = self._per_rank(outputs), self._per_rank(inputs)
+        call = self.connection.calls.all_to_all(s.write_all(received), s.read_all(sent), _counts(received), _counts(sent))
+        return self._issue(options, s, received, call)
+
+    @entry("all_to_all")
+    def all_to_all_single(
+        self, output: Tensor, input: Tensor, output_rows: Sequence[int], input_rows: Sequence[int], *args: Any, **kwargs: Any
+    ) -> Work | None:
+        options, s = options_of(c10d.AllToAllOptions, args, kwargs), Staging(through_host=True)
+        dst = s.write(output)
+        call = self.connection.calls.all_to_all(
+            dst, s.read(input, dst), self._blocks(output, output_rows), self._blocks(input, input_rows)
+        )
+        return self._issue(options, s, [output], call)
+
+    def _blocks(self, tensor: Tensor, rows: Sequence[int]) -> list[int] | None:
+        if not rows and tensor.dim() > 0 and len(tensor) % self.connection.size:
+            raise ValueError(f"goccl: {self.connection.size} ranks cannot share {len(tensor)} rows equally")
+        return [count * math.prod(tensor.shape[1:]) for count in rows] or None
+
+    @entry("barrier")
+    def barrier(self, *args: Any, **kwargs: Any) -> Work | None:
+        """As with Gloo, it ends after the collectives that this rank has started. It runs on the host."""
+        earlier = self.connection.started()
+        work = self._issue(options_of(c10d.BarrierOptions, args, kwargs), Staging(), [], self.connection.calls.barrier())
+        if work is None:
+            for started in earlier:
+                started.wait()
+        else:
+            work.parts = (*work.parts, *earlier)
+        return work
+
+    @entry("monitored_barrier")
+    def monitored_barrier(self, timeout: Any = None, wait_all_ranks: bool = False) -> None:
+        """C++ passes options in place of the timeout. Any barrier's timeout names all the ranks that are late."""
+        limit = seconds(options_of(c10d.BarrierOptions, (timeout,), {}).timeout)
+        self.connection.run((self.connection.calls.barrier(),), Staging(), limit)
+
+    @entry("send")
+    def send(self, tensors: One, dstRank: int, tag: int) -> Work:
+        tensor, comm = _one(tensors), self.connection.transfers
+        if span := plain_span(tensor):
+            part = comm.start((comm.calls.send(span, dstRank, tag),), tensor.untyped_storage())
+        else:
+            s = Staging(through_host=True)
+            part = s.start(comm, (comm.calls.send(s.read(tensor), dstRank, tag),))
+        return self._started(Work((part,), [tensor]))
+
+    def _receive(self, tensor: Tensor, source: int | None, tag: int, envelope: Envelope | None) -> _work.Work:
+        comm = self.connection.transfers
+        if span := plain_span(tensor):
+            return comm.start((comm.calls.recv(span, source, tag, envelope),), tensor.untyped_storage())
+        s = Staging(through_host=True)
+        return s.start(comm, (comm.calls.recv(s.write(tensor), source, tag, envelope),))
+
+    @entry("recv", is_receive=True)
+    def recv(self, tensors: One, srcRank: int, tag: int) -> Work:
+        tensor = _one(tensors)
+        return self._started(Work((self._receive(tensor, srcRank, tag, None),), [tensor], source=srcRank))
+
+    @entry("recvAnySource", is_receive=True)
+    def recv_anysource(self, tensors: One, tag: int) -> Work:
+        tensor, envelope = _one(tensors), Envelope()
+        return self._started(Work((self._receive(tensor, None, tag, envelope),), [tensor], source=envelope))
+
+    def start_coalescing(self, device: torch.device | None = None) -> None:
+        self._coalesced = []
+
+    def end_coalescing(self, device: torch.device | None = None) -> Work:
+        works, self._coalesced = self._coalesced or [], None
+        return Work([part for work in works for part in work.parts], [tensor for work in works for tensor in work.outputs])
+
+    def set_timeout(self, timeout: timedelta) -> None:
+        self.connection.set_timeout(timeout)
+
+    def abort(self) -> None:
+        self.connection.abort()
+
+    def shutdown(self) -> None:
+        self.connection.close()
+
+    def getBackendName(self) -> str:
+        return NAME
+
+    def _get_sequence_number_for_group(self) -> int:
+        return self.sequence
+
+    def _set_sequence_number_for_group(self) -> None:
+        """All ranks begin at 0, so there is nothing to agree on."""
+
+    # PyTorch also uses these names.
+    _allgather_base = all_gather_single
+    _reduce_scatter_base = reduce_scatter_single
+    allgather_into_tensor_coalesced = all_gather_single_coalesced
+    reduce_scatter_tensor_coalesced = reduce_scatter_single_coalesced
+    alltoall_base = all_to_all_single
+    allreduce_sparse = allreduce
+    _start_coalescing = start_coalescing
+    _end_coalescing = end_coalescing
+    _get_backend_name = getBackendName

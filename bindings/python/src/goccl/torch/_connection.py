@@ -1,0 +1,142 @@
+"""The communicators behind a group."""
+
+import os
+import time
+from collections.abc import Sequence
+from datetime import timedelta
+from typing import NoReturn
+
+import torch
+from torch._C._distributed_c10d import Store
+
+from .. import _work
+from .._calls import Calls
+from .._handle import Handle, Params
+from .._library import Error
+from .._native import Call
+from .._spec import Code
+from ._cuda import DeviceComm
+from ._options import seconds
+from ._rendezvous import GROUP_TIMEOUT, rendezvous
+from ._tensors import Staging
+
+_CALL_TIMEOUT = "the call's timeout= in PyTorch"
+
+
+class Connection:
+    """One rank's end of a group. It has no communicators until `connect`, and its calls then raise `why_unconnected`."""
+
+    collectives: Handle
+    transfers: Handle
+    """With a communicator of their own, sends and receives keep their timeout while a collective has another."""
+    calls: Calls
+
+    def __init__(self, store: Store, rank: int, size: int, timeout: timedelta, params: Params) -> None:
+        self.store, self.rank, self.size, self.timeout, self.params = store, rank, size, timeout, params
+        self.why_unconnected = "the group has not been connected"
+        self._settings = (params, {key: value for key, value in os.environ.items() if key.startswith(("GOCCL_", "GLOO_"))})
+        self._comms: list[Handle] = []
+        self._device_comm: DeviceComm | None = None
+        self._source_of_copies: Handle | None = None
+
+    def __getattr__(self, name: str) -> NoReturn:
+        if name in ("collectives", "transfers", "calls"):
+            raise Error(f"goccl: {self.why_unconnected}", Code.INVALID_USAGE)
+        raise AttributeError(name)
+
+    def connect(self, like: "Connection | None" = None) -> "Connection":
+        """Meet the other ranks. If all of them pass their end of a group of the same ranks as `like`, that may be copied."""
+        comm = like._copy(self) if like else None
+        self.collectives = comm or rendezvous(self.store, self.rank, self.size, seconds(self.timeout) or 0, self.params)
+        self.transfers, self.calls = _duplicate(self.collectives), self.collectives.calls
+        self._comms = [self.collectives, self.transfers]
+        self.set_timeout(self.timeout)
+        return self
+
+    def allow_copies(self) -> None:
+        """A collective. The copies come from a communicator that no call uses, so no failed call and no thread is in their way."""
+        self._source_of_copies = _duplicate(self.collectives)
+
+    def _copy(self, other: "Connection") -> Handle | None:
+        """Make a communicator by a split, which is many times as fast as a rendezvous. All ranks get one, or none does."""
+        source, limit, began = self._source_of_copies, seconds(other.timeout), time.monotonic()
+        if source is None:
+            return None
+        try:
+            source.set_timeouts(GROUP_TIMEOUT, job=limit or 0)
+            copy = source.split(0 if other._settings == self._settings else None, self.rank)
+        except Error as error:
+            if error.code is Code.RANK_FAILED or limit is not None and time.monotonic() - began >= limit:
+                raise
+            return None  # An earlier copy has timed out, or has been interrupted.
+        if copy is not None and copy.size < self.size:
+            copy.close()
+            return None
+        return copy
+
+    def run(self, calls: Sequence[Call], staging: Staging, limit: float | None) -> None:
+        comm = self._on_device(staging.device) if staging.on_device else self.collectives
+        if limit is None:
+            comm.run(calls)
+        else:
+            with (comm.handle if isinstance(comm, DeviceComm) else comm).job_timeout(limit, _CALL_TIMEOUT, GROUP_TIMEOUT):
+                comm.run(calls)
+        if staging.check_live:
+            staging.check_live(self.collectives.live())
+        staging.finish()
+
+    def start(self, calls: Sequence[Call], staging: Staging) -> _work.Work:
+        if staging.on_device:
+            return self._on_device(staging.device).start(calls, staging)
+        return staging.start(self.collectives, calls)
+
+    def started(self) -> list[_work.Work]:
+        """Return the started collectives whose results would not be in place after a barrier on the host."""
+        on_device = _work.pending(self._device_comm.handle) if self._device_comm else []
+        return on_device + [work for work in _work.pending(self.collectives) if work._finish is not None]
+
+    def _on_device(self, device: torch.device | None) -> DeviceComm:
+        """Return the device communicator. The first call makes it, which is a collective on the host."""
+        assert device is not None
+        if self._device_comm is None:
+            with self.collectives._lock:
+                if self._device_comm is None:
+                    self._device_comm = DeviceComm(self.collectives, device)
+                    self._comms.insert(0, self._device_comm.handle)
+        if device != self._device_comm.device:
+            raise ValueError(
+                f"goccl: the tensor is on {device}, and this group has used {self._device_comm.device}: make a group for each"
+            )
+        return self._device_comm
+
+    def set_timeout(self, timeout: timedelta) -> None:
+        for comm in self._comms:
+            comm.set_timeouts(GROUP_TIMEOUT, job=seconds(timeout) or 0)
+        self.timeout = timeout
+
+    def refuse(self, error: BaseException) -> None:
+        for comm in self._comms:
+            comm.refuse(error)
+
+    def abort(self) -> None:
+        for comm in self._comms:
+            comm.abort()
+
+    def close(self) -> None:
+        """Wait for collectives and sends. As with Gloo, a receive that nobody answers holds nothing up."""
+        for comm in self._comms:
+            comm.close()
+        if self._source_of_copies is not None:
+            self._source_of_copies.close()
+
+    def leave(self) -> None:
+        """Close without waiting. It aborts only if calls are in progress, since a peer may still be finishing one that has ended here."""
+        if not all(comm.is_idle() for comm in self._comms):
+            self.abort()
+        self.close()
+
+
+def _duplicate(comm: Handle) -> Handle:
+    copy = comm.split(0, comm.rank)
+    assert copy is not None
+    return copy

@@ -1,0 +1,90 @@
+"""Reads PyTorch's options: timeouts, reductions, and the arguments of the short forms."""
+
+import ctypes
+from collections.abc import Mapping
+from datetime import timedelta
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from .._calls import MadeOp
+from .._handle import Handle, Params
+from .._library import check, load
+from .._lifetime import Owner
+from .._spec import Op
+from ._tensors import TORCH_ELEMENTS, Staging
+
+c10d: Any = torch._C._distributed_c10d
+AllreduceOptions = c10d.AllreduceOptions
+
+_RENAMED = {"PRODUCT": "PROD", "BAND": "BITAND", "BOR": "BITOR", "BXOR": "BITXOR"}
+# By a ReduceOp's hash, which is its number and much quicker to read than its name.
+_OPS = {
+    int(op): Op[_RENAMED.get(name, name)]
+    for name, op in c10d.ReduceOp.RedOpType.__members__.items()
+    if _RENAMED.get(name, name) in Op.__members__
+}
+_ZERO = timedelta()
+_FIELDS = {"op": "reduceOp", "root": "rootRank", "timeout": "timeout"}
+# The backend stands in for Gloo. NCCL's and HCCL's variables are meant for the real libraries beside it.
+_LIKE_GLOO: Params = {"GOCCL_ALIASES": "GLOO"}
+
+
+def seconds(timeout: timedelta | None) -> float | None:
+    """PyTorch writes "no limit" as None, 0 or -1 ms."""
+    if timeout is None or timeout <= _ZERO:
+        return None
+    # total_seconds crashes Python 3.13 in a finalizer that runs at exit.
+    return 86400 * timeout.days + timeout.seconds + timeout.microseconds / 1e6
+
+
+def params_of(pg_options: object) -> Params:
+    if isinstance(pg_options, Mapping):
+        return {**_LIKE_GLOO, **pg_options}
+    if pg_options is None or isinstance(pg_options, c10d.Backend.Options):  # They may be Gloo's, or those of NCCL beside it.
+        return _LIKE_GLOO
+    raise TypeError(f'goccl: pg_options is a {type(pg_options).__name__}, not a dict such as {{"GOCCL_ALGO": "Ring"}}')
+
+
+def options_of(kind: Any, args: tuple[Any, ...], kwargs: dict[str, Any], *fields: str) -> Any:
+    """Return the options that were passed, or make them from the arguments of a short form."""
+    given = args[0] if args and args[0] is not None else kwargs.get("opts")
+    if type(given) is kind or hasattr(given, "asyncOp"):
+        return given
+    options = kind()
+    for name, value in (*zip((*fields, "timeout"), args, strict=False), *kwargs.items()):
+        if value is not None:
+            setattr(options, _FIELDS[name], value)
+    return options
+
+
+def op_of(options: Any) -> Op | None:
+    """Return None for PREMUL_SUM, which is not one of the spec's ops."""
+    return _OPS.get(hash(options.reduceOp))
+
+
+def reduction_of(options: Any, comm: Handle, tensor: Tensor, staging: Staging) -> Op | MadeOp:
+    """Return the op for a tensor. It lasts as long as the call's staging."""
+    op = op_of(options)
+    if op is not None:
+        return op
+    kind, factor = options.reduceOp.__getstate__()
+    if kind != int(c10d.ReduceOp.PREMUL_SUM) or factor is None:
+        raise ValueError(f"goccl: {options.reduceOp.op} is not supported, or has no factor")
+    scaling = _Scaling(comm, factor, tensor.dtype)
+    staging.held.append(scaling)
+    return scaling
+
+
+class _Scaling(MadeOp):
+    """PREMUL_SUM. As in NCCL, the factor is first rounded to the tensor's dtype."""
+
+    def __init__(self, comm: Handle, factor: float | Tensor, dtype: torch.dtype) -> None:
+        if not dtype.is_floating_point or dtype not in TORCH_ELEMENTS:
+            raise ValueError(f"goccl: PREMUL_SUM is not an op for {str(dtype).removeprefix('torch.')}")
+        scalar = torch.tensor(float(factor), dtype=dtype, device="cpu")
+        lib, handle, op = load(), comm.value, ctypes.c_int()
+        check(lib.gocclRedOpCreatePreMulSum(ctypes.byref(op), scalar.data_ptr(), TORCH_ELEMENTS[dtype].type, handle))
+        self.number = op.value
+        self._owner = Owner(lambda number: lib.gocclRedOpDestroy(number, handle), op.value)
