@@ -24,6 +24,10 @@ package spec
 	otherRanks: [...#Variable]
 	// nested is set by the launcher if it is itself one of several processes of another.
 	nested?: #Variable
+	// restartCount is how often the launcher has replaced this process's rank.
+	restartCount?: #Variable
+	// pytorchVariables are those of torchrun's variables that the launcher sets too, each with its value in words.
+	pytorchVariables: [...{name!: #Variable, value!: string & !=""}]
 	// id are the variables that together tell a job from others and from its restarts.
 	id: [...#Variable]
 	// socket, if given, holds a descriptor whose peer is the launcher's process
@@ -62,9 +66,27 @@ launchers: {
 		markers: ["GOCCL_LOCAL_SIZE"]
 		rank: "GOCCL_RANK"
 		size: ["GOCCL_SIZE"]
-		localRank: "GOCCL_LOCAL_RANK"
-		localSize: "GOCCL_LOCAL_SIZE"
-		nested:    "GOCCL_NESTED"
+		localRank:    "GOCCL_LOCAL_RANK"
+		localSize:    "GOCCL_LOCAL_SIZE"
+		nested:       "GOCCL_NESTED"
+		restartCount: "GOCCL_RESTART_COUNT"
+		pytorchVariables: [
+			{name: "RANK", value: "the rank"},
+			{name: "WORLD_SIZE", value: "the number of ranks"},
+			{name: "LOCAL_RANK", value: "the rank among those on this host"},
+			{name: "LOCAL_WORLD_SIZE", value: "`-n`"},
+			{name: "GROUP_RANK", value: "`--node-rank`"},
+			{name: "GROUP_WORLD_SIZE", value: "`--nnodes`"},
+			{name: "ROLE_NAME", value: "`default`"},
+			{name: "ROLE_RANK", value: "the rank"},
+			{name: "ROLE_WORLD_SIZE", value: "the number of ranks"},
+			{name: "MASTER_ADDR", value: "`127.0.0.1` on every host if the launcher serves the store, and otherwise unchanged"},
+			{name: "MASTER_PORT", value: "a port of this host's launcher if it serves the store, and otherwise unchanged"},
+			{name: "TORCHELASTIC_USE_AGENT_STORE", value: "`True` if the launcher serves the store, and otherwise `False`"},
+			{name: "TORCHELASTIC_RUN_ID", value: "the job id"},
+			{name: "TORCHELASTIC_MAX_RESTARTS", value: "`--max-restarts`"},
+			{name: "TORCHELASTIC_RESTART_COUNT", value: "0, in a replacement too, because it counts restarts of all ranks together"},
+		]
 	}
 	torchrun: {
 		description: "torchrun, and others that set PyTorch's variables, such as a PyTorchJob"
@@ -144,5 +166,17 @@ launchers: {
 		rank: "JOB_COMPLETION_INDEX"
 		size: ["WORLD_SIZE"]
 		optional: true
+	}
+}
+
+// The store that goccl run serves for PyTorch.
+thresholds: {
+	"store-request-size": {
+		goName: "StoreRequestSize", value: 64Mi, unit: "bytes", origin: "nominal"
+		description: "the most keys and values in one request to the PyTorch store that goccl run serves"
+	}
+	"store-size": {
+		goName: "StoreSize", value: 1Gi, unit: "bytes", origin: "nominal"
+		description: "the most keys and values in the PyTorch store that goccl run serves"
 	}
 }

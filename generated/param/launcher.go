@@ -4,43 +4,47 @@ package param
 
 // Launcher is a program that starts ranks. The strings after Name are the names of its variables, or "" if it has none.
 type Launcher struct {
-	Name       string   // as users read it
-	Markers    []string // if any, one must be set for the others to count
-	Rank       string   // this process's rank
-	Size       []string // the number of ranks, in the first that is set
-	LocalRank  string   // the rank among those on this host
-	LocalSize  string   // the number of ranks on this host
-	Node       string   // if given, this host's index in LocalSize, a list such as 2(x3),1
-	OtherSizes []string // if above 1, they show that there are several ranks
-	OtherRanks []string // if above 0, they show the same
-	Nested     string   // set by the launcher if it is itself one of several processes of another
-	ID         []string // together they tell a job from others and from its restarts
-	Socket     string   // if given, a descriptor whose peer is the launcher's process on this host
-	Optional   bool     // Rank counts only if a size is given, or GOCCL_COMM_ID
-	RankTable  bool     // a rank table takes the place of GOCCL_COMM_ID in that
-	JobName    []string // together they tell a job from others, alike on all its hosts
-	PerPod     string   // if above 1 without LocalRank, Rank counts pods while Size counts processes
-	Daemons    bool     // if it set LocalRank, a scheduler's step holds its daemons and not the ranks
-	Host       string   // rank 0's host
-	StepHosts  string   // the step's hosts, as a list such as n[08-10],login
-	JobHosts   string   // the allocation's hosts, likewise
-	Allocation string   // tells the allocation from others
-	Port       string   // the launcher's own port; the rendezvous has the next
-	FirstPort  int      // without Port, the least port that a job's name can pick
-	LastPort   int      // and the greatest
+	Name             string   // as users read it
+	Markers          []string // if any, one must be set for the others to count
+	Rank             string   // this process's rank
+	Size             []string // the number of ranks, in the first that is set
+	LocalRank        string   // the rank among those on this host
+	LocalSize        string   // the number of ranks on this host
+	Node             string   // if given, this host's index in LocalSize, a list such as 2(x3),1
+	OtherSizes       []string // if above 1, they show that there are several ranks
+	OtherRanks       []string // if above 0, they show the same
+	Nested           string   // set by the launcher if it is itself one of several processes of another
+	RestartCount     string   // how often the launcher has replaced this process's rank
+	PyTorchVariables []string // those of torchrun's variables that the launcher sets too
+	ID               []string // together they tell a job from others and from its restarts
+	Socket           string   // if given, a descriptor whose peer is the launcher's process on this host
+	Optional         bool     // Rank counts only if a size is given, or GOCCL_COMM_ID
+	RankTable        bool     // a rank table takes the place of GOCCL_COMM_ID in that
+	JobName          []string // together they tell a job from others, alike on all its hosts
+	PerPod           string   // if above 1 without LocalRank, Rank counts pods while Size counts processes
+	Daemons          bool     // if it set LocalRank, a scheduler's step holds its daemons and not the ranks
+	Host             string   // rank 0's host
+	StepHosts        string   // the step's hosts, as a list such as n[08-10],login
+	JobHosts         string   // the allocation's hosts, likewise
+	Allocation       string   // tells the allocation from others
+	Port             string   // the launcher's own port; the rendezvous has the next
+	FirstPort        int      // without Port, the least port that a job's name can pick
+	LastPort         int      // and the greatest
 }
 
 // Launchers returns the launchers in the order to try them: they nest, and the innermost is first.
 func Launchers() []Launcher {
 	return []Launcher{
 		{
-			Name:      "goccl",
-			Markers:   []string{"GOCCL_LOCAL_SIZE"},
-			Rank:      "GOCCL_RANK",
-			Size:      []string{"GOCCL_SIZE"},
-			LocalRank: "GOCCL_LOCAL_RANK",
-			LocalSize: "GOCCL_LOCAL_SIZE",
-			Nested:    "GOCCL_NESTED",
+			Name:             "goccl",
+			Markers:          []string{"GOCCL_LOCAL_SIZE"},
+			Rank:             "GOCCL_RANK",
+			Size:             []string{"GOCCL_SIZE"},
+			LocalRank:        "GOCCL_LOCAL_RANK",
+			LocalSize:        "GOCCL_LOCAL_SIZE",
+			Nested:           "GOCCL_NESTED",
+			RestartCount:     "GOCCL_RESTART_COUNT",
+			PyTorchVariables: []string{"RANK", "WORLD_SIZE", "LOCAL_RANK", "LOCAL_WORLD_SIZE", "GROUP_RANK", "GROUP_WORLD_SIZE", "ROLE_NAME", "ROLE_RANK", "ROLE_WORLD_SIZE", "MASTER_ADDR", "MASTER_PORT", "TORCHELASTIC_USE_AGENT_STORE", "TORCHELASTIC_RUN_ID", "TORCHELASTIC_MAX_RESTARTS", "TORCHELASTIC_RESTART_COUNT"},
 		},
 		{
 			Name:       "torchrun",

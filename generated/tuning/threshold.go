@@ -57,6 +57,10 @@ const (
 	RunKillAfter Threshold = 5000000000
 	// RestartDelay, in nanoseconds: how long goccl run waits after a rank's failure for other exits and signals, before it decides on a restart.
 	RestartDelay Threshold = 100000000
+	// StoreRequestSize, in bytes: the most keys and values in one request to the PyTorch store that goccl run serves.
+	StoreRequestSize Threshold = 67108864
+	// StoreSize, in bytes: the most keys and values in the PyTorch store that goccl run serves.
+	StoreSize Threshold = 1073741824
 	// TimedFrom, in bytes: from this size every call is timed; of smaller calls, only a sample.
 	TimedFrom Threshold = 262144
 	// StallTime, in nanoseconds: how long a call must have waited before goccl monitor names the ranks that delay it.

@@ -38,7 +38,7 @@ const ownLauncher = "goccl"
 // isLocalVariable reports whether name is a variable in which a launcher describes a rank's place on its host.
 func isLocalVariable(name string) bool {
 	return slices.ContainsFunc(param.Launchers(), func(l param.Launcher) bool {
-		return name == l.LocalRank || name == l.LocalSize || name == l.Nested
+		return name == l.LocalRank || name == l.LocalSize || name == l.Nested || name == l.RestartCount
 	})
 }
 

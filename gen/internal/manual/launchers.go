@@ -24,6 +24,18 @@ func launchers(p *page, s *spec.Spec) {
 		p.table("Fact", "Read from")
 		rankRows(p, l)
 		meetingRows(p, l)
+		pytorchVariables(p, l)
+	}
+}
+
+func pytorchVariables(p *page, l spec.Launcher) {
+	if len(l.PyTorchVariables) == 0 {
+		return
+	}
+	p.block("It also sets these of torchrun's variables, for [PyTorch programs](../clusters.md#pytorch-programs).")
+	p.table("Variable", "Value")
+	for _, v := range l.PyTorchVariables {
+		p.row(code(v.Name), v.Value)
 	}
 }
 
@@ -54,6 +66,9 @@ func rankRows(p *page, l spec.Launcher) {
 	}
 	if l.Nested != "" {
 		p.row("Set if another launcher started this one", code(l.Nested))
+	}
+	if l.RestartCount != "" {
+		p.row("How often this rank has been replaced, for the program to read", code(l.RestartCount))
 	}
 	if l.PerPod != "" {
 		p.row("Init fails if", code(l.PerPod)+" is above 1 and "+code(l.LocalRank)+" is unset")

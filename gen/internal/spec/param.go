@@ -55,30 +55,39 @@ type Param struct {
 // Launcher is a program that starts ranks, and the variables that it sets.
 type Launcher struct {
 	Entry
-	Description string   `json:"description"`
-	Markers     []string `json:"markers"`
-	Rank        string   `json:"rank"`
-	Size        []string `json:"size"`
-	LocalRank   string   `json:"localRank"`
-	LocalSize   string   `json:"localSize"`
-	Node        string   `json:"node"`
-	OtherSizes  []string `json:"otherSizes"`
-	OtherRanks  []string `json:"otherRanks"`
-	Nested      string   `json:"nested"`
-	ID          []string `json:"id"`
-	Socket      string   `json:"socket"`
-	Optional    bool     `json:"optional"`
-	RankTable   bool     `json:"rankTable"`
-	JobName     []string `json:"jobName"`
-	PerPod      string   `json:"perPod"`
-	Daemons     bool     `json:"daemons"`
-	Host        string   `json:"host"`
-	StepHosts   string   `json:"stepHosts"`
-	JobHosts    string   `json:"jobHosts"`
-	Allocation  string   `json:"allocation"`
-	Port        string   `json:"port"`
-	FirstPort   int      `json:"firstPort"`
-	LastPort    int      `json:"lastPort"`
+	Description  string   `json:"description"`
+	Markers      []string `json:"markers"`
+	Rank         string   `json:"rank"`
+	Size         []string `json:"size"`
+	LocalRank    string   `json:"localRank"`
+	LocalSize    string   `json:"localSize"`
+	Node         string   `json:"node"`
+	OtherSizes   []string `json:"otherSizes"`
+	OtherRanks   []string `json:"otherRanks"`
+	Nested       string   `json:"nested"`
+	RestartCount string   `json:"restartCount"`
+	ID           []string `json:"id"`
+	Socket       string   `json:"socket"`
+	Optional     bool     `json:"optional"`
+	RankTable    bool     `json:"rankTable"`
+	JobName      []string `json:"jobName"`
+	PerPod       string   `json:"perPod"`
+	Daemons      bool     `json:"daemons"`
+	Host         string   `json:"host"`
+	StepHosts    string   `json:"stepHosts"`
+	JobHosts     string   `json:"jobHosts"`
+	Allocation   string   `json:"allocation"`
+	Port         string   `json:"port"`
+	FirstPort    int      `json:"firstPort"`
+	LastPort     int      `json:"lastPort"`
+
+	PyTorchVariables []PyTorchVariable `json:"pytorchVariables"`
+}
+
+// PyTorchVariable is one of torchrun's variables that another launcher sets too.
+type PyTorchVariable struct {
+	Name  string `json:"name"`
+	Value string `json:"value"`
 }
 
 // FlagsOf returns the flags that p has.

@@ -15,14 +15,15 @@ const maxMessage = 400
 
 // rank is what the supervisor knows about one rank's process.
 type rank struct {
-	number      int
-	pid         int
-	replaces    *rank  // the failed rank whose place it took, or nil
-	restart     int    // the number of the restart that started it
-	status      int    // its exit status, or 128 plus the signal that killed it
-	signal      string // that signal's name
-	exitedEarly bool   // it was exiting or gone when the first failure was seen
-	terminated  bool   // it was still running when the supervisor began to end the job
+	number       int
+	pid          int
+	replaces     *rank  // the failed rank whose place it took, or nil
+	restart      int    // the number of the restart that started it
+	restartCount int    // how many processes have had this rank before
+	status       int    // its exit status, or 128 plus the signal that killed it
+	signal       string // that signal's name
+	exitedEarly  bool   // it was exiting or gone when the first failure was seen
+	terminated   bool   // it was still running when the supervisor began to end the job
 
 	mu         sync.Mutex // guards the fields below, which come from its standard error
 	message    []byte     // the line that opens a Go panic, or else the last line

@@ -24,7 +24,8 @@
 // # Restarts
 //
 // A replacement has the rank, environment, CPUs and prefix of the failed process,
-// whose process group is killed first. Nothing is restarted if more ranks fail
+// whose process group is killed first. Only its GOCCL_RESTART_COUNT is one higher.
+// Nothing is restarted if more ranks fail
 // together than there are restarts left, if the job is already ending, or if a rank
 // has finished, because Init and Grow need all ranks. If a rank finishes while a
 // replacement waits at the rendezvous, the job fails with the replaced rank's status.
@@ -32,6 +33,11 @@
 // A part of a job does not see ranks finish on other hosts, and sees a waiting
 // replacement only if the rendezvous is on its own host. Otherwise a replacement
 // that nobody admits fails after GOCCL_CONNECT_TIMEOUT.
+//
+// # PyTorch
+//
+// Ranks also get the variables that torchrun sets. The supervisor serves PyTorch's
+// store, so that the store outlives rank 0. See package jobstore.
 package launch
 
 import (
@@ -72,6 +78,8 @@ type Job struct {
 	ContinueAfterFailure bool
 	// MaxRestarts is how many failed ranks may be replaced, in all.
 	MaxRestarts int
+	// ServeStore has the supervisor serve PyTorch's store, and point MASTER_ADDR and MASTER_PORT at it.
+	ServeStore bool
 }
 
 // Failure is why a job failed.

@@ -59,8 +59,11 @@ func (s *supervisor) restart() {
 		r := s.failed[0]
 		s.used++
 		s.notify(r.failure().Message, fmt.Sprintf("restarting rank %d (restart %d of %d)", r.number, s.used, s.job.MaxRestarts))
+		if r.number == 0 && !s.job.ServeStore && UserPlacesStore() {
+			s.notify("if rank 0 served PyTorch's store at MASTER_PORT, that store is lost; --serve-store would keep it")
+		}
 		r.replaces = nil
-		if err := s.startRank(&rank{number: r.number, replaces: r, restart: s.used}); err != nil {
+		if err := s.startRank(&rank{number: r.number, replaces: r, restart: s.used, restartCount: r.restartCount + 1}); err != nil {
 			s.notify(err.Error())
 			break
 		}

@@ -14,6 +14,8 @@ import (
 	"time"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/goccl/goccl/tools/goccl/internal/jobstore"
 )
 
 // ServeIfSupervisor returns at once, unless [Run] started this process as a job's
@@ -60,13 +62,15 @@ type supervisor struct {
 	running map[int]*rank // by process id, until reaped
 	failed  []*rank       // the failed ranks that were not replaced, in the order they were reaped
 	relays  sync.WaitGroup
-	hangUps chan hangUp // from the relays
+	hangUps chan hangUp     // from the relays
+	store   *jobstore.Store // nil unless the supervisor serves PyTorch's store
 	restarts
 
 	terminateTimer <-chan time.Time // when to send SIGTERM; set by the first failure
 	killTimer      <-chan time.Time // when to send SIGKILL
 	continuing     bool             // a rank has failed for good, and the others go on
 	ending         bool             // the supervisor has begun to end the ranks
+	signaled       bool             // the launcher has got a signal that ends the job, or is gone
 	interrupted    bool             // SIGINT has been passed on
 	suspended      bool             // the ranks have been stopped
 }
@@ -92,6 +96,7 @@ func (s *supervisor) run(signals <-chan unix.Signal) *Failure {
 				killDescendants(nil)
 				return nil
 			}
+			s.signaled = s.signaled || endsJob(sig)
 			s.signalRanks(sig)
 		case h := <-s.hangUps:
 			s.hangUp(h)
@@ -110,6 +115,7 @@ func (s *supervisor) run(signals <-chan unix.Signal) *Failure {
 		}
 	}
 	s.drain(signals)
+	s.closeStore(signals)
 	return blame(s.failed, s.finished)
 }
 
@@ -124,8 +130,10 @@ func (s *supervisor) start() error {
 		}
 		s.shares = divideCores(cores, s.job.Ranks)
 	}
-	s.env = s.job.variables()
 	s.out = newOutput(s.job)
+	jobID := s.job.resolveID()
+	store := s.openStore(jobID)
+	s.env = slices.Concat(s.job.variables(jobID), s.job.pytorchVariables(jobID, store))
 	for local := range s.job.Ranks {
 		if err := s.startRank(&rank{number: s.job.first() + local}); err != nil {
 			return err
@@ -148,7 +156,7 @@ func (s *supervisor) startRank(r *rank) error {
 	defer stderr.Close()
 
 	cmd := exec.Command(s.job.Args[0], s.job.Args[1:]...)
-	cmd.Env = slices.Concat(os.Environ(), terminalEnv, s.env, s.job.rankVariables(local))
+	cmd.Env = slices.Concat(os.Environ(), terminalEnv, s.env, s.job.rankVariables(local, r.restartCount), s.job.pytorchRankVariables(local))
 	cmd.Stdout, cmd.Stderr = stdout, stderr
 	if local == 0 {
 		cmd.Stdin = os.Stdin
@@ -297,6 +305,7 @@ func (s *supervisor) drain(signals <-chan unix.Signal) {
 			killDescendants(nil)
 		case sig, ok := <-signals:
 			if !ok || endsJob(sig) {
+				s.signaled = true
 				return
 			}
 		}

@@ -1,9 +1,11 @@
 package launch
 
 import (
+	"cmp"
 	"crypto/rand"
 	"fmt"
 	"slices"
+	"time"
 
 	"github.com/goccl/goccl/generated/param"
 	"github.com/goccl/goccl/runtime/config"
@@ -11,8 +13,10 @@ import (
 
 // Part says which of a job's equal parts runs here.
 type Part struct {
-	Index, Count int
-	Address      string // of the rendezvous, or "" if the environment gives it
+	Index, Count   int
+	Address        string        // of the rendezvous
+	Secret         []byte        // the job's, or nil if it has none
+	ConnectTimeout time.Duration // how long the parts wait for each other
 }
 
 // first returns the lowest rank on this host.
@@ -31,20 +35,24 @@ func (j Job) size() int {
 	return j.Part.Count * j.Ranks
 }
 
-// variables returns the environment variables that all ranks get. A job on one host gets a new token each time.
+// resolveID returns the job's id. A job on one host that has none gets a new one at each call.
+func (j Job) resolveID() string {
+	if j.Part == nil {
+		return cmp.Or(j.ID, rand.Text())
+	}
+	return cmp.Or(j.ID, Inherited(param.JobID))
+}
+
+// variables returns goccl's environment variables that all ranks get. A job on one host gets a new token each time.
 // It inherits the user's token instead if it has several parts, which cannot agree on a new one, or if a monitor
 // may connect to it by address.
-func (j Job) variables() []string {
-	env := []string{variable(param.Size, j.size()), variable(thisLauncher().LocalSize, j.Ranks)}
-	if j.ID != "" {
-		env = append(env, variable(param.JobID, j.ID))
-	} else if j.Part == nil {
-		env = append(env, variable(param.JobID, rand.Text()))
-	}
+func (j Job) variables(jobID string) []string {
+	env := []string{variable(param.Size, j.size()), variable(thisLauncher().LocalSize, j.Ranks), variable(param.JobID, jobID)}
 	if j.Part == nil && Inherited(param.MonitorAddr) == "" {
 		env = append(env, variable(param.Token, rand.Text()))
 	}
-	if j.Part != nil && j.Part.Address != "" {
+	// A rank could not derive the address again, since MASTER_ADDR may now be that of the launcher's store.
+	if j.Part != nil {
 		env = append(env, variable(param.CommID, j.Part.Address))
 	}
 	if j.size() == 1 && isNested() {
@@ -70,9 +78,11 @@ func inheritedValues() *config.Values {
 	return values
 }
 
-// rankVariables returns the environment variables of the rank with the given local number.
-func (j Job) rankVariables(local int) []string {
-	return []string{variable(param.Rank, j.first()+local), variable(thisLauncher().LocalRank, local)}
+// rankVariables returns goccl's environment variables for the rank with the given local number, which has been
+// replaced the given number of times.
+func (j Job) rankVariables(local, restartCount int) []string {
+	launcher := thisLauncher()
+	return []string{variable(param.Rank, j.first()+local), variable(launcher.LocalRank, local), variable(launcher.RestartCount, restartCount)}
 }
 
 func variable[Name ~string](name Name, value any) string { return fmt.Sprint(string(name), "=", value) }

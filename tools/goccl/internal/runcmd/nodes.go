@@ -67,7 +67,7 @@ func (n *nodeFlags) defaultJobID(command []string) string {
 }
 
 // checkRendezvous returns an error if the ranks could not reach a rendezvous, so that the user sees it once and
-// before any rank starts.
+// before any rank starts. It completes the part with what the environment says.
 func (n *nodeFlags) checkRendezvous(ranks int) error {
 	options := map[string]string{string(param.Rank): strconv.Itoa(n.Index * ranks), string(param.Size): strconv.Itoa(n.Count * ranks)}
 	if n.Address != "" {
@@ -98,5 +98,7 @@ func (n *nodeFlags) checkRendezvous(ranks int) error {
 		return fmt.Errorf("a job across hosts needs a secret: set %s to one long random string on all hosts, or write it to %s",
 			param.Token, config.Get(values, param.TokenFile))
 	}
+	n.Address, n.Secret = job.Address, secret
+	n.ConnectTimeout = config.Get(values, param.ConnectTimeout)
 	return nil
 }

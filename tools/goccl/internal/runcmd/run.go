@@ -36,6 +36,15 @@ Restarts:
   With --max-restarts, only the failed rank is started again. It calls ccl.Init,
   and the others admit it with Comm.Grow. To work on until then, they need
   GOCCL_RECOVERY_ENABLE=true. Nothing is restarted once a rank has finished.
+  GOCCL_RESTART_COUNT tells a process how often its rank has been replaced.
+
+PyTorch:
+  Ranks also get torchrun's variables, such as RANK, WORLD_SIZE and MASTER_ADDR,
+  but not OMP_NUM_THREADS. This command serves the store at which they meet, so
+  the store outlives rank 0. Across hosts that takes the port after the rendezvous.
+  If you have set MASTER_ADDR or MASTER_PORT, both are left alone and rank 0 serves
+  the store, unless you give --serve-store. Give --serve-store=false to a program
+  that chooses the store's address itself.
 
 Several hosts:
   Run the command once on each host, with the same -n and --nnodes and its own
@@ -84,6 +93,9 @@ func Command() *cobra.Command {
 				job.ID = nodes.defaultJobID(args)
 			}
 			job.Args = args
+			if !cmd.Flags().Changed("serve-store") {
+				job.ServeStore = !launch.UserPlacesStore()
+			}
 			job.ContinueAfterFailure = !cmd.Flags().Changed("grace") && launch.Inherited(param.RecoveryEnable)
 			return launch.Run(job)
 		},
@@ -98,6 +110,7 @@ func Command() *cobra.Command {
 	flags.BoolVar(&job.NoPrefix, "no-prefix", false, "do not start each line of output with its rank")
 	flags.BoolVar(&job.NoPTY, "no-pty", false, "make each rank's standard output a pipe, and not a pseudo-terminal")
 	flags.IntVar(&job.MaxRestarts, "max-restarts", 0, "how many failed ranks to replace on this host, in all")
+	flags.BoolVar(&job.ServeStore, "serve-store", false, "serve PyTorch's store, and set MASTER_ADDR and MASTER_PORT (default: true unless you have set either)")
 	flags.Var((*timeflag.Value)(&job.Grace), "grace", "time from a rank's failure until the others get SIGTERM")
 	flags.Var((*timeflag.Value)(&job.KillAfter), "kill-after", "time from SIGTERM or Ctrl-C until SIGKILL; raise it if ranks save their state then")
 	return cmd
