@@ -82,8 +82,11 @@ type Args struct {
 	From   *Envelope
 	Status *MessageStatus
 
+	// Separate says that a buffer with a block for each rank is a BlockList. SetBlocks sets it. The memory
+	// of such a call is given by DstBlocks and SrcBlocks, and not by Bytes, Span, BuffersOverlap or Accesses.
+	Separate bool
 	// Fused is the number of all-reduces that the communicator has joined into this one, or 0.
-	Fused int
+	Fused int32
 	// Detail is a digest of anything else that the ranks must agree on in this call.
 	Detail uint64
 	// SignedAs, unless it is nil, gives a barrier the Data and Call words of another collective, without a sequence

@@ -92,9 +92,12 @@ func (b *Batch) add(ctx context.Context, a *Args) error {
 		return nil
 	}
 	b.Collectives = append(b.Collectives, *a)
+	// The caller may reuse its lists as soon as the call is recorded.
+	kept := &b.Collectives[len(b.Collectives)-1]
+	if a.Separate {
+		kept.cloneBlockLists()
+	}
 	if a.VVariant {
-		// The caller may reuse its lists as soon as the call is recorded.
-		kept := &b.Collectives[len(b.Collectives)-1]
 		kept.DstCounts = slices.Clone(a.DstCounts)
 		kept.SrcCounts = slices.Clone(a.SrcCounts)
 	}
@@ -110,6 +113,10 @@ func (b *Batch) checkOverlaps() *fault.Error {
 	b.overlaps.Reset()
 	for i := range len(b.PointToPoint) + len(b.Collectives) {
 		a := b.at(i)
+		if a.Separate {
+			b.overlaps.addBlocks(i, a)
+			continue
+		}
 		read, written := a.Accesses(b.Owner.Rank, uintptr(a.Dst.Data), uintptr(a.Src.Data))
 		b.overlaps.Add(i, read, written, !a.IsPointToPoint())
 	}

@@ -35,6 +35,9 @@ func (a *Args) Check(rank, ranks int) *fault.Error {
 			return nil
 		}
 	}
+	if a.Separate {
+		return a.checkSeparate(rank, ranks)
+	}
 	return a.CheckAt(rank, ranks, dst, src)
 }
 

@@ -11,7 +11,7 @@ type OverlapFinder struct {
 	accesses []access
 }
 
-// access is memory that one call reads or writes. Those of one call never overlap.
+// access is memory that one call reads or writes. Those of one call never race.
 type access struct {
 	Span
 	accessKind

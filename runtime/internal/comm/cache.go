@@ -53,22 +53,22 @@ type cachedProgram struct {
 
 // shapeKey tells calls of different shapes apart, except v-variants whose blocks differ but whose totals do not.
 type shapeKey struct {
-	collective                       tuning.Collective
-	typ                              dtype.Type
-	op                               dtype.Op
-	scaled, vVariant, split, inPlace bool
-	root, dst, src, width            int
-	layout                           plan.Layout
+	collective                                 tuning.Collective
+	typ                                        dtype.Type
+	op                                         dtype.Op
+	scaled, vVariant, split, separate, inPlace bool
+	root, dst, src, width                      int
+	layout                                     plan.Layout
 }
 
 func keyOf(a *call.Args) shapeKey {
-	return shapeKey{a.Collective, a.Type, a.Op, a.Scaled, a.VVariant, a.Split, a.Dst.Data == a.Src.Data, a.Root + a.Fused, a.Dst.Count, a.Src.Count, a.Width, a.Layout}
+	return shapeKey{a.Collective, a.Type, a.Op, a.Scaled, a.VVariant, a.Split, a.Separate, a.Dst.Data == a.Src.Data, a.Root + int(a.Fused), a.Dst.Count, a.Src.Count, a.Width, a.Layout}
 }
 
 // matches is k == keyOf(a). It compares field by field, since building a key costs more.
 func (k *shapeKey) matches(a *call.Args) bool {
-	return k.collective == a.Collective && k.typ == a.Type && k.op == a.Op && k.scaled == a.Scaled && k.vVariant == a.VVariant && k.split == a.Split &&
-		k.root == a.Root+a.Fused && k.dst == a.Dst.Count && k.src == a.Src.Count && k.layout == a.Layout && k.width == a.Width && k.inPlace == (a.Dst.Data == a.Src.Data)
+	return k.collective == a.Collective && k.typ == a.Type && k.op == a.Op && k.scaled == a.Scaled && k.vVariant == a.VVariant && k.split == a.Split && k.separate == a.Separate &&
+		k.root == a.Root+int(a.Fused) && k.dst == a.Dst.Count && k.src == a.Src.Count && k.layout == a.Layout && k.width == a.Width && k.inPlace == (a.Dst.Data == a.Src.Data)
 }
 
 // fits reports whether e, which may be nil, is the program for a call.
@@ -101,7 +101,7 @@ func (x *planner) program(a *call.Args) *cachedProgram {
 		x.use(e)
 		return e
 	}
-	kind := plan.DataWord(a.Root+a.Fused, a.Type, a.Op)<<8 | uint64(a.Collective)
+	kind := plan.DataWord(a.Root+int(a.Fused), a.Type, a.Op)<<8 | uint64(a.Collective)
 	hash := plan.Digest(plan.Digest(kind+uint64(a.Layout), uint64(a.Dst.Count)), uint64(a.Src.Count))
 	pair := &cache.pairs[hash>>32%uint64(len(cache.pairs))]
 	if !pair[0].fits(a) {
@@ -138,6 +138,7 @@ func (x *planner) switchTo(e *cachedProgram) {
 
 // admits reports whether a call that has not been checked can run e, which may be nil. A call of e's
 // shape has passed the checks, so this one does too, if its buffers are again one or do not overlap.
+// The call must not have separate blocks.
 func (e *cachedProgram) admits(a *call.Args) bool {
 	return e != nil && e.key.matches(a) && (!a.VVariant || e.hasBlocksOf(a)) && (e.key.inPlace || !a.BuffersOverlap())
 }
@@ -145,7 +146,7 @@ func (e *cachedProgram) admits(a *call.Args) bool {
 // sign sets the parts of the signature that all calls of this shape share.
 func (e *cachedProgram) sign(a *call.Args, shape *engine.Shape, count int, algorithm tuning.Algorithm) {
 	e.counted, e.bytes = a.Collective, max(a.Dst.Count, a.Src.Count)*a.Type.Size()
-	root := a.Root + a.Fused
+	root := a.Root + int(a.Fused)
 	if a.Split {
 		e.counted = tuning.Split
 	} else if a.VVariant {

@@ -8,7 +8,7 @@ import (
 	"github.com/goccl/goccl/runtime/internal/progress"
 )
 
-// Do makes a blocking call. A collective of the shape that the cache has predicted, without a function
+// Do makes a blocking call. A collective of the shape that the cache has predicted, without separate blocks or a function
 // of the caller's, skips the argument checks, and every other one goes to checkAndRun. Each way out releases the communicator.
 func (c *Comm) Do(ctx context.Context, a *call.Args) error {
 	if a.IsPointToPoint() {
@@ -19,7 +19,7 @@ func (c *Comm) Do(ctx context.Context, a *call.Args) error {
 	}
 	// The cache is the caller's only if nothing is pending, and no recovery can replace it.
 	q := &c.collectives
-	if ctx == nil || c.recovery != nil || a.Combiner != nil || !c.loop.IsIdle() {
+	if ctx == nil || c.recovery != nil || a.Combiner != nil || a.Separate || !c.loop.IsIdle() {
 		return c.checkAndRun(ctx, a)
 	}
 	program := q.runner.programs.last.successor

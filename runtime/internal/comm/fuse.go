@@ -31,7 +31,7 @@ func (f *fuser) fuse(calls []call.Args) (next *call.Args, count int) {
 	}
 	f.calls = calls[:count]
 	a, size := &f.fused, calls[0].Type.Size()
-	*a = call.Args{Collective: tuning.AllReduce, Type: calls[0].Type, Op: calls[0].Op, Fused: count}
+	*a = call.Args{Collective: tuning.AllReduce, Type: calls[0].Type, Op: calls[0].Op, Fused: int32(count)}
 	a.Src.Data = unsafe.Pointer(&f.buffer[0])
 	for i := range f.calls {
 		src, start := f.calls[i].Src, a.Src.Count*size

@@ -129,6 +129,8 @@ func (x *planner) shapeOf(e *cachedProgram, a *call.Args) (shape engine.Shape, c
 		DiscardsResult: a.Collective.DstBlocks(a.Root == x.denseRank) == tuning.NoBlock,
 	}
 	shape.Dst.Single, shape.Src.Single = call.SingleBlock(a.Collective)
+	shape.Dst.Separate = a.Separate && !shape.Dst.Single
+	shape.Src.Separate = a.Separate && !shape.Src.Single
 	// In place, the lines to be written have just been read into the cache, so streaming would gain nothing.
 	isFresh := a.Dst.Data != a.Src.Data || a.Collective == tuning.Broadcast
 	shape.Stream = isFresh && int64(a.Dst.Count*size) >= x.comm.streamFrom

@@ -158,3 +158,29 @@ func TestShapesInTurnAreCompiledOnce(t *testing.T) {
 		t.Errorf("compiling into a full cache allocates %v times", allocations)
 	}
 }
+
+func TestSeparateBlocksAtNewAddressesShareAProgram(t *testing.T) {
+	comms, err := InitAll(t.Context(), 1, Options{})
+	if err != nil {
+		t.Fatal(err)
+	}
+	c := comms[0]
+	defer c.Close()
+	memory := []byte{1, 2, 3, 4}
+	gather := func(dst, src int) *cachedProgram {
+		a := call.Args{Collective: tuning.AllGather, Type: dtype.U8}
+		lists := a.SetBlocks([]call.Buffer{{Data: unsafe.Pointer(&memory[dst]), Count: 1}}, []call.Buffer{{Data: unsafe.Pointer(&memory[src]), Count: 1}}, 0, 1)
+		defer lists.Release()
+		if err := c.Do(t.Context(), &a); err != nil {
+			t.Fatal(err)
+		}
+		return c.collectives.runner.programs.last
+	}
+	gather(0, 1).digest = 1 // Another compilation would overwrite this.
+	if gather(3, 2).digest != 1 {
+		t.Error("the second call was compiled again")
+	}
+	if want := []byte{2, 2, 3, 3}; !bytes.Equal(memory, want) {
+		t.Errorf("the memory holds %v, want %v", memory, want)
+	}
+}

@@ -155,6 +155,9 @@ func (c *compiler) compileSteps() {
 func (c *compiler) beginPart() {
 	c.part = *c.call
 	c.input, c.output = regSrc, regDst
+	if c.call.Src.Separate || c.call.Dst.Separate {
+		c.out.emit(operation{opcode: opLoadBlocks})
+	}
 	if c.part.BlockProtocols != nil {
 		c.segments, c.stages, c.fusesCopies = 1, 0, false
 		return
@@ -211,6 +214,7 @@ func (c *compiler) widenPart() {
 
 	part.Type, part.Op = wide, widenedOp(call)
 	part.Bytes, part.Stream = length*growth, false
+	part.Src.Separate = false
 	c.input, c.output = regWideSrc, regWideSrc
 	c.engine.grow(regWideSrc, blocks*part.Bytes)
 	if !call.Partitioned {
@@ -220,7 +224,8 @@ func (c *compiler) widenPart() {
 	c.partEdges = append(c.partEdges[:0], 0)
 	for block := range blocks {
 		offset, bytes := call.piece(&c.partRange, &call.Src, block, 1)
-		c.out.convert(opWiden, operand{register: regWideSrc, offset: c.partEdges[block]}, operand{register: regSrc, offset: offset}, bytes)
+		src := operand{register: call.Src.base(regSrc, block), offset: offset}
+		c.out.convert(opWiden, operand{register: regWideSrc, offset: c.partEdges[block]}, src, bytes)
 		c.partEdges = append(c.partEdges, c.partEdges[block]+bytes*growth)
 	}
 	if call.Src.Edges != nil {

@@ -99,6 +99,10 @@ func (n *negotiation) export() offer {
 	if shape.Scaled || shape.Collective == tuning.AllToAll && dst == src {
 		return offer{}
 	}
+	// An offer names only one range of src.
+	if shape.Src.Separate {
+		return offer{}
+	}
 	own := offer{src: e.config.Memory.Export(src, n.extent(&shape.Src))}
 	if own == (offer{}) || !exportsDst(shape) {
 		return own

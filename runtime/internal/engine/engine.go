@@ -41,10 +41,11 @@ type Engine struct {
 	barrier        *Program // It is nil until StartBarrier first needs it.
 
 	// The call in progress.
-	signature plan.Signature
-	program   *Program
-	flushes   bool // The call ends only when no link holds a message back.
-	awaited   int  // The rank that it last had to wait for.
+	signature   plan.Signature
+	program     *Program
+	flushes     bool // The call ends only when no link holds a message back.
+	holdsBlocks bool // The registers have the addresses of separate blocks.
+	awaited     int  // The rank that it last had to wait for.
 	position
 	polling   polling
 	registers []unsafe.Pointer
@@ -99,6 +100,7 @@ func (e *Engine) grow(r register, bytes int) {
 }
 
 // Start begins a call. factor is used if the program's shape is scaled. Finish must follow.
+// For a buffer whose layout is Separate, dst or src points to a call.BlockList, which must last until then.
 func (e *Engine) Start(p *Program, sig *plan.Signature, dst, src unsafe.Pointer, factor plan.Factor) {
 	// A copy of the whole signature would wait for the caller's stores to its fields.
 	e.signature.Data, e.signature.History, e.signature.Call = sig.Data, sig.History, sig.Call
@@ -159,6 +161,9 @@ func (e *Engine) Finish(failed bool) {
 		e.negotiation.finish(failed)
 	}
 	e.registers[regDst], e.registers[regSrc] = nil, nil
+	if e.holdsBlocks {
+		e.releaseBlocks()
+	}
 	if e.combiner.function != nil {
 		e.finishCombining()
 	}

@@ -83,6 +83,8 @@ func (e *Engine) execute(r *run) (ended bool) {
 			if err := e.combine(op.bytes); err != nil {
 				return e.pause(op, err)
 			}
+		case opLoadBlocks:
+			e.loadBlocks()
 		case opMakeRoom:
 			e.grow(regOperands, op.bytes)
 		case opIdentity, opScale, opEncode, opDecode, opWiden, opNarrow:

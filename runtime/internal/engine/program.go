@@ -26,6 +26,7 @@ const (
 	opSignBlock    // Sign the following messages with the length of their own block, which is bytes.
 
 	// These work on memory.
+	opLoadBlocks // Put the addresses of the caller's separate blocks in their registers.
 	opCopy       // Copy bytes from src to dst.
 	opCopyKernel // Copy the operands' one source to their destinations.
 	opFusedCopy  // Copy the operands' first source, a message, to their destination, and the second source to the message.
@@ -73,6 +74,8 @@ const (
 	regOutbox                     // The message to the rank that has been reserved.
 	regPeerInput                  // The rank's own src.
 	regPeerOutput                 // The rank's own dst.
+	regSrcBlock                   // The rank's block of this rank's src, if the blocks are separate.
+	regDstBlock                   // The same for dst.
 	perRank
 )
 

@@ -47,6 +47,8 @@ type Shape struct {
 type Layout struct {
 	// Single marks a buffer that holds one block, and not one for each rank.
 	Single bool
+	// Separate marks a buffer whose blocks each have an address of their own. Edges then gives only their lengths.
+	Separate bool
 	// Edges is nil if all blocks that this rank knows of have the same length. Otherwise it has where each
 	// block starts, in bytes, and where the last one ends.
 	Edges []int
@@ -73,7 +75,8 @@ func (s *Shape) blockBytes(l *Layout, block int32) int {
 	return l.Edges[block+1] - l.Edges[block]
 }
 
-// piece returns where count chunks of a segment lie in a buffer. count may exceed 1 only if the buffer is partitioned.
+// piece returns where count chunks of a segment lie in a buffer, or in their own block if that is separate.
+// count may exceed 1 only if the buffer is partitioned.
 func (s *Shape) piece(segment *plan.Segment, l *Layout, chunk, count int) (offset, bytes int) {
 	switch {
 	case s.Partitioned:
@@ -88,7 +91,7 @@ func (s *Shape) piece(segment *plan.Segment, l *Layout, chunk, count int) (offse
 	switch {
 	case bytes <= 0:
 		return 0, 0 // A pointer may not leave its buffer.
-	case l.Single:
+	case l.Single || l.Separate:
 		return segment.Start, bytes
 	}
 	return segment.Start + offset, bytes

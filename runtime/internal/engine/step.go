@@ -155,12 +155,13 @@ func (c *compiler) compileFusedCopy(s *step) bool {
 	if s.next == nil || !c.repliesInPlace(from) {
 		return false
 	}
-	offset, bytes := c.part.piece(s.next, &c.part.Src, int(s.FusedCopy.Chunk), 1)
+	chunk := int(s.FusedCopy.Chunk)
+	offset, bytes := c.part.piece(s.next, &c.part.Src, chunk, 1)
 	if bytes != s.bytes {
 		return false
 	}
 	c.emitOnLink(opReserve, from, bytes)
-	c.srcs = append(c.srcs[:0], c.address(s, from, regOutbox, 0, 0), c.out.moving(c.input, offset))
+	c.srcs = append(c.srcs[:0], c.address(s, from, regOutbox, 0, 0), c.out.moving(c.part.Src.base(c.input, chunk), offset))
 	c.dsts = append(c.dsts[:0], c.address(s, s.Dsts[0], regOutbox, 0, 0))
 	op := operation{opcode: opFusedCopy, bytes: bytes}
 	op.kernel.streamed = c.streamed(s, c.dsts)
@@ -371,9 +372,9 @@ func (c *compiler) address(s *step, o plan.Operand, box register, j, done int) o
 	case plan.Identity:
 		return operand{} // It is not in memory.
 	case plan.Input:
-		base = c.input
+		base = c.part.Src.base(c.input, chunk)
 	case plan.Output:
-		base = c.output
+		base = c.part.Dst.base(c.output, chunk)
 	case plan.PeerInput:
 		base = rankRegister(regPeerInput, o.Rank)
 	case plan.PeerOutput:

@@ -2,9 +2,7 @@ package recovery
 
 import (
 	"context"
-	"encoding/binary"
 	"fmt"
-	"hash/crc32"
 	"runtime"
 	"slices"
 	"sync/atomic"
@@ -122,7 +120,7 @@ func (c *Call) attempt() {
 	if len(c.members) < len(m.Group.Members()) {
 		if needed := c.fitToView(); needed != nil {
 			// The program may make the call again after Shrink.
-			c.input.restore(&c.args)
+			c.input.restore()
 			c.end(NeedsLostRanks(fmt.Sprintf("%v #%d", c.args.Collective, c.runner.Seq()+1), needed))
 			return
 		}
@@ -154,7 +152,7 @@ func NeedsLostRanks(name string, lost []int) error {
 // Hold records that this rank holds the call's result. history is that of the call's signature.
 func (c *Call) Hold(history uint64) {
 	s := &c.manager.callState
-	s.Holds, s.Held, s.Generation = true, sample(history, c.commonResult()), c.manager.generation
+	s.Holds, s.Held, s.Generation = true, sampleOf(history, &c.args), c.manager.generation
 }
 
 // startRecovery has a goroutine hold the round, under the lock that the call has.
@@ -164,7 +162,7 @@ func (c *Call) startRecovery(cause *fault.Error) {
 	c.recovered.Store(false)
 	m.goroutines.Go(func() {
 		if m.callState.Holds {
-			m.callState.Whole = uint64(crc32.ChecksumIEEE(c.commonResult()))
+			m.callState.Whole = uint64(checksumOf(&c.args))
 		}
 		c.complete, c.err = m.recover(c.ctx, cause)
 		c.recovered.Store(true)
@@ -202,8 +200,8 @@ func (c *Call) commit() {
 
 func (c *Call) end(err error) {
 	c.state, c.err = ended, err
-	c.ctx, c.args.Dst.Data, c.args.Src.Data, c.input.original = nil, nil, nil, nil
-	c.args.Combiner = nil
+	c.ctx, c.args.Dst.Data, c.args.Src.Data, c.args.Combiner = nil, nil, nil, nil
+	c.input.release()
 	c.manager.mu.Unlock()
 }
 
@@ -238,27 +236,4 @@ func (c *Call) Links() transport.Set {
 		return c.runner.Links()
 	}
 	return nil
-}
-
-// commonResult returns the call's result if all ranks get the same bytes. The caller's own function
-// makes no such promise, because each rank may apply it and leave something else in a struct's padding.
-func (c *Call) commonResult() []byte {
-	if c.args.Collective.HasSameResult() && c.args.Op != plan.FuncOp {
-		return c.args.Dst.Bytes(c.args.Type.Size())
-	}
-	return nil
-}
-
-// sample digests the ends and the middle of a result, which is cheap enough for every call.
-func sample(digest uint64, result []byte) uint64 {
-	last := len(result) - 8
-	if last < 0 {
-		var word [8]byte
-		copy(word[:], result)
-		return plan.Digest(digest, binary.LittleEndian.Uint64(word[:]))
-	}
-	for _, at := range [...]int{0, last / 2, last} {
-		digest = plan.Digest(digest, binary.LittleEndian.Uint64(result[at:]))
-	}
-	return digest
 }

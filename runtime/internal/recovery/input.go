@@ -1,6 +1,7 @@
 package recovery
 
 import (
+	"slices"
 	"unsafe"
 
 	"github.com/goccl/goccl/generated/tuning"
@@ -21,8 +22,11 @@ type Input struct {
 	Shared     SharedMemory
 	SharedFrom int64
 
-	// original is the caller's buffer, if the call in progress reads a copy of it.
+	// original is the caller's memory, if the call in progress reads a copy of it, which is at kept.
 	original []byte
+	kept     unsafe.Pointer
+	// blocks stands for the caller's separate blocks, if one of those is the original.
+	blocks call.BlockList
 
 	private []uint64
 	shared  []byte
@@ -31,24 +35,50 @@ type Input struct {
 // keep has a call that would overwrite its input read a copy.
 func (in *Input) keep(a *call.Args) {
 	overwrites := a.Collective.Reduces() || a.Collective == tuning.AllToAll
-	if !overwrites || !a.BuffersOverlap() {
+	switch {
+	case overwrites && a.Separate:
+		in.keepOwnBlock(a)
+	case overwrites && a.BuffersOverlap():
+		in.replaceWithCopy(&a.Src, a.Type.Size())
+	}
+}
+
+// keepOwnBlock is keep for separate blocks. The only input that such a call may overwrite is a block that is all of its dst.
+func (in *Input) keepOwnBlock(a *call.Args) {
+	own := slices.Index(a.SrcBlocks(), a.Dst)
+	if own < 0 {
 		return
 	}
-	original := a.Src.Bytes(a.Type.Size())
+	in.blocks = append(in.blocks, a.SrcBlocks()...)
+	in.replaceWithCopy(&in.blocks[own], a.Type.Size())
+	a.Src.Data = unsafe.Pointer(&in.blocks)
+}
+
+func (in *Input) replaceWithCopy(b *call.Buffer, elementSize int) {
+	original := b.Bytes(elementSize)
 	var kept unsafe.Pointer
-	if int64(len(original)) >= in.SharedFrom && in.Shared.Contains(a.Src.Data, len(original)) {
+	if int64(len(original)) >= in.SharedFrom && in.Shared.Contains(b.Data, len(original)) {
 		kept = in.sharedBuffer(len(original))
 	}
 	if kept == nil {
 		kept = in.privateBuffer(len(original))
 	}
-	a.Src.Data = kept
-	copy(a.Src.Bytes(a.Type.Size()), original)
-	in.original = original
+	b.Data = kept
+	copy(b.Bytes(elementSize), original)
+	in.original, in.kept = original, kept
 }
 
 // restore undoes what attempts at a call have written over its input.
-func (in *Input) restore(a *call.Args) { copy(in.original, a.Src.Bytes(a.Type.Size())) }
+func (in *Input) restore() { copy(in.original, unsafe.Slice((*byte)(in.kept), len(in.original))) }
+
+// release lets go of the memory of a call that has ended.
+func (in *Input) release() {
+	if in.kept == nil {
+		return
+	}
+	clear(in.blocks)
+	in.original, in.kept, in.blocks = nil, nil, in.blocks[:0]
+}
 
 // sharedBuffer returns nil if there is no such memory left.
 func (in *Input) sharedBuffer(bytes int) unsafe.Pointer {
