@@ -1,5 +1,5 @@
-// Package foreign lets a binding for another language pass ccl structs that it can describe only at run time.
-// Go programs pass their own types instead. Its API may change in any release.
+// Package foreign lets a binding for another language pass ccl structs that it can describe only at run time, and buffers
+// whose blocks are separate. Go programs pass their own types and slices instead. Its API may change in any release.
 package foreign
 
 import (
