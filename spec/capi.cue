@@ -473,6 +473,21 @@ cFunctions: {
 			NULL to succeed, so one that a signal's handler has cut short counts as failed.
 			"""
 	}
+	pythonOnBlocks: {
+		section: "python"
+		params: [
+			"int collective", "const void *const *sendblocks", "const size_t *sendcounts", "void *const *recvblocks", "const size_t *recvcounts",
+			"gocclDataType_t type", "gocclRedOp_t op", "int root", _comm, "gocclWork_t *work",
+		]
+		doc: """
+			An all-gather, reduce-scatter, all-to-all, gather or scatter whose blocks each have their own address and count.
+			collective is a number from collectives.h. A side has nranks entries if it has a block for each rank, and
+			otherwise one. The lists are copied at once. A side that only the root has is ignored on other ranks, as are an op
+			and a root that the collective lacks. An all-gather or a reduce-scatter with equal counts is the plain collective,
+			and every other call is the v-variant. A block that is received may overlap no other, except that a side of one
+			block may be this rank's own block of the other side. A communicator for a device refuses the call.
+			"""
+	}
 	pythonCommForDevice: {
 		section: "python", params: [_comm, "int index", "gocclComm_t *newcomm"]
 		doc: """

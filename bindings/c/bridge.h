@@ -23,6 +23,13 @@ typedef struct {
 /* The forms of a send or a receive. */
 enum { PLAIN, UP_TO, PROBE, SEND_RECV };
 
+/* The ways in which a collective gives its blocks. */
+enum {
+	EQUAL_BLOCKS,
+	V_VARIANT,       /* The lists of counts take the place of count, except for the one block of a call with a root. */
+	SEPARATE_BLOCKS, /* send and recv are lists of addresses, and each has its list of counts. */
+};
+
 /* The arguments that only a receive or a probe has. */
 typedef struct {
 	int form;
@@ -39,7 +46,7 @@ typedef struct {
 typedef struct {
 	int collective, dtype, op;
 	int root, tag; /* root is the peer of a send or a receive. */
-	int v_variant; /* The lists of counts take the place of count, except for the one block of a call with a root. */
+	int blocks;
 	const void *send;
 	void *recv;
 	size_t count;

@@ -22,16 +22,17 @@ type call struct {
 	collective           tuning.Collective
 	vVariant             bool
 	dtype                dtype.Type
-	structType           *foreign.Type // nil unless the elements are structs, and dtype is then uint8
 	op                   ccl.Op
-	scaling              *scaling  // nil unless the op is a PreMulSum
-	function             *function // nil unless the op is from gocclRedOpCreate
+	structType           *foreign.Type // nil unless the elements are structs, and dtype is then uint8
+	scaling              *scaling      // nil unless the op is a PreMulSum
+	function             *function     // nil unless the op is from gocclRedOpCreate
 	root, tag            int
 	dst, src             buffer
 	dstCounts, srcCounts []int
-	form                 C.int          // of a send or a receive
-	recvPeer, recvTag    int            // of a SendRecv, whose send has root and tag
-	output               *messageOutput // nil unless the caller has asked for it
+	blocks               *foreign.BlockCall // nil unless the blocks are separate, and it then stands for the buffers and counts
+	form                 C.int              // of a send or a receive
+	recvPeer, recvTag    int                // of a SendRecv, whose send has root and tag
+	output               *messageOutput     // nil unless the caller has asked for it
 }
 
 type buffer struct {
@@ -76,10 +77,13 @@ func countsAt(list *C.size_t, ranks int) (counts []int, total int, err error) {
 
 // read fills k from C's arguments. It checks only what Go's types cannot express, and leaves the rest to ccl.
 func (k *call) read(c *communicator, a *C.call_t) (err error) {
-	k.collective, k.vVariant = tuning.Collective(a.collective), a.v_variant != 0
+	k.collective, k.vVariant = tuning.Collective(a.collective), a.blocks == C.V_VARIANT
 	k.root, k.tag = int(a.root), int(a.tag)
 	if k.dtype, k.structType, err = typeOf(a.dtype); err != nil {
 		return err
+	}
+	if a.blocks == C.SEPARATE_BLOCKS {
+		return k.readBlocks(c, a)
 	}
 	if err := k.readOp(c, a.op); err != nil {
 		return err
@@ -180,6 +184,9 @@ func goCall(t *C.thread_t, args *C.call_t) C.int {
 
 // issue makes the call on c. If c is the argument of a record function, that records it.
 func (k *call) issue(ctx context.Context, c *ccl.Comm) error {
+	if k.blocks != nil {
+		return foreign.OnBlocks(ctx, c, k.blocks)
+	}
 	if k.structType != nil {
 		return issueOnStructs(ctx, c, k)
 	}

@@ -200,23 +200,23 @@ gocclResult_t gocclScatter(const void *send, void *recv, size_t count, gocclData
 }
 
 gocclResult_t gocclAllGatherV(const void *send, void *recv, const size_t *counts, gocclDataType_t type, gocclComm_t comm, gocclWork_t *work) {
-	return CALL(ALL_GATHER, type, .send = send, .recv = recv, .recvcounts = counts, .v_variant = 1);
+	return CALL(ALL_GATHER, type, .send = send, .recv = recv, .recvcounts = counts, .blocks = V_VARIANT);
 }
 
 gocclResult_t gocclReduceScatterV(const void *send, void *recv, const size_t *counts, gocclDataType_t type, gocclRedOp_t op, gocclComm_t comm, gocclWork_t *work) {
-	return CALL(REDUCE_SCATTER, type, op, .send = send, .recv = recv, .sendcounts = counts, .v_variant = 1);
+	return CALL(REDUCE_SCATTER, type, op, .send = send, .recv = recv, .sendcounts = counts, .blocks = V_VARIANT);
 }
 
 gocclResult_t gocclAlltoAllV(const void *send, void *recv, const size_t *sendcounts, const size_t *recvcounts, gocclDataType_t type, gocclComm_t comm, gocclWork_t *work) {
-	return CALL(ALL_TO_ALL, type, .send = send, .recv = recv, .sendcounts = sendcounts, .recvcounts = recvcounts, .v_variant = 1);
+	return CALL(ALL_TO_ALL, type, .send = send, .recv = recv, .sendcounts = sendcounts, .recvcounts = recvcounts, .blocks = V_VARIANT);
 }
 
 gocclResult_t gocclGatherV(const void *send, size_t sendcount, void *recv, const size_t *recvcounts, gocclDataType_t type, int root, gocclComm_t comm, gocclWork_t *work) {
-	return CALL(GATHER, type, .root = root, .send = send, .recv = recv, .count = sendcount, .recvcounts = recvcounts, .v_variant = 1);
+	return CALL(GATHER, type, .root = root, .send = send, .recv = recv, .count = sendcount, .recvcounts = recvcounts, .blocks = V_VARIANT);
 }
 
 gocclResult_t gocclScatterV(const void *send, const size_t *sendcounts, void *recv, size_t recvcount, gocclDataType_t type, int root, gocclComm_t comm, gocclWork_t *work) {
-	return CALL(SCATTER, type, .root = root, .send = send, .recv = recv, .count = recvcount, .sendcounts = sendcounts, .v_variant = 1);
+	return CALL(SCATTER, type, .root = root, .send = send, .recv = recv, .count = recvcount, .sendcounts = sendcounts, .blocks = V_VARIANT);
 }
 
 gocclResult_t gocclScan(const void *send, void *recv, size_t count, gocclDataType_t type, gocclRedOp_t op, gocclComm_t comm, gocclWork_t *work) {
@@ -378,6 +378,12 @@ gocclResult_t pythonSetTimeoutsBy(gocclComm_t comm, const gocclTimeouts_t *timeo
 gocclResult_t pythonCommForDevice(gocclComm_t comm, int index, gocclComm_t *newcomm) { return GO(goCommForDevice, IN(comm), index, OUT(newcomm)); }
 
 gocclResult_t pythonSetStream(gocclComm_t comm, size_t stream) { return GO(goSetStream, IN(comm), stream); }
+
+gocclResult_t pythonOnBlocks(int collective, const void *const *sendblocks, const size_t *sendcounts, void *const *recvblocks, const size_t *recvcounts,
+	gocclDataType_t type, gocclRedOp_t op, int root, gocclComm_t comm, gocclWork_t *work) {
+	return CALL(collective, type, op, .root = root, .send = sendblocks, .recv = (void *)recvblocks, .sendcounts = sendcounts, .recvcounts = recvcounts,
+		.blocks = SEPARATE_BLOCKS);
+}
 
 void pythonSetAside(int aside) {
 	static __thread thread_t saved;

@@ -75,6 +75,16 @@ gocclResult_t pythonRefuse(gocclComm_t comm, gocclResult_t code, const char *rea
 const char *pythonApply(void *acc, const void *next, size_t count, void *callback);
 
 /*
+ * An all-gather, reduce-scatter, all-to-all, gather or scatter whose blocks each have their own address and count.
+ * collective is a number from collectives.h. A side has nranks entries if it has a block for each rank, and otherwise one.
+ * The lists are copied at once. A side that only the root has is ignored on other ranks, as are an op and a root that the
+ * collective lacks. An all-gather or a reduce-scatter with equal counts is the plain collective, and every other call is
+ * the v-variant. A block that is received may overlap no other, except that a side of one block may be this rank's own
+ * block of the other side. A communicator for a device refuses the call.
+ */
+gocclResult_t pythonOnBlocks(int collective, const void *const *sendblocks, const size_t *sendcounts, void *const *recvblocks, const size_t *recvcounts, gocclDataType_t type, gocclRedOp_t op, int root, gocclComm_t comm, gocclWork_t *work);
+
+/*
  * A collective. It makes a communicator whose calls take the memory of the CUDA device with that index, and end when they
  * have run there. It has all-reduce, reduce, broadcast, all-gather and reduce-scatter, without v-variants. It starts with
  * comm's timeouts.

@@ -114,6 +114,7 @@ SIGNATURES: dict[str, list[Any]] = {
     "pythonSetTimeoutsBy": [c_int, c_void_p, c_void_p, c_char_p, c_char_p],
     "pythonRefuse": [c_int, c_void_p, c_int, c_char_p],
     "pythonApply": [c_char_p, c_void_p, c_void_p, c_size_t, c_void_p],
+    "pythonOnBlocks": [c_int, c_int, c_void_p, c_void_p, c_void_p, c_void_p, c_int, c_int, c_int, c_void_p, c_void_p],
     "pythonCommForDevice": [c_int, c_void_p, c_int, c_void_p],
     "pythonSetStream": [c_int, c_void_p, c_size_t],
 }
