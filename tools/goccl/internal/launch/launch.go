@@ -25,10 +25,10 @@
 //
 // A replacement has the rank, environment, CPUs and prefix of the failed process,
 // whose process group is killed first. Only its GOCCL_RESTART_COUNT is one higher.
-// Nothing is restarted if more ranks fail
-// together than there are restarts left, if the job is already ending, or if a rank
-// has finished, because Init and Grow need all ranks. If a rank finishes while a
-// replacement waits at the rendezvous, the job fails with the replaced rank's status.
+// Nothing is restarted if more ranks fail together than there are restarts left, if
+// the job is already ending, or if a rank has finished, because Init and Grow need
+// all ranks. If a rank finishes while a replacement waits at the rendezvous, the job
+// fails with the replaced rank's status.
 //
 // A part of a job does not see ranks finish on other hosts, and sees a waiting
 // replacement only if the rendezvous is on its own host. Otherwise a replacement

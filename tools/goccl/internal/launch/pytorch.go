@@ -14,6 +14,8 @@ const (
 
 // UserPlacesStore reports whether the user has chosen an address for PyTorch's store. The address of an outer
 // launcher's store does not count, because that store holds another job's keys.
+//
+//nolint:forbidigo // PyTorch's variables, not parameters
 func UserPlacesStore() bool {
 	given := os.Getenv(masterAddr) != "" || os.Getenv(masterPort) != ""
 	return given && os.Getenv(useAgentStore) != "True"
