@@ -24,7 +24,7 @@ SONAME = libgoccl.so.0
 # A folder whose bin has PyTorch, ruff and mypy. This one is installed from conda-forge when first needed.
 PYTHON_ENV ?= $$($(GO) run ./testsuite/internal/pyenv)
 
-.PHONY: c install test test-race test-purego test-portable test-arm64 test-full soak interop chaos generate fresh lint lint-python vet spec-diff bench bench-peers bench-torch device-kit
+.PHONY: c install test test-race test-purego test-portable test-arm64 test-full soak interop chaos generate fresh lint lint-python vet spec-diff bench bench-peers bench-torch bench-numpy device-kit
 
 test:
 	$(GO) test $(TEST_FLAGS) ./...
@@ -115,13 +115,21 @@ bench:
 bench-peers:
 	$(GO) run ./testsuite/peers $(or $(ARGS),--svg docs/peers.svg)
 
-# Compares the PyTorch backend with Gloo, on loopback.
+# Installs the Python package for a benchmark, and leaves the folder of Python's programs in the shell's $bin.
+WITH_PACKAGE = bin="$(PYTHON_ENV)/bin" && export PYTHONPATH='$(abspath $(BUILD))/python' OMP_NUM_THREADS=1 && \
+	"$$bin/pip" install --quiet --no-index --no-build-isolation --upgrade --target "$$PYTHONPATH" ./bindings/python
 RANKS ?= 2
+
+# Compares the PyTorch backend with Gloo, on loopback. ARGS='--only pipeline ddp' selects rows. Without ARGS, bench-numpy follows.
 bench-torch:
-	bin="$(PYTHON_ENV)/bin" site='$(abspath $(BUILD))/python' && \
-		"$$bin/pip" install --quiet --no-index --no-build-isolation --upgrade --target "$$site" ./bindings/python && \
-		PYTHONPATH="$$site" GLOO_SOCKET_IFNAME=lo OMP_NUM_THREADS=1 \
+	$(WITH_PACKAGE) && GLOO_SOCKET_IFNAME=lo \
 		"$$bin/torchrun" --master-addr 127.0.0.1 --nproc-per-node $(RANKS) testsuite/python/bench.py $(ARGS)
+	$(if $(ARGS),,$(MAKE) bench-numpy)
+
+# Compares the NumPy API with mpi4py on Open MPI. With `-m mpi4py`, an exception on one rank ends the others.
+bench-numpy:
+	$(WITH_PACKAGE) && "$$bin/mpiexec" --allow-run-as-root --map-by :OVERSUBSCRIBE --mca pml ob1 --mca btl self,sm -n $(RANKS) \
+		"$$bin/python" -m mpi4py testsuite/python/bench_numpy.py $(ARGS)
 
 # Packs prebuilt tests and benchmarks for a machine with a GPU or many cores. See docs/testing.md.
 KIT ?= tools/dist/goccl-device-kit.tar.gz

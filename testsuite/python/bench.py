@@ -1,92 +1,27 @@
 """Compares the backend with Gloo. Run it under torchrun, or by `make bench-torch`.
 
-Both backends have a group in the same processes, and take turns. A batch's time is the mean
-of its calls on the slowest rank, and a figure is the median of the batches. The input is
-rewritten before each call and checked after it, outside the timed region.
+Both backends have a group in the same processes, with default settings, and take turns.
+A ratio above 1 means that goccl is faster. The targets are for 2 ranks.
 """
 
 import argparse
 import statistics
-import time
 from collections.abc import Callable
 
+import bench_calls as calls
+import bench_models as models
 import torch
 import torch.distributed as dist
-from torch import nn
-from torch.nn.parallel import DistributedDataParallel
+from bench_timing import HEADER, Timer, compare, lines, size_name
 
-Timer = Callable[[], float]
-
-
-def compare(timers: dict[str, Timer], rounds: int, batch: float, fewest: int = 2) -> dict[str, float]:
-    """Return the seconds of each timer's call. A batch lasts about `batch` seconds, and has at least `fewest` calls."""
-
-    def mean(timer: Timer, calls: int) -> float:
-        dist.barrier()
-        began = time.perf_counter()
-        timed = sum(timer() for _ in range(calls))
-        slowest = torch.tensor([timed, time.perf_counter() - began]) / calls
-        dist.all_reduce(slowest, dist.ReduceOp.MAX)
-        whole[timer] = float(slowest[1])
-        return float(slowest[0])
-
-    whole: dict[Timer, float] = {}
-    times: dict[str, list[float]] = {name: [] for name in timers}
-    for timer in timers.values():
-        mean(timer, fewest + 1)
-    for _ in range(rounds):
-        for name, timer in timers.items():
-            times[name].append(mean(timer, max(fewest, int(batch / whole[timer]))))
-    return {name: statistics.median(batches) for name, batches in times.items()}
+# These are the seconds that a batch lasts, for single calls, for small steps and for large steps.
+CALLS, SMALL_STEPS, LARGE_STEPS = 0.05, 0.25, 1.0
 
 
-def synchronizer(device: str) -> Callable[[], None]:
-    return (lambda: None) if device == "cpu" else torch.cuda.synchronize
-
-
-def all_reduce(group: dist.ProcessGroup, nbytes: int, device: str = "cpu") -> Timer:
-    tensor, n, synchronize = torch.empty(nbytes // 4, device=device), group.size(), synchronizer(device)
-
-    def timer() -> float:
-        tensor.fill_(group.rank() + 1)
-        synchronize()
-        dist.barrier()
-        began = time.perf_counter()
-        dist.all_reduce(tensor, group=group)
-        synchronize()
-        took = time.perf_counter() - began
-        if set(map(float, tensor.aminmax())) != {n * (n + 1) / 2}:
-            raise AssertionError("the sum is wrong")
-        return took
-
-    return timer
-
-
-def ddp_step(group: dist.ProcessGroup, free: bool = False, device: str = "cpu") -> Timer:
-    torch.manual_seed(0)
-    layers = nn.Sequential(nn.Linear(1024, 2048), nn.ReLU(), nn.Linear(2048, 3072), nn.ReLU(), nn.Linear(3072, 640))
-    model = DistributedDataParallel(layers.to(device), process_group=group)
-    if free:
-        model.register_comm_hook(None, skip)
-    optimizer = torch.optim.SGD(model.parameters(), lr=0.01)
-    inputs, targets = torch.randn(16, 1024, device=device) + group.rank(), torch.randn(16, 640, device=device)
-    synchronize = synchronizer(device)
-
-    def timer() -> float:
-        began = time.perf_counter()
-        optimizer.zero_grad()
-        nn.functional.mse_loss(model(inputs), targets).backward()
-        optimizer.step()
-        synchronize()
-        return time.perf_counter() - began
-
-    return timer
-
-
-def skip(_: None, bucket: dist.GradBucket) -> torch.futures.Future[torch.Tensor]:
-    future: torch.futures.Future[torch.Tensor] = torch.futures.Future()
-    future.set_result(bucket.buffer())
-    return future
+def maximum(values: list[float]) -> list[float]:
+    tensor = torch.tensor(values)
+    dist.all_reduce(tensor, dist.ReduceOp.MAX)
+    return tensor.tolist()
 
 
 def show(line: str) -> None:
@@ -94,33 +29,106 @@ def show(line: str) -> None:
         print(line, flush=True)
 
 
-def show_ddp(groups: dict[str, dist.ProcessGroup], rounds: int, batch: float, device: str = "cpu") -> None:
-    timers = {name: ddp_step(group, device=device) for name, group in groups.items()}
-    timers["free"] = ddp_step(groups["gloo"], free=True, device=device)
-    t = compare(timers, rounds, batch)
-    show("DDP, 10.4M parameters, batch 16; free skips the all-reduce")
-    for name, seconds in t.items():
-        show(f"{name:>6} {1 / seconds:6.1f} steps/s {t['gloo'] / seconds:5.2f} x gloo")
+def gloo_has(timer: Timer) -> bool:
+    try:
+        timer()
+    except RuntimeError as error:
+        if "does not support" not in str(error):
+            raise
+        return False
+    return True
+
+
+class Table:
+    """Each public method measures and prints some rows."""
+
+    def __init__(self, rounds: int) -> None:
+        self._rounds = rounds
+        self._groups = {"goccl": dist.new_group(), "gloo": dist.new_group(backend="gloo")}
+
+    def _on_both(self, make: Callable[..., Timer], *arguments: object) -> dict[str, Timer]:
+        return {name: make(group, *arguments) for name, group in self._groups.items()}
+
+    def _row(self, name: str, timers: dict[str, Timer], batch: float, target: float | None = None) -> dict[str, float]:
+        seconds = compare(timers, maximum, self._rounds, batch)
+        show(lines(name, seconds, target))
+        return seconds
+
+    def async_op(self) -> None:
+        for nbytes in (8, 1 << 10):
+            timers = self._on_both(calls.async_all_reduce, nbytes)
+            self._row(f"all_reduce with async_op and wait, {size_name(nbytes)}", timers, CALLS, target=15)
+
+    def functional(self) -> None:
+        for nbytes in (8, 1 << 10):
+            timers = self._on_both(calls.functional_all_reduce, nbytes)
+            self._row(f"functional all_reduce, {size_name(nbytes)}", timers, CALLS, target=15)
+
+    def send_recv(self) -> None:
+        for nbytes in (8, 1 << 10, 8 << 10, 64 << 10):
+            timers = self._on_both(calls.round_trip, nbytes)
+            self._row(f"send and recv round trip, {size_name(nbytes)}", timers, CALLS, target=10)
+
+    def decode(self) -> None:
+        self._row("TP decoding, functional collectives", self._on_both(models.functional_decoding), SMALL_STEPS, target=6)
+
+    def decode_compiled(self) -> None:
+        timers = {name: models.functional_decoding(group, compiled=True) for name, group in self._groups.items()}
+        self._row("TP decoding, torch.compile", timers, SMALL_STEPS, target=10)
+
+    def decode_dtensor(self) -> None:
+        self._row("TP decoding, DTensor", self._on_both(models.dtensor_decoding), SMALL_STEPS, target=3)
+
+    def small_ddp(self) -> None:
+        self._row("DDP, 2 transformer layers of width 64", self._on_both(models.small_ddp), SMALL_STEPS, target=1.6)
+
+    def pipeline(self) -> None:
+        self._row(f"1F1B pipeline, {models.MICROBATCHES} microbatches", self._on_both(models.pipeline), SMALL_STEPS, target=1.2)
+
+    def new_group(self) -> None:
+        self._row("new_group and a first barrier", {name: calls.new_group(name) for name in self._groups}, CALLS, target=1)
+
+    def lists(self) -> None:
+        """goccl's own call on a single tensor shows what the list costs."""
+        for make in (calls.all_gather, calls.reduce_scatter, calls.all_to_all):
+            for nbytes in (1 << 10, 8 << 20):
+                timers = self._on_both(make, nbytes)
+                if not gloo_has(timers["gloo"]):
+                    del timers["gloo"]
+                timers["single tensor"] = make(self._groups["goccl"], nbytes, single=True)
+                self._row(f"{make.__name__}, list of {size_name(nbytes)} tensors", timers, CALLS)
+
+    def allreduce(self) -> None:
+        ratios = []
+        for nbytes in (8 << shift for shift in range(25)):
+            seconds = self._row(f"blocking all_reduce, {size_name(nbytes)}", self._on_both(calls.all_reduce, nbytes), CALLS)
+            ratios.append(seconds["gloo"] / seconds["goccl"])
+        show(f"blocking all_reduce: geometric mean {statistics.geometric_mean(ratios):.1f}, least {min(ratios):.1f}")
+
+    def ddp(self) -> None:
+        timers = self._on_both(models.large_ddp)
+        timers["no all-reduce"] = models.large_ddp_without_all_reduce(self._groups["gloo"])
+        self._row("DDP, 10.4M parameters, batch 16", timers, LARGE_STEPS)
+
+    def fsdp(self) -> None:
+        self._row("FSDP2, 10.4M parameters, batch 16", self._on_both(models.large_fsdp), LARGE_STEPS)
+
+
+ROWS = [name for name in vars(Table) if not name.startswith("_")]
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--only", choices=["allreduce", "ddp"])
+    parser.add_argument("--only", nargs="+", choices=ROWS, default=ROWS)
     parser.add_argument("--rounds", type=int, default=7)
     args = parser.parse_args()
     torch.set_num_threads(1)
     dist.init_process_group("goccl")
-    groups = {"goccl": dist.new_group(), "gloo": dist.new_group(backend="gloo")}
-    if args.only != "ddp":
-        show(f"float32 all_reduce on {dist.get_world_size()} ranks\n{'bytes':>10} {'goccl us':>10} {'gloo us':>10} {'ratio':>7}")
-        ratios = []
-        for nbytes in (8 << shift for shift in range(25)):
-            t = compare({name: all_reduce(group, nbytes) for name, group in groups.items()}, args.rounds, 0.05)
-            ratios.append(t["gloo"] / t["goccl"])
-            show(f"{nbytes:10} {1e6 * t['goccl']:10.1f} {1e6 * t['gloo']:10.1f} {ratios[-1]:7.1f}")
-        show(f"geometric mean {statistics.geometric_mean(ratios):.1f}, least {min(ratios):.1f}")
-    if args.only != "allreduce":
-        show_ddp(groups, args.rounds, 1.0)
+    table = Table(args.rounds)
+    show(f"PyTorch {torch.__version__}, float32, {dist.get_world_size()} ranks\n{HEADER}")
+    for name in args.only:
+        getattr(table, name)()
+    dist.barrier()
     dist.destroy_process_group()
 
 

@@ -14,7 +14,10 @@ from typing import NoReturn
 
 import torch
 import torch.distributed as dist
-from bench import all_reduce, compare, show, show_ddp
+from bench import maximum, show
+from bench_calls import all_reduce
+from bench_models import large_ddp, large_ddp_without_all_reduce
+from bench_timing import compare
 
 import goccl.torch  # noqa: F401 (it registers the backend)
 
@@ -32,7 +35,7 @@ class Comparison:
         show(f"{'MiB':>6} {'goccl us':>10} {'GB/s':>7} {name + ' us':>11} {'ratio':>7}")
         for nbytes in self._sizes:
             timers = {"goccl": all_reduce(ours, nbytes, self._device), name: all_reduce(other, nbytes, self._device)}
-            t = compare(timers, rounds, 0.03, fewest=1)
+            t = compare(timers, maximum, rounds, 0.03, fewest=1)
             ratio = t[name] / t["goccl"]
             self._ratios[name].append(ratio)
             show(f"{nbytes >> 20:6} {1e6 * t['goccl']:10.0f} {nbytes / t['goccl'] / 1e9:7.1f} {1e6 * t[name]:11.0f} {ratio:7.1f}")
@@ -44,6 +47,15 @@ class Comparison:
             return f"{statistics.geometric_mean(ratios):.1f} x {name} (1 to {self._sizes[len(ratios) - 1] >> 20} MiB)"
 
         return "geometric mean: " + ", ".join(mean(name, ratios) for name, ratios in self._ratios.items())
+
+
+def show_ddp(groups: dict[str, dist.ProcessGroup], device: str) -> None:
+    timers = {name: large_ddp(group, device) for name, group in groups.items()}
+    timers["free"] = large_ddp_without_all_reduce(groups["gloo"], device)
+    t = compare(timers, maximum, rounds=3, batch=0.15)
+    show("DDP, 10.4M parameters, batch 16; free skips the all-reduce")
+    for name, seconds in t.items():
+        show(f"{name:>6} {1 / seconds:6.1f} steps/s {t['gloo'] / seconds:5.2f} x gloo")
 
 
 def let_nccl_share_a_gpu() -> str:
@@ -89,7 +101,7 @@ def main() -> None:
     groups = {"goccl": dist.new_group(), "gloo": dist.new_group(backend="gloo")}
     comparison = Comparison(args.device, args.largest)
     comparison.table(groups["goccl"], "gloo", groups["gloo"], rounds=5)
-    show_ddp(groups, 3, 0.15, args.device)
+    show_ddp(groups, args.device)
     if args.device != "cpu" and dist.is_nccl_available():
         compare_with_nccl(comparison, groups["goccl"], max(12, deadline - time.monotonic()))
     dist.destroy_process_group()
