@@ -39,6 +39,16 @@ def test_a_mismatch_shows_both_calls(rank, size):
     assert caught.value.ranks == [2]
 
 
+def barrier_within(group, timeout):
+    if torch.__version__ >= "2.13":
+        dist.barrier(group, timeout=timeout)
+        return
+    options = dist.BarrierOptions()  # In 2.8, dist.barrier takes no timeout.
+    options.timeout = timeout
+    options.asyncOp = False
+    group.barrier(opts=options)
+
+
 @on_groups(2)
 def test_timeouts(rank, size):
     brief, groups = dist.new_group(timeout=timedelta(seconds=2)), [dist.new_group() for _ in range(4)]
@@ -49,7 +59,7 @@ def test_timeouts(rank, size):
         "2s": lambda: dist.all_reduce(torch.ones(1), group=brief),
         "20ms": lambda: dist.recv(torch.ones(1), 1, groups[0]),
         "30ms": lambda: groups[1].monitored_barrier(timedelta(milliseconds=30)),
-        "40ms": lambda: dist.barrier(groups[2], timeout=timedelta(milliseconds=40)),
+        "40ms": lambda: barrier_within(groups[2], timedelta(milliseconds=40)),
     }.items():
         if rank == 0:
             with pytest.raises(goccl.Error, match=f"rank 1 did not (arrive|answer) within {limit}") as caught:
