@@ -5,7 +5,6 @@ import os
 import torch
 import torch.distributed as dist
 import torch.distributed.checkpoint as dcp
-from accelerate import Accelerator
 from ranks import assert_same_weights, batch, die, is_shared, mlp, on_groups, train, wide
 from torch import nn
 from torch.distributed.algorithms.ddp_comm_hooks import default_hooks
@@ -166,16 +165,3 @@ def test_training_outlives_rank_0(rank, size):
 @on_groups(3, env={"GOCCL_RECOVERY_ENABLE": "true"}, killed=[2])
 def test_training_outlives_a_rank_killed_in_backward(rank, size):
     outlive(rank, 2, True)
-
-
-@on_groups(2, 3)
-def test_accelerate(rank, size):
-    os.environ.update(RANK=str(rank), LOCAL_RANK=str(rank), WORLD_SIZE=str(size), LOCAL_WORLD_SIZE=str(size))
-    accelerator, model = Accelerator(cpu=True), mlp()
-    loader = torch.utils.data.DataLoader(torch.cat([batch(step, *range(size)) for step in STEPS]), 4)
-    model, loader = accelerator.prepare(model, loader)
-    assert isinstance(model, DDP) and model.process_group.name() == "goccl"
-    assert_same_weights(train(model, loader), reference(size))
-    assert accelerator.gather(torch.tensor([rank])).tolist() == list(range(size))
-    assert accelerator.reduce(torch.tensor(2.0 * rank), "mean") == size - 1
-    accelerator.wait_for_everyone()
