@@ -3,8 +3,10 @@
 package interop
 
 import (
+	"context"
 	"encoding/xml"
 	"fmt"
+	"io"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -19,14 +21,40 @@ import (
 	"github.com/goccl/goccl/testsuite/internal/hosts"
 )
 
-// pythonProgram returns the path of a program in the tests' Python environment.
-func pythonProgram(t *testing.T, name string) string {
+// pythonEnv is an environment with Python and PyTorch.
+type pythonEnv struct {
+	name    string
+	install func(context.Context, io.Writer) (prefix string, err error)
+}
+
+// These have the newest and the oldest releases that the package supports.
+var (
+	newestPython = pythonEnv{"newest", conda.Python}
+	oldestPython = pythonEnv{"oldest", conda.OldestPython}
+)
+
+func (e pythonEnv) program(t *testing.T, name string) string {
 	t.Helper()
-	prefix, err := conda.Python(t.Context(), t.Output())
+	prefix, err := e.install(t.Context(), t.Output())
 	if err != nil {
 		t.Fatal(err)
 	}
 	return filepath.Join(prefix, "bin", name)
+}
+
+func eachPython(t *testing.T, test func(*testing.T, pythonEnv)) {
+	for _, e := range []pythonEnv{newestPython, oldestPython} {
+		t.Run(e.name, func(t *testing.T) {
+			t.Parallel()
+			test(t, e)
+		})
+	}
+}
+
+// pythonProgram returns the path of a program in the newest environment.
+func pythonProgram(t *testing.T, name string) string {
+	t.Helper()
+	return newestPython.program(t, name)
 }
 
 func inRepository(t *testing.T, path string) string {
@@ -55,6 +83,7 @@ var (
 )
 
 // withPackage returns the words of a command, after the variables that give it the package.
+// The newest Python builds the package, and that one build serves both.
 func withPackage(t *testing.T, words ...string) []string {
 	t.Helper()
 	site, pip := filepath.Join(filepath.Dir(goccl), "site"), pythonProgram(t, "pip")
@@ -116,10 +145,10 @@ func wantLines(t *testing.T, out, text string, ranks ...int) {
 }
 
 // pytest runs the tests at a path in testsuite/python with more variables, and returns how many passed and why others were skipped.
-func pytest(t *testing.T, path string, variables ...string) (passed int, skips []string) {
+func (e pythonEnv) pytest(t *testing.T, path string, variables ...string) (passed int, skips []string) {
 	t.Helper()
 	report := filepath.Join(t.TempDir(), "report.xml")
-	words := withPackage(t, "TEMP_DIR="+t.TempDir(), pythonProgram(t, "pytest"), "-q", "--junitxml", report, inRepository(t, "testsuite/python/"+path))
+	words := withPackage(t, "TEMP_DIR="+t.TempDir(), e.program(t, "pytest"), "-q", "--junitxml", report, inRepository(t, "testsuite/python/"+path))
 	output(start(t, hosts.New(t, hosts.Spec{})[0], append(variables, words...)...))
 	var results struct {
 		Cases []struct {
@@ -147,14 +176,25 @@ func pytest(t *testing.T, path string, variables ...string) (passed int, skips [
 
 func TestPythonPackage(t *testing.T) {
 	t.Parallel()
-	if passed, skips := pytest(t, ""); passed == 0 || len(skips) > 0 {
+	eachPython(t, func(t *testing.T, e pythonEnv) {
+		passed, skips := e.pytest(t, "")
+		if passed == 0 || len(skips) > 0 {
+			t.Errorf("%d passed, and these were skipped: %q", passed, skips)
+		}
+	})
+}
+
+func TestAccelerateMatchesOneProcess(t *testing.T) {
+	t.Parallel()
+	passed, skips := newestPython.pytest(t, "accelerate_suite.py")
+	if passed == 0 || len(skips) > 0 {
 		t.Errorf("%d passed, and these were skipped: %q", passed, skips)
 	}
 }
 
 func TestDeviceFunctionsOnTheCUDADouble(t *testing.T) {
 	t.Parallel()
-	if passed, skips := pytest(t, "double_suite.py", "LD_LIBRARY_PATH="+doubles.Build(t)); passed == 0 || len(skips) > 0 {
+	if passed, skips := newestPython.pytest(t, "double_suite.py", "LD_LIBRARY_PATH="+doubles.Build(t)); passed == 0 || len(skips) > 0 {
 		t.Errorf("%d passed, and these were skipped: %q", passed, skips)
 	}
 }
@@ -183,24 +223,33 @@ var skipCauses = []struct {
 	name    string
 	pattern *regexp.Regexp
 }{
+	{"a reason in pytorch_suite.py", regexp.MustCompile(`^does not apply to goccl`)},
 	{"GPU", regexp.MustCompile(`CUDA|stream`)},
 	{"ranks", regexp.MustCompile(`world size`)},
-	{"backend's name", regexp.MustCompile(`(?i)gloo|nccl|mpi`)},
-	{"disabled by PyTorch", regexp.MustCompile(`github.com/pytorch`)},
+	{"NCCL only", regexp.MustCompile(`(?i)nccl`)},
+	{"disabled by PyTorch", regexp.MustCompile(`github.com/pytorch|flakiness|NVIDIA internal CI`)},
 	{"torchvision", regexp.MustCompile(`torchvision`)},
 }
 
 func TestPyTorchsOwnSuite(t *testing.T) {
 	t.Parallel()
-	passed, skips := pytest(t, "pytorch_suite.py")
-	for _, cause := range skipCauses {
-		before := len(skips)
-		skips = slices.DeleteFunc(skips, cause.pattern.MatchString)
-		t.Logf("skipped for %s: %d", cause.name, before-len(skips))
-	}
-	if passed < 66 || len(skips) > 0 {
-		t.Errorf("%d passed, want 66; skipped for no known cause: %q", passed, skips)
-	}
+	eachPython(t, func(t *testing.T, e pythonEnv) {
+		for _, c := range []struct{ ranks, fewestPassed int }{{2, 90}, {3, 110}} {
+			t.Run(fmt.Sprint(c.ranks, " ranks"), func(t *testing.T) {
+				t.Parallel()
+				passed, skips := e.pytest(t, "pytorch_suite.py", fmt.Sprint("WORLD_SIZE=", c.ranks))
+				t.Logf("passed: %d", passed)
+				for _, cause := range skipCauses {
+					before := len(skips)
+					skips = slices.DeleteFunc(skips, cause.pattern.MatchString)
+					t.Logf("skipped for %s: %d", cause.name, before-len(skips))
+				}
+				if passed < c.fewestPassed || len(skips) > 0 {
+					t.Errorf("%d passed, want at least %d; skipped for no known cause: %q", passed, c.fewestPassed, skips)
+				}
+			})
+		}
+	})
 }
 
 const fitted = "has y = 3.00 x + 1.00"
@@ -212,12 +261,6 @@ func TestDDPOnTwoHosts(t *testing.T) {
 		agents = append(agents, start(t, h, withPackage(t, torchrun(t), "--nnodes=2", fmt.Sprint("--node-rank=", i), "--master-addr=host0", example(t, "ddp"))...))
 	}
 	wantLines(t, output(agents...), fitted, 0, 1)
-}
-
-func TestAccelerateUnderTorchrun(t *testing.T) {
-	t.Parallel()
-	p := start(t, hosts.New(t, hosts.Spec{})[0], withPackage(t, torchrun(t), "--nproc-per-node=2", example(t, "accelerated"))...)
-	wantLines(t, output(p), fitted, 0, 1)
 }
 
 func TestTrainingOutlivesARankUnderGocclRun(t *testing.T) {

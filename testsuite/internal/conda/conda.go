@@ -24,9 +24,19 @@ func Install(ctx context.Context, pkg string, progress io.Writer) (prefix string
 	return install(ctx, pkg, []string{pkg}, progress)
 }
 
-// Python is Install for PyTorch, with all else that the Python package's tests and linters need.
+// Python is Install for the newest supported Python and PyTorch, with all else that the package's tests, benchmarks and linters need.
 func Python(ctx context.Context, progress io.Writer) (prefix string, err error) {
-	packages := []string{"pytorch-cpu=2.13", "accelerate", "numpy", "ml_dtypes", "pip", "setuptools", "pytest>=8.4", "ruff", "mypy"}
+	return installPython(ctx, progress, "python=3.13", "pytorch-cpu=2.14", "transformers", "accelerate", "lightning", "mpi4py", "openmpi", "ruff", "mypy")
+}
+
+// OldestPython is Install for the oldest supported Python and PyTorch, with what the package's own tests need.
+func OldestPython(ctx context.Context, progress io.Writer) (prefix string, err error) {
+	return installPython(ctx, progress, "python=3.10", "pytorch-cpu=2.8")
+}
+
+// installPython names the folder after the packages, so that a change to the list installs it anew.
+func installPython(ctx context.Context, progress io.Writer, packages ...string) (prefix string, err error) {
+	packages = append(packages, "numpy", "ml_dtypes", "pip", "setuptools", "pytest>=8.4")
 	return install(ctx, fmt.Sprintf("python-%08x", crc32.ChecksumIEEE(fmt.Append(nil, packages))), packages, progress)
 }
 
