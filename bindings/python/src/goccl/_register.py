@@ -1,5 +1,6 @@
 """The entry point that `import torch` runs. An error here would fail that import, so it does little."""
 
+import contextlib
 import sys
 from typing import Any
 
@@ -27,8 +28,18 @@ def _create(options: Any, params: object) -> object:
     return create(options, params, {} if config is None else config.get_device_backend_map())
 
 
+def _rendezvous(url: str, **options: Any) -> object:
+    from .torch._launch import handler
+
+    return handler(url, **options)
+
+
 def register() -> None:
     import torch.distributed as dist
 
     if dist.is_available():
+        from torch.distributed.rendezvous import register_rendezvous_handler
+
         dist.Backend.register_backend(NAME, _create, extended_api=True, devices=["cpu", "cuda"])
+        with contextlib.suppress(RuntimeError):  # PyTorch refuses a second registration, as by `import goccl.torch`.
+            register_rendezvous_handler(NAME, _rendezvous)
