@@ -1,10 +1,13 @@
-"""Fits a line with Hugging Face Accelerate: torchrun --nproc-per-node 2 accelerated.py"""
+"""Fits a line with Hugging Face Accelerate.
+
+torchrun --nproc-per-node 2 accelerated.py
+mpiexec -n 2 python accelerated.py
+"""
 
 import torch
-import torch.distributed as dist
 from accelerate import Accelerator
 
-dist.init_process_group("goccl")  # first, so that Accelerate adopts the group
+torch.distributed.init_process_group("goccl", "goccl://")  # This is the only line for goccl. Accelerate adopts the group.
 accelerator = Accelerator(cpu=True)
 
 torch.manual_seed(0)
@@ -16,4 +19,4 @@ for (x,) in points:
     accelerator.backward((model(x) - (3 * x + 1)).square().mean())
     optimizer.step()
 print(f"rank {accelerator.process_index} has y = {line.weight.item():.2f} x + {line.bias.item():.2f}\n", end="")
-dist.destroy_process_group()
+accelerator.end_training()
