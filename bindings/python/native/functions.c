@@ -381,3 +381,17 @@ PyObject *describe_gocclSendRecv(PyObject *module, PyObject *args) {
 	}
 	return (PyObject *)call;
 }
+
+static gocclResult_t invoke_pythonOnBlocks(const arguments_t *a, gocclComm_t comm, gocclWork_t *work) {
+	return library.pythonOnBlocks(a->collective, a->sendblocks, a->sendcounts, a->recvblocks, a->recvcounts, a->type, a->op, a->root, comm, work);
+}
+
+const function_t function_pythonOnBlocks = {invoke_pythonOnBlocks, COLLECTIVES};
+
+PyObject *describe_pythonOnBlocks(PyObject *module, PyObject *args) {
+	Call *call = new_call(&function_pythonOnBlocks, args);
+	if (call && !PyArg_ParseTuple(args, "O&O&O&O&O&O&O&O&", read_int, &call->arguments.collective, read_pointer, &call->arguments.sendblocks, read_pointer, &call->arguments.sendcounts, read_pointer, &call->arguments.recvblocks, read_pointer, &call->arguments.recvcounts, read_int, &call->arguments.type, read_int, &call->arguments.op, read_int, &call->arguments.root)) {
+		Py_CLEAR(call);
+	}
+	return (PyObject *)call;
+}

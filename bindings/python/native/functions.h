@@ -30,7 +30,8 @@
 	X(gocclRecvTagged) \
 	X(gocclRecvUpTo) \
 	X(gocclProbe) \
-	X(gocclSendRecv)
+	X(gocclSendRecv) \
+	X(pythonOnBlocks)
 
 /* The arguments of any of those functions, by their names. A call sets only those of its own function. */
 typedef struct {
@@ -53,6 +54,9 @@ typedef struct {
 	int sendtag;
 	int source;
 	int recvtag;
+	int collective;
+	const void *const *sendblocks;
+	void *const *recvblocks;
 } arguments_t;
 
 /* The length of a buffer, in blocks of the call's count. */
