@@ -7,6 +7,7 @@ from types import SimpleNamespace
 
 import numpy as np
 import pytest
+import torch
 import torch.distributed as dist
 from ranks import die, on_comms, on_groups, signal_soon
 
@@ -90,8 +91,8 @@ def test_started_calls_wait_for_no_peer_and_end_by_themselves(comm):
 @on_groups(2)
 def test_a_groups_barrier_ends_after_its_calls_on_the_device(rank, size):
     """PyTorch has no CUDA here, so the test gives the group its device communicator."""
-    group = dist.group.WORLD
-    group._device_comm = d = Device(SimpleNamespace(_handle=group._collectives))
+    connection = dist.group.WORLD._get_backend(torch.device("cpu")).connection
+    connection._device_comm = d = Device(SimpleNamespace(_handle=connection.collectives))
     for barrier in (dist.barrier, lambda: dist.barrier(async_op=True).wait()):
         array = d.array([1])
         if rank == 0:

@@ -36,6 +36,12 @@ distributed_test.BACKEND = os.environ["BACKEND"] = "goccl"
 INAPPLICABLE = {}
 if torch.__version__ < "2.14":
     INAPPLICABLE["test_monitored_barrier_.*"] = "before 2.14, dist.monitored_barrier refuses every backend but Gloo"
+else:
+    INAPPLICABLE["test_monitored_barrier_gloo_rank_0_timeout"] = "it expects rank 0 to blame itself, and not the late ranks"
+    if RANKS > 2:
+        INAPPLICABLE["test_monitored_barrier_(gloo|failure_order)"] = (
+            "it expects the other ranks to blame rank 0, not the late one"
+        )
 
 # The suite's barrier polls files every 100 ms, which would be most of a test's time.
 SHORT_SLEEPS = types.SimpleNamespace(time=time.time, sleep=lambda _: time.sleep(0.005))

@@ -90,32 +90,36 @@ def test_tensors(rank, size):
     freed.untyped_storage().resize_(0)
     mesh = dist.init_device_mesh("cpu", (size,))
     cases = [
-        ("on meta", lambda g: dist.all_reduce(torch.ones(1, device="meta"), group=g)),
         ("freed", lambda g: dist.all_reduce(freed, group=g)),
         ("freed", lambda g: dist.all_reduce(tail, group=g, async_op=True)),
         ("freed", lambda g: dist.broadcast(gaps, 0, g)),
-        ("DTensor has no memory", lambda g: dist.all_reduce(DTensor.from_local(x, mesh), group=g)),
         ("BITAND is not an op for float32", lambda g: dist.all_reduce(x, ReduceOp.BAND, g)),
         ("AVG is not an op for bool", lambda g: dist.reduce(x.bool(), 0, ReduceOp.AVG, g)),
-        ("PREMUL_SUM", lambda g: dist.all_reduce(x, dist._make_nccl_premul_sum(2.0), g)),
+        ("PREMUL_SUM is not an op for int32", lambda g: dist.all_reduce(x.int(), dist._make_nccl_premul_sum(2.0), g)),
         ("MAX is not an op for a sparse", lambda g: dist.all_reduce(x.to_sparse(), ReduceOp.MAX, g)),
-        ("only all_reduce takes sparse", lambda g: dist.broadcast(x.to_sparse(), 0, g)),
         ("root is 5", lambda g: g.broadcast(x, 5)),
         ("3 tensors for 2 ranks", lambda g: dist.all_gather([x, x, x], x, g)),
         ("3 tensors for 2 ranks", lambda g: dist.reduce_scatter(x, [x, x, x], group=g)),
         ("3 tensors for 2 ranks", lambda g: dist.all_to_all([x, x, x], [x, x], g)),
         ("must have one size", lambda g: dist.gather(x, [x, x[:1]], 1, g)),
         ("must have one size", lambda g: dist.scatter(x, [x, x[:1]], 1, g)),
+        ("4 elements in the input, and 1 in the output", lambda g: dist.all_gather([x[:1], x[1:2]], x.clone(), g)),
         ("the call needs 8", lambda g: dist.all_gather_into_tensor(torch.ones(6), x, g)),
         ("the call needs 8", lambda g: dist.reduce_scatter_tensor(x, torch.ones(6), group=g)),
-        ("on meta", lambda g: g.allreduce_coalesced([x, x.to("meta")])),
         ("for each rank, a list", lambda g: g.allgather_coalesced([[x]], [x])),
         ("add up to 3", lambda g: dist.all_to_all_single(x.clone(), x, [2, 2], [1, 2], g)),
         ("cannot share 3 rows", lambda g: dist.all_to_all_single(torch.ones(3, 2), torch.ones(3, 2), group=g)),
-        ("incompatible", lambda g: g.monitored_barrier("soon")),
         ("tag is -1", lambda g: dist.send(x, 0, g, tag=-1)),
         ("freed", lambda g: dist.irecv(freed, 0, g)),
     ]
+    if torch.__version__ < "2.14":  # From then on, the dispatcher deals with these.
+        cases += [
+            ("on meta", lambda g: dist.all_reduce(torch.ones(1, device="meta"), group=g)),
+            ("on meta", lambda g: g.allreduce_coalesced([x, x.to("meta")])),
+            ("DTensor has no memory", lambda g: dist.all_reduce(DTensor.from_local(x, mesh), group=g)),
+            ("only all_reduce takes sparse", lambda g: dist.broadcast(x.to_sparse(), 0, g)),
+            ("incompatible", lambda g: g.monitored_barrier("soon")),
+        ]
     for phrase, call in cases:
         group = dist.new_group(timeout=timedelta(seconds=LIMIT))
         dist.barrier()

@@ -54,13 +54,13 @@ def manners():
 
 @on_groups(1, 3)
 def test_all_reduce(rank, size):
-    """Blocking calls on contiguous tensors take the fast path, and all the others its reference."""
+    """Contiguous real tensors take the fast path, and all the others its reference."""
     cases = [(dtype, op, fold) for dtype in [*FLOATS, *INTEGERS, torch.bool] for op, fold in FOLDS.items()]
     cases += [(dtype, op, fold) for dtype in [*INTEGERS, torch.bool] for op, fold in BITWISE.items()]
     cases += [(dtype, ReduceOp.SUM, torch.add) for dtype in (torch.complex64, torch.complex128)]
     for (dtype, op, fold), shape in itertools.product(cases, [(), (0, 3), (5, 7)]):
         everyone = [values(other, *shape, dtype=dtype) for other in range(size)]
-        for call, form in [(blocking, torch.clone), (blocking, strided), (started, torch.clone)]:
+        for call, form in itertools.product([blocking, started], [torch.clone, strided]):
             call(dist.all_reduce, tensor := form(everyone[rank]), op)
             same(tensor, functools.reduce(fold, everyone))
     for dtype in FLOATS:
@@ -70,11 +70,11 @@ def test_all_reduce(rank, size):
 
 @on_groups(2)
 def test_unusual_tensors(rank, size):
-    negated = torch.tensor([1j * (rank + 1)]).conj().imag if rank else torch.tensor([-1.0])
-    dist.all_reduce(negated)
-    assert negated == -3
-    dist.group.WORLD.allreduce([conjugate := torch.tensor([1j]).conj() if rank else torch.tensor([2j])]).wait()
-    assert conjugate == 1j
+    # The dispatcher of PyTorch 2.14 would pass any backend a copy of a lazily negated or conjugated view.
+    backend = dist.group.WORLD._get_backend(torch.get_default_device())
+    backend.allreduce([negated := torch.tensor([1j * (rank + 1)]).conj().imag if rank else torch.tensor([-1.0])]).wait()
+    backend.allreduce([conjugate := torch.tensor([1j]).conj() if rank else torch.tensor([2j])]).wait()
+    assert negated == -3 and conjugate == 1j
 
     weight = torch.nn.Parameter(strided(torch.ones(2, 3)))
     with torch.inference_mode():
@@ -260,7 +260,11 @@ def test_the_groups_short_forms(rank, size):
     group.reduce(tensor, 1, ReduceOp.SUM).wait()
     group.broadcast(tensor, root=1).wait()
     group.barrier().wait()
-    assert outs == [2, 3] and tensor == 12 and (group.name(), dist.get_backend(), group.group_name) == ("goccl", "goccl", "0")
+    assert (
+        outs == [2, 3]
+        and tensor == 12
+        and (group._get_backend(torch.device("cpu")).name(), dist.get_backend(), group.group_name) == ("goccl", "goccl", "0")
+    )
 
 
 @on_groups(2, 3)

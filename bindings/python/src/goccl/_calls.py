@@ -1,5 +1,6 @@
 """Turns spans of memory into calls of the library, and checks what C cannot: their lengths."""
 
+import array
 import ctypes
 import dataclasses
 from collections.abc import Sequence
@@ -9,7 +10,7 @@ from ._library import integer
 from ._messages import Status
 from ._native import Call, Envelope
 from ._signatures import ANY_SOURCE, ANY_TAG, NO_PEER
-from ._spec import OPS, SHAPES, SIZES, Blocks, Op, Type
+from ._spec import COLLECTIVE_NUMBERS, OPS, SHAPES, SIZES, Blocks, Op, Type
 
 
 class MadeOp:
@@ -71,6 +72,11 @@ def _address(name: str, span: Span | None, count: int, element: Element) -> int:
     if span[1] != count:
         raise ValueError(f"goccl: {name} has {span[1]} elements, and the call needs {count}")
     return span[0]
+
+
+def _lists(spans: list[Span]) -> tuple[object, object]:
+    """Return the addresses and the counts, as C's arrays of pointers and of size_t."""
+    return array.array("L", [span[0] for span in spans]), array.array("L", [span[1] * span[2].width for span in spans])
 
 
 class Calls:
@@ -197,6 +203,19 @@ class Calls:
             e.type,
             root,
         )
+
+    def on_blocks(self, collective: str, dst: list[Span], src: list[Span], op: Op | MadeOp | None = None, root: int = 0) -> Call:
+        """Make a call whose blocks lie apart. A buffer is a span for each rank, one span, or none where the rank lacks it."""
+        e = (src or dst)[0][2]
+        for _, _, other in dst + src:
+            if other is not e and other != e:
+                raise TypeError(f"goccl: the call's buffers must have one type, not {e.name} and {other.name}")
+        if dst and src:
+            sent, received = (spans[self.rank if len(spans) > 1 else 0][1] for spans in (src, dst))
+            if sent != received:
+                raise ValueError(f"goccl: this rank's own block has {sent} elements in the input, and {received} in the output")
+        number, reduction = COLLECTIVE_NUMBERS[collective], 0 if op is None else e.op(op)
+        return _native.pythonOnBlocks(number, *_lists(src), *_lists(dst), e.type, reduction, self._peer("root", root))
 
     def barrier(self) -> Call:
         return _native.gocclBarrier()

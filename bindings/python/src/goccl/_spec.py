@@ -168,3 +168,21 @@ SHAPES = {
     "scan": ((Blocks.ONE, Blocks.ONE), (Blocks.ONE, Blocks.ONE)),
     "exclusive-scan": ((Blocks.ONE, Blocks.ONE), (Blocks.ONE, Blocks.ONE)),
 }
+
+# As pythonOnBlocks takes them.
+COLLECTIVE_NUMBERS = {
+    "all-reduce": 1,
+    "barrier": 2,
+    "broadcast": 3,
+    "reduce": 4,
+    "all-gather": 5,
+    "reduce-scatter": 6,
+    "gather": 7,
+    "scatter": 8,
+    "all-to-all": 9,
+    "send": 10,
+    "recv": 11,
+    "split": 12,
+    "scan": 13,
+    "exclusive-scan": 14,
+}

@@ -12,14 +12,14 @@ from torch._C._distributed_c10d import PrefixStore, Store
 from .._library import Error
 from .._register import NAME
 from .._spec import Code
-from . import _holder
+from . import _patches
 from ._collectives import Collectives
 from ._connection import Connection
 from ._eager import eager
 from ._options import c10d, seconds
 from ._work import Work
 
-_holder.forward_methods()
+_patches.apply()
 
 
 @eager
@@ -59,11 +59,12 @@ class Backend(Collectives, c10d.Backend):  # type: ignore[misc]
         new = Connection(store, ranks.index(old.rank), len(ranks), timeout, old.params).connect()
         return Backend(new, [self._global_ranks[rank] for rank in ranks] if self._global_ranks else ranks)
 
-    def split(self, store: Store, ranks: list[int], options: Any) -> "Backend | None":
+    def split(self, store: Store, ranks: list[int], options: Any) -> "Backend":
         if any(rank not in range(self.connection.size) for rank in ranks):
             raise ValueError(f"goccl: the ranks of a split are {ranks}, and the group has {self.connection.size}")
         if self.connection.rank not in ranks:
-            return None
+            # PyTorch crashes on None, which is what Gloo returns. So the patched split_group gives None for a rank of -1.
+            return Backend(Connection(store, -1, len(ranks), options._timeout, self.connection.params))
         return self._subgroup(PrefixStore(f"split {ranks}", store), ranks, options._timeout)
 
     def merge(self, store: Store, options: Any, rank: int, size: int) -> "Backend":

@@ -9,6 +9,8 @@ import torch
 from torch import Tensor
 
 from .. import _work
+from .._calls import MadeOp
+from .._library import Error
 from .._native import Call, Envelope
 from .._register import NAME
 from .._spec import Op
@@ -38,9 +40,8 @@ def _counts(tensors: Sequence[Tensor]) -> list[int]:
     return [tensor.numel() for tensor in tensors]
 
 
-def _uneven(tensors: Sequence[Tensor]) -> list[int] | None:
-    counts = _counts(tensors)
-    return counts if len(set(counts)) > 1 else None
+def _uneven(tensors: Sequence[Tensor]) -> bool:
+    return len(set(_counts(tensors))) > 1
 
 
 def _reducing(options: Any, through_host: bool = False) -> Staging:
@@ -121,14 +122,21 @@ class Collectives:
         span = s.read(tensor) if options.rootRank == self.connection.rank else s.write(tensor)
         return self._issue(options, s, [tensor], self.connection.calls.broadcast(span, options.rootRank))
 
+    def _on_blocks(
+        self, name: str, s: Staging, outputs: list[Tensor], inputs: list[Tensor], op: Op | MadeOp | None = None, root: int = 0
+    ) -> Call:
+        return self.connection.calls.on_blocks(name, *s.blocks(outputs, inputs, self.connection.rank), op, root)
+
+    def _gather_into_list(self, s: Staging, outputs: list[Tensor], input: Tensor) -> Call:
+        if s.would_use_device(input):  # A device takes no separate blocks.
+            return self.connection.calls.all_gather(s.write_all(outputs), s.read(input))
+        return self._on_blocks("all-gather", s, outputs, [input])
+
     @entry("all_gather")
     def allgather(self, outputs: Many, inputs: One, *args: Any, **kwargs: Any) -> Work | None:
         options, listed = options_of(c10d.AllgatherOptions, args, kwargs), self._per_rank(outputs)
-        counts = _uneven(listed)
-        s = Staging(through_host=counts is not None)
-        return self._issue(
-            options, s, listed, self.connection.calls.all_gather(s.write_all(listed), s.read(_one(inputs)), counts)
-        )
+        s = Staging(through_host=_uneven(listed))
+        return self._issue(options, s, listed, self._gather_into_list(s, listed, _one(inputs)))
 
     @entry("all_gather")
     def allgather_coalesced(
@@ -137,8 +145,8 @@ class Collectives:
         options, s = options_of(c10d.AllgatherOptions, args, kwargs), Staging()
         if len(outputs) != self.connection.size or any(_counts(row) != _counts(inputs) for row in outputs):
             raise ValueError(f"goccl: the output needs, for each rank, a list of tensors with {_counts(inputs)} elements")
-        flat = [tensor for row in outputs for tensor in row]
-        return self._issue(options, s, flat, self.connection.calls.all_gather(s.write_all(flat), s.read_all(inputs)))
+        calls = [self._gather_into_list(s, [row[i] for row in outputs], input) for i, input in enumerate(inputs)]
+        return self._issue(options, s, [tensor for row in outputs for tensor in row], *calls)
 
     def all_gather_single(self, output: Tensor, input: Tensor, *args: Any, **kwargs: Any) -> Work | None:
         return self.all_gather_single_coalesced([output], [input], *args, **kwargs)
@@ -157,23 +165,24 @@ class Collectives:
     def gather(self, outputs: Many, inputs: One, *args: Any, **kwargs: Any) -> Work | None:
         options, s = options_of(c10d.GatherOptions, args, kwargs, "root"), Staging(through_host=True)
         listed = self._per_rank(outputs, even=True) if options.rootRank == self.connection.rank else []
-        call = self.connection.calls.gather(s.write_all(listed) if listed else None, s.read(_one(inputs)), options.rootRank)
-        return self._issue(options, s, listed, call)
+        return self._issue(options, s, listed, self._on_blocks("gather", s, listed, [_one(inputs)], root=options.rootRank))
 
     @entry("scatter")
     def scatter(self, outputs: One, inputs: Many, *args: Any, **kwargs: Any) -> Work | None:
         options, output, s = options_of(c10d.ScatterOptions, args, kwargs, "root"), _one(outputs), Staging(through_host=True)
-        src = s.read_all(self._per_rank(inputs, even=True)) if options.rootRank == self.connection.rank else None
-        return self._issue(options, s, [output], self.connection.calls.scatter(s.write(output), src, options.rootRank))
+        listed = self._per_rank(inputs, even=True) if options.rootRank == self.connection.rank else []
+        return self._issue(options, s, [output], self._on_blocks("scatter", s, [output], listed, root=options.rootRank))
 
     @entry("reduce_scatter")
     def reduce_scatter(self, outputs: One, inputs: Many, *args: Any, **kwargs: Any) -> Work | None:
         options, output = options_of(c10d.ReduceScatterOptions, args, kwargs, "op"), _one(outputs)
         listed = self._per_rank(inputs)
-        counts = _uneven(listed)
-        s = _reducing(options, through_host=counts is not None)
+        s = _reducing(options, through_host=_uneven(listed))
         op = reduction_of(options, self.connection.collectives, output, s)
-        call = self.connection.calls.reduce_scatter(s.write(output), s.read_all(listed), op, counts)
+        if s.would_use_device(output):
+            call = self.connection.calls.reduce_scatter(s.write(output), s.read_all(listed), op)
+        else:
+            call = self._on_blocks("reduce-scatter", s, [output], listed, op)
         return self._issue(options, s, [output], call)
 
     def reduce_scatter_single(self, output: Tensor, input: Tensor, *args: Any, **kwargs: Any) -> Work | None:
@@ -194,8 +203,7 @@ class Collectives:
     def alltoall(self, outputs: Sequence[Tensor], inputs: Sequence[Tensor], *args: Any, **kwargs: Any) -> Work | None:
         options, s = options_of(c10d.AllToAllOptions, args, kwargs), Staging(through_host=True)
         received, sent = self._per_rank(outputs), self._per_rank(inputs)
-        call = self.connection.calls.all_to_all(s.write_all(received), s.read_all(sent), _counts(received), _counts(sent))
-        return self._issue(options, s, received, call)
+        return self._issue(options, s, received, self._on_blocks("all-to-all", s, received, sent))
 
     @entry("all_to_all")
     def all_to_all_single(
@@ -203,12 +211,11 @@ class Collectives:
     ) -> Work | None:
         options, s = options_of(c10d.AllToAllOptions, args, kwargs), Staging(through_host=True)
         dst = s.write(output)
-        call = self.connection.calls.all_to_all(
-            dst, s.read(input, dst), self._blocks(output, output_rows), self._blocks(input, input_rows)
-        )
+        counts = self._block_counts(output, output_rows), self._block_counts(input, input_rows)
+        call = self.connection.calls.all_to_all(dst, s.read(input, dst), *counts)
         return self._issue(options, s, [output], call)
 
-    def _blocks(self, tensor: Tensor, rows: Sequence[int]) -> list[int] | None:
+    def _block_counts(self, tensor: Tensor, rows: Sequence[int]) -> list[int] | None:
         if not rows and tensor.dim() > 0 and len(tensor) % self.connection.size:
             raise ValueError(f"goccl: {self.connection.size} ranks cannot share {len(tensor)} rows equally")
         return [count * math.prod(tensor.shape[1:]) for count in rows] or None
@@ -228,8 +235,17 @@ class Collectives:
     @entry("monitored_barrier")
     def monitored_barrier(self, timeout: Any = None, wait_all_ranks: bool = False) -> None:
         """C++ passes options in place of the timeout. Any barrier's timeout names all the ranks that are late."""
-        limit = seconds(options_of(c10d.BarrierOptions, (timeout,), {}).timeout)
-        self.connection.run((self.connection.calls.barrier(),), Staging(), limit)
+        given = options_of(c10d.BarrierOptions, (timeout,), {}).timeout
+        # As with Gloo, a timeout of 0 has passed at once.
+        limit = seconds(given or timedelta(milliseconds=1))
+        try:
+            self.connection.run((self.connection.calls.barrier(),), Staging(), limit)
+        except Error as error:
+            if error.ranks:
+                # Programs may look for these words, which Gloo uses.
+                late = f"{'Rank' if len(error.ranks) == 1 else 'Ranks'} {', '.join(map(str, error.ranks))}"
+                error.args = (f"goccl: {late} failed to pass monitoredBarrier: {str(error).removeprefix('goccl: ')}",)
+            raise
 
     @entry("send")
     def send(self, tensors: One, dstRank: int, tag: int) -> Work:

@@ -54,7 +54,7 @@ class Connection:
         return self
 
     def allow_copies(self) -> None:
-        """A collective. The copies come from a communicator that no call uses, so no failed call and no thread is in their way."""
+        """A collective. Copies come from a communicator of their own, so no failed call and no thread is in their way."""
         self._source_of_copies = _duplicate(self.collectives)
 
     def _copy(self, other: "Connection") -> Handle | None:
@@ -130,7 +130,7 @@ class Connection:
             self._source_of_copies.close()
 
     def leave(self) -> None:
-        """Close without waiting. It aborts only if calls are in progress, since a peer may still be finishing one that has ended here."""
+        """Close without waiting. It aborts only if calls are in progress, since a peer may still be in one that has ended here."""
         if not all(comm.is_idle() for comm in self._comms):
             self.abort()
         self.close()

@@ -63,6 +63,9 @@ class Staging:
         self._copies: list[tuple[Tensor, Tensor]] = []
         self._through_host = through_host
 
+    def would_use_device(self, tensor: Tensor) -> bool:
+        return tensor.is_cuda and not self._through_host
+
     def _plain(self, tensor: Tensor) -> Span | None:
         span = plain_span(tensor) if self.device is None or self.device is _CPU else None
         if span:
@@ -121,16 +124,28 @@ class Staging:
         tensor = self._admit(tensor)
         if self._needs_no_copy(tensor):
             return self._span(tensor)
+        return self._write_to_copy(tensor, reads)
+
+    def _write_to_copy(self, tensor: Tensor, reads: bool = False) -> Span:
         copy = self._flatten([tensor]) if reads else self._blank(tensor, tensor.numel())
         self._copies.append((tensor, copy))
         return self._span(copy)
 
+    def blocks(self, outputs: Sequence[Tensor], inputs: Sequence[Tensor], rank: int) -> tuple[list[Span], list[Span]]:
+        """Present each tensor by itself. Outputs that overlap anything are written through copies."""
+        dst, src = [self.write(tensor) for tensor in outputs], [self.read(tensor) for tensor in inputs]
+        # A call's one block may be this rank's block of the list.
+        is_in_place = len(src) == 1 < len(dst) and src[0] == dst[rank] or len(dst) == 1 < len(src) and dst[0] == src[rank]
+        if _overlap(max(dst, src, key=len) if is_in_place else dst + src):
+            dst = [self._write_to_copy(self._admit(tensor)) for tensor in outputs]
+        return dst, src
+
     def read_all(self, tensors: Sequence[Tensor]) -> Span:
-        """Present inputs back to back."""
+        """Present inputs back to back, in a copy."""
         return self._span(self._flatten(self._admit_all(tensors)))
 
     def write_all(self, tensors: Sequence[Tensor]) -> Span:
-        """Present outputs back to back."""
+        """Present outputs back to back, in a copy."""
         real = self._admit_all(tensors)
         counts = [tensor.numel() for tensor in real]
         whole = self._blank(real[0], sum(counts))
@@ -177,6 +192,15 @@ class Staging:
         with torch.inference_mode():
             for tensor, copy in self._copies:
                 tensor.data.copy_(copy.view(tensor.shape))
+
+
+def _overlap(spans: list[Span]) -> bool:
+    end = 0
+    for address, count, element in sorted(spans, key=lambda span: span[0]):
+        if count and address < end:
+            return True
+        end = max(end, address + count * element.size)
+    return False
 
 
 def _collide(a: Span, b: Span, size: int, block: int | None) -> bool:

@@ -11,7 +11,7 @@ from torch.futures import Future
 
 from .. import _work
 from .._native import Envelope
-from . import _holder
+from . import _patches
 from ._eager import eager
 from ._entry import profiler, span_in_profile
 from ._options import seconds
@@ -67,8 +67,8 @@ class Work(dist.Work):
     source_rank = _source_rank
 
     def get_future(self) -> Future[list[Tensor]]:
-        if _holder.answer(self):
-            return _holder.NO_FUTURE
+        if _patches.answer(self):
+            return _patches.NO_FUTURE
         if self._future is not None:
             return self._future
         self._unset: list[Future[None]] = []  # What completes _future, until a thread takes it.
