@@ -27,12 +27,20 @@ var (
 // cost ten times as much as a small call itself. Only one goroutine may use it.
 type checkingContext struct {
 	context.Context
-	cancel  context.CancelCauseFunc
-	checked time.Duration // when the check last ran, counted from loaded
+	cancel context.CancelCauseFunc
+	// unclocked is how many more calls of Err do without the clock. The next one begins the first period, and makes it negative.
+	unclocked int
+	checked   time.Duration // When the present period began, counted from loaded.
 }
 
 func (c *checkingContext) Err() error {
-	if time.Since(loaded)-c.checked >= checkPeriod && c.Context.Err() == nil {
+	switch {
+	case c.unclocked > 0:
+		c.unclocked--
+	case c.unclocked == 0:
+		c.unclocked--
+		c.checked = time.Since(loaded)
+	case time.Since(loaded)-c.checked >= checkPeriod && c.Context.Err() == nil:
 		if C.interrupted() != 0 {
 			c.cancel(errInterrupted)
 		}
@@ -66,13 +74,15 @@ func contextOf(t *C.thread_t, kinds callKinds) context.Context {
 	if kinds&collectives == 0 {
 		return (*waitingContext)(newCheckingContext())
 	}
-	return newCheckingContext()
+	c := newCheckingContext()
+	c.unclocked = 2 // A collective that does not sleep asks no more often.
+	return c
 }
 
 // newCheckingContext returns a context for release.
 func newCheckingContext() *checkingContext {
 	c := idleContexts.Get().(*checkingContext)
-	c.checked = time.Since(loaded)
+	c.unclocked = 0
 	return c
 }
 

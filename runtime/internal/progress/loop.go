@@ -43,7 +43,7 @@ func New(config Config, task Task) *Loop {
 	l := new(Loop)
 	l.changed.L = &l.mu
 	l.init(config, task)
-	l.worker.loop = l
+	l.worker.loop, l.ownWorker = l, &l.worker
 	return l
 }
 
@@ -312,7 +312,7 @@ func (l *Loop) drive(r *Request, deadline time.Duration) (moved bool) {
 // Release ends the caller's time as the driver, and makes sure that somebody will finish what is still pending.
 func (l *Loop) Release() {
 	completed := l.completed
-	l.completed, l.request = 0, nil
+	l.completed, l.request, l.isWorker = 0, nil, false
 	s := l.state.Add(completed*(oneCompleted-onePending) - driving)
 	l.wakeSleepers()
 	if s&pendingMask != 0 {

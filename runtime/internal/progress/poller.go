@@ -40,15 +40,17 @@ type Config struct {
 
 // poller is the driver's state: it advances the task, and paces itself while that is blocked.
 type poller struct {
-	config   Config
-	task     Task
-	spinTime time.Duration
-	spins    int
-	epoch    time.Time
-	sleeper  sleeper
+	config    Config
+	task      Task
+	spinTime  time.Duration
+	spins     int
+	epoch     time.Time
+	sleeper   sleeper
+	ownWorker *worker
 
-	request *Request // What the driver is waiting for, or nil.
-	moved   bool     // The task has moved since this goroutine became the driver.
+	request  *Request // What the driver is waiting for, or nil.
+	isWorker bool     // The driver is the background worker.
+	moved    bool     // The task has moved since this goroutine became the driver.
 	// These times count from epoch. clock is the last reading. stalled is when the driver found the task blocked, or 0 if that has moved since.
 	clock, stalled time.Duration
 	pastSpinning   bool
@@ -194,8 +196,9 @@ func (p *poller) pause() {
 }
 
 // yield lets other goroutines run if any of this process may be needed, and otherwise other processes.
+// On a thread of a C program, letting goroutines run costs two context switches, so an idle worker is no reason to.
 func (p *poller) yield() {
-	if p.config.SharesThreads || workers.count.Load() > 0 {
+	if p.config.SharesThreads || p.isWorker || p.ownWorker.areOthersBusy() {
 		runtime.Gosched()
 	}
 	if !p.config.SharesThreads {

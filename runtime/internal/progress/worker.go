@@ -22,6 +22,8 @@ type worker struct {
 	hurried signal // It makes the worker drive without waiting for a tick.
 	// hurries counts the signals that the worker has yet to finish with.
 	hurries atomic.Int32
+	// busy is positive while the worker has a signal or is the driver.
+	busy    atomic.Int32
 	stopped atomic.Bool // It is written under workers.mu.
 	exited  sync.WaitGroup
 }
@@ -31,7 +33,16 @@ var workers struct {
 	mu    sync.Mutex
 	list  []*worker
 	count atomic.Int32 // The length of list. It is written under mu.
+	busy  atomic.Int32 // The sum of the workers' own counts.
 }
+
+func (w *worker) addBusy(delta int32) {
+	w.busy.Add(delta)
+	workers.busy.Add(delta)
+}
+
+// areOthersBusy reports whether the worker of another loop is driving, or about to.
+func (w *worker) areOthersBusy() bool { return workers.busy.Load() > w.busy.Load() }
 
 // start starts the goroutine unless it is running. It must follow the change of the loop's state that calls for it.
 func (w *worker) start() {
@@ -57,10 +68,23 @@ func (w *worker) hurry() {
 func (w *worker) isHurried() bool { return w.hurries.Load() > 0 }
 
 func (w *worker) signal() {
-	w.hurries.Add(1)
+	w.addHurries(1)
 	if !w.hurried.send() {
-		w.hurries.Add(-1)
+		w.addHurries(-1)
 	}
+}
+
+func (w *worker) addHurries(delta int32) {
+	w.hurries.Add(delta)
+	w.addBusy(delta)
+}
+
+// drive follows the worker's becoming the driver.
+func (w *worker) drive() (moved bool) {
+	w.addBusy(1)
+	defer w.addBusy(-1)
+	w.loop.isWorker = true
+	return w.loop.drive(nil, never)
 }
 
 func (w *worker) run() {
@@ -72,7 +96,7 @@ func (w *worker) run() {
 		select {
 		case <-w.hurried.received():
 			w.driveUntilIdle()
-			w.hurries.Add(-1)
+			w.addHurries(-1)
 		case <-ticker.C:
 		}
 		s := l.state.Load()
@@ -82,7 +106,7 @@ func (w *worker) run() {
 		case s/oneCompleted != last/oneCompleted:
 			idle = 0
 		case last&pendingMask != 0 && l.tryDrive():
-			l.drive(nil, never)
+			w.drive()
 		case idle < idleTicks:
 			idle++
 		case w.exit():
@@ -98,7 +122,7 @@ func (w *worker) driveUntilIdle() {
 	const mostIdleTurns = 2
 	l := w.loop
 	for idleTurns := 0; idleTurns < mostIdleTurns && l.sleepUntilDriver(nil, false, never); idleTurns++ {
-		if l.drive(nil, never) {
+		if w.drive() {
 			idleTurns = -1
 		}
 	}
@@ -128,6 +152,7 @@ func (w *worker) stop() {
 		w.signal()
 	}
 	w.exited.Wait()
+	w.addBusy(-w.busy.Load()) // The goroutine may have ended before that signal.
 }
 
 // isUnattended reports whether requests are pending and nobody is driving.
