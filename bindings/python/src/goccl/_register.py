@@ -16,7 +16,7 @@ def release() -> tuple[int, int]:
     return int(major), int(minor)
 
 
-def _create(options: Any, params: object) -> object:
+def _create(options: Any, params: object) -> Any:
     import torch
 
     if release() < OLDEST:

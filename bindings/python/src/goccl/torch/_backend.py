@@ -13,17 +13,17 @@ from .._library import Error
 from .._register import NAME
 from .._spec import Code
 from . import _patches
-from ._collectives import Collectives
 from ._connection import Connection
 from ._eager import eager
+from ._fast_paths import FastPaths
 from ._options import c10d, seconds
-from ._work import Work
+from ._work import Work, work_of
 
 _patches.apply()
 
 
 @eager
-class Backend(Collectives, c10d.Backend):  # type: ignore[misc]
+class Backend(FastPaths, c10d.Backend):  # type: ignore[misc]
     # PyTorch recurses until it crashes if it reads one of these that the class has left out.
     supports_splitting = supports_shrinking = True
     supports_coalescing = supports_time_estimate = supports_reconfigure = supports_window = False
@@ -124,7 +124,7 @@ class ReconfigurableBackend(Backend):
         finally:
             new.set_timeout(old.timeout)
         self.sequence = 0
-        return Work((), [])
+        return work_of((), [])
 
 
 @eager

@@ -8,7 +8,6 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from .. import _work
 from .._calls import MadeOp
 from .._library import Error
 from .._native import Call, Envelope
@@ -19,9 +18,9 @@ from ._connection import Connection
 from ._eager import eager
 from ._entry import entry
 from ._gradients import gradient_check
-from ._options import AllreduceOptions, c10d, op_of, options_of, reduction_of, seconds
-from ._tensors import Staging, plain_span
-from ._work import Work
+from ._options import c10d, op_of, options_of, reduction_of, seconds
+from ._tensors import Staging
+from ._work import Work, work_of
 
 # The short forms pass one tensor, or one list, without the list round it.
 One = Tensor | Sequence[Tensor]
@@ -63,7 +62,9 @@ class Collectives:
         if not options.asyncOp:
             self.connection.run(calls, staging, limit)
             return None
-        return self._started(Work((self.connection.start(calls, staging),), outputs, limit))
+        work = work_of((self.connection.start(calls, staging),), outputs)
+        work.limit = limit
+        return self._started(work)
 
     def _started(self, work: Work) -> Work:
         if self._coalesced is not None:
@@ -79,20 +80,11 @@ class Collectives:
         return listed
 
     @entry("all_reduce")
-    def allreduce(self, tensors: One, opts: Any = None, *args: Any, **kwargs: Any) -> Work | None:
-        options = opts if type(opts) is AllreduceOptions else options_of(AllreduceOptions, (opts, *args), kwargs, "op")
-        tensor, comm, op = _one(tensors), self.connection.collectives, op_of(options)
-        span = plain_span(tensor)
-        # This is the commonest call, so a plain tensor does without Staging.
-        if span and op is not None and not comm.recovers and seconds(options.timeout) is None:
-            calls = (comm.calls.all_reduce(span, span, op),)
-            if options.asyncOp:
-                return self._started(Work((comm.start(calls, tensor.untyped_storage()),), [tensor]))
-            comm.run(calls)
-            return None
+    def allreduce(self, tensors: One, *args: Any, **kwargs: Any) -> Work | None:
+        options, tensor = options_of(c10d.AllreduceOptions, args, kwargs, "op"), _one(tensors)
         if tensor.is_sparse:
-            _sparse.all_reduce(comm, tensor, op)
-            return Work((), [tensor])
+            _sparse.all_reduce(self.connection.collectives, tensor, op_of(options))
+            return work_of((), [tensor])
         return self._all_reduce([tensor], options)
 
     def _all_reduce(self, tensors: list[Tensor], options: Any) -> Work | None:
@@ -249,37 +241,29 @@ class Collectives:
 
     @entry("send")
     def send(self, tensors: One, dstRank: int, tag: int) -> Work:
-        tensor, comm = _one(tensors), self.connection.transfers
-        if span := plain_span(tensor):
-            part = comm.start((comm.calls.send(span, dstRank, tag),), tensor.untyped_storage())
-        else:
-            s = Staging(through_host=True)
-            part = s.start(comm, (comm.calls.send(s.read(tensor), dstRank, tag),))
-        return self._started(Work((part,), [tensor]))
+        tensor, comm, s = _one(tensors), self.connection.transfers, Staging(through_host=True)
+        return self._started(work_of((s.start(comm, (comm.calls.send(s.read(tensor), dstRank, tag),)),), [tensor]))
 
-    def _receive(self, tensor: Tensor, source: int | None, tag: int, envelope: Envelope | None) -> _work.Work:
-        comm = self.connection.transfers
-        if span := plain_span(tensor):
-            return comm.start((comm.calls.recv(span, source, tag, envelope),), tensor.untyped_storage())
-        s = Staging(through_host=True)
-        return s.start(comm, (comm.calls.recv(s.write(tensor), source, tag, envelope),))
+    def _receive(self, tensor: Tensor, source: int | None, tag: int) -> Work:
+        comm, s, envelope = self.connection.transfers, Staging(through_host=True), Envelope()
+        work = work_of((s.start(comm, (comm.calls.recv(s.write(tensor), source, tag, envelope),)),), [tensor])
+        work.source = envelope
+        return self._started(work)
 
     @entry("recv", is_receive=True)
     def recv(self, tensors: One, srcRank: int, tag: int) -> Work:
-        tensor = _one(tensors)
-        return self._started(Work((self._receive(tensor, srcRank, tag, None),), [tensor], source=srcRank))
+        return self._receive(_one(tensors), srcRank, tag)
 
     @entry("recvAnySource", is_receive=True)
     def recv_anysource(self, tensors: One, tag: int) -> Work:
-        tensor, envelope = _one(tensors), Envelope()
-        return self._started(Work((self._receive(tensor, None, tag, envelope),), [tensor], source=envelope))
+        return self._receive(_one(tensors), None, tag)
 
     def start_coalescing(self, device: torch.device | None = None) -> None:
         self._coalesced = []
 
     def end_coalescing(self, device: torch.device | None = None) -> Work:
         works, self._coalesced = self._coalesced or [], None
-        return Work([part for work in works for part in work.parts], [tensor for work in works for tensor in work.outputs])
+        return work_of([part for work in works for part in work.parts], [tensor for work in works for tensor in work.outputs])
 
     def set_timeout(self, timeout: timedelta) -> None:
         self.connection.set_timeout(timeout)

@@ -4,7 +4,7 @@ import os
 import time
 from collections.abc import Sequence
 from datetime import timedelta
-from typing import NoReturn
+from typing import Any, NoReturn, cast
 
 import torch
 from torch._C._distributed_c10d import Store
@@ -34,15 +34,11 @@ class Connection:
     def __init__(self, store: Store, rank: int, size: int, timeout: timedelta, params: Params) -> None:
         self.store, self.rank, self.size, self.timeout, self.params = store, rank, size, timeout, params
         self.why_unconnected = "the group has not been connected"
+        self.collectives = self.transfers = self.calls = cast(Any, _Unconnected(self))
         self._settings = (params, {key: value for key, value in os.environ.items() if key.startswith(("GOCCL_", "GLOO_"))})
         self._comms: list[Handle] = []
         self._device_comm: DeviceComm | None = None
         self._source_of_copies: Handle | None = None
-
-    def __getattr__(self, name: str) -> NoReturn:
-        if name in ("collectives", "transfers", "calls"):
-            raise Error(f"goccl: {self.why_unconnected}", Code.INVALID_USAGE)
-        raise AttributeError(name)
 
     def connect(self, like: "Connection | None" = None) -> "Connection":
         """Meet the other ranks. If all of them pass their end of a group of the same ranks as `like`, that may be copied."""
@@ -130,10 +126,20 @@ class Connection:
             self._source_of_copies.close()
 
     def leave(self) -> None:
-        """Close without waiting. It aborts only if calls are in progress, since a peer may still be in one that has ended here."""
+        """Close without waiting. It aborts only if calls are in progress, since a peer may still be in one that ended here."""
         if not all(comm.is_idle() for comm in self._comms):
             self.abort()
         self.close()
+
+
+class _Unconnected:
+    """It stands in for a communicator, and raises at any use."""
+
+    def __init__(self, connection: Connection) -> None:
+        self._connection = connection
+
+    def __getattr__(self, name: str) -> NoReturn:
+        raise Error(f"goccl: {self._connection.why_unconnected}", Code.INVALID_USAGE)
 
 
 def _duplicate(comm: Handle) -> Handle:

@@ -12,7 +12,7 @@ from torch.autograd import profiler
 from .._library import Error
 from .._register import NAME, release
 
-__all__ = ["HAS_BACKEND", "entry", "profiler", "span_in_profile"]
+__all__ = ["HAS_BACKEND", "entry", "is_tracing", "profiler", "span_in_profile"]
 
 HAS_BACKEND = release() >= (2, 14)
 """Python code can be a Backend. Before that, its calls skip the dispatcher, and so no tracer sees them."""
@@ -32,8 +32,8 @@ def entry(name: str, is_receive: bool = False) -> Callable[[_Method], _Method]:
         @functools.wraps(method)
         def wrapper(self: Any, /, *args: Any, **kwargs: Any) -> Any:
             try:
-                if not HAS_BACKEND:
-                    _refuse_tracers(name)
+                if not HAS_BACKEND and is_tracing():
+                    raise RuntimeError(f"goccl: a traced program would lose this {name}: use the functional collectives")
                 self.sequence += 1
                 if not profiler._is_profiler_enabled:
                     return method(self, *args, **kwargs)
@@ -62,6 +62,6 @@ def _tensors_in(argument: object) -> Iterator[Tensor]:
             yield from _tensors_in(item)
 
 
-def _refuse_tracers(name: str) -> None:
-    if _C._is_tracing() or _C._len_torch_dispatch_stack() and _C._get_dispatch_mode(_C._TorchDispatchModeKey.PROXY):
-        raise RuntimeError(f"goccl: a traced program would lose this {name}: use torch.compile, or the functional collectives")
+def is_tracing() -> bool:
+    """Report whether torch.jit.trace or make_fx is recording this thread's calls."""
+    return bool(_C._is_tracing() or _C._len_torch_dispatch_stack() and _C._get_dispatch_mode(_C._TorchDispatchModeKey.PROXY))

@@ -7,14 +7,14 @@ import torch
 import torch.distributed as dist
 from torch._C._distributed_c10d import Store
 
-from ._collectives import Collectives
 from ._connection import Connection
 from ._eager import eager
+from ._fast_paths import FastPaths
 from ._work import Work
 
 
 @eager
-class ProcessGroup(Collectives, dist.ProcessGroup):
+class ProcessGroup(FastPaths, dist.ProcessGroup):
     supports_coalescing = supports_splitting = supports_shrinking = False
 
     def __init__(self, connection: Connection) -> None:

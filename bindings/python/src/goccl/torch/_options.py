@@ -16,16 +16,15 @@ from .._spec import Op
 from ._tensors import TORCH_ELEMENTS, Staging
 
 c10d: Any = torch._C._distributed_c10d
-AllreduceOptions = c10d.AllreduceOptions
 
 _RENAMED = {"PRODUCT": "PROD", "BAND": "BITAND", "BOR": "BITOR", "BXOR": "BITXOR"}
 # By a ReduceOp's hash, which is its number and much quicker to read than its name.
-_OPS = {
+OPS_BY_HASH = {
     int(op): Op[_RENAMED.get(name, name)]
     for name, op in c10d.ReduceOp.RedOpType.__members__.items()
     if _RENAMED.get(name, name) in Op.__members__
 }
-_ZERO = timedelta()
+NO_TIME = timedelta()
 _FIELDS = {"op": "reduceOp", "root": "rootRank", "timeout": "timeout"}
 # The backend stands in for Gloo. NCCL's and HCCL's variables are meant for the real libraries beside it.
 _LIKE_GLOO: Params = {"GOCCL_ALIASES": "GLOO"}
@@ -33,7 +32,7 @@ _LIKE_GLOO: Params = {"GOCCL_ALIASES": "GLOO"}
 
 def seconds(timeout: timedelta | None) -> float | None:
     """PyTorch writes "no limit" as None, 0 or -1 ms."""
-    if timeout is None or timeout <= _ZERO:
+    if timeout is None or timeout <= NO_TIME:
         return None
     # total_seconds crashes Python 3.13 in a finalizer that runs at exit.
     return 86400 * timeout.days + timeout.seconds + timeout.microseconds / 1e6
@@ -61,7 +60,7 @@ def options_of(kind: Any, args: tuple[Any, ...], kwargs: dict[str, Any], *fields
 
 def op_of(options: Any) -> Op | None:
     """Return None for PREMUL_SUM, which is not one of the spec's ops."""
-    return _OPS.get(hash(options.reduceOp))
+    return OPS_BY_HASH.get(hash(options.reduceOp))
 
 
 def reduction_of(options: Any, comm: Handle, tensor: Tensor, staging: Staging) -> Op | MadeOp:

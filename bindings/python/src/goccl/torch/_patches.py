@@ -45,7 +45,8 @@ def answer(work: object) -> bool:
 
 
 def _inside(holder: Any) -> object:
-    if type(holder) is not dist.Work or holder._get_op_type() != _UNKNOWN_OPERATION:
+    is_plain: bool = type(holder) is dist.Work
+    if not is_plain or holder._get_op_type() != _UNKNOWN_OPERATION:
         return None
     _question.is_open = True
     try:

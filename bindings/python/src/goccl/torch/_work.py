@@ -19,17 +19,18 @@ from ._options import seconds
 
 @eager
 class Work(dist.Work):
+    """`work_of` makes one. An __init__ in Python would add a tenth to a small call."""
+
+    parts: Sequence[_work.Work]
+    outputs: list[Tensor]
+    limit: float | None = None
+    """The seconds that a wait may take, unless it has a timeout of its own."""
+    source: Envelope | int | None = None
+    """Only a receive has one."""
     _future: Future[list[Tensor]] | None = None
 
-    def __init__(
-        self, parts: Sequence[_work.Work], outputs: list[Tensor], limit: float | None = None, source: Envelope | int | None = None
-    ) -> None:
-        super().__init__()
-        self.parts, self.outputs = parts, outputs
-        self._limit, self._source = limit, source
-
     def wait(self, timeout: timedelta | None = None) -> bool:
-        limit = (seconds(timeout) if timeout else None) or self._limit
+        limit = (seconds(timeout) if timeout else None) or self.limit
         for part in self.parts:
             if profiler._is_profiler_enabled and not part._ended:
                 with span_in_profile("wait", []):
@@ -59,10 +60,10 @@ class Work(dist.Work):
         return self.outputs
 
     def _source_rank(self) -> int:
-        if self._source is None:
+        if self.source is None:
             raise RuntimeError("goccl: only a receive has a source rank")
         self.wait()
-        return self._source.rank if isinstance(self._source, Envelope) else self._source
+        return self.source.rank if isinstance(self.source, Envelope) else self.source
 
     source_rank = _source_rank
 
@@ -100,6 +101,12 @@ class Work(dist.Work):
     def _devices(self) -> list[int | str | torch.device]:
         """A future that knows its device makes its waiters' streams wait for the kernels that its callbacks launch."""
         return list({tensor.device for tensor in self.outputs if tensor.is_cuda})
+
+
+def work_of(parts: Sequence[_work.Work], outputs: list[Tensor]) -> Work:
+    work = Work()
+    work.parts, work.outputs = parts, outputs
+    return work
 
 
 def _set(unset: list[Future[None]]) -> None:
