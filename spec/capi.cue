@@ -439,6 +439,13 @@ cFunctions: {
 		section: "python", params: ["gocclWork_t work", "int fd", "uint64_t token"]
 		doc: "Is gocclWorkNotify, but neither counts as waiting nor moves the work to the background thread."
 	}
+	pythonDeliverAtEnd: {
+		section: "python"
+		doc: """
+			From now on, a started receive sets its envelope or status as soon as its work ends. Those must last until then,
+			even if the work is destroyed.
+			"""
+	}
 	pythonCommRecovers: {
 		section: "python", params: [_comm, "int *recovers"]
 		doc: "Gives 0 if recovery is off, so that all ranks take part in every collective that succeeds."

@@ -361,6 +361,8 @@ gocclResult_t pythonWorkWait(gocclWork_t work, double seconds, int cancels) { re
 
 int pythonWorkHasSucceeded(gocclWork_t work) { return has_succeeded(work); }
 
+gocclResult_t pythonDeliverAtEnd(void) { return GO(goDeliverAtEnd); }
+
 gocclResult_t pythonCommRecovers(gocclComm_t comm, int *recovers) { return GO(goCommRecovers, IN(comm), recovers); }
 
 gocclResult_t pythonWorkNotify(gocclWork_t work, int fd, uint64_t token) { return GO(goWorkNotify, IN(work), fd, token, 0); }

@@ -213,8 +213,8 @@ gocclResult_t gocclTypeCreateStruct(gocclDataType_t *type, size_t size, const go
  *
  * A small call that is started runs on the caller's thread, as far as it can
  * without waiting, and gocclWorkWait continues it. A background thread takes
- * over if the call is large or if nobody waits for it. With recovery on, it also
- * does if a timed wait for a collective sleeps.
+ * over if the call is large or if nobody waits for it. With recovery on or after a
+ * reduction by a function, it also does if a timed wait for a collective sleeps.
  *
  * A bad argument fails the communicator on all ranks.
  */

@@ -27,18 +27,16 @@ var (
 // cost ten times as much as a small call itself. Only one goroutine may use it.
 type checkingContext struct {
 	context.Context
-	cancel context.CancelCauseFunc
-	// unclocked is how many more calls of Err do without the clock. The next one begins the first period, and makes it negative.
-	unclocked int
-	checked   time.Duration // When the present period began, counted from loaded.
+	cancel    context.CancelCauseFunc
+	unclocked int           // How many more calls of Err do without the clock.
+	checked   time.Duration // When the present period began, counted from loaded. It is 0 before the first.
 }
 
 func (c *checkingContext) Err() error {
 	switch {
 	case c.unclocked > 0:
 		c.unclocked--
-	case c.unclocked == 0:
-		c.unclocked--
+	case c.checked == 0:
 		c.checked = time.Since(loaded)
 	case time.Since(loaded)-c.checked >= checkPeriod && c.Context.Err() == nil:
 		if C.interrupted() != 0 {
@@ -82,7 +80,7 @@ func contextOf(t *C.thread_t, kinds callKinds) context.Context {
 // newCheckingContext returns a context for release.
 func newCheckingContext() *checkingContext {
 	c := idleContexts.Get().(*checkingContext)
-	c.unclocked = 0
+	c.unclocked, c.checked = 0, 0
 	return c
 }
 

@@ -94,10 +94,14 @@ func (w *work) waitFor(ctx context.Context, timeout time.Duration, action onTime
 	}
 	began := time.Since(loaded)
 	next := func() time.Duration {
+		waited := time.Since(loaded) - began
+		if waited >= checkPeriod {
+			w.hasCollector.Store(false) // The interrupt check may run a signal handler that waits for a callback.
+		}
 		if ctx.Err() != nil {
 			return 0
 		}
-		left := timeout - (time.Since(loaded) - began)
+		left := timeout - waited
 		if left <= 0 && action == cancelReceives {
 			w.cancelReceives(timedOut)
 			timeout, left = forever, forever
@@ -127,11 +131,7 @@ func (w *work) result() (err error) {
 	}
 	w.uncount()
 	if len(w.outputs) > 0 {
-		w.delivered.Do(func() {
-			for _, output := range w.outputs {
-				output.deliver()
-			}
-		})
+		w.deliver()
 	}
 	return err
 }

@@ -26,7 +26,7 @@ type work struct {
 
 	// inBackground is set once the work has been left to a background goroutine, so that polling would only take a core from it.
 	inBackground atomic.Bool
-	// hasCollector is set while a Python thread waits without limit. That thread collects the result, so no token is written.
+	// hasCollector is set in the first part of a Python thread's wait without limit. That thread collects the result, so no token is written.
 	hasCollector atomic.Bool
 	// uncounted is set once the work has ended and has left its communicators' counts of started works.
 	uncounted atomic.Bool
@@ -77,7 +77,7 @@ func startCall(c *communicator, k *call) C.uintptr_t {
 	}
 	w := new(work)
 	w.addPart(c, started, calls)
-	return works.add(w)
+	return w.publish()
 }
 
 func (c *communicator) start(ctx context.Context, calls []call) startedCalls {
@@ -102,6 +102,32 @@ func (w *work) addPart(c *communicator, started startedCalls, calls []call) {
 			w.outputs = append(w.outputs, output)
 		}
 	}
+}
+
+// deliversAtEnd is set by pythonDeliverAtEnd.
+var deliversAtEnd atomic.Bool
+
+//export goDeliverAtEnd
+func goDeliverAtEnd(*C.thread_t) C.int {
+	deliversAtEnd.Store(true)
+	return C.gocclSuccess
+}
+
+// publish returns a handle for a work that has all its parts.
+func (w *work) publish() C.uintptr_t {
+	if len(w.outputs) > 0 && deliversAtEnd.Load() {
+		w.afterEnd(w.deliver)
+	}
+	return works.add(w)
+}
+
+// deliver writes the receives' envelopes and statuses to the caller's memory, once. The work has ended.
+func (w *work) deliver() {
+	w.delivered.Do(func() {
+		for _, output := range w.outputs {
+			output.deliver()
+		}
+	})
 }
 
 // succeededWork returns a work of one part that has succeeded, and is in no communicator's count.

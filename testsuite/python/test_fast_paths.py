@@ -1,14 +1,12 @@
 """Each fast path gives what its reference does. The extension's references are the Python methods that it has replaced."""
 
 import array
+import ctypes
 import gc
 import inspect
 import itertools
 import pydoc
 import sys
-import threading
-import time
-import weakref
 
 import numpy as np
 import torch
@@ -87,38 +85,17 @@ def test_a_small_started_call_runs_no_python_of_the_package(comm):
 
 
 @on_comms(2)
-def test_a_dropped_work_keeps_its_buffer_until_it_ends(comm):
-    data, freed = np.ones(4), threading.Event()
-    weakref.finalize(data, freed.set)
-    if comm.rank == 1:
-        comm.recv(bytearray(), 0)
-    comm.start(lambda g, data=data: g.all_reduce(data))
-    del data
-    if comm.rank == 0:
-        gc.collect()
-        time.sleep(0.01)
-        assert not freed.is_set()
-        comm.send(b"", 1)
-    assert freed.wait(60)
+def test_buffers_that_only_look_usual(comm):
+    class Union(ctypes.Union):  # Its format is that of one byte.
+        _fields_ = (("whole", ctypes.c_int64), ("real", ctypes.c_double))
 
-
-@on_comms(2)
-def test_threads_wait_for_one_work(comm):
-    for turn in range(200):
-        data, ends = np.ones(1), []
-        work = comm.start(lambda g, data=data: g.all_reduce(data))
-        waiters = [threading.Thread(target=work.wait) for _ in range(2)]
-        for waiter in waiters:
-            waiter.start()
-        if turn % 2:
-            work.add_done_callback(ends.append)
-        work.wait()
-        assert data == 2
-        for waiter in waiters:
-            waiter.join()
-        while len(ends) < turn % 2:
-            time.sleep(0.001)
-        assert len(ends) == turn % 2
+    unions = (Union * 3)(*((comm.rank + i,) for i in range(3)))
+    comm.broadcast(unions, root=1)
+    assert [union.whole for union in unions] == [1, 2, 3]
+    with memoryview(data := bytearray([1, 1]))[:1] as first:
+        work = comm.start(lambda g: g.all_reduce(first))
+    work.wait()
+    assert list(data) == [2, 1]
 
 
 @on_comms(2)

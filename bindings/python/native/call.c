@@ -45,6 +45,7 @@ Call *new_call(const function_t *function, PyObject *source) {
 	Call *call = PyObject_New(Call, call_type);
 	if (call) {
 		call->function = function;
+		call->has_function = 0;
 		call->source = Py_XNewRef(source);
 		call->held = call->dst.obj = call->src.obj = NULL;
 	}
@@ -65,7 +66,11 @@ PyType_Spec call_spec = {
 	.flags = Py_TPFLAGS_DEFAULT | Py_TPFLAGS_DISALLOW_INSTANTIATION,
 	.slots = (PyType_Slot[]){
 		{Py_tp_dealloc, free_call},
-		{Py_tp_members, (PyMemberDef[]){{"held", T_OBJECT, offsetof(Call, held)}, {NULL}}},
+		{Py_tp_members, (PyMemberDef[]){
+			{"held", T_OBJECT, offsetof(Call, held)},
+			{"has_function", T_BOOL, offsetof(Call, has_function)},
+			{NULL},
+		}},
 		{0},
 	},
 };
@@ -78,7 +83,18 @@ Envelope *new_envelope(void) {
 	return envelope;
 }
 
-static PyObject *construct_envelope(PyTypeObject *type, PyObject *args, PyObject *kwargs) { return (PyObject *)new_envelope(); }
+static PyObject *construct_envelope(PyTypeObject *type, PyObject *args, PyObject *kwargs) {
+	static char *names[] = {"rank", "tag", NULL};
+	Envelope *envelope = new_envelope();
+	if (envelope && !PyArg_ParseTupleAndKeywords(args, kwargs, "|ii:Envelope", names, &envelope->fields.rank, &envelope->fields.tag)) {
+		Py_CLEAR(envelope);
+	}
+	return (PyObject *)envelope;
+}
+
+static PyObject *reduce_envelope(Envelope *envelope, PyObject *unused) {
+	return Py_BuildValue("O(ii)", envelope_type, envelope->fields.rank, envelope->fields.tag);
+}
 
 static PyObject *print_envelope(Envelope *envelope) {
 	return PyUnicode_FromFormat("Envelope(rank=%d, tag=%d)", envelope->fields.rank, envelope->fields.tag);
@@ -92,6 +108,7 @@ PyType_Spec envelope_spec = {
 		{Py_tp_doc, "The sender's `rank` and the `tag` of a received message. Both are -1 until the receive has ended."},
 		{Py_tp_new, construct_envelope},
 		{Py_tp_dealloc, free_object},
+		{Py_tp_methods, (PyMethodDef[]){{"__reduce__", (PyCFunction)reduce_envelope, METH_NOARGS}, {NULL}}},
 		{Py_tp_repr, print_envelope},
 		{Py_tp_members, (PyMemberDef[]){
 			{"rank", T_INT, offsetof(Envelope, fields.rank), READONLY},

@@ -58,10 +58,10 @@ int issue(Comm *comm, PyObject *const *calls, Py_ssize_t count, gocclWork_t *wor
 	if (takes_lock && call_for_effect(comm->release) < 0) {
 		return -1;
 	}
-	if (result == gocclSuccess && PyList_Size(package.raised) == 0) {
+	if (result == gocclSuccess && PyList_Size(package.interruptions) == 0) {
 		return frame.kinds;
 	}
-	PyObject *outcome = PyObject_CallMethod((PyObject *)comm, "_check", "ii", result, frame.kinds);
+	PyObject *outcome = PyObject_CallMethod((PyObject *)comm, "_check", "i", result);
 	Py_XDECREF(outcome);
 	return outcome ? frame.kinds : -1;
 }

@@ -14,19 +14,19 @@ static const char *const keywords[ARGUMENTS] = {
 };
 static PyObject *interned[ARGUMENTS];
 
-/* One more than the type of a format's letter, or 0. The second row is for a letter that follows Z, which means complex. */
-static unsigned char types[2][128];
+/* The element of each format's letter. Its size is 0 if there is none. The second row is for a letter after Z, which means complex. */
+static struct {
+	int type, size;
+} elements[2][256];
 
 int set_formats(PyObject *formats) {
-	PyObject *format, *type;
-	for (Py_ssize_t position = 0; PyDict_Next(formats, &position, &format, &type);) {
-		const char *text = PyUnicode_AsUTF8AndSize(format, NULL);
-		int number;
-		if (!text || !read_int(type, &number)) {
+	PyObject *format, *element;
+	for (Py_ssize_t position = 0; PyDict_Next(formats, &position, &format, &element);) {
+		const unsigned char *text = (const unsigned char *)PyUnicode_AsUTF8AndSize(format, NULL);
+		int is_complex = text && text[0] == 'Z';
+		if (!text || !PyArg_ParseTuple(element, "ii", &elements[is_complex][text[is_complex]].type, &elements[is_complex][text[is_complex]].size)) {
 			return -1;
 		}
-		int is_complex = text[0] == 'Z';
-		types[is_complex][text[is_complex] & 127] = number + 1;
 	}
 	for (int i = OP; i < ARGUMENTS; i++) {
 		interned[i] = PyUnicode_InternFromString(keywords[i]);
@@ -45,7 +45,11 @@ typedef struct {
 
 /* This and the functions below return 0, with no exception, if the arguments are for the reference. */
 static int export_span(PyObject *object, int writes, Py_buffer *view, span_t *span) {
-	if (!object || PyObject_GetBuffer(object, view, PyBUF_ND | PyBUF_FORMAT | (writes ? PyBUF_WRITABLE : 0)) < 0) {
+	/* A memoryview gets a view of its own, so that the program may release it while the call is in progress. */
+	PyObject *exporter = object && PyMemoryView_Check(object) ? PyMemoryView_FromObject(object) : Py_XNewRef(object);
+	int is_exported = exporter && PyObject_GetBuffer(exporter, view, PyBUF_ND | PyBUF_FORMAT) == 0;
+	Py_XDECREF(exporter);
+	if (!is_exported) {
 		view->obj = NULL;
 		PyErr_Clear();
 		return 0;
@@ -53,10 +57,12 @@ static int export_span(PyObject *object, int writes, Py_buffer *view, span_t *sp
 	const unsigned char *format = (const unsigned char *)(view->format ? view->format : "B");
 	int is_complex = format[0] == 'Z';
 	unsigned char letter = format[is_complex];
-	if (letter > 127 || !types[is_complex][letter] || format[is_complex + 1] || view->itemsize <= 0) {
+	int size = elements[is_complex][letter].size;
+	/* The size can differ from the letter's, as for a union of ctypes. */
+	if (size == 0 || size != view->itemsize || format[is_complex + 1] || (writes && view->readonly)) {
 		return 0;
 	}
-	*span = (span_t){view->buf, view->len / view->itemsize, types[is_complex][letter] - 1};
+	*span = (span_t){view->buf, view->len / size, elements[is_complex][letter].type};
 	return 1;
 }
 
@@ -185,8 +191,9 @@ static int sort_arguments(const method_t *method, PyObject *const *args, Py_ssiz
 	if (count < method->fewest || count > method->most) {
 		return 0;
 	}
-	given[DST] = count > 0 ? args[0] : NULL;
-	given[method->second] = count > 1 ? args[1] : NULL;
+	for (Py_ssize_t i = 0; i < count; i++) {
+		given[i == 0 ? DST : method->second] = args[i];
+	}
 	for (Py_ssize_t i = names ? PyTuple_Size(names) : 0; i-- > 0;) {
 		PyObject *name = PyTuple_GetItem(names, i);
 		int which = OP;
@@ -218,15 +225,15 @@ static PyObject *call_reference(PyObject *reference, PyObject *self, PyObject *c
 	return result;
 }
 
-/* The library has dealt with an Error. The other ranks must be told of any other exception. */
-static PyObject *fail(Caller *caller) { return PyErr_ExceptionMatches(package.error) ? NULL : refuse(caller); }
+/* The library has dealt with an Error, and an interrupted receive ends by itself. The other ranks must be told of any other exception. */
+static PyObject *fail(Caller *caller, int kinds) { return kinds == RECEIVES || PyErr_ExceptionMatches(package.error) ? NULL : refuse(caller); }
 
 static PyObject *make_call(const method_t *method, Caller *caller, PyObject *const *args, Py_ssize_t count, PyObject *names) {
 	PyObject *given[ARGUMENTS] = {NULL};
 	int is_usable = caller->handle && (caller->recorded || Py_TYPE((PyObject *)caller) != package.group);
 	Call *call = new_call(method->function, NULL);
 	if (!call) {
-		return fail(caller);
+		return refuse(caller);
 	}
 	if (!is_usable || !sort_arguments(method, args, count, names, given) || !method->describe(method, caller->handle, given, call)) {
 		Py_DECREF(call);
@@ -234,32 +241,38 @@ static PyObject *make_call(const method_t *method, Caller *caller, PyObject *con
 	}
 	PyObject *object = (PyObject *)call;
 	int status = caller->recorded ? PyList_Append(caller->recorded, object) : issue(caller->handle, &object, 1, NULL);
-	PyObject *result = status < 0 ? fail(caller) : Py_NewRef(call->source ? call->source : Py_None);
+	PyObject *result = status < 0 ? fail(caller, method->function->kinds) : Py_NewRef(call->source ? call->source : Py_None);
 	Py_DECREF(call);
 	return result;
 }
 
 #define BIT(argument) (1u << (argument))
 
+#define COLLECTIVE(number) .describe = describe_collective, .collective = number
+#define DST_AND_SRC .fewest = 2, .most = 2, .second = SRC
+#define DST_AND_OPTIONAL_SRC .fewest = 1, .most = 2, .second = SRC, .works_in_place = 1
+#define BUFFER_AND_PEER .fewest = 2, .most = 2, .second = PEER
+
 /* Each row has a method's name, its C function, and the rest of its method_t. */
 #define CALL_METHODS(X) \
-	X(all_reduce, gocclAllReduce, describe_collective, ALL_REDUCE, 1, 2, SRC, BIT(OP), 1) \
-	X(scan, gocclScan, describe_collective, SCAN, 1, 2, SRC, BIT(OP), 1) \
-	X(exclusive_scan, gocclExclusiveScan, describe_collective, EXCLUSIVE_SCAN, 1, 2, SRC, BIT(OP), 1) \
-	X(reduce, gocclReduce, describe_collective, REDUCE, 2, 2, SRC, BIT(OP) | BIT(ROOT), 0) \
-	X(broadcast, gocclBroadcast, describe_collective, BROADCAST, 1, 1, SRC, BIT(ROOT), 1) \
-	X(all_gather, gocclAllGather, describe_collective, ALL_GATHER, 2, 2, SRC, 0, 0) \
-	X(reduce_scatter, gocclReduceScatter, describe_collective, REDUCE_SCATTER, 2, 2, SRC, BIT(OP), 0) \
-	X(all_to_all, gocclAlltoAll, describe_collective, ALL_TO_ALL, 2, 2, SRC, 0, 0) \
-	X(gather, gocclGather, describe_collective, GATHER, 2, 2, SRC, BIT(ROOT), 0) \
-	X(scatter, gocclScatter, describe_collective, SCATTER, 2, 2, SRC, BIT(ROOT), 0) \
-	X(barrier, gocclBarrier, describe_collective, BARRIER, 0, 0, SRC, 0, 0) \
-	X(send, gocclSendTagged, describe_send, SEND, 2, 2, PEER, BIT(TAG), 0) \
-	X(recv, gocclRecvTagged, describe_recv, RECV, 2, 2, PEER, BIT(TAG), 0) \
-	X(send_recv, gocclSendRecv, describe_send_recv, SEND, 1, 2, SRC, BIT(DEST) | BIT(SOURCE) | BIT(SEND_TAG) | BIT(RECV_TAG), 1)
+	X(all_reduce, gocclAllReduce, COLLECTIVE(ALL_REDUCE), DST_AND_OPTIONAL_SRC, .keywords = BIT(OP)) \
+	X(scan, gocclScan, COLLECTIVE(SCAN), DST_AND_OPTIONAL_SRC, .keywords = BIT(OP)) \
+	X(exclusive_scan, gocclExclusiveScan, COLLECTIVE(EXCLUSIVE_SCAN), DST_AND_OPTIONAL_SRC, .keywords = BIT(OP)) \
+	X(reduce, gocclReduce, COLLECTIVE(REDUCE), DST_AND_SRC, .keywords = BIT(OP) | BIT(ROOT)) \
+	X(broadcast, gocclBroadcast, COLLECTIVE(BROADCAST), .fewest = 1, .most = 1, .works_in_place = 1, .keywords = BIT(ROOT)) \
+	X(all_gather, gocclAllGather, COLLECTIVE(ALL_GATHER), DST_AND_SRC) \
+	X(reduce_scatter, gocclReduceScatter, COLLECTIVE(REDUCE_SCATTER), DST_AND_SRC, .keywords = BIT(OP)) \
+	X(all_to_all, gocclAlltoAll, COLLECTIVE(ALL_TO_ALL), DST_AND_SRC) \
+	X(gather, gocclGather, COLLECTIVE(GATHER), DST_AND_SRC, .keywords = BIT(ROOT)) \
+	X(scatter, gocclScatter, COLLECTIVE(SCATTER), DST_AND_SRC, .keywords = BIT(ROOT)) \
+	X(barrier, gocclBarrier, COLLECTIVE(BARRIER)) \
+	X(send, gocclSendTagged, .describe = describe_send, BUFFER_AND_PEER, .keywords = BIT(TAG)) \
+	X(recv, gocclRecvTagged, .describe = describe_recv, BUFFER_AND_PEER, .keywords = BIT(TAG)) \
+	X(send_recv, gocclSendRecv, .describe = describe_send_recv, DST_AND_OPTIONAL_SRC, \
+		.keywords = BIT(DEST) | BIT(SOURCE) | BIT(SEND_TAG) | BIT(RECV_TAG))
 
-#define DEFINE_METHOD(name, function, describe, ...) \
-	static method_t method_##name = {describe, &function_##function, __VA_ARGS__}; \
+#define DEFINE_METHOD(name, c_function, ...) \
+	static method_t method_##name = {.function = &function_##c_function, __VA_ARGS__}; \
 	static PyObject *fast_##name(PyObject *self, PyObject *const *args, Py_ssize_t count, PyObject *names) { \
 		return make_call(&method_##name, (Caller *)self, args, count, names); \
 	}
@@ -267,8 +280,18 @@ CALL_METHODS(DEFINE_METHOD)
 
 static PyObject *group_reference, *start_reference, *wait_reference;
 
+static int kinds_in_list(PyObject *calls) {
+	int kinds = 0;
+	for (Py_ssize_t i = 0; i < PyList_Size(calls); i++) {
+		PyObject *call = PyList_GetItem(calls, i);
+		kinds |= Py_TYPE(call) == call_type ? ((Call *)call)->function->kinds : COLLECTIVES;
+	}
+	return kinds;
+}
+
 static PyObject *make_group(int starts, Caller *caller, PyObject *const *args, Py_ssize_t count, PyObject *names) {
-	if (count != 1 || names || !caller->handle) {
+	int has_keyword = names && PyTuple_Size(names) == 1 && PyUnicode_CompareWithASCIIString(PyTuple_GetItem(names, 0), "record") == 0;
+	if (!caller->handle || !(names ? has_keyword && count == 0 : count == 1)) {
 		return call_reference(starts ? start_reference : group_reference, (PyObject *)caller, args, count, names);
 	}
 	PyObject *calls = record_calls(caller, args[0]);
@@ -276,8 +299,12 @@ static PyObject *make_group(int starts, Caller *caller, PyObject *const *args, P
 		return NULL;
 	}
 	PyObject *result = starts ? start_calls(caller->handle, calls, Py_None) : run_calls(caller->handle, calls);
+	if (!result) {
+		/* An interrupted start may have left receives that nobody can cancel. */
+		fail(caller, starts ? COLLECTIVES : kinds_in_list(calls));
+	}
 	Py_DECREF(calls);
-	return result ? result : fail(caller);
+	return result;
 }
 
 static PyObject *fast_group(PyObject *self, PyObject *const *args, Py_ssize_t count, PyObject *names) {

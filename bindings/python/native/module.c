@@ -19,8 +19,8 @@ void free_object(PyObject *object) {
 
 static PyObject *bind(PyObject *module, PyObject *args) {
 	void *loaded;
-	PyObject *formats, *raised, *prepare;
-	if (!PyArg_ParseTuple(args, "O&O!O!O", read_pointer, &loaded, &PyDict_Type, &formats, &PyList_Type, &raised, &prepare)) {
+	PyObject *formats, *interruptions, *prepare;
+	if (!PyArg_ParseTuple(args, "O&O!O!O", read_pointer, &loaded, &PyDict_Type, &formats, &PyList_Type, &interruptions, &prepare)) {
 		return NULL;
 	}
 #define FIND(name) \
@@ -29,7 +29,7 @@ static PyObject *bind(PyObject *module, PyObject *args) {
 		return PyErr_Format(PyExc_ImportError, "goccl: the library has no %s: install the package again", #name); \
 	}
 	LIBRARY_FUNCTIONS(FIND)
-	package.raised = Py_NewRef(raised);
+	package.interruptions = Py_NewRef(interruptions);
 	package.prepare_thread = Py_NewRef(prepare);
 	return set_formats(formats) < 0 ? NULL : Py_NewRef(Py_None);
 }

@@ -26,7 +26,7 @@ typedef struct {
 } Py_buffer;
 PyAPI_FUNC(int) PyObject_GetBuffer(PyObject *, Py_buffer *, int);
 PyAPI_FUNC(void) PyBuffer_Release(Py_buffer *);
-enum { PyBUF_SIMPLE = 0, PyBUF_WRITABLE = 1, PyBUF_FORMAT = 4, PyBUF_ND = 8 };
+enum { PyBUF_SIMPLE = 0, PyBUF_FORMAT = 4, PyBUF_ND = 8 };
 
 #define LIBRARY_FUNCTIONS(X) \
 	DATA_FUNCTIONS(X) \
@@ -41,7 +41,7 @@ extern library_t library;
 
 /* What bind and register have been given. The references are never dropped. */
 typedef struct {
-	PyObject *raised;         /* A list, which is not empty if a signal handler has raised during a call. */
+	PyObject *interruptions;  /* A list, which is not empty if a signal handler has raised during a call. */
 	PyObject *prepare_thread; /* It is called before a thread's first call. */
 	PyObject *error;
 	PyTypeObject *group, *work;
@@ -67,6 +67,7 @@ typedef struct {
 	PyObject_HEAD
 	const function_t *function;
 	PyObject *source; /* The arguments that it was made from, or NULL. */
+	char has_function; /* It reduces by a Python function. */
 	PyObject *held;   /* Whatever Python code has attached, or NULL. */
 	Py_buffer dst, src; /* The obj of each is NULL unless it has been exported. */
 	arguments_t arguments;
@@ -137,7 +138,7 @@ PyObject *record_calls(Caller *caller, PyObject *record);
 /* Has the caller fail its communicator because of the exception that is set, and returns NULL. */
 PyObject *refuse(Caller *caller);
 
-/* Takes a dict from struct formats, such as "f" or "Zd", to the types of their elements. It returns -1 with an exception. */
+/* Takes a dict from struct formats, such as "f" or "Zd", to the types and sizes of their elements. It returns -1 with an exception. */
 int set_formats(PyObject *formats);
 PyObject *accelerate(PyObject *module, PyObject *args);
 

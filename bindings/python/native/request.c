@@ -39,7 +39,8 @@ static void end(Request *request) {
 PyObject *list_pending(PyObject *module, PyObject *unused) {
 	PyObject *list = PyList_New(0);
 	for (Request *request = newest; list && request; request = request->previous) {
-		if (PyList_Append(list, (PyObject *)request) < 0) {
+		/* Python may put off the freeing of an object that has no references. */
+		if (Py_REFCNT((PyObject *)request) > 0 && PyList_Append(list, (PyObject *)request) < 0) {
 			Py_CLEAR(list);
 		}
 	}
@@ -47,6 +48,23 @@ PyObject *list_pending(PyObject *module, PyObject *unused) {
 		PyList_Reverse(list);
 	}
 	return list;
+}
+
+/* A function may refer to its own request, which the garbage collector would then never find. So such a request is watched at once. */
+static int has_function(PyObject *calls) {
+	for (Py_ssize_t i = 0; PyList_Check(calls) && i < PyList_Size(calls); i++) {
+		if (((Call *)PyList_GetItem(calls, i))->has_function) {
+			return 1;
+		}
+	}
+	return 0;
+}
+
+/* Has the completer keep the request, and end it. It returns 0 with an exception. */
+static int watch(Request *request) {
+	PyObject *outcome = PyObject_CallMethod((PyObject *)request, "_watch", NULL);
+	Py_XDECREF(outcome);
+	return outcome != NULL;
 }
 
 PyObject *start_calls(Comm *comm, PyObject *calls, PyObject *held) {
@@ -60,13 +78,15 @@ PyObject *start_calls(Comm *comm, PyObject *calls, PyObject *held) {
 		request->calls = Py_NewRef(calls);
 		request->held = Py_NewRef(held);
 		/* Only with recovery on can the live ranks differ from all ranks. */
-		request->needs_collecting = comm->recovers && (request->kinds & COLLECTIVES);
+		request->needs_collecting = comm->recovers;
 		enlist(request);
 	}
 	if (request->kinds < 0) {
 		Py_CLEAR(request);
 	} else if (!request->needs_collecting && library.pythonWorkHasSucceeded(request->handle)) {
 		end(request);
+	} else if (has_function(calls) && !watch(request)) {
+		Py_CLEAR(request);
 	}
 	return (PyObject *)request;
 }
@@ -86,7 +106,7 @@ int try_wait(Request *request) {
 	gocclResult_t result = library.pythonWorkWait(handle, -1, 0);
 	PyEval_RestoreThread(state);
 	/* Another thread may have added a callback meanwhile. */
-	if (result != gocclSuccess || request->needs_collecting || PyList_Size(package.raised) > 0) {
+	if (result != gocclSuccess || request->needs_collecting || PyList_Size(package.interruptions) > 0) {
 		return 0;
 	}
 	end(request);
@@ -142,6 +162,7 @@ PyType_Spec request_spec = {
 		{Py_tp_members, (PyMemberDef[]){
 			{"_comm", T_OBJECT_EX, offsetof(Request, comm), READONLY},
 			{"_handle", T_ULONG, offsetof(Request, handle), READONLY},
+			{"_held", T_OBJECT, offsetof(Request, held), READONLY},
 			{"_kinds", T_INT, offsetof(Request, kinds), READONLY},
 			{"_ended", T_BOOL, offsetof(Request, ended), READONLY},
 			{"_needs_collecting", T_BOOL, offsetof(Request, needs_collecting)},

@@ -20,7 +20,7 @@ func (c *Comm) startRecovery(ctx context.Context, first *membership.Group) error
 	})
 	input := recovery.Input{Shared: sharedMemory{}, SharedFrom: c.tuning.DirectFrom}
 	c.collectives.recoverWith(recovery.NewCall(c.recovery, &c.collectives.runner, input, &c.live))
-	c.loop.ExpectLongChecks()
+	c.loop.ExpectLongSteps()
 	if first == nil {
 		return c.recovery.Start(ctx)
 	}

@@ -53,6 +53,15 @@ func (s *submission) addMessages(calls []call.Args) {
 
 func (s *submission) hasCollectives() bool { return len(s.Collectives) > 0 || s.turnOf != nil }
 
+func (s *submission) hasFunction() bool {
+	for i := range s.Collectives {
+		if s.Collectives[i].Combiner != nil {
+			return true
+		}
+	}
+	return false
+}
+
 func (s *submission) isBlocking() bool { return s.work == &s.ownWork }
 
 // areLarge reports whether calls are worth a goroutine of their own.
@@ -114,6 +123,9 @@ func (s *submission) start(w *Work) {
 		c.loop.RunAlone()
 	case hasCollectives:
 		w.collectives.loop = c.loop
+		if s.hasFunction() {
+			c.loop.ExpectLongSteps()
+		}
 		c.loop.Start((*collectivePart)(s), !isBlocking && (areLarge(s.Collectives) || c.mayBlock))
 	case !hasMessages:
 		if failure := c.group.AsyncError(); failure != nil {

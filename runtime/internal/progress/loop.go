@@ -34,8 +34,8 @@ type Loop struct {
 	inbox    []Submission
 	hasInbox atomic.Bool
 
-	worker        worker
-	hasLongChecks bool
+	worker       worker
+	hasLongSteps atomic.Bool
 }
 
 // New returns an idle loop.
@@ -215,7 +215,7 @@ func (l *Loop) Wait(r *Request) { l.wait(r, never) }
 
 // WaitFor is Wait for at most about limit. It shows no interest in r, which is left to Request.BeginWait.
 func (l *Loop) WaitFor(r *Request, limit time.Duration) {
-	if !l.hasLongChecks {
+	if !l.hasLongSteps.Load() {
 		l.wait(r, time.Since(l.epoch)+limit)
 		return
 	}
@@ -225,9 +225,9 @@ func (l *Loop) WaitFor(r *Request, limit time.Duration) {
 	}
 }
 
-// ExpectLongChecks says that the task's Check may block for a long time, as a recovery does. WaitFor
-// then leaves the driving to the background worker. It must be called before any request is started.
-func (l *Loop) ExpectLongChecks() { l.hasLongChecks = true }
+// ExpectLongSteps says that from now on the task may keep its driver for a long time, as a recovery
+// or a caller's function does. WaitFor then leaves the driving to the background worker.
+func (l *Loop) ExpectLongSteps() { l.hasLongSteps.Store(true) }
 
 func (l *Loop) wait(r *Request, deadline time.Duration) {
 	for newcomer := true; !l.hasEnded(r) && !l.isPast(deadline); newcomer = false {

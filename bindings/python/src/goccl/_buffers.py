@@ -42,15 +42,15 @@ def _number(format: str, size: int) -> Element | None:
     """Return the element of a format, if that is a number or a bool."""
     code = format.lstrip(_NATIVE)
     if code in _KINDS:
-        return ELEMENTS[f"{_KINDS[code]}{8 * size}"]
+        return ELEMENTS.get(f"{_KINDS[code]}{8 * size}")
     return ELEMENTS["bool"] if code == "?" else None
 
 
-def plain_formats() -> dict[str, int]:
-    """Return the type of each format that is a number or a bool in this machine's size and byte order."""
+def plain_formats() -> dict[str, tuple[int, int]]:
+    """Return the type and size of each format that is a number or a bool in this machine's size and byte order."""
     sizes = {code: struct.calcsize(code) for code in "?bhilqnBHILQNcefd"}
     sizes.update(Zf=8, F=8, Zd=16, D=16)
-    return {code: element.type for code, size in sizes.items() if (element := _number(code, size))}
+    return {code: (element.type, size) for code, size in sizes.items() if (element := _number(code, size))}
 
 
 def _export(name: str, source: Any) -> tuple[memoryview, Element]:

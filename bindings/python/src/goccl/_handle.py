@@ -51,6 +51,7 @@ def _prepare_thread() -> None:
 
 @functools.cache
 def _bind_extension() -> None:
+    load().pythonDeliverAtEnd()
     _native.bind(load()._handle, plain_formats(), interruptions, _prepare_thread)
 
 
@@ -69,7 +70,6 @@ class Handle(_native.Comm):
         self.calls = Calls(self.rank, self.size)
         self._renew_lock()
         self._depth = 0  # How many times the thread that has the lock is inside `call`.
-        self._interruption: BaseException | None = None  # It has ended only receives, so refuse lets it pass.
         self.has_functions = False  # A call has been given a Python function.
         self.function_error: BaseException | None = None  # What such a function has raised, which has failed the communicator.
         self._owner = Owner(self._lib.gocclCommDestroy, value)
@@ -95,24 +95,27 @@ class Handle(_native.Comm):
             finally:
                 self._depth -= 1
 
-    def _check(self, result: int, kinds: int) -> None:
+    def _check(self, result: int) -> None:
         """The base class calls this if calls have failed, or if a signal handler has raised during them."""
         try:
             check(result)
         except Error as error:
             self.add_cause(error)
             raise
-        except BaseException as error:
-            if kinds == RECEIVES:
-                self._interruption = error
-            raise
 
     def receive_within(self, call: Call, timeout: float) -> None:
         if math.isnan(timeout):
             raise ValueError("goccl: timeout is NaN")
-        work = self.start((call,), None)
-        work._await(max(0.0, float(timeout)), cancels=True)
-        work.wait()
+        work = self.start((call,), _work.CANCEL_IF_DROPPED)
+        try:
+            work._await(max(0.0, float(timeout)), cancels=True)
+            if work._error is not None:
+                raise work._error
+        except BaseException:
+            work.cancel()
+            raise
+        finally:
+            work._error = None  # Its traceback would otherwise keep the buffer exported until a garbage collection.
 
     def derive(self, function: Callable[..., int], *arguments: object) -> "Handle | None":
         return make(lambda place: self.call(function, self.value, *arguments, place))
@@ -170,9 +173,6 @@ class Handle(_native.Comm):
 
     def refuse(self, error: BaseException) -> None:
         """Fail the communicator on all ranks, which may have made the call that has raised `error` on this one."""
-        if error is self._interruption:
-            self._interruption = None
-            return
         if isinstance(error, TypeError | ValueError):
             code, reason = Code.INVALID_ARGUMENT, str(error).removeprefix("goccl: ")
         else:

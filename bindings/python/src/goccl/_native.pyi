@@ -21,6 +21,7 @@ class Envelope:
 @final
 class Call:
     held: object
+    has_function: bool
 
 class Comm:
     value: int
@@ -36,6 +37,7 @@ class Comm:
 class Request:
     _comm: Handle
     _handle: int
+    _held: object
     _kinds: int
     _ended: bool
     _needs_collecting: bool
@@ -46,7 +48,7 @@ class Caller:
     _recorded: list[Call] | None
     def _record(self, record: Callable[[Any], object], /) -> list[Call]: ...
 
-def bind(library: int, formats: Mapping[str, int], raised: list[BaseException], prepare_thread: Callable[[], None], /) -> None: ...
+def bind(library: int, formats: Mapping[str, tuple[int, int]], interruptions: list[BaseException], prepare: Callable[[], None], /) -> None: ...
 def register(error: type, group: type, work: type, /) -> None: ...
 def accelerate(owner: type, reference: Callable[..., object], name: str, doc: str, /) -> object: ...
 def pending() -> list[Work]: ...

@@ -208,5 +208,5 @@ class Group(Operations):
             raise ValueError("goccl: a receive in a group takes no timeout: start the group, and cancel its Work")
         if self._recorded is None:
             raise Error("goccl: a group was used after its record function returned", Code.INVALID_USAGE)
-        call.held = held
+        call.held, call.has_function = held, any(isinstance(item, Function) for item in held)
         self._recorded.append(call)

@@ -2,9 +2,13 @@
 
 The thread that waits for a work advances it and collects its result. The completer, one thread for
 the process, does so only for works that have a callback, or that the program has dropped.
+
+The extension ends a work that has succeeded, without a lock, unless `_needs_collecting` is set. So Python code
+sets that before it looks whether the work has ended. From then on only `_collect_result` ends it, under its lock.
 """
 
 import atexit
+import collections
 import logging
 import math
 import os
@@ -26,10 +30,16 @@ if TYPE_CHECKING:
 # How long the end of a failed call, or of a callback at exit, is waited for.
 _GRACE = 2.0
 
+CANCEL_IF_DROPPED = object()
+"""A receive that holds this is cancelled if an exception keeps its work from the caller."""
+
 
 @accelerated("wait")
 class Work(_native.Request):
-    """The calls of one `Comm.start`. It keeps their buffers alive; do not touch those until the calls have ended."""
+    """The calls of one `Comm.start`. Do not touch their buffers until they have ended.
+
+    It keeps those alive, and at their size, until `wait` or `done` has seen the end, or a callback runs.
+    """
 
     # The extension makes a work without __init__. Most works succeed without setting any of these.
     _error: Exception | None = None
@@ -71,18 +81,16 @@ class Work(_native.Request):
     def live(self) -> list[int]:
         """Wait, and return the ranks that took part in the last collective."""
         self.wait()
-        if self._live is not None:
-            return list(self._live)
-        return self._comm.live() if self._comm.recovers else list(range(self._comm.size))
+        return list(range(self._comm.size) if self._live is None else self._live)
 
     def add_done_callback(self, callback: Callable[["Work"], object]) -> None:
         """Call `callback(work)` once the calls have ended.
 
         It runs on a thread that waits for the work, or on goccl's one background thread, so it must not block.
         """
-        # A test also lets a receive learn of a death.
+        # The test lets a receive learn of a death. A callback is no wait for a message, so it starts no timeout for one.
         if self._await(0) or not self._add_callback(callback, is_waiting=self._kinds == COLLECTIVES):
-            callback(self)
+            _run_in_turn(callback, self)
 
     def _add_callback(self, callback: Callable[["Work"], object], is_waiting: bool) -> bool:
         """Report False, and add nothing, if the work has ended. `is_waiting` is as in `_watch`."""
@@ -120,6 +128,8 @@ class Work(_native.Request):
 
     def _abandon(self) -> None:
         """The extension calls this if the program drops the work before its end."""
+        if self._held is CANCEL_IF_DROPPED:
+            self.cancel()
         self._watch()
 
     def _await(self, timeout: float, cancels: bool = False) -> bool:
@@ -175,13 +185,37 @@ class Work(_native.Request):
             self._end()
             _watched.pop(handle, None)
         for callback in callbacks:
-            try:
-                callback(self)
-            except BaseException as error:
-                # SystemExit would end the thread that all other works need.
-                if not isinstance(error, Exception) and not on_completer():
-                    raise
-                logging.getLogger("goccl").exception("a work's callback failed")
+            _run(callback, self)
+
+
+def _run(callback: Callable[[Work], object], work: Work) -> None:
+    try:
+        callback(work)
+    except BaseException as error:
+        # SystemExit would end the thread that all other works need.
+        if not isinstance(error, Exception) and not on_completer():
+            raise
+        logging.getLogger("goccl").exception("a work's callback failed")
+
+
+class _Turns(threading.local):
+    waiting: collections.deque[tuple[Callable[[Work], object], Work]] | None = None
+
+
+_turns = _Turns()
+
+
+def _run_in_turn(callback: Callable[[Work], object], work: Work) -> None:
+    """Run the callback of an ended work. One that such a callback adds runs after it, so that a long chain does not recurse."""
+    if _turns.waiting is not None:
+        _turns.waiting.append((callback, work))
+        return
+    _turns.waiting = waiting = collections.deque([(callback, work)])
+    try:
+        while waiting:
+            _run(*waiting.popleft())
+    finally:
+        _turns.waiting = None
 
 
 class _Completer(threading.Thread):
@@ -270,8 +304,9 @@ def on_completer() -> bool:
 
 
 def forget() -> None:
-    """In a forked child, let go of the parent's thread and locks."""
+    """In a forked child, let go of the parent's thread, locks and callbacks."""
     global _completer, _starting
     _completer, _starting = None, threading.RLock()
     for work in _native.pending():
-        vars(work).pop("_own_lock", None)
+        vars(work).clear()
+    _watched.clear()
