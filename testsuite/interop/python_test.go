@@ -184,6 +184,14 @@ func TestPythonPackage(t *testing.T) {
 	})
 }
 
+func TestBackendOfTheNewestPyTorch(t *testing.T) {
+	t.Parallel()
+	passed, skips := newestPython.pytest(t, "dispatcher_suite.py")
+	if passed == 0 || len(skips) > 0 {
+		t.Errorf("%d passed, and these were skipped: %q", passed, skips)
+	}
+}
+
 func TestAccelerateMatchesOneProcess(t *testing.T) {
 	t.Parallel()
 	passed, skips := newestPython.pytest(t, "accelerate_suite.py")
