@@ -18,6 +18,7 @@ MEMBERS = {
     goccl.Status: "count nbytes rank tag type",
     goccl.Work: "add_done_callback cancel done live wait",
     goccl.Envelope: "rank tag",
+    goccl.torch.Elastic: "epoch is_late load_state_dict state_dict",
 }
 
 
@@ -33,7 +34,7 @@ def test_modules():
 def test_exports():
     classes = {"Code", "Comm", "Envelope", "Error", "Group", "Op", "Status", "Type", "View", "Work"}
     assert set(goccl.__all__) == classes | {"NO_PEER", "__version__", "init", "init_all", "init_rank", "new_unique_id", "view"}
-    assert set(goccl.torch.__all__) == {"alloc", "average_hook", "live"}
+    assert set(goccl.torch.__all__) == {"Elastic", "alloc", "average_hook", "live"}
 
 
 @pytest.mark.parametrize("kind", MEMBERS)

@@ -37,8 +37,9 @@ from . import _buckets
 from ._collectives import Collectives as _Collectives
 from ._create import backend_of as _backend_of
 from ._eager import eager as _eager
+from ._elastic import Elastic
 
-__all__ = ["alloc", "average_hook", "live"]
+__all__ = ["Elastic", "alloc", "average_hook", "live"]
 
 _register()
 

@@ -55,6 +55,8 @@ class Collectives:
     connection: Connection
     sequence = 0
     """The number of calls so far."""
+    barriers = 0
+    """The number of barriers among them."""
     _coalesced: list[Work] | None = None
 
     def _issue(self, options: Any, staging: Staging, outputs: list[Tensor], *calls: Call) -> Work | None:
@@ -215,6 +217,9 @@ class Collectives:
     @entry("barrier")
     def barrier(self, *args: Any, **kwargs: Any) -> Work | None:
         """As with Gloo, it ends after the collectives that this rank has started. It runs on the host."""
+        self.barriers += 1
+        if self.connection.is_replacement:
+            return Work((), [])  # The other ranks have passed this barrier already.
         earlier = self.connection.started()
         work = self._issue(options_of(c10d.BarrierOptions, args, kwargs), Staging(), [], self.connection.calls.barrier())
         if work is None:

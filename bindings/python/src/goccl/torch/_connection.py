@@ -30,6 +30,10 @@ class Connection:
     transfers: Handle
     """With a communicator of their own, sends and receives keep their timeout while a collective has another."""
     calls: Calls
+    is_replacement = False
+    """The process replaces a rank of an elastic job, and this is a default group that it never connects."""
+    is_elastic = False
+    """An elastic loop has made this the default group."""
 
     def __init__(self, store: Store, rank: int, size: int, timeout: timedelta, params: Params) -> None:
         self.store, self.rank, self.size, self.timeout, self.params = store, rank, size, timeout, params
@@ -43,7 +47,11 @@ class Connection:
     def connect(self, like: "Connection | None" = None) -> "Connection":
         """Meet the other ranks. If all of them pass their end of a group of the same ranks as `like`, that may be copied."""
         comm = like._copy(self) if like else None
-        self.collectives = comm or rendezvous(self.store, self.rank, self.size, seconds(self.timeout) or 0, self.params)
+        return self.adopt(comm or rendezvous(self.store, self.rank, self.size, seconds(self.timeout) or 0, self.params))
+
+    def adopt(self, comm: Handle) -> "Connection":
+        """Connect through a communicator of the group's ranks, which this then owns. It is a collective."""
+        self.collectives = comm
         self.transfers, self.calls = _duplicate(self.collectives), self.collectives.calls
         self._comms = [self.collectives, self.transfers]
         self.set_timeout(self.timeout)

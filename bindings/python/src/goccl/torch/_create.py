@@ -11,6 +11,7 @@ from ._collectives import Collectives
 from ._connection import Connection
 from ._entry import HAS_BACKEND
 from ._group import ProcessGroup
+from ._job_store import counted_as_connecting, replaces_elastic_rank
 from ._options import params_of
 
 if HAS_BACKEND:
@@ -19,6 +20,8 @@ if HAS_BACKEND:
 
 def create(options: Any, pg_options: object, backends: Mapping[str, str]) -> object:
     """`backends` names the group's backend for each type of device."""
+    if isinstance(pg_options, Connection):  # An elastic loop has connected the ranks already.
+        return Backend(pg_options) if HAS_BACKEND else ProcessGroup(pg_options)
     connection = Connection(options.store, options.group_rank, options.group_size, options.timeout, params_of(pg_options))
     if not HAS_BACKEND:
         _refuse_others(backends, f"PyTorch {torch.__version__}")
@@ -38,11 +41,21 @@ def _refuse_others(backends: Mapping[str, str], subject: str) -> None:
 def _connect(connection: Connection, global_ranks: list[int]) -> Connection:
     """The default group has no list of global ranks."""
     if not global_ranks:
-        connection.connect().allow_copies()
-        return connection
+        return _connect_default(connection)
     world = backend_of(dist.group.WORLD)
     has_all_ranks = world is not None and global_ranks == list(range(world.connection.size))
     return connection.connect(world.connection if world is not None and has_all_ranks else None)
+
+
+def _connect_default(connection: Connection) -> Connection:
+    """A replacement in an elastic job stays unconnected, because the survivors are not in this rendezvous."""
+    with counted_as_connecting(connection.store):
+        if replaces_elastic_rank(connection):
+            connection.is_replacement = True
+            connection.why_unconnected = "this process replaces a rank, and cannot communicate before its elastic loop"
+        else:
+            connection.connect().allow_copies()
+    return connection
 
 
 def backend_of(group: object) -> Collectives | None:
