@@ -273,7 +273,7 @@ func TestDDPOnTwoHosts(t *testing.T) {
 
 func TestTrainingOutlivesARankUnderGocclRun(t *testing.T) {
 	t.Parallel()
-	words := withPackage(t, "TMPDIR="+t.TempDir(), goccl, "run", "-n", "3", "--grace", "24h", "--", pythonProgram(t, "python"), example(t, "survive"))
+	words := withPackage(t, goccl, "run", "-n", "3", "--grace", "24h", "--", pythonProgram(t, "python"), example(t, "survive"))
 	p := start(t, hosts.New(t, hosts.Spec{})[0], words...)
 	wantFailure(p, "rank 0 was killed by SIGKILL")
 	wantLines(t, p.out.String(), fitted+" with [1, 2]", 1, 2)
@@ -281,8 +281,8 @@ func TestTrainingOutlivesARankUnderGocclRun(t *testing.T) {
 
 func TestTrainingOutlivesARankUnderSrun(t *testing.T) {
 	t.Parallel()
-	const script = `GOCCL_RANK=$SLURM_PROCID GOCCL_SIZE=$SLURM_NTASKS GOCCL_JOB_ID=$SLURM_JOB_ID exec "$@"`
-	words := withPackage(t, "TMPDIR="+t.TempDir(), "srun", "-n", "3", "--kill-on-bad-exit=0", "--wait=0",
+	const script = `RANK=$SLURM_PROCID WORLD_SIZE=$SLURM_NTASKS MASTER_ADDR=127.0.0.1 MASTER_PORT=29500 exec "$@"`
+	words := withPackage(t, "srun", "-n", "3", "--kill-on-bad-exit=0", "--wait=0",
 		"sh", "-c", script, "sh", pythonProgram(t, "python"), example(t, "survive"))
 	p := newCluster(t, 1).start(t, words...)
 	wantFailure(p, "task 0: Killed")

@@ -2,18 +2,14 @@
 
 import os
 import signal
-import tempfile
 
 import torch
 import torch.distributed as dist
 
 import goccl.torch
 
-# goccl run sets none of PyTorch's variables. The store is a file, because a TCPStore would die with rank 0.
-rank, size = int(os.environ["GOCCL_RANK"]), int(os.environ["GOCCL_SIZE"])
-store = f"file://{tempfile.gettempdir()}/goccl-{os.environ['GOCCL_JOB_ID']}"
-dist.init_process_group("goccl", store, rank=rank, world_size=size, pg_options={"GOCCL_RECOVERY_ENABLE": True})
-
+dist.init_process_group("goccl", pg_options={"GOCCL_RECOVERY_ENABLE": True})
+rank = dist.get_rank()
 model = torch.nn.parallel.DistributedDataParallel(torch.nn.Linear(1, 1))
 model.register_comm_hook(None, goccl.torch.average_hook)
 optimizer = torch.optim.SGD(model.parameters(), lr=0.1)
