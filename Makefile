@@ -24,7 +24,7 @@ SONAME = libgoccl.so.0
 # A folder whose bin has PyTorch, ruff and mypy. This one is installed from conda-forge when first needed.
 PYTHON_ENV ?= $$($(GO) run ./testsuite/internal/pyenv)
 
-.PHONY: c install test test-race test-purego test-portable test-arm64 test-full soak interop chaos generate fresh lint lint-python vet spec-diff bench bench-peers bench-torch bench-numpy device-kit
+.PHONY: c install test test-race test-purego test-portable test-arm64 test-full soak interop chaos generate fresh lint lint-python vet spec-diff bench bench-peers bench-torch bench-recovery bench-numpy device-kit
 
 test:
 	$(GO) test $(TEST_FLAGS) ./...
@@ -125,6 +125,11 @@ bench-torch:
 	$(WITH_PACKAGE) && GLOO_SOCKET_IFNAME=lo \
 		"$$bin/torchrun" --master-addr 127.0.0.1 --nproc-per-node $(RANKS) testsuite/python/bench.py $(ARGS)
 	$(if $(ARGS),,$(MAKE) bench-numpy)
+
+# Times the recovery of DDP from the loss of a rank, on loopback, beside Gloo's reconfigure and torchrun's restart.
+bench-recovery:
+	$(GO) build -o '$(BUILD)/goccl' ./tools/goccl
+	$(WITH_PACKAGE) && "$$bin/python" testsuite/python/bench_recovery.py --goccl '$(BUILD)/goccl' $(ARGS)
 
 # Compares the NumPy API with mpi4py on Open MPI. With `-m mpi4py`, an exception on one rank ends the others.
 bench-numpy:
