@@ -22,6 +22,7 @@ from torch import nn
 import goccl
 
 TIMEOUT = 120
+CAN_MOVE_BUCKETS = hasattr(torch.UntypedStorage, "_swap_data_ptr_")
 
 torch.set_num_threads(1)
 

@@ -1,19 +1,23 @@
-"""DDP's buckets are in shared memory, and must behave as private memory across a fork."""
+"""average_hook puts DDP's buckets in shared memory, where they must behave as private memory across a fork."""
 
 import ctypes
 import gc
 import os
 
 import torch
-from ranks import assert_same_weights, batch, is_shared, on_groups, train, wide
+from ranks import CAN_MOVE_BUCKETS, assert_same_weights, batch, is_shared, on_groups, train, wide
 from torch.nn.parallel import DistributedDataParallel as DDP
+
+import goccl.torch
 
 
 def trained(rank):
     """Return a model, and a gradient that is a view of one of its buckets."""
-    model = train(DDP(wide(), gradient_as_bucket_view=True), [batch(step, rank) for step in range(3)])
+    model = DDP(wide(), gradient_as_bucket_view=True)
+    model.register_comm_hook(None, goccl.torch.average_hook)
+    train(model, [batch(step, rank) for step in range(3)])
     gradient = model.module[2].weight.grad
-    assert is_shared(gradient)
+    assert is_shared(gradient) == CAN_MOVE_BUCKETS
     return model, gradient
 
 
@@ -63,4 +67,4 @@ def test_a_data_loaders_worker_writes_a_gradient(rank, size):
     batches = list(loader)
     assert torch.equal(gradient, before)
     assert_same_weights(train(model, batches), train(undisturbed, batches), rtol=0, atol=0)
-    assert is_shared(model.module[2].weight.grad)
+    assert is_shared(model.module[2].weight.grad) == CAN_MOVE_BUCKETS

@@ -5,9 +5,8 @@ import os
 import torch
 import torch.distributed as dist
 import torch.distributed.checkpoint as dcp
-from ranks import assert_same_weights, batch, die, is_shared, mlp, on_groups, train, wide
+from ranks import CAN_MOVE_BUCKETS, assert_same_weights, batch, die, is_shared, mlp, on_groups, train, wide
 from torch import nn
-from torch.distributed.algorithms.ddp_comm_hooks import default_hooks
 from torch.distributed.checkpoint.state_dict import get_model_state_dict, set_model_state_dict
 from torch.distributed.fsdp import MixedPrecisionPolicy, fully_shard
 from torch.distributed.tensor.parallel import ColwiseParallel, RowwiseParallel, parallelize_module
@@ -37,11 +36,11 @@ def test_ddp(rank, size):
 
 
 @on_groups(2)
-def test_ddp_buckets_move_to_shared_memory_unless_there_is_a_hook(rank, size):
+def test_average_hook_moves_buckets_to_shared_memory(rank, size):
     moved, plain = (DDP(wide(), gradient_as_bucket_view=True) for _ in range(2))
-    plain.register_comm_hook(None, default_hooks.allreduce_hook)
+    moved.register_comm_hook(None, goccl.torch.average_hook)
     assert_same_weights(train(moved, own(rank)), train(plain, own(rank)), rtol=0, atol=0)
-    assert is_shared(moved.module[2].weight.grad) and not is_shared(plain.module[2].weight.grad)
+    assert is_shared(moved.module[2].weight.grad) == CAN_MOVE_BUCKETS and not is_shared(plain.module[2].weight.grad)
 
 
 @on_groups(3)

@@ -3,8 +3,8 @@
 PyTorch finds the backend by itself. With TORCH_DEVICE_BACKEND_AUTOLOAD=0, importing this module
 registers it. docs/pytorch.md is the introduction; these are the details.
 
-Shared memory: a DDP gradient bucket of 1 to 256 MiB moves to shared memory at its first
-all-reduce, unless the model has a communication hook. A forked child, such as a DataLoader's
+Shared memory: `average_hook` moves a DDP gradient bucket of 1 to 256 MiB to shared memory, if
+PyTorch can swap a storage's memory, as 2.8 cannot. A forked child, such as a DataLoader's
 worker, gets a private copy of the buckets as they were at the fork. Workers that are forked
 between the same two steps share that copy until they write to it. A tensor from `alloc` is
 not copied: the child shares it with its parent, as after `share_memory_`.
@@ -15,9 +15,9 @@ host listens only on loopback, although PyTorch's own TCPStore may not.
 
 Limits, besides those in docs/pytorch.md:
 
-- Like Gloo, the backend has no PREMUL_SUM.
-- all_gather_into_tensor_out, which Inductor's optional bucketing emits, fails because PyTorch
-  does not pass it to a backend written in Python.
+- Before PyTorch 2.14, all_gather_into_tensor_out may fail, which Inductor's optional bucketing emits.
+- From 2.14 on, PyTorch passes any backend a copy of a lazily negated view, such as `x.conj().imag`,
+  so a call does not change such a tensor. Call `resolve_neg` first.
 - PowerSGD's hook needs a bucket_cap_mb that holds the whole model. With several buckets it issues
   collectives in a different order on each rank, which goccl reports as a mismatch.
 - Ctrl-C ends init, blocking calls, Work.wait and DDP's backward, but not PyTorch's Future.wait.

@@ -219,7 +219,7 @@ class Collectives:
         """As with Gloo, it ends after the collectives that this rank has started. It runs on the host."""
         self.barriers += 1
         if self.connection.is_replacement:
-            return Work((), [])  # The other ranks have passed this barrier already.
+            return work_of((), [])  # The other ranks have passed this barrier already.
         earlier = self.connection.started()
         work = self._issue(options_of(c10d.BarrierOptions, args, kwargs), Staging(), [], self.connection.calls.barrier())
         if work is None:
