@@ -407,6 +407,10 @@ cFunctions: {
 		doc: "These are ccl.NewLocalID and ccl.ExposeID. The second replaces *id."
 	}
 	pythonExposeId: {section: "python", params: ["gocclUniqueId *id", "const char *const *params"]}
+	pythonCheckParams: {
+		section: "python", params: ["const char *const *params"]
+		doc: "Returns the error that an init would give for a bad parameter, in params or in the environment."
+	}
 	pythonNewKeyPair: {
 		section: "python", params: ["pythonKey *private_key", "pythonKey *public_key"]
 		doc: "These encrypt a unique id for its way through PyTorch's store."

@@ -347,6 +347,8 @@ gocclResult_t pythonNewLocalId(gocclUniqueId *id, const char *const *params) { r
 
 gocclResult_t pythonExposeId(gocclUniqueId *id, const char *const *params) { return GO(goExposeID, id, (char **)params); }
 
+gocclResult_t pythonCheckParams(const char *const *params) { return GO(goCheckParams, (char **)params); }
+
 gocclResult_t pythonNewKeyPair(pythonKey *private_key, pythonKey *public_key) { return GO(goNewKeyPair, private_key, public_key); }
 
 gocclResult_t pythonSealId(pythonSealedId *sealed, const gocclUniqueId *id, const pythonKey *public_key) {

@@ -130,6 +130,20 @@ func goExposeID(t *C.thread_t, id *C.gocclUniqueId, params **C.char) C.int {
 	})
 }
 
+//export goCheckParams
+func goCheckParams(t *C.thread_t, params **C.char) C.int {
+	return serve(t, func() error {
+		s, err := settingsOf(params)
+		if err != nil {
+			return err
+		}
+		if _, err := config.Load(s); err != nil {
+			return invalid("init: %v", err)
+		}
+		return nil
+	})
+}
+
 //export goCommInit
 func goCommInit(t *C.thread_t, place *C.uintptr_t, params **C.char) C.int {
 	return initBy(t, place, params, ccl.Init)

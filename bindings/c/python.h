@@ -21,6 +21,9 @@ typedef struct {
 gocclResult_t pythonNewLocalId(gocclUniqueId *id, const char *const *params);
 gocclResult_t pythonExposeId(gocclUniqueId *id, const char *const *params);
 
+/* Returns the error that an init would give for a bad parameter, in params or in the environment. */
+gocclResult_t pythonCheckParams(const char *const *params);
+
 /* These encrypt a unique id for its way through PyTorch's store. */
 gocclResult_t pythonNewKeyPair(pythonKey *private_key, pythonKey *public_key);
 gocclResult_t pythonSealId(pythonSealedId *sealed, const gocclUniqueId *id, const pythonKey *public_key);

@@ -131,6 +131,7 @@ def survives(victim, env=None):
         left = [other for other in range(size) if other != victim]
         dist.all_gather_object(got := [None] * dist.get_world_size(), rank)
         assert (got, dist.get_rank(), goccl.torch.live()) == (left, left.index(rank), [0, 1])
+        assert dist.get_process_group_ranks(dist.group.WORLD) == [0, 1]
         model = train(DDP(mlp()), [batch(0, rank)])
         assert_same_weights(model, train(mlp(), [batch(0, *left)]))
         dcp.save(model.module.state_dict(), checkpoint_id=os.environ["SHARED"] + "/saved")
@@ -164,6 +165,51 @@ def test_ranks_that_exclude_each_other_do_not_both_go_on(rank, size):
     if rank == 1:
         with pytest.raises(goccl.Error, match=r"keeps the ranks \[1\], and another has kept \[0\]"):
             dist.shrink_group([0], group)
+
+
+@on_groups(4)
+def test_a_shrunk_subgroup_keeps_its_global_ranks(rank, size):
+    group = dist.new_group([1, 2, 3])
+    if rank in (1, 2):
+        group = dist.shrink_group([2], group)
+        dist.broadcast(got := torch.tensor(rank), 2, group)
+        assert got == 2 and dist.get_process_group_ranks(group) == [1, 2]
+    dist.barrier()
+
+
+@on_groups(4)
+def test_a_failed_shrink_can_be_tried_again(rank, size):
+    group = dist.new_group()
+    if rank < 2:
+        brief = torch._C._distributed_c10d.Backend.Options("goccl", timedelta(seconds=0.2))
+        pytest.raises(goccl.Error, dist.shrink_group, [3], group, pg_options=brief)
+        assert total_of_ranks(dist.shrink_group([2, 3], group)) == 3
+    dist.barrier()
+
+
+def test_shrink_ignores_the_keys_of_an_earlier_group():
+    def body(rank, folder):
+        store = dist.FileStore(folder + "/store", -1)
+        for excluded in (2, 1):
+            dist.init_process_group("goccl", store=store, rank=rank, world_size=3)
+            if rank != excluded:
+                assert total_of_ranks(dist.shrink_group([excluded])) == 3
+            dist.destroy_process_group()
+
+    run(3, body)
+
+
+def test_pytorchs_debug_wrapper():
+    def body(rank, folder):
+        dist.set_debug_level(dist.DebugLevel.DETAIL)
+        join(rank, 2, folder)
+        got = torch.tensor(-1)
+        exchange = [dist.P2POp(dist.isend, torch.tensor(rank), 1 - rank), dist.P2POp(dist.irecv, got, 1 - rank)]
+        for work in dist.batch_isend_irecv(exchange):
+            work.wait()
+        assert (got, total_of_ranks(), total_of_ranks(dist.new_group()), goccl.torch.live()) == (1 - rank, 3, 3, [0, 1])
+
+    run(2, body, env={"GLOO_SOCKET_IFNAME": "lo"})
 
 
 def reconfigurable(body=None, killed=()):

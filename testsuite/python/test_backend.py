@@ -1,19 +1,26 @@
 """What PyTorch's own tools and group operations see of the backend. Those that need a Backend are in dispatcher_suite.py."""
 
+import contextlib
+import gc
 import itertools
 import os
+import threading
+import time
+import weakref
 from datetime import timedelta
 from unittest import mock
 
 import pytest
 import torch
 import torch.distributed as dist
+import torch.distributed._functional_collectives as functional
 from ranks import assert_same_weights, batch, die, join, meet, mlp, on_groups, run, train
 from torch.distributed.algorithms.ddp_comm_hooks import default_hooks
 from torch.fx.experimental.proxy_tensor import make_fx
 from torch.nn.parallel import DistributedDataParallel as DDP
 
 import goccl.torch
+from goccl.torch import _create
 
 RECOVERING = {"GOCCL_RECOVERY_ENABLE": "true"}
 
@@ -128,6 +135,8 @@ def test_lists_that_overlap(rank, size):
     assert data.tolist() == [10, 11]
     dist.all_gather([last := torch.zeros(1)] * 2, torch.tensor([rank + 1.0]))
     assert last == 2
+    dist.all_reduce_coalesced([data, data, data[1:]])
+    assert data.tolist() == [20, 22]
 
 
 @on_groups(2)
@@ -162,14 +171,75 @@ def test_gradients_stay_the_mean_after_a_loss_or_the_step_fails(rank, size):
             wrapped.register_comm_hook(group, hook)
         return wrapped
 
+    def two_stages(group, bucket):
+        def second(_):
+            if rank == 2:
+                die()
+            return dist.all_reduce(bucket.buffer(), group=group, async_op=True).get_future().wait()[0]
+
+        time.sleep(0.1 * rank)
+        future = dist.all_reduce(torch.ones(1), group=group, async_op=True).get_future().then(second)
+        time.sleep(0.5)  # The callback runs on the completion thread meanwhile.
+        return future
+
     summing = [model(), model(default_hooks.fp16_compress_hook), model(static_graph=True), model(find_unused_parameters=True)]
+    chained = model(two_stages)
     averaging = model(default_hooks.fp16_compress_wrapper(goccl.torch.average_hook), find_unused_parameters=True)
     dist.barrier()
-    if rank == 2:
-        die()
-    for wrapped in summing:
+    for wrapped in (chained, *summing):
         with pytest.raises(RuntimeError, match="lacks rank 2, so it would be 2/3 of the mean: .*average_hook"):
             train(wrapped, [batch(0, rank)])
     assert_same_weights(train(averaging, [batch(0, rank)]), train(mlp(), [batch(0, 0, 1)]), rtol=0, atol=1e-4)
     dist.all_reduce(total := torch.ones(1))
     assert total == 2
+
+
+@on_groups(2)
+def test_threads_make_groups_in_different_orders(rank, size):
+    def late_create(options, *args, create=_create.create):
+        if is_first := not named.is_set():
+            named.set()
+        time.sleep(0.3 * (is_first and rank))
+        return create(options, *args)
+
+    def total(value):
+        dist.all_reduce(data := torch.tensor(value), group=dist.new_group())
+        totals.append(data.item())
+
+    named, totals = threading.Event(), []
+    with mock.patch.object(_create, "create", late_create):
+        first = threading.Thread(target=total, args=(1,))
+        first.start()
+        named.wait()
+        total(100)
+        first.join()
+    assert sorted(totals) == [2, 200]
+
+
+@on_groups(2)
+def test_a_bad_parameter_fails_every_rank_at_once(rank, size):
+    with pytest.raises(goccl.Error, match="GOCCL_BUFFSIZE"):
+        dist.new_group(pg_options={"GOCCL_BUFFSIZE": "lots"})
+
+
+@on_groups(2)
+def test_a_failed_step_does_not_keep_its_model_alive(rank, size):
+    def fail():
+        model = DDP(mlp(), process_group=(group := dist.new_group()))
+        dist.barrier()
+        group.abort()
+        with contextlib.suppress(RuntimeError):
+            train(model, [batch(0, rank)])
+        return weakref.ref(model)
+
+    gc.disable()
+    train(mlp(), [batch(0, rank)])  # PyTorch's imports in a first step hold their callers' frames.
+    assert fail()() is None
+
+
+@on_groups(2)
+def test_a_graph_waits_for_a_call_in_flight(rank, size):
+    time.sleep(0.1 * rank)
+    with functional.allow_inflight_collective_as_graph_input_ctx():
+        dist.all_reduce(total := torch.ones(1), async_op=True)
+        assert torch.ops._c10d_functional.wait_tensor(total) == 2

@@ -109,13 +109,10 @@ class Handle(_native.Comm):
         work = self.start((call,), _work.CANCEL_IF_DROPPED)
         try:
             work._await(max(0.0, float(timeout)), cancels=True)
-            if work._error is not None:
-                raise work._error
+            work.wait()
         except BaseException:
             work.cancel()
             raise
-        finally:
-            work._error = None  # Its traceback would otherwise keep the buffer exported until a garbage collection.
 
     def derive(self, function: Callable[..., int], *arguments: object) -> "Handle | None":
         return make(lambda place: self.call(function, self.value, *arguments, place))

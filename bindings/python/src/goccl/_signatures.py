@@ -99,6 +99,7 @@ SIGNATURES: dict[str, list[Any]] = {
     "gocclParamDumpAll": [c_int],
     "pythonNewLocalId": [c_int, c_void_p, c_void_p],
     "pythonExposeId": [c_int, c_void_p, c_void_p],
+    "pythonCheckParams": [c_int, c_void_p],
     "pythonNewKeyPair": [c_int, c_void_p, c_void_p],
     "pythonSealId": [c_int, c_void_p, c_void_p, c_void_p],
     "pythonUnsealId": [c_int, c_void_p, c_void_p, c_void_p],

@@ -9,6 +9,7 @@ sets that before it looks whether the work has ended. From then on only `_collec
 
 import atexit
 import collections
+import copy
 import logging
 import math
 import os
@@ -69,7 +70,7 @@ class Work(_native.Request):
         if not self._await(math.inf if timeout is None else timeout):
             raise Error(f"goccl: this wait has timed out after {timeout:g}s, and the work is still in progress", Code.IN_PROGRESS)
         if self._error is not None:
-            raise self._error
+            raise _copy_of(self._error)
 
     def cancel(self) -> None:
         """End the receives and probes whose messages have not arrived. Other calls go on, and the communicator stays usable.
@@ -180,12 +181,20 @@ class Work(_native.Request):
                     self._finish(self)
             except Exception as error:
                 self._comm.add_cause(error)
-                self._error = error
+                self._error = error.with_traceback(None)
             callbacks, self._callbacks, self._finish = self._callbacks, (), None
             self._end()
             _watched.pop(handle, None)
         for callback in callbacks:
             _run(callback, self)
+
+
+def _copy_of(error: Exception) -> Exception:
+    """A work never raises the error that it holds, whose traceback would keep the caller's objects alive until a collection."""
+    fresh = copy.copy(error)
+    if error.__cause__ is not None:
+        fresh.__cause__ = error.__cause__
+    return fresh
 
 
 def _run(callback: Callable[[Work], object], work: Work) -> None:

@@ -15,7 +15,6 @@ host listens only on loopback, although PyTorch's own TCPStore may not.
 
 Limits, besides those in docs/pytorch.md:
 
-- Before PyTorch 2.14, all_gather_into_tensor_out may fail, which Inductor's optional bucketing emits.
 - From 2.14 on, PyTorch passes any backend a copy of a lazily negated view, such as `x.conj().imag`,
   so a call does not change such a tensor. Call `resolve_neg` first.
 - PowerSGD's hook needs a bucket_cap_mb that holds the whole model. With several buckets it issues

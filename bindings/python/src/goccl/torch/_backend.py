@@ -21,6 +21,9 @@ from ._work import Work, work_of
 
 _patches.apply()
 
+# TORCH_DISTRIBUTED_DEBUG=DETAIL wraps a backend in another, which keeps only its C++ half alive.
+_wrapped: list["Backend"] = []
+
 
 @eager
 class Backend(FastPaths, c10d.Backend):  # type: ignore[misc]
@@ -31,6 +34,9 @@ class Backend(FastPaths, c10d.Backend):  # type: ignore[misc]
     def __init__(self, connection: Connection, global_ranks: Sequence[int] = ()) -> None:
         c10d.Backend.__init__(self, connection.rank, connection.size)
         self.connection, self._global_ranks, self._group_name = connection, list(global_ranks), ""
+        self._failed_shrinks = 0
+        if dist.get_debug_level() == dist.DebugLevel.DETAIL:
+            _wrapped.append(self)
 
     @property
     def options(self) -> Any:
@@ -71,17 +77,21 @@ class Backend(FastPaths, c10d.Backend):  # type: ignore[misc]
         return Backend(Connection(store, rank, size, options._timeout, self.connection.params).connect())
 
     def shrink(self, ranks_to_exclude: list[int], shrink_flags: int = 0, opts_override: Any = None) -> "Backend":
-        """The ranks that are excluded may be dead or alive. This backend is closed afterwards."""
+        """The excluded ranks may be dead or alive. This backend is closed afterwards, but can retry a shrink that fails."""
         old = self.connection
         ranks = [rank for rank in range(old.size) if rank not in ranks_to_exclude]
-        store = PrefixStore("shrink", old.store)
+        store = PrefixStore(f"shrink {old.id} {self._failed_shrinks}", old.store)
         if (first := _first_proposal(store, str(ranks))) != str(ranks):
             raise Error(f"goccl: shrink: this rank keeps the ranks {ranks}, and another has kept {first}", Code.MISMATCH)
         if shrink_flags == dist.distributed_c10d.SHRINK_ABORT:
             old.leave()
         else:
             old.close()
-        return self._subgroup(store, ranks, old.timeout if opts_override is None else opts_override._timeout)
+        try:
+            return self._subgroup(store, ranks, old.timeout if opts_override is None else opts_override._timeout)
+        except Error:
+            self._failed_shrinks += 1
+            raise
 
 
 @eager

@@ -91,8 +91,7 @@ class Collectives:
 
     def _all_reduce(self, tensors: list[Tensor], options: Any) -> Work | None:
         comm, s, calls = self.connection.collectives, _reducing(options), []
-        for tensor in tensors:
-            span = s.write(tensor, reads=True)
+        for tensor, span in zip(tensors, s.update_each(tensors), strict=True):
             calls.append(comm.calls.all_reduce(span, span, reduction_of(options, comm, tensor, s)))
         if op_of(options) in (Op.SUM, None):
             s.check_live = gradient_check(comm, tensors)

@@ -1,7 +1,10 @@
 """The communicators behind a group."""
 
 import os
+import secrets
 import time
+import zlib
+from array import array
 from collections.abc import Sequence
 from datetime import timedelta
 from typing import Any, NoReturn, cast
@@ -11,10 +14,11 @@ from torch._C._distributed_c10d import Store
 
 from .. import _work
 from .._calls import Calls
+from .._comm import Comm
 from .._handle import Handle, Params
-from .._library import Error
+from .._library import INT_MAX, Error
 from .._native import Call
-from .._spec import Code
+from .._spec import Code, Op
 from ._cuda import DeviceComm
 from ._options import seconds
 from ._rendezvous import GROUP_TIMEOUT, rendezvous
@@ -30,6 +34,8 @@ class Connection:
     transfers: Handle
     """With a communicator of their own, sends and receives keep their timeout while a collective has another."""
     calls: Calls
+    id = 0
+    """It is the same on all ranks, and tells this group's keys from those that an earlier one has left in the store."""
     is_replacement = False
     """The process replaces a rank of an elastic job, and this is a default group that it never connects."""
     is_elastic = False
@@ -44,16 +50,23 @@ class Connection:
         self._device_comm: DeviceComm | None = None
         self._source_of_copies: Handle | None = None
 
-    def connect(self, like: "Connection | None" = None) -> "Connection":
-        """Meet the other ranks. If all of them pass their end of a group of the same ranks as `like`, that may be copied."""
-        comm = like._copy(self) if like else None
-        return self.adopt(comm or rendezvous(self.store, self.rank, self.size, seconds(self.timeout) or 0, self.params))
+    def connect(self) -> "Connection":
+        """Meet the other ranks through the store."""
+        return self.adopt(rendezvous(self.store, self.rank, self.size, seconds(self.timeout) or 0, self.params))
+
+    def connect_like(self, other: "Connection", name: str) -> "Connection":
+        """Connect the group of that name, whose ranks are those of `other`. A split is many times as fast as a rendezvous."""
+        copy = other._copy(self, name)
+        return self.connect() if copy is None else self.adopt(copy)
 
     def adopt(self, comm: Handle) -> "Connection":
         """Connect through a communicator of the group's ranks, which this then owns. It is a collective."""
         self.collectives = comm
         self.transfers, self.calls = _duplicate(self.collectives), self.collectives.calls
         self._comms = [self.collectives, self.transfers]
+        drawn = array("q", [secrets.randbits(63)])
+        Comm(self.transfers).all_reduce(drawn, op=Op.MAX)
+        self.id = drawn[0]
         self.set_timeout(self.timeout)
         return self
 
@@ -61,16 +74,22 @@ class Connection:
         """A collective. Copies come from a communicator of their own, so no failed call and no thread is in their way."""
         self._source_of_copies = _duplicate(self.collectives)
 
-    def _copy(self, other: "Connection") -> Handle | None:
-        """Make a communicator by a split, which is many times as fast as a rendezvous. All ranks get one, or none does."""
-        source, limit, began = self._source_of_copies, seconds(other.timeout), time.monotonic()
+    def _copy(self, new: "Connection", name: str) -> Handle | None:
+        """Return a communicator for a new group. All ranks get one, or all get None, since the split itself decides.
+
+        A rank opts out if the new group has other settings. The color is a hash of the name, so that
+        threads which make two groups in different orders on two ranks do not join one to the other.
+        """
+        source, limit, began = self._source_of_copies, seconds(new.timeout), time.monotonic()
         if source is None:
             return None
+        color = zlib.crc32(name.encode()) & INT_MAX if new._settings == self._settings else None
         try:
             source.set_timeouts(GROUP_TIMEOUT, job=limit or 0)
-            copy = source.split(0 if other._settings == self._settings else None, self.rank)
+            copy = source.split(color, self.rank)
         except Error as error:
-            if error.code is Code.RANK_FAILED or limit is not None and time.monotonic() - began >= limit:
+            has_timed_out = limit is not None and time.monotonic() - began >= limit
+            if has_timed_out or error.code is Code.RANK_FAILED:
                 raise
             return None  # An earlier copy has timed out, or has been interrupted.
         if copy is not None and copy.size < self.size:

@@ -25,11 +25,11 @@ def create(options: Any, pg_options: object, backends: Mapping[str, str]) -> obj
     connection = Connection(options.store, options.group_rank, options.group_size, options.timeout, params_of(pg_options))
     if not HAS_BACKEND:
         _refuse_others(backends, f"PyTorch {torch.__version__}")
-        return ProcessGroup(_connect(connection, options.global_ranks_in_group))
+        return ProcessGroup(_connect(connection, options))
     if options.enable_reconfigure:
         _refuse_others(backends, "a group with enable_reconfigure")
         return ReconfigurableGroup(ReconfigurableBackend(connection), list(backends) or ["cpu"])
-    return Backend(_connect(connection, options.global_ranks_in_group), options.global_ranks_in_group)
+    return Backend(_connect(connection, options), options.global_ranks_in_group)
 
 
 def _refuse_others(backends: Mapping[str, str], subject: str) -> None:
@@ -38,13 +38,15 @@ def _refuse_others(backends: Mapping[str, str], subject: str) -> None:
             raise ValueError(f'goccl: {subject} cannot combine this backend with "{device}:{name}": make a group for each')
 
 
-def _connect(connection: Connection, global_ranks: list[int]) -> Connection:
+def _connect(connection: Connection, options: Any) -> Connection:
     """The default group has no list of global ranks."""
+    global_ranks = options.global_ranks_in_group
     if not global_ranks:
         return _connect_default(connection)
     world = backend_of(dist.group.WORLD)
-    has_all_ranks = world is not None and global_ranks == list(range(world.connection.size))
-    return connection.connect(world.connection if world is not None and has_all_ranks else None)
+    if world is not None and global_ranks == list(range(world.connection.size)):
+        return connection.connect_like(world.connection, options.group_id)
+    return connection.connect()
 
 
 def _connect_default(connection: Connection) -> Connection:

@@ -25,12 +25,18 @@ def _only_span(tensors: Any) -> Span | None:
     return None
 
 
+def _message_span(tensors: Any, peer: object, tag: object, size: int) -> Span | None:
+    is_valid = type(peer) is int and type(tag) is int and 0 <= peer < size and 0 <= tag <= INT_MAX
+    return _only_span(tensors) if is_valid else None
+
+
 @eager
 class FastPaths(Collectives):
     def allreduce(self, tensors: One, opts: Any = None, *args: Any, **kwargs: Any) -> Work | None:
         comm = self.connection.collectives
         try:
-            span = type(opts) is _AllreduceOptions and not comm.recovers and opts.timeout <= NO_TIME and _only_span(tensors)
+            is_usual = type(opts) is _AllreduceOptions and opts.timeout <= NO_TIME and not comm.recovers
+            span = _only_span(tensors) if is_usual else None
             op = span[2].ops.get(OPS_BY_HASH.get(hash(opts.reduceOp))) if span else None  # type: ignore[arg-type]
             if not span or op is None:
                 return super().allreduce(tensors, opts, *args, **kwargs)
@@ -50,7 +56,7 @@ class FastPaths(Collectives):
     def send(self, tensors: One, dstRank: int, tag: int) -> Work:
         comm = self.connection.transfers
         try:
-            span = type(dstRank) is type(tag) is int and 0 <= dstRank < comm.size and 0 <= tag <= INT_MAX and _only_span(tensors)
+            span = _message_span(tensors, dstRank, tag, comm.size)
             if not span:
                 return super().send(tensors, dstRank, tag)
             address, count, element = span
@@ -65,7 +71,7 @@ class FastPaths(Collectives):
 
     def recv(self, tensors: One, srcRank: int, tag: int) -> Work:
         comm = self.connection.transfers
-        span = type(srcRank) is type(tag) is int and 0 <= srcRank < comm.size and 0 <= tag <= INT_MAX and _only_span(tensors)
+        span = _message_span(tensors, srcRank, tag, comm.size)
         if not span:
             return super().recv(tensors, srcRank, tag)
         address, count, element = span

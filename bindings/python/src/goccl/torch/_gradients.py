@@ -5,6 +5,7 @@ result is no longer the mean. A backend cannot tell what the caller has divided 
 """
 
 import functools
+import threading
 from collections.abc import Callable
 
 import torch
@@ -15,10 +16,30 @@ from .._library import Error
 from .._spec import Code
 
 
+class _Thread(threading.local):
+    continues_backward = False
+
+
+_thread = _Thread()
+
+
+def in_backward() -> bool:
+    """Report whether this thread runs a backward pass, or the callbacks of a future that one has asked for."""
+    return torch._C._current_graph_task_id() != -1 or _thread.continues_backward
+
+
+def continue_backward(function: Callable[[], None]) -> None:
+    """Call a function as a part of a backward pass, on any thread."""
+    before, _thread.continues_backward = _thread.continues_backward, True
+    try:
+        function()
+    finally:
+        _thread.continues_backward = before
+
+
 def gradient_check(comm: Handle, tensors: list[Tensor]) -> Callable[[list[int]], None] | None:
     """Return the check of a sum's live ranks, or None unless it is one of floats in a backward pass, with recovery on."""
-    in_backward = comm.recovers and torch._C._current_graph_task_id() != -1
-    if in_backward and any(tensor.is_floating_point() or tensor.is_complex() for tensor in tensors):
+    if comm.recovers and in_backward() and any(tensor.is_floating_point() or tensor.is_complex() for tensor in tensors):
         return functools.partial(_require_all, comm.size)
     return None
 

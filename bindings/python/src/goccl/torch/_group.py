@@ -7,10 +7,13 @@ import torch
 import torch.distributed as dist
 from torch._C._distributed_c10d import Store
 
+from .._native import COLLECTIVES
 from ._connection import Connection
 from ._eager import eager
 from ._fast_paths import FastPaths
 from ._work import Work
+
+_inflight_collectives_are_graph_inputs = torch._C._distributed_c10d._allow_inflight_collective_as_graph_input
 
 
 @eager
@@ -26,6 +29,8 @@ class ProcessGroup(FastPaths, dist.ProcessGroup):
     def _started(self, work: Work) -> Work:
         if len(work.outputs) == 1 and _is_tally(work.outputs[0]):
             self._tallies.append(work)
+        if _inflight_collectives_are_graph_inputs():
+            _end_for_graph(work)
         return super()._started(work)
 
     def split_group(self, *args: Any, **kwargs: Any) -> dist.ProcessGroup:
@@ -60,6 +65,16 @@ class ProcessGroup(FastPaths, dist.ProcessGroup):
         if torch.device(device).type not in ("cpu", "cuda"):
             raise RuntimeError(f"goccl: no backend for {device}; this one is for the CPU and CUDA")
         return self
+
+
+def _end_for_graph(work: Work) -> None:
+    """PyTorch's wait_tensor would not find the work, since only the dispatcher registers those."""
+    if work.source is not None:
+        for part in work.parts:
+            part.cancel()
+        raise RuntimeError("goccl: a receive in allow_inflight_collective_as_graph_input_ctx needs PyTorch 2.14 or later")
+    if all(part._kinds == COLLECTIVES for part in work.parts):
+        work.wait()
 
 
 def _is_tally(tensor: torch.Tensor) -> bool:

@@ -7,6 +7,7 @@ are wrapped: each asks the holder for the work inside, through `get_future`, and
 `ProcessGroup.split_group` must give None to a rank that is not in the new group, and a Python backend cannot say that.
 
 `dist.shrink_group` registers the new backend as Gloo. DDP then casts it to Gloo's class, and crashes.
+It also lists the wrong global ranks for the new group.
 """
 
 import contextlib
@@ -15,7 +16,6 @@ import threading
 from collections.abc import Callable
 from typing import Any
 
-import torch
 import torch.distributed as dist
 from torch.futures import Future
 
@@ -25,36 +25,30 @@ _METHODS = ("is_completed", "is_success", "exception", "result", "synchronize", 
 # A holder has no type of operation, unlike the works of the built-in backends.
 _UNKNOWN_OPERATION = 100
 
-NO_FUTURE: Future[Any] = Future()
-"""What `get_future` returns when it has only been asked for its work."""
+UNUSED_FUTURE: Future[Any] = Future()
 
 
-class _Question(threading.local):
-    is_open = False
+class _Unwrapping(threading.local):
+    """While `is_on` is set, goccl's get_future only stores its work here, and returns UNUSED_FUTURE."""
+
+    is_on = False
     work: object = None
 
 
-_question = _Question()
-
-
-def answer(work: object) -> bool:
-    """A work calls this from get_future. It reports whether that call only asks which work a holder has."""
-    if _question.is_open:
-        _question.work = work
-    return _question.is_open
+unwrapping = _Unwrapping()
 
 
 def _inside(holder: Any) -> object:
     is_plain: bool = type(holder) is dist.Work
     if not is_plain or holder._get_op_type() != _UNKNOWN_OPERATION:
         return None
-    _question.is_open = True
+    unwrapping.is_on = True
     try:
         with contextlib.suppress(Exception):  # Another backend's work may have no future.
             holder.get_future()
-        return _question.work
+        return unwrapping.work
     finally:
-        _question.is_open, _question.work = False, None
+        unwrapping.is_on, unwrapping.work = False, None
 
 
 def _forwarding(name: str, original: Callable[[Any], Any]) -> Callable[[Any], Any]:
@@ -75,14 +69,20 @@ def _none_for_outsiders(split_group: Callable[..., Any]) -> Callable[..., Any]:
     return method
 
 
-def _typed_as_custom(create_shrunk_group: Callable[..., Any]) -> Callable[..., Any]:
-    @functools.wraps(create_shrunk_group)
-    def function(backend: Any, *args: Any, **kwargs: Any) -> Any:
-        group = create_shrunk_group(backend, *args, **kwargs)
-        if backend.name() == NAME:
-            for device in dist.Backend.backend_capability[NAME]:
-                group._register_backend(torch.device(device), dist.ProcessGroup.BackendType.CUSTOM, backend)
-            group._set_default_backend(dist.ProcessGroup.BackendType.CUSTOM)
+def _repairing(finalize_shrunk_group: Callable[..., Any]) -> Callable[..., Any]:
+    @functools.wraps(finalize_shrunk_group)
+    def function(old: Any, excluded: set[int], backend: Any) -> Any:
+        if backend.name() != NAME:
+            return finalize_shrunk_group(old, excluded, backend)
+        parent = old["process_group"]
+        devices = [device for device in parent._device_types if parent._get_backend(device).name() == NAME]
+        members = [member for rank, member in enumerate(dist.get_process_group_ranks(parent)) if rank not in excluded]
+        group = finalize_shrunk_group(old, excluded, backend)
+        for device in devices:
+            group._register_backend(device, dist.ProcessGroup.BackendType.CUSTOM, backend)
+        group._set_default_backend(dist.ProcessGroup.BackendType.CUSTOM)
+        global_ranks = range(len(members)) if old["is_default_group"] else members
+        dist.distributed_c10d._world.pg_group_ranks[group] = {member: rank for rank, member in enumerate(global_ranks)}
         return group
 
     return function
@@ -93,5 +93,5 @@ def apply() -> None:
         setattr(dist.Work, name, _forwarding(name, getattr(dist.Work, name)))
     dist.ProcessGroup.split_group = _none_for_outsiders(dist.ProcessGroup.split_group)  # type: ignore[method-assign]
     module = dist.distributed_c10d
-    if hasattr(module, "_create_shrunk_process_group"):  # A later release may lack it.
-        module._create_shrunk_process_group = _typed_as_custom(module._create_shrunk_process_group)
+    if hasattr(module, "_finalize_shrunk_group"):  # A later release may lack it.
+        module._finalize_shrunk_group = _repairing(module._finalize_shrunk_group)

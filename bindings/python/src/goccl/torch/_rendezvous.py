@@ -23,8 +23,8 @@ from collections.abc import Iterator
 from torch._C._distributed_c10d import Store
 
 from .. import _comm
-from .._handle import Handle, Params
-from .._library import Error
+from .._handle import Handle, Params, c_params
+from .._library import Error, check, load
 from .._spec import Code
 from . import _ids
 
@@ -33,7 +33,7 @@ GROUP_TIMEOUT = "the process group's timeout= in PyTorch"
 
 
 def _pauses() -> Iterator[float]:
-    pause = 0.001
+    pause = 0.00005
     while True:
         yield pause
         pause = min(1.25 * pause, 0.2)
@@ -134,6 +134,7 @@ def _join(store: Store, rank: int, size: int, seconds: float, params: Params) ->
     if size == 1:
         return _comm.init_all(1, params=params)[0]._handle
     if rank != 0:
+        check(load().pythonCheckParams(c_params(params)))  # If rank 0 has the same fault, it will never answer.
         return _comm.init_rank(size, _request_id(store, seconds or float("inf")), rank, params=params)._handle
     local_id = _ids.new_local_id(params)
     server = _IdServer(store, local_id, params)

@@ -132,13 +132,24 @@ class Staging:
         return self._span(copy)
 
     def blocks(self, outputs: Sequence[Tensor], inputs: Sequence[Tensor], rank: int) -> tuple[list[Span], list[Span]]:
-        """Present each tensor by itself. Outputs that overlap anything are written through copies."""
+        """Present each tensor by itself. If any overlap, the outputs are written through copies."""
         dst, src = [self.write(tensor) for tensor in outputs], [self.read(tensor) for tensor in inputs]
-        # A call's one block may be this rank's block of the list.
-        is_in_place = len(src) == 1 < len(dst) and src[0] == dst[rank] or len(dst) == 1 < len(src) and dst[0] == src[rank]
-        if _overlap(max(dst, src, key=len) if is_in_place else dst + src):
+        if _is_own_block(src, dst, rank):
+            distinct = dst
+        elif _is_own_block(dst, src, rank):
+            distinct = src
+        else:
+            distinct = dst + src
+        if _overlap(distinct):
             dst = [self._write_to_copy(self._admit(tensor)) for tensor in outputs]
         return dst, src
+
+    def update_each(self, tensors: Sequence[Tensor]) -> list[Span]:
+        """Present tensors that are each an input and an output. If any overlap, all are copied."""
+        spans = [self.write(tensor, reads=True) for tensor in tensors]
+        if len(spans) > 1 and _overlap(spans):
+            return [self._write_to_copy(self._admit(tensor), reads=True) for tensor in tensors]
+        return spans
 
     def read_all(self, tensors: Sequence[Tensor]) -> Span:
         """Present inputs back to back, in a copy."""
@@ -192,6 +203,11 @@ class Staging:
         with torch.inference_mode():
             for tensor, copy in self._copies:
                 tensor.data.copy_(copy.view(tensor.shape))
+
+
+def _is_own_block(one: list[Span], per_rank: list[Span], rank: int) -> bool:
+    """Report whether a call's one block is this rank's block of its list, which the library allows."""
+    return len(one) == 1 and len(per_rank) > 1 and one[0] == per_rank[rank]
 
 
 def _overlap(spans: list[Span]) -> bool:

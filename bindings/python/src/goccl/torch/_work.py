@@ -14,6 +14,7 @@ from .._native import Envelope
 from . import _patches
 from ._eager import eager
 from ._entry import profiler, span_in_profile
+from ._gradients import continue_backward, in_backward
 from ._options import seconds
 
 
@@ -68,8 +69,9 @@ class Work(dist.Work):
     source_rank = _source_rank
 
     def get_future(self) -> Future[list[Tensor]]:
-        if _patches.answer(self):
-            return _patches.NO_FUTURE
+        if _patches.unwrapping.is_on:
+            _patches.unwrapping.work = self
+            return _patches.UNUSED_FUTURE
         if self._future is not None:
             return self._future
         self._unset: list[Future[None]] = []  # What completes _future, until a thread takes it.
@@ -88,7 +90,8 @@ class Work(dist.Work):
         self._unset.append(ended)
         # A future that set_exception has failed crashes DDP. One whose callback has raised does not.
         future = ended.then(functools.partial(_outcome, self.parts, self.outputs))
-        _after_all(self.parts, functools.partial(_set, self._unset))
+        complete = functools.partial(_set, self._unset)
+        _after_all(self.parts, functools.partial(continue_backward, complete) if in_backward() else complete)
         if _work.on_completer():
             # A callback that waited for the future would block the thread that is to complete it.
             for part in self.parts:
