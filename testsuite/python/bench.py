@@ -47,7 +47,19 @@ class Table:
         self._groups = {"goccl": dist.new_group(), "gloo": dist.new_group(backend="gloo")}
 
     def _on_both(self, make: Callable[..., Timer], *arguments: object) -> dict[str, Timer]:
-        return {name: make(group, *arguments) for name, group in self._groups.items()}
+        timers = {name: make(group, *arguments) for name, group in self._groups.items()}
+        for name, timer in timers.items():
+            self._check_group(name, timer)
+        return timers
+
+    def _check_group(self, name: str, timer: Timer) -> None:
+        """Only goccl's timer may use goccl's group."""
+        before = self._groups["goccl"]._get_sequence_number_for_group()
+        if name == "goccl" or gloo_has(timer):
+            timer()
+        has_used = self._groups["goccl"]._get_sequence_number_for_group() > before
+        if dist.get_rank() < 2 and has_used != (name == "goccl"):
+            raise AssertionError(f"the timer of {name} has used the wrong group")
 
     def _row(self, name: str, timers: dict[str, Timer], batch: float, target: float | None = None) -> dict[str, float]:
         seconds = compare(timers, maximum, self._rounds, batch)

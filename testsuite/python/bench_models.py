@@ -113,10 +113,15 @@ def small_ddp(group: dist.ProcessGroup) -> Timer:
     return _ddp(group, model, batches)
 
 
+def _mesh_of(group: dist.ProcessGroup) -> DeviceMesh:
+    """Meshes of the same ranks and names are equal, so DTensor's caches would give one backend's mesh to the other."""
+    return DeviceMesh.from_group(group, "cpu", mesh_dim_names=(f"group {group.group_name}",))
+
+
 def large_fsdp(group: dist.ProcessGroup) -> Timer:
     model, batches = _large_mlp(group.size())
     reference = copy.deepcopy(model)
-    mesh = DeviceMesh.from_group(group, "cpu")
+    mesh = _mesh_of(group)
     linear_layers = [layer for layer in model if isinstance(layer, nn.Linear)]
     for module in (*linear_layers, model):
         fully_shard(module, mesh=mesh)
@@ -188,7 +193,7 @@ def functional_decoding(group: dist.ProcessGroup, compiled: bool = False) -> Tim
 
 def dtensor_decoding(group: dist.ProcessGroup) -> Timer:
     model = _decoder(group.size())
-    mesh = DeviceMesh.from_group(group, "cpu")
+    mesh = _mesh_of(group)
     for block in model:
         parallelize_module(block, mesh, {"up": ColwiseParallel(), "down": RowwiseParallel()})
     return _decoding(model, group.size())

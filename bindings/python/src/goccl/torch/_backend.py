@@ -35,7 +35,7 @@ class Backend(FastPaths, c10d.Backend):  # type: ignore[misc]
         c10d.Backend.__init__(self, connection.rank, connection.size)
         self.connection, self._global_ranks, self._group_name = connection, list(global_ranks), ""
         self._failed_shrinks = 0
-        if dist.get_debug_level() == dist.DebugLevel.DETAIL:
+        if c10d.get_debug_level() == c10d.DebugLevel.DETAIL:
             _wrapped.append(self)
 
     @property
