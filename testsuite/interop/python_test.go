@@ -242,7 +242,7 @@ var skipCauses = []struct {
 func TestPyTorchsOwnSuite(t *testing.T) {
 	t.Parallel()
 	eachPython(t, func(t *testing.T, e pythonEnv) {
-		for _, c := range []struct{ ranks, fewestPassed int }{{2, 99}, {3, 121}} {
+		for _, c := range []struct{ ranks, fewestPassed int }{{2, 98}, {3, 120}} {
 			t.Run(fmt.Sprint(c.ranks, " ranks"), func(t *testing.T) {
 				t.Parallel()
 				passed, skips := e.pytest(t, "pytorch_suite.py", fmt.Sprint("WORLD_SIZE=", c.ranks))

@@ -180,6 +180,7 @@ def test_a_shrunk_subgroup_keeps_its_global_ranks(rank, size):
 @on_groups(4)
 def test_a_failed_shrink_can_be_tried_again(rank, size):
     group = dist.new_group()
+    os.environ.pop("GOCCL_CONNECT_TIMEOUT", None)  # It would override the shrink's timeout.
     if rank < 2:
         brief = torch._C._distributed_c10d.Backend.Options("goccl", timedelta(seconds=0.2))
         pytest.raises(goccl.Error, dist.shrink_group, [3], group, pg_options=brief)

@@ -37,6 +37,7 @@ INAPPLICABLE = {}
 if torch.__version__ < "2.14":
     INAPPLICABLE["test_monitored_barrier_.*"] = "before 2.14, dist.monitored_barrier refuses every backend but Gloo"
 else:
+    INAPPLICABLE["test_ddp_logging_data_cpu"] = 'DDP logs the name "custom" for every Backend that is not built in'
     INAPPLICABLE["test_monitored_barrier_gloo_rank_0_timeout"] = "it expects rank 0 to blame itself, and not the late ranks"
     if RANKS > 2:
         INAPPLICABLE["test_monitored_barrier_(gloo|failure_order)"] = (
