@@ -119,6 +119,7 @@ class Table:
 
     def ddp(self) -> None:
         timers = self._on_both(models.large_ddp)
+        timers["average_hook"] = models.large_ddp(self._groups["goccl"], hooked=True)
         timers["no all-reduce"] = models.large_ddp_without_all_reduce(self._groups["gloo"])
         self._row("DDP, 10.4M parameters, batch 16", timers, LARGE_STEPS)
 

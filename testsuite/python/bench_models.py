@@ -22,6 +22,8 @@ from torch.distributed.tensor.parallel import ColwiseParallel, RowwiseParallel, 
 from torch.nn.functional import linear, mse_loss
 from torch.nn.parallel import DistributedDataParallel
 
+import goccl.torch
+
 # A batch is inputs and their targets.
 Batch = tuple[torch.Tensor, torch.Tensor]
 
@@ -78,17 +80,19 @@ def _large_mlp(ranks: int, device: str = "cpu") -> tuple[nn.Sequential, list[Bat
     return model.to(device), batches
 
 
-def _ddp(group: dist.ProcessGroup, model: nn.Module, batches: list[Batch], device: str = "cpu") -> Timer:
+def _ddp(group: dist.ProcessGroup, model: nn.Module, batches: list[Batch], device: str = "cpu", hooked: bool = False) -> Timer:
     reference = copy.deepcopy(model)
     wrapped = DistributedDataParallel(model, process_group=group)
+    if hooked:
+        wrapped.register_comm_hook(group, goccl.torch.average_hook)
     step = _training(model, lambda: _backward(wrapped, [batches[group.rank()]]), device)
     _check_training(step, model, reference, batches)
     return step
 
 
-def large_ddp(group: dist.ProcessGroup, device: str = "cpu") -> Timer:
+def large_ddp(group: dist.ProcessGroup, device: str = "cpu", hooked: bool = False) -> Timer:
     model, batches = _large_mlp(group.size(), device)
-    return _ddp(group, model, batches, device)
+    return _ddp(group, model, batches, device, hooked)
 
 
 def _skip(_: None, bucket: dist.GradBucket) -> torch.futures.Future[torch.Tensor]:

@@ -38,10 +38,11 @@ def compare(timers: dict[str, Timer], maximum: Maximum, rounds: int, batch: floa
 def lines(name: str, seconds: dict[str, float], target: float | None = None) -> str:
     """Return a line of the table for each time besides goccl's. The target is the ratio that goccl should reach."""
     ours = seconds["goccl"]
+    digits = 2 if ours < 1e-5 else 0
 
     def line(other: str) -> str:
         ratio = seconds[other] / ours
-        text = f"{name:44} {1e6 * ours:10.1f} {1e6 * seconds[other]:10.1f}  {other:13} {ratio:7.2f}"
+        text = f"{name:44} {1e6 * ours:10.{digits}f} {1e6 * seconds[other]:10.{digits}f}  {other:13} {ratio:7.2f}"
         if target is None:
             return text
         return f"{text} {target:6g}{'  missed' if ratio < target else ''}"
