@@ -35,6 +35,8 @@ class Build(build_ext):  # type: ignore[misc, unused-ignore]
         elif not Path(sysconfig.get_path("include"), "Python.h").exists():
             raise CompileError("building goccl needs Python's headers, such as Debian's python3-dev; a wheel does not")
         else:
+            # conda's Python would have the extension search its own folder for libraries, wherever the wheel is installed.
+            self.compiler.linker_so = [word for word in self.compiler.linker_so if not word.startswith("-Wl,-rpath,")]
             super().build_extension(ext)
 
     def _build_library(self, ext: Extension) -> None:

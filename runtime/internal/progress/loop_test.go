@@ -159,6 +159,25 @@ func TestWorkEndsWithoutItsCaller(t *testing.T) {
 	}
 }
 
+func TestTimedWaitDrivesUnlessStepsAreLong(t *testing.T) {
+	for _, areLong := range []bool{false, true} {
+		l, boxes := newLoop(t, 1)
+		if areLong {
+			l.ExpectLongSteps()
+		}
+		// This is Start without the worker, which might otherwise take over before the wait.
+		o := &operation{box: boxes[0], started: true}
+		l.addRequest()
+		o.Admit()
+		l.state.And(^uint64(driving))
+		boxes[0].deliver()
+		l.WaitFor(&o.Request, time.Minute)
+		if !o.Ended() || o.byWorker != areLong {
+			t.Errorf("with long steps %t: ended: %t, by the worker: %t", areLong, o.Ended(), o.byWorker)
+		}
+	}
+}
+
 func TestPollingEndsWork(t *testing.T) {
 	l, boxes := newLoop(t, 1)
 	o := boxes[0].start(false)
