@@ -26,6 +26,9 @@ package spec
 	nested?: #Variable
 	// restartCount is how often the launcher has replaced this process's rank.
 	restartCount?: #Variable
+	// endedKey, followed by a rank, is a key in the PyTorch store that the launcher serves. The launcher sets it to
+	// the exit status, in decimal, once that rank has ended and will not be replaced.
+	endedKey?: string & !=""
 	// pytorchVariables are those of torchrun's variables that the launcher sets too, each with its value in words.
 	pytorchVariables: [...{name!: #Variable, value!: string & !=""}]
 	// id are the variables that together tell a job from others and from its restarts.
@@ -70,6 +73,7 @@ launchers: {
 		localSize:    "GOCCL_LOCAL_SIZE"
 		nested:       "GOCCL_NESTED"
 		restartCount: "GOCCL_RESTART_COUNT"
+		endedKey:     "goccl/ended/"
 		pytorchVariables: [
 			{name: "RANK", value: "the rank"},
 			{name: "WORLD_SIZE", value: "the number of ranks"},

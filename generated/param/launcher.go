@@ -15,6 +15,7 @@ type Launcher struct {
 	OtherRanks       []string // if above 0, they show the same
 	Nested           string   // set by the launcher if it is itself one of several processes of another
 	RestartCount     string   // how often the launcher has replaced this process's rank
+	EndedKey         string   // followed by a rank, the key in PyTorch's store for its final exit status
 	PyTorchVariables []string // those of torchrun's variables that the launcher sets too
 	ID               []string // together they tell a job from others and from its restarts
 	Socket           string   // if given, a descriptor whose peer is the launcher's process on this host
@@ -44,6 +45,7 @@ func Launchers() []Launcher {
 			LocalSize:        "GOCCL_LOCAL_SIZE",
 			Nested:           "GOCCL_NESTED",
 			RestartCount:     "GOCCL_RESTART_COUNT",
+			EndedKey:         "goccl/ended/",
 			PyTorchVariables: []string{"RANK", "WORLD_SIZE", "LOCAL_RANK", "LOCAL_WORLD_SIZE", "GROUP_RANK", "GROUP_WORLD_SIZE", "ROLE_NAME", "ROLE_RANK", "ROLE_WORLD_SIZE", "MASTER_ADDR", "MASTER_PORT", "TORCHELASTIC_USE_AGENT_STORE", "TORCHELASTIC_RUN_ID", "TORCHELASTIC_MAX_RESTARTS", "TORCHELASTIC_RESTART_COUNT"},
 		},
 		{

@@ -2,7 +2,9 @@ package cli_test
 
 import (
 	"context"
+	"encoding/binary"
 	"fmt"
+	"io"
 	"log"
 	"net"
 	"os"
@@ -88,6 +90,36 @@ func TestRestartEndsTheOldProcessGroup(t *testing.T) {
 	}
 	j.signal(syscall.SIGTERM)
 	j.wait(143, "rank 0 was killed by SIGTERM")
+}
+
+func TestTheStoreRecordsRanksThatWillNotBeReplaced(t *testing.T) {
+	t.Parallel()
+	// Rank 0 stays, and rank 1 fails with another status each time.
+	const script = `if [ $RANK = 0 ]; then echo $MASTER_PORT; exec sleep 300; fi; exit $((3 + GOCCL_RESTART_COUNT))`
+	j := start(t, "run", "-n", "2", "--no-prefix", "--serve-store", "--max-restarts", "1", "--grace", "1h", "sh", "-c", script)
+	store, err := net.Dial("tcp", "127.0.0.1:"+j.lines(1)[0])
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer store.Close()
+	exchange := func(request []byte, replySize int) []byte {
+		reply := make([]byte, replySize)
+		_, _ = store.Write(request)
+		if _, err := io.ReadFull(store, reply); err != nil {
+			t.Fatal(err)
+		}
+		return reply
+	}
+	const validate, get, wait, name = 0, 3, 6, "/goccl/ended/1"
+	key := append(binary.NativeEndian.AppendUint64(nil, uint64(len(name))), name...)
+	request := binary.NativeEndian.AppendUint32([]byte{validate}, 0x3C85F7CE)
+	request = binary.NativeEndian.AppendUint64(append(request, wait), 1)
+	exchange(append(request, key...), 1)
+	if status := string(exchange(append([]byte{get}, key...), 9)[8:]); status != "4" {
+		t.Errorf("got the status %s, want the replacement's", status)
+	}
+	j.signal(syscall.SIGTERM)
+	j.wait(4, "rank 1 exited with status 4")
 }
 
 func TestAPartReplacesItsRank(t *testing.T) {

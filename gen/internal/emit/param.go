@@ -127,6 +127,7 @@ func launcherFile(s *spec.Spec) *jen.File {
 		field{"OtherRanks", "[]string", "if above 0, they show the same"},
 		field{"Nested", "string", "set by the launcher if it is itself one of several processes of another"},
 		field{"RestartCount", "string", "how often the launcher has replaced this process's rank"},
+		field{"EndedKey", "string", "followed by a rank, the key in PyTorch's store for its final exit status"},
 		field{"PyTorchVariables", "[]string", "those of torchrun's variables that the launcher sets too"},
 		field{"ID", "[]string", "together they tell a job from others and from its restarts"},
 		field{"Socket", "string", "if given, a descriptor whose peer is the launcher's process on this host"},
@@ -151,7 +152,7 @@ func launcherFile(s *spec.Spec) *jen.File {
 		launchers = append(launchers, literal("Name", l.Name, "Markers", l.Markers, "Rank", l.Rank, "Size", l.Size,
 			"LocalRank", l.LocalRank, "LocalSize", l.LocalSize, "Node", l.Node, "ID", l.ID, "Socket", l.Socket,
 			"OtherSizes", l.OtherSizes, "OtherRanks", l.OtherRanks, "Nested", l.Nested,
-			"RestartCount", l.RestartCount, "PyTorchVariables", pytorch,
+			"RestartCount", l.RestartCount, "EndedKey", l.EndedKey, "PyTorchVariables", pytorch,
 			"Optional", l.Optional, "RankTable", l.RankTable, "JobName", l.JobName, "PerPod", l.PerPod, "Daemons", l.Daemons,
 			"Host", l.Host, "StepHosts", l.StepHosts, "JobHosts", l.JobHosts, "Allocation", l.Allocation,
 			"Port", l.Port, "FirstPort", l.FirstPort, "LastPort", l.LastPort))

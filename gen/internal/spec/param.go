@@ -66,6 +66,7 @@ type Launcher struct {
 	OtherRanks   []string `json:"otherRanks"`
 	Nested       string   `json:"nested"`
 	RestartCount string   `json:"restartCount"`
+	EndedKey     string   `json:"endedKey"`
 	ID           []string `json:"id"`
 	Socket       string   `json:"socket"`
 	Optional     bool     `json:"optional"`

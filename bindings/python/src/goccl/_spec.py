@@ -186,3 +186,8 @@ COLLECTIVE_NUMBERS = {
     "scan": 13,
     "exclusive-scan": 14,
 }
+
+# This variable tells how often the launcher has replaced this process's rank.
+RESTART_COUNT = "GOCCL_RESTART_COUNT"
+# With a rank after it, this key of the launcher's store holds the exit status of a rank that will not be replaced.
+ENDED_KEY = "goccl/ended/"

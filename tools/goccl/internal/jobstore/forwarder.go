@@ -7,8 +7,12 @@ import (
 	"fmt"
 	"io"
 	"net"
+	"strconv"
 	"sync"
+	"sync/atomic"
 	"time"
+
+	"github.com/goccl/goccl/tools/goccl/internal/tcpstore"
 )
 
 const (
@@ -26,19 +30,39 @@ type forwarder struct {
 	cancel context.CancelFunc
 	// relays is read-locked by each client that is being relayed, so that finish can wait for them all.
 	relays sync.RWMutex
+	// records holds the requests of recordEnd until the idle tunnel takes them. It has room for one from each rank.
+	records      chan []byte
+	closeRecords sync.Once
+	recorded     chan struct{} // closed when the idle tunnel has taken the last of them
+	lost         atomic.Bool   // the idle tunnel has broken
+	turnedAway   chan struct{} // signals that a client has come since then
 
-	mu sync.Mutex
+	mu sync.Mutex // held while the idle tunnel is being opened
 	// holding says that an idle tunnel is open until close. It keeps part 0 serving while this part has no client,
 	// as when its only rank is being replaced.
-	holding bool
+	holding atomic.Bool
 }
 
 func newForwarder(config Config) *forwarder {
 	ctx, cancel := context.WithCancel(context.Background())
-	return &forwarder{config: config, ctx: ctx, cancel: cancel}
+	return &forwarder{
+		config:     config,
+		ctx:        ctx,
+		cancel:     cancel,
+		records:    make(chan []byte, config.Ranks),
+		recorded:   make(chan struct{}),
+		turnedAway: make(chan struct{}, 1),
+	}
 }
 
 func (f *forwarder) serve(client *net.TCPConn) {
+	if f.lost.Load() {
+		select {
+		case f.turnedAway <- struct{}{}:
+		default:
+		}
+		return
+	}
 	tunnel, err := f.connect()
 	if err != nil {
 		if f.ctx.Err() == nil {
@@ -70,7 +94,7 @@ func (f *forwarder) connect() (*tls.Conn, error) {
 func (f *forwarder) hold(ctx context.Context) error {
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	if f.holding {
+	if f.holding.Load() {
 		return nil
 	}
 	tunnel, err := f.dial(ctx)
@@ -78,16 +102,35 @@ func (f *forwarder) hold(ctx context.Context) error {
 		return err
 	}
 	context.AfterFunc(f.ctx, func() { _ = tunnel.Close() })
-	f.holding = true
+	f.holding.Store(true)
+	go f.sendRecords(tunnel)
+	go f.watch(tunnel)
 	return nil
 }
 
-// dial tries until ctx ends or it is refused, because part 0 may not be listening yet.
+func (f *forwarder) recordEnd(rank, status int) {
+	f.records <- tcpstore.SetRequest(f.config.endedKey(rank), strconv.Itoa(status))
+}
+
+func (f *forwarder) sendRecords(idle *tls.Conn) {
+	defer close(f.recorded)
+	for request := range f.records {
+		_, _ = idle.Write(request) // watch notices a failure
+	}
+}
+
+// watch waits for the end of the idle tunnel, on which part 0 sends nothing.
+func (f *forwarder) watch(idle *tls.Conn) {
+	_, _ = io.Copy(io.Discard, idle)
+	f.lost.Store(true)
+}
+
+// dial tries until ctx ends, it is refused or part 0 is lost, because part 0 may not be listening yet.
 func (f *forwarder) dial(ctx context.Context) (*tls.Conn, error) {
 	var cause error // the latest error that is not merely the end of ctx
 	for pause := firstRedial; ; pause = min(2*pause, lastRedial) {
 		tunnel, err := dialTunnel(ctx, f.config)
-		if err == nil || errors.Is(err, errRefused) {
+		if err == nil || errors.Is(err, errRefused) || f.lost.Load() {
 			return tunnel, err
 		}
 		if cause == nil || ctx.Err() == nil {
@@ -102,8 +145,12 @@ func (f *forwarder) dial(ctx context.Context) (*tls.Conn, error) {
 }
 
 func (f *forwarder) finish() {
+	f.closeRecords.Do(func() { close(f.records) })
 	flushed := make(chan struct{})
 	go func() {
+		if f.holding.Load() {
+			<-f.recorded
+		}
 		f.relays.Lock()
 		defer f.relays.Unlock()
 		close(flushed)

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"net"
 	"net/netip"
+	"strconv"
 	"strings"
 	"sync"
 	"time"
@@ -15,6 +16,9 @@ import (
 // maxHandshakes caps the connections that have yet to prove the secret, so that other programs cannot use up the
 // launcher's descriptors. A part whose connection is turned away dials again.
 const maxHandshakes = 128
+
+// statusLost is the exit status that is recorded for the ranks of a launcher that has gone without giving theirs.
+const statusLost = 1
 
 // hub is the backend of part 0. It holds the data, and serves its own ranks and the other parts' tunnels.
 type hub struct {
@@ -27,8 +31,8 @@ type hub struct {
 	listener *net.TCPListener // nil until a rank of this part has connected
 	deadline time.Time        // when a part that has not come is no longer expected
 	closed   bool
-	parts    map[int]bool // the parts that have ever opened a tunnel
-	tunnels  int          // how many are open
+	parts    map[int]int // the open tunnels of each part that has ever had one
+	tunnels  int         // how many are open in all
 }
 
 func newHub(config Config, server *tcpstore.Server) *hub {
@@ -37,7 +41,7 @@ func newHub(config Config, server *tcpstore.Server) *hub {
 		server:     server,
 		handshakes: make(chan struct{}, maxHandshakes),
 		changed:    make(chan struct{}, 1),
-		parts:      map[int]bool{},
+		parts:      map[int]int{},
 	}
 }
 
@@ -108,19 +112,34 @@ func (h *hub) serveTunnel(acceptor *tunnelAcceptor, conn *net.TCPConn) {
 	if err != nil {
 		return // the dialer reports it
 	}
+	// The tunnel is counted before the dialer goes on, or else its next one could open and close first.
 	h.countTunnel(part, 1)
 	defer h.countTunnel(part, -1)
-	h.answer(tunnel)
+	if acceptor.confirm(tunnel) == nil {
+		h.answer(tunnel)
+	}
 }
 
 func (h *hub) countTunnel(part, change int) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	h.parts[part] = true
+	h.parts[part] += change
 	h.tunnels += change
+	// A part keeps one tunnel open for as long as its launcher runs.
+	if h.parts[part] == 0 {
+		for local := range h.config.Ranks {
+			h.recordEnd(part*h.config.Ranks+local, statusLost)
+		}
+	}
 	select {
 	case h.changed <- struct{}{}:
 	default:
+	}
+}
+
+func (h *hub) recordEnd(rank, status int) {
+	if err := h.server.SetIfAbsent(h.config.endedKey(rank), strconv.Itoa(status)); err != nil {
+		h.config.Report(fmt.Errorf("cannot record the end of rank %d: %w", rank, err))
 	}
 }
 

@@ -15,6 +15,7 @@ import (
 	"fmt"
 	"net"
 	"net/netip"
+	"strconv"
 	"sync"
 	"time"
 
@@ -22,9 +23,11 @@ import (
 	"github.com/goccl/goccl/tools/goccl/internal/tcpstore"
 )
 
-// Config says which part of a job a [Store] belongs to. A job of one part needs only Report.
+// Config says which part of a job a [Store] belongs to. A job of one part needs only EndedKey and Report.
 type Config struct {
 	Part, Parts int
+	Ranks       int           // how many ranks each part has
+	EndedKey    string        // followed by a rank, the key that [Store.RecordEnd] sets
 	Address     string        // the host:port at which part 0 accepts tunnels
 	Secret      []byte        // may be empty only if Address is on loopback
 	JobID       string        // keeps apart jobs that have the same secret and address
@@ -33,16 +36,21 @@ type Config struct {
 	Report func(error)
 }
 
+func (c Config) endedKey(rank int) string { return c.EndedKey + strconv.Itoa(rank) }
+
 // Store is one launcher's share of the store.
 type Store struct {
-	listener *net.TCPListener
-	backend  backend
+	listener  *net.TCPListener
+	backend   backend
+	forwarder *forwarder // nil in part 0
 }
 
 // backend answers the ranks of this part.
 type backend interface {
 	// serve returns when the client is done.
 	serve(client *net.TCPConn)
+	// recordEnd stores a rank's exit status. It does not wait for another part.
+	recordEnd(rank, status int)
 	// finish is called once this part's ranks have ended. It returns when no other rank needs this part.
 	finish()
 	// close releases the backend's listener and its own connections.
@@ -61,7 +69,8 @@ func Open(config Config) (*Store, error) {
 		limits := tcpstore.Limits{Request: tuning.StoreRequestSize.Value(), Total: tuning.StoreSize.Value()}
 		s.backend = newHub(config, tcpstore.NewServer(limits))
 	} else {
-		s.backend = newForwarder(config)
+		s.forwarder = newForwarder(config)
+		s.backend = s.forwarder
 	}
 	go accept(listener, func(client *net.TCPConn) {
 		if err := checkPeerUser(client); err != nil {
@@ -75,6 +84,21 @@ func Open(config Config) (*Store, error) {
 
 // Address returns where this part's ranks connect.
 func (s *Store) Address() netip.AddrPort { return addrPort(s.listener.Addr()) }
+
+// RecordEnd tells the job's ranks that one of this part has ended with that exit status, and will not be replaced.
+// If a part is lost, part 0 records a failure for each of its ranks that has no record.
+func (s *Store) RecordEnd(rank, status int) { s.backend.recordEnd(rank, status) }
+
+// IsLost reports whether this part has had a connection to part 0, and has lost it. The data is then gone for good.
+func (s *Store) IsLost() bool { return s.forwarder != nil && s.forwarder.lost.Load() }
+
+// TurnedAway signals that a client has connected after the store was lost. PyTorch's client tries again until its timeout.
+func (s *Store) TurnedAway() <-chan struct{} {
+	if s.forwarder == nil {
+		return nil
+	}
+	return s.forwarder.turnedAway
+}
 
 // Finish must be called once this part's ranks have ended. The channel is closed when the other parts no longer need
 // this one, which is at once if the store was never used. Part 0 is needed until every other part has closed its

@@ -3,10 +3,12 @@ package jobstore
 import (
 	"encoding/binary"
 	"errors"
+	"fmt"
 	"io"
 	"net"
 	"os"
 	"runtime"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -91,6 +93,7 @@ func twoParts(t *testing.T, secret string) (first, second Config) {
 	listener := listen(t, "127.0.0.1:0")
 	defer listener.Close()
 	first = Config{Parts: 2, Address: listener.Addr().String(), Secret: []byte(secret), JobID: "job", Timeout: time.Minute}
+	first.Ranks, first.EndedKey = 3, "ended/"
 	second = first
 	second.Part = 1
 	return first, second
@@ -105,6 +108,74 @@ func TestPartsShareOneStore(t *testing.T) {
 		wantSum(t, early, 2)
 		wantSum(t, hub.connect(t), 3)
 	}
+}
+
+// wantEnd waits for a rank's record, and checks its status, which must have one digit.
+func wantEnd(t *testing.T, p part, rank int, want string) {
+	t.Helper()
+	const validate, get, wait = 0, 3, 6
+	name := fmt.Sprint("/ended/", rank)
+	key := append(binary.NativeEndian.AppendUint64(nil, uint64(len(name))), name...)
+	greeting := binary.NativeEndian.AppendUint32([]byte{validate}, 0x3C85F7CE)
+	conn := p.connect(t)
+	exchange := func(request []byte, replySize int) []byte {
+		reply := make([]byte, replySize)
+		_, _ = conn.Write(request)
+		if _, err := io.ReadFull(conn, reply); err != nil {
+			t.Fatal(err)
+		}
+		return reply
+	}
+	exchange(slices.Concat(greeting, binary.NativeEndian.AppendUint64([]byte{wait}, 1), key), 1)
+	if got := string(exchange(append([]byte{get}, key...), 9)[8:]); got != want {
+		t.Errorf("rank %d has the status %s, want %s", rank, got, want)
+	}
+}
+
+func TestEndsOfRanksAreRecorded(t *testing.T) {
+	first, second := twoParts(t, "secret")
+	hub, other := open(t, first), open(t, second)
+	hub.RecordEnd(0, 7)
+	other.RecordEnd(3, 9)
+	wantEnd(t, hub, 0, "7")
+	client := other.connect(t)
+	wantSum(t, client, 1)
+	wantEnd(t, hub, 3, "9")
+	_ = client.Close()
+	other.RecordEnd(4, 0)
+	<-other.Finish()
+	other.Close()
+	wantEnd(t, hub, 5, "1")
+	wantEnd(t, hub, 4, "0")
+}
+
+func TestLossOfPart0IsNoticed(t *testing.T) {
+	first, second := twoParts(t, "secret")
+	listener := listen(t, first.Address)
+	acceptor, err := newTunnelAcceptor(first)
+	if err != nil {
+		t.Fatal(err)
+	}
+	other := open(t, second)
+	other.connect(t)
+	idle, err := listener.Accept()
+	if err != nil {
+		t.Fatal(err)
+	}
+	tunnel, _, err := acceptor.accept(idle)
+	if err != nil {
+		t.Fatal(err)
+	}
+	if err := acceptor.confirm(tunnel); err != nil || other.IsLost() {
+		t.Fatalf("got %v, and IsLost is %v", err, other.IsLost())
+	}
+	_ = listener.Close()
+	_ = idle.Close()
+	for !other.IsLost() {
+		time.Sleep(time.Millisecond)
+	}
+	wantRefusal(t, other.connect(t))
+	<-other.TurnedAway()
 }
 
 func TestUnusedStoreTakesNoPortAndNoTime(t *testing.T) {

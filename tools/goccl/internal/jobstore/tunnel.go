@@ -118,7 +118,7 @@ func newTunnelAcceptor(config Config) (*tunnelAcceptor, error) {
 	}}, nil
 }
 
-// accept returns the tunnel on conn, and the number of the part that dialed.
+// accept returns the tunnel on conn, and the number of the part that dialed. The dialer then waits for confirm.
 func (a *tunnelAcceptor) accept(conn net.Conn) (tunnel *tls.Conn, part int, err error) {
 	if err := conn.SetDeadline(time.Now().Add(handshakeTime)); err != nil {
 		return nil, 0, err
@@ -132,12 +132,17 @@ func (a *tunnelAcceptor) accept(conn net.Conn) (tunnel *tls.Conn, part int, err 
 		_, _ = tunnel.Write(make([]byte, sha256.Size))
 		return nil, 0, err
 	}
+	return tunnel, int(binary.BigEndian.Uint32(hello)), nil
+}
+
+// confirm ends the handshake of a tunnel from accept.
+func (a *tunnelAcceptor) confirm(tunnel *tls.Conn) error {
 	mine, err := proof(tunnel, a.config, acceptorRole)
 	if err != nil {
-		return nil, 0, err
+		return err
 	}
 	if _, err := tunnel.Write(mine); err != nil {
-		return nil, 0, err
+		return err
 	}
-	return tunnel, int(binary.BigEndian.Uint32(hello)), conn.SetDeadline(time.Time{})
+	return tunnel.SetDeadline(time.Time{})
 }

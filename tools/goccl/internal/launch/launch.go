@@ -37,7 +37,9 @@
 // # PyTorch
 //
 // Ranks also get the variables that torchrun sets. The supervisor serves PyTorch's
-// store, so that the store outlives rank 0. See package jobstore.
+// store, so that the store outlives rank 0. See package jobstore. It records there
+// each rank that has ended and will not be replaced, so that no replacement waits for
+// it. Nothing is restarted once the store is lost with the first host.
 package launch
 
 import (

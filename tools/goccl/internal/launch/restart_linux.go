@@ -37,12 +37,17 @@ func (s *supervisor) replaceFailed() {
 	left := s.job.MaxRestarts - s.used
 	switch {
 	case s.killTimer != nil || s.out.broken.Load():
+	case s.store != nil && s.store.IsLost():
+		s.notify("no restart, since " + storeIsGone)
 	case len(s.finished) > 0:
 		s.notify(fmt.Sprintf("no restart, since rank %d has finished", s.finished[0]))
 	case len(s.failed) > left:
 		s.notify(fmt.Sprintf("no restart, since %d ranks have failed and --max-restarts allows %d more", len(s.failed), left))
 	default:
 		s.restart()
+	}
+	for _, r := range s.failed {
+		s.recordEnd(r)
 	}
 	if len(s.failed) > 0 {
 		s.giveUp(s.failed[0])
@@ -93,16 +98,22 @@ func (s *supervisor) succeeded(r *rank) {
 	}
 }
 
-// checkStranded ends a job whose ranks wait at a rendezvous that can never complete. That happens if a rank has
-// failed for good, or if a rank has finished while a replacement waits for it. In the second case the job's
-// failure is that of the replaced rank.
-func (s *supervisor) checkStranded() {
+// newestReplacement returns the running replacement that was started last, or nil.
+func (s *supervisor) newestReplacement() *rank {
 	var newest *rank
 	for _, r := range s.running {
 		if r.replaces != nil && (newest == nil || r.restart > newest.restart) {
 			newest = r
 		}
 	}
+	return newest
+}
+
+// checkStranded ends a job whose ranks wait at a rendezvous that can never complete. That happens if a rank has
+// failed for good, or if a rank has finished while a replacement waits for it. In the second case the job's
+// failure is that of the replaced rank.
+func (s *supervisor) checkStranded() {
+	newest := s.newestReplacement()
 	if s.killTimer != nil || s.terminateTimer != nil || !s.continuing && (newest == nil || len(s.failed) > 0) {
 		return
 	}

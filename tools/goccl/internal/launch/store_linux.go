@@ -22,7 +22,7 @@ func (s *supervisor) openStore(jobID string) netip.AddrPort {
 	if !s.job.ServeStore {
 		return netip.AddrPort{}
 	}
-	config := jobstore.Config{JobID: jobID, Report: func(err error) {
+	config := jobstore.Config{JobID: jobID, Ranks: s.job.Ranks, EndedKey: thisLauncher().EndedKey, Report: func(err error) {
 		s.out.write(os.Stderr, []byte("goccl: PyTorch's store: "+err.Error()+"\n"))
 	}}
 	if part := s.job.Part; part != nil {
@@ -36,7 +36,29 @@ func (s *supervisor) openStore(jobID string) netip.AddrPort {
 		return netip.AddrPort{}
 	}
 	s.store = store
+	s.turnedAway = store.TurnedAway()
 	return store.Address()
+}
+
+// storeIsGone is the reason for all that the supervisor does about the loss of the first host.
+const storeIsGone = "PyTorch's store is gone with the launcher of --node-rank 0"
+
+// recordEnd tells replacements not to wait for a rank that has ended and will not be replaced.
+func (s *supervisor) recordEnd(r *rank) {
+	if s.store != nil {
+		s.store.RecordEnd(r.number, r.status)
+	}
+}
+
+// endIfReplacing ends the job if the client of a lost store may be a replacement, which would try until its timeout.
+func (s *supervisor) endIfReplacing() {
+	if s.killTimer != nil || s.newestReplacement() == nil {
+		return
+	}
+	s.notify("ending the ranks, since a replacement cannot join: " + storeIsGone)
+	s.ending = true
+	s.signalRanks(unix.SIGTERM)
+	s.signalRanks(unix.SIGCONT)
 }
 
 // storeAddress returns where the parts' launchers meet. That is the port after the rendezvous, which rank 0 may need.

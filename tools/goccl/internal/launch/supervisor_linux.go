@@ -55,15 +55,16 @@ func ServeIfSupervisor() {
 
 // supervisor runs the ranks of one job. Only the main goroutine uses it.
 type supervisor struct {
-	job     Job
-	env     []string // the variables that all ranks get
-	shares  [][]int  // each rank's CPUs; nil without binding
-	out     *output
-	running map[int]*rank // by process id, until reaped
-	failed  []*rank       // the failed ranks that were not replaced, in the order they were reaped
-	relays  sync.WaitGroup
-	hangUps chan hangUp     // from the relays
-	store   *jobstore.Store // nil unless the supervisor serves PyTorch's store
+	job        Job
+	env        []string // the variables that all ranks get
+	shares     [][]int  // each rank's CPUs; nil without binding
+	out        *output
+	running    map[int]*rank // by process id, until reaped
+	failed     []*rank       // the failed ranks that were not replaced, in the order they were reaped
+	relays     sync.WaitGroup
+	hangUps    chan hangUp     // from the relays
+	store      *jobstore.Store // nil unless the supervisor serves PyTorch's store
+	turnedAway <-chan struct{} // from the store
 	restarts
 
 	terminateTimer <-chan time.Time // when to send SIGTERM; set by the first failure
@@ -102,6 +103,8 @@ func (s *supervisor) run(signals <-chan unix.Signal) *Failure {
 			s.hangUp(h)
 		case <-s.restartTimer:
 			s.replaceFailed()
+		case <-s.turnedAway:
+			s.endIfReplacing()
 		case <-s.checkTimer:
 			s.checkStranded()
 		case <-s.terminateTimer:
@@ -233,6 +236,7 @@ func (s *supervisor) reap() {
 		}
 		if status.ExitStatus() == 0 {
 			s.succeeded(r)
+			s.recordEnd(r)
 			continue
 		}
 		if len(s.failed) == 0 {
@@ -245,6 +249,9 @@ func (s *supervisor) reap() {
 			r.signal = signalName(status.Signal())
 		}
 		s.failed = append(s.failed, r)
+		if s.restartTimer == nil {
+			s.recordEnd(r)
+		}
 	}
 }
 

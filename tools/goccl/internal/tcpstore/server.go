@@ -47,3 +47,9 @@ func (s *Server) Serve(conn io.ReadWriter) error {
 	}
 	return c.run()
 }
+
+// SetIfAbsent sets the key that PyTorch's client knows by that name, unless it has a value.
+func (s *Server) SetIfAbsent(key, value string) error {
+	_, err := s.table.compareSet(keyPrefix+key, nil, []byte(value))
+	return err
+}
