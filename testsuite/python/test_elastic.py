@@ -1,6 +1,7 @@
 """goccl.torch.Elastic: ranks die at chosen points, and are replaced as `goccl run` would replace them."""
 
 import collections
+import contextlib
 import faulthandler
 import json
 import multiprocessing
@@ -21,6 +22,7 @@ from torch.nn.parallel import DistributedDataParallel as DDP
 from torch.utils.data import DataLoader, DistributedSampler, TensorDataset
 
 import goccl
+from goccl._spec import ENDED_KEY
 from goccl.torch import Elastic, _job_store, _membership, _progress, _replica, _transfer
 
 SAMPLES = 48
@@ -35,6 +37,7 @@ class Job:
 
     def __init__(self, folder):
         self.folder = folder
+        self.store = dist.FileStore(f"{folder}/store", -1)
 
     def run(self, size, body, restarts=(), env=None):
         """Call body(process), and replace a rank that fails as often as it is in `restarts`. Return each rank's statuses."""
@@ -48,8 +51,12 @@ class Job:
             os.environ.update(env or {}, GOCCL_RESTART_COUNT=str(count))
             faulthandler.dump_traceback_later(TIMEOUT - 5, file=sys.__stderr__)
             (self.folder / f"started-{rank}-{count}").touch()
-            join(rank, size, self.folder, timeout=2 * TIMEOUT)  # A wait for this timeout fails the test.
-            body(Process(self.folder, rank, count))
+            try:
+                join(rank, size, self.folder, timeout=2 * TIMEOUT)  # A wait for this timeout fails the test.
+                body(Process(self.folder, rank, count))
+            except goccl.Error as error:
+                (self.folder / f"error-{rank}").write_text(str(error))
+                raise
             os._exit(0)  # A FileStore that is freed may delete its file.
 
         def start(rank):
@@ -69,11 +76,16 @@ class Job:
                 if process.exitcode != 0 and rank in left:
                     left.remove(rank)
                     start(rank)
+                else:
+                    self.store.set(f"{ENDED_KEY}{rank}", str(process.exitcode))
         finally:
             for process in running.values():
                 process.kill()
                 process.join()
         return statuses
+
+    def error(self, rank):
+        return (self.folder / f"error-{rank}").read_text()
 
     def records(self):
         """Return a record of each backward pass that ended, on any process."""
@@ -345,6 +357,57 @@ def test_accumulated_batches_of_a_dead_rank_are_trained_on_again(job):
     assert sorted(samples) == list(range(SAMPLES))
 
 
+@pytest.mark.parametrize("options", [{}, {"gradient_as_bucket_view": True}])
+def test_a_replacement_joins_after_an_accumulation_and_gets_the_gradients(job, options):
+    def body(p):
+        p.prepare(**options)
+        bias = p.model.module[-1].bias
+        for step, (_, inputs) in p.elastic:
+            p.die_if(step == 1, (1, 0))
+            if step in (2, 3):
+                p.await_request(1)
+            assert dist.get_world_size() == (1 if step in (2, 3) else 2)
+            if step in (4, 8):
+                assert bias.grad.tolist() == [2, 2]
+                p.optimizer.zero_grad()
+            if step == 8:
+                break
+            with contextlib.nullcontext() if step % 4 == 3 else p.model.no_sync():
+                p.model(inputs).mean().backward()
+
+    assert job.run(2, body, [1]) == [[0], [KILLED, 0]]
+
+
+def test_a_checkpoint_counts_unreduced_samples_as_lost(job):
+    def body(p):
+        p.prepare()
+        order = list(DistributedSampler(DATASET, 1, 0))
+        for step, (_, inputs) in p.elastic:
+            p.die_if(step == 2, (1, 0))
+            with p.model.no_sync() if step == 0 else contextlib.nullcontext():
+                p.model(inputs).sum().backward()
+            assert sorted(p.elastic.state_dict()["lost"]) == sorted([order[:4], [], order[9:12:2]][step])
+            if step == 2:
+                break
+
+    assert job.run(2, body) == [[0], [KILLED]]
+
+
+@pytest.mark.parametrize(("options", "fatal_step"), [({}, 0), ({"static_graph": True}, 0), ({"static_graph": True}, 1)])
+def test_a_step_may_have_several_backward_passes(job, options, fatal_step):
+    def body(p):
+        p.prepare(**options)
+        for step, (_, inputs) in p.elastic:
+            p.die_if(step == fatal_step, (0, 0))
+            for _ in range(3):
+                p.optimizer.zero_grad()
+                (p.model(inputs).mean() * p.rank).backward()
+                assert step < fatal_step or p.model.module[-1].bias.grad.tolist() == [0.75, 0.75]
+        assert p.model._has_rebuilt_buckets
+
+    assert job.run(3, body) == [[KILLED], [0], [0]]
+
+
 def test_an_evicted_rank_gets_an_error_when_it_wakes(job):
     def body(p):
         def before(step):
@@ -405,6 +468,79 @@ def test_replacements_fail_if_no_rank_has_the_state(job):
     assert job.run(2, body, [0, 1]) == [[KILLED, 0]] * 2
 
 
+@pytest.mark.parametrize("moment", ["break", "after"])
+def test_a_replacement_fails_if_nobody_has_taken_over_from_its_rank(job, moment):
+    def body(p):
+        p.prepare()
+        for _, (_, inputs) in p.elastic:
+            p.die_if(moment == "break", (0, 0))
+            p.model(inputs).sum().backward()
+            if moment == "break":
+                break
+        p.die_if(True, (0, 0))
+
+    assert job.run(2, body, [0]) == [[KILLED, 1], [0]]
+    assert "none took over its work" in job.error(0)
+
+
+def test_stop_on_one_rank_ends_the_loop_with_a_rank_0(job):
+    def body(p):
+        def before(step):
+            assert step <= 2
+            p.die_if(step == 2, (0, 0))
+            if step == 2 and p.rank == 2:
+                p.elastic.stop()
+
+        p.train(before)
+        assert dist.get_rank() == p.rank - 1
+
+    assert job.run(3, body) == [[KILLED], [0], [0]]
+
+
+@pytest.mark.parametrize(("fail", "status"), [(die, KILLED), (lambda: 1 / 0, 1)])
+def test_a_replacement_fails_if_the_last_member_fails_for_good(job, fail, status):
+    def body(p):
+        def before(step):
+            p.die_if(step == 1, (0, 0))
+            if step == 2:
+                p.await_request(0)
+                fail()
+
+        if p.name == (1, 0):  # It never takes the replacement in.
+            _membership.Membership._open_requests = lambda self: {}
+        p.train(before)
+
+    assert job.run(2, body, [0]) == [[KILLED, 1], [status]]
+    assert "all ranks that had the training state have died" in job.error(0)
+
+
+@pytest.mark.parametrize("status", [0, 3])
+def test_a_replacement_does_not_wait_in_init_for_a_rank_that_has_ended(job, status):
+    def body(p):
+        p.die_if(True, (1, 0))
+        with contextlib.suppress(goccl.Error):
+            dist.barrier()
+        os._exit(status)
+
+    assert job.run(2, body, [1]) == [[status], [KILLED, 1]]
+    assert f"rank 0 has ended with status {status}" in job.error(1)
+
+
+def test_the_loss_of_the_store_is_reported(job):
+    def body(p):
+        def claim(*args):
+            raise dist.DistNetworkError("Failed to recv")
+
+        def before(step):
+            _job_store.JobStore.claim = claim
+            p.die_if(True, (0, 0))
+
+        p.train(before)
+
+    assert job.run(2, body) == [[KILLED], [1]]
+    assert "store is gone" in job.error(1)
+
+
 def test_a_replacement_in_another_program_meets_the_survivors(job):
     def body(p):
         p.die_if(True, (0, 0))
@@ -444,12 +580,16 @@ def test_resuming(job, by_step):
         (7, False, False, [[[0, 3], [6]], [[1, 4], [6]], [[2, 5], [6]]]),
         (10, False, False, [[[0, 3], [6, 9]], [[1, 4], [7]], [[2, 5], [8]]]),
         (10, True, False, [[[0, 3], [6]], [[1, 4], [7]], [[2, 5], [8]]]),
-        (10, False, True, [[[0, 3]], [[1, 4]], [[2, 5]]]),
+        (9, False, True, [[[0, 3]], [[1, 4]], [[2, 5]]]),
+        (10, False, True, [[[0, 3], [6, 9]], [[1, 4], [7, 0]], [[2, 5], [8, 1]]]),
+        (10, True, True, [[[0, 3]], [[1, 4]], [[2, 5]]]),
     ],
 )
 def test_the_last_step_of_an_epoch(samples, sampler_drops, loader_drops, batches):
     sampler = DistributedSampler(range(samples), 3, 0, shuffle=False, drop_last=sampler_drops)
-    progress = _progress.Progress(DataLoader(range(samples), 2, sampler=sampler, drop_last=loader_drops), step=0)
+    loader = DataLoader(range(samples), 2, sampler=sampler, drop_last=loader_drops)
+    assert len(loader) == len(batches[0])
+    progress = _progress.Progress(loader, step=0)
     assert [[batch.tolist() for batch in progress.load_batches(rank, 3)] for rank in range(3)] == batches
     for _ in batches[0]:
         assert progress.has_step(3)

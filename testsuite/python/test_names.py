@@ -18,7 +18,7 @@ MEMBERS = {
     goccl.Status: "count nbytes rank tag type",
     goccl.Work: "add_done_callback cancel done live wait",
     goccl.Envelope: "rank tag",
-    goccl.torch.Elastic: "epoch is_late load_state_dict state_dict",
+    goccl.torch.Elastic: "epoch is_late load_state_dict state_dict stop",
 }
 
 

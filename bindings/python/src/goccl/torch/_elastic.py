@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping
 from typing import Any, Protocol
 
-from torch import nn
+from torch import Tensor, nn
 from torch.utils.data import DataLoader
 
 from .._comm import Comm
@@ -11,6 +11,7 @@ from .._library import Error
 from .._spec import Code
 from . import _default_group, _transfer
 from ._connection import Connection
+from ._job_store import reporting_a_lost_store
 from ._membership import Membership, Poll, State, log
 from ._progress import Progress
 from ._replica import Replica
@@ -54,6 +55,7 @@ class Elastic:
         self._epochs = epochs
         self._attached: Connection | None = None  # The model's reducer uses this connection.
         self._is_late = False
+        self._stops = False
 
     @property
     def epoch(self) -> int:
@@ -65,9 +67,13 @@ class Elastic:
         """Whether this is a replacement that came after the last step. It has no trained model, and cannot communicate."""
         return self._is_late
 
+    def stop(self) -> None:
+        """End the loop on all ranks after this step. Unlike a `break`, it renumbers the ranks if one has died in the step."""
+        self._stops = True
+
     def state_dict(self) -> dict[str, Any]:
-        """Return the position in the data, for a checkpoint. The current step counts as done."""
-        return self._progress.state_dict()
+        """Return the position in the data, for a checkpoint. A sample counts as done once its gradient is all-reduced."""
+        return self._progress.state_dict(self._reduced_members())
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
         """Resume at a position from `state_dict`, with any number of ranks. Call it before the loop."""
@@ -78,13 +84,17 @@ class Elastic:
         self._membership = Membership(default)
         self._state = State.NONE if default.is_replacement else State.INITIAL
         if not default.is_replacement:
-            self._membership.start()
+            with reporting_a_lost_store():
+                self._membership.start()
+        has_finished = False
         try:
-            yield from self._steps()
+            with reporting_a_lost_store():
+                yield from self._steps()
+            has_finished = True
         finally:
             self._replica.release()
             if self._state is State.CURRENT:
-                self._membership.record_leaving()
+                self._membership.record_leaving(has_finished)
 
     def _steps(self) -> Iterator[tuple[int, Any]]:
         progress = self._progress
@@ -108,7 +118,7 @@ class Elastic:
                 self._obtain_state()
             else:
                 is_ready = self._make_next_change()
-        if self._is_late:
+        if self._is_late or self._stops:
             return False
         while self._progress.epoch < self._epochs and not self._progress.has_step(self._membership.connection.size):
             self._progress.next_epoch()
@@ -137,8 +147,11 @@ class Elastic:
         membership = self._membership
         is_attached = self._attached is membership.connection
         failure = self._broadcast_from_rank_0() if is_attached else None
-        reduced = [membership.members[rank] for rank in self._replica.take_reduced()]
-        poll = membership.poll(self._state, reduced)
+        reduced = self._reduced_members()
+        may_admit = bool(reduced) or not self._progress.unreduced
+        poll = membership.poll(self._state, reduced, may_admit=may_admit, stops=self._stops)
+        self._stops = poll.stops
+        self._replica.end_step()
         self._progress.settle(poll.reduced, alive=poll.states)
         if max(poll.states.values()) == State.NONE:
             raise Error("goccl: elastic: no rank with the training state is connected [rank-failed]", Code.RANK_FAILED)
@@ -148,7 +161,7 @@ class Elastic:
             raise failure
         elif min(poll.states.values()) < State.CURRENT:
             self._transfer_state(poll)
-        elif poll.requests:
+        elif poll.requests and not self._progress.unreduced:  # A replacement could not make up for accumulated gradients.
             membership.admit(poll)
         elif not is_attached:
             _default_group.replace(membership.connection)
@@ -157,6 +170,9 @@ class Elastic:
         else:
             return True
         return False
+
+    def _reduced_members(self) -> list[int]:
+        return [self._membership.members[rank] for rank in self._replica.reduced()]
 
     def _broadcast_from_rank_0(self) -> RuntimeError | None:
         """Return the error, if any. DDP drops its code, so only the next poll tells whether a death has caused it."""
@@ -173,7 +189,7 @@ class Elastic:
         root = states.index(max(states))
         try:
             if comm.rank == root:
-                _transfer.send(comm, ([item.state_dict() for item in self._stateful], self._progress.unreduced))
+                _transfer.send(comm, ([item.state_dict() for item in self._stateful], self._replica.gradients()))
             elif self._state is State.CURRENT:
                 _transfer.discard(comm, root)
             else:
@@ -184,10 +200,10 @@ class Elastic:
         else:
             self._state = State.CURRENT
 
-    def _load(self, state_dicts: list[Any], unreduced: dict[int, list[int]]) -> None:
+    def _load(self, state_dicts: list[Any], gradients: list[Tensor | None]) -> None:
         for item, state_dict in zip(self._stateful, state_dicts, strict=True):
             item.load_state_dict(state_dict)
-        self._progress.unreduced = unreduced
+        self._replica.load_gradients(gradients)
 
     def _become_late(self) -> None:
         membership = self._membership

@@ -52,6 +52,8 @@ class Poll(NamedTuple):
     """The members whose gradients have been all-reduced since the last poll."""
     requests: dict[int, int]
     """The number of the open request of each rank that waits to join."""
+    stops: bool
+    """A member has asked to end the loop."""
 
 
 class Membership:
@@ -110,17 +112,20 @@ class Membership:
         """Connect to the members. They may yet keep their old generation, and the next poll then lacks them."""
         self._enter(invitation.generation, invitation.members, self._meet(invitation))
 
-    def poll(self, state: State, reduced: Collection[int]) -> Poll:
-        """Tell all members of this one's state, and of the members whose gradients it has seen all-reduced."""
+    def poll(self, state: State, reduced: Collection[int], *, may_admit: bool, stops: bool) -> Poll:
+        """Tell all members of this one's state, of the members whose gradients it has seen all-reduced, and whether to stop."""
         size = self._default.size
         rows = array("i", [0]) * (3 * size)
         rows[self.rank] = state
         for rank in reduced:
             rows[size + rank] = 1
-        for rank, request in self._open_requests().items():
-            rows[2 * size + rank] = request
+        if may_admit:
+            for rank, request in self._open_requests().items():
+                rows[2 * size + rank] = request
+        rows.append(stops)
         Comm(self.connection.collectives).all_reduce(rows, op=Op.MAX)
-        return Poll(_nonzero(rows[:size]), list(_nonzero(rows[size : 2 * size])), _nonzero(rows[2 * size :]))
+        stops = bool(rows.pop())
+        return Poll(_nonzero(rows[:size]), list(_nonzero(rows[size : 2 * size])), _nonzero(rows[2 * size :]), stops)
 
     def has_lost_a_member(self, poll: Poll) -> bool:
         return len(poll.states) < len(self.members)
@@ -161,10 +166,10 @@ class Membership:
             log.warning("goccl: elastic: took in the replacements of the ranks %s", list(poll.requests))
         self._enter(invitation.generation, members, connection)
 
-    def record_leaving(self) -> None:
+    def record_leaving(self, has_finished: bool) -> None:
         """Tell replacements not to wait for this process."""
         with contextlib.suppress(RuntimeError):  # The store may have ended with the rank that served it.
-            self._store.record_leaving()
+            self._store.record_leaving(has_finished)
 
     def _open_requests(self) -> dict[int, int]:
         """Only the first member reads the store, and only while a rank is missing."""

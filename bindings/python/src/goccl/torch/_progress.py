@@ -1,6 +1,8 @@
 """Shares out the samples of an epoch among whichever ranks are alive."""
 
 import copy
+import itertools
+import math
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import Any
 
@@ -33,8 +35,10 @@ class Progress:
         self._loader = copy.copy(loader)
         vars(self._loader).update(batch_sampler=self._batches, _iterator=None)
 
-    def state_dict(self) -> dict[str, Any]:
-        return {"step": self.step, "epoch": self.epoch, "position": self._position, "lost": list(self._lost)}
+    def state_dict(self, reduced: Collection[int] = ()) -> dict[str, Any]:
+        """A checkpoint has no gradients, so the unreduced samples count as lost, but for those of the `reduced` members."""
+        pending = [sample for member in sorted(self.unreduced.keys() - reduced) for sample in self.unreduced[member]]
+        return {"step": self.step, "epoch": self.epoch, "position": self._position, "lost": self._lost + pending}
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
         self.step = state["step"]
@@ -56,6 +60,9 @@ class Progress:
         samples = self._lost + self._sampler_order()[self._position :]
         del samples[self._usable(len(samples), size) :]
         per_step = size * self._batch_size
+        if self._drops_short_batches:
+            # The last batches are filled as DistributedSampler fills them, from the start of the epoch.
+            samples += itertools.islice(itertools.cycle(self._sampler_order()), -len(samples) % per_step)
         self._batches.clear()
         for start in range(0, len(samples), per_step):
             # If the last step has fewer samples than ranks, a rank without one repeats another's.
@@ -84,9 +91,10 @@ class Progress:
 
     def _usable(self, count: int, size: int) -> int:
         """Return how many of the epoch's last `count` samples are left after both kinds of drop_last."""
+        per_rank = count // size if self._sampler.drop_last else math.ceil(count / size)
         if self._drops_short_batches:
-            return count - count % (size * self._batch_size)
-        return count - count % size if self._sampler.drop_last else count
+            per_rank -= per_rank % self._batch_size
+        return min(count, per_rank * size)
 
     def _sampler_order(self) -> list[int]:
         """Return the epoch's samples in the order from which the sampler takes each rank's share."""

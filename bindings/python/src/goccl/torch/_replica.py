@@ -9,6 +9,7 @@ from torch import Tensor
 from torch._C._distributed_c10d import GradBucket
 from torch.futures import Future
 from torch.nn.parallel import DistributedDataParallel
+from torch.utils.hooks import RemovableHandle
 
 from ._create import backend_of
 from ._eager import eager
@@ -26,22 +27,34 @@ class _RecordingHook:
     def __init__(self, hook: _Hook, state: object) -> None:
         self._hook = hook
         self._state = state
-        self._reduced: list[int] = []
+        self.reduced: list[int] = []
+        self._has_new_order = False  # The reducer may have recorded the order of the gradients in this step.
 
     def reduce(self, state: object, bucket: GradBucket) -> Future[Tensor]:
+        self._has_new_order = True
         future = self._hook(self._state, bucket)
         return future.then(self._record_live) if bucket.is_last() else future
 
-    def take_reduced(self) -> list[int]:
-        reduced = self._reduced
-        self._reduced = []
-        return reduced
+    def end_step(self) -> None:
+        self.reduced = []
+        self._has_new_order = False
+
+    def put_off_rebuild(self, model: Any, inputs: object) -> None:
+        """Keep a forward pass that follows a backward pass in the same step from rebuilding the buckets, which broadcasts.
+
+        The reducer forgets the order that it has recorded, and records it again in the next backward pass.
+        """
+        if not self._has_new_order or model._has_rebuilt_buckets or not torch.is_grad_enabled():
+            return
+        self._has_new_order = False
+        if model.static_graph or not model.find_unused_parameters:
+            model.reducer._reset_state()
 
     def _record_live(self, done: Future[Tensor]) -> Tensor:
         gradients = done.value()
         backend = backend_of(dist.group.WORLD)
         assert backend is not None
-        self._reduced = backend.connection.collectives.live()
+        self.reduced = backend.connection.collectives.live()
         return gradients
 
 
@@ -55,12 +68,14 @@ class Replica:
         self._buffer_setting = "forward_sync_buffers" if "forward_sync_buffers" in vars(self._model) else "broadcast_buffers"
         self._broadcasts_buffers = getattr(self._model, self._buffer_setting)
         self._hook: _RecordingHook | None = None
+        self._forward_hook: RemovableHandle | None = None
 
     def attach(self) -> None:
         """Give the model a new reducer, on the current default group. It makes no collective."""
         model = self._model
         if self._hook is None:
             self._hook = _RecordingHook(*_hook_of(model))
+            self._forward_hook = model.register_forward_pre_hook(self._hook.put_off_rebuild)
         model._remove_autograd_hooks()
         model.process_group = dist.group.WORLD
         model.__setstate__(model.__getstate__())
@@ -71,7 +86,9 @@ class Replica:
         setattr(model, self._buffer_setting, False)
 
     def release(self) -> None:
-        """Let DDP's forward pass broadcast the buffers again."""
+        """Let DDP's forward pass broadcast again."""
+        if self._forward_hook is not None:
+            self._forward_hook.remove()
         setattr(self._model, self._buffer_setting, self._broadcasts_buffers)
 
     def broadcast(self) -> None:
@@ -81,9 +98,20 @@ class Replica:
         if self._broadcasts_buffers and self._model.modules_buffers:
             self._model._sync_buffers()
 
-    def take_reduced(self) -> list[int]:
-        """Return the group's ranks whose whole gradient has been all-reduced since the last call."""
-        return [] if self._hook is None else self._hook.take_reduced()
+    def reduced(self) -> list[int]:
+        """Return the group's ranks whose whole gradient has been all-reduced since `end_step`."""
+        return [] if self._hook is None else self._hook.reduced
+
+    def end_step(self) -> None:
+        if self._hook is not None:
+            self._hook.end_step()
+
+    def gradients(self) -> list[Tensor | None]:
+        return [parameter.grad for parameter in self.module.parameters()]
+
+    def load_gradients(self, gradients: list[Tensor | None]) -> None:
+        for parameter, gradient in zip(self.module.parameters(), gradients, strict=True):
+            parameter.grad = gradient
 
 
 def _ddp_of(model: object) -> DistributedDataParallel:
