@@ -3,10 +3,11 @@
 import array
 import ctypes
 import dataclasses
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from . import _native
-from ._library import integer
+from ._library import check, integer, load
+from ._lifetime import Owner
 from ._messages import Status
 from ._native import Call, Envelope
 from ._signatures import ANY_SOURCE, ANY_TAG, NO_PEER
@@ -16,7 +17,12 @@ from ._spec import COLLECTIVE_NUMBERS, OPS, SHAPES, SIZES, Blocks, Op, Type
 class MadeOp:
     """An op that the library has made for this program. It suits any element."""
 
-    number: int
+    def __init__(self, comm: int, create: Callable[..., int], *arguments: object) -> None:
+        """`create` is the C function, and `arguments` are those between its op and its communicator."""
+        op, destroy = ctypes.c_int(), load().gocclRedOpDestroy
+        check(create(ctypes.byref(op), *arguments, comm))
+        self.number = op.value
+        self._owner = Owner(lambda number: destroy(number, comm), op.value)
 
 
 @dataclasses.dataclass(frozen=True, slots=True)
@@ -231,7 +237,7 @@ class Calls:
         address, count, e = buf
         return _native.gocclSendTagged(address, count * e.width, e.type, self._dest("peer", peer), integer("tag", tag))
 
-    def recv(self, buf: Span, peer: int | None, tag: int | None, envelope: Envelope | None) -> Call:
+    def recv(self, buf: Span, peer: int | None, tag: int | None, envelope: Envelope) -> Call:
         address, count, e = buf
         return _native.gocclRecvTagged(address, count * e.width, e.type, *self.wanted(peer, tag), envelope)
 

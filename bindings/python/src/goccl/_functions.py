@@ -9,8 +9,7 @@ from typing import TYPE_CHECKING, Any
 from . import _work
 from ._buffers import Data, View
 from ._calls import MadeOp, Span
-from ._library import check, defer_interruption, integer, load
-from ._lifetime import Owner
+from ._library import defer_interruption, integer, load
 from ._spec import Op
 
 if TYPE_CHECKING:
@@ -36,10 +35,7 @@ class Function(MadeOp):
             raise ValueError(f"goccl: src has {span[1]} elements, which is not a multiple of the width, {width}")
         values = span[2].width  # The library counts so many for each element.
         self._callback = _Callback(_Applier(comm, function, _operand_maker(buffer, width), span[2].size // values))
-        lib, handle, op = load(), comm.value, ctypes.c_int()
-        check(lib.gocclRedOpCreate(ctypes.byref(op), lib.pythonApply, self._callback, elements * values, handle))
-        self.number = op.value
-        self._owner = Owner(lambda number: lib.gocclRedOpDestroy(number, handle), op.value)
+        super().__init__(comm.value, load().gocclRedOpCreate, load().pythonApply, self._callback, elements * values)
         comm.has_functions = True
 
 

@@ -89,7 +89,7 @@ class Work(_native.Request):
 
         It runs on a thread that waits for the work, or on goccl's one background thread, so it must not block.
         """
-        # The test lets a receive learn of a death. A callback is no wait for a message, so it starts no timeout for one.
+        # Testing the work lets a receive learn of a dead rank. A callback starts no timeout for a send or a receive.
         if self._await(0) or not self._add_callback(callback, is_waiting=self._kinds == COLLECTIVES):
             _run_in_turn(callback, self)
 

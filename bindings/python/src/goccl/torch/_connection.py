@@ -28,7 +28,7 @@ _CALL_TIMEOUT = "the call's timeout= in PyTorch"
 
 
 class Connection:
-    """One rank's end of a group. It has no communicators until `connect`, and its calls then raise `why_unconnected`."""
+    """One rank's end of a group. Until `connect`, it has no communicators, and its calls raise `why_unconnected`."""
 
     collectives: Handle
     transfers: Handle

@@ -28,10 +28,10 @@ from .._library import Error
 from .._spec import ENDED_KEY, RESTART_COUNT, Code
 from ._connection import Connection
 from ._options import seconds
+from ._rendezvous import GROUP_TIMEOUT, has_connect_timeout
 
 _JOB = "elastic/job"
 _CONNECTING = "elastic/connecting"
-_CONNECT_TIMEOUT = "GOCCL_CONNECT_TIMEOUT"
 _POLL_SECONDS = 0.01
 # A replacement reads the status of the members only at every so many polls.
 _POLLS_PER_STATUS = 20
@@ -182,7 +182,7 @@ def replaces_elastic_rank(connection: Connection) -> bool:
     if os.environ.get(RESTART_COUNT, "0") == "0":
         return False
     store = connection.store
-    may_wait = not os.environ.get(_CONNECT_TIMEOUT) and _CONNECT_TIMEOUT not in connection.params
+    may_wait = not has_connect_timeout(connection.params)
     with reporting_a_lost_store():
         for poll in _polls(connection.timeout, "the other ranks did not meet this replacement"):
             # This is read first, because a rank announces the job before it ends.
@@ -225,4 +225,4 @@ def _polls(timeout: timedelta, failure: str) -> Iterator[int]:
         yield poll
         time.sleep(_POLL_SECONDS)
         poll += 1
-    raise Error(f"goccl: init: {failure} within {limit:g}s, the process group's timeout= in PyTorch [timeout]", Code.TIMEOUT)
+    raise Error(f"goccl: init: {failure} within {limit:g}s, {GROUP_TIMEOUT} [timeout]", Code.TIMEOUT)

@@ -17,9 +17,10 @@ from torch._C._distributed_c10d import Store, TCPStore
 from torch.distributed.rendezvous import rendezvous
 
 from .. import Comm, init
+from ._options import seconds
+from ._rendezvous import connect_timeout
 
 _LOOPBACK = "127.0.0.1"
-_CONNECT_TIMEOUT = "GOCCL_CONNECT_TIMEOUT"
 # This has room for the longest host name and a port.
 _ADDRESS_BYTES = 512
 
@@ -36,7 +37,7 @@ def handler(url: str, timeout: timedelta = dist.default_pg_timeout) -> Iterator[
     if _has_torchruns_variables():
         yield from rendezvous("env://", rank, size, timeout=timeout)
         return
-    with init(params=_timeout_params(timeout)) as comm:
+    with init(params=connect_timeout(seconds(timeout) or 0, {})) as comm:
         if rank not in (-1, comm.rank) or size not in (-1, comm.size):
             raise ValueError(f"goccl: the launcher started rank {comm.rank} of {comm.size}, so pass no other rank or world_size")
         hosts = _gather_hosts(comm)
@@ -51,13 +52,6 @@ def _has_torchruns_variables() -> bool:
         return False
     # A container may set a size of 1, which all the ranks of an mpiexec inside it then inherit.
     return os.environ["WORLD_SIZE"] != "1" or dist.is_torchelastic_launched()
-
-
-def _timeout_params(timeout: timedelta) -> dict[str, str]:
-    milliseconds = timeout // timedelta(milliseconds=1)
-    if milliseconds <= 0 or os.environ.get(_CONNECT_TIMEOUT):
-        return {}
-    return {_CONNECT_TIMEOUT: f"{milliseconds}ms"}
 
 
 def _gather_hosts(comm: Comm) -> list[bytes]:

@@ -1,6 +1,5 @@
 """Reads PyTorch's options: timeouts, reductions, and the arguments of the short forms."""
 
-import ctypes
 from collections.abc import Mapping
 from datetime import timedelta
 from typing import Any
@@ -10,8 +9,7 @@ from torch import Tensor
 
 from .._calls import MadeOp
 from .._handle import Handle, Params
-from .._library import check, load
-from .._lifetime import Owner
+from .._library import load
 from .._spec import Op
 from ._tensors import TORCH_ELEMENTS, Staging
 
@@ -71,19 +69,14 @@ def reduction_of(options: Any, comm: Handle, tensor: Tensor, staging: Staging) -
     kind, factor = options.reduceOp.__getstate__()
     if kind != int(c10d.ReduceOp.PREMUL_SUM) or factor is None:
         raise ValueError(f"goccl: {options.reduceOp.op} is not supported, or has no factor")
-    scaling = _Scaling(comm, factor, tensor.dtype)
+    scaling = _scaling(comm, factor, tensor.dtype)
     staging.held.append(scaling)
     return scaling
 
 
-class _Scaling(MadeOp):
-    """PREMUL_SUM. As in NCCL, the factor is first rounded to the tensor's dtype."""
-
-    def __init__(self, comm: Handle, factor: float | Tensor, dtype: torch.dtype) -> None:
-        if not dtype.is_floating_point or dtype not in TORCH_ELEMENTS:
-            raise ValueError(f"goccl: PREMUL_SUM is not an op for {str(dtype).removeprefix('torch.')}")
-        scalar = torch.tensor(float(factor), dtype=dtype, device="cpu")
-        lib, handle, op = load(), comm.value, ctypes.c_int()
-        check(lib.gocclRedOpCreatePreMulSum(ctypes.byref(op), scalar.data_ptr(), TORCH_ELEMENTS[dtype].type, handle))
-        self.number = op.value
-        self._owner = Owner(lambda number: lib.gocclRedOpDestroy(number, handle), op.value)
+def _scaling(comm: Handle, factor: float | Tensor, dtype: torch.dtype) -> MadeOp:
+    """Return the op for PREMUL_SUM. As in NCCL, the factor is first rounded to the tensor's dtype."""
+    if not dtype.is_floating_point or dtype not in TORCH_ELEMENTS:
+        raise ValueError(f"goccl: PREMUL_SUM is not an op for {str(dtype).removeprefix('torch.')}")
+    scalar = torch.tensor(float(factor), dtype=dtype, device="cpu")
+    return MadeOp(comm.value, load().gocclRedOpCreatePreMulSum, scalar.data_ptr(), TORCH_ELEMENTS[dtype].type)

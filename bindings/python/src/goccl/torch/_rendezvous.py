@@ -118,12 +118,25 @@ def _request_id(store: Store, seconds: float) -> bytes:
         unreached = probe
 
 
+def has_connect_timeout(params: Params) -> bool:
+    """Report whether the user has set the library's own limit for init, which overrides the group's timeout."""
+    return bool(os.environ.get(_CONNECT_TIMEOUT)) or _CONNECT_TIMEOUT in params
+
+
+def connect_timeout(seconds: float, params: Params) -> Params:
+    """Return the parameter that applies a group's timeout to init. There is none for 0, or if the user has set it."""
+    if seconds <= 0 or has_connect_timeout(params):
+        return {}
+    return {_CONNECT_TIMEOUT: f"{max(1, round(1000 * seconds))}ms"}
+
+
 def rendezvous(store: Store, rank: int, size: int, seconds: float, params: Params) -> Handle:
     """Join a group's ranks. A collective must follow before any of them uses this store for another rendezvous."""
-    if seconds <= 0 or os.environ.get(_CONNECT_TIMEOUT) or _CONNECT_TIMEOUT in params:
+    timeout = connect_timeout(seconds, params)
+    if not timeout:
         return _join(store, rank, size, seconds, params)
     try:
-        return _join(store, rank, size, seconds, {_CONNECT_TIMEOUT: f"{max(1, round(1000 * seconds))}ms", **params})
+        return _join(store, rank, size, seconds, {**timeout, **params})
     except Error as error:
         # The library names the parameter, but the user has set it through the group's timeout.
         error.args = (re.sub(rf"{_CONNECT_TIMEOUT} of (\S+) ran out", rf"{GROUP_TIMEOUT}, \1, ran out", str(error)),)
