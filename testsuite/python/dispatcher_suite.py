@@ -63,6 +63,20 @@ def test_works_of_other_backends_are_unchanged(rank, size):
     assert dist.recv(total, group=group) == 1 if rank == 0 else dist.send(total, 0, group) is None
 
 
+@on_groups(2)
+def test_calls_write_lazy_views_and_gloo_still_reads_them(rank, size):
+    def negated(*values):
+        return torch.tensor([-1j * value for value in values]).conj().imag
+
+    dist.broadcast(shared := negated(rank + 1), 1, async_op=True).wait()
+    dist.all_gather(gathered := [negated(0), negated(0)], negated(rank + 1))
+    dist.reduce_scatter_tensor(block := negated(0), negated(1, 2))
+    dist.recv(message := negated(0)) if rank else dist.send(message := negated(7), 1)
+    assert (shared, gathered, block, message) == (2, [1, 2], 2 * (rank + 1), 7) and shared.is_neg()
+    dist.all_gather(plain := [torch.zeros(1), torch.zeros(1)], negated(rank + 1), dist.new_group(backend="gloo"))
+    assert plain == [1, 2]
+
+
 @on_groups(3)
 def test_monitored_barrier_names_the_late_rank_on_every_rank(rank, size):
     dist.monitored_barrier(timeout=timedelta(seconds=50))

@@ -70,11 +70,11 @@ def test_all_reduce(rank, size):
 
 @on_groups(2)
 def test_unusual_tensors(rank, size):
-    # The dispatcher of PyTorch 2.14 would pass any backend a copy of a lazily negated or conjugated view.
-    backend = dist.group.WORLD._get_backend(torch.get_default_device())
-    backend.allreduce([negated := torch.tensor([1j * (rank + 1)]).conj().imag if rank else torch.tensor([-1.0])]).wait()
-    backend.allreduce([conjugate := torch.tensor([1j]).conj() if rank else torch.tensor([2j])]).wait()
-    assert negated == -3 and conjugate == 1j
+    negated = torch.tensor([1j * (rank + 1)]).conj().imag if rank else torch.tensor([-1.0])
+    dist.all_reduce(negated)
+    assert negated == -3
+    dist.group.WORLD.allreduce([conjugate := torch.tensor([1j]).conj() if rank else torch.tensor([2j])]).wait()
+    assert conjugate == 1j
 
     weight = torch.nn.Parameter(strided(torch.ones(2, 3)))
     with torch.inference_mode():

@@ -15,8 +15,6 @@ host listens only on loopback, although PyTorch's own TCPStore may not.
 
 Limits, besides those in docs/pytorch.md:
 
-- From 2.14 on, PyTorch passes any backend a copy of a lazily negated view, such as `x.conj().imag`,
-  so a call does not change such a tensor. Call `resolve_neg` first.
 - PowerSGD's hook needs a bucket_cap_mb that holds the whole model. With several buckets it issues
   collectives in a different order on each rank, which goccl reports as a mismatch.
 - Ctrl-C ends init, blocking calls, Work.wait and DDP's backward, but not PyTorch's Future.wait.

@@ -1,4 +1,4 @@
-"""Fills three gaps in PyTorch 2.14's support for backends in Python. Other backends behave as before.
+"""Fills four gaps in PyTorch 2.14's support for backends in Python. Other backends behave as before.
 
 PyTorch wraps a Python backend's work in a holder, which passes on only `wait` and `get_future`. Its
 `is_completed` stays false for good, and `dist.recv` from any rank fails. So the other methods of `dist.Work`
@@ -8,6 +8,8 @@ are wrapped: each asks the holder for the work inside, through `get_future`, and
 
 `dist.shrink_group` registers the new backend as Gloo. DDP then casts it to Gloo's class, and crashes.
 It also lists the wrong global ranks for the new group.
+
+The dispatcher passes a backend a copy of a lazily negated or conjugated view, and never copies the result back.
 """
 
 import contextlib
@@ -16,14 +18,19 @@ import threading
 from collections.abc import Callable
 from typing import Any
 
+import torch
 import torch.distributed as dist
 from torch.futures import Future
+from torch.utils._pytree import tree_leaves, tree_map_only
 
 from .._register import NAME
 
 _METHODS = ("is_completed", "is_success", "exception", "result", "synchronize", "source_rank", "_source_rank")
 # A holder has no type of operation, unlike the works of the built-in backends.
 _UNKNOWN_OPERATION = 100
+
+# Kernels stay registered for as long as this object lasts.
+_kernels = torch.library.Library("c10d", "IMPL")
 
 UNUSED_FUTURE: Future[Any] = Future()
 
@@ -88,7 +95,35 @@ def _repairing(finalize_shrunk_group: Callable[..., Any]) -> Callable[..., Any]:
     return function
 
 
+def _passing_views(operator: Any, key: Any, resolve: Callable[[torch.Tensor], torch.Tensor]) -> Callable[..., Any]:
+    """Return an operator's kernel for the lazy views of a dispatch key. goccl gets those as they are, and others get copies."""
+    names = [argument.name for argument in operator._schema.arguments]
+
+    def kernel(keys: Any, *args: Any, **kwargs: Any) -> Any:
+        group = dist.ProcessGroup.unbox(args[names.index("process_group")])
+        device = next(leaf.device for leaf in tree_leaves(args) if isinstance(leaf, torch.Tensor))
+        has_backend = torch.device(device.type) in group._device_types  # A meta tensor has none.
+        if not has_backend or group._get_backend(device).name() != NAME:
+            args = tree_map_only(torch.Tensor, resolve, args)
+        return operator.redispatch(keys & torch._C._dispatch_keyset_full_after(key), *args, **kwargs)
+
+    return kernel
+
+
+def _pass_views() -> None:
+    resolvers = {"Negative": torch.Tensor.resolve_neg, "Conjugate": torch.Tensor.resolve_conj}
+    for full_name in torch._C._dispatch_get_all_op_names():
+        namespace, _, name = full_name.partition("::")
+        # The operators that write a tensor end with an underscore.
+        if namespace == "c10d" and name.endswith("_"):
+            operator = getattr(torch.ops.c10d, name).default
+            for key, resolve in resolvers.items():
+                kernel = _passing_views(operator, getattr(torch._C.DispatchKey, key), resolve)
+                _kernels.impl(name, kernel, key, with_keyset=True)
+
+
 def apply() -> None:
+    _pass_views()
     for name in _METHODS:
         setattr(dist.Work, name, _forwarding(name, getattr(dist.Work, name)))
     dist.ProcessGroup.split_group = _none_for_outsiders(dist.ProcessGroup.split_group)  # type: ignore[method-assign]
