@@ -111,9 +111,9 @@ spec-diff:
 bench:
 	$(GO) test -p 1 -run '^$$' -bench . ./...
 
-# Pass flags in ARGS; `make bench-peers ARGS=-h` lists them. Without any, it redraws the README's chart.
+# Pass flags in ARGS; `make bench-peers ARGS=-h` lists them. Without any, it prints the whole matrix and redraws the README's chart.
 bench-peers:
-	$(GO) run ./testsuite/peers $(or $(ARGS),--svg docs/peers.svg)
+	$(GO) run ./testsuite/peers $(or $(ARGS),--matrix all --svg docs/peers.svg)
 
 # Installs the Python package for a benchmark, and leaves the folder of Python's programs in the shell's $bin.
 WITH_PACKAGE = bin="$(PYTHON_ENV)/bin" && export PYTHONPATH='$(abspath $(BUILD))/python' OMP_NUM_THREADS=1 && \

@@ -4,6 +4,7 @@ package main
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"crypto/rand"
 	"encoding/json"
@@ -30,7 +31,8 @@ const (
 // library is goccl or an MPI, with what has been measured of it.
 type library struct {
 	name   string
-	longer int // bytes added to each size
+	longer int     // bytes added to each size
+	cpus   [][]int // each rank's CPUs
 	// commands returns the processes that run the loop on all ranks.
 	commands func(ctx context.Context, dir runDir) []*exec.Cmd
 
@@ -43,17 +45,17 @@ type library struct {
 // batch is in nanoseconds.
 type batch struct {
 	time          float64 // per call
-	before, after float64 // the distance between the ranks' cores
+	before, after float64 // the distance between the ranks' cores, or 0 if ranks shared one
 }
 
 // bench is what the runs of all libraries have in common.
 type bench struct {
 	options
-	dir     string  // a temporary folder
-	self    string  // this executable
-	allowed int     // how many CPUs the tool may use
-	cpus    [][]int // each rank's CPUs
-	hosts   []*netns.Host
+	dir   string  // a temporary folder, which keeps the builds of earlier benches
+	self  string  // this executable
+	cores [][]int // the CPUs that the ranks may use, by core
+	cpus  [][]int // those of each bound rank
+	hosts []*netns.Host
 }
 
 func newBench(opts options, dir string) (*bench, error) {
@@ -65,20 +67,42 @@ func newBench(opts options, dir string) (*bench, error) {
 	if err != nil {
 		return nil, err
 	}
-	allowed := topo.Affinity()
-	return &bench{options: opts, dir: dir, self: self, allowed: len(allowed), cpus: place(host.CoresOf(allowed), opts.ranks)}, nil
+	b := &bench{options: opts, dir: dir, self: self, cores: host.CoresOf(topo.Affinity())}
+	if opts.onlyCores > 0 {
+		b.cores = b.cores[:min(opts.onlyCores, len(b.cores))]
+		for i, cpus := range b.cores {
+			b.cores[i] = cpus[:1]
+		}
+	}
+	if opts.coresEach > 0 {
+		b.cpus, err = placeOnCores(b.cores, opts.ranks, opts.coresEach)
+		return b, err
+	}
+	b.cpus = place(b.cores, opts.ranks)
+	return b, nil
 }
 
-// bound returns a command line that runs args on rank's CPUs.
-func (b *bench) bound(rank int, args ...string) []string {
-	list, _ := json.Marshal(b.cpus[rank])
+// allowed returns how many CPUs the ranks may use.
+func (b *bench) allowed() int { return len(allCPUs(b.cores)) }
+
+// gocclCPUs returns the CPUs of each of goccl's ranks.
+func (b *bench) gocclCPUs() [][]int {
+	if b.unbound {
+		return unbound(b.cores, b.ranks)
+	}
+	return b.cpus
+}
+
+// bound returns a command line that runs args on cpus.
+func (b *bench) bound(cpus []int, args ...string) []string {
+	list, _ := json.Marshal(cpus)
 	return append([]string{b.self, bindMode, string(list)}, args...)
 }
 
-// gocclLibraries returns goccl and its rivals that are not MPIs: each forced algorithm, each form, or a group's calls one by one.
-func (b *bench) gocclLibraries() []*library {
+// variants returns goccl's rivals that are not MPIs: each forced algorithm, each form, or a group and its calls one by one.
+func (b *bench) variants() []*library {
 	if b.group == 0 {
-		libraries := []*library{b.goccl("goccl", style{Memory: b.memory})}
+		var libraries []*library
 		if b.forced {
 			for _, a := range algorithmsOf(b.collectives[0].name) {
 				libraries = append(libraries, b.goccl(a.String(), style{Memory: b.memory}, string(param.Algo)+"="+a.String()))
@@ -101,13 +125,17 @@ func (b *bench) limit() *library {
 	case b.group > 0 || b.forced || b.forms || b.Hosts > 0:
 		return nil
 	case b.TCP:
-		return b.goccl(streamLimit, style{Limit: streamLimit})
+		return b.gocclRanks(streamLimit, b.cpus, goLoop(b.self, style{Limit: streamLimit}))
 	}
-	return b.goccl(copyLimit, style{Limit: copyLimit})
+	cpus := b.cpus
+	if b.ranks > b.allowed() { // One process on each CPU does the work of all ranks.
+		cpus = place(b.cores, b.allowed())
+	}
+	return b.gocclRanks(copyLimit, cpus, goLoop(b.self, style{Limit: copyLimit}))
 }
 
 func (b *bench) goccl(name string, s style, settings ...string) *library {
-	lib := b.gocclRanks(name, goLoop(b.self, s), settings...)
+	lib := b.gocclRanks(name, b.gocclCPUs(), goLoop(b.self, s), settings...)
 	if s.Form == oddForm {
 		lib.longer = elementSize
 	}
@@ -121,15 +149,15 @@ func goLoop(program string, s style) []string {
 }
 
 // gocclRanks returns a library whose ranks form a goccl job. Each runs loop, with the run's folder as the last argument.
-func (b *bench) gocclRanks(name string, loop []string, settings ...string) *library {
+func (b *bench) gocclRanks(name string, cpus [][]int, loop []string, settings ...string) *library {
 	commands := func(ctx context.Context, dir runDir) []*exec.Cmd {
 		env := append(slices.Concat(os.Environ(), b.networkSettings(), settings),
-			string(param.Size)+"="+strconv.Itoa(b.ranks),
+			string(param.Size)+"="+strconv.Itoa(len(cpus)),
 			string(param.JobID)+"="+rand.Text(),
 			string(param.Token)+"="+rand.Text())
 		var cmds []*exec.Cmd
-		for rank := range b.ranks {
-			args := append(b.bound(rank, loop...), string(dir))
+		for rank := range cpus {
+			args := append(b.bound(cpus[rank], loop...), string(dir))
 			cmd := exec.CommandContext(ctx, args[0], args[1:]...)
 			if len(b.hosts) > 0 {
 				cmd = b.hosts[b.hostOf(rank, b.ranks)].Command(ctx, args[0], args[1:]...)
@@ -139,19 +167,28 @@ func (b *bench) gocclRanks(name string, loop []string, settings ...string) *libr
 		}
 		return cmds
 	}
-	return &library{name: name, commands: commands}
+	return &library{name: name, cpus: cpus, commands: commands}
 }
 
 // plan returns rank's plan, which has a step for each size of each collective.
 func (b *bench) plan(lib *library, rank int) plan {
-	p := plan{oversubscribed: b.ranks > b.allowed, backToBack: b.backToBack, batches: warmupBatches + timedBatches, batch: b.batch}
+	p := plan{oversubscribed: len(lib.cpus) > b.allowed(), batches: warmupBatches + timedBatches, batch: b.batch}
 	for _, c := range b.collectives {
 		for _, size := range c.sizes(b.sizes) {
-			p.steps = append(p.steps, c.step(size*max(b.group, 1)+lib.longer, rank, b.ranks))
+			s := c.step(size*max(b.group, 1)+lib.longer, rank, b.ranks)
+			if lib.name == copyLimit || lib.name == streamLimit {
+				s = limitStep(lib.name, c, size, b.ranks, len(lib.cpus))
+			}
+			s.repeat(cmp.Or(b.backToBack, suitedCalls(size)), b.ranks)
+			s.dstOffset, s.srcOffset = b.seed.offsets(size, rank)
+			p.steps = append(p.steps, s)
 		}
 	}
 	return p
 }
+
+// suitedCalls returns how many calls of size bytes go back to back: 100 small ones, or those that add up to 16 MiB.
+func suitedCalls(size int) int { return min(max(16<<20/max(size, 1), 1), 100) }
 
 // measure runs the loop once and adds its batches to lib.
 func (b *bench) measure(ctx context.Context, lib *library) error {
@@ -163,7 +200,7 @@ func (b *bench) measure(ctx context.Context, lib *library) error {
 	if err := os.WriteFile(dir.sharedPagePath(), make([]byte, sharedPageSize), 0o600); err != nil {
 		return err
 	}
-	plans := make([]plan, b.ranks)
+	plans := make([]plan, len(lib.cpus))
 	for rank := range plans {
 		plans[rank] = b.plan(lib, rank)
 		if err := dir.writePlan(rank, plans[rank]); err != nil {
@@ -176,13 +213,14 @@ func (b *bench) measure(ctx context.Context, lib *library) error {
 		return err
 	}
 
-	records := make([]record, b.ranks)
+	records := make([]record, len(plans))
 	for rank := range records {
 		if records[rank], err = dir.readRecord(rank, plans[rank]); err != nil {
 			return err
 		}
-		if got := records[rank].CPUs; !slices.Equal(got, b.cpus[rank]) {
-			return fmt.Errorf("rank %d moved from CPUs %v to %v", rank, b.cpus[rank], got)
+		foreign := func(cpu int) bool { return !slices.Contains(lib.cpus[rank], cpu) }
+		if got := records[rank].CPUs; slices.ContainsFunc(got, foreign) {
+			return fmt.Errorf("rank %d moved from CPUs %v to %v", rank, lib.cpus[rank], got)
 		}
 	}
 	lib.add(records)

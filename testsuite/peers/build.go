@@ -24,11 +24,20 @@ var (
 	loopSource string
 )
 
-// The other builds of goccl. They are not its rivals.
+// A build is a way to run goccl. Its name is that of a revision, and then a suffix or none. Builds are not each other's rivals.
 const (
-	cBuild        = "goccl-c"  // through the C library
+	currentBuild  = "goccl"
 	baselineBuild = "baseline" // at another git revision
+
+	cSuffix     = "-c"     // through the C library
+	allocSuffix = "-alloc" // on memory from ccl.Alloc
+
+	cBuild = currentBuild + cSuffix
 )
+
+func isRival(library string) bool {
+	return !strings.HasPrefix(library, currentBuild) && !strings.HasPrefix(library, baselineBuild)
+}
 
 // buildLoop compiles the C loop into program, with one library's calls.
 func buildLoop(ctx context.Context, program, calls string, libraryFlags ...string) error {
@@ -41,67 +50,71 @@ func buildLoop(ctx context.Context, program, calls string, libraryFlags ...strin
 	return nil
 }
 
-// otherBuilds builds and returns those that the options ask for.
-func (b *bench) otherBuilds(ctx context.Context, progress io.Writer) ([]*library, error) {
-	if !b.cLibrary && b.baseline == "" {
-		return nil, nil
+// build returns the build of that name. It compiles the program unless an earlier bench has done so.
+func (b *bench) build(ctx context.Context, name string, progress io.Writer) (*library, error) {
+	s := style{Memory: b.memory}
+	base, onAlloc := strings.CutSuffix(name, allocSuffix)
+	if onAlloc {
+		s.Memory = allocMemory
 	}
+	if base == currentBuild {
+		return b.goccl(name, s), nil
+	}
+	program := filepath.Join(b.dir, base)
+	if _, err := os.Stat(program); err != nil {
+		fmt.Fprintln(progress, "building", base)
+		if err := b.compile(ctx, base, program); err != nil {
+			return nil, fmt.Errorf("build %s: %w", base, err)
+		}
+	}
+	if strings.HasSuffix(name, cSuffix) {
+		return b.gocclRanks(name, b.gocclCPUs(), []string{program}), nil
+	}
+	return b.gocclRanks(name, b.gocclCPUs(), goLoop(program, s)), nil
+}
+
+// compile writes today's loop, in Go or in C, as program. It is linked with the revision that name stands for.
+func (b *bench) compile(ctx context.Context, name, program string) error {
 	out, err := exec.CommandContext(ctx, "go", "list", "-m", "-f", "{{.Dir}}").CombinedOutput()
 	if err != nil {
-		return nil, withOutput(fmt.Errorf("find goccl's sources: %w", err), out)
+		return withOutput(fmt.Errorf("find goccl's sources: %w", err), out)
 	}
-	repository := strings.TrimSpace(string(out))
-	var libraries []*library
-	if b.cLibrary {
-		fmt.Fprintln(progress, "building the C library")
-		program, err := b.buildC(ctx, repository)
-		if err != nil {
-			return nil, err
+	tree := strings.TrimSpace(string(out))
+	if strings.HasPrefix(name, baselineBuild) {
+		repository := tree
+		tree = program + "-tree"
+		if err := export(ctx, repository, b.baseline, tree); err != nil {
+			return err
 		}
-		libraries = append(libraries, b.gocclRanks(cBuild, []string{program}))
 	}
-	if b.baseline != "" {
-		fmt.Fprintln(progress, "building", b.baseline)
-		program, err := b.buildBaseline(ctx, repository)
-		if err != nil {
-			return nil, fmt.Errorf("--baseline %s: %w", b.baseline, err)
-		}
-		libraries = append(libraries, b.gocclRanks(baselineBuild, goLoop(program, style{Memory: b.memory})))
+	if !strings.HasSuffix(name, cSuffix) {
+		// Without the temporary folder's path in the build, the next run finds it in Go's cache.
+		return runIn(ctx, tree, "go", "build", "-trimpath", "-buildvcs=false", "-o", program, "./"+commandDir)
 	}
-	return libraries, nil
+	lib := program + "-lib"
+	if err := runIn(ctx, tree, "make", "c", "BUILD="+lib); err != nil {
+		return err
+	}
+	headers := filepath.Join(tree, "bindings", "c")
+	return buildLoop(ctx, program, gocclCalls, "-I"+headers, "-L"+lib, "-Wl,-rpath,"+lib, "-lgoccl")
 }
 
-// buildC returns the C loop, built against the repository's C library.
-func (b *bench) buildC(ctx context.Context, repository string) (program string, err error) {
-	lib := filepath.Join(b.dir, "lib")
-	if err := runIn(ctx, repository, "make", "c", "BUILD="+lib); err != nil {
-		return "", err
-	}
-	program = filepath.Join(b.dir, cBuild)
-	headers := filepath.Join(repository, "bindings", "c")
-	return program, buildLoop(ctx, program, gocclCalls, "-I"+headers, "-L"+lib, "-Wl,-rpath,"+lib, "-lgoccl")
-}
+// commandDir is where this command is in the repository.
+const commandDir = "testsuite/peers"
 
-// buildBaseline returns today's version of this command, built in a copy of the baseline revision.
-func (b *bench) buildBaseline(ctx context.Context, repository string) (program string, err error) {
-	tree := filepath.Join(b.dir, "baseline-tree")
+// export makes tree a copy of a revision of the repository, with today's version of this command.
+func export(ctx context.Context, repository, revision, tree string) error {
 	if err := os.Mkdir(tree, 0o700); err != nil {
-		return "", err
+		return err
 	}
-	const command = "testsuite/peers"
 	archive := tree + ".tar"
-	if err := runIn(ctx, repository, "git", "archive", "--output", archive, "--end-of-options", b.baseline); err != nil {
-		return "", err
+	if err := runIn(ctx, repository, "git", "archive", "--output", archive, "--end-of-options", revision); err != nil {
+		return err
 	}
-	if err := runIn(ctx, tree, "tar", "--extract", "--file", archive, "--exclude", command); err != nil {
-		return "", err
+	if err := runIn(ctx, tree, "tar", "--extract", "--file", archive, "--exclude", commandDir); err != nil {
+		return err
 	}
-	if err := os.CopyFS(filepath.Join(tree, command), os.DirFS(filepath.Join(repository, command))); err != nil {
-		return "", err
-	}
-	program = filepath.Join(b.dir, baselineBuild)
-	// Without the temporary folder's path in the build, the next run finds it in Go's cache.
-	return program, runIn(ctx, tree, "go", "build", "-tags=baseline", "-trimpath", "-buildvcs=false", "-o", program, "./"+command)
+	return os.CopyFS(filepath.Join(tree, commandDir), os.DirFS(filepath.Join(repository, commandDir)))
 }
 
 func runIn(ctx context.Context, dir string, args ...string) error {

@@ -13,11 +13,29 @@ import (
 	"golang.org/x/sys/unix"
 )
 
+// allCPUs returns the CPUs of cores, in order.
+func allCPUs(cores [][]int) []int { return slices.Sorted(slices.Values(slices.Concat(cores...))) }
+
+// unbound lets every rank use all CPUs of cores.
+func unbound(cores [][]int, ranks int) [][]int { return slices.Repeat([][]int{allCPUs(cores)}, ranks) }
+
+// placeOnCores gives each rank all CPUs of so many cores of its own.
+func placeOnCores(cores [][]int, ranks, each int) ([][]int, error) {
+	if each > len(cores)/ranks {
+		return nil, fmt.Errorf("--cores is %d, but %d ranks have only %d cores between them", each, ranks, len(cores))
+	}
+	cpus := make([][]int, ranks)
+	for rank := range cpus {
+		cpus[rank] = allCPUs(cores[rank*each:][:each])
+	}
+	return cpus, nil
+}
+
 // place returns each rank's CPUs from those of cores: one each, using every core
 // before any core twice, or all of them if there are more ranks than CPUs.
 func place(cores [][]int, ranks int) [][]int {
-	if allowed := slices.Sorted(slices.Values(slices.Concat(cores...))); ranks > len(allowed) {
-		return slices.Repeat([][]int{allowed}, ranks)
+	if ranks > len(allCPUs(cores)) {
+		return unbound(cores, ranks)
 	}
 	var first, later []int
 	for _, cpus := range cores {

@@ -23,18 +23,40 @@ const (
 	streamLimit = "bare TCP"
 )
 
-// copyCall copies as many elements as a step's ranks must read and write on average.
-func (l *loop) copyCall(s step) call {
-	ranks, moved := l.comm.Size(), 0
+// limitStep returns the step in which each of so many workers does its share of what no library can avoid in c. For
+// copyLimit, that is to read and write the ranks' buffers. For streamLimit, it is to receive what other ranks hold.
+func limitStep(limit string, c collective, size, ranks, workers int) step {
+	if c.name == "eachroot" {
+		c = collectiveNamed("broadcast")
+	}
+	var touched, received int
+	var s step
 	for rank := range ranks {
-		other := collectives[slices.Index(collectiveNames(), s.collective)].step(s.size, rank, ranks)
-		moved += other.dst + other.src
+		s = c.step(size, rank, ranks)
+		touched += s.dst + s.src
+		for _, p := range s.parts {
+			if p.from != rank {
+				received += p.count
+			}
+		}
 	}
+	count := touched / 2
+	if limit == streamLimit {
+		count = received
+	}
+	count = max(count/workers/s.calls, 1)
+	s.dst, s.src, s.parts, s.calls = count, count, nil, 1
+	s.dstCounts, s.srcCounts = make([]int, workers), make([]int, workers)
+	return s
+}
+
+// copyCall copies src to dst, as goccl would in a call of size bytes.
+func copyCall(size int, dst, src []float32) call {
 	a := &kernels.Args{
-		Dsts: []unsafe.Pointer{unsafe.Pointer(&l.dst[0])}, Srcs: []unsafe.Pointer{unsafe.Pointer(&l.src[0])},
-		Count: moved * elementSize / (2 * ranks),
+		Dsts: []unsafe.Pointer{unsafe.Pointer(&dst[0])}, Srcs: []unsafe.Pointer{unsafe.Pointer(&src[0])},
+		Count: len(src) * elementSize,
 	}
-	if int64(s.size) >= tuning.StreamFrom.Value() {
+	if int64(size) >= tuning.StreamFrom.Value() {
 		a.Stream, a.Prefetch = 1, true
 	}
 	kernel := kernels.Copy(kernels.Best())
@@ -102,8 +124,8 @@ func openStream(ctx context.Context, c *ccl.Comm) (s stream, err error) {
 	return s, errors.Join(unix.SetNonblock(s.in, true), unix.SetNonblock(s.out, true), unix.SetsockoptInt(s.out, unix.IPPROTO_TCP, unix.TCP_NODELAY, 1))
 }
 
-// streamCall sends a step's size and receives as much.
-func (l *loop) streamCall(s step) call {
+// streamCall sends src and receives as much.
+func (l *loop) streamCall(dst, src []float32) call {
 	move := func(trap uintptr, socket int, rest []byte) ([]byte, error) {
 		if len(rest) == 0 {
 			return nil, nil
@@ -111,7 +133,9 @@ func (l *loop) streamCall(s step) call {
 		n, _, errno := unix.RawSyscall(trap, uintptr(socket), uintptr(unsafe.Pointer(&rest[0])), uintptr(min(len(rest), tuning.TCP.Chunk())))
 		switch {
 		case errno == unix.EAGAIN || errno == unix.EINTR:
-			l.yield()
+			if l.oversubscribed {
+				yield()
+			}
 			return rest, nil
 		case errno != 0:
 			return nil, errno
@@ -121,7 +145,7 @@ func (l *loop) streamCall(s step) call {
 		return rest[n:], nil
 	}
 	return func() (err error) {
-		for out, in := asBytes(l.src[:s.size/elementSize]), asBytes(l.dst[:s.size/elementSize]); err == nil && len(out)+len(in) > 0; {
+		for out, in := asBytes(src), asBytes(dst); err == nil && len(out)+len(in) > 0; {
 			if out, err = move(unix.SYS_WRITE, l.stream.out, out); err == nil {
 				in, err = move(unix.SYS_READ, l.stream.in, in)
 			}

@@ -29,8 +29,12 @@ const (
 	clockReads     = 10000
 	barrierRepeats = 100
 
+	// A rank yields after so many spins, which take several microseconds, since
+	// an unbound peer may be waiting for the same CPU.
+	spinsBeforeYield = 1 << 14
+
 	// The input repeats after this many elements, and moves on by one with each
-	// call. A prime never lines up with a library's chunks, and a short copy
+	// timed region. A prime never lines up with a library's chunks, and a short copy
 	// uses plain vector stores in both languages.
 	period = 251
 )
@@ -60,7 +64,9 @@ type loop struct {
 	comm       *ccl.Comm
 	sharedPage *sharedPage
 	epoch      time.Time
-	calls      uint64 // made so far
+	calls      uint64 // timed regions so far
+	firstRoot  int    // of eachroot, in this timed region
+	longWaits  int    // how often spinBarrier has had to yield
 	arrivals   uint64 // the shared count once all ranks have entered the last spinBarrier
 	trips      uint64 // round trips of pingPong so far
 	stream     stream
@@ -101,9 +107,6 @@ func runLoop(styleJSON string, dir runDir) error {
 		timed, err := l.call(ctx, s)
 		if err != nil {
 			return err
-		}
-		if l.Limit != "" {
-			s.parts = nil // it has no result to check
 		}
 		r.Batches[i] = make([]float64, l.batches)
 		for batch := range l.batches {
@@ -149,8 +152,7 @@ func (l *loop) prepare(dir runDir) error {
 		narrowPatterns[ccl.BFloat16](l.patterns[:ranks+1])
 	}
 	l.src, err = l.buffer()
-	l.dst = l.src
-	if err == nil && l.Form != inPlaceForm {
+	if err == nil {
 		l.dst, err = l.buffer()
 	}
 	return err
@@ -159,7 +161,7 @@ func (l *loop) prepare(dir runDir) error {
 func (l *loop) buffer() (buf []float32, err error) {
 	longest := 0
 	for _, s := range l.steps {
-		longest = max(longest, s.dst, s.src, s.size/elementSize)
+		longest = max(longest, s.dstOffset+s.dst, s.srcOffset+s.src)
 	}
 	count := longest + pageSize/elementSize
 	if l.Memory == allocMemory {
@@ -172,8 +174,16 @@ func (l *loop) buffer() (buf []float32, err error) {
 	return buf[-uintptr(unsafe.Pointer(&buf[0]))%pageSize/elementSize:], nil
 }
 
+func (l *loop) buffers(s step) (dst, src []float32) {
+	src = l.src[s.srcOffset:][:s.src]
+	if s.inPlace || l.Form == inPlaceForm {
+		return src, src
+	}
+	return l.dst[s.dstOffset:][:s.dst], src
+}
+
 func (l *loop) call(ctx context.Context, s step) (call, error) {
-	dst, src := l.dst[:s.dst], l.src[:s.src]
+	dst, src := l.buffers(s)
 	switch {
 	case l.Pieces > 0:
 		return allReducePieces(ctx, l.comm, dst, src, l.Pieces, l.Grouped), nil
@@ -182,27 +192,29 @@ func (l *loop) call(ctx context.Context, s step) (call, error) {
 	case l.Form == bfloat16Form:
 		return narrowCall[ccl.BFloat16](ctx, l.comm, dst, src), nil
 	case l.Limit == copyLimit:
-		return l.copyCall(s), nil
+		return copyCall(s.size, dst, src), nil
 	case l.Limit == streamLimit:
-		return l.streamCall(s), nil
+		return l.streamCall(dst, src), nil
 	}
-	return newCall(ctx, l.comm, s, dst, src)
+	return newCall(ctx, l.comm, s, dst, src, &l.firstRoot)
 }
 
 // runBatch returns the mean nanoseconds of a batch's calls.
 func (l *loop) runBatch(s step, timed call) (float64, error) {
 	rank := l.comm.Rank()
+	dst, src := l.buffers(s)
 	deadline := time.Since(l.epoch) + l.batch
 	var total time.Duration
 	for calls := 1; ; calls++ {
 		l.calls++
 		shift := int(l.calls % period)
-		fill(l.src[:s.src], l.patterns[rank][shift:][:period])
+		l.firstRoot = shift % l.comm.Size()
+		fill(src, l.patterns[rank][shift:][:period])
 
 		l.spinBarrier()
 		start := time.Since(l.epoch)
 		var err error
-		for i := 0; i < l.backToBack && err == nil; i++ {
+		for i := 0; i < s.repeats && err == nil; i++ {
 			err = timed()
 		}
 		end := time.Since(l.epoch)
@@ -216,19 +228,30 @@ func (l *loop) runBatch(s step, timed call) (float64, error) {
 		l.spinBarrier()
 		last := l.sharedPage.lastCall.Load() == l.calls
 
-		if !l.hasResult(l.dst, s.parts, shift) {
+		if !l.hasResult(dst, s, shift) {
 			return 0, fmt.Errorf("rank %d: wrong result in %s of %d bytes", rank, s.collective, s.size)
 		}
 		if last {
-			return float64(total) / float64(calls*l.backToBack), nil
+			return float64(total) / float64(calls*s.repeats*s.calls), nil
 		}
 	}
 }
 
 // hasResult reports whether buf starts with the expected parts, given that the inputs were rotated by shift.
-func (l *loop) hasResult(buf []float32, parts []part, shift int) bool {
-	for _, p := range parts {
-		if !repeats(buf[:p.count], l.patterns[p.from][(shift+p.start)%period:][:period]) {
+func (l *loop) hasResult(buf []float32, s step, shift int) bool {
+	for _, p := range s.parts {
+		if p.from == fromFirstRoot {
+			p.from = l.firstRoot
+		}
+		want := l.patterns[p.from][(shift+p.start)%period:][:period]
+		if s.growth != 1 {
+			var grown [period]float32
+			for i, value := range want {
+				grown[i] = value * float32(s.growth)
+			}
+			want = grown[:]
+		}
+		if !repeats(buf[:p.count], want) {
 			return false
 		}
 		buf = buf[p.count:]
@@ -240,16 +263,18 @@ func (l *loop) hasResult(buf []float32, parts []part, shift int) bool {
 func (l *loop) spinBarrier() {
 	l.arrivals += uint64(l.comm.Size())
 	l.sharedPage.arrivals.Add(1)
-	for l.sharedPage.arrivals.Load() < l.arrivals {
-		l.yield()
+	spins := 0
+	for ; l.sharedPage.arrivals.Load() < l.arrivals; spins++ {
+		if l.oversubscribed || spins >= spinsBeforeYield {
+			yield()
+		}
+	}
+	if spins > spinsBeforeYield {
+		l.longWaits++
 	}
 }
 
-func (l *loop) yield() {
-	if l.oversubscribed {
-		_, _, _ = unix.RawSyscall(unix.SYS_SCHED_YIELD, 0, 0, 0)
-	}
-}
+func yield() { _, _, _ = unix.RawSyscall(unix.SYS_SCHED_YIELD, 0, 0, 0) }
 
 // distance returns the nanoseconds that a spin barrier takes, which tell how far
 // apart the ranks' cores are just now. Ranks that share cores have none.
@@ -257,6 +282,7 @@ func (l *loop) distance() float64 {
 	if l.oversubscribed {
 		return 0
 	}
+	l.longWaits = 0
 	var totals [5]time.Duration
 	for batch := range totals {
 		start := time.Since(l.epoch)
@@ -264,6 +290,9 @@ func (l *loop) distance() float64 {
 			l.spinBarrier()
 		}
 		totals[batch] = time.Since(l.epoch) - start
+	}
+	if l.longWaits > barrierRepeats {
+		return 0
 	}
 	return float64(slices.Min(totals[:])) / barrierRepeats
 }

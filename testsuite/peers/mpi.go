@@ -144,7 +144,7 @@ func (m mpi) prepare(ctx context.Context, b *bench, progress io.Writer) (*librar
 		return nil, err
 	}
 	commands := func(ctx context.Context, dir runDir) []*exec.Cmd {
-		args, env := m.settings(prefix, b.allowed)
+		args, env := m.settings(prefix, b.allowed())
 		args = slices.Clone(args)
 		env = append(env, "LD_LIBRARY_PATH="+filepath.Join(prefix, "lib"))
 		if b.TCP {
@@ -154,13 +154,13 @@ func (m mpi) prepare(ctx context.Context, b *bench, progress io.Writer) (*librar
 			if rank > 0 {
 				args = append(args, ":")
 			}
-			args = slices.Concat(args, []string{"-n", "1"}, b.bound(rank, program, string(dir)))
+			args = slices.Concat(args, []string{"-n", "1"}, b.bound(b.cpus[rank], program, string(dir)))
 		}
 		cmd := exec.CommandContext(ctx, filepath.Join(prefix, "bin", "mpiexec"), args...)
 		cmd.Env = slices.Concat(slices.DeleteFunc(os.Environ(), affectsMPI), fabricsLocal, env)
 		return []*exec.Cmd{cmd}
 	}
-	return &library{name: m.name, commands: commands}, nil
+	return &library{name: m.name, cpus: b.cpus, commands: commands}, nil
 }
 
 // affectsMPI reports whether an inherited variable could change an MPI's

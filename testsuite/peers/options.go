@@ -30,7 +30,10 @@ const (
 // flags is the command line as typed.
 type flags struct {
 	ranks, rounds                 int
-	group, backToBack             int
+	group, backToBack, cores      int
+	seed                          uint64
+	matrix                        []string
+	bind                          bool
 	batch                         time.Duration
 	collectives, sizes, peers     []string
 	memory, svg, baseline         string
@@ -49,17 +52,23 @@ type options struct {
 	peers         []mpi
 	packedMPIs    string // a folder that --pack wrote, or empty to install the MPIs
 	memory        string
-	backToBack    int    // calls in each timed region
-	cLibrary      bool   // also time the C library
-	baseline      string // also time this git revision, unless it is empty
-	forced        bool   // compare with each algorithm forced
-	forms         bool   // or with each form
+	backToBack    int      // calls in each timed region, or 0 for as many as suit the size
+	seed          seed     // of the buffers' offsets
+	unbound       bool     // goccl's ranks may use every CPU
+	coresEach     int      // each rank's own cores, or 0 for one CPU
+	onlyCores     int      // the ranks may use one CPU of each of so many cores, or all CPUs if it is 0
+	builds        []string // of goccl; ratios are those of the first
+	baseline      string   // the git revision of the baseline builds
+	forced        bool     // compare with each algorithm forced
+	forms         bool     // or with each form
 	network
 }
 
 func (f *flags) define(cmd *cobra.Command) {
 	set := cmd.Flags()
 	set.SortFlags = false
+	set.StringSliceVar(&f.matrix, "matrix", nil, "print the matrix: all its `ROWS`, or some of "+strings.Join(rowNames, ", "))
+	set.Uint64Var(&f.seed, "seed", 0, "print the matrix with the sizes and offsets of seed `N` (default a new one)")
 	set.IntVarP(&f.ranks, "ranks", "n", 2, "number of ranks")
 	set.StringSliceVar(&f.collectives, "collectives", []string{"all"}, "all, or some of "+strings.Join(collectiveNames(), ", "))
 	set.StringSliceVar(&f.sizes, "sizes", []string{"8", "256", "4K", "64K", "1M", "16M", "128M"}, "bytes in a rank's longer buffer, with K, M or G")
@@ -70,7 +79,9 @@ func (f *flags) define(cmd *cobra.Command) {
 	set.StringVar(&f.packedMPIs, "mpis", "", "use the MPIs that --pack wrote into `DIR`")
 	set.BoolVar(&f.cLibrary, "c-library", false, "also time goccl through its C library")
 	set.StringVar(&f.baseline, "baseline", "", "also time goccl as of the git revision `REV`")
-	set.IntVar(&f.backToBack, "back-to-back", 1, "time `N` calls in a row, with no barrier between them")
+	set.IntVar(&f.backToBack, "back-to-back", 1, "time `N` calls in a row, with no barrier between them; 0 suits N to the size")
+	set.BoolVar(&f.bind, "bind", true, "bind goccl's ranks as those of the MPIs are bound")
+	set.IntVar(&f.cores, "cores", 0, "bind each rank of every library to `N` cores of its own, not to one CPU")
 	set.StringVar(&f.memory, "memory", sliceMemory, "goccl's buffers: slice, or alloc for ccl.Alloc")
 	set.IntVar(&f.group, "group", 0, "instead of MPIs, compare `N` all-reduces in a Group with N one by one (--sizes "+groupSize+")")
 	set.BoolVar(&f.forced, "algorithms", false, "instead of MPIs, compare goccl's choice with each algorithm of one collective")
@@ -96,10 +107,24 @@ func (f *flags) narrowToGroup(given func(flag string) bool) error {
 	return nil
 }
 
+func (f *flags) builds() (names []string) {
+	if f.group == 0 {
+		names = append(names, currentBuild)
+	}
+	if f.cLibrary {
+		names = append(names, cBuild)
+	}
+	if f.baseline != "" {
+		names = append(names, baselineBuild)
+	}
+	return names
+}
+
 func (f *flags) options(given func(flag string) bool) (options, error) {
 	opts := options{
 		ranks: f.ranks, rounds: f.rounds, group: f.group, batch: f.batch, memory: f.memory, backToBack: f.backToBack,
-		cLibrary: f.cLibrary, baseline: f.baseline, forced: f.forced, forms: f.forms, network: f.network, packedMPIs: f.packedMPIs,
+		seed: seed(f.seed), unbound: !f.bind, coresEach: f.cores, builds: f.builds(),
+		baseline: f.baseline, forced: f.forced, forms: f.forms, network: f.network, packedMPIs: f.packedMPIs,
 	}
 	if err := f.narrowToNetwork(given); err != nil {
 		return opts, err
@@ -122,9 +147,11 @@ func (f *flags) options(given func(flag string) bool) (options, error) {
 		return opts, fmt.Errorf("--rounds is %d, but must be at least 1", f.rounds)
 	case f.memory != sliceMemory && f.memory != allocMemory:
 		return opts, fmt.Errorf("--memory is %q, but must be %s or %s", f.memory, sliceMemory, allocMemory)
-	case f.backToBack < 1:
-		return opts, fmt.Errorf("--back-to-back is %d, but must be at least 1", f.backToBack)
-	case f.backToBack > 1 && f.forms:
+	case f.backToBack < 0:
+		return opts, fmt.Errorf("--back-to-back is %d, but must be at least 0", f.backToBack)
+	case f.cores < 0 || f.cores > 0 && !f.bind:
+		return opts, errors.New("--cores takes a positive number, and no --bind=false")
+	case f.backToBack != 1 && f.forms:
 		return opts, errors.New("--forms takes no --back-to-back, since a call in place overwrites its input")
 	case (f.cLibrary || f.baseline != "") && (f.forms || f.forced || f.group > 0):
 		return opts, errors.New("--c-library and --baseline take no --forms, --algorithms or --group")
@@ -155,7 +182,7 @@ func (f *flags) options(given func(flag string) bool) (options, error) {
 		}
 	}
 	for _, c := range collectives {
-		if slices.Contains(f.collectives, "all") && (f.baseline == "" || !c.recent) || slices.Contains(f.collectives, c.name) {
+		if slices.Contains(f.collectives, "all") || slices.Contains(f.collectives, c.name) {
 			opts.collectives = append(opts.collectives, c)
 		}
 	}

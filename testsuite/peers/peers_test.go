@@ -146,8 +146,18 @@ func TestAlgorithmsOnANetwork(t *testing.T) {
 
 func TestSteps(t *testing.T) {
 	zeros := []int{0, 0, 0}
-	for _, want := range []step{
+	type shape struct {
+		collective           string
+		size, dst, src       int
+		dstCounts, srcCounts []int
+		parts                []part
+	}
+	for _, want := range []shape{
 		{"reduce", 100, 0, 25, zeros, zeros, nil},
+		{"twoshapes", 100, 41, 41, zeros, zeros, []part{{3, 0, 41}}},
+		{"twoshapes", 16, 12, 12, zeros, zeros, []part{{3, 0, 12}}},
+		{"eachroot", 100, 25, 25, zeros, zeros, []part{{fromFirstRoot, 0, 25}}},
+		{"pingpong", 100, 25, 25, zeros, zeros, []part{{0, 0, 25}}},
 		{"broadcast", 100, 25, 0, zeros, zeros, []part{{0, 0, 25}}},
 		{"sendrecv", 100, 25, 25, zeros, zeros, []part{{0, 0, 25}}},
 		{"allgather", 8, 3, 1, []int{1, 1, 1}, zeros, []part{{0, 0, 1}, {1, 0, 1}, {2, 0, 1}}},
@@ -155,8 +165,9 @@ func TestSteps(t *testing.T) {
 		{"reducescatterv", 100, 8, 24, zeros, []int{4, 8, 12}, []part{{3, 4, 8}}},
 		{"alltoallv", 100, 24, 24, []int{8, 4, 12}, []int{12, 4, 8}, []part{{0, 4, 8}, {1, 12, 4}, {2, 8, 12}}},
 	} {
-		got := collectives[slices.Index(collectiveNames(), want.collective)].step(want.size, 1, 3)
-		if diff := cmp.Diff(want, got, cmp.AllowUnexported(step{}, part{})); diff != "" {
+		s := collectiveNamed(want.collective).step(want.size, 1, 3)
+		got := shape{s.collective, s.size, s.dst, s.src, s.dstCounts, s.srcCounts, s.parts}
+		if diff := cmp.Diff(want, got, cmp.AllowUnexported(shape{}, part{})); diff != "" {
 			t.Errorf("(-want +got):\n%s", diff)
 		}
 	}
@@ -178,26 +189,32 @@ func TestBadFlags(t *testing.T) {
 		"--sizes 0":                  `--sizes has "0"`,
 		"--sizes 5G":                 `--sizes has "5G"`,
 		"--sizes 4KK":                `--sizes has "4KK"`,
-		"--back-to-back 0":           "--back-to-back is 0",
-		"--forms --back-to-back 2":   "overwrites its input",
-		"--group 2 --baseline x":     "take no --forms",
-		"--c-library --memory alloc": "ordinary memory",
-		"--batch 0":                  "--batch is 0s",
-		"--collectives=":             "--collectives is empty",
-		"--collectives sort":         `--collectives has "sort"`,
-		"--group 0":                  "--group is 0",
-		"--group 2 --peers mpich":    "takes no --collectives or --peers",
-		"--group 5 --sizes 1G":       "more than 4G",
-		"--hosts 3":                  "--hosts is 3",
-		"--rate 100":                 "--hosts of 2 or more",
-		"--algorithms":               "to name one",
-		"--hosts 2 --peers mpich":    "take no --peers",
-		"--tcp --peers mpich":        "only with openmpi",
-		"--forms --peers mpich":      "--forms compares",
-		"--svg x --peers none":       "there are none",
-		"--mpis testdata":            "a folder without openmpi",
-		"--peers lam":                `--peers has "lam"`,
-		"--peers mpich,none":         `--peers has "none"`,
+		"--back-to-back -1":          "--back-to-back is -1",
+		"--cores 1 --bind=false":     "no --bind=false",
+		"--cores 99999 --peers none": "--cores is 99999",
+		"--matrix rust":              `--matrix has "rust"`,
+		"--seed 1 --tcp":             "takes no --tcp",
+		"--matrix go --svg x":        "allreduce row",
+		"--matrix allreduce --collectives barrier": "none of --collectives",
+		"--forms --back-to-back 2":                 "overwrites its input",
+		"--group 2 --baseline x":                   "take no --forms",
+		"--c-library --memory alloc":               "ordinary memory",
+		"--batch 0":                                "--batch is 0s",
+		"--collectives=":                           "--collectives is empty",
+		"--collectives sort":                       `--collectives has "sort"`,
+		"--group 0":                                "--group is 0",
+		"--group 2 --peers mpich":                  "takes no --collectives or --peers",
+		"--group 5 --sizes 1G":                     "more than 4G",
+		"--hosts 3":                                "--hosts is 3",
+		"--rate 100":                               "--hosts of 2 or more",
+		"--algorithms":                             "to name one",
+		"--hosts 2 --peers mpich":                  "take no --peers",
+		"--tcp --peers mpich":                      "only with openmpi",
+		"--forms --peers mpich":                    "--forms compares",
+		"--svg x --peers none":                     "there are none",
+		"--mpis testdata":                          "a folder without openmpi",
+		"--peers lam":                              `--peers has "lam"`,
+		"--peers mpich,none":                       `--peers has "none"`,
 	} {
 		_, err := execute(t, line)
 		wantError(t, err, want)
@@ -214,6 +231,13 @@ func TestPlace(t *testing.T) {
 		if diff := cmp.Diff(want, place([][]int{{2, 3}, {4}}, ranks)); diff != "" {
 			t.Errorf("%d ranks (-want +got):\n%s", ranks, diff)
 		}
+	}
+}
+
+func TestPlaceOnCores(t *testing.T) {
+	got, err := placeOnCores([][]int{{0, 4}, {1, 5}, {2}, {3}, {6}}, 2, 2)
+	if want := [][]int{{0, 1, 4, 5}, {2, 3}}; err != nil || !cmp.Equal(got, want) {
+		t.Errorf("got %v and error %v, want %v", got, err, want)
 	}
 }
 
@@ -338,15 +362,14 @@ func TestOtherBuilds(t *testing.T) {
 		t.Skip("it builds goccl twice")
 	}
 	t.Setenv("GORACE", "atexit_sleep_ms=0")
-	flags := fmt.Sprintf("-n %d --peers none --sizes 6K --rounds 1 --batch 1us --c-library", min(runtime.NumCPU()+1, maxRanks))
-	want, timed := "goccl (us) goccl-c (us)", collectives
+	flags := fmt.Sprintf("-n %d --peers none --sizes 6K --rounds 1 --batch 1us --back-to-back 4 --c-library", min(runtime.NumCPU()+1, maxRanks))
+	want := "goccl (us) goccl-c (us)"
 	if exec.Command("git", "rev-parse", "HEAD").Run() == nil {
 		flags += " --baseline HEAD"
 		want += " baseline (us) baseline ratio"
-		timed = slices.DeleteFunc(slices.Clone(timed), func(c collective) bool { return c.recent })
 	}
 	out, err := execute(t, flags)
-	if err != nil || strings.Count(strings.Join(strings.Fields(out), " "), want) != len(timed) {
+	if err != nil || strings.Count(strings.Join(strings.Fields(out), " "), want) != len(collectives) {
 		t.Errorf("got %v and:\n%s", err, out)
 	}
 }
@@ -358,15 +381,16 @@ func TestGoLoopChecksEveryElement(t *testing.T) {
 		l.patterns[1][i] = -float32(i % period)
 	}
 	parts := []part{{1, 0, 3}, {0, 5, period + 2}}
+	s := step{parts: parts, growth: 1}
 	buf := make([]float32, period+5)
 	fill(buf[:3], l.patterns[1][250:][:period])
 	fill(buf[3:], l.patterns[0][4:][:period])
-	if !l.hasResult(buf, parts, 250) {
+	if !l.hasResult(buf, s, 250) {
 		t.Fatalf("%v does not hold %v", buf, parts)
 	}
 	for i := range buf {
 		buf[i]++
-		if l.hasResult(buf, parts, 250) {
+		if l.hasResult(buf, s, 250) {
 			t.Errorf("a wrong element %d passed", i)
 		}
 		buf[i]--
@@ -387,7 +411,9 @@ func TestCLoop(t *testing.T) {
 	}
 	run := func(program string, c collective) (record, error) {
 		dir := runDir(t.TempDir())
-		p := plan{backToBack: 2, batches: 2, batch: time.Microsecond, steps: []step{c.step(8, 0, 1), c.step(4000, 0, 1)}}
+		p := plan{batches: 2, batch: time.Microsecond, steps: []step{c.step(8, 0, 1), c.step(4000, 0, 1)}}
+		p.steps[0].repeat(2, 1)
+		p.steps[1].dstOffset, p.steps[1].srcOffset = seed(1).offsets(4000, 0)
 		if err := errors.Join(dir.writePlan(0, p), os.WriteFile(dir.sharedPagePath(), make([]byte, sharedPageSize), 0o600)); err != nil {
 			t.Fatal(err)
 		}
@@ -402,7 +428,7 @@ func TestCLoop(t *testing.T) {
 		if err != nil || r.Version != "Solo MPI 1" || len(r.CPUs) == 0 {
 			t.Errorf("%s: got %+v and error %v", c.name, r, err)
 		}
-		if len(c.step(4000, 0, 1).parts) > 0 { // A lone rank receives nothing in a broadcast, for example.
+		if s := c.step(4000, 0, 1); len(s.parts) > 0 && !s.inPlace { // A lone rank receives nothing in a broadcast, for example.
 			_, err = run(faulty, c)
 			wantError(t, err, "wrong result in "+c.name+" of 4000 bytes")
 		}

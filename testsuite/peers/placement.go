@@ -23,14 +23,22 @@ type placement struct {
 	mixed       bool    // it spans the other placements
 }
 
+// anyDistance has every batch.
+var anyDistance = placement{below: math.Inf(1), mixed: true}
+
 // placements returns the one or two that the batches ran in, nearest first. The cores of more than two ranks
 // have many distances, so that neither of two placements may have enough batches. A mixed one then comes last.
 func placements(libraries []*library, ranks int) []placement {
 	var distances []float64
 	for _, lib := range libraries {
 		for _, b := range slices.Concat(lib.batches...) {
-			distances = append(distances, b.after)
+			if b.after > 0 {
+				distances = append(distances, b.after)
+			}
 		}
+	}
+	if len(distances) == 0 {
+		return []placement{{below: math.Inf(1)}}
 	}
 	slices.Sort(distances)
 	i := bestCut(distances)
@@ -63,14 +71,37 @@ func bestCut(sorted []float64) (cut int) {
 	return cut
 }
 
-// microseconds returns the median of the batches that began and ended in p, or 0 if those are too few.
-func (p placement) microseconds(batches []batch) float64 {
-	var times []float64
+// fullest returns the placement in which the library with the fewest batches of a step has the most.
+// If those are still too few, it returns anyDistance.
+func fullest(all []placement, libraries []*library, step int) placement {
+	best, most := anyDistance, minBatches-1
+	for _, p := range all {
+		fewest := math.MaxInt
+		for _, lib := range libraries {
+			fewest = min(fewest, len(p.times(lib.batches[step])))
+		}
+		if !p.mixed && fewest > most {
+			best, most = p, fewest
+		}
+	}
+	return best
+}
+
+// times returns those of the batches that began and ended in p. Ranks that share a CPU have no
+// distance, and count in every placement, so that a library is charged for the sharing.
+func (p placement) times(batches []batch) (times []float64) {
+	has := func(distance float64) bool { return distance == 0 || distance >= p.from && distance < p.below }
 	for _, b := range batches {
-		if min(b.before, b.after) >= p.from && max(b.before, b.after) < p.below {
+		if has(b.before) && has(b.after) {
 			times = append(times, b.time)
 		}
 	}
+	return times
+}
+
+// microseconds returns the median of the batches in p, or 0 if those are too few.
+func (p placement) microseconds(batches []batch) float64 {
+	times := p.times(batches)
 	if len(times) < minBatches {
 		return 0
 	}

@@ -21,7 +21,6 @@ type runDir string
 // plan tells a rank's loop, in Go or in C, what to do.
 type plan struct {
 	oversubscribed bool          // ranks share CPUs, so a rank that waits must yield
-	backToBack     int           // calls in each timed region
 	batches        int           // per step, warm-up included
 	batch          time.Duration // how long a batch goes on
 	steps          []step
@@ -33,7 +32,7 @@ type record struct {
 	CPUs    []int       `json:"cpus"`    // the rank's binding when it finished
 	Clock   float64     `json:"clock"`   // nanoseconds that an empty timed region takes
 	Batches [][]float64 `json:"batches"` // per step, each batch's mean nanoseconds per call
-	// Distances holds, per step, the nanoseconds that a spin barrier took after each batch.
+	// Distances holds, per step, the nanoseconds that a spin barrier took after each batch, or 0 if ranks shared a CPU.
 	Distances [][]float64 `json:"distances"`
 	// Trips holds a cache line's round trip after each batch of all steps. Only a limit has them.
 	Trips []float64 `json:"trips"`
@@ -51,19 +50,18 @@ func (d runDir) recordPath(rank int) string {
 
 // writePlan writes words, which C reads easily:
 //
-//	OVERSUBSCRIBED BACKTOBACK BATCHES NANOSECONDS STEPS
+//	OVERSUBSCRIBED BATCHES NANOSECONDS STEPS
 //	COLLECTIVE SIZE DST SRC PARTS    for each step, followed by:
+//	FIRST INPLACE CALLS REPEATS GROWTH DSTOFFSET SRCOFFSET
 //	DSTCOUNT SRCCOUNT                for each rank
 //	FROM START COUNT                 for each part
 func (d runDir) writePlan(rank int, p plan) error {
-	oversubscribed := 0
-	if p.oversubscribed {
-		oversubscribed = 1
-	}
+	digit := map[bool]int{true: 1}
 	var text bytes.Buffer
-	fmt.Fprintln(&text, oversubscribed, p.backToBack, p.batches, int64(p.batch), len(p.steps))
+	fmt.Fprintln(&text, digit[p.oversubscribed], p.batches, int64(p.batch), len(p.steps))
 	for _, s := range p.steps {
 		fmt.Fprintln(&text, s.collective, s.size, s.dst, s.src, len(s.parts))
+		fmt.Fprintln(&text, s.first, digit[s.inPlace], s.calls, s.repeats, s.growth, s.dstOffset, s.srcOffset)
 		for i := range s.dstCounts {
 			fmt.Fprintln(&text, s.dstCounts[i], s.srcCounts[i])
 		}
@@ -87,10 +85,11 @@ func (d runDir) readPlan(rank, ranks int) (p plan, err error) {
 		}
 	}
 	var steps, parts int
-	scan(&p.oversubscribed, &p.backToBack, &p.batches, &p.batch, &steps)
+	scan(&p.oversubscribed, &p.batches, &p.batch, &steps)
 	for range steps {
 		s := step{dstCounts: make([]int, ranks), srcCounts: make([]int, ranks)}
 		scan(&s.collective, &s.size, &s.dst, &s.src, &parts)
+		scan(&s.first, &s.inPlace, &s.calls, &s.repeats, &s.growth, &s.dstOffset, &s.srcOffset)
 		for i := range ranks {
 			scan(&s.dstCounts[i], &s.srcCounts[i])
 		}

@@ -13,23 +13,7 @@ import (
 
 func (r *report) writeTable(w io.Writer) error {
 	var out bytes.Buffer
-	fmt.Fprintf(&out, "# float32, sum; ranks: %d, rounds: %d, goccl's memory: %s\n", r.Ranks, r.Rounds, r.Memory)
-	fmt.Fprintf(&out, "# %s; each rank's CPUs: %v\n", r.CPU, r.Binding)
-	if r.Network != (network{}) {
-		fmt.Fprintf(&out, "# %v\n", r.Network)
-	}
-	for _, lib := range r.Libraries {
-		fmt.Fprintf(&out, "# %-10s %s (times include %.3f us of reading the clock)\n", lib.Name+":", lib.Version, lib.Clock)
-	}
-	if r.Baseline != "" {
-		fmt.Fprintf(&out, "# the baseline is the revision %s\n", r.Baseline)
-	}
-	if r.BackToBack > 1 {
-		fmt.Fprintf(&out, "# each time is the mean of %d calls back to back\n", r.BackToBack)
-	}
-	if r.Group > 0 {
-		fmt.Fprintf(&out, "# each time is that of %d all-reduces\n", r.Group)
-	}
+	r.writeHeader(&out)
 	for _, c := range r.Collectives {
 		for _, t := range c.Tables {
 			t.write(&out, c.Name, r)
@@ -42,6 +26,32 @@ func (r *report) writeTable(w io.Writer) error {
 	}
 	_, err := out.WriteTo(w)
 	return err
+}
+
+// writeHeader says what was timed, and how.
+func (r *report) writeHeader(out *bytes.Buffer) {
+	fmt.Fprintf(out, "# float32, sum; ranks: %d, rounds: %d, goccl's memory: %s\n", r.Ranks, r.Rounds, r.Memory)
+	fmt.Fprintf(out, "# %s; each rank's CPUs: %v\n", r.CPU, r.Binding)
+	if r.Unbound {
+		fmt.Fprintln(out, "# goccl's ranks are not bound")
+	}
+	if r.Network != (network{}) {
+		fmt.Fprintf(out, "# %v\n", r.Network)
+	}
+	for _, lib := range r.Libraries {
+		fmt.Fprintf(out, "# %-10s %s (times include %.3f us of reading the clock)\n", lib.Name+":", lib.Version, lib.Clock)
+	}
+	if r.Baseline != "" {
+		fmt.Fprintf(out, "# the baseline is the revision %s\n", r.Baseline)
+	}
+	if r.BackToBack == 0 {
+		fmt.Fprintln(out, "# each time is the mean of as many calls back to back as suit the size")
+	} else if r.BackToBack > 1 {
+		fmt.Fprintf(out, "# each time is the mean of %d calls back to back\n", r.BackToBack)
+	}
+	if r.Group > 0 {
+		fmt.Fprintf(out, "# each time is that of %d all-reduces\n", r.Group)
+	}
 }
 
 // ratioKinds returns those that the report shows.
@@ -179,4 +189,10 @@ func (r *report) writeSummary(out *bytes.Buffer, kind ratioKind) {
 	columns.Flush()
 }
 
-func formatRatio(ratio float64) string { return fmt.Sprintf("%.2fx", ratio) }
+// formatRatio writes a dash for a ratio that the run lacks.
+func formatRatio(ratio float64) string {
+	if ratio == 0 {
+		return "-"
+	}
+	return fmt.Sprintf("%.2fx", ratio)
+}

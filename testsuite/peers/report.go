@@ -15,16 +15,19 @@ type report struct {
 	Ranks       int                `json:"ranks"`
 	Rounds      int                `json:"rounds"`
 	Group       int                `json:"group,omitzero"`    // all-reduces in each time
-	BackToBack  int                `json:"back_to_back"`      // calls in each timed region
+	BackToBack  int                `json:"back_to_back"`      // calls in each timed region, or 0 if they suit the size
 	Baseline    string             `json:"baseline,omitzero"` // its git revision
 	Forms       bool               `json:"forms,omitzero"`
 	Limit       string             `json:"limit,omitzero"` // its name
 	Memory      string             `json:"memory"`
 	Network     network            `json:"network,omitzero"`
 	CPU         string             `json:"cpu"`
-	Binding     [][]int            `json:"binding"` // each rank's CPUs
+	Binding     [][]int            `json:"binding"`          // each rank's CPUs
+	Unbound     bool               `json:"unbound,omitzero"` // goccl's ranks may use all CPUs instead
 	Libraries   []libraryReport    `json:"libraries"`
 	Collectives []collectiveReport `json:"collectives"`
+
+	cases []matrixCase // each step once, at the placement that has the most batches of it
 }
 
 type collectiveReport struct {
@@ -76,6 +79,7 @@ func newReport(opts options, binding [][]int, libraries []*library, limit *libra
 		Network:    opts.network,
 		CPU:        cpuModel(),
 		Binding:    binding,
+		Unbound:    opts.unbound,
 	}
 	for _, lib := range libraries {
 		version := strings.Join(strings.Fields(lib.version), " ")
@@ -97,6 +101,9 @@ func newReport(opts options, binding [][]int, libraries []*library, limit *libra
 				}
 			}
 		}
+		for i, size := range sizes {
+			r.cases = append(r.cases, newMatrixCase(c.name, size, first+i, all, libraries, limit))
+		}
 		r.Collectives = append(r.Collectives, collectiveReport{c.name, tables})
 		first += len(sizes)
 	}
@@ -107,41 +114,47 @@ func newReport(opts options, binding [][]int, libraries []*library, limit *libra
 // size at which some library has too few batches in p.
 func newTable(p placement, first int, sizes []int, libraries []*library) table {
 	t := table{Distance: p.distance / 1e3, Mixed: p.mixed}
-	goccl := libraries[0]
 	for i, size := range sizes {
-		res := result{Size: size, Times: map[string]float64{}}
-		for _, lib := range libraries {
-			if time := p.microseconds(lib.batches[first+i]); time > 0 {
-				res.Times[lib.name] = time
-			}
+		if res := newResult(p, first+i, size, libraries); len(res.Times) == len(libraries) {
+			t.Results = append(t.Results, res)
 		}
-		if len(res.Times) < len(libraries) {
-			continue
-		}
-		for _, lib := range libraries[1:] {
-			if isRival(lib.name) && (res.Rival == "" || res.Times[lib.name] < res.Times[res.Rival]) {
-				res.Rival = lib.name
-			}
-		}
-		res.Ratio = res.timeRatio(res.Rival, goccl.name)
-		res.CRatio = res.timeRatio(res.Rival, cBuild)
-		res.BaselineRatio = res.timeRatio(baselineBuild, goccl.name)
-		t.Results = append(t.Results, res)
 	}
 	t.Complete = len(t.Results) == len(sizes)
 	if t.Complete {
 		for _, kind := range ratioKinds {
-			logs := 0.0
-			for _, res := range t.Results {
-				logs += math.Log(kind.of(res))
-			}
-			*kind.mean(&t) = math.Exp(logs / float64(len(sizes)))
+			*kind.mean(&t) = geometricMean(t.Results, kind.of)
 		}
 	}
 	return t
 }
 
-func isRival(library string) bool { return library != cBuild && library != baselineBuild }
+// newResult compares one step's batches in p. It has no time for a library with too few.
+func newResult(p placement, step, size int, libraries []*library) result {
+	res := result{Size: size, Times: map[string]float64{}}
+	for _, lib := range libraries {
+		if time := p.microseconds(lib.batches[step]); time > 0 {
+			res.Times[lib.name] = time
+		}
+	}
+	for _, lib := range libraries[1:] {
+		if isRival(lib.name) && (res.Rival == "" || res.Times[lib.name] < res.Times[res.Rival]) {
+			res.Rival = lib.name
+		}
+	}
+	res.Ratio = res.timeRatio(res.Rival, libraries[0].name)
+	res.CRatio = res.timeRatio(res.Rival, cBuild)
+	res.BaselineRatio = res.timeRatio(baselineBuild, libraries[0].name)
+	return res
+}
+
+// geometricMean is 0 if any ratio is.
+func geometricMean[T any](all []T, ratio func(T) float64) float64 {
+	logs := 0.0
+	for _, one := range all {
+		logs += math.Log(ratio(one))
+	}
+	return math.Exp(logs / float64(len(all)))
+}
 
 // timeRatio returns one library's time over another's, or 0 if either did not run.
 func (res result) timeRatio(library, other string) float64 {
@@ -170,7 +183,7 @@ func median(values []float64) float64 {
 	return (sorted[(len(sorted)-1)/2] + sorted[len(sorted)/2]) / 2
 }
 
-func (r *report) writeJSON(w io.Writer) error {
+func writeJSON(w io.Writer, r any) error {
 	enc := json.NewEncoder(w)
 	enc.SetIndent("", "  ")
 	return enc.Encode(r)

@@ -31,6 +31,27 @@ static int iallreduce(const struct step *s) {
 	return gocclAllReduce(src, dst, s->src, gocclFloat32, gocclSum, comm, &work) || gocclWorkWait(work, -1) || gocclWorkDestroy(work);
 }
 
+static int overlap(const struct step *s) {
+	gocclWork_t work;
+	if (gocclAllReduce(src, dst, s->src, gocclFloat32, gocclSum, comm, &work))
+		return 1;
+	compute();
+	return gocclWorkWait(work, -1) || gocclWorkDestroy(work);
+}
+
+static int inplace(const struct step *s) { return allreduce(s); }
+
+static int twoshapes(const struct step *s) {
+	return gocclAllReduce(src, dst, s->first, gocclFloat32, gocclSum, comm, NULL) ||
+	       gocclAllReduce(src + s->first, dst + s->first, s->src - s->first, gocclFloat32, gocclSum, comm, NULL);
+}
+
+static int broadcast_from(const struct step *s, int root) { return gocclBroadcast(dst, dst, s->dst, gocclFloat32, root, comm, NULL); }
+
+static int send_to(const struct step *s, int peer) { return gocclSend(src, s->src, gocclFloat32, peer, comm, NULL); }
+
+static int receive_from(const struct step *s, int peer) { return gocclRecv(dst, s->dst, gocclFloat32, peer, comm, NULL); }
+
 static int split(const struct step *s) {
 	gocclComm_t child;
 	return gocclCommSplit(comm, 0, rank, &child) || gocclAllReduce(src, dst, s->src, gocclFloat32, gocclSum, child, NULL) ||

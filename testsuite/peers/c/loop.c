@@ -12,6 +12,7 @@
 #include <time.h>
 
 enum { PAGE = 4096, SHARED_PAGE_SIZE = 4096, CLOCK_READS = 10000, BARRIER_REPEATS = 100, PERIOD = 251 };
+enum { SPINS_BEFORE_YIELD = 1 << 14, COMPUTE_TIME = 40000 };
 
 static struct shared_page {
 	_Atomic uint64_t arrivals;
@@ -19,7 +20,8 @@ static struct shared_page {
 	_Atomic uint64_t last_call;
 } *shared_page;
 
-static int oversubscribed, back_to_back, batches, step_count;
+static int oversubscribed, batches, step_count, long_waits;
+static float *dst_memory, *src_memory;
 static long long batch_time;
 static struct step *steps;
 static uint64_t calls_made, arrivals;
@@ -44,17 +46,26 @@ static int64_t now(void) {
 	return (int64_t)t.tv_sec * 1000000000 + t.tv_nsec;
 }
 
+static void compute(void) {
+	for (int64_t start = now(); now() - start < COMPUTE_TIME;)
+		;
+}
+
 static void spin_barrier(void) {
 	arrivals += ranks;
 	atomic_fetch_add(&shared_page->arrivals, 1);
-	for (unsigned spins = 1; atomic_load(&shared_page->arrivals) < arrivals; spins++) {
-		if (oversubscribed)
-			sched_yield();
+	uint64_t spins = 0, yields = 0;
+	for (; atomic_load(&shared_page->arrivals) < arrivals; spins++) {
+		if (!oversubscribed && spins < SPINS_BEFORE_YIELD)
+			continue;
+		sched_yield();
 		// MPI may hold back a message that a peer needs until this rank calls it
 		// again. A wait this long is far beyond the skew of a timed call.
-		if (spins % (oversubscribed ? 1u << 12 : 1u << 24) == 0)
+		if (++yields % (1 << 12) == 0)
 			library_progress();
 	}
+	if (spins > SPINS_BEFORE_YIELD)
+		long_waits++;
 }
 
 // Called through pointers, so that the compiler cannot put string instructions,
@@ -77,9 +88,17 @@ static int repeats(const float *buf, size_t count, const float *pattern) {
 }
 
 static int holds(const float *buf, const struct step *s, int shift) {
-	for (const struct part *p = s->parts; p < s->parts + s->part_count; buf += p++->count)
-		if (!repeats(buf, p->count, patterns[p->from] + (shift + p->start) % PERIOD))
+	for (const struct part *p = s->parts; p < s->parts + s->part_count; buf += p++->count) {
+		const float *want = patterns[p->from == FROM_FIRST_ROOT ? first_root : p->from] + (shift + p->start) % PERIOD;
+		float grown[PERIOD];
+		if (s->growth != 1) {
+			for (int i = 0; i < PERIOD; i++)
+				grown[i] = want[i] * (float)s->growth;
+			want = grown;
+		}
+		if (!repeats(buf, p->count, want))
 			return 0;
+	}
 	return 1;
 }
 
@@ -87,6 +106,22 @@ static void fail_step(const char *what, const struct step *s) {
 	char text[128];
 	snprintf(text, sizeof text, "%s in %s of %lld bytes", what, s->collective, s->size);
 	fail(text);
+}
+
+static int eachroot(const struct step *s) {
+	int err = 0;
+	for (int i = 0; i < ranks && !err; i++)
+		err = broadcast_from(s, (first_root + i) % ranks);
+	return err;
+}
+
+static int pingpong(const struct step *s) {
+	int partner = rank ^ 1;
+	if (partner >= ranks)
+		return 0;
+	if (partner > rank)
+		return send_to(s, partner) || receive_from(s, partner);
+	return receive_from(s, partner) || send_to(s, partner);
 }
 
 // Returns NULL for an unknown collective.
@@ -115,6 +150,11 @@ static call find_call(const char *collective) {
 		{"barrier", barrier},
 		{"iallreduce", iallreduce},
 		{"split", split},
+		{"inplace", inplace},
+		{"twoshapes", twoshapes},
+		{"eachroot", eachroot},
+		{"pingpong", pingpong},
+		{"overlap", overlap},
 	};
 	for (size_t i = 0; i < sizeof calls / sizeof *calls; i++)
 		if (strcmp(calls[i].name, collective) == 0)
@@ -126,16 +166,19 @@ static double run_batch(const struct step *s) {
 	call timed = find_call(s->collective);
 	if (!timed)
 		fail_step("no call", s);
+	src = src_memory + s->src_offset;
+	dst = s->in_place ? src : dst_memory + s->dst_offset;
 	int64_t deadline = now() + batch_time, total = 0;
 	for (int calls = 1;; calls++) {
 		calls_made++;
 		int shift = calls_made % PERIOD;
+		first_root = shift % ranks;
 		fill(src, s->src, patterns[rank] + shift);
 
 		spin_barrier();
 		int64_t start = now();
 		int err = 0;
-		for (int i = 0; i < back_to_back && !err; i++)
+		for (int i = 0; i < s->repeats && !err; i++)
 			err = timed(s);
 		int64_t end = now();
 		if (err)
@@ -149,13 +192,14 @@ static double run_batch(const struct step *s) {
 		if (!holds(dst, s, shift))
 			fail_step("wrong result", s);
 		if (last)
-			return (double)total / calls / back_to_back;
+			return (double)total / calls / s->repeats / s->calls;
 	}
 }
 
 static double distance(void) {
 	if (oversubscribed)
 		return 0;
+	long_waits = 0;
 	int64_t least = INT64_MAX;
 	for (int batch = 0; batch < 5; batch++) {
 		int64_t start = now();
@@ -165,7 +209,7 @@ static double distance(void) {
 		if (total < least)
 			least = total;
 	}
-	return (double)least / BARRIER_REPEATS;
+	return long_waits > BARRIER_REPEATS ? 0 : (double)least / BARRIER_REPEATS;
 }
 
 static double clock_cost(void) {
@@ -184,6 +228,8 @@ static double clock_cost(void) {
 
 static int read_step(FILE *in, struct step *s) {
 	if (fscanf(in, "%31s %lld %d %d %d", s->collective, &s->size, &s->dst, &s->src, &s->part_count) != 5)
+		return 0;
+	if (fscanf(in, "%d %d %d %d %lf %d %d", &s->first, &s->in_place, &s->calls, &s->repeats, &s->growth, &s->dst_offset, &s->src_offset) != 7)
 		return 0;
 	s->dst_counts = allocate(ranks, sizeof(int));
 	s->src_counts = allocate(ranks, sizeof(int));
@@ -210,7 +256,7 @@ static void read_plan(const char *dir) {
 	char path[PAGE];
 	snprintf(path, sizeof path, "%s/plan-%d", dir, rank);
 	FILE *in = fopen(path, "r");
-	if (!in || fscanf(in, "%d %d %d %lld %d", &oversubscribed, &back_to_back, &batches, &batch_time, &step_count) != 5)
+	if (!in || fscanf(in, "%d %d %lld %d", &oversubscribed, &batches, &batch_time, &step_count) != 4)
 		fail("cannot read the plan");
 	steps = allocate(step_count, sizeof *steps);
 	for (int i = 0; i < step_count; i++)
@@ -238,8 +284,8 @@ static void prepare(const char *dir) {
 		longest = s->dst > longest ? s->dst : longest;
 		longest = s->src > longest ? s->src : longest;
 	}
-	size_t size = longest * sizeof(float);
-	if (posix_memalign((void **)&src, PAGE, size) || posix_memalign((void **)&dst, PAGE, size))
+	size_t size = longest * sizeof(float) + PAGE; // an offset is less than a page
+	if (posix_memalign((void **)&src_memory, PAGE, size) || posix_memalign((void **)&dst_memory, PAGE, size))
 		fail("out of memory");
 }
 

@@ -33,6 +33,29 @@ static int iallreduce(const struct step *s) {
 	return MPI_Iallreduce(src, dst, s->src, MPI_FLOAT, MPI_SUM, MPI_COMM_WORLD, &request) || MPI_Wait(&request, MPI_STATUS_IGNORE);
 }
 
+static int overlap(const struct step *s) {
+	MPI_Request request;
+	if (MPI_Iallreduce(src, dst, s->src, MPI_FLOAT, MPI_SUM, MPI_COMM_WORLD, &request))
+		return 1;
+	compute();
+	return MPI_Wait(&request, MPI_STATUS_IGNORE);
+}
+
+static int inplace(const struct step *s) { return MPI_Allreduce(MPI_IN_PLACE, dst, s->src, MPI_FLOAT, MPI_SUM, MPI_COMM_WORLD); }
+
+static int twoshapes(const struct step *s) {
+	return MPI_Allreduce(src, dst, s->first, MPI_FLOAT, MPI_SUM, MPI_COMM_WORLD) ||
+	       MPI_Allreduce(src + s->first, dst + s->first, s->src - s->first, MPI_FLOAT, MPI_SUM, MPI_COMM_WORLD);
+}
+
+static int broadcast_from(const struct step *s, int root) { return MPI_Bcast(dst, s->dst, MPI_FLOAT, root, MPI_COMM_WORLD); }
+
+static int send_to(const struct step *s, int peer) { return MPI_Send(src, s->src, MPI_FLOAT, peer, 0, MPI_COMM_WORLD); }
+
+static int receive_from(const struct step *s, int peer) {
+	return MPI_Recv(dst, s->dst, MPI_FLOAT, peer, 0, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
+}
+
 static int split(const struct step *s) {
 	MPI_Comm child;
 	return MPI_Comm_split(MPI_COMM_WORLD, 0, rank, &child) || MPI_Allreduce(src, dst, s->src, MPI_FLOAT, MPI_SUM, child) ||

@@ -4,7 +4,7 @@
 #define _GNU_SOURCE
 #include <stddef.h>
 
-enum { ROOT = 0 };
+enum { ROOT = 0, FROM_FIRST_ROOT = -1 };
 
 // ../step.go describes these.
 struct part {
@@ -15,6 +15,8 @@ struct step {
 	char collective[32];
 	long long size;
 	int dst, src, part_count;
+	int first, in_place, calls, repeats, dst_offset, src_offset;
+	double growth;
 	int *dst_counts, *src_counts;
 	int *dst_starts, *src_starts;              // where each block starts, for MPI
 	size_t *wide_dst_counts, *wide_src_counts; // the counts again, for goccl
@@ -25,7 +27,11 @@ struct step {
 typedef int (*call)(const struct step *);
 
 static int rank, ranks, next, previous;
-static float *dst, *src;
+static int first_root;   // of eachroot, in this timed region
+static float *dst, *src; // the step's buffers
+
+// Spins on the clock, between the start and the wait of overlap.
+static void compute(void);
 
 // Joins the job, and sets rank and ranks.
 static void library_init(int *argc, char ***argv);

@@ -13,6 +13,8 @@ enum { MPI_SUCCESS, MPI_MAX_LIBRARY_VERSION_STRING = 64 };
 
 typedef int MPI_Request, MPI_Comm, MPI_Datatype, MPI_Op;
 
+#define MPI_IN_PLACE NULL
+
 #define MPI_Init(argc, argv) (void)0
 #define MPI_Finalize() (void)0
 #define MPI_Barrier(comm) MPI_SUCCESS
@@ -25,11 +27,14 @@ typedef int MPI_Request, MPI_Comm, MPI_Datatype, MPI_Op;
 #define MPI_Get_library_version(text, length) (*(length) = strlen(strcpy(text, "Solo MPI 1, built today\n")))
 
 static int move(const float *src, float *dst, int count) {
-	memcpy(dst, src, sizeof(float) * (count < MOST_ELEMENTS ? count : MOST_ELEMENTS));
+	if (src != MPI_IN_PLACE)
+		memcpy(dst, src, sizeof(float) * (count < MOST_ELEMENTS ? count : MOST_ELEMENTS));
 	return MPI_SUCCESS;
 }
 
 #define MPI_Bcast(buf, count, ...) MPI_SUCCESS
+#define MPI_Send(...) MPI_SUCCESS
+#define MPI_Recv(...) MPI_SUCCESS
 #define MPI_Allreduce(src, dst, count, ...) move(src, dst, count)
 #define MPI_Iallreduce(src, dst, count, ...) move(src, dst, count)
 #define MPI_Wait(request, status) MPI_SUCCESS
