@@ -9,6 +9,7 @@ import (
 	"crypto/rand"
 	"encoding/json"
 	"fmt"
+	"io"
 	"os"
 	"os/exec"
 	"slices"
@@ -170,9 +171,9 @@ func (b *bench) gocclRanks(name string, cpus [][]int, loop []string, settings ..
 	return &library{name: name, cpus: cpus, commands: commands}
 }
 
-// plan returns rank's plan, which has a step for each size of each collective.
-func (b *bench) plan(lib *library, rank int) plan {
-	p := plan{oversubscribed: len(lib.cpus) > b.allowed(), batches: warmupBatches + timedBatches, batch: b.batch}
+// plan returns rank's plan, which has the chosen ones of the steps. There is one for each size of each collective.
+func (b *bench) plan(lib *library, rank int, chosen []int) plan {
+	var all []step
 	for _, c := range b.collectives {
 		for _, size := range c.sizes(b.sizes) {
 			s := c.step(size*max(b.group, 1)+lib.longer, rank, b.ranks)
@@ -181,17 +182,60 @@ func (b *bench) plan(lib *library, rank int) plan {
 			}
 			s.repeat(cmp.Or(b.backToBack, suitedCalls(size)), b.ranks)
 			s.dstOffset, s.srcOffset = b.seed.offsets(size, rank)
-			p.steps = append(p.steps, s)
+			all = append(all, s)
 		}
 	}
+	p := plan{oversubscribed: len(lib.cpus) > b.allowed(), batches: warmupBatches + timedBatches, batch: b.batch}
+	for _, i := range chosen {
+		p.steps = append(p.steps, all[i])
+	}
 	return p
+}
+
+// allSteps returns the index of every step.
+func (b *bench) allSteps() (steps []int) {
+	for _, c := range b.collectives {
+		for range c.sizes(b.sizes) {
+			steps = append(steps, len(steps))
+		}
+	}
+	return steps
+}
+
+// measureRounds measures the libraries in turn, and limit unless it is nil. In the extra rounds, it repeats only
+// the steps that cannot yet be compared within one placement.
+func (b *bench) measureRounds(ctx context.Context, libraries []*library, limit *library, progress io.Writer) error {
+	all := libraries
+	if limit != nil {
+		all = append(slices.Clone(all), limit)
+	}
+	for round := range b.rounds + b.extraRounds {
+		steps := b.allSteps()
+		if round < b.rounds {
+			fmt.Fprintf(progress, "round %d of %d\n", round+1, b.rounds)
+		} else {
+			found := placements(libraries, b.ranks)
+			steps = slices.DeleteFunc(steps, func(step int) bool { return !fullest(found, libraries, step).mixed })
+			if len(steps) == 0 {
+				break
+			}
+			fmt.Fprintf(progress, "another round of %d cases, since the cores moved\n", len(steps))
+		}
+		first := round % len(all)
+		for _, lib := range slices.Concat(all[first:], all[:first]) {
+			if err := b.measure(ctx, lib, steps); err != nil {
+				return fmt.Errorf("%s: %w", lib.name, err)
+			}
+		}
+	}
+	return nil
 }
 
 // suitedCalls returns how many calls of size bytes go back to back: 100 small ones, or those that add up to 16 MiB.
 func suitedCalls(size int) int { return min(max(16<<20/max(size, 1), 1), 100) }
 
-// measure runs the loop once and adds its batches to lib.
-func (b *bench) measure(ctx context.Context, lib *library) error {
+// measure runs the loop once over the chosen steps, and adds its batches to lib.
+func (b *bench) measure(ctx context.Context, lib *library, chosen []int) error {
 	path, err := os.MkdirTemp(b.dir, "run-")
 	if err != nil {
 		return err
@@ -202,7 +246,7 @@ func (b *bench) measure(ctx context.Context, lib *library) error {
 	}
 	plans := make([]plan, len(lib.cpus))
 	for rank := range plans {
-		plans[rank] = b.plan(lib, rank)
+		plans[rank] = b.plan(lib, rank, chosen)
 		if err := dir.writePlan(rank, plans[rank]); err != nil {
 			return err
 		}
@@ -223,12 +267,12 @@ func (b *bench) measure(ctx context.Context, lib *library) error {
 			return fmt.Errorf("rank %d moved from CPUs %v to %v", rank, lib.cpus[rank], got)
 		}
 	}
-	lib.add(records)
+	lib.add(records, chosen)
 	return nil
 }
 
-// add takes in the records of all ranks of one run.
-func (lib *library) add(records []record) {
+// add takes in the records of all ranks of one run of the chosen steps. The first run has them all.
+func (lib *library) add(records []record, chosen []int) {
 	lib.version = records[0].Version
 	for _, r := range records {
 		lib.clock = append(lib.clock, r.Clock)
@@ -243,7 +287,7 @@ func (lib *library) add(records []record) {
 			for _, r := range records {
 				slowest = max(slowest, r.Batches[step][i])
 			}
-			lib.batches[step] = append(lib.batches[step], batch{slowest, distances[i-1], distances[i]})
+			lib.batches[chosen[step]] = append(lib.batches[chosen[step]], batch{slowest, distances[i-1], distances[i]})
 			if trips := records[0].Trips; trips != nil {
 				lib.trips = append(lib.trips, batch{trips[step*len(batches)+i], distances[i], distances[i]})
 			}

@@ -74,7 +74,8 @@
 // and the mean that a library would reach if it took only the limit's time. A
 // case's limit is the larger of "copy" or "bare TCP" and half a cache line's round
 // trip, or all of it in pingpong. Each case is compared at the distance at which
-// all libraries have the most batches, or at any if they have too few at each.
+// all libraries have the most batches. If they have too few at each, the case gets up to
+// 3 more rounds. After that, batches of all distances count, and the summary says so.
 //
 // # Method
 //
@@ -142,7 +143,6 @@ import (
 	"io"
 	"os"
 	"os/signal"
-	"slices"
 	"syscall"
 
 	"github.com/spf13/cobra"
@@ -265,18 +265,9 @@ func compare(ctx context.Context, opts options, dir string, progress io.Writer) 
 		}
 		libraries = append(libraries, lib)
 	}
-	all, limit := libraries, b.limit()
-	if limit != nil {
-		all = append(slices.Clone(all), limit)
-	}
-	for round := range opts.rounds {
-		fmt.Fprintf(progress, "round %d of %d\n", round+1, opts.rounds)
-		first := round % len(all)
-		for _, lib := range slices.Concat(all[first:], all[:first]) {
-			if err := b.measure(ctx, lib); err != nil {
-				return nil, fmt.Errorf("%s: %w", lib.name, err)
-			}
-		}
+	limit := b.limit()
+	if err := b.measureRounds(ctx, libraries, limit, progress); err != nil {
+		return nil, err
 	}
 	r := newReport(opts, b.cpus, libraries, limit)
 	if opts.forced && opts.Rate > 0 {

@@ -28,7 +28,8 @@ type matrixSection struct {
 // matrixCase is one collective at one size, compared within one placement.
 type matrixCase struct {
 	Collective string  `json:"collective"`
-	Distance   float64 `json:"distance_us"` // 0 if ranks share cores, or if batches of all distances count
+	Distance   float64 `json:"distance_us"`    // 0 if ranks share cores
+	Mixed      bool    `json:"mixed,omitzero"` // the libraries ran at different distances, so batches of all count
 	result
 }
 
@@ -38,6 +39,7 @@ type matrixRow struct {
 	Cases         int     `json:"cases"`
 	Mean          float64 `json:"ratio_geometric_mean,omitzero"`
 	Behind        int     `json:"cases_behind"`
+	Mixed         int     `json:"cases_mixed,omitzero"`
 	Worst         string  `json:"worst_case,omitzero"`
 	WorstRatio    float64 `json:"worst_ratio,omitzero"`
 	Limit         float64 `json:"limit_ratio_geometric_mean,omitzero"` // the fastest MPI's time over the limit's
@@ -72,7 +74,7 @@ func (m *matrix) add(run matrixRun, r *report) {
 // newMatrixCase compares a step in the fullest of all placements. limit may be nil.
 func newMatrixCase(collective string, size, step int, all []placement, libraries []*library, limit *library) matrixCase {
 	p := fullest(all, libraries, step)
-	c := matrixCase{collective, p.distance / 1e3, newResult(p, step, size, libraries)}
+	c := matrixCase{collective, p.distance / 1e3, p.mixed, newResult(p, step, size, libraries)}
 	if limit == nil {
 		return c
 	}
@@ -116,6 +118,9 @@ func newMatrixRow(title, build string, cases []matrixCase) matrixRow {
 		ratio := c.ratio(build)
 		if ratio < 1 {
 			row.Behind++
+		}
+		if c.Mixed {
+			row.Mixed++
 		}
 		if row.Worst == "" || ratio < row.WorstRatio {
 			row.Worst, row.WorstRatio = c.Collective+", "+formatSize(c.Size), ratio

@@ -46,8 +46,10 @@ func (s matrixSection) write(out *bytes.Buffer) {
 		if c.Collective == "overlap" {
 			continue
 		}
-		distance := "any"
-		if c.Distance > 0 {
+		distance := "-"
+		if c.Mixed {
+			distance = "mixed"
+		} else if c.Distance > 0 {
 			distance = fmt.Sprintf("%.3f", c.Distance)
 		}
 		fmt.Fprintf(columns, "\n%s\t%s\t%s\t", c.Collective, formatSize(c.Size), distance)
@@ -102,4 +104,9 @@ func (m *matrix) writeRows(out *bytes.Buffer) {
 	}
 	fmt.Fprintln(columns)
 	columns.Flush()
+	for _, row := range m.Rows {
+		if row.Mixed > 0 {
+			fmt.Fprintf(out, "# %s: in %d of the cases, the libraries ran at different distances; raise --rounds\n", strings.TrimSpace(row.Title), row.Mixed)
+		}
+	}
 }

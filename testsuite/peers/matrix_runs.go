@@ -18,7 +18,8 @@ var rowNames = []string{"allreduce", "go", "c", "tcp", "oversubscribed"}
 var allKinds = []string{"inplace", "twoshapes", "iallreduce", "eachroot", "allgather", "alltoall", "reducescatter", "barrier", "pingpong", "sendrecv"}
 
 const (
-	matrixBatch = 4 * time.Millisecond
+	matrixBatch       = 4 * time.Millisecond
+	matrixExtraRounds = 3
 
 	oversubscribedRanks, oversubscribedCores, oversubscribedBands = 8, 2, 3
 
@@ -133,6 +134,7 @@ func (f *flags) matrixRuns(base options, given func(flag string) bool) (runs []m
 func newMatrixRun(title string, opts options, unaveraged []string, rows []rowChoice) matrixRun {
 	run := matrixRun{title: title, options: opts}
 	run.builds, run.collectives = nil, nil
+	run.extraRounds = matrixExtraRounds
 	var names []string
 	for _, row := range rows {
 		if len(row.collectives) > 0 {

@@ -92,7 +92,7 @@ func TestMatrixComparesEachCaseInItsFullestPlacement(t *testing.T) {
 	var m matrix
 	m.add(run, newReport(run.options, nil, []*library{goccl, mpi}, limit))
 
-	want := []matrixRow{{Title: "Go", Cases: 3, Mean: 1, Behind: 2, Worst: "allreduce, 8 B", WorstRatio: 0.5, Limit: math.Cbrt(4 * 4 * 8)}}
+	want := []matrixRow{{Title: "Go", Cases: 3, Mean: 1, Behind: 2, Mixed: 1, Worst: "allreduce, 8 B", WorstRatio: 0.5, Limit: math.Cbrt(4 * 4 * 8)}}
 	if diff := cmp.Diff(want, m.Rows, cmpopts.EquateApprox(1e-12, 0)); diff != "" {
 		t.Errorf("(-want +got):\n%s", diff)
 	}
@@ -100,7 +100,7 @@ func TestMatrixComparesEachCaseInItsFullestPlacement(t *testing.T) {
 	if err := m.writeTable(&out); err != nil {
 		t.Fatal(err)
 	}
-	for _, want := range []string{"allreduce 8 B 0.250 4.000 2.000 0.500 0.50x", "pingpong 8 B any 1.000 4.000 1.000 4.00x", "Go 1.00x 2 of 3 allreduce, 8 B 0.50x 5.04x"} {
+	for _, want := range []string{"allreduce 8 B 0.250 4.000 2.000 0.500 0.50x", "pingpong 8 B mixed 1.000 4.000 1.000 4.00x", "Go 1.00x 2 of 3 allreduce, 8 B 0.50x 5.04x"} {
 		if !strings.Contains(strings.Join(strings.Fields(out.String()), " "), want) {
 			t.Errorf("%q is not in:\n%s", want, &out)
 		}

@@ -46,6 +46,7 @@ type flags struct {
 type options struct {
 	ranks, rounds int
 	group         int // all-reduces in a Group, or 0 to compare with MPIs
+	extraRounds   int // at most, for steps whose libraries ran at different distances
 	batch         time.Duration
 	collectives   []collective
 	sizes         []int // bytes

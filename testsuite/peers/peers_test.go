@@ -255,10 +255,11 @@ func TestReport(t *testing.T) {
 	a := &library{name: "a"}
 	b := &library{name: "b"}
 	// The slowest ranks take 1000, 9000 and 500 at the first size.
-	goccl.add([]record{batches([]float64{1000, 100}, []float64{4000, 4000}), batches([]float64{100, 9000}, []float64{1, 1})})
-	goccl.add([]record{batches([]float64{500}, []float64{4000}), batches([]float64{400}, []float64{1})})
-	a.add([]record{batches([]float64{7000, 9000, 8000}, []float64{3000, 3000, 1})})
-	b.add([]record{batches([]float64{9000, 9000, 1}, []float64{2000, 2000, 1})})
+	goccl.add([]record{batches([]float64{1000, 100}, []float64{4000, 4000}), batches([]float64{100, 9000}, []float64{1, 1})}, []int{0, 1})
+	goccl.add([]record{batches([]float64{4000}), batches([]float64{1})}, []int{1})
+	goccl.add([]record{batches([]float64{500}), batches([]float64{400})}, []int{0})
+	a.add([]record{batches([]float64{7000, 9000, 8000}, []float64{3000, 3000, 1})}, []int{0, 1})
+	b.add([]record{batches([]float64{9000, 9000, 1}, []float64{2000, 2000, 1})}, []int{0, 1})
 
 	r := newReport(options{collectives: collectives[:1], sizes: []int{8, 1 << 20}}, nil, []*library{goccl, a, b}, nil)
 	want := []result{
