@@ -139,25 +139,26 @@ func (k Kernel) Run(a *Args) {
 		k.run(noescape(a), 0, a.Count)
 		return
 	}
-	k.split(noescape(a))
+	k.RunRange(a, 0, a.Count)
 }
 
-// split makes one call up to the first cache line boundary of Dsts[0], and then
-// as many as it takes for each to stay within the budget.
-func (k Kernel) split(a *Args) {
+// RunRange is Run for the elements with indices from <= i < to. Ranges that do not overlap may run at the same time.
+func (k Kernel) RunRange(a *Args, from, to int) {
+	// One call goes up to a cache line boundary of Dsts[0], and each of the others stays within the budget.
+	a = noescape(a)
 	size, buffers := int(k.size), len(a.Srcs)+len(a.Dsts)
-	from := 0
-	if gap := int(-uintptr(a.Dsts[0]) % lineBytes); gap != 0 && gap%size == 0 {
-		from = min(gap/size, a.Count)
-		k.run(a, 0, from)
+	if gap := int(-(uintptr(a.Dsts[0]) + uintptr(from*size)) % lineBytes); gap != 0 && gap%size == 0 {
+		aligned := min(from+gap/size, to)
+		k.run(a, from, aligned)
+		from = aligned
 	}
-	step := a.Count
+	step := to - from
 	if int64(step)*int64(buffers) > int64(k.budget) {
 		bytesEach := int(k.budget) / buffers * size
 		step = max(bytesEach&^(blockBytes-1), blockBytes) / size
 	}
-	for from < a.Count {
-		n := min(step, a.Count-from)
+	for from < to {
+		n := min(step, to-from)
 		k.run(a, from, from+n)
 		from += n
 	}

@@ -168,6 +168,10 @@ params: {
 		goName: "StreamFrom", type: "size", default: "\(div(thresholds["stream-from"].value, 1Mi))MiB", min: "1KiB", example: "32MiB"
 		description: "from this size, a collective's result is written with non-temporal stores, which bypass the cache"
 	}
+	GOCCL_THREADS: {
+		goName: "Threads", type: "uint16", default: "0", max: "\(thresholds["max-threads"].value)", mayDiffer: true, example: "4"
+		description: "the most threads that a large call uses; 0 gives one for each core that the rank has to itself"
+	}
 	GOCCL_BUFFSIZE: {
 		goName: "BuffSize", type: "size", default: "4MiB", min: "4KiB", max: "64GiB", mustAgree: true, example: "16MiB"
 		aliases: [{name: "NCCL_BUFFSIZE"}]

@@ -5,7 +5,7 @@ package spec
 	#Quantity
 	// goName is the constant's name in Go.
 	goName!: =~"^[A-Z][A-Za-z0-9]*$"
-	unit!:   "bytes" | "bytes per second" | "blocks" | "slots" | "segments" | "ranks" | "connections" | "tries" | "nanoseconds"
+	unit!:   "bytes" | "bytes per second" | "blocks" | "slots" | "segments" | "ranks" | "threads" | "connections" | "tries" | "nanoseconds"
 	// mustAgree is true if builds with different values could not work together,
 	// because they would choose different algorithms or lay out messages differently.
 	// Init compares only these thresholds.
@@ -76,6 +76,26 @@ thresholds: {
 	"stream-from": {
 		goName: "StreamFrom", value: 8Mi, unit: "bytes", origin: "measured"
 		description: "from this size, results are written with non-temporal stores"
+	}
+}
+
+// How a large call uses several cores.
+thresholds: {
+	"threads-from": {
+		goName: "ThreadsFrom", value: 1Mi, unit: "bytes", origin: "nominal"
+		description: "from this size, a call uses the cores that its rank has to itself"
+	}
+	"thread-bytes": {
+		goName: "ThreadBytes", value: 16Ki, unit: "bytes", origin: "nominal"
+		description: "the smallest part of a copy or a reduction that gets a thread of its own"
+	}
+	"max-threads": {
+		goName: "MaxThreads", value: 16, unit: "threads", origin: "nominal"
+		description: "the most threads that one call uses"
+	}
+	"helper-idle-time": {
+		goName: "HelperIdleTime", value: 100K, unit: "nanoseconds", origin: "nominal"
+		description: "how long the further threads of a large call spin for more work before they end"
 	}
 }
 

@@ -257,6 +257,16 @@ func Definitions() []Definition {
 			Description: "from this size, a collective's result is written with non-temporal stores, which bypass the cache",
 		},
 		{
+			Key:         "GOCCL_THREADS",
+			Type:        TypeUint16,
+			Parser:      ParserPlain,
+			Flags:       FlagPublished | FlagCached | FlagMayDiffer,
+			Default:     "0",
+			Max:         "16",
+			Accepted:    "an unsigned 16-bit integer, at most 16",
+			Description: "the most threads that a large call uses; 0 gives one for each core that the rank has to itself",
+		},
+		{
 			Key:         "GOCCL_BUFFSIZE",
 			Type:        TypeSize,
 			Parser:      ParserPlain,

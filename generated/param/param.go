@@ -36,6 +36,7 @@ const (
 	ProtoTable        Key[Table]         = "GOCCL_PROTO_TABLE"        // the protocol to use at each size; goccl tune writes it
 	DirectFrom        Key[int64]         = "GOCCL_DIRECT_FROM"        // from this size, a collective on one host works directly on the ranks' buffers if they all come from Alloc
 	StreamFrom        Key[int64]         = "GOCCL_STREAM_FROM"        // from this size, a collective's result is written with non-temporal stores, which bypass the cache
+	Threads           Key[uint16]        = "GOCCL_THREADS"            // the most threads that a large call uses; 0 gives one for each core that the rank has to itself
 	BuffSize          Key[int64]         = "GOCCL_BUFFSIZE"           // the most buffer memory that a rank uses for one communicator; a rank reserves this much at init, or three times as much with recovery on, and a communicator from a split takes what its calls need
 	BuffSizeMax       Key[int64]         = "GOCCL_BUFFSIZE_MAX"       // the most buffer memory that a rank reserves for all its communicators; at GOCCL_BUFFSIZE or less, it reserves no more after init, and the split or call that needs more fails
 	UnexpectedMax     Key[int64]         = "GOCCL_UNEXPECTED_MAX"     // the most memory that a rank uses, on each communicator, for messages that have arrived before their receives

@@ -149,6 +149,14 @@ const (
 	PrefetchFrom Threshold = 8192
 	// StreamFrom, in bytes: from this size, results are written with non-temporal stores.
 	StreamFrom Threshold = 8388608
+	// ThreadsFrom, in bytes: from this size, a call uses the cores that its rank has to itself.
+	ThreadsFrom Threshold = 1048576
+	// ThreadBytes, in bytes: the smallest part of a copy or a reduction that gets a thread of its own.
+	ThreadBytes Threshold = 16384
+	// MaxThreads, in threads: the most threads that one call uses.
+	MaxThreads Threshold = 16
+	// HelperIdleTime, in nanoseconds: how long the further threads of a large call spin for more work before they end.
+	HelperIdleTime Threshold = 100000
 	// EagerLimit, in bytes: the longest message that is sent before its receive has been posted; a longer one waits at its sender.
 	EagerLimit Threshold = 262144
 	// UnexpectedTime, in nanoseconds: how long a receive waits for the program to make room, once unreceived messages fill GOCCL_UNEXPECTED_MAX.

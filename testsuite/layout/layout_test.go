@@ -17,7 +17,7 @@ const module = "github.com/goccl/goccl/"
 var order = [][]string{
 	{"generated", "runtime/internal/textfile", "runtime/internal/filesize", "runtime/internal/stopwatch", "runtime/internal/backoff"},
 	{"runtime/internal/observe/logs", "runtime/status", "runtime/internal/fault", "runtime/internal/memops"},
-	{"kernels", "runtime/config", "runtime/internal/plan", "runtime/internal/membership/consensus", "runtime/internal/membership/detector"},
+	{"kernels", "runtime/internal/team", "runtime/config", "runtime/internal/plan", "runtime/internal/membership/consensus", "runtime/internal/membership/detector"},
 	{"runtime/internal/membership/reconfig", "runtime/internal/diagnose", "runtime/internal/observe", "runtime/internal/control", "runtime/internal/call", "runtime/internal/element"},
 	{"runtime/topo", "runtime/foreign", "runtime/internal/algo", "runtime/internal/transport", "runtime/internal/compress", "runtime/internal/verify"},
 	{"runtime/internal/job", "runtime/internal/progress", "runtime/internal/membership", "runtime/internal/observe/statusserver", "runtime/internal/tune"},

@@ -203,6 +203,15 @@ var paramCases = []paramCase{
 		min:     "1KiB",
 	},
 	{
+		key:     "GOCCL_THREADS",
+		typ:     "uint16",
+		read:    reader(param.Threads),
+		flags:   []string{"Published", "Cached", "MayDiffer"},
+		def:     "0",
+		example: "4",
+		max:     "16",
+	},
+	{
 		key:     "GOCCL_BUFFSIZE",
 		typ:     "size",
 		read:    reader(param.BuffSize),

@@ -33,6 +33,8 @@ type Capabilities struct {
 	Cores []int `json:"cores"`
 	Node  int   `json:"node"`
 	Cache int   `json:"cache"`
+	// CPULimit is the quota of the rank's cgroup in CPUs, or 0 if it has none.
+	CPULimit float64 `json:"cpuLimit,omitempty"`
 	// Ranks with different kernels share no core, and with different stacks no
 	// socket. Equal ones prove nothing, since machines may be cloned.
 	Kernel string `json:"kernel"`
@@ -47,6 +49,7 @@ func Describe(hardware *topo.Host, host string, shares bool, protocols []tuning.
 	c.Name, _ = os.Hostname()
 	c.Name = cmp.Or(host, c.Name)
 	c.Node, c.Cache = hardware.NodeOf(c.Cores), hardware.CacheOf(c.Cores)
+	c.CPULimit = hardware.CPULimit
 	maps.Copy(c.Agreed, params)
 	maps.Copy(c.Agreed, tuning.MustAgree())
 	c.Kernel, c.Stack = identify()
@@ -64,7 +67,7 @@ func agree(joins []join, local bool) ([]summary, *fault.Error) {
 		Tag: strings.ToLower(rand.Text()[:8]), Began: observe.Now(),
 		Protocols: slices.Clone(joins[0].Capabilities.Protocols), IgnoredAliases: ignored,
 	}
-	ranks, cores := map[string]int{}, map[string][]int{} // by kernel
+	kernels := map[string]*coreUsers{}
 	stacks, processes := map[string][]machinePeer{}, map[string]int{}
 	for rank, j := range joins {
 		c := &joins[rank].Capabilities
@@ -72,21 +75,21 @@ func agree(joins []join, local bool) ([]summary, *fault.Error) {
 			c.Kernel, c.Stack = "", ""
 		}
 		shared.Protocols = slices.DeleteFunc(shared.Protocols, func(p tuning.Protocol) bool { return !slices.Contains(c.Protocols, p) })
-		ranks[c.Kernel]++
-		cores[c.Kernel] = append(cores[c.Kernel], c.Cores...)
+		if kernels[c.Kernel] == nil {
+			kernels[c.Kernel] = &coreUsers{byCore: map[int]int{}}
+		}
+		kernels[c.Kernel].add(c)
 		stacks[c.Stack] = append(stacks[c.Stack], machinePeer{j.Rank, j.Listener, c.Node})
 		processes[j.Process]++
 	}
-	ranksPerCore := map[string]int{}
-	for kernel, all := range cores {
-		slices.Sort(all)
-		ranksPerCore[kernel] = (ranks[kernel]-1)/max(len(slices.Compact(all)), 1) + 1
-		shared.RanksPerCore = max(shared.RanksPerCore, ranksPerCore[kernel])
+	for _, users := range kernels {
+		shared.RanksPerCore = max(shared.RanksPerCore, users.ranksPerCore())
 	}
 	summaries := slices.Repeat([]summary{shared}, len(joins))
 	for rank, j := range joins {
 		own, c := &summaries[rank], &j.Capabilities
-		own.Oversubscribed, own.ProcessRanks, own.SameMachine = ranksPerCore[c.Kernel] > 1, processes[j.Process], stacks[c.Stack]
+		own.Oversubscribed, own.OwnCores = kernels[c.Kernel].ranksPerCore() > 1, kernels[c.Kernel].shareOf(c)
+		own.ProcessRanks, own.SameMachine = processes[j.Process], stacks[c.Stack]
 	}
 	return summaries, nil
 }

@@ -82,6 +82,8 @@ type summary struct {
 	Protocols      []tuning.Protocol `json:"usable"`         // that every rank can run
 	RanksPerCore   int               `json:"ranksPerCore"`   // the most ranks that take turns on a core, anywhere in the job
 	Oversubscribed bool              `json:"oversubscribed"` // this rank's kernel has more ranks than cores
+	// OwnCores is this rank's share of the cores that it may run on, rounded down.
+	OwnCores int `json:"ownCores"`
 	// IgnoredAliases are the keys of the must-agree parameters whose aliases all ranks must ignore.
 	IgnoredAliases []string `json:"ignored_aliases,omitempty"`
 	// ProcessRanks counts the ranks of this rank's process.

@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/goccl/goccl/generated/errcode"
+	"github.com/goccl/goccl/generated/tuning"
 	"github.com/goccl/goccl/runtime/internal/call"
 	"github.com/goccl/goccl/runtime/internal/fault"
 	"github.com/goccl/goccl/runtime/internal/membership"
@@ -68,6 +69,8 @@ func (c *Comm) startProgress() {
 		SharesCores:   c.sharesCores,
 		SharesThreads: c.sharesThreads,
 		TimeAllWaits:  c.record.Collectives.TimeAllWaits,
+		Threads:       c.threads,
+		ThreadsFrom:   int(tuning.ThreadsFrom),
 		Owner:         c,
 		Assist:        c.messages.assist,
 		WakeLinks:     c.group.Wake,

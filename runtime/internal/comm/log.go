@@ -27,8 +27,8 @@ func logOf(values *config.Values, attrs ...slog.Attr) *logs.Log {
 // logWorld says what init has chosen, and why.
 func (s *sharedSettings) logWorld(r *bootstrap.Request, world *bootstrap.World, hosts []string, paths []observe.Path) {
 	log := s.observer.Log
-	log.Infof(logs.Init, "rank %d of %d has joined job %s on %s, with %v kernels; hosts: %d; ranks for each core: up to %d",
-		r.Rank, r.Size, world.Tag, hosts[r.Rank], s.tier, len(world.HostNames), world.RanksPerCore)
+	log.Infof(logs.Init, "rank %d of %d has joined job %s on %s, with %v kernels; hosts: %d; ranks for each core: up to %d; threads for a large call: %d",
+		r.Rank, r.Size, world.Tag, hosts[r.Rank], s.tier, len(world.HostNames), world.RanksPerCore, s.threads)
 	if n := world.Network; n != nil {
 		log.Infof(logs.Net, "interface %s, listening at %v, because %s", cmp.Or(world.NIC, "lo"), n.Addresses[r.Rank].At, world.WhyNIC)
 	}

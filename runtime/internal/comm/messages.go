@@ -20,6 +20,7 @@ type messages struct {
 
 func (m *messages) init(c *Comm, config progress.Config) {
 	m.comm = c
+	m.loop = progress.New(config, &m.matcher)
 	m.matcher.Init(p2p.Config{
 		Rank:          c.rank,
 		Size:          c.size,
@@ -29,10 +30,9 @@ func (m *messages) init(c *Comm, config progress.Config) {
 		Status:        &c.group.Status,
 		EagerLimit:    int(tuning.EagerLimit),
 		UnexpectedMax: int(c.unexpectedMax),
-		Tier:          c.tier,
+		Leader:        m.loop.Leader(),
 		Stats:         &c.record.P2P,
 	})
-	m.loop = progress.New(config, &m.matcher)
 }
 
 // OpenLinks implements p2p.Communicator.

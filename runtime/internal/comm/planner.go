@@ -53,6 +53,7 @@ func newPlanner(c *Comm, group *membership.Group, topology topology) *planner {
 	x.barrier = x.sharedPlan(planKey{collective: tuning.Barrier})
 	counters := &c.record.Collectives.LinkCounters
 	x.links = group.Endpoints.Links(transport.Collectives, counters)
+	x.links.UseTeam(c.loop.Leader())
 	x.engine = engine.New(engine.Config{
 		Members:  group.Members(),
 		Rank:     x.denseRank,
@@ -62,6 +63,7 @@ func newPlanner(c *Comm, group *membership.Group, topology topology) *planner {
 		Barrier:  x.barrier,
 		Recovers: c.recovery != nil,
 		Tier:     c.tier,
+		Leader:   c.loop.Leader(),
 		Counters: counters,
 	})
 	group.CallMonitor.IsAwaited = c.collectives.isAwaited

@@ -32,6 +32,7 @@ type sharedSettings struct {
 	buffSize, streamFrom       int64
 	unexpectedMax              int64
 	sharesCores, sharesThreads bool          // See progress.Config.
+	threads                    int           // See team.Leader.
 	tuning                     tune.Settings // without what follows from a topology
 	policy                     recovery.Policy
 
@@ -77,6 +78,7 @@ func (s *sharedSettings) readAgreed(values *config.Values) {
 func (s *sharedSettings) learn(world *bootstrap.World, values *config.Values) {
 	s.sharesCores = world.Oversubscribed
 	s.sharesThreads = world.ProcessRanks > runtime.GOMAXPROCS(0)
+	s.threads = chooseThreads(world, values)
 	s.tuning.Usable, s.tuning.RanksPerCore = world.Protocols, world.RanksPerCore
 	s.tuning.Network = s.transports.NetworkClass()
 	s.tuning.Bandwidth, s.tuning.NICs = world.Bandwidth, world.NICs

@@ -9,6 +9,7 @@ import (
 	"github.com/goccl/goccl/runtime/internal/compress"
 	"github.com/goccl/goccl/runtime/internal/memops"
 	"github.com/goccl/goccl/runtime/internal/plan"
+	"github.com/goccl/goccl/runtime/internal/team"
 )
 
 // blockElements is how many elements the operations that need working memory handle at a time.
@@ -42,6 +43,7 @@ func arithmeticOf(tier tuning.Tier, s *Shape, widens bool) arithmetic {
 type compute struct {
 	ranks  int
 	copier kernels.Kernel
+	leader *team.Leader
 
 	// These belong to the call in progress.
 	*arithmetic
@@ -51,6 +53,7 @@ type compute struct {
 
 	// The rest is working memory, kept so that calls do not allocate.
 	args  kernels.Args
+	job   kernelJob
 	block []uint64
 	// addresses has the kernel's sources and destinations, and pointers is the same memory. The collector does
 	// not scan it, so it need not be cleared after a call. The engine's registers keep the buffers alive.
@@ -58,8 +61,8 @@ type compute struct {
 	pointers  []unsafe.Pointer
 }
 
-func (c *compute) init(tier tuning.Tier, ranks int) {
-	c.ranks, c.copier = ranks, kernels.Copy(tier)
+func (c *compute) init(tier tuning.Tier, ranks int, leader *team.Leader) {
+	c.ranks, c.copier, c.leader = ranks, kernels.Copy(tier), leader
 	c.addresses = make([]uintptr, 2*(ranks+2))
 	c.pointers = unsafe.Slice((*unsafe.Pointer)(unsafe.Pointer(&c.addresses[0])), len(c.addresses))
 }
@@ -94,25 +97,36 @@ func (c *compute) runKernel(op *operation, operands []operand) {
 	}
 	switch op.opcode { //nolint:exhaustive // The executor passes no others.
 	case opReduce:
-		c.reduce.Run(a)
+		c.run(c.reduce, op.bytes)
 	case opSum:
-		c.sum.Run(a)
+		c.run(c.sum, op.bytes)
 	case opWeighMeans:
 		c.weighMeans(operands)
 	case opFusedCopy:
-		memops.FusedCopy(a.Dsts[0], a.Srcs[0], a.Srcs[1], op.bytes, a.Stream > 0)
+		team.Run((*fusedCopyJob)(a), c.leader.Parts(op.bytes))
 	case opCopyKernel:
 		if a.Dsts[0] == a.Srcs[0] {
 			// In place, the data is there already.
 			a.Dsts, a.Stream = a.Dsts[1:], 0
 		}
 		if len(a.Dsts) > 0 {
-			c.copier.Run(a)
+			c.run(c.copier, op.bytes)
 		}
 	}
 	for _, dst := range copied {
-		memops.Copy(dst, a.Dsts[0], op.bytes)
+		c.leader.Copy(memops.Copy, dst, a.Dsts[0], op.bytes)
 	}
+}
+
+// run runs a kernel on c.args, whose buffers each have so many bytes.
+func (c *compute) run(kernel kernels.Kernel, bytes int) {
+	parts := c.leader.Parts(bytes)
+	if parts == 1 {
+		kernel.Run(&c.args)
+		return
+	}
+	c.job = kernelJob{kernel, &c.args}
+	team.Run(&c.job, parts)
 }
 
 // weighMeans averages the narrow floats of c.args in float32, each source by its weight.

@@ -8,6 +8,7 @@ import (
 	"github.com/goccl/goccl/runtime/internal/observe"
 	"github.com/goccl/goccl/runtime/internal/plan"
 	"github.com/goccl/goccl/runtime/internal/progress"
+	"github.com/goccl/goccl/runtime/internal/team"
 	"github.com/goccl/goccl/runtime/internal/transport"
 )
 
@@ -26,6 +27,7 @@ type Config struct {
 	// Recovers says that recovery is on: StartBarrier follows every call, and no rank may write to another's buffers.
 	Recovers bool
 	Tier     tuning.Tier
+	Leader   *team.Leader
 	Counters *observe.LinkCounters
 }
 
@@ -74,7 +76,7 @@ func New(config Config) *Engine {
 			e.hasConnections = true
 		}
 	}
-	e.compute.init(config.Tier, ranks)
+	e.compute.init(config.Tier, ranks, config.Leader)
 	return e
 }
 
@@ -108,6 +110,7 @@ func (e *Engine) Start(p *Program, sig *plan.Signature, dst, src unsafe.Pointer,
 	e.flushes = e.hasConnections && !e.config.Recovers
 	e.program = p
 	e.compute.shape, e.compute.factor, e.compute.stream = &p.shape, factor, true
+	e.compute.leader.BeginCall(p.shape.Bytes)
 	switch {
 	case p.directPlan != nil && e.config.Memory != nil:
 		e.negotiation.start(e)

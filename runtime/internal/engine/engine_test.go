@@ -16,6 +16,7 @@ import (
 	"github.com/goccl/goccl/runtime/internal/observe"
 	"github.com/goccl/goccl/runtime/internal/plan"
 	"github.com/goccl/goccl/runtime/internal/progress"
+	"github.com/goccl/goccl/runtime/internal/team"
 	"github.com/goccl/goccl/runtime/internal/transport"
 	"github.com/goccl/goccl/runtime/internal/transport/transporttest"
 )
@@ -45,7 +46,7 @@ func newRanks(hosts []int, connections bool, adjust func(*Config)) *ranks {
 	}
 	for rank := range hosts {
 		config := Config{
-			Members: members, Rank: rank, Links: transport.Set{fabric.Links(members[rank])},
+			Leader: new(team.Leader), Members: members, Rank: rank, Links: transport.Set{fabric.Links(members[rank])},
 			Capacity: func(transport.Mode) int { return capacity },
 			Barrier:  algo.Barrier(rank, len(hosts)), Tier: kernels.Best(), Counters: new(observe.LinkCounters),
 		}

@@ -47,7 +47,7 @@ func (e *Engine) execute(r *run) (ended bool) {
 				return false
 			}
 			if op.bytes > 0 {
-				memops.Copy(e.address(&op.dst), message, op.bytes)
+				e.compute.leader.Copy(memops.Copy, e.address(&op.dst), message, op.bytes)
 			}
 			op.link.Release(op.mode)
 		case opTakeReduce:
@@ -58,7 +58,7 @@ func (e *Engine) execute(r *run) (ended bool) {
 				return false
 			}
 			e.compute.addresses[op.kernel.message] = uintptr(message)
-			e.compute.reduce.Run(&e.compute.args)
+			e.compute.run(e.compute.reduce, op.bytes)
 			op.link.Release(op.mode)
 		case opCommit:
 			op.link.Commit(&e.signature, op.mode, op.bytes)
@@ -72,7 +72,7 @@ func (e *Engine) execute(r *run) (ended bool) {
 		case opCopy:
 			// In place, the data is there already.
 			if dst, src := e.address(&op.dst), e.address(&op.src); dst != src {
-				memops.Copy(dst, src, op.bytes)
+				e.compute.leader.Copy(memops.Copy, dst, src, op.bytes)
 			}
 		case opCopyKernel, opFusedCopy, opReduce, opSum, opWeighMeans:
 			operands := r.operands[op.kernel.first:]

@@ -164,7 +164,7 @@ func (c *compiler) compileFusedCopy(s *step) bool {
 	c.srcs = append(c.srcs[:0], c.address(s, from, regOutbox, 0, 0), c.out.moving(c.part.Src.base(c.input, chunk), offset))
 	c.dsts = append(c.dsts[:0], c.address(s, s.Dsts[0], regOutbox, 0, 0))
 	op := operation{opcode: opFusedCopy, bytes: bytes}
-	op.kernel.streamed = c.streamed(s, c.dsts)
+	op.kernel = kernelOperands{count: bytes, streamed: c.streamed(s, c.dsts)}
 	c.out.emitKernel(op, c.dsts, c.srcs)
 	c.emitOnLink(opRelease, from, 0)
 	c.emitOnLink(opCommit, from, bytes)

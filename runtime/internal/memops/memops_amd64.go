@@ -67,11 +67,13 @@ func FusedCopy(dst, message, src unsafe.Pointer, bytes int, stream bool) {
 //go:noescape
 func fusedCopyLines(dst, message, src unsafe.Pointer, bytes int, stream bool)
 
-// Stream copies with non-temporal stores. dst must start a cache line.
+// Stream is Copy with non-temporal stores for all whole lines of dst. They are fenced before it returns.
 func Stream(dst, src unsafe.Pointer, bytes int) {
-	done := bytes &^ (Line - 1)
-	if done > 0 {
-		streamLines(dst, src, done)
+	done := min(int(-uintptr(dst)%Line), bytes)
+	Move(dst, src, done)
+	if lines := (bytes - done) &^ (Line - 1); lines > 0 {
+		streamLines(unsafe.Add(dst, done), unsafe.Add(src, done), lines)
+		done += lines
 	}
 	if done < bytes {
 		Move(unsafe.Add(dst, done), unsafe.Add(src, done), bytes-done)

@@ -4,10 +4,8 @@ import (
 	"context"
 	"sync/atomic"
 	"time"
-	"unsafe"
 
 	"github.com/goccl/goccl/generated/tuning"
-	"github.com/goccl/goccl/kernels"
 	"github.com/goccl/goccl/runtime/internal/call"
 	"github.com/goccl/goccl/runtime/internal/diagnose"
 	"github.com/goccl/goccl/runtime/internal/fault"
@@ -16,6 +14,7 @@ import (
 	"github.com/goccl/goccl/runtime/internal/observe"
 	"github.com/goccl/goccl/runtime/internal/plan"
 	"github.com/goccl/goccl/runtime/internal/progress"
+	"github.com/goccl/goccl/runtime/internal/team"
 	"github.com/goccl/goccl/runtime/internal/transport"
 )
 
@@ -65,7 +64,7 @@ type Config struct {
 	Status       StatusPoll
 	// EagerLimit is the size of the longest eager message, and UnexpectedMax the most memory that unexpected messages may take.
 	EagerLimit, UnexpectedMax int
-	Tier                      tuning.Tier
+	Leader                    *team.Leader
 	Stats                     *observe.CallStats
 }
 
@@ -79,11 +78,6 @@ type Matcher struct {
 	peers           []peer // By rank.
 	// hasConnections says that some link may hold a message back.
 	hasConnections bool
-
-	// copier streams the pieces of long messages into their buffers. The next two are its working memory.
-	copier   kernels.Kernel
-	copyArgs kernels.Args
-	streamed [2]unsafe.Pointer
 
 	batches []*Batch // The pending ones, in no order.
 	// operations counts those of the batches that have not ended, and sends those of them that are sends.
@@ -128,7 +122,7 @@ func (m *Matcher) open() {
 		return
 	}
 	m.links = m.Communicator.OpenLinks()
-	m.copier = kernels.Copy(m.Tier)
+	m.links.UseTeam(m.Leader)
 	m.peers = make([]peer, m.Size)
 	for rank := range m.peers {
 		p := &m.peers[rank]

@@ -6,7 +6,6 @@ import (
 
 	"github.com/goccl/goccl/generated/errcode"
 	"github.com/goccl/goccl/generated/tuning"
-	"github.com/goccl/goccl/kernels"
 	"github.com/goccl/goccl/runtime/internal/fault"
 	"github.com/goccl/goccl/runtime/internal/memops"
 	"github.com/goccl/goccl/runtime/internal/transport"
@@ -142,6 +141,7 @@ func (m *Matcher) receivePiece(p *peer, t *transfer) (received bool, err error) 
 // receiveData takes the present frame out of the link. Its data fills piece, which is part of a message of so many bytes.
 func (m *Matcher) receiveData(p *peer, mode transport.Mode, piece []byte, bytes int) (received bool, err error) {
 	dst := unsafe.Pointer(unsafe.SliceData(piece))
+	m.Leader.BeginCall(bytes)
 	if p.receiver != nil {
 		return p.receiver.Receive(&p.in.frame, dst, len(piece))
 	}
@@ -150,12 +150,9 @@ func (m *Matcher) receiveData(p *peer, mode transport.Mode, piece []byte, bytes 
 		return false, err
 	}
 	if int64(bytes) < tuning.StreamFrom.Value() {
-		memops.Copy(dst, src, len(piece))
+		m.Leader.Copy(memops.Copy, dst, src, len(piece))
 	} else {
-		m.streamed = [2]unsafe.Pointer{dst, src}
-		m.copyArgs = kernels.Args{Dsts: m.streamed[:1], Srcs: m.streamed[1:], Count: len(piece), Stream: 1, Prefetch: true}
-		m.copier.Run(&m.copyArgs)
-		clear(m.streamed[:])
+		m.Leader.Copy(memops.Stream, dst, src, len(piece))
 	}
 	p.link.Release(mode)
 	return true, nil

@@ -130,6 +130,7 @@ func (m *Matcher) sendPiece(p *peer, q *queue, kind frameKind) bool {
 	choice := m.choose(p, o.bytes)
 	m.signature = sign(kind, o.contents, o.tag, choice.mode.Protocol)
 	bytes := min(o.bytes-o.sent, choice.capacity)
+	m.Leader.BeginCall(o.bytes)
 	if !m.sendFrame(p, choice.mode, unsafe.Add(o.data, o.sent), bytes) {
 		return false
 	}

@@ -13,13 +13,13 @@ import (
 	"github.com/goccl/goccl/generated/dtype"
 	"github.com/goccl/goccl/generated/errcode"
 	"github.com/goccl/goccl/generated/tuning"
-	"github.com/goccl/goccl/kernels"
 	"github.com/goccl/goccl/runtime/internal/call"
 	"github.com/goccl/goccl/runtime/internal/fault"
 	"github.com/goccl/goccl/runtime/internal/membership"
 	"github.com/goccl/goccl/runtime/internal/observe"
 	"github.com/goccl/goccl/runtime/internal/plan"
 	"github.com/goccl/goccl/runtime/internal/progress"
+	"github.com/goccl/goccl/runtime/internal/team"
 	"github.com/goccl/goccl/runtime/internal/transport"
 	"github.com/goccl/goccl/runtime/internal/transport/transporttest"
 )
@@ -98,8 +98,8 @@ func eachKindOfLink(t *testing.T, size int, test func(w *world)) {
 			for rank := range size {
 				m := new(Matcher)
 				m.Init(Config{
-					Rank: rank, Size: size, Communicator: fakeCommunicator{w.fabric.Links(rank)}, Group: &w.fakeGroup, Timeouts: &w.fakeGroup, Status: &w.fakeGroup,
-					EagerLimit: eagerLimit, UnexpectedMax: unexpectedMax, Tier: kernels.Best(), Stats: new(observe.CallStats),
+					Leader: new(team.Leader), Rank: rank, Size: size, Communicator: fakeCommunicator{w.fabric.Links(rank)}, Group: &w.fakeGroup, Timeouts: &w.fakeGroup, Status: &w.fakeGroup,
+					EagerLimit: eagerLimit, UnexpectedMax: unexpectedMax, Stats: new(observe.CallStats),
 				})
 				m.open()
 				w.matchers = append(w.matchers, m)

@@ -312,7 +312,7 @@ func (l *Loop) drive(r *Request, deadline time.Duration) (moved bool) {
 // Release ends the caller's time as the driver, and makes sure that somebody will finish what is still pending.
 func (l *Loop) Release() {
 	completed := l.completed
-	l.completed, l.request, l.isWorker = 0, nil, false
+	l.completed, l.request, l.leader.InBackground = 0, nil, false
 	s := l.state.Add(completed*(oneCompleted-onePending) - driving)
 	l.wakeSleepers()
 	if s&pendingMask != 0 {

@@ -7,6 +7,7 @@ import (
 	"github.com/goccl/goccl/generated/tuning"
 	"github.com/goccl/goccl/runtime/internal/memops"
 	"github.com/goccl/goccl/runtime/internal/stopwatch"
+	"github.com/goccl/goccl/runtime/internal/team"
 )
 
 const (
@@ -28,6 +29,8 @@ type Config struct {
 	SharesThreads bool
 	// TimeAllWaits has even the shortest waits timed, for a profile.
 	TimeAllWaits bool
+	// Threads and ThreadsFrom are as in team.Leader.
+	Threads, ThreadsFrom int
 	// Owner is the same for the two loops of a communicator.
 	Owner any
 	// Assist advances the communicator's other loop without waiting. The driver calls it while its own task is blocked.
@@ -47,10 +50,11 @@ type poller struct {
 	epoch     time.Time
 	sleeper   sleeper
 	ownWorker *worker
+	// leader is in the background while the driver is the background worker.
+	leader team.Leader
 
-	request  *Request // What the driver is waiting for, or nil.
-	isWorker bool     // The driver is the background worker.
-	moved    bool     // The task has moved since this goroutine became the driver.
+	request *Request // What the driver is waiting for, or nil.
+	moved   bool     // The task has moved since this goroutine became the driver.
 	// These times count from epoch. clock is the last reading. stalled is when the driver found the task blocked, or 0 if that has moved since.
 	clock, stalled time.Duration
 	pastSpinning   bool
@@ -73,7 +77,11 @@ func (p *poller) init(config Config, task Task) {
 		p.spins = spinsPerClock
 	}
 	p.sleeper.init(config.SharesCores)
+	p.leader = team.Leader{Threads: config.Threads, From: config.ThreadsFrom}
 }
+
+// Leader returns what divides the task's work among threads. Only the driver may use it.
+func (p *poller) Leader() *team.Leader { return &p.leader }
 
 // Spins returns how often the task should poll a link that is not ready.
 func (p *poller) Spins() int { return p.spins }
@@ -198,7 +206,7 @@ func (p *poller) pause() {
 // yield lets other goroutines run if any of this process may be needed, and otherwise other processes.
 // On a thread of a C program, letting goroutines run costs two context switches, so an idle worker is no reason to.
 func (p *poller) yield() {
-	if p.config.SharesThreads || p.isWorker || p.ownWorker.areOthersBusy() {
+	if p.config.SharesThreads || p.leader.InBackground || p.ownWorker.areOthersBusy() {
 		runtime.Gosched()
 	}
 	if !p.config.SharesThreads {

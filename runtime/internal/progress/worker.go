@@ -83,7 +83,7 @@ func (w *worker) addHurries(delta int32) {
 func (w *worker) drive() (moved bool) {
 	w.addBusy(1)
 	defer w.addBusy(-1)
-	w.loop.isWorker = true
+	w.loop.leader.InBackground = true
 	return w.loop.drive(nil, never)
 }
 

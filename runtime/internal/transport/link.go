@@ -7,6 +7,7 @@ import (
 
 	"github.com/goccl/goccl/generated/tuning"
 	"github.com/goccl/goccl/runtime/internal/plan"
+	"github.com/goccl/goccl/runtime/internal/team"
 )
 
 // Channel is a set of links with queues of its own, so that a collective and a send never wait behind each other.
@@ -124,6 +125,10 @@ type Links interface {
 	Wake()
 }
 
+// TeamUser is an optional ability of Links: they divide the work on a long message among threads, as far as leader allows.
+// UseTeam comes before any message. The leader belongs to the goroutine that is using the links.
+type TeamUser interface{ UseTeam(leader *team.Leader) }
+
 // Set has the Links of each transport that a communicator uses, for one channel.
 type Set []Links
 
@@ -135,6 +140,15 @@ func (s Set) To(rank int) Link {
 		}
 	}
 	return nil
+}
+
+// UseTeam is that of TeamUser, for the transports that have the ability.
+func (s Set) UseTeam(leader *team.Leader) {
+	for i := range s {
+		if user, can := Ability[TeamUser](s[i : i+1]); can {
+			user.UseTeam(leader)
+		}
+	}
 }
 
 // Progress is Links.Progress for all transports.

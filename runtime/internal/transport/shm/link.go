@@ -204,11 +204,11 @@ func (l *Link) sendAny(sig *plan.Signature, m transport.Mode, src unsafe.Pointer
 	case m.Protocol == tuning.LL128:
 		// commit packs the lines straight from src.
 	case isBulk(m) && adaptsStores(bytes) && atomic.LoadUint32(l.out.stream) != 0:
-		memops.Stream(dst, src, bytes)
+		l.links.leader.Copy(memops.Stream, dst, src, bytes)
 	case !m.PingPong && int64(bytes) >= tuning.SlotStringMoveFrom.Value():
-		memops.Overwrite(dst, src, bytes)
+		l.links.leader.Copy(memops.Overwrite, dst, src, bytes)
 	default:
-		memops.Copy(dst, src, bytes)
+		l.links.leader.Copy(memops.Copy, dst, src, bytes)
 	}
 	l.commit(sig, m, src, bytes)
 	return true, nil

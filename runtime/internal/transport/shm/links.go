@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/goccl/goccl/runtime/internal/observe"
+	"github.com/goccl/goccl/runtime/internal/team"
 	"github.com/goccl/goccl/runtime/internal/transport"
 )
 
@@ -15,6 +16,7 @@ type Links struct {
 	layout   *Layout
 	links    []*Link // Indexed by rank. It is nil at this rank and at remote ones.
 	doorbell *Doorbell
+	leader   *team.Leader
 	// waiting is set when a link is not ready, and cleared when the rank arms its doorbell or sleeps.
 	waiting bool
 }
@@ -28,6 +30,7 @@ func (e *Endpoint) Links(c transport.Channel, counters *observe.LinkCounters) tr
 		layout:   layout,
 		links:    make([]*Link, len(e.config.WorldRanks)),
 		doorbell: e.own.Status().Doorbell(c),
+		leader:   new(team.Leader),
 	}
 	all := make([]Link, len(e.config.Peers))
 	for index, peer := range e.members {
@@ -50,6 +53,9 @@ func (e *Endpoint) Links(c transport.Channel, counters *observe.LinkCounters) tr
 	}
 	return ls
 }
+
+// UseTeam implements transport.TeamUser.
+func (ls *Links) UseTeam(leader *team.Leader) { ls.leader = leader }
 
 // To implements transport.Links.
 func (ls *Links) To(rank int) transport.Link {
