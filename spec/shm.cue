@@ -31,9 +31,17 @@ thresholds: {
 		goName: "BulkBufferBytes", value: 1Mi, unit: "bytes", origin: "measured", mustAgree: true
 		description: "the size of a rank's ring buffer for long one-way transfers, which is divided among its local peers"
 	}
+	"adapt-stores-from": {
+		goName: "AdaptStoresFrom", value: 4Ki, unit: "bytes", origin: "measured", mustAgree: true
+		description: "from this size, a message that goes one way gets ordinary or non-temporal stores, whichever its receiver finds faster"
+	}
+	"message-trial-period": {
+		goName: "MessageTrialPeriod", value: 64, unit: "segments", origin: "nominal"
+		description: "how often such a message gets the other kind of store, as a trial"
+	}
 	"store-trial-period": {
 		goName: "StoreTrialPeriod", value: 1500, unit: "segments", origin: "nominal"
-		description: "how often a rank times ordinary and non-temporal stores again, to keep the faster for bulk messages and for results in a peer's buffer"
+		description: "how often a rank times ordinary and non-temporal stores again, to keep the faster for results in a peer's buffer"
 	}
 	"slot-string-move-from": {
 		goName: "SlotStringMoveFrom", value: 512, unit: "bytes", origin: "nominal"

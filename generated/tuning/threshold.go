@@ -99,7 +99,11 @@ const (
 	PingPongBytes Threshold = 262144
 	// BulkBufferBytes, in bytes: the size of a rank's ring buffer for long one-way transfers, which is divided among its local peers.
 	BulkBufferBytes Threshold = 1048576
-	// StoreTrialPeriod, in segments: how often a rank times ordinary and non-temporal stores again, to keep the faster for bulk messages and for results in a peer's buffer.
+	// AdaptStoresFrom, in bytes: from this size, a message that goes one way gets ordinary or non-temporal stores, whichever its receiver finds faster.
+	AdaptStoresFrom Threshold = 4096
+	// MessageTrialPeriod, in segments: how often such a message gets the other kind of store, as a trial.
+	MessageTrialPeriod Threshold = 64
+	// StoreTrialPeriod, in segments: how often a rank times ordinary and non-temporal stores again, to keep the faster for results in a peer's buffer.
 	StoreTrialPeriod Threshold = 1500
 	// SlotStringMoveFrom, in bytes: from this size, a message is copied into shared memory by a string move (rep movsb).
 	SlotStringMoveFrom Threshold = 512
@@ -207,6 +211,7 @@ func MustAgree() map[string]string {
 	return map[string]string{
 		"built-in link shm":                       "latency 200, bandwidth 110000000000, chunk 65536, LL from 0, LL128 from 33, Simple from 57",
 		"built-in link tcp":                       "latency 10000, bandwidth 1250000000, chunk 262144, Simple from 0",
+		"built-in threshold adapt-stores-from":    "4096",
 		"built-in threshold bruck-blocks":         "128",
 		"built-in threshold bulk-buffer-bytes":    "1048576",
 		"built-in threshold channel-bytes":        "4096",

@@ -40,16 +40,18 @@ func (p *Program) addPrefetches() {
 	if !c.compiler.done || len(c.runs) > 1 || c.runs[0].passes > 1 {
 		return
 	}
-	receives := false
+	receives, multicasts := false, false
 	for i := range c.operations {
 		op := &c.operations[i]
 		receives = receives || op.receives()
 		link, can := op.link.(transport.Prefetcher)
-		if can && op.opcode == opSend && !receives && (op.mode.PingPong || !op.mode.Bulk) && len(p.firstSends) < linesInFlight {
+		sends := op.opcode == opSend || op.opcode == opCommit && op.mode.Multicast
+		multicasts = multicasts || op.mode.Multicast
+		if can && sends && !receives && (op.mode.PingPong || !op.mode.Bulk) && len(p.firstSends) < linesInFlight {
 			p.firstSends = append(p.firstSends, link)
 		}
 	}
-	if receives || c.compiler.mode.Protocol != tuning.Simple || int64(p.shape.Bytes) > tuning.LowLatencyChunk.Value() {
+	if receives || multicasts || c.compiler.mode.Protocol != tuning.Simple || int64(p.shape.Bytes) > tuning.LowLatencyChunk.Value() {
 		return
 	}
 	// A rank that only sends has time to spare while its peers read, and the next call is likely to be the same.
@@ -89,7 +91,9 @@ type compiler struct {
 	fusesCopies bool
 	sentEarly   []bool
 
-	srcs, dsts []operand // These are reused by each step.
+	// These are reused by each step. group has the destinations of a multicast.
+	srcs, dsts []operand
+	group      []plan.Operand
 }
 
 func (c *compiler) start(e *Engine, shape *Shape, p *plan.Plan, direct bool) {

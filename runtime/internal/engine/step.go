@@ -175,10 +175,9 @@ func (c *compiler) compileFusedCopy(s *step) bool {
 // compileForward copies one piece to destinations. The peers get what they wait for before this rank takes its own copy.
 func (c *compiler) compileForward(s *step, src operand, dsts []plan.Operand) {
 	c.srcs, c.dsts = append(c.srcs[:0], src), c.dsts[:0]
+	c.sendAll(dsts, src, s.bytes, func(o plan.Operand) bool { return o.Place.IsMessage() })
 	for _, o := range dsts {
-		if o.Place.IsMessage() {
-			c.send(o, src, s.bytes)
-		} else {
+		if !o.Place.IsMessage() {
 			c.dsts = append(c.dsts, c.address(s, o, regOutbox, 0, 0))
 		}
 	}
@@ -220,9 +219,10 @@ func (c *compiler) compileReduction(s *step) {
 	for _, o := range s.Dsts {
 		if c.repliesInPlace(o) {
 			c.emitOnLink(opCommit, o, s.bytes)
-		} else if o.Place.IsMessage() {
-			c.send(o, c.dsts[resultAt], s.bytes)
 		}
+	}
+	if sends {
+		c.sendAll(s.Dsts, c.dsts[resultAt], s.bytes, func(o plan.Operand) bool { return o.Place.IsMessage() && !c.repliesInPlace(o) })
 	}
 }
 
@@ -236,17 +236,6 @@ func (c *compiler) repliesInPlace(o plan.Operand) bool {
 	}
 	_, can := c.engine.links[o.Rank].(transport.InPlaceReplier)
 	return can
-}
-
-// send emits a send, unless a fused copy in the pass before has made it.
-func (c *compiler) send(to plan.Operand, src operand, bytes int) {
-	if c.fusesCopies && c.sentEarly[to.Rank] {
-		c.sentEarly[to.Rank] = false
-		return
-	}
-	op := c.onLink(opSend, to, bytes)
-	op.src = src
-	c.out.emit(op)
 }
 
 // combine emits the copy or the reduction of one piece. copied is as in kernelOperands.

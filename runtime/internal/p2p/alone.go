@@ -81,7 +81,7 @@ func (m *Matcher) receiveAlone(p *peer, o *arguments, spins int) bool {
 	}
 	k, c := key{int32(p.rank), int32(signature.Seq())}, contentsOf(signature)
 	mode, bytes := transport.Mode{Protocol: signature.Protocol()}, c.bytes()
-	if !o.key().matches(k) || !o.takes(c) || bytes > p.link.Capacity(mode) {
+	if !o.key().matches(k) || !o.takes(c) || bytes > p.pieceBytes(mode, bytes) {
 		return false
 	}
 	data, _ := p.link.Peek(signature, mode, bytes)

@@ -5,6 +5,7 @@ import (
 
 	"github.com/goccl/goccl/generated/tuning"
 	"github.com/goccl/goccl/runtime/internal/fault"
+	"github.com/goccl/goccl/runtime/internal/memops"
 	"github.com/goccl/goccl/runtime/internal/plan"
 	"github.com/goccl/goccl/runtime/internal/transport"
 )
@@ -17,7 +18,6 @@ type peer struct {
 	connection transport.Connection
 	receiver   transport.InPlaceReceiver
 	bounded    transport.BoundedQueue
-	bulkFrom   int // The size from which a message has so many pieces that their pace shows.
 
 	active bool // It is listed in Matcher.active.
 	posted int  // The receives that name this rank and have no message yet.
@@ -87,12 +87,18 @@ func (p *peer) init(rank int, link transport.Link) {
 	p.receiver, _ = link.(transport.InPlaceReceiver)
 	p.bounded, _ = link.(transport.BoundedQueue)
 	p.out.choice.bytes = -1
-	p.bulkFrom = int(tuning.Depth.Value()) * link.Capacity(transport.Mode{Protocol: tuning.Simple})
 }
 
-// mode returns how the pieces of a message travel.
-func (p *peer) mode(protocol tuning.Protocol, bytes int) transport.Mode {
-	return transport.Mode{Protocol: protocol, Bulk: bytes >= p.bulkFrom}
+// pieceBytes returns the most bytes in one piece of a message. Within a host, a long message is
+// spread over the link's slots, so that its sender and its receiver copy at the same time.
+func (p *peer) pieceBytes(mode transport.Mode, bytes int) int {
+	capacity := p.link.Capacity(mode)
+	if p.connection != nil {
+		return capacity
+	}
+	const lines = int(tuning.Depth) * memops.Line
+	share := (bytes + lines - 1) / lines * memops.Line
+	return min(capacity, max(share, int(tuning.PipelineChunk)))
 }
 
 // hasOutput reports whether a frame for this rank is ready to go, or is being held back.

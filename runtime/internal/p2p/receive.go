@@ -114,9 +114,9 @@ func (m *Matcher) beginMessage(p *peer) bool {
 
 // receivePiece takes the data of the present frame, which is the next piece of t. With the last it finishes t's receive.
 func (m *Matcher) receivePiece(p *peer, t *transfer) (received bool, err error) {
-	mode := p.mode(p.in.frame.Protocol(), len(t.data))
+	mode := transport.Mode{Protocol: p.in.frame.Protocol()}
 	rest := t.data[t.received:]
-	piece := rest[:min(len(rest), p.link.Capacity(mode))]
+	piece := rest[:min(len(rest), p.pieceBytes(mode, len(t.data)))]
 	if received, err = m.receiveData(p, mode, piece, len(t.data)); !received {
 		return false, err
 	}

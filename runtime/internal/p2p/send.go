@@ -49,8 +49,8 @@ type sendChoice struct {
 func (m *Matcher) choose(p *peer, bytes int) *sendChoice {
 	choice := &p.out.choice
 	if choice.bytes != bytes {
-		mode := p.mode(m.Communicator.Protocol(p.rank, bytes), bytes)
-		*choice = sendChoice{bytes, p.link.Capacity(mode), mode}
+		mode := transport.Mode{Protocol: m.Communicator.Protocol(p.rank, bytes)}
+		*choice = sendChoice{bytes, p.pieceBytes(mode, bytes), mode}
 	}
 	return choice
 }

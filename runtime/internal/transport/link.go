@@ -27,6 +27,8 @@ type Mode struct {
 	PingPong bool
 	// Bulk marks a part of a long transfer, for which throughput matters more than latency.
 	Bulk bool
+	// Multicast is as Multicaster describes. Only the sender sets it.
+	Multicast bool
 }
 
 // MaxMessage is the size of a collective's largest message. All ranks divide a call alike, whatever their
@@ -76,6 +78,14 @@ type InPlaceReceiver interface {
 // InPlaceReplier is an optional ability of a Link. Under the Simple protocol, Reserve for a ping-pong
 // message returns the buffer of the last such message from the peer, even before that is released.
 type InPlaceReplier interface{ RepliesInPlace() }
+
+// Multicaster is an optional ability of a collective's Link: one copy of a message serves all the peers of its Links.
+// The message must be under the Simple protocol, and not ping-pong. The sender reserves it on all links
+// but one, sends it on that one, and then commits it on the others, all with Mode.Multicast.
+type Multicaster interface {
+	// MulticastPeers returns how many peers that is.
+	MulticastPeers() int
+}
 
 // BoundedQueue is an optional ability of a Link whose receiver can see cheaply that the sender has run out of room.
 type BoundedQueue interface{ IsFull() bool }

@@ -24,17 +24,22 @@ const (
 	directorySize = int(unsafe.Sizeof(directory{}))
 	// lineData is what an LL128 line holds before its 8-byte flag.
 	lineData = Line - 8
-	// sequenceBits tell a slot's message from the last, which is a queue's depth older.
-	sequenceBits = 8
-	sequenceMask = 1<<sequenceBits - 1
+)
+
+// These are the fields of a header's flag.
+const (
+	// The low bits count the messages sent. They tell a slot's message from the last, which is a queue's depth older.
+	sequenceMask = 1<<6 - 1
+	streamedBit  = 1 << 6 // The data was written with non-temporal stores.
+	multicastBit = 1 << 7 // The data lies in the sender's multicast part.
+	// The rest counts the messages that the sender has released from the opposite direction.
+	// It may be read long afterwards, and therefore must not wrap.
+	releasedShift = 8
 )
 
 // header starts each slot. The sender writes it, flag last. Every protocol uses
 // it, so ranks that disagree about the protocol still see each other's signature.
 type header struct {
-	// flag has the count of messages sent in its low sequenceBits. Above them is the count that
-	// the sender has released from the opposite direction, which may be read long afterwards
-	// and therefore must not wrap.
 	flag      uint64
 	signature plan.Signature
 }
@@ -81,7 +86,9 @@ func NewLayout(ranks int, limit int64) (Layout, error) {
 }
 
 // Size is the length of a segment and of all the parts of its queues, in whole pages.
-func (l *Layout) Size() int { return roundUp(l.chunksAt()+(l.ranks-1)*l.chunksSize(), pageSize) }
+func (l *Layout) Size() int {
+	return roundUp(l.multicastAt()+l.partSize(transport.Collectives, multicastPart), pageSize)
+}
 
 // Capacity is the most bytes that one message carries. It is never less for a ping-pong message.
 func (l *Layout) Capacity(c transport.Channel, w transport.Mode) int {
@@ -110,8 +117,11 @@ func (l *Layout) partSize(c transport.Channel, p part) int {
 		return l.depth * l.large[c]
 	case p == pingPongChunkPart:
 		return l.pingPong
-	case c == transport.Collectives:
+	case c != transport.Collectives:
+	case p == bulkPart:
 		return l.bulk
+	case l.ranks > 2:
+		return l.depth * l.large[c]
 	}
 	return 0
 }
@@ -136,7 +146,7 @@ func (l *Layout) directory(s Segment, c transport.Channel, sender, receiver int)
 }
 
 // An endpoint that reserves all its memory at once has the parts after its segment: first
-// those with flags, queue by queue, and then the chunks, peer by peer.
+// those with flags, queue by queue, then the chunks, peer by peer, and last the multicast part.
 
 func (l *Layout) flagsSize() int {
 	return apart + l.depth*l.headerStride() + (l.depth+1)*l.linesStride()
@@ -150,6 +160,8 @@ func (l *Layout) chunksSize() int {
 	return l.depth*(l.large[transport.Collectives]+l.large[transport.PointToPoint]) + l.pingPong + l.bulk
 }
 
+func (l *Layout) multicastAt() int { return l.chunksAt() + (l.ranks-1)*l.chunksSize() }
+
 // partAt returns the distance of a part from the start of such an endpoint's segment.
 // The channels share the place of the ping-pong chunk, which only Collectives uses.
 func (l *Layout) partAt(c transport.Channel, p part, sender, receiver int) int {
@@ -162,6 +174,8 @@ func (l *Layout) partAt(c transport.Channel, p part, sender, receiver int) int {
 		return chunks + l.pingPong + int(c)*l.partSize(transport.Collectives, chunksPart)
 	case bulkPart:
 		return chunks + l.chunksSize() - l.bulk
+	case multicastPart:
+		return l.multicastAt()
 	}
 	at := l.segmentSize() + (peer*int(transport.Channels)+int(c))*l.flagsSize()
 	for earlier := range p {

@@ -30,8 +30,13 @@ type Link struct {
 	// written again. These are where the next one starts in each direction, and the last place where one may.
 	outBulkStart, inBulkStart, lastBulkStart int
 	hasRing                                  bool
-	peekedBytes                              int
-	stores                                   *memops.AdaptiveStores // It is nil until a message needs it.
+
+	// These describe the message that has been peeked, under the Simple protocol.
+	peekedBytes     int
+	peekedMulticast bool
+
+	outStores storeChoice
+	inStores  storeTrials
 
 	// The lines of an LL128 message are not contiguous, so its data is staged. Each buffer is made when first needed.
 	outStaging, inStaging unsafe.Pointer
@@ -49,6 +54,14 @@ func (l *Link) Capacity(m transport.Mode) int { return l.links.layout.Capacity(l
 
 // RepliesInPlace implements transport.InPlaceReplier.
 func (*Link) RepliesInPlace() {}
+
+// MulticastPeers implements transport.Multicaster.
+func (l *Link) MulticastPeers() int { return len(l.links.endpoint.config.Peers) }
+
+// multicastChunk returns the place of a queue's next multicast message.
+func (l *Link) multicastChunk(q *queue) unsafe.Pointer {
+	return unsafe.Add(q.multicast, int(q.multicasts&l.mask)*l.links.layout.large[transport.Collectives])
+}
 
 // PrefetchHeader implements transport.Prefetcher.
 func (l *Link) PrefetchHeader() {
@@ -83,17 +96,14 @@ func (l *Link) hasRoom() bool {
 func (l *Link) seemsFull() bool { return l.sent-l.freed > l.mask }
 
 // flag returns the flag of the message that sent has just counted.
-func (l *Link) flag() uint64 { return l.taken<<sequenceBits | l.sent&sequenceMask }
+func (l *Link) flag() uint64 { return l.taken<<releasedShift | l.sent&sequenceMask }
 
 // isNext reports whether a header's flag is that of the next message to take.
 func (l *Link) isNext(flag uint64) bool { return (flag^(l.taken+1))&sequenceMask == 0 }
 
-func isBulk(m transport.Mode) bool { return m.Bulk && !m.PingPong && m.Protocol == tuning.Simple }
-
-func (l *Link) usesRing(m transport.Mode) bool { return isBulk(m) && l.hasRing }
-
-// adaptsStores reports whether a bulk message is long enough for its time to say anything about the kind of store.
-func adaptsStores(bytes int) bool { return int64(bytes) >= tuning.PipelineChunk.Value() }
+func (l *Link) usesRing(m transport.Mode) bool {
+	return m.Bulk && !m.PingPong && !m.Multicast && m.Protocol == tuning.Simple && l.hasRing
+}
 
 // nextBulkStart returns the place in a ring buffer of the message that follows one. Those in flight never
 // overlap, since they and the gap at the ring's end are at most a chunk each.
@@ -127,6 +137,10 @@ func (l *Link) Reserve(m transport.Mode) (unsafe.Pointer, error) {
 		if b.lines != nil && (!m.PingPong || b.chunk != nil) {
 			return l.staging(&l.outStaging), nil
 		}
+	case m.Multicast:
+		if l.out.multicast != nil {
+			return l.multicastChunk(&l.out), nil
+		}
 	case l.usesRing(m):
 		if l.out.bulk != nil {
 			return unsafe.Add(l.out.bulk, l.outBulkStart), nil
@@ -159,6 +173,8 @@ func (l *Link) partsFor(m transport.Mode) partSet {
 		return 1<<headerPart | pingPongParts
 	case m.Protocol == tuning.LL128:
 		return 1<<headerPart | 1<<linesPart
+	case m.Multicast:
+		return 1<<headerPart | 1<<multicastPart
 	case l.usesRing(m):
 		return 1<<headerPart | 1<<bulkPart
 	}
@@ -167,13 +183,13 @@ func (l *Link) partsFor(m transport.Mode) partSet {
 
 // Commit implements transport.Link.
 func (l *Link) Commit(sig *plan.Signature, m transport.Mode, bytes int) {
-	l.commit(sig, m, l.outStaging, bytes)
+	l.commit(sig, m, l.outStaging, bytes, 0)
 }
 
 // Send implements transport.Link. It is sendAny, written out for a short message that has room.
 func (l *Link) Send(sig *plan.Signature, m transport.Mode, src unsafe.Pointer, bytes int) (sent bool, err error) {
 	i := l.sent & l.mask
-	if m.Protocol == tuning.LL128 || int64(bytes) >= tuning.SlotStringMoveFrom.Value() || m.Bulk || l.seemsFull() || i >= uint64(len(l.out.slots)) {
+	if m.Protocol == tuning.LL128 || int64(bytes) >= tuning.SlotStringMoveFrom.Value() || m.Bulk || m.Multicast || l.seemsFull() || i >= uint64(len(l.out.slots)) {
 		return l.sendAny(sig, m, src, bytes)
 	}
 	s := &l.out.slots[i]
@@ -198,24 +214,26 @@ func (l *Link) Send(sig *plan.Signature, m transport.Mode, src unsafe.Pointer, b
 
 func (l *Link) sendAny(sig *plan.Signature, m transport.Mode, src unsafe.Pointer, bytes int) (sent bool, err error) {
 	dst, err := l.Reserve(m)
+	var bits uint64
 	switch {
 	case dst == nil:
 		return false, err
 	case m.Protocol == tuning.LL128:
 		// commit packs the lines straight from src.
-	case isBulk(m) && adaptsStores(bytes) && atomic.LoadUint32(l.out.stream) != 0:
+	case adaptsStores(m, bytes) && l.outStores.streamsNext(l.out.stream):
+		bits = streamedBit
 		l.links.leader.Copy(memops.Stream, dst, src, bytes)
 	case !m.PingPong && int64(bytes) >= tuning.SlotStringMoveFrom.Value():
 		l.links.leader.Copy(memops.Overwrite, dst, src, bytes)
 	default:
 		l.links.leader.Copy(memops.Copy, dst, src, bytes)
 	}
-	l.commit(sig, m, src, bytes)
+	l.commit(sig, m, src, bytes, bits)
 	return true, nil
 }
 
-// commit publishes the next message. Under LL128 it packs the data from ll128Data; under the other protocols the data is in place.
-func (l *Link) commit(sig *plan.Signature, m transport.Mode, ll128Data unsafe.Pointer, bytes int) {
+// commit publishes the next message, with some more bits in its flag. Under LL128 it packs the data from ll128Data; under the other protocols the data is in place.
+func (l *Link) commit(sig *plan.Signature, m transport.Mode, ll128Data unsafe.Pointer, bytes int, bits uint64) {
 	s := &l.out.slots[l.sent&l.mask]
 	l.sent++
 	lines, number := s.lines, l.sent
@@ -224,7 +242,11 @@ func (l *Link) commit(sig *plan.Signature, m transport.Mode, ll128Data unsafe.Po
 		l.pingPongsSent++
 		number = l.pingPongsSent
 	}
-	publish(s.header, sig, l.flag())
+	if m.Multicast {
+		bits |= multicastBit
+		l.out.multicasts++
+	}
+	publish(s.header, sig, l.flag()|bits)
 	if m.Protocol == tuning.LL128 {
 		pack(lines, ll128Data, bytes, number)
 	}
@@ -275,28 +297,28 @@ func (l *Link) Peek(sig *plan.Signature, m transport.Mode, bytes int) (unsafe.Po
 	}
 	s := &l.in.slots[i]
 	data, complete := s.inline(), true
-	if m.Protocol != tuning.LL {
-		// LL128's lines are fetched beside the header, not after it.
-		data, complete = l.locate(s, m, bytes)
+	if m.Protocol == tuning.LL128 {
+		// Its lines are fetched beside the header, not after it.
+		data, complete = l.gather(s, m, bytes)
 	}
 	flag := atomic.LoadUint64(&s.header.flag)
 	if l.isNext(flag) {
-		if m.Protocol == tuning.Simple {
-			// The first lines travel while the caller gets ready to read them.
-			memops.Prefetch(data, min(bytes, prefetchedBytes))
-		}
 		got := &s.header.signature
 		if got.Data != sig.Data || got.History != sig.History || got.Call != sig.Call {
 			return nil, &transport.Mismatch{Peer: l.peer, Got: *got, Want: *sig}
 		}
-		if complete {
-			// The flag carries the peer's count of released messages, which saves reading its word.
-			l.freed = max(l.freed, flag>>sequenceBits)
-			l.counters.AddSHMBytes(bytes)
-			return data, nil
+		if m.Protocol == tuning.Simple {
+			m.Multicast = flag&multicastBit != 0
+			data = l.fetch(s, m, bytes, flag&streamedBit != 0)
 		}
 		if data == nil {
 			return l.findAndPeek(l.partsFor(m), sig, m, bytes)
+		}
+		if complete {
+			// The flag carries the peer's count of released messages, which saves reading its word.
+			l.freed = max(l.freed, flag>>releasedShift)
+			l.counters.AddSHMBytes(bytes)
+			return data, nil
 		}
 	}
 	l.links.waiting = true
@@ -313,27 +335,45 @@ func (l *Link) findAndPeek(wanted partSet, sig *plan.Signature, m transport.Mode
 	return l.Peek(sig, m, bytes)
 }
 
-// locate returns where the next message's data lies under LL128 or Simple. complete is false
-// while LL128 lines are missing. If this end has not found the part that holds the data, that is nil too.
-func (l *Link) locate(s *slot, m transport.Mode, bytes int) (data unsafe.Pointer, complete bool) {
-	b, number := &s.buffer, l.taken+1
+// fetch returns the data of a message that has arrived under the Simple protocol, or nil if this end has not
+// found the part that holds it. Its first lines then travel while the caller gets ready to read them.
+func (l *Link) fetch(s *slot, m transport.Mode, bytes int, streamed bool) (data unsafe.Pointer) {
+	switch {
+	case m.PingPong:
+		data = l.pingPong[(l.pingPongsTaken+1)&1].chunk
+	case m.Multicast:
+		if l.in.multicast != nil {
+			data = l.multicastChunk(&l.in)
+		}
+	case !l.usesRing(m):
+		data = s.chunk
+	case l.in.bulk != nil:
+		data = unsafe.Add(l.in.bulk, l.inBulkStart)
+	}
+	if data == nil {
+		return nil
+	}
+	l.peekedBytes, l.peekedMulticast = bytes, m.Multicast
+	if adaptsStores(m, bytes) && streamed != l.inStores.wasStreamed {
+		l.inStores.record(streamed, timeReading(data), l.in.stream)
+	}
+	memops.Prefetch(data, min(bytes, prefetchedBytes))
+	return data
+}
+
+// gather unpacks what has come of the next message under LL128. data is nil if this end has not found the part that holds its lines.
+func (l *Link) gather(s *slot, m transport.Mode, bytes int) (data unsafe.Pointer, complete bool) {
+	lines, number := s.lines, l.taken+1
 	if m.PingPong {
 		number = l.pingPongsTaken + 1
-		b = &l.pingPong[number&1]
+		lines = l.pingPong[number&1].lines
 	}
-	if m.Protocol == tuning.Simple {
-		l.peekedBytes = bytes
-		if l.usesRing(m) {
-			return unsafe.Add(l.in.bulk, l.inBulkStart), l.in.bulk != nil
-		}
-		return b.chunk, b.chunk != nil
-	}
-	if b.lines == nil {
+	if lines == nil {
 		return nil, false
 	}
 	data = l.staging(&l.inStaging)
 	if l.unpacked < bytes {
-		lines := unsafe.Add(b.lines, l.unpacked/lineData*Line)
+		lines = unsafe.Add(lines, l.unpacked/lineData*Line)
 		l.unpacked += unpack(unsafe.Add(data, l.unpacked), lines, bytes-l.unpacked, number)
 	}
 	return data, l.unpacked >= bytes
@@ -341,32 +381,17 @@ func (l *Link) locate(s *slot, m transport.Mode, bytes int) (data unsafe.Pointer
 
 // Release implements transport.Link.
 func (l *Link) Release(m transport.Mode) {
-	if m.PingPong && m.Protocol != tuning.LL {
+	switch {
+	case m.PingPong && m.Protocol != tuning.LL:
 		l.pingPongsTaken++
-	} else if isBulk(m) {
-		l.releaseBulk()
+	case l.peekedMulticast:
+		l.peekedMulticast = false
+		l.in.multicasts++
+	case l.usesRing(m):
+		l.inBulkStart = l.nextBulkStart(l.inBulkStart, l.peekedBytes)
 	}
 	l.unpacked = 0
 	l.taken++
 	memops.StoreRelease(l.in.released, uint32(l.taken))
 	l.doorbell.Wake()
-}
-
-// releaseBulk moves on in the ring buffer, and tells the sender which kind of store to use next.
-func (l *Link) releaseBulk() {
-	if l.hasRing {
-		l.inBulkStart = l.nextBulkStart(l.inBulkStart, l.peekedBytes)
-	}
-	if !adaptsStores(l.peekedBytes) {
-		return
-	}
-	if l.stores == nil {
-		l.stores = new(memops.AdaptiveStores)
-	}
-	call := l.in.slots[l.taken&l.mask].header.signature.History
-	var stream uint32
-	if l.stores.Record(call, l.peekedBytes, observe.Now) {
-		stream = 1
-	}
-	memops.StoreRelease(l.in.stream, stream)
 }

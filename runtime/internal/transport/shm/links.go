@@ -17,6 +17,8 @@ type Links struct {
 	links    []*Link // Indexed by rank. It is nil at this rank and at remote ones.
 	doorbell *Doorbell
 	leader   *team.Leader
+	// multicast is the multicast part of all outgoing queues, once one has taken it from the pool.
+	multicast Segment
 	// waiting is set when a link is not ready, and cleared when the rank arms its doorbell or sleeps.
 	waiting bool
 }

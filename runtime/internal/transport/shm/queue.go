@@ -25,6 +25,9 @@ const (
 	pingPongChunkPart
 	chunksPart
 	bulkPart
+	// multicastPart has a chunk for each slot, and is the same memory in all the sender's queues. Every peer gets every
+	// multicast message, so when all those queues have room, all peers have released the message that last had the next chunk.
+	multicastPart
 	parts
 )
 
@@ -48,12 +51,15 @@ type directory [parts]struct {
 type queue struct {
 	// released counts the messages that the receiver is done with. The receiver writes it.
 	released *uint32
-	// stream is 1 while the receiver wants bulk messages written past the cache. The receiver writes it.
+	// stream is not 0 while the receiver wants long messages written past the cache. The receiver writes it.
 	stream *uint32
 	slots  []slot
 	// pingPong is written by the two ends in turn, the sender first.
 	pingPong buffer
 	bulk     unsafe.Pointer
+	// multicast is the start of that part, and multicasts counts the messages in it that this end has committed or released.
+	multicast  unsafe.Pointer
+	multicasts uint64
 
 	known     partSet
 	directory *directory
@@ -94,6 +100,8 @@ func (q *queue) place(l *Layout, c transport.Channel, p part, s Segment) {
 		q.pingPong.chunk = s.at(0)
 	case bulkPart:
 		q.bulk = s.at(0)
+	case multicastPart:
+		q.multicast = s.at(0)
 	}
 	q.known |= 1 << p
 }
@@ -138,7 +146,14 @@ func (l *Link) exportedPart(p part) (Segment, error) {
 	if e.config.ReservesAll {
 		return Segment{e.own.Region, e.own.Offset + e.layout.partAt(c, p, e.self, l.index)}, nil
 	}
-	return e.take(e.layout.partSize(c, p), l.peer)
+	if p != multicastPart {
+		return e.take(e.layout.partSize(c, p), l.peer)
+	}
+	var err error
+	if l.links.multicast.Region == nil {
+		l.links.multicast, err = e.take(e.layout.partSize(c, p), e.config.Peers...)
+	}
+	return l.links.multicast, err
 }
 
 // findParts reports whether the peer has taken some parts of the incoming queue, and this rank has mapped them.
