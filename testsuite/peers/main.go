@@ -51,9 +51,9 @@
 // # The matrix
 //
 // The matrix holds goccl to the fastest MPI in each of many cases. Its defaults
-// are --back-to-back 0, --bind=false and --batch 4ms. The seed draws the sizes,
-// and each buffer's offset from a page boundary, which is a multiple of 16 bytes
-// and the same for every library. The rows are:
+// are --back-to-back 0, --bind=false, --rounds 4 and --batch 4ms. The seed draws
+// the sizes, and each buffer's offset from a page boundary, which is a multiple
+// of 16 bytes and the same for every library. The rows are:
 //
 //	allreduce       the all-reduce at 8 B, 128 MiB and 6 sizes between, on
 //	                slices and on memory from ccl.Alloc
@@ -82,7 +82,8 @@
 // Every library runs one loop, written in Go (loop.go) and in C (c/loop.c):
 // rewrite the input, barrier, time one call, barrier, check every element. The barrier
 // spins on the loop's own counter in shared memory and is not the library's, so
-// all libraries start a call with the same skew. Both loops read the monotonic
+// all libraries start a call with the same skew. A rank that has spun for some
+// microseconds yields, in case its peer needs the same CPU. Both loops read the monotonic
 // clock twice a call; what that costs is printed and never subtracted. Buffers
 // start on a page boundary, except in the matrix. With --back-to-back, several calls
 // on the same input take the place of the one, and the last result is checked. Sums in
@@ -92,10 +93,10 @@
 // Both loops are handed the same counts (step.go). A buffer that is divided
 // among the ranks has equal blocks or, in the v-variants, blocks of 1, 2, 3...
 // shares. A share is rounded down, but is at least one element. In sendrecv each
-// rank sends to the next and receives from the previous in one call. iallreduce starts an all-reduce
-// and waits for it: Start and Wait in Go, a work handle in goccl's C library, and
-// MPI_Iallreduce and MPI_Wait in MPI. split makes a communicator of all ranks,
-// all-reduces on it once, and closes it. The barrier has one size, 0.
+// rank sends to the next and receives from the previous in one call. iallreduce
+// starts an all-reduce and waits for it: Start and Wait in Go, a work handle in goccl's
+// C library, and MPI_Iallreduce and MPI_Wait in MPI. split makes a communicator of
+// all ranks, all-reduces on it once, and closes it. The barrier has one size, 0.
 // allreducefunc sums with a plain loop of the caller's own, which MPI is told
 // does not commute.
 //

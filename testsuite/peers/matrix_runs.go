@@ -19,6 +19,7 @@ var allKinds = []string{"inplace", "twoshapes", "iallreduce", "eachroot", "allga
 
 const (
 	matrixBatch       = 4 * time.Millisecond
+	matrixRounds      = 4
 	matrixExtraRounds = 3
 
 	oversubscribedRanks, oversubscribedCores, oversubscribedBands = 8, 2, 3
@@ -61,6 +62,9 @@ func (f *flags) narrowToMatrix(given func(flag string) bool) error {
 	}
 	if f.seed == 0 {
 		f.seed = 1 + rand.Uint64N(999_999)
+	}
+	if !given("rounds") {
+		f.rounds = matrixRounds
 	}
 	if !given("batch") {
 		f.batch = matrixBatch
