@@ -138,7 +138,14 @@ func checkMethod(t *testing.T, m method, l placement, n, root int, compress bool
 
 func checkBarrier(t *testing.T, n int) {
 	t.Helper()
-	plans := eachRank(n, func(rank int) *plan.Plan { return Barrier(rank, n) })
+	for _, radix := range []int{2, 3, 8, 33} {
+		checkBarrierOfRadix(t, n, radix)
+	}
+}
+
+func checkBarrierOfRadix(t *testing.T, n, radix int) {
+	t.Helper()
+	plans := eachRank(n, func(rank int) *plan.Plan { return Barrier(rank, n, radix) })
 	if err := verify.Check(verify.Call{Collective: tuning.Barrier}, plans); err != nil {
 		t.Fatalf("%d ranks: %v", n, err)
 	}
@@ -153,7 +160,7 @@ func checkBarrier(t *testing.T, n int) {
 		}
 		hosts[rank] = numbers[host]
 	}
-	plans = eachRank(n, func(rank int) *plan.Plan { return HostBarrier(rank, hosts) })
+	plans = eachRank(n, func(rank int) *plan.Plan { return HostBarrier(rank, hosts, radix) })
 	if err := verify.Check(verify.Call{Collective: tuning.Barrier}, plans); err != nil {
 		t.Fatalf("hosts %v: %v", hosts, err)
 	}

@@ -31,6 +31,7 @@ func (m *messages) init(c *Comm, config progress.Config) {
 		EagerLimit:    int(tuning.EagerLimit),
 		UnexpectedMax: int(c.unexpectedMax),
 		Leader:        m.loop.Leader(),
+		Relax:         m.loop.Relax,
 		Stats:         &c.record.P2P,
 	})
 }

@@ -64,6 +64,7 @@ func newPlanner(c *Comm, group *membership.Group, topology topology) *planner {
 		Recovers: c.recovery != nil,
 		Tier:     c.tier,
 		Leader:   c.loop.Leader(),
+		Relax:    c.loop.Relax,
 		Counters: counters,
 	})
 	group.CallMonitor.IsAwaited = c.collectives.isAwaited
@@ -223,9 +224,9 @@ func (x *planner) build(key planKey) (p *plan.Plan) {
 	t := &x.topology
 	switch {
 	case key.collective == tuning.Barrier && x.comm.recovery != nil:
-		p = algo.HostBarrier(x.denseRank, t.hosts)
+		p = algo.HostBarrier(x.denseRank, t.hosts, t.tuner.BarrierRadix())
 	case key.collective == tuning.Barrier:
-		p = algo.Barrier(x.denseRank, len(t.hosts))
+		p = algo.Barrier(x.denseRank, len(t.hosts), t.tuner.BarrierRadix())
 	case key.variant == directPlan && key.collective == tuning.AllReduce && x.comm.recovery != nil:
 		p = algo.DirectPull(x.denseRank, len(t.hosts))
 	case key.variant == directPlan:

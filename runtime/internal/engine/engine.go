@@ -28,6 +28,8 @@ type Config struct {
 	Recovers bool
 	Tier     tuning.Tier
 	Leader   *team.Leader
+	// Relax passes the time between two polls.
+	Relax    func()
 	Counters *observe.LinkCounters
 }
 

@@ -46,9 +46,9 @@ func newRanks(hosts []int, connections bool, adjust func(*Config)) *ranks {
 	}
 	for rank := range hosts {
 		config := Config{
-			Leader: new(team.Leader), Members: members, Rank: rank, Links: transport.Set{fabric.Links(members[rank])},
+			Leader: new(team.Leader), Relax: func() {}, Members: members, Rank: rank, Links: transport.Set{fabric.Links(members[rank])},
 			Capacity: func(transport.Mode) int { return capacity },
-			Barrier:  algo.Barrier(rank, len(hosts)), Tier: kernels.Best(), Counters: new(observe.LinkCounters),
+			Barrier:  algo.Barrier(rank, len(hosts), 3), Tier: kernels.Best(), Counters: new(observe.LinkCounters),
 		}
 		if adjust != nil {
 			adjust(&config)

@@ -145,7 +145,7 @@ func (e *Engine) pause(op *operation, err error) bool {
 	}
 	if err == nil && p.spinsLeft > 0 {
 		p.spinsLeft--
-		memops.Relax()
+		e.config.Relax()
 		return true
 	}
 	p.err = err

@@ -7,7 +7,6 @@ import (
 	"github.com/goccl/goccl/runtime/internal/call"
 	"github.com/goccl/goccl/runtime/internal/memops"
 	"github.com/goccl/goccl/runtime/internal/observe"
-	"github.com/goccl/goccl/runtime/internal/plan"
 	"github.com/goccl/goccl/runtime/internal/transport"
 )
 
@@ -69,12 +68,10 @@ func (m *Matcher) receiveAlone(p *peer, o *arguments, spins int) bool {
 	if !m.unexpected.isEmpty() || p.in.inFrame {
 		return false
 	}
-	var signature *plan.Signature
-	for ; signature == nil && spins >= 0; spins-- {
+	signature, _ := p.link.Next()
+	for ; signature == nil && spins > 0; spins-- {
+		m.Relax()
 		signature, _ = p.link.Next()
-		if signature == nil {
-			memops.Relax()
-		}
 	}
 	if signature == nil || signature.Algorithm() != eagerFrame {
 		return false

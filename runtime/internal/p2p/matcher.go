@@ -10,7 +10,6 @@ import (
 	"github.com/goccl/goccl/runtime/internal/diagnose"
 	"github.com/goccl/goccl/runtime/internal/fault"
 	"github.com/goccl/goccl/runtime/internal/membership"
-	"github.com/goccl/goccl/runtime/internal/memops"
 	"github.com/goccl/goccl/runtime/internal/observe"
 	"github.com/goccl/goccl/runtime/internal/plan"
 	"github.com/goccl/goccl/runtime/internal/progress"
@@ -66,6 +65,8 @@ type Config struct {
 	EagerLimit, UnexpectedMax int
 	Leader                    *team.Leader
 	Stats                     *observe.CallStats
+	// Relax passes the time between two polls.
+	Relax func()
 }
 
 // Matcher is one rank's end of all sends and receives on a communicator.
@@ -207,7 +208,7 @@ func (m *Matcher) Advance(spins int) progress.Status {
 		case spins == 0:
 			return progress.Blocked
 		default:
-			memops.Relax()
+			m.Relax()
 		}
 	}
 	if m.isIdle() {

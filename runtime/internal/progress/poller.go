@@ -11,8 +11,6 @@ import (
 )
 
 const (
-	// spinsPerClock keeps reading the clock out of short waits.
-	spinsPerClock = 128
 	// checkPeriod is how long a task may stay blocked without a Check while the driver has no cause to sleep.
 	checkPeriod = 5 * time.Millisecond
 	// pollsPerClock keeps reading the clock out of a Start whose work is blocked only briefly.
@@ -43,10 +41,9 @@ type Config struct {
 
 // poller is the driver's state: it advances the task, and paces itself while that is blocked.
 type poller struct {
+	spinner
 	config    Config
 	task      Task
-	spinTime  time.Duration
-	spins     int
 	epoch     time.Time
 	sleeper   sleeper
 	ownWorker *worker
@@ -70,21 +67,13 @@ type poller struct {
 func (p *poller) init(config Config, task Task) {
 	p.config, p.task = config, task
 	p.epoch = time.Now().Add(-1) // No reading is 0.
-	if !config.SharesCores && !config.SharesThreads {
-		p.spinTime = tuning.SpinTime.Duration()
-	}
-	if p.spinTime > 0 && !config.TimeAllWaits {
-		p.spins = spinsPerClock
-	}
+	p.spinner.init(&config)
 	p.sleeper.init(config.SharesCores)
 	p.leader = team.Leader{Threads: config.Threads, From: config.ThreadsFrom}
 }
 
 // Leader returns what divides the task's work among threads. Only the driver may use it.
 func (p *poller) Leader() *team.Leader { return &p.leader }
-
-// Spins returns how often the task should poll a link that is not ready.
-func (p *poller) Spins() int { return p.spins }
 
 // Wake makes the driver poll the task again, if it is asleep.
 func (p *poller) Wake() {
@@ -210,7 +199,7 @@ func (p *poller) yield() {
 		runtime.Gosched()
 	}
 	if !p.config.SharesThreads {
-		yieldCore()
+		p.yieldAndObserve()
 	}
 }
 

@@ -23,7 +23,7 @@ const (
 // Task is a loop's pending work. Only the driver calls its methods.
 type Task interface {
 	// Advance does a bounded amount of work and never blocks. It may
-	// poll a link that is not ready so many more times before it gives up.
+	// poll a link that is not ready so many more times before it gives up, and calls Loop.Relax before each.
 	Advance(spins int) Status
 	// AddWait tells a task that is Blocked how much more time it has spent so. It gives 0 when a wait begins.
 	AddWait(d time.Duration)

@@ -45,7 +45,7 @@ func TestConnectionsGrowAsTheLogarithm(t *testing.T) {
 				return len(peers)
 			}
 			log := bits.Len(uint(n - 1))
-			add(algo.Barrier(rank, n))
+			add(algo.Barrier(rank, n, 2))
 			for _, c := range filter(chosen(), func(c tuning.Collective) bool { return c != tuning.AllToAll }) {
 				for _, a := range algorithmsUsed(tuner, c) {
 					// Many roots, the rank itself among them.

@@ -24,10 +24,11 @@ import (
 
 // Tuner holds the choices of one communicator. It is safe for concurrent use.
 type Tuner struct {
-	collectives []choices   // indexed by collective
-	link        tuning.Link // whose ranges choose the protocol of a collective
-	wireTypes   map[dtype.Type]dtype.Type
-	directFrom  int64
+	collectives  []choices   // indexed by collective
+	link         tuning.Link // whose ranges choose the protocol of a collective
+	wireTypes    map[dtype.Type]dtype.Type
+	directFrom   int64
+	barrierRadix int
 }
 
 // choices are the decisions for one collective.
@@ -45,9 +46,10 @@ func New(s Settings) (*Tuner, error) {
 			param.Deterministic, param.CompressFloat32, param.Compress16Bit)
 	}
 	t := &Tuner{
-		collectives: make([]choices, slices.Max(tuning.Collectives())+1),
-		link:        s.nearestLink(),
-		directFrom:  cmp.Or(s.DirectFrom, tuning.DirectFrom.Value()),
+		collectives:  make([]choices, slices.Max(tuning.Collectives())+1),
+		link:         s.nearestLink(),
+		directFrom:   cmp.Or(s.DirectFrom, tuning.DirectFrom.Value()),
+		barrierRadix: barrierRadix(&s),
 	}
 	for _, c := range tuning.Collectives() {
 		protocols, err := newProtocolChoice(c, &s)
@@ -80,6 +82,24 @@ func (t *Tuner) Protocol(c tuning.Collective, bytes int64) tuning.Protocol {
 // ProtocolOn chooses for a call that uses only links of one class, as a send does.
 func (t *Tuner) ProtocolOn(link tuning.Link, c tuning.Collective, bytes int64) tuning.Protocol {
 	return t.collectives[c].protocols.at(link, bytes)
+}
+
+// BarrierRadix returns the radix of the dissemination barrier.
+func (t *Tuner) BarrierRadix() int { return t.barrierRadix }
+
+// barrierRadix returns the radix with the lowest estimated time. Over a network it is 2, which needs the fewest connections.
+func barrierRadix(s *Settings) int {
+	best := 2
+	for radix := 3; s.allShareMemory() && radix <= s.Placement.Ranks; radix++ {
+		if barrierTime(radix, s) < barrierTime(best, s) {
+			best = radix
+		}
+	}
+	return best
+}
+
+func barrierTime(radix int, s *Settings) int64 {
+	return sharedMemoryTime(algo.BarrierCost(s.Placement.Ranks, radix), s).at(0)
 }
 
 // PerPair chooses for a v-variant of which plan.HasPairCounts holds. A rank knows only its

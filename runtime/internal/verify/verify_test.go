@@ -67,7 +67,7 @@ func direct(c tuning.Collective, n int) *planSet {
 }
 
 func dissemination(n int) *planSet {
-	return build(Call{Collective: tuning.Barrier}, n, func(rank int) *plan.Plan { return algo.Barrier(rank, n) })
+	return build(Call{Collective: tuning.Barrier}, n, func(rank int) *plan.Plan { return algo.Barrier(rank, n, 2) })
 }
 
 func (s *planSet) step(rank, i int) *plan.Step { return &s.plans[rank].Steps[i] }
