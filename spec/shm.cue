@@ -9,8 +9,7 @@ links: shm: {
 	chunk: {value: 64Ki, origin: "measured"}
 	ranges: [
 		{protocol: "LL", from: 0, below: 33, origin: "nominal"},
-		{protocol: "LL128", from: 33, below: 57, origin: "nominal"},
-		{protocol: "Simple", from: 57, origin: "measured"},
+		{protocol: "Simple", from: 33, origin: "measured"},
 	]
 }
 
@@ -27,9 +26,9 @@ thresholds: {
 		goName: "PingPongBytes", value: 256Ki, unit: "bytes", origin: "measured", mustAgree: true
 		description: "the total size of a rank's buffers for messages that it and a local peer send in turns; each peer gets at least one chunk"
 	}
-	"bulk-buffer-bytes": {
-		goName: "BulkBufferBytes", value: 1Mi, unit: "bytes", origin: "measured", mustAgree: true
-		description: "the size of a rank's ring buffer for long one-way transfers, which is divided among its local peers"
+	"ring-buffer-bytes": {
+		goName: "RingBufferBytes", value: 1Mi, unit: "bytes", origin: "measured", mustAgree: true
+		description: "the size that a rank's ring buffers for one-way messages have together on each channel, if GOCCL_BUFFSIZE has room to spare"
 	}
 	"adapt-stores-from": {
 		goName: "AdaptStoresFrom", value: 4Ki, unit: "bytes", origin: "measured", mustAgree: true

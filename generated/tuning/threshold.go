@@ -97,8 +97,8 @@ const (
 	LowLatencyChunk Threshold = 4096
 	// PingPongBytes, in bytes: the total size of a rank's buffers for messages that it and a local peer send in turns; each peer gets at least one chunk.
 	PingPongBytes Threshold = 262144
-	// BulkBufferBytes, in bytes: the size of a rank's ring buffer for long one-way transfers, which is divided among its local peers.
-	BulkBufferBytes Threshold = 1048576
+	// RingBufferBytes, in bytes: the size that a rank's ring buffers for one-way messages have together on each channel, if GOCCL_BUFFSIZE has room to spare.
+	RingBufferBytes Threshold = 1048576
 	// AdaptStoresFrom, in bytes: from this size, a message that goes one way gets ordinary or non-temporal stores, whichever its receiver finds faster.
 	AdaptStoresFrom Threshold = 4096
 	// MessageTrialPeriod, in segments: how often such a message gets the other kind of store, as a trial.
@@ -213,7 +213,6 @@ func MustAgree() map[string]string {
 		"built-in link tcp":                       "latency 10000, bandwidth 1250000000, chunk 262144, Simple from 0",
 		"built-in threshold adapt-stores-from":    "4096",
 		"built-in threshold bruck-blocks":         "128",
-		"built-in threshold bulk-buffer-bytes":    "1048576",
 		"built-in threshold channel-bytes":        "4096",
 		"built-in threshold coalesce-below":       "8192",
 		"built-in threshold compress-from":        "262144",
@@ -231,6 +230,7 @@ func MustAgree() map[string]string {
 		"built-in threshold ping-pong-bytes":      "262144",
 		"built-in threshold pipeline-chunk":       "16384",
 		"built-in threshold pipeline-segments":    "8",
+		"built-in threshold ring-buffer-bytes":    "1048576",
 		"built-in threshold socket-bandwidth":     "6000000000",
 		"built-in threshold stripe":               "32768",
 		"built-in threshold table-fanout":         "32",

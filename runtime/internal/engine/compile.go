@@ -47,7 +47,7 @@ func (p *Program) addPrefetches() {
 		link, can := op.link.(transport.Prefetcher)
 		sends := op.opcode == opSend || op.opcode == opCommit && op.mode.Multicast
 		multicasts = multicasts || op.mode.Multicast
-		if can && sends && !receives && (op.mode.PingPong || !op.mode.Bulk) && len(p.firstSends) < linesInFlight {
+		if can && sends && !receives && len(p.firstSends) < linesInFlight {
 			p.firstSends = append(p.firstSends, link)
 		}
 	}
@@ -99,10 +99,8 @@ type compiler struct {
 func (c *compiler) start(e *Engine, shape *Shape, p *plan.Plan, direct bool) {
 	c.engine, c.plan, c.call, c.direct = e, p, shape, direct
 	c.done, c.pass, c.partRange = false, 0, plan.Segment{}
-	c.mode = transport.Mode{Protocol: shape.Protocol, Bulk: isBulk(shape.Bytes) && !shape.PerPair}
+	c.mode = transport.Mode{Protocol: shape.Protocol}
 }
-
-func isBulk(bytes int) bool { return int64(bytes) > tuning.PipelineChunk.Value() }
 
 // compilePass appends the next pass to c.out.
 func (c *compiler) compilePass() {

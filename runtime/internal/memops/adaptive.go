@@ -45,7 +45,7 @@ func (s *AdaptiveStores) Record(call uint64, bytes int, clock func() time.Durati
 		length = tuning.StoreTrialPeriod.Value()
 	default:
 		s.progress += bytes
-		length = tuning.BulkBufferBytes.Value() + tuning.Depth.Value()*int64(bytes)
+		length = tuning.RingBufferBytes.Value() + tuning.Depth.Value()*int64(bytes)
 	}
 	if int64(s.progress) >= length {
 		s.phase = (s.phase + 1) % phases

@@ -25,8 +25,6 @@ type Mode struct {
 	Protocol tuning.Protocol
 	// PingPong marks a message of two ranks that send in turns. See plan.PingPong.
 	PingPong bool
-	// Bulk marks a part of a long transfer, for which throughput matters more than latency.
-	Bulk bool
 	// Multicast is as Multicaster describes. Only the sender sets it.
 	Multicast bool
 }
@@ -93,7 +91,7 @@ type BoundedQueue interface{ IsFull() bool }
 // Prefetcher is an optional ability of a Link: it starts to fetch the memory that its next message will be written to.
 type Prefetcher interface {
 	PrefetchHeader()
-	// PrefetchData is for a message under the Simple protocol that is neither ping-pong nor bulk.
+	// PrefetchData is for a message under the Simple protocol that is neither ping-pong nor multicast.
 	PrefetchData(bytes int)
 }
 

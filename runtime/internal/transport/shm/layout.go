@@ -24,22 +24,17 @@ const (
 	directorySize = int(unsafe.Sizeof(directory{}))
 	// lineData is what an LL128 line holds before its 8-byte flag.
 	lineData = Line - 8
-)
-
-// These are the fields of a header's flag.
-const (
-	// The low bits count the messages sent. They tell a slot's message from the last, which is a queue's depth older.
-	sequenceMask = 1<<6 - 1
-	streamedBit  = 1 << 6 // The data was written with non-temporal stores.
-	multicastBit = 1 << 7 // The data lies in the sender's multicast part.
-	// The rest counts the messages that the sender has released from the opposite direction.
-	// It may be read long afterwards, and therefore must not wrap.
-	releasedShift = 8
+	// sequenceBits tell a slot's message from the last, which is a queue's depth older.
+	sequenceBits = 8
+	sequenceMask = 1<<sequenceBits - 1
 )
 
 // header starts each slot. The sender writes it, flag last. Every protocol uses
 // it, so ranks that disagree about the protocol still see each other's signature.
 type header struct {
+	// flag has the count of messages sent in its low sequenceBits. Above them is the count that
+	// the sender has released from the opposite direction, which may be read long afterwards
+	// and therefore must not wrap.
 	flag      uint64
 	signature plan.Signature
 }
@@ -52,7 +47,9 @@ type Layout struct {
 	small    int
 	large    [transport.Channels]int
 	pingPong int
-	bulk     int // The size of the circular buffer for bulk messages: 0, or more than depth chunks.
+	// spareRing is what a ring buffer has beyond a chunk for each slot: 0, or more than one chunk.
+	spareRing int
+	cell      int // The size of a cell, or 0 if there are none.
 }
 
 // NewLayout gives the largest chunks, up to the spec's, that fit in limit bytes.
@@ -73,15 +70,24 @@ func NewLayout(ranks int, limit int64) (Layout, error) {
 		l.pingPong = roundUp(pingPong>>shift, Line)
 		switch {
 		case int64(l.Size()) <= limit:
-			// The bulk buffer comes last, and leaves the pool room for a second communicator.
-			l.bulk = int(tuning.BulkBufferBytes.Value()) / max(ranks-1, 1) &^ (pageSize - 1)
-			if halvings > 0 || l.bulk <= l.depth*chunk+chunk || 2*int64(l.Size()) > limit {
-				l.bulk = 0
-			}
+			l.useSpareMemory(limit)
 			return l, nil
 		case l.large[transport.Collectives] == Line:
 			return Layout{}, fault.New(errcode.InvalidArgument, "%s is %d bytes, but %d ranks need at least %d", param.BuffSize, limit, ranks, l.Size())
 		}
+	}
+}
+
+// useSpareMemory adds what only makes messages faster. It leaves the pool room for a second communicator.
+func (l *Layout) useSpareMemory(limit int64) {
+	peers, chunk := int64(max(l.ranks-1, 1)), l.large[transport.PointToPoint]
+	cell := (limit - int64(l.Size())) / 2 / peers / int64(l.depth)
+	l.cell = int(min(cell, int64(chunk))) &^ (pageSize - 1)
+
+	spare := (limit/2 - int64(l.Size())) / peers / int64(transport.Channels)
+	spare = min(spare, tuning.RingBufferBytes.Value()/peers-int64(l.depth*chunk)) &^ (pageSize - 1)
+	if spare > int64(l.large[transport.Collectives]) {
+		l.spareRing = int(spare)
 	}
 }
 
@@ -113,14 +119,13 @@ func (l *Layout) partSize(c transport.Channel, p part) int {
 		return l.depth * l.linesStride()
 	case p == pingPongLinesPart:
 		return l.linesStride()
-	case p == chunksPart:
-		return l.depth * l.large[c]
+	case p == ringPart:
+		return l.depth*l.large[c] + l.spareRing
 	case p == pingPongChunkPart:
 		return l.pingPong
-	case c != transport.Collectives:
-	case p == bulkPart:
-		return l.bulk
-	case l.ranks > 2:
+	case p == cellsPart && c == transport.PointToPoint:
+		return l.depth * l.cell
+	case p == multicastPart && c == transport.Collectives && l.ranks > 2:
 		return l.depth * l.large[c]
 	}
 	return 0
@@ -157,7 +162,7 @@ func (l *Layout) chunksAt() int {
 }
 
 func (l *Layout) chunksSize() int {
-	return l.depth*(l.large[transport.Collectives]+l.large[transport.PointToPoint]) + l.pingPong + l.bulk
+	return l.pingPong + l.partSize(transport.Collectives, ringPart) + l.partSize(transport.PointToPoint, ringPart) + l.partSize(transport.PointToPoint, cellsPart)
 }
 
 func (l *Layout) multicastAt() int { return l.chunksAt() + (l.ranks-1)*l.chunksSize() }
@@ -170,10 +175,10 @@ func (l *Layout) partAt(c transport.Channel, p part, sender, receiver int) int {
 	switch p {
 	case pingPongChunkPart:
 		return chunks
-	case chunksPart:
-		return chunks + l.pingPong + int(c)*l.partSize(transport.Collectives, chunksPart)
-	case bulkPart:
-		return chunks + l.chunksSize() - l.bulk
+	case ringPart:
+		return chunks + l.pingPong + int(c)*l.partSize(transport.Collectives, ringPart)
+	case cellsPart:
+		return chunks + l.chunksSize() - l.partSize(c, cellsPart)
 	case multicastPart:
 		return l.multicastAt()
 	}

@@ -26,14 +26,10 @@ type Link struct {
 	pingPong                      [2]buffer
 	pingPongsSent, pingPongsTaken uint64
 
-	// Bulk messages go round a ring buffer, so that a line has left its reader's cache before it is
-	// written again. These are where the next one starts in each direction, and the last place where one may.
-	outBulkStart, inBulkStart, lastBulkStart int
-	hasRing                                  bool
-
-	// These describe the message that has been peeked, under the Simple protocol.
-	peekedBytes     int
-	peekedMulticast bool
+	cells cellStack
+	// These describe the message that has been peeked, if it has a placement.
+	peeked      placement
+	peekedBytes int
 
 	outStores storeChoice
 	inStores  storeTrials
@@ -58,11 +54,6 @@ func (*Link) RepliesInPlace() {}
 // MulticastPeers implements transport.Multicaster.
 func (l *Link) MulticastPeers() int { return len(l.links.endpoint.config.Peers) }
 
-// multicastChunk returns the place of a queue's next multicast message.
-func (l *Link) multicastChunk(q *queue) unsafe.Pointer {
-	return unsafe.Add(q.multicast, int(q.multicasts&l.mask)*l.links.layout.large[transport.Collectives])
-}
-
 // PrefetchHeader implements transport.Prefetcher.
 func (l *Link) PrefetchHeader() {
 	if i := l.sent & l.mask; i < uint64(len(l.out.slots)) {
@@ -70,10 +61,10 @@ func (l *Link) PrefetchHeader() {
 	}
 }
 
-// PrefetchData implements transport.Prefetcher. It leaves alone a slot that the peer is still reading.
+// PrefetchData implements transport.Prefetcher. It leaves alone a chunk that the peer is still reading.
 func (l *Link) PrefetchData(bytes int) {
-	if l.out.known&(1<<chunksPart) != 0 && l.hasRoom() {
-		memops.PrefetchForWrite(l.out.slots[l.sent&l.mask].chunk, bytes)
+	if l.out.ring != nil && l.hasRoom() {
+		memops.PrefetchForWrite(unsafe.Add(l.out.ring, l.out.ringStart), bytes)
 	}
 }
 
@@ -96,76 +87,69 @@ func (l *Link) hasRoom() bool {
 func (l *Link) seemsFull() bool { return l.sent-l.freed > l.mask }
 
 // flag returns the flag of the message that sent has just counted.
-func (l *Link) flag() uint64 { return l.taken<<releasedShift | l.sent&sequenceMask }
+func (l *Link) flag() uint64 { return l.taken<<sequenceBits | l.sent&sequenceMask }
 
 // isNext reports whether a header's flag is that of the next message to take.
 func (l *Link) isNext(flag uint64) bool { return (flag^(l.taken+1))&sequenceMask == 0 }
 
-func (l *Link) usesRing(m transport.Mode) bool {
-	return m.Bulk && !m.PingPong && !m.Multicast && m.Protocol == tuning.Simple && l.hasRing
-}
+// hasPlacement reports whether the sender chooses where a message's data lies.
+func hasPlacement(m transport.Mode) bool { return m.Protocol == tuning.Simple && !m.PingPong }
 
-// nextBulkStart returns the place in a ring buffer of the message that follows one. Those in flight never
-// overlap, since they and the gap at the ring's end are at most a chunk each.
-func (l *Link) nextBulkStart(start, bytes int) int {
-	start += roundUp(bytes, Line)
-	if start > l.lastBulkStart {
-		return 0
+// usualPlacement is that of a message whose length is not known in advance.
+func usualPlacement(m transport.Mode) placement {
+	if m.Multicast {
+		return placement{part: multicastPart}
 	}
-	return start
+	return placement{part: ringPart}
 }
 
 // Reserve implements transport.Link.
 func (l *Link) Reserve(m transport.Mode) (unsafe.Pointer, error) {
+	return l.reserve(m, usualPlacement(m))
+}
+
+func (l *Link) reserve(m transport.Mode, at placement) (unsafe.Pointer, error) {
 	if !l.hasRoom() {
 		l.links.waiting = true
 		return nil, nil
 	}
 	i := l.sent & l.mask
 	if i >= uint64(len(l.out.slots)) {
-		return l.takeAndReserve(m)
+		return l.takeAndReserve(m, at)
 	}
-	s := &l.out.slots[i]
-	b := &s.buffer
-	if m.PingPong {
-		b = &l.pingPong[l.pingPongsSent&1]
-	}
+	s, pingPong := &l.out.slots[i], &l.pingPong[l.pingPongsSent&1]
+	var data unsafe.Pointer
 	switch {
 	case m.Protocol == tuning.LL:
-		return s.inline(), nil
-	case m.Protocol == tuning.LL128:
-		if b.lines != nil && (!m.PingPong || b.chunk != nil) {
-			return l.staging(&l.outStaging), nil
-		}
-	case m.Multicast:
-		if l.out.multicast != nil {
-			return l.multicastChunk(&l.out), nil
-		}
-	case l.usesRing(m):
-		if l.out.bulk != nil {
-			return unsafe.Add(l.out.bulk, l.outBulkStart), nil
-		}
-	case b.chunk != nil:
-		return b.chunk, nil
+		data = s.inline()
+	case hasPlacement(m):
+		data = l.chunkAt(at, &l.out, &l.in)
+	case m.Protocol == tuning.Simple:
+		data = pingPong.chunk
+	case m.PingPong && pingPong.lines != nil && pingPong.chunk != nil, !m.PingPong && s.lines != nil:
+		data = l.staging(&l.outStaging)
 	}
-	return l.takeAndReserve(m)
+	if data == nil {
+		return l.takeAndReserve(m, at)
+	}
+	return data, nil
 }
 
-// takeAndReserve is Reserve for a message that needs parts which this end lacks. Every other ping-pong message lies in the peer's.
-func (l *Link) takeAndReserve(m transport.Mode) (unsafe.Pointer, error) {
-	ok, err := l.takeParts(l.partsFor(m))
+// takeAndReserve is reserve for a message that needs parts which this end lacks. Every other ping-pong message lies in the peer's.
+func (l *Link) takeAndReserve(m transport.Mode, at placement) (unsafe.Pointer, error) {
+	ok, err := l.takeParts(partsFor(m, at))
 	if ok && m.PingPong && m.Protocol != tuning.LL && l.pingPongsSent&1 == 1 {
-		ok, err = l.findParts(l.partsFor(m))
+		ok, err = l.findParts(partsFor(m, at))
 	}
 	if !ok {
 		l.links.waiting = true
 		return nil, err
 	}
-	return l.Reserve(m)
+	return l.reserve(m, at)
 }
 
-// partsFor returns the parts of a queue that its messages of one mode need.
-func (l *Link) partsFor(m transport.Mode) partSet {
+// partsFor returns the parts of its queue that a message needs.
+func partsFor(m transport.Mode, at placement) partSet {
 	switch {
 	case m.Protocol == tuning.LL:
 		return 1 << headerPart
@@ -173,87 +157,95 @@ func (l *Link) partsFor(m transport.Mode) partSet {
 		return 1<<headerPart | pingPongParts
 	case m.Protocol == tuning.LL128:
 		return 1<<headerPart | 1<<linesPart
-	case m.Multicast:
-		return 1<<headerPart | 1<<multicastPart
-	case l.usesRing(m):
-		return 1<<headerPart | 1<<bulkPart
+	case at.part == cellsPart && at.cell.isForeign():
+		return 1 << headerPart
 	}
-	return 1<<headerPart | 1<<chunksPart
+	return 1<<headerPart | 1<<at.part
 }
 
 // Commit implements transport.Link.
 func (l *Link) Commit(sig *plan.Signature, m transport.Mode, bytes int) {
-	l.commit(sig, m, l.outStaging, bytes, 0)
+	l.commit(sig, m, usualPlacement(m), l.outStaging, bytes)
 }
 
 // Send implements transport.Link. It is sendAny, written out for a short message that has room.
 func (l *Link) Send(sig *plan.Signature, m transport.Mode, src unsafe.Pointer, bytes int) (sent bool, err error) {
 	i := l.sent & l.mask
-	if m.Protocol == tuning.LL128 || int64(bytes) >= tuning.SlotStringMoveFrom.Value() || m.Bulk || m.Multicast || l.seemsFull() || i >= uint64(len(l.out.slots)) {
+	if m.Protocol == tuning.LL128 || !isShort(bytes) || l.seemsFull() || i >= uint64(len(l.out.slots)) {
 		return l.sendAny(sig, m, src, bytes)
 	}
 	s := &l.out.slots[i]
-	h, dst := s.header, s.chunk
-	switch {
+	switch pingPong := l.pingPong[l.pingPongsSent&1].chunk; {
 	case m.Protocol == tuning.LL:
-		dst = s.inline()
-	case m.PingPong && l.pingPong[l.pingPongsSent&1].chunk != nil:
-		dst = l.pingPong[l.pingPongsSent&1].chunk
+		memops.Move(s.inline(), src, bytes)
+	case m.PingPong && pingPong != nil:
 		l.pingPongsSent++
-	case m.PingPong || dst == nil:
+		memops.Move(pingPong, src, bytes)
+	case !m.PingPong && !m.Multicast && l.out.ring != nil:
+		memops.Move(unsafe.Add(l.out.ring, l.out.ringStart), src, bytes)
+		l.out.ringStart = l.nextRingStart(l.out.ringStart, bytes)
+		*s.placement() = placement{part: ringPart}
+	default:
 		return l.sendAny(sig, m, src, bytes)
 	}
 	l.sent++
+	publish(s.header, sig, l.flag())
 	l.counters.AddSHMBytes(bytes)
-	memops.Move(dst, src, bytes)
-	publish(h, sig, l.flag())
 	l.doorbell.Wake()
 	l.hasRoom()
 	return true, nil
 }
 
+func isShort(bytes int) bool { return int64(bytes) < tuning.SlotStringMoveFrom.Value() }
+
 func (l *Link) sendAny(sig *plan.Signature, m transport.Mode, src unsafe.Pointer, bytes int) (sent bool, err error) {
-	dst, err := l.Reserve(m)
-	var bits uint64
+	at, adapts := usualPlacement(m), adaptsStores(m, bytes)
+	at.streamed = adapts && l.outStores.streamsNext()
+	if hasPlacement(m) && !at.streamed && !isShort(bytes) && l.cells.fits(bytes) {
+		at = placement{part: cellsPart, cell: l.cells.top()}
+	}
+	dst, err := l.reserve(m, at)
 	switch {
 	case dst == nil:
 		return false, err
 	case m.Protocol == tuning.LL128:
 		// commit packs the lines straight from src.
-	case adaptsStores(m, bytes) && l.outStores.streamsNext(l.out.stream):
-		bits = streamedBit
+	case at.streamed:
 		l.links.leader.Copy(memops.Stream, dst, src, bytes)
-	case !m.PingPong && int64(bytes) >= tuning.SlotStringMoveFrom.Value():
+	case !m.PingPong && at.part != cellsPart && !isShort(bytes):
 		l.links.leader.Copy(memops.Overwrite, dst, src, bytes)
 	default:
 		l.links.leader.Copy(memops.Copy, dst, src, bytes)
 	}
-	l.commit(sig, m, src, bytes, bits)
+	l.commit(sig, m, at, src, bytes)
+	if at.part == cellsPart {
+		l.cells.pop()
+	}
+	if adapts {
+		l.outStores.count(l.out.stream)
+	}
 	return true, nil
 }
 
-// commit publishes the next message, with some more bits in its flag. Under LL128 it packs the data from ll128Data; under the other protocols the data is in place.
-func (l *Link) commit(sig *plan.Signature, m transport.Mode, ll128Data unsafe.Pointer, bytes int, bits uint64) {
+// commit publishes the next message. Under LL128 it packs the data from ll128Data; under the other protocols the data is in place.
+func (l *Link) commit(sig *plan.Signature, m transport.Mode, at placement, ll128Data unsafe.Pointer, bytes int) {
 	s := &l.out.slots[l.sent&l.mask]
 	l.sent++
 	lines, number := s.lines, l.sent
-	if m.PingPong && m.Protocol != tuning.LL {
+	switch {
+	case hasPlacement(m):
+		l.pass(at, &l.out, bytes)
+		*s.placement() = at
+	case m.PingPong && m.Protocol != tuning.LL:
 		lines = l.pingPong[l.pingPongsSent&1].lines
 		l.pingPongsSent++
 		number = l.pingPongsSent
 	}
-	if m.Multicast {
-		bits |= multicastBit
-		l.out.multicasts++
-	}
-	publish(s.header, sig, l.flag()|bits)
+	publish(s.header, sig, l.flag())
 	if m.Protocol == tuning.LL128 {
 		pack(lines, ll128Data, bytes, number)
 	}
 	l.doorbell.Wake()
-	if l.usesRing(m) {
-		l.outBulkStart = l.nextBulkStart(l.outBulkStart, bytes)
-	}
 	l.counters.AddSHMBytes(bytes)
 	// If the peer's count must be read, it costs less now than in front of the next message.
 	l.hasRoom()
@@ -308,15 +300,14 @@ func (l *Link) Peek(sig *plan.Signature, m transport.Mode, bytes int) (unsafe.Po
 			return nil, &transport.Mismatch{Peer: l.peer, Got: *got, Want: *sig}
 		}
 		if m.Protocol == tuning.Simple {
-			m.Multicast = flag&multicastBit != 0
-			data = l.fetch(s, m, bytes, flag&streamedBit != 0)
+			data = l.fetch(s, m, bytes)
 		}
 		if data == nil {
-			return l.findAndPeek(l.partsFor(m), sig, m, bytes)
+			return l.findAndPeek(partsFor(m, l.peeked), sig, m, bytes)
 		}
 		if complete {
 			// The flag carries the peer's count of released messages, which saves reading its word.
-			l.freed = max(l.freed, flag>>releasedShift)
+			l.freed = max(l.freed, flag>>sequenceBits)
 			l.counters.AddSHMBytes(bytes)
 			return data, nil
 		}
@@ -337,25 +328,18 @@ func (l *Link) findAndPeek(wanted partSet, sig *plan.Signature, m transport.Mode
 
 // fetch returns the data of a message that has arrived under the Simple protocol, or nil if this end has not
 // found the part that holds it. Its first lines then travel while the caller gets ready to read them.
-func (l *Link) fetch(s *slot, m transport.Mode, bytes int, streamed bool) (data unsafe.Pointer) {
-	switch {
-	case m.PingPong:
-		data = l.pingPong[(l.pingPongsTaken+1)&1].chunk
-	case m.Multicast:
-		if l.in.multicast != nil {
-			data = l.multicastChunk(&l.in)
-		}
-	case !l.usesRing(m):
-		data = s.chunk
-	case l.in.bulk != nil:
-		data = unsafe.Add(l.in.bulk, l.inBulkStart)
+func (l *Link) fetch(s *slot, m transport.Mode, bytes int) unsafe.Pointer {
+	data := l.pingPong[(l.pingPongsTaken+1)&1].chunk
+	if !m.PingPong {
+		l.peeked, l.peekedBytes = *s.placement(), bytes
+		data = l.chunkAt(l.peeked, &l.in, &l.out)
+		m.Multicast = l.peeked.part == multicastPart
 	}
 	if data == nil {
 		return nil
 	}
-	l.peekedBytes, l.peekedMulticast = bytes, m.Multicast
-	if adaptsStores(m, bytes) && streamed != l.inStores.wasStreamed {
-		l.inStores.record(streamed, timeReading(data), l.in.stream)
+	if adaptsStores(m, bytes) && l.peeked.streamed != l.inStores.wasStreamed {
+		l.inStores.record(l.peeked.streamed, timeReading(data), l.in.stream)
 	}
 	memops.Prefetch(data, min(bytes, prefetchedBytes))
 	return data
@@ -384,11 +368,11 @@ func (l *Link) Release(m transport.Mode) {
 	switch {
 	case m.PingPong && m.Protocol != tuning.LL:
 		l.pingPongsTaken++
-	case l.peekedMulticast:
-		l.peekedMulticast = false
-		l.in.multicasts++
-	case l.usesRing(m):
-		l.inBulkStart = l.nextBulkStart(l.inBulkStart, l.peekedBytes)
+	case !hasPlacement(m):
+	case l.peeked.part == cellsPart:
+		l.cells.push(l.peeked.cell ^ foreignCell)
+	default:
+		l.pass(l.peeked, &l.in, l.peekedBytes)
 	}
 	l.unpacked = 0
 	l.taken++

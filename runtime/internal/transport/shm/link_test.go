@@ -6,6 +6,7 @@ import (
 	"math"
 	"math/rand/v2"
 	"testing"
+	"time"
 
 	"github.com/goccl/goccl/runtime/internal/observe"
 	"github.com/goccl/goccl/runtime/internal/plan"
@@ -16,10 +17,10 @@ import (
 // pair returns both ends of a link that has already carried sent messages each way.
 func pair(t *testing.T, sent uint64) (Layout, [2]*Link) {
 	t.Helper()
-	return pairWithin(t, 32<<10, sent)
+	return pairWithin(t, 32<<10, transport.Collectives, sent)
 }
 
-func pairWithin(t *testing.T, limit int64, sent uint64) (Layout, [2]*Link) {
+func pairWithin(t *testing.T, limit int64, c transport.Channel, sent uint64) (Layout, [2]*Link) {
 	t.Helper()
 	size := func() PoolSize { return PoolSize{Step: limit, InitialSteps: 1, Max: limit} }
 	ranks := [2]*Transport{New(size), New(size)}
@@ -28,7 +29,7 @@ func pairWithin(t *testing.T, limit int64, sent uint64) (Layout, [2]*Link) {
 	var links [2]*Link
 	for rank, e := range es {
 		t.Cleanup(func() { closeEndpoint(e) })
-		l := linkOf(e, transport.Collectives)
+		l := linkOf(e, c)
 		if _, err := l.takeParts(1 << headerPart); err != nil {
 			t.Fatal(err)
 		}
@@ -47,46 +48,80 @@ func linkOf(e *Endpoint, c transport.Channel) *Link {
 }
 
 func TestMixedProtocolsAcrossTheCountersWrap(t *testing.T) {
-	mixMessages(t, 32<<10, 5000, false)
+	mixMessages(t, 32<<10, transport.Collectives, 5000)
 }
 
-func TestBulkMessagesGoRoundTheRing(t *testing.T) { mixMessages(t, 4<<20, 1000, true) }
-
-func mixMessages(t *testing.T, limit int64, messages uint64, ringed bool) {
-	layout, links := pairWithin(t, limit, math.MaxUint32-messages/2)
-	if layout.bulk > 0 != ringed {
-		t.Fatalf("the ring has %d bytes", layout.bulk)
+func TestLongMessagesGoRoundTheRing(t *testing.T) {
+	if layout := mixMessages(t, 4<<20, transport.Collectives, 1000); layout.spareRing == 0 {
+		t.Error("the ring has no spare room")
 	}
-	// Both ends draw the same messages.
-	run := func(l *Link, receive bool) error {
-		source := rand.NewChaCha8([32]byte{})
-		draw := rand.New(source)
-		for i := range messages {
-			p := transport.Mode{Protocol: Protocols()[draw.IntN(len(Protocols()))], Bulk: draw.IntN(4) > 0}
-			data, sig := make([]byte, draw.IntN(layout.Capacity(transport.Collectives, p)+1)), plan.Signature{Data: i}
-			_, _ = source.Read(data)
-			b := transporttest.To(l.links, l.peer)
-			if !receive {
-				// Commit writes where sendAny does, and so is the reference for Send's short form.
-				if err := []func(*plan.Signature, transport.Mode, []byte) error{b.Send, b.Commit}[i%2](&sig, p, data); err != nil {
-					return err
-				}
-				continue
+}
+
+func TestCellsPassBetweenTheEnds(t *testing.T) {
+	if layout := mixMessages(t, 4<<20, transport.PointToPoint, 2000); layout.cell == 0 {
+		t.Error("there are no cells")
+	}
+}
+
+// mixMessages sends random messages both ways, with a random number in flight, and with either kind of store.
+func mixMessages(t *testing.T, limit int64, c transport.Channel, messages uint64) Layout {
+	layout, links := pairWithin(t, limit, c, math.MaxUint32-messages/4)
+	type message struct {
+		mode transport.Mode
+		sig  plan.Signature
+		data []byte
+	}
+	source := rand.NewChaCha8([32]byte{})
+	draw := rand.New(source)
+	var inFlight [2][]message // By sender.
+	for i := uint64(0); i < messages; {
+		from := draw.IntN(2)
+		if queue := inFlight[from]; len(queue) == layout.depth || len(queue) > 0 && draw.IntN(3) == 0 {
+			m := &queue[0]
+			got, err := transporttest.To(links[1-from].links, from).Peek(&m.sig, m.mode, len(m.data))
+			if err != nil || !bytes.Equal(got, m.data) {
+				t.Fatalf("message %d, under %v, is damaged (%v)", m.sig.Data, m.mode, err)
 			}
-			got, err := b.Peek(&sig, p, len(data))
-			if err != nil {
-				return err
+			inFlight[from] = queue[1:]
+			continue
+		}
+		m := message{mode: transport.Mode{Protocol: Protocols()[draw.IntN(len(Protocols()))]}, sig: plan.Signature{Data: i}}
+		m.data = make([]byte, draw.IntN(layout.Capacity(c, m.mode)+1))
+		_, _ = source.Read(m.data)
+		links[from].outStores.stream = draw.IntN(4) == 0
+		// Commit is the reference for Send, which has a short form and chooses where the data goes.
+		b := transporttest.To(links[from].links, 1-from)
+		if err := []func(*plan.Signature, transport.Mode, []byte) error{b.Send, b.Send, b.Commit}[i%3](&m.sig, m.mode, m.data); err != nil {
+			t.Fatal(err)
+		}
+		inFlight[from] = append(inFlight[from], m)
+		i++
+	}
+	return layout
+}
+
+func TestStoresFollowTheKindThatIsReadFaster(t *testing.T) {
+	var (
+		sender   storeChoice
+		receiver storeTrials
+		wish     uint32
+	)
+	for _, streamingIsFaster := range []bool{true, false, true} {
+		times := map[bool]time.Duration{streamingIsFaster: 200, !streamingIsFaster: 400}
+		slow := 0
+		for i := range 10 * trialPeriod {
+			streamed := sender.streamsNext()
+			sender.count(&wish)
+			if streamed != receiver.wasStreamed {
+				receiver.record(streamed, times[streamed], &wish)
 			}
-			if !bytes.Equal(got, data) {
-				t.Errorf("message %d, under %v, is damaged", i, p)
+			if i >= 3*trialPeriod && streamed != streamingIsFaster {
+				slow++
 			}
 		}
-		return nil
-	}
-	sender := make(chan error)
-	go func() { sender <- run(links[0], false) }()
-	if err := errors.Join(run(links[1], true), <-sender); err != nil {
-		t.Error(err)
+		if slow != 7 {
+			t.Errorf("with streaming faster: %t, %d messages in 7 periods got the slower kind, want one in each", streamingIsFaster, slow)
+		}
 	}
 }
 

@@ -41,17 +41,16 @@ func (e *Endpoint) Links(c transport.Channel, counters *observe.LinkCounters) tr
 		}
 		ls.links[peer] = &all[peerNumber(e.self, index)]
 		*ls.links[peer] = Link{
-			out:           queue{directory: layout.directory(e.own, c, e.self, index)},
-			in:            queue{directory: layout.directory(e.segments[index], c, index, e.self)},
-			mask:          uint64(layout.depth - 1),
-			hasRing:       layout.partSize(c, bulkPart) > 0,
-			lastBulkStart: layout.bulk - layout.large[c],
-			index:         index,
-			peer:          peer,
-			doorbell:      e.segments[index].Status().Doorbell(c),
-			links:         ls,
-			counters:      counters,
+			out:      queue{directory: layout.directory(e.own, c, e.self, index)},
+			in:       queue{directory: layout.directory(e.segments[index], c, index, e.self)},
+			mask:     uint64(layout.depth - 1),
+			index:    index,
+			peer:     peer,
+			doorbell: e.segments[index].Status().Doorbell(c),
+			links:    ls,
+			counters: counters,
 		}
+		ls.links[peer].cells.init(layout, c)
 	}
 	return ls
 }

@@ -100,17 +100,23 @@ func TestPartsOfASegmentDoNotOverlap(t *testing.T) {
 				var q queue
 				for p := range parts {
 					if l.partSize(c, p) > 0 {
-						q.place(&l, c, p, Segment{s.Region, l.partAt(c, p, owner, receiver)})
+						q.place(&l, p, Segment{s.Region, l.partAt(c, p, owner, receiver)})
 					}
 				}
 				claim(unsafe.Pointer(q.released), 8)
 				for _, slot := range q.slots {
 					claim(unsafe.Pointer(slot.header), headerSize+l.small)
 					claim(slot.lines, l.linesStride())
-					claim(slot.chunk, l.Capacity(c, transport.Mode{Protocol: tuning.Simple}))
+				}
+				chunks := l.depth * l.Capacity(c, transport.Mode{Protocol: tuning.Simple})
+				claim(q.ring, chunks+l.spareRing)
+				if c == transport.PointToPoint {
+					claim(q.cells, l.depth*l.cell)
+				}
+				if c == transport.Collectives && receiver == 0 {
+					claim(q.multicast, chunks)
 				}
 				if c == transport.Collectives {
-					claim(q.bulk, l.bulk)
 					claim(q.pingPong.lines, l.linesStride())
 					claim(q.pingPong.chunk, l.Capacity(c, transport.Mode{Protocol: tuning.Simple, PingPong: true}))
 				}

@@ -13,7 +13,7 @@ import (
 
 // part is a piece of a queue's memory. The sender takes each from its own pool when a message first needs it,
 // so a send never waits for its receiver, and a peer that is sent nothing costs nothing.
-type part int
+type part uint8
 
 const (
 	// headerPart has the receiver's two words, and each slot's header with room for an LL message.
@@ -23,10 +23,9 @@ const (
 	pingPongLinesPart
 	// These are for the Simple protocol.
 	pingPongChunkPart
-	chunksPart
-	bulkPart
-	// multicastPart has a chunk for each slot, and is the same memory in all the sender's queues. Every peer gets every
-	// multicast message, so when all those queues have room, all peers have released the message that last had the next chunk.
+	ringPart
+	cellsPart
+	// multicastPart is the same memory in all the queues of a sender.
 	multicastPart
 	parts
 )
@@ -56,9 +55,11 @@ type queue struct {
 	slots  []slot
 	// pingPong is written by the two ends in turn, the sender first.
 	pingPong buffer
-	bulk     unsafe.Pointer
-	// multicast is the start of that part, and multicasts counts the messages in it that this end has committed or released.
-	multicast  unsafe.Pointer
+	// These are the starts of their parts.
+	ring, cells, multicast unsafe.Pointer
+	// ringStart is where the next message in the ring buffer lies, and multicasts counts those in the multicast
+	// part. Each end keeps its own, as it commits or releases messages.
+	ringStart  int
 	multicasts uint64
 
 	known     partSet
@@ -72,13 +73,16 @@ type buffer struct{ lines, chunk unsafe.Pointer }
 // then the receiver's until it is released.
 type slot struct {
 	header *header
-	buffer
+	lines  unsafe.Pointer
 }
 
 func (s *slot) inline() unsafe.Pointer { return unsafe.Add(unsafe.Pointer(s.header), headerSize) }
 
+// placement is valid under the Simple protocol, whose data is not inline.
+func (s *slot) placement() *placement { return (*placement)(s.inline()) }
+
 // place records where a part lies. headerPart comes first.
-func (q *queue) place(l *Layout, c transport.Channel, p part, s Segment) {
+func (q *queue) place(l *Layout, p part, s Segment) {
 	switch p {
 	case headerPart:
 		q.released, q.stream = (*uint32)(s.at(0)), (*uint32)(s.at(4))
@@ -90,16 +94,14 @@ func (q *queue) place(l *Layout, c transport.Channel, p part, s Segment) {
 		for i := range q.slots {
 			q.slots[i].lines = s.at(i * l.linesStride())
 		}
-	case chunksPart:
-		for i := range q.slots {
-			q.slots[i].chunk = s.at(i * l.large[c])
-		}
 	case pingPongLinesPart:
 		q.pingPong.lines = s.at(0)
 	case pingPongChunkPart:
 		q.pingPong.chunk = s.at(0)
-	case bulkPart:
-		q.bulk = s.at(0)
+	case ringPart:
+		q.ring = s.at(0)
+	case cellsPart:
+		q.cells = s.at(0)
 	case multicastPart:
 		q.multicast = s.at(0)
 	}
@@ -131,7 +133,7 @@ func (l *Link) takeParts(wanted partSet) (ok bool, _ error) {
 		if err != nil {
 			return false, fault.From(err).In("rank %d got no buffers for its messages to rank %d", e.config.Rank, l.peer).Blaming(e.config.Rank)
 		}
-		q.place(&e.layout, c, p, s)
+		q.place(&e.layout, p, s)
 		q.clearFlags(p, s, e.layout.partSize(c, p))
 		q.directory[p].offset = uint64(s.Offset)
 		q.directory[p].block.Store(s.id)
@@ -170,7 +172,7 @@ func (l *Link) findParts(wanted partSet) (ok bool, _ error) {
 		if s.Region == nil {
 			return false, err
 		}
-		q.place(&e.layout, c, p, s)
+		q.place(&e.layout, p, s)
 		l.pingPong[1] = q.pingPong
 	}
 	return true, nil

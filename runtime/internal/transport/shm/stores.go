@@ -20,7 +20,7 @@ const timedBytes = int(tuning.AdaptStoresFrom)
 
 // adaptsStores reports whether a message may get either kind of store. The lines of a ping-pong message are in its sender's cache already.
 func adaptsStores(m transport.Mode, bytes int) bool {
-	return bytes >= timedBytes && m.Protocol == tuning.Simple && !m.PingPong && !m.Multicast
+	return bytes >= timedBytes && hasPlacement(m) && !m.Multicast
 }
 
 // storeChoice is the sender's state.
@@ -29,17 +29,20 @@ type storeChoice struct {
 	stream   bool
 }
 
-// streamsNext reports whether the next message gets non-temporal stores. wish is the receiver's word, which is seldom read.
-func (c *storeChoice) streamsNext(wish *uint32) bool {
-	const period = uint32(tuning.MessageTrialPeriod)
+const trialPeriod = uint32(tuning.MessageTrialPeriod)
+
+// streamsNext reports whether the next message gets non-temporal stores.
+func (c *storeChoice) streamsNext() bool {
+	isTrial := c.messages%trialPeriod == trialPeriod/4
+	return c.stream != isTrial
+}
+
+// count follows a message. It reads the receiver's wish once after each trial.
+func (c *storeChoice) count(wish *uint32) {
 	c.messages++
-	switch c.messages % period {
-	case period / 4:
-		return !c.stream
-	case period / 2:
+	if c.messages%trialPeriod == trialPeriod/2 {
 		c.stream = atomic.LoadUint32(wish) != 0
 	}
-	return c.stream
 }
 
 // storeTrials is the receiver's state. It times each message whose kind differs from that of the last.

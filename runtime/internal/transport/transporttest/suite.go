@@ -154,7 +154,7 @@ func (s *suite) message(link transport.Link, from, number int, adjust func(*tran
 	draw := rand.New(source)
 	m := &testMessage{
 		signature: plan.Signature{Data: draw.Uint64(), History: draw.Uint64(), Call: draw.Uint64()},
-		mode:      transport.Mode{Protocol: s.Protocols[draw.IntN(len(s.Protocols))], Bulk: draw.IntN(2) == 0},
+		mode:      transport.Mode{Protocol: s.Protocols[draw.IntN(len(s.Protocols))]},
 		reserve:   draw.IntN(2) == 0, inPlace: draw.IntN(2) == 0,
 	}
 	if adjust != nil {
