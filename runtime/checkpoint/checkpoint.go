@@ -17,6 +17,8 @@ type Store struct {
 	path      string
 	dir       *directory // nil once closed
 	blockSize int
+	// concurrency is zero unless a test has set it. Each call then chooses its own.
+	concurrency concurrency
 
 	// owners holds each owner whose data this store has restored or could save since Open.
 	// This process may restore that data again, even after its rank has changed.

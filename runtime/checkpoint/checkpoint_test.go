@@ -9,6 +9,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"syscall"
 	"testing"
 
@@ -184,12 +185,17 @@ func TestOtherFilesAreLeftAlone(t *testing.T) {
 // countdown is a context that ends once it has been asked often enough.
 type countdown struct {
 	context.Context
-	left int
+	left atomic.Int64
+}
+
+func endAfter(ctx context.Context, checks int) context.Context {
+	c := &countdown{Context: ctx}
+	c.left.Store(int64(checks))
+	return c
 }
 
 func (c *countdown) Err() error {
-	c.left--
-	if c.left < 0 {
+	if c.left.Add(-1) < 0 {
 		return context.Canceled
 	}
 	return nil
@@ -200,7 +206,7 @@ func TestCancelledSaveLeavesNothing(t *testing.T) {
 	save(t, s, 1)
 	before := contents(t, s.path)
 	for checks := 0; ; checks++ {
-		err := s.Save(&countdown{t.Context(), checks}, 3, Named("w", stateAt(3)))
+		err := s.Save(endAfter(t.Context(), checks), 3, Named("w", stateAt(3)))
 		if err == nil && checks > 3 {
 			break
 		}
@@ -210,7 +216,7 @@ func TestCancelledSaveLeavesNothing(t *testing.T) {
 		}
 	}
 	wantSteps(t, s, 1, 3)
-	wantError(t, s.Restore(&countdown{t.Context(), 2}, 1, Named("w", stateAt(0))), errcode.Aborted)
+	wantError(t, s.Restore(endAfter(t.Context(), 2), 1, Named("w", stateAt(0))), errcode.Aborted)
 }
 
 func TestCallsFromSeveralGoroutines(t *testing.T) {

@@ -45,10 +45,12 @@
 // not. A file that has a second hard link, or whose file system has no holes, stays whole
 // until no step uses it.
 //
-// Save hashes the whole state once with SHA-256, on one core, however little has changed.
-// Restore and Rollback hash it twice. This command measures them on the disk of TMPDIR:
+// Save hashes the whole state once with SHA-256, however little has changed. Restore and Rollback
+// read it twice: first to check each block's SHA-256, and then into the slices, where a cheaper hash
+// confirms that the bytes are the same. All three use GOMAXPROCS cores, and the files do not depend
+// on their number. This command compares Save and Restore with plain I/O on the disk of TMPDIR:
 //
-//	go test -run '^$' -bench . ./runtime/checkpoint
+//	go test -run '^$' -bench . -benchtime 5x ./runtime/checkpoint
 //
 // # File format
 //

@@ -5,6 +5,7 @@ import (
 	"encoding/binary"
 	"hash/crc32"
 	"math"
+	"slices"
 
 	"github.com/goccl/goccl/generated/errcode"
 	"github.com/goccl/goccl/runtime/internal/fault"
@@ -15,6 +16,9 @@ const (
 	magic         = "gocclckp"
 	formatVersion = 2
 	headerSize    = len(magic) + 4 + 4
+
+	minEntrySize    = 2 + 2 + 8 + 8
+	blockRecordSize = 8 + 8 + 4 + sha256.Size
 
 	maxStringSize = math.MaxUint16
 	maxBlockSize  = 1 << 24
@@ -50,6 +54,13 @@ func (e entry) size() (bytes int) {
 	return bytes
 }
 
+func countBlocks(entries []entry) (n int) {
+	for _, e := range entries {
+		n += len(e.blocks)
+	}
+	return n
+}
+
 type block struct {
 	step   int // the step whose file holds the block
 	offset int64
@@ -81,6 +92,11 @@ func (m *manifest) encode() []byte {
 	if m.owner.known() {
 		data = m.appendOwner(encodeHeader(2))
 	}
+	size := 3*8 + sha256.Size
+	for _, e := range m.entries {
+		size += minEntrySize + len(e.name) + len(e.element) + len(e.blocks)*blockRecordSize
+	}
+	data = slices.Grow(data, size)
 	data = le.AppendUint64(data, uint64(m.step))
 	data = le.AppendUint64(data, uint64(m.history))
 	data = le.AppendUint64(data, uint64(len(m.entries)))
@@ -136,8 +152,10 @@ func decodeManifest(step int, data []byte) (*manifest, error) {
 	}
 	m.step = int(d.number(8, math.MaxInt))
 	m.history = history(d.number(8, math.MaxUint64))
-	names := map[string]bool{}
-	for n := d.number(8, math.MaxUint64); n > 0 && !d.bad; n-- {
+	n := d.count(minEntrySize)
+	names := make(map[string]bool, n)
+	m.entries = slices.Grow(m.entries, n)
+	for ; n > 0 && !d.bad; n-- {
 		e := d.entry(m.step)
 		d.require(!names[e.name])
 		names[e.name] = true
@@ -177,6 +195,15 @@ func (d *decoder) number(size int, limit uint64) uint64 {
 	return n
 }
 
+// count reads the number of the records that follow, each of at least recordSize bytes. It returns 0 after an error.
+func (d *decoder) count(recordSize int) int {
+	n := d.number(8, uint64(len(d.rest)/recordSize))
+	if d.bad {
+		return 0
+	}
+	return int(n)
+}
+
 func (d *decoder) text() string { return string(d.take(int(d.number(2, maxStringSize)))) }
 
 func (d *decoder) owner() (o owner) {
@@ -189,7 +216,9 @@ func (d *decoder) owner() (o owner) {
 
 func (d *decoder) entry(step int) entry {
 	e := entry{name: d.text(), element: d.text(), length: int(d.number(8, math.MaxInt))}
-	for n := d.number(8, math.MaxUint64); n > 0 && !d.bad; n-- {
+	n := d.count(blockRecordSize)
+	e.blocks = slices.Grow(e.blocks, n)
+	for ; n > 0 && !d.bad; n-- {
 		b := block{step: int(d.number(8, uint64(step))), offset: int64(d.number(8, maxOffset)), size: int(d.number(4, maxBlockSize))}
 		copy(b.digest[:], d.take(sha256.Size))
 		d.require(b.size > 0)

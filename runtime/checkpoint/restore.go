@@ -22,10 +22,11 @@ func (s *Store) Restore(ctx context.Context, step int, state ...Slice) error {
 		if err != nil {
 			return err
 		}
-		if err := s.dir.readBlocks(ctx, entries, nil); err != nil {
+		r := s.newRestorer(entries, state)
+		if err := r.verify(ctx); err != nil {
 			return err
 		}
-		return s.dir.readBlocks(ctx, entries, state)
+		return r.fill(ctx)
 	})
 }
 
@@ -53,9 +54,9 @@ func (m *manifest) match(state []Slice) ([]entry, error) {
 	if err := checkNames(state); err != nil {
 		return nil, err
 	}
-	byName := make(map[string]entry, len(m.entries))
-	for _, e := range m.entries {
-		byName[e.name] = e
+	byName := make(map[string]*entry, len(m.entries))
+	for i, e := range m.entries {
+		byName[e.name] = &m.entries[i]
 	}
 	entries := make([]entry, len(state))
 	for i, slice := range state {
@@ -68,9 +69,18 @@ func (m *manifest) match(state []Slice) ([]entry, error) {
 		case e.size() != len(slice.bytes):
 			return nil, damaged(manifestFile.name(m.step), "the blocks of %q do not add up to its length", e.name)
 		}
-		entries[i] = e
+		entries[i] = *e
 	}
 	return entries, nil
+}
+
+// unmatched returns the manifest's entries that state has no slice for.
+func (m *manifest) unmatched(state []Slice) []entry {
+	named := make(map[string]bool, len(state))
+	for _, slice := range state {
+		named[slice.name] = true
+	}
+	return slices.DeleteFunc(slices.Clone(m.entries), func(e entry) bool { return named[e.name] })
 }
 
 func (m *manifest) missingSliceError(name string) error {
@@ -84,28 +94,4 @@ func (m *manifest) missingSliceError(name string) error {
 		more = fmt.Sprintf(" and %d more", len(m.entries)-maxShown)
 	}
 	return invalid("step %d has no slice named %q; it has %q%s", m.step, name, names, more)
-}
-
-// readBlocks checks the entries' blocks against their digests. Unless state is nil,
-// it also fills each slice from the entry that match gave it.
-func (d *directory) readBlocks(ctx context.Context, entries []entry, state []Slice) error {
-	r := blockReader{dir: d}
-	defer r.close()
-	for i, e := range entries {
-		offset := 0
-		for _, b := range e.blocks {
-			if err := ctx.Err(); err != nil {
-				return err
-			}
-			dst := r.buffer(b.size)
-			if state != nil {
-				dst = state[i].bytes[offset:][:b.size]
-			}
-			if err := r.read(b, dst); err != nil {
-				return err
-			}
-			offset += b.size
-		}
-	}
-	return nil
 }

@@ -106,6 +106,8 @@ type rollback struct {
 	reports []report
 	// rejection says why the newest step that was tried cannot be restored, and on which ranks.
 	rejection error
+	// restorer is that of the last step that was verified.
+	restorer *restorer
 }
 
 func (r *rollback) run(unusable error) (int, error) {
@@ -120,11 +122,7 @@ func (r *rollback) run(unusable error) (int, error) {
 	if m == nil {
 		return 0, r.withoutCommonStep(next)
 	}
-	entries, err := m.match(r.state)
-	if err == nil {
-		err = r.dir.readBlocks(r.ctx, entries, r.state)
-	}
-	if err := r.shareError(err); err != nil {
+	if err := r.shareError(r.restorer.fill(r.ctx)); err != nil {
 		return 0, err
 	}
 	r.store.owners[m.owner] = true
@@ -223,9 +221,7 @@ func (r *rollback) tryStep(upTo int) (_ *manifest, next int, _ error) {
 		return nil, 0, err
 	}
 
-	if _, err = m.match(r.state); err == nil {
-		err = r.dir.readBlocks(r.ctx, m.entries, nil)
-	}
+	err = r.verify(m)
 	if isDamage(err) {
 		offer, err = noStep, nil
 	}
@@ -236,6 +232,18 @@ func (r *rollback) tryStep(upTo int) (_ *manifest, next int, _ error) {
 		return nil, m.step - 1, nil
 	}
 	return m, 0, nil
+}
+
+// verify checks that the slices match a step, and that all its blocks are undamaged, also those of other names.
+// It sets r.restorer.
+func (r *rollback) verify(m *manifest) error {
+	entries, err := m.match(r.state)
+	if err != nil {
+		return err
+	}
+	entries = append(entries, m.unmatched(r.state)...)
+	r.restorer = r.store.newRestorer(entries, r.state)
+	return r.restorer.verify(r.ctx)
 }
 
 // reject reports whether any rank's report is unfit. If so, it sets r.rejection unless a newer step has set it.

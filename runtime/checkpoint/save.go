@@ -1,8 +1,8 @@
 package checkpoint
 
 import (
+	"cmp"
 	"context"
-	"crypto/sha256"
 	"fmt"
 	"slices"
 )
@@ -39,7 +39,9 @@ func (s *Store) Save(ctx context.Context, step int, state ...Slice) error {
 		m := &manifest{step: step, history: current.history, owner: current.owner}
 		allLive := s.live == nil || len(s.live()) == current.owner.size
 		m.first = current.stage == stageNew && len(files.manifests) == 0 && allLive
-		m.entries, err = s.writeBlocks(ctx, step, previous, state)
+		m.entries = newEntries(state, s.blockSize)
+		c := cmp.Or(s.concurrency, writeConcurrency())
+		err = newBlockWriter(s.dir, step, previous).write(ctx, c, transfersOf(m.entries, state))
 		if err == nil {
 			err = s.dir.commit(m)
 		}
@@ -54,39 +56,14 @@ func (s *Store) Save(ctx context.Context, step int, state ...Slice) error {
 	})
 }
 
-// writeBlocks writes the blocks of state that the previous step lacks or has damaged, and returns the new step's
-// entries. previous may be nil.
-func (s *Store) writeBlocks(ctx context.Context, step int, previous *manifest, state []Slice) (entries []entry, err error) {
-	known := map[digest]block{}
-	if previous != nil {
-		for _, e := range previous.entries {
-			for _, b := range e.blocks {
-				known[b.digest] = b
-			}
-		}
-	}
-	r, w := blockReader{dir: s.dir}, fileWriter{dir: s.dir, name: blocksFile.name(step)}
-	defer r.close()
-	defer func() { err = w.close(err) }()
-	entries = make([]entry, len(state))
+// newEntries returns the entries of state. Their blocks have only their sizes.
+func newEntries(state []Slice, blockSize int) []entry {
+	entries := make([]entry, len(state))
 	for i, slice := range state {
 		entries[i] = entry{name: slice.name, element: slice.element, length: slice.length}
-		for data := range slices.Chunk(slice.bytes, s.blockSize) {
-			if err := ctx.Err(); err != nil {
-				return nil, err
-			}
-			sum := sha256.Sum256(data)
-			b, ok := known[sum]
-			reusable := ok && (b.step == step || r.equals(b, data))
-			if !reusable {
-				b = block{step, w.size, len(data), sum}
-				if err := w.write(data); err != nil {
-					return nil, err
-				}
-				known[sum] = b
-			}
-			entries[i].blocks = append(entries[i].blocks, b)
+		for data := range slices.Chunk(slice.bytes, blockSize) {
+			entries[i].blocks = append(entries[i].blocks, block{size: len(data)})
 		}
 	}
-	return entries, nil
+	return entries
 }
