@@ -9,8 +9,8 @@ import (
 )
 
 const (
-	// writeBufferSize is the size of the buffer that gathers small blocks. Full blocks bypass it.
-	writeBufferSize = 256 << 10
+	// writeBufferSize is the size of the buffer that gathers small blocks. Runs of full blocks bypass it.
+	writeBufferSize = defaultBlockSize / 2
 
 	// A sync starts in the background once minUnsynced bytes have been written since the start of the previous one.
 	// If that one is still running, writing goes on up to maxUnsynced bytes, and then waits for it. This bounds
@@ -44,14 +44,7 @@ func (w *fileWriter) write(data []byte) (err error) {
 	w.syncInBackground()
 	w.size += int64(len(data))
 	w.unsynced += len(data)
-	if len(data) < defaultBlockSize {
-		_, err = w.out.Write(data)
-		return err
-	}
-	if err := w.out.Flush(); err != nil {
-		return err
-	}
-	_, err = w.file.Write(data)
+	_, err = w.out.Write(data)
 	return err
 }
 
