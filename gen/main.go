@@ -13,6 +13,7 @@ import (
 	"github.com/goccl/goccl/gen/internal/bind"
 	"github.com/goccl/goccl/gen/internal/emit"
 	"github.com/goccl/goccl/gen/internal/manual"
+	"github.com/goccl/goccl/gen/internal/neon"
 	"github.com/goccl/goccl/gen/internal/output"
 	"github.com/goccl/goccl/gen/internal/ptx"
 	"github.com/goccl/goccl/gen/internal/spec"
@@ -23,6 +24,7 @@ var emitters = []func(*spec.Spec, output.Files) error{
 	emit.Packages,
 	manual.Pages,
 	asm.Kernels,
+	neon.Kernels,
 	ptx.Kernels,
 	bind.Files,
 }

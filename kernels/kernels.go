@@ -103,7 +103,10 @@ func reduceFast(tier tuning.Tier, t dtype.Type, op dtype.Op) routine {
 func Best() tuning.Tier { return best }
 
 // Supported reports whether this CPU and this build can run tier.
-func Supported(tier tuning.Tier) bool { return tier <= best }
+func Supported(tier tuning.Tier) bool {
+	// An architecture's tiers have consecutive numbers from lowest, and each needs all that the one before it needs.
+	return tier == tuning.Generic || lowest <= tier && tier <= best
+}
 
 // For returns the kernel that reduces the sources with op, in their order, and
 // writes the result to every destination. It reports false if tier is not
@@ -124,7 +127,10 @@ func For(tier tuning.Tier, t dtype.Type, op dtype.Op) (Kernel, bool) {
 // Copy returns the kernel that copies Count bytes from Srcs[0] to every
 // destination. A tier that is not supported gives the best one that is.
 func Copy(tier tuning.Tier) Kernel {
-	run := copyAssembly(min(tier, best))
+	if !Supported(tier) {
+		tier = best
+	}
+	run := copyAssembly(tier)
 	if run == nil {
 		run = copyReference
 	}

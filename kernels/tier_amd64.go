@@ -8,6 +8,8 @@ import (
 	"github.com/goccl/goccl/generated/tuning"
 )
 
+const lowest = tuning.AVX2
+
 var best = func() tuning.Tier {
 	x := &cpu.X86
 	switch {

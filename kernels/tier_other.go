@@ -1,4 +1,4 @@
-//go:build !amd64 || purego
+//go:build !(amd64 || arm64) || purego
 
 package kernels
 
@@ -7,7 +7,7 @@ import (
 	"github.com/goccl/goccl/generated/tuning"
 )
 
-const best = tuning.Generic
+const lowest, best = tuning.Generic, tuning.Generic
 
 // This build has no assembly, so every look-up leaves the work to a reference implementation.
 

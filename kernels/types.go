@@ -6,7 +6,7 @@ import "github.com/goccl/goccl/generated/dtype"
 
 // One more than the highest number in each enumeration.
 const (
-	tierLimit = 3
+	tierLimit = 4
 	typeLimit = 17
 	opLimit   = 8
 )

@@ -1,11 +1,12 @@
 package spec
 
-// tiers are the instruction sets that kernels are built for, slowest first.
+// tiers are the instruction sets that kernels are built for. Those of one architecture are listed slowest first.
 tiers: [string]: #Member
 tiers: {
 	generic: {number: 0, goName: "Generic", description: "plain Go, on any CPU"}
 	avx2: {number: 1, goName: "AVX2", description: "256-bit vectors, with F16C"}
 	avx512: {number: 2, goName: "AVX512", description: "512-bit vectors"}
+	neon: {number: 3, goName: "NEON", description: "128-bit vectors, on any arm64 CPU"}
 }
 
 // protocols are the ways to pass one message over a link.

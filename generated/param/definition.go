@@ -325,8 +325,8 @@ func Definitions() []Definition {
 			Parser:      ParserPlain,
 			Flags:       FlagCached | FlagMayDiffer,
 			Default:     "auto",
-			Choices:     []string{"auto", "generic", "avx2", "avx512"},
-			Accepted:    "one name, from auto, generic, avx2, avx512",
+			Choices:     []string{"auto", "generic", "avx2", "avx512", "neon"},
+			Accepted:    "one name, from auto, generic, avx2, avx512, neon",
 			Description: "the instruction set that reductions and copies use",
 		},
 		{

@@ -19,11 +19,12 @@ const (
 	Generic Tier = 0 // plain Go, on any CPU
 	AVX2    Tier = 1 // 256-bit vectors, with F16C
 	AVX512  Tier = 2 // 512-bit vectors
+	NEON    Tier = 3 // 128-bit vectors, on any arm64 CPU
 )
 
 // Tiers returns every Tier.
 func Tiers() []Tier {
-	return []Tier{Generic, AVX2, AVX512}
+	return []Tier{Generic, AVX2, AVX512, NEON}
 }
 
 // String returns the name that users read and write.
@@ -35,6 +36,8 @@ func (t Tier) String() string {
 		return "avx2"
 	case AVX512:
 		return "avx512"
+	case NEON:
+		return "neon"
 	}
 	return "Tier(" + strconv.Itoa(int(t)) + ")"
 }
@@ -48,6 +51,8 @@ func ParseTier(name string) (Tier, bool) {
 		return AVX2, true
 	case "avx512":
 		return AVX512, true
+	case "neon":
+		return NEON, true
 	}
 	return 0, false
 }

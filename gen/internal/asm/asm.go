@@ -1,5 +1,5 @@
-// Package asm emits the generated half of kernels/: assembly for each CPU tier,
-// and the switches that lead from a type and an op to a routine.
+// Package asm emits the generated half of kernels/: assembly for each amd64 tier,
+// and the switches that lead from a type and an op to a routine on any architecture.
 package asm
 
 import (
@@ -17,8 +17,7 @@ import (
 	"github.com/goccl/goccl/gen/internal/spec"
 )
 
-// A tier is an instruction set that gets assembly. The spec's other tiers use
-// the reference implementations.
+// A tier is an instruction set of amd64 that gets assembly.
 type tier struct {
 	name      string // in the spec
 	bytes     int    // in a vector register
@@ -42,18 +41,18 @@ func Kernels(s *spec.Spec, files output.Files) error {
 	routines := listRoutines(s)
 	var suffixes []string
 	for _, t := range tiers {
-		i := slices.IndexFunc(s.Tiers, func(m spec.Member) bool { return m.Name == t.name })
-		if i < 0 {
-			return fmt.Errorf("the spec lacks the tier %q, which has assembly", t.name)
+		suffix, err := tierSuffix(s, t.name)
+		if err != nil {
+			return err
 		}
-		suffixes = append(suffixes, s.Tiers[i].GoName)
+		suffixes = append(suffixes, suffix)
 		emitters := map[string]*emitter{}
 		for _, r := range routines {
 			path := "kernels/" + r.family() + "_" + t.name + "_amd64.s"
 			if emitters[path] == nil {
 				emitters[path] = newEmitter(t)
 			}
-			if err := emitters[path].routine(r, r.name+s.Tiers[i].GoName); err != nil {
+			if err := emitters[path].routine(r, r.name+suffix); err != nil {
 				return fmt.Errorf("%s: %w", path, err)
 			}
 		}

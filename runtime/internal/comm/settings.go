@@ -158,7 +158,7 @@ func pickTier(values *config.Values) (tuning.Tier, error) {
 		return kernels.Best(), nil
 	}
 	if !kernels.Supported(tier) {
-		return 0, fault.New(errcode.Unsupported, "%s is %v, but this CPU and build go up to %v", param.CPUTier, tier, kernels.Best())
+		return 0, fault.New(errcode.Unsupported, "%s is %v, which this CPU and build lack; their best tier is %v", param.CPUTier, tier, kernels.Best())
 	}
 	return tier, nil
 }

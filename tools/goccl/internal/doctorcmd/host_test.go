@@ -63,7 +63,10 @@ func TestTier(t *testing.T) {
 		checkTier("arm64", tuning.Generic, "auto"),
 		checkTier("amd64", tuning.Generic, "auto"),
 		checkTier("amd64", tuning.AVX512, "avx2"),
-	}, "ok cpu avx2", "ok cpu generic", "warning cpu the kernels are plain Go", "warning cpu GOCCL_CPU_TIER holds the kernels to avx2")
+		checkTier("arm64", tuning.NEON, "generic"),
+		checkTier("arm64", tuning.NEON, "avx2"),
+	}, "ok cpu avx2", "ok cpu generic", "warning cpu the kernels are plain Go", "warning cpu GOCCL_CPU_TIER holds the kernels to avx2",
+		"warning cpu GOCCL_CPU_TIER holds the kernels to generic", "ok cpu neon")
 }
 
 func TestInterfaces(t *testing.T) {

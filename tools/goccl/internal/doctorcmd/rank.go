@@ -70,8 +70,10 @@ func isTrait(s config.Setting) bool {
 
 func checkTier(arch string, best tuning.Tier, setting string) finding {
 	forced, ok := tuning.ParseTier(setting)
+	// The check init reports a tier of another architecture.
+	isNative := forced == tuning.Generic || (forced == tuning.NEON) == (arch == "arm64")
 	switch {
-	case ok && forced < best:
+	case ok && isNative && forced < best:
 		return cpuCheck.problem(levelWarning, "unset it", "%s holds the kernels to %v, and this CPU has %v", param.CPUTier, forced, best)
 	case best == tuning.Generic && arch == "amd64":
 		return cpuCheck.problem(levelWarning, "pass the host's CPU features to the virtual machine, and build without the tag purego",
