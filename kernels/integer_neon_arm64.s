@@ -923,45 +923,45 @@ block:
 	END_SOURCE(block_source, block_reduced)
 	WORD $0x0f20a460 // sxtl v0.2d, v3.2s
 	WORD $0x4f20a461 // sxtl2 v1.2d, v3.4s
+	WORD $0x0f20a482 // sxtl v2.2d, v4.2s
+	WORD $0x4f20a487 // sxtl2 v7.2d, v4.4s
+	WORD $0x0f20a4a8 // sxtl v8.2d, v5.2s
+	WORD $0x4f20a4a9 // sxtl2 v9.2d, v5.4s
+	WORD $0x0f20a4ca // sxtl v10.2d, v6.2s
+	WORD $0x4f20a4cb // sxtl2 v11.2d, v6.4s
 	WORD $0x4e61d800 // scvtf v0.2d, v0.2d
 	WORD $0x6e7fdc00 // fmul v0.2d, v0.2d, v31.2d
 	WORD $0x4ee1b800 // fcvtzs v0.2d, v0.2d
 	WORD $0x4e61d821 // scvtf v1.2d, v1.2d
 	WORD $0x6e7fdc21 // fmul v1.2d, v1.2d, v31.2d
 	WORD $0x4ee1b821 // fcvtzs v1.2d, v1.2d
-	WORD $0x4e811803 // uzp1 v3.4s, v0.4s, v1.4s
-	WORD $0x0f20a482 // sxtl v2.2d, v4.2s
-	WORD $0x4f20a487 // sxtl2 v7.2d, v4.4s
 	WORD $0x4e61d842 // scvtf v2.2d, v2.2d
 	WORD $0x6e7fdc42 // fmul v2.2d, v2.2d, v31.2d
 	WORD $0x4ee1b842 // fcvtzs v2.2d, v2.2d
 	WORD $0x4e61d8e7 // scvtf v7.2d, v7.2d
 	WORD $0x6e7fdce7 // fmul v7.2d, v7.2d, v31.2d
 	WORD $0x4ee1b8e7 // fcvtzs v7.2d, v7.2d
-	WORD $0x4e871844 // uzp1 v4.4s, v2.4s, v7.4s
-	WORD $0x0f20a4a8 // sxtl v8.2d, v5.2s
-	WORD $0x4f20a4a9 // sxtl2 v9.2d, v5.4s
 	WORD $0x4e61d908 // scvtf v8.2d, v8.2d
 	WORD $0x6e7fdd08 // fmul v8.2d, v8.2d, v31.2d
 	WORD $0x4ee1b908 // fcvtzs v8.2d, v8.2d
 	WORD $0x4e61d929 // scvtf v9.2d, v9.2d
 	WORD $0x6e7fdd29 // fmul v9.2d, v9.2d, v31.2d
 	WORD $0x4ee1b929 // fcvtzs v9.2d, v9.2d
-	WORD $0x4e891905 // uzp1 v5.4s, v8.4s, v9.4s
-	WORD $0x0f20a4ca // sxtl v10.2d, v6.2s
-	WORD $0x4f20a4cb // sxtl2 v11.2d, v6.4s
 	WORD $0x4e61d94a // scvtf v10.2d, v10.2d
 	WORD $0x6e7fdd4a // fmul v10.2d, v10.2d, v31.2d
 	WORD $0x4ee1b94a // fcvtzs v10.2d, v10.2d
 	WORD $0x4e61d96b // scvtf v11.2d, v11.2d
 	WORD $0x6e7fdd6b // fmul v11.2d, v11.2d, v31.2d
 	WORD $0x4ee1b96b // fcvtzs v11.2d, v11.2d
-	WORD $0x4e8b1946 // uzp1 v6.4s, v10.4s, v11.4s
-	WORD $0x4e441860 // uzp1 v0.8h, v3.8h, v4.8h
-	WORD $0x4e4618a1 // uzp1 v1.8h, v5.8h, v6.8h
-	WORD $0x4e011802 // uzp1 v2.16b, v0.16b, v1.16b
+	WORD $0x4e81180c // uzp1 v12.4s, v0.4s, v1.4s
+	WORD $0x4e87184d // uzp1 v13.4s, v2.4s, v7.4s
+	WORD $0x4e89190e // uzp1 v14.4s, v8.4s, v9.4s
+	WORD $0x4e8b194f // uzp1 v15.4s, v10.4s, v11.4s
+	WORD $0x4e4d1990 // uzp1 v16.8h, v12.8h, v13.8h
+	WORD $0x4e4f19d1 // uzp1 v17.8h, v14.8h, v15.8h
+	WORD $0x4e111a12 // uzp1 v18.16b, v16.16b, v17.16b
 	EACH_DESTINATION(0, block_destination)
-	FMOVQ F2, (PTR)
+	FMOVQ F18, (PTR)
 	END_DESTINATION(block_destination)
 	REPEAT($16, block)
 tail:
@@ -984,11 +984,11 @@ tail:
 	WORD $0x4e61d821 // scvtf v1.2d, v1.2d
 	WORD $0x6e7fdc21 // fmul v1.2d, v1.2d, v31.2d
 	WORD $0x4ee1b821 // fcvtzs v1.2d, v1.2d
-	WORD $0x4e811802 // uzp1 v2.4s, v0.4s, v1.4s
-	WORD $0x4e421840 // uzp1 v0.8h, v2.8h, v2.8h
-	WORD $0x4e001801 // uzp1 v1.16b, v0.16b, v0.16b
+	WORD $0x4e811803 // uzp1 v3.4s, v0.4s, v1.4s
+	WORD $0x4e431864 // uzp1 v4.8h, v3.8h, v3.8h
+	WORD $0x4e041885 // uzp1 v5.16b, v4.16b, v4.16b
 	EACH_DESTINATION(0, tail_destination)
-	STORE_PIECE(0, F1, V1)
+	STORE_PIECE(0, F5, V5)
 	END_DESTINATION(tail_destination)
 	END_PIECE
 
@@ -1025,45 +1025,45 @@ block:
 	END_SOURCE(block_source, block_reduced)
 	WORD $0x2f20a460 // uxtl v0.2d, v3.2s
 	WORD $0x6f20a461 // uxtl2 v1.2d, v3.4s
+	WORD $0x2f20a482 // uxtl v2.2d, v4.2s
+	WORD $0x6f20a487 // uxtl2 v7.2d, v4.4s
+	WORD $0x2f20a4a8 // uxtl v8.2d, v5.2s
+	WORD $0x6f20a4a9 // uxtl2 v9.2d, v5.4s
+	WORD $0x2f20a4ca // uxtl v10.2d, v6.2s
+	WORD $0x6f20a4cb // uxtl2 v11.2d, v6.4s
 	WORD $0x4e61d800 // scvtf v0.2d, v0.2d
 	WORD $0x6e7fdc00 // fmul v0.2d, v0.2d, v31.2d
 	WORD $0x4ee1b800 // fcvtzs v0.2d, v0.2d
 	WORD $0x4e61d821 // scvtf v1.2d, v1.2d
 	WORD $0x6e7fdc21 // fmul v1.2d, v1.2d, v31.2d
 	WORD $0x4ee1b821 // fcvtzs v1.2d, v1.2d
-	WORD $0x4e811803 // uzp1 v3.4s, v0.4s, v1.4s
-	WORD $0x2f20a482 // uxtl v2.2d, v4.2s
-	WORD $0x6f20a487 // uxtl2 v7.2d, v4.4s
 	WORD $0x4e61d842 // scvtf v2.2d, v2.2d
 	WORD $0x6e7fdc42 // fmul v2.2d, v2.2d, v31.2d
 	WORD $0x4ee1b842 // fcvtzs v2.2d, v2.2d
 	WORD $0x4e61d8e7 // scvtf v7.2d, v7.2d
 	WORD $0x6e7fdce7 // fmul v7.2d, v7.2d, v31.2d
 	WORD $0x4ee1b8e7 // fcvtzs v7.2d, v7.2d
-	WORD $0x4e871844 // uzp1 v4.4s, v2.4s, v7.4s
-	WORD $0x2f20a4a8 // uxtl v8.2d, v5.2s
-	WORD $0x6f20a4a9 // uxtl2 v9.2d, v5.4s
 	WORD $0x4e61d908 // scvtf v8.2d, v8.2d
 	WORD $0x6e7fdd08 // fmul v8.2d, v8.2d, v31.2d
 	WORD $0x4ee1b908 // fcvtzs v8.2d, v8.2d
 	WORD $0x4e61d929 // scvtf v9.2d, v9.2d
 	WORD $0x6e7fdd29 // fmul v9.2d, v9.2d, v31.2d
 	WORD $0x4ee1b929 // fcvtzs v9.2d, v9.2d
-	WORD $0x4e891905 // uzp1 v5.4s, v8.4s, v9.4s
-	WORD $0x2f20a4ca // uxtl v10.2d, v6.2s
-	WORD $0x6f20a4cb // uxtl2 v11.2d, v6.4s
 	WORD $0x4e61d94a // scvtf v10.2d, v10.2d
 	WORD $0x6e7fdd4a // fmul v10.2d, v10.2d, v31.2d
 	WORD $0x4ee1b94a // fcvtzs v10.2d, v10.2d
 	WORD $0x4e61d96b // scvtf v11.2d, v11.2d
 	WORD $0x6e7fdd6b // fmul v11.2d, v11.2d, v31.2d
 	WORD $0x4ee1b96b // fcvtzs v11.2d, v11.2d
-	WORD $0x4e8b1946 // uzp1 v6.4s, v10.4s, v11.4s
-	WORD $0x4e441860 // uzp1 v0.8h, v3.8h, v4.8h
-	WORD $0x4e4618a1 // uzp1 v1.8h, v5.8h, v6.8h
-	WORD $0x4e011802 // uzp1 v2.16b, v0.16b, v1.16b
+	WORD $0x4e81180c // uzp1 v12.4s, v0.4s, v1.4s
+	WORD $0x4e87184d // uzp1 v13.4s, v2.4s, v7.4s
+	WORD $0x4e89190e // uzp1 v14.4s, v8.4s, v9.4s
+	WORD $0x4e8b194f // uzp1 v15.4s, v10.4s, v11.4s
+	WORD $0x4e4d1990 // uzp1 v16.8h, v12.8h, v13.8h
+	WORD $0x4e4f19d1 // uzp1 v17.8h, v14.8h, v15.8h
+	WORD $0x4e111a12 // uzp1 v18.16b, v16.16b, v17.16b
 	EACH_DESTINATION(0, block_destination)
-	FMOVQ F2, (PTR)
+	FMOVQ F18, (PTR)
 	END_DESTINATION(block_destination)
 	REPEAT($16, block)
 tail:
@@ -1086,11 +1086,11 @@ tail:
 	WORD $0x4e61d821 // scvtf v1.2d, v1.2d
 	WORD $0x6e7fdc21 // fmul v1.2d, v1.2d, v31.2d
 	WORD $0x4ee1b821 // fcvtzs v1.2d, v1.2d
-	WORD $0x4e811802 // uzp1 v2.4s, v0.4s, v1.4s
-	WORD $0x4e421840 // uzp1 v0.8h, v2.8h, v2.8h
-	WORD $0x4e001801 // uzp1 v1.16b, v0.16b, v0.16b
+	WORD $0x4e811803 // uzp1 v3.4s, v0.4s, v1.4s
+	WORD $0x4e431864 // uzp1 v4.8h, v3.8h, v3.8h
+	WORD $0x4e041885 // uzp1 v5.16b, v4.16b, v4.16b
 	EACH_DESTINATION(0, tail_destination)
-	STORE_PIECE(0, F1, V1)
+	STORE_PIECE(0, F5, V5)
 	END_DESTINATION(tail_destination)
 	END_PIECE
 
@@ -1251,44 +1251,44 @@ block:
 	END_SOURCE(block_source, block_reduced)
 	WORD $0x0f20a440 // sxtl v0.2d, v2.2s
 	WORD $0x4f20a441 // sxtl2 v1.2d, v2.4s
+	WORD $0x0f20a466 // sxtl v6.2d, v3.2s
+	WORD $0x4f20a467 // sxtl2 v7.2d, v3.4s
+	WORD $0x0f20a488 // sxtl v8.2d, v4.2s
+	WORD $0x4f20a489 // sxtl2 v9.2d, v4.4s
+	WORD $0x0f20a4aa // sxtl v10.2d, v5.2s
+	WORD $0x4f20a4ab // sxtl2 v11.2d, v5.4s
 	WORD $0x4e61d800 // scvtf v0.2d, v0.2d
 	WORD $0x6e7fdc00 // fmul v0.2d, v0.2d, v31.2d
 	WORD $0x4ee1b800 // fcvtzs v0.2d, v0.2d
 	WORD $0x4e61d821 // scvtf v1.2d, v1.2d
 	WORD $0x6e7fdc21 // fmul v1.2d, v1.2d, v31.2d
 	WORD $0x4ee1b821 // fcvtzs v1.2d, v1.2d
-	WORD $0x4e811802 // uzp1 v2.4s, v0.4s, v1.4s
-	WORD $0x0f20a466 // sxtl v6.2d, v3.2s
-	WORD $0x4f20a467 // sxtl2 v7.2d, v3.4s
 	WORD $0x4e61d8c6 // scvtf v6.2d, v6.2d
 	WORD $0x6e7fdcc6 // fmul v6.2d, v6.2d, v31.2d
 	WORD $0x4ee1b8c6 // fcvtzs v6.2d, v6.2d
 	WORD $0x4e61d8e7 // scvtf v7.2d, v7.2d
 	WORD $0x6e7fdce7 // fmul v7.2d, v7.2d, v31.2d
 	WORD $0x4ee1b8e7 // fcvtzs v7.2d, v7.2d
-	WORD $0x4e8718c3 // uzp1 v3.4s, v6.4s, v7.4s
-	WORD $0x0f20a488 // sxtl v8.2d, v4.2s
-	WORD $0x4f20a489 // sxtl2 v9.2d, v4.4s
 	WORD $0x4e61d908 // scvtf v8.2d, v8.2d
 	WORD $0x6e7fdd08 // fmul v8.2d, v8.2d, v31.2d
 	WORD $0x4ee1b908 // fcvtzs v8.2d, v8.2d
 	WORD $0x4e61d929 // scvtf v9.2d, v9.2d
 	WORD $0x6e7fdd29 // fmul v9.2d, v9.2d, v31.2d
 	WORD $0x4ee1b929 // fcvtzs v9.2d, v9.2d
-	WORD $0x4e891904 // uzp1 v4.4s, v8.4s, v9.4s
-	WORD $0x0f20a4aa // sxtl v10.2d, v5.2s
-	WORD $0x4f20a4ab // sxtl2 v11.2d, v5.4s
 	WORD $0x4e61d94a // scvtf v10.2d, v10.2d
 	WORD $0x6e7fdd4a // fmul v10.2d, v10.2d, v31.2d
 	WORD $0x4ee1b94a // fcvtzs v10.2d, v10.2d
 	WORD $0x4e61d96b // scvtf v11.2d, v11.2d
 	WORD $0x6e7fdd6b // fmul v11.2d, v11.2d, v31.2d
 	WORD $0x4ee1b96b // fcvtzs v11.2d, v11.2d
-	WORD $0x4e8b1945 // uzp1 v5.4s, v10.4s, v11.4s
-	WORD $0x4e431840 // uzp1 v0.8h, v2.8h, v3.8h
-	WORD $0x4e451881 // uzp1 v1.8h, v4.8h, v5.8h
+	WORD $0x4e81180c // uzp1 v12.4s, v0.4s, v1.4s
+	WORD $0x4e8718cd // uzp1 v13.4s, v6.4s, v7.4s
+	WORD $0x4e89190e // uzp1 v14.4s, v8.4s, v9.4s
+	WORD $0x4e8b194f // uzp1 v15.4s, v10.4s, v11.4s
+	WORD $0x4e4d1990 // uzp1 v16.8h, v12.8h, v13.8h
+	WORD $0x4e4f19d1 // uzp1 v17.8h, v14.8h, v15.8h
 	EACH_DESTINATION(1, block_destination)
-	FSTPQ (F0, F1), 0(PTR)
+	FSTPQ (F16, F17), 0(PTR)
 	END_DESTINATION(block_destination)
 	REPEAT($16, block)
 tail:
@@ -1309,10 +1309,10 @@ tail:
 	WORD $0x4e61d842 // scvtf v2.2d, v2.2d
 	WORD $0x6e7fdc42 // fmul v2.2d, v2.2d, v31.2d
 	WORD $0x4ee1b842 // fcvtzs v2.2d, v2.2d
-	WORD $0x4e821801 // uzp1 v1.4s, v0.4s, v2.4s
-	WORD $0x4e411820 // uzp1 v0.8h, v1.8h, v1.8h
+	WORD $0x4e821803 // uzp1 v3.4s, v0.4s, v2.4s
+	WORD $0x4e431864 // uzp1 v4.8h, v3.8h, v3.8h
 	EACH_DESTINATION(1, tail_destination)
-	STORE_PIECE(1, F0, V0)
+	STORE_PIECE(1, F4, V4)
 	END_DESTINATION(tail_destination)
 	END_PIECE
 
@@ -1345,44 +1345,44 @@ block:
 	END_SOURCE(block_source, block_reduced)
 	WORD $0x2f20a440 // uxtl v0.2d, v2.2s
 	WORD $0x6f20a441 // uxtl2 v1.2d, v2.4s
+	WORD $0x2f20a466 // uxtl v6.2d, v3.2s
+	WORD $0x6f20a467 // uxtl2 v7.2d, v3.4s
+	WORD $0x2f20a488 // uxtl v8.2d, v4.2s
+	WORD $0x6f20a489 // uxtl2 v9.2d, v4.4s
+	WORD $0x2f20a4aa // uxtl v10.2d, v5.2s
+	WORD $0x6f20a4ab // uxtl2 v11.2d, v5.4s
 	WORD $0x4e61d800 // scvtf v0.2d, v0.2d
 	WORD $0x6e7fdc00 // fmul v0.2d, v0.2d, v31.2d
 	WORD $0x4ee1b800 // fcvtzs v0.2d, v0.2d
 	WORD $0x4e61d821 // scvtf v1.2d, v1.2d
 	WORD $0x6e7fdc21 // fmul v1.2d, v1.2d, v31.2d
 	WORD $0x4ee1b821 // fcvtzs v1.2d, v1.2d
-	WORD $0x4e811802 // uzp1 v2.4s, v0.4s, v1.4s
-	WORD $0x2f20a466 // uxtl v6.2d, v3.2s
-	WORD $0x6f20a467 // uxtl2 v7.2d, v3.4s
 	WORD $0x4e61d8c6 // scvtf v6.2d, v6.2d
 	WORD $0x6e7fdcc6 // fmul v6.2d, v6.2d, v31.2d
 	WORD $0x4ee1b8c6 // fcvtzs v6.2d, v6.2d
 	WORD $0x4e61d8e7 // scvtf v7.2d, v7.2d
 	WORD $0x6e7fdce7 // fmul v7.2d, v7.2d, v31.2d
 	WORD $0x4ee1b8e7 // fcvtzs v7.2d, v7.2d
-	WORD $0x4e8718c3 // uzp1 v3.4s, v6.4s, v7.4s
-	WORD $0x2f20a488 // uxtl v8.2d, v4.2s
-	WORD $0x6f20a489 // uxtl2 v9.2d, v4.4s
 	WORD $0x4e61d908 // scvtf v8.2d, v8.2d
 	WORD $0x6e7fdd08 // fmul v8.2d, v8.2d, v31.2d
 	WORD $0x4ee1b908 // fcvtzs v8.2d, v8.2d
 	WORD $0x4e61d929 // scvtf v9.2d, v9.2d
 	WORD $0x6e7fdd29 // fmul v9.2d, v9.2d, v31.2d
 	WORD $0x4ee1b929 // fcvtzs v9.2d, v9.2d
-	WORD $0x4e891904 // uzp1 v4.4s, v8.4s, v9.4s
-	WORD $0x2f20a4aa // uxtl v10.2d, v5.2s
-	WORD $0x6f20a4ab // uxtl2 v11.2d, v5.4s
 	WORD $0x4e61d94a // scvtf v10.2d, v10.2d
 	WORD $0x6e7fdd4a // fmul v10.2d, v10.2d, v31.2d
 	WORD $0x4ee1b94a // fcvtzs v10.2d, v10.2d
 	WORD $0x4e61d96b // scvtf v11.2d, v11.2d
 	WORD $0x6e7fdd6b // fmul v11.2d, v11.2d, v31.2d
 	WORD $0x4ee1b96b // fcvtzs v11.2d, v11.2d
-	WORD $0x4e8b1945 // uzp1 v5.4s, v10.4s, v11.4s
-	WORD $0x4e431840 // uzp1 v0.8h, v2.8h, v3.8h
-	WORD $0x4e451881 // uzp1 v1.8h, v4.8h, v5.8h
+	WORD $0x4e81180c // uzp1 v12.4s, v0.4s, v1.4s
+	WORD $0x4e8718cd // uzp1 v13.4s, v6.4s, v7.4s
+	WORD $0x4e89190e // uzp1 v14.4s, v8.4s, v9.4s
+	WORD $0x4e8b194f // uzp1 v15.4s, v10.4s, v11.4s
+	WORD $0x4e4d1990 // uzp1 v16.8h, v12.8h, v13.8h
+	WORD $0x4e4f19d1 // uzp1 v17.8h, v14.8h, v15.8h
 	EACH_DESTINATION(1, block_destination)
-	FSTPQ (F0, F1), 0(PTR)
+	FSTPQ (F16, F17), 0(PTR)
 	END_DESTINATION(block_destination)
 	REPEAT($16, block)
 tail:
@@ -1403,10 +1403,10 @@ tail:
 	WORD $0x4e61d842 // scvtf v2.2d, v2.2d
 	WORD $0x6e7fdc42 // fmul v2.2d, v2.2d, v31.2d
 	WORD $0x4ee1b842 // fcvtzs v2.2d, v2.2d
-	WORD $0x4e821801 // uzp1 v1.4s, v0.4s, v2.4s
-	WORD $0x4e411820 // uzp1 v0.8h, v1.8h, v1.8h
+	WORD $0x4e821803 // uzp1 v3.4s, v0.4s, v2.4s
+	WORD $0x4e431864 // uzp1 v4.8h, v3.8h, v3.8h
 	EACH_DESTINATION(1, tail_destination)
-	STORE_PIECE(1, F0, V0)
+	STORE_PIECE(1, F4, V4)
 	END_DESTINATION(tail_destination)
 	END_PIECE
 

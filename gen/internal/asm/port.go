@@ -15,6 +15,8 @@ type Routine struct {
 	// Op has no name for a copy or a conversion, which read only the first source.
 	Op      spec.Op
 	In, Out spec.DType
+	// Complex says that the elements are the parts of complex numbers, which the routine multiplies.
+	Complex bool
 	// Hot says that the routine is used enough to be worth longer code.
 	Hot bool
 }
@@ -29,8 +31,15 @@ func Port(s *spec.Spec, files output.Files, arch, tier string) ([]Routine, error
 	routines := listRoutines(s)
 	var described []Routine
 	for _, r := range routines {
-		path := "kernels/" + r.family() + "_" + tier + "_" + arch + ".s"
-		described = append(described, Routine{Symbol: r.name + suffix, Path: path, Op: r.op, In: r.in, Out: r.out, Hot: r.hot()})
+		described = append(described, Routine{
+			Symbol:  r.name + suffix,
+			Path:    "kernels/" + r.family() + "_" + tier + "_" + arch + ".s",
+			Op:      r.op,
+			In:      r.in,
+			Out:     r.out,
+			Complex: slices.ContainsFunc(r.serves, spec.DType.IsComplex),
+			Hot:     r.hot(),
+		})
 	}
 	return described, files.Render("kernels/routines_"+arch+".go", routinesFile(routines, []string{suffix}))
 }

@@ -17,8 +17,8 @@ var (
 // A codec turns packed vectors, which are elements as memory has them, into the accumulators that
 // arithmetic works on, and back. Both functions keep the elements in order, and may overwrite their inputs.
 type codec struct {
-	size int // bytes in an element
-	lane int // bytes in a lane of an accumulator
+	size int // bytes that an element takes in memory
+	lane int // bytes that it takes in an accumulator
 	// widen returns the first count accumulators.
 	widen func(packed []vector, count int) []vector
 	// narrow requires that every NaN is the positive quiet one.
@@ -27,13 +27,19 @@ type codec struct {
 	keepsSignaling bool
 }
 
+func nativeCodec(d spec.DType) codec {
+	return codec{
+		size:           d.Size,
+		lane:           d.Size,
+		widen:          func(packed []vector, _ int) []vector { return packed },
+		narrow:         func(accs []vector) []vector { return accs },
+		keepsSignaling: d.IsFloat(),
+	}
+}
+
 func (e *emitter) codec(d spec.DType) (codec, error) {
 	if !d.IsNarrowFloat() {
-		return codec{
-			size: d.Size, lane: d.Size, keepsSignaling: d.IsFloat(),
-			widen:  func(packed []vector, _ int) []vector { return packed },
-			narrow: func(accs []vector) []vector { return accs },
-		}, nil
+		return nativeCodec(d), nil
 	}
 	c := codec{size: d.Size, lane: 4}
 	switch f := *d.Format; {

@@ -104,7 +104,15 @@ func (e *emitter) constant(size int, bits uint64) vector {
 	return v
 }
 
-// floatArgument returns a fixed register whose lanes hold, as floats, the integer that macro leaves in N.
+// integerArgument returns a fixed register whose 8-byte lanes hold the integer that macro leaves in N.
+func (e *emitter) integerArgument(macro string) vector {
+	v := e.newFixed()
+	e.setupLine("%s", macro)
+	e.setupLine("VDUP N, V%d.D2", v)
+	return v
+}
+
+// floatArgument is like integerArgument, but the lanes hold floats of size bytes.
 func (e *emitter) floatArgument(size int, macro string) vector {
 	v := e.newFixed()
 	e.setupLine("%s", macro)

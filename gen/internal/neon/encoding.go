@@ -6,7 +6,7 @@ import (
 	"strings"
 )
 
-// An encoding describes a vector instruction. Go's assembler lacks most of those for floats, so all
+// An encoding describes a vector instruction. Go's assembler lacks most of those for floats, so the
 // arithmetic is written as WORDs, with Arm's syntax in a comment.
 type encoding struct {
 	opcode uint32
@@ -19,10 +19,11 @@ type encoding struct {
 
 func log2(n int) int { return bits.TrailingZeros(uint(n)) }
 
-func noSize(int) uint32            { return 0 }
-func integerSize(size int) uint32  { return uint32(log2(size)) << 22 }
-func floatSize(size int) uint32    { return uint32(size/8) << 22 }
-func extendedSize(size int) uint32 { return uint32(size) << 19 }
+func noSize(int) uint32             { return 0 }
+func integerSize(size int) uint32   { return uint32(log2(size)) << 22 }
+func floatSize(size int) uint32     { return uint32(size/8) << 22 }
+func convertedSize(size int) uint32 { return uint32(size/4) << 22 }
+func extendedSize(size int) uint32  { return uint32(size) << 19 }
 
 var encodings = map[string]encoding{
 	"and": {0x4e201c00, noSize, "bbb"},
@@ -34,6 +35,7 @@ var encodings = map[string]encoding{
 	"add":   {0x4e208400, integerSize, "vvv"},
 	"sub":   {0x6e208400, integerSize, "vvv"},
 	"mul":   {0x4e209c00, integerSize, "vvv"},
+	"mls":   {0x6e209400, integerSize, "vvv"},
 	"smax":  {0x4e206400, integerSize, "vvv"},
 	"umax":  {0x6e206400, integerSize, "vvv"},
 	"smin":  {0x4e206c00, integerSize, "vvv"},
@@ -60,6 +62,7 @@ var encodings = map[string]encoding{
 	"addhn2": {0x4e204000, integerSize, "vww"},
 
 	"fadd":   {0x4e20d400, floatSize, "vvv"},
+	"faddp":  {0x6e20d400, floatSize, "vvv"},
 	"fmul":   {0x6e20dc00, floatSize, "vvv"},
 	"fdiv":   {0x6e20fc00, floatSize, "vvv"},
 	"fmax":   {0x4e20f400, floatSize, "vvv"},
@@ -68,11 +71,10 @@ var encodings = map[string]encoding{
 	"scvtf":  {0x4e21d800, floatSize, "vv"},
 	"fcvtzs": {0x4ea1b800, floatSize, "vv"},
 
-	// These convert only between float16 and float32.
-	"fcvtl":  {0x0e217800, noSize, "wl"},
-	"fcvtl2": {0x4e217800, noSize, "wv"},
-	"fcvtn":  {0x0e216800, noSize, "lw"},
-	"fcvtn2": {0x4e216800, noSize, "vw"},
+	"fcvtl":  {0x0e217800, convertedSize, "wl"},
+	"fcvtl2": {0x4e217800, convertedSize, "wv"},
+	"fcvtn":  {0x0e216800, convertedSize, "lw"},
+	"fcvtn2": {0x4e216800, convertedSize, "vw"},
 }
 
 // laneLetter is how both assemblers write the size of a lane.

@@ -50,9 +50,14 @@ func function(r asm.Routine) (string, error) {
 }
 
 func (l *loop) chooseArithmetic(r asm.Routine) (err error) {
-	if r.Op.Name == "avg" && r.In.IsInteger() && r.In.Size < 8 {
-		l.in = l.meanCodec(r.In)
-		l.out, l.reducer = l.in, l.meanReducer(r.In, l.in.lane)
+	switch {
+	case r.Complex:
+		l.in, l.reducer = l.complexProduct(r.In)
+		l.out = l.in
+		return nil
+	case r.Op.Name == "avg" && r.In.IsInteger():
+		l.in, l.reducer = l.integerMean(r.In)
+		l.out = l.in
 		return nil
 	}
 	if l.in, err = l.codec(r.In); err != nil {
@@ -64,10 +69,6 @@ func (l *loop) chooseArithmetic(r asm.Routine) (err error) {
 	if r.Op.Name != "" {
 		l.reducer, err = l.newReducer(r.Op, r.In, l.in.lane)
 	}
-	// With one source and no arithmetic, nothing else would make a signaling NaN quiet before results does.
-	if l.in.keepsSignaling && l.reducer.start == nil {
-		l.reducer.start = func(acc vector) { l.quiet(l.in.lane, acc) }
-	}
 	return err
 }
 
@@ -78,7 +79,11 @@ func (l *loop) step(s step) {
 	l.line("FIRST_SOURCE(%d)", log2(l.in.size))
 	accs := l.load(s)
 	l.keepOnly(accs...)
-	each(accs, l.reducer.start)
+	if l.reducer.start != nil {
+		each(accs, l.reducer.start)
+	} else if l.in.keepsSignaling {
+		l.quietAll(accs) // in case there is no other source, whose arithmetic would make signaling NaNs quiet
+	}
 	if l.reducer.add != nil {
 		l.line("EACH_SOURCE(%d, %[2]s_source, %[2]s_reduced)", log2(l.in.size), s.name)
 		l.accumulate(s, accs)
@@ -134,9 +139,15 @@ func (l *loop) accumulate(s step, accs []vector) {
 func (l *loop) results(accs []vector) []vector {
 	l.keepOnly(accs...)
 	if l.isFloat {
-		each(accs, func(acc vector) { l.quiet(l.in.lane, acc) })
+		l.quietAll(accs)
 	}
 	return l.out.narrow(accs)
+}
+
+func (l *loop) quietAll(accs []vector) {
+	for _, acc := range accs {
+		l.quiet(l.in.lane, acc)
+	}
 }
 
 // load returns the elements at PTR, widened.

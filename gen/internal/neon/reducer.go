@@ -40,6 +40,10 @@ func (e *emitter) newReducer(op spec.Op, d spec.DType, size int) (reducer, error
 		combiners = e.floatCombiners(size)
 	case d.IsInteger():
 		combiners = e.integerCombiners(d)
+	case d.Kind == "bool":
+		if r, ok := e.boolReducers()[op.Name]; ok {
+			return r, nil
+		}
 	}
 	if combiners[op.Name] == nil {
 		return reducer{}, fmt.Errorf("%s: no assembly computes %s of %s", op.Pos, op.Name, d.Name)
@@ -93,6 +97,18 @@ func (e *emitter) integerCombiners(d spec.DType) map[string]combiner {
 		c["max"] = func(acc, v vector) { e.emit("bit", 1, acc, v, e.apply(greater, 8, v, acc)) }
 	}
 	return c
+}
+
+// boolReducers maps ops to their arithmetic on bytes, of which any but 0 is true. The results are 0 or 1.
+func (e *emitter) boolReducers() map[string]reducer {
+	toBool := func(v vector) { e.update("umin", 1, v, e.constant(1, 1)) }
+	and := reducer{add: e.combiner("umin", 1), finish: toBool}
+	or := reducer{add: e.combiner("umax", 1), finish: toBool}
+	xor := reducer{start: toBool, add: func(acc, v vector) {
+		toBool(v)
+		e.update("eor", 1, acc, v)
+	}}
+	return map[string]reducer{"min": and, "bitand": and, "max": or, "bitor": or, "bitxor": xor}
 }
 
 // multiplyDoublewords builds 64-bit products from 32-bit ones.
