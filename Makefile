@@ -24,7 +24,7 @@ SONAME = libgoccl.so.0
 # A folder whose bin has PyTorch, ruff and mypy. This one is installed from conda-forge when first needed.
 PYTHON_ENV ?= $$($(GO) run ./testsuite/internal/pyenv)
 
-.PHONY: c install test test-race test-purego test-portable test-arm64 test-full soak interop chaos generate fresh lint lint-python vet spec-diff bench bench-peers bench-torch bench-recovery bench-numpy device-kit
+.PHONY: c install test test-race test-purego test-portable test-neon test-arm64 test-full soak interop chaos generate fresh lint lint-python vet spec-diff bench bench-peers bench-torch bench-recovery bench-numpy device-kit
 
 test:
 	$(GO) test $(TEST_FLAGS) ./...
@@ -36,6 +36,11 @@ test-race:
 
 test-purego:
 	$(GO) test -tags purego -short $(PUREGO)
+
+# The NEON kernels, on an emulated CPU that has nothing beyond ARMv8.0. On Debian, install qemu-user.
+NEON_FLAGS ?= -short -rapid.checks 20
+test-neon:
+	GOARCH=arm64 CGO_ENABLED=0 $(GO) test -exec 'qemu-aarch64 -cpu cortex-a53' ./kernels $(NEON_FLAGS)
 
 # It needs the kernel to start arm64 programs under qemu. On Debian, install qemu-user-static, binfmt-support,
 # gcc-aarch64-linux-gnu, libc6-dev-arm64-cross and libc6:arm64.
