@@ -105,6 +105,10 @@ thresholds: {
 		goName: "EagerLimit", value: 256Ki, unit: "bytes", origin: "nominal"
 		description: "the longest message that is sent before its receive has been posted; a longer one waits at its sender"
 	}
+	"send-piece": {
+		goName: "SendPiece", value: 16Ki, unit: "bytes", origin: "measured", mustAgree: true
+		description: "the smallest piece that results from dividing a message within a host, so that its sender and its receiver copy at the same time"
+	}
 	"unexpected-time": {
 		goName: "UnexpectedTime", value: 1G, unit: "nanoseconds", origin: "nominal"
 		description: "how long a receive waits for the program to make room, once unreceived messages fill GOCCL_UNEXPECTED_MAX"

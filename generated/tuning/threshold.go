@@ -163,6 +163,8 @@ const (
 	HelperIdleTime Threshold = 100000
 	// EagerLimit, in bytes: the longest message that is sent before its receive has been posted; a longer one waits at its sender.
 	EagerLimit Threshold = 262144
+	// SendPiece, in bytes: the smallest piece that results from dividing a message within a host, so that its sender and its receiver copy at the same time.
+	SendPiece Threshold = 16384
 	// UnexpectedTime, in nanoseconds: how long a receive waits for the program to make room, once unreceived messages fill GOCCL_UNEXPECTED_MAX.
 	UnexpectedTime Threshold = 1000000000
 	// MatchedGrace, in nanoseconds: how long a receive whose context has ended waits for the next piece of a message that it has begun to take.
@@ -209,7 +211,7 @@ func (t Threshold) Duration() time.Duration {
 // of a job. They decide which messages the ranks exchange, so init compares them.
 func MustAgree() map[string]string {
 	return map[string]string{
-		"built-in link shm":                       "latency 200, bandwidth 110000000000, chunk 65536, LL from 0, LL128 from 33, Simple from 57",
+		"built-in link shm":                       "latency 200, bandwidth 110000000000, chunk 65536, LL from 0, Simple from 33",
 		"built-in link tcp":                       "latency 10000, bandwidth 1250000000, chunk 262144, Simple from 0",
 		"built-in threshold adapt-stores-from":    "4096",
 		"built-in threshold bruck-blocks":         "128",
@@ -231,6 +233,7 @@ func MustAgree() map[string]string {
 		"built-in threshold pipeline-chunk":       "16384",
 		"built-in threshold pipeline-segments":    "8",
 		"built-in threshold ring-buffer-bytes":    "1048576",
+		"built-in threshold send-piece":           "16384",
 		"built-in threshold socket-bandwidth":     "6000000000",
 		"built-in threshold stripe":               "32768",
 		"built-in threshold table-fanout":         "32",

@@ -413,9 +413,6 @@ func (l Link) Protocol(bytes int64) (Protocol, bool) {
 		if bytes < 33 {
 			return LL, true
 		}
-		if bytes < 57 {
-			return LL128, true
-		}
 		return Simple, true
 	case NVLink:
 		if bytes < 8192 {

@@ -2,7 +2,6 @@ package ccl
 
 import (
 	"context"
-	"sync/atomic"
 	"time"
 
 	"github.com/goccl/goccl/runtime/foreign"
@@ -16,7 +15,8 @@ import (
 type Comm struct {
 	inner    *comm.Comm
 	recorder call.Recorder // is set only in the g of a record function
-	spare    atomic.Pointer[spareGroups]
+	groups   slab[Comm]
+	works    slab[Work]
 }
 
 func (c *Comm) unwrap() *comm.Comm {

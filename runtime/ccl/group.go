@@ -2,7 +2,6 @@ package ccl
 
 import (
 	"context"
-	"sync/atomic"
 
 	"github.com/goccl/goccl/generated/errcode"
 	"github.com/goccl/goccl/runtime/internal/call"
@@ -42,7 +41,7 @@ type Work struct{ inner comm.Work }
 // No timeout runs for a send or a receive until the program waits for it or closes, so a receive may stay
 // open for a whole job. Start is safe from any goroutine if it records no collective.
 func (c *Comm) Start(ctx context.Context, record func(g *Comm) error) *Work {
-	w := new(Work)
+	w := c.newWork()
 	if c.recording() {
 		w.inner.Fail(notInGroup("Start"))
 	} else {
@@ -69,31 +68,18 @@ func (c *Comm) adapt(record func(g *Comm) error) func(call.Recorder) error {
 		if c.recording() {
 			return record(c)
 		}
-		g := c.newGroup()
+		g := c.groups.take()
 		g.inner = c.inner
 		g.recorder = r
 		return record(g)
 	}
 }
 
-// spareGroups holds the g of later record functions, which are allocated many at a time.
-// None is used twice, so a g that a program has kept cannot reach a later group.
-type spareGroups struct {
-	taken  atomic.Uint32
-	groups [32]Comm
-}
-
-// newGroup returns a zero Comm. It is safe from any goroutine.
-func (c *Comm) newGroup() *Comm {
-	for {
-		spare := c.spare.Load()
-		if spare != nil {
-			if i := spare.taken.Add(1) - 1; i < uint32(len(spare.groups)) {
-				return &spare.groups[i]
-			}
-		}
-		c.spare.CompareAndSwap(spare, new(spareGroups))
+func (c *Comm) newWork() *Work {
+	if c == nil {
+		return new(Work)
 	}
+	return c.works.take()
 }
 
 // recording reports whether c is the g of a record function.

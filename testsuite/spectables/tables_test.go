@@ -663,9 +663,7 @@ var linkCases = []linkCase{
 var edgeCases = []edgeCase{
 	{tuning.SHM, 0, "LL"},
 	{tuning.SHM, 32, "LL"},
-	{tuning.SHM, 33, "LL128"},
-	{tuning.SHM, 56, "LL128"},
-	{tuning.SHM, 57, "Simple"},
+	{tuning.SHM, 33, "Simple"},
 	{tuning.SHM, 9223372036854775807, "Simple"},
 	{tuning.NVLink, 0, "LL"},
 	{tuning.NVLink, 8191, "LL"},

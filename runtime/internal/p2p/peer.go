@@ -96,9 +96,9 @@ func (p *peer) pieceBytes(mode transport.Mode, bytes int) int {
 	if p.connection != nil {
 		return capacity
 	}
-	const lines = int(tuning.Depth) * memops.Line
-	share := (bytes + lines - 1) / lines * memops.Line
-	return min(capacity, max(share, int(tuning.PipelineChunk)))
+	pieces := min(max(bytes/int(tuning.SendPiece), 1), int(tuning.Depth))
+	lines := (bytes + pieces*memops.Line - 1) / (pieces * memops.Line)
+	return min(capacity, lines*memops.Line)
 }
 
 // hasOutput reports whether a frame for this rank is ready to go, or is being held back.

@@ -46,22 +46,22 @@ func (l *Link) pass(at placement, q *queue, bytes int) {
 	}
 }
 
-// nextRingStart returns the place in a ring buffer of the message that follows one. Those in flight never
-// overlap, since they and the gap at the ring's end are at most a chunk each.
+// nextRingStart returns the place in a ring buffer of the message that follows one. Those in flight never overlap, since each
+// takes at most a chunk, and the ring wraps only once there is room for all of them behind its first chunk.
 //
-// Long messages lie back to back, so that a line has left its reader's cache before it is written again. Short ones take a whole chunk, and so reuse a few lines.
+// Long messages lie back to back and use all the ring, so that a line has left its reader's cache before it is written again.
+// Short ones take a whole chunk, and so reuse a few lines.
 func (l *Link) nextRingStart(start, bytes int) int {
 	layout := l.links.layout
 	chunk := layout.large[l.links.channel]
+	stride, last := chunk, layout.depth*chunk-1
 	if layout.spareRing > 0 && int64(bytes) >= tuning.PipelineChunk.Value() {
-		start += roundUp(bytes, Line)
-	} else {
-		start += chunk
+		stride, last = roundUp(bytes, Line), (layout.depth-1)*chunk+layout.spareRing
 	}
-	if start > (layout.depth-1)*chunk+layout.spareRing {
+	if start+stride > last {
 		return 0
 	}
-	return start
+	return start + stride
 }
 
 // cell names a buffer that belongs to whichever end has last received a message in it. That end holds its cache lines, so it can write
