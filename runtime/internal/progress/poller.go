@@ -179,12 +179,13 @@ func (p *poller) pause() {
 		memops.Relax()
 		return
 	}
+	hasSpun := !p.pastSpinning && p.spinTime > 0
 	if !p.pastSpinning {
 		p.pastSpinning = true
 		hurryUnattended(p.config.Owner)
 	}
 	if elapsed < p.spinTime+tuning.YieldTime.Duration() {
-		p.yield()
+		p.yield(hasSpun)
 	} else {
 		p.sleep()
 	}
@@ -194,12 +195,16 @@ func (p *poller) pause() {
 
 // yield lets other goroutines run if any of this process may be needed, and otherwise other processes.
 // On a thread of a C program, letting goroutines run costs two context switches, so an idle worker is no reason to.
-func (p *poller) yield() {
+func (p *poller) yield(hasSpun bool) {
 	if p.config.SharesThreads || p.leader.InBackground || p.ownWorker.areOthersBusy() {
 		runtime.Gosched()
 	}
-	if !p.config.SharesThreads {
-		p.yieldAndObserve()
+	switch {
+	case p.config.SharesThreads:
+	case hasSpun:
+		p.yieldAfterSpinning()
+	default:
+		p.cpu.yield()
 	}
 }
 

@@ -1,6 +1,7 @@
 package progress
 
 import (
+	"math/rand/v2"
 	"time"
 
 	"github.com/goccl/goccl/generated/tuning"
@@ -10,16 +11,26 @@ import (
 const (
 	// spinsPerClock keeps reading the clock out of short waits. yieldsPerClock does the same for a driver that shares its core.
 	spinsPerClock  = 128
-	yieldsPerClock = 2
+	yieldsPerClock = 8
 	// trialYields is how often a driver yields to a peer that it has found on its core, before it tries spinning again.
-	trialYields = 256
+	trialYields = 128
 )
+
+// scheduler is what a spinner needs of the operating system. Its methods are about the calling thread.
+type scheduler interface {
+	yield()
+	// switches counts the times that the thread has had to leave its core to another.
+	switches() int64
+	// moveIfAnyIsIdle moves the thread to another core that it may use, if the machine seems to have an idle one. It reports whether it has.
+	moveIfAnyIsIdle() bool
+}
 
 // spinner decides how the driver passes the time between two polls at the start of a wait.
 //
 // A driver spins if its peers are running, and yields if one may need its core. With more ranks than cores that is always so. With fewer,
-// the kernel may still put two unbound ranks on one core. The sign of that is a yield that lasts about as long as the peer spins.
+// the kernel may still put two unbound ranks on one core. It takes many milliseconds to part them, so the driver looks out for that, and moves or yields.
 type spinner struct {
+	cpu          scheduler
 	alwaysYields bool
 	// neverPolls has each poll of a task return to the driver.
 	neverPolls bool
@@ -31,6 +42,7 @@ type spinner struct {
 }
 
 func (s *spinner) init(config *Config) {
+	s.cpu = kernel{}
 	s.alwaysYields = config.SharesCores || config.SharesThreads
 	s.neverPolls = config.SharesThreads || config.TimeAllWaits
 	s.setYieldsLeft(0)
@@ -54,29 +66,40 @@ func (s *spinner) Spins() int { return s.spins }
 func (s *spinner) Relax() {
 	switch {
 	case s.alwaysYields:
-		yieldCore()
+		s.cpu.yield()
 	case s.yieldsLeft > 0:
-		s.yieldAndObserve()
+		s.yieldOnTrial()
 	default:
 		memops.Relax()
 	}
 }
 
-func (s *spinner) yieldAndObserve() {
+// timeYield yields the core, and reports whether that was brief. If not, the core
+// went to something that computes, and each further yield would cost as much.
+func (s *spinner) timeYield() (wasBrief bool) {
 	began := time.Now()
-	yieldCore()
-	s.observeYield(time.Since(began))
+	s.cpu.yield()
+	return time.Since(began) < tuning.YieldTime.Duration()
 }
 
-// observeYield is told how long a yield has lasted.
-func (s *spinner) observeYield(took time.Duration) {
-	switch {
-	case took > tuning.YieldTime.Duration():
-		// The core went to something that computes, and each further yield would cost as much.
-		s.setYieldsLeft(0)
-	case s.yieldsLeft > 0:
+func (s *spinner) yieldOnTrial() {
+	if s.timeYield() {
 		s.setYieldsLeft(s.yieldsLeft - 1)
-	case took >= tuning.SpinTime.Duration():
-		s.setYieldsLeft(trialYields)
+	} else {
+		s.setYieldsLeft(0)
 	}
+}
+
+// yieldAfterSpinning is the first yield of a wait in which the driver has spun in vain.
+// If another thread takes a brief turn on the core, that is probably the peer.
+func (s *spinner) yieldAfterSpinning() {
+	before := s.cpu.switches()
+	if !s.timeYield() || s.cpu.switches() == before {
+		return
+	}
+	// The peer may be finding the same, and only one of the two should move.
+	if rand.IntN(2) == 0 && s.cpu.moveIfAnyIsIdle() {
+		return
+	}
+	s.setYieldsLeft(trialYields)
 }

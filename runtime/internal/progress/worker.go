@@ -12,10 +12,14 @@ import (
 // idleTicks is how long a worker outlasts its work, so that a stream of started calls does not start a goroutine for each.
 const idleTicks = 16
 
+// longestTick is a multiple of the takeover time.
+const longestTick = 4
+
 // worker is a loop's background goroutine. It exists only while requests are pending, and shortly after.
 //
 // Started work must finish even if nobody waits for it, but a timer for each request would cost more than a small
 // call. So the worker ticks, and takes over when a whole tick has passed in which no request has ended.
+// Each tick takes the core from the program for a moment, so ticks grow longer while the program ends its requests itself.
 type worker struct {
 	loop    *Loop
 	running atomic.Bool
@@ -88,7 +92,9 @@ func (w *worker) drive() (moved bool) {
 }
 
 func (w *worker) run() {
-	ticker := time.NewTicker(tuning.TakeoverTime.Duration())
+	shortest := tuning.TakeoverTime.Duration()
+	period := shortest
+	ticker := time.NewTicker(period)
 	defer ticker.Stop()
 	l := w.loop
 	last, idle := l.state.Load(), 0
@@ -100,6 +106,14 @@ func (w *worker) run() {
 		case <-ticker.C:
 		}
 		s := l.state.Load()
+		next := shortest
+		if s/oneCompleted-last/oneCompleted > 1 {
+			next = min(2*period, longestTick*shortest)
+		}
+		if next != period {
+			period = next
+			ticker.Reset(period)
+		}
 		switch {
 		case w.stopped.Load() && w.exit():
 			return

@@ -1,7 +1,0 @@
-//go:build !linux || portable
-
-package progress
-
-import "runtime"
-
-func yieldCore() { runtime.Gosched() }
