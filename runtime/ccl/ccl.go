@@ -28,6 +28,7 @@ func (c *Comm) unwrap() *comm.Comm {
 
 func init() {
 	foreign.WorkOf = func(w any) foreign.Work { return w.(*Work).unwrap() }
+	foreign.HasPendingCollectives = func(c any) bool { return c.(*Comm).unwrap().HasPendingCollectives() }
 	foreign.OnBlocks = onBlocks
 	comm.Bridge.PublicError = public
 	comm.Bridge.Unwrap = func(c any) (*comm.Comm, error) {

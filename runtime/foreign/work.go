@@ -8,6 +8,8 @@ import (
 // Work is what a binding needs of a *ccl.Work besides its public methods, since other
 // languages have neither channels nor contexts. Its methods are safe from any goroutine.
 type Work interface {
+	// HasEnded reports whether all the calls have ended. Unlike Test, it neither advances them nor counts as asking for them.
+	HasEnded() bool
 	// AfterEnd calls f once all the calls have ended, on any goroutine, so f must not block.
 	// Unlike Done, it neither counts as waiting nor hands the calls to the background worker.
 	AfterEnd(f func())
@@ -30,3 +32,7 @@ type WaitingContext interface {
 
 // WorkOf takes a *ccl.Work. Package ccl sets it.
 var WorkOf func(work any) Work
+
+// HasPendingCollectives reports whether comm, a *ccl.Comm, may have a started collective that has not ended.
+// It is safe from any goroutine. Package ccl sets it.
+var HasPendingCollectives func(comm any) bool

@@ -7,6 +7,12 @@ import (
 	"github.com/goccl/goccl/runtime/internal/progress"
 )
 
+// HasPendingCollectives implements foreign.HasPendingCollectives.
+func (c *Comm) HasPendingCollectives() bool { return !c.loop.IsIdle() }
+
+// HasEnded implements foreign.Work.
+func (w *Work) HasEnded() bool { return w.collectives.hasEnded() && w.messages.hasEnded() }
+
 // AfterEnd implements foreign.Work.
 func (w *Work) AfterEnd(f func()) {
 	for added := false; !added; {
@@ -25,7 +31,7 @@ func (w *Work) AfterEnd(f func()) {
 // runAfterEnd calls the function of AfterEnd if both parts have ended. The function is stored
 // before the requests are read, and a driver ends its request before it reads the function.
 func (w *Work) runAfterEnd() {
-	if w.afterEnd.Load() == nil || !w.collectives.hasEnded() || !w.messages.hasEnded() {
+	if w.afterEnd.Load() == nil || !w.HasEnded() {
 		return
 	}
 	if f := w.afterEnd.Swap(nil); f != nil {
