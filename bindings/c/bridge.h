@@ -15,6 +15,7 @@ typedef struct {
 	int ranks;       /* how many KEPT_RANKS holds */
 	int64_t depth;   /* how many groups are open */
 	uintptr_t group; /* the handle of what they have recorded, or 0 */
+	unsigned cell;   /* the one that the thread's next work tries first */
 	int (*check)(void *);
 	void *check_arg;
 	int registered; /* The state will be freed when the thread ends. */
@@ -56,12 +57,17 @@ typedef struct {
 	uintptr_t *work;
 } call_t;
 
+/* A handle modulo HANDLE_KINDS is its kind. handle.go has the other kinds. */
+enum { CELL_HANDLE = 7, HANDLE_KINDS };
+
 /*
- * The handles of some works that have succeeded, each in the cell at the handle modulo SUCCEEDED_CELLS. An empty cell
- * holds 0. All access is atomic; worktable.go has the rules. The number is prime, so that handles spread over the cells.
+ * Most works have a cell, so that C can see whether one has succeeded, and destroy it, without entering Go. Such a work's
+ * handle is (generation * WORK_CELLS + cell) * HANDLE_KINDS + CELL_HANDLE. A cell holds its latest handle, with a
+ * state in place of the kind. All access is atomic; worktable.go has the rules.
  */
-enum { SUCCEEDED_CELLS = 61 };
-extern uintptr_t succeeded_works[SUCCEEDED_CELLS];
+enum { WORK_CELLS = 256 };
+enum { CELL_FREE, CELL_STARTED, CELL_SUCCEEDED };
+extern uintptr_t work_cells[WORK_CELLS];
 
 /* Runs the calling thread's interrupt check, if it has one. */
 int interrupted(void);

@@ -165,7 +165,7 @@ func goCall(t *C.thread_t, args *C.call_t) C.int {
 			g.add(c, &k)
 			return nil
 		case args.work != nil:
-			*args.work = startCall(c, &k)
+			*args.work = start(context.Background(), []batch{{c, []call{k}}}).publish(t)
 			return nil
 		case !c.canWaitDirectly(t, k.kinds()):
 			return run(t, []batch{{c, []call{k}}})

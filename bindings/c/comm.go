@@ -29,7 +29,6 @@ type communicator struct {
 	device *deviceComm
 
 	recovers bool         // Recovery may be on.
-	started  atomic.Int32 // The works with collectives on it that are not yet known to have ended.
 	sending  atomic.Int32 // The blocking calls with a send that are in progress.
 }
 

@@ -147,7 +147,9 @@ func (w *deviceWork) finish(err error) {
 	close(w.done)
 }
 
-func (w *deviceWork) Test() bool {
+func (w *deviceWork) Test() bool { return w.HasEnded() }
+
+func (w *deviceWork) HasEnded() bool {
 	select {
 	case <-w.done:
 		return true

@@ -281,11 +281,23 @@ gocclResult_t gocclGroupEnd(void) { return GO(goGroupEnd); }
 
 gocclResult_t gocclGroupEndAsync(gocclWork_t *work) { return GO(goGroupEndAsync, OUT(work)); }
 
-uintptr_t succeeded_works[SUCCEEDED_CELLS];
+uintptr_t work_cells[WORK_CELLS];
 
-static uintptr_t *cell_of(gocclWork_t work) { return &succeeded_works[IN(work) % SUCCEEDED_CELLS]; }
+static uintptr_t *cell_of(gocclWork_t work) { return &work_cells[IN(work) / HANDLE_KINDS % WORK_CELLS]; }
 
-static int has_succeeded(gocclWork_t work) { return work && !forked && __atomic_load_n(cell_of(work), __ATOMIC_SEQ_CST) == IN(work); }
+/* Returns what the work's cell holds in a state. */
+static uintptr_t in_state(gocclWork_t work, uintptr_t state) { return IN(work) - CELL_HANDLE + state; }
+
+static int is_in_state(gocclWork_t work, uintptr_t state) {
+	return IN(work) % HANDLE_KINDS == CELL_HANDLE && !forked && __atomic_load_n(cell_of(work), __ATOMIC_ACQUIRE) == in_state(work, state);
+}
+
+static int has_succeeded(gocclWork_t work) { return is_in_state(work, CELL_SUCCEEDED); }
+
+/* Returns 1 if the work was in that state, and this call has destroyed it. */
+static int free_cell(gocclWork_t work, uintptr_t state) {
+	return is_in_state(work, state) && __sync_bool_compare_and_swap(cell_of(work), in_state(work, state), in_state(work, CELL_FREE));
+}
 
 static gocclResult_t wait_for(gocclWork_t work, double seconds, int cancels, int is_interruptible) {
 	if (has_succeeded(work) && !isnan(seconds)) {
@@ -305,7 +317,8 @@ gocclResult_t gocclWorkNotify(gocclWork_t work, int fd, uint64_t token) { return
 gocclResult_t gocclWorkLive(gocclWork_t work, int *ranks, int capacity, int *count) { return GO(goWorkLive, IN(work), ranks, capacity, count); }
 
 gocclResult_t gocclWorkDestroy(gocclWork_t work) {
-	if (has_succeeded(work) && __sync_bool_compare_and_swap(cell_of(work), IN(work), 0)) {
+	/* The states are tried in the order in which a work goes through them. */
+	if (free_cell(work, CELL_STARTED) || free_cell(work, CELL_SUCCEEDED)) {
 		return gocclSuccess;
 	}
 	return GO(goWorkDestroy, IN(work));

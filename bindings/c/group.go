@@ -91,7 +91,7 @@ func goGroupEndAsync(t *C.thread_t, place *C.uintptr_t) C.int {
 			_ = groupOf(t).fail(problem)
 		}
 		err := endGroup(t, func(batches []batch) error {
-			*place = start(context.Background(), batches).publish()
+			*place = start(context.Background(), batches).publish(t)
 			return nil
 		})
 		return cmp.Or(problem, err)

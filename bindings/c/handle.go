@@ -20,11 +20,12 @@ const (
 	workHandle
 	groupHandle
 	parameterHandle
-	handleKinds
 )
 
+const handleKinds = C.HANDLE_KINDS
+
 func (k handleKind) String() string {
-	return [handleKinds]string{"communicator", "work", "group", "parameter handle"}[k]
+	return [...]string{"communicator", "work", "group", "parameter handle"}[k]
 }
 
 // oneGeneration divides a handle in two. The lower half is its slot's index times handleKinds, plus its
@@ -57,24 +58,13 @@ func (h *handles[T]) allSlots() []*slot[T] {
 func (h *handles[T]) add(value *T) C.uintptr_t {
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	s, handle := h.newHandle()
-	s.value.Store(value)
-	return handle
-}
-
-// newHandle takes a free slot. Like takeSlot and freeSlot, it needs the lock.
-func (h *handles[T]) newHandle() (*slot[T], C.uintptr_t) {
 	s := h.takeSlot()
-	return s, C.uintptr_t(s.handle.Add(oneGeneration))
+	handle := s.handle.Add(oneGeneration)
+	s.value.Store(value)
+	return C.uintptr_t(handle)
 }
 
-// freeSlot lets an empty slot be used again, unless it has run out of handles.
-func (h *handles[T]) freeSlot(s *slot[T]) {
-	if s.handle.Load()/oneGeneration < math.MaxUint32 {
-		h.free = append(h.free, s)
-	}
-}
-
+// takeSlot returns a free slot. It needs the lock.
 func (h *handles[T]) takeSlot() *slot[T] {
 	if last := len(h.free) - 1; last >= 0 {
 		s := h.free[last]
@@ -82,7 +72,7 @@ func (h *handles[T]) takeSlot() *slot[T] {
 		return s
 	}
 	s, slots := new(slot[T]), h.allSlots()
-	s.handle.Store(uintptr(len(slots))*uintptr(handleKinds) + uintptr(h.kind))
+	s.handle.Store(uintptr(len(slots))*handleKinds + uintptr(h.kind))
 	slots = append(slots, s)
 	h.slots.Store(&slots)
 	return s
@@ -91,7 +81,7 @@ func (h *handles[T]) takeSlot() *slot[T] {
 // find returns nils for a handle that is not in the table.
 func (h *handles[T]) find(handle C.uintptr_t) (*slot[T], *T) {
 	slots := h.allSlots()
-	if index := int(handle%oneGeneration) / int(handleKinds); index < len(slots) {
+	if index := int(handle % oneGeneration / handleKinds); index < len(slots) {
 		s := slots[index]
 		// The value is read first, so that it cannot be that of a later handle.
 		if value := s.value.Load(); value != nil && s.handle.Load() == uintptr(handle) {
@@ -115,22 +105,20 @@ func (h *handles[T]) get(handle C.uintptr_t) (*T, error) {
 	return nil, h.notFound(handle)
 }
 
-// remove makes a handle stale, unless it is already.
-func (h *handles[T]) remove(handle C.uintptr_t) {
+// remove makes a handle stale, and reports whether it was in the table.
+func (h *handles[T]) remove(handle C.uintptr_t) bool {
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	h.removeLocked(handle)
-}
-
-// removeLocked returns the value that it has removed, or nil.
-func (h *handles[T]) removeLocked(handle C.uintptr_t) *T {
-	s, value := h.find(handle)
+	s, _ := h.find(handle)
 	if s == nil {
-		return nil
+		return false
 	}
 	s.value.Store(nil)
-	h.freeSlot(s)
-	return value
+	// A slot that has run out of handles is not used again.
+	if s.handle.Load()/oneGeneration < math.MaxUint32 {
+		h.free = append(h.free, s)
+	}
+	return true
 }
 
 // all yields each value.

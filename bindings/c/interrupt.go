@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/goccl/goccl/generated/tuning"
+	"github.com/goccl/goccl/runtime/foreign"
 )
 
 // checkPeriod is the least time between two runs of a thread's interrupt check.
@@ -99,7 +100,7 @@ func release(ctx context.Context) {
 // a goroutine, whoever waits for a started collective also advances the later ones, and any thread may advance a group's sends and receives.
 // A call on a device is always started and then waited for.
 func (c *communicator) canWaitDirectly(t *C.thread_t, kinds callKinds) bool {
-	return c.device == nil && (t.check == nil || kinds&collectives == 0 || kinds == collectives && !c.recovers && c.started.Load() == 0)
+	return c.device == nil && (t.check == nil || kinds&collectives == 0 || kinds == collectives && !c.recovers && !foreign.HasPendingCollectives(c.Comm))
 }
 
 // interruptibly runs a blocking call that may wait elsewhere. If the thread has an

@@ -129,7 +129,6 @@ func (w *work) result() (err error) {
 	for _, p := range w.parts {
 		err = cmp.Or(err, p.Wait())
 	}
-	w.uncount()
 	if len(w.outputs) > 0 {
 		w.deliver()
 	}
@@ -161,8 +160,8 @@ func goWorkWait(t *C.thread_t, handle C.uintptr_t, seconds C.double, cancels, is
 		default:
 			err = w.waitFor(context.Background(), timeout, action)
 		}
-		if err == nil && len(w.parts) == 1 {
-			works.moveToCell(handle)
+		if err == nil {
+			markSucceeded(handle)
 		}
 		return err
 	})

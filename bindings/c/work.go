@@ -11,7 +11,6 @@ import (
 	"sync/atomic"
 
 	"github.com/goccl/goccl/generated/errcode"
-	"github.com/goccl/goccl/generated/tuning"
 	"github.com/goccl/goccl/runtime/ccl"
 	"github.com/goccl/goccl/runtime/foreign"
 )
@@ -28,8 +27,6 @@ type work struct {
 	inBackground atomic.Bool
 	// hasCollector is set in the first part of a Python thread's wait without limit. That thread collects the result, so no token is written.
 	hasCollector atomic.Bool
-	// uncounted is set once the work has ended and has left its communicators' counts of started works.
-	uncounted atomic.Bool
 }
 
 // startedCalls is a *ccl.Work, or a *deviceWork.
@@ -63,23 +60,6 @@ func start(ctx context.Context, batches []batch) *work {
 	return w
 }
 
-// startCall starts one call, and returns its work's handle.
-func startCall(c *communicator, k *call) C.uintptr_t {
-	calls := []call{*k}
-	started := c.start(context.Background(), calls)
-	// A small call has often ended by now. One that owes its caller an envelope or a status still needs a work.
-	// A receive from any rank is not tested, because it could then take the news of a death from one that the program waits for.
-	isSmall := int64(max(k.dst.count, k.src.count)*k.elementSize()) < tuning.BackgroundFrom.Value()
-	if isSmall && k.output == nil && k.source() != ccl.AnySource && started.Test() && started.Wait() == nil {
-		if handle := works.addSucceeded(started); handle != 0 {
-			return handle
-		}
-	}
-	w := new(work)
-	w.addPart(c, started, calls)
-	return w.publish()
-}
-
 func (c *communicator) start(ctx context.Context, calls []call) startedCalls {
 	if c.device != nil {
 		return c.device.start(ctx, calls)
@@ -92,11 +72,7 @@ func (w *work) addPart(c *communicator, started startedCalls, calls []call) {
 	if w.parts == nil {
 		w.parts = w.onlyPart[:0]
 	}
-	kinds := kindsOf(calls)
-	if kinds&collectives != 0 {
-		c.started.Add(1)
-	}
-	w.parts = append(w.parts, part{started, c, kinds})
+	w.parts = append(w.parts, part{started, c, kindsOf(calls)})
 	for i := range calls {
 		if output := calls[i].output; output != nil {
 			w.outputs = append(w.outputs, output)
@@ -114,11 +90,24 @@ func goDeliverAtEnd(*C.thread_t) C.int {
 }
 
 // publish returns a handle for a work that has all its parts.
-func (w *work) publish() C.uintptr_t {
-	if len(w.outputs) > 0 && deliversAtEnd.Load() {
+func (w *work) publish(t *C.thread_t) C.uintptr_t {
+	switch {
+	case len(w.outputs) == 0 && w.hasSucceeded():
+		return works.add(t, w, C.CELL_SUCCEEDED) // A small call has often ended by now.
+	case len(w.outputs) > 0 && deliversAtEnd.Load():
 		w.afterEnd(w.deliver)
 	}
-	return works.add(w)
+	return works.add(t, w, C.CELL_STARTED)
+}
+
+// hasSucceeded neither advances the work nor waits for it.
+func (w *work) hasSucceeded() bool {
+	for _, p := range w.parts {
+		if !p.extras().HasEnded() || p.Wait() != nil {
+			return false
+		}
+	}
+	return true
 }
 
 // deliver writes the receives' envelopes and statuses to the caller's memory, once. The work has ended.
@@ -130,32 +119,12 @@ func (w *work) deliver() {
 	})
 }
 
-// succeededWork returns a work of one part that has succeeded, and is in no communicator's count.
-func succeededWork(only startedCalls) *work {
-	w := &work{parts: []part{{startedCalls: only}}}
-	w.uncounted.Store(true)
-	return w
-}
-
-// uncount records that the work has ended.
-func (w *work) uncount() {
-	if w.uncounted.Load() || w.uncounted.Swap(true) {
-		return
-	}
-	for _, p := range w.parts {
-		if p.kinds&collectives != 0 {
-			p.comm.started.Add(-1)
-		}
-	}
-}
-
 // afterEnd calls f, which must not block, once all parts have ended. That does not count as waiting for them.
 // Unlike result, it writes nothing to the caller's memory.
 func (w *work) afterEnd(f func()) { w.afterParts(w.parts, f) }
 
 func (w *work) afterParts(parts []part, f func()) {
 	if len(parts) == 0 {
-		w.uncount()
 		f()
 		return
 	}
@@ -179,13 +148,14 @@ func goWorkLive(t *C.thread_t, handle C.uintptr_t, ranks *C.int, capacity C.int,
 	})
 }
 
+// goWorkDestroy is gocclWorkDestroy for a handle that has no cell, or is stale.
+//
 //export goWorkDestroy
 func goWorkDestroy(t *C.thread_t, handle C.uintptr_t) C.int {
 	return serve(t, func() error {
-		w, err := works.remove(handle)
-		if err == nil && !w.uncounted.Load() {
-			w.afterEnd(func() {})
+		if !works.others.remove(handle) {
+			return works.others.notFound(handle)
 		}
-		return err
+		return nil
 	})
 }
