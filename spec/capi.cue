@@ -443,11 +443,12 @@ cFunctions: {
 		section: "python", params: ["gocclWork_t work", "int fd", "uint64_t token"]
 		doc: "Is gocclWorkNotify, but neither counts as waiting nor moves the work to the background thread."
 	}
-	pythonDeliverAtEnd: {
+	pythonAttach: {
 		section: "python"
 		doc: """
-			From now on, a started receive sets its envelope or status as soon as its work ends. Those must last until then,
-			even if the work is destroyed.
+			The package calls this before it moves any data. From now on, blocking sends are counted for pythonCloseIdle, and a
+			started receive sets its envelope or status as soon as its work ends. Those must last until then, even if the work
+			is destroyed.
 			"""
 	}
 	pythonCommRecovers: {

@@ -6,21 +6,6 @@
 #include "goccl.h"
 #include "python.h"
 
-/* A thread has a slot for each kind of string or table that it returns. Each holds a block from malloc. */
-enum { KEPT_ERROR, KEPT_RANKS, KEPT_STRING, KEPT_PARAMETER, KEPT_KEYS, KEPT_SLOTS };
-
-/* Only the thread itself reads and writes its state. */
-typedef struct {
-	void *kept[KEPT_SLOTS];
-	int ranks;       /* how many KEPT_RANKS holds */
-	int64_t depth;   /* how many groups are open */
-	uintptr_t group; /* the handle of what they have recorded, or 0 */
-	unsigned cell;   /* the one that the thread's next work tries first */
-	int (*check)(void *);
-	void *check_arg;
-	int registered; /* The state will be freed when the thread ends. */
-} thread_t;
-
 /* The forms of a send or a receive. */
 enum { PLAIN, UP_TO, PROBE, SEND_RECV };
 
@@ -56,6 +41,34 @@ typedef struct {
 	uintptr_t comm;
 	uintptr_t *work;
 } call_t;
+
+/* The lowest number of an op that the program has made. It is above every op of the spec. */
+enum { FIRST_MADE_OP = 256 };
+
+/* A call of a group, with its own copy of what call.receive points to. */
+typedef struct {
+	call_t call;
+	receive_t receive;
+} unread_t;
+enum { MOST_UNREAD = 64 };
+
+/* A thread has a slot for each kind of string or table that it returns. Each holds a block from malloc. */
+enum { KEPT_ERROR, KEPT_RANKS, KEPT_STRING, KEPT_PARAMETER, KEPT_KEYS, KEPT_SLOTS };
+
+/* Only the thread itself reads and writes its state. */
+typedef struct {
+	void *kept[KEPT_SLOTS];
+	int ranks;       /* how many KEPT_RANKS holds */
+	int64_t depth;   /* how many groups are open */
+	uintptr_t group; /* the handle of what Go has recorded for them, or 0 */
+	/* The calls that C has recorded since then, which Go has yet to read. calls is NULL, or a block from malloc for MOST_UNREAD. */
+	unread_t *calls;
+	int unread;
+	unsigned cell;   /* the one that the thread's next work tries first */
+	int (*check)(void *);
+	void *check_arg;
+	int registered; /* The state will be freed when the thread ends. */
+} thread_t;
 
 /* A handle modulo HANDLE_KINDS is its kind. handle.go has the other kinds. */
 enum { CELL_HANDLE = 7, HANDLE_KINDS };

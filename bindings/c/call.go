@@ -8,6 +8,7 @@ import "C"
 import (
 	"context"
 	"math"
+	"math/bits"
 	"unsafe"
 
 	"github.com/goccl/goccl/generated/dtype"
@@ -45,20 +46,44 @@ const maxCount = 1 << 47
 
 func countOf(n C.size_t) int { return int(min(n, maxCount)) }
 
-// bufferAt loads a caller's pointer only if the call uses it. A caller may pass any value for a buffer
-// that is ignored, and Go's runtime ends the program if it finds a small number in a pointer on a stack.
-func bufferAt(place *unsafe.Pointer, name string, count, size int) (buffer, error) {
-	const firstPage = 4096
-	address := *(*uintptr)(unsafe.Pointer(place))
-	switch {
-	case count == 0:
-		return buffer{}, nil
-	case count >= maxCount/max(size, 1) || address > math.MaxUint-maxCount:
-		return buffer{}, invalid("%s would reach beyond any address space", name)
-	case address < firstPage:
-		return buffer{}, invalid("%s is NULL, or points into the first page of memory", name)
+// firstPage is the size of the first page of memory.
+const firstPage = 4096
+
+func addressAt(place *unsafe.Pointer) uintptr { return *(*uintptr)(unsafe.Pointer(place)) }
+
+// load sets a zero buffer, and reports whether Go can take it. It loads a caller's pointer only if the call uses it. A caller may
+// pass any value for a buffer that is ignored, and Go's runtime ends the program if it finds a small number in a pointer on a stack.
+func (b *buffer) load(place *unsafe.Pointer, count, size int) bool {
+	if count == 0 {
+		return true
 	}
-	return buffer{*place, count}, nil
+	address := addressAt(place)
+	if address < firstPage || isBeyondMemory(address, count, size) {
+		return false
+	}
+	*b = buffer{*place, count}
+	return true
+}
+
+func isBeyondMemory(address uintptr, count, size int) bool {
+	high, bytes := bits.Mul64(uint64(count), uint64(size))
+	return high != 0 || bytes|uint64(count) >= maxCount || address > math.MaxUint-maxCount
+}
+
+// bufferError says why load has refused a buffer.
+func bufferError(place *unsafe.Pointer, name string, count, size int) error {
+	if isBeyondMemory(addressAt(place), count, size) {
+		return invalid("%s would reach beyond any address space", name)
+	}
+	return invalid("%s is NULL, or points into the first page of memory", name)
+}
+
+// bufferAt is load with an error, which prints name for the buffer.
+func bufferAt(place *unsafe.Pointer, name string, count, size int) (b buffer, err error) {
+	if !b.load(place, count, size) {
+		err = bufferError(place, name, count, size)
+	}
+	return b, err
 }
 
 func sliceOf[T any](b buffer) []T { return unsafe.Slice((*T)(b.data), b.count) }
@@ -75,45 +100,56 @@ func countsAt(list *C.size_t, ranks int) (counts []int, total int, err error) {
 	return counts, total, nil
 }
 
-// read fills k from C's arguments. It checks only what Go's types cannot express, and leaves the rest to ccl.
+// read fills a zero call from C's arguments. It checks only what Go's types cannot express, and leaves the rest to ccl.
+// For the usual arguments it calls no function that is not inlined.
 func (k *call) read(c *communicator, a *C.call_t) (err error) {
 	k.collective, k.vVariant = tuning.Collective(a.collective), a.blocks == C.V_VARIANT
 	k.root, k.tag = int(a.root), int(a.tag)
-	if k.dtype, k.structType, err = typeOf(a.dtype); err != nil {
+	if isSpecType(a.dtype) {
+		k.dtype = dtype.Type(a.dtype)
+	} else if k.dtype, k.structType, err = typeOf(a.dtype); err != nil {
 		return err
 	}
 	if a.blocks == C.SEPARATE_BLOCKS {
 		return k.readBlocks(c, a)
 	}
-	if err := k.readOp(c, a.op); err != nil {
+	if isSpecOp(a.op) {
+		k.op = ccl.Op(a.op)
+	} else if err := k.readOp(c, a.op); err != nil {
 		return err
 	}
 	if k.structType != nil && k.collective.Reduces() && k.function == nil {
 		return invalid("%v is a struct, which only an op from gocclRedOpCreate can reduce", k.structType)
 	}
-	dst, src, err := k.readCounts(a, c.Rank(), c.Size())
-	if err != nil {
-		return err
+	var dst, src int // These are the numbers of elements in this rank's buffers.
+	switch {
+	case k.collective == tuning.Barrier:
+		return nil
+	case k.collective == tuning.Send || k.collective == tuning.Recv:
+		dst, src = k.readMessage(a)
+	case k.vVariant:
+		if dst, src, err = k.readCounts(a, c.Rank(), c.Size()); err != nil {
+			return err
+		}
+	default:
+		count, ranks, atRoot := countOf(a.count), c.Size(), k.root == c.Rank()
+		dst = k.collective.DstBlocks(atRoot).Elements(count, ranks)
+		src = k.collective.SrcBlocks(atRoot).Elements(count, ranks)
 	}
-	if k.dst, err = bufferAt(&a.recv, "recvbuff", dst, k.elementSize()); err != nil {
-		return err
+	size := k.elementSize()
+	if !k.dst.load(&a.recv, dst, size) {
+		return bufferError(&a.recv, "recvbuff", dst, size)
 	}
-	k.src, err = bufferAt(&a.send, "sendbuff", src, k.elementSize())
-	return err
+	if !k.src.load(&a.send, src, size) {
+		return bufferError(&a.send, "sendbuff", src, size)
+	}
+	return nil
 }
 
-// readCounts returns how many elements this rank's buffers have.
+// readCounts reads a v-variant's lists of counts, and returns how many elements this rank's buffers have.
 func (k *call) readCounts(a *C.call_t, rank, ranks int) (dst, src int, err error) {
-	if k.kinds() != collectives {
-		dst, src = k.readMessage(a)
-		return dst, src, nil
-	}
 	atRoot := k.root == rank
 	dstBlocks, srcBlocks := k.collective.DstBlocks(atRoot), k.collective.SrcBlocks(atRoot)
-	if !k.vVariant {
-		count := countOf(a.count)
-		return dstBlocks.Elements(count, ranks), srcBlocks.Elements(count, ranks), nil
-	}
 	if dstBlocks == tuning.BlockPerRank {
 		if k.dstCounts, dst, err = countsAt(a.recvcounts, ranks); err != nil {
 			return 0, 0, err
@@ -140,54 +176,68 @@ func (k *call) readCounts(a *C.call_t, rank, ranks int) (dst, src int, err error
 	return dst, src, nil
 }
 
-// goCall makes, starts or records any call that moves data.
+// goCall makes or starts any call that moves data, outside a group. It does the work of serve itself, which saves two nested calls.
 //
 //export goCall
-func goCall(t *C.thread_t, args *C.call_t) C.int {
-	return serve(t, func() error {
-		if args.work != nil {
-			*args.work = 0
+func goCall(t *C.thread_t, args *C.call_t) (result C.int) {
+	returned := false
+	defer func() {
+		if !returned {
+			result = report(t, panicError(recover()))
 		}
-		g := groupOf(t)
-		c, err := communicators.get(args.comm)
-		if err != nil {
-			return g.fail(err)
-		}
-		var k call
+	}()
+	if args.work != nil {
+		*args.work = 0
+	}
+	var k call
+	var err error
+	c := communicators.find(args.comm)
+	if c == nil {
+		err = communicators.notFound(args.comm)
+	} else {
 		err = k.read(c, args)
-		if err == nil && g != nil && args.work != nil {
-			err = errorf(errcode.InvalidUsage, "a call in a group has no work of its own: pass NULL, and end with gocclGroupEndAsync")
-		}
-		switch {
-		case err != nil:
-			return g.fail(c.refuse(err))
-		case g != nil:
-			g.add(c, &k)
-			return nil
-		case args.work != nil:
-			*args.work = start(context.Background(), []batch{{c, []call{k}}}).publish(t)
-			return nil
-		case !c.canWaitDirectly(t, k.kinds()):
-			return run(t, []batch{{c, []call{k}}})
-		}
-		ctx := contextOf(t, k.kinds())
-		defer release(ctx)
-		if k.kinds()&sends != 0 {
-			c.sending.Add(1)
-			defer c.sending.Add(-1)
-		}
-		err = k.issue(ctx, c.Comm)
+	}
+	switch {
+	case err != nil:
+		err = c.refuse(err)
+	case args.work != nil:
+		*args.work = startCall(c, &k).publish(t)
+	case t.check == nil && c.device == nil && !servesPython.Load():
+		// Such a call needs nothing that runCall adds.
+		err = k.issue(context.Background(), c.Comm)
 		k.output.deliver()
-		return err
-	})
+	default:
+		err = runCall(t, c, &k)
+	}
+	returned = true
+	return resultOf(t, err)
+}
+
+// runCall makes a blocking call.
+func runCall(t *C.thread_t, c *communicator, k *call) error {
+	kinds := k.kinds()
+	if !c.canWaitDirectly(t, kinds) {
+		return run(t, []batch{{c, []call{*k}}})
+	}
+	ctx := contextOf(t, kinds)
+	defer release(ctx)
+	if kinds&sends != 0 {
+		c.sending.Add(1)
+		defer c.sending.Add(-1)
+	}
+	err := k.issue(ctx, c.Comm)
+	k.output.deliver()
+	return err
 }
 
 // issue makes the call on c. If c is the argument of a record function, that records it.
 func (k *call) issue(ctx context.Context, c *ccl.Comm) error {
-	if k.blocks != nil {
+	switch {
+	case k.collective == tuning.Barrier:
+		return c.Barrier(ctx)
+	case k.blocks != nil:
 		return foreign.OnBlocks(ctx, c, k.blocks)
-	}
-	if k.structType != nil {
+	case k.structType != nil:
 		return issueOnStructs(ctx, c, k)
 	}
 	switch k.dtype {
@@ -260,7 +310,7 @@ func issueOnAnyType[T any](ctx context.Context, c *ccl.Comm, k *call, dst, src [
 	if k.function != nil {
 		return issueByFunction(ctx, c, k, dst, src)
 	}
-	switch k.collective { //nolint:exhaustive // The others reduce, and a split has an entry point of its own.
+	switch k.collective { //nolint:exhaustive // The others reduce, or have no buffers.
 	case tuning.Broadcast:
 		return ccl.BroadcastFrom(ctx, c, dst, src, k.root)
 	case tuning.AllGather:
@@ -283,8 +333,6 @@ func issueOnAnyType[T any](ctx context.Context, c *ccl.Comm, k *call, dst, src [
 			return ccl.ScatterV(ctx, c, dst, src, k.srcCounts, k.root)
 		}
 		return ccl.Scatter(ctx, c, dst, src, k.root)
-	case tuning.Barrier:
-		return c.Barrier(ctx)
 	case tuning.Send, tuning.Recv:
 		return issueMessage(ctx, c, k, dst, src)
 	}

@@ -29,7 +29,7 @@ type communicator struct {
 	device *deviceComm
 
 	recovers bool         // Recovery may be on.
-	sending  atomic.Int32 // The blocking calls with a send that are in progress.
+	sending  atomic.Int32 // The blocking calls with a send that are in progress. It is exact only if servesPython is set.
 }
 
 // refuse fails the communicator on all ranks, because this rank cannot make a call that

@@ -8,7 +8,8 @@
 
 #include "_cgo_export.h"
 
-static __thread thread_t self;
+/* Go's runtime already needs the initial-exec model, which saves a call of __tls_get_addr. */
+static __thread thread_t self __attribute__((tls_model("initial-exec")));
 static pthread_key_t exit_key;
 static int has_exit_key;
 static int forked; /* written in the child, before it can have a second thread */
@@ -20,6 +21,7 @@ static void end_thread(void *state) {
 	for (int i = 0; i < KEPT_SLOTS; i++) {
 		free(t->kept[i]);
 	}
+	free(t->calls);
 	*t = (thread_t){0};
 }
 
@@ -38,8 +40,38 @@ static thread_t *thread(void) {
 #define GO(function, ...) (forked ? gocclInvalidUsage : (gocclResult_t)function(thread(), ##__VA_ARGS__))
 #define IN(handle) ((uintptr_t)(handle))
 #define OUT(place) ((uintptr_t *)(place))
-#define CALL(...) GO(goCall, &(call_t){__VA_ARGS__, .comm = IN(comm), .work = OUT(work)})
+#define CALL(...) make_call(&(call_t){__VA_ARGS__, .comm = IN(comm), .work = OUT(work)})
 #define RECEIVE(...) .receive = (&(receive_t){__VA_ARGS__})
+
+/*
+ * Keeps a call of a group for Go to read later, and returns whether it has. Go must read a call at once if that has lists or an op
+ * which the program may free before the group ends, or if it has a work to clear or no communicator.
+ */
+static int keep_unread(thread_t *t, const call_t *call) {
+	if (call->blocks != EQUAL_BLOCKS || call->op >= FIRST_MADE_OP || call->work || !call->comm || t->unread == MOST_UNREAD) {
+		return 0;
+	}
+	if (!t->calls) {
+		t->calls = malloc(MOST_UNREAD * sizeof *t->calls);
+	}
+	if (!t->calls) {
+		return 0;
+	}
+	unread_t *kept = &t->calls[t->unread++];
+	kept->call = *call;
+	if (call->receive) {
+		kept->receive = *call->receive;
+		kept->call.receive = &kept->receive;
+	}
+	return 1;
+}
+
+static gocclResult_t make_call(call_t *call) {
+	if (self.depth == 0) {
+		return GO(goCall, call);
+	}
+	return !forked && keep_unread(thread(), call) ? gocclSuccess : GO(goRecord, call);
+}
 
 const char *gocclGetLastError(gocclComm_t comm) {
 	(void)comm;
@@ -277,7 +309,13 @@ gocclResult_t gocclGroupStart(void) {
 	return gocclSuccess;
 }
 
-gocclResult_t gocclGroupEnd(void) { return GO(goGroupEnd); }
+gocclResult_t gocclGroupEnd(void) {
+	if (self.depth > 1 && !forked) {
+		self.depth--;
+		return gocclSuccess;
+	}
+	return GO(goGroupEnd);
+}
 
 gocclResult_t gocclGroupEndAsync(gocclWork_t *work) { return GO(goGroupEndAsync, OUT(work)); }
 
@@ -376,7 +414,7 @@ gocclResult_t pythonWorkWait(gocclWork_t work, double seconds, int cancels) { re
 
 int pythonWorkHasSucceeded(gocclWork_t work) { return has_succeeded(work); }
 
-gocclResult_t pythonDeliverAtEnd(void) { return GO(goDeliverAtEnd); }
+gocclResult_t pythonAttach(void) { return GO(goAttachPython); }
 
 gocclResult_t pythonCommRecovers(gocclComm_t comm, int *recovers) { return GO(goCommRecovers, IN(comm), recovers); }
 

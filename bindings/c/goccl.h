@@ -329,10 +329,12 @@ gocclResult_t gocclSendRecv(const void *sendbuff, size_t sendcount, int dest, in
  * gocclGroupEnd runs them together, on any number of communicators. Groups nest,
  * and only the outermost end runs the calls.
  *
- * If a call returns an error as it is recorded, no call runs: gocclGroupEnd
- * returns that error, and all the group's communicators fail. Some errors, such
- * as a bad root or overlapping buffers, are found only by gocclGroupEnd. They
- * fail that call's communicator, and the calls on the others still run.
+ * Check the result of gocclGroupEnd: a call that is recorded may not report its
+ * own error. If one has a bad communicator or type, or a NULL buffer, or has
+ * returned an error, no call runs. gocclGroupEnd then returns the first such
+ * error, and all the group's communicators fail. Other errors, such as a bad root
+ * or overlapping buffers, fail that call's communicator, and the calls on the
+ * others still run.
  */
 gocclResult_t gocclGroupStart(void);
 gocclResult_t gocclGroupEnd(void);

@@ -10,6 +10,7 @@ import (
 	"context"
 	"slices"
 	"sync"
+	"unsafe"
 
 	"github.com/goccl/goccl/generated/errcode"
 )
@@ -26,20 +27,66 @@ type group struct {
 	err       error // of the first call that was refused
 }
 
-// groupOf returns nil if the thread has no open group.
+// groupOf returns the thread's open group with all its calls so far, or nil if it has none.
 func groupOf(t *C.thread_t) *group {
 	if t.depth == 0 {
 		return nil
 	}
-	// gocclGroupStart only counts, so that it need not enter Go.
+	g := readGroup(t)
 	if t.group == 0 {
-		t.group = groups.add(idleGroups.Get().(*group))
+		t.group = groups.add(g)
 	}
-	g, _ := groups.get(t.group)
 	return g
 }
 
-func (g *group) add(c *communicator, k *call) {
+// readGroup adds the calls that entry.c has kept to the thread's open group. A group that is new has no handle yet.
+func readGroup(t *C.thread_t) *group {
+	var g *group
+	if t.group == 0 {
+		g = idleGroups.Get().(*group)
+	} else {
+		g = groups.find(t.group)
+	}
+	unread := unsafe.Slice(t.calls, t.unread)
+	t.unread = 0
+	for i := range unread {
+		_ = g.record(&unread[i].call) // The end of the group returns the error.
+	}
+	return g
+}
+
+// goRecord records a call that entry.c cannot keep.
+//
+//export goRecord
+func goRecord(t *C.thread_t, args *C.call_t) C.int {
+	return serve(t, func() error { return groupOf(t).record(args) })
+}
+
+// record adds a call to the group. If it refuses the call, that fails the group and the call's communicator.
+func (g *group) record(args *C.call_t) error {
+	if args.work != nil {
+		*args.work = 0
+	}
+	c := communicators.find(args.comm)
+	if c == nil {
+		return g.fail(communicators.notFound(args.comm))
+	}
+	b := g.batchOf(c)
+	last := len(b.calls)
+	// The call is read in place, where release has left a zero one. If it is refused, no call of the group runs.
+	b.calls = slices.Grow(b.calls, 1)[:last+1]
+	err := b.calls[last].read(c, args)
+	if err == nil && args.work != nil {
+		err = errorf(errcode.InvalidUsage, "a call in a group has no work of its own: pass NULL, and end with gocclGroupEndAsync")
+	}
+	if err != nil {
+		return g.fail(c.refuse(err))
+	}
+	return nil
+}
+
+// batchOf returns the batch of a communicator, which it adds if the group has none.
+func (g *group) batchOf(c *communicator) *batch {
 	i := slices.IndexFunc(g.batches, func(b batch) bool { return b.comm == c })
 	if i < 0 {
 		i = len(g.batches)
@@ -47,7 +94,7 @@ func (g *group) add(c *communicator, k *call) {
 		g.batches = slices.Grow(g.batches, 1)[:i+1]
 		g.batches[i].comm = c
 	}
-	g.batches[i].calls = append(g.batches[i].calls, *k)
+	return &g.batches[i]
 }
 
 // release empties the group for reuse.
@@ -101,16 +148,18 @@ func goGroupEndAsync(t *C.thread_t, place *C.uintptr_t) C.int {
 // endGroup leaves one level of nesting. At the outermost, it makes the new communicators. If all
 // is well so far, it then passes the other calls to issue, which must not keep the slices.
 func endGroup(t *C.thread_t, issue func([]batch) error) error {
-	g := groupOf(t)
-	if g == nil {
+	if t.depth == 0 {
 		return errorf(errcode.InvalidUsage, "this thread has not called gocclGroupStart")
 	}
 	t.depth--
 	if t.depth > 0 {
 		return nil
 	}
-	groups.remove(t.group)
-	t.group = 0
+	g := readGroup(t)
+	if t.group != 0 {
+		groups.remove(t.group)
+		t.group = 0
+	}
 	defer g.release()
 	if g.err != nil {
 		for _, m := range g.creations {

@@ -78,17 +78,21 @@ func (h *handles[T]) takeSlot() *slot[T] {
 	return s
 }
 
-// find returns nils for a handle that is not in the table.
-func (h *handles[T]) find(handle C.uintptr_t) (*slot[T], *T) {
-	slots := h.allSlots()
-	if index := int(handle % oneGeneration / handleKinds); index < len(slots) {
-		s := slots[index]
-		// The value is read first, so that it cannot be that of a later handle.
-		if value := s.value.Load(); value != nil && s.handle.Load() == uintptr(handle) {
-			return s, value
-		}
+func indexOf(handle C.uintptr_t) int { return int(handle % oneGeneration / handleKinds) }
+
+// find returns nil for a handle that is not in the table.
+func (h *handles[T]) find(handle C.uintptr_t) *T {
+	slots := h.slots.Load()
+	if slots == nil || indexOf(handle) >= len(*slots) {
+		return nil
 	}
-	return nil, nil
+	s := (*slots)[indexOf(handle)]
+	// The value is read first, so that it cannot be that of a later handle.
+	value := s.value.Load()
+	if s.handle.Load() != uintptr(handle) {
+		return nil
+	}
+	return value
 }
 
 func (h *handles[T]) notFound(handle C.uintptr_t) error {
@@ -99,7 +103,7 @@ func (h *handles[T]) notFound(handle C.uintptr_t) error {
 }
 
 func (h *handles[T]) get(handle C.uintptr_t) (*T, error) {
-	if _, value := h.find(handle); value != nil {
+	if value := h.find(handle); value != nil {
 		return value, nil
 	}
 	return nil, h.notFound(handle)
@@ -109,10 +113,10 @@ func (h *handles[T]) get(handle C.uintptr_t) (*T, error) {
 func (h *handles[T]) remove(handle C.uintptr_t) bool {
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	s, _ := h.find(handle)
-	if s == nil {
+	if h.find(handle) == nil {
 		return false
 	}
+	s := h.allSlots()[indexOf(handle)]
 	s.value.Store(nil)
 	// A slot that has run out of handles is not used again.
 	if s.handle.Load()/oneGeneration < math.MaxUint32 {

@@ -49,12 +49,19 @@ func goGetVersion(t *C.thread_t, version *C.int) C.int {
 	return serve(t, func() error { return put(version, "version", C.GOCCL_VERSION_CODE) })
 }
 
-// serve is the body of every entry point. It turns an error into a result and the thread's last error.
-func serve(t *C.thread_t, f func() error) C.int {
-	err := safely(f)
+// serve is the body of an entry point.
+func serve(t *C.thread_t, f func() error) C.int { return resultOf(t, safely(f)) }
+
+// resultOf turns an error into a result and the thread's last error.
+func resultOf(t *C.thread_t, err error) C.int {
 	if err == nil {
 		return C.gocclSuccess
 	}
+	return report(t, err)
+}
+
+// report is resultOf for an error that is not nil.
+func report(t *C.thread_t, err error) C.int {
 	if err == error(errcode.InProgress) { //nolint:errorlint // Only the bare code is not a failure.
 		return C.gocclInProgress
 	}
@@ -79,13 +86,18 @@ func serve(t *C.thread_t, f func() error) C.int {
 
 // safely keeps a panic from ending the program.
 func safely(f func() error) (err error) {
+	returned := false
 	defer func() {
-		if cause := recover(); cause != nil {
-			err = errorf(errcode.Internal, "panic: %v", cause)
+		if !returned {
+			err = panicError(recover())
 		}
 	}()
-	return f()
+	err = f()
+	returned = true
+	return err
 }
+
+func panicError(cause any) error { return errorf(errcode.Internal, "panic: %v", cause) }
 
 // keep returns memory that lasts until the thread next uses the slot.
 func keep(t *C.thread_t, slot, bytes int) unsafe.Pointer {

@@ -73,7 +73,7 @@ func (o *messageOutput) deliver() {
 	}
 }
 
-// readMessage is readCounts for sends and receives. It also reads the arguments that only those have.
+// readMessage reads the arguments that only sends and receives have, and returns how many elements the buffers have.
 func (k *call) readMessage(a *C.call_t) (dst, src int) {
 	// The buffer for NoPeer is ignored.
 	if k.collective == tuning.Send && k.root != ccl.NoPeer {

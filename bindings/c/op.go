@@ -6,14 +6,12 @@ package main
 import "C"
 
 import (
-	"math"
 	"sync/atomic"
 
 	"github.com/goccl/goccl/runtime/ccl"
 )
 
-// firstMadeOp is the lowest number of an op that the program has made. It is above every op of the spec.
-const firstMadeOp = math.MaxUint8 + 1
+const firstMadeOp = C.FIRST_MADE_OP
 
 var opsMade atomic.Int64
 
@@ -38,8 +36,10 @@ func goRedOpDestroy(t *C.thread_t, op C.int, handle C.uintptr_t) C.int {
 	})
 }
 
+func isSpecOp(number C.int) bool { return number >= 0 && number < firstMadeOp }
+
 func (k *call) readOp(c *communicator, number C.int) error {
-	if number >= 0 && number < firstMadeOp {
+	if isSpecOp(number) {
 		k.op = ccl.Op(number)
 		return nil
 	}

@@ -48,10 +48,11 @@ int pythonWorkHasSucceeded(gocclWork_t work);
 gocclResult_t pythonWorkNotify(gocclWork_t work, int fd, uint64_t token);
 
 /*
- * From now on, a started receive sets its envelope or status as soon as its work ends. Those must last until then, even if
- * the work is destroyed.
+ * The package calls this before it moves any data. From now on, blocking sends are counted for pythonCloseIdle, and a
+ * started receive sets its envelope or status as soon as its work ends. Those must last until then, even if the work is
+ * destroyed.
  */
-gocclResult_t pythonDeliverAtEnd(void);
+gocclResult_t pythonAttach(void);
 
 /* Gives 0 if recovery is off, so that all ranks take part in every collective that succeeds. */
 gocclResult_t pythonCommRecovers(gocclComm_t comm, int *recovers);

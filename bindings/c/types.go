@@ -68,10 +68,15 @@ func numberOf(t *foreign.Type) C.int {
 	return number
 }
 
+func isSpecType(number C.int) bool {
+	t := dtype.Type(number)
+	return C.int(t) == number && t.Size() > 0
+}
+
 // typeOf returns the spec's type with a number. For a struct it returns uint8 and the struct.
 func typeOf(number C.int) (dtype.Type, *foreign.Type, error) {
-	if t := dtype.Type(number); C.int(t) == number && t.Size() > 0 {
-		return t, nil, nil
+	if isSpecType(number) {
+		return dtype.Type(number), nil, nil
 	}
 	if made, found := structs.types.Load(number); found {
 		return dtype.U8, made.(*foreign.Type), nil

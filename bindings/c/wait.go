@@ -92,6 +92,11 @@ func (w *work) waitFor(ctx context.Context, timeout time.Duration, action onTime
 	if timeout == 0 && action == returnInProgress {
 		return errcode.InProgress
 	}
+	return w.sleepFor(ctx, timeout, action)
+}
+
+// sleepFor is the part of waitFor that follows the polling. It allocates, which a wait that has ended by then is spared.
+func (w *work) sleepFor(ctx context.Context, timeout time.Duration, action onTimeout) error {
 	began := time.Since(loaded)
 	next := func() time.Duration {
 		waited := time.Since(loaded) - began

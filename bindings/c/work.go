@@ -9,6 +9,7 @@ import (
 	"context"
 	"sync"
 	"sync/atomic"
+	"unsafe"
 
 	"github.com/goccl/goccl/generated/errcode"
 	"github.com/goccl/goccl/runtime/ccl"
@@ -60,6 +61,15 @@ func start(ctx context.Context, batches []batch) *work {
 	return w
 }
 
+// startCall is start for one call, which it does not copy.
+func startCall(c *communicator, k *call) *work {
+	calls := unsafe.Slice(k, 1)
+	started := c.start(context.Background(), calls)
+	w := new(work)
+	w.addPart(c, started, calls)
+	return w
+}
+
 func (c *communicator) start(ctx context.Context, calls []call) startedCalls {
 	if c.device != nil {
 		return c.device.start(ctx, calls)
@@ -80,12 +90,12 @@ func (w *work) addPart(c *communicator, started startedCalls, calls []call) {
 	}
 }
 
-// deliversAtEnd is set by pythonDeliverAtEnd.
-var deliversAtEnd atomic.Bool
+// servesPython is set by pythonAttach.
+var servesPython atomic.Bool
 
-//export goDeliverAtEnd
-func goDeliverAtEnd(*C.thread_t) C.int {
-	deliversAtEnd.Store(true)
+//export goAttachPython
+func goAttachPython(*C.thread_t) C.int {
+	servesPython.Store(true)
 	return C.gocclSuccess
 }
 
@@ -94,7 +104,7 @@ func (w *work) publish(t *C.thread_t) C.uintptr_t {
 	switch {
 	case len(w.outputs) == 0 && w.hasSucceeded():
 		return works.add(t, w, C.CELL_SUCCEEDED) // A small call has often ended by now.
-	case len(w.outputs) > 0 && deliversAtEnd.Load():
+	case len(w.outputs) > 0 && servesPython.Load():
 		w.afterEnd(w.deliver)
 	}
 	return works.add(t, w, C.CELL_STARTED)

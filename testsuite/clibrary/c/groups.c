@@ -139,6 +139,32 @@ CASE(works_that_have_succeeded_all_behave_alike) {
 	}
 }
 
+/* This too has more works than the library keeps apart. Half of them are destroyed before they end. */
+CASE(works_that_are_pending_all_behave_alike) {
+	enum { N = 500 };
+	gocclComm_t comm;
+	gocclWork_t works[N];
+	int in[N];
+	OK(gocclCommInit(&comm, NULL));
+	for (int i = 0; i < N; i++) OK(gocclRecvTagged(&in[i], 1, gocclInt32, 0, i, NULL, comm, &works[i]));
+	for (int i = 0; i < N; i++) {
+		CHECK(gocclWorkWait(works[i], 0) == gocclInProgress);
+		FAILS(gocclWorkWait((gocclWork_t)((uintptr_t)works[i] - 1), 0), gocclInvalidArgument, "did not come from");
+		if (i % 2) OK(gocclWorkDestroy(works[i]));
+	}
+	for (int i = 0; i < N; i++) OK(gocclSendTagged(&i, 1, gocclInt32, 0, i, comm, NULL));
+	for (int i = 0; i < N; i++) {
+		if (i % 2 == 0) {
+			OK(gocclWorkWait(works[i], -1));
+			OK(gocclWorkDestroy(works[i]));
+		}
+		FAILS(gocclWorkWait(works[i], -1), gocclInvalidArgument, "destroyed");
+		FAILS(gocclWorkDestroy(works[i]), gocclInvalidArgument, "destroyed");
+	}
+	OK(gocclCommDestroy(comm));
+	for (int i = 0; i < N; i++) CHECK(in[i] == i);
+}
+
 CASE(failed_work_keeps_its_error) {
 	gocclComm_t comm;
 	gocclWork_t work;
@@ -237,6 +263,59 @@ CASE(refused_call_spoils_its_group) {
 	OK(gocclGroupStart());
 	FAILS(gocclBarrier(comms[0], &work), gocclInvalidUsage, "gocclGroupEndAsync");
 	CHECK(gocclGroupEnd() == gocclInvalidUsage);
+}
+
+/* C keeps most calls of a group until its end, and passes the others to Go at once. This group has both, and more than C can keep. */
+CASE(long_group_keeps_its_order) {
+	enum { N = 300 };
+	gocclComm_t comm;
+	int chain[N + 1] = {7}, out[N], in[N];
+	gocclEnvelope_t from[N];
+	OK(gocclCommInit(&comm, NULL));
+	OK(gocclGroupStart());
+	for (int i = 0; i < N; i++) {
+		size_t counts[] = {1};
+		out[i] = i;
+		OK(gocclSendTagged(&out[i], 1, gocclInt32, 0, i, comm, NULL));
+		OK(gocclRecvTagged(&in[i], 1, gocclInt32, 0, GOCCL_ANY_TAG, &from[i], comm, NULL));
+		OK(i % 100 == 50 ? gocclAllGatherV(&chain[i], &chain[i + 1], counts, gocclInt32, comm, NULL)
+			: gocclAllGather(&chain[i], &chain[i + 1], 1, gocclInt32, comm, NULL));
+		*(volatile size_t *)counts = 0;
+	}
+	OK(gocclGroupEnd());
+	CHECK(chain[N] == 7);
+	for (int i = 0; i < N; i++) CHECK(in[i] == i && from[i].tag == i);
+}
+
+CASE(op_may_be_destroyed_before_its_group_ends) {
+	gocclComm_t comm;
+	gocclRedOp_t op;
+	float factor = 3, x = 2;
+	OK(gocclCommInit(&comm, NULL));
+	OK(gocclRedOpCreatePreMulSum(&op, &factor, gocclFloat32, comm));
+	OK(gocclGroupStart());
+	OK(gocclAllReduce(&x, &x, 1, gocclFloat32, op, comm, NULL));
+	OK(gocclRedOpDestroy(op, comm));
+	OK(gocclGroupEnd());
+	CHECK(x == 6);
+}
+
+CASE(group_end_returns_the_first_refusal) {
+	for (int kind = 0; kind < 3; kind++) {
+		gocclComm_t good, bad, stale;
+		int out = 1, in = 0;
+		OK(gocclCommInitAll(&good, 1, NULL));
+		OK(gocclCommInitAll(&bad, 1, NULL));
+		OK(gocclCommInitAll(&stale, 1, NULL));
+		OK(gocclCommDestroy(stale));
+		OK(gocclGroupStart());
+		OK(gocclAllGather(&out, &in, 1, gocclInt32, good, NULL));
+		gocclAllGather(kind == 0 ? (void *)8 : &out, &in, 1, kind == 1 ? (gocclDataType_t)99 : gocclInt32, kind == 2 ? stale : bad, NULL);
+		FAILS(gocclBarrier(NULL, NULL), gocclInvalidArgument, "communicator is NULL");
+		FAILS(gocclGroupEnd(), gocclInvalidArgument, kind == 0 ? "sendbuff is NULL" : kind == 1 ? "not a data type" : "destroyed");
+		CHECK(in == 0 && gocclCommCheck(good) == gocclInvalidArgument);
+		CHECK(gocclCommCheck(bad) == (kind == 2 ? gocclSuccess : gocclInvalidArgument));
+	}
 }
 
 CASE(shrink_and_grow) {

@@ -51,7 +51,7 @@ def _prepare_thread() -> None:
 
 @functools.cache
 def _bind_extension() -> None:
-    load().pythonDeliverAtEnd()
+    load().pythonAttach()
     _native.bind(load()._handle, plain_formats(), interruptions, _prepare_thread)
 
 

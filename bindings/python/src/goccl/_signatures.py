@@ -108,7 +108,7 @@ SIGNATURES: dict[str, list[Any]] = {
     "pythonWorkWait": [c_int, c_void_p, c_double, c_int],
     "pythonWorkHasSucceeded": [c_int, c_void_p],
     "pythonWorkNotify": [c_int, c_void_p, c_int, c_uint64],
-    "pythonDeliverAtEnd": [c_int],
+    "pythonAttach": [c_int],
     "pythonCommRecovers": [c_int, c_void_p, c_void_p],
     "pythonCommDestroy": [c_int, c_void_p],
     "pythonCloseIdle": [None],
