@@ -33,12 +33,12 @@ func run(t *C.thread_t, batches []batch) error {
 		return b.run(t)
 	}
 	if t.check == nil {
-		return start(context.Background(), batches).wait()
+		return new(work).start(context.Background(), batches).wait()
 	}
 	// Other threads may advance the calls, so those get a context that does not run the check.
 	ctx := newCheckingContext()
 	defer release(ctx)
-	w := start(ctx.Context, batches)
+	w := new(work).start(ctx.Context, batches)
 	_ = w.waitFor(ctx, forever, returnInProgress) // After an interruption, the calls end because their context has.
 	return w.result()
 }

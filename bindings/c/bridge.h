@@ -79,7 +79,7 @@ enum { CELL_HANDLE = 7, HANDLE_KINDS };
  * state in place of the kind. All access is atomic; worktable.go has the rules.
  */
 enum { WORK_CELLS = 256 };
-enum { CELL_FREE, CELL_STARTED, CELL_SUCCEEDED };
+enum { CELL_FREE, CELL_TAKEN, CELL_STARTED, CELL_SUCCEEDED };
 extern uintptr_t work_cells[WORK_CELLS];
 
 /* Runs the calling thread's interrupt check, if it has one. */

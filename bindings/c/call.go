@@ -201,7 +201,7 @@ func goCall(t *C.thread_t, args *C.call_t) (result C.int) {
 	case err != nil:
 		err = c.refuse(err)
 	case args.work != nil:
-		*args.work = startCall(c, &k).publish(t)
+		*args.work = startCall(t, c, &k)
 	case t.check == nil && c.device == nil && !servesPython.Load():
 		// Such a call needs nothing that runCall adds.
 		err = k.issue(context.Background(), c.Comm)

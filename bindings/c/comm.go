@@ -122,13 +122,13 @@ func goCommCheck(t *C.thread_t, handle C.uintptr_t) C.int {
 func goCloseIdle(t *C.thread_t) C.int {
 	return serve(t, func() error {
 		busy := map[*communicator]bool{}
-		for w := range works.all() {
+		works.forEach(func(w *work) {
 			for _, p := range w.parts {
 				if p.kinds != receives && !p.Test() {
 					busy[p.comm] = true
 				}
 			}
-		}
+		})
 		for c := range communicators.all() {
 			if !busy[c] && c.sending.Load() == 0 {
 				_ = c.controls().Close() // It refuses if another thread is in a collective.

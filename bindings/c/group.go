@@ -138,7 +138,8 @@ func goGroupEndAsync(t *C.thread_t, place *C.uintptr_t) C.int {
 			_ = groupOf(t).fail(problem)
 		}
 		err := endGroup(t, func(batches []batch) error {
-			*place = start(context.Background(), batches).publish(t)
+			w, handle := works.newWork(t)
+			*place = works.publish(w.start(context.Background(), batches), handle)
 			return nil
 		})
 		return cmp.Or(problem, err)

@@ -126,7 +126,7 @@ func goTryProbe(t *C.thread_t, args *C.call_t, found *C.int) C.int {
 		if err := k.read(c, args); err != nil {
 			return err
 		}
-		err := start(context.Background(), []batch{{c, []call{k}}}).waitFor(context.Background(), 0, cancelReceives)
+		err := new(work).start(context.Background(), []batch{{c, []call{k}}}).waitFor(context.Background(), 0, cancelReceives)
 		if errors.Is(err, errTimeRanOut) {
 			return nil
 		}

@@ -18,6 +18,13 @@ import (
 
 // work is the batches that one call or group has started. Its methods are safe from any thread.
 type work struct {
+	// users counts the calls and callbacks that are using the work. Its cell is not taken again while there are any.
+	users atomic.Int32
+	workState
+}
+
+// workState is the part of a work that is emptied for its next use.
+type workState struct {
 	parts    []part
 	onlyPart [1]part // It backs parts in the usual case, which saves an allocation.
 
@@ -52,22 +59,21 @@ func (p part) extras() foreign.Work {
 	return foreign.WorkOf(p.startedCalls)
 }
 
-// start starts the batches, and does not keep them.
-func start(ctx context.Context, batches []batch) *work {
-	w := new(work)
+// start starts the batches as the parts of an empty work, which it returns. It does not keep them.
+func (w *work) start(ctx context.Context, batches []batch) *work {
 	for _, b := range batches {
 		w.addPart(b.comm, b.comm.start(ctx, b.calls), b.calls)
 	}
 	return w
 }
 
-// startCall is start for one call, which it does not copy.
-func startCall(c *communicator, k *call) *work {
+// startCall starts one call, and returns its work's handle.
+func startCall(t *C.thread_t, c *communicator, k *call) C.uintptr_t {
 	calls := unsafe.Slice(k, 1)
 	started := c.start(context.Background(), calls)
-	w := new(work)
+	w, handle := works.newWork(t)
 	w.addPart(c, started, calls)
-	return w
+	return works.publish(w, handle)
 }
 
 func (c *communicator) start(ctx context.Context, calls []call) startedCalls {
@@ -99,17 +105,6 @@ func goAttachPython(*C.thread_t) C.int {
 	return C.gocclSuccess
 }
 
-// publish returns a handle for a work that has all its parts.
-func (w *work) publish(t *C.thread_t) C.uintptr_t {
-	switch {
-	case len(w.outputs) == 0 && w.hasSucceeded():
-		return works.add(t, w, C.CELL_SUCCEEDED) // A small call has often ended by now.
-	case len(w.outputs) > 0 && servesPython.Load():
-		w.afterEnd(w.deliver)
-	}
-	return works.add(t, w, C.CELL_STARTED)
-}
-
 // hasSucceeded neither advances the work nor waits for it.
 func (w *work) hasSucceeded() bool {
 	for _, p := range w.parts {
@@ -131,11 +126,15 @@ func (w *work) deliver() {
 
 // afterEnd calls f, which must not block, once all parts have ended. That does not count as waiting for them.
 // Unlike result, it writes nothing to the caller's memory.
-func (w *work) afterEnd(f func()) { w.afterParts(w.parts, f) }
+func (w *work) afterEnd(f func()) {
+	w.users.Add(1)
+	w.afterParts(w.parts, f)
+}
 
 func (w *work) afterParts(parts []part, f func()) {
 	if len(parts) == 0 {
 		f()
+		w.users.Add(-1)
 		return
 	}
 	parts[0].extras().AfterEnd(func() { w.afterParts(parts[1:], f) })

@@ -6,7 +6,6 @@ package main
 import "C"
 
 import (
-	"iter"
 	"sync/atomic"
 	"unsafe"
 )
@@ -16,11 +15,15 @@ var works = workTable{others: handles[work]{kind: workHandle}}
 // workTable maps handles to works. Entering Go takes as long as a small call does, so most works get
 // a cell of work_cells, where entry.c can see that they have succeeded, and destroy them.
 //
-// Every change of a cell is a compare-and-swap. Go takes a free cell, with the next generation, and marks
-// a started one as succeeded. Only C frees a cell. A generation has 53 bits, so no handle is given out twice.
+// Go takes a free cell by compare-and-swap, with the next generation, and is then alone in using the cell's work
+// until it stores another state. It marks a started cell as succeeded, and C frees a cell, by compare-and-swap too.
+// A generation has 53 bits, so no handle is given out twice.
+//
+// A thread may still be using a work that another has destroyed. It joins the work's users before it compares
+// its handle with the cell, and take reads that count after it has seen the cell free.
 type workTable struct {
-	// inCells has the work whose handle is, or last was, in each cell. It is stored before that handle is given out.
-	inCells [C.WORK_CELLS]atomic.Pointer[work]
+	// inCells has the work of each cell, so that starting a call allocates none.
+	inCells [C.WORK_CELLS]work
 	// others has the works that have found no free cell.
 	others handles[work]
 }
@@ -39,23 +42,51 @@ func inState(handle C.uintptr_t, state uintptr) uintptr {
 	return uintptr(handle) - C.CELL_HANDLE + state
 }
 
-func isFree(word uintptr) bool { return word%handleKinds == C.CELL_FREE }
+func generationIn(word uintptr) uintptr { return word / handleKinds / C.WORK_CELLS }
 
-// add returns a new handle for a work in a state. A thread keeps to one cell for as long as it finds that free.
-func (t *workTable) add(thread *C.thread_t, w *work, state uintptr) C.uintptr_t {
+func handleOf(index, generation uintptr) C.uintptr_t {
+	return C.uintptr_t((generation*C.WORK_CELLS+index)*handleKinds + C.CELL_HANDLE)
+}
+
+// take empties a cell's work, and returns its new handle. It returns 0 if the cell or the work is in use.
+func (t *workTable) take(index uintptr) C.uintptr_t {
+	w, word := &t.inCells[index], cell(index).Load()
+	handle := handleOf(index, generationIn(word)+1)
+	if word%handleKinds != C.CELL_FREE || w.users.Load() != 0 || !cell(index).CompareAndSwap(word, inState(handle, C.CELL_TAKEN)) {
+		return 0
+	}
+	w.workState = workState{}
+	return handle
+}
+
+// newWork returns an empty work for publish, and its handle if it has a cell. A thread keeps to one cell for as long as it finds that free.
+func (t *workTable) newWork(thread *C.thread_t) (*work, C.uintptr_t) {
 	const mostTries = 8
 	for range mostTries {
 		index := uintptr(thread.cell % C.WORK_CELLS)
-		word := cell(index).Load()
-		generation := word/handleKinds/C.WORK_CELLS + 1
-		handle := C.uintptr_t((generation*C.WORK_CELLS+index)*handleKinds + C.CELL_HANDLE)
-		if isFree(word) && cell(index).CompareAndSwap(word, inState(handle, state)) {
-			t.inCells[index].Store(w)
-			return handle
+		if handle := t.take(index); handle != 0 {
+			return &t.inCells[index], handle
 		}
 		thread.cell++
 	}
-	return t.others.add(w)
+	return new(work), 0
+}
+
+// publish returns the handle of a work from newWork that has all its parts.
+func (t *workTable) publish(w *work, handle C.uintptr_t) C.uintptr_t {
+	if len(w.outputs) > 0 && servesPython.Load() {
+		w.afterEnd(w.deliver)
+	}
+	index, hasCell := cellOf(handle)
+	switch {
+	case !hasCell:
+		return t.others.add(w)
+	case len(w.outputs) == 0 && w.hasSucceeded(): // A small call has often ended by now.
+		cell(index).Store(inState(handle, C.CELL_SUCCEEDED))
+	default:
+		cell(index).Store(inState(handle, C.CELL_STARTED))
+	}
+	return handle
 }
 
 // markSucceeded lets C answer the later waits for a work, if that has a cell. Its outputs must have been delivered.
@@ -65,48 +96,54 @@ func markSucceeded(handle C.uintptr_t) {
 	}
 }
 
-func (t *workTable) get(handle C.uintptr_t) (*work, error) {
+// use returns a handle's work, or nil. The caller is then one of its users, and must leave them.
+func (t *workTable) use(handle C.uintptr_t) *work {
 	index, hasCell := cellOf(handle)
 	if !hasCell {
-		return t.others.get(handle)
-	}
-	// The work is read first, so that it cannot be that of a later handle.
-	w := t.inCells[index].Load()
-	word := cell(index).Load()
-	if w == nil || word != inState(handle, C.CELL_STARTED) && word != inState(handle, C.CELL_SUCCEEDED) {
-		return nil, t.others.notFound(handle)
-	}
-	return w, nil
-}
-
-// all yields each work.
-func (t *workTable) all() iter.Seq[*work] {
-	return func(yield func(*work) bool) {
-		for index := range uintptr(C.WORK_CELLS) {
-			if w := t.inCells[index].Load(); w != nil && !isFree(cell(index).Load()) && !yield(w) {
-				return
-			}
+		w := t.others.find(handle)
+		if w != nil {
+			w.users.Add(1)
 		}
-		t.others.all()(yield)
+		return w
+	}
+	w := &t.inCells[index]
+	w.users.Add(1)
+	if word := cell(index).Load(); word != inState(handle, C.CELL_STARTED) && word != inState(handle, C.CELL_SUCCEEDED) {
+		w.users.Add(-1)
+		return nil
+	}
+	return w
+}
+
+// forEach calls f with each work.
+func (t *workTable) forEach(f func(*work)) {
+	for index := range uintptr(C.WORK_CELLS) {
+		if w := t.use(handleOf(index, generationIn(cell(index).Load()))); w != nil {
+			f(w)
+			w.users.Add(-1)
+		}
+	}
+	for w := range t.others.all() {
+		f(w)
 	}
 }
 
-// forgetDestroyed lets go of the works whose cells are free, since they keep their communicators' memory.
+// forgetDestroyed empties the works whose cells are free, since they keep their communicators' memory.
 func (t *workTable) forgetDestroyed() {
 	for index := range uintptr(C.WORK_CELLS) {
-		// The work is read first, so that the swap fails if another thread has filled the cell since.
-		if w := t.inCells[index].Load(); w != nil && isFree(cell(index).Load()) {
-			t.inCells[index].CompareAndSwap(w, nil)
+		if handle := t.take(index); handle != 0 {
+			cell(index).Store(inState(handle, C.CELL_FREE))
 		}
 	}
 }
 
+// with is the body of an entry point that takes a work's handle.
 func (t *workTable) with(thread *C.thread_t, handle C.uintptr_t, f func(*work) error) C.int {
-	return serve(thread, func() error {
-		w, err := t.get(handle)
-		if err != nil {
-			return err
-		}
-		return f(w)
-	})
+	w := t.use(handle)
+	if w == nil {
+		return report(thread, t.others.notFound(handle))
+	}
+	err := safely(func() error { return f(w) })
+	w.users.Add(-1)
+	return resultOf(thread, err)
 }
