@@ -101,7 +101,7 @@ func countsAt(list *C.size_t, ranks int) (counts []int, total int, err error) {
 }
 
 // read fills a zero call from C's arguments. It checks only what Go's types cannot express, and leaves the rest to ccl.
-// For the usual arguments it calls no function that is not inlined.
+// It tests for the spec's types and ops itself, which saves two calls.
 func (k *call) read(c *communicator, a *C.call_t) (err error) {
 	k.collective, k.vVariant = tuning.Collective(a.collective), a.blocks == C.V_VARIANT
 	k.root, k.tag = int(a.root), int(a.tag)
@@ -125,7 +125,7 @@ func (k *call) read(c *communicator, a *C.call_t) (err error) {
 	switch {
 	case k.collective == tuning.Barrier:
 		return nil
-	case k.collective == tuning.Send || k.collective == tuning.Recv:
+	case k.isMessage():
 		dst, src = k.readMessage(a)
 	case k.vVariant:
 		if dst, src, err = k.readCounts(a, c.Rank(), c.Size()); err != nil {
@@ -281,10 +281,12 @@ func (k *call) issue(ctx context.Context, c *ccl.Comm) error {
 
 func issue[T ccl.Reducible](ctx context.Context, c *ccl.Comm, k *call) error {
 	dst, src := sliceOf[T](k.dst), sliceOf[T](k.src)
-	if k.scaling != nil {
+	switch {
+	case k.isMessage():
+		return issueMessage(ctx, c, k, dst, src)
+	case k.scaling != nil:
 		return issueScaled(ctx, c, k, dst, src)
-	}
-	if k.function != nil || !k.collective.Reduces() {
+	case k.function != nil || !k.collective.Reduces():
 		return issueOnAnyType(ctx, c, k, dst, src)
 	}
 	switch k.collective { //nolint:exhaustive // The others do not reduce.
@@ -305,12 +307,12 @@ func issue[T ccl.Reducible](ctx context.Context, c *ccl.Comm, k *call) error {
 	return errcode.Internal
 }
 
-// issueOnAnyType makes a call that only moves data, or reduces by the program's function.
+// issueOnAnyType makes a collective that only moves data, or reduces by the program's function.
 func issueOnAnyType[T any](ctx context.Context, c *ccl.Comm, k *call, dst, src []T) error {
 	if k.function != nil {
 		return issueByFunction(ctx, c, k, dst, src)
 	}
-	switch k.collective { //nolint:exhaustive // The others reduce, or have no buffers.
+	switch k.collective { //nolint:exhaustive // The others reduce, have no buffers, or are messages.
 	case tuning.Broadcast:
 		return ccl.BroadcastFrom(ctx, c, dst, src, k.root)
 	case tuning.AllGather:
@@ -333,8 +335,6 @@ func issueOnAnyType[T any](ctx context.Context, c *ccl.Comm, k *call, dst, src [
 			return ccl.ScatterV(ctx, c, dst, src, k.srcCounts, k.root)
 		}
 		return ccl.Scatter(ctx, c, dst, src, k.root)
-	case tuning.Send, tuning.Recv:
-		return issueMessage(ctx, c, k, dst, src)
 	}
 	return errcode.Internal
 }

@@ -23,6 +23,8 @@ const (
 	receives
 )
 
+func (k *call) isMessage() bool { return k.collective == tuning.Send || k.collective == tuning.Recv }
+
 func (k *call) kinds() callKinds {
 	switch {
 	case k.form == C.SEND_RECV:

@@ -113,5 +113,8 @@ func issueOnStructs(ctx context.Context, c *ccl.Comm, k *call) error {
 	both := describedBuffers.Get().(*[2]foreign.Buffer)
 	defer describedBuffers.Put(both)
 	both[0], both[1] = k.dst.described(k.structType), k.src.described(k.structType)
+	if k.isMessage() {
+		return issueMessage(ctx, c, k, both[:1], both[1:])
+	}
 	return issueOnAnyType(ctx, c, k, both[:1], both[1:])
 }

@@ -201,6 +201,30 @@ CASE(one_of_two_threads_destroys_a_work) {
 	CHECK(pthread_join(thread, &theirs) == 0 && (uintptr_t)mine + (uintptr_t)theirs == CONTESTED);
 }
 
+static void *wait_without_limit(void *work) { return (void *)(uintptr_t)gocclWorkWait(work, -1); }
+
+CASE(later_work_leaves_a_destroyed_one_to_its_waiter) {
+	gocclComm_t comms[2];
+	gocclWork_t first, second;
+	gocclEnvelope_t from[2] = {{-1, -1}, {-1, -1}};
+	pthread_t thread;
+	void *result;
+	int out = 5, in[2];
+	OK(gocclCommInitAll(comms, 2, NULL));
+	OK(gocclRecvTagged(&in[0], 1, gocclInt32, 1, 1, &from[0], comms[0], &first));
+	CHECK(pthread_create(&thread, NULL, wait_without_limit, first) == 0);
+	usleep(20000); /* A thread that is later than this finds the work destroyed. */
+	OK(gocclWorkDestroy(first));
+	OK(gocclRecvTagged(&in[1], 1, gocclInt32, 1, 2, &from[1], comms[0], &second));
+	OK(gocclSendTagged(&out, 1, gocclInt32, 0, 1, comms[1], NULL));
+	CHECK(pthread_join(thread, &result) == 0);
+	CHECK(result == (void *)gocclInvalidArgument || (result == (void *)gocclSuccess && from[0].tag == 1));
+	CHECK(gocclWorkWait(second, 0) == gocclInProgress);
+	OK(gocclSendTagged(&out, 1, gocclInt32, 0, 2, comms[1], NULL));
+	OK(gocclWorkWait(second, -1));
+	CHECK(in[1] == 5 && from[1].tag == 2);
+}
+
 CASE(group_keeps_nothing_of_the_last) {
 	gocclComm_t comm;
 	gocclWork_t work;
