@@ -41,22 +41,34 @@ int read_int(PyObject *object, void *place) {
 	return number != -1 || !PyErr_Occurred();
 }
 
+void init_call(Call *call, const function_t *function, PyObject *source) {
+	call->function = function;
+	call->has_function = 0;
+	call->source = Py_XNewRef(source);
+	call->held = call->dst.obj = call->src.obj = NULL;
+}
+
 Call *new_call(const function_t *function, PyObject *source) {
 	Call *call = PyObject_New(Call, call_type);
 	if (call) {
-		call->function = function;
-		call->has_function = 0;
-		call->source = Py_XNewRef(source);
-		call->held = call->dst.obj = call->src.obj = NULL;
+		init_call(call, function, source);
 	}
 	return call;
 }
 
-static void free_call(Call *call) {
-	PyBuffer_Release(&call->dst);
-	PyBuffer_Release(&call->src);
+void clear_call(Call *call) {
+	if (call->dst.obj) {
+		PyBuffer_Release(&call->dst);
+	}
+	if (call->src.obj) {
+		PyBuffer_Release(&call->src);
+	}
 	Py_XDECREF(call->source);
 	Py_XDECREF(call->held);
+}
+
+static void free_call(Call *call) {
+	clear_call(call);
 	free_object((PyObject *)call);
 }
 

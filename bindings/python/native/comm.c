@@ -8,22 +8,23 @@ typedef struct frame {
 	struct frame *outer;
 } frame_t;
 
-static __thread frame_t *innermost;
-static __thread int is_prepared;
+/* One variable has all of a thread's state, since each costs a call of __tls_get_addr. */
+typedef struct {
+	frame_t *innermost;
+	int is_prepared;
+} thread_t;
+static __thread thread_t self;
 
-/* Calls a function without arguments for its effect. It returns -1 with an exception. */
-static int call_for_effect(PyObject *function) {
-	PyObject *result = PyObject_CallNoArgs(function);
-	Py_XDECREF(result);
-	return result ? 0 : -1;
-}
-
-int prepare_thread(void) {
-	if (!is_prepared) {
-		is_prepared = call_for_effect(package.prepare_thread) == 0;
+static int prepare(thread_t *thread) {
+	if (!thread->is_prepared) {
+		PyObject *result = PyObject_CallNoArgs(package.prepare_thread);
+		thread->is_prepared = result != NULL;
+		Py_XDECREF(result);
 	}
-	return is_prepared ? 0 : -1;
+	return thread->is_prepared ? 0 : -1;
 }
+
+int prepare_thread(void) { return prepare(&self); }
 
 /* It runs without the GIL. */
 static gocclResult_t invoke(gocclComm_t comm, Call *const *calls, Py_ssize_t count, gocclWork_t *work) {
@@ -37,26 +38,29 @@ static gocclResult_t invoke(gocclComm_t comm, Call *const *calls, Py_ssize_t cou
 	return work ? library.gocclGroupEndAsync(work) : library.gocclGroupEnd();
 }
 
-int issue(Comm *comm, PyObject *const *calls, Py_ssize_t count, gocclWork_t *work) {
-	frame_t frame = {comm, 0, innermost};
+int issue(Comm *comm, Call *const *calls, Py_ssize_t count, gocclWork_t *work) {
+	thread_t *volatile thread = &self; /* Without volatile, gcc looks the address up again after each call. */
+	frame_t frame = {comm, 0, thread->innermost};
 	for (Py_ssize_t i = 0; i < count; i++) {
-		if (Py_TYPE(calls[i]) != call_type) {
-			PyErr_SetString(PyExc_TypeError, "goccl: a group holds something that is not a call");
-			return -1;
-		}
-		frame.kinds |= ((Call *)calls[i])->function->kinds;
+		frame.kinds |= calls[i]->function->kinds;
 	}
-	int takes_lock = frame.kinds & COLLECTIVES;
-	if (prepare_thread() < 0 || (takes_lock && call_for_effect(comm->acquire) < 0)) {
+	if (prepare(thread) < 0) {
 		return -1;
 	}
-	innermost = &frame;
+	/* A signal handler may fork during the call, and the child's communicator then gets a new lock. */
+	Lock *lock = frame.kinds & COLLECTIVES ? (Lock *)Py_NewRef((PyObject *)comm->lock) : NULL;
+	if (lock && acquire_lock(lock) < 0) {
+		Py_DECREF(lock);
+		return -1;
+	}
+	thread->innermost = &frame;
 	PyThreadState *state = PyEval_SaveThread();
-	gocclResult_t result = invoke(comm->value, (Call *const *)calls, count, work);
+	gocclResult_t result = invoke(comm->value, calls, count, work);
 	PyEval_RestoreThread(state);
-	innermost = frame.outer;
-	if (takes_lock && call_for_effect(comm->release) < 0) {
-		return -1;
+	thread->innermost = frame.outer;
+	if (lock) {
+		release_lock(lock);
+		Py_DECREF(lock);
 	}
 	if (result == gocclSuccess && PyList_Size(package.interruptions) == 0) {
 		return frame.kinds;
@@ -73,15 +77,23 @@ int issue_sequence(Comm *comm, PyObject *calls, gocclWork_t *work) {
 	if (count < 0) {
 		return -1;
 	}
-	PyObject *only, **items = count > 1 ? PyMem_New(PyObject *, count) : &only;
+	Call *only, **items = count > 1 ? PyMem_New(Call *, count) : &only;
 	if (!items) {
 		PyErr_NoMemory();
 		return -1;
 	}
+	int has_only_calls = 1;
 	for (Py_ssize_t i = 0; i < count; i++) {
-		items[i] = item(calls, i);
+		PyObject *call = item(calls, i);
+		has_only_calls &= Py_TYPE(call) == call_type;
+		items[i] = (Call *)call;
 	}
-	int kinds = issue(comm, items, count, work);
+	int kinds = -1;
+	if (has_only_calls) {
+		kinds = issue(comm, items, count, work);
+	} else {
+		PyErr_SetString(PyExc_TypeError, "goccl: a group holds something that is not a call");
+	}
 	if (items != &only) {
 		PyMem_Free(items);
 	}
@@ -99,7 +111,7 @@ static PyObject *start_method(Comm *comm, PyObject *const *args, Py_ssize_t coun
 
 /* Reports whether this thread is inside a collective or a send on the communicator. */
 static PyObject *is_in_call(Comm *comm, PyObject *unused) {
-	frame_t *frame = innermost;
+	frame_t *frame = self.innermost;
 	while (frame && (frame->comm != comm || frame->kinds == RECEIVES)) {
 		frame = frame->outer;
 	}
@@ -107,8 +119,7 @@ static PyObject *is_in_call(Comm *comm, PyObject *unused) {
 }
 
 static void free_comm(Comm *comm) {
-	Py_XDECREF(comm->acquire);
-	Py_XDECREF(comm->release);
+	Py_XDECREF((PyObject *)comm->lock);
 	free_object((PyObject *)comm);
 }
 
@@ -129,8 +140,7 @@ PyType_Spec comm_spec = {
 			{"rank", T_INT, offsetof(Comm, rank)},
 			{"size", T_INT, offsetof(Comm, size)},
 			{"recovers", T_BOOL, offsetof(Comm, recovers)},
-			{"_acquire", T_OBJECT_EX, offsetof(Comm, acquire)},
-			{"_release", T_OBJECT_EX, offsetof(Comm, release)},
+			{"_lock", T_OBJECT_EX, offsetof(Comm, lock)},
 			{NULL},
 		}},
 		{0},

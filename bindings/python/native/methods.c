@@ -228,22 +228,34 @@ static PyObject *call_reference(PyObject *reference, PyObject *self, PyObject *c
 /* The library has dealt with an Error, and an interrupted receive ends by itself. The other ranks must be told of any other exception. */
 static PyObject *fail(Caller *caller, int kinds) { return kinds == RECEIVES || PyErr_ExceptionMatches(package.error) ? NULL : refuse(caller); }
 
+/* Makes or records a call that has been described. */
+static PyObject *use_call(Caller *caller, Call *call) {
+	int status = caller->recorded ? PyList_Append(caller->recorded, (PyObject *)call) : issue(caller->handle, &call, 1, NULL);
+	return status < 0 ? fail(caller, call->function->kinds) : Py_NewRef(call->source ? call->source : Py_None);
+}
+
 static PyObject *make_call(const method_t *method, Caller *caller, PyObject *const *args, Py_ssize_t count, PyObject *names) {
 	PyObject *given[ARGUMENTS] = {NULL};
 	int is_usable = caller->handle && (caller->recorded || Py_TYPE((PyObject *)caller) != package.group);
-	Call *call = new_call(method->function, NULL);
+	/* Only a call that a group records outlasts this function. */
+	Call blocking, *call = &blocking;
+	int is_recorded = caller->recorded != NULL;
+	if (is_recorded) {
+		call = new_call(method->function, NULL);
+	} else {
+		init_call(call, method->function, NULL);
+	}
 	if (!call) {
 		return refuse(caller);
 	}
-	if (!is_usable || !sort_arguments(method, args, count, names, given) || !method->describe(method, caller->handle, given, call)) {
+	int is_described = is_usable && sort_arguments(method, args, count, names, given) && method->describe(method, caller->handle, given, call);
+	PyObject *result = is_described ? use_call(caller, call) : NULL;
+	if (is_recorded) {
 		Py_DECREF(call);
-		return call_reference(method->reference, (PyObject *)caller, args, count, names);
+	} else {
+		clear_call(call);
 	}
-	PyObject *object = (PyObject *)call;
-	int status = caller->recorded ? PyList_Append(caller->recorded, object) : issue(caller->handle, &object, 1, NULL);
-	PyObject *result = status < 0 ? fail(caller, method->function->kinds) : Py_NewRef(call->source ? call->source : Py_None);
-	Py_DECREF(call);
-	return result;
+	return is_described ? result : call_reference(method->reference, (PyObject *)caller, args, count, names);
 }
 
 #define BIT(argument) (1u << (argument))

@@ -5,7 +5,7 @@
 
 library_t library;
 package_t package;
-PyTypeObject *call_type, *envelope_type, *comm_type, *request_type, *caller_type;
+PyTypeObject *call_type, *envelope_type, *lock_type, *comm_type, *request_type, *caller_type;
 
 void free_object(PyObject *object) {
 	PyTypeObject *type = Py_TYPE(object);
@@ -65,6 +65,7 @@ __attribute__((visibility("default"))) PyObject *PyInit__native(void) {
 	int is_whole = module
 		&& add_type(module, &call_spec, &call_type)
 		&& add_type(module, &envelope_spec, &envelope_type)
+		&& add_type(module, &lock_spec, &lock_type)
 		&& add_type(module, &comm_spec, &comm_type)
 		&& add_type(module, &request_spec, &request_type)
 		&& add_type(module, &caller_spec, &caller_type)

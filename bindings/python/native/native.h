@@ -78,13 +78,21 @@ typedef struct {
 	gocclEnvelope_t fields;
 } Envelope;
 
+typedef struct {
+	PyObject_HEAD
+	unsigned long owner; /* The thread that has taken it depth times. */
+	Py_ssize_t depth, waiters;
+	char is_handed_over;         /* It has been released to the waiters, and none of them has taken it yet. */
+	PyThread_type_lock handover; /* The waiters block on it. It is unlocked only for a handover. */
+} Lock;
+
 /* The base of Handle. */
 typedef struct {
 	PyObject_HEAD
 	gocclComm_t value;
 	int rank, size;
 	char recovers;
-	PyObject *acquire, *release; /* The methods of the lock that collectives take. */
+	Lock *lock; /* Collectives take it. */
 } Comm;
 
 /* The base of Work. */
@@ -106,8 +114,8 @@ typedef struct {
 	PyObject *recorded; /* A list of Calls while a Group records. Otherwise it is NULL or None. */
 } Caller;
 
-extern PyType_Spec call_spec, envelope_spec, comm_spec, request_spec, caller_spec;
-extern PyTypeObject *call_type, *envelope_type, *comm_type, *request_type, *caller_type;
+extern PyType_Spec call_spec, envelope_spec, lock_spec, comm_spec, request_spec, caller_spec;
+extern PyTypeObject *call_type, *envelope_type, *lock_type, *comm_type, *request_type, *caller_type;
 
 /* These are converters for PyArg_ParseTuple. A pointer is None, an address, an Envelope, or a buffer that never moves. */
 int read_pointer(PyObject *, void *place);
@@ -117,8 +125,16 @@ int read_int(PyObject *, void *place);
 Call *new_call(const function_t *function, PyObject *source);
 Envelope *new_envelope(void);
 
+/* These serve a Call on the stack too, which must not be used as a Python object. */
+void init_call(Call *call, const function_t *function, PyObject *source);
+void clear_call(Call *call);
+
+/* Signal handlers run while acquire_lock waits. It returns -1 with an exception. */
+int acquire_lock(Lock *lock);
+void release_lock(Lock *lock);
+
 /* Makes the calls as one group. With a place for a work, it only starts them. It returns -1 with an exception, or else the kinds. */
-int issue(Comm *comm, PyObject *const *calls, Py_ssize_t count, gocclWork_t *work);
+int issue(Comm *comm, Call *const *calls, Py_ssize_t count, gocclWork_t *work);
 
 /* These are Comm's run and start. calls is a list or a tuple. */
 PyObject *run_calls(Comm *comm, PyObject *calls);

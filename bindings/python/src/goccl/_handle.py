@@ -5,7 +5,6 @@ import ctypes
 import functools
 import math
 import os
-import threading
 import weakref
 from collections.abc import Callable, Iterator, Mapping
 
@@ -82,8 +81,7 @@ class Handle(_native.Comm):
 
     def _renew_lock(self) -> None:
         # A signal handler that calls in during its thread's call is refused by the library.
-        self._lock = threading.RLock()
-        self._acquire, self._release = self._lock.acquire, self._lock.release
+        self._lock = _native.Lock()
 
     def call(self, function: Callable[..., int], *arguments: object) -> int:
         """Make a collective that has no Call, under the communicator's lock, and return its result."""

@@ -23,13 +23,17 @@ class Call:
     held: object
     has_function: bool
 
+@final
+class Lock:
+    def __enter__(self) -> None: ...
+    def __exit__(self, *exception: object) -> None: ...
+
 class Comm:
     value: int
     rank: int
     size: int
     recovers: bool
-    _acquire: Callable[[], object]
-    _release: Callable[[], object]
+    _lock: Lock
     def run(self, calls: Sequence[Call], /) -> None: ...
     def start(self, calls: Sequence[Call], held: object, /) -> Work: ...
     def is_in_call(self) -> bool: ...
