@@ -29,8 +29,7 @@ type communicator struct {
 	device *deviceComm
 
 	recovers bool         // Recovery may be on.
-	started  atomic.Int32 // The works with collectives on it that are not yet known to have ended.
-	sending  atomic.Int32 // The blocking calls with a send that are in progress.
+	sending  atomic.Int32 // The blocking calls with a send that are in progress. It is exact only if servesPython is set.
 }
 
 // refuse fails the communicator on all ranks, because this rank cannot make a call that
@@ -123,13 +122,13 @@ func goCommCheck(t *C.thread_t, handle C.uintptr_t) C.int {
 func goCloseIdle(t *C.thread_t) C.int {
 	return serve(t, func() error {
 		busy := map[*communicator]bool{}
-		for w := range works.all() {
+		works.forEach(func(w *work) {
 			for _, p := range w.parts {
 				if p.kinds != receives && !p.Test() {
 					busy[p.comm] = true
 				}
 			}
-		}
+		})
 		for c := range communicators.all() {
 			if !busy[c] && c.sending.Load() == 0 {
 				_ = c.controls().Close() // It refuses if another thread is in a collective.

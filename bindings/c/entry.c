@@ -8,7 +8,8 @@
 
 #include "_cgo_export.h"
 
-static __thread thread_t self;
+/* Go's runtime already needs the initial-exec model, which saves a call of __tls_get_addr. */
+static __thread thread_t self __attribute__((tls_model("initial-exec")));
 static pthread_key_t exit_key;
 static int has_exit_key;
 static int forked; /* written in the child, before it can have a second thread */
@@ -20,6 +21,7 @@ static void end_thread(void *state) {
 	for (int i = 0; i < KEPT_SLOTS; i++) {
 		free(t->kept[i]);
 	}
+	free(t->calls);
 	*t = (thread_t){0};
 }
 
@@ -38,8 +40,38 @@ static thread_t *thread(void) {
 #define GO(function, ...) (forked ? gocclInvalidUsage : (gocclResult_t)function(thread(), ##__VA_ARGS__))
 #define IN(handle) ((uintptr_t)(handle))
 #define OUT(place) ((uintptr_t *)(place))
-#define CALL(...) GO(goCall, &(call_t){__VA_ARGS__, .comm = IN(comm), .work = OUT(work)})
+#define CALL(...) make_call(&(call_t){__VA_ARGS__, .comm = IN(comm), .work = OUT(work)})
 #define RECEIVE(...) .receive = (&(receive_t){__VA_ARGS__})
+
+/*
+ * Keeps a call of a group for Go to read later, and returns whether it has. Go must read a call at once if that has lists or an op
+ * which the program may free before the group ends, or if it has a work to clear or no communicator.
+ */
+static int keep_unread(thread_t *t, const call_t *call) {
+	if (call->blocks != EQUAL_BLOCKS || call->op >= FIRST_MADE_OP || call->work || !call->comm || t->unread == MOST_UNREAD) {
+		return 0;
+	}
+	if (!t->calls) {
+		t->calls = malloc(MOST_UNREAD * sizeof *t->calls);
+	}
+	if (!t->calls) {
+		return 0;
+	}
+	unread_t *kept = &t->calls[t->unread++];
+	kept->call = *call;
+	if (call->receive) {
+		kept->receive = *call->receive;
+		kept->call.receive = &kept->receive;
+	}
+	return 1;
+}
+
+static gocclResult_t make_call(call_t *call) {
+	if (self.depth == 0) {
+		return GO(goCall, call);
+	}
+	return !forked && keep_unread(thread(), call) ? gocclSuccess : GO(goRecord, call);
+}
 
 const char *gocclGetLastError(gocclComm_t comm) {
 	(void)comm;
@@ -277,15 +309,33 @@ gocclResult_t gocclGroupStart(void) {
 	return gocclSuccess;
 }
 
-gocclResult_t gocclGroupEnd(void) { return GO(goGroupEnd); }
+gocclResult_t gocclGroupEnd(void) {
+	if (self.depth > 1 && !forked) {
+		self.depth--;
+		return gocclSuccess;
+	}
+	return GO(goGroupEnd);
+}
 
 gocclResult_t gocclGroupEndAsync(gocclWork_t *work) { return GO(goGroupEndAsync, OUT(work)); }
 
-uintptr_t succeeded_works[SUCCEEDED_CELLS];
+uintptr_t work_cells[WORK_CELLS];
 
-static uintptr_t *cell_of(gocclWork_t work) { return &succeeded_works[IN(work) % SUCCEEDED_CELLS]; }
+static uintptr_t *cell_of(gocclWork_t work) { return &work_cells[IN(work) / HANDLE_KINDS % WORK_CELLS]; }
 
-static int has_succeeded(gocclWork_t work) { return work && !forked && __atomic_load_n(cell_of(work), __ATOMIC_SEQ_CST) == IN(work); }
+/* Returns what the work's cell holds in a state. */
+static uintptr_t in_state(gocclWork_t work, uintptr_t state) { return IN(work) - CELL_HANDLE + state; }
+
+static int is_in_state(gocclWork_t work, uintptr_t state) {
+	return IN(work) % HANDLE_KINDS == CELL_HANDLE && !forked && __atomic_load_n(cell_of(work), __ATOMIC_ACQUIRE) == in_state(work, state);
+}
+
+static int has_succeeded(gocclWork_t work) { return is_in_state(work, CELL_SUCCEEDED); }
+
+/* Returns 1 if the work was in that state, and this call has destroyed it. */
+static int free_cell(gocclWork_t work, uintptr_t state) {
+	return is_in_state(work, state) && __sync_bool_compare_and_swap(cell_of(work), in_state(work, state), in_state(work, CELL_FREE));
+}
 
 static gocclResult_t wait_for(gocclWork_t work, double seconds, int cancels, int is_interruptible) {
 	if (has_succeeded(work) && !isnan(seconds)) {
@@ -305,7 +355,8 @@ gocclResult_t gocclWorkNotify(gocclWork_t work, int fd, uint64_t token) { return
 gocclResult_t gocclWorkLive(gocclWork_t work, int *ranks, int capacity, int *count) { return GO(goWorkLive, IN(work), ranks, capacity, count); }
 
 gocclResult_t gocclWorkDestroy(gocclWork_t work) {
-	if (has_succeeded(work) && __sync_bool_compare_and_swap(cell_of(work), IN(work), 0)) {
+	/* The states are tried in the order in which a work goes through them. */
+	if (free_cell(work, CELL_STARTED) || free_cell(work, CELL_SUCCEEDED)) {
 		return gocclSuccess;
 	}
 	return GO(goWorkDestroy, IN(work));
@@ -363,7 +414,7 @@ gocclResult_t pythonWorkWait(gocclWork_t work, double seconds, int cancels) { re
 
 int pythonWorkHasSucceeded(gocclWork_t work) { return has_succeeded(work); }
 
-gocclResult_t pythonDeliverAtEnd(void) { return GO(goDeliverAtEnd); }
+gocclResult_t pythonAttach(void) { return GO(goAttachPython); }
 
 gocclResult_t pythonCommRecovers(gocclComm_t comm, int *recovers) { return GO(goCommRecovers, IN(comm), recovers); }
 

@@ -23,6 +23,8 @@ const (
 	receives
 )
 
+func (k *call) isMessage() bool { return k.collective == tuning.Send || k.collective == tuning.Recv }
+
 func (k *call) kinds() callKinds {
 	switch {
 	case k.form == C.SEND_RECV:
@@ -73,7 +75,7 @@ func (o *messageOutput) deliver() {
 	}
 }
 
-// readMessage is readCounts for sends and receives. It also reads the arguments that only those have.
+// readMessage reads the arguments that only sends and receives have, and returns how many elements the buffers have.
 func (k *call) readMessage(a *C.call_t) (dst, src int) {
 	// The buffer for NoPeer is ignored.
 	if k.collective == tuning.Send && k.root != ccl.NoPeer {
@@ -126,7 +128,7 @@ func goTryProbe(t *C.thread_t, args *C.call_t, found *C.int) C.int {
 		if err := k.read(c, args); err != nil {
 			return err
 		}
-		err := start(context.Background(), []batch{{c, []call{k}}}).waitFor(context.Background(), 0, cancelReceives)
+		err := new(work).start(context.Background(), []batch{{c, []call{k}}}).waitFor(context.Background(), 0, cancelReceives)
 		if errors.Is(err, errTimeRanOut) {
 			return nil
 		}

@@ -68,10 +68,15 @@ func numberOf(t *foreign.Type) C.int {
 	return number
 }
 
+func isSpecType(number C.int) bool {
+	t := dtype.Type(number)
+	return C.int(t) == number && t.Size() > 0
+}
+
 // typeOf returns the spec's type with a number. For a struct it returns uint8 and the struct.
 func typeOf(number C.int) (dtype.Type, *foreign.Type, error) {
-	if t := dtype.Type(number); C.int(t) == number && t.Size() > 0 {
-		return t, nil, nil
+	if isSpecType(number) {
+		return dtype.Type(number), nil, nil
 	}
 	if made, found := structs.types.Load(number); found {
 		return dtype.U8, made.(*foreign.Type), nil
@@ -108,5 +113,8 @@ func issueOnStructs(ctx context.Context, c *ccl.Comm, k *call) error {
 	both := describedBuffers.Get().(*[2]foreign.Buffer)
 	defer describedBuffers.Put(both)
 	both[0], both[1] = k.dst.described(k.structType), k.src.described(k.structType)
+	if k.isMessage() {
+		return issueMessage(ctx, c, k, both[:1], both[1:])
+	}
 	return issueOnAnyType(ctx, c, k, both[:1], both[1:])
 }

@@ -92,6 +92,11 @@ func (w *work) waitFor(ctx context.Context, timeout time.Duration, action onTime
 	if timeout == 0 && action == returnInProgress {
 		return errcode.InProgress
 	}
+	return w.sleepFor(ctx, timeout, action)
+}
+
+// sleepFor is the part of waitFor that follows the polling. It allocates, which a wait that has ended by then is spared.
+func (w *work) sleepFor(ctx context.Context, timeout time.Duration, action onTimeout) error {
 	began := time.Since(loaded)
 	next := func() time.Duration {
 		waited := time.Since(loaded) - began
@@ -129,7 +134,6 @@ func (w *work) result() (err error) {
 	for _, p := range w.parts {
 		err = cmp.Or(err, p.Wait())
 	}
-	w.uncount()
 	if len(w.outputs) > 0 {
 		w.deliver()
 	}
@@ -161,8 +165,8 @@ func goWorkWait(t *C.thread_t, handle C.uintptr_t, seconds C.double, cancels, is
 		default:
 			err = w.waitFor(context.Background(), timeout, action)
 		}
-		if err == nil && len(w.parts) == 1 {
-			works.moveToCell(handle)
+		if err == nil {
+			markSucceeded(handle)
 		}
 		return err
 	})

@@ -229,8 +229,8 @@ func TestAssistAdvancesWorkThatNobodyDrives(t *testing.T) {
 
 func TestCrowdedRankDoesNotSpin(t *testing.T) {
 	for _, config := range []Config{{}, {SharesCores: true}, {SharesThreads: true}} {
-		if spins := New(config, nil).Spins(); spins == 0 != (config.SharesCores || config.SharesThreads) {
-			t.Errorf("%+v: %d spins", config, spins)
+		if l := New(config, nil); l.spinTime == 0 != (config.SharesCores || config.SharesThreads) || l.Spins() == 0 != config.SharesThreads {
+			t.Errorf("%+v: it spins for %v, and polls %d times", config, l.spinTime, l.Spins())
 		}
 	}
 }
