@@ -6,6 +6,7 @@ import (
 	"bytes"
 	"runtime"
 	"strconv"
+	"syscall"
 	"unsafe"
 
 	"golang.org/x/sys/unix"
@@ -14,7 +15,8 @@ import (
 // kernel implements scheduler.
 type kernel struct{}
 
-func (kernel) yield() { _, _, _ = unix.RawSyscall(unix.SYS_SCHED_YIELD, 0, 0, 0) }
+// yield takes the shortest way into the kernel, since every return after a context switch is mispredicted.
+func (kernel) yield() { _, _, _ = syscall.RawSyscall6(unix.SYS_SCHED_YIELD, 0, 0, 0, 0, 0, 0) }
 
 func (kernel) switches() int64 {
 	var usage unix.Rusage

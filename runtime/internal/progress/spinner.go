@@ -66,7 +66,7 @@ func (s *spinner) Spins() int { return s.spins }
 func (s *spinner) Relax() {
 	switch {
 	case s.alwaysYields:
-		s.cpu.yield()
+		kernel{}.yield()
 	case s.yieldsLeft > 0:
 		s.yieldOnTrial()
 	default:
