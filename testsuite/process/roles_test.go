@@ -35,6 +35,7 @@ var roles = map[string]procs.Role{
 	"warm":       procs.Joined(countAllocations),
 	"late":       procs.Joined(waitForLatePeer),
 	"outlive":    procs.Joined(outlive),
+	"reductions": procs.Joined(compareReductions),
 	"small shm": func(ctx context.Context) error {
 		if err := unix.Mount("tmpfs", "/dev/shm", "tmpfs", 0, "size=1m"); err != nil {
 			return err
