@@ -2,7 +2,6 @@ package kernels
 
 import (
 	"fmt"
-	"strings"
 	"testing"
 	"unsafe"
 
@@ -13,10 +12,7 @@ import (
 type shape struct{ srcs, dsts, stream, bytes int }
 
 func (s shape) run(b *testing.B, name string, k Kernel) {
-	fill := byte(0x3c) // a normal number in every format
-	if strings.Contains(name, dtype.Bool.String()) {
-		fill = 1
-	}
+	const fill = 0x3c // a normal number in every format
 	b.Run(fmt.Sprintf("%s/%dto%d/stream%d/%dB", name, s.srcs, s.dsts, s.stream, s.bytes), func(b *testing.B) {
 		a := Args{Count: s.bytes / int(k.size), Stream: s.stream}
 		buffer := func() unsafe.Pointer {
@@ -57,7 +53,9 @@ func BenchmarkEveryReduction(b *testing.B) {
 		for _, typ := range dtype.Types() {
 			for _, op := range dtype.Ops() {
 				if k, ok := For(tier, typ, op); ok {
-					shape{2, 1, 0, 8 << 10}.run(b, fmt.Sprint(tier, "/", typ, "/", op), k)
+					for _, s := range []shape{{2, 1, 0, 8 << 10}, {4, 1, 0, 4 << 10}} {
+						s.run(b, fmt.Sprint(tier, "/", typ, "/", op), k)
+					}
 				}
 			}
 		}

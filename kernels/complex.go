@@ -4,7 +4,7 @@ import (
 	"github.com/goccl/goccl/generated/dtype"
 )
 
-// byParts makes a routine for floats serve complex numbers, whose sum and mean are those of their parts.
+// byParts makes a routine that counts in floats serve complex numbers.
 // It returns nil for nil.
 func byParts(run routine) routine {
 	if run == nil {

@@ -3087,6 +3087,217 @@ element_end:
 	VZEROUPPER
 	RET
 
+// func maxBoolAVX2(a *Args, from int, to int)
+// Requires: AVX, AVX2, MMX+
+TEXT ·maxBoolAVX2(SB), NOSPLIT, $0-24
+	MOVQ a+0(FP), AX
+	MOVQ from+8(FP), CX
+	MOVQ to+16(FP), DX
+	SUBQ CX, DX
+	MOVQ Args_Dsts+0(AX), BX
+	MOVQ Args_Dsts+8(AX), SI
+	MOVQ Args_Srcs+0(AX), DI
+	MOVQ Args_Srcs+8(AX), R8
+	CMPQ DX, $+32
+	JLT  tail
+	CMPQ DX, $+128
+	JLT  vector
+
+block:
+	MOVQ       (DI), R9
+	LEAQ       (R9)(CX*1), R9
+	CMPB       Args_Prefetch+0(AX), $0x00
+	JEQ        block_first_fetched
+	PREFETCHT0 2048(R9)
+	PREFETCHT0 2112(R9)
+
+block_first_fetched:
+	VMOVUPS x0101010101010101<>+0(SB), Y0
+	VPMINUB (R9), Y0, Y1
+	VPMINUB 32(R9), Y0, Y2
+	VPMINUB 64(R9), Y0, Y3
+	VPMINUB 96(R9), Y0, Y0
+	MOVQ    $0x00000001, R9
+	CMPQ    R9, R8
+	JGE     block_reduced
+
+block_source:
+	MOVQ       (DI)(R9*8), R10
+	LEAQ       (R10)(CX*1), R10
+	CMPB       Args_Prefetch+0(AX), $0x00
+	JEQ        block_source_fetched
+	PREFETCHT0 2048(R10)
+	PREFETCHT0 2112(R10)
+
+block_source_fetched:
+	VMOVUPS x0101010101010101<>+0(SB), Y4
+	VPMINUB (R10), Y4, Y5
+	VPMAXUB Y5, Y1, Y1
+	VPMINUB 32(R10), Y4, Y5
+	VPMAXUB Y5, Y2, Y2
+	VPMINUB 64(R10), Y4, Y5
+	VPMAXUB Y5, Y3, Y3
+	VPMINUB 96(R10), Y4, Y4
+	VPMAXUB Y4, Y0, Y0
+	INCQ    R9
+	CMPQ    R9, R8
+	JLT     block_source
+
+block_reduced:
+	MOVL $0x00000000, R9
+
+block_destination:
+	MOVQ     (BX)(R9*8), R10
+	LEAQ     (R10)(CX*1), R10
+	CMPQ     R9, Args_Stream+0(AX)
+	JGE      block_cached
+	TESTQ    $0x0000001f, R10
+	JNE      block_cached
+	VMOVNTPS Y1, (R10)
+	VMOVNTPS Y2, 32(R10)
+	VMOVNTPS Y3, 64(R10)
+	VMOVNTPS Y0, 96(R10)
+	JMP      block_stored
+
+block_cached:
+	VMOVUPS Y1, (R10)
+	VMOVUPS Y2, 32(R10)
+	VMOVUPS Y3, 64(R10)
+	VMOVUPS Y0, 96(R10)
+
+block_stored:
+	INCQ R9
+	CMPQ R9, SI
+	JLT  block_destination
+	ADDQ $+128, CX
+	SUBQ $+128, DX
+	CMPQ DX, $+128
+	JGE  block
+	CMPQ Args_Stream+0(AX), $0x00
+	JLE  fenced
+	SFENCE
+
+fenced:
+	CMPQ DX, $+32
+	JLT  tail
+
+vector:
+	MOVQ    (DI), AX
+	VMOVUPS x0101010101010101<>+0(SB), Y0
+	VPMINUB (AX)(CX*1), Y0, Y0
+	MOVQ    $0x00000001, AX
+	CMPQ    AX, R8
+	JGE     vector_reduced
+
+vector_source:
+	MOVQ    (DI)(AX*8), R9
+	VMOVUPS x0101010101010101<>+0(SB), Y1
+	VPMINUB (R9)(CX*1), Y1, Y1
+	VPMAXUB Y1, Y0, Y0
+	INCQ    AX
+	CMPQ    AX, R8
+	JLT     vector_source
+
+vector_reduced:
+	MOVL $0x00000000, AX
+
+vector_destination:
+	MOVQ    (BX)(AX*8), R9
+	VMOVUPS Y0, (R9)(CX*1)
+	INCQ    AX
+	CMPQ    AX, SI
+	JLT     vector_destination
+	ADDQ    $+32, CX
+	SUBQ    $+32, DX
+	CMPQ    DX, $+32
+	JGE     vector
+
+tail:
+	CMPQ DX, $+8
+	JLT  word_end
+
+word:
+	MOVQ    (DI), AX
+	VMOVQ   (AX)(CX*1), X0
+	VMOVUPS x0101010101010101<>+0(SB), Y1
+	VPMINUB Y0, Y1, Y0
+	MOVQ    $0x00000001, AX
+	CMPQ    AX, R8
+	JGE     word_reduced
+
+word_source:
+	MOVQ    (DI)(AX*8), R9
+	VMOVQ   (R9)(CX*1), X1
+	VMOVUPS x0101010101010101<>+0(SB), Y2
+	VPMINUB Y1, Y2, Y1
+	VPMAXUB Y1, Y0, Y0
+	INCQ    AX
+	CMPQ    AX, R8
+	JLT     word_source
+
+word_reduced:
+	MOVL $0x00000000, AX
+
+word_destination:
+	MOVQ  (BX)(AX*8), R9
+	VMOVQ X0, (R9)(CX*1)
+	INCQ  AX
+	CMPQ  AX, SI
+	JLT   word_destination
+	ADDQ  $+8, CX
+	SUBQ  $+8, DX
+	CMPQ  DX, $+8
+	JGE   word
+
+word_end:
+	CMPQ DX, $+1
+	JLT  element_end
+
+element:
+	MOVQ    (DI), AX
+	MOVBLZX (AX)(CX*1), AX
+	VMOVD   AX, X0
+	VMOVUPS x0101010101010101<>+0(SB), Y1
+	VPMINUB Y0, Y1, Y0
+	MOVQ    $0x00000001, AX
+	CMPQ    AX, R8
+	JGE     element_reduced
+
+element_source:
+	MOVQ    (DI)(AX*8), R9
+	MOVBLZX (R9)(CX*1), R9
+	VMOVD   R9, X1
+	VMOVUPS x0101010101010101<>+0(SB), Y2
+	VPMINUB Y1, Y2, Y1
+	VPMAXUB Y1, Y0, Y0
+	INCQ    AX
+	CMPQ    AX, R8
+	JLT     element_source
+
+element_reduced:
+	MOVL $0x00000000, AX
+
+element_destination:
+	MOVQ    (BX)(AX*8), R9
+	VPEXTRB $0x00, X0, (R9)(CX*1)
+	INCQ    AX
+	CMPQ    AX, SI
+	JLT     element_destination
+	ADDQ    $+1, CX
+	SUBQ    $+1, DX
+	CMPQ    DX, $+1
+	JGE     element
+
+element_end:
+	VZEROUPPER
+	RET
+
+DATA x0101010101010101<>+0(SB)/8, $0x0101010101010101
+DATA x0101010101010101<>+8(SB)/8, $0x0101010101010101
+DATA x0101010101010101<>+16(SB)/8, $0x0101010101010101
+DATA x0101010101010101<>+24(SB)/8, $0x0101010101010101
+GLOBL x0101010101010101<>(SB), RODATA|NOPTR, $32
+
 // func minI8AVX2(a *Args, from int, to int)
 // Requires: AVX, AVX2, MMX+
 TEXT ·minI8AVX2(SB), NOSPLIT, $0-24
@@ -4552,6 +4763,211 @@ element_end:
 	VZEROUPPER
 	RET
 
+// func minBoolAVX2(a *Args, from int, to int)
+// Requires: AVX, AVX2, MMX+
+TEXT ·minBoolAVX2(SB), NOSPLIT, $0-24
+	MOVQ a+0(FP), AX
+	MOVQ from+8(FP), CX
+	MOVQ to+16(FP), DX
+	SUBQ CX, DX
+	MOVQ Args_Dsts+0(AX), BX
+	MOVQ Args_Dsts+8(AX), SI
+	MOVQ Args_Srcs+0(AX), DI
+	MOVQ Args_Srcs+8(AX), R8
+	CMPQ DX, $+32
+	JLT  tail
+	CMPQ DX, $+128
+	JLT  vector
+
+block:
+	MOVQ       (DI), R9
+	LEAQ       (R9)(CX*1), R9
+	CMPB       Args_Prefetch+0(AX), $0x00
+	JEQ        block_first_fetched
+	PREFETCHT0 2048(R9)
+	PREFETCHT0 2112(R9)
+
+block_first_fetched:
+	VMOVUPS x0101010101010101<>+0(SB), Y0
+	VPMINUB (R9), Y0, Y1
+	VPMINUB 32(R9), Y0, Y2
+	VPMINUB 64(R9), Y0, Y3
+	VPMINUB 96(R9), Y0, Y0
+	MOVQ    $0x00000001, R9
+	CMPQ    R9, R8
+	JGE     block_reduced
+
+block_source:
+	MOVQ       (DI)(R9*8), R10
+	LEAQ       (R10)(CX*1), R10
+	CMPB       Args_Prefetch+0(AX), $0x00
+	JEQ        block_source_fetched
+	PREFETCHT0 2048(R10)
+	PREFETCHT0 2112(R10)
+
+block_source_fetched:
+	VMOVUPS x0101010101010101<>+0(SB), Y4
+	VPMINUB (R10), Y4, Y5
+	VPMINUB Y5, Y1, Y1
+	VPMINUB 32(R10), Y4, Y5
+	VPMINUB Y5, Y2, Y2
+	VPMINUB 64(R10), Y4, Y5
+	VPMINUB Y5, Y3, Y3
+	VPMINUB 96(R10), Y4, Y4
+	VPMINUB Y4, Y0, Y0
+	INCQ    R9
+	CMPQ    R9, R8
+	JLT     block_source
+
+block_reduced:
+	MOVL $0x00000000, R9
+
+block_destination:
+	MOVQ     (BX)(R9*8), R10
+	LEAQ     (R10)(CX*1), R10
+	CMPQ     R9, Args_Stream+0(AX)
+	JGE      block_cached
+	TESTQ    $0x0000001f, R10
+	JNE      block_cached
+	VMOVNTPS Y1, (R10)
+	VMOVNTPS Y2, 32(R10)
+	VMOVNTPS Y3, 64(R10)
+	VMOVNTPS Y0, 96(R10)
+	JMP      block_stored
+
+block_cached:
+	VMOVUPS Y1, (R10)
+	VMOVUPS Y2, 32(R10)
+	VMOVUPS Y3, 64(R10)
+	VMOVUPS Y0, 96(R10)
+
+block_stored:
+	INCQ R9
+	CMPQ R9, SI
+	JLT  block_destination
+	ADDQ $+128, CX
+	SUBQ $+128, DX
+	CMPQ DX, $+128
+	JGE  block
+	CMPQ Args_Stream+0(AX), $0x00
+	JLE  fenced
+	SFENCE
+
+fenced:
+	CMPQ DX, $+32
+	JLT  tail
+
+vector:
+	MOVQ    (DI), AX
+	VMOVUPS x0101010101010101<>+0(SB), Y0
+	VPMINUB (AX)(CX*1), Y0, Y0
+	MOVQ    $0x00000001, AX
+	CMPQ    AX, R8
+	JGE     vector_reduced
+
+vector_source:
+	MOVQ    (DI)(AX*8), R9
+	VMOVUPS x0101010101010101<>+0(SB), Y1
+	VPMINUB (R9)(CX*1), Y1, Y1
+	VPMINUB Y1, Y0, Y0
+	INCQ    AX
+	CMPQ    AX, R8
+	JLT     vector_source
+
+vector_reduced:
+	MOVL $0x00000000, AX
+
+vector_destination:
+	MOVQ    (BX)(AX*8), R9
+	VMOVUPS Y0, (R9)(CX*1)
+	INCQ    AX
+	CMPQ    AX, SI
+	JLT     vector_destination
+	ADDQ    $+32, CX
+	SUBQ    $+32, DX
+	CMPQ    DX, $+32
+	JGE     vector
+
+tail:
+	CMPQ DX, $+8
+	JLT  word_end
+
+word:
+	MOVQ    (DI), AX
+	VMOVQ   (AX)(CX*1), X0
+	VMOVUPS x0101010101010101<>+0(SB), Y1
+	VPMINUB Y0, Y1, Y0
+	MOVQ    $0x00000001, AX
+	CMPQ    AX, R8
+	JGE     word_reduced
+
+word_source:
+	MOVQ    (DI)(AX*8), R9
+	VMOVQ   (R9)(CX*1), X1
+	VMOVUPS x0101010101010101<>+0(SB), Y2
+	VPMINUB Y1, Y2, Y1
+	VPMINUB Y1, Y0, Y0
+	INCQ    AX
+	CMPQ    AX, R8
+	JLT     word_source
+
+word_reduced:
+	MOVL $0x00000000, AX
+
+word_destination:
+	MOVQ  (BX)(AX*8), R9
+	VMOVQ X0, (R9)(CX*1)
+	INCQ  AX
+	CMPQ  AX, SI
+	JLT   word_destination
+	ADDQ  $+8, CX
+	SUBQ  $+8, DX
+	CMPQ  DX, $+8
+	JGE   word
+
+word_end:
+	CMPQ DX, $+1
+	JLT  element_end
+
+element:
+	MOVQ    (DI), AX
+	MOVBLZX (AX)(CX*1), AX
+	VMOVD   AX, X0
+	VMOVUPS x0101010101010101<>+0(SB), Y1
+	VPMINUB Y0, Y1, Y0
+	MOVQ    $0x00000001, AX
+	CMPQ    AX, R8
+	JGE     element_reduced
+
+element_source:
+	MOVQ    (DI)(AX*8), R9
+	MOVBLZX (R9)(CX*1), R9
+	VMOVD   R9, X1
+	VMOVUPS x0101010101010101<>+0(SB), Y2
+	VPMINUB Y1, Y2, Y1
+	VPMINUB Y1, Y0, Y0
+	INCQ    AX
+	CMPQ    AX, R8
+	JLT     element_source
+
+element_reduced:
+	MOVL $0x00000000, AX
+
+element_destination:
+	MOVQ    (BX)(AX*8), R9
+	VPEXTRB $0x00, X0, (R9)(CX*1)
+	INCQ    AX
+	CMPQ    AX, SI
+	JLT     element_destination
+	ADDQ    $+1, CX
+	SUBQ    $+1, DX
+	CMPQ    DX, $+1
+	JGE     element
+
+element_end:
+	VZEROUPPER
+	RET
+
 // func avgI8AVX2(a *Args, from int, to int)
 // Requires: AVX, AVX2, MMX+
 TEXT ·avgI8AVX2(SB), NOSPLIT, $0-24
@@ -4564,10 +4980,116 @@ TEXT ·avgI8AVX2(SB), NOSPLIT, $0-24
 	MOVQ         Args_Srcs+0(AX), DI
 	MOVQ         Args_Srcs+8(AX), R8
 	VMOVQ        R8, X0
-	VCVTSI2SDQ   R8, X0, X0
-	VBROADCASTSD X0, Y0
+	VCVTSI2SSQ   R8, X0, X0
+	VBROADCASTSS X0, Y0
 	CMPQ         DX, $+32
 	JLT          tail
+	CMPQ         R8, $0x02
+	JNE          binary_end
+	CMPQ         DX, $+128
+	JLT          binary_end
+
+binary:
+	MOVQ       (DI), R9
+	LEAQ       (R9)(CX*1), R9
+	MOVQ       8(DI), R10
+	LEAQ       (R10)(CX*1), R10
+	CMPB       Args_Prefetch+0(AX), $0x00
+	JEQ        binary_both_fetched
+	PREFETCHT0 2048(R9)
+	PREFETCHT0 2112(R9)
+	PREFETCHT0 2048(R10)
+	PREFETCHT0 2112(R10)
+
+binary_both_fetched:
+	VMOVUPS (R9), Y1
+	VMOVUPS (R10), Y2
+	VXORPS  Y1, Y2, Y3
+	VANDPS  Y1, Y2, Y1
+	VPSRLQ  $0x01, Y3, Y2
+	VMOVUPS x7f7f7f7f7f7f7f7f<>+0(SB), Y4
+	VANDPS  Y4, Y2, Y2
+	VPADDB  Y1, Y2, Y1
+	VMOVUPS x8080808080808080<>+0(SB), Y2
+	VANDPS  Y2, Y3, Y5
+	VXORPS  Y5, Y1, Y1
+	VMOVUPS x0101010101010101<>+0(SB), Y5
+	VANDPS  Y5, Y3, Y3
+	VPSRLQ  $0x07, Y1, Y6
+	VANDPS  Y3, Y6, Y3
+	VPADDB  Y3, Y1, Y1
+	VMOVUPS 32(R9), Y3
+	VMOVUPS 32(R10), Y6
+	VXORPS  Y3, Y6, Y7
+	VANDPS  Y3, Y6, Y3
+	VPSRLQ  $0x01, Y7, Y6
+	VANDPS  Y4, Y6, Y6
+	VPADDB  Y3, Y6, Y3
+	VANDPS  Y2, Y7, Y6
+	VXORPS  Y6, Y3, Y3
+	VANDPS  Y5, Y7, Y6
+	VPSRLQ  $0x07, Y3, Y7
+	VANDPS  Y6, Y7, Y6
+	VPADDB  Y6, Y3, Y3
+	VMOVUPS 64(R9), Y6
+	VMOVUPS 64(R10), Y7
+	VXORPS  Y6, Y7, Y8
+	VANDPS  Y6, Y7, Y6
+	VPSRLQ  $0x01, Y8, Y7
+	VANDPS  Y4, Y7, Y7
+	VPADDB  Y6, Y7, Y6
+	VANDPS  Y2, Y8, Y7
+	VXORPS  Y7, Y6, Y6
+	VANDPS  Y5, Y8, Y7
+	VPSRLQ  $0x07, Y6, Y8
+	VANDPS  Y7, Y8, Y7
+	VPADDB  Y7, Y6, Y6
+	VMOVUPS 96(R9), Y7
+	VMOVUPS 96(R10), Y8
+	VXORPS  Y7, Y8, Y9
+	VANDPS  Y7, Y8, Y7
+	VPSRLQ  $0x01, Y9, Y8
+	VANDPS  Y4, Y8, Y4
+	VPADDB  Y7, Y4, Y4
+	VANDPS  Y2, Y9, Y2
+	VXORPS  Y2, Y4, Y2
+	VANDPS  Y5, Y9, Y4
+	VPSRLQ  $0x07, Y2, Y5
+	VANDPS  Y4, Y5, Y4
+	VPADDB  Y4, Y2, Y2
+	MOVL    $0x00000000, R9
+
+binary_destination:
+	MOVQ     (BX)(R9*8), R10
+	LEAQ     (R10)(CX*1), R10
+	CMPQ     R9, Args_Stream+0(AX)
+	JGE      binary_cached
+	TESTQ    $0x0000001f, R10
+	JNE      binary_cached
+	VMOVNTPS Y1, (R10)
+	VMOVNTPS Y3, 32(R10)
+	VMOVNTPS Y6, 64(R10)
+	VMOVNTPS Y2, 96(R10)
+	JMP      binary_stored
+
+binary_cached:
+	VMOVUPS Y1, (R10)
+	VMOVUPS Y3, 32(R10)
+	VMOVUPS Y6, 64(R10)
+	VMOVUPS Y2, 96(R10)
+
+binary_stored:
+	INCQ R9
+	CMPQ R9, SI
+	JLT  binary_destination
+	ADDQ $+128, CX
+	SUBQ $+128, DX
+	CMPQ DX, $+128
+	JGE  binary
+
+binary_end:
+	CMPQ DX, $+32
+	JLT  fence
 
 block:
 	MOVQ       (DI), R9
@@ -4614,53 +5136,29 @@ block_source_fetched:
 	JLT     block_source
 
 block_reduced:
-	VCVTDQ2PD    X2, Y5
-	VEXTRACTI128 $0x01, Y2, X2
-	VCVTDQ2PD    X2, Y2
-	VDIVPD       Y0, Y5, Y5
-	VDIVPD       Y0, Y2, Y2
-	VCVTTPD2DQY  Y5, X5
-	VCVTTPD2DQY  Y2, X2
-	VINSERTI128  $0x01, X2, Y5, Y5
-	VMOVAPS      Y5, Y2
-	VCVTDQ2PD    X3, Y5
-	VEXTRACTI128 $0x01, Y3, X3
-	VCVTDQ2PD    X3, Y3
-	VDIVPD       Y0, Y5, Y5
-	VDIVPD       Y0, Y3, Y3
-	VCVTTPD2DQY  Y5, X5
-	VCVTTPD2DQY  Y3, X3
-	VINSERTI128  $0x01, X3, Y5, Y5
-	VMOVAPS      Y5, Y3
-	VCVTDQ2PD    X4, Y5
-	VEXTRACTI128 $0x01, Y4, X4
-	VCVTDQ2PD    X4, Y4
-	VDIVPD       Y0, Y5, Y5
-	VDIVPD       Y0, Y4, Y4
-	VCVTTPD2DQY  Y5, X5
-	VCVTTPD2DQY  Y4, X4
-	VINSERTI128  $0x01, X4, Y5, Y5
-	VMOVAPS      Y5, Y4
-	VCVTDQ2PD    X1, Y5
-	VEXTRACTI128 $0x01, Y1, X1
-	VCVTDQ2PD    X1, Y1
-	VDIVPD       Y0, Y5, Y5
-	VDIVPD       Y0, Y1, Y1
-	VCVTTPD2DQY  Y5, X5
-	VCVTTPD2DQY  Y1, X1
-	VINSERTI128  $0x01, X1, Y5, Y5
-	VMOVAPS      Y5, Y1
-	VPSLLD       $0x18, Y2, Y2
-	VPSLLD       $0x18, Y3, Y3
-	VPSRLD       $0x08, Y3, Y3
-	VORPS        Y2, Y3, Y2
-	VPSLLD       $0x18, Y4, Y3
-	VPSRLD       $0x10, Y3, Y3
-	VORPS        Y2, Y3, Y2
-	VPSLLD       $0x18, Y1, Y1
-	VPSRLD       $0x18, Y1, Y1
-	VORPS        Y2, Y1, Y1
-	MOVL         $0x00000000, R9
+	VCVTDQ2PS  Y2, Y2
+	VDIVPS     Y0, Y2, Y2
+	VCVTTPS2DQ Y2, Y2
+	VCVTDQ2PS  Y3, Y3
+	VDIVPS     Y0, Y3, Y3
+	VCVTTPS2DQ Y3, Y3
+	VCVTDQ2PS  Y4, Y4
+	VDIVPS     Y0, Y4, Y4
+	VCVTTPS2DQ Y4, Y4
+	VCVTDQ2PS  Y1, Y1
+	VDIVPS     Y0, Y1, Y1
+	VCVTTPS2DQ Y1, Y1
+	VPSLLD     $0x18, Y2, Y2
+	VPSLLD     $0x18, Y3, Y3
+	VPSRLD     $0x08, Y3, Y3
+	VORPS      Y2, Y3, Y2
+	VPSLLD     $0x18, Y4, Y3
+	VPSRLD     $0x10, Y3, Y3
+	VORPS      Y2, Y3, Y2
+	VPSLLD     $0x18, Y1, Y1
+	VPSRLD     $0x18, Y1, Y1
+	VORPS      Y2, Y1, Y1
+	MOVL       $0x00000000, R9
 
 block_destination:
 	MOVQ     (BX)(R9*8), R10
@@ -4683,6 +5181,8 @@ block_stored:
 	SUBQ $+32, DX
 	CMPQ DX, $+32
 	JGE  block
+
+fence:
 	CMPQ Args_Stream+0(AX), $0x00
 	JLE  fenced
 	SFENCE
@@ -4725,53 +5225,29 @@ word_source:
 	JLT    word_source
 
 word_reduced:
-	VCVTDQ2PD    X2, Y5
-	VEXTRACTI128 $0x01, Y2, X2
-	VCVTDQ2PD    X2, Y2
-	VDIVPD       Y0, Y5, Y5
-	VDIVPD       Y0, Y2, Y2
-	VCVTTPD2DQY  Y5, X5
-	VCVTTPD2DQY  Y2, X2
-	VINSERTI128  $0x01, X2, Y5, Y5
-	VMOVAPS      Y5, Y2
-	VCVTDQ2PD    X3, Y5
-	VEXTRACTI128 $0x01, Y3, X3
-	VCVTDQ2PD    X3, Y3
-	VDIVPD       Y0, Y5, Y5
-	VDIVPD       Y0, Y3, Y3
-	VCVTTPD2DQY  Y5, X5
-	VCVTTPD2DQY  Y3, X3
-	VINSERTI128  $0x01, X3, Y5, Y5
-	VMOVAPS      Y5, Y3
-	VCVTDQ2PD    X4, Y5
-	VEXTRACTI128 $0x01, Y4, X4
-	VCVTDQ2PD    X4, Y4
-	VDIVPD       Y0, Y5, Y5
-	VDIVPD       Y0, Y4, Y4
-	VCVTTPD2DQY  Y5, X5
-	VCVTTPD2DQY  Y4, X4
-	VINSERTI128  $0x01, X4, Y5, Y5
-	VMOVAPS      Y5, Y4
-	VCVTDQ2PD    X1, Y5
-	VEXTRACTI128 $0x01, Y1, X1
-	VCVTDQ2PD    X1, Y1
-	VDIVPD       Y0, Y5, Y5
-	VDIVPD       Y0, Y1, Y1
-	VCVTTPD2DQY  Y5, X5
-	VCVTTPD2DQY  Y1, X1
-	VINSERTI128  $0x01, X1, Y5, Y5
-	VMOVAPS      Y5, Y1
-	VPSLLD       $0x18, Y2, Y2
-	VPSLLD       $0x18, Y3, Y3
-	VPSRLD       $0x08, Y3, Y3
-	VORPS        Y2, Y3, Y2
-	VPSLLD       $0x18, Y4, Y3
-	VPSRLD       $0x10, Y3, Y3
-	VORPS        Y2, Y3, Y2
-	VPSLLD       $0x18, Y1, Y1
-	VPSRLD       $0x18, Y1, Y1
-	VORPS        Y2, Y1, Y1
-	MOVL         $0x00000000, AX
+	VCVTDQ2PS  Y2, Y2
+	VDIVPS     Y0, Y2, Y2
+	VCVTTPS2DQ Y2, Y2
+	VCVTDQ2PS  Y3, Y3
+	VDIVPS     Y0, Y3, Y3
+	VCVTTPS2DQ Y3, Y3
+	VCVTDQ2PS  Y4, Y4
+	VDIVPS     Y0, Y4, Y4
+	VCVTTPS2DQ Y4, Y4
+	VCVTDQ2PS  Y1, Y1
+	VDIVPS     Y0, Y1, Y1
+	VCVTTPS2DQ Y1, Y1
+	VPSLLD     $0x18, Y2, Y2
+	VPSLLD     $0x18, Y3, Y3
+	VPSRLD     $0x08, Y3, Y3
+	VORPS      Y2, Y3, Y2
+	VPSLLD     $0x18, Y4, Y3
+	VPSRLD     $0x10, Y3, Y3
+	VORPS      Y2, Y3, Y2
+	VPSLLD     $0x18, Y1, Y1
+	VPSRLD     $0x18, Y1, Y1
+	VORPS      Y2, Y1, Y1
+	MOVL       $0x00000000, AX
 
 word_destination:
 	MOVQ  (BX)(AX*8), R9
@@ -4823,53 +5299,29 @@ element_source:
 	JLT     element_source
 
 element_reduced:
-	VCVTDQ2PD    X2, Y5
-	VEXTRACTI128 $0x01, Y2, X2
-	VCVTDQ2PD    X2, Y2
-	VDIVPD       Y0, Y5, Y5
-	VDIVPD       Y0, Y2, Y2
-	VCVTTPD2DQY  Y5, X5
-	VCVTTPD2DQY  Y2, X2
-	VINSERTI128  $0x01, X2, Y5, Y5
-	VMOVAPS      Y5, Y2
-	VCVTDQ2PD    X3, Y5
-	VEXTRACTI128 $0x01, Y3, X3
-	VCVTDQ2PD    X3, Y3
-	VDIVPD       Y0, Y5, Y5
-	VDIVPD       Y0, Y3, Y3
-	VCVTTPD2DQY  Y5, X5
-	VCVTTPD2DQY  Y3, X3
-	VINSERTI128  $0x01, X3, Y5, Y5
-	VMOVAPS      Y5, Y3
-	VCVTDQ2PD    X4, Y5
-	VEXTRACTI128 $0x01, Y4, X4
-	VCVTDQ2PD    X4, Y4
-	VDIVPD       Y0, Y5, Y5
-	VDIVPD       Y0, Y4, Y4
-	VCVTTPD2DQY  Y5, X5
-	VCVTTPD2DQY  Y4, X4
-	VINSERTI128  $0x01, X4, Y5, Y5
-	VMOVAPS      Y5, Y4
-	VCVTDQ2PD    X1, Y5
-	VEXTRACTI128 $0x01, Y1, X1
-	VCVTDQ2PD    X1, Y1
-	VDIVPD       Y0, Y5, Y5
-	VDIVPD       Y0, Y1, Y1
-	VCVTTPD2DQY  Y5, X5
-	VCVTTPD2DQY  Y1, X1
-	VINSERTI128  $0x01, X1, Y5, Y5
-	VMOVAPS      Y5, Y1
-	VPSLLD       $0x18, Y2, Y2
-	VPSLLD       $0x18, Y3, Y3
-	VPSRLD       $0x08, Y3, Y3
-	VORPS        Y2, Y3, Y2
-	VPSLLD       $0x18, Y4, Y3
-	VPSRLD       $0x10, Y3, Y3
-	VORPS        Y2, Y3, Y2
-	VPSLLD       $0x18, Y1, Y1
-	VPSRLD       $0x18, Y1, Y1
-	VORPS        Y2, Y1, Y1
-	MOVL         $0x00000000, AX
+	VCVTDQ2PS  Y2, Y2
+	VDIVPS     Y0, Y2, Y2
+	VCVTTPS2DQ Y2, Y2
+	VCVTDQ2PS  Y3, Y3
+	VDIVPS     Y0, Y3, Y3
+	VCVTTPS2DQ Y3, Y3
+	VCVTDQ2PS  Y4, Y4
+	VDIVPS     Y0, Y4, Y4
+	VCVTTPS2DQ Y4, Y4
+	VCVTDQ2PS  Y1, Y1
+	VDIVPS     Y0, Y1, Y1
+	VCVTTPS2DQ Y1, Y1
+	VPSLLD     $0x18, Y2, Y2
+	VPSLLD     $0x18, Y3, Y3
+	VPSRLD     $0x08, Y3, Y3
+	VORPS      Y2, Y3, Y2
+	VPSLLD     $0x18, Y4, Y3
+	VPSRLD     $0x10, Y3, Y3
+	VORPS      Y2, Y3, Y2
+	VPSLLD     $0x18, Y1, Y1
+	VPSRLD     $0x18, Y1, Y1
+	VORPS      Y2, Y1, Y1
+	MOVL       $0x00000000, AX
 
 element_destination:
 	MOVQ    (BX)(AX*8), R9
@@ -4886,6 +5338,18 @@ element_end:
 	VZEROUPPER
 	RET
 
+DATA x7f7f7f7f7f7f7f7f<>+0(SB)/8, $0x7f7f7f7f7f7f7f7f
+DATA x7f7f7f7f7f7f7f7f<>+8(SB)/8, $0x7f7f7f7f7f7f7f7f
+DATA x7f7f7f7f7f7f7f7f<>+16(SB)/8, $0x7f7f7f7f7f7f7f7f
+DATA x7f7f7f7f7f7f7f7f<>+24(SB)/8, $0x7f7f7f7f7f7f7f7f
+GLOBL x7f7f7f7f7f7f7f7f<>(SB), RODATA|NOPTR, $32
+
+DATA x8080808080808080<>+0(SB)/8, $0x8080808080808080
+DATA x8080808080808080<>+8(SB)/8, $0x8080808080808080
+DATA x8080808080808080<>+16(SB)/8, $0x8080808080808080
+DATA x8080808080808080<>+24(SB)/8, $0x8080808080808080
+GLOBL x8080808080808080<>(SB), RODATA|NOPTR, $32
+
 // func avgU8AVX2(a *Args, from int, to int)
 // Requires: AVX, AVX2, MMX+
 TEXT ·avgU8AVX2(SB), NOSPLIT, $0-24
@@ -4898,10 +5362,90 @@ TEXT ·avgU8AVX2(SB), NOSPLIT, $0-24
 	MOVQ         Args_Srcs+0(AX), DI
 	MOVQ         Args_Srcs+8(AX), R8
 	VMOVQ        R8, X0
-	VCVTSI2SDQ   R8, X0, X0
-	VBROADCASTSD X0, Y0
+	VCVTSI2SSQ   R8, X0, X0
+	VBROADCASTSS X0, Y0
 	CMPQ         DX, $+32
 	JLT          tail
+	CMPQ         R8, $0x02
+	JNE          binary_end
+	CMPQ         DX, $+128
+	JLT          binary_end
+
+binary:
+	MOVQ       (DI), R9
+	LEAQ       (R9)(CX*1), R9
+	MOVQ       8(DI), R10
+	LEAQ       (R10)(CX*1), R10
+	CMPB       Args_Prefetch+0(AX), $0x00
+	JEQ        binary_both_fetched
+	PREFETCHT0 2048(R9)
+	PREFETCHT0 2112(R9)
+	PREFETCHT0 2048(R10)
+	PREFETCHT0 2112(R10)
+
+binary_both_fetched:
+	VMOVUPS (R9), Y1
+	VMOVUPS (R10), Y2
+	VXORPS  Y1, Y2, Y3
+	VANDPS  Y1, Y2, Y1
+	VPSRLQ  $0x01, Y3, Y2
+	VMOVUPS x7f7f7f7f7f7f7f7f<>+0(SB), Y3
+	VANDPS  Y3, Y2, Y2
+	VPADDB  Y1, Y2, Y1
+	VMOVUPS 32(R9), Y2
+	VMOVUPS 32(R10), Y4
+	VXORPS  Y2, Y4, Y5
+	VANDPS  Y2, Y4, Y2
+	VPSRLQ  $0x01, Y5, Y4
+	VANDPS  Y3, Y4, Y4
+	VPADDB  Y2, Y4, Y2
+	VMOVUPS 64(R9), Y4
+	VMOVUPS 64(R10), Y5
+	VXORPS  Y4, Y5, Y6
+	VANDPS  Y4, Y5, Y4
+	VPSRLQ  $0x01, Y6, Y5
+	VANDPS  Y3, Y5, Y5
+	VPADDB  Y4, Y5, Y4
+	VMOVUPS 96(R9), Y5
+	VMOVUPS 96(R10), Y6
+	VXORPS  Y5, Y6, Y7
+	VANDPS  Y5, Y6, Y5
+	VPSRLQ  $0x01, Y7, Y6
+	VANDPS  Y3, Y6, Y3
+	VPADDB  Y5, Y3, Y3
+	MOVL    $0x00000000, R9
+
+binary_destination:
+	MOVQ     (BX)(R9*8), R10
+	LEAQ     (R10)(CX*1), R10
+	CMPQ     R9, Args_Stream+0(AX)
+	JGE      binary_cached
+	TESTQ    $0x0000001f, R10
+	JNE      binary_cached
+	VMOVNTPS Y1, (R10)
+	VMOVNTPS Y2, 32(R10)
+	VMOVNTPS Y4, 64(R10)
+	VMOVNTPS Y3, 96(R10)
+	JMP      binary_stored
+
+binary_cached:
+	VMOVUPS Y1, (R10)
+	VMOVUPS Y2, 32(R10)
+	VMOVUPS Y4, 64(R10)
+	VMOVUPS Y3, 96(R10)
+
+binary_stored:
+	INCQ R9
+	CMPQ R9, SI
+	JLT  binary_destination
+	ADDQ $+128, CX
+	SUBQ $+128, DX
+	CMPQ DX, $+128
+	JGE  binary
+
+binary_end:
+	CMPQ DX, $+32
+	JLT  fence
 
 block:
 	MOVQ       (DI), R9
@@ -4948,93 +5492,29 @@ block_source_fetched:
 	JLT     block_source
 
 block_reduced:
-	VXORPS       x8000000080000000<>+0(SB), X2, X5
-	VCVTDQ2PD    X5, Y5
-	VADDPD       x41e0000000000000<>+0(SB), Y5, Y5
-	VEXTRACTI128 $0x01, Y2, X2
-	VXORPS       x8000000080000000<>+0(SB), X2, X2
-	VCVTDQ2PD    X2, Y2
-	VADDPD       x41e0000000000000<>+0(SB), Y2, Y2
-	VDIVPD       Y0, Y5, Y5
-	VDIVPD       Y0, Y2, Y2
-	VROUNDPD     $0x03, Y5, Y5
-	VSUBPD       x41e0000000000000<>+0(SB), Y5, Y5
-	VCVTTPD2DQY  Y5, X5
-	VXORPS       x8000000080000000<>+0(SB), X5, X5
-	VROUNDPD     $0x03, Y2, Y2
-	VSUBPD       x41e0000000000000<>+0(SB), Y2, Y2
-	VCVTTPD2DQY  Y2, X2
-	VXORPS       x8000000080000000<>+0(SB), X2, X2
-	VINSERTI128  $0x01, X2, Y5, Y5
-	VMOVAPS      Y5, Y2
-	VXORPS       x8000000080000000<>+0(SB), X3, X5
-	VCVTDQ2PD    X5, Y5
-	VADDPD       x41e0000000000000<>+0(SB), Y5, Y5
-	VEXTRACTI128 $0x01, Y3, X3
-	VXORPS       x8000000080000000<>+0(SB), X3, X3
-	VCVTDQ2PD    X3, Y3
-	VADDPD       x41e0000000000000<>+0(SB), Y3, Y3
-	VDIVPD       Y0, Y5, Y5
-	VDIVPD       Y0, Y3, Y3
-	VROUNDPD     $0x03, Y5, Y5
-	VSUBPD       x41e0000000000000<>+0(SB), Y5, Y5
-	VCVTTPD2DQY  Y5, X5
-	VXORPS       x8000000080000000<>+0(SB), X5, X5
-	VROUNDPD     $0x03, Y3, Y3
-	VSUBPD       x41e0000000000000<>+0(SB), Y3, Y3
-	VCVTTPD2DQY  Y3, X3
-	VXORPS       x8000000080000000<>+0(SB), X3, X3
-	VINSERTI128  $0x01, X3, Y5, Y5
-	VMOVAPS      Y5, Y3
-	VXORPS       x8000000080000000<>+0(SB), X4, X5
-	VCVTDQ2PD    X5, Y5
-	VADDPD       x41e0000000000000<>+0(SB), Y5, Y5
-	VEXTRACTI128 $0x01, Y4, X4
-	VXORPS       x8000000080000000<>+0(SB), X4, X4
-	VCVTDQ2PD    X4, Y4
-	VADDPD       x41e0000000000000<>+0(SB), Y4, Y4
-	VDIVPD       Y0, Y5, Y5
-	VDIVPD       Y0, Y4, Y4
-	VROUNDPD     $0x03, Y5, Y5
-	VSUBPD       x41e0000000000000<>+0(SB), Y5, Y5
-	VCVTTPD2DQY  Y5, X5
-	VXORPS       x8000000080000000<>+0(SB), X5, X5
-	VROUNDPD     $0x03, Y4, Y4
-	VSUBPD       x41e0000000000000<>+0(SB), Y4, Y4
-	VCVTTPD2DQY  Y4, X4
-	VXORPS       x8000000080000000<>+0(SB), X4, X4
-	VINSERTI128  $0x01, X4, Y5, Y5
-	VMOVAPS      Y5, Y4
-	VXORPS       x8000000080000000<>+0(SB), X1, X5
-	VCVTDQ2PD    X5, Y5
-	VADDPD       x41e0000000000000<>+0(SB), Y5, Y5
-	VEXTRACTI128 $0x01, Y1, X1
-	VXORPS       x8000000080000000<>+0(SB), X1, X1
-	VCVTDQ2PD    X1, Y1
-	VADDPD       x41e0000000000000<>+0(SB), Y1, Y1
-	VDIVPD       Y0, Y5, Y5
-	VDIVPD       Y0, Y1, Y1
-	VROUNDPD     $0x03, Y5, Y5
-	VSUBPD       x41e0000000000000<>+0(SB), Y5, Y5
-	VCVTTPD2DQY  Y5, X5
-	VXORPS       x8000000080000000<>+0(SB), X5, X5
-	VROUNDPD     $0x03, Y1, Y1
-	VSUBPD       x41e0000000000000<>+0(SB), Y1, Y1
-	VCVTTPD2DQY  Y1, X1
-	VXORPS       x8000000080000000<>+0(SB), X1, X1
-	VINSERTI128  $0x01, X1, Y5, Y5
-	VMOVAPS      Y5, Y1
-	VPSLLD       $0x18, Y2, Y2
-	VPSLLD       $0x18, Y3, Y3
-	VPSRLD       $0x08, Y3, Y3
-	VORPS        Y2, Y3, Y2
-	VPSLLD       $0x18, Y4, Y3
-	VPSRLD       $0x10, Y3, Y3
-	VORPS        Y2, Y3, Y2
-	VPSLLD       $0x18, Y1, Y1
-	VPSRLD       $0x18, Y1, Y1
-	VORPS        Y2, Y1, Y1
-	MOVL         $0x00000000, R9
+	VCVTDQ2PS  Y2, Y2
+	VDIVPS     Y0, Y2, Y2
+	VCVTTPS2DQ Y2, Y2
+	VCVTDQ2PS  Y3, Y3
+	VDIVPS     Y0, Y3, Y3
+	VCVTTPS2DQ Y3, Y3
+	VCVTDQ2PS  Y4, Y4
+	VDIVPS     Y0, Y4, Y4
+	VCVTTPS2DQ Y4, Y4
+	VCVTDQ2PS  Y1, Y1
+	VDIVPS     Y0, Y1, Y1
+	VCVTTPS2DQ Y1, Y1
+	VPSLLD     $0x18, Y2, Y2
+	VPSLLD     $0x18, Y3, Y3
+	VPSRLD     $0x08, Y3, Y3
+	VORPS      Y2, Y3, Y2
+	VPSLLD     $0x18, Y4, Y3
+	VPSRLD     $0x10, Y3, Y3
+	VORPS      Y2, Y3, Y2
+	VPSLLD     $0x18, Y1, Y1
+	VPSRLD     $0x18, Y1, Y1
+	VORPS      Y2, Y1, Y1
+	MOVL       $0x00000000, R9
 
 block_destination:
 	MOVQ     (BX)(R9*8), R10
@@ -5057,6 +5537,8 @@ block_stored:
 	SUBQ $+32, DX
 	CMPQ DX, $+32
 	JGE  block
+
+fence:
 	CMPQ Args_Stream+0(AX), $0x00
 	JLE  fenced
 	SFENCE
@@ -5099,93 +5581,29 @@ word_source:
 	JLT    word_source
 
 word_reduced:
-	VXORPS       x8000000080000000<>+0(SB), X2, X5
-	VCVTDQ2PD    X5, Y5
-	VADDPD       x41e0000000000000<>+0(SB), Y5, Y5
-	VEXTRACTI128 $0x01, Y2, X2
-	VXORPS       x8000000080000000<>+0(SB), X2, X2
-	VCVTDQ2PD    X2, Y2
-	VADDPD       x41e0000000000000<>+0(SB), Y2, Y2
-	VDIVPD       Y0, Y5, Y5
-	VDIVPD       Y0, Y2, Y2
-	VROUNDPD     $0x03, Y5, Y5
-	VSUBPD       x41e0000000000000<>+0(SB), Y5, Y5
-	VCVTTPD2DQY  Y5, X5
-	VXORPS       x8000000080000000<>+0(SB), X5, X5
-	VROUNDPD     $0x03, Y2, Y2
-	VSUBPD       x41e0000000000000<>+0(SB), Y2, Y2
-	VCVTTPD2DQY  Y2, X2
-	VXORPS       x8000000080000000<>+0(SB), X2, X2
-	VINSERTI128  $0x01, X2, Y5, Y5
-	VMOVAPS      Y5, Y2
-	VXORPS       x8000000080000000<>+0(SB), X3, X5
-	VCVTDQ2PD    X5, Y5
-	VADDPD       x41e0000000000000<>+0(SB), Y5, Y5
-	VEXTRACTI128 $0x01, Y3, X3
-	VXORPS       x8000000080000000<>+0(SB), X3, X3
-	VCVTDQ2PD    X3, Y3
-	VADDPD       x41e0000000000000<>+0(SB), Y3, Y3
-	VDIVPD       Y0, Y5, Y5
-	VDIVPD       Y0, Y3, Y3
-	VROUNDPD     $0x03, Y5, Y5
-	VSUBPD       x41e0000000000000<>+0(SB), Y5, Y5
-	VCVTTPD2DQY  Y5, X5
-	VXORPS       x8000000080000000<>+0(SB), X5, X5
-	VROUNDPD     $0x03, Y3, Y3
-	VSUBPD       x41e0000000000000<>+0(SB), Y3, Y3
-	VCVTTPD2DQY  Y3, X3
-	VXORPS       x8000000080000000<>+0(SB), X3, X3
-	VINSERTI128  $0x01, X3, Y5, Y5
-	VMOVAPS      Y5, Y3
-	VXORPS       x8000000080000000<>+0(SB), X4, X5
-	VCVTDQ2PD    X5, Y5
-	VADDPD       x41e0000000000000<>+0(SB), Y5, Y5
-	VEXTRACTI128 $0x01, Y4, X4
-	VXORPS       x8000000080000000<>+0(SB), X4, X4
-	VCVTDQ2PD    X4, Y4
-	VADDPD       x41e0000000000000<>+0(SB), Y4, Y4
-	VDIVPD       Y0, Y5, Y5
-	VDIVPD       Y0, Y4, Y4
-	VROUNDPD     $0x03, Y5, Y5
-	VSUBPD       x41e0000000000000<>+0(SB), Y5, Y5
-	VCVTTPD2DQY  Y5, X5
-	VXORPS       x8000000080000000<>+0(SB), X5, X5
-	VROUNDPD     $0x03, Y4, Y4
-	VSUBPD       x41e0000000000000<>+0(SB), Y4, Y4
-	VCVTTPD2DQY  Y4, X4
-	VXORPS       x8000000080000000<>+0(SB), X4, X4
-	VINSERTI128  $0x01, X4, Y5, Y5
-	VMOVAPS      Y5, Y4
-	VXORPS       x8000000080000000<>+0(SB), X1, X5
-	VCVTDQ2PD    X5, Y5
-	VADDPD       x41e0000000000000<>+0(SB), Y5, Y5
-	VEXTRACTI128 $0x01, Y1, X1
-	VXORPS       x8000000080000000<>+0(SB), X1, X1
-	VCVTDQ2PD    X1, Y1
-	VADDPD       x41e0000000000000<>+0(SB), Y1, Y1
-	VDIVPD       Y0, Y5, Y5
-	VDIVPD       Y0, Y1, Y1
-	VROUNDPD     $0x03, Y5, Y5
-	VSUBPD       x41e0000000000000<>+0(SB), Y5, Y5
-	VCVTTPD2DQY  Y5, X5
-	VXORPS       x8000000080000000<>+0(SB), X5, X5
-	VROUNDPD     $0x03, Y1, Y1
-	VSUBPD       x41e0000000000000<>+0(SB), Y1, Y1
-	VCVTTPD2DQY  Y1, X1
-	VXORPS       x8000000080000000<>+0(SB), X1, X1
-	VINSERTI128  $0x01, X1, Y5, Y5
-	VMOVAPS      Y5, Y1
-	VPSLLD       $0x18, Y2, Y2
-	VPSLLD       $0x18, Y3, Y3
-	VPSRLD       $0x08, Y3, Y3
-	VORPS        Y2, Y3, Y2
-	VPSLLD       $0x18, Y4, Y3
-	VPSRLD       $0x10, Y3, Y3
-	VORPS        Y2, Y3, Y2
-	VPSLLD       $0x18, Y1, Y1
-	VPSRLD       $0x18, Y1, Y1
-	VORPS        Y2, Y1, Y1
-	MOVL         $0x00000000, AX
+	VCVTDQ2PS  Y2, Y2
+	VDIVPS     Y0, Y2, Y2
+	VCVTTPS2DQ Y2, Y2
+	VCVTDQ2PS  Y3, Y3
+	VDIVPS     Y0, Y3, Y3
+	VCVTTPS2DQ Y3, Y3
+	VCVTDQ2PS  Y4, Y4
+	VDIVPS     Y0, Y4, Y4
+	VCVTTPS2DQ Y4, Y4
+	VCVTDQ2PS  Y1, Y1
+	VDIVPS     Y0, Y1, Y1
+	VCVTTPS2DQ Y1, Y1
+	VPSLLD     $0x18, Y2, Y2
+	VPSLLD     $0x18, Y3, Y3
+	VPSRLD     $0x08, Y3, Y3
+	VORPS      Y2, Y3, Y2
+	VPSLLD     $0x18, Y4, Y3
+	VPSRLD     $0x10, Y3, Y3
+	VORPS      Y2, Y3, Y2
+	VPSLLD     $0x18, Y1, Y1
+	VPSRLD     $0x18, Y1, Y1
+	VORPS      Y2, Y1, Y1
+	MOVL       $0x00000000, AX
 
 word_destination:
 	MOVQ  (BX)(AX*8), R9
@@ -5237,93 +5655,29 @@ element_source:
 	JLT     element_source
 
 element_reduced:
-	VXORPS       x8000000080000000<>+0(SB), X2, X5
-	VCVTDQ2PD    X5, Y5
-	VADDPD       x41e0000000000000<>+0(SB), Y5, Y5
-	VEXTRACTI128 $0x01, Y2, X2
-	VXORPS       x8000000080000000<>+0(SB), X2, X2
-	VCVTDQ2PD    X2, Y2
-	VADDPD       x41e0000000000000<>+0(SB), Y2, Y2
-	VDIVPD       Y0, Y5, Y5
-	VDIVPD       Y0, Y2, Y2
-	VROUNDPD     $0x03, Y5, Y5
-	VSUBPD       x41e0000000000000<>+0(SB), Y5, Y5
-	VCVTTPD2DQY  Y5, X5
-	VXORPS       x8000000080000000<>+0(SB), X5, X5
-	VROUNDPD     $0x03, Y2, Y2
-	VSUBPD       x41e0000000000000<>+0(SB), Y2, Y2
-	VCVTTPD2DQY  Y2, X2
-	VXORPS       x8000000080000000<>+0(SB), X2, X2
-	VINSERTI128  $0x01, X2, Y5, Y5
-	VMOVAPS      Y5, Y2
-	VXORPS       x8000000080000000<>+0(SB), X3, X5
-	VCVTDQ2PD    X5, Y5
-	VADDPD       x41e0000000000000<>+0(SB), Y5, Y5
-	VEXTRACTI128 $0x01, Y3, X3
-	VXORPS       x8000000080000000<>+0(SB), X3, X3
-	VCVTDQ2PD    X3, Y3
-	VADDPD       x41e0000000000000<>+0(SB), Y3, Y3
-	VDIVPD       Y0, Y5, Y5
-	VDIVPD       Y0, Y3, Y3
-	VROUNDPD     $0x03, Y5, Y5
-	VSUBPD       x41e0000000000000<>+0(SB), Y5, Y5
-	VCVTTPD2DQY  Y5, X5
-	VXORPS       x8000000080000000<>+0(SB), X5, X5
-	VROUNDPD     $0x03, Y3, Y3
-	VSUBPD       x41e0000000000000<>+0(SB), Y3, Y3
-	VCVTTPD2DQY  Y3, X3
-	VXORPS       x8000000080000000<>+0(SB), X3, X3
-	VINSERTI128  $0x01, X3, Y5, Y5
-	VMOVAPS      Y5, Y3
-	VXORPS       x8000000080000000<>+0(SB), X4, X5
-	VCVTDQ2PD    X5, Y5
-	VADDPD       x41e0000000000000<>+0(SB), Y5, Y5
-	VEXTRACTI128 $0x01, Y4, X4
-	VXORPS       x8000000080000000<>+0(SB), X4, X4
-	VCVTDQ2PD    X4, Y4
-	VADDPD       x41e0000000000000<>+0(SB), Y4, Y4
-	VDIVPD       Y0, Y5, Y5
-	VDIVPD       Y0, Y4, Y4
-	VROUNDPD     $0x03, Y5, Y5
-	VSUBPD       x41e0000000000000<>+0(SB), Y5, Y5
-	VCVTTPD2DQY  Y5, X5
-	VXORPS       x8000000080000000<>+0(SB), X5, X5
-	VROUNDPD     $0x03, Y4, Y4
-	VSUBPD       x41e0000000000000<>+0(SB), Y4, Y4
-	VCVTTPD2DQY  Y4, X4
-	VXORPS       x8000000080000000<>+0(SB), X4, X4
-	VINSERTI128  $0x01, X4, Y5, Y5
-	VMOVAPS      Y5, Y4
-	VXORPS       x8000000080000000<>+0(SB), X1, X5
-	VCVTDQ2PD    X5, Y5
-	VADDPD       x41e0000000000000<>+0(SB), Y5, Y5
-	VEXTRACTI128 $0x01, Y1, X1
-	VXORPS       x8000000080000000<>+0(SB), X1, X1
-	VCVTDQ2PD    X1, Y1
-	VADDPD       x41e0000000000000<>+0(SB), Y1, Y1
-	VDIVPD       Y0, Y5, Y5
-	VDIVPD       Y0, Y1, Y1
-	VROUNDPD     $0x03, Y5, Y5
-	VSUBPD       x41e0000000000000<>+0(SB), Y5, Y5
-	VCVTTPD2DQY  Y5, X5
-	VXORPS       x8000000080000000<>+0(SB), X5, X5
-	VROUNDPD     $0x03, Y1, Y1
-	VSUBPD       x41e0000000000000<>+0(SB), Y1, Y1
-	VCVTTPD2DQY  Y1, X1
-	VXORPS       x8000000080000000<>+0(SB), X1, X1
-	VINSERTI128  $0x01, X1, Y5, Y5
-	VMOVAPS      Y5, Y1
-	VPSLLD       $0x18, Y2, Y2
-	VPSLLD       $0x18, Y3, Y3
-	VPSRLD       $0x08, Y3, Y3
-	VORPS        Y2, Y3, Y2
-	VPSLLD       $0x18, Y4, Y3
-	VPSRLD       $0x10, Y3, Y3
-	VORPS        Y2, Y3, Y2
-	VPSLLD       $0x18, Y1, Y1
-	VPSRLD       $0x18, Y1, Y1
-	VORPS        Y2, Y1, Y1
-	MOVL         $0x00000000, AX
+	VCVTDQ2PS  Y2, Y2
+	VDIVPS     Y0, Y2, Y2
+	VCVTTPS2DQ Y2, Y2
+	VCVTDQ2PS  Y3, Y3
+	VDIVPS     Y0, Y3, Y3
+	VCVTTPS2DQ Y3, Y3
+	VCVTDQ2PS  Y4, Y4
+	VDIVPS     Y0, Y4, Y4
+	VCVTTPS2DQ Y4, Y4
+	VCVTDQ2PS  Y1, Y1
+	VDIVPS     Y0, Y1, Y1
+	VCVTTPS2DQ Y1, Y1
+	VPSLLD     $0x18, Y2, Y2
+	VPSLLD     $0x18, Y3, Y3
+	VPSRLD     $0x08, Y3, Y3
+	VORPS      Y2, Y3, Y2
+	VPSLLD     $0x18, Y4, Y3
+	VPSRLD     $0x10, Y3, Y3
+	VORPS      Y2, Y3, Y2
+	VPSLLD     $0x18, Y1, Y1
+	VPSRLD     $0x18, Y1, Y1
+	VORPS      Y2, Y1, Y1
+	MOVL       $0x00000000, AX
 
 element_destination:
 	MOVQ    (BX)(AX*8), R9
@@ -5339,18 +5693,6 @@ element_destination:
 element_end:
 	VZEROUPPER
 	RET
-
-DATA x8000000080000000<>+0(SB)/8, $0x8000000080000000
-DATA x8000000080000000<>+8(SB)/8, $0x8000000080000000
-DATA x8000000080000000<>+16(SB)/8, $0x8000000080000000
-DATA x8000000080000000<>+24(SB)/8, $0x8000000080000000
-GLOBL x8000000080000000<>(SB), RODATA|NOPTR, $32
-
-DATA x41e0000000000000<>+0(SB)/8, $0x41e0000000000000
-DATA x41e0000000000000<>+8(SB)/8, $0x41e0000000000000
-DATA x41e0000000000000<>+16(SB)/8, $0x41e0000000000000
-DATA x41e0000000000000<>+24(SB)/8, $0x41e0000000000000
-GLOBL x41e0000000000000<>(SB), RODATA|NOPTR, $32
 
 // func avgI32AVX2(a *Args, from int, to int)
 // Requires: AVX, AVX2, MMX+
@@ -5368,6 +5710,112 @@ TEXT ·avgI32AVX2(SB), NOSPLIT, $0-24
 	VBROADCASTSD X0, Y0
 	CMPQ         DX, $+8
 	JLT          tail
+	CMPQ         R8, $0x02
+	JNE          binary_end
+	CMPQ         DX, $+32
+	JLT          binary_end
+
+binary:
+	MOVQ       (DI), R9
+	LEAQ       (R9)(CX*4), R9
+	MOVQ       8(DI), R10
+	LEAQ       (R10)(CX*4), R10
+	CMPB       Args_Prefetch+0(AX), $0x00
+	JEQ        binary_both_fetched
+	PREFETCHT0 2048(R9)
+	PREFETCHT0 2112(R9)
+	PREFETCHT0 2048(R10)
+	PREFETCHT0 2112(R10)
+
+binary_both_fetched:
+	VMOVUPS (R9), Y1
+	VMOVUPS (R10), Y2
+	VXORPS  Y1, Y2, Y3
+	VANDPS  Y1, Y2, Y1
+	VPSRLQ  $0x01, Y3, Y2
+	VMOVUPS x7fffffff7fffffff<>+0(SB), Y4
+	VANDPS  Y4, Y2, Y2
+	VPADDD  Y1, Y2, Y1
+	VMOVUPS x8000000080000000<>+0(SB), Y2
+	VANDPS  Y2, Y3, Y5
+	VXORPS  Y5, Y1, Y1
+	VMOVUPS x0000000100000001<>+0(SB), Y5
+	VANDPS  Y5, Y3, Y3
+	VPSRLQ  $0x1f, Y1, Y6
+	VANDPS  Y3, Y6, Y3
+	VPADDD  Y3, Y1, Y1
+	VMOVUPS 32(R9), Y3
+	VMOVUPS 32(R10), Y6
+	VXORPS  Y3, Y6, Y7
+	VANDPS  Y3, Y6, Y3
+	VPSRLQ  $0x01, Y7, Y6
+	VANDPS  Y4, Y6, Y6
+	VPADDD  Y3, Y6, Y3
+	VANDPS  Y2, Y7, Y6
+	VXORPS  Y6, Y3, Y3
+	VANDPS  Y5, Y7, Y6
+	VPSRLQ  $0x1f, Y3, Y7
+	VANDPS  Y6, Y7, Y6
+	VPADDD  Y6, Y3, Y3
+	VMOVUPS 64(R9), Y6
+	VMOVUPS 64(R10), Y7
+	VXORPS  Y6, Y7, Y8
+	VANDPS  Y6, Y7, Y6
+	VPSRLQ  $0x01, Y8, Y7
+	VANDPS  Y4, Y7, Y7
+	VPADDD  Y6, Y7, Y6
+	VANDPS  Y2, Y8, Y7
+	VXORPS  Y7, Y6, Y6
+	VANDPS  Y5, Y8, Y7
+	VPSRLQ  $0x1f, Y6, Y8
+	VANDPS  Y7, Y8, Y7
+	VPADDD  Y7, Y6, Y6
+	VMOVUPS 96(R9), Y7
+	VMOVUPS 96(R10), Y8
+	VXORPS  Y7, Y8, Y9
+	VANDPS  Y7, Y8, Y7
+	VPSRLQ  $0x01, Y9, Y8
+	VANDPS  Y4, Y8, Y4
+	VPADDD  Y7, Y4, Y4
+	VANDPS  Y2, Y9, Y2
+	VXORPS  Y2, Y4, Y2
+	VANDPS  Y5, Y9, Y4
+	VPSRLQ  $0x1f, Y2, Y5
+	VANDPS  Y4, Y5, Y4
+	VPADDD  Y4, Y2, Y2
+	MOVL    $0x00000000, R9
+
+binary_destination:
+	MOVQ     (BX)(R9*8), R10
+	LEAQ     (R10)(CX*4), R10
+	CMPQ     R9, Args_Stream+0(AX)
+	JGE      binary_cached
+	TESTQ    $0x0000001f, R10
+	JNE      binary_cached
+	VMOVNTPS Y1, (R10)
+	VMOVNTPS Y3, 32(R10)
+	VMOVNTPS Y6, 64(R10)
+	VMOVNTPS Y2, 96(R10)
+	JMP      binary_stored
+
+binary_cached:
+	VMOVUPS Y1, (R10)
+	VMOVUPS Y3, 32(R10)
+	VMOVUPS Y6, 64(R10)
+	VMOVUPS Y2, 96(R10)
+
+binary_stored:
+	INCQ R9
+	CMPQ R9, SI
+	JLT  binary_destination
+	ADDQ $+32, CX
+	SUBQ $+32, DX
+	CMPQ DX, $+32
+	JGE  binary
+
+binary_end:
+	CMPQ DX, $+8
+	JLT  fence
 
 block:
 	MOVQ       (DI), R9
@@ -5432,6 +5880,8 @@ block_stored:
 	SUBQ $+8, DX
 	CMPQ DX, $+8
 	JGE  block
+
+fence:
 	CMPQ Args_Stream+0(AX), $0x00
 	JLE  fenced
 	SFENCE
@@ -5531,6 +5981,24 @@ element_end:
 	VZEROUPPER
 	RET
 
+DATA x7fffffff7fffffff<>+0(SB)/8, $0x7fffffff7fffffff
+DATA x7fffffff7fffffff<>+8(SB)/8, $0x7fffffff7fffffff
+DATA x7fffffff7fffffff<>+16(SB)/8, $0x7fffffff7fffffff
+DATA x7fffffff7fffffff<>+24(SB)/8, $0x7fffffff7fffffff
+GLOBL x7fffffff7fffffff<>(SB), RODATA|NOPTR, $32
+
+DATA x8000000080000000<>+0(SB)/8, $0x8000000080000000
+DATA x8000000080000000<>+8(SB)/8, $0x8000000080000000
+DATA x8000000080000000<>+16(SB)/8, $0x8000000080000000
+DATA x8000000080000000<>+24(SB)/8, $0x8000000080000000
+GLOBL x8000000080000000<>(SB), RODATA|NOPTR, $32
+
+DATA x0000000100000001<>+0(SB)/8, $0x0000000100000001
+DATA x0000000100000001<>+8(SB)/8, $0x0000000100000001
+DATA x0000000100000001<>+16(SB)/8, $0x0000000100000001
+DATA x0000000100000001<>+24(SB)/8, $0x0000000100000001
+GLOBL x0000000100000001<>(SB), RODATA|NOPTR, $32
+
 // func avgU32AVX2(a *Args, from int, to int)
 // Requires: AVX, AVX2, MMX+
 TEXT ·avgU32AVX2(SB), NOSPLIT, $0-24
@@ -5547,6 +6015,86 @@ TEXT ·avgU32AVX2(SB), NOSPLIT, $0-24
 	VBROADCASTSD X0, Y0
 	CMPQ         DX, $+8
 	JLT          tail
+	CMPQ         R8, $0x02
+	JNE          binary_end
+	CMPQ         DX, $+32
+	JLT          binary_end
+
+binary:
+	MOVQ       (DI), R9
+	LEAQ       (R9)(CX*4), R9
+	MOVQ       8(DI), R10
+	LEAQ       (R10)(CX*4), R10
+	CMPB       Args_Prefetch+0(AX), $0x00
+	JEQ        binary_both_fetched
+	PREFETCHT0 2048(R9)
+	PREFETCHT0 2112(R9)
+	PREFETCHT0 2048(R10)
+	PREFETCHT0 2112(R10)
+
+binary_both_fetched:
+	VMOVUPS (R9), Y1
+	VMOVUPS (R10), Y2
+	VXORPS  Y1, Y2, Y3
+	VANDPS  Y1, Y2, Y1
+	VPSRLQ  $0x01, Y3, Y2
+	VMOVUPS x7fffffff7fffffff<>+0(SB), Y3
+	VANDPS  Y3, Y2, Y2
+	VPADDD  Y1, Y2, Y1
+	VMOVUPS 32(R9), Y2
+	VMOVUPS 32(R10), Y4
+	VXORPS  Y2, Y4, Y5
+	VANDPS  Y2, Y4, Y2
+	VPSRLQ  $0x01, Y5, Y4
+	VANDPS  Y3, Y4, Y4
+	VPADDD  Y2, Y4, Y2
+	VMOVUPS 64(R9), Y4
+	VMOVUPS 64(R10), Y5
+	VXORPS  Y4, Y5, Y6
+	VANDPS  Y4, Y5, Y4
+	VPSRLQ  $0x01, Y6, Y5
+	VANDPS  Y3, Y5, Y5
+	VPADDD  Y4, Y5, Y4
+	VMOVUPS 96(R9), Y5
+	VMOVUPS 96(R10), Y6
+	VXORPS  Y5, Y6, Y7
+	VANDPS  Y5, Y6, Y5
+	VPSRLQ  $0x01, Y7, Y6
+	VANDPS  Y3, Y6, Y3
+	VPADDD  Y5, Y3, Y3
+	MOVL    $0x00000000, R9
+
+binary_destination:
+	MOVQ     (BX)(R9*8), R10
+	LEAQ     (R10)(CX*4), R10
+	CMPQ     R9, Args_Stream+0(AX)
+	JGE      binary_cached
+	TESTQ    $0x0000001f, R10
+	JNE      binary_cached
+	VMOVNTPS Y1, (R10)
+	VMOVNTPS Y2, 32(R10)
+	VMOVNTPS Y4, 64(R10)
+	VMOVNTPS Y3, 96(R10)
+	JMP      binary_stored
+
+binary_cached:
+	VMOVUPS Y1, (R10)
+	VMOVUPS Y2, 32(R10)
+	VMOVUPS Y4, 64(R10)
+	VMOVUPS Y3, 96(R10)
+
+binary_stored:
+	INCQ R9
+	CMPQ R9, SI
+	JLT  binary_destination
+	ADDQ $+32, CX
+	SUBQ $+32, DX
+	CMPQ DX, $+32
+	JGE  binary
+
+binary_end:
+	CMPQ DX, $+8
+	JLT  fence
 
 block:
 	MOVQ       (DI), R9
@@ -5625,6 +6173,8 @@ block_stored:
 	SUBQ $+8, DX
 	CMPQ DX, $+8
 	JGE  block
+
+fence:
 	CMPQ Args_Stream+0(AX), $0x00
 	JLE  fenced
 	SFENCE
@@ -5740,6 +6290,568 @@ element_reduced:
 element_destination:
 	MOVQ  (BX)(AX*8), R9
 	VMOVD X2, (R9)(CX*4)
+	INCQ  AX
+	CMPQ  AX, SI
+	JLT   element_destination
+	ADDQ  $+1, CX
+	SUBQ  $+1, DX
+	CMPQ  DX, $+1
+	JGE   element
+
+element_end:
+	VZEROUPPER
+	RET
+
+DATA x41e0000000000000<>+0(SB)/8, $0x41e0000000000000
+DATA x41e0000000000000<>+8(SB)/8, $0x41e0000000000000
+DATA x41e0000000000000<>+16(SB)/8, $0x41e0000000000000
+DATA x41e0000000000000<>+24(SB)/8, $0x41e0000000000000
+GLOBL x41e0000000000000<>(SB), RODATA|NOPTR, $32
+
+// func avgI64AVX2(a *Args, from int, to int)
+// Requires: AVX, AVX2, MMX+
+TEXT ·avgI64AVX2(SB), NOSPLIT, $0-24
+	MOVQ         a+0(FP), AX
+	MOVQ         from+8(FP), CX
+	MOVQ         to+16(FP), DX
+	SUBQ         CX, DX
+	MOVQ         Args_Dsts+0(AX), BX
+	MOVQ         Args_Dsts+8(AX), SI
+	MOVQ         Args_Srcs+0(AX), DI
+	MOVQ         Args_Srcs+8(AX), R8
+	VMOVQ        R8, X0
+	VCVTSI2SDQ   R8, X0, X0
+	VBROADCASTSD X0, Y0
+	CMPQ         DX, $+4
+	JLT          tail
+	CMPQ         R8, $0x02
+	JNE          binary_end
+	CMPQ         DX, $+16
+	JLT          binary_end
+
+binary:
+	MOVQ       (DI), R9
+	LEAQ       (R9)(CX*8), R9
+	MOVQ       8(DI), R10
+	LEAQ       (R10)(CX*8), R10
+	CMPB       Args_Prefetch+0(AX), $0x00
+	JEQ        binary_both_fetched
+	PREFETCHT0 2048(R9)
+	PREFETCHT0 2112(R9)
+	PREFETCHT0 2048(R10)
+	PREFETCHT0 2112(R10)
+
+binary_both_fetched:
+	VMOVUPS (R9), Y1
+	VMOVUPS (R10), Y2
+	VXORPS  Y1, Y2, Y3
+	VANDPS  Y1, Y2, Y1
+	VPSRLQ  $0x01, Y3, Y2
+	VMOVUPS x7fffffffffffffff<>+0(SB), Y4
+	VANDPS  Y4, Y2, Y2
+	VPADDQ  Y1, Y2, Y1
+	VMOVUPS x8000000000000000<>+0(SB), Y2
+	VANDPS  Y2, Y3, Y5
+	VXORPS  Y5, Y1, Y1
+	VMOVUPS x0000000000000001<>+0(SB), Y5
+	VANDPS  Y5, Y3, Y3
+	VPSRLQ  $0x3f, Y1, Y6
+	VANDPS  Y3, Y6, Y3
+	VPADDQ  Y3, Y1, Y1
+	VMOVUPS 32(R9), Y3
+	VMOVUPS 32(R10), Y6
+	VXORPS  Y3, Y6, Y7
+	VANDPS  Y3, Y6, Y3
+	VPSRLQ  $0x01, Y7, Y6
+	VANDPS  Y4, Y6, Y6
+	VPADDQ  Y3, Y6, Y3
+	VANDPS  Y2, Y7, Y6
+	VXORPS  Y6, Y3, Y3
+	VANDPS  Y5, Y7, Y6
+	VPSRLQ  $0x3f, Y3, Y7
+	VANDPS  Y6, Y7, Y6
+	VPADDQ  Y6, Y3, Y3
+	VMOVUPS 64(R9), Y6
+	VMOVUPS 64(R10), Y7
+	VXORPS  Y6, Y7, Y8
+	VANDPS  Y6, Y7, Y6
+	VPSRLQ  $0x01, Y8, Y7
+	VANDPS  Y4, Y7, Y7
+	VPADDQ  Y6, Y7, Y6
+	VANDPS  Y2, Y8, Y7
+	VXORPS  Y7, Y6, Y6
+	VANDPS  Y5, Y8, Y7
+	VPSRLQ  $0x3f, Y6, Y8
+	VANDPS  Y7, Y8, Y7
+	VPADDQ  Y7, Y6, Y6
+	VMOVUPS 96(R9), Y7
+	VMOVUPS 96(R10), Y8
+	VXORPS  Y7, Y8, Y9
+	VANDPS  Y7, Y8, Y7
+	VPSRLQ  $0x01, Y9, Y8
+	VANDPS  Y4, Y8, Y4
+	VPADDQ  Y7, Y4, Y4
+	VANDPS  Y2, Y9, Y2
+	VXORPS  Y2, Y4, Y2
+	VANDPS  Y5, Y9, Y4
+	VPSRLQ  $0x3f, Y2, Y5
+	VANDPS  Y4, Y5, Y4
+	VPADDQ  Y4, Y2, Y2
+	MOVL    $0x00000000, R9
+
+binary_destination:
+	MOVQ     (BX)(R9*8), R10
+	LEAQ     (R10)(CX*8), R10
+	CMPQ     R9, Args_Stream+0(AX)
+	JGE      binary_cached
+	TESTQ    $0x0000001f, R10
+	JNE      binary_cached
+	VMOVNTPS Y1, (R10)
+	VMOVNTPS Y3, 32(R10)
+	VMOVNTPS Y6, 64(R10)
+	VMOVNTPS Y2, 96(R10)
+	JMP      binary_stored
+
+binary_cached:
+	VMOVUPS Y1, (R10)
+	VMOVUPS Y3, 32(R10)
+	VMOVUPS Y6, 64(R10)
+	VMOVUPS Y2, 96(R10)
+
+binary_stored:
+	INCQ R9
+	CMPQ R9, SI
+	JLT  binary_destination
+	ADDQ $+16, CX
+	SUBQ $+16, DX
+	CMPQ DX, $+16
+	JGE  binary
+
+binary_end:
+	CMPQ DX, $+4
+	JLT  fence
+
+block:
+	MOVQ       (DI), R9
+	LEAQ       (R9)(CX*8), R9
+	CMPB       Args_Prefetch+0(AX), $0x00
+	JEQ        block_first_fetched
+	PREFETCHT0 2048(R9)
+
+block_first_fetched:
+	VMOVUPS (R9), Y1
+	VXORPS  x8000000000000000<>+0(SB), Y1, Y1
+	VANDPS  x00000000ffffffff<>+0(SB), Y1, Y2
+	VPSRLQ  $0x20, Y1, Y1
+	MOVQ    $0x00000001, R9
+	CMPQ    R9, R8
+	JGE     block_reduced
+
+block_source:
+	MOVQ       (DI)(R9*8), R10
+	LEAQ       (R10)(CX*8), R10
+	CMPB       Args_Prefetch+0(AX), $0x00
+	JEQ        block_source_fetched
+	PREFETCHT0 2048(R10)
+
+block_source_fetched:
+	VMOVUPS (R10), Y3
+	VXORPS  x8000000000000000<>+0(SB), Y3, Y3
+	VANDPS  x00000000ffffffff<>+0(SB), Y3, Y4
+	VPSRLQ  $0x20, Y3, Y3
+	VPADDQ  Y4, Y2, Y2
+	VPADDQ  Y3, Y1, Y1
+	INCQ    R9
+	CMPQ    R9, R8
+	JLT     block_source
+
+block_reduced:
+	VORPS    x4330000000000000<>+0(SB), Y1, Y1
+	VSUBPD   x4330000000000000<>+0(SB), Y1, Y1
+	VDIVPD   Y0, Y1, Y3
+	VROUNDPD $0x01, Y3, Y3
+	VMULPD   Y0, Y3, Y4
+	VSUBPD   Y4, Y1, Y1
+	VORPS    x4330000000000000<>+0(SB), Y2, Y2
+	VSUBPD   x4330000000000000<>+0(SB), Y2, Y2
+	VMULPD   x41f0000000000000<>+0(SB), Y1, Y1
+	VADDPD   Y2, Y1, Y1
+	VDIVPD   Y0, Y1, Y1
+	VROUNDPD $0x01, Y1, Y2
+	VADDPD   x4330000000000000<>+0(SB), Y2, Y2
+	VXORPS   x4330000000000000<>+0(SB), Y2, Y2
+	VADDPD   x4330000000000000<>+0(SB), Y3, Y3
+	VXORPS   x4330000000000000<>+0(SB), Y3, Y3
+	VPSLLQ   $0x20, Y3, Y3
+	VPADDQ   Y2, Y3, Y3
+	VXORPS   x8000000000000000<>+0(SB), Y3, Y3
+	VROUNDPD $0x02, Y1, Y1
+	VADDPD   x4330000000000000<>+0(SB), Y1, Y1
+	VXORPS   x4330000000000000<>+0(SB), Y1, Y1
+	VPSUBQ   Y2, Y1, Y1
+	VPSRLQ   $0x3f, Y3, Y2
+	VANDPS   Y1, Y2, Y1
+	VPADDQ   Y1, Y3, Y1
+	VMOVAPS  Y1, Y2
+	MOVL     $0x00000000, R9
+
+block_destination:
+	MOVQ     (BX)(R9*8), R10
+	LEAQ     (R10)(CX*8), R10
+	CMPQ     R9, Args_Stream+0(AX)
+	JGE      block_cached
+	TESTQ    $0x0000001f, R10
+	JNE      block_cached
+	VMOVNTPS Y2, (R10)
+	JMP      block_stored
+
+block_cached:
+	VMOVUPS Y2, (R10)
+
+block_stored:
+	INCQ R9
+	CMPQ R9, SI
+	JLT  block_destination
+	ADDQ $+4, CX
+	SUBQ $+4, DX
+	CMPQ DX, $+4
+	JGE  block
+
+fence:
+	CMPQ Args_Stream+0(AX), $0x00
+	JLE  fenced
+	SFENCE
+
+fenced:
+tail:
+	CMPQ DX, $+1
+	JLT  element_end
+
+element:
+	MOVQ   (DI), AX
+	VMOVQ  (AX)(CX*8), X1
+	VXORPS x8000000000000000<>+0(SB), Y1, Y1
+	VANDPS x00000000ffffffff<>+0(SB), Y1, Y2
+	VPSRLQ $0x20, Y1, Y1
+	MOVQ   $0x00000001, AX
+	CMPQ   AX, R8
+	JGE    element_reduced
+
+element_source:
+	MOVQ   (DI)(AX*8), R9
+	VMOVQ  (R9)(CX*8), X3
+	VXORPS x8000000000000000<>+0(SB), Y3, Y3
+	VANDPS x00000000ffffffff<>+0(SB), Y3, Y4
+	VPSRLQ $0x20, Y3, Y3
+	VPADDQ Y4, Y2, Y2
+	VPADDQ Y3, Y1, Y1
+	INCQ   AX
+	CMPQ   AX, R8
+	JLT    element_source
+
+element_reduced:
+	VORPS    x4330000000000000<>+0(SB), Y1, Y1
+	VSUBPD   x4330000000000000<>+0(SB), Y1, Y1
+	VDIVPD   Y0, Y1, Y3
+	VROUNDPD $0x01, Y3, Y3
+	VMULPD   Y0, Y3, Y4
+	VSUBPD   Y4, Y1, Y1
+	VORPS    x4330000000000000<>+0(SB), Y2, Y2
+	VSUBPD   x4330000000000000<>+0(SB), Y2, Y2
+	VMULPD   x41f0000000000000<>+0(SB), Y1, Y1
+	VADDPD   Y2, Y1, Y1
+	VDIVPD   Y0, Y1, Y1
+	VROUNDPD $0x01, Y1, Y2
+	VADDPD   x4330000000000000<>+0(SB), Y2, Y2
+	VXORPS   x4330000000000000<>+0(SB), Y2, Y2
+	VADDPD   x4330000000000000<>+0(SB), Y3, Y3
+	VXORPS   x4330000000000000<>+0(SB), Y3, Y3
+	VPSLLQ   $0x20, Y3, Y3
+	VPADDQ   Y2, Y3, Y3
+	VXORPS   x8000000000000000<>+0(SB), Y3, Y3
+	VROUNDPD $0x02, Y1, Y1
+	VADDPD   x4330000000000000<>+0(SB), Y1, Y1
+	VXORPS   x4330000000000000<>+0(SB), Y1, Y1
+	VPSUBQ   Y2, Y1, Y1
+	VPSRLQ   $0x3f, Y3, Y2
+	VANDPS   Y1, Y2, Y1
+	VPADDQ   Y1, Y3, Y1
+	VMOVAPS  Y1, Y2
+	MOVL     $0x00000000, AX
+
+element_destination:
+	MOVQ  (BX)(AX*8), R9
+	VMOVQ X2, (R9)(CX*8)
+	INCQ  AX
+	CMPQ  AX, SI
+	JLT   element_destination
+	ADDQ  $+1, CX
+	SUBQ  $+1, DX
+	CMPQ  DX, $+1
+	JGE   element
+
+element_end:
+	VZEROUPPER
+	RET
+
+DATA x7fffffffffffffff<>+0(SB)/8, $0x7fffffffffffffff
+DATA x7fffffffffffffff<>+8(SB)/8, $0x7fffffffffffffff
+DATA x7fffffffffffffff<>+16(SB)/8, $0x7fffffffffffffff
+DATA x7fffffffffffffff<>+24(SB)/8, $0x7fffffffffffffff
+GLOBL x7fffffffffffffff<>(SB), RODATA|NOPTR, $32
+
+DATA x0000000000000001<>+0(SB)/8, $0x0000000000000001
+DATA x0000000000000001<>+8(SB)/8, $0x0000000000000001
+DATA x0000000000000001<>+16(SB)/8, $0x0000000000000001
+DATA x0000000000000001<>+24(SB)/8, $0x0000000000000001
+GLOBL x0000000000000001<>(SB), RODATA|NOPTR, $32
+
+DATA x00000000ffffffff<>+0(SB)/8, $0x00000000ffffffff
+DATA x00000000ffffffff<>+8(SB)/8, $0x00000000ffffffff
+DATA x00000000ffffffff<>+16(SB)/8, $0x00000000ffffffff
+DATA x00000000ffffffff<>+24(SB)/8, $0x00000000ffffffff
+GLOBL x00000000ffffffff<>(SB), RODATA|NOPTR, $32
+
+DATA x4330000000000000<>+0(SB)/8, $0x4330000000000000
+DATA x4330000000000000<>+8(SB)/8, $0x4330000000000000
+DATA x4330000000000000<>+16(SB)/8, $0x4330000000000000
+DATA x4330000000000000<>+24(SB)/8, $0x4330000000000000
+GLOBL x4330000000000000<>(SB), RODATA|NOPTR, $32
+
+DATA x41f0000000000000<>+0(SB)/8, $0x41f0000000000000
+DATA x41f0000000000000<>+8(SB)/8, $0x41f0000000000000
+DATA x41f0000000000000<>+16(SB)/8, $0x41f0000000000000
+DATA x41f0000000000000<>+24(SB)/8, $0x41f0000000000000
+GLOBL x41f0000000000000<>(SB), RODATA|NOPTR, $32
+
+// func avgU64AVX2(a *Args, from int, to int)
+// Requires: AVX, AVX2, MMX+
+TEXT ·avgU64AVX2(SB), NOSPLIT, $0-24
+	MOVQ         a+0(FP), AX
+	MOVQ         from+8(FP), CX
+	MOVQ         to+16(FP), DX
+	SUBQ         CX, DX
+	MOVQ         Args_Dsts+0(AX), BX
+	MOVQ         Args_Dsts+8(AX), SI
+	MOVQ         Args_Srcs+0(AX), DI
+	MOVQ         Args_Srcs+8(AX), R8
+	VMOVQ        R8, X0
+	VCVTSI2SDQ   R8, X0, X0
+	VBROADCASTSD X0, Y0
+	CMPQ         DX, $+4
+	JLT          tail
+	CMPQ         R8, $0x02
+	JNE          binary_end
+	CMPQ         DX, $+16
+	JLT          binary_end
+
+binary:
+	MOVQ       (DI), R9
+	LEAQ       (R9)(CX*8), R9
+	MOVQ       8(DI), R10
+	LEAQ       (R10)(CX*8), R10
+	CMPB       Args_Prefetch+0(AX), $0x00
+	JEQ        binary_both_fetched
+	PREFETCHT0 2048(R9)
+	PREFETCHT0 2112(R9)
+	PREFETCHT0 2048(R10)
+	PREFETCHT0 2112(R10)
+
+binary_both_fetched:
+	VMOVUPS (R9), Y1
+	VMOVUPS (R10), Y2
+	VXORPS  Y1, Y2, Y3
+	VANDPS  Y1, Y2, Y1
+	VPSRLQ  $0x01, Y3, Y2
+	VMOVUPS x7fffffffffffffff<>+0(SB), Y3
+	VANDPS  Y3, Y2, Y2
+	VPADDQ  Y1, Y2, Y1
+	VMOVUPS 32(R9), Y2
+	VMOVUPS 32(R10), Y4
+	VXORPS  Y2, Y4, Y5
+	VANDPS  Y2, Y4, Y2
+	VPSRLQ  $0x01, Y5, Y4
+	VANDPS  Y3, Y4, Y4
+	VPADDQ  Y2, Y4, Y2
+	VMOVUPS 64(R9), Y4
+	VMOVUPS 64(R10), Y5
+	VXORPS  Y4, Y5, Y6
+	VANDPS  Y4, Y5, Y4
+	VPSRLQ  $0x01, Y6, Y5
+	VANDPS  Y3, Y5, Y5
+	VPADDQ  Y4, Y5, Y4
+	VMOVUPS 96(R9), Y5
+	VMOVUPS 96(R10), Y6
+	VXORPS  Y5, Y6, Y7
+	VANDPS  Y5, Y6, Y5
+	VPSRLQ  $0x01, Y7, Y6
+	VANDPS  Y3, Y6, Y3
+	VPADDQ  Y5, Y3, Y3
+	MOVL    $0x00000000, R9
+
+binary_destination:
+	MOVQ     (BX)(R9*8), R10
+	LEAQ     (R10)(CX*8), R10
+	CMPQ     R9, Args_Stream+0(AX)
+	JGE      binary_cached
+	TESTQ    $0x0000001f, R10
+	JNE      binary_cached
+	VMOVNTPS Y1, (R10)
+	VMOVNTPS Y2, 32(R10)
+	VMOVNTPS Y4, 64(R10)
+	VMOVNTPS Y3, 96(R10)
+	JMP      binary_stored
+
+binary_cached:
+	VMOVUPS Y1, (R10)
+	VMOVUPS Y2, 32(R10)
+	VMOVUPS Y4, 64(R10)
+	VMOVUPS Y3, 96(R10)
+
+binary_stored:
+	INCQ R9
+	CMPQ R9, SI
+	JLT  binary_destination
+	ADDQ $+16, CX
+	SUBQ $+16, DX
+	CMPQ DX, $+16
+	JGE  binary
+
+binary_end:
+	CMPQ DX, $+4
+	JLT  fence
+
+block:
+	MOVQ       (DI), R9
+	LEAQ       (R9)(CX*8), R9
+	CMPB       Args_Prefetch+0(AX), $0x00
+	JEQ        block_first_fetched
+	PREFETCHT0 2048(R9)
+
+block_first_fetched:
+	VMOVUPS (R9), Y1
+	VANDPS  x00000000ffffffff<>+0(SB), Y1, Y2
+	VPSRLQ  $0x20, Y1, Y1
+	MOVQ    $0x00000001, R9
+	CMPQ    R9, R8
+	JGE     block_reduced
+
+block_source:
+	MOVQ       (DI)(R9*8), R10
+	LEAQ       (R10)(CX*8), R10
+	CMPB       Args_Prefetch+0(AX), $0x00
+	JEQ        block_source_fetched
+	PREFETCHT0 2048(R10)
+
+block_source_fetched:
+	VMOVUPS (R10), Y3
+	VANDPS  x00000000ffffffff<>+0(SB), Y3, Y4
+	VPSRLQ  $0x20, Y3, Y3
+	VPADDQ  Y4, Y2, Y2
+	VPADDQ  Y3, Y1, Y1
+	INCQ    R9
+	CMPQ    R9, R8
+	JLT     block_source
+
+block_reduced:
+	VORPS    x4330000000000000<>+0(SB), Y1, Y1
+	VSUBPD   x4330000000000000<>+0(SB), Y1, Y1
+	VDIVPD   Y0, Y1, Y3
+	VROUNDPD $0x01, Y3, Y3
+	VMULPD   Y0, Y3, Y4
+	VSUBPD   Y4, Y1, Y1
+	VORPS    x4330000000000000<>+0(SB), Y2, Y2
+	VSUBPD   x4330000000000000<>+0(SB), Y2, Y2
+	VMULPD   x41f0000000000000<>+0(SB), Y1, Y1
+	VADDPD   Y2, Y1, Y1
+	VDIVPD   Y0, Y1, Y1
+	VROUNDPD $0x01, Y1, Y1
+	VADDPD   x4330000000000000<>+0(SB), Y1, Y1
+	VXORPS   x4330000000000000<>+0(SB), Y1, Y1
+	VADDPD   x4330000000000000<>+0(SB), Y3, Y2
+	VXORPS   x4330000000000000<>+0(SB), Y2, Y2
+	VPSLLQ   $0x20, Y2, Y2
+	VPADDQ   Y1, Y2, Y1
+	VMOVAPS  Y1, Y2
+	MOVL     $0x00000000, R9
+
+block_destination:
+	MOVQ     (BX)(R9*8), R10
+	LEAQ     (R10)(CX*8), R10
+	CMPQ     R9, Args_Stream+0(AX)
+	JGE      block_cached
+	TESTQ    $0x0000001f, R10
+	JNE      block_cached
+	VMOVNTPS Y2, (R10)
+	JMP      block_stored
+
+block_cached:
+	VMOVUPS Y2, (R10)
+
+block_stored:
+	INCQ R9
+	CMPQ R9, SI
+	JLT  block_destination
+	ADDQ $+4, CX
+	SUBQ $+4, DX
+	CMPQ DX, $+4
+	JGE  block
+
+fence:
+	CMPQ Args_Stream+0(AX), $0x00
+	JLE  fenced
+	SFENCE
+
+fenced:
+tail:
+	CMPQ DX, $+1
+	JLT  element_end
+
+element:
+	MOVQ   (DI), AX
+	VMOVQ  (AX)(CX*8), X1
+	VANDPS x00000000ffffffff<>+0(SB), Y1, Y2
+	VPSRLQ $0x20, Y1, Y1
+	MOVQ   $0x00000001, AX
+	CMPQ   AX, R8
+	JGE    element_reduced
+
+element_source:
+	MOVQ   (DI)(AX*8), R9
+	VMOVQ  (R9)(CX*8), X3
+	VANDPS x00000000ffffffff<>+0(SB), Y3, Y4
+	VPSRLQ $0x20, Y3, Y3
+	VPADDQ Y4, Y2, Y2
+	VPADDQ Y3, Y1, Y1
+	INCQ   AX
+	CMPQ   AX, R8
+	JLT    element_source
+
+element_reduced:
+	VORPS    x4330000000000000<>+0(SB), Y1, Y1
+	VSUBPD   x4330000000000000<>+0(SB), Y1, Y1
+	VDIVPD   Y0, Y1, Y3
+	VROUNDPD $0x01, Y3, Y3
+	VMULPD   Y0, Y3, Y4
+	VSUBPD   Y4, Y1, Y1
+	VORPS    x4330000000000000<>+0(SB), Y2, Y2
+	VSUBPD   x4330000000000000<>+0(SB), Y2, Y2
+	VMULPD   x41f0000000000000<>+0(SB), Y1, Y1
+	VADDPD   Y2, Y1, Y1
+	VDIVPD   Y0, Y1, Y1
+	VROUNDPD $0x01, Y1, Y1
+	VADDPD   x4330000000000000<>+0(SB), Y1, Y1
+	VXORPS   x4330000000000000<>+0(SB), Y1, Y1
+	VADDPD   x4330000000000000<>+0(SB), Y3, Y2
+	VXORPS   x4330000000000000<>+0(SB), Y2, Y2
+	VPSLLQ   $0x20, Y2, Y2
+	VPADDQ   Y1, Y2, Y1
+	VMOVAPS  Y1, Y2
+	MOVL     $0x00000000, AX
+
+element_destination:
+	MOVQ  (BX)(AX*8), R9
+	VMOVQ X2, (R9)(CX*8)
 	INCQ  AX
 	CMPQ  AX, SI
 	JLT   element_destination
@@ -5768,6 +6880,112 @@ TEXT ·avgI16AVX2(SB), NOSPLIT, $0-24
 	VBROADCASTSD X0, Y0
 	CMPQ         DX, $+16
 	JLT          tail
+	CMPQ         R8, $0x02
+	JNE          binary_end
+	CMPQ         DX, $+64
+	JLT          binary_end
+
+binary:
+	MOVQ       (DI), R9
+	LEAQ       (R9)(CX*2), R9
+	MOVQ       8(DI), R10
+	LEAQ       (R10)(CX*2), R10
+	CMPB       Args_Prefetch+0(AX), $0x00
+	JEQ        binary_both_fetched
+	PREFETCHT0 2048(R9)
+	PREFETCHT0 2112(R9)
+	PREFETCHT0 2048(R10)
+	PREFETCHT0 2112(R10)
+
+binary_both_fetched:
+	VMOVUPS (R9), Y1
+	VMOVUPS (R10), Y2
+	VXORPS  Y1, Y2, Y3
+	VANDPS  Y1, Y2, Y1
+	VPSRLQ  $0x01, Y3, Y2
+	VMOVUPS x7fff7fff7fff7fff<>+0(SB), Y4
+	VANDPS  Y4, Y2, Y2
+	VPADDW  Y1, Y2, Y1
+	VMOVUPS x8000800080008000<>+0(SB), Y2
+	VANDPS  Y2, Y3, Y5
+	VXORPS  Y5, Y1, Y1
+	VMOVUPS x0001000100010001<>+0(SB), Y5
+	VANDPS  Y5, Y3, Y3
+	VPSRLQ  $0x0f, Y1, Y6
+	VANDPS  Y3, Y6, Y3
+	VPADDW  Y3, Y1, Y1
+	VMOVUPS 32(R9), Y3
+	VMOVUPS 32(R10), Y6
+	VXORPS  Y3, Y6, Y7
+	VANDPS  Y3, Y6, Y3
+	VPSRLQ  $0x01, Y7, Y6
+	VANDPS  Y4, Y6, Y6
+	VPADDW  Y3, Y6, Y3
+	VANDPS  Y2, Y7, Y6
+	VXORPS  Y6, Y3, Y3
+	VANDPS  Y5, Y7, Y6
+	VPSRLQ  $0x0f, Y3, Y7
+	VANDPS  Y6, Y7, Y6
+	VPADDW  Y6, Y3, Y3
+	VMOVUPS 64(R9), Y6
+	VMOVUPS 64(R10), Y7
+	VXORPS  Y6, Y7, Y8
+	VANDPS  Y6, Y7, Y6
+	VPSRLQ  $0x01, Y8, Y7
+	VANDPS  Y4, Y7, Y7
+	VPADDW  Y6, Y7, Y6
+	VANDPS  Y2, Y8, Y7
+	VXORPS  Y7, Y6, Y6
+	VANDPS  Y5, Y8, Y7
+	VPSRLQ  $0x0f, Y6, Y8
+	VANDPS  Y7, Y8, Y7
+	VPADDW  Y7, Y6, Y6
+	VMOVUPS 96(R9), Y7
+	VMOVUPS 96(R10), Y8
+	VXORPS  Y7, Y8, Y9
+	VANDPS  Y7, Y8, Y7
+	VPSRLQ  $0x01, Y9, Y8
+	VANDPS  Y4, Y8, Y4
+	VPADDW  Y7, Y4, Y4
+	VANDPS  Y2, Y9, Y2
+	VXORPS  Y2, Y4, Y2
+	VANDPS  Y5, Y9, Y4
+	VPSRLQ  $0x0f, Y2, Y5
+	VANDPS  Y4, Y5, Y4
+	VPADDW  Y4, Y2, Y2
+	MOVL    $0x00000000, R9
+
+binary_destination:
+	MOVQ     (BX)(R9*8), R10
+	LEAQ     (R10)(CX*2), R10
+	CMPQ     R9, Args_Stream+0(AX)
+	JGE      binary_cached
+	TESTQ    $0x0000001f, R10
+	JNE      binary_cached
+	VMOVNTPS Y1, (R10)
+	VMOVNTPS Y3, 32(R10)
+	VMOVNTPS Y6, 64(R10)
+	VMOVNTPS Y2, 96(R10)
+	JMP      binary_stored
+
+binary_cached:
+	VMOVUPS Y1, (R10)
+	VMOVUPS Y3, 32(R10)
+	VMOVUPS Y6, 64(R10)
+	VMOVUPS Y2, 96(R10)
+
+binary_stored:
+	INCQ R9
+	CMPQ R9, SI
+	JLT  binary_destination
+	ADDQ $+64, CX
+	SUBQ $+64, DX
+	CMPQ DX, $+64
+	JGE  binary
+
+binary_end:
+	CMPQ DX, $+16
+	JLT  fence
 
 block:
 	MOVQ       (DI), R9
@@ -5849,6 +7067,8 @@ block_stored:
 	SUBQ $+16, DX
 	CMPQ DX, $+16
 	JGE  block
+
+fence:
 	CMPQ Args_Stream+0(AX), $0x00
 	JLE  fenced
 	SFENCE
@@ -5984,6 +7204,24 @@ element_end:
 	VZEROUPPER
 	RET
 
+DATA x7fff7fff7fff7fff<>+0(SB)/8, $0x7fff7fff7fff7fff
+DATA x7fff7fff7fff7fff<>+8(SB)/8, $0x7fff7fff7fff7fff
+DATA x7fff7fff7fff7fff<>+16(SB)/8, $0x7fff7fff7fff7fff
+DATA x7fff7fff7fff7fff<>+24(SB)/8, $0x7fff7fff7fff7fff
+GLOBL x7fff7fff7fff7fff<>(SB), RODATA|NOPTR, $32
+
+DATA x8000800080008000<>+0(SB)/8, $0x8000800080008000
+DATA x8000800080008000<>+8(SB)/8, $0x8000800080008000
+DATA x8000800080008000<>+16(SB)/8, $0x8000800080008000
+DATA x8000800080008000<>+24(SB)/8, $0x8000800080008000
+GLOBL x8000800080008000<>(SB), RODATA|NOPTR, $32
+
+DATA x0001000100010001<>+0(SB)/8, $0x0001000100010001
+DATA x0001000100010001<>+8(SB)/8, $0x0001000100010001
+DATA x0001000100010001<>+16(SB)/8, $0x0001000100010001
+DATA x0001000100010001<>+24(SB)/8, $0x0001000100010001
+GLOBL x0001000100010001<>(SB), RODATA|NOPTR, $32
+
 // func avgU16AVX2(a *Args, from int, to int)
 // Requires: AVX, AVX2, MMX+
 TEXT ·avgU16AVX2(SB), NOSPLIT, $0-24
@@ -6000,6 +7238,86 @@ TEXT ·avgU16AVX2(SB), NOSPLIT, $0-24
 	VBROADCASTSD X0, Y0
 	CMPQ         DX, $+16
 	JLT          tail
+	CMPQ         R8, $0x02
+	JNE          binary_end
+	CMPQ         DX, $+64
+	JLT          binary_end
+
+binary:
+	MOVQ       (DI), R9
+	LEAQ       (R9)(CX*2), R9
+	MOVQ       8(DI), R10
+	LEAQ       (R10)(CX*2), R10
+	CMPB       Args_Prefetch+0(AX), $0x00
+	JEQ        binary_both_fetched
+	PREFETCHT0 2048(R9)
+	PREFETCHT0 2112(R9)
+	PREFETCHT0 2048(R10)
+	PREFETCHT0 2112(R10)
+
+binary_both_fetched:
+	VMOVUPS (R9), Y1
+	VMOVUPS (R10), Y2
+	VXORPS  Y1, Y2, Y3
+	VANDPS  Y1, Y2, Y1
+	VPSRLQ  $0x01, Y3, Y2
+	VMOVUPS x7fff7fff7fff7fff<>+0(SB), Y3
+	VANDPS  Y3, Y2, Y2
+	VPADDW  Y1, Y2, Y1
+	VMOVUPS 32(R9), Y2
+	VMOVUPS 32(R10), Y4
+	VXORPS  Y2, Y4, Y5
+	VANDPS  Y2, Y4, Y2
+	VPSRLQ  $0x01, Y5, Y4
+	VANDPS  Y3, Y4, Y4
+	VPADDW  Y2, Y4, Y2
+	VMOVUPS 64(R9), Y4
+	VMOVUPS 64(R10), Y5
+	VXORPS  Y4, Y5, Y6
+	VANDPS  Y4, Y5, Y4
+	VPSRLQ  $0x01, Y6, Y5
+	VANDPS  Y3, Y5, Y5
+	VPADDW  Y4, Y5, Y4
+	VMOVUPS 96(R9), Y5
+	VMOVUPS 96(R10), Y6
+	VXORPS  Y5, Y6, Y7
+	VANDPS  Y5, Y6, Y5
+	VPSRLQ  $0x01, Y7, Y6
+	VANDPS  Y3, Y6, Y3
+	VPADDW  Y5, Y3, Y3
+	MOVL    $0x00000000, R9
+
+binary_destination:
+	MOVQ     (BX)(R9*8), R10
+	LEAQ     (R10)(CX*2), R10
+	CMPQ     R9, Args_Stream+0(AX)
+	JGE      binary_cached
+	TESTQ    $0x0000001f, R10
+	JNE      binary_cached
+	VMOVNTPS Y1, (R10)
+	VMOVNTPS Y2, 32(R10)
+	VMOVNTPS Y4, 64(R10)
+	VMOVNTPS Y3, 96(R10)
+	JMP      binary_stored
+
+binary_cached:
+	VMOVUPS Y1, (R10)
+	VMOVUPS Y2, 32(R10)
+	VMOVUPS Y4, 64(R10)
+	VMOVUPS Y3, 96(R10)
+
+binary_stored:
+	INCQ R9
+	CMPQ R9, SI
+	JLT  binary_destination
+	ADDQ $+64, CX
+	SUBQ $+64, DX
+	CMPQ DX, $+64
+	JGE  binary
+
+binary_end:
+	CMPQ DX, $+16
+	JLT  fence
 
 block:
 	MOVQ       (DI), R9
@@ -6101,6 +7419,8 @@ block_stored:
 	SUBQ $+16, DX
 	CMPQ DX, $+16
 	JGE  block
+
+fence:
 	CMPQ Args_Stream+0(AX), $0x00
 	JLE  fenced
 	SFENCE
@@ -6991,6 +8311,211 @@ element_end:
 	VZEROUPPER
 	RET
 
+// func bitAndBoolAVX2(a *Args, from int, to int)
+// Requires: AVX, AVX2, MMX+
+TEXT ·bitAndBoolAVX2(SB), NOSPLIT, $0-24
+	MOVQ a+0(FP), AX
+	MOVQ from+8(FP), CX
+	MOVQ to+16(FP), DX
+	SUBQ CX, DX
+	MOVQ Args_Dsts+0(AX), BX
+	MOVQ Args_Dsts+8(AX), SI
+	MOVQ Args_Srcs+0(AX), DI
+	MOVQ Args_Srcs+8(AX), R8
+	CMPQ DX, $+32
+	JLT  tail
+	CMPQ DX, $+128
+	JLT  vector
+
+block:
+	MOVQ       (DI), R9
+	LEAQ       (R9)(CX*1), R9
+	CMPB       Args_Prefetch+0(AX), $0x00
+	JEQ        block_first_fetched
+	PREFETCHT0 2048(R9)
+	PREFETCHT0 2112(R9)
+
+block_first_fetched:
+	VMOVUPS x0101010101010101<>+0(SB), Y0
+	VPMINUB (R9), Y0, Y1
+	VPMINUB 32(R9), Y0, Y2
+	VPMINUB 64(R9), Y0, Y3
+	VPMINUB 96(R9), Y0, Y0
+	MOVQ    $0x00000001, R9
+	CMPQ    R9, R8
+	JGE     block_reduced
+
+block_source:
+	MOVQ       (DI)(R9*8), R10
+	LEAQ       (R10)(CX*1), R10
+	CMPB       Args_Prefetch+0(AX), $0x00
+	JEQ        block_source_fetched
+	PREFETCHT0 2048(R10)
+	PREFETCHT0 2112(R10)
+
+block_source_fetched:
+	VMOVUPS x0101010101010101<>+0(SB), Y4
+	VPMINUB (R10), Y4, Y5
+	VANDPS  Y5, Y1, Y1
+	VPMINUB 32(R10), Y4, Y5
+	VANDPS  Y5, Y2, Y2
+	VPMINUB 64(R10), Y4, Y5
+	VANDPS  Y5, Y3, Y3
+	VPMINUB 96(R10), Y4, Y4
+	VANDPS  Y4, Y0, Y0
+	INCQ    R9
+	CMPQ    R9, R8
+	JLT     block_source
+
+block_reduced:
+	MOVL $0x00000000, R9
+
+block_destination:
+	MOVQ     (BX)(R9*8), R10
+	LEAQ     (R10)(CX*1), R10
+	CMPQ     R9, Args_Stream+0(AX)
+	JGE      block_cached
+	TESTQ    $0x0000001f, R10
+	JNE      block_cached
+	VMOVNTPS Y1, (R10)
+	VMOVNTPS Y2, 32(R10)
+	VMOVNTPS Y3, 64(R10)
+	VMOVNTPS Y0, 96(R10)
+	JMP      block_stored
+
+block_cached:
+	VMOVUPS Y1, (R10)
+	VMOVUPS Y2, 32(R10)
+	VMOVUPS Y3, 64(R10)
+	VMOVUPS Y0, 96(R10)
+
+block_stored:
+	INCQ R9
+	CMPQ R9, SI
+	JLT  block_destination
+	ADDQ $+128, CX
+	SUBQ $+128, DX
+	CMPQ DX, $+128
+	JGE  block
+	CMPQ Args_Stream+0(AX), $0x00
+	JLE  fenced
+	SFENCE
+
+fenced:
+	CMPQ DX, $+32
+	JLT  tail
+
+vector:
+	MOVQ    (DI), AX
+	VMOVUPS x0101010101010101<>+0(SB), Y0
+	VPMINUB (AX)(CX*1), Y0, Y0
+	MOVQ    $0x00000001, AX
+	CMPQ    AX, R8
+	JGE     vector_reduced
+
+vector_source:
+	MOVQ    (DI)(AX*8), R9
+	VMOVUPS x0101010101010101<>+0(SB), Y1
+	VPMINUB (R9)(CX*1), Y1, Y1
+	VANDPS  Y1, Y0, Y0
+	INCQ    AX
+	CMPQ    AX, R8
+	JLT     vector_source
+
+vector_reduced:
+	MOVL $0x00000000, AX
+
+vector_destination:
+	MOVQ    (BX)(AX*8), R9
+	VMOVUPS Y0, (R9)(CX*1)
+	INCQ    AX
+	CMPQ    AX, SI
+	JLT     vector_destination
+	ADDQ    $+32, CX
+	SUBQ    $+32, DX
+	CMPQ    DX, $+32
+	JGE     vector
+
+tail:
+	CMPQ DX, $+8
+	JLT  word_end
+
+word:
+	MOVQ    (DI), AX
+	VMOVQ   (AX)(CX*1), X0
+	VMOVUPS x0101010101010101<>+0(SB), Y1
+	VPMINUB Y0, Y1, Y0
+	MOVQ    $0x00000001, AX
+	CMPQ    AX, R8
+	JGE     word_reduced
+
+word_source:
+	MOVQ    (DI)(AX*8), R9
+	VMOVQ   (R9)(CX*1), X1
+	VMOVUPS x0101010101010101<>+0(SB), Y2
+	VPMINUB Y1, Y2, Y1
+	VANDPS  Y1, Y0, Y0
+	INCQ    AX
+	CMPQ    AX, R8
+	JLT     word_source
+
+word_reduced:
+	MOVL $0x00000000, AX
+
+word_destination:
+	MOVQ  (BX)(AX*8), R9
+	VMOVQ X0, (R9)(CX*1)
+	INCQ  AX
+	CMPQ  AX, SI
+	JLT   word_destination
+	ADDQ  $+8, CX
+	SUBQ  $+8, DX
+	CMPQ  DX, $+8
+	JGE   word
+
+word_end:
+	CMPQ DX, $+1
+	JLT  element_end
+
+element:
+	MOVQ    (DI), AX
+	MOVBLZX (AX)(CX*1), AX
+	VMOVD   AX, X0
+	VMOVUPS x0101010101010101<>+0(SB), Y1
+	VPMINUB Y0, Y1, Y0
+	MOVQ    $0x00000001, AX
+	CMPQ    AX, R8
+	JGE     element_reduced
+
+element_source:
+	MOVQ    (DI)(AX*8), R9
+	MOVBLZX (R9)(CX*1), R9
+	VMOVD   R9, X1
+	VMOVUPS x0101010101010101<>+0(SB), Y2
+	VPMINUB Y1, Y2, Y1
+	VANDPS  Y1, Y0, Y0
+	INCQ    AX
+	CMPQ    AX, R8
+	JLT     element_source
+
+element_reduced:
+	MOVL $0x00000000, AX
+
+element_destination:
+	MOVQ    (BX)(AX*8), R9
+	VPEXTRB $0x00, X0, (R9)(CX*1)
+	INCQ    AX
+	CMPQ    AX, SI
+	JLT     element_destination
+	ADDQ    $+1, CX
+	SUBQ    $+1, DX
+	CMPQ    DX, $+1
+	JGE     element
+
+element_end:
+	VZEROUPPER
+	RET
+
 // func bitOrI8AVX2(a *Args, from int, to int)
 // Requires: AVX, MMX+
 TEXT ·bitOrI8AVX2(SB), NOSPLIT, $0-24
@@ -7706,6 +9231,211 @@ element_end:
 	VZEROUPPER
 	RET
 
+// func bitOrBoolAVX2(a *Args, from int, to int)
+// Requires: AVX, AVX2, MMX+
+TEXT ·bitOrBoolAVX2(SB), NOSPLIT, $0-24
+	MOVQ a+0(FP), AX
+	MOVQ from+8(FP), CX
+	MOVQ to+16(FP), DX
+	SUBQ CX, DX
+	MOVQ Args_Dsts+0(AX), BX
+	MOVQ Args_Dsts+8(AX), SI
+	MOVQ Args_Srcs+0(AX), DI
+	MOVQ Args_Srcs+8(AX), R8
+	CMPQ DX, $+32
+	JLT  tail
+	CMPQ DX, $+128
+	JLT  vector
+
+block:
+	MOVQ       (DI), R9
+	LEAQ       (R9)(CX*1), R9
+	CMPB       Args_Prefetch+0(AX), $0x00
+	JEQ        block_first_fetched
+	PREFETCHT0 2048(R9)
+	PREFETCHT0 2112(R9)
+
+block_first_fetched:
+	VMOVUPS x0101010101010101<>+0(SB), Y0
+	VPMINUB (R9), Y0, Y1
+	VPMINUB 32(R9), Y0, Y2
+	VPMINUB 64(R9), Y0, Y3
+	VPMINUB 96(R9), Y0, Y0
+	MOVQ    $0x00000001, R9
+	CMPQ    R9, R8
+	JGE     block_reduced
+
+block_source:
+	MOVQ       (DI)(R9*8), R10
+	LEAQ       (R10)(CX*1), R10
+	CMPB       Args_Prefetch+0(AX), $0x00
+	JEQ        block_source_fetched
+	PREFETCHT0 2048(R10)
+	PREFETCHT0 2112(R10)
+
+block_source_fetched:
+	VMOVUPS x0101010101010101<>+0(SB), Y4
+	VPMINUB (R10), Y4, Y5
+	VORPS   Y5, Y1, Y1
+	VPMINUB 32(R10), Y4, Y5
+	VORPS   Y5, Y2, Y2
+	VPMINUB 64(R10), Y4, Y5
+	VORPS   Y5, Y3, Y3
+	VPMINUB 96(R10), Y4, Y4
+	VORPS   Y4, Y0, Y0
+	INCQ    R9
+	CMPQ    R9, R8
+	JLT     block_source
+
+block_reduced:
+	MOVL $0x00000000, R9
+
+block_destination:
+	MOVQ     (BX)(R9*8), R10
+	LEAQ     (R10)(CX*1), R10
+	CMPQ     R9, Args_Stream+0(AX)
+	JGE      block_cached
+	TESTQ    $0x0000001f, R10
+	JNE      block_cached
+	VMOVNTPS Y1, (R10)
+	VMOVNTPS Y2, 32(R10)
+	VMOVNTPS Y3, 64(R10)
+	VMOVNTPS Y0, 96(R10)
+	JMP      block_stored
+
+block_cached:
+	VMOVUPS Y1, (R10)
+	VMOVUPS Y2, 32(R10)
+	VMOVUPS Y3, 64(R10)
+	VMOVUPS Y0, 96(R10)
+
+block_stored:
+	INCQ R9
+	CMPQ R9, SI
+	JLT  block_destination
+	ADDQ $+128, CX
+	SUBQ $+128, DX
+	CMPQ DX, $+128
+	JGE  block
+	CMPQ Args_Stream+0(AX), $0x00
+	JLE  fenced
+	SFENCE
+
+fenced:
+	CMPQ DX, $+32
+	JLT  tail
+
+vector:
+	MOVQ    (DI), AX
+	VMOVUPS x0101010101010101<>+0(SB), Y0
+	VPMINUB (AX)(CX*1), Y0, Y0
+	MOVQ    $0x00000001, AX
+	CMPQ    AX, R8
+	JGE     vector_reduced
+
+vector_source:
+	MOVQ    (DI)(AX*8), R9
+	VMOVUPS x0101010101010101<>+0(SB), Y1
+	VPMINUB (R9)(CX*1), Y1, Y1
+	VORPS   Y1, Y0, Y0
+	INCQ    AX
+	CMPQ    AX, R8
+	JLT     vector_source
+
+vector_reduced:
+	MOVL $0x00000000, AX
+
+vector_destination:
+	MOVQ    (BX)(AX*8), R9
+	VMOVUPS Y0, (R9)(CX*1)
+	INCQ    AX
+	CMPQ    AX, SI
+	JLT     vector_destination
+	ADDQ    $+32, CX
+	SUBQ    $+32, DX
+	CMPQ    DX, $+32
+	JGE     vector
+
+tail:
+	CMPQ DX, $+8
+	JLT  word_end
+
+word:
+	MOVQ    (DI), AX
+	VMOVQ   (AX)(CX*1), X0
+	VMOVUPS x0101010101010101<>+0(SB), Y1
+	VPMINUB Y0, Y1, Y0
+	MOVQ    $0x00000001, AX
+	CMPQ    AX, R8
+	JGE     word_reduced
+
+word_source:
+	MOVQ    (DI)(AX*8), R9
+	VMOVQ   (R9)(CX*1), X1
+	VMOVUPS x0101010101010101<>+0(SB), Y2
+	VPMINUB Y1, Y2, Y1
+	VORPS   Y1, Y0, Y0
+	INCQ    AX
+	CMPQ    AX, R8
+	JLT     word_source
+
+word_reduced:
+	MOVL $0x00000000, AX
+
+word_destination:
+	MOVQ  (BX)(AX*8), R9
+	VMOVQ X0, (R9)(CX*1)
+	INCQ  AX
+	CMPQ  AX, SI
+	JLT   word_destination
+	ADDQ  $+8, CX
+	SUBQ  $+8, DX
+	CMPQ  DX, $+8
+	JGE   word
+
+word_end:
+	CMPQ DX, $+1
+	JLT  element_end
+
+element:
+	MOVQ    (DI), AX
+	MOVBLZX (AX)(CX*1), AX
+	VMOVD   AX, X0
+	VMOVUPS x0101010101010101<>+0(SB), Y1
+	VPMINUB Y0, Y1, Y0
+	MOVQ    $0x00000001, AX
+	CMPQ    AX, R8
+	JGE     element_reduced
+
+element_source:
+	MOVQ    (DI)(AX*8), R9
+	MOVBLZX (R9)(CX*1), R9
+	VMOVD   R9, X1
+	VMOVUPS x0101010101010101<>+0(SB), Y2
+	VPMINUB Y1, Y2, Y1
+	VORPS   Y1, Y0, Y0
+	INCQ    AX
+	CMPQ    AX, R8
+	JLT     element_source
+
+element_reduced:
+	MOVL $0x00000000, AX
+
+element_destination:
+	MOVQ    (BX)(AX*8), R9
+	VPEXTRB $0x00, X0, (R9)(CX*1)
+	INCQ    AX
+	CMPQ    AX, SI
+	JLT     element_destination
+	ADDQ    $+1, CX
+	SUBQ    $+1, DX
+	CMPQ    DX, $+1
+	JGE     element
+
+element_end:
+	VZEROUPPER
+	RET
+
 // func bitXorI8AVX2(a *Args, from int, to int)
 // Requires: AVX, MMX+
 TEXT ·bitXorI8AVX2(SB), NOSPLIT, $0-24
@@ -8409,6 +10139,211 @@ element_reduced:
 element_destination:
 	MOVQ    (BX)(AX*8), R9
 	VPEXTRW $0x00, X0, (R9)(CX*2)
+	INCQ    AX
+	CMPQ    AX, SI
+	JLT     element_destination
+	ADDQ    $+1, CX
+	SUBQ    $+1, DX
+	CMPQ    DX, $+1
+	JGE     element
+
+element_end:
+	VZEROUPPER
+	RET
+
+// func bitXorBoolAVX2(a *Args, from int, to int)
+// Requires: AVX, AVX2, MMX+
+TEXT ·bitXorBoolAVX2(SB), NOSPLIT, $0-24
+	MOVQ a+0(FP), AX
+	MOVQ from+8(FP), CX
+	MOVQ to+16(FP), DX
+	SUBQ CX, DX
+	MOVQ Args_Dsts+0(AX), BX
+	MOVQ Args_Dsts+8(AX), SI
+	MOVQ Args_Srcs+0(AX), DI
+	MOVQ Args_Srcs+8(AX), R8
+	CMPQ DX, $+32
+	JLT  tail
+	CMPQ DX, $+128
+	JLT  vector
+
+block:
+	MOVQ       (DI), R9
+	LEAQ       (R9)(CX*1), R9
+	CMPB       Args_Prefetch+0(AX), $0x00
+	JEQ        block_first_fetched
+	PREFETCHT0 2048(R9)
+	PREFETCHT0 2112(R9)
+
+block_first_fetched:
+	VMOVUPS x0101010101010101<>+0(SB), Y0
+	VPMINUB (R9), Y0, Y1
+	VPMINUB 32(R9), Y0, Y2
+	VPMINUB 64(R9), Y0, Y3
+	VPMINUB 96(R9), Y0, Y0
+	MOVQ    $0x00000001, R9
+	CMPQ    R9, R8
+	JGE     block_reduced
+
+block_source:
+	MOVQ       (DI)(R9*8), R10
+	LEAQ       (R10)(CX*1), R10
+	CMPB       Args_Prefetch+0(AX), $0x00
+	JEQ        block_source_fetched
+	PREFETCHT0 2048(R10)
+	PREFETCHT0 2112(R10)
+
+block_source_fetched:
+	VMOVUPS x0101010101010101<>+0(SB), Y4
+	VPMINUB (R10), Y4, Y5
+	VXORPS  Y5, Y1, Y1
+	VPMINUB 32(R10), Y4, Y5
+	VXORPS  Y5, Y2, Y2
+	VPMINUB 64(R10), Y4, Y5
+	VXORPS  Y5, Y3, Y3
+	VPMINUB 96(R10), Y4, Y4
+	VXORPS  Y4, Y0, Y0
+	INCQ    R9
+	CMPQ    R9, R8
+	JLT     block_source
+
+block_reduced:
+	MOVL $0x00000000, R9
+
+block_destination:
+	MOVQ     (BX)(R9*8), R10
+	LEAQ     (R10)(CX*1), R10
+	CMPQ     R9, Args_Stream+0(AX)
+	JGE      block_cached
+	TESTQ    $0x0000001f, R10
+	JNE      block_cached
+	VMOVNTPS Y1, (R10)
+	VMOVNTPS Y2, 32(R10)
+	VMOVNTPS Y3, 64(R10)
+	VMOVNTPS Y0, 96(R10)
+	JMP      block_stored
+
+block_cached:
+	VMOVUPS Y1, (R10)
+	VMOVUPS Y2, 32(R10)
+	VMOVUPS Y3, 64(R10)
+	VMOVUPS Y0, 96(R10)
+
+block_stored:
+	INCQ R9
+	CMPQ R9, SI
+	JLT  block_destination
+	ADDQ $+128, CX
+	SUBQ $+128, DX
+	CMPQ DX, $+128
+	JGE  block
+	CMPQ Args_Stream+0(AX), $0x00
+	JLE  fenced
+	SFENCE
+
+fenced:
+	CMPQ DX, $+32
+	JLT  tail
+
+vector:
+	MOVQ    (DI), AX
+	VMOVUPS x0101010101010101<>+0(SB), Y0
+	VPMINUB (AX)(CX*1), Y0, Y0
+	MOVQ    $0x00000001, AX
+	CMPQ    AX, R8
+	JGE     vector_reduced
+
+vector_source:
+	MOVQ    (DI)(AX*8), R9
+	VMOVUPS x0101010101010101<>+0(SB), Y1
+	VPMINUB (R9)(CX*1), Y1, Y1
+	VXORPS  Y1, Y0, Y0
+	INCQ    AX
+	CMPQ    AX, R8
+	JLT     vector_source
+
+vector_reduced:
+	MOVL $0x00000000, AX
+
+vector_destination:
+	MOVQ    (BX)(AX*8), R9
+	VMOVUPS Y0, (R9)(CX*1)
+	INCQ    AX
+	CMPQ    AX, SI
+	JLT     vector_destination
+	ADDQ    $+32, CX
+	SUBQ    $+32, DX
+	CMPQ    DX, $+32
+	JGE     vector
+
+tail:
+	CMPQ DX, $+8
+	JLT  word_end
+
+word:
+	MOVQ    (DI), AX
+	VMOVQ   (AX)(CX*1), X0
+	VMOVUPS x0101010101010101<>+0(SB), Y1
+	VPMINUB Y0, Y1, Y0
+	MOVQ    $0x00000001, AX
+	CMPQ    AX, R8
+	JGE     word_reduced
+
+word_source:
+	MOVQ    (DI)(AX*8), R9
+	VMOVQ   (R9)(CX*1), X1
+	VMOVUPS x0101010101010101<>+0(SB), Y2
+	VPMINUB Y1, Y2, Y1
+	VXORPS  Y1, Y0, Y0
+	INCQ    AX
+	CMPQ    AX, R8
+	JLT     word_source
+
+word_reduced:
+	MOVL $0x00000000, AX
+
+word_destination:
+	MOVQ  (BX)(AX*8), R9
+	VMOVQ X0, (R9)(CX*1)
+	INCQ  AX
+	CMPQ  AX, SI
+	JLT   word_destination
+	ADDQ  $+8, CX
+	SUBQ  $+8, DX
+	CMPQ  DX, $+8
+	JGE   word
+
+word_end:
+	CMPQ DX, $+1
+	JLT  element_end
+
+element:
+	MOVQ    (DI), AX
+	MOVBLZX (AX)(CX*1), AX
+	VMOVD   AX, X0
+	VMOVUPS x0101010101010101<>+0(SB), Y1
+	VPMINUB Y0, Y1, Y0
+	MOVQ    $0x00000001, AX
+	CMPQ    AX, R8
+	JGE     element_reduced
+
+element_source:
+	MOVQ    (DI)(AX*8), R9
+	MOVBLZX (R9)(CX*1), R9
+	VMOVD   R9, X1
+	VMOVUPS x0101010101010101<>+0(SB), Y2
+	VPMINUB Y1, Y2, Y1
+	VXORPS  Y1, Y0, Y0
+	INCQ    AX
+	CMPQ    AX, R8
+	JLT     element_source
+
+element_reduced:
+	MOVL $0x00000000, AX
+
+element_destination:
+	MOVQ    (BX)(AX*8), R9
+	VPEXTRB $0x00, X0, (R9)(CX*1)
 	INCQ    AX
 	CMPQ    AX, SI
 	JLT     element_destination

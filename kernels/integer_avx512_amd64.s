@@ -2829,6 +2829,183 @@ done:
 	VZEROUPPER
 	RET
 
+// func maxBoolAVX512(a *Args, from int, to int)
+// Requires: AVX, AVX512BW, AVX512F, BMI2, MMX+
+TEXT ·maxBoolAVX512(SB), NOSPLIT, $0-24
+	MOVQ a+0(FP), AX
+	MOVQ from+8(FP), CX
+	MOVQ to+16(FP), DX
+	SUBQ CX, DX
+	MOVQ Args_Dsts+0(AX), BX
+	MOVQ Args_Dsts+8(AX), SI
+	MOVQ Args_Srcs+0(AX), DI
+	MOVQ Args_Srcs+8(AX), R8
+	CMPQ DX, $+64
+	JLT  tail
+	CMPQ DX, $+256
+	JLT  vector
+
+block:
+	MOVQ       (DI), R9
+	LEAQ       (R9)(CX*1), R9
+	CMPB       Args_Prefetch+0(AX), $0x00
+	JEQ        block_first_fetched
+	PREFETCHT0 2048(R9)
+	PREFETCHT0 2112(R9)
+	PREFETCHT0 2176(R9)
+	PREFETCHT0 2240(R9)
+
+block_first_fetched:
+	VMOVUPS x0101010101010101<>+0(SB), Z0
+	VPMINUB (R9), Z0, Z1
+	VPMINUB 64(R9), Z0, Z2
+	VPMINUB 128(R9), Z0, Z3
+	VPMINUB 192(R9), Z0, Z0
+	MOVQ    $0x00000001, R9
+	CMPQ    R9, R8
+	JGE     block_reduced
+
+block_source:
+	MOVQ       (DI)(R9*8), R10
+	LEAQ       (R10)(CX*1), R10
+	CMPB       Args_Prefetch+0(AX), $0x00
+	JEQ        block_source_fetched
+	PREFETCHT0 2048(R10)
+	PREFETCHT0 2112(R10)
+	PREFETCHT0 2176(R10)
+	PREFETCHT0 2240(R10)
+
+block_source_fetched:
+	VMOVUPS x0101010101010101<>+0(SB), Z4
+	VPMINUB (R10), Z4, Z5
+	VPMAXUB Z5, Z1, Z1
+	VPMINUB 64(R10), Z4, Z5
+	VPMAXUB Z5, Z2, Z2
+	VPMINUB 128(R10), Z4, Z5
+	VPMAXUB Z5, Z3, Z3
+	VPMINUB 192(R10), Z4, Z4
+	VPMAXUB Z4, Z0, Z0
+	INCQ    R9
+	CMPQ    R9, R8
+	JLT     block_source
+
+block_reduced:
+	MOVL $0x00000000, R9
+
+block_destination:
+	MOVQ     (BX)(R9*8), R10
+	LEAQ     (R10)(CX*1), R10
+	CMPQ     R9, Args_Stream+0(AX)
+	JGE      block_cached
+	TESTQ    $0x0000003f, R10
+	JNE      block_cached
+	VMOVNTPS Z1, (R10)
+	VMOVNTPS Z2, 64(R10)
+	VMOVNTPS Z3, 128(R10)
+	VMOVNTPS Z0, 192(R10)
+	JMP      block_stored
+
+block_cached:
+	VMOVUPS Z1, (R10)
+	VMOVUPS Z2, 64(R10)
+	VMOVUPS Z3, 128(R10)
+	VMOVUPS Z0, 192(R10)
+
+block_stored:
+	INCQ R9
+	CMPQ R9, SI
+	JLT  block_destination
+	ADDQ $+256, CX
+	SUBQ $+256, DX
+	CMPQ DX, $+256
+	JGE  block
+	CMPQ Args_Stream+0(AX), $0x00
+	JLE  fenced
+	SFENCE
+
+fenced:
+	CMPQ DX, $+64
+	JLT  tail
+
+vector:
+	MOVQ    (DI), AX
+	VMOVUPS x0101010101010101<>+0(SB), Z0
+	VPMINUB (AX)(CX*1), Z0, Z0
+	MOVQ    $0x00000001, AX
+	CMPQ    AX, R8
+	JGE     vector_reduced
+
+vector_source:
+	MOVQ    (DI)(AX*8), R9
+	VMOVUPS x0101010101010101<>+0(SB), Z1
+	VPMINUB (R9)(CX*1), Z1, Z1
+	VPMAXUB Z1, Z0, Z0
+	INCQ    AX
+	CMPQ    AX, R8
+	JLT     vector_source
+
+vector_reduced:
+	MOVL $0x00000000, AX
+
+vector_destination:
+	MOVQ    (BX)(AX*8), R9
+	VMOVUPS Z0, (R9)(CX*1)
+	INCQ    AX
+	CMPQ    AX, SI
+	JLT     vector_destination
+	ADDQ    $+64, CX
+	SUBQ    $+64, DX
+	CMPQ    DX, $+64
+	JGE     vector
+
+tail:
+	CMPQ       DX, $+1
+	JLT        done
+	MOVQ       $-1, AX
+	BZHIQ      DX, AX, AX
+	KMOVQ      AX, K1
+	MOVQ       (DI), AX
+	VMOVDQU8.Z (AX)(CX*1), K1, Z0
+	VMOVUPS    x0101010101010101<>+0(SB), Z1
+	VPMINUB    Z0, Z1, Z0
+	MOVQ       $0x00000001, AX
+	CMPQ       AX, R8
+	JGE        masked_reduced
+
+masked_source:
+	MOVQ       (DI)(AX*8), DX
+	VMOVDQU8.Z (DX)(CX*1), K1, Z1
+	VMOVUPS    x0101010101010101<>+0(SB), Z2
+	VPMINUB    Z1, Z2, Z1
+	VPMAXUB    Z1, Z0, Z0
+	INCQ       AX
+	CMPQ       AX, R8
+	JLT        masked_source
+
+masked_reduced:
+	MOVL $0x00000000, AX
+
+masked_destination:
+	MOVQ     (BX)(AX*8), DX
+	VMOVDQU8 Z0, K1, (DX)(CX*1)
+	INCQ     AX
+	CMPQ     AX, SI
+	JLT      masked_destination
+
+done:
+	VZEROUPPER
+	RET
+
+DATA x0101010101010101<>+0(SB)/8, $0x0101010101010101
+DATA x0101010101010101<>+8(SB)/8, $0x0101010101010101
+DATA x0101010101010101<>+16(SB)/8, $0x0101010101010101
+DATA x0101010101010101<>+24(SB)/8, $0x0101010101010101
+DATA x0101010101010101<>+32(SB)/8, $0x0101010101010101
+DATA x0101010101010101<>+40(SB)/8, $0x0101010101010101
+DATA x0101010101010101<>+48(SB)/8, $0x0101010101010101
+DATA x0101010101010101<>+56(SB)/8, $0x0101010101010101
+GLOBL x0101010101010101<>(SB), RODATA|NOPTR, $64
+
 // func minI8AVX512(a *Args, from int, to int)
 // Requires: AVX, AVX512BW, AVX512F, BMI2, MMX+
 TEXT ·minI8AVX512(SB), NOSPLIT, $0-24
@@ -4061,6 +4238,173 @@ done:
 	VZEROUPPER
 	RET
 
+// func minBoolAVX512(a *Args, from int, to int)
+// Requires: AVX, AVX512BW, AVX512F, BMI2, MMX+
+TEXT ·minBoolAVX512(SB), NOSPLIT, $0-24
+	MOVQ a+0(FP), AX
+	MOVQ from+8(FP), CX
+	MOVQ to+16(FP), DX
+	SUBQ CX, DX
+	MOVQ Args_Dsts+0(AX), BX
+	MOVQ Args_Dsts+8(AX), SI
+	MOVQ Args_Srcs+0(AX), DI
+	MOVQ Args_Srcs+8(AX), R8
+	CMPQ DX, $+64
+	JLT  tail
+	CMPQ DX, $+256
+	JLT  vector
+
+block:
+	MOVQ       (DI), R9
+	LEAQ       (R9)(CX*1), R9
+	CMPB       Args_Prefetch+0(AX), $0x00
+	JEQ        block_first_fetched
+	PREFETCHT0 2048(R9)
+	PREFETCHT0 2112(R9)
+	PREFETCHT0 2176(R9)
+	PREFETCHT0 2240(R9)
+
+block_first_fetched:
+	VMOVUPS x0101010101010101<>+0(SB), Z0
+	VPMINUB (R9), Z0, Z1
+	VPMINUB 64(R9), Z0, Z2
+	VPMINUB 128(R9), Z0, Z3
+	VPMINUB 192(R9), Z0, Z0
+	MOVQ    $0x00000001, R9
+	CMPQ    R9, R8
+	JGE     block_reduced
+
+block_source:
+	MOVQ       (DI)(R9*8), R10
+	LEAQ       (R10)(CX*1), R10
+	CMPB       Args_Prefetch+0(AX), $0x00
+	JEQ        block_source_fetched
+	PREFETCHT0 2048(R10)
+	PREFETCHT0 2112(R10)
+	PREFETCHT0 2176(R10)
+	PREFETCHT0 2240(R10)
+
+block_source_fetched:
+	VMOVUPS x0101010101010101<>+0(SB), Z4
+	VPMINUB (R10), Z4, Z5
+	VPMINUB Z5, Z1, Z1
+	VPMINUB 64(R10), Z4, Z5
+	VPMINUB Z5, Z2, Z2
+	VPMINUB 128(R10), Z4, Z5
+	VPMINUB Z5, Z3, Z3
+	VPMINUB 192(R10), Z4, Z4
+	VPMINUB Z4, Z0, Z0
+	INCQ    R9
+	CMPQ    R9, R8
+	JLT     block_source
+
+block_reduced:
+	MOVL $0x00000000, R9
+
+block_destination:
+	MOVQ     (BX)(R9*8), R10
+	LEAQ     (R10)(CX*1), R10
+	CMPQ     R9, Args_Stream+0(AX)
+	JGE      block_cached
+	TESTQ    $0x0000003f, R10
+	JNE      block_cached
+	VMOVNTPS Z1, (R10)
+	VMOVNTPS Z2, 64(R10)
+	VMOVNTPS Z3, 128(R10)
+	VMOVNTPS Z0, 192(R10)
+	JMP      block_stored
+
+block_cached:
+	VMOVUPS Z1, (R10)
+	VMOVUPS Z2, 64(R10)
+	VMOVUPS Z3, 128(R10)
+	VMOVUPS Z0, 192(R10)
+
+block_stored:
+	INCQ R9
+	CMPQ R9, SI
+	JLT  block_destination
+	ADDQ $+256, CX
+	SUBQ $+256, DX
+	CMPQ DX, $+256
+	JGE  block
+	CMPQ Args_Stream+0(AX), $0x00
+	JLE  fenced
+	SFENCE
+
+fenced:
+	CMPQ DX, $+64
+	JLT  tail
+
+vector:
+	MOVQ    (DI), AX
+	VMOVUPS x0101010101010101<>+0(SB), Z0
+	VPMINUB (AX)(CX*1), Z0, Z0
+	MOVQ    $0x00000001, AX
+	CMPQ    AX, R8
+	JGE     vector_reduced
+
+vector_source:
+	MOVQ    (DI)(AX*8), R9
+	VMOVUPS x0101010101010101<>+0(SB), Z1
+	VPMINUB (R9)(CX*1), Z1, Z1
+	VPMINUB Z1, Z0, Z0
+	INCQ    AX
+	CMPQ    AX, R8
+	JLT     vector_source
+
+vector_reduced:
+	MOVL $0x00000000, AX
+
+vector_destination:
+	MOVQ    (BX)(AX*8), R9
+	VMOVUPS Z0, (R9)(CX*1)
+	INCQ    AX
+	CMPQ    AX, SI
+	JLT     vector_destination
+	ADDQ    $+64, CX
+	SUBQ    $+64, DX
+	CMPQ    DX, $+64
+	JGE     vector
+
+tail:
+	CMPQ       DX, $+1
+	JLT        done
+	MOVQ       $-1, AX
+	BZHIQ      DX, AX, AX
+	KMOVQ      AX, K1
+	MOVQ       (DI), AX
+	VMOVDQU8.Z (AX)(CX*1), K1, Z0
+	VMOVUPS    x0101010101010101<>+0(SB), Z1
+	VPMINUB    Z0, Z1, Z0
+	MOVQ       $0x00000001, AX
+	CMPQ       AX, R8
+	JGE        masked_reduced
+
+masked_source:
+	MOVQ       (DI)(AX*8), DX
+	VMOVDQU8.Z (DX)(CX*1), K1, Z1
+	VMOVUPS    x0101010101010101<>+0(SB), Z2
+	VPMINUB    Z1, Z2, Z1
+	VPMINUB    Z1, Z0, Z0
+	INCQ       AX
+	CMPQ       AX, R8
+	JLT        masked_source
+
+masked_reduced:
+	MOVL $0x00000000, AX
+
+masked_destination:
+	MOVQ     (BX)(AX*8), DX
+	VMOVDQU8 Z0, K1, (DX)(CX*1)
+	INCQ     AX
+	CMPQ     AX, SI
+	JLT      masked_destination
+
+done:
+	VZEROUPPER
+	RET
+
 // func avgI8AVX512(a *Args, from int, to int)
 // Requires: AVX, AVX512BW, AVX512DQ, AVX512F, BMI2, MMX+
 TEXT ·avgI8AVX512(SB), NOSPLIT, $0-24
@@ -4073,10 +4417,83 @@ TEXT ·avgI8AVX512(SB), NOSPLIT, $0-24
 	MOVQ         Args_Srcs+0(AX), DI
 	MOVQ         Args_Srcs+8(AX), R8
 	VMOVQ        R8, X0
-	VCVTSI2SDQ   R8, X0, X0
-	VBROADCASTSD X0, Z0
+	VCVTSI2SSQ   R8, X0, X0
+	VBROADCASTSS X0, Z0
 	CMPQ         DX, $+64
 	JLT          tail
+	CMPQ         R8, $0x02
+	JNE          binary_end
+	CMPQ         DX, $+128
+	JLT          binary_end
+
+binary:
+	MOVQ       (DI), R9
+	LEAQ       (R9)(CX*1), R9
+	MOVQ       8(DI), R10
+	LEAQ       (R10)(CX*1), R10
+	CMPB       Args_Prefetch+0(AX), $0x00
+	JEQ        binary_both_fetched
+	PREFETCHT0 2048(R9)
+	PREFETCHT0 2112(R9)
+	PREFETCHT0 2048(R10)
+	PREFETCHT0 2112(R10)
+
+binary_both_fetched:
+	VMOVUPS (R9), Z1
+	VMOVUPS (R10), Z2
+	VXORPS  Z1, Z2, Z3
+	VANDPS  Z1, Z2, Z1
+	VPSRLQ  $0x01, Z3, Z2
+	VANDPS  x7f7f7f7f7f7f7f7f<>+0(SB), Z2, Z2
+	VPADDB  Z1, Z2, Z1
+	VANDPS  x8080808080808080<>+0(SB), Z3, Z2
+	VXORPS  Z2, Z1, Z1
+	VANDPS  x0101010101010101<>+0(SB), Z3, Z2
+	VPSRLQ  $0x07, Z1, Z3
+	VANDPS  Z2, Z3, Z2
+	VPADDB  Z2, Z1, Z1
+	VMOVUPS 64(R9), Z2
+	VMOVUPS 64(R10), Z3
+	VXORPS  Z2, Z3, Z4
+	VANDPS  Z2, Z3, Z2
+	VPSRLQ  $0x01, Z4, Z3
+	VANDPS  x7f7f7f7f7f7f7f7f<>+0(SB), Z3, Z3
+	VPADDB  Z2, Z3, Z2
+	VANDPS  x8080808080808080<>+0(SB), Z4, Z3
+	VXORPS  Z3, Z2, Z2
+	VANDPS  x0101010101010101<>+0(SB), Z4, Z3
+	VPSRLQ  $0x07, Z2, Z4
+	VANDPS  Z3, Z4, Z3
+	VPADDB  Z3, Z2, Z2
+	MOVL    $0x00000000, R9
+
+binary_destination:
+	MOVQ     (BX)(R9*8), R10
+	LEAQ     (R10)(CX*1), R10
+	CMPQ     R9, Args_Stream+0(AX)
+	JGE      binary_cached
+	TESTQ    $0x0000003f, R10
+	JNE      binary_cached
+	VMOVNTPS Z1, (R10)
+	VMOVNTPS Z2, 64(R10)
+	JMP      binary_stored
+
+binary_cached:
+	VMOVUPS Z1, (R10)
+	VMOVUPS Z2, 64(R10)
+
+binary_stored:
+	INCQ R9
+	CMPQ R9, SI
+	JLT  binary_destination
+	ADDQ $+128, CX
+	SUBQ $+128, DX
+	CMPQ DX, $+128
+	JGE  binary
+
+binary_end:
+	CMPQ DX, $+64
+	JLT  fence
 
 block:
 	MOVQ       (DI), R9
@@ -4123,53 +4540,29 @@ block_source_fetched:
 	JLT     block_source
 
 block_reduced:
-	VCVTDQ2PD     Y2, Z5
-	VEXTRACTI64X4 $0x01, Z2, Y2
-	VCVTDQ2PD     Y2, Z2
-	VDIVPD        Z0, Z5, Z5
-	VDIVPD        Z0, Z2, Z2
-	VCVTTPD2DQ    Z5, Y5
-	VCVTTPD2DQ    Z2, Y2
-	VINSERTI64X4  $0x01, Y2, Z5, Z5
-	VMOVAPS       Z5, Z2
-	VCVTDQ2PD     Y3, Z5
-	VEXTRACTI64X4 $0x01, Z3, Y3
-	VCVTDQ2PD     Y3, Z3
-	VDIVPD        Z0, Z5, Z5
-	VDIVPD        Z0, Z3, Z3
-	VCVTTPD2DQ    Z5, Y5
-	VCVTTPD2DQ    Z3, Y3
-	VINSERTI64X4  $0x01, Y3, Z5, Z5
-	VMOVAPS       Z5, Z3
-	VCVTDQ2PD     Y4, Z5
-	VEXTRACTI64X4 $0x01, Z4, Y4
-	VCVTDQ2PD     Y4, Z4
-	VDIVPD        Z0, Z5, Z5
-	VDIVPD        Z0, Z4, Z4
-	VCVTTPD2DQ    Z5, Y5
-	VCVTTPD2DQ    Z4, Y4
-	VINSERTI64X4  $0x01, Y4, Z5, Z5
-	VMOVAPS       Z5, Z4
-	VCVTDQ2PD     Y1, Z5
-	VEXTRACTI64X4 $0x01, Z1, Y1
-	VCVTDQ2PD     Y1, Z1
-	VDIVPD        Z0, Z5, Z5
-	VDIVPD        Z0, Z1, Z1
-	VCVTTPD2DQ    Z5, Y5
-	VCVTTPD2DQ    Z1, Y1
-	VINSERTI64X4  $0x01, Y1, Z5, Z5
-	VMOVAPS       Z5, Z1
-	VPSLLD        $0x18, Z2, Z2
-	VPSLLD        $0x18, Z3, Z3
-	VPSRLD        $0x08, Z3, Z3
-	VORPS         Z2, Z3, Z2
-	VPSLLD        $0x18, Z4, Z3
-	VPSRLD        $0x10, Z3, Z3
-	VORPS         Z2, Z3, Z2
-	VPSLLD        $0x18, Z1, Z1
-	VPSRLD        $0x18, Z1, Z1
-	VORPS         Z2, Z1, Z1
-	MOVL          $0x00000000, R9
+	VCVTDQ2PS  Z2, Z2
+	VDIVPS     Z0, Z2, Z2
+	VCVTTPS2DQ Z2, Z2
+	VCVTDQ2PS  Z3, Z3
+	VDIVPS     Z0, Z3, Z3
+	VCVTTPS2DQ Z3, Z3
+	VCVTDQ2PS  Z4, Z4
+	VDIVPS     Z0, Z4, Z4
+	VCVTTPS2DQ Z4, Z4
+	VCVTDQ2PS  Z1, Z1
+	VDIVPS     Z0, Z1, Z1
+	VCVTTPS2DQ Z1, Z1
+	VPSLLD     $0x18, Z2, Z2
+	VPSLLD     $0x18, Z3, Z3
+	VPSRLD     $0x08, Z3, Z3
+	VORPS      Z2, Z3, Z2
+	VPSLLD     $0x18, Z4, Z3
+	VPSRLD     $0x10, Z3, Z3
+	VORPS      Z2, Z3, Z2
+	VPSLLD     $0x18, Z1, Z1
+	VPSRLD     $0x18, Z1, Z1
+	VORPS      Z2, Z1, Z1
+	MOVL       $0x00000000, R9
 
 block_destination:
 	MOVQ     (BX)(R9*8), R10
@@ -4192,6 +4585,8 @@ block_stored:
 	SUBQ $+64, DX
 	CMPQ DX, $+64
 	JGE  block
+
+fence:
 	CMPQ Args_Stream+0(AX), $0x00
 	JLE  fenced
 	SFENCE
@@ -4235,53 +4630,29 @@ masked_source:
 	JLT        masked_source
 
 masked_reduced:
-	VCVTDQ2PD     Y2, Z5
-	VEXTRACTI64X4 $0x01, Z2, Y2
-	VCVTDQ2PD     Y2, Z2
-	VDIVPD        Z0, Z5, Z5
-	VDIVPD        Z0, Z2, Z2
-	VCVTTPD2DQ    Z5, Y5
-	VCVTTPD2DQ    Z2, Y2
-	VINSERTI64X4  $0x01, Y2, Z5, Z5
-	VMOVAPS       Z5, Z2
-	VCVTDQ2PD     Y3, Z5
-	VEXTRACTI64X4 $0x01, Z3, Y3
-	VCVTDQ2PD     Y3, Z3
-	VDIVPD        Z0, Z5, Z5
-	VDIVPD        Z0, Z3, Z3
-	VCVTTPD2DQ    Z5, Y5
-	VCVTTPD2DQ    Z3, Y3
-	VINSERTI64X4  $0x01, Y3, Z5, Z5
-	VMOVAPS       Z5, Z3
-	VCVTDQ2PD     Y4, Z5
-	VEXTRACTI64X4 $0x01, Z4, Y4
-	VCVTDQ2PD     Y4, Z4
-	VDIVPD        Z0, Z5, Z5
-	VDIVPD        Z0, Z4, Z4
-	VCVTTPD2DQ    Z5, Y5
-	VCVTTPD2DQ    Z4, Y4
-	VINSERTI64X4  $0x01, Y4, Z5, Z5
-	VMOVAPS       Z5, Z4
-	VCVTDQ2PD     Y1, Z5
-	VEXTRACTI64X4 $0x01, Z1, Y1
-	VCVTDQ2PD     Y1, Z1
-	VDIVPD        Z0, Z5, Z5
-	VDIVPD        Z0, Z1, Z1
-	VCVTTPD2DQ    Z5, Y0
-	VCVTTPD2DQ    Z1, Y1
-	VINSERTI64X4  $0x01, Y1, Z0, Z0
-	VMOVAPS       Z0, Z1
-	VPSLLD        $0x18, Z2, Z0
-	VPSLLD        $0x18, Z3, Z2
-	VPSRLD        $0x08, Z2, Z2
-	VORPS         Z0, Z2, Z0
-	VPSLLD        $0x18, Z4, Z2
-	VPSRLD        $0x10, Z2, Z2
-	VORPS         Z0, Z2, Z0
-	VPSLLD        $0x18, Z1, Z1
-	VPSRLD        $0x18, Z1, Z1
-	VORPS         Z0, Z1, Z0
-	MOVL          $0x00000000, AX
+	VCVTDQ2PS  Z2, Z2
+	VDIVPS     Z0, Z2, Z2
+	VCVTTPS2DQ Z2, Z2
+	VCVTDQ2PS  Z3, Z3
+	VDIVPS     Z0, Z3, Z3
+	VCVTTPS2DQ Z3, Z3
+	VCVTDQ2PS  Z4, Z4
+	VDIVPS     Z0, Z4, Z4
+	VCVTTPS2DQ Z4, Z4
+	VCVTDQ2PS  Z1, Z1
+	VDIVPS     Z0, Z1, Z1
+	VCVTTPS2DQ Z1, Z1
+	VPSLLD     $0x18, Z2, Z0
+	VPSLLD     $0x18, Z3, Z2
+	VPSRLD     $0x08, Z2, Z2
+	VORPS      Z0, Z2, Z0
+	VPSLLD     $0x18, Z4, Z2
+	VPSRLD     $0x10, Z2, Z2
+	VORPS      Z0, Z2, Z0
+	VPSLLD     $0x18, Z1, Z1
+	VPSRLD     $0x18, Z1, Z1
+	VORPS      Z0, Z1, Z0
+	MOVL       $0x00000000, AX
 
 masked_destination:
 	MOVQ     (BX)(AX*8), DX
@@ -4293,6 +4664,26 @@ masked_destination:
 done:
 	VZEROUPPER
 	RET
+
+DATA x7f7f7f7f7f7f7f7f<>+0(SB)/8, $0x7f7f7f7f7f7f7f7f
+DATA x7f7f7f7f7f7f7f7f<>+8(SB)/8, $0x7f7f7f7f7f7f7f7f
+DATA x7f7f7f7f7f7f7f7f<>+16(SB)/8, $0x7f7f7f7f7f7f7f7f
+DATA x7f7f7f7f7f7f7f7f<>+24(SB)/8, $0x7f7f7f7f7f7f7f7f
+DATA x7f7f7f7f7f7f7f7f<>+32(SB)/8, $0x7f7f7f7f7f7f7f7f
+DATA x7f7f7f7f7f7f7f7f<>+40(SB)/8, $0x7f7f7f7f7f7f7f7f
+DATA x7f7f7f7f7f7f7f7f<>+48(SB)/8, $0x7f7f7f7f7f7f7f7f
+DATA x7f7f7f7f7f7f7f7f<>+56(SB)/8, $0x7f7f7f7f7f7f7f7f
+GLOBL x7f7f7f7f7f7f7f7f<>(SB), RODATA|NOPTR, $64
+
+DATA x8080808080808080<>+0(SB)/8, $0x8080808080808080
+DATA x8080808080808080<>+8(SB)/8, $0x8080808080808080
+DATA x8080808080808080<>+16(SB)/8, $0x8080808080808080
+DATA x8080808080808080<>+24(SB)/8, $0x8080808080808080
+DATA x8080808080808080<>+32(SB)/8, $0x8080808080808080
+DATA x8080808080808080<>+40(SB)/8, $0x8080808080808080
+DATA x8080808080808080<>+48(SB)/8, $0x8080808080808080
+DATA x8080808080808080<>+56(SB)/8, $0x8080808080808080
+GLOBL x8080808080808080<>(SB), RODATA|NOPTR, $64
 
 // func avgU8AVX512(a *Args, from int, to int)
 // Requires: AVX, AVX512BW, AVX512DQ, AVX512F, BMI2, MMX+
@@ -4306,10 +4697,71 @@ TEXT ·avgU8AVX512(SB), NOSPLIT, $0-24
 	MOVQ         Args_Srcs+0(AX), DI
 	MOVQ         Args_Srcs+8(AX), R8
 	VMOVQ        R8, X0
-	VCVTSI2SDQ   R8, X0, X0
-	VBROADCASTSD X0, Z0
+	VCVTSI2SSQ   R8, X0, X0
+	VBROADCASTSS X0, Z0
 	CMPQ         DX, $+64
 	JLT          tail
+	CMPQ         R8, $0x02
+	JNE          binary_end
+	CMPQ         DX, $+128
+	JLT          binary_end
+
+binary:
+	MOVQ       (DI), R9
+	LEAQ       (R9)(CX*1), R9
+	MOVQ       8(DI), R10
+	LEAQ       (R10)(CX*1), R10
+	CMPB       Args_Prefetch+0(AX), $0x00
+	JEQ        binary_both_fetched
+	PREFETCHT0 2048(R9)
+	PREFETCHT0 2112(R9)
+	PREFETCHT0 2048(R10)
+	PREFETCHT0 2112(R10)
+
+binary_both_fetched:
+	VMOVUPS (R9), Z1
+	VMOVUPS (R10), Z2
+	VXORPS  Z1, Z2, Z3
+	VANDPS  Z1, Z2, Z1
+	VPSRLQ  $0x01, Z3, Z2
+	VANDPS  x7f7f7f7f7f7f7f7f<>+0(SB), Z2, Z2
+	VPADDB  Z1, Z2, Z1
+	VMOVUPS 64(R9), Z2
+	VMOVUPS 64(R10), Z3
+	VXORPS  Z2, Z3, Z4
+	VANDPS  Z2, Z3, Z2
+	VPSRLQ  $0x01, Z4, Z3
+	VANDPS  x7f7f7f7f7f7f7f7f<>+0(SB), Z3, Z3
+	VPADDB  Z2, Z3, Z2
+	MOVL    $0x00000000, R9
+
+binary_destination:
+	MOVQ     (BX)(R9*8), R10
+	LEAQ     (R10)(CX*1), R10
+	CMPQ     R9, Args_Stream+0(AX)
+	JGE      binary_cached
+	TESTQ    $0x0000003f, R10
+	JNE      binary_cached
+	VMOVNTPS Z1, (R10)
+	VMOVNTPS Z2, 64(R10)
+	JMP      binary_stored
+
+binary_cached:
+	VMOVUPS Z1, (R10)
+	VMOVUPS Z2, 64(R10)
+
+binary_stored:
+	INCQ R9
+	CMPQ R9, SI
+	JLT  binary_destination
+	ADDQ $+128, CX
+	SUBQ $+128, DX
+	CMPQ DX, $+128
+	JGE  binary
+
+binary_end:
+	CMPQ DX, $+64
+	JLT  fence
 
 block:
 	MOVQ       (DI), R9
@@ -4356,53 +4808,29 @@ block_source_fetched:
 	JLT     block_source
 
 block_reduced:
-	VCVTUDQ2PD    Y2, Z5
-	VEXTRACTI64X4 $0x01, Z2, Y2
-	VCVTUDQ2PD    Y2, Z2
-	VDIVPD        Z0, Z5, Z5
-	VDIVPD        Z0, Z2, Z2
-	VCVTTPD2UDQ   Z5, Y5
-	VCVTTPD2UDQ   Z2, Y2
-	VINSERTI64X4  $0x01, Y2, Z5, Z5
-	VMOVAPS       Z5, Z2
-	VCVTUDQ2PD    Y3, Z5
-	VEXTRACTI64X4 $0x01, Z3, Y3
-	VCVTUDQ2PD    Y3, Z3
-	VDIVPD        Z0, Z5, Z5
-	VDIVPD        Z0, Z3, Z3
-	VCVTTPD2UDQ   Z5, Y5
-	VCVTTPD2UDQ   Z3, Y3
-	VINSERTI64X4  $0x01, Y3, Z5, Z5
-	VMOVAPS       Z5, Z3
-	VCVTUDQ2PD    Y4, Z5
-	VEXTRACTI64X4 $0x01, Z4, Y4
-	VCVTUDQ2PD    Y4, Z4
-	VDIVPD        Z0, Z5, Z5
-	VDIVPD        Z0, Z4, Z4
-	VCVTTPD2UDQ   Z5, Y5
-	VCVTTPD2UDQ   Z4, Y4
-	VINSERTI64X4  $0x01, Y4, Z5, Z5
-	VMOVAPS       Z5, Z4
-	VCVTUDQ2PD    Y1, Z5
-	VEXTRACTI64X4 $0x01, Z1, Y1
-	VCVTUDQ2PD    Y1, Z1
-	VDIVPD        Z0, Z5, Z5
-	VDIVPD        Z0, Z1, Z1
-	VCVTTPD2UDQ   Z5, Y5
-	VCVTTPD2UDQ   Z1, Y1
-	VINSERTI64X4  $0x01, Y1, Z5, Z5
-	VMOVAPS       Z5, Z1
-	VPSLLD        $0x18, Z2, Z2
-	VPSLLD        $0x18, Z3, Z3
-	VPSRLD        $0x08, Z3, Z3
-	VORPS         Z2, Z3, Z2
-	VPSLLD        $0x18, Z4, Z3
-	VPSRLD        $0x10, Z3, Z3
-	VORPS         Z2, Z3, Z2
-	VPSLLD        $0x18, Z1, Z1
-	VPSRLD        $0x18, Z1, Z1
-	VORPS         Z2, Z1, Z1
-	MOVL          $0x00000000, R9
+	VCVTDQ2PS  Z2, Z2
+	VDIVPS     Z0, Z2, Z2
+	VCVTTPS2DQ Z2, Z2
+	VCVTDQ2PS  Z3, Z3
+	VDIVPS     Z0, Z3, Z3
+	VCVTTPS2DQ Z3, Z3
+	VCVTDQ2PS  Z4, Z4
+	VDIVPS     Z0, Z4, Z4
+	VCVTTPS2DQ Z4, Z4
+	VCVTDQ2PS  Z1, Z1
+	VDIVPS     Z0, Z1, Z1
+	VCVTTPS2DQ Z1, Z1
+	VPSLLD     $0x18, Z2, Z2
+	VPSLLD     $0x18, Z3, Z3
+	VPSRLD     $0x08, Z3, Z3
+	VORPS      Z2, Z3, Z2
+	VPSLLD     $0x18, Z4, Z3
+	VPSRLD     $0x10, Z3, Z3
+	VORPS      Z2, Z3, Z2
+	VPSLLD     $0x18, Z1, Z1
+	VPSRLD     $0x18, Z1, Z1
+	VORPS      Z2, Z1, Z1
+	MOVL       $0x00000000, R9
 
 block_destination:
 	MOVQ     (BX)(R9*8), R10
@@ -4425,6 +4853,8 @@ block_stored:
 	SUBQ $+64, DX
 	CMPQ DX, $+64
 	JGE  block
+
+fence:
 	CMPQ Args_Stream+0(AX), $0x00
 	JLE  fenced
 	SFENCE
@@ -4468,53 +4898,29 @@ masked_source:
 	JLT        masked_source
 
 masked_reduced:
-	VCVTUDQ2PD    Y2, Z5
-	VEXTRACTI64X4 $0x01, Z2, Y2
-	VCVTUDQ2PD    Y2, Z2
-	VDIVPD        Z0, Z5, Z5
-	VDIVPD        Z0, Z2, Z2
-	VCVTTPD2UDQ   Z5, Y5
-	VCVTTPD2UDQ   Z2, Y2
-	VINSERTI64X4  $0x01, Y2, Z5, Z5
-	VMOVAPS       Z5, Z2
-	VCVTUDQ2PD    Y3, Z5
-	VEXTRACTI64X4 $0x01, Z3, Y3
-	VCVTUDQ2PD    Y3, Z3
-	VDIVPD        Z0, Z5, Z5
-	VDIVPD        Z0, Z3, Z3
-	VCVTTPD2UDQ   Z5, Y5
-	VCVTTPD2UDQ   Z3, Y3
-	VINSERTI64X4  $0x01, Y3, Z5, Z5
-	VMOVAPS       Z5, Z3
-	VCVTUDQ2PD    Y4, Z5
-	VEXTRACTI64X4 $0x01, Z4, Y4
-	VCVTUDQ2PD    Y4, Z4
-	VDIVPD        Z0, Z5, Z5
-	VDIVPD        Z0, Z4, Z4
-	VCVTTPD2UDQ   Z5, Y5
-	VCVTTPD2UDQ   Z4, Y4
-	VINSERTI64X4  $0x01, Y4, Z5, Z5
-	VMOVAPS       Z5, Z4
-	VCVTUDQ2PD    Y1, Z5
-	VEXTRACTI64X4 $0x01, Z1, Y1
-	VCVTUDQ2PD    Y1, Z1
-	VDIVPD        Z0, Z5, Z5
-	VDIVPD        Z0, Z1, Z1
-	VCVTTPD2UDQ   Z5, Y0
-	VCVTTPD2UDQ   Z1, Y1
-	VINSERTI64X4  $0x01, Y1, Z0, Z0
-	VMOVAPS       Z0, Z1
-	VPSLLD        $0x18, Z2, Z0
-	VPSLLD        $0x18, Z3, Z2
-	VPSRLD        $0x08, Z2, Z2
-	VORPS         Z0, Z2, Z0
-	VPSLLD        $0x18, Z4, Z2
-	VPSRLD        $0x10, Z2, Z2
-	VORPS         Z0, Z2, Z0
-	VPSLLD        $0x18, Z1, Z1
-	VPSRLD        $0x18, Z1, Z1
-	VORPS         Z0, Z1, Z0
-	MOVL          $0x00000000, AX
+	VCVTDQ2PS  Z2, Z2
+	VDIVPS     Z0, Z2, Z2
+	VCVTTPS2DQ Z2, Z2
+	VCVTDQ2PS  Z3, Z3
+	VDIVPS     Z0, Z3, Z3
+	VCVTTPS2DQ Z3, Z3
+	VCVTDQ2PS  Z4, Z4
+	VDIVPS     Z0, Z4, Z4
+	VCVTTPS2DQ Z4, Z4
+	VCVTDQ2PS  Z1, Z1
+	VDIVPS     Z0, Z1, Z1
+	VCVTTPS2DQ Z1, Z1
+	VPSLLD     $0x18, Z2, Z0
+	VPSLLD     $0x18, Z3, Z2
+	VPSRLD     $0x08, Z2, Z2
+	VORPS      Z0, Z2, Z0
+	VPSLLD     $0x18, Z4, Z2
+	VPSRLD     $0x10, Z2, Z2
+	VORPS      Z0, Z2, Z0
+	VPSLLD     $0x18, Z1, Z1
+	VPSRLD     $0x18, Z1, Z1
+	VORPS      Z0, Z1, Z0
+	MOVL       $0x00000000, AX
 
 masked_destination:
 	MOVQ     (BX)(AX*8), DX
@@ -4528,7 +4934,7 @@ done:
 	RET
 
 // func avgI32AVX512(a *Args, from int, to int)
-// Requires: AVX, AVX512BW, AVX512F, BMI2, MMX+
+// Requires: AVX, AVX512BW, AVX512DQ, AVX512F, BMI2, MMX+
 TEXT ·avgI32AVX512(SB), NOSPLIT, $0-24
 	MOVQ         a+0(FP), AX
 	MOVQ         from+8(FP), CX
@@ -4543,6 +4949,79 @@ TEXT ·avgI32AVX512(SB), NOSPLIT, $0-24
 	VBROADCASTSD X0, Z0
 	CMPQ         DX, $+16
 	JLT          tail
+	CMPQ         R8, $0x02
+	JNE          binary_end
+	CMPQ         DX, $+32
+	JLT          binary_end
+
+binary:
+	MOVQ       (DI), R9
+	LEAQ       (R9)(CX*4), R9
+	MOVQ       8(DI), R10
+	LEAQ       (R10)(CX*4), R10
+	CMPB       Args_Prefetch+0(AX), $0x00
+	JEQ        binary_both_fetched
+	PREFETCHT0 2048(R9)
+	PREFETCHT0 2112(R9)
+	PREFETCHT0 2048(R10)
+	PREFETCHT0 2112(R10)
+
+binary_both_fetched:
+	VMOVUPS (R9), Z1
+	VMOVUPS (R10), Z2
+	VXORPS  Z1, Z2, Z3
+	VANDPS  Z1, Z2, Z1
+	VPSRLQ  $0x01, Z3, Z2
+	VANDPS  x7fffffff7fffffff<>+0(SB), Z2, Z2
+	VPADDD  Z1, Z2, Z1
+	VANDPS  x8000000080000000<>+0(SB), Z3, Z2
+	VXORPS  Z2, Z1, Z1
+	VANDPS  x0000000100000001<>+0(SB), Z3, Z2
+	VPSRLQ  $0x1f, Z1, Z3
+	VANDPS  Z2, Z3, Z2
+	VPADDD  Z2, Z1, Z1
+	VMOVUPS 64(R9), Z2
+	VMOVUPS 64(R10), Z3
+	VXORPS  Z2, Z3, Z4
+	VANDPS  Z2, Z3, Z2
+	VPSRLQ  $0x01, Z4, Z3
+	VANDPS  x7fffffff7fffffff<>+0(SB), Z3, Z3
+	VPADDD  Z2, Z3, Z2
+	VANDPS  x8000000080000000<>+0(SB), Z4, Z3
+	VXORPS  Z3, Z2, Z2
+	VANDPS  x0000000100000001<>+0(SB), Z4, Z3
+	VPSRLQ  $0x1f, Z2, Z4
+	VANDPS  Z3, Z4, Z3
+	VPADDD  Z3, Z2, Z2
+	MOVL    $0x00000000, R9
+
+binary_destination:
+	MOVQ     (BX)(R9*8), R10
+	LEAQ     (R10)(CX*4), R10
+	CMPQ     R9, Args_Stream+0(AX)
+	JGE      binary_cached
+	TESTQ    $0x0000003f, R10
+	JNE      binary_cached
+	VMOVNTPS Z1, (R10)
+	VMOVNTPS Z2, 64(R10)
+	JMP      binary_stored
+
+binary_cached:
+	VMOVUPS Z1, (R10)
+	VMOVUPS Z2, 64(R10)
+
+binary_stored:
+	INCQ R9
+	CMPQ R9, SI
+	JLT  binary_destination
+	ADDQ $+32, CX
+	SUBQ $+32, DX
+	CMPQ DX, $+32
+	JGE  binary
+
+binary_end:
+	CMPQ DX, $+16
+	JLT  fence
 
 block:
 	MOVQ       (DI), R9
@@ -4607,6 +5086,8 @@ block_stored:
 	SUBQ $+16, DX
 	CMPQ DX, $+16
 	JGE  block
+
+fence:
 	CMPQ Args_Stream+0(AX), $0x00
 	JLE  fenced
 	SFENCE
@@ -4658,8 +5139,38 @@ done:
 	VZEROUPPER
 	RET
 
+DATA x7fffffff7fffffff<>+0(SB)/8, $0x7fffffff7fffffff
+DATA x7fffffff7fffffff<>+8(SB)/8, $0x7fffffff7fffffff
+DATA x7fffffff7fffffff<>+16(SB)/8, $0x7fffffff7fffffff
+DATA x7fffffff7fffffff<>+24(SB)/8, $0x7fffffff7fffffff
+DATA x7fffffff7fffffff<>+32(SB)/8, $0x7fffffff7fffffff
+DATA x7fffffff7fffffff<>+40(SB)/8, $0x7fffffff7fffffff
+DATA x7fffffff7fffffff<>+48(SB)/8, $0x7fffffff7fffffff
+DATA x7fffffff7fffffff<>+56(SB)/8, $0x7fffffff7fffffff
+GLOBL x7fffffff7fffffff<>(SB), RODATA|NOPTR, $64
+
+DATA x8000000080000000<>+0(SB)/8, $0x8000000080000000
+DATA x8000000080000000<>+8(SB)/8, $0x8000000080000000
+DATA x8000000080000000<>+16(SB)/8, $0x8000000080000000
+DATA x8000000080000000<>+24(SB)/8, $0x8000000080000000
+DATA x8000000080000000<>+32(SB)/8, $0x8000000080000000
+DATA x8000000080000000<>+40(SB)/8, $0x8000000080000000
+DATA x8000000080000000<>+48(SB)/8, $0x8000000080000000
+DATA x8000000080000000<>+56(SB)/8, $0x8000000080000000
+GLOBL x8000000080000000<>(SB), RODATA|NOPTR, $64
+
+DATA x0000000100000001<>+0(SB)/8, $0x0000000100000001
+DATA x0000000100000001<>+8(SB)/8, $0x0000000100000001
+DATA x0000000100000001<>+16(SB)/8, $0x0000000100000001
+DATA x0000000100000001<>+24(SB)/8, $0x0000000100000001
+DATA x0000000100000001<>+32(SB)/8, $0x0000000100000001
+DATA x0000000100000001<>+40(SB)/8, $0x0000000100000001
+DATA x0000000100000001<>+48(SB)/8, $0x0000000100000001
+DATA x0000000100000001<>+56(SB)/8, $0x0000000100000001
+GLOBL x0000000100000001<>(SB), RODATA|NOPTR, $64
+
 // func avgU32AVX512(a *Args, from int, to int)
-// Requires: AVX, AVX512BW, AVX512F, BMI2, MMX+
+// Requires: AVX, AVX512BW, AVX512DQ, AVX512F, BMI2, MMX+
 TEXT ·avgU32AVX512(SB), NOSPLIT, $0-24
 	MOVQ         a+0(FP), AX
 	MOVQ         from+8(FP), CX
@@ -4674,6 +5185,67 @@ TEXT ·avgU32AVX512(SB), NOSPLIT, $0-24
 	VBROADCASTSD X0, Z0
 	CMPQ         DX, $+16
 	JLT          tail
+	CMPQ         R8, $0x02
+	JNE          binary_end
+	CMPQ         DX, $+32
+	JLT          binary_end
+
+binary:
+	MOVQ       (DI), R9
+	LEAQ       (R9)(CX*4), R9
+	MOVQ       8(DI), R10
+	LEAQ       (R10)(CX*4), R10
+	CMPB       Args_Prefetch+0(AX), $0x00
+	JEQ        binary_both_fetched
+	PREFETCHT0 2048(R9)
+	PREFETCHT0 2112(R9)
+	PREFETCHT0 2048(R10)
+	PREFETCHT0 2112(R10)
+
+binary_both_fetched:
+	VMOVUPS (R9), Z1
+	VMOVUPS (R10), Z2
+	VXORPS  Z1, Z2, Z3
+	VANDPS  Z1, Z2, Z1
+	VPSRLQ  $0x01, Z3, Z2
+	VANDPS  x7fffffff7fffffff<>+0(SB), Z2, Z2
+	VPADDD  Z1, Z2, Z1
+	VMOVUPS 64(R9), Z2
+	VMOVUPS 64(R10), Z3
+	VXORPS  Z2, Z3, Z4
+	VANDPS  Z2, Z3, Z2
+	VPSRLQ  $0x01, Z4, Z3
+	VANDPS  x7fffffff7fffffff<>+0(SB), Z3, Z3
+	VPADDD  Z2, Z3, Z2
+	MOVL    $0x00000000, R9
+
+binary_destination:
+	MOVQ     (BX)(R9*8), R10
+	LEAQ     (R10)(CX*4), R10
+	CMPQ     R9, Args_Stream+0(AX)
+	JGE      binary_cached
+	TESTQ    $0x0000003f, R10
+	JNE      binary_cached
+	VMOVNTPS Z1, (R10)
+	VMOVNTPS Z2, 64(R10)
+	JMP      binary_stored
+
+binary_cached:
+	VMOVUPS Z1, (R10)
+	VMOVUPS Z2, 64(R10)
+
+binary_stored:
+	INCQ R9
+	CMPQ R9, SI
+	JLT  binary_destination
+	ADDQ $+32, CX
+	SUBQ $+32, DX
+	CMPQ DX, $+32
+	JGE  binary
+
+binary_end:
+	CMPQ DX, $+16
+	JLT  fence
 
 block:
 	MOVQ       (DI), R9
@@ -4738,6 +5310,8 @@ block_stored:
 	SUBQ $+16, DX
 	CMPQ DX, $+16
 	JGE  block
+
+fence:
 	CMPQ Args_Stream+0(AX), $0x00
 	JLE  fenced
 	SFENCE
@@ -4789,6 +5363,534 @@ done:
 	VZEROUPPER
 	RET
 
+// func avgI64AVX512(a *Args, from int, to int)
+// Requires: AVX, AVX512BW, AVX512DQ, AVX512F, BMI2, MMX+
+TEXT ·avgI64AVX512(SB), NOSPLIT, $0-24
+	MOVQ         a+0(FP), AX
+	MOVQ         from+8(FP), CX
+	MOVQ         to+16(FP), DX
+	SUBQ         CX, DX
+	MOVQ         Args_Dsts+0(AX), BX
+	MOVQ         Args_Dsts+8(AX), SI
+	MOVQ         Args_Srcs+0(AX), DI
+	MOVQ         Args_Srcs+8(AX), R8
+	VMOVQ        R8, X0
+	VCVTSI2SDQ   R8, X0, X0
+	VBROADCASTSD X0, Z0
+	CMPQ         DX, $+8
+	JLT          tail
+	CMPQ         R8, $0x02
+	JNE          binary_end
+	CMPQ         DX, $+16
+	JLT          binary_end
+
+binary:
+	MOVQ       (DI), R9
+	LEAQ       (R9)(CX*8), R9
+	MOVQ       8(DI), R10
+	LEAQ       (R10)(CX*8), R10
+	CMPB       Args_Prefetch+0(AX), $0x00
+	JEQ        binary_both_fetched
+	PREFETCHT0 2048(R9)
+	PREFETCHT0 2112(R9)
+	PREFETCHT0 2048(R10)
+	PREFETCHT0 2112(R10)
+
+binary_both_fetched:
+	VMOVUPS (R9), Z1
+	VMOVUPS (R10), Z2
+	VXORPS  Z1, Z2, Z3
+	VANDPS  Z1, Z2, Z1
+	VPSRLQ  $0x01, Z3, Z2
+	VANDPS  x7fffffffffffffff<>+0(SB), Z2, Z2
+	VPADDQ  Z1, Z2, Z1
+	VANDPS  x8000000000000000<>+0(SB), Z3, Z2
+	VXORPS  Z2, Z1, Z1
+	VANDPS  x0000000000000001<>+0(SB), Z3, Z2
+	VPSRLQ  $0x3f, Z1, Z3
+	VANDPS  Z2, Z3, Z2
+	VPADDQ  Z2, Z1, Z1
+	VMOVUPS 64(R9), Z2
+	VMOVUPS 64(R10), Z3
+	VXORPS  Z2, Z3, Z4
+	VANDPS  Z2, Z3, Z2
+	VPSRLQ  $0x01, Z4, Z3
+	VANDPS  x7fffffffffffffff<>+0(SB), Z3, Z3
+	VPADDQ  Z2, Z3, Z2
+	VANDPS  x8000000000000000<>+0(SB), Z4, Z3
+	VXORPS  Z3, Z2, Z2
+	VANDPS  x0000000000000001<>+0(SB), Z4, Z3
+	VPSRLQ  $0x3f, Z2, Z4
+	VANDPS  Z3, Z4, Z3
+	VPADDQ  Z3, Z2, Z2
+	MOVL    $0x00000000, R9
+
+binary_destination:
+	MOVQ     (BX)(R9*8), R10
+	LEAQ     (R10)(CX*8), R10
+	CMPQ     R9, Args_Stream+0(AX)
+	JGE      binary_cached
+	TESTQ    $0x0000003f, R10
+	JNE      binary_cached
+	VMOVNTPS Z1, (R10)
+	VMOVNTPS Z2, 64(R10)
+	JMP      binary_stored
+
+binary_cached:
+	VMOVUPS Z1, (R10)
+	VMOVUPS Z2, 64(R10)
+
+binary_stored:
+	INCQ R9
+	CMPQ R9, SI
+	JLT  binary_destination
+	ADDQ $+16, CX
+	SUBQ $+16, DX
+	CMPQ DX, $+16
+	JGE  binary
+
+binary_end:
+	CMPQ DX, $+8
+	JLT  fence
+
+block:
+	MOVQ       (DI), R9
+	LEAQ       (R9)(CX*8), R9
+	CMPB       Args_Prefetch+0(AX), $0x00
+	JEQ        block_first_fetched
+	PREFETCHT0 2048(R9)
+
+block_first_fetched:
+	VMOVUPS (R9), Z1
+	VXORPS  x8000000000000000<>+0(SB), Z1, Z1
+	VANDPS  x00000000ffffffff<>+0(SB), Z1, Z2
+	VPSRLQ  $0x20, Z1, Z1
+	MOVQ    $0x00000001, R9
+	CMPQ    R9, R8
+	JGE     block_reduced
+
+block_source:
+	MOVQ       (DI)(R9*8), R10
+	LEAQ       (R10)(CX*8), R10
+	CMPB       Args_Prefetch+0(AX), $0x00
+	JEQ        block_source_fetched
+	PREFETCHT0 2048(R10)
+
+block_source_fetched:
+	VMOVUPS (R10), Z3
+	VXORPS  x8000000000000000<>+0(SB), Z3, Z3
+	VANDPS  x00000000ffffffff<>+0(SB), Z3, Z4
+	VPSRLQ  $0x20, Z3, Z3
+	VPADDQ  Z4, Z2, Z2
+	VPADDQ  Z3, Z1, Z1
+	INCQ    R9
+	CMPQ    R9, R8
+	JLT     block_source
+
+block_reduced:
+	VORPS       x4330000000000000<>+0(SB), Z1, Z1
+	VSUBPD      x4330000000000000<>+0(SB), Z1, Z1
+	VDIVPD      Z0, Z1, Z3
+	VRNDSCALEPD $0x01, Z3, Z3
+	VMULPD      Z0, Z3, Z4
+	VSUBPD      Z4, Z1, Z1
+	VORPS       x4330000000000000<>+0(SB), Z2, Z2
+	VSUBPD      x4330000000000000<>+0(SB), Z2, Z2
+	VMULPD      x41f0000000000000<>+0(SB), Z1, Z1
+	VADDPD      Z2, Z1, Z1
+	VDIVPD      Z0, Z1, Z1
+	VRNDSCALEPD $0x01, Z1, Z2
+	VADDPD      x4330000000000000<>+0(SB), Z2, Z2
+	VXORPS      x4330000000000000<>+0(SB), Z2, Z2
+	VADDPD      x4330000000000000<>+0(SB), Z3, Z3
+	VXORPS      x4330000000000000<>+0(SB), Z3, Z3
+	VPSLLQ      $0x20, Z3, Z3
+	VPADDQ      Z2, Z3, Z3
+	VXORPS      x8000000000000000<>+0(SB), Z3, Z3
+	VRNDSCALEPD $0x02, Z1, Z1
+	VADDPD      x4330000000000000<>+0(SB), Z1, Z1
+	VXORPS      x4330000000000000<>+0(SB), Z1, Z1
+	VPSUBQ      Z2, Z1, Z1
+	VPSRLQ      $0x3f, Z3, Z2
+	VANDPS      Z1, Z2, Z1
+	VPADDQ      Z1, Z3, Z1
+	VMOVAPS     Z1, Z2
+	MOVL        $0x00000000, R9
+
+block_destination:
+	MOVQ     (BX)(R9*8), R10
+	LEAQ     (R10)(CX*8), R10
+	CMPQ     R9, Args_Stream+0(AX)
+	JGE      block_cached
+	TESTQ    $0x0000003f, R10
+	JNE      block_cached
+	VMOVNTPS Z2, (R10)
+	JMP      block_stored
+
+block_cached:
+	VMOVUPS Z2, (R10)
+
+block_stored:
+	INCQ R9
+	CMPQ R9, SI
+	JLT  block_destination
+	ADDQ $+8, CX
+	SUBQ $+8, DX
+	CMPQ DX, $+8
+	JGE  block
+
+fence:
+	CMPQ Args_Stream+0(AX), $0x00
+	JLE  fenced
+	SFENCE
+
+fenced:
+tail:
+	CMPQ        DX, $+1
+	JLT         done
+	MOVQ        $-1, AX
+	BZHIQ       DX, AX, AX
+	KMOVQ       AX, K1
+	MOVQ        (DI), AX
+	VMOVDQU64.Z (AX)(CX*8), K1, Z1
+	VXORPS      x8000000000000000<>+0(SB), Z1, Z1
+	VANDPS      x00000000ffffffff<>+0(SB), Z1, Z2
+	VPSRLQ      $0x20, Z1, Z1
+	MOVQ        $0x00000001, AX
+	CMPQ        AX, R8
+	JGE         masked_reduced
+
+masked_source:
+	MOVQ        (DI)(AX*8), DX
+	VMOVDQU64.Z (DX)(CX*8), K1, Z3
+	VXORPS      x8000000000000000<>+0(SB), Z3, Z3
+	VANDPS      x00000000ffffffff<>+0(SB), Z3, Z4
+	VPSRLQ      $0x20, Z3, Z3
+	VPADDQ      Z4, Z2, Z2
+	VPADDQ      Z3, Z1, Z1
+	INCQ        AX
+	CMPQ        AX, R8
+	JLT         masked_source
+
+masked_reduced:
+	VORPS       x4330000000000000<>+0(SB), Z1, Z1
+	VSUBPD      x4330000000000000<>+0(SB), Z1, Z1
+	VDIVPD      Z0, Z1, Z3
+	VRNDSCALEPD $0x01, Z3, Z3
+	VMULPD      Z0, Z3, Z4
+	VSUBPD      Z4, Z1, Z1
+	VORPS       x4330000000000000<>+0(SB), Z2, Z2
+	VSUBPD      x4330000000000000<>+0(SB), Z2, Z2
+	VMULPD      x41f0000000000000<>+0(SB), Z1, Z1
+	VADDPD      Z2, Z1, Z1
+	VDIVPD      Z0, Z1, Z0
+	VRNDSCALEPD $0x01, Z0, Z1
+	VADDPD      x4330000000000000<>+0(SB), Z1, Z1
+	VXORPS      x4330000000000000<>+0(SB), Z1, Z1
+	VADDPD      x4330000000000000<>+0(SB), Z3, Z2
+	VXORPS      x4330000000000000<>+0(SB), Z2, Z2
+	VPSLLQ      $0x20, Z2, Z2
+	VPADDQ      Z1, Z2, Z2
+	VXORPS      x8000000000000000<>+0(SB), Z2, Z2
+	VRNDSCALEPD $0x02, Z0, Z0
+	VADDPD      x4330000000000000<>+0(SB), Z0, Z0
+	VXORPS      x4330000000000000<>+0(SB), Z0, Z0
+	VPSUBQ      Z1, Z0, Z0
+	VPSRLQ      $0x3f, Z2, Z1
+	VANDPS      Z0, Z1, Z0
+	VPADDQ      Z0, Z2, Z0
+	VMOVAPS     Z0, Z2
+	MOVL        $0x00000000, AX
+
+masked_destination:
+	MOVQ      (BX)(AX*8), DX
+	VMOVDQU64 Z2, K1, (DX)(CX*8)
+	INCQ      AX
+	CMPQ      AX, SI
+	JLT       masked_destination
+
+done:
+	VZEROUPPER
+	RET
+
+DATA x7fffffffffffffff<>+0(SB)/8, $0x7fffffffffffffff
+DATA x7fffffffffffffff<>+8(SB)/8, $0x7fffffffffffffff
+DATA x7fffffffffffffff<>+16(SB)/8, $0x7fffffffffffffff
+DATA x7fffffffffffffff<>+24(SB)/8, $0x7fffffffffffffff
+DATA x7fffffffffffffff<>+32(SB)/8, $0x7fffffffffffffff
+DATA x7fffffffffffffff<>+40(SB)/8, $0x7fffffffffffffff
+DATA x7fffffffffffffff<>+48(SB)/8, $0x7fffffffffffffff
+DATA x7fffffffffffffff<>+56(SB)/8, $0x7fffffffffffffff
+GLOBL x7fffffffffffffff<>(SB), RODATA|NOPTR, $64
+
+DATA x8000000000000000<>+0(SB)/8, $0x8000000000000000
+DATA x8000000000000000<>+8(SB)/8, $0x8000000000000000
+DATA x8000000000000000<>+16(SB)/8, $0x8000000000000000
+DATA x8000000000000000<>+24(SB)/8, $0x8000000000000000
+DATA x8000000000000000<>+32(SB)/8, $0x8000000000000000
+DATA x8000000000000000<>+40(SB)/8, $0x8000000000000000
+DATA x8000000000000000<>+48(SB)/8, $0x8000000000000000
+DATA x8000000000000000<>+56(SB)/8, $0x8000000000000000
+GLOBL x8000000000000000<>(SB), RODATA|NOPTR, $64
+
+DATA x0000000000000001<>+0(SB)/8, $0x0000000000000001
+DATA x0000000000000001<>+8(SB)/8, $0x0000000000000001
+DATA x0000000000000001<>+16(SB)/8, $0x0000000000000001
+DATA x0000000000000001<>+24(SB)/8, $0x0000000000000001
+DATA x0000000000000001<>+32(SB)/8, $0x0000000000000001
+DATA x0000000000000001<>+40(SB)/8, $0x0000000000000001
+DATA x0000000000000001<>+48(SB)/8, $0x0000000000000001
+DATA x0000000000000001<>+56(SB)/8, $0x0000000000000001
+GLOBL x0000000000000001<>(SB), RODATA|NOPTR, $64
+
+DATA x00000000ffffffff<>+0(SB)/8, $0x00000000ffffffff
+DATA x00000000ffffffff<>+8(SB)/8, $0x00000000ffffffff
+DATA x00000000ffffffff<>+16(SB)/8, $0x00000000ffffffff
+DATA x00000000ffffffff<>+24(SB)/8, $0x00000000ffffffff
+DATA x00000000ffffffff<>+32(SB)/8, $0x00000000ffffffff
+DATA x00000000ffffffff<>+40(SB)/8, $0x00000000ffffffff
+DATA x00000000ffffffff<>+48(SB)/8, $0x00000000ffffffff
+DATA x00000000ffffffff<>+56(SB)/8, $0x00000000ffffffff
+GLOBL x00000000ffffffff<>(SB), RODATA|NOPTR, $64
+
+DATA x4330000000000000<>+0(SB)/8, $0x4330000000000000
+DATA x4330000000000000<>+8(SB)/8, $0x4330000000000000
+DATA x4330000000000000<>+16(SB)/8, $0x4330000000000000
+DATA x4330000000000000<>+24(SB)/8, $0x4330000000000000
+DATA x4330000000000000<>+32(SB)/8, $0x4330000000000000
+DATA x4330000000000000<>+40(SB)/8, $0x4330000000000000
+DATA x4330000000000000<>+48(SB)/8, $0x4330000000000000
+DATA x4330000000000000<>+56(SB)/8, $0x4330000000000000
+GLOBL x4330000000000000<>(SB), RODATA|NOPTR, $64
+
+DATA x41f0000000000000<>+0(SB)/8, $0x41f0000000000000
+DATA x41f0000000000000<>+8(SB)/8, $0x41f0000000000000
+DATA x41f0000000000000<>+16(SB)/8, $0x41f0000000000000
+DATA x41f0000000000000<>+24(SB)/8, $0x41f0000000000000
+DATA x41f0000000000000<>+32(SB)/8, $0x41f0000000000000
+DATA x41f0000000000000<>+40(SB)/8, $0x41f0000000000000
+DATA x41f0000000000000<>+48(SB)/8, $0x41f0000000000000
+DATA x41f0000000000000<>+56(SB)/8, $0x41f0000000000000
+GLOBL x41f0000000000000<>(SB), RODATA|NOPTR, $64
+
+// func avgU64AVX512(a *Args, from int, to int)
+// Requires: AVX, AVX512BW, AVX512DQ, AVX512F, BMI2, MMX+
+TEXT ·avgU64AVX512(SB), NOSPLIT, $0-24
+	MOVQ         a+0(FP), AX
+	MOVQ         from+8(FP), CX
+	MOVQ         to+16(FP), DX
+	SUBQ         CX, DX
+	MOVQ         Args_Dsts+0(AX), BX
+	MOVQ         Args_Dsts+8(AX), SI
+	MOVQ         Args_Srcs+0(AX), DI
+	MOVQ         Args_Srcs+8(AX), R8
+	VMOVQ        R8, X0
+	VCVTSI2SDQ   R8, X0, X0
+	VBROADCASTSD X0, Z0
+	CMPQ         DX, $+8
+	JLT          tail
+	CMPQ         R8, $0x02
+	JNE          binary_end
+	CMPQ         DX, $+16
+	JLT          binary_end
+
+binary:
+	MOVQ       (DI), R9
+	LEAQ       (R9)(CX*8), R9
+	MOVQ       8(DI), R10
+	LEAQ       (R10)(CX*8), R10
+	CMPB       Args_Prefetch+0(AX), $0x00
+	JEQ        binary_both_fetched
+	PREFETCHT0 2048(R9)
+	PREFETCHT0 2112(R9)
+	PREFETCHT0 2048(R10)
+	PREFETCHT0 2112(R10)
+
+binary_both_fetched:
+	VMOVUPS (R9), Z1
+	VMOVUPS (R10), Z2
+	VXORPS  Z1, Z2, Z3
+	VANDPS  Z1, Z2, Z1
+	VPSRLQ  $0x01, Z3, Z2
+	VANDPS  x7fffffffffffffff<>+0(SB), Z2, Z2
+	VPADDQ  Z1, Z2, Z1
+	VMOVUPS 64(R9), Z2
+	VMOVUPS 64(R10), Z3
+	VXORPS  Z2, Z3, Z4
+	VANDPS  Z2, Z3, Z2
+	VPSRLQ  $0x01, Z4, Z3
+	VANDPS  x7fffffffffffffff<>+0(SB), Z3, Z3
+	VPADDQ  Z2, Z3, Z2
+	MOVL    $0x00000000, R9
+
+binary_destination:
+	MOVQ     (BX)(R9*8), R10
+	LEAQ     (R10)(CX*8), R10
+	CMPQ     R9, Args_Stream+0(AX)
+	JGE      binary_cached
+	TESTQ    $0x0000003f, R10
+	JNE      binary_cached
+	VMOVNTPS Z1, (R10)
+	VMOVNTPS Z2, 64(R10)
+	JMP      binary_stored
+
+binary_cached:
+	VMOVUPS Z1, (R10)
+	VMOVUPS Z2, 64(R10)
+
+binary_stored:
+	INCQ R9
+	CMPQ R9, SI
+	JLT  binary_destination
+	ADDQ $+16, CX
+	SUBQ $+16, DX
+	CMPQ DX, $+16
+	JGE  binary
+
+binary_end:
+	CMPQ DX, $+8
+	JLT  fence
+
+block:
+	MOVQ       (DI), R9
+	LEAQ       (R9)(CX*8), R9
+	CMPB       Args_Prefetch+0(AX), $0x00
+	JEQ        block_first_fetched
+	PREFETCHT0 2048(R9)
+
+block_first_fetched:
+	VMOVUPS (R9), Z1
+	VANDPS  x00000000ffffffff<>+0(SB), Z1, Z2
+	VPSRLQ  $0x20, Z1, Z1
+	MOVQ    $0x00000001, R9
+	CMPQ    R9, R8
+	JGE     block_reduced
+
+block_source:
+	MOVQ       (DI)(R9*8), R10
+	LEAQ       (R10)(CX*8), R10
+	CMPB       Args_Prefetch+0(AX), $0x00
+	JEQ        block_source_fetched
+	PREFETCHT0 2048(R10)
+
+block_source_fetched:
+	VMOVUPS (R10), Z3
+	VANDPS  x00000000ffffffff<>+0(SB), Z3, Z4
+	VPSRLQ  $0x20, Z3, Z3
+	VPADDQ  Z4, Z2, Z2
+	VPADDQ  Z3, Z1, Z1
+	INCQ    R9
+	CMPQ    R9, R8
+	JLT     block_source
+
+block_reduced:
+	VORPS       x4330000000000000<>+0(SB), Z1, Z1
+	VSUBPD      x4330000000000000<>+0(SB), Z1, Z1
+	VDIVPD      Z0, Z1, Z3
+	VRNDSCALEPD $0x01, Z3, Z3
+	VMULPD      Z0, Z3, Z4
+	VSUBPD      Z4, Z1, Z1
+	VORPS       x4330000000000000<>+0(SB), Z2, Z2
+	VSUBPD      x4330000000000000<>+0(SB), Z2, Z2
+	VMULPD      x41f0000000000000<>+0(SB), Z1, Z1
+	VADDPD      Z2, Z1, Z1
+	VDIVPD      Z0, Z1, Z1
+	VRNDSCALEPD $0x01, Z1, Z1
+	VADDPD      x4330000000000000<>+0(SB), Z1, Z1
+	VXORPS      x4330000000000000<>+0(SB), Z1, Z1
+	VADDPD      x4330000000000000<>+0(SB), Z3, Z2
+	VXORPS      x4330000000000000<>+0(SB), Z2, Z2
+	VPSLLQ      $0x20, Z2, Z2
+	VPADDQ      Z1, Z2, Z1
+	VMOVAPS     Z1, Z2
+	MOVL        $0x00000000, R9
+
+block_destination:
+	MOVQ     (BX)(R9*8), R10
+	LEAQ     (R10)(CX*8), R10
+	CMPQ     R9, Args_Stream+0(AX)
+	JGE      block_cached
+	TESTQ    $0x0000003f, R10
+	JNE      block_cached
+	VMOVNTPS Z2, (R10)
+	JMP      block_stored
+
+block_cached:
+	VMOVUPS Z2, (R10)
+
+block_stored:
+	INCQ R9
+	CMPQ R9, SI
+	JLT  block_destination
+	ADDQ $+8, CX
+	SUBQ $+8, DX
+	CMPQ DX, $+8
+	JGE  block
+
+fence:
+	CMPQ Args_Stream+0(AX), $0x00
+	JLE  fenced
+	SFENCE
+
+fenced:
+tail:
+	CMPQ        DX, $+1
+	JLT         done
+	MOVQ        $-1, AX
+	BZHIQ       DX, AX, AX
+	KMOVQ       AX, K1
+	MOVQ        (DI), AX
+	VMOVDQU64.Z (AX)(CX*8), K1, Z1
+	VANDPS      x00000000ffffffff<>+0(SB), Z1, Z2
+	VPSRLQ      $0x20, Z1, Z1
+	MOVQ        $0x00000001, AX
+	CMPQ        AX, R8
+	JGE         masked_reduced
+
+masked_source:
+	MOVQ        (DI)(AX*8), DX
+	VMOVDQU64.Z (DX)(CX*8), K1, Z3
+	VANDPS      x00000000ffffffff<>+0(SB), Z3, Z4
+	VPSRLQ      $0x20, Z3, Z3
+	VPADDQ      Z4, Z2, Z2
+	VPADDQ      Z3, Z1, Z1
+	INCQ        AX
+	CMPQ        AX, R8
+	JLT         masked_source
+
+masked_reduced:
+	VORPS       x4330000000000000<>+0(SB), Z1, Z1
+	VSUBPD      x4330000000000000<>+0(SB), Z1, Z1
+	VDIVPD      Z0, Z1, Z3
+	VRNDSCALEPD $0x01, Z3, Z3
+	VMULPD      Z0, Z3, Z4
+	VSUBPD      Z4, Z1, Z1
+	VORPS       x4330000000000000<>+0(SB), Z2, Z2
+	VSUBPD      x4330000000000000<>+0(SB), Z2, Z2
+	VMULPD      x41f0000000000000<>+0(SB), Z1, Z1
+	VADDPD      Z2, Z1, Z1
+	VDIVPD      Z0, Z1, Z0
+	VRNDSCALEPD $0x01, Z0, Z0
+	VADDPD      x4330000000000000<>+0(SB), Z0, Z0
+	VXORPS      x4330000000000000<>+0(SB), Z0, Z0
+	VADDPD      x4330000000000000<>+0(SB), Z3, Z1
+	VXORPS      x4330000000000000<>+0(SB), Z1, Z1
+	VPSLLQ      $0x20, Z1, Z1
+	VPADDQ      Z0, Z1, Z0
+	VMOVAPS     Z0, Z2
+	MOVL        $0x00000000, AX
+
+masked_destination:
+	MOVQ      (BX)(AX*8), DX
+	VMOVDQU64 Z2, K1, (DX)(CX*8)
+	INCQ      AX
+	CMPQ      AX, SI
+	JLT       masked_destination
+
+done:
+	VZEROUPPER
+	RET
+
 // func avgI16AVX512(a *Args, from int, to int)
 // Requires: AVX, AVX512BW, AVX512DQ, AVX512F, BMI2, MMX+
 TEXT ·avgI16AVX512(SB), NOSPLIT, $0-24
@@ -4805,6 +5907,79 @@ TEXT ·avgI16AVX512(SB), NOSPLIT, $0-24
 	VBROADCASTSD X0, Z0
 	CMPQ         DX, $+32
 	JLT          tail
+	CMPQ         R8, $0x02
+	JNE          binary_end
+	CMPQ         DX, $+64
+	JLT          binary_end
+
+binary:
+	MOVQ       (DI), R9
+	LEAQ       (R9)(CX*2), R9
+	MOVQ       8(DI), R10
+	LEAQ       (R10)(CX*2), R10
+	CMPB       Args_Prefetch+0(AX), $0x00
+	JEQ        binary_both_fetched
+	PREFETCHT0 2048(R9)
+	PREFETCHT0 2112(R9)
+	PREFETCHT0 2048(R10)
+	PREFETCHT0 2112(R10)
+
+binary_both_fetched:
+	VMOVUPS (R9), Z1
+	VMOVUPS (R10), Z2
+	VXORPS  Z1, Z2, Z3
+	VANDPS  Z1, Z2, Z1
+	VPSRLQ  $0x01, Z3, Z2
+	VANDPS  x7fff7fff7fff7fff<>+0(SB), Z2, Z2
+	VPADDW  Z1, Z2, Z1
+	VANDPS  x8000800080008000<>+0(SB), Z3, Z2
+	VXORPS  Z2, Z1, Z1
+	VANDPS  x0001000100010001<>+0(SB), Z3, Z2
+	VPSRLQ  $0x0f, Z1, Z3
+	VANDPS  Z2, Z3, Z2
+	VPADDW  Z2, Z1, Z1
+	VMOVUPS 64(R9), Z2
+	VMOVUPS 64(R10), Z3
+	VXORPS  Z2, Z3, Z4
+	VANDPS  Z2, Z3, Z2
+	VPSRLQ  $0x01, Z4, Z3
+	VANDPS  x7fff7fff7fff7fff<>+0(SB), Z3, Z3
+	VPADDW  Z2, Z3, Z2
+	VANDPS  x8000800080008000<>+0(SB), Z4, Z3
+	VXORPS  Z3, Z2, Z2
+	VANDPS  x0001000100010001<>+0(SB), Z4, Z3
+	VPSRLQ  $0x0f, Z2, Z4
+	VANDPS  Z3, Z4, Z3
+	VPADDW  Z3, Z2, Z2
+	MOVL    $0x00000000, R9
+
+binary_destination:
+	MOVQ     (BX)(R9*8), R10
+	LEAQ     (R10)(CX*2), R10
+	CMPQ     R9, Args_Stream+0(AX)
+	JGE      binary_cached
+	TESTQ    $0x0000003f, R10
+	JNE      binary_cached
+	VMOVNTPS Z1, (R10)
+	VMOVNTPS Z2, 64(R10)
+	JMP      binary_stored
+
+binary_cached:
+	VMOVUPS Z1, (R10)
+	VMOVUPS Z2, 64(R10)
+
+binary_stored:
+	INCQ R9
+	CMPQ R9, SI
+	JLT  binary_destination
+	ADDQ $+64, CX
+	SUBQ $+64, DX
+	CMPQ DX, $+64
+	JGE  binary
+
+binary_end:
+	CMPQ DX, $+32
+	JLT  fence
 
 block:
 	MOVQ       (DI), R9
@@ -4886,6 +6061,8 @@ block_stored:
 	SUBQ $+32, DX
 	CMPQ DX, $+32
 	JGE  block
+
+fence:
 	CMPQ Args_Stream+0(AX), $0x00
 	JLE  fenced
 	SFENCE
@@ -4954,6 +6131,36 @@ done:
 	VZEROUPPER
 	RET
 
+DATA x7fff7fff7fff7fff<>+0(SB)/8, $0x7fff7fff7fff7fff
+DATA x7fff7fff7fff7fff<>+8(SB)/8, $0x7fff7fff7fff7fff
+DATA x7fff7fff7fff7fff<>+16(SB)/8, $0x7fff7fff7fff7fff
+DATA x7fff7fff7fff7fff<>+24(SB)/8, $0x7fff7fff7fff7fff
+DATA x7fff7fff7fff7fff<>+32(SB)/8, $0x7fff7fff7fff7fff
+DATA x7fff7fff7fff7fff<>+40(SB)/8, $0x7fff7fff7fff7fff
+DATA x7fff7fff7fff7fff<>+48(SB)/8, $0x7fff7fff7fff7fff
+DATA x7fff7fff7fff7fff<>+56(SB)/8, $0x7fff7fff7fff7fff
+GLOBL x7fff7fff7fff7fff<>(SB), RODATA|NOPTR, $64
+
+DATA x8000800080008000<>+0(SB)/8, $0x8000800080008000
+DATA x8000800080008000<>+8(SB)/8, $0x8000800080008000
+DATA x8000800080008000<>+16(SB)/8, $0x8000800080008000
+DATA x8000800080008000<>+24(SB)/8, $0x8000800080008000
+DATA x8000800080008000<>+32(SB)/8, $0x8000800080008000
+DATA x8000800080008000<>+40(SB)/8, $0x8000800080008000
+DATA x8000800080008000<>+48(SB)/8, $0x8000800080008000
+DATA x8000800080008000<>+56(SB)/8, $0x8000800080008000
+GLOBL x8000800080008000<>(SB), RODATA|NOPTR, $64
+
+DATA x0001000100010001<>+0(SB)/8, $0x0001000100010001
+DATA x0001000100010001<>+8(SB)/8, $0x0001000100010001
+DATA x0001000100010001<>+16(SB)/8, $0x0001000100010001
+DATA x0001000100010001<>+24(SB)/8, $0x0001000100010001
+DATA x0001000100010001<>+32(SB)/8, $0x0001000100010001
+DATA x0001000100010001<>+40(SB)/8, $0x0001000100010001
+DATA x0001000100010001<>+48(SB)/8, $0x0001000100010001
+DATA x0001000100010001<>+56(SB)/8, $0x0001000100010001
+GLOBL x0001000100010001<>(SB), RODATA|NOPTR, $64
+
 // func avgU16AVX512(a *Args, from int, to int)
 // Requires: AVX, AVX512BW, AVX512DQ, AVX512F, BMI2, MMX+
 TEXT ·avgU16AVX512(SB), NOSPLIT, $0-24
@@ -4970,6 +6177,67 @@ TEXT ·avgU16AVX512(SB), NOSPLIT, $0-24
 	VBROADCASTSD X0, Z0
 	CMPQ         DX, $+32
 	JLT          tail
+	CMPQ         R8, $0x02
+	JNE          binary_end
+	CMPQ         DX, $+64
+	JLT          binary_end
+
+binary:
+	MOVQ       (DI), R9
+	LEAQ       (R9)(CX*2), R9
+	MOVQ       8(DI), R10
+	LEAQ       (R10)(CX*2), R10
+	CMPB       Args_Prefetch+0(AX), $0x00
+	JEQ        binary_both_fetched
+	PREFETCHT0 2048(R9)
+	PREFETCHT0 2112(R9)
+	PREFETCHT0 2048(R10)
+	PREFETCHT0 2112(R10)
+
+binary_both_fetched:
+	VMOVUPS (R9), Z1
+	VMOVUPS (R10), Z2
+	VXORPS  Z1, Z2, Z3
+	VANDPS  Z1, Z2, Z1
+	VPSRLQ  $0x01, Z3, Z2
+	VANDPS  x7fff7fff7fff7fff<>+0(SB), Z2, Z2
+	VPADDW  Z1, Z2, Z1
+	VMOVUPS 64(R9), Z2
+	VMOVUPS 64(R10), Z3
+	VXORPS  Z2, Z3, Z4
+	VANDPS  Z2, Z3, Z2
+	VPSRLQ  $0x01, Z4, Z3
+	VANDPS  x7fff7fff7fff7fff<>+0(SB), Z3, Z3
+	VPADDW  Z2, Z3, Z2
+	MOVL    $0x00000000, R9
+
+binary_destination:
+	MOVQ     (BX)(R9*8), R10
+	LEAQ     (R10)(CX*2), R10
+	CMPQ     R9, Args_Stream+0(AX)
+	JGE      binary_cached
+	TESTQ    $0x0000003f, R10
+	JNE      binary_cached
+	VMOVNTPS Z1, (R10)
+	VMOVNTPS Z2, 64(R10)
+	JMP      binary_stored
+
+binary_cached:
+	VMOVUPS Z1, (R10)
+	VMOVUPS Z2, 64(R10)
+
+binary_stored:
+	INCQ R9
+	CMPQ R9, SI
+	JLT  binary_destination
+	ADDQ $+64, CX
+	SUBQ $+64, DX
+	CMPQ DX, $+64
+	JGE  binary
+
+binary_end:
+	CMPQ DX, $+32
+	JLT  fence
 
 block:
 	MOVQ       (DI), R9
@@ -5051,6 +6319,8 @@ block_stored:
 	SUBQ $+32, DX
 	CMPQ DX, $+32
 	JGE  block
+
+fence:
 	CMPQ Args_Stream+0(AX), $0x00
 	JLE  fenced
 	SFENCE
@@ -5735,6 +7005,173 @@ done:
 	VZEROUPPER
 	RET
 
+// func bitAndBoolAVX512(a *Args, from int, to int)
+// Requires: AVX, AVX512BW, AVX512DQ, AVX512F, BMI2, MMX+
+TEXT ·bitAndBoolAVX512(SB), NOSPLIT, $0-24
+	MOVQ a+0(FP), AX
+	MOVQ from+8(FP), CX
+	MOVQ to+16(FP), DX
+	SUBQ CX, DX
+	MOVQ Args_Dsts+0(AX), BX
+	MOVQ Args_Dsts+8(AX), SI
+	MOVQ Args_Srcs+0(AX), DI
+	MOVQ Args_Srcs+8(AX), R8
+	CMPQ DX, $+64
+	JLT  tail
+	CMPQ DX, $+256
+	JLT  vector
+
+block:
+	MOVQ       (DI), R9
+	LEAQ       (R9)(CX*1), R9
+	CMPB       Args_Prefetch+0(AX), $0x00
+	JEQ        block_first_fetched
+	PREFETCHT0 2048(R9)
+	PREFETCHT0 2112(R9)
+	PREFETCHT0 2176(R9)
+	PREFETCHT0 2240(R9)
+
+block_first_fetched:
+	VMOVUPS x0101010101010101<>+0(SB), Z0
+	VPMINUB (R9), Z0, Z1
+	VPMINUB 64(R9), Z0, Z2
+	VPMINUB 128(R9), Z0, Z3
+	VPMINUB 192(R9), Z0, Z0
+	MOVQ    $0x00000001, R9
+	CMPQ    R9, R8
+	JGE     block_reduced
+
+block_source:
+	MOVQ       (DI)(R9*8), R10
+	LEAQ       (R10)(CX*1), R10
+	CMPB       Args_Prefetch+0(AX), $0x00
+	JEQ        block_source_fetched
+	PREFETCHT0 2048(R10)
+	PREFETCHT0 2112(R10)
+	PREFETCHT0 2176(R10)
+	PREFETCHT0 2240(R10)
+
+block_source_fetched:
+	VMOVUPS x0101010101010101<>+0(SB), Z4
+	VPMINUB (R10), Z4, Z5
+	VANDPS  Z5, Z1, Z1
+	VPMINUB 64(R10), Z4, Z5
+	VANDPS  Z5, Z2, Z2
+	VPMINUB 128(R10), Z4, Z5
+	VANDPS  Z5, Z3, Z3
+	VPMINUB 192(R10), Z4, Z4
+	VANDPS  Z4, Z0, Z0
+	INCQ    R9
+	CMPQ    R9, R8
+	JLT     block_source
+
+block_reduced:
+	MOVL $0x00000000, R9
+
+block_destination:
+	MOVQ     (BX)(R9*8), R10
+	LEAQ     (R10)(CX*1), R10
+	CMPQ     R9, Args_Stream+0(AX)
+	JGE      block_cached
+	TESTQ    $0x0000003f, R10
+	JNE      block_cached
+	VMOVNTPS Z1, (R10)
+	VMOVNTPS Z2, 64(R10)
+	VMOVNTPS Z3, 128(R10)
+	VMOVNTPS Z0, 192(R10)
+	JMP      block_stored
+
+block_cached:
+	VMOVUPS Z1, (R10)
+	VMOVUPS Z2, 64(R10)
+	VMOVUPS Z3, 128(R10)
+	VMOVUPS Z0, 192(R10)
+
+block_stored:
+	INCQ R9
+	CMPQ R9, SI
+	JLT  block_destination
+	ADDQ $+256, CX
+	SUBQ $+256, DX
+	CMPQ DX, $+256
+	JGE  block
+	CMPQ Args_Stream+0(AX), $0x00
+	JLE  fenced
+	SFENCE
+
+fenced:
+	CMPQ DX, $+64
+	JLT  tail
+
+vector:
+	MOVQ    (DI), AX
+	VMOVUPS x0101010101010101<>+0(SB), Z0
+	VPMINUB (AX)(CX*1), Z0, Z0
+	MOVQ    $0x00000001, AX
+	CMPQ    AX, R8
+	JGE     vector_reduced
+
+vector_source:
+	MOVQ    (DI)(AX*8), R9
+	VMOVUPS x0101010101010101<>+0(SB), Z1
+	VPMINUB (R9)(CX*1), Z1, Z1
+	VANDPS  Z1, Z0, Z0
+	INCQ    AX
+	CMPQ    AX, R8
+	JLT     vector_source
+
+vector_reduced:
+	MOVL $0x00000000, AX
+
+vector_destination:
+	MOVQ    (BX)(AX*8), R9
+	VMOVUPS Z0, (R9)(CX*1)
+	INCQ    AX
+	CMPQ    AX, SI
+	JLT     vector_destination
+	ADDQ    $+64, CX
+	SUBQ    $+64, DX
+	CMPQ    DX, $+64
+	JGE     vector
+
+tail:
+	CMPQ       DX, $+1
+	JLT        done
+	MOVQ       $-1, AX
+	BZHIQ      DX, AX, AX
+	KMOVQ      AX, K1
+	MOVQ       (DI), AX
+	VMOVDQU8.Z (AX)(CX*1), K1, Z0
+	VMOVUPS    x0101010101010101<>+0(SB), Z1
+	VPMINUB    Z0, Z1, Z0
+	MOVQ       $0x00000001, AX
+	CMPQ       AX, R8
+	JGE        masked_reduced
+
+masked_source:
+	MOVQ       (DI)(AX*8), DX
+	VMOVDQU8.Z (DX)(CX*1), K1, Z1
+	VMOVUPS    x0101010101010101<>+0(SB), Z2
+	VPMINUB    Z1, Z2, Z1
+	VANDPS     Z1, Z0, Z0
+	INCQ       AX
+	CMPQ       AX, R8
+	JLT        masked_source
+
+masked_reduced:
+	MOVL $0x00000000, AX
+
+masked_destination:
+	MOVQ     (BX)(AX*8), DX
+	VMOVDQU8 Z0, K1, (DX)(CX*1)
+	INCQ     AX
+	CMPQ     AX, SI
+	JLT      masked_destination
+
+done:
+	VZEROUPPER
+	RET
+
 // func bitOrI8AVX512(a *Args, from int, to int)
 // Requires: AVX, AVX512BW, AVX512DQ, AVX512F, BMI2, MMX+
 TEXT ·bitOrI8AVX512(SB), NOSPLIT, $0-24
@@ -6351,6 +7788,173 @@ done:
 	VZEROUPPER
 	RET
 
+// func bitOrBoolAVX512(a *Args, from int, to int)
+// Requires: AVX, AVX512BW, AVX512DQ, AVX512F, BMI2, MMX+
+TEXT ·bitOrBoolAVX512(SB), NOSPLIT, $0-24
+	MOVQ a+0(FP), AX
+	MOVQ from+8(FP), CX
+	MOVQ to+16(FP), DX
+	SUBQ CX, DX
+	MOVQ Args_Dsts+0(AX), BX
+	MOVQ Args_Dsts+8(AX), SI
+	MOVQ Args_Srcs+0(AX), DI
+	MOVQ Args_Srcs+8(AX), R8
+	CMPQ DX, $+64
+	JLT  tail
+	CMPQ DX, $+256
+	JLT  vector
+
+block:
+	MOVQ       (DI), R9
+	LEAQ       (R9)(CX*1), R9
+	CMPB       Args_Prefetch+0(AX), $0x00
+	JEQ        block_first_fetched
+	PREFETCHT0 2048(R9)
+	PREFETCHT0 2112(R9)
+	PREFETCHT0 2176(R9)
+	PREFETCHT0 2240(R9)
+
+block_first_fetched:
+	VMOVUPS x0101010101010101<>+0(SB), Z0
+	VPMINUB (R9), Z0, Z1
+	VPMINUB 64(R9), Z0, Z2
+	VPMINUB 128(R9), Z0, Z3
+	VPMINUB 192(R9), Z0, Z0
+	MOVQ    $0x00000001, R9
+	CMPQ    R9, R8
+	JGE     block_reduced
+
+block_source:
+	MOVQ       (DI)(R9*8), R10
+	LEAQ       (R10)(CX*1), R10
+	CMPB       Args_Prefetch+0(AX), $0x00
+	JEQ        block_source_fetched
+	PREFETCHT0 2048(R10)
+	PREFETCHT0 2112(R10)
+	PREFETCHT0 2176(R10)
+	PREFETCHT0 2240(R10)
+
+block_source_fetched:
+	VMOVUPS x0101010101010101<>+0(SB), Z4
+	VPMINUB (R10), Z4, Z5
+	VORPS   Z5, Z1, Z1
+	VPMINUB 64(R10), Z4, Z5
+	VORPS   Z5, Z2, Z2
+	VPMINUB 128(R10), Z4, Z5
+	VORPS   Z5, Z3, Z3
+	VPMINUB 192(R10), Z4, Z4
+	VORPS   Z4, Z0, Z0
+	INCQ    R9
+	CMPQ    R9, R8
+	JLT     block_source
+
+block_reduced:
+	MOVL $0x00000000, R9
+
+block_destination:
+	MOVQ     (BX)(R9*8), R10
+	LEAQ     (R10)(CX*1), R10
+	CMPQ     R9, Args_Stream+0(AX)
+	JGE      block_cached
+	TESTQ    $0x0000003f, R10
+	JNE      block_cached
+	VMOVNTPS Z1, (R10)
+	VMOVNTPS Z2, 64(R10)
+	VMOVNTPS Z3, 128(R10)
+	VMOVNTPS Z0, 192(R10)
+	JMP      block_stored
+
+block_cached:
+	VMOVUPS Z1, (R10)
+	VMOVUPS Z2, 64(R10)
+	VMOVUPS Z3, 128(R10)
+	VMOVUPS Z0, 192(R10)
+
+block_stored:
+	INCQ R9
+	CMPQ R9, SI
+	JLT  block_destination
+	ADDQ $+256, CX
+	SUBQ $+256, DX
+	CMPQ DX, $+256
+	JGE  block
+	CMPQ Args_Stream+0(AX), $0x00
+	JLE  fenced
+	SFENCE
+
+fenced:
+	CMPQ DX, $+64
+	JLT  tail
+
+vector:
+	MOVQ    (DI), AX
+	VMOVUPS x0101010101010101<>+0(SB), Z0
+	VPMINUB (AX)(CX*1), Z0, Z0
+	MOVQ    $0x00000001, AX
+	CMPQ    AX, R8
+	JGE     vector_reduced
+
+vector_source:
+	MOVQ    (DI)(AX*8), R9
+	VMOVUPS x0101010101010101<>+0(SB), Z1
+	VPMINUB (R9)(CX*1), Z1, Z1
+	VORPS   Z1, Z0, Z0
+	INCQ    AX
+	CMPQ    AX, R8
+	JLT     vector_source
+
+vector_reduced:
+	MOVL $0x00000000, AX
+
+vector_destination:
+	MOVQ    (BX)(AX*8), R9
+	VMOVUPS Z0, (R9)(CX*1)
+	INCQ    AX
+	CMPQ    AX, SI
+	JLT     vector_destination
+	ADDQ    $+64, CX
+	SUBQ    $+64, DX
+	CMPQ    DX, $+64
+	JGE     vector
+
+tail:
+	CMPQ       DX, $+1
+	JLT        done
+	MOVQ       $-1, AX
+	BZHIQ      DX, AX, AX
+	KMOVQ      AX, K1
+	MOVQ       (DI), AX
+	VMOVDQU8.Z (AX)(CX*1), K1, Z0
+	VMOVUPS    x0101010101010101<>+0(SB), Z1
+	VPMINUB    Z0, Z1, Z0
+	MOVQ       $0x00000001, AX
+	CMPQ       AX, R8
+	JGE        masked_reduced
+
+masked_source:
+	MOVQ       (DI)(AX*8), DX
+	VMOVDQU8.Z (DX)(CX*1), K1, Z1
+	VMOVUPS    x0101010101010101<>+0(SB), Z2
+	VPMINUB    Z1, Z2, Z1
+	VORPS      Z1, Z0, Z0
+	INCQ       AX
+	CMPQ       AX, R8
+	JLT        masked_source
+
+masked_reduced:
+	MOVL $0x00000000, AX
+
+masked_destination:
+	MOVQ     (BX)(AX*8), DX
+	VMOVDQU8 Z0, K1, (DX)(CX*1)
+	INCQ     AX
+	CMPQ     AX, SI
+	JLT      masked_destination
+
+done:
+	VZEROUPPER
+	RET
+
 // func bitXorI8AVX512(a *Args, from int, to int)
 // Requires: AVX, AVX512BW, AVX512DQ, AVX512F, BMI2, MMX+
 TEXT ·bitXorI8AVX512(SB), NOSPLIT, $0-24
@@ -6962,6 +8566,173 @@ masked_destination:
 	INCQ      AX
 	CMPQ      AX, SI
 	JLT       masked_destination
+
+done:
+	VZEROUPPER
+	RET
+
+// func bitXorBoolAVX512(a *Args, from int, to int)
+// Requires: AVX, AVX512BW, AVX512DQ, AVX512F, BMI2, MMX+
+TEXT ·bitXorBoolAVX512(SB), NOSPLIT, $0-24
+	MOVQ a+0(FP), AX
+	MOVQ from+8(FP), CX
+	MOVQ to+16(FP), DX
+	SUBQ CX, DX
+	MOVQ Args_Dsts+0(AX), BX
+	MOVQ Args_Dsts+8(AX), SI
+	MOVQ Args_Srcs+0(AX), DI
+	MOVQ Args_Srcs+8(AX), R8
+	CMPQ DX, $+64
+	JLT  tail
+	CMPQ DX, $+256
+	JLT  vector
+
+block:
+	MOVQ       (DI), R9
+	LEAQ       (R9)(CX*1), R9
+	CMPB       Args_Prefetch+0(AX), $0x00
+	JEQ        block_first_fetched
+	PREFETCHT0 2048(R9)
+	PREFETCHT0 2112(R9)
+	PREFETCHT0 2176(R9)
+	PREFETCHT0 2240(R9)
+
+block_first_fetched:
+	VMOVUPS x0101010101010101<>+0(SB), Z0
+	VPMINUB (R9), Z0, Z1
+	VPMINUB 64(R9), Z0, Z2
+	VPMINUB 128(R9), Z0, Z3
+	VPMINUB 192(R9), Z0, Z0
+	MOVQ    $0x00000001, R9
+	CMPQ    R9, R8
+	JGE     block_reduced
+
+block_source:
+	MOVQ       (DI)(R9*8), R10
+	LEAQ       (R10)(CX*1), R10
+	CMPB       Args_Prefetch+0(AX), $0x00
+	JEQ        block_source_fetched
+	PREFETCHT0 2048(R10)
+	PREFETCHT0 2112(R10)
+	PREFETCHT0 2176(R10)
+	PREFETCHT0 2240(R10)
+
+block_source_fetched:
+	VMOVUPS x0101010101010101<>+0(SB), Z4
+	VPMINUB (R10), Z4, Z5
+	VXORPS  Z5, Z1, Z1
+	VPMINUB 64(R10), Z4, Z5
+	VXORPS  Z5, Z2, Z2
+	VPMINUB 128(R10), Z4, Z5
+	VXORPS  Z5, Z3, Z3
+	VPMINUB 192(R10), Z4, Z4
+	VXORPS  Z4, Z0, Z0
+	INCQ    R9
+	CMPQ    R9, R8
+	JLT     block_source
+
+block_reduced:
+	MOVL $0x00000000, R9
+
+block_destination:
+	MOVQ     (BX)(R9*8), R10
+	LEAQ     (R10)(CX*1), R10
+	CMPQ     R9, Args_Stream+0(AX)
+	JGE      block_cached
+	TESTQ    $0x0000003f, R10
+	JNE      block_cached
+	VMOVNTPS Z1, (R10)
+	VMOVNTPS Z2, 64(R10)
+	VMOVNTPS Z3, 128(R10)
+	VMOVNTPS Z0, 192(R10)
+	JMP      block_stored
+
+block_cached:
+	VMOVUPS Z1, (R10)
+	VMOVUPS Z2, 64(R10)
+	VMOVUPS Z3, 128(R10)
+	VMOVUPS Z0, 192(R10)
+
+block_stored:
+	INCQ R9
+	CMPQ R9, SI
+	JLT  block_destination
+	ADDQ $+256, CX
+	SUBQ $+256, DX
+	CMPQ DX, $+256
+	JGE  block
+	CMPQ Args_Stream+0(AX), $0x00
+	JLE  fenced
+	SFENCE
+
+fenced:
+	CMPQ DX, $+64
+	JLT  tail
+
+vector:
+	MOVQ    (DI), AX
+	VMOVUPS x0101010101010101<>+0(SB), Z0
+	VPMINUB (AX)(CX*1), Z0, Z0
+	MOVQ    $0x00000001, AX
+	CMPQ    AX, R8
+	JGE     vector_reduced
+
+vector_source:
+	MOVQ    (DI)(AX*8), R9
+	VMOVUPS x0101010101010101<>+0(SB), Z1
+	VPMINUB (R9)(CX*1), Z1, Z1
+	VXORPS  Z1, Z0, Z0
+	INCQ    AX
+	CMPQ    AX, R8
+	JLT     vector_source
+
+vector_reduced:
+	MOVL $0x00000000, AX
+
+vector_destination:
+	MOVQ    (BX)(AX*8), R9
+	VMOVUPS Z0, (R9)(CX*1)
+	INCQ    AX
+	CMPQ    AX, SI
+	JLT     vector_destination
+	ADDQ    $+64, CX
+	SUBQ    $+64, DX
+	CMPQ    DX, $+64
+	JGE     vector
+
+tail:
+	CMPQ       DX, $+1
+	JLT        done
+	MOVQ       $-1, AX
+	BZHIQ      DX, AX, AX
+	KMOVQ      AX, K1
+	MOVQ       (DI), AX
+	VMOVDQU8.Z (AX)(CX*1), K1, Z0
+	VMOVUPS    x0101010101010101<>+0(SB), Z1
+	VPMINUB    Z0, Z1, Z0
+	MOVQ       $0x00000001, AX
+	CMPQ       AX, R8
+	JGE        masked_reduced
+
+masked_source:
+	MOVQ       (DI)(AX*8), DX
+	VMOVDQU8.Z (DX)(CX*1), K1, Z1
+	VMOVUPS    x0101010101010101<>+0(SB), Z2
+	VPMINUB    Z1, Z2, Z1
+	VXORPS     Z1, Z0, Z0
+	INCQ       AX
+	CMPQ       AX, R8
+	JLT        masked_source
+
+masked_reduced:
+	MOVL $0x00000000, AX
+
+masked_destination:
+	MOVQ     (BX)(AX*8), DX
+	VMOVDQU8 Z0, K1, (DX)(CX*1)
+	INCQ     AX
+	CMPQ     AX, SI
+	JLT      masked_destination
 
 done:
 	VZEROUPPER

@@ -89,14 +89,12 @@ func newReduction(tier tuning.Tier, t dtype.Type, op dtype.Op) Kernel {
 // reduceFast returns a routine that runs on the tier's assembly, or nil if there is none.
 func reduceFast(tier tuning.Tier, t dtype.Type, op dtype.Op) routine {
 	switch {
-	case t == dtype.Bool && op == dtype.BitXor:
-		return forBools(reduceAssembly(tier, dtype.U8, op), op)
-	case t == dtype.Bool:
-		return andOrBools(tier, op)
-	case t.IsComplex() && op != dtype.Prod:
-		return byParts(reduceAssembly(tier, t.Part(), op))
+	case !t.IsComplex():
+		return reduceAssembly(tier, t, op)
+	case op == dtype.Prod:
+		return byParts(reduceAssembly(tier, t, op))
 	}
-	return reduceAssembly(tier, t, op)
+	return byParts(reduceAssembly(tier, t.Part(), op))
 }
 
 // Best returns the fastest tier that this CPU and this build support.

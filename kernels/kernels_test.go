@@ -23,9 +23,7 @@ func TestFor(t *testing.T) {
 				if want := Supported(tier) && op.Accepts(typ); ok != want {
 					t.Errorf("For(%v, %v, %v) reports %t", tier, typ, op, ok)
 				}
-				// No vector instruction divides 8-byte integers, and complex products have only the reference.
-				scalar := op == dtype.Avg && typ.IsInteger() && typ.Size() == 8 || op == dtype.Prod && typ.IsComplex()
-				if ok && tier != tuning.Generic && !scalar && reduceFast(tier, typ, op) == nil {
+				if ok && tier != tuning.Generic && reduceFast(tier, typ, op) == nil {
 					t.Errorf("%v has no assembly for %v of %v", tier, op, typ)
 				}
 			}

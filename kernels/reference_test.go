@@ -65,7 +65,7 @@ func edges(t dtype.Type) []uint64 {
 // any bits and ordinary values. Drawing each element would be too slow.
 func drawFiller(t *rapid.T, typ dtype.Type) func([]byte) {
 	typ = typ.Part()
-	// Bools have a fast path if all are valid.
+	// Among arbitrary bytes, few are false.
 	onlyBools := typ == dtype.Bool && rapid.Bool().Draw(t, "valid")
 	random := rand.New(rand.NewPCG(rapid.Uint64().Draw(t, "seed"), 0))
 	edgeShare, anyShare := rapid.IntRange(0, 8).Draw(t, "edge eighths"), rapid.IntRange(0, 8).Draw(t, "any eighths")

@@ -57,6 +57,10 @@ func reduceAssembly(tier tuning.Tier, t dtype.Type, op dtype.Op) routine {
 				return prodF8E5M2AVX2
 			case dtype.I16, dtype.U16:
 				return prodI16AVX2
+			case dtype.C64:
+				return prodC64AVX2
+			case dtype.C128:
+				return prodC128AVX2
 			}
 		case dtype.Max:
 			switch t {
@@ -88,6 +92,8 @@ func reduceAssembly(tier tuning.Tier, t dtype.Type, op dtype.Op) routine {
 				return maxI16AVX2
 			case dtype.U16:
 				return maxU16AVX2
+			case dtype.Bool:
+				return maxBoolAVX2
 			}
 		case dtype.Min:
 			switch t {
@@ -119,6 +125,8 @@ func reduceAssembly(tier tuning.Tier, t dtype.Type, op dtype.Op) routine {
 				return minI16AVX2
 			case dtype.U16:
 				return minU16AVX2
+			case dtype.Bool:
+				return minBoolAVX2
 			}
 		case dtype.Avg:
 			switch t {
@@ -130,6 +138,10 @@ func reduceAssembly(tier tuning.Tier, t dtype.Type, op dtype.Op) routine {
 				return avgI32AVX2
 			case dtype.U32:
 				return avgU32AVX2
+			case dtype.I64:
+				return avgI64AVX2
+			case dtype.U64:
+				return avgU64AVX2
 			case dtype.F16:
 				return avgF16AVX2
 			case dtype.F32:
@@ -157,6 +169,8 @@ func reduceAssembly(tier tuning.Tier, t dtype.Type, op dtype.Op) routine {
 				return bitAndI64AVX2
 			case dtype.I16, dtype.U16:
 				return bitAndI16AVX2
+			case dtype.Bool:
+				return bitAndBoolAVX2
 			}
 		case dtype.BitOr:
 			switch t {
@@ -168,6 +182,8 @@ func reduceAssembly(tier tuning.Tier, t dtype.Type, op dtype.Op) routine {
 				return bitOrI64AVX2
 			case dtype.I16, dtype.U16:
 				return bitOrI16AVX2
+			case dtype.Bool:
+				return bitOrBoolAVX2
 			}
 		case dtype.BitXor:
 			switch t {
@@ -179,6 +195,8 @@ func reduceAssembly(tier tuning.Tier, t dtype.Type, op dtype.Op) routine {
 				return bitXorI64AVX2
 			case dtype.I16, dtype.U16:
 				return bitXorI16AVX2
+			case dtype.Bool:
+				return bitXorBoolAVX2
 			}
 		}
 	case tuning.AVX512:
@@ -228,6 +246,10 @@ func reduceAssembly(tier tuning.Tier, t dtype.Type, op dtype.Op) routine {
 				return prodF8E5M2AVX512
 			case dtype.I16, dtype.U16:
 				return prodI16AVX512
+			case dtype.C64:
+				return prodC64AVX512
+			case dtype.C128:
+				return prodC128AVX512
 			}
 		case dtype.Max:
 			switch t {
@@ -259,6 +281,8 @@ func reduceAssembly(tier tuning.Tier, t dtype.Type, op dtype.Op) routine {
 				return maxI16AVX512
 			case dtype.U16:
 				return maxU16AVX512
+			case dtype.Bool:
+				return maxBoolAVX512
 			}
 		case dtype.Min:
 			switch t {
@@ -290,6 +314,8 @@ func reduceAssembly(tier tuning.Tier, t dtype.Type, op dtype.Op) routine {
 				return minI16AVX512
 			case dtype.U16:
 				return minU16AVX512
+			case dtype.Bool:
+				return minBoolAVX512
 			}
 		case dtype.Avg:
 			switch t {
@@ -301,6 +327,10 @@ func reduceAssembly(tier tuning.Tier, t dtype.Type, op dtype.Op) routine {
 				return avgI32AVX512
 			case dtype.U32:
 				return avgU32AVX512
+			case dtype.I64:
+				return avgI64AVX512
+			case dtype.U64:
+				return avgU64AVX512
 			case dtype.F16:
 				return avgF16AVX512
 			case dtype.F32:
@@ -328,6 +358,8 @@ func reduceAssembly(tier tuning.Tier, t dtype.Type, op dtype.Op) routine {
 				return bitAndI64AVX512
 			case dtype.I16, dtype.U16:
 				return bitAndI16AVX512
+			case dtype.Bool:
+				return bitAndBoolAVX512
 			}
 		case dtype.BitOr:
 			switch t {
@@ -339,6 +371,8 @@ func reduceAssembly(tier tuning.Tier, t dtype.Type, op dtype.Op) routine {
 				return bitOrI64AVX512
 			case dtype.I16, dtype.U16:
 				return bitOrI16AVX512
+			case dtype.Bool:
+				return bitOrBoolAVX512
 			}
 		case dtype.BitXor:
 			switch t {
@@ -350,6 +384,8 @@ func reduceAssembly(tier tuning.Tier, t dtype.Type, op dtype.Op) routine {
 				return bitXorI64AVX512
 			case dtype.I16, dtype.U16:
 				return bitXorI16AVX512
+			case dtype.Bool:
+				return bitXorBoolAVX512
 			}
 		}
 	}
@@ -443,6 +479,8 @@ func prodBF16AVX2(a *Args, from, to int)
 func prodF8E4M3AVX2(a *Args, from, to int)
 func prodF8E5M2AVX2(a *Args, from, to int)
 func prodI16AVX2(a *Args, from, to int)
+func prodC64AVX2(a *Args, from, to int)
+func prodC128AVX2(a *Args, from, to int)
 func maxI8AVX2(a *Args, from, to int)
 func maxU8AVX2(a *Args, from, to int)
 func maxI32AVX2(a *Args, from, to int)
@@ -457,6 +495,7 @@ func maxF8E4M3AVX2(a *Args, from, to int)
 func maxF8E5M2AVX2(a *Args, from, to int)
 func maxI16AVX2(a *Args, from, to int)
 func maxU16AVX2(a *Args, from, to int)
+func maxBoolAVX2(a *Args, from, to int)
 func minI8AVX2(a *Args, from, to int)
 func minU8AVX2(a *Args, from, to int)
 func minI32AVX2(a *Args, from, to int)
@@ -471,10 +510,13 @@ func minF8E4M3AVX2(a *Args, from, to int)
 func minF8E5M2AVX2(a *Args, from, to int)
 func minI16AVX2(a *Args, from, to int)
 func minU16AVX2(a *Args, from, to int)
+func minBoolAVX2(a *Args, from, to int)
 func avgI8AVX2(a *Args, from, to int)
 func avgU8AVX2(a *Args, from, to int)
 func avgI32AVX2(a *Args, from, to int)
 func avgU32AVX2(a *Args, from, to int)
+func avgI64AVX2(a *Args, from, to int)
+func avgU64AVX2(a *Args, from, to int)
 func avgF16AVX2(a *Args, from, to int)
 func avgF32AVX2(a *Args, from, to int)
 func avgF64AVX2(a *Args, from, to int)
@@ -487,14 +529,17 @@ func bitAndI8AVX2(a *Args, from, to int)
 func bitAndI32AVX2(a *Args, from, to int)
 func bitAndI64AVX2(a *Args, from, to int)
 func bitAndI16AVX2(a *Args, from, to int)
+func bitAndBoolAVX2(a *Args, from, to int)
 func bitOrI8AVX2(a *Args, from, to int)
 func bitOrI32AVX2(a *Args, from, to int)
 func bitOrI64AVX2(a *Args, from, to int)
 func bitOrI16AVX2(a *Args, from, to int)
+func bitOrBoolAVX2(a *Args, from, to int)
 func bitXorI8AVX2(a *Args, from, to int)
 func bitXorI32AVX2(a *Args, from, to int)
 func bitXorI64AVX2(a *Args, from, to int)
 func bitXorI16AVX2(a *Args, from, to int)
+func bitXorBoolAVX2(a *Args, from, to int)
 func widenF16AVX2(a *Args, from, to int)
 func narrowF16AVX2(a *Args, from, to int)
 func widenBF16AVX2(a *Args, from, to int)
@@ -524,6 +569,8 @@ func prodBF16AVX512(a *Args, from, to int)
 func prodF8E4M3AVX512(a *Args, from, to int)
 func prodF8E5M2AVX512(a *Args, from, to int)
 func prodI16AVX512(a *Args, from, to int)
+func prodC64AVX512(a *Args, from, to int)
+func prodC128AVX512(a *Args, from, to int)
 func maxI8AVX512(a *Args, from, to int)
 func maxU8AVX512(a *Args, from, to int)
 func maxI32AVX512(a *Args, from, to int)
@@ -538,6 +585,7 @@ func maxF8E4M3AVX512(a *Args, from, to int)
 func maxF8E5M2AVX512(a *Args, from, to int)
 func maxI16AVX512(a *Args, from, to int)
 func maxU16AVX512(a *Args, from, to int)
+func maxBoolAVX512(a *Args, from, to int)
 func minI8AVX512(a *Args, from, to int)
 func minU8AVX512(a *Args, from, to int)
 func minI32AVX512(a *Args, from, to int)
@@ -552,10 +600,13 @@ func minF8E4M3AVX512(a *Args, from, to int)
 func minF8E5M2AVX512(a *Args, from, to int)
 func minI16AVX512(a *Args, from, to int)
 func minU16AVX512(a *Args, from, to int)
+func minBoolAVX512(a *Args, from, to int)
 func avgI8AVX512(a *Args, from, to int)
 func avgU8AVX512(a *Args, from, to int)
 func avgI32AVX512(a *Args, from, to int)
 func avgU32AVX512(a *Args, from, to int)
+func avgI64AVX512(a *Args, from, to int)
+func avgU64AVX512(a *Args, from, to int)
 func avgF16AVX512(a *Args, from, to int)
 func avgF32AVX512(a *Args, from, to int)
 func avgF64AVX512(a *Args, from, to int)
@@ -568,14 +619,17 @@ func bitAndI8AVX512(a *Args, from, to int)
 func bitAndI32AVX512(a *Args, from, to int)
 func bitAndI64AVX512(a *Args, from, to int)
 func bitAndI16AVX512(a *Args, from, to int)
+func bitAndBoolAVX512(a *Args, from, to int)
 func bitOrI8AVX512(a *Args, from, to int)
 func bitOrI32AVX512(a *Args, from, to int)
 func bitOrI64AVX512(a *Args, from, to int)
 func bitOrI16AVX512(a *Args, from, to int)
+func bitOrBoolAVX512(a *Args, from, to int)
 func bitXorI8AVX512(a *Args, from, to int)
 func bitXorI32AVX512(a *Args, from, to int)
 func bitXorI64AVX512(a *Args, from, to int)
 func bitXorI16AVX512(a *Args, from, to int)
+func bitXorBoolAVX512(a *Args, from, to int)
 func widenF16AVX512(a *Args, from, to int)
 func narrowF16AVX512(a *Args, from, to int)
 func widenBF16AVX512(a *Args, from, to int)

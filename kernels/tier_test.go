@@ -203,6 +203,37 @@ func TestPairs(t *testing.T) {
 			setBits(y, size, i, values[i%len(values)])
 		}
 		checkTiers(t, typ, op, Args{Count: len(x) / typ.Size()}, x, y)
+		if op == dtype.Avg {
+			// Only the plain mean of two may take the binary loop.
+			for _, f := range []struct{ weight, divisor int }{{1, 2}, {2, 2}, {1, 3}, {0, 1}} {
+				checkTiers(t, typ, op, Args{Count: len(x) / typ.Size(), Weight: f.weight, Divisor: f.divisor}, x, y)
+			}
+		}
+	})
+}
+
+// Two sources hold every value of a 16-bit float, or every pair of 8-bit ones. A third source
+// keeps them out of the binary loop, and the least subnormal in it turns a tie into a near miss.
+func TestEveryNarrowFloat(t *testing.T) {
+	eachReduction(t, func(t *testing.T, typ dtype.Type, op dtype.Op) {
+		if !typ.IsNarrowFloat() {
+			return
+		}
+		const count = 1 << 16
+		size := typ.Size()
+		x, y, z := make([]byte, count*size), make([]byte, count*size), make([]byte, count*size)
+		for i := range count {
+			setBits(x, size, i, uint64(i))
+			setBits(y, size, i, uint64(i+i>>8))
+		}
+		checkTiers(t, typ, op, Args{Count: count}, x)
+		checkTiers(t, typ, op, Args{Count: count}, x, y)
+		for _, third := range []uint64{0, 1, 1<<(8*size-1) | 1, encodeFloat(typ, 1.5)} {
+			for i := range count {
+				setBits(z, size, i, third)
+			}
+			checkTiers(t, typ, op, Args{Count: count}, x, y, z)
+		}
 	})
 }
 

@@ -25,6 +25,9 @@ type emitter struct {
 	held map[uint64]reg.Register
 }
 
+// maxHeld is how many constants may be in registers at once.
+const maxHeld = 5
+
 func newEmitter(t tier) *emitter {
 	e := &emitter{Context: build.NewContext(), tier: t, pool: map[uint64]operand.Mem{}}
 	e.ConstraintExpr("!purego")
@@ -50,6 +53,14 @@ func view(v value, bytes int) reg.Register {
 
 func (e *emitter) part(bytes int) reg.Register { return view(e.ZMM(), bytes) }
 func (e *emitter) vector() reg.Register        { return e.part(e.tier.bytes) }
+
+// alignedLocal reserves bytes on the stack, aligned to a vector.
+func (e *emitter) alignedLocal(bytes int) operand.Mem {
+	p := e.GP64()
+	e.LEAQ(e.AllocLocal(bytes+e.tier.bytes).Offset(e.tier.bytes), p)
+	e.ANDQ(operand.I32(-e.tier.bytes), p)
+	return operand.Mem{Base: p}
+}
 
 // register returns the whole vector v in a register.
 func (e *emitter) register(v value) reg.Register {
@@ -83,6 +94,11 @@ func (e *emitter) shift(op instruction, bits int, v reg.Register) reg.Register {
 	return e.apply(op, operand.U8(bits), v)
 }
 
+// with returns v op a constant, which has bits in each lane of size bytes.
+func (e *emitter) with(op instruction, size int, bits uint64, v reg.Register) reg.Register {
+	return e.apply(op, e.constant(size, bits), v)
+}
+
 // constant returns a vector with bits in each lane of the given bytes.
 func (e *emitter) constant(size int, bits uint64) value {
 	for ; size < 8; size *= 2 {
@@ -97,7 +113,7 @@ func (e *emitter) constant(size int, bits uint64) value {
 		}
 		e.pool[bits] = m
 	}
-	if e.held == nil {
+	if e.held == nil || e.held[bits] == nil && len(e.held) == maxHeld {
 		return m
 	}
 	if e.held[bits] == nil {
@@ -116,12 +132,12 @@ func (e *emitter) compare(op instruction, inputs ...operand.Op) reg.Register {
 	return outcome
 }
 
-// choose overwrites the lanes of v in which outcome is true, which have 4 or 8 bytes.
+// choose overwrites the lanes of v in which outcome is true, which have size bytes.
 func (e *emitter) choose(size int, outcome reg.Register, with value, v reg.Register) {
 	if e.tier.masks {
-		bySize(size, nil, nil, e.VBLENDMPS, e.VBLENDMPD)(with, v, outcome, v)
+		bySize(size, e.VPBLENDMB, e.VPBLENDMW, e.VBLENDMPS, e.VBLENDMPD)(with, v, outcome, v)
 	} else {
-		e.VBLENDVPS(outcome, with, v, v)
+		bySize(size, e.VPBLENDVB, e.VPBLENDVB, e.VBLENDVPS, e.VBLENDVPS)(outcome, with, v, v)
 	}
 }
 
@@ -133,6 +149,14 @@ func (e *emitter) upperHalf(v reg.Register) reg.Register {
 		e.VEXTRACTI128(operand.U8(1), v, half)
 	}
 	return half
+}
+
+// split returns the lower and the upper half of v.
+func (e *emitter) split(v value) [2]value {
+	if m, ok := v.(operand.Mem); ok {
+		return [2]value{m, m.Offset(e.tier.bytes / 2)}
+	}
+	return [2]value{view(v, e.tier.bytes/2), e.upperHalf(v.(reg.Register))}
 }
 
 func (e *emitter) joinHalves(lower, upper reg.Register) reg.Register {

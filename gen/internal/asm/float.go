@@ -1,6 +1,8 @@
 package asm
 
 import (
+	"math"
+
 	"github.com/mmcloughlin/avo/operand"
 	"github.com/mmcloughlin/avo/reg"
 )
@@ -43,6 +45,17 @@ func (e *emitter) nan(size int) value {
 // payload arithmetic yields differs between CPUs and operand orders.
 func (e *emitter) quiet(size int, v reg.Register) {
 	e.choose(size, e.eitherNaN(size, v, v), e.nan(size), v)
+}
+
+// single returns a vector with x in each lane.
+func (e *emitter) single(x float32) value { return e.constant(4, uint64(math.Float32bits(x))) }
+
+// times returns the float32 lanes of v multiplied by factor.
+func (e *emitter) times(factor float32, v reg.Register) reg.Register {
+	if factor == 1 {
+		return v
+	}
+	return e.apply(e.VMULPS, e.single(factor), v)
 }
 
 // spreadFloat converts the integer n to a float in every lane.

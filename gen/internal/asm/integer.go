@@ -7,6 +7,7 @@ import (
 )
 
 func isSigned(d spec.DType) bool { return d.Kind == "signed" }
+func isBool(d spec.DType) bool   { return d.Kind == "bool" }
 
 // integerCombiners maps ops to their arithmetic on d.
 func (e *emitter) integerCombiners(d spec.DType) map[string]combiner {

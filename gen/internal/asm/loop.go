@@ -3,6 +3,7 @@ package asm
 import (
 	"go/token"
 	"go/types"
+	"slices"
 
 	"github.com/mmcloughlin/avo/attr"
 	"github.com/mmcloughlin/avo/gotypes"
@@ -88,7 +89,7 @@ func (e *emitter) routine(r *routine, name string) (err error) {
 	l.dsts, l.dstCount = l.slice("Dsts")
 	if r.job == reduce {
 		l.srcs, l.srcCount = l.slice("Srcs")
-		if l.reducer, err = l.newReducer(r.in, r.op); err != nil {
+		if l.reducer, err = l.newReducer(r); err != nil {
 			return err
 		}
 	} else {
@@ -104,10 +105,14 @@ func (l *loop) steps(r *routine) {
 	if r.hot() && r.in.IsFloat() && r.in.Size > 1 {
 		l.pairs()
 	}
-	if unroll > 1 {
+	if binary := l.newBinaryReducer(r); binary != nil {
+		l.binaryLoop(r, binary)
+		l.jumpIfFewer(unroll*lanes, "fence")
+	} else if unroll > 1 {
 		l.jumpIfFewer(unroll*lanes, "vector")
 	}
 	l.repeat(step{name: "block", vectors: unroll, streams: true}, l.step)
+	l.label("fence")
 	l.CMPQ(l.field("Stream"), operand.U8(0))
 	l.JLE(operand.LabelRef("fenced"))
 	l.SFENCE()
@@ -119,10 +124,14 @@ func (l *loop) steps(r *routine) {
 
 	l.label("tail")
 	var exact []step
-	if n := wordBytes / l.in.size; n > 1 && n < lanes && l.in.size == l.out.size {
+	least := 1
+	if r.isComplex() {
+		least = 2
+	}
+	if n := wordBytes / l.in.size; n > least && n < lanes && l.in.size == l.out.size {
 		exact = append(exact, step{name: "word", vectors: 1, elements: n})
 	}
-	exact = append(exact, step{name: "element", vectors: 1, elements: 1})
+	exact = append(exact, step{name: "element", vectors: 1, elements: least})
 	switch {
 	case !l.tier.masks:
 		l.exactTail(exact)
@@ -191,7 +200,7 @@ func (l *loop) repeat(s step, body func(step)) {
 func (l *loop) step(s step) {
 	accs := make([][]reg.Register, s.vectors)
 	first := l.position(s, l.in, operand.Mem{Base: l.srcs})
-	l.prefetchIfAsked(s, first, "first")
+	l.prefetchIfAsked(s, "first", first)
 	for i := range accs {
 		accs[i] = l.accumulators(l.load(s, first.Offset(i*l.in.bytes())))
 	}
@@ -213,36 +222,31 @@ func (l *loop) accumulators(packed value) (accs []reg.Register) {
 	return accs
 }
 
-func (l *loop) accumulate(packed value, accs []reg.Register) {
+func (l *loop) accumulate(add combiner, packed value, accs []reg.Register) {
 	for i, v := range l.in.widen(packed) {
-		l.reducer.add(v, accs[i])
+		add(v, accs[i])
 	}
 }
 
 func (l *loop) reduceSources(s step, accs [][]reg.Register) {
-	each := func(do func(reg.Register)) {
-		for _, group := range accs {
-			for _, acc := range group {
-				do(acc)
-			}
-		}
-	}
 	if l.reducer.start != nil {
-		each(l.reducer.start)
+		onEach(l.reducer.start)(slices.Concat(accs...))
 	}
 	j := l.word(operand.U32(1))
 	l.CMPQ(j, l.srcCount)
 	l.JGE(operand.LabelRef(s.name + "_reduced"))
 	l.label(s.name + "_source")
 	src := l.position(s, l.in, operand.Mem{Base: l.srcs, Index: j, Scale: 8})
-	l.prefetchIfAsked(s, src, "source")
+	l.prefetchIfAsked(s, "source", src)
 	for i, group := range accs {
-		l.accumulate(l.load(s, src.Offset(i*l.in.bytes())), group)
+		l.accumulate(l.reducer.add, l.load(s, src.Offset(i*l.in.bytes())), group)
 	}
 	l.next(j, l.srcCount, s.name+"_source")
 	l.label(s.name + "_reduced")
 	if l.reducer.finish != nil {
-		each(l.reducer.finish)
+		for _, group := range accs {
+			l.reducer.finish(group)
+		}
 	}
 }
 

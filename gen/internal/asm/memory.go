@@ -15,6 +15,8 @@ func (l *loop) load(s step, m operand.Mem) value {
 	switch bytes := s.elements * l.in.size; {
 	case s.mask != nil:
 		bySize(l.in.size, l.VMOVDQU8_Z, l.VMOVDQU16_Z, l.VMOVDQU32_Z, l.VMOVDQU64_Z)(m, s.mask, v)
+	case bytes == 16:
+		l.VMOVUPS(m, view(v, bytes))
 	case bytes == 8:
 		l.VMOVQ(m, view(v, bytes))
 	case bytes == 4:
@@ -46,14 +48,16 @@ func (l *loop) prefetch(s step, m operand.Mem) {
 }
 
 // prefetchIfAsked is prefetch for a block, under Args.Prefetch.
-func (l *loop) prefetchIfAsked(s step, m operand.Mem, name string) {
+func (l *loop) prefetchIfAsked(s step, name string, sources ...operand.Mem) {
 	if !s.streams {
 		return
 	}
 	skip := s.name + "_" + name + "_fetched"
 	l.CMPB(l.field("Prefetch"), operand.U8(0))
 	l.JEQ(operand.LabelRef(skip))
-	l.prefetch(s, m)
+	for _, m := range sources {
+		l.prefetch(s, m)
+	}
 	l.label(skip)
 }
 

@@ -54,7 +54,7 @@ func (l *loop) pairLoop(name string, vectors int, srcs [2]reg.Register, dsts []r
 				return operand.Mem{Base: p, Index: l.index, Scale: uint8(l.in.size), Disp: i * l.in.bytes()}
 			}
 			accs := l.accumulators(at(srcs[0]))
-			l.accumulate(at(srcs[1]), accs)
+			l.accumulate(l.reducer.add, at(srcs[1]), accs)
 			result := l.out.narrow(accs)
 			for _, dst := range dsts {
 				l.store(s, result, at(dst))

@@ -33,17 +33,20 @@ func listRoutines(s *spec.Spec) []*routine {
 	routines := []*routine{{name: "copy", job: copier, in: octet, out: octet}}
 	for _, op := range s.Ops {
 		for _, d := range s.DTypes {
-			// The mean of 8-byte integers has no assembly, since no vector instruction could divide their sum.
-			if !d.IsReal() || !op.Accepts(d) || isIntegerMean(op, d) && d.Size == 8 {
+			// The sum and the mean of complex numbers use the routines of their parts.
+			if !op.Accepts(d) || d.IsComplex() && op.Name != "prod" {
 				continue
 			}
 			i := slices.IndexFunc(routines, func(r *routine) bool {
-				return r.op.Name == op.Name && ignoresSign(op) && r.in.Size == d.Size && !r.in.IsFloat() && !d.IsFloat()
+				return r.op.Name == op.Name && ignoresSign(op) && r.in.Size == d.Size && r.in.IsInteger() && d.IsInteger()
 			})
 			if i < 0 {
 				i = len(routines)
-				name := strings.ToLower(op.GoName[:1]) + op.GoName[1:] + d.GoName
-				routines = append(routines, &routine{name: name, job: reduce, op: op, in: d, out: d})
+				name, element := strings.ToLower(op.GoName[:1])+op.GoName[1:]+d.GoName, d
+				if d.IsComplex() {
+					element = spec.Find(s.DTypes, d.Part)
+				}
+				routines = append(routines, &routine{name: name, job: reduce, op: op, in: element, out: element})
 			}
 			routines[i].serves = append(routines[i].serves, d)
 		}
@@ -64,6 +67,14 @@ func ignoresSign(op spec.Op) bool {
 	return op.Name == "sum" || op.Name == "prod" || strings.HasPrefix(op.Name, "bit")
 }
 
+// isComplex reports whether the elements are the parts of complex numbers.
+func (r *routine) isComplex() bool { return len(r.serves) > 0 && r.serves[0].IsComplex() }
+
+// comparesKeys reports whether the routine compares floats as integers, which spares it their conversion.
+func (r *routine) comparesKeys() bool {
+	return r.in.IsNarrowFloat() && (r.op.Name == "min" || r.op.Name == "max")
+}
+
 // family names the file that holds the routine.
 func (r *routine) family() string {
 	switch {
@@ -82,11 +93,13 @@ func (r *routine) hot() bool { return r.job == copier || r.op.Name == "sum" }
 // one is, the less the loop's own cost matters.
 func (r *routine) unroll() int {
 	switch {
-	case isIntegerMean(r.op, r.in):
+	case r.comparesKeys():
+		return 4
+	case isIntegerMean(r.op, r.in), r.job == reduce && r.in.IsFloat() && r.in.Size == 1:
 		return 1
-	case r.job == widen, r.job == narrow, r.in.IsFloat() && r.in.Size == 1:
+	case r.job == widen, r.job == narrow:
 		return 2
-	case r.in.IsNarrowFloat() && !r.hot():
+	case r.isComplex(), r.in.IsNarrowFloat() && r.op.Name == "avg":
 		return 2
 	case r.in.IsNarrowFloat() || !r.hot():
 		return 4
