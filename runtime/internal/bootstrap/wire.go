@@ -15,7 +15,7 @@ import (
 
 // wireVersion covers the control messages, the signature, the frame, the layout
 // of a segment and the order of each plan's messages. Raise it when any changes.
-const wireVersion = 5
+const wireVersion = 6
 
 // noRank is the server of a rendezvous that is held on behalf of a unique id.
 const noRank = -1

@@ -12,7 +12,9 @@ import (
 
 // A frame is a message, or a stripe of one: a header, and then its data. The header is the three
 // words of the signature, the data's length in 32 bits, the socket of the next
-// frame, the credit (see oneWay), and the mark. Numbers are little-endian.
+// message, the credit (see oneWay), and the mark. Numbers are little-endian.
+//
+// The stripes of a message go on sockets with consecutive indices, and their headers differ only in the length.
 const (
 	headerSize = 32
 	creditAt   = 29
@@ -31,6 +33,28 @@ var maxData = transport.MaxMessage
 // stripe is the least that a frame carries, unless it is a whole message.
 var stripe = int(tuning.Stripe.Value())
 
+var errStrayStripe = errors.New("it sent a frame that is no stripe of the present message")
+
+// stripeOf returns one of a message's stripes. All have the same length, but the last also has the remainder.
+func stripeOf(message []byte, index, stripes int) []byte {
+	length := len(message) / stripes
+	if index == stripes-1 {
+		return message[index*length:]
+	}
+	return message[index*length:][:length]
+}
+
+// countStripes returns how many stripes a message has, given its length and that of its first. It returns 0 if those do not fit.
+func countStripes(bytes, first int) int {
+	if first < stripe || first > bytes {
+		return 0
+	}
+	if stripes := bytes / first; stripes <= maxStripes && bytes/stripes == first {
+		return stripes
+	}
+	return 0
+}
+
 type header struct {
 	signature plan.Signature
 	length    int
@@ -38,12 +62,12 @@ type header struct {
 	credit    uint8
 }
 
-func appendHeader(b []byte, sig *plan.Signature, length, next int) []byte {
-	b = binary.LittleEndian.AppendUint64(b, sig.Data)
-	b = binary.LittleEndian.AppendUint64(b, sig.History)
-	b = binary.LittleEndian.AppendUint64(b, sig.Call)
-	b = binary.LittleEndian.AppendUint32(b, uint32(length))
-	return append(append(b, byte(next), 0), mark...)
+func (h *header) append(b []byte) []byte {
+	b = binary.LittleEndian.AppendUint64(b, h.signature.Data)
+	b = binary.LittleEndian.AppendUint64(b, h.signature.History)
+	b = binary.LittleEndian.AppendUint64(b, h.signature.Call)
+	b = binary.LittleEndian.AppendUint32(b, uint32(h.length))
+	return append(append(b, byte(h.next), h.credit), mark...)
 }
 
 // decode reads the first headerSize bytes of b.

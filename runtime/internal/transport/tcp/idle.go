@@ -115,18 +115,18 @@ func (l *Link) inherit(index int, s *socket) {
 	l.all[index].Store(s)
 }
 
-// skipToMarker drops what has come before the peer's marker, and reports whether that has come too.
-func (l *Link) skipToMarker() bool {
-	s := l.in
+// skipToMarker drops what has come before the peer's marker. It clears the socket's marker once that has come too.
+func (r *frameReader) skipToMarker() {
+	s := r.socket
 	for {
 		if at := bytes.Index(s.buffer[s.from:s.to], s.marker); at >= 0 {
 			s.from += at + len(s.marker)
 			s.marker = nil
-			return true
+			return
 		}
 		s.from = max(s.from, s.to-len(s.marker))
-		if !l.fill(stripe) {
-			return false
+		if !r.fill(stripe) {
+			return
 		}
 	}
 }

@@ -1,8 +1,8 @@
 // Package tcp moves data between ranks that share no memory.
 //
 // Each channel of each communicator has sockets of its own, made when they are
-// first needed. The goroutine that makes a call does all the reading and
-// writing. It never waits for the kernel to take a message, which could
+// first needed. The goroutine that makes a call does the reading and writing, and its
+// helpers do part of that for a long message. It never waits for the kernel to take a message, which could
 // deadlock a plan: what is left over goes to a backlog, which every later wait
 // works off, and which is empty when a call returns.
 package tcp
@@ -14,15 +14,17 @@ import (
 	"github.com/goccl/goccl/runtime/internal/control"
 	"github.com/goccl/goccl/runtime/internal/fault"
 	"github.com/goccl/goccl/runtime/internal/observe"
+	"github.com/goccl/goccl/runtime/internal/team"
 	"github.com/goccl/goccl/runtime/internal/transport"
 )
 
-// Link implements transport.Link. Each frame names the socket of the next, so the
-// receiver need not know how many the sender uses.
+// Link implements transport.Link. Each message names the socket of the next, and its first frame shows how many
+// stripes it has, so the receiver need not know how many sockets the sender uses.
 type Link struct {
-	links   *Links
-	peer    int
-	sockets int // how many this end sends on
+	links *Links
+	peer  int
+	// sameMachine says that the peer shares this rank's network stack.
+	sameMachine bool
 	// all has the sockets that either end has asked for. Whoever asks first stores it.
 	all [maxSockets]atomic.Pointer[socket]
 	// stalled says that one of them has been abandoned, which is then why the link ends.
@@ -31,17 +33,15 @@ type Link struct {
 	oneWay *oneWay // nil on the channel of collectives, whose messages are all received
 
 	used    []*socket // for sending; see indexOf
-	current int       // the one of those that the next frame goes on
+	current int       // the one of those that the next message starts on
 	staging []byte    // what Reserve returns
 	dirty   bool      // it is on the list of links to flush
 	sendErr error
 
-	in         *socket
-	inIndex    int
-	header     header
-	parsed     bool // header is that of the next frame
-	partial    partialMessage
-	reassembly []byte // where Peek puts a message that may have several frames
+	in         frameReader                  // of the next message's first frame
+	inIndex    int                          // that frame's socket
+	further    *[maxStripes - 1]frameReader // of its other stripes; nil until a message has any
+	reassembly []byte                       // where Peek puts a message that may have several frames
 	receiveErr error
 }
 
@@ -53,20 +53,23 @@ type Links struct {
 	counters *observe.LinkCounters
 	links    []*Link // by rank; nil at the rank itself and at its local peers
 
-	frame  []byte    // the header being sent
+	leader  *team.Leader
+	writing writeJob
+	reading readJob
+
 	dirty  []*Link   // that may have a backlog
 	wanted []*socket // that had nothing to read, since the last Sleep
 	poller poller
 	moved  bool // bytes have been read or written since the last Progress
 }
 
+// oneThread is the leader of links that have not been given one. Nothing writes to it.
+var oneThread team.Leader
+
 func newLinks(e *Endpoint, c transport.Channel) *Links {
-	ls := &Links{channel: c, endpoint: e, links: make([]*Link, len(e.config.WorldRanks))}
+	ls := &Links{channel: c, endpoint: e, leader: &oneThread, links: make([]*Link, len(e.config.WorldRanks))}
 	for worldRank, peer := range e.ranks {
-		l := &Link{links: ls, peer: peer, sockets: min(e.transport.socketsPerPeer, maxStripes)}
-		if e.transport.peers[worldRank].SameMachine {
-			l.sockets = 1
-		}
+		l := &Link{links: ls, peer: peer, sameMachine: e.transport.peers[worldRank].SameMachine}
 		if c == transport.PointToPoint && e.config.Rank < peer {
 			l.oneWay = &oneWay{first: 1, peerFirst: 1 + maxStripes}
 		} else if c == transport.PointToPoint {
@@ -84,6 +87,12 @@ func (ls *Links) To(rank int) transport.Link {
 	}
 	return ls.links[rank]
 }
+
+// UseTeam implements transport.TeamUser.
+func (ls *Links) UseTeam(leader *team.Leader) { ls.leader = leader }
+
+// partsFor returns how many threads are to write or read so many frames of a message of so many bytes.
+func (ls *Links) partsFor(bytes, frames int) int { return max(min(ls.leader.Parts(bytes), frames), 1) }
 
 func (l *Link) lost(cause error) error {
 	if cause == nil {

@@ -19,6 +19,7 @@ import (
 	"github.com/goccl/goccl/runtime/internal/fault"
 	"github.com/goccl/goccl/runtime/internal/observe"
 	"github.com/goccl/goccl/runtime/internal/plan"
+	"github.com/goccl/goccl/runtime/internal/team"
 	"github.com/goccl/goccl/runtime/internal/transport"
 	"github.com/goccl/goccl/runtime/internal/transport/transporttest"
 )
@@ -56,6 +57,13 @@ func openLinks(t *Transport, id uint64, rank int, c transport.Channel) *Links {
 	config.Communicator, config.IsView, config.Owner = 0, true, o
 	o.endpoint = t.Open(config)
 	return o.endpoint.Links(c, new(observe.LinkCounters)).(*Links)
+}
+
+// leaderOf returns a leader that is in a call on so many threads.
+func leaderOf(threads int) *team.Leader {
+	leader := &team.Leader{Threads: threads}
+	leader.BeginCall(0)
+	return leader
 }
 
 // end is one of two ranks.
@@ -144,13 +152,16 @@ func TestBothWaysInOrder(t *testing.T) {
 		channel transport.Channel
 		sockets int
 		tls     bool
+		threads [2]int // by rank
 	}{
-		{transport.Collectives, 1, false}, {transport.Collectives, 3, false}, {transport.Collectives, maxStripes, false}, {transport.Collectives, 2, true},
-		{transport.PointToPoint, 1, false}, {transport.PointToPoint, maxStripes, false}, {transport.PointToPoint, 2, true},
+		{transport.Collectives, 1, false, [2]int{}}, {transport.Collectives, 3, false, [2]int{2, 4}},
+		{transport.Collectives, maxStripes, false, [2]int{}}, {transport.Collectives, 2, true, [2]int{1, 2}},
+		{transport.PointToPoint, 1, false, [2]int{}}, {transport.PointToPoint, maxStripes, false, [2]int{1, 3}}, {transport.PointToPoint, 2, true, [2]int{2, 1}},
 	} {
 		t.Run(fmt.Sprintf("%+v", c), func(t *testing.T) {
 			ends := pairOn(t, c.channel, c.sockets, c.tls)
 			both(t, ends, func(e *end) error {
+				e.UseTeam(leaderOf(c.threads[e.rank]))
 				l, own := e.link(), rand.New(rand.NewPCG(1, uint64(e.rank)))
 				message := func(from, i int) (*plan.Signature, []byte) {
 					draw := rand.New(rand.NewPCG(uint64(from), uint64(i)))
@@ -184,6 +195,33 @@ func TestBothWaysInOrder(t *testing.T) {
 			})
 		})
 	}
+}
+
+// To a peer on the same machine, a rank sends on a socket for each of its threads, whatever the parameter says.
+func TestSocketsOnOneMachineFollowTheThreads(t *testing.T) {
+	sig, data := &plan.Signature{}, make([]byte, maxData)
+	_, _ = rand.NewChaCha8([32]byte{}).Read(data)
+	ends, threads := pair(t, 2, false), [2]int{1, 4}
+	for _, e := range ends {
+		e.UseTeam(leaderOf(threads[e.rank]))
+		e.link().sameMachine = true
+		for range maxStripes {
+			e.link().stripes(len(data))
+			e.dials.Wait()
+		}
+		if got := e.link().stripes(len(data)); got != threads[e.rank] {
+			t.Errorf("%d threads use %d sockets", threads[e.rank], got)
+		}
+	}
+	both(t, ends, func(e *end) error {
+		if err := e.blocking().Send(sig, transport.Mode{}, data); err != nil {
+			return err
+		}
+		if got, err := receiveBy(true, e.blocking(), sig, len(data)); err != nil || !bytes.Equal(got, data) {
+			return fmt.Errorf("the message is wrong (%w)", err)
+		}
+		return e.blocking().Flush()
+	})
 }
 
 // Small replies leave the shared socket for a large message, and come back to it.

@@ -4,92 +4,93 @@ import (
 	"fmt"
 	"unsafe"
 
-	"github.com/goccl/goccl/generated/tuning"
 	"github.com/goccl/goccl/runtime/internal/plan"
+	"github.com/goccl/goccl/runtime/internal/team"
 	"github.com/goccl/goccl/runtime/internal/transport"
 )
 
-// partialMessage is how far Receive has got with a message.
-type partialMessage struct {
-	frames     int // Whole frames.
-	bytes      int // The data of those frames.
-	frameBytes int // What has come of the next frame's data.
-}
-
-// canReceive reports whether the next frame's socket is connected.
-func (l *Link) canReceive() bool {
-	if l.in == nil && l.receiveErr == nil {
-		if s := l.all[l.inIndex].Load(); s != nil && s.settled.Load() {
-			l.in, l.receiveErr = s, l.lost(s.failure)
+// attach gives a reader the socket with an index, and reports whether it can read frames there.
+func (l *Link) attach(r *frameReader, index int) bool {
+	if r.socket == nil && l.receiveErr == nil {
+		s := l.all[index].Load()
+		if s == nil || !s.settled.Load() {
+			return false
 		}
+		r.socket, l.receiveErr = s, l.lost(s.failure)
 	}
-	return l.in != nil && l.receiveErr == nil && (l.in.marker == nil || l.skipToMarker())
+	if l.receiveErr != nil {
+		return false
+	}
+	if r.socket.marker != nil {
+		r.skipToMarker()
+		l.collect(r)
+	}
+	return r.socket.marker == nil
 }
 
-// read is socket.read. It records an error, or that Sleep must watch the socket because nothing came.
-func (l *Link) read(first, second []byte) int {
-	s := l.in
-	n, err := s.read(first, second)
-	l.receiveErr = l.lost(err)
-	if n > 0 {
-		l.links.moved = true
-	} else if !s.wanted {
+// collect follows a reader's work. It records an error, or that Sleep must watch the socket because nothing came.
+func (l *Link) collect(r *frameReader) {
+	ls, s := l.links, r.socket
+	if r.err != nil && l.receiveErr == nil {
+		l.receiveErr = l.lost(r.err)
+	}
+	if r.starved && !s.wanted {
 		s.wanted = true
-		l.links.wanted = append(l.links.wanted, s)
+		ls.wanted = append(ls.wanted, s)
 	}
-	return n
+	ls.moved = ls.moved || r.moved
+	r.moved, r.starved = false, false
 }
 
-// fill reads towards having so many bytes in the socket's buffer, and reports whether any came.
-func (l *Link) fill(bytes int) bool {
-	n := l.read(nil, l.in.space(bytes))
-	l.in.to += n
-	return n > 0
-}
-
-// parse reports whether l.header is that of the next frame. It takes the header out of the buffer if it has come.
-func (l *Link) parse() bool {
-	s := l.in
-	if !l.parsed && s.buffered() >= headerSize {
-		l.receiveErr = l.lost(l.header.decode(s.buffer[s.from:]))
-		l.parsed = l.receiveErr == nil
-		s.from += headerSize
+// readHeader is frameReader.readHeader for the first frame of the next message.
+func (l *Link) readHeader(data []byte) bool {
+	if !l.attach(&l.in, l.inIndex) {
+		return false
 	}
-	return l.parsed
+	parsed := l.in.readHeader(data)
+	l.collect(&l.in)
+	return parsed
 }
 
 // Next implements transport.Link.
 func (l *Link) Next() (*plan.Signature, error) {
-	// It reads until nothing comes, since only then does Sleep watch the socket.
-	for l.canReceive() {
-		if l.parse() {
-			return &l.header.signature, nil
-		}
-		if l.receiveErr != nil || !l.fill(headerSize) {
-			break
-		}
+	if !l.readHeader(nil) {
+		return nil, l.receiveErr
 	}
-	return nil, l.receiveErr
+	return &l.in.header.signature, nil
 }
 
-// checkHeader compares the frame's header with a message of which so many bytes are yet to come.
-func (l *Link) checkHeader(sig *plan.Signature, bytes int) error {
-	switch h := &l.header; {
-	case h.signature != *sig:
-		return &transport.Mismatch{Peer: l.peer, Got: h.signature, Want: *sig}
-	case h.length == 0 && l.oneWay != nil:
-		// The message follows on another socket.
-	case h.length != bytes && (h.length < stripe || h.length > bytes-stripe):
+// beginMessage reads and checks the header of a message's first frame, and returns how many frames the message has.
+// That is 0 until the header has come. data is as for readHeader.
+func (l *Link) beginMessage(sig *plan.Signature, bytes int, data []byte) (frames int, err error) {
+	if err := l.expectMessage(); err != nil {
+		return 0, err
+	}
+	for l.readHeader(data) {
+		h := &l.in.header
+		switch {
+		case h.signature != *sig:
+			return 0, &transport.Mismatch{Peer: l.peer, Got: h.signature, Want: *sig}
+		case h.length == bytes:
+			return 1, nil
+		case h.length == 0 && l.oneWay != nil:
+			l.endMessage(1) // The message follows on another socket.
+			continue
+		}
+		frames = countStripes(bytes, h.length)
+		if frames > 0 && l.inIndex+frames <= maxSockets {
+			return frames, nil
+		}
 		l.receiveErr = l.lost(fmt.Errorf("it sent a frame of %d bytes in place of %d", h.length, bytes))
 	}
-	return l.receiveErr
+	return 0, l.receiveErr
 }
 
 // expectMessage connects, and sends what this rank has held back, because the peer may be waiting for that.
 func (l *Link) expectMessage() error {
-	if l.in == nil {
+	if s := l.in.socket; s == nil {
 		l.connect(0)
-	} else if l.parsed || l.in.buffered() >= headerSize {
+	} else if l.in.parsed || s.buffered() >= headerSize {
 		return nil
 	}
 	return l.links.flush()
@@ -97,28 +98,19 @@ func (l *Link) expectMessage() error {
 
 // Peek implements transport.Link.
 func (l *Link) Peek(sig *plan.Signature, _ transport.Mode, bytes int) (unsafe.Pointer, error) {
-	if bytes >= 2*stripe || l.oneWay != nil && bytes > 0 {
+	if bytes >= 2*stripe {
 		return l.reassemble(sig, bytes)
 	}
-	if err := l.expectMessage(); err != nil {
+	if frames, err := l.beginMessage(sig, bytes, nil); frames == 0 {
 		return nil, err
 	}
-	for l.canReceive() {
-		missing := headerSize + bytes
-		if l.parse() {
-			if err := l.checkHeader(sig, bytes); err != nil {
-				return nil, err
-			}
-			if l.in.buffered() >= bytes {
-				return unsafe.Pointer(unsafe.SliceData(l.in.buffer[l.in.from:])), nil
-			}
-			missing = bytes
-		}
-		if l.receiveErr != nil || !l.fill(missing) {
-			break
-		}
+	whole := l.in.bufferData()
+	l.collect(&l.in)
+	if !whole {
+		return nil, l.receiveErr
 	}
-	return nil, l.receiveErr
+	s := l.in.socket
+	return unsafe.Pointer(unsafe.SliceData(s.buffer[s.from:])), nil
 }
 
 // reassemble is Peek for a message that may have several frames.
@@ -135,98 +127,119 @@ func (l *Link) reassemble(sig *plan.Signature, bytes int) (unsafe.Pointer, error
 
 // Release implements transport.Link. A reassembled message has left the socket's buffer already.
 func (l *Link) Release(transport.Mode) {
-	if l.parsed {
-		l.in.from += l.header.length
-		l.endFrame()
+	if l.in.parsed {
+		l.in.socket.from += l.in.header.length
+		l.endMessage(1)
 	}
 }
 
-// endFrame moves on to the socket that the frame has named for the next one.
-func (l *Link) endFrame() {
-	l.links.counters.AddSocketBytes(l.peer, l.header.length)
+// endMessage follows a message of so many frames, and moves on to the socket that it has named for the next one.
+func (l *Link) endMessage(frames int) {
 	if l.oneWay != nil {
-		l.oneWay.took(&l.header, l.inIndex)
+		l.oneWay.took(&l.in.header, l.inIndex)
 	}
-	l.in.framesReceived++
-	l.parsed = false
-	if l.header.next == l.inIndex {
-		return
+	for i := range frames {
+		r := l.reader(i)
+		l.links.counters.AddSocketBytes(l.peer, r.header.length)
+		r.socket.framesReceived++
+		r.parsed, r.filled = false, 0
+		if i > 0 {
+			r.socket = nil
+		}
 	}
-	l.inIndex = l.header.next
-	l.in = l.all[l.inIndex].Load()
-	if l.in != nil && !l.in.open() {
-		l.in = nil
+	if next := l.in.header.next; next != l.inIndex {
+		l.inIndex, l.in.socket = next, nil
 	}
+}
+
+// reader returns that of one of the present message's frames.
+func (l *Link) reader(frame int) *frameReader {
+	if frame == 0 {
+		return &l.in
+	}
+	if l.further == nil {
+		l.further = new([maxStripes - 1]frameReader)
+	}
+	return &l.further[frame-1]
 }
 
 // Receive implements transport.InPlaceReceiver. The kernel writes a large message straight to dst.
 func (l *Link) Receive(sig *plan.Signature, dst unsafe.Pointer, bytes int) (received bool, err error) {
-	if err := l.expectMessage(); err != nil {
+	message := unsafe.Slice((*byte)(dst), bytes)
+	var withHeader []byte
+	// Otherwise the first frame may be a stripe, or an empty one that moves the message to another socket.
+	if bytes < 2*stripe && l.oneWay == nil {
+		withHeader = message
+	}
+	frames, err := l.beginMessage(sig, bytes, withHeader)
+	if frames == 0 {
 		return false, err
 	}
-	message, have := unsafe.Slice((*byte)(dst), bytes), &l.partial
-	for l.canReceive() {
-		rest := message[have.bytes:]
-		if l.parse() {
-			if err := l.checkHeader(sig, len(rest)); err != nil {
-				return false, err
-			}
-			if l.takeBuffered(rest) {
-				if have.bytes < bytes {
-					continue
-				}
-				*have = partialMessage{}
-				return true, nil
-			}
+	if !l.readFrames(message, frames) {
+		return false, l.receiveErr
+	}
+	l.endMessage(frames)
+	return true, nil
+}
+
+// readFrames follows beginMessage. It reads what has come of each frame, and reports whether all are whole.
+func (l *Link) readFrames(message []byte, frames int) bool {
+	job, missing := &l.links.reading, 0
+	for i := range frames {
+		r := l.reader(i)
+		if r.isWhole() {
+			continue
 		}
-		if l.receiveErr != nil || !l.readFrame(rest) {
-			break
+		missing++
+		if l.attach(r, l.inIndex+i) {
+			job.add(r, l.in.header, stripeOf(message, i, frames))
 		}
 	}
-	return false, l.receiveErr
+	team.Run(job, l.links.partsFor(len(message), job.count))
+	for i := range job.count {
+		f := &job.frames[i]
+		l.collect(f.reader)
+		if f.reader.isWhole() {
+			missing--
+		}
+		*f = frameToRead{}
+	}
+	job.count = 0
+	return missing == 0 && l.receiveErr == nil
 }
 
-// takeBuffered moves the buffered part of a parsed frame to rest, which is all that its message lacked
-// before that frame. It reports whether the frame is then whole, and ends it if so.
-func (l *Link) takeBuffered(rest []byte) (whole bool) {
-	s, have, length := l.in, &l.partial, l.header.length
-	n := copy(rest[have.frameBytes:length], s.buffer[s.from:s.to])
-	s.from += n
-	have.frameBytes += n
-	if have.frameBytes < length {
-		return false
-	}
-	*have = partialMessage{frames: have.frames + 1, bytes: have.bytes + length}
-	l.endFrame()
-	return true
+// readJob reads frames of one message, each from its own socket. It implements team.Job.
+type readJob struct {
+	frames [maxStripes]frameToRead
+	count  int
 }
 
-// readFrame reads more of the current frame, and reports whether any came. rest is as for takeBuffered.
-func (l *Link) readFrame(rest []byte) bool {
-	s, have := l.in, &l.partial
-	var head, data []byte // These are where the frame's missing parts go.
-	if l.parsed {
-		data = rest[have.frameBytes:l.header.length]
-	} else {
-		head = s.space(headerSize)[:headerSize-s.buffered()]
-		data = rest[:l.shortestFrame(len(rest))]
-	}
-	if int64(len(data)) < tuning.CoalesceBelow.Value() {
-		return l.fill(len(head) + len(data))
-	}
-	n := l.read(head, data)
-	s.to += min(n, len(head))
-	have.frameBytes += max(n-len(head), 0)
-	return n > 0
+type frameToRead struct {
+	reader *frameReader
+	want   header
+	data   []byte
 }
 
-// shortestFrame returns how much data the next frame is sure to have, if its message lacks so many bytes.
-func (l *Link) shortestFrame(missing int) int {
-	switch {
-	case l.oneWay != nil && l.partial.frames == 0:
-		return 0 // An empty frame may move the message to another socket.
-	case missing >= 2*stripe:
-		return stripe
+// add adds a frame, whose header must be like the message's first. It gives the socket its buffer, so that RunPart need not.
+func (j *readJob) add(r *frameReader, first header, data []byte) {
+	if r.socket.buffer == nil {
+		r.socket.space(headerSize)
 	}
-	return missing
+	first.length = len(data)
+	j.frames[j.count] = frameToRead{r, first, data}
+	j.count++
+}
+
+// RunPart implements team.Job.
+func (j *readJob) RunPart(index, parts int) {
+	for i := index; i < j.count; i += parts {
+		f := &j.frames[i]
+		switch r := f.reader; {
+		case !r.readHeader(f.data):
+		case r.header != f.want:
+			r.err = errStrayStripe
+		default:
+			r.readData(f.data)
+		}
+	}
 }

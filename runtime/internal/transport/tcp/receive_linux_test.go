@@ -4,6 +4,8 @@ package tcp
 
 import (
 	"bytes"
+	"errors"
+	"io"
 	"math/rand/v2"
 	"slices"
 	"testing"
@@ -16,6 +18,10 @@ import (
 	"github.com/goccl/goccl/runtime/internal/transport/transporttest"
 )
 
+func appendHeader(b []byte, sig *plan.Signature, length, next int) []byte {
+	return (&header{signature: *sig, length: length, next: next}).append(b)
+}
+
 // feeder writes the next few bytes of a stream whenever its link has read all before.
 type feeder struct {
 	fd     int
@@ -24,9 +30,6 @@ type feeder struct {
 }
 
 func (f *feeder) Pause() error {
-	if f.fd < 0 {
-		return transporttest.ErrStuck
-	}
 	if len(f.stream) == 0 {
 		defer func() { f.fd = -1 }()
 		return unix.Shutdown(f.fd, unix.SHUT_WR)
@@ -36,23 +39,33 @@ func (f *feeder) Pause() error {
 	return err
 }
 
-// fed returns a link whose first socket delivers a stream, step bytes at a time.
-func fed(t *testing.T, stream []byte, step int) transporttest.Blocking {
-	fds, err := unix.Socketpair(unix.AF_UNIX, unix.SOCK_STREAM|unix.SOCK_NONBLOCK|unix.SOCK_CLOEXEC, 0)
-	if err != nil {
-		t.Fatal(err)
-	}
-	source := &feeder{fds[1], stream, step}
+// fed returns a link whose sockets each deliver a stream, step bytes at a time. They take turns, from the last to the first.
+func fed(t *testing.T, step int, streams ...[]byte) transporttest.Blocking {
 	neverConnects := fakeControl{dial: func(int, *control.Pairing, control.Settle) {}}
 	links := openLinks(startTransport(1, neverConnects), 1, 0, transport.Collectives)
-	t.Cleanup(func() {
-		links.endpoint.closeSockets()
-		_ = unix.Close(fds[1])
-	})
+	t.Cleanup(links.endpoint.closeSockets)
 	l := links.links[1]
-	l.socket(0).fd = fds[0]
-	l.socket(0).settled.Store(true)
-	return transporttest.Blocking{Link: l, Links: links, Pause: source.Pause}
+	var sources []*feeder
+	for index, stream := range streams {
+		fds, err := unix.Socketpair(unix.AF_UNIX, unix.SOCK_STREAM|unix.SOCK_NONBLOCK|unix.SOCK_CLOEXEC, 0)
+		if err != nil {
+			t.Fatal(err)
+		}
+		t.Cleanup(func() { _ = unix.Close(fds[1]) })
+		l.socket(index).fd = fds[0]
+		l.socket(index).settled.Store(true)
+		sources = append(sources, &feeder{fds[1], stream, step})
+	}
+	pause := func() error {
+		sources = slices.DeleteFunc(sources, func(f *feeder) bool { return f.fd < 0 })
+		if len(sources) == 0 {
+			return transporttest.ErrStuck
+		}
+		last := sources[len(sources)-1]
+		sources = slices.Insert(sources[:len(sources)-1], 0, last)
+		return last.Pause()
+	}
+	return transporttest.Blocking{Link: l, Links: links, Pause: pause}
 }
 
 // FuzzReceive has a link read any bytes, cut up anyhow. It must deliver exactly
@@ -68,11 +81,11 @@ func FuzzReceive(f *testing.F) {
 		}
 	}
 	f.Fuzz(func(t *testing.T, stream []byte, step uint16, takes uint64) {
-		l := fed(t, stream, int(step)+1)
+		l := fed(t, int(step)+1, stream)
 		for onSocket := true; ; takes = takes>>1 | takes<<63 {
 			var h header
 			valid := onSocket && len(stream) >= headerSize && h.decode(stream) == nil
-			if valid && (h.length > maxData || !bytes.Equal(appendHeader(nil, &h.signature, h.length, h.next), stream[:headerSize])) {
+			if valid && (h.length > maxData || !bytes.Equal(h.append(nil), stream[:headerSize])) {
 				t.Fatalf("%x is decoded as %+v", stream[:headerSize], h)
 			}
 			whole := valid && headerSize+h.length <= len(stream)
@@ -91,16 +104,43 @@ func FuzzReceive(f *testing.F) {
 	})
 }
 
-// Stripes may come in any pieces, and one that is too short or too long is refused.
+// Stripes may come in any pieces and any order. One of another length or another call is refused.
 func TestStripes(t *testing.T) {
-	data, sig := make([]byte, 3*stripe+1), &plan.Signature{Call: 1}
+	data, sig := make([]byte, 3*stripe+2), &plan.Signature{Call: 1}
 	_, _ = rand.NewChaCha8([32]byte{}).Read(data)
-	for first, valid := range map[int]bool{stripe - 1: false, stripe: true, 2*stripe + 1: true, 2*stripe + 2: false} {
+	half := len(data) / 2
+	for _, c := range []struct {
+		lengths  []int
+		lastCall uint64
+		valid    bool
+	}{
+		{[]int{half, half}, 1, true},
+		{[]int{stripe, stripe, stripe + 2}, 1, true},
+		{[]int{half, half}, 2, false},
+		{[]int{half - 1, half + 1}, 1, false},
+		{[]int{half + 1, half - 1}, 1, false},
+		{[]int{stripe - 1, stripe, stripe + 3}, 1, false},
+		{[]int{stripe, stripe + 1, stripe + 1}, 1, false},
+	} {
+		var streams [][]byte
+		rest := data
+		for i, length := range c.lengths {
+			signed := *sig
+			if i == len(c.lengths)-1 {
+				signed.Call = c.lastCall
+			}
+			streams = append(streams, append(appendHeader(nil, &signed, length, 0), rest[:length]...))
+			rest = rest[length:]
+		}
 		for _, step := range []int{31, 1000, len(data)} {
-			stream := slices.Concat(appendHeader(nil, sig, first, 0), data[:first], appendHeader(nil, sig, len(data)-first, 0), data[first:])
-			got, err := receiveBy(step%2 == 0, fed(t, stream, step), sig, len(data))
-			if (err == nil) != valid || valid && !bytes.Equal(got, data) {
-				t.Errorf("a first stripe of %d bytes, in pieces of %d, gave %v", first, step, err)
+			for _, threads := range []int{1, 3} {
+				l := fed(t, step, streams...)
+				l.Links.(*Links).UseTeam(leaderOf(threads))
+				got, err := receiveBy(step%2 == 0, l, sig, len(data))
+				_, refused := errors.AsType[*transport.Lost](err)
+				if c.valid && (err != nil || !bytes.Equal(got, data)) || !c.valid && (!refused || errors.Is(err, io.EOF)) {
+					t.Errorf("%+v, in pieces of %d on %d threads, gave %v", c, step, threads, err)
+				}
 			}
 		}
 	}
@@ -108,7 +148,7 @@ func TestStripes(t *testing.T) {
 
 // A rank sleeps once Next has found nothing, so the rest of a header must wake it.
 func TestPartOfAHeaderLeavesTheSocketWatched(t *testing.T) {
-	l := fed(t, appendHeader(nil, &plan.Signature{}, 0, 0), headerSize/2)
+	l := fed(t, headerSize/2, appendHeader(nil, &plan.Signature{}, 0, 0))
 	if err := l.Pause(); err != nil {
 		t.Fatal(err)
 	}

@@ -1,10 +1,11 @@
 package tcp
 
 import (
+	"slices"
 	"unsafe"
 
-	"github.com/goccl/goccl/generated/tuning"
 	"github.com/goccl/goccl/runtime/internal/plan"
+	"github.com/goccl/goccl/runtime/internal/team"
 	"github.com/goccl/goccl/runtime/internal/transport"
 )
 
@@ -117,74 +118,82 @@ func (l *Link) send(sig *plan.Signature, data []byte) {
 		first = 1
 	}
 	if first != l.current {
-		l.sendNext(sig, nil, first)
+		l.sendFrames(sig, nil, 1, first)
 		if len(data) == 0 {
 			return
 		}
 		l.flush()
 	}
-	stripes := l.stripes(first, len(data)/stripe)
-	for i := range stripes {
-		length := len(data) / (stripes - i)
-		l.sendNext(sig, data[:length], first+(i+1)%stripes)
-		data = data[length:]
-	}
+	l.sendFrames(sig, data, l.stripes(len(data)), first)
 }
 
-// stripes returns how many of the wanted sockets are connected, counting from l.used[first].
-// That is at least 1. It starts to connect the next.
-func (l *Link) stripes(first, wanted int) int {
-	for len(l.used)-first < min(wanted, l.sockets) {
+// stripes returns how many frames a message of so many bytes gets. That is at least 1, and
+// at most the connected sockets from the current one on. It starts to connect the next if that is wanted.
+func (l *Link) stripes(bytes int) int {
+	wanted := l.links.endpoint.transport.socketsPerPeer
+	if l.sameMachine {
+		// The thread that writes also does the work of the network, so only more threads gain from more sockets.
+		wanted = l.links.leader.Parts(bytes)
+	}
+	wanted = min(wanted, bytes/stripe, maxStripes)
+	for len(l.used)-l.current < wanted {
 		s := l.connect(l.indexOf(len(l.used)))
 		if !s.open() {
 			break
 		}
 		l.used = append(l.used, s)
 	}
-	return max(min(wanted, len(l.used)-first), 1)
+	return max(min(wanted, len(l.used)-l.current), 1)
 }
 
-// sendNext sends a frame on the current socket, and makes l.used[next] the current one.
-func (l *Link) sendNext(sig *plan.Signature, data []byte, next int) {
-	head := appendHeader(l.links.frame[:0], sig, len(data), l.indexOf(next))
+// sendFrames sends a message as so many frames, on the sockets from the current one on. It then makes l.used[next] the current one.
+func (l *Link) sendFrames(sig *plan.Signature, message []byte, frames, next int) {
+	job := &l.links.writing
+	*job = writeJob{sockets: l.used[l.current:][:frames], message: message, header: header{signature: *sig, next: l.indexOf(next)}}
 	if l.oneWay != nil {
-		head[creditAt] = l.oneWay.taken
+		job.header.credit = l.oneWay.taken
 		if l.current == 0 {
-			l.oneWay.shared(len(data))
+			l.oneWay.shared(len(message))
 		}
 	}
-	l.sendFrame(l.used[l.current], head, data)
 	l.current = next
-}
+	parts := l.links.partsFor(len(message), frames)
+	if parts > 1 {
+		job.reserve()
+	}
+	team.Run(job, parts)
+	job.message = nil
 
-func (l *Link) sendFrame(s *socket, head, data []byte) {
-	s.framesSent++
-	small := int64(len(data)) < tuning.CoalesceBelow.Value()
-	var err error
-	switch {
-	case s.tls == nil && small:
-		s.enqueue(head)
-		s.enqueue(data)
-	case s.tls == nil:
-		s.enqueue(head)
-		_, err = s.write(data)
-	case small:
-		head = append(head, data...)
-		_, err = s.tls.Write(head)
-	default:
-		if _, err = s.tls.Write(head); err == nil {
-			_, err = s.tls.Write(data)
+	for _, err := range job.errs[:frames] {
+		if l.sendErr == nil {
+			l.sendErr = l.lost(err)
 		}
 	}
-	l.links.frame = head
-	if l.sendErr == nil {
-		l.sendErr = l.lost(err)
-	}
-	if (small || s.tls != nil) && s.unsent() >= stripe {
-		l.flush()
-	}
-	if !l.dirty && (s.unsent() > 0 || l.sendErr != nil) {
+	if !l.dirty && (l.unsent() > 0 || l.sendErr != nil) {
 		l.dirty = true
 		l.links.dirty = append(l.links.dirty, l)
+	}
+}
+
+// writeJob writes the frames of one message, each to its own socket. It implements team.Job.
+type writeJob struct {
+	sockets []*socket
+	message []byte
+	header  header // It lacks the length.
+	errs    [maxStripes]error
+}
+
+// reserve gives each socket room for its frame, so that RunPart need not.
+func (j *writeJob) reserve() {
+	for i, s := range j.sockets {
+		s.head = slices.Grow(s.head[:0], headerSize)
+		s.reserve(len(stripeOf(j.message, i, len(j.sockets))) + frameOverhead)
+	}
+}
+
+// RunPart implements team.Job.
+func (j *writeJob) RunPart(index, parts int) {
+	for i := index; i < len(j.sockets); i += parts {
+		j.errs[i] = j.sockets[i].writeFrame(j.header, stripeOf(j.message, i, len(j.sockets)))
 	}
 }

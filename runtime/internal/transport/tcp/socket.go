@@ -3,14 +3,19 @@ package tcp
 import (
 	"errors"
 	"io"
+	"slices"
 	"sync/atomic"
 	"syscall"
 
+	"github.com/goccl/goccl/generated/tuning"
 	"github.com/goccl/goccl/runtime/internal/control"
 )
 
 // readAhead is how far a read goes past what is wanted, so that small frames share a system call.
 const readAhead = 16 << 10
+
+// frameOverhead is more than the header and the framing of TLS add to a stripe.
+const frameOverhead = 2 << 10
 
 // socket is one connection of a link.
 type socket struct {
@@ -22,6 +27,7 @@ type socket struct {
 	fd      descriptor
 	tls     io.ReadWriter // nil for plain TCP; it reads and writes a wire
 
+	head    []byte // the header being sent, and under TLS a small frame's data too
 	backlog []byte // backlog[written:] is what the kernel has yet to take
 	written int
 	buffer  []byte // buffer[from:to] has been read and not used
@@ -47,12 +53,46 @@ func (s *socket) hasCarried() bool { return s.framesSent+s.framesReceived > 0 }
 
 func (s *socket) unsent() int { return len(s.backlog) - s.written }
 
-// enqueue adds to the backlog.
-func (s *socket) enqueue(b []byte) {
-	if s.written > 0 && len(s.backlog)+len(b) > cap(s.backlog) && s.written >= s.unsent() {
+// reserve makes room in the backlog for so many more bytes.
+func (s *socket) reserve(bytes int) {
+	if s.written > 0 && len(s.backlog)+bytes > cap(s.backlog) && s.written >= s.unsent() {
 		s.backlog, s.written = s.backlog[:copy(s.backlog, s.backlog[s.written:])], 0
 	}
+	s.backlog = slices.Grow(s.backlog, bytes)
+}
+
+// enqueue adds to the backlog.
+func (s *socket) enqueue(b []byte) {
+	s.reserve(len(b))
 	s.backlog = append(s.backlog, b...)
+}
+
+// writeFrame sends a frame with a header like h. A small one stays in the backlog until that is worth a system call.
+func (s *socket) writeFrame(h header, data []byte) (err error) {
+	s.framesSent++
+	h.length = len(data)
+	s.head = h.append(s.head[:0])
+	small := int64(len(data)) < tuning.CoalesceBelow.Value()
+	switch {
+	case s.tls == nil && small:
+		s.enqueue(s.head)
+		s.enqueue(data)
+	case s.tls == nil:
+		s.enqueue(s.head)
+		_, err = s.write(data)
+		return err
+	case small:
+		s.head = append(s.head, data...)
+		_, err = s.tls.Write(s.head)
+	default:
+		if _, err = s.tls.Write(s.head); err == nil {
+			_, err = s.tls.Write(data)
+		}
+	}
+	if err == nil && s.unsent() >= stripe {
+		_, err = s.write(nil)
+	}
+	return err
 }
 
 // write hands the kernel what it will take of the backlog and then of data, in

@@ -8,8 +8,23 @@ import (
 	"github.com/goccl/goccl/runtime/internal/transport/transporttest"
 )
 
+// threaded is a transport whose links use several threads for every long message.
+type threaded struct{ *Transport }
+
+func (t threaded) Open(config transport.Config) transport.Endpoint {
+	e := t.Transport.Open(config).(*Endpoint)
+	for _, ls := range e.links {
+		ls.UseTeam(leaderOf(3))
+	}
+	return e
+}
+
 func TestSuite(t *testing.T) {
-	for _, sockets := range []int{1, 3} {
-		transporttest.Run(t, transporttest.Subject{Remote: true, Protocols: []tuning.Protocol{tuning.Simple}, New: func() transport.Transport { return New(sockets) }})
+	for _, create := range []func() transport.Transport{
+		func() transport.Transport { return New(1) },
+		func() transport.Transport { return New(3) },
+		func() transport.Transport { return threaded{New(3)} },
+	} {
+		transporttest.Run(t, transporttest.Subject{Remote: true, Protocols: []tuning.Protocol{tuning.Simple}, New: create})
 	}
 }
