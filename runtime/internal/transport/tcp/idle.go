@@ -111,7 +111,7 @@ func (l *Link) adopt(index int, s *socket, id uint64) {
 // inherit makes a socket of an earlier endpoint one of the link's.
 func (l *Link) inherit(index int, s *socket) {
 	s.dialled = true
-	s.wanted, s.watched, s.writing = false, false, false
+	s.wanted, s.writing = false, false
 	l.all[index].Store(s)
 }
 

@@ -12,13 +12,14 @@ import (
 )
 
 // poller is an epoll set that Go's own poller watches. The sockets themselves
-// are kept out of Go's, which would wake a thread for every packet. Here each
-// is armed for one event, and only when the rank is about to sleep.
+// are kept out of Go's, which would wake a thread for every packet. For the same
+// reason, a socket is in this set only while the rank sleeps.
 type poller struct {
 	file  *os.File // nil until the first Sleep
 	raw   syscall.RawConn
 	fd    int
 	ready func(uintptr) bool
+	armed []int // The descriptors in the set.
 
 	// The sleeper sets sleeping and then reads woken. A waker does the reverse.
 	sleeping, woken atomic.Bool
@@ -31,7 +32,7 @@ func (p *poller) open() error {
 	}
 	_ = unix.SetNonblock(fd, true) // it cannot fail on an open descriptor
 	p.fd, p.file = fd, os.NewFile(uintptr(fd), "poller")
-	events := make([]unix.EpollEvent, 64)
+	events := make([]unix.EpollEvent, 1)
 	p.ready = func(uintptr) bool {
 		n, _ := unix.EpollWait(fd, events, 0)
 		return n != 0
@@ -47,18 +48,24 @@ func (p *poller) close() {
 }
 
 func (p *poller) arm(s *socket) error {
-	event, op := unix.EpollEvent{Events: unix.EPOLLONESHOT}, unix.EPOLL_CTL_MOD
+	var event unix.EpollEvent
 	if s.wanted {
 		event.Events |= unix.EPOLLIN
 	}
 	if s.writing {
 		event.Events |= unix.EPOLLOUT
 	}
-	if !s.watched {
-		op = unix.EPOLL_CTL_ADD
+	s.wanted, s.writing = false, false
+	p.armed = append(p.armed, s.fd)
+	return os.NewSyscallError("epoll_ctl", unix.EpollCtl(p.fd, unix.EPOLL_CTL_ADD, s.fd, &event))
+}
+
+// disarm empties the set.
+func (p *poller) disarm() {
+	for _, fd := range p.armed {
+		_ = unix.EpollCtl(p.fd, unix.EPOLL_CTL_DEL, fd, nil) // It fails only if arm did.
 	}
-	s.watched, s.wanted, s.writing = true, false, false
-	return os.NewSyscallError("epoll_ctl", unix.EpollCtl(p.fd, op, s.fd, &event))
+	p.armed = p.armed[:0]
 }
 
 // Sleep implements transport.Links.
@@ -69,6 +76,7 @@ func (ls *Links) Sleep(limit time.Duration) error {
 			return err
 		}
 	}
+	defer p.disarm()
 	if err := ls.watchSockets(); err != nil {
 		return err
 	}

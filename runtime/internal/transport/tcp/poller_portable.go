@@ -29,7 +29,7 @@ func (p *poller) close() {}
 
 func (p *poller) arm(s *socket) error {
 	s.fd.watch(watch{p, s.wanted, s.writing})
-	s.watched, s.wanted, s.writing = true, false, false
+	s.wanted, s.writing = false, false
 	return nil
 }
 

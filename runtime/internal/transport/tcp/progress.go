@@ -46,7 +46,7 @@ func (ls *Links) Waiting() bool { return len(ls.wanted)+len(ls.dirty) > 0 }
 // Arm implements transport.Links. The kernel remembers that a socket is ready, so no wake-up can be missed.
 func (*Links) Arm() (pollAgain bool) { return false }
 
-// watchSockets has the poller watch, for one event, each socket that had nothing to read or has a backlog.
+// watchSockets has the poller watch each socket that had nothing to read or has a backlog.
 func (ls *Links) watchSockets() (err error) {
 	for _, l := range ls.dirty {
 		for _, s := range l.used {

@@ -9,6 +9,7 @@ import (
 	"math/rand/v2"
 	"slices"
 	"testing"
+	"time"
 
 	"golang.org/x/sys/unix"
 
@@ -154,5 +155,17 @@ func TestPartOfAHeaderLeavesTheSocketWatched(t *testing.T) {
 	}
 	if sig, err := l.Link.Next(); sig != nil || err != nil || !l.Links.Waiting() {
 		t.Errorf("Next gives %v and %v, and Waiting %t", sig, err, l.Links.Waiting())
+	}
+}
+
+// A socket that stayed in the epoll set would wake one of Go's threads for each packet while the rank polls.
+func TestNoSocketIsWatchedAfterASleep(t *testing.T) {
+	l := fed(t, 1, []byte{0})
+	_, _ = l.Link.Next()
+	if err := errors.Join(l.Links.Sleep(time.Microsecond), l.Pause()); err != nil {
+		t.Fatal(err)
+	}
+	if n, _ := unix.EpollWait(l.Links.(*Links).poller.fd, make([]unix.EpollEvent, 1), 0); n > 0 {
+		t.Error("a byte that came after the sleep made the epoll set ready")
 	}
 }

@@ -43,7 +43,6 @@ type socket struct {
 
 	dialled bool // This end has asked for the socket, though the peer may be the one that dials.
 	wanted  bool // it is on the list of sockets to read
-	watched bool // the poller knows it
 	writing bool // the poller is to watch for room
 }
 
