@@ -152,6 +152,9 @@ func (l *Link) settle(s *socket, c *control.Conn, err error) {
 		if err == nil {
 			s.fd, s.tls, s.failure = detach(c, wire{s})
 		}
+		if s.failure == nil && l.sameMachine {
+			useReno(s.fd)
+		}
 		peerNeedsIt := err == nil || l.oneWay != nil && s == l.all[l.oneWay.peerFirst].Load()
 		if peerNeedsIt && fault.OutOfDescriptors(s.failure) {
 			// The communicator fails, or else the peer would take the end of its connection for the network's fault.

@@ -33,6 +33,10 @@ func absorb(fd int) {
 	_ = unix.SetsockoptInt(fd, unix.IPPROTO_TCP, unix.TCP_QUICKACK, 1)
 }
 
+// useReno is for a socket within one machine, where there is no congestion to control. It chooses Reno, which every kernel
+// has and which does the least work for each packet. If that is not allowed, the socket keeps the system's choice.
+func useReno(fd int) { _ = unix.SetsockoptString(fd, unix.IPPROTO_TCP, unix.TCP_CONGESTION, "reno") }
+
 // awaitLastWrites has nothing to wait for, since the link's user does the writing.
 func (*Link) awaitLastWrites() {}
 

@@ -185,6 +185,9 @@ func established(p *pump) bool {
 // absorb leaves the receive buffer to the system.
 func absorb(*pump) {}
 
+// useReno leaves the congestion control to the system.
+func useReno(*pump) {}
+
 // sever ends the connection. release must still follow.
 func sever(p *pump) { _ = p.conn.Close() }
 
