@@ -196,7 +196,8 @@ func (e *estimator) fullSegment(c call) call {
 
 func (e *estimator) call(bytes int) call {
 	capacity := e.capacity(e.tuner.Protocol(e.collective, int64(bytes)), e.first.AllPingPong)
-	return call{bytes, e.first.Capacity(e.collective, bytes, capacity)}
+	remotePair := len(e.hosts) == 2 && (e.settings.Placement.Hosts == 2 || e.settings.LocalTCP)
+	return call{bytes, e.first.Capacity(e.collective, bytes, capacity, remotePair)}
 }
 
 func (e *estimator) segmenter(c call) plan.Segmenter {

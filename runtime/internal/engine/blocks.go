@@ -14,7 +14,7 @@ func (c *compiler) beginBlock(s *plan.Step) {
 	bytes := c.part.blockBytes(c.part.layoutOf(from.Place), from.Chunk)
 	protocol := c.part.BlockProtocols.Protocol(c.part.Collective, int64(bytes))
 	c.mode = transport.Mode{Protocol: protocol, Bulk: isBulk(bytes)}
-	capacity := c.plan.Capacity(c.part.Collective, bytes, c.engine.config.Capacity(c.mode))
+	capacity := c.plan.Capacity(c.part.Collective, bytes, c.engine.config.Capacity(c.mode), c.engine.isRemotePair())
 	c.segmenter = c.plan.Segmenter(false, bytes, capacity)
 }
 

@@ -168,7 +168,7 @@ func (c *compiler) beginPart() {
 	capacity := int(tuning.DirectChunk.Value())
 	if !c.direct {
 		mode := transport.Mode{Protocol: c.part.Protocol, PingPong: c.plan.AllPingPong}
-		capacity = c.plan.Capacity(c.part.Collective, c.part.Bytes, c.engine.config.Capacity(mode))
+		capacity = c.plan.Capacity(c.part.Collective, c.part.Bytes, c.engine.config.Capacity(mode), c.engine.isRemotePair())
 	}
 	if size := c.part.OperandSize; size > 0 && !c.part.SplitsOperands {
 		c.segmenter = c.plan.Segmenter(true, c.part.Bytes, max(capacity, size))

@@ -80,6 +80,9 @@ func New(config Config) *Engine {
 	return e
 }
 
+// isRemotePair is as for plan.Plan.Capacity. It is the same on both ranks.
+func (e *Engine) isRemotePair() bool { return len(e.links) == 2 && e.hasConnections }
+
 // Connect starts to set up all the links that a plan sends on, so that they are not set up one after the other.
 func (e *Engine) Connect(p *plan.Plan) {
 	for i := 0; e.hasConnections && i < len(p.Steps); i++ {

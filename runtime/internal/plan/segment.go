@@ -37,8 +37,9 @@ type Segmenter struct {
 // Capacity returns the most bytes that one message of a call should carry, given
 // the most that a link can. A call that sends one way gets shorter messages
 // so that its sender and its receiver work at the same time.
-func (p *Plan) Capacity(c tuning.Collective, bytes, capacity int) int {
-	if p.AllPingPong || p.MessageChunks > 1 || !c.IsOneWay() {
+// remotePair says that there are two ranks, which share no memory. Their packets have that effect already, and each message costs a system call.
+func (p *Plan) Capacity(c tuning.Collective, bytes, capacity int, remotePair bool) int {
+	if remotePair || p.AllPingPong || p.MessageChunks > 1 || !c.IsOneWay() {
 		return capacity
 	}
 	share := alignDown(bytes/int(tuning.PipelineSegments.Value()), cacheLine)

@@ -46,6 +46,7 @@ type networkTime struct {
 	collective tuning.Collective
 	plan       plan.Plan
 	capacity   int
+	isPair     bool
 }
 
 func newNetworkTime(c tuning.Collective, cost algo.Cost, s *Settings) *networkTime {
@@ -56,6 +57,7 @@ func newNetworkTime(c tuning.Collective, cost algo.Cost, s *Settings) *networkTi
 		collective: c,
 		plan:       plan.Plan{Chunks: cost.Chunks, MessageChunks: cost.MessageChunks},
 		capacity:   s.capacity(),
+		isPair:     s.Placement.Ranks == 2,
 	}
 	t.cpu = fixedTime(cost.Messages, tuning.MessageCost.Value()).plus(transferTime(cost.Memory, tuning.SHM.Bandwidth()))
 
@@ -135,7 +137,7 @@ func (t *networkTime) segment(s plan.Segment) (alone, busy int64) {
 // at returns the time of a whole call.
 func (t *networkTime) at(bytes int64) int64 {
 	size := int(bytes * t.growth)
-	segmenter := t.plan.Segmenter(plan.IsPartitioned(t.collective), size, t.plan.Capacity(t.collective, size, t.capacity))
+	segmenter := t.plan.Segmenter(plan.IsPartitioned(t.collective), size, t.plan.Capacity(t.collective, size, t.capacity, t.isPair))
 	segments := segmenter.NumSegments()
 
 	var s plan.Segment
