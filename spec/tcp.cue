@@ -18,6 +18,10 @@ thresholds: {
 		goName: "Stripe", value: 32Ki, unit: "bytes", origin: "nominal", mustAgree: true
 		description: "the smallest part of a message that one socket carries, when the message is spread over several"
 	}
+	"loopback-chunk": {
+		goName: "LoopbackChunk", value: 1020Ki, unit: "bytes", origin: "measured", mustAgree: true
+		description: "the largest TCP message of a communicator whose two ranks are on one machine; with its header, it just fits in 16 packets"
+	}
 	"dial-stagger": {
 		goName: "DialStagger", value: 50M, unit: "nanoseconds", origin: "nominal"
 		description: "how long one of a peer's addresses may be silent before the next is tried as well"

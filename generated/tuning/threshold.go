@@ -109,6 +109,8 @@ const (
 	CoalesceBelow Threshold = 8192
 	// Stripe, in bytes: the smallest part of a message that one socket carries, when the message is spread over several.
 	Stripe Threshold = 32768
+	// LoopbackChunk, in bytes: the largest TCP message of a communicator whose two ranks are on one machine; with its header, it just fits in 16 packets.
+	LoopbackChunk Threshold = 1044480
 	// DialStagger, in nanoseconds: how long one of a peer's addresses may be silent before the next is tried as well.
 	DialStagger Threshold = 50000000
 	// DialTime, in nanoseconds: how long a rank tries to connect to one address, and how long a client has to prove that it knows the job's secret.
@@ -219,6 +221,7 @@ func MustAgree() map[string]string {
 		"built-in threshold domain-bandwidth":     "30000000000",
 		"built-in threshold fuse-limit":           "8192",
 		"built-in threshold fuse-total":           "131072",
+		"built-in threshold loopback-chunk":       "1044480",
 		"built-in threshold low-latency-chunk":    "4096",
 		"built-in threshold max-tcp-peers":        "16",
 		"built-in threshold message-cost":         "30",

@@ -45,7 +45,7 @@ const RemoteDepth = 2 * int(tuning.Depth)
 // arguments. A link is for one goroutine at a time, and an error ends its use in that direction.
 // A link may take its memory on first use, so Send, Reserve, Next and Peek can fail for lack of it. That must fail the communicator.
 type Link interface {
-	// Capacity returns the most bytes that one message carries.
+	// Capacity returns the most bytes that one message carries. Both ends return the same.
 	Capacity(m Mode) int
 
 	// Send copies a message into the link, or reports false if there is no room.

@@ -27,8 +27,8 @@ const maxStripes = 8
 // maxSockets is the most sockets that one link has: one that both ends send on, and each end's own.
 const maxSockets = 1 + 2*maxStripes
 
-// maxData is the most that a frame carries.
-var maxData = transport.MaxMessage
+// maxData is the most that a frame carries on any link.
+var maxData = max(transport.MaxMessage, int(tuning.LoopbackChunk))
 
 // stripe is the least that a frame carries, unless it is a whole message.
 var stripe = int(tuning.Stripe.Value())

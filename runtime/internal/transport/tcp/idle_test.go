@@ -28,7 +28,7 @@ func TestIdleSocketCarriesOnlyWhatFollowsTheMarker(t *testing.T) {
 				return errors.Join(err, e.blocking().Flush())
 			})
 			for _, e := range ends {
-				if err := e.blocking().Send(sig, transport.Mode{}, make([]byte, maxData)); err != nil {
+				if err := e.blocking().Send(sig, transport.Mode{}, make([]byte, transport.MaxMessage)); err != nil {
 					t.Fatal(err)
 				}
 			}

@@ -25,6 +25,7 @@ type Link struct {
 	peer  int
 	// sameMachine says that the peer shares this rank's network stack.
 	sameMachine bool
+	capacity    int // It is the same at both ends.
 	// all has the sockets that either end has asked for. Whoever asks first stores it.
 	all [maxSockets]atomic.Pointer[socket]
 	// stalled says that one of them has been abandoned, which is then why the link ends.
@@ -69,7 +70,11 @@ var oneThread team.Leader
 func newLinks(e *Endpoint, c transport.Channel) *Links {
 	ls := &Links{channel: c, endpoint: e, leader: &oneThread, links: make([]*Link, len(e.config.WorldRanks))}
 	for worldRank, peer := range e.ranks {
-		l := &Link{links: ls, peer: peer, sameMachine: e.transport.peers[worldRank].SameMachine}
+		l := &Link{links: ls, peer: peer, sameMachine: e.transport.peers[worldRank].SameMachine, capacity: transport.MaxMessage}
+		// Longer messages take fewer system calls. They would cost memory with many peers, and leave a real network idle during a reduction.
+		if l.sameMachine && len(e.config.Others) == 1 {
+			l.capacity = maxData
+		}
 		if c == transport.PointToPoint && e.config.Rank < peer {
 			l.oneWay = &oneWay{first: 1, peerFirst: 1 + maxStripes}
 		} else if c == transport.PointToPoint {

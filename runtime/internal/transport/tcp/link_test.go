@@ -146,7 +146,7 @@ func receiveBy(inPlace bool, b transporttest.Blocking, sig *plan.Signature, leng
 
 // Both ends send a queue's worth before either reads, which the kernel alone could not hold.
 func TestBothWaysInOrder(t *testing.T) {
-	noise := make([]byte, 2*maxData)
+	noise := make([]byte, 2*transport.MaxMessage)
 	_, _ = rand.NewChaCha8([32]byte{}).Read(noise)
 	for _, c := range []struct {
 		channel transport.Channel
@@ -165,8 +165,8 @@ func TestBothWaysInOrder(t *testing.T) {
 				l, own := e.link(), rand.New(rand.NewPCG(1, uint64(e.rank)))
 				message := func(from, i int) (*plan.Signature, []byte) {
 					draw := rand.New(rand.NewPCG(uint64(from), uint64(i)))
-					length := []int{0, draw.IntN(100), draw.IntN(40_000), draw.IntN(maxData), maxData}[draw.IntN(5)]
-					return &plan.Signature{Data: uint64(i), History: draw.Uint64(), Call: uint64(from)}, noise[draw.IntN(maxData):][:length]
+					length := []int{0, draw.IntN(100), draw.IntN(40_000), draw.IntN(transport.MaxMessage), transport.MaxMessage}[draw.IntN(5)]
+					return &plan.Signature{Data: uint64(i), History: draw.Uint64(), Call: uint64(from)}, noise[draw.IntN(transport.MaxMessage):][:length]
 				}
 				const depth = 4
 				for first := 0; first < 200; first += depth {
@@ -199,7 +199,7 @@ func TestBothWaysInOrder(t *testing.T) {
 
 // To a peer on the same machine, a rank sends on a socket for each of its threads, whatever the parameter says.
 func TestSocketsOnOneMachineFollowTheThreads(t *testing.T) {
-	sig, data := &plan.Signature{}, make([]byte, maxData)
+	sig, data := &plan.Signature{}, make([]byte, transport.MaxMessage)
 	_, _ = rand.NewChaCha8([32]byte{}).Read(data)
 	ends, threads := pair(t, 2, false), [2]int{1, 4}
 	for _, e := range ends {
@@ -266,13 +266,13 @@ func TestWhatWasSentOutlivesItsSender(t *testing.T) {
 }
 
 func TestSenderWaitsForASlowReceiver(t *testing.T) {
-	ends, sig, data := pair(t, 1, false), &plan.Signature{}, make([]byte, maxData)
+	ends, sig, data := pair(t, 1, false), &plan.Signature{}, make([]byte, transport.MaxMessage)
 	both(t, ends, func(e *end) (err error) {
 		for i := 0; i < 100 && err == nil; i++ {
 			if e.rank == 1 {
 				time.Sleep(200 * time.Microsecond)
 				_, err = receiveBy(true, e.blocking(), sig, len(data))
-			} else if err = e.blocking().Send(sig, transport.Mode{}, data); e.link().unsent() > maxBacklog+headerSize+maxData {
+			} else if err = e.blocking().Send(sig, transport.Mode{}, data); e.link().unsent() > e.link().maxBacklog()+headerSize+transport.MaxMessage {
 				return fmt.Errorf("the backlog has %d bytes", e.link().unsent())
 			}
 		}

@@ -9,8 +9,8 @@ import (
 	"github.com/goccl/goccl/runtime/internal/transport"
 )
 
-// maxBacklog is the bytes that a link keeps for the kernel before a sender has to wait.
-var maxBacklog = transport.RemoteDepth * maxData
+// maxBacklog returns the bytes that the link keeps for the kernel before a sender has to wait.
+func (l *Link) maxBacklog() int { return transport.RemoteDepth * l.capacity }
 
 func (l *Link) unsent() (bytes int) {
 	for _, s := range l.used {
@@ -59,7 +59,7 @@ func (l *Link) indexOf(used int) int {
 }
 
 // Capacity implements transport.Link.
-func (*Link) Capacity(transport.Mode) int { return maxData }
+func (l *Link) Capacity(transport.Mode) int { return l.capacity }
 
 // Flush implements transport.Connection.
 func (l *Link) Flush() (flushed bool, err error) {
@@ -81,7 +81,7 @@ func (l *Link) Break() {
 }
 
 // hasRoom reports whether the link is connected and its backlog can take another message.
-func (l *Link) hasRoom() bool { return l.canSend() && l.sendErr == nil && l.unsent() < maxBacklog }
+func (l *Link) hasRoom() bool { return l.canSend() && l.sendErr == nil && l.unsent() < l.maxBacklog() }
 
 // Reserve implements transport.Link.
 func (l *Link) Reserve(transport.Mode) (unsafe.Pointer, error) {
@@ -89,7 +89,7 @@ func (l *Link) Reserve(transport.Mode) (unsafe.Pointer, error) {
 		return nil, l.sendErr
 	}
 	if l.staging == nil {
-		l.staging = make([]byte, maxData)
+		l.staging = make([]byte, l.capacity)
 	}
 	return unsafe.Pointer(&l.staging[0]), nil
 }
