@@ -76,6 +76,9 @@ func New(config Config) *Engine {
 			e.hasConnections = true
 		}
 	}
+	if e.isRemotePair() {
+		e.config.Capacity = e.links[1-config.Rank].Capacity // There is no other link that the messages must fit.
+	}
 	e.compute.init(config.Tier, ranks, config.Leader)
 	return e
 }
