@@ -29,20 +29,33 @@ func (r *frameReader) fill(bytes int) bool {
 	return n > 0
 }
 
-// readHeader reports whether the header has come. The frame must be sure to have len(data) bytes of data, which may be read with it.
+// expectation says what may be read in the same system call as a header.
+type expectation struct {
+	data     []byte // This is where the frame's data goes, if the frame is sure to have that much.
+	buffered int    // Otherwise so many bytes are wanted in the socket's buffer.
+}
+
+// readHeader reports whether the header has come.
 // Like the other methods, it gives up only when a read finds nothing, since only then does Sleep watch the socket.
-func (r *frameReader) readHeader(data []byte) bool {
+func (r *frameReader) readHeader(with expectation) bool {
 	s := r.socket
 	for !r.parsed && r.err == nil {
 		if s.buffered() >= headerSize {
 			r.err = r.header.decode(s.buffer[s.from:])
 			r.parsed = r.err == nil
 			s.from += headerSize
-		} else if !r.readInto(s.space(headerSize)[:headerSize-s.buffered()], data) {
+		} else if !r.readTowardsHeader(with) {
 			break
 		}
 	}
 	return r.parsed
+}
+
+func (r *frameReader) readTowardsHeader(with expectation) bool {
+	if len(with.data) == 0 {
+		return r.fill(headerSize + with.buffered)
+	}
+	return r.readInto(r.socket.space(headerSize)[:headerSize-r.socket.buffered()], with.data)
 }
 
 // readData follows readHeader, and reports whether all the frame's data is in data, which has its length.

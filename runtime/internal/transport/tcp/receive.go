@@ -43,30 +43,30 @@ func (l *Link) collect(r *frameReader) {
 }
 
 // readHeader is frameReader.readHeader for the first frame of the next message.
-func (l *Link) readHeader(data []byte) bool {
+func (l *Link) readHeader(with expectation) bool {
 	if !l.attach(&l.in, l.inIndex) {
 		return false
 	}
-	parsed := l.in.readHeader(data)
+	parsed := l.in.readHeader(with)
 	l.collect(&l.in)
 	return parsed
 }
 
 // Next implements transport.Link.
 func (l *Link) Next() (*plan.Signature, error) {
-	if !l.readHeader(nil) {
+	if !l.readHeader(expectation{}) {
 		return nil, l.receiveErr
 	}
 	return &l.in.header.signature, nil
 }
 
 // beginMessage reads and checks the header of a message's first frame, and returns how many frames the message has.
-// That is 0 until the header has come. data is as for readHeader.
-func (l *Link) beginMessage(sig *plan.Signature, bytes int, data []byte) (frames int, err error) {
+// That is 0 until the header has come.
+func (l *Link) beginMessage(sig *plan.Signature, bytes int, with expectation) (frames int, err error) {
 	if err := l.expectMessage(); err != nil {
 		return 0, err
 	}
-	for l.readHeader(data) {
+	for l.readHeader(with) {
 		h := &l.in.header
 		switch {
 		case h.signature != *sig:
@@ -101,7 +101,7 @@ func (l *Link) Peek(sig *plan.Signature, _ transport.Mode, bytes int) (unsafe.Po
 	if bytes >= 2*stripe {
 		return l.reassemble(sig, bytes)
 	}
-	if frames, err := l.beginMessage(sig, bytes, nil); frames == 0 {
+	if frames, err := l.beginMessage(sig, bytes, expectation{buffered: bytes}); frames == 0 {
 		return nil, err
 	}
 	whole := l.in.bufferData()
@@ -166,12 +166,12 @@ func (l *Link) reader(frame int) *frameReader {
 // Receive implements transport.InPlaceReceiver. The kernel writes a large message straight to dst.
 func (l *Link) Receive(sig *plan.Signature, dst unsafe.Pointer, bytes int) (received bool, err error) {
 	message := unsafe.Slice((*byte)(dst), bytes)
-	var withHeader []byte
+	var with expectation
 	// Otherwise the first frame may be a stripe, or an empty one that moves the message to another socket.
 	if bytes < 2*stripe && l.oneWay == nil {
-		withHeader = message
+		with.data = message
 	}
-	frames, err := l.beginMessage(sig, bytes, withHeader)
+	frames, err := l.beginMessage(sig, bytes, with)
 	if frames == 0 {
 		return false, err
 	}
@@ -235,7 +235,7 @@ func (j *readJob) RunPart(index, parts int) {
 	for i := index; i < j.count; i += parts {
 		f := &j.frames[i]
 		switch r := f.reader; {
-		case !r.readHeader(f.data):
+		case !r.readHeader(expectation{data: f.data}):
 		case r.header != f.want:
 			r.err = errStrayStripe
 		default:

@@ -169,3 +169,17 @@ func TestNoSocketIsWatchedAfterASleep(t *testing.T) {
 		t.Error("a byte that came after the sleep made the epoll set ready")
 	}
 }
+
+func TestSocketsOnOneMachineUseReno(t *testing.T) {
+	ends := pair(t, 1, false)
+	for _, e := range ends {
+		e.link().sameMachine = true
+	}
+	ends[0].link().Connect()
+	ends[0].dials.Wait()
+	for _, e := range ends {
+		if name, err := unix.GetsockoptString(e.link().socket(0).fd, unix.IPPROTO_TCP, unix.TCP_CONGESTION); name != "reno" {
+			t.Errorf("rank %d uses %q (%v)", e.rank, name, err)
+		}
+	}
+}
