@@ -1,10 +1,10 @@
 // Package tcp moves data between ranks that share no memory.
 //
 // Each channel of each communicator has sockets of its own, made when they are
-// first needed. The goroutine that makes a call does the reading and writing, and its
-// helpers do part of that for a long message. It never waits for the kernel to take a message, which could
-// deadlock a plan: what is left over goes to a backlog, which every later wait
-// works off, and which is empty when a call returns.
+// first needed. The goroutine that makes a call does the reading and writing,
+// and may give stripes of a long message to its team. It never waits for the
+// kernel to take a message, which could deadlock a plan: what is left over goes to
+// a backlog, which every later wait works off, and which is empty when a call returns.
 package tcp
 
 import (
