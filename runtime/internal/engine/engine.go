@@ -78,9 +78,15 @@ func New(config Config) *Engine {
 			e.hasConnections = true
 		}
 	}
+	if e.isRemotePair() {
+		e.config.Capacity = e.links[1-config.Rank].Capacity // There is no other link that the messages must fit.
+	}
 	e.compute.init(config.Tier, ranks, config.Leader)
 	return e
 }
+
+// isRemotePair is as for plan.Plan.Capacity. It is the same on both ranks.
+func (e *Engine) isRemotePair() bool { return len(e.links) == 2 && e.hasConnections }
 
 // Connect starts to set up all the links that a plan sends on, so that they are not set up one after the other.
 func (e *Engine) Connect(p *plan.Plan) {

@@ -111,22 +111,22 @@ func (l *Link) adopt(index int, s *socket, id uint64) {
 // inherit makes a socket of an earlier endpoint one of the link's.
 func (l *Link) inherit(index int, s *socket) {
 	s.dialled = true
-	s.wanted, s.watched, s.writing = false, false, false
+	s.wanted, s.writing = false, false
 	l.all[index].Store(s)
 }
 
-// skipToMarker drops what has come before the peer's marker, and reports whether that has come too.
-func (l *Link) skipToMarker() bool {
-	s := l.in
+// skipToMarker drops what has come before the peer's marker. It clears the socket's marker once that has come too.
+func (r *frameReader) skipToMarker() {
+	s := r.socket
 	for {
 		if at := bytes.Index(s.buffer[s.from:s.to], s.marker); at >= 0 {
 			s.from += at + len(s.marker)
 			s.marker = nil
-			return true
+			return
 		}
 		s.from = max(s.from, s.to-len(s.marker))
-		if !l.fill(stripe) {
-			return false
+		if !r.fill(stripe) {
+			return
 		}
 	}
 }
