@@ -1250,6 +1250,163 @@ tail:
 	END_DESTINATION(tail_destination)
 	END_PIECE
 
+TEXT ·prodC64NEON(SB), NOSPLIT, $0-24
+	ENTER
+	MOVD $0x0, N
+	VDUP N, V30.B16
+	MOVD $0x8000000000000000, N
+	VDUP N, V29.D2
+	WORD $0x4edd3bdf // zip1 v31.2d, v30.2d, v29.2d
+	MOVD $0x7ff8000000000000, N
+	VDUP N, V28.D2
+	JUMP_IF_FEWER($8, tail)
+block:
+	FIRST_SOURCE(2)
+	FLDPQ 0(PTR), (F0, F1)
+	WORD $0x0e617802 // fcvtl v2.2d, v0.2s
+	WORD $0x4e617803 // fcvtl2 v3.2d, v0.4s
+	WORD $0x0e617824 // fcvtl v4.2d, v1.2s
+	WORD $0x4e617825 // fcvtl2 v5.2d, v1.4s
+	EACH_SOURCE(2, block_source, block_reduced)
+	FLDPQ 0(PTR), (F0, F1)
+	WORD $0x0e617806 // fcvtl v6.2d, v0.2s
+	WORD $0x4e617807 // fcvtl2 v7.2d, v0.4s
+	WORD $0x0e617828 // fcvtl v8.2d, v1.2s
+	WORD $0x4e617829 // fcvtl2 v9.2d, v1.4s
+	WORD $0x6e66dc4a // fmul v10.2d, v2.2d, v6.2d
+	WORD $0x6e3f1d4a // eor v10.16b, v10.16b, v31.16b
+	VEXT $8, V6.B16, V6.B16, V6.B16
+	WORD $0x6e62dcc6 // fmul v6.2d, v6.2d, v2.2d
+	WORD $0x6e66d542 // faddp v2.2d, v10.2d, v6.2d
+	WORD $0x0e616842 // fcvtn v2.2s, v2.2d
+	WORD $0x0e617842 // fcvtl v2.2d, v2.2s
+	WORD $0x6e67dc6b // fmul v11.2d, v3.2d, v7.2d
+	WORD $0x6e3f1d6b // eor v11.16b, v11.16b, v31.16b
+	VEXT $8, V7.B16, V7.B16, V7.B16
+	WORD $0x6e63dce7 // fmul v7.2d, v7.2d, v3.2d
+	WORD $0x6e67d563 // faddp v3.2d, v11.2d, v7.2d
+	WORD $0x0e616863 // fcvtn v3.2s, v3.2d
+	WORD $0x0e617863 // fcvtl v3.2d, v3.2s
+	WORD $0x6e68dc8c // fmul v12.2d, v4.2d, v8.2d
+	WORD $0x6e3f1d8c // eor v12.16b, v12.16b, v31.16b
+	VEXT $8, V8.B16, V8.B16, V8.B16
+	WORD $0x6e64dd08 // fmul v8.2d, v8.2d, v4.2d
+	WORD $0x6e68d584 // faddp v4.2d, v12.2d, v8.2d
+	WORD $0x0e616884 // fcvtn v4.2s, v4.2d
+	WORD $0x0e617884 // fcvtl v4.2d, v4.2s
+	WORD $0x6e69dcad // fmul v13.2d, v5.2d, v9.2d
+	WORD $0x6e3f1dad // eor v13.16b, v13.16b, v31.16b
+	VEXT $8, V9.B16, V9.B16, V9.B16
+	WORD $0x6e65dd29 // fmul v9.2d, v9.2d, v5.2d
+	WORD $0x6e69d5a5 // faddp v5.2d, v13.2d, v9.2d
+	WORD $0x0e6168a5 // fcvtn v5.2s, v5.2d
+	WORD $0x0e6178a5 // fcvtl v5.2d, v5.2s
+	END_SOURCE(block_source, block_reduced)
+	WORD $0x4e62c782 // fmaxnm v2.2d, v28.2d, v2.2d
+	WORD $0x4e63c783 // fmaxnm v3.2d, v28.2d, v3.2d
+	WORD $0x4e64c784 // fmaxnm v4.2d, v28.2d, v4.2d
+	WORD $0x4e65c785 // fmaxnm v5.2d, v28.2d, v5.2d
+	WORD $0x0e616842 // fcvtn v2.2s, v2.2d
+	WORD $0x4e616862 // fcvtn2 v2.4s, v3.2d
+	WORD $0x0e616884 // fcvtn v4.2s, v4.2d
+	WORD $0x4e6168a4 // fcvtn2 v4.4s, v5.2d
+	EACH_DESTINATION(2, block_destination)
+	FSTPQ (F2, F4), 0(PTR)
+	END_DESTINATION(block_destination)
+	REPEAT($8, block)
+tail:
+	EACH_PIECE(2)
+	FIRST_SOURCE(2)
+	LOAD_PIECE(2, F0, V0)
+	WORD $0x0e617801 // fcvtl v1.2d, v0.2s
+	EACH_SOURCE(2, tail_source, tail_reduced)
+	LOAD_PIECE(2, F0, V0)
+	WORD $0x0e617802 // fcvtl v2.2d, v0.2s
+	WORD $0x6e62dc23 // fmul v3.2d, v1.2d, v2.2d
+	WORD $0x6e3f1c63 // eor v3.16b, v3.16b, v31.16b
+	VEXT $8, V2.B16, V2.B16, V2.B16
+	WORD $0x6e61dc42 // fmul v2.2d, v2.2d, v1.2d
+	WORD $0x6e62d461 // faddp v1.2d, v3.2d, v2.2d
+	WORD $0x0e616821 // fcvtn v1.2s, v1.2d
+	WORD $0x0e617821 // fcvtl v1.2d, v1.2s
+	END_SOURCE(tail_source, tail_reduced)
+	WORD $0x4e61c781 // fmaxnm v1.2d, v28.2d, v1.2d
+	WORD $0x0e616821 // fcvtn v1.2s, v1.2d
+	EACH_DESTINATION(2, tail_destination)
+	STORE_PIECE(2, F1, V1)
+	END_DESTINATION(tail_destination)
+	END_PIECE
+
+TEXT ·prodC128NEON(SB), NOSPLIT, $0-24
+	ENTER
+	MOVD $0x0, N
+	VDUP N, V30.B16
+	MOVD $0x8000000000000000, N
+	VDUP N, V29.D2
+	WORD $0x4edd3bdf // zip1 v31.2d, v30.2d, v29.2d
+	MOVD $0x7ff8000000000000, N
+	VDUP N, V28.D2
+	JUMP_IF_FEWER($8, tail)
+block:
+	FIRST_SOURCE(3)
+	FLDPQ 0(PTR), (F0, F1)
+	FLDPQ 32(PTR), (F2, F3)
+	WORD $0x4e60c780 // fmaxnm v0.2d, v28.2d, v0.2d
+	WORD $0x4e61c781 // fmaxnm v1.2d, v28.2d, v1.2d
+	WORD $0x4e62c782 // fmaxnm v2.2d, v28.2d, v2.2d
+	WORD $0x4e63c783 // fmaxnm v3.2d, v28.2d, v3.2d
+	EACH_SOURCE(3, block_source, block_reduced)
+	FLDPQ 0(PTR), (F4, F5)
+	FLDPQ 32(PTR), (F6, F7)
+	WORD $0x6e64dc08 // fmul v8.2d, v0.2d, v4.2d
+	WORD $0x6e3f1d08 // eor v8.16b, v8.16b, v31.16b
+	VEXT $8, V4.B16, V4.B16, V4.B16
+	WORD $0x6e60dc84 // fmul v4.2d, v4.2d, v0.2d
+	WORD $0x6e64d500 // faddp v0.2d, v8.2d, v4.2d
+	WORD $0x6e65dc29 // fmul v9.2d, v1.2d, v5.2d
+	WORD $0x6e3f1d29 // eor v9.16b, v9.16b, v31.16b
+	VEXT $8, V5.B16, V5.B16, V5.B16
+	WORD $0x6e61dca5 // fmul v5.2d, v5.2d, v1.2d
+	WORD $0x6e65d521 // faddp v1.2d, v9.2d, v5.2d
+	WORD $0x6e66dc4a // fmul v10.2d, v2.2d, v6.2d
+	WORD $0x6e3f1d4a // eor v10.16b, v10.16b, v31.16b
+	VEXT $8, V6.B16, V6.B16, V6.B16
+	WORD $0x6e62dcc6 // fmul v6.2d, v6.2d, v2.2d
+	WORD $0x6e66d542 // faddp v2.2d, v10.2d, v6.2d
+	WORD $0x6e67dc6b // fmul v11.2d, v3.2d, v7.2d
+	WORD $0x6e3f1d6b // eor v11.16b, v11.16b, v31.16b
+	VEXT $8, V7.B16, V7.B16, V7.B16
+	WORD $0x6e63dce7 // fmul v7.2d, v7.2d, v3.2d
+	WORD $0x6e67d563 // faddp v3.2d, v11.2d, v7.2d
+	END_SOURCE(block_source, block_reduced)
+	WORD $0x4e60c780 // fmaxnm v0.2d, v28.2d, v0.2d
+	WORD $0x4e61c781 // fmaxnm v1.2d, v28.2d, v1.2d
+	WORD $0x4e62c782 // fmaxnm v2.2d, v28.2d, v2.2d
+	WORD $0x4e63c783 // fmaxnm v3.2d, v28.2d, v3.2d
+	EACH_DESTINATION(3, block_destination)
+	FSTPQ (F0, F1), 0(PTR)
+	FSTPQ (F2, F3), 32(PTR)
+	END_DESTINATION(block_destination)
+	REPEAT($8, block)
+tail:
+	EACH_PIECE(2)
+	FIRST_SOURCE(3)
+	LOAD_PIECE(3, F0, V0)
+	WORD $0x4e60c780 // fmaxnm v0.2d, v28.2d, v0.2d
+	EACH_SOURCE(3, tail_source, tail_reduced)
+	LOAD_PIECE(3, F1, V1)
+	WORD $0x6e61dc02 // fmul v2.2d, v0.2d, v1.2d
+	WORD $0x6e3f1c42 // eor v2.16b, v2.16b, v31.16b
+	VEXT $8, V1.B16, V1.B16, V1.B16
+	WORD $0x6e60dc21 // fmul v1.2d, v1.2d, v0.2d
+	WORD $0x6e61d440 // faddp v0.2d, v2.2d, v1.2d
+	END_SOURCE(tail_source, tail_reduced)
+	WORD $0x4e60c780 // fmaxnm v0.2d, v28.2d, v0.2d
+	EACH_DESTINATION(3, tail_destination)
+	STORE_PIECE(3, F0, V0)
+	END_DESTINATION(tail_destination)
+	END_PIECE
+
 TEXT ·maxF16NEON(SB), NOSPLIT, $0-24
 	ENTER
 	MOVD $0x7fc00000, N

@@ -616,6 +616,46 @@ tail:
 	END_DESTINATION(tail_destination)
 	END_PIECE
 
+TEXT ·maxBoolNEON(SB), NOSPLIT, $0-24
+	ENTER
+	MOVD $0x1, N
+	VDUP N, V31.B16
+	JUMP_IF_FEWER($64, tail)
+block:
+	FIRST_SOURCE(0)
+	FLDPQ 0(PTR), (F0, F1)
+	FLDPQ 32(PTR), (F2, F3)
+	EACH_SOURCE(0, block_source, block_reduced)
+	FLDPQ 0(PTR), (F4, F5)
+	FLDPQ 32(PTR), (F6, F7)
+	WORD $0x6e246400 // umax v0.16b, v0.16b, v4.16b
+	WORD $0x6e256421 // umax v1.16b, v1.16b, v5.16b
+	WORD $0x6e266442 // umax v2.16b, v2.16b, v6.16b
+	WORD $0x6e276463 // umax v3.16b, v3.16b, v7.16b
+	END_SOURCE(block_source, block_reduced)
+	WORD $0x6e3f6c00 // umin v0.16b, v0.16b, v31.16b
+	WORD $0x6e3f6c21 // umin v1.16b, v1.16b, v31.16b
+	WORD $0x6e3f6c42 // umin v2.16b, v2.16b, v31.16b
+	WORD $0x6e3f6c63 // umin v3.16b, v3.16b, v31.16b
+	EACH_DESTINATION(0, block_destination)
+	FSTPQ (F0, F1), 0(PTR)
+	FSTPQ (F2, F3), 32(PTR)
+	END_DESTINATION(block_destination)
+	REPEAT($64, block)
+tail:
+	EACH_PIECE(16)
+	FIRST_SOURCE(0)
+	LOAD_PIECE(0, F0, V0)
+	EACH_SOURCE(0, tail_source, tail_reduced)
+	LOAD_PIECE(0, F1, V1)
+	WORD $0x6e216400 // umax v0.16b, v0.16b, v1.16b
+	END_SOURCE(tail_source, tail_reduced)
+	WORD $0x6e3f6c00 // umin v0.16b, v0.16b, v31.16b
+	EACH_DESTINATION(0, tail_destination)
+	STORE_PIECE(0, F0, V0)
+	END_DESTINATION(tail_destination)
+	END_PIECE
+
 TEXT ·minI8NEON(SB), NOSPLIT, $0-24
 	ENTER
 	JUMP_IF_FEWER($64, tail)
@@ -887,6 +927,46 @@ tail:
 	END_SOURCE(tail_source, tail_reduced)
 	EACH_DESTINATION(1, tail_destination)
 	STORE_PIECE(1, F0, V0)
+	END_DESTINATION(tail_destination)
+	END_PIECE
+
+TEXT ·minBoolNEON(SB), NOSPLIT, $0-24
+	ENTER
+	MOVD $0x1, N
+	VDUP N, V31.B16
+	JUMP_IF_FEWER($64, tail)
+block:
+	FIRST_SOURCE(0)
+	FLDPQ 0(PTR), (F0, F1)
+	FLDPQ 32(PTR), (F2, F3)
+	EACH_SOURCE(0, block_source, block_reduced)
+	FLDPQ 0(PTR), (F4, F5)
+	FLDPQ 32(PTR), (F6, F7)
+	WORD $0x6e246c00 // umin v0.16b, v0.16b, v4.16b
+	WORD $0x6e256c21 // umin v1.16b, v1.16b, v5.16b
+	WORD $0x6e266c42 // umin v2.16b, v2.16b, v6.16b
+	WORD $0x6e276c63 // umin v3.16b, v3.16b, v7.16b
+	END_SOURCE(block_source, block_reduced)
+	WORD $0x6e3f6c00 // umin v0.16b, v0.16b, v31.16b
+	WORD $0x6e3f6c21 // umin v1.16b, v1.16b, v31.16b
+	WORD $0x6e3f6c42 // umin v2.16b, v2.16b, v31.16b
+	WORD $0x6e3f6c63 // umin v3.16b, v3.16b, v31.16b
+	EACH_DESTINATION(0, block_destination)
+	FSTPQ (F0, F1), 0(PTR)
+	FSTPQ (F2, F3), 32(PTR)
+	END_DESTINATION(block_destination)
+	REPEAT($64, block)
+tail:
+	EACH_PIECE(16)
+	FIRST_SOURCE(0)
+	LOAD_PIECE(0, F0, V0)
+	EACH_SOURCE(0, tail_source, tail_reduced)
+	LOAD_PIECE(0, F1, V1)
+	WORD $0x6e216c00 // umin v0.16b, v0.16b, v1.16b
+	END_SOURCE(tail_source, tail_reduced)
+	WORD $0x6e3f6c00 // umin v0.16b, v0.16b, v31.16b
+	EACH_DESTINATION(0, tail_destination)
+	STORE_PIECE(0, F0, V0)
 	END_DESTINATION(tail_destination)
 	END_PIECE
 
@@ -1222,6 +1302,216 @@ tail:
 	END_DESTINATION(tail_destination)
 	END_PIECE
 
+TEXT ·avgI64NEON(SB), NOSPLIT, $0-24
+	ENTER
+	SOURCE_COUNT
+	SCVTFD N, F31
+	VDUP V31.D[0], V31.D2
+	MOVD $0x3ff0000000000004, N
+	VDUP N, V30.D2
+	WORD $0x6e7fffdf // fdiv v31.2d, v30.2d, v31.2d
+	SOURCE_COUNT
+	VDUP N, V29.D2
+	MOVD $0x8000000000000000, N
+	VDUP N, V28.D2
+	MOVD $0x20, N
+	VDUP N, V27.D2
+	JUMP_IF_FEWER($4, tail)
+block:
+	FIRST_SOURCE(3)
+	FLDPQ 0(PTR), (F0, F1)
+	WORD $0x6e3c1c00 // eor v0.16b, v0.16b, v28.16b
+	WORD $0x6e3c1c21 // eor v1.16b, v1.16b, v28.16b
+	WORD $0x2f20a402 // uxtl v2.2d, v0.2s
+	WORD $0x6f20a403 // uxtl2 v3.2d, v0.4s
+	WORD $0x2f20a424 // uxtl v4.2d, v1.2s
+	WORD $0x6f20a425 // uxtl2 v5.2d, v1.4s
+	EACH_SOURCE(3, block_source, block_reduced)
+	FLDPQ 0(PTR), (F0, F1)
+	WORD $0x6e3c1c00 // eor v0.16b, v0.16b, v28.16b
+	WORD $0x6e3c1c21 // eor v1.16b, v1.16b, v28.16b
+	WORD $0x2f20a406 // uxtl v6.2d, v0.2s
+	WORD $0x6f20a407 // uxtl2 v7.2d, v0.4s
+	WORD $0x2f20a428 // uxtl v8.2d, v1.2s
+	WORD $0x6f20a429 // uxtl2 v9.2d, v1.4s
+	WORD $0x4ee68442 // add v2.2d, v2.2d, v6.2d
+	WORD $0x4ee78463 // add v3.2d, v3.2d, v7.2d
+	WORD $0x4ee88484 // add v4.2d, v4.2d, v8.2d
+	WORD $0x4ee984a5 // add v5.2d, v5.2d, v9.2d
+	END_SOURCE(block_source, block_reduced)
+	WORD $0x4ec31840 // uzp1 v0.2d, v2.2d, v3.2d
+	WORD $0x4ec35841 // uzp2 v1.2d, v2.2d, v3.2d
+	WORD $0x4e61d826 // scvtf v6.2d, v1.2d
+	WORD $0x6e7fdcc6 // fmul v6.2d, v6.2d, v31.2d
+	WORD $0x4ee1b8c6 // fcvtzs v6.2d, v6.2d
+	WORD $0x6ebd94c1 // mls v1.4s, v6.4s, v29.4s
+	WORD $0x4efb4421 // sshl v1.2d, v1.2d, v27.2d
+	WORD $0x4efb44c6 // sshl v6.2d, v6.2d, v27.2d
+	WORD $0x4ee18400 // add v0.2d, v0.2d, v1.2d
+	WORD $0x4e61d807 // scvtf v7.2d, v0.2d
+	WORD $0x6e7fdce7 // fmul v7.2d, v7.2d, v31.2d
+	WORD $0x4ee1b8e7 // fcvtzs v7.2d, v7.2d
+	WORD $0x6ebd94e0 // mls v0.4s, v7.4s, v29.4s
+	WORD $0x4efb4400 // sshl v0.2d, v0.2d, v27.2d
+	WORD $0x4ee784c6 // add v6.2d, v6.2d, v7.2d
+	WORD $0x6e3c1cc6 // eor v6.16b, v6.16b, v28.16b
+	WORD $0x4efc8cc8 // cmtst v8.2d, v6.2d, v28.2d
+	WORD $0x4ee08d08 // cmtst v8.2d, v8.2d, v0.2d
+	WORD $0x6ee884c6 // sub v6.2d, v6.2d, v8.2d
+	WORD $0x4ec51889 // uzp1 v9.2d, v4.2d, v5.2d
+	WORD $0x4ec5588a // uzp2 v10.2d, v4.2d, v5.2d
+	WORD $0x4e61d94b // scvtf v11.2d, v10.2d
+	WORD $0x6e7fdd6b // fmul v11.2d, v11.2d, v31.2d
+	WORD $0x4ee1b96b // fcvtzs v11.2d, v11.2d
+	WORD $0x6ebd956a // mls v10.4s, v11.4s, v29.4s
+	WORD $0x4efb454a // sshl v10.2d, v10.2d, v27.2d
+	WORD $0x4efb456b // sshl v11.2d, v11.2d, v27.2d
+	WORD $0x4eea8529 // add v9.2d, v9.2d, v10.2d
+	WORD $0x4e61d92c // scvtf v12.2d, v9.2d
+	WORD $0x6e7fdd8c // fmul v12.2d, v12.2d, v31.2d
+	WORD $0x4ee1b98c // fcvtzs v12.2d, v12.2d
+	WORD $0x6ebd9589 // mls v9.4s, v12.4s, v29.4s
+	WORD $0x4efb4529 // sshl v9.2d, v9.2d, v27.2d
+	WORD $0x4eec856b // add v11.2d, v11.2d, v12.2d
+	WORD $0x6e3c1d6b // eor v11.16b, v11.16b, v28.16b
+	WORD $0x4efc8d6d // cmtst v13.2d, v11.2d, v28.2d
+	WORD $0x4ee98dad // cmtst v13.2d, v13.2d, v9.2d
+	WORD $0x6eed856b // sub v11.2d, v11.2d, v13.2d
+	EACH_DESTINATION(3, block_destination)
+	FSTPQ (F6, F11), 0(PTR)
+	END_DESTINATION(block_destination)
+	REPEAT($4, block)
+tail:
+	EACH_PIECE(1)
+	FIRST_SOURCE(3)
+	LOAD_PIECE(3, F0, V0)
+	WORD $0x6e3c1c00 // eor v0.16b, v0.16b, v28.16b
+	WORD $0x2f20a401 // uxtl v1.2d, v0.2s
+	EACH_SOURCE(3, tail_source, tail_reduced)
+	LOAD_PIECE(3, F0, V0)
+	WORD $0x6e3c1c00 // eor v0.16b, v0.16b, v28.16b
+	WORD $0x2f20a402 // uxtl v2.2d, v0.2s
+	WORD $0x4ee28421 // add v1.2d, v1.2d, v2.2d
+	END_SOURCE(tail_source, tail_reduced)
+	WORD $0x4ec11820 // uzp1 v0.2d, v1.2d, v1.2d
+	WORD $0x4ec15822 // uzp2 v2.2d, v1.2d, v1.2d
+	WORD $0x4e61d843 // scvtf v3.2d, v2.2d
+	WORD $0x6e7fdc63 // fmul v3.2d, v3.2d, v31.2d
+	WORD $0x4ee1b863 // fcvtzs v3.2d, v3.2d
+	WORD $0x6ebd9462 // mls v2.4s, v3.4s, v29.4s
+	WORD $0x4efb4442 // sshl v2.2d, v2.2d, v27.2d
+	WORD $0x4efb4463 // sshl v3.2d, v3.2d, v27.2d
+	WORD $0x4ee28400 // add v0.2d, v0.2d, v2.2d
+	WORD $0x4e61d804 // scvtf v4.2d, v0.2d
+	WORD $0x6e7fdc84 // fmul v4.2d, v4.2d, v31.2d
+	WORD $0x4ee1b884 // fcvtzs v4.2d, v4.2d
+	WORD $0x6ebd9480 // mls v0.4s, v4.4s, v29.4s
+	WORD $0x4efb4400 // sshl v0.2d, v0.2d, v27.2d
+	WORD $0x4ee48463 // add v3.2d, v3.2d, v4.2d
+	WORD $0x6e3c1c63 // eor v3.16b, v3.16b, v28.16b
+	WORD $0x4efc8c65 // cmtst v5.2d, v3.2d, v28.2d
+	WORD $0x4ee08ca5 // cmtst v5.2d, v5.2d, v0.2d
+	WORD $0x6ee58463 // sub v3.2d, v3.2d, v5.2d
+	EACH_DESTINATION(3, tail_destination)
+	STORE_PIECE(3, F3, V3)
+	END_DESTINATION(tail_destination)
+	END_PIECE
+
+TEXT ·avgU64NEON(SB), NOSPLIT, $0-24
+	ENTER
+	SOURCE_COUNT
+	SCVTFD N, F31
+	VDUP V31.D[0], V31.D2
+	MOVD $0x3ff0000000000004, N
+	VDUP N, V30.D2
+	WORD $0x6e7fffdf // fdiv v31.2d, v30.2d, v31.2d
+	SOURCE_COUNT
+	VDUP N, V29.D2
+	MOVD $0x20, N
+	VDUP N, V28.D2
+	JUMP_IF_FEWER($4, tail)
+block:
+	FIRST_SOURCE(3)
+	FLDPQ 0(PTR), (F0, F1)
+	WORD $0x2f20a402 // uxtl v2.2d, v0.2s
+	WORD $0x6f20a403 // uxtl2 v3.2d, v0.4s
+	WORD $0x2f20a424 // uxtl v4.2d, v1.2s
+	WORD $0x6f20a425 // uxtl2 v5.2d, v1.4s
+	EACH_SOURCE(3, block_source, block_reduced)
+	FLDPQ 0(PTR), (F0, F1)
+	WORD $0x2f20a406 // uxtl v6.2d, v0.2s
+	WORD $0x6f20a407 // uxtl2 v7.2d, v0.4s
+	WORD $0x2f20a428 // uxtl v8.2d, v1.2s
+	WORD $0x6f20a429 // uxtl2 v9.2d, v1.4s
+	WORD $0x4ee68442 // add v2.2d, v2.2d, v6.2d
+	WORD $0x4ee78463 // add v3.2d, v3.2d, v7.2d
+	WORD $0x4ee88484 // add v4.2d, v4.2d, v8.2d
+	WORD $0x4ee984a5 // add v5.2d, v5.2d, v9.2d
+	END_SOURCE(block_source, block_reduced)
+	WORD $0x4ec31840 // uzp1 v0.2d, v2.2d, v3.2d
+	WORD $0x4ec35841 // uzp2 v1.2d, v2.2d, v3.2d
+	WORD $0x4e61d826 // scvtf v6.2d, v1.2d
+	WORD $0x6e7fdcc6 // fmul v6.2d, v6.2d, v31.2d
+	WORD $0x4ee1b8c6 // fcvtzs v6.2d, v6.2d
+	WORD $0x6ebd94c1 // mls v1.4s, v6.4s, v29.4s
+	WORD $0x4efc4421 // sshl v1.2d, v1.2d, v28.2d
+	WORD $0x4efc44c6 // sshl v6.2d, v6.2d, v28.2d
+	WORD $0x4ee18400 // add v0.2d, v0.2d, v1.2d
+	WORD $0x4e61d807 // scvtf v7.2d, v0.2d
+	WORD $0x6e7fdce7 // fmul v7.2d, v7.2d, v31.2d
+	WORD $0x4ee1b8e7 // fcvtzs v7.2d, v7.2d
+	WORD $0x6ebd94e0 // mls v0.4s, v7.4s, v29.4s
+	WORD $0x4efc4400 // sshl v0.2d, v0.2d, v28.2d
+	WORD $0x4ee784c6 // add v6.2d, v6.2d, v7.2d
+	WORD $0x4ec51888 // uzp1 v8.2d, v4.2d, v5.2d
+	WORD $0x4ec55889 // uzp2 v9.2d, v4.2d, v5.2d
+	WORD $0x4e61d92a // scvtf v10.2d, v9.2d
+	WORD $0x6e7fdd4a // fmul v10.2d, v10.2d, v31.2d
+	WORD $0x4ee1b94a // fcvtzs v10.2d, v10.2d
+	WORD $0x6ebd9549 // mls v9.4s, v10.4s, v29.4s
+	WORD $0x4efc4529 // sshl v9.2d, v9.2d, v28.2d
+	WORD $0x4efc454a // sshl v10.2d, v10.2d, v28.2d
+	WORD $0x4ee98508 // add v8.2d, v8.2d, v9.2d
+	WORD $0x4e61d90b // scvtf v11.2d, v8.2d
+	WORD $0x6e7fdd6b // fmul v11.2d, v11.2d, v31.2d
+	WORD $0x4ee1b96b // fcvtzs v11.2d, v11.2d
+	WORD $0x6ebd9568 // mls v8.4s, v11.4s, v29.4s
+	WORD $0x4efc4508 // sshl v8.2d, v8.2d, v28.2d
+	WORD $0x4eeb854a // add v10.2d, v10.2d, v11.2d
+	EACH_DESTINATION(3, block_destination)
+	FSTPQ (F6, F10), 0(PTR)
+	END_DESTINATION(block_destination)
+	REPEAT($4, block)
+tail:
+	EACH_PIECE(1)
+	FIRST_SOURCE(3)
+	LOAD_PIECE(3, F0, V0)
+	WORD $0x2f20a401 // uxtl v1.2d, v0.2s
+	EACH_SOURCE(3, tail_source, tail_reduced)
+	LOAD_PIECE(3, F0, V0)
+	WORD $0x2f20a402 // uxtl v2.2d, v0.2s
+	WORD $0x4ee28421 // add v1.2d, v1.2d, v2.2d
+	END_SOURCE(tail_source, tail_reduced)
+	WORD $0x4ec11820 // uzp1 v0.2d, v1.2d, v1.2d
+	WORD $0x4ec15822 // uzp2 v2.2d, v1.2d, v1.2d
+	WORD $0x4e61d843 // scvtf v3.2d, v2.2d
+	WORD $0x6e7fdc63 // fmul v3.2d, v3.2d, v31.2d
+	WORD $0x4ee1b863 // fcvtzs v3.2d, v3.2d
+	WORD $0x6ebd9462 // mls v2.4s, v3.4s, v29.4s
+	WORD $0x4efc4442 // sshl v2.2d, v2.2d, v28.2d
+	WORD $0x4efc4463 // sshl v3.2d, v3.2d, v28.2d
+	WORD $0x4ee28400 // add v0.2d, v0.2d, v2.2d
+	WORD $0x4e61d804 // scvtf v4.2d, v0.2d
+	WORD $0x6e7fdc84 // fmul v4.2d, v4.2d, v31.2d
+	WORD $0x4ee1b884 // fcvtzs v4.2d, v4.2d
+	WORD $0x6ebd9480 // mls v0.4s, v4.4s, v29.4s
+	WORD $0x4efc4400 // sshl v0.2d, v0.2d, v28.2d
+	WORD $0x4ee48463 // add v3.2d, v3.2d, v4.2d
+	EACH_DESTINATION(3, tail_destination)
+	STORE_PIECE(3, F3, V3)
+	END_DESTINATION(tail_destination)
+	END_PIECE
+
 TEXT ·avgI16NEON(SB), NOSPLIT, $0-24
 	ENTER
 	SOURCE_COUNT
@@ -1542,6 +1832,46 @@ tail:
 	END_DESTINATION(tail_destination)
 	END_PIECE
 
+TEXT ·bitAndBoolNEON(SB), NOSPLIT, $0-24
+	ENTER
+	MOVD $0x1, N
+	VDUP N, V31.B16
+	JUMP_IF_FEWER($64, tail)
+block:
+	FIRST_SOURCE(0)
+	FLDPQ 0(PTR), (F0, F1)
+	FLDPQ 32(PTR), (F2, F3)
+	EACH_SOURCE(0, block_source, block_reduced)
+	FLDPQ 0(PTR), (F4, F5)
+	FLDPQ 32(PTR), (F6, F7)
+	WORD $0x6e246c00 // umin v0.16b, v0.16b, v4.16b
+	WORD $0x6e256c21 // umin v1.16b, v1.16b, v5.16b
+	WORD $0x6e266c42 // umin v2.16b, v2.16b, v6.16b
+	WORD $0x6e276c63 // umin v3.16b, v3.16b, v7.16b
+	END_SOURCE(block_source, block_reduced)
+	WORD $0x6e3f6c00 // umin v0.16b, v0.16b, v31.16b
+	WORD $0x6e3f6c21 // umin v1.16b, v1.16b, v31.16b
+	WORD $0x6e3f6c42 // umin v2.16b, v2.16b, v31.16b
+	WORD $0x6e3f6c63 // umin v3.16b, v3.16b, v31.16b
+	EACH_DESTINATION(0, block_destination)
+	FSTPQ (F0, F1), 0(PTR)
+	FSTPQ (F2, F3), 32(PTR)
+	END_DESTINATION(block_destination)
+	REPEAT($64, block)
+tail:
+	EACH_PIECE(16)
+	FIRST_SOURCE(0)
+	LOAD_PIECE(0, F0, V0)
+	EACH_SOURCE(0, tail_source, tail_reduced)
+	LOAD_PIECE(0, F1, V1)
+	WORD $0x6e216c00 // umin v0.16b, v0.16b, v1.16b
+	END_SOURCE(tail_source, tail_reduced)
+	WORD $0x6e3f6c00 // umin v0.16b, v0.16b, v31.16b
+	EACH_DESTINATION(0, tail_destination)
+	STORE_PIECE(0, F0, V0)
+	END_DESTINATION(tail_destination)
+	END_PIECE
+
 TEXT ·bitOrI8NEON(SB), NOSPLIT, $0-24
 	ENTER
 	JUMP_IF_FEWER($64, tail)
@@ -1674,6 +2004,46 @@ tail:
 	END_DESTINATION(tail_destination)
 	END_PIECE
 
+TEXT ·bitOrBoolNEON(SB), NOSPLIT, $0-24
+	ENTER
+	MOVD $0x1, N
+	VDUP N, V31.B16
+	JUMP_IF_FEWER($64, tail)
+block:
+	FIRST_SOURCE(0)
+	FLDPQ 0(PTR), (F0, F1)
+	FLDPQ 32(PTR), (F2, F3)
+	EACH_SOURCE(0, block_source, block_reduced)
+	FLDPQ 0(PTR), (F4, F5)
+	FLDPQ 32(PTR), (F6, F7)
+	WORD $0x6e246400 // umax v0.16b, v0.16b, v4.16b
+	WORD $0x6e256421 // umax v1.16b, v1.16b, v5.16b
+	WORD $0x6e266442 // umax v2.16b, v2.16b, v6.16b
+	WORD $0x6e276463 // umax v3.16b, v3.16b, v7.16b
+	END_SOURCE(block_source, block_reduced)
+	WORD $0x6e3f6c00 // umin v0.16b, v0.16b, v31.16b
+	WORD $0x6e3f6c21 // umin v1.16b, v1.16b, v31.16b
+	WORD $0x6e3f6c42 // umin v2.16b, v2.16b, v31.16b
+	WORD $0x6e3f6c63 // umin v3.16b, v3.16b, v31.16b
+	EACH_DESTINATION(0, block_destination)
+	FSTPQ (F0, F1), 0(PTR)
+	FSTPQ (F2, F3), 32(PTR)
+	END_DESTINATION(block_destination)
+	REPEAT($64, block)
+tail:
+	EACH_PIECE(16)
+	FIRST_SOURCE(0)
+	LOAD_PIECE(0, F0, V0)
+	EACH_SOURCE(0, tail_source, tail_reduced)
+	LOAD_PIECE(0, F1, V1)
+	WORD $0x6e216400 // umax v0.16b, v0.16b, v1.16b
+	END_SOURCE(tail_source, tail_reduced)
+	WORD $0x6e3f6c00 // umin v0.16b, v0.16b, v31.16b
+	EACH_DESTINATION(0, tail_destination)
+	STORE_PIECE(0, F0, V0)
+	END_DESTINATION(tail_destination)
+	END_PIECE
+
 TEXT ·bitXorI8NEON(SB), NOSPLIT, $0-24
 	ENTER
 	JUMP_IF_FEWER($64, tail)
@@ -1803,5 +2173,50 @@ tail:
 	END_SOURCE(tail_source, tail_reduced)
 	EACH_DESTINATION(1, tail_destination)
 	STORE_PIECE(1, F0, V0)
+	END_DESTINATION(tail_destination)
+	END_PIECE
+
+TEXT ·bitXorBoolNEON(SB), NOSPLIT, $0-24
+	ENTER
+	MOVD $0x1, N
+	VDUP N, V31.B16
+	JUMP_IF_FEWER($64, tail)
+block:
+	FIRST_SOURCE(0)
+	FLDPQ 0(PTR), (F0, F1)
+	FLDPQ 32(PTR), (F2, F3)
+	WORD $0x6e3f6c00 // umin v0.16b, v0.16b, v31.16b
+	WORD $0x6e3f6c21 // umin v1.16b, v1.16b, v31.16b
+	WORD $0x6e3f6c42 // umin v2.16b, v2.16b, v31.16b
+	WORD $0x6e3f6c63 // umin v3.16b, v3.16b, v31.16b
+	EACH_SOURCE(0, block_source, block_reduced)
+	FLDPQ 0(PTR), (F4, F5)
+	FLDPQ 32(PTR), (F6, F7)
+	WORD $0x6e3f6c84 // umin v4.16b, v4.16b, v31.16b
+	WORD $0x6e241c00 // eor v0.16b, v0.16b, v4.16b
+	WORD $0x6e3f6ca5 // umin v5.16b, v5.16b, v31.16b
+	WORD $0x6e251c21 // eor v1.16b, v1.16b, v5.16b
+	WORD $0x6e3f6cc6 // umin v6.16b, v6.16b, v31.16b
+	WORD $0x6e261c42 // eor v2.16b, v2.16b, v6.16b
+	WORD $0x6e3f6ce7 // umin v7.16b, v7.16b, v31.16b
+	WORD $0x6e271c63 // eor v3.16b, v3.16b, v7.16b
+	END_SOURCE(block_source, block_reduced)
+	EACH_DESTINATION(0, block_destination)
+	FSTPQ (F0, F1), 0(PTR)
+	FSTPQ (F2, F3), 32(PTR)
+	END_DESTINATION(block_destination)
+	REPEAT($64, block)
+tail:
+	EACH_PIECE(16)
+	FIRST_SOURCE(0)
+	LOAD_PIECE(0, F0, V0)
+	WORD $0x6e3f6c00 // umin v0.16b, v0.16b, v31.16b
+	EACH_SOURCE(0, tail_source, tail_reduced)
+	LOAD_PIECE(0, F1, V1)
+	WORD $0x6e3f6c21 // umin v1.16b, v1.16b, v31.16b
+	WORD $0x6e211c00 // eor v0.16b, v0.16b, v1.16b
+	END_SOURCE(tail_source, tail_reduced)
+	EACH_DESTINATION(0, tail_destination)
+	STORE_PIECE(0, F0, V0)
 	END_DESTINATION(tail_destination)
 	END_PIECE

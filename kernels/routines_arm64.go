@@ -57,6 +57,10 @@ func reduceAssembly(tier tuning.Tier, t dtype.Type, op dtype.Op) routine {
 				return prodF8E5M2NEON
 			case dtype.I16, dtype.U16:
 				return prodI16NEON
+			case dtype.C64:
+				return prodC64NEON
+			case dtype.C128:
+				return prodC128NEON
 			}
 		case dtype.Max:
 			switch t {
@@ -88,6 +92,8 @@ func reduceAssembly(tier tuning.Tier, t dtype.Type, op dtype.Op) routine {
 				return maxI16NEON
 			case dtype.U16:
 				return maxU16NEON
+			case dtype.Bool:
+				return maxBoolNEON
 			}
 		case dtype.Min:
 			switch t {
@@ -119,6 +125,8 @@ func reduceAssembly(tier tuning.Tier, t dtype.Type, op dtype.Op) routine {
 				return minI16NEON
 			case dtype.U16:
 				return minU16NEON
+			case dtype.Bool:
+				return minBoolNEON
 			}
 		case dtype.Avg:
 			switch t {
@@ -130,6 +138,10 @@ func reduceAssembly(tier tuning.Tier, t dtype.Type, op dtype.Op) routine {
 				return avgI32NEON
 			case dtype.U32:
 				return avgU32NEON
+			case dtype.I64:
+				return avgI64NEON
+			case dtype.U64:
+				return avgU64NEON
 			case dtype.F16:
 				return avgF16NEON
 			case dtype.F32:
@@ -157,6 +169,8 @@ func reduceAssembly(tier tuning.Tier, t dtype.Type, op dtype.Op) routine {
 				return bitAndI64NEON
 			case dtype.I16, dtype.U16:
 				return bitAndI16NEON
+			case dtype.Bool:
+				return bitAndBoolNEON
 			}
 		case dtype.BitOr:
 			switch t {
@@ -168,6 +182,8 @@ func reduceAssembly(tier tuning.Tier, t dtype.Type, op dtype.Op) routine {
 				return bitOrI64NEON
 			case dtype.I16, dtype.U16:
 				return bitOrI16NEON
+			case dtype.Bool:
+				return bitOrBoolNEON
 			}
 		case dtype.BitXor:
 			switch t {
@@ -179,6 +195,8 @@ func reduceAssembly(tier tuning.Tier, t dtype.Type, op dtype.Op) routine {
 				return bitXorI64NEON
 			case dtype.I16, dtype.U16:
 				return bitXorI16NEON
+			case dtype.Bool:
+				return bitXorBoolNEON
 			}
 		}
 	}
@@ -248,6 +266,8 @@ func prodBF16NEON(a *Args, from, to int)
 func prodF8E4M3NEON(a *Args, from, to int)
 func prodF8E5M2NEON(a *Args, from, to int)
 func prodI16NEON(a *Args, from, to int)
+func prodC64NEON(a *Args, from, to int)
+func prodC128NEON(a *Args, from, to int)
 func maxI8NEON(a *Args, from, to int)
 func maxU8NEON(a *Args, from, to int)
 func maxI32NEON(a *Args, from, to int)
@@ -262,6 +282,7 @@ func maxF8E4M3NEON(a *Args, from, to int)
 func maxF8E5M2NEON(a *Args, from, to int)
 func maxI16NEON(a *Args, from, to int)
 func maxU16NEON(a *Args, from, to int)
+func maxBoolNEON(a *Args, from, to int)
 func minI8NEON(a *Args, from, to int)
 func minU8NEON(a *Args, from, to int)
 func minI32NEON(a *Args, from, to int)
@@ -276,10 +297,13 @@ func minF8E4M3NEON(a *Args, from, to int)
 func minF8E5M2NEON(a *Args, from, to int)
 func minI16NEON(a *Args, from, to int)
 func minU16NEON(a *Args, from, to int)
+func minBoolNEON(a *Args, from, to int)
 func avgI8NEON(a *Args, from, to int)
 func avgU8NEON(a *Args, from, to int)
 func avgI32NEON(a *Args, from, to int)
 func avgU32NEON(a *Args, from, to int)
+func avgI64NEON(a *Args, from, to int)
+func avgU64NEON(a *Args, from, to int)
 func avgF16NEON(a *Args, from, to int)
 func avgF32NEON(a *Args, from, to int)
 func avgF64NEON(a *Args, from, to int)
@@ -292,14 +316,17 @@ func bitAndI8NEON(a *Args, from, to int)
 func bitAndI32NEON(a *Args, from, to int)
 func bitAndI64NEON(a *Args, from, to int)
 func bitAndI16NEON(a *Args, from, to int)
+func bitAndBoolNEON(a *Args, from, to int)
 func bitOrI8NEON(a *Args, from, to int)
 func bitOrI32NEON(a *Args, from, to int)
 func bitOrI64NEON(a *Args, from, to int)
 func bitOrI16NEON(a *Args, from, to int)
+func bitOrBoolNEON(a *Args, from, to int)
 func bitXorI8NEON(a *Args, from, to int)
 func bitXorI32NEON(a *Args, from, to int)
 func bitXorI64NEON(a *Args, from, to int)
 func bitXorI16NEON(a *Args, from, to int)
+func bitXorBoolNEON(a *Args, from, to int)
 func widenF16NEON(a *Args, from, to int)
 func narrowF16NEON(a *Args, from, to int)
 func widenBF16NEON(a *Args, from, to int)
