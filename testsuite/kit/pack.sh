@@ -18,7 +18,7 @@ kit=$stage/goccl-device-kit
 install -D testsuite/kit/run.sh "$kit/run.sh"
 git describe --always --dirty >"$kit/REVISION" 2>/dev/null || echo unknown >"$kit/REVISION"
 
-tests=(./runtime/device/internal/ptx ./testsuite/device ./testsuite/recovery)
+tests=(./kernels ./runtime/device/internal/ptx ./testsuite/device ./testsuite/recovery)
 flags=(-trimpath -buildvcs=false -ldflags=-s)
 export CGO_ENABLED=${CGO_ENABLED:-0}
 "$go" test -c -vet=off "${flags[@]}" -o "$kit/bin/" "${tests[@]}"
