@@ -30,6 +30,10 @@ thresholds: {
 		goName: "RingBufferBytes", value: 1Mi, unit: "bytes", origin: "measured", mustAgree: true
 		description: "the size that a rank's ring buffers for one-way messages have together on each channel, if GOCCL_BUFFSIZE has room to spare"
 	}
+	"multicast-ranks": {
+		goName: "MulticastRanks", value: 8, unit: "ranks", origin: "measured", mustAgree: true
+		description: "from this many ranks, an all-gather writes each block once for all local peers, and not once for each"
+	}
 	"adapt-stores-from": {
 		goName: "AdaptStoresFrom", value: 4Ki, unit: "bytes", origin: "measured", mustAgree: true
 		description: "from this size, a message that goes one way gets ordinary or non-temporal stores, whichever its receiver finds faster"

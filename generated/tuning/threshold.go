@@ -99,6 +99,8 @@ const (
 	PingPongBytes Threshold = 262144
 	// RingBufferBytes, in bytes: the size that a rank's ring buffers for one-way messages have together on each channel, if GOCCL_BUFFSIZE has room to spare.
 	RingBufferBytes Threshold = 1048576
+	// MulticastRanks, in ranks: from this many ranks, an all-gather writes each block once for all local peers, and not once for each.
+	MulticastRanks Threshold = 8
 	// AdaptStoresFrom, in bytes: from this size, a message that goes one way gets ordinary or non-temporal stores, whichever its receiver finds faster.
 	AdaptStoresFrom Threshold = 4096
 	// MessageTrialPeriod, in segments: how often such a message gets the other kind of store, as a trial.
@@ -231,6 +233,7 @@ func MustAgree() map[string]string {
 		"built-in threshold low-latency-chunk":    "4096",
 		"built-in threshold max-tcp-peers":        "16",
 		"built-in threshold message-cost":         "30",
+		"built-in threshold multicast-ranks":      "8",
 		"built-in threshold network-message-cost": "2000",
 		"built-in threshold ping-pong-bytes":      "262144",
 		"built-in threshold pipeline-chunk":       "16384",

@@ -9,7 +9,7 @@ declare -A groups=(
 	[speed]="call-speed kernel-speed allreduce-speed"
 	[sanitizer]="sanitize-kernels sanitize-own"
 	[torch]="torch-2 torch-4 torch-speed"
-	[cores]="peers-4 peers-8 peers-16 chaos"
+	[cores]="cpu-kernels peers-4 peers-8 peers-16 threads chaos"
 )
 python=${PYTHON:-python3}
 peers_flags=${PEERS_FLAGS:---collectives allreduce,broadcast,allgather,reducescatter,alltoall,barrier --sizes 8,256,4K,64K,1M,16M --rounds 3 --batch 2ms}

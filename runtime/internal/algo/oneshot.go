@@ -1,23 +1,16 @@
 package algo
 
-import "github.com/goccl/goccl/runtime/internal/plan"
+import (
+	"github.com/goccl/goccl/generated/tuning"
+	"github.com/goccl/goccl/runtime/internal/plan"
+)
 
 // This file has the algorithms in which data goes straight to the rank that needs it.
 
-// toAll returns how the members send the same data to all the others, and sets AllPingPong
-// as if that were their only exchange. Peer messages let a transport keep one copy for several receivers.
-func (b *builder) toAll() plan.Place {
-	b.AllPingPong = b.size() == 2
-	if b.AllPingPong {
-		return plan.PingPong
-	}
-	return plan.Peer
-}
-
 func oneShotAllReduce(b *builder, _ Request) {
-	via := b.toAll()
-	b.copy(b.in(0), b.others(via, 0)...)
-	b.reduce(b.contributions(via, 0), b.out(0))
+	b.AllPingPong = true
+	b.copy(b.in(0), b.others(plan.PingPong, 0)...)
+	b.reduce(b.contributions(plan.PingPong, 0), b.out(0))
 }
 
 // scatterUnits sends unit i of the input to member i, for each other member.
@@ -38,10 +31,10 @@ func (b *builder) gatherUnits(via plan.Place) {
 
 func twoShotAllReduce(b *builder, _ Request) {
 	b.Chunks = b.size()
-	via := b.toAll()
+	b.AllPingPong = true
 	b.scatterUnits(plan.PingPong)
-	b.step(1, b.contributions(plan.PingPong, b.self), b.outAnd(b.self, b.others(via, b.self)))
-	b.gatherUnits(via)
+	b.step(1, b.contributions(plan.PingPong, b.self), b.outAnd(b.self, b.others(plan.PingPong, b.self)))
+	b.gatherUnits(plan.PingPong)
 }
 
 func oneShotReduceScatter(b *builder, _ Request) {
@@ -51,7 +44,11 @@ func oneShotReduceScatter(b *builder, _ Request) {
 }
 
 func oneShotAllGather(b *builder, _ Request) {
-	via := b.toAll()
+	// Among many ranks, Peer messages are faster, since a transport may keep one copy for all their receivers.
+	via := plan.Peer
+	if b.size() < int(tuning.MulticastRanks) {
+		via, b.AllPingPong = plan.PingPong, true
+	}
 	b.copy(b.in(b.self), b.outAnd(b.self, b.others(via, b.self))...)
 	b.gatherUnits(via)
 }

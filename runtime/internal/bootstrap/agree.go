@@ -76,9 +76,9 @@ func agree(joins []join, local bool) ([]summary, *fault.Error) {
 		}
 		shared.Protocols = slices.DeleteFunc(shared.Protocols, func(p tuning.Protocol) bool { return !slices.Contains(c.Protocols, p) })
 		if kernels[c.Kernel] == nil {
-			kernels[c.Kernel] = &coreUsers{byCore: map[int]int{}}
+			kernels[c.Kernel] = newCoreUsers()
 		}
-		kernels[c.Kernel].add(c)
+		kernels[c.Kernel].add(rank, c)
 		stacks[c.Stack] = append(stacks[c.Stack], machinePeer{j.Rank, j.Listener, c.Node})
 		processes[j.Process]++
 	}
@@ -88,7 +88,8 @@ func agree(joins []join, local bool) ([]summary, *fault.Error) {
 	summaries := slices.Repeat([]summary{shared}, len(joins))
 	for rank, j := range joins {
 		own, c := &summaries[rank], &j.Capabilities
-		own.Oversubscribed, own.OwnCores = kernels[c.Kernel].ranksPerCore() > 1, kernels[c.Kernel].shareOf(c)
+		users := kernels[c.Kernel]
+		own.Oversubscribed, own.OwnCores, own.HomeCore = users.ranksPerCore() > 1, users.shareOf(c), users.homeOf(rank, c)
 		own.ProcessRanks, own.SameMachine = processes[j.Process], stacks[c.Stack]
 	}
 	return summaries, nil

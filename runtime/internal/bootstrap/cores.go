@@ -1,13 +1,27 @@
 package bootstrap
 
+import (
+	"fmt"
+	"slices"
+)
+
 // coreUsers counts the ranks of one kernel.
 type coreUsers struct {
 	ranks  int
 	byCore map[int]int // The ranks that may run on each core.
+	// byAffinity lists the ranks that may run on exactly the same cores, in ascending order.
+	byAffinity map[string][]int
 }
 
-func (u *coreUsers) add(c *Capabilities) {
+func newCoreUsers() *coreUsers {
+	return &coreUsers{byCore: map[int]int{}, byAffinity: map[string][]int{}}
+}
+
+// add takes the ranks in ascending order.
+func (u *coreUsers) add(rank int, c *Capabilities) {
 	u.ranks++
+	affinity := fmt.Sprint(c.Cores)
+	u.byAffinity[affinity] = append(u.byAffinity[affinity], rank)
 	for _, core := range c.Cores {
 		u.byCore[core]++
 	}
@@ -28,4 +42,14 @@ func (u *coreUsers) shareOf(c *Capabilities) int {
 		share = min(share, c.CPULimit/float64(u.ranks))
 	}
 	return int(share + roundingError)
+}
+
+// homeOf gives adjacent ranks the same core, since they exchange the most.
+func (u *coreUsers) homeOf(rank int, c *Capabilities) int {
+	if len(c.Cores) == 0 {
+		return -1
+	}
+	alike := u.byAffinity[fmt.Sprint(c.Cores)]
+	place, _ := slices.BinarySearch(alike, rank)
+	return c.Cores[place*len(c.Cores)/len(alike)]
 }

@@ -22,14 +22,28 @@ func TestShareOfCores(t *testing.T) {
 		"oversubscribed": {slices.Repeat([]Capabilities{{Cores: cores(0, 2)}}, 3), []int{0, 0, 0}},
 		"quota":          {[]Capabilities{{Cores: cores(0, 8), CPULimit: 5}, {Cores: cores(8, 16), CPULimit: 5}}, []int{2, 2}},
 	} {
-		users := coreUsers{byCore: map[int]int{}}
+		users := newCoreUsers()
 		for i := range c.ranks {
-			users.add(&c.ranks[i])
+			users.add(i, &c.ranks[i])
 		}
 		for i := range c.ranks {
 			if got := users.shareOf(&c.ranks[i]); got != c.want[i] {
 				t.Errorf("%s: rank %d gets %d cores, want %d", name, i, got, c.want[i])
 			}
+		}
+	}
+}
+
+func TestHomeCoresAreEvenlySpread(t *testing.T) {
+	left, right := Capabilities{Cores: []int{0, 2}}, Capabilities{Cores: []int{5, 6, 7}}
+	ranks := []Capabilities{left, right, left, right, left, right, left, right, {}}
+	users := newCoreUsers()
+	for rank := range ranks {
+		users.add(rank, &ranks[rank])
+	}
+	for rank, want := range []int{0, 5, 0, 5, 2, 6, 2, 7, -1} {
+		if got := users.homeOf(rank, &ranks[rank]); got != want {
+			t.Errorf("rank %d is at home on core %d, want %d", rank, got, want)
 		}
 	}
 }

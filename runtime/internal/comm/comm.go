@@ -67,6 +67,7 @@ func newComm(ctx context.Context, s *sharedSettings, t topology, group, firstVie
 func (c *Comm) startProgress() {
 	config := progress.Config{
 		SharesCores:   c.sharesCores,
+		HomeCore:      c.homeCore,
 		SharesThreads: c.sharesThreads,
 		TimeAllWaits:  c.record.Collectives.TimeAllWaits,
 		Threads:       c.threads,

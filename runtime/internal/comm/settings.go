@@ -32,6 +32,7 @@ type sharedSettings struct {
 	buffSize, streamFrom       int64
 	unexpectedMax              int64
 	sharesCores, sharesThreads bool          // See progress.Config.
+	homeCore                   int           // See progress.Config.
 	threads                    int           // See team.Leader.
 	tuning                     tune.Settings // without what follows from a topology
 	policy                     recovery.Policy
@@ -76,7 +77,7 @@ func (s *sharedSettings) readAgreed(values *config.Values) {
 
 // learn takes what the ranks have found out by meeting, and the parameters that are final only then.
 func (s *sharedSettings) learn(world *bootstrap.World, values *config.Values) {
-	s.sharesCores = world.Oversubscribed
+	s.sharesCores, s.homeCore = world.Oversubscribed, world.HomeCore
 	s.sharesThreads = world.ProcessRanks > runtime.GOMAXPROCS(0)
 	s.threads = chooseThreads(world, values)
 	s.tuning.Usable, s.tuning.RanksPerCore = world.Protocols, world.RanksPerCore

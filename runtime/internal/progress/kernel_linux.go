@@ -24,26 +24,49 @@ func (kernel) switches() int64 {
 	return int64(usage.Nivcsw)                     //nolint:unconvert // It is narrower on 32-bit systems.
 }
 
-// moveIfAnyIsIdle takes the present core out of the thread's affinity for a moment. The kernel chooses where the thread goes.
+// moveIfAnyIsIdle leaves it to the kernel which of the other cores the thread goes to.
 func (kernel) moveIfAnyIsIdle() bool {
+	return move(func(allowed unix.CPUSet) (targets unix.CPUSet) {
+		if running, known := runnableThreads(); known && running <= allowed.Count() {
+			targets = allowed
+			targets.Clear(presentCore())
+		}
+		return targets
+	})
+}
+
+func (kernel) moveTo(core int) {
+	if core < 0 || core == presentCore() {
+		return
+	}
+	move(func(allowed unix.CPUSet) (targets unix.CPUSet) {
+		if allowed.IsSet(core) {
+			targets.Set(core)
+		}
+		return targets
+	})
+}
+
+// move narrows the thread's affinity for a moment, to some of the cores that it has, and reports whether there were any.
+func move(choose func(allowed unix.CPUSet) (targets unix.CPUSet)) bool {
 	runtime.LockOSThread()
 	defer runtime.UnlockOSThread()
 	var allowed unix.CPUSet
-	if unix.SchedGetaffinity(0, &allowed) != nil || allowed.Count() < 2 {
+	if unix.SchedGetaffinity(0, &allowed) != nil {
 		return false
 	}
-	if running, known := runnableThreads(); !known || running > allowed.Count() {
-		return false
-	}
-	var present uint32
-	_, _, _ = unix.RawSyscall(unix.SYS_GETCPU, uintptr(unsafe.Pointer(&present)), 0, 0)
-	others := allowed
-	others.Clear(int(present))
-	if unix.SchedSetaffinity(0, &others) != nil {
+	targets := choose(allowed)
+	if targets.Count() == 0 || unix.SchedSetaffinity(0, &targets) != nil {
 		return false
 	}
 	_ = unix.SchedSetaffinity(0, &allowed) // The kernel has just accepted a part of it.
 	return true
+}
+
+func presentCore() int {
+	var core uint32
+	_, _, _ = unix.RawSyscall(unix.SYS_GETCPU, uintptr(unsafe.Pointer(&core)), 0, 0)
+	return int(core)
 }
 
 var loadAverages = []byte("/proc/loadavg\x00")

@@ -22,6 +22,9 @@ func TestMovingKeepsTheAffinityAndDoesNotAllocate(t *testing.T) {
 	allocations := testing.AllocsPerRun(20, func() {
 		kernel{}.switches()
 		kernel{}.moveIfAnyIsIdle()
+		for core := -1; core < 4; core++ {
+			kernel{}.moveTo(core)
+		}
 	})
 	if err := unix.SchedGetaffinity(0, &after); err != nil || after != before || allocations > 0 {
 		t.Errorf("the affinity went from %v to %v, with %v allocations (%v)", before, after, allocations, err)

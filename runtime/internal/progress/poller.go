@@ -21,8 +21,9 @@ const (
 
 // Config says how a loop waits.
 type Config struct {
-	// SharesCores says that there are more ranks than cores.
+	// SharesCores says that there are more ranks than cores. The rank then belongs on HomeCore, unless that is -1.
 	SharesCores bool
+	HomeCore    int
 	// SharesThreads says that this process has more ranks than Go runs at once.
 	SharesThreads bool
 	// TimeAllWaits has even the shortest waits timed, for a profile.

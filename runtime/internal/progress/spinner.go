@@ -14,6 +14,8 @@ const (
 	yieldsPerClock = 8
 	// trialYields is how often a driver yields to a peer that it has found on its core, before it tries spinning again.
 	trialYields = 128
+	// yieldsPerMove is how often a driver that always yields makes sure that it is on its home core.
+	yieldsPerMove = 128
 )
 
 // scheduler is what a spinner needs of the operating system. Its methods are about the calling thread.
@@ -23,15 +25,20 @@ type scheduler interface {
 	switches() int64
 	// moveIfAnyIsIdle moves the thread to another core that it may use, if the machine seems to have an idle one. It reports whether it has.
 	moveIfAnyIsIdle() bool
+	// moveTo moves the thread to a core, if it may use that.
+	moveTo(core int)
 }
 
 // spinner decides how the driver passes the time between two polls at the start of a wait.
 //
 // A driver spins if its peers are running, and yields if one may need its core. With more ranks than cores that is always so. With fewer,
 // the kernel may still put two unbound ranks on one core. It takes many milliseconds to part them, so the driver looks out for that, and moves or yields.
+// It is as slow to spread ranks that keep yielding, while a call takes as long as its fullest core, so such a driver goes to its home core now and then.
 type spinner struct {
 	cpu          scheduler
 	alwaysYields bool
+	homeCore     int
+	yields       uint32 // It counts those of a driver that always yields.
 	// neverPolls has each poll of a task return to the driver.
 	neverPolls bool
 	// yieldsLeft is positive while a peer seems to be on this core.
@@ -42,7 +49,7 @@ type spinner struct {
 }
 
 func (s *spinner) init(config *Config) {
-	s.cpu = kernel{}
+	s.cpu, s.homeCore = kernel{}, config.HomeCore
 	s.alwaysYields = config.SharesCores || config.SharesThreads
 	s.neverPolls = config.SharesThreads || config.TimeAllWaits
 	s.setYieldsLeft(0)
@@ -66,6 +73,11 @@ func (s *spinner) Spins() int { return s.spins }
 func (s *spinner) Relax() {
 	switch {
 	case s.alwaysYields:
+		s.yields++
+		if s.yields%yieldsPerMove == 0 {
+			s.cpu.moveTo(s.homeCore)
+			return
+		}
 		kernel{}.yield()
 	case s.yieldsLeft > 0:
 		s.yieldOnTrial()

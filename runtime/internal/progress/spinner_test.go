@@ -24,6 +24,8 @@ func (c *fakeCore) yield() {
 	}
 }
 
+func (c *fakeCore) moveTo(int) { c.moves++ }
+
 func (c *fakeCore) switches() int64 { return c.turns }
 
 func (c *fakeCore) moveIfAnyIsIdle() bool {
@@ -75,4 +77,19 @@ func TestSpinnerSometimesMovesAwayFromAPeer(t *testing.T) {
 			t.Errorf("it moved in %d of %d meetings, so two ranks would never part", core.moves, meetings)
 		}
 	})
+}
+
+func TestOnlyARankThatSharesCoresGoesHome(t *testing.T) {
+	for sharesCores, want := range map[bool]int{false: 0, true: 3} {
+		var s spinner
+		s.init(&Config{SharesCores: sharesCores})
+		core := new(fakeCore)
+		s.cpu = core
+		for range 3 * yieldsPerMove {
+			s.Relax()
+		}
+		if core.moves != want {
+			t.Errorf("sharing cores: %t; it went home %d times, want %d", sharesCores, core.moves, want)
+		}
+	}
 }

@@ -147,8 +147,8 @@ func TestProtocolFollowsTheRangesOfTheLink(t *testing.T) {
 		settings Settings
 		want     [4]tuning.Protocol
 	}{
-		"one rank":               {Settings{Placement: even(1, 1)}, [4]tuning.Protocol{ll, ll128, simple, simple}},
-		"hosts with local peers": {Settings{Placement: even(2, 4)}, [4]tuning.Protocol{ll, ll128, simple, simple}},
+		"one rank":               {Settings{Placement: even(1, 1)}, [4]tuning.Protocol{ll, simple, simple, simple}},
+		"hosts with local peers": {Settings{Placement: even(2, 4)}, [4]tuning.Protocol{ll, simple, simple, simple}},
 		"TCP between hosts":      {Settings{Placement: even(4, 1)}, [4]tuning.Protocol{simple, simple, simple, simple}},
 		"TCP on one host":        {Settings{Placement: even(1, 4), LocalTCP: true}, [4]tuning.Protocol{simple, simple, simple, simple}},
 		"RoCE between hosts":     {Settings{Placement: even(4, 1), Network: tuning.RoCE}, [4]tuning.Protocol{ll, ll, ll, ll128}},
