@@ -42,6 +42,9 @@ func (m *Matcher) tryAlone(a *call.Args, spins int) bool {
 	if p.link == nil || p.connection != nil {
 		return false
 	}
+	if a.Collective == tuning.Send && p.prefetcher != nil {
+		p.prefetcher.PrefetchHeader()
+	}
 	var o arguments
 	o.set(a)
 	var span observe.Span
@@ -61,6 +64,10 @@ func (m *Matcher) sendAlone(p *peer, o *arguments) bool {
 	}
 	m.signature = sign(eagerFrame, o.contents, o.tag, choice.mode.Protocol)
 	sent, _ := p.link.Send(&m.signature, choice.mode, o.data, o.bytes)
+	if p.prefetcher != nil && choice.mode.Protocol == tuning.Simple {
+		// The next send is likely to be the same.
+		p.prefetcher.PrefetchData(o.bytes)
+	}
 	return sent
 }
 

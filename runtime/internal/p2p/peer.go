@@ -13,10 +13,11 @@ import (
 // peer is the state of the traffic with one rank.
 type peer struct {
 	rank int
-	// link is nil at this rank. The next three are link again, if it has that ability.
+	// link is nil at this rank. The next four are link again, if it has that ability.
 	link       transport.Link
 	connection transport.Connection
 	receiver   transport.InPlaceReceiver
+	prefetcher transport.Prefetcher
 	bounded    transport.BoundedQueue
 
 	active bool // It is listed in Matcher.active.
@@ -85,6 +86,7 @@ func (p *peer) init(rank int, link transport.Link) {
 	}
 	p.connection, _ = link.(transport.Connection)
 	p.receiver, _ = link.(transport.InPlaceReceiver)
+	p.prefetcher, _ = link.(transport.Prefetcher)
 	p.bounded, _ = link.(transport.BoundedQueue)
 	p.out.choice.bytes = -1
 }

@@ -61,9 +61,9 @@ func (l *Link) PrefetchHeader() {
 	}
 }
 
-// PrefetchData implements transport.Prefetcher. It leaves alone a chunk that the peer is still reading.
+// PrefetchData implements transport.Prefetcher. It is worth it only for a few lines of the ring buffer that the peer is no longer reading.
 func (l *Link) PrefetchData(bytes int) {
-	if l.out.ring != nil && l.hasRoom() {
+	if l.out.ring != nil && bytes <= l.links.layout.small && !l.takesCell(bytes) && l.hasRoom() {
 		memops.PrefetchForWrite(unsafe.Add(l.out.ring, l.out.ringStart), bytes)
 	}
 }
@@ -198,10 +198,14 @@ func (l *Link) Send(sig *plan.Signature, m transport.Mode, src unsafe.Pointer, b
 
 func isShort(bytes int) bool { return int64(bytes) < tuning.SlotStringMoveFrom.Value() }
 
+// takesCell reports whether a message with ordinary stores goes in a cell. A short one does not,
+// since its receiver can fetch the ring buffer's lines without waiting for the header.
+func (l *Link) takesCell(bytes int) bool { return !isShort(bytes) && l.cells.fits(bytes) }
+
 func (l *Link) sendAny(sig *plan.Signature, m transport.Mode, src unsafe.Pointer, bytes int) (sent bool, err error) {
 	at, adapts := usualPlacement(m), adaptsStores(m, bytes)
 	at.streamed = adapts && l.outStores.streamsNext()
-	if hasPlacement(m) && !at.streamed && !isShort(bytes) && l.cells.fits(bytes) {
+	if hasPlacement(m) && !at.streamed && l.takesCell(bytes) {
 		at = placement{part: cellsPart, cell: l.cells.top()}
 	}
 	dst, err := l.reserve(m, at)
