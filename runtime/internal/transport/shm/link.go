@@ -343,7 +343,7 @@ func (l *Link) fetch(s *slot, m transport.Mode, bytes int) unsafe.Pointer {
 		return nil
 	}
 	if adaptsStores(m, bytes) && l.peeked.streamed != l.inStores.wasStreamed {
-		l.inStores.record(l.peeked.streamed, timeReading(data), l.in.stream)
+		l.inStores.record(l.peeked.streamed, timeReading(data, bytes), l.in.stream)
 	}
 	memops.Prefetch(data, min(bytes, prefetchedBytes))
 	return data

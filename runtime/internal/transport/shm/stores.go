@@ -15,12 +15,12 @@ import (
 // others it arrives later. A virtual machine does not show which cores share a cache, and that may change. So now and then
 // the sender writes one message with the other kind of store, and the receiver times both kinds and asks for the faster.
 
-// timedBytes is how much of a message the receiver times.
-const timedBytes = int(tuning.AdaptStoresFrom)
+// timedBytes is the most that the receiver times of a message. Much less would show the latency of memory, and not its bandwidth.
+const timedBytes = 32 << 10
 
 // adaptsStores reports whether a message may get either kind of store. The lines of a ping-pong message are in its sender's cache already.
 func adaptsStores(m transport.Mode, bytes int) bool {
-	return bytes >= timedBytes && hasPlacement(m) && !m.Multicast
+	return bytes >= int(tuning.AdaptStoresFrom) && hasPlacement(m) && !m.Multicast
 }
 
 // storeChoice is the sender's state.
@@ -74,11 +74,12 @@ func (t *storeTrials) record(streamed bool, took time.Duration, wish *uint32) {
 	memops.StoreRelease(wish, uint32(max(t.score, 0)))
 }
 
-// timeReading returns how long this core takes to fetch the start of a message.
-func timeReading(data unsafe.Pointer) time.Duration {
+// timeReading returns how long this core takes to fetch timedBytes, at the rate at which it fetches a message.
+func timeReading(data unsafe.Pointer, bytes int) time.Duration {
+	bytes = min(bytes, timedBytes)
 	began := observe.Now()
-	for offset := 0; offset < timedBytes; offset += Line {
+	for offset := 0; offset < bytes; offset += Line {
 		atomic.LoadUint32((*uint32)(unsafe.Add(data, offset)))
 	}
-	return observe.Now() - began
+	return (observe.Now() - began) * timedBytes / time.Duration(bytes)
 }
