@@ -39,7 +39,7 @@ thresholds: {
 		description: "from this size, a message that goes one way gets ordinary or non-temporal stores, whichever its receiver finds faster"
 	}
 	"message-trial-period": {
-		goName: "MessageTrialPeriod", value: 64, unit: "segments", origin: "nominal"
+		goName: "MessageTrialPeriod", value: 256, unit: "segments", origin: "nominal"
 		description: "how often such a message gets the other kind of store, as a trial"
 	}
 	"store-trial-period": {

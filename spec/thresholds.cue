@@ -131,11 +131,11 @@ thresholds: {
 	}
 	"takeover-time": {
 		goName: "TakeoverTime", value: 1M, unit: "nanoseconds", origin: "nominal"
-		description: "how long asynchronous calls may go without progress, while nobody waits for them, before a background goroutine runs them"
+		description: "how long asynchronous calls may go without progress, while nobody waits for them, before a background goroutine runs them; it is up to four times as long just after a stream of calls that were awaited"
 	}
 	"background-from": {
 		goName: "BackgroundFrom", value: 256Ki, unit: "bytes", origin: "nominal"
-		description: "from this size, a background goroutine runs asynchronous calls at once"
+		description: "from this size, a background goroutine runs asynchronous calls at once, if they use a network or the rank has a core to spare"
 	}
 	"compare-time": {
 		goName: "CompareTime", value: 100M, unit: "nanoseconds", origin: "nominal"

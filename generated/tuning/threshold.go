@@ -104,7 +104,7 @@ const (
 	// AdaptStoresFrom, in bytes: from this size, a message that goes one way gets ordinary or non-temporal stores, whichever its receiver finds faster.
 	AdaptStoresFrom Threshold = 4096
 	// MessageTrialPeriod, in segments: how often such a message gets the other kind of store, as a trial.
-	MessageTrialPeriod Threshold = 64
+	MessageTrialPeriod Threshold = 256
 	// StoreTrialPeriod, in segments: how often a rank times ordinary and non-temporal stores again, to keep the faster for results in a peer's buffer.
 	StoreTrialPeriod Threshold = 1500
 	// SlotStringMoveFrom, in bytes: from this size, a message is copied into shared memory by a string move (rep movsb).
@@ -177,9 +177,9 @@ const (
 	SpinTime Threshold = 20000
 	// YieldTime, in nanoseconds: how long a waiting rank yields its core after spinning, before it sleeps.
 	YieldTime Threshold = 200000
-	// TakeoverTime, in nanoseconds: how long asynchronous calls may go without progress, while nobody waits for them, before a background goroutine runs them.
+	// TakeoverTime, in nanoseconds: how long asynchronous calls may go without progress, while nobody waits for them, before a background goroutine runs them; it is up to four times as long just after a stream of calls that were awaited.
 	TakeoverTime Threshold = 1000000
-	// BackgroundFrom, in bytes: from this size, a background goroutine runs asynchronous calls at once.
+	// BackgroundFrom, in bytes: from this size, a background goroutine runs asynchronous calls at once, if they use a network or the rank has a core to spare.
 	BackgroundFrom Threshold = 262144
 	// CompareTime, in nanoseconds: how long a rank waits in a call before it checks that the other ranks have made the same call.
 	CompareTime Threshold = 100000000

@@ -13,6 +13,7 @@ import (
 
 	"github.com/goccl/goccl/generated/errcode"
 	"github.com/goccl/goccl/generated/tuning"
+	"github.com/goccl/goccl/runtime/internal/bootstrap"
 	"github.com/goccl/goccl/runtime/internal/call"
 	"github.com/goccl/goccl/runtime/internal/fault"
 	"github.com/goccl/goccl/runtime/internal/membership"
@@ -66,16 +67,17 @@ func newComm(ctx context.Context, s *sharedSettings, t topology, group, firstVie
 // startProgress makes the two progress loops and their tasks.
 func (c *Comm) startProgress() {
 	config := progress.Config{
-		SharesCores:   c.sharesCores,
-		HomeCore:      c.homeCore,
-		SharesThreads: c.sharesThreads,
-		TimeAllWaits:  c.record.Collectives.TimeAllWaits,
-		Threads:       c.threads,
-		ThreadsFrom:   int(tuning.ThreadsFrom),
-		Owner:         c,
-		Assist:        c.messages.assist,
-		WakeLinks:     c.group.Wake,
-		Fail:          func(err error) { _ = c.group.Fail(fault.From(err)) },
+		SharesCores:     c.sharesCores,
+		HomeCore:        c.homeCore,
+		SharesThreads:   c.sharesThreads,
+		DefersLargeWork: c.ownCores < 2 && bootstrap.MaxLocal(c.sites) == c.size && !c.mayBlock,
+		TimeAllWaits:    c.record.Collectives.TimeAllWaits,
+		Threads:         c.threads,
+		ThreadsFrom:     int(tuning.ThreadsFrom),
+		Owner:           c,
+		Assist:          c.messages.assist,
+		WakeLinks:       c.group.Wake,
+		Fail:            func(err error) { _ = c.group.Fail(fault.From(err)) },
 	}
 	c.collectives.init(c)
 	c.loop = progress.New(config, &c.collectives)

@@ -33,6 +33,7 @@ type sharedSettings struct {
 	unexpectedMax              int64
 	sharesCores, sharesThreads bool          // See progress.Config.
 	homeCore                   int           // See progress.Config.
+	ownCores                   int           // Those that the rank has to itself.
 	threads                    int           // See team.Leader.
 	tuning                     tune.Settings // without what follows from a topology
 	policy                     recovery.Policy
@@ -79,7 +80,7 @@ func (s *sharedSettings) readAgreed(values *config.Values) {
 func (s *sharedSettings) learn(world *bootstrap.World, values *config.Values) {
 	s.sharesCores, s.homeCore = world.Oversubscribed, world.HomeCore
 	s.sharesThreads = world.ProcessRanks > runtime.GOMAXPROCS(0)
-	s.threads = chooseThreads(world, values)
+	s.ownCores, s.threads = world.OwnCores, chooseThreads(world, values)
 	s.tuning.Usable, s.tuning.RanksPerCore = world.Protocols, world.RanksPerCore
 	s.tuning.Network = s.transports.NetworkClass()
 	s.tuning.Bandwidth, s.tuning.NICs = world.Bandwidth, world.NICs

@@ -11,6 +11,6 @@
 //   - [Loop.Start] advances the task as far as it goes without waiting, and returns.
 //   - [Loop.Wait] becomes the driver, and advances all pending work until its own request has ended. A driver
 //     gives way to a goroutine that has just begun to wait, and sleeps until that one is done.
-//   - A background worker drives only when nobody else does: at once for work that is large or whose Done channel
-//     was asked for, and otherwise when no request has ended for a while. So started work always finishes.
+//   - A background worker drives only when nobody else does: at once for large work that can overlap with the program
+//     or work whose Done channel was asked for, and otherwise when no request has ended for a while. So started work always finishes.
 package progress

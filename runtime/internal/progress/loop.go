@@ -64,8 +64,8 @@ func (l *Loop) TryAcquire() bool {
 	return s&(pendingMask|driving|closing) == 0 && l.state.CompareAndSwap(s, s|driving)
 }
 
-// Start makes a submission pending, or reports false if the loop has been closed. Large work is left to the
-// background worker. Other work first advances on this goroutine, as far as it goes without waiting.
+// Start makes a submission pending, or reports false if the loop has been closed. Large work is left to Wait or
+// the background worker. Other work first advances on this goroutine, as far as it goes without waiting.
 func (l *Loop) Start(submission Submission, large bool) bool {
 	switch before := l.addRequest(); {
 	case before&closing != 0:
@@ -81,7 +81,7 @@ func (l *Loop) Start(submission Submission, large bool) bool {
 		submission.Admit()
 		l.advanceAndRelease(math.MaxInt)
 	}
-	if large {
+	if large && !l.config.DefersLargeWork {
 		l.worker.hurry()
 	}
 	return true

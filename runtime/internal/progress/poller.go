@@ -26,6 +26,8 @@ type Config struct {
 	HomeCore    int
 	// SharesThreads says that this process has more ranks than Go runs at once.
 	SharesThreads bool
+	// DefersLargeWork says that large work could only take a core from the program. The background worker then leaves it to Wait at first.
+	DefersLargeWork bool
 	// TimeAllWaits has even the shortest waits timed, for a profile.
 	TimeAllWaits bool
 	// Threads and ThreadsFrom are as in team.Leader.

@@ -29,18 +29,23 @@ type storeChoice struct {
 	stream   bool
 }
 
-const trialPeriod = uint32(tuning.MessageTrialPeriod)
+// In each period of messages, one is the trial. The receiver has answered a few messages later.
+const (
+	trialPeriod  = uint32(tuning.MessageTrialPeriod)
+	trialMessage = 2 * uint32(tuning.Depth)
+	wishMessage  = 2 * trialMessage
+)
 
 // streamsNext reports whether the next message gets non-temporal stores.
 func (c *storeChoice) streamsNext() bool {
-	isTrial := c.messages%trialPeriod == trialPeriod/4
+	isTrial := c.messages%trialPeriod == trialMessage
 	return c.stream != isTrial
 }
 
 // count follows a message. It reads the receiver's wish once after each trial.
 func (c *storeChoice) count(wish *uint32) {
 	c.messages++
-	if c.messages%trialPeriod == trialPeriod/2 {
+	if c.messages%trialPeriod == wishMessage {
 		c.stream = atomic.LoadUint32(wish) != 0
 	}
 }
