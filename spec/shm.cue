@@ -36,11 +36,11 @@ thresholds: {
 	}
 	"adapt-stores-from": {
 		goName: "AdaptStoresFrom", value: 4Ki, unit: "bytes", origin: "measured", mustAgree: true
-		description: "from this size, a message that goes one way gets ordinary or non-temporal stores, whichever its receiver finds faster"
+		description: "from this size, a message that goes one way gets ordinary or non-temporal stores, whichever are written and read faster"
 	}
 	"message-trial-period": {
-		goName: "MessageTrialPeriod", value: 256, unit: "segments", origin: "nominal"
-		description: "how often such a message gets the other kind of store, as a trial"
+		goName: "MessageTrialPeriod", value: 1024, unit: "segments", origin: "nominal"
+		description: "how often a few such messages get the other kind of store, as a trial"
 	}
 	"store-trial-period": {
 		goName: "StoreTrialPeriod", value: 1500, unit: "segments", origin: "nominal"

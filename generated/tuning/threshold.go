@@ -101,10 +101,10 @@ const (
 	RingBufferBytes Threshold = 1048576
 	// MulticastRanks, in ranks: from this many ranks, an all-gather writes each block once for all local peers, and not once for each.
 	MulticastRanks Threshold = 8
-	// AdaptStoresFrom, in bytes: from this size, a message that goes one way gets ordinary or non-temporal stores, whichever its receiver finds faster.
+	// AdaptStoresFrom, in bytes: from this size, a message that goes one way gets ordinary or non-temporal stores, whichever are written and read faster.
 	AdaptStoresFrom Threshold = 4096
-	// MessageTrialPeriod, in segments: how often such a message gets the other kind of store, as a trial.
-	MessageTrialPeriod Threshold = 256
+	// MessageTrialPeriod, in segments: how often a few such messages get the other kind of store, as a trial.
+	MessageTrialPeriod Threshold = 1024
 	// StoreTrialPeriod, in segments: how often a rank times ordinary and non-temporal stores again, to keep the faster for results in a peer's buffer.
 	StoreTrialPeriod Threshold = 1500
 	// SlotStringMoveFrom, in bytes: from this size, a message is copied into shared memory by a string move (rep movsb).

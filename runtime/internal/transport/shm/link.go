@@ -2,12 +2,14 @@ package shm
 
 import (
 	"sync/atomic"
+	"time"
 	"unsafe"
 
 	"github.com/goccl/goccl/generated/tuning"
 	"github.com/goccl/goccl/runtime/internal/memops"
 	"github.com/goccl/goccl/runtime/internal/observe"
 	"github.com/goccl/goccl/runtime/internal/plan"
+	"github.com/goccl/goccl/runtime/internal/team"
 	"github.com/goccl/goccl/runtime/internal/transport"
 )
 
@@ -32,7 +34,7 @@ type Link struct {
 	peekedBytes int
 
 	outStores storeChoice
-	inStores  storeTrials
+	inStores  storeTrial
 
 	// The lines of an LL128 message are not contiguous, so its data is staged. Each buffer is made when first needed.
 	outStaging, inStaging unsafe.Pointer
@@ -198,14 +200,13 @@ func (l *Link) Send(sig *plan.Signature, m transport.Mode, src unsafe.Pointer, b
 
 func isShort(bytes int) bool { return int64(bytes) < tuning.SlotStringMoveFrom.Value() }
 
-// takesCell reports whether a message with ordinary stores goes in a cell. A short one does not,
+// takesCell reports whether a message goes in a cell. A short one does not,
 // since its receiver can fetch the ring buffer's lines without waiting for the header.
 func (l *Link) takesCell(bytes int) bool { return !isShort(bytes) && l.cells.fits(bytes) }
 
 func (l *Link) sendAny(sig *plan.Signature, m transport.Mode, src unsafe.Pointer, bytes int) (sent bool, err error) {
-	at, adapts := usualPlacement(m), adaptsStores(m, bytes)
-	at.streamed = adapts && l.outStores.streamsNext()
-	if hasPlacement(m) && !at.streamed && l.takesCell(bytes) {
+	at := usualPlacement(m)
+	if hasPlacement(m) && l.takesCell(bytes) {
 		at = placement{part: cellsPart, cell: l.cells.top()}
 	}
 	dst, err := l.reserve(m, at)
@@ -214,21 +215,42 @@ func (l *Link) sendAny(sig *plan.Signature, m transport.Mode, src unsafe.Pointer
 		return false, err
 	case m.Protocol == tuning.LL128:
 		// commit packs the lines straight from src.
-	case at.streamed:
-		l.links.leader.Copy(memops.Stream, dst, src, bytes)
-	case !m.PingPong && at.part != cellsPart && !isShort(bytes):
-		l.links.leader.Copy(memops.Overwrite, dst, src, bytes)
+	case adaptsStores(m, bytes):
+		l.writeAdaptively(&at, dst, src, bytes)
 	default:
-		l.links.leader.Copy(memops.Copy, dst, src, bytes)
+		l.links.leader.Copy(cachedCopy(m.PingPong || at.part == cellsPart, bytes), dst, src, bytes)
 	}
 	l.commit(sig, m, at, src, bytes)
 	if at.part == cellsPart {
 		l.cells.pop()
 	}
-	if adapts {
-		l.outStores.count(l.out.stream)
-	}
 	return true, nil
+}
+
+// cachedCopy returns the fastest copy with ordinary stores, given whether this core holds the destination's lines.
+func cachedCopy(holdsLines bool, bytes int) team.CopyFunc {
+	if holdsLines || isShort(bytes) {
+		return memops.Copy
+	}
+	return memops.Overwrite
+}
+
+// writeAdaptively copies a message with the kind of store that is due, and completes its placement.
+func (l *Link) writeAdaptively(at *placement, dst, src unsafe.Pointer, bytes int) {
+	streamed, timed := l.outStores.next()
+	l.outStores.count(l.out.stream)
+	write := cachedCopy(at.part == cellsPart, bytes)
+	if streamed {
+		write, at.streamed = memops.Stream, true
+	}
+	var began time.Duration
+	if timed {
+		began = observe.Now()
+	}
+	l.links.leader.Copy(write, dst, src, bytes)
+	if timed {
+		at.writing = costSince(began, bytes)
+	}
 }
 
 // commit publishes the next message. Under LL128 it packs the data from ll128Data; under the other protocols the data is in place.
@@ -337,13 +359,12 @@ func (l *Link) fetch(s *slot, m transport.Mode, bytes int) unsafe.Pointer {
 	if !m.PingPong {
 		l.peeked, l.peekedBytes = *s.placement(), bytes
 		data = l.chunkAt(l.peeked, &l.in, &l.out)
-		m.Multicast = l.peeked.part == multicastPart
 	}
 	if data == nil {
 		return nil
 	}
-	if adaptsStores(m, bytes) && l.peeked.streamed != l.inStores.wasStreamed {
-		l.inStores.record(l.peeked.streamed, timeReading(data, bytes), l.in.stream)
+	if !m.PingPong && l.peeked.writing > 0 {
+		l.inStores.record(l.peeked.streamed, l.peeked.writing, costOfReading(data, bytes), l.in.stream)
 	}
 	memops.Prefetch(data, min(bytes, prefetchedBytes))
 	return data

@@ -6,7 +6,6 @@ import (
 	"math"
 	"math/rand/v2"
 	"testing"
-	"time"
 
 	"github.com/goccl/goccl/runtime/internal/observe"
 	"github.com/goccl/goccl/runtime/internal/plan"
@@ -100,27 +99,25 @@ func mixMessages(t *testing.T, limit int64, c transport.Channel, messages uint64
 	return layout
 }
 
-func TestStoresFollowTheKindThatIsReadFaster(t *testing.T) {
+func TestStoresFollowTheCheaperKind(t *testing.T) {
 	var (
 		sender   storeChoice
-		receiver storeTrials
+		receiver storeTrial
 		wish     uint32
 	)
-	for _, streamingIsFaster := range []bool{true, false, true} {
-		times := map[bool]time.Duration{streamingIsFaster: 200, !streamingIsFaster: 400}
-		slow := 0
-		for i := range 10 * trialPeriod {
-			streamed := sender.streamsNext()
+	for _, streamingIsCheaper := range []bool{false, true, true, false} {
+		costs := map[bool]cost{streamingIsCheaper: 200, !streamingIsCheaper: 300}
+		for i := range trialPeriod {
+			streamed, timed := sender.next()
 			sender.count(&wish)
-			if streamed != receiver.wasStreamed {
-				receiver.record(streamed, times[streamed], &wish)
+			if timed && i%trialSamples == 0 {
+				receiver.record(streamed, 1e6, 1, &wish) // It was interrupted.
+			} else if timed {
+				receiver.record(streamed, costs[streamed], 100, &wish)
 			}
-			if i >= 3*trialPeriod && streamed != streamingIsFaster {
-				slow++
+			if i >= readWish && streamed != streamingIsCheaper {
+				t.Fatalf("message %d is streamed: %t, but streaming is cheaper: %t", i, streamed, streamingIsCheaper)
 			}
-		}
-		if slow != 7 {
-			t.Errorf("with streaming faster: %t, %d messages in 7 periods got the slower kind, want one in each", streamingIsFaster, slow)
 		}
 	}
 }

@@ -13,6 +13,8 @@ type placement struct {
 	part     part
 	cell     cell
 	streamed bool // The data was written with non-temporal stores.
+	// writing is what it has cost to write the data, if the message is timed, and otherwise 0.
+	writing cost
 }
 
 // chunkAt returns the data of a queue's next message, or nil if this end does not know the part that holds it.

@@ -11,12 +11,23 @@ import (
 	"github.com/goccl/goccl/runtime/internal/transport"
 )
 
-// Between cores that share no cache, a long message arrives sooner through memory, with non-temporal stores. Between
-// others it arrives later. A virtual machine does not show which cores share a cache, and that may change. So now and then
-// the sender writes one message with the other kind of store, and the receiver times both kinds and asks for the faster.
+// Between cores that share no cache, a long message arrives sooner through memory, with non-temporal stores. Between others
+// it arrives later. A virtual machine does not show which cores share a cache, and that may change. So now and then the sender
+// uses the other kind of store for a few messages. Both ends time some messages of each kind, and the receiver asks for the faster.
 
-// timedBytes is the most that the receiver times of a message. Much less would show the latency of memory, and not its bandwidth.
-const timedBytes = 32 << 10
+// Each period of messages begins with a trial. These are the numbers of the messages with which its phases begin.
+const (
+	trialPeriod  = uint32(tuning.MessageTrialPeriod)
+	trialSamples = 4
+	// warmUp is how many messages it takes until the cells' lines are where a kind of store leaves them.
+	warmUp = 2 * uint32(tuning.Depth)
+
+	timeUsual  = 6 * warmUp // A new link has touched all its pages by then.
+	warmOther  = timeUsual + trialSamples
+	timeOther  = warmOther + warmUp
+	trialEnded = timeOther + trialSamples
+	readWish   = trialEnded + 2*uint32(tuning.Depth)
+)
 
 // adaptsStores reports whether a message may get either kind of store. The lines of a ping-pong message are in its sender's cache already.
 func adaptsStores(m transport.Mode, bytes int) bool {
@@ -25,66 +36,72 @@ func adaptsStores(m transport.Mode, bytes int) bool {
 
 // storeChoice is the sender's state.
 type storeChoice struct {
-	messages uint32
-	stream   bool
+	message uint32 // The number of the next in its period.
+	stream  bool
 }
 
-// In each period of messages, one is the trial. The receiver has answered a few messages later.
-const (
-	trialPeriod  = uint32(tuning.MessageTrialPeriod)
-	trialMessage = 2 * uint32(tuning.Depth)
-	wishMessage  = 2 * trialMessage
-)
-
-// streamsNext reports whether the next message gets non-temporal stores.
-func (c *storeChoice) streamsNext() bool {
-	isTrial := c.messages%trialPeriod == trialMessage
-	return c.stream != isTrial
+// next reports whether the next message gets non-temporal stores, and whether it is to be timed.
+func (c *storeChoice) next() (streamed, timed bool) {
+	switch {
+	case c.message >= trialEnded || c.message < timeUsual:
+		return c.stream, false
+	case c.message < warmOther:
+		return c.stream, true
+	}
+	return !c.stream, c.message >= timeOther
 }
 
 // count follows a message. It reads the receiver's wish once after each trial.
 func (c *storeChoice) count(wish *uint32) {
-	c.messages++
-	if c.messages%trialPeriod == wishMessage {
+	c.message = (c.message + 1) % trialPeriod
+	if c.message == readWish {
 		c.stream = atomic.LoadUint32(wish) != 0
 	}
 }
 
-// storeTrials is the receiver's state. It times each message whose kind differs from that of the last.
-type storeTrials struct {
-	wasStreamed bool
-	// score rises with each trial that non-temporal stores win. Its bounds let two trials in a row change the wish.
-	score int8
-	// cached and streamed are the times of the present trial, or 0.
-	cached, streamed time.Duration
+// cost is the picoseconds that each byte of a message has taken. It is at least 1.
+type cost uint32
+
+func costSince(began time.Duration, bytes int) cost {
+	const most = 1 << 28
+	return cost(min((observe.Now()-began)*1000/time.Duration(bytes)+1, most))
 }
 
-// record favours ordinary stores, since non-temporal ones cost the memory more.
-func (t *storeTrials) record(streamed bool, took time.Duration, wish *uint32) {
-	t.wasStreamed = streamed
-	if streamed {
-		t.streamed = took
-	} else {
-		t.cached = took
-	}
-	if t.cached == 0 || t.streamed == 0 {
-		return
-	}
-	if t.cached > t.streamed+t.streamed/4 {
-		t.score = min(t.score+1, 2)
-	} else {
-		t.score = max(t.score-1, -1)
-	}
-	t.cached, t.streamed = 0, 0
-	memops.StoreRelease(wish, uint32(max(t.score, 0)))
-}
-
-// timeReading returns how long this core takes to fetch timedBytes, at the rate at which it fetches a message.
-func timeReading(data unsafe.Pointer, bytes int) time.Duration {
-	bytes = min(bytes, timedBytes)
+// costOfReading fetches a message's lines, and returns what that has cost.
+func costOfReading(data unsafe.Pointer, bytes int) cost {
 	began := observe.Now()
 	for offset := 0; offset < bytes; offset += Line {
 		atomic.LoadUint32((*uint32)(unsafe.Add(data, offset)))
 	}
-	return (observe.Now() - began) * timedBytes / time.Duration(bytes)
+	return costSince(began, bytes)
+}
+
+// storeTrial is the receiver's state. Its arrays have ordinary stores first.
+type storeTrial struct {
+	samples [2]uint32
+	lowest  [2]cost // An interruption can only raise a cost.
+}
+
+// record takes the costs of one message, and updates the wish at the end of a trial.
+// It favours ordinary stores a little, since non-temporal ones also cost the memory's bandwidth.
+func (t *storeTrial) record(streamed bool, writing, reading cost, wish *uint32) {
+	// An exchange takes the sum of the two, and a transfer one way takes the larger. Either may follow.
+	c := writing + reading + max(writing, reading)
+	kind := 0
+	if streamed {
+		kind = 1
+	}
+	if t.samples[kind] == 0 || c < t.lowest[kind] {
+		t.lowest[kind] = c
+	}
+	t.samples[kind]++
+	if min(t.samples[0], t.samples[1]) < trialSamples {
+		return
+	}
+	var stream uint32
+	if t.lowest[1]+t.lowest[1]/8 < t.lowest[0] {
+		stream = 1
+	}
+	memops.StoreRelease(wish, stream)
+	*t = storeTrial{}
 }
