@@ -215,7 +215,7 @@ func (l *Link) sendAny(sig *plan.Signature, m transport.Mode, src unsafe.Pointer
 		return false, err
 	case m.Protocol == tuning.LL128:
 		// commit packs the lines straight from src.
-	case adaptsStores(m, bytes):
+	case adaptsStores(m, at, bytes):
 		l.writeAdaptively(&at, dst, src, bytes)
 	default:
 		l.links.leader.Copy(cachedCopy(m.PingPong || at.part == cellsPart, bytes), dst, src, bytes)
@@ -364,7 +364,7 @@ func (l *Link) fetch(s *slot, m transport.Mode, bytes int) unsafe.Pointer {
 		return nil
 	}
 	if !m.PingPong && l.peeked.writing > 0 {
-		l.inStores.record(l.peeked.streamed, l.peeked.writing, costOfReading(data, bytes), l.in.stream)
+		l.inStores.record(l.peeked, costOfReading(data, bytes), l.in.stream)
 	}
 	memops.Prefetch(data, min(bytes, prefetchedBytes))
 	return data

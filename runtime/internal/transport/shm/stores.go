@@ -29,9 +29,14 @@ const (
 	readWish   = trialEnded + 2*uint32(tuning.Depth)
 )
 
-// adaptsStores reports whether a message may get either kind of store. The lines of a ping-pong message are in its sender's cache already.
-func adaptsStores(m transport.Mode, bytes int) bool {
-	return bytes >= int(tuning.AdaptStoresFrom) && hasPlacement(m) && !m.Multicast
+// adaptsStores reports whether a message may get either kind of store. The lines of a ping-pong message are in its
+// sender's cache already. So are a cell's, which wins unless the message is one of several pieces.
+func adaptsStores(m transport.Mode, at placement, bytes int) bool {
+	from := tuning.AdaptStoresFrom
+	if at.part == cellsPart {
+		from = tuning.SendPiece
+	}
+	return bytes >= int(from) && hasPlacement(m) && !m.Multicast
 }
 
 // storeChoice is the sender's state.
@@ -84,12 +89,14 @@ type storeTrial struct {
 
 // record takes the costs of one message, and updates the wish at the end of a trial.
 // It favours ordinary stores a little, since non-temporal ones also cost the memory's bandwidth.
-func (t *storeTrial) record(streamed bool, writing, reading cost, wish *uint32) {
+func (t *storeTrial) record(at placement, reading cost, wish *uint32) {
 	// An exchange takes the sum of the two, and a transfer one way takes the larger. Either may follow.
-	c := writing + reading + max(writing, reading)
+	c := at.writing + reading + max(at.writing, reading)
 	kind := 0
-	if streamed {
+	if at.streamed {
 		kind = 1
+	} else if at.part == cellsPart {
+		c += c / 2 // Whole calls were measured to take so much longer than these samples suggest.
 	}
 	if t.samples[kind] == 0 || c < t.lowest[kind] {
 		t.lowest[kind] = c
