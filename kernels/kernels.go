@@ -149,11 +149,11 @@ func (k Kernel) Run(a *Args) {
 // RunRange is Run for the elements with indices from <= i < to. Ranges that do not overlap may run at the same time.
 func (k Kernel) RunRange(a *Args, from, to int) {
 	// One call goes up to a cache line boundary of Dsts[0], and each of the others stays within the budget.
-	a = noescape(a)
+	hidden := noescape(a)
 	size, buffers := int(k.size), len(a.Srcs)+len(a.Dsts)
 	if gap := int(-(uintptr(a.Dsts[0]) + uintptr(from*size)) % lineBytes); gap != 0 && gap%size == 0 {
 		aligned := min(from+gap/size, to)
-		k.run(a, from, aligned)
+		k.run(hidden, from, aligned)
 		from = aligned
 	}
 	step := to - from
@@ -163,7 +163,7 @@ func (k Kernel) RunRange(a *Args, from, to int) {
 	}
 	for from < to {
 		n := min(step, to-from)
-		k.run(a, from, from+n)
+		k.run(hidden, from, from+n)
 		from += n
 	}
 }
