@@ -12321,3 +12321,1550 @@ element_destination:
 element_end:
 	VZEROUPPER
 	RET
+
+// func weighF16AVX2(a *Args, from int, to int)
+// Requires: AVX, AVX2, CMOV, F16C, MMX+
+TEXT ·weighF16AVX2(SB), NOSPLIT, $0-24
+	MOVQ         a+0(FP), AX
+	MOVQ         from+8(FP), CX
+	MOVQ         to+16(FP), DX
+	SUBQ         CX, DX
+	MOVQ         Args_Dsts+0(AX), BX
+	MOVQ         Args_Dsts+8(AX), SI
+	MOVQ         Args_Srcs+0(AX), DI
+	MOVQ         Args_Srcs+8(AX), R8
+	MOVQ         Args_Divisor+0(AX), R9
+	TESTQ        R9, R9
+	CMOVQLE      R8, R9
+	VMOVQ        R9, X0
+	VCVTSI2SSQ   R9, X0, X0
+	VBROADCASTSS X0, Y0
+	CMPQ         DX, $+8
+	JLT          tail
+	CMPQ         DX, $+32
+	JLT          vector
+
+block:
+	MOVQ       (DI), R10
+	LEAQ       (R10)(CX*2), R10
+	CMPB       Args_Prefetch+0(AX), $0x00
+	JEQ        block_first_fetched
+	PREFETCHT0 2048(R10)
+
+block_first_fetched:
+	VCVTPH2PS    (R10), Y1
+	VCVTPH2PS    16(R10), Y2
+	VCVTPH2PS    32(R10), Y3
+	VCVTPH2PS    48(R10), Y4
+	MOVQ         $0x00000000, R10
+	MOVQ         Args_Factors+0(AX), R11
+	VBROADCASTSS (R11)(R10*4), Y5
+	VMULPS       Y5, Y1, Y1
+	VMULPS       Y5, Y2, Y2
+	VMULPS       Y5, Y3, Y3
+	VMULPS       Y5, Y4, Y4
+	MOVQ         $0x00000001, R10
+	CMPQ         R10, R8
+	JGE          block_reduced
+
+block_source:
+	MOVQ       (DI)(R10*8), R11
+	LEAQ       (R11)(CX*2), R11
+	CMPB       Args_Prefetch+0(AX), $0x00
+	JEQ        block_source_fetched
+	PREFETCHT0 2048(R11)
+
+block_source_fetched:
+	MOVQ         Args_Factors+0(AX), R12
+	VBROADCASTSS (R12)(R10*4), Y5
+	VCVTPH2PS    (R11), Y6
+	VMULPS       Y6, Y5, Y6
+	VADDPS       Y6, Y1, Y1
+	VCVTPH2PS    16(R11), Y6
+	VMULPS       Y6, Y5, Y6
+	VADDPS       Y6, Y2, Y2
+	VCVTPH2PS    32(R11), Y6
+	VMULPS       Y6, Y5, Y6
+	VADDPS       Y6, Y3, Y3
+	VCVTPH2PS    48(R11), Y6
+	VMULPS       Y6, Y5, Y5
+	VADDPS       Y5, Y4, Y4
+	INCQ         R10
+	CMPQ         R10, R8
+	JLT          block_source
+
+block_reduced:
+	CMPQ   R9, $0x01
+	JEQ    block_finished
+	VDIVPS Y0, Y1, Y1
+	VDIVPS Y0, Y2, Y2
+	VDIVPS Y0, Y3, Y3
+	VDIVPS Y0, Y4, Y4
+
+block_finished:
+	VCMPPS    $0x03, Y1, Y1, Y5
+	VMOVUPS   x7fc000007fc00000<>+0(SB), Y6
+	VBLENDVPS Y5, Y6, Y1, Y1
+	VCVTPS2PH $0x00, Y1, X1
+	VCMPPS    $0x03, Y2, Y2, Y5
+	VBLENDVPS Y5, Y6, Y2, Y2
+	VCVTPS2PH $0x00, Y2, X2
+	VCMPPS    $0x03, Y3, Y3, Y5
+	VBLENDVPS Y5, Y6, Y3, Y3
+	VCVTPS2PH $0x00, Y3, X3
+	VCMPPS    $0x03, Y4, Y4, Y5
+	VBLENDVPS Y5, Y6, Y4, Y4
+	VCVTPS2PH $0x00, Y4, X4
+	MOVL      $0x00000000, R10
+
+block_destination:
+	MOVQ     (BX)(R10*8), R11
+	LEAQ     (R11)(CX*2), R11
+	CMPQ     R10, Args_Stream+0(AX)
+	JGE      block_cached
+	TESTQ    $0x0000000f, R11
+	JNE      block_cached
+	VMOVNTPS X1, (R11)
+	VMOVNTPS X2, 16(R11)
+	VMOVNTPS X3, 32(R11)
+	VMOVNTPS X4, 48(R11)
+	JMP      block_stored
+
+block_cached:
+	VMOVUPS X1, (R11)
+	VMOVUPS X2, 16(R11)
+	VMOVUPS X3, 32(R11)
+	VMOVUPS X4, 48(R11)
+
+block_stored:
+	INCQ R10
+	CMPQ R10, SI
+	JLT  block_destination
+	ADDQ $+32, CX
+	SUBQ $+32, DX
+	CMPQ DX, $+32
+	JGE  block
+	CMPQ Args_Stream+0(AX), $0x00
+	JLE  fenced
+	SFENCE
+
+fenced:
+	CMPQ DX, $+8
+	JLT  tail
+
+vector:
+	MOVQ         (DI), R10
+	VCVTPH2PS    (R10)(CX*2), Y1
+	MOVQ         $0x00000000, R10
+	MOVQ         Args_Factors+0(AX), R11
+	VBROADCASTSS (R11)(R10*4), Y2
+	VMULPS       Y2, Y1, Y1
+	MOVQ         $0x00000001, R10
+	CMPQ         R10, R8
+	JGE          vector_reduced
+
+vector_source:
+	MOVQ         (DI)(R10*8), R11
+	MOVQ         Args_Factors+0(AX), R12
+	VBROADCASTSS (R12)(R10*4), Y2
+	VCVTPH2PS    (R11)(CX*2), Y3
+	VMULPS       Y3, Y2, Y2
+	VADDPS       Y2, Y1, Y1
+	INCQ         R10
+	CMPQ         R10, R8
+	JLT          vector_source
+
+vector_reduced:
+	CMPQ   R9, $0x01
+	JEQ    vector_finished
+	VDIVPS Y0, Y1, Y1
+
+vector_finished:
+	VCMPPS    $0x03, Y1, Y1, Y2
+	VBLENDVPS Y2, x7fc000007fc00000<>+0(SB), Y1, Y1
+	VCVTPS2PH $0x00, Y1, X1
+	MOVL      $0x00000000, R10
+
+vector_destination:
+	MOVQ    (BX)(R10*8), R11
+	VMOVUPS X1, (R11)(CX*2)
+	INCQ    R10
+	CMPQ    R10, SI
+	JLT     vector_destination
+	ADDQ    $+8, CX
+	SUBQ    $+8, DX
+	CMPQ    DX, $+8
+	JGE     vector
+
+tail:
+	CMPQ DX, $+4
+	JLT  word_end
+
+word:
+	MOVQ         (DI), R10
+	VMOVQ        (R10)(CX*2), X1
+	VCVTPH2PS    X1, Y1
+	MOVQ         $0x00000000, R10
+	MOVQ         Args_Factors+0(AX), R11
+	VBROADCASTSS (R11)(R10*4), Y2
+	VMULPS       Y2, Y1, Y1
+	MOVQ         $0x00000001, R10
+	CMPQ         R10, R8
+	JGE          word_reduced
+
+word_source:
+	MOVQ         (DI)(R10*8), R11
+	MOVQ         Args_Factors+0(AX), R12
+	VBROADCASTSS (R12)(R10*4), Y2
+	VMOVQ        (R11)(CX*2), X3
+	VCVTPH2PS    X3, Y3
+	VMULPS       Y3, Y2, Y2
+	VADDPS       Y2, Y1, Y1
+	INCQ         R10
+	CMPQ         R10, R8
+	JLT          word_source
+
+word_reduced:
+	CMPQ   R9, $0x01
+	JEQ    word_finished
+	VDIVPS Y0, Y1, Y1
+
+word_finished:
+	VCMPPS    $0x03, Y1, Y1, Y2
+	VBLENDVPS Y2, x7fc000007fc00000<>+0(SB), Y1, Y1
+	VCVTPS2PH $0x00, Y1, X1
+	MOVL      $0x00000000, R10
+
+word_destination:
+	MOVQ  (BX)(R10*8), R11
+	VMOVQ X1, (R11)(CX*2)
+	INCQ  R10
+	CMPQ  R10, SI
+	JLT   word_destination
+	ADDQ  $+4, CX
+	SUBQ  $+4, DX
+	CMPQ  DX, $+4
+	JGE   word
+
+word_end:
+	CMPQ DX, $+1
+	JLT  element_end
+
+element:
+	MOVQ         (DI), R10
+	MOVWLZX      (R10)(CX*2), R10
+	VMOVD        R10, X1
+	VCVTPH2PS    X1, Y1
+	MOVQ         $0x00000000, R10
+	MOVQ         Args_Factors+0(AX), R11
+	VBROADCASTSS (R11)(R10*4), Y2
+	VMULPS       Y2, Y1, Y1
+	MOVQ         $0x00000001, R10
+	CMPQ         R10, R8
+	JGE          element_reduced
+
+element_source:
+	MOVQ         (DI)(R10*8), R11
+	MOVQ         Args_Factors+0(AX), R12
+	VBROADCASTSS (R12)(R10*4), Y2
+	MOVWLZX      (R11)(CX*2), R11
+	VMOVD        R11, X3
+	VCVTPH2PS    X3, Y3
+	VMULPS       Y3, Y2, Y2
+	VADDPS       Y2, Y1, Y1
+	INCQ         R10
+	CMPQ         R10, R8
+	JLT          element_source
+
+element_reduced:
+	CMPQ   R9, $0x01
+	JEQ    element_finished
+	VDIVPS Y0, Y1, Y1
+
+element_finished:
+	VCMPPS    $0x03, Y1, Y1, Y2
+	VBLENDVPS Y2, x7fc000007fc00000<>+0(SB), Y1, Y1
+	VCVTPS2PH $0x00, Y1, X1
+	MOVL      $0x00000000, R10
+
+element_destination:
+	MOVQ    (BX)(R10*8), R11
+	VPEXTRW $0x00, X1, (R11)(CX*2)
+	INCQ    R10
+	CMPQ    R10, SI
+	JLT     element_destination
+	ADDQ    $+1, CX
+	SUBQ    $+1, DX
+	CMPQ    DX, $+1
+	JGE     element
+
+element_end:
+	VZEROUPPER
+	RET
+
+// func weighBF16AVX2(a *Args, from int, to int)
+// Requires: AVX, AVX2, CMOV, MMX+
+TEXT ·weighBF16AVX2(SB), NOSPLIT, $0-24
+	MOVQ         a+0(FP), AX
+	MOVQ         from+8(FP), CX
+	MOVQ         to+16(FP), DX
+	SUBQ         CX, DX
+	MOVQ         Args_Dsts+0(AX), BX
+	MOVQ         Args_Dsts+8(AX), SI
+	MOVQ         Args_Srcs+0(AX), DI
+	MOVQ         Args_Srcs+8(AX), R8
+	MOVQ         Args_Divisor+0(AX), R9
+	TESTQ        R9, R9
+	CMOVQLE      R8, R9
+	VMOVQ        R9, X0
+	VCVTSI2SSQ   R9, X0, X0
+	VBROADCASTSS X0, Y0
+	CMPQ         DX, $+16
+	JLT          tail
+	CMPQ         DX, $+64
+	JLT          vector
+
+block:
+	MOVQ       (DI), R10
+	LEAQ       (R10)(CX*2), R10
+	CMPB       Args_Prefetch+0(AX), $0x00
+	JEQ        block_first_fetched
+	PREFETCHT0 2048(R10)
+	PREFETCHT0 2112(R10)
+
+block_first_fetched:
+	VMOVUPS      (R10), Y1
+	VPSLLD       $0x10, Y1, Y2
+	VMOVUPS      xffff0000ffff0000<>+0(SB), Y3
+	VANDPS       Y3, Y1, Y1
+	VMOVUPS      32(R10), Y4
+	VPSLLD       $0x10, Y4, Y5
+	VANDPS       Y3, Y4, Y4
+	VMOVUPS      64(R10), Y6
+	VPSLLD       $0x10, Y6, Y7
+	VANDPS       Y3, Y6, Y6
+	VMOVUPS      96(R10), Y8
+	VPSLLD       $0x10, Y8, Y9
+	VANDPS       Y3, Y8, Y3
+	MOVQ         $0x00000000, R10
+	MOVQ         Args_Factors+0(AX), R11
+	VBROADCASTSS (R11)(R10*4), Y8
+	VMULPS       Y8, Y2, Y2
+	VMULPS       Y8, Y1, Y1
+	VMULPS       Y8, Y5, Y5
+	VMULPS       Y8, Y4, Y4
+	VMULPS       Y8, Y7, Y7
+	VMULPS       Y8, Y6, Y6
+	VMULPS       Y8, Y9, Y9
+	VMULPS       Y8, Y3, Y3
+	MOVQ         $0x00000001, R10
+	CMPQ         R10, R8
+	JGE          block_reduced
+
+block_source:
+	MOVQ       (DI)(R10*8), R11
+	LEAQ       (R11)(CX*2), R11
+	CMPB       Args_Prefetch+0(AX), $0x00
+	JEQ        block_source_fetched
+	PREFETCHT0 2048(R11)
+	PREFETCHT0 2112(R11)
+
+block_source_fetched:
+	MOVQ         Args_Factors+0(AX), R12
+	VBROADCASTSS (R12)(R10*4), Y8
+	VMOVUPS      (R11), Y10
+	VPSLLD       $0x10, Y10, Y11
+	VMOVUPS      xffff0000ffff0000<>+0(SB), Y12
+	VANDPS       Y12, Y10, Y10
+	VMULPS       Y11, Y8, Y11
+	VADDPS       Y11, Y2, Y2
+	VMULPS       Y10, Y8, Y10
+	VADDPS       Y10, Y1, Y1
+	VMOVUPS      32(R11), Y10
+	VPSLLD       $0x10, Y10, Y11
+	VANDPS       Y12, Y10, Y10
+	VMULPS       Y11, Y8, Y11
+	VADDPS       Y11, Y5, Y5
+	VMULPS       Y10, Y8, Y10
+	VADDPS       Y10, Y4, Y4
+	VMOVUPS      64(R11), Y10
+	VPSLLD       $0x10, Y10, Y11
+	VANDPS       Y12, Y10, Y10
+	VMULPS       Y11, Y8, Y11
+	VADDPS       Y11, Y7, Y7
+	VMULPS       Y10, Y8, Y10
+	VADDPS       Y10, Y6, Y6
+	VMOVUPS      96(R11), Y10
+	VPSLLD       $0x10, Y10, Y11
+	VANDPS       Y12, Y10, Y10
+	VMULPS       Y11, Y8, Y11
+	VADDPS       Y11, Y9, Y9
+	VMULPS       Y10, Y8, Y8
+	VADDPS       Y8, Y3, Y3
+	INCQ         R10
+	CMPQ         R10, R8
+	JLT          block_source
+
+block_reduced:
+	CMPQ   R9, $0x01
+	JEQ    block_finished
+	VDIVPS Y0, Y2, Y2
+	VDIVPS Y0, Y1, Y1
+	VDIVPS Y0, Y5, Y5
+	VDIVPS Y0, Y4, Y4
+	VDIVPS Y0, Y7, Y7
+	VDIVPS Y0, Y6, Y6
+	VDIVPS Y0, Y9, Y9
+	VDIVPS Y0, Y3, Y3
+
+block_finished:
+	VPSRLD    $0x10, Y2, Y8
+	VPBLENDW  $0xaa, Y1, Y8, Y8
+	VPSLLD    $0x10, Y1, Y1
+	VPBLENDW  $0xaa, Y1, Y2, Y1
+	VMOVUPS   x0001000100010001<>+0(SB), Y2
+	VANDNPS   Y2, Y8, Y10
+	VPSUBUSW  Y10, Y1, Y1
+	VPSRLW    $0x0f, Y1, Y1
+	VPADDW    Y1, Y8, Y1
+	VMOVUPS   x7f807f807f807f80<>+0(SB), Y10
+	VMOVUPS   x7fff7fff7fff7fff<>+0(SB), Y11
+	VANDPS    Y11, Y8, Y8
+	VPCMPGTW  Y10, Y8, Y8
+	VMOVUPS   x7fc07fc07fc07fc0<>+0(SB), Y12
+	VPBLENDVB Y8, Y12, Y1, Y1
+	VPSRLD    $0x10, Y5, Y8
+	VPBLENDW  $0xaa, Y4, Y8, Y8
+	VPSLLD    $0x10, Y4, Y4
+	VPBLENDW  $0xaa, Y4, Y5, Y4
+	VANDNPS   Y2, Y8, Y5
+	VPSUBUSW  Y5, Y4, Y4
+	VPSRLW    $0x0f, Y4, Y4
+	VPADDW    Y4, Y8, Y4
+	VANDPS    Y11, Y8, Y5
+	VPCMPGTW  Y10, Y5, Y5
+	VPBLENDVB Y5, Y12, Y4, Y4
+	VPSRLD    $0x10, Y7, Y5
+	VPBLENDW  $0xaa, Y6, Y5, Y5
+	VPSLLD    $0x10, Y6, Y6
+	VPBLENDW  $0xaa, Y6, Y7, Y6
+	VANDNPS   Y2, Y5, Y7
+	VPSUBUSW  Y7, Y6, Y6
+	VPSRLW    $0x0f, Y6, Y6
+	VPADDW    Y6, Y5, Y6
+	VANDPS    Y11, Y5, Y5
+	VPCMPGTW  Y10, Y5, Y5
+	VPBLENDVB Y5, Y12, Y6, Y6
+	VPSRLD    $0x10, Y9, Y5
+	VPBLENDW  $0xaa, Y3, Y5, Y5
+	VPSLLD    $0x10, Y3, Y3
+	VPBLENDW  $0xaa, Y3, Y9, Y3
+	VANDNPS   Y2, Y5, Y2
+	VPSUBUSW  Y2, Y3, Y2
+	VPSRLW    $0x0f, Y2, Y2
+	VPADDW    Y2, Y5, Y2
+	VANDPS    Y11, Y5, Y3
+	VPCMPGTW  Y10, Y3, Y3
+	VPBLENDVB Y3, Y12, Y2, Y2
+	MOVL      $0x00000000, R10
+
+block_destination:
+	MOVQ     (BX)(R10*8), R11
+	LEAQ     (R11)(CX*2), R11
+	CMPQ     R10, Args_Stream+0(AX)
+	JGE      block_cached
+	TESTQ    $0x0000001f, R11
+	JNE      block_cached
+	VMOVNTPS Y1, (R11)
+	VMOVNTPS Y4, 32(R11)
+	VMOVNTPS Y6, 64(R11)
+	VMOVNTPS Y2, 96(R11)
+	JMP      block_stored
+
+block_cached:
+	VMOVUPS Y1, (R11)
+	VMOVUPS Y4, 32(R11)
+	VMOVUPS Y6, 64(R11)
+	VMOVUPS Y2, 96(R11)
+
+block_stored:
+	INCQ R10
+	CMPQ R10, SI
+	JLT  block_destination
+	ADDQ $+64, CX
+	SUBQ $+64, DX
+	CMPQ DX, $+64
+	JGE  block
+	CMPQ Args_Stream+0(AX), $0x00
+	JLE  fenced
+	SFENCE
+
+fenced:
+	CMPQ DX, $+16
+	JLT  tail
+
+vector:
+	MOVQ         (DI), R10
+	VMOVUPS      (R10)(CX*2), Y1
+	VPSLLD       $0x10, Y1, Y2
+	VANDPS       xffff0000ffff0000<>+0(SB), Y1, Y1
+	MOVQ         $0x00000000, R10
+	MOVQ         Args_Factors+0(AX), R11
+	VBROADCASTSS (R11)(R10*4), Y3
+	VMULPS       Y3, Y2, Y2
+	VMULPS       Y3, Y1, Y1
+	MOVQ         $0x00000001, R10
+	CMPQ         R10, R8
+	JGE          vector_reduced
+
+vector_source:
+	MOVQ         (DI)(R10*8), R11
+	MOVQ         Args_Factors+0(AX), R12
+	VBROADCASTSS (R12)(R10*4), Y3
+	VMOVUPS      (R11)(CX*2), Y4
+	VPSLLD       $0x10, Y4, Y5
+	VANDPS       xffff0000ffff0000<>+0(SB), Y4, Y4
+	VMULPS       Y5, Y3, Y5
+	VADDPS       Y5, Y2, Y2
+	VMULPS       Y4, Y3, Y3
+	VADDPS       Y3, Y1, Y1
+	INCQ         R10
+	CMPQ         R10, R8
+	JLT          vector_source
+
+vector_reduced:
+	CMPQ   R9, $0x01
+	JEQ    vector_finished
+	VDIVPS Y0, Y2, Y2
+	VDIVPS Y0, Y1, Y1
+
+vector_finished:
+	VPSRLD    $0x10, Y2, Y3
+	VPBLENDW  $0xaa, Y1, Y3, Y3
+	VPSLLD    $0x10, Y1, Y1
+	VPBLENDW  $0xaa, Y1, Y2, Y1
+	VANDNPS   x0001000100010001<>+0(SB), Y3, Y2
+	VPSUBUSW  Y2, Y1, Y1
+	VPSRLW    $0x0f, Y1, Y1
+	VPADDW    Y1, Y3, Y1
+	VANDPS    x7fff7fff7fff7fff<>+0(SB), Y3, Y2
+	VPCMPGTW  x7f807f807f807f80<>+0(SB), Y2, Y2
+	VPBLENDVB Y2, x7fc07fc07fc07fc0<>+0(SB), Y1, Y1
+	MOVL      $0x00000000, R10
+
+vector_destination:
+	MOVQ    (BX)(R10*8), R11
+	VMOVUPS Y1, (R11)(CX*2)
+	INCQ    R10
+	CMPQ    R10, SI
+	JLT     vector_destination
+	ADDQ    $+16, CX
+	SUBQ    $+16, DX
+	CMPQ    DX, $+16
+	JGE     vector
+
+tail:
+	CMPQ DX, $+4
+	JLT  word_end
+
+word:
+	MOVQ         (DI), R10
+	VMOVQ        (R10)(CX*2), X1
+	VPSLLD       $0x10, Y1, Y2
+	VANDPS       xffff0000ffff0000<>+0(SB), Y1, Y1
+	MOVQ         $0x00000000, R10
+	MOVQ         Args_Factors+0(AX), R11
+	VBROADCASTSS (R11)(R10*4), Y3
+	VMULPS       Y3, Y2, Y2
+	VMULPS       Y3, Y1, Y1
+	MOVQ         $0x00000001, R10
+	CMPQ         R10, R8
+	JGE          word_reduced
+
+word_source:
+	MOVQ         (DI)(R10*8), R11
+	MOVQ         Args_Factors+0(AX), R12
+	VBROADCASTSS (R12)(R10*4), Y3
+	VMOVQ        (R11)(CX*2), X4
+	VPSLLD       $0x10, Y4, Y5
+	VANDPS       xffff0000ffff0000<>+0(SB), Y4, Y4
+	VMULPS       Y5, Y3, Y5
+	VADDPS       Y5, Y2, Y2
+	VMULPS       Y4, Y3, Y3
+	VADDPS       Y3, Y1, Y1
+	INCQ         R10
+	CMPQ         R10, R8
+	JLT          word_source
+
+word_reduced:
+	CMPQ   R9, $0x01
+	JEQ    word_finished
+	VDIVPS Y0, Y2, Y2
+	VDIVPS Y0, Y1, Y1
+
+word_finished:
+	VPSRLD    $0x10, Y2, Y3
+	VPBLENDW  $0xaa, Y1, Y3, Y3
+	VPSLLD    $0x10, Y1, Y1
+	VPBLENDW  $0xaa, Y1, Y2, Y1
+	VANDNPS   x0001000100010001<>+0(SB), Y3, Y2
+	VPSUBUSW  Y2, Y1, Y1
+	VPSRLW    $0x0f, Y1, Y1
+	VPADDW    Y1, Y3, Y1
+	VANDPS    x7fff7fff7fff7fff<>+0(SB), Y3, Y2
+	VPCMPGTW  x7f807f807f807f80<>+0(SB), Y2, Y2
+	VPBLENDVB Y2, x7fc07fc07fc07fc0<>+0(SB), Y1, Y1
+	MOVL      $0x00000000, R10
+
+word_destination:
+	MOVQ  (BX)(R10*8), R11
+	VMOVQ X1, (R11)(CX*2)
+	INCQ  R10
+	CMPQ  R10, SI
+	JLT   word_destination
+	ADDQ  $+4, CX
+	SUBQ  $+4, DX
+	CMPQ  DX, $+4
+	JGE   word
+
+word_end:
+	CMPQ DX, $+1
+	JLT  element_end
+
+element:
+	MOVQ         (DI), R10
+	MOVWLZX      (R10)(CX*2), R10
+	VMOVD        R10, X1
+	VPSLLD       $0x10, Y1, Y2
+	VANDPS       xffff0000ffff0000<>+0(SB), Y1, Y1
+	MOVQ         $0x00000000, R10
+	MOVQ         Args_Factors+0(AX), R11
+	VBROADCASTSS (R11)(R10*4), Y3
+	VMULPS       Y3, Y2, Y2
+	VMULPS       Y3, Y1, Y1
+	MOVQ         $0x00000001, R10
+	CMPQ         R10, R8
+	JGE          element_reduced
+
+element_source:
+	MOVQ         (DI)(R10*8), R11
+	MOVQ         Args_Factors+0(AX), R12
+	VBROADCASTSS (R12)(R10*4), Y3
+	MOVWLZX      (R11)(CX*2), R11
+	VMOVD        R11, X4
+	VPSLLD       $0x10, Y4, Y5
+	VANDPS       xffff0000ffff0000<>+0(SB), Y4, Y4
+	VMULPS       Y5, Y3, Y5
+	VADDPS       Y5, Y2, Y2
+	VMULPS       Y4, Y3, Y3
+	VADDPS       Y3, Y1, Y1
+	INCQ         R10
+	CMPQ         R10, R8
+	JLT          element_source
+
+element_reduced:
+	CMPQ   R9, $0x01
+	JEQ    element_finished
+	VDIVPS Y0, Y2, Y2
+	VDIVPS Y0, Y1, Y1
+
+element_finished:
+	VPSRLD    $0x10, Y2, Y3
+	VPBLENDW  $0xaa, Y1, Y3, Y3
+	VPSLLD    $0x10, Y1, Y1
+	VPBLENDW  $0xaa, Y1, Y2, Y1
+	VANDNPS   x0001000100010001<>+0(SB), Y3, Y2
+	VPSUBUSW  Y2, Y1, Y1
+	VPSRLW    $0x0f, Y1, Y1
+	VPADDW    Y1, Y3, Y1
+	VANDPS    x7fff7fff7fff7fff<>+0(SB), Y3, Y2
+	VPCMPGTW  x7f807f807f807f80<>+0(SB), Y2, Y2
+	VPBLENDVB Y2, x7fc07fc07fc07fc0<>+0(SB), Y1, Y1
+	MOVL      $0x00000000, R10
+
+element_destination:
+	MOVQ    (BX)(R10*8), R11
+	VPEXTRW $0x00, X1, (R11)(CX*2)
+	INCQ    R10
+	CMPQ    R10, SI
+	JLT     element_destination
+	ADDQ    $+1, CX
+	SUBQ    $+1, DX
+	CMPQ    DX, $+1
+	JGE     element
+
+element_end:
+	VZEROUPPER
+	RET
+
+// func weighF8E4M3AVX2(a *Args, from int, to int)
+// Requires: AVX, AVX2, CMOV, F16C, MMX+
+TEXT ·weighF8E4M3AVX2(SB), NOSPLIT, $0-24
+	MOVQ         a+0(FP), AX
+	MOVQ         from+8(FP), CX
+	MOVQ         to+16(FP), DX
+	SUBQ         CX, DX
+	MOVQ         Args_Dsts+0(AX), BX
+	MOVQ         Args_Dsts+8(AX), SI
+	MOVQ         Args_Srcs+0(AX), DI
+	MOVQ         Args_Srcs+8(AX), R8
+	MOVQ         Args_Divisor+0(AX), R9
+	TESTQ        R9, R9
+	CMOVQLE      R8, R9
+	VMOVQ        R9, X0
+	VCVTSI2SSQ   R9, X0, X0
+	VBROADCASTSS X0, Y0
+	CMPQ         DX, $+32
+	JLT          tail
+
+block:
+	MOVQ       (DI), R10
+	LEAQ       (R10)(CX*1), R10
+	CMPB       Args_Prefetch+0(AX), $0x00
+	JEQ        block_first_fetched
+	PREFETCHT0 2048(R10)
+
+block_first_fetched:
+	VMOVUPS      (R10), Y1
+	VMOVUPS      x0000000000000000<>+0(SB), Y2
+	VPUNPCKLBW   Y1, Y2, Y2
+	VPSRAW       $0x01, Y2, Y2
+	VANDPS       xbfffbfffbfffbfff<>+0(SB), Y2, Y2
+	VMOVUPS      x0000000000000000<>+0(SB), Y3
+	VPUNPCKHBW   Y1, Y3, Y1
+	VPSRAW       $0x01, Y1, Y1
+	VANDPS       xbfffbfffbfffbfff<>+0(SB), Y1, Y1
+	VPADDW       x0080008000800080<>+0(SB), Y2, Y3
+	VANDPS       x4000400040004000<>+0(SB), Y3, Y3
+	VORPS        Y3, Y2, Y2
+	VEXTRACTI128 $0x01, Y2, X3
+	VCVTPH2PS    X2, Y2
+	VMULPS       x4380000043800000<>+0(SB), Y2, Y2
+	VCVTPH2PS    X3, Y3
+	VMULPS       x4380000043800000<>+0(SB), Y3, Y3
+	VPADDW       x0080008000800080<>+0(SB), Y1, Y4
+	VANDPS       x4000400040004000<>+0(SB), Y4, Y4
+	VORPS        Y4, Y1, Y1
+	VEXTRACTI128 $0x01, Y1, X4
+	VCVTPH2PS    X1, Y1
+	VMULPS       x4380000043800000<>+0(SB), Y1, Y1
+	VCVTPH2PS    X4, Y4
+	VMULPS       x4380000043800000<>+0(SB), Y4, Y4
+	MOVQ         $0x00000000, R10
+	MOVQ         Args_Factors+0(AX), R11
+	VBROADCASTSS (R11)(R10*4), Y5
+	VMULPS       Y5, Y2, Y2
+	VMULPS       Y5, Y3, Y3
+	VMULPS       Y5, Y1, Y1
+	VMULPS       Y5, Y4, Y4
+	MOVQ         $0x00000001, R10
+	CMPQ         R10, R8
+	JGE          block_reduced
+
+block_source:
+	MOVQ       (DI)(R10*8), R11
+	LEAQ       (R11)(CX*1), R11
+	CMPB       Args_Prefetch+0(AX), $0x00
+	JEQ        block_source_fetched
+	PREFETCHT0 2048(R11)
+
+block_source_fetched:
+	MOVQ         Args_Factors+0(AX), R12
+	VBROADCASTSS (R12)(R10*4), Y5
+	VMOVUPS      (R11), Y6
+	VMOVUPS      x0000000000000000<>+0(SB), Y7
+	VPUNPCKLBW   Y6, Y7, Y7
+	VPSRAW       $0x01, Y7, Y7
+	VANDPS       xbfffbfffbfffbfff<>+0(SB), Y7, Y7
+	VMOVUPS      x0000000000000000<>+0(SB), Y8
+	VPUNPCKHBW   Y6, Y8, Y6
+	VPSRAW       $0x01, Y6, Y6
+	VANDPS       xbfffbfffbfffbfff<>+0(SB), Y6, Y6
+	VPADDW       x0080008000800080<>+0(SB), Y7, Y8
+	VANDPS       x4000400040004000<>+0(SB), Y8, Y8
+	VORPS        Y8, Y7, Y7
+	VEXTRACTI128 $0x01, Y7, X8
+	VCVTPH2PS    X7, Y7
+	VMULPS       x4380000043800000<>+0(SB), Y7, Y7
+	VCVTPH2PS    X8, Y8
+	VMULPS       x4380000043800000<>+0(SB), Y8, Y8
+	VPADDW       x0080008000800080<>+0(SB), Y6, Y9
+	VANDPS       x4000400040004000<>+0(SB), Y9, Y9
+	VORPS        Y9, Y6, Y6
+	VEXTRACTI128 $0x01, Y6, X9
+	VCVTPH2PS    X6, Y6
+	VMULPS       x4380000043800000<>+0(SB), Y6, Y6
+	VCVTPH2PS    X9, Y9
+	VMULPS       x4380000043800000<>+0(SB), Y9, Y9
+	VMULPS       Y7, Y5, Y7
+	VADDPS       Y7, Y2, Y2
+	VMULPS       Y8, Y5, Y7
+	VADDPS       Y7, Y3, Y3
+	VMULPS       Y6, Y5, Y6
+	VADDPS       Y6, Y1, Y1
+	VMULPS       Y9, Y5, Y5
+	VADDPS       Y5, Y4, Y4
+	INCQ         R10
+	CMPQ         R10, R8
+	JLT          block_source
+
+block_reduced:
+	CMPQ   R9, $0x01
+	JEQ    block_finished
+	VDIVPS Y0, Y2, Y2
+	VDIVPS Y0, Y3, Y3
+	VDIVPS Y0, Y1, Y1
+	VDIVPS Y0, Y4, Y4
+
+block_finished:
+	VMULPS      x3b8000003b800000<>+0(SB), Y2, Y2
+	VANDPS      x0003ffff0003ffff<>+0(SB), Y2, Y5
+	VPADDD      x0003ffff0003ffff<>+0(SB), Y5, Y5
+	VORPS       Y5, Y2, Y2
+	VANDPS      xfffc0000fffc0000<>+0(SB), Y2, Y2
+	VCVTPS2PH   $0x00, Y2, X2
+	VMULPS      x3b8000003b800000<>+0(SB), Y3, Y3
+	VANDPS      x0003ffff0003ffff<>+0(SB), Y3, Y5
+	VPADDD      x0003ffff0003ffff<>+0(SB), Y5, Y5
+	VORPS       Y5, Y3, Y3
+	VANDPS      xfffc0000fffc0000<>+0(SB), Y3, Y3
+	VCVTPS2PH   $0x00, Y3, X3
+	VMULPS      x3b8000003b800000<>+0(SB), Y1, Y1
+	VANDPS      x0003ffff0003ffff<>+0(SB), Y1, Y5
+	VPADDD      x0003ffff0003ffff<>+0(SB), Y5, Y5
+	VORPS       Y5, Y1, Y1
+	VANDPS      xfffc0000fffc0000<>+0(SB), Y1, Y1
+	VCVTPS2PH   $0x00, Y1, X1
+	VMULPS      x3b8000003b800000<>+0(SB), Y4, Y4
+	VANDPS      x0003ffff0003ffff<>+0(SB), Y4, Y5
+	VPADDD      x0003ffff0003ffff<>+0(SB), Y5, Y5
+	VORPS       Y5, Y4, Y4
+	VANDPS      xfffc0000fffc0000<>+0(SB), Y4, Y4
+	VCVTPS2PH   $0x00, Y4, X4
+	VINSERTI128 $0x01, X3, Y2, Y2
+	VINSERTI128 $0x01, X4, Y1, Y1
+	VANDPS      x7fff7fff7fff7fff<>+0(SB), Y1, Y3
+	VPSRLW      $0x07, Y3, Y4
+	VANDNPS     x0001000100010001<>+0(SB), Y4, Y4
+	VPSUBSW     Y4, Y3, Y3
+	VPMULHRSW   x0100010001000100<>+0(SB), Y3, Y3
+	VANDPS      x7fff7fff7fff7fff<>+0(SB), Y2, Y4
+	VPSRLW      $0x07, Y4, Y5
+	VANDNPS     x0001000100010001<>+0(SB), Y5, Y5
+	VPSUBSW     Y5, Y4, Y4
+	VPMULHRSW   x0100010001000100<>+0(SB), Y4, Y4
+	VPACKSSWB   Y3, Y4, Y3
+	VPACKSSWB   Y1, Y2, Y1
+	VANDPS      x8080808080808080<>+0(SB), Y1, Y1
+	VORPS       Y3, Y1, Y1
+	VPCMPGTB    x7e7e7e7e7e7e7e7e<>+0(SB), Y3, Y2
+	VPBLENDVB   Y2, x7f7f7f7f7f7f7f7f<>+0(SB), Y1, Y1
+	MOVL        $0x00000000, R10
+
+block_destination:
+	MOVQ     (BX)(R10*8), R11
+	LEAQ     (R11)(CX*1), R11
+	CMPQ     R10, Args_Stream+0(AX)
+	JGE      block_cached
+	TESTQ    $0x0000001f, R11
+	JNE      block_cached
+	VMOVNTPS Y1, (R11)
+	JMP      block_stored
+
+block_cached:
+	VMOVUPS Y1, (R11)
+
+block_stored:
+	INCQ R10
+	CMPQ R10, SI
+	JLT  block_destination
+	ADDQ $+32, CX
+	SUBQ $+32, DX
+	CMPQ DX, $+32
+	JGE  block
+	CMPQ Args_Stream+0(AX), $0x00
+	JLE  fenced
+	SFENCE
+
+fenced:
+tail:
+	CMPQ DX, $+8
+	JLT  word_end
+
+word:
+	MOVQ         (DI), R10
+	VMOVQ        (R10)(CX*1), X1
+	VMOVUPS      x0000000000000000<>+0(SB), Y2
+	VPUNPCKLBW   Y1, Y2, Y2
+	VPSRAW       $0x01, Y2, Y2
+	VANDPS       xbfffbfffbfffbfff<>+0(SB), Y2, Y2
+	VMOVUPS      x0000000000000000<>+0(SB), Y3
+	VPUNPCKHBW   Y1, Y3, Y1
+	VPSRAW       $0x01, Y1, Y1
+	VANDPS       xbfffbfffbfffbfff<>+0(SB), Y1, Y1
+	VPADDW       x0080008000800080<>+0(SB), Y2, Y3
+	VANDPS       x4000400040004000<>+0(SB), Y3, Y3
+	VORPS        Y3, Y2, Y2
+	VEXTRACTI128 $0x01, Y2, X3
+	VCVTPH2PS    X2, Y2
+	VMULPS       x4380000043800000<>+0(SB), Y2, Y2
+	VCVTPH2PS    X3, Y3
+	VMULPS       x4380000043800000<>+0(SB), Y3, Y3
+	VPADDW       x0080008000800080<>+0(SB), Y1, Y4
+	VANDPS       x4000400040004000<>+0(SB), Y4, Y4
+	VORPS        Y4, Y1, Y1
+	VEXTRACTI128 $0x01, Y1, X4
+	VCVTPH2PS    X1, Y1
+	VMULPS       x4380000043800000<>+0(SB), Y1, Y1
+	VCVTPH2PS    X4, Y4
+	VMULPS       x4380000043800000<>+0(SB), Y4, Y4
+	MOVQ         $0x00000000, R10
+	MOVQ         Args_Factors+0(AX), R11
+	VBROADCASTSS (R11)(R10*4), Y5
+	VMULPS       Y5, Y2, Y2
+	VMULPS       Y5, Y3, Y3
+	VMULPS       Y5, Y1, Y1
+	VMULPS       Y5, Y4, Y4
+	MOVQ         $0x00000001, R10
+	CMPQ         R10, R8
+	JGE          word_reduced
+
+word_source:
+	MOVQ         (DI)(R10*8), R11
+	MOVQ         Args_Factors+0(AX), R12
+	VBROADCASTSS (R12)(R10*4), Y5
+	VMOVQ        (R11)(CX*1), X6
+	VMOVUPS      x0000000000000000<>+0(SB), Y7
+	VPUNPCKLBW   Y6, Y7, Y7
+	VPSRAW       $0x01, Y7, Y7
+	VANDPS       xbfffbfffbfffbfff<>+0(SB), Y7, Y7
+	VMOVUPS      x0000000000000000<>+0(SB), Y8
+	VPUNPCKHBW   Y6, Y8, Y6
+	VPSRAW       $0x01, Y6, Y6
+	VANDPS       xbfffbfffbfffbfff<>+0(SB), Y6, Y6
+	VPADDW       x0080008000800080<>+0(SB), Y7, Y8
+	VANDPS       x4000400040004000<>+0(SB), Y8, Y8
+	VORPS        Y8, Y7, Y7
+	VEXTRACTI128 $0x01, Y7, X8
+	VCVTPH2PS    X7, Y7
+	VMULPS       x4380000043800000<>+0(SB), Y7, Y7
+	VCVTPH2PS    X8, Y8
+	VMULPS       x4380000043800000<>+0(SB), Y8, Y8
+	VPADDW       x0080008000800080<>+0(SB), Y6, Y9
+	VANDPS       x4000400040004000<>+0(SB), Y9, Y9
+	VORPS        Y9, Y6, Y6
+	VEXTRACTI128 $0x01, Y6, X9
+	VCVTPH2PS    X6, Y6
+	VMULPS       x4380000043800000<>+0(SB), Y6, Y6
+	VCVTPH2PS    X9, Y9
+	VMULPS       x4380000043800000<>+0(SB), Y9, Y9
+	VMULPS       Y7, Y5, Y7
+	VADDPS       Y7, Y2, Y2
+	VMULPS       Y8, Y5, Y7
+	VADDPS       Y7, Y3, Y3
+	VMULPS       Y6, Y5, Y6
+	VADDPS       Y6, Y1, Y1
+	VMULPS       Y9, Y5, Y5
+	VADDPS       Y5, Y4, Y4
+	INCQ         R10
+	CMPQ         R10, R8
+	JLT          word_source
+
+word_reduced:
+	CMPQ   R9, $0x01
+	JEQ    word_finished
+	VDIVPS Y0, Y2, Y2
+	VDIVPS Y0, Y3, Y3
+	VDIVPS Y0, Y1, Y1
+	VDIVPS Y0, Y4, Y4
+
+word_finished:
+	VMULPS      x3b8000003b800000<>+0(SB), Y2, Y2
+	VANDPS      x0003ffff0003ffff<>+0(SB), Y2, Y5
+	VPADDD      x0003ffff0003ffff<>+0(SB), Y5, Y5
+	VORPS       Y5, Y2, Y2
+	VANDPS      xfffc0000fffc0000<>+0(SB), Y2, Y2
+	VCVTPS2PH   $0x00, Y2, X2
+	VMULPS      x3b8000003b800000<>+0(SB), Y3, Y3
+	VANDPS      x0003ffff0003ffff<>+0(SB), Y3, Y5
+	VPADDD      x0003ffff0003ffff<>+0(SB), Y5, Y5
+	VORPS       Y5, Y3, Y3
+	VANDPS      xfffc0000fffc0000<>+0(SB), Y3, Y3
+	VCVTPS2PH   $0x00, Y3, X3
+	VMULPS      x3b8000003b800000<>+0(SB), Y1, Y1
+	VANDPS      x0003ffff0003ffff<>+0(SB), Y1, Y5
+	VPADDD      x0003ffff0003ffff<>+0(SB), Y5, Y5
+	VORPS       Y5, Y1, Y1
+	VANDPS      xfffc0000fffc0000<>+0(SB), Y1, Y1
+	VCVTPS2PH   $0x00, Y1, X1
+	VMULPS      x3b8000003b800000<>+0(SB), Y4, Y4
+	VANDPS      x0003ffff0003ffff<>+0(SB), Y4, Y5
+	VPADDD      x0003ffff0003ffff<>+0(SB), Y5, Y5
+	VORPS       Y5, Y4, Y4
+	VANDPS      xfffc0000fffc0000<>+0(SB), Y4, Y4
+	VCVTPS2PH   $0x00, Y4, X4
+	VINSERTI128 $0x01, X3, Y2, Y2
+	VINSERTI128 $0x01, X4, Y1, Y1
+	VANDPS      x7fff7fff7fff7fff<>+0(SB), Y1, Y3
+	VPSRLW      $0x07, Y3, Y4
+	VANDNPS     x0001000100010001<>+0(SB), Y4, Y4
+	VPSUBSW     Y4, Y3, Y3
+	VPMULHRSW   x0100010001000100<>+0(SB), Y3, Y3
+	VANDPS      x7fff7fff7fff7fff<>+0(SB), Y2, Y4
+	VPSRLW      $0x07, Y4, Y5
+	VANDNPS     x0001000100010001<>+0(SB), Y5, Y5
+	VPSUBSW     Y5, Y4, Y4
+	VPMULHRSW   x0100010001000100<>+0(SB), Y4, Y4
+	VPACKSSWB   Y3, Y4, Y3
+	VPACKSSWB   Y1, Y2, Y1
+	VANDPS      x8080808080808080<>+0(SB), Y1, Y1
+	VORPS       Y3, Y1, Y1
+	VPCMPGTB    x7e7e7e7e7e7e7e7e<>+0(SB), Y3, Y2
+	VPBLENDVB   Y2, x7f7f7f7f7f7f7f7f<>+0(SB), Y1, Y1
+	MOVL        $0x00000000, R10
+
+word_destination:
+	MOVQ  (BX)(R10*8), R11
+	VMOVQ X1, (R11)(CX*1)
+	INCQ  R10
+	CMPQ  R10, SI
+	JLT   word_destination
+	ADDQ  $+8, CX
+	SUBQ  $+8, DX
+	CMPQ  DX, $+8
+	JGE   word
+
+word_end:
+	CMPQ DX, $+1
+	JLT  element_end
+
+element:
+	MOVQ         (DI), R10
+	MOVBLZX      (R10)(CX*1), R10
+	VMOVD        R10, X1
+	VMOVUPS      x0000000000000000<>+0(SB), Y2
+	VPUNPCKLBW   Y1, Y2, Y2
+	VPSRAW       $0x01, Y2, Y2
+	VANDPS       xbfffbfffbfffbfff<>+0(SB), Y2, Y2
+	VMOVUPS      x0000000000000000<>+0(SB), Y3
+	VPUNPCKHBW   Y1, Y3, Y1
+	VPSRAW       $0x01, Y1, Y1
+	VANDPS       xbfffbfffbfffbfff<>+0(SB), Y1, Y1
+	VPADDW       x0080008000800080<>+0(SB), Y2, Y3
+	VANDPS       x4000400040004000<>+0(SB), Y3, Y3
+	VORPS        Y3, Y2, Y2
+	VEXTRACTI128 $0x01, Y2, X3
+	VCVTPH2PS    X2, Y2
+	VMULPS       x4380000043800000<>+0(SB), Y2, Y2
+	VCVTPH2PS    X3, Y3
+	VMULPS       x4380000043800000<>+0(SB), Y3, Y3
+	VPADDW       x0080008000800080<>+0(SB), Y1, Y4
+	VANDPS       x4000400040004000<>+0(SB), Y4, Y4
+	VORPS        Y4, Y1, Y1
+	VEXTRACTI128 $0x01, Y1, X4
+	VCVTPH2PS    X1, Y1
+	VMULPS       x4380000043800000<>+0(SB), Y1, Y1
+	VCVTPH2PS    X4, Y4
+	VMULPS       x4380000043800000<>+0(SB), Y4, Y4
+	MOVQ         $0x00000000, R10
+	MOVQ         Args_Factors+0(AX), R11
+	VBROADCASTSS (R11)(R10*4), Y5
+	VMULPS       Y5, Y2, Y2
+	VMULPS       Y5, Y3, Y3
+	VMULPS       Y5, Y1, Y1
+	VMULPS       Y5, Y4, Y4
+	MOVQ         $0x00000001, R10
+	CMPQ         R10, R8
+	JGE          element_reduced
+
+element_source:
+	MOVQ         (DI)(R10*8), R11
+	MOVQ         Args_Factors+0(AX), R12
+	VBROADCASTSS (R12)(R10*4), Y5
+	MOVBLZX      (R11)(CX*1), R11
+	VMOVD        R11, X6
+	VMOVUPS      x0000000000000000<>+0(SB), Y7
+	VPUNPCKLBW   Y6, Y7, Y7
+	VPSRAW       $0x01, Y7, Y7
+	VANDPS       xbfffbfffbfffbfff<>+0(SB), Y7, Y7
+	VMOVUPS      x0000000000000000<>+0(SB), Y8
+	VPUNPCKHBW   Y6, Y8, Y6
+	VPSRAW       $0x01, Y6, Y6
+	VANDPS       xbfffbfffbfffbfff<>+0(SB), Y6, Y6
+	VPADDW       x0080008000800080<>+0(SB), Y7, Y8
+	VANDPS       x4000400040004000<>+0(SB), Y8, Y8
+	VORPS        Y8, Y7, Y7
+	VEXTRACTI128 $0x01, Y7, X8
+	VCVTPH2PS    X7, Y7
+	VMULPS       x4380000043800000<>+0(SB), Y7, Y7
+	VCVTPH2PS    X8, Y8
+	VMULPS       x4380000043800000<>+0(SB), Y8, Y8
+	VPADDW       x0080008000800080<>+0(SB), Y6, Y9
+	VANDPS       x4000400040004000<>+0(SB), Y9, Y9
+	VORPS        Y9, Y6, Y6
+	VEXTRACTI128 $0x01, Y6, X9
+	VCVTPH2PS    X6, Y6
+	VMULPS       x4380000043800000<>+0(SB), Y6, Y6
+	VCVTPH2PS    X9, Y9
+	VMULPS       x4380000043800000<>+0(SB), Y9, Y9
+	VMULPS       Y7, Y5, Y7
+	VADDPS       Y7, Y2, Y2
+	VMULPS       Y8, Y5, Y7
+	VADDPS       Y7, Y3, Y3
+	VMULPS       Y6, Y5, Y6
+	VADDPS       Y6, Y1, Y1
+	VMULPS       Y9, Y5, Y5
+	VADDPS       Y5, Y4, Y4
+	INCQ         R10
+	CMPQ         R10, R8
+	JLT          element_source
+
+element_reduced:
+	CMPQ   R9, $0x01
+	JEQ    element_finished
+	VDIVPS Y0, Y2, Y2
+	VDIVPS Y0, Y3, Y3
+	VDIVPS Y0, Y1, Y1
+	VDIVPS Y0, Y4, Y4
+
+element_finished:
+	VMULPS      x3b8000003b800000<>+0(SB), Y2, Y2
+	VANDPS      x0003ffff0003ffff<>+0(SB), Y2, Y5
+	VPADDD      x0003ffff0003ffff<>+0(SB), Y5, Y5
+	VORPS       Y5, Y2, Y2
+	VANDPS      xfffc0000fffc0000<>+0(SB), Y2, Y2
+	VCVTPS2PH   $0x00, Y2, X2
+	VMULPS      x3b8000003b800000<>+0(SB), Y3, Y3
+	VANDPS      x0003ffff0003ffff<>+0(SB), Y3, Y5
+	VPADDD      x0003ffff0003ffff<>+0(SB), Y5, Y5
+	VORPS       Y5, Y3, Y3
+	VANDPS      xfffc0000fffc0000<>+0(SB), Y3, Y3
+	VCVTPS2PH   $0x00, Y3, X3
+	VMULPS      x3b8000003b800000<>+0(SB), Y1, Y1
+	VANDPS      x0003ffff0003ffff<>+0(SB), Y1, Y5
+	VPADDD      x0003ffff0003ffff<>+0(SB), Y5, Y5
+	VORPS       Y5, Y1, Y1
+	VANDPS      xfffc0000fffc0000<>+0(SB), Y1, Y1
+	VCVTPS2PH   $0x00, Y1, X1
+	VMULPS      x3b8000003b800000<>+0(SB), Y4, Y4
+	VANDPS      x0003ffff0003ffff<>+0(SB), Y4, Y5
+	VPADDD      x0003ffff0003ffff<>+0(SB), Y5, Y5
+	VORPS       Y5, Y4, Y4
+	VANDPS      xfffc0000fffc0000<>+0(SB), Y4, Y4
+	VCVTPS2PH   $0x00, Y4, X4
+	VINSERTI128 $0x01, X3, Y2, Y2
+	VINSERTI128 $0x01, X4, Y1, Y1
+	VANDPS      x7fff7fff7fff7fff<>+0(SB), Y1, Y3
+	VPSRLW      $0x07, Y3, Y4
+	VANDNPS     x0001000100010001<>+0(SB), Y4, Y4
+	VPSUBSW     Y4, Y3, Y3
+	VPMULHRSW   x0100010001000100<>+0(SB), Y3, Y3
+	VANDPS      x7fff7fff7fff7fff<>+0(SB), Y2, Y4
+	VPSRLW      $0x07, Y4, Y5
+	VANDNPS     x0001000100010001<>+0(SB), Y5, Y5
+	VPSUBSW     Y5, Y4, Y4
+	VPMULHRSW   x0100010001000100<>+0(SB), Y4, Y4
+	VPACKSSWB   Y3, Y4, Y3
+	VPACKSSWB   Y1, Y2, Y1
+	VANDPS      x8080808080808080<>+0(SB), Y1, Y1
+	VORPS       Y3, Y1, Y1
+	VPCMPGTB    x7e7e7e7e7e7e7e7e<>+0(SB), Y3, Y2
+	VPBLENDVB   Y2, x7f7f7f7f7f7f7f7f<>+0(SB), Y1, Y1
+	MOVL        $0x00000000, R10
+
+element_destination:
+	MOVQ    (BX)(R10*8), R11
+	VPEXTRB $0x00, X1, (R11)(CX*1)
+	INCQ    R10
+	CMPQ    R10, SI
+	JLT     element_destination
+	ADDQ    $+1, CX
+	SUBQ    $+1, DX
+	CMPQ    DX, $+1
+	JGE     element
+
+element_end:
+	VZEROUPPER
+	RET
+
+// func weighF8E5M2AVX2(a *Args, from int, to int)
+// Requires: AVX, AVX2, CMOV, F16C, MMX+
+TEXT ·weighF8E5M2AVX2(SB), NOSPLIT, $0-24
+	MOVQ         a+0(FP), AX
+	MOVQ         from+8(FP), CX
+	MOVQ         to+16(FP), DX
+	SUBQ         CX, DX
+	MOVQ         Args_Dsts+0(AX), BX
+	MOVQ         Args_Dsts+8(AX), SI
+	MOVQ         Args_Srcs+0(AX), DI
+	MOVQ         Args_Srcs+8(AX), R8
+	MOVQ         Args_Divisor+0(AX), R9
+	TESTQ        R9, R9
+	CMOVQLE      R8, R9
+	VMOVQ        R9, X0
+	VCVTSI2SSQ   R9, X0, X0
+	VBROADCASTSS X0, Y0
+	CMPQ         DX, $+32
+	JLT          tail
+
+block:
+	MOVQ       (DI), R10
+	LEAQ       (R10)(CX*1), R10
+	CMPB       Args_Prefetch+0(AX), $0x00
+	JEQ        block_first_fetched
+	PREFETCHT0 2048(R10)
+
+block_first_fetched:
+	VMOVUPS      (R10), Y1
+	VMOVUPS      x0000000000000000<>+0(SB), Y2
+	VPUNPCKLBW   Y1, Y2, Y2
+	VMOVUPS      x0000000000000000<>+0(SB), Y3
+	VPUNPCKHBW   Y1, Y3, Y1
+	VEXTRACTI128 $0x01, Y2, X3
+	VCVTPH2PS    X2, Y2
+	VCVTPH2PS    X3, Y3
+	VEXTRACTI128 $0x01, Y1, X4
+	VCVTPH2PS    X1, Y1
+	VCVTPH2PS    X4, Y4
+	MOVQ         $0x00000000, R10
+	MOVQ         Args_Factors+0(AX), R11
+	VBROADCASTSS (R11)(R10*4), Y5
+	VMULPS       Y5, Y2, Y2
+	VMULPS       Y5, Y3, Y3
+	VMULPS       Y5, Y1, Y1
+	VMULPS       Y5, Y4, Y4
+	MOVQ         $0x00000001, R10
+	CMPQ         R10, R8
+	JGE          block_reduced
+
+block_source:
+	MOVQ       (DI)(R10*8), R11
+	LEAQ       (R11)(CX*1), R11
+	CMPB       Args_Prefetch+0(AX), $0x00
+	JEQ        block_source_fetched
+	PREFETCHT0 2048(R11)
+
+block_source_fetched:
+	MOVQ         Args_Factors+0(AX), R12
+	VBROADCASTSS (R12)(R10*4), Y5
+	VMOVUPS      (R11), Y6
+	VMOVUPS      x0000000000000000<>+0(SB), Y7
+	VPUNPCKLBW   Y6, Y7, Y7
+	VMOVUPS      x0000000000000000<>+0(SB), Y8
+	VPUNPCKHBW   Y6, Y8, Y6
+	VEXTRACTI128 $0x01, Y7, X8
+	VCVTPH2PS    X7, Y7
+	VCVTPH2PS    X8, Y8
+	VEXTRACTI128 $0x01, Y6, X9
+	VCVTPH2PS    X6, Y6
+	VCVTPH2PS    X9, Y9
+	VMULPS       Y7, Y5, Y7
+	VADDPS       Y7, Y2, Y2
+	VMULPS       Y8, Y5, Y7
+	VADDPS       Y7, Y3, Y3
+	VMULPS       Y6, Y5, Y6
+	VADDPS       Y6, Y1, Y1
+	VMULPS       Y9, Y5, Y5
+	VADDPS       Y5, Y4, Y4
+	INCQ         R10
+	CMPQ         R10, R8
+	JLT          block_source
+
+block_reduced:
+	CMPQ   R9, $0x01
+	JEQ    block_finished
+	VDIVPS Y0, Y2, Y2
+	VDIVPS Y0, Y3, Y3
+	VDIVPS Y0, Y1, Y1
+	VDIVPS Y0, Y4, Y4
+
+block_finished:
+	VANDPS      x0007ffff0007ffff<>+0(SB), Y2, Y5
+	VPADDD      x0007ffff0007ffff<>+0(SB), Y5, Y5
+	VORPS       Y5, Y2, Y2
+	VANDPS      xfff80000fff80000<>+0(SB), Y2, Y2
+	VCVTPS2PH   $0x00, Y2, X2
+	VANDPS      x0007ffff0007ffff<>+0(SB), Y3, Y5
+	VPADDD      x0007ffff0007ffff<>+0(SB), Y5, Y5
+	VORPS       Y5, Y3, Y3
+	VANDPS      xfff80000fff80000<>+0(SB), Y3, Y3
+	VCVTPS2PH   $0x00, Y3, X3
+	VANDPS      x0007ffff0007ffff<>+0(SB), Y1, Y5
+	VPADDD      x0007ffff0007ffff<>+0(SB), Y5, Y5
+	VORPS       Y5, Y1, Y1
+	VANDPS      xfff80000fff80000<>+0(SB), Y1, Y1
+	VCVTPS2PH   $0x00, Y1, X1
+	VANDPS      x0007ffff0007ffff<>+0(SB), Y4, Y5
+	VPADDD      x0007ffff0007ffff<>+0(SB), Y5, Y5
+	VORPS       Y5, Y4, Y4
+	VANDPS      xfff80000fff80000<>+0(SB), Y4, Y4
+	VCVTPS2PH   $0x00, Y4, X4
+	VINSERTI128 $0x01, X3, Y2, Y2
+	VINSERTI128 $0x01, X4, Y1, Y1
+	VPSRLW      $0x08, Y1, Y3
+	VANDNPS     x0001000100010001<>+0(SB), Y3, Y3
+	VPSUBSW     Y3, Y1, Y1
+	VPMULHRSW   x0080008000800080<>+0(SB), Y1, Y1
+	VPSRLW      $0x08, Y2, Y3
+	VANDNPS     x0001000100010001<>+0(SB), Y3, Y3
+	VPSUBSW     Y3, Y2, Y2
+	VPMULHRSW   x0080008000800080<>+0(SB), Y2, Y2
+	VPACKSSWB   Y1, Y2, Y1
+	VANDPS      x7f7f7f7f7f7f7f7f<>+0(SB), Y1, Y2
+	VPCMPGTB    x7c7c7c7c7c7c7c7c<>+0(SB), Y2, Y2
+	VPBLENDVB   Y2, x7e7e7e7e7e7e7e7e<>+0(SB), Y1, Y1
+	MOVL        $0x00000000, R10
+
+block_destination:
+	MOVQ     (BX)(R10*8), R11
+	LEAQ     (R11)(CX*1), R11
+	CMPQ     R10, Args_Stream+0(AX)
+	JGE      block_cached
+	TESTQ    $0x0000001f, R11
+	JNE      block_cached
+	VMOVNTPS Y1, (R11)
+	JMP      block_stored
+
+block_cached:
+	VMOVUPS Y1, (R11)
+
+block_stored:
+	INCQ R10
+	CMPQ R10, SI
+	JLT  block_destination
+	ADDQ $+32, CX
+	SUBQ $+32, DX
+	CMPQ DX, $+32
+	JGE  block
+	CMPQ Args_Stream+0(AX), $0x00
+	JLE  fenced
+	SFENCE
+
+fenced:
+tail:
+	CMPQ DX, $+8
+	JLT  word_end
+
+word:
+	MOVQ         (DI), R10
+	VMOVQ        (R10)(CX*1), X1
+	VMOVUPS      x0000000000000000<>+0(SB), Y2
+	VPUNPCKLBW   Y1, Y2, Y2
+	VMOVUPS      x0000000000000000<>+0(SB), Y3
+	VPUNPCKHBW   Y1, Y3, Y1
+	VEXTRACTI128 $0x01, Y2, X3
+	VCVTPH2PS    X2, Y2
+	VCVTPH2PS    X3, Y3
+	VEXTRACTI128 $0x01, Y1, X4
+	VCVTPH2PS    X1, Y1
+	VCVTPH2PS    X4, Y4
+	MOVQ         $0x00000000, R10
+	MOVQ         Args_Factors+0(AX), R11
+	VBROADCASTSS (R11)(R10*4), Y5
+	VMULPS       Y5, Y2, Y2
+	VMULPS       Y5, Y3, Y3
+	VMULPS       Y5, Y1, Y1
+	VMULPS       Y5, Y4, Y4
+	MOVQ         $0x00000001, R10
+	CMPQ         R10, R8
+	JGE          word_reduced
+
+word_source:
+	MOVQ         (DI)(R10*8), R11
+	MOVQ         Args_Factors+0(AX), R12
+	VBROADCASTSS (R12)(R10*4), Y5
+	VMOVQ        (R11)(CX*1), X6
+	VMOVUPS      x0000000000000000<>+0(SB), Y7
+	VPUNPCKLBW   Y6, Y7, Y7
+	VMOVUPS      x0000000000000000<>+0(SB), Y8
+	VPUNPCKHBW   Y6, Y8, Y6
+	VEXTRACTI128 $0x01, Y7, X8
+	VCVTPH2PS    X7, Y7
+	VCVTPH2PS    X8, Y8
+	VEXTRACTI128 $0x01, Y6, X9
+	VCVTPH2PS    X6, Y6
+	VCVTPH2PS    X9, Y9
+	VMULPS       Y7, Y5, Y7
+	VADDPS       Y7, Y2, Y2
+	VMULPS       Y8, Y5, Y7
+	VADDPS       Y7, Y3, Y3
+	VMULPS       Y6, Y5, Y6
+	VADDPS       Y6, Y1, Y1
+	VMULPS       Y9, Y5, Y5
+	VADDPS       Y5, Y4, Y4
+	INCQ         R10
+	CMPQ         R10, R8
+	JLT          word_source
+
+word_reduced:
+	CMPQ   R9, $0x01
+	JEQ    word_finished
+	VDIVPS Y0, Y2, Y2
+	VDIVPS Y0, Y3, Y3
+	VDIVPS Y0, Y1, Y1
+	VDIVPS Y0, Y4, Y4
+
+word_finished:
+	VANDPS      x0007ffff0007ffff<>+0(SB), Y2, Y5
+	VPADDD      x0007ffff0007ffff<>+0(SB), Y5, Y5
+	VORPS       Y5, Y2, Y2
+	VANDPS      xfff80000fff80000<>+0(SB), Y2, Y2
+	VCVTPS2PH   $0x00, Y2, X2
+	VANDPS      x0007ffff0007ffff<>+0(SB), Y3, Y5
+	VPADDD      x0007ffff0007ffff<>+0(SB), Y5, Y5
+	VORPS       Y5, Y3, Y3
+	VANDPS      xfff80000fff80000<>+0(SB), Y3, Y3
+	VCVTPS2PH   $0x00, Y3, X3
+	VANDPS      x0007ffff0007ffff<>+0(SB), Y1, Y5
+	VPADDD      x0007ffff0007ffff<>+0(SB), Y5, Y5
+	VORPS       Y5, Y1, Y1
+	VANDPS      xfff80000fff80000<>+0(SB), Y1, Y1
+	VCVTPS2PH   $0x00, Y1, X1
+	VANDPS      x0007ffff0007ffff<>+0(SB), Y4, Y5
+	VPADDD      x0007ffff0007ffff<>+0(SB), Y5, Y5
+	VORPS       Y5, Y4, Y4
+	VANDPS      xfff80000fff80000<>+0(SB), Y4, Y4
+	VCVTPS2PH   $0x00, Y4, X4
+	VINSERTI128 $0x01, X3, Y2, Y2
+	VINSERTI128 $0x01, X4, Y1, Y1
+	VPSRLW      $0x08, Y1, Y3
+	VANDNPS     x0001000100010001<>+0(SB), Y3, Y3
+	VPSUBSW     Y3, Y1, Y1
+	VPMULHRSW   x0080008000800080<>+0(SB), Y1, Y1
+	VPSRLW      $0x08, Y2, Y3
+	VANDNPS     x0001000100010001<>+0(SB), Y3, Y3
+	VPSUBSW     Y3, Y2, Y2
+	VPMULHRSW   x0080008000800080<>+0(SB), Y2, Y2
+	VPACKSSWB   Y1, Y2, Y1
+	VANDPS      x7f7f7f7f7f7f7f7f<>+0(SB), Y1, Y2
+	VPCMPGTB    x7c7c7c7c7c7c7c7c<>+0(SB), Y2, Y2
+	VPBLENDVB   Y2, x7e7e7e7e7e7e7e7e<>+0(SB), Y1, Y1
+	MOVL        $0x00000000, R10
+
+word_destination:
+	MOVQ  (BX)(R10*8), R11
+	VMOVQ X1, (R11)(CX*1)
+	INCQ  R10
+	CMPQ  R10, SI
+	JLT   word_destination
+	ADDQ  $+8, CX
+	SUBQ  $+8, DX
+	CMPQ  DX, $+8
+	JGE   word
+
+word_end:
+	CMPQ DX, $+1
+	JLT  element_end
+
+element:
+	MOVQ         (DI), R10
+	MOVBLZX      (R10)(CX*1), R10
+	VMOVD        R10, X1
+	VMOVUPS      x0000000000000000<>+0(SB), Y2
+	VPUNPCKLBW   Y1, Y2, Y2
+	VMOVUPS      x0000000000000000<>+0(SB), Y3
+	VPUNPCKHBW   Y1, Y3, Y1
+	VEXTRACTI128 $0x01, Y2, X3
+	VCVTPH2PS    X2, Y2
+	VCVTPH2PS    X3, Y3
+	VEXTRACTI128 $0x01, Y1, X4
+	VCVTPH2PS    X1, Y1
+	VCVTPH2PS    X4, Y4
+	MOVQ         $0x00000000, R10
+	MOVQ         Args_Factors+0(AX), R11
+	VBROADCASTSS (R11)(R10*4), Y5
+	VMULPS       Y5, Y2, Y2
+	VMULPS       Y5, Y3, Y3
+	VMULPS       Y5, Y1, Y1
+	VMULPS       Y5, Y4, Y4
+	MOVQ         $0x00000001, R10
+	CMPQ         R10, R8
+	JGE          element_reduced
+
+element_source:
+	MOVQ         (DI)(R10*8), R11
+	MOVQ         Args_Factors+0(AX), R12
+	VBROADCASTSS (R12)(R10*4), Y5
+	MOVBLZX      (R11)(CX*1), R11
+	VMOVD        R11, X6
+	VMOVUPS      x0000000000000000<>+0(SB), Y7
+	VPUNPCKLBW   Y6, Y7, Y7
+	VMOVUPS      x0000000000000000<>+0(SB), Y8
+	VPUNPCKHBW   Y6, Y8, Y6
+	VEXTRACTI128 $0x01, Y7, X8
+	VCVTPH2PS    X7, Y7
+	VCVTPH2PS    X8, Y8
+	VEXTRACTI128 $0x01, Y6, X9
+	VCVTPH2PS    X6, Y6
+	VCVTPH2PS    X9, Y9
+	VMULPS       Y7, Y5, Y7
+	VADDPS       Y7, Y2, Y2
+	VMULPS       Y8, Y5, Y7
+	VADDPS       Y7, Y3, Y3
+	VMULPS       Y6, Y5, Y6
+	VADDPS       Y6, Y1, Y1
+	VMULPS       Y9, Y5, Y5
+	VADDPS       Y5, Y4, Y4
+	INCQ         R10
+	CMPQ         R10, R8
+	JLT          element_source
+
+element_reduced:
+	CMPQ   R9, $0x01
+	JEQ    element_finished
+	VDIVPS Y0, Y2, Y2
+	VDIVPS Y0, Y3, Y3
+	VDIVPS Y0, Y1, Y1
+	VDIVPS Y0, Y4, Y4
+
+element_finished:
+	VANDPS      x0007ffff0007ffff<>+0(SB), Y2, Y5
+	VPADDD      x0007ffff0007ffff<>+0(SB), Y5, Y5
+	VORPS       Y5, Y2, Y2
+	VANDPS      xfff80000fff80000<>+0(SB), Y2, Y2
+	VCVTPS2PH   $0x00, Y2, X2
+	VANDPS      x0007ffff0007ffff<>+0(SB), Y3, Y5
+	VPADDD      x0007ffff0007ffff<>+0(SB), Y5, Y5
+	VORPS       Y5, Y3, Y3
+	VANDPS      xfff80000fff80000<>+0(SB), Y3, Y3
+	VCVTPS2PH   $0x00, Y3, X3
+	VANDPS      x0007ffff0007ffff<>+0(SB), Y1, Y5
+	VPADDD      x0007ffff0007ffff<>+0(SB), Y5, Y5
+	VORPS       Y5, Y1, Y1
+	VANDPS      xfff80000fff80000<>+0(SB), Y1, Y1
+	VCVTPS2PH   $0x00, Y1, X1
+	VANDPS      x0007ffff0007ffff<>+0(SB), Y4, Y5
+	VPADDD      x0007ffff0007ffff<>+0(SB), Y5, Y5
+	VORPS       Y5, Y4, Y4
+	VANDPS      xfff80000fff80000<>+0(SB), Y4, Y4
+	VCVTPS2PH   $0x00, Y4, X4
+	VINSERTI128 $0x01, X3, Y2, Y2
+	VINSERTI128 $0x01, X4, Y1, Y1
+	VPSRLW      $0x08, Y1, Y3
+	VANDNPS     x0001000100010001<>+0(SB), Y3, Y3
+	VPSUBSW     Y3, Y1, Y1
+	VPMULHRSW   x0080008000800080<>+0(SB), Y1, Y1
+	VPSRLW      $0x08, Y2, Y3
+	VANDNPS     x0001000100010001<>+0(SB), Y3, Y3
+	VPSUBSW     Y3, Y2, Y2
+	VPMULHRSW   x0080008000800080<>+0(SB), Y2, Y2
+	VPACKSSWB   Y1, Y2, Y1
+	VANDPS      x7f7f7f7f7f7f7f7f<>+0(SB), Y1, Y2
+	VPCMPGTB    x7c7c7c7c7c7c7c7c<>+0(SB), Y2, Y2
+	VPBLENDVB   Y2, x7e7e7e7e7e7e7e7e<>+0(SB), Y1, Y1
+	MOVL        $0x00000000, R10
+
+element_destination:
+	MOVQ    (BX)(R10*8), R11
+	VPEXTRB $0x00, X1, (R11)(CX*1)
+	INCQ    R10
+	CMPQ    R10, SI
+	JLT     element_destination
+	ADDQ    $+1, CX
+	SUBQ    $+1, DX
+	CMPQ    DX, $+1
+	JGE     element
+
+element_end:
+	VZEROUPPER
+	RET

@@ -10929,3 +10929,1177 @@ masked_destination:
 done:
 	VZEROUPPER
 	RET
+
+// func weighF16AVX512(a *Args, from int, to int)
+// Requires: AVX, AVX512BW, AVX512F, AVX512VL, BMI2, CMOV, MMX+
+TEXT ·weighF16AVX512(SB), NOSPLIT, $0-24
+	MOVQ         a+0(FP), AX
+	MOVQ         from+8(FP), CX
+	MOVQ         to+16(FP), DX
+	SUBQ         CX, DX
+	MOVQ         Args_Dsts+0(AX), BX
+	MOVQ         Args_Dsts+8(AX), SI
+	MOVQ         Args_Srcs+0(AX), DI
+	MOVQ         Args_Srcs+8(AX), R8
+	MOVQ         Args_Divisor+0(AX), R9
+	TESTQ        R9, R9
+	CMOVQLE      R8, R9
+	VMOVQ        R9, X0
+	VCVTSI2SSQ   R9, X0, X0
+	VBROADCASTSS X0, Z0
+	CMPQ         DX, $+16
+	JLT          tail
+	CMPQ         DX, $+64
+	JLT          vector
+
+block:
+	MOVQ       (DI), R10
+	LEAQ       (R10)(CX*2), R10
+	CMPB       Args_Prefetch+0(AX), $0x00
+	JEQ        block_first_fetched
+	PREFETCHT0 2048(R10)
+	PREFETCHT0 2112(R10)
+
+block_first_fetched:
+	VCVTPH2PS    (R10), Z1
+	VCVTPH2PS    32(R10), Z2
+	VCVTPH2PS    64(R10), Z3
+	VCVTPH2PS    96(R10), Z4
+	MOVQ         $0x00000000, R10
+	MOVQ         Args_Factors+0(AX), R11
+	VBROADCASTSS (R11)(R10*4), Z5
+	VMULPS       Z5, Z1, Z1
+	VMULPS       Z5, Z2, Z2
+	VMULPS       Z5, Z3, Z3
+	VMULPS       Z5, Z4, Z4
+	MOVQ         $0x00000001, R10
+	CMPQ         R10, R8
+	JGE          block_reduced
+
+block_source:
+	MOVQ       (DI)(R10*8), R11
+	LEAQ       (R11)(CX*2), R11
+	CMPB       Args_Prefetch+0(AX), $0x00
+	JEQ        block_source_fetched
+	PREFETCHT0 2048(R11)
+	PREFETCHT0 2112(R11)
+
+block_source_fetched:
+	MOVQ         Args_Factors+0(AX), R12
+	VBROADCASTSS (R12)(R10*4), Z5
+	VCVTPH2PS    (R11), Z6
+	VMULPS       Z6, Z5, Z6
+	VADDPS       Z6, Z1, Z1
+	VCVTPH2PS    32(R11), Z6
+	VMULPS       Z6, Z5, Z6
+	VADDPS       Z6, Z2, Z2
+	VCVTPH2PS    64(R11), Z6
+	VMULPS       Z6, Z5, Z6
+	VADDPS       Z6, Z3, Z3
+	VCVTPH2PS    96(R11), Z6
+	VMULPS       Z6, Z5, Z5
+	VADDPS       Z5, Z4, Z4
+	INCQ         R10
+	CMPQ         R10, R8
+	JLT          block_source
+
+block_reduced:
+	CMPQ   R9, $0x01
+	JEQ    block_finished
+	VDIVPS Z0, Z1, Z1
+	VDIVPS Z0, Z2, Z2
+	VDIVPS Z0, Z3, Z3
+	VDIVPS Z0, Z4, Z4
+
+block_finished:
+	VCMPPS    $0x03, Z1, Z1, K1
+	VMOVUPS   x7fc000007fc00000<>+0(SB), Z5
+	VBLENDMPS Z5, Z1, K1, Z1
+	VCVTPS2PH $0x00, Z1, Y1
+	VCMPPS    $0x03, Z2, Z2, K1
+	VBLENDMPS Z5, Z2, K1, Z2
+	VCVTPS2PH $0x00, Z2, Y2
+	VCMPPS    $0x03, Z3, Z3, K1
+	VBLENDMPS Z5, Z3, K1, Z3
+	VCVTPS2PH $0x00, Z3, Y3
+	VCMPPS    $0x03, Z4, Z4, K1
+	VBLENDMPS Z5, Z4, K1, Z4
+	VCVTPS2PH $0x00, Z4, Y4
+	MOVL      $0x00000000, R10
+
+block_destination:
+	MOVQ     (BX)(R10*8), R11
+	LEAQ     (R11)(CX*2), R11
+	CMPQ     R10, Args_Stream+0(AX)
+	JGE      block_cached
+	TESTQ    $0x0000001f, R11
+	JNE      block_cached
+	VMOVNTPS Y1, (R11)
+	VMOVNTPS Y2, 32(R11)
+	VMOVNTPS Y3, 64(R11)
+	VMOVNTPS Y4, 96(R11)
+	JMP      block_stored
+
+block_cached:
+	VMOVUPS Y1, (R11)
+	VMOVUPS Y2, 32(R11)
+	VMOVUPS Y3, 64(R11)
+	VMOVUPS Y4, 96(R11)
+
+block_stored:
+	INCQ R10
+	CMPQ R10, SI
+	JLT  block_destination
+	ADDQ $+64, CX
+	SUBQ $+64, DX
+	CMPQ DX, $+64
+	JGE  block
+	CMPQ Args_Stream+0(AX), $0x00
+	JLE  fenced
+	SFENCE
+
+fenced:
+	CMPQ DX, $+16
+	JLT  tail
+
+vector:
+	MOVQ         (DI), R10
+	VCVTPH2PS    (R10)(CX*2), Z1
+	MOVQ         $0x00000000, R10
+	MOVQ         Args_Factors+0(AX), R11
+	VBROADCASTSS (R11)(R10*4), Z2
+	VMULPS       Z2, Z1, Z1
+	MOVQ         $0x00000001, R10
+	CMPQ         R10, R8
+	JGE          vector_reduced
+
+vector_source:
+	MOVQ         (DI)(R10*8), R11
+	MOVQ         Args_Factors+0(AX), R12
+	VBROADCASTSS (R12)(R10*4), Z2
+	VCVTPH2PS    (R11)(CX*2), Z3
+	VMULPS       Z3, Z2, Z2
+	VADDPS       Z2, Z1, Z1
+	INCQ         R10
+	CMPQ         R10, R8
+	JLT          vector_source
+
+vector_reduced:
+	CMPQ   R9, $0x01
+	JEQ    vector_finished
+	VDIVPS Z0, Z1, Z1
+
+vector_finished:
+	VCMPPS    $0x03, Z1, Z1, K1
+	VBLENDMPS x7fc000007fc00000<>+0(SB), Z1, K1, Z1
+	VCVTPS2PH $0x00, Z1, Y1
+	MOVL      $0x00000000, R10
+
+vector_destination:
+	MOVQ    (BX)(R10*8), R11
+	VMOVUPS Y1, (R11)(CX*2)
+	INCQ    R10
+	CMPQ    R10, SI
+	JLT     vector_destination
+	ADDQ    $+16, CX
+	SUBQ    $+16, DX
+	CMPQ    DX, $+16
+	JGE     vector
+
+tail:
+	CMPQ         DX, $+1
+	JLT          done
+	MOVQ         $-1, R10
+	BZHIQ        DX, R10, R10
+	KMOVQ        R10, K1
+	MOVQ         (DI), DX
+	VMOVDQU16.Z  (DX)(CX*2), K1, Y1
+	VCVTPH2PS    Y1, Z1
+	MOVQ         $0x00000000, DX
+	MOVQ         Args_Factors+0(AX), R10
+	VBROADCASTSS (R10)(DX*4), Z2
+	VMULPS       Z2, Z1, Z1
+	MOVQ         $0x00000001, DX
+	CMPQ         DX, R8
+	JGE          masked_reduced
+
+masked_source:
+	MOVQ         (DI)(DX*8), R10
+	MOVQ         Args_Factors+0(AX), R11
+	VBROADCASTSS (R11)(DX*4), Z2
+	VMOVDQU16.Z  (R10)(CX*2), K1, Y3
+	VCVTPH2PS    Y3, Z3
+	VMULPS       Z3, Z2, Z2
+	VADDPS       Z2, Z1, Z1
+	INCQ         DX
+	CMPQ         DX, R8
+	JLT          masked_source
+
+masked_reduced:
+	CMPQ   R9, $0x01
+	JEQ    masked_finished
+	VDIVPS Z0, Z1, Z1
+
+masked_finished:
+	VCMPPS    $0x03, Z1, Z1, K2
+	VBLENDMPS x7fc000007fc00000<>+0(SB), Z1, K2, Z1
+	VCVTPS2PH $0x00, Z1, Y0
+	MOVL      $0x00000000, AX
+
+masked_destination:
+	MOVQ      (BX)(AX*8), DX
+	VMOVDQU16 Y0, K1, (DX)(CX*2)
+	INCQ      AX
+	CMPQ      AX, SI
+	JLT       masked_destination
+
+done:
+	VZEROUPPER
+	RET
+
+// func weighBF16AVX512(a *Args, from int, to int)
+// Requires: AVX, AVX512BW, AVX512DQ, AVX512F, BMI2, CMOV, MMX+
+TEXT ·weighBF16AVX512(SB), NOSPLIT, $0-24
+	MOVQ         a+0(FP), AX
+	MOVQ         from+8(FP), CX
+	MOVQ         to+16(FP), DX
+	SUBQ         CX, DX
+	MOVQ         Args_Dsts+0(AX), BX
+	MOVQ         Args_Dsts+8(AX), SI
+	MOVQ         Args_Srcs+0(AX), DI
+	MOVQ         Args_Srcs+8(AX), R8
+	MOVQ         Args_Divisor+0(AX), R9
+	TESTQ        R9, R9
+	CMOVQLE      R8, R9
+	VMOVQ        R9, X0
+	VCVTSI2SSQ   R9, X0, X0
+	VBROADCASTSS X0, Z0
+	CMPQ         DX, $+32
+	JLT          tail
+	CMPQ         DX, $+128
+	JLT          vector
+
+block:
+	MOVQ       (DI), R10
+	LEAQ       (R10)(CX*2), R10
+	CMPB       Args_Prefetch+0(AX), $0x00
+	JEQ        block_first_fetched
+	PREFETCHT0 2048(R10)
+	PREFETCHT0 2112(R10)
+	PREFETCHT0 2176(R10)
+	PREFETCHT0 2240(R10)
+
+block_first_fetched:
+	VMOVUPS      (R10), Z1
+	VPSLLD       $0x10, Z1, Z2
+	VMOVUPS      xffff0000ffff0000<>+0(SB), Z3
+	VANDPS       Z3, Z1, Z1
+	VMOVUPS      64(R10), Z4
+	VPSLLD       $0x10, Z4, Z5
+	VANDPS       Z3, Z4, Z4
+	VMOVUPS      128(R10), Z6
+	VPSLLD       $0x10, Z6, Z7
+	VANDPS       Z3, Z6, Z6
+	VMOVUPS      192(R10), Z8
+	VPSLLD       $0x10, Z8, Z9
+	VANDPS       Z3, Z8, Z3
+	MOVQ         $0x00000000, R10
+	MOVQ         Args_Factors+0(AX), R11
+	VBROADCASTSS (R11)(R10*4), Z8
+	VMULPS       Z8, Z2, Z2
+	VMULPS       Z8, Z1, Z1
+	VMULPS       Z8, Z5, Z5
+	VMULPS       Z8, Z4, Z4
+	VMULPS       Z8, Z7, Z7
+	VMULPS       Z8, Z6, Z6
+	VMULPS       Z8, Z9, Z9
+	VMULPS       Z8, Z3, Z3
+	MOVQ         $0x00000001, R10
+	CMPQ         R10, R8
+	JGE          block_reduced
+
+block_source:
+	MOVQ       (DI)(R10*8), R11
+	LEAQ       (R11)(CX*2), R11
+	CMPB       Args_Prefetch+0(AX), $0x00
+	JEQ        block_source_fetched
+	PREFETCHT0 2048(R11)
+	PREFETCHT0 2112(R11)
+	PREFETCHT0 2176(R11)
+	PREFETCHT0 2240(R11)
+
+block_source_fetched:
+	MOVQ         Args_Factors+0(AX), R12
+	VBROADCASTSS (R12)(R10*4), Z8
+	VMOVUPS      (R11), Z10
+	VPSLLD       $0x10, Z10, Z11
+	VMOVUPS      xffff0000ffff0000<>+0(SB), Z12
+	VANDPS       Z12, Z10, Z10
+	VMULPS       Z11, Z8, Z11
+	VADDPS       Z11, Z2, Z2
+	VMULPS       Z10, Z8, Z10
+	VADDPS       Z10, Z1, Z1
+	VMOVUPS      64(R11), Z10
+	VPSLLD       $0x10, Z10, Z11
+	VANDPS       Z12, Z10, Z10
+	VMULPS       Z11, Z8, Z11
+	VADDPS       Z11, Z5, Z5
+	VMULPS       Z10, Z8, Z10
+	VADDPS       Z10, Z4, Z4
+	VMOVUPS      128(R11), Z10
+	VPSLLD       $0x10, Z10, Z11
+	VANDPS       Z12, Z10, Z10
+	VMULPS       Z11, Z8, Z11
+	VADDPS       Z11, Z7, Z7
+	VMULPS       Z10, Z8, Z10
+	VADDPS       Z10, Z6, Z6
+	VMOVUPS      192(R11), Z10
+	VPSLLD       $0x10, Z10, Z11
+	VANDPS       Z12, Z10, Z10
+	VMULPS       Z11, Z8, Z11
+	VADDPS       Z11, Z9, Z9
+	VMULPS       Z10, Z8, Z8
+	VADDPS       Z8, Z3, Z3
+	INCQ         R10
+	CMPQ         R10, R8
+	JLT          block_source
+
+block_reduced:
+	CMPQ   R9, $0x01
+	JEQ    block_finished
+	VDIVPS Z0, Z2, Z2
+	VDIVPS Z0, Z1, Z1
+	VDIVPS Z0, Z5, Z5
+	VDIVPS Z0, Z4, Z4
+	VDIVPS Z0, Z7, Z7
+	VDIVPS Z0, Z6, Z6
+	VDIVPS Z0, Z9, Z9
+	VDIVPS Z0, Z3, Z3
+
+block_finished:
+	VPSRLD     $0x10, Z2, Z8
+	VMOVAPS    Z1, Z10
+	VMOVUPS    xffff0000ffff0000<>+0(SB), Z11
+	VPTERNLOGD $0xe4, Z11, Z8, Z10
+	VPSLLD     $0x10, Z1, Z1
+	VMOVAPS    Z1, Z1
+	VPTERNLOGD $0xe4, Z11, Z2, Z1
+	VMOVUPS    x0001000100010001<>+0(SB), Z2
+	VANDNPS    Z2, Z10, Z8
+	VPSUBUSW   Z8, Z1, Z1
+	VPSRLW     $0x0f, Z1, Z1
+	VPADDW     Z1, Z10, Z1
+	VMOVUPS    x7f807f807f807f80<>+0(SB), Z8
+	VMOVUPS    x7fff7fff7fff7fff<>+0(SB), Z12
+	VANDPS     Z12, Z10, Z10
+	VPCMPGTW   Z8, Z10, K1
+	VMOVUPS    x7fc07fc07fc07fc0<>+0(SB), Z10
+	VPBLENDMW  Z10, Z1, K1, Z1
+	VPSRLD     $0x10, Z5, Z13
+	VMOVAPS    Z4, Z14
+	VPTERNLOGD $0xe4, Z11, Z13, Z14
+	VPSLLD     $0x10, Z4, Z4
+	VMOVAPS    Z4, Z4
+	VPTERNLOGD $0xe4, Z11, Z5, Z4
+	VANDNPS    Z2, Z14, Z5
+	VPSUBUSW   Z5, Z4, Z4
+	VPSRLW     $0x0f, Z4, Z4
+	VPADDW     Z4, Z14, Z4
+	VANDPS     Z12, Z14, Z5
+	VPCMPGTW   Z8, Z5, K1
+	VPBLENDMW  Z10, Z4, K1, Z4
+	VPSRLD     $0x10, Z7, Z5
+	VMOVAPS    Z6, Z13
+	VPTERNLOGD $0xe4, Z11, Z5, Z13
+	VPSLLD     $0x10, Z6, Z5
+	VMOVAPS    Z5, Z5
+	VPTERNLOGD $0xe4, Z11, Z7, Z5
+	VANDNPS    Z2, Z13, Z6
+	VPSUBUSW   Z6, Z5, Z5
+	VPSRLW     $0x0f, Z5, Z5
+	VPADDW     Z5, Z13, Z5
+	VANDPS     Z12, Z13, Z6
+	VPCMPGTW   Z8, Z6, K1
+	VPBLENDMW  Z10, Z5, K1, Z5
+	VPSRLD     $0x10, Z9, Z6
+	VMOVAPS    Z3, Z7
+	VPTERNLOGD $0xe4, Z11, Z6, Z7
+	VPSLLD     $0x10, Z3, Z3
+	VMOVAPS    Z3, Z3
+	VPTERNLOGD $0xe4, Z11, Z9, Z3
+	VANDNPS    Z2, Z7, Z2
+	VPSUBUSW   Z2, Z3, Z2
+	VPSRLW     $0x0f, Z2, Z2
+	VPADDW     Z2, Z7, Z2
+	VANDPS     Z12, Z7, Z3
+	VPCMPGTW   Z8, Z3, K1
+	VPBLENDMW  Z10, Z2, K1, Z2
+	MOVL       $0x00000000, R10
+
+block_destination:
+	MOVQ     (BX)(R10*8), R11
+	LEAQ     (R11)(CX*2), R11
+	CMPQ     R10, Args_Stream+0(AX)
+	JGE      block_cached
+	TESTQ    $0x0000003f, R11
+	JNE      block_cached
+	VMOVNTPS Z1, (R11)
+	VMOVNTPS Z4, 64(R11)
+	VMOVNTPS Z5, 128(R11)
+	VMOVNTPS Z2, 192(R11)
+	JMP      block_stored
+
+block_cached:
+	VMOVUPS Z1, (R11)
+	VMOVUPS Z4, 64(R11)
+	VMOVUPS Z5, 128(R11)
+	VMOVUPS Z2, 192(R11)
+
+block_stored:
+	INCQ R10
+	CMPQ R10, SI
+	JLT  block_destination
+	ADDQ $+128, CX
+	SUBQ $+128, DX
+	CMPQ DX, $+128
+	JGE  block
+	CMPQ Args_Stream+0(AX), $0x00
+	JLE  fenced
+	SFENCE
+
+fenced:
+	CMPQ DX, $+32
+	JLT  tail
+
+vector:
+	MOVQ         (DI), R10
+	VMOVUPS      (R10)(CX*2), Z1
+	VPSLLD       $0x10, Z1, Z2
+	VANDPS       xffff0000ffff0000<>+0(SB), Z1, Z1
+	MOVQ         $0x00000000, R10
+	MOVQ         Args_Factors+0(AX), R11
+	VBROADCASTSS (R11)(R10*4), Z3
+	VMULPS       Z3, Z2, Z2
+	VMULPS       Z3, Z1, Z1
+	MOVQ         $0x00000001, R10
+	CMPQ         R10, R8
+	JGE          vector_reduced
+
+vector_source:
+	MOVQ         (DI)(R10*8), R11
+	MOVQ         Args_Factors+0(AX), R12
+	VBROADCASTSS (R12)(R10*4), Z3
+	VMOVUPS      (R11)(CX*2), Z4
+	VPSLLD       $0x10, Z4, Z5
+	VANDPS       xffff0000ffff0000<>+0(SB), Z4, Z4
+	VMULPS       Z5, Z3, Z5
+	VADDPS       Z5, Z2, Z2
+	VMULPS       Z4, Z3, Z3
+	VADDPS       Z3, Z1, Z1
+	INCQ         R10
+	CMPQ         R10, R8
+	JLT          vector_source
+
+vector_reduced:
+	CMPQ   R9, $0x01
+	JEQ    vector_finished
+	VDIVPS Z0, Z2, Z2
+	VDIVPS Z0, Z1, Z1
+
+vector_finished:
+	VPSRLD     $0x10, Z2, Z3
+	VMOVAPS    Z1, Z4
+	VPTERNLOGD $0xe4, xffff0000ffff0000<>+0(SB), Z3, Z4
+	VPSLLD     $0x10, Z1, Z1
+	VMOVAPS    Z1, Z1
+	VPTERNLOGD $0xe4, xffff0000ffff0000<>+0(SB), Z2, Z1
+	VANDNPS    x0001000100010001<>+0(SB), Z4, Z2
+	VPSUBUSW   Z2, Z1, Z1
+	VPSRLW     $0x0f, Z1, Z1
+	VPADDW     Z1, Z4, Z1
+	VANDPS     x7fff7fff7fff7fff<>+0(SB), Z4, Z2
+	VPCMPGTW   x7f807f807f807f80<>+0(SB), Z2, K1
+	VPBLENDMW  x7fc07fc07fc07fc0<>+0(SB), Z1, K1, Z1
+	MOVL       $0x00000000, R10
+
+vector_destination:
+	MOVQ    (BX)(R10*8), R11
+	VMOVUPS Z1, (R11)(CX*2)
+	INCQ    R10
+	CMPQ    R10, SI
+	JLT     vector_destination
+	ADDQ    $+32, CX
+	SUBQ    $+32, DX
+	CMPQ    DX, $+32
+	JGE     vector
+
+tail:
+	CMPQ         DX, $+1
+	JLT          done
+	MOVQ         $-1, R10
+	BZHIQ        DX, R10, R10
+	KMOVQ        R10, K1
+	MOVQ         (DI), DX
+	VMOVDQU16.Z  (DX)(CX*2), K1, Z1
+	VPSLLD       $0x10, Z1, Z2
+	VANDPS       xffff0000ffff0000<>+0(SB), Z1, Z1
+	MOVQ         $0x00000000, DX
+	MOVQ         Args_Factors+0(AX), R10
+	VBROADCASTSS (R10)(DX*4), Z3
+	VMULPS       Z3, Z2, Z2
+	VMULPS       Z3, Z1, Z1
+	MOVQ         $0x00000001, DX
+	CMPQ         DX, R8
+	JGE          masked_reduced
+
+masked_source:
+	MOVQ         (DI)(DX*8), R10
+	MOVQ         Args_Factors+0(AX), R11
+	VBROADCASTSS (R11)(DX*4), Z3
+	VMOVDQU16.Z  (R10)(CX*2), K1, Z4
+	VPSLLD       $0x10, Z4, Z5
+	VANDPS       xffff0000ffff0000<>+0(SB), Z4, Z4
+	VMULPS       Z5, Z3, Z5
+	VADDPS       Z5, Z2, Z2
+	VMULPS       Z4, Z3, Z3
+	VADDPS       Z3, Z1, Z1
+	INCQ         DX
+	CMPQ         DX, R8
+	JLT          masked_source
+
+masked_reduced:
+	CMPQ   R9, $0x01
+	JEQ    masked_finished
+	VDIVPS Z0, Z2, Z2
+	VDIVPS Z0, Z1, Z1
+
+masked_finished:
+	VPSRLD     $0x10, Z2, Z0
+	VMOVAPS    Z1, Z3
+	VPTERNLOGD $0xe4, xffff0000ffff0000<>+0(SB), Z0, Z3
+	VPSLLD     $0x10, Z1, Z0
+	VMOVAPS    Z0, Z0
+	VPTERNLOGD $0xe4, xffff0000ffff0000<>+0(SB), Z2, Z0
+	VANDNPS    x0001000100010001<>+0(SB), Z3, Z1
+	VPSUBUSW   Z1, Z0, Z0
+	VPSRLW     $0x0f, Z0, Z0
+	VPADDW     Z0, Z3, Z0
+	VANDPS     x7fff7fff7fff7fff<>+0(SB), Z3, Z1
+	VPCMPGTW   x7f807f807f807f80<>+0(SB), Z1, K2
+	VPBLENDMW  x7fc07fc07fc07fc0<>+0(SB), Z0, K2, Z0
+	MOVL       $0x00000000, AX
+
+masked_destination:
+	MOVQ      (BX)(AX*8), DX
+	VMOVDQU16 Z0, K1, (DX)(CX*2)
+	INCQ      AX
+	CMPQ      AX, SI
+	JLT       masked_destination
+
+done:
+	VZEROUPPER
+	RET
+
+// func weighF8E4M3AVX512(a *Args, from int, to int)
+// Requires: AVX, AVX512BW, AVX512DQ, AVX512F, BMI2, CMOV, MMX+
+TEXT ·weighF8E4M3AVX512(SB), NOSPLIT, $0-24
+	MOVQ         a+0(FP), AX
+	MOVQ         from+8(FP), CX
+	MOVQ         to+16(FP), DX
+	SUBQ         CX, DX
+	MOVQ         Args_Dsts+0(AX), BX
+	MOVQ         Args_Dsts+8(AX), SI
+	MOVQ         Args_Srcs+0(AX), DI
+	MOVQ         Args_Srcs+8(AX), R8
+	MOVQ         Args_Divisor+0(AX), R9
+	TESTQ        R9, R9
+	CMOVQLE      R8, R9
+	VMOVQ        R9, X0
+	VCVTSI2SSQ   R9, X0, X0
+	VBROADCASTSS X0, Z0
+	CMPQ         DX, $+64
+	JLT          tail
+
+block:
+	MOVQ       (DI), R10
+	LEAQ       (R10)(CX*1), R10
+	CMPB       Args_Prefetch+0(AX), $0x00
+	JEQ        block_first_fetched
+	PREFETCHT0 2048(R10)
+
+block_first_fetched:
+	VMOVUPS       (R10), Z1
+	VMOVUPS       x0000000000000000<>+0(SB), Z2
+	VPUNPCKLBW    Z1, Z2, Z2
+	VPSRAW        $0x01, Z2, Z2
+	VANDPS        xbfffbfffbfffbfff<>+0(SB), Z2, Z2
+	VMOVUPS       x0000000000000000<>+0(SB), Z3
+	VPUNPCKHBW    Z1, Z3, Z1
+	VPSRAW        $0x01, Z1, Z1
+	VANDPS        xbfffbfffbfffbfff<>+0(SB), Z1, Z1
+	VPADDW        x0080008000800080<>+0(SB), Z2, Z3
+	VANDPS        x4000400040004000<>+0(SB), Z3, Z3
+	VORPS         Z3, Z2, Z2
+	VEXTRACTI64X4 $0x01, Z2, Y3
+	VCVTPH2PS     Y2, Z2
+	VMULPS        x4380000043800000<>+0(SB), Z2, Z2
+	VCVTPH2PS     Y3, Z3
+	VMULPS        x4380000043800000<>+0(SB), Z3, Z3
+	VPADDW        x0080008000800080<>+0(SB), Z1, Z4
+	VANDPS        x4000400040004000<>+0(SB), Z4, Z4
+	VORPS         Z4, Z1, Z1
+	VEXTRACTI64X4 $0x01, Z1, Y4
+	VCVTPH2PS     Y1, Z1
+	VMULPS        x4380000043800000<>+0(SB), Z1, Z1
+	VCVTPH2PS     Y4, Z4
+	VMULPS        x4380000043800000<>+0(SB), Z4, Z4
+	MOVQ          $0x00000000, R10
+	MOVQ          Args_Factors+0(AX), R11
+	VBROADCASTSS  (R11)(R10*4), Z5
+	VMULPS        Z5, Z2, Z2
+	VMULPS        Z5, Z3, Z3
+	VMULPS        Z5, Z1, Z1
+	VMULPS        Z5, Z4, Z4
+	MOVQ          $0x00000001, R10
+	CMPQ          R10, R8
+	JGE           block_reduced
+
+block_source:
+	MOVQ       (DI)(R10*8), R11
+	LEAQ       (R11)(CX*1), R11
+	CMPB       Args_Prefetch+0(AX), $0x00
+	JEQ        block_source_fetched
+	PREFETCHT0 2048(R11)
+
+block_source_fetched:
+	MOVQ          Args_Factors+0(AX), R12
+	VBROADCASTSS  (R12)(R10*4), Z5
+	VMOVUPS       (R11), Z6
+	VMOVUPS       x0000000000000000<>+0(SB), Z7
+	VPUNPCKLBW    Z6, Z7, Z7
+	VPSRAW        $0x01, Z7, Z7
+	VANDPS        xbfffbfffbfffbfff<>+0(SB), Z7, Z7
+	VMOVUPS       x0000000000000000<>+0(SB), Z8
+	VPUNPCKHBW    Z6, Z8, Z6
+	VPSRAW        $0x01, Z6, Z6
+	VANDPS        xbfffbfffbfffbfff<>+0(SB), Z6, Z6
+	VPADDW        x0080008000800080<>+0(SB), Z7, Z8
+	VANDPS        x4000400040004000<>+0(SB), Z8, Z8
+	VORPS         Z8, Z7, Z7
+	VEXTRACTI64X4 $0x01, Z7, Y8
+	VCVTPH2PS     Y7, Z7
+	VMULPS        x4380000043800000<>+0(SB), Z7, Z7
+	VCVTPH2PS     Y8, Z8
+	VMULPS        x4380000043800000<>+0(SB), Z8, Z8
+	VPADDW        x0080008000800080<>+0(SB), Z6, Z9
+	VANDPS        x4000400040004000<>+0(SB), Z9, Z9
+	VORPS         Z9, Z6, Z6
+	VEXTRACTI64X4 $0x01, Z6, Y9
+	VCVTPH2PS     Y6, Z6
+	VMULPS        x4380000043800000<>+0(SB), Z6, Z6
+	VCVTPH2PS     Y9, Z9
+	VMULPS        x4380000043800000<>+0(SB), Z9, Z9
+	VMULPS        Z7, Z5, Z7
+	VADDPS        Z7, Z2, Z2
+	VMULPS        Z8, Z5, Z7
+	VADDPS        Z7, Z3, Z3
+	VMULPS        Z6, Z5, Z6
+	VADDPS        Z6, Z1, Z1
+	VMULPS        Z9, Z5, Z5
+	VADDPS        Z5, Z4, Z4
+	INCQ          R10
+	CMPQ          R10, R8
+	JLT           block_source
+
+block_reduced:
+	CMPQ   R9, $0x01
+	JEQ    block_finished
+	VDIVPS Z0, Z2, Z2
+	VDIVPS Z0, Z3, Z3
+	VDIVPS Z0, Z1, Z1
+	VDIVPS Z0, Z4, Z4
+
+block_finished:
+	VMULPS       x3b8000003b800000<>+0(SB), Z2, Z2
+	VANDPS       x0003ffff0003ffff<>+0(SB), Z2, Z5
+	VPADDD       x0003ffff0003ffff<>+0(SB), Z5, Z5
+	VORPS        Z5, Z2, Z2
+	VANDPS       xfffc0000fffc0000<>+0(SB), Z2, Z2
+	VCVTPS2PH    $0x00, Z2, Y2
+	VMULPS       x3b8000003b800000<>+0(SB), Z3, Z3
+	VANDPS       x0003ffff0003ffff<>+0(SB), Z3, Z5
+	VPADDD       x0003ffff0003ffff<>+0(SB), Z5, Z5
+	VORPS        Z5, Z3, Z3
+	VANDPS       xfffc0000fffc0000<>+0(SB), Z3, Z3
+	VCVTPS2PH    $0x00, Z3, Y3
+	VMULPS       x3b8000003b800000<>+0(SB), Z1, Z1
+	VANDPS       x0003ffff0003ffff<>+0(SB), Z1, Z5
+	VPADDD       x0003ffff0003ffff<>+0(SB), Z5, Z5
+	VORPS        Z5, Z1, Z1
+	VANDPS       xfffc0000fffc0000<>+0(SB), Z1, Z1
+	VCVTPS2PH    $0x00, Z1, Y1
+	VMULPS       x3b8000003b800000<>+0(SB), Z4, Z4
+	VANDPS       x0003ffff0003ffff<>+0(SB), Z4, Z5
+	VPADDD       x0003ffff0003ffff<>+0(SB), Z5, Z5
+	VORPS        Z5, Z4, Z4
+	VANDPS       xfffc0000fffc0000<>+0(SB), Z4, Z4
+	VCVTPS2PH    $0x00, Z4, Y4
+	VINSERTI64X4 $0x01, Y3, Z2, Z2
+	VINSERTI64X4 $0x01, Y4, Z1, Z1
+	VANDPS       x7fff7fff7fff7fff<>+0(SB), Z1, Z3
+	VPSRLW       $0x07, Z3, Z4
+	VANDNPS      x0001000100010001<>+0(SB), Z4, Z4
+	VPSUBSW      Z4, Z3, Z3
+	VPMULHRSW    x0100010001000100<>+0(SB), Z3, Z3
+	VANDPS       x7fff7fff7fff7fff<>+0(SB), Z2, Z4
+	VPSRLW       $0x07, Z4, Z5
+	VANDNPS      x0001000100010001<>+0(SB), Z5, Z5
+	VPSUBSW      Z5, Z4, Z4
+	VPMULHRSW    x0100010001000100<>+0(SB), Z4, Z4
+	VPACKSSWB    Z3, Z4, Z3
+	VPACKSSWB    Z1, Z2, Z1
+	VANDPS       x8080808080808080<>+0(SB), Z1, Z1
+	VORPS        Z3, Z1, Z1
+	VPCMPGTB     x7e7e7e7e7e7e7e7e<>+0(SB), Z3, K1
+	VPBLENDMB    x7f7f7f7f7f7f7f7f<>+0(SB), Z1, K1, Z1
+	MOVL         $0x00000000, R10
+
+block_destination:
+	MOVQ     (BX)(R10*8), R11
+	LEAQ     (R11)(CX*1), R11
+	CMPQ     R10, Args_Stream+0(AX)
+	JGE      block_cached
+	TESTQ    $0x0000003f, R11
+	JNE      block_cached
+	VMOVNTPS Z1, (R11)
+	JMP      block_stored
+
+block_cached:
+	VMOVUPS Z1, (R11)
+
+block_stored:
+	INCQ R10
+	CMPQ R10, SI
+	JLT  block_destination
+	ADDQ $+64, CX
+	SUBQ $+64, DX
+	CMPQ DX, $+64
+	JGE  block
+	CMPQ Args_Stream+0(AX), $0x00
+	JLE  fenced
+	SFENCE
+
+fenced:
+tail:
+	CMPQ          DX, $+1
+	JLT           done
+	MOVQ          $-1, R10
+	BZHIQ         DX, R10, R10
+	KMOVQ         R10, K1
+	MOVQ          (DI), DX
+	VMOVDQU8.Z    (DX)(CX*1), K1, Z1
+	VMOVUPS       x0000000000000000<>+0(SB), Z2
+	VPUNPCKLBW    Z1, Z2, Z2
+	VPSRAW        $0x01, Z2, Z2
+	VANDPS        xbfffbfffbfffbfff<>+0(SB), Z2, Z2
+	VMOVUPS       x0000000000000000<>+0(SB), Z3
+	VPUNPCKHBW    Z1, Z3, Z1
+	VPSRAW        $0x01, Z1, Z1
+	VANDPS        xbfffbfffbfffbfff<>+0(SB), Z1, Z1
+	VPADDW        x0080008000800080<>+0(SB), Z2, Z3
+	VANDPS        x4000400040004000<>+0(SB), Z3, Z3
+	VORPS         Z3, Z2, Z2
+	VEXTRACTI64X4 $0x01, Z2, Y3
+	VCVTPH2PS     Y2, Z2
+	VMULPS        x4380000043800000<>+0(SB), Z2, Z2
+	VCVTPH2PS     Y3, Z3
+	VMULPS        x4380000043800000<>+0(SB), Z3, Z3
+	VPADDW        x0080008000800080<>+0(SB), Z1, Z4
+	VANDPS        x4000400040004000<>+0(SB), Z4, Z4
+	VORPS         Z4, Z1, Z1
+	VEXTRACTI64X4 $0x01, Z1, Y4
+	VCVTPH2PS     Y1, Z1
+	VMULPS        x4380000043800000<>+0(SB), Z1, Z1
+	VCVTPH2PS     Y4, Z4
+	VMULPS        x4380000043800000<>+0(SB), Z4, Z4
+	MOVQ          $0x00000000, DX
+	MOVQ          Args_Factors+0(AX), R10
+	VBROADCASTSS  (R10)(DX*4), Z5
+	VMULPS        Z5, Z2, Z2
+	VMULPS        Z5, Z3, Z3
+	VMULPS        Z5, Z1, Z1
+	VMULPS        Z5, Z4, Z4
+	MOVQ          $0x00000001, DX
+	CMPQ          DX, R8
+	JGE           masked_reduced
+
+masked_source:
+	MOVQ          (DI)(DX*8), R10
+	MOVQ          Args_Factors+0(AX), R11
+	VBROADCASTSS  (R11)(DX*4), Z5
+	VMOVDQU8.Z    (R10)(CX*1), K1, Z6
+	VMOVUPS       x0000000000000000<>+0(SB), Z7
+	VPUNPCKLBW    Z6, Z7, Z7
+	VPSRAW        $0x01, Z7, Z7
+	VANDPS        xbfffbfffbfffbfff<>+0(SB), Z7, Z7
+	VMOVUPS       x0000000000000000<>+0(SB), Z8
+	VPUNPCKHBW    Z6, Z8, Z6
+	VPSRAW        $0x01, Z6, Z6
+	VANDPS        xbfffbfffbfffbfff<>+0(SB), Z6, Z6
+	VPADDW        x0080008000800080<>+0(SB), Z7, Z8
+	VANDPS        x4000400040004000<>+0(SB), Z8, Z8
+	VORPS         Z8, Z7, Z7
+	VEXTRACTI64X4 $0x01, Z7, Y8
+	VCVTPH2PS     Y7, Z7
+	VMULPS        x4380000043800000<>+0(SB), Z7, Z7
+	VCVTPH2PS     Y8, Z8
+	VMULPS        x4380000043800000<>+0(SB), Z8, Z8
+	VPADDW        x0080008000800080<>+0(SB), Z6, Z9
+	VANDPS        x4000400040004000<>+0(SB), Z9, Z9
+	VORPS         Z9, Z6, Z6
+	VEXTRACTI64X4 $0x01, Z6, Y9
+	VCVTPH2PS     Y6, Z6
+	VMULPS        x4380000043800000<>+0(SB), Z6, Z6
+	VCVTPH2PS     Y9, Z9
+	VMULPS        x4380000043800000<>+0(SB), Z9, Z9
+	VMULPS        Z7, Z5, Z7
+	VADDPS        Z7, Z2, Z2
+	VMULPS        Z8, Z5, Z7
+	VADDPS        Z7, Z3, Z3
+	VMULPS        Z6, Z5, Z6
+	VADDPS        Z6, Z1, Z1
+	VMULPS        Z9, Z5, Z5
+	VADDPS        Z5, Z4, Z4
+	INCQ          DX
+	CMPQ          DX, R8
+	JLT           masked_source
+
+masked_reduced:
+	CMPQ   R9, $0x01
+	JEQ    masked_finished
+	VDIVPS Z0, Z2, Z2
+	VDIVPS Z0, Z3, Z3
+	VDIVPS Z0, Z1, Z1
+	VDIVPS Z0, Z4, Z4
+
+masked_finished:
+	VMULPS       x3b8000003b800000<>+0(SB), Z2, Z0
+	VANDPS       x0003ffff0003ffff<>+0(SB), Z0, Z2
+	VPADDD       x0003ffff0003ffff<>+0(SB), Z2, Z2
+	VORPS        Z2, Z0, Z0
+	VANDPS       xfffc0000fffc0000<>+0(SB), Z0, Z0
+	VCVTPS2PH    $0x00, Z0, Y0
+	VMULPS       x3b8000003b800000<>+0(SB), Z3, Z2
+	VANDPS       x0003ffff0003ffff<>+0(SB), Z2, Z3
+	VPADDD       x0003ffff0003ffff<>+0(SB), Z3, Z3
+	VORPS        Z3, Z2, Z2
+	VANDPS       xfffc0000fffc0000<>+0(SB), Z2, Z2
+	VCVTPS2PH    $0x00, Z2, Y2
+	VMULPS       x3b8000003b800000<>+0(SB), Z1, Z1
+	VANDPS       x0003ffff0003ffff<>+0(SB), Z1, Z3
+	VPADDD       x0003ffff0003ffff<>+0(SB), Z3, Z3
+	VORPS        Z3, Z1, Z1
+	VANDPS       xfffc0000fffc0000<>+0(SB), Z1, Z1
+	VCVTPS2PH    $0x00, Z1, Y1
+	VMULPS       x3b8000003b800000<>+0(SB), Z4, Z3
+	VANDPS       x0003ffff0003ffff<>+0(SB), Z3, Z4
+	VPADDD       x0003ffff0003ffff<>+0(SB), Z4, Z4
+	VORPS        Z4, Z3, Z3
+	VANDPS       xfffc0000fffc0000<>+0(SB), Z3, Z3
+	VCVTPS2PH    $0x00, Z3, Y3
+	VINSERTI64X4 $0x01, Y2, Z0, Z0
+	VINSERTI64X4 $0x01, Y3, Z1, Z1
+	VANDPS       x7fff7fff7fff7fff<>+0(SB), Z1, Z2
+	VPSRLW       $0x07, Z2, Z3
+	VANDNPS      x0001000100010001<>+0(SB), Z3, Z3
+	VPSUBSW      Z3, Z2, Z2
+	VPMULHRSW    x0100010001000100<>+0(SB), Z2, Z2
+	VANDPS       x7fff7fff7fff7fff<>+0(SB), Z0, Z3
+	VPSRLW       $0x07, Z3, Z4
+	VANDNPS      x0001000100010001<>+0(SB), Z4, Z4
+	VPSUBSW      Z4, Z3, Z3
+	VPMULHRSW    x0100010001000100<>+0(SB), Z3, Z3
+	VPACKSSWB    Z2, Z3, Z2
+	VPACKSSWB    Z1, Z0, Z0
+	VANDPS       x8080808080808080<>+0(SB), Z0, Z0
+	VORPS        Z2, Z0, Z0
+	VPCMPGTB     x7e7e7e7e7e7e7e7e<>+0(SB), Z2, K2
+	VPBLENDMB    x7f7f7f7f7f7f7f7f<>+0(SB), Z0, K2, Z0
+	MOVL         $0x00000000, AX
+
+masked_destination:
+	MOVQ     (BX)(AX*8), DX
+	VMOVDQU8 Z0, K1, (DX)(CX*1)
+	INCQ     AX
+	CMPQ     AX, SI
+	JLT      masked_destination
+
+done:
+	VZEROUPPER
+	RET
+
+// func weighF8E5M2AVX512(a *Args, from int, to int)
+// Requires: AVX, AVX512BW, AVX512DQ, AVX512F, BMI2, CMOV, MMX+
+TEXT ·weighF8E5M2AVX512(SB), NOSPLIT, $0-24
+	MOVQ         a+0(FP), AX
+	MOVQ         from+8(FP), CX
+	MOVQ         to+16(FP), DX
+	SUBQ         CX, DX
+	MOVQ         Args_Dsts+0(AX), BX
+	MOVQ         Args_Dsts+8(AX), SI
+	MOVQ         Args_Srcs+0(AX), DI
+	MOVQ         Args_Srcs+8(AX), R8
+	MOVQ         Args_Divisor+0(AX), R9
+	TESTQ        R9, R9
+	CMOVQLE      R8, R9
+	VMOVQ        R9, X0
+	VCVTSI2SSQ   R9, X0, X0
+	VBROADCASTSS X0, Z0
+	CMPQ         DX, $+64
+	JLT          tail
+
+block:
+	MOVQ       (DI), R10
+	LEAQ       (R10)(CX*1), R10
+	CMPB       Args_Prefetch+0(AX), $0x00
+	JEQ        block_first_fetched
+	PREFETCHT0 2048(R10)
+
+block_first_fetched:
+	VMOVUPS       (R10), Z1
+	VMOVUPS       x0000000000000000<>+0(SB), Z2
+	VPUNPCKLBW    Z1, Z2, Z2
+	VMOVUPS       x0000000000000000<>+0(SB), Z3
+	VPUNPCKHBW    Z1, Z3, Z1
+	VEXTRACTI64X4 $0x01, Z2, Y3
+	VCVTPH2PS     Y2, Z2
+	VCVTPH2PS     Y3, Z3
+	VEXTRACTI64X4 $0x01, Z1, Y4
+	VCVTPH2PS     Y1, Z1
+	VCVTPH2PS     Y4, Z4
+	MOVQ          $0x00000000, R10
+	MOVQ          Args_Factors+0(AX), R11
+	VBROADCASTSS  (R11)(R10*4), Z5
+	VMULPS        Z5, Z2, Z2
+	VMULPS        Z5, Z3, Z3
+	VMULPS        Z5, Z1, Z1
+	VMULPS        Z5, Z4, Z4
+	MOVQ          $0x00000001, R10
+	CMPQ          R10, R8
+	JGE           block_reduced
+
+block_source:
+	MOVQ       (DI)(R10*8), R11
+	LEAQ       (R11)(CX*1), R11
+	CMPB       Args_Prefetch+0(AX), $0x00
+	JEQ        block_source_fetched
+	PREFETCHT0 2048(R11)
+
+block_source_fetched:
+	MOVQ          Args_Factors+0(AX), R12
+	VBROADCASTSS  (R12)(R10*4), Z5
+	VMOVUPS       (R11), Z6
+	VMOVUPS       x0000000000000000<>+0(SB), Z7
+	VPUNPCKLBW    Z6, Z7, Z7
+	VMOVUPS       x0000000000000000<>+0(SB), Z8
+	VPUNPCKHBW    Z6, Z8, Z6
+	VEXTRACTI64X4 $0x01, Z7, Y8
+	VCVTPH2PS     Y7, Z7
+	VCVTPH2PS     Y8, Z8
+	VEXTRACTI64X4 $0x01, Z6, Y9
+	VCVTPH2PS     Y6, Z6
+	VCVTPH2PS     Y9, Z9
+	VMULPS        Z7, Z5, Z7
+	VADDPS        Z7, Z2, Z2
+	VMULPS        Z8, Z5, Z7
+	VADDPS        Z7, Z3, Z3
+	VMULPS        Z6, Z5, Z6
+	VADDPS        Z6, Z1, Z1
+	VMULPS        Z9, Z5, Z5
+	VADDPS        Z5, Z4, Z4
+	INCQ          R10
+	CMPQ          R10, R8
+	JLT           block_source
+
+block_reduced:
+	CMPQ   R9, $0x01
+	JEQ    block_finished
+	VDIVPS Z0, Z2, Z2
+	VDIVPS Z0, Z3, Z3
+	VDIVPS Z0, Z1, Z1
+	VDIVPS Z0, Z4, Z4
+
+block_finished:
+	VANDPS       x0007ffff0007ffff<>+0(SB), Z2, Z5
+	VPADDD       x0007ffff0007ffff<>+0(SB), Z5, Z5
+	VORPS        Z5, Z2, Z2
+	VANDPS       xfff80000fff80000<>+0(SB), Z2, Z2
+	VCVTPS2PH    $0x00, Z2, Y2
+	VANDPS       x0007ffff0007ffff<>+0(SB), Z3, Z5
+	VPADDD       x0007ffff0007ffff<>+0(SB), Z5, Z5
+	VORPS        Z5, Z3, Z3
+	VANDPS       xfff80000fff80000<>+0(SB), Z3, Z3
+	VCVTPS2PH    $0x00, Z3, Y3
+	VANDPS       x0007ffff0007ffff<>+0(SB), Z1, Z5
+	VPADDD       x0007ffff0007ffff<>+0(SB), Z5, Z5
+	VORPS        Z5, Z1, Z1
+	VANDPS       xfff80000fff80000<>+0(SB), Z1, Z1
+	VCVTPS2PH    $0x00, Z1, Y1
+	VANDPS       x0007ffff0007ffff<>+0(SB), Z4, Z5
+	VPADDD       x0007ffff0007ffff<>+0(SB), Z5, Z5
+	VORPS        Z5, Z4, Z4
+	VANDPS       xfff80000fff80000<>+0(SB), Z4, Z4
+	VCVTPS2PH    $0x00, Z4, Y4
+	VINSERTI64X4 $0x01, Y3, Z2, Z2
+	VINSERTI64X4 $0x01, Y4, Z1, Z1
+	VPSRLW       $0x08, Z1, Z3
+	VANDNPS      x0001000100010001<>+0(SB), Z3, Z3
+	VPSUBSW      Z3, Z1, Z1
+	VPMULHRSW    x0080008000800080<>+0(SB), Z1, Z1
+	VPSRLW       $0x08, Z2, Z3
+	VANDNPS      x0001000100010001<>+0(SB), Z3, Z3
+	VPSUBSW      Z3, Z2, Z2
+	VPMULHRSW    x0080008000800080<>+0(SB), Z2, Z2
+	VPACKSSWB    Z1, Z2, Z1
+	VANDPS       x7f7f7f7f7f7f7f7f<>+0(SB), Z1, Z2
+	VPCMPGTB     x7c7c7c7c7c7c7c7c<>+0(SB), Z2, K1
+	VPBLENDMB    x7e7e7e7e7e7e7e7e<>+0(SB), Z1, K1, Z1
+	MOVL         $0x00000000, R10
+
+block_destination:
+	MOVQ     (BX)(R10*8), R11
+	LEAQ     (R11)(CX*1), R11
+	CMPQ     R10, Args_Stream+0(AX)
+	JGE      block_cached
+	TESTQ    $0x0000003f, R11
+	JNE      block_cached
+	VMOVNTPS Z1, (R11)
+	JMP      block_stored
+
+block_cached:
+	VMOVUPS Z1, (R11)
+
+block_stored:
+	INCQ R10
+	CMPQ R10, SI
+	JLT  block_destination
+	ADDQ $+64, CX
+	SUBQ $+64, DX
+	CMPQ DX, $+64
+	JGE  block
+	CMPQ Args_Stream+0(AX), $0x00
+	JLE  fenced
+	SFENCE
+
+fenced:
+tail:
+	CMPQ          DX, $+1
+	JLT           done
+	MOVQ          $-1, R10
+	BZHIQ         DX, R10, R10
+	KMOVQ         R10, K1
+	MOVQ          (DI), DX
+	VMOVDQU8.Z    (DX)(CX*1), K1, Z1
+	VMOVUPS       x0000000000000000<>+0(SB), Z2
+	VPUNPCKLBW    Z1, Z2, Z2
+	VMOVUPS       x0000000000000000<>+0(SB), Z3
+	VPUNPCKHBW    Z1, Z3, Z1
+	VEXTRACTI64X4 $0x01, Z2, Y3
+	VCVTPH2PS     Y2, Z2
+	VCVTPH2PS     Y3, Z3
+	VEXTRACTI64X4 $0x01, Z1, Y4
+	VCVTPH2PS     Y1, Z1
+	VCVTPH2PS     Y4, Z4
+	MOVQ          $0x00000000, DX
+	MOVQ          Args_Factors+0(AX), R10
+	VBROADCASTSS  (R10)(DX*4), Z5
+	VMULPS        Z5, Z2, Z2
+	VMULPS        Z5, Z3, Z3
+	VMULPS        Z5, Z1, Z1
+	VMULPS        Z5, Z4, Z4
+	MOVQ          $0x00000001, DX
+	CMPQ          DX, R8
+	JGE           masked_reduced
+
+masked_source:
+	MOVQ          (DI)(DX*8), R10
+	MOVQ          Args_Factors+0(AX), R11
+	VBROADCASTSS  (R11)(DX*4), Z5
+	VMOVDQU8.Z    (R10)(CX*1), K1, Z6
+	VMOVUPS       x0000000000000000<>+0(SB), Z7
+	VPUNPCKLBW    Z6, Z7, Z7
+	VMOVUPS       x0000000000000000<>+0(SB), Z8
+	VPUNPCKHBW    Z6, Z8, Z6
+	VEXTRACTI64X4 $0x01, Z7, Y8
+	VCVTPH2PS     Y7, Z7
+	VCVTPH2PS     Y8, Z8
+	VEXTRACTI64X4 $0x01, Z6, Y9
+	VCVTPH2PS     Y6, Z6
+	VCVTPH2PS     Y9, Z9
+	VMULPS        Z7, Z5, Z7
+	VADDPS        Z7, Z2, Z2
+	VMULPS        Z8, Z5, Z7
+	VADDPS        Z7, Z3, Z3
+	VMULPS        Z6, Z5, Z6
+	VADDPS        Z6, Z1, Z1
+	VMULPS        Z9, Z5, Z5
+	VADDPS        Z5, Z4, Z4
+	INCQ          DX
+	CMPQ          DX, R8
+	JLT           masked_source
+
+masked_reduced:
+	CMPQ   R9, $0x01
+	JEQ    masked_finished
+	VDIVPS Z0, Z2, Z2
+	VDIVPS Z0, Z3, Z3
+	VDIVPS Z0, Z1, Z1
+	VDIVPS Z0, Z4, Z4
+
+masked_finished:
+	VANDPS       x0007ffff0007ffff<>+0(SB), Z2, Z0
+	VPADDD       x0007ffff0007ffff<>+0(SB), Z0, Z0
+	VORPS        Z0, Z2, Z0
+	VANDPS       xfff80000fff80000<>+0(SB), Z0, Z0
+	VCVTPS2PH    $0x00, Z0, Y0
+	VANDPS       x0007ffff0007ffff<>+0(SB), Z3, Z2
+	VPADDD       x0007ffff0007ffff<>+0(SB), Z2, Z2
+	VORPS        Z2, Z3, Z2
+	VANDPS       xfff80000fff80000<>+0(SB), Z2, Z2
+	VCVTPS2PH    $0x00, Z2, Y2
+	VANDPS       x0007ffff0007ffff<>+0(SB), Z1, Z3
+	VPADDD       x0007ffff0007ffff<>+0(SB), Z3, Z3
+	VORPS        Z3, Z1, Z1
+	VANDPS       xfff80000fff80000<>+0(SB), Z1, Z1
+	VCVTPS2PH    $0x00, Z1, Y1
+	VANDPS       x0007ffff0007ffff<>+0(SB), Z4, Z3
+	VPADDD       x0007ffff0007ffff<>+0(SB), Z3, Z3
+	VORPS        Z3, Z4, Z3
+	VANDPS       xfff80000fff80000<>+0(SB), Z3, Z3
+	VCVTPS2PH    $0x00, Z3, Y3
+	VINSERTI64X4 $0x01, Y2, Z0, Z0
+	VINSERTI64X4 $0x01, Y3, Z1, Z1
+	VPSRLW       $0x08, Z1, Z2
+	VANDNPS      x0001000100010001<>+0(SB), Z2, Z2
+	VPSUBSW      Z2, Z1, Z1
+	VPMULHRSW    x0080008000800080<>+0(SB), Z1, Z1
+	VPSRLW       $0x08, Z0, Z2
+	VANDNPS      x0001000100010001<>+0(SB), Z2, Z2
+	VPSUBSW      Z2, Z0, Z0
+	VPMULHRSW    x0080008000800080<>+0(SB), Z0, Z0
+	VPACKSSWB    Z1, Z0, Z0
+	VANDPS       x7f7f7f7f7f7f7f7f<>+0(SB), Z0, Z1
+	VPCMPGTB     x7c7c7c7c7c7c7c7c<>+0(SB), Z1, K2
+	VPBLENDMB    x7e7e7e7e7e7e7e7e<>+0(SB), Z0, K2, Z0
+	MOVL         $0x00000000, AX
+
+masked_destination:
+	MOVQ     (BX)(AX*8), DX
+	VMOVDQU8 Z0, K1, (DX)(CX*1)
+	INCQ     AX
+	CMPQ     AX, SI
+	JLT      masked_destination
+
+done:
+	VZEROUPPER
+	RET

@@ -2888,3 +2888,463 @@ tail:
 	STORE_PIECE(0, F2, V2)
 	END_DESTINATION(tail_destination)
 	END_PIECE
+
+TEXT ·weighF16NEON(SB), NOSPLIT, $0-24
+	ENTER
+	DIVISOR
+	SCVTFS N, F30
+	VDUP V30.S[0], V30.S4
+	MOVD $0x7fc00000, N
+	VDUP N, V29.S4
+	JUMP_IF_FEWER($16, tail)
+block:
+	FIRST_SOURCE(1)
+	FLDPQ 0(PTR), (F0, F1)
+	WORD $0x0e217802 // fcvtl v2.4s, v0.4h
+	WORD $0x4e217803 // fcvtl2 v3.4s, v0.8h
+	WORD $0x0e217824 // fcvtl v4.4s, v1.4h
+	WORD $0x4e217825 // fcvtl2 v5.4s, v1.8h
+	LOAD_FACTOR(V31)
+	WORD $0x6e3fdc42 // fmul v2.4s, v2.4s, v31.4s
+	WORD $0x6e3fdc63 // fmul v3.4s, v3.4s, v31.4s
+	WORD $0x6e3fdc84 // fmul v4.4s, v4.4s, v31.4s
+	WORD $0x6e3fdca5 // fmul v5.4s, v5.4s, v31.4s
+	EACH_SOURCE(1, block_source, block_reduced)
+	LOAD_FACTOR(V31)
+	FLDPQ 0(PTR), (F0, F1)
+	WORD $0x0e217806 // fcvtl v6.4s, v0.4h
+	WORD $0x4e217807 // fcvtl2 v7.4s, v0.8h
+	WORD $0x0e217828 // fcvtl v8.4s, v1.4h
+	WORD $0x4e217829 // fcvtl2 v9.4s, v1.8h
+	WORD $0x6e3fdcc6 // fmul v6.4s, v6.4s, v31.4s
+	WORD $0x4e26d442 // fadd v2.4s, v2.4s, v6.4s
+	WORD $0x6e3fdce7 // fmul v7.4s, v7.4s, v31.4s
+	WORD $0x4e27d463 // fadd v3.4s, v3.4s, v7.4s
+	WORD $0x6e3fdd08 // fmul v8.4s, v8.4s, v31.4s
+	WORD $0x4e28d484 // fadd v4.4s, v4.4s, v8.4s
+	WORD $0x6e3fdd29 // fmul v9.4s, v9.4s, v31.4s
+	WORD $0x4e29d4a5 // fadd v5.4s, v5.4s, v9.4s
+	END_SOURCE(block_source, block_reduced)
+	WORD $0x6e3efc42 // fdiv v2.4s, v2.4s, v30.4s
+	WORD $0x6e3efc63 // fdiv v3.4s, v3.4s, v30.4s
+	WORD $0x6e3efc84 // fdiv v4.4s, v4.4s, v30.4s
+	WORD $0x6e3efca5 // fdiv v5.4s, v5.4s, v30.4s
+	WORD $0x4e22c7a2 // fmaxnm v2.4s, v29.4s, v2.4s
+	WORD $0x4e23c7a3 // fmaxnm v3.4s, v29.4s, v3.4s
+	WORD $0x4e24c7a4 // fmaxnm v4.4s, v29.4s, v4.4s
+	WORD $0x4e25c7a5 // fmaxnm v5.4s, v29.4s, v5.4s
+	WORD $0x0e216842 // fcvtn v2.4h, v2.4s
+	WORD $0x4e216862 // fcvtn2 v2.8h, v3.4s
+	WORD $0x0e216884 // fcvtn v4.4h, v4.4s
+	WORD $0x4e2168a4 // fcvtn2 v4.8h, v5.4s
+	EACH_DESTINATION(1, block_destination)
+	FSTPQ (F2, F4), 0(PTR)
+	END_DESTINATION(block_destination)
+	REPEAT($16, block)
+tail:
+	EACH_PIECE(4)
+	FIRST_SOURCE(1)
+	LOAD_PIECE(1, F0, V0)
+	WORD $0x0e217801 // fcvtl v1.4s, v0.4h
+	LOAD_FACTOR(V31)
+	WORD $0x6e3fdc21 // fmul v1.4s, v1.4s, v31.4s
+	EACH_SOURCE(1, tail_source, tail_reduced)
+	LOAD_FACTOR(V31)
+	LOAD_PIECE(1, F0, V0)
+	WORD $0x0e217802 // fcvtl v2.4s, v0.4h
+	WORD $0x6e3fdc42 // fmul v2.4s, v2.4s, v31.4s
+	WORD $0x4e22d421 // fadd v1.4s, v1.4s, v2.4s
+	END_SOURCE(tail_source, tail_reduced)
+	WORD $0x6e3efc21 // fdiv v1.4s, v1.4s, v30.4s
+	WORD $0x4e21c7a1 // fmaxnm v1.4s, v29.4s, v1.4s
+	WORD $0x0e216821 // fcvtn v1.4h, v1.4s
+	EACH_DESTINATION(1, tail_destination)
+	STORE_PIECE(1, F1, V1)
+	END_DESTINATION(tail_destination)
+	END_PIECE
+
+TEXT ·weighBF16NEON(SB), NOSPLIT, $0-24
+	ENTER
+	DIVISOR
+	SCVTFS N, F30
+	VDUP V30.S[0], V30.S4
+	MOVD $0x0, N
+	VDUP N, V29.B16
+	MOVD $0x7fc00000, N
+	VDUP N, V28.S4
+	MOVD $0x10000, N
+	VDUP N, V27.S4
+	MOVD $0x7fff, N
+	VDUP N, V26.S4
+	JUMP_IF_FEWER($16, tail)
+block:
+	FIRST_SOURCE(1)
+	FLDPQ 0(PTR), (F0, F1)
+	WORD $0x4e403ba2 // zip1 v2.8h, v29.8h, v0.8h
+	WORD $0x4e407ba3 // zip2 v3.8h, v29.8h, v0.8h
+	WORD $0x4e413ba4 // zip1 v4.8h, v29.8h, v1.8h
+	WORD $0x4e417ba5 // zip2 v5.8h, v29.8h, v1.8h
+	LOAD_FACTOR(V31)
+	WORD $0x6e3fdc42 // fmul v2.4s, v2.4s, v31.4s
+	WORD $0x6e3fdc63 // fmul v3.4s, v3.4s, v31.4s
+	WORD $0x6e3fdc84 // fmul v4.4s, v4.4s, v31.4s
+	WORD $0x6e3fdca5 // fmul v5.4s, v5.4s, v31.4s
+	EACH_SOURCE(1, block_source, block_reduced)
+	LOAD_FACTOR(V31)
+	FLDPQ 0(PTR), (F0, F1)
+	WORD $0x4e403ba6 // zip1 v6.8h, v29.8h, v0.8h
+	WORD $0x4e407ba7 // zip2 v7.8h, v29.8h, v0.8h
+	WORD $0x4e413ba8 // zip1 v8.8h, v29.8h, v1.8h
+	WORD $0x4e417ba9 // zip2 v9.8h, v29.8h, v1.8h
+	WORD $0x6e3fdcc6 // fmul v6.4s, v6.4s, v31.4s
+	WORD $0x4e26d442 // fadd v2.4s, v2.4s, v6.4s
+	WORD $0x6e3fdce7 // fmul v7.4s, v7.4s, v31.4s
+	WORD $0x4e27d463 // fadd v3.4s, v3.4s, v7.4s
+	WORD $0x6e3fdd08 // fmul v8.4s, v8.4s, v31.4s
+	WORD $0x4e28d484 // fadd v4.4s, v4.4s, v8.4s
+	WORD $0x6e3fdd29 // fmul v9.4s, v9.4s, v31.4s
+	WORD $0x4e29d4a5 // fadd v5.4s, v5.4s, v9.4s
+	END_SOURCE(block_source, block_reduced)
+	WORD $0x6e3efc42 // fdiv v2.4s, v2.4s, v30.4s
+	WORD $0x6e3efc63 // fdiv v3.4s, v3.4s, v30.4s
+	WORD $0x6e3efc84 // fdiv v4.4s, v4.4s, v30.4s
+	WORD $0x6e3efca5 // fdiv v5.4s, v5.4s, v30.4s
+	WORD $0x4e22c782 // fmaxnm v2.4s, v28.4s, v2.4s
+	WORD $0x4e23c783 // fmaxnm v3.4s, v28.4s, v3.4s
+	WORD $0x4e24c784 // fmaxnm v4.4s, v28.4s, v4.4s
+	WORD $0x4e25c785 // fmaxnm v5.4s, v28.4s, v5.4s
+	WORD $0x4ebb8c40 // cmtst v0.4s, v2.4s, v27.4s
+	WORD $0x6ea08442 // sub v2.4s, v2.4s, v0.4s
+	WORD $0x4ebb8c61 // cmtst v1.4s, v3.4s, v27.4s
+	WORD $0x6ea18463 // sub v3.4s, v3.4s, v1.4s
+	WORD $0x4ebb8c86 // cmtst v6.4s, v4.4s, v27.4s
+	WORD $0x6ea68484 // sub v4.4s, v4.4s, v6.4s
+	WORD $0x4ebb8ca7 // cmtst v7.4s, v5.4s, v27.4s
+	WORD $0x6ea784a5 // sub v5.4s, v5.4s, v7.4s
+	WORD $0x0e7a4042 // addhn v2.4h, v2.4s, v26.4s
+	WORD $0x4e7a4062 // addhn2 v2.8h, v3.4s, v26.4s
+	WORD $0x0e7a4084 // addhn v4.4h, v4.4s, v26.4s
+	WORD $0x4e7a40a4 // addhn2 v4.8h, v5.4s, v26.4s
+	EACH_DESTINATION(1, block_destination)
+	FSTPQ (F2, F4), 0(PTR)
+	END_DESTINATION(block_destination)
+	REPEAT($16, block)
+tail:
+	EACH_PIECE(4)
+	FIRST_SOURCE(1)
+	LOAD_PIECE(1, F0, V0)
+	WORD $0x4e403ba1 // zip1 v1.8h, v29.8h, v0.8h
+	LOAD_FACTOR(V31)
+	WORD $0x6e3fdc21 // fmul v1.4s, v1.4s, v31.4s
+	EACH_SOURCE(1, tail_source, tail_reduced)
+	LOAD_FACTOR(V31)
+	LOAD_PIECE(1, F0, V0)
+	WORD $0x4e403ba2 // zip1 v2.8h, v29.8h, v0.8h
+	WORD $0x6e3fdc42 // fmul v2.4s, v2.4s, v31.4s
+	WORD $0x4e22d421 // fadd v1.4s, v1.4s, v2.4s
+	END_SOURCE(tail_source, tail_reduced)
+	WORD $0x6e3efc21 // fdiv v1.4s, v1.4s, v30.4s
+	WORD $0x4e21c781 // fmaxnm v1.4s, v28.4s, v1.4s
+	WORD $0x4ebb8c20 // cmtst v0.4s, v1.4s, v27.4s
+	WORD $0x6ea08421 // sub v1.4s, v1.4s, v0.4s
+	WORD $0x0e7a4021 // addhn v1.4h, v1.4s, v26.4s
+	EACH_DESTINATION(1, tail_destination)
+	STORE_PIECE(1, F1, V1)
+	END_DESTINATION(tail_destination)
+	END_PIECE
+
+TEXT ·weighF8E4M3NEON(SB), NOSPLIT, $0-24
+	ENTER
+	DIVISOR
+	SCVTFS N, F30
+	VDUP V30.S[0], V30.S4
+	MOVD $0xfe, N
+	VDUP N, V29.B16
+	MOVD $0x7, N
+	VDUP N, V28.B16
+	MOVD $0xff, N
+	VDUP N, V27.B16
+	MOVD $0x40, N
+	VDUP N, V26.B16
+	MOVD $0x43800000, N
+	VDUP N, V25.S4
+	MOVD $0x7fc00000, N
+	VDUP N, V24.S4
+	MOVD $0x3ffff, N
+	VDUP N, V23.S4
+	MOVD $0x3b800000, N
+	VDUP N, V22.S4
+	MOVD $0x100, N
+	VDUP N, V21.H8
+	MOVD $0x7f, N
+	VDUP N, V20.H8
+	MOVD $0x7f, N
+	VDUP N, V19.B16
+	JUMP_IF_FEWER($16, tail)
+block:
+	FIRST_SOURCE(0)
+	FMOVQ (PTR), F0
+	WORD $0x4e208401 // add v1.16b, v0.16b, v0.16b
+	WORD $0x6e3d8c21 // cmeq v1.16b, v1.16b, v29.16b
+	WORD $0x4e3c4402 // sshl v2.16b, v0.16b, v28.16b
+	WORD $0x4e3b4400 // sshl v0.16b, v0.16b, v27.16b
+	WORD $0x6eba1c20 // bit v0.16b, v1.16b, v26.16b
+	WORD $0x4e003843 // zip1 v3.16b, v2.16b, v0.16b
+	WORD $0x4e007844 // zip2 v4.16b, v2.16b, v0.16b
+	WORD $0x0e217865 // fcvtl v5.4s, v3.4h
+	WORD $0x4e217866 // fcvtl2 v6.4s, v3.8h
+	WORD $0x0e217887 // fcvtl v7.4s, v4.4h
+	WORD $0x4e217888 // fcvtl2 v8.4s, v4.8h
+	WORD $0x6e39dca5 // fmul v5.4s, v5.4s, v25.4s
+	WORD $0x6e39dcc6 // fmul v6.4s, v6.4s, v25.4s
+	WORD $0x6e39dce7 // fmul v7.4s, v7.4s, v25.4s
+	WORD $0x6e39dd08 // fmul v8.4s, v8.4s, v25.4s
+	LOAD_FACTOR(V31)
+	WORD $0x6e3fdca5 // fmul v5.4s, v5.4s, v31.4s
+	WORD $0x6e3fdcc6 // fmul v6.4s, v6.4s, v31.4s
+	WORD $0x6e3fdce7 // fmul v7.4s, v7.4s, v31.4s
+	WORD $0x6e3fdd08 // fmul v8.4s, v8.4s, v31.4s
+	EACH_SOURCE(0, block_source, block_reduced)
+	LOAD_FACTOR(V31)
+	FMOVQ (PTR), F0
+	WORD $0x4e208401 // add v1.16b, v0.16b, v0.16b
+	WORD $0x6e3d8c21 // cmeq v1.16b, v1.16b, v29.16b
+	WORD $0x4e3c4402 // sshl v2.16b, v0.16b, v28.16b
+	WORD $0x4e3b4400 // sshl v0.16b, v0.16b, v27.16b
+	WORD $0x6eba1c20 // bit v0.16b, v1.16b, v26.16b
+	WORD $0x4e003843 // zip1 v3.16b, v2.16b, v0.16b
+	WORD $0x4e007844 // zip2 v4.16b, v2.16b, v0.16b
+	WORD $0x0e217869 // fcvtl v9.4s, v3.4h
+	WORD $0x4e21786a // fcvtl2 v10.4s, v3.8h
+	WORD $0x0e21788b // fcvtl v11.4s, v4.4h
+	WORD $0x4e21788c // fcvtl2 v12.4s, v4.8h
+	WORD $0x6e39dd29 // fmul v9.4s, v9.4s, v25.4s
+	WORD $0x6e39dd4a // fmul v10.4s, v10.4s, v25.4s
+	WORD $0x6e39dd6b // fmul v11.4s, v11.4s, v25.4s
+	WORD $0x6e39dd8c // fmul v12.4s, v12.4s, v25.4s
+	WORD $0x6e3fdd29 // fmul v9.4s, v9.4s, v31.4s
+	WORD $0x4e29d4a5 // fadd v5.4s, v5.4s, v9.4s
+	WORD $0x6e3fdd4a // fmul v10.4s, v10.4s, v31.4s
+	WORD $0x4e2ad4c6 // fadd v6.4s, v6.4s, v10.4s
+	WORD $0x6e3fdd6b // fmul v11.4s, v11.4s, v31.4s
+	WORD $0x4e2bd4e7 // fadd v7.4s, v7.4s, v11.4s
+	WORD $0x6e3fdd8c // fmul v12.4s, v12.4s, v31.4s
+	WORD $0x4e2cd508 // fadd v8.4s, v8.4s, v12.4s
+	END_SOURCE(block_source, block_reduced)
+	WORD $0x6e3efca5 // fdiv v5.4s, v5.4s, v30.4s
+	WORD $0x6e3efcc6 // fdiv v6.4s, v6.4s, v30.4s
+	WORD $0x6e3efce7 // fdiv v7.4s, v7.4s, v30.4s
+	WORD $0x6e3efd08 // fdiv v8.4s, v8.4s, v30.4s
+	WORD $0x4e25c705 // fmaxnm v5.4s, v24.4s, v5.4s
+	WORD $0x4e26c706 // fmaxnm v6.4s, v24.4s, v6.4s
+	WORD $0x4e27c707 // fmaxnm v7.4s, v24.4s, v7.4s
+	WORD $0x4e28c708 // fmaxnm v8.4s, v24.4s, v8.4s
+	WORD $0x4e371ca0 // and v0.16b, v5.16b, v23.16b
+	WORD $0x4eb78400 // add v0.4s, v0.4s, v23.4s
+	WORD $0x4ea01ca5 // orr v5.16b, v5.16b, v0.16b
+	WORD $0x4e771ca5 // bic v5.16b, v5.16b, v23.16b
+	WORD $0x4e371cc1 // and v1.16b, v6.16b, v23.16b
+	WORD $0x4eb78421 // add v1.4s, v1.4s, v23.4s
+	WORD $0x4ea11cc6 // orr v6.16b, v6.16b, v1.16b
+	WORD $0x4e771cc6 // bic v6.16b, v6.16b, v23.16b
+	WORD $0x4e371ce2 // and v2.16b, v7.16b, v23.16b
+	WORD $0x4eb78442 // add v2.4s, v2.4s, v23.4s
+	WORD $0x4ea21ce7 // orr v7.16b, v7.16b, v2.16b
+	WORD $0x4e771ce7 // bic v7.16b, v7.16b, v23.16b
+	WORD $0x4e371d03 // and v3.16b, v8.16b, v23.16b
+	WORD $0x4eb78463 // add v3.4s, v3.4s, v23.4s
+	WORD $0x4ea31d08 // orr v8.16b, v8.16b, v3.16b
+	WORD $0x4e771d08 // bic v8.16b, v8.16b, v23.16b
+	WORD $0x6e36dca5 // fmul v5.4s, v5.4s, v22.4s
+	WORD $0x6e36dcc6 // fmul v6.4s, v6.4s, v22.4s
+	WORD $0x6e36dce7 // fmul v7.4s, v7.4s, v22.4s
+	WORD $0x6e36dd08 // fmul v8.4s, v8.4s, v22.4s
+	WORD $0x0e2168a5 // fcvtn v5.4h, v5.4s
+	WORD $0x4e2168c5 // fcvtn2 v5.8h, v6.4s
+	WORD $0x0e2168e7 // fcvtn v7.4h, v7.4s
+	WORD $0x4e216907 // fcvtn2 v7.8h, v8.4s
+	WORD $0x4e0758a4 // uzp2 v4.16b, v5.16b, v7.16b
+	WORD $0x4e6584a5 // add v5.8h, v5.8h, v5.8h
+	WORD $0x4e6784e7 // add v7.8h, v7.8h, v7.8h
+	WORD $0x4e758ca9 // cmtst v9.8h, v5.8h, v21.8h
+	WORD $0x6e6984a5 // sub v5.8h, v5.8h, v9.8h
+	WORD $0x4e758cea // cmtst v10.8h, v7.8h, v21.8h
+	WORD $0x6e6a84e7 // sub v7.8h, v7.8h, v10.8h
+	WORD $0x0e3440a5 // addhn v5.8b, v5.8h, v20.8h
+	WORD $0x4e3440e5 // addhn2 v5.16b, v7.8h, v20.8h
+	WORD $0x6e336ca5 // umin v5.16b, v5.16b, v19.16b
+	WORD $0x6e338cab // cmeq v11.16b, v5.16b, v19.16b
+	WORD $0x4e6b1c84 // bic v4.16b, v4.16b, v11.16b
+	WORD $0x4e731c84 // bic v4.16b, v4.16b, v19.16b
+	WORD $0x4ea41ca5 // orr v5.16b, v5.16b, v4.16b
+	EACH_DESTINATION(0, block_destination)
+	FMOVQ F5, (PTR)
+	END_DESTINATION(block_destination)
+	REPEAT($16, block)
+tail:
+	EACH_PIECE(4)
+	FIRST_SOURCE(0)
+	LOAD_PIECE(0, F0, V0)
+	WORD $0x4e208401 // add v1.16b, v0.16b, v0.16b
+	WORD $0x6e3d8c21 // cmeq v1.16b, v1.16b, v29.16b
+	WORD $0x4e3c4402 // sshl v2.16b, v0.16b, v28.16b
+	WORD $0x4e3b4400 // sshl v0.16b, v0.16b, v27.16b
+	WORD $0x6eba1c20 // bit v0.16b, v1.16b, v26.16b
+	WORD $0x4e003843 // zip1 v3.16b, v2.16b, v0.16b
+	WORD $0x0e217864 // fcvtl v4.4s, v3.4h
+	WORD $0x6e39dc84 // fmul v4.4s, v4.4s, v25.4s
+	LOAD_FACTOR(V31)
+	WORD $0x6e3fdc84 // fmul v4.4s, v4.4s, v31.4s
+	EACH_SOURCE(0, tail_source, tail_reduced)
+	LOAD_FACTOR(V31)
+	LOAD_PIECE(0, F0, V0)
+	WORD $0x4e208401 // add v1.16b, v0.16b, v0.16b
+	WORD $0x6e3d8c21 // cmeq v1.16b, v1.16b, v29.16b
+	WORD $0x4e3c4402 // sshl v2.16b, v0.16b, v28.16b
+	WORD $0x4e3b4400 // sshl v0.16b, v0.16b, v27.16b
+	WORD $0x6eba1c20 // bit v0.16b, v1.16b, v26.16b
+	WORD $0x4e003843 // zip1 v3.16b, v2.16b, v0.16b
+	WORD $0x0e217865 // fcvtl v5.4s, v3.4h
+	WORD $0x6e39dca5 // fmul v5.4s, v5.4s, v25.4s
+	WORD $0x6e3fdca5 // fmul v5.4s, v5.4s, v31.4s
+	WORD $0x4e25d484 // fadd v4.4s, v4.4s, v5.4s
+	END_SOURCE(tail_source, tail_reduced)
+	WORD $0x6e3efc84 // fdiv v4.4s, v4.4s, v30.4s
+	WORD $0x4e24c704 // fmaxnm v4.4s, v24.4s, v4.4s
+	WORD $0x4e371c80 // and v0.16b, v4.16b, v23.16b
+	WORD $0x4eb78400 // add v0.4s, v0.4s, v23.4s
+	WORD $0x4ea01c84 // orr v4.16b, v4.16b, v0.16b
+	WORD $0x4e771c84 // bic v4.16b, v4.16b, v23.16b
+	WORD $0x6e36dc84 // fmul v4.4s, v4.4s, v22.4s
+	WORD $0x0e216884 // fcvtn v4.4h, v4.4s
+	WORD $0x4e045881 // uzp2 v1.16b, v4.16b, v4.16b
+	WORD $0x4e648484 // add v4.8h, v4.8h, v4.8h
+	WORD $0x4e758c82 // cmtst v2.8h, v4.8h, v21.8h
+	WORD $0x6e628484 // sub v4.8h, v4.8h, v2.8h
+	WORD $0x0e344084 // addhn v4.8b, v4.8h, v20.8h
+	WORD $0x6e336c84 // umin v4.16b, v4.16b, v19.16b
+	WORD $0x6e338c83 // cmeq v3.16b, v4.16b, v19.16b
+	WORD $0x4e631c21 // bic v1.16b, v1.16b, v3.16b
+	WORD $0x4e731c21 // bic v1.16b, v1.16b, v19.16b
+	WORD $0x4ea11c84 // orr v4.16b, v4.16b, v1.16b
+	EACH_DESTINATION(0, tail_destination)
+	STORE_PIECE(0, F4, V4)
+	END_DESTINATION(tail_destination)
+	END_PIECE
+
+TEXT ·weighF8E5M2NEON(SB), NOSPLIT, $0-24
+	ENTER
+	DIVISOR
+	SCVTFS N, F30
+	VDUP V30.S[0], V30.S4
+	MOVD $0x0, N
+	VDUP N, V29.B16
+	MOVD $0x7fc00000, N
+	VDUP N, V28.S4
+	MOVD $0x7ffff, N
+	VDUP N, V27.S4
+	MOVD $0x100, N
+	VDUP N, V26.H8
+	MOVD $0x7f, N
+	VDUP N, V25.H8
+	JUMP_IF_FEWER($16, tail)
+block:
+	FIRST_SOURCE(0)
+	FMOVQ (PTR), F0
+	WORD $0x4e003ba1 // zip1 v1.16b, v29.16b, v0.16b
+	WORD $0x4e007ba2 // zip2 v2.16b, v29.16b, v0.16b
+	WORD $0x0e217823 // fcvtl v3.4s, v1.4h
+	WORD $0x4e217824 // fcvtl2 v4.4s, v1.8h
+	WORD $0x0e217845 // fcvtl v5.4s, v2.4h
+	WORD $0x4e217846 // fcvtl2 v6.4s, v2.8h
+	LOAD_FACTOR(V31)
+	WORD $0x6e3fdc63 // fmul v3.4s, v3.4s, v31.4s
+	WORD $0x6e3fdc84 // fmul v4.4s, v4.4s, v31.4s
+	WORD $0x6e3fdca5 // fmul v5.4s, v5.4s, v31.4s
+	WORD $0x6e3fdcc6 // fmul v6.4s, v6.4s, v31.4s
+	EACH_SOURCE(0, block_source, block_reduced)
+	LOAD_FACTOR(V31)
+	FMOVQ (PTR), F0
+	WORD $0x4e003ba1 // zip1 v1.16b, v29.16b, v0.16b
+	WORD $0x4e007ba2 // zip2 v2.16b, v29.16b, v0.16b
+	WORD $0x0e217827 // fcvtl v7.4s, v1.4h
+	WORD $0x4e217828 // fcvtl2 v8.4s, v1.8h
+	WORD $0x0e217849 // fcvtl v9.4s, v2.4h
+	WORD $0x4e21784a // fcvtl2 v10.4s, v2.8h
+	WORD $0x6e3fdce7 // fmul v7.4s, v7.4s, v31.4s
+	WORD $0x4e27d463 // fadd v3.4s, v3.4s, v7.4s
+	WORD $0x6e3fdd08 // fmul v8.4s, v8.4s, v31.4s
+	WORD $0x4e28d484 // fadd v4.4s, v4.4s, v8.4s
+	WORD $0x6e3fdd29 // fmul v9.4s, v9.4s, v31.4s
+	WORD $0x4e29d4a5 // fadd v5.4s, v5.4s, v9.4s
+	WORD $0x6e3fdd4a // fmul v10.4s, v10.4s, v31.4s
+	WORD $0x4e2ad4c6 // fadd v6.4s, v6.4s, v10.4s
+	END_SOURCE(block_source, block_reduced)
+	WORD $0x6e3efc63 // fdiv v3.4s, v3.4s, v30.4s
+	WORD $0x6e3efc84 // fdiv v4.4s, v4.4s, v30.4s
+	WORD $0x6e3efca5 // fdiv v5.4s, v5.4s, v30.4s
+	WORD $0x6e3efcc6 // fdiv v6.4s, v6.4s, v30.4s
+	WORD $0x4e23c783 // fmaxnm v3.4s, v28.4s, v3.4s
+	WORD $0x4e24c784 // fmaxnm v4.4s, v28.4s, v4.4s
+	WORD $0x4e25c785 // fmaxnm v5.4s, v28.4s, v5.4s
+	WORD $0x4e26c786 // fmaxnm v6.4s, v28.4s, v6.4s
+	WORD $0x4e3b1c60 // and v0.16b, v3.16b, v27.16b
+	WORD $0x4ebb8400 // add v0.4s, v0.4s, v27.4s
+	WORD $0x4ea01c63 // orr v3.16b, v3.16b, v0.16b
+	WORD $0x4e7b1c63 // bic v3.16b, v3.16b, v27.16b
+	WORD $0x4e3b1c81 // and v1.16b, v4.16b, v27.16b
+	WORD $0x4ebb8421 // add v1.4s, v1.4s, v27.4s
+	WORD $0x4ea11c84 // orr v4.16b, v4.16b, v1.16b
+	WORD $0x4e7b1c84 // bic v4.16b, v4.16b, v27.16b
+	WORD $0x4e3b1ca2 // and v2.16b, v5.16b, v27.16b
+	WORD $0x4ebb8442 // add v2.4s, v2.4s, v27.4s
+	WORD $0x4ea21ca5 // orr v5.16b, v5.16b, v2.16b
+	WORD $0x4e7b1ca5 // bic v5.16b, v5.16b, v27.16b
+	WORD $0x4e3b1cc7 // and v7.16b, v6.16b, v27.16b
+	WORD $0x4ebb84e7 // add v7.4s, v7.4s, v27.4s
+	WORD $0x4ea71cc6 // orr v6.16b, v6.16b, v7.16b
+	WORD $0x4e7b1cc6 // bic v6.16b, v6.16b, v27.16b
+	WORD $0x0e216863 // fcvtn v3.4h, v3.4s
+	WORD $0x4e216883 // fcvtn2 v3.8h, v4.4s
+	WORD $0x0e2168a5 // fcvtn v5.4h, v5.4s
+	WORD $0x4e2168c5 // fcvtn2 v5.8h, v6.4s
+	WORD $0x4e7a8c68 // cmtst v8.8h, v3.8h, v26.8h
+	WORD $0x6e688463 // sub v3.8h, v3.8h, v8.8h
+	WORD $0x4e7a8ca9 // cmtst v9.8h, v5.8h, v26.8h
+	WORD $0x6e6984a5 // sub v5.8h, v5.8h, v9.8h
+	WORD $0x0e394063 // addhn v3.8b, v3.8h, v25.8h
+	WORD $0x4e3940a3 // addhn2 v3.16b, v5.8h, v25.8h
+	EACH_DESTINATION(0, block_destination)
+	FMOVQ F3, (PTR)
+	END_DESTINATION(block_destination)
+	REPEAT($16, block)
+tail:
+	EACH_PIECE(4)
+	FIRST_SOURCE(0)
+	LOAD_PIECE(0, F0, V0)
+	WORD $0x4e003ba1 // zip1 v1.16b, v29.16b, v0.16b
+	WORD $0x0e217822 // fcvtl v2.4s, v1.4h
+	LOAD_FACTOR(V31)
+	WORD $0x6e3fdc42 // fmul v2.4s, v2.4s, v31.4s
+	EACH_SOURCE(0, tail_source, tail_reduced)
+	LOAD_FACTOR(V31)
+	LOAD_PIECE(0, F0, V0)
+	WORD $0x4e003ba1 // zip1 v1.16b, v29.16b, v0.16b
+	WORD $0x0e217823 // fcvtl v3.4s, v1.4h
+	WORD $0x6e3fdc63 // fmul v3.4s, v3.4s, v31.4s
+	WORD $0x4e23d442 // fadd v2.4s, v2.4s, v3.4s
+	END_SOURCE(tail_source, tail_reduced)
+	WORD $0x6e3efc42 // fdiv v2.4s, v2.4s, v30.4s
+	WORD $0x4e22c782 // fmaxnm v2.4s, v28.4s, v2.4s
+	WORD $0x4e3b1c40 // and v0.16b, v2.16b, v27.16b
+	WORD $0x4ebb8400 // add v0.4s, v0.4s, v27.4s
+	WORD $0x4ea01c42 // orr v2.16b, v2.16b, v0.16b
+	WORD $0x4e7b1c42 // bic v2.16b, v2.16b, v27.16b
+	WORD $0x0e216842 // fcvtn v2.4h, v2.4s
+	WORD $0x4e7a8c41 // cmtst v1.8h, v2.8h, v26.8h
+	WORD $0x6e618442 // sub v2.8h, v2.8h, v1.8h
+	WORD $0x0e394042 // addhn v2.8b, v2.8h, v25.8h
+	EACH_DESTINATION(0, tail_destination)
+	STORE_PIECE(0, F2, V2)
+	END_DESTINATION(tail_destination)
+	END_PIECE

@@ -30,15 +30,18 @@ type Args struct {
 	Prefetch bool
 	// Weight is how many times Avg of floats counts Srcs[0]. Zero means once.
 	Weight int
-	// Divisor is what Avg of floats divides by. Zero means len(Srcs).
+	// Divisor is what Avg of floats and [WeightedMean] divide by. Zero means len(Srcs).
 	Divisor int
+	// Factors has a number for each source, and is read only by [WeightedMean].
+	// A NaN among them must be the positive quiet one, as from [ToFloat32].
+	Factors []float32
 }
 
 // A routine processes the elements with indices from <= i < to. It ignores a.Count and keeps no
 // reference to a.
 type routine func(a *Args, from, to int)
 
-// Kernel is one operation on one element type, from [For] or [Copy]. It is
+// Kernel is one operation on one element type, from [For], [WeightedMean] or [Copy]. It is
 // cheap to copy and safe for concurrent use.
 type Kernel struct {
 	run    routine

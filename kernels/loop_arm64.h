@@ -19,6 +19,8 @@
 #define DST0 R13
 #define DST1 R14
 
+#define FACTOR R15 // only for LOAD_FACTOR
+
 // ENTER loads the arguments of the type routine.
 #define ENTER \
 	MOVD a+0(FP), ARGS \
@@ -78,6 +80,14 @@ loop: \
 	CMP SRCS_END, SLOT \
 	BLO loop \
 end:
+
+// LOAD_FACTOR fills v with the current source's entry of Factors. SLOT is already past that source.
+#define LOAD_FACTOR(v) \
+	MOVD  Args_Factors(ARGS), FACTOR \
+	SUB   SRCS, SLOT, N \
+	ADD   N>>1, FACTOR \
+	SUB   $4, FACTOR \
+	VLD1R (FACTOR), [v.S4]
 
 // The code between these two runs once for each destination.
 #define EACH_DESTINATION(shift, loop) \

@@ -458,6 +458,34 @@ func narrowAssembly(tier tuning.Tier, t dtype.Type) routine {
 	return nil
 }
 
+func weighAssembly(tier tuning.Tier, t dtype.Type) routine {
+	switch tier {
+	case tuning.AVX2:
+		switch t {
+		case dtype.F16:
+			return weighF16AVX2
+		case dtype.BF16:
+			return weighBF16AVX2
+		case dtype.F8E4M3:
+			return weighF8E4M3AVX2
+		case dtype.F8E5M2:
+			return weighF8E5M2AVX2
+		}
+	case tuning.AVX512:
+		switch t {
+		case dtype.F16:
+			return weighF16AVX512
+		case dtype.BF16:
+			return weighBF16AVX512
+		case dtype.F8E4M3:
+			return weighF8E4M3AVX512
+		case dtype.F8E5M2:
+			return weighF8E5M2AVX512
+		}
+	}
+	return nil
+}
+
 func copyAVX2(a *Args, from, to int)
 func sumI8AVX2(a *Args, from, to int)
 func sumI32AVX2(a *Args, from, to int)
@@ -542,12 +570,16 @@ func bitXorI16AVX2(a *Args, from, to int)
 func bitXorBoolAVX2(a *Args, from, to int)
 func widenF16AVX2(a *Args, from, to int)
 func narrowF16AVX2(a *Args, from, to int)
+func weighF16AVX2(a *Args, from, to int)
 func widenBF16AVX2(a *Args, from, to int)
 func narrowBF16AVX2(a *Args, from, to int)
+func weighBF16AVX2(a *Args, from, to int)
 func widenF8E4M3AVX2(a *Args, from, to int)
 func narrowF8E4M3AVX2(a *Args, from, to int)
+func weighF8E4M3AVX2(a *Args, from, to int)
 func widenF8E5M2AVX2(a *Args, from, to int)
 func narrowF8E5M2AVX2(a *Args, from, to int)
+func weighF8E5M2AVX2(a *Args, from, to int)
 func copyAVX512(a *Args, from, to int)
 func sumI8AVX512(a *Args, from, to int)
 func sumI32AVX512(a *Args, from, to int)
@@ -632,9 +664,13 @@ func bitXorI16AVX512(a *Args, from, to int)
 func bitXorBoolAVX512(a *Args, from, to int)
 func widenF16AVX512(a *Args, from, to int)
 func narrowF16AVX512(a *Args, from, to int)
+func weighF16AVX512(a *Args, from, to int)
 func widenBF16AVX512(a *Args, from, to int)
 func narrowBF16AVX512(a *Args, from, to int)
+func weighBF16AVX512(a *Args, from, to int)
 func widenF8E4M3AVX512(a *Args, from, to int)
 func narrowF8E4M3AVX512(a *Args, from, to int)
+func weighF8E4M3AVX512(a *Args, from, to int)
 func widenF8E5M2AVX512(a *Args, from, to int)
 func narrowF8E5M2AVX512(a *Args, from, to int)
+func weighF8E5M2AVX512(a *Args, from, to int)

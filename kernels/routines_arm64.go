@@ -245,6 +245,23 @@ func narrowAssembly(tier tuning.Tier, t dtype.Type) routine {
 	return nil
 }
 
+func weighAssembly(tier tuning.Tier, t dtype.Type) routine {
+	switch tier {
+	case tuning.NEON:
+		switch t {
+		case dtype.F16:
+			return weighF16NEON
+		case dtype.BF16:
+			return weighBF16NEON
+		case dtype.F8E4M3:
+			return weighF8E4M3NEON
+		case dtype.F8E5M2:
+			return weighF8E5M2NEON
+		}
+	}
+	return nil
+}
+
 func copyNEON(a *Args, from, to int)
 func sumI8NEON(a *Args, from, to int)
 func sumI32NEON(a *Args, from, to int)
@@ -329,9 +346,13 @@ func bitXorI16NEON(a *Args, from, to int)
 func bitXorBoolNEON(a *Args, from, to int)
 func widenF16NEON(a *Args, from, to int)
 func narrowF16NEON(a *Args, from, to int)
+func weighF16NEON(a *Args, from, to int)
 func widenBF16NEON(a *Args, from, to int)
 func narrowBF16NEON(a *Args, from, to int)
+func weighBF16NEON(a *Args, from, to int)
 func widenF8E4M3NEON(a *Args, from, to int)
 func narrowF8E4M3NEON(a *Args, from, to int)
+func weighF8E4M3NEON(a *Args, from, to int)
 func widenF8E5M2NEON(a *Args, from, to int)
 func narrowF8E5M2NEON(a *Args, from, to int)
+func weighF8E5M2NEON(a *Args, from, to int)

@@ -15,3 +15,4 @@ func reduceAssembly(tuning.Tier, dtype.Type, dtype.Op) routine { return nil }
 func copyAssembly(tuning.Tier) routine                         { return nil }
 func widenAssembly(tuning.Tier, dtype.Type) routine            { return nil }
 func narrowAssembly(tuning.Tier, dtype.Type) routine           { return nil }
+func weighAssembly(tuning.Tier, dtype.Type) routine            { return nil }

@@ -127,6 +127,49 @@ func TestTiersMatchReference(t *testing.T) {
 	})
 }
 
+// The expected bits come from the float32 references, between conversions.
+func TestWeightedMean(t *testing.T) {
+	arenas := newArenas(t, maxBuffers, maxBytes)
+	testWeightedMean[dtype.Float16](t, arenas)
+	testWeightedMean[dtype.BFloat16](t, arenas)
+	testWeightedMean[dtype.Float8E4M3](t, arenas)
+	testWeightedMean[dtype.Float8E5M2](t, arenas)
+	if _, ok := WeightedMean(best, dtype.F32); ok {
+		t.Error("float32 has a weighted mean")
+	}
+}
+
+func testWeightedMean[T dtype.NarrowFloat](t *testing.T, arenas []arena) {
+	typ := dtype.Of[T]()
+	widened := func(data []byte) []float32 {
+		wide := make([]float32, len(data)/typ.Size())
+		widen(formatOf(typ), wide, elements[T](pointers(data)[0], 0, len(wide)))
+		return wide
+	}
+	checkGuarded(t, func(t *rapid.T) {
+		p := drawPass(t, typ, maxBuffers/2)
+		factors := make([]byte, p.sources*p.size)
+		drawFiller(t, typ)(factors)
+		p.args.Factors = widened(factors)
+		if rapid.Bool().Draw(t, "sum") {
+			p.args.Divisor = 1
+		}
+		var products [][]byte
+		for i, factor := range p.args.Factors {
+			wide := widened(p.contents[i])
+			scale(wide, factor)
+			products = append(products, elements[byte](unsafe.Pointer(unsafe.SliceData(wide)), 0, 4*len(wide)))
+		}
+		mean := byReference(dtype.F32, dtype.Avg, Args{Count: p.args.Count, Divisor: p.args.Divisor}, products...)
+		want := make([]byte, p.args.Count*p.size)
+		narrow(formatOf(typ), elements[T](pointers(want)[0], 0, p.args.Count), elements[float32](pointers(mean)[0], 0, p.args.Count))
+		for _, tier := range supportedTiers() {
+			k, _ := WeightedMean(tier, typ)
+			p.check(t, arenas, tier, k, want)
+		}
+	})
+}
+
 func TestCopy(t *testing.T) {
 	arenas := newArenas(t, maxBuffers, maxBytes)
 	checkGuarded(t, func(t *rapid.T) {

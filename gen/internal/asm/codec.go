@@ -41,10 +41,10 @@ func (e *emitter) codecs(r *routine) (in, out codec, err error) {
 	if in.widen != nil {
 		return in, in, nil
 	}
-	if in, err = e.codec(r.in, r.job != reduce); err != nil {
+	if in, err = e.codec(r.in, !r.combines()); err != nil {
 		return in, out, err
 	}
-	out, err = e.codec(r.out, r.job != reduce)
+	out, err = e.codec(r.out, !r.combines())
 	return in, out, err
 }
 

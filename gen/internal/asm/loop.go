@@ -87,7 +87,7 @@ func (e *emitter) routine(r *routine, name string) (err error) {
 	l.left = e.Load(e.Param("to"), e.GP64())
 	e.SUBQ(l.index, l.left)
 	l.dsts, l.dstCount = l.slice("Dsts")
-	if r.job == reduce {
+	if r.combines() {
 		l.srcs, l.srcCount = l.slice("Srcs")
 		if l.reducer, err = l.newReducer(r); err != nil {
 			return err
@@ -229,6 +229,9 @@ func (l *loop) accumulate(add combiner, packed value, accs []reg.Register) {
 }
 
 func (l *loop) reduceSources(s step, accs [][]reg.Register) {
+	if l.reducer.beginSource != nil {
+		l.reducer.beginSource(l.word(operand.U32(0)))
+	}
 	if l.reducer.start != nil {
 		onEach(l.reducer.start)(slices.Concat(accs...))
 	}
@@ -238,11 +241,18 @@ func (l *loop) reduceSources(s step, accs [][]reg.Register) {
 	l.label(s.name + "_source")
 	src := l.position(s, l.in, operand.Mem{Base: l.srcs, Index: j, Scale: 8})
 	l.prefetchIfAsked(s, "source", src)
+	if l.reducer.beginSource != nil {
+		l.reducer.beginSource(j)
+	}
 	for i, group := range accs {
 		l.accumulate(l.reducer.add, l.load(s, src.Offset(i*l.in.bytes())), group)
 	}
 	l.next(j, l.srcCount, s.name+"_source")
 	l.label(s.name + "_reduced")
+	if l.reducer.skipFinish != nil {
+		l.reducer.skipFinish(s.name + "_finished")
+		defer l.label(s.name + "_finished")
+	}
 	if l.reducer.finish != nil {
 		for _, group := range accs {
 			l.reducer.finish(group)

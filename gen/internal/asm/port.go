@@ -12,11 +12,13 @@ import (
 type Routine struct {
 	Symbol string // the function's name in package kernels
 	Path   string // of the file that holds it
-	// Op has no name for a copy or a conversion, which read only the first source.
+	// Op has no name for a weighted mean, nor for a copy or a conversion, which read only the first source.
 	Op      spec.Op
 	In, Out spec.DType
 	// Complex says that the elements are the parts of complex numbers, which the routine multiplies.
 	Complex bool
+	// Weighted says that the routine is that of kernels.WeightedMean.
+	Weighted bool
 	// Hot says that the routine is used enough to be worth longer code.
 	Hot bool
 }
@@ -32,13 +34,14 @@ func Port(s *spec.Spec, files output.Files, arch, tier string) ([]Routine, error
 	var described []Routine
 	for _, r := range routines {
 		described = append(described, Routine{
-			Symbol:  r.name + suffix,
-			Path:    "kernels/" + r.family() + "_" + tier + "_" + arch + ".s",
-			Op:      r.op,
-			In:      r.in,
-			Out:     r.out,
-			Complex: slices.ContainsFunc(r.serves, spec.DType.IsComplex),
-			Hot:     r.hot(),
+			Symbol:   r.name + suffix,
+			Path:     "kernels/" + r.family() + "_" + tier + "_" + arch + ".s",
+			Op:       r.op,
+			In:       r.in,
+			Out:      r.out,
+			Complex:  slices.ContainsFunc(r.serves, spec.DType.IsComplex),
+			Weighted: r.job == weigh,
+			Hot:      r.hot(),
 		})
 	}
 	return described, files.Render("kernels/routines_"+arch+".go", routinesFile(routines, []string{suffix}))

@@ -16,6 +16,7 @@ const (
 	copier job = "copy"
 	widen  job = "widen"
 	narrow job = "narrow"
+	weigh  job = "weigh"
 )
 
 // A routine is one assembly function in each tier.
@@ -56,7 +57,8 @@ func listRoutines(s *spec.Spec) []*routine {
 		if d.IsNarrowFloat() {
 			routines = append(routines,
 				&routine{name: "widen" + d.GoName, job: widen, in: d, out: wide, serves: []spec.DType{d}},
-				&routine{name: "narrow" + d.GoName, job: narrow, in: wide, out: d, serves: []spec.DType{d}})
+				&routine{name: "narrow" + d.GoName, job: narrow, in: wide, out: d, serves: []spec.DType{d}},
+				&routine{name: "weigh" + d.GoName, job: weigh, in: d, out: d, serves: []spec.DType{d}})
 		}
 	}
 	return routines
@@ -66,6 +68,9 @@ func listRoutines(s *spec.Spec) []*routine {
 func ignoresSign(op spec.Op) bool {
 	return op.Name == "sum" || op.Name == "prod" || strings.HasPrefix(op.Name, "bit")
 }
+
+// combines reports whether the routine reads all sources, and not only the first.
+func (r *routine) combines() bool { return r.job == reduce || r.job == weigh }
 
 // isComplex reports whether the elements are the parts of complex numbers.
 func (r *routine) isComplex() bool { return len(r.serves) > 0 && r.serves[0].IsComplex() }
@@ -78,7 +83,7 @@ func (r *routine) comparesKeys() bool {
 // family names the file that holds the routine.
 func (r *routine) family() string {
 	switch {
-	case r.job != reduce:
+	case !r.combines():
 		return "move"
 	case r.in.IsFloat():
 		return "float"
@@ -95,7 +100,7 @@ func (r *routine) unroll() int {
 	switch {
 	case r.comparesKeys():
 		return 4
-	case isIntegerMean(r.op, r.in), r.job == reduce && r.in.IsFloat() && r.in.Size == 1:
+	case isIntegerMean(r.op, r.in), r.combines() && r.in.IsFloat() && r.in.Size == 1:
 		return 1
 	case r.job == widen, r.job == narrow:
 		return 2

@@ -90,6 +90,7 @@ func routinesFile(routines []*routine, tiers []string) *jen.File {
 	lookUp(copier, tierParam())
 	lookUp(widen, tierParam(), typeParam())
 	lookUp(narrow, tierParam(), typeParam())
+	lookUp(weigh, tierParam(), typeParam())
 	for _, tier := range tiers {
 		for _, r := range routines {
 			f.Func().Id(r.name+tier).Params(jen.Id("a").Op("*").Id("Args"), jen.List(jen.Id("from"), jen.Id("to")).Int())

@@ -66,7 +66,9 @@ func (l *loop) chooseArithmetic(r asm.Routine) (err error) {
 	if l.out, err = l.codec(r.Out); err != nil {
 		return err
 	}
-	if r.Op.Name != "" {
+	if r.Weighted {
+		l.reducer = l.weightedMean()
+	} else if r.Op.Name != "" {
 		l.reducer, err = l.newReducer(r.Op, r.In, l.in.lane)
 	}
 	return err
@@ -79,6 +81,9 @@ func (l *loop) step(s step) {
 	l.line("FIRST_SOURCE(%d)", log2(l.in.size))
 	accs := l.load(s)
 	l.keepOnly(accs...)
+	if l.reducer.beginSource != nil {
+		l.reducer.beginSource()
+	}
 	if l.reducer.start != nil {
 		each(accs, l.reducer.start)
 	} else if l.in.keepsSignaling {
@@ -86,6 +91,9 @@ func (l *loop) step(s step) {
 	}
 	if l.reducer.add != nil {
 		l.line("EACH_SOURCE(%d, %[2]s_source, %[2]s_reduced)", log2(l.in.size), s.name)
+		if l.reducer.beginSource != nil {
+			l.reducer.beginSource()
+		}
 		l.accumulate(s, accs)
 		l.line("END_SOURCE(%[1]s_source, %[1]s_reduced)", s.name)
 	}

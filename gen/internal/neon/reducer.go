@@ -11,6 +11,8 @@ type reducer struct {
 	start  func(acc vector) // after the first source; may be nil
 	add    combiner         // for each further source
 	finish func(acc vector) // may be nil
+
+	beginSource func() // before start or add for each source; may be nil
 }
 
 // A combiner may overwrite v.
@@ -66,6 +68,22 @@ func (e *emitter) floatMean(size int) reducer {
 	return reducer{
 		start:  func(acc vector) { e.update("fmul", size, acc, weight) },
 		add:    e.combiner("fadd", size),
+		finish: func(acc vector) { e.update("fdiv", size, acc, divisor) },
+	}
+}
+
+// weightedMean multiplies each source by its own float32.
+func (e *emitter) weightedMean() reducer {
+	const size = 4
+	factor, divisor := e.newFixed(), e.floatArgument(size, "DIVISOR")
+	scale := func(v vector) { e.update("fmul", size, v, factor) }
+	return reducer{
+		beginSource: func() { e.line("LOAD_FACTOR(V%d)", factor) },
+		start:       scale,
+		add: func(acc, v vector) {
+			scale(v)
+			e.update("fadd", size, acc, v)
+		},
 		finish: func(acc vector) { e.update("fdiv", size, acc, divisor) },
 	}
 }
