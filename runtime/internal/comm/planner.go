@@ -97,7 +97,9 @@ func (x *planner) compile(e *cachedProgram, a *call.Args) {
 		algorithm, shape.SplitsOperands = tuning.OneShot, true
 	}
 	_, growth := plan.Widening(a.Type, a.Op)
-	hasPartials := a.Scaled || shape.Compress || algo.SendsPartials(algorithm, len(x.topology.hosts))
+	reducesOnce := algo.ReducesOnce(algorithm) && len(x.topology.hosts) > 1
+	shape.SharesFactors = a.Scaled && growth > 1 && reducesOnce && bytes >= engine.SharesFactorsFrom
+	hasPartials := a.Scaled && !shape.SharesFactors || shape.Compress || algo.SendsPartials(algorithm, len(x.topology.hosts))
 	shape.Widens = a.Collective.Reduces() && growth > 1 && hasPartials
 	if x.comm.observer.Log.InfoEnabled(logs.Tuning) {
 		x.logChoice(a, &shape, algorithm)

@@ -28,11 +28,15 @@ func maxExponent(wire dtype.Type) int {
 	return 15
 }
 
-// Encode writes count values of type t, from src, as a message at dst.
-func Encode(dst, src unsafe.Pointer, count int, t, wire dtype.Type) {
+// Range is the values with indices From <= i < To, of a message of Count values. Each of its ends is a multiple
+// of Block, or Count. Ranges that do not overlap may be encoded or decoded at the same time.
+type Range struct{ From, To, Count int }
+
+// Encode writes a range of the values of type t at src to the message at dst.
+func Encode(dst, src unsafe.Pointer, r Range, t, wire dtype.Type) {
 	var buffer [Block]float32
-	for from := 0; from < count; from += Block {
-		values := buffer[:min(Block, count-from)]
+	for from := r.From; from < r.To; from += Block {
+		values := buffer[:min(Block, r.To-from)]
 		Widen(values, unsafe.Add(src, from*t.Size()), t)
 		var largest uint32 // The bits of magnitudes compare as their values do.
 		for _, v := range values {
@@ -47,19 +51,19 @@ func Encode(dst, src unsafe.Pointer, count int, t, wire dtype.Type) {
 			values[i] *= scale
 		}
 		Narrow(unsafe.Add(dst, from*wire.Size()), values, wire)
-		*exponentAt(dst, count, from, wire) = int8(exponent)
+		*exponentAt(dst, r.Count, from, wire) = int8(exponent)
 	}
 }
 
-// Decode writes the count values of the message at src to dst, as type t. A
+// Decode writes a range of the values of the message at src to dst, as type t. A
 // value that was rounded past t's range comes back as t's largest.
-func Decode(dst, src unsafe.Pointer, count int, t, wire dtype.Type) {
+func Decode(dst, src unsafe.Pointer, r Range, t, wire dtype.Type) {
 	var buffer [Block]float32
 	limit := largestOf(t)
-	for from := 0; from < count; from += Block {
-		values := buffer[:min(Block, count-from)]
+	for from := r.From; from < r.To; from += Block {
+		values := buffer[:min(Block, r.To-from)]
 		Widen(values, unsafe.Add(src, from*wire.Size()), wire)
-		scale := float32(math.Ldexp(1, int(*exponentAt(src, count, from, wire))))
+		scale := float32(math.Ldexp(1, int(*exponentAt(src, r.Count, from, wire))))
 		for i, v := range values {
 			bits := math.Float32bits(v * scale)
 			if bits&^signBit > limit && math.Float32bits(v)&^signBit < infinity {

@@ -41,8 +41,8 @@ func TestRoundTripKeepsToItsBound(t *testing.T) {
 		typed, message, got := make([]float32, n), make([]uint16, size/2+2), make([]float32, n)
 		Narrow(unsafe.Pointer(&typed[0]), values, f.t)
 		Widen(values, unsafe.Pointer(&typed[0]), f.t)
-		Encode(unsafe.Pointer(&message[0]), unsafe.Pointer(&typed[0]), n, f.t, f.wire)
-		Decode(unsafe.Pointer(&typed[0]), unsafe.Pointer(&message[0]), n, f.t, f.wire)
+		Encode(unsafe.Pointer(&message[0]), unsafe.Pointer(&typed[0]), Range{0, n, n}, f.t, f.wire)
+		Decode(unsafe.Pointer(&typed[0]), unsafe.Pointer(&message[0]), Range{0, n, n}, f.t, f.wire)
 		Widen(got, unsafe.Pointer(&typed[0]), f.t)
 		if size > n*f.t.Size() || message[len(message)-1] != 0 {
 			t.Fatalf("%d values take more than %d bytes, or more than they had", n, size)

@@ -167,6 +167,9 @@ func (c *compiler) beginPart() {
 	if c.call.Widens && !c.direct {
 		c.widenPart()
 	}
+	if c.call.SharesFactors {
+		c.shareFactors()
+	}
 	capacity := int(tuning.DirectChunk.Value())
 	if !c.direct {
 		mode := transport.Mode{Protocol: c.part.Protocol, PingPong: c.plan.AllPingPong}

@@ -12,14 +12,11 @@ import (
 	"github.com/goccl/goccl/runtime/internal/team"
 )
 
-// blockElements is how many elements the operations that need working memory handle at a time.
-const blockElements = 1024
-
 // arithmetic is the element type of a program's data, with its kernels.
 type arithmetic struct {
-	typ                  dtype.Type
-	op                   dtype.Op
-	reduce, sum, product kernels.Kernel
+	typ                            dtype.Type
+	op                             dtype.Op
+	reduce, sum, product, weighted kernels.Kernel
 }
 
 func newArithmetic(tier tuning.Tier, t dtype.Type, op dtype.Op) arithmetic {
@@ -27,6 +24,7 @@ func newArithmetic(tier tuning.Tier, t dtype.Type, op dtype.Op) arithmetic {
 	a.reduce, _ = kernels.For(tier, t, op)
 	a.sum, _ = kernels.For(tier, t, dtype.Sum)
 	a.product, _ = kernels.For(tier, t, dtype.Prod)
+	a.weighted, _ = kernels.WeightedMean(tier, t)
 	return a
 }
 
@@ -52,9 +50,12 @@ type compute struct {
 	stream bool // The destinations that may get non-temporal stores do.
 
 	// The rest is working memory, kept so that calls do not allocate.
-	args  kernels.Args
-	job   kernelJob
-	block []uint64
+	args       kernels.Args
+	job        kernelJob
+	converting convertJob
+	scaledSum  scaledSumJob
+	blocks     *scaleBlocks // It is nil until a scaled call needs it.
+	weights    []float32
 	// addresses has the kernel's sources and destinations, and pointers is the same memory. The collector does
 	// not scan it, so it need not be cleared after a call. The engine's registers keep the buffers alive.
 	addresses []uintptr
@@ -65,14 +66,6 @@ func (c *compute) init(tier tuning.Tier, ranks int, leader *team.Leader) {
 	c.ranks, c.copier, c.leader = ranks, kernels.Copy(tier), leader
 	c.addresses = make([]uintptr, 2*(ranks+2))
 	c.pointers = unsafe.Slice((*unsafe.Pointer)(unsafe.Pointer(&c.addresses[0])), len(c.addresses))
-}
-
-// workingBlock returns room for blockElements of the largest type.
-func (c *compute) workingBlock() unsafe.Pointer {
-	if c.block == nil {
-		c.block = make([]uint64, blockElements*plan.MaxElementSize/8)
-	}
-	return unsafe.Pointer(&c.block[0])
 }
 
 // setArgs describes an operation whose operands are in c.addresses.
@@ -101,7 +94,11 @@ func (c *compute) runKernel(op *operation, operands []operand) {
 	case opSum:
 		c.run(c.sum, op.bytes)
 	case opWeighMeans:
-		c.weighMeans(operands)
+		c.weighMeans(operands[:k.srcs], op.bytes)
+	case opScaledSum:
+		c.spreadFactor(op.bytes)
+		c.scaledSum = scaledSumJob{c, int(k.source)}
+		team.Run(&c.scaledSum, c.leader.Parts(op.bytes))
 	case opFusedCopy:
 		team.Run((*fusedCopyJob)(a), c.leader.Parts(op.bytes))
 	case opCopyKernel:
@@ -130,65 +127,51 @@ func (c *compute) run(kernel kernels.Kernel, bytes int) {
 }
 
 // weighMeans averages the narrow floats of c.args in float32, each source by its weight.
-func (c *compute) weighMeans(srcs []operand) {
-	a, size := &c.args, c.typ.Size()
-	both := unsafe.Slice((*float32)(c.workingBlock()), 2*blockElements)
-	for from := 0; from < a.Count; from += blockElements {
-		n := min(blockElements, a.Count-from)
-		sums, values := both[:n], both[blockElements:][:n]
-		for i, src := range a.Srcs {
-			compress.Widen(values, unsafe.Add(src, from*size), c.typ)
-			for k, v := range values {
-				term := float32(v * float32(srcs[i].weight)) // The conversion forbids a fused multiply-add.
-				if i > 0 {
-					term += sums[k]
-				}
-				sums[k] = term
-			}
-		}
-		for k := range sums {
-			sums[k] /= float32(a.Divisor)
-		}
-		for _, dst := range a.Dsts {
-			compress.Narrow(unsafe.Add(dst, from*size), sums, c.typ)
-		}
+func (c *compute) weighMeans(srcs []operand, bytes int) {
+	c.weights = c.weights[:0]
+	for _, o := range srcs {
+		c.weights = append(c.weights, float32(o.weight))
 	}
+	c.args.Factors = c.weights
+	c.run(c.weighted, bytes)
 }
 
-// convert carries out an operation that writes dst, from src if it has one. bytes is the size of the data
+// weighInputs adds the narrow floats of c.args in float32, each source times its rank's entry of factors.
+func (c *compute) weighInputs(factors unsafe.Pointer, bytes int) {
+	c.args.Factors = unsafe.Slice((*float32)(factors), c.ranks)
+	c.run(c.weighted, bytes)
+}
+
+// convert carries out an operation that writes dst from src. bytes is the size of the data
 // in the caller's type for opWiden and opNarrow, and uncompressed in the plan's type for the others.
 func (c *compute) convert(code opcode, dst, src unsafe.Pointer, bytes int) {
-	switch code { //nolint:exhaustive // The executor passes no others.
-	case opIdentity:
-		fillIdentity(unsafe.Slice((*byte)(dst), bytes), c.typ, c.op)
-	case opScale:
-		c.scale(dst, src, bytes/c.typ.Size())
-	case opEncode:
-		compress.Encode(dst, src, bytes/c.typ.Size(), c.typ, c.shape.Wire)
-	case opDecode:
-		compress.Decode(dst, src, bytes/c.typ.Size(), c.typ, c.shape.Wire)
-	case opWiden:
-		c.widen(dst, src, bytes/c.shape.Type.Size())
-	case opNarrow:
-		c.narrow(dst, src, bytes/c.shape.Type.Size())
+	size := c.typ.Size()
+	if code == opWiden || code == opNarrow {
+		size = c.shape.Type.Size()
 	}
+	if code == opScale {
+		c.spreadFactor(bytes)
+	}
+	c.converting = convertJob{c, code, dst, src, bytes / size}
+	team.Run(&c.converting, c.leader.Parts(bytes))
+	c.converting = convertJob{}
 }
 
-// scale multiplies count elements by the call's factor.
-func (c *compute) scale(dst, src unsafe.Pointer, count int) {
-	size, block := c.typ.Size(), c.workingBlock()
-	if c.typ == c.shape.Type {
-		memops.Move(block, unsafe.Pointer(&c.factor), size)
-	} else {
-		c.widen(block, unsafe.Pointer(&c.factor), 1)
-	}
-	repeat(unsafe.Slice((*byte)(block), min(count, blockElements)*size), size)
-	a := &c.args
-	*a = kernels.Args{Srcs: c.pointers[:2], Dsts: c.pointers[2:3]}
-	for from := 0; from < count; from += blockElements {
-		c.addresses[0], c.addresses[1], c.addresses[2] = uintptr(src)+uintptr(from*size), uintptr(block), uintptr(dst)+uintptr(from*size)
-		a.Count = min(blockElements, count-from)
-		c.product.Run(a)
+// convertRange does a part of convert.
+func (c *compute) convertRange(code opcode, dst, src unsafe.Pointer, r compress.Range) {
+	count, offset := r.To-r.From, r.From*c.shape.Type.Size()
+	_, growth := plan.Widening(c.shape.Type, c.shape.Op)
+	switch code { //nolint:exhaustive // The executor passes no others.
+	case opScale:
+		c.scale(unsafe.Add(dst, r.From*c.typ.Size()), unsafe.Add(src, r.From*c.typ.Size()), count)
+	case opEncode:
+		compress.Encode(dst, src, r, c.typ, c.shape.Wire)
+	case opDecode:
+		compress.Decode(dst, src, r, c.typ, c.shape.Wire)
+	case opWiden:
+		c.widen(unsafe.Add(dst, offset*growth), unsafe.Add(src, offset), count)
+	case opNarrow:
+		c.narrow(unsafe.Add(dst, offset), unsafe.Add(src, offset*growth), count)
 	}
 }
 

@@ -38,7 +38,7 @@ func (e *emitter) joinWithPeek(i int) {
 	case op.opcode == opReduce && op.kernel.copied == 0:
 		op.opcode = opTakeReduce
 		srcs := e.operands[e.firstOperand+int(op.kernel.first):]
-		op.kernel.message = int32(slices.IndexFunc(srcs, func(o operand) bool { return o.register == peek.dst.register }))
+		op.kernel.source = int32(slices.IndexFunc(srcs, func(o operand) bool { return o.register == peek.dst.register }))
 	default:
 		return
 	}

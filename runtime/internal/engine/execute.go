@@ -57,7 +57,7 @@ func (e *Engine) execute(r *run) (ended bool) {
 			if message == nil {
 				return false
 			}
-			e.compute.addresses[op.kernel.message] = uintptr(message)
+			e.compute.addresses[op.kernel.source] = uintptr(message)
 			e.compute.run(e.compute.reduce, op.bytes)
 			op.link.Release(op.mode)
 		case opCommit:
@@ -74,10 +74,15 @@ func (e *Engine) execute(r *run) (ended bool) {
 			if dst, src := e.address(&op.dst), e.address(&op.src); dst != src {
 				e.compute.leader.Copy(memops.Copy, dst, src, op.bytes)
 			}
-		case opCopyKernel, opFusedCopy, opReduce, opSum, opWeighMeans:
+		case opCopyKernel, opFusedCopy, opReduce, opSum, opScaledSum, opWeighMeans:
 			operands := r.operands[op.kernel.first:]
 			e.setKernelArgs(op, operands)
 			e.compute.runKernel(op, operands)
+		case opWeighInputs:
+			e.setKernelArgs(op, r.operands[op.kernel.first:])
+			e.compute.weighInputs(e.registers[regFactors], op.bytes)
+		case opLoadFactor:
+			e.compute.widen(e.address(&op.dst), unsafe.Pointer(&e.compute.factor), 1)
 		case opCombine:
 			e.setKernelArgs(op, r.operands[op.kernel.first:])
 			if err := e.combine(op.bytes); err != nil {
@@ -87,7 +92,9 @@ func (e *Engine) execute(r *run) (ended bool) {
 			e.loadBlocks()
 		case opMakeRoom:
 			e.grow(regOperands, op.bytes)
-		case opIdentity, opScale, opEncode, opDecode, opWiden, opNarrow:
+		case opIdentity:
+			fillIdentity(unsafe.Slice((*byte)(e.address(&op.dst)), op.bytes), e.compute.typ, e.compute.op)
+		case opScale, opEncode, opDecode, opWiden, opNarrow:
 			e.compute.convert(op.opcode, e.address(&op.dst), e.address(&op.src), op.bytes)
 		case opBeginWrites, opEndWrites, opCheckPeers, opAdaptStores, opCheckShared:
 			ready, err := e.negotiation.guard(op)

@@ -26,21 +26,24 @@ const (
 	opSignBlock    // Sign the following messages with the length of their own block, which is bytes.
 
 	// These work on memory.
-	opLoadBlocks // Put the addresses of the caller's separate blocks in their registers.
-	opCopy       // Copy bytes from src to dst.
-	opCopyKernel // Copy the operands' one source to their destinations.
-	opFusedCopy  // Copy the operands' first source, a message, to their destination, and the second source to the message.
-	opReduce     // Reduce the operands' sources into their destinations.
-	opSum        // Like opReduce, for a partial result of an average, which stays a sum.
-	opWeighMeans // Like opReduce, for partial averages of narrow floats that have different weights.
-	opCombine    // Like opReduce, by the caller's function. It may fail.
-	opMakeRoom   // Give regOperands so many bytes. The call's end may take them away again.
-	opIdentity   // Fill bytes of dst with the identity of the call's op.
-	opScale      // Multiply src by the call's factor, into dst.
-	opEncode     // Compress src into dst.
-	opDecode     // Decompress src into dst.
-	opWiden      // Convert src to the wider type in which the plan runs, into dst.
-	opNarrow     // Convert the result in src back to the caller's type, into dst.
+	opLoadBlocks  // Put the addresses of the caller's separate blocks in their registers.
+	opCopy        // Copy bytes from src to dst.
+	opCopyKernel  // Copy the operands' one source to their destinations.
+	opFusedCopy   // Copy the operands' first source, a message, to their destination, and the second source to the message.
+	opReduce      // Reduce the operands' sources into their destinations.
+	opSum         // Like opReduce, for a partial result of an average, which stays a sum.
+	opWeighMeans  // Like opReduce, for partial averages of narrow floats that have different weights.
+	opScaledSum   // Like opReduce, but one source is first multiplied by the call's factor.
+	opWeighInputs // Like opReduce, but each source is a rank's input, and is multiplied by that rank's factor in float32.
+	opLoadFactor  // Put the call's factor in dst, as a float32.
+	opCombine     // Like opReduce, by the caller's function. It may fail.
+	opMakeRoom    // Give regOperands so many bytes. The call's end may take them away again.
+	opIdentity    // Fill bytes of dst with the identity of the call's op.
+	opScale       // Multiply src by the call's factor, into dst.
+	opEncode      // Compress src into dst.
+	opDecode      // Decompress src into dst.
+	opWiden       // Convert src to the wider type in which the plan runs, into dst.
+	opNarrow      // Convert the result in src back to the caller's type, into dst.
 
 	// These bracket the use of peers' buffers.
 	opBeginWrites // Announce that this rank may write to its peers' buffers.
@@ -61,6 +64,7 @@ const (
 	regScratch // plan.Scratch.
 	regResult  // A result on its way into messages.
 	regScaled
+	regFactors // A float32 for each rank, if the call shares its factors.
 	regDecoded
 	regOperands // One operand of the caller's function from each rank, if operands span messages.
 	regWideSrc
@@ -116,8 +120,8 @@ type kernelOperands struct {
 	streamed int32
 	// copied counts the trailing destinations that are filled from the first in a second step, unless the stores are non-temporal.
 	copied int32
-	// message is the number of opTakeReduce's message among the sources.
-	message int32
+	// source is the number, among the sources, of opTakeReduce's message or of the one that opScaledSum multiplies.
+	source int32
 	// count, weight and divisor are as in kernels.Args.
 	weight, divisor int32
 	count           int

@@ -28,6 +28,9 @@ type Shape struct {
 
 	// Scaled says that the input is multiplied by a factor.
 	Scaled bool
+	// SharesFactors says that a scaled call's inputs travel as they are, and the rank that adds them multiplies them.
+	// The type must be a narrow float, and the plan must reduce each element in one step, in rank order.
+	SharesFactors bool
 	// Stream says to write dst with non-temporal stores.
 	Stream bool
 	// Widens says that the reduction runs in the type of plan.Widening.

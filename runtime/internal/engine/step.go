@@ -58,6 +58,7 @@ func (c *compiler) compileStep(s *step) {
 		c.compileAnyStep(s)
 	case c.compileFusedCopy(s):
 		return
+	case c.compileScaledSend(s):
 	case len(s.Srcs) == 1:
 		c.compileForward(s, c.source(s, first, 0, 0, s.bytes), s.Dsts)
 	default:
@@ -190,8 +191,13 @@ func (c *compiler) compileForward(s *step, src operand, dsts []plan.Operand) {
 // Other messages are copied from the result afterwards, since a string move takes lines from another core more cheaply.
 func (c *compiler) compileReduction(s *step) {
 	c.srcs, c.dsts = c.srcs[:0], c.dsts[:0]
-	for _, o := range s.Srcs {
-		c.srcs = append(c.srcs, c.source(s, o, 0, 0, s.bytes))
+	scaled := c.scaledInSum(s)
+	for i, o := range s.Srcs {
+		if i == scaled {
+			c.srcs = append(c.srcs, c.address(s, o, regInbox, 0, 0))
+		} else {
+			c.srcs = append(c.srcs, c.source(s, o, 0, 0, s.bytes))
+		}
 	}
 	sends, peerOutputs := false, 0
 	for _, o := range s.Dsts {
@@ -216,6 +222,10 @@ func (c *compiler) compileReduction(s *step) {
 		peerOutputs = 0
 	}
 	c.combine(s, c.dsts, c.srcs, s.bytes, peerOutputs)
+	if scaled >= 0 {
+		sum := &c.out.operations[len(c.out.operations)-1]
+		sum.opcode, sum.kernel.source = opScaledSum, int32(scaled)
+	}
 	for _, o := range s.Dsts {
 		if c.repliesInPlace(o) {
 			c.emitOnLink(opCommit, o, s.bytes)
@@ -254,6 +264,9 @@ func (c *compiler) combine(s *step, dsts, srcs []operand, bytes, copied int) {
 	}
 	if len(srcs) > 1 && c.part.Op == plan.FuncOp {
 		op.opcode = opCombine
+	}
+	if len(srcs) > 1 && c.part.SharesFactors {
+		op.opcode, op.kernel.divisor = opWeighInputs, 1
 	}
 	if len(srcs) > 1 && c.part.Op == dtype.Avg {
 		c.chooseAverage(&op, srcs)
