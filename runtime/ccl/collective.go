@@ -101,7 +101,8 @@ func AllToAllV[T any](ctx context.Context, c *Comm, dst, src []T, dstCounts, src
 }
 
 // AllReduceScaled multiplies each rank's src by that rank's factor and sums the products, like
-// NCCL's PreMulSum. Each product is rounded to T. src is not changed unless it is dst.
+// NCCL's PreMulSum. Each product is rounded to T, except that those of float16 and the 8-bit floats
+// stay in float32, so that only the final sum can overflow. src is not changed unless it is dst.
 func AllReduceScaled[T Reducible](ctx context.Context, c *Comm, dst, src []T, factor T) error {
 	args := call.Args{Collective: tuning.AllReduce}
 	return c.do(ctx, withBuffers(withFactor(&args, factor), dst, src))

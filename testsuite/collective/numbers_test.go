@@ -188,16 +188,19 @@ func TestScaledProductsDoNotOverflow(t *testing.T) {
 	})
 }
 
+// In the long call, the scaled rank starts by sending its factor.
 func TestScaledAndPlainFloat16Mismatch(t *testing.T) {
-	errs := ranks.Each(ranks.On(t, "aabb", "GOCCL_ALGO=Hierarchy"), func(c *ccl.Comm) error {
-		buf := oracle.Narrow[ccl.Float16](1, 2)
-		if c.Rank() == 1 {
-			return ccl.AllReduceScaled(t.Context(), c, buf, buf, buf[1])
+	for algorithm, count := range map[string]int{"Hierarchy": 2, "TwoShot": 100_000} {
+		errs := ranks.Each(ranks.On(t, "aabb", "GOCCL_ALGO="+algorithm), func(c *ccl.Comm) error {
+			buf := slices.Repeat(oracle.Narrow[ccl.Float16](2), count)
+			if c.Rank() == 1 {
+				return ccl.AllReduceScaled(t.Context(), c, buf, buf, buf[1])
+			}
+			return ccl.AllReduce(t.Context(), c, buf, buf, ccl.Sum)
+		})
+		for _, err := range errs {
+			ranks.Want(t, err, errcode.Mismatch, []int{1}, "scaling")
 		}
-		return ccl.AllReduce(t.Context(), c, buf, buf, ccl.Sum)
-	})
-	for _, err := range errs {
-		ranks.Want(t, err, errcode.Mismatch, []int{1}, "scaling")
 	}
 }
 
