@@ -3718,6 +3718,190 @@ TEXT ·prodF32AVX2(SB), NOSPLIT, $0-24
 	MOVQ Args_Srcs+8(AX), R8
 	CMPQ DX, $+8
 	JLT  tail
+	CMPQ R8, $0x02
+	JNE  general
+	CMPQ Args_Stream+0(AX), $0x00
+	JGT  general
+	MOVQ (DI), R9
+	MOVQ 8(DI), R10
+	MOVQ (BX), R11
+	CMPQ SI, $0x01
+	JNE  pair_to1_end
+	CMPQ DX, $+32
+	JLT  pair_to1_vector
+	CMPB Args_Prefetch+0(AX), $0x00
+	JEQ  pair_to1_block
+
+pair_to1_ahead:
+	PREFETCHT0 2048(R9)(CX*4)
+	PREFETCHT0 2112(R9)(CX*4)
+	PREFETCHT0 2048(R10)(CX*4)
+	PREFETCHT0 2112(R10)(CX*4)
+	VMOVUPS    (R9)(CX*4), Y0
+	VMULPS     (R10)(CX*4), Y0, Y0
+	VCMPPS     $0x03, Y0, Y0, Y1
+	VMOVUPS    x7fc000007fc00000<>+0(SB), Y2
+	VBLENDVPS  Y1, Y2, Y0, Y0
+	VMOVUPS    Y0, (R11)(CX*4)
+	VMOVUPS    32(R9)(CX*4), Y0
+	VMULPS     32(R10)(CX*4), Y0, Y0
+	VCMPPS     $0x03, Y0, Y0, Y1
+	VBLENDVPS  Y1, Y2, Y0, Y0
+	VMOVUPS    Y0, 32(R11)(CX*4)
+	VMOVUPS    64(R9)(CX*4), Y0
+	VMULPS     64(R10)(CX*4), Y0, Y0
+	VCMPPS     $0x03, Y0, Y0, Y1
+	VBLENDVPS  Y1, Y2, Y0, Y0
+	VMOVUPS    Y0, 64(R11)(CX*4)
+	VMOVUPS    96(R9)(CX*4), Y0
+	VMULPS     96(R10)(CX*4), Y0, Y0
+	VCMPPS     $0x03, Y0, Y0, Y1
+	VBLENDVPS  Y1, Y2, Y0, Y0
+	VMOVUPS    Y0, 96(R11)(CX*4)
+	ADDQ       $+32, CX
+	SUBQ       $+32, DX
+	CMPQ       DX, $+32
+	JGE        pair_to1_ahead
+	JMP        pair_to1_rest
+
+pair_to1_block:
+	VMOVUPS   (R9)(CX*4), Y0
+	VMULPS    (R10)(CX*4), Y0, Y0
+	VCMPPS    $0x03, Y0, Y0, Y1
+	VMOVUPS   x7fc000007fc00000<>+0(SB), Y2
+	VBLENDVPS Y1, Y2, Y0, Y0
+	VMOVUPS   Y0, (R11)(CX*4)
+	VMOVUPS   32(R9)(CX*4), Y0
+	VMULPS    32(R10)(CX*4), Y0, Y0
+	VCMPPS    $0x03, Y0, Y0, Y1
+	VBLENDVPS Y1, Y2, Y0, Y0
+	VMOVUPS   Y0, 32(R11)(CX*4)
+	VMOVUPS   64(R9)(CX*4), Y0
+	VMULPS    64(R10)(CX*4), Y0, Y0
+	VCMPPS    $0x03, Y0, Y0, Y1
+	VBLENDVPS Y1, Y2, Y0, Y0
+	VMOVUPS   Y0, 64(R11)(CX*4)
+	VMOVUPS   96(R9)(CX*4), Y0
+	VMULPS    96(R10)(CX*4), Y0, Y0
+	VCMPPS    $0x03, Y0, Y0, Y1
+	VBLENDVPS Y1, Y2, Y0, Y0
+	VMOVUPS   Y0, 96(R11)(CX*4)
+	ADDQ      $+32, CX
+	SUBQ      $+32, DX
+	CMPQ      DX, $+32
+	JGE       pair_to1_block
+
+pair_to1_rest:
+	CMPQ DX, $+8
+	JLT  tail
+
+pair_to1_vector:
+	VMOVUPS   (R9)(CX*4), Y0
+	VMULPS    (R10)(CX*4), Y0, Y0
+	VCMPPS    $0x03, Y0, Y0, Y1
+	VBLENDVPS Y1, x7fc000007fc00000<>+0(SB), Y0, Y0
+	VMOVUPS   Y0, (R11)(CX*4)
+	ADDQ      $+8, CX
+	SUBQ      $+8, DX
+	CMPQ      DX, $+8
+	JGE       pair_to1_vector
+	JMP       tail
+
+pair_to1_end:
+	MOVQ 8(BX), R12
+	CMPQ SI, $0x02
+	JNE  pair_to2_end
+	CMPQ DX, $+32
+	JLT  pair_to2_vector
+	CMPB Args_Prefetch+0(AX), $0x00
+	JEQ  pair_to2_block
+
+pair_to2_ahead:
+	PREFETCHT0 2048(R9)(CX*4)
+	PREFETCHT0 2112(R9)(CX*4)
+	PREFETCHT0 2048(R10)(CX*4)
+	PREFETCHT0 2112(R10)(CX*4)
+	VMOVUPS    (R9)(CX*4), Y0
+	VMULPS     (R10)(CX*4), Y0, Y0
+	VCMPPS     $0x03, Y0, Y0, Y1
+	VMOVUPS    x7fc000007fc00000<>+0(SB), Y2
+	VBLENDVPS  Y1, Y2, Y0, Y0
+	VMOVUPS    Y0, (R11)(CX*4)
+	VMOVUPS    Y0, (R12)(CX*4)
+	VMOVUPS    32(R9)(CX*4), Y0
+	VMULPS     32(R10)(CX*4), Y0, Y0
+	VCMPPS     $0x03, Y0, Y0, Y1
+	VBLENDVPS  Y1, Y2, Y0, Y0
+	VMOVUPS    Y0, 32(R11)(CX*4)
+	VMOVUPS    Y0, 32(R12)(CX*4)
+	VMOVUPS    64(R9)(CX*4), Y0
+	VMULPS     64(R10)(CX*4), Y0, Y0
+	VCMPPS     $0x03, Y0, Y0, Y1
+	VBLENDVPS  Y1, Y2, Y0, Y0
+	VMOVUPS    Y0, 64(R11)(CX*4)
+	VMOVUPS    Y0, 64(R12)(CX*4)
+	VMOVUPS    96(R9)(CX*4), Y0
+	VMULPS     96(R10)(CX*4), Y0, Y0
+	VCMPPS     $0x03, Y0, Y0, Y1
+	VBLENDVPS  Y1, Y2, Y0, Y0
+	VMOVUPS    Y0, 96(R11)(CX*4)
+	VMOVUPS    Y0, 96(R12)(CX*4)
+	ADDQ       $+32, CX
+	SUBQ       $+32, DX
+	CMPQ       DX, $+32
+	JGE        pair_to2_ahead
+	JMP        pair_to2_rest
+
+pair_to2_block:
+	VMOVUPS   (R9)(CX*4), Y0
+	VMULPS    (R10)(CX*4), Y0, Y0
+	VCMPPS    $0x03, Y0, Y0, Y1
+	VMOVUPS   x7fc000007fc00000<>+0(SB), Y2
+	VBLENDVPS Y1, Y2, Y0, Y0
+	VMOVUPS   Y0, (R11)(CX*4)
+	VMOVUPS   Y0, (R12)(CX*4)
+	VMOVUPS   32(R9)(CX*4), Y0
+	VMULPS    32(R10)(CX*4), Y0, Y0
+	VCMPPS    $0x03, Y0, Y0, Y1
+	VBLENDVPS Y1, Y2, Y0, Y0
+	VMOVUPS   Y0, 32(R11)(CX*4)
+	VMOVUPS   Y0, 32(R12)(CX*4)
+	VMOVUPS   64(R9)(CX*4), Y0
+	VMULPS    64(R10)(CX*4), Y0, Y0
+	VCMPPS    $0x03, Y0, Y0, Y1
+	VBLENDVPS Y1, Y2, Y0, Y0
+	VMOVUPS   Y0, 64(R11)(CX*4)
+	VMOVUPS   Y0, 64(R12)(CX*4)
+	VMOVUPS   96(R9)(CX*4), Y0
+	VMULPS    96(R10)(CX*4), Y0, Y0
+	VCMPPS    $0x03, Y0, Y0, Y1
+	VBLENDVPS Y1, Y2, Y0, Y0
+	VMOVUPS   Y0, 96(R11)(CX*4)
+	VMOVUPS   Y0, 96(R12)(CX*4)
+	ADDQ      $+32, CX
+	SUBQ      $+32, DX
+	CMPQ      DX, $+32
+	JGE       pair_to2_block
+
+pair_to2_rest:
+	CMPQ DX, $+8
+	JLT  tail
+
+pair_to2_vector:
+	VMOVUPS   (R9)(CX*4), Y0
+	VMULPS    (R10)(CX*4), Y0, Y0
+	VCMPPS    $0x03, Y0, Y0, Y1
+	VBLENDVPS Y1, x7fc000007fc00000<>+0(SB), Y0, Y0
+	VMOVUPS   Y0, (R11)(CX*4)
+	VMOVUPS   Y0, (R12)(CX*4)
+	ADDQ      $+8, CX
+	SUBQ      $+8, DX
+	CMPQ      DX, $+8
+	JGE       pair_to2_vector
+	JMP       tail
+
+pair_to2_end:
+general:
 	CMPQ DX, $+32
 	JLT  vector
 
@@ -3919,6 +4103,190 @@ TEXT ·prodF64AVX2(SB), NOSPLIT, $0-24
 	MOVQ Args_Srcs+8(AX), R8
 	CMPQ DX, $+4
 	JLT  tail
+	CMPQ R8, $0x02
+	JNE  general
+	CMPQ Args_Stream+0(AX), $0x00
+	JGT  general
+	MOVQ (DI), R9
+	MOVQ 8(DI), R10
+	MOVQ (BX), R11
+	CMPQ SI, $0x01
+	JNE  pair_to1_end
+	CMPQ DX, $+16
+	JLT  pair_to1_vector
+	CMPB Args_Prefetch+0(AX), $0x00
+	JEQ  pair_to1_block
+
+pair_to1_ahead:
+	PREFETCHT0 2048(R9)(CX*8)
+	PREFETCHT0 2112(R9)(CX*8)
+	PREFETCHT0 2048(R10)(CX*8)
+	PREFETCHT0 2112(R10)(CX*8)
+	VMOVUPS    (R9)(CX*8), Y0
+	VMULPD     (R10)(CX*8), Y0, Y0
+	VCMPPD     $0x03, Y0, Y0, Y1
+	VMOVUPS    x7ff8000000000000<>+0(SB), Y2
+	VBLENDVPS  Y1, Y2, Y0, Y0
+	VMOVUPS    Y0, (R11)(CX*8)
+	VMOVUPS    32(R9)(CX*8), Y0
+	VMULPD     32(R10)(CX*8), Y0, Y0
+	VCMPPD     $0x03, Y0, Y0, Y1
+	VBLENDVPS  Y1, Y2, Y0, Y0
+	VMOVUPS    Y0, 32(R11)(CX*8)
+	VMOVUPS    64(R9)(CX*8), Y0
+	VMULPD     64(R10)(CX*8), Y0, Y0
+	VCMPPD     $0x03, Y0, Y0, Y1
+	VBLENDVPS  Y1, Y2, Y0, Y0
+	VMOVUPS    Y0, 64(R11)(CX*8)
+	VMOVUPS    96(R9)(CX*8), Y0
+	VMULPD     96(R10)(CX*8), Y0, Y0
+	VCMPPD     $0x03, Y0, Y0, Y1
+	VBLENDVPS  Y1, Y2, Y0, Y0
+	VMOVUPS    Y0, 96(R11)(CX*8)
+	ADDQ       $+16, CX
+	SUBQ       $+16, DX
+	CMPQ       DX, $+16
+	JGE        pair_to1_ahead
+	JMP        pair_to1_rest
+
+pair_to1_block:
+	VMOVUPS   (R9)(CX*8), Y0
+	VMULPD    (R10)(CX*8), Y0, Y0
+	VCMPPD    $0x03, Y0, Y0, Y1
+	VMOVUPS   x7ff8000000000000<>+0(SB), Y2
+	VBLENDVPS Y1, Y2, Y0, Y0
+	VMOVUPS   Y0, (R11)(CX*8)
+	VMOVUPS   32(R9)(CX*8), Y0
+	VMULPD    32(R10)(CX*8), Y0, Y0
+	VCMPPD    $0x03, Y0, Y0, Y1
+	VBLENDVPS Y1, Y2, Y0, Y0
+	VMOVUPS   Y0, 32(R11)(CX*8)
+	VMOVUPS   64(R9)(CX*8), Y0
+	VMULPD    64(R10)(CX*8), Y0, Y0
+	VCMPPD    $0x03, Y0, Y0, Y1
+	VBLENDVPS Y1, Y2, Y0, Y0
+	VMOVUPS   Y0, 64(R11)(CX*8)
+	VMOVUPS   96(R9)(CX*8), Y0
+	VMULPD    96(R10)(CX*8), Y0, Y0
+	VCMPPD    $0x03, Y0, Y0, Y1
+	VBLENDVPS Y1, Y2, Y0, Y0
+	VMOVUPS   Y0, 96(R11)(CX*8)
+	ADDQ      $+16, CX
+	SUBQ      $+16, DX
+	CMPQ      DX, $+16
+	JGE       pair_to1_block
+
+pair_to1_rest:
+	CMPQ DX, $+4
+	JLT  tail
+
+pair_to1_vector:
+	VMOVUPS   (R9)(CX*8), Y0
+	VMULPD    (R10)(CX*8), Y0, Y0
+	VCMPPD    $0x03, Y0, Y0, Y1
+	VBLENDVPS Y1, x7ff8000000000000<>+0(SB), Y0, Y0
+	VMOVUPS   Y0, (R11)(CX*8)
+	ADDQ      $+4, CX
+	SUBQ      $+4, DX
+	CMPQ      DX, $+4
+	JGE       pair_to1_vector
+	JMP       tail
+
+pair_to1_end:
+	MOVQ 8(BX), R12
+	CMPQ SI, $0x02
+	JNE  pair_to2_end
+	CMPQ DX, $+16
+	JLT  pair_to2_vector
+	CMPB Args_Prefetch+0(AX), $0x00
+	JEQ  pair_to2_block
+
+pair_to2_ahead:
+	PREFETCHT0 2048(R9)(CX*8)
+	PREFETCHT0 2112(R9)(CX*8)
+	PREFETCHT0 2048(R10)(CX*8)
+	PREFETCHT0 2112(R10)(CX*8)
+	VMOVUPS    (R9)(CX*8), Y0
+	VMULPD     (R10)(CX*8), Y0, Y0
+	VCMPPD     $0x03, Y0, Y0, Y1
+	VMOVUPS    x7ff8000000000000<>+0(SB), Y2
+	VBLENDVPS  Y1, Y2, Y0, Y0
+	VMOVUPS    Y0, (R11)(CX*8)
+	VMOVUPS    Y0, (R12)(CX*8)
+	VMOVUPS    32(R9)(CX*8), Y0
+	VMULPD     32(R10)(CX*8), Y0, Y0
+	VCMPPD     $0x03, Y0, Y0, Y1
+	VBLENDVPS  Y1, Y2, Y0, Y0
+	VMOVUPS    Y0, 32(R11)(CX*8)
+	VMOVUPS    Y0, 32(R12)(CX*8)
+	VMOVUPS    64(R9)(CX*8), Y0
+	VMULPD     64(R10)(CX*8), Y0, Y0
+	VCMPPD     $0x03, Y0, Y0, Y1
+	VBLENDVPS  Y1, Y2, Y0, Y0
+	VMOVUPS    Y0, 64(R11)(CX*8)
+	VMOVUPS    Y0, 64(R12)(CX*8)
+	VMOVUPS    96(R9)(CX*8), Y0
+	VMULPD     96(R10)(CX*8), Y0, Y0
+	VCMPPD     $0x03, Y0, Y0, Y1
+	VBLENDVPS  Y1, Y2, Y0, Y0
+	VMOVUPS    Y0, 96(R11)(CX*8)
+	VMOVUPS    Y0, 96(R12)(CX*8)
+	ADDQ       $+16, CX
+	SUBQ       $+16, DX
+	CMPQ       DX, $+16
+	JGE        pair_to2_ahead
+	JMP        pair_to2_rest
+
+pair_to2_block:
+	VMOVUPS   (R9)(CX*8), Y0
+	VMULPD    (R10)(CX*8), Y0, Y0
+	VCMPPD    $0x03, Y0, Y0, Y1
+	VMOVUPS   x7ff8000000000000<>+0(SB), Y2
+	VBLENDVPS Y1, Y2, Y0, Y0
+	VMOVUPS   Y0, (R11)(CX*8)
+	VMOVUPS   Y0, (R12)(CX*8)
+	VMOVUPS   32(R9)(CX*8), Y0
+	VMULPD    32(R10)(CX*8), Y0, Y0
+	VCMPPD    $0x03, Y0, Y0, Y1
+	VBLENDVPS Y1, Y2, Y0, Y0
+	VMOVUPS   Y0, 32(R11)(CX*8)
+	VMOVUPS   Y0, 32(R12)(CX*8)
+	VMOVUPS   64(R9)(CX*8), Y0
+	VMULPD    64(R10)(CX*8), Y0, Y0
+	VCMPPD    $0x03, Y0, Y0, Y1
+	VBLENDVPS Y1, Y2, Y0, Y0
+	VMOVUPS   Y0, 64(R11)(CX*8)
+	VMOVUPS   Y0, 64(R12)(CX*8)
+	VMOVUPS   96(R9)(CX*8), Y0
+	VMULPD    96(R10)(CX*8), Y0, Y0
+	VCMPPD    $0x03, Y0, Y0, Y1
+	VBLENDVPS Y1, Y2, Y0, Y0
+	VMOVUPS   Y0, 96(R11)(CX*8)
+	VMOVUPS   Y0, 96(R12)(CX*8)
+	ADDQ      $+16, CX
+	SUBQ      $+16, DX
+	CMPQ      DX, $+16
+	JGE       pair_to2_block
+
+pair_to2_rest:
+	CMPQ DX, $+4
+	JLT  tail
+
+pair_to2_vector:
+	VMOVUPS   (R9)(CX*8), Y0
+	VMULPD    (R10)(CX*8), Y0, Y0
+	VCMPPD    $0x03, Y0, Y0, Y1
+	VBLENDVPS Y1, x7ff8000000000000<>+0(SB), Y0, Y0
+	VMOVUPS   Y0, (R11)(CX*8)
+	VMOVUPS   Y0, (R12)(CX*8)
+	ADDQ      $+4, CX
+	SUBQ      $+4, DX
+	CMPQ      DX, $+4
+	JGE       pair_to2_vector
+	JMP       tail
+
+pair_to2_end:
+general:
 	CMPQ DX, $+16
 	JLT  vector
 
@@ -6156,6 +6524,298 @@ TEXT ·prodC128AVX2(SB), NOSPLIT, $0-24
 	MOVQ Args_Srcs+8(AX), R8
 	CMPQ DX, $+4
 	JLT  tail
+	CMPQ R8, $0x02
+	JNE  general
+	CMPQ Args_Stream+0(AX), $0x00
+	JGT  general
+	MOVQ (DI), R9
+	MOVQ 8(DI), R10
+	MOVQ (BX), R11
+	CMPQ SI, $0x01
+	JNE  pair_to1_end
+	CMPQ DX, $+16
+	JLT  pair_to1_vector
+	CMPB Args_Prefetch+0(AX), $0x00
+	JEQ  pair_to1_block
+
+pair_to1_ahead:
+	PREFETCHT0 2048(R9)(CX*8)
+	PREFETCHT0 2112(R9)(CX*8)
+	PREFETCHT0 2048(R10)(CX*8)
+	PREFETCHT0 2112(R10)(CX*8)
+	VMOVUPS    (R9)(CX*8), Y0
+	VMOVUPS    (R10)(CX*8), Y1
+	VMOVDDUP   Y0, Y2
+	VMULPD     Y1, Y2, Y2
+	VPERMILPD  $0x05, Y1, Y1
+	VPERMILPD  $0x0f, Y0, Y0
+	VMULPD     Y1, Y0, Y0
+	VADDSUBPD  Y0, Y2, Y0
+	VCMPPD     $0x03, Y0, Y0, Y1
+	VMOVUPS    x7ff8000000000000<>+0(SB), Y2
+	VBLENDVPS  Y1, Y2, Y0, Y0
+	VMOVUPS    Y0, (R11)(CX*8)
+	VMOVUPS    32(R9)(CX*8), Y0
+	VMOVUPS    32(R10)(CX*8), Y1
+	VMOVDDUP   Y0, Y3
+	VMULPD     Y1, Y3, Y3
+	VPERMILPD  $0x05, Y1, Y1
+	VPERMILPD  $0x0f, Y0, Y0
+	VMULPD     Y1, Y0, Y0
+	VADDSUBPD  Y0, Y3, Y0
+	VCMPPD     $0x03, Y0, Y0, Y1
+	VBLENDVPS  Y1, Y2, Y0, Y0
+	VMOVUPS    Y0, 32(R11)(CX*8)
+	VMOVUPS    64(R9)(CX*8), Y0
+	VMOVUPS    64(R10)(CX*8), Y1
+	VMOVDDUP   Y0, Y3
+	VMULPD     Y1, Y3, Y3
+	VPERMILPD  $0x05, Y1, Y1
+	VPERMILPD  $0x0f, Y0, Y0
+	VMULPD     Y1, Y0, Y0
+	VADDSUBPD  Y0, Y3, Y0
+	VCMPPD     $0x03, Y0, Y0, Y1
+	VBLENDVPS  Y1, Y2, Y0, Y0
+	VMOVUPS    Y0, 64(R11)(CX*8)
+	VMOVUPS    96(R9)(CX*8), Y0
+	VMOVUPS    96(R10)(CX*8), Y1
+	VMOVDDUP   Y0, Y3
+	VMULPD     Y1, Y3, Y3
+	VPERMILPD  $0x05, Y1, Y1
+	VPERMILPD  $0x0f, Y0, Y0
+	VMULPD     Y1, Y0, Y0
+	VADDSUBPD  Y0, Y3, Y0
+	VCMPPD     $0x03, Y0, Y0, Y1
+	VBLENDVPS  Y1, Y2, Y0, Y0
+	VMOVUPS    Y0, 96(R11)(CX*8)
+	ADDQ       $+16, CX
+	SUBQ       $+16, DX
+	CMPQ       DX, $+16
+	JGE        pair_to1_ahead
+	JMP        pair_to1_rest
+
+pair_to1_block:
+	VMOVUPS   (R9)(CX*8), Y0
+	VMOVUPS   (R10)(CX*8), Y1
+	VMOVDDUP  Y0, Y2
+	VMULPD    Y1, Y2, Y2
+	VPERMILPD $0x05, Y1, Y1
+	VPERMILPD $0x0f, Y0, Y0
+	VMULPD    Y1, Y0, Y0
+	VADDSUBPD Y0, Y2, Y0
+	VCMPPD    $0x03, Y0, Y0, Y1
+	VMOVUPS   x7ff8000000000000<>+0(SB), Y2
+	VBLENDVPS Y1, Y2, Y0, Y0
+	VMOVUPS   Y0, (R11)(CX*8)
+	VMOVUPS   32(R9)(CX*8), Y0
+	VMOVUPS   32(R10)(CX*8), Y1
+	VMOVDDUP  Y0, Y3
+	VMULPD    Y1, Y3, Y3
+	VPERMILPD $0x05, Y1, Y1
+	VPERMILPD $0x0f, Y0, Y0
+	VMULPD    Y1, Y0, Y0
+	VADDSUBPD Y0, Y3, Y0
+	VCMPPD    $0x03, Y0, Y0, Y1
+	VBLENDVPS Y1, Y2, Y0, Y0
+	VMOVUPS   Y0, 32(R11)(CX*8)
+	VMOVUPS   64(R9)(CX*8), Y0
+	VMOVUPS   64(R10)(CX*8), Y1
+	VMOVDDUP  Y0, Y3
+	VMULPD    Y1, Y3, Y3
+	VPERMILPD $0x05, Y1, Y1
+	VPERMILPD $0x0f, Y0, Y0
+	VMULPD    Y1, Y0, Y0
+	VADDSUBPD Y0, Y3, Y0
+	VCMPPD    $0x03, Y0, Y0, Y1
+	VBLENDVPS Y1, Y2, Y0, Y0
+	VMOVUPS   Y0, 64(R11)(CX*8)
+	VMOVUPS   96(R9)(CX*8), Y0
+	VMOVUPS   96(R10)(CX*8), Y1
+	VMOVDDUP  Y0, Y3
+	VMULPD    Y1, Y3, Y3
+	VPERMILPD $0x05, Y1, Y1
+	VPERMILPD $0x0f, Y0, Y0
+	VMULPD    Y1, Y0, Y0
+	VADDSUBPD Y0, Y3, Y0
+	VCMPPD    $0x03, Y0, Y0, Y1
+	VBLENDVPS Y1, Y2, Y0, Y0
+	VMOVUPS   Y0, 96(R11)(CX*8)
+	ADDQ      $+16, CX
+	SUBQ      $+16, DX
+	CMPQ      DX, $+16
+	JGE       pair_to1_block
+
+pair_to1_rest:
+	CMPQ DX, $+4
+	JLT  tail
+
+pair_to1_vector:
+	VMOVUPS   (R9)(CX*8), Y0
+	VMOVUPS   (R10)(CX*8), Y1
+	VMOVDDUP  Y0, Y2
+	VMULPD    Y1, Y2, Y2
+	VPERMILPD $0x05, Y1, Y1
+	VPERMILPD $0x0f, Y0, Y0
+	VMULPD    Y1, Y0, Y0
+	VADDSUBPD Y0, Y2, Y0
+	VCMPPD    $0x03, Y0, Y0, Y1
+	VBLENDVPS Y1, x7ff8000000000000<>+0(SB), Y0, Y0
+	VMOVUPS   Y0, (R11)(CX*8)
+	ADDQ      $+4, CX
+	SUBQ      $+4, DX
+	CMPQ      DX, $+4
+	JGE       pair_to1_vector
+	JMP       tail
+
+pair_to1_end:
+	MOVQ 8(BX), R12
+	CMPQ SI, $0x02
+	JNE  pair_to2_end
+	CMPQ DX, $+16
+	JLT  pair_to2_vector
+	CMPB Args_Prefetch+0(AX), $0x00
+	JEQ  pair_to2_block
+
+pair_to2_ahead:
+	PREFETCHT0 2048(R9)(CX*8)
+	PREFETCHT0 2112(R9)(CX*8)
+	PREFETCHT0 2048(R10)(CX*8)
+	PREFETCHT0 2112(R10)(CX*8)
+	VMOVUPS    (R9)(CX*8), Y0
+	VMOVUPS    (R10)(CX*8), Y1
+	VMOVDDUP   Y0, Y2
+	VMULPD     Y1, Y2, Y2
+	VPERMILPD  $0x05, Y1, Y1
+	VPERMILPD  $0x0f, Y0, Y0
+	VMULPD     Y1, Y0, Y0
+	VADDSUBPD  Y0, Y2, Y0
+	VCMPPD     $0x03, Y0, Y0, Y1
+	VMOVUPS    x7ff8000000000000<>+0(SB), Y2
+	VBLENDVPS  Y1, Y2, Y0, Y0
+	VMOVUPS    Y0, (R11)(CX*8)
+	VMOVUPS    Y0, (R12)(CX*8)
+	VMOVUPS    32(R9)(CX*8), Y0
+	VMOVUPS    32(R10)(CX*8), Y1
+	VMOVDDUP   Y0, Y3
+	VMULPD     Y1, Y3, Y3
+	VPERMILPD  $0x05, Y1, Y1
+	VPERMILPD  $0x0f, Y0, Y0
+	VMULPD     Y1, Y0, Y0
+	VADDSUBPD  Y0, Y3, Y0
+	VCMPPD     $0x03, Y0, Y0, Y1
+	VBLENDVPS  Y1, Y2, Y0, Y0
+	VMOVUPS    Y0, 32(R11)(CX*8)
+	VMOVUPS    Y0, 32(R12)(CX*8)
+	VMOVUPS    64(R9)(CX*8), Y0
+	VMOVUPS    64(R10)(CX*8), Y1
+	VMOVDDUP   Y0, Y3
+	VMULPD     Y1, Y3, Y3
+	VPERMILPD  $0x05, Y1, Y1
+	VPERMILPD  $0x0f, Y0, Y0
+	VMULPD     Y1, Y0, Y0
+	VADDSUBPD  Y0, Y3, Y0
+	VCMPPD     $0x03, Y0, Y0, Y1
+	VBLENDVPS  Y1, Y2, Y0, Y0
+	VMOVUPS    Y0, 64(R11)(CX*8)
+	VMOVUPS    Y0, 64(R12)(CX*8)
+	VMOVUPS    96(R9)(CX*8), Y0
+	VMOVUPS    96(R10)(CX*8), Y1
+	VMOVDDUP   Y0, Y3
+	VMULPD     Y1, Y3, Y3
+	VPERMILPD  $0x05, Y1, Y1
+	VPERMILPD  $0x0f, Y0, Y0
+	VMULPD     Y1, Y0, Y0
+	VADDSUBPD  Y0, Y3, Y0
+	VCMPPD     $0x03, Y0, Y0, Y1
+	VBLENDVPS  Y1, Y2, Y0, Y0
+	VMOVUPS    Y0, 96(R11)(CX*8)
+	VMOVUPS    Y0, 96(R12)(CX*8)
+	ADDQ       $+16, CX
+	SUBQ       $+16, DX
+	CMPQ       DX, $+16
+	JGE        pair_to2_ahead
+	JMP        pair_to2_rest
+
+pair_to2_block:
+	VMOVUPS   (R9)(CX*8), Y0
+	VMOVUPS   (R10)(CX*8), Y1
+	VMOVDDUP  Y0, Y2
+	VMULPD    Y1, Y2, Y2
+	VPERMILPD $0x05, Y1, Y1
+	VPERMILPD $0x0f, Y0, Y0
+	VMULPD    Y1, Y0, Y0
+	VADDSUBPD Y0, Y2, Y0
+	VCMPPD    $0x03, Y0, Y0, Y1
+	VMOVUPS   x7ff8000000000000<>+0(SB), Y2
+	VBLENDVPS Y1, Y2, Y0, Y0
+	VMOVUPS   Y0, (R11)(CX*8)
+	VMOVUPS   Y0, (R12)(CX*8)
+	VMOVUPS   32(R9)(CX*8), Y0
+	VMOVUPS   32(R10)(CX*8), Y1
+	VMOVDDUP  Y0, Y3
+	VMULPD    Y1, Y3, Y3
+	VPERMILPD $0x05, Y1, Y1
+	VPERMILPD $0x0f, Y0, Y0
+	VMULPD    Y1, Y0, Y0
+	VADDSUBPD Y0, Y3, Y0
+	VCMPPD    $0x03, Y0, Y0, Y1
+	VBLENDVPS Y1, Y2, Y0, Y0
+	VMOVUPS   Y0, 32(R11)(CX*8)
+	VMOVUPS   Y0, 32(R12)(CX*8)
+	VMOVUPS   64(R9)(CX*8), Y0
+	VMOVUPS   64(R10)(CX*8), Y1
+	VMOVDDUP  Y0, Y3
+	VMULPD    Y1, Y3, Y3
+	VPERMILPD $0x05, Y1, Y1
+	VPERMILPD $0x0f, Y0, Y0
+	VMULPD    Y1, Y0, Y0
+	VADDSUBPD Y0, Y3, Y0
+	VCMPPD    $0x03, Y0, Y0, Y1
+	VBLENDVPS Y1, Y2, Y0, Y0
+	VMOVUPS   Y0, 64(R11)(CX*8)
+	VMOVUPS   Y0, 64(R12)(CX*8)
+	VMOVUPS   96(R9)(CX*8), Y0
+	VMOVUPS   96(R10)(CX*8), Y1
+	VMOVDDUP  Y0, Y3
+	VMULPD    Y1, Y3, Y3
+	VPERMILPD $0x05, Y1, Y1
+	VPERMILPD $0x0f, Y0, Y0
+	VMULPD    Y1, Y0, Y0
+	VADDSUBPD Y0, Y3, Y0
+	VCMPPD    $0x03, Y0, Y0, Y1
+	VBLENDVPS Y1, Y2, Y0, Y0
+	VMOVUPS   Y0, 96(R11)(CX*8)
+	VMOVUPS   Y0, 96(R12)(CX*8)
+	ADDQ      $+16, CX
+	SUBQ      $+16, DX
+	CMPQ      DX, $+16
+	JGE       pair_to2_block
+
+pair_to2_rest:
+	CMPQ DX, $+4
+	JLT  tail
+
+pair_to2_vector:
+	VMOVUPS   (R9)(CX*8), Y0
+	VMOVUPS   (R10)(CX*8), Y1
+	VMOVDDUP  Y0, Y2
+	VMULPD    Y1, Y2, Y2
+	VPERMILPD $0x05, Y1, Y1
+	VPERMILPD $0x0f, Y0, Y0
+	VMULPD    Y1, Y0, Y0
+	VADDSUBPD Y0, Y2, Y0
+	VCMPPD    $0x03, Y0, Y0, Y1
+	VBLENDVPS Y1, x7ff8000000000000<>+0(SB), Y0, Y0
+	VMOVUPS   Y0, (R11)(CX*8)
+	VMOVUPS   Y0, (R12)(CX*8)
+	ADDQ      $+4, CX
+	SUBQ      $+4, DX
+	CMPQ      DX, $+4
+	JGE       pair_to2_vector
+	JMP       tail
+
+pair_to2_end:
+general:
 	CMPQ DX, $+8
 	JLT  vector
 
@@ -12341,7 +13001,7 @@ TEXT ·weighF16AVX2(SB), NOSPLIT, $0-24
 	VBROADCASTSS X0, Y0
 	CMPQ         DX, $+8
 	JLT          tail
-	CMPQ         DX, $+32
+	CMPQ         DX, $+64
 	JLT          vector
 
 block:
@@ -12350,19 +13010,28 @@ block:
 	CMPB       Args_Prefetch+0(AX), $0x00
 	JEQ        block_first_fetched
 	PREFETCHT0 2048(R10)
+	PREFETCHT0 2112(R10)
 
 block_first_fetched:
 	VCVTPH2PS    (R10), Y1
 	VCVTPH2PS    16(R10), Y2
 	VCVTPH2PS    32(R10), Y3
 	VCVTPH2PS    48(R10), Y4
+	VCVTPH2PS    64(R10), Y5
+	VCVTPH2PS    80(R10), Y6
+	VCVTPH2PS    96(R10), Y7
+	VCVTPH2PS    112(R10), Y8
 	MOVQ         $0x00000000, R10
 	MOVQ         Args_Factors+0(AX), R11
-	VBROADCASTSS (R11)(R10*4), Y5
-	VMULPS       Y5, Y1, Y1
-	VMULPS       Y5, Y2, Y2
-	VMULPS       Y5, Y3, Y3
-	VMULPS       Y5, Y4, Y4
+	VBROADCASTSS (R11)(R10*4), Y9
+	VMULPS       Y9, Y1, Y1
+	VMULPS       Y9, Y2, Y2
+	VMULPS       Y9, Y3, Y3
+	VMULPS       Y9, Y4, Y4
+	VMULPS       Y9, Y5, Y5
+	VMULPS       Y9, Y6, Y6
+	VMULPS       Y9, Y7, Y7
+	VMULPS       Y9, Y8, Y8
 	MOVQ         $0x00000001, R10
 	CMPQ         R10, R8
 	JGE          block_reduced
@@ -12373,22 +13042,35 @@ block_source:
 	CMPB       Args_Prefetch+0(AX), $0x00
 	JEQ        block_source_fetched
 	PREFETCHT0 2048(R11)
+	PREFETCHT0 2112(R11)
 
 block_source_fetched:
 	MOVQ         Args_Factors+0(AX), R12
-	VBROADCASTSS (R12)(R10*4), Y5
-	VCVTPH2PS    (R11), Y6
-	VMULPS       Y6, Y5, Y6
-	VADDPS       Y6, Y1, Y1
-	VCVTPH2PS    16(R11), Y6
-	VMULPS       Y6, Y5, Y6
-	VADDPS       Y6, Y2, Y2
-	VCVTPH2PS    32(R11), Y6
-	VMULPS       Y6, Y5, Y6
-	VADDPS       Y6, Y3, Y3
-	VCVTPH2PS    48(R11), Y6
-	VMULPS       Y6, Y5, Y5
-	VADDPS       Y5, Y4, Y4
+	VBROADCASTSS (R12)(R10*4), Y9
+	VCVTPH2PS    (R11), Y10
+	VMULPS       Y10, Y9, Y10
+	VADDPS       Y10, Y1, Y1
+	VCVTPH2PS    16(R11), Y10
+	VMULPS       Y10, Y9, Y10
+	VADDPS       Y10, Y2, Y2
+	VCVTPH2PS    32(R11), Y10
+	VMULPS       Y10, Y9, Y10
+	VADDPS       Y10, Y3, Y3
+	VCVTPH2PS    48(R11), Y10
+	VMULPS       Y10, Y9, Y10
+	VADDPS       Y10, Y4, Y4
+	VCVTPH2PS    64(R11), Y10
+	VMULPS       Y10, Y9, Y10
+	VADDPS       Y10, Y5, Y5
+	VCVTPH2PS    80(R11), Y10
+	VMULPS       Y10, Y9, Y10
+	VADDPS       Y10, Y6, Y6
+	VCVTPH2PS    96(R11), Y10
+	VMULPS       Y10, Y9, Y10
+	VADDPS       Y10, Y7, Y7
+	VCVTPH2PS    112(R11), Y10
+	VMULPS       Y10, Y9, Y9
+	VADDPS       Y9, Y8, Y8
 	INCQ         R10
 	CMPQ         R10, R8
 	JLT          block_source
@@ -12400,21 +13082,37 @@ block_reduced:
 	VDIVPS Y0, Y2, Y2
 	VDIVPS Y0, Y3, Y3
 	VDIVPS Y0, Y4, Y4
+	VDIVPS Y0, Y5, Y5
+	VDIVPS Y0, Y6, Y6
+	VDIVPS Y0, Y7, Y7
+	VDIVPS Y0, Y8, Y8
 
 block_finished:
-	VCMPPS    $0x03, Y1, Y1, Y5
-	VMOVUPS   x7fc000007fc00000<>+0(SB), Y6
-	VBLENDVPS Y5, Y6, Y1, Y1
+	VCMPPS    $0x03, Y1, Y1, Y9
+	VMOVUPS   x7fc000007fc00000<>+0(SB), Y10
+	VBLENDVPS Y9, Y10, Y1, Y1
 	VCVTPS2PH $0x00, Y1, X1
-	VCMPPS    $0x03, Y2, Y2, Y5
-	VBLENDVPS Y5, Y6, Y2, Y2
+	VCMPPS    $0x03, Y2, Y2, Y9
+	VBLENDVPS Y9, Y10, Y2, Y2
 	VCVTPS2PH $0x00, Y2, X2
-	VCMPPS    $0x03, Y3, Y3, Y5
-	VBLENDVPS Y5, Y6, Y3, Y3
+	VCMPPS    $0x03, Y3, Y3, Y9
+	VBLENDVPS Y9, Y10, Y3, Y3
 	VCVTPS2PH $0x00, Y3, X3
-	VCMPPS    $0x03, Y4, Y4, Y5
-	VBLENDVPS Y5, Y6, Y4, Y4
+	VCMPPS    $0x03, Y4, Y4, Y9
+	VBLENDVPS Y9, Y10, Y4, Y4
 	VCVTPS2PH $0x00, Y4, X4
+	VCMPPS    $0x03, Y5, Y5, Y9
+	VBLENDVPS Y9, Y10, Y5, Y5
+	VCVTPS2PH $0x00, Y5, X5
+	VCMPPS    $0x03, Y6, Y6, Y9
+	VBLENDVPS Y9, Y10, Y6, Y6
+	VCVTPS2PH $0x00, Y6, X6
+	VCMPPS    $0x03, Y7, Y7, Y9
+	VBLENDVPS Y9, Y10, Y7, Y7
+	VCVTPS2PH $0x00, Y7, X7
+	VCMPPS    $0x03, Y8, Y8, Y9
+	VBLENDVPS Y9, Y10, Y8, Y8
+	VCVTPS2PH $0x00, Y8, X8
 	MOVL      $0x00000000, R10
 
 block_destination:
@@ -12428,6 +13126,10 @@ block_destination:
 	VMOVNTPS X2, 16(R11)
 	VMOVNTPS X3, 32(R11)
 	VMOVNTPS X4, 48(R11)
+	VMOVNTPS X5, 64(R11)
+	VMOVNTPS X6, 80(R11)
+	VMOVNTPS X7, 96(R11)
+	VMOVNTPS X8, 112(R11)
 	JMP      block_stored
 
 block_cached:
@@ -12435,14 +13137,18 @@ block_cached:
 	VMOVUPS X2, 16(R11)
 	VMOVUPS X3, 32(R11)
 	VMOVUPS X4, 48(R11)
+	VMOVUPS X5, 64(R11)
+	VMOVUPS X6, 80(R11)
+	VMOVUPS X7, 96(R11)
+	VMOVUPS X8, 112(R11)
 
 block_stored:
 	INCQ R10
 	CMPQ R10, SI
 	JLT  block_destination
-	ADDQ $+32, CX
-	SUBQ $+32, DX
-	CMPQ DX, $+32
+	ADDQ $+64, CX
+	SUBQ $+64, DX
+	CMPQ DX, $+64
 	JGE  block
 	CMPQ Args_Stream+0(AX), $0x00
 	JLE  fenced

@@ -3955,6 +3955,198 @@ TEXT ·prodF32AVX512(SB), NOSPLIT, $0-24
 	MOVQ Args_Srcs+8(AX), R8
 	CMPQ DX, $+16
 	JLT  tail
+	CMPQ R8, $0x02
+	JNE  general
+	CMPQ Args_Stream+0(AX), $0x00
+	JGT  general
+	MOVQ (DI), R9
+	MOVQ 8(DI), R10
+	MOVQ (BX), R11
+	CMPQ SI, $0x01
+	JNE  pair_to1_end
+	CMPQ DX, $+64
+	JLT  pair_to1_vector
+	CMPB Args_Prefetch+0(AX), $0x00
+	JEQ  pair_to1_block
+
+pair_to1_ahead:
+	PREFETCHT0 2048(R9)(CX*4)
+	PREFETCHT0 2112(R9)(CX*4)
+	PREFETCHT0 2176(R9)(CX*4)
+	PREFETCHT0 2240(R9)(CX*4)
+	PREFETCHT0 2048(R10)(CX*4)
+	PREFETCHT0 2112(R10)(CX*4)
+	PREFETCHT0 2176(R10)(CX*4)
+	PREFETCHT0 2240(R10)(CX*4)
+	VMOVUPS    (R9)(CX*4), Z0
+	VMULPS     (R10)(CX*4), Z0, Z0
+	VCMPPS     $0x03, Z0, Z0, K1
+	VMOVUPS    x7fc000007fc00000<>+0(SB), Z1
+	VBLENDMPS  Z1, Z0, K1, Z0
+	VMOVUPS    Z0, (R11)(CX*4)
+	VMOVUPS    64(R9)(CX*4), Z0
+	VMULPS     64(R10)(CX*4), Z0, Z0
+	VCMPPS     $0x03, Z0, Z0, K1
+	VBLENDMPS  Z1, Z0, K1, Z0
+	VMOVUPS    Z0, 64(R11)(CX*4)
+	VMOVUPS    128(R9)(CX*4), Z0
+	VMULPS     128(R10)(CX*4), Z0, Z0
+	VCMPPS     $0x03, Z0, Z0, K1
+	VBLENDMPS  Z1, Z0, K1, Z0
+	VMOVUPS    Z0, 128(R11)(CX*4)
+	VMOVUPS    192(R9)(CX*4), Z0
+	VMULPS     192(R10)(CX*4), Z0, Z0
+	VCMPPS     $0x03, Z0, Z0, K1
+	VBLENDMPS  Z1, Z0, K1, Z0
+	VMOVUPS    Z0, 192(R11)(CX*4)
+	ADDQ       $+64, CX
+	SUBQ       $+64, DX
+	CMPQ       DX, $+64
+	JGE        pair_to1_ahead
+	JMP        pair_to1_rest
+
+pair_to1_block:
+	VMOVUPS   (R9)(CX*4), Z0
+	VMULPS    (R10)(CX*4), Z0, Z0
+	VCMPPS    $0x03, Z0, Z0, K1
+	VMOVUPS   x7fc000007fc00000<>+0(SB), Z1
+	VBLENDMPS Z1, Z0, K1, Z0
+	VMOVUPS   Z0, (R11)(CX*4)
+	VMOVUPS   64(R9)(CX*4), Z0
+	VMULPS    64(R10)(CX*4), Z0, Z0
+	VCMPPS    $0x03, Z0, Z0, K1
+	VBLENDMPS Z1, Z0, K1, Z0
+	VMOVUPS   Z0, 64(R11)(CX*4)
+	VMOVUPS   128(R9)(CX*4), Z0
+	VMULPS    128(R10)(CX*4), Z0, Z0
+	VCMPPS    $0x03, Z0, Z0, K1
+	VBLENDMPS Z1, Z0, K1, Z0
+	VMOVUPS   Z0, 128(R11)(CX*4)
+	VMOVUPS   192(R9)(CX*4), Z0
+	VMULPS    192(R10)(CX*4), Z0, Z0
+	VCMPPS    $0x03, Z0, Z0, K1
+	VBLENDMPS Z1, Z0, K1, Z0
+	VMOVUPS   Z0, 192(R11)(CX*4)
+	ADDQ      $+64, CX
+	SUBQ      $+64, DX
+	CMPQ      DX, $+64
+	JGE       pair_to1_block
+
+pair_to1_rest:
+	CMPQ DX, $+16
+	JLT  tail
+
+pair_to1_vector:
+	VMOVUPS   (R9)(CX*4), Z0
+	VMULPS    (R10)(CX*4), Z0, Z0
+	VCMPPS    $0x03, Z0, Z0, K1
+	VBLENDMPS x7fc000007fc00000<>+0(SB), Z0, K1, Z0
+	VMOVUPS   Z0, (R11)(CX*4)
+	ADDQ      $+16, CX
+	SUBQ      $+16, DX
+	CMPQ      DX, $+16
+	JGE       pair_to1_vector
+	JMP       tail
+
+pair_to1_end:
+	MOVQ 8(BX), R12
+	CMPQ SI, $0x02
+	JNE  pair_to2_end
+	CMPQ DX, $+64
+	JLT  pair_to2_vector
+	CMPB Args_Prefetch+0(AX), $0x00
+	JEQ  pair_to2_block
+
+pair_to2_ahead:
+	PREFETCHT0 2048(R9)(CX*4)
+	PREFETCHT0 2112(R9)(CX*4)
+	PREFETCHT0 2176(R9)(CX*4)
+	PREFETCHT0 2240(R9)(CX*4)
+	PREFETCHT0 2048(R10)(CX*4)
+	PREFETCHT0 2112(R10)(CX*4)
+	PREFETCHT0 2176(R10)(CX*4)
+	PREFETCHT0 2240(R10)(CX*4)
+	VMOVUPS    (R9)(CX*4), Z0
+	VMULPS     (R10)(CX*4), Z0, Z0
+	VCMPPS     $0x03, Z0, Z0, K1
+	VMOVUPS    x7fc000007fc00000<>+0(SB), Z1
+	VBLENDMPS  Z1, Z0, K1, Z0
+	VMOVUPS    Z0, (R11)(CX*4)
+	VMOVUPS    Z0, (R12)(CX*4)
+	VMOVUPS    64(R9)(CX*4), Z0
+	VMULPS     64(R10)(CX*4), Z0, Z0
+	VCMPPS     $0x03, Z0, Z0, K1
+	VBLENDMPS  Z1, Z0, K1, Z0
+	VMOVUPS    Z0, 64(R11)(CX*4)
+	VMOVUPS    Z0, 64(R12)(CX*4)
+	VMOVUPS    128(R9)(CX*4), Z0
+	VMULPS     128(R10)(CX*4), Z0, Z0
+	VCMPPS     $0x03, Z0, Z0, K1
+	VBLENDMPS  Z1, Z0, K1, Z0
+	VMOVUPS    Z0, 128(R11)(CX*4)
+	VMOVUPS    Z0, 128(R12)(CX*4)
+	VMOVUPS    192(R9)(CX*4), Z0
+	VMULPS     192(R10)(CX*4), Z0, Z0
+	VCMPPS     $0x03, Z0, Z0, K1
+	VBLENDMPS  Z1, Z0, K1, Z0
+	VMOVUPS    Z0, 192(R11)(CX*4)
+	VMOVUPS    Z0, 192(R12)(CX*4)
+	ADDQ       $+64, CX
+	SUBQ       $+64, DX
+	CMPQ       DX, $+64
+	JGE        pair_to2_ahead
+	JMP        pair_to2_rest
+
+pair_to2_block:
+	VMOVUPS   (R9)(CX*4), Z0
+	VMULPS    (R10)(CX*4), Z0, Z0
+	VCMPPS    $0x03, Z0, Z0, K1
+	VMOVUPS   x7fc000007fc00000<>+0(SB), Z1
+	VBLENDMPS Z1, Z0, K1, Z0
+	VMOVUPS   Z0, (R11)(CX*4)
+	VMOVUPS   Z0, (R12)(CX*4)
+	VMOVUPS   64(R9)(CX*4), Z0
+	VMULPS    64(R10)(CX*4), Z0, Z0
+	VCMPPS    $0x03, Z0, Z0, K1
+	VBLENDMPS Z1, Z0, K1, Z0
+	VMOVUPS   Z0, 64(R11)(CX*4)
+	VMOVUPS   Z0, 64(R12)(CX*4)
+	VMOVUPS   128(R9)(CX*4), Z0
+	VMULPS    128(R10)(CX*4), Z0, Z0
+	VCMPPS    $0x03, Z0, Z0, K1
+	VBLENDMPS Z1, Z0, K1, Z0
+	VMOVUPS   Z0, 128(R11)(CX*4)
+	VMOVUPS   Z0, 128(R12)(CX*4)
+	VMOVUPS   192(R9)(CX*4), Z0
+	VMULPS    192(R10)(CX*4), Z0, Z0
+	VCMPPS    $0x03, Z0, Z0, K1
+	VBLENDMPS Z1, Z0, K1, Z0
+	VMOVUPS   Z0, 192(R11)(CX*4)
+	VMOVUPS   Z0, 192(R12)(CX*4)
+	ADDQ      $+64, CX
+	SUBQ      $+64, DX
+	CMPQ      DX, $+64
+	JGE       pair_to2_block
+
+pair_to2_rest:
+	CMPQ DX, $+16
+	JLT  tail
+
+pair_to2_vector:
+	VMOVUPS   (R9)(CX*4), Z0
+	VMULPS    (R10)(CX*4), Z0, Z0
+	VCMPPS    $0x03, Z0, Z0, K1
+	VBLENDMPS x7fc000007fc00000<>+0(SB), Z0, K1, Z0
+	VMOVUPS   Z0, (R11)(CX*4)
+	VMOVUPS   Z0, (R12)(CX*4)
+	ADDQ      $+16, CX
+	SUBQ      $+16, DX
+	CMPQ      DX, $+16
+	JGE       pair_to2_vector
+	JMP       tail
+
+pair_to2_end:
+general:
 	CMPQ DX, $+64
 	JLT  vector
 
@@ -4122,6 +4314,198 @@ TEXT ·prodF64AVX512(SB), NOSPLIT, $0-24
 	MOVQ Args_Srcs+8(AX), R8
 	CMPQ DX, $+8
 	JLT  tail
+	CMPQ R8, $0x02
+	JNE  general
+	CMPQ Args_Stream+0(AX), $0x00
+	JGT  general
+	MOVQ (DI), R9
+	MOVQ 8(DI), R10
+	MOVQ (BX), R11
+	CMPQ SI, $0x01
+	JNE  pair_to1_end
+	CMPQ DX, $+32
+	JLT  pair_to1_vector
+	CMPB Args_Prefetch+0(AX), $0x00
+	JEQ  pair_to1_block
+
+pair_to1_ahead:
+	PREFETCHT0 2048(R9)(CX*8)
+	PREFETCHT0 2112(R9)(CX*8)
+	PREFETCHT0 2176(R9)(CX*8)
+	PREFETCHT0 2240(R9)(CX*8)
+	PREFETCHT0 2048(R10)(CX*8)
+	PREFETCHT0 2112(R10)(CX*8)
+	PREFETCHT0 2176(R10)(CX*8)
+	PREFETCHT0 2240(R10)(CX*8)
+	VMOVUPS    (R9)(CX*8), Z0
+	VMULPD     (R10)(CX*8), Z0, Z0
+	VCMPPD     $0x03, Z0, Z0, K1
+	VMOVUPS    x7ff8000000000000<>+0(SB), Z1
+	VBLENDMPD  Z1, Z0, K1, Z0
+	VMOVUPS    Z0, (R11)(CX*8)
+	VMOVUPS    64(R9)(CX*8), Z0
+	VMULPD     64(R10)(CX*8), Z0, Z0
+	VCMPPD     $0x03, Z0, Z0, K1
+	VBLENDMPD  Z1, Z0, K1, Z0
+	VMOVUPS    Z0, 64(R11)(CX*8)
+	VMOVUPS    128(R9)(CX*8), Z0
+	VMULPD     128(R10)(CX*8), Z0, Z0
+	VCMPPD     $0x03, Z0, Z0, K1
+	VBLENDMPD  Z1, Z0, K1, Z0
+	VMOVUPS    Z0, 128(R11)(CX*8)
+	VMOVUPS    192(R9)(CX*8), Z0
+	VMULPD     192(R10)(CX*8), Z0, Z0
+	VCMPPD     $0x03, Z0, Z0, K1
+	VBLENDMPD  Z1, Z0, K1, Z0
+	VMOVUPS    Z0, 192(R11)(CX*8)
+	ADDQ       $+32, CX
+	SUBQ       $+32, DX
+	CMPQ       DX, $+32
+	JGE        pair_to1_ahead
+	JMP        pair_to1_rest
+
+pair_to1_block:
+	VMOVUPS   (R9)(CX*8), Z0
+	VMULPD    (R10)(CX*8), Z0, Z0
+	VCMPPD    $0x03, Z0, Z0, K1
+	VMOVUPS   x7ff8000000000000<>+0(SB), Z1
+	VBLENDMPD Z1, Z0, K1, Z0
+	VMOVUPS   Z0, (R11)(CX*8)
+	VMOVUPS   64(R9)(CX*8), Z0
+	VMULPD    64(R10)(CX*8), Z0, Z0
+	VCMPPD    $0x03, Z0, Z0, K1
+	VBLENDMPD Z1, Z0, K1, Z0
+	VMOVUPS   Z0, 64(R11)(CX*8)
+	VMOVUPS   128(R9)(CX*8), Z0
+	VMULPD    128(R10)(CX*8), Z0, Z0
+	VCMPPD    $0x03, Z0, Z0, K1
+	VBLENDMPD Z1, Z0, K1, Z0
+	VMOVUPS   Z0, 128(R11)(CX*8)
+	VMOVUPS   192(R9)(CX*8), Z0
+	VMULPD    192(R10)(CX*8), Z0, Z0
+	VCMPPD    $0x03, Z0, Z0, K1
+	VBLENDMPD Z1, Z0, K1, Z0
+	VMOVUPS   Z0, 192(R11)(CX*8)
+	ADDQ      $+32, CX
+	SUBQ      $+32, DX
+	CMPQ      DX, $+32
+	JGE       pair_to1_block
+
+pair_to1_rest:
+	CMPQ DX, $+8
+	JLT  tail
+
+pair_to1_vector:
+	VMOVUPS   (R9)(CX*8), Z0
+	VMULPD    (R10)(CX*8), Z0, Z0
+	VCMPPD    $0x03, Z0, Z0, K1
+	VBLENDMPD x7ff8000000000000<>+0(SB), Z0, K1, Z0
+	VMOVUPS   Z0, (R11)(CX*8)
+	ADDQ      $+8, CX
+	SUBQ      $+8, DX
+	CMPQ      DX, $+8
+	JGE       pair_to1_vector
+	JMP       tail
+
+pair_to1_end:
+	MOVQ 8(BX), R12
+	CMPQ SI, $0x02
+	JNE  pair_to2_end
+	CMPQ DX, $+32
+	JLT  pair_to2_vector
+	CMPB Args_Prefetch+0(AX), $0x00
+	JEQ  pair_to2_block
+
+pair_to2_ahead:
+	PREFETCHT0 2048(R9)(CX*8)
+	PREFETCHT0 2112(R9)(CX*8)
+	PREFETCHT0 2176(R9)(CX*8)
+	PREFETCHT0 2240(R9)(CX*8)
+	PREFETCHT0 2048(R10)(CX*8)
+	PREFETCHT0 2112(R10)(CX*8)
+	PREFETCHT0 2176(R10)(CX*8)
+	PREFETCHT0 2240(R10)(CX*8)
+	VMOVUPS    (R9)(CX*8), Z0
+	VMULPD     (R10)(CX*8), Z0, Z0
+	VCMPPD     $0x03, Z0, Z0, K1
+	VMOVUPS    x7ff8000000000000<>+0(SB), Z1
+	VBLENDMPD  Z1, Z0, K1, Z0
+	VMOVUPS    Z0, (R11)(CX*8)
+	VMOVUPS    Z0, (R12)(CX*8)
+	VMOVUPS    64(R9)(CX*8), Z0
+	VMULPD     64(R10)(CX*8), Z0, Z0
+	VCMPPD     $0x03, Z0, Z0, K1
+	VBLENDMPD  Z1, Z0, K1, Z0
+	VMOVUPS    Z0, 64(R11)(CX*8)
+	VMOVUPS    Z0, 64(R12)(CX*8)
+	VMOVUPS    128(R9)(CX*8), Z0
+	VMULPD     128(R10)(CX*8), Z0, Z0
+	VCMPPD     $0x03, Z0, Z0, K1
+	VBLENDMPD  Z1, Z0, K1, Z0
+	VMOVUPS    Z0, 128(R11)(CX*8)
+	VMOVUPS    Z0, 128(R12)(CX*8)
+	VMOVUPS    192(R9)(CX*8), Z0
+	VMULPD     192(R10)(CX*8), Z0, Z0
+	VCMPPD     $0x03, Z0, Z0, K1
+	VBLENDMPD  Z1, Z0, K1, Z0
+	VMOVUPS    Z0, 192(R11)(CX*8)
+	VMOVUPS    Z0, 192(R12)(CX*8)
+	ADDQ       $+32, CX
+	SUBQ       $+32, DX
+	CMPQ       DX, $+32
+	JGE        pair_to2_ahead
+	JMP        pair_to2_rest
+
+pair_to2_block:
+	VMOVUPS   (R9)(CX*8), Z0
+	VMULPD    (R10)(CX*8), Z0, Z0
+	VCMPPD    $0x03, Z0, Z0, K1
+	VMOVUPS   x7ff8000000000000<>+0(SB), Z1
+	VBLENDMPD Z1, Z0, K1, Z0
+	VMOVUPS   Z0, (R11)(CX*8)
+	VMOVUPS   Z0, (R12)(CX*8)
+	VMOVUPS   64(R9)(CX*8), Z0
+	VMULPD    64(R10)(CX*8), Z0, Z0
+	VCMPPD    $0x03, Z0, Z0, K1
+	VBLENDMPD Z1, Z0, K1, Z0
+	VMOVUPS   Z0, 64(R11)(CX*8)
+	VMOVUPS   Z0, 64(R12)(CX*8)
+	VMOVUPS   128(R9)(CX*8), Z0
+	VMULPD    128(R10)(CX*8), Z0, Z0
+	VCMPPD    $0x03, Z0, Z0, K1
+	VBLENDMPD Z1, Z0, K1, Z0
+	VMOVUPS   Z0, 128(R11)(CX*8)
+	VMOVUPS   Z0, 128(R12)(CX*8)
+	VMOVUPS   192(R9)(CX*8), Z0
+	VMULPD    192(R10)(CX*8), Z0, Z0
+	VCMPPD    $0x03, Z0, Z0, K1
+	VBLENDMPD Z1, Z0, K1, Z0
+	VMOVUPS   Z0, 192(R11)(CX*8)
+	VMOVUPS   Z0, 192(R12)(CX*8)
+	ADDQ      $+32, CX
+	SUBQ      $+32, DX
+	CMPQ      DX, $+32
+	JGE       pair_to2_block
+
+pair_to2_rest:
+	CMPQ DX, $+8
+	JLT  tail
+
+pair_to2_vector:
+	VMOVUPS   (R9)(CX*8), Z0
+	VMULPD    (R10)(CX*8), Z0, Z0
+	VCMPPD    $0x03, Z0, Z0, K1
+	VBLENDMPD x7ff8000000000000<>+0(SB), Z0, K1, Z0
+	VMOVUPS   Z0, (R11)(CX*8)
+	VMOVUPS   Z0, (R12)(CX*8)
+	ADDQ      $+8, CX
+	SUBQ      $+8, DX
+	CMPQ      DX, $+8
+	JGE       pair_to2_vector
+	JMP       tail
+
+pair_to2_end:
+general:
 	CMPQ DX, $+32
 	JLT  vector
 
@@ -5830,6 +6214,342 @@ TEXT ·prodC128AVX512(SB), NOSPLIT, $0-24
 	MOVQ Args_Srcs+8(AX), R8
 	CMPQ DX, $+8
 	JLT  tail
+	CMPQ R8, $0x02
+	JNE  general
+	CMPQ Args_Stream+0(AX), $0x00
+	JGT  general
+	MOVQ (DI), R9
+	MOVQ 8(DI), R10
+	MOVQ (BX), R11
+	CMPQ SI, $0x01
+	JNE  pair_to1_end
+	CMPQ DX, $+32
+	JLT  pair_to1_vector
+	CMPB Args_Prefetch+0(AX), $0x00
+	JEQ  pair_to1_block
+
+pair_to1_ahead:
+	PREFETCHT0 2048(R9)(CX*8)
+	PREFETCHT0 2112(R9)(CX*8)
+	PREFETCHT0 2176(R9)(CX*8)
+	PREFETCHT0 2240(R9)(CX*8)
+	PREFETCHT0 2048(R10)(CX*8)
+	PREFETCHT0 2112(R10)(CX*8)
+	PREFETCHT0 2176(R10)(CX*8)
+	PREFETCHT0 2240(R10)(CX*8)
+	VMOVUPS    (R9)(CX*8), Z0
+	VMOVUPS    (R10)(CX*8), Z1
+	VMOVDDUP   Z0, Z2
+	VMULPD     Z1, Z2, Z2
+	VPERMILPD  $0x55, Z1, Z1
+	VPERMILPD  $0xff, Z0, Z0
+	VMULPD     Z1, Z0, Z0
+	VADDPD     Z0, Z2, Z1
+	VSUBPD     Z0, Z2, Z0
+	VSHUFPD    $0xaa, Z1, Z0, Z0
+	VCMPPD     $0x03, Z0, Z0, K1
+	VMOVUPS    x7ff8000000000000<>+0(SB), Z1
+	VBLENDMPD  Z1, Z0, K1, Z0
+	VMOVUPS    Z0, (R11)(CX*8)
+	VMOVUPS    64(R9)(CX*8), Z0
+	VMOVUPS    64(R10)(CX*8), Z2
+	VMOVDDUP   Z0, Z3
+	VMULPD     Z2, Z3, Z3
+	VPERMILPD  $0x55, Z2, Z2
+	VPERMILPD  $0xff, Z0, Z0
+	VMULPD     Z2, Z0, Z0
+	VADDPD     Z0, Z3, Z2
+	VSUBPD     Z0, Z3, Z0
+	VSHUFPD    $0xaa, Z2, Z0, Z0
+	VCMPPD     $0x03, Z0, Z0, K1
+	VBLENDMPD  Z1, Z0, K1, Z0
+	VMOVUPS    Z0, 64(R11)(CX*8)
+	VMOVUPS    128(R9)(CX*8), Z0
+	VMOVUPS    128(R10)(CX*8), Z2
+	VMOVDDUP   Z0, Z3
+	VMULPD     Z2, Z3, Z3
+	VPERMILPD  $0x55, Z2, Z2
+	VPERMILPD  $0xff, Z0, Z0
+	VMULPD     Z2, Z0, Z0
+	VADDPD     Z0, Z3, Z2
+	VSUBPD     Z0, Z3, Z0
+	VSHUFPD    $0xaa, Z2, Z0, Z0
+	VCMPPD     $0x03, Z0, Z0, K1
+	VBLENDMPD  Z1, Z0, K1, Z0
+	VMOVUPS    Z0, 128(R11)(CX*8)
+	VMOVUPS    192(R9)(CX*8), Z0
+	VMOVUPS    192(R10)(CX*8), Z2
+	VMOVDDUP   Z0, Z3
+	VMULPD     Z2, Z3, Z3
+	VPERMILPD  $0x55, Z2, Z2
+	VPERMILPD  $0xff, Z0, Z0
+	VMULPD     Z2, Z0, Z0
+	VADDPD     Z0, Z3, Z2
+	VSUBPD     Z0, Z3, Z0
+	VSHUFPD    $0xaa, Z2, Z0, Z0
+	VCMPPD     $0x03, Z0, Z0, K1
+	VBLENDMPD  Z1, Z0, K1, Z0
+	VMOVUPS    Z0, 192(R11)(CX*8)
+	ADDQ       $+32, CX
+	SUBQ       $+32, DX
+	CMPQ       DX, $+32
+	JGE        pair_to1_ahead
+	JMP        pair_to1_rest
+
+pair_to1_block:
+	VMOVUPS   (R9)(CX*8), Z0
+	VMOVUPS   (R10)(CX*8), Z1
+	VMOVDDUP  Z0, Z2
+	VMULPD    Z1, Z2, Z2
+	VPERMILPD $0x55, Z1, Z1
+	VPERMILPD $0xff, Z0, Z0
+	VMULPD    Z1, Z0, Z0
+	VADDPD    Z0, Z2, Z1
+	VSUBPD    Z0, Z2, Z0
+	VSHUFPD   $0xaa, Z1, Z0, Z0
+	VCMPPD    $0x03, Z0, Z0, K1
+	VMOVUPS   x7ff8000000000000<>+0(SB), Z1
+	VBLENDMPD Z1, Z0, K1, Z0
+	VMOVUPS   Z0, (R11)(CX*8)
+	VMOVUPS   64(R9)(CX*8), Z0
+	VMOVUPS   64(R10)(CX*8), Z2
+	VMOVDDUP  Z0, Z3
+	VMULPD    Z2, Z3, Z3
+	VPERMILPD $0x55, Z2, Z2
+	VPERMILPD $0xff, Z0, Z0
+	VMULPD    Z2, Z0, Z0
+	VADDPD    Z0, Z3, Z2
+	VSUBPD    Z0, Z3, Z0
+	VSHUFPD   $0xaa, Z2, Z0, Z0
+	VCMPPD    $0x03, Z0, Z0, K1
+	VBLENDMPD Z1, Z0, K1, Z0
+	VMOVUPS   Z0, 64(R11)(CX*8)
+	VMOVUPS   128(R9)(CX*8), Z0
+	VMOVUPS   128(R10)(CX*8), Z2
+	VMOVDDUP  Z0, Z3
+	VMULPD    Z2, Z3, Z3
+	VPERMILPD $0x55, Z2, Z2
+	VPERMILPD $0xff, Z0, Z0
+	VMULPD    Z2, Z0, Z0
+	VADDPD    Z0, Z3, Z2
+	VSUBPD    Z0, Z3, Z0
+	VSHUFPD   $0xaa, Z2, Z0, Z0
+	VCMPPD    $0x03, Z0, Z0, K1
+	VBLENDMPD Z1, Z0, K1, Z0
+	VMOVUPS   Z0, 128(R11)(CX*8)
+	VMOVUPS   192(R9)(CX*8), Z0
+	VMOVUPS   192(R10)(CX*8), Z2
+	VMOVDDUP  Z0, Z3
+	VMULPD    Z2, Z3, Z3
+	VPERMILPD $0x55, Z2, Z2
+	VPERMILPD $0xff, Z0, Z0
+	VMULPD    Z2, Z0, Z0
+	VADDPD    Z0, Z3, Z2
+	VSUBPD    Z0, Z3, Z0
+	VSHUFPD   $0xaa, Z2, Z0, Z0
+	VCMPPD    $0x03, Z0, Z0, K1
+	VBLENDMPD Z1, Z0, K1, Z0
+	VMOVUPS   Z0, 192(R11)(CX*8)
+	ADDQ      $+32, CX
+	SUBQ      $+32, DX
+	CMPQ      DX, $+32
+	JGE       pair_to1_block
+
+pair_to1_rest:
+	CMPQ DX, $+8
+	JLT  tail
+
+pair_to1_vector:
+	VMOVUPS   (R9)(CX*8), Z0
+	VMOVUPS   (R10)(CX*8), Z1
+	VMOVDDUP  Z0, Z2
+	VMULPD    Z1, Z2, Z2
+	VPERMILPD $0x55, Z1, Z1
+	VPERMILPD $0xff, Z0, Z0
+	VMULPD    Z1, Z0, Z0
+	VADDPD    Z0, Z2, Z1
+	VSUBPD    Z0, Z2, Z0
+	VSHUFPD   $0xaa, Z1, Z0, Z0
+	VCMPPD    $0x03, Z0, Z0, K1
+	VBLENDMPD x7ff8000000000000<>+0(SB), Z0, K1, Z0
+	VMOVUPS   Z0, (R11)(CX*8)
+	ADDQ      $+8, CX
+	SUBQ      $+8, DX
+	CMPQ      DX, $+8
+	JGE       pair_to1_vector
+	JMP       tail
+
+pair_to1_end:
+	MOVQ 8(BX), R12
+	CMPQ SI, $0x02
+	JNE  pair_to2_end
+	CMPQ DX, $+32
+	JLT  pair_to2_vector
+	CMPB Args_Prefetch+0(AX), $0x00
+	JEQ  pair_to2_block
+
+pair_to2_ahead:
+	PREFETCHT0 2048(R9)(CX*8)
+	PREFETCHT0 2112(R9)(CX*8)
+	PREFETCHT0 2176(R9)(CX*8)
+	PREFETCHT0 2240(R9)(CX*8)
+	PREFETCHT0 2048(R10)(CX*8)
+	PREFETCHT0 2112(R10)(CX*8)
+	PREFETCHT0 2176(R10)(CX*8)
+	PREFETCHT0 2240(R10)(CX*8)
+	VMOVUPS    (R9)(CX*8), Z0
+	VMOVUPS    (R10)(CX*8), Z1
+	VMOVDDUP   Z0, Z2
+	VMULPD     Z1, Z2, Z2
+	VPERMILPD  $0x55, Z1, Z1
+	VPERMILPD  $0xff, Z0, Z0
+	VMULPD     Z1, Z0, Z0
+	VADDPD     Z0, Z2, Z1
+	VSUBPD     Z0, Z2, Z0
+	VSHUFPD    $0xaa, Z1, Z0, Z0
+	VCMPPD     $0x03, Z0, Z0, K1
+	VMOVUPS    x7ff8000000000000<>+0(SB), Z1
+	VBLENDMPD  Z1, Z0, K1, Z0
+	VMOVUPS    Z0, (R11)(CX*8)
+	VMOVUPS    Z0, (R12)(CX*8)
+	VMOVUPS    64(R9)(CX*8), Z0
+	VMOVUPS    64(R10)(CX*8), Z2
+	VMOVDDUP   Z0, Z3
+	VMULPD     Z2, Z3, Z3
+	VPERMILPD  $0x55, Z2, Z2
+	VPERMILPD  $0xff, Z0, Z0
+	VMULPD     Z2, Z0, Z0
+	VADDPD     Z0, Z3, Z2
+	VSUBPD     Z0, Z3, Z0
+	VSHUFPD    $0xaa, Z2, Z0, Z0
+	VCMPPD     $0x03, Z0, Z0, K1
+	VBLENDMPD  Z1, Z0, K1, Z0
+	VMOVUPS    Z0, 64(R11)(CX*8)
+	VMOVUPS    Z0, 64(R12)(CX*8)
+	VMOVUPS    128(R9)(CX*8), Z0
+	VMOVUPS    128(R10)(CX*8), Z2
+	VMOVDDUP   Z0, Z3
+	VMULPD     Z2, Z3, Z3
+	VPERMILPD  $0x55, Z2, Z2
+	VPERMILPD  $0xff, Z0, Z0
+	VMULPD     Z2, Z0, Z0
+	VADDPD     Z0, Z3, Z2
+	VSUBPD     Z0, Z3, Z0
+	VSHUFPD    $0xaa, Z2, Z0, Z0
+	VCMPPD     $0x03, Z0, Z0, K1
+	VBLENDMPD  Z1, Z0, K1, Z0
+	VMOVUPS    Z0, 128(R11)(CX*8)
+	VMOVUPS    Z0, 128(R12)(CX*8)
+	VMOVUPS    192(R9)(CX*8), Z0
+	VMOVUPS    192(R10)(CX*8), Z2
+	VMOVDDUP   Z0, Z3
+	VMULPD     Z2, Z3, Z3
+	VPERMILPD  $0x55, Z2, Z2
+	VPERMILPD  $0xff, Z0, Z0
+	VMULPD     Z2, Z0, Z0
+	VADDPD     Z0, Z3, Z2
+	VSUBPD     Z0, Z3, Z0
+	VSHUFPD    $0xaa, Z2, Z0, Z0
+	VCMPPD     $0x03, Z0, Z0, K1
+	VBLENDMPD  Z1, Z0, K1, Z0
+	VMOVUPS    Z0, 192(R11)(CX*8)
+	VMOVUPS    Z0, 192(R12)(CX*8)
+	ADDQ       $+32, CX
+	SUBQ       $+32, DX
+	CMPQ       DX, $+32
+	JGE        pair_to2_ahead
+	JMP        pair_to2_rest
+
+pair_to2_block:
+	VMOVUPS   (R9)(CX*8), Z0
+	VMOVUPS   (R10)(CX*8), Z1
+	VMOVDDUP  Z0, Z2
+	VMULPD    Z1, Z2, Z2
+	VPERMILPD $0x55, Z1, Z1
+	VPERMILPD $0xff, Z0, Z0
+	VMULPD    Z1, Z0, Z0
+	VADDPD    Z0, Z2, Z1
+	VSUBPD    Z0, Z2, Z0
+	VSHUFPD   $0xaa, Z1, Z0, Z0
+	VCMPPD    $0x03, Z0, Z0, K1
+	VMOVUPS   x7ff8000000000000<>+0(SB), Z1
+	VBLENDMPD Z1, Z0, K1, Z0
+	VMOVUPS   Z0, (R11)(CX*8)
+	VMOVUPS   Z0, (R12)(CX*8)
+	VMOVUPS   64(R9)(CX*8), Z0
+	VMOVUPS   64(R10)(CX*8), Z2
+	VMOVDDUP  Z0, Z3
+	VMULPD    Z2, Z3, Z3
+	VPERMILPD $0x55, Z2, Z2
+	VPERMILPD $0xff, Z0, Z0
+	VMULPD    Z2, Z0, Z0
+	VADDPD    Z0, Z3, Z2
+	VSUBPD    Z0, Z3, Z0
+	VSHUFPD   $0xaa, Z2, Z0, Z0
+	VCMPPD    $0x03, Z0, Z0, K1
+	VBLENDMPD Z1, Z0, K1, Z0
+	VMOVUPS   Z0, 64(R11)(CX*8)
+	VMOVUPS   Z0, 64(R12)(CX*8)
+	VMOVUPS   128(R9)(CX*8), Z0
+	VMOVUPS   128(R10)(CX*8), Z2
+	VMOVDDUP  Z0, Z3
+	VMULPD    Z2, Z3, Z3
+	VPERMILPD $0x55, Z2, Z2
+	VPERMILPD $0xff, Z0, Z0
+	VMULPD    Z2, Z0, Z0
+	VADDPD    Z0, Z3, Z2
+	VSUBPD    Z0, Z3, Z0
+	VSHUFPD   $0xaa, Z2, Z0, Z0
+	VCMPPD    $0x03, Z0, Z0, K1
+	VBLENDMPD Z1, Z0, K1, Z0
+	VMOVUPS   Z0, 128(R11)(CX*8)
+	VMOVUPS   Z0, 128(R12)(CX*8)
+	VMOVUPS   192(R9)(CX*8), Z0
+	VMOVUPS   192(R10)(CX*8), Z2
+	VMOVDDUP  Z0, Z3
+	VMULPD    Z2, Z3, Z3
+	VPERMILPD $0x55, Z2, Z2
+	VPERMILPD $0xff, Z0, Z0
+	VMULPD    Z2, Z0, Z0
+	VADDPD    Z0, Z3, Z2
+	VSUBPD    Z0, Z3, Z0
+	VSHUFPD   $0xaa, Z2, Z0, Z0
+	VCMPPD    $0x03, Z0, Z0, K1
+	VBLENDMPD Z1, Z0, K1, Z0
+	VMOVUPS   Z0, 192(R11)(CX*8)
+	VMOVUPS   Z0, 192(R12)(CX*8)
+	ADDQ      $+32, CX
+	SUBQ      $+32, DX
+	CMPQ      DX, $+32
+	JGE       pair_to2_block
+
+pair_to2_rest:
+	CMPQ DX, $+8
+	JLT  tail
+
+pair_to2_vector:
+	VMOVUPS   (R9)(CX*8), Z0
+	VMOVUPS   (R10)(CX*8), Z1
+	VMOVDDUP  Z0, Z2
+	VMULPD    Z1, Z2, Z2
+	VPERMILPD $0x55, Z1, Z1
+	VPERMILPD $0xff, Z0, Z0
+	VMULPD    Z1, Z0, Z0
+	VADDPD    Z0, Z2, Z1
+	VSUBPD    Z0, Z2, Z0
+	VSHUFPD   $0xaa, Z1, Z0, Z0
+	VCMPPD    $0x03, Z0, Z0, K1
+	VBLENDMPD x7ff8000000000000<>+0(SB), Z0, K1, Z0
+	VMOVUPS   Z0, (R11)(CX*8)
+	VMOVUPS   Z0, (R12)(CX*8)
+	ADDQ      $+8, CX
+	SUBQ      $+8, DX
+	CMPQ      DX, $+8
+	JGE       pair_to2_vector
+	JMP       tail
+
+pair_to2_end:
+general:
 	CMPQ DX, $+16
 	JLT  vector
 
@@ -10949,7 +11669,7 @@ TEXT ·weighF16AVX512(SB), NOSPLIT, $0-24
 	VBROADCASTSS X0, Z0
 	CMPQ         DX, $+16
 	JLT          tail
-	CMPQ         DX, $+64
+	CMPQ         DX, $+128
 	JLT          vector
 
 block:
@@ -10959,19 +11679,29 @@ block:
 	JEQ        block_first_fetched
 	PREFETCHT0 2048(R10)
 	PREFETCHT0 2112(R10)
+	PREFETCHT0 2176(R10)
+	PREFETCHT0 2240(R10)
 
 block_first_fetched:
 	VCVTPH2PS    (R10), Z1
 	VCVTPH2PS    32(R10), Z2
 	VCVTPH2PS    64(R10), Z3
 	VCVTPH2PS    96(R10), Z4
+	VCVTPH2PS    128(R10), Z5
+	VCVTPH2PS    160(R10), Z6
+	VCVTPH2PS    192(R10), Z7
+	VCVTPH2PS    224(R10), Z8
 	MOVQ         $0x00000000, R10
 	MOVQ         Args_Factors+0(AX), R11
-	VBROADCASTSS (R11)(R10*4), Z5
-	VMULPS       Z5, Z1, Z1
-	VMULPS       Z5, Z2, Z2
-	VMULPS       Z5, Z3, Z3
-	VMULPS       Z5, Z4, Z4
+	VBROADCASTSS (R11)(R10*4), Z9
+	VMULPS       Z9, Z1, Z1
+	VMULPS       Z9, Z2, Z2
+	VMULPS       Z9, Z3, Z3
+	VMULPS       Z9, Z4, Z4
+	VMULPS       Z9, Z5, Z5
+	VMULPS       Z9, Z6, Z6
+	VMULPS       Z9, Z7, Z7
+	VMULPS       Z9, Z8, Z8
 	MOVQ         $0x00000001, R10
 	CMPQ         R10, R8
 	JGE          block_reduced
@@ -10983,22 +11713,36 @@ block_source:
 	JEQ        block_source_fetched
 	PREFETCHT0 2048(R11)
 	PREFETCHT0 2112(R11)
+	PREFETCHT0 2176(R11)
+	PREFETCHT0 2240(R11)
 
 block_source_fetched:
 	MOVQ         Args_Factors+0(AX), R12
-	VBROADCASTSS (R12)(R10*4), Z5
-	VCVTPH2PS    (R11), Z6
-	VMULPS       Z6, Z5, Z6
-	VADDPS       Z6, Z1, Z1
-	VCVTPH2PS    32(R11), Z6
-	VMULPS       Z6, Z5, Z6
-	VADDPS       Z6, Z2, Z2
-	VCVTPH2PS    64(R11), Z6
-	VMULPS       Z6, Z5, Z6
-	VADDPS       Z6, Z3, Z3
-	VCVTPH2PS    96(R11), Z6
-	VMULPS       Z6, Z5, Z5
-	VADDPS       Z5, Z4, Z4
+	VBROADCASTSS (R12)(R10*4), Z9
+	VCVTPH2PS    (R11), Z10
+	VMULPS       Z10, Z9, Z10
+	VADDPS       Z10, Z1, Z1
+	VCVTPH2PS    32(R11), Z10
+	VMULPS       Z10, Z9, Z10
+	VADDPS       Z10, Z2, Z2
+	VCVTPH2PS    64(R11), Z10
+	VMULPS       Z10, Z9, Z10
+	VADDPS       Z10, Z3, Z3
+	VCVTPH2PS    96(R11), Z10
+	VMULPS       Z10, Z9, Z10
+	VADDPS       Z10, Z4, Z4
+	VCVTPH2PS    128(R11), Z10
+	VMULPS       Z10, Z9, Z10
+	VADDPS       Z10, Z5, Z5
+	VCVTPH2PS    160(R11), Z10
+	VMULPS       Z10, Z9, Z10
+	VADDPS       Z10, Z6, Z6
+	VCVTPH2PS    192(R11), Z10
+	VMULPS       Z10, Z9, Z10
+	VADDPS       Z10, Z7, Z7
+	VCVTPH2PS    224(R11), Z10
+	VMULPS       Z10, Z9, Z9
+	VADDPS       Z9, Z8, Z8
 	INCQ         R10
 	CMPQ         R10, R8
 	JLT          block_source
@@ -11010,21 +11754,37 @@ block_reduced:
 	VDIVPS Z0, Z2, Z2
 	VDIVPS Z0, Z3, Z3
 	VDIVPS Z0, Z4, Z4
+	VDIVPS Z0, Z5, Z5
+	VDIVPS Z0, Z6, Z6
+	VDIVPS Z0, Z7, Z7
+	VDIVPS Z0, Z8, Z8
 
 block_finished:
 	VCMPPS    $0x03, Z1, Z1, K1
-	VMOVUPS   x7fc000007fc00000<>+0(SB), Z5
-	VBLENDMPS Z5, Z1, K1, Z1
+	VMOVUPS   x7fc000007fc00000<>+0(SB), Z9
+	VBLENDMPS Z9, Z1, K1, Z1
 	VCVTPS2PH $0x00, Z1, Y1
 	VCMPPS    $0x03, Z2, Z2, K1
-	VBLENDMPS Z5, Z2, K1, Z2
+	VBLENDMPS Z9, Z2, K1, Z2
 	VCVTPS2PH $0x00, Z2, Y2
 	VCMPPS    $0x03, Z3, Z3, K1
-	VBLENDMPS Z5, Z3, K1, Z3
+	VBLENDMPS Z9, Z3, K1, Z3
 	VCVTPS2PH $0x00, Z3, Y3
 	VCMPPS    $0x03, Z4, Z4, K1
-	VBLENDMPS Z5, Z4, K1, Z4
+	VBLENDMPS Z9, Z4, K1, Z4
 	VCVTPS2PH $0x00, Z4, Y4
+	VCMPPS    $0x03, Z5, Z5, K1
+	VBLENDMPS Z9, Z5, K1, Z5
+	VCVTPS2PH $0x00, Z5, Y5
+	VCMPPS    $0x03, Z6, Z6, K1
+	VBLENDMPS Z9, Z6, K1, Z6
+	VCVTPS2PH $0x00, Z6, Y6
+	VCMPPS    $0x03, Z7, Z7, K1
+	VBLENDMPS Z9, Z7, K1, Z7
+	VCVTPS2PH $0x00, Z7, Y7
+	VCMPPS    $0x03, Z8, Z8, K1
+	VBLENDMPS Z9, Z8, K1, Z8
+	VCVTPS2PH $0x00, Z8, Y8
 	MOVL      $0x00000000, R10
 
 block_destination:
@@ -11038,6 +11798,10 @@ block_destination:
 	VMOVNTPS Y2, 32(R11)
 	VMOVNTPS Y3, 64(R11)
 	VMOVNTPS Y4, 96(R11)
+	VMOVNTPS Y5, 128(R11)
+	VMOVNTPS Y6, 160(R11)
+	VMOVNTPS Y7, 192(R11)
+	VMOVNTPS Y8, 224(R11)
 	JMP      block_stored
 
 block_cached:
@@ -11045,14 +11809,18 @@ block_cached:
 	VMOVUPS Y2, 32(R11)
 	VMOVUPS Y3, 64(R11)
 	VMOVUPS Y4, 96(R11)
+	VMOVUPS Y5, 128(R11)
+	VMOVUPS Y6, 160(R11)
+	VMOVUPS Y7, 192(R11)
+	VMOVUPS Y8, 224(R11)
 
 block_stored:
 	INCQ R10
 	CMPQ R10, SI
 	JLT  block_destination
-	ADDQ $+64, CX
-	SUBQ $+64, DX
-	CMPQ DX, $+64
+	ADDQ $+128, CX
+	SUBQ $+128, DX
+	CMPQ DX, $+128
 	JGE  block
 	CMPQ Args_Stream+0(AX), $0x00
 	JLE  fenced

@@ -813,6 +813,266 @@ TEXT ·prodI8AVX2(SB), NOSPLIT, $0-24
 	MOVQ Args_Srcs+8(AX), R8
 	CMPQ DX, $+32
 	JLT  tail
+	CMPQ R8, $0x02
+	JNE  general
+	CMPQ Args_Stream+0(AX), $0x00
+	JGT  general
+	MOVQ (DI), R9
+	MOVQ 8(DI), R10
+	MOVQ (BX), R11
+	CMPQ SI, $0x01
+	JNE  pair_to1_end
+	CMPQ DX, $+128
+	JLT  pair_to1_vector
+	CMPB Args_Prefetch+0(AX), $0x00
+	JEQ  pair_to1_block
+
+pair_to1_ahead:
+	PREFETCHT0 2048(R9)(CX*1)
+	PREFETCHT0 2112(R9)(CX*1)
+	PREFETCHT0 2048(R10)(CX*1)
+	PREFETCHT0 2112(R10)(CX*1)
+	VMOVUPS    (R9)(CX*1), Y0
+	VMOVUPS    (R10)(CX*1), Y1
+	VMOVUPS    x00ff00ff00ff00ff<>+0(SB), Y2
+	VPMULLW    Y1, Y0, Y3
+	VANDPS     Y2, Y3, Y3
+	VMOVUPS    xff00ff00ff00ff00<>+0(SB), Y4
+	VANDPS     Y4, Y1, Y1
+	VPSRLW     $0x08, Y0, Y0
+	VPMULLW    Y1, Y0, Y0
+	VORPS      Y3, Y0, Y0
+	VMOVUPS    Y0, (R11)(CX*1)
+	VMOVUPS    32(R9)(CX*1), Y0
+	VMOVUPS    32(R10)(CX*1), Y1
+	VPMULLW    Y1, Y0, Y3
+	VANDPS     Y2, Y3, Y3
+	VANDPS     Y4, Y1, Y1
+	VPSRLW     $0x08, Y0, Y0
+	VPMULLW    Y1, Y0, Y0
+	VORPS      Y3, Y0, Y0
+	VMOVUPS    Y0, 32(R11)(CX*1)
+	VMOVUPS    64(R9)(CX*1), Y0
+	VMOVUPS    64(R10)(CX*1), Y1
+	VPMULLW    Y1, Y0, Y3
+	VANDPS     Y2, Y3, Y3
+	VANDPS     Y4, Y1, Y1
+	VPSRLW     $0x08, Y0, Y0
+	VPMULLW    Y1, Y0, Y0
+	VORPS      Y3, Y0, Y0
+	VMOVUPS    Y0, 64(R11)(CX*1)
+	VMOVUPS    96(R9)(CX*1), Y0
+	VMOVUPS    96(R10)(CX*1), Y1
+	VPMULLW    Y1, Y0, Y3
+	VANDPS     Y2, Y3, Y2
+	VANDPS     Y4, Y1, Y1
+	VPSRLW     $0x08, Y0, Y0
+	VPMULLW    Y1, Y0, Y0
+	VORPS      Y2, Y0, Y0
+	VMOVUPS    Y0, 96(R11)(CX*1)
+	ADDQ       $+128, CX
+	SUBQ       $+128, DX
+	CMPQ       DX, $+128
+	JGE        pair_to1_ahead
+	JMP        pair_to1_rest
+
+pair_to1_block:
+	VMOVUPS (R9)(CX*1), Y0
+	VMOVUPS (R10)(CX*1), Y1
+	VMOVUPS x00ff00ff00ff00ff<>+0(SB), Y2
+	VPMULLW Y1, Y0, Y3
+	VANDPS  Y2, Y3, Y3
+	VMOVUPS xff00ff00ff00ff00<>+0(SB), Y4
+	VANDPS  Y4, Y1, Y1
+	VPSRLW  $0x08, Y0, Y0
+	VPMULLW Y1, Y0, Y0
+	VORPS   Y3, Y0, Y0
+	VMOVUPS Y0, (R11)(CX*1)
+	VMOVUPS 32(R9)(CX*1), Y0
+	VMOVUPS 32(R10)(CX*1), Y1
+	VPMULLW Y1, Y0, Y3
+	VANDPS  Y2, Y3, Y3
+	VANDPS  Y4, Y1, Y1
+	VPSRLW  $0x08, Y0, Y0
+	VPMULLW Y1, Y0, Y0
+	VORPS   Y3, Y0, Y0
+	VMOVUPS Y0, 32(R11)(CX*1)
+	VMOVUPS 64(R9)(CX*1), Y0
+	VMOVUPS 64(R10)(CX*1), Y1
+	VPMULLW Y1, Y0, Y3
+	VANDPS  Y2, Y3, Y3
+	VANDPS  Y4, Y1, Y1
+	VPSRLW  $0x08, Y0, Y0
+	VPMULLW Y1, Y0, Y0
+	VORPS   Y3, Y0, Y0
+	VMOVUPS Y0, 64(R11)(CX*1)
+	VMOVUPS 96(R9)(CX*1), Y0
+	VMOVUPS 96(R10)(CX*1), Y1
+	VPMULLW Y1, Y0, Y3
+	VANDPS  Y2, Y3, Y2
+	VANDPS  Y4, Y1, Y1
+	VPSRLW  $0x08, Y0, Y0
+	VPMULLW Y1, Y0, Y0
+	VORPS   Y2, Y0, Y0
+	VMOVUPS Y0, 96(R11)(CX*1)
+	ADDQ    $+128, CX
+	SUBQ    $+128, DX
+	CMPQ    DX, $+128
+	JGE     pair_to1_block
+
+pair_to1_rest:
+	CMPQ DX, $+32
+	JLT  tail
+
+pair_to1_vector:
+	VMOVUPS (R9)(CX*1), Y0
+	VMOVUPS (R10)(CX*1), Y1
+	VPMULLW Y1, Y0, Y2
+	VANDPS  x00ff00ff00ff00ff<>+0(SB), Y2, Y2
+	VANDPS  xff00ff00ff00ff00<>+0(SB), Y1, Y1
+	VPSRLW  $0x08, Y0, Y0
+	VPMULLW Y1, Y0, Y0
+	VORPS   Y2, Y0, Y0
+	VMOVUPS Y0, (R11)(CX*1)
+	ADDQ    $+32, CX
+	SUBQ    $+32, DX
+	CMPQ    DX, $+32
+	JGE     pair_to1_vector
+	JMP     tail
+
+pair_to1_end:
+	MOVQ 8(BX), R12
+	CMPQ SI, $0x02
+	JNE  pair_to2_end
+	CMPQ DX, $+128
+	JLT  pair_to2_vector
+	CMPB Args_Prefetch+0(AX), $0x00
+	JEQ  pair_to2_block
+
+pair_to2_ahead:
+	PREFETCHT0 2048(R9)(CX*1)
+	PREFETCHT0 2112(R9)(CX*1)
+	PREFETCHT0 2048(R10)(CX*1)
+	PREFETCHT0 2112(R10)(CX*1)
+	VMOVUPS    (R9)(CX*1), Y0
+	VMOVUPS    (R10)(CX*1), Y1
+	VMOVUPS    x00ff00ff00ff00ff<>+0(SB), Y2
+	VPMULLW    Y1, Y0, Y3
+	VANDPS     Y2, Y3, Y3
+	VMOVUPS    xff00ff00ff00ff00<>+0(SB), Y4
+	VANDPS     Y4, Y1, Y1
+	VPSRLW     $0x08, Y0, Y0
+	VPMULLW    Y1, Y0, Y0
+	VORPS      Y3, Y0, Y0
+	VMOVUPS    Y0, (R11)(CX*1)
+	VMOVUPS    Y0, (R12)(CX*1)
+	VMOVUPS    32(R9)(CX*1), Y0
+	VMOVUPS    32(R10)(CX*1), Y1
+	VPMULLW    Y1, Y0, Y3
+	VANDPS     Y2, Y3, Y3
+	VANDPS     Y4, Y1, Y1
+	VPSRLW     $0x08, Y0, Y0
+	VPMULLW    Y1, Y0, Y0
+	VORPS      Y3, Y0, Y0
+	VMOVUPS    Y0, 32(R11)(CX*1)
+	VMOVUPS    Y0, 32(R12)(CX*1)
+	VMOVUPS    64(R9)(CX*1), Y0
+	VMOVUPS    64(R10)(CX*1), Y1
+	VPMULLW    Y1, Y0, Y3
+	VANDPS     Y2, Y3, Y3
+	VANDPS     Y4, Y1, Y1
+	VPSRLW     $0x08, Y0, Y0
+	VPMULLW    Y1, Y0, Y0
+	VORPS      Y3, Y0, Y0
+	VMOVUPS    Y0, 64(R11)(CX*1)
+	VMOVUPS    Y0, 64(R12)(CX*1)
+	VMOVUPS    96(R9)(CX*1), Y0
+	VMOVUPS    96(R10)(CX*1), Y1
+	VPMULLW    Y1, Y0, Y3
+	VANDPS     Y2, Y3, Y2
+	VANDPS     Y4, Y1, Y1
+	VPSRLW     $0x08, Y0, Y0
+	VPMULLW    Y1, Y0, Y0
+	VORPS      Y2, Y0, Y0
+	VMOVUPS    Y0, 96(R11)(CX*1)
+	VMOVUPS    Y0, 96(R12)(CX*1)
+	ADDQ       $+128, CX
+	SUBQ       $+128, DX
+	CMPQ       DX, $+128
+	JGE        pair_to2_ahead
+	JMP        pair_to2_rest
+
+pair_to2_block:
+	VMOVUPS (R9)(CX*1), Y0
+	VMOVUPS (R10)(CX*1), Y1
+	VMOVUPS x00ff00ff00ff00ff<>+0(SB), Y2
+	VPMULLW Y1, Y0, Y3
+	VANDPS  Y2, Y3, Y3
+	VMOVUPS xff00ff00ff00ff00<>+0(SB), Y4
+	VANDPS  Y4, Y1, Y1
+	VPSRLW  $0x08, Y0, Y0
+	VPMULLW Y1, Y0, Y0
+	VORPS   Y3, Y0, Y0
+	VMOVUPS Y0, (R11)(CX*1)
+	VMOVUPS Y0, (R12)(CX*1)
+	VMOVUPS 32(R9)(CX*1), Y0
+	VMOVUPS 32(R10)(CX*1), Y1
+	VPMULLW Y1, Y0, Y3
+	VANDPS  Y2, Y3, Y3
+	VANDPS  Y4, Y1, Y1
+	VPSRLW  $0x08, Y0, Y0
+	VPMULLW Y1, Y0, Y0
+	VORPS   Y3, Y0, Y0
+	VMOVUPS Y0, 32(R11)(CX*1)
+	VMOVUPS Y0, 32(R12)(CX*1)
+	VMOVUPS 64(R9)(CX*1), Y0
+	VMOVUPS 64(R10)(CX*1), Y1
+	VPMULLW Y1, Y0, Y3
+	VANDPS  Y2, Y3, Y3
+	VANDPS  Y4, Y1, Y1
+	VPSRLW  $0x08, Y0, Y0
+	VPMULLW Y1, Y0, Y0
+	VORPS   Y3, Y0, Y0
+	VMOVUPS Y0, 64(R11)(CX*1)
+	VMOVUPS Y0, 64(R12)(CX*1)
+	VMOVUPS 96(R9)(CX*1), Y0
+	VMOVUPS 96(R10)(CX*1), Y1
+	VPMULLW Y1, Y0, Y3
+	VANDPS  Y2, Y3, Y2
+	VANDPS  Y4, Y1, Y1
+	VPSRLW  $0x08, Y0, Y0
+	VPMULLW Y1, Y0, Y0
+	VORPS   Y2, Y0, Y0
+	VMOVUPS Y0, 96(R11)(CX*1)
+	VMOVUPS Y0, 96(R12)(CX*1)
+	ADDQ    $+128, CX
+	SUBQ    $+128, DX
+	CMPQ    DX, $+128
+	JGE     pair_to2_block
+
+pair_to2_rest:
+	CMPQ DX, $+32
+	JLT  tail
+
+pair_to2_vector:
+	VMOVUPS (R9)(CX*1), Y0
+	VMOVUPS (R10)(CX*1), Y1
+	VPMULLW Y1, Y0, Y2
+	VANDPS  x00ff00ff00ff00ff<>+0(SB), Y2, Y2
+	VANDPS  xff00ff00ff00ff00<>+0(SB), Y1, Y1
+	VPSRLW  $0x08, Y0, Y0
+	VPMULLW Y1, Y0, Y0
+	VORPS   Y2, Y0, Y0
+	VMOVUPS Y0, (R11)(CX*1)
+	VMOVUPS Y0, (R12)(CX*1)
+	ADDQ    $+32, CX
+	SUBQ    $+32, DX
+	CMPQ    DX, $+32
+	JGE     pair_to2_vector
+	JMP     tail
+
+pair_to2_end:
+general:
 	CMPQ DX, $+128
 	JLT  vector
 
@@ -1055,6 +1315,150 @@ TEXT ·prodI32AVX2(SB), NOSPLIT, $0-24
 	MOVQ Args_Srcs+8(AX), R8
 	CMPQ DX, $+8
 	JLT  tail
+	CMPQ R8, $0x02
+	JNE  general
+	CMPQ Args_Stream+0(AX), $0x00
+	JGT  general
+	MOVQ (DI), R9
+	MOVQ 8(DI), R10
+	MOVQ (BX), R11
+	CMPQ SI, $0x01
+	JNE  pair_to1_end
+	CMPQ DX, $+32
+	JLT  pair_to1_vector
+	CMPB Args_Prefetch+0(AX), $0x00
+	JEQ  pair_to1_block
+
+pair_to1_ahead:
+	PREFETCHT0 2048(R9)(CX*4)
+	PREFETCHT0 2112(R9)(CX*4)
+	PREFETCHT0 2048(R10)(CX*4)
+	PREFETCHT0 2112(R10)(CX*4)
+	VMOVUPS    (R9)(CX*4), Y0
+	VPMULLD    (R10)(CX*4), Y0, Y0
+	VMOVUPS    Y0, (R11)(CX*4)
+	VMOVUPS    32(R9)(CX*4), Y0
+	VPMULLD    32(R10)(CX*4), Y0, Y0
+	VMOVUPS    Y0, 32(R11)(CX*4)
+	VMOVUPS    64(R9)(CX*4), Y0
+	VPMULLD    64(R10)(CX*4), Y0, Y0
+	VMOVUPS    Y0, 64(R11)(CX*4)
+	VMOVUPS    96(R9)(CX*4), Y0
+	VPMULLD    96(R10)(CX*4), Y0, Y0
+	VMOVUPS    Y0, 96(R11)(CX*4)
+	ADDQ       $+32, CX
+	SUBQ       $+32, DX
+	CMPQ       DX, $+32
+	JGE        pair_to1_ahead
+	JMP        pair_to1_rest
+
+pair_to1_block:
+	VMOVUPS (R9)(CX*4), Y0
+	VPMULLD (R10)(CX*4), Y0, Y0
+	VMOVUPS Y0, (R11)(CX*4)
+	VMOVUPS 32(R9)(CX*4), Y0
+	VPMULLD 32(R10)(CX*4), Y0, Y0
+	VMOVUPS Y0, 32(R11)(CX*4)
+	VMOVUPS 64(R9)(CX*4), Y0
+	VPMULLD 64(R10)(CX*4), Y0, Y0
+	VMOVUPS Y0, 64(R11)(CX*4)
+	VMOVUPS 96(R9)(CX*4), Y0
+	VPMULLD 96(R10)(CX*4), Y0, Y0
+	VMOVUPS Y0, 96(R11)(CX*4)
+	ADDQ    $+32, CX
+	SUBQ    $+32, DX
+	CMPQ    DX, $+32
+	JGE     pair_to1_block
+
+pair_to1_rest:
+	CMPQ DX, $+8
+	JLT  tail
+
+pair_to1_vector:
+	VMOVUPS (R9)(CX*4), Y0
+	VPMULLD (R10)(CX*4), Y0, Y0
+	VMOVUPS Y0, (R11)(CX*4)
+	ADDQ    $+8, CX
+	SUBQ    $+8, DX
+	CMPQ    DX, $+8
+	JGE     pair_to1_vector
+	JMP     tail
+
+pair_to1_end:
+	MOVQ 8(BX), R12
+	CMPQ SI, $0x02
+	JNE  pair_to2_end
+	CMPQ DX, $+32
+	JLT  pair_to2_vector
+	CMPB Args_Prefetch+0(AX), $0x00
+	JEQ  pair_to2_block
+
+pair_to2_ahead:
+	PREFETCHT0 2048(R9)(CX*4)
+	PREFETCHT0 2112(R9)(CX*4)
+	PREFETCHT0 2048(R10)(CX*4)
+	PREFETCHT0 2112(R10)(CX*4)
+	VMOVUPS    (R9)(CX*4), Y0
+	VPMULLD    (R10)(CX*4), Y0, Y0
+	VMOVUPS    Y0, (R11)(CX*4)
+	VMOVUPS    Y0, (R12)(CX*4)
+	VMOVUPS    32(R9)(CX*4), Y0
+	VPMULLD    32(R10)(CX*4), Y0, Y0
+	VMOVUPS    Y0, 32(R11)(CX*4)
+	VMOVUPS    Y0, 32(R12)(CX*4)
+	VMOVUPS    64(R9)(CX*4), Y0
+	VPMULLD    64(R10)(CX*4), Y0, Y0
+	VMOVUPS    Y0, 64(R11)(CX*4)
+	VMOVUPS    Y0, 64(R12)(CX*4)
+	VMOVUPS    96(R9)(CX*4), Y0
+	VPMULLD    96(R10)(CX*4), Y0, Y0
+	VMOVUPS    Y0, 96(R11)(CX*4)
+	VMOVUPS    Y0, 96(R12)(CX*4)
+	ADDQ       $+32, CX
+	SUBQ       $+32, DX
+	CMPQ       DX, $+32
+	JGE        pair_to2_ahead
+	JMP        pair_to2_rest
+
+pair_to2_block:
+	VMOVUPS (R9)(CX*4), Y0
+	VPMULLD (R10)(CX*4), Y0, Y0
+	VMOVUPS Y0, (R11)(CX*4)
+	VMOVUPS Y0, (R12)(CX*4)
+	VMOVUPS 32(R9)(CX*4), Y0
+	VPMULLD 32(R10)(CX*4), Y0, Y0
+	VMOVUPS Y0, 32(R11)(CX*4)
+	VMOVUPS Y0, 32(R12)(CX*4)
+	VMOVUPS 64(R9)(CX*4), Y0
+	VPMULLD 64(R10)(CX*4), Y0, Y0
+	VMOVUPS Y0, 64(R11)(CX*4)
+	VMOVUPS Y0, 64(R12)(CX*4)
+	VMOVUPS 96(R9)(CX*4), Y0
+	VPMULLD 96(R10)(CX*4), Y0, Y0
+	VMOVUPS Y0, 96(R11)(CX*4)
+	VMOVUPS Y0, 96(R12)(CX*4)
+	ADDQ    $+32, CX
+	SUBQ    $+32, DX
+	CMPQ    DX, $+32
+	JGE     pair_to2_block
+
+pair_to2_rest:
+	CMPQ DX, $+8
+	JLT  tail
+
+pair_to2_vector:
+	VMOVUPS (R9)(CX*4), Y0
+	VPMULLD (R10)(CX*4), Y0, Y0
+	VMOVUPS Y0, (R11)(CX*4)
+	VMOVUPS Y0, (R12)(CX*4)
+	ADDQ    $+8, CX
+	SUBQ    $+8, DX
+	CMPQ    DX, $+8
+	JGE     pair_to2_vector
+	JMP     tail
+
+pair_to2_end:
+general:
 	CMPQ DX, $+32
 	JLT  vector
 
@@ -1241,6 +1645,294 @@ TEXT ·prodI64AVX2(SB), NOSPLIT, $0-24
 	MOVQ Args_Srcs+8(AX), R8
 	CMPQ DX, $+4
 	JLT  tail
+	CMPQ R8, $0x02
+	JNE  general
+	CMPQ Args_Stream+0(AX), $0x00
+	JGT  general
+	MOVQ (DI), R9
+	MOVQ 8(DI), R10
+	MOVQ (BX), R11
+	CMPQ SI, $0x01
+	JNE  pair_to1_end
+	CMPQ DX, $+16
+	JLT  pair_to1_vector
+	CMPB Args_Prefetch+0(AX), $0x00
+	JEQ  pair_to1_block
+
+pair_to1_ahead:
+	PREFETCHT0 2048(R9)(CX*8)
+	PREFETCHT0 2112(R9)(CX*8)
+	PREFETCHT0 2048(R10)(CX*8)
+	PREFETCHT0 2112(R10)(CX*8)
+	VMOVUPS    (R9)(CX*8), Y0
+	VMOVUPS    (R10)(CX*8), Y1
+	VPSRLQ     $0x20, Y0, Y2
+	VPMULUDQ   Y1, Y2, Y2
+	VPSRLQ     $0x20, Y1, Y3
+	VPMULUDQ   Y0, Y3, Y3
+	VPADDQ     Y2, Y3, Y2
+	VPSLLQ     $0x20, Y2, Y2
+	VPMULUDQ   Y1, Y0, Y0
+	VPADDQ     Y2, Y0, Y0
+	VMOVUPS    Y0, (R11)(CX*8)
+	VMOVUPS    32(R9)(CX*8), Y0
+	VMOVUPS    32(R10)(CX*8), Y1
+	VPSRLQ     $0x20, Y0, Y2
+	VPMULUDQ   Y1, Y2, Y2
+	VPSRLQ     $0x20, Y1, Y3
+	VPMULUDQ   Y0, Y3, Y3
+	VPADDQ     Y2, Y3, Y2
+	VPSLLQ     $0x20, Y2, Y2
+	VPMULUDQ   Y1, Y0, Y0
+	VPADDQ     Y2, Y0, Y0
+	VMOVUPS    Y0, 32(R11)(CX*8)
+	VMOVUPS    64(R9)(CX*8), Y0
+	VMOVUPS    64(R10)(CX*8), Y1
+	VPSRLQ     $0x20, Y0, Y2
+	VPMULUDQ   Y1, Y2, Y2
+	VPSRLQ     $0x20, Y1, Y3
+	VPMULUDQ   Y0, Y3, Y3
+	VPADDQ     Y2, Y3, Y2
+	VPSLLQ     $0x20, Y2, Y2
+	VPMULUDQ   Y1, Y0, Y0
+	VPADDQ     Y2, Y0, Y0
+	VMOVUPS    Y0, 64(R11)(CX*8)
+	VMOVUPS    96(R9)(CX*8), Y0
+	VMOVUPS    96(R10)(CX*8), Y1
+	VPSRLQ     $0x20, Y0, Y2
+	VPMULUDQ   Y1, Y2, Y2
+	VPSRLQ     $0x20, Y1, Y3
+	VPMULUDQ   Y0, Y3, Y3
+	VPADDQ     Y2, Y3, Y2
+	VPSLLQ     $0x20, Y2, Y2
+	VPMULUDQ   Y1, Y0, Y0
+	VPADDQ     Y2, Y0, Y0
+	VMOVUPS    Y0, 96(R11)(CX*8)
+	ADDQ       $+16, CX
+	SUBQ       $+16, DX
+	CMPQ       DX, $+16
+	JGE        pair_to1_ahead
+	JMP        pair_to1_rest
+
+pair_to1_block:
+	VMOVUPS  (R9)(CX*8), Y0
+	VMOVUPS  (R10)(CX*8), Y1
+	VPSRLQ   $0x20, Y0, Y2
+	VPMULUDQ Y1, Y2, Y2
+	VPSRLQ   $0x20, Y1, Y3
+	VPMULUDQ Y0, Y3, Y3
+	VPADDQ   Y2, Y3, Y2
+	VPSLLQ   $0x20, Y2, Y2
+	VPMULUDQ Y1, Y0, Y0
+	VPADDQ   Y2, Y0, Y0
+	VMOVUPS  Y0, (R11)(CX*8)
+	VMOVUPS  32(R9)(CX*8), Y0
+	VMOVUPS  32(R10)(CX*8), Y1
+	VPSRLQ   $0x20, Y0, Y2
+	VPMULUDQ Y1, Y2, Y2
+	VPSRLQ   $0x20, Y1, Y3
+	VPMULUDQ Y0, Y3, Y3
+	VPADDQ   Y2, Y3, Y2
+	VPSLLQ   $0x20, Y2, Y2
+	VPMULUDQ Y1, Y0, Y0
+	VPADDQ   Y2, Y0, Y0
+	VMOVUPS  Y0, 32(R11)(CX*8)
+	VMOVUPS  64(R9)(CX*8), Y0
+	VMOVUPS  64(R10)(CX*8), Y1
+	VPSRLQ   $0x20, Y0, Y2
+	VPMULUDQ Y1, Y2, Y2
+	VPSRLQ   $0x20, Y1, Y3
+	VPMULUDQ Y0, Y3, Y3
+	VPADDQ   Y2, Y3, Y2
+	VPSLLQ   $0x20, Y2, Y2
+	VPMULUDQ Y1, Y0, Y0
+	VPADDQ   Y2, Y0, Y0
+	VMOVUPS  Y0, 64(R11)(CX*8)
+	VMOVUPS  96(R9)(CX*8), Y0
+	VMOVUPS  96(R10)(CX*8), Y1
+	VPSRLQ   $0x20, Y0, Y2
+	VPMULUDQ Y1, Y2, Y2
+	VPSRLQ   $0x20, Y1, Y3
+	VPMULUDQ Y0, Y3, Y3
+	VPADDQ   Y2, Y3, Y2
+	VPSLLQ   $0x20, Y2, Y2
+	VPMULUDQ Y1, Y0, Y0
+	VPADDQ   Y2, Y0, Y0
+	VMOVUPS  Y0, 96(R11)(CX*8)
+	ADDQ     $+16, CX
+	SUBQ     $+16, DX
+	CMPQ     DX, $+16
+	JGE      pair_to1_block
+
+pair_to1_rest:
+	CMPQ DX, $+4
+	JLT  tail
+
+pair_to1_vector:
+	VMOVUPS  (R9)(CX*8), Y0
+	VMOVUPS  (R10)(CX*8), Y1
+	VPSRLQ   $0x20, Y0, Y2
+	VPMULUDQ Y1, Y2, Y2
+	VPSRLQ   $0x20, Y1, Y3
+	VPMULUDQ Y0, Y3, Y3
+	VPADDQ   Y2, Y3, Y2
+	VPSLLQ   $0x20, Y2, Y2
+	VPMULUDQ Y1, Y0, Y0
+	VPADDQ   Y2, Y0, Y0
+	VMOVUPS  Y0, (R11)(CX*8)
+	ADDQ     $+4, CX
+	SUBQ     $+4, DX
+	CMPQ     DX, $+4
+	JGE      pair_to1_vector
+	JMP      tail
+
+pair_to1_end:
+	MOVQ 8(BX), R12
+	CMPQ SI, $0x02
+	JNE  pair_to2_end
+	CMPQ DX, $+16
+	JLT  pair_to2_vector
+	CMPB Args_Prefetch+0(AX), $0x00
+	JEQ  pair_to2_block
+
+pair_to2_ahead:
+	PREFETCHT0 2048(R9)(CX*8)
+	PREFETCHT0 2112(R9)(CX*8)
+	PREFETCHT0 2048(R10)(CX*8)
+	PREFETCHT0 2112(R10)(CX*8)
+	VMOVUPS    (R9)(CX*8), Y0
+	VMOVUPS    (R10)(CX*8), Y1
+	VPSRLQ     $0x20, Y0, Y2
+	VPMULUDQ   Y1, Y2, Y2
+	VPSRLQ     $0x20, Y1, Y3
+	VPMULUDQ   Y0, Y3, Y3
+	VPADDQ     Y2, Y3, Y2
+	VPSLLQ     $0x20, Y2, Y2
+	VPMULUDQ   Y1, Y0, Y0
+	VPADDQ     Y2, Y0, Y0
+	VMOVUPS    Y0, (R11)(CX*8)
+	VMOVUPS    Y0, (R12)(CX*8)
+	VMOVUPS    32(R9)(CX*8), Y0
+	VMOVUPS    32(R10)(CX*8), Y1
+	VPSRLQ     $0x20, Y0, Y2
+	VPMULUDQ   Y1, Y2, Y2
+	VPSRLQ     $0x20, Y1, Y3
+	VPMULUDQ   Y0, Y3, Y3
+	VPADDQ     Y2, Y3, Y2
+	VPSLLQ     $0x20, Y2, Y2
+	VPMULUDQ   Y1, Y0, Y0
+	VPADDQ     Y2, Y0, Y0
+	VMOVUPS    Y0, 32(R11)(CX*8)
+	VMOVUPS    Y0, 32(R12)(CX*8)
+	VMOVUPS    64(R9)(CX*8), Y0
+	VMOVUPS    64(R10)(CX*8), Y1
+	VPSRLQ     $0x20, Y0, Y2
+	VPMULUDQ   Y1, Y2, Y2
+	VPSRLQ     $0x20, Y1, Y3
+	VPMULUDQ   Y0, Y3, Y3
+	VPADDQ     Y2, Y3, Y2
+	VPSLLQ     $0x20, Y2, Y2
+	VPMULUDQ   Y1, Y0, Y0
+	VPADDQ     Y2, Y0, Y0
+	VMOVUPS    Y0, 64(R11)(CX*8)
+	VMOVUPS    Y0, 64(R12)(CX*8)
+	VMOVUPS    96(R9)(CX*8), Y0
+	VMOVUPS    96(R10)(CX*8), Y1
+	VPSRLQ     $0x20, Y0, Y2
+	VPMULUDQ   Y1, Y2, Y2
+	VPSRLQ     $0x20, Y1, Y3
+	VPMULUDQ   Y0, Y3, Y3
+	VPADDQ     Y2, Y3, Y2
+	VPSLLQ     $0x20, Y2, Y2
+	VPMULUDQ   Y1, Y0, Y0
+	VPADDQ     Y2, Y0, Y0
+	VMOVUPS    Y0, 96(R11)(CX*8)
+	VMOVUPS    Y0, 96(R12)(CX*8)
+	ADDQ       $+16, CX
+	SUBQ       $+16, DX
+	CMPQ       DX, $+16
+	JGE        pair_to2_ahead
+	JMP        pair_to2_rest
+
+pair_to2_block:
+	VMOVUPS  (R9)(CX*8), Y0
+	VMOVUPS  (R10)(CX*8), Y1
+	VPSRLQ   $0x20, Y0, Y2
+	VPMULUDQ Y1, Y2, Y2
+	VPSRLQ   $0x20, Y1, Y3
+	VPMULUDQ Y0, Y3, Y3
+	VPADDQ   Y2, Y3, Y2
+	VPSLLQ   $0x20, Y2, Y2
+	VPMULUDQ Y1, Y0, Y0
+	VPADDQ   Y2, Y0, Y0
+	VMOVUPS  Y0, (R11)(CX*8)
+	VMOVUPS  Y0, (R12)(CX*8)
+	VMOVUPS  32(R9)(CX*8), Y0
+	VMOVUPS  32(R10)(CX*8), Y1
+	VPSRLQ   $0x20, Y0, Y2
+	VPMULUDQ Y1, Y2, Y2
+	VPSRLQ   $0x20, Y1, Y3
+	VPMULUDQ Y0, Y3, Y3
+	VPADDQ   Y2, Y3, Y2
+	VPSLLQ   $0x20, Y2, Y2
+	VPMULUDQ Y1, Y0, Y0
+	VPADDQ   Y2, Y0, Y0
+	VMOVUPS  Y0, 32(R11)(CX*8)
+	VMOVUPS  Y0, 32(R12)(CX*8)
+	VMOVUPS  64(R9)(CX*8), Y0
+	VMOVUPS  64(R10)(CX*8), Y1
+	VPSRLQ   $0x20, Y0, Y2
+	VPMULUDQ Y1, Y2, Y2
+	VPSRLQ   $0x20, Y1, Y3
+	VPMULUDQ Y0, Y3, Y3
+	VPADDQ   Y2, Y3, Y2
+	VPSLLQ   $0x20, Y2, Y2
+	VPMULUDQ Y1, Y0, Y0
+	VPADDQ   Y2, Y0, Y0
+	VMOVUPS  Y0, 64(R11)(CX*8)
+	VMOVUPS  Y0, 64(R12)(CX*8)
+	VMOVUPS  96(R9)(CX*8), Y0
+	VMOVUPS  96(R10)(CX*8), Y1
+	VPSRLQ   $0x20, Y0, Y2
+	VPMULUDQ Y1, Y2, Y2
+	VPSRLQ   $0x20, Y1, Y3
+	VPMULUDQ Y0, Y3, Y3
+	VPADDQ   Y2, Y3, Y2
+	VPSLLQ   $0x20, Y2, Y2
+	VPMULUDQ Y1, Y0, Y0
+	VPADDQ   Y2, Y0, Y0
+	VMOVUPS  Y0, 96(R11)(CX*8)
+	VMOVUPS  Y0, 96(R12)(CX*8)
+	ADDQ     $+16, CX
+	SUBQ     $+16, DX
+	CMPQ     DX, $+16
+	JGE      pair_to2_block
+
+pair_to2_rest:
+	CMPQ DX, $+4
+	JLT  tail
+
+pair_to2_vector:
+	VMOVUPS  (R9)(CX*8), Y0
+	VMOVUPS  (R10)(CX*8), Y1
+	VPSRLQ   $0x20, Y0, Y2
+	VPMULUDQ Y1, Y2, Y2
+	VPSRLQ   $0x20, Y1, Y3
+	VPMULUDQ Y0, Y3, Y3
+	VPADDQ   Y2, Y3, Y2
+	VPSLLQ   $0x20, Y2, Y2
+	VPMULUDQ Y1, Y0, Y0
+	VPADDQ   Y2, Y0, Y0
+	VMOVUPS  Y0, (R11)(CX*8)
+	VMOVUPS  Y0, (R12)(CX*8)
+	ADDQ     $+4, CX
+	SUBQ     $+4, DX
+	CMPQ     DX, $+4
+	JGE      pair_to2_vector
+	JMP      tail
+
+pair_to2_end:
+general:
 	CMPQ DX, $+16
 	JLT  vector
 
@@ -1441,6 +2133,150 @@ TEXT ·prodI16AVX2(SB), NOSPLIT, $0-24
 	MOVQ Args_Srcs+8(AX), R8
 	CMPQ DX, $+16
 	JLT  tail
+	CMPQ R8, $0x02
+	JNE  general
+	CMPQ Args_Stream+0(AX), $0x00
+	JGT  general
+	MOVQ (DI), R9
+	MOVQ 8(DI), R10
+	MOVQ (BX), R11
+	CMPQ SI, $0x01
+	JNE  pair_to1_end
+	CMPQ DX, $+64
+	JLT  pair_to1_vector
+	CMPB Args_Prefetch+0(AX), $0x00
+	JEQ  pair_to1_block
+
+pair_to1_ahead:
+	PREFETCHT0 2048(R9)(CX*2)
+	PREFETCHT0 2112(R9)(CX*2)
+	PREFETCHT0 2048(R10)(CX*2)
+	PREFETCHT0 2112(R10)(CX*2)
+	VMOVUPS    (R9)(CX*2), Y0
+	VPMULLW    (R10)(CX*2), Y0, Y0
+	VMOVUPS    Y0, (R11)(CX*2)
+	VMOVUPS    32(R9)(CX*2), Y0
+	VPMULLW    32(R10)(CX*2), Y0, Y0
+	VMOVUPS    Y0, 32(R11)(CX*2)
+	VMOVUPS    64(R9)(CX*2), Y0
+	VPMULLW    64(R10)(CX*2), Y0, Y0
+	VMOVUPS    Y0, 64(R11)(CX*2)
+	VMOVUPS    96(R9)(CX*2), Y0
+	VPMULLW    96(R10)(CX*2), Y0, Y0
+	VMOVUPS    Y0, 96(R11)(CX*2)
+	ADDQ       $+64, CX
+	SUBQ       $+64, DX
+	CMPQ       DX, $+64
+	JGE        pair_to1_ahead
+	JMP        pair_to1_rest
+
+pair_to1_block:
+	VMOVUPS (R9)(CX*2), Y0
+	VPMULLW (R10)(CX*2), Y0, Y0
+	VMOVUPS Y0, (R11)(CX*2)
+	VMOVUPS 32(R9)(CX*2), Y0
+	VPMULLW 32(R10)(CX*2), Y0, Y0
+	VMOVUPS Y0, 32(R11)(CX*2)
+	VMOVUPS 64(R9)(CX*2), Y0
+	VPMULLW 64(R10)(CX*2), Y0, Y0
+	VMOVUPS Y0, 64(R11)(CX*2)
+	VMOVUPS 96(R9)(CX*2), Y0
+	VPMULLW 96(R10)(CX*2), Y0, Y0
+	VMOVUPS Y0, 96(R11)(CX*2)
+	ADDQ    $+64, CX
+	SUBQ    $+64, DX
+	CMPQ    DX, $+64
+	JGE     pair_to1_block
+
+pair_to1_rest:
+	CMPQ DX, $+16
+	JLT  tail
+
+pair_to1_vector:
+	VMOVUPS (R9)(CX*2), Y0
+	VPMULLW (R10)(CX*2), Y0, Y0
+	VMOVUPS Y0, (R11)(CX*2)
+	ADDQ    $+16, CX
+	SUBQ    $+16, DX
+	CMPQ    DX, $+16
+	JGE     pair_to1_vector
+	JMP     tail
+
+pair_to1_end:
+	MOVQ 8(BX), R12
+	CMPQ SI, $0x02
+	JNE  pair_to2_end
+	CMPQ DX, $+64
+	JLT  pair_to2_vector
+	CMPB Args_Prefetch+0(AX), $0x00
+	JEQ  pair_to2_block
+
+pair_to2_ahead:
+	PREFETCHT0 2048(R9)(CX*2)
+	PREFETCHT0 2112(R9)(CX*2)
+	PREFETCHT0 2048(R10)(CX*2)
+	PREFETCHT0 2112(R10)(CX*2)
+	VMOVUPS    (R9)(CX*2), Y0
+	VPMULLW    (R10)(CX*2), Y0, Y0
+	VMOVUPS    Y0, (R11)(CX*2)
+	VMOVUPS    Y0, (R12)(CX*2)
+	VMOVUPS    32(R9)(CX*2), Y0
+	VPMULLW    32(R10)(CX*2), Y0, Y0
+	VMOVUPS    Y0, 32(R11)(CX*2)
+	VMOVUPS    Y0, 32(R12)(CX*2)
+	VMOVUPS    64(R9)(CX*2), Y0
+	VPMULLW    64(R10)(CX*2), Y0, Y0
+	VMOVUPS    Y0, 64(R11)(CX*2)
+	VMOVUPS    Y0, 64(R12)(CX*2)
+	VMOVUPS    96(R9)(CX*2), Y0
+	VPMULLW    96(R10)(CX*2), Y0, Y0
+	VMOVUPS    Y0, 96(R11)(CX*2)
+	VMOVUPS    Y0, 96(R12)(CX*2)
+	ADDQ       $+64, CX
+	SUBQ       $+64, DX
+	CMPQ       DX, $+64
+	JGE        pair_to2_ahead
+	JMP        pair_to2_rest
+
+pair_to2_block:
+	VMOVUPS (R9)(CX*2), Y0
+	VPMULLW (R10)(CX*2), Y0, Y0
+	VMOVUPS Y0, (R11)(CX*2)
+	VMOVUPS Y0, (R12)(CX*2)
+	VMOVUPS 32(R9)(CX*2), Y0
+	VPMULLW 32(R10)(CX*2), Y0, Y0
+	VMOVUPS Y0, 32(R11)(CX*2)
+	VMOVUPS Y0, 32(R12)(CX*2)
+	VMOVUPS 64(R9)(CX*2), Y0
+	VPMULLW 64(R10)(CX*2), Y0, Y0
+	VMOVUPS Y0, 64(R11)(CX*2)
+	VMOVUPS Y0, 64(R12)(CX*2)
+	VMOVUPS 96(R9)(CX*2), Y0
+	VPMULLW 96(R10)(CX*2), Y0, Y0
+	VMOVUPS Y0, 96(R11)(CX*2)
+	VMOVUPS Y0, 96(R12)(CX*2)
+	ADDQ    $+64, CX
+	SUBQ    $+64, DX
+	CMPQ    DX, $+64
+	JGE     pair_to2_block
+
+pair_to2_rest:
+	CMPQ DX, $+16
+	JLT  tail
+
+pair_to2_vector:
+	VMOVUPS (R9)(CX*2), Y0
+	VPMULLW (R10)(CX*2), Y0, Y0
+	VMOVUPS Y0, (R11)(CX*2)
+	VMOVUPS Y0, (R12)(CX*2)
+	ADDQ    $+16, CX
+	SUBQ    $+16, DX
+	CMPQ    DX, $+16
+	JGE     pair_to2_vector
+	JMP     tail
+
+pair_to2_end:
+general:
 	CMPQ DX, $+64
 	JLT  vector
 

@@ -937,6 +937,274 @@ TEXT ·prodI8AVX512(SB), NOSPLIT, $0-24
 	MOVQ Args_Srcs+8(AX), R8
 	CMPQ DX, $+64
 	JLT  tail
+	CMPQ R8, $0x02
+	JNE  general
+	CMPQ Args_Stream+0(AX), $0x00
+	JGT  general
+	MOVQ (DI), R9
+	MOVQ 8(DI), R10
+	MOVQ (BX), R11
+	CMPQ SI, $0x01
+	JNE  pair_to1_end
+	CMPQ DX, $+256
+	JLT  pair_to1_vector
+	CMPB Args_Prefetch+0(AX), $0x00
+	JEQ  pair_to1_block
+
+pair_to1_ahead:
+	PREFETCHT0 2048(R9)(CX*1)
+	PREFETCHT0 2112(R9)(CX*1)
+	PREFETCHT0 2176(R9)(CX*1)
+	PREFETCHT0 2240(R9)(CX*1)
+	PREFETCHT0 2048(R10)(CX*1)
+	PREFETCHT0 2112(R10)(CX*1)
+	PREFETCHT0 2176(R10)(CX*1)
+	PREFETCHT0 2240(R10)(CX*1)
+	VMOVUPS    (R9)(CX*1), Z0
+	VMOVUPS    (R10)(CX*1), Z1
+	VMOVUPS    x00ff00ff00ff00ff<>+0(SB), Z2
+	VPMULLW    Z1, Z0, Z3
+	VANDPS     Z2, Z3, Z3
+	VMOVUPS    xff00ff00ff00ff00<>+0(SB), Z4
+	VANDPS     Z4, Z1, Z1
+	VPSRLW     $0x08, Z0, Z0
+	VPMULLW    Z1, Z0, Z0
+	VORPS      Z3, Z0, Z0
+	VMOVUPS    Z0, (R11)(CX*1)
+	VMOVUPS    64(R9)(CX*1), Z0
+	VMOVUPS    64(R10)(CX*1), Z1
+	VPMULLW    Z1, Z0, Z3
+	VANDPS     Z2, Z3, Z3
+	VANDPS     Z4, Z1, Z1
+	VPSRLW     $0x08, Z0, Z0
+	VPMULLW    Z1, Z0, Z0
+	VORPS      Z3, Z0, Z0
+	VMOVUPS    Z0, 64(R11)(CX*1)
+	VMOVUPS    128(R9)(CX*1), Z0
+	VMOVUPS    128(R10)(CX*1), Z1
+	VPMULLW    Z1, Z0, Z3
+	VANDPS     Z2, Z3, Z3
+	VANDPS     Z4, Z1, Z1
+	VPSRLW     $0x08, Z0, Z0
+	VPMULLW    Z1, Z0, Z0
+	VORPS      Z3, Z0, Z0
+	VMOVUPS    Z0, 128(R11)(CX*1)
+	VMOVUPS    192(R9)(CX*1), Z0
+	VMOVUPS    192(R10)(CX*1), Z1
+	VPMULLW    Z1, Z0, Z3
+	VANDPS     Z2, Z3, Z2
+	VANDPS     Z4, Z1, Z1
+	VPSRLW     $0x08, Z0, Z0
+	VPMULLW    Z1, Z0, Z0
+	VORPS      Z2, Z0, Z0
+	VMOVUPS    Z0, 192(R11)(CX*1)
+	ADDQ       $+256, CX
+	SUBQ       $+256, DX
+	CMPQ       DX, $+256
+	JGE        pair_to1_ahead
+	JMP        pair_to1_rest
+
+pair_to1_block:
+	VMOVUPS (R9)(CX*1), Z0
+	VMOVUPS (R10)(CX*1), Z1
+	VMOVUPS x00ff00ff00ff00ff<>+0(SB), Z2
+	VPMULLW Z1, Z0, Z3
+	VANDPS  Z2, Z3, Z3
+	VMOVUPS xff00ff00ff00ff00<>+0(SB), Z4
+	VANDPS  Z4, Z1, Z1
+	VPSRLW  $0x08, Z0, Z0
+	VPMULLW Z1, Z0, Z0
+	VORPS   Z3, Z0, Z0
+	VMOVUPS Z0, (R11)(CX*1)
+	VMOVUPS 64(R9)(CX*1), Z0
+	VMOVUPS 64(R10)(CX*1), Z1
+	VPMULLW Z1, Z0, Z3
+	VANDPS  Z2, Z3, Z3
+	VANDPS  Z4, Z1, Z1
+	VPSRLW  $0x08, Z0, Z0
+	VPMULLW Z1, Z0, Z0
+	VORPS   Z3, Z0, Z0
+	VMOVUPS Z0, 64(R11)(CX*1)
+	VMOVUPS 128(R9)(CX*1), Z0
+	VMOVUPS 128(R10)(CX*1), Z1
+	VPMULLW Z1, Z0, Z3
+	VANDPS  Z2, Z3, Z3
+	VANDPS  Z4, Z1, Z1
+	VPSRLW  $0x08, Z0, Z0
+	VPMULLW Z1, Z0, Z0
+	VORPS   Z3, Z0, Z0
+	VMOVUPS Z0, 128(R11)(CX*1)
+	VMOVUPS 192(R9)(CX*1), Z0
+	VMOVUPS 192(R10)(CX*1), Z1
+	VPMULLW Z1, Z0, Z3
+	VANDPS  Z2, Z3, Z2
+	VANDPS  Z4, Z1, Z1
+	VPSRLW  $0x08, Z0, Z0
+	VPMULLW Z1, Z0, Z0
+	VORPS   Z2, Z0, Z0
+	VMOVUPS Z0, 192(R11)(CX*1)
+	ADDQ    $+256, CX
+	SUBQ    $+256, DX
+	CMPQ    DX, $+256
+	JGE     pair_to1_block
+
+pair_to1_rest:
+	CMPQ DX, $+64
+	JLT  tail
+
+pair_to1_vector:
+	VMOVUPS (R9)(CX*1), Z0
+	VMOVUPS (R10)(CX*1), Z1
+	VPMULLW Z1, Z0, Z2
+	VANDPS  x00ff00ff00ff00ff<>+0(SB), Z2, Z2
+	VANDPS  xff00ff00ff00ff00<>+0(SB), Z1, Z1
+	VPSRLW  $0x08, Z0, Z0
+	VPMULLW Z1, Z0, Z0
+	VORPS   Z2, Z0, Z0
+	VMOVUPS Z0, (R11)(CX*1)
+	ADDQ    $+64, CX
+	SUBQ    $+64, DX
+	CMPQ    DX, $+64
+	JGE     pair_to1_vector
+	JMP     tail
+
+pair_to1_end:
+	MOVQ 8(BX), R12
+	CMPQ SI, $0x02
+	JNE  pair_to2_end
+	CMPQ DX, $+256
+	JLT  pair_to2_vector
+	CMPB Args_Prefetch+0(AX), $0x00
+	JEQ  pair_to2_block
+
+pair_to2_ahead:
+	PREFETCHT0 2048(R9)(CX*1)
+	PREFETCHT0 2112(R9)(CX*1)
+	PREFETCHT0 2176(R9)(CX*1)
+	PREFETCHT0 2240(R9)(CX*1)
+	PREFETCHT0 2048(R10)(CX*1)
+	PREFETCHT0 2112(R10)(CX*1)
+	PREFETCHT0 2176(R10)(CX*1)
+	PREFETCHT0 2240(R10)(CX*1)
+	VMOVUPS    (R9)(CX*1), Z0
+	VMOVUPS    (R10)(CX*1), Z1
+	VMOVUPS    x00ff00ff00ff00ff<>+0(SB), Z2
+	VPMULLW    Z1, Z0, Z3
+	VANDPS     Z2, Z3, Z3
+	VMOVUPS    xff00ff00ff00ff00<>+0(SB), Z4
+	VANDPS     Z4, Z1, Z1
+	VPSRLW     $0x08, Z0, Z0
+	VPMULLW    Z1, Z0, Z0
+	VORPS      Z3, Z0, Z0
+	VMOVUPS    Z0, (R11)(CX*1)
+	VMOVUPS    Z0, (R12)(CX*1)
+	VMOVUPS    64(R9)(CX*1), Z0
+	VMOVUPS    64(R10)(CX*1), Z1
+	VPMULLW    Z1, Z0, Z3
+	VANDPS     Z2, Z3, Z3
+	VANDPS     Z4, Z1, Z1
+	VPSRLW     $0x08, Z0, Z0
+	VPMULLW    Z1, Z0, Z0
+	VORPS      Z3, Z0, Z0
+	VMOVUPS    Z0, 64(R11)(CX*1)
+	VMOVUPS    Z0, 64(R12)(CX*1)
+	VMOVUPS    128(R9)(CX*1), Z0
+	VMOVUPS    128(R10)(CX*1), Z1
+	VPMULLW    Z1, Z0, Z3
+	VANDPS     Z2, Z3, Z3
+	VANDPS     Z4, Z1, Z1
+	VPSRLW     $0x08, Z0, Z0
+	VPMULLW    Z1, Z0, Z0
+	VORPS      Z3, Z0, Z0
+	VMOVUPS    Z0, 128(R11)(CX*1)
+	VMOVUPS    Z0, 128(R12)(CX*1)
+	VMOVUPS    192(R9)(CX*1), Z0
+	VMOVUPS    192(R10)(CX*1), Z1
+	VPMULLW    Z1, Z0, Z3
+	VANDPS     Z2, Z3, Z2
+	VANDPS     Z4, Z1, Z1
+	VPSRLW     $0x08, Z0, Z0
+	VPMULLW    Z1, Z0, Z0
+	VORPS      Z2, Z0, Z0
+	VMOVUPS    Z0, 192(R11)(CX*1)
+	VMOVUPS    Z0, 192(R12)(CX*1)
+	ADDQ       $+256, CX
+	SUBQ       $+256, DX
+	CMPQ       DX, $+256
+	JGE        pair_to2_ahead
+	JMP        pair_to2_rest
+
+pair_to2_block:
+	VMOVUPS (R9)(CX*1), Z0
+	VMOVUPS (R10)(CX*1), Z1
+	VMOVUPS x00ff00ff00ff00ff<>+0(SB), Z2
+	VPMULLW Z1, Z0, Z3
+	VANDPS  Z2, Z3, Z3
+	VMOVUPS xff00ff00ff00ff00<>+0(SB), Z4
+	VANDPS  Z4, Z1, Z1
+	VPSRLW  $0x08, Z0, Z0
+	VPMULLW Z1, Z0, Z0
+	VORPS   Z3, Z0, Z0
+	VMOVUPS Z0, (R11)(CX*1)
+	VMOVUPS Z0, (R12)(CX*1)
+	VMOVUPS 64(R9)(CX*1), Z0
+	VMOVUPS 64(R10)(CX*1), Z1
+	VPMULLW Z1, Z0, Z3
+	VANDPS  Z2, Z3, Z3
+	VANDPS  Z4, Z1, Z1
+	VPSRLW  $0x08, Z0, Z0
+	VPMULLW Z1, Z0, Z0
+	VORPS   Z3, Z0, Z0
+	VMOVUPS Z0, 64(R11)(CX*1)
+	VMOVUPS Z0, 64(R12)(CX*1)
+	VMOVUPS 128(R9)(CX*1), Z0
+	VMOVUPS 128(R10)(CX*1), Z1
+	VPMULLW Z1, Z0, Z3
+	VANDPS  Z2, Z3, Z3
+	VANDPS  Z4, Z1, Z1
+	VPSRLW  $0x08, Z0, Z0
+	VPMULLW Z1, Z0, Z0
+	VORPS   Z3, Z0, Z0
+	VMOVUPS Z0, 128(R11)(CX*1)
+	VMOVUPS Z0, 128(R12)(CX*1)
+	VMOVUPS 192(R9)(CX*1), Z0
+	VMOVUPS 192(R10)(CX*1), Z1
+	VPMULLW Z1, Z0, Z3
+	VANDPS  Z2, Z3, Z2
+	VANDPS  Z4, Z1, Z1
+	VPSRLW  $0x08, Z0, Z0
+	VPMULLW Z1, Z0, Z0
+	VORPS   Z2, Z0, Z0
+	VMOVUPS Z0, 192(R11)(CX*1)
+	VMOVUPS Z0, 192(R12)(CX*1)
+	ADDQ    $+256, CX
+	SUBQ    $+256, DX
+	CMPQ    DX, $+256
+	JGE     pair_to2_block
+
+pair_to2_rest:
+	CMPQ DX, $+64
+	JLT  tail
+
+pair_to2_vector:
+	VMOVUPS (R9)(CX*1), Z0
+	VMOVUPS (R10)(CX*1), Z1
+	VPMULLW Z1, Z0, Z2
+	VANDPS  x00ff00ff00ff00ff<>+0(SB), Z2, Z2
+	VANDPS  xff00ff00ff00ff00<>+0(SB), Z1, Z1
+	VPSRLW  $0x08, Z0, Z0
+	VPMULLW Z1, Z0, Z0
+	VORPS   Z2, Z0, Z0
+	VMOVUPS Z0, (R11)(CX*1)
+	VMOVUPS Z0, (R12)(CX*1)
+	ADDQ    $+64, CX
+	SUBQ    $+64, DX
+	CMPQ    DX, $+64
+	JGE     pair_to2_vector
+	JMP     tail
+
+pair_to2_end:
+general:
 	CMPQ DX, $+256
 	JLT  vector
 
@@ -1148,6 +1416,158 @@ TEXT ·prodI32AVX512(SB), NOSPLIT, $0-24
 	MOVQ Args_Srcs+8(AX), R8
 	CMPQ DX, $+16
 	JLT  tail
+	CMPQ R8, $0x02
+	JNE  general
+	CMPQ Args_Stream+0(AX), $0x00
+	JGT  general
+	MOVQ (DI), R9
+	MOVQ 8(DI), R10
+	MOVQ (BX), R11
+	CMPQ SI, $0x01
+	JNE  pair_to1_end
+	CMPQ DX, $+64
+	JLT  pair_to1_vector
+	CMPB Args_Prefetch+0(AX), $0x00
+	JEQ  pair_to1_block
+
+pair_to1_ahead:
+	PREFETCHT0 2048(R9)(CX*4)
+	PREFETCHT0 2112(R9)(CX*4)
+	PREFETCHT0 2176(R9)(CX*4)
+	PREFETCHT0 2240(R9)(CX*4)
+	PREFETCHT0 2048(R10)(CX*4)
+	PREFETCHT0 2112(R10)(CX*4)
+	PREFETCHT0 2176(R10)(CX*4)
+	PREFETCHT0 2240(R10)(CX*4)
+	VMOVUPS    (R9)(CX*4), Z0
+	VPMULLD    (R10)(CX*4), Z0, Z0
+	VMOVUPS    Z0, (R11)(CX*4)
+	VMOVUPS    64(R9)(CX*4), Z0
+	VPMULLD    64(R10)(CX*4), Z0, Z0
+	VMOVUPS    Z0, 64(R11)(CX*4)
+	VMOVUPS    128(R9)(CX*4), Z0
+	VPMULLD    128(R10)(CX*4), Z0, Z0
+	VMOVUPS    Z0, 128(R11)(CX*4)
+	VMOVUPS    192(R9)(CX*4), Z0
+	VPMULLD    192(R10)(CX*4), Z0, Z0
+	VMOVUPS    Z0, 192(R11)(CX*4)
+	ADDQ       $+64, CX
+	SUBQ       $+64, DX
+	CMPQ       DX, $+64
+	JGE        pair_to1_ahead
+	JMP        pair_to1_rest
+
+pair_to1_block:
+	VMOVUPS (R9)(CX*4), Z0
+	VPMULLD (R10)(CX*4), Z0, Z0
+	VMOVUPS Z0, (R11)(CX*4)
+	VMOVUPS 64(R9)(CX*4), Z0
+	VPMULLD 64(R10)(CX*4), Z0, Z0
+	VMOVUPS Z0, 64(R11)(CX*4)
+	VMOVUPS 128(R9)(CX*4), Z0
+	VPMULLD 128(R10)(CX*4), Z0, Z0
+	VMOVUPS Z0, 128(R11)(CX*4)
+	VMOVUPS 192(R9)(CX*4), Z0
+	VPMULLD 192(R10)(CX*4), Z0, Z0
+	VMOVUPS Z0, 192(R11)(CX*4)
+	ADDQ    $+64, CX
+	SUBQ    $+64, DX
+	CMPQ    DX, $+64
+	JGE     pair_to1_block
+
+pair_to1_rest:
+	CMPQ DX, $+16
+	JLT  tail
+
+pair_to1_vector:
+	VMOVUPS (R9)(CX*4), Z0
+	VPMULLD (R10)(CX*4), Z0, Z0
+	VMOVUPS Z0, (R11)(CX*4)
+	ADDQ    $+16, CX
+	SUBQ    $+16, DX
+	CMPQ    DX, $+16
+	JGE     pair_to1_vector
+	JMP     tail
+
+pair_to1_end:
+	MOVQ 8(BX), R12
+	CMPQ SI, $0x02
+	JNE  pair_to2_end
+	CMPQ DX, $+64
+	JLT  pair_to2_vector
+	CMPB Args_Prefetch+0(AX), $0x00
+	JEQ  pair_to2_block
+
+pair_to2_ahead:
+	PREFETCHT0 2048(R9)(CX*4)
+	PREFETCHT0 2112(R9)(CX*4)
+	PREFETCHT0 2176(R9)(CX*4)
+	PREFETCHT0 2240(R9)(CX*4)
+	PREFETCHT0 2048(R10)(CX*4)
+	PREFETCHT0 2112(R10)(CX*4)
+	PREFETCHT0 2176(R10)(CX*4)
+	PREFETCHT0 2240(R10)(CX*4)
+	VMOVUPS    (R9)(CX*4), Z0
+	VPMULLD    (R10)(CX*4), Z0, Z0
+	VMOVUPS    Z0, (R11)(CX*4)
+	VMOVUPS    Z0, (R12)(CX*4)
+	VMOVUPS    64(R9)(CX*4), Z0
+	VPMULLD    64(R10)(CX*4), Z0, Z0
+	VMOVUPS    Z0, 64(R11)(CX*4)
+	VMOVUPS    Z0, 64(R12)(CX*4)
+	VMOVUPS    128(R9)(CX*4), Z0
+	VPMULLD    128(R10)(CX*4), Z0, Z0
+	VMOVUPS    Z0, 128(R11)(CX*4)
+	VMOVUPS    Z0, 128(R12)(CX*4)
+	VMOVUPS    192(R9)(CX*4), Z0
+	VPMULLD    192(R10)(CX*4), Z0, Z0
+	VMOVUPS    Z0, 192(R11)(CX*4)
+	VMOVUPS    Z0, 192(R12)(CX*4)
+	ADDQ       $+64, CX
+	SUBQ       $+64, DX
+	CMPQ       DX, $+64
+	JGE        pair_to2_ahead
+	JMP        pair_to2_rest
+
+pair_to2_block:
+	VMOVUPS (R9)(CX*4), Z0
+	VPMULLD (R10)(CX*4), Z0, Z0
+	VMOVUPS Z0, (R11)(CX*4)
+	VMOVUPS Z0, (R12)(CX*4)
+	VMOVUPS 64(R9)(CX*4), Z0
+	VPMULLD 64(R10)(CX*4), Z0, Z0
+	VMOVUPS Z0, 64(R11)(CX*4)
+	VMOVUPS Z0, 64(R12)(CX*4)
+	VMOVUPS 128(R9)(CX*4), Z0
+	VPMULLD 128(R10)(CX*4), Z0, Z0
+	VMOVUPS Z0, 128(R11)(CX*4)
+	VMOVUPS Z0, 128(R12)(CX*4)
+	VMOVUPS 192(R9)(CX*4), Z0
+	VPMULLD 192(R10)(CX*4), Z0, Z0
+	VMOVUPS Z0, 192(R11)(CX*4)
+	VMOVUPS Z0, 192(R12)(CX*4)
+	ADDQ    $+64, CX
+	SUBQ    $+64, DX
+	CMPQ    DX, $+64
+	JGE     pair_to2_block
+
+pair_to2_rest:
+	CMPQ DX, $+16
+	JLT  tail
+
+pair_to2_vector:
+	VMOVUPS (R9)(CX*4), Z0
+	VPMULLD (R10)(CX*4), Z0, Z0
+	VMOVUPS Z0, (R11)(CX*4)
+	VMOVUPS Z0, (R12)(CX*4)
+	ADDQ    $+16, CX
+	SUBQ    $+16, DX
+	CMPQ    DX, $+16
+	JGE     pair_to2_vector
+	JMP     tail
+
+pair_to2_end:
+general:
 	CMPQ DX, $+64
 	JLT  vector
 
@@ -1302,6 +1722,158 @@ TEXT ·prodI64AVX512(SB), NOSPLIT, $0-24
 	MOVQ Args_Srcs+8(AX), R8
 	CMPQ DX, $+8
 	JLT  tail
+	CMPQ R8, $0x02
+	JNE  general
+	CMPQ Args_Stream+0(AX), $0x00
+	JGT  general
+	MOVQ (DI), R9
+	MOVQ 8(DI), R10
+	MOVQ (BX), R11
+	CMPQ SI, $0x01
+	JNE  pair_to1_end
+	CMPQ DX, $+32
+	JLT  pair_to1_vector
+	CMPB Args_Prefetch+0(AX), $0x00
+	JEQ  pair_to1_block
+
+pair_to1_ahead:
+	PREFETCHT0 2048(R9)(CX*8)
+	PREFETCHT0 2112(R9)(CX*8)
+	PREFETCHT0 2176(R9)(CX*8)
+	PREFETCHT0 2240(R9)(CX*8)
+	PREFETCHT0 2048(R10)(CX*8)
+	PREFETCHT0 2112(R10)(CX*8)
+	PREFETCHT0 2176(R10)(CX*8)
+	PREFETCHT0 2240(R10)(CX*8)
+	VMOVUPS    (R9)(CX*8), Z0
+	VPMULLQ    (R10)(CX*8), Z0, Z0
+	VMOVUPS    Z0, (R11)(CX*8)
+	VMOVUPS    64(R9)(CX*8), Z0
+	VPMULLQ    64(R10)(CX*8), Z0, Z0
+	VMOVUPS    Z0, 64(R11)(CX*8)
+	VMOVUPS    128(R9)(CX*8), Z0
+	VPMULLQ    128(R10)(CX*8), Z0, Z0
+	VMOVUPS    Z0, 128(R11)(CX*8)
+	VMOVUPS    192(R9)(CX*8), Z0
+	VPMULLQ    192(R10)(CX*8), Z0, Z0
+	VMOVUPS    Z0, 192(R11)(CX*8)
+	ADDQ       $+32, CX
+	SUBQ       $+32, DX
+	CMPQ       DX, $+32
+	JGE        pair_to1_ahead
+	JMP        pair_to1_rest
+
+pair_to1_block:
+	VMOVUPS (R9)(CX*8), Z0
+	VPMULLQ (R10)(CX*8), Z0, Z0
+	VMOVUPS Z0, (R11)(CX*8)
+	VMOVUPS 64(R9)(CX*8), Z0
+	VPMULLQ 64(R10)(CX*8), Z0, Z0
+	VMOVUPS Z0, 64(R11)(CX*8)
+	VMOVUPS 128(R9)(CX*8), Z0
+	VPMULLQ 128(R10)(CX*8), Z0, Z0
+	VMOVUPS Z0, 128(R11)(CX*8)
+	VMOVUPS 192(R9)(CX*8), Z0
+	VPMULLQ 192(R10)(CX*8), Z0, Z0
+	VMOVUPS Z0, 192(R11)(CX*8)
+	ADDQ    $+32, CX
+	SUBQ    $+32, DX
+	CMPQ    DX, $+32
+	JGE     pair_to1_block
+
+pair_to1_rest:
+	CMPQ DX, $+8
+	JLT  tail
+
+pair_to1_vector:
+	VMOVUPS (R9)(CX*8), Z0
+	VPMULLQ (R10)(CX*8), Z0, Z0
+	VMOVUPS Z0, (R11)(CX*8)
+	ADDQ    $+8, CX
+	SUBQ    $+8, DX
+	CMPQ    DX, $+8
+	JGE     pair_to1_vector
+	JMP     tail
+
+pair_to1_end:
+	MOVQ 8(BX), R12
+	CMPQ SI, $0x02
+	JNE  pair_to2_end
+	CMPQ DX, $+32
+	JLT  pair_to2_vector
+	CMPB Args_Prefetch+0(AX), $0x00
+	JEQ  pair_to2_block
+
+pair_to2_ahead:
+	PREFETCHT0 2048(R9)(CX*8)
+	PREFETCHT0 2112(R9)(CX*8)
+	PREFETCHT0 2176(R9)(CX*8)
+	PREFETCHT0 2240(R9)(CX*8)
+	PREFETCHT0 2048(R10)(CX*8)
+	PREFETCHT0 2112(R10)(CX*8)
+	PREFETCHT0 2176(R10)(CX*8)
+	PREFETCHT0 2240(R10)(CX*8)
+	VMOVUPS    (R9)(CX*8), Z0
+	VPMULLQ    (R10)(CX*8), Z0, Z0
+	VMOVUPS    Z0, (R11)(CX*8)
+	VMOVUPS    Z0, (R12)(CX*8)
+	VMOVUPS    64(R9)(CX*8), Z0
+	VPMULLQ    64(R10)(CX*8), Z0, Z0
+	VMOVUPS    Z0, 64(R11)(CX*8)
+	VMOVUPS    Z0, 64(R12)(CX*8)
+	VMOVUPS    128(R9)(CX*8), Z0
+	VPMULLQ    128(R10)(CX*8), Z0, Z0
+	VMOVUPS    Z0, 128(R11)(CX*8)
+	VMOVUPS    Z0, 128(R12)(CX*8)
+	VMOVUPS    192(R9)(CX*8), Z0
+	VPMULLQ    192(R10)(CX*8), Z0, Z0
+	VMOVUPS    Z0, 192(R11)(CX*8)
+	VMOVUPS    Z0, 192(R12)(CX*8)
+	ADDQ       $+32, CX
+	SUBQ       $+32, DX
+	CMPQ       DX, $+32
+	JGE        pair_to2_ahead
+	JMP        pair_to2_rest
+
+pair_to2_block:
+	VMOVUPS (R9)(CX*8), Z0
+	VPMULLQ (R10)(CX*8), Z0, Z0
+	VMOVUPS Z0, (R11)(CX*8)
+	VMOVUPS Z0, (R12)(CX*8)
+	VMOVUPS 64(R9)(CX*8), Z0
+	VPMULLQ 64(R10)(CX*8), Z0, Z0
+	VMOVUPS Z0, 64(R11)(CX*8)
+	VMOVUPS Z0, 64(R12)(CX*8)
+	VMOVUPS 128(R9)(CX*8), Z0
+	VPMULLQ 128(R10)(CX*8), Z0, Z0
+	VMOVUPS Z0, 128(R11)(CX*8)
+	VMOVUPS Z0, 128(R12)(CX*8)
+	VMOVUPS 192(R9)(CX*8), Z0
+	VPMULLQ 192(R10)(CX*8), Z0, Z0
+	VMOVUPS Z0, 192(R11)(CX*8)
+	VMOVUPS Z0, 192(R12)(CX*8)
+	ADDQ    $+32, CX
+	SUBQ    $+32, DX
+	CMPQ    DX, $+32
+	JGE     pair_to2_block
+
+pair_to2_rest:
+	CMPQ DX, $+8
+	JLT  tail
+
+pair_to2_vector:
+	VMOVUPS (R9)(CX*8), Z0
+	VPMULLQ (R10)(CX*8), Z0, Z0
+	VMOVUPS Z0, (R11)(CX*8)
+	VMOVUPS Z0, (R12)(CX*8)
+	ADDQ    $+8, CX
+	SUBQ    $+8, DX
+	CMPQ    DX, $+8
+	JGE     pair_to2_vector
+	JMP     tail
+
+pair_to2_end:
+general:
 	CMPQ DX, $+32
 	JLT  vector
 
@@ -1456,6 +2028,158 @@ TEXT ·prodI16AVX512(SB), NOSPLIT, $0-24
 	MOVQ Args_Srcs+8(AX), R8
 	CMPQ DX, $+32
 	JLT  tail
+	CMPQ R8, $0x02
+	JNE  general
+	CMPQ Args_Stream+0(AX), $0x00
+	JGT  general
+	MOVQ (DI), R9
+	MOVQ 8(DI), R10
+	MOVQ (BX), R11
+	CMPQ SI, $0x01
+	JNE  pair_to1_end
+	CMPQ DX, $+128
+	JLT  pair_to1_vector
+	CMPB Args_Prefetch+0(AX), $0x00
+	JEQ  pair_to1_block
+
+pair_to1_ahead:
+	PREFETCHT0 2048(R9)(CX*2)
+	PREFETCHT0 2112(R9)(CX*2)
+	PREFETCHT0 2176(R9)(CX*2)
+	PREFETCHT0 2240(R9)(CX*2)
+	PREFETCHT0 2048(R10)(CX*2)
+	PREFETCHT0 2112(R10)(CX*2)
+	PREFETCHT0 2176(R10)(CX*2)
+	PREFETCHT0 2240(R10)(CX*2)
+	VMOVUPS    (R9)(CX*2), Z0
+	VPMULLW    (R10)(CX*2), Z0, Z0
+	VMOVUPS    Z0, (R11)(CX*2)
+	VMOVUPS    64(R9)(CX*2), Z0
+	VPMULLW    64(R10)(CX*2), Z0, Z0
+	VMOVUPS    Z0, 64(R11)(CX*2)
+	VMOVUPS    128(R9)(CX*2), Z0
+	VPMULLW    128(R10)(CX*2), Z0, Z0
+	VMOVUPS    Z0, 128(R11)(CX*2)
+	VMOVUPS    192(R9)(CX*2), Z0
+	VPMULLW    192(R10)(CX*2), Z0, Z0
+	VMOVUPS    Z0, 192(R11)(CX*2)
+	ADDQ       $+128, CX
+	SUBQ       $+128, DX
+	CMPQ       DX, $+128
+	JGE        pair_to1_ahead
+	JMP        pair_to1_rest
+
+pair_to1_block:
+	VMOVUPS (R9)(CX*2), Z0
+	VPMULLW (R10)(CX*2), Z0, Z0
+	VMOVUPS Z0, (R11)(CX*2)
+	VMOVUPS 64(R9)(CX*2), Z0
+	VPMULLW 64(R10)(CX*2), Z0, Z0
+	VMOVUPS Z0, 64(R11)(CX*2)
+	VMOVUPS 128(R9)(CX*2), Z0
+	VPMULLW 128(R10)(CX*2), Z0, Z0
+	VMOVUPS Z0, 128(R11)(CX*2)
+	VMOVUPS 192(R9)(CX*2), Z0
+	VPMULLW 192(R10)(CX*2), Z0, Z0
+	VMOVUPS Z0, 192(R11)(CX*2)
+	ADDQ    $+128, CX
+	SUBQ    $+128, DX
+	CMPQ    DX, $+128
+	JGE     pair_to1_block
+
+pair_to1_rest:
+	CMPQ DX, $+32
+	JLT  tail
+
+pair_to1_vector:
+	VMOVUPS (R9)(CX*2), Z0
+	VPMULLW (R10)(CX*2), Z0, Z0
+	VMOVUPS Z0, (R11)(CX*2)
+	ADDQ    $+32, CX
+	SUBQ    $+32, DX
+	CMPQ    DX, $+32
+	JGE     pair_to1_vector
+	JMP     tail
+
+pair_to1_end:
+	MOVQ 8(BX), R12
+	CMPQ SI, $0x02
+	JNE  pair_to2_end
+	CMPQ DX, $+128
+	JLT  pair_to2_vector
+	CMPB Args_Prefetch+0(AX), $0x00
+	JEQ  pair_to2_block
+
+pair_to2_ahead:
+	PREFETCHT0 2048(R9)(CX*2)
+	PREFETCHT0 2112(R9)(CX*2)
+	PREFETCHT0 2176(R9)(CX*2)
+	PREFETCHT0 2240(R9)(CX*2)
+	PREFETCHT0 2048(R10)(CX*2)
+	PREFETCHT0 2112(R10)(CX*2)
+	PREFETCHT0 2176(R10)(CX*2)
+	PREFETCHT0 2240(R10)(CX*2)
+	VMOVUPS    (R9)(CX*2), Z0
+	VPMULLW    (R10)(CX*2), Z0, Z0
+	VMOVUPS    Z0, (R11)(CX*2)
+	VMOVUPS    Z0, (R12)(CX*2)
+	VMOVUPS    64(R9)(CX*2), Z0
+	VPMULLW    64(R10)(CX*2), Z0, Z0
+	VMOVUPS    Z0, 64(R11)(CX*2)
+	VMOVUPS    Z0, 64(R12)(CX*2)
+	VMOVUPS    128(R9)(CX*2), Z0
+	VPMULLW    128(R10)(CX*2), Z0, Z0
+	VMOVUPS    Z0, 128(R11)(CX*2)
+	VMOVUPS    Z0, 128(R12)(CX*2)
+	VMOVUPS    192(R9)(CX*2), Z0
+	VPMULLW    192(R10)(CX*2), Z0, Z0
+	VMOVUPS    Z0, 192(R11)(CX*2)
+	VMOVUPS    Z0, 192(R12)(CX*2)
+	ADDQ       $+128, CX
+	SUBQ       $+128, DX
+	CMPQ       DX, $+128
+	JGE        pair_to2_ahead
+	JMP        pair_to2_rest
+
+pair_to2_block:
+	VMOVUPS (R9)(CX*2), Z0
+	VPMULLW (R10)(CX*2), Z0, Z0
+	VMOVUPS Z0, (R11)(CX*2)
+	VMOVUPS Z0, (R12)(CX*2)
+	VMOVUPS 64(R9)(CX*2), Z0
+	VPMULLW 64(R10)(CX*2), Z0, Z0
+	VMOVUPS Z0, 64(R11)(CX*2)
+	VMOVUPS Z0, 64(R12)(CX*2)
+	VMOVUPS 128(R9)(CX*2), Z0
+	VPMULLW 128(R10)(CX*2), Z0, Z0
+	VMOVUPS Z0, 128(R11)(CX*2)
+	VMOVUPS Z0, 128(R12)(CX*2)
+	VMOVUPS 192(R9)(CX*2), Z0
+	VPMULLW 192(R10)(CX*2), Z0, Z0
+	VMOVUPS Z0, 192(R11)(CX*2)
+	VMOVUPS Z0, 192(R12)(CX*2)
+	ADDQ    $+128, CX
+	SUBQ    $+128, DX
+	CMPQ    DX, $+128
+	JGE     pair_to2_block
+
+pair_to2_rest:
+	CMPQ DX, $+32
+	JLT  tail
+
+pair_to2_vector:
+	VMOVUPS (R9)(CX*2), Z0
+	VPMULLW (R10)(CX*2), Z0, Z0
+	VMOVUPS Z0, (R11)(CX*2)
+	VMOVUPS Z0, (R12)(CX*2)
+	ADDQ    $+32, CX
+	SUBQ    $+32, DX
+	CMPQ    DX, $+32
+	JGE     pair_to2_vector
+	JMP     tail
+
+pair_to2_end:
+general:
 	CMPQ DX, $+128
 	JLT  vector
 

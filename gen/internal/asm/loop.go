@@ -102,7 +102,7 @@ func (e *emitter) routine(r *routine, name string) (err error) {
 func (l *loop) steps(r *routine) {
 	lanes, unroll := l.in.lanes, r.unroll()
 	l.jumpIfFewer(lanes, "tail")
-	if r.hot() && r.in.IsFloat() && r.in.Size > 1 {
+	if r.hasPairLoop() {
 		l.pairs()
 	}
 	if binary := l.newBinaryReducer(r); binary != nil {

@@ -94,6 +94,14 @@ func (r *routine) family() string {
 // hot reports whether the routine is used enough to be worth longer code.
 func (r *routine) hot() bool { return r.job == copier || r.op.Name == "sum" }
 
+// hasPairLoop reports whether the loop's own cost matters for two sources. Scaled calls use the products.
+func (r *routine) hasPairLoop() bool {
+	if r.op.Name == "prod" {
+		return !r.in.IsNarrowFloat() && (!r.isComplex() || r.in.Size == 8)
+	}
+	return r.hot() && r.in.IsFloat() && r.in.Size > 1
+}
+
 // unroll is how many vectors the main loop takes at once. The more work each
 // one is, the less the loop's own cost matters.
 func (r *routine) unroll() int {
@@ -102,6 +110,8 @@ func (r *routine) unroll() int {
 		return 4
 	case isIntegerMean(r.op, r.in), r.combines() && r.in.IsFloat() && r.in.Size == 1:
 		return 1
+	case r.job == weigh && *r.in.Format == half:
+		return 8
 	case r.job == widen, r.job == narrow:
 		return 2
 	case r.isComplex(), r.in.IsNarrowFloat() && r.op.Name == "avg":
