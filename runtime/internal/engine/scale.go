@@ -82,7 +82,7 @@ func (c *compiler) scaledInSum(s *step) int {
 	return c.scaledInput(s)
 }
 
-// spreadFactor fills the first of c.blocks with copies of the call's factor, as far as an operation on so many bytes needs.
+// spreadFactor fills c.blocks.factors with copies of the call's factor, as far as an operation on so many bytes needs.
 func (c *compute) spreadFactor(bytes int) {
 	if c.blocks == nil {
 		c.blocks = new(scaleBlocks)
@@ -98,9 +98,13 @@ func (c *compute) spreadFactor(bytes int) {
 
 // scaleBlocks is the working memory for multiplying. Each part of a job has its own products.
 type scaleBlocks struct {
-	factors  [scaleBlockBytes / 8]uint64
-	products [tuning.MaxThreads][scaleBlockBytes / 8]uint64
+	factors  paddedBlock
+	products [tuning.MaxThreads]paddedBlock
 }
+
+// paddedBlock has its data in the first half. Kernels prefetch past their
+// sources, and the second half keeps them from lines that another thread writes.
+type paddedBlock [2 * scaleBlockBytes / 8]uint64
 
 // scale follows spreadFactor, and multiplies count elements by the factor.
 func (c *compute) scale(dst, src unsafe.Pointer, count int) {
