@@ -30,15 +30,18 @@ type Args struct {
 	Prefetch bool
 	// Weight is how many times Avg of floats counts Srcs[0]. Zero means once.
 	Weight int
-	// Divisor is what Avg of floats divides by. Zero means len(Srcs).
+	// Divisor is what Avg of floats and [WeightedMean] divide by. Zero means len(Srcs).
 	Divisor int
+	// Factors has a number for each source, and is read only by [WeightedMean].
+	// A NaN among them must be the positive quiet one, as from [ToFloat32].
+	Factors []float32
 }
 
 // A routine processes the elements with indices from <= i < to. It ignores a.Count and keeps no
 // reference to a.
 type routine func(a *Args, from, to int)
 
-// Kernel is one operation on one element type, from [For] or [Copy]. It is
+// Kernel is one operation on one element type, from [For], [WeightedMean] or [Copy]. It is
 // cheap to copy and safe for concurrent use.
 type Kernel struct {
 	run    routine
@@ -149,11 +152,11 @@ func (k Kernel) Run(a *Args) {
 // RunRange is Run for the elements with indices from <= i < to. Ranges that do not overlap may run at the same time.
 func (k Kernel) RunRange(a *Args, from, to int) {
 	// One call goes up to a cache line boundary of Dsts[0], and each of the others stays within the budget.
-	a = noescape(a)
+	hidden := noescape(a)
 	size, buffers := int(k.size), len(a.Srcs)+len(a.Dsts)
 	if gap := int(-(uintptr(a.Dsts[0]) + uintptr(from*size)) % lineBytes); gap != 0 && gap%size == 0 {
 		aligned := min(from+gap/size, to)
-		k.run(a, from, aligned)
+		k.run(hidden, from, aligned)
 		from = aligned
 	}
 	step := to - from
@@ -163,7 +166,7 @@ func (k Kernel) RunRange(a *Args, from, to int) {
 	}
 	for from < to {
 		n := min(step, to-from)
-		k.run(a, from, from+n)
+		k.run(hidden, from, from+n)
 		from += n
 	}
 }
