@@ -106,7 +106,7 @@ thresholds: {
 		description: "the longest message that is sent before its receive has been posted; a longer one waits at its sender"
 	}
 	"send-piece": {
-		goName: "SendPiece", value: 16Ki, unit: "bytes", origin: "measured", mustAgree: true
+		goName: "SendPiece", value: 24Ki, unit: "bytes", origin: "measured", mustAgree: true
 		description: "the smallest piece that results from dividing a message within a host, so that its sender and its receiver copy at the same time"
 	}
 	"unexpected-time": {

@@ -168,7 +168,7 @@ const (
 	// EagerLimit, in bytes: the longest message that is sent before its receive has been posted; a longer one waits at its sender.
 	EagerLimit Threshold = 262144
 	// SendPiece, in bytes: the smallest piece that results from dividing a message within a host, so that its sender and its receiver copy at the same time.
-	SendPiece Threshold = 16384
+	SendPiece Threshold = 24576
 	// UnexpectedTime, in nanoseconds: how long a receive waits for the program to make room, once unreceived messages fill GOCCL_UNEXPECTED_MAX.
 	UnexpectedTime Threshold = 1000000000
 	// MatchedGrace, in nanoseconds: how long a receive whose context has ended waits for the next piece of a message that it has begun to take.
@@ -239,7 +239,7 @@ func MustAgree() map[string]string {
 		"built-in threshold pipeline-chunk":       "16384",
 		"built-in threshold pipeline-segments":    "8",
 		"built-in threshold ring-buffer-bytes":    "1048576",
-		"built-in threshold send-piece":           "16384",
+		"built-in threshold send-piece":           "24576",
 		"built-in threshold socket-bandwidth":     "6000000000",
 		"built-in threshold stripe":               "32768",
 		"built-in threshold table-fanout":         "32",

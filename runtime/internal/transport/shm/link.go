@@ -9,7 +9,6 @@ import (
 	"github.com/goccl/goccl/runtime/internal/memops"
 	"github.com/goccl/goccl/runtime/internal/observe"
 	"github.com/goccl/goccl/runtime/internal/plan"
-	"github.com/goccl/goccl/runtime/internal/team"
 	"github.com/goccl/goccl/runtime/internal/transport"
 )
 
@@ -217,8 +216,10 @@ func (l *Link) sendAny(sig *plan.Signature, m transport.Mode, src unsafe.Pointer
 		// commit packs the lines straight from src.
 	case adaptsStores(m, at, bytes):
 		l.writeAdaptively(&at, dst, src, bytes)
+	case m.PingPong || at.part == cellsPart || isShort(bytes):
+		l.links.leader.Copy(memops.Copy, dst, src, bytes)
 	default:
-		l.links.leader.Copy(cachedCopy(m.PingPong || at.part == cellsPart, bytes), dst, src, bytes)
+		l.links.leader.Copy(memops.Overwrite, dst, src, bytes)
 	}
 	l.commit(sig, m, at, src, bytes)
 	if at.part == cellsPart {
@@ -227,19 +228,11 @@ func (l *Link) sendAny(sig *plan.Signature, m transport.Mode, src unsafe.Pointer
 	return true, nil
 }
 
-// cachedCopy returns the fastest copy with ordinary stores, given whether this core holds the destination's lines.
-func cachedCopy(holdsLines bool, bytes int) team.CopyFunc {
-	if holdsLines || isShort(bytes) {
-		return memops.Copy
-	}
-	return memops.Overwrite
-}
-
 // writeAdaptively copies a message with the kind of store that is due, and completes its placement.
 func (l *Link) writeAdaptively(at *placement, dst, src unsafe.Pointer, bytes int) {
 	streamed, timed := l.outStores.next()
 	l.outStores.count(l.out.stream)
-	write := cachedCopy(at.part == cellsPart, bytes)
+	write := memops.Overwrite
 	if streamed {
 		write, at.streamed = memops.Stream, true
 	}

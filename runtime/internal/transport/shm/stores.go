@@ -19,7 +19,7 @@ import (
 const (
 	trialPeriod  = uint32(tuning.MessageTrialPeriod)
 	trialSamples = 4
-	// warmUp is how many messages it takes until the cells' lines are where a kind of store leaves them.
+	// warmUp is how many messages it takes until a change of kind has settled.
 	warmUp = 2 * uint32(tuning.Depth)
 
 	timeUsual  = 6 * warmUp // A new link has touched all its pages by then.
@@ -29,14 +29,10 @@ const (
 	readWish   = trialEnded + 2*uint32(tuning.Depth)
 )
 
-// adaptsStores reports whether a message may get either kind of store. The lines of a ping-pong message are in its
-// sender's cache already. So are a cell's, which wins unless the message is one of several pieces.
+// adaptsStores reports whether a message may get either kind of store. Only those in the ring buffer do:
+// the sender holds the lines of a cell or a ping-pong buffer already, and a multicast has several readers.
 func adaptsStores(m transport.Mode, at placement, bytes int) bool {
-	from := tuning.AdaptStoresFrom
-	if at.part == cellsPart {
-		from = tuning.SendPiece
-	}
-	return bytes >= int(from) && hasPlacement(m) && !m.Multicast
+	return bytes >= int(tuning.AdaptStoresFrom) && hasPlacement(m) && at.part == ringPart
 }
 
 // storeChoice is the sender's state.
@@ -95,8 +91,6 @@ func (t *storeTrial) record(at placement, reading cost, wish *uint32) {
 	kind := 0
 	if at.streamed {
 		kind = 1
-	} else if at.part == cellsPart {
-		c += c / 2 // Whole calls were measured to take so much longer than these samples suggest.
 	}
 	if t.samples[kind] == 0 || c < t.lowest[kind] {
 		t.lowest[kind] = c
