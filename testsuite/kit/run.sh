@@ -12,7 +12,7 @@ declare -A groups=(
 	[cores]="cpu-kernels peers-4 peers-8 peers-16 threads chaos"
 )
 python=${PYTHON:-python3}
-peers_flags=${PEERS_FLAGS:---collectives allreduce,broadcast,allgather,reducescatter,alltoall,barrier --sizes 8,256,4K,64K,1M,16M --rounds 3 --batch 2ms}
+peers_flags=${PEERS_FLAGS:---collectives allreduce,broadcast,allgather,reducescatter,alltoall,barrier --sizes 8,256,4K,64K,1M,16M --rounds 3 --batch 2ms --back-to-back 0}
 kills=${KILLS:-600}
 faults=${FAULTS:-20}
 
@@ -248,6 +248,23 @@ peers_means='
 	/^# geometric mean of the ratios: / { if (!(name in mean)) names[++count] = name; mean[name] = $7 }
 	END { for (i = 1; i <= count; i++) printf " %s %s", names[i], mean[names[i]] }'
 
+# threads times a 64 MiB all-reduce on 2 ranks that each have half of the CPUs, with one thread and with the default.
+threads() {
+	local count times=()
+	if ((cpus < 4)); then
+		row "$step" skipped "it needs 4 CPUs, and there are $cpus"
+		return
+	fi
+	for count in 1 0; do
+		if ! attempt env GOCCL_THREADS=$count "$kit/bin/peers" --peers none --cores $((cpus / 2)) --collectives allreduce --sizes 64M --rounds 3; then
+			row "$step" FAILED "$why"
+			return
+		fi
+		times+=("$(awk '$1 == 64 && $2 == "MiB" { time = $3 } END { print time }' "$output")")
+	done
+	row "$step" passed "${times[0]} us with one thread, ${times[1]} us with up to $((cpus / 2))"
+}
+
 count_faults() { echo "$(grep -acE ': (kill|stop|suspend|reset|cut)$' "$output") faults"; }
 
 run_step() {
@@ -266,6 +283,8 @@ run_step() {
 	sanitize-own) sanitize device ^TestGPUOwnConformance ;;
 	torch-speed) torch 2 cuda_bench.py ;;
 	torch-*) torch "${step#*-}" cuda_cases.py ;;
+	cpu-kernels) go_check "$step" true "$kit/bin/kernels.test" -test.short ;;
+	threads) threads ;;
 	peers-*) peers "${step#*-}" ;;
 	chaos)
 		go_check TestChaos last_remark "${recovery[@]}" -test.run '^TestChaos$'
