@@ -45,6 +45,10 @@ thresholds: {
 		goName: "CompressFrom", value: 256Ki, unit: "bytes", origin: "nominal", mustAgree: true
 		description: "from this size, an all-reduce across hosts is compressed if GOCCL_COMPRESS_FLOAT32 or GOCCL_COMPRESS_16BIT is set"
 	}
+	"share-factors-from": {
+		goName: "ShareFactorsFrom", value: 64Ki, unit: "bytes", origin: "measured", mustAgree: true
+		description: "from this size, the ranks of a scaled float16 or float8 call exchange their factors, and so need not send float32"
+	}
 	"direct-from": {
 		goName: "DirectFrom", value: 256Ki, unit: "bytes", origin: "measured"
 		description: "from this size, a collective on one host works directly on the ranks' buffers if they all come from Alloc"

@@ -141,6 +141,8 @@ const (
 	FuseTotal Threshold = 131072
 	// CompressFrom, in bytes: from this size, an all-reduce across hosts is compressed if GOCCL_COMPRESS_FLOAT32 or GOCCL_COMPRESS_16BIT is set.
 	CompressFrom Threshold = 262144
+	// ShareFactorsFrom, in bytes: from this size, the ranks of a scaled float16 or float8 call exchange their factors, and so need not send float32.
+	ShareFactorsFrom Threshold = 65536
 	// DirectFrom, in bytes: from this size, a collective on one host works directly on the ranks' buffers if they all come from Alloc.
 	DirectFrom Threshold = 262144
 	// DirectChunk, in bytes: the most that a rank moves in its peers' Alloc buffers between two checks that none has failed.
@@ -240,6 +242,7 @@ func MustAgree() map[string]string {
 		"built-in threshold pipeline-segments":    "8",
 		"built-in threshold ring-buffer-bytes":    "1048576",
 		"built-in threshold send-piece":           "24576",
+		"built-in threshold share-factors-from":   "65536",
 		"built-in threshold socket-bandwidth":     "6000000000",
 		"built-in threshold stripe":               "32768",
 		"built-in threshold table-fanout":         "32",

@@ -98,7 +98,7 @@ func (x *planner) compile(e *cachedProgram, a *call.Args) {
 	}
 	_, growth := plan.Widening(a.Type, a.Op)
 	reducesOnce := algo.ReducesOnce(algorithm) && len(x.topology.hosts) > 1
-	shape.SharesFactors = a.Scaled && growth > 1 && reducesOnce && bytes >= engine.SharesFactorsFrom
+	shape.SharesFactors = a.Scaled && growth > 1 && reducesOnce && bytes >= tuning.ShareFactorsFrom.Value()
 	hasPartials := a.Scaled && !shape.SharesFactors || shape.Compress || algo.SendsPartials(algorithm, len(x.topology.hosts))
 	shape.Widens = a.Collective.Reduces() && growth > 1 && hasPartials
 	if x.comm.observer.Log.InfoEnabled(logs.Tuning) {

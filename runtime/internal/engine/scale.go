@@ -16,8 +16,6 @@ import (
 // This file has the faster ways to multiply a scaled call's input. The general way is compiler.source.
 
 const (
-	// SharesFactorsFrom is the size from which Shape.SharesFactors saves more time than its extra message takes.
-	SharesFactorsFrom = 64 << 10
 	// scaleBlockBytes is how much is multiplied at a time. The factor's copies and the products stay in the first-level cache.
 	scaleBlockBytes = 2 << 10
 	// maxScaledSumOperands bounds the operands of opScaledSum, whose addresses each thread keeps on its stack.

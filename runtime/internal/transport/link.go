@@ -81,7 +81,7 @@ type InPlaceReplier interface{ RepliesInPlace() }
 // The message must be under the Simple protocol, and not ping-pong. The sender reserves it on all links
 // but one, sends it on that one, and then commits it on the others, all with Mode.Multicast.
 type Multicaster interface {
-	// MulticastPeers returns how many peers that is.
+	// MulticastPeers returns how many peers that is, or 0 if the link has no room for such messages.
 	MulticastPeers() int
 }
 

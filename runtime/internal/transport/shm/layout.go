@@ -78,7 +78,8 @@ func NewLayout(ranks int, limit int64) (Layout, error) {
 	}
 }
 
-// useSpareMemory adds what only makes messages faster. It leaves the pool room for a second communicator.
+// useSpareMemory adds what only makes messages faster, and leaves the pool room for other communicators.
+// The cells get half of what is free. The ring buffers grow only while the whole takes half of the limit.
 func (l *Layout) useSpareMemory(limit int64) {
 	peers, chunk := int64(max(l.ranks-1, 1)), l.large[transport.PointToPoint]
 	cell := (limit - int64(l.Size())) / 2 / peers / int64(l.depth)
@@ -125,7 +126,7 @@ func (l *Layout) partSize(c transport.Channel, p part) int {
 		return l.pingPong
 	case p == cellsPart && c == transport.PointToPoint:
 		return l.depth * l.cell
-	case p == multicastPart && c == transport.Collectives && l.ranks > 2:
+	case p == multicastPart && c == transport.Collectives && l.ranks > 2 && l.large[c] > Line:
 		return l.depth * l.large[c]
 	}
 	return 0

@@ -28,8 +28,8 @@ type Link struct {
 	pingPongsSent, pingPongsTaken uint64
 
 	cells cellStack
-	// These describe the message that has been peeked, if it has a placement.
-	peeked      placement
+	// These describe the message that has been peeked, if it has a location.
+	peeked      location
 	peekedBytes int
 
 	outStores storeChoice
@@ -53,7 +53,12 @@ func (l *Link) Capacity(m transport.Mode) int { return l.links.layout.Capacity(l
 func (*Link) RepliesInPlace() {}
 
 // MulticastPeers implements transport.Multicaster.
-func (l *Link) MulticastPeers() int { return len(l.links.endpoint.config.Peers) }
+func (l *Link) MulticastPeers() int {
+	if l.links.layout.partSize(l.links.channel, multicastPart) == 0 {
+		return 0
+	}
+	return len(l.links.endpoint.config.Peers)
+}
 
 // PrefetchHeader implements transport.Prefetcher.
 func (l *Link) PrefetchHeader() {
@@ -93,23 +98,23 @@ func (l *Link) flag() uint64 { return l.taken<<sequenceBits | l.sent&sequenceMas
 // isNext reports whether a header's flag is that of the next message to take.
 func (l *Link) isNext(flag uint64) bool { return (flag^(l.taken+1))&sequenceMask == 0 }
 
-// hasPlacement reports whether the sender chooses where a message's data lies.
-func hasPlacement(m transport.Mode) bool { return m.Protocol == tuning.Simple && !m.PingPong }
+// hasLocation reports whether the sender chooses where a message's data lies.
+func hasLocation(m transport.Mode) bool { return m.Protocol == tuning.Simple && !m.PingPong }
 
-// usualPlacement is that of a message whose length is not known in advance.
-func usualPlacement(m transport.Mode) placement {
+// usualLocation is that of a message whose length is not known in advance.
+func usualLocation(m transport.Mode) location {
 	if m.Multicast {
-		return placement{part: multicastPart}
+		return location{part: multicastPart}
 	}
-	return placement{part: ringPart}
+	return location{part: ringPart}
 }
 
 // Reserve implements transport.Link.
 func (l *Link) Reserve(m transport.Mode) (unsafe.Pointer, error) {
-	return l.reserve(m, usualPlacement(m))
+	return l.reserve(m, usualLocation(m))
 }
 
-func (l *Link) reserve(m transport.Mode, at placement) (unsafe.Pointer, error) {
+func (l *Link) reserve(m transport.Mode, at location) (unsafe.Pointer, error) {
 	if !l.hasRoom() {
 		l.links.waiting = true
 		return nil, nil
@@ -123,7 +128,7 @@ func (l *Link) reserve(m transport.Mode, at placement) (unsafe.Pointer, error) {
 	switch {
 	case m.Protocol == tuning.LL:
 		data = s.inline()
-	case hasPlacement(m):
+	case hasLocation(m):
 		data = l.chunkAt(at, &l.out, &l.in)
 	case m.Protocol == tuning.Simple:
 		data = pingPong.chunk
@@ -137,7 +142,7 @@ func (l *Link) reserve(m transport.Mode, at placement) (unsafe.Pointer, error) {
 }
 
 // takeAndReserve is reserve for a message that needs parts which this end lacks. Every other ping-pong message lies in the peer's.
-func (l *Link) takeAndReserve(m transport.Mode, at placement) (unsafe.Pointer, error) {
+func (l *Link) takeAndReserve(m transport.Mode, at location) (unsafe.Pointer, error) {
 	ok, err := l.takeParts(partsFor(m, at))
 	if ok && m.PingPong && m.Protocol != tuning.LL && l.pingPongsSent&1 == 1 {
 		ok, err = l.findParts(partsFor(m, at))
@@ -150,7 +155,7 @@ func (l *Link) takeAndReserve(m transport.Mode, at placement) (unsafe.Pointer, e
 }
 
 // partsFor returns the parts of its queue that a message needs.
-func partsFor(m transport.Mode, at placement) partSet {
+func partsFor(m transport.Mode, at location) partSet {
 	switch {
 	case m.Protocol == tuning.LL:
 		return 1 << headerPart
@@ -166,7 +171,7 @@ func partsFor(m transport.Mode, at placement) partSet {
 
 // Commit implements transport.Link.
 func (l *Link) Commit(sig *plan.Signature, m transport.Mode, bytes int) {
-	l.commit(sig, m, usualPlacement(m), l.outStaging, bytes)
+	l.commit(sig, m, usualLocation(m), l.outStaging, bytes)
 }
 
 // Send implements transport.Link. It is sendAny, written out for a short message that has room.
@@ -185,7 +190,7 @@ func (l *Link) Send(sig *plan.Signature, m transport.Mode, src unsafe.Pointer, b
 	case !m.PingPong && !m.Multicast && l.out.ring != nil:
 		memops.Move(unsafe.Add(l.out.ring, l.out.ringStart), src, bytes)
 		l.out.ringStart = l.nextRingStart(l.out.ringStart, bytes)
-		*s.placement() = placement{part: ringPart}
+		*s.location() = location{part: ringPart}
 	default:
 		return l.sendAny(sig, m, src, bytes)
 	}
@@ -204,9 +209,9 @@ func isShort(bytes int) bool { return int64(bytes) < tuning.SlotStringMoveFrom.V
 func (l *Link) takesCell(bytes int) bool { return !isShort(bytes) && l.cells.fits(bytes) }
 
 func (l *Link) sendAny(sig *plan.Signature, m transport.Mode, src unsafe.Pointer, bytes int) (sent bool, err error) {
-	at := usualPlacement(m)
-	if hasPlacement(m) && l.takesCell(bytes) {
-		at = placement{part: cellsPart, cell: l.cells.top()}
+	at := usualLocation(m)
+	if hasLocation(m) && l.takesCell(bytes) {
+		at = location{part: cellsPart, cell: l.cells.top()}
 	}
 	dst, err := l.reserve(m, at)
 	switch {
@@ -228,8 +233,8 @@ func (l *Link) sendAny(sig *plan.Signature, m transport.Mode, src unsafe.Pointer
 	return true, nil
 }
 
-// writeAdaptively copies a message with the kind of store that is due, and completes its placement.
-func (l *Link) writeAdaptively(at *placement, dst, src unsafe.Pointer, bytes int) {
+// writeAdaptively copies a message with the kind of store that is due, and completes its location.
+func (l *Link) writeAdaptively(at *location, dst, src unsafe.Pointer, bytes int) {
 	streamed, timed := l.outStores.next()
 	l.outStores.count(l.out.stream)
 	write := memops.Overwrite
@@ -247,14 +252,14 @@ func (l *Link) writeAdaptively(at *placement, dst, src unsafe.Pointer, bytes int
 }
 
 // commit publishes the next message. Under LL128 it packs the data from ll128Data; under the other protocols the data is in place.
-func (l *Link) commit(sig *plan.Signature, m transport.Mode, at placement, ll128Data unsafe.Pointer, bytes int) {
+func (l *Link) commit(sig *plan.Signature, m transport.Mode, at location, ll128Data unsafe.Pointer, bytes int) {
 	s := &l.out.slots[l.sent&l.mask]
 	l.sent++
 	lines, number := s.lines, l.sent
 	switch {
-	case hasPlacement(m):
+	case hasLocation(m):
 		l.pass(at, &l.out, bytes)
-		*s.placement() = at
+		*s.location() = at
 	case m.PingPong && m.Protocol != tuning.LL:
 		lines = l.pingPong[l.pingPongsSent&1].lines
 		l.pingPongsSent++
@@ -350,7 +355,7 @@ func (l *Link) findAndPeek(wanted partSet, sig *plan.Signature, m transport.Mode
 func (l *Link) fetch(s *slot, m transport.Mode, bytes int) unsafe.Pointer {
 	data := l.pingPong[(l.pingPongsTaken+1)&1].chunk
 	if !m.PingPong {
-		l.peeked, l.peekedBytes = *s.placement(), bytes
+		l.peeked, l.peekedBytes = *s.location(), bytes
 		data = l.chunkAt(l.peeked, &l.in, &l.out)
 	}
 	if data == nil {
@@ -386,7 +391,7 @@ func (l *Link) Release(m transport.Mode) {
 	switch {
 	case m.PingPong && m.Protocol != tuning.LL:
 		l.pingPongsTaken++
-	case !hasPlacement(m):
+	case !hasLocation(m):
 	case l.peeked.part == cellsPart:
 		l.cells.push(l.peeked.cell ^ foreignCell)
 	default:

@@ -111,9 +111,9 @@ func TestStoresFollowTheCheaperKind(t *testing.T) {
 			streamed, timed := sender.next()
 			sender.count(&wish)
 			if timed && i%trialSamples == 0 {
-				receiver.record(placement{streamed: streamed, writing: 1e6}, 1, &wish) // It was interrupted.
+				receiver.record(location{streamed: streamed, writing: 1e6}, 1, &wish) // It was interrupted.
 			} else if timed {
-				receiver.record(placement{streamed: streamed, writing: costs[streamed]}, 100, &wish)
+				receiver.record(location{streamed: streamed, writing: costs[streamed]}, 100, &wish)
 			}
 			if i >= readWish && streamed != streamingIsCheaper {
 				t.Fatalf("message %d is streamed: %t, but streaming is cheaper: %t", i, streamed, streamingIsCheaper)

@@ -78,8 +78,8 @@ type slot struct {
 
 func (s *slot) inline() unsafe.Pointer { return unsafe.Add(unsafe.Pointer(s.header), headerSize) }
 
-// placement is valid under the Simple protocol, whose data is not inline.
-func (s *slot) placement() *placement { return (*placement)(s.inline()) }
+// location is valid under the Simple protocol, whose data is not inline.
+func (s *slot) location() *location { return (*location)(s.inline()) }
 
 // place records where a part lies. headerPart comes first.
 func (q *queue) place(l *Layout, p part, s Segment) {

@@ -62,7 +62,7 @@ func TestOldContentsOfThePoolAreNoMessage(t *testing.T) {
 			if _, err := links[0].Reserve(mode); err != nil {
 				t.Fatal(err)
 			}
-			if _, err := links[1].findParts(partsFor(mode, usualPlacement(mode))); err != nil {
+			if _, err := links[1].findParts(partsFor(mode, usualLocation(mode))); err != nil {
 				t.Fatal(err)
 			}
 			if early, err := links[1].Peek(&plan.Signature{}, mode, len(data)); early != nil || err != nil {

@@ -31,8 +31,8 @@ const (
 
 // adaptsStores reports whether a message may get either kind of store. Only those in the ring buffer do:
 // the sender holds the lines of a cell or a ping-pong buffer already, and a multicast has several readers.
-func adaptsStores(m transport.Mode, at placement, bytes int) bool {
-	return bytes >= int(tuning.AdaptStoresFrom) && hasPlacement(m) && at.part == ringPart
+func adaptsStores(m transport.Mode, at location, bytes int) bool {
+	return bytes >= int(tuning.AdaptStoresFrom) && hasLocation(m) && at.part == ringPart
 }
 
 // storeChoice is the sender's state.
@@ -85,7 +85,7 @@ type storeTrial struct {
 
 // record takes the costs of one message, and updates the wish at the end of a trial.
 // It favours ordinary stores a little, since non-temporal ones also cost the memory's bandwidth.
-func (t *storeTrial) record(at placement, reading cost, wish *uint32) {
+func (t *storeTrial) record(at location, reading cost, wish *uint32) {
 	// An exchange takes the sum of the two, and a transfer one way takes the larger. Either may follow.
 	c := at.writing + reading + max(at.writing, reading)
 	kind := 0

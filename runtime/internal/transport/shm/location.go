@@ -7,9 +7,9 @@ import (
 	"github.com/goccl/goccl/runtime/internal/transport"
 )
 
-// placement says where the data of a message lies under the Simple protocol, unless that is a ping-pong message.
+// location says where the data of a message lies under the Simple protocol, unless that is a ping-pong message.
 // The sender chooses it, and writes it beside the header.
-type placement struct {
+type location struct {
 	part     part
 	cell     cell
 	streamed bool // The data was written with non-temporal stores.
@@ -19,7 +19,7 @@ type placement struct {
 
 // chunkAt returns the data of a queue's next message, or nil if this end does not know the part that holds it.
 // other is the opposite queue.
-func (l *Link) chunkAt(at placement, q, other *queue) unsafe.Pointer {
+func (l *Link) chunkAt(at location, q, other *queue) unsafe.Pointer {
 	layout := l.links.layout
 	base, offset := q.ring, q.ringStart
 	switch at.part { //nolint:exhaustive // No message is placed in the others.
@@ -39,7 +39,7 @@ func (l *Link) chunkAt(at placement, q, other *queue) unsafe.Pointer {
 }
 
 // pass moves a queue on past a message that this end has committed or released.
-func (l *Link) pass(at placement, q *queue, bytes int) {
+func (l *Link) pass(at location, q *queue, bytes int) {
 	switch at.part { //nolint:exhaustive // A cell is not part of a queue's order.
 	case multicastPart:
 		q.multicasts++
