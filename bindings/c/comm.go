@@ -90,10 +90,11 @@ func goCommRevoke(t *C.thread_t, handle C.uintptr_t) C.int {
 
 //export goCommDestroy
 func goCommDestroy(t *C.thread_t, handle C.uintptr_t) C.int {
-	return communicators.with(t, handle, func(c *communicator) error { return c.destroy(handle) })
+	return communicators.with(t, handle, func(c *communicator) error { return c.destroy(t, handle) })
 }
 
-func (c *communicator) destroy(handle C.uintptr_t) error {
+func (c *communicator) destroy(t *C.thread_t, handle C.uintptr_t) error {
+	groupOf(t) // The calls that the thread has recorded must find the communicator while it has its handle.
 	err := c.controls().Close()
 	if err == nil {
 		communicators.remove(handle)
@@ -108,7 +109,7 @@ func goDestroyInterruptibly(t *C.thread_t, handle C.uintptr_t) C.int {
 		return interruptibly(t, func(ctx context.Context) error {
 			stop := context.AfterFunc(ctx, c.controls().Abort)
 			defer stop()
-			return c.destroy(handle)
+			return c.destroy(t, handle)
 		})
 	})
 }

@@ -330,8 +330,9 @@ gocclResult_t gocclSendRecv(const void *sendbuff, size_t sendcount, int dest, in
  * and only the outermost end runs the calls.
  *
  * Check the result of gocclGroupEnd: a call that is recorded may not report its
- * own error. If one has a bad communicator or type, or a NULL buffer, or has
- * returned an error, no call runs. gocclGroupEnd then returns the first such
+ * own error. If one has a bad communicator, type, op or count, or a NULL buffer,
+ * or has returned an error, no call runs. A communicator that another thread
+ * destroys before the end may count as bad. gocclGroupEnd then returns the first such
  * error, and all the group's communicators fail. Other errors, such as a bad root
  * or overlapping buffers, fail that call's communicator, and the calls on the
  * others still run.

@@ -324,6 +324,20 @@ CASE(op_may_be_destroyed_before_its_group_ends) {
 	CHECK(x == 6);
 }
 
+CASE(communicator_aborted_in_a_group_fails_only_its_own_calls) {
+	gocclComm_t kept, aborted;
+	int out = 1, in = 0;
+	OK(gocclCommInitAll(&kept, 1, NULL));
+	OK(gocclCommInitAll(&aborted, 1, NULL));
+	OK(gocclGroupStart());
+	OK(gocclAllGather(&out, &in, 1, gocclInt32, kept, NULL));
+	OK(gocclBarrier(aborted, NULL));
+	OK(gocclCommAbort(aborted));
+	FAILS(gocclGroupEnd(), gocclInvalidUsage, "closed");
+	CHECK(in == 1);
+	OK(gocclCommCheck(kept));
+}
+
 CASE(group_end_returns_the_first_refusal) {
 	for (int kind = 0; kind < 3; kind++) {
 		gocclComm_t good, bad, stale;
