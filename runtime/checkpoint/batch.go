@@ -79,7 +79,7 @@ func divide(transfers []transfer, batchSize int) (batches [][]transfer) {
 
 // forEachBatch calls f for each batch, on at most that many workers, and returns when no call is running.
 //
-// It starts the calls in order, and starts none once one has failed or ctx has ended. It never skips a batch
+// It starts the calls in order, and stops soon after one has failed or ctx has ended. It never skips a batch
 // before one that it has started. So a call may wait for earlier ones, and the error is that of the first batch
 // that fails, whatever the timing.
 func forEachBatch(ctx context.Context, workers int, batches [][]transfer, f func(i int, batch []transfer) error) error {

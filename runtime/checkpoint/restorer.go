@@ -6,6 +6,8 @@ import (
 	"hash/maphash"
 	"slices"
 	"unsafe"
+
+	"github.com/goccl/goccl/runtime/internal/fault"
 )
 
 // A restorer reads a step's blocks twice: verify checks them against their digests, and fill then reads them into the
@@ -58,8 +60,10 @@ func (r *restorer) fill(ctx context.Context) error {
 	})
 }
 
+// forEachBlock may call f again for a block. Each worker needs a descriptor, so if those
+// run out it starts again with one. A restore must not stop halfway for lack of the others.
 func (r *restorer) forEachBlock(ctx context.Context, workers int, f func(*blockReader, *transfer) error) error {
-	return forEachBatch(ctx, workers, r.batches, func(_ int, batch []transfer) error {
+	err := forEachBatch(ctx, workers, r.batches, func(_ int, batch []transfer) error {
 		reader := newBlockReader(r.dir)
 		defer reader.close()
 		for i := range batch {
@@ -72,6 +76,10 @@ func (r *restorer) forEachBlock(ctx context.Context, workers int, f func(*blockR
 		}
 		return nil
 	})
+	if workers > 1 && fault.OutOfDescriptors(err) {
+		return r.forEachBlock(ctx, 1, f)
+	}
+	return err
 }
 
 // overlap reports whether any two slices share memory.

@@ -31,6 +31,7 @@ type Mode struct {
 
 // MaxMessage is the size of a collective's largest message. All ranks divide a call alike, whatever their
 // links, so the size comes from the communicator's shared memory, and a link between hosts must carry any.
+// Only two ranks with no other link use their own link's Capacity.
 var MaxMessage = max(tuning.TCP.Chunk(), tuning.SHM.Chunk(), int(tuning.PingPongBytes))
 
 // RemoteDepth is how many messages of the largest size a link between hosts must take before its peer receives any.
