@@ -50,6 +50,7 @@ type Layout struct {
 	// spareRing is what a ring buffer has beyond a chunk for each slot: 0, or more than one chunk.
 	spareRing int
 	cell      int // The size of a cell, or 0 if there are none.
+	multicast int // The size of that part, or 0 if there is none.
 }
 
 // NewLayout gives the largest chunks, up to the spec's, that fit in limit bytes.
@@ -78,15 +79,17 @@ func NewLayout(ranks int, limit int64) (Layout, error) {
 	}
 }
 
-// useSpareMemory adds what only makes messages faster, and leaves the pool room for other communicators.
-// The cells get half of what is free. The ring buffers grow only while the whole takes half of the limit.
+// useSpareMemory adds what only makes messages faster. Cells and longer ring buffers must leave the pool room for a second communicator.
 func (l *Layout) useSpareMemory(limit int64) {
+	multicast := l.depth * l.large[transport.Collectives]
+	if l.ranks > 2 && int64(l.Size()+roundUp(multicast, pageSize)) <= limit {
+		l.multicast = multicast
+	}
 	peers, chunk := int64(max(l.ranks-1, 1)), l.large[transport.PointToPoint]
-	cell := (limit - int64(l.Size())) / 2 / peers / int64(l.depth)
-	l.cell = int(min(cell, int64(chunk))) &^ (pageSize - 1)
+	spareForEach := func() int64 { return max(limit/2-int64(l.Size()), 0) / peers }
+	l.cell = int(min(spareForEach()/int64(l.depth), int64(chunk))) &^ (pageSize - 1)
 
-	spare := (limit/2 - int64(l.Size())) / peers / int64(transport.Channels)
-	spare = min(spare, tuning.RingBufferBytes.Value()/peers-int64(l.depth*chunk)) &^ (pageSize - 1)
+	spare := min(spareForEach()/int64(transport.Channels), tuning.RingBufferBytes.Value()/peers-int64(l.depth*chunk)) &^ (pageSize - 1)
 	if spare > int64(l.large[transport.Collectives]) {
 		l.spareRing = int(spare)
 	}
@@ -126,8 +129,8 @@ func (l *Layout) partSize(c transport.Channel, p part) int {
 		return l.pingPong
 	case p == cellsPart && c == transport.PointToPoint:
 		return l.depth * l.cell
-	case p == multicastPart && c == transport.Collectives && l.ranks > 2 && l.large[c] > Line:
-		return l.depth * l.large[c]
+	case p == multicastPart && c == transport.Collectives:
+		return l.multicast
 	}
 	return 0
 }

@@ -114,7 +114,7 @@ func TestPartsOfASegmentDoNotOverlap(t *testing.T) {
 					claim(q.cells, l.depth*l.cell)
 				}
 				if c == transport.Collectives && receiver == 0 {
-					claim(q.multicast, chunks)
+					claim(q.multicast, l.multicast)
 				}
 				if c == transport.Collectives {
 					claim(q.pingPong.lines, l.linesStride())
