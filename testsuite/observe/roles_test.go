@@ -31,6 +31,7 @@ func TestMain(m *testing.M) {
 		"outlive":  procs.Joined(outlive),
 		"brief":    procs.Joined(brief),
 		"compare":  compare,
+		"crowded":  procs.Joined(crowded),
 
 		"halo":         procs.Joined(halo(false)),
 		"started halo": procs.Joined(halo(true)),

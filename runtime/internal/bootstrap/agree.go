@@ -89,7 +89,8 @@ func agree(joins []join, local bool) ([]summary, *fault.Error) {
 	for rank, j := range joins {
 		own, c := &summaries[rank], &j.Capabilities
 		users := kernels[c.Kernel]
-		own.Oversubscribed, own.OwnCores, own.HomeCore = users.ranksPerCore() > 1, users.shareOf(c), users.homeOf(rank, c)
+		own.Oversubscribed, own.OwnCores = users.ranksPerCore() > 1, users.shareOf(c)
+		own.HomeCore, own.HomeRanks = users.homeOf(rank, c)
 		own.ProcessRanks, own.SameMachine = processes[j.Process], stacks[c.Stack]
 	}
 	return summaries, nil

@@ -44,12 +44,13 @@ func (u *coreUsers) shareOf(c *Capabilities) int {
 	return int(share + roundingError)
 }
 
-// homeOf gives adjacent ranks the same core, since they exchange the most.
-func (u *coreUsers) homeOf(rank int, c *Capabilities) int {
+// homeOf returns a rank's home core, and how many ranks are spread over the same cores, or zeros.
+// Adjacent ranks get the same core, since they exchange the most.
+func (u *coreUsers) homeOf(rank int, c *Capabilities) (core, ranks int) {
 	if len(c.Cores) == 0 {
-		return -1
+		return 0, 0
 	}
 	alike := u.byAffinity[fmt.Sprint(c.Cores)]
 	place, _ := slices.BinarySearch(alike, rank)
-	return c.Cores[place*len(c.Cores)/len(alike)]
+	return c.Cores[place*len(c.Cores)/len(alike)], len(alike)
 }

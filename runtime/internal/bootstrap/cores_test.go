@@ -36,14 +36,14 @@ func TestShareOfCores(t *testing.T) {
 
 func TestHomeCoresAreEvenlySpread(t *testing.T) {
 	left, right := Capabilities{Cores: []int{0, 2}}, Capabilities{Cores: []int{5, 6, 7}}
-	ranks := []Capabilities{left, right, left, right, left, right, left, right, {}}
+	ranks := []Capabilities{left, right, left, right, left, right, left, right}
 	users := newCoreUsers()
 	for rank := range ranks {
 		users.add(rank, &ranks[rank])
 	}
-	for rank, want := range []int{0, 5, 0, 5, 2, 6, 2, 7, -1} {
-		if got := users.homeOf(rank, &ranks[rank]); got != want {
-			t.Errorf("rank %d is at home on core %d, want %d", rank, got, want)
+	for rank, want := range []int{0, 5, 0, 5, 2, 6, 2, 7} {
+		if got, among := users.homeOf(rank, &ranks[rank]); got != want || among != 4 {
+			t.Errorf("rank %d is at home on core %d among %d ranks, want %d among 4", rank, got, among, want)
 		}
 	}
 }

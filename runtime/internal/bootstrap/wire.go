@@ -84,8 +84,9 @@ type summary struct {
 	Oversubscribed bool              `json:"oversubscribed"` // this rank's kernel has more ranks than cores
 	// OwnCores is this rank's share of the cores that it may run on, rounded down.
 	OwnCores int `json:"ownCores"`
-	// HomeCore is where this rank would run if those that may use the same cores were spread evenly over them, or -1.
-	HomeCore int `json:"homeCore"`
+	// HomeCore is where this rank would run if the HomeRanks that may use the same cores were spread evenly over them.
+	HomeCore  int `json:"homeCore"`
+	HomeRanks int `json:"homeRanks"`
 	// IgnoredAliases are the keys of the must-agree parameters whose aliases all ranks must ignore.
 	IgnoredAliases []string `json:"ignored_aliases,omitempty"`
 	// ProcessRanks counts the ranks of this rank's process.

@@ -68,7 +68,6 @@ func newComm(ctx context.Context, s *sharedSettings, t topology, group, firstVie
 func (c *Comm) startProgress() {
 	config := progress.Config{
 		SharesCores:     c.sharesCores,
-		HomeCore:        c.homeCore,
 		SharesThreads:   c.sharesThreads,
 		DefersLargeWork: c.ownCores < 2 && bootstrap.MaxLocal(c.sites) == c.size && !c.mayBlock,
 		TimeAllWaits:    c.record.Collectives.TimeAllWaits,
@@ -78,6 +77,10 @@ func (c *Comm) startProgress() {
 		Assist:          c.messages.assist,
 		WakeLinks:       c.group.Wake,
 		Fail:            func(err error) { _ = c.group.Fail(fault.From(err)) },
+	}
+	// Fewer ranks might all be at home on the same core.
+	if c.size >= c.home.Ranks {
+		config.Home = c.home
 	}
 	c.collectives.init(c)
 	c.loop = progress.New(config, &c.collectives)

@@ -12,6 +12,7 @@ import (
 	"github.com/goccl/goccl/runtime/config"
 	"github.com/goccl/goccl/runtime/internal/bootstrap"
 	"github.com/goccl/goccl/runtime/internal/fault"
+	"github.com/goccl/goccl/runtime/internal/progress"
 	"github.com/goccl/goccl/runtime/internal/recovery"
 	"github.com/goccl/goccl/runtime/internal/transport"
 	"github.com/goccl/goccl/runtime/internal/transport/shm"
@@ -31,8 +32,8 @@ type sharedSettings struct {
 	tier                       tuning.Tier
 	buffSize, streamFrom       int64
 	unexpectedMax              int64
-	sharesCores, sharesThreads bool          // See progress.Config.
-	homeCore                   int           // See progress.Config.
+	sharesCores, sharesThreads bool // See progress.Config.
+	home                       progress.Home
 	ownCores                   int           // Those that the rank has to itself.
 	threads                    int           // See team.Leader.
 	tuning                     tune.Settings // without what follows from a topology
@@ -78,7 +79,7 @@ func (s *sharedSettings) readAgreed(values *config.Values) {
 
 // learn takes what the ranks have found out by meeting, and the parameters that are final only then.
 func (s *sharedSettings) learn(world *bootstrap.World, values *config.Values) {
-	s.sharesCores, s.homeCore = world.Oversubscribed, world.HomeCore
+	s.sharesCores, s.home = world.Oversubscribed, progress.Home{Core: world.HomeCore, Ranks: world.HomeRanks}
 	s.sharesThreads = world.ProcessRanks > runtime.GOMAXPROCS(0)
 	s.ownCores, s.threads = world.OwnCores, chooseThreads(world, values)
 	s.tuning.Usable, s.tuning.RanksPerCore = world.Protocols, world.RanksPerCore

@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"time"
 	"unsafe"
 
 	"github.com/goccl/goccl/generated/tuning"
@@ -28,8 +29,8 @@ type Config struct {
 	Recovers bool
 	Tier     tuning.Tier
 	Leader   *team.Leader
-	// Relax passes the time between two polls.
-	Relax    func()
+	// Relax is that of the progress loop.
+	Relax    func() (away time.Duration)
 	Counters *observe.LinkCounters
 }
 

@@ -6,6 +6,7 @@ import (
 	"math/rand/v2"
 	"slices"
 	"testing"
+	"time"
 	"unsafe"
 
 	"github.com/goccl/goccl/generated/dtype"
@@ -46,7 +47,7 @@ func newRanks(hosts []int, connections bool, adjust func(*Config)) *ranks {
 	}
 	for rank := range hosts {
 		config := Config{
-			Leader: new(team.Leader), Relax: func() {}, Members: members, Rank: rank, Links: transport.Set{fabric.Links(members[rank])},
+			Leader: new(team.Leader), Relax: func() time.Duration { return 0 }, Members: members, Rank: rank, Links: transport.Set{fabric.Links(members[rank])},
 			Capacity: func(transport.Mode) int { return capacity },
 			Barrier:  algo.Barrier(rank, len(hosts), 3), Tier: kernels.Best(), Counters: new(observe.LinkCounters),
 		}

@@ -150,14 +150,17 @@ func (e *Engine) pause(op *operation, err error) bool {
 		moved, err = e.config.Links.Progress()
 		p.linksMoved = p.linksMoved || moved
 	}
-	if err == nil && p.spinsLeft > 0 {
-		p.spinsLeft--
-		e.config.Relax()
-		return true
-	}
-	p.err = err
 	if op.link != nil {
 		e.awaited = e.config.Members[op.peer]
 	}
-	return false
+	if err != nil || p.spinsLeft == 0 {
+		p.err = err
+		return false
+	}
+	p.spinsLeft--
+	if away := e.config.Relax(); away > 0 {
+		e.config.Counters.AddWait(e.awaited, away)
+		p.spinsLeft = 0
+	}
+	return true
 }

@@ -76,8 +76,8 @@ func (m *Matcher) receiveAlone(p *peer, o *arguments, spins int) bool {
 		return false
 	}
 	signature, _ := p.link.Next()
-	for ; signature == nil && spins > 0; spins-- {
-		m.Relax()
+	for ; signature == nil && spins > 0 && m.waitedAlone == 0; spins-- {
+		m.waitedAlone = m.Relax()
 		signature, _ = p.link.Next()
 	}
 	if signature == nil || signature.Algorithm() != eagerFrame {
@@ -97,5 +97,9 @@ func (m *Matcher) receiveAlone(p *peer, o *arguments, spins int) bool {
 	o.report(k, c)
 	o.contents, o.bytes = c, bytes
 	p.drain.receiving, p.in.refused = true, false
+	if m.waitedAlone > 0 {
+		m.Stats.AddWait(p.rank, m.waitedAlone)
+		m.waitedAlone = 0
+	}
 	return true
 }

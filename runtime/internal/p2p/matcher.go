@@ -65,8 +65,8 @@ type Config struct {
 	EagerLimit, UnexpectedMax int
 	Leader                    *team.Leader
 	Stats                     *observe.CallStats
-	// Relax passes the time between two polls.
-	Relax func()
+	// Relax is that of the progress loop.
+	Relax func() (away time.Duration)
 }
 
 // Matcher is one rank's end of all sends and receives on a communicator.
@@ -95,7 +95,9 @@ type Matcher struct {
 	// draining counts the drain requests that are being served. lastInspected is where DrainFull has got to.
 	draining, lastInspected int
 
-	signature plan.Signature // Of the frame being sent.
+	// waitedAlone is the wait of a receive that TryAlone has given up. It counts for the next batch.
+	waitedAlone time.Duration
+	signature   plan.Signature // Of the frame being sent.
 	// linkErr and fatal wait for Check. fatal fails the communicator even with recovery on.
 	linkErr     error
 	linkErrSide side
@@ -149,6 +151,10 @@ func (m *Matcher) Admit(b *Batch) {
 		}
 	}
 	m.recordStart(b)
+	if m.waitedAlone > 0 {
+		m.AddWait(m.waitedAlone)
+		m.waitedAlone = 0
+	}
 	if m.fatal == nil {
 		m.fatal = m.Group.AsyncError()
 	}
@@ -208,7 +214,10 @@ func (m *Matcher) Advance(spins int) progress.Status {
 		case spins == 0:
 			return progress.Blocked
 		default:
-			m.Relax()
+			if away := m.Relax(); away > 0 {
+				m.AddWait(away)
+				spins = 1
+			}
 		}
 	}
 	if m.isIdle() {

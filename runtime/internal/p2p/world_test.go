@@ -98,7 +98,7 @@ func eachKindOfLink(t *testing.T, size int, test func(w *world)) {
 			for rank := range size {
 				m := new(Matcher)
 				m.Init(Config{
-					Leader: new(team.Leader), Relax: func() {}, Rank: rank, Size: size, Communicator: fakeCommunicator{w.fabric.Links(rank)}, Group: &w.fakeGroup, Timeouts: &w.fakeGroup, Status: &w.fakeGroup,
+					Leader: new(team.Leader), Relax: func() time.Duration { return 0 }, Rank: rank, Size: size, Communicator: fakeCommunicator{w.fabric.Links(rank)}, Group: &w.fakeGroup, Timeouts: &w.fakeGroup, Status: &w.fakeGroup,
 					EagerLimit: eagerLimit, UnexpectedMax: unexpectedMax, Stats: new(observe.CallStats),
 				})
 				m.open()

@@ -35,13 +35,13 @@ func (kernel) moveIfAnyIsIdle() bool {
 	})
 }
 
-func (kernel) moveTo(core int) {
-	if core < 0 || core == presentCore() {
+func (kernel) moveHome(home Home) {
+	if home.Core == presentCore() {
 		return
 	}
 	move(func(allowed unix.CPUSet) (targets unix.CPUSet) {
-		if allowed.IsSet(core) {
-			targets.Set(core)
+		if running, _ := runnableThreads(); running >= home.Ranks && allowed.IsSet(home.Core) {
+			targets.Set(home.Core)
 		}
 		return targets
 	})

@@ -22,11 +22,25 @@ func TestMovingKeepsTheAffinityAndDoesNotAllocate(t *testing.T) {
 	allocations := testing.AllocsPerRun(20, func() {
 		kernel{}.switches()
 		kernel{}.moveIfAnyIsIdle()
-		for core := -1; core < 4; core++ {
-			kernel{}.moveTo(core)
+		for core := 0; core < 4; core++ {
+			kernel{}.moveHome(Home{Core: core, Ranks: 1})
 		}
 	})
 	if err := unix.SchedGetaffinity(0, &after); err != nil || after != before || allocations > 0 {
 		t.Errorf("the affinity went from %v to %v, with %v allocations (%v)", before, after, allocations, err)
+	}
+}
+
+func TestNobodyGoesHomeWhileRanksAreAsleep(t *testing.T) {
+	runtime.LockOSThread()
+	defer runtime.UnlockOSThread()
+	before := kernel{}.switches()
+	const tries = 1000
+	for range tries {
+		kernel{}.moveHome(Home{Core: 1 - presentCore()%2, Ranks: 1 << 30})
+	}
+	// Each move would be a switch.
+	if switches := (kernel{}).switches() - before; switches >= tries {
+		t.Errorf("the thread left its core %d times", switches)
 	}
 }

@@ -10,4 +10,4 @@ type kernel struct{}
 func (kernel) yield()                { runtime.Gosched() }
 func (kernel) switches() int64       { return 0 }
 func (kernel) moveIfAnyIsIdle() bool { return false }
-func (kernel) moveTo(int)            {}
+func (kernel) moveHome(Home)         {}

@@ -21,9 +21,9 @@ const (
 
 // Config says how a loop waits.
 type Config struct {
-	// SharesCores says that there are more ranks than cores. The rank then belongs on HomeCore, unless that is -1.
+	// SharesCores says that there are more ranks than cores. Home counts only then.
 	SharesCores bool
-	HomeCore    int
+	Home        Home
 	// SharesThreads says that this process has more ranks than Go runs at once.
 	SharesThreads bool
 	// DefersLargeWork says that large work could only take a core from the program. The background worker then leaves it to Wait at first.
@@ -47,7 +47,6 @@ type poller struct {
 	spinner
 	config    Config
 	task      Task
-	epoch     time.Time
 	sleeper   sleeper
 	ownWorker *worker
 	// leader is in the background while the driver is the background worker.
@@ -69,7 +68,6 @@ type poller struct {
 
 func (p *poller) init(config Config, task Task) {
 	p.config, p.task = config, task
-	p.epoch = time.Now().Add(-1) // No reading is 0.
 	p.spinner.init(&config)
 	p.sleeper.init(config.SharesCores)
 	p.leader = team.Leader{Threads: config.Threads, From: config.ThreadsFrom}

@@ -18,6 +18,9 @@ const (
 	yieldsPerMove = 128
 )
 
+// Home is where a rank belongs while so many ranks are all busy on the same few cores. The zero value is nowhere.
+type Home struct{ Core, Ranks int }
+
 // scheduler is what a spinner needs of the operating system. Its methods are about the calling thread.
 type scheduler interface {
 	yield()
@@ -25,8 +28,8 @@ type scheduler interface {
 	switches() int64
 	// moveIfAnyIsIdle moves the thread to another core that it may use, if the machine seems to have an idle one. It reports whether it has.
 	moveIfAnyIsIdle() bool
-	// moveTo moves the thread to a core, if it may use that.
-	moveTo(core int)
+	// moveHome moves the thread to a home core if it may use that, and the machine has as many runnable threads as the home has ranks.
+	moveHome(Home)
 }
 
 // spinner decides how the driver passes the time between two polls at the start of a wait.
@@ -37,8 +40,9 @@ type scheduler interface {
 type spinner struct {
 	cpu          scheduler
 	alwaysYields bool
-	homeCore     int
-	yields       uint32 // It counts those of a driver that always yields.
+	home         Home
+	epoch        time.Time // All times of a loop count from it.
+	yields       uint32    // It counts those of a driver that always yields.
 	// neverPolls has each poll of a task return to the driver.
 	neverPolls bool
 	// yieldsLeft is positive while a peer seems to be on this core.
@@ -49,7 +53,8 @@ type spinner struct {
 }
 
 func (s *spinner) init(config *Config) {
-	s.cpu, s.homeCore = kernel{}, config.HomeCore
+	s.cpu, s.home = kernel{}, config.Home
+	s.epoch = time.Now().Add(-1) // No reading is 0.
 	s.alwaysYields = config.SharesCores || config.SharesThreads
 	s.neverPolls = config.SharesThreads || config.TimeAllWaits
 	s.setYieldsLeft(0)
@@ -69,44 +74,45 @@ func (s *spinner) setYieldsLeft(yields int) {
 // Spins returns how often the task should poll a link that is not ready.
 func (s *spinner) Spins() int { return s.spins }
 
-// Relax is what the task calls between two of those polls.
-func (s *spinner) Relax() {
+// Relax is what the task calls between two of those polls. If it has kept the driver off its core for long, it returns
+// for how long, and otherwise 0. The task must count that time as a wait, and give up after one more poll.
+func (s *spinner) Relax() (away time.Duration) {
+	if s.spinTime > 0 {
+		memops.Relax()
+		return 0
+	}
+	away = s.timeYield()
 	switch {
 	case s.alwaysYields:
 		s.yields++
-		if s.yields%yieldsPerMove == 0 {
-			s.cpu.moveTo(s.homeCore)
-			return
+		if s.yields%yieldsPerMove == 0 && s.home.Ranks > 0 {
+			s.cpu.moveHome(s.home)
 		}
-		kernel{}.yield()
-	case s.yieldsLeft > 0:
-		s.yieldOnTrial()
-	default:
-		memops.Relax()
-	}
-}
-
-// timeYield yields the core, and reports whether that was brief. If not, the core
-// went to something that computes, and each further yield would cost as much.
-func (s *spinner) timeYield() (wasBrief bool) {
-	began := time.Now()
-	s.cpu.yield()
-	return time.Since(began) < tuning.YieldTime.Duration()
-}
-
-func (s *spinner) yieldOnTrial() {
-	if s.timeYield() {
+	case isBrief(away):
 		s.setYieldsLeft(s.yieldsLeft - 1)
-	} else {
+	default:
 		s.setYieldsLeft(0)
 	}
+	if away < tuning.SpinTime.Duration() {
+		return 0
+	}
+	return away
 }
+
+func (s *spinner) timeYield() time.Duration {
+	began := time.Since(s.epoch)
+	s.cpu.yield()
+	return time.Since(s.epoch) - began
+}
+
+// isBrief reports false if a yield has given the core to something that computes, so that each further one would cost as much.
+func isBrief(yield time.Duration) bool { return yield < tuning.YieldTime.Duration() }
 
 // yieldAfterSpinning is the first yield of a wait in which the driver has spun in vain.
 // If another thread takes a brief turn on the core, that is probably the peer.
 func (s *spinner) yieldAfterSpinning() {
 	before := s.cpu.switches()
-	if !s.timeYield() || s.cpu.switches() == before {
+	if !isBrief(s.timeYield()) || s.cpu.switches() == before {
 		return
 	}
 	// The peer may be finding the same, and only one of the two should move.

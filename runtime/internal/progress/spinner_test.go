@@ -24,7 +24,7 @@ func (c *fakeCore) yield() {
 	}
 }
 
-func (c *fakeCore) moveTo(int) { c.moves++ }
+func (c *fakeCore) moveHome(Home) { c.moves++ }
 
 func (c *fakeCore) switches() int64 { return c.turns }
 
@@ -82,7 +82,7 @@ func TestSpinnerSometimesMovesAwayFromAPeer(t *testing.T) {
 func TestOnlyARankThatSharesCoresGoesHome(t *testing.T) {
 	for sharesCores, want := range map[bool]int{false: 0, true: 3} {
 		var s spinner
-		s.init(&Config{SharesCores: sharesCores})
+		s.init(&Config{SharesCores: sharesCores, Home: Home{Ranks: 8}})
 		core := new(fakeCore)
 		s.cpu = core
 		for range 3 * yieldsPerMove {
