@@ -38,6 +38,10 @@ thresholds: {
 		goName: "AdaptStoresFrom", value: 4Ki, unit: "bytes", origin: "measured", mustAgree: true
 		description: "from this size, a message that goes one way gets ordinary or non-temporal stores, whichever are written and read faster"
 	}
+	"stream-cells-from": {
+		goName: "StreamCellsFrom", value: 40Ki, unit: "bytes", origin: "measured"
+		description: "from this size, a piece of a send gets non-temporal stores in place of a cell, where those are faster than ordinary ones"
+	}
 	"message-trial-period": {
 		goName: "MessageTrialPeriod", value: 1024, unit: "segments", origin: "nominal"
 		description: "how often a few such messages get the other kind of store, as a trial"

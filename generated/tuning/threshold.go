@@ -103,6 +103,8 @@ const (
 	MulticastRanks Threshold = 8
 	// AdaptStoresFrom, in bytes: from this size, a message that goes one way gets ordinary or non-temporal stores, whichever are written and read faster.
 	AdaptStoresFrom Threshold = 4096
+	// StreamCellsFrom, in bytes: from this size, a piece of a send gets non-temporal stores in place of a cell, where those are faster than ordinary ones.
+	StreamCellsFrom Threshold = 40960
 	// MessageTrialPeriod, in segments: how often a few such messages get the other kind of store, as a trial.
 	MessageTrialPeriod Threshold = 1024
 	// StoreTrialPeriod, in segments: how often a rank times ordinary and non-temporal stores again, to keep the faster for results in a peer's buffer.

@@ -210,7 +210,8 @@ func (l *Link) takesCell(bytes int) bool { return !isShort(bytes) && l.cells.fit
 
 func (l *Link) sendAny(sig *plan.Signature, m transport.Mode, src unsafe.Pointer, bytes int) (sent bool, err error) {
 	at := usualLocation(m)
-	if hasLocation(m) && l.takesCell(bytes) {
+	isLong := int64(bytes) >= tuning.StreamCellsFrom.Value()
+	if hasLocation(m) && l.takesCell(bytes) && (!isLong || !l.outStores.needsRing()) {
 		at = location{part: cellsPart, cell: l.cells.top()}
 	}
 	dst, err := l.reserve(m, at)
@@ -230,13 +231,15 @@ func (l *Link) sendAny(sig *plan.Signature, m transport.Mode, src unsafe.Pointer
 	if at.part == cellsPart {
 		l.cells.pop()
 	}
+	if adaptsStores(m, at, bytes) || at.part == cellsPart && isLong {
+		l.outStores.count(l.out.stream)
+	}
 	return true, nil
 }
 
 // writeAdaptively copies a message with the kind of store that is due, and completes its location.
 func (l *Link) writeAdaptively(at *location, dst, src unsafe.Pointer, bytes int) {
 	streamed, timed := l.outStores.next()
-	l.outStores.count(l.out.stream)
 	write := memops.Overwrite
 	if streamed {
 		write, at.streamed = memops.Stream, true

@@ -106,7 +106,7 @@ func TestStoresFollowTheCheaperKind(t *testing.T) {
 		wish     uint32
 	)
 	for _, streamingIsCheaper := range []bool{false, true, true, false} {
-		costs := map[bool]cost{streamingIsCheaper: 200, !streamingIsCheaper: 300}
+		costs := map[bool]cost{streamingIsCheaper: 200, !streamingIsCheaper: 500}
 		for i := range trialPeriod {
 			streamed, timed := sender.next()
 			sender.count(&wish)

@@ -52,6 +52,12 @@ func (c *storeChoice) next() (streamed, timed bool) {
 	return !c.stream, c.message >= timeOther
 }
 
+// needsRing reports whether the next long message should go round the ring buffer even if there is a cell for it.
+// Non-temporal stores beat cells between distant cores, and a trial needs the ring's pages to be warm.
+func (c *storeChoice) needsRing() bool {
+	return c.stream || c.message >= timeUsual/2 && c.message < trialEnded
+}
+
 // count follows a message. It reads the receiver's wish once after each trial.
 func (c *storeChoice) count(wish *uint32) {
 	c.message = (c.message + 1) % trialPeriod
@@ -84,7 +90,7 @@ type storeTrial struct {
 }
 
 // record takes the costs of one message, and updates the wish at the end of a trial.
-// It favours ordinary stores a little, since non-temporal ones also cost the memory's bandwidth.
+// It favours ordinary stores, since non-temporal ones also cost the memory's bandwidth, and rule out cells.
 func (t *storeTrial) record(at location, reading cost, wish *uint32) {
 	// An exchange takes the sum of the two, and a transfer one way takes the larger. Either may follow.
 	c := at.writing + reading + max(at.writing, reading)
@@ -100,7 +106,7 @@ func (t *storeTrial) record(at location, reading cost, wish *uint32) {
 		return
 	}
 	var stream uint32
-	if t.lowest[1]+t.lowest[1]/8 < t.lowest[0] {
+	if t.lowest[1]+t.lowest[1]/2 < t.lowest[0] {
 		stream = 1
 	}
 	memops.StoreRelease(wish, stream)
