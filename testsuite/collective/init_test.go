@@ -129,7 +129,7 @@ func TestIDWorksOnceAndExpires(t *testing.T) {
 		t.Fatal(errs[0])
 	}
 	expired := newID(t, "GOCCL_CONNECT_TIMEOUT=1ms")
-	time.Sleep(200 * time.Millisecond)
+	time.Sleep(time.Second) // The rendezvous looks at the time only every 100 ms, and may need two looks.
 	for _, id := range []ccl.UniqueID{used, expired} {
 		_, errs := initRanks(t, id, rankArgs{0, 1, nil})
 		ranks.Want(t, errs[0], errcode.InvalidUsage, nil, "works once")
