@@ -79,9 +79,10 @@ func runnableThreads() (count int, known bool) {
 	}
 	defer unix.Close(int(fd))
 	var buffer [128]byte
-	n, _ := unix.Read(int(fd), buffer[:])
+	// Under the race detector, unix.Read would move the buffer to the heap. After an error it is still empty.
+	_, _, _ = unix.Syscall(unix.SYS_READ, fd, uintptr(unsafe.Pointer(&buffer)), uintptr(len(buffer)))
 	// The text is like "0.52 0.58 0.59 2/1234 5678", where 2 of 1234 threads are runnable.
-	text, _, _ := bytes.Cut(buffer[:max(n, 0)], []byte("/"))
+	text, _, _ := bytes.Cut(buffer[:], []byte("/"))
 	count, err := strconv.Atoi(string(text[bytes.LastIndexByte(text, ' ')+1:]))
 	return count, err == nil
 }
