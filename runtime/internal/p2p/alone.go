@@ -63,6 +63,7 @@ func (m *Matcher) sendAlone(p *peer, o *arguments) bool {
 		return false
 	}
 	m.signature = sign(eagerFrame, o.contents, o.tag, choice.mode.Protocol)
+	m.Leader.BeginCall(o.bytes)
 	sent, _ := p.link.Send(&m.signature, choice.mode, o.data, o.bytes)
 	if p.prefetcher != nil && choice.mode.Protocol == tuning.Simple {
 		// The next send is likely to be the same.
