@@ -12,7 +12,6 @@ import (
 	"time"
 
 	"github.com/goccl/goccl/generated/errcode"
-	"github.com/goccl/goccl/generated/tuning"
 	"github.com/goccl/goccl/runtime/internal/bootstrap"
 	"github.com/goccl/goccl/runtime/internal/call"
 	"github.com/goccl/goccl/runtime/internal/fault"
@@ -72,13 +71,12 @@ func (c *Comm) startProgress() {
 		DefersLargeWork: c.ownCores < 2 && bootstrap.MaxLocal(c.sites) == c.size && !c.mayBlock,
 		TimeAllWaits:    c.record.Collectives.TimeAllWaits,
 		Threads:         c.threads,
-		ThreadsFrom:     int(tuning.ThreadsFrom),
 		Owner:           c,
 		Assist:          c.messages.assist,
 		WakeLinks:       c.group.Wake,
 		Fail:            func(err error) { _ = c.group.Fail(fault.From(err)) },
 	}
-	// Fewer ranks might all be at home on the same core.
+	// Home cores balance only the whole set of ranks. Those of a smaller communicator might all have the same one.
 	if c.size >= c.home.Ranks {
 		config.Home = c.home
 	}

@@ -20,8 +20,8 @@ const (
 	phases
 )
 
-// AdaptiveStores chooses between ordinary and non-temporal stores for bulk data that another core
-// reads. The faster kind depends on how far apart the two cores are just now, which the system may
+// AdaptiveStores chooses between ordinary and non-temporal stores for results that go into a peer's
+// buffer. The faster kind depends on how far apart the two cores are just now, which the system may
 // not show and may change, so both kinds are timed now and then. The choice has no effect on any result.
 type AdaptiveStores struct {
 	stream   bool // Non-temporal stores won the last decision.

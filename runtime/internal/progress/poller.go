@@ -30,8 +30,8 @@ type Config struct {
 	DefersLargeWork bool
 	// TimeAllWaits has even the shortest waits timed, for a profile.
 	TimeAllWaits bool
-	// Threads and ThreadsFrom are as in team.Leader.
-	Threads, ThreadsFrom int
+	// Threads is the most that a large call may use.
+	Threads int
 	// Owner is the same for the two loops of a communicator.
 	Owner any
 	// Assist advances the communicator's other loop without waiting. The driver calls it while its own task is blocked.
@@ -70,7 +70,7 @@ func (p *poller) init(config Config, task Task) {
 	p.config, p.task = config, task
 	p.spinner.init(&config)
 	p.sleeper.init(config.SharesCores)
-	p.leader = team.Leader{Threads: config.Threads, From: config.ThreadsFrom}
+	p.leader = team.Leader{Threads: config.Threads, From: int(tuning.ThreadsFrom)}
 }
 
 // Leader returns what divides the task's work among threads. Only the driver may use it.

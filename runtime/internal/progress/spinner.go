@@ -9,16 +9,18 @@ import (
 )
 
 const (
-	// spinsPerClock keeps reading the clock out of short waits. yieldsPerClock does the same for a driver that shares its core.
-	spinsPerClock  = 128
-	yieldsPerClock = 8
+	// spinsPerClock keeps reading the clock out of short waits.
+	spinsPerClock = 128
+	// yieldsPerAdvance is how often a driver that shares its core yields within the task's poll loop, before the task gives up.
+	yieldsPerAdvance = 8
 	// trialYields is how often a driver yields to a peer that it has found on its core, before it tries spinning again.
 	trialYields = 128
 	// yieldsPerMove is how often a driver that always yields makes sure that it is on its home core.
 	yieldsPerMove = 128
 )
 
-// Home is where a rank belongs while so many ranks are all busy on the same few cores. The zero value is nowhere.
+// Home is the core that a rank would have if the ranks with its affinity were spread evenly over their cores.
+// Ranks is the number of those ranks, or 0 if the rank has no home core.
 type Home struct{ Core, Ranks int }
 
 // scheduler is what a spinner needs of the operating system. Its methods are about the calling thread.
@@ -34,16 +36,19 @@ type scheduler interface {
 
 // spinner decides how the driver passes the time between two polls at the start of a wait.
 //
-// A driver spins if its peers are running, and yields if one may need its core. With more ranks than cores that is always so. With fewer,
-// the kernel may still put two unbound ranks on one core. It takes many milliseconds to part them, so the driver looks out for that, and moves or yields.
-// It is as slow to spread ranks that keep yielding, while a call takes as long as its fullest core, so such a driver goes to its home core now and then.
+// A driver spins if its peers have cores of their own, and otherwise yields:
+//
+//   - With more ranks than cores it always yields. The kernel is slow to balance threads that keep
+//     yielding, and a call takes as long as its fullest core, so the driver also moves to its home core now and then.
+//   - With enough cores, the kernel may still put two unbound ranks on one, and takes many milliseconds
+//     to part them. A driver that notices this moves to another core, or yields for a while.
 type spinner struct {
 	cpu          scheduler
 	alwaysYields bool
 	home         Home
 	epoch        time.Time // All times of a loop count from it.
 	yields       uint32    // It counts those of a driver that always yields.
-	// neverPolls has each poll of a task return to the driver.
+	// neverPolls makes Spins 0, so that the task returns to the driver after each poll.
 	neverPolls bool
 	// yieldsLeft is positive while a peer seems to be on this core.
 	yieldsLeft int
@@ -64,7 +69,7 @@ func (s *spinner) setYieldsLeft(yields int) {
 	s.yieldsLeft = yields
 	s.spins, s.spinTime = spinsPerClock, tuning.SpinTime.Duration()
 	if s.alwaysYields || yields > 0 {
-		s.spins, s.spinTime = yieldsPerClock, 0
+		s.spins, s.spinTime = yieldsPerAdvance, 0
 	}
 	if s.neverPolls {
 		s.spins = 0

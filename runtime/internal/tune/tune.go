@@ -11,6 +11,7 @@ package tune
 
 import (
 	"cmp"
+	"math"
 	"slices"
 
 	"github.com/goccl/goccl/generated/dtype"
@@ -89,17 +90,14 @@ func (t *Tuner) BarrierRadix() int { return t.barrierRadix }
 
 // barrierRadix returns the radix with the lowest estimated time. Over a network it is 2, which needs the fewest connections.
 func barrierRadix(s *Settings) int {
-	best := 2
-	for radix := 3; s.allShareMemory() && radix <= s.Placement.Ranks; radix++ {
-		if barrierTime(radix, s) < barrierTime(best, s) {
-			best = radix
+	best, lowest := 2, int64(math.MaxInt64)
+	for radix := 2; s.allShareMemory() && radix <= s.Placement.Ranks; radix++ {
+		estimate := sharedMemoryTime(algo.BarrierCost(s.Placement.Ranks, radix), s).at(0)
+		if estimate < lowest {
+			best, lowest = radix, estimate
 		}
 	}
 	return best
-}
-
-func barrierTime(radix int, s *Settings) int64 {
-	return sharedMemoryTime(algo.BarrierCost(s.Placement.Ranks, radix), s).at(0)
 }
 
 // PerPair chooses for a v-variant of which plan.HasPairCounts holds. A rank knows only its
